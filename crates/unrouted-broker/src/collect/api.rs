@@ -1,0 +1,110 @@
+//! The declared topology, through the management API.
+//!
+//! Everything is asked for vhost by vhost. The lists for all vhosts silently leave out those that the account has
+//! no permission for, and an audit of nothing would pass.
+
+use serde::Deserialize;
+use unrouted_core::import::Importer;
+use unrouted_core::phrase::list;
+use unrouted_core::{Gap, GapKind, Name, Outage, Snapshot};
+
+use super::{Observer, Progress, no_such_vhost, now};
+use crate::Error;
+use crate::http::{Reply, Session, segment};
+
+const LISTS: [(&str, &str); 5] = [
+    ("exchanges", ""),
+    (
+        "queues",
+        "?columns=name,vhost,type,durable,auto_delete,exclusive,arguments,policy,node,state,messages_ready,consumers",
+    ),
+    ("bindings", "?columns=source,destination,destination_type,routing_key,arguments"),
+    ("policies", ""),
+    ("operator-policies", ""),
+];
+
+#[derive(Deserialize)]
+struct Overview {
+    rabbitmq_version: String,
+    cluster_name: Option<Name>,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    name: Name,
+    running: Option<bool>,
+}
+
+pub(super) async fn read(api: &Session<'_>, only: Option<&Name>, observer: Observer<'_>) -> Result<Snapshot, Error> {
+    let started = now();
+    let overview: Overview = api.get_json("overview").await?;
+    let mut vhosts: Vec<Name> =
+        api.get_json::<Vec<Named>>("vhosts?columns=name").await?.into_iter().map(|vhost| vhost.name).collect();
+    // Only `monitoring` may list nodes, and only it is told of every vhost.
+    let nodes = match api.get("nodes?columns=name,running").await? {
+        Reply::Body(body) => serde_json::from_slice::<Vec<Named>>(&body).ok(),
+        Reply::Refused(..) => None,
+    };
+    match only {
+        Some(only) if nodes.is_some() && !vhosts.contains(only) => {
+            return Err(no_such_vhost(format!("there is no vhost {only}; the broker has {}", list(&vhosts))));
+        }
+        Some(only) => vhosts = vec![only.clone()],
+        None => {}
+    }
+
+    let mut snapshot = Snapshot::default();
+    for (done, vhost) in (0..).zip(&vhosts) {
+        observer(Progress { doing: "reading vhosts", done, total: vhosts.len() as u64 });
+        match read_vhost(api, vhost).await? {
+            Ok(mut part) => {
+                snapshot.vhosts.append(&mut part.vhosts);
+                snapshot.notes.append(&mut part.notes);
+            }
+            Err(cause) => snapshot.gaps.push(Gap::new(GapKind::UnreadVhost, cause).in_vhost(vhost)),
+        }
+    }
+    if nodes.is_none() && only.is_none() {
+        let message = "the account lacks the `monitoring` tag, so it is not told of nodes, or of vhosts that it has no permission for";
+        snapshot.gaps.push(Gap::new(GapKind::UnreadVhost, message));
+    }
+    let down: Vec<Name> =
+        nodes.into_iter().flatten().filter(|node| node.running == Some(false)).map(|node| node.name).collect();
+    for node in &down {
+        snapshot.gaps.push(Gap::new(GapKind::UnreadNode, format!("node {} is down", node.bare())).on_node(node));
+    }
+    for queue in snapshot.vhosts.values_mut().flat_map(|vhost| vhost.queues.values_mut()) {
+        let is_replicated = queue.type_name.as_ref().is_some_and(|kind| kind != "classic");
+        match queue.node.clone().filter(|home| down.contains(home) && !is_replicated) {
+            Some(home) => queue.outage = Some(Outage::NodesDown(vec![home])),
+            None if queue.outage.is_some() && is_replicated && !down.is_empty() => {
+                queue.outage = Some(Outage::NodesDown(down.clone()))
+            }
+            None => {}
+        }
+    }
+    snapshot.notes.sort();
+    snapshot.notes.dedup();
+    (snapshot.taken_at, snapshot.cluster, snapshot.rabbitmq_version) =
+        (Some(started), overview.cluster_name, Some(overview.rabbitmq_version));
+    Ok(snapshot)
+}
+
+/// The inner error says why this vhost alone could not be read.
+async fn read_vhost(api: &Session<'_>, vhost: &Name) -> Result<Result<Snapshot, String>, Error> {
+    let mut importer = Importer::default();
+    for (endpoint, query) in LISTS {
+        match api.get(&format!("{endpoint}/{}{query}", segment(vhost))).await? {
+            Reply::Body(body) => importer.add_reply(vhost, endpoint, body)?,
+            Reply::Refused(status, _) if status == 401 => {
+                return Ok(Err(format!(
+                    "vhost {vhost} was not read: the account has no permission for it (\"^$\" for all three is enough)"
+                )));
+            }
+            Reply::Refused(status, reason) => {
+                return Ok(Err(format!("vhost {vhost} was not read: listing its {endpoint} gave {status} {reason}")));
+            }
+        }
+    }
+    Ok(Ok(importer.finish(Some(vhost))?))
+}

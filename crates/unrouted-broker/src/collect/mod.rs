@@ -1,0 +1,90 @@
+//! Reads a live broker into a snapshot. Nothing here publishes or changes anything.
+
+mod api;
+
+use std::time::{Duration, SystemTime};
+
+use unrouted_core::live::{Reading, SecondLook};
+use unrouted_core::{Name, Snapshot};
+
+use crate::node::Job;
+use crate::{Api, Error, NodeAccess};
+
+/// The ways to reach one cluster.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Broker {
+    pub node: Option<NodeAccess>,
+    pub api: Option<Api>,
+    /// How long any one answer may take to come.
+    pub timeout: Duration,
+}
+
+/// How far a read has come.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress {
+    pub doing: &'static str,
+    pub done: u64,
+    pub total: u64,
+}
+
+/// Told of each step of a read.
+pub type Observer<'a> = &'a (dyn Fn(Progress) + Sync);
+
+impl Broker {
+    pub fn new(node: Option<NodeAccess>, api: Option<Api>, timeout: Duration) -> Self {
+        Self { node, api, timeout }
+    }
+
+    /// With node access the API is left alone: listing 100,000 bindings through it costs a broker about 950 MB.
+    pub async fn snapshot(&self, vhost: Option<&Name>, observer: Observer<'_>) -> Result<Snapshot, Error> {
+        match (&self.node, &self.api) {
+            (Some(node), _) => self.read_nodes(node, vhost, observer).await,
+            (None, Some(api)) => api::read(&api.session(self.timeout)?, vhost, observer).await,
+            (None, None) => {
+                Err(Error::new("there is nothing to read the broker through", "Give --dist, --ctl or --api."))
+            }
+        }
+    }
+
+    async fn read_nodes(
+        &self,
+        node: &NodeAccess,
+        vhost: Option<&Name>,
+        observer: Observer<'_>,
+    ) -> Result<Snapshot, Error> {
+        let (mut reading, started) = (Reading::default(), now());
+        let mut accept = |page: &[u8]| {
+            reading.accept(page)?;
+            let (done, total) = reading.progress();
+            observer(Progress { doing: "reading routing tables", done, total });
+            Ok(())
+        };
+        node.run(Job::Read, self.timeout, &mut accept).await?;
+        let mut snapshot = reading.finish(started)?;
+        if let Some(vhost) = vhost {
+            snapshot.keep_only(vhost).map_err(no_such_vhost)?;
+        }
+
+        let mut second_look = SecondLook::new(&snapshot);
+        let total = second_look.waiting() as u64;
+        loop {
+            let done = total - second_look.waiting() as u64;
+            let Some((mut batch, request)) = second_look.next_batch(&snapshot, node.largest_request()) else { break };
+            observer(Progress { doing: "looking at suspects again", done, total });
+            node.run(Job::SecondLook(&request), self.timeout, &mut |page| batch.accept(page)).await?;
+            second_look.record(batch, &mut snapshot)?;
+        }
+        second_look.finish(&mut snapshot);
+        Ok(snapshot)
+    }
+}
+
+pub(crate) fn now() -> String {
+    humantime::format_rfc3339_seconds(SystemTime::now()).to_string()
+}
+
+fn no_such_vhost(error: impl ToString) -> Error {
+    Error::new(error.to_string(), "Check --vhost.")
+}

@@ -1,0 +1,15 @@
+//! All of `unrouted`'s contact with RabbitMQ: Erlang distribution, rabbitmqctl and the management API.
+
+mod collect;
+mod error;
+mod http;
+mod node;
+mod secret;
+mod tls;
+
+pub use collect::{Broker, Observer, Progress};
+pub use error::Error;
+pub use http::{Api, Login};
+pub use node::{Ctl, Dist, NodeAccess};
+pub use secret::Secret;
+pub use tls::Tls;

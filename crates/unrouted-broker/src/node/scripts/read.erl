@@ -1,0 +1,63 @@
+%% Sends this node's routing tables and, from the entry node, the topology. Changes nothing.
+
+%% A continuation is only good in the process that made it, and a table only stays put while it is fixed.
+Scan = fun(Table, Spec, Deliver) ->
+    true = ets:safe_fixtable(Table, true),
+    Pages = fun
+        Next('$end_of_table') -> ok;
+        Next({Rows, More}) -> Deliver(Rows), Next(ets:select(More))
+    end,
+    Pages(ets:select(Table, Spec, 2000)),
+    ets:safe_fixtable(Table, false)
+end,
+Project = fun(Tag, Table, Spec) -> Scan(Table, Spec, fun(Rows) -> Send(Tag, Rows) end) end,
+Field = fun(Position) -> {element, Position, '$1'} end,
+Tables = maps:values(Layout) ++ TrieTables,
+{Exchanges, Queues} = case OnKhepri of
+    true -> {rabbit_khepri_exchange, rabbit_khepri_queue};
+    false -> {rabbit_exchange, rabbit_queue}
+end,
+OfType = fun(Type) -> ets:select(Exchanges, [{'$1', [{'=:=', Field(3), Type}], [Field(2)]}]) end,
+
+Send(node, #{version => Version, indexed => maps:is_key(index, Layout),
+             rows => lists:sum([ets:info(Counted, size) || Counted <- Tables, Exists(Counted)])}),
+VHosts = rabbit_vhost:list_names(),
+Send(stopped_vhosts, [Stopped || Stopped <- VHosts, not rabbit_vhost_sup_sup:is_vhost_alive(Stopped),
+                                 rabbit_vhost:exists(Stopped)]),
+
+IsEntry andalso begin
+    Send(cluster, rabbit_nodes:cluster_name()),
+    Send(vhosts, VHosts),
+    Project(exchanges, Exchanges, [{'$1', [], [{list_to_tuple(lists:map(Field, [2, 3, 4, 5, 6, 7, 9]))}]}]),
+    Homes = [{{is_pid, Field(7)}, {node, Field(7)}}, {{is_tuple, Field(7)}, {element, 2, Field(7)}}, {true, none}],
+    Replicas = [{{is_map_key, nodes, Field(21)}, {map_get, nodes, Field(21)}}, {true, []}],
+    QueueSpec = [{'$1', [HasHome, HasReplicas],
+                  [{{Field(2), Field(3), Field(4), {'=/=', Field(5), none}, Field(6), Home, Field(11), Field(15),
+                     Field(20), Replica}}]}
+                 || {HasHome, Home} <- Homes, {HasReplicas, Replica} <- Replicas],
+    Project(queues, Queues, QueueSpec),
+    %% Old releases keep a queue whose node is down only here.
+    OnKhepri orelse Project(durable_queues, rabbit_durable_queue, QueueSpec),
+    Send(policies, rabbit_policy:list()),
+    Send(operator_policies, rabbit_policy:list_op())
+end,
+Exists(queue_coarse_metrics) andalso Project(depths, queue_coarse_metrics, [{'$1', [], [{{Field(1), Field(2)}}]}]),
+Exists(consumer_created) andalso Project(consumers, consumer_created, [{'$1', [], [{{{element, 1, Field(1)}, 1}}]}]),
+
+lists:foreach(fun(Table) ->
+    case Exists(Table) of
+        true ->
+            Send(rows, {Table, []}),
+            Scan(Table, [{'_', [], ['$_']}], fun(Rows) -> Send(rows, {Table, Rows}) end);
+        false ->
+            Send(unknown, Table)
+    end
+end, Tables),
+
+%% A headers exchange routes with the listing itself, so only the store can show that a row is missing.
+OnKhepri andalso Send(rows, {rabbitmq_metadata, lists:append([InStore(X, any, any, any) || X <- OfType(headers)])}),
+case {OfType('x-consistent-hash'), Exports(rabbit_exchange_type_consistent_hash, ring_state, 2)} of
+    {[], _} -> ok;
+    {Hashing, true} -> Send(rows, {consistent_hash_ring_state, lists:flatmap(Ring, Hashing)});
+    {_, false} -> Send(unknown, consistent_hash_ring_state)
+end

@@ -1,0 +1,155 @@
+//! Compares what is declared with what each node routes with.
+
+mod compare;
+mod counts;
+mod coverage;
+mod describe;
+mod paths;
+mod queue_down;
+pub(crate) mod witness;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+
+pub(crate) use coverage::coverage;
+pub use paths::{Path, paths};
+
+use crate::route::Overlay;
+use crate::runtime::Role;
+use crate::snapshot::{Recheck, Subject};
+use crate::{Binding, Finding, Gap, Name, Node, Router, Snapshot, Vhost};
+
+/// The rules that this module reports.
+pub(crate) const RULES: [&str; 7] = [
+    "dead-binding",
+    "stale-route",
+    "fragile-binding",
+    "dormant-binding",
+    "leftover-route",
+    "broken-ring",
+    "queue-down",
+];
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Defect {
+    /// Declared, and missing from the table that the node routes with.
+    Dead,
+    /// In that table, and declared nowhere.
+    Stale,
+    /// In that table and missing from the node's listing, though the store or another node has it.
+    Unlisted,
+    /// Only in Mnesia's durable table, from which a restart brings it back.
+    Dormant,
+    /// Missing from Mnesia's durable table, so a restart forgets it.
+    Unpersisted,
+    /// At or below a branch, with this path, that counts less than it holds and will be pruned too early.
+    Undercounted(Name),
+}
+
+/// One defect of one binding, with the nodes that have it.
+#[derive(Clone, Debug)]
+pub(crate) struct Fault {
+    pub(crate) exchange: Name,
+    pub(crate) binding: Binding,
+    pub(crate) defect: Defect,
+    /// Positions in the snapshot's nodes.
+    pub(crate) nodes: Vec<usize>,
+}
+
+impl Fault {
+    pub(crate) fn subject(&self) -> Subject {
+        match &self.defect {
+            Defect::Undercounted(path) => Subject::Branch(path.clone()),
+            _ => Subject::Link(self.binding.key.clone(), self.binding.destination.clone()),
+        }
+    }
+}
+
+/// The audit of one vhost.
+pub(crate) struct Audit<'a> {
+    pub(crate) snapshot: &'a Snapshot,
+    pub(crate) name: &'a Name,
+    pub(crate) vhost: &'a Vhost,
+    pub(crate) faults: Vec<Fault>,
+    /// How each node departs from the declared bindings.
+    pub(crate) overlays: Vec<Overlay>,
+    rechecks: HashMap<(&'a Name, &'a Subject), &'a Recheck>,
+}
+
+impl<'a> Audit<'a> {
+    pub(crate) fn new(snapshot: &'a Snapshot, name: &'a Name, vhost: &'a Vhost) -> Self {
+        let rechecks = snapshot.rechecks.iter().filter(|recheck| recheck.vhost == *name);
+        let rechecks = rechecks.map(|recheck| ((&recheck.exchange, &recheck.subject), recheck)).collect();
+        let overlays = vec![Overlay::default(); snapshot.nodes.len()];
+        let mut audit = Self { snapshot, name, vhost, faults: Vec::new(), overlays, rechecks };
+        if vhost.known.bindings != crate::Extent::Unread {
+            for exchange in audit.exchanges() {
+                audit.add_faults(exchange);
+            }
+        }
+        for fault in &audit.faults {
+            for node in &fault.nodes {
+                let (overlay, binding) = (&mut audit.overlays[*node], fault.binding.clone());
+                match fault.defect {
+                    Defect::Dead => overlay.patch(&fault.exchange).absent.extend([binding]),
+                    Defect::Stale | Defect::Unlisted
+                        if vhost.bindings_from(&fault.exchange).binary_search(&binding).is_err() =>
+                    {
+                        overlay.patch(&fault.exchange).extra.push(binding);
+                    }
+                    _ => {}
+                }
+            }
+        }
+        audit
+    }
+
+    /// The exchanges that have bindings, or rows on some node.
+    pub(crate) fn exchanges(&self) -> BTreeSet<&'a Name> {
+        let in_tables = self.snapshot.nodes.iter().flat_map(|node| node.exchanges(self.name));
+        let has_shared_root =
+            |node: &Node| node.vhosts.get(self.name).is_some_and(|tables| !tables.shared_root.is_empty());
+        let stand_in =
+            self.vhost.exchange_entry(b"amq.topic").filter(|_| self.snapshot.nodes.iter().any(has_shared_root));
+        self.vhost.bindings.keys().chain(in_tables).chain(stand_in.map(|(name, _)| name)).collect()
+    }
+
+    /// The table with which a node routes an exchange, if it was read.
+    pub(crate) fn role(&self, exchange: &Name, node: usize) -> Option<Role> {
+        self.snapshot.nodes[node].layout.routes_with(self.snapshot.exchange_type(self.name, exchange)?)
+    }
+
+    fn add_faults(&mut self, exchange: &Name) {
+        let mut found = BTreeMap::<(Binding, Defect), Vec<usize>>::new();
+        for node in 0..self.snapshot.nodes.len() {
+            for defect in compare::defects(self, exchange, node) {
+                found.entry(defect).or_default().push(node);
+            }
+        }
+        for ((binding, defect), nodes) in found {
+            let fault = Fault { exchange: exchange.clone(), binding, defect, nodes };
+            if !self.recheck(exchange, &fault.subject()).is_some_and(|recheck| recheck.changed) {
+                self.faults.push(fault);
+            }
+        }
+    }
+
+    pub(crate) fn recheck(&self, exchange: &Name, subject: &Subject) -> Option<&'a Recheck> {
+        self.rechecks.get(&(exchange, subject)).copied()
+    }
+
+    pub(crate) fn recheck_of(&self, exchange: &Name, binding: &Binding) -> Option<&'a Recheck> {
+        if self.rechecks.is_empty() {
+            return None;
+        }
+        self.recheck(exchange, &Subject::Link(binding.key.clone(), binding.destination.clone()))
+    }
+
+    /// Words the faults. Where a node's own router contradicts one, that is a gap and no finding.
+    pub(crate) fn report(&self, router: &Router<'_>, findings: &mut Vec<Finding>, gaps: &mut Vec<Gap>) {
+        findings.extend(self.faults.iter().filter_map(|fault| describe::finding(self, router, fault, gaps)));
+        findings.extend(describe::broken_rings(self));
+        findings.extend(queue_down::queue_down(self));
+    }
+}

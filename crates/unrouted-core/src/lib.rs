@@ -1,0 +1,31 @@
+//! The analyses behind `unrouted`. Nothing here touches a socket, a file or a clock.
+//!
+//! Every source becomes a [`Snapshot`]: a live cluster through [`live`], files through [`import`].
+//! [`check`] audits one, and a [`Router`] says where a message would go.
+
+mod audit;
+mod check;
+mod finding;
+pub mod import;
+pub mod live;
+mod name;
+pub mod phrase;
+mod policy;
+mod route;
+mod runtime;
+mod snapshot;
+pub mod term;
+mod topology;
+mod value;
+
+pub use audit::{Path, paths};
+pub use check::{Counts, NodeSummary, Report, check, rule_ids};
+pub use finding::{Break, Finding, Missing, Severity};
+pub use name::{MAX_NAME_BYTES, Name, escape};
+pub use route::{Message, Outcome, Route, Router};
+pub use runtime::Node;
+pub use snapshot::{Gap, GapKind, NoSuchVhost, Snapshot};
+pub use topology::{
+    Applied, Binding, Destination, DestinationKind, Exchange, ExchangeType, Extent, Known, Outage, Policy, Queue, Vhost,
+};
+pub use value::{Real, Table, Value};

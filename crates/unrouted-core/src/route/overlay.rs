@@ -1,0 +1,41 @@
+//! Departures from the declared topology: what one node really holds, or a fix to be tried.
+
+use foldhash::{HashMap, HashSet};
+
+use crate::{Binding, ExchangeType, Name};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Patch {
+    pub(crate) absent: HashSet<Binding>,
+    pub(crate) extra: Vec<Binding>,
+    pub(crate) alternate: Option<Name>,
+    pub(crate) kind: Option<ExchangeType>,
+}
+
+/// Patches by exchange. The empty overlay is the declared topology.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Overlay(HashMap<Name, Patch>);
+
+impl Overlay {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn get(&self, exchange: &[u8]) -> Option<&Patch> {
+        if self.is_empty() { None } else { self.0.get(exchange) }
+    }
+
+    pub(crate) fn patch(&mut self, exchange: &Name) -> &mut Patch {
+        self.0.entry(exchange.clone()).or_default()
+    }
+
+    pub(crate) fn binding(mut self, exchange: &Name, binding: Binding) -> Self {
+        self.patch(exchange).extra.push(binding);
+        self
+    }
+
+    pub(crate) fn unbinding(mut self, exchange: &Name, binding: &Binding) -> Self {
+        self.patch(exchange).absent.insert(binding.clone());
+        self
+    }
+}

@@ -1,0 +1,160 @@
+//! The evidence that every analysis starts from, and its file format.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use serde::{Deserialize, Serialize};
+
+use crate::name::pairs;
+use crate::runtime::Node;
+use crate::{Destination, Name, Vhost, phrase};
+
+const FORMAT: &str = "unrouted-snapshot";
+const FORMAT_VERSION: u32 = 1;
+
+/// A topology, each node's routing state, and what could not be read.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// RFC 3339. Absent for imported files, which do not say.
+    pub taken_at: Option<String>,
+    pub cluster: Option<Name>,
+    pub rabbitmq_version: Option<String>,
+    pub gaps: Vec<Gap>,
+    /// Limits of the source that do not make a check incomplete.
+    pub notes: Vec<String>,
+    pub(crate) rechecks: Vec<Recheck>,
+    #[serde(with = "pairs")]
+    pub vhosts: BTreeMap<Name, Vhost>,
+    /// The nodes whose routing tables were read.
+    pub nodes: Vec<Node>,
+}
+
+/// Something that could not be read or decided. A report with a gap is not complete.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Gap {
+    pub kind: GapKind,
+    pub message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<Name>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vhost: Option<Name>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum GapKind {
+    UnreadNode,
+    UnreadVhost,
+    UnreadTables,
+    UnknownLayout,
+    PluginExchange,
+    Undecided,
+}
+
+impl Gap {
+    pub fn new(kind: GapKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), node: None, vhost: None }
+    }
+
+    pub fn on_node(self, node: &Name) -> Self {
+        Self { node: Some(node.clone()), ..self }
+    }
+
+    pub fn in_vhost(self, vhost: &Name) -> Self {
+        Self { vhost: Some(vhost.clone()), ..self }
+    }
+}
+
+/// What a suspect was: the bindings that share a key and a destination, or a place in a topic trie.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Subject {
+    Link(Name, Destination),
+    Branch(Name),
+}
+
+/// What a second look at a suspect showed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Recheck {
+    pub(crate) vhost: Name,
+    pub(crate) exchange: Name,
+    pub(crate) subject: Subject,
+    /// Clients changed it between two reads, so the first read proves nothing.
+    pub(crate) changed: bool,
+    /// The key that the nodes' own routers were asked about, and their answers.
+    pub(crate) witness: Option<Name>,
+    pub(crate) reached_on: Vec<Name>,
+    pub(crate) missed_on: Vec<Name>,
+}
+
+#[derive(Serialize)]
+struct File<'a> {
+    format: &'a str,
+    version: u32,
+    #[serde(flatten)]
+    snapshot: &'a Snapshot,
+}
+
+/// A vhost was asked for that the source does not hold.
+#[derive(Debug, thiserror::Error)]
+#[error("there is no vhost {wanted}; the source has {}", if present.is_empty() { "none".into() } else { phrase::list(present) })]
+pub struct NoSuchVhost {
+    wanted: Name,
+    present: Vec<Name>,
+}
+
+impl Snapshot {
+    pub fn write(&self, mut out: impl Write) -> io::Result<()> {
+        serde_json::to_writer(&mut out, &File { format: FORMAT, version: FORMAT_VERSION, snapshot: self })?;
+        out.write_all(b"\n")
+    }
+
+    /// Whether a JSON object with this `format` and `version` is a snapshot; an error if it is too new.
+    pub(crate) fn recognises(format: Option<&str>, version: Option<u64>) -> Result<bool, String> {
+        match version {
+            _ if format != Some(FORMAT) => Ok(false),
+            Some(version) if version == u64::from(FORMAT_VERSION) => Ok(true),
+            Some(version) => Err(format!(
+                "this is a snapshot of format {version}, and this release reads format {FORMAT_VERSION}; upgrade unrouted"
+            )),
+            None => Err("the snapshot does not state its format version".into()),
+        }
+    }
+
+    /// Sorts what the analyses search by bisection. A file may have been edited.
+    pub(crate) fn restore_order(&mut self) {
+        self.vhosts.values_mut().flat_map(|vhost| vhost.bindings.values_mut()).for_each(|bindings| bindings.sort());
+        self.nodes.iter_mut().for_each(Node::restore_order);
+    }
+
+    pub fn vhost(&self, name: &Name) -> Result<&Vhost, NoSuchVhost> {
+        let missing = || NoSuchVhost { wanted: name.clone(), present: self.vhosts.keys().cloned().collect() };
+        self.vhosts.get(name).ok_or_else(missing)
+    }
+
+    /// The vhost that a command means when none is named: the only one there is, or `/`.
+    pub fn default_vhost(&self) -> Name {
+        self.vhosts.keys().next().filter(|_| self.vhosts.len() == 1).cloned().unwrap_or_else(|| "/".into())
+    }
+
+    /// Leaves only what is declared.
+    pub fn forget_routing_tables(&mut self) {
+        self.nodes.clear();
+        self.gaps.retain(|gap| !matches!(gap.kind, GapKind::UnreadTables | GapKind::UnknownLayout));
+    }
+
+    /// Forgets every vhost but one. A vhost that exists and could not be read stays as its gap.
+    pub fn keep_only(&mut self, name: &Name) -> Result<(), NoSuchVhost> {
+        if !self.gaps.iter().any(|gap| gap.vhost.as_ref() == Some(name)) {
+            self.vhost(name)?;
+        }
+        self.vhosts.retain(|vhost, _| vhost == name);
+        self.gaps.retain(|gap| gap.vhost.as_ref().is_none_or(|vhost| vhost == name));
+        self.rechecks.retain(|recheck| recheck.vhost == *name);
+        self.nodes.iter_mut().for_each(|node| node.vhosts.retain(|vhost, _| vhost == name));
+        Ok(())
+    }
+}

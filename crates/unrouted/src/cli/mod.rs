@@ -1,0 +1,66 @@
+//! One command a file.
+
+mod check;
+mod demo;
+#[cfg(unix)]
+mod lab;
+mod paths;
+mod snapshot;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::exit::Exit;
+use crate::render;
+
+/// RabbitMQ accepted your message, so why did no queue get it?
+#[derive(Parser)]
+#[command(
+    name = "unrouted",
+    version,
+    max_term_width = 120,
+    after_help = "\
+Exit codes: 0 all is well; 1 a fault; 2 could not run; 3 no fault found, but not everything was read or decided.
+
+Start with `unrouted demo`, which needs no broker."
+)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Check(check::Check),
+    Snapshot(snapshot::TakeSnapshot),
+    Paths(paths::Paths),
+    Demo(demo::Demo),
+    #[cfg(unix)]
+    Lab(lab::Lab),
+    /// Print completions for a shell
+    #[command(
+        after_help = "Example:\n  unrouted completions bash > ~/.local/share/bash-completion/completions/unrouted"
+    )]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Cli {
+    pub(crate) async fn run(self) -> Result<Exit> {
+        match self.command {
+            Command::Check(command) => command.run().await,
+            Command::Snapshot(command) => command.run().await,
+            Command::Paths(command) => command.run().await,
+            Command::Demo(command) => command.run(),
+            #[cfg(unix)]
+            Command::Lab(command) => command.run().await,
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "unrouted", &mut script);
+                render::print(|out| out.write_all(&script))?;
+                Ok(Exit::Well)
+            }
+        }
+    }
+}

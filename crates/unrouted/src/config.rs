@@ -1,0 +1,60 @@
+//! The config file. One that does not parse stops the program, and an unknown key does not parse.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use etcetera::BaseStrategy;
+use serde::Deserialize;
+use unrouted_core::phrase::list;
+
+use crate::files;
+use crate::source::Access;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    /// Rules that `check` leaves out.
+    pub(crate) ignore: Vec<String>,
+    pub(crate) connections: BTreeMap<String, Access>,
+}
+
+impl Config {
+    /// Reads the given file, or else the user's own if there is one.
+    pub(crate) fn load(given: Option<&Path>) -> Result<Self> {
+        let usual = || Some(etcetera::choose_base_strategy().ok()?.config_dir().join("unrouted").join("config.toml"));
+        // A file that is there and cannot be read is an error, and not the same as no file.
+        let is_absent =
+            |path: &PathBuf| path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound);
+        let Some(path) = given.map(Path::to_owned).or_else(|| usual().filter(|path| !is_absent(path))) else {
+            return Ok(Self::default());
+        };
+        let text = files::read_text(&path)?;
+        Self::parse(&text, path.parent().unwrap_or(Path::new("")))
+            .with_context(|| format!("the config file {} is not valid", files::shown(&path)))
+    }
+
+    fn parse(text: &str, folder: &Path) -> Result<Self> {
+        // The library's own report quotes the line, which may hold a password.
+        let mut config: Self = toml::from_str(text).map_err(|error| {
+            let line =
+                text.as_bytes()[..error.span().map_or(0, |span| span.start)].split(|byte| *byte == b'\n').count();
+            anyhow!("line {line}: {}", error.message())
+        })?;
+        for rule in &config.ignore {
+            ensure!(
+                unrouted_core::rule_ids().any(|known| known == rule),
+                "`ignore` names {rule:?}, which is not a rule"
+            );
+        }
+        config.connections.values_mut().for_each(|connection| connection.resolve_paths(folder));
+        Ok(config)
+    }
+
+    pub(crate) fn connection(&self, name: &str) -> Result<&Access> {
+        self.connections.get(name).with_context(|| match self.connections.is_empty() {
+            true => format!("there is no connection {name:?}: no config file has any; name one with --config"),
+            false => format!("there is no connection {name:?}; the config file has {}", list(self.connections.keys())),
+        })
+    }
+}

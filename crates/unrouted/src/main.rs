@@ -1,0 +1,20 @@
+//! The `unrouted` command line: thin commands over `unrouted-core` and `unrouted-broker`.
+
+mod cli;
+mod config;
+mod exit;
+mod files;
+mod render;
+mod source;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    match cli::Cli::parse().run().await {
+        Ok(exit) => exit.into(),
+        Err(error) => exit::report(&error).into(),
+    }
+}

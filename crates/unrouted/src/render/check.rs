@@ -1,0 +1,152 @@
+//! A check's report for someone who has just been woken: the verdict, the findings by exchange, the coverage.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use unrouted_core::phrase::{count, list};
+use unrouted_core::{Finding, Name, Report, Severity};
+
+use super::{BAD, BOLD, DIM, DOUBTFUL, GOOD, NOTABLE, paint};
+
+/// How many findings of one rule and exchange are shown, so that the first screen is not the only thing scrolled away.
+const SHOWN: usize = 10;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Detail {
+    Brief,
+    All,
+}
+
+pub(crate) fn write(out: &mut dyn Write, report: &Report, detail: Detail) -> io::Result<()> {
+    writeln!(out, "{}", verdict(report))?;
+    let shown: Vec<&Finding> =
+        report.findings.iter().filter(|f| detail == Detail::All || f.severity > Severity::Info).collect();
+    let mut groups: Vec<&[&Finding]> =
+        shown.chunk_by(|left, right| (&left.vhost, &left.exchange) == (&right.vhost, &right.exchange)).collect();
+    groups.sort_by_key(|group| std::cmp::Reverse(group[0].severity));
+    for group in groups {
+        let place = group[0]
+            .exchange
+            .as_ref()
+            .map_or("Queues and policies".to_owned(), |exchange| format!("Exchange {exchange}"));
+        writeln!(out, "\n{}", paint(BOLD, format_args!("{place} in vhost {}", group[0].vhost)))?;
+        for same_rule in group.chunk_by(|left, right| left.rule == right.rule) {
+            write_findings(out, same_rule, detail)?;
+        }
+    }
+    writeln!(out)?;
+    for gap in &report.gaps {
+        writeln!(out, "{} {}", paint(DOUBTFUL, "not examined:"), gap.message)?;
+    }
+    for note in &report.notes {
+        writeln!(out, "{} {note}", paint(NOTABLE, "note:"))?;
+    }
+    let hidden = report.findings.len() - shown.len();
+    if hidden > 0 {
+        writeln!(out, "{} --all also shows {} of severity info", paint(NOTABLE, "note:"), count(hidden, "finding"))?;
+    }
+    writeln!(out, "{}", coverage(report))
+}
+
+fn verdict(report: &Report) -> String {
+    let mut by_rule = BTreeMap::<&str, usize>::new();
+    report
+        .findings
+        .iter()
+        .filter(|f| f.severity == Severity::Error)
+        .for_each(|f| *by_rule.entry(f.rule).or_default() += 1);
+    let errors = by_rule.into_iter().map(|(rule, number)| match rule {
+        "dead-binding" => count(number, "dead binding"),
+        "stale-route" => count(number, "stale route"),
+        rule => count(number, &format!("{rule} error")),
+    });
+    let (errors, warnings) = (list(errors), report.count(Severity::Warning));
+    let warnings = if warnings > 0 { format!(" {} below.", count(warnings, "warning")) } else { String::new() };
+    if !errors.is_empty() {
+        format!("{} {errors}. Messages do not go where they should.{warnings}", paint(BAD, "FAULT:"))
+    } else if !report.complete {
+        format!(
+            "{} no fault was found, but not everything could be examined.{warnings}",
+            paint(DOUBTFUL, "INCOMPLETE:")
+        )
+    } else if report.nodes.is_empty() {
+        format!(
+            "{} no fault in what is declared. Whether the nodes route it was not examined.{warnings}",
+            paint(GOOD, "OK:")
+        )
+    } else if report.counts.ignored > 0 {
+        format!("{} no fault, apart from the rules that were ignored.{warnings}", paint(GOOD, "OK:"))
+    } else {
+        format!("{} no fault in the routing tables that were examined.{warnings}", paint(GOOD, "OK:"))
+    }
+}
+
+fn write_findings(out: &mut dyn Write, findings: &[&Finding], detail: Detail) -> io::Result<()> {
+    let shown = if detail == Detail::All { findings } else { &findings[..findings.len().min(SHOWN)] };
+    for (place, finding) in shown.iter().enumerate() {
+        let style = match finding.severity {
+            Severity::Error => BAD,
+            Severity::Warning => DOUBTFUL,
+            _ => NOTABLE,
+        };
+        writeln!(
+            out,
+            "  {} {}",
+            paint(style, format_args!("{}[{}]", finding.severity.as_str(), finding.rule)),
+            finding.message
+        )?;
+        for detail in &finding.details {
+            writeln!(out, "      {detail}")?;
+        }
+        // Neighbours usually have the same remedy, which is then said once.
+        let next = shown.get(place + 1);
+        if next.is_none() && shown.len() < findings.len() {
+            writeln!(
+                out,
+                "  {}",
+                paint(DIM, format_args!("... and {} more; --all shows them", findings.len() - shown.len()))
+            )?;
+        }
+        if next.is_none_or(|next| next.advice != finding.advice) {
+            writeln!(out, "    {} {}", paint(BOLD, "What to do:"), finding.advice)?;
+        }
+    }
+    Ok(())
+}
+
+fn coverage(report: &Report) -> String {
+    let counts = &report.counts;
+    let objects = [(counts.exchanges, "exchange"), (counts.queues, "queue"), (counts.bindings, "binding")];
+    let mut examined =
+        format!("{} in {}", list(objects.map(|(number, noun)| count(number, noun))), count(counts.vhosts, "vhost"));
+    let mut missed = Vec::new();
+    if report.nodes.is_empty() {
+        missed.push("any routing table".to_owned());
+    } else {
+        let mut builds: Vec<String> = report
+            .nodes
+            .iter()
+            .map(|node| [node.version.as_deref(), node.store].into_iter().flatten().collect::<Vec<_>>().join(" on "))
+            .collect();
+        builds.sort();
+        builds.dedup();
+        let names = list(report.nodes.iter().map(|node| &node.name).map(Name::bare));
+        examined += &format!(", against the routing tables of {names} ({})", builds.join(", "));
+    }
+    if let Some(time) = &report.taken_at {
+        examined += &format!(", as of {}", unrouted_core::escape(time.as_bytes()));
+    }
+    if !report.gaps.is_empty() {
+        missed.push(format!("{} above", count(report.gaps.len(), "gap")));
+    }
+    if report.unaudited_exchanges > 0 {
+        missed.push(format!("the bindings of {}, as noted above", count(report.unaudited_exchanges, "exchange")));
+    }
+    if counts.ignored > 0 {
+        missed.push(count(counts.ignored, "ignored finding"));
+    }
+    format!(
+        "Examined: {examined}. Not examined: {}.",
+        if missed.is_empty() { "nothing".to_owned() } else { list(missed) }
+    )
+}

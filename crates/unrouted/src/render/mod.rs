@@ -1,0 +1,64 @@
+//! Turns results into text and JSON on stdout.
+
+pub(crate) mod check;
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, Write};
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const DIM: Style = Style::new().dimmed();
+pub(crate) const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
+pub(crate) const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
+pub(crate) const NOTABLE: Style = AnsiColor::Cyan.on_default();
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(crate) enum Format {
+    Text,
+    Json,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct FormatOption {
+    /// How to write the result
+    #[arg(long, env = "UNROUTED_FORMAT", default_value = "text")]
+    pub(crate) format: Format,
+}
+
+impl FormatOption {
+    pub(crate) fn print(
+        &self,
+        value: &impl Serialize,
+        text: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> io::Result<()> {
+        print(|out| match self.format {
+            Format::Text => text(out),
+            Format::Json => {
+                serde_json::to_writer_pretty(&mut *out, value)?;
+                writeln!(out)
+            }
+        })
+    }
+}
+
+/// Colour is removed again unless stdout is a terminal that wants it.
+pub(crate) fn paint(style: Style, text: impl Display) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+/// A closed pipe is quiet, and does not change the verdict.
+pub(crate) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut out = BufWriter::new(anstream::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
+}
+
+/// A remark beside the result, on stderr.
+pub(crate) fn remark(label: &str, text: impl Display) {
+    let _ = writeln!(anstream::stderr(), "{} {text}", paint(DOUBTFUL, format_args!("{label}:")));
+}

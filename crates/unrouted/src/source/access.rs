@@ -1,0 +1,156 @@
+//! How to reach one broker. The options and a connection in the config file are the same structure.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use etcetera::home_dir;
+use serde::Deserialize;
+use unrouted_broker::{Api, Broker, Ctl, Dist, Login, NodeAccess, Secret, Tls};
+
+use crate::files;
+
+const DEFAULT_API: &str = "http://guest:guest@localhost:15672";
+const LOGIN: &str = "Accounts and TLS";
+
+#[derive(Clone, Default, clap::Args, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Access {
+    /// Node access over Erlang distribution: HOST:PORT, or NAME@HOST to ask epmd
+    #[arg(long, env = "UNROUTED_DIST", value_name = "ADDRESS")]
+    dist: Option<String>,
+    /// The cluster's Erlang cookie; or set UNROUTED_COOKIE [default: ~/.erlang.cookie]
+    #[arg(long, env = "UNROUTED_COOKIE_FILE", value_name = "FILE")]
+    cookie_file: Option<PathBuf>,
+    /// Node access through a command that runs rabbitmqctl, such as 'kubectl exec rabbitmq-0 -- rabbitmqctl'
+    #[arg(long, env = "UNROUTED_CTL", value_name = "COMMAND", hide_env_values = true)]
+    ctl: Option<String>,
+    /// The management API, which shows only what is declared [default: http://guest:guest@localhost:15672]
+    #[arg(long, env = "UNROUTED_API", value_name = "URL", hide_env_values = true)]
+    api: Option<String>,
+
+    /// The account, if the URL has none; its password may be in UNROUTED_PASSWORD
+    #[arg(long, env = "UNROUTED_USERNAME", value_name = "NAME", help_heading = LOGIN)]
+    username: Option<String>,
+    /// A file with the account's password
+    #[arg(long, env = "UNROUTED_PASSWORD_FILE", value_name = "FILE", help_heading = LOGIN)]
+    password_file: Option<PathBuf>,
+    /// A file with a bearer token, used instead of a password; or set UNROUTED_TOKEN
+    #[arg(long, env = "UNROUTED_TOKEN_FILE", value_name = "FILE", help_heading = LOGIN)]
+    token_file: Option<PathBuf>,
+    /// The nodes talk to each other over TLS
+    #[arg(long, env = "UNROUTED_DIST_TLS", help_heading = LOGIN, value_parser = clap::builder::BoolishValueParser::new())]
+    dist_tls: bool,
+    /// Trust this CA (PEM) instead of the system's
+    #[arg(long, env = "UNROUTED_TLS_CA_CERT_FILE", value_name = "FILE", help_heading = LOGIN)]
+    tls_ca_cert_file: Option<PathBuf>,
+    /// A client certificate (PEM)
+    #[arg(long, env = "UNROUTED_TLS_CERT_FILE", value_name = "FILE", help_heading = LOGIN)]
+    tls_cert_file: Option<PathBuf>,
+    /// The client certificate's key (PEM)
+    #[arg(long, env = "UNROUTED_TLS_KEY_FILE", value_name = "FILE", help_heading = LOGIN)]
+    tls_key_file: Option<PathBuf>,
+    /// The name to expect in a node's certificate, when it is reached through a port-forward
+    #[arg(long, env = "UNROUTED_TLS_SERVER_NAME", value_name = "NAME", help_heading = LOGIN)]
+    tls_server_name: Option<String>,
+}
+
+/// A secret from its file, or else from its variable.
+fn secret(file: Option<&Path>, variable: &str) -> Result<Option<Secret>> {
+    let Some(file) = file else {
+        return Ok(std::env::var(variable).ok().filter(|text| !text.is_empty()).map(Secret::from));
+    };
+    let text = files::read_text(file)?.trim_end_matches('\n').to_owned();
+    ensure!(!text.is_empty(), "{} is empty", files::shown(file));
+    Ok(Some(text.into()))
+}
+
+impl Access {
+    /// Paths in a config file are relative to it.
+    pub(crate) fn resolve_paths(&mut self, folder: &Path) {
+        let secrets = [&mut self.cookie_file, &mut self.password_file, &mut self.token_file];
+        for path in secrets
+            .into_iter()
+            .chain([&mut self.tls_ca_cert_file, &mut self.tls_cert_file, &mut self.tls_key_file])
+            .flatten()
+        {
+            *path = folder.join(&*path);
+        }
+    }
+
+    /// These options, with a connection's settings wherever they are silent.
+    pub(crate) fn or(self, connection: Self) -> Self {
+        let (dist, ctl) = if self.dist.is_some() || self.ctl.is_some() {
+            (self.dist, self.ctl)
+        } else {
+            (connection.dist, connection.ctl)
+        };
+        Self {
+            dist,
+            ctl,
+            cookie_file: self.cookie_file.or(connection.cookie_file),
+            api: self.api.or(connection.api),
+            username: self.username.or(connection.username),
+            password_file: self.password_file.or(connection.password_file),
+            token_file: self.token_file.or(connection.token_file),
+            dist_tls: self.dist_tls || connection.dist_tls,
+            tls_ca_cert_file: self.tls_ca_cert_file.or(connection.tls_ca_cert_file),
+            tls_cert_file: self.tls_cert_file.or(connection.tls_cert_file),
+            tls_key_file: self.tls_key_file.or(connection.tls_key_file),
+            tls_server_name: self.tls_server_name.or(connection.tls_server_name),
+        }
+    }
+
+    pub(crate) fn names_a_broker(&self) -> bool {
+        self.dist.is_some() || self.ctl.is_some() || self.api.is_some()
+    }
+
+    pub(crate) fn broker(&self, timeout: Duration) -> Result<Broker> {
+        let tls = self.tls()?;
+        let node = match (&self.dist, &self.ctl) {
+            (Some(address), _) => {
+                Some(NodeAccess::Dist(Dist::new(address, self.cookie()?, self.dist_tls.then(|| tls.clone()))?))
+            }
+            (None, Some(command)) => Some(NodeAccess::Ctl(Ctl::parse(command)?)),
+            (None, None) => None,
+        };
+        let url = self.api.as_deref().or((!self.names_a_broker()).then_some(DEFAULT_API));
+        let login = self.login()?;
+        let api = url.map(|url| Api::new(url, tls, login)).transpose()?;
+        Ok(Broker::new(node, api, timeout))
+    }
+
+    /// Decides between the account in a URL and the one given beside it, which wins.
+    fn login(&self) -> Result<impl Fn(Option<String>, Option<Secret>) -> Login + use<>> {
+        let token = secret(self.token_file.as_deref(), "UNROUTED_TOKEN")?;
+        let (username, password) = (self.username.clone(), secret(self.password_file.as_deref(), "UNROUTED_PASSWORD")?);
+        Ok(move |user_in_url: Option<String>, password_in_url: Option<Secret>| match token.clone() {
+            Some(token) => Login::Token(token),
+            None => Login::Password(
+                username.clone().or(user_in_url).unwrap_or_else(|| "guest".into()),
+                password.clone().or(password_in_url).unwrap_or_else(|| String::from("guest").into()),
+            ),
+        })
+    }
+
+    fn cookie(&self) -> Result<Secret> {
+        let usual = home_dir().ok().map(|home| home.join(".erlang.cookie")).filter(|path| path.exists());
+        let cookie = match secret(self.cookie_file.as_deref(), "UNROUTED_COOKIE")? {
+            None => secret(usual.as_deref(), "UNROUTED_COOKIE")?,
+            given => given,
+        };
+        cookie.context("--dist needs the cluster's Erlang cookie: give --cookie-file, or set UNROUTED_COOKIE")
+    }
+
+    fn tls(&self) -> Result<Tls> {
+        ensure!(
+            self.tls_cert_file.is_some() == self.tls_key_file.is_some(),
+            "--tls-cert-file and --tls-key-file go together"
+        );
+        let mut tls = Tls::default();
+        tls.ca_file.clone_from(&self.tls_ca_cert_file);
+        tls.identity = self.tls_cert_file.clone().zip(self.tls_key_file.clone());
+        tls.server_name.clone_from(&self.tls_server_name);
+        Ok(tls)
+    }
+}

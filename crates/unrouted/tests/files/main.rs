@@ -1,0 +1,9 @@
+//! The binary on files. The samples in `tests/data` were captured from real brokers.
+
+mod command_line;
+mod dumps;
+mod listings;
+mod pastes;
+#[path = "../support/mod.rs"]
+mod support;
+mod trie_v4_v5;

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use serde::Serialize;
 
 use crate::audit::{self, Audit};
+use crate::lint;
 use crate::{Finding, Gap, GapKind, Name, Router, Severity, Snapshot};
 
 /// What may be ignored besides rules: the gap that a plugin's exchange leaves, which nothing else can close.
@@ -12,7 +13,7 @@ const PLUGIN_EXCHANGE: &str = "plugin-exchange";
 
 /// The ids that a check can be told to ignore.
 pub fn rule_ids() -> impl Iterator<Item = &'static str> {
-    audit::RULES.into_iter().chain([PLUGIN_EXCHANGE])
+    audit::RULES.into_iter().chain(lint::ids()).chain([PLUGIN_EXCHANGE])
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -71,6 +72,7 @@ pub fn check(snapshot: &Snapshot, ignore: &[String]) -> Report {
         counts.policies += vhost.policies.len();
         let (audit, router) = (Audit::new(snapshot, name, vhost), Router::of(snapshot, name, vhost));
         audit.report(&router, &mut findings, &mut gaps);
+        findings.extend(lint::lint(&audit, &router));
         unaudited_exchanges += audit::coverage(&audit, &mut gaps, &mut notes);
     }
 

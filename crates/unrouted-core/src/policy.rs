@@ -128,7 +128,7 @@ impl<'a> Policies<'a> {
     }
 
     /// The policies whose pattern and apply-to fit, highest priority first.
-    pub(crate) fn fitting(&self, object: Object<'_>) -> Vec<&'a Policy> {
+    fn fitting(&self, object: Object<'_>) -> Vec<&'a Policy> {
         self.regular.fitting(object).filter(|(_, certain)| *certain).map(|(policy, _)| policy).collect()
     }
 
@@ -164,6 +164,18 @@ impl<'a> Policies<'a> {
 
     pub(crate) fn by_operator_policy(&self, object: Object<'_>, key: Key) -> Setting<'a> {
         agreed(&self.operator.contenders(object), key)
+    }
+
+    /// The policies that tie for an object and disagree about a setting that no argument overrides.
+    pub(crate) fn tied(&self, object: Object<'_>, key: Key) -> Vec<&'a Name> {
+        let overridden = object.arguments.is_some_and(|arguments| arguments.get(key.argument).is_some());
+        let fitting = self.fitting(object);
+        let leading =
+            fitting.iter().take_while(|policy| policy.priority == fitting[0].priority).map(|policy| Some(*policy));
+        match agreed(&leading.collect::<Vec<_>>(), key) {
+            Setting::Ambiguous(policies) if !overridden => policies,
+            _ => Vec::new(),
+        }
     }
 
     /// A policy that fits and has the setting, and the one that applies instead and lacks it.

@@ -20,6 +20,8 @@ pub struct Snapshot {
     pub taken_at: Option<String>,
     pub cluster: Option<Name>,
     pub rabbitmq_version: Option<String>,
+    /// The cluster's nodes, read or not.
+    pub members: Vec<Name>,
     pub gaps: Vec<Gap>,
     /// Limits of the source that do not make a check incomplete.
     pub notes: Vec<String>,

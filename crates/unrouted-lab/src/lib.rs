@@ -19,5 +19,5 @@ pub use cluster::{Cluster, Options, Store, running};
 pub use damage::{Damage, Fault, Reach};
 pub use incident::{Incident, restart_incident};
 pub use install::Server;
-pub use load::load;
+pub use load::{binding_key, load};
 pub use node::Node;

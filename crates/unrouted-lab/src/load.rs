@@ -13,7 +13,7 @@ const QUEUES: usize = 1000;
 const WINDOW: usize = 500;
 
 /// Four words with shared prefixes. One key in ten ends in `*`, and one in `#`.
-fn key(number: usize) -> String {
+pub fn binding_key(number: usize) -> String {
     let last = match number % 10 {
         0 => "#".to_owned(),
         1 => "*".to_owned(),
@@ -37,7 +37,7 @@ pub async fn load(node: &Node, vhost: &str, bindings: usize) -> Result<()> {
                 if number < QUEUES {
                     client.queue(&queue, &Value::Null).await?;
                 }
-                let bind = QueueBindArguments::new(&queue, &name, &key(count))
+                let bind = QueueBindArguments::new(&queue, &name, &binding_key(count))
                     .no_wait(count % WINDOW != 0 && count != last)
                     .finish();
                 client.channel().await?.queue_bind(bind).await?;

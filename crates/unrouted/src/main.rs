@@ -1,9 +1,11 @@
 //! The `unrouted` command line: thin commands over `unrouted-core` and `unrouted-broker`.
 
+mod batch;
 mod cli;
 mod config;
 mod exit;
 mod files;
+mod header;
 mod render;
 mod source;
 

@@ -68,6 +68,7 @@ pub(super) async fn read(api: &Session<'_>, only: Option<&Name>, observer: Obser
         let message = "the account lacks the `monitoring` tag, so it is not told of nodes, or of vhosts that it has no permission for";
         snapshot.gaps.push(Gap::new(GapKind::UnreadVhost, message));
     }
+    snapshot.members = nodes.iter().flatten().map(|node| node.name.clone()).collect();
     let down: Vec<Name> =
         nodes.into_iter().flatten().filter(|node| node.running == Some(false)).map(|node| node.name).collect();
     for node in &down {

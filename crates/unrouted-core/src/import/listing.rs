@@ -112,7 +112,8 @@ fn csv_rows(input: &Input, start: usize, columns: &[String], delimiter: u8) -> R
     for row in reader.records() {
         let row = row.map_err(|error| input.error(start, error.to_string()))?;
         let offset = start + row.position().map_or(0, |position| position.byte() as usize);
-        if row.iter().all(|cell| cell.trim().is_empty()) && columns.len() > 1 {
+        if row.iter().all(|cell| cell.trim().is_empty()) && columns.len() > 1 && !input.text[offset..].starts_with('"')
+        {
             continue;
         }
         if row.len() < columns.len() || row.iter().skip(columns.len()).any(|cell| !cell.is_empty()) {
@@ -172,8 +173,10 @@ fn text_rows(
                 return Err(input.error(offset, cause));
             }
             None => {
-                return Err(input
-                    .error(offset, format!("the row is cut short, or does not fit the columns {}", columns.join(" "))));
+                return Err(input.error(
+                    offset,
+                    format!("the row is cut short, or does not fit the columns {}", columns.join(" ")),
+                ));
             }
         }
     }

@@ -18,7 +18,10 @@ pub fn decode(name: &str, mut bytes: Vec<u8>) -> Result<String, ImportError> {
             Ok(size) if (size as u64) < MAX_UNPACKED => bytes = plain,
             Ok(_) => return Err(fail("it unpacks to more than 2 GiB".into())),
             Err(error) => {
-                return Err(fail(format!("the gzip data is cut short or damaged after {} bytes: {error}", plain.len())));
+                return Err(fail(format!(
+                    "the gzip data is cut short or damaged after {} bytes: {error}",
+                    plain.len()
+                )));
             }
         }
     }

@@ -63,7 +63,8 @@ impl Reading {
         match page.tag {
             b"members" => {
                 self.entry = Some(page.node.clone());
-                self.rows_expected = page.body.as_list()?.len() as u64;
+                self.snapshot.members = page.body.as_list()?.iter().map(Term::as_name).collect::<Option<_>>()?;
+                self.rows_expected = self.snapshot.members.len() as u64;
             }
             b"node" => self.begin_node(page)?,
             b"cluster" => self.snapshot.cluster = page.body.as_name(),

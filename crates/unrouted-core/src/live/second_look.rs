@@ -278,6 +278,12 @@ fn state_seen<'a>(
     if layout.durable && layout.store == Some(Store::Mnesia) {
         saw("stored", rows(Role::Stored));
     }
+    // The first read asks the Khepri store only about headers exchanges.
+    if layout.store == Some(Store::Khepri)
+        && snapshot.exchange_type(&suspect.vhost, &suspect.exchange) == Some(ExchangeType::Headers)
+    {
+        saw("in_store", rows(Role::Stored));
+    }
     match role {
         Some(Role::Trie) => saw("trie", rows(Role::Trie)),
         Some(Role::Index) => saw("index", rows(Role::Index)),

@@ -83,6 +83,22 @@ impl<'a> Hub<'a> {
         }
     }
 
+    pub(super) fn near(&self, keys: &[&[u8]]) -> Vec<&'a Binding> {
+        const FEW: usize = 64;
+        if self.bindings.len() <= FEW {
+            return self.bindings.iter().collect();
+        }
+        let (patterns, mut found) = (self.patterns.get_or_init(|| topic::Index::new(self.bindings)), Vec::new());
+        for key in keys {
+            patterns.find_near(key, FEW / 4, &mut found);
+            let place = self.bindings.partition_point(|binding| *binding.key < **key);
+            found.extend(place.saturating_sub(2) as u32..self.bindings.len().min(place + 2) as u32);
+        }
+        found.sort_unstable();
+        found.dedup();
+        found.into_iter().map(|position| &self.bindings[position as usize]).collect()
+    }
+
     fn find(&self, kind: ExchangeType, numbers: Numbers, message: &Message<'_>, scratch: &mut Scratch) {
         let found = &mut scratch.positions;
         found.clear();

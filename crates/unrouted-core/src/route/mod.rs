@@ -2,11 +2,12 @@
 
 pub(crate) mod headers;
 mod hub;
+mod inbound;
 mod overlay;
 pub(crate) mod topic;
 mod walk;
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use foldhash::HashMap;
 
@@ -133,9 +134,10 @@ pub struct Router<'a> {
     pub(crate) numbers: Numbers,
     hubs: Vec<Hub<'a>>,
     positions: HashMap<&'a [u8], u32>,
+    inbound: OnceLock<inbound::Inbound<'a>>,
 }
 
-static DECLARED: LazyLock<Overlay> = LazyLock::new(Overlay::default);
+pub(crate) static DECLARED: LazyLock<Overlay> = LazyLock::new(Overlay::default);
 
 impl<'a> Router<'a> {
     pub fn new(snapshot: &'a Snapshot, name: &Name) -> Result<Self, crate::NoSuchVhost> {
@@ -162,6 +164,7 @@ impl<'a> Router<'a> {
             numbers: Numbers::of_version(snapshot.rabbitmq_version.as_deref()),
             positions: hubs.iter().zip(0..).map(|(hub, position)| (&**hub.name, position)).collect(),
             hubs,
+            inbound: OnceLock::new(),
         }
     }
 
@@ -186,6 +189,21 @@ impl<'a> Router<'a> {
 
     fn hub(&self, name: &[u8]) -> Option<&Hub<'a>> {
         self.positions.get(name).map(|position| &self.hubs[*position as usize])
+    }
+
+    /// The bindings of an exchange that are likeliest to have been meant for one of these keys. Of a few, all.
+    pub(crate) fn bindings_near(&self, exchange: &[u8], keys: &[&[u8]]) -> Vec<&'a Binding> {
+        self.hub(exchange).map_or_else(Vec::new, |hub| hub.near(keys))
+    }
+
+    /// Whether an exchange exists, or may: an export can leave one out and keep its bindings.
+    pub(crate) fn knows(&self, exchange: &[u8]) -> bool {
+        self.exchange_target(exchange) != Target::Missing
+    }
+
+    /// The same for any destination.
+    pub(crate) fn leads_somewhere(&self, destination: &Destination) -> bool {
+        self.target(destination) != Target::Missing
     }
 
     /// The type by which an exchange matches.

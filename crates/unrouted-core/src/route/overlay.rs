@@ -2,14 +2,13 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::{Binding, ExchangeType, Name};
+use crate::{Binding, Name};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Patch {
     pub(crate) absent: HashSet<Binding>,
     pub(crate) extra: Vec<Binding>,
     pub(crate) alternate: Option<Name>,
-    pub(crate) kind: Option<ExchangeType>,
 }
 
 /// Patches by exchange. The empty overlay is the declared topology.
@@ -31,6 +30,11 @@ impl Overlay {
 
     pub(crate) fn binding(mut self, exchange: &Name, binding: Binding) -> Self {
         self.patch(exchange).extra.push(binding);
+        self
+    }
+
+    pub(crate) fn alternate(mut self, exchange: &Name, alternate: &Name) -> Self {
+        self.patch(exchange).alternate = Some(alternate.clone());
         self
     }
 

@@ -3,7 +3,9 @@
 //! The broker backtracks at each `#`. This walks all branches at once, so a key costs at most its words times
 //! the places that are live, whatever the patterns.
 
-use foldhash::HashMap;
+use std::sync::OnceLock;
+
+use foldhash::{HashMap, HashSet};
 
 use crate::Binding;
 
@@ -40,6 +42,14 @@ pub(crate) fn matches(pattern: &[u8], key: &[u8]) -> bool {
     fits[key.len()]
 }
 
+/// What is left of the longer word without the start and the end that the two share. A cheap stand-in for an edit distance.
+fn differing_bytes(left: &[u8], right: &[u8]) -> usize {
+    let same = |(left, right): &(&u8, &u8)| left.eq_ignore_ascii_case(right);
+    let shared = left.iter().zip(right).take_while(same).count()
+        + left.iter().rev().zip(right.iter().rev()).take_while(same).count();
+    left.len().max(right.len()) - shared.min(left.len()).min(right.len())
+}
+
 const ROOT: u32 = 0;
 /// The root is nobody's child.
 const NONE: u32 = ROOT;
@@ -56,11 +66,16 @@ struct Place {
     end: u32,
 }
 
+/// An edge's word, and the place that it leads to.
+type Child<'a> = (&'a [u8], u32);
+
 /// The patterns of one exchange, as a trie.
 pub(crate) struct Index<'a> {
     places: Vec<Place>,
     vocabulary: HashMap<&'a [u8], u32>,
     edges: HashMap<(u32, u32), u32>,
+    /// The same edges by parent, for the search for near misses.
+    children: OnceLock<Vec<Vec<Child<'a>>>>,
 }
 
 /// Buffers that are kept from one message to the next.
@@ -72,8 +87,12 @@ pub(crate) struct Scratch {
 
 impl<'a> Index<'a> {
     pub(crate) fn new(sorted: &'a [Binding]) -> Self {
-        let mut index =
-            Self { places: vec![Place::default()], vocabulary: HashMap::default(), edges: HashMap::default() };
+        let mut index = Self {
+            places: vec![Place::default()],
+            vocabulary: HashMap::default(),
+            edges: HashMap::default(),
+            children: OnceLock::new(),
+        };
         let mut first = 0;
         for same_key in sorted.chunk_by(|left, right| left.key == right.key) {
             let place = words(&same_key[0].key).fold(ROOT, |place, word| index.child(place, word));
@@ -113,6 +132,49 @@ impl<'a> Index<'a> {
                 return;
             }
         }
+    }
+
+    fn children(&self, place: u32) -> &[Child<'a>] {
+        let children = self.children.get_or_init(|| {
+            let spelling: HashMap<u32, &[u8]> = self.vocabulary.iter().map(|(word, number)| (*number, *word)).collect();
+            let mut children = vec![Vec::new(); self.places.len()];
+            for ((parent, word), child) in &self.edges {
+                children[*parent as usize].push((spelling[word], *child));
+            }
+            children.iter_mut().for_each(|words| words.sort_unstable());
+            children
+        });
+        &children[place as usize]
+    }
+
+    /// Appends one binding for each of the nearest patterns that match if one word is changed, added or left out.
+    pub(crate) fn find_near(&self, key: &[u8], most: usize, found: &mut Vec<u32>) {
+        let key: Vec<&[u8]> = words(key).collect();
+        // A place, how many words led to it, and the cost of the one edit if it has been made.
+        let (mut work, mut seen, mut ends) = (vec![(ROOT, 0, None::<usize>)], HashSet::default(), Vec::new());
+        while let Some((here, taken, edit)) = work.pop() {
+            let (place, word) = (&self.places[here as usize], key.get(taken));
+            if place.repeats && !seen.insert((here, taken, edit)) {
+                continue;
+            }
+            let exact = word.and_then(|word| self.edges.get(&(here, *self.vocabulary.get(word)?)));
+            let stepping =
+                [exact.copied(), Some(place.star).filter(|star| *star != NONE), place.repeats.then_some(here)];
+            work.extend(stepping.into_iter().flatten().filter(|_| word.is_some()).map(|next| (next, taken + 1, edit)));
+            work.extend((place.hash != NONE).then_some((place.hash, taken, edit)));
+            ends.extend((word.is_none() && place.end > place.first).then_some((edit, place.first)));
+            if edit.is_none() {
+                const WHOLE_WORD: usize = 4;
+                work.extend(word.map(|_| (here, taken + 1, Some(WHOLE_WORD))));
+                work.extend((place.star != NONE).then_some((place.star, taken, Some(WHOLE_WORD))));
+                for (other, child) in self.children(here) {
+                    work.push((*child, taken, Some(WHOLE_WORD)));
+                    work.extend(word.map(|word| (*child, taken + 1, Some(differing_bytes(word, other)))));
+                }
+            }
+        }
+        ends.sort_unstable();
+        found.extend(ends.into_iter().take(most).map(|(_, first)| first));
     }
 
     /// Appends the positions of the bindings that match.

@@ -106,7 +106,7 @@ impl<'r> Walk<'r, '_> {
         let router = self.router;
         let hub = &router.hubs[position as usize];
         let patch = self.overlay.get(hub.name);
-        let mut hop = Hop { certain, ..Self::hop(hub.name, patch.and_then(|patch| patch.kind).or(hub.kind)) };
+        let mut hop = Hop { certain, ..Self::hop(hub.name, hub.kind) };
         hop.doubt = match hop.kind {
             None => Some(Doubt::UnreadType),
             Some(ExchangeType::Other | ExchangeType::Delayed) => Some(Doubt::PluginType),

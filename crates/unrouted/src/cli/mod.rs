@@ -2,6 +2,8 @@
 
 mod check;
 mod demo;
+mod explain;
+mod graph;
 #[cfg(unix)]
 mod lab;
 mod paths;
@@ -32,6 +34,8 @@ pub(crate) struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Check(check::Check),
+    Explain(explain::Explain),
+    Graph(graph::DrawGraph),
     Snapshot(snapshot::TakeSnapshot),
     Paths(paths::Paths),
     Demo(demo::Demo),
@@ -50,6 +54,8 @@ impl Cli {
     pub(crate) async fn run(self) -> Result<Exit> {
         match self.command {
             Command::Check(command) => command.run().await,
+            Command::Explain(command) => command.run().await,
+            Command::Graph(command) => command.run().await,
             Command::Snapshot(command) => command.run().await,
             Command::Paths(command) => command.run().await,
             Command::Demo(command) => command.run(),

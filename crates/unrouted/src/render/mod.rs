@@ -1,6 +1,7 @@
 //! Turns results into text and JSON on stdout.
 
 pub(crate) mod check;
+pub(crate) mod explain;
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
@@ -34,7 +35,7 @@ impl FormatOption {
         value: &impl Serialize,
         text: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> io::Result<()> {
-        print(|out| match self.format {
+        print_as(self.format, |out| match self.format {
             Format::Text => text(out),
             Format::Json => {
                 serde_json::to_writer_pretty(&mut *out, value)?;
@@ -49,9 +50,16 @@ pub(crate) fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
 }
 
-/// A closed pipe is quiet, and does not change the verdict.
 pub(crate) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let mut out = BufWriter::new(anstream::stdout().lock());
+    print_as(Format::Text, write)
+}
+
+/// A closed pipe is quiet, and does not change the verdict.
+pub(crate) fn print_as(format: Format, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    // JSON has no colour to remove, and the filter that does so would also drop a DEL from a name.
+    let stdout: Box<dyn Write> =
+        if format == Format::Json { Box::new(io::stdout().lock()) } else { Box::new(anstream::stdout().lock()) };
+    let mut out = BufWriter::with_capacity(1 << 16, stdout);
     match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result,

@@ -2,10 +2,10 @@
 
 mod access;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use unrouted_broker::{Broker, Progress};
 use unrouted_core::{Name, Snapshot};
@@ -76,6 +76,22 @@ impl Source {
     /// The chosen vhost, or all of them.
     pub(crate) async fn snapshot(&self) -> Result<Snapshot> {
         self.read(self.vhost.as_ref()).await
+    }
+
+    pub(crate) async fn every_vhost(&self) -> Result<Snapshot> {
+        self.read(None).await
+    }
+
+    /// The vhost of a command that works on one.
+    pub(crate) fn chosen_vhost(&self, snapshot: &Snapshot) -> Name {
+        self.vhost.clone().unwrap_or_else(|| snapshot.default_vhost())
+    }
+
+    /// Stdin can be read only once.
+    pub(crate) fn leave_stdin_to(&self, other: &Path) -> Result<()> {
+        let is_taken = matches!(&self.origin, Origin::Files(paths) if paths.iter().any(|path| path == other));
+        ensure!(!(is_taken && other == Path::new("-")), "--from and --batch cannot both read stdin");
+        Ok(())
     }
 
     async fn read(&self, only: Option<&Name>) -> Result<Snapshot> {

@@ -8,6 +8,7 @@ mod healthy;
 mod lab;
 mod outages;
 mod restart;
+mod routing;
 #[path = "../support/mod.rs"]
 mod support;
 mod tls;

@@ -78,7 +78,7 @@ async fn a_plugin_exchange_and_a_stopped_vhost_are_named() {
     let mut client = Client::connect(node, "/").await.unwrap();
     client.queue("q", &none).await.unwrap();
     client.exchange("selectors", "x-jms-topic", &none).await.unwrap();
-    client.bind("selectors", "q", "k", &none).await.unwrap();
+    client.bind("selectors", "q", "k", &json!({"rjms_erlang_selector": "true."})).await.unwrap();
     unrouted("check").args(dist(node)).run().exits(3).says(&["\"selectors\"", "x-jms-topic"]);
     unrouted("check --ignore plugin-exchange").args(dist(node)).run().exits(0).says(&["x-jms-topic"]);
 

@@ -109,7 +109,7 @@ fn an_exchange_whose_whole_trie_is_gone_is_not_passed_over() {
         unrouted("check").from(&tables).from([data(&format!("dumps/3.13.7-mnesia/healthy/{name}"))]).json()
     };
     beside("list_bindings.txt").exits(3).says(&["if it is a topic exchange"]);
-    assert_eq!(beside("definitions.json").exits(1).findings("dead-binding").len(), 8);
+    assert_eq!(beside("definitions.json").exits(1).findings("dead-binding").len(), 7);
 }
 
 #[test]

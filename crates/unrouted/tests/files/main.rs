@@ -2,8 +2,13 @@
 
 mod command_line;
 mod dumps;
+mod explain;
+mod graph;
+mod hints;
+mod lints;
 mod listings;
 mod pastes;
 #[path = "../support/mod.rs"]
 mod support;
+mod topology;
 mod trie_v4_v5;

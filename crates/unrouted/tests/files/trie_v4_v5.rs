@@ -2,9 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use crate::support::{set, unrouted};
+use crate::support::{Ran, set, unrouted};
 
 fn audit(version: u8, edit: impl Fn(&mut Vec<String>, &mut Vec<String>)) -> BTreeSet<String> {
+    check(version, edit).audit()
+}
+
+fn check(version: u8, edit: impl Fn(&mut Vec<String>, &mut Vec<String>)) -> Ran {
     let source = r#"{<<"/">>,<<"x">>}"#;
     let root = if version == 4 { "root".to_owned() } else { format!("{{root,{source}}}") };
     let edge =
@@ -17,10 +21,7 @@ fn audit(version: u8, edit: impl Fn(&mut Vec<String>, &mut Vec<String>)) -> BTre
     edit(&mut edges, &mut leaves);
     let listing = "source_name\tdestination_name\trouting_key\targuments\n\
         x\tone\ta.b\t[]\nx\tone\ta.b\t[{\"twin\",1}]\nx\ttwo\ta.#\t[]\nx\tthree\t\t[]\n";
-    unrouted("check --from -")
-        .stdin(format!("{listing}[{}]\n[{}]\n", edges.join(",\n"), leaves.join(",\n")))
-        .json()
-        .audit()
+    unrouted("check --from -").stdin(format!("{listing}[{}]\n[{}]\n", edges.join(",\n"), leaves.join(",\n"))).json()
 }
 
 #[test]
@@ -51,4 +52,9 @@ fn a_stale_row_on_the_shared_root_is_found_though_it_names_no_exchange() {
         audit(4, |_, leaves| leaves.push(leaves[2].replace("three", "old"))),
         set(["stale-route / amq.topic old "])
     );
+}
+
+#[test]
+fn the_empty_key_is_a_risk_only_on_v4() {
+    assert_eq!([4, 5].map(|version| check(version, |_, _| {}).findings("shared-empty-key").len()), [1, 0]);
 }

@@ -168,3 +168,19 @@ impl Ran {
 pub(crate) fn set<T: ToString>(items: impl IntoIterator<Item = T>) -> BTreeSet<String> {
     items.into_iter().map(|item| item.to_string()).collect()
 }
+
+/// Requires an answer of `explain` to be what a broker did with a case. Queues named `full.*` reject everything.
+#[track_caller]
+pub(crate) fn agrees_with_broker(case: &Value, answer: &Value) {
+    let (rejecting, taking): (Vec<&str>, Vec<&str>) =
+        texts(&answer["queues"]).into_iter().partition(|queue| queue.starts_with("full."));
+    let predicted = match text(&answer["outcome"]) {
+        "routed" if rejecting.is_empty() => "confirmed",
+        "routed" => "nacked",
+        "unroutable" => "returned",
+        "refused" => "channel-error",
+        other => other,
+    };
+    assert_eq!((predicted, set(taking)), (text(&case["outcome"]), set(texts(&case["queues"]))), "{case}");
+    assert!(answer["outcome"] == "routed" || answer["hints"][0].is_object(), "no hint for {case}");
+}

@@ -95,15 +95,16 @@ Declared = fun(Resource, Position, Absent) ->
         _ -> hd([element(Position, Kept) || Kept <- ets:lookup(rabbit_durable_queue, Resource)] ++ [Absent])
     end
 end,
-Observe = fun(What, {Source, _, Destination} = Link, Words, Witness, Tallies) ->
+Observe = fun(What, {Source, Key, {_, _, Kind, Name} = Destination} = Link, Words, Witness, Tallies) ->
     case What of
         trie -> InTrie(Link, Words);
         ring -> length([in || {_, _, Buckets, _} <- Ring(Source), lists:member(Destination,
                               maps:values(maps:with(lists:seq(0, map_size(Buckets) - 1), Buckets)))]);
+        in_store -> length(InStore(Source, Kind, Name, Key));
         router -> Reaches(Link, Witness);
         type -> atom_to_binary(Declared(Source, 3, ''), utf8);
         source_durable -> Declared(Source, 4, none);
-        destination_durable -> Declared(Destination, case Destination of {_, _, queue, _} -> 3; _ -> 4 end, none);
+        destination_durable -> Declared(Destination, case Kind of queue -> 3; exchange -> 4 end, none);
         _ -> maps:get(Link, maps:get(What, Tallies))
     end
 end,

@@ -1,0 +1,70 @@
+//! Where a message goes after it has left a queue by expiry, rejection or overflow (`rabbit_dead_letter`).
+
+use crate::policy::{DEAD_LETTER_EXCHANGE, DEAD_LETTER_KEY, Object, Origin, Setting};
+use crate::route::Overlay;
+use crate::{Message, Name, Route, Router, Table, Value};
+
+/// A queue's dead-letter settings.
+#[derive(Clone, Copy)]
+pub(crate) struct DeadLetterTarget<'a> {
+    pub(crate) queue: &'a Name,
+    pub(crate) exchange: &'a Name,
+    pub(crate) origin: Origin<'a>,
+    /// Without one, a message keeps the keys that it was published with.
+    pub(crate) key: Option<&'a Name>,
+}
+
+/// A message as the broker publishes it again.
+#[derive(Clone)]
+pub(crate) struct DeadLetter {
+    pub(crate) exchange: Name,
+    pub(crate) key: Name,
+    pub(crate) headers: Table,
+}
+
+impl DeadLetter {
+    pub(crate) fn message(&self) -> Message<'_> {
+        Message { exchange: &self.exchange, routing_key: &self.key, headers: &self.headers }
+    }
+
+    pub(crate) fn route<'r>(&self, router: &'r Router<'_>, overlay: &'r Overlay) -> Route<'r> {
+        router.follow(&self.message(), overlay)
+    }
+}
+
+impl DeadLetterTarget<'_> {
+    /// The reason is taken to be a rejection. Only a headers exchange could tell.
+    pub(crate) fn letter(&self, message: &Message<'_>) -> DeadLetter {
+        let kept = message.headers.iter().filter(|(name, _)| self.key.is_none() || (name != "CC" && name != "BCC"));
+        let mut headers: Vec<(Name, Value)> = kept.cloned().collect();
+        for which in ["first", "last"] {
+            for (what, value) in [("queue", &**self.queue), ("exchange", message.exchange), ("reason", b"rejected")] {
+                headers.push((format!("x-{which}-death-{what}").into(), Value::text(value)));
+            }
+        }
+        headers.push(("x-death".into(), Value::Array(Vec::new())));
+        let key = self.key.cloned().unwrap_or_else(|| message.routing_key.into());
+        DeadLetter { exchange: self.exchange.clone(), key, headers: headers.into() }
+    }
+}
+
+impl<'a> Router<'a> {
+    pub(crate) fn queue_object(&self, queue: &[u8]) -> Option<Object<'a>> {
+        self.vhost.queues.get_key_value(queue).map(|(name, queue)| Object::queue(name, queue))
+    }
+
+    pub(crate) fn dead_letter_setting(&self, queue: &[u8]) -> Setting<'a> {
+        match self.vhost.queues.get_key_value(queue) {
+            // A stream never dead-letters, whatever a policy says.
+            Some((_, queue)) if queue.kind() == Some(b"stream") => Setting::Unset,
+            Some((name, queue)) => self.policies.setting(Object::queue(name, queue), DEAD_LETTER_EXCHANGE),
+            None => Setting::Unseen,
+        }
+    }
+
+    pub(crate) fn dead_letter_target(&self, queue: &[u8]) -> Option<DeadLetterTarget<'a>> {
+        let (exchange, origin) = self.dead_letter_setting(queue).name()?;
+        let key = self.policies.setting(self.queue_object(queue)?, DEAD_LETTER_KEY).name().map(|(key, _)| key);
+        Some(DeadLetterTarget { queue: self.vhost.queues.get_key_value(queue)?.0, exchange, origin, key })
+    }
+}

@@ -1,0 +1,320 @@
+//! A route as a value that the terminal and JSON both render.
+
+use serde::Serialize;
+
+use super::{Place, Question, Routes};
+use crate::limits::Limits;
+use crate::phrase::{count, list};
+use crate::policy::Setting;
+use crate::route::{Doubt, Hop};
+use crate::{Binding, DestinationKind, ExchangeType, Message, Name, Outage, Outcome, Queue, Router, Snapshot};
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Trace {
+    pub vhost: Name,
+    pub exchange: Name,
+    pub routing_key: Name,
+    /// By the declared bindings, in the order in which the exchanges are reached.
+    pub hops: Vec<HopStep>,
+    /// Each queue that the declared bindings or any node reach.
+    pub queues: Vec<QueueStep>,
+    /// The nodes whose real route is another.
+    pub departures: Vec<NodeStep>,
+    /// The nodes whose routing tables were read.
+    pub nodes: Vec<Name>,
+    /// What the source cannot tell.
+    pub caveats: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct HopStep {
+    pub exchange: Name,
+    #[serde(rename = "type")]
+    pub type_name: Option<Name>,
+    /// How many bindings the exchange has.
+    pub bindings: usize,
+    pub matched: Vec<MatchStep>,
+    /// Only one of the matched bindings gets the message.
+    pub picks_one: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alternate: Option<AlternateStep>,
+    /// Why the hop cannot be decided.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unknown: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct MatchStep {
+    pub routing_key: Name,
+    pub destination: Name,
+    pub destination_type: DestinationKind,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<serde_json::Value>,
+    pub destination_exists: bool,
+    /// The nodes that do not route this binding.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dead_on: Vec<Name>,
+    /// The binding in words.
+    pub summary: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct AlternateStep {
+    pub exchange: Name,
+    pub set_by: String,
+    pub exists: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct QueueStep {
+    pub name: Name,
+    pub ready: Option<u64>,
+    pub consumers: Option<u64>,
+    /// `None` when that depends on something that the source does not tell.
+    pub would_reject: Option<bool>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<String>,
+    pub dead_letters: DeadLetterStep,
+}
+
+/// What becomes of the message if it later expires in the queue, is rejected, or is pushed out.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct DeadLetterStep {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exchange: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub routing_key: Option<Name>,
+    pub queues: Vec<Name>,
+    /// Whether it would then be in another queue.
+    pub kept: Option<bool>,
+    pub summary: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct NodeStep {
+    pub nodes: Vec<Name>,
+    pub outcome: Outcome,
+    pub queues: Vec<Name>,
+    pub hops: Vec<HopStep>,
+}
+
+fn owned(names: &[&Name]) -> Vec<Name> {
+    names.iter().copied().cloned().collect()
+}
+
+impl Trace {
+    pub(super) fn empty(question: &Question<'_>) -> Self {
+        let [vhost, exchange, routing_key] =
+            [question.vhost, question.message.exchange, question.message.routing_key].map(Name::from);
+        Self {
+            vhost,
+            exchange,
+            routing_key,
+            hops: Vec::new(),
+            queues: Vec::new(),
+            departures: Vec::new(),
+            nodes: Vec::new(),
+            caveats: Vec::new(),
+        }
+    }
+
+    pub(super) fn new(snapshot: &Snapshot, place: &Place<'_>, question: &Question<'_>, routes: &Routes<'_>) -> Self {
+        let steps = |hops: &[Hop]| hops.iter().map(|hop| hop_step(place, hop)).collect();
+        let mut reached: Vec<&Name> = routes
+            .all()
+            .chain([&routes.declared])
+            .flat_map(|route| route.queues.iter().chain(&route.candidates))
+            .copied()
+            .collect();
+        reached.sort();
+        reached.dedup();
+        let departures = routes.departures().map(|(route, _, nodes)| NodeStep {
+            nodes: nodes.to_vec(),
+            outcome: route.outcome(),
+            queues: owned(&route.queues),
+            hops: steps(&route.hops),
+        });
+        let mut nodes: Vec<Name> = snapshot.nodes.iter().map(|node| node.name.clone()).collect();
+        nodes.sort();
+        Self {
+            hops: steps(&routes.declared.hops),
+            queues: reached.into_iter().map(|queue| queue_step(place, queue, &question.message)).collect(),
+            departures: departures.collect(),
+            nodes,
+            caveats: routes.declared.hops.iter().flat_map(|hop| caveats(snapshot, place, hop)).collect(),
+            ..Self::empty(question)
+        }
+    }
+}
+
+pub(super) fn doubt_in_words(router: &Router<'_>, hop: &Hop<'_>) -> Option<String> {
+    let exchange = hop.exchange;
+    Some(match hop.doubt.as_ref()? {
+        Doubt::UnreadType => format!("The source does not say which type exchange {exchange} has."),
+        Doubt::PluginType => {
+            let kind =
+                router.vhost.exchange(exchange).and_then(|exchange| exchange.type_name.clone()).unwrap_or_default();
+            format!("Exchange {exchange} has the plugin type {kind}, whose routing is not known.")
+        }
+        Doubt::UnreadBindings => format!("The source does not hold the bindings of exchange {exchange}."),
+        Doubt::UnreadQueues => {
+            "The default exchange routes by queue name, and the source does not hold the queues.".into()
+        }
+        Doubt::DirectReply => {
+            "The key is a direct reply-to address, which leads to a consumer if that is still connected.".into()
+        }
+        Doubt::AmbiguousAlternate(policies) => format!(
+            "It is ambiguous which alternate exchange {exchange} has: it depends on whether {} applies, and {}.",
+            list(policies.iter().map(|policy| format!("policy {policy}"))).replace(" and ", " or "),
+            "their priorities tie or a pattern cannot be evaluated here"
+        ),
+    })
+}
+
+fn hop_step(place: &Place<'_>, hop: &Hop<'_>) -> HopStep {
+    let vhost = place.router.vhost;
+    let step = |binding: &&Binding| {
+        let is_dead = |(overlay, _): &&(crate::route::Overlay, _)| {
+            overlay.get(hop.exchange).is_some_and(|patch| patch.absent.contains(*binding))
+        };
+        MatchStep {
+            routing_key: binding.key.clone(),
+            destination: binding.destination.name.clone(),
+            destination_type: binding.destination.kind,
+            arguments: (!binding.arguments.is_empty()).then(|| binding.arguments.to_json()),
+            destination_exists: place.router.leads_somewhere(&binding.destination),
+            dead_on: place.groups.iter().filter(is_dead).flat_map(|(_, nodes)| nodes).cloned().collect(),
+            summary: match hop.kind {
+                Some(ExchangeType::Direct | ExchangeType::Topic) => {
+                    format!("{} -> {}", binding.key, binding.destination)
+                }
+                Some(ExchangeType::Headers) => format!("{} -> {}", binding.arguments, binding.destination),
+                _ => format!("-> {}", binding.destination),
+            },
+        }
+    };
+    HopStep {
+        exchange: hop.exchange.clone(),
+        type_name: vhost.exchange(hop.exchange).and_then(|exchange| exchange.type_name.clone()),
+        bindings: vhost.bindings_from(hop.exchange).len(),
+        matched: hop.matched.iter().map(step).collect(),
+        picks_one: hop.picks_one,
+        alternate: hop.alternate.map(|(name, origin)| AlternateStep {
+            exchange: name.clone(),
+            set_by: origin.to_string(),
+            exists: place.router.knows(name),
+        }),
+        unknown: doubt_in_words(&place.router, hop),
+    }
+}
+
+fn caveats(snapshot: &Snapshot, place: &Place<'_>, hop: &Hop<'_>) -> Vec<String> {
+    let (exchange, mut caveats) = (hop.exchange, Vec::new());
+    if exchange.is_empty() || hop.doubt.is_some() {
+        return caveats;
+    }
+    if hop.matched.is_empty() && *place.router.alternate(exchange) == Setting::Unseen {
+        caveats.push(format!("The source lacks policies or arguments, so exchange {exchange} may have an alternate exchange that is not shown."));
+    }
+    let kind = snapshot.exchange_type(place.name, exchange);
+    match kind {
+        Some(ExchangeType::Delayed) => caveats.push(format!(
+            "Exchange {exchange} delays messages. It returns a delayed one at once and routes it when it is due, so a return from it proves nothing."
+        )),
+        Some(ExchangeType::RecentHistory) => caveats.push(format!("Exchange {exchange} also keeps the message for queues that are bound later.")),
+        _ => {}
+    }
+    let unread = snapshot.nodes.iter().filter(|node| kind.and_then(|kind| node.layout.routes_with(kind)).is_none());
+    let unread = list(unread.map(|node| node.name.bare()));
+    if !unread.is_empty() && !hop.matched.is_empty() {
+        caveats.push(format!("The table with which {unread} routes exchange {exchange} was not read."));
+    }
+    caveats
+}
+
+fn queue_step(place: &Place<'_>, name: &Name, message: &Message<'_>) -> QueueStep {
+    let known = place.router.vhost.queues.get_key_value(name);
+    let (would_reject, remarks) =
+        known.map_or((None, Vec::new()), |(name, queue)| admission(&place.router, name, queue));
+    QueueStep {
+        name: name.clone(),
+        ready: known.and_then(|(_, queue)| queue.ready),
+        consumers: known.and_then(|(_, queue)| queue.consumers),
+        would_reject,
+        remarks,
+        dead_letters: dead_letter_step(place, name, message),
+    }
+}
+
+fn admission<'a>(router: &Router<'a>, name: &'a Name, queue: &'a Queue) -> (Option<bool>, Vec<String>) {
+    match &queue.outage {
+        Some(Outage::NodesDown(nodes)) => {
+            return (Some(true), vec![format!("its node {} is down", list(nodes.iter().map(Name::bare)))]);
+        }
+        Some(Outage::Stopped) => return (Some(true), vec!["it has stopped or crashed".into()]),
+        None => {}
+    }
+    let limits = Limits::of(router, name, queue);
+    let mut remarks = Vec::from_iter(limits.ttl.map(|ttl| format!("messages expire after {ttl} ms")));
+    let limit = [
+        limits.max_length.map(|most| count(most as usize, "message")),
+        limits.max_bytes.map(|most| count(most as usize, "byte")),
+    ];
+    let limit = list(limit.into_iter().flatten());
+    if limit.is_empty() {
+        return (queue.arguments.as_ref().map(|_| false), remarks);
+    }
+    if !limits.rejects_when_full {
+        remarks.push(format!("beyond {limit} it pushes out its oldest"));
+        return (Some(false), remarks);
+    }
+    remarks.push(format!("beyond {limit} it rejects"));
+    // A quorum queue takes one message more than its limit.
+    let room = limits.max_length.map(|most| most as u64 + u64::from(queue.kind() == Some(b"quorum")));
+    let is_full = match (room, queue.ready) {
+        (Some(0), _) => Some(true),
+        (Some(room), Some(ready)) if ready >= room => Some(true),
+        (_, Some(_)) if limits.max_bytes.is_none() => Some(false),
+        _ => None,
+    };
+    (is_full, remarks)
+}
+
+fn dead_letter_step(place: &Place<'_>, queue: &Name, message: &Message<'_>) -> DeadLetterStep {
+    let step = |kept, summary| DeadLetterStep { exchange: None, routing_key: None, queues: Vec::new(), kept, summary };
+    let Some(target) = place.router.dead_letter_target(queue) else {
+        return match place.router.dead_letter_setting(queue) {
+            Setting::Ambiguous(policies) => {
+                step(None, format!("ambiguous: it depends on which of the policies {} applies", list(policies)))
+            }
+            Setting::Unseen => step(None, "not known: the source lacks its arguments or the policies".into()),
+            _ => step(Some(false), "dropped: it has no dead-letter exchange".into()),
+        };
+    };
+    let letter = target.letter(message);
+    let routes: Vec<_> = place.overlays().map(|overlay| letter.route(&place.router, overlay)).collect();
+    let Some(route) = routes.iter().min_by_key(|route| route.queues.len()) else { return step(None, String::new()) };
+    let (kept, end) = match route.outcome() {
+        Outcome::Routed => {
+            (Some(true), format!("and from there to {}", list(route.queues.iter().chain(&route.candidates))))
+        }
+        Outcome::Unknown => (None, "and what that does with it is not known".into()),
+        Outcome::Refused => (Some(false), "which does not exist, so it is dropped".into()),
+        Outcome::Unroutable => (Some(false), "which routes it nowhere, so it is dropped".into()),
+    };
+    let summary = format!("to exchange {} (set by {}) with key {}, {end}", target.exchange, target.origin, letter.key);
+    DeadLetterStep {
+        exchange: Some(letter.exchange),
+        routing_key: Some(letter.key),
+        queues: owned(&route.queues),
+        kept,
+        summary,
+    }
+}

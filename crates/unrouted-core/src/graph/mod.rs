@@ -1,0 +1,234 @@
+//! One vhost as a picture: what is in it, where each part stands, and three ways to write it.
+
+mod layout;
+mod order;
+mod svg;
+mod text;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::audit::{Audit, Defect};
+use crate::digraph::reachable;
+use crate::{Destination, ExchangeType, Name, Router, Snapshot, Vhost};
+
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct GraphOptions {
+    /// Keep only what can be reached from this exchange, or else this queue.
+    pub through: Option<Name>,
+    pub default_exchange: bool,
+    pub built_ins: bool,
+}
+
+/// The vhost, or the object to start from, is not there.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NoSuchObject(String);
+
+#[derive(Debug, serde::Serialize)]
+struct Vertex {
+    #[serde(flatten)]
+    object: Destination,
+    /// Its type, and what else is worth a word.
+    caption: String,
+    missing: bool,
+    column: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum EdgeKind {
+    Binding,
+    DeadBinding,
+    Alternate,
+    DeadLetter,
+}
+
+#[derive(Debug, serde::Serialize)]
+struct Edge {
+    from: usize,
+    to: usize,
+    kind: EdgeKind,
+    /// Escaped for display, as names are.
+    label: String,
+    /// It closes a cycle, and runs against the columns.
+    backward: bool,
+}
+
+/// Exchanges and queues in columns, with one edge for each binding, alternate and dead-letter exchange.
+#[derive(Debug, serde::Serialize)]
+pub struct Graph {
+    vhost: Name,
+    vertices: Vec<Vertex>,
+    edges: Vec<Edge>,
+}
+
+type Arrow = (Destination, Destination, EdgeKind, String);
+
+impl Graph {
+    pub fn new(snapshot: &Snapshot, name: &Name, options: &GraphOptions) -> Result<Self, NoSuchObject> {
+        let vhost = snapshot.vhost(name).map_err(|error| NoSuchObject(error.to_string()))?;
+        let router = Router::of(snapshot, name, vhost);
+        let start = options.through.as_ref().map(|start| {
+            let exists = |object: &Destination| {
+                vhost.has(object) == Some(true) || (!object.is_queue() && vhost.bindings.contains_key(start))
+            };
+            let found =
+                [Destination::exchange(start.clone()), Destination::queue(start.clone())].into_iter().find(exists);
+            found.ok_or_else(|| NoSuchObject(format!("there is no exchange or queue {start} in vhost {name}")))
+        });
+        let start = start.transpose()?;
+        let with_default = options.default_exchange || start == Some(Destination::exchange(""));
+        let is_shown = |object: &Destination| match object.name.is_empty() {
+            true => with_default,
+            false => options.built_ins || start.as_ref() == Some(object) || !is_built_in(vhost, object),
+        };
+
+        let mut arrows = arrows(&Audit::new(snapshot, name, vhost), &router, with_default);
+        arrows.retain(|(from, to, ..)| is_shown(from) && is_shown(to));
+        let objects = match &start {
+            Some(start) => {
+                let mut targets = BTreeMap::<&Destination, Vec<Destination>>::new();
+                arrows.iter().for_each(|(from, to, ..)| targets.entry(from).or_default().push(to.clone()));
+                reachable([start.clone()], |object| targets.get(object).cloned().unwrap_or_default())
+            }
+            None => {
+                let exchanges = vhost.all_exchanges().map(|(name, _)| Destination::exchange(name.clone()));
+                let declared = exchanges.chain(vhost.queues.keys().cloned().map(Destination::queue)).filter(is_shown);
+                declared.chain(arrows.iter().flat_map(|(from, to, ..)| [from.clone(), to.clone()])).collect()
+            }
+        };
+        let places: BTreeMap<&Destination, usize> = objects.iter().zip(0..).collect();
+        let edge = |(from, to, kind, label): Arrow| {
+            Some(Edge { from: *places.get(&from)?, to: *places.get(&to)?, kind, label, backward: false })
+        };
+        let edges = arrows.into_iter().filter_map(edge).collect();
+        let vertex = |object: &Destination| {
+            let missing = !router.leads_somewhere(object);
+            let mut caption =
+                if missing { format!("missing {}", object.kind.as_str()) } else { caption(vhost, object) };
+            // Without a key, no edge can say where the default exchange sends its dead letters.
+            let target = router.dead_letter_target(&object.name).filter(|_| object.is_queue() && !with_default);
+            if target.is_some_and(|target| target.exchange.is_empty() && target.key.is_none()) {
+                caption += ", dead-letters by queue name";
+            }
+            Vertex { object: object.clone(), caption, missing, column: 0 }
+        };
+        let mut graph = Self { vhost: name.clone(), vertices: objects.iter().map(vertex).collect(), edges };
+        graph.assign_columns(start.and_then(|start| places.get(&start).copied()));
+        Ok(graph)
+    }
+
+    /// How many edges there are. Beyond a few hundred a picture is no use.
+    pub fn size(&self) -> usize {
+        self.edges.len()
+    }
+
+    /// Puts each vertex one column right of its furthest predecessor. Of a cycle, the weakest kind of edge runs backward.
+    fn assign_columns(&mut self, start: Option<usize>) {
+        let mut forward = vec![BTreeSet::new(); self.vertices.len()];
+        let is_fed: BTreeSet<usize> = self.edges.iter().map(|edge| edge.to).collect();
+        let mut order: Vec<usize> = (0..self.edges.len()).collect();
+        order.sort_by_key(|edge| {
+            let Edge { from, kind, .. } = self.edges[*edge];
+            (kind.max(EdgeKind::DeadBinding), Some(from) != start, is_fed.contains(&from))
+        });
+        for edge in order {
+            let edge = &mut self.edges[edge];
+            let closes_cycle = || reachable([edge.to], |vertex| forward[*vertex].clone()).contains(&edge.from);
+            edge.backward = Some(edge.to) == start || (!forward[edge.from].contains(&edge.to) && closes_cycle());
+            if !edge.backward {
+                forward[edge.from].insert(edge.to);
+            }
+        }
+        let mut waiting = vec![0; forward.len()];
+        forward.iter().flatten().for_each(|to| waiting[*to] += 1);
+        let mut ready: Vec<usize> = (0..forward.len()).filter(|vertex| waiting[*vertex] == 0).collect();
+        while let Some(from) = ready.pop() {
+            for &to in &forward[from] {
+                self.vertices[to].column = self.vertices[to].column.max(self.vertices[from].column + 1);
+                waiting[to] -= 1;
+                ready.extend((waiting[to] == 0).then_some(to));
+            }
+        }
+    }
+}
+
+impl Vertex {
+    fn title(&self) -> String {
+        if self.object.name.is_empty() { "(default)".into() } else { self.object.name.bare() }
+    }
+}
+
+/// `amq.*` exchanges that no queue is bound to, and what federation and shovels declare for themselves.
+fn is_built_in(vhost: &Vhost, object: &Destination) -> bool {
+    let name = &object.name;
+    let (kind, arguments) = match object.is_queue() {
+        true => (None, vhost.queues.get(name).and_then(|queue| queue.arguments.as_ref())),
+        false => vhost
+            .exchange(name)
+            .map_or((None, None), |exchange| (exchange.type_name.as_ref(), exchange.arguments.as_ref())),
+    };
+    let is_unused_amq = !object.is_queue()
+        && name.starts_with(b"amq.")
+        && !vhost.bindings_from(name).iter().any(|b| b.destination.is_queue());
+    is_unused_amq
+        || [&b"federation: "[..], b"shovel: "].iter().any(|start| name.starts_with(start))
+        || kind.is_some_and(|kind| kind == "x-federation-upstream")
+        || arguments.is_some_and(|arguments| arguments.get("x-internal-purpose").is_some())
+}
+
+fn caption(vhost: &Vhost, object: &Destination) -> String {
+    if object.is_queue() {
+        let kind = vhost.queues.get(&object.name).and_then(|queue| queue.kind()).filter(|kind| *kind != b"classic");
+        return kind.map_or("queue".into(), |kind| format!("{} queue", crate::escape(kind)));
+    }
+    let exchange = vhost.exchange(&object.name);
+    let kind = exchange.and_then(|exchange| exchange.type_name.as_ref()).map_or("exchange".into(), Name::bare);
+    if exchange.is_some_and(|exchange| exchange.internal == Some(true)) { kind + ", internal" } else { kind }
+}
+
+fn arrows(audit: &Audit<'_>, router: &Router<'_>, with_default: bool) -> Vec<Arrow> {
+    let (vhost, mut arrows) = (audit.vhost, Vec::new());
+    let dead: BTreeSet<_> = audit
+        .faults
+        .iter()
+        .filter(|fault| fault.defect == Defect::Dead)
+        .map(|fault| (&fault.exchange, &fault.binding))
+        .collect();
+    let key_label = |key: &Name| if key.is_empty() { "(empty key)".into() } else { key.bare() };
+    for (source, binding) in vhost.all_bindings() {
+        let label = match router.kind(source) {
+            Some(ExchangeType::Fanout | ExchangeType::RecentHistory) => String::new(),
+            Some(ExchangeType::Headers) => "headers".into(),
+            _ => key_label(&binding.key),
+        };
+        let (kind, label) = match dead.contains(&(source, binding)) {
+            true => (EdgeKind::DeadBinding, format!("{label} (dead)").trim_start().into()),
+            false => (EdgeKind::Binding, label),
+        };
+        arrows.push((Destination::exchange(source.clone()), binding.destination.clone(), kind, label));
+    }
+    for (exchange, _) in vhost.all_exchanges().filter(|(name, _)| !name.is_empty()) {
+        if let Some((alternate, _)) = router.alternate(exchange).name() {
+            arrows.push((
+                Destination::exchange(exchange.clone()),
+                Destination::exchange(alternate.clone()),
+                EdgeKind::Alternate,
+                "alternate".into(),
+            ));
+        }
+    }
+    for name in vhost.queues.keys() {
+        let queue = Destination::queue(name.clone());
+        arrows.extend(with_default.then(|| (Destination::exchange(""), queue.clone(), EdgeKind::Binding, name.bare())));
+        let Some(target) = router.dead_letter_target(name) else { continue };
+        let label = target.key.map_or("dead letters".into(), |key| format!("dead letters: {}", key_label(key)));
+        arrows.push(match target.key.filter(|_| target.exchange.is_empty() && !with_default) {
+            // Without the default exchange in the picture, its key names the queue.
+            Some(key) => (queue, Destination::queue(key.clone()), EdgeKind::DeadLetter, "dead letters".into()),
+            None => (queue, Destination::exchange(target.exchange.clone()), EdgeKind::DeadLetter, label),
+        });
+    }
+    arrows
+}

@@ -1,0 +1,35 @@
+//! What is dead-lettered to an exchange that does not exist is dropped.
+
+use super::subject::{grouped, named};
+use super::{Rule, Subject};
+use crate::Finding;
+use crate::limits::Limits;
+use crate::{Name, Severity};
+
+pub(super) const RULE: Rule = Rule { id: "missing-dead-letter-exchange", check };
+
+fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
+    let missing = subject.dead_letters.iter().filter(|target| !subject.router.knows(target.exchange));
+    // Messages are in it, nobody takes them, and they expire: this is no longer a risk.
+    let is_losing = |queue: &&Name| {
+        subject.vhost.queues.get_key_value(*queue).is_some_and(|(name, queue)| {
+            queue.consumers == Some(0) && queue.ready > Some(0) && Limits::of(subject.router, name, queue).ttl.is_some()
+        })
+    };
+    let finding = |((exchange, origin), queues): ((_, String), Vec<_>)| {
+        let severity = if queues.iter().any(is_losing) { Severity::Error } else { Severity::Warning };
+        let message = format!(
+            "the dead-letter exchange {exchange} of {} (set by {origin}) does not exist, so what is dead-lettered is dropped",
+            named("queue", &queues)
+        );
+        let finding = subject
+            .finding(&RULE, severity, message, "Declare it and bind a queue to it.")
+            .at_exchange(exchange)
+            .at_queues(&queues);
+        Finding { details: subject.unless_unexported(subject.vhost.known.exchanges), ..finding }
+    };
+    grouped(missing.map(|target| ((target.exchange, target.origin.to_string()), target.queue)))
+        .into_iter()
+        .map(finding)
+        .collect()
+}

@@ -1,0 +1,62 @@
+//! Ways in which a topology loses messages although the broker does what it was told. One rule a file.
+
+mod dangling_binding;
+mod dead_end_alternate;
+mod dead_end_dead_letter_exchange;
+mod dead_end_exchange;
+mod dead_letter_cycle;
+mod headers_match_everything;
+mod headers_match_nothing;
+mod hidden_policy;
+mod literal_wildcard;
+mod missing_alternate;
+mod missing_dead_letter_exchange;
+mod misspelt_argument;
+mod policy_tie;
+mod shared_empty_key;
+mod stray_white_space;
+mod subject;
+mod transient_exchange;
+mod transient_queues_on_topic;
+mod twin_bindings;
+mod unmatched_dead_letter_key;
+
+use crate::audit::Audit;
+use crate::{Finding, Router};
+use subject::Subject;
+
+struct Rule {
+    id: &'static str,
+    check: fn(&Subject<'_, '_>) -> Vec<Finding>,
+}
+
+const RULES: [Rule; 19] = [
+    missing_alternate::RULE,
+    dead_end_alternate::RULE,
+    missing_dead_letter_exchange::RULE,
+    dead_end_dead_letter_exchange::RULE,
+    unmatched_dead_letter_key::RULE,
+    dead_letter_cycle::RULE,
+    misspelt_argument::RULE,
+    dead_end_exchange::RULE,
+    dangling_binding::RULE,
+    literal_wildcard::RULE,
+    stray_white_space::RULE,
+    headers_match_everything::RULE,
+    headers_match_nothing::RULE,
+    policy_tie::RULE,
+    hidden_policy::RULE,
+    transient_exchange::RULE,
+    transient_queues_on_topic::RULE,
+    twin_bindings::RULE,
+    shared_empty_key::RULE,
+];
+
+pub(crate) fn ids() -> impl Iterator<Item = &'static str> {
+    RULES.iter().map(|rule| rule.id)
+}
+
+pub(crate) fn lint<'a>(audit: &Audit<'a>, router: &Router<'a>) -> Vec<Finding> {
+    let subject = Subject::new(audit, router);
+    RULES.iter().flat_map(|rule| (rule.check)(&subject)).collect()
+}

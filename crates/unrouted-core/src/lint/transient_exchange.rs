@@ -1,0 +1,42 @@
+//! A durable queue outlives a restart; its binding to a transient exchange does not.
+
+use super::subject::named;
+use super::{Rule, Subject};
+use crate::Finding;
+use crate::Name;
+
+pub(super) const RULE: Rule = Rule { id: "transient-exchange", check };
+
+fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
+    let vhost = subject.vhost;
+    let finding = |exchange: &Name| {
+        let destinations = vhost
+            .bindings_from(exchange)
+            .iter()
+            .map(|binding| &binding.destination)
+            .filter(|destination| destination.is_queue());
+        let lasts = |name: &&Name| {
+            vhost.queues.get(*name).is_some_and(|queue| queue.durable == Some(true) && queue.exclusive != Some(true))
+        };
+        let mut queues: Vec<&Name> = destinations.map(|destination| &destination.name).filter(lasts).collect();
+        queues.sort();
+        queues.dedup();
+        queues.first()?;
+        let message = format!(
+            "exchange {exchange} is transient, so after a full restart the durable {} will be bound to nothing",
+            named("queue", &queues)
+        );
+        Some(
+            subject
+                .warning(&RULE, message, "Declare the exchange as durable.")
+                .at_exchange(exchange)
+                .at_queues(&queues),
+        )
+    };
+    vhost
+        .exchanges
+        .iter()
+        .filter(|(_, exchange)| exchange.durable == Some(false))
+        .filter_map(|(name, _)| finding(name))
+        .collect()
+}

@@ -1,0 +1,208 @@
+//! Messages from a file, one a line, as JSON lines or CSV. Streamed, so memory does not grow with the file.
+
+use std::borrow::Cow;
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
+use serde::Deserialize;
+use serde_json::Value as Json;
+use unrouted_core::Table;
+use unrouted_core::phrase::excerpt;
+
+use crate::{files, header};
+
+/// RabbitMQ's own limit on a message is 512 MiB.
+const LONGEST_LINE: u64 = 600 << 20;
+/// How far down a CSV header may stand, below a title.
+const HEADER_WITHIN: usize = 10;
+const COLUMNS: [&str; 6] = ["vhost", "exchange", "routing_key", "headers", "queue", "body"];
+
+/// One message. Other fields of its line are ignored.
+#[derive(Deserialize)]
+pub(crate) struct Line<'l> {
+    #[serde(borrow, default)]
+    pub(crate) vhost: Option<Cow<'l, str>>,
+    #[serde(borrow)]
+    pub(crate) exchange: Cow<'l, str>,
+    #[serde(borrow)]
+    pub(crate) routing_key: Cow<'l, str>,
+    #[serde(default)]
+    headers: Option<serde_json::Map<String, Json>>,
+    #[serde(borrow, default)]
+    pub(crate) queue: Option<Cow<'l, str>>,
+    #[serde(default)]
+    pub(crate) body: Option<Json>,
+}
+
+impl Line<'_> {
+    pub(crate) fn headers(&self) -> Table {
+        self.headers.as_ref().map(Table::from_json).unwrap_or_default()
+    }
+}
+
+enum Layout {
+    Undecided,
+    Json,
+    /// The delimiter, the number of cells in a row, and the place of each of [`COLUMNS`].
+    Csv(u8, usize, [Option<usize>; 6]),
+}
+
+pub(crate) struct Batch {
+    pub(crate) name: String,
+    reader: BufReader<Box<dyn Read + Send>>,
+    layout: Layout,
+    text: Vec<u8>,
+    lines_read: usize,
+}
+
+impl Batch {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let (name, mut raw) = (files::shown(path), BufReader::new(files::open(path)?));
+        let is_packed = raw.fill_buf().with_context(|| format!("cannot read {name}"))?.starts_with(&[0x1f, 0x8b]);
+        let plain: Box<dyn Read + Send> = if is_packed { Box::new(MultiGzDecoder::new(raw)) } else { Box::new(raw) };
+        let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain);
+        Ok(Self {
+            name,
+            reader: BufReader::with_capacity(1 << 16, Box::new(decoded)),
+            layout: Layout::Undecided,
+            text: Vec::new(),
+            lines_read: 0,
+        })
+    }
+
+    /// Whether the next line has to be waited for, which is the moment to flush what has been written.
+    pub(crate) fn is_drained(&self) -> bool {
+        !self.reader.buffer().contains(&b'\n')
+    }
+
+    /// The next message with its line number. The inner error is one bad line; the outer ends the batch.
+    pub(crate) fn next(&mut self) -> Result<Option<(usize, Result<Line<'_>>)>> {
+        loop {
+            self.text.clear();
+            let number = self.lines_read + 1;
+            if !self.read_line()? {
+                ensure!(!matches!(self.layout, Layout::Undecided) || number == 1, "{}", self.unrecognised());
+                return Ok(None);
+            }
+            match self.layout {
+                _ if self.text.iter().all(|byte| b" \t\r\n,;".contains(byte)) => continue,
+                Layout::Undecided if self.text.trim_ascii_start().starts_with(b"{") => self.layout = Layout::Json,
+                Layout::Undecided => {
+                    self.layout = csv_header(&self.text)?.unwrap_or(Layout::Undecided);
+                    ensure!(
+                        !matches!(self.layout, Layout::Undecided) || number < HEADER_WITHIN,
+                        "{}",
+                        self.unrecognised()
+                    );
+                    continue;
+                }
+                Layout::Json => {}
+                // A quoted cell may hold a newline.
+                Layout::Csv(delimiter, ..) => while ends_in_quotes(&self.text, delimiter) && self.read_line()? {},
+            }
+            return Ok(Some((number, self.parse())));
+        }
+    }
+
+    fn unrecognised(&self) -> String {
+        format!(
+            "{}: not recognised. Expected one JSON object a line, or CSV whose header has exchange and routing_key",
+            self.name
+        )
+    }
+
+    fn read_line(&mut self) -> Result<bool> {
+        let room = LONGEST_LINE - self.text.len() as u64;
+        let read = (&mut self.reader).take(room).read_until(b'\n', &mut self.text);
+        let read = read.with_context(|| format!("{}, line {}: cannot read on", self.name, self.lines_read + 1))?;
+        ensure!((read as u64) < room, "{}, line {}: the line is longer than 600 MiB", self.name, self.lines_read + 1);
+        self.lines_read += 1;
+        Ok(read > 0)
+    }
+
+    fn parse(&self) -> Result<Line<'_>> {
+        let text = str::from_utf8(&self.text).map_err(|_| anyhow!("it is not UTF-8; save the file as UTF-8"))?;
+        let line = match self.layout {
+            Layout::Csv(delimiter, width, places) => csv_line(text, delimiter, width, places)?,
+            _ if !text.trim_start().starts_with('{') => bail!("`{}` is not a JSON object", excerpt(text, 40)),
+            _ => serde_json::from_str(text).map_err(|error| {
+                let message = error.to_string();
+                let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+                if error.is_eof() {
+                    anyhow!("the JSON is cut short")
+                } else {
+                    anyhow!("{} at column {}", excerpt(cause, 120), error.column())
+                }
+            })?,
+        };
+        header::short("the exchange's name", line.exchange.as_bytes())?;
+        header::short("the routing key", line.routing_key.as_bytes())?;
+        Ok(line)
+    }
+}
+
+/// A quote opens a cell only at the cell's start.
+fn ends_in_quotes(text: &[u8], delimiter: u8) -> bool {
+    let (mut is_open, mut may_open) = (false, true);
+    for &byte in text {
+        if byte == b'"' && (is_open || may_open) {
+            (is_open, may_open) = (!is_open, true);
+        } else {
+            may_open = byte == delimiter;
+        }
+    }
+    is_open
+}
+
+fn cells(text: &[u8], delimiter: u8) -> Result<csv::StringRecord> {
+    let mut reader = csv::ReaderBuilder::new()
+        .has_headers(false)
+        .delimiter(delimiter)
+        .buffer_capacity(text.len() + 1)
+        .from_reader(text);
+    Ok(reader.records().next().transpose()?.unwrap_or_default())
+}
+
+fn csv_header(text: &[u8]) -> Result<Option<Layout>> {
+    let plain = |name: &str| name.to_lowercase().replace(|character: char| !character.is_alphanumeric(), "");
+    for delimiter in *b",;\t|" {
+        let names: Vec<String> = cells(text, delimiter).unwrap_or_default().iter().map(plain).collect();
+        let places = COLUMNS.map(|column| names.iter().position(|name| *name == plain(column)));
+        if let [_, Some(_), Some(_), ..] = places {
+            let twice = COLUMNS.iter().find(|column| names.iter().filter(|name| **name == plain(column)).count() > 1);
+            ensure!(twice.is_none(), "the header has the column {} twice", twice.unwrap_or(&""));
+            return Ok(Some(Layout::Csv(
+                delimiter,
+                names.len() - names.iter().rev().take_while(|name| name.is_empty()).count(),
+                places,
+            )));
+        }
+    }
+    Ok(None)
+}
+
+fn csv_line(text: &str, delimiter: u8, width: usize, places: [Option<usize>; 6]) -> Result<Line<'static>> {
+    ensure!(!ends_in_quotes(text.as_bytes(), delimiter), "a quoted cell is never closed");
+    let row = cells(text.as_bytes(), delimiter)?;
+    ensure!(
+        row.len() >= width && row.iter().skip(width).all(str::is_empty),
+        "the row has {} cells and the header {width}",
+        row.len()
+    );
+    let [vhost, exchange, routing_key, headers, queue, body] =
+        places.map(|place| row.get(place?).filter(|cell| !cell.is_empty()).map(String::from));
+    Ok(Line {
+        vhost: vhost.map(Cow::from),
+        exchange: exchange.unwrap_or_default().into(),
+        routing_key: routing_key.unwrap_or_default().into(),
+        headers: headers
+            .map(|cell| serde_json::from_str(&cell))
+            .transpose()
+            .context("the headers cell must be a JSON object")?,
+        queue: queue.map(Cow::from),
+        body: body.map(Json::from),
+    })
+}

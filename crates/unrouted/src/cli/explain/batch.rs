@@ -1,0 +1,139 @@
+//! `explain --batch`: one answer a line, and in text a summary by cause.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use anyhow::Result;
+use serde_json::json;
+use unrouted_core::explain::{Explainer, Explanation, Question};
+use unrouted_core::phrase::count;
+use unrouted_core::{Message, Name, Outcome};
+
+use crate::batch::Batch;
+use crate::exit::Exit;
+use crate::render::explain::headline;
+use crate::render::{self, BAD, BOLD, Format, paint};
+
+#[derive(Default)]
+struct Tally {
+    routed: usize,
+    unreadable: usize,
+    /// How many lines had each first hint, and the first of them with its message.
+    causes: BTreeMap<&'static str, (usize, usize, String)>,
+}
+
+pub(super) fn explain(
+    explainer: &Explainer<'_>,
+    mut batch: Batch,
+    vhost: &Name,
+    intended: Option<&[u8]>,
+    format: Format,
+) -> Result<Exit> {
+    let (mut tally, mut failure, name) = (Tally::default(), None, batch.name.clone());
+    let mut answer_all = |out: &mut dyn Write| loop {
+        if batch.is_drained() {
+            out.flush()?;
+        }
+        let (number, line) = match batch.next() {
+            Ok(Some(next)) => next,
+            end => {
+                failure = end.err();
+                return io::Result::Ok(());
+            }
+        };
+        let line = match line {
+            Ok(line) => line,
+            Err(cause) => {
+                tally.unreadable += 1;
+                render::remark("error", format_args!("{name}, line {number}: {cause:#}"));
+                if format == Format::Json {
+                    writeln!(
+                        out,
+                        "{}",
+                        json!({"outcome": "unknown", "queues": [], "line": number, "error": format!("{cause:#}")})
+                    )?;
+                }
+                continue;
+            }
+        };
+        let headers = line.headers();
+        let question = Question {
+            vhost: line.vhost.as_ref().map_or(vhost, |vhost| vhost.as_bytes()),
+            message: Message {
+                exchange: line.exchange.as_bytes(),
+                routing_key: line.routing_key.as_bytes(),
+                headers: &headers,
+            },
+            intended: line.queue.as_ref().map(|queue| queue.as_bytes()).or(intended),
+        };
+        let plain = (format == Format::Text || question.intended.is_none())
+            .then(|| explainer.plainly_routed(&question))
+            .flatten();
+        match (plain, format) {
+            (Some(queues), Format::Json) => {
+                out.write_all(br#"{"outcome":"routed","queues":"#)?;
+                serde_json::to_writer(&mut *out, &queues)?;
+                out.write_all(b"}\n")?;
+            }
+            (Some(_), Format::Text) => tally.routed += 1,
+            (None, Format::Json) => {
+                serde_json::to_writer(&mut *out, &explainer.explain(&question))?;
+                out.write_all(b"\n")?;
+            }
+            (None, Format::Text) => tally.add(out, number, &question, &explainer.explain(&question))?,
+        }
+    };
+    render::print_as(format, &mut answer_all)?;
+    if format == Format::Text {
+        render::print(|out| tally.summarise(out))?;
+    }
+    failure.map_or(Ok(if tally.unreadable == 0 { Exit::Well } else { Exit::CouldNotRun }), Err)
+}
+
+impl Tally {
+    fn add(
+        &mut self,
+        out: &mut dyn Write,
+        number: usize,
+        question: &Question<'_>,
+        explanation: &Explanation,
+    ) -> io::Result<()> {
+        let Some(hint) = explanation.hints.first() else {
+            self.routed += usize::from(explanation.outcome == Outcome::Routed);
+            return Ok(());
+        };
+        self.causes.entry(hint.cause).or_insert_with(|| (0, number, hint.message.clone())).0 += 1;
+        let (trace, intended) = (&explanation.trace, question.intended.map(Name::from));
+        writeln!(
+            out,
+            "line {number}: exchange {}, key {}: {} [{}]",
+            trace.exchange,
+            trace.routing_key,
+            headline(explanation, intended.as_ref()),
+            hint.cause
+        )
+    }
+
+    fn summarise(&self, out: &mut dyn Write) -> io::Result<()> {
+        let missed: usize = self.causes.values().map(|(lines, ..)| lines).sum();
+        let total = count(self.routed + missed + self.unreadable, "line");
+        let unreadable = if self.unreadable > 0 {
+            paint(BAD, format_args!(", {} could not be read", self.unreadable))
+        } else {
+            String::new()
+        };
+        writeln!(
+            out,
+            "{}{} {} routed as meant, {missed} not{unreadable}.",
+            if missed > 0 { "\n" } else { "" },
+            paint(BOLD, total + ":"),
+            self.routed
+        )?;
+        let mut causes: Vec<_> = self.causes.iter().collect();
+        causes.sort_by_key(|(_, (lines, ..))| std::cmp::Reverse(*lines));
+        for (cause, (lines, first, message)) in causes {
+            writeln!(out, "{lines:>7}  {}\n         For example line {first}: {message}", paint(BOLD, cause))?;
+        }
+        Ok(())
+    }
+}

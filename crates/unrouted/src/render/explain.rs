@@ -1,0 +1,138 @@
+//! An explanation: the verdict, why, and then the path hop by hop.
+
+use std::io::{self, Write};
+
+use unrouted_core::explain::{Explanation, Hint, HopStep, QueueStep};
+use unrouted_core::phrase::{count, list};
+use unrouted_core::{Name, Outcome};
+
+use super::{BAD, BOLD, DIM, DOUBTFUL, GOOD, NOTABLE, paint};
+
+fn bare(nodes: &[Name]) -> String {
+    list(nodes.iter().map(Name::bare))
+}
+
+pub(crate) fn headline(explanation: &Explanation, intended: Option<&Name>) -> String {
+    let (queues, candidates, trace) = (&explanation.queues, &explanation.candidates, &explanation.trace);
+    let mut reached =
+        Vec::from_iter((!queues.is_empty()).then(|| format!("{} ({})", count(queues.len(), "queue"), list(queues))));
+    reached.extend((!candidates.is_empty()).then(|| format!("one of {}", list(candidates))));
+    let reached = if reached.is_empty() { "different queues on different nodes".into() } else { reached.join(" and ") };
+    let failing: Vec<Name> = trace
+        .departures
+        .iter()
+        .filter(|step| step.outcome == Outcome::Unroutable)
+        .flat_map(|step| step.nodes.clone())
+        .collect();
+    let is_missed = |queue: &&Name| explanation.reaches_intended == Some(false) && !candidates.contains(queue);
+    match (explanation.outcome, intended.filter(is_missed)) {
+        (Outcome::Routed, Some(queue)) => {
+            format!("{} it is routed to {reached}, and not to queue {queue}", paint(BAD, "MISSES:"))
+        }
+        (Outcome::Routed, None) if trace.departures.is_empty() => format!("{} to {reached}", paint(GOOD, "ROUTED:")),
+        (Outcome::Routed, None) => {
+            format!("{} to {reached}, which is not what the bindings say", paint(DOUBTFUL, "ROUTED:"))
+        }
+        (Outcome::Unroutable, _) if failing.is_empty() => format!("{} no queue gets it", paint(BAD, "UNROUTABLE:")),
+        (Outcome::Unroutable, _) => {
+            format!("{} no queue gets it when it is published through {}", paint(BAD, "UNROUTABLE:"), bare(&failing))
+        }
+        (Outcome::Refused, _) => format!("{} the broker would close the channel", paint(BAD, "REFUSED:")),
+        _ => format!("{} where it goes cannot be worked out", paint(DOUBTFUL, "UNKNOWN:")),
+    }
+}
+
+pub(crate) fn write(out: &mut dyn Write, explanation: &Explanation, intended: Option<&str>) -> io::Result<()> {
+    let trace = &explanation.trace;
+    writeln!(out, "{}.", headline(explanation, intended.map(Name::from).as_ref()))?;
+    write_hints(out, &explanation.hints)?;
+    if !trace.hops.is_empty() {
+        writeln!(
+            out,
+            "\n{}",
+            paint(
+                BOLD,
+                format_args!("Path of key {} in vhost {}, by the declared bindings", trace.routing_key, trace.vhost)
+            )
+        )?;
+        trace.hops.iter().enumerate().try_for_each(|(place, hop)| write_hop(out, hop, place == 0))?;
+    }
+    for step in &trace.departures {
+        writeln!(out, "\n{}", paint(BOLD, format_args!("Real path on {}", bare(&step.nodes))))?;
+        step.hops.iter().enumerate().try_for_each(|(place, hop)| write_hop(out, hop, place == 0))?;
+    }
+    if !trace.queues.is_empty() {
+        writeln!(out, "\n{}", paint(BOLD, "Queues"))?;
+        trace.queues.iter().try_for_each(|queue| write_queue(out, queue))?;
+    }
+    writeln!(out)?;
+    for caveat in &trace.caveats {
+        writeln!(out, "{} {caveat}", paint(NOTABLE, "note:"))?;
+    }
+    let basis = match trace.nodes.is_empty() {
+        true => "No routing table was read, so a dead binding would not show.".to_owned(),
+        false => format!("Compared with the routing tables of {}.", bare(&trace.nodes)),
+    };
+    writeln!(out, "{}", paint(DIM, format_args!("Nothing was published. {basis}")))
+}
+
+pub(crate) fn write_hints(out: &mut dyn Write, hints: &[Hint]) -> io::Result<()> {
+    if !hints.is_empty() {
+        writeln!(out, "\n{}", paint(BOLD, "Why"))?;
+    }
+    for (number, hint) in (1..).zip(hints) {
+        let culprit = if hint.fixes.is_empty() {
+            &hint.message
+        } else {
+            hint.message.rsplit_once(" Fix: ").map_or(&*hint.message, |(culprit, _)| culprit)
+        };
+        writeln!(out, "  {number}. {culprit} {}", paint(DIM, format_args!("[{}]", hint.cause)))?;
+        for (place, fix) in hint.fixes.iter().enumerate() {
+            writeln!(out, "     {} {}", paint(GOOD, if place == 0 { "Fix:" } else { " or:" }), fix.summary)?;
+        }
+    }
+    Ok(())
+}
+
+fn write_hop(out: &mut dyn Write, hop: &HopStep, is_entry: bool) -> io::Result<()> {
+    if hop.exchange.is_empty() && is_entry {
+        return writeln!(out, "  the default exchange, which routes to the queue that the key names");
+    }
+    let kind = hop.type_name.as_ref().map(|kind| kind.bare() + ", ").unwrap_or_default();
+    writeln!(out, "  exchange {} ({kind}{})", hop.exchange, count(hop.bindings, "binding"))?;
+    match &hop.unknown {
+        Some(why) => writeln!(out, "    {}", paint(DOUBTFUL, why))?,
+        None if hop.matched.is_empty() => writeln!(out, "    {}", paint(BAD, "no binding matches"))?,
+        None if hop.picks_one => writeln!(out, "    picks one of:")?,
+        None => {}
+    }
+    for step in &hop.matched {
+        let dead = if step.dead_on.is_empty() {
+            String::new()
+        } else {
+            paint(BAD, format_args!("  dead on {}", bare(&step.dead_on)))
+        };
+        let missing = if step.destination_exists { String::new() } else { paint(BAD, ", which does not exist") };
+        writeln!(out, "    {}{missing}{dead}", step.summary)?;
+    }
+    if let Some(alternate) = &hop.alternate {
+        let missing = if alternate.exists { String::new() } else { paint(BAD, ", which does not exist") };
+        writeln!(out, "    -> alternate exchange {} (set by {}){missing}", alternate.exchange, alternate.set_by)?;
+    }
+    Ok(())
+}
+
+fn write_queue(out: &mut dyn Write, queue: &QueueStep) -> io::Result<()> {
+    let mut facts = vec![match queue.would_reject {
+        Some(true) => paint(BAD, "would reject it"),
+        Some(false) => "would take it".to_owned(),
+        None => "not known whether it would reject it".to_owned(),
+    }];
+    facts.extend(queue.ready.map(|ready| format!("{ready} ready")));
+    facts.extend(queue.consumers.map(|consumers| {
+        if consumers == 0 { paint(DOUBTFUL, "no consumer") } else { count(consumers as usize, "consumer") }
+    }));
+    facts.extend(queue.remarks.iter().cloned());
+    writeln!(out, "  queue {}: {}", queue.name, facts.join("; "))?;
+    writeln!(out, "    if later dead-lettered: {}", queue.dead_letters.summary)
+}

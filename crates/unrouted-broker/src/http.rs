@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, percent_encode};
-use reqwest::{Client, StatusCode, redirect};
+use reqwest::{Client, Method, StatusCode, redirect};
 use unrouted_core::phrase::excerpt;
 use url::Url;
 
@@ -20,12 +20,22 @@ pub enum Login {
     Token(Secret),
 }
 
+impl Login {
+    /// Over AMQP a token is the password of nobody.
+    pub(crate) fn for_amqp(&self) -> (&str, &str) {
+        match self {
+            Self::Password(user, password) => (user, password.reveal()),
+            Self::Token(token) => ("", token.reveal()),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Api {
     /// Without credentials, and without the final `/api`.
-    base: Url,
-    login: Login,
-    tls: Tls,
+    pub(crate) base: Url,
+    pub(crate) login: Login,
+    pub(crate) tls: Tls,
 }
 
 /// A session with the API.
@@ -108,7 +118,11 @@ pub(crate) fn segment(name: &[u8]) -> String {
 
 impl Session<'_> {
     pub(crate) async fn get(&self, path: &str) -> Result<Reply, Error> {
-        let request = self.client.get(format!("{}/api/{path}", self.api.shown()));
+        self.request(Method::GET, path).await
+    }
+
+    pub(crate) async fn request(&self, method: Method, path: &str) -> Result<Reply, Error> {
+        let request = self.client.request(method, format!("{}/api/{path}", self.api.shown()));
         let request = match &self.api.login {
             Login::Password(user, password) => request.basic_auth(user, Some(password.reveal())),
             Login::Token(token) => request.bearer_auth(token.reveal()),
@@ -124,7 +138,7 @@ impl Session<'_> {
             }
             body.extend_from_slice(&chunk);
         }
-        if status == StatusCode::OK {
+        if status.is_success() {
             return Ok(Reply::Body(body));
         }
         let answer: Option<serde_json::Value> = serde_json::from_slice(&body).ok();

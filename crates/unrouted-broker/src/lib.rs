@@ -1,12 +1,16 @@
 //! All of `unrouted`'s contact with RabbitMQ: Erlang distribution, rabbitmqctl and the management API.
 
+mod amqp;
 mod collect;
 mod error;
+pub mod gate;
 mod http;
+pub mod journal;
 mod node;
 mod secret;
 mod tls;
 
+pub use amqp::Amqp;
 pub use collect::{Broker, Observer, Progress};
 pub use error::Error;
 pub use http::{Api, Login};

@@ -16,6 +16,7 @@ mod lint;
 pub mod live;
 mod name;
 pub mod phrase;
+pub mod plan;
 mod policy;
 mod route;
 mod runtime;

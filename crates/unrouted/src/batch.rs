@@ -9,6 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use serde::Deserialize;
 use serde_json::Value as Json;
+use serde_json::value::RawValue;
 use unrouted_core::Table;
 use unrouted_core::phrase::excerpt;
 
@@ -34,7 +35,8 @@ pub(crate) struct Line<'l> {
     #[serde(borrow, default)]
     pub(crate) queue: Option<Cow<'l, str>>,
     #[serde(default)]
-    pub(crate) body: Option<Json>,
+    /// Kept as it was written, so that large numbers and the order of fields survive.
+    pub(crate) body: Option<Box<RawValue>>,
 }
 
 impl Line<'_> {
@@ -203,6 +205,6 @@ fn csv_line(text: &str, delimiter: u8, width: usize, places: [Option<usize>; 6])
             .transpose()
             .context("the headers cell must be a JSON object")?,
         queue: queue.map(Cow::from),
-        body: body.map(Json::from),
+        body: body.as_ref().map(serde_json::value::to_raw_value).transpose()?,
     })
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use etcetera::BaseStrategy;
 use serde::Deserialize;
+use unrouted_broker::gate::{Guard, Mode};
 use unrouted_core::phrase::list;
 
 use crate::files;
@@ -16,7 +17,15 @@ use crate::source::Access;
 pub(crate) struct Config {
     /// Rules that `check` leaves out.
     pub(crate) ignore: Vec<String>,
-    pub(crate) connections: BTreeMap<String, Access>,
+    journal: Option<PathBuf>,
+    environments: BTreeMap<String, Environment>,
+    connections: BTreeMap<String, Access>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Environment {
+    mode: Mode,
 }
 
 impl Config {
@@ -48,7 +57,40 @@ impl Config {
             );
         }
         config.connections.values_mut().for_each(|connection| connection.resolve_paths(folder));
+        config.journal = config.journal.map(|path| folder.join(path));
+        config.guards()?;
         Ok(config)
+    }
+
+    /// One for each connection. A connection in an environment that is not defined is an error, not an open one.
+    pub(crate) fn guards(&self) -> Result<Vec<Guard>> {
+        let guard = |(name, connection): (&String, &Access)| {
+            let mode = |environment: &String| {
+                self.environments
+                    .get(environment)
+                    .map(|own| own.mode)
+                    .with_context(|| format!("there is no [environments.{environment}]"))
+            };
+            let mode = connection.environment.as_ref().map(mode).transpose()?.unwrap_or_default();
+            let environment = connection.environment.clone();
+            anyhow::Ok(Guard {
+                connection: name.clone(),
+                environment,
+                mode,
+                frozen: connection.read_only,
+                identity: connection.identity()?,
+            })
+        };
+        self.connections.iter().map(|entry| guard(entry).with_context(|| format!("connection {:?}", entry.0))).collect()
+    }
+
+    /// The journal's path: as given, or as configured, or in the user's data folder.
+    pub(crate) fn journal(&self, given: Option<PathBuf>) -> Result<PathBuf> {
+        let usual = || Some(etcetera::choose_base_strategy().ok()?.data_dir().join("unrouted").join("journal.sqlite"));
+        given
+            .or_else(|| self.journal.clone())
+            .or_else(usual)
+            .context("there is no home folder for the journal; give --journal")
     }
 
     pub(crate) fn connection(&self, name: &str) -> Result<&Access> {

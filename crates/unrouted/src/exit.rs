@@ -3,6 +3,8 @@
 use std::io::Write;
 use std::process::ExitCode;
 
+use unrouted_broker::gate::GateError;
+
 use crate::render::{BAD, BOLD, paint};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -12,6 +14,7 @@ pub(crate) enum Exit {
     CouldNotRun = 2,
     /// No fault was found, but something could not be read or decided.
     Incomplete = 3,
+    Refused = 4,
 }
 
 impl From<Exit> for ExitCode {
@@ -22,8 +25,16 @@ impl From<Exit> for ExitCode {
 
 pub(crate) fn report(error: &anyhow::Error) -> Exit {
     let mut stderr = anstream::stderr();
+    let failure = match error.downcast_ref::<GateError>() {
+        Some(GateError::Refused(why)) => {
+            let _ = writeln!(stderr, "{} {why}. Nothing was changed.", paint(BAD, "refused:"));
+            return Exit::Refused;
+        }
+        Some(GateError::Failed(failure)) => Some(failure),
+        _ => error.downcast_ref::<unrouted_broker::Error>(),
+    };
     let _ = writeln!(stderr, "{} {error:#}", paint(BAD, "error:"));
-    if let Some(error) = error.downcast_ref::<unrouted_broker::Error>() {
+    if let Some(error) = failure {
         let _ = writeln!(stderr, "{} {}", paint(BOLD, "  try:"), error.advice());
     }
     Exit::CouldNotRun

@@ -8,7 +8,7 @@ use unrouted_core::live::{Reading, SecondLook};
 use unrouted_core::{Name, Snapshot};
 
 use crate::node::Job;
-use crate::{Api, Error, NodeAccess};
+use crate::{Amqp, Api, Error, NodeAccess};
 
 /// The ways to reach one cluster.
 #[derive(Clone, Debug)]
@@ -16,6 +16,7 @@ use crate::{Api, Error, NodeAccess};
 pub struct Broker {
     pub node: Option<NodeAccess>,
     pub api: Option<Api>,
+    pub amqp: Option<Amqp>,
     /// How long any one answer may take to come.
     pub timeout: Duration,
 }
@@ -33,8 +34,8 @@ pub struct Progress {
 pub type Observer<'a> = &'a (dyn Fn(Progress) + Sync);
 
 impl Broker {
-    pub fn new(node: Option<NodeAccess>, api: Option<Api>, timeout: Duration) -> Self {
-        Self { node, api, timeout }
+    pub fn new(node: Option<NodeAccess>, api: Option<Api>, amqp: Option<Amqp>, timeout: Duration) -> Self {
+        Self { node, api, amqp, timeout }
     }
 
     /// With node access the API is left alone: listing 100,000 bindings through it costs a broker about 950 MB.
@@ -48,7 +49,8 @@ impl Broker {
         }
     }
 
-    async fn read_nodes(
+    /// One read, which may show faults that are none. It is enough to see that a given row is there.
+    pub(crate) async fn glance(
         &self,
         node: &NodeAccess,
         vhost: Option<&Name>,
@@ -67,6 +69,16 @@ impl Broker {
             snapshot.keep_only(vhost).map_err(no_such_vhost)?;
         }
 
+        Ok(snapshot)
+    }
+
+    async fn read_nodes(
+        &self,
+        node: &NodeAccess,
+        vhost: Option<&Name>,
+        observer: Observer<'_>,
+    ) -> Result<Snapshot, Error> {
+        let mut snapshot = self.glance(node, vhost, observer).await?;
         let mut second_look = SecondLook::new(&snapshot);
         let total = second_look.waiting() as u64;
         loop {

@@ -50,6 +50,10 @@ impl Ctl {
         })
     }
 
+    pub(crate) fn words(&self) -> Vec<String> {
+        [&self.program].into_iter().chain(&self.arguments).cloned().collect()
+    }
+
     pub(super) async fn run(&self, payload: &[u8], timeout: Duration, sink: Sink<'_>) -> Result<(), Error> {
         let mut command = Command::new(&self.program);
         command.args(&self.arguments).arg("eval").arg(expression(payload));

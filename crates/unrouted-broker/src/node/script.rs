@@ -25,6 +25,8 @@ pub(crate) enum Job<'a> {
     Read,
     /// With an encoded map from nodes to their requests.
     SecondLook(&'a [u8]),
+    /// The same. This is the only job that changes anything, and only the gate starts it.
+    Write(&'a [u8]),
 }
 
 impl Job<'_> {
@@ -33,6 +35,7 @@ impl Job<'_> {
         let everyone = Term::tuple([Term::atom("each"), Term::atom("none")]).encode();
         let (source, requests) = match self {
             Self::Read => (job!("scripts/read.erl"), &everyone[..]),
+            Self::Write(requests) => (job!("scripts/write.erl"), requests),
             Self::SecondLook(requests) => (job!("scripts/second_look.erl"), requests),
         };
         let requests = inflate(requests)?;

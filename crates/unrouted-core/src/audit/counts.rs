@@ -17,7 +17,7 @@ pub(crate) struct Load {
 }
 
 /// The load of each branch, by its position.
-pub(crate) fn loads(view: View<'_>) -> Vec<Load> {
+fn loads(view: View<'_>) -> Vec<Load> {
     let branches = &view.tables.branches;
     let positions: HashMap<&[u8], usize> = branches.iter().map(|branch| &*branch.path).zip(0..).collect();
     let mut loads = vec![Load::default(); branches.len()];
@@ -52,18 +52,21 @@ fn at_risk(version: TrieVersion, branch: &Branch, load: Load) -> (bool, bool) {
     }
 }
 
-/// Each binding at risk, with the path of the highest branch that puts it there.
-pub(super) fn undercounted(view: View<'_>, version: TrieVersion) -> Vec<(&Binding, Name)> {
-    if version == TrieVersion::Uncounted {
-        return Vec::new();
-    }
-    let risks = view
-        .tables
+/// The branches that will be pruned too early, each with what really hangs on it.
+pub(crate) fn low_branches<'a>(view: View<'a>) -> impl Iterator<Item = (&'a Branch, Load)> {
+    let version = view.node.layout.trie.unwrap_or(TrieVersion::Uncounted);
+    let loads = if version == TrieVersion::Uncounted { Vec::new() } else { loads(view) };
+    view.tables
         .branches
         .iter()
-        .zip(loads(view))
-        .map(|(branch, load)| (&*branch.path, at_risk(version, branch, load)));
-    let risks: HashMap<&[u8], (bool, bool)> = risks.filter(|(_, (on, below))| *on || *below).collect();
+        .zip(loads)
+        .filter(move |(branch, load)| at_risk(version, branch, *load) != (false, false))
+}
+
+/// Each binding at risk, with the path of the highest branch that puts it there.
+pub(super) fn undercounted(view: View<'_>, version: TrieVersion) -> Vec<(&Binding, Name)> {
+    let risks: HashMap<&[u8], (bool, bool)> =
+        low_branches(view).map(|(branch, load)| (&*branch.path, at_risk(version, branch, load))).collect();
     if risks.is_empty() {
         return Vec::new();
     }

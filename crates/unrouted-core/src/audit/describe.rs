@@ -231,15 +231,12 @@ fn add_loss(audit: &Audit<'_>, router: &Router<'_>, fault: &Fault, witness: &Wit
     });
 }
 
-/// In 3.8 an unbind can renumber the buckets wrongly. A ring is one row, so one read is proof.
+/// A ring is one row, so one read is proof.
 pub(super) fn broken_rings(audit: &Audit<'_>) -> Vec<Finding> {
     let broken = |exchange: &Name| {
-        let ring_on = |node: usize| audit.snapshot.nodes[node].view(audit.name, exchange, &[]).tables.ring.as_ref();
-        let has_holes = |node: &usize| {
-            audit.role(exchange, *node) == Some(Role::Ring) && ring_on(*node).is_some_and(|ring| ring.holes > 0)
-        };
-        let nodes: Vec<usize> = (0..audit.snapshot.nodes.len()).filter(has_holes).collect();
-        let ring = ring_on(*nodes.first()?)?;
+        let nodes: Vec<usize> =
+            (0..audit.snapshot.nodes.len()).filter(|node| audit.ring_with_holes(exchange, *node).is_some()).collect();
+        let ring = audit.ring_with_holes(exchange, *nodes.first()?)?;
         let message = format!(
             "{} of the {} in the hash ring belong to nobody {}, so the keys that hash to them are lost",
             ring.holes,
@@ -252,5 +249,5 @@ pub(super) fn broken_rings(audit: &Audit<'_>) -> Vec<Finding> {
             ..Finding::new("broken-ring", Severity::Error, audit.name, message, advice).at_exchange(exchange)
         })
     };
-    audit.exchanges().into_iter().filter_map(broken).collect()
+    audit.broken_rings().filter_map(broken).collect()
 }

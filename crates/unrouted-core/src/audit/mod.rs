@@ -1,7 +1,7 @@
 //! Compares what is declared with what each node routes with.
 
 mod compare;
-mod counts;
+pub(crate) mod counts;
 mod coverage;
 mod describe;
 mod paths;
@@ -16,7 +16,7 @@ pub(crate) use coverage::coverage;
 pub use paths::{Path, paths};
 
 use crate::route::Overlay;
-use crate::runtime::Role;
+use crate::runtime::{Ring, Role};
 use crate::snapshot::{Recheck, Subject};
 use crate::{Binding, Finding, Gap, Name, Node, Router, Snapshot, Vhost};
 
@@ -78,11 +78,16 @@ pub(crate) struct Audit<'a> {
 }
 
 impl<'a> Audit<'a> {
-    pub(crate) fn new(snapshot: &'a Snapshot, name: &'a Name, vhost: &'a Vhost) -> Self {
+    /// For looking things up, without the cost of comparing.
+    pub(crate) fn without_faults(snapshot: &'a Snapshot, name: &'a Name, vhost: &'a Vhost) -> Self {
         let rechecks = snapshot.rechecks.iter().filter(|recheck| recheck.vhost == *name);
         let rechecks = rechecks.map(|recheck| ((&recheck.exchange, &recheck.subject), recheck)).collect();
         let overlays = vec![Overlay::default(); snapshot.nodes.len()];
-        let mut audit = Self { snapshot, name, vhost, faults: Vec::new(), overlays, rechecks };
+        Self { snapshot, name, vhost, faults: Vec::new(), overlays, rechecks }
+    }
+
+    pub(crate) fn new(snapshot: &'a Snapshot, name: &'a Name, vhost: &'a Vhost) -> Self {
+        let mut audit = Self::without_faults(snapshot, name, vhost);
         if vhost.known.bindings != crate::Extent::Unread {
             for exchange in audit.exchanges() {
                 audit.add_faults(exchange);
@@ -118,6 +123,23 @@ impl<'a> Audit<'a> {
     /// The table with which a node routes an exchange, if it was read.
     pub(crate) fn role(&self, exchange: &Name, node: usize) -> Option<Role> {
         self.snapshot.nodes[node].layout.routes_with(self.snapshot.exchange_type(self.name, exchange)?)
+    }
+
+    /// The exchanges whose hash ring has buckets that belong to nobody. In 3.8 an unbind can number them wrongly.
+    pub(crate) fn broken_rings(&self) -> impl Iterator<Item = &'a Name> {
+        let rings = self
+            .vhost
+            .exchanges
+            .keys()
+            .chain(self.vhost.bindings.keys().filter(|name| !self.vhost.exchanges.contains_key(*name)));
+        rings.filter(|exchange| {
+            (0..self.snapshot.nodes.len()).any(|node| self.ring_with_holes(exchange, node).is_some())
+        })
+    }
+
+    fn ring_with_holes(&self, exchange: &Name, node: usize) -> Option<&'a Ring> {
+        let ring = self.snapshot.nodes[node].view(self.name, exchange, &[]).tables.ring.as_ref()?;
+        (ring.holes > 0 && self.role(exchange, node) == Some(Role::Ring)).then_some(ring)
     }
 
     fn add_faults(&mut self, exchange: &Name) {

@@ -21,7 +21,7 @@ pub struct Path {
 pub fn paths(snapshot: &Snapshot, only: Option<&Name>) -> Vec<Path> {
     let mut paths = Vec::new();
     for (name, vhost) in &snapshot.vhosts {
-        let audit = Audit::new(snapshot, name, vhost);
+        let audit = Audit::without_faults(snapshot, name, vhost);
         for exchange in audit.exchanges().into_iter().filter(|exchange| only.is_none_or(|only| only == *exchange)) {
             for (position, node) in snapshot.nodes.iter().enumerate() {
                 let view = node.view(name, exchange, vhost.bindings_from(exchange));

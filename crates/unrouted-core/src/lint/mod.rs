@@ -19,6 +19,7 @@ mod subject;
 mod transient_exchange;
 mod transient_queues_on_topic;
 mod twin_bindings;
+mod unfinished_repair;
 mod unmatched_dead_letter_key;
 
 use crate::audit::Audit;
@@ -30,7 +31,7 @@ struct Rule {
     check: fn(&Subject<'_, '_>) -> Vec<Finding>,
 }
 
-const RULES: [Rule; 19] = [
+const RULES: [Rule; 20] = [
     missing_alternate::RULE,
     dead_end_alternate::RULE,
     missing_dead_letter_exchange::RULE,
@@ -50,6 +51,7 @@ const RULES: [Rule; 19] = [
     transient_queues_on_topic::RULE,
     twin_bindings::RULE,
     shared_empty_key::RULE,
+    unfinished_repair::RULE,
 ];
 
 pub(crate) fn ids() -> impl Iterator<Item = &'static str> {

@@ -155,7 +155,7 @@ impl Batch {
             asked += 1;
             let Some((reaches, stored)) = self.answers.get(&(number, node.name.clone())) else {
                 // Without a table, the state that a node is asked to confirm is that its router misses.
-                recheck.changed |= role.is_some() && matches!(suspect.subject, Subject::Link(..));
+                recheck.changed |= !(role.is_none() && suspect.blind) && matches!(suspect.subject, Subject::Link(..));
                 continue;
             };
             unchanged += 1;

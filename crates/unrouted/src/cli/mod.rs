@@ -1,12 +1,16 @@
 //! One command a file.
 
+mod change;
 mod check;
 mod demo;
 mod explain;
 mod graph;
+mod journal;
 #[cfg(unix)]
 mod lab;
 mod paths;
+mod publish;
+mod repair;
 mod snapshot;
 
 use anyhow::Result;
@@ -22,7 +26,8 @@ use crate::render;
     version,
     max_term_width = 120,
     after_help = "\
-Exit codes: 0 all is well; 1 a fault; 2 could not run; 3 no fault found, but not everything was read or decided.
+Exit codes: 0 all is well; 1 a fault; 2 could not run; 3 no fault found, but not everything was read or decided;
+4 refused by a guard.
 
 Start with `unrouted demo`, which needs no broker."
 )]
@@ -38,6 +43,12 @@ enum Command {
     Graph(graph::DrawGraph),
     Snapshot(snapshot::TakeSnapshot),
     Paths(paths::Paths),
+    Publish(Box<publish::Publish>),
+    Repair(repair::RepairBindings),
+    Bind(change::Bind),
+    Unbind(change::Unbind),
+    DeleteExchange(change::DeleteExchange),
+    Journal(journal::ShowJournal),
     Demo(demo::Demo),
     #[cfg(unix)]
     Lab(lab::Lab),
@@ -58,6 +69,12 @@ impl Cli {
             Command::Graph(command) => command.run().await,
             Command::Snapshot(command) => command.run().await,
             Command::Paths(command) => command.run().await,
+            Command::Publish(command) => command.run().await,
+            Command::Repair(command) => command.run().await,
+            Command::Bind(command) => command.run().await,
+            Command::Unbind(command) => command.run().await,
+            Command::DeleteExchange(command) => command.run().await,
+            Command::Journal(command) => command.run(),
             Command::Demo(command) => command.run(),
             #[cfg(unix)]
             Command::Lab(command) => command.run().await,

@@ -2,6 +2,8 @@
 
 pub(crate) mod check;
 pub(crate) mod explain;
+pub(crate) mod progress;
+pub(crate) mod repair;
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};

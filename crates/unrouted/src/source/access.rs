@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use etcetera::home_dir;
 use serde::Deserialize;
-use unrouted_broker::{Api, Broker, Ctl, Dist, Login, NodeAccess, Secret, Tls};
+use unrouted_broker::gate::Identity;
+use unrouted_broker::{Amqp, Api, Broker, Ctl, Dist, Login, NodeAccess, Secret, Tls};
 
 use crate::files;
 
@@ -28,6 +29,23 @@ pub(crate) struct Access {
     /// The management API, which shows only what is declared [default: http://guest:guest@localhost:15672]
     #[arg(long, env = "UNROUTED_API", value_name = "URL", hide_env_values = true)]
     api: Option<String>,
+    /// Where to publish and bind [default: the API's host, its AMQP listener and its account]
+    #[arg(long, env = "UNROUTED_AMQP", value_name = "URI", hide_env_values = true)]
+    amqp: Option<String>,
+    /// A node's Prometheus plugin. Accepted so that one config serves every command; none reads it yet
+    #[arg(long, env = "UNROUTED_PROMETHEUS", value_name = "URL", hide = true)]
+    #[serde(deserialize_with = "one_or_many")]
+    prometheus: Vec<String>,
+
+    /// Only in the config file: the environment, whose mode guards this connection.
+    #[arg(skip)]
+    pub(crate) environment: Option<String>,
+    /// Only in the config file: freezes this connection in any environment.
+    #[arg(skip)]
+    pub(crate) read_only: bool,
+    /// Only in the config file: tells this broker by its own name, however it is reached.
+    #[arg(skip)]
+    cluster_name: Option<String>,
 
     /// The account, if the URL has none; its password may be in UNROUTED_PASSWORD
     #[arg(long, env = "UNROUTED_USERNAME", value_name = "NAME", help_heading = LOGIN)]
@@ -53,6 +71,19 @@ pub(crate) struct Access {
     /// The name to expect in a node's certificate, when it is reached through a port-forward
     #[arg(long, env = "UNROUTED_TLS_SERVER_NAME", value_name = "NAME", help_heading = LOGIN)]
     tls_server_name: Option<String>,
+}
+
+fn one_or_many<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Urls {
+        One(String),
+        Many(Vec<String>),
+    }
+    Ok(match Urls::deserialize(from)? {
+        Urls::One(url) => vec![url],
+        Urls::Many(urls) => urls,
+    })
 }
 
 /// A secret from its file, or else from its variable.
@@ -90,6 +121,7 @@ impl Access {
             ctl,
             cookie_file: self.cookie_file.or(connection.cookie_file),
             api: self.api.or(connection.api),
+            amqp: self.amqp.or(connection.amqp),
             username: self.username.or(connection.username),
             password_file: self.password_file.or(connection.password_file),
             token_file: self.token_file.or(connection.token_file),
@@ -98,11 +130,12 @@ impl Access {
             tls_cert_file: self.tls_cert_file.or(connection.tls_cert_file),
             tls_key_file: self.tls_key_file.or(connection.tls_key_file),
             tls_server_name: self.tls_server_name.or(connection.tls_server_name),
+            ..connection
         }
     }
 
     pub(crate) fn names_a_broker(&self) -> bool {
-        self.dist.is_some() || self.ctl.is_some() || self.api.is_some()
+        self.dist.is_some() || self.ctl.is_some() || self.api.is_some() || self.amqp.is_some()
     }
 
     pub(crate) fn broker(&self, timeout: Duration) -> Result<Broker> {
@@ -116,8 +149,22 @@ impl Access {
         };
         let url = self.api.as_deref().or((!self.names_a_broker()).then_some(DEFAULT_API));
         let login = self.login()?;
-        let api = url.map(|url| Api::new(url, tls, login)).transpose()?;
-        Ok(Broker::new(node, api, timeout))
+        let api = url.map(|url| Api::new(url, tls.clone(), &login)).transpose()?;
+        let amqp = self.amqp.as_deref().map(|uri| Amqp::new(uri, tls, &login)).transpose()?;
+        Ok(Broker::new(node, api, amqp, timeout))
+    }
+
+    /// The names that the broker goes by. No secret is read for this: they may be for other people's eyes.
+    pub(crate) fn identity(&self) -> Result<Identity> {
+        let nobody = |_, _| Login::Token(String::new().into());
+        let dist =
+            self.dist.as_deref().map(|address| Dist::new(address, String::new().into(), None).map(NodeAccess::Dist));
+        let ctl = self.ctl.as_deref().map(|command| Ctl::parse(command).map(NodeAccess::Ctl));
+        let url = self.api.as_deref().or((!self.names_a_broker()).then_some(DEFAULT_API));
+        let api = url.map(|url| Api::new(url, Tls::default(), nobody)).transpose()?;
+        let amqp = self.amqp.as_deref().map(|uri| Amqp::new(uri, Tls::default(), nobody)).transpose()?;
+        let nodes = dist.into_iter().chain(ctl).collect::<Result<Vec<_>, _>>()?;
+        Ok(Identity::new(&nodes, api.as_ref(), amqp.as_ref(), self.cluster_name.clone()))
     }
 
     /// Decides between the account in a URL and the one given beside it, which wins.

@@ -5,15 +5,17 @@ mod access;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use indicatif::{ProgressBar, ProgressStyle};
-use unrouted_broker::{Broker, Progress};
+use anyhow::{Result, bail, ensure};
+use unrouted_broker::Broker;
+use unrouted_broker::gate::{Author, Gate};
+use unrouted_broker::journal::Journal;
 use unrouted_core::{Name, Snapshot};
 
 pub(crate) use access::Access;
 
 use crate::config::Config;
 use crate::files;
+use crate::render::progress::Bar;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Where to read from")]
@@ -27,6 +29,9 @@ pub(crate) struct SourceOptions {
     /// The config file [default: ~/.config/unrouted/config.toml]
     #[arg(long, env = "UNROUTED_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
+    /// The journal of writes [default: the config file's, or ~/.local/share/unrouted/journal.sqlite]
+    #[arg(long, env = "UNROUTED_JOURNAL", value_name = "FILE")]
+    journal: Option<PathBuf>,
     /// One vhost
     #[arg(long, env = "UNROUTED_VHOST", value_name = "NAME")]
     vhost: Option<String>,
@@ -35,6 +40,16 @@ pub(crate) struct SourceOptions {
     timeout: Duration,
     #[command(flatten)]
     access: Access,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct AuthorOptions {
+    /// Why, for the journal. Needed to remove or repair, and for any write in a guarded environment
+    #[arg(long, env = "UNROUTED_REASON", value_name = "TEXT")]
+    reason: Option<String>,
+    /// Who, for the journal [default: your login name]
+    #[arg(long, env = "UNROUTED_ACTOR", value_name = "NAME")]
+    actor: Option<String>,
 }
 
 /// `90s`, `2m`, or a bare number of seconds.
@@ -57,18 +72,26 @@ pub(crate) struct Source {
     pub(crate) origin: Origin,
     pub(crate) vhost: Option<Name>,
     pub(crate) config: Config,
+    connection: Option<String>,
+    journal: Option<PathBuf>,
 }
 
 impl SourceOptions {
     pub(crate) fn resolve(self) -> Result<Source> {
         let config = Config::load(self.config.as_deref())?;
         let origin = if self.from.is_empty() {
-            let connection = self.connection.map(|name| config.connection(&name).cloned()).transpose()?;
+            let connection = self.connection.as_ref().map(|name| config.connection(name).cloned()).transpose()?;
             Origin::Live(Box::new(self.access.or(connection.unwrap_or_default()).broker(self.timeout)?))
         } else {
             Origin::Files(self.from)
         };
-        Ok(Source { origin, vhost: self.vhost.map(Name::from), config })
+        Ok(Source {
+            origin,
+            vhost: self.vhost.map(Name::from),
+            config,
+            connection: self.connection,
+            journal: self.journal,
+        })
     }
 }
 
@@ -87,6 +110,26 @@ impl Source {
         self.vhost.clone().unwrap_or_else(|| snapshot.default_vhost())
     }
 
+    /// The vhost that a write goes to: as chosen, or the AMQP URI's, or `/`. It never depends on what else exists.
+    pub(crate) fn vhost_to_write(&self) -> Name {
+        let of_uri =
+            || if let Origin::Live(broker) = &self.origin { Some(broker.amqp.as_ref()?.vhost()) } else { None };
+        self.vhost.clone().or_else(of_uri).unwrap_or_else(|| "/".into())
+    }
+
+    pub(crate) fn gate(&self, author: AuthorOptions) -> Result<Gate> {
+        let Origin::Live(broker) = &self.origin else { bail!("--from names files, and a write needs a broker") };
+        let journal = Journal::open(&self.config.journal(self.journal.clone())?)?;
+        let login = || {
+            ["SUDO_USER", "USER", "LOGNAME", "USERNAME"]
+                .into_iter()
+                .find_map(|name| std::env::var(name).ok().filter(|name| !name.is_empty()))
+        };
+        let author =
+            Author { actor: author.actor.or_else(login).unwrap_or_else(|| "unknown".into()), reason: author.reason };
+        Ok(Gate::new(Broker::clone(broker), self.config.guards()?, self.connection.clone(), journal, author))
+    }
+
     /// Stdin can be read only once.
     pub(crate) fn leave_stdin_to(&self, other: &Path) -> Result<()> {
         let is_taken = matches!(&self.origin, Origin::Files(paths) if paths.iter().any(|path| path == other));
@@ -102,19 +145,8 @@ impl Source {
                 Ok(snapshot)
             }
             Origin::Live(broker) => {
-                // Draws on stderr, and only if that is a terminal.
-                let bar = ProgressBar::no_length()
-                    .with_style(ProgressStyle::with_template("{spinner} {msg} {wide_bar} {percent:>3}%")?);
-                bar.set_message("connecting");
-                bar.enable_steady_tick(Duration::from_millis(120));
-                let show = |progress: Progress| {
-                    bar.set_message(progress.doing);
-                    bar.set_length(progress.total);
-                    bar.set_position(progress.done);
-                };
-                let snapshot = broker.snapshot(only, &show).await;
-                bar.finish_and_clear();
-                Ok(snapshot?)
+                let bar = Bar::new();
+                Ok(broker.snapshot(only, &|progress| bar.show(progress)).await?)
             }
         }
     }

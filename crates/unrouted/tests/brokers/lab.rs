@@ -7,7 +7,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
 
-use crate::support::{Run, set, text, unrouted};
+use crate::support::{Run, eventually, set, text, unrouted};
 
 /// The lab keeps its servers under the real home, so that they are installed once.
 fn lab(line: &str) -> Run {
@@ -26,6 +26,11 @@ fn the_lab_starts_breaks_on_request_and_leaves_nothing_behind() {
         let check = || unrouted("check --dist").args([address, "--cookie-file", cookie]).json();
         if signal == Signal::SIGINT {
             assert_eq!(check().exits(0).audit(), set::<&str>([]));
+            let strays =
+                || unrouted("explain --exchange strays --dist").args([address, "--cookie-file", cookie]).json().value();
+            eventually("traffic reaches the alternate exchange", || {
+                strays()["trace"]["queues"][0]["ready"].as_u64() > Some(0)
+            });
             let order = |line| lab(line).args(["--lab", text(&started["lab"])]).run();
             order("lab break restart").exits(2).says(&["--nodes 3"]);
             order("lab break trie-binding --queue nobody").exits(2).says(&["nothing was there to damage"]);
@@ -37,12 +42,26 @@ fn the_lab_starts_breaks_on_request_and_leaves_nothing_behind() {
         assert_eq!(child.wait().unwrap().success(), signal == Signal::SIGINT);
         let is_gone =
             || TcpStream::connect(address).is_err() && !Path::new(cookie).parent().unwrap().parent().unwrap().exists();
-        assert!(
-            (0..600).any(|_| is_gone() || {
-                std::thread::sleep(std::time::Duration::from_millis(100));
-                false
-            }),
-            "{signal} left something"
-        );
+        eventually("the lab is gone", is_gone);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_teaching_message_has_the_fate_that_it_is_said_to_have() {
+    use unrouted_lab::Answer::{Confirmed, Nacked, Returned};
+    let cluster = crate::start(crate::ANY, None, 1).await;
+    let node = &cluster.nodes()[0];
+    unrouted_lab::teaching::declare(node).await.unwrap();
+    let mut client = unrouted_lab::Client::connect(node, "/").await.unwrap();
+    let answers = unrouted_lab::teaching::publish_round(&mut client).await.unwrap();
+    assert_eq!(answers, [Confirmed, Confirmed, Confirmed, Returned, Confirmed, Returned, Confirmed, Nacked]);
+    for _ in 0..600 {
+        if client.depth("dead-letters").await.unwrap() > 0 {
+            break;
+        }
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+    }
+    for queue in ["billing", "shipping", "strays", "printer", "dead-letters"] {
+        assert_eq!(client.depth(queue).await.unwrap(), 1, "{queue}");
     }
 }

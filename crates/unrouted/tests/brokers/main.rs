@@ -7,11 +7,13 @@ mod faults;
 mod healthy;
 mod lab;
 mod outages;
+mod repair;
 mod restart;
 mod routing;
 #[path = "../support/mod.rs"]
 mod support;
 mod tls;
+mod writes;
 
 use unrouted_lab::{Cluster, Node, Options, Server, Store};
 

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use unrouted_lab::{Answer, Client, Node, Store, table};
 
-use crate::support::{Scratch, agrees_with_broker, text, unrouted};
+use crate::support::{Scratch, agrees_with_broker, eventually, text, unrouted};
 use crate::{api, dist, on_versions, start};
 
 const WORDS: [&str; 14] = ["a", "a", "a", "b", "b", "b", "c", "", "A", "é", "a*", "##", "*", "#"];
@@ -217,15 +217,8 @@ async fn explain_shows_a_queues_depth_and_consumers_and_leaves_them_alone() {
         let queue = || {
             unrouted("explain --routing-key two --exchange").args([""]).args(&source).json().exits(0).value()["trace"]["queues"][0].clone()
         };
-        let seen = (0..200)
-            .map(|_| queue())
-            .find(|queue| {
-                queue["ready"] == 2 || {
-                    std::thread::sleep(std::time::Duration::from_millis(300));
-                    false
-                }
-            })
-            .unwrap();
+        eventually("the depth shows", || queue()["ready"] == 2);
+        let seen = queue();
         assert_eq!((&seen["consumers"], &seen["would_reject"]), (&json!(0), &json!(true)));
     }
     assert_eq!(

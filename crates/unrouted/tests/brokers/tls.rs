@@ -26,7 +26,7 @@ pub(crate) fn certificates() -> Scratch {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn distribution_and_the_api_work_over_tls() {
+async fn distribution_amqp_and_the_api_work_over_tls() {
     let files = certificates();
     let mut options = Options::default();
     options.tls = Some(files.path("").into());
@@ -50,6 +50,14 @@ async fn distribution_and_the_api_work_over_tls() {
         .exits(2)
         .says(&["--tls-cert-file"]);
     over_dist("check --timeout 10s").run().exits(2).says(&["--dist-tls"]);
+
+    let amqps = || {
+        unrouted("publish --exchange amq.direct --amqp")
+            .args([format!("amqps://localhost:{}", node.tls_ports.unwrap().0)])
+            .args(&authority)
+    };
+    amqps().args(&identity).run().exits(1).says(&["returned: no queue took it"]);
+    amqps().run().exits(2).says(&["--tls-cert-file"]);
 
     let over_https =
         || unrouted("check --declared-only --api").args([format!("https://localhost:{}", node.tls_ports.unwrap().1)]);

@@ -4,6 +4,7 @@ mod command_line;
 mod dumps;
 mod explain;
 mod graph;
+mod guards;
 mod hints;
 mod lints;
 mod listings;

@@ -184,3 +184,15 @@ pub(crate) fn agrees_with_broker(case: &Value, answer: &Value) {
     assert_eq!((predicted, set(taking)), (text(&case["outcome"]), set(texts(&case["queues"]))), "{case}");
     assert!(answer["outcome"] == "routed" || answer["hints"][0].is_object(), "no hint for {case}");
 }
+
+/// Waits for something that takes its own time. The limit only keeps a failure from hanging.
+#[track_caller]
+pub(crate) fn eventually(what: &str, holds: impl Fn() -> bool) {
+    for _ in 0..600 {
+        if holds() {
+            return;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(200));
+    }
+    panic!("it never came true that {what}");
+}

@@ -58,6 +58,17 @@ impl Dist {
         }
     }
 
+    /// The host, and the port or else the node's name.
+    pub(crate) fn address(&self) -> (&str, Result<u16, &str>) {
+        (
+            &self.host,
+            match &self.port {
+                Port::Fixed(port) => Ok(*port),
+                Port::OfNode(name) => Err(name),
+            },
+        )
+    }
+
     async fn connect(&self, timeout: Duration) -> Result<Link, Error> {
         let port = match &self.port {
             Port::Fixed(port) => *port,

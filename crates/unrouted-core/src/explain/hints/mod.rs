@@ -93,7 +93,8 @@ impl Hint {
         Self { cause, message, fixes, rank, distance: 0 }
     }
 
-    pub(super) fn plain(cause: &'static str, message: String) -> Self {
+    /// A hint without a fix.
+    pub fn plain(cause: &'static str, message: String) -> Self {
         Self::new(Rank::Certain, cause, message, [])
     }
 

@@ -1,0 +1,138 @@
+//! Where to publish and bind: as given, or as the management API tells.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+use unrouted_core::{Name, Table, Value};
+use unrouted_publisher::{Field, Options};
+use url::Url;
+
+use crate::http::take_account;
+use crate::{Api, Error, Login, Secret, Tls};
+
+#[derive(Clone, Debug)]
+pub struct Amqp {
+    options: Options,
+    /// Given when the URI asks for TLS.
+    tls: Option<Tls>,
+}
+
+/// What `/api/overview` says about where a cluster listens.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Overview {
+    pub(crate) cluster_name: Option<String>,
+    node: String,
+    pub(crate) listeners: Vec<Listener>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Listener {
+    pub(crate) node: String,
+    protocol: String,
+    pub(crate) port: u16,
+}
+
+const URI_ADVICE: &str = "Give a URI such as amqp://user:password@localhost:5672/%2f.";
+
+impl Amqp {
+    /// `login` is given the user and the password in the URI, and decides.
+    pub fn new(
+        uri: &str,
+        tls: Tls,
+        login: impl FnOnce(Option<String>, Option<Secret>) -> Login,
+    ) -> Result<Self, Error> {
+        let options = Options::new(uri).map_err(|error| Error::new(error.to_string(), URI_ADVICE))?;
+        let mut url = Url::parse(uri).map_err(|error| Error::new(error.to_string(), URI_ADVICE))?;
+        let (user, password) = take_account(&mut url);
+        let login = login(user, password);
+        let (user, password) = login.for_amqp();
+        let options = options.login(user, password);
+        let by_certificate =
+            url.query_pairs().any(|(name, value)| name == "auth_mechanism" && value.eq_ignore_ascii_case("external"));
+        Ok(Self {
+            options: if by_certificate { options.login_by_certificate() } else { options },
+            tls: (url.scheme() == "amqps").then_some(tls),
+        })
+    }
+
+    /// The API's host and account, with the AMQP listener of the node that answered. TLS goes with TLS.
+    pub(crate) fn beside(api: &Api, overview: &Overview) -> Result<Self, Error> {
+        let port_of = |protocol: &str| {
+            overview
+                .listeners
+                .iter()
+                .find(|own| own.node == overview.node && own.protocol == protocol)
+                .map(|own| own.port)
+        };
+        let (scheme, port) = match (api.base.scheme(), port_of("amqp"), port_of("amqp/ssl")) {
+            ("http", Some(port), _) => ("amqp", port),
+            ("http", None, None) => ("amqp", 5672),
+            (_, _, port) => ("amqps", port.unwrap_or(5671)),
+        };
+        Self::new(&format!("{scheme}://{}:{port}", api.base.host_str().unwrap_or_default()), api.tls.clone(), |_, _| {
+            api.login.clone()
+        })
+    }
+
+    /// The vhost in the URI, which is `/` if there is none.
+    pub fn vhost(&self) -> Name {
+        self.options.address().3.into()
+    }
+
+    pub(crate) fn address(&self) -> (&str, u16) {
+        let (host, port, ..) = self.options.address();
+        (host, port)
+    }
+
+    pub(crate) fn user(&self) -> &str {
+        self.options.address().2
+    }
+
+    pub(crate) fn options(&self, vhost: &Name, timeout: Duration) -> Result<Options, Error> {
+        let options = self.options.clone().vhost(vhost.lossy()).deadline(timeout).connection_name("unrouted");
+        let Some(tls) = &self.tls else { return Ok(options) };
+        Ok(options.tls(Arc::new(tls.client_config()?)).tls_server_name(tls.server_name(self.address().0)))
+    }
+
+    pub(crate) fn failure(&self, error: &unrouted_publisher::Error) -> Error {
+        let ((host, port), cause) = (self.address(), unrouted_core::phrase::excerpt(&error.to_string(), 400));
+        let advice = match error {
+            unrouted_publisher::Error::Refused { .. } => {
+                "Check the account, its permissions in the vhost, and the names."
+            }
+            _ if self.tls.is_some() => crate::tls::ADVICE,
+            _ => "Check --amqp: the host, the port (5672 by default), and amqp against amqps.",
+        };
+        Error::new(format!("AMQP at {host}:{port} failed: {cause}"), advice)
+    }
+}
+
+/// Typed values as the publisher takes them. `None` if one is of no AMQP type, or a name is not UTF-8.
+pub(crate) fn fields(table: &Table) -> Option<Vec<(String, Field)>> {
+    table.iter().map(|(name, value)| Some((String::from_utf8(name.to_vec()).ok()?, field(value)?))).collect()
+}
+
+fn field(value: &Value) -> Option<Field> {
+    Some(match value {
+        Value::Void => Field::Void,
+        Value::Bool(flag) => Field::Bool(*flag),
+        Value::Byte(number) => Field::I8(*number),
+        Value::UnsignedByte(number) => Field::U8(*number),
+        Value::Short(number) => Field::I16(*number),
+        Value::UnsignedShort(number) => Field::U16(*number),
+        Value::SignedInt(number) => Field::I32(*number),
+        Value::UnsignedInt(number) => Field::U32(*number),
+        Value::Long(number) => Field::I64(*number),
+        Value::Float(real) => Field::F32(f64::from(*real) as f32),
+        Value::Double(real) => Field::F64((*real).into()),
+        Value::Decimal(scale, digits) => Field::Decimal(*scale, *digits),
+        Value::Timestamp(seconds) => Field::Timestamp(*seconds),
+        Value::LongStr(bytes) => Field::Text(bytes.to_vec()),
+        Value::Binary(bytes) => Field::Bytes(bytes.to_vec()),
+        Value::Array(items) => Field::Array(items.iter().map(field).collect::<Option<_>>()?),
+        Value::Table(table) => Field::Table(fields(table)?),
+        _ => return None,
+    })
+}

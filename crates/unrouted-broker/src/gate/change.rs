@@ -1,0 +1,204 @@
+//! Bind, unbind and delete.
+
+use reqwest::Method;
+use unrouted_core::plan::{Change, Objection, Plan};
+use unrouted_core::{Binding, Name, Snapshot, Table};
+use unrouted_publisher::wire::protocol::{AMQPClass, exchange, queue};
+use unrouted_publisher::wire::{self, Connection};
+
+use super::{Action, Gate, GateError, Intent};
+use crate::http::{Reply, segment};
+use crate::{Api, Error, Observer};
+
+/// A change that the broker agreed to.
+#[derive(Clone, Debug, serde::Serialize)]
+#[non_exhaustive]
+pub struct Changed {
+    /// `applied` when a second read bore it out, `unverified` when none was possible, and otherwise `failed`.
+    pub outcome: &'static str,
+    pub summary: String,
+    pub warnings: Vec<String>,
+}
+
+impl Gate {
+    /// `on_plan` sees the plan, with its warnings, before anything is written.
+    pub async fn change(
+        &mut self,
+        vhost: &Name,
+        change: Change,
+        on_plan: impl FnOnce(&Plan),
+        observer: Observer<'_>,
+    ) -> Result<Changed, GateError> {
+        let action = match change {
+            Change::Bind { .. } => Action::Bind,
+            Change::Unbind { .. } => Action::Unbind,
+            _ => Action::DeleteExchange,
+        };
+        let intent = Intent { action, vhost: Some(vhost), act: change.act() };
+        change.forbidden().map_or(Ok(()), |why| Err(self.refuse(&intent, why)))?;
+        self.admit(&intent).await?;
+        let before = self.read_if_able(vhost, observer).await?;
+        before.as_ref().map(|snapshot| self.admit_again(&intent, snapshot)).transpose()?;
+        let plan = Plan::new(before.as_ref(), vhost, change).map_err(|objection| match objection {
+            Objection::Forbidden(why) => self.refuse(&intent, why),
+            mistake => Error::new(mistake.to_string(), "Nothing was changed. Check the names and --vhost.").into(),
+        })?;
+
+        // Only a node knows the exact types of a binding's arguments, without which an unbind quietly does nothing.
+        let prefers_node = plan.needs_node_access || action == Action::Unbind;
+        let steps = before.as_ref().and_then(|snapshot| plan.steps(snapshot));
+        let amqp = self.amqp()?.filter(|_| !(prefers_node && steps.is_some()));
+        if plan.needs_node_access && steps.is_none() {
+            return Err(self.refuse(
+                &intent,
+                "the queue is exclusive: only its own connection can change its bindings, or --dist or --ctl".into(),
+            ));
+        }
+        let mut connection = None;
+        if let Some(amqp) = &amqp {
+            let opened = Connection::open(&amqp.options(vhost, self.broker.timeout)?)
+                .await
+                .map_err(|error| amqp.failure(&error))?;
+            self.identity.learn_cluster_name(opened.cluster_name().map(String::from));
+            self.ask(&intent, true)?;
+            connection = Some((amqp, opened));
+        }
+
+        on_plan(&plan);
+        let entry = self.record(&intent, "started", &plan.summary, serde_json::json!(plan))?;
+        let written = match (connection, &self.broker.node, &steps) {
+            (Some((amqp, connection)), ..) => self.write_as_client(&plan, amqp, connection).await,
+            (None, Some(node), Some(steps)) => self.take_steps(node, steps).await,
+            _ => Err(Error::new("there is nothing to write through", "Give --amqp, --api, --dist or --ctl.")),
+        };
+        if let Err(error) = written {
+            self.journal.conclude(entry, "failed", &format!("{}: failed: {error}", plan.change.act()))?;
+            return Err(error.into());
+        }
+        let (outcome, summary) = match (&before, self.read_if_able(vhost, observer).await) {
+            (Some(before), Ok(Some(after))) => match plan.verify(before, &after) {
+                Ok(()) => ("applied", plan.summary),
+                Err(wrong) => ("failed", format!("{}: {wrong}", plan.change.act())),
+            },
+            _ => ("unverified", plan.summary),
+        };
+        self.journal.conclude(entry, outcome, &summary)?;
+        Ok(Changed { outcome, summary, warnings: plan.warnings })
+    }
+
+    async fn read_if_able(&self, vhost: &Name, observer: Observer<'_>) -> Result<Option<Snapshot>, Error> {
+        if self.broker.node.is_none() && self.broker.api.is_none() {
+            return Ok(None);
+        }
+        let snapshot = self.broker.snapshot(Some(vhost), observer).await?;
+        match snapshot.gaps.iter().find(|gap| gap.vhost.as_ref() == Some(vhost)).filter(|_| snapshot.vhosts.is_empty())
+        {
+            Some(gap) => Err(Error::new(&gap.message, "Give the account a permission in that vhost.")),
+            None => Ok(Some(snapshot)),
+        }
+    }
+
+    async fn write_as_client(&self, plan: &Plan, amqp: &crate::Amqp, mut connection: Connection) -> Result<(), Error> {
+        let written = match (&plan.change, &self.broker.api) {
+            (Change::Unbind { source, binding }, Some(api)) if !binding.arguments.is_empty() => {
+                self.unbind_by_listing(api, &plan.vhost, source, binding).await
+            }
+            (change, _) => {
+                let call = async { connection.call(method(change)?).await };
+                let late =
+                    |_| unrouted_publisher::Error::Connection("timed out, and the change may yet be made".into());
+                tokio::time::timeout(self.broker.timeout, call)
+                    .await
+                    .map_err(late)
+                    .flatten()
+                    .map_err(|error| amqp.failure(&error))
+            }
+        };
+        connection.close().await;
+        written
+    }
+
+    /// The API's own handle for a binding depends on its argument types, so it is exact where its JSON is not.
+    async fn unbind_by_listing(&self, api: &Api, vhost: &Name, source: &Name, binding: &Binding) -> Result<(), Error> {
+        let (session, destination) = (api.session(self.broker.timeout)?, &binding.destination);
+        let path = format!(
+            "bindings/{}/e/{}/{}/{}",
+            segment(vhost),
+            segment(source),
+            if destination.is_queue() { "q" } else { "e" },
+            segment(&destination.name)
+        );
+        let listed: Vec<serde_json::Value> = session.get_json(&path).await?;
+        let as_listed = binding.arguments.iter().map(|(name, value)| {
+            (
+                name.clone(),
+                if *value == unrouted_core::Value::Void {
+                    unrouted_core::Value::text("undefined")
+                } else {
+                    value.clone()
+                },
+            )
+        });
+        let arguments = as_listed.collect::<Table>().to_json();
+        let found =
+            listed.iter().find(|row| row["routing_key"] == *binding.key.lossy() && row["arguments"] == arguments);
+        let handle = found
+            .and_then(|row| row["properties_key"].as_str())
+            .ok_or_else(|| Error::new("the binding is no longer listed", "Look again."))?;
+        match session.request(Method::DELETE, &format!("{path}/{}", segment(handle.as_bytes()))).await? {
+            Reply::Body(_) => Ok(()),
+            Reply::Refused(status, reason) => Err(Error::new(
+                format!("the API answered {status} {reason}"),
+                "Check the account's permissions in the vhost.",
+            )),
+        }
+    }
+}
+
+fn method(change: &Change) -> Result<AMQPClass, unrouted_publisher::Error> {
+    let unsendable =
+        || unrouted_publisher::Error::Options("this change cannot be sent over AMQP; use --dist or --ctl".into());
+    let short = |name: &Name| wire::short(str::from_utf8(name).map_err(|_| unsendable())?);
+    let (source, binding) = match change {
+        Change::Bind { source, binding } | Change::Unbind { source, binding } => (short(source)?, binding),
+        Change::DeleteExchange { name, only_if_unused } => {
+            return Ok(AMQPClass::Exchange(exchange::AMQPMethod::Delete(exchange::Delete {
+                exchange: short(name)?,
+                if_unused: *only_if_unused,
+                nowait: false,
+            })));
+        }
+        _ => return Err(unsendable()),
+    };
+    let (destination, routing_key, nowait) = (short(&binding.destination.name)?, short(&binding.key)?, false);
+    let arguments = wire::table(&crate::amqp::fields(&binding.arguments).ok_or_else(unsendable)?)?;
+    Ok(match (matches!(change, Change::Bind { .. }), binding.destination.is_queue()) {
+        (true, true) => AMQPClass::Queue(queue::AMQPMethod::Bind(queue::Bind {
+            queue: destination,
+            exchange: source,
+            routing_key,
+            nowait,
+            arguments,
+        })),
+        (false, true) => AMQPClass::Queue(queue::AMQPMethod::Unbind(queue::Unbind {
+            queue: destination,
+            exchange: source,
+            routing_key,
+            arguments,
+        })),
+        (true, false) => AMQPClass::Exchange(exchange::AMQPMethod::Bind(exchange::Bind {
+            destination,
+            source,
+            routing_key,
+            nowait,
+            arguments,
+        })),
+        (false, false) => AMQPClass::Exchange(exchange::AMQPMethod::Unbind(exchange::Unbind {
+            destination,
+            source,
+            routing_key,
+            nowait,
+            arguments,
+        })),
+    })
+}

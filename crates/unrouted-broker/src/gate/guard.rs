@@ -1,0 +1,79 @@
+//! Whether a write is allowed.
+
+use super::Identity;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Mode {
+    #[default]
+    Open,
+    /// Every write needs a reason.
+    Guarded,
+    ReadOnly,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Action {
+    Publish,
+    Bind,
+    Unbind,
+    DeleteExchange,
+    Repair,
+}
+
+impl Action {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Publish => "publish",
+            Self::Bind => "bind",
+            Self::Unbind => "unbind",
+            Self::DeleteExchange => "delete-exchange",
+            Self::Repair => "repair",
+        }
+    }
+
+    fn takes_away(self) -> bool {
+        !matches!(self, Self::Publish | Self::Bind)
+    }
+}
+
+/// A connection of the config file, with what it allows.
+#[derive(Clone, Debug)]
+pub struct Guard {
+    pub connection: String,
+    pub environment: Option<String>,
+    pub mode: Mode,
+    /// The connection's own switch.
+    pub frozen: bool,
+    pub identity: Identity,
+}
+
+impl Guard {
+    fn objection(&self, has_reason: bool) -> Option<String> {
+        let (connection, environment) = (&self.connection, self.environment.as_deref().unwrap_or_default());
+        match self.mode {
+            _ if self.frozen => Some(format!(
+                "this broker is taken to be connection {connection:?}, which is frozen (read_only = true)"
+            )),
+            Mode::ReadOnly => Some(format!(
+                "this broker is taken to be connection {connection:?}, which is in the read-only environment {environment:?}"
+            )),
+            Mode::Guarded if !has_reason => Some(format!(
+                "this broker is taken to be connection {connection:?}, which is in the guarded environment {environment:?}, where every write needs --reason"
+            )),
+            Mode::Guarded | Mode::Open => None,
+        }
+    }
+}
+
+/// Why the write is refused, if it is. Of several guards the strictest decides.
+pub(super) fn objection(guards: &[&Guard], action: Action, reason: Option<&str>) -> Option<String> {
+    let has_reason = reason.is_some_and(|reason| !reason.trim().is_empty());
+    let outright = guards.iter().find_map(|guard| guard.objection(true));
+    let everywhere = || {
+        (action.takes_away() && !has_reason).then(|| format!("{} needs --reason, in any environment", action.name()))
+    };
+    outright.or_else(everywhere).or_else(|| guards.iter().find_map(|guard| guard.objection(has_reason)))
+}

@@ -1,0 +1,129 @@
+//! Whether two descriptions mean the same broker. A doubt counts as yes, because that only ever adds a guard.
+//!
+//! The config file's brokers are never contacted to find out. What the target says about itself is used.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use crate::amqp::Overview;
+use crate::{Amqp, Api, NodeAccess};
+
+const LOOPBACK: &str = "localhost";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Protocol {
+    Api,
+    Amqp,
+    Dist,
+}
+
+/// The names that a broker goes by.
+#[derive(Clone, Debug, Default)]
+pub struct Identity {
+    /// Host and port. A node's name stands for a port that epmd knows.
+    addresses: BTreeSet<(String, String)>,
+    protocols: BTreeSet<Protocol>,
+    command: Option<Vec<String>>,
+    cluster_name: Option<String>,
+    /// Every port of the cluster is among the addresses.
+    knows_every_port: bool,
+}
+
+fn plain(host: &str) -> String {
+    let host = host.trim_matches(['[', ']']).trim_end_matches('.').to_lowercase();
+    let is_here =
+        host.parse::<IpAddr>().is_ok_and(|address| address.to_canonical().is_loopback() || address.is_unspecified());
+    if is_here { LOOPBACK.into() } else { host }
+}
+
+impl Identity {
+    pub fn new(nodes: &[NodeAccess], api: Option<&Api>, amqp: Option<&Amqp>, cluster_name: Option<String>) -> Self {
+        let mut identity = Self { cluster_name, ..Self::default() };
+        if let Some(api) = api {
+            identity.add(
+                Protocol::Api,
+                api.base.host_str().unwrap_or_default(),
+                api.base.port_or_known_default().unwrap_or_default(),
+            );
+        }
+        if let Some((host, port)) = amqp.map(Amqp::address) {
+            identity.add(Protocol::Amqp, host, port);
+        }
+        for node in nodes {
+            match node {
+                NodeAccess::Dist(dist) => match dist.address() {
+                    (host, Ok(port)) => identity.add(Protocol::Dist, host, port),
+                    (host, Err(name)) => identity.addresses.extend([(plain(host), name.to_owned())]),
+                },
+                NodeAccess::Ctl(ctl) => identity.command = Some(ctl.words()),
+            }
+        }
+        identity
+    }
+
+    fn add(&mut self, protocol: Protocol, host: &str, port: u16) {
+        self.protocols.insert(protocol);
+        self.addresses.insert((plain(host), port.to_string()));
+    }
+
+    /// An address for the journal, without any account.
+    pub(super) fn label(&self) -> String {
+        let address = self.addresses.first().map(|(host, port)| format!("{host}:{port}"));
+        // The arguments of a command may hold a cookie.
+        address
+            .or_else(|| self.cluster_name.clone())
+            .or_else(|| self.command.as_ref()?.first().cloned())
+            .unwrap_or_default()
+    }
+
+    pub(super) fn has_cluster_name(&self) -> bool {
+        self.cluster_name.is_some()
+    }
+
+    pub(super) fn learn_cluster_name(&mut self, name: Option<String>) {
+        self.cluster_name = self.cluster_name.take().or(name);
+    }
+
+    /// Takes in a node, by a name such as `rabbit@host`.
+    pub(super) fn learn_member(&mut self, node: &str) {
+        self.addresses.extend(node.split_once('@').map(|(name, host)| (plain(host), name.to_owned())));
+    }
+
+    pub(super) fn learn_listeners(&mut self, overview: &Overview) {
+        let reached: Vec<String> = self.addresses.iter().map(|(host, _)| host.clone()).collect();
+        for listener in &overview.listeners {
+            self.learn_member(&listener.node);
+            let hosts = reached.iter().cloned().chain(listener.node.split_once('@').map(|(_, host)| plain(host)));
+            self.addresses.extend(hosts.map(|host| (host, listener.port.to_string())));
+        }
+        self.knows_every_port = !overview.listeners.is_empty();
+        self.learn_cluster_name(overview.cluster_name.clone());
+    }
+
+    /// Adds each host's IP addresses, so that a name and an address of one machine are not taken for two.
+    pub(super) async fn resolve(&mut self) {
+        for (host, port) in self.addresses.clone().into_iter().filter(|(host, _)| host != LOOPBACK) {
+            let found =
+                tokio::time::timeout(std::time::Duration::from_secs(2), tokio::net::lookup_host((host.as_str(), 0)))
+                    .await;
+            self.addresses.extend(
+                found.into_iter().flatten().flatten().map(|address| (plain(&address.ip().to_string()), port.clone())),
+            );
+        }
+    }
+
+    /// The same address, the same command, or the same cluster name.
+    pub(super) fn is_surely(&self, other: &Self) -> bool {
+        !self.addresses.is_disjoint(&other.addresses)
+            || (self.command.is_some() && self.command == other.command)
+            || (self.cluster_name.is_some() && self.cluster_name == other.cluster_name)
+    }
+
+    /// They share a host. Only this machine is expected to run several brokers, and there other ports tell them apart.
+    pub(super) fn may_be(&self, other: &Self) -> bool {
+        let hosts = |identity: &Self| identity.addresses.iter().map(|(host, _)| host.clone()).collect::<BTreeSet<_>>();
+        let is_told_apart = self.knows_every_port || !self.protocols.is_disjoint(&other.protocols);
+        let is_named_apart = self.cluster_name.is_some() && other.cluster_name.is_some();
+        !is_named_apart && hosts(self).intersection(&hosts(other)).any(|host| host != LOOPBACK || !is_told_apart)
+    }
+}

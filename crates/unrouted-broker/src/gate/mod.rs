@@ -1,0 +1,172 @@
+//! The only way to write to a broker.
+//!
+//! Each write asks the guards, is planned against a fresh read, has its intent committed to the journal, is carried
+//! out, is verified, and has its outcome recorded. A refusal is recorded too. Whatever can write is private to this
+//! crate, so the compiler sees to it that nothing goes round.
+
+mod change;
+mod guard;
+mod identity;
+mod publish;
+mod repair;
+
+pub use change::Changed;
+pub use guard::{Action, Guard, Mode};
+pub use identity::Identity;
+pub use publish::Publishing;
+pub use repair::{JobReport, Repaired, StepReport};
+use unrouted_core::plan::{Receipt, Steps};
+use unrouted_core::{Name, Snapshot};
+
+use crate::amqp::Overview;
+use crate::journal::{Entry, Journal};
+use crate::node::Job;
+use crate::{Amqp, Broker, Error, NodeAccess};
+
+/// Who writes, and why.
+#[derive(Clone, Debug)]
+pub struct Author {
+    pub actor: String,
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum GateError {
+    /// By a guard or a rule. It is in the journal, and nothing was changed.
+    #[error("{0}")]
+    Refused(String),
+    #[error(transparent)]
+    Failed(#[from] Error),
+}
+
+/// A write as the journal knows it.
+struct Intent<'i> {
+    action: Action,
+    vhost: Option<&'i Name>,
+    /// In words, such as "bind ...".
+    act: String,
+}
+
+/// One author's access to one broker.
+pub struct Gate {
+    broker: Broker,
+    guards: Vec<Guard>,
+    /// The connection that was asked for by name, if one was.
+    named: Option<String>,
+    identity: Identity,
+    journal: Journal,
+    author: Author,
+    overview: Option<Overview>,
+}
+
+impl Gate {
+    /// `guards` are all the connections of the config file: any of them may be this broker under another name.
+    pub fn new(broker: Broker, guards: Vec<Guard>, named: Option<String>, journal: Journal, author: Author) -> Self {
+        let identity = Identity::new(broker.node.as_slice(), broker.api.as_ref(), broker.amqp.as_ref(), None);
+        Self { identity, broker, guards, named, journal, author, overview: None }
+    }
+
+    fn applicable(&self, also_in_doubt: bool) -> Vec<&Guard> {
+        let applies = |guard: &&Guard| {
+            let in_doubt = also_in_doubt && self.named.is_none() && self.identity.may_be(&guard.identity);
+            self.named.as_ref() == Some(&guard.connection) || self.identity.is_surely(&guard.identity) || in_doubt
+        };
+        self.guards.iter().filter(applies).collect()
+    }
+
+    /// Asks the guards with what is known so far. `also_in_doubt` is for when nothing more will be learnt.
+    fn ask(&self, intent: &Intent<'_>, also_in_doubt: bool) -> Result<(), GateError> {
+        let objection = guard::objection(&self.applicable(also_in_doubt), intent.action, self.author.reason.as_deref());
+        objection.map_or(Ok(()), |why| Err(self.refuse(intent, why)))
+    }
+
+    /// Asks before any contact, so that a plain refusal needs no broker, and again with what the API tells.
+    async fn admit(&mut self, intent: &Intent<'_>) -> Result<(), GateError> {
+        self.ask(intent, false)?;
+        let is_guarded = self.guards.iter().any(|guard| guard.frozen || guard.mode != Mode::Open);
+        if let Some(api) = self
+            .broker
+            .api
+            .as_ref()
+            .filter(|_| is_guarded || (self.broker.amqp.is_none() && intent.action != Action::Repair))
+        {
+            let overview = api.session(self.broker.timeout)?.get_json("overview").await?;
+            self.identity.learn_listeners(&overview);
+            self.overview = Some(overview);
+        }
+        if is_guarded {
+            self.identity.resolve().await;
+            for guard in self.guards.iter_mut().filter(|guard| guard.frozen || guard.mode != Mode::Open) {
+                guard.identity.resolve().await;
+            }
+        }
+        self.ask(intent, true)
+    }
+
+    /// Asks once more, with what a read has told.
+    fn admit_again(&mut self, intent: &Intent<'_>, snapshot: &Snapshot) -> Result<(), GateError> {
+        self.identity.learn_cluster_name(snapshot.cluster.as_ref().map(|name| name.lossy().into_owned()));
+        snapshot.members.iter().for_each(|member| self.identity.learn_member(&member.lossy()));
+        self.ask(intent, true)
+    }
+
+    fn refuse(&self, intent: &Intent<'_>, why: String) -> GateError {
+        match self.record(
+            intent,
+            "refused",
+            &format!("{}: refused, because {why}; nothing was changed", intent.act),
+            serde_json::Value::Null,
+        ) {
+            Ok(_) => GateError::Refused(why),
+            Err(error) => GateError::Refused(format!("{why} (and {error})")),
+        }
+    }
+
+    fn record(
+        &self,
+        intent: &Intent<'_>,
+        outcome: &str,
+        summary: &str,
+        details: serde_json::Value,
+    ) -> Result<i64, Error> {
+        let known = || self.applicable(true).first().map(|guard| guard.connection.clone());
+        let account =
+            self.broker.amqp.as_ref().map(Amqp::user).or_else(|| Some(self.broker.api.as_ref()?.login.for_amqp().0));
+        self.journal.add(&Entry {
+            id: 0,
+            time: String::new(),
+            actor: self.author.actor.clone(),
+            connection: self.named.clone().or_else(known).unwrap_or_else(|| self.identity.label()),
+            action: intent.action.name().into(),
+            vhost: intent.vhost.map(|vhost| vhost.lossy().into_owned()),
+            reason: self.author.reason.clone(),
+            outcome: outcome.into(),
+            summary: summary.into(),
+            details: match (details, account) {
+                (serde_json::Value::Object(mut fields), Some(account)) => {
+                    fields.insert("account".into(), account.into());
+                    fields.into()
+                }
+                (details, _) => details,
+            },
+        })
+    }
+
+    /// Where AMQP is to be had, if anywhere.
+    fn amqp(&self) -> Result<Option<Amqp>, Error> {
+        match (&self.broker.amqp, &self.broker.api, &self.overview) {
+            (None, Some(api), Some(overview)) => Amqp::beside(api, overview).map(Some),
+            (given, ..) => Ok(given.clone()),
+        }
+    }
+
+    async fn take_steps(&self, node: &NodeAccess, steps: &Steps) -> Result<(), Error> {
+        for request in steps.requests(&format!("unrouted ({})", self.author.actor), node.largest_request()) {
+            let mut receipt = Receipt::default();
+            node.run(Job::Write(&request), self.broker.timeout, &mut |page| receipt.accept(page)).await?;
+            receipt.result().map_err(|cause| Error::new(cause, "Look at the node's log, and run `unrouted check`."))?;
+        }
+        Ok(())
+    }
+}

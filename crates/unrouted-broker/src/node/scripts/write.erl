@@ -1,0 +1,52 @@
+%% Takes the steps in Request through the broker's own functions, the ones behind AMQP's bind and unbind.
+%% It writes no table itself.
+{User, Steps} = Request,
+
+Must = fun
+    (ok) -> ok;
+    ({error, {resources_missing, _}}) -> throw(source_or_destination_not_found);
+    (Failure) -> throw(Failure)
+end,
+IsDeclared = fun
+    ({resource, _, queue, _} = Queue) -> element(1, rabbit_amqqueue:lookup(Queue)) =:= ok;
+    (Exchange) -> element(1, rabbit_exchange:lookup(Exchange)) =:= ok
+end,
+Take = fun
+    ({require, Bridge}) ->
+        IsDeclared(Bridge) orelse throw(another_repair_has_removed_the_bridge);
+    ({declare, Bridge, Type, Arguments}) ->
+        IsDeclared(Bridge) orelse
+            rabbit_exchange:declare(Bridge, rabbit_exchange:check_type(Type), true, false, true, Arguments, User);
+    ({bind, Binding}) ->
+        Must(rabbit_binding:add(Binding, User));
+    ({bind_if_there, {binding, _, _, Destination, _} = Binding}) ->
+        Added = rabbit_binding:add(Binding, User),
+        Added =:= ok orelse not IsDeclared(Destination) orelse Must(Added);
+    ({unbind, {binding, _, _, Destination, _} = Binding}) ->
+        Removed = rabbit_binding:remove(Binding, User),
+        Removed =:= ok orelse not IsDeclared(Destination) orelse Must(Removed);
+    ({delete, Exchange, OnlyIfUnused}) ->
+        Must(rabbit_exchange:delete(Exchange, OnlyIfUnused, User));
+    ({retire, Source, Bridge}) ->
+        Own = rabbit_binding:list_for_source(Source),
+        Covered = [setelement(2, Cover, Source) || Cover <- rabbit_binding:list_for_source(Bridge), element(4, Cover) =/= Bridge],
+        Covered -- Own =:= [] orelse not IsDeclared(Source) orelse throw(the_bridge_still_covers_a_missing_binding),
+        [Must(rabbit_binding:remove(Link, User)) || Link <- Own, element(4, Link) =:= Bridge],
+        %% A message that has just taken a link must still find the bridge.
+        timer:sleep(500),
+        IsDeclared(Bridge) andalso Must(rabbit_exchange:delete(Bridge, false, User))
+end,
+TakeAll = fun() ->
+    lists:foldl(fun(Step, Taken) ->
+        Take(Step),
+        %% Tells the relay that the job is alive.
+        Taken rem 100 =:= 0 andalso Send(taken, Taken),
+        Taken + 1
+    end, 1, Steps)
+end,
+
+%% Of two repairs at once, one must not remove a bridge between the other's unbind and bind.
+case global:trans({unrouted_write, self()}, TakeAll, [node() | nodes()], 20) of
+    aborted -> throw(another_repair_holds_the_lock);
+    _ -> ok
+end

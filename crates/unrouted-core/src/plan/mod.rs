@@ -1,0 +1,10 @@
+//! What a change to a broker will do, worked out before it is made. Making it is the gate's business.
+
+mod change;
+mod repair;
+mod steps;
+
+pub use change::{Change, Objection, Plan};
+pub(crate) use repair::bridge::Bridge;
+pub use repair::{Filter, Job, Mend, Refusal, Repair};
+pub use steps::{Receipt, Steps};

@@ -1,0 +1,152 @@
+//! The repair of one exchange: three runs of steps, with a look at every node between them.
+
+use serde::Serialize;
+
+use crate::audit::Audit;
+use crate::phrase::{count, list};
+use crate::plan::steps::{Step, Steps};
+use crate::{Binding, DestinationKind, Name, Snapshot};
+
+/// One binding that a repair touches.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Mend {
+    pub routing_key: Name,
+    pub destination: Name,
+    pub destination_type: DestinationKind,
+    /// With their exact types.
+    pub arguments: crate::Table,
+    /// `dead`, `fragile`, `unlisted`, `dormant`, `stale`, `neighbour` or `unfinished`.
+    pub why: &'static str,
+    #[serde(skip)]
+    pub binding: Binding,
+}
+
+impl Mend {
+    pub(super) fn new(binding: &Binding, why: &'static str) -> Self {
+        let Binding { key, destination, arguments } = binding.clone();
+        Self {
+            routing_key: key,
+            destination: destination.name,
+            destination_type: destination.kind,
+            arguments,
+            why,
+            binding: binding.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Job {
+    pub vhost: Name,
+    pub exchange: Name,
+    pub bridge: Name,
+    /// The bridge is there already, from a run that did not finish.
+    pub resumed: bool,
+    /// The node that makes the calls.
+    pub node: Name,
+    /// Made anew.
+    pub rebind: Vec<Mend>,
+    /// Stale routes, removed by binding and unbinding them.
+    pub remove: Vec<Mend>,
+    /// What an operator should know before agreeing.
+    pub notes: Vec<String>,
+    /// The bindings from the exchange to the bridge.
+    #[serde(skip)]
+    pub(super) links: Vec<Binding>,
+    #[serde(skip)]
+    pub(super) building: Vec<Step>,
+    #[serde(skip)]
+    pub(super) mending: Vec<Step>,
+}
+
+impl Job {
+    fn steps(&self, requires: Option<&Name>, steps: Vec<Step>) -> Steps {
+        Steps { node: self.node.clone(), vhost: self.vhost.clone(), requires: requires.cloned(), steps }
+    }
+
+    /// Puts the bridge in place. This changes no route.
+    pub fn build(&self) -> Steps {
+        self.steps(None, self.building.clone())
+    }
+
+    /// Unbinds and binds. Only to be run when [`Self::cover_routes`].
+    pub fn mend(&self) -> Steps {
+        self.steps(Some(&self.bridge), self.mending.clone())
+    }
+
+    /// Takes the bridge away. Only to be run when [`Self::bindings_route`].
+    pub fn retire(&self) -> Steps {
+        self.steps(None, vec![Step::Retire { source: self.exchange.clone(), bridge: self.bridge.clone() }])
+    }
+
+    /// The five steps in words: build, check, mend, check, retire.
+    pub fn describe(&self) -> [String; 5] {
+        let (bridge, bindings) = (&self.bridge, count(self.rebind.len(), "binding"));
+        let mend = [
+            (!self.rebind.is_empty()).then(|| format!("unbind and bind {bindings}")),
+            (!self.remove.is_empty()).then(|| format!("bind and unbind {}", count(self.remove.len(), "stale route"))),
+        ];
+        let mend =
+            Some(list(mend.into_iter().flatten())).filter(|words| !words.is_empty()).unwrap_or("change nothing".into());
+        [
+            match self.links.is_empty() {
+                true => format!("note the work in the internal exchange {bridge}"),
+                false => format!("cover {bindings} through the internal exchange {bridge}"),
+            },
+            "check that the cover is in place on every node".into(),
+            format!("{mend}, on {}", self.node.bare()),
+            "check that every node routes the result".into(),
+            format!("remove {bridge}"),
+        ]
+    }
+
+    /// The act, and then its consequence.
+    pub fn summary(&self) -> String {
+        let effect = |mend: &Mend, verb| {
+            format!("messages matching {} are {verb} routed to {}", mend.routing_key, mend.binding.destination)
+        };
+        let restored =
+            self.rebind.iter().filter(|mend| mend.why != "neighbour").map(|mend| effect(mend, "again safely"));
+        let effects = list(restored.chain(self.remove.iter().map(|mend| effect(mend, "no longer"))));
+        format!(
+            "repair exchange {}: {}",
+            self.exchange,
+            if effects.is_empty() { "the bridge of an earlier run is gone" } else { &effects }
+        )
+    }
+
+    /// Whether every node routes through the bridge. If not, what is missing.
+    pub fn cover_routes(&self, snapshot: &Snapshot) -> Result<(), String> {
+        self.routes(snapshot, &self.exchange, self.links.iter())?;
+        self.routes(snapshot, &self.bridge, self.rebind.iter().map(|mend| &mend.binding))
+    }
+
+    /// Whether every node routes the mended bindings themselves.
+    pub fn bindings_route(&self, snapshot: &Snapshot) -> Result<(), String> {
+        self.routes(snapshot, &self.exchange, self.rebind.iter().map(|mend| &mend.binding))
+    }
+
+    fn routes<'b>(
+        &self,
+        snapshot: &Snapshot,
+        source: &Name,
+        bindings: impl Iterator<Item = &'b Binding> + Clone,
+    ) -> Result<(), String> {
+        super::blind_spot(snapshot, &self.vhost).map_or(Ok(()), Err)?;
+        let vhost = snapshot.vhost(&self.vhost).map_err(|error| error.to_string())?;
+        let audit = Audit::without_faults(snapshot, &self.vhost, vhost);
+        // A destination that its owner has deleted meanwhile needs no route. The bridge is no such thing.
+        let wanted = bindings
+            .filter(|binding| vhost.has(&binding.destination) == Some(true) || binding.destination.name == self.bridge);
+        for (position, node) in snapshot.nodes.iter().enumerate() {
+            let view = node.view(&self.vhost, source, vhost.bindings_from(source));
+            let rows = audit.role(source, position).map(|role| view.rows(role)).unwrap_or_default();
+            if let Some(missing) = wanted.clone().find(|binding| rows.binary_search(binding).is_err()) {
+                return Err(format!("{} does not route the binding {missing} of exchange {source}", node.name.bare()));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,145 @@
+//! Plans the repair of dead, stale and fragile bindings: make before break.
+//!
+//! Deleting and recreating a binding loses what is published in between, deletes an auto-delete exchange, and can
+//! kill neighbours. Instead a bridge carries the same messages by another way until the new binding routes. A queue
+//! gets one copy however many ways lead to it, so nothing is duplicated either.
+
+pub(super) mod bridge;
+mod draft;
+mod job;
+mod trie;
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+pub use job::{Job, Mend};
+
+use crate::audit::{Audit, Defect, Fault};
+use crate::{Binding, ExchangeType, GapKind, Name, Router, Snapshot};
+use bridge::Bridge;
+use draft::Draft;
+use trie::Side;
+
+const RESTART: &str = "Restarting the node builds its tables anew; on Mnesia, restart the queue's own node";
+
+/// Which faults to repair. Their neighbours are covered whatever it says.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Filter {
+    pub exchange: Option<Name>,
+    pub queue: Option<Name>,
+}
+
+/// A fault that cannot be repaired safely.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Refusal {
+    pub vhost: Name,
+    pub exchange: Name,
+    /// What is left alone, why, and the remedy.
+    pub message: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Repair {
+    /// An exchange may have two. They must not run together.
+    pub jobs: Vec<Job>,
+    pub refused: Vec<Refusal>,
+}
+
+/// Why it is not safe to change a vhost: somewhere the effect could not be seen.
+fn blind_spot(snapshot: &Snapshot, vhost: &Name) -> Option<String> {
+    let blinds = |kind| {
+        matches!(kind, GapKind::UnreadNode | GapKind::UnreadVhost | GapKind::UnknownLayout | GapKind::UnreadTables)
+    };
+    let gap = snapshot.gaps.iter().find(|gap| blinds(gap.kind) && gap.vhost.as_ref().is_none_or(|own| own == vhost))?;
+    Some(gap.message.clone())
+}
+
+impl Repair {
+    /// `id` makes the bridges' names unlike those of any other run.
+    pub fn plan(snapshot: &Snapshot, filter: &Filter, id: &str) -> Self {
+        let mut repair = Self::default();
+        for (name, vhost) in &snapshot.vhosts {
+            let (audit, router) = (Audit::new(snapshot, name, vhost), Router::of(snapshot, name, vhost));
+            let bridges: BTreeMap<&Name, Bridge> = Bridge::all(vhost).map(|bridge| (bridge.name, bridge)).collect();
+            let is_ours = |fault: &Fault| {
+                bridges.contains_key(&fault.exchange)
+                    || (!fault.binding.destination.is_queue() && bridges.contains_key(&fault.binding.destination.name))
+            };
+            let is_chosen = |binding: &Binding| {
+                filter
+                    .queue
+                    .as_ref()
+                    .is_none_or(|queue| binding.destination == crate::Destination::queue(queue.clone()))
+            };
+            let mut work = BTreeMap::<&Name, (Vec<&Fault>, Option<&Bridge>)>::new();
+            for fault in audit.faults.iter().filter(|fault| !is_ours(fault) && is_chosen(&fault.binding)) {
+                work.entry(&fault.exchange).or_default().0.push(fault);
+            }
+            bridges.values().for_each(|bridge| work.entry(bridge.source).or_default().1 = Some(bridge));
+            for exchange in audit.broken_rings() {
+                work.entry(exchange).or_default();
+            }
+            work.retain(|exchange, _| filter.exchange.as_ref().is_none_or(|chosen| chosen == *exchange));
+            for (exchange, (faults, left)) in work {
+                repair.add(&audit, &router, exchange, faults, left, id);
+            }
+        }
+        repair
+    }
+
+    fn add<'a>(
+        &mut self,
+        audit: &Audit<'a>,
+        router: &Router<'a>,
+        exchange: &'a Name,
+        mut faults: Vec<&Fault>,
+        left: Option<&Bridge<'a>>,
+        id: &str,
+    ) {
+        let mut refuse =
+            |message| self.refused.push(Refusal { vhost: audit.name.clone(), exchange: exchange.clone(), message });
+        if let Some(gap) = blind_spot(audit.snapshot, audit.name) {
+            return refuse(format!("a repair could not be verified on every node: {gap}. Put that right first"));
+        }
+        if audit.broken_rings().any(|broken| broken == exchange) {
+            return refuse(
+                "the buckets of its ring are misnumbered, which no unbind mends. Move the publishers to a new exchange"
+                    .into(),
+            );
+        }
+        let is_orphan = |fault: &mut &Fault| audit.vhost.has(&fault.binding.destination) == Some(false);
+        for fault in faults
+            .extract_if(.., is_orphan)
+            .filter(|fault| fault.defect != Defect::Stale || router.alternate(exchange).name().is_some())
+        {
+            refuse(format!(
+                "the route {} cannot be touched while its destination does not exist. Declare it, and repair again",
+                fault.binding
+            ));
+        }
+
+        let is_topic = router.kind(exchange) == Some(ExchangeType::Topic);
+        let side = |binding: &Binding| if is_topic { Side::of(&binding.key) } else { Side::Elsewhere };
+        let mut sides = BTreeMap::<Side, Vec<&Fault>>::new();
+        faults.into_iter().for_each(|fault| sides.entry(side(&fault.binding)).or_default().push(fault));
+        if let Some(left) = left {
+            // What was begun is finished first, and alone.
+            let own = left.covers(audit.vhost).chain(&left.stale()).map(side).next();
+            sides = [(Side::Elsewhere, own.and_then(|own| sides.remove(&own)).unwrap_or_default())].into();
+        }
+        for faults in sides.into_values() {
+            let fresh = format!("unrouted.bridge.{id}.{}", self.jobs.len()).into();
+            match Draft::new(audit, router, exchange, &faults, left, fresh).finish() {
+                Ok(job) => self.jobs.push(job),
+                Err(why) => refuse(format!(
+                    "{} must stay as it is: {why}",
+                    crate::phrase::list(faults.iter().map(|fault| &fault.binding))
+                )),
+            }
+        }
+    }
+}

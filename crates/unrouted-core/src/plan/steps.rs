@@ -1,0 +1,110 @@
+//! Calls to the broker's own functions, in the form that `write.erl` takes.
+
+use crate::live::{LiveError, Page};
+use crate::term::Term;
+use crate::{Binding, DestinationKind, Name, Table};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Step {
+    /// A durable internal exchange: name, type and arguments.
+    Declare(Name, Name, Table),
+    Bind(Name, Binding),
+    /// The destination may have been deleted meanwhile, and then needs no binding.
+    BindIfThere(Name, Binding),
+    Unbind(Name, Binding),
+    Delete {
+        exchange: Name,
+        only_if_unused: bool,
+    },
+    /// Unlinks and deletes a bridge, unless one of the bindings that it covers is missing from its source.
+    Retire {
+        source: Name,
+        bridge: Name,
+    },
+}
+
+/// Steps for one node to take in order.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Steps {
+    pub(super) node: Name,
+    pub(super) vhost: Name,
+    /// An exchange without which no step may be taken.
+    pub(super) requires: Option<Name>,
+    pub(super) steps: Vec<Step>,
+}
+
+impl Steps {
+    /// The encoded requests, each of at most this many bytes. `actor` appears in the broker's events.
+    pub fn requests(&self, actor: &str, most_bytes: usize) -> Vec<Vec<u8>> {
+        let (mut requests, mut rest) = (Vec::new(), self.steps.as_slice());
+        while !rest.is_empty() {
+            let mut sizes = std::iter::successors(Some(rest.len().min(2000)), |size| (*size > 1).then_some(size / 2));
+            let fitting = sizes.find_map(|size| {
+                Some((size, self.request(actor, &rest[..size])))
+                    .filter(|(_, bytes)| bytes.len() <= most_bytes || size == 1)
+            });
+            let Some((size, request)) = fitting else { break };
+            requests.push(request);
+            rest = &rest[size..];
+        }
+        requests
+    }
+
+    fn request(&self, actor: &str, steps: &[Step]) -> Vec<u8> {
+        let required = self.requires.iter().map(|name| Term::tuple([Term::atom("require"), self.exchange(name)]));
+        let steps = Term::List(required.chain(steps.iter().map(|step| self.term(step))).collect());
+        Term::Map(vec![(Term::Atom((&*self.node).into()), Term::tuple([Term::binary(actor.as_bytes()), steps]))])
+            .encode_compressed()
+    }
+
+    fn exchange<'a>(&'a self, name: &'a Name) -> Term<'a> {
+        Term::resource(&self.vhost, DestinationKind::Exchange, name)
+    }
+
+    fn term<'a>(&'a self, step: &'a Step) -> Term<'a> {
+        let on_binding = |verb, source, Binding { key, destination, arguments }: &'a Binding| {
+            let destination = Term::resource(&self.vhost, destination.kind, &destination.name);
+            let record =
+                [Term::atom("binding"), self.exchange(source), Term::binary(key), destination, Term::table(arguments)];
+            Term::tuple([Term::atom(verb), Term::tuple(record)])
+        };
+        match step {
+            Step::Declare(name, kind, arguments) => {
+                Term::tuple([Term::atom("declare"), self.exchange(name), Term::binary(kind), Term::table(arguments)])
+            }
+            Step::Bind(source, binding) => on_binding("bind", source, binding),
+            Step::BindIfThere(source, binding) => on_binding("bind_if_there", source, binding),
+            Step::Unbind(source, binding) => on_binding("unbind", source, binding),
+            Step::Delete { exchange, only_if_unused } => {
+                Term::tuple([Term::atom("delete"), self.exchange(exchange), Term::flag(*only_if_unused)])
+            }
+            Step::Retire { source, bridge } => {
+                Term::tuple([Term::atom("retire"), self.exchange(source), self.exchange(bridge)])
+            }
+        }
+    }
+}
+
+/// What a node said about one request.
+#[derive(Default)]
+pub struct Receipt(Option<Result<(), String>>);
+
+impl Receipt {
+    pub fn accept(&mut self, page: &[u8]) -> Result<(), LiveError> {
+        Page::open(page, |page| {
+            match page.tag {
+                b"done" => self.0 = Some(Ok(())),
+                b"failed" => {
+                    self.0 = Some(Err(format!("node {} did not finish: {}", page.node.bare(), page.failure())))
+                }
+                _ => {}
+            }
+            Some(())
+        })
+    }
+
+    /// Why not every step is known to have been taken, if so.
+    pub fn result(self) -> Result<(), String> {
+        self.0.unwrap_or_else(|| Err(LiveError::Unfinished.to_string()))
+    }
+}

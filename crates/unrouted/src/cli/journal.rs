@@ -1,0 +1,123 @@
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use anyhow::Result;
+use unrouted_broker::journal::{Entry, Journal, Selection};
+use unrouted_core::phrase::excerpt;
+
+use crate::config::Config;
+use crate::exit::Exit;
+use crate::files;
+use crate::render::{self, BAD, BOLD, DIM, Format, paint};
+
+/// Show every write and every refusal, oldest first
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  unrouted journal --since 7d --outcome refused --format csv > refusals.csv")]
+pub(super) struct ShowJournal {
+    /// From this long ago, such as 2h, or from a time in UTC, such as 2026-03-01T02:00:00Z
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    since: Option<SystemTime>,
+    /// Only this actor's
+    #[arg(long, value_name = "NAME")]
+    actor: Option<String>,
+    /// Only those on this connection, by its name or address
+    #[arg(long, value_name = "NAME")]
+    connection: Option<String>,
+    /// Only those in this vhost
+    #[arg(long, value_name = "NAME")]
+    vhost: Option<String>,
+    /// Only this kind of write
+    #[arg(long, value_parser = ["publish", "bind", "unbind", "delete-exchange", "repair"])]
+    action: Option<String>,
+    /// Only this outcome, such as refused, applied, failed or returned
+    #[arg(long)]
+    outcome: Option<String>,
+    /// Only those whose summary or reason holds this text
+    #[arg(long, value_name = "TEXT")]
+    containing: Option<String>,
+    /// Only the newest so many
+    #[arg(long, value_name = "COUNT")]
+    last: Option<u32>,
+    /// How to write them
+    #[arg(long, env = "UNROUTED_FORMAT", default_value = "text")]
+    format: Export,
+    /// The journal [default: the config file's, or ~/.local/share/unrouted/journal.sqlite]
+    #[arg(long, env = "UNROUTED_JOURNAL", value_name = "FILE")]
+    journal: Option<PathBuf>,
+    /// The config file [default: ~/.config/unrouted/config.toml]
+    #[arg(long, env = "UNROUTED_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Export {
+    Text,
+    Json,
+    Csv,
+}
+
+fn moment(text: &str) -> Result<SystemTime, String> {
+    let ago = humantime::parse_duration(text)
+        .ok()
+        .map(|ago| SystemTime::now().checked_sub(ago).unwrap_or(SystemTime::UNIX_EPOCH));
+    let at = |text: &str| humantime::parse_rfc3339_weak(text).ok();
+    ago.or_else(|| at(text))
+        .or_else(|| at(&format!("{text} 00:00:00")))
+        .ok_or_else(|| "expected a duration, a date, or a time in UTC".into())
+}
+
+impl ShowJournal {
+    pub(super) fn run(self) -> Result<Exit> {
+        let path = Config::load(self.config.as_deref())?.journal(self.journal)?;
+        let mut selection = Selection::default();
+        (selection.since, selection.actor, selection.connection, selection.vhost) =
+            (self.since, self.actor, self.connection, self.vhost);
+        (selection.action, selection.outcome, selection.containing, selection.last) =
+            (self.action, self.outcome, self.containing, self.last);
+        let entries = if path.try_exists()? {
+            Journal::open(&path)?.entries(&selection)?
+        } else {
+            render::remark("note", format_args!("there is no journal at {} yet", files::shown(&path)));
+            Vec::new()
+        };
+        match self.format {
+            Export::Text => render::print(|out| entries.iter().try_for_each(|entry| write_text(out, entry)))?,
+            Export::Json => {
+                render::print_as(Format::Json, |out| writeln!(out, "{:#}", serde_json::json!({"entries": entries})))?
+            }
+            Export::Csv => render::print_as(Format::Json, |out| write_csv(out, &entries))?,
+        }
+        Ok(Exit::Well)
+    }
+}
+
+fn write_text(out: &mut dyn Write, entry: &Entry) -> io::Result<()> {
+    let line = |text: &str| excerpt(text, usize::MAX);
+    let outcome =
+        paint(if matches!(entry.outcome.as_str(), "applied" | "confirmed") { BOLD } else { BAD }, line(&entry.outcome));
+    let vhost = entry.vhost.as_ref().map(|vhost| format!(", vhost {vhost:?}")).unwrap_or_default();
+    writeln!(
+        out,
+        "{} {outcome} by {} on {}{vhost}\n  {}",
+        line(&entry.time),
+        line(&entry.actor),
+        line(&entry.connection),
+        line(&entry.summary)
+    )?;
+    entry.reason.iter().try_for_each(|reason| writeln!(out, "  {} {}", paint(DIM, "reason:"), line(reason)))
+}
+
+fn write_csv(out: &mut dyn Write, entries: &[Entry]) -> io::Result<()> {
+    let mut writer = csv::Writer::from_writer(out);
+    writer.write_record(["time", "actor", "connection", "action", "vhost", "outcome", "reason", "summary"])?;
+    for Entry { time, actor, connection, action, vhost, outcome, reason, summary, .. } in entries {
+        let (vhost, reason) = (vhost.clone().unwrap_or_default(), reason.clone().unwrap_or_default());
+        // A spreadsheet would run a cell that starts like a formula.
+        let as_text = |cell: &String| {
+            if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell.clone() }
+        };
+        writer.write_record([time, actor, connection, action, &vhost, outcome, &reason, summary].map(as_text))?;
+    }
+    writer.flush()
+}

@@ -1,0 +1,136 @@
+//! Refusals, which need no broker, and the journal that records them.
+
+use std::net::TcpListener;
+
+use serde_json::{Value, json};
+
+use crate::support::{Scratch, data, text, unrouted};
+
+const WRITES: [&str; 5] = [
+    "publish --exchange x",
+    "bind --source x --destination q",
+    "unbind --source x --destination q",
+    "delete-exchange --name x",
+    "repair --apply",
+];
+
+/// A port that never answers, so that any contact would show.
+fn silent_broker() -> (TcpListener, String) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let url = format!("http://admin:hunter2@{}", listener.local_addr().unwrap());
+    (listener, url)
+}
+
+fn entries(journal: &str) -> Vec<Value> {
+    unrouted("journal --journal").args([journal]).json().exits(0).value()["entries"].as_array().unwrap().clone()
+}
+
+#[test]
+fn a_read_only_or_frozen_connection_refuses_and_records_every_write() {
+    let (scratch, (listener, url)) = (Scratch::new(), silent_broker());
+    for (mode, frozen) in [("read-only", false), ("open", true)] {
+        let config = format!(
+            "journal = \"j\"\n[environments.prod]\nmode = \"{mode}\"\n[connections.eu]\nenvironment = \"prod\"\napi = {url:?}\nread_only = {frozen}"
+        );
+        let config = scratch.write("config.toml", config);
+        for write in WRITES {
+            for source in [["--connection", "eu"], ["--api", &url.replace("127.0.0.1", "localhost")]] {
+                unrouted(write)
+                    .args(["--reason", "urgent", "--config", &config])
+                    .args(source)
+                    .run()
+                    .exits(4)
+                    .says(&["refused:", "\"eu\""]);
+            }
+        }
+    }
+    assert!(listener.accept().is_err());
+    let entries = entries(&scratch.path("j"));
+    assert_eq!(entries.len(), 20);
+    assert!(
+        entries.iter().all(|entry| json!([entry["outcome"], entry["connection"], entry["reason"]])
+            == json!(["refused", "eu", "urgent"]))
+    );
+    assert!(!String::from_utf8_lossy(&std::fs::read(scratch.path("j")).unwrap()).contains("hunter2"));
+}
+
+#[test]
+fn a_config_that_is_not_understood_never_lifts_a_guard() {
+    let (scratch, (listener, url)) = (Scratch::new(), silent_broker());
+    let configs = [
+        "[environments.prod]\nmode = \"readonly\"",
+        "[connections.eu]\nenvironment = \"prod\"",
+        "[connections.eu]\napi = \"localhost\"",
+        "[connections",
+    ];
+    for config in configs {
+        scratch.write("unrouted/config.toml", config);
+        unrouted(WRITES[0])
+            .args(["--api", &url])
+            .env("XDG_CONFIG_HOME", scratch.path(""))
+            .run()
+            .exits(2)
+            .says(&["config file", "not valid"]);
+    }
+    assert!(listener.accept().is_err());
+}
+
+#[test]
+fn what_no_broker_allows_is_refused_with_the_reason() {
+    let (_listener, url) = silent_broker();
+    let refused =
+        |arguments: &[&str], why| unrouted("").args(arguments).args(["--api", &url]).run().exits(4).says(&[why]);
+    refused(&["bind", "--source", "", "--destination", "q"], "routes to every queue by its name");
+    refused(&["bind", "--source", "x", "--destination", "", "--destination-type", "exchange"], "default exchange");
+    refused(&["delete-exchange", "--name", "", "--reason", "r"], "part of every vhost");
+    refused(&["delete-exchange", "--name", "amq.topic", "--reason", "r"], "the broker's own");
+    refused(&["repair", "--apply", "--reason", " "], "needs --reason");
+}
+
+#[test]
+fn several_processes_share_one_journal_and_its_text_stays_text() {
+    let (scratch, (_listener, url)) = (Scratch::new(), silent_broker());
+    let (journal, reason) = (scratch.path("new/folder/journal.sqlite"), "=1+1'); DROP TABLE entries; --\x1b[2J");
+    let writers: Vec<_> = (0..8)
+        .map(|number| {
+            unrouted("delete-exchange --name amq.x --actor")
+                .args([&format!("a{number}"), "--reason", reason, "--api", &url, "--journal", &journal])
+                .spawn()
+        })
+        .collect();
+    for (mut writer, _home) in writers {
+        assert_eq!(writer.wait().unwrap().code(), Some(4));
+    }
+    assert_eq!(entries(&journal).iter().map(|entry| text(&entry["reason"])).collect::<Vec<_>>(), [reason; 8]);
+    let show = |line: &str| unrouted(line).args(["--journal", &journal]).env("CLICOLOR_FORCE", "1").run().exits(0);
+    assert_eq!(show("journal --actor a3 --since 1h --format csv").says(&[",'=1+1');"]).stdout.lines().count(), 2);
+    assert!(!show("journal").stdout.contains("\x1b[2J"));
+    assert_eq!(show("journal --outcome applied").stdout, "");
+}
+
+#[test]
+fn a_journal_of_format_1_opens_whole_and_a_newer_one_is_refused() {
+    let (scratch, mut bytes) = (Scratch::new(), std::fs::read(data("format-1/journal.sqlite")).unwrap());
+    let stored = entries(&scratch.write("journal", &bytes));
+    assert_eq!(
+        stored.iter().map(|entry| text(&entry["action"])).collect::<Vec<_>>(),
+        ["repair", "publish", "unbind", "delete-exchange"]
+    );
+    assert_eq!(stored[0]["details"]["rebind"][0]["routing_key"], "order.created.#");
+    // SQLite keeps `user_version` here.
+    bytes[63] = 2;
+    unrouted("journal --journal").args([scratch.write("newer", bytes)]).run().exits(2).says(&["format 2"]);
+}
+
+#[test]
+fn a_repair_can_be_planned_from_files_and_not_applied_to_them() {
+    let repair = |line, state| unrouted(line).from([data(&format!("dumps/3.13.7-mnesia/{state}"))]).run();
+    repair("repair", "damaged").exits(1).says(&[
+        "PLAN: repair 2 exchanges",
+        "dead       \"m.event.#\"",
+        "stale      \"old.key\"",
+    ]);
+    repair("repair", "healthy").exits(0).says(&["nothing to repair"]);
+    repair("repair --apply --reason r", "damaged").exits(2).says(&["needs a broker"]);
+}

@@ -58,6 +58,7 @@ pub(crate) struct Batch {
     layout: Layout,
     text: Vec<u8>,
     lines_read: usize,
+    has_messages: bool,
 }
 
 impl Batch {
@@ -72,6 +73,7 @@ impl Batch {
             layout: Layout::Undecided,
             text: Vec::new(),
             lines_read: 0,
+            has_messages: false,
         })
     }
 
@@ -87,8 +89,15 @@ impl Batch {
             let number = self.lines_read + 1;
             if !self.read_line()? {
                 ensure!(!matches!(self.layout, Layout::Undecided) || number == 1, "{}", self.unrecognised());
+                // What a failed export leaves must not pass as a batch in which all went well.
+                ensure!(self.has_messages, "{} holds no messages", self.name);
                 return Ok(None);
             }
+            ensure!(
+                number > 1 || !self.text.trim_ascii_end().contains(&b'\r'),
+                "{}: its lines end in a carriage return alone; save it with LF or CRLF",
+                self.name
+            );
             match self.layout {
                 _ if self.text.iter().all(|byte| b" \t\r\n,;".contains(byte)) => continue,
                 Layout::Undecided if self.text.trim_ascii_start().starts_with(b"{") => self.layout = Layout::Json,
@@ -105,6 +114,7 @@ impl Batch {
                 // A quoted cell may hold a newline.
                 Layout::Csv(delimiter, ..) => while ends_in_quotes(&self.text, delimiter) && self.read_line()? {},
             }
+            self.has_messages = true;
             return Ok(Some((number, self.parse())));
         }
     }

@@ -172,7 +172,10 @@ impl Record {
                     policy: self.applied(kind, format),
                 },
             ),
-            Kind::Queues => Object::Queue(self.required(&["name"])?, self.queue(format)?),
+            Kind::Queues => match self.required(&["name"])? {
+                name if name.is_empty() => return Err("a queue has no name".into()),
+                name => Object::Queue(name, self.queue(format)?),
+            },
             Kind::Bindings => self.binding(format)?,
             Kind::Policies => Object::Policy(self.policy()?),
             Kind::OperatorPolicies => Object::OperatorPolicy(self.policy()?),

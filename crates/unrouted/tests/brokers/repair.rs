@@ -204,8 +204,15 @@ async fn every_fault_is_cured_without_loss(version: &str, store: Store) {
         vec![]
     });
     let node = &cluster.nodes()[0];
-    cures(cluster.nodes(), node, Reach::AllNodes, &cases, if version == "3.10.8" { ctl(node) } else { dist(node) })
-        .await;
+    cures(cluster.nodes(), node, Reach::AllNodes, &cases, dist(node)).await;
+}
+
+// Each step starts rabbitmqctl anew, so two cases stand for the rest.
+on_versions!(rabbitmqctl_is_enough_to_cure: on_3_10_8 = "3.10.8" Mnesia);
+async fn rabbitmqctl_is_enough_to_cure(version: &str, store: Store) {
+    let cluster = start(version, Some(store), 1).await;
+    let (node, cases) = (&cluster.nodes()[0], [("pruned", "a", true), ("stale-trie", "a", false)]);
+    cures(cluster.nodes(), node, Reach::AllNodes, &cases, ctl(node)).await;
 }
 
 on_versions!(a_fault_on_one_node_is_cured_without_loss: on_3_13_7 = "3.13.7" Mnesia, on_4_2_5 = "4.2.5" Khepri);

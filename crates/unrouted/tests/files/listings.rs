@@ -106,6 +106,7 @@ fn what_cannot_be_read_in_one_way_is_refused_with_the_cause() {
         (r#"{"format":"unrouted-snapshot","version":2}"#, "format 2"),
         (r#"{"name":"package","version":"1.0"}"#, "not recognised"),
         ("<html>502 Bad Gateway</html>", "not recognised"),
+        ("name,messages,consumers\nq,3,1\n,3,1\n", "line 3: a queue has no name"),
         ("[]", "nothing to say which table"),
         ("", "empty"),
     ];

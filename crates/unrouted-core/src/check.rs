@@ -61,6 +61,12 @@ impl Report {
     }
 }
 
+impl Gap {
+    pub(crate) fn is_ignored(&self, ignore: &[String]) -> bool {
+        self.kind == GapKind::PluginExchange && ignore.iter().any(|ignored| ignored == PLUGIN_EXCHANGE)
+    }
+}
+
 pub fn check(snapshot: &Snapshot, ignore: &[String]) -> Report {
     let (mut findings, mut gaps, mut notes) = (Vec::new(), snapshot.gaps.clone(), snapshot.notes.clone());
     let mut counts = Counts { vhosts: snapshot.vhosts.len(), ..Counts::default() };
@@ -73,12 +79,12 @@ pub fn check(snapshot: &Snapshot, ignore: &[String]) -> Report {
         let (audit, router) = (Audit::new(snapshot, name, vhost), Router::of(snapshot, name, vhost));
         audit.report(&router, &mut findings, &mut gaps);
         findings.extend(lint::lint(&audit, &router));
-        unaudited_exchanges += audit::coverage(&audit, &mut gaps, &mut notes);
+        unaudited_exchanges += audit::coverage(&audit, None, &mut gaps, &mut notes);
     }
 
     let ignored = |id: &str| ignore.iter().any(|ignored| ignored == id);
     counts.ignored = findings.extract_if(.., |finding| ignored(finding.rule)).count();
-    let accepted = gaps.extract_if(.., |gap| gap.kind == GapKind::PluginExchange && ignored(PLUGIN_EXCHANGE));
+    let accepted = gaps.extract_if(.., |gap| gap.is_ignored(ignore));
     notes.extend(accepted.map(|gap| gap.message));
     findings.sort_by(|left, right| {
         let key =

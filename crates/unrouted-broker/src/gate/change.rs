@@ -38,7 +38,9 @@ impl Gate {
         change.forbidden().map_or(Ok(()), |why| Err(self.refuse(&intent, why)))?;
         self.admit(&intent).await?;
         let before = self.read_if_able(vhost, observer).await?;
-        before.as_ref().map(|snapshot| self.admit_again(&intent, snapshot)).transpose()?;
+        if let Some(snapshot) = &before {
+            self.admit_again(&intent, snapshot).await?;
+        }
         let plan = Plan::new(before.as_ref(), vhost, change).map_err(|objection| match objection {
             Objection::Forbidden(why) => self.refuse(&intent, why),
             mistake => Error::new(mistake.to_string(), "Nothing was changed. Check the names and --vhost.").into(),

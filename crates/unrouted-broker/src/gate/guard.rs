@@ -51,6 +51,10 @@ pub struct Guard {
 }
 
 impl Guard {
+    pub(super) fn restricts(&self) -> bool {
+        self.frozen || self.mode != Mode::Open
+    }
+
     fn objection(&self, has_reason: bool) -> Option<String> {
         let (connection, environment) = (&self.connection, self.environment.as_deref().unwrap_or_default());
         match self.mode {

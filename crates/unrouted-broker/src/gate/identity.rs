@@ -3,7 +3,8 @@
 //! The config file's brokers are never contacted to find out. What the target says about itself is used.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
+use std::net::{IpAddr, UdpSocket};
+use std::time::Duration;
 
 use crate::amqp::Overview;
 use crate::{Amqp, Api, NodeAccess};
@@ -22,9 +23,11 @@ enum Protocol {
 pub struct Identity {
     /// Host and port. A node's name stands for a port that epmd knows.
     addresses: BTreeSet<(String, String)>,
+    resolved: BTreeSet<String>,
     protocols: BTreeSet<Protocol>,
     command: Option<Vec<String>>,
-    cluster_name: Option<String>,
+    /// More than one when the options lead to different clusters.
+    cluster_names: BTreeSet<String>,
     /// Every port of the cluster is among the addresses.
     knows_every_port: bool,
 }
@@ -38,7 +41,7 @@ fn plain(host: &str) -> String {
 
 impl Identity {
     pub fn new(nodes: &[NodeAccess], api: Option<&Api>, amqp: Option<&Amqp>, cluster_name: Option<String>) -> Self {
-        let mut identity = Self { cluster_name, ..Self::default() };
+        let mut identity = Self { cluster_names: cluster_name.into_iter().collect(), ..Self::default() };
         if let Some(api) = api {
             identity.add(
                 Protocol::Api,
@@ -71,17 +74,17 @@ impl Identity {
         let address = self.addresses.first().map(|(host, port)| format!("{host}:{port}"));
         // The arguments of a command may hold a cookie.
         address
-            .or_else(|| self.cluster_name.clone())
+            .or_else(|| self.cluster_names.first().cloned())
             .or_else(|| self.command.as_ref()?.first().cloned())
             .unwrap_or_default()
     }
 
     pub(super) fn has_cluster_name(&self) -> bool {
-        self.cluster_name.is_some()
+        !self.cluster_names.is_empty()
     }
 
     pub(super) fn learn_cluster_name(&mut self, name: Option<String>) {
-        self.cluster_name = self.cluster_name.take().or(name);
+        self.cluster_names.extend(name);
     }
 
     /// Takes in a node, by a name such as `rabbit@host`.
@@ -102,28 +105,41 @@ impl Identity {
 
     /// Adds each host's IP addresses, so that a name and an address of one machine are not taken for two.
     pub(super) async fn resolve(&mut self) {
-        for (host, port) in self.addresses.clone().into_iter().filter(|(host, _)| host != LOOPBACK) {
-            let found =
-                tokio::time::timeout(std::time::Duration::from_secs(2), tokio::net::lookup_host((host.as_str(), 0)))
-                    .await;
-            self.addresses.extend(
-                found.into_iter().flatten().flatten().map(|address| (plain(&address.ip().to_string()), port.clone())),
-            );
+        let hosts: BTreeSet<String> = self.addresses.iter().map(|(host, _)| host.clone()).collect();
+        for host in hosts.into_iter().filter(|host| host != LOOPBACK) {
+            if !self.resolved.insert(host.clone()) {
+                continue;
+            }
+            let found = tokio::time::timeout(Duration::from_secs(2), tokio::net::lookup_host((host.as_str(), 0))).await;
+            let ports: Vec<String> =
+                self.addresses.iter().filter(|(own, _)| *own == host).map(|(_, port)| port.clone()).collect();
+            for address in found.into_iter().flatten().flatten() {
+                // Only an address of this machine can be bound.
+                let here = UdpSocket::bind(address).is_ok().then(|| LOOPBACK.to_owned());
+                for alias in here.into_iter().chain([plain(&address.ip().to_string())]) {
+                    self.addresses.extend(ports.iter().map(|port| (alias.clone(), port.clone())));
+                }
+            }
         }
+    }
+
+    /// Whether every way to this broker is one that the other lists.
+    pub(super) fn is_within(&self, other: &Self) -> bool {
+        self.addresses.is_subset(&other.addresses) && (self.command.is_none() || self.command == other.command)
     }
 
     /// The same address, the same command, or the same cluster name.
     pub(super) fn is_surely(&self, other: &Self) -> bool {
         !self.addresses.is_disjoint(&other.addresses)
             || (self.command.is_some() && self.command == other.command)
-            || (self.cluster_name.is_some() && self.cluster_name == other.cluster_name)
+            || !self.cluster_names.is_disjoint(&other.cluster_names)
     }
 
     /// They share a host. Only this machine is expected to run several brokers, and there other ports tell them apart.
     pub(super) fn may_be(&self, other: &Self) -> bool {
         let hosts = |identity: &Self| identity.addresses.iter().map(|(host, _)| host.clone()).collect::<BTreeSet<_>>();
         let is_told_apart = self.knows_every_port || !self.protocols.is_disjoint(&other.protocols);
-        let is_named_apart = self.cluster_name.is_some() && other.cluster_name.is_some();
+        let is_named_apart = self.has_cluster_name() && other.has_cluster_name();
         !is_named_apart && hosts(self).intersection(&hosts(other)).any(|host| host != LOOPBACK || !is_told_apart)
     }
 }

@@ -54,6 +54,8 @@ pub struct Gate {
     guards: Vec<Guard>,
     /// The connection that was asked for by name, if one was.
     named: Option<String>,
+    /// No option has replaced an address of that connection, so there is no doubt which broker this is.
+    is_as_named: bool,
     identity: Identity,
     journal: Journal,
     author: Author,
@@ -64,12 +66,14 @@ impl Gate {
     /// `guards` are all the connections of the config file: any of them may be this broker under another name.
     pub fn new(broker: Broker, guards: Vec<Guard>, named: Option<String>, journal: Journal, author: Author) -> Self {
         let identity = Identity::new(broker.node.as_slice(), broker.api.as_ref(), broker.amqp.as_ref(), None);
-        Self { identity, broker, guards, named, journal, author, overview: None }
+        let is_as_named =
+            guards.iter().any(|guard| named.as_ref() == Some(&guard.connection) && identity.is_within(&guard.identity));
+        Self { identity, broker, guards, named, is_as_named, journal, author, overview: None }
     }
 
     fn applicable(&self, also_in_doubt: bool) -> Vec<&Guard> {
         let applies = |guard: &&Guard| {
-            let in_doubt = also_in_doubt && self.named.is_none() && self.identity.may_be(&guard.identity);
+            let in_doubt = also_in_doubt && !self.is_as_named && self.identity.may_be(&guard.identity);
             self.named.as_ref() == Some(&guard.connection) || self.identity.is_surely(&guard.identity) || in_doubt
         };
         self.guards.iter().filter(applies).collect()
@@ -84,7 +88,7 @@ impl Gate {
     /// Asks before any contact, so that a plain refusal needs no broker, and again with what the API tells.
     async fn admit(&mut self, intent: &Intent<'_>) -> Result<(), GateError> {
         self.ask(intent, false)?;
-        let is_guarded = self.guards.iter().any(|guard| guard.frozen || guard.mode != Mode::Open);
+        let is_guarded = self.guards.iter().any(Guard::restricts);
         if let Some(api) = self
             .broker
             .api
@@ -95,19 +99,22 @@ impl Gate {
             self.identity.learn_listeners(&overview);
             self.overview = Some(overview);
         }
-        if is_guarded {
-            self.identity.resolve().await;
-            for guard in self.guards.iter_mut().filter(|guard| guard.frozen || guard.mode != Mode::Open) {
-                guard.identity.resolve().await;
-            }
-        }
+        self.resolve_hosts().await;
         self.ask(intent, true)
     }
 
+    async fn resolve_hosts(&mut self) {
+        for guard in self.guards.iter_mut().filter(|guard| guard.restricts()) {
+            guard.identity.resolve().await;
+            self.identity.resolve().await;
+        }
+    }
+
     /// Asks once more, with what a read has told.
-    fn admit_again(&mut self, intent: &Intent<'_>, snapshot: &Snapshot) -> Result<(), GateError> {
+    async fn admit_again(&mut self, intent: &Intent<'_>, snapshot: &Snapshot) -> Result<(), GateError> {
         self.identity.learn_cluster_name(snapshot.cluster.as_ref().map(|name| name.lossy().into_owned()));
         snapshot.members.iter().for_each(|member| self.identity.learn_member(&member.lossy()));
+        self.resolve_hosts().await;
         self.ask(intent, true)
     }
 

@@ -73,14 +73,14 @@ impl Repaired {
     pub fn planned(snapshot: &Snapshot, filter: &Filter) -> Result<Self, Error> {
         require_chosen(snapshot, filter)?;
         let plan = Repair::plan(snapshot, filter, "ID");
-        let mut report = Self::after(Vec::new(), plan, snapshot);
+        let mut report = Self::after(Vec::new(), plan);
         report.jobs = report.remaining.drain(..).map(|job| JobReport::new(job, "planned")).collect();
         Ok(Self { applied: false, ..report })
     }
 
-    fn after(jobs: Vec<JobReport>, left: Repair, snapshot: &Snapshot) -> Self {
-        let verified = left.jobs.is_empty() && left.refused.is_empty() && snapshot.gaps.is_empty();
-        Self { applied: true, verified, jobs, refused: left.refused, remaining: left.jobs, gaps: snapshot.gaps.clone() }
+    fn after(jobs: Vec<JobReport>, left: Repair) -> Self {
+        let verified = left.jobs.is_empty() && left.refused.is_empty() && left.gaps.is_empty();
+        Self { applied: true, verified, jobs, refused: left.refused, remaining: left.jobs, gaps: left.gaps }
     }
 }
 
@@ -111,7 +111,7 @@ impl Gate {
         let (mut reports, mut rounds) = (Vec::<JobReport>::new(), 0);
         loop {
             let snapshot = self.broker.snapshot(vhost, observer).await?;
-            self.admit_again(&intent, &snapshot)?;
+            self.admit_again(&intent, &snapshot).await?;
             if rounds == 0 {
                 require_chosen(&snapshot, filter)?;
             }
@@ -136,7 +136,7 @@ impl Gate {
                         refusal.message.clone(),
                     );
                 }
-                return Ok(Repaired::after(reports, plan, &snapshot));
+                return Ok(Repaired::after(reports, plan));
             }
             reports.extend(self.run_round(&node, vhost, jobs, observer).await?);
             rounds += 1;

@@ -9,7 +9,7 @@ use crate::{ExchangeType, Extent, Gap, GapKind, Name};
 
 /// Adds a gap for what should have been examined and was not, and a note for what the source never offered.
 /// Returns how many exchanges are in such notes.
-pub(crate) fn coverage(audit: &Audit<'_>, gaps: &mut Vec<Gap>, notes: &mut Vec<String>) -> usize {
+pub(crate) fn coverage(audit: &Audit<'_>, only: Option<&Name>, gaps: &mut Vec<Gap>, notes: &mut Vec<String>) -> usize {
     let (snapshot, vhost) = (audit.snapshot, audit.name);
     if snapshot.nodes.is_empty() {
         return 0;
@@ -22,7 +22,7 @@ pub(crate) fn coverage(audit: &Audit<'_>, gaps: &mut Vec<Gap>, notes: &mut Vec<S
     }
     let is_live = snapshot.taken_at.is_some();
     let mut unexamined = BTreeMap::<Vec<String>, Vec<&Name>>::new();
-    for (exchange, bindings) in &audit.vhost.bindings {
+    for (exchange, bindings) in audit.vhost.bindings.iter().filter(|(name, _)| only.is_none_or(|only| only == *name)) {
         let nodes = (0..snapshot.nodes.len()).filter(|node| audit.role(exchange, *node).is_none());
         let nodes: Vec<String> = nodes.map(|node| snapshot.nodes[node].name.bare()).collect();
         let has_wildcards = || bindings.iter().any(|binding| topic::words(&binding.key).any(topic::is_wildcard));

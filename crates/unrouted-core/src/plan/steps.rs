@@ -12,6 +12,8 @@ pub(super) enum Step {
     /// The destination may have been deleted meanwhile, and then needs no binding.
     BindIfThere(Name, Binding),
     Unbind(Name, Binding),
+    /// Binds and unbinds, which takes a stale route away, unless someone has bound it meanwhile.
+    Flush(Name, Binding),
     Delete {
         exchange: Name,
         only_if_unused: bool,
@@ -75,6 +77,7 @@ impl Steps {
             Step::Bind(source, binding) => on_binding("bind", source, binding),
             Step::BindIfThere(source, binding) => on_binding("bind_if_there", source, binding),
             Step::Unbind(source, binding) => on_binding("unbind", source, binding),
+            Step::Flush(source, binding) => on_binding("flush", source, binding),
             Step::Delete { exchange, only_if_unused } => {
                 Term::tuple([Term::atom("delete"), self.exchange(exchange), Term::flag(*only_if_unused)])
             }

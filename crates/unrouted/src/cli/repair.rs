@@ -38,6 +38,7 @@ impl RepairBindings {
     pub(super) async fn run(self) -> Result<Exit> {
         let (source, mut filter) = (self.source.resolve()?, Filter::default());
         (filter.exchange, filter.queue) = (self.exchange.map(Name::from), self.queue.map(Name::from));
+        filter.ignore.clone_from(&source.config.ignore);
         let report = if self.apply {
             let (mut gate, bar) = (source.gate(self.author)?, Bar::new());
             gate.repair(source.vhost.as_ref(), &filter, &|progress| bar.show(progress)).await?

@@ -348,6 +348,40 @@ async fn the_traps_of_recreating_a_binding_are_avoided(version: &str, store: Sto
     repair(dist(node)).run().exits(0).says(&["nothing to repair"]);
 }
 
+/// Starts a repair through rabbitmqctl, and kills it when it has made this many calls.
+fn killed_after(calls: usize, node: &Node, exchange: &str, options: &[String]) {
+    let scratch = Scratch::new();
+    let (count, ctl) = (scratch.path("calls"), node.ctl_path().display().to_string());
+    let script = format!("sh {ctl} \"$@\"; echo >>{count}; [ $(wc -l <{count}) -lt {calls} ] || kill -9 $PPID");
+    let source = vec!["--ctl".into(), format!("sh {}", scratch.write("killer", script))];
+    let (mut child, _home) = repair(source).args(options).args(["--exchange", exchange]).spawn();
+    assert_eq!(child.wait().unwrap().code(), None, "it was not killed");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_bridge_that_was_left_standing_carries_no_later_fault() {
+    let cluster = start(ANY, None, 1).await;
+    let node = &cluster.nodes()[0];
+    let mut client = Client::connect(node, "/").await.unwrap();
+    for queue in ["old", "one", "two"] {
+        client.queue(queue, NONE).await.unwrap();
+        client.bind("amq.topic", queue, queue, NONE).await.unwrap();
+    }
+    // With only a stale route to remove, the bridge is a fanout.
+    hit(node, "stale-trie", "amq.topic", &("old", "old")).await;
+    killed_after(3, node, "amq.topic", &[]);
+    for queue in ["one", "two"] {
+        hit(node, "trie-binding", "amq.topic", &(queue, queue)).await;
+    }
+    let traffic = Traffic::start(cluster.nodes(), vec![("amq.topic", "one", Value::Null)]).await;
+    let ran = repair(dist(node)).json();
+    let rounds = traffic.stop().await;
+    assert_eq!(ran.exits(0).value()["jobs"][0]["resumed"], true);
+    assert_eq!(client.depth("two").await.unwrap(), 0);
+    has_no_gap(&mut client, "one", rounds).await;
+    is_clean(node);
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn after_kill_9_at_any_step_nothing_is_lost_and_the_next_run_finishes() {
     let cluster = start(ANY, None, 1).await;
@@ -371,18 +405,9 @@ async fn after_kill_9_at_any_step_nothing_is_lost_and_the_next_run_finishes() {
 
     let traffic = Traffic::start(cluster.nodes(), vec![("front", "a.b", Value::Null)]).await;
     for (case, calls) in kills.into_iter().enumerate() {
-        let (count, ctl) = (scratch.path(&format!("calls{case}")), node.ctl_path().display().to_string());
-        let killer = scratch.write(
-            "killer",
-            format!("sh {ctl} \"$@\"; echo >>{count}; [ $(wc -l <{count}) -lt {calls} ] || kill -9 $PPID"),
-        );
-        let (mut child, _home) = repair(vec!["--ctl".into(), format!("sh {killer}")])
-            .args(&journal)
-            .args(["--exchange", &format!("x{case}")])
-            .spawn();
-        assert_eq!(child.wait().unwrap().code(), None, "it was not killed");
+        killed_after(calls, node, &format!("x{case}"), &journal);
     }
-    // The last case stands for a death in the middle of mending: bindings unbound, and a stale route bound.
+    // The last case stands for a death in the middle of mending: bindings unbound. And a client has bound its stale route.
     for queue in ["dead5", "neighbour5"] {
         client.unbind("x5", queue, "a.b", NONE).await.unwrap();
     }
@@ -391,7 +416,9 @@ async fn after_kill_9_at_any_step_nothing_is_lost_and_the_next_run_finishes() {
     let ran = repair(dist(node)).args(&journal).run();
     let rounds = traffic.stop().await;
 
-    ran.exits(0);
+    ran.exits(0).says(&["is now a listed binding"]);
+    assert!(client.reaches("x5", "old", NONE, "stale5").await.unwrap());
+    client.unbind("x5", "stale5", "old", NONE).await.unwrap();
     for case in 0..kills.len() {
         assert_eq!(client.depth(&format!("neighbour{case}")).await.unwrap(), rounds, "case {case}");
         has_no_gap(&mut client, &format!("dead{case}"), rounds).await;

@@ -189,6 +189,15 @@ async fn guards_hold(node: &Node, client: &mut Client, scratch: &Scratch) {
         }
         with(publish, "read-only", connection, &amqp(node)).run().exits(4);
     }
+    // Naming another connection is no way round when an option replaces its address.
+    let beside_dev = format!("{by_api}\n[connections.dev]\namqp = \"amqp://localhost:1\"");
+    let by_ctl = format!("dist = {:?}\n[connections.dev]\nctl = \"elsewhere\"", node.dist_address());
+    with(publish, "read-only", &by_ctl, &amqp(node)).args(["--connection", "dev"]).run().exits(4);
+    with("repair --apply --reason r", "read-only", &beside_dev, &dist(node))
+        .args(["--connection", "dev"])
+        .run()
+        .exits(4);
+    with("repair --apply --reason r", "read-only", &by_api, &crate::ctl(node)).run().exits(4);
     with(bind, "guarded", &by_api, &named).run().exits(4).says(&["--reason"]);
     assert!(!client.reaches("amq.direct", "guarded", NONE, "q").await.unwrap());
 

@@ -173,11 +173,15 @@ fn a_bad_line_keeps_its_place_and_the_rest_are_answered() {
         ran.lines().iter().map(|line| text(&line["outcome"])).collect::<Vec<_>>(),
         ["routed", "unknown", "unknown", "routed"]
     );
-    on(&json!([]), "explain --batch")
-        .args([scratch.write("notes", "hello\n")])
-        .run()
-        .exits(2)
-        .says(&["not recognised"]);
+    let unusable = [
+        ("hello\n", "not recognised"),
+        ("", "no messages"),
+        ("exchange,routing_key\n", "no messages"),
+        ("exchange,routing_key\r,q\r", "carriage return"),
+    ];
+    for (file, cause) in unusable {
+        on(&json!([]), "explain --batch").args([scratch.write("unusable", file)]).run().exits(2).says(&[cause]);
+    }
 }
 
 #[test]

@@ -11,6 +11,10 @@ IsDeclared = fun
     ({resource, _, queue, _} = Queue) -> element(1, rabbit_amqqueue:lookup(Queue)) =:= ok;
     (Exchange) -> element(1, rabbit_exchange:lookup(Exchange)) =:= ok
 end,
+IfThere = fun(Call, {binding, _, _, Destination, _} = Binding) ->
+    Result = rabbit_binding:Call(Binding, User),
+    Result =:= ok orelse not IsDeclared(Destination) orelse Must(Result)
+end,
 Take = fun
     ({require, Bridge}) ->
         IsDeclared(Bridge) orelse throw(another_repair_has_removed_the_bridge);
@@ -19,12 +23,14 @@ Take = fun
             rabbit_exchange:declare(Bridge, rabbit_exchange:check_type(Type), true, false, true, Arguments, User);
     ({bind, Binding}) ->
         Must(rabbit_binding:add(Binding, User));
-    ({bind_if_there, {binding, _, _, Destination, _} = Binding}) ->
-        Added = rabbit_binding:add(Binding, User),
-        Added =:= ok orelse not IsDeclared(Destination) orelse Must(Added);
-    ({unbind, {binding, _, _, Destination, _} = Binding}) ->
-        Removed = rabbit_binding:remove(Binding, User),
-        Removed =:= ok orelse not IsDeclared(Destination) orelse Must(Removed);
+    ({bind_if_there, Binding}) ->
+        IfThere(add, Binding);
+    ({unbind, Binding}) ->
+        IfThere(remove, Binding);
+    ({flush, {binding, Source, Key, Destination, Arguments} = Binding}) ->
+        Listed = [{element(3, Other), lists:sort(element(5, Other))}
+            || Other <- rabbit_binding:list_for_source_and_destination(Source, Destination)],
+        lists:member({Key, lists:sort(Arguments)}, Listed) orelse [IfThere(Call, Binding) || Call <- [add, remove]];
     ({delete, Exchange, OnlyIfUnused}) ->
         Must(rabbit_exchange:delete(Exchange, OnlyIfUnused, User));
     ({retire, Source, Bridge}) ->

@@ -6,6 +6,7 @@ use super::bridge::{self, Bridge};
 use super::job::{Job, Mend};
 use super::trie::{Side, Tries, overlap};
 use crate::audit::{Audit, Defect, Fault};
+use crate::phrase::list;
 use crate::plan::steps::Step;
 use crate::runtime::{Role, Store, TrieVersion};
 use crate::{Binding, Destination, ExchangeType, Name, Router, Table};
@@ -24,6 +25,8 @@ pub(super) struct Draft<'d, 'a> {
     node: usize,
     rebind: BTreeMap<Binding, &'static str>,
     stale: BTreeSet<Binding>,
+    /// Stale routes of an earlier run that are listed now. That run may have bound one, but so may its owner.
+    adopted: Vec<Binding>,
 }
 
 impl<'d, 'a> Draft<'d, 'a> {
@@ -52,8 +55,10 @@ impl<'d, 'a> Draft<'d, 'a> {
                 .flat_map(|left| left.covers(audit.vhost))
                 .map(|binding| (binding.clone(), "unfinished"))
                 .collect(),
-            stale: left.iter().flat_map(|left| left.stale()).collect(),
+            stale: BTreeSet::new(),
+            adopted: left.iter().flat_map(|left| left.stale()).collect(),
         };
+        draft.adopted.retain(|binding| audit.vhost.bindings_from(exchange).contains(binding));
         for fault in faults {
             let why = match fault.defect {
                 Defect::Dead => "dead",
@@ -118,7 +123,7 @@ impl<'d, 'a> Draft<'d, 'a> {
             node: self.audit.snapshot.nodes[self.node].name.clone(),
             rebind: self.rebind.iter().map(|(binding, why)| Mend::new(binding, why)).collect(),
             remove: stale.iter().map(|binding| Mend::new(binding, "stale")).collect(),
-            notes: self.notes(alternate),
+            notes: self.notes(alternate, &links),
             mending: self.mending(tries.as_ref()),
             links,
             building,
@@ -229,20 +234,19 @@ impl<'d, 'a> Draft<'d, 'a> {
         Ok(())
     }
 
+    fn nodes_without(&self, binding: &Binding) -> usize {
+        let patches = self.audit.overlays.iter().filter_map(|node| node.get(self.exchange));
+        patches.filter(|patch| patch.absent.contains(binding)).count()
+    }
+
     /// A link matches more than the bindings that it covers, and any match keeps the source from its alternate. So
     /// the bridge has the same alternate, and a binding to itself for each other key that would have kept it from that.
     fn shadows(&self, links: &[Binding]) -> Vec<Binding> {
-        let is_dead = |binding: &Binding| {
-            self.audit
-                .overlays
-                .iter()
-                .any(|node| node.get(self.exchange).is_some_and(|patch| patch.absent.contains(binding)))
-        };
         let others = self.declared().iter().filter(|binding| {
             !self.rebind.contains_key(*binding)
                 && !self.stale.contains(*binding)
                 && !self.leads_to_bridge(binding)
-                && !is_dead(binding)
+                && self.nodes_without(binding) == 0
         });
         let keys: BTreeSet<&Name> = others.map(|binding| &binding.key).collect();
         // Beyond a few links it is quicker to shadow every key than to compare each with each.
@@ -255,12 +259,16 @@ impl<'d, 'a> Draft<'d, 'a> {
         let (exchange, node) = (self.exchange, &self.audit.snapshot.nodes[self.node]);
         let bind = |binding: &Binding| Step::BindIfThere(exchange.clone(), binding.clone());
         let unbind = |binding: &Binding| Step::Unbind(exchange.clone(), binding.clone());
+        // A queue that was deleted and declared again since the check has lost its cover.
+        let cover_and_unbind =
+            |binding: &Binding| [Step::BindIfThere(self.bridge.clone(), binding.clone()), unbind(binding)];
         let listed = node.view(self.audit.name, exchange, self.declared()).rows(Role::Listing);
         // Mnesia would lower a count for a binding that it has only on disk. Binding alone brings that one back.
         let is_held =
             |binding: &&Binding| node.layout.store == Some(Store::Khepri) || listed.binary_search(binding).is_ok();
         let mut going: Vec<&Binding> = self.rebind.keys().filter(is_held).collect();
-        let mut steps: Vec<Step> = self.stale.iter().flat_map(|binding| [bind(binding), unbind(binding)]).collect();
+        let mut steps: Vec<Step> =
+            self.stale.iter().map(|binding| Step::Flush(exchange.clone(), binding.clone())).collect();
         let mut scratch: Vec<Binding> =
             self.declared().iter().filter(|b| self.leads_to_bridge(b) && bridge::is_scratch(b)).cloned().collect();
         if let Some(tries) = tries {
@@ -275,18 +283,30 @@ impl<'d, 'a> Draft<'d, 'a> {
             for same_key in going.chunk_by(|left, right| left.key == right.key) {
                 let twin = bridge::scratch(same_key[0].key.clone(), &self.bridge, -1);
                 steps.extend(
-                    [bind(&twin)].into_iter().chain(same_key.iter().copied().map(unbind)).chain([unbind(&twin)]),
+                    [bind(&twin)]
+                        .into_iter()
+                        .chain(same_key.iter().copied().flat_map(cover_and_unbind))
+                        .chain([unbind(&twin)]),
                 );
             }
         } else {
-            steps.extend(going.into_iter().chain(&scratch).map(unbind));
+            steps.extend(going.into_iter().flat_map(cover_and_unbind).chain(scratch.iter().map(unbind)));
         }
         steps.extend(self.rebind.keys().map(bind));
         steps
     }
 
-    fn notes(&self, alternate: Option<&Name>) -> Vec<String> {
+    fn notes(&self, alternate: Option<&Name>, links: &[Binding]) -> Vec<String> {
+        // No shadow suits a binding that is dead on some nodes only: on those it would swallow the messages.
+        let is_half_dead = |binding: &&Binding| {
+            (1..self.audit.overlays.len()).contains(&self.nodes_without(binding))
+                && !self.rebind.contains_key(*binding)
+                && links.iter().any(|link| overlap(&link.key, &binding.key))
+        };
+        let doubled: Vec<&Binding> = alternate.iter().flat_map(|_| self.declared()).filter(is_half_dead).collect();
         let notes = [
+            (!doubled.is_empty()).then(|| format!("while the bridge stands, the alternate exchange also gets the messages of {}, dead on some nodes only", list(doubled))),
+            (!self.adopted.is_empty()).then(|| format!("left as it is, since it was a stale route and is now a listed binding: {}. Unbind it if nobody wants it", list(&self.adopted))),
             self.resumed.then(|| "an earlier run left this bridge; what it covers is bound again, even if someone has unbound it since".to_owned()),
             alternate.filter(|_| !self.rebind.is_empty()).map(|name| format!("the bridge passes what nothing matches to the alternate exchange {name}, as the exchange does")),
             (!self.stale.is_empty()).then(|| "for a moment every node routes the stale routes, since only a listed binding can be unbound".to_owned()),

@@ -9,14 +9,14 @@ mod draft;
 mod job;
 mod trie;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 pub use job::{Job, Mend};
 
-use crate::audit::{Audit, Defect, Fault};
-use crate::{Binding, ExchangeType, GapKind, Name, Router, Snapshot};
+use crate::audit::{Audit, Defect, Fault, coverage};
+use crate::{Binding, ExchangeType, Gap, GapKind, Name, Router, Snapshot};
 use bridge::Bridge;
 use draft::Draft;
 use trie::Side;
@@ -29,6 +29,8 @@ const RESTART: &str = "Restarting the node builds its tables anew; on Mnesia, re
 pub struct Filter {
     pub exchange: Option<Name>,
     pub queue: Option<Name>,
+    /// As for `check`. Only the gaps that it accepts matter here.
+    pub ignore: Vec<String>,
 }
 
 /// A fault that cannot be repaired safely.
@@ -47,6 +49,8 @@ pub struct Repair {
     /// An exchange may have two. They must not run together.
     pub jobs: Vec<Job>,
     pub refused: Vec<Refusal>,
+    /// What was not examined, and so may need repair too.
+    pub gaps: Vec<Gap>,
 }
 
 /// Why it is not safe to change a vhost: somewhere the effect could not be seen.
@@ -61,7 +65,7 @@ fn blind_spot(snapshot: &Snapshot, vhost: &Name) -> Option<String> {
 impl Repair {
     /// `id` makes the bridges' names unlike those of any other run.
     pub fn plan(snapshot: &Snapshot, filter: &Filter, id: &str) -> Self {
-        let mut repair = Self::default();
+        let mut repair = Self { gaps: snapshot.gaps.clone(), ..Self::default() };
         for (name, vhost) in &snapshot.vhosts {
             let (audit, router) = (Audit::new(snapshot, name, vhost), Router::of(snapshot, name, vhost));
             let bridges: BTreeMap<&Name, Bridge> = Bridge::all(vhost).map(|bridge| (bridge.name, bridge)).collect();
@@ -76,7 +80,13 @@ impl Repair {
                     .is_none_or(|queue| binding.destination == crate::Destination::queue(queue.clone()))
             };
             let mut work = BTreeMap::<&Name, (Vec<&Fault>, Option<&Bridge>)>::new();
-            for fault in audit.faults.iter().filter(|fault| !is_ours(fault) && is_chosen(&fault.binding)) {
+            // In one read of a live broker, a binding that a client has just made looks like a stale route.
+            let is_sure = |fault: &Fault| {
+                snapshot.taken_at.is_none() || audit.recheck(&fault.exchange, &fault.subject()).is_some()
+            };
+            for fault in
+                audit.faults.iter().filter(|fault| !is_ours(fault) && is_sure(fault) && is_chosen(&fault.binding))
+            {
                 work.entry(&fault.exchange).or_default().0.push(fault);
             }
             bridges.values().for_each(|bridge| work.entry(bridge.source).or_default().1 = Some(bridge));
@@ -87,7 +97,11 @@ impl Repair {
             for (exchange, (faults, left)) in work {
                 repair.add(&audit, &router, exchange, faults, left, id);
             }
+            let mut unaudited = Vec::new();
+            coverage(&audit, filter.exchange.as_ref(), &mut repair.gaps, &mut unaudited);
+            repair.gaps.extend(unaudited.into_iter().map(|note| Gap::new(GapKind::UnreadTables, note).in_vhost(name)));
         }
+        repair.gaps.retain(|gap| !gap.is_ignored(&filter.ignore));
         repair
     }
 
@@ -127,9 +141,10 @@ impl Repair {
         let mut sides = BTreeMap::<Side, Vec<&Fault>>::new();
         faults.into_iter().for_each(|fault| sides.entry(side(&fault.binding)).or_default().push(fault));
         if let Some(left) = left {
-            // What was begun is finished first, and alone.
-            let own = left.covers(audit.vhost).chain(&left.stale()).map(side).next();
-            sides = [(Side::Elsewhere, own.and_then(|own| sides.remove(&own)).unwrap_or_default())].into();
+            // What was begun is finished first, and alone: the bridge's type and links may suit nothing else.
+            let covered: BTreeSet<&Binding> = left.covers(audit.vhost).collect();
+            let own = sides.into_values().flatten().filter(|fault| covered.contains(&fault.binding)).collect();
+            sides = [(Side::Elsewhere, own)].into();
         }
         for faults in sides.into_values() {
             let fresh = format!("unrouted.bridge.{id}.{}", self.jobs.len()).into();

@@ -51,7 +51,10 @@ fn add(importer: &mut Importer, path: &Path, depth: usize) -> Result<()> {
     let entries = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut entries: Vec<PathBuf> = entries.with_context(|| format!("cannot read {}", shown(path)))?;
     let is_hidden = |entry: &Path| entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    entries.retain(|entry| !is_hidden(entry) && entry.extension().is_none_or(|ending| ending != "md"));
+    entries.retain(|entry| !is_hidden(entry));
+    for notes in entries.extract_if(.., |entry| entry.extension().is_some_and(|ending| ending == "md")) {
+        importer.pass_over(&shown(&notes), "a Markdown file is read only when --from names it");
+    }
     ensure!(!entries.is_empty(), "{}: the folder is empty", shown(path));
     entries.sort();
     entries.iter().try_for_each(|entry| add(importer, entry, depth + 1))

@@ -79,6 +79,11 @@ impl Gate {
         }
         let (outcome, summary) = match (&before, self.read_if_able(vhost, observer).await) {
             (Some(before), Ok(Some(after))) => match plan.verify(before, &after) {
+                Ok(()) if after.nodes.is_empty() && plan.repeats(before) => {
+                    let doubt =
+                        "it was listed already, so nothing changed. Whether it routes takes --dist or --ctl to see";
+                    ("unverified", format!("{}: {doubt}", plan.change.act()))
+                }
                 Ok(()) => ("applied", plan.summary),
                 Err(wrong) => ("failed", format!("{}: {wrong}", plan.change.act())),
             },

@@ -39,6 +39,12 @@ fn plain(host: &str) -> String {
     if is_here { LOOPBACK.into() } else { host }
 }
 
+/// Words that are added at the end change nothing, unless they choose a node.
+fn is_same_command(left: &[String], right: &[String]) -> bool {
+    let added = left.strip_prefix(right).or(right.strip_prefix(left));
+    added.is_some_and(|words| !words.iter().any(|word| word == "-n" || word.starts_with("--node")))
+}
+
 impl Identity {
     pub fn new(nodes: &[NodeAccess], api: Option<&Api>, amqp: Option<&Amqp>, cluster_name: Option<String>) -> Self {
         let mut identity = Self { cluster_names: cluster_name.into_iter().collect(), ..Self::default() };
@@ -131,7 +137,7 @@ impl Identity {
     /// The same address, the same command, or the same cluster name.
     pub(super) fn is_surely(&self, other: &Self) -> bool {
         !self.addresses.is_disjoint(&other.addresses)
-            || (self.command.is_some() && self.command == other.command)
+            || self.command.iter().zip(&other.command).any(|(own, other)| is_same_command(own, other))
             || !self.cluster_names.is_disjoint(&other.cluster_names)
     }
 

@@ -40,6 +40,9 @@ pub struct HopStep {
     pub picks_one: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub alternate: Option<AlternateStep>,
+    /// Nothing matched, and the source cannot show whether there is an alternate exchange.
+    #[serde(skip)]
+    pub may_have_alternate: bool,
     /// Why the hop cannot be decided.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unknown: Option<String>,
@@ -126,7 +129,14 @@ impl Trace {
     }
 
     pub(super) fn new(snapshot: &Snapshot, place: &Place<'_>, question: &Question<'_>, routes: &Routes<'_>) -> Self {
-        let steps = |hops: &[Hop]| hops.iter().map(|hop| hop_step(place, hop)).collect();
+        let steps = |hops: &[Hop]| {
+            let mut steps: Vec<HopStep> = hops.iter().map(|hop| hop_step(place, hop)).collect();
+            // The router has no name for an entry exchange that the source never mentions.
+            if let Some(entry) = steps.first_mut() {
+                entry.exchange = question.message.exchange.into();
+            }
+            steps
+        };
         let mut reached: Vec<&Name> = routes
             .all()
             .chain([&routes.declared])
@@ -157,7 +167,10 @@ impl Trace {
 pub(super) fn doubt_in_words(router: &Router<'_>, hop: &Hop<'_>) -> Option<String> {
     let exchange = hop.exchange;
     Some(match hop.doubt.as_ref()? {
-        Doubt::UnreadType => format!("The source does not say which type exchange {exchange} has."),
+        Doubt::UnreadType => {
+            let which = if router.knows(exchange) { format!("exchange {exchange}") } else { "that exchange".into() };
+            format!("The source does not say which type {which} has. Add `rabbitmqctl list_exchanges`.")
+        }
         Doubt::PluginType => {
             let kind =
                 router.vhost.exchange(exchange).and_then(|exchange| exchange.type_name.clone()).unwrap_or_default();
@@ -211,8 +224,13 @@ fn hop_step(place: &Place<'_>, hop: &Hop<'_>) -> HopStep {
             set_by: origin.to_string(),
             exists: place.router.knows(name),
         }),
+        may_have_alternate: may_have_alternate(place, hop),
         unknown: doubt_in_words(&place.router, hop),
     }
+}
+
+fn may_have_alternate(place: &Place<'_>, hop: &Hop<'_>) -> bool {
+    !hop.exchange.is_empty() && hop.matched.is_empty() && *place.router.alternate(hop.exchange) == Setting::Unseen
 }
 
 fn caveats(snapshot: &Snapshot, place: &Place<'_>, hop: &Hop<'_>) -> Vec<String> {
@@ -220,7 +238,7 @@ fn caveats(snapshot: &Snapshot, place: &Place<'_>, hop: &Hop<'_>) -> Vec<String>
     if exchange.is_empty() || hop.doubt.is_some() {
         return caveats;
     }
-    if hop.matched.is_empty() && *place.router.alternate(exchange) == Setting::Unseen {
+    if may_have_alternate(place, hop) {
         caveats.push(format!("The source lacks policies or arguments, so exchange {exchange} may have an alternate exchange that is not shown."));
     }
     let kind = snapshot.exchange_type(place.name, exchange);

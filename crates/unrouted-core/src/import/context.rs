@@ -49,6 +49,8 @@ pub(super) struct Context {
     pub(super) dumps: bool,
     /// The command is some other one of rabbitmqctl's, whose output is of no use here.
     pub(super) unrelated: bool,
+    /// The program that the output was piped through, if it drops rows.
+    pub(super) filter: Option<&'static str>,
     /// From `-n`, or the pod, container or host that the command names.
     pub(super) node: Option<String>,
     /// The host in the prompt.
@@ -56,6 +58,7 @@ pub(super) struct Context {
 }
 
 const PROGRAMS: [&str; 4] = ["rabbitmqctl", "rabbitmq-diagnostics", "rabbitmqadmin", "curl"];
+const FILTERS: [&str; 8] = ["grep", "egrep", "fgrep", "rg", "head", "tail", "findstr", "Select-String"];
 /// The options of rabbitmqctl, kubectl, docker and ssh that are followed by a value.
 const WITH_VALUE: [&str; 15] = [
     "-n",
@@ -96,6 +99,10 @@ impl Context {
         let dumps = line.contains("tab2list");
         let program = words.iter().position(is_program).or(dumps.then_some(0))?;
         let (before, after) = words.split_at(program);
+        let filter = line
+            .split('|')
+            .skip(1)
+            .find_map(|piped| FILTERS.into_iter().find(|filter| piped.split_whitespace().next() == Some(filter)));
         let after: Vec<&str> =
             after.iter().map(String::as_str).take_while(|word| !["|", ">", ">>", ";", "&&"].contains(word)).collect();
         let option = |names: [&str; 2]| {
@@ -124,6 +131,7 @@ impl Context {
                 .map(|(_, table)| table),
             dumps: dumps && !line.contains(" > "),
             unrelated: is_ctl && !dumps && listing.is_none() && !operands.contains(&"export_definitions"),
+            filter,
             node: option(["-n", "--node"]).map(String::from).or_else(|| remote_target(before)),
             host: before
                 .iter()
@@ -159,9 +167,12 @@ fn operands<'a>(words: &[&'a str]) -> Vec<&'a str> {
 }
 
 fn remote_target(before: &[String]) -> Option<String> {
-    let start = before.iter().rposition(|word| word == "exec" || word == "ssh")?;
+    let start = before.iter().rposition(|word| ["exec", "rsh", "ssh"].contains(&word.as_str()))?;
     // Here `-t` asks for a terminal and takes no value.
-    let words: Vec<&str> = before[start + 1..].iter().map(String::as_str).filter(|word| *word != "-t").collect();
+    let words = before[start + 1..].iter().map(String::as_str).filter(|word| *word != "-t");
+    // And these of ssh take one, as `-o` does.
+    let takes_value = |word| before[start] == "ssh" && ["-i", "-J", "-F", "-L", "-R", "-D", "-S"].contains(&word);
+    let words: Vec<&str> = words.map(|word| if takes_value(word) { "-o" } else { word }).collect();
     operands(&words).first().map(|target| target.rsplit(['/', '@']).next().unwrap_or(target).to_owned())
 }
 

@@ -89,7 +89,15 @@ fn labels(dumps: &[Dump]) -> Vec<String> {
     let (nodes, hosts) = (distinct(|dump| &dump.node), distinct(|dump| &dump.host));
     let places: Vec<(&str, String)> = dumps.iter().map(|dump| place(&dump.input.name)).collect();
     let tables: BTreeSet<BrokerTable> = dumps.iter().map(|dump| dump.table).collect();
-    if tables.len() == dumps.len() && nodes.len() < 2 && hosts.len() < 2 {
+    // A file with one table may be named after anything. One with a whole session is a node's, and so are its siblings.
+    let is_bare = |dump: &Dump| dump.node.is_none() && dump.host.is_none();
+    let is_session =
+        |dump: &Dump| !is_bare(dump) || dumps.iter().filter(|other| Arc::ptr_eq(&other.input, &dump.input)).count() > 1;
+    let stems = || dumps.iter().zip(places.iter().map(|(_, stem)| stem)).filter(|(_, stem)| !stem.is_empty());
+    let files_are_nodes = stems().any(|(dump, stem)| {
+        is_bare(dump) && stems().any(|(other, other_stem)| stem != other_stem && is_session(other))
+    });
+    if tables.len() == dumps.len() && nodes.len() < 2 && hosts.len() < 2 && !files_are_nodes {
         let stem = places
             .first()
             .map(|(_, stem)| stem)
@@ -113,7 +121,24 @@ fn labels(dumps: &[Dump]) -> Vec<String> {
     dumps.iter().zip(&places).map(label).collect()
 }
 
-pub(super) fn nodes(mut dumps: Vec<Dump>, snapshot: &mut Snapshot) -> Result<Vec<Node>, ImportError> {
+/// `listed_on` are the nodes on which a listing was made. One of them without a dump is known, and was not examined.
+pub(super) fn nodes(
+    mut dumps: Vec<Dump>,
+    listed_on: &BTreeSet<String>,
+    snapshot: &mut Snapshot,
+) -> Result<Vec<Node>, ImportError> {
+    let host_of = |node: &str| node.rsplit('@').next().unwrap_or(node).split('.').next().unwrap_or(node).to_owned();
+    let mut dumped: BTreeSet<String> =
+        dumps.iter().flat_map(|dump| dump.node.iter().chain(&dump.host)).map(|node| host_of(node)).collect();
+    if !dumped.is_empty() {
+        dumped.extend(labels(&dumps).iter().map(|label| host_of(label)));
+        for node in
+            listed_on.iter().filter(|node| !dumped.contains(&host_of(node))).map(|node| Name::from(node.as_str()))
+        {
+            let message = format!("the files hold a listing from {} and none of its routing tables", node.bare());
+            snapshot.gaps.push(Gap::new(GapKind::UnreadNode, message).on_node(&node));
+        }
+    }
     dumps.retain(|dump| dump.table != BrokerTable::Unused);
     let mut by_node = BTreeMap::<String, Vec<Dump>>::new();
     for (label, dump) in labels(&dumps).into_iter().zip(dumps) {

@@ -9,6 +9,7 @@ mod paste;
 mod record;
 mod text;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -80,6 +81,7 @@ pub enum Chosen {
 pub struct Importer {
     sections: Vec<Section>,
     dumps: Vec<Dump>,
+    listed_on: BTreeSet<String>,
     snapshots: Vec<(String, Snapshot)>,
     version: Option<String>,
     cluster: Option<Name>,
@@ -95,9 +97,7 @@ impl Importer {
         let unused = paste::read(self, &input)?;
         match unused {
             _ if found(self) > before => self.notes.extend(unused.map(|(_, what)| format!("{name} also holds {what}"))),
-            Some((_, what)) if chosen == Chosen::WithFolder => {
-                self.notes.push(format!("{name} was passed over: it holds {what}"))
-            }
+            Some((_, what)) if chosen == Chosen::WithFolder => self.pass_over(name, &format!("it holds {what}")),
             Some((offset, what)) => return Err(input.error(offset, format!("not recognised: it holds {what}"))),
             None if input.text.trim().is_empty() => return Err(ImportError::in_input(name, "it is empty")),
             None => {
@@ -107,6 +107,11 @@ impl Importer {
             }
         }
         Ok(())
+    }
+
+    /// Notes a file of a folder that is not read.
+    pub fn pass_over(&mut self, name: &str, why: &str) {
+        self.notes.push(format!("{name} was passed over: {why}"));
     }
 
     /// Adds the management API's whole answer for `exchanges`, `queues`, `bindings`, `policies` or `operator-policies`.
@@ -135,7 +140,7 @@ impl Importer {
             notes: self.notes,
             ..Snapshot::default()
         };
-        let nodes = dumps::nodes(self.dumps, &mut snapshot)?;
+        let nodes = dumps::nodes(self.dumps, &self.listed_on, &mut snapshot)?;
         if self.sections.is_empty() && nodes.is_empty() {
             return Err(ImportError::general(format!("nothing to read: {}", snapshot.notes.join("; "))));
         }

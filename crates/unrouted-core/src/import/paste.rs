@@ -71,6 +71,15 @@ pub(super) fn read(importer: &mut Importer, input: &Arc<Input>) -> Result<Unused
             if context.dumps {
                 return Err(no_output(offset));
             }
+            if let Some(filter) = command.filter.filter(|_| command.kind.is_some() || command.dumps) {
+                let cause = format!(
+                    "the output went through {filter}, so it is not whole. Leave it out, or list again without"
+                );
+                return Err(input.error(offset, cause));
+            }
+            if command.kind.is_some() && line.contains("rabbitmqctl") {
+                importer.listed_on.extend(command.node.clone().or(command.host.clone()));
+            }
             context = command;
             None
         } else if line.trim().is_empty()
@@ -139,14 +148,14 @@ fn fragment(line: &str) -> Option<&'static str> {
     let start = line.trim_start();
     if is_prompt(line) {
         None
+    } else if start.starts_with(['│', '┌']) || start.starts_with("+--") {
+        Some("a drawn table, which loses names; list again with --formatter json")
     } else if line.contains("{resource,") || line.contains("<<\"") || start.starts_with("{topic_trie") {
         Some("a table's rows without its beginning: the paste is cut short at the top")
     } else if start.starts_with(",{\"") || (start.starts_with('"') && line.contains("\":")) {
         Some("a piece of JSON without its beginning: the paste is cut short at the top")
     } else if line.trim().contains('\t') || line.contains("\",\"") {
         Some("a row of a listing whose header, banner and command are all missing, so its columns are not known")
-    } else if start.starts_with(['│', '┌']) || start.starts_with("+--") {
-        Some("a drawn table, which loses names; list again with --formatter json")
     } else {
         None
     }

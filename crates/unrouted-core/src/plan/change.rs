@@ -248,6 +248,15 @@ impl Plan {
         })
     }
 
+    /// Whether it binds what is listed already, which cures no dead binding.
+    pub fn repeats(&self, before: &Snapshot) -> bool {
+        let (Change::Bind { source, binding }, Ok(vhost)) = (&self.change, before.vhost(&self.vhost)) else {
+            return false;
+        };
+        let twins = Binding::twins_in(vhost.bindings_from(source), binding.link());
+        twins.iter().any(|twin| tables_alike(&twin.arguments, &binding.arguments))
+    }
+
     /// Whether the broker now is as planned. If not, what is wrong.
     pub fn verify(&self, before: &Snapshot, after: &Snapshot) -> Result<(), String> {
         let [old, new] = [before, after].map(|snapshot| snapshot.vhost(&self.vhost).map_err(|error| error.to_string()));
@@ -278,7 +287,7 @@ impl Plan {
         match list(harmful.filter(is_ours).map(|fault| &fault.binding)) {
             faults if faults.is_empty() => Ok(()),
             faults => {
-                Err(format!("the routing tables now disagree with the listing about {faults}; run `unrouted repair`"))
+                Err(format!("the routing tables disagree with the listing about {faults}; run `unrouted repair`"))
             }
         }
     }

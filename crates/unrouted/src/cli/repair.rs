@@ -54,7 +54,8 @@ impl RepairBindings {
             );
             Repaired::planned(&snapshot, &filter)?
         };
-        self.format.print(&report, |out| render::repair::write(out, &report))?;
+        let is_narrowed = filter.exchange.is_some() || filter.queue.is_some();
+        self.format.print(&report, |out| render::repair::write(out, &report, is_narrowed))?;
         let faults_remain =
             !report.refused.is_empty() || !report.remaining.is_empty() || (!report.applied && !report.jobs.is_empty());
         Ok(match (faults_remain, report.verified) {

@@ -37,7 +37,11 @@ impl TakeSnapshot {
         if self.output == Path::new("-") {
             write_buffered(&snapshot, io::stdout().lock()).context("cannot write the snapshot")?;
         } else {
+            let replaces = self.output.metadata().is_ok_and(|earlier| earlier.is_file() && earlier.len() > 0);
             save(&snapshot, &self.output).with_context(|| format!("cannot write {name}"))?;
+            if replaces {
+                render::remark("note", &format!("the earlier {name} was replaced"));
+            }
             let nodes: Vec<_> = snapshot.nodes.iter().map(|node| &node.name).collect();
             let summary = serde_json::json!({"output": name, "complete": snapshot.gaps.is_empty(), "nodes": nodes, "gaps": snapshot.gaps});
             let tables = if nodes.is_empty() {

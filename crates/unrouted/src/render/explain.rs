@@ -33,6 +33,12 @@ pub(crate) fn headline(explanation: &Explanation, intended: Option<&Name>) -> St
         (Outcome::Routed, None) => {
             format!("{} to {reached}, which is not what the bindings say", paint(DOUBTFUL, "ROUTED:"))
         }
+        (Outcome::Unroutable, _) if failing.is_empty() && trace.hops.iter().any(|hop| hop.may_have_alternate) => {
+            format!(
+                "{} no queue gets it, unless by an alternate exchange, which this source cannot show",
+                paint(BAD, "UNROUTABLE:")
+            )
+        }
         (Outcome::Unroutable, _) if failing.is_empty() => format!("{} no queue gets it", paint(BAD, "UNROUTABLE:")),
         (Outcome::Unroutable, _) => {
             format!("{} no queue gets it when it is published through {}", paint(BAD, "UNROUTABLE:"), bare(&failing))

@@ -7,8 +7,9 @@ use unrouted_core::phrase::{count, list};
 
 use super::{BAD, BOLD, DIM, DOUBTFUL, GOOD, NOTABLE, paint};
 
-pub(crate) fn write(out: &mut dyn Write, report: &Repaired) -> io::Result<()> {
-    writeln!(out, "{}", verdict(report))?;
+pub(crate) fn write(out: &mut dyn Write, report: &Repaired, is_narrowed: bool) -> io::Result<()> {
+    let scope = if is_narrowed { " That is only of what --exchange and --queue chose." } else { "" };
+    writeln!(out, "{}{scope}", verdict(report))?;
     report.jobs.iter().try_for_each(|job| write_job(out, job))?;
     if !(report.refused.is_empty() && report.remaining.is_empty() && report.gaps.is_empty()) {
         writeln!(out)?;

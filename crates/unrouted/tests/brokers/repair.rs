@@ -373,6 +373,10 @@ async fn a_bridge_that_was_left_standing_carries_no_later_fault() {
     for queue in ["one", "two"] {
         hit(node, "trie-binding", "amq.topic", &(queue, queue)).await;
     }
+    let bind_again = || unrouted("bind --source amq.topic --destination one --routing-key one");
+    bind_again().args(api(node)).run().exits(0).says(&["listed already, so nothing changed"]);
+    bind_again().args(dist(node)).run().exits(1).says(&["unrouted repair"]);
+
     let traffic = Traffic::start(cluster.nodes(), vec![("amq.topic", "one", Value::Null)]).await;
     let ran = repair(dist(node)).json();
     let rounds = traffic.stop().await;

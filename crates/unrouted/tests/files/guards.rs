@@ -56,6 +56,15 @@ fn a_read_only_or_frozen_connection_refuses_and_records_every_write() {
 }
 
 #[test]
+fn an_added_flag_does_not_make_a_command_another_broker() {
+    let scratch = Scratch::new();
+    let config = scratch.write("config.toml", "journal = \"j\"\n[connections.eu]\nctl = \"false\"\nread_only = true");
+    let repair = |ctl| unrouted("repair --apply --reason r").args(["--config", &config, "--ctl", ctl]).run();
+    repair("false -q").exits(4);
+    repair("false -n other@host").exits(2);
+}
+
+#[test]
 fn a_config_that_is_not_understood_never_lifts_a_guard() {
     let (scratch, (listener, url)) = (Scratch::new(), silent_broker());
     let configs = [
@@ -132,5 +141,6 @@ fn a_repair_can_be_planned_from_files_and_not_applied_to_them() {
         "stale      \"old.key\"",
     ]);
     repair("repair", "healthy").exits(0).says(&["nothing to repair"]);
+    repair("repair", "healthy/rabbit_topic_trie_edge.txt").exits(3).says(&["INCOMPLETE"]);
     repair("repair --apply --reason r", "damaged").exits(2).says(&["needs a broker"]);
 }

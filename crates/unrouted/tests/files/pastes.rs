@@ -75,6 +75,37 @@ fn the_commands_say_which_node_each_dump_is_from() {
 }
 
 #[test]
+fn a_node_that_the_files_mention_is_never_taken_as_examined() {
+    let healthy = |file: &str| read(&format!("dumps/3.13.7-mnesia/healthy/{file}.txt"));
+    let listing = |prompt: &str| format!("{prompt} rabbitmqctl list_bindings -p lab\n{}", healthy("list_bindings"));
+    let session = |prompt: &str| {
+        let dump = |table| format!("{prompt} rabbitmqctl eval 'ets:tab2list({table}).'\n{}", healthy(table));
+        listing(prompt) + &dump("rabbit_topic_trie_edge") + &dump("rabbit_topic_trie_binding")
+    };
+    let check = |first: &str, second: String| {
+        let scratch = Scratch::new();
+        unrouted("check").from([scratch.write("mq1.txt", session(first)), scratch.write("mq2.txt", second)]).run()
+    };
+    check("root@mq1:~#", session("root@mq2:~#")).exits(0).says(&["mq1 and mq2"]);
+    check("$ ssh -i key -J bastion mq1 sudo", session("$ ssh -i key -J bastion mq2 sudo"))
+        .exits(0)
+        .says(&["mq1 and mq2"]);
+    check("root@mq1:~#", listing("root@mq1:~#")).exits(0);
+    check("root@mq1:~#", listing("root@mq2:~#")).exits(3).says(&["listing from mq2"]);
+    check("root@mq1:~#", healthy("rabbit_topic_trie_node")).exits(3).says(&["mq2"]);
+}
+
+#[test]
+fn a_listing_that_went_through_a_filter_is_not_taken_for_whole() {
+    let check = |pipe| {
+        let paste = session().replace("-p lab\n", &format!("-p lab | {pipe}\n"));
+        unrouted("check --from -").stdin(paste).run()
+    };
+    check("grep audit").exits(2).says(&["went through grep"]);
+    check("tee bindings.txt").exits(1);
+}
+
+#[test]
 fn a_cut_file_is_refused_with_its_name_the_place_and_the_cause() {
     let scratch = Scratch::new();
     let whole = read(&format!("{DAMAGED}/rabbit_topic_trie_edge.txt"));

@@ -40,7 +40,7 @@ impl TakeSnapshot {
             let replaces = self.output.metadata().is_ok_and(|earlier| earlier.is_file() && earlier.len() > 0);
             save(&snapshot, &self.output).with_context(|| format!("cannot write {name}"))?;
             if replaces {
-                render::remark("note", &format!("the earlier {name} was replaced"));
+                render::remark("note", format!("the earlier {name} was replaced"));
             }
             let nodes: Vec<_> = snapshot.nodes.iter().map(|node| &node.name).collect();
             let summary = serde_json::json!({"output": name, "complete": snapshot.gaps.is_empty(), "nodes": nodes, "gaps": snapshot.gaps});

@@ -3,6 +3,7 @@
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::time::Instant;
@@ -11,6 +12,9 @@ use crate::driver::{Driver, Order};
 use crate::ticket::Ticket;
 use crate::wire::Connection;
 use crate::{Error, Failure, Message, Options, Outcome};
+
+/// How long a full window waits for more than one free place.
+const REFILL_WAIT: Duration = Duration::from_millis(20);
 
 /// The state of the connection.
 #[derive(Clone, Debug, PartialEq)]
@@ -90,6 +94,11 @@ impl Publisher {
 
     /// Gives a valid message back if the publisher has been closed.
     pub(crate) async fn send_or_return(&self, message: Message) -> Result<Receipt, Box<Message>> {
+        if self.window.available_permits() == 0 {
+            // Refilling place by place makes many small writes, each of which wakes the broker.
+            let quarter = u32::try_from(self.options.window / 4).unwrap_or(u32::MAX);
+            drop(tokio::time::timeout(REFILL_WAIT, self.window.acquire_many(quarter)).await);
+        }
         let Ok(place) = Arc::clone(&self.window).acquire_owned().await else { return Err(message.into()) };
         let (ticket, outcome) =
             Ticket::new(message, Instant::now() + self.options.deadline, self.options.handler.clone(), place);

@@ -144,3 +144,12 @@ fn a_repair_can_be_planned_from_files_and_not_applied_to_them() {
     repair("repair", "healthy/rabbit_topic_trie_edge.txt").exits(3).says(&["INCOMPLETE"]);
     repair("repair --apply --reason r", "damaged").exits(2).says(&["needs a broker"]);
 }
+
+#[test]
+fn a_live_suspect_that_was_read_only_once_is_not_repaired() {
+    let mut snapshot: Value = serde_json::from_slice(&std::fs::read(data("format-1/snapshot.json")).unwrap()).unwrap();
+    let plan = |snapshot: &Value| unrouted("repair --from -").stdin(snapshot.to_string()).run();
+    plan(&snapshot).exits(1).says(&["PLAN:"]);
+    snapshot["rechecks"] = json!([]);
+    plan(&snapshot).exits(3).says(&["no second look has confirmed"]);
+}

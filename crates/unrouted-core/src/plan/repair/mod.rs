@@ -97,6 +97,10 @@ impl Repair {
             for (exchange, (faults, left)) in work {
                 repair.add(&audit, &router, exchange, faults, left, id);
             }
+            if !audit.faults.iter().all(is_sure) {
+                let message = format!("vhost {name} has suspects that no second look has confirmed");
+                repair.gaps.push(Gap::new(GapKind::Undecided, message).in_vhost(name));
+            }
             let mut unaudited = Vec::new();
             coverage(&audit, filter.exchange.as_ref(), &mut repair.gaps, &mut unaudited);
             repair.gaps.extend(unaudited.into_iter().map(|note| Gap::new(GapKind::UnreadTables, note).in_vhost(name)));

@@ -65,9 +65,10 @@ fn check_every_way(node: &Node) -> support::Ran {
 
 /// Declares one test for each version.
 macro_rules! on_versions {
-    ($test:ident: $($name:ident = $version:literal $store:ident),+ $(,)?) => {
+    ($test:ident: $($(#[$mark:meta])? $name:ident = $version:literal $store:ident),+ $(,)?) => {
         mod $test {
             $(#[tokio::test(flavor = "multi_thread")]
+            $(#[$mark])?
             async fn $name() {
                 super::$test($version, unrouted_lab::Store::$store).await;
             })+

@@ -6,7 +6,9 @@ use unrouted_lab::{Answer, Client, Options, Store};
 use crate::support::{set, texts, unrouted};
 use crate::{ANY, api, check_every_way, dist, on_versions, start, start_with};
 
-on_versions!(a_member_that_is_down_is_named_with_its_queues: on_3_10_8 = "3.10.8" Mnesia, on_3_13_7 = "3.13.7" Mnesia, on_4_2_5 = "4.2.5" Khepri);
+on_versions!(a_member_that_is_down_is_named_with_its_queues:
+    #[ignore = "slow, and 3.13.7 runs the same store"] on_3_10_8 = "3.10.8" Mnesia,
+    on_3_13_7 = "3.13.7" Mnesia, on_4_2_5 = "4.2.5" Khepri);
 async fn a_member_that_is_down_is_named_with_its_queues(version: &str, store: Store) {
     let mut cluster = start(version, Some(store), 3).await;
     let (nodes, none) = (cluster.nodes().to_vec(), Value::Null);

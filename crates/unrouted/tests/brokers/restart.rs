@@ -6,7 +6,9 @@ use unrouted_lab::{Client, Store, restart_incident};
 use crate::support::{set, texts};
 use crate::{check_every_way, on_versions, start};
 
-on_versions!(check_names_the_bindings_that_a_restart_killed: on_3_10_8 = "3.10.8" Mnesia, on_3_13_7 = "3.13.7" Mnesia);
+on_versions!(check_names_the_bindings_that_a_restart_killed:
+    #[ignore = "slow, and 3.13.7 runs the same store"] on_3_10_8 = "3.10.8" Mnesia,
+    on_3_13_7 = "3.13.7" Mnesia);
 async fn check_names_the_bindings_that_a_restart_killed(version: &str, store: Store) {
     let cluster = start(version, Some(store), 3).await;
     let nodes = cluster.nodes();

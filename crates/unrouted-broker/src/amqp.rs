@@ -23,7 +23,7 @@ pub struct Amqp {
 #[serde(default)]
 pub(crate) struct Overview {
     pub(crate) cluster_name: Option<String>,
-    node: String,
+    pub(crate) node: String,
     pub(crate) listeners: Vec<Listener>,
 }
 

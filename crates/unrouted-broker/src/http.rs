@@ -118,11 +118,17 @@ pub(crate) fn segment(name: &[u8]) -> String {
 
 impl Session<'_> {
     pub(crate) async fn get(&self, path: &str) -> Result<Reply, Error> {
-        self.request(Method::GET, path).await
+        self.request(Method::GET, path, None).await
     }
 
-    pub(crate) async fn request(&self, method: Method, path: &str) -> Result<Reply, Error> {
+    pub(crate) async fn request(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&serde_json::Value>,
+    ) -> Result<Reply, Error> {
         let request = self.client.request(method, format!("{}/api/{path}", self.api.shown()));
+        let request = if let Some(body) = body { request.json(body) } else { request };
         let request = match &self.api.login {
             Login::Password(user, password) => request.basic_auth(user, Some(password.reveal())),
             Login::Token(token) => request.bearer_auth(token.reveal()),

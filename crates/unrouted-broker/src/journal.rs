@@ -157,6 +157,17 @@ impl Journal {
         self.database().execute(update, [bridge]).map(drop).map_err(|error| failure(&self.path, error))
     }
 
+    pub(crate) fn set_outcome(&self, id: i64, outcome: &str) -> Result<(), Error> {
+        let updated = self.database().execute("UPDATE entries SET outcome = ? WHERE id = ?", params![outcome, id]);
+        updated.map(drop).map_err(|error| failure(&self.path, error))
+    }
+
+    /// The runs that switched tracing on a node and are not known to have put it back.
+    pub(crate) fn unfinished_tracing(&self, vhost: &str, node: &str) -> Result<Vec<Entry>, Error> {
+        let open = Selection { vhost: Some(vhost.into()), outcome: Some("started".into()), ..Selection::default() };
+        Ok(self.entries(&open)?.into_iter().filter(|entry| entry.details["tracing"]["node"] == node).collect())
+    }
+
     /// Oldest first.
     pub fn entries(&self, selection: &Selection) -> Result<Vec<Entry>, Error> {
         let query = "SELECT id, time, actor, connection, action, vhost, reason, outcome, summary, details FROM entries

@@ -13,7 +13,8 @@ const PLUGIN_EXCHANGE: &str = "plugin-exchange";
 
 /// The ids that a check can be told to ignore.
 pub fn rule_ids() -> impl Iterator<Item = &'static str> {
-    audit::RULES.into_iter().chain(lint::ids()).chain([PLUGIN_EXCHANGE])
+    let others = crate::expect::RULES.into_iter().chain(crate::probe::RULES);
+    audit::RULES.into_iter().chain(lint::ids()).chain(others).chain([PLUGIN_EXCHANGE])
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -32,6 +33,11 @@ pub struct Report {
     pub taken_at: Option<String>,
     /// Exchanges with bindings for which the files hold no routing table, though they hold some.
     pub unaudited_exchanges: usize,
+    /// The node through which a probe sent its messages.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub probed_nodes: Vec<Name>,
+    #[serde(skip)]
+    ignore: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -45,6 +51,10 @@ pub struct Counts {
     pub policies: usize,
     /// Findings that were left out on request.
     pub ignored: usize,
+    /// Findings that were left out because a baseline has them.
+    pub accepted: usize,
+    pub contracts: usize,
+    pub probes: usize,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -56,6 +66,24 @@ pub struct NodeSummary {
 }
 
 impl Report {
+    /// Takes in more findings and gaps, less those that are to be ignored.
+    pub fn add(&mut self, mut findings: Vec<Finding>, mut gaps: Vec<Gap>) {
+        let is_ignored = |finding: &mut Finding| self.ignore.iter().any(|ignored| ignored == finding.rule);
+        self.counts.ignored += findings.extract_if(.., is_ignored).count();
+        self.notes.extend(gaps.extract_if(.., |gap| gap.is_ignored(&self.ignore)).map(|gap| gap.message));
+        self.findings.append(&mut findings);
+        self.findings.sort_by(|left, right| {
+            let key = |f: &'_ Finding| {
+                (f.vhost.clone(), f.exchange.is_none(), f.exchange.clone(), Reverse(f.severity), f.rule)
+            };
+            key(left).cmp(&key(right)).then_with(|| left.message.cmp(&right.message))
+        });
+        self.gaps.append(&mut gaps);
+        self.gaps.sort();
+        self.gaps.dedup();
+        self.complete = self.gaps.is_empty();
+    }
+
     pub fn count(&self, severity: Severity) -> usize {
         self.findings.iter().filter(|finding| finding.severity == severity).count()
     }
@@ -82,17 +110,6 @@ pub fn check(snapshot: &Snapshot, ignore: &[String]) -> Report {
         unaudited_exchanges += audit::coverage(&audit, None, &mut gaps, &mut notes);
     }
 
-    let ignored = |id: &str| ignore.iter().any(|ignored| ignored == id);
-    counts.ignored = findings.extract_if(.., |finding| ignored(finding.rule)).count();
-    let accepted = gaps.extract_if(.., |gap| gap.is_ignored(ignore));
-    notes.extend(accepted.map(|gap| gap.message));
-    findings.sort_by(|left, right| {
-        let key =
-            |f: &'_ Finding| (f.vhost.clone(), f.exchange.is_none(), f.exchange.clone(), Reverse(f.severity), f.rule);
-        key(left).cmp(&key(right)).then_with(|| left.message.cmp(&right.message))
-    });
-    gaps.sort();
-    gaps.dedup();
     let summary = |node: &crate::Node| NodeSummary {
         name: node.name.clone(),
         version: node.version.clone(),
@@ -100,15 +117,19 @@ pub fn check(snapshot: &Snapshot, ignore: &[String]) -> Report {
     };
     let mut nodes: Vec<NodeSummary> = snapshot.nodes.iter().map(summary).collect();
     nodes.sort_by(|left, right| left.name.cmp(&right.name));
-    Report {
-        complete: gaps.is_empty(),
+    let mut report = Report {
+        complete: true,
         counts,
-        findings,
-        gaps,
+        findings: Vec::new(),
+        gaps: Vec::new(),
+        probed_nodes: Vec::new(),
+        ignore: ignore.to_vec(),
         notes,
         nodes,
         cluster: snapshot.cluster.clone(),
         taken_at: snapshot.taken_at.clone(),
         unaudited_exchanges,
-    }
+    };
+    report.add(findings, gaps);
+    report
 }

@@ -58,6 +58,18 @@ pub struct Finding {
     /// Whether a live node was asked again. Never so for pasted tables.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub confirmed: Option<bool>,
+    /// How many of a dead topic binding's keys reach its queue in no other way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lost_keys: Option<Cost>,
+    /// Why an exchange loses messages, as a stable id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<&'static str>,
+    /// The contract that is broken.
+    #[serde(flatten)]
+    pub location: Option<Location>,
+    /// The witness's route, a line for each hop.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub trace: Vec<String>,
     /// Evidence, a sentence each.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub details: Vec<String>,
@@ -83,11 +95,68 @@ pub enum Missing {
     Binding,
 }
 
-fn plain<S: Serializer>(table: &Option<Table>, to: S) -> Result<S::Ok, S::Error> {
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Cost {
+    All,
+    Some,
+    None,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Location {
+    pub file: String,
+    pub line: usize,
+}
+
+impl std::fmt::Display for Location {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+/// What stays the same about a finding from one check to the next, while nodes, examples and counts change.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, serde::Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Identity {
+    pub rule: String,
+    pub vhost: Name,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exchange: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub destination: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub destination_type: Option<DestinationKind>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub routing_key: Option<Name>,
+    /// The arguments or the cause, or the whole message where no field names an object.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    detail: Option<String>,
+}
+
+pub(crate) fn plain<S: Serializer>(table: &Option<Table>, to: S) -> Result<S::Ok, S::Error> {
     table.as_ref().map(Table::to_json).serialize(to)
 }
 
 impl Finding {
+    pub fn identity(&self) -> Identity {
+        let headers = self.witness_headers.as_ref().filter(|_| self.location.is_some());
+        let arguments = self.arguments.as_ref().or(headers).filter(|table| !table.is_empty());
+        let nameless = (self.exchange.is_none() && self.destination.is_none()).then(|| self.message.clone());
+        Identity {
+            rule: self.rule.into(),
+            vhost: self.vhost.clone(),
+            exchange: self.exchange.clone(),
+            destination: self.destination.clone(),
+            destination_type: self.destination_type,
+            routing_key: self.routing_key.clone(),
+            detail: arguments.map(|table| table.to_json().to_string()).or(self.cause.map(String::from)).or(nameless),
+        }
+    }
+
     pub(crate) fn new(
         rule: &'static str,
         severity: Severity,
@@ -111,6 +180,10 @@ impl Finding {
             breaks_at: None,
             still_carried: None,
             confirmed: None,
+            lost_keys: None,
+            cause: None,
+            location: None,
+            trace: Vec::new(),
             details: Vec::new(),
             advice: advice.into(),
         }

@@ -137,6 +137,12 @@ impl Snapshot {
         self.vhosts.get(name).ok_or_else(missing)
     }
 
+    /// Whether a vhost's absence may only mean that it was not read.
+    pub(crate) fn could_not_read(&self, vhost: &Name) -> bool {
+        let hides = |gap: &Gap| gap.kind == GapKind::UnreadVhost && gap.vhost.as_ref().is_none_or(|own| own == vhost);
+        !self.vhosts.contains_key(vhost) && self.gaps.iter().any(hides)
+    }
+
     /// The vhost that a command means when none is named: the only one there is, or `/`.
     pub fn default_vhost(&self) -> Name {
         self.vhosts.keys().next().filter(|_| self.vhosts.len() == 1).cloned().unwrap_or_else(|| "/".into())
@@ -153,10 +159,14 @@ impl Snapshot {
         if !self.gaps.iter().any(|gap| gap.vhost.as_ref() == Some(name)) {
             self.vhost(name)?;
         }
-        self.vhosts.retain(|vhost, _| vhost == name);
-        self.gaps.retain(|gap| gap.vhost.as_ref().is_none_or(|vhost| vhost == name));
-        self.rechecks.retain(|recheck| recheck.vhost == *name);
-        self.nodes.iter_mut().for_each(|node| node.vhosts.retain(|vhost, _| vhost == name));
+        self.retain_vhosts(|vhost| vhost == name);
         Ok(())
+    }
+
+    pub fn retain_vhosts(&mut self, keep: impl Fn(&Name) -> bool) {
+        self.vhosts.retain(|vhost, _| keep(vhost));
+        self.gaps.retain(|gap| gap.vhost.as_ref().is_none_or(&keep));
+        self.rechecks.retain(|recheck| keep(&recheck.vhost));
+        self.nodes.iter_mut().for_each(|node| node.vhosts.retain(|vhost, _| keep(vhost)));
     }
 }

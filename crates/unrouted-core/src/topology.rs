@@ -75,6 +75,8 @@ pub struct Queue {
     pub node: Option<Name>,
     pub outage: Option<Outage>,
     pub ready: Option<u64>,
+    #[serde(default)]
+    pub unacknowledged: Option<u64>,
     pub consumers: Option<u64>,
 }
 
@@ -259,6 +261,12 @@ impl Exchange {
 }
 
 impl Queue {
+    /// Its arguments with its type spelt out, so that a vhost's default type cannot take its place.
+    pub fn arguments_to_declare(&self) -> Table {
+        let kind = crate::Value::text(self.kind().unwrap_or(b"classic"));
+        self.arguments.clone().unwrap_or_default().with("x-queue-type", kind)
+    }
+
     /// `classic`, `quorum` or `stream`, as far as it is known.
     pub(crate) fn kind(&self) -> Option<&[u8]> {
         let declared = || Some(self.arguments.as_ref()?.get("x-queue-type").map_or(&b"classic"[..], declared_type));
@@ -299,6 +307,25 @@ static BUILT_IN: LazyLock<BTreeMap<Name, Exchange>> = LazyLock::new(|| {
 });
 
 impl Vhost {
+    /// A vhost that is known to be empty.
+    pub(crate) fn nothing() -> Self {
+        let whole = Extent::Whole;
+        let known = Known { exchanges: whole, queues: whole, bindings: whole, policies: whole, argument_types: true };
+        Self { known, ..Self::default() }
+    }
+
+    /// Whether a queue lasts only as long as one connection.
+    pub(crate) fn is_fleeting(&self, queue: &Name) -> bool {
+        queue.starts_with(b"amq.gen-") || self.queues.get(queue).is_some_and(|queue| queue.exclusive == Some(true))
+    }
+
+    pub(crate) fn bind(&mut self, source: &Name, binding: Binding) {
+        let bindings = self.bindings.entry(source.clone()).or_default();
+        if let Err(place) = bindings.binary_search(&binding) {
+            bindings.insert(place, binding);
+        }
+    }
+
     pub fn exchange(&self, name: &[u8]) -> Option<&Exchange> {
         self.exchange_entry(name).map(|(_, exchange)| exchange)
     }

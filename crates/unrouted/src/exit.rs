@@ -17,6 +17,16 @@ pub(crate) enum Exit {
     Refused = 4,
 }
 
+impl Exit {
+    pub(crate) fn of(has_fault: bool, is_complete: bool) -> Self {
+        match (has_fault, is_complete) {
+            (true, _) => Self::Fault,
+            (false, true) => Self::Well,
+            (false, false) => Self::Incomplete,
+        }
+    }
+}
+
 impl From<Exit> for ExitCode {
     fn from(exit: Exit) -> Self {
         Self::from(exit as u8)
@@ -38,4 +48,16 @@ pub(crate) fn report(error: &anyhow::Error) -> Exit {
         let _ = writeln!(stderr, "{} {}", paint(BOLD, "  try:"), error.advice());
     }
     Exit::CouldNotRun
+}
+
+/// Ends at Ctrl-C, or when a supervisor asks us to stop.
+pub(crate) async fn interruption() {
+    #[cfg(unix)]
+    if let Ok(mut terminate) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate()) {
+        return tokio::select! {
+            _ = terminate.recv() => {}
+            _ = tokio::signal::ctrl_c() => {}
+        };
+    }
+    let _ = tokio::signal::ctrl_c().await;
 }

@@ -1,7 +1,7 @@
-//! Reads the files and folders of `--from`.
+//! Reads files and folders, and replaces a file whole.
 
 use std::fs;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -14,7 +14,13 @@ const DEEPEST: usize = 8;
 pub(crate) fn import(paths: &[PathBuf], vhost: Option<&Name>) -> Result<Snapshot> {
     let mut importer = Importer::default();
     for path in paths {
-        add(&mut importer, path, 0)?;
+        for file in list(path)? {
+            if file.is_notes() {
+                importer.pass_over(&shown(&file.path), "a Markdown file is read only when --from names it");
+            } else {
+                importer.add(&shown(&file.path), read(&file.path)?, file.chosen)?;
+            }
+        }
     }
     Ok(importer.finish(vhost)?)
 }
@@ -42,20 +48,50 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
     Ok(unrouted_core::import::decode(&shown(path), read(path)?)?)
 }
 
-fn add(importer: &mut Importer, path: &Path, depth: usize) -> Result<()> {
+pub(crate) struct File {
+    pub(crate) path: PathBuf,
+    pub(crate) chosen: Chosen,
+}
+
+impl File {
+    pub(crate) fn is_notes(&self) -> bool {
+        self.chosen == Chosen::WithFolder && self.path.extension().is_some_and(|ending| ending == "md")
+    }
+}
+
+/// The file itself, or all that a folder holds, less the hidden ones.
+pub(crate) fn list(path: &Path) -> Result<Vec<File>> {
+    list_at(path, 0)
+}
+
+fn list_at(path: &Path, depth: usize) -> Result<Vec<File>> {
     if !path.is_dir() {
-        let chosen = if depth == 0 { Chosen::ByName } else { Chosen::WithFolder };
-        return Ok(importer.add(&shown(path), read(path)?, chosen)?);
+        return Ok(vec![File {
+            path: path.into(),
+            chosen: if depth == 0 { Chosen::ByName } else { Chosen::WithFolder },
+        }]);
     }
     ensure!(depth < DEEPEST, "{}: folders are nested more than {DEEPEST} deep", shown(path));
     let entries = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut entries: Vec<PathBuf> = entries.with_context(|| format!("cannot read {}", shown(path)))?;
-    let is_hidden = |entry: &Path| entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    entries.retain(|entry| !is_hidden(entry));
-    for notes in entries.extract_if(.., |entry| entry.extension().is_some_and(|ending| ending == "md")) {
-        importer.pass_over(&shown(&notes), "a Markdown file is read only when --from names it");
-    }
-    ensure!(!entries.is_empty(), "{}: the folder is empty", shown(path));
+    entries.retain(|entry| !entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")));
     entries.sort();
-    entries.iter().try_for_each(|entry| add(importer, entry, depth + 1))
+    let files: Vec<Vec<File>> = entries.iter().map(|entry| list_at(entry, depth + 1)).collect::<Result<_>>()?;
+    ensure!(files.iter().flatten().any(|file| !file.is_notes()), "{}: the folder is empty", shown(path));
+    Ok(files.into_iter().flatten().collect())
+}
+
+/// What was there survives a failure, because the new file is put in place whole.
+pub(crate) fn replace(path: &Path, write: impl FnOnce(&fs::File) -> io::Result<()>) -> Result<()> {
+    let replace = || {
+        // A device, a pipe or a link must be written to, not replaced.
+        if path.symlink_metadata().is_ok_and(|existing| !existing.is_file()) {
+            return write(&fs::File::create(path)?);
+        }
+        let file = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.parent().unwrap_or(Path::new("/")))?;
+        write(file.as_file())?;
+        file.as_file().sync_all()?;
+        file.persist(path).map(drop).map_err(|error| error.error)
+    };
+    replace().with_context(|| format!("cannot write {}", shown(path)))
 }

@@ -1,6 +1,8 @@
 //! The `unrouted` command line: thin commands over `unrouted-core` and `unrouted-broker`.
 
+mod baseline;
 mod batch;
+mod checking;
 mod cli;
 mod config;
 mod exit;

@@ -16,7 +16,7 @@ const LISTS: [(&str, &str); 5] = [
     ("exchanges", ""),
     (
         "queues",
-        "?columns=name,vhost,type,durable,auto_delete,exclusive,arguments,policy,node,state,messages_ready,consumers",
+        "?columns=name,vhost,type,durable,auto_delete,exclusive,arguments,policy,node,state,messages_ready,messages_unacknowledged,consumers",
     ),
     ("bindings", "?columns=source,destination,destination_type,routing_key,arguments"),
     ("policies", ""),

@@ -3,7 +3,9 @@
 use reqwest::Method;
 use unrouted_core::plan::{Change, Objection, Plan};
 use unrouted_core::{Binding, Name, Snapshot, Table};
+use unrouted_publisher::Error as WireError;
 use unrouted_publisher::wire::protocol::{AMQPClass, exchange, queue};
+use unrouted_publisher::wire::types::{FieldTable, ShortString};
 use unrouted_publisher::wire::{self, Connection};
 
 use super::{Action, Gate, GateError, Intent};
@@ -18,6 +20,8 @@ pub struct Changed {
     pub outcome: &'static str,
     pub summary: String,
     pub warnings: Vec<String>,
+    #[serde(flatten)]
+    pub effects: Option<unrouted_core::diff::Effects>,
 }
 
 impl Gate {
@@ -90,19 +94,14 @@ impl Gate {
             _ => ("unverified", plan.summary),
         };
         self.journal.conclude(entry, outcome, &summary)?;
-        Ok(Changed { outcome, summary, warnings: plan.warnings })
+        Ok(Changed { outcome, summary, warnings: plan.warnings, effects: plan.effects })
     }
 
     async fn read_if_able(&self, vhost: &Name, observer: Observer<'_>) -> Result<Option<Snapshot>, Error> {
         if self.broker.node.is_none() && self.broker.api.is_none() {
             return Ok(None);
         }
-        let snapshot = self.broker.snapshot(Some(vhost), observer).await?;
-        match snapshot.gaps.iter().find(|gap| gap.vhost.as_ref() == Some(vhost)).filter(|_| snapshot.vhosts.is_empty())
-        {
-            Some(gap) => Err(Error::new(&gap.message, "Give the account a permission in that vhost.")),
-            None => Ok(Some(snapshot)),
-        }
+        self.read_vhost(vhost, observer).await.map(Some)
     }
 
     async fn write_as_client(&self, plan: &Plan, amqp: &crate::Amqp, mut connection: Connection) -> Result<(), Error> {
@@ -112,13 +111,7 @@ impl Gate {
             }
             (change, _) => {
                 let call = async { connection.call(method(change)?).await };
-                let late =
-                    |_| unrouted_publisher::Error::Connection("timed out, and the change may yet be made".into());
-                tokio::time::timeout(self.broker.timeout, call)
-                    .await
-                    .map_err(late)
-                    .flatten()
-                    .map_err(|error| amqp.failure(&error))
+                self.in_time(call).await.map_err(|error| amqp.failure(&error))
             }
         };
         connection.close().await;
@@ -152,7 +145,7 @@ impl Gate {
         let handle = found
             .and_then(|row| row["properties_key"].as_str())
             .ok_or_else(|| Error::new("the binding is no longer listed", "Look again."))?;
-        match session.request(Method::DELETE, &format!("{path}/{}", segment(handle.as_bytes()))).await? {
+        match session.request(Method::DELETE, &format!("{path}/{}", segment(handle.as_bytes())), None).await? {
             Reply::Body(_) => Ok(()),
             Reply::Refused(status, reason) => Err(Error::new(
                 format!("the API answered {status} {reason}"),
@@ -162,10 +155,19 @@ impl Gate {
     }
 }
 
-fn method(change: &Change) -> Result<AMQPClass, unrouted_publisher::Error> {
-    let unsendable =
-        || unrouted_publisher::Error::Options("this change cannot be sent over AMQP; use --dist or --ctl".into());
-    let short = |name: &Name| wire::short(str::from_utf8(name).map_err(|_| unsendable())?);
+pub(super) fn unsendable() -> WireError {
+    WireError::Options("this change cannot be sent over AMQP; use --dist or --ctl".into())
+}
+
+pub(super) fn short(name: &Name) -> Result<ShortString, WireError> {
+    wire::short(str::from_utf8(name).map_err(|_| unsendable())?)
+}
+
+pub(super) fn arguments(table: &Table) -> Result<FieldTable, WireError> {
+    wire::table(&crate::amqp::fields(table).ok_or_else(unsendable)?)
+}
+
+pub(super) fn method(change: &Change) -> Result<AMQPClass, WireError> {
     let (source, binding) = match change {
         Change::Bind { source, binding } | Change::Unbind { source, binding } => (short(source)?, binding),
         Change::DeleteExchange { name, only_if_unused } => {
@@ -178,7 +180,7 @@ fn method(change: &Change) -> Result<AMQPClass, unrouted_publisher::Error> {
         _ => return Err(unsendable()),
     };
     let (destination, routing_key, nowait) = (short(&binding.destination.name)?, short(&binding.key)?, false);
-    let arguments = wire::table(&crate::amqp::fields(&binding.arguments).ok_or_else(unsendable)?)?;
+    let arguments = arguments(&binding.arguments)?;
     Ok(match (matches!(change, Change::Bind { .. }), binding.destination.is_queue()) {
         (true, true) => AMQPClass::Queue(queue::AMQPMethod::Bind(queue::Bind {
             queue: destination,

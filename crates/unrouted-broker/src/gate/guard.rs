@@ -21,6 +21,7 @@ pub enum Action {
     Unbind,
     DeleteExchange,
     Repair,
+    Probe,
 }
 
 impl Action {
@@ -31,11 +32,12 @@ impl Action {
             Self::Unbind => "unbind",
             Self::DeleteExchange => "delete-exchange",
             Self::Repair => "repair",
+            Self::Probe => "probe",
         }
     }
 
     fn takes_away(self) -> bool {
-        !matches!(self, Self::Publish | Self::Bind)
+        matches!(self, Self::Unbind | Self::DeleteExchange | Self::Repair)
     }
 }
 

@@ -5,18 +5,25 @@
 //! crate, so the compiler sees to it that nothing goes round.
 
 mod change;
+mod firehose;
 mod guard;
 mod identity;
+mod probe;
 mod publish;
 mod repair;
+mod restore;
 
 pub use change::Changed;
 pub use guard::{Action, Guard, Mode};
 pub use identity::Identity;
+pub use probe::{Delivery, ProbeOptions};
 pub use publish::Publishing;
 pub use repair::{JobReport, Repaired, StepReport};
+pub use restore::Restored;
 use unrouted_core::plan::{Receipt, Steps};
 use unrouted_core::{Name, Snapshot};
+
+use unrouted_publisher::Error as WireError;
 
 use crate::amqp::Overview;
 use crate::journal::{Entry, Journal};
@@ -62,6 +69,12 @@ pub struct Gate {
     overview: Option<Overview>,
 }
 
+/// Unlike that of any other run.
+fn run_id() -> Result<String, Error> {
+    let failure = |error| Error::new(format!("no random numbers: {error}"), "Check the system's random source.");
+    Ok(format!("{:08x}", getrandom::u32().map_err(failure)?))
+}
+
 impl Gate {
     /// `guards` are all the connections of the config file: any of them may be this broker under another name.
     pub fn new(broker: Broker, guards: Vec<Guard>, named: Option<String>, journal: Journal, author: Author) -> Self {
@@ -89,12 +102,10 @@ impl Gate {
     async fn admit(&mut self, intent: &Intent<'_>) -> Result<(), GateError> {
         self.ask(intent, false)?;
         let is_guarded = self.guards.iter().any(Guard::restricts);
-        if let Some(api) = self
-            .broker
-            .api
-            .as_ref()
-            .filter(|_| is_guarded || (self.broker.amqp.is_none() && intent.action != Action::Repair))
-        {
+        if let Some(api) = self.broker.api.as_ref().filter(|_| {
+            is_guarded
+                || (self.broker.amqp.is_none() && (intent.action != Action::Repair || self.broker.node.is_none()))
+        }) {
             let overview = api.session(self.broker.timeout)?.get_json("overview").await?;
             self.identity.learn_listeners(&overview);
             self.overview = Some(overview);
@@ -137,14 +148,13 @@ impl Gate {
         summary: &str,
         details: serde_json::Value,
     ) -> Result<i64, Error> {
-        let known = || self.applicable(true).first().map(|guard| guard.connection.clone());
         let account =
             self.broker.amqp.as_ref().map(Amqp::user).or_else(|| Some(self.broker.api.as_ref()?.login.for_amqp().0));
         self.journal.add(&Entry {
             id: 0,
             time: String::new(),
             actor: self.author.actor.clone(),
-            connection: self.named.clone().or_else(known).unwrap_or_else(|| self.identity.label()),
+            connection: self.connection_name(),
             action: intent.action.name().into(),
             vhost: intent.vhost.map(|vhost| vhost.lossy().into_owned()),
             reason: self.author.reason.clone(),
@@ -158,6 +168,28 @@ impl Gate {
                 (details, _) => details,
             },
         })
+    }
+
+    /// What the journal calls this broker.
+    pub fn connection_name(&self) -> String {
+        let known = || self.applicable(true).first().map(|guard| guard.connection.clone());
+        self.named.clone().or_else(known).unwrap_or_else(|| self.identity.label())
+    }
+
+    /// A snapshot that does hold the vhost.
+    async fn read_vhost(&self, vhost: &Name, observer: crate::Observer<'_>) -> Result<Snapshot, Error> {
+        let snapshot = self.broker.snapshot(Some(vhost), observer).await?;
+        if snapshot.vhosts.contains_key(vhost) {
+            return Ok(snapshot);
+        }
+        let gap = snapshot.gaps.iter().find(|gap| gap.vhost.as_ref() == Some(vhost));
+        let cause = gap.map_or_else(|| format!("vhost {vhost} was not read"), |gap| gap.message.clone());
+        Err(Error::new(cause, "Give the account a permission in that vhost."))
+    }
+
+    async fn in_time<T>(&self, call: impl Future<Output = Result<T, WireError>>) -> Result<T, WireError> {
+        let late = |_| WireError::Connection("timed out, and the broker may yet do it".into());
+        tokio::time::timeout(self.broker.timeout, call).await.map_err(late).flatten()
     }
 
     /// Where AMQP is to be had, if anywhere.

@@ -51,6 +51,9 @@ pub struct Repaired {
     /// What the last read still found, as jobs.
     pub remaining: Vec<Job>,
     pub gaps: Vec<Gap>,
+    /// With expected objects: those that are or were missing.
+    #[serde(flatten)]
+    pub restored: Option<super::Restored>,
 }
 
 impl JobReport {
@@ -78,9 +81,39 @@ impl Repaired {
         Ok(Self { applied: false, ..report })
     }
 
+    /// For a broker whose routing tables are out of reach.
+    pub fn unexamined(applied: bool, gaps: Vec<Gap>) -> Self {
+        let mut nothing = Repair::default();
+        nothing.gaps = gaps;
+        Self { applied, ..Self::after(Vec::new(), nothing) }
+    }
+
+    pub fn with(mut self, restored: super::Restored) -> Self {
+        self.gaps.extend(restored.left.gaps.iter().cloned());
+        self.restored = Some(restored);
+        Self { verified: self.gaps.is_empty() && !self.has_faults(), ..self }
+    }
+
+    /// Whether anything is known to be still wrong.
+    pub fn has_faults(&self) -> bool {
+        let is_short = |own: &super::Restored| !own.left.declare.is_empty() || !own.left.left_alone.is_empty();
+        !self.refused.is_empty()
+            || !self.remaining.is_empty()
+            || (!self.applied && !self.jobs.is_empty())
+            || self.restored.iter().any(is_short)
+    }
+
     fn after(jobs: Vec<JobReport>, left: Repair) -> Self {
         let verified = left.jobs.is_empty() && left.refused.is_empty() && left.gaps.is_empty();
-        Self { applied: true, verified, jobs, refused: left.refused, remaining: left.jobs, gaps: left.gaps }
+        Self {
+            applied: true,
+            verified,
+            jobs,
+            refused: left.refused,
+            remaining: left.jobs,
+            gaps: left.gaps,
+            restored: None,
+        }
     }
 }
 
@@ -115,10 +148,7 @@ impl Gate {
             if rounds == 0 {
                 require_chosen(&snapshot, filter)?;
             }
-            let id = getrandom::u32().map_err(|error| {
-                Error::new(format!("no random numbers: {error}"), "Check the system's random source.")
-            })?;
-            let plan = Repair::plan(&snapshot, filter, &format!("{id:08x}"));
+            let plan = Repair::plan(&snapshot, filter, &super::run_id()?);
             // One job an exchange at a time, and none that has been tried twice just so.
             let is_same = |tried: &Job, job: &Job| {
                 (&tried.vhost, &tried.exchange, &tried.node, &tried.rebind, &tried.remove)

@@ -74,6 +74,9 @@ pub(super) fn finding(audit: &Audit<'_>, router: &Router<'_>, fault: &Fault, gap
         finding.witness_key = Some(witness.key);
         finding.witness_headers = Some(witness.headers).filter(|headers| !headers.is_empty());
     }
+    if fault.defect == Defect::Dead {
+        super::cost::add_cost(audit, router, &fault, &mut finding);
+    }
     Some(finding)
 }
 

@@ -1,6 +1,7 @@
 //! Compares what is declared with what each node routes with.
 
 mod compare;
+mod cost;
 pub(crate) mod counts;
 mod coverage;
 mod describe;

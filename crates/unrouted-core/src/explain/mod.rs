@@ -1,6 +1,7 @@
 //! Says where a message goes and why it misses, without publishing it.
 
 mod hints;
+mod survey;
 mod trace;
 
 use std::collections::BTreeMap;
@@ -9,6 +10,7 @@ use std::sync::OnceLock;
 use serde::Serialize;
 
 pub use hints::{Fix, Hint};
+pub use survey::{Share, Survey};
 pub use trace::{AlternateStep, DeadLetterStep, HopStep, MatchStep, NodeStep, QueueStep, Trace};
 
 use crate::audit::Audit;

@@ -206,6 +206,7 @@ fn fill_queue(known: &mut Queue, new: Queue) {
     fill(&mut known.node, new.node);
     fill(&mut known.outage, new.outage);
     fill(&mut known.ready, new.ready);
+    fill(&mut known.unacknowledged, new.unacknowledged);
     fill(&mut known.consumers, new.consumers);
     fill_policy(&mut known.policy, new.policy);
 }

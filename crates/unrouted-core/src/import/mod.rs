@@ -5,6 +5,7 @@ mod dumps;
 mod json;
 mod listing;
 mod merge;
+mod operator;
 mod paste;
 mod record;
 mod text;
@@ -43,7 +44,11 @@ impl ImportError {
         Self { input: None, line: None, cause: cause.into() }
     }
 
-    fn in_input(name: &str, cause: impl Into<String>) -> Self {
+    pub(crate) fn at_line(name: &str, line: usize, cause: impl Into<String>) -> Self {
+        Self { line: Some(line), ..Self::in_input(name, cause) }
+    }
+
+    pub(crate) fn in_input(name: &str, cause: impl Into<String>) -> Self {
         Self { input: Some(name.into()), ..Self::general(cause) }
     }
 }
@@ -91,7 +96,19 @@ pub struct Importer {
 impl Importer {
     /// `name` is a path as the user would know it. It may also tell which node and table a dump is from.
     pub fn add(&mut self, name: &str, bytes: Vec<u8>, chosen: Chosen) -> Result<(), ImportError> {
-        let input = Arc::new(Input { name: name.into(), text: decode(name, bytes)? });
+        let mut text = decode(name, bytes)?;
+        if operator::is_manifest(&text) {
+            let why = "it has no Exchange, Queue, Binding or Policy of the topology operator";
+            match operator::definitions(name, &text)? {
+                Some(definitions) => text = definitions,
+                None if chosen == Chosen::ByName => return Err(ImportError::in_input(name, why)),
+                None => {
+                    self.pass_over(name, why);
+                    return Ok(());
+                }
+            }
+        }
+        let input = Arc::new(Input { name: name.into(), text });
         let found = |importer: &Self| importer.sections.len() + importer.dumps.len() + importer.snapshots.len();
         let before = found(self);
         let unused = paste::read(self, &input)?;
@@ -107,6 +124,11 @@ impl Importer {
             }
         }
         Ok(())
+    }
+
+    /// Why nothing has been read, if every input was passed over.
+    pub(crate) fn passed_over(&self) -> Option<String> {
+        (self.sections.is_empty() && self.dumps.is_empty() && self.snapshots.is_empty()).then(|| self.notes.join("; "))
     }
 
     /// Notes a file of a folder that is not read.

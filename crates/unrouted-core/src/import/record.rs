@@ -195,6 +195,7 @@ impl Record {
             node: self.text("node"),
             outage: self.text("state").is_some_and(stopped).then_some(Outage::Stopped),
             ready: count("messages_ready"),
+            unacknowledged: count("messages_unacknowledged"),
             consumers: count("consumers"),
         })
     }

@@ -8,11 +8,13 @@ mod dead_letter_cycle;
 mod headers_match_everything;
 mod headers_match_nothing;
 mod hidden_policy;
+mod leaky_hop;
 mod literal_wildcard;
 mod missing_alternate;
 mod missing_dead_letter_exchange;
 mod misspelt_argument;
 mod policy_tie;
+mod redundant_binding;
 mod shared_empty_key;
 mod stray_white_space;
 mod subject;
@@ -31,7 +33,7 @@ struct Rule {
     check: fn(&Subject<'_, '_>) -> Vec<Finding>,
 }
 
-const RULES: [Rule; 20] = [
+const RULES: [Rule; 23] = [
     missing_alternate::RULE,
     dead_end_alternate::RULE,
     missing_dead_letter_exchange::RULE,
@@ -52,6 +54,9 @@ const RULES: [Rule; 20] = [
     twin_bindings::RULE,
     shared_empty_key::RULE,
     unfinished_repair::RULE,
+    redundant_binding::RULE,
+    leaky_hop::IMPASSABLE,
+    leaky_hop::LEAKY,
 ];
 
 pub(crate) fn ids() -> impl Iterator<Item = &'static str> {

@@ -48,6 +48,7 @@ pub(super) fn queue(row: &Term) -> Option<((Name, Name), Queue, Vec<Name>)> {
         node: home,
         outage: (state.is_atom("stopped") || state.is_atom("crashed")).then_some(Outage::Stopped),
         ready: None,
+        unacknowledged: None,
         consumers: None,
     };
     Some((address(resource)?, queue, members))

@@ -7,7 +7,7 @@ use crate::name::Interner;
 use crate::phrase::excerpt;
 use crate::runtime::{BrokerTable, NodeBuilder};
 use crate::term::Term;
-use crate::{Extent, Gap, GapKind, Known, Name, Outage, Snapshot, Vhost};
+use crate::{Gap, GapKind, Name, Outage, Snapshot, Vhost};
 
 /// A read in progress. The entry node comes first and brings the topology; then each other member in turn.
 #[derive(Default)]
@@ -105,10 +105,8 @@ impl Reading {
     }
 
     fn add_vhosts(&mut self, names: &[Term]) -> Option<()> {
-        let whole = Extent::Whole;
-        let known = Known { exchanges: whole, queues: whole, bindings: whole, policies: whole, argument_types: true };
         for name in names {
-            self.snapshot.vhosts.insert(name.as_name()?, Vhost { known, ..Vhost::default() });
+            self.snapshot.vhosts.insert(name.as_name()?, Vhost::nothing());
         }
         Some(())
     }

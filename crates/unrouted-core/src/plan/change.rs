@@ -2,6 +2,8 @@
 
 use super::steps::{Step, Steps};
 use crate::audit::{Audit, Defect};
+use crate::diff::Effects;
+use crate::keyset::Network;
 use crate::phrase::{count, list};
 use crate::route::headers::{Mode, conditions, tables_alike};
 use crate::{Binding, Destination, ExchangeType, Name, Router, Snapshot, Vhost};
@@ -37,6 +39,9 @@ pub struct Plan {
     /// The act, and then its consequence.
     pub summary: String,
     pub warnings: Vec<String>,
+    /// Which queues gain or lose keys. `None` when the topology could not be read.
+    #[serde(flatten)]
+    pub effects: Option<Effects>,
     /// The destination is an exclusive queue, which only its own connection or a node can bind.
     pub needs_node_access: bool,
     /// What a deletion takes with it, enough to declare it again.
@@ -83,13 +88,19 @@ impl Plan {
             change,
             summary: String::new(),
             warnings: Vec::new(),
+            effects: None,
             needs_node_access: false,
             removes: None,
         };
         let consequence = match snapshot {
             Some(snapshot) => {
                 let topology = snapshot.vhost(vhost).map_err(|error| Objection::Mistaken(error.to_string()))?;
-                plan.examine(&Audit::new(snapshot, vhost, topology), &Router::of(snapshot, vhost, topology))?
+                let router = Router::of(snapshot, vhost, topology);
+                let consequence = plan.examine(&Audit::new(snapshot, vhost, topology), &router)?;
+                let after = plan.applied_to(topology);
+                let after = Router::of(snapshot, vhost, &after);
+                plan.effects = Some(Effects::between(vhost, [&router, &after].map(Network::declared)));
+                consequence
             }
             None => {
                 plan.warnings.push("with only --amqp, the effect cannot be worked out before or verified after; add --api or node access".into());
@@ -99,6 +110,28 @@ impl Plan {
         };
         plan.summary = format!("{}: {consequence}", plan.change.act());
         Ok(plan)
+    }
+
+    fn applied_to(&self, vhost: &Vhost) -> Vhost {
+        let mut after = vhost.clone();
+        let gone = match &self.change {
+            Change::Bind { source, binding } => {
+                after.bind(source, binding.clone());
+                None
+            }
+            Change::Unbind { source, binding } => {
+                after.bindings.entry(source.clone()).or_default().retain(|other| other != binding);
+                self.removes.is_some().then_some(source)
+            }
+            Change::DeleteExchange { name, .. } => Some(name),
+        };
+        if let Some(name) = gone {
+            after.exchanges.remove(name);
+            after.bindings.remove(name);
+            let target = Destination::exchange(name.clone());
+            after.bindings.values_mut().for_each(|bindings| bindings.retain(|binding| binding.destination != target));
+        }
+        after
     }
 
     fn examine(&mut self, audit: &Audit<'_>, router: &Router<'_>) -> Result<String, Objection> {

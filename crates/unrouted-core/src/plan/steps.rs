@@ -8,6 +8,9 @@ use crate::{Binding, DestinationKind, Name, Table};
 pub(super) enum Step {
     /// A durable internal exchange: name, type and arguments.
     Declare(Name, Name, Table),
+    DeclareExchange(Name, crate::Exchange),
+    /// Name, durable, auto-delete and arguments.
+    DeclareQueue(Name, bool, bool, Table),
     Bind(Name, Binding),
     /// The destination may have been deleted meanwhile, and then needs no binding.
     BindIfThere(Name, Binding),
@@ -74,6 +77,22 @@ impl Steps {
             Step::Declare(name, kind, arguments) => {
                 Term::tuple([Term::atom("declare"), self.exchange(name), Term::binary(kind), Term::table(arguments)])
             }
+            Step::DeclareExchange(name, own) => Term::tuple([
+                Term::atom("declare_exchange"),
+                self.exchange(name),
+                Term::binary(own.type_name.as_deref().unwrap_or_default()),
+                Term::flag(own.durable != Some(false)),
+                Term::flag(own.auto_delete == Some(true)),
+                Term::flag(own.internal == Some(true)),
+                own.arguments.as_ref().map_or(Term::List(Vec::new()), Term::table),
+            ]),
+            Step::DeclareQueue(name, durable, auto_delete, arguments) => Term::tuple([
+                Term::atom("declare_queue"),
+                Term::resource(&self.vhost, DestinationKind::Queue, name),
+                Term::flag(*durable),
+                Term::flag(*auto_delete),
+                Term::table(arguments),
+            ]),
             Step::Bind(source, binding) => on_binding("bind", source, binding),
             Step::BindIfThere(source, binding) => on_binding("bind_if_there", source, binding),
             Step::Unbind(source, binding) => on_binding("unbind", source, binding),

@@ -175,9 +175,9 @@ impl<'a> Router<'a> {
 
     pub(crate) fn publish<'r>(&'r self, message: &Message<'_>, overlay: &'r Overlay) -> Route<'r> {
         let not_array = |name: &&str| message.headers.get(name).is_some_and(|value| !matches!(value, Value::Array(_)));
-        let refusal = match self.hub(message.exchange).and_then(|hub| hub.exchange) {
-            Some(exchange) if exchange.internal == Some(true) => Some(Refusal::Internal),
-            _ => COPY_HEADERS.into_iter().find(not_array).map(Refusal::CopyHeader),
+        let refusal = match self.is_internal(message.exchange) {
+            true => Some(Refusal::Internal),
+            false => COPY_HEADERS.into_iter().find(not_array).map(Refusal::CopyHeader),
         };
         if refusal.is_some() { Route { refusal, ..Route::default() } } else { self.follow(message, overlay) }
     }
@@ -204,6 +204,10 @@ impl<'a> Router<'a> {
     /// The same for any destination.
     pub(crate) fn leads_somewhere(&self, destination: &Destination) -> bool {
         self.target(destination) != Target::Missing
+    }
+
+    pub(crate) fn is_internal(&self, exchange: &[u8]) -> bool {
+        self.hub(exchange).and_then(|hub| hub.exchange).is_some_and(|exchange| exchange.internal == Some(true))
     }
 
     /// The type by which an exchange matches.

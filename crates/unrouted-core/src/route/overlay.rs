@@ -24,6 +24,11 @@ impl Overlay {
         if self.is_empty() { None } else { self.0.get(exchange) }
     }
 
+    /// The bindings that route and are not declared, each with its source.
+    pub(crate) fn extras(&self) -> impl Iterator<Item = (&Name, &Binding)> {
+        self.0.iter().flat_map(|(source, patch)| patch.extra.iter().map(move |extra| (source, extra)))
+    }
+
     pub(crate) fn patch(&mut self, exchange: &Name) -> &mut Patch {
         self.0.entry(exchange.clone()).or_default()
     }

@@ -5,12 +5,13 @@
 
 mod encode;
 mod greeting;
+mod plain;
 mod transport;
 
 use amq_protocol::frame::AMQPFrame;
-pub use amq_protocol::protocol;
 use amq_protocol::protocol::{AMQPClass, basic, channel, confirm, connection};
 use amq_protocol::types::AMQPValue;
+pub use amq_protocol::{protocol, types};
 pub use encode::{short, table};
 use transport::Transport;
 
@@ -31,7 +32,7 @@ pub(crate) enum Event {
     Unblocked,
 }
 
-/// An open connection whose channel is in confirm mode.
+/// An open connection with its channel.
 pub struct Connection {
     transport: Transport,
     frame_size: usize,
@@ -53,14 +54,29 @@ impl Options {
 }
 
 impl Connection {
-    /// Connects, logs in and opens the channel, within the options' deadline.
+    /// Connects, logs in and opens the channel in confirm mode, within the options' deadline.
     pub async fn open(options: &Options) -> Result<Self, Error> {
+        Self::open_with(
+            options,
+            Some(AMQPClass::Confirm(confirm::AMQPMethod::Select(confirm::Select { nowait: false }))),
+        )
+        .await
+    }
+
+    /// The same without confirms, which a transaction rules out.
+    pub async fn open_plain(options: &Options) -> Result<Self, Error> {
+        Self::open_with(options, None).await
+    }
+
+    async fn open_with(options: &Options, mode: Option<AMQPClass>) -> Result<Self, Error> {
         let open = async {
             let mut transport = Transport::connect(options).await?;
             let (frame_size, cluster_name) = greeting::greet(&mut transport, options).await?;
             let mut connection = Self { transport, frame_size, cluster_name, returning: None };
             connection.call(AMQPClass::Channel(channel::AMQPMethod::Open(channel::Open {}))).await?;
-            connection.call(AMQPClass::Confirm(confirm::AMQPMethod::Select(confirm::Select { nowait: false }))).await?;
+            if let Some(mode) = mode {
+                connection.call(mode).await?;
+            }
             Ok(connection)
         };
         let late = |_| Error::Connection(format!("timed out after {:?}", options.deadline));

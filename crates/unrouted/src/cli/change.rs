@@ -30,6 +30,9 @@ struct BindingOptions {
 
 #[derive(clap::Args)]
 struct Common {
+    /// Only show the plan, with the queues that would gain or lose keys
+    #[arg(long, env = "UNROUTED_DRY_RUN", value_parser = clap::builder::BoolishValueParser::new())]
+    dry_run: bool,
     #[command(flatten)]
     author: AuthorOptions,
     #[command(flatten)]
@@ -116,6 +119,15 @@ impl DeleteExchange {
 impl Common {
     async fn make(self, change: Change) -> Result<Exit> {
         let source = self.from.resolve()?;
+        if self.dry_run {
+            let plan = Plan::new(Some(&source.every_vhost().await?), &source.vhost_to_write(), change)?;
+            plan.warnings.iter().for_each(|warning| render::remark("warning", warning));
+            self.format.print(&plan, |out| {
+                writeln!(out, "{} {}. Nothing has been changed.", paint(DOUBTFUL, "PLAN:"), plan.summary)?;
+                plan.effects.iter().try_for_each(|effects| render::diff::write_effects(out, effects))
+            })?;
+            return Ok(Exit::Well);
+        }
         let (mut gate, bar) = (source.gate(self.author)?, Bar::new());
         let warn =
             |plan: &Plan| bar.aside(|| plan.warnings.iter().for_each(|warning| render::remark("warning", warning)));
@@ -126,7 +138,10 @@ impl Common {
             "unverified" => (paint(DOUBTFUL, "DONE, by the broker's word:"), Exit::Well),
             _ => (paint(BAD, "FAULT:"), Exit::Fault),
         };
-        self.format.print(&changed, |out| writeln!(out, "{verdict} {}.", changed.summary))?;
+        self.format.print(&changed, |out| {
+            writeln!(out, "{verdict} {}.", changed.summary)?;
+            changed.effects.iter().try_for_each(|effects| render::diff::write_effects(out, effects))
+        })?;
         Ok(exit)
     }
 }

@@ -28,7 +28,7 @@ pub(super) struct ShowJournal {
     #[arg(long, value_name = "NAME")]
     vhost: Option<String>,
     /// Only this kind of write
-    #[arg(long, value_parser = ["publish", "bind", "unbind", "delete-exchange", "repair"])]
+    #[arg(long, value_parser = ["publish", "bind", "unbind", "delete-exchange", "repair", "probe", "sample", "get", "freeze", "thaw"])]
     action: Option<String>,
     /// Only this outcome, such as refused, applied, failed or returned
     #[arg(long)]

@@ -2,16 +2,21 @@
 
 mod change;
 mod check;
+mod contracts;
 mod demo;
+mod diff;
 mod explain;
 mod graph;
 mod journal;
 #[cfg(unix)]
 mod lab;
+mod message;
 mod paths;
+mod probe;
 mod publish;
 mod repair;
 mod snapshot;
+mod verdict;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -40,6 +45,9 @@ pub(crate) struct Cli {
 enum Command {
     Check(check::Check),
     Explain(explain::Explain),
+    Diff(diff::Diff),
+    Probe(probe::Probe),
+    Contracts(contracts::Contracts),
     Graph(graph::DrawGraph),
     Snapshot(snapshot::TakeSnapshot),
     Paths(paths::Paths),
@@ -66,6 +74,9 @@ impl Cli {
         match self.command {
             Command::Check(command) => command.run().await,
             Command::Explain(command) => command.run().await,
+            Command::Diff(command) => command.run().await,
+            Command::Probe(command) => command.run().await,
+            Command::Contracts(command) => command.run().await,
             Command::Graph(command) => command.run().await,
             Command::Snapshot(command) => command.run().await,
             Command::Paths(command) => command.run().await,

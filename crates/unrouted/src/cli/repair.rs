@@ -1,8 +1,9 @@
 use anyhow::{Result, ensure};
-use unrouted_broker::gate::Repaired;
-use unrouted_core::Name;
-use unrouted_core::plan::Filter;
+use unrouted_broker::gate::{Repaired, Restored};
+use unrouted_core::plan::{Filter, Restore};
+use unrouted_core::{Gap, Name};
 
+use crate::checking::{self, ExpectOptions};
 use crate::exit::Exit;
 use crate::render::progress::Bar;
 use crate::render::{self, FormatOption};
@@ -11,7 +12,8 @@ use crate::source::{AuthorOptions, SourceOptions};
 /// Mend dead, stale and fragile bindings without losing a message
 ///
 /// Prints the plan. With --apply, a temporary exchange carries the messages while the bindings are made anew. It is
-/// safe to stop at any point: the next run finishes the job.
+/// safe to stop at any point: the next run finishes the job. With --expect, it first declares what is missing, and
+/// deletes nothing.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   unrouted repair --ctl rabbitmqctl
@@ -21,11 +23,13 @@ pub(super) struct RepairBindings {
     #[arg(long, env = "UNROUTED_APPLY", value_parser = clap::builder::BoolishValueParser::new())]
     apply: bool,
     /// Only the bindings of this exchange
-    #[arg(long, env = "UNROUTED_EXCHANGE", value_name = "NAME")]
+    #[arg(long, env = "UNROUTED_EXCHANGE", value_name = "NAME", conflicts_with = "expect")]
     exchange: Option<String>,
     /// Only the bindings to this queue, and the neighbours that have to go with them
-    #[arg(long, env = "UNROUTED_QUEUE", value_name = "NAME")]
+    #[arg(long, env = "UNROUTED_QUEUE", value_name = "NAME", conflicts_with = "expect")]
     queue: Option<String>,
+    #[command(flatten)]
+    expect: ExpectOptions,
     #[command(flatten)]
     author: AuthorOptions,
     #[command(flatten)]
@@ -39,29 +43,40 @@ impl RepairBindings {
         let (source, mut filter) = (self.source.resolve()?, Filter::default());
         (filter.exchange, filter.queue) = (self.exchange.map(Name::from), self.queue.map(Name::from));
         filter.ignore.clone_from(&source.config.ignore);
-        let report = if self.apply {
-            let (mut gate, bar) = (source.gate(self.author)?, Bar::new());
-            gate.repair(source.vhost.as_ref(), &filter, &|progress| bar.show(progress)).await?
-        } else {
-            ensure!(
-                !source.lacks_node_access(),
-                "a repair needs node access, because the API lists a dead binding like any other: give --dist or --ctl"
-            );
-            let snapshot = source.snapshot().await?;
-            ensure!(
-                !snapshot.nodes.is_empty(),
-                "this source holds no routing tables, so it cannot show what to repair"
-            );
-            Repaired::planned(&snapshot, &filter)?
+        let expected = (!self.expect.expect.is_empty()).then(|| self.expect.load(&source)).transpose()?;
+        ensure!(
+            expected.is_some() || self.apply || !source.lacks_node_access(),
+            "a repair needs node access, because the API lists a dead binding like any other: give --dist or --ctl"
+        );
+        let unexamined = |gaps: Vec<Gap>| {
+            let tables = (!self.expect.declared_only).then(checking::unread_tables);
+            Repaired::unexamined(self.apply, gaps.into_iter().chain(tables).collect())
         };
+        let (report, restored) = if self.apply {
+            let (mut gate, bar, vhost) = (source.gate(self.author)?, Bar::new(), source.vhost.as_ref());
+            let show = |progress| bar.show(progress);
+            // Declared first, so that the audit also sees whether the new bindings route.
+            let restored = match &expected {
+                Some(expected) => Some(gate.restore(vhost, expected, &show).await?),
+                None => None,
+            };
+            match restored.is_some() && source.lacks_node_access() {
+                true => (unexamined(Vec::new()), restored),
+                false => (gate.repair(vhost, &filter, &show).await?, restored),
+            }
+        } else {
+            let snapshot = source.snapshot().await?;
+            let restored = expected.map(|expected| Restored::planned(Restore::plan(&snapshot, &expected)));
+            if snapshot.nodes.is_empty() {
+                ensure!(restored.is_some(), "this source holds no routing tables, so it cannot show what to repair");
+                (unexamined(snapshot.gaps), restored)
+            } else {
+                (Repaired::planned(&snapshot, &filter)?, restored)
+            }
+        };
+        let report = restored.into_iter().fold(report, Repaired::with);
         let is_narrowed = filter.exchange.is_some() || filter.queue.is_some();
         self.format.print(&report, |out| render::repair::write(out, &report, is_narrowed))?;
-        let faults_remain =
-            !report.refused.is_empty() || !report.remaining.is_empty() || (!report.applied && !report.jobs.is_empty());
-        Ok(match (faults_remain, report.verified) {
-            (true, _) => Exit::Fault,
-            (false, true) => Exit::Well,
-            (false, false) => Exit::Incomplete,
-        })
+        Ok(Exit::of(report.has_faults(), report.verified))
     }
 }

@@ -38,7 +38,7 @@ impl TakeSnapshot {
             write_buffered(&snapshot, io::stdout().lock()).context("cannot write the snapshot")?;
         } else {
             let replaces = self.output.metadata().is_ok_and(|earlier| earlier.is_file() && earlier.len() > 0);
-            save(&snapshot, &self.output).with_context(|| format!("cannot write {name}"))?;
+            save(&snapshot, &self.output)?;
             if replaces {
                 render::remark("note", format!("the earlier {name} was replaced"));
             }
@@ -58,24 +58,15 @@ impl TakeSnapshot {
     }
 }
 
-/// Earlier evidence under the same name survives a failure, because the file is put in place whole.
-fn save(snapshot: &Snapshot, path: &Path) -> io::Result<()> {
-    let write = |file: &std::fs::File| {
+fn save(snapshot: &Snapshot, path: &Path) -> Result<()> {
+    files::replace(path, |file| {
         if path.extension().is_some_and(|ending| ending == "gz") {
             let mut packer = GzEncoder::new(file, Compression::default());
             write_buffered(snapshot, &mut packer).and_then(|()| packer.try_finish())
         } else {
             write_buffered(snapshot, file)
         }
-    };
-    // A device, a pipe or a link must be written to, not replaced.
-    if path.symlink_metadata().is_ok_and(|existing| !existing.is_file()) {
-        return write(&std::fs::File::create(path)?);
-    }
-    let file = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.parent().unwrap_or(Path::new("/")))?;
-    write(file.as_file())?;
-    file.as_file().sync_all()?;
-    file.persist(path).map(drop).map_err(|error| error.error)
+    })
 }
 
 fn write_buffered(snapshot: &Snapshot, out: impl Write) -> io::Result<()> {

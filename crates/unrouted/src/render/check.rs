@@ -57,7 +57,9 @@ fn verdict(report: &Report) -> String {
         .for_each(|f| *by_rule.entry(f.rule).or_default() += 1);
     let errors = by_rule.into_iter().map(|(rule, number)| match rule {
         "dead-binding" => count(number, "dead binding"),
-        "stale-route" => count(number, "stale route"),
+        "stale-route" | "broken-route" | "missing-exchange" | "missing-queue" | "missing-binding" => {
+            count(number, &rule.replace('-', " "))
+        }
         rule => count(number, &format!("{rule} error")),
     });
     let (errors, warnings) = (list(errors), report.count(Severity::Warning));
@@ -69,6 +71,10 @@ fn verdict(report: &Report) -> String {
             "{} no fault was found, but not everything could be examined.{warnings}",
             paint(DOUBTFUL, "INCOMPLETE:")
         )
+    } else if report.counts.accepted > 0 {
+        format!("{} no fault that the baseline does not have.{warnings}", paint(GOOD, "OK:"))
+    } else if !report.probed_nodes.is_empty() {
+        format!("{} every probe was routed as the bindings say.{warnings}", paint(GOOD, "OK:"))
     } else if report.nodes.is_empty() {
         format!(
             "{} no fault in what is declared. Whether the nodes route it was not examined.{warnings}",
@@ -95,7 +101,7 @@ fn write_findings(out: &mut dyn Write, findings: &[&Finding], detail: Detail) ->
             paint(style, format_args!("{}[{}]", finding.severity.as_str(), finding.rule)),
             finding.message
         )?;
-        for detail in &finding.details {
+        for detail in finding.details.iter().chain(&finding.trace) {
             writeln!(out, "      {detail}")?;
         }
         // Neighbours usually have the same remedy, which is then said once.
@@ -114,13 +120,32 @@ fn write_findings(out: &mut dyn Write, findings: &[&Finding], detail: Detail) ->
     Ok(())
 }
 
-fn coverage(report: &Report) -> String {
+/// Where a finding is, in a few words.
+pub(crate) fn place(finding: &Finding) -> String {
+    let exchange = finding.exchange.as_ref().map(|exchange| format!("exchange {exchange} in "));
+    format!("{}vhost {}", exchange.unwrap_or_default(), finding.vhost)
+}
+
+/// All that a finding says, a line for each part.
+pub(crate) fn in_full(finding: &Finding) -> String {
+    let lines = [&finding.message].into_iter().chain(&finding.details).chain(&finding.trace).chain([&finding.advice]);
+    lines.map(String::as_str).collect::<Vec<_>>().join("\n")
+}
+
+pub(crate) fn coverage(report: &Report) -> String {
     let counts = &report.counts;
     let objects = [(counts.exchanges, "exchange"), (counts.queues, "queue"), (counts.bindings, "binding")];
     let mut examined =
         format!("{} in {}", list(objects.map(|(number, noun)| count(number, noun))), count(counts.vhosts, "vhost"));
     let mut missed = Vec::new();
-    if report.nodes.is_empty() {
+    if counts.contracts > 0 {
+        examined += &format!(", with {}", count(counts.contracts, "contract"));
+    }
+    if !report.probed_nodes.is_empty() {
+        let nodes = list(report.probed_nodes.iter().map(Name::bare));
+        examined += &format!(", by {} through {nodes}", count(counts.probes, "probe"));
+        missed.push("stale routes that no probe's key matches".to_owned());
+    } else if report.nodes.is_empty() {
         missed.push("any routing table".to_owned());
     } else {
         let mut builds: Vec<String> = report
@@ -141,6 +166,9 @@ fn coverage(report: &Report) -> String {
     }
     if report.unaudited_exchanges > 0 {
         missed.push(format!("the bindings of {}, as noted above", count(report.unaudited_exchanges, "exchange")));
+    }
+    if counts.accepted > 0 {
+        missed.push(format!("{} in the baseline", count(counts.accepted, "finding")));
     }
     if counts.ignored > 0 {
         missed.push(count(counts.ignored, "ignored finding"));

@@ -1,7 +1,13 @@
 //! Turns results into text and JSON on stdout.
 
 pub(crate) mod check;
+pub(crate) mod diff;
 pub(crate) mod explain;
+pub(crate) mod github;
+pub(crate) mod junit;
+pub(crate) mod sarif;
+pub(crate) mod survey;
+
 pub(crate) mod progress;
 pub(crate) mod repair;
 

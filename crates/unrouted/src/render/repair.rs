@@ -10,6 +10,15 @@ use super::{BAD, BOLD, DIM, DOUBTFUL, GOOD, NOTABLE, paint};
 pub(crate) fn write(out: &mut dyn Write, report: &Repaired, is_narrowed: bool) -> io::Result<()> {
     let scope = if is_narrowed { " That is only of what --exchange and --queue chose." } else { "" };
     writeln!(out, "{}{scope}", verdict(report))?;
+    if let Some(restored) = &report.restored {
+        let done = restored.declared.iter().map(|part| ("Declared", part));
+        for (title, part) in done.chain(restored.left.declare.iter().map(|part| ("Missing", part))) {
+            writeln!(out, "\n{}", paint(BOLD, format_args!("{title} in vhost {}", part.vhost)))?;
+            part.missing.iter().try_for_each(|object| writeln!(out, "  {object}"))?;
+            super::diff::write_effects(out, &part.effects)?;
+        }
+        restored.left.left_alone.iter().try_for_each(|why| writeln!(out, "{} {why}.", paint(BAD, "left alone:")))?;
+    }
     report.jobs.iter().try_for_each(|job| write_job(out, job))?;
     if !(report.refused.is_empty() && report.remaining.is_empty() && report.gaps.is_empty()) {
         writeln!(out)?;
@@ -47,7 +56,10 @@ fn verdict(report: &Repaired) -> String {
     let mut exchanges: Vec<_> = report.jobs.iter().map(|report| (&report.job.vhost, &report.job.exchange)).collect();
     exchanges.sort();
     exchanges.dedup();
-    let (is_idle, exchanges) = (exchanges.is_empty(), count(exchanges.len(), "exchange"));
+    let parts = report.restored.iter().flat_map(|own| if report.applied { &own.declared } else { &own.left.declare });
+    let work = [(exchanges.len(), "exchange"), (parts.map(|part| part.missing.len()).sum(), "missing object")];
+    let exchanges = list(work.into_iter().filter(|(number, _)| *number > 0).map(|(number, noun)| count(number, noun)));
+    let is_idle = exchanges.is_empty();
     match (report.applied, report.verified) {
         (_, true) if is_idle => format!("{} there is nothing to repair.", paint(GOOD, "OK:")),
         (_, true) => format!("{} {exchanges}, verified on every node.", paint(GOOD, "REPAIRED:")),
@@ -55,7 +67,7 @@ fn verdict(report: &Repaired) -> String {
             "{} repair {exchanges}. Nothing has been changed; --apply --reason TEXT does it.",
             paint(DOUBTFUL, "PLAN:")
         ),
-        _ if report.refused.is_empty() && report.remaining.is_empty() => {
+        _ if !report.has_faults() => {
             format!(
                 "{} nothing is left to repair in what was read, but not everything could be.",
                 paint(DOUBTFUL, "INCOMPLETE:")
@@ -75,6 +87,7 @@ fn write_job(out: &mut dyn Write, JobReport { job, steps, .. }: &JobReport) -> i
         };
         writeln!(out, "  {:<10} {}{remark}", mend.why, mend.binding)?;
     }
+    super::diff::write_effects(out, &job.effects)?;
     for (number, step) in (1..).zip(steps) {
         let outcome = match (step.outcome, &step.error) {
             ("planned", _) => String::new(),

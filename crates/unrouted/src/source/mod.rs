@@ -26,23 +26,30 @@ pub(crate) struct SourceOptions {
     /// A connection of the config file
     #[arg(long, env = "UNROUTED_CONNECTION", value_name = "NAME")]
     connection: Option<String>,
-    /// The config file [default: ~/.config/unrouted/config.toml]
-    #[arg(long, env = "UNROUTED_CONFIG", value_name = "FILE")]
-    config: Option<PathBuf>,
     /// The journal of writes [default: the config file's, or ~/.local/share/unrouted/journal.sqlite]
     #[arg(long, env = "UNROUTED_JOURNAL", value_name = "FILE")]
     journal: Option<PathBuf>,
+    #[command(flatten)]
+    side: SideOptions,
+    #[command(flatten)]
+    access: Access,
+}
+
+/// What a source needs besides its address.
+#[derive(Clone, clap::Args)]
+pub(crate) struct SideOptions {
+    /// The config file [default: ~/.config/unrouted/config.toml]
+    #[arg(long, env = "UNROUTED_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
     /// One vhost
     #[arg(long, env = "UNROUTED_VHOST", value_name = "NAME")]
     vhost: Option<String>,
     /// How long to wait for any one answer
     #[arg(long, env = "UNROUTED_TIMEOUT", value_name = "DURATION", default_value = "60s", value_parser = duration)]
     timeout: Duration,
-    #[command(flatten)]
-    access: Access,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(crate) struct AuthorOptions {
     /// Why, for the journal. Needed to remove or repair, and for any write in a guarded environment
     #[arg(long, env = "UNROUTED_REASON", value_name = "TEXT")]
@@ -76,22 +83,29 @@ pub(crate) struct Source {
     journal: Option<PathBuf>,
 }
 
+impl SideOptions {
+    pub(crate) fn vhost(&self) -> Option<Name> {
+        self.vhost.as_deref().map(Name::from)
+    }
+
+    /// A path, or `@CONNECTION`.
+    pub(crate) fn resolve(&self, side: &Path) -> Result<Source> {
+        let connection = side.to_str().and_then(|side| side.strip_prefix('@')).map(String::from);
+        let from = Vec::from_iter(connection.is_none().then(|| side.to_owned()));
+        SourceOptions { from, connection, journal: None, side: self.clone(), access: Access::default() }.resolve()
+    }
+}
+
 impl SourceOptions {
     pub(crate) fn resolve(self) -> Result<Source> {
-        let config = Config::load(self.config.as_deref())?;
+        let config = Config::load(self.side.config.as_deref())?;
         let origin = if self.from.is_empty() {
             let connection = self.connection.as_ref().map(|name| config.connection(name).cloned()).transpose()?;
-            Origin::Live(Box::new(self.access.or(connection.unwrap_or_default()).broker(self.timeout)?))
+            Origin::Live(Box::new(self.access.or(connection.unwrap_or_default()).broker(self.side.timeout)?))
         } else {
             Origin::Files(self.from)
         };
-        Ok(Source {
-            origin,
-            vhost: self.vhost.map(Name::from),
-            config,
-            connection: self.connection,
-            journal: self.journal,
-        })
+        Ok(Source { origin, vhost: self.side.vhost(), config, connection: self.connection, journal: self.journal })
     }
 }
 
@@ -133,7 +147,7 @@ impl Source {
     /// Stdin can be read only once.
     pub(crate) fn leave_stdin_to(&self, other: &Path) -> Result<()> {
         let is_taken = matches!(&self.origin, Origin::Files(paths) if paths.iter().any(|path| path == other));
-        ensure!(!(is_taken && other == Path::new("-")), "--from and --batch cannot both read stdin");
+        ensure!(!(is_taken && other == Path::new("-")), "--from and another option cannot both read stdin");
         Ok(())
     }
 

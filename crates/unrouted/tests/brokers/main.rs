@@ -7,6 +7,7 @@ mod faults;
 mod healthy;
 mod lab;
 mod outages;
+mod proofs;
 mod repair;
 mod restart;
 mod routing;

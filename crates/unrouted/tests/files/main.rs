@@ -2,6 +2,7 @@
 
 mod command_line;
 mod dumps;
+mod expect;
 mod explain;
 mod graph;
 mod guards;

@@ -64,6 +64,12 @@ impl Run {
         self.args(paths.into_iter().flat_map(|path| [PathBuf::from("--from"), path.into()]))
     }
 
+    /// Writes a file into the command's home, and adds its path as the next argument.
+    pub(crate) fn file(self, name: &str, content: impl AsRef<[u8]>) -> Self {
+        let path = self.home.write(name, content);
+        self.args([path])
+    }
+
     pub(crate) fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.command.env(name, value);
         self

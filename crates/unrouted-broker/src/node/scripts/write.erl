@@ -21,6 +21,14 @@ Take = fun
     ({declare, Bridge, Type, Arguments}) ->
         IsDeclared(Bridge) orelse
             rabbit_exchange:declare(Bridge, rabbit_exchange:check_type(Type), true, false, true, Arguments, User);
+    ({declare_exchange, Name, Type, Durable, AutoDelete, Internal, Arguments}) ->
+        IsDeclared(Name) orelse
+            rabbit_exchange:declare(Name, rabbit_exchange:check_type(Type), Durable, AutoDelete, Internal, Arguments, User);
+    ({declare_queue, Name, Durable, AutoDelete, Arguments}) ->
+        IsDeclared(Name) orelse case rabbit_amqqueue:declare(Name, Durable, AutoDelete, Arguments, none, User) of
+            {Made, _} when Made =:= new; Made =:= existing -> ok;
+            Refusal -> throw(Refusal)
+        end;
     ({bind, Binding}) ->
         Must(rabbit_binding:add(Binding, User));
     ({bind_if_there, Binding}) ->

@@ -120,6 +120,7 @@ impl<'d, 'a> Draft<'d, 'a> {
             exchange: self.exchange.clone(),
             bridge: self.bridge.clone(),
             resumed: self.resumed,
+            effects: Default::default(),
             node: self.audit.snapshot.nodes[self.node].name.clone(),
             rebind: self.rebind.iter().map(|(binding, why)| Mend::new(binding, why)).collect(),
             remove: stale.iter().map(|binding| Mend::new(binding, "stale")).collect(),

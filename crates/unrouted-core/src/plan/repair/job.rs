@@ -3,6 +3,8 @@
 use serde::Serialize;
 
 use crate::audit::Audit;
+use crate::diff::Effects;
+use crate::keyset::Network;
 use crate::phrase::{count, list};
 use crate::plan::steps::{Step, Steps};
 use crate::{Binding, DestinationKind, Name, Snapshot};
@@ -52,6 +54,9 @@ pub struct Job {
     pub remove: Vec<Mend>,
     /// What an operator should know before agreeing.
     pub notes: Vec<String>,
+    /// Which queues gain or lose keys on some node.
+    #[serde(flatten)]
+    pub effects: Effects,
     /// The bindings from the exchange to the bridge.
     #[serde(skip)]
     pub(super) links: Vec<Binding>,
@@ -64,6 +69,21 @@ pub struct Job {
 impl Job {
     fn steps(&self, requires: Option<&Name>, steps: Vec<Step>) -> Steps {
         Steps { node: self.node.clone(), vhost: self.vhost.clone(), requires: requires.cloned(), steps }
+    }
+
+    pub(super) fn with_effects(mut self, audit: &Audit<'_>, router: &crate::Router<'_>) -> Self {
+        let mut overlays: Vec<_> = audit.overlays.iter().collect();
+        overlays.dedup();
+        for before in overlays {
+            let mut after = before.clone();
+            let patch = after.patch(&self.exchange);
+            for mend in &self.rebind {
+                patch.absent.remove(&mend.binding);
+            }
+            patch.extra.retain(|extra| self.remove.iter().all(|mend| mend.binding != *extra));
+            self.effects.add(&self.vhost, [before, &after].map(|overlay| Network { router, overlay }));
+        }
+        self
     }
 
     /// Puts the bridge in place. This changes no route.

@@ -153,7 +153,7 @@ impl Repair {
         for faults in sides.into_values() {
             let fresh = format!("unrouted.bridge.{id}.{}", self.jobs.len()).into();
             match Draft::new(audit, router, exchange, &faults, left, fresh).finish() {
-                Ok(job) => self.jobs.push(job),
+                Ok(job) => self.jobs.push(job.with_effects(audit, router)),
                 Err(why) => refuse(format!(
                     "{} must stay as it is: {why}",
                     crate::phrase::list(faults.iter().map(|fault| &fault.binding))

@@ -4,11 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use unrouted_core::explain::{Explainer, Question};
-use unrouted_core::{GapKind, Message, Name, Outcome, Value};
+use unrouted_core::{GapKind, Message, Outcome};
 
 use crate::batch::Batch;
 use crate::exit::Exit;
-use crate::header;
 use crate::render::{self, FormatOption};
 use crate::source::SourceOptions;
 
@@ -16,17 +15,15 @@ use crate::source::SourceOptions;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   unrouted explain --exchange orders --routing-key order.created --queue billing
+  unrouted explain --exchange orders --keys 'order.#'
   unrouted explain --from definitions.json --exchange reports --header pages:int=3
   unrouted explain --ctl rabbitmqctl --batch failed-events.jsonl")]
 pub(super) struct Explain {
-    /// The exchange to publish to; '' is the default exchange
-    #[arg(long, env = "UNROUTED_EXCHANGE", value_name = "NAME", required_unless_present = "batch")]
-    exchange: Option<String>,
-    /// The routing key
-    #[arg(long, env = "UNROUTED_ROUTING_KEY", value_name = "KEY", default_value = "", allow_hyphen_values = true)]
-    routing_key: String,
-    #[arg(long, env = "UNROUTED_HEADER", value_name = "NAME=VALUE", value_parser = header::parse, help = header::HELP)]
-    header: Vec<(Name, Value)>,
+    #[command(flatten)]
+    message: super::message::MessageOptions,
+    /// Instead of one key, every key that this topic pattern matches: who gets them, and which are dropped
+    #[arg(long, env = "UNROUTED_KEYS", value_name = "PATTERN", conflicts_with_all = ["routing_key", "queue", "batch"])]
+    keys: Option<String>,
     /// The queue that the message is meant for; missing it gives exit 1
     #[arg(long, env = "UNROUTED_QUEUE", value_name = "NAME")]
     queue: Option<String>,
@@ -42,9 +39,7 @@ pub(super) struct Explain {
 impl Explain {
     pub(super) async fn run(self) -> Result<Exit> {
         let source = self.source.resolve()?;
-        let (exchange, headers) = (self.exchange.unwrap_or_default(), header::table(self.header)?);
-        header::short("the exchange's name", exchange.as_bytes())?;
-        header::short("the routing key", self.routing_key.as_bytes())?;
+        let (exchange, routing_key, headers) = self.message.resolve()?;
         self.batch.as_deref().map(|path| source.leave_stdin_to(path)).transpose()?;
         // The other vhosts are read too, because the exchange that was meant may be in one.
         let snapshot = source.every_vhost().await?;
@@ -61,8 +56,13 @@ impl Explain {
         if gaps.iter().all(|gap| gap.kind != GapKind::UnreadVhost) {
             snapshot.vhost(&vhost).map_err(|error| anyhow::anyhow!("{error}. Choose with --vhost"))?;
         }
-        let message =
-            Message { exchange: exchange.as_bytes(), routing_key: self.routing_key.as_bytes(), headers: &headers };
+        if let Some(keys) = self.keys {
+            let survey =
+                explainer.survey(&vhost, &exchange.into(), &keys.into(), &headers).map_err(anyhow::Error::msg)?;
+            self.format.print(&survey, |out| render::survey::write(out, &survey))?;
+            return Ok(Exit::of(!survey.dropped.is_empty(), survey.undecided.is_empty() && gaps.is_empty()));
+        }
+        let message = Message { exchange: exchange.as_bytes(), routing_key: routing_key.as_bytes(), headers: &headers };
         let explanation = explainer.explain(&Question { vhost: &vhost, message, intended });
         self.format.print(&explanation, |out| render::explain::write(out, &explanation, self.queue.as_deref()))?;
         let may_reach = explanation.candidates.iter().any(|queue| Some(&**queue) == intended);

@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use tokio::sync::mpsc;
-use unrouted_core::{Name, Table, Value};
+use unrouted_core::{Name, Table};
 use unrouted_publisher::{Message, Properties};
 
 use crate::batch::{Batch, Line};
 use crate::exit::Exit;
+use crate::files;
 use crate::render::FormatOption;
 use crate::source::{AuthorOptions, SourceOptions};
-use crate::{files, header};
 use answers::Pending;
 use properties::PropertyOptions;
 
@@ -28,14 +28,8 @@ const AHEAD: usize = 4096;
   unrouted publish --exchange orders --routing-key order.created --body '{\"id\": 7}' --persistent
   unrouted publish --amqp amqp://localhost --batch failed-events.jsonl --reason 'replay after the repair'")]
 pub(super) struct Publish {
-    /// The exchange; '' is the default exchange
-    #[arg(long, env = "UNROUTED_EXCHANGE", value_name = "NAME", required_unless_present = "batch")]
-    exchange: Option<String>,
-    /// The routing key; on the default exchange, a queue's name
-    #[arg(long, env = "UNROUTED_ROUTING_KEY", value_name = "KEY", default_value = "", allow_hyphen_values = true)]
-    routing_key: String,
-    #[arg(long, env = "UNROUTED_HEADER", value_name = "NAME=VALUE", value_parser = header::parse, help = header::HELP)]
-    header: Vec<(Name, Value)>,
+    #[command(flatten)]
+    message: super::message::MessageOptions,
     /// The body [default: what is piped in, or else nothing]
     #[arg(long, env = "UNROUTED_BODY", value_name = "TEXT", allow_hyphen_values = true, hide_env_values = true)]
     body: Option<String>,
@@ -72,21 +66,14 @@ impl Publish {
         let act = match &self.batch {
             Some(path) => read_batch(path, read)?,
             None => {
-                let message =
-                    Message::new(self.exchange.unwrap_or_default(), self.routing_key, body(self.body, self.body_file)?);
-                header::short("the exchange's name", message.exchange.as_bytes())?;
-                header::short("the routing key", message.routing_key.as_bytes())?;
+                let (exchange, routing_key, headers) = self.message.resolve()?;
+                let message = Message::new(exchange, routing_key, body(self.body, self.body_file)?);
                 let act = format!(
                     "publish to exchange {} with key {}",
                     Name::from(&*message.exchange),
                     Name::from(&*message.routing_key)
                 );
-                let _ = { read }.try_send(Ok(Outgoing {
-                    line: None,
-                    vhost: None,
-                    message,
-                    headers: header::table(self.header)?,
-                }));
+                let _ = { read }.try_send(Ok(Outgoing { line: None, vhost: None, message, headers }));
                 act
             }
         };

@@ -1,0 +1,114 @@
+//! Declares again what is expected and missing. Nothing is deleted or changed.
+
+use serde::Serialize;
+
+use super::steps::{Step, Steps};
+use crate::diff::{Difference, Effects, Object};
+use crate::keyset::Network;
+use crate::{Binding, Destination, Exchange, Expected, Gap, Name, Queue, Router, Snapshot};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Declaration {
+    Exchange(Name, Exchange),
+    Queue(Name, Queue),
+    Binding(Name, Binding),
+}
+
+/// What to declare in one vhost, in an order that works.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Declarations {
+    pub vhost: Name,
+    /// Each declaration in words.
+    pub missing: Vec<String>,
+    #[serde(flatten)]
+    pub effects: Effects,
+    #[serde(skip)]
+    pub declarations: Vec<Declaration>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Restore {
+    pub declare: Vec<Declarations>,
+    /// What is not as expected and cannot be put right by declaring, with the reason.
+    pub left_alone: Vec<String>,
+    #[serde(skip)]
+    pub gaps: Vec<Gap>,
+}
+
+impl Restore {
+    pub fn plan(snapshot: &Snapshot, expected: &Expected) -> Self {
+        let mut restore = Self::default();
+        let departures = expected.departures(snapshot, &mut restore.gaps);
+        for changes in departures.chunk_by(|left, right| left.vhost == right.vhost) {
+            let name = &changes[0].vhost;
+            let (Some(wanted), Some(held)) = (expected.vhosts.get(name), snapshot.vhosts.get(name)) else {
+                restore.left_alone.push(format!("there is no vhost {name}; create it first"));
+                continue;
+            };
+            let (mut after, mut missing, mut declarations) = (held.clone(), Vec::new(), Vec::new());
+            for change in changes.iter().filter(|change| change.change != Difference::Added) {
+                let own = &change.name;
+                let declaration = match (change.change, change.object, &change.binding) {
+                    (Difference::Changed, ..) => Err("differs, and a repair changes nothing that exists"),
+                    (_, Object::Exchange, _) if wanted.exchanges[own].type_name.is_some() => {
+                        after.exchanges.insert(own.clone(), wanted.exchanges[own].clone());
+                        Ok(Declaration::Exchange(own.clone(), wanted.exchanges[own].clone()))
+                    }
+                    (_, Object::Queue, _) if wanted.queues[own].durable.is_some() => {
+                        after.queues.insert(own.clone(), wanted.queues[own].clone());
+                        Ok(Declaration::Queue(own.clone(), wanted.queues[own].clone()))
+                    }
+                    (_, Object::Exchange | Object::Queue, _) => {
+                        Err("is missing, and the file does not say how to declare it")
+                    }
+                    (.., Some(binding)) => {
+                        let ends =
+                            [&Destination::exchange(own.clone()), &binding.destination].map(|end| after.has(end));
+                        if ends == [Some(true); 2] {
+                            after.bind(own, binding.clone());
+                            Ok(Declaration::Binding(own.clone(), binding.clone()))
+                        } else {
+                            Err("is missing, and so is one of its ends, which no file declares")
+                        }
+                    }
+                    _ => Err("is missing, and a repair sets no policy, since a limit or a TTL can remove messages"),
+                };
+                match declaration {
+                    Ok(declaration) => {
+                        missing.push(change.subject());
+                        declarations.push(declaration);
+                    }
+                    Err(why) => restore.left_alone.push(format!("{} in vhost {name} {why}", change.subject())),
+                }
+            }
+            if !declarations.is_empty() {
+                let routers = [held, &after].map(|vhost| Router::of(snapshot, name, vhost));
+                let effects = Effects::between(name, routers.each_ref().map(Network::declared));
+                restore.declare.push(Declarations { vhost: name.clone(), missing, effects, declarations });
+            }
+        }
+        restore
+    }
+}
+
+impl Declarations {
+    /// The declarations as calls on the node that the snapshot was read through.
+    pub fn steps(&self, snapshot: &Snapshot) -> Option<Steps> {
+        let step = |declaration: &Declaration| match declaration.clone() {
+            Declaration::Exchange(name, exchange) => Step::DeclareExchange(name, exchange),
+            Declaration::Queue(name, queue) => Step::DeclareQueue(
+                name,
+                queue.durable == Some(true),
+                queue.auto_delete == Some(true),
+                queue.arguments_to_declare(),
+            ),
+            Declaration::Binding(source, binding) => Step::Bind(source, binding),
+        };
+        let (node, steps) = (snapshot.nodes.first()?.name.clone(), self.declarations.iter().map(step).collect());
+        Some(Steps { node, vhost: self.vhost.clone(), requires: None, steps })
+    }
+}

@@ -90,6 +90,22 @@ impl Api {
         Ok(Self { base, login: login(user, password), tls })
     }
 
+    /// A node's Prometheus plugin. It gets an account only if its own URL has one.
+    pub fn prometheus(url: &str, tls: Tls) -> Result<Self, Error> {
+        let own = |user: Option<String>, password: Option<Secret>| {
+            Login::Password(user.unwrap_or_default(), password.unwrap_or(String::new().into()))
+        };
+        let mut plugin = Self::new(url, tls, own).map_err(|error| {
+            Error::new(
+                error.to_string().replace("the API's", "a --prometheus"),
+                "Give a URL such as http://rabbitmq-0:15692.",
+            )
+        })?;
+        let prefix = plugin.base.path().split("/metrics").next().unwrap_or_default().to_owned();
+        plugin.base.set_path(&prefix);
+        Ok(plugin)
+    }
+
     pub(crate) fn session(&self, timeout: Duration) -> Result<Session<'_>, Error> {
         // A redirect would take the account somewhere that the options do not lead to.
         let builder =
@@ -106,7 +122,7 @@ impl Api {
         self.base.host_str().is_some_and(|host| host == "localhost" || host == "[::1]" || host.starts_with("127."))
     }
 
-    fn shown(&self) -> &str {
+    pub(crate) fn shown(&self) -> &str {
         self.base.as_str().trim_end_matches('/')
     }
 }
@@ -127,9 +143,24 @@ impl Session<'_> {
         path: &str,
         body: Option<&serde_json::Value>,
     ) -> Result<Reply, Error> {
-        let request = self.client.request(method, format!("{}/api/{path}", self.api.shown()));
+        self.send(method, &format!("api/{path}"), body).await
+    }
+
+    /// For a path that is not below `/api`.
+    pub(crate) async fn get_text(&self, path: &str) -> Result<String, Error> {
+        match self.send(Method::GET, path, None).await? {
+            Reply::Body(body) => Ok(String::from_utf8_lossy(&body).into_owned()),
+            Reply::Refused(status, _) => {
+                Err(Error::new(format!("{}/{path} answered {status}", self.api.shown()), "Check the URL."))
+            }
+        }
+    }
+
+    async fn send(&self, method: Method, path: &str, body: Option<&serde_json::Value>) -> Result<Reply, Error> {
+        let request = self.client.request(method, format!("{}/{path}", self.api.shown()));
         let request = if let Some(body) = body { request.json(body) } else { request };
         let request = match &self.api.login {
+            Login::Password(user, _) if user.is_empty() => request,
             Login::Password(user, password) => request.basic_auth(user, Some(password.reveal())),
             Login::Token(token) => request.bearer_auth(token.reveal()),
         };

@@ -2,21 +2,21 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::SystemTime;
 
-use rusqlite::{Connection, ErrorCode, TransactionBehavior, params};
+use rusqlite::{Connection, params};
 use serde::Serialize;
 
 use crate::Error;
+use crate::database::Schema;
 
-/// Tells our files from other programs' databases: "unrj".
-const APPLICATION_ID: i32 = 0x756e_726a;
-/// Each entry takes the file from the format with its index to the next.
-const MIGRATIONS: [&str; 1] = ["CREATE TABLE entries (
-    id INTEGER PRIMARY KEY, time TEXT NOT NULL, actor TEXT NOT NULL, connection TEXT NOT NULL, action TEXT NOT NULL,
-    vhost TEXT, reason TEXT, outcome TEXT NOT NULL, summary TEXT NOT NULL, details TEXT NOT NULL
-) STRICT"];
-const PATIENCE: Duration = Duration::from_secs(30);
+const SCHEMA: Schema = Schema {
+    application_id: i32::from_be_bytes(*b"unrj"),
+    migrations: &["CREATE TABLE entries (
+        id INTEGER PRIMARY KEY, time TEXT NOT NULL, actor TEXT NOT NULL, connection TEXT NOT NULL, action TEXT NOT NULL,
+        vhost TEXT, reason TEXT, outcome TEXT NOT NULL, summary TEXT NOT NULL, details TEXT NOT NULL
+    ) STRICT"],
+};
 
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -69,50 +69,8 @@ fn failure(path: &Path, cause: impl std::fmt::Display) -> Error {
 impl Journal {
     /// Opens the file, creating it and its folder if need be.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        // SQLite gives some relative names, such as `:memory:`, a meaning of their own.
-        let path = std::path::absolute(path).map_err(|error| failure(path, error))?;
-        path.parent().map(std::fs::create_dir_all).transpose().map_err(|error| failure(&path, error))?;
-        let started = Instant::now();
-        loop {
-            match Self::prepare(&path) {
-                // Changing to WAL does not wait for other processes, as everything else does.
-                Err(error)
-                    if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && started.elapsed() < PATIENCE =>
-                {
-                    std::thread::sleep(Duration::from_millis(20));
-                }
-                Err(error) => return Err(failure(&path, error)),
-                Ok(Err(cause)) => return Err(failure(&path, cause)),
-                Ok(Ok(database)) => return Ok(Self { path, database: Mutex::new(database) }),
-            }
-        }
-    }
-
-    fn prepare(path: &Path) -> rusqlite::Result<Result<Connection, String>> {
-        let mut database = Connection::open(path)?;
-        database.busy_timeout(PATIENCE)?;
-        let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let number = |query: &str| transaction.query_row(query, [], |row| row.get::<_, i32>(0));
-        let (owner, format) = (number("PRAGMA application_id")?, number("PRAGMA user_version")?);
-        if owner != APPLICATION_ID && number("SELECT count(*) FROM sqlite_schema")? > 0 {
-            return Ok(Err("it is some other program's database".into()));
-        }
-        let Some(pending) = usize::try_from(format).ok().and_then(|format| MIGRATIONS.get(format..)) else {
-            return Ok(Err(format!(
-                "it has format {format}, and this release knows up to {}; upgrade unrouted",
-                MIGRATIONS.len()
-            )));
-        };
-        if !pending.is_empty() {
-            pending.iter().try_for_each(|migration| transaction.execute_batch(migration))?;
-            transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-            transaction.pragma_update(None, "user_version", MIGRATIONS.len() as i32)?;
-        }
-        transaction.commit()?;
-        database.pragma_update(None, "journal_mode", "WAL")?;
-        // An intent must be on the disk before the broker is touched.
-        database.pragma_update(None, "synchronous", "FULL")?;
-        Ok(Ok(database))
+        let database = SCHEMA.open(path).map_err(|cause| failure(path, cause))?;
+        Ok(Self { path: path.into(), database: Mutex::new(database) })
     }
 
     fn database(&self) -> MutexGuard<'_, Connection> {

@@ -2,8 +2,10 @@
 
 mod amqp;
 mod collect;
+mod database;
 mod error;
 pub mod gate;
+pub mod history;
 mod http;
 pub mod journal;
 mod node;
@@ -11,7 +13,7 @@ mod secret;
 mod tls;
 
 pub use amqp::Amqp;
-pub use collect::{Broker, Observer, Progress};
+pub use collect::{Broker, Observer, Poll, Progress};
 pub use error::Error;
 pub use http::{Api, Login};
 pub use node::{Ctl, Dist, NodeAccess};

@@ -13,7 +13,7 @@ const PLUGIN_EXCHANGE: &str = "plugin-exchange";
 
 /// The ids that a check can be told to ignore.
 pub fn rule_ids() -> impl Iterator<Item = &'static str> {
-    let others = crate::expect::RULES.into_iter().chain(crate::probe::RULES);
+    let others = crate::expect::RULES.into_iter().chain(crate::probe::RULES).chain([crate::traffic::RULE]);
     audit::RULES.into_iter().chain(lint::ids()).chain(others).chain([PLUGIN_EXCHANGE])
 }
 
@@ -107,6 +107,7 @@ pub fn check(snapshot: &Snapshot, ignore: &[String]) -> Report {
         let (audit, router) = (Audit::new(snapshot, name, vhost), Router::of(snapshot, name, vhost));
         audit.report(&router, &mut findings, &mut gaps);
         findings.extend(lint::lint(&audit, &router));
+        findings.extend(crate::traffic::diagnose(&audit, &router));
         unaudited_exchanges += audit::coverage(&audit, None, &mut gaps, &mut notes);
     }
 

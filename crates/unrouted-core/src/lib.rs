@@ -28,6 +28,7 @@ mod snapshot;
 mod spelling;
 pub mod term;
 mod topology;
+pub mod traffic;
 mod value;
 
 pub use audit::{Path, paths};

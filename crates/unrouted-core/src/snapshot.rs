@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::name::pairs;
 use crate::runtime::Node;
+use crate::traffic::Traffic;
 use crate::{Destination, Name, Vhost, phrase};
 
 const FORMAT: &str = "unrouted-snapshot";
@@ -30,6 +31,8 @@ pub struct Snapshot {
     pub vhosts: BTreeMap<Name, Vhost>,
     /// The nodes whose routing tables were read.
     pub nodes: Vec<Node>,
+    #[serde(default, skip_serializing_if = "Traffic::is_empty")]
+    pub traffic: Traffic,
 }
 
 /// Something that could not be read or decided. A report with a gap is not complete.
@@ -148,6 +151,21 @@ impl Snapshot {
         self.vhosts.keys().next().filter(|_| self.vhosts.len() == 1).cloned().unwrap_or_else(|| "/".into())
     }
 
+    /// Whether the two differ at most in their time, their traffic and their queues' counts.
+    pub fn routes_like(&self, other: &Self) -> bool {
+        let bare =
+            |queue: &crate::Queue| crate::Queue { ready: None, unacknowledged: None, consumers: None, ..queue.clone() };
+        let are_alike = |(own, other): (&Vhost, &Vhost)| {
+            (&own.exchanges, &own.bindings, &own.policies, &own.operator_policies)
+                == (&other.exchanges, &other.bindings, &other.policies, &other.operator_policies)
+                && own.queues.keys().eq(other.queues.keys())
+                && own.queues.values().map(bare).eq(other.queues.values().map(bare))
+        };
+        (&self.gaps, &self.nodes, &self.rechecks) == (&other.gaps, &other.nodes, &other.rechecks)
+            && self.vhosts.keys().eq(other.vhosts.keys())
+            && self.vhosts.values().zip(other.vhosts.values()).all(are_alike)
+    }
+
     /// Leaves only what is declared.
     pub fn forget_routing_tables(&mut self) {
         self.nodes.clear();
@@ -167,6 +185,7 @@ impl Snapshot {
         self.vhosts.retain(|vhost, _| keep(vhost));
         self.gaps.retain(|gap| gap.vhost.as_ref().is_none_or(&keep));
         self.rechecks.retain(|recheck| keep(&recheck.vhost));
+        self.traffic.flows.retain(|(vhost, _), _| keep(vhost));
         self.nodes.iter_mut().for_each(|node| node.vhosts.retain(|vhost, _| keep(vhost)));
     }
 }

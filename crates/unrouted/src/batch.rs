@@ -19,7 +19,7 @@ use crate::{files, header};
 const LONGEST_LINE: u64 = 600 << 20;
 /// How far down a CSV header may stand, below a title.
 const HEADER_WITHIN: usize = 10;
-const COLUMNS: [&str; 6] = ["vhost", "exchange", "routing_key", "headers", "queue", "body"];
+const COLUMNS: [&str; 8] = ["vhost", "exchange", "routing_key", "headers", "queue", "body", "time", "timestamp"];
 
 /// One message. Other fields of its line are ignored.
 #[derive(Deserialize)]
@@ -37,9 +37,27 @@ pub(crate) struct Line<'l> {
     #[serde(default)]
     /// Kept as it was written, so that large numbers and the order of fields survive.
     pub(crate) body: Option<Box<RawValue>>,
+    #[serde(default)]
+    time: Option<Json>,
+    #[serde(default)]
+    timestamp: Option<Json>,
 }
 
 impl Line<'_> {
+    /// When it was published, if the line says.
+    pub(crate) fn time(&self) -> Result<Option<i64>> {
+        let text = |time: &Json| time.as_str().map_or_else(|| time.to_string(), String::from);
+        self.time
+            .as_ref()
+            .or(self.timestamp.as_ref())
+            .map(|time| crate::clock::instant(&text(time)).map_err(anyhow::Error::msg))
+            .transpose()
+    }
+
+    pub(crate) fn has_time(&self) -> bool {
+        self.time.is_some() || self.timestamp.is_some()
+    }
+
     pub(crate) fn headers(&self) -> Table {
         self.headers.as_ref().map(Table::from_json).unwrap_or_default()
     }
@@ -49,7 +67,7 @@ enum Layout {
     Undecided,
     Json,
     /// The delimiter, the number of cells in a row, and the place of each of [`COLUMNS`].
-    Csv(u8, usize, [Option<usize>; 6]),
+    Csv(u8, usize, [Option<usize>; 8]),
 }
 
 pub(crate) struct Batch {
@@ -196,7 +214,7 @@ fn csv_header(text: &[u8]) -> Result<Option<Layout>> {
     Ok(None)
 }
 
-fn csv_line(text: &str, delimiter: u8, width: usize, places: [Option<usize>; 6]) -> Result<Line<'static>> {
+fn csv_line(text: &str, delimiter: u8, width: usize, places: [Option<usize>; 8]) -> Result<Line<'static>> {
     ensure!(!ends_in_quotes(text.as_bytes(), delimiter), "a quoted cell is never closed");
     let row = cells(text.as_bytes(), delimiter)?;
     ensure!(
@@ -204,7 +222,7 @@ fn csv_line(text: &str, delimiter: u8, width: usize, places: [Option<usize>; 6])
         "the row has {} cells and the header {width}",
         row.len()
     );
-    let [vhost, exchange, routing_key, headers, queue, body] =
+    let [vhost, exchange, routing_key, headers, queue, body, time, timestamp] =
         places.map(|place| row.get(place?).filter(|cell| !cell.is_empty()).map(String::from));
     Ok(Line {
         vhost: vhost.map(Cow::from),
@@ -215,6 +233,8 @@ fn csv_line(text: &str, delimiter: u8, width: usize, places: [Option<usize>; 6])
             .transpose()
             .context("the headers cell must be a JSON object")?,
         queue: queue.map(Cow::from),
+        time: time.map(Json::from),
+        timestamp: timestamp.map(Json::from),
         body: body.as_ref().map(serde_json::value::to_raw_value).transpose()?,
     })
 }

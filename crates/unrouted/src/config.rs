@@ -28,6 +28,11 @@ struct Environment {
     mode: Mode,
 }
 
+/// A file in the user's data folder.
+pub(crate) fn data_file(name: &str) -> Option<PathBuf> {
+    Some(etcetera::choose_base_strategy().ok()?.data_dir().join("unrouted").join(name))
+}
+
 impl Config {
     /// Reads the given file, or else the user's own if there is one.
     pub(crate) fn load(given: Option<&Path>) -> Result<Self> {
@@ -86,10 +91,9 @@ impl Config {
 
     /// The journal's path: as given, or as configured, or in the user's data folder.
     pub(crate) fn journal(&self, given: Option<PathBuf>) -> Result<PathBuf> {
-        let usual = || Some(etcetera::choose_base_strategy().ok()?.data_dir().join("unrouted").join("journal.sqlite"));
         given
             .or_else(|| self.journal.clone())
-            .or_else(usual)
+            .or_else(|| data_file("journal.sqlite"))
             .context("there is no home folder for the journal; give --journal")
     }
 

@@ -4,12 +4,14 @@ mod baseline;
 mod batch;
 mod checking;
 mod cli;
+mod clock;
 mod config;
 mod exit;
 mod files;
 mod header;
 mod render;
 mod source;
+mod watch;
 
 use std::process::ExitCode;
 

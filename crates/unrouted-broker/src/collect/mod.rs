@@ -1,6 +1,9 @@
 //! Reads a live broker into a snapshot. Nothing here publishes or changes anything.
 
 mod api;
+mod counters;
+
+pub use counters::Poll;
 
 use std::time::{Duration, SystemTime};
 
@@ -17,6 +20,8 @@ pub struct Broker {
     pub node: Option<NodeAccess>,
     pub api: Option<Api>,
     pub amqp: Option<Amqp>,
+    /// Nodes' Prometheus plugins.
+    pub prometheus: Vec<Api>,
     /// How long any one answer may take to come.
     pub timeout: Duration,
 }
@@ -35,14 +40,24 @@ pub type Observer<'a> = &'a (dyn Fn(Progress) + Sync);
 
 impl Broker {
     pub fn new(node: Option<NodeAccess>, api: Option<Api>, amqp: Option<Amqp>, timeout: Duration) -> Self {
-        Self { node, api, amqp, timeout }
+        Self { node, api, amqp, prometheus: Vec::new(), timeout }
     }
 
     /// With node access the API is left alone: listing 100,000 bindings through it costs a broker about 950 MB.
     pub async fn snapshot(&self, vhost: Option<&Name>, observer: Observer<'_>) -> Result<Snapshot, Error> {
         match (&self.node, &self.api) {
             (Some(node), _) => self.read_nodes(node, vhost, observer).await,
-            (None, Some(api)) => api::read(&api.session(self.timeout)?, vhost, observer).await,
+            (None, Some(api)) => {
+                let mut snapshot = api::read(&api.session(self.timeout)?, vhost, observer).await?;
+                let poll = self.scrape_all().await.unwrap_or_else(|error| Poll {
+                    notes: vec![format!("no drops were counted: {error}")],
+                    ..Poll::default()
+                });
+                snapshot.traffic = unrouted_core::traffic::Traffic::of(&poll.nodes);
+                snapshot.traffic.flows.retain(|(vhost, _), _| snapshot.vhosts.contains_key(vhost));
+                snapshot.notes.extend(poll.notes);
+                Ok(snapshot)
+            }
             (None, None) => {
                 Err(Error::new("there is nothing to read the broker through", "Give --dist, --ctl or --api."))
             }

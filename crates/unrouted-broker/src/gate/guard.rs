@@ -22,6 +22,7 @@ pub enum Action {
     DeleteExchange,
     Repair,
     Probe,
+    Sample,
 }
 
 impl Action {
@@ -33,6 +34,7 @@ impl Action {
             Self::DeleteExchange => "delete-exchange",
             Self::Repair => "repair",
             Self::Probe => "probe",
+            Self::Sample => "sample",
         }
     }
 

@@ -76,7 +76,7 @@ impl Identity {
     }
 
     /// An address for the journal, without any account.
-    pub(super) fn label(&self) -> String {
+    pub fn label(&self) -> String {
         let address = self.addresses.first().map(|(host, port)| format!("{host}:{port}"));
         // The arguments of a command may hold a cookie.
         address

@@ -12,6 +12,7 @@ mod probe;
 mod publish;
 mod repair;
 mod restore;
+mod sample;
 
 pub use change::Changed;
 pub use guard::{Action, Guard, Mode};
@@ -20,6 +21,7 @@ pub use probe::{Delivery, ProbeOptions};
 pub use publish::Publishing;
 pub use repair::{JobReport, Repaired, StepReport};
 pub use restore::Restored;
+pub use sample::{Bounds, Sampled, Stray};
 use unrouted_core::plan::{Receipt, Steps};
 use unrouted_core::{Name, Snapshot};
 

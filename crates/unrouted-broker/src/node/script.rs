@@ -6,12 +6,11 @@ use unrouted_core::term::{Term, decode_prefix, inflate};
 
 /// The outcome is thrown, because the evaluator would otherwise return every variable with it.
 macro_rules! job {
-    ($file:literal) => {
+    ($($file:literal),+) => {
         concat!(
             "throw(try\n",
             include_str!("scripts/prelude.erl"),
-            ",\n",
-            include_str!($file),
+            $(",\n", include_str!($file),)+
             ", done catch throw:Thrown -> Thrown; Class:Reason -> {Class, Reason} end)."
         )
     };
@@ -23,6 +22,8 @@ pub(super) const RELAY: &str = include_str!("scripts/relay.erl");
 pub(crate) enum Job<'a> {
     /// On every member, one after another.
     Read,
+    /// The same, for the message counters alone.
+    Count,
     /// With an encoded map from nodes to their requests.
     SecondLook(&'a [u8]),
     /// The same. This is the only job that changes anything, and only the gate starts it.
@@ -34,7 +35,8 @@ impl Job<'_> {
     pub(super) fn payload(self, patience: Duration) -> Result<Vec<u8>, unrouted_core::term::DecodeError> {
         let everyone = Term::tuple([Term::atom("each"), Term::atom("none")]).encode();
         let (source, requests) = match self {
-            Self::Read => (job!("scripts/read.erl"), &everyone[..]),
+            Self::Read => (job!("scripts/read.erl", "scripts/counters.erl"), &everyone[..]),
+            Self::Count => (job!("scripts/counters.erl"), &everyone[..]),
             Self::Write(requests) => (job!("scripts/write.erl"), requests),
             Self::SecondLook(requests) => (job!("scripts/second_look.erl"), requests),
         };

@@ -11,6 +11,7 @@ use serde::Serialize;
 
 pub use hints::{Fix, Hint};
 pub use survey::{Share, Survey};
+pub(crate) use trace::admission;
 pub use trace::{AlternateStep, DeadLetterStep, HopStep, MatchStep, NodeStep, QueueStep, Trace};
 
 use crate::audit::Audit;

@@ -271,7 +271,8 @@ fn queue_step(place: &Place<'_>, name: &Name, message: &Message<'_>) -> QueueSte
     }
 }
 
-fn admission<'a>(router: &Router<'a>, name: &'a Name, queue: &'a Queue) -> (Option<bool>, Vec<String>) {
+/// Whether a queue would reject a message, and why it might.
+pub(crate) fn admission<'a>(router: &Router<'a>, name: &'a Name, queue: &'a Queue) -> (Option<bool>, Vec<String>) {
     match &queue.outage {
         Some(Outage::NodesDown(nodes)) => {
             return (Some(true), vec![format!("its node {} is down", list(nodes.iter().map(Name::bare)))]);

@@ -1,9 +1,11 @@
 //! Makes sense of what the fixed scripts send from a live cluster. The transports only carry the pages.
 
+mod counting;
 mod declared;
 mod reading;
 mod second_look;
 
+pub use counting::Counting;
 pub use reading::Reading;
 pub use second_look::{Batch, SecondLook};
 

@@ -14,6 +14,7 @@ use crate::{Gap, GapKind, Name, Outage, Snapshot, Vhost};
 pub struct Reading {
     snapshot: Snapshot,
     names: Interner,
+    counting: super::Counting,
     entry: Option<Name>,
     entry_failure: Option<String>,
     current: Option<Current>,
@@ -55,6 +56,7 @@ impl Reading {
                 queue.outage = Some(Outage::NodesDown(down));
             }
         }
+        self.snapshot.traffic = crate::traffic::Traffic::of(self.counting.nodes());
         self.snapshot.taken_at = Some(taken_at);
         Ok(self.snapshot)
     }
@@ -82,6 +84,7 @@ impl Reading {
                     node.builder.finish(page.node.clone(), Some(node.version), Some(node.indexed), &mut self.names);
                 self.snapshot.add_node(node);
             }
+            tag if super::Counting::TAGS.contains(&tag) => self.counting.handle(page)?,
             b"failed" => self.fail(page),
             b"finished" => self.finished = true,
             _ => page.body.as_list()?.iter().try_for_each(|row| self.add_declared(page.tag, row))?,
@@ -136,12 +139,16 @@ impl Reading {
                     self.queue_members.push((address, members));
                 }
             }
-            b"depths" | b"consumers" => {
+            b"depths" | b"unacknowledged" | b"consumers" => {
                 let [resource, number] = row.as_tuple()?;
                 let (vhost, name) = declared::address(resource)?;
                 if let Some(queue) = vhosts.get_mut(&vhost).and_then(|vhost| vhost.queues.get_mut(&name)) {
                     let consumers = queue.consumers.get_or_insert(0);
-                    if tag == b"depths" { queue.ready = number.as_integer() } else { *consumers += 1 }
+                    match tag {
+                        b"depths" => queue.ready = number.as_integer(),
+                        b"unacknowledged" => queue.unacknowledged = number.as_integer(),
+                        _ => *consumers += 1,
+                    }
                 }
             }
             b"policies" | b"operator_policies" => {

@@ -1,6 +1,5 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::time::SystemTime;
 
 use anyhow::Result;
 use unrouted_broker::journal::{Entry, Journal, Selection};
@@ -8,16 +7,16 @@ use unrouted_core::phrase::excerpt;
 
 use crate::config::Config;
 use crate::exit::Exit;
-use crate::files;
 use crate::render::{self, BAD, BOLD, DIM, Format, paint};
+use crate::{clock, files};
 
 /// Show every write and every refusal, oldest first
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  unrouted journal --since 7d --outcome refused --format csv > refusals.csv")]
 pub(super) struct ShowJournal {
     /// From this long ago, such as 2h, or from a time in UTC, such as 2026-03-01T02:00:00Z
-    #[arg(long, value_name = "WHEN", value_parser = moment)]
-    since: Option<SystemTime>,
+    #[arg(long, value_name = "WHEN", value_parser = clock::moment)]
+    since: Option<i64>,
     /// Only this actor's
     #[arg(long, value_name = "NAME")]
     actor: Option<String>,
@@ -57,22 +56,12 @@ enum Export {
     Csv,
 }
 
-fn moment(text: &str) -> Result<SystemTime, String> {
-    let ago = humantime::parse_duration(text)
-        .ok()
-        .map(|ago| SystemTime::now().checked_sub(ago).unwrap_or(SystemTime::UNIX_EPOCH));
-    let at = |text: &str| humantime::parse_rfc3339_weak(text).ok();
-    ago.or_else(|| at(text))
-        .or_else(|| at(&format!("{text} 00:00:00")))
-        .ok_or_else(|| "expected a duration, a date, or a time in UTC".into())
-}
-
 impl ShowJournal {
     pub(super) fn run(self) -> Result<Exit> {
         let path = Config::load(self.config.as_deref())?.journal(self.journal)?;
         let mut selection = Selection::default();
         (selection.since, selection.actor, selection.connection, selection.vhost) =
-            (self.since, self.actor, self.connection, self.vhost);
+            (self.since.map(clock::system_time), self.actor, self.connection, self.vhost);
         (selection.action, selection.outcome, selection.containing, selection.last) =
             (self.action, self.outcome, self.containing, self.last);
         let entries = if path.try_exists()? {

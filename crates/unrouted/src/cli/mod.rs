@@ -7,6 +7,7 @@ mod demo;
 mod diff;
 mod explain;
 mod graph;
+mod history;
 mod journal;
 #[cfg(unix)]
 mod lab;
@@ -15,8 +16,10 @@ mod paths;
 mod probe;
 mod publish;
 mod repair;
+mod sample;
 mod snapshot;
 mod verdict;
+mod watch;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -48,6 +51,9 @@ enum Command {
     Diff(diff::Diff),
     Probe(probe::Probe),
     Contracts(contracts::Contracts),
+    Watch(watch::Watch),
+    Sample(sample::Sample),
+    History(history::ShowHistory),
     Graph(graph::DrawGraph),
     Snapshot(snapshot::TakeSnapshot),
     Paths(paths::Paths),
@@ -77,6 +83,9 @@ impl Cli {
             Command::Diff(command) => command.run().await,
             Command::Probe(command) => command.run().await,
             Command::Contracts(command) => command.run().await,
+            Command::Watch(command) => command.run().await,
+            Command::Sample(command) => command.run().await,
+            Command::History(command) => command.run(),
             Command::Graph(command) => command.run().await,
             Command::Snapshot(command) => command.run().await,
             Command::Paths(command) => command.run().await,

@@ -32,8 +32,8 @@ pub(crate) struct Access {
     /// Where to publish and bind [default: the API's host, its AMQP listener and its account]
     #[arg(long, env = "UNROUTED_AMQP", value_name = "URI", hide_env_values = true)]
     amqp: Option<String>,
-    /// A node's Prometheus plugin. Accepted so that one config serves every command; none reads it yet
-    #[arg(long, env = "UNROUTED_PROMETHEUS", value_name = "URL", hide = true)]
+    /// A node's Prometheus plugin, for drops by exchange; one for each node
+    #[arg(long, env = "UNROUTED_PROMETHEUS", value_name = "URL", value_delimiter = ' ', hide_env_values = true)]
     #[serde(deserialize_with = "one_or_many")]
     prometheus: Vec<String>,
 
@@ -43,6 +43,9 @@ pub(crate) struct Access {
     /// Only in the config file: freezes this connection in any environment.
     #[arg(skip)]
     pub(crate) read_only: bool,
+    /// Only in the config file: where `watch` keeps this connection's history.
+    #[arg(skip)]
+    pub(crate) history: Option<PathBuf>,
     /// Only in the config file: tells this broker by its own name, however it is reached.
     #[arg(skip)]
     cluster_name: Option<String>,
@@ -99,7 +102,7 @@ fn secret(file: Option<&Path>, variable: &str) -> Result<Option<Secret>> {
 impl Access {
     /// Paths in a config file are relative to it.
     pub(crate) fn resolve_paths(&mut self, folder: &Path) {
-        let secrets = [&mut self.cookie_file, &mut self.password_file, &mut self.token_file];
+        let secrets = [&mut self.history, &mut self.cookie_file, &mut self.password_file, &mut self.token_file];
         for path in secrets
             .into_iter()
             .chain([&mut self.tls_ca_cert_file, &mut self.tls_cert_file, &mut self.tls_key_file])
@@ -122,6 +125,7 @@ impl Access {
             cookie_file: self.cookie_file.or(connection.cookie_file),
             api: self.api.or(connection.api),
             amqp: self.amqp.or(connection.amqp),
+            prometheus: if self.prometheus.is_empty() { connection.prometheus } else { self.prometheus },
             username: self.username.or(connection.username),
             password_file: self.password_file.or(connection.password_file),
             token_file: self.token_file.or(connection.token_file),
@@ -150,8 +154,11 @@ impl Access {
         let url = self.api.as_deref().or((!self.names_a_broker()).then_some(DEFAULT_API));
         let login = self.login()?;
         let api = url.map(|url| Api::new(url, tls.clone(), &login)).transpose()?;
-        let amqp = self.amqp.as_deref().map(|uri| Amqp::new(uri, tls, &login)).transpose()?;
-        Ok(Broker::new(node, api, amqp, timeout))
+        let amqp = self.amqp.as_deref().map(|uri| Amqp::new(uri, tls.clone(), &login)).transpose()?;
+        let mut broker = Broker::new(node, api, amqp, timeout);
+        broker.prometheus =
+            self.prometheus.iter().map(|url| Api::prometheus(url, tls.clone())).collect::<Result<_, _>>()?;
+        Ok(broker)
     }
 
     /// The names that the broker goes by. No secret is read for this: they may be for other people's eyes.
@@ -165,6 +172,14 @@ impl Access {
         let amqp = self.amqp.as_deref().map(|uri| Amqp::new(uri, Tls::default(), nobody)).transpose()?;
         let nodes = dist.into_iter().chain(ctl).collect::<Result<Vec<_>, _>>()?;
         Ok(Identity::new(&nodes, api.as_ref(), amqp.as_ref(), self.cluster_name.clone()))
+    }
+
+    /// Tells brokers apart in a file's name. Commands that start alike may lead to different ones.
+    pub(crate) fn fingerprint(&self) -> Result<String> {
+        let mut command = flate2::Crc::new();
+        self.ctl.iter().for_each(|words| command.update(words.as_bytes()));
+        let command = self.ctl.as_ref().map(|_| format!("-{:08x}", command.sum()));
+        Ok(self.identity()?.label() + &command.unwrap_or_default())
     }
 
     /// Decides between the account in a URL and the one given beside it, which wins.

@@ -5,7 +5,7 @@ mod access;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use unrouted_broker::Broker;
 use unrouted_broker::gate::{Author, Gate};
 use unrouted_broker::journal::Journal;
@@ -59,6 +59,28 @@ pub(crate) struct AuthorOptions {
     actor: Option<String>,
 }
 
+#[derive(clap::Args)]
+pub(crate) struct HistoryOption {
+    /// The history that `watch` keeps [default: the connection's, or one for each broker in ~/.local/share/unrouted]
+    #[arg(long, env = "UNROUTED_HISTORY", value_name = "FILE")]
+    history: Option<PathBuf>,
+}
+
+impl HistoryOption {
+    pub(crate) fn is_given(&self) -> bool {
+        self.history.is_some()
+    }
+
+    pub(crate) fn path(&self, source: &Source) -> Result<PathBuf> {
+        if let Some(path) = self.history.as_ref().or(source.access.history.as_ref()) {
+            return Ok(path.clone());
+        }
+        let broker = source.connection.clone().unwrap_or(source.access.fingerprint()?);
+        let name = format!("history-{}.sqlite", broker.replace(|c: char| !c.is_alphanumeric() && c != '.', "-"));
+        crate::config::data_file(&name).context("there is no home folder for the history; give --history")
+    }
+}
+
 /// `90s`, `2m`, or a bare number of seconds.
 pub(crate) fn duration(text: &str) -> Result<Duration, String> {
     let duration = text
@@ -79,6 +101,7 @@ pub(crate) struct Source {
     pub(crate) origin: Origin,
     pub(crate) vhost: Option<Name>,
     pub(crate) config: Config,
+    access: Access,
     connection: Option<String>,
     journal: Option<PathBuf>,
 }
@@ -98,14 +121,28 @@ impl SideOptions {
 
 impl SourceOptions {
     pub(crate) fn resolve(self) -> Result<Source> {
+        self.resolve_with(|access, timeout| Ok(Origin::Live(Box::new(access.broker(timeout)?))))
+    }
+
+    /// For a command that only wants to know which broker is meant, and so needs none of its secrets.
+    pub(crate) fn resolve_unopened(self) -> Result<Source> {
+        self.resolve_with(|_, _| Ok(Origin::Files(Vec::new())))
+    }
+
+    fn resolve_with(self, open: impl FnOnce(&Access, Duration) -> Result<Origin>) -> Result<Source> {
         let config = Config::load(self.side.config.as_deref())?;
-        let origin = if self.from.is_empty() {
-            let connection = self.connection.as_ref().map(|name| config.connection(name).cloned()).transpose()?;
-            Origin::Live(Box::new(self.access.or(connection.unwrap_or_default()).broker(self.side.timeout)?))
-        } else {
-            Origin::Files(self.from)
-        };
-        Ok(Source { origin, vhost: self.side.vhost(), config, connection: self.connection, journal: self.journal })
+        let named =
+            self.connection.as_ref().filter(|_| self.from.is_empty()).map(|name| config.connection(name).cloned());
+        let access = self.access.or(named.transpose()?.unwrap_or_default());
+        let origin = if self.from.is_empty() { open(&access, self.side.timeout)? } else { Origin::Files(self.from) };
+        Ok(Source {
+            access,
+            origin,
+            vhost: self.side.vhost(),
+            config,
+            connection: self.connection,
+            journal: self.journal,
+        })
     }
 }
 
@@ -131,8 +168,13 @@ impl Source {
         self.vhost.clone().or_else(of_uri).unwrap_or_else(|| "/".into())
     }
 
+    pub(crate) fn broker(&self, purpose: &str) -> Result<&Broker> {
+        let Origin::Live(broker) = &self.origin else { bail!("--from names files, and {purpose} needs a broker") };
+        Ok(broker)
+    }
+
     pub(crate) fn gate(&self, author: AuthorOptions) -> Result<Gate> {
-        let Origin::Live(broker) = &self.origin else { bail!("--from names files, and a write needs a broker") };
+        let broker = self.broker("a write")?;
         let journal = Journal::open(&self.config.journal(self.journal.clone())?)?;
         let login = || {
             ["SUDO_USER", "USER", "LOGNAME", "USERNAME"]
@@ -142,6 +184,11 @@ impl Source {
         let author =
             Author { actor: author.actor.or_else(login).unwrap_or_else(|| "unknown".into()), reason: author.reason };
         Ok(Gate::new(Broker::clone(broker), self.config.guards()?, self.connection.clone(), journal, author))
+    }
+
+    /// Whether the options name a source, or only the default stands.
+    pub(crate) fn is_named(&self) -> bool {
+        matches!(self.origin, Origin::Files(_)) || self.access.names_a_broker()
     }
 
     /// Stdin can be read only once.

@@ -7,6 +7,7 @@ mod faults;
 mod healthy;
 mod lab;
 mod outages;
+mod prometheus;
 mod proofs;
 mod repair;
 mod restart;
@@ -14,6 +15,7 @@ mod routing;
 #[path = "../support/mod.rs"]
 mod support;
 mod tls;
+mod watch;
 mod writes;
 
 use unrouted_lab::{Cluster, Node, Options, Server, Store};
@@ -58,7 +60,7 @@ fn check_every_way(node: &Node) -> support::Ran {
     });
     for other in [relayed, support::unrouted("check").from([&file]).json()] {
         let other = other.exits(direct.code);
-        assert_eq!(other.value()["findings"], direct.value()["findings"]);
+        assert_eq!(other.lasting_findings(), direct.lasting_findings());
         assert_eq!(other.value()["gaps"], direct.value()["gaps"]);
     }
     direct

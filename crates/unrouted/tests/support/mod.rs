@@ -2,6 +2,8 @@
 
 #![allow(dead_code, reason = "each test crate uses its own part")]
 
+mod service;
+
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::io::Write;
@@ -9,6 +11,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
+#[allow(unused_imports, reason = "each test crate uses its own part")]
+pub(crate) use service::{Service, free_port, http, until};
 
 pub(crate) fn data(path: &str) -> String {
     format!("{}/tests/data/{path}", env!("CARGO_MANIFEST_DIR"))
@@ -158,6 +162,17 @@ impl Ran {
 
     pub(crate) fn findings(&self, rule: &str) -> Vec<Value> {
         self.value()["findings"].as_array().unwrap().iter().filter(|finding| finding["rule"] == rule).cloned().collect()
+    }
+
+    /// Without those that rest on counters, which come and go with channels.
+    pub(crate) fn lasting_findings(&self) -> Vec<Value> {
+        self.value()["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|own| own["rule"] != "losing-messages")
+            .cloned()
+            .collect()
     }
 
     /// Each finding of the audit as `rule vhost exchange destination key`.

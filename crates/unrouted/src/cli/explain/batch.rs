@@ -5,10 +5,11 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use serde_json::json;
-use unrouted_core::explain::{Explainer, Explanation, Question};
+use unrouted_core::explain::{Explanation, Question};
 use unrouted_core::phrase::count;
 use unrouted_core::{Message, Name, Outcome};
 
+use super::oracle::Oracle;
 use crate::batch::Batch;
 use crate::exit::Exit;
 use crate::render::explain::headline;
@@ -23,7 +24,7 @@ struct Tally {
 }
 
 pub(super) fn explain(
-    explainer: &Explainer<'_>,
+    mut oracle: Oracle<'_, '_>,
     mut batch: Batch,
     vhost: &Name,
     intended: Option<&[u8]>,
@@ -41,8 +42,9 @@ pub(super) fn explain(
                 return io::Result::Ok(());
             }
         };
-        let line = match line {
-            Ok(line) => line,
+        let line = line.and_then(|line| Ok((oracle.time_of(&line)?, line)));
+        let (time, line) = match line {
+            Ok(timed) => timed,
             Err(cause) => {
                 tally.unreadable += 1;
                 render::remark("error", format_args!("{name}, line {number}: {cause:#}"));
@@ -66,9 +68,10 @@ pub(super) fn explain(
             },
             intended: line.queue.as_ref().map(|queue| queue.as_bytes()).or(intended),
         };
-        let plain = (format == Format::Text || question.intended.is_none())
-            .then(|| explainer.plainly_routed(&question))
-            .flatten();
+        let may_be_plain = time.is_none() && (format == Format::Text || question.intended.is_none());
+        let plain = oracle.present.filter(|_| may_be_plain).and_then(|explainer| explainer.plainly_routed(&question));
+        let mut explain =
+            || oracle.explain(time, &question).map(|(explanation, _)| explanation).map_err(io::Error::other);
         match (plain, format) {
             (Some(queues), Format::Json) => {
                 out.write_all(br#"{"outcome":"routed","queues":"#)?;
@@ -77,10 +80,10 @@ pub(super) fn explain(
             }
             (Some(_), Format::Text) => tally.routed += 1,
             (None, Format::Json) => {
-                serde_json::to_writer(&mut *out, &explainer.explain(&question))?;
+                serde_json::to_writer(&mut *out, &explain()?)?;
                 out.write_all(b"\n")?;
             }
-            (None, Format::Text) => tally.add(out, number, &question, &explainer.explain(&question))?,
+            (None, Format::Text) => tally.add(out, number, &question, &explain()?)?,
         }
     };
     render::print_as(format, &mut answer_all)?;

@@ -1,4 +1,5 @@
 mod batch;
+mod oracle;
 
 use std::path::PathBuf;
 
@@ -9,7 +10,9 @@ use unrouted_core::{GapKind, Message, Outcome};
 use crate::batch::Batch;
 use crate::exit::Exit;
 use crate::render::{self, FormatOption};
-use crate::source::SourceOptions;
+use crate::source::{HistoryOption, SourceOptions};
+use crate::watch::past::Past;
+use oracle::Oracle;
 
 /// Say where a message would go and why it misses, without publishing it
 #[derive(clap::Args)]
@@ -30,6 +33,11 @@ pub(super) struct Explain {
     /// Explain each line of a file, as JSON lines or CSV; - for stdin
     #[arg(long, env = "UNROUTED_BATCH", value_name = "FILE", conflicts_with_all = ["exchange", "routing_key", "header"])]
     batch: Option<PathBuf>,
+    /// Answer from the history of `watch`, as things stood at this time, or this long ago. Nothing is contacted
+    #[arg(long, env = "UNROUTED_AT", value_name = "TIME", value_parser = crate::clock::moment, conflicts_with_all = ["keys", "from"])]
+    at: Option<i64>,
+    #[command(flatten)]
+    history: HistoryOption,
     #[command(flatten)]
     format: FormatOption,
     #[command(flatten)]
@@ -38,37 +46,57 @@ pub(super) struct Explain {
 
 impl Explain {
     pub(super) async fn run(self) -> Result<Exit> {
-        let source = self.source.resolve()?;
+        let source = if self.at.is_some() { self.source.resolve_unopened()? } else { self.source.resolve()? };
         let (exchange, routing_key, headers) = self.message.resolve()?;
         self.batch.as_deref().map(|path| source.leave_stdin_to(path)).transpose()?;
+        let is_live = source.broker("").is_ok();
+        let wants_past = self.at.is_some()
+            || (self.batch.is_some()
+                && (self.history.is_given()
+                    || (is_live && self.history.path(&source).is_ok_and(|path| path.exists()))));
+        let mut past = wants_past.then(|| Past::open(&self.history.path(&source)?)).transpose()?;
         // The other vhosts are read too, because the exchange that was meant may be in one.
-        let snapshot = source.every_vhost().await?;
-        let (explainer, vhost) = (Explainer::new(&snapshot), source.chosen_vhost(&snapshot));
-        let intended = self.queue.as_deref().map(str::as_bytes);
-        let gaps: Vec<_> =
-            snapshot.gaps.iter().filter(|gap| gap.vhost.as_ref().is_none_or(|own| *own == vhost)).collect();
+        let snapshot = match self.at.is_some() || (self.history.is_given() && past.is_some() && !source.is_named()) {
+            true => None,
+            false => match source.every_vhost().await {
+                Err(error) if past.is_some() => {
+                    render::remark("note", format_args!("only lines with a time can be answered: {error:#}"));
+                    None
+                }
+                read => Some(read?),
+            },
+        };
+        let vhost = match (&source.vhost, &snapshot, &mut past) {
+            (None, None, Some(past)) => past.default_vhost()?,
+            _ => source.chosen_vhost(snapshot.as_ref().unwrap_or(&Default::default())),
+        };
+        let gaps = snapshot.iter().flat_map(|snapshot| &snapshot.gaps);
+        let gaps: Vec<_> = gaps.filter(|gap| gap.vhost.as_ref().is_none_or(|own| *own == vhost)).collect();
         gaps.iter().for_each(|gap| render::remark("not examined", &gap.message));
-        snapshot.notes.iter().for_each(|note| render::remark("note", note));
+        snapshot.iter().flat_map(|snapshot| &snapshot.notes).for_each(|note| render::remark("note", note));
+        let (explainer, intended) = (snapshot.as_ref().map(Explainer::new), self.queue.as_deref().map(str::as_bytes));
+        let mut oracle =
+            Oracle { present: explainer.as_ref(), past, at: self.at, has_said_that_times_are_ignored: false };
         if let Some(path) = &self.batch {
-            return batch::explain(&explainer, Batch::open(path)?, &vhost, intended, self.format.format);
+            return batch::explain(oracle, Batch::open(path)?, &vhost, intended, self.format.format);
         }
 
-        if gaps.iter().all(|gap| gap.kind != GapKind::UnreadVhost) {
+        if let Some(snapshot) = snapshot.as_ref().filter(|_| gaps.iter().all(|gap| gap.kind != GapKind::UnreadVhost)) {
             snapshot.vhost(&vhost).map_err(|error| anyhow::anyhow!("{error}. Choose with --vhost"))?;
         }
-        if let Some(keys) = self.keys {
+        if let Some((keys, explainer)) = self.keys.zip(explainer.as_ref()) {
             let survey =
                 explainer.survey(&vhost, &exchange.into(), &keys.into(), &headers).map_err(anyhow::Error::msg)?;
             self.format.print(&survey, |out| render::survey::write(out, &survey))?;
             return Ok(Exit::of(!survey.dropped.is_empty(), survey.undecided.is_empty() && gaps.is_empty()));
         }
         let message = Message { exchange: exchange.as_bytes(), routing_key: routing_key.as_bytes(), headers: &headers };
-        let explanation = explainer.explain(&Question { vhost: &vhost, message, intended });
+        let (explanation, was_whole) = oracle.explain(self.at, &Question { vhost: &vhost, message, intended })?;
         self.format.print(&explanation, |out| render::explain::write(out, &explanation, self.queue.as_deref()))?;
         let may_reach = explanation.candidates.iter().any(|queue| Some(&**queue) == intended);
         Ok(match (explanation.outcome, explanation.reaches_intended) {
             (Outcome::Routed, Some(false)) if may_reach => Exit::Incomplete,
-            (Outcome::Routed, None | Some(true)) if gaps.is_empty() => Exit::Well,
+            (Outcome::Routed, None | Some(true)) if gaps.is_empty() && was_whole => Exit::Well,
             (Outcome::Routed, None | Some(true)) | (Outcome::Unknown, _) => Exit::Incomplete,
             _ => Exit::Fault,
         })

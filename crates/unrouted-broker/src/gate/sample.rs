@@ -1,0 +1,97 @@
+//! A bounded sample of the firehose, for the keys that no queue gets. Bodies are never kept.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use unrouted_core::phrase::count;
+use unrouted_core::{Name, Table};
+
+use super::{Action, Gate, GateError, Intent};
+use crate::Error;
+
+/// How many different keys and senders are told apart.
+const MOST_KEYS: usize = 200;
+
+/// The messages of one sender with one key that reached no queue.
+#[derive(Clone, Debug, serde::Serialize)]
+#[non_exhaustive]
+pub struct Stray {
+    pub exchange: Name,
+    pub routing_key: Name,
+    pub user: Name,
+    /// Of the first such message, as are the headers.
+    pub connection: Name,
+    pub messages: u64,
+    #[serde(skip)]
+    pub headers: Table,
+}
+
+#[derive(Clone, Debug, Default, serde::Serialize)]
+#[non_exhaustive]
+pub struct Sampled {
+    /// Only publishes through this node were seen.
+    pub node: Name,
+    pub seen: u64,
+    /// How many of them reached no queue. The first 200 keys are in `strays`.
+    pub unroutable: u64,
+    pub strays: Vec<Stray>,
+}
+
+/// Where a sample ends, whichever comes first.
+#[derive(Clone, Copy, Debug)]
+pub struct Bounds {
+    pub duration: Duration,
+    pub messages: u64,
+}
+
+impl Gate {
+    /// It listens to the firehose, because a `#` binding on the exchange would route what is dropped, and hide it.
+    pub async fn sample(
+        &mut self,
+        vhost: &Name,
+        exchanges: &[&Name],
+        bounds: Bounds,
+        stop: impl Future<Output = ()>,
+    ) -> Result<Sampled, GateError> {
+        let intent = Intent { action: Action::Sample, vhost: Some(vhost), act: "sample the firehose".into() };
+        self.admit(&intent).await?;
+        let lease = self.lease_tracing(&intent, vhost).await?;
+        let (mut sampled, mut strays) = (Sampled { node: lease.node.clone(), ..Sampled::default() }, BTreeMap::new());
+        let listen = async {
+            let mut firehose = self.listen(&lease, exchanges).await?;
+            let deadline = tokio::time::Instant::now() + bounds.duration;
+            while sampled.seen < bounds.messages {
+                let Ok(record) = tokio::time::timeout_at(deadline, firehose.next()).await else { break };
+                let record = record.map_err(|error| lease.amqp.failure(&error))?;
+                sampled.seen += 1;
+                if !record.queues.is_empty() || record.message_id.starts_with(b"unrouted-probe-") {
+                    continue;
+                }
+                sampled.unroutable += 1;
+                let identity = (record.exchange.clone(), record.routing_key.clone(), record.user.clone());
+                if strays.len() < MOST_KEYS || strays.contains_key(&identity) {
+                    let super::firehose::Record { exchange, routing_key, user, connection, headers, .. } = record;
+                    strays
+                        .entry(identity)
+                        .or_insert(Stray { exchange, routing_key, user, connection, messages: 0, headers })
+                        .messages += 1;
+                }
+            }
+            firehose.close().await;
+            Ok::<_, Error>(())
+        };
+        let listened = tokio::select! {
+            listened = listen => listened,
+            () = stop => Ok(()),
+        };
+        let (outcome, consequence) = match &listened {
+            Ok(()) => ("applied", format!("{} seen, and no route changed", count(sampled.seen as usize, "message"))),
+            Err(error) => ("failed", format!("failed: {error}")),
+        };
+        self.end_tracing(lease, outcome, &format!("{}: {consequence}", intent.act)).await?;
+        listened?;
+        sampled.strays = strays.into_values().collect();
+        sampled.strays.sort_by_key(|stray| std::cmp::Reverse(stray.messages));
+        Ok(sampled)
+    }
+}

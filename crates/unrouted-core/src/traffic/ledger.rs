@@ -1,0 +1,239 @@
+//! Turns counters that reset, and that vanish with their channels, into counts that last.
+//!
+//! What an exchange's own counters show goes to that exchange. Whatever more the node's lasting totals show was lost
+//! on channels that came and went between two reads, and is kept as unattributed, so that the sum is right.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Counters, Drops, Measure, Series, Traffic};
+use crate::Name;
+use crate::name::pairs;
+
+/// How long an exchange must have lost nothing before it gives its series up to another, in seconds.
+const IDLE: f64 = 3600.0;
+/// How far two estimates of a VM's start may differ, in seconds. Reads take time, and clocks drift.
+const SAME_START: f64 = 120.0;
+/// After this many seconds without a read, a node is forgotten.
+const GONE: f64 = 7.0 * 24.0 * 3600.0;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Ledger {
+    #[serde(with = "pairs")]
+    nodes: BTreeMap<Name, Account>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Account {
+    read_at: f64,
+    uptime: Option<u64>,
+    last_totals: Drops,
+    last_drops: Vec<(Series, u64)>,
+    /// The other counters serve only for rates, so they need not outlive the process.
+    #[serde(skip)]
+    last_others: Option<HashMap<Series, u64>>,
+    total: Drops,
+    /// All that ever went to an exchange, also to those that have since given up their series.
+    attributed: Drops,
+    unattributed: Drops,
+    /// Sorted by vhost and exchange, each with the time of its last loss.
+    exchanges: Vec<((Name, Name), Drops, f64)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Count {
+    pub node: Name,
+    /// Vhost and exchange. `None` is unattributed.
+    pub place: Option<(Name, Name)>,
+    pub drops: Drops,
+}
+
+/// What happened since the read before.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Window {
+    /// Only of nodes that this process has read before, so that it makes for true rates.
+    pub traffic: Traffic,
+    /// The same nodes' drops, attributed or not.
+    pub recent: u64,
+    /// Every count's growth.
+    pub losses: Vec<Count>,
+}
+
+/// A counter that is lower than before has been reset.
+fn growth(now: u64, before: u64) -> u64 {
+    now.checked_sub(before).unwrap_or(now)
+}
+
+impl Ledger {
+    /// `now` is in seconds. At most `most_series` pairs of node and exchange are kept apart.
+    pub fn observe(&mut self, now: f64, reads: &[Counters], most_series: usize) -> Window {
+        let mut window = Window::default();
+        self.nodes.retain(|_, account| now - account.read_at < GONE);
+        // The cluster's own totals come last, since they are reconciled with what every node has attributed.
+        for read in
+            reads.iter().filter(|read| !read.node.is_empty()).chain(reads.iter().filter(|read| read.node.is_empty()))
+        {
+            let others = self.nodes.iter().filter(|(node, _)| **node != read.node).map(|(_, account)| account);
+            let room = most_series.saturating_sub(others.clone().map(|account| account.exchanges.len()).sum());
+            let mut elsewhere = Drops::default();
+            others.filter(|_| read.node.is_empty()).for_each(|account| elsewhere += account.attributed);
+            let has_totals = reads.iter().any(|other| other.node.is_empty() && other.totals.is_some());
+            let account = self.nodes.entry(read.node.clone()).or_default();
+            let (is_known, before) = (account.last_others.is_some(), window.losses.len());
+            if is_known {
+                window.traffic.seconds = Some(window.traffic.seconds.unwrap_or_default().max(now - account.read_at));
+            }
+            let overflow = account.take_series(now, read, room, &mut window);
+            let unattributed = match read.totals {
+                Some(totals) => account.take_totals(totals, read.node.is_empty(), elsewhere),
+                None if has_totals => Drops::default(),
+                None => overflow,
+            };
+            account.unattributed += unattributed;
+            window.losses.extend((unattributed.total() > 0).then(|| Count {
+                node: read.node.clone(),
+                place: None,
+                drops: unattributed,
+            }));
+            if is_known {
+                window.recent += window.losses[before..].iter().map(|loss| loss.drops.total()).sum::<u64>();
+            }
+        }
+        window
+    }
+
+    /// Each node's unattributed count is there from the start, so that its first growth shows as one.
+    pub fn counts(&self) -> Vec<Count> {
+        let of_node = |(node, account): (&Name, &Account)| {
+            let places = account.exchanges.iter().map(|(place, drops, _)| (Some(place.clone()), *drops));
+            let all = places.chain([(None, account.unattributed)]);
+            all.map(|(place, drops)| Count { node: node.clone(), place, drops }).collect::<Vec<_>>()
+        };
+        self.nodes.iter().flat_map(of_node).collect()
+    }
+}
+
+impl Account {
+    /// Returns the drops for which there was no series left.
+    fn take_series(&mut self, now: f64, read: &Counters, room: usize, window: &mut Window) -> Drops {
+        let is_new_vm = self.uptime.zip(read.uptime).is_some_and(|(before, uptime)| {
+            uptime < before || (now - uptime as f64) - (self.read_at - before as f64) > SAME_START
+        });
+        if is_new_vm {
+            (self.last_totals, self.last_drops) = Default::default();
+            self.last_others.iter_mut().for_each(HashMap::clear);
+        }
+        (self.read_at, self.uptime) = (now, read.uptime);
+        let is_drop = |(series, _): &(Series, u64)| matches!(series.measure, Measure::Dropped | Measure::Returned);
+        let (drops, others): (Vec<_>, Vec<_>) = read.values.iter().cloned().partition(is_drop);
+        let last_drops: HashMap<Series, u64> =
+            std::mem::replace(&mut self.last_drops, drops.clone()).into_iter().collect();
+        let last_others = self.last_others.replace(others.iter().cloned().collect());
+        let grown = |values: Vec<(Series, u64)>, last: &HashMap<Series, u64>| {
+            let growths = values
+                .into_iter()
+                .map(|(series, value)| (growth(value, last.get(&series).copied().unwrap_or(0)), series));
+            growths.filter(|(growth, _)| *growth > 0).collect::<Vec<_>>()
+        };
+        let (drops, mut lost, mut overflow) = (grown(drops, &last_drops), Traffic::default(), Drops::default());
+        drops.iter().for_each(|(growth, series)| lost.count(series, *growth));
+        if let Some(last) = &last_others {
+            grown(others, last).iter().chain(&drops).for_each(|(growth, series)| window.traffic.count(series, *growth));
+        }
+        for (place, flow) in lost.flows {
+            if self.attribute(now, &place, flow.drops, room) {
+                window.losses.push(Count { node: read.node.clone(), place: Some(place), drops: flow.drops });
+            } else {
+                overflow += flow.drops;
+            }
+        }
+        overflow
+    }
+
+    fn attribute(&mut self, now: f64, place: &(Name, Name), drops: Drops, room: usize) -> bool {
+        let find = |exchanges: &[((Name, Name), Drops, f64)]| exchanges.binary_search_by(|(own, ..)| own.cmp(place));
+        if find(&self.exchanges).is_err() && self.exchanges.len() >= room {
+            self.exchanges.retain(|(.., lost_at)| now - lost_at < IDLE);
+        }
+        match find(&self.exchanges) {
+            Ok(known) => {
+                self.exchanges[known].1 += drops;
+                self.exchanges[known].2 = now;
+            }
+            Err(_) if self.exchanges.len() >= room => return false,
+            Err(free) => self.exchanges.insert(free, (place.clone(), drops, now)),
+        }
+        self.attributed += drops;
+        true
+    }
+
+    /// Returns how much more is unattributed. A cluster's sum also falls when one node restarts, which is no reset.
+    fn take_totals(&mut self, totals: Drops, is_a_sum: bool, elsewhere: Drops) -> Drops {
+        self.total += totals.with(self.last_totals, if is_a_sum { u64::saturating_sub } else { growth });
+        self.last_totals = totals;
+        [self.attributed, elsewhere, self.unattributed]
+            .into_iter()
+            .fold(self.total, |rest, known| rest.with(known, u64::saturating_sub))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn sum(ledger: &Ledger) -> u64 {
+        ledger.counts().iter().map(|count| count.drops.total()).sum()
+    }
+
+    proptest! {
+        /// Each step is a channel, an exchange, drops, and whether channels close, the node restarts, or we do.
+        #[test]
+        fn the_sum_is_what_was_lost_and_no_count_ever_falls(steps in prop::collection::vec((0..3u8, 0..4u8, 0..9u64, 0..8u8), 1..60)) {
+            let (mut ledger, mut open, mut lost, mut total, mut started, mut opened) = (Ledger::default(), BTreeMap::new(), 0, 0, 0, 0);
+            for (step, (channel, exchange, drops, event)) in (1..).zip(steps) {
+                if event == 0 {
+                    (open, total, started) = (BTreeMap::new(), 0, step * 1000 - 1);
+                }
+                *open.entry((format!("{opened}.{channel}"), format!("x{exchange}"))).or_default() += drops;
+                (lost, total) = (lost + drops, total + drops);
+                if event == 1 {
+                    (open, opened) = (BTreeMap::new(), opened + 1);
+                } else if event == 2 {
+                    ledger = serde_json::from_str(&serde_json::to_string(&ledger).unwrap()).unwrap();
+                }
+                let mut read = Counters { node: "n".into(), uptime: Some(step * 1000 - started), totals: Some(Drops::new(total, 0)), ..Counters::default() };
+                open.iter().for_each(|((channel, exchange), value)| read.add(&channel.as_str().into(), &"/".into(), &exchange.as_str().into(), Measure::Dropped, *value));
+                let before = ledger.counts();
+                ledger.observe(step as f64 * 1000.0, &[read], 4);
+                prop_assert_eq!(sum(&ledger), lost);
+                let after = ledger.counts();
+                prop_assert!(before.iter().all(|old| after.iter().any(|new| new.place == old.place && new.drops.total() >= old.drops.total())));
+            }
+        }
+    }
+
+    #[test]
+    fn series_stay_bounded_while_exchanges_come_and_go() {
+        let mut ledger = Ledger::default();
+        for cycle in 1..=10_000 {
+            let mut read = Counters { node: "n".into(), totals: Some(Drops::new(0, cycle)), ..Counters::default() };
+            read.add(&Name::default(), &"/".into(), &format!("x{cycle}").into(), Measure::Returned, 1);
+            let window = ledger.observe(cycle as f64, &[read], 50);
+            assert_eq!(window.losses.iter().map(|loss| loss.drops.total()).sum::<u64>(), 1);
+            assert!(ledger.counts().len() <= 51);
+        }
+        assert!(
+            ledger
+                .counts()
+                .iter()
+                .any(|count| count.place.as_ref().is_some_and(|(_, exchange)| exchange.starts_with(b"x7")))
+        );
+        assert!(serde_json::to_string(&ledger).unwrap().len() < 5000);
+    }
+}

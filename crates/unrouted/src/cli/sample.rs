@@ -1,0 +1,73 @@
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::json;
+use unrouted_broker::gate::Bounds;
+use unrouted_core::Name;
+use unrouted_core::phrase::count;
+
+use crate::exit::{self, Exit};
+use crate::render::{BAD, DOUBTFUL, FormatOption, GOOD, paint};
+use crate::source::{AuthorOptions, SourceOptions, duration};
+use crate::watch::sampler;
+
+/// Name the routing keys that are being dropped, who sends them, and why they miss
+///
+/// Listens to the firehose of the node that --api and --amqp lead to, and needs the `administrator` tag to switch
+/// tracing on for that long. No body is kept.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  unrouted sample --vhost shop --exchange orders --duration 30s")]
+pub(super) struct Sample {
+    /// Only publishes to this exchange; repeatable
+    #[arg(long, env = "UNROUTED_EXCHANGE", value_name = "NAME")]
+    exchange: Vec<String>,
+    /// Stop after this long
+    #[arg(long, env = "UNROUTED_DURATION", default_value = "10s", value_parser = duration)]
+    duration: Duration,
+    /// Stop after this many messages, routed or not
+    #[arg(long, env = "UNROUTED_MESSAGES", value_name = "COUNT", default_value_t = sampler::MOST_MESSAGES)]
+    messages: u64,
+    #[command(flatten)]
+    author: AuthorOptions,
+    #[command(flatten)]
+    format: FormatOption,
+    #[command(flatten)]
+    source: SourceOptions,
+}
+
+impl Sample {
+    pub(super) async fn run(self) -> Result<Exit> {
+        let source = self.source.resolve()?;
+        let (vhost, exchanges) =
+            (source.vhost_to_write(), self.exchange.into_iter().map(Name::from).collect::<Vec<_>>());
+        let bounds = Bounds { duration: self.duration, messages: self.messages };
+        let sampled =
+            source.gate(self.author)?.sample(&vhost, &Vec::from_iter(&exchanges), bounds, exit::interruption()).await?;
+        let snapshot = if sampled.strays.is_empty() { Default::default() } else { source.every_vhost().await? };
+        let strays = sampler::explain(&sampled, &snapshot, &vhost);
+        let result =
+            json!({"node": sampled.node, "seen": sampled.seen, "unroutable": sampled.unroutable, "strays": strays});
+        self.format.print(&result, |out| {
+            let (seen, node) = (count(sampled.seen as usize, "message"), sampled.node.bare());
+            match (sampled.seen, sampled.unroutable) {
+                (0, _) => writeln!(
+                    out,
+                    "{} no message was seen on {node}. Publishers may use other nodes, or --amqp may lead to one.",
+                    paint(DOUBTFUL, "UNKNOWN:")
+                ),
+                (_, 0) => {
+                    writeln!(out, "{} of {seen} through {node}, each was routed to some queue.", paint(GOOD, "OK:"))
+                }
+                (_, lost) => {
+                    writeln!(out, "{} of {seen} through {node}, {lost} reached no queue.", paint(BAD, "UNROUTABLE:"))
+                }
+            }?;
+            for stray in &strays {
+                writeln!(out, "\n{}", stray.headline())?;
+                stray.hints.first().map_or(Ok(()), |hint| writeln!(out, "  {}", hint.message))?;
+            }
+            Ok(())
+        })?;
+        Ok(Exit::of(sampled.unroutable > 0, sampled.seen > 0))
+    }
+}

@@ -1,0 +1,31 @@
+rule_files: [alerts.yaml]
+tests:
+  - name: a healthy cluster with old drops is quiet
+    input_series:
+      - { series: 'unrouted_check_complete{job="j"}', values: 1x30 }
+      - { series: 'unrouted_broker_up{job="j"}', values: 1x30 }
+      - { series: 'unrouted_findings{job="j", rule="fragile-binding", severity="warning"}', values: 1x30 }
+      - { series: 'unrouted_unroutable_messages_total{job="j", exchange="x", kind="dropped"}', values: 7x30 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 5m, exp_samples: [] }
+      - { expr: ALERTS, eval_time: 30m, exp_samples: [] }
+  - name: one burst on a new exchange, a broken contract, and a node that stays unread
+    input_series:
+      - { series: 'unrouted_check_complete{job="j"}', values: 0x30 }
+      - { series: 'unrouted_broker_up{job="j"}', values: 1x30 }
+      - { series: 'unrouted_findings{job="j", rule="broken-route", severity="error"}', values: 1x30 }
+      - { series: 'unrouted_unroutable_messages_total{job="j", exchange="x", kind="dropped"}', values: _x15 7x15 }
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 17m
+        exp_samples:
+          - { labels: '{alertname="UnroutedCheckIncomplete"}', value: 1 }
+          - { labels: '{alertname="UnroutedMessagesLost"}', value: 1 }
+          - { labels: '{alertname="UnroutedRoutingFault"}', value: 1 }
+      - { expr: 'ALERTS{alertname="UnroutedMessagesLost"}', eval_time: 30m, exp_samples: [] }
+  - name: nothing is scraped
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 11m
+        exp_samples:
+          - { labels: '{alertname="UnroutedWatcherGone"}', value: 1 }

@@ -1,6 +1,7 @@
 rule_files: [alerts.yaml]
 tests:
   - name: a healthy cluster with old drops is quiet
+    interval: 1m
     input_series:
       - { series: 'unrouted_check_complete{job="j"}', values: 1x30 }
       - { series: 'unrouted_broker_up{job="j"}', values: 1x30 }
@@ -10,6 +11,7 @@ tests:
       - { expr: ALERTS, eval_time: 5m, exp_samples: [] }
       - { expr: ALERTS, eval_time: 30m, exp_samples: [] }
   - name: one burst on a new exchange, a broken contract, and a node that stays unread
+    interval: 1m
     input_series:
       - { series: 'unrouted_check_complete{job="j"}', values: 0x30 }
       - { series: 'unrouted_broker_up{job="j"}', values: 1x30 }
@@ -24,6 +26,7 @@ tests:
           - { labels: '{alertname="UnroutedRoutingFault"}', value: 1 }
       - { expr: 'ALERTS{alertname="UnroutedMessagesLost"}', eval_time: 30m, exp_samples: [] }
   - name: nothing is scraped
+    interval: 1m
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 11m

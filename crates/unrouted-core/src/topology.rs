@@ -75,7 +75,7 @@ pub struct Queue {
     pub node: Option<Name>,
     pub outage: Option<Outage>,
     pub ready: Option<u64>,
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unacknowledged: Option<u64>,
     pub consumers: Option<u64>,
 }

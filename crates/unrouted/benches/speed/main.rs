@@ -1,93 +1,77 @@
-//! Times the product beside its baselines, in one run, on a lab node with 100,000 bindings.
+//! Times the product beside its baselines, in one run, on lab nodes. It needs Linux, for `/proc`.
 //!
-//! `cargo bench --bench speed`, on a machine that is doing nothing else.
+//! `cargo bench --bench speed`, on a machine that is doing nothing else. Words after `--` choose parts.
 
+mod check;
+mod console;
+mod explain;
+mod files;
 mod measure;
-
-use std::fmt::Write;
-use std::hint::black_box;
-use std::time::Instant;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+mod watch;
 
 use anyhow::{Result, ensure};
-use measure::{Cost, median_of_five, once};
-use unrouted_core::import::{Chosen, Importer};
-use unrouted_core::{Message, Router, Table};
-use unrouted_lab::{Cluster, Node, Options, Server, binding_key};
+use unrouted_lab::{Cluster, Node, Options, Server};
 
 const BINDINGS: usize = 100_000;
-const KEYS: usize = 1_000_000;
 const VHOST: &str = "scale";
 const UNROUTED: &str = env!("CARGO_BIN_EXE_unrouted");
+const ON_A_LARGE_NODE: [&str; 6] = ["check", "latency", "explain", "contracts", "scale", "console"];
+const OTHERS: [&str; 3] = ["small", "watch", "soak"];
 
 fn main() -> Result<()> {
     measure::serve_if_asked()?;
+    let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let parts = [&ON_A_LARGE_NODE[..], &OTHERS].concat();
+    ensure!(words.iter().all(|word| parts.contains(&word.as_str())), "the parts are {parts:?}");
+    let is_chosen = |part: &&str| words.is_empty() || words.iter().any(|word| word == part);
     tokio::runtime::Runtime::new()?.block_on(async {
-        let server = Server::obtain(None)?;
-        let cluster = Cluster::start(&server, 1, &Options::default()).await?;
-        eprintln!("loading {BINDINGS} bindings into RabbitMQ {}", server.version());
-        unrouted_lab::load(&cluster.nodes()[0], VHOST, BINDINGS).await?;
-        check(&cluster.nodes()[0])?;
-        routing(&cluster.nodes()[0]).await
+        let mut running: Option<(usize, Cluster)> = None;
+        for part in parts.into_iter().filter(is_chosen) {
+            let bindings = match part {
+                "small" | "soak" => 40,
+                "watch" => 10_000,
+                _ => BINDINGS,
+            };
+            let cluster = match running.take().filter(|(size, _)| *size == bindings) {
+                Some((_, cluster)) => cluster,
+                None => loaded(bindings).await?,
+            };
+            println!("\n== {part}");
+            run(part, &cluster.nodes()[0]).await?;
+            running = Some((bindings, cluster));
+        }
+        Ok(())
     })
 }
 
-fn check(node: &Node) -> Result<()> {
-    let (ctl, cookie) = (node.ctl_path().display().to_string(), node.cookie_file().display().to_string());
-    let dist = median_of_five(&[UNROUTED, "check", "--dist", &node.dist_address(), "--cookie-file", &cookie])?;
-    let relayed = median_of_five(&[UNROUTED, "check", "--ctl", &format!("{ctl:?}")])?;
-    let mut baseline = Cost::default();
-    for listing in ["list_exchanges", "list_queues", "list_bindings"] {
-        baseline += once(&[&ctl, listing, "-p", VHOST])?;
+async fn run(part: &str, node: &Node) -> Result<()> {
+    match part {
+        "check" | "small" => check::against_rabbitmqctl(node),
+        "latency" => check::confirm_latency(node).await,
+        "explain" => explain::routing(node).await,
+        "contracts" => files::contracts(node),
+        "scale" => files::tenfold(node),
+        "console" => console::pages(node).await,
+        "watch" => watch::cost(node).await,
+        _ => watch::soak(node).await,
     }
-    for table in ["edge", "binding"] {
-        baseline += once(&[&ctl, "eval", &format!("ets:tab2list(rabbit_topic_trie_{table}).")])?;
-    }
-    println!("three listings and two dumps  {baseline}");
-    println!("check --dist                  {dist}  {:.0} times faster", baseline.seconds / dist.seconds);
-    println!("check --ctl                   {relayed}  {:.0} times faster", baseline.seconds / relayed.seconds);
-    Ok(())
 }
 
-/// Keys spread over every exchange and pattern. All are routed, each to two or three bindings.
-fn keys() -> Vec<(String, String)> {
-    let mut rng = fastrand::Rng::with_seed(1);
-    let key = |rng: &mut fastrand::Rng| binding_key(rng.usize(..BINDINGS / 10)).replace(['*', '#'], "other");
-    (0..KEYS).map(|_| (format!("x{}", rng.u8(..10)), key(&mut rng))).collect()
+async fn loaded(bindings: usize) -> Result<Cluster> {
+    let server = Server::obtain(None)?;
+    let cluster = Cluster::start(&server, 1, &Options::default()).await?;
+    eprintln!("loading {bindings} bindings into RabbitMQ {}", server.version());
+    unrouted_lab::load(&cluster.nodes()[0], VHOST, bindings).await?;
+    Ok(cluster)
 }
 
-async fn routing(node: &Node) -> Result<()> {
-    let (folder, keys) = (tempfile::tempdir()?, keys());
-    let [snapshot, batch, sample] =
-        ["snapshot.json", "batch.jsonl", "sample"].map(|name| folder.path().join(name).display().to_string());
-    once(&[UNROUTED, "snapshot", "--ctl", &format!("{:?}", node.ctl_path()), "--vhost", VHOST, "--output", &snapshot])?;
+fn dist(node: &Node) -> [String; 4] {
+    ["--dist".into(), node.dist_address(), "--cookie-file".into(), node.cookie_file().display().to_string()]
+}
 
-    // Compiled code does the looping, so that the evaluator's own slowness is not counted against the broker.
-    let of_one_exchange: Vec<&str> = keys.iter().take(50_000).map(|(_, key)| key.as_str()).collect();
-    std::fs::write(&sample, of_one_exchange.join("\n"))?;
-    let script = format!(
-        "{{ok, Text}} = file:read_file({sample:?}), Keys = binary:split(Text, <<10>>, [global]), \
-         Xs = [{{resource, <<\"{VHOST}\">>, exchange, <<\"x0\">>}} || _ <- Keys], Options = [#{{}} || _ <- Keys], \
-         element(1, timer:tc(lists, zipwith3, [fun rabbit_db_topic_exchange:match/3, Xs, Keys, Options]))."
-    );
-    let broker = of_one_exchange.len() as f64 / node.ctl(&["eval", &script]).await?.trim().parse::<f64>()? * 1e6;
-    println!("the broker's topic matcher    {broker:>9.0} keys a second");
-
-    let mut importer = Importer::default();
-    importer.add("snapshot", std::fs::read(&snapshot)?, Chosen::ByName)?;
-    let loaded = importer.finish(None)?;
-    let (router, headers, started) = (Router::new(&loaded, &VHOST.into())?, Table::default(), Instant::now());
-    let route = |(exchange, key): &(String, String)| {
-        router.route(&Message { exchange: exchange.as_bytes(), routing_key: key.as_bytes(), headers: &headers })
-    };
-    ensure!(keys.iter().all(|key| !black_box(route(key)).queues().is_empty()), "a key was not routed");
-    let rate = KEYS as f64 / started.elapsed().as_secs_f64();
-    println!("our router, one core          {rate:>9.0} keys a second  {:.0} times the broker's", rate / broker);
-
-    let mut lines = String::new();
-    keys.iter()
-        .try_for_each(|(exchange, key)| writeln!(lines, r#"{{"exchange":"{exchange}","routing_key":"{key}"}}"#))?;
-    std::fs::write(&batch, lines)?;
-    let whole = median_of_five(&[UNROUTED, "explain", "--from", &snapshot, "--batch", &batch, "--format", "json"])?;
-    println!("explain --batch, whole run    {whole}  {:.0} times the broker's", KEYS as f64 / whole.seconds / broker);
-    Ok(())
+/// Our binary with these words, through `--dist`.
+fn through<'w>(dist: &'w [String], words: &[&'w str]) -> Vec<&'w str> {
+    [UNROUTED].into_iter().chain(words.iter().copied()).chain(dist.iter().map(String::as_str)).collect()
 }

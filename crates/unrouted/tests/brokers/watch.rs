@@ -118,8 +118,7 @@ async fn each_cause_is_named(node: &Node) {
     ];
     until("each exchange has its cause, and the healthy one none", async || {
         let findings = unrouted("check --vhost causes").args(dist(node)).json().findings("losing-messages");
-        dbg!(set(findings.iter().map(|own| format!("{} {}", text(&own["exchange"]), text(&own["cause"])))))
-            == set(wanted)
+        set(findings.iter().map(|own| format!("{} {}", text(&own["exchange"]), text(&own["cause"])))) == set(wanted)
     })
     .await;
 }

@@ -19,7 +19,7 @@ pub struct Amqp {
 }
 
 /// What `/api/overview` says about where a cluster listens.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub(crate) struct Overview {
     pub(crate) cluster_name: Option<String>,
@@ -27,7 +27,7 @@ pub(crate) struct Overview {
     pub(crate) listeners: Vec<Listener>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub(crate) struct Listener {
     pub(crate) node: String,
     protocol: String,
@@ -74,6 +74,11 @@ impl Amqp {
         Self::new(&format!("{scheme}://{}:{port}", api.base.host_str().unwrap_or_default()), api.tls.clone(), |_, _| {
             api.login.clone()
         })
+    }
+
+    pub(crate) fn as_account(&self, login: &Login) -> Self {
+        let (user, password) = login.for_amqp();
+        Self { options: self.options.clone().login(user, password), tls: self.tls.clone() }
     }
 
     /// The vhost in the URI, which is `/` if there is none.

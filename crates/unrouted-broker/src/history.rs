@@ -2,6 +2,7 @@
 //!
 //! Times are seconds since 1970.
 
+use std::fs::{File, TryLockError};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
@@ -47,6 +48,7 @@ pub struct Span {
 pub struct History {
     path: PathBuf,
     database: Mutex<Connection>,
+    _lock: Option<File>,
 }
 
 fn failure(path: &Path, cause: impl std::fmt::Display) -> Error {
@@ -65,7 +67,19 @@ impl History {
         let database = SCHEMA.open(path).map_err(|cause| failure(path, cause))?;
         // A power cut may take the last seconds, which the broker's own counters then give again.
         database.pragma_update(None, "synchronous", "NORMAL").map_err(|error| failure(path, error))?;
-        Ok(Self { path: path.into(), database: Mutex::new(database) })
+        Ok(Self { path: path.into(), database: Mutex::new(database), _lock: None })
+    }
+
+    /// `None` while another process writes it: two writers would count every drop twice.
+    pub fn open_to_write(path: &Path) -> Result<Option<Self>, Error> {
+        let history = Self::open(path)?;
+        // A file of its own, since closing any descriptor of the database would release SQLite's locks.
+        let lock = File::create(path.with_added_extension("lock")).map_err(|error| failure(path, error))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Some(Self { _lock: Some(lock), ..history })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(failure(path, error)),
+        }
     }
 
     fn with<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T, Error> {

@@ -47,11 +47,15 @@ pub struct Selection {
     pub connection: Option<String>,
     pub action: Option<String>,
     pub vhost: Option<String>,
+    /// With `vhost`, also the entries that concern no single one.
+    pub or_no_vhost: bool,
     pub outcome: Option<String>,
     /// Text that the summary or the reason holds.
     pub containing: Option<String>,
     /// Only the newest so many.
     pub last: Option<u32>,
+    /// Only those on one of these connections.
+    pub(crate) among: Option<Vec<String>>,
 }
 
 pub struct Journal {
@@ -126,13 +130,31 @@ impl Journal {
         Ok(self.entries(&open)?.into_iter().filter(|entry| entry.details["tracing"]["node"] == node).collect())
     }
 
+    /// The freezes that no thaw has lifted, of any broker.
+    pub(crate) fn freezes(&self) -> Result<Vec<Entry>, Error> {
+        let applied = |action: &str| {
+            self.entries(&Selection {
+                action: Some(action.into()),
+                outcome: Some("applied".into()),
+                ..Selection::default()
+            })
+        };
+        let (mut freezes, thaws) = (applied("freeze")?, applied("thaw")?);
+        let lifted: Vec<_> = thaws.iter().filter_map(|thaw| thaw.details["lifts"].as_array()).flatten().collect();
+        freezes.retain(|freeze| lifted.iter().all(|id| **id != freeze.id));
+        Ok(freezes)
+    }
+
     /// Oldest first.
     pub fn entries(&self, selection: &Selection) -> Result<Vec<Entry>, Error> {
         let query = "SELECT id, time, actor, connection, action, vhost, reason, outcome, summary, details FROM entries
             WHERE (?1 IS NULL OR time >= ?1) AND (?2 IS NULL OR actor = ?2) AND (?3 IS NULL OR connection = ?3)
-            AND (?4 IS NULL OR action = ?4) AND (?5 IS NULL OR vhost = ?5) AND (?6 IS NULL OR outcome = ?6)
-            AND (?7 IS NULL OR instr(summary, ?7) OR instr(reason, ?7)) ORDER BY id DESC LIMIT coalesce(?8, -1)";
-        let Selection { since, actor, connection, action, vhost, outcome, containing, last } = selection;
+            AND (?4 IS NULL OR action = ?4) AND (?5 IS NULL OR vhost = ?5 OR (?9 AND vhost IS NULL)) AND (?6 IS NULL OR outcome = ?6)
+            AND (?7 IS NULL OR instr(summary, ?7) OR instr(reason, ?7)) AND (?10 IS NULL OR connection IN (SELECT value FROM json_each(?10)))
+            ORDER BY id DESC LIMIT coalesce(?8, -1)";
+        let Selection { since, actor, connection, action, vhost, outcome, containing, last, or_no_vhost, among } =
+            selection;
+        let among = among.as_ref().map(|names| serde_json::json!(names).to_string());
         let since = since.map(|since| humantime::format_rfc3339_seconds(since.max(SystemTime::UNIX_EPOCH)).to_string());
         let entry = |row: &rusqlite::Row| {
             Ok(Entry {
@@ -152,7 +174,10 @@ impl Journal {
         let read = || {
             database
                 .prepare(query)?
-                .query_map(params![since, actor, connection, action, vhost, outcome, containing, last], entry)?
+                .query_map(
+                    params![since, actor, connection, action, vhost, outcome, containing, last, or_no_vhost, among],
+                    entry,
+                )?
                 .collect()
         };
         let entries: rusqlite::Result<Vec<Entry>> = read();

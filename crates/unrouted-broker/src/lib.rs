@@ -1,5 +1,6 @@
 //! All of `unrouted`'s contact with RabbitMQ: Erlang distribution, rabbitmqctl and the management API.
 
+mod account;
 mod amqp;
 mod collect;
 mod database;
@@ -12,6 +13,7 @@ mod node;
 mod secret;
 mod tls;
 
+pub use account::Rights;
 pub use amqp::Amqp;
 pub use collect::{Broker, Observer, Poll, Progress};
 pub use error::Error;

@@ -63,6 +63,9 @@ pub struct NodeSummary {
     pub name: Name,
     pub version: Option<String>,
     pub store: Option<&'static str>,
+    /// What was read from it.
+    #[serde(skip)]
+    pub tables: Vec<&'static str>,
 }
 
 impl Report {
@@ -115,6 +118,7 @@ pub fn check(snapshot: &Snapshot, ignore: &[String]) -> Report {
         name: node.name.clone(),
         version: node.version.clone(),
         store: node.store(),
+        tables: node.layout.tables(),
     };
     let mut nodes: Vec<NodeSummary> = snapshot.nodes.iter().map(summary).collect();
     nodes.sort_by(|left, right| left.name.cmp(&right.name));

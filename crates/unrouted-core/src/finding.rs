@@ -52,6 +52,9 @@ pub struct Finding {
     /// Where the path through a topic trie breaks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub breaks_at: Option<Break>,
+    /// The same for each node, since they may differ.
+    #[serde(skip)]
+    pub breaks_by_node: Vec<(Name, Break)>,
     /// Whether the witness still gets to the destination some other way, on every affected node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub still_carried: Option<bool>,
@@ -178,6 +181,7 @@ impl Finding {
             witness_key: None,
             witness_headers: None,
             breaks_at: None,
+            breaks_by_node: Vec::new(),
             still_carried: None,
             confirmed: None,
             lost_keys: None,

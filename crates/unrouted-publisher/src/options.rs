@@ -79,7 +79,7 @@ impl Options {
 
     /// Replaces the URI's account.
     pub fn login(self, user: impl Into<String>, password: impl Into<String>) -> Self {
-        Self { user: user.into(), password: password.into(), ..self }
+        Self { user: user.into(), password: password.into(), by_certificate: false, ..self }
     }
 
     /// Logs in as the subject of the client certificate (SASL `EXTERNAL`), instead of with a password.

@@ -12,22 +12,29 @@ pub(crate) fn parse(text: &str) -> Result<(Name, Value), String> {
         .or(text.ends_with(":void").then_some((text, "")))
         .ok_or("expected NAME=VALUE or NAME:TYPE=VALUE")?;
     let (bare, kind) = name.rsplit_once(':').unwrap_or((name, ""));
-    let not = |what: &str| format!("{value:?} is not {what}");
-    let typed = match kind {
-        "string" | "str" => Value::text(value),
-        "int" | "integer" | "long" => Value::Long(value.parse().map_err(|_| not("a whole number"))?),
-        "double" | "float" => Value::Double(
-            value.parse::<f64>().ok().filter(|number| number.is_finite()).ok_or_else(|| not("a number"))?.into(),
-        ),
-        "bool" | "boolean" => Value::Bool(value.parse().map_err(|_| not("true or false"))?),
-        "timestamp" => Value::Timestamp(value.parse().map_err(|_| not("a count of seconds"))?),
-        "void" | "null" if value.is_empty() => Value::Void,
-        "void" | "null" => return Err("void takes no value".into()),
-        "json" | "array" => Value::from_json(&serde_json::from_str(value).map_err(|_| not("JSON"))?),
+    match typed(kind, value) {
+        Some(typed) => Ok((bare.into(), typed?)),
         // The colon is part of the name.
-        _ => return Ok((name.into(), Value::text(value))),
+        None => Ok((name.into(), Value::text(value))),
+    }
+}
+
+/// `None` if there is no such type.
+pub(crate) fn typed(kind: &str, value: &str) -> Option<Result<Value, String>> {
+    let (parsed, what) = match kind {
+        "string" | "str" => (Some(Value::text(value)), "text"),
+        "int" | "integer" | "long" => (value.parse().ok().map(Value::Long), "a whole number"),
+        "double" | "float" => (
+            value.parse::<f64>().ok().filter(|number| number.is_finite()).map(|number| Value::Double(number.into())),
+            "a number",
+        ),
+        "bool" | "boolean" => (value.parse().ok().map(Value::Bool), "true or false"),
+        "timestamp" => (value.parse().ok().map(Value::Timestamp), "a count of seconds"),
+        "void" | "null" => return Some(value.is_empty().then_some(Value::Void).ok_or("void takes no value".into())),
+        "json" | "array" => (serde_json::from_str(value).ok().as_ref().map(Value::from_json), "JSON"),
+        _ => return None,
     };
-    Ok((bare.into(), typed))
+    Some(parsed.ok_or_else(|| format!("{value:?} is not {what}")))
 }
 
 pub(crate) fn table(fields: Vec<(Name, Value)>) -> Result<Table> {

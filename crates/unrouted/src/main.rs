@@ -6,6 +6,7 @@ mod checking;
 mod cli;
 mod clock;
 mod config;
+mod console;
 mod exit;
 mod files;
 mod header;

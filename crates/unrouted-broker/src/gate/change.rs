@@ -24,6 +24,16 @@ pub struct Changed {
     pub effects: Option<unrouted_core::diff::Effects>,
 }
 
+impl Action {
+    pub fn of(change: &Change) -> Self {
+        match change {
+            Change::Bind { .. } => Self::Bind,
+            Change::Unbind { .. } => Self::Unbind,
+            _ => Self::DeleteExchange,
+        }
+    }
+}
+
 impl Gate {
     /// `on_plan` sees the plan, with its warnings, before anything is written.
     pub async fn change(
@@ -33,11 +43,7 @@ impl Gate {
         on_plan: impl FnOnce(&Plan),
         observer: Observer<'_>,
     ) -> Result<Changed, GateError> {
-        let action = match change {
-            Change::Bind { .. } => Action::Bind,
-            Change::Unbind { .. } => Action::Unbind,
-            _ => Action::DeleteExchange,
-        };
+        let action = Action::of(&change);
         let intent = Intent { action, vhost: Some(vhost), act: change.act() };
         change.forbidden().map_or(Ok(()), |why| Err(self.refuse(&intent, why)))?;
         self.admit(&intent).await?;
@@ -52,7 +58,7 @@ impl Gate {
 
         // Only a node knows the exact types of a binding's arguments, without which an unbind quietly does nothing.
         let prefers_node = plan.needs_node_access || action == Action::Unbind;
-        let steps = before.as_ref().and_then(|snapshot| plan.steps(snapshot));
+        let steps = before.as_ref().filter(|_| !self.is_delegated).and_then(|snapshot| plan.steps(snapshot));
         let amqp = self.amqp()?.filter(|_| !(prefers_node && steps.is_some()));
         if plan.needs_node_access && steps.is_none() {
             return Err(self.refuse(

@@ -23,6 +23,12 @@ pub enum Action {
     Repair,
     Probe,
     Sample,
+    /// Getting messages and putting them back.
+    Get,
+    /// Getting messages for good.
+    Take,
+    Freeze,
+    Thaw,
 }
 
 impl Action {
@@ -35,11 +41,14 @@ impl Action {
             Self::Repair => "repair",
             Self::Probe => "probe",
             Self::Sample => "sample",
+            Self::Get | Self::Take => "get",
+            Self::Freeze => "freeze",
+            Self::Thaw => "thaw",
         }
     }
 
     fn takes_away(self) -> bool {
-        matches!(self, Self::Unbind | Self::DeleteExchange | Self::Repair)
+        matches!(self, Self::Unbind | Self::DeleteExchange | Self::Repair | Self::Take | Self::Thaw)
     }
 }
 
@@ -81,7 +90,8 @@ pub(super) fn objection(guards: &[&Guard], action: Action, reason: Option<&str>)
     let has_reason = reason.is_some_and(|reason| !reason.trim().is_empty());
     let outright = guards.iter().find_map(|guard| guard.objection(true));
     let everywhere = || {
-        (action.takes_away() && !has_reason).then(|| format!("{} needs --reason, in any environment", action.name()))
+        let what = if action == Action::Take { "removing messages" } else { action.name() };
+        (action.takes_away() && !has_reason).then(|| format!("{what} needs --reason, in any environment"))
     };
     outright.or_else(everywhere).or_else(|| guards.iter().find_map(|guard| guard.objection(has_reason)))
 }

@@ -6,12 +6,16 @@ use std::collections::BTreeSet;
 use std::net::{IpAddr, UdpSocket};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+use unrouted_core::Snapshot;
+
 use crate::amqp::Overview;
 use crate::{Amqp, Api, NodeAccess};
 
 const LOOPBACK: &str = "localhost";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 enum Protocol {
     Api,
     Amqp,
@@ -19,12 +23,16 @@ enum Protocol {
 }
 
 /// The names that a broker goes by.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Identity {
     /// Host and port. A node's name stands for a port that epmd knows.
     addresses: BTreeSet<(String, String)>,
+    #[serde(skip)]
     resolved: BTreeSet<String>,
     protocols: BTreeSet<Protocol>,
+    /// Never stored, since it may hold a cookie.
+    #[serde(skip)]
     command: Option<Vec<String>>,
     /// More than one when the options lead to different clusters.
     cluster_names: BTreeSet<String>,
@@ -77,12 +85,18 @@ impl Identity {
 
     /// An address for the journal, without any account.
     pub fn label(&self) -> String {
-        let address = self.addresses.first().map(|(host, port)| format!("{host}:{port}"));
         // The arguments of a command may hold a cookie.
-        address
-            .or_else(|| self.cluster_names.first().cloned())
-            .or_else(|| self.command.as_ref()?.first().cloned())
-            .unwrap_or_default()
+        self.labels().next().or_else(|| self.command.as_ref()?.first().cloned()).unwrap_or_default()
+    }
+
+    /// Every [label](Self::label) that some way to this broker would have.
+    pub(super) fn labels(&self) -> impl Iterator<Item = String> {
+        self.addresses.iter().map(|(host, port)| format!("{host}:{port}")).chain(self.cluster_names.iter().cloned())
+    }
+
+    pub(super) fn learn_from(&mut self, snapshot: &Snapshot) {
+        self.learn_cluster_name(snapshot.cluster.as_ref().map(|name| name.lossy().into_owned()));
+        snapshot.members.iter().for_each(|member| self.learn_member(&member.lossy()));
     }
 
     pub(super) fn has_cluster_name(&self) -> bool {

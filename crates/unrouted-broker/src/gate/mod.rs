@@ -6,6 +6,8 @@
 
 mod change;
 mod firehose;
+mod freeze;
+mod get;
 mod guard;
 mod identity;
 mod probe;
@@ -15,6 +17,8 @@ mod restore;
 mod sample;
 
 pub use change::Changed;
+pub use freeze::Standing;
+pub use get::{GetMode, Got};
 pub use guard::{Action, Guard, Mode};
 pub use identity::Identity;
 pub use probe::{Delivery, ProbeOptions};
@@ -22,15 +26,17 @@ pub use publish::Publishing;
 pub use repair::{JobReport, Repaired, StepReport};
 pub use restore::Restored;
 pub use sample::{Bounds, Sampled, Stray};
+use std::sync::Arc;
+
 use unrouted_core::plan::{Receipt, Steps};
 use unrouted_core::{Name, Snapshot};
 
 use unrouted_publisher::Error as WireError;
 
 use crate::amqp::Overview;
-use crate::journal::{Entry, Journal};
+use crate::journal::{Entry, Journal, Selection};
 use crate::node::Job;
-use crate::{Amqp, Broker, Error, NodeAccess};
+use crate::{Amqp, Broker, Error, Login, NodeAccess};
 
 /// Who writes, and why.
 #[derive(Clone, Debug)]
@@ -58,6 +64,7 @@ struct Intent<'i> {
 }
 
 /// One author's access to one broker.
+#[derive(Clone)]
 pub struct Gate {
     broker: Broker,
     guards: Vec<Guard>,
@@ -66,9 +73,11 @@ pub struct Gate {
     /// No option has replaced an address of that connection, so there is no doubt which broker this is.
     is_as_named: bool,
     identity: Identity,
-    journal: Journal,
+    journal: Arc<Journal>,
     author: Author,
     overview: Option<Overview>,
+    /// The author acts with an account of their own, whose rights node access must not widen.
+    is_delegated: bool,
 }
 
 /// Unlike that of any other run.
@@ -83,27 +92,60 @@ impl Gate {
         let identity = Identity::new(broker.node.as_slice(), broker.api.as_ref(), broker.amqp.as_ref(), None);
         let is_as_named =
             guards.iter().any(|guard| named.as_ref() == Some(&guard.connection) && identity.is_within(&guard.identity));
-        Self { identity, broker, guards, named, is_as_named, journal, author, overview: None }
+        Self {
+            identity,
+            broker,
+            guards,
+            named,
+            is_as_named,
+            journal: Arc::new(journal),
+            author,
+            overview: None,
+            is_delegated: false,
+        }
+    }
+
+    /// The same gate for someone with their own account. Nodes are then only read, except by a repair.
+    pub fn on_behalf(&self, login: &Login, author: Author) -> Self {
+        Self { broker: self.broker.as_account(login), author, is_delegated: true, ..self.clone() }
+    }
+
+    /// Records a refusal that was decided elsewhere. `act` says in words what was tried.
+    pub fn turn_down(&self, action: Action, vhost: Option<&Name>, act: &str, why: &str) -> GateError {
+        self.refuse(&Intent { action, vhost, act: act.into() }, why.into())
+    }
+
+    /// The journal's entries about this broker, under any of its names.
+    pub fn entries(&self, mut selection: Selection) -> Result<Vec<Entry>, Error> {
+        let known = self.applicable(true).into_iter().map(|guard| guard.connection.clone());
+        selection.among = Some(known.chain(self.identity.labels()).chain([self.connection_name()]).collect());
+        self.journal.entries(&selection)
+    }
+
+    fn is_meant(&self, connection: &str, identity: &Identity, also_in_doubt: bool) -> bool {
+        let in_doubt = also_in_doubt && self.identity.may_be(identity);
+        self.named.as_deref() == Some(connection) || self.identity.is_surely(identity) || in_doubt
     }
 
     fn applicable(&self, also_in_doubt: bool) -> Vec<&Guard> {
-        let applies = |guard: &&Guard| {
-            let in_doubt = also_in_doubt && !self.is_as_named && self.identity.may_be(&guard.identity);
-            self.named.as_ref() == Some(&guard.connection) || self.identity.is_surely(&guard.identity) || in_doubt
-        };
+        let applies =
+            |guard: &&Guard| self.is_meant(&guard.connection, &guard.identity, also_in_doubt && !self.is_as_named);
         self.guards.iter().filter(applies).collect()
     }
 
     /// Asks the guards with what is known so far. `also_in_doubt` is for when nothing more will be learnt.
     fn ask(&self, intent: &Intent<'_>, also_in_doubt: bool) -> Result<(), GateError> {
-        let objection = guard::objection(&self.applicable(also_in_doubt), intent.action, self.author.reason.as_deref());
+        let frozen = self.freezes(also_in_doubt)?.first().map(freeze::objection);
+        let objection = frozen.or_else(|| {
+            guard::objection(&self.applicable(also_in_doubt), intent.action, self.author.reason.as_deref())
+        });
         objection.map_or(Ok(()), |why| Err(self.refuse(intent, why)))
     }
 
     /// Asks before any contact, so that a plain refusal needs no broker, and again with what the API tells.
     async fn admit(&mut self, intent: &Intent<'_>) -> Result<(), GateError> {
         self.ask(intent, false)?;
-        let is_guarded = self.guards.iter().any(Guard::restricts);
+        let is_guarded = self.guards.iter().any(Guard::restricts) || !self.journal.freezes()?.is_empty();
         if let Some(api) = self.broker.api.as_ref().filter(|_| {
             is_guarded
                 || (self.broker.amqp.is_none() && (intent.action != Action::Repair || self.broker.node.is_none()))
@@ -117,6 +159,9 @@ impl Gate {
     }
 
     async fn resolve_hosts(&mut self) {
+        if self.journal.freezes().is_ok_and(|freezes| !freezes.is_empty()) {
+            self.identity.resolve().await;
+        }
         for guard in self.guards.iter_mut().filter(|guard| guard.restricts()) {
             guard.identity.resolve().await;
             self.identity.resolve().await;
@@ -125,8 +170,7 @@ impl Gate {
 
     /// Asks once more, with what a read has told.
     async fn admit_again(&mut self, intent: &Intent<'_>, snapshot: &Snapshot) -> Result<(), GateError> {
-        self.identity.learn_cluster_name(snapshot.cluster.as_ref().map(|name| name.lossy().into_owned()));
-        snapshot.members.iter().for_each(|member| self.identity.learn_member(&member.lossy()));
+        self.identity.learn_from(snapshot);
         self.resolve_hosts().await;
         self.ask(intent, true)
     }

@@ -39,7 +39,7 @@ impl Gate {
         let amqp = self.amqp()?.ok_or_else(|| {
             Error::new("a publish needs AMQP, and only node access was given", "Add --amqp or --api.")
         })?;
-        if self.guards.iter().any(|guard| guard.identity.has_cluster_name()) {
+        if self.guards.iter().any(|guard| guard.identity.has_cluster_name()) || !self.journal.freezes()?.is_empty() {
             let connection = Connection::open(&amqp.options(vhost, self.broker.timeout)?)
                 .await
                 .map_err(|error| amqp.failure(&error))?;

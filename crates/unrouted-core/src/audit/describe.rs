@@ -195,7 +195,9 @@ fn add_break(audit: &Audit<'_>, fault: &Fault, finding: &mut Finding) {
                         ),
                     ),
                 };
-                finding.breaks_at.get_or_insert(Break { position, word, missing });
+                let at = Break { position, word, missing };
+                finding.breaks_at.get_or_insert_with(|| at.clone());
+                finding.breaks_by_node.push((audit.snapshot.nodes[node].name.clone(), at));
                 detail
             }
             Some(role) => format!("Its row is missing from the {}", role.describe()),

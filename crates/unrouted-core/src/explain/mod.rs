@@ -1,15 +1,17 @@
 //! Says where a message goes and why it misses, without publishing it.
 
 mod hints;
+mod outline;
 mod survey;
 mod trace;
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
 
 pub use hints::{Fix, Hint};
+pub use outline::{Diversion, Outline};
 pub use survey::{Share, Survey};
 pub(crate) use trace::admission;
 pub use trace::{AlternateStep, DeadLetterStep, HopStep, MatchStep, NodeStep, QueueStep, Trace};
@@ -47,13 +49,13 @@ pub struct Explanation {
 /// Answers any number of questions about one snapshot.
 pub struct Explainer<'a> {
     snapshot: &'a Snapshot,
-    vhosts: BTreeMap<&'a [u8], OnceLock<Place<'a>>>,
+    vhosts: BTreeMap<&'a [u8], Arc<OnceLock<Place<'a>>>>,
 }
 
 /// One vhost, prepared when it is first asked about.
 pub(crate) struct Place<'a> {
-    name: &'a Name,
-    router: Router<'a>,
+    pub(crate) name: &'a Name,
+    pub(crate) router: Router<'a>,
     /// The nodes, grouped by how they depart from the declared bindings. Empty when none does.
     groups: Vec<(Overlay, Vec<Name>)>,
 }
@@ -90,7 +92,7 @@ impl<'r> Routes<'r> {
 }
 
 impl<'a> Place<'a> {
-    fn new(snapshot: &'a Snapshot, name: &'a Name, vhost: &'a crate::Vhost) -> Self {
+    pub(crate) fn new(snapshot: &'a Snapshot, name: &'a Name, vhost: &'a crate::Vhost) -> Self {
         let mut groups: Vec<(Overlay, Vec<Name>)> = Vec::new();
         for (overlay, node) in Audit::new(snapshot, name, vhost).overlays.into_iter().zip(&snapshot.nodes) {
             match groups.iter_mut().find(|(known, _)| *known == overlay) {
@@ -103,6 +105,11 @@ impl<'a> Place<'a> {
             groups.clear();
         }
         Self { name, router: Router::of(snapshot, name, vhost), groups }
+    }
+
+    pub(crate) fn dead_on(&self, exchange: &Name, binding: &crate::Binding) -> Vec<Name> {
+        let lacks_it = |overlay: &Overlay| overlay.get(exchange).is_some_and(|patch| patch.absent.contains(binding));
+        self.groups.iter().filter(|(overlay, _)| lacks_it(overlay)).flat_map(|(_, nodes)| nodes).cloned().collect()
     }
 
     fn routes(&self, message: &Message<'_>) -> Routes<'_> {
@@ -121,7 +128,17 @@ impl<'a> Place<'a> {
 
 impl<'a> Explainer<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
-        Self { snapshot, vhosts: snapshot.vhosts.keys().map(|name| (&**name, OnceLock::new())).collect() }
+        Self { snapshot, vhosts: snapshot.vhosts.keys().map(|name| (&**name, Arc::default())).collect() }
+    }
+
+    /// One that knows nothing of the other vhosts, not even for a hint. It shares this one's indexes.
+    pub fn restricted(&self, keep: impl Fn(&[u8]) -> bool) -> Self {
+        let kept = self.vhosts.iter().filter(|(name, _)| keep(name));
+        Self { snapshot: self.snapshot, vhosts: kept.map(|(name, place)| (*name, Arc::clone(place))).collect() }
+    }
+
+    fn topologies(&self) -> impl Iterator<Item = (&'a Name, &'a crate::Vhost)> {
+        self.snapshot.vhosts.iter().filter(|(name, _)| self.vhosts.contains_key(&***name))
     }
 
     fn place(&self, vhost: &[u8]) -> Option<&Place<'a>> {

@@ -60,6 +60,8 @@ pub struct MatchStep {
     /// The nodes that do not route this binding.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub dead_on: Vec<Name>,
+    #[serde(skip)]
+    pub binding: Binding,
     /// The binding in words.
     pub summary: String,
 }
@@ -193,25 +195,21 @@ pub(super) fn doubt_in_words(router: &Router<'_>, hop: &Hop<'_>) -> Option<Strin
 
 fn hop_step(place: &Place<'_>, hop: &Hop<'_>) -> HopStep {
     let vhost = place.router.vhost;
-    let step = |binding: &&Binding| {
-        let is_dead = |(overlay, _): &&(crate::route::Overlay, _)| {
-            overlay.get(hop.exchange).is_some_and(|patch| patch.absent.contains(*binding))
-        };
-        MatchStep {
-            routing_key: binding.key.clone(),
-            destination: binding.destination.name.clone(),
-            destination_type: binding.destination.kind,
-            arguments: (!binding.arguments.is_empty()).then(|| binding.arguments.to_json()),
-            destination_exists: place.router.leads_somewhere(&binding.destination),
-            dead_on: place.groups.iter().filter(is_dead).flat_map(|(_, nodes)| nodes).cloned().collect(),
-            summary: match hop.kind {
-                Some(ExchangeType::Direct | ExchangeType::Topic) => {
-                    format!("{} -> {}", binding.key, binding.destination)
-                }
-                Some(ExchangeType::Headers) => format!("{} -> {}", binding.arguments, binding.destination),
-                _ => format!("-> {}", binding.destination),
-            },
-        }
+    let step = |binding: &&Binding| MatchStep {
+        routing_key: binding.key.clone(),
+        destination: binding.destination.name.clone(),
+        destination_type: binding.destination.kind,
+        arguments: (!binding.arguments.is_empty()).then(|| binding.arguments.to_json()),
+        destination_exists: place.router.leads_somewhere(&binding.destination),
+        dead_on: place.dead_on(hop.exchange, binding),
+        binding: (*binding).clone(),
+        summary: match hop.kind {
+            Some(ExchangeType::Direct | ExchangeType::Topic) => {
+                format!("{} -> {}", binding.key, binding.destination)
+            }
+            Some(ExchangeType::Headers) => format!("{} -> {}", binding.arguments, binding.destination),
+            _ => format!("-> {}", binding.destination),
+        },
     };
     HopStep {
         exchange: hop.exchange.clone(),

@@ -1,5 +1,6 @@
 //! One vhost as a picture: what is in it, where each part stands, and three ways to write it.
 
+mod arrows;
 mod layout;
 mod order;
 mod svg;
@@ -7,9 +8,11 @@ mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::audit::{Audit, Defect};
+use arrows::{Arrow, Arrows};
+
 use crate::digraph::reachable;
-use crate::{Destination, ExchangeType, Name, Router, Snapshot, Vhost};
+use crate::explain::{Place, Trace};
+use crate::{Destination, Name, Snapshot, Vhost};
 
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -18,6 +21,8 @@ pub struct GraphOptions {
     pub through: Option<Name>,
     pub default_exchange: bool,
     pub built_ins: bool,
+    /// With a message's path, leave everything else out.
+    pub only_the_path: bool,
 }
 
 /// The vhost, or the object to start from, is not there.
@@ -33,6 +38,9 @@ struct Vertex {
     caption: String,
     missing: bool,
     column: usize,
+    /// A message that is being traced gets here.
+    #[serde(skip)]
+    lit: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -53,6 +61,8 @@ struct Edge {
     label: String,
     /// It closes a cycle, and runs against the columns.
     backward: bool,
+    #[serde(skip)]
+    lit: bool,
 }
 
 /// Exchanges and queues in columns, with one edge for each binding, alternate and dead-letter exchange.
@@ -63,19 +73,28 @@ pub struct Graph {
     edges: Vec<Edge>,
 }
 
-type Arrow = (Destination, Destination, EdgeKind, String);
-
 impl Graph {
     pub fn new(snapshot: &Snapshot, name: &Name, options: &GraphOptions) -> Result<Self, NoSuchObject> {
         let vhost = snapshot.vhost(name).map_err(|error| NoSuchObject(error.to_string()))?;
-        let router = Router::of(snapshot, name, vhost);
+        let graph = Self::of(&Place::new(snapshot, name, vhost), options, None, usize::MAX)?;
+        graph.ok_or_else(|| NoSuchObject(format!("vhost {name} is too large to draw")))
+    }
+
+    /// `None` beyond `most` edges or vertices.
+    pub(crate) fn of(
+        place: &Place<'_>,
+        options: &GraphOptions,
+        path: Option<&Trace>,
+        most: usize,
+    ) -> Result<Option<Self>, NoSuchObject> {
+        let (router, vhost) = (&place.router, place.router.vhost);
         let start = options.through.as_ref().map(|start| {
             let exists = |object: &Destination| {
                 vhost.has(object) == Some(true) || (!object.is_queue() && vhost.bindings.contains_key(start))
             };
             let found =
                 [Destination::exchange(start.clone()), Destination::queue(start.clone())].into_iter().find(exists);
-            found.ok_or_else(|| NoSuchObject(format!("there is no exchange or queue {start} in vhost {name}")))
+            found.ok_or_else(|| NoSuchObject(format!("there is no exchange or queue {start} in vhost {}", place.name)))
         });
         let start = start.transpose()?;
         let with_default = options.default_exchange || start == Some(Destination::exchange(""));
@@ -83,26 +102,37 @@ impl Graph {
             true => with_default,
             false => options.built_ins || start.as_ref() == Some(object) || !is_built_in(vhost, object),
         };
+        let sources = vhost.bindings.iter().filter(|(_, bindings)| !bindings.is_empty()).map(|(name, _)| name);
+        let exchanges = vhost.all_exchanges().map(|(name, _)| name).chain(sources).cloned().map(Destination::exchange);
+        let declared = exchanges.chain(vhost.queues.keys().cloned().map(Destination::queue)).filter(is_shown);
+        let mut objects: BTreeSet<Destination> =
+            start.clone().map_or_else(|| declared.collect(), |start| [start].into());
 
-        let mut arrows = arrows(&Audit::new(snapshot, name, vhost), &router, with_default);
-        arrows.retain(|(from, to, ..)| is_shown(from) && is_shown(to));
-        let objects = match &start {
-            Some(start) => {
-                let mut targets = BTreeMap::<&Destination, Vec<Destination>>::new();
-                arrows.iter().for_each(|(from, to, ..)| targets.entry(from).or_default().push(to.clone()));
-                reachable([start.clone()], |object| targets.get(object).cloned().unwrap_or_default())
+        let arrows = Arrows { place, with_default, path, only_the_path: options.only_the_path };
+        let (mut waiting, mut found) = (Vec::from_iter(objects.iter().rev().cloned()), Vec::new());
+        while let Some(from) = waiting.pop() {
+            for arrow in
+                arrows.from(&from).filter(|arrow| arrow.lit || is_shown(&arrow.to)).take(most.saturating_add(1))
+            {
+                waiting.extend(objects.insert(arrow.to.clone()).then(|| arrow.to.clone()));
+                found.push((from.clone(), arrow));
             }
-            None => {
-                let exchanges = vhost.all_exchanges().map(|(name, _)| Destination::exchange(name.clone()));
-                let declared = exchanges.chain(vhost.queues.keys().cloned().map(Destination::queue)).filter(is_shown);
-                declared.chain(arrows.iter().flat_map(|(from, to, ..)| [from.clone(), to.clone()])).collect()
+            if found.len().max(objects.len()) > most {
+                return Ok(None);
             }
-        };
+        }
+        found.sort_by(|(left, _), (right, _)| (left.is_queue(), &left.name).cmp(&(right.is_queue(), &right.name)));
+
         let places: BTreeMap<&Destination, usize> = objects.iter().zip(0..).collect();
-        let edge = |(from, to, kind, label): Arrow| {
-            Some(Edge { from: *places.get(&from)?, to: *places.get(&to)?, kind, label, backward: false })
+        let edge = |(from, Arrow { to, kind, label, lit })| Edge {
+            from: places[&from],
+            to: places[&to],
+            kind,
+            label,
+            backward: false,
+            lit,
         };
-        let edges = arrows.into_iter().filter_map(edge).collect();
+        let edges: Vec<Edge> = found.into_iter().map(edge).collect();
         let vertex = |object: &Destination| {
             let missing = !router.leads_somewhere(object);
             let mut caption =
@@ -112,11 +142,21 @@ impl Graph {
             if target.is_some_and(|target| target.exchange.is_empty() && target.key.is_none()) {
                 caption += ", dead-letters by queue name";
             }
-            Vertex { object: object.clone(), caption, missing, column: 0 }
+            let lit = path.is_some_and(|path| !object.is_queue() && path.exchange == object.name);
+            Vertex { object: object.clone(), caption, missing, column: 0, lit }
         };
-        let mut graph = Self { vhost: name.clone(), vertices: objects.iter().map(vertex).collect(), edges };
+        let mut vertices: Vec<Vertex> = objects.iter().map(vertex).collect();
+        edges
+            .iter()
+            .filter(|edge| edge.lit && edge.kind != EdgeKind::DeadBinding)
+            .for_each(|edge| vertices[edge.to].lit = true);
+        let mut graph = Self { vhost: place.name.clone(), vertices, edges };
         graph.assign_columns(start.and_then(|start| places.get(&start).copied()));
-        Ok(graph)
+        Ok(Some(graph))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.vertices.is_empty()
     }
 
     /// How many edges there are. Beyond a few hundred a picture is no use.
@@ -186,49 +226,4 @@ fn caption(vhost: &Vhost, object: &Destination) -> String {
     let exchange = vhost.exchange(&object.name);
     let kind = exchange.and_then(|exchange| exchange.type_name.as_ref()).map_or("exchange".into(), Name::bare);
     if exchange.is_some_and(|exchange| exchange.internal == Some(true)) { kind + ", internal" } else { kind }
-}
-
-fn arrows(audit: &Audit<'_>, router: &Router<'_>, with_default: bool) -> Vec<Arrow> {
-    let (vhost, mut arrows) = (audit.vhost, Vec::new());
-    let dead: BTreeSet<_> = audit
-        .faults
-        .iter()
-        .filter(|fault| fault.defect == Defect::Dead)
-        .map(|fault| (&fault.exchange, &fault.binding))
-        .collect();
-    let key_label = |key: &Name| if key.is_empty() { "(empty key)".into() } else { key.bare() };
-    for (source, binding) in vhost.all_bindings() {
-        let label = match router.kind(source) {
-            Some(ExchangeType::Fanout | ExchangeType::RecentHistory) => String::new(),
-            Some(ExchangeType::Headers) => "headers".into(),
-            _ => key_label(&binding.key),
-        };
-        let (kind, label) = match dead.contains(&(source, binding)) {
-            true => (EdgeKind::DeadBinding, format!("{label} (dead)").trim_start().into()),
-            false => (EdgeKind::Binding, label),
-        };
-        arrows.push((Destination::exchange(source.clone()), binding.destination.clone(), kind, label));
-    }
-    for (exchange, _) in vhost.all_exchanges().filter(|(name, _)| !name.is_empty()) {
-        if let Some((alternate, _)) = router.alternate(exchange).name() {
-            arrows.push((
-                Destination::exchange(exchange.clone()),
-                Destination::exchange(alternate.clone()),
-                EdgeKind::Alternate,
-                "alternate".into(),
-            ));
-        }
-    }
-    for name in vhost.queues.keys() {
-        let queue = Destination::queue(name.clone());
-        arrows.extend(with_default.then(|| (Destination::exchange(""), queue.clone(), EdgeKind::Binding, name.bare())));
-        let Some(target) = router.dead_letter_target(name) else { continue };
-        let label = target.key.map_or("dead letters".into(), |key| format!("dead letters: {}", key_label(key)));
-        arrows.push(match target.key.filter(|_| target.exchange.is_empty() && !with_default) {
-            // Without the default exchange in the picture, its key names the queue.
-            Some(key) => (queue, Destination::queue(key.clone()), EdgeKind::DeadLetter, "dead letters".into()),
-            None => (queue, Destination::exchange(target.exchange.clone()), EdgeKind::DeadLetter, label),
-        });
-    }
-    arrows
 }

@@ -4,7 +4,9 @@ use std::fmt::Write;
 
 use super::layout::{BOX_HEIGHT, Layout, MARGIN, Span, shortened, text_width};
 use super::{Edge, EdgeKind, Graph};
+use crate::Destination;
 
+const KINDS: [EdgeKind; 4] = [EdgeKind::Binding, EdgeKind::DeadBinding, EdgeKind::Alternate, EdgeKind::DeadLetter];
 const HEADER: f64 = 64.0;
 const STYLE: &str = "text{font:12px 'DejaVu Sans Mono',Menlo,Consolas,monospace;fill:#1f2937;white-space:pre}\
     .heading{font-weight:bold;font-size:14px}.name,.caption{text-anchor:middle}.caption{font-size:10px;fill:#4b5563}";
@@ -38,89 +40,90 @@ impl Graph {
         let layout = Layout::of(self, HEADER);
         let heading = format!("vhost {}", shortened(&self.vhost.to_string()));
         let (legend, legend_width) = self.legend();
-        let (width, height) = (
-            layout.width.max(legend_width).max(text_width(&heading) * 1.2 + 2.0 * MARGIN).ceil(),
-            layout.height.ceil(),
-        );
-        let mut out = format!(
-            r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" role="img">"#
-        );
-        let _ = writeln!(out, "\n<title>Routing in {}</title>\n<style>{STYLE}</style>", xml(&heading));
-        let _ = writeln!(
-            out,
-            r##"<rect width="100%" height="100%" fill="#fff"/><text class="heading" x="{MARGIN}" y="26">{}</text>"##,
-            xml(&heading)
-        );
-        out += &legend;
+        let width = layout.width.max(legend_width).max(text_width(&heading) * 1.2 + 2.0 * MARGIN).ceil();
+        let (height, heading) = (layout.height.ceil(), xml(&heading));
+        let inks = KINDS[1..].iter().map(|kind| format!(".{} text{{fill:{}}}", kind.look().0, kind.look().1));
+        format!(
+            r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" role="img">
+<title>Routing in {heading}</title>
+<style>{STYLE}{}</style>
+<rect width="100%" height="100%" fill="#fff"/><text class="heading" x="{MARGIN}" y="26">{heading}</text>
+{}{legend}{}</svg>
+"##,
+            inks.collect::<String>(),
+            markers(),
+            self.shapes(&layout, &|_| None),
+        )
+    }
+
+    /// For a page that brings its own styles and legend. `link` gives the URL of each object that exists.
+    pub fn svg_for_a_page(&self, link: impl Fn(&Destination) -> String) -> String {
+        let layout = Layout::of(self, MARGIN);
+        let (width, height) = (layout.width.ceil(), layout.height.ceil());
+        let shapes = self.shapes(&layout, &|object| Some(link(object)));
+        format!(r#"<svg viewBox="0 0 {width} {height}" aria-label="Routing graph">{}{shapes}</svg>"#, markers())
+    }
+
+    fn shapes(&self, layout: &Layout, link: &dyn Fn(&Destination) -> Option<String>) -> String {
+        let (mut out, light) = (String::new(), |lit: bool| if lit { " lit" } else { "" });
         for (edge, stretches) in self.edges.iter().zip(&layout.edges) {
-            let ((class, colour, ..), curve) = (edge.kind.look(), curve(edge, stretches, &layout.vertices));
-            let _ = write!(out, r#"<g class="edge {class}"><path d="{curve}" {}/>"#, edge.kind.stroke());
+            let (class, curve) = (edge.kind.look().0, curve(edge, stretches, &layout.vertices));
+            let _ =
+                write!(out, r#"<g class="edge {class}{}"><path d="{curve}" {}/>"#, light(edge.lit), edge.kind.stroke());
             if let Some(lane) = stretches.last().filter(|_| !edge.label.is_empty()) {
-                let (x, y) = (lane.x + 4.0, lane.y - 4.0);
-                let ink =
-                    if edge.kind == EdgeKind::Binding { String::new() } else { format!(r#" style="fill:{colour}""#) };
-                let _ = write!(
-                    out,
-                    r#"<text x="{x:.0}" y="{y:.0}"{ink}>{}</text>{}"#,
-                    xml(&shortened(&edge.label)),
-                    tooltip(&edge.label)
-                );
+                let (x, y, label) = (lane.x + 4.0, lane.y - 4.0, xml(&shortened(&edge.label)));
+                let _ = write!(out, r#"<text x="{x:.0}" y="{y:.0}">{label}</text>{}"#, tooltip(&edge.label));
             }
             out += "</g>\n";
         }
-        for (vertex, Span { x, width, y }) in self.vertices.iter().zip(layout.vertices) {
+        for (vertex, Span { x, width, y }) in self.vertices.iter().zip(&layout.vertices) {
             let (class, fill, border, corner) = match (vertex.missing, vertex.object.is_queue()) {
                 (true, _) => ("missing", "#fef2f2", r##""#dc2626" stroke-dasharray="4 3""##, 4),
                 (false, true) => ("queue", "#ecfdf5", r##""#059669""##, 3),
                 (false, false) => ("exchange", "#eff6ff", r##""#2563eb""##, 16),
             };
             let (top, middle, title) = (y - BOX_HEIGHT / 2.0, x + width / 2.0, vertex.title());
-            let _ = write!(
-                out,
-                r#"<g class="{class}"><rect x="{x:.0}" y="{top:.0}" width="{width:.0}" height="{BOX_HEIGHT}" rx="{corner}" fill="{fill}" stroke={border}/>"#
+            let mut shape = format!(
+                r#"<g class="{class}{}"><rect x="{x:.0}" y="{top:.0}" width="{width:.0}" height="{BOX_HEIGHT}" rx="{corner}" fill="{fill}" stroke={border}/>"#,
+                light(vertex.lit)
             );
-            let _ = write!(
-                out,
-                r#"<text class="name" x="{middle:.0}" y="{:.0}">{}</text>"#,
-                y - 2.0,
-                xml(&shortened(&title))
-            );
-            let _ = writeln!(
-                out,
-                r#"<text class="caption" x="{middle:.0}" y="{:.0}">{}</text>{}</g>"#,
-                y + 12.0,
-                xml(&vertex.caption),
-                tooltip(&title)
-            );
+            for (class, y, text) in [("name", y - 2.0, &shortened(&title)), ("caption", y + 12.0, &vertex.caption)] {
+                let _ = write!(shape, r#"<text class="{class}" x="{middle:.0}" y="{y:.0}">{}</text>"#, xml(text));
+            }
+            let _ = match link(&vertex.object).filter(|_| !vertex.missing) {
+                Some(url) => writeln!(out, r#"<a href="{}">{shape}{}</g></a>"#, xml(&url), tooltip(&title)),
+                None => writeln!(out, "{shape}{}</g>", tooltip(&title)),
+            };
         }
-        out + "</svg>\n"
+        out
     }
 
-    /// The arrowheads and a sample of each kind of edge that occurs, and the width that this takes.
+    /// A sample of each kind of edge that occurs, and the width that this takes.
     fn legend(&self) -> (String, f64) {
-        let mut kinds: Vec<EdgeKind> = self.edges.iter().map(|edge| edge.kind).collect();
-        kinds.sort();
-        kinds.dedup();
+        let kinds: Vec<EdgeKind> =
+            KINDS.into_iter().filter(|kind| self.edges.iter().any(|edge| edge.kind == *kind)).collect();
         let (mut out, mut x) = (String::new(), MARGIN);
-        for kind in &kinds {
-            let (class, colour, _, word) = kind.look();
+        for kind in kinds.iter().filter(|_| kinds != [EdgeKind::Binding]) {
+            let (word, end, text) = (kind.look().3, x + 34.0, x + 40.0);
             let _ = writeln!(
                 out,
-                r#"<marker id="to-{class}" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="8" markerHeight="8" markerUnits="userSpaceOnUse" orient="auto"><polygon points="0,0 8,4 0,8" fill="{colour}"/></marker>"#
+                r#"<line x1="{x:.0}" y1="44" x2="{end:.0}" y2="44" {}/><text x="{text:.0}" y="48">{word}</text>"#,
+                kind.stroke()
             );
-            if kinds != [EdgeKind::Binding] {
-                let _ = writeln!(
-                    out,
-                    r#"<line x1="{x:.0}" y1="44" x2="{:.0}" y2="44" {}/><text x="{:.0}" y="48">{word}</text>"#,
-                    x + 34.0,
-                    kind.stroke(),
-                    x + 40.0
-                );
-                x += 64.0 + text_width(word);
-            }
+            x += 64.0 + text_width(word);
         }
         (out, x)
     }
+}
+
+fn markers() -> String {
+    let marker = |kind: EdgeKind| {
+        let (class, colour, ..) = kind.look();
+        format!(
+            r#"<marker id="to-{class}" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="8" markerHeight="8" markerUnits="userSpaceOnUse" orient="auto"><polygon points="0,0 8,4 0,8" fill="{colour}"/></marker>"#
+        )
+    };
+    KINDS.map(marker).concat()
 }
 
 fn tooltip(text: &str) -> String {

@@ -67,6 +67,22 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
+    /// The tables that were read, in words.
+    pub(crate) fn tables(&self) -> Vec<&'static str> {
+        let flagged = [
+            (self.listing, Role::Listing),
+            (self.durable, Role::Stored),
+            (self.trie.is_some(), Role::Trie),
+            (self.rings, Role::Ring),
+        ];
+        let read = |role: &Role| flagged.contains(&(true, *role)) || [self.direct, self.fanout].contains(&Some(*role));
+        [Role::Listing, Role::Stored, Role::Trie, Role::Index, Role::BySource, Role::Ring]
+            .into_iter()
+            .filter(read)
+            .map(Role::describe)
+            .collect()
+    }
+
     /// The table that this type routes with, if it was read.
     pub(crate) fn routes_with(&self, kind: ExchangeType) -> Option<Role> {
         match kind {

@@ -19,12 +19,16 @@ pub(super) struct Demo {
     format: FormatOption,
 }
 
+pub(super) fn incident() -> Result<unrouted_core::Snapshot> {
+    let mut importer = Importer::default();
+    importer.add("the built-in incident", INCIDENT.to_vec(), Chosen::ByName)?;
+    Ok(importer.finish(None)?)
+}
+
 impl Demo {
     /// The findings are the show, so they do not fail the command.
     pub(super) fn run(self) -> Result<Exit> {
-        let mut importer = Importer::default();
-        importer.add("the built-in incident", INCIDENT.to_vec(), Chosen::ByName)?;
-        let report = unrouted_core::check(&importer.finish(None)?, &[]);
+        let report = unrouted_core::check(&incident()?, &[]);
         self.format.print(&report, |out| render::check::write(out, &report, Detail::Brief))?;
         render::remark(
             "demo",

@@ -1,13 +1,12 @@
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use unrouted_broker::journal::{Entry, Journal, Selection};
-use unrouted_core::phrase::excerpt;
+use unrouted_broker::journal::{Journal, Selection};
 
 use crate::config::Config;
 use crate::exit::Exit;
-use crate::render::{self, BAD, BOLD, DIM, Format, paint};
+use crate::render::journal::{ACTIONS, write_csv, write_text};
+use crate::render::{self, Format};
 use crate::{clock, files};
 
 /// Show every write and every refusal, oldest first
@@ -27,7 +26,7 @@ pub(super) struct ShowJournal {
     #[arg(long, value_name = "NAME")]
     vhost: Option<String>,
     /// Only this kind of write
-    #[arg(long, value_parser = ["publish", "bind", "unbind", "delete-exchange", "repair", "probe", "sample", "get", "freeze", "thaw"])]
+    #[arg(long, value_parser = ACTIONS)]
     action: Option<String>,
     /// Only this outcome, such as refused, applied, failed or returned
     #[arg(long)]
@@ -79,34 +78,4 @@ impl ShowJournal {
         }
         Ok(Exit::Well)
     }
-}
-
-fn write_text(out: &mut dyn Write, entry: &Entry) -> io::Result<()> {
-    let line = |text: &str| excerpt(text, usize::MAX);
-    let outcome =
-        paint(if matches!(entry.outcome.as_str(), "applied" | "confirmed") { BOLD } else { BAD }, line(&entry.outcome));
-    let vhost = entry.vhost.as_ref().map(|vhost| format!(", vhost {vhost:?}")).unwrap_or_default();
-    writeln!(
-        out,
-        "{} {outcome} by {} on {}{vhost}\n  {}",
-        line(&entry.time),
-        line(&entry.actor),
-        line(&entry.connection),
-        line(&entry.summary)
-    )?;
-    entry.reason.iter().try_for_each(|reason| writeln!(out, "  {} {}", paint(DIM, "reason:"), line(reason)))
-}
-
-fn write_csv(out: &mut dyn Write, entries: &[Entry]) -> io::Result<()> {
-    let mut writer = csv::Writer::from_writer(out);
-    writer.write_record(["time", "actor", "connection", "action", "vhost", "outcome", "reason", "summary"])?;
-    for Entry { time, actor, connection, action, vhost, outcome, reason, summary, .. } in entries {
-        let (vhost, reason) = (vhost.clone().unwrap_or_default(), reason.clone().unwrap_or_default());
-        // A spreadsheet would run a cell that starts like a formula.
-        let as_text = |cell: &String| {
-            if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell.clone() }
-        };
-        writer.write_record([time, actor, connection, action, &vhost, outcome, &reason, summary].map(as_text))?;
-    }
-    writer.flush()
 }

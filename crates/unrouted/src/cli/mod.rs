@@ -6,6 +6,7 @@ mod contracts;
 mod demo;
 mod diff;
 mod explain;
+mod freeze;
 mod graph;
 mod history;
 mod journal;
@@ -17,6 +18,7 @@ mod probe;
 mod publish;
 mod repair;
 mod sample;
+mod serve;
 mod snapshot;
 mod verdict;
 mod watch;
@@ -52,6 +54,7 @@ enum Command {
     Probe(probe::Probe),
     Contracts(contracts::Contracts),
     Watch(watch::Watch),
+    Serve(serve::Serve),
     Sample(sample::Sample),
     History(history::ShowHistory),
     Graph(graph::DrawGraph),
@@ -62,6 +65,8 @@ enum Command {
     Bind(change::Bind),
     Unbind(change::Unbind),
     DeleteExchange(change::DeleteExchange),
+    Freeze(freeze::Freeze),
+    Thaw(freeze::Thaw),
     Journal(journal::ShowJournal),
     Demo(demo::Demo),
     #[cfg(unix)]
@@ -94,6 +99,9 @@ impl Cli {
             Command::Bind(command) => command.run().await,
             Command::Unbind(command) => command.run().await,
             Command::DeleteExchange(command) => command.run().await,
+            Command::Serve(command) => command.run().await,
+            Command::Freeze(command) => command.run().await,
+            Command::Thaw(command) => command.run().await,
             Command::Journal(command) => command.run(),
             Command::Demo(command) => command.run(),
             #[cfg(unix)]

@@ -5,9 +5,10 @@ use unrouted_broker::history::History;
 
 use crate::checking::CriteriaOptions;
 use crate::exit::{self, Exit};
+use crate::files;
 use crate::render::{self, Format, FormatOption};
-use crate::source::{AuthorOptions, HistoryOption, SourceOptions, duration};
-use crate::watch::{Event, Settings, Watcher, metrics, sampler};
+use crate::source::{AuthorOptions, SourceOptions, duration};
+use crate::watch::{Event, WatchOptions, Watcher, metrics, sampler};
 
 /// Check continuously, count lost messages by exchange, and serve both to Prometheus
 ///
@@ -21,20 +22,11 @@ pub(super) struct Watch {
     /// Where to serve /metrics, /health, /readyz and /healthz
     #[arg(long, env = "UNROUTED_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:9419")]
     listen: String,
-    /// The time between checks [default: 30s, or more if a check costs the broker over 1% of that]
-    #[arg(long, env = "UNROUTED_INTERVAL", value_name = "DURATION", value_parser = duration)]
-    interval: Option<Duration>,
-    /// How long the history is kept
-    #[arg(long, env = "UNROUTED_RETENTION", value_name = "DURATION", default_value = "14d", value_parser = humantime::parse_duration)]
-    retention: Duration,
-    /// How many pairs of node and exchange get drop counters of their own; the rest is unattributed
-    #[arg(long, env = "UNROUTED_MAX_SERIES", value_name = "COUNT", default_value = "1000")]
-    max_series: usize,
     /// When messages are lost, listen to the firehose for this long to name their keys; at most every ten minutes
     #[arg(long, env = "UNROUTED_SAMPLE", value_name = "DURATION", value_parser = duration)]
     sample: Option<Duration>,
     #[command(flatten)]
-    history: HistoryOption,
+    watch: WatchOptions,
     #[command(flatten)]
     criteria: CriteriaOptions,
     #[command(flatten)]
@@ -49,26 +41,24 @@ pub(super) struct Watch {
 impl Watch {
     pub(super) async fn run(self) -> Result<Exit> {
         let source = self.source.resolve()?;
-        let broker = source.broker("watching")?.clone();
+        let has_api = source.broker("watching")?.api.is_some();
         ensure!(
-            broker.node.is_some() || broker.api.is_some(),
-            "there is nothing to read the broker through: give --dist, --ctl or --api"
-        );
-        ensure!(
-            self.sample.is_none() || broker.api.is_some(),
+            self.sample.is_none() || has_api,
             "--sample switches the firehose on through the management API: add --api"
         );
         let listener = tokio::net::TcpListener::bind(&self.listen)
             .await
             .with_context(|| format!("cannot listen on {}", self.listen))?;
-        let (watcher, handle) = Watcher::new(Settings {
-            broker,
-            vhost: source.vhost.clone(),
-            criteria: self.criteria.resolve(&source)?,
-            interval: self.interval,
-            most_series: self.max_series,
-            history: Some((History::open(&self.history.path(&source)?)?, self.retention)),
-        })?;
+        let path = self.watch.history.path(&source)?;
+        let taken = || {
+            format!(
+                "another `watch` or `serve` writes the history {}; give this one its own with --history",
+                files::shown(&path)
+            )
+        };
+        let history = History::open_to_write(&path)?.with_context(taken)?;
+        let (watcher, handle) =
+            Watcher::new(self.watch.settings(&source, self.criteria.resolve(&source)?, Some(history))?)?;
         render::remark("serving", format_args!("http://{}/metrics", listener.local_addr()?));
         // A reader that has gone must not end the metrics.
         let announce =

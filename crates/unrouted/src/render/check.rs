@@ -6,7 +6,8 @@ use std::io::{self, Write};
 use unrouted_core::phrase::{count, list};
 use unrouted_core::{Finding, Name, Report, Severity};
 
-use super::{BAD, BOLD, DIM, DOUBTFUL, GOOD, NOTABLE, paint};
+use super::verdict::{Mood, Verdict};
+use super::{BAD, BOLD, DIM, DOUBTFUL, NOTABLE, paint};
 
 /// How many findings of one rule and exchange are shown, so that the first screen is not the only thing scrolled away.
 const SHOWN: usize = 10;
@@ -18,7 +19,7 @@ pub(crate) enum Detail {
 }
 
 pub(crate) fn write(out: &mut dyn Write, report: &Report, detail: Detail) -> io::Result<()> {
-    writeln!(out, "{}", verdict(report))?;
+    writeln!(out, "{}", verdict(report, report.findings.iter(), report.complete))?;
     let shown: Vec<&Finding> =
         report.findings.iter().filter(|f| detail == Detail::All || f.severity > Severity::Info).collect();
     let mut groups: Vec<&[&Finding]> =
@@ -48,43 +49,40 @@ pub(crate) fn write(out: &mut dyn Write, report: &Report, detail: Detail) -> io:
     writeln!(out, "{}", coverage(report))
 }
 
-fn verdict(report: &Report) -> String {
-    let mut by_rule = BTreeMap::<&str, usize>::new();
-    report
-        .findings
-        .iter()
-        .filter(|f| f.severity == Severity::Error)
-        .for_each(|f| *by_rule.entry(f.rule).or_default() += 1);
-    let errors = by_rule.into_iter().map(|(rule, number)| match rule {
-        "dead-binding" => count(number, "dead binding"),
-        "stale-route" | "broken-route" | "missing-exchange" | "missing-queue" | "missing-binding" => {
+/// Of these findings, which may be only some of the report's.
+pub(crate) fn verdict<'f>(report: &Report, findings: impl Iterator<Item = &'f Finding>, is_complete: bool) -> Verdict {
+    let (mut by_rule, mut warnings) = (BTreeMap::<&str, usize>::new(), 0);
+    for finding in findings {
+        warnings += usize::from(finding.severity == Severity::Warning);
+        if finding.severity == Severity::Error {
+            *by_rule.entry(finding.rule).or_default() += 1;
+        }
+    }
+    let errors = list(by_rule.into_iter().map(|(rule, number)| match rule {
+        "dead-binding" | "stale-route" | "broken-route" | "missing-exchange" | "missing-queue" | "missing-binding" => {
             count(number, &rule.replace('-', " "))
         }
         rule => count(number, &format!("{rule} error")),
-    });
-    let (errors, warnings) = (list(errors), report.count(Severity::Warning));
-    let warnings = if warnings > 0 { format!(" {} below.", count(warnings, "warning")) } else { String::new() };
-    if !errors.is_empty() {
-        format!("{} {errors}. Messages do not go where they should.{warnings}", paint(BAD, "FAULT:"))
-    } else if !report.complete {
-        format!(
-            "{} no fault was found, but not everything could be examined.{warnings}",
-            paint(DOUBTFUL, "INCOMPLETE:")
-        )
+    }));
+    let mut verdict = if !errors.is_empty() {
+        Mood::Bad.says("Fault", format!("{errors}. Messages do not go where they should."))
+    } else if !is_complete {
+        Mood::Doubtful.says("Incomplete", "no fault was found, but not everything could be examined.")
     } else if report.counts.accepted > 0 {
-        format!("{} no fault that the baseline does not have.{warnings}", paint(GOOD, "OK:"))
+        Mood::Good.says("OK", "no fault that the baseline does not have.")
     } else if !report.probed_nodes.is_empty() {
-        format!("{} every probe was routed as the bindings say.{warnings}", paint(GOOD, "OK:"))
+        Mood::Good.says("OK", "every probe was routed as the bindings say.")
     } else if report.nodes.is_empty() {
-        format!(
-            "{} no fault in what is declared. Whether the nodes route it was not examined.{warnings}",
-            paint(GOOD, "OK:")
-        )
+        Mood::Good.says("OK", "no fault in what is declared. Whether the nodes route it was not examined.")
     } else if report.counts.ignored > 0 {
-        format!("{} no fault, apart from the rules that were ignored.{warnings}", paint(GOOD, "OK:"))
+        Mood::Good.says("OK", "no fault, apart from the rules that were ignored.")
     } else {
-        format!("{} no fault in the routing tables that were examined.{warnings}", paint(GOOD, "OK:"))
+        Mood::Good.says("OK", "no fault in the routing tables that were examined.")
+    };
+    if warnings > 0 {
+        verdict.text += &format!(" {} below.", count(warnings, "warning"));
     }
+    verdict
 }
 
 fn write_findings(out: &mut dyn Write, findings: &[&Finding], detail: Detail) -> io::Result<()> {

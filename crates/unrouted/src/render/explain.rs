@@ -6,13 +6,14 @@ use unrouted_core::explain::{Explanation, Hint, HopStep, QueueStep};
 use unrouted_core::phrase::{count, list};
 use unrouted_core::{Name, Outcome};
 
+use super::verdict::{Mood, Verdict};
 use super::{BAD, BOLD, DIM, DOUBTFUL, GOOD, NOTABLE, paint};
 
 fn bare(nodes: &[Name]) -> String {
     list(nodes.iter().map(Name::bare))
 }
 
-pub(crate) fn headline(explanation: &Explanation, intended: Option<&Name>) -> String {
+pub(crate) fn verdict(explanation: &Explanation, intended: Option<&Name>) -> Verdict {
     let (queues, candidates, trace) = (&explanation.queues, &explanation.candidates, &explanation.trace);
     let mut reached =
         Vec::from_iter((!queues.is_empty()).then(|| format!("{} ({})", count(queues.len(), "queue"), list(queues))));
@@ -27,30 +28,28 @@ pub(crate) fn headline(explanation: &Explanation, intended: Option<&Name>) -> St
     let is_missed = |queue: &&Name| explanation.reaches_intended == Some(false) && !candidates.contains(queue);
     match (explanation.outcome, intended.filter(is_missed)) {
         (Outcome::Routed, Some(queue)) => {
-            format!("{} it is routed to {reached}, and not to queue {queue}", paint(BAD, "MISSES:"))
+            Mood::Bad.says("Misses", format!("it is routed to {reached}, and not to queue {queue}"))
         }
-        (Outcome::Routed, None) if trace.departures.is_empty() => format!("{} to {reached}", paint(GOOD, "ROUTED:")),
+        (Outcome::Routed, None) if trace.departures.is_empty() => Mood::Good.says("Routed", format!("to {reached}")),
         (Outcome::Routed, None) => {
-            format!("{} to {reached}, which is not what the bindings say", paint(DOUBTFUL, "ROUTED:"))
+            Mood::Doubtful.says("Routed", format!("to {reached}, which is not what the bindings say"))
         }
         (Outcome::Unroutable, _) if failing.is_empty() && trace.hops.iter().any(|hop| hop.may_have_alternate) => {
-            format!(
-                "{} no queue gets it, unless by an alternate exchange, which this source cannot show",
-                paint(BAD, "UNROUTABLE:")
-            )
+            Mood::Bad
+                .says("Unroutable", "no queue gets it, unless by an alternate exchange, which this source cannot show")
         }
-        (Outcome::Unroutable, _) if failing.is_empty() => format!("{} no queue gets it", paint(BAD, "UNROUTABLE:")),
+        (Outcome::Unroutable, _) if failing.is_empty() => Mood::Bad.says("Unroutable", "no queue gets it"),
         (Outcome::Unroutable, _) => {
-            format!("{} no queue gets it when it is published through {}", paint(BAD, "UNROUTABLE:"), bare(&failing))
+            Mood::Bad.says("Unroutable", format!("no queue gets it when it is published through {}", bare(&failing)))
         }
-        (Outcome::Refused, _) => format!("{} the broker would close the channel", paint(BAD, "REFUSED:")),
-        _ => format!("{} where it goes cannot be worked out", paint(DOUBTFUL, "UNKNOWN:")),
+        (Outcome::Refused, _) => Mood::Bad.says("Refused", "the broker would close the channel"),
+        _ => Mood::Doubtful.says("Unknown", "where it goes cannot be worked out"),
     }
 }
 
 pub(crate) fn write(out: &mut dyn Write, explanation: &Explanation, intended: Option<&str>) -> io::Result<()> {
     let trace = &explanation.trace;
-    writeln!(out, "{}.", headline(explanation, intended.map(Name::from).as_ref()))?;
+    writeln!(out, "{}.", verdict(explanation, intended.map(Name::from).as_ref()))?;
     write_hints(out, &explanation.hints)?;
     if !trace.hops.is_empty() {
         writeln!(
@@ -87,11 +86,7 @@ pub(crate) fn write_hints(out: &mut dyn Write, hints: &[Hint]) -> io::Result<()>
         writeln!(out, "\n{}", paint(BOLD, "Why"))?;
     }
     for (number, hint) in (1..).zip(hints) {
-        let culprit = if hint.fixes.is_empty() {
-            &hint.message
-        } else {
-            hint.message.rsplit_once(" Fix: ").map_or(&*hint.message, |(culprit, _)| culprit)
-        };
+        let culprit = hint.culprit();
         writeln!(out, "  {number}. {culprit} {}", paint(DIM, format_args!("[{}]", hint.cause)))?;
         for (place, fix) in hint.fixes.iter().enumerate() {
             writeln!(out, "     {} {}", paint(GOOD, if place == 0 { "Fix:" } else { " or:" }), fix.summary)?;

@@ -4,9 +4,11 @@ pub(crate) mod check;
 pub(crate) mod diff;
 pub(crate) mod explain;
 pub(crate) mod github;
+pub(crate) mod journal;
 pub(crate) mod junit;
 pub(crate) mod sarif;
 pub(crate) mod survey;
+pub(crate) mod verdict;
 
 pub(crate) mod progress;
 pub(crate) mod repair;

@@ -49,7 +49,7 @@ pub(crate) struct SideOptions {
     timeout: Duration,
 }
 
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub(crate) struct AuthorOptions {
     /// Why, for the journal. Needed to remove or repair, and for any write in a guarded environment
     #[arg(long, env = "UNROUTED_REASON", value_name = "TEXT")]

@@ -7,6 +7,7 @@ mod events;
 mod findings;
 pub(crate) mod metrics;
 mod nodes;
+mod options;
 mod pace;
 pub(crate) mod past;
 mod recorder;
@@ -25,6 +26,7 @@ use unrouted_core::Name;
 use unrouted_core::traffic::{Ledger, Traffic, Window};
 
 pub(crate) use events::Event;
+pub(crate) use options::WatchOptions;
 pub(crate) use status::{Examined, Point, Status};
 
 use crate::checking::Criteria;

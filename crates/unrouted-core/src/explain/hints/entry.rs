@@ -106,7 +106,7 @@ pub(in crate::explain) fn other_vhosts(explainer: &Explainer<'_>, question: &Que
     let could_route = |vhost: &crate::Vhost| {
         vhost.bindings.contains_key(&exchange) || vhost.queues.contains_key(question.message.routing_key)
     };
-    let others = explainer.snapshot.vhosts.iter().filter(|(name, vhost)| **name != here && could_route(vhost));
+    let others = explainer.topologies().filter(|(name, vhost)| **name != here && could_route(vhost));
     let works = |place: &&crate::explain::Place| succeeds(&place.router.route(&question.message), question.intended);
     let hint = |place: &crate::explain::Place| {
         let queues = list(place.router.route(&question.message).queues);
@@ -130,9 +130,7 @@ fn missing_queue(inquiry: &Inquiry<'_, '_>) -> Option<Hint> {
     let elsewhere = list(
         inquiry
             .explainer
-            .snapshot
-            .vhosts
-            .iter()
+            .topologies()
             .filter(|(_, other)| other.queues.contains_key(&queue.name))
             .map(|(name, _)| name),
     );

@@ -93,6 +93,12 @@ impl Hint {
         Self { cause, message, fixes, rank, distance: 0 }
     }
 
+    /// The message without its fixes.
+    pub fn culprit(&self) -> &str {
+        let split = self.message.rsplit_once(" Fix: ").filter(|_| !self.fixes.is_empty());
+        split.map_or(&self.message, |(culprit, _)| culprit)
+    }
+
     /// A hint without a fix.
     pub fn plain(cause: &'static str, message: String) -> Self {
         Self::new(Rank::Certain, cause, message, [])

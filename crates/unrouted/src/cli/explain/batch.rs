@@ -12,7 +12,7 @@ use unrouted_core::{Message, Name, Outcome};
 use super::oracle::Oracle;
 use crate::batch::Batch;
 use crate::exit::Exit;
-use crate::render::explain::headline;
+use crate::render::explain::verdict;
 use crate::render::{self, BAD, BOLD, Format, paint};
 
 #[derive(Default)]
@@ -112,7 +112,7 @@ impl Tally {
             "line {number}: exchange {}, key {}: {} [{}]",
             trace.exchange,
             trace.routing_key,
-            headline(explanation, intended.as_ref()),
+            verdict(explanation, intended.as_ref()),
             hint.cause
         )
     }

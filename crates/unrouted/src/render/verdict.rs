@@ -1,0 +1,35 @@
+//! A result in one word and a few more, for the terminal and the console alike.
+
+use std::fmt;
+
+use super::{BAD, DOUBTFUL, GOOD, paint};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Mood {
+    Good,
+    Doubtful,
+    Bad,
+}
+
+pub(crate) struct Verdict {
+    pub(crate) mood: Mood,
+    pub(crate) word: &'static str,
+    pub(crate) text: String,
+}
+
+impl Mood {
+    pub(crate) fn says(self, word: &'static str, text: impl Into<String>) -> Verdict {
+        Verdict { mood: self, word, text: text.into() }
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let style = match self.mood {
+            Mood::Good => GOOD,
+            Mood::Doubtful => DOUBTFUL,
+            Mood::Bad => BAD,
+        };
+        write!(f, "{} {}", paint(style, self.word.to_uppercase() + ":"), self.text)
+    }
+}

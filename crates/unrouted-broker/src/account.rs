@@ -14,7 +14,7 @@ use crate::{Api, Broker, Error, Login};
 pub struct Rights {
     /// As the broker knows it.
     pub user: String,
-    /// Those in which it has a permission.
+    /// Those whose objects the API shows it.
     pub vhosts: BTreeSet<Name>,
     /// It may see the nodes, and figures of the whole cluster.
     pub monitors: bool,

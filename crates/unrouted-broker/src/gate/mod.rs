@@ -73,11 +73,15 @@ pub struct Gate {
     /// No option has replaced an address of that connection, so there is no doubt which broker this is.
     is_as_named: bool,
     identity: Identity,
+    /// The address that was given, before any other was learnt.
+    address: Option<String>,
     journal: Arc<Journal>,
     author: Author,
     overview: Option<Overview>,
     /// The author acts with an account of their own, whose rights node access must not widen.
     is_delegated: bool,
+    /// The API with the first account, since only a monitor is told where the nodes listen.
+    scout: Option<crate::Api>,
 }
 
 /// Unlike that of any other run.
@@ -92,7 +96,10 @@ impl Gate {
         let identity = Identity::new(broker.node.as_slice(), broker.api.as_ref(), broker.amqp.as_ref(), None);
         let is_as_named =
             guards.iter().any(|guard| named.as_ref() == Some(&guard.connection) && identity.is_within(&guard.identity));
+        let address = identity.labels().next();
         Self {
+            scout: broker.api.clone(),
+            address,
             identity,
             broker,
             guards,
@@ -146,7 +153,7 @@ impl Gate {
     async fn admit(&mut self, intent: &Intent<'_>) -> Result<(), GateError> {
         self.ask(intent, false)?;
         let is_guarded = self.guards.iter().any(Guard::restricts) || !self.journal.freezes()?.is_empty();
-        if let Some(api) = self.broker.api.as_ref().filter(|_| {
+        if let Some(api) = self.scout.as_ref().filter(|_| {
             is_guarded
                 || (self.broker.amqp.is_none() && (intent.action != Action::Repair || self.broker.node.is_none()))
         }) {
@@ -219,7 +226,7 @@ impl Gate {
     /// What the journal calls this broker.
     pub fn connection_name(&self) -> String {
         let known = || self.applicable(true).first().map(|guard| guard.connection.clone());
-        self.named.clone().or_else(known).unwrap_or_else(|| self.identity.label())
+        self.named.clone().or_else(known).or_else(|| self.address.clone()).unwrap_or_else(|| self.identity.label())
     }
 
     /// A snapshot that does hold the vhost.

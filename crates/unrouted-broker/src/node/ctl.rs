@@ -19,7 +19,8 @@ use super::{GRACE, Sink, script};
 use crate::Error;
 
 const MARK: &str = "unrouted-page:";
-const EMIT: &str = "Emit = fun(Out) -> io:put_chars([\"\\nunrouted-page:\", base64:encode(Out), \"\\n\"]) end,\n";
+const EMIT: &str =
+    "MustPack = true, Emit = fun(Out) -> io:put_chars([\"\\nunrouted-page:\", base64:encode(Out), \"\\n\"]) end,\n";
 const LONGEST_LINE: u64 = 512 << 20;
 /// How much of the command's other output is kept to explain a failure.
 const KEPT: usize = 16 << 10;

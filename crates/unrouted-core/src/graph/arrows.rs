@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::EdgeKind;
-use crate::explain::{Place, Trace};
+use crate::explain::{HopStep, Place, Trace};
 use crate::{Binding, Destination, ExchangeType, Name};
 
 pub(super) struct Arrow {
@@ -36,12 +36,14 @@ impl<'p> Arrows<'p, '_> {
         Box::new(all.filter(|arrow| arrow.lit || !self.only_the_path))
     }
 
-    fn hop(&self, exchange: &[u8]) -> Option<&'p crate::explain::HopStep> {
-        self.path?.hops.iter().find(|hop| *hop.exchange == *exchange)
+    /// Each time that the message passes an exchange: by the listed bindings, and on the nodes that differ.
+    fn hops(&self, exchange: &[u8]) -> Vec<&'p HopStep> {
+        let real = |path: &'p Trace| path.hops.iter().chain(path.departures.iter().flat_map(|step| &step.hops));
+        self.path.into_iter().flat_map(real).filter(|hop| *hop.exchange == *exchange).collect()
     }
 
     fn bindings(&self, source: Name) -> impl Iterator<Item = Arrow> {
-        let steps = self.hop(&source).into_iter().flat_map(|hop| &hop.matched);
+        let steps = self.hops(&source).into_iter().flat_map(|hop| &hop.matched);
         let matched: BTreeSet<&Binding> = steps.map(|step| &step.binding).collect();
         let bindings = self.place.router.vhost.bindings_from(&source).iter();
         let chosen = bindings.map(move |binding| (binding, matched.contains(binding)));
@@ -65,12 +67,12 @@ impl<'p> Arrows<'p, '_> {
             to: Destination::exchange(alternate.clone()),
             kind: EdgeKind::Alternate,
             label: "alternate".into(),
-            lit: self.hop(exchange).is_some_and(|hop| hop.alternate.is_some()),
+            lit: self.hops(exchange).iter().any(|hop| hop.alternate.is_some()),
         })
     }
 
     fn by_queue_name(&self) -> impl Iterator<Item = Arrow> {
-        let reached = self.hop(b"").and(self.path).map_or(&[][..], |path| &path.queues);
+        let reached = self.hops(b"").first().and(self.path).map_or(&[][..], |path| &path.queues);
         self.place.router.vhost.queues.keys().map(|name| Arrow {
             to: Destination::queue(name.clone()),
             kind: EdgeKind::Binding,

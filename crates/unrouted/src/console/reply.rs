@@ -96,7 +96,7 @@ impl Problem {
 }
 
 /// The gate words its refusals for the command line.
-fn for_a_form(text: &str) -> String {
+pub(super) fn for_a_form(text: &str) -> String {
     text.replace("needs --reason", "needs a reason")
         .replace("--even-if-used deletes", "Clearing \"Delete only if unused\" deletes")
 }

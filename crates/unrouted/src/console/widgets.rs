@@ -67,7 +67,7 @@ impl Render for Notice {
 pub(super) fn sentence(text: &str) -> String {
     let text = text.trim();
     let starts_with_a_word =
-        text.split(' ').next().is_some_and(|word| word.chars().all(|letter| letter.is_ascii_lowercase()));
+        text.split([' ', ':']).next().is_some_and(|word| word.chars().all(|letter| letter.is_ascii_lowercase()));
     let (first, rest) = text.split_at(usize::from(starts_with_a_word && !text.is_empty()));
     format!("{}{rest}{}", first.to_uppercase(), if text.ends_with('.') || text.is_empty() { "" } else { "." })
 }

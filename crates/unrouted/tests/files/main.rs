@@ -1,6 +1,7 @@
 //! The binary on files. The samples in `tests/data` were captured from real brokers.
 
 mod command_line;
+mod console;
 mod dumps;
 mod expect;
 mod explain;

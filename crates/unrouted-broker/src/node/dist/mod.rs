@@ -20,7 +20,7 @@ use crate::{Error, Secret, Tls};
 use link::{Link, Stream};
 
 /// The relay waits for `next` after each page, so a slow client never makes the node buffer a table.
-const EMIT: &str = "monitor_node(node(Owner), true),
+const EMIT: &str = "monitor_node(node(Owner), true), MustPack = false,
     Emit = fun(Out) -> Owner ! {page, self(), Out}, receive next -> ok; {nodedown, _} -> throw(abandoned) end end,\n";
 
 #[derive(Clone, Debug)]

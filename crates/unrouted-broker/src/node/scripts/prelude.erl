@@ -1,4 +1,4 @@
-%% The start of every job. Given: IsEntry, Relay and Request.
+%% The start of every job. Given: IsEntry, MustPack, Relay and Request.
 %% Defines Send(Tag, Body), and Layout, which names the tables that this node routes with.
 case rabbit:is_running() of true -> ok; false -> throw(not_running) end,
 
@@ -6,7 +6,9 @@ case rabbit:is_running() of true -> ok; false -> throw(not_running) end,
 Watch = monitor(process, Relay),
 self() ! next,
 Send = fun(Tag, Body) ->
-    Page = term_to_binary({node(), Tag, Body}, [{compressed, 1}]),
+    %% Packing is a third of the work, and pays only when the link is what the client waits for.
+    IsLinkIdle = not MustPack andalso receive next -> self() ! next, true after 0 -> false end,
+    Page = term_to_binary({node(), Tag, Body}, [{compressed, 1} || not IsLinkIdle]),
     receive
         next -> Relay ! {page, self(), Page};
         stop -> throw(abandoned);

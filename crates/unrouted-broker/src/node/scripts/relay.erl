@@ -1,5 +1,5 @@
 %% Runs on the node that was contacted. Starts a job on the members and passes their pages on.
-%% Given: Payload, and Emit(Page), which blocks while the client is behind.
+%% Given: Payload, MustPack, and Emit(Page), which blocks while the client is behind.
 {Source, Requests, Patience} = binary_to_term(Payload),
 {ok, Tokens, _} = erl_scan:string(binary_to_list(Source)),
 {ok, Job} = erl_parse:parse_exprs(Tokens),
@@ -14,7 +14,7 @@ Members = lists:usort(try rabbit_nodes:list_members()
 %% Only nodes that are connected already are called: dialling one could change a partition.
 %% A helper makes the call, because a call to a frozen node blocks.
 Start = fun(Member, Request) ->
-    Bindings = [{'IsEntry', Member =:= node()}, {'Relay', Relay}, {'Request', Request}],
+    Bindings = [{'IsEntry', Member =:= node()}, {'MustPack', MustPack}, {'Relay', Relay}, {'Request', Request}],
     Call = fun() ->
         Relay ! {ended, Member, case lists:member(Member, [node() | nodes()]) of
                                     true -> rpc:call(Member, erl_eval, exprs, [Job, Bindings]);

@@ -29,6 +29,8 @@ function renew(part, newer) {
 
 async function refresh() {
   const loaded = await load(location.href).catch(() => null);
+  // A reload would cut off the answer to a write.
+  if (document.querySelector(".busy")) return;
   const isWaiting = document.querySelector("[data-until-ready]") !== null;
   if (loaded?.response.redirected || (isWaiting && loaded?.response.ok)) return location.reload();
   // An old page must not pass for a current one.

@@ -75,6 +75,10 @@ pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
 
 fn card(view: &View<'_, '_>, finding: &Finding) -> Markup {
     let tone = Tone::of(finding.severity);
+    // A node with a gap is not known to route it.
+    let is_known =
+        |node: &&Name| finding.nodes.contains(node) || view.gaps().all(|gap| gap.node.as_ref() != Some(node));
+    let nodes = view.examined.report.nodes.iter().map(|node| &node.name).filter(is_known);
     html! {
         article .card.finding.(tone.class()) {
             header {
@@ -86,7 +90,7 @@ fn card(view: &View<'_, '_>, finding: &Finding) -> Markup {
                 }
             }
             h2 { (sentence(&finding.message)) }
-            @if finding.rule == "dead-binding" { table .paths { tbody { @for node in &view.examined.report.nodes { (path_on(finding, &node.name)) } } } }
+            @if finding.rule == "dead-binding" { table .paths { tbody { @for node in nodes { (path_on(finding, node)) } } } }
             @for detail in finding.details.iter().chain(&finding.trace) { p .muted { (detail) } }
             p { (widgets::advice(&finding.advice)) }
         }

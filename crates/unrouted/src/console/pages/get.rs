@@ -15,10 +15,10 @@ const MOST: usize = 100;
 
 fn label(mode: GetMode) -> &'static str {
     match mode {
-        GetMode::Requeue => "Put back",
-        GetMode::RejectAndRequeue => "Reject and put back",
-        GetMode::Remove => "Remove",
-        _ => "Reject and remove",
+        GetMode::Requeue => "Requeue",
+        GetMode::RejectAndRequeue => "Reject and requeue",
+        GetMode::Remove => "Acknowledge",
+        _ => "Reject",
     }
 }
 

@@ -5,7 +5,7 @@ use crate::clock;
 use crate::console::fields;
 use crate::console::layout::Section;
 use crate::console::listing::Listing;
-use crate::console::reply::{Page, Problem, Reply};
+use crate::console::reply::{Page, Problem, Reply, for_a_form};
 use crate::console::visit::Visit;
 use crate::console::widgets::{self, Tone, badge, sentence};
 use crate::render::journal::{ACTIONS, write_csv};
@@ -101,7 +101,7 @@ fn row(entry: &Entry) -> Markup {
             td { (widgets::time(&entry.time)) }
             td { bdi { (entry.actor) } }
             td { (badge(tone, &entry.outcome)) }
-            td { (sentence(&entry.summary)) @if let Some(reason) = &entry.reason { small { "Reason: " (reason) } } }
+            td { (sentence(&for_a_form(&entry.summary))) @if let Some(reason) = &entry.reason { small { "Reason: " (reason) } } }
         }
     }
 }

@@ -50,7 +50,7 @@ fn verdict(view: &View<'_, '_>) -> Markup {
             }
             .actions {
                 @for (vhost, findings) in by_vhost.into_iter().take(SHOWN) {
-                    a .button href=(view.link("/findings").with("vhost", &**vhost)) { (count(findings, "finding")) " in " (widgets::name(vhost)) }
+                    a .button href=(view.link("/findings").with("vhost", &**vhost)) { (count(findings, "finding")) " in vhost " (widgets::name(vhost)) }
                 }
             }
         }
@@ -106,7 +106,8 @@ fn losing(view: &View<'_, '_>) -> Markup {
             (exchange, findings, Rates::of(view, exchange).map_or(0.0, |rates| rates.unroutable))
         })
         .collect();
-    rows.sort_by(|left, right| right.2.total_cmp(&left.2));
+    let worst = |findings: &[&Finding]| findings.first().is_some_and(|finding| finding.severity == Severity::Error);
+    rows.sort_by(|left, right| worst(&right.1).cmp(&worst(&left.1)).then(right.2.total_cmp(&left.2)));
     html! {
         section #losing .card {
             h2 { "Exchanges losing messages" }

@@ -54,7 +54,7 @@ fn event(visit: &Visit<'_>, event: &Value) -> Markup {
             div {
                 (badge(tone, text(event, "event").replace('-', " ")))
                 @if let Some(exchange) = event["exchange"].as_str() { " " (widgets::exchange(visit, &exchange.into())) }
-                p { (sentence(text(event, "message"))) }
+                @if text(event, "event") == "finding-cleared" { p .muted { "No longer so: " (text(event, "message")) "." } } @else { p { (sentence(text(event, "message"))) } }
             }
         }
     }

@@ -4,14 +4,12 @@ use std::time::Duration;
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use reqwest::{Client, Method, StatusCode, redirect};
+use unrouted_core::import::LARGEST_INPUT;
 use unrouted_core::phrase::excerpt;
 use url::Url;
 
 use crate::error::root_cause;
 use crate::{Error, Secret, Tls};
-
-/// The bindings of one vhost come in one body, about 200 bytes each.
-const LARGEST_REPLY: usize = 2 << 30;
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -166,13 +164,13 @@ impl Session<'_> {
         };
         let mut response = request.send().await.map_err(|error| self.failure(&error))?;
         let (status, mut body) = (response.status(), Vec::new());
+        let too_much =
+            |what: &str| Error::new(format!("{} sent {what} in one reply", self.api.shown()), "Use --dist or --ctl.");
+        let fits = |size: u64| if size > LARGEST_INPUT { Err(too_much("more than 1 GiB")) } else { Ok(()) };
+        fits(response.content_length().unwrap_or_default())?;
         while let Some(chunk) = response.chunk().await.map_err(|error| self.failure(&error))? {
-            if body.len() + chunk.len() > LARGEST_REPLY {
-                return Err(Error::new(
-                    format!("{} sent more than 2 GiB in one reply", self.api.shown()),
-                    "Use --dist or --ctl.",
-                ));
-            }
+            fits((body.len() + chunk.len()) as u64)?;
+            body.try_reserve(chunk.len()).map_err(|_| too_much("more than there is memory for"))?;
             body.extend_from_slice(&chunk);
         }
         if status.is_success() {

@@ -12,9 +12,13 @@ use unrouted_core::phrase::list;
 use crate::files;
 use crate::source::Access;
 
+const FORMAT: i64 = 1;
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
+    #[serde(rename = "format")]
+    _format: Option<i64>,
     /// Rules that `check` leaves out.
     pub(crate) ignore: Vec<String>,
     journal: Option<PathBuf>,
@@ -49,6 +53,11 @@ impl Config {
     }
 
     fn parse(text: &str, folder: &Path) -> Result<Self> {
+        let format = toml::from_str::<toml::Table>(text)
+            .ok()
+            .and_then(|fields| fields.get("format")?.as_integer())
+            .unwrap_or(FORMAT);
+        ensure!(format == FORMAT, "it has format {format}, and this release reads format {FORMAT}; upgrade unrouted");
         // The library's own report quotes the line, which may hold a password.
         let mut config: Self = toml::from_str(text).map_err(|error| {
             let line =

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use unrouted_core::import::{Chosen, Importer};
+use unrouted_core::import::{Chosen, Importer, LARGEST_INPUT};
 use unrouted_core::{Name, Snapshot};
 
 /// A folder for each node is one level; more than this is a link that loops.
@@ -38,9 +38,19 @@ pub(crate) fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
 }
 
 pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    open(path)?.read_to_end(&mut bytes).with_context(|| format!("cannot read {}", shown(path)))?;
-    Ok(bytes)
+    let (mut bytes, stated) = (Vec::new(), path.metadata().map_or(0, |file| file.len()));
+    let fits = |size: u64| {
+        ensure!(size <= LARGEST_INPUT, "{} is larger than 1 GiB", shown(path));
+        Ok(())
+    };
+    fits(stated)?;
+    // Without room, reading says so itself.
+    let _ = bytes.try_reserve_exact(stated as usize);
+    open(path)?
+        .take(LARGEST_INPUT + 1)
+        .read_to_end(&mut bytes)
+        .with_context(|| format!("cannot read {}", shown(path)))?;
+    fits(bytes.len() as u64).map(|()| bytes)
 }
 
 /// Text, however it was saved.

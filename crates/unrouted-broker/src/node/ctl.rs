@@ -58,6 +58,10 @@ impl Ctl {
     pub(super) async fn run(&self, payload: &[u8], timeout: Duration, sink: Sink<'_>) -> Result<(), Error> {
         let mut command = Command::new(&self.program);
         command.args(&self.arguments).arg("eval").arg(expression(payload));
+        // Our variables may hold passwords, and are none of the command's business.
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"UNROUTED_")) {
+            command.env_remove(name);
+        }
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let cannot_run = |error| {
             Error::new(

@@ -14,7 +14,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-pub use text::decode;
+pub use text::{LARGEST_INPUT, decode};
 
 use crate::{Name, Snapshot};
 use context::{Context, Kind};

@@ -64,7 +64,7 @@ pub(super) fn read(importer: &mut Importer, input: &Arc<Input>) -> Result<Unused
     let no_output = |offset| input.error(offset, "it is cut short: the table that the command dumps does not follow");
     while let Some(whole_line) = text[offset..].split_inclusive('\n').next() {
         let (line, next) = (whole_line.trim_end_matches('\n'), offset + whole_line.len());
-        let opening = opening(&text[offset..]).filter(|_| !line.trim().is_empty());
+        let opening = (!line.trim().is_empty()).then(|| opening(&text[offset..])).flatten();
         let end = if let Some(opening) = opening {
             Some(structured(importer, input, offset, opening, &context, &mut unused)?)
         } else if let Some(command) = Context::of_command(line) {

@@ -6,24 +6,15 @@ use flate2::read::MultiGzDecoder;
 
 use super::ImportError;
 
-/// A million bindings unpack to about 400 MB of printed terms.
-const MAX_UNPACKED: u64 = 2 << 30;
+/// Of a file, of what it unpacks to, and of a reply. A million bindings are about 400 MB of printed terms.
+pub const LARGEST_INPUT: u64 = 1 << 30;
+const UNPACKED_ON_TRUST: u64 = 32 << 20;
 
 /// Gives plain text with `\n` line ends from gzip, UTF-16, a byte order mark, CRLF and colour codes.
 pub fn decode(name: &str, mut bytes: Vec<u8>) -> Result<String, ImportError> {
     let fail = |cause: String| ImportError::in_input(name, cause);
     if bytes.starts_with(&[0x1f, 0x8b]) {
-        let mut plain = Vec::new();
-        match MultiGzDecoder::new(&bytes[..]).take(MAX_UNPACKED).read_to_end(&mut plain) {
-            Ok(size) if (size as u64) < MAX_UNPACKED => bytes = plain,
-            Ok(_) => return Err(fail("it unpacks to more than 2 GiB".into())),
-            Err(error) => {
-                return Err(fail(format!(
-                    "the gzip data is cut short or damaged after {} bytes: {error}",
-                    plain.len()
-                )));
-            }
-        }
+        bytes = unpack(&bytes).map_err(fail)?;
     }
     let mut text = match bytes[..] {
         [0xff, 0xfe, ..] | [1..=255, 0, _, 0, ..] => {
@@ -56,6 +47,23 @@ pub fn decode(name: &str, mut bytes: Vec<u8>) -> Result<String, ImportError> {
         text.remove(0);
     }
     Ok(if text.contains("\x1b[") { without_colours(&text) } else { text })
+}
+
+/// What is large is first only counted, so that refusing it takes no memory.
+fn unpack(packed: &[u8]) -> Result<Vec<u8>, String> {
+    let damaged = |error: std::io::Error| format!("the gzip data is cut short or damaged: {error}");
+    let (mut unpacker, mut plain) = (MultiGzDecoder::new(packed).take(LARGEST_INPUT + 1), Vec::new());
+    (&mut unpacker).take(UNPACKED_ON_TRUST).read_to_end(&mut plain).map_err(damaged)?;
+    let rest = std::io::copy(&mut unpacker, &mut std::io::sink()).map_err(damaged)?;
+    if rest + plain.len() as u64 > LARGEST_INPUT {
+        return Err("it unpacks to more than 1 GiB".into());
+    }
+    if rest > 0 {
+        plain.try_reserve_exact(rest as usize).map_err(|_| "out of memory")?;
+        plain.clear();
+        MultiGzDecoder::new(packed).read_to_end(&mut plain).map_err(damaged)?;
+    }
+    Ok(plain)
 }
 
 const BAD_UTF16: &str = "the UTF-16 text is cut short or damaged";

@@ -65,5 +65,9 @@ pub(crate) fn ids() -> impl Iterator<Item = &'static str> {
 
 pub(crate) fn lint<'a>(audit: &Audit<'a>, router: &Router<'a>) -> Vec<Finding> {
     let subject = Subject::new(audit, router);
-    RULES.iter().flat_map(|rule| (rule.check)(&subject)).collect()
+    // A repair's bridge is odd by design, and `unfinished-repair` says that it is there.
+    let bridges: Vec<_> = crate::plan::Bridge::all(audit.vhost).map(|bridge| bridge.name).collect();
+    let is_of_a_bridge =
+        |finding: &Finding| finding.exchange.as_ref().is_some_and(|exchange| bridges.contains(&exchange));
+    RULES.iter().flat_map(|rule| (rule.check)(&subject)).filter(|finding| !is_of_a_bridge(finding)).collect()
 }

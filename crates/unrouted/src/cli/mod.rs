@@ -23,7 +23,7 @@ mod snapshot;
 mod verdict;
 mod watch;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::exit::Exit;
@@ -78,6 +78,11 @@ enum Command {
     Completions {
         shell: clap_complete::Shell,
     },
+    /// Write a man page for each command into a folder
+    #[command(after_help = "Example:\n  unrouted man ~/.local/share/man/man1")]
+    Man {
+        folder: std::path::PathBuf,
+    },
 }
 
 impl Cli {
@@ -106,6 +111,13 @@ impl Cli {
             Command::Demo(command) => command.run(),
             #[cfg(unix)]
             Command::Lab(command) => command.run().await,
+            Command::Man { folder } => {
+                let written =
+                    std::fs::create_dir_all(&folder).and_then(|()| clap_mangen::generate_to(Self::command(), &folder));
+                written
+                    .map(|()| Exit::Well)
+                    .with_context(|| format!("cannot write to {}", crate::files::shown(&folder)))
+            }
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "unrouted", &mut script);
@@ -113,5 +125,26 @@ impl Cli {
                 Ok(Exit::Well)
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn examples_parse(command: &clap::Command) {
+        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        let examples: Vec<&str> = help.lines().filter(|line| line.starts_with("  unrouted ")).collect();
+        assert!(!examples.is_empty(), "{command} has no example");
+        for example in examples {
+            let words = shell_words::split(example).unwrap().into_iter().take_while(|word| word != ">");
+            assert_eq!(Cli::try_parse_from(words).err().map(|error| error.to_string()), None, "{example}");
+        }
+        command.get_subcommands().for_each(examples_parse);
+    }
+
+    #[test]
+    fn every_command_has_an_example_that_parses() {
+        Cli::command().get_subcommands().for_each(examples_parse);
     }
 }

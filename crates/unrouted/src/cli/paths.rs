@@ -30,7 +30,7 @@ impl Paths {
             "this source holds no routing tables; read with --dist or --ctl, or give table dumps"
         );
         if source.vhost.is_none() && !snapshot.vhosts.is_empty() {
-            let chosen = snapshot.default_vhost();
+            let chosen = source.chosen_vhost(&snapshot);
             let others = list(snapshot.vhosts.keys().filter(|vhost| **vhost != chosen));
             snapshot.keep_only(&chosen).map_err(|error| anyhow::anyhow!("{error}. Choose with --vhost"))?;
             if !others.is_empty() {

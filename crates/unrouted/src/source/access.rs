@@ -100,6 +100,11 @@ fn secret(file: Option<&Path>, variable: &str) -> Result<Option<Secret>> {
 }
 
 impl Access {
+    /// The files are the CA, the client's certificate and its key.
+    pub(super) fn by_api(url: String, [tls_ca_cert_file, tls_cert_file, tls_key_file]: [Option<PathBuf>; 3]) -> Self {
+        Self { api: Some(url), tls_ca_cert_file, tls_cert_file, tls_key_file, ..Self::default() }
+    }
+
     /// Paths in a config file are relative to it.
     pub(crate) fn resolve_paths(&mut self, folder: &Path) {
         let secrets = [&mut self.history, &mut self.cookie_file, &mut self.password_file, &mut self.token_file];

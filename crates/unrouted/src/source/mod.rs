@@ -1,6 +1,7 @@
 //! Where a command reads from: options, resolved once into files or a broker.
 
 mod access;
+mod rabbitmqadmin;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -26,6 +27,12 @@ pub(crate) struct SourceOptions {
     /// A connection of the config file
     #[arg(long, env = "UNROUTED_CONNECTION", value_name = "NAME")]
     connection: Option<String>,
+    /// A section of rabbitmqadmin's config file, such as default
+    #[arg(long, env = "UNROUTED_RABBITMQADMIN", value_name = "SECTION", conflicts_with = "connection")]
+    rabbitmqadmin: Option<String>,
+    /// That file [default: ~/.rabbitmqadmin.conf]
+    #[arg(long, env = "UNROUTED_RABBITMQADMIN_CONFIG", value_name = "FILE", requires = "rabbitmqadmin")]
+    rabbitmqadmin_config: Option<PathBuf>,
     /// The journal of writes [default: the config file's, or ~/.local/share/unrouted/journal.sqlite]
     #[arg(long, env = "UNROUTED_JOURNAL", value_name = "FILE")]
     journal: Option<PathBuf>,
@@ -100,6 +107,8 @@ pub(crate) enum Origin {
 pub(crate) struct Source {
     pub(crate) origin: Origin,
     pub(crate) vhost: Option<Name>,
+    /// For the commands that work on one. Unlike `vhost`, it never narrows a check.
+    usual_vhost: Option<Name>,
     pub(crate) config: Config,
     access: Access,
     connection: Option<String>,
@@ -115,7 +124,16 @@ impl SideOptions {
     pub(crate) fn resolve(&self, side: &Path) -> Result<Source> {
         let connection = side.to_str().and_then(|side| side.strip_prefix('@')).map(String::from);
         let from = Vec::from_iter(connection.is_none().then(|| side.to_owned()));
-        SourceOptions { from, connection, journal: None, side: self.clone(), access: Access::default() }.resolve()
+        SourceOptions {
+            from,
+            connection,
+            rabbitmqadmin: None,
+            rabbitmqadmin_config: None,
+            journal: None,
+            side: self.clone(),
+            access: Access::default(),
+        }
+        .resolve()
     }
 }
 
@@ -133,9 +151,13 @@ impl SourceOptions {
         let config = Config::load(self.side.config.as_deref())?;
         let named =
             self.connection.as_ref().filter(|_| self.from.is_empty()).map(|name| config.connection(name).cloned());
-        let access = self.access.or(named.transpose()?.unwrap_or_default());
+        let section = self.rabbitmqadmin.filter(|_| self.from.is_empty());
+        let borrowed = section.map(|name| rabbitmqadmin::connection(self.rabbitmqadmin_config.as_deref(), &name));
+        let (borrowed, usual_vhost) = borrowed.transpose()?.unwrap_or_default();
+        let access = self.access.or(named.transpose()?.unwrap_or(borrowed));
         let origin = if self.from.is_empty() { open(&access, self.side.timeout)? } else { Origin::Files(self.from) };
         Ok(Source {
+            usual_vhost,
             access,
             origin,
             vhost: self.side.vhost(),
@@ -158,14 +180,14 @@ impl Source {
 
     /// The vhost of a command that works on one.
     pub(crate) fn chosen_vhost(&self, snapshot: &Snapshot) -> Name {
-        self.vhost.clone().unwrap_or_else(|| snapshot.default_vhost())
+        self.vhost.clone().or(self.usual_vhost.clone()).unwrap_or_else(|| snapshot.default_vhost())
     }
 
     /// The vhost that a write goes to: as chosen, or the AMQP URI's, or `/`. It never depends on what else exists.
     pub(crate) fn vhost_to_write(&self) -> Name {
         let of_uri =
             || if let Origin::Live(broker) = &self.origin { Some(broker.amqp.as_ref()?.vhost()) } else { None };
-        self.vhost.clone().or_else(of_uri).unwrap_or_else(|| "/".into())
+        self.vhost.clone().or_else(of_uri).or(self.usual_vhost.clone()).unwrap_or_else(|| "/".into())
     }
 
     pub(crate) fn broker(&self, purpose: &str) -> Result<&Broker> {

@@ -109,7 +109,7 @@ async fn the_erlang_scripts_pass_erl_lint() {
     let scripts = format!("{crates}/unrouted-broker/src/node/scripts");
     let read = |path: String| std::fs::read_to_string(path).unwrap();
     let mut sources = vec![
-        ("Emit, Payload", read(format!("{scripts}/relay.erl")) + "."),
+        ("Emit, MustPack, Payload", read(format!("{scripts}/relay.erl")) + "."),
         ("Faults", read(format!("{crates}/unrouted-lab/src/damage.erl"))),
     ];
     for entry in std::fs::read_dir(&scripts)
@@ -123,7 +123,7 @@ async fn the_erlang_scripts_pass_erl_lint() {
             read(format!("{scripts}/prelude.erl")),
             read(entry.path().display().to_string())
         );
-        sources.push(("IsEntry, Relay, Request", job));
+        sources.push(("IsEntry, MustPack, Relay, Request", job));
     }
     let scratch = Scratch::new();
     for (given, source) in sources {

@@ -7,6 +7,7 @@ mod console;
 mod faults;
 mod healthy;
 mod lab;
+mod mishaps;
 mod outages;
 mod prometheus;
 mod proofs;

@@ -1,9 +1,8 @@
 //! What every command shares: output, configuration, and failures that no broker can be made to show.
 
-use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
-use crate::support::{Scratch, data, unrouted};
+use crate::support::{Scratch, answer_once, data, unrouted};
 
 #[test]
 fn the_demo_shows_a_real_incident_verdict_first_and_coverage_last() {
@@ -11,17 +10,6 @@ fn the_demo_shows_a_real_incident_verdict_first_and_coverage_last() {
     assert!(ran.stdout.starts_with("FAULT: ") && ran.stdout.lines().last().unwrap().starts_with("Examined: "));
     assert!(!ran.stdout.contains('\x1b'));
     unrouted("demo").env("CLICOLOR_FORCE", "1").run().says(&["\x1b[1m\x1b[31mFAULT:"]);
-}
-
-#[test]
-fn a_snapshot_of_format_1_opens_whole() {
-    let saved = unrouted("snapshot --output -").from([data("format-1/snapshot.json")]).run().exits(0);
-    let stored: serde_json::Value = serde_json::from_str(&crate::support::read("format-1/snapshot.json")).unwrap();
-    assert_eq!(saved.value(), stored);
-    assert_eq!(
-        unrouted("check").from([data("format-1/snapshot.json")]).json().exits(1).findings("dead-binding").len(),
-        1
-    );
 }
 
 #[test]
@@ -56,19 +44,6 @@ fn a_config_file_that_does_not_parse_stops_the_program() {
     assert!(!check("[connections.eu]\napi = \"http://u:hunter2@h").exits(2).stderr.contains("hunter2"));
 }
 
-/// Answers one request, and returns its header.
-fn answer_once(reply: &'static str) -> (String, std::thread::JoinHandle<Vec<String>>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    let server = std::thread::spawn(move || {
-        let (mut socket, _) = listener.accept().unwrap();
-        let header = BufReader::new(&socket).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-        socket.write_all(reply.as_bytes()).unwrap();
-        header
-    });
-    (url, server)
-}
-
 #[test]
 fn a_token_is_sent_as_a_bearer_and_a_proxys_page_is_not_taken_for_a_broker() {
     let (url, server) = answer_once("HTTP/1.1 200 OK\r\nContent-Length: 14\r\n\r\n<html>Sign in!");
@@ -81,4 +56,28 @@ fn a_server_that_never_answers_times_out() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", silent.local_addr().unwrap());
     unrouted("check --timeout 200ms --api").args([url]).run().exits(2).says(&["timed out", "--timeout"]);
+}
+
+#[test]
+fn a_connection_is_taken_from_either_kind_of_rabbitmqadmin_config() {
+    for section in [
+        "[default]\nport = 1\n[eu]\nhostname = \"127.0.0.1\"\nport = PORT\nusername = \"ops\"\npassword = \"50%25 @#;\"\npath_prefix = \"/mq/api\"",
+        "[eu]\nbase_uri = \"http://127.0.0.1:PORT/mq\"\nusername = \"ops\"\npassword = \"50%25 @#;\"",
+        "[DEFAULT]\r\nUsername: ops\r\n; the cluster\r\n[eu]\r\nhostname = 127.0.0.1\r\nport = PORT\r\npassword = 50%%25 @#;\r\npath_prefix = /mq\r\nssl = False",
+    ] {
+        let (url, server) = answer_once("HTTP/1.1 503 Busy\r\nContent-Length: 0\r\n\r\n");
+        let config = section.replace("PORT", url.rsplit(':').next().unwrap());
+        unrouted("check --rabbitmqadmin eu --rabbitmqadmin-config")
+            .file("conf", config)
+            .run()
+            .exits(2)
+            .says(&["answered 503"]);
+        let header = server.join().unwrap();
+        assert_eq!(header[0], "GET /mq/api/overview HTTP/1.1");
+        // "ops:50%25 @#;"
+        assert!(header.contains(&"authorization: Basic b3BzOjUwJTI1IEAjOw==".into()), "{header:?}");
+    }
+    let with = |config| unrouted("check --rabbitmqadmin eu --rabbitmqadmin-config").file("conf", config).run().exits(2);
+    with("[us]\nport = 1").says(&["no section \"eu\"; it has us"]);
+    assert!(!with("[eu]\nhostname = \"h\"\npassword = \"hunter2").says(&["not valid TOML"]).stderr.contains("hunter2"));
 }

@@ -5,11 +5,15 @@ mod console;
 mod dumps;
 mod expect;
 mod explain;
+mod formats;
 mod graph;
 mod guards;
 mod hints;
+mod limits;
 mod lints;
 mod listings;
+mod mutations;
+mod parsers;
 mod pastes;
 #[path = "../support/mod.rs"]
 mod support;

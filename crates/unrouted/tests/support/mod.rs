@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each test crate uses its own part")]
 
 mod service;
+mod stand_in;
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -12,7 +13,10 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 #[allow(unused_imports, reason = "each test crate uses its own part")]
-pub(crate) use service::{Service, free_port, http, until};
+pub(crate) use {
+    service::{Service, free_port, http, until},
+    stand_in::answer_once,
+};
 
 pub(crate) fn data(path: &str) -> String {
     format!("{}/tests/data/{path}", env!("CARGO_MANIFEST_DIR"))
@@ -49,7 +53,18 @@ pub(crate) struct Run {
 
 /// Starts a command line. The words of `line` must hold no spaces; others go through [`Run::args`].
 pub(crate) fn unrouted(line: &str) -> Run {
-    let (mut command, home) = (Command::new(env!("CARGO_BIN_EXE_unrouted")), Scratch::new());
+    run(Command::new(env!("CARGO_BIN_EXE_unrouted")), line)
+}
+
+/// The same, after a shell has set limits.
+pub(crate) fn unrouted_under(limits: &str, line: &str) -> Run {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!(r#"{limits}; exec "$0" "$@""#), env!("CARGO_BIN_EXE_unrouted")]);
+    run(shell, line)
+}
+
+fn run(mut command: Command, line: &str) -> Run {
+    let home = Scratch::new();
     command
         .env_clear()
         .env("PATH", std::env::var_os("PATH").unwrap())

@@ -62,16 +62,18 @@ pub(super) fn read(input: &Input, offset: usize, context: &Context) -> Result<Op
 
 fn header(line: &str, context: &Context) -> Option<(Vec<String>, Separator)> {
     let line = line.trim_end();
-    let separator = match line.bytes().find(|byte| b"\t,; ".contains(byte)) {
+    // Spaces part the columns only where nothing else does.
+    let separator = match line.bytes().find(|byte| b"\t,;".contains(byte)).or(line.bytes().find(|byte| *byte == b' ')) {
         Some(delimiter @ (b',' | b';')) => Separator::Csv(delimiter),
         Some(b' ') => Separator::Spaces,
         Some(_) if line.starts_with('"') => Separator::Csv(b'\t'),
         None if line.starts_with('"') => Separator::Csv(b','),
         _ => Separator::Tab,
     };
+    let marks: &[char] = if separator == Separator::Spaces { &[' '] } else { &['\t', ',', ';'] };
     let names = line
-        .split(['\t', ',', ';', ' '])
-        .map(|name| name.trim_matches('"').to_lowercase())
+        .split(marks)
+        .map(|name| name.trim_matches(['"', ' ']).to_lowercase().replace(' ', "_"))
         .filter(|name| !name.is_empty());
     let columns: Vec<String> = names.collect();
     // Newer releases add columns, so with a real separator it is enough that most are known.
@@ -85,8 +87,12 @@ fn header(line: &str, context: &Context) -> Option<(Vec<String>, Separator)> {
     (fits && known > 0).then_some((columns, separator))
 }
 
-fn record<T: Into<String>>(columns: &[String], cells: impl IntoIterator<Item = T>) -> Record {
-    Record(columns.iter().cloned().zip(cells.into_iter().map(|cell| cell.into().into())).collect())
+fn record<'c>(columns: &[String], cells: impl IntoIterator<Item = &'c str>) -> Record {
+    // In a name or a key, white space counts.
+    let field = |(column, cell): (&String, &str)| {
+        (column.clone(), if is_free_text(column) { cell } else { cell.trim() }.into())
+    };
+    Record(columns.iter().zip(cells).map(field).collect())
 }
 
 fn csv_rows(input: &Input, start: usize, columns: &[String], delimiter: u8) -> Result<(Rows, usize), ImportError> {
@@ -112,14 +118,26 @@ fn csv_rows(input: &Input, start: usize, columns: &[String], delimiter: u8) -> R
     for row in reader.records() {
         let row = row.map_err(|error| input.error(start, error.to_string()))?;
         let offset = start + row.position().map_or(0, |position| position.byte() as usize);
-        if row.iter().all(|cell| cell.trim().is_empty()) && columns.len() > 1 && !input.text[offset..].starts_with('"')
-        {
+        // The default exchange's row is empty too, if no column always has a value.
+        let is_a_gap = (row.len() >= columns.len() && columns.iter().any(|column| is_never_empty(column)))
+            || (columns.len() > 1 && !input.text[offset..].starts_with('"'));
+        if is_a_gap && row.iter().all(|cell| cell.trim().is_empty()) {
             continue;
         }
         if row.len() < columns.len() || row.iter().skip(columns.len()).any(|cell| !cell.is_empty()) {
             return Err(input.error(
                 offset,
                 format!("the row has {} cells and the header {}: it is cut short or damaged", row.len(), columns.len()),
+            ));
+        }
+        if let Some((column, _)) =
+            columns.iter().zip(&row).find(|(column, cell)| is_never_empty(column) && cell.trim().is_empty())
+        {
+            return Err(input.error(
+                offset,
+                format!(
+                    "the row has no `{column}`, so it is not rabbitmqctl's. If it is a total or a remark, take it out"
+                ),
             ));
         }
         rows.push((offset, record(columns, &row)));
@@ -227,6 +245,10 @@ fn divide<'t>(
     }
 }
 
+fn is_never_empty(column: &str) -> bool {
+    matches!(column, "type" | "durable" | "source_kind" | "destination_kind" | "destination_name")
+}
+
 fn is_table(column: &str) -> bool {
     matches!(column, "arguments" | "definition")
 }
@@ -236,6 +258,7 @@ fn is_free_text(column: &str) -> bool {
 }
 
 fn fits(column: &str, cell: &str) -> bool {
+    let cell = cell.trim_end_matches(' ');
     match column {
         "source_kind" => cell == "exchange",
         "destination_kind" => cell == "queue" || cell == "exchange",

@@ -146,6 +146,8 @@ fn structured(
 
 fn fragment(line: &str) -> Option<&'static str> {
     let start = line.trim_start();
+    // A spreadsheet pads a title with empty cells.
+    let first_cell = line.trim_end_matches(['"', ',', ';', '\t', ' ']);
     if is_prompt(line) {
         None
     } else if start.starts_with(['│', '┌']) || start.starts_with("+--") {
@@ -154,8 +156,8 @@ fn fragment(line: &str) -> Option<&'static str> {
         Some("a table's rows without its beginning: the paste is cut short at the top")
     } else if start.starts_with(",{\"") || (start.starts_with('"') && line.contains("\":")) {
         Some("a piece of JSON without its beginning: the paste is cut short at the top")
-    } else if line.trim().contains('\t') || line.contains("\",\"") {
-        Some("a row of a listing whose header, banner and command are all missing, so its columns are not known")
+    } else if first_cell.trim().contains('\t') || first_cell.contains("\",\"") {
+        Some("a row of a listing with no header, banner or command above it, so its columns are not known")
     } else {
         None
     }

@@ -34,7 +34,7 @@ pub fn decode(name: &str, mut bytes: Vec<u8>) -> Result<String, ImportError> {
     };
     if text.contains('\r') {
         // A terminal session inside a terminal session doubles the CR.
-        text = if text.contains('\n') {
+        text = if text.contains("\r\n") || text.matches('\n').count() >= text.matches('\r').count() {
             text.replace("\r\r\n", "\n").replace("\r\n", "\n")
         } else {
             text.replace('\r', "\n")

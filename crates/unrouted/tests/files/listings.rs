@@ -81,6 +81,8 @@ fn columns_may_come_in_any_order_with_or_without_a_header() {
         "routing_key\tdestination_name\tsource_name\na.#\tq\tx\n",
         "$ rabbitmqctl -s list_bindings routing_key source_name destination_name\na.#\tx\tq\n$ ",
         "Listing bindings for vhost /...\nx\texchange\tq\tqueue\ta.#\t[]\n",
+        "\"Friday's, all\",\"\",\"\"\n\"Source Name\",\" Destination Name \",\"Routing Key\"\n\"\",\"\",\"\"\n\"x\",\"q\",\"a.#\"\n",
+        "Source Name\tDestination Name\tRouting Key\tdestination_kind \rx\tq\ta.#\tqueue  \r",
         "Bindings on Friday\n\nSource_Name;Destination_Name;Routing_Key\nx;q;a.#\n;;\n",
         "source_name     source_kind     destination_name        destination_kind        routing_key     arguments\n        exchange        q       queue   q       []\nx       exchange        q       queue   a.#     [{\"a b\",1}]\n",
     ];
@@ -107,6 +109,7 @@ fn what_cannot_be_read_in_one_way_is_refused_with_the_cause() {
         (r#"{"name":"package","version":"1.0"}"#, "not recognised"),
         ("<html>502 Bad Gateway</html>", "not recognised"),
         ("name,messages,consumers\nq,3,1\n,3,1\n", "line 3: a queue has no name"),
+        ("name,type,messages\nq,classic,3\nTotal,,3\n", "line 3: the row has no `type`"),
         ("[]", "nothing to say which table"),
         ("", "empty"),
     ];

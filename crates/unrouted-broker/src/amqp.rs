@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use unrouted_core::{Name, Table, Value};
+use unrouted_publisher::wire::types::{AMQPValue, FieldTable};
 use unrouted_publisher::{Field, Options};
 use url::Url;
 
@@ -140,4 +141,32 @@ fn field(value: &Value) -> Option<Field> {
         Value::Table(table) => Field::Table(fields(table)?),
         _ => return None,
     })
+}
+
+pub(crate) fn table(fields: &FieldTable) -> Table {
+    fields.inner().iter().map(|(name, field)| (name.as_str().into(), value(field))).collect()
+}
+
+/// As far as routing tells values apart.
+fn value(field: &AMQPValue) -> Value {
+    match field {
+        AMQPValue::Boolean(flag) => Value::Bool(*flag),
+        AMQPValue::ShortShortInt(number) => Value::Byte(*number),
+        AMQPValue::ShortShortUInt(number) => Value::UnsignedByte(*number),
+        AMQPValue::ShortInt(number) => Value::Short(*number),
+        AMQPValue::ShortUInt(number) => Value::UnsignedShort(*number),
+        AMQPValue::LongInt(number) => Value::SignedInt(*number),
+        AMQPValue::LongUInt(number) => Value::UnsignedInt(*number),
+        AMQPValue::LongLongInt(number) => Value::Long(*number),
+        AMQPValue::Float(number) => Value::Float(f64::from(*number).into()),
+        AMQPValue::Double(number) => Value::Double((*number).into()),
+        AMQPValue::DecimalValue(number) => Value::Decimal(number.scale, number.value),
+        AMQPValue::Timestamp(seconds) => Value::Timestamp(*seconds),
+        AMQPValue::ShortString(text) => Value::text(text.as_str()),
+        AMQPValue::LongString(text) => Value::text(text.as_bytes()),
+        AMQPValue::ByteArray(bytes) => Value::Binary(bytes.as_slice().into()),
+        AMQPValue::FieldArray(items) => Value::Array(items.as_slice().iter().map(value).collect()),
+        AMQPValue::FieldTable(fields) => Value::Table(table(fields)),
+        AMQPValue::Void => Value::Void,
+    }
 }

@@ -124,12 +124,6 @@ impl Journal {
         updated.map(drop).map_err(|error| failure(&self.path, error))
     }
 
-    /// The runs that switched tracing on a node and are not known to have put it back.
-    pub(crate) fn unfinished_tracing(&self, vhost: &str, node: &str) -> Result<Vec<Entry>, Error> {
-        let open = Selection { vhost: Some(vhost.into()), outcome: Some("started".into()), ..Selection::default() };
-        Ok(self.entries(&open)?.into_iter().filter(|entry| entry.details["tracing"]["node"] == node).collect())
-    }
-
     /// The freezes that no thaw has lifted, of any broker.
     pub(crate) fn freezes(&self) -> Result<Vec<Entry>, Error> {
         let applied = |action: &str| {

@@ -226,6 +226,11 @@ pub enum ExchangeType {
 }
 
 impl ExchangeType {
+    /// It compares each binding on its own, and keeps nothing.
+    pub(crate) fn is_standard(self) -> bool {
+        matches!(self, Self::Direct | Self::Topic | Self::Fanout | Self::Headers)
+    }
+
     pub(crate) fn parse(name: &[u8]) -> Self {
         match name {
             b"direct" => Self::Direct,
@@ -244,6 +249,10 @@ impl ExchangeType {
 }
 
 impl Exchange {
+    pub(crate) fn is_built_in(name: &Name) -> bool {
+        BUILT_IN.contains_key(name)
+    }
+
     pub fn kind(&self) -> Option<ExchangeType> {
         self.type_name.as_deref().map(ExchangeType::parse)
     }

@@ -61,3 +61,12 @@ pub(crate) async fn interruption() {
     }
     let _ = tokio::signal::ctrl_c().await;
 }
+
+/// Also when the terminal goes. It is not for services, since it undoes `nohup`.
+pub(crate) async fn interruption_or_hangup() {
+    #[cfg(unix)]
+    if let Ok(mut hangup) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup()) {
+        return tokio::select! { _ = hangup.recv() => {} () = interruption() => {} };
+    }
+    interruption().await;
+}

@@ -35,11 +35,14 @@ struct Named {
     running: Option<bool>,
 }
 
+pub(super) async fn vhosts(api: &Session<'_>) -> Result<Vec<Name>, Error> {
+    Ok(api.get_json::<Vec<Named>>("vhosts?columns=name").await?.into_iter().map(|vhost| vhost.name).collect())
+}
+
 pub(super) async fn read(api: &Session<'_>, only: Option<&Name>, observer: Observer<'_>) -> Result<Snapshot, Error> {
     let started = now();
     let overview: Overview = api.get_json("overview").await?;
-    let mut vhosts: Vec<Name> =
-        api.get_json::<Vec<Named>>("vhosts?columns=name").await?.into_iter().map(|vhost| vhost.name).collect();
+    let mut vhosts = vhosts(api).await?;
     // Only `monitoring` may list nodes, and only it is told of every vhost.
     let nodes = match api.get("nodes?columns=name,running").await? {
         Reply::Body(body) => serde_json::from_slice::<Vec<Named>>(&body).ok(),

@@ -64,6 +64,15 @@ impl Broker {
         }
     }
 
+    /// `None` if there are several, or the broker does not say at once.
+    pub async fn only_vhost(&self) -> Option<Name> {
+        let names: Vec<Name> = match (&self.api, &self.node) {
+            (Some(api), _) => api::vhosts(&api.session(self.timeout.min(Duration::from_secs(5))).ok()?).await.ok()?,
+            (None, node) => self.glance(node.as_ref()?, None, &|_| {}).await.ok()?.vhosts.into_keys().collect(),
+        };
+        <[Name; 1]>::try_from(names).ok().map(|[only]| only)
+    }
+
     /// One read, which may show faults that are none. It is enough to see that a given row is there.
     pub(crate) async fn glance(
         &self,

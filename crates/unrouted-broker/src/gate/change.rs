@@ -12,6 +12,9 @@ use super::{Action, Gate, GateError, Intent};
 use crate::http::{Reply, segment};
 use crate::{Api, Error, Observer};
 
+const UNSENDABLE: &str =
+    "AMQP cannot carry one of its names or values faithfully, so it takes the command line with --dist or --ctl";
+
 /// A change that the broker agreed to.
 #[derive(Clone, Debug, serde::Serialize)]
 #[non_exhaustive]
@@ -57,7 +60,8 @@ impl Gate {
         })?;
 
         // Only a node knows the exact types of a binding's arguments, without which an unbind quietly does nothing.
-        let prefers_node = plan.needs_node_access || action == Action::Unbind;
+        let is_garbled = method(&plan.change).is_err();
+        let prefers_node = plan.needs_node_access || is_garbled || action == Action::Unbind;
         let steps = before.as_ref().filter(|_| !self.is_delegated).and_then(|snapshot| plan.steps(snapshot));
         let amqp = self.amqp()?.filter(|_| !(prefers_node && steps.is_some()));
         if plan.needs_node_access && steps.is_none() {
@@ -65,6 +69,9 @@ impl Gate {
                 &intent,
                 "the queue is exclusive: only its own connection can change its bindings, or --dist or --ctl".into(),
             ));
+        }
+        if is_garbled && steps.is_none() {
+            return Err(self.refuse(&intent, UNSENDABLE.into()));
         }
         let mut connection = None;
         if let Some(amqp) = &amqp {
@@ -162,7 +169,12 @@ impl Gate {
 }
 
 pub(super) fn unsendable() -> WireError {
-    WireError::Options("this change cannot be sent over AMQP; use --dist or --ctl".into())
+    WireError::Options(UNSENDABLE.into())
+}
+
+/// The broker strips line breaks from a name, and would then act on another object.
+pub(super) fn object_name(name: &Name) -> Result<ShortString, WireError> {
+    if name.contains(&b'\n') || name.contains(&b'\r') { Err(unsendable()) } else { short(name) }
 }
 
 pub(super) fn short(name: &Name) -> Result<ShortString, WireError> {
@@ -175,17 +187,17 @@ pub(super) fn arguments(table: &Table) -> Result<FieldTable, WireError> {
 
 pub(super) fn method(change: &Change) -> Result<AMQPClass, WireError> {
     let (source, binding) = match change {
-        Change::Bind { source, binding } | Change::Unbind { source, binding } => (short(source)?, binding),
+        Change::Bind { source, binding } | Change::Unbind { source, binding } => (object_name(source)?, binding),
         Change::DeleteExchange { name, only_if_unused } => {
             return Ok(AMQPClass::Exchange(exchange::AMQPMethod::Delete(exchange::Delete {
-                exchange: short(name)?,
+                exchange: object_name(name)?,
                 if_unused: *only_if_unused,
                 nowait: false,
             })));
         }
         _ => return Err(unsendable()),
     };
-    let (destination, routing_key, nowait) = (short(&binding.destination.name)?, short(&binding.key)?, false);
+    let (destination, routing_key, nowait) = (object_name(&binding.destination.name)?, short(&binding.key)?, false);
     let arguments = arguments(&binding.arguments)?;
     Ok(match (matches!(change, Change::Bind { .. }), binding.destination.is_queue()) {
         (true, true) => AMQPClass::Queue(queue::AMQPMethod::Bind(queue::Bind {

@@ -2,21 +2,25 @@
 //!
 //! The API's call for tracing erases the vhost's description, tags and default queue type unless it repeats them.
 
+use std::collections::BTreeSet;
+use std::time::Duration;
+
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 use unrouted_core::{Name, Table, Value};
 use unrouted_publisher::wire::protocol::{AMQPClass, basic, queue};
-use unrouted_publisher::wire::types::{AMQPValue, FieldTable};
 use unrouted_publisher::wire::{self, Connection};
 use unrouted_publisher::{Error as WireError, Field};
 
-use super::{Gate, GateError, Intent};
+use super::{Action, Gate, GateError, Intent};
 use crate::http::{Reply, Session, segment};
+use crate::journal::{Entry, Selection};
 use crate::{Amqp, Error};
 
 /// What the broker holds for us at most, should we fall behind. The oldest records go first.
 const BACKLOG_BYTES: i64 = 32 << 20;
+const RESOURCE_LOCKED: u16 = 405;
 const NEEDS: &str =
     "Switching the firehose on takes an account with the `administrator` tag and a permission in the vhost.";
 
@@ -57,41 +61,89 @@ impl Gate {
         self.broker.api.as_ref().ok_or_else(missing)?.session(self.broker.timeout)
     }
 
-    /// Records how tracing stands. Nothing is changed yet.
-    pub(super) async fn lease_tracing(&mut self, intent: &Intent<'_>, vhost: &Name) -> Result<Lease, GateError> {
+    /// Makes sure that no other run traces this vhost on this node, and records how tracing stands.
+    pub(super) async fn lease_tracing(
+        &mut self,
+        intent: &Intent<'_>,
+        vhost: &Name,
+    ) -> Result<(Lease, Firehose), GateError> {
         let overview: crate::amqp::Overview = self.api_session()?.get_json("overview").await?;
         let node = overview.node.clone();
         self.identity.learn_listeners(&overview);
         self.overview = Some(overview);
         self.ask(intent, true)?;
         let amqp = self.amqp()?.ok_or_else(|| Error::new("there is no AMQP listener to use", "Add --amqp."))?;
+        let firehose = self.claim(&amqp, vhost, &node).await?;
         let is_on = vhost_settings(&self.api_session()?, vhost).await?["tracing"] == true;
-        let mut unfinished = self.journal.unfinished_tracing(&vhost.lossy(), &node)?;
-        unfinished.retain(|entry| entry.connection == self.connection_name());
+        let mut unfinished = self.unfinished_tracing()?;
+        unfinished
+            .retain(|entry| entry.vhost.as_deref() == Some(&vhost.lossy()) && entry.details["tracing"]["node"] == node);
         let was_on = is_on && unfinished.iter().all(|entry| entry.details["tracing"]["was_on"] == true);
-        let details = json!({"tracing": Tracing { node: node.clone(), was_on }});
-        let entry = self.record(intent, "started", &intent.act, details)?;
+        let entry =
+            self.record(intent, "started", &intent.act, json!({"tracing": Tracing { node: node.clone(), was_on }}))?;
         let inherited = unfinished.iter().map(|entry| entry.id).collect();
-        Ok(Lease { amqp, node: node.into(), vhost: vhost.clone(), was_on, entry, inherited })
+        Ok((Lease { amqp, node: node.into(), vhost: vhost.clone(), was_on, entry, inherited }, firehose))
     }
 
-    /// `exchanges` narrows what the broker copies to us; without any, it is every publish.
-    pub(super) async fn listen(&self, lease: &Lease, exchanges: &[&Name]) -> Result<Firehose, Error> {
-        let options = lease.amqp.options(&lease.vhost, self.broker.timeout)?;
-        let key = |exchange: &&Name| Some(format!("publish.{}", exchange.lossy())).filter(|key| key.len() < 256);
-        let keys = exchanges.iter().map(key).collect::<Option<Vec<_>>>().filter(|keys| !keys.is_empty());
-        let subscribe = async {
+    /// The runs that switched tracing on, and are not known to have put it back.
+    fn unfinished_tracing(&self) -> Result<Vec<Entry>, Error> {
+        let mut open = self.entries(Selection { outcome: Some("started".into()), ..Selection::default() })?;
+        open.retain(|entry| entry.details["tracing"].is_object());
+        Ok(open)
+    }
+
+    /// Puts tracing back wherever a probe or a sample was cut off, and returns those vhosts.
+    pub async fn restore_tracing(&mut self, only: Option<&Name>) -> Result<BTreeSet<Name>, GateError> {
+        self.acquaint().await;
+        let traced = self.unfinished_tracing()?.into_iter().filter_map(|entry| entry.vhost.map(Name::from));
+        let vhosts: BTreeSet<Name> = traced.filter(|vhost| only.is_none_or(|only| only == vhost)).collect();
+        for vhost in &vhosts {
+            let intent = Intent { action: Action::Probe, vhost: Some(vhost), act: "restore tracing".into() };
+            self.admit(&intent).await?;
+            let held = self.lease_tracing(&intent, vhost).await?;
+            self.end_tracing(held, "applied", "restore tracing: it is as it was before any probe").await?;
+        }
+        Ok(vhosts)
+    }
+
+    /// The queue is exclusive and has a fixed name, so it is also the lock, which goes with its connection.
+    async fn claim(&self, amqp: &Amqp, vhost: &Name, node: &str) -> Result<Firehose, Error> {
+        let (options, name) = (amqp.options(vhost, self.broker.timeout)?, format!("unrouted.firehose.{node}"));
+        let declare = async || {
             let mut connection = Connection::open_plain(&options).await?;
             let limits =
                 [("x-max-length-bytes".into(), Field::I64(BACKLOG_BYTES)), ("x-queue-type".into(), "classic".into())];
             let declare = queue::Declare {
+                queue: wire::short(&name)?,
                 exclusive: true,
-                auto_delete: true,
                 arguments: wire::table(&limits)?,
                 ..Default::default()
             };
+            connection.call(AMQPClass::Queue(queue::AMQPMethod::Declare(declare))).await.map(|()| Firehose(connection))
+        };
+        for _ in 0..4 {
+            match self.in_time(declare()).await {
+                // The queue of a run that has just ended takes a moment to go.
+                Err(WireError::Refused { reply_code: RESOURCE_LOCKED, .. }) => {
+                    tokio::time::sleep(Duration::from_millis(500)).await
+                }
+                claimed => return claimed.map_err(|error| amqp.failure(&error)),
+            }
+        }
+        Err(Error::new(format!("another probe or sample is tracing vhost {vhost} on {node}"), "Wait for it to end."))
+    }
+
+    /// `exchanges` narrows what the broker copies to us; without any, it is every publish.
+    pub(super) async fn listen(
+        &self,
+        lease: &Lease,
+        Firehose(connection): &mut Firehose,
+        exchanges: &[&Name],
+    ) -> Result<(), Error> {
+        let key = |exchange: &&Name| Some(format!("publish.{}", exchange.lossy())).filter(|key| key.len() < 256);
+        let keys = exchanges.iter().map(key).collect::<Option<Vec<_>>>().filter(|keys| !keys.is_empty());
+        let subscribe = async {
             // An empty name means the queue that the channel declared last.
-            connection.call(AMQPClass::Queue(queue::AMQPMethod::Declare(declare))).await?;
             for key in keys.unwrap_or_else(|| vec!["publish.#".into()]) {
                 let bind = queue::Bind {
                     exchange: "amq.rabbitmq.trace".into(),
@@ -101,22 +153,30 @@ impl Gate {
                 connection.call(AMQPClass::Queue(queue::AMQPMethod::Bind(bind))).await?;
             }
             let consume = basic::Consume { no_ack: true, ..Default::default() };
-            connection.call(AMQPClass::Basic(basic::AMQPMethod::Consume(consume))).await?;
-            Ok(connection)
+            connection.call(AMQPClass::Basic(basic::AMQPMethod::Consume(consume))).await
         };
-        let connection = self.in_time(subscribe).await.map_err(|error| lease.amqp.failure(&error))?;
-        set_tracing(&self.api_session()?, &lease.vhost, true).await?;
-        Ok(Firehose(connection))
+        self.in_time(subscribe).await.map_err(|error| lease.amqp.failure(&error))?;
+        set_tracing(&self.api_session()?, &lease.vhost, true).await
     }
 
     /// If tracing cannot be put back, the entry stays open, and the next run inherits the duty.
-    pub(super) async fn end_tracing(&self, lease: Lease, outcome: &str, summary: &str) -> Result<(), Error> {
-        set_tracing(&self.api_session()?, &lease.vhost, lease.was_on).await.map_err(|error| {
-            let cause = format!("tracing may still be on in vhost {} on {}: {error}", lease.vhost, lease.node.bare());
-            Error::new(cause, "Run `unrouted probe --restore` with the same options.")
-        })?;
+    pub(super) async fn end_tracing(
+        &self,
+        (lease, firehose): (Lease, Firehose),
+        outcome: &str,
+        summary: &str,
+    ) -> Result<(), Error> {
+        if !lease.was_on {
+            set_tracing(&self.api_session()?, &lease.vhost, false).await.map_err(|error| {
+                let cause =
+                    format!("tracing may still be on in vhost {} on {}: {error}", lease.vhost, lease.node.bare());
+                Error::new(cause, "Run `unrouted probe --restore` with the same options.")
+            })?;
+        }
         lease.inherited.iter().try_for_each(|entry| self.journal.set_outcome(*entry, "interrupted"))?;
-        self.journal.conclude(lease.entry, outcome, summary)
+        let concluded = self.journal.conclude(lease.entry, outcome, summary);
+        firehose.0.close().await;
+        concluded
     }
 }
 
@@ -153,7 +213,7 @@ async fn set_tracing(api: &Session<'_>, vhost: &Name, tracing: bool) -> Result<(
 impl Firehose {
     /// Safe to cancel.
     pub(super) async fn next(&mut self) -> Result<Record, WireError> {
-        let fields = table(&self.0.next_headers().await?);
+        let fields = crate::amqp::table(&self.0.next_headers().await?);
         let text = |table: &Table, name| table.get(name).and_then(Value::as_text).cloned().unwrap_or_default();
         let inner = |table: &Table, name| {
             if let Some(Value::Table(inner)) = table.get(name) { inner.clone() } else { Table::default() }
@@ -172,37 +232,5 @@ impl Firehose {
             user: text(&fields, "user"),
             connection: text(&fields, "connection"),
         })
-    }
-
-    pub(super) async fn close(self) {
-        self.0.close().await;
-    }
-}
-
-fn table(fields: &FieldTable) -> Table {
-    fields.inner().iter().map(|(name, field)| (name.as_str().into(), value(field))).collect()
-}
-
-/// As far as routing tells values apart.
-fn value(field: &AMQPValue) -> Value {
-    match field {
-        AMQPValue::Boolean(flag) => Value::Bool(*flag),
-        AMQPValue::ShortShortInt(number) => Value::Byte(*number),
-        AMQPValue::ShortShortUInt(number) => Value::UnsignedByte(*number),
-        AMQPValue::ShortInt(number) => Value::Short(*number),
-        AMQPValue::ShortUInt(number) => Value::UnsignedShort(*number),
-        AMQPValue::LongInt(number) => Value::SignedInt(*number),
-        AMQPValue::LongUInt(number) => Value::UnsignedInt(*number),
-        AMQPValue::LongLongInt(number) => Value::Long(*number),
-        AMQPValue::Float(number) => Value::Float(f64::from(*number).into()),
-        AMQPValue::Double(number) => Value::Double((*number).into()),
-        AMQPValue::DecimalValue(number) => Value::Decimal(number.scale, number.value),
-        AMQPValue::Timestamp(seconds) => Value::Timestamp(*seconds),
-        AMQPValue::ShortString(text) => Value::text(text.as_str()),
-        AMQPValue::LongString(text) => Value::text(text.as_bytes()),
-        AMQPValue::ByteArray(bytes) => Value::Binary(bytes.as_slice().into()),
-        AMQPValue::FieldArray(items) => Value::Array(items.as_slice().iter().map(value).collect()),
-        AMQPValue::FieldTable(fields) => Value::Table(table(fields)),
-        AMQPValue::Void => Value::Void,
     }
 }

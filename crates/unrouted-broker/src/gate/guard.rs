@@ -87,7 +87,8 @@ impl Guard {
 
 /// Why the write is refused, if it is. Of several guards the strictest decides.
 pub(super) fn objection(guards: &[&Guard], action: Action, reason: Option<&str>) -> Option<String> {
-    let has_reason = reason.is_some_and(|reason| !reason.trim().is_empty());
+    let has_reason =
+        reason.is_some_and(|reason| reason.chars().any(|own| own.is_alphanumeric() || own.is_ascii_graphic()));
     let outright = guards.iter().find_map(|guard| guard.objection(true));
     let everywhere = || {
         let what = if action == Action::Take { "removing messages" } else { action.name() };

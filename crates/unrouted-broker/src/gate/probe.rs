@@ -44,7 +44,7 @@ pub struct ProbeOptions {
 struct Run<'r> {
     gate: &'r Gate,
     lease: &'r Lease,
-    firehose: Firehose,
+    firehose: &'r mut Firehose,
     sender: Connection,
     delivery: Delivery,
     /// The start of each message's id.
@@ -70,11 +70,14 @@ impl Gate {
         if let Some(name) = options.exchange.as_ref().filter(|name| before.vhosts[vhost].exchange(name).is_none()) {
             return Err(mistake(format!("there is no exchange {name} in vhost {vhost}")).into());
         }
-        let plan = ProbePlan::new(&before, vhost, &options.expected, options.exchange.as_ref())
+        let mut plan = ProbePlan::new(&before, vhost, &options.expected, options.exchange.as_ref())
             .map_err(|error| mistake(error.to_string()))?;
-        let lease = self.lease_tracing(&intent, vhost).await?;
+        if options.delivery == Delivery::Real {
+            plan.spare_bounded_queues(&before);
+        }
+        let mut held = self.lease_tracing(&intent, vhost).await?;
         let (node, observing) =
-            (lease.node.clone(), self.observe(&lease, vhost, &plan, before, options.delivery, observer));
+            (held.0.node.clone(), self.observe(&mut held, vhost, &plan, before, options.delivery, observer));
         let observed = tokio::select! {
             observed = observing => observed,
             () = stop => Err(Error::new("the probe was interrupted", "Run it again.")),
@@ -87,12 +90,12 @@ impl Gate {
             Ok((_, seen)) => ("applied", format!("{} routed, and no queue got any", count(seen.len(), "message"))),
             Err(error) => ("failed", format!("failed: {error}")),
         };
-        self.end_tracing(lease, outcome, &format!("{}: {consequence}", intent.act)).await?;
+        self.end_tracing(held, outcome, &format!("{}: {consequence}", intent.act)).await?;
         let (mut snapshot, observed) = observed?;
 
         snapshot.forget_routing_tables();
         let mut report = unrouted_core::check(&snapshot, &options.ignore);
-        options.expected.without_contracts().check(&snapshot, &mut report);
+        options.expected.check(&snapshot, &mut report);
         plan.judge(&snapshot, &options.expected, &node, &observed, &mut report);
         let uncovered = snapshot.members.iter().filter(|member| **member != node).map(|member| {
             let message = format!(
@@ -106,18 +109,10 @@ impl Gate {
         Ok(report)
     }
 
-    /// Puts tracing back after a probe or a sample that was cut off, and does nothing else.
-    pub async fn restore_tracing(&mut self, vhost: &Name) -> Result<(), GateError> {
-        let intent = Intent { action: Action::Probe, vhost: Some(vhost), act: "restore tracing".into() };
-        self.admit(&intent).await?;
-        let lease = self.lease_tracing(&intent, vhost).await?;
-        Ok(self.end_tracing(lease, "applied", "restore tracing: it is as it was before any probe").await?)
-    }
-
     /// The observations, and the snapshot to judge them by. What surprises is sent again after a fresh read.
     async fn observe(
         &self,
-        lease: &Lease,
+        (lease, firehose): &mut (Lease, Firehose),
         vhost: &Name,
         plan: &ProbePlan,
         before: Snapshot,
@@ -130,7 +125,7 @@ impl Gate {
         if probes.is_empty() {
             return Ok((before, Observations::new()));
         }
-        let firehose = self.listen(lease, &exchanges).await?;
+        self.listen(lease, firehose, &exchanges).await?;
         let options = lease.amqp.options(vhost, self.broker.timeout)?;
         let open = async {
             if delivery == Delivery::Real {
@@ -153,7 +148,7 @@ impl Gate {
             observed.append(&mut run.send(&again.iter().collect::<Vec<_>>(), observer).await?);
         }
         run.sender.close().await;
-        run.firehose.close().await;
+
         Ok((snapshot, observed))
     }
 }

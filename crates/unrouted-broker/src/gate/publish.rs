@@ -12,8 +12,8 @@ use super::{Action, Gate, GateError, Intent};
 use crate::http::{Reply, segment};
 use crate::{Amqp, Error};
 
-/// How many messages have had each outcome but `confirmed`.
-type Failures = Arc<Mutex<BTreeMap<&'static str, usize>>>;
+/// How many messages have had each outcome but `confirmed`, and why the broker first closed the channel.
+type Failures = Arc<Mutex<(BTreeMap<&'static str, usize>, Option<String>)>>;
 
 /// An open permission to publish. [`Self::finish`] records what came of it.
 pub struct Publishing {
@@ -86,7 +86,11 @@ impl Publishing {
         if !self.publishers.contains_key(vhost) {
             let failures = Arc::clone(&self.failures);
             let options = self.amqp.options(vhost, self.gate.broker.timeout)?.on_failure(move |outcome| {
-                *failures.lock().unwrap_or_else(PoisonError::into_inner).entry(outcome.name()).or_default() += 1;
+                let (tally, closed_for) = &mut *failures.lock().unwrap_or_else(PoisonError::into_inner);
+                *tally.entry(outcome.name()).or_default() += 1;
+                if let unrouted_publisher::Outcome::ChannelError(failure) = outcome {
+                    closed_for.get_or_insert_with(|| failure.reply_text.clone());
+                }
             });
             let publisher = Publisher::connect(if self.is_single { options.untouched() } else { options }).await;
             self.publishers.insert(vhost.clone(), publisher.map_err(|error| self.amqp.failure(&error))?);
@@ -138,7 +142,7 @@ impl Publishing {
         for publisher in self.publishers.into_values() {
             publisher.close().await;
         }
-        let mut tally = self.failures.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let (mut tally, closed_for) = self.failures.lock().unwrap_or_else(PoisonError::into_inner).clone();
         tally.insert("confirmed", self.sent - tally.values().sum::<usize>());
         tally.insert("refused", self.withheld);
         tally.retain(|_, messages| *messages > 0);
@@ -151,6 +155,9 @@ impl Publishing {
             "confirmed" => format!("{messages} confirmed (taken by a queue)"),
             "returned" => format!("{messages} returned (taken by no queue)"),
             "refused" => format!("{messages} not sent (the exchange is internal)"),
+            "channel-error" => {
+                format!("{messages} turned down by the broker ({})", closed_for.as_deref().unwrap_or_default())
+            }
             other => format!("{messages} {other}"),
         };
         let stop = cut_short.map(|why| format!("stopped early ({why}); ")).unwrap_or_default();

@@ -93,10 +93,10 @@ impl Gate {
 }
 
 fn method(declaration: &Declaration) -> Result<AMQPClass, WireError> {
-    use super::change::{arguments, short, unsendable};
+    use super::change::{arguments, object_name, short, unsendable};
     Ok(match declaration {
         Declaration::Exchange(name, own) => AMQPClass::Exchange(exchange::AMQPMethod::Declare(exchange::Declare {
-            exchange: short(name)?,
+            exchange: object_name(name)?,
             kind: own.type_name.as_ref().map_or_else(|| wire::short("direct"), short)?,
             durable: own.durable != Some(false),
             auto_delete: own.auto_delete == Some(true),
@@ -105,7 +105,7 @@ fn method(declaration: &Declaration) -> Result<AMQPClass, WireError> {
             ..Default::default()
         })),
         Declaration::Queue(name, own) => AMQPClass::Queue(queue::AMQPMethod::Declare(queue::Declare {
-            queue: short(name)?,
+            queue: object_name(name)?,
             durable: own.durable == Some(true),
             auto_delete: own.auto_delete == Some(true),
             arguments: arguments(&own.arguments_to_declare())?,

@@ -55,16 +55,16 @@ impl Gate {
     ) -> Result<Sampled, GateError> {
         let intent = Intent { action: Action::Sample, vhost: Some(vhost), act: "sample the firehose".into() };
         self.admit(&intent).await?;
-        let lease = self.lease_tracing(&intent, vhost).await?;
+        let (lease, mut firehose) = self.lease_tracing(&intent, vhost).await?;
         let (mut sampled, mut strays) = (Sampled { node: lease.node.clone(), ..Sampled::default() }, BTreeMap::new());
         let listen = async {
-            let mut firehose = self.listen(&lease, exchanges).await?;
+            self.listen(&lease, &mut firehose, exchanges).await?;
             let deadline = tokio::time::Instant::now() + bounds.duration;
             while sampled.seen < bounds.messages {
                 let Ok(record) = tokio::time::timeout_at(deadline, firehose.next()).await else { break };
                 let record = record.map_err(|error| lease.amqp.failure(&error))?;
                 sampled.seen += 1;
-                if !record.queues.is_empty() || record.message_id.starts_with(b"unrouted-probe-") {
+                if !record.queues.is_empty() {
                     continue;
                 }
                 sampled.unroutable += 1;
@@ -77,7 +77,7 @@ impl Gate {
                         .messages += 1;
                 }
             }
-            firehose.close().await;
+
             Ok::<_, Error>(())
         };
         let listened = tokio::select! {
@@ -88,7 +88,7 @@ impl Gate {
             Ok(()) => ("applied", format!("{} seen, and no route changed", count(sampled.seen as usize, "message"))),
             Err(error) => ("failed", format!("failed: {error}")),
         };
-        self.end_tracing(lease, outcome, &format!("{}: {consequence}", intent.act)).await?;
+        self.end_tracing((lease, firehose), outcome, &format!("{}: {consequence}", intent.act)).await?;
         listened?;
         sampled.strays = strays.into_values().collect();
         sampled.strays.sort_by_key(|stray| std::cmp::Reverse(stray.messages));

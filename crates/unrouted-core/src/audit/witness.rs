@@ -39,7 +39,7 @@ pub(crate) fn candidates(kind: Option<ExchangeType>, binding: &Binding) -> Vec<W
         }
         Some(ExchangeType::Headers) => {
             let header = |(name, value): &(Name, Value)| {
-                (name.clone(), if *value == Value::Void { Value::text("x") } else { value.clone() })
+                (name.clone(), if *value == Value::Void { Value::text("(any value)") } else { value.clone() })
             };
             let all: Vec<_> = headers::conditions(&binding.arguments).map(header).collect();
             let sets = if headers::Mode::of(&binding.arguments).any {

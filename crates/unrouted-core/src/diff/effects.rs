@@ -147,10 +147,7 @@ fn changed_destinations(sides: [Network<'_, '_>; 2], exchange: &Name) -> BTreeSe
         let (router, name) = (side.router, side.router.vhost.exchange(exchange).map(|own| &own.type_name));
         (name, router.knows(exchange), router.kind(exchange), router.is_internal(exchange), side.alternate(exchange))
     });
-    let compares_each = matches!(
-        new_nature.2,
-        Some(ExchangeType::Direct | ExchangeType::Topic | ExchangeType::Fanout | ExchangeType::Headers)
-    );
+    let compares_each = new_nature.2.is_some_and(ExchangeType::is_standard);
     // An export leaves exclusive queues out, so their absence from one says nothing.
     let is_unexported = |to: &Destination| {
         let vhosts = sides.map(|side| side.router.vhost);

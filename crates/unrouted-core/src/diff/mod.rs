@@ -47,6 +47,26 @@ pub fn diff(before: &Snapshot, after: &Snapshot) -> Diff {
                 [Network { router: &routers[0], overlay: earlier }, Network { router: &routers[1], overlay: later }];
             effects.add(name, sides);
         }
+        // Every queue has the default exchange's route, so that is named only where no other loss is.
+        let is_gone = |change: &&ObjectChange| {
+            (&change.vhost, change.object, change.change) == (name, Object::Queue, Difference::Removed)
+        };
+        let losers: BTreeSet<&Name> =
+            effects.effects.iter().filter(|own| own.effect == Direction::Lost).map(|own| &own.queue).collect();
+        let gone = diff
+            .changes
+            .iter()
+            .filter(is_gone)
+            .map(|change| &change.name)
+            .filter(|queue| !losers.contains(queue) && !old.is_fleeting(queue));
+        diff.effects.extend(gone.map(|queue| Effect {
+            vhost: name.clone(),
+            exchange: Name::default(),
+            queue: queue.clone(),
+            effect: Direction::Lost,
+            witness_key: queue.clone(),
+            witness_headers: None,
+        }));
         diff.effects.extend(effects.effects);
         diff.gaps.extend(effects.undecided.into_iter().map(|why| Gap::new(GapKind::Undecided, why).in_vhost(name)));
     }

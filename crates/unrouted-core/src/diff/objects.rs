@@ -89,7 +89,7 @@ pub(crate) fn changes(vhost: &Name, before: &Vhost, after: &Vhost, gaps: &mut Ve
     };
     let mut found = Vec::new();
     if both_hold("exchanges", |side| side.known.exchanges, |side| !side.exchanges.is_empty()) {
-        let is_own = |name: &Name| !name.is_empty() && !name.starts_with(b"amq.");
+        let is_own = |name: &Name| !Exchange::is_built_in(name);
         let sides = [before, after].map(|side| side.exchanges.iter().filter(|(name, _)| is_own(name)).collect());
         found.extend(by_name(vhost, Object::Exchange, sides, exchange_fields));
     }

@@ -158,8 +158,8 @@ impl Contract {
         match clause {
             Clause::Reaches(_) => query.missing(&slice),
             // A misspelt exchange reaches nothing, and would keep every such promise.
-            _ if !network.router.knows(&self.exchange) => {
-                Answer::Undecided(format!("there is no exchange {}", self.exchange))
+            _ if !is_open => {
+                Answer::Undecided(format!("there is no exchange {} that clients can publish to", self.exchange))
             }
             _ => query.reaching(&slice),
         }

@@ -13,7 +13,8 @@ pub(crate) use contract::Contract;
 
 use crate::audit::Audit;
 use crate::import::{Chosen, ImportError, Importer, decode};
-use crate::{Name, Report, Router, Snapshot, Vhost};
+use crate::phrase::list;
+use crate::{Destination, Name, Report, Router, Snapshot, Vhost};
 
 pub(crate) const RULES: [&str; 12] = [
     "missing-exchange",
@@ -70,10 +71,6 @@ impl Expected {
         self.contracts.retain(|contract| contract.vhost.as_ref().is_none_or(|own| own == vhost));
     }
 
-    pub fn without_contracts(&self) -> Self {
-        Self { contracts: Vec::new(), ..self.clone() }
-    }
-
     /// Whether there is nothing that could fail.
     pub fn is_empty(&self) -> bool {
         let is_empty = |vhost: &Vhost| {
@@ -101,6 +98,20 @@ impl Expected {
             }
             let vhost = snapshot.vhosts.get(name).unwrap_or(&nothing);
             let (audit, router) = (Audit::new(snapshot, name, vhost), Router::of(snapshot, name, vhost));
+            for contract in contracts {
+                let absent = list(
+                    contract
+                        .never
+                        .iter()
+                        .filter(|queue| vhost.has(&Destination::queue((*queue).clone())) == Some(false)),
+                );
+                report.notes.extend((!absent.is_empty()).then(|| {
+                    format!(
+                        "the contract at {} bars queue {absent}, which does not exist; is it misspelt?",
+                        contract.location
+                    )
+                }));
+            }
             contract::decide(contracts, &audit, &router, &mut findings, &mut gaps);
         }
         report.counts.contracts += self.contracts.len();

@@ -31,28 +31,39 @@ struct Definitions {
 }
 
 pub(super) fn is_manifest(text: &str) -> bool {
-    ["apiVersion:", "kind:"].iter().all(|field| text.starts_with(field) || text.contains(&format!("\n{field}")))
+    let is_json = text
+        .trim_start()
+        .strip_prefix('{')
+        .is_some_and(|rest| ["\"apiVersion\"", "\"kind\""].iter().any(|field| rest.trim_start().starts_with(field)));
+    is_json
+        || ["apiVersion:", "kind:"].iter().all(|field| text.starts_with(field) || text.contains(&format!("\n{field}")))
 }
 
 /// The definitions as JSON, or `None` if the manifests declare nothing on a broker.
 pub(super) fn definitions(name: &str, text: &str) -> Result<Option<String>, ImportError> {
-    let fail = |cause: String| ImportError::in_input(name, cause);
-    if let Some((line, _)) =
-        (1..).zip(text.lines()).find(|(_, line)| line.contains("{{") && !line.trim_start().starts_with('#'))
-    {
-        return Err(ImportError::at_line(
+    // Rendered manifests of other kinds may hold braces too, so those alone are no reason to refuse.
+    let braces = (1..).zip(text.lines()).find(|(_, line)| line.contains("{{") && !line.trim_start().starts_with('#'));
+    match (read(name, text), braces) {
+        (Ok(declared), _) if declared.as_ref().is_none_or(|json| !json.contains("{{")) => Ok(declared),
+        (_, Some((line, _))) => Err(ImportError::at_line(
             name,
             line,
             "this is a template: render it first, with `helm template` for example",
-        ));
+        )),
+        (read, None) => read,
     }
+}
+
+fn read(name: &str, text: &str) -> Result<Option<String>, ImportError> {
+    let fail = |cause: String| ImportError::in_input(name, cause);
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
     let documents: Vec<Option<Document>> = serde_saphyr::from_multiple_with_options(text, options)
         .map_err(|error| fail(format!("invalid YAML: {}", excerpt(&error.to_string(), 300))))?;
     let (mut definitions, mut clusters) = (Definitions::default(), Vec::new());
     let documents = documents.iter().flatten().flat_map(|document| document.items.iter().chain([document]));
     for document in documents.filter(|document| document.api_version.starts_with("rabbitmq.com/")) {
-        let Some(spec) = document.spec.as_object() else { continue };
+        let none = Map::new();
+        let spec = document.spec.as_object().unwrap_or(&none);
         let own = |cause| fail(excerpt(&format!("{} {}: {cause}", document.kind, document.metadata["name"]), 400));
         definitions.add(&document.kind, &Spec(spec)).map_err(own)?;
         clusters.extend(document.spec["rabbitmqClusterReference"]["name"].as_str());

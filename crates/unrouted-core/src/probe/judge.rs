@@ -6,7 +6,7 @@ use super::{Observation, Observations, Probe, ProbePlan, RULES};
 use crate::phrase::{count, list};
 use crate::{Binding, Destination, Expected, Finding, Gap, GapKind, Name, Report, Route, Router, Severity, Snapshot};
 
-const REMEDY: &str = "With node access, `unrouted repair` mends it without losing a message. On a hosted broker, see the manual's page on probing.";
+const REMEDY: &str = "With node access, `unrouted repair` mends it without losing a message. On a hosted broker, bind a second key that covers it until the provider can.";
 
 type Link<'l> = (&'l Name, &'l Binding);
 
@@ -99,7 +99,9 @@ impl ProbePlan {
                 ..self.finding("dead-binding", message, probe).at_destination(&Destination::queue(queue.clone()))
             });
         }
-        let mut said = BTreeSet::new();
+        // A contract that the listed bindings already break is in the report.
+        let mut said: BTreeSet<_> =
+            report.findings.iter().map(|own| (own.identity(), own.location.as_ref().map(|at| at.line))).collect();
         findings.retain(|finding| said.insert((finding.identity(), finding.location.as_ref().map(|at| at.line))));
         findings.iter_mut().for_each(|finding| finding.nodes = vec![node.clone()]);
 
@@ -111,6 +113,13 @@ impl ProbePlan {
                 ));
             }
         }
+        if self.probes.is_empty() {
+            gaps.push(
+                Gap::new(GapKind::Undecided, format!("nothing was probed in vhost {}", self.vhost))
+                    .in_vhost(&self.vhost),
+            );
+        }
+        report.notes.extend(self.is_narrowed.then(|| "only the bindings that the contracts need were probed".into()));
         report.counts.probes += observed.len();
         report.add(findings, gaps);
     }

@@ -44,6 +44,8 @@ pub struct ProbePlan {
     subjects: Vec<Subject>,
     probes: BTreeSet<Probe>,
     gaps: Vec<Gap>,
+    /// To what contracts cover.
+    is_narrowed: bool,
 }
 
 impl ProbePlan {

@@ -6,6 +6,7 @@ use super::{Probe, ProbePlan, Subject};
 use crate::audit::witness;
 use crate::expect::Contract;
 use crate::keyset::{Goal, Keys, Network, Query, Verdict};
+use crate::limits::Limits;
 use crate::route::Overlay;
 use crate::{Binding, ExchangeType, Expected, Gap, GapKind, Name, NoSuchVhost, Router, Snapshot, Table};
 
@@ -15,7 +16,7 @@ const PROOFS: usize = 3;
 const TRIES: usize = 50;
 
 impl ProbePlan {
-    /// With contracts, only the messages that they cover are sent. `only` narrows it to one exchange's bindings.
+    /// With contracts and no expected objects, only the messages that they cover are sent. `only` narrows it to one exchange's bindings.
     pub fn new(
         snapshot: &Snapshot,
         name: &Name,
@@ -24,12 +25,21 @@ impl ProbePlan {
     ) -> Result<Self, NoSuchVhost> {
         let router = Router::new(snapshot, name)?;
         let network = Network::declared(&router);
-        let mut plan = Self { vhost: name.clone(), subjects: Vec::new(), probes: BTreeSet::new(), gaps: Vec::new() };
+        let mut plan = Self {
+            vhost: name.clone(),
+            subjects: Vec::new(),
+            probes: BTreeSet::new(),
+            gaps: Vec::new(),
+            is_narrowed: false,
+        };
         let is_chosen = |exchange: &Name| only.is_none_or(|only| only == exchange);
         if !expected.contracts.is_empty() {
             let own = |contract: &&Contract| contract.vhost_in(snapshot) == *name && is_chosen(&contract.exchange);
             expected.contracts.iter().filter(own).for_each(|contract| plan.add_contract(network, contract));
-            return Ok(plan);
+            if expected.vhosts.is_empty() {
+                plan.is_narrowed = true;
+                return Ok(plan);
+            }
         }
         for (source, bindings) in router.vhost.bindings.iter().filter(|(source, _)| is_chosen(source)) {
             let entries = match router.is_internal(source) {
@@ -44,10 +54,7 @@ impl ProbePlan {
                 .map(|(entry, _)| entry)
                 .take(TRIES)
                 .collect();
-            let picks = !matches!(
-                router.kind(source),
-                Some(ExchangeType::Direct | ExchangeType::Topic | ExchangeType::Fanout | ExchangeType::Headers)
-            );
+            let picks = !router.kind(source).is_some_and(ExchangeType::is_standard);
             match refusals.iter().flatten().next() {
                 // Those are the broker's own, and one of the bindings there is the probe's.
                 _ if source.starts_with(b"amq.rabbitmq.") => {}
@@ -73,6 +80,31 @@ impl ProbePlan {
             }
         }
         Ok(plan)
+    }
+
+    /// For a real delivery, which could push the oldest message out of a queue that is full.
+    pub fn spare_bounded_queues(&mut self, snapshot: &Snapshot) {
+        let Ok(router) = Router::new(snapshot, &self.vhost) else { return };
+        let (network, mut spared) = (Network::declared(&router), BTreeSet::new());
+        let pushes_out = |name: &Name| {
+            let limits = router.vhost.queues.get_key_value(name).map(|(name, queue)| Limits::of(&router, name, queue));
+            limits.is_some_and(|limits| limits.max_length.or(limits.max_bytes).is_some() && !limits.rejects_when_full)
+        };
+        self.probes.retain(|probe| {
+            let route = router.route(&probe.message());
+            // Past a dead binding, the message goes to an alternate.
+            let alternates = route.hops.iter().filter_map(|hop| network.alternate(hop.exchange)).cloned();
+            let mut reached = network.queues_behind(alternates.map(crate::Destination::exchange));
+            reached.extend(route.queues.iter().chain(&route.candidates).copied().cloned());
+            reached.retain(pushes_out);
+            let is_safe = reached.is_empty();
+            spared.append(&mut reached);
+            is_safe
+        });
+        if !spared.is_empty() {
+            let what = format!("the routes to queue {}", crate::phrase::list(spared));
+            self.skip(&what, "a real message can push the oldest out of a queue with a length limit");
+        }
     }
 
     fn skip(&mut self, what: &str, why: &str) {

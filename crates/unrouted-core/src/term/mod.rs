@@ -45,7 +45,7 @@ impl<'a> Term<'a> {
         Self::atom(if value { "true" } else { "false" })
     }
 
-    pub fn as_atom(&self) -> Option<&[u8]> {
+    pub(crate) fn as_atom(&self) -> Option<&[u8]> {
         if let Self::Atom(name) = self { Some(name) } else { None }
     }
 
@@ -84,7 +84,7 @@ impl<'a> Term<'a> {
     }
 
     /// The elements of a tuple of exactly this size.
-    pub fn as_tuple<const N: usize>(&self) -> Option<&[Term<'a>; N]> {
+    pub(crate) fn as_tuple<const N: usize>(&self) -> Option<&[Term<'a>; N]> {
         if let Self::Tuple(items) = self { items.as_slice().try_into().ok() } else { None }
     }
 

@@ -72,6 +72,13 @@ impl Ledger {
     /// `now` is in seconds. At most `most_series` pairs of node and exchange are kept apart.
     pub fn observe(&mut self, now: f64, reads: &[Counters], most_series: usize) -> Window {
         let mut window = Window::default();
+        // The API's total and the nodes' own count the same drops, so with another source the counts start afresh.
+        let is_by_node = |names: &mut dyn Iterator<Item = &Name>| names.map(|name| !name.is_empty()).max();
+        let (was, is) = (is_by_node(&mut self.nodes.keys()), is_by_node(&mut reads.iter().map(|read| &read.node)));
+        if was.zip(is).is_some_and(|(was, is)| was != is) {
+            self.nodes.clear();
+            return Window { losses: Vec::new(), ..self.observe(now, reads, most_series) };
+        }
         self.nodes.retain(|_, account| now - account.read_at < GONE);
         // The cluster's own totals come last, since they are reconciled with what every node has attributed.
         for read in
@@ -215,6 +222,15 @@ mod tests {
                 let after = ledger.counts();
                 prop_assert!(before.iter().all(|old| after.iter().any(|new| new.place == old.place && new.drops.total() >= old.drops.total())));
             }
+        }
+    }
+
+    #[test]
+    fn another_source_counts_nothing_twice() {
+        let mut ledger = Ledger::default();
+        for (now, node, recorded) in [(1.0, "", 1), (2.0, "n", 0), (3.0, "", 0)] {
+            let read = Counters { node: node.into(), totals: Some(Drops::new(100, 0)), ..Counters::default() };
+            assert_eq!((ledger.observe(now, &[read], 9).losses.len(), sum(&ledger)), (recorded, 100));
         }
     }
 

@@ -13,6 +13,7 @@ use amq_protocol::protocol::{AMQPClass, basic, channel, confirm, connection};
 use amq_protocol::types::AMQPValue;
 pub use amq_protocol::{protocol, types};
 pub use encode::{short, table};
+pub use plain::Delivery;
 use transport::Transport;
 
 use crate::ledger::{Confirm, Reply};

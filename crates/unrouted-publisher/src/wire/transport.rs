@@ -157,7 +157,8 @@ impl Transport {
             Some(u32::from_be_bytes(*size) as usize).filter(|size| *size <= LARGEST_FRAME).ok_or_else(foreign)?
                 + FRAMING;
         let Some(frame) = bytes.get(..length) else { return Ok(None) };
-        let (_, frame) = parse_frame(frame).map_err(|_| foreign())?;
+        let (_, frame) =
+            parse_frame(frame).map_err(|_| Error::Connection("a frame cannot be decoded as AMQP 0-9-1".into()))?;
         self.unparsed.start += length;
         match frame {
             AMQPFrame::Method(_, AMQPClass::Connection(connection::AMQPMethod::Close(close))) => {

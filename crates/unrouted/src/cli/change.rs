@@ -120,7 +120,10 @@ impl Common {
     async fn make(self, change: Change) -> Result<Exit> {
         let source = self.from.resolve()?;
         if self.dry_run {
-            let plan = Plan::new(Some(&source.every_vhost().await?), &source.vhost_to_write(), change)?;
+            let snapshot = source.every_vhost().await?;
+            let vhost =
+                if source.broker("").is_ok() { source.vhost_to_write().await } else { source.chosen_vhost(&snapshot) };
+            let plan = Plan::new(Some(&snapshot), &vhost, change)?;
             plan.warnings.iter().for_each(|warning| render::remark("warning", warning));
             self.format.print(&plan, |out| {
                 writeln!(out, "{} {}. Nothing has been changed.", paint(DOUBTFUL, "PLAN:"), plan.summary)?;
@@ -131,7 +134,7 @@ impl Common {
         let (mut gate, bar) = (source.gate(self.author)?, Bar::new());
         let warn =
             |plan: &Plan| bar.aside(|| plan.warnings.iter().for_each(|warning| render::remark("warning", warning)));
-        let changed = gate.change(&source.vhost_to_write(), change, warn, &|progress| bar.show(progress)).await?;
+        let changed = gate.change(&source.vhost_to_write().await, change, warn, &|progress| bar.show(progress)).await?;
         drop(bar);
         let (verdict, exit) = match changed.outcome {
             "applied" => (paint(GOOD, "DONE:"), Exit::Well),

@@ -1,12 +1,12 @@
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde_json::{Value, json};
-use unrouted_broker::history::History;
 use unrouted_core::phrase::excerpt;
 
+use crate::clock;
 use crate::exit::Exit;
 use crate::render::{BOLD, FormatOption, paint};
 use crate::source::{HistoryOption, SourceOptions};
-use crate::{clock, files};
+use crate::watch::past;
 
 /// Show what `watch` has recorded: findings, restarts, topology changes and drops. Nothing is contacted
 #[derive(clap::Args)]
@@ -26,13 +26,7 @@ pub(super) struct ShowHistory {
 impl ShowHistory {
     pub(super) fn run(self) -> Result<Exit> {
         let source = self.source.resolve_unopened()?;
-        let path = self.history.path(&source)?;
-        ensure!(
-            path.try_exists()?,
-            "there is no history at {}; `unrouted watch` keeps one, and --history names it",
-            files::shown(&path)
-        );
-        let history = History::open(&path)?;
+        let history = past::existing_history(&self.history.path(&source)?)?;
         let (mut events, mut drops) =
             (history.events(self.since, source.vhost.as_ref(), u32::MAX)?, history.drops(self.since)?);
         events.reverse();
@@ -61,7 +55,7 @@ impl ShowHistory {
                     "{} dropped and {} returned on {}: {place}",
                     row["dropped"],
                     row["returned"],
-                    text(&row["node"])
+                    if row["node"] == "" { "the cluster".into() } else { text(&row["node"]) }
                 )
             })
         })?;

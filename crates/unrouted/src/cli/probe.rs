@@ -41,24 +41,27 @@ pub(super) struct Probe {
 impl Probe {
     pub(super) async fn run(self) -> Result<Exit> {
         let mut source = self.source.resolve()?;
-        let vhost = source.vhost_to_write();
-        source.vhost = Some(vhost.clone());
-        let (criteria, verdict) = (self.criteria.resolve(&source)?, self.verdict.resolve()?);
         let mut gate = source.gate(self.author)?;
         if self.restore {
-            gate.restore_tracing(&vhost).await?;
-            render::remark(
-                "done",
-                format_args!("tracing in vhost {vhost} is as it was before any probe in this journal"),
-            );
+            let vhosts = unrouted_core::phrase::list(gate.restore_tracing(source.vhost.as_ref()).await?);
+            let done = if vhosts.is_empty() {
+                "this journal has no probe or sample that was cut off".into()
+            } else {
+                format!("tracing is as it was in vhost {vhosts}")
+            };
+            render::remark("done", done);
             return Ok(Exit::Well);
         }
+        let vhost = source.vhost_to_write().await;
+        source.vhost = Some(vhost.clone());
+        let (criteria, verdict) = (self.criteria.resolve(&source)?, self.verdict.resolve()?);
         let mut options = ProbeOptions::default();
         (options.expected, options.ignore, options.exchange) =
             (criteria.expected, criteria.ignore, self.exchange.map(Name::from));
         options.delivery = if self.deliver { Delivery::Real } else { Delivery::RolledBack };
         let bar = Bar::new();
-        let report = gate.probe(&vhost, &options, exit::interruption(), &|progress| bar.show(progress)).await?;
+        let report =
+            gate.probe(&vhost, &options, exit::interruption_or_hangup(), &|progress| bar.show(progress)).await?;
         drop(bar);
         verdict.deliver(report)
     }

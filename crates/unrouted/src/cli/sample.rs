@@ -39,10 +39,12 @@ impl Sample {
     pub(super) async fn run(self) -> Result<Exit> {
         let source = self.source.resolve()?;
         let (vhost, exchanges) =
-            (source.vhost_to_write(), self.exchange.into_iter().map(Name::from).collect::<Vec<_>>());
+            (source.vhost_to_write().await, self.exchange.into_iter().map(Name::from).collect::<Vec<_>>());
         let bounds = Bounds { duration: self.duration, messages: self.messages };
-        let sampled =
-            source.gate(self.author)?.sample(&vhost, &Vec::from_iter(&exchanges), bounds, exit::interruption()).await?;
+        let sampled = source
+            .gate(self.author)?
+            .sample(&vhost, &Vec::from_iter(&exchanges), bounds, exit::interruption_or_hangup())
+            .await?;
         let snapshot = if sampled.strays.is_empty() { Default::default() } else { source.every_vhost().await? };
         let strays = sampler::explain(&sampled, &snapshot, &vhost);
         let result =

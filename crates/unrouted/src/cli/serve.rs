@@ -80,7 +80,7 @@ impl Serve {
             }
         };
         render::remark("serving", door.url()?);
-        console::serve(Console::new(backing, watcher, exposure, self.session_lifetime), door).await;
+        console::serve(Console::new(backing, watcher, exposure, door.port()?, self.session_lifetime), door).await;
         Ok(Exit::Well)
     }
 }
@@ -98,5 +98,8 @@ async fn watch_live(source: &Source, criteria: Criteria, options: &WatchOptions)
     // On a thread of its own, so that decoding a large broker holds up no page.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     std::thread::spawn(move || runtime.block_on(watcher.run(|_| {})));
-    Ok((Backing::Live(Box::new(Live { broker, gate, history: History::open(&path)? })), handle))
+    Ok((
+        Backing::Live(Box::new(Live { broker, gate, history: History::open(&path)?, vhost: source.vhost.clone() })),
+        handle,
+    ))
 }

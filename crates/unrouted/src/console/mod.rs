@@ -44,6 +44,8 @@ pub(crate) struct Live {
     /// Never used as it is, but only on behalf of someone who has signed in.
     pub(crate) gate: Gate,
     pub(crate) history: History,
+    /// The only one that is watched.
+    pub(crate) vhost: Option<unrouted_core::Name>,
 }
 
 pub(crate) struct Console {
@@ -56,12 +58,18 @@ pub(crate) struct Console {
 }
 
 impl Console {
-    pub(crate) fn new(backing: Backing, watcher: Handle, exposure: Exposure, session_lifetime: Duration) -> Self {
+    pub(crate) fn new(
+        backing: Backing,
+        watcher: Handle,
+        exposure: Exposure,
+        port: u16,
+        session_lifetime: Duration,
+    ) -> Self {
         Self {
             backing,
             exposure,
             feed: Feed::start(watcher),
-            sessions: Sessions::new(session_lifetime),
+            sessions: Sessions::new(port, session_lifetime),
             throttle: Throttle::default(),
             runtime: tokio::runtime::Handle::current(),
         }

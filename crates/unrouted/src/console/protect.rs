@@ -100,3 +100,22 @@ pub(super) fn harden(headers: &mut HeaderMap) {
         headers.entry(name).or_insert(HeaderValue::from_static(value));
     }
 }
+
+/// Anything but a path of this site would make a link or a redirect a way to send people elsewhere.
+pub(super) fn local_path(next: &str) -> &str {
+    let is_local = next.starts_with('/')
+        && !next.starts_with("//")
+        && next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
+    if is_local { next } else { "/" }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_path_of_this_site_is_followed() {
+        assert_eq!(super::local_path("/queue?name=a%2Fb"), "/queue?name=a%2Fb");
+        for foreign in ["", "//example.com", "/\\example.com", "/\t/example.com", "https://example.com"] {
+            assert_eq!(super::local_path(foreign), "/");
+        }
+    }
+}

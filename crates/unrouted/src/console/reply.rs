@@ -86,10 +86,16 @@ impl Problem {
     }
 
     pub(super) fn page(self, visit: &Visit<'_>) -> Page {
+        let referrer =
+            visit.head.headers.get(header::REFERER).and_then(|value| url::Url::parse(value.to_str().ok()?).ok());
+        let form = referrer
+            .filter(|_| visit.is_post())
+            .map(|url| super::protect::local_path(&url[url::Position::BeforePath..]).to_owned());
         let body = html! {
             // What is merely not there yet shows up by itself.
             div #problem data-until-ready[self.status == StatusCode::SERVICE_UNAVAILABLE] { (self.notice) }
-            p { a href=(visit.link("/").without("vhost")) { "Back to the overview" } }
+            @if let Some(form) = form { p { a href=(form) { "Back to the form" } } }
+            @else if !visit.vhosts().is_empty() { p { a href="/" { "Back to the overview" } } }
         };
         Page { section: None, title: self.notice.title, body, status: self.status }
     }

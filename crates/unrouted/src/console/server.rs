@@ -54,6 +54,10 @@ impl Door {
         })
     }
 
+    pub(crate) fn port(&self) -> io::Result<u16> {
+        Ok(self.listener.local_addr()?.port())
+    }
+
     pub(crate) fn url(&self) -> io::Result<String> {
         Ok(format!("{}://{}/", if self.tls.is_some() { "https" } else { "http" }, self.listener.local_addr()?))
     }

@@ -11,7 +11,6 @@ use unrouted_broker::{Login, Rights};
 use super::Console;
 use super::widgets::Notice;
 
-const COOKIE: &str = "unrouted_session";
 /// How long rights are believed before the broker is asked again, however many tabs are open.
 const TRUSTED: Duration = Duration::from_secs(30);
 const MOST_OF_ONE_USER: usize = 20;
@@ -29,6 +28,8 @@ pub(super) struct Session {
 }
 
 pub(super) struct Sessions {
+    /// It holds the port, since a browser shares cookies among all the consoles of one host.
+    cookie_name: String,
     lifetime: Duration,
     open: Mutex<HashMap<String, Arc<Session>>>,
 }
@@ -43,14 +44,14 @@ fn unguessable() -> Result<String> {
     Ok(bytes.map(|byte| format!("{byte:02x}")).concat())
 }
 
-fn cookie(value: &str, lifetime: Duration, is_secure: bool) -> String {
-    let (seconds, secure) = (lifetime.as_secs(), if is_secure { "; Secure" } else { "" });
-    format!("{COOKIE}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}")
-}
-
 impl Sessions {
-    pub(super) fn new(lifetime: Duration) -> Self {
-        Self { lifetime, open: Mutex::default() }
+    fn cookie(&self, value: &str, lifetime: Duration, is_secure: bool) -> String {
+        let (seconds, secure) = (lifetime.as_secs(), if is_secure { "; Secure" } else { "" });
+        format!("{}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}", self.cookie_name)
+    }
+
+    pub(super) fn new(port: u16, lifetime: Duration) -> Self {
+        Self { cookie_name: format!("unrouted_session_{port}"), lifetime, open: Mutex::default() }
     }
 
     /// Returns the cookie.
@@ -65,13 +66,13 @@ impl Sessions {
         let session =
             Session { id: id.clone(), login, token: unguessable()?, user, began, rights, notice: Mutex::default() };
         open.insert(id.clone(), Arc::new(session));
-        Ok(cookie(&id, self.lifetime, is_secure))
+        Ok(self.cookie(&id, self.lifetime, is_secure))
     }
 
     /// Returns the cookie that takes the browser's away.
     pub(super) fn end(&self, session: &Session, is_secure: bool) -> String {
         locked(&self.open).remove(&session.id);
-        cookie("", Duration::ZERO, is_secure)
+        self.cookie("", Duration::ZERO, is_secure)
     }
 
     pub(super) fn find(&self, headers: &HeaderMap) -> Option<Arc<Session>> {
@@ -83,7 +84,7 @@ impl Sessions {
             .filter_map(|line| line.to_str().ok())
             .flat_map(|line| line.split(';'));
         cookies
-            .filter_map(|cookie| cookie.trim().strip_prefix(COOKIE)?.strip_prefix('='))
+            .filter_map(|cookie| cookie.trim().strip_prefix(&self.cookie_name)?.strip_prefix('='))
             .find_map(|id| open.get(id).cloned())
     }
 }

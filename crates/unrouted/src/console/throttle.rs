@@ -30,6 +30,13 @@ impl Throttle {
         has_room
     }
 
+    /// For an attempt that the broker never judged.
+    pub(super) fn take_back(&self, client: IpAddr, user: &str) {
+        let mut attempts = self.attempts();
+        let last = attempts.iter().rposition(|(_, from, of)| (*from, of.as_str()) == (client, user));
+        last.map(|last| attempts.remove(last));
+    }
+
     pub(super) fn forgive(&self, client: IpAddr, user: &str) {
         self.attempts().retain(|(_, from, of)| (*from, of.as_str()) != (client, user));
     }

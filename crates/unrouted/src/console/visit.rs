@@ -92,14 +92,28 @@ impl<'v> Visit<'v> {
 
     pub(super) fn vhosts(&self) -> Vec<Name> {
         let read = self.shown.status.examined.iter().flat_map(|examined| examined.snapshot.vhosts.keys());
-        self.rights().map_or_else(|| read.cloned().collect(), |rights| rights.vhosts.iter().cloned().collect())
+        self.rights().map_or_else(
+            || read.cloned().collect(),
+            |rights| {
+                rights.vhosts.iter().filter(|vhost| self.watched().is_none_or(|only| only == *vhost)).cloned().collect()
+            },
+        )
+    }
+
+    /// The only vhost that the console watches, if it does not watch all.
+    pub(super) fn watched(&self) -> Option<&Name> {
+        self.console.live()?.vhost.as_ref()
     }
 
     /// The same answer whether or not it exists.
     pub(super) fn require_vhost(&self) -> Result<(), Problem> {
         let user = self.rights().map_or("", |rights| &rights.user);
-        let denial =
-            || Problem::forbidden(format!("The account {user:?} has no permission for a vhost {}.", self.vhost));
+        let which = if self.params.has("vhost") {
+            format!("a vhost {}", self.vhost)
+        } else {
+            "any vhost that this console shows".into()
+        };
+        let denial = || Problem::forbidden(format!("The account {user:?} has no permission for {which}."));
         self.may_see(&self.vhost).then_some(()).ok_or_else(denial)
     }
 
@@ -189,10 +203,10 @@ impl<'v> Visit<'v> {
             let explainer = explainer.restricted(|vhost| self.may_see(vhost));
             let outline = explainer.outline(&self.vhost).ok_or_else(|| {
                 let gap = examined.report.gaps.iter().find(|gap| gap.vhost.as_ref() == Some(&self.vhost));
-                unread(&gap.map_or_else(
-                    || format!("vhost {} was not in the last check", self.vhost),
-                    |gap| gap.message.clone(),
-                ))
+                gap.map_or_else(
+                    || Problem::not_found(format!("Vhost {} is not among those that the last check read.", self.vhost)),
+                    |gap| unread(&gap.message),
+                )
             })?;
             page(&View { visit: self, examined, explainer: &explainer, outline })
         })
@@ -222,7 +236,10 @@ impl<'a> View<'_, 'a> {
     pub(super) fn exchange(&self) -> Result<(Name, Exchange), Problem> {
         let name = self.params.get("exchange").unwrap_or_default();
         if !self.outline.has(&Destination::exchange(name.clone())) {
-            return Err(Problem::not_found(format!("There is no exchange {name} in vhost {}.", self.vhost)));
+            return Err(Problem::not_found(format!(
+                "The last check found no exchange {name} in vhost {}.",
+                self.vhost
+            )));
         }
         let exchange = self.outline.vhost().exchange(&name).cloned().unwrap_or_default();
         Ok((name, exchange))

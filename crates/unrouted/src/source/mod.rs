@@ -183,11 +183,15 @@ impl Source {
         self.vhost.clone().or(self.usual_vhost.clone()).unwrap_or_else(|| snapshot.default_vhost())
     }
 
-    /// The vhost that a write goes to: as chosen, or the AMQP URI's, or `/`. It never depends on what else exists.
-    pub(crate) fn vhost_to_write(&self) -> Name {
-        let of_uri =
-            || if let Origin::Live(broker) = &self.origin { Some(broker.amqp.as_ref()?.vhost()) } else { None };
-        self.vhost.clone().or_else(of_uri).or(self.usual_vhost.clone()).unwrap_or_else(|| "/".into())
+    /// The vhost that a write goes to: as chosen, or the AMQP URI's, or the only one there is, or `/`.
+    pub(crate) async fn vhost_to_write(&self) -> Name {
+        let broker = self.broker("").ok();
+        let chosen = self.vhost.clone().or(broker.and_then(|broker| broker.amqp.as_ref()).map(|amqp| amqp.vhost()));
+        match (chosen.or(self.usual_vhost.clone()), broker) {
+            (Some(chosen), _) => chosen,
+            (None, Some(broker)) => broker.only_vhost().await.unwrap_or_else(|| "/".into()),
+            (None, None) => "/".into(),
+        }
     }
 
     pub(crate) fn broker(&self, purpose: &str) -> Result<&Broker> {

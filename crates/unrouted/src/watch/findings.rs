@@ -39,6 +39,9 @@ impl Open {
             }
             GapKind::UnreadVhost => gap.vhost.as_ref() == Some(&self.identity.vhost),
             GapKind::UnreadTables => !self.nodes.is_empty(),
+            GapKind::Undecided => {
+                self.identity.rule == "broken-route" && gap.vhost.as_ref() == Some(&self.identity.vhost)
+            }
             _ => false,
         })
     }

@@ -156,7 +156,9 @@ impl Watcher {
         }
         let mut window = self.ledger.observe(clock::precisely_now(), &reads, self.most_series);
         if let Some(only) = &self.vhost {
-            window.traffic.flows.retain(|(vhost, _), _| vhost == only);
+            let elsewhere = window.traffic.flows.extract_if(.., |(vhost, _), _| vhost != only);
+            window.recent = window.recent.saturating_sub(elsewhere.map(|(_, flow)| flow.drops.total()).sum());
+            window.losses.retain(|loss| loss.place.as_ref().is_none_or(|(vhost, _)| vhost == only));
         }
         events.extend(notes.iter().filter(|note| !was.notes.contains(note)).map(|note| Event::new("note", note)));
         self.recorder.record(&events, &window.losses, recorder::COUNTS, &(&self.ledger, &self.nodes));
@@ -168,6 +170,7 @@ impl Watcher {
         self.status.send_modify(|status| {
             (status.counts, status.rates, status.notes, status.is_counting) =
                 (counts.into(), Arc::new(rates), notes, !reads.is_empty());
+            status.is_attributing = reads.iter().any(|read| !read.node.is_empty() && read.notes.is_empty());
             let chart = Arc::make_mut(&mut status.chart);
             chart.extend(point);
             chart.drain(..chart.len().saturating_sub(CHART_POINTS));

@@ -48,14 +48,18 @@ pub(crate) struct Past {
     loaded: VecDeque<Rc<State>>,
 }
 
+pub(crate) fn existing_history(path: &Path) -> Result<History> {
+    ensure!(
+        path.try_exists()?,
+        "there is no history at {}; `unrouted watch` keeps one, and --history names it",
+        files::shown(path)
+    );
+    Ok(History::open(path)?)
+}
+
 impl Past {
     pub(crate) fn open(path: &Path) -> Result<Self> {
-        ensure!(
-            path.try_exists()?,
-            "there is no history at {}; `unrouted watch` keeps one, and --history names it",
-            files::shown(path)
-        );
-        let history = History::open(path)?;
+        let history = existing_history(path)?;
         Ok(Self { spans: history.spans()?, history, loaded: VecDeque::new() })
     }
 

@@ -58,6 +58,9 @@ pub(crate) async fn keep_sampling(
     duration: Duration,
     announce: impl Fn(&Event),
 ) -> Result<()> {
+    if let Err(error) = source.gate(author.clone())?.restore_tracing(None).await {
+        announce(&Event::new("note", format!("tracing may be on from an earlier sample: {error}")));
+    }
     let mut interruption = std::pin::pin!(exit::interruption());
     loop {
         let is_losing = |status: &super::Status| {

@@ -59,6 +59,8 @@ pub(crate) struct Status {
     pub(crate) open: Arc<[Tally]>,
     pub(crate) counts: Arc<[Count]>,
     pub(crate) is_counting: bool,
+    /// Whether drops can be tied to exchanges at all.
+    pub(crate) is_attributing: bool,
     pub(crate) rates: Arc<Traffic>,
     pub(crate) chart: Arc<VecDeque<Point>>,
     /// What the counts lack.

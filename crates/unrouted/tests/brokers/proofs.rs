@@ -20,6 +20,10 @@ async fn proofs_hold_on_a_real_broker(version: &str, store: Store) {
     witnesses_behave_as_predicted(node).await;
     what_is_missing_is_declared_again(node).await;
     a_probe_finds_what_is_dead_and_leaves_no_trace(node).await;
+    for vhost in ["%2F", "before", "after", "by-node", "by-api"] {
+        node.api("DELETE", &format!("vhosts/{vhost}"), None).await.unwrap();
+    }
+    unrouted("publish --exchange amq.direct --routing-key k --body only").args(api(node)).run().exits(0);
 }
 
 fn pattern(rng: &mut fastrand::Rng) -> String {
@@ -191,6 +195,36 @@ async fn a_probe_finds_what_is_dead_and_leaves_no_trace(node: &Node) {
     let delivered = client.drain("q3").await.unwrap();
     assert_eq!((delivered.len(), delivered[0].0.message_type().unwrap().as_str()), (1, "unrouted.probe"));
     probe("").args(["--expect"]).file("routes.toml", contract("q2")).run().exits(1).says(&["broken-route"]);
+
+    // The listed bindings break this contract for a key that no probe would choose.
+    let barred = "[[route]]\nexchange = 'x'\nkeys = 'in.#'\nnever = ['q3']";
+    probe("").args(["--expect"]).file("routes.toml", barred).run().exits(1).says(&["broken-route"]);
+
+    client.queue("full", &json!({"x-queue-type": "classic", "x-max-length": 1})).await.unwrap();
+    client.bind("amq.direct", "full", "k", &none).await.unwrap();
+    client.publish("", "full", &none, b"real").await.unwrap();
+    probe("--deliver --exchange amq.direct").run().exits(3).says(&["push the oldest out"]);
+    assert_eq!(client.drain("full").await.unwrap()[0].1, b"real");
+
+    let sample = || {
+        unrouted("sample --vhost shop --duration 2m --journal").args([scratch.path("journal")]).args(api(node)).spawn()
+    };
+    let (mut running, _home) = sample();
+    eventually("tracing is on", is_tracing);
+    unrouted("probe --vhost shop").args(api(node)).run().exits(2).says(&["another probe or sample"]);
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(running.id() as i32), nix::sys::signal::SIGHUP).unwrap();
+    running.wait().unwrap();
+    assert_eq!(settings().await, before);
+    let (mut doomed, _home) = sample();
+    eventually("tracing is on", is_tracing);
+    doomed.kill().and_then(|()| doomed.wait()).unwrap();
+    unrouted("probe --restore --journal")
+        .args([scratch.path("journal")])
+        .args(api(node))
+        .run()
+        .exits(0)
+        .says(&["\"shop\""]);
+    assert_eq!(settings().await, before);
 
     let frozen =
         scratch.write("config.toml", format!("[connections.it]\napi = {:?}\nread_only = true", node.api_url()));

@@ -83,6 +83,9 @@ fn what_cannot_be_decided_never_passes() {
     }
     let misspelt = "[[route]]\nexchange = 'ordres'\nkeys = '#'\nnever = ['audit']";
     against(&shop(), "r.toml", misspelt, "").exits(3).says(&["there is no exchange"]);
+    against(&shop(), "r.toml", route("keys = '#'\nnever = ['biling']"), "").exits(0).says(&["is it misspelt?"]);
+    let internal = "[[route]]\nexchange = 'amq.rabbitmq.trace'\nkeys = '#'\nnever = ['audit']";
+    against(&shop(), "r.toml", internal, "").exits(3);
 }
 
 #[test]
@@ -141,7 +144,7 @@ fn the_topology_operators_yaml_is_read_from_a_folder() {
         "k8s/a.yaml",
         format!("---\n{exchange}---\n{}---\n", object("Queue", "  name: no\n  type: quorum\n  durable: true")),
     );
-    folder.write("k8s/app.yaml", "apiVersion: apps/v1\nkind: Deployment\nspec:\n  replicas: 2\n");
+    folder.write("k8s/app.yaml", "apiVersion: apps/v1\nkind: Deployment\nspec:\n  alert: '{{ $labels.queue }}'\n");
     folder.write("k8s/more/b.yaml", binding("'#.created'"));
     let check = |key: &str| {
         let topology =
@@ -150,8 +153,14 @@ fn the_topology_operators_yaml_is_read_from_a_folder() {
     };
     check("#.created").exits(0).says(&["app.yaml was passed over"]);
     assert_eq!(rules(&check("*.created").exits(1)), ["missing-binding"]);
+    let as_json = |kind, spec| {
+        format!(r#"{{"apiVersion": "rabbitmq.com/v1beta1", "kind": "{kind}", "{spec}": {{"name": "amq.gone"}}}}"#)
+    };
+    against(&shop(), "x.json", as_json("Exchange", "spec"), "").exits(1).says(&["missing-exchange"]);
+    against(&shop(), "q.json", as_json("Queue", "sepc"), "").exits(2).says(&["has no `name`"]);
     for (key, cause) in [
         ("#.created", "is null"),
+        ("'{{ .Values.key }}'", "template"),
         ("*.created", "invalid YAML"),
         ("{{ .Values.key }}", "template"),
         ("7", "must be a string"),
@@ -219,6 +228,10 @@ fn a_diff_shows_effects_and_a_rewrite_has_none() {
         json!([effect("lost", "a"), effect("gained", "b")])
     );
 
+    let on_header = |value| json!([["b", "amq.headers", "q", "", {"a": value}]]);
+    assert_eq!(diff(on_header(json!(null)), on_header(json!("x")), "").value()["effects"][0]["effect"], "lost");
+    let removed = diff(json!([["q", "q"], ["q", "rpc"]]), json!([["q", "q"]]), "--fail-on effect").exits(1).value();
+    assert_eq!([&removed["effects"][0]["exchange"], &removed["effects"][0]["witness_key"]], ["", "rpc"]);
     let sides = ["dumps/natural-3.13.7/definitions.json", "dumps/natural-3.13.7"].map(data);
     let effects = &unrouted("diff").args(sides).json().exits(1).value()["effects"];
     assert_eq!((effects.as_array().unwrap().len(), text(&effects[0]["queue"])), (1, "q0000"));

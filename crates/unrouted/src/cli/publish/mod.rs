@@ -61,7 +61,7 @@ impl Publish {
     pub(super) async fn run(self) -> Result<Exit> {
         let source = self.source.resolve()?;
         let (gate, vhost, properties) =
-            (source.gate(self.author)?, source.vhost_to_write(), Properties::from(self.properties));
+            (source.gate(self.author)?, source.vhost_to_write().await, Properties::from(self.properties));
         let (read, mut outgoing) = mpsc::channel(AHEAD);
         let act = match &self.batch {
             Some(path) => read_batch(path, read)?,

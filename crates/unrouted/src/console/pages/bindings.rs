@@ -34,7 +34,7 @@ pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
         (widgets::heading(html! { bdi .name { (title) } }, html! { (exchanges::type_name(&exchange)) " exchange " (exchanges::flags(&exchange)) }, actions))
         dl #facts .facts data-live {
             @let rates = Rates::of(view, &name);
-            @for (label, rate) in [("In", rates.map(|own| own.arriving)), ("Out", rates.map(|own| own.routed)), ("Unroutable", rates.map(|own| own.unroutable))] {
+            @for (label, rate) in [("In", rates.map(|own| own.arriving)), ("Out", rates.map(|own| own.routed)), ("Unroutable", rates.and_then(|own| own.unroutable))] {
                 div { dt { (label) } dd .big.bad-text[label == "Unroutable" && rate > Some(0.0)] { (rate.map_or("–".into(), widgets::rate)) } }
             }
             div { dt { "Alternate exchange" } dd { (exchanges::alternate(view, &name)) } }

@@ -29,8 +29,12 @@ pub(in crate::console) fn form(visit: &Visit<'_>) -> Result<Reply, Problem> {
 
 pub(in crate::console) fn submit(visit: &Visit<'_>) -> Result<Reply, Problem> {
     let notice = if visit.head.uri.path() == "/thaw" {
-        visit.console.wait(visit.gate_for_administrators(Action::Thaw, None)?.thaw())?;
-        Notice::new(Tone::Good, "Thawed", "Writes are again as the config file allows.")
+        let was_frozen = visit.console.wait(visit.gate_for_administrators(Action::Thaw, None)?.thaw())?;
+        Notice::new(
+            Tone::Good,
+            if was_frozen { "Thawed" } else { "It was not frozen" },
+            "Writes are as the config file allows.",
+        )
     } else {
         visit.console.wait(visit.gate_for_administrators(Action::Freeze, None)?.freeze())?;
         Notice::new(Tone::Good, "Frozen", "Every write is now refused.")

@@ -1,5 +1,6 @@
 //! Getting messages from a queue.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use maud::{Markup, html};
 use unrouted_broker::gate::{GetMode, Got};
 use unrouted_core::phrase::count;
@@ -58,32 +59,33 @@ pub(in crate::console) fn submit(view: &View<'_, '_>) -> Result<Reply, Problem> 
         .ok_or_else(|| Problem::mistake("choose a mode"))?;
     let most = params.text("count").parse().ok().filter(|most| (1..=MOST).contains(most));
     let most = most.ok_or_else(|| Problem::mistake(format!("get from 1 to {MOST} messages")))?;
-    let got = view.console.wait(view.gate()?.get(&view.vhost, &name, mode, most))?;
-    let summary = format!("{} {}.", count(got.len(), "message"), mode.consequence());
+    let (got, fate) = view.console.wait(view.gate()?.get(&view.vhost, &name, mode, most))?;
     let body = html! {
         a .back href=(view.link("/queue").with("name", &*name)) { (widgets::plain(&name)) }
         (widgets::heading("Messages", html! { "From queue " (widgets::queue(view, &name)) }, html! {}))
         @if got.is_empty() { section .card { (widgets::empty("No message was ready", "The queue is empty, or its consumers hold everything.")) } }
-        @else if mode.removes() { (Notice::new(Tone::Doubtful, "Copy what you need now", summary + " The console keeps no copy.")) }
-        @else { (Notice::new(Tone::Notable, "They are in the queue again", summary)) }
+        @else if mode.removes() { (Notice::new(Tone::Doubtful, "Copy what you need now", fate).and("The console keeps no copy.")) }
+        @else { (Notice::new(Tone::Notable, "Handed back to the queue", fate)) }
         @for own in &got { (message(own)) }
     };
     Ok(Page::new(Section::Queues, "Messages", body).into())
 }
 
 fn message(got: &Got) -> Markup {
-    let is_text = got.payload_encoding == "string";
-    let shown_bytes = if is_text { got.payload.len() } else { got.payload.len() / 4 * 3 };
+    // A page would change or drop other control characters, and this may be the only copy.
+    let text = str::from_utf8(&got.body)
+        .ok()
+        .filter(|text| !text.contains(|own: char| own.is_control() && own != '\n' && own != '\t'));
     html! {
         section .card.message {
             p {
-                "Exchange " code { (widgets::exchange_title(&got.exchange.as_str().into())) } ", key " code { (got.routing_key) } ", " (count(got.payload_bytes, "byte")) " "
+                "Exchange " code { (widgets::exchange_title(&got.exchange)) } ", key " code { (got.routing_key) } ", " (count(got.body.len(), "byte")) " "
                 @if got.redelivered { (badge(Tone::Doubtful, "redelivered")) " " }
-                @if !is_text { (badge(Tone::Plain, "base64")) " " }
-                @if shown_bytes < got.payload_bytes { (badge(Tone::Plain, "only the start is shown")) }
+                @if text.is_none() { (badge(Tone::Plain, "base64")) }
             }
-            @if got.properties.as_object().is_some_and(|fields| !fields.is_empty()) { p .muted.name { (got.properties) } }
-            pre { "\n" (got.payload) }
+            @for (name, value) in &got.properties { small { (name) ": " code { (value) } } }
+            @if !got.headers.is_empty() { small { "headers: " code { (got.headers) } } }
+            pre { "\n" (text.map_or_else(|| BASE64_STANDARD.encode(&got.body), String::from)) }
         }
     }
 }

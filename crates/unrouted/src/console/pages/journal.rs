@@ -12,12 +12,13 @@ use crate::render::journal::{ACTIONS, write_csv};
 
 /// A page filters in SQL, and shows the newest so many. The export has all.
 const NEWEST: u32 = 2000;
-const OUTCOMES: [&str; 11] = [
+const OUTCOMES: [&str; 12] = [
     "applied",
     "confirmed",
     "refused",
     "returned",
     "nacked",
+    "channel-error",
     "failed",
     "unverified",
     "unknown",

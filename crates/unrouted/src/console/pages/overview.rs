@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 use unrouted_core::phrase::{count, list};
+use unrouted_core::traffic::Flow;
 use unrouted_core::{Finding, Name, Severity};
 
 use super::chart;
@@ -30,7 +31,12 @@ pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
 fn verdict(view: &View<'_, '_>) -> Markup {
     let errors = view.findings().filter(|finding| finding.severity == Severity::Error);
     let mut verdict = check::verdict(&view.examined.report, errors, view.gaps().next().is_none());
-    let losing = view.findings().any(|finding| finding.cause.is_some() && finding.severity == Severity::Warning);
+    // Rates show a loss some time before a check explains it, and with the API alone no check does.
+    let mut flows = view.shown.status.rates.flows.iter().filter(|((vhost, _), _)| view.may_see(vhost));
+    let is_dropping =
+        flows.any(|(_, flow)| loses(flow)) || points(view).iter().rev().take(3).any(|(_, rate)| *rate > 0.0);
+    let losing =
+        is_dropping || view.findings().any(|finding| finding.cause.is_some() && finding.severity == Severity::Warning);
     if view.shown.status.current().is_err() {
         verdict = Mood::Doubtful.says("Unknown", "the last check is too old to speak for the broker");
     } else if losing && verdict.mood == Mood::Good {
@@ -45,7 +51,7 @@ fn verdict(view: &View<'_, '_>) -> Markup {
         section #verdict .verdict.(Tone::from(verdict.mood).class()) {
             div {
                 h1 { (verdict.word) }
-                p { (sentence(&verdict.text)) @if !view.sees_everything() { " That is of the vhosts that you may see." } }
+                p { (sentence(&verdict.text)) @if let Some(only) = view.watched() { " This console watches only vhost " (only) "." } @else if !view.sees_everything() { " That is of the vhosts that you may see." } }
                 @for gap in view.gaps().take(SHOWN) { p .muted { "Not examined: " (gap.message) "." } }
             }
             .actions {
@@ -57,18 +63,23 @@ fn verdict(view: &View<'_, '_>) -> Markup {
     }
 }
 
+fn loses(flow: &Flow) -> bool {
+    flow.drops.total() > 0 || (flow.published > 0 && flow.routed.is_empty())
+}
+
+/// Of the cluster for a monitor. For others of their own vhosts, if the source tells that.
+fn points(view: &View<'_, '_>) -> Vec<(i64, f64)> {
+    let status = &view.shown.status;
+    let own = |point: &Point| {
+        point.by_vhost.iter().filter(|(vhost, _)| view.may_see(vhost)).fold(0.0, |sum, (_, rate)| sum + rate)
+    };
+    let known = status.chart.iter().filter(|_| view.monitors() || status.is_attributing);
+    known.map(|point| (point.time, if view.monitors() { point.cluster } else { own(point) })).collect()
+}
+
 fn unroutable(view: &View<'_, '_>) -> Markup {
     let status = &view.shown.status;
-    let value = |point: &Point| match view.monitors() {
-        true => point.cluster,
-        false => point
-            .by_vhost
-            .iter()
-            .filter(|(vhost, _)| view.may_see(vhost))
-            .map(|(_, rate)| rate)
-            .fold(0.0, |sum, rate| sum + rate),
-    };
-    let points: Vec<(i64, f64)> = status.chart.iter().map(|point| (point.time, value(point))).collect();
+    let points = points(view);
     let now = points.last().filter(|_| status.is_counting && status.current().is_ok()).map(|(_, rate)| *rate);
     html! {
         section #unroutable .card {
@@ -77,8 +88,8 @@ fn unroutable(view: &View<'_, '_>) -> Markup {
                 (widgets::empty("No rates in a recording", "Against a live broker, this chart shows the messages that no queue got."))
             } @else {
                 p .big.bad-text[now > Some(0.0)] { (now.map_or("–".into(), widgets::rate)) }
-                p .muted { "Dropped plus returned, " @if view.monitors() { "in the whole cluster." } @else { "in your vhosts." } }
-                @if points.is_empty() { (widgets::empty("No rate yet", "It takes two reads of the counters.")) } @else { (chart::draw(&points)) }
+                p .muted { "Dropped plus returned, " @if view.watched().is_some() { "in the vhost that is watched, or in one that is not known." } @else if view.monitors() { "in the whole cluster." } @else { "in your vhosts." } }
+                @if points.is_empty() { (widgets::empty("No rate", "It takes two reads of counters that tell of your vhosts.")) } @else { (chart::draw(&points)) }
                 @for note in &status.notes { p .doubtful-text { (sentence(note)) } }
             }
         }
@@ -86,24 +97,23 @@ fn unroutable(view: &View<'_, '_>) -> Markup {
 }
 
 fn losing(view: &View<'_, '_>) -> Markup {
-    let loses = |finding: &&Finding| {
+    let tells_of_loss = |finding: &&Finding| {
         finding.vhost == view.vhost
             && (finding.severity == Severity::Error || finding.cause.is_some() && finding.severity > Severity::Info)
     };
     let mut causes = BTreeMap::<&Name, Vec<&Finding>>::new();
-    for finding in view.findings().filter(loses) {
+    for finding in view.findings().filter(tells_of_loss) {
         finding.exchange.iter().for_each(|exchange| causes.entry(exchange).or_default().push(finding));
     }
-    // Rates show a loss some time before the next check explains it.
     for ((_, exchange), _) in
-        view.shown.status.rates.flows.iter().filter(|((vhost, _), flow)| *vhost == view.vhost && flow.drops.total() > 0)
+        view.shown.status.rates.flows.iter().filter(|((vhost, _), flow)| *vhost == view.vhost && loses(flow))
     {
         causes.entry(exchange).or_default();
     }
     let mut rows: Vec<_> = causes
         .into_iter()
         .map(|(exchange, findings)| {
-            (exchange, findings, Rates::of(view, exchange).map_or(0.0, |rates| rates.unroutable))
+            (exchange, findings, Rates::of(view, exchange).and_then(|rates| rates.unroutable).unwrap_or_default())
         })
         .collect();
     let worst = |findings: &[&Finding]| findings.first().is_some_and(|finding| finding.severity == Severity::Error);
@@ -111,7 +121,7 @@ fn losing(view: &View<'_, '_>) -> Markup {
     html! {
         section #losing .card {
             h2 { "Exchanges losing messages" }
-            @if rows.is_empty() { (widgets::empty("None was seen", "No check and no counter shows a loss in this vhost.")) }
+            @if rows.is_empty() { (widgets::empty("None was seen", if view.shown.status.is_attributing { "No check and no counter shows a loss in this vhost." } else { "No check shows a loss in this vhost. Drops are not counted by exchange." })) }
             ul .losses {
                 @for (exchange, findings, unroutable) in rows.iter().take(SHOWN) {
                     li {

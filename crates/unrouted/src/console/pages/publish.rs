@@ -11,7 +11,14 @@ use crate::console::{fields, route};
 const INTERNAL: &str = "Only other exchanges may route into it. The broker would close the channel with 403, so nothing will be sent. Publish to an exchange that is bound to it.";
 
 pub(in crate::console) fn form(view: &View<'_, '_>) -> Result<Reply, Problem> {
-    page(view, None)
+    let key = view.params.get("key").unwrap_or_default();
+    if str::from_utf8(&key).is_ok_and(|key| !key.contains(['\n', '\r', '\0'])) {
+        page(view, None)
+    } else {
+        Err(Problem::mistake(format!(
+            "a browser would change the key {key}, and the message would go elsewhere. Use `unrouted publish`"
+        )))
+    }
 }
 
 pub(in crate::console) fn submit(view: &View<'_, '_>) -> Result<Reply, Problem> {
@@ -19,7 +26,7 @@ pub(in crate::console) fn submit(view: &View<'_, '_>) -> Result<Reply, Problem> 
 }
 
 fn send(view: &View<'_, '_>) -> Result<Notice, Problem> {
-    let ((exchange, _), params) = (view.exchange()?, view.params);
+    let (exchange, params) = (view.params.get("exchange").unwrap_or_default(), view.params);
     let (key, headers) = (fields::read_short(params, "key", "the routing key")?, fields::read_table(params)?);
     let text =
         |name: &Name| String::from_utf8(name.to_vec()).map_err(|_| Problem::mistake(format!("{name} is not UTF-8")));
@@ -82,7 +89,9 @@ fn prediction(view: &View<'_, '_>, exchange: &Name) -> Markup {
 }
 
 fn page(view: &View<'_, '_>, result: Option<Result<Notice, Problem>>) -> Result<Reply, Problem> {
-    let ((name, exchange), params) = (view.exchange()?, view.params);
+    // An exchange may be newer than the last check, and then the broker has the last word.
+    let (name, params) = (view.params.get("exchange").unwrap_or_default(), view.params);
+    let exchange = view.outline.vhost().exchange(&name).cloned().unwrap_or_default();
     let action = view.link("/publish").with("exchange", &*name);
     let about = html! { "To exchange " (widgets::exchange(view, &name)) ", over AMQP with confirms and " code { "mandatory" } ". This is a real message." };
     let body = html! {

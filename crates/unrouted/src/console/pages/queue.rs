@@ -10,7 +10,7 @@ use crate::console::widgets::{self, Tone, badge};
 
 pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
     let name = view.params.get("name").unwrap_or_default();
-    let missing = || Problem::not_found(format!("There is no queue {name} in vhost {}.", view.vhost));
+    let missing = || Problem::not_found(format!("The last check found no queue {name} in vhost {}.", view.vhost));
     let queue = view.outline.vhost().queues.get(&name).ok_or_else(missing)?;
     let body = html! {
         a .back href=(view.link("/queues")) { "Queues" }

@@ -9,7 +9,8 @@ pub(super) struct Rates {
     pub(super) arriving: f64,
     /// Copies, of which one message can make several.
     pub(super) routed: f64,
-    pub(super) unroutable: f64,
+    /// `None` where the source does not tie drops to exchanges.
+    pub(super) unroutable: Option<f64>,
 }
 
 impl Rates {
@@ -17,12 +18,10 @@ impl Rates {
     pub(super) fn of(visit: &Visit<'_>, exchange: &Name) -> Option<Self> {
         let (status, traffic) = (&visit.shown.status, &visit.shown.status.rates);
         let seconds = traffic.seconds.filter(|seconds| *seconds > 0.0 && status.current().is_ok())?;
-        let rates = traffic.flows.get(&(visit.vhost.clone(), exchange.clone())).map(|flow| {
-            let [arriving, routed, unroutable] =
-                [flow.published, flow.routed.values().sum(), flow.drops.total()].map(|count| count as f64 / seconds);
-            Self { arriving, routed, unroutable }
-        });
-        Some(rates.unwrap_or_default())
+        let flow = traffic.flows.get(&(visit.vhost.clone(), exchange.clone()));
+        let counts = flow.map_or([0; 3], |flow| [flow.published, flow.routed.values().sum(), flow.drops.total()]);
+        let [arriving, routed, unroutable] = counts.map(|count| count as f64 / seconds);
+        Some(Self { arriving, routed, unroutable: status.is_attributing.then_some(unroutable) })
     }
 
     pub(super) fn routes_none(self) -> bool {

@@ -8,6 +8,7 @@ use unrouted_broker::Login;
 use unrouted_core::phrase::excerpt;
 
 use crate::console::params::Params;
+use crate::console::protect::local_path;
 use crate::console::reply::{Problem, Reply};
 use crate::console::visit::Visit;
 use crate::console::{Console, Live, layout};
@@ -50,32 +51,14 @@ fn begin_session(console: &Console, live: &Live, params: &Params, client: IpAddr
     }
     let login = Login::Password(user, params.text("password").into());
     let why = "The user or the password is wrong, or the account has no management tag.";
-    let rights = console.wait(live.broker.rights_of(&login))?;
+    let rights =
+        console.wait(live.broker.rights_of(&login)).inspect_err(|_| console.throttle.take_back(client, &counted))?;
     let rights = rights.ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "The broker said no", why))?;
     console.throttle.forgive(client, &counted);
     console.sessions.begin(login, rights, console.exposure.is_secure()).map_err(Problem::mistake)
 }
 
-/// Anything but a path of this site would make the sign-in a way to send people elsewhere.
-fn local_path(next: &str) -> &str {
-    let is_local = next.starts_with('/')
-        && !next.starts_with("//")
-        && next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
-    if is_local { next } else { "/" }
-}
-
 pub(in crate::console) fn leave(visit: &Visit<'_>) -> Result<Reply, Problem> {
     let cookie = visit.session().map(|session| visit.console.sessions.end(session, visit.console.exposure.is_secure()));
     Ok(Reply::Raw(([(header::SET_COOKIE, cookie.unwrap_or_default())], Redirect::to("/sign-in")).into_response()))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn only_a_path_of_this_site_is_followed() {
-        assert_eq!(super::local_path("/queue?name=a%2Fb"), "/queue?name=a%2Fb");
-        for foreign in ["", "//example.com", "/\\example.com", "/\t/example.com", "https://example.com"] {
-            assert_eq!(super::local_path(foreign), "/");
-        }
-    }
 }

@@ -95,6 +95,7 @@ async fn people_see_and_do_only_what_their_accounts_may() {
     browser.open("/queues").await;
     browser.sees("h1", &["Sign in"]).await;
 
+    the_api_alone_shows_no_false_calm(node).await;
     requests_from_elsewhere_are_turned_away(&guest, &path).await;
     sign_ins_are_limited_and_expire(node, &console).await;
 }
@@ -160,4 +161,17 @@ async fn sign_ins_are_limited_and_expire(node: &Node, console: &Service) {
     assert_eq!(attributes, "Path=/; Max-Age=1; HttpOnly; SameSite=Lax; Secure");
     let kept = Script { site: public.url.clone(), cookie: cookie.into(), token: String::new() };
     until("the session has expired", async || kept.get("/journal").await.0 == 303).await;
+}
+
+async fn the_api_alone_shows_no_false_calm(node: &Node) {
+    let console = Service::start(
+        unrouted("serve --listen 127.0.0.1:0 --interval 1s --declared-only --vhost /").args(crate::api(node)),
+    );
+    let reader = Script::sign_in(&console, "reader").await;
+    let loss_shows =
+        until("the verdict tells of the loss", async || reader.get("/").await.1.contains("<h1>Losing messages"));
+    tokio::select! { () = loss_shows => {} never = teaching::keep_publishing(node) => match never {} }
+    let (_, page) = reader.get("/").await;
+    assert!(page.contains("watches only vhost") && !page.contains("0.0/s"), "{page}");
+    assert_eq!(Script::sign_in(&console, "guest").await.get("/?vhost=hush").await.0, 404);
 }

@@ -93,6 +93,7 @@ async fn each_guard_refuses_an_administrator_and_records_it() {
     browser.sign_in(&console, "guest").await;
     removals_show_their_effect_and_need_a_reason(&browser, &mut client).await;
     an_empty_headers_binding_is_warned_of(&browser, &mut client).await;
+    awkward_names_and_messages_lose_nothing(node, &Script::sign_in(&console, "guest").await, &mut client).await;
 }
 
 async fn removals_show_their_effect_and_need_a_reason(browser: &Browser, client: &mut Client) {
@@ -150,4 +151,26 @@ async fn an_empty_headers_binding_is_warned_of(browser: &Browser, client: &mut C
     browser.sees("main", &["Done"]).await;
     assert!(client.reaches("reports", "", &json!({"pages": 3}), "printer").await.unwrap());
     assert!(!client.reaches("reports", "", &json!({"pages": "3"}), "printer").await.unwrap());
+}
+
+async fn awkward_names_and_messages_lose_nothing(node: &Node, script: &Script, client: &mut Client) {
+    let exchange = |name| json!({"vhost": "/", "name": name, "type": "fanout", "durable": true, "auto_delete": false, "arguments": {}});
+    node.api("POST", "definitions", Some(json!({"exchanges": [exchange("x\ny"), exchange("xy")]}))).await.unwrap();
+    assert_eq!(script.post("/delete-exchange?exchange=x%0Ay", "reason=odd").await.0, 403);
+    unrouted("delete-exchange --reason odd --name").args(["x\ny"]).args(api(node)).args(dist(node)).run().exits(0);
+    node.api("GET", "exchanges/%2F/xy", None).await.unwrap();
+
+    let take = async || script.post("/get?name=refunds", "mode=ack_requeue_false&count=9&reason=odd").await;
+    client.publish("", "refunds", &Value::Null, b"a\r\n\0").await.unwrap();
+    assert!(take().await.1.contains("YQ0KAA=="));
+    client.publish("", "refunds", &Value::Null, b"good").await.unwrap();
+    let publish = r#"{ok, C} = amqp_connection:start({amqp_params_direct, none, none, <<"/">>, node(), none, []}),
+        {ok, Channel} = amqp_connection:open_channel(C),
+        amqp_channel:call(Channel, {'basic.publish', 0, <<>>, <<"refunds">>, false, false},
+            {amqp_msg, rabbit_basic:properties([{correlation_id, <<255>>}]), <<>>}),
+        amqp_connection:close(C)."#;
+    node.ctl(&["eval", publish]).await.unwrap();
+    assert_eq!(take().await.0, 502);
+    let depth = async || Client::connect(node, "/").await.unwrap().depth("refunds").await.unwrap();
+    crate::support::until("both are in the queue again", async || depth().await == 2).await;
 }

@@ -65,7 +65,7 @@ impl Broker {
     }
 
     /// `None` if there are several, or the broker does not say at once.
-    pub async fn only_vhost(&self) -> Option<Name> {
+    pub(crate) async fn only_vhost(&self) -> Option<Name> {
         let names: Vec<Name> = match (&self.api, &self.node) {
             (Some(api), _) => api::vhosts(&api.session(self.timeout.min(Duration::from_secs(5))).ok()?).await.ok()?,
             (None, node) => self.glance(node.as_ref()?, None, &|_| {}).await.ok()?.vhosts.into_keys().collect(),

@@ -142,11 +142,18 @@ impl Gate {
 
     /// Asks the guards with what is known so far. `also_in_doubt` is for when nothing more will be learnt.
     fn ask(&self, intent: &Intent<'_>, also_in_doubt: bool) -> Result<(), GateError> {
+        self.objection(intent.action, also_in_doubt)?.map_or(Ok(()), |why| Err(self.refuse(intent, why)))
+    }
+
+    fn objection(&self, action: Action, also_in_doubt: bool) -> Result<Option<String>, Error> {
         let frozen = self.freezes(also_in_doubt)?.first().map(freeze::objection);
-        let objection = frozen.or_else(|| {
-            guard::objection(&self.applicable(also_in_doubt), intent.action, self.author.reason.as_deref())
-        });
-        objection.map_or(Ok(()), |why| Err(self.refuse(intent, why)))
+        Ok(frozen.or_else(|| guard::objection(&self.applicable(also_in_doubt), action, self.author.reason.as_deref())))
+    }
+
+    /// The broker's only vhost, or else `/`. For a write that will plainly be refused, the broker is not asked.
+    pub async fn default_vhost(&self, action: Action) -> Name {
+        let only = if let Ok(None) = self.objection(action, false) { self.broker.only_vhost().await } else { None };
+        only.unwrap_or_else(|| "/".into())
     }
 
     /// Asks before any contact, so that a plain refusal needs no broker, and again with what the API tells.

@@ -1,6 +1,7 @@
 //! `bind`, `unbind` and `delete-exchange`.
 
 use anyhow::Result;
+use unrouted_broker::gate::Action;
 use unrouted_core::plan::{Change, Plan};
 use unrouted_core::{Binding, Destination, Name, Value};
 
@@ -121,8 +122,7 @@ impl Common {
         let source = self.from.resolve()?;
         if self.dry_run {
             let snapshot = source.every_vhost().await?;
-            let vhost =
-                if source.broker("").is_ok() { source.vhost_to_write().await } else { source.chosen_vhost(&snapshot) };
+            let vhost = source.named_vhost().unwrap_or_else(|| snapshot.default_vhost());
             let plan = Plan::new(Some(&snapshot), &vhost, change)?;
             plan.warnings.iter().for_each(|warning| render::remark("warning", warning));
             self.format.print(&plan, |out| {
@@ -134,7 +134,8 @@ impl Common {
         let (mut gate, bar) = (source.gate(self.author)?, Bar::new());
         let warn =
             |plan: &Plan| bar.aside(|| plan.warnings.iter().for_each(|warning| render::remark("warning", warning)));
-        let changed = gate.change(&source.vhost_to_write().await, change, warn, &|progress| bar.show(progress)).await?;
+        let vhost = source.vhost_to_write(&gate, Action::of(&change)).await;
+        let changed = gate.change(&vhost, change, warn, &|progress| bar.show(progress)).await?;
         drop(bar);
         let (verdict, exit) = match changed.outcome {
             "applied" => (paint(GOOD, "DONE:"), Exit::Well),

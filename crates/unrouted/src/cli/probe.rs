@@ -1,6 +1,6 @@
 use anyhow::Result;
 use clap::builder::BoolishValueParser;
-use unrouted_broker::gate::{Delivery, ProbeOptions};
+use unrouted_broker::gate::{Action, Delivery, ProbeOptions};
 use unrouted_core::Name;
 
 use super::verdict::VerdictOptions;
@@ -52,7 +52,7 @@ impl Probe {
             render::remark("done", done);
             return Ok(Exit::Well);
         }
-        let vhost = source.vhost_to_write().await;
+        let vhost = source.vhost_to_write(&gate, Action::Probe).await;
         source.vhost = Some(vhost.clone());
         let (criteria, verdict) = (self.criteria.resolve(&source)?, self.verdict.resolve()?);
         let mut options = ProbeOptions::default();

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::json;
-use unrouted_broker::gate::Bounds;
+use unrouted_broker::gate::{Action, Bounds};
 use unrouted_core::Name;
 use unrouted_core::phrase::count;
 
@@ -38,13 +38,13 @@ pub(super) struct Sample {
 impl Sample {
     pub(super) async fn run(self) -> Result<Exit> {
         let source = self.source.resolve()?;
-        let (vhost, exchanges) =
-            (source.vhost_to_write().await, self.exchange.into_iter().map(Name::from).collect::<Vec<_>>());
+        let mut gate = source.gate(self.author)?;
+        let (vhost, exchanges) = (
+            source.vhost_to_write(&gate, Action::Sample).await,
+            self.exchange.into_iter().map(Name::from).collect::<Vec<_>>(),
+        );
         let bounds = Bounds { duration: self.duration, messages: self.messages };
-        let sampled = source
-            .gate(self.author)?
-            .sample(&vhost, &Vec::from_iter(&exchanges), bounds, exit::interruption_or_hangup())
-            .await?;
+        let sampled = gate.sample(&vhost, &Vec::from_iter(&exchanges), bounds, exit::interruption_or_hangup()).await?;
         let snapshot = if sampled.strays.is_empty() { Default::default() } else { source.every_vhost().await? };
         let strays = sampler::explain(&sampled, &snapshot, &vhost);
         let result =

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use unrouted_broker::Broker;
-use unrouted_broker::gate::{Author, Gate};
+use unrouted_broker::gate::{Action, Author, Gate};
 use unrouted_broker::journal::Journal;
 use unrouted_core::{Name, Snapshot};
 
@@ -183,14 +183,16 @@ impl Source {
         self.vhost.clone().or(self.usual_vhost.clone()).unwrap_or_else(|| snapshot.default_vhost())
     }
 
-    /// The vhost that a write goes to: as chosen, or the AMQP URI's, or the only one there is, or `/`.
-    pub(crate) async fn vhost_to_write(&self) -> Name {
-        let broker = self.broker("").ok();
-        let chosen = self.vhost.clone().or(broker.and_then(|broker| broker.amqp.as_ref()).map(|amqp| amqp.vhost()));
-        match (chosen.or(self.usual_vhost.clone()), broker) {
-            (Some(chosen), _) => chosen,
-            (None, Some(broker)) => broker.only_vhost().await.unwrap_or_else(|| "/".into()),
-            (None, None) => "/".into(),
+    /// As chosen, or the AMQP URI's.
+    pub(crate) fn named_vhost(&self) -> Option<Name> {
+        let of_uri = || Some(self.broker("").ok()?.amqp.as_ref()?.vhost());
+        self.vhost.clone().or_else(of_uri).or(self.usual_vhost.clone())
+    }
+
+    pub(crate) async fn vhost_to_write(&self, gate: &Gate, action: Action) -> Name {
+        match self.named_vhost() {
+            Some(named) => named,
+            None => gate.default_vhost(action).await,
         }
     }
 

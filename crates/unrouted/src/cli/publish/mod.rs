@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use tokio::sync::mpsc;
+use unrouted_broker::gate::Action;
 use unrouted_core::{Name, Table};
 use unrouted_publisher::{Message, Properties};
 
@@ -60,8 +61,8 @@ struct Outgoing {
 impl Publish {
     pub(super) async fn run(self) -> Result<Exit> {
         let source = self.source.resolve()?;
-        let (gate, vhost, properties) =
-            (source.gate(self.author)?, source.vhost_to_write().await, Properties::from(self.properties));
+        let (gate, properties) = (source.gate(self.author)?, Properties::from(self.properties));
+        let vhost = source.vhost_to_write(&gate, Action::Publish).await;
         let (read, mut outgoing) = mpsc::channel(AHEAD);
         let act = match &self.batch {
             Some(path) => read_batch(path, read)?,

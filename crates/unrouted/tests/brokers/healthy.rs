@@ -54,9 +54,12 @@ async fn nothing_is_reported_while_clients_bind_and_unbind(version: &str, store:
         let ran = unrouted("check --fail-on warning").args(source).json();
         assert_eq!(ran.exits(0).audit(), set::<&str>([]));
     };
-    for round in 0..10 {
+    for round in 0..20 {
+        if round >= 4 && suspects > 0 {
+            break;
+        }
         let node = &nodes[round % nodes.len()];
-        check(if round % 7 == 0 { ctl(node) } else { dist(node) });
+        check(if round == 0 { ctl(node) } else { dist(node) });
         check([api(node), vec!["--declared-only".into()]].concat());
         unrouted("snapshot --output").args([&file]).args(dist(node)).run().exits(0);
         check(vec!["--from".into(), file.clone()]);

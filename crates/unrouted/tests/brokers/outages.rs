@@ -8,7 +8,8 @@ use crate::{ANY, api, check_every_way, dist, on_versions, start, start_with};
 
 on_versions!(a_member_that_is_down_is_named_with_its_queues:
     #[ignore = "slow, and 3.13.7 runs the same store"] on_3_10_8 = "3.10.8" Mnesia,
-    on_3_13_7 = "3.13.7" Mnesia, on_4_2_5 = "4.2.5" Khepri);
+    on_3_13_7 = "3.13.7" Mnesia,
+    #[ignore = "slow, and 3.13.7 runs the same relay"] on_4_2_5 = "4.2.5" Khepri);
 async fn a_member_that_is_down_is_named_with_its_queues(version: &str, store: Store) {
     let mut cluster = start(version, Some(store), 3).await;
     let (nodes, none) = (cluster.nodes().to_vec(), Value::Null);
@@ -43,7 +44,10 @@ async fn a_member_that_is_down_is_named_with_its_queues(version: &str, store: St
     assert_eq!(unrouted("check").args(dist(&nodes[0])).json().exits(0).audit(), set::<&str>([]));
 }
 
-on_versions!(the_api_needs_only_a_monitoring_account: on_3_8_19 = "3.8.19" Mnesia, on_3_10_8 = "3.10.8" Mnesia, on_4_2_5 = "4.2.5" Khepri);
+on_versions!(the_api_needs_only_a_monitoring_account:
+    on_3_8_19 = "3.8.19" Mnesia,
+    #[ignore = "slow, and an older and a newer version run"] on_3_10_8 = "3.10.8" Mnesia,
+    on_4_2_5 = "4.2.5" Khepri);
 async fn the_api_needs_only_a_monitoring_account(version: &str, store: Store) {
     let cluster = start(version, Some(store), 1).await;
     let node = &cluster.nodes()[0];

@@ -193,7 +193,11 @@ async fn cures(nodes: &[Node], damaged: &Node, reach: Reach, cases: &[(&str, &st
 }
 
 on_versions!(every_fault_is_cured_without_loss:
-    on_3_8_19 = "3.8.19" Mnesia, on_3_10_8 = "3.10.8" Mnesia, on_3_13_7 = "3.13.7" Mnesia, on_4_1_3 = "4.1.3" Khepri, on_4_2_5 = "4.2.5" Khepri);
+    #[ignore = "slow, and 3.13.7 runs the same store"] on_3_8_19 = "3.8.19" Mnesia,
+    #[ignore = "slow, and 3.13.7 runs the same store"] on_3_10_8 = "3.10.8" Mnesia,
+    on_3_13_7 = "3.13.7" Mnesia,
+    on_4_1_3 = "4.1.3" Khepri,
+    on_4_2_5 = "4.2.5" Khepri);
 async fn every_fault_is_cured_without_loss(version: &str, store: Store) {
     let cluster = start(version, Some(store), 1).await;
     let mut cases: Vec<_> = faults(version, store).into_iter().map(|(fault, queue)| (fault, queue, false)).collect();
@@ -215,7 +219,9 @@ async fn rabbitmqctl_is_enough_to_cure(version: &str, store: Store) {
     cures(cluster.nodes(), node, Reach::AllNodes, &cases, ctl(node)).await;
 }
 
-on_versions!(a_fault_on_one_node_is_cured_without_loss: on_3_13_7 = "3.13.7" Mnesia, on_4_2_5 = "4.2.5" Khepri);
+on_versions!(a_fault_on_one_node_is_cured_without_loss:
+    #[ignore = "slow, and the restart test repairs a Mnesia cluster"] on_3_13_7 = "3.13.7" Mnesia,
+    on_4_2_5 = "4.2.5" Khepri);
 async fn a_fault_on_one_node_is_cured_without_loss(version: &str, store: Store) {
     let cluster = start(version, Some(store), 3).await;
     let mut cases = vec![

@@ -6,7 +6,7 @@ case rabbit:is_running() of true -> ok; false -> throw(not_running) end,
 Watch = monitor(process, Relay),
 self() ! next,
 Send = fun(Tag, Body) ->
-    %% Packing costs more than encoding, and pays only when the link is what the client waits for.
+    %% Packing nearly doubles the cost of encoding, and pays only when the link is what the client waits for.
     IsLinkIdle = not MustPack andalso receive next -> self() ! next, true after 0 -> false end,
     Page = term_to_binary({node(), Tag, Body}, [{compressed, 1} || not IsLinkIdle]),
     receive

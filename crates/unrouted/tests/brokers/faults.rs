@@ -182,7 +182,8 @@ async fn fragile_bindings_really_die(node: &Node, vhosts: &[String]) {
 
 on_versions!(a_fault_on_one_node_is_reported_for_that_node_alone:
     #[ignore = "slow, and 3.13.7 runs the same store"] on_3_10_8 = "3.10.8" Mnesia,
-    on_3_13_7 = "3.13.7" Mnesia, on_4_2_5 = "4.2.5" Khepri);
+    #[ignore = "slow, and the restart test reads a Mnesia cluster"] on_3_13_7 = "3.13.7" Mnesia,
+    on_4_2_5 = "4.2.5" Khepri);
 async fn a_fault_on_one_node_is_reported_for_that_node_alone(version: &str, store: Store) {
     let cluster = start(version, Some(store), 3).await;
     let nodes = cluster.nodes();

@@ -41,7 +41,9 @@ async fn churn(node: Node, worker: usize, stop: Arc<AtomicBool>) -> usize {
 
 on_versions!(nothing_is_reported_while_clients_bind_and_unbind:
     #[ignore = "slow, and 3.13.7 runs the same store"] on_3_10_8 = "3.10.8" Mnesia,
-    on_3_13_7 = "3.13.7" Mnesia, on_4_1_3 = "4.1.3" Khepri, on_4_2_5 = "4.2.5" Khepri);
+    on_3_13_7 = "3.13.7" Mnesia,
+    #[ignore = "slow, and 4.2.5 runs the same store"] on_4_1_3 = "4.1.3" Khepri,
+    on_4_2_5 = "4.2.5" Khepri);
 async fn nothing_is_reported_while_clients_bind_and_unbind(version: &str, store: Store) {
     let cluster = start(version, Some(store), if matches!(version, "3.13.7" | "4.2.5") { 3 } else { 1 }).await;
     let (nodes, stop, scratch) = (cluster.nodes(), Arc::new(AtomicBool::new(false)), Scratch::new());

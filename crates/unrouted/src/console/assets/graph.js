@@ -2,7 +2,7 @@
 
 const STEP = 1.25;
 /** Pixels of the screen to one of the drawing. */
-const SCALES = { least: 0.05, fitted: 1.15, most: 4 };
+const SCALES = { least: 0.05, readable: 0.5, fitted: 1.15, most: 4 };
 
 /** @param {HTMLElement} frame
  * @param {SVGSVGElement} svg */
@@ -82,6 +82,14 @@ function makeMovable(frame, svg) {
   });
   new ResizeObserver(draw).observe(frame);
   fit();
+  if (view.scale < SCALES.readable) {
+    // Fitted, it could not be read. It opens at the traced path, or else at a dead binding, or else at the top.
+    const places = [".edge.lit text", ".queue.lit", ".dead text"].map((selector) => svg.querySelector(selector));
+    const place = places.find((shape) => shape instanceof SVGGraphicsElement);
+    const scale = Math.min(Math.max(frame.clientWidth / width, SCALES.readable), 1);
+    Object.assign(view, { x: frame.clientWidth / scale / 2, y: place?.getBBox().y ?? frame.clientHeight / scale / 2, scale });
+    draw();
+  }
   return centre;
 }
 

@@ -28,6 +28,7 @@ mod snapshot;
 mod spelling;
 pub mod term;
 mod topology;
+mod tracing;
 pub mod traffic;
 mod value;
 
@@ -43,4 +44,5 @@ pub use snapshot::{Gap, GapKind, NoSuchVhost, Snapshot};
 pub use topology::{
     Applied, Binding, Destination, DestinationKind, Exchange, ExchangeType, Extent, Known, Outage, Policy, Queue, Vhost,
 };
+pub use tracing::TracingMark;
 pub use value::{Real, Table, Value};

@@ -23,6 +23,9 @@ pub struct Vhost {
     pub bindings: BTreeMap<Name, Vec<Binding>>,
     pub policies: Vec<Policy>,
     pub operator_policies: Vec<Policy>,
+    /// Where our own probes and samples have switched tracing on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tracing: Vec<crate::TracingMark>,
 }
 
 /// How much of a vhost the source told. An empty list means nothing unless it was read.

@@ -67,6 +67,7 @@ pub(super) async fn read(api: &Session<'_>, only: Option<&Name>, observer: Obser
             Err(cause) => snapshot.gaps.push(Gap::new(GapKind::UnreadVhost, cause).in_vhost(vhost)),
         }
     }
+    super::tracing::read(api, &mut snapshot).await?;
     if nodes.is_none() && only.is_none() {
         let message = "the account lacks the `monitoring` tag, so it is not told of nodes, or of vhosts that it has no permission for";
         snapshot.gaps.push(Gap::new(GapKind::UnreadVhost, message));

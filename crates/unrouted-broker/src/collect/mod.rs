@@ -2,6 +2,7 @@
 
 mod api;
 mod counters;
+mod tracing;
 
 pub use counters::Poll;
 

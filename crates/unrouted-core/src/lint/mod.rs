@@ -18,6 +18,7 @@ mod redundant_binding;
 mod shared_empty_key;
 mod stray_white_space;
 mod subject;
+mod tracing_left_on;
 mod transient_exchange;
 mod transient_queues_on_topic;
 mod twin_bindings;
@@ -33,7 +34,7 @@ struct Rule {
     check: fn(&Subject<'_, '_>) -> Vec<Finding>,
 }
 
-const RULES: [Rule; 23] = [
+const RULES: [Rule; 24] = [
     missing_alternate::RULE,
     dead_end_alternate::RULE,
     missing_dead_letter_exchange::RULE,
@@ -54,6 +55,7 @@ const RULES: [Rule; 23] = [
     twin_bindings::RULE,
     shared_empty_key::RULE,
     unfinished_repair::RULE,
+    tracing_left_on::RULE,
     redundant_binding::RULE,
     leaky_hop::IMPASSABLE,
     leaky_hop::LEAKY,

@@ -72,6 +72,7 @@ impl Reading {
             b"cluster" => self.snapshot.cluster = page.body.as_name(),
             b"vhosts" => self.add_vhosts(page.body.as_list()?)?,
             b"stopped_vhosts" => self.add_stopped_vhosts(page)?,
+            b"traced_vhosts" => self.add_traced_vhosts(page)?,
             b"rows" => self.add_rows(page)?,
             b"unknown" => self.give_up_on(
                 page,
@@ -120,6 +121,17 @@ impl Reading {
             let message =
                 format!("vhost {vhost} is not running on {}, so its queues there take no messages", page.node.bare());
             self.snapshot.gaps.push(Gap::new(GapKind::UnreadVhost, message).on_node(&page.node).in_vhost(&vhost));
+        }
+        Some(())
+    }
+
+    fn add_traced_vhosts(&mut self, page: &Page<'_>) -> Option<()> {
+        let traced: Vec<Name> = page.body.as_list()?.iter().filter_map(Term::as_name).collect();
+        for (name, vhost) in &mut self.snapshot.vhosts {
+            vhost.separate_tracing_marks();
+            if let Some(mark) = vhost.tracing.iter_mut().find(|mark| mark.node == page.node) {
+                mark.is_on = Some(traced.contains(name));
+            }
         }
         Some(())
     }

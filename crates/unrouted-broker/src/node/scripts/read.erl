@@ -41,6 +41,8 @@ IsEntry andalso begin
     Send(policies, rabbit_policy:list()),
     Send(operator_policies, rabbit_policy:list_op())
 end,
+%% After the queues, so that a sample that has ended meanwhile does not look cut off.
+Send(traced_vhosts, [Traced || Traced <- VHosts, rabbit_trace:enabled(Traced)]),
 [Project(Depth, queue_coarse_metrics, [{'$1', [], [{{Field(1), Field(Column)}}]}])
  || Exists(queue_coarse_metrics), {Depth, Column} <- [{depths, 2}, {unacknowledged, 3}]],
 Exists(consumer_created) andalso Project(consumers, consumer_created, [{'$1', [], [{{{element, 1, Field(1)}, 1}}]}]),

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::restart::RestartSigns;
 use super::{Counters, Drops, Measure, Series, Traffic};
 use crate::Name;
 use crate::name::pairs;
@@ -29,6 +30,8 @@ pub struct Ledger {
 struct Account {
     read_at: f64,
     uptime: Option<u64>,
+    #[serde(default)]
+    restart_signs: RestartSigns,
     last_totals: Drops,
     last_drops: Vec<(Series, u64)>,
     /// The other counters serve only for rates, so they need not outlive the process.
@@ -130,10 +133,12 @@ impl Account {
         let is_new_vm = self.uptime.zip(read.uptime).is_some_and(|(before, uptime)| {
             uptime < before || (now - uptime as f64) - (self.read_at - before as f64) > SAME_START
         });
-        if is_new_vm {
+        let signs = RestartSigns { incarnation: read.incarnation, ..read.restart_signs.clone() };
+        if is_new_vm || signs.show_restart_since(&self.restart_signs) {
             (self.last_totals, self.last_drops) = Default::default();
             self.last_others.iter_mut().for_each(HashMap::clear);
         }
+        self.restart_signs = signs;
         (self.read_at, self.uptime) = (now, read.uptime);
         let is_drop = |(series, _): &(Series, u64)| matches!(series.measure, Measure::Dropped | Measure::Returned);
         let (drops, others): (Vec<_>, Vec<_>) = read.values.iter().cloned().partition(is_drop);
@@ -222,6 +227,46 @@ mod tests {
                 let after = ledger.counts();
                 prop_assert!(before.iter().all(|old| after.iter().any(|new| new.place == old.place && new.drops.total() >= old.drops.total())));
             }
+        }
+    }
+
+    /// The sum after a read of 10 drops and one of 25, with the watcher's own restart between them.
+    fn sum_after(reads: [Counters; 2]) -> u64 {
+        let mut ledger = Ledger::default();
+        for (mut read, (time, total)) in reads.into_iter().zip([(100, 10), (110, 25)]) {
+            read.node = "n".into();
+            read.uptime = Some(time);
+            read.totals = Some(Drops::new(total, 0));
+            read.add(&Name::default(), &"/".into(), &"x".into(), Measure::Dropped, total);
+            ledger.observe(time as f64, &[read], 9);
+            ledger = serde_json::from_str(&serde_json::to_string(&ledger).unwrap()).unwrap();
+        }
+        sum(&ledger)
+    }
+
+    #[test]
+    fn a_restart_within_one_vm_keeps_what_was_counted_before() {
+        let by_node = |incarnation| Counters { incarnation, ..Counters::default() };
+        assert_eq!(sum_after([Some(1), Some(2)].map(by_node)), 35);
+        assert_eq!(sum_after([Some(1), Some(1)].map(by_node)), 25);
+        assert_eq!(sum_after([None, Some(1)].map(by_node)), 25);
+
+        let scraped = |[connections, scrapes, term]: [u64; 3]| {
+            let text = format!(
+                "rabbitmq_connections_opened_total {connections}\n\
+                 telemetry_scrape_duration_seconds_count{{registry=\"default\"}} {scrapes}\n\
+                 rabbitmq_raft_term{{module=\"rabbit_khepri\"}} {term}.0"
+            );
+            Counters::from_scrape(&text, "").unwrap()
+        };
+        for (what, later, lost) in [
+            ("no restart", [5, 6, 1], 25),
+            ("a restart, and fewer clients", [4, 6, 1], 35),
+            ("a restart, and more clients", [9, 0, 2], 35),
+            ("only the plugin restarted", [9, 0, 1], 25),
+            ("only an election", [9, 6, 2], 25),
+        ] {
+            assert_eq!(sum_after([[5, 5, 1], later].map(scraped)), lost, "{what}");
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod diagnosis;
 mod ledger;
+mod restart;
 mod scrape;
 
 use std::collections::BTreeMap;
@@ -80,6 +81,7 @@ pub struct Counters {
     /// What is switched off, so that drops cannot be tied to exchanges.
     pub notes: Vec<String>,
     pub(crate) values: Vec<(Series, u64)>,
+    pub(crate) restart_signs: restart::RestartSigns,
 }
 
 impl Counters {

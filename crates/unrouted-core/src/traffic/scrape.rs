@@ -1,5 +1,6 @@
 //! The Prometheus plugin's text. Labels hold names that users chose, so they may hold any punctuation.
 
+use super::restart::RestartSigns;
 use super::{Counters, Drops, Measure};
 use crate::Name;
 use crate::phrase::excerpt;
@@ -53,6 +54,22 @@ fn samples(text: &str) -> Result<Vec<Sample<'_>>, ScrapeError> {
     lines.map(|(line, text)| sample(text).ok_or_else(|| ScrapeError { line, text: excerpt(text, 60) })).collect()
 }
 
+fn add_restart_sign(signs: &mut RestartSigns, sample: &Sample<'_>) {
+    let value = sample.value as u64;
+    match sample.name {
+        // Another protocol's counter is also reset when its plugin starts.
+        "rabbitmq_global_messages_received_total" if sample.label("protocol") == Some("amqp091") => {
+            signs.counters.insert(sample.name.into(), value);
+        }
+        "rabbitmq_connections_opened_total" | "rabbitmq_channels_opened_total" | "rabbitmq_queues_declared_total" => {
+            signs.counters.insert(sample.name.into(), value);
+        }
+        "telemetry_scrape_duration_seconds_count" => signs.scrapes = signs.scrapes.saturating_add(value),
+        "rabbitmq_raft_term" if sample.label("module") == Some("rabbit_khepri") => signs.khepri_term = Some(value),
+        _ => {}
+    }
+}
+
 impl Counters {
     /// `summary` is `/metrics`, and must be fetched first. `detailed` is `/metrics/detailed` or `/metrics/per-object`.
     pub fn from_scrape(summary: &str, detailed: &str) -> Result<Self, ScrapeError> {
@@ -69,7 +86,7 @@ impl Counters {
                 "rabbitmq_global_messages_unroutable_returned_total" => {
                     *counters.totals.get_or_insert_default() += Drops::new(0, value)
                 }
-                _ => {}
+                _ => add_restart_sign(&mut counters.restart_signs, &sample),
             }
         }
         let lasts =

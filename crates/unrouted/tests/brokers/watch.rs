@@ -79,11 +79,19 @@ async fn totals_are_what_was_lost(node: &Node, version: &str) {
     if version.starts_with('4') {
         count(&watchers, "brief", [150.0, 41.0]).await;
     }
-    let recorded = unrouted("history --history").args([scratch.path("0")]).json().exits(0).value();
-    assert_eq!(
-        recorded["drops"].as_array().unwrap().iter().map(|row| row["dropped"].as_u64().unwrap()).sum::<u64>(),
-        155
-    );
+    let recorded = || {
+        let history = unrouted("history --history").args([scratch.path("0")]).json().exits(0).value();
+        history["drops"].as_array().unwrap().iter().map(|row| row["dropped"].as_u64().unwrap()).sum::<u64>()
+    };
+    assert_eq!(recorded(), 155);
+
+    // The counters start again at zero, and pass their old values before the next read. The VM's uptime goes on.
+    drop(watchers);
+    for command in ["stop_app", "start_app"] {
+        node.ctl(&[command]).await.unwrap();
+    }
+    let _lasting = lose(node, "brief", 200, 50).await;
+    count(&[0, 1].map(watch), "", [355.0, 94.0]).await;
 }
 
 async fn each_cause_is_named(node: &Node) {

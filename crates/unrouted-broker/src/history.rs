@@ -2,6 +2,8 @@
 //!
 //! Times are seconds since 1970.
 
+mod backlog;
+
 use std::fs::{File, TryLockError};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -17,6 +19,7 @@ use unrouted_core::{Name, Snapshot};
 
 use crate::Error;
 use crate::database::Schema;
+use backlog::Backlog;
 
 const SCHEMA: Schema = Schema {
     application_id: i32::from_be_bytes(*b"unrh"),
@@ -48,6 +51,7 @@ pub struct Span {
 pub struct History {
     path: PathBuf,
     database: Mutex<Connection>,
+    backlog: Mutex<Backlog>,
     _lock: Option<File>,
 }
 
@@ -67,7 +71,7 @@ impl History {
         let database = SCHEMA.open(path).map_err(|cause| failure(path, cause))?;
         // A power cut may take the last seconds, which the broker's own counters then give again.
         database.pragma_update(None, "synchronous", "NORMAL").map_err(|error| failure(path, error))?;
-        Ok(Self { path: path.into(), database: Mutex::new(database), _lock: None })
+        Ok(Self { path: path.into(), database: Mutex::new(database), backlog: Mutex::default(), _lock: None })
     }
 
     /// `None` while another process writes it: two writers would count every drop twice.
@@ -100,22 +104,22 @@ impl History {
 
     /// Adds events and drops together with the memory that they led to, so that a crash counts nothing twice.
     pub fn record(&self, time: i64, events: &[Value], losses: &[Count], memory: (&str, Value)) -> Result<(), Error> {
-        self.with(|database| {
-            let transaction = database.transaction()?;
-            for event in events {
-                transaction.execute("INSERT INTO events (time, event) VALUES (?, ?)", params![time, event.to_string()])?;
-            }
-            for Count { node, place, drops, .. } in losses {
-                let (vhost, exchange) = place.clone().unwrap_or_default();
-                transaction.execute(
-                    "INSERT INTO drops VALUES (?, ?, ?, ?, ?, ?, ?)
-                     ON CONFLICT DO UPDATE SET dropped = dropped + excluded.dropped, returned = returned + excluded.returned",
-                    params![time / 60 * 60, node.lossy(), place.is_some(), vhost.lossy(), exchange.lossy(), drops.dropped as i64, drops.returned as i64],
-                )?;
-            }
-            transaction.execute("INSERT OR REPLACE INTO memory VALUES (?, ?)", params![memory.0, memory.1.to_string()])?;
-            transaction.commit()
-        })
+        let mut only_this = Backlog::default();
+        only_this.add(time, events, losses, memory);
+        self.with(|database| only_this.store(database))
+    }
+
+    /// As [`Self::record`], but what cannot be written now is kept, and the next call that succeeds writes it.
+    pub fn record_or_keep(
+        &self,
+        time: i64,
+        events: &[Value],
+        losses: &[Count],
+        memory: (&str, Value),
+    ) -> Result<(), Error> {
+        let mut backlog = self.backlog.lock().unwrap_or_else(PoisonError::into_inner);
+        backlog.add(time, events, losses, memory);
+        self.with(|database| backlog.store(database))
     }
 
     /// Begins a new span, and returns its id.

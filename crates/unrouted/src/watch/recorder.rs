@@ -45,7 +45,7 @@ impl Recorder {
     pub(super) fn record(&mut self, events: &[Event], losses: &[Count], name: &str, memory: &impl Serialize) {
         let Some((history, _)) = &self.history else { return };
         let events: Vec<_> = events.iter().map(|event| json!(event)).collect();
-        self.note(history.record(clock::now(), &events, losses, (name, json!(memory))));
+        self.note(history.record_or_keep(clock::now(), &events, losses, (name, json!(memory))));
     }
 
     /// A failed check ends the span, so that the history claims nothing about that time.

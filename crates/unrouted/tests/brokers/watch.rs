@@ -85,13 +85,24 @@ async fn totals_are_what_was_lost(node: &Node, version: &str) {
     };
     assert_eq!(recorded(), 155);
 
+    // The trigger fails every write, as a full disk does.
+    let history = rusqlite::Connection::open(scratch.path("0")).unwrap();
+    history
+        .execute_batch("CREATE TRIGGER no_room BEFORE INSERT ON memory BEGIN SELECT raise(FAIL, 'full'); END")
+        .unwrap();
+    lose(node, "brief", 20, 0).await;
+    count(&watchers, "", [175.0, 44.0]).await;
+    assert_eq!(recorded(), 155);
+    history.execute_batch("DROP TRIGGER no_room").unwrap();
+    until("the history has the drops that it could not take before", async || recorded() == 175).await;
+
     // The counters start again at zero, and pass their old values before the next read. The VM's uptime goes on.
     drop(watchers);
     for command in ["stop_app", "start_app"] {
         node.ctl(&[command]).await.unwrap();
     }
     let _lasting = lose(node, "brief", 200, 50).await;
-    count(&[0, 1].map(watch), "", [355.0, 94.0]).await;
+    count(&[0, 1].map(watch), "", [375.0, 94.0]).await;
 }
 
 async fn each_cause_is_named(node: &Node) {

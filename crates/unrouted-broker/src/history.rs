@@ -77,8 +77,10 @@ impl History {
     /// `None` while another process writes it: two writers would count every drop twice.
     pub fn open_to_write(path: &Path) -> Result<Option<Self>, Error> {
         let history = Self::open(path)?;
+        // SQLite follows symbolic links, so the lock must too.
+        let real_path = std::fs::canonicalize(path).map_err(|error| failure(path, error))?;
         // A file of its own, since closing any descriptor of the database would release SQLite's locks.
-        let lock = File::create(path.with_added_extension("lock")).map_err(|error| failure(path, error))?;
+        let lock = File::create(real_path.with_added_extension("lock")).map_err(|error| failure(path, error))?;
         match lock.try_lock() {
             Ok(()) => Ok(Some(Self { _lock: Some(lock), ..history })),
             Err(TryLockError::WouldBlock) => Ok(None),

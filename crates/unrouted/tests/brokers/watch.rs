@@ -1,5 +1,7 @@
 //! `watch` and `sample` against what publishers really lose.
 
+mod files;
+
 use amqprs::BasicProperties;
 use amqprs::channel::{BasicGetArguments, BasicPublishArguments};
 use serde_json::{Value, json};

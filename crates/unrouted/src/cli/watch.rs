@@ -1,14 +1,22 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio::sync::oneshot;
 use unrouted_broker::history::History;
+use unrouted_core::phrase::count;
 
 use crate::checking::CriteriaOptions;
 use crate::exit::{self, Exit};
 use crate::files;
 use crate::render::{self, Format, FormatOption};
 use crate::source::{AuthorOptions, SourceOptions, duration};
-use crate::watch::{Event, WatchOptions, Watcher, metrics, sampler};
+use crate::watch::outlet::{Outlet, Output};
+use crate::watch::{Event, Handle, WatchOptions, Watcher, metrics, sampler};
+
+/// How long the last events may take to be read when the watcher ends.
+const LAST_EVENTS: Duration = Duration::from_secs(2);
 
 /// Check continuously, count lost messages by exchange, and serve both to Prometheus
 ///
@@ -46,9 +54,8 @@ impl Watch {
             self.sample.is_none() || has_api,
             "--sample switches the firehose on through the management API: add --api"
         );
-        let listener = tokio::net::TcpListener::bind(&self.listen)
-            .await
-            .with_context(|| format!("cannot listen on {}", self.listen))?;
+        let listener =
+            TcpListener::bind(&self.listen).await.with_context(|| format!("cannot listen on {}", self.listen))?;
         let path = self.watch.history.path(&source)?;
         let taken = || {
             format!(
@@ -60,9 +67,8 @@ impl Watch {
         let (watcher, handle) =
             Watcher::new(self.watch.settings(&source, self.criteria.resolve(&source)?, Some(history))?)?;
         render::remark("serving", format_args!("http://{}/metrics", listener.local_addr()?));
-        // A reader that has gone must not end the metrics.
-        let announce =
-            |event: &Event| drop(render::print_as(Format::Json, |out| writeln!(out, "{}", serde_json::json!(event))));
+        let stdout = Outlet::start(print_event);
+        let announce = |event: &Event| stdout.send(json!(event).to_string());
         let ending = async {
             let Some(duration) = self.sample else {
                 exit::interruption().await;
@@ -70,11 +76,34 @@ impl Watch {
             };
             sampler::keep_sampling(handle.clone(), &source, self.author, duration, announce).await
         };
-        tokio::select! {
+        let ended = tokio::select! {
             never = watcher.run(announce) => match never {},
-            served = axum::serve(listener, metrics::routes(handle.clone())) => served?,
-            ended = ending => ended?,
-        }
-        Ok(Exit::Well)
+            served = serve_metrics(listener, handle.clone()) => served,
+            ended = ending => ended,
+        };
+        stdout.flush(LAST_EVENTS);
+        ended.map(|()| Exit::Well)
     }
+}
+
+/// Serves from a thread of its own, because a locked history or a slow disk blocks the watcher's.
+async fn serve_metrics(listener: TcpListener, handle: Handle) -> Result<()> {
+    let listener = listener.into_std()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let serve = async { axum::serve(TcpListener::from_std(listener)?, metrics::routes(handle)).await };
+    let (tell, told) = oneshot::channel();
+    std::thread::spawn(move || tell.send(runtime.block_on(serve)));
+    Ok(told.await??)
+}
+
+fn print_event(output: Output) {
+    let line = match output {
+        Output::Line(line) => line,
+        Output::Skipped(lines) => {
+            let events = count(lines as usize, "event");
+            json!(Event::new("note", format!("stdout was not read in time, so it lacks {events} here"))).to_string()
+        }
+    };
+    // A reader that has gone must not end the metrics.
+    drop(render::print_as(Format::Json, |out| writeln!(out, "{line}")));
 }

@@ -24,7 +24,7 @@ pub(crate) struct Event {
 }
 
 impl Event {
-    pub(super) fn new(event: &'static str, message: impl Into<String>) -> Self {
+    pub(crate) fn new(event: &'static str, message: impl Into<String>) -> Self {
         Self { time: clock::written(clock::now()), event, message: message.into(), fields: Map::new() }
     }
 

@@ -8,6 +8,7 @@ mod findings;
 pub(crate) mod metrics;
 mod nodes;
 mod options;
+pub(crate) mod outlet;
 mod pace;
 pub(crate) mod past;
 mod recorder;

@@ -10,6 +10,7 @@ use unrouted_broker::history::History;
 use unrouted_core::traffic::Count;
 
 use super::findings::{Findings, Open};
+use super::outlet::{Outlet, Output};
 use super::past::Remarks;
 use super::{Event, Examined};
 use crate::{clock, render};
@@ -24,12 +25,19 @@ pub(super) struct Recorder {
     /// The span that is going on: its id, and what it holds.
     span: Option<(i64, Arc<Examined>, Vec<Open>)>,
     tidied_at: i64,
+    /// stderr often shares a pipe with stdout, and stalls with it.
+    errors: Outlet,
     pub(super) failure: Option<String>,
 }
 
 impl Recorder {
     pub(super) fn new(history: Option<(History, Duration)>) -> Self {
-        Self { history, span: None, tidied_at: 0, failure: None }
+        let errors = Outlet::start(|output| {
+            if let Output::Line(cause) = output {
+                render::remark("error", cause);
+            }
+        });
+        Self { history, span: None, tidied_at: 0, errors, failure: None }
     }
 
     pub(super) fn recall<T: serde::de::DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
@@ -38,7 +46,9 @@ impl Recorder {
 
     fn note(&mut self, result: Result<(), unrouted_broker::Error>) {
         let failure = result.err().map(|error| error.to_string());
-        failure.iter().filter(|_| self.failure.is_none()).for_each(|cause| render::remark("error", cause));
+        if let (Some(cause), None) = (&failure, &self.failure) {
+            self.errors.send(cause.clone());
+        }
         self.failure = failure;
     }
 

@@ -1,6 +1,6 @@
 //! Where a message goes after it has left a queue by expiry, rejection or overflow (`rabbit_dead_letter`).
 
-use crate::policy::{DEAD_LETTER_EXCHANGE, DEAD_LETTER_KEY, Object, Origin, Setting};
+use crate::policy::{Origin, Setting};
 use crate::route::Overlay;
 use crate::{Message, Name, Route, Router, Table, Value};
 
@@ -49,22 +49,14 @@ impl DeadLetterTarget<'_> {
 }
 
 impl<'a> Router<'a> {
-    pub(crate) fn queue_object(&self, queue: &[u8]) -> Option<Object<'a>> {
-        self.vhost.queues.get_key_value(queue).map(|(name, queue)| Object::queue(name, queue))
-    }
-
     pub(crate) fn dead_letter_setting(&self, queue: &[u8]) -> Setting<'a> {
-        match self.vhost.queues.get_key_value(queue) {
-            // A stream never dead-letters, whatever a policy says.
-            Some((_, queue)) if queue.kind() == Some(b"stream") => Setting::Unset,
-            Some((name, queue)) => self.policies.setting(Object::queue(name, queue), DEAD_LETTER_EXCHANGE),
-            None => Setting::Unseen,
-        }
+        self.queue_settings(queue).map_or(Setting::Unseen, |settings| settings.dead_letter_exchange)
     }
 
     pub(crate) fn dead_letter_target(&self, queue: &[u8]) -> Option<DeadLetterTarget<'a>> {
-        let (exchange, origin) = self.dead_letter_setting(queue).name()?;
-        let key = self.policies.setting(self.queue_object(queue)?, DEAD_LETTER_KEY).name().map(|(key, _)| key);
+        let settings = self.queue_settings(queue)?;
+        let (exchange, origin) = settings.dead_letter_exchange.name()?;
+        let key = settings.dead_letter_key.name().map(|(key, _)| key);
         Some(DeadLetterTarget { queue: self.vhost.queues.get_key_value(queue)?.0, exchange, origin, key })
     }
 }

@@ -4,6 +4,8 @@ use std::fmt;
 
 use pcre2::bytes::Regex;
 
+use crate::queue::{QueueType, is_unsupported};
+use crate::topology::Release;
 use crate::{Applied, Exchange, Extent, Name, Policy, Queue, Table, Value, Vhost};
 
 /// An exchange or a queue, as policies see it.
@@ -11,19 +13,34 @@ use crate::{Applied, Exchange, Extent, Name, Policy, Queue, Table, Value, Vhost}
 pub(crate) struct Object<'a> {
     name: &'a [u8],
     /// `None` for an exchange.
-    queue_type: Option<&'a [u8]>,
+    queue_type: Option<QueueType<'a>>,
+    /// False for a queue that is only taken to be classic.
+    is_type_known: bool,
     arguments: Option<&'a Table>,
     applied: &'a Applied,
 }
 
 impl<'a> Object<'a> {
     pub(crate) fn exchange(name: &'a [u8], exchange: &'a Exchange) -> Self {
-        Self { name, queue_type: None, arguments: exchange.arguments.as_ref(), applied: &exchange.policy }
+        Self {
+            name,
+            queue_type: None,
+            is_type_known: true,
+            arguments: exchange.arguments.as_ref(),
+            applied: &exchange.policy,
+        }
     }
 
-    pub(crate) fn queue(name: &'a [u8], queue: &'a Queue) -> Self {
-        let queue_type = Some(queue.kind().unwrap_or(b"classic"));
-        Self { name, queue_type, arguments: queue.arguments.as_ref(), applied: &queue.policy }
+    pub(crate) fn queue(name: &'a [u8], queue: &'a Queue, vhost: &'a Vhost) -> Self {
+        let kind = vhost.queue_type(queue).value();
+        let queue_type = Some(kind.unwrap_or(QueueType::Classic));
+        Self {
+            name,
+            queue_type,
+            is_type_known: kind.is_some(),
+            arguments: queue.arguments.as_ref(),
+            applied: &queue.policy,
+        }
     }
 
     fn is_addressed_by(&self, policy: &Policy) -> bool {
@@ -32,10 +49,18 @@ impl<'a> Object<'a> {
             (b"all", _)
                 | (b"exchanges", None)
                 | (b"queues", Some(_))
-                | (b"classic_queues", Some(b"classic"))
-                | (b"quorum_queues", Some(b"quorum"))
-                | (b"streams", Some(b"stream"))
+                | (b"classic_queues", Some(QueueType::Classic))
+                | (b"quorum_queues", Some(QueueType::Quorum))
+                | (b"streams", Some(QueueType::Stream))
+                | (b"qos0_queues", Some(QueueType::MqttQos0))
         )
+    }
+
+    /// The keys of a policy that keep it from applying to this object.
+    fn unsupported<'p>(self, policy: &'p Policy, release: Option<Release>) -> impl Iterator<Item = &'p Name> {
+        let kind = if self.is_type_known { self.queue_type } else { None };
+        let keys = policy.definition.iter().map(|(key, _)| key);
+        keys.filter(move |key| kind.is_some_and(|kind| is_unsupported(key, kind, release)))
     }
 }
 
@@ -52,13 +77,38 @@ pub(crate) const DEAD_LETTER_KEY: Key =
     Key { argument: "x-dead-letter-routing-key", policy: "dead-letter-routing-key" };
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Setting<'a> {
+pub(crate) enum Setting<'a, T = &'a Value> {
     Unset,
-    Set(&'a Value, Origin<'a>),
+    Set(T, Origin<'a>),
     /// Any of these policies may be the one that applies, and they disagree.
     Ambiguous(Vec<&'a Name>),
     /// Not set by what was read, but the arguments or the policies were not read.
     Unseen,
+}
+
+impl<'a, T: Copy> Setting<'a, T> {
+    pub(crate) fn value(&self) -> Option<T> {
+        if let Self::Set(value, _) = self { Some(*value) } else { None }
+    }
+
+    /// A value that `read` makes nothing of sets nothing.
+    pub(crate) fn and_then<U>(self, read: impl Fn(T) -> Option<U>) -> Setting<'a, U> {
+        match self {
+            Self::Set(value, origin) => read(value).map_or(Setting::Unset, |value| Setting::Set(value, origin)),
+            Self::Unset => Setting::Unset,
+            Self::Ambiguous(policies) => Setting::Ambiguous(policies),
+            Self::Unseen => Setting::Unseen,
+        }
+    }
+
+    /// This one if it says anything, or else the weaker one. What was read counts before what was not.
+    pub(crate) fn or(self, weaker: Self) -> Self {
+        match (self, weaker) {
+            (Self::Unseen, Self::Unset) => Self::Unseen,
+            (Self::Unset | Self::Unseen, weaker) => weaker,
+            (stronger, _) => stronger,
+        }
+    }
 }
 
 impl<'a> Setting<'a> {
@@ -71,6 +121,13 @@ impl<'a> Setting<'a> {
 pub(crate) enum Origin<'a> {
     Argument,
     Policy(&'a Name),
+    OperatorPolicy(&'a Name),
+    /// The vhost's default queue type.
+    Vhost,
+    /// What the broker does when nothing is set.
+    Version,
+    /// The source states the value, and not where it comes from.
+    Source,
 }
 
 impl fmt::Display for Origin<'_> {
@@ -78,31 +135,72 @@ impl fmt::Display for Origin<'_> {
         match self {
             Self::Argument => f.write_str("an argument"),
             Self::Policy(name) => write!(f, "policy {name}"),
+            Self::OperatorPolicy(name) => write!(f, "operator policy {name}"),
+            Self::Vhost => f.write_str("the vhost's default"),
+            Self::Version => f.write_str("RabbitMQ's default"),
+            Self::Source => f.write_str("its declaration"),
         }
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum PolicyKind {
+    Regular,
+    Operator,
+}
+
+impl fmt::Display for PolicyKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Regular => "policy",
+            Self::Operator => "operator policy",
+        })
+    }
+}
+
 /// Policies with their patterns compiled, highest priority first. `None` is a pattern that PCRE2 rejects.
-struct Ranked<'a>(Vec<(&'a Policy, Option<Regex>)>);
+struct Ranked<'a> {
+    policies: Vec<(&'a Policy, Option<Regex>)>,
+    release: Option<Release>,
+}
+
+/// `None` if the pattern cannot be evaluated here.
+fn is_match(pattern: Option<&Regex>, object: Object<'_>) -> Option<bool> {
+    pattern?.is_match(object.name).ok()
+}
 
 impl<'a> Ranked<'a> {
-    fn new(policies: &'a [Policy]) -> Self {
+    fn new(policies: &'a [Policy], release: Option<Release>) -> Self {
         let compile =
             |policy: &'a Policy| (policy, str::from_utf8(&policy.pattern).ok().and_then(|p| Regex::new(p).ok()));
-        let mut ranked: Vec<_> = policies.iter().map(compile).collect();
-        ranked
+        let mut policies: Vec<_> = policies.iter().map(compile).collect();
+        policies
             .sort_by(|(left, _), (right, _)| right.priority.total_cmp(&left.priority).then(left.name.cmp(&right.name)));
-        Self(ranked)
+        Self { policies, release }
+    }
+
+    fn is_supported(&self, policy: &Policy, object: Object<'_>) -> bool {
+        object.unsupported(policy, self.release).next().is_none()
     }
 
     /// The policies that fit, and whether each certainly does.
     fn fitting(&self, object: Object<'_>) -> impl Iterator<Item = (&'a Policy, bool)> {
-        self.0.iter().filter(move |(policy, _)| object.is_addressed_by(policy)).filter_map(move |(policy, pattern)| {
-            match pattern.as_ref().and_then(|pattern| pattern.is_match(object.name).ok()) {
-                Some(fits) => fits.then_some((*policy, true)),
-                None => Some((*policy, false)),
-            }
+        let addressed = self.policies.iter().filter(move |(policy, _)| object.is_addressed_by(policy));
+        addressed.filter_map(move |(policy, pattern)| {
+            let matches = is_match(pattern.as_ref(), object);
+            let may_fit = matches != Some(false) && self.is_supported(policy, object);
+            may_fit.then_some((*policy, matches.is_some()))
         })
+    }
+
+    /// The policies that would fit, but for a key that the object's type does not support.
+    fn passed_over(&self, object: Object<'_>) -> impl Iterator<Item = &'a Policy> {
+        let is_passed_over = move |(policy, pattern): &&(&Policy, Option<Regex>)| {
+            object.is_addressed_by(policy)
+                && !self.is_supported(policy, object)
+                && is_match(pattern.as_ref(), object) == Some(true)
+        };
+        self.policies.iter().filter(is_passed_over).map(|(policy, _)| *policy)
     }
 
     /// Everything that may be the winner; `None` stands for no policy.
@@ -114,22 +212,72 @@ impl<'a> Ranked<'a> {
     }
 }
 
+/// The policy and the operator policy of one object, or all that may be.
+pub(crate) struct InForce<'a> {
+    /// `None` if the policies were not read.
+    regular: Option<Vec<Option<&'a Policy>>>,
+    operator: Vec<Option<&'a Policy>>,
+}
+
+impl<'a> InForce<'a> {
+    pub(crate) fn regular(&self, key: Key) -> Setting<'a> {
+        self.regular.as_ref().map_or(Setting::Unseen, |contenders| agreed(contenders, key, Origin::Policy))
+    }
+
+    pub(crate) fn operator(&self, key: Key) -> Setting<'a> {
+        agreed(&self.operator, key, Origin::OperatorPolicy)
+    }
+}
+
+/// A policy that would apply to a queue, if the queue's type supported all of its keys.
+pub(crate) struct Ineffective<'a> {
+    pub(crate) policy: &'a Policy,
+    pub(crate) policy_kind: PolicyKind,
+    pub(crate) queue_type: QueueType<'a>,
+    pub(crate) unsupported: Vec<&'a Name>,
+    /// Its other keys, less those that the policy which applies instead has too.
+    pub(crate) lost: Vec<&'a Name>,
+}
+
+impl Ineffective<'_> {
+    /// Whether it has settings that the queue could take, and another policy gives them all.
+    pub(crate) fn is_replaced(&self) -> bool {
+        self.lost.is_empty() && self.policy.definition.iter().len() > self.unsupported.len()
+    }
+}
+
 /// A vhost's policies.
 pub(crate) struct Policies<'a> {
     regular: Ranked<'a>,
     operator: Ranked<'a>,
     read: bool,
+    pub(crate) release: Option<Release>,
 }
 
 impl<'a> Policies<'a> {
-    pub(crate) fn new(vhost: &'a Vhost) -> Self {
-        let read = vhost.known.policies != Extent::Unread;
-        Self { regular: Ranked::new(&vhost.policies), operator: Ranked::new(&vhost.operator_policies), read }
+    pub(crate) fn new(vhost: &'a Vhost, release: Option<Release>) -> Self {
+        Self {
+            regular: Ranked::new(&vhost.policies, release),
+            operator: Ranked::new(&vhost.operator_policies, release),
+            read: vhost.known.policies != Extent::Unread,
+            release,
+        }
     }
 
-    /// The policies whose pattern and apply-to fit, highest priority first.
+    fn ranked(&self, kind: PolicyKind) -> &Ranked<'a> {
+        match kind {
+            PolicyKind::Regular => &self.regular,
+            PolicyKind::Operator => &self.operator,
+        }
+    }
+
+    /// The policies whose pattern, apply-to and keys fit, highest priority first.
     fn fitting(&self, object: Object<'_>) -> Vec<&'a Policy> {
         self.regular.fitting(object).filter(|(_, certain)| *certain).map(|(policy, _)| policy).collect()
+    }
+
+    pub(crate) fn fits(&self, kind: PolicyKind, policy: &Policy, object: Object<'_>) -> bool {
+        self.ranked(kind).fitting(object).any(|(fitting, _)| fitting.name == policy.name)
     }
 
     /// The broker's own word is trusted over our reading of the patterns.
@@ -137,11 +285,44 @@ impl<'a> Policies<'a> {
         let reported = match object.applied {
             Applied::Nothing => Some(None),
             Applied::Policy(name) => {
-                self.regular.0.iter().find(|(known, _)| known.name == *name).map(|(p, _)| Some(*p))
+                self.regular.policies.iter().find(|(known, _)| known.name == *name).map(|(p, _)| Some(*p))
             }
             Applied::Unreported => None,
         };
         reported.map_or_else(|| self.regular.contenders(object), |winner| vec![winner])
+    }
+
+    fn known_contenders(&self, object: Object<'_>) -> Option<Vec<Option<&'a Policy>>> {
+        (self.read || *object.applied == Applied::Nothing).then(|| self.contenders(object))
+    }
+
+    pub(crate) fn in_force(&self, object: Object<'_>) -> InForce<'a> {
+        InForce { regular: self.known_contenders(object), operator: self.operator.contenders(object) }
+    }
+
+    /// Of each kind of policy, the best one that is passed over, unless the one that applies outranks it anyway.
+    pub(crate) fn ineffective(&self, object: Object<'a>) -> Vec<Ineffective<'a>> {
+        let Some(queue_type) = object.queue_type else { return Vec::new() };
+        let mut found = Vec::new();
+        for policy_kind in [PolicyKind::Regular, PolicyKind::Operator] {
+            let Some(policy) = self.ranked(policy_kind).passed_over(object).next() else { continue };
+            let contenders = match policy_kind {
+                PolicyKind::Regular => self.contenders(object),
+                PolicyKind::Operator => self.operator.contenders(object),
+            };
+            let winner = contenders.into_iter().flatten().next();
+            // 3.8 checks the keys only of a queue that exists, so it gives a new queue the policy all the same.
+            if winner.is_some_and(|winner| winner.priority > policy.priority || winner.name == policy.name) {
+                continue;
+            }
+            let unsupported: Vec<&Name> = object.unsupported(policy, self.release).collect();
+            let is_lost = |key: &&Name| {
+                !unsupported.contains(key) && winner.is_none_or(|winner| winner.definition.get(&***key).is_none())
+            };
+            let lost = policy.definition.iter().map(|(key, _)| key).filter(is_lost).collect();
+            found.push(Ineffective { policy, policy_kind, queue_type, unsupported, lost });
+        }
+        found
     }
 
     /// What the argument says, or else the policy.
@@ -149,21 +330,11 @@ impl<'a> Policies<'a> {
         if let Some(value) = object.arguments.and_then(|arguments| arguments.get(key.argument)) {
             return Setting::Set(value, Origin::Argument);
         }
-        match self.by_policy(object, key) {
-            Setting::Unset if object.arguments.is_none() => Setting::Unseen,
-            setting => setting,
+        match self.known_contenders(object).map(|contenders| agreed(&contenders, key, Origin::Policy)) {
+            Some(Setting::Unset) if object.arguments.is_none() => Setting::Unseen,
+            Some(setting) => setting,
+            None => Setting::Unseen,
         }
-    }
-
-    pub(crate) fn by_policy(&self, object: Object<'_>, key: Key) -> Setting<'a> {
-        if !self.read && *object.applied != Applied::Nothing {
-            return Setting::Unseen;
-        }
-        agreed(&self.contenders(object), key)
-    }
-
-    pub(crate) fn by_operator_policy(&self, object: Object<'_>, key: Key) -> Setting<'a> {
-        agreed(&self.operator.contenders(object), key)
     }
 
     /// The policies that tie for an object and disagree about a setting that no argument overrides.
@@ -172,7 +343,7 @@ impl<'a> Policies<'a> {
         let fitting = self.fitting(object);
         let leading =
             fitting.iter().take_while(|policy| policy.priority == fitting[0].priority).map(|policy| Some(*policy));
-        match agreed(&leading.collect::<Vec<_>>(), key) {
+        match agreed(&leading.collect::<Vec<_>>(), key, Origin::Policy) {
             Setting::Ambiguous(policies) if !overridden => policies,
             _ => Vec::new(),
         }
@@ -189,14 +360,14 @@ impl<'a> Policies<'a> {
     }
 }
 
-fn agreed<'a>(contenders: &[Option<&'a Policy>], key: Key) -> Setting<'a> {
+fn agreed<'a>(contenders: &[Option<&'a Policy>], key: Key, origin: fn(&'a Name) -> Origin<'a>) -> Setting<'a> {
     let value = |contender: &Option<&'a Policy>| contender.and_then(|policy| policy.definition.get(key.policy));
     let Some(first) = contenders.first() else { return Setting::Unset };
     if contenders.iter().any(|contender| value(contender) != value(first)) {
         return Setting::Ambiguous(contenders.iter().flatten().map(|policy| &policy.name).collect());
     }
     match (value(first), first) {
-        (Some(value), Some(policy)) => Setting::Set(value, Origin::Policy(&policy.name)),
+        (Some(value), Some(policy)) => Setting::Set(value, origin(&policy.name)),
         _ => Setting::Unset,
     }
 }

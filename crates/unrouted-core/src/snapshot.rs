@@ -21,6 +21,9 @@ pub struct Snapshot {
     pub taken_at: Option<String>,
     pub cluster: Option<Name>,
     pub rabbitmq_version: Option<String>,
+    /// What the management API said of the metadata store. A node that was read tells its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uses_khepri: Option<bool>,
     /// The cluster's nodes, read or not.
     pub members: Vec<Name>,
     pub gaps: Vec<Gap>,

@@ -23,6 +23,9 @@ pub struct Vhost {
     pub bindings: BTreeMap<Name, Vec<Binding>>,
     pub policies: Vec<Policy>,
     pub operator_policies: Vec<Policy>,
+    /// The type of a queue that is declared without one. `None` when the source did not tell it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default_queue_type: Option<Name>,
     /// Where our own probes and samples have switched tracing on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tracing: Vec<crate::TracingMark>,
@@ -272,24 +275,6 @@ impl Exchange {
     }
 }
 
-impl Queue {
-    /// Its arguments with its type spelt out, so that a vhost's default type cannot take its place.
-    pub fn arguments_to_declare(&self) -> Table {
-        let kind = crate::Value::text(self.kind().unwrap_or(b"classic"));
-        self.arguments.clone().unwrap_or_default().with("x-queue-type", kind)
-    }
-
-    /// `classic`, `quorum` or `stream`, as far as it is known.
-    pub(crate) fn kind(&self) -> Option<&[u8]> {
-        let declared = || Some(self.arguments.as_ref()?.get("x-queue-type").map_or(&b"classic"[..], declared_type));
-        self.type_name.as_deref().or_else(declared)
-    }
-}
-
-fn declared_type(value: &crate::Value) -> &[u8] {
-    value.as_text().map_or(b"classic", |name| name)
-}
-
 /// The exchanges that every vhost has, and that exports leave out.
 static BUILT_IN: LazyLock<BTreeMap<Name, Exchange>> = LazyLock::new(|| {
     let exchange = |(name, kind): (&str, &str)| {
@@ -389,4 +374,13 @@ impl Vhost {
 pub(crate) fn series(version: &str) -> Option<(u32, u32)> {
     let mut numbers = version.split('.').map(str::parse);
     Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+}
+
+/// The major, minor and patch number of a RabbitMQ version.
+pub(crate) type Release = (u32, u32, u32);
+
+pub(crate) fn release(version: &str) -> Option<Release> {
+    let (major, minor) = series(version)?;
+    let patch = version.split(['.', '-', '+']).nth(2).and_then(|patch| patch.parse().ok());
+    Some((major, minor, patch.unwrap_or(0)))
 }

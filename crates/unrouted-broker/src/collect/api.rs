@@ -35,6 +35,35 @@ struct Named {
     running: Option<bool>,
 }
 
+#[derive(Deserialize)]
+struct VhostDefault {
+    name: Name,
+    default_queue_type: Option<Name>,
+}
+
+#[derive(Deserialize)]
+struct FeatureFlag {
+    name: Name,
+    state: Name,
+}
+
+/// A vhost that has no default gets classic queues. Releases say so with `undefined`, or by leaving the field out.
+async fn add_default_queue_types(api: &Session<'_>, snapshot: &mut Snapshot) -> Result<(), Error> {
+    for listed in api.get_json::<Vec<VhostDefault>>("vhosts?columns=name,default_queue_type").await? {
+        if let Some(vhost) = snapshot.vhosts.get_mut(&listed.name) {
+            let kind = listed.default_queue_type.filter(|kind| kind != "undefined");
+            vhost.default_queue_type = Some(kind.unwrap_or_else(|| "classic".into()));
+        }
+    }
+    Ok(())
+}
+
+/// `None` if the API does not tell this account.
+async fn uses_khepri(api: &Session<'_>) -> Option<bool> {
+    let flags: Vec<FeatureFlag> = api.get_json("feature-flags").await.ok()?;
+    Some(flags.iter().any(|flag| flag.name == *"khepri_db" && flag.state == *"enabled"))
+}
+
 pub(super) async fn vhosts(api: &Session<'_>) -> Result<Vec<Name>, Error> {
     Ok(api.get_json::<Vec<Named>>("vhosts?columns=name").await?.into_iter().map(|vhost| vhost.name).collect())
 }
@@ -68,6 +97,8 @@ pub(super) async fn read(api: &Session<'_>, only: Option<&Name>, observer: Obser
         }
     }
     super::tracing::read(api, &mut snapshot).await?;
+    add_default_queue_types(api, &mut snapshot).await?;
+    snapshot.uses_khepri = uses_khepri(api).await;
     if nodes.is_none() && only.is_none() {
         let message = "the account lacks the `monitoring` tag, so it is not told of nodes, or of vhosts that it has no permission for";
         snapshot.gaps.push(Gap::new(GapKind::UnreadVhost, message));

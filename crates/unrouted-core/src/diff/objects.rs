@@ -101,7 +101,10 @@ pub(crate) fn changes(vhost: &Name, before: &Vhost, after: &Vhost, gaps: &mut Ve
     if both_hold("queues", |side| side.known.queues, |side| !side.queues.is_empty()) {
         let sides =
             [before, after].map(|side| side.queues.iter().filter(|(name, _)| !is_unexported(side, name)).collect());
-        found.extend(by_name(vhost, Object::Queue, sides, queue_fields));
+        // A side that does not tell the vhost's default type would be declared under the other's.
+        let defaults = [(before, after), (after, before)]
+            .map(|(side, other)| side.default_queue_type.as_ref().or(other.default_queue_type.as_ref()));
+        found.extend(by_name(vhost, Object::Queue, sides, |old, new| queue_fields(old, new, defaults)));
     }
     if both_hold("bindings", |side| side.known.bindings, |side| !side.bindings.is_empty()) {
         for (side, other, change) in [(before, after, Difference::Removed), (after, before, Difference::Added)] {
@@ -136,7 +139,7 @@ fn by_name<T>(
     vhost: &Name,
     object: Object,
     [before, after]: [BTreeMap<&Name, &T>; 2],
-    fields: fn(&T, &T) -> Vec<FieldChange>,
+    fields: impl Fn(&T, &T) -> Vec<FieldChange>,
 ) -> Vec<ObjectChange> {
     let change = |name: &&Name| {
         let (change, fields) = match (before.get(name), after.get(name)) {
@@ -181,9 +184,10 @@ fn exchange_fields(before: &Exchange, after: &Exchange) -> Vec<FieldChange> {
     fields.into_iter().flatten().chain(arguments).collect()
 }
 
-fn queue_fields(before: &Queue, after: &Queue) -> Vec<FieldChange> {
+fn queue_fields(before: &Queue, after: &Queue, defaults: [Option<&Name>; 2]) -> Vec<FieldChange> {
+    let kind = |queue: &Queue, default| queue.type_under(default).value().map(|kind| Name::from(kind.name()));
     let fields = [
-        field("type", before.kind().map(Name::from), after.kind().map(Name::from)),
+        field("type", kind(before, defaults[0]), kind(after, defaults[1])),
         field("flag durable", before.durable, after.durable),
         field("flag auto_delete", before.auto_delete, after.auto_delete),
     ];

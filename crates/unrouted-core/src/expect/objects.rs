@@ -20,6 +20,7 @@ pub(super) fn merge(all: &mut Vhost, mut part: Vhost) {
     all.queues.append(&mut part.queues);
     all.policies.append(&mut part.policies);
     all.operator_policies.append(&mut part.operator_policies);
+    all.default_queue_type = part.default_queue_type.or(all.default_queue_type.take());
     all.known = Vhost::nothing().known;
 }
 

@@ -1,5 +1,6 @@
 //! Says where a message goes and why it misses, without publishing it.
 
+mod admission;
 mod hints;
 mod outline;
 mod survey;
@@ -10,10 +11,10 @@ use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
 
+pub(crate) use admission::would_reject;
 pub use hints::{Fix, Hint};
 pub use outline::{Diversion, Outline};
 pub use survey::{Share, Survey};
-pub(crate) use trace::admission;
 pub use trace::{AlternateStep, DeadLetterStep, HopStep, MatchStep, NodeStep, QueueStep, Trace};
 
 use crate::audit::Audit;

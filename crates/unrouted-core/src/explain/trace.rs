@@ -2,12 +2,11 @@
 
 use serde::Serialize;
 
-use super::{Place, Question, Routes};
-use crate::limits::Limits;
-use crate::phrase::{count, list};
+use super::{Place, Question, Routes, admission};
+use crate::phrase::list;
 use crate::policy::Setting;
 use crate::route::{Doubt, Hop};
-use crate::{Binding, DestinationKind, ExchangeType, Message, Name, Outage, Outcome, Queue, Router, Snapshot};
+use crate::{Binding, DestinationKind, ExchangeType, Message, Name, Outcome, Router, Snapshot};
 
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -183,7 +182,10 @@ pub(super) fn doubt_in_words(router: &Router<'_>, hop: &Hop<'_>) -> Option<Strin
             "The default exchange routes by queue name, and the source does not hold the queues.".into()
         }
         Doubt::DirectReply => {
-            "The key is a direct reply-to address, which leads to a consumer if that is still connected.".into()
+            "The key is a direct reply-to address. It needs no queue: the requester gets the reply if it is still \
+             connected. Before RabbitMQ 4.2 such a reply is counted as unroutable, and returned if it is mandatory, \
+             even when it arrives."
+                .into()
         }
         Doubt::AmbiguousAlternate(policies) => format!(
             "It is ambiguous which alternate exchange {exchange} has: it depends on whether {} applies, and {}.",
@@ -256,52 +258,15 @@ fn caveats(snapshot: &Snapshot, place: &Place<'_>, hop: &Hop<'_>) -> Vec<String>
 }
 
 fn queue_step(place: &Place<'_>, name: &Name, message: &Message<'_>) -> QueueStep {
-    let known = place.router.vhost.queues.get_key_value(name);
-    let (would_reject, remarks) =
-        known.map_or((None, Vec::new()), |(name, queue)| admission(&place.router, name, queue));
+    let known = place.router.vhost.queues.get(name);
     QueueStep {
         name: name.clone(),
-        ready: known.and_then(|(_, queue)| queue.ready),
-        consumers: known.and_then(|(_, queue)| queue.consumers),
-        would_reject,
-        remarks,
+        ready: known.and_then(|queue| queue.ready),
+        consumers: known.and_then(|queue| queue.consumers),
+        would_reject: admission::would_reject(&place.router, name),
+        remarks: admission::remarks(&place.router, name),
         dead_letters: dead_letter_step(place, name, message),
     }
-}
-
-/// Whether a queue would reject a message, and why it might.
-pub(crate) fn admission<'a>(router: &Router<'a>, name: &'a Name, queue: &'a Queue) -> (Option<bool>, Vec<String>) {
-    match &queue.outage {
-        Some(Outage::NodesDown(nodes)) => {
-            return (Some(true), vec![format!("its node {} is down", list(nodes.iter().map(Name::bare)))]);
-        }
-        Some(Outage::Stopped) => return (Some(true), vec!["it has stopped or crashed".into()]),
-        None => {}
-    }
-    let limits = Limits::of(router, name, queue);
-    let mut remarks = Vec::from_iter(limits.ttl.map(|ttl| format!("messages expire after {ttl} ms")));
-    let limit = [
-        limits.max_length.map(|most| count(most as usize, "message")),
-        limits.max_bytes.map(|most| count(most as usize, "byte")),
-    ];
-    let limit = list(limit.into_iter().flatten());
-    if limit.is_empty() {
-        return (queue.arguments.as_ref().map(|_| false), remarks);
-    }
-    if !limits.rejects_when_full {
-        remarks.push(format!("beyond {limit} it pushes out its oldest"));
-        return (Some(false), remarks);
-    }
-    remarks.push(format!("beyond {limit} it rejects"));
-    // A quorum queue takes one message more than its limit.
-    let room = limits.max_length.map(|most| most as u64 + u64::from(queue.kind() == Some(b"quorum")));
-    let is_full = match (room, queue.ready) {
-        (Some(0), _) => Some(true),
-        (Some(room), Some(ready)) if ready >= room => Some(true),
-        (_, Some(_)) if limits.max_bytes.is_none() => Some(false),
-        _ => None,
-    };
-    (is_full, remarks)
 }
 
 fn dead_letter_step(place: &Place<'_>, queue: &Name, message: &Message<'_>) -> DeadLetterStep {

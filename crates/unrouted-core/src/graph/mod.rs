@@ -220,8 +220,9 @@ fn is_built_in(vhost: &Vhost, object: &Destination) -> bool {
 
 fn caption(vhost: &Vhost, object: &Destination) -> String {
     if object.is_queue() {
-        let kind = vhost.queues.get(&object.name).and_then(|queue| queue.kind()).filter(|kind| *kind != b"classic");
-        return kind.map_or("queue".into(), |kind| format!("{} queue", crate::escape(kind)));
+        let kind = vhost.queues.get(&object.name).and_then(|queue| vhost.queue_type(queue).value());
+        let kind = kind.filter(|kind| *kind != crate::queue::QueueType::Classic);
+        return kind.map_or("queue".into(), |kind| format!("{kind} queue"));
     }
     let exchange = vhost.exchange(&object.name);
     let kind = exchange.and_then(|exchange| exchange.type_name.as_ref()).map_or("exchange".into(), Name::bare);

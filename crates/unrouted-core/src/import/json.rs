@@ -22,6 +22,12 @@ impl<'a> Fields<'a> {
     fn get<T: Deserialize<'a>>(&self, name: &str) -> Option<T> {
         serde_json::from_str(self.0.get(name)?.get()).ok()
     }
+
+    /// Of a vhost, or of one vhost's export. An import reads only the metadata, so that comes first.
+    fn default_queue_type(&self) -> Option<Name> {
+        let in_metadata = self.get::<Fields>("metadata").and_then(|metadata| metadata.get("default_queue_type"));
+        in_metadata.or_else(|| self.get("default_queue_type"))
+    }
 }
 
 /// Reads the value at `offset`. Returns where it ends, and what it is if it is of no use.
@@ -148,6 +154,10 @@ fn definitions(
     let named = |part| fields.get::<Vec<Fields>>(part).unwrap_or_default();
     let vhost = fields.get::<Name>("original_vhost_name").or_else(|| context.vhost.clone());
     let vhosts: Vec<Name> = named("vhosts").iter().filter_map(|vhost| vhost.get("name")).collect();
+    for own in named("vhosts") {
+        importer.default_queue_types.extend(own.default_queue_type().map(|kind| (own.get("name"), kind)));
+    }
+    importer.default_queue_types.extend(fields.default_queue_type().map(|kind| (vhost.clone(), kind)));
     let new = |kind| Section { also_covers: vhosts.clone(), ..Section::new(kind, Format::Definitions, vhost.clone()) };
     for (part, kind) in [
         ("exchanges", Kind::Exchanges),

@@ -10,7 +10,7 @@ mod paste;
 mod record;
 mod text;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -90,6 +90,8 @@ pub struct Importer {
     snapshots: Vec<(String, Snapshot)>,
     version: Option<String>,
     cluster: Option<Name>,
+    /// By vhost. `None` is the vhost of an input that names none.
+    default_queue_types: BTreeMap<Option<Name>, Name>,
     notes: Vec<String>,
 }
 
@@ -167,6 +169,12 @@ impl Importer {
             return Err(ImportError::general(format!("nothing to read: {}", snapshot.notes.join("; "))));
         }
         merge::merge(self.sections, nodes, vhost, &mut snapshot)?;
+        for (name, kind) in self.default_queue_types {
+            let name = name.or_else(|| vhost.cloned()).unwrap_or_else(|| snapshot.default_vhost());
+            if let Some(vhost) = snapshot.vhosts.get_mut(&name) {
+                vhost.set_default_queue_type(&kind);
+            }
+        }
         snapshot.notes.sort();
         snapshot.notes.dedup();
         Ok(snapshot)

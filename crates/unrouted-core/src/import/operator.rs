@@ -89,8 +89,8 @@ impl Spec<'_> {
         }
     }
 
-    fn flag(&self, field: &str) -> Result<bool, String> {
-        self.0.get(field).map_or(Ok(false), |value| value.as_bool().ok_or(format!("`{field}` must be true or false")))
+    fn flag(&self, field: &str, default: bool) -> Result<bool, String> {
+        self.0.get(field).map_or(Ok(default), |value| value.as_bool().ok_or(format!("`{field}` must be true or false")))
     }
 
     fn table(&self, field: &str) -> Value {
@@ -102,10 +102,12 @@ impl Definitions {
     /// The defaults are those of the operator's resource definitions.
     fn add(&mut self, kind: &str, spec: &Spec<'_>) -> Result<(), String> {
         let vhost = if kind == "Vhost" { spec.text("name", None)? } else { spec.text("vhost", Some("/"))? };
+        // From the operator's v1.20. An Exchange is still transient unless it says otherwise.
+        let is_durable_by_default = kind == "Queue";
         let declared = |more: (&str, Value), arguments: Value| {
             Ok::<_, String>(json!({
-                "vhost": vhost, "name": spec.text("name", None)?, "durable": spec.flag("durable")?,
-                "auto_delete": spec.flag("autoDelete")?, "arguments": arguments, more.0: more.1,
+                "vhost": vhost, "name": spec.text("name", None)?, "durable": spec.flag("durable", is_durable_by_default)?,
+                "auto_delete": spec.flag("autoDelete", false)?, "arguments": arguments, more.0: more.1,
             }))
         };
         let policy = |apply_to| {
@@ -145,7 +147,12 @@ impl Definitions {
                         .into(),
                 );
             }
-            "Vhost" => {}
+            "Vhost" => {
+                let default = spec.text("defaultQueueType", Some(""))?;
+                if !default.is_empty() {
+                    self.vhosts.push(json!({"name": vhost, "metadata": {"default_queue_type": default}}));
+                }
+            }
             _ => return Ok(()),
         }
         self.vhosts.push(json!({"name": vhost}));

@@ -9,7 +9,6 @@ use super::{Rule, Subject};
 use crate::Finding;
 use crate::audit::witness;
 use crate::digraph::cycles;
-use crate::limits::Limits;
 use crate::route::DECLARED;
 use crate::{Destination, Message, Name, Severity, Table};
 
@@ -54,11 +53,7 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
 }
 
 fn expires(subject: &Subject<'_, '_>, queue: &Name) -> bool {
-    subject
-        .vhost
-        .queues
-        .get_key_value(queue)
-        .is_some_and(|(name, queue)| Limits::of(subject.router, name, queue).ttl.is_some())
+    subject.has_ttl(queue)
 }
 
 fn describe(subject: &Subject<'_, '_>, round: &[Name]) -> Finding {

@@ -3,8 +3,7 @@
 use super::subject::{grouped, named};
 use super::{Rule, Subject};
 use crate::Finding;
-use crate::limits::Limits;
-use crate::{Name, Severity};
+use crate::{Name, Queue, Severity};
 
 pub(super) const RULE: Rule = Rule { id: "missing-dead-letter-exchange", check };
 
@@ -12,9 +11,8 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
     let missing = subject.dead_letters.iter().filter(|target| !subject.router.knows(target.exchange));
     // Messages are in it, nobody takes them, and they expire: this is no longer a risk.
     let is_losing = |queue: &&Name| {
-        subject.vhost.queues.get_key_value(*queue).is_some_and(|(name, queue)| {
-            queue.consumers == Some(0) && queue.ready > Some(0) && Limits::of(subject.router, name, queue).ttl.is_some()
-        })
+        let is_unread = |own: &Queue| own.consumers == Some(0) && own.ready > Some(0);
+        subject.vhost.queues.get(*queue).is_some_and(is_unread) && subject.has_ttl(queue)
     };
     let finding = |((exchange, origin), queues): ((_, String), Vec<_>)| {
         let severity = if queues.iter().any(is_losing) { Severity::Error } else { Severity::Warning };

@@ -8,6 +8,7 @@ mod dead_letter_cycle;
 mod headers_match_everything;
 mod headers_match_nothing;
 mod hidden_policy;
+mod ineffective_policy;
 mod leaky_hop;
 mod literal_wildcard;
 mod missing_alternate;
@@ -34,7 +35,7 @@ struct Rule {
     check: fn(&Subject<'_, '_>) -> Vec<Finding>,
 }
 
-const RULES: [Rule; 24] = [
+const RULES: [Rule; 25] = [
     missing_alternate::RULE,
     dead_end_alternate::RULE,
     missing_dead_letter_exchange::RULE,
@@ -50,6 +51,7 @@ const RULES: [Rule; 24] = [
     headers_match_nothing::RULE,
     policy_tie::RULE,
     hidden_policy::RULE,
+    ineffective_policy::RULE,
     transient_exchange::RULE,
     transient_queues_on_topic::RULE,
     twin_bindings::RULE,

@@ -8,9 +8,10 @@ use crate::dead_letter::DeadLetterTarget;
 use crate::digraph::reachable;
 use crate::phrase::list;
 use crate::policy::{ALTERNATE, DEAD_LETTER_EXCHANGE, DEAD_LETTER_KEY, Key, Object, Origin};
+use crate::queue::QueueType;
 use crate::runtime::Store;
 use crate::topology::series;
-use crate::{Binding, Destination, ExchangeType, Extent, Finding, Name, Router, Severity, Snapshot, Vhost};
+use crate::{Binding, Destination, ExchangeType, Extent, Finding, Name, Queue, Router, Severity, Snapshot, Vhost};
 
 pub(super) struct Subject<'s, 'a> {
     pub(super) audit: &'s Audit<'a>,
@@ -98,11 +99,20 @@ impl<'s, 'a> Subject<'s, 'a> {
         let exchanges = self.vhost.exchanges.iter().filter(|(name, _)| !name.is_empty());
         let exchanges = exchanges
             .map(|(name, exchange)| (Destination::exchange(name.clone()), Object::exchange(name, exchange), ALTERNATE));
-        let queues = self.vhost.queues.iter().flat_map(|(name, queue)| {
+        let vhost = self.vhost;
+        let may_dead_letter = move |(_, queue): &(&Name, &Queue)| {
+            !matches!(vhost.queue_type(queue).value(), Some(QueueType::Stream | QueueType::MqttQos0))
+        };
+        let queues = vhost.queues.iter().filter(may_dead_letter).flat_map(move |(name, queue)| {
             [DEAD_LETTER_EXCHANGE, DEAD_LETTER_KEY]
-                .map(|key| (Destination::queue(name.clone()), Object::queue(name, queue), key))
+                .map(|key| (Destination::queue(name.clone()), Object::queue(name, queue, vhost), key))
         });
         exchanges.chain(queues).take(if self.vhost.policies.len() < 2 { 0 } else { usize::MAX })
+    }
+
+    /// Whether the queue's messages have a time to live.
+    pub(super) fn has_ttl(&self, queue: &Name) -> bool {
+        self.router.queue_settings(queue).is_some_and(|settings| settings.ttl.value().is_some())
     }
 
     /// The keys with which a queue's messages were published, if every way into it spells them out.
@@ -122,10 +132,18 @@ impl<'s, 'a> Subject<'s, 'a> {
             .filter(|_| self.vhost.known.bindings != Extent::Unread)
     }
 
-    /// The metadata store: as the nodes showed it, or as the version leaves no doubt.
+    /// The metadata store: as the nodes or the API showed it, or as the version leaves no doubt.
     pub(super) fn store(&self) -> Option<Store> {
-        let by_version = || self.series().filter(|series| *series < (4, 0)).map(|_| Store::Mnesia);
-        self.snapshot.nodes.iter().find_map(|node| node.layout.store).or_else(by_version)
+        if let Some(store) = self.snapshot.nodes.iter().find_map(|node| node.layout.store) {
+            return Some(store);
+        }
+        match (self.snapshot.uses_khepri, self.series()) {
+            (Some(true), _) => Some(Store::Khepri),
+            (Some(false), _) => Some(Store::Mnesia),
+            (None, Some(series)) if series < (4, 0) => Some(Store::Mnesia),
+            (None, Some(series)) if series >= (4, 3) => Some(Store::Khepri),
+            (None, _) => None,
+        }
     }
 
     pub(super) fn series(&self) -> Option<(u32, u32)> {

@@ -1,7 +1,9 @@
 //! Exchanges, queues and policies, as the reading script projects them.
 
+use std::collections::BTreeMap;
+
 use crate::term::Term;
-use crate::{Applied, Exchange, Name, Outage, Policy, Queue};
+use crate::{Applied, Exchange, Name, Outage, Policy, Queue, Vhost};
 
 fn applied(policy: &Term) -> Applied {
     policy.field("name").and_then(Term::as_name).map_or(Applied::Nothing, Applied::Policy)
@@ -52,6 +54,17 @@ pub(super) fn queue(row: &Term) -> Option<((Name, Name), Queue, Vec<Name>)> {
         consumers: None,
     };
     Some((address(resource)?, queue, members))
+}
+
+/// Gives a vhost its default queue type, if it was listed.
+pub(super) fn default_queue_type(row: &Term, vhosts: &mut BTreeMap<Name, Vhost>) -> Option<()> {
+    let [vhost, kind] = row.as_tuple()?;
+    if let Some(vhost) = vhosts.get_mut(&vhost.as_name()?)
+        && !kind.is_atom("unread")
+    {
+        vhost.set_default_queue_type(&kind.as_name()?);
+    }
+    Some(())
 }
 
 pub(super) fn policy(row: &Term) -> Option<(Name, Policy)> {

@@ -151,6 +151,7 @@ impl Reading {
                     self.queue_members.push((address, members));
                 }
             }
+            b"default_queue_types" => declared::default_queue_type(row, vhosts)?,
             b"depths" | b"unacknowledged" | b"consumers" => {
                 let [resource, number] = row.as_tuple()?;
                 let (vhost, name) = declared::address(resource)?;

@@ -5,7 +5,9 @@ use serde::Serialize;
 use super::steps::{Step, Steps};
 use crate::diff::{Difference, Effects, Object};
 use crate::keyset::Network;
-use crate::{Binding, Destination, Exchange, Expected, Gap, Name, Queue, Router, Snapshot};
+use crate::policy::{Origin, Setting};
+use crate::queue::QueueType;
+use crate::{Binding, Destination, Exchange, Expected, Gap, Name, Queue, Router, Snapshot, Vhost};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -52,6 +54,7 @@ impl Restore {
             let (mut after, mut missing, mut declarations) = (held.clone(), Vec::new(), Vec::new());
             for change in changes.iter().filter(|change| change.change != Difference::Added) {
                 let own = &change.name;
+                let mut subject = change.subject();
                 let declaration = match (change.change, change.object, &change.binding) {
                     (Difference::Changed, ..) => Err("differs, and a repair changes nothing that exists"),
                     (_, Object::Exchange, _) if wanted.exchanges[own].type_name.is_some() => {
@@ -59,8 +62,11 @@ impl Restore {
                         Ok(Declaration::Exchange(own.clone(), wanted.exchanges[own].clone()))
                     }
                     (_, Object::Queue, _) if wanted.queues[own].durable.is_some() => {
-                        after.queues.insert(own.clone(), wanted.queues[own].clone());
-                        Ok(Declaration::Queue(own.clone(), wanted.queues[own].clone()))
+                        with_type(&wanted.queues[own], wanted, held).map(|(queue, words)| {
+                            after.queues.insert(own.clone(), queue.clone());
+                            subject += &format!(" ({words})");
+                            Declaration::Queue(own.clone(), queue)
+                        })
                     }
                     (_, Object::Exchange | Object::Queue, _) => {
                         Err("is missing, and the file does not say how to declare it")
@@ -79,10 +85,10 @@ impl Restore {
                 };
                 match declaration {
                     Ok(declaration) => {
-                        missing.push(change.subject());
+                        missing.push(subject);
                         declarations.push(declaration);
                     }
-                    Err(why) => restore.left_alone.push(format!("{} in vhost {name} {why}", change.subject())),
+                    Err(why) => restore.left_alone.push(format!("{subject} in vhost {name} {why}")),
                 }
             }
             if !declarations.is_empty() {
@@ -93,6 +99,31 @@ impl Restore {
         }
         restore
     }
+}
+
+/// The queue with the type that its application's own declare would give it, and its type and durability in words.
+fn with_type(queue: &Queue, wanted: &Vhost, held: &Vhost) -> Result<(Queue, String), &'static str> {
+    let by_file = wanted.default_queue_type.as_ref();
+    let by_broker = held.default_queue_type.as_ref();
+    let Setting::Set(kind, origin) = queue.type_under(by_broker.or(by_file)) else {
+        return Err("is missing, and the file does not say which type it has");
+    };
+    if queue.type_under(by_file.or(by_broker)).value() != Some(kind) {
+        return Err("is missing and states no type, and the file and the broker give the vhost different default \
+                    types; give the queue an x-queue-type, or correct the vhost's default");
+    }
+    if kind == QueueType::MqttQos0 {
+        return Err("is missing, and only its MQTT client can make it");
+    }
+    let mut words = if queue.durable == Some(true) { "durable" } else { "transient" }.to_owned();
+    if queue.auto_delete == Some(true) {
+        words += ", auto-delete";
+    }
+    words += &format!(", {kind}");
+    if origin == Origin::Vhost {
+        words += &format!(" by {origin}");
+    }
+    Ok((Queue { type_name: Some(kind.name().into()), ..queue.clone() }, words))
 }
 
 impl Declarations {

@@ -6,7 +6,6 @@ use super::{Probe, ProbePlan, Subject};
 use crate::audit::witness;
 use crate::expect::Contract;
 use crate::keyset::{Goal, Keys, Network, Query, Verdict};
-use crate::limits::Limits;
 use crate::route::Overlay;
 use crate::{Binding, ExchangeType, Expected, Gap, GapKind, Name, NoSuchVhost, Router, Snapshot, Table};
 
@@ -86,10 +85,7 @@ impl ProbePlan {
     pub fn spare_bounded_queues(&mut self, snapshot: &Snapshot) {
         let Ok(router) = Router::new(snapshot, &self.vhost) else { return };
         let (network, mut spared) = (Network::declared(&router), BTreeSet::new());
-        let pushes_out = |name: &Name| {
-            let limits = router.vhost.queues.get_key_value(name).map(|(name, queue)| Limits::of(&router, name, queue));
-            limits.is_some_and(|limits| limits.max_length.or(limits.max_bytes).is_some() && !limits.rejects_when_full)
-        };
+        let pushes_out = |name: &Name| router.queue_settings(name).is_some_and(|settings| settings.may_push_out());
         self.probes.retain(|probe| {
             let route = router.route(&probe.message());
             // Past a dead binding, the message goes to an alternate.

@@ -14,6 +14,7 @@ use foldhash::HashMap;
 pub(crate) use overlay::Overlay;
 
 use crate::policy::{ALTERNATE, Object, Origin, Policies, Setting};
+use crate::topology::release;
 use crate::{Binding, Destination, ExchangeType, Extent, Name, Snapshot, Table, Value, Vhost};
 use headers::Numbers;
 use hub::{Hub, Target};
@@ -160,7 +161,7 @@ impl<'a> Router<'a> {
             declared.chain(undeclared.map(|(name, bound)| Hub::new(name, None, shown(name), bound))).collect();
         Self {
             vhost,
-            policies: Policies::new(vhost),
+            policies: Policies::new(vhost, snapshot.rabbitmq_version.as_deref().and_then(release)),
             numbers: Numbers::of_version(snapshot.rabbitmq_version.as_deref()),
             positions: hubs.iter().zip(0..).map(|(hub, position)| (&**hub.name, position)).collect(),
             hubs,

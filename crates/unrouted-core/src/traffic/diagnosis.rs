@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use super::Flow;
 use crate::audit::{Audit, Defect};
-use crate::explain::admission;
+use crate::explain::would_reject;
 use crate::keyset::Network;
 use crate::phrase::{count, list};
+use crate::queue::QueueType;
 use crate::{Destination, Finding, Name, Queue, Router, Severity};
 
 pub(crate) const RULE: &str = "losing-messages";
@@ -114,7 +115,7 @@ impl<'a> Case<'_, 'a> {
     }
 
     fn rejected(&self) -> Option<Finding> {
-        let queues = self.queues(|name, queue| admission(self.network.router, name, queue).0 == Some(true))?;
+        let queues = self.queues(|name, _| would_reject(self.network.router, name) == Some(true))?;
         let what = format!("messages are routed to queue {queues}, which rejects them: it is full, or down");
         Some(self.finding(
             "queue-rejects",
@@ -126,7 +127,8 @@ impl<'a> Case<'_, 'a> {
 
     fn unconsumed(&self) -> Option<Finding> {
         let queues = self.queues(|_, queue| {
-            queue.consumers == Some(0) && queue.ready > Some(0) && queue.kind() != Some(b"stream")
+            let is_stream = self.audit.vhost.queue_type(queue).value() == Some(QueueType::Stream);
+            queue.consumers == Some(0) && queue.ready > Some(0) && !is_stream
         })?;
         let what = format!("queue {queues} takes the messages, and nobody consumes them");
         Some(self.finding("no-consumer", Severity::Info, what, "The routing works. Look at the consumer."))

@@ -11,6 +11,7 @@ mod mishaps;
 mod outages;
 mod prometheus;
 mod proofs;
+mod queues;
 mod repair;
 mod restart;
 mod routing;

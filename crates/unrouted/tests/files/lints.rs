@@ -26,7 +26,6 @@ fn each_lint_fires_alone_on_its_bad_example_and_not_on_the_good_one() {
     };
     let bound = |exchange, key, arguments: Value| json!([["b", exchange, "q", key, arguments]]);
     let policies = |priority, definition: Value| json!([["q", "q"], ["b", "amq.fanout", "morgue", ""], ["p", "net", "^q$", 1, {"dead-letter-exchange": "amq.fanout"}], ["p", "all", "^q", priority, definition]]);
-    let transient = |durable| json!([["x", "x", "topic", {}, {"durable": durable}], ["b", "x", "q", "k"]]);
     let ring =
         |second| json!([["x", "ring", "x-consistent-hash"], ["b", "ring", "q", "1"], ["b", "ring", second, "10"]]);
     let none = || Value::Null;
@@ -93,7 +92,11 @@ fn each_lint_fires_alone_on_its_bad_example_and_not_on_the_good_one() {
             policies(2, json!({"max-length": 5})),
             policies(2, json!({"dead-letter-exchange": "amq.fanout"})),
         ),
-        ("transient-exchange", transient(false), transient(true)),
+        (
+            "ineffective-policy",
+            policies(2, json!({"max-length": 5, "delivery-limit": 5})),
+            policies(0, json!({"max-length": 5, "delivery-limit": 5})),
+        ),
         ("twin-bindings", ring("q"), ring("other")),
     ];
     for (rule, bad, good) in cases {

@@ -15,6 +15,7 @@ mod listings;
 mod mutations;
 mod parsers;
 mod pastes;
+mod queues;
 #[path = "../support/mod.rs"]
 mod support;
 mod topology;

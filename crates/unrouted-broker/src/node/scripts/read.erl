@@ -18,6 +18,17 @@ Tables = maps:values(Layout) ++ TrieTables,
     false -> {rabbit_exchange, rabbit_queue}
 end,
 OfType = fun(Type) -> ets:select(Exchanges, [{'$1', [{'=:=', Field(3), Type}], [Field(2)]}]) end,
+%% `unread` if the vhost was deleted meanwhile.
+DefaultType = fun(OfVHost) ->
+    try
+        case Exports(rabbit_vhost, default_queue_type, 1) of
+            true -> rabbit_vhost:default_queue_type(OfVHost);
+            false when Series < [3, 9] -> classic;
+            false -> maps:get(default_queue_type, vhost:get_metadata(rabbit_vhost:lookup(OfVHost)), classic)
+        end
+    catch _:_ -> unread
+    end
+end,
 
 Send(node, #{version => Version, indexed => maps:is_key(index, Layout),
              rows => lists:sum([ets:info(Counted, size) || Counted <- Tables, Exists(Counted)])}),
@@ -28,6 +39,7 @@ Send(stopped_vhosts, [Stopped || Stopped <- VHosts, not rabbit_vhost_sup_sup:is_
 IsEntry andalso begin
     Send(cluster, rabbit_nodes:cluster_name()),
     Send(vhosts, VHosts),
+    Send(default_queue_types, [{Typed, DefaultType(Typed)} || Typed <- VHosts]),
     Project(exchanges, Exchanges, [{'$1', [], [{list_to_tuple(lists:map(Field, [2, 3, 4, 5, 6, 7, 9]))}]}]),
     Homes = [{{is_pid, Field(7)}, {node, Field(7)}}, {{is_tuple, Field(7)}, {element, 2, Field(7)}}, {true, none}],
     Replicas = [{{is_map_key, nodes, Field(21)}, {map_get, nodes, Field(21)}}, {true, []}],

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use super::{Fix, Hint, Inquiry, Rank, follow};
 use crate::dead_letter::{DeadLetter, DeadLetterTarget};
+use crate::phrase::list;
 use crate::policy::{DEAD_LETTER_EXCHANGE, Origin};
 use crate::route::Overlay;
 use crate::spelling::{QUEUE_ARGUMENTS, is_slip, misspelt};
@@ -115,6 +116,23 @@ fn never_set(inquiry: &Inquiry<'_, '_>, queue: &Name, arrived: &Message<'_>) -> 
         let fix = would_reach(exchange, None)
             .then(|| Fix::new(format!("set \"dead-letter-exchange\" to {exchange} with a policy")));
         return Hint::new(Rank::Slip, "misspelt-argument", culprit, [fix]).if_fixable();
+    }
+    for case in router.policies.ineffective(router.queue_object(queue)?) {
+        let setting = |name| case.policy.definition.get(name).and_then(crate::Value::as_text);
+        let is_lost = case.lost.iter().any(|key| *key == DEAD_LETTER_EXCHANGE.policy);
+        let Some(exchange) = setting(DEAD_LETTER_EXCHANGE.policy) else { continue };
+        if is_lost && would_reach(exchange, setting("dead-letter-routing-key")) {
+            let unsupported = list(&case.unsupported);
+            let culprit = format!(
+                "Policy {} would give queue {queue} the dead-letter exchange {exchange}, but it does not apply: a {} \
+                 queue does not support {unsupported}. What is dead-lettered from that queue is dropped.",
+                case.policy.name, case.queue_type
+            );
+            let fix = Fix::new(format!(
+                "give queue {queue} a policy with the dead-letter exchange and without {unsupported}"
+            ));
+            return Some(Hint::new(Rank::Slip, "ineffective-policy", culprit, [Some(fix)]));
+        }
     }
     let (hidden, winner) = router.policies.hidden(router.queue_object(queue)?, DEAD_LETTER_EXCHANGE)?;
     let setting = |name| hidden.definition.get(name).and_then(crate::Value::as_text);

@@ -117,9 +117,8 @@ fn syntax_error(input: &Input, text: &str, error: &serde_json::Error) -> ImportE
 fn list(input: &Input, items: &[&RawValue], context: &Context) -> Result<Option<Section>, ImportError> {
     let record = |item: &&RawValue| serde_json::from_str(item.get()).ok().map(Record);
     let sample: Vec<Record> = items.iter().take(200).map_while(record).collect();
-    let is_operator = input.name.contains("operator") || context.kind == Some(Kind::OperatorPolicies);
     let kind = match classify(&sample) {
-        Some(Kind::Policies) if is_operator => Some(Kind::OperatorPolicies),
+        Some(Kind::Policies) if are_operator_policies(input, &sample, context) => Some(Kind::OperatorPolicies),
         Some(Kind::Exchanges | Kind::Queues) | None if context.kind.is_some() => context.kind,
         kind => kind.filter(|_| !context.unrelated),
     };
@@ -132,6 +131,22 @@ fn list(input: &Input, items: &[&RawValue], context: &Context) -> Result<Option<
         section.extent = Extent::Exported;
     }
     Ok(Some(section))
+}
+
+/// The two kinds of policy look alike in JSON. The command tells them apart, or else a file named for its endpoint.
+fn are_operator_policies(input: &Input, policies: &[Record], context: &Context) -> bool {
+    if let Some(kind) = context.kind {
+        return kind == Kind::OperatorPolicies;
+    }
+    let file = input.name.rsplit(['/', '\\']).next().unwrap_or_default().to_lowercase().replace('_', "-");
+    let is_named_so = ["operator-policies", "list-operator-policies", "api-operator-policies"]
+        .iter()
+        .any(|start| file.starts_with(start));
+    let is_regular = |policy: &Record| {
+        let has = |key| policy.0.get("definition").is_some_and(|definition| definition.get(key).is_some());
+        ["alternate-exchange", "dead-letter-exchange", "dead-letter-routing-key"].into_iter().any(has)
+    };
+    is_named_so && !policies.iter().any(is_regular)
 }
 
 fn section(input: &Input, items: &[&RawValue], mut section: Section) -> Result<Section, ImportError> {

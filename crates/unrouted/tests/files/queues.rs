@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Ran, Run, text, texts, unrouted};
+use crate::support::{Ran, Run, Scratch, text, texts, unrouted};
 use crate::topology::{definitions, on};
 
 fn on_version(version: &str, entries: &Value, line: &str) -> Run {
@@ -221,4 +221,21 @@ fn the_topology_operators_queue_is_durable_and_its_vhost_has_a_default() {
     ];
     plan(&definitions(&json!([])).to_string(), "wanted.yaml", &manifests.join("---\n"))
         .says(&["queue \"a\" (durable, quorum by the vhost's default)", "queue \"b\" (transient, classic)"]);
+}
+
+#[test]
+fn only_a_file_that_is_named_for_operator_policies_holds_them() {
+    let origin = |path: &str| {
+        let scratch = Scratch::new();
+        let policy = json!({"vhost": "/", "name": "p", "pattern": "^q$", "definition": {"max-length": 5}});
+        let policies = scratch.write(path, json!([policy]).to_string());
+        let queues = scratch.write("queues.json", definitions(&json!([["q", "q"]])).to_string());
+        remarks(unrouted(TO_QUEUE).from([policies, queues]))
+    };
+    for path in ["operator/policies.json", "operator-policies/policies.json", "topology-operator-policies.json"] {
+        assert!(origin(path).contains("set by policy"), "{path}");
+    }
+    for path in ["operator-policies.json", "dump/list_operator_policies.json"] {
+        assert!(origin(path).contains("set by operator policy"), "{path}");
+    }
 }

@@ -1,13 +1,21 @@
-//! A durable queue outlives a restart; its binding to a transient exchange does not.
+//! A durable queue outlives a restart; its binding to a transient exchange does not, except on Khepri.
 
 use super::subject::named;
 use super::{Rule, Subject};
-use crate::Finding;
-use crate::Name;
+use crate::runtime::Store;
+use crate::{Finding, Name, Severity};
 
 pub(super) const RULE: Rule = Rule { id: "transient-exchange", check };
 
 fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
+    let store = subject.store();
+    if store == Some(Store::Khepri) {
+        return Vec::new();
+    }
+    // From 4.2 a new cluster runs on Khepri, and only an upgraded one may not.
+    let is_likely_khepri = store.is_none() && subject.series() >= Some((4, 2));
+    let severity = if is_likely_khepri { Severity::Info } else { Severity::Warning };
+    let condition = if store.is_none() { ", unless the broker runs on Khepri" } else { "" };
     let vhost = subject.vhost;
     let finding = |exchange: &Name| {
         let destinations = vhost
@@ -23,12 +31,12 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
         queues.dedup();
         queues.first()?;
         let message = format!(
-            "exchange {exchange} is transient, so after a full restart the durable {} will be bound to nothing",
+            "exchange {exchange} is transient, so after a full restart the durable {} will be bound to nothing{condition}",
             named("queue", &queues)
         );
         Some(
             subject
-                .warning(&RULE, message, "Declare the exchange as durable.")
+                .finding(&RULE, severity, message, "Declare the exchange as durable.")
                 .at_exchange(exchange)
                 .at_queues(&queues),
         )

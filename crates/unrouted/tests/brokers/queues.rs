@@ -7,7 +7,7 @@ use std::net::TcpStream;
 use serde_json::{Value, json};
 use unrouted_lab::{Answer, Client, Node, Options, Store};
 
-use crate::support::{Scratch, free_port, text, unrouted};
+use crate::support::{Scratch, free_port, text, unrouted, until};
 use crate::{api, dist, on_versions, start_with};
 
 on_versions!(queues_are_modelled_as_the_broker_treats_them:
@@ -33,6 +33,7 @@ async fn queues_are_modelled_as_the_broker_treats_them(version: &str, store: Sto
         a_restored_queue_is_what_its_application_declares(node).await;
         an_mqtt_qos_0_queue_takes_no_limits(node, mqtt_port).await;
     }
+    a_transient_exchange_is_reported_only_if_a_restart_removes_it(node).await;
 }
 
 async fn set_policy(node: &Node, vhost: &str, name: &str, pattern: &str, definition: Value) -> bool {
@@ -164,4 +165,17 @@ async fn an_mqtt_qos_0_queue_takes_no_limits(node: &Node, port: u16) {
         let answer = unrouted("explain --vhost / --exchange amq.topic --routing-key t").args(source).json();
         assert_eq!(answer.says(&["MQTT QoS 0"]).value()["trace"]["queues"][0]["would_reject"], false);
     }
+}
+
+async fn a_transient_exchange_is_reported_only_if_a_restart_removes_it(node: &Node) {
+    let path = "exchanges/net/brief";
+    node.api("PUT", path, Some(json!({"type": "fanout", "durable": false}))).await.unwrap();
+    Client::connect(node, "net").await.unwrap().bind("brief", "morgue", "", &Value::Null).await.unwrap();
+    let reported = [dist(node), api(node)]
+        .map(|source| !unrouted("check --vhost net").args(source).json().findings("transient-exchange").is_empty());
+    node.ctl(&["stop_app"]).await.unwrap();
+    node.ctl(&["start_app"]).await.unwrap();
+    until("the API is back", async || node.api("GET", "exchanges/net", None).await.is_ok()).await;
+    let is_gone = node.api("GET", path, None).await.is_err();
+    assert_eq!(reported, [is_gone; 2]);
 }

@@ -239,3 +239,13 @@ fn only_a_file_that_is_named_for_operator_policies_holds_them() {
         assert!(origin(path).contains("set by operator policy"), "{path}");
     }
 }
+
+#[test]
+fn a_transient_exchange_is_a_risk_only_where_the_store_may_be_mnesia() {
+    let topology = json!([["x", "x", "topic", {}, {"durable": false}], ["b", "x", "q", "k"]]);
+    let severities = |version| {
+        let findings = on_version(version, &topology, "check").json().findings("transient-exchange");
+        findings.iter().map(|finding| text(&finding["severity"]).to_owned()).collect::<Vec<_>>().join("")
+    };
+    assert_eq!(["3.13.7", "4.1.3", "4.2.5", "4.3.5"].map(severities), ["warning", "warning", "info", ""]);
+}

@@ -14,7 +14,10 @@ use crate::{Api, Error, Login, Secret, Tls};
 
 #[derive(Clone, Debug)]
 pub struct Amqp {
+    /// Its account is not used: `login` is, each time anew, since a token may have been renewed.
     options: Options,
+    login: Login,
+    by_certificate: bool,
     /// Given when the URI asks for TLS.
     tls: Option<Tls>,
 }
@@ -48,14 +51,9 @@ impl Amqp {
         let mut url = Url::parse(uri).map_err(|error| Error::new(error.to_string(), URI_ADVICE))?;
         let (user, password) = take_account(&mut url);
         let login = login(user, password);
-        let (user, password) = login.for_amqp();
-        let options = options.login(user, password);
         let by_certificate =
             url.query_pairs().any(|(name, value)| name == "auth_mechanism" && value.eq_ignore_ascii_case("external"));
-        Ok(Self {
-            options: if by_certificate { options.login_by_certificate() } else { options },
-            tls: (url.scheme() == "amqps").then_some(tls),
-        })
+        Ok(Self { options, login, by_certificate, tls: (url.scheme() == "amqps").then_some(tls) })
     }
 
     /// The API's host and account, with the AMQP listener of the node that answered. TLS goes with TLS.
@@ -78,8 +76,7 @@ impl Amqp {
     }
 
     pub(crate) fn as_account(&self, login: &Login) -> Self {
-        let (user, password) = login.for_amqp();
-        Self { options: self.options.clone().login(user, password), tls: self.tls.clone() }
+        Self { login: login.clone(), by_certificate: false, ..self.clone() }
     }
 
     /// The vhost in the URI, which is `/` if there is none.
@@ -93,11 +90,13 @@ impl Amqp {
     }
 
     pub(crate) fn user(&self) -> &str {
-        self.options.address().2
+        self.login.user()
     }
 
     pub(crate) fn options(&self, vhost: &Name, timeout: Duration) -> Result<Options, Error> {
-        let options = self.options.clone().vhost(vhost.lossy()).deadline(timeout).connection_name("unrouted");
+        let options = self.options.clone().login(self.login.user(), self.login.secret().reveal());
+        let options = if self.by_certificate { options.login_by_certificate() } else { options };
+        let options = options.vhost(vhost.lossy()).deadline(timeout).connection_name("unrouted");
         let Some(tls) = &self.tls else { return Ok(options) };
         Ok(options.tls(Arc::new(tls.client_config()?)).tls_server_name(tls.server_name(self.address().0)))
     }

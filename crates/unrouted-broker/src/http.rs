@@ -20,10 +20,16 @@ pub enum Login {
 
 impl Login {
     /// Over AMQP a token is the password of nobody.
-    pub(crate) fn for_amqp(&self) -> (&str, &str) {
+    pub(crate) fn user(&self) -> &str {
         match self {
-            Self::Password(user, password) => (user, password.reveal()),
-            Self::Token(token) => ("", token.reveal()),
+            Self::Password(user, _) => user,
+            Self::Token(_) => "",
+        }
+    }
+
+    pub(crate) fn secret(&self) -> &Secret {
+        match self {
+            Self::Password(_, secret) | Self::Token(secret) => secret,
         }
     }
 }

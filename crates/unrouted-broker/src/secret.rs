@@ -1,23 +1,58 @@
 use std::fmt;
+use std::panic::RefUnwindSafe;
+use std::sync::{Arc, Mutex, PoisonError};
+
+type Renewal = dyn Fn() -> Option<String> + Send + Sync + RefUnwindSafe;
 
 /// A password, token or cookie. It does not show in `Debug` output.
-#[derive(Clone, PartialEq)]
-pub struct Secret(String);
+#[derive(Clone)]
+pub struct Secret {
+    latest: Arc<Mutex<String>>,
+    renewal: Option<Arc<Renewal>>,
+}
 
 impl Secret {
-    pub(crate) fn reveal(&self) -> &str {
-        &self.0
+    /// Has `read` asked before each use, for a secret that expires. While it gives `None`, the last one is used.
+    #[must_use]
+    pub fn renewed_by(self, read: impl Fn() -> Option<String> + Send + Sync + RefUnwindSafe + 'static) -> Self {
+        Self { renewal: Some(Arc::new(read)), ..Self::from(self.reveal()) }
+    }
+
+    pub(crate) fn reveal(&self) -> String {
+        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(renewed) = self.renewal.as_ref().and_then(|read| read()) {
+            *latest = renewed;
+        }
+        latest.clone()
     }
 }
 
 impl From<String> for Secret {
     fn from(text: String) -> Self {
-        Self(text)
+        Self { latest: Arc::new(Mutex::new(text)), renewal: None }
+    }
+}
+
+impl PartialEq for Secret {
+    fn eq(&self, other: &Self) -> bool {
+        self.reveal() == other.reveal()
     }
 }
 
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("<secret>")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_renewed_secret_is_used_and_outlasts_a_failed_read() {
+        let reads = Mutex::new(vec![None, Some("second".to_owned()), None]);
+        let secret = Secret::from("first".to_owned()).renewed_by(move || reads.lock().unwrap().pop().flatten());
+        assert_eq!([secret.reveal(), secret.reveal(), secret.clone().reveal()], ["first", "second", "second"]);
     }
 }

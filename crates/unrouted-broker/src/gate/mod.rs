@@ -209,7 +209,7 @@ impl Gate {
         details: serde_json::Value,
     ) -> Result<i64, Error> {
         let account =
-            self.broker.amqp.as_ref().map(Amqp::user).or_else(|| Some(self.broker.api.as_ref()?.login.for_amqp().0));
+            self.broker.amqp.as_ref().map(Amqp::user).or_else(|| Some(self.broker.api.as_ref()?.login.user()));
         self.journal.add(&Entry {
             id: 0,
             time: String::new(),

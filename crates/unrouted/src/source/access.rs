@@ -94,9 +94,20 @@ fn secret(file: Option<&Path>, variable: &str) -> Result<Option<Secret>> {
     let Some(file) = file else {
         return Ok(std::env::var(variable).ok().filter(|text| !text.is_empty()).map(Secret::from));
     };
+    let secret = Secret::from(read_secret(file)?);
+    // A pipe can be read only once.
+    if file == Path::new("-") || !file.is_file() {
+        return Ok(Some(secret));
+    }
+    // A token expires, and whoever issues it replaces the file while `watch` or `serve` runs.
+    let file = file.to_owned();
+    Ok(Some(secret.renewed_by(move || read_secret(&file).ok())))
+}
+
+fn read_secret(file: &Path) -> Result<String> {
     let text = files::read_text(file)?.trim_end_matches('\n').to_owned();
     ensure!(!text.is_empty(), "{} is empty", files::shown(file));
-    Ok(Some(text.into()))
+    Ok(text)
 }
 
 impl Access {

@@ -97,7 +97,8 @@ pub(super) async fn greet(
         Error::new(format!("{address} did not complete an Erlang handshake: {cause}"), advice)
     })?;
 
-    let digest = |challenge: u32| Md5::digest(format!("{}{challenge}", cookie.reveal()));
+    let cookie = cookie.reveal();
+    let digest = |challenge: u32| Md5::digest(format!("{cookie}{challenge}"));
     let ours = getrandom::u32()
         .map_err(|error| Error::new(format!("no random numbers: {error}"), "Check the system's random source."))?;
     let sent = greeting.send(&[b"r", &ours.to_be_bytes(), &digest(challenge)]).await;

@@ -57,6 +57,9 @@ impl Amqp {
     }
 
     /// The API's host and account, with the AMQP listener of the node that answered. TLS goes with TLS.
+    ///
+    /// Where the API shows no listener, only its standard port suggests AMQP's. Any other port may be forwarded, and
+    /// then 5672 on that host is likely to be another broker.
     pub(crate) fn beside(api: &Api, overview: &Overview) -> Result<Self, Error> {
         let port_of = |protocol: &str| {
             overview
@@ -65,10 +68,13 @@ impl Amqp {
                 .find(|own| own.node == overview.node && own.protocol == protocol)
                 .map(|own| own.port)
         };
+        let is_hidden = overview.listeners.is_empty();
         let (scheme, port) = match (api.base.scheme(), port_of("amqp"), port_of("amqp/ssl")) {
             ("http", Some(port), _) => ("amqp", port),
-            ("http", None, None) => ("amqp", 5672),
-            (_, _, port) => ("amqps", port.unwrap_or(5671)),
+            (_, _, Some(port)) => ("amqps", port),
+            ("http", ..) if is_hidden && api.base.port() == Some(15672) => ("amqp", 5672),
+            ("https", ..) if api.base.port() == Some(15671) => ("amqps", 5671),
+            _ => return Err(unknown_port(api, overview)),
         };
         Self::new(&format!("{scheme}://{}:{port}", api.base.host_str().unwrap_or_default()), api.tls.clone(), |_, _| {
             api.login.clone()
@@ -112,6 +118,20 @@ impl Amqp {
         };
         Error::new(format!("AMQP at {host}:{port} failed: {cause}"), advice)
     }
+}
+
+fn unknown_port(api: &Api, overview: &Overview) -> Error {
+    let why = if overview.listeners.is_empty() {
+        "shows no listeners (statistics are off, or the account has no `monitoring` tag)"
+    } else if api.base.scheme() == "https" {
+        "uses TLS, and shows no AMQP listener with TLS"
+    } else {
+        "shows no AMQP listener"
+    };
+    Error::new(
+        format!("the AMQP port is not known: the API at {} {why}", api.shown()),
+        "Give this broker's AMQP address with --amqp, such as amqp://user@host:5672.",
+    )
 }
 
 /// Typed values as the publisher takes them. `None` if one is of no AMQP type, or a name is not UTF-8.
@@ -167,5 +187,42 @@ fn value(field: &AMQPValue) -> Value {
         AMQPValue::FieldArray(items) => Value::Array(items.as_slice().iter().map(value).collect()),
         AMQPValue::FieldTable(fields) => Value::Table(table(fields)),
         AMQPValue::Void => Value::Void,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// The address that would be dialled. Nothing is contacted.
+    fn beside(url: &str, listeners: &[(&str, u16)]) -> Result<String, Error> {
+        let api = Api::new(url, Tls::default(), |_, _| Login::Token(String::new().into())).unwrap();
+        let listener = |(protocol, port): &(&str, u16)| json!({"node": "rabbit@a", "protocol": protocol, "port": port});
+        let overview = json!({"node": "rabbit@a", "listeners": listeners.iter().map(listener).collect::<Vec<_>>()});
+        let amqp = Amqp::beside(&api, &serde_json::from_value(overview).unwrap())?;
+        let (host, port) = amqp.address();
+        Ok(format!("{}://{host}:{port}", if amqp.tls.is_some() { "amqps" } else { "amqp" }))
+    }
+
+    #[test]
+    fn a_port_is_guessed_only_beside_the_standard_port_of_the_api() {
+        assert_eq!(beside("http://mq:15672", &[]).unwrap(), "amqp://mq:5672");
+        assert_eq!(beside("https://mq:15671", &[]).unwrap(), "amqps://mq:5671");
+        for url in ["http://localhost:25000", "http://mq", "https://mq", "http://mq:15671", "https://mq:15672"] {
+            let error = beside(url, &[]).unwrap_err();
+            assert!(error.to_string().contains("shows no listeners") && error.advice().contains("--amqp"), "{url}");
+        }
+    }
+
+    #[test]
+    fn a_listener_that_is_shown_is_used_and_tls_is_never_given_up() {
+        let both = [("amqp", 5000), ("amqp/ssl", 5001)];
+        assert_eq!(beside("http://mq:8080", &both).unwrap(), "amqp://mq:5000");
+        assert_eq!(beside("https://mq", &both).unwrap(), "amqps://mq:5001");
+        assert_eq!(beside("http://mq:8080", &both[1..]).unwrap(), "amqps://mq:5001");
+        assert!(beside("https://mq", &both[..1]).unwrap_err().to_string().contains("no AMQP listener with TLS"));
+        assert!(beside("http://mq:15672", &[("http", 15672)]).is_err());
     }
 }

@@ -63,7 +63,7 @@ impl Gate {
         let is_garbled = method(&plan.change).is_err();
         let prefers_node = plan.needs_node_access || is_garbled || action == Action::Unbind;
         let steps = before.as_ref().filter(|_| !self.is_delegated).and_then(|snapshot| plan.steps(snapshot));
-        let amqp = self.amqp()?.filter(|_| !(prefers_node && steps.is_some()));
+        let amqp = if prefers_node && steps.is_some() { None } else { self.amqp()? };
         if plan.needs_node_access && steps.is_none() {
             return Err(self.refuse(
                 &intent,

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use etcetera::BaseStrategy;
 use serde::Deserialize;
 use unrouted_broker::gate::{Guard, Mode};
 use unrouted_core::phrase::list;
 
-use crate::files;
 use crate::source::Access;
+use crate::{files, render};
 
 const FORMAT: i64 = 1;
 
@@ -24,6 +24,9 @@ pub(crate) struct Config {
     journal: Option<PathBuf>,
     environments: BTreeMap<String, Environment>,
     connections: BTreeMap<String, Access>,
+    /// The file's path, if it holds no setting at all.
+    #[serde(skip)]
+    empty: Option<PathBuf>,
 }
 
 #[derive(Deserialize)]
@@ -48,8 +51,24 @@ impl Config {
             return Ok(Self::default());
         };
         let text = files::read_text(&path)?;
-        Self::parse(&text, path.parent().unwrap_or(Path::new("")))
-            .with_context(|| format!("the config file {} is not valid", files::shown(&path)))
+        let mut config = Self::parse(&text, path.parent().unwrap_or(Path::new("")))
+            .with_context(|| format!("the config file {} is not valid", files::shown(&path)))?;
+        let is_on_purpose = path == Path::new("/dev/null");
+        if !is_on_purpose && toml::from_str::<toml::Table>(&text).is_ok_and(|settings| settings.is_empty()) {
+            render::remark("warning", format_args!("the config file {} holds no settings", files::shown(&path)));
+            config.empty = Some(path);
+        }
+        Ok(config)
+    }
+
+    /// A file that a full disk or a failed deployment has emptied would otherwise lift every guard.
+    pub(crate) fn require_settings(&self) -> Result<()> {
+        let Some(path) = &self.empty else { return Ok(()) };
+        bail!(
+            "the config file {} is empty, so its guards may have been lost. Nothing was changed. Restore the file, or \
+             write `format = 1` in it if you want no guards",
+            files::shown(path)
+        )
     }
 
     fn parse(text: &str, folder: &Path) -> Result<Self> {

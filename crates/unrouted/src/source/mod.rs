@@ -203,6 +203,7 @@ impl Source {
 
     pub(crate) fn gate(&self, author: AuthorOptions) -> Result<Gate> {
         let broker = self.broker("a write")?;
+        self.config.require_settings()?;
         let journal = Journal::open(&self.config.journal(self.journal.clone())?)?;
         let login = || {
             ["SUDO_USER", "USER", "LOGNAME", "USERNAME"]

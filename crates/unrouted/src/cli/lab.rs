@@ -183,6 +183,11 @@ fn write_directions(out: &mut dyn Write, nodes: &[Node], broken: Option<&str>) -
         writeln!(out, "  to {exchange:?} with key {key:?}{header}: {fate}")?;
     }
     writeln!(out, "\n{}", paint(BOLD, "In another terminal"))?;
+    // Each of these would beat the lab's addresses, or add another broker's beside them.
+    writeln!(
+        out,
+        "  unset UNROUTED_CONNECTION UNROUTED_RABBITMQADMIN UNROUTED_FROM UNROUTED_AMQP UNROUTED_PROMETHEUS"
+    )?;
     writeln!(
         out,
         "  export UNROUTED_DIST={} UNROUTED_COOKIE_FILE={:?} UNROUTED_API={}",
@@ -195,6 +200,7 @@ fn write_directions(out: &mut dyn Write, nodes: &[Node], broken: Option<&str>) -
         "  unrouted lab break {}\n  unrouted check\n",
         if nodes.len() > 1 { "restart" } else { "trie-binding" }
     )?;
+    writeln!(out, "A command with an address or a --connection of its own does not use the exported addresses.")?;
     broken.map_or(Ok(()), |broken| writeln!(out, "{broken}"))?;
     writeln!(out, "Ctrl-C stops the lab and removes its files.")
 }

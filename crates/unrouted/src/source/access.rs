@@ -128,29 +128,57 @@ impl Access {
         }
     }
 
-    /// These options, with a connection's settings wherever they are silent.
-    pub(crate) fn or(self, connection: Self) -> Self {
-        let (dist, ctl) = if self.dist.is_some() || self.ctl.is_some() {
-            (self.dist, self.ctl)
-        } else {
-            (connection.dist, connection.ctl)
-        };
+    /// Moves out the options that `is_chosen` accepts. It is given clap's id, which is the field's name.
+    pub(super) fn split_off(&mut self, is_chosen: impl Fn(&str) -> bool) -> Self {
+        let mut chosen = Self::default();
+        macro_rules! move_if_chosen {
+            ($($field:ident),+) => {$(
+                if is_chosen(stringify!($field)) {
+                    chosen.$field = std::mem::take(&mut self.$field);
+                }
+            )+};
+        }
+        move_if_chosen!(dist, ctl, api, amqp, prometheus);
+        move_if_chosen!(cookie_file, username, password_file, token_file);
+        move_if_chosen!(dist_tls, tls_ca_cert_file, tls_cert_file, tls_key_file, tls_server_name);
+        chosen
+    }
+
+    /// Removes the addresses, and returns the variables of those that were set.
+    pub(super) fn remove_addresses(&mut self) -> Vec<&'static str> {
+        let addresses = [
+            ("UNROUTED_DIST", self.dist.take().is_some()),
+            ("UNROUTED_CTL", self.ctl.take().is_some()),
+            ("UNROUTED_API", self.api.take().is_some()),
+            ("UNROUTED_AMQP", self.amqp.take().is_some()),
+            ("UNROUTED_PROMETHEUS", !std::mem::take(&mut self.prometheus).is_empty()),
+        ];
+        addresses.into_iter().filter(|(_, was_set)| *was_set).map(|(variable, _)| variable).collect()
+    }
+
+    /// These options, with the others wherever they are silent. `--dist` and `--ctl` count as one option.
+    pub(crate) fn or(self, other: Self) -> Self {
+        let (dist, ctl) =
+            if self.dist.is_some() || self.ctl.is_some() { (self.dist, self.ctl) } else { (other.dist, other.ctl) };
         Self {
             dist,
             ctl,
-            cookie_file: self.cookie_file.or(connection.cookie_file),
-            api: self.api.or(connection.api),
-            amqp: self.amqp.or(connection.amqp),
-            prometheus: if self.prometheus.is_empty() { connection.prometheus } else { self.prometheus },
-            username: self.username.or(connection.username),
-            password_file: self.password_file.or(connection.password_file),
-            token_file: self.token_file.or(connection.token_file),
-            dist_tls: self.dist_tls || connection.dist_tls,
-            tls_ca_cert_file: self.tls_ca_cert_file.or(connection.tls_ca_cert_file),
-            tls_cert_file: self.tls_cert_file.or(connection.tls_cert_file),
-            tls_key_file: self.tls_key_file.or(connection.tls_key_file),
-            tls_server_name: self.tls_server_name.or(connection.tls_server_name),
-            ..connection
+            cookie_file: self.cookie_file.or(other.cookie_file),
+            api: self.api.or(other.api),
+            amqp: self.amqp.or(other.amqp),
+            prometheus: if self.prometheus.is_empty() { other.prometheus } else { self.prometheus },
+            username: self.username.or(other.username),
+            password_file: self.password_file.or(other.password_file),
+            token_file: self.token_file.or(other.token_file),
+            dist_tls: self.dist_tls || other.dist_tls,
+            tls_ca_cert_file: self.tls_ca_cert_file.or(other.tls_ca_cert_file),
+            tls_cert_file: self.tls_cert_file.or(other.tls_cert_file),
+            tls_key_file: self.tls_key_file.or(other.tls_key_file),
+            tls_server_name: self.tls_server_name.or(other.tls_server_name),
+            environment: self.environment.or(other.environment),
+            read_only: self.read_only || other.read_only,
+            history: self.history.or(other.history),
+            cluster_name: self.cluster_name.or(other.cluster_name),
         }
     }
 

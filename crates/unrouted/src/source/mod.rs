@@ -1,6 +1,7 @@
 //! Where a command reads from: options, resolved once into files or a broker.
 
 mod access;
+mod choice;
 mod rabbitmqadmin;
 
 use std::path::{Path, PathBuf};
@@ -8,38 +9,28 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use unrouted_broker::Broker;
-use unrouted_broker::gate::{Action, Author, Gate};
+use unrouted_broker::gate::{Action, Author, Gate, Guard, Mode};
 use unrouted_broker::journal::Journal;
+use unrouted_core::phrase::list;
 use unrouted_core::{Name, Snapshot};
 
 pub(crate) use access::Access;
+use choice::{Choices, Chosen};
 
 use crate::config::Config;
 use crate::files;
-use crate::render::progress::Bar;
+use crate::render::{self, progress::Bar};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Where to read from")]
 pub(crate) struct SourceOptions {
-    /// A file, a folder, or - for stdin: snapshots, exports, listings, table dumps. Nothing is contacted
-    #[arg(long, env = "UNROUTED_FROM", value_name = "PATH")]
-    from: Vec<PathBuf>,
-    /// A connection of the config file
-    #[arg(long, env = "UNROUTED_CONNECTION", value_name = "NAME")]
-    connection: Option<String>,
-    /// A section of rabbitmqadmin's config file, such as default
-    #[arg(long, env = "UNROUTED_RABBITMQADMIN", value_name = "SECTION", conflicts_with = "connection")]
-    rabbitmqadmin: Option<String>,
-    /// That file [default: ~/.rabbitmqadmin.conf]
-    #[arg(long, env = "UNROUTED_RABBITMQADMIN_CONFIG", value_name = "FILE", requires = "rabbitmqadmin")]
-    rabbitmqadmin_config: Option<PathBuf>,
+    #[command(flatten)]
+    choices: Choices,
     /// The journal of writes [default: the config file's, or ~/.local/share/unrouted/journal.sqlite]
     #[arg(long, env = "UNROUTED_JOURNAL", value_name = "FILE")]
     journal: Option<PathBuf>,
     #[command(flatten)]
     side: SideOptions,
-    #[command(flatten)]
-    access: Access,
 }
 
 /// What a source needs besides its address.
@@ -112,6 +103,8 @@ pub(crate) struct Source {
     pub(crate) config: Config,
     access: Access,
     connection: Option<String>,
+    /// The connection that `UNROUTED_CONNECTION` names, if flags have replaced it.
+    unused_connection: Option<String>,
     journal: Option<PathBuf>,
 }
 
@@ -122,24 +115,46 @@ impl SideOptions {
 
     /// A path, or `@CONNECTION`.
     pub(crate) fn resolve(&self, side: &Path) -> Result<Source> {
-        let connection = side.to_str().and_then(|side| side.strip_prefix('@')).map(String::from);
-        let from = Vec::from_iter(connection.is_none().then(|| side.to_owned()));
-        SourceOptions {
-            from,
-            connection,
-            rabbitmqadmin: None,
-            rabbitmqadmin_config: None,
-            journal: None,
-            side: self.clone(),
-            access: Access::default(),
-        }
-        .resolve()
+        let config = Config::load(self.config.as_deref())?;
+        let chosen = match side.to_str().and_then(|side| side.strip_prefix('@')) {
+            Some(connection) => Chosen::connection(connection, &config)?,
+            None => Chosen { files: vec![side.to_owned()], ..Chosen::default() },
+        };
+        self.source(chosen, config, open)
     }
+
+    fn source(&self, chosen: Chosen, config: Config, open: Opener) -> Result<Source> {
+        if !chosen.unused.is_empty() {
+            let variables = list(&chosen.unused);
+            render::remark(
+                "note",
+                format_args!("not using {variables}, because a flag or a connection names the broker"),
+            );
+        }
+        let origin =
+            if chosen.files.is_empty() { open(&chosen.access, self.timeout)? } else { Origin::Files(chosen.files) };
+        Ok(Source {
+            origin,
+            vhost: self.vhost(),
+            usual_vhost: chosen.usual_vhost,
+            config,
+            access: chosen.access,
+            connection: chosen.connection,
+            unused_connection: chosen.unused_connection,
+            journal: None,
+        })
+    }
+}
+
+type Opener = fn(&Access, Duration) -> Result<Origin>;
+
+fn open(access: &Access, timeout: Duration) -> Result<Origin> {
+    Ok(Origin::Live(Box::new(access.broker(timeout)?)))
 }
 
 impl SourceOptions {
     pub(crate) fn resolve(self) -> Result<Source> {
-        self.resolve_with(|access, timeout| Ok(Origin::Live(Box::new(access.broker(timeout)?))))
+        self.resolve_with(open)
     }
 
     /// For a command that only wants to know which broker is meant, and so needs none of its secrets.
@@ -147,24 +162,10 @@ impl SourceOptions {
         self.resolve_with(|_, _| Ok(Origin::Files(Vec::new())))
     }
 
-    fn resolve_with(self, open: impl FnOnce(&Access, Duration) -> Result<Origin>) -> Result<Source> {
+    fn resolve_with(self, open: Opener) -> Result<Source> {
         let config = Config::load(self.side.config.as_deref())?;
-        let named =
-            self.connection.as_ref().filter(|_| self.from.is_empty()).map(|name| config.connection(name).cloned());
-        let section = self.rabbitmqadmin.filter(|_| self.from.is_empty());
-        let borrowed = section.map(|name| rabbitmqadmin::connection(self.rabbitmqadmin_config.as_deref(), &name));
-        let (borrowed, usual_vhost) = borrowed.transpose()?.unwrap_or_default();
-        let access = self.access.or(named.transpose()?.unwrap_or(borrowed));
-        let origin = if self.from.is_empty() { open(&access, self.side.timeout)? } else { Origin::Files(self.from) };
-        Ok(Source {
-            usual_vhost,
-            access,
-            origin,
-            vhost: self.side.vhost(),
-            config,
-            connection: self.connection,
-            journal: self.journal,
-        })
+        let chosen = self.choices.choose(&config)?;
+        Ok(Source { journal: self.journal, ..self.side.source(chosen, config, open)? })
     }
 }
 
@@ -212,7 +213,18 @@ impl Source {
         };
         let author =
             Author { actor: author.actor.or_else(login).unwrap_or_else(|| "unknown".into()), reason: author.reason };
-        Ok(Gate::new(Broker::clone(broker), self.config.guards()?, self.connection.clone(), journal, author))
+        Ok(Gate::new(Broker::clone(broker), self.guards()?, self.connection.clone(), journal, author))
+    }
+
+    fn guards(&self) -> Result<Vec<Guard>> {
+        let mut guards = self.config.guards()?;
+        // The flags may be a port-forward to the broker of the connection that they replaced, so its guard stays.
+        if let Some(replaced) = guards.iter().find(|guard| self.unused_connection.as_ref() == Some(&guard.connection))
+            && (replaced.frozen || replaced.mode != Mode::Open)
+        {
+            guards.push(Guard { identity: self.access.identity()?, ..replaced.clone() });
+        }
+        Ok(guards)
     }
 
     /// Whether the options name a source, or only the default stands.

@@ -1,5 +1,6 @@
 //! The binary on files. The samples in `tests/data` were captured from real brokers.
 
+mod addresses;
 mod command_line;
 mod console;
 mod dumps;

@@ -6,7 +6,7 @@ use reqwest::StatusCode;
 use serde_json::Value;
 use unrouted_core::Name;
 
-use crate::http::{Reply, segment};
+use crate::http::{Reply, Session, segment};
 use crate::{Api, Broker, Error, Login};
 
 #[derive(Clone, Debug)]
@@ -37,11 +37,7 @@ impl Broker {
             return Ok(None);
         }
         let who: Value = session.get_json("whoami").await?;
-        // Before 3.9 the tags are one string.
-        let tags: Vec<&str> = match &who["tags"] {
-            Value::String(tags) => tags.split(',').collect(),
-            tags => tags.as_array().into_iter().flatten().filter_map(Value::as_str).collect(),
-        };
+        let tags = tags(&who);
         let administers = tags.contains(&"administrator");
         let (monitors, mut vhosts) = (administers || tags.contains(&"monitoring"), BTreeSet::new());
         for vhost in session.get_json::<Vec<Value>>("vhosts?columns=name").await? {
@@ -53,5 +49,26 @@ impl Broker {
             }
         }
         Ok(who["name"].as_str().map(|user| Rights { user: user.into(), vhosts, monitors, administers }))
+    }
+}
+
+/// The tags in a reply to `whoami`. Before 3.9 they are one string.
+fn tags(who: &Value) -> Vec<&str> {
+    match &who["tags"] {
+        Value::String(tags) => tags.split(',').collect(),
+        tags => tags.as_array().into_iter().flatten().filter_map(Value::as_str).collect(),
+    }
+}
+
+impl Session<'_> {
+    /// The id that a cluster draws when it is formed, if the account may see it.
+    pub(crate) async fn cluster_id(&self) -> Option<String> {
+        // The broker would log a warning for an account that asks without the right.
+        let who: Value = self.get_json("whoami").await.ok()?;
+        if !tags(&who).iter().any(|tag| ["administrator", "policymaker"].contains(tag)) {
+            return None;
+        }
+        let parameter: Value = self.get_json("global-parameters/internal_cluster_id").await.ok()?;
+        parameter["value"].as_str().map(String::from)
     }
 }

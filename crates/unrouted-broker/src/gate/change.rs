@@ -46,6 +46,17 @@ impl Gate {
         on_plan: impl FnOnce(&Plan),
         observer: Observer<'_>,
     ) -> Result<Changed, GateError> {
+        let changed = self.try_change(vhost, change, on_plan, observer).await;
+        self.journal_failure(changed)
+    }
+
+    async fn try_change(
+        &mut self,
+        vhost: &Name,
+        change: Change,
+        on_plan: impl FnOnce(&Plan),
+        observer: Observer<'_>,
+    ) -> Result<Changed, GateError> {
         let action = Action::of(&change);
         let intent = Intent { action, vhost: Some(vhost), act: change.act() };
         change.forbidden().map_or(Ok(()), |why| Err(self.refuse(&intent, why)))?;

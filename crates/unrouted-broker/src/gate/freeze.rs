@@ -30,31 +30,21 @@ pub(super) fn objection(freeze: &Entry) -> String {
     format!("{:?} froze this broker at {}{reason}", freeze.actor, freeze.time)
 }
 
+fn frozen_broker(freeze: &Entry) -> Option<Identity> {
+    serde_json::from_value(freeze.details["broker"].clone()).ok()
+}
+
 impl Gate {
     pub(super) fn freezes(&self, also_in_doubt: bool) -> Result<Vec<Entry>, Error> {
         let mut freezes = self.journal.freezes()?;
         freezes.retain(|freeze| {
             // One that cannot be understood holds for every broker.
-            let identity = serde_json::from_value::<Identity>(freeze.details["broker"].clone()).ok();
-            identity.is_none_or(|identity| self.is_meant(&freeze.connection, &identity, also_in_doubt))
+            let Some(frozen) = frozen_broker(freeze) else { return true };
+            let is_named = self.named.as_ref() == Some(&freeze.connection);
+            is_named
+                || (self.is_meant(&freeze.connection, &frozen, also_in_doubt) && !self.identity.is_disproven(&frozen))
         });
         Ok(freezes)
-    }
-
-    /// Learns the broker's other names, as far as it answers. Returns whether it did.
-    pub async fn acquaint(&mut self) -> bool {
-        let mut is_known = false;
-        if let Some(api) = &self.broker.api {
-            let overview = async { api.session(self.broker.timeout)?.get_json("overview").await }.await;
-            is_known = overview.map(|overview| self.identity.learn_listeners(&overview)).is_ok();
-        }
-        if let Some(node) = self.broker.node.as_ref().filter(|_| !is_known) {
-            is_known =
-                self.broker.glance(node, None, &|_| {}).await.map(|read| self.identity.learn_from(&read)).is_ok();
-        }
-        self.identity.resolve().await;
-        self.resolve_hosts().await;
-        is_known
     }
 
     pub fn standing(&self) -> Result<Standing, Error> {
@@ -71,30 +61,59 @@ impl Gate {
 
     /// It works while the broker is away, too, if there is an address to know it by.
     pub async fn freeze(&mut self) -> Result<(), GateError> {
+        let intent = Intent { action: Action::Freeze, vhost: None, act: "freeze".into() };
         if !self.acquaint().await && self.named.is_none() && self.identity.labels().next().is_none() {
             let cause = "the broker does not answer, and a command alone does not tell which it is";
-            return Err(Error::new(cause, "Name it with --connection, --api or --dist.").into());
+            return Err(self.fail(&intent, Error::new(cause, "Name it with --connection, --api or --dist.")));
         }
-        let intent = Intent { action: Action::Freeze, vhost: None, act: "freeze".into() };
         self.record(&intent, "applied", "freeze: every write is now refused", json!({"broker": self.identity}))?;
         Ok(())
     }
 
-    /// Returns whether there was a freeze to lift. What the config file says stays.
+    /// Lifts the freezes that are certainly this broker's, and returns whether there was one. A freeze that may be
+    /// another broker's stays, as does what the config file says.
     pub async fn thaw(&mut self) -> Result<bool, GateError> {
-        let intent = Intent { action: Action::Thaw, vhost: None, act: "thaw".into() };
-        guard::objection(&[], Action::Thaw, self.author.reason.as_deref())
-            .map_or(Ok(()), |why| Err(self.refuse(&intent, why)))?;
-        self.acquaint().await;
-        let lifts: Vec<i64> = self.freezes(true)?.iter().map(|freeze| freeze.id).collect();
-        if !lifts.is_empty() {
-            self.record(
-                &intent,
-                "applied",
-                "thaw: writes are again as the config file allows",
-                json!({"lifts": lifts}),
-            )?;
+        let intent = self.begin_thaw().await?;
+        let mut freezes = self.journal.freezes()?;
+        freezes.retain(|freeze| self.is_own(freeze));
+        if freezes.is_empty() {
+            return Ok(false);
         }
-        Ok(!lifts.is_empty())
+        self.lift(&intent, freezes.iter().map(|freeze| freeze.id).collect())?;
+        Ok(true)
+    }
+
+    /// Lifts the freeze with this id in the journal, if it holds for this broker, even though it may be another's.
+    pub async fn thaw_entry(&mut self, id: i64) -> Result<(), GateError> {
+        let intent = self.begin_thaw().await?;
+        if !self.freezes(true)?.iter().any(|freeze| freeze.id == id) {
+            let cause = format!("entry {id} of the journal is not a freeze that holds for this broker");
+            return Err(self.fail(&intent, Error::new(cause, "Run `unrouted thaw` without --entry to see which does.")));
+        }
+        Ok(self.lift(&intent, vec![id])?)
+    }
+
+    async fn begin_thaw(&mut self) -> Result<Intent<'static>, GateError> {
+        let intent = Intent { action: Action::Thaw, vhost: None, act: "thaw".into() };
+        if let Some(why) = guard::objection(&[], Action::Thaw, self.author.reason.as_deref()) {
+            return Err(self.refuse(&intent, why));
+        }
+        self.acquaint().await;
+        Ok(intent)
+    }
+
+    fn is_own(&self, freeze: &Entry) -> bool {
+        let Some(frozen) = frozen_broker(freeze) else { return false };
+        let has_same_name = self.is_as_named && self.named.as_ref() == Some(&freeze.connection);
+        self.identity.is_proven(&frozen) || (has_same_name && self.identity.is_same_connection(&frozen))
+    }
+
+    fn lift(&self, intent: &Intent<'_>, lifts: Vec<i64>) -> Result<(), Error> {
+        let consequence = if self.freezes(true)?.iter().all(|freeze| lifts.contains(&freeze.id)) {
+            "writes are again as the config file allows"
+        } else {
+            "another freeze still holds"
+        };
+        self.record(intent, "applied", &format!("thaw: {consequence}"), json!({"lifts": lifts})).map(drop)
     }
 }

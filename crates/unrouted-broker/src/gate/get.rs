@@ -112,14 +112,24 @@ impl Gate {
         mode: GetMode,
         most: usize,
     ) -> Result<(Vec<Got>, String), GateError> {
+        let got = self.try_get(vhost, queue, mode, most).await;
+        self.journal_failure(got)
+    }
+
+    async fn try_get(
+        &mut self,
+        vhost: &Name,
+        queue: &Name,
+        mode: GetMode,
+        most: usize,
+    ) -> Result<(Vec<Got>, String), GateError> {
         let action = if mode.removes() { Action::Take } else { Action::Get };
         let intent = Intent {
             action,
             vhost: Some(vhost),
             act: format!("get up to {} from queue {queue}", count(most, "message")),
         };
-        self.admit(&intent).await?;
-        let amqp = self.amqp()?.ok_or_else(|| Error::new("a get needs AMQP", "Add --amqp or --api."))?;
+        let amqp = self.admit_to_amqp(&intent).await?;
         let mut connection = Connection::open_plain(&amqp.options(vhost, self.broker.timeout)?)
             .await
             .map_err(|error| amqp.failure(&error))?;

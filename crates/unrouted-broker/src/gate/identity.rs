@@ -1,4 +1,4 @@
-//! Whether two descriptions mean the same broker. A doubt counts as yes, because that only ever adds a guard.
+//! Whether two descriptions mean the same broker. For a guard a doubt counts as yes, and for a thaw as no.
 //!
 //! The config file's brokers are never contacted to find out. What the target says about itself is used.
 
@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use unrouted_core::Snapshot;
 
 use crate::amqp::Overview;
+use crate::node::Membership;
 use crate::{Amqp, Api, NodeAccess};
 
 const LOOPBACK: &str = "localhost";
@@ -28,6 +29,8 @@ enum Protocol {
 pub struct Identity {
     /// Host and port. A node's name stands for a port that epmd knows.
     addresses: BTreeSet<(String, String)>,
+    /// Those of the addresses that were given. The others were learnt, and behind a port-forward may be anyone's.
+    given: BTreeSet<(String, String)>,
     #[serde(skip)]
     resolved: BTreeSet<String>,
     protocols: BTreeSet<Protocol>,
@@ -36,6 +39,8 @@ pub struct Identity {
     command: Option<Vec<String>>,
     /// More than one when the options lead to different clusters.
     cluster_names: BTreeSet<String>,
+    /// Drawn when a cluster is formed. An import of definitions can copy one.
+    cluster_ids: BTreeSet<String>,
     /// Every port of the cluster is among the addresses.
     knows_every_port: bool,
 }
@@ -75,6 +80,7 @@ impl Identity {
                 NodeAccess::Ctl(ctl) => identity.command = Some(ctl.words()),
             }
         }
+        identity.given = identity.addresses.clone();
         identity
     }
 
@@ -101,6 +107,22 @@ impl Identity {
 
     pub(super) fn has_cluster_name(&self) -> bool {
         !self.cluster_names.is_empty()
+    }
+
+    pub(super) fn cluster_name(&self) -> Option<&str> {
+        self.cluster_names.first().map(String::as_str)
+    }
+
+    pub(super) fn learn_membership(&mut self, membership: &Membership) {
+        self.cluster_names.extend(membership.all_names.iter().cloned());
+        self.learn_cluster_id(membership.cluster_id.clone());
+        for member in &membership.members {
+            self.learn_member(member);
+        }
+    }
+
+    pub(super) fn learn_cluster_id(&mut self, id: Option<String>) {
+        self.cluster_ids.extend(id);
     }
 
     pub(super) fn learn_cluster_name(&mut self, name: Option<String>) {
@@ -148,7 +170,7 @@ impl Identity {
         self.addresses.is_subset(&other.addresses) && (self.command.is_none() || self.command == other.command)
     }
 
-    /// The same address, the same command, or the same cluster name.
+    /// The same address, the same command, or the same cluster name. It is enough to apply a guard, not to lift one.
     pub(super) fn is_surely(&self, other: &Self) -> bool {
         !self.addresses.is_disjoint(&other.addresses)
             || self.command.iter().zip(&other.command).any(|(own, other)| is_same_command(own, other))
@@ -161,5 +183,156 @@ impl Identity {
         let is_told_apart = self.knows_every_port || !self.protocols.is_disjoint(&other.protocols);
         let is_named_apart = self.has_cluster_name() && other.has_cluster_name();
         !is_named_apart && hosts(self).intersection(&hosts(other)).any(|host| host != LOOPBACK || !is_told_apart)
+    }
+
+    /// Whether it is safe to lift the other's freeze. Two brokers can share a name, a forwarded port or a node's name,
+    /// so what the brokers have said comes first, and must agree in more than one point.
+    pub(super) fn is_proven(&self, other: &Self) -> bool {
+        if !self.has_cluster_name() || !other.has_cluster_name() {
+            return self.shares_given_address(other);
+        }
+        if self.contradicts(other) {
+            return false;
+        }
+        let shares_name = !self.cluster_names.is_disjoint(&other.cluster_names);
+        let shares_id = !self.cluster_ids.is_disjoint(&other.cluster_ids);
+        let shares_address = !self.addresses.is_disjoint(&other.addresses);
+        let shares_member = !self.members().is_disjoint(&other.members());
+        // The members of a cluster without a name each answer with their own.
+        (shares_name && (shares_id || shares_address)) || (shares_id && shares_member)
+    }
+
+    /// The same for two uses of one connection's name. Its cluster may have been rebuilt, which is what a freeze is
+    /// for. But two config files can give one name to different brokers.
+    pub(super) fn is_same_connection(&self, other: &Self) -> bool {
+        if !self.given.is_empty() && !other.given.is_empty() {
+            return self.shares_given_address(other);
+        }
+        !self.contradicts(other) && !differ(&self.cluster_names, &other.cluster_names)
+    }
+
+    /// Whether they share at most what unrelated brokers do, such as the node `rabbit@localhost`.
+    pub(super) fn is_disproven(&self, other: &Self) -> bool {
+        differ(&self.cluster_names, &other.cluster_names)
+            && self.contradicts(other)
+            && !self.shares_given_address(other)
+    }
+
+    fn shares_given_address(&self, other: &Self) -> bool {
+        // The first release did not record which were given.
+        let theirs = if other.given.is_empty() { &other.addresses } else { &other.given };
+        !self.given.is_disjoint(theirs)
+    }
+
+    fn contradicts(&self, other: &Self) -> bool {
+        let has_other_ports = self.knows_every_port && other.knows_every_port && differ(&self.ports(), &other.ports());
+        has_other_ports || differ(&self.cluster_ids, &other.cluster_ids) || differ(&self.members(), &other.members())
+    }
+
+    fn members(&self) -> BTreeSet<&(String, String)> {
+        self.addresses.iter().filter(|(_, port)| port.parse::<u16>().is_err()).collect()
+    }
+
+    fn ports(&self) -> BTreeSet<u16> {
+        self.addresses.iter().filter_map(|(_, port)| port.parse().ok()).collect()
+    }
+}
+
+/// Both are known, and have nothing in common.
+fn differ<T: Ord>(left: &BTreeSet<T>, right: &BTreeSet<T>) -> bool {
+    !left.is_empty() && !right.is_empty() && left.is_disjoint(right)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{Ctl, Login, Tls};
+
+    fn by_api(address: &str) -> Identity {
+        let api = Api::new(&format!("http://{address}"), Tls::default(), |_, _| Login::Token(String::new().into()));
+        Identity::new(&[], Some(&api.unwrap()), None, None)
+    }
+
+    fn by_command(command: &str) -> Identity {
+        Identity::new(&[NodeAccess::Ctl(Ctl::parse(command).unwrap())], None, None, None)
+    }
+
+    /// After the API has told of a node that listens on 5672.
+    fn answered(address: &str, name: &str, node: &str, id: Option<&str>) -> Identity {
+        let overview = json!({"cluster_name": name, "listeners": [{"node": node, "protocol": "amqp", "port": 5672}]});
+        let mut identity = by_api(address);
+        identity.learn_listeners(&serde_json::from_value(overview).unwrap());
+        identity.learn_cluster_id(id.map(String::from));
+        identity
+    }
+
+    #[test]
+    fn an_address_is_the_same_however_it_is_spelt() {
+        for spelling in ["localhost:1", "LOCALHOST.:1", "127.0.0.2:1", "[::1]:1", "0.0.0.0:1"] {
+            assert!(by_api(spelling).is_surely(&by_api("127.0.0.1:1")), "{spelling}");
+        }
+        assert!(!by_api("localhost:2").is_surely(&by_api("localhost:1")));
+    }
+
+    #[test]
+    fn a_command_is_the_same_unless_it_chooses_another_node() {
+        assert!(by_command("ssh mq rabbitmqctl -q").is_surely(&by_command("ssh mq rabbitmqctl")));
+        assert!(!by_command("ssh mq rabbitmqctl -n b@mq").is_surely(&by_command("ssh mq rabbitmqctl")));
+        assert!(!json!(by_command("rabbitmqctl --erlang-cookie hunter2")).to_string().contains("hunter2"));
+    }
+
+    #[test]
+    fn another_port_leaves_a_doubt_on_another_machine_until_the_names_differ() {
+        assert!(by_api("mq:1").may_be(&by_api("mq:2")));
+        assert!(!by_api("mq:1").may_be(&by_api("other:1")));
+        assert!(!by_api("localhost:1").may_be(&by_api("localhost:2")));
+        assert!(!answered("mq:1", "eu", "a@mq", None).may_be(&answered("mq:2", "us", "b@mq", None)));
+    }
+
+    #[test]
+    fn what_two_brokers_can_share_proves_nothing() {
+        let frozen = answered("localhost:1", "eu", "rabbit@a", Some("id"));
+        for (shared, other) in [
+            ("the forwarded port", answered("localhost:1", "us", "rabbit@b", None)),
+            ("the listener and the node's name", answered("localhost:2", "us", "rabbit@a", None)),
+            ("the name", answered("localhost:2", "eu", "rabbit@b", None)),
+            ("all but the id", answered("localhost:1", "eu", "rabbit@a", Some("other"))),
+            ("imported definitions", answered("localhost:2", "eu", "rabbit@b", Some("id"))),
+            ("a port that was only learnt", by_api("localhost:5672")),
+        ] {
+            assert!(other.is_surely(&frozen), "{shared}");
+            assert!(!other.is_proven(&frozen), "{shared}");
+        }
+    }
+
+    #[test]
+    fn one_broker_is_proven_by_another_way_and_while_it_is_down() {
+        let frozen = answered("localhost:1", "eu", "rabbit@a", Some("id"));
+        assert!(answered("mq:2", "eu", "rabbit@a", None).is_proven(&frozen));
+        assert!(answered("mq:2", "renamed", "rabbit@a", Some("id")).is_proven(&frozen));
+        assert!(by_api("localhost:1").is_proven(&frozen));
+        assert!(frozen.is_proven(&by_api("localhost:1")));
+
+        let of_first_release = json!({"addresses": [["localhost", "1"]], "protocols": ["api"], "cluster_names": []});
+        assert!(frozen.is_proven(&serde_json::from_value(of_first_release).unwrap()));
+    }
+
+    #[test]
+    fn another_name_disproves_only_with_a_second_difference_and_by_another_address() {
+        let frozen = answered("localhost:1", "eu", "rabbit@a", Some("id"));
+        assert!(answered("localhost:2", "us", "rabbit@b", None).is_disproven(&frozen));
+        assert!(!answered("localhost:2", "renamed", "rabbit@a", None).is_disproven(&frozen));
+        assert!(!answered("localhost:2", "eu", "rabbit@b", Some("rebuilt")).is_disproven(&frozen));
+        assert!(!answered("localhost:1", "us", "rabbit@b", Some("rebuilt")).is_disproven(&frozen));
+    }
+
+    #[test]
+    fn a_connection_stays_itself_when_its_cluster_is_rebuilt() {
+        let frozen = answered("mq:1", "eu", "rabbit@blue", Some("id"));
+        assert!(answered("mq:1", "eu", "rabbit@green", Some("new")).is_same_connection(&frozen));
+        assert!(!by_api("staging:1").is_same_connection(&frozen));
+        assert!(by_command("rabbitmqctl").is_same_connection(&by_command("rabbitmqctl")));
     }
 }

@@ -1,9 +1,12 @@
 //! The only way to write to a broker.
 //!
-//! Each write asks the guards, is planned against a fresh read, has its intent committed to the journal, is carried
-//! out, is verified, and has its outcome recorded. A refusal is recorded too. Whatever can write is private to this
-//! crate, so the compiler sees to it that nothing goes round.
+//! Each write asks the guards, makes sure that all ways of access lead to one cluster, is planned against a fresh
+//! read, has its intent committed to the journal, is carried out, is verified, and has its outcome recorded. A refusal
+//! or an early failure is recorded too. Whatever can write is private to this crate, so the compiler sees to it that
+//! nothing goes round.
 
+mod answers;
+mod attempt;
 mod change;
 mod firehose;
 mod freeze;
@@ -15,6 +18,9 @@ mod publish;
 mod repair;
 mod restore;
 mod sample;
+#[cfg(test)]
+mod tests;
+mod ways;
 
 pub use change::Changed;
 pub use freeze::Standing;
@@ -78,6 +84,10 @@ pub struct Gate {
     journal: Arc<Journal>,
     author: Author,
     overview: Option<Overview>,
+    contact: ways::Contact,
+    /// The cluster's name in the last snapshot.
+    cluster_read: Option<String>,
+    unrecorded: attempt::Unrecorded,
     /// The author acts with an account of their own, whose rights node access must not widen.
     is_delegated: bool,
     /// The API with the first account, since only a monitor is told where the nodes listen.
@@ -108,6 +118,9 @@ impl Gate {
             journal: Arc::new(journal),
             author,
             overview: None,
+            contact: ways::Contact::default(),
+            cluster_read: None,
+            unrecorded: attempt::Unrecorded::default(),
             is_delegated: false,
         }
     }
@@ -156,20 +169,21 @@ impl Gate {
         only.unwrap_or_else(|| "/".into())
     }
 
-    /// Asks before any contact, so that a plain refusal needs no broker, and again with what the API tells.
+    /// Asks the guards before any contact, so that a plain refusal needs no broker, and again with what it tells.
     async fn admit(&mut self, intent: &Intent<'_>) -> Result<(), GateError> {
+        self.unrecorded.begin(intent);
         self.ask(intent, false)?;
-        let is_guarded = self.guards.iter().any(Guard::restricts) || !self.journal.freezes()?.is_empty();
-        if let Some(api) = self.scout.as_ref().filter(|_| {
-            is_guarded
-                || (self.broker.amqp.is_none() && (intent.action != Action::Repair || self.broker.node.is_none()))
-        }) {
-            let overview = api.session(self.broker.timeout)?.get_json("overview").await?;
-            self.identity.learn_listeners(&overview);
-            self.overview = Some(overview);
-        }
+        self.ask_every_way(intent).await?;
         self.resolve_hosts().await;
-        self.ask(intent, true)
+        self.ask(intent, true)?;
+        self.require_one_cluster(intent)
+    }
+
+    /// The same, for a write that only AMQP can make.
+    async fn admit_to_amqp(&mut self, intent: &Intent<'_>) -> Result<Amqp, GateError> {
+        self.admit(intent).await?;
+        let cause = format!("a {} needs AMQP, and only node access was given", intent.action.name());
+        Ok(self.amqp()?.ok_or_else(|| Error::new(cause, "Add --amqp or --api."))?)
     }
 
     async fn resolve_hosts(&mut self) {
@@ -185,6 +199,7 @@ impl Gate {
     /// Asks once more, with what a read has told.
     async fn admit_again(&mut self, intent: &Intent<'_>, snapshot: &Snapshot) -> Result<(), GateError> {
         self.identity.learn_from(snapshot);
+        self.cluster_read = snapshot.cluster.as_ref().map(|name| name.lossy().into_owned());
         self.resolve_hosts().await;
         self.ask(intent, true)
     }
@@ -208,6 +223,7 @@ impl Gate {
         summary: &str,
         details: serde_json::Value,
     ) -> Result<i64, Error> {
+        self.unrecorded.clear();
         let account =
             self.broker.amqp.as_ref().map(Amqp::user).or_else(|| Some(self.broker.api.as_ref()?.login.user()));
         self.journal.add(&Entry {
@@ -250,14 +266,6 @@ impl Gate {
     async fn in_time<T>(&self, call: impl Future<Output = Result<T, WireError>>) -> Result<T, WireError> {
         let late = |_| WireError::Connection("timed out, and the broker may yet do it".into());
         tokio::time::timeout(self.broker.timeout, call).await.map_err(late).flatten()
-    }
-
-    /// Where AMQP is to be had, if anywhere.
-    fn amqp(&self) -> Result<Option<Amqp>, Error> {
-        match (&self.broker.amqp, &self.broker.api, &self.overview) {
-            (None, Some(api), Some(overview)) => Amqp::beside(api, overview).map(Some),
-            (given, ..) => Ok(given.clone()),
-        }
     }
 
     async fn take_steps(&self, node: &NodeAccess, steps: &Steps) -> Result<(), Error> {

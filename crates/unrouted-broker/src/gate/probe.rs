@@ -61,6 +61,17 @@ impl Gate {
         stop: impl Future<Output = ()>,
         observer: Observer<'_>,
     ) -> Result<Report, GateError> {
+        let report = self.try_probe(vhost, options, stop, observer).await;
+        self.journal_failure(report)
+    }
+
+    async fn try_probe(
+        &mut self,
+        vhost: &Name,
+        options: &ProbeOptions,
+        stop: impl Future<Output = ()>,
+        observer: Observer<'_>,
+    ) -> Result<Report, GateError> {
         let how = if options.delivery == Delivery::Real { "real messages" } else { "messages that are rolled back" };
         let intent = Intent { action: Action::Probe, vhost: Some(vhost), act: format!("probe with {how}") };
         self.admit(&intent).await?;

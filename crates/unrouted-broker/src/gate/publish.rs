@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use unrouted_core::phrase::list;
 use unrouted_core::{Name, Snapshot, Table};
-use unrouted_publisher::wire::Connection;
 use unrouted_publisher::{Message, Publisher, Receipt};
 
 use super::{Action, Gate, GateError, Intent};
@@ -35,18 +34,8 @@ impl Gate {
     /// batch get the publisher's sequence header, so that they can be in flight together.
     pub async fn publish(mut self, vhost: &Name, act: String, is_single: bool) -> Result<Publishing, GateError> {
         let intent = Intent { action: Action::Publish, vhost: Some(vhost), act };
-        self.admit(&intent).await?;
-        let amqp = self.amqp()?.ok_or_else(|| {
-            Error::new("a publish needs AMQP, and only node access was given", "Add --amqp or --api.")
-        })?;
-        if self.guards.iter().any(|guard| guard.identity.has_cluster_name()) || !self.journal.freezes()?.is_empty() {
-            let connection = Connection::open(&amqp.options(vhost, self.broker.timeout)?)
-                .await
-                .map_err(|error| amqp.failure(&error))?;
-            self.identity.learn_cluster_name(connection.cluster_name().map(String::from));
-            connection.close().await;
-            self.ask(&intent, true)?;
-        }
+        let admitted = self.admit_to_amqp(&intent).await;
+        let amqp = self.journal_failure(admitted)?;
         let entry = self.record(&intent, "started", &intent.act, serde_json::json!({}))?;
         let (publishers, internal, failures) = Default::default();
         Ok(Publishing {

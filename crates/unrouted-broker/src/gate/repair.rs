@@ -137,6 +137,16 @@ impl Gate {
         filter: &Filter,
         observer: Observer<'_>,
     ) -> Result<Repaired, GateError> {
+        let repaired = self.try_repair(vhost, filter, observer).await;
+        self.journal_failure(repaired)
+    }
+
+    async fn try_repair(
+        &mut self,
+        vhost: Option<&Name>,
+        filter: &Filter,
+        observer: Observer<'_>,
+    ) -> Result<Repaired, GateError> {
         let intent = Intent { action: Action::Repair, vhost, act: "repair".into() };
         self.admit(&intent).await?;
         let advice = "Give --dist or --ctl. The management API lists a dead binding like any other, and loses the types of its arguments.";

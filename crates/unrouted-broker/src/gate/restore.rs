@@ -35,6 +35,16 @@ impl Gate {
         expected: &Expected,
         observer: Observer<'_>,
     ) -> Result<Restored, GateError> {
+        let restored = self.try_restore(vhost, expected, observer).await;
+        self.journal_failure(restored)
+    }
+
+    async fn try_restore(
+        &mut self,
+        vhost: Option<&Name>,
+        expected: &Expected,
+        observer: Observer<'_>,
+    ) -> Result<Restored, GateError> {
         let intent = Intent { action: Action::Repair, vhost, act: "declare what is expected".into() };
         self.admit(&intent).await?;
         let before = self.broker.snapshot(vhost, observer).await?;

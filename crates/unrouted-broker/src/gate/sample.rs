@@ -53,6 +53,17 @@ impl Gate {
         bounds: Bounds,
         stop: impl Future<Output = ()>,
     ) -> Result<Sampled, GateError> {
+        let sampled = self.try_sample(vhost, exchanges, bounds, stop).await;
+        self.journal_failure(sampled)
+    }
+
+    async fn try_sample(
+        &mut self,
+        vhost: &Name,
+        exchanges: &[&Name],
+        bounds: Bounds,
+        stop: impl Future<Output = ()>,
+    ) -> Result<Sampled, GateError> {
         let intent = Intent { action: Action::Sample, vhost: Some(vhost), act: "sample the firehose".into() };
         self.admit(&intent).await?;
         let (lease, mut firehose) = self.lease_tracing(&intent, vhost).await?;

@@ -2,12 +2,14 @@
 
 mod ctl;
 mod dist;
+mod membership;
 mod script;
 
 use std::time::Duration;
 
 pub use ctl::Ctl;
 pub use dist::Dist;
+pub(crate) use membership::Membership;
 pub(crate) use script::Job;
 use unrouted_core::live::LiveError;
 

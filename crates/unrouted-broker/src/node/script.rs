@@ -24,6 +24,10 @@ pub(crate) enum Job<'a> {
     Read,
     /// The same, for the message counters alone.
     Count,
+    /// Asks the node that is contacted which cluster it is in.
+    Identify,
+    /// The same, on every member.
+    IdentifyAll,
     /// With an encoded map from nodes to their requests.
     SecondLook(&'a [u8]),
     /// The same. This is the only job that changes anything, and only the gate starts it.
@@ -34,7 +38,10 @@ impl Job<'_> {
     /// What `relay.erl` takes. `patience` is how long a member may stay silent.
     pub(super) fn payload(self, patience: Duration) -> Result<Vec<u8>, unrouted_core::term::DecodeError> {
         let everyone = Term::tuple([Term::atom("each"), Term::atom("none")]).encode();
+        let entry = Term::tuple([Term::atom("entry"), Term::atom("none")]).encode();
         let (source, requests) = match self {
+            Self::Identify => (job!("scripts/identify.erl"), &entry[..]),
+            Self::IdentifyAll => (job!("scripts/identify.erl"), &everyone[..]),
             Self::Read => (job!("scripts/read.erl", "scripts/counters.erl"), &everyone[..]),
             Self::Count => (job!("scripts/counters.erl"), &everyone[..]),
             Self::Write(requests) => (job!("scripts/write.erl"), requests),

@@ -4,7 +4,7 @@ use anyhow::Result;
 use unrouted_broker::gate::Gate;
 
 use crate::exit::Exit;
-use crate::render::FormatOption;
+use crate::render::{self, FormatOption};
 use crate::source::{AuthorOptions, SourceOptions};
 
 #[derive(clap::Args)]
@@ -25,10 +25,13 @@ pub(super) struct Freeze {
     common: Common,
 }
 
-/// Lift a freeze. What the config file forbids stays forbidden
+/// Lift this broker's freeze. What the config file forbids stays forbidden
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  unrouted thaw --connection production --reason 'the upgrade is done'")]
 pub(super) struct Thaw {
+    /// Lift the freeze with this id in the journal, although it may be another broker's
+    #[arg(long, value_name = "ID")]
+    entry: Option<i64>,
     #[command(flatten)]
     common: Common,
 }
@@ -37,24 +40,43 @@ impl Freeze {
     pub(super) async fn run(self) -> Result<Exit> {
         let mut gate = self.common.source.resolve()?.gate(self.common.author)?;
         gate.freeze().await?;
-        report(&gate, &self.common.format, "is frozen")
+        report(&gate, &self.common.format, "is frozen")?;
+        Ok(Exit::Well)
     }
 }
 
 impl Thaw {
     pub(super) async fn run(self) -> Result<Exit> {
         let mut gate = self.common.source.resolve()?.gate(self.common.author)?;
-        let state = if gate.thaw().await? { "is thawed" } else { "had no freeze to lift" };
-        report(&gate, &self.common.format, state)
+        let has_lifted = match self.entry {
+            Some(id) => gate.thaw_entry(id).await.map(|()| true)?,
+            None => gate.thaw().await?,
+        };
+        let Some(freeze) = gate.standing()?.freeze else {
+            report(&gate, &self.common.format, if has_lifted { "is thawed" } else { "had no freeze to lift" })?;
+            return Ok(Exit::Well);
+        };
+        report(&gate, &self.common.format, "is still frozen")?;
+        render::remark("note", render::journal::freeze_in_doubt(&freeze));
+        Ok(Exit::Incomplete)
     }
 }
 
-fn report(gate: &Gate, format: &FormatOption, state: &str) -> Result<Exit> {
+fn report(gate: &Gate, format: &FormatOption, state: &str) -> Result<()> {
     let standing = gate.standing()?;
-    let (connection, writable) = (&standing.connection, standing.allows_writes());
-    let json = serde_json::json!({"connection": connection, "frozen": standing.freeze.is_some(), "writable": writable});
-    format.print(&json, |out| {
-        writeln!(out, "Connection {connection:?} {state}. Writes are {}.", if writable { "allowed" } else { "refused" })
-    })?;
-    Ok(Exit::Well)
+    let connection = &standing.connection;
+    let writable = standing.allows_writes();
+    let json = serde_json::json!({
+        "connection": connection,
+        "cluster": gate.cluster_name(),
+        "frozen": standing.freeze.is_some(),
+        "writable": writable,
+    });
+    let cluster = match gate.cluster_name() {
+        Some(name) => format!("cluster {name:?}"),
+        None => "the broker did not answer".into(),
+    };
+    let writes = if writable { "allowed" } else { "refused" };
+    format.print(&json, |out| writeln!(out, "Connection {connection:?} ({cluster}) {state}. Writes are {writes}."))?;
+    Ok(())
 }

@@ -39,3 +39,12 @@ pub(crate) fn write_csv(out: &mut dyn Write, entries: &[Entry]) -> io::Result<()
     }
     writer.flush()
 }
+
+/// For a freeze that a thaw has left standing.
+pub(crate) fn freeze_in_doubt(freeze: &Entry) -> String {
+    format!(
+        "{:?} froze {:?} at {}. That may be another broker, so the freeze was not lifted. Thaw it with the options that \
+         froze it. If you are sure that it is this broker, add `--entry {}` to `unrouted thaw`.",
+        freeze.actor, freeze.connection, freeze.time, freeze.id
+    )
+}

@@ -6,6 +6,7 @@ mod access;
 mod console;
 mod faults;
 mod healthy;
+mod identity;
 mod lab;
 mod mishaps;
 mod outages;

@@ -86,6 +86,39 @@ fn a_config_that_is_not_understood_never_lifts_a_guard() {
 }
 
 #[test]
+fn an_emptied_config_file_stops_writes_and_is_mentioned_by_reads() {
+    let scratch = Scratch::new();
+    let run = |line: &str| unrouted(line).args(["--ctl", "no-such-program"]).env("XDG_CONFIG_HOME", scratch.path(""));
+    for emptied in ["", "\n \n", "# Managed by our deployment\n"] {
+        scratch.write("unrouted/config.toml", emptied);
+        for write in WRITES.into_iter().chain(["freeze"]) {
+            run(write).args(["--reason", "r"]).run().exits(2).says(&["config.toml is empty", "`format = 1`"]);
+        }
+        run("check").from([data("dumps/3.13.7-mnesia/healthy")]).run().exits(0).says(&["holds no settings"]);
+    }
+    run(WRITES[1]).args(["--config", "/dev/null"]).run().says(&["cannot run `no-such-program`"]);
+    scratch.write("unrouted/config.toml", "format = 1");
+    run(WRITES[1]).run().says(&["cannot run `no-such-program`"]);
+}
+
+#[test]
+fn a_connection_is_thawed_only_from_the_config_file_that_froze_it() {
+    let scratch = Scratch::new();
+    let [(_first, production), (_second, staging)] = [silent_broker(), silent_broker()];
+    let run = |line: &str, url: &str| {
+        let run = unrouted(line).args(["--connection", "main", "--timeout", "100ms", "--reason", "r", "--config"]);
+        let run = run.file("config.toml", format!("[connections.main]\napi = {url:?}"));
+        run.env("UNROUTED_JOURNAL", scratch.path("j")).run()
+    };
+    run("freeze", &production).exits(0);
+    run("thaw", &staging).exits(3).says(&["still frozen", "--entry 1"]);
+    run(WRITES[0], &production).exits(4);
+    run("thaw", &production).exits(0).says(&["is thawed"]);
+    run("freeze", &production).exits(0);
+    run("thaw --entry 4", &staging).exits(0).says(&["is thawed"]);
+}
+
+#[test]
 fn what_no_broker_allows_is_refused_with_the_reason() {
     let (_listener, url) = silent_broker();
     let refused =

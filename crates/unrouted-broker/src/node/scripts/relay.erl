@@ -51,6 +51,7 @@ case {lists:member(node(), Members), Requests} of
     {false, _} -> Tell(node(), failed, not_running);
     %% One node at a time, so that neither the cluster nor the client carries more than one read.
     {true, {each, Same}} -> lists:foreach(fun(One) -> Drain([Start(One, Same)]) end, [node() | Members -- [node()]]);
+    {true, {entry, Only}} -> Drain([Start(node(), Only)]);
     {true, #{}} -> Drain([Start(Addressed, Own) || {Addressed, Own} <- maps:to_list(Requests)])
 end,
 Tell(node(), finished, ok)

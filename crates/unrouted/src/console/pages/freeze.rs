@@ -6,6 +6,7 @@ use crate::console::layout::Section;
 use crate::console::reply::{Page, Problem, Reply};
 use crate::console::visit::Visit;
 use crate::console::widgets::{self, Notice, Tone};
+use crate::render::journal::freeze_in_doubt;
 
 pub(in crate::console) fn form(visit: &Visit<'_>) -> Result<Reply, Problem> {
     let standing =
@@ -29,12 +30,15 @@ pub(in crate::console) fn form(visit: &Visit<'_>) -> Result<Reply, Problem> {
 
 pub(in crate::console) fn submit(visit: &Visit<'_>) -> Result<Reply, Problem> {
     let notice = if visit.head.uri.path() == "/thaw" {
-        let was_frozen = visit.console.wait(visit.gate_for_administrators(Action::Thaw, None)?.thaw())?;
-        Notice::new(
-            Tone::Good,
-            if was_frozen { "Thawed" } else { "It was not frozen" },
-            "Writes are as the config file allows.",
-        )
+        let mut gate = visit.gate_for_administrators(Action::Thaw, None)?;
+        let was_frozen = visit.console.wait(gate.thaw())?;
+        match gate.standing()?.freeze {
+            Some(freeze) => Notice::new(Tone::Doubtful, "Still frozen", freeze_in_doubt(&freeze)),
+            None => {
+                let title = if was_frozen { "Thawed" } else { "It was not frozen" };
+                Notice::new(Tone::Good, title, "Writes are as the config file allows.")
+            }
+        }
     } else {
         visit.console.wait(visit.gate_for_administrators(Action::Freeze, None)?.freeze())?;
         Notice::new(Tone::Good, "Frozen", "Every write is now refused.")

@@ -10,7 +10,7 @@
 //! # async fn example() -> Result<(), unrouted_publisher::Error> {
 //! let publisher = Publisher::connect(Options::new("amqp://guest:guest@localhost:5672/%2f")?).await?;
 //! match publisher.publish(Message::new("orders", "order.created", "{}").persistent()).await? {
-//!     Outcome::Confirmed => println!("a queue took it"),
+//!     Outcome::Confirmed => println!("the broker accepted it"),
 //!     other => println!("{other}"),
 //! }
 //! publisher.close().await;

@@ -9,9 +9,13 @@ use crate::Message;
 #[non_exhaustive]
 #[must_use = "a message that was not confirmed may be lost"]
 pub enum Outcome {
-    /// At least one queue took it. That does not say which, nor that a consumer got it.
+    /// The broker accepted it and did not return it. That does not say that a queue has it, nor that a consumer got it.
+    ///
+    /// Usually a queue took it. But the broker also confirms a direct reply whose requester has gone, and what an
+    /// MQTT QoS 0 queue drops.
     Confirmed,
-    /// It was unroutable, and no queue has it. (A delayed-message exchange returns even what it routes later.)
+    /// It was unroutable, and no queue has it. (A delayed-message exchange returns even what it routes later, and
+    /// some brokers return a direct reply that its requester does get.)
     Returned(Box<Failure>),
     /// A queue is full, or its node is down. Other queues that it was routed to keep their copies.
     Nacked(Box<Failure>),
@@ -63,7 +67,9 @@ impl Outcome {
 
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(failure) = self.failure() else { return f.write_str("confirmed: a queue took it") };
+        let Some(failure) = self.failure() else {
+            return f.write_str("confirmed: the broker accepted it and did not return it");
+        };
         // The broker repeats the names that it was given, control characters and all.
         let text = failure.reply_text.replace(char::is_control, " ");
         let code = failure.reply_code.map(|code| format!("{code} ")).unwrap_or_default();

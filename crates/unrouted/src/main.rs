@@ -7,6 +7,7 @@ mod cli;
 mod clock;
 mod config;
 mod console;
+mod direct_reply;
 mod exit;
 mod files;
 mod header;

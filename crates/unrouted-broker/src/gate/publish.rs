@@ -141,7 +141,6 @@ impl Publishing {
             _ => "mixed",
         };
         let fate = |(outcome, messages): (&&str, &usize)| match *outcome {
-            "confirmed" => format!("{messages} confirmed (taken by a queue)"),
             "returned" => format!("{messages} returned (taken by no queue)"),
             "refused" => format!("{messages} not sent (the exchange is internal)"),
             "channel-error" => {

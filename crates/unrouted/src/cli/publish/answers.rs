@@ -80,9 +80,8 @@ pub(super) async fn write_all(
             count(tally.values().sum(), "message"),
             list(tally.iter().map(|(outcome, messages)| format!("{messages} {outcome}"))),
         );
-        render::print(|out| {
-            writeln!(out, "{} {parts}. Confirmed means that a queue took it.", paint(BOLD, total + ":"))
-        })?;
+        let meaning = "Confirmed means that the broker accepted it and did not return it.";
+        render::print(|out| writeln!(out, "{} {parts}. {meaning}", paint(BOLD, total + ":")))?;
     }
     Ok(tally.keys().all(|outcome| *outcome == "confirmed"))
 }

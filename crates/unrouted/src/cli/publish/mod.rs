@@ -23,7 +23,8 @@ const AHEAD: usize = 4096;
 
 /// Publish for real, and say what the broker did with it
 ///
-/// Confirms and `mandatory` are on. "Confirmed" means that a queue took the message, and no more.
+/// Confirms and `mandatory` are on. "Confirmed" means that the broker accepted the message and did not return it, and
+/// no more.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   unrouted publish --exchange orders --routing-key order.created --body '{\"id\": 7}' --persistent

@@ -7,6 +7,7 @@ use crate::console::reply::{Page, Problem, Reply};
 use crate::console::visit::View;
 use crate::console::widgets::{self, Notice, Tone};
 use crate::console::{fields, route};
+use crate::direct_reply;
 
 const INTERNAL: &str = "Only other exchanges may route into it. The broker would close the channel with 403, so nothing will be sent. Publish to an exchange that is bound to it.";
 
@@ -34,6 +35,7 @@ fn send(view: &View<'_, '_>) -> Result<Notice, Problem> {
     let mut message = Message::new(text(&exchange)?, text(&key)?, params.text("body").replace("\r\n", "\n"));
     message.properties.persistent = params.has("persistent");
     message.properties.content_type = params.filled("content-type");
+    let is_direct_reply = direct_reply::is_one(&message);
     let gate = view.gate()?;
     view.console.wait(async {
         let mut publishing =
@@ -41,6 +43,7 @@ fn send(view: &View<'_, '_>) -> Result<Notice, Problem> {
         let sent = publishing.send(&view.vhost, message, &headers).await;
         let recorded = publishing.finish(sent.as_ref().err().map(ToString::to_string)).await;
         let notice = match sent? {
+            Ok(receipt) if is_direct_reply => answer(&receipt.await).and(direct_reply::CAVEAT),
             Ok(receipt) => answer(&receipt.await),
             Err((_, why)) => Notice::new(Tone::Bad, "Not sent", why),
         };
@@ -57,7 +60,7 @@ fn answer(outcome: &Outcome) -> Notice {
         Outcome::Confirmed => Notice::new(
             Tone::Good,
             "Confirmed",
-            "A queue took it. That does not say which, nor that a consumer got it.",
+            "The broker accepted it and did not return it. That does not say that a queue has it, nor that a consumer got it.",
         ),
         Outcome::Returned(_) => {
             Notice::new(Tone::Bad, "Returned", format!("No queue took it. The broker replied {reply}"))

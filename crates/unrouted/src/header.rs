@@ -28,6 +28,18 @@ pub(crate) fn typed(kind: &str, value: &str) -> Option<Result<Value, String>> {
             value.parse::<f64>().ok().filter(|number| number.is_finite()).map(|number| Value::Double(number.into())),
             "a number",
         ),
+        // The rest of AMQP's types, which tell bindings apart that look alike.
+        "byte" => (value.parse().ok().map(Value::Byte), "a whole number from -128 to 127"),
+        "unsignedbyte" => (value.parse().ok().map(Value::UnsignedByte), "a whole number from 0 to 255"),
+        "short" => (value.parse().ok().map(Value::Short), "a whole number of 16 bits"),
+        "unsignedshort" => (value.parse().ok().map(Value::UnsignedShort), "a whole number from 0 to 65535"),
+        "signedint" => (value.parse().ok().map(Value::SignedInt), "a whole number of 32 bits"),
+        "unsignedint" => (value.parse().ok().map(Value::UnsignedInt), "a whole number from 0 to 4294967295"),
+        "float32" => {
+            let number = value.parse::<f32>().ok().filter(|number| number.is_finite());
+            (number.map(|number| Value::Float(f64::from(number).into())), "a number")
+        }
+        "binary" => (Some(Value::Binary(value.into())), "text"),
         "bool" | "boolean" => (value.parse().ok().map(Value::Bool), "true or false"),
         "timestamp" => (value.parse().ok().map(Value::Timestamp), "a count of seconds"),
         "void" | "null" => return Some(value.is_empty().then_some(Value::Void).ok_or("void takes no value".into())),

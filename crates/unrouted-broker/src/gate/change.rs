@@ -1,8 +1,10 @@
 //! Bind, unbind and delete.
 
 use reqwest::Method;
+use unrouted_core::diff::Effects;
+use unrouted_core::phrase::list;
 use unrouted_core::plan::{Change, Objection, Plan};
-use unrouted_core::{Binding, Name, Snapshot, Table};
+use unrouted_core::{Binding, Name, Snapshot, Table, Value};
 use unrouted_publisher::Error as WireError;
 use unrouted_publisher::wire::protocol::{AMQPClass, exchange, queue};
 use unrouted_publisher::wire::types::{FieldTable, ShortString};
@@ -23,8 +25,51 @@ pub struct Changed {
     pub outcome: &'static str,
     pub summary: String,
     pub warnings: Vec<String>,
+    /// The auto-delete exchanges that went too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub also_deleted: Vec<Name>,
     #[serde(flatten)]
-    pub effects: Option<unrouted_core::diff::Effects>,
+    pub effects: Option<Effects>,
+}
+
+impl Changed {
+    fn new(outcome: &'static str, plan: Plan) -> Self {
+        Self {
+            outcome,
+            summary: plan.summary,
+            warnings: plan.warnings,
+            also_deleted: plan.also_deleted,
+            effects: plan.effects,
+        }
+    }
+
+    /// `done` is the plan as it was carried out.
+    fn verified(plan: &Plan, done: Plan, before: &Snapshot, after: &Snapshot) -> Self {
+        let act = plan.change.act();
+        if let Err(wrong) = plan.verify(before, after) {
+            let mut effects = Effects::default();
+            effects.undecided.insert("the effects are not known, because the change did not go as planned".into());
+            return Self { summary: format!("{act}: {wrong}"), effects: Some(effects), ..Self::new("failed", done) };
+        }
+        let has_routing_tables = !after.nodes.is_empty();
+        if !has_routing_tables && plan.repeats(before) {
+            let doubt = if twins_listed(plan, after) > twins_listed(plan, before) {
+                "a binding that looks the same was listed already, with other argument types, so there are now both"
+            } else {
+                "it was listed already, so nothing changed"
+            };
+            let summary = format!("{act}: {doubt}. Whether it routes takes --dist or --ctl to see");
+            return Self { summary, ..Self::new("unverified", done) };
+        }
+        let is_verified = has_routing_tables || !plan.needs_routing_tables;
+        Self::new(if is_verified { "applied" } else { "unverified" }, done)
+    }
+}
+
+/// How many bindings have the key and the destination of the one that the plan adds.
+fn twins_listed(plan: &Plan, snapshot: &Snapshot) -> usize {
+    let (Change::Bind { source, binding }, Ok(vhost)) = (&plan.change, snapshot.vhost(&plan.vhost)) else { return 0 };
+    vhost.bindings_from(source).iter().filter(|other| other.link() == binding.link()).count()
 }
 
 impl Action {
@@ -65,10 +110,14 @@ impl Gate {
         if let Some(snapshot) = &before {
             self.admit_again(&intent, snapshot).await?;
         }
-        let plan = Plan::new(before.as_ref(), vhost, change).map_err(|objection| match objection {
+        let plan = Plan::new(before.as_ref(), vhost, change.clone()).map_err(|objection| match objection {
             Objection::Forbidden(why) => self.refuse(&intent, why),
             mistake => Error::new(mistake.to_string(), "Nothing was changed. Check the names and --vhost.").into(),
         })?;
+
+        if self.is_delegated {
+            self.require_the_chosen_binding(&intent, &change, &plan)?;
+        }
 
         // Only a node knows the exact types of a binding's arguments, without which an unbind quietly does nothing.
         let is_garbled = method(&plan.change).is_err();
@@ -105,20 +154,45 @@ impl Gate {
             self.journal.conclude(entry, "failed", &format!("{}: failed: {error}", plan.change.act()))?;
             return Err(error.into());
         }
-        let (outcome, summary) = match (&before, self.read_if_able(vhost, observer).await) {
-            (Some(before), Ok(Some(after))) => match plan.verify(before, &after) {
-                Ok(()) if after.nodes.is_empty() && plan.repeats(before) => {
-                    let doubt =
-                        "it was listed already, so nothing changed. Whether it routes takes --dist or --ctl to see";
-                    ("unverified", format!("{}: {doubt}", plan.change.act()))
-                }
-                Ok(()) => ("applied", plan.summary),
-                Err(wrong) => ("failed", format!("{}: {wrong}", plan.change.act())),
-            },
-            _ => ("unverified", plan.summary),
+        let changed = match (&before, self.read_if_able(vhost, observer).await) {
+            (Some(before), Ok(Some(after))) => {
+                let done = plan.as_carried_out(before, &after);
+                self.record_unforeseen(&intent, &plan, &done)?;
+                Changed::verified(&plan, done, before, &after)
+            }
+            (_, Err(error)) => {
+                let mut changed = Changed::new("unverified", plan);
+                changed.summary += &format!(". That is the plan: the broker could not be read afterwards ({error})");
+                changed
+            }
+            _ => Changed::new("unverified", plan),
         };
-        self.journal.conclude(entry, outcome, &summary)?;
-        Ok(Changed { outcome, summary, warnings: plan.warnings, effects: plan.effects })
+        self.journal.conclude(entry, changed.outcome, &changed.summary)?;
+        Ok(changed)
+    }
+
+    /// If another client removed a binding meanwhile, more exchanges go than the first entry can bring back.
+    fn record_unforeseen(&self, intent: &Intent<'_>, plan: &Plan, done: &Plan) -> Result<(), Error> {
+        let unforeseen = list(done.also_deleted.iter().filter(|name| !plan.also_deleted.contains(name)));
+        if unforeseen.is_empty() {
+            return Ok(());
+        }
+        let summary = format!("{}: this entry holds what is needed to declare {unforeseen} again", intent.act);
+        self.record(intent, "failed", &summary, serde_json::json!(done)).map(drop)
+    }
+
+    /// In the console a binding is chosen from a list. No similar binding may take its place, as it would when a
+    /// form is sent twice.
+    fn require_the_chosen_binding(&self, intent: &Intent<'_>, chosen: &Change, plan: &Plan) -> Result<(), GateError> {
+        if plan.change != *chosen {
+            return Err(Error::new("that binding is no longer there", "Nothing was changed. Look again.").into());
+        }
+        if plan.is_ambiguous {
+            let why = "several bindings look like this one, and the management API does not tell their argument \
+                       types. Start the console with --dist or --ctl, or give the types to `unrouted unbind`";
+            return Err(self.refuse(intent, why.into()));
+        }
+        Ok(())
     }
 
     async fn read_if_able(&self, vhost: &Name, observer: Observer<'_>) -> Result<Option<Snapshot>, Error> {
@@ -129,8 +203,12 @@ impl Gate {
     }
 
     async fn write_as_client(&self, plan: &Plan, amqp: &crate::Amqp, mut connection: Connection) -> Result<(), Error> {
+        // An unbind over AMQP removes only the binding with exactly these types, so it is used wherever they are known.
+        let is_exact = |binding: &Binding| {
+            plan.exact_argument_types && binding.arguments.iter().all(|(_, value)| keeps_its_order(value))
+        };
         let written = match (&plan.change, &self.broker.api) {
-            (Change::Unbind { source, binding }, Some(api)) if !binding.arguments.is_empty() => {
+            (Change::Unbind { source, binding }, Some(api)) if !is_exact(binding) => {
                 self.unbind_by_listing(api, &plan.vhost, source, binding).await
             }
             (change, _) => {
@@ -153,20 +231,19 @@ impl Gate {
             segment(&destination.name)
         );
         let listed: Vec<serde_json::Value> = session.get_json(&path).await?;
-        let as_listed = binding.arguments.iter().map(|(name, value)| {
-            (
-                name.clone(),
-                if *value == unrouted_core::Value::Void {
-                    unrouted_core::Value::text("undefined")
-                } else {
-                    value.clone()
-                },
-            )
-        });
-        let arguments = as_listed.collect::<Table>().to_json();
-        let found =
-            listed.iter().find(|row| row["routing_key"] == *binding.key.lossy() && row["arguments"] == arguments);
-        let handle = found
+        let arguments = as_listed(binding.arguments.to_json());
+        let rows: Vec<&serde_json::Value> = listed
+            .iter()
+            .filter(|row| row["routing_key"] == *binding.key.lossy() && row["arguments"] == arguments)
+            .collect();
+        if rows.len() > 1 {
+            return Err(Error::new(
+                format!("the API lists {} bindings that look like this one, so none was removed", rows.len()),
+                "Use `unrouted unbind` with --dist or --ctl, which see their argument types.",
+            ));
+        }
+        let handle = rows
+            .first()
             .and_then(|row| row["properties_key"].as_str())
             .ok_or_else(|| Error::new("the binding is no longer listed", "Look again."))?;
         match session.request(Method::DELETE, &format!("{path}/{}", segment(handle.as_bytes())), None).await? {
@@ -176,6 +253,28 @@ impl Gate {
                 "Check the account's permissions in the vhost.",
             )),
         }
+    }
+}
+
+/// The API writes void as the string "undefined".
+fn as_listed(arguments: serde_json::Value) -> serde_json::Value {
+    use serde_json::Value as Json;
+    match arguments {
+        Json::Null => "undefined".into(),
+        Json::Array(items) => items.into_iter().map(as_listed).collect(),
+        Json::Object(fields) => fields.into_iter().map(|(name, value)| (name, as_listed(value))).collect(),
+        other => other,
+    }
+}
+
+/// Our AMQP codec sorts the fields of a nested table, and to the broker another order is another binding.
+fn keeps_its_order(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().all(keeps_its_order),
+        Value::Table(table) => {
+            table.iter().is_sorted_by_key(|(name, _)| name) && table.iter().all(|(_, value)| keeps_its_order(value))
+        }
+        _ => true,
     }
 }
 

@@ -13,6 +13,7 @@ mod outages;
 mod prometheus;
 mod proofs;
 mod queues;
+mod removals;
 mod repair;
 mod restart;
 mod routing;

@@ -17,6 +17,7 @@ mod mutations;
 mod parsers;
 mod pastes;
 mod queues;
+mod removals;
 #[path = "../support/mod.rs"]
 mod support;
 mod topology;

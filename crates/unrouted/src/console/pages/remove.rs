@@ -11,6 +11,9 @@ use crate::console::reply::{Page, Problem, Reply};
 use crate::console::visit::View;
 use crate::console::widgets::{self, Notice, Tone, sentence};
 
+const LOOK_ALIKES: &str = "several bindings look like this one, and the management API does not tell their argument \
+                           types. To remove one, start the console with --dist or --ctl, or use `unrouted unbind`";
+
 /// The binding travels as JSON, which keeps its arguments' exact types.
 pub(super) fn unbind_link(view: &View<'_, '_>, exchange: &Name, binding: &Binding) -> Link {
     view.link("/unbind").with("exchange", &**exchange).with("binding", serde_json::json!(binding).to_string())
@@ -62,8 +65,11 @@ pub(super) fn make(view: &View<'_, '_>, change: Change) -> Result<Reply, Problem
 
 fn page(view: &View<'_, '_>, problem: Option<Problem>) -> Result<Reply, Problem> {
     // Planned as if the tick were cleared, so that the effect on an exchange in use shows too.
-    let plan = match Plan::new(Some(&view.examined.snapshot), &view.vhost, read(view, false)?) {
-        Ok(plan) => plan,
+    let chosen = read(view, false)?;
+    let plan = match Plan::new(Some(&view.examined.snapshot), &view.vhost, chosen.clone()) {
+        Ok(plan) if plan.change == chosen => plan,
+        // The plan has found a similar binding, which is not the one that was chosen.
+        Ok(_) => return Err(problem.unwrap_or_else(|| Problem::mistake("that binding is no longer there"))),
         Err(objection) => return Err(problem.unwrap_or_else(|| Problem::mistake(objection))),
     };
     let exchange = view.params.get("exchange").unwrap_or_default();
@@ -80,6 +86,9 @@ fn page(view: &View<'_, '_>, problem: Option<Problem>) -> Result<Reply, Problem>
             widgets::exchange(view, &exchange),
         ),
     };
+    if plan.is_ambiguous {
+        return Err(problem.unwrap_or_else(|| Problem::mistake(LOOK_ALIKES)));
+    }
     let consequence =
         plan.summary.strip_prefix(&plan.change.act()).unwrap_or(&plan.summary).trim_start_matches([':', ' ']);
     let body = html! {

@@ -5,6 +5,7 @@ mod browser;
 mod guards;
 mod incident;
 mod markup;
+mod removals;
 
 use serde_json::{Value, json};
 use unrouted_lab::Node;

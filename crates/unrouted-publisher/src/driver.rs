@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::ledger::{Ledger, Reply, Verdict};
@@ -20,6 +20,10 @@ const MOST_PROVEN: usize = 10_000;
 #[allow(clippy::large_enum_variant, reason = "nearly every order is a ticket")]
 pub(crate) enum Order {
     Publish(Ticket),
+    /// The sender is dropped instead if sending has stopped.
+    TellWhenSent(oneshot::Sender<()>),
+    StopSending(String),
+    StopWaiting(String),
     Close,
 }
 
@@ -35,6 +39,10 @@ pub(crate) struct Driver {
     proven: HashSet<String>,
     /// The message in flight has to stay alone.
     is_alone: bool,
+    /// Why nothing more is sent.
+    stopped: Option<String>,
+    /// Those who wait for `waiting` to be empty.
+    to_tell: Vec<oneshot::Sender<()>>,
 }
 
 impl Driver {
@@ -52,6 +60,8 @@ impl Driver {
             ledger: Ledger::default(),
             proven: HashSet::new(),
             is_alone: false,
+            stopped: None,
+            to_tell: Vec::new(),
         }
     }
 
@@ -84,6 +94,7 @@ impl Driver {
         let mut timer = pin!(sleep_until(Instant::now()));
         while !self.is_done() {
             self.write_waiting(connection)?;
+            self.tell_if_all_sent();
             let deadline = self.next_deadline();
             // The timer may fire early, but never late. Setting it for every message would cost more than the message.
             if let Some(deadline) = deadline.filter(|deadline| timer.is_elapsed() || *deadline < timer.deadline()) {
@@ -113,9 +124,41 @@ impl Driver {
         self.is_closing |= taken == 0;
         for order in orders.drain(..) {
             match order {
-                Order::Publish(ticket) => self.waiting.push_back(ticket),
+                Order::Publish(ticket) => self.enqueue(ticket),
+                Order::TellWhenSent(tell) => self.to_tell.push(tell),
+                Order::StopSending(why) => self.stop_sending(why),
+                Order::StopWaiting(why) => {
+                    self.stop_sending(why.clone());
+                    while let Some((ticket, verdict)) = self.ledger.give_up_oldest(why.clone()) {
+                        self.settle(ticket, verdict);
+                    }
+                }
                 // What is already in the inbox still comes out of it.
                 Order::Close => self.inbox.close(),
+            }
+        }
+    }
+
+    fn enqueue(&mut self, ticket: Ticket) {
+        match &self.stopped {
+            None => self.waiting.push_back(ticket),
+            Some(why) => drop(ticket.settle(Verdict::Stopped(why.clone()), None)),
+        }
+    }
+
+    fn stop_sending(&mut self, why: String) {
+        self.stopped.get_or_insert(why);
+        for ticket in std::mem::take(&mut self.waiting) {
+            self.enqueue(ticket);
+        }
+    }
+
+    fn tell_if_all_sent(&mut self) {
+        if self.stopped.is_some() {
+            self.to_tell.clear();
+        } else if self.waiting.is_empty() {
+            for tell in self.to_tell.drain(..) {
+                let _ = tell.send(());
             }
         }
     }
@@ -188,7 +231,7 @@ impl Driver {
     fn settle(&mut self, ticket: Ticket, verdict: Verdict) {
         if let Some(mut copy) = ticket.settle(verdict, self.options.fallback_exchange.as_deref()) {
             copy.deadline = Instant::now() + self.options.deadline;
-            self.waiting.push_back(copy);
+            self.enqueue(copy);
         }
     }
 
@@ -205,6 +248,9 @@ impl Driver {
             _ => String::new(),
         };
         let why = format!("the deadline of {:?} passed{cause}", self.options.deadline);
+        if self.options.patience.is_some() && self.next_deadline().is_some_and(|deadline| deadline <= now) {
+            self.stop_sending(format!("the broker did not answer within {:?}{cause}", self.options.deadline));
+        }
         while self.ledger.oldest().is_some_and(|ticket| ticket.deadline <= now) {
             was_in_flight = true;
             self.ledger
@@ -221,6 +267,7 @@ impl Driver {
     /// Tries until it works, or until there is nothing left to publish and nobody to ask for more.
     async fn reconnect(&mut self, mut error: Error) -> Option<Connection> {
         let (mut pause, mut orders) = (FIRST_RETRY, Vec::new());
+        let mut out_of_patience = None;
         loop {
             self.status.send_replace(Status::Reconnecting(error.to_string()));
             let options = Arc::clone(&self.options);
@@ -232,8 +279,17 @@ impl Driver {
                 if self.is_done() {
                     return None;
                 }
+                self.tell_if_all_sent();
                 let deadline = self.next_deadline();
+                if self.waiting.is_empty() {
+                    out_of_patience = None;
+                } else if out_of_patience.is_none() {
+                    out_of_patience = self.options.patience.map(|patience| Instant::now() + patience);
+                }
                 tokio::select! {
+                    () = sleep_until(out_of_patience.unwrap_or_else(Instant::now)), if out_of_patience.is_some() => {
+                        self.stop_sending(format!("the connection was lost and cannot be made again ({error})"));
+                    }
                     taken = self.inbox.recv_many(&mut orders, 256), if !self.is_closing => self.take(&mut orders, taken),
                     () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => { self.expire(); }
                     opened = &mut attempt => match opened {

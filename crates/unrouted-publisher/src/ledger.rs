@@ -14,6 +14,8 @@ pub(crate) enum Verdict {
     Unknown(String),
     /// Never written to a connection, so never in a ledger.
     NotSent(String),
+    /// The same, because the publisher has stopped sending.
+    Stopped(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -33,6 +33,8 @@ pub struct Options {
     pub(crate) deadline: Duration,
     pub(crate) heartbeat: u16,
     pub(crate) stamps: bool,
+    /// How long messages wait for a lost connection, in a publisher that leaves no gaps.
+    pub(crate) patience: Option<Duration>,
     pub(crate) fallback_exchange: Option<String>,
     pub(crate) handler: Option<Handler>,
 }
@@ -72,6 +74,7 @@ impl Options {
             deadline: Duration::from_secs(30),
             heartbeat: 30,
             stamps: true,
+            patience: None,
             fallback_exchange: None,
             handler: None,
         })
@@ -126,6 +129,13 @@ impl Options {
     /// so the price is that only one message is in flight at a time.
     pub fn untouched(self) -> Self {
         Self { stamps: false, ..self }
+    }
+
+    /// Stops sending for good when any deadline passes, or when messages have waited this long for a lost
+    /// connection. No message is then sent after one that was not.
+    #[doc(hidden)]
+    pub fn without_gaps(self, patience: Duration) -> Self {
+        Self { patience: Some(patience.min(LONGEST)), ..self }
     }
 
     /// Publishes a copy of each returned or nacked message to this exchange, with the same key and the headers

@@ -117,6 +117,26 @@ impl Publisher {
         self.status.clone()
     }
 
+    /// Waits until no message that was handed over is still waiting to be sent. False if the publisher has stopped
+    /// sending, so that some may never be.
+    #[doc(hidden)]
+    pub async fn has_sent_all(&self) -> bool {
+        let (tell, told) = oneshot::channel();
+        self.orders.send(Order::TellWhenSent(tell)).is_ok() && told.await.is_ok()
+    }
+
+    /// Sends nothing more. What has not been sent ends as `Unknown`, with `was_sent` false and this reason.
+    #[doc(hidden)]
+    pub fn stop_sending(&self, why: &str) {
+        let _ = self.orders.send(Order::StopSending(why.into()));
+    }
+
+    /// The same, and what is in flight ends as `Unknown` at once.
+    #[doc(hidden)]
+    pub fn stop_waiting(&self, why: &str) {
+        let _ = self.orders.send(Order::StopWaiting(why.into()));
+    }
+
     /// Takes no more messages, from any clone, waits until each has its outcome, and closes the connection.
     pub async fn close(mut self) {
         self.window.close();

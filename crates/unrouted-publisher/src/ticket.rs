@@ -48,7 +48,7 @@ impl Ticket {
     }
 
     fn outcome(&mut self, verdict: Verdict) -> Outcome {
-        let was_sent = !matches!(verdict, Verdict::NotSent(_));
+        let was_sent = !matches!(verdict, Verdict::NotSent(_) | Verdict::Stopped(_));
         let mut failure = |reply_code, reply_text| {
             Box::new(Failure {
                 message: std::mem::take(&mut self.message),
@@ -66,7 +66,7 @@ impl Ticket {
                 None,
                 "a queue is full or its node is down; any other queue keeps its copy".into(),
             )),
-            Verdict::Unknown(why) => Outcome::Unknown(failure(None, why)),
+            Verdict::Unknown(why) | Verdict::Stopped(why) => Outcome::Unknown(failure(None, why)),
             Verdict::NotSent(why) => Outcome::Unknown(failure(None, format!("it was not sent: {why}"))),
         }
     }

@@ -61,6 +61,7 @@ pub struct Properties {
     pub message_type: Option<String>,
     pub user_id: Option<String>,
     pub app_id: Option<String>,
+    pub cluster_id: Option<String>,
 }
 
 /// What is published, and where to.
@@ -123,6 +124,7 @@ impl Message {
             &own.message_type,
             &own.user_id,
             &own.app_id,
+            &own.cluster_id,
         ];
         // Room for the frame, the fixed properties, and the headers that the publisher itself may add.
         let mut size = 512 + table_size(&own.headers, 0)?;

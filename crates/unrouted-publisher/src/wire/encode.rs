@@ -50,7 +50,7 @@ fn value(field: &Field) -> Result<AMQPValue, Error> {
 pub(super) fn publish(message: &Message, stamp: Option<u64>) -> Result<[AMQPFrame; 2], Error> {
     type Setter = fn(AMQPProperties, ShortString) -> AMQPProperties;
     let own = &message.properties;
-    let texts: [(&Option<String>, Setter); 9] = [
+    let texts: [(&Option<String>, Setter); 10] = [
         (&own.content_type, AMQPProperties::with_content_type),
         (&own.content_encoding, AMQPProperties::with_content_encoding),
         (&own.correlation_id, AMQPProperties::with_correlation_id),
@@ -60,6 +60,7 @@ pub(super) fn publish(message: &Message, stamp: Option<u64>) -> Result<[AMQPFram
         (&own.message_type, AMQPProperties::with_type),
         (&own.user_id, AMQPProperties::with_user_id),
         (&own.app_id, AMQPProperties::with_app_id),
+        (&own.cluster_id, AMQPProperties::with_cluster_id),
     ];
     let mut properties = AMQPProperties::default().with_delivery_mode(1 + u8::from(own.persistent));
     for (text, set) in texts {

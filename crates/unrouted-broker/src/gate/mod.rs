@@ -28,7 +28,7 @@ pub use get::{GetMode, Got};
 pub use guard::{Action, Guard, Mode};
 pub use identity::Identity;
 pub use probe::{Delivery, ProbeOptions};
-pub use publish::Publishing;
+pub use publish::{Brake, Publishing};
 pub use repair::{JobReport, Repaired, StepReport};
 pub use restore::Restored;
 pub use sample::{Bounds, Sampled, Stray};

@@ -1,18 +1,34 @@
 //! Publishing, one journal entry for one message or one batch.
 
+mod brake;
+
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
-use unrouted_core::phrase::list;
+use unrouted_core::phrase::{count, list};
 use unrouted_core::{Name, Snapshot, Table};
-use unrouted_publisher::{Message, Publisher, Receipt};
+use unrouted_publisher::{Message, Outcome, Publisher, Receipt};
 
 use super::{Action, Gate, GateError, Intent};
 use crate::http::{Reply, segment};
 use crate::{Amqp, Error};
+pub use brake::Brake;
 
-/// How many messages have had each outcome but `confirmed`, and why the broker first closed the channel.
-type Failures = Arc<Mutex<(BTreeMap<&'static str, usize>, Option<String>)>>;
+/// How long a batch waits for a lost connection to come back. Resuming later costs nothing.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// The journal is read for a freeze before each message, as long as that takes no more than one part in this many.
+const FREEZE_CHECK_SHARE: u32 = 20;
+
+/// The messages that were not confirmed.
+#[derive(Clone, Default)]
+struct Failures {
+    by_outcome: BTreeMap<&'static str, usize>,
+    /// Those of a batch that never left the publisher. They have no outcome.
+    unsent: usize,
+    /// Why the broker first closed the channel.
+    closed_for: Option<String>,
+}
 
 /// An open permission to publish. [`Self::finish`] records what came of it.
 pub struct Publishing {
@@ -22,11 +38,14 @@ pub struct Publishing {
     act: String,
     is_single: bool,
     publishers: HashMap<Name, Publisher>,
+    last_vhost: Option<Name>,
+    brake: Brake,
+    next_freeze_check: Instant,
     internal: HashMap<(Name, String), bool>,
     topology: Option<Snapshot>,
-    sent: usize,
+    handed_over: usize,
     withheld: usize,
-    failures: Failures,
+    failures: Arc<Mutex<Failures>>,
 }
 
 impl Gate {
@@ -36,26 +55,40 @@ impl Gate {
         let intent = Intent { action: Action::Publish, vhost: Some(vhost), act };
         let admitted = self.admit_to_amqp(&intent).await;
         let amqp = self.journal_failure(admitted)?;
+        if !is_single {
+            // A freeze that comes while the batch runs may name this broker by another address.
+            self.identity.resolve().await;
+        }
         let entry = self.record(&intent, "started", &intent.act, serde_json::json!({}))?;
-        let (publishers, internal, failures) = Default::default();
         Ok(Publishing {
+            brake: Brake::new(self.clone(), vhost.clone(), &intent.act),
             gate: self,
             amqp,
             entry,
             act: intent.act,
             is_single,
-            publishers,
-            internal,
+            publishers: HashMap::new(),
+            last_vhost: None,
+            next_freeze_check: Instant::now(),
+            internal: HashMap::new(),
             topology: None,
-            sent: 0,
+            handed_over: 0,
             withheld: 0,
-            failures,
+            failures: Arc::default(),
         })
     }
 }
 
 impl Publishing {
-    /// Hands a message to the publisher. The inner error says why it was held back instead.
+    /// Stops a batch from elsewhere, also while [`Self::send`] waits.
+    pub fn brake(&self) -> Brake {
+        self.brake.clone()
+    }
+
+    /// Hands a message to the publisher. The inner error says why it was held back instead. After a freeze, it fails.
+    ///
+    /// In a batch no message is sent after one that was not, so the first receipt with `was_sent` false tells where
+    /// to resume. If this future is dropped before it is ready, the message is not sent.
     pub async fn send(
         &mut self,
         vhost: &Name,
@@ -73,23 +106,64 @@ impl Publishing {
         message.properties.headers = crate::amqp::fields(headers)
             .ok_or_else(|| Error::new("a header is of no AMQP type", "Check the headers."))?;
         if !self.publishers.contains_key(vhost) {
-            let failures = Arc::clone(&self.failures);
-            let options = self.amqp.options(vhost, self.gate.broker.timeout)?.on_failure(move |outcome| {
-                let (tally, closed_for) = &mut *failures.lock().unwrap_or_else(PoisonError::into_inner);
-                *tally.entry(outcome.name()).or_default() += 1;
-                if let unrouted_publisher::Outcome::ChannelError(failure) = outcome {
-                    closed_for.get_or_insert_with(|| failure.reply_text.clone());
-                }
-            });
-            let publisher = Publisher::connect(if self.is_single { options.untouched() } else { options }).await;
-            self.publishers.insert(vhost.clone(), publisher.map_err(|error| self.amqp.failure(&error))?);
+            let publisher = self.connect(vhost).await?;
+            self.brake.attach(publisher.clone());
+            self.publishers.insert(vhost.clone(), publisher);
+        }
+        if !self.is_single {
+            self.keep_order(vhost).await;
+            self.check_freeze()?;
         }
         let receipt = self.publishers[vhost]
             .send(message)
             .await
             .map_err(|error| Error::new(error.to_string(), "Make the message smaller."))?;
-        self.sent += 1;
+        self.handed_over += 1;
         Ok(Ok(receipt))
+    }
+
+    async fn connect(&self, vhost: &Name) -> Result<Publisher, Error> {
+        let failures = Arc::clone(&self.failures);
+        let is_single = self.is_single;
+        let options = self.amqp.options(vhost, self.gate.broker.timeout)?.on_failure(move |outcome| {
+            let mut failures = failures.lock().unwrap_or_else(PoisonError::into_inner);
+            if !is_single && outcome.failure().is_some_and(|failure| !failure.was_sent) {
+                failures.unsent += 1;
+                return;
+            }
+            *failures.by_outcome.entry(outcome.name()).or_default() += 1;
+            if let Outcome::ChannelError(failure) = outcome {
+                failures.closed_for.get_or_insert_with(|| failure.reply_text.clone());
+            }
+        });
+        let options = if is_single { options.untouched() } else { options.without_gaps(PATIENCE) };
+        Publisher::connect(options).await.map_err(|error| self.amqp.failure(&error))
+    }
+
+    /// Each vhost has its own connection, and a message must not overtake one that still waits on another.
+    async fn keep_order(&mut self, vhost: &Name) {
+        if self.last_vhost.as_ref() == Some(vhost) {
+            return;
+        }
+        if let Some(last) = &self.last_vhost
+            && !self.publishers[last].has_sent_all().await
+        {
+            self.brake.stop_sending(&format!("the broker has stopped answering in vhost {last}"));
+        }
+        self.last_vhost = Some(vhost.clone());
+    }
+
+    fn check_freeze(&mut self) -> Result<(), Error> {
+        let started = Instant::now();
+        if started < self.next_freeze_check {
+            return Ok(());
+        }
+        self.brake.check_freeze().map_err(|error| match error {
+            GateError::Failed(error) => error,
+            GateError::Refused(why) => Error::new(why, "Resume after `unrouted thaw`."),
+        })?;
+        self.next_freeze_check = started + (started.elapsed() * FREEZE_CHECK_SHARE).min(Duration::from_millis(200));
+        Ok(())
     }
 
     /// Where it cannot be looked up, the broker turns the message down itself.
@@ -127,12 +201,16 @@ impl Publishing {
     }
 
     /// Waits for every outcome, and records them. `cut_short` says why not all that was meant has been sent.
-    pub async fn finish(self, cut_short: Option<String>) -> Result<(), Error> {
+    pub async fn finish(self, mut cut_short: Option<String>) -> Result<(), Error> {
         for publisher in self.publishers.into_values() {
             publisher.close().await;
         }
-        let (mut tally, closed_for) = self.failures.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        tally.insert("confirmed", self.sent - tally.values().sum::<usize>());
+        let Failures { by_outcome: mut tally, unsent, closed_for } =
+            self.failures.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        tally.insert("confirmed", self.handed_over - unsent - tally.values().sum::<usize>());
+        if unsent > 0 {
+            cut_short.get_or_insert_with(|| format!("{} could not be sent", count(unsent, "message")));
+        }
         tally.insert("refused", self.withheld);
         tally.retain(|_, messages| *messages > 0);
         let outcome = match (Vec::from_iter(tally.keys()).as_slice(), &cut_short) {

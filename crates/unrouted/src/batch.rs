@@ -1,6 +1,7 @@
 //! Messages from a file, one a line, as JSON lines or CSV. Streamed, so memory does not grow with the file.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
@@ -8,6 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 use unrouted_core::Table;
@@ -19,7 +21,23 @@ use crate::{files, header};
 const LONGEST_LINE: u64 = 600 << 20;
 /// How far down a CSV header may stand, below a title.
 const HEADER_WITHIN: usize = 10;
-const COLUMNS: [&str; 8] = ["vhost", "exchange", "routing_key", "headers", "queue", "body", "time", "timestamp"];
+const COLUMNS: [&str; 12] = [
+    "vhost",
+    "exchange",
+    "routing_key",
+    "headers",
+    "queue",
+    "body",
+    "time",
+    "timestamp",
+    "payload",
+    "payload_encoding",
+    "payload_bytes",
+    "properties",
+];
+
+/// Where each of [`COLUMNS`] stands in a row.
+type Places = [Option<usize>; COLUMNS.len()];
 
 /// One message. Other fields of its line are ignored.
 #[derive(Deserialize)]
@@ -37,6 +55,15 @@ pub(crate) struct Line<'l> {
     #[serde(default)]
     /// Kept as it was written, so that large numbers and the order of fields survive.
     pub(crate) body: Option<Box<RawValue>>,
+    /// The management API's name for the body. `explain` needs neither it nor the next two, so they may hold anything.
+    #[serde(default)]
+    pub(crate) payload: Option<Box<RawValue>>,
+    #[serde(default)]
+    pub(crate) payload_encoding: Option<Json>,
+    #[serde(default)]
+    pub(crate) payload_bytes: Option<Json>,
+    #[serde(default)]
+    pub(crate) properties: Option<Json>,
     #[serde(default)]
     time: Option<Json>,
     #[serde(default)]
@@ -58,22 +85,36 @@ impl Line<'_> {
         self.time.is_some() || self.timestamp.is_some()
     }
 
-    pub(crate) fn headers(&self) -> Table {
-        self.headers.as_ref().map(Table::from_json).unwrap_or_default()
+    /// Those in `headers`, and those in `properties`, where the management API has them.
+    pub(crate) fn headers(&self) -> Result<Table> {
+        let nested = self.properties.as_ref().and_then(|properties| properties.get("headers")?.as_object());
+        let Some(nested) = nested else { return Ok(self.headers.as_ref().map(Table::from_json).unwrap_or_default()) };
+        let mut all = nested.clone();
+        for (name, value) in self.headers.iter().flatten() {
+            let other = all.insert(name.clone(), value.clone());
+            ensure!(
+                other.is_none_or(|other| other == *value),
+                "the header {:?} has one value in headers and another in properties",
+                excerpt(name, 40)
+            );
+        }
+        Ok(Table::from_json(&all))
     }
 }
 
 enum Layout {
     Undecided,
     Json,
-    /// The delimiter, the number of cells in a row, and the place of each of [`COLUMNS`].
-    Csv(u8, usize, [Option<usize>; 8]),
+    /// The delimiter, the number of cells in a row, and the columns.
+    Csv(u8, usize, Box<Places>),
 }
 
 pub(crate) struct Batch {
     pub(crate) name: String,
     reader: BufReader<Box<dyn Read + Send>>,
     layout: Layout,
+    /// The names in a CSV header.
+    columns: Vec<String>,
     text: Vec<u8>,
     lines_read: usize,
     has_messages: bool,
@@ -89,6 +130,7 @@ impl Batch {
             name,
             reader: BufReader::with_capacity(1 << 16, Box::new(decoded)),
             layout: Layout::Undecided,
+            columns: Vec::new(),
             text: Vec::new(),
             lines_read: 0,
             has_messages: false,
@@ -98,6 +140,14 @@ impl Batch {
     /// Whether the next line has to be waited for, which is the moment to flush what has been written.
     pub(crate) fn is_drained(&self) -> bool {
         !self.reader.buffer().contains(&b'\n')
+    }
+
+    /// The names of the last message's fields, also of those that are ignored.
+    pub(crate) fn field_names(&self) -> Vec<String> {
+        if let Layout::Csv(..) = self.layout {
+            return self.columns.clone();
+        }
+        serde_json::from_slice::<BTreeMap<String, IgnoredAny>>(&self.text).unwrap_or_default().into_keys().collect()
     }
 
     /// The next message with its line number. The inner error is one bad line; the outer ends the batch.
@@ -119,8 +169,14 @@ impl Batch {
             match self.layout {
                 _ if self.text.iter().all(|byte| b" \t\r\n,;".contains(byte)) => continue,
                 Layout::Undecided if self.text.trim_ascii_start().starts_with(b"{") => self.layout = Layout::Json,
+                Layout::Undecided if opens_a_json_array(&self.text) => {
+                    bail!("{} is a JSON array, and a batch has one object a line; `jq -c '.[]'` converts it", self.name)
+                }
                 Layout::Undecided => {
                     self.layout = csv_header(&self.text)?.unwrap_or(Layout::Undecided);
+                    if let Layout::Csv(delimiter, ..) = self.layout {
+                        self.columns = cells(&self.text, delimiter)?.iter().map(String::from).collect();
+                    }
                     ensure!(
                         !matches!(self.layout, Layout::Undecided) || number < HEADER_WITHIN,
                         "{}",
@@ -156,7 +212,7 @@ impl Batch {
     fn parse(&self) -> Result<Line<'_>> {
         let text = str::from_utf8(&self.text).map_err(|_| anyhow!("it is not UTF-8; save the file as UTF-8"))?;
         let line = match self.layout {
-            Layout::Csv(delimiter, width, places) => csv_line(text, delimiter, width, places)?,
+            Layout::Csv(delimiter, width, ref places) => csv_line(text, delimiter, width, **places)?,
             _ if !text.trim_start().starts_with('{') => bail!("`{}` is not a JSON object", excerpt(text, 40)),
             _ => serde_json::from_str(text).map_err(|error| {
                 let message = error.to_string();
@@ -172,6 +228,12 @@ impl Batch {
         header::short("the routing key", line.routing_key.as_bytes())?;
         Ok(line)
     }
+}
+
+/// As the management API answers a request for messages.
+fn opens_a_json_array(text: &[u8]) -> bool {
+    let Some(rest) = text.trim_ascii().strip_prefix(b"[") else { return false };
+    matches!(rest.trim_ascii_start().first(), None | Some(b'{' | b']'))
 }
 
 /// A quote opens a cell only at the cell's start.
@@ -196,8 +258,12 @@ fn cells(text: &[u8], delimiter: u8) -> Result<csv::StringRecord> {
     Ok(reader.records().next().transpose()?.unwrap_or_default())
 }
 
+/// What `Routing Key`, `routingKey` and `routing_key` have in common.
+pub(crate) fn plain(name: &str) -> String {
+    name.to_lowercase().replace(|character: char| !character.is_alphanumeric(), "")
+}
+
 fn csv_header(text: &[u8]) -> Result<Option<Layout>> {
-    let plain = |name: &str| name.to_lowercase().replace(|character: char| !character.is_alphanumeric(), "");
     for delimiter in *b",;\t|" {
         let names: Vec<String> = cells(text, delimiter).unwrap_or_default().iter().map(plain).collect();
         let places = COLUMNS.map(|column| names.iter().position(|name| *name == plain(column)));
@@ -207,14 +273,14 @@ fn csv_header(text: &[u8]) -> Result<Option<Layout>> {
             return Ok(Some(Layout::Csv(
                 delimiter,
                 names.len() - names.iter().rev().take_while(|name| name.is_empty()).count(),
-                places,
+                Box::new(places),
             )));
         }
     }
     Ok(None)
 }
 
-fn csv_line(text: &str, delimiter: u8, width: usize, places: [Option<usize>; 8]) -> Result<Line<'static>> {
+fn csv_line(text: &str, delimiter: u8, width: usize, places: Places) -> Result<Line<'static>> {
     ensure!(!ends_in_quotes(text.as_bytes(), delimiter), "a quoted cell is never closed");
     let row = cells(text.as_bytes(), delimiter)?;
     ensure!(
@@ -222,9 +288,14 @@ fn csv_line(text: &str, delimiter: u8, width: usize, places: [Option<usize>; 8])
         "the row has {} cells and the header {width}",
         row.len()
     );
-    let [vhost, exchange, routing_key, headers, queue, body, time, timestamp] =
+    let [vhost, exchange, routing_key, headers, queue, body, time, timestamp, payload, encoding, bytes, properties] =
         places.map(|place| row.get(place?).filter(|cell| !cell.is_empty()).map(String::from));
+    let json_or_text = |cell: String| serde_json::from_str(&cell).unwrap_or(Json::String(cell));
     Ok(Line {
+        payload: payload.as_ref().map(serde_json::value::to_raw_value).transpose()?,
+        payload_encoding: encoding.map(Json::from),
+        payload_bytes: bytes.map(json_or_text),
+        properties: properties.map(json_or_text),
         vhost: vhost.map(Cow::from),
         exchange: exchange.unwrap_or_default().into(),
         routing_key: routing_key.unwrap_or_default().into(),

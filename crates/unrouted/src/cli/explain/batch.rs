@@ -42,8 +42,8 @@ pub(super) fn explain(
                 return io::Result::Ok(());
             }
         };
-        let line = line.and_then(|line| Ok((oracle.time_of(&line)?, line)));
-        let (time, line) = match line {
+        let line = line.and_then(|line| Ok((oracle.time_of(&line)?, line.headers()?, line)));
+        let (time, headers, line) = match line {
             Ok(timed) => timed,
             Err(cause) => {
                 tally.unreadable += 1;
@@ -58,7 +58,6 @@ pub(super) fn explain(
                 continue;
             }
         };
-        let headers = line.headers();
         let question = Question {
             vhost: line.vhost.as_ref().map_or(vhost, |vhost| vhost.as_bytes()),
             message: Message {

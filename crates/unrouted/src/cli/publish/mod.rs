@@ -1,4 +1,5 @@
 mod answers;
+mod lines;
 mod properties;
 
 use std::io::IsTerminal;
@@ -10,12 +11,12 @@ use unrouted_broker::gate::Action;
 use unrouted_core::{Name, Table};
 use unrouted_publisher::{Message, Properties};
 
-use crate::batch::{Batch, Line};
 use crate::exit::Exit;
 use crate::files;
 use crate::render::FormatOption;
 use crate::source::{AuthorOptions, SourceOptions};
 use answers::Pending;
+use lines::Lines;
 use properties::PropertyOptions;
 
 /// How many answers may be awaited at once.
@@ -55,6 +56,8 @@ pub(super) struct Publish {
 struct Outgoing {
     line: Option<usize>,
     vhost: Option<Name>,
+    /// The queue that its line says it is meant for. That plays no part in routing.
+    queue: Option<Name>,
     message: Message,
     headers: Table,
 }
@@ -62,20 +65,21 @@ struct Outgoing {
 impl Publish {
     pub(super) async fn run(self) -> Result<Exit> {
         let source = self.source.resolve()?;
-        let (gate, properties) = (source.gate(self.author)?, Properties::from(self.properties));
+        let (gate, properties) = (source.gate(self.author)?, self.properties.resolve()?);
         let vhost = source.vhost_to_write(&gate, Action::Publish).await;
         let (read, mut outgoing) = mpsc::channel(AHEAD);
         let act = match &self.batch {
-            Some(path) => read_batch(path, read)?,
+            Some(path) => read_batch(path, properties, read)?,
             None => {
                 let (exchange, routing_key, headers) = self.message.resolve()?;
-                let message = Message::new(exchange, routing_key, body(self.body, self.body_file)?);
+                let mut message = Message::new(exchange, routing_key, body(self.body, self.body_file)?);
+                message.properties = properties::plain(&properties);
                 let act = format!(
                     "publish to exchange {} with key {}",
                     Name::from(&*message.exchange),
                     Name::from(&*message.routing_key)
                 );
-                let _ = { read }.try_send(Ok(Outgoing { line: None, vhost: None, message, headers }));
+                let _ = { read }.try_send(Ok(Outgoing { line: None, vhost: None, queue: None, message, headers }));
                 act
             }
         };
@@ -85,9 +89,8 @@ impl Publish {
         let send_all = async {
             let sent = sent;
             while let Some(next) = outgoing.recv().await {
-                let Outgoing { line, vhost: own, mut message, headers } = next?;
+                let Outgoing { line, vhost: own, message, headers, .. } = next?;
                 let vhost = own.unwrap_or_else(|| vhost.clone());
-                message.properties = properties.clone();
                 let receipt = publishing.send(&vhost, message, &headers).await.map_err(anyhow::Error::from);
                 let receipt = if let Some(line) = line {
                     receipt.with_context(|| format!("line {line} and those after it were not sent"))
@@ -118,15 +121,14 @@ fn body(text: Option<String>, file: Option<PathBuf>) -> Result<Vec<u8>> {
 }
 
 /// Reads on a thread of its own, since waiting for a pipe must not stop the heartbeats. Returns the act in words.
-fn read_batch(path: &Path, outgoing: mpsc::Sender<Result<Outgoing>>) -> Result<String> {
-    let mut batch = Batch::open(path)?;
-    let name = batch.name.clone();
+fn read_batch(path: &Path, options: Properties, outgoing: mpsc::Sender<Result<Outgoing>>) -> Result<String> {
+    let mut batch = Lines::open(path, options)?;
+    let name = batch.name().to_owned();
     let act = format!("publish the messages in {name}");
     std::thread::spawn(move || {
         while let Some(next) = batch.next().transpose() {
             let next = next.and_then(|(number, line)| {
-                line.map(|line| from_line(number, line))
-                    .with_context(|| format!("{name}, line {number} and those after it were not sent"))
+                line.with_context(|| format!("{name}, line {number} and those after it were not sent"))
             });
             let is_last = next.is_err();
             if outgoing.blocking_send(next).is_err() || is_last {
@@ -135,19 +137,4 @@ fn read_batch(path: &Path, outgoing: mpsc::Sender<Result<Outgoing>>) -> Result<S
         }
     });
     Ok(act)
-}
-
-/// A body that is not a string is sent as its JSON.
-fn from_line(number: usize, line: Line<'_>) -> Outgoing {
-    let headers = line.headers();
-    let body = line
-        .body
-        .map(|body| serde_json::from_str::<String>(body.get()).unwrap_or_else(|_| body.get().to_owned()))
-        .unwrap_or_default();
-    Outgoing {
-        line: Some(number),
-        vhost: line.vhost.as_deref().map(Name::from),
-        message: Message::new(line.exchange, line.routing_key, body),
-        headers,
-    }
 }

@@ -142,6 +142,11 @@ impl Batch {
         !self.reader.buffer().contains(&b'\n')
     }
 
+    /// The number of the line after the last message, which in CSV may have taken several.
+    pub(crate) fn next_line(&self) -> usize {
+        self.lines_read + 1
+    }
+
     /// The names of the last message's fields, also of those that are ignored.
     pub(crate) fn field_names(&self) -> Vec<String> {
         if let Layout::Csv(..) = self.layout {

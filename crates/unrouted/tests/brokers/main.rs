@@ -3,6 +3,7 @@
 //! A test that needs one version has it in its name, so that a machine without that version can leave it out.
 
 mod access;
+mod batches;
 mod console;
 mod faults;
 mod healthy;

@@ -1,7 +1,9 @@
 //! `publish`, `bind`, `unbind` and `delete-exchange`, with the guards and the journal.
 
-use amqprs::channel::{ExchangeDeclareArguments, QueueBindArguments, QueueDeclareArguments};
-use amqprs::{FieldTable, FieldValue};
+use amqprs::channel::{
+    BasicConsumeArguments, BasicPublishArguments, ExchangeDeclareArguments, QueueBindArguments, QueueDeclareArguments,
+};
+use amqprs::{BasicProperties, FieldTable, FieldValue};
 use serde_json::{Value, json};
 use unrouted_lab::{Client, Node};
 
@@ -10,7 +12,7 @@ use crate::{ANY, api, dist, start};
 
 const NONE: &Value = &Value::Null;
 
-fn amqp(node: &Node) -> Vec<String> {
+pub(crate) fn amqp(node: &Node) -> Vec<String> {
     vec!["--amqp".into(), node.amqp_uri()]
 }
 
@@ -86,6 +88,34 @@ async fn publish_gives_the_true_answer_in_true_words() {
     let outcomes: Vec<&str> =
         journal["entries"].as_array().unwrap().iter().map(|entry| text(&entry["outcome"])).collect();
     assert_eq!(outcomes, ["confirmed", "returned", "nacked", "channel-error", "refused", "mixed", "mixed"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_reply_to_a_requester_that_has_gone_is_not_said_to_be_in_a_queue_on_4_2_5() {
+    let cluster = start("4.2.5", None, 1).await;
+    let node = &cluster.nodes()[0];
+    let mut server = Client::connect(node, "/").await.unwrap();
+    server.queue("requests", NONE).await.unwrap();
+    let mut requester = Client::connect(node, "/").await.unwrap();
+    let channel = requester.channel().await.unwrap();
+    let consume = BasicConsumeArguments::new("amq.rabbitmq.reply-to", "").manual_ack(false).finish();
+    let _replies = channel.basic_consume_rx(consume).await.unwrap();
+    let properties = BasicProperties::default().with_reply_to("amq.rabbitmq.reply-to").finish();
+    channel.basic_publish(properties, Vec::new(), BasicPublishArguments::new("", "requests")).await.unwrap();
+    channel.clone().close().await.unwrap();
+    let depth = async || Client::connect(node, "/").await.unwrap().depth("requests").await.unwrap();
+    crate::support::until("the request has arrived", async || depth().await == 1).await;
+    let (request, _) = server.drain("requests").await.unwrap().remove(0);
+
+    for (key, is_reply) in [(request.reply_to().unwrap().as_str(), true), ("requests", false)] {
+        let line = json!({"exchange": "", "routing_key": key, "body": "b"}).to_string();
+        let single = unrouted("publish --body b --routing-key").args([key, "--exchange", ""]);
+        for run in [single, unrouted("publish --batch -").stdin(line)] {
+            let ran = run.args(amqp(node)).run().exits(0).says(&["confirmed"]);
+            assert!(!ran.stdout.contains("queue"), "{}", ran.stdout);
+            assert_eq!(ran.stderr.contains("after the requester has gone"), is_reply, "{}", ran.stderr);
+        }
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -4,6 +4,7 @@
 
 mod service;
 mod stand_in;
+mod steered;
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -16,6 +17,7 @@ use serde_json::Value;
 pub(crate) use {
     service::{Service, free_port, http, until},
     stand_in::answer_once,
+    steered::Steered,
 };
 
 pub(crate) fn data(path: &str) -> String {

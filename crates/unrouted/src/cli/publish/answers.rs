@@ -35,13 +35,43 @@ struct Answer {
     words: String,
 }
 
-/// Returns whether every message was confirmed.
+/// What came of the messages.
+#[derive(Default)]
+pub(super) struct Answers {
+    by_outcome: BTreeMap<&'static str, usize>,
+    /// The first line of a batch that was not sent, and why. No later line was sent.
+    pub(super) first_unsent: Option<(usize, String)>,
+    pub(super) write_error: Option<io::Error>,
+}
+
+impl Answers {
+    pub(super) fn not_confirmed(&self) -> usize {
+        self.by_outcome.iter().filter(|(outcome, _)| **outcome != "confirmed").map(|(_, messages)| messages).sum()
+    }
+
+    /// Such as "3 messages: 2 confirmed and 1 returned."
+    pub(super) fn summary(&self) -> String {
+        if self.by_outcome.is_empty() {
+            return "No message was sent.".into();
+        }
+        let total = count(self.by_outcome.values().sum(), "message");
+        let parts = list(self.by_outcome.iter().map(|(outcome, messages)| format!("{messages} {outcome}")));
+        format!(
+            "{} {parts}. Confirmed means that the broker accepted it and did not return it.",
+            paint(BOLD, total + ":")
+        )
+    }
+}
+
+/// It closes `pending` when no more should be sent. Once `hurry` is ready, it does not wait for a read to give hints.
 pub(super) async fn write_all(
     mut pending: mpsc::Receiver<Pending>,
     source: &Source,
     format: Format,
-) -> io::Result<bool> {
-    let (mut tally, mut is_batch) = (BTreeMap::<&str, usize>::new(), false);
+    hurry: impl Future,
+) -> Answers {
+    let mut hurry = std::pin::pin!(hurry);
+    let mut answers = Answers::default();
     // Read at the first return, since most publishes need no explaining.
     let snapshot = tokio::sync::OnceCell::<Option<Snapshot>>::new();
     let mut explainer = None;
@@ -50,14 +80,21 @@ pub(super) async fn write_all(
             Ok(receipt) => Ok(receipt.await),
             Err(withheld) => Err(withheld),
         };
+        if let (Some(line), Ok(Outcome::Unknown(failure))) = (line, &outcome)
+            && !failure.was_sent
+        {
+            answers.first_unsent = Some((line, failure.reply_text.clone()));
+            break;
+        }
         let mut answer = Answer::new(&outcome);
         if let Ok(Outcome::Returned(failure)) = &outcome {
             let read = async || {
-                source
-                    .every_vhost()
-                    .await
-                    .inspect_err(|error| render::remark("no hints", format_args!("{error:#}")))
-                    .ok()
+                tokio::select! {
+                    read = source.every_vhost() => {
+                        read.inspect_err(|error| render::remark("no hints", format_args!("{error:#}"))).ok()
+                    }
+                    _ = &mut hurry => None,
+                }
             };
             if let Some(snapshot) = snapshot.get_or_init(read).await {
                 let message = Message {
@@ -71,19 +108,13 @@ pub(super) async fn write_all(
                 );
             }
         }
-        *tally.entry(answer.outcome).or_default() += 1;
-        is_batch |= line.is_some();
-        render::print_as(format, |out| answer.write(out, line, format))?;
+        *answers.by_outcome.entry(answer.outcome).or_default() += 1;
+        if let Err(error) = render::print_as(format, |out| answer.write(out, line, format)) {
+            answers.write_error = Some(error);
+            pending.close();
+        }
     }
-    if is_batch && format == Format::Text {
-        let (total, parts) = (
-            count(tally.values().sum(), "message"),
-            list(tally.iter().map(|(outcome, messages)| format!("{messages} {outcome}"))),
-        );
-        let meaning = "Confirmed means that the broker accepted it and did not return it.";
-        render::print(|out| writeln!(out, "{} {parts}. {meaning}", paint(BOLD, total + ":")))?;
-    }
-    Ok(tally.keys().all(|outcome| *outcome == "confirmed"))
+    answers
 }
 
 impl Answer {

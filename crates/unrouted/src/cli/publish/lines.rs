@@ -16,7 +16,11 @@ use crate::{direct_reply, header, render};
 
 pub(super) struct Lines {
     batch: Batch,
+    pub(super) start_line: usize,
+    /// It is no pipe, so its end cannot be that of a writer who was stopped.
+    pub(super) is_file: bool,
     options: Properties,
+    has_started: bool,
     warned_of: BTreeSet<Concern>,
     /// The previous line's field names. Most lines have the same.
     field_names: Vec<String>,
@@ -51,24 +55,49 @@ impl Bodies {
 }
 
 impl Lines {
-    pub(super) fn open(path: &Path, options: Properties) -> Result<Self> {
+    pub(super) fn open(path: &Path, start_line: usize, options: Properties) -> Result<Self> {
         let batch = Batch::open(path)?;
-        Ok(Self { batch, options, warned_of: BTreeSet::new(), field_names: Vec::new() })
+        if start_line > 1 {
+            render::remark("note", format_args!("the lines before line {start_line} are skipped."));
+        }
+        Ok(Self {
+            batch,
+            start_line,
+            is_file: path != Path::new("-") && path.is_file(),
+            options,
+            has_started: false,
+            warned_of: BTreeSet::new(),
+            field_names: Vec::new(),
+        })
     }
 
     pub(super) fn name(&self) -> &str {
         &self.batch.name
     }
 
+    /// The number of the line after the last message.
+    pub(super) fn next_line(&self) -> usize {
+        self.batch.next_line()
+    }
+
     /// The next message with its line number. The inner error is one bad line; the outer ends the batch.
     pub(super) fn next(&mut self) -> Result<Option<(usize, Result<Outgoing>)>> {
-        let Some((number, line)) = self.batch.next()? else { return Ok(None) };
-        let bodies = line.as_ref().map_or(Bodies::One, Bodies::of);
-        let outgoing = line.and_then(|line| outgoing(number, line, &self.options));
-        if let Ok(outgoing) = &outgoing {
-            self.warn_of_surprises(number, outgoing, bodies);
+        loop {
+            let Some((number, line)) = self.batch.next()? else {
+                ensure!(self.has_started, "{} has no message at or after line {}", self.name(), self.start_line);
+                return Ok(None);
+            };
+            if number < self.start_line {
+                continue;
+            }
+            self.has_started = true;
+            let bodies = line.as_ref().map_or(Bodies::One, Bodies::of);
+            let outgoing = line.and_then(|line| outgoing(number, line, &self.options));
+            if let Ok(outgoing) = &outgoing {
+                self.warn_of_surprises(number, outgoing, bodies);
+            }
+            return Ok(Some((number, outgoing)));
         }
-        Ok(Some((number, outgoing)))
     }
 
     fn warn_of_surprises(&mut self, number: usize, outgoing: &Outgoing, bodies: Bodies) {

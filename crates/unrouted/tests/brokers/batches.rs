@@ -34,7 +34,7 @@ async fn a_line_is_sent_as_it_is_written(version: &str, store: Store) {
         client.bind("amq.topic", queue, "order.#", NONE).await.unwrap();
     }
     messages_from_the_management_api_arrive_unchanged(node, &mut client).await;
-    a_named_queue_is_warned_of(node, &mut client).await;
+    a_named_queue_is_warned_of_and_a_dry_run_sends_nothing(node, &mut client).await;
 }
 
 async fn messages_from_the_management_api_arrive_unchanged(node: &Node, client: &mut Client) {
@@ -76,7 +76,7 @@ async fn messages_from_the_management_api_arrive_unchanged(node: &Node, client: 
     assert_eq!(client.purge("billing").await.unwrap(), 1);
 }
 
-async fn a_named_queue_is_warned_of(node: &Node, client: &mut Client) {
+async fn a_named_queue_is_warned_of_and_a_dry_run_sends_nothing(node: &Node, client: &mut Client) {
     let scratch = Scratch::new();
     let publish = |line: &str, message: &Value| {
         let run = unrouted(line).args(api(node)).args(["--journal", &scratch.path("journal")]);
@@ -85,6 +85,11 @@ async fn a_named_queue_is_warned_of(node: &Node, client: &mut Client) {
     let mut depths = async || [client.purge("billing").await.unwrap(), client.purge("audit").await.unwrap()];
 
     let missed = json!({"exchange": "amq.topic", "routing_key": "order.paid", "queue": "billing", "body": "b"});
+    let forecast = publish("publish --batch - --dry-run", &missed).json().exits(0).lines().remove(0);
+    assert_eq!(forecast["queues"], json!(["audit", "billing"]));
+    assert_eq!(forecast["other_queues"], json!(["audit"]));
+    assert_eq!(depths().await, [0, 0]);
+    assert!(!std::fs::exists(scratch.path("journal")).unwrap());
     publish("publish --batch -", &missed).run().exits(0).says(&["names queue \"billing\"", "may get a duplicate"]);
     assert_eq!(depths().await, [1, 1]);
 

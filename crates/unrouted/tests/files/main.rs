@@ -1,6 +1,7 @@
 //! The binary on files. The samples in `tests/data` were captured from real brokers.
 
 mod addresses;
+mod batches;
 mod command_line;
 mod console;
 mod dumps;

@@ -107,7 +107,7 @@ impl Lines {
         {
             let words = format_args!(
                 "it names queue {queue}, but a message goes to every queue that its exchange and key lead to, so other \
-                 queues may get a duplicate. To reach one queue only, use the exchange \"\" with \
+                 queues may get a duplicate. --dry-run lists them. To reach one queue only, use the exchange \"\" with \
                  the queue's name as the routing_key"
             );
             self.warn_once(Concern::NamesAQueue, number, words);

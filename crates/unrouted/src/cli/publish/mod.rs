@@ -1,4 +1,5 @@
 mod answers;
+mod dry_run;
 mod lines;
 mod properties;
 mod sending;
@@ -26,6 +27,7 @@ use properties::PropertyOptions;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   unrouted publish --exchange orders --routing-key order.created --body '{\"id\": 7}' --persistent
+  unrouted publish --batch failed-events.jsonl --dry-run
   unrouted publish --amqp amqp://localhost --batch failed-events.jsonl --reason 'replay after the repair'")]
 pub(super) struct Publish {
     #[command(flatten)]
@@ -42,6 +44,9 @@ pub(super) struct Publish {
     /// Skip the lines before this one, to resume a batch that stopped
     #[arg(long, env = "UNROUTED_START_LINE", value_name = "NUMBER", requires = "batch", conflicts_with = "exchange")]
     start_line: Option<NonZeroUsize>,
+    /// Send nothing: read every message, and show which queues would get it
+    #[arg(long, env = "UNROUTED_DRY_RUN", value_parser = clap::builder::BoolishValueParser::new())]
+    dry_run: bool,
     #[command(flatten)]
     author: AuthorOptions,
     #[command(flatten)]
@@ -73,6 +78,9 @@ impl Publish {
 
         if let Some(path) = &self.batch {
             let start_line = self.start_line.map_or(1, NonZeroUsize::get);
+            if self.dry_run {
+                return dry_run::batch(Lines::open(path, start_line, properties)?, &source, format).await;
+            }
             let gate = source.gate(self.author)?;
             let vhost = source.vhost_to_write(&gate, Action::Publish).await;
             return sending::batch(gate, vhost, Lines::open(path, start_line, properties)?, &source, format).await;
@@ -87,6 +95,9 @@ impl Publish {
         let outgoing = Outgoing { line: None, vhost: None, queue: None, message, headers };
         if direct_reply::is_one(&outgoing.message) {
             render::remark("note", direct_reply::CAVEAT);
+        }
+        if self.dry_run {
+            return dry_run::single(&outgoing, &source, format).await;
         }
         let gate = source.gate(self.author)?;
         let vhost = source.vhost_to_write(&gate, Action::Publish).await;

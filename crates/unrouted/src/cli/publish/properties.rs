@@ -150,3 +150,23 @@ fn set(own: &mut Properties, name: &str, value: &Json) -> Result<()> {
     }
     Ok(())
 }
+
+/// The properties under AMQP's names, without the headers.
+pub(super) fn to_json(own: &Properties) -> serde_json::Map<String, Json> {
+    let all: [(&str, Json); 13] = [
+        ("content_type", own.content_type.clone().into()),
+        ("content_encoding", own.content_encoding.clone().into()),
+        ("delivery_mode", if own.persistent { 2 } else { 1 }.into()),
+        ("priority", own.priority.into()),
+        ("correlation_id", own.correlation_id.clone().into()),
+        ("reply_to", own.reply_to.clone().into()),
+        ("expiration", own.expiration.clone().into()),
+        ("message_id", own.message_id.clone().into()),
+        ("timestamp", own.timestamp.into()),
+        ("type", own.message_type.clone().into()),
+        ("user_id", own.user_id.clone().into()),
+        ("app_id", own.app_id.clone().into()),
+        ("cluster_id", own.cluster_id.clone().into()),
+    ];
+    all.into_iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| (name.into(), value)).collect()
+}

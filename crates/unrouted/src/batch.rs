@@ -115,6 +115,8 @@ pub(crate) struct Batch {
     layout: Layout,
     /// The names in a CSV header.
     columns: Vec<String>,
+    /// The header has a space after each delimiter, so spaces there are no part of a cell.
+    is_spaced: bool,
     text: Vec<u8>,
     lines_read: usize,
     has_messages: bool,
@@ -131,6 +133,7 @@ impl Batch {
             reader: BufReader::with_capacity(1 << 16, Box::new(decoded)),
             layout: Layout::Undecided,
             columns: Vec::new(),
+            is_spaced: false,
             text: Vec::new(),
             lines_read: 0,
             has_messages: false,
@@ -181,6 +184,7 @@ impl Batch {
                     self.layout = csv_header(&self.text)?.unwrap_or(Layout::Undecided);
                     if let Layout::Csv(delimiter, ..) = self.layout {
                         self.columns = cells(&self.text, delimiter)?.iter().map(String::from).collect();
+                        self.is_spaced = self.columns[1..].iter().all(|name| name.starts_with(' '));
                     }
                     ensure!(
                         !matches!(self.layout, Layout::Undecided) || number < HEADER_WITHIN,
@@ -190,11 +194,29 @@ impl Batch {
                     continue;
                 }
                 Layout::Json => {}
-                // A quoted cell may hold a newline.
-                Layout::Csv(delimiter, ..) => while ends_in_quotes(&self.text, delimiter) && self.read_line()? {},
+                Layout::Csv(delimiter, ..) => self.complete_row(delimiter)?,
             }
             self.has_messages = true;
             return Ok(Some((number, self.parse())));
+        }
+    }
+
+    /// Reads on while a quoted cell is open, since it may hold a newline.
+    fn complete_row(&mut self, delimiter: u8) -> Result<()> {
+        loop {
+            if self.is_spaced {
+                let mut place = Place::CellStart;
+                self.text.retain(|&byte| {
+                    let is_padding = place == Place::CellStart && byte == b' ';
+                    if !is_padding {
+                        place = place.after(byte, delimiter);
+                    }
+                    !is_padding
+                });
+            }
+            if !ends_in_quotes(&self.text, delimiter) || !self.read_line()? {
+                return Ok(());
+            }
         }
     }
 
@@ -241,17 +263,31 @@ fn opens_a_json_array(text: &[u8]) -> bool {
     matches!(rest.trim_ascii_start().first(), None | Some(b'{' | b']'))
 }
 
-/// A quote opens a cell only at the cell's start.
-fn ends_in_quotes(text: &[u8], delimiter: u8) -> bool {
-    let (mut is_open, mut may_open) = (false, true);
-    for &byte in text {
-        if byte == b'"' && (is_open || may_open) {
-            (is_open, may_open) = (!is_open, true);
-        } else {
-            may_open = byte == delimiter;
+/// Where a reader stands in a row of CSV.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    CellStart,
+    Unquoted,
+    Quoted,
+    /// After a quote that ends the cell, unless another follows.
+    AfterQuote,
+}
+
+impl Place {
+    /// A quote opens a cell only at the cell's start.
+    fn after(self, byte: u8, delimiter: u8) -> Self {
+        match self {
+            Self::Quoted if byte == b'"' => Self::AfterQuote,
+            Self::Quoted => Self::Quoted,
+            Self::CellStart | Self::AfterQuote if byte == b'"' => Self::Quoted,
+            _ if byte == delimiter => Self::CellStart,
+            _ => Self::Unquoted,
         }
     }
-    is_open
+}
+
+fn ends_in_quotes(text: &[u8], delimiter: u8) -> bool {
+    text.iter().fold(Place::CellStart, |place, &byte| place.after(byte, delimiter)) == Place::Quoted
 }
 
 fn cells(text: &[u8], delimiter: u8) -> Result<csv::StringRecord> {

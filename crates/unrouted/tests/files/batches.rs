@@ -113,3 +113,16 @@ fn a_dry_run_counts_what_each_queue_would_get() {
     dry_run(batch).args(["--start-line", "5"]).run().exits(0).says(&["1 line: 1 would be routed"]);
     dry_run(batch).args(["--start-line", "6"]).run().exits(2).says(&["no message at or after line 6"]);
 }
+
+#[test]
+fn spaces_after_the_commas_of_a_csv_file_are_not_sent() {
+    let read = |batch: &str| {
+        let forecast = dry_run(batch).json().lines().remove(0);
+        json!([forecast["routing_key"], forecast["body_bytes"]])
+    };
+    assert_eq!(
+        read("exchange, routing_key, body\namq.topic, order.paid, \"a, \"\" b\n c\"\n"),
+        json!(["order.paid", 9])
+    );
+    assert_eq!(read("exchange,routing_key,body\namq.topic, order.paid, a\n"), json!([" order.paid", 2]));
+}

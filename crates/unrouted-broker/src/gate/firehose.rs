@@ -1,33 +1,37 @@
 //! Listens to one node's firehose, and puts tracing back as it was, also after a crash.
-//!
-//! The API's call for tracing erases the vhost's description, tags and default queue type unless it repeats them.
 
-use std::collections::BTreeSet;
+mod restore;
+mod switch;
+
 use std::time::Duration;
 
-use reqwest::Method;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value as Json, json};
-use unrouted_core::{Name, Table, Value};
+use serde_json::json;
+use unrouted_core::{Name, Table, TracingMark, Value};
 use unrouted_publisher::wire::protocol::{AMQPClass, basic, queue};
 use unrouted_publisher::wire::{self, Connection};
 use unrouted_publisher::{Error as WireError, Field};
 
-use super::{Action, Gate, GateError, Intent};
-use crate::http::{Reply, Session, segment};
-use crate::journal::{Entry, Selection};
+use super::{Gate, GateError, Intent};
+use crate::journal::Selection;
 use crate::{Amqp, Error};
 
 /// What the broker holds for us at most, should we fall behind. The oldest records go first.
 const BACKLOG_BYTES: i64 = 32 << 20;
 const RESOURCE_LOCKED: u16 = 405;
-const NEEDS: &str =
-    "Switching the firehose on takes an account with the `administrator` tag and a permission in the vhost.";
 
 /// What has to be undone, as the journal holds it.
 #[derive(Serialize, Deserialize)]
 struct Tracing {
-    node: String,
+    node: Name,
+    was_on: bool,
+}
+
+/// The journal's entry of a run that is not known to have put tracing back.
+struct OpenEntry {
+    id: i64,
+    vhost: Name,
+    node: Name,
     was_on: bool,
 }
 
@@ -56,9 +60,15 @@ pub(super) struct Lease {
 pub(super) struct Firehose(Connection);
 
 impl Gate {
-    fn api_session(&self) -> Result<Session<'_>, Error> {
-        let missing = || Error::new("the firehose is switched on through the management API", "Add --api.");
-        self.broker.api.as_ref().ok_or_else(missing)?.session(self.broker.timeout)
+    /// Where AMQP is to be had, and the node that the API leads to.
+    async fn firehose_access(&mut self, intent: &Intent<'_>) -> Result<(Amqp, Name), GateError> {
+        let overview: crate::amqp::Overview = self.api_session()?.get_json("overview").await?;
+        let node = overview.node.clone();
+        self.identity.learn_listeners(&overview);
+        self.overview = Some(overview);
+        self.ask(intent, true)?;
+        let amqp = self.amqp()?.ok_or_else(|| Error::new("there is no AMQP listener to use", "Add --amqp."))?;
+        Ok((amqp, node.into()))
     }
 
     /// Makes sure that no other run traces this vhost on this node, and records how tracing stands.
@@ -67,54 +77,46 @@ impl Gate {
         intent: &Intent<'_>,
         vhost: &Name,
     ) -> Result<(Lease, Firehose), GateError> {
-        let overview: crate::amqp::Overview = self.api_session()?.get_json("overview").await?;
-        let node = overview.node.clone();
-        self.identity.learn_listeners(&overview);
-        self.overview = Some(overview);
-        self.ask(intent, true)?;
-        let amqp = self.amqp()?.ok_or_else(|| Error::new("there is no AMQP listener to use", "Add --amqp."))?;
+        let (amqp, node) = self.firehose_access(intent).await?;
         let firehose = self.claim(&amqp, vhost, &node).await?;
-        let is_on = vhost_settings(&self.api_session()?, vhost).await?["tracing"] == true;
-        let mut unfinished = self.unfinished_tracing()?;
-        unfinished
-            .retain(|entry| entry.vhost.as_deref() == Some(&vhost.lossy()) && entry.details["tracing"]["node"] == node);
-        let was_on = is_on && unfinished.iter().all(|entry| entry.details["tracing"]["was_on"] == true);
+        let is_on = self.is_tracing(vhost, &node).await?;
+        let unfinished = self.open_entries_at(vhost, &node)?;
+        let is_ours = self.has_mark(&amqp, vhost, &node).await? || unfinished.iter().any(|entry| !entry.was_on);
+        let was_on = is_on && !is_ours;
         let entry =
             self.record(intent, "started", &intent.act, json!({"tracing": Tracing { node: node.clone(), was_on }}))?;
         let inherited = unfinished.iter().map(|entry| entry.id).collect();
-        Ok((Lease { amqp, node: node.into(), vhost: vhost.clone(), was_on, entry, inherited }, firehose))
+        Ok((Lease { amqp, node, vhost: vhost.clone(), was_on, entry, inherited }, firehose))
     }
 
-    /// The runs that switched tracing on, and are not known to have put it back.
-    fn unfinished_tracing(&self) -> Result<Vec<Entry>, Error> {
-        let mut open = self.entries(Selection { outcome: Some("started".into()), ..Selection::default() })?;
-        open.retain(|entry| entry.details["tracing"].is_object());
+    fn open_entries(&self) -> Result<Vec<OpenEntry>, Error> {
+        let mut open = Vec::new();
+        for entry in self.entries(Selection { outcome: Some("started".into()), ..Selection::default() })? {
+            if let Ok(Tracing { node, was_on }) = Tracing::deserialize(&entry.details["tracing"])
+                && let Some(vhost) = entry.vhost
+            {
+                open.push(OpenEntry { id: entry.id, vhost: vhost.into(), node, was_on });
+            }
+        }
         Ok(open)
     }
 
-    /// Puts tracing back wherever a probe or a sample was cut off, and returns those vhosts.
-    pub async fn restore_tracing(&mut self, only: Option<&Name>) -> Result<BTreeSet<Name>, GateError> {
-        self.acquaint().await;
-        let traced = self.unfinished_tracing()?.into_iter().filter_map(|entry| entry.vhost.map(Name::from));
-        let vhosts: BTreeSet<Name> = traced.filter(|vhost| only.is_none_or(|only| only == vhost)).collect();
-        for vhost in &vhosts {
-            let intent = Intent { action: Action::Probe, vhost: Some(vhost), act: "restore tracing".into() };
-            self.admit(&intent).await?;
-            let held = self.lease_tracing(&intent, vhost).await?;
-            self.end_tracing(held, "applied", "restore tracing: it is as it was before any probe").await?;
-        }
-        Ok(vhosts)
+    fn open_entries_at(&self, vhost: &Name, node: &Name) -> Result<Vec<OpenEntry>, Error> {
+        let mut open = self.open_entries()?;
+        open.retain(|entry| entry.vhost == *vhost && entry.node == *node);
+        Ok(open)
     }
 
     /// The queue is exclusive and has a fixed name, so it is also the lock, which goes with its connection.
-    async fn claim(&self, amqp: &Amqp, vhost: &Name, node: &str) -> Result<Firehose, Error> {
-        let (options, name) = (amqp.options(vhost, self.broker.timeout)?, format!("unrouted.firehose.{node}"));
+    async fn claim(&self, amqp: &Amqp, vhost: &Name, node: &Name) -> Result<Firehose, Error> {
+        let options = amqp.options(vhost, self.broker.timeout)?;
+        let name = TracingMark::name(node);
         let declare = async || {
             let mut connection = Connection::open_plain(&options).await?;
             let limits =
                 [("x-max-length-bytes".into(), Field::I64(BACKLOG_BYTES)), ("x-queue-type".into(), "classic".into())];
             let declare = queue::Declare {
-                queue: wire::short(&name)?,
+                queue: wire::short(&name.lossy())?,
                 exclusive: true,
                 arguments: wire::table(&limits)?,
                 ..Default::default()
@@ -130,7 +132,8 @@ impl Gate {
                 claimed => return claimed.map_err(|error| amqp.failure(&error)),
             }
         }
-        Err(Error::new(format!("another probe or sample is tracing vhost {vhost} on {node}"), "Wait for it to end."))
+        let cause = format!("another probe or sample is tracing vhost {vhost} on {}", node.bare());
+        Err(Error::new(cause, "Wait for it to end."))
     }
 
     /// `exchanges` narrows what the broker copies to us; without any, it is every publish.
@@ -156,7 +159,10 @@ impl Gate {
             connection.call(AMQPClass::Basic(basic::AMQPMethod::Consume(consume))).await
         };
         self.in_time(subscribe).await.map_err(|error| lease.amqp.failure(&error))?;
-        set_tracing(&self.api_session()?, &lease.vhost, true).await
+        if !lease.was_on {
+            self.add_mark(&lease.amqp, &lease.vhost, &lease.node).await?;
+        }
+        self.start_tracing(&lease.vhost, &lease.node).await
     }
 
     /// If tracing cannot be put back, the entry stays open, and the next run inherits the duty.
@@ -167,11 +173,15 @@ impl Gate {
         summary: &str,
     ) -> Result<(), Error> {
         if !lease.was_on {
-            set_tracing(&self.api_session()?, &lease.vhost, false).await.map_err(|error| {
-                let cause =
-                    format!("tracing may still be on in vhost {} on {}: {error}", lease.vhost, lease.node.bare());
-                Error::new(cause, "Run `unrouted probe --restore` with the same options.")
-            })?;
+            let Lease { amqp, vhost, node, .. } = &lease;
+            let stopped = self.stop_tracing(vhost, node).await;
+            stopped.map_err(|error| Error::new(still_on(vhost, node, &error), restore::ADVICE))?;
+            if self.names_of("vhosts").await?.contains(vhost) {
+                self.remove_mark(amqp, vhost, node).await.map_err(|error| {
+                    let cause = format!("tracing is off, but exchange {} is left: {error}", TracingMark::name(node));
+                    Error::new(cause, "Run `unrouted probe --restore` with the same options.")
+                })?;
+            }
         }
         lease.inherited.iter().try_for_each(|entry| self.journal.set_outcome(*entry, "interrupted"))?;
         let concluded = self.journal.conclude(lease.entry, outcome, summary);
@@ -180,34 +190,8 @@ impl Gate {
     }
 }
 
-async fn vhost_settings(api: &Session<'_>, vhost: &Name) -> Result<Json, Error> {
-    match api.get(&format!("vhosts/{}", segment(vhost))).await? {
-        Reply::Body(body) => serde_json::from_slice(&body)
-            .map_err(|error| Error::new(format!("vhost {vhost} is not described in JSON: {error}"), NEEDS)),
-        Reply::Refused(status, reason) => {
-            Err(Error::new(format!("the API answered {status} {reason} for vhost {vhost}"), NEEDS))
-        }
-    }
-}
-
-async fn set_tracing(api: &Session<'_>, vhost: &Name, tracing: bool) -> Result<(), Error> {
-    let settings = vhost_settings(api, vhost).await?;
-    if settings["tracing"] == tracing {
-        return Ok(());
-    }
-    let tags: Vec<&str> = settings["tags"].as_array().into_iter().flatten().filter_map(Json::as_str).collect();
-    let mut body = json!({"tracing": tracing, "tags": tags.join(",")});
-    for field in ["description", "default_queue_type"] {
-        if settings[field].as_str().is_some_and(|text| text != "undefined") {
-            body[field] = settings[field].clone();
-        }
-    }
-    match api.request(Method::PUT, &format!("vhosts/{}", segment(vhost)), Some(&body)).await? {
-        Reply::Body(_) => Ok(()),
-        Reply::Refused(status, reason) => {
-            Err(Error::new(format!("tracing cannot be switched: the API answered {status} {reason}"), NEEDS))
-        }
-    }
+fn still_on(vhost: &Name, node: &Name, error: &Error) -> String {
+    format!("tracing may still be on in vhost {vhost} on {}: {error}", node.bare())
 }
 
 impl Firehose {

@@ -105,6 +105,10 @@ impl Gate {
         let (mut snapshot, observed) = observed?;
 
         snapshot.forget_routing_tables();
+        // The snapshot is from before tracing was put back on this node.
+        for probed in snapshot.vhosts.values_mut() {
+            probed.tracing.retain(|mark| mark.node != node);
+        }
         let mut report = unrouted_core::check(&snapshot, &options.ignore);
         options.expected.check(&snapshot, &mut report);
         plan.judge(&snapshot, &options.expected, &node, &observed, &mut report);

@@ -26,6 +26,7 @@ pub(super) enum Step {
         source: Name,
         bridge: Name,
     },
+    StopTracing,
 }
 
 /// Steps for one node to take in order.
@@ -39,6 +40,11 @@ pub struct Steps {
 }
 
 impl Steps {
+    /// Switches tracing off on one node. The vhost need not exist.
+    pub fn stop_tracing(node: &Name, vhost: &Name) -> Self {
+        Self { node: node.clone(), vhost: vhost.clone(), requires: None, steps: vec![Step::StopTracing] }
+    }
+
     /// The encoded requests, each of at most this many bytes. `actor` appears in the broker's events.
     pub fn requests(&self, actor: &str, most_bytes: usize) -> Vec<Vec<u8>> {
         let (mut requests, mut rest) = (Vec::new(), self.steps.as_slice());
@@ -103,6 +109,7 @@ impl Steps {
             Step::Retire { source, bridge } => {
                 Term::tuple([Term::atom("retire"), self.exchange(source), self.exchange(bridge)])
             }
+            Step::StopTracing => Term::tuple([Term::atom("stop_tracing"), Term::binary(&self.vhost)]),
         }
     }
 }

@@ -1,7 +1,8 @@
 use anyhow::Result;
 use clap::builder::BoolishValueParser;
-use unrouted_broker::gate::{Action, Delivery, ProbeOptions};
+use unrouted_broker::gate::{Action, Delivery, Gate, ProbeOptions};
 use unrouted_core::Name;
+use unrouted_core::phrase::list;
 
 use super::verdict::VerdictOptions;
 use crate::checking::CriteriaOptions;
@@ -25,7 +26,7 @@ pub(super) struct Probe {
     /// Only the bindings or contracts of this exchange
     #[arg(long, env = "UNROUTED_EXCHANGE", value_name = "NAME")]
     exchange: Option<String>,
-    /// Only put tracing back, after a probe that was killed. The next probe does that too
+    /// Only put tracing back, after a probe or a sample that was killed. The next probe does that too
     #[arg(long, env = "UNROUTED_RESTORE", conflicts_with = "deliver", value_parser = BoolishValueParser::new())]
     restore: bool,
     #[command(flatten)]
@@ -43,14 +44,7 @@ impl Probe {
         let mut source = self.source.resolve()?;
         let mut gate = source.gate(self.author)?;
         if self.restore {
-            let vhosts = unrouted_core::phrase::list(gate.restore_tracing(source.vhost.as_ref()).await?);
-            let done = if vhosts.is_empty() {
-                "this journal has no probe or sample that was cut off".into()
-            } else {
-                format!("tracing is as it was in vhost {vhosts}")
-            };
-            render::remark("done", done);
-            return Ok(Exit::Well);
+            return restore(&mut gate, source.vhost.as_ref()).await;
         }
         let vhost = source.vhost_to_write(&gate, Action::Probe).await;
         source.vhost = Some(vhost.clone());
@@ -65,4 +59,22 @@ impl Probe {
         drop(bar);
         verdict.deliver(report)
     }
+}
+
+async fn restore(gate: &mut Gate, only: Option<&Name>) -> Result<Exit> {
+    let restored = gate.restore_tracing(only).await?;
+    let mut deleted = gate.unrestored_tracing()?;
+    deleted.retain(|vhost| only.is_none_or(|only| only == vhost));
+    if !restored.is_empty() {
+        render::remark("done", format_args!("tracing is as it was in vhost {}", list(restored)));
+    } else if deleted.is_empty() {
+        render::remark("done", "the broker and this journal show no probe or sample that was cut off");
+    }
+    for vhost in deleted {
+        let note = format!(
+            "vhost {vhost} was deleted while it was traced. Until the node restarts, it will trace a new vhost of that name. Run this again with --dist or --ctl, or when the vhost exists"
+        );
+        render::remark("note", note);
+    }
+    Ok(Exit::Well)
 }

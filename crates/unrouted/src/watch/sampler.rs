@@ -59,7 +59,7 @@ pub(crate) async fn keep_sampling(
     announce: impl Fn(&Event),
 ) -> Result<()> {
     if let Err(error) = source.gate(author.clone())?.restore_tracing(None).await {
-        announce(&Event::new("note", format!("tracing may be on from an earlier sample: {error}")));
+        announce(&Event::new("note", format!("the tracing of earlier samples was not put back: {error}")));
     }
     let mut interruption = std::pin::pin!(exit::interruption());
     loop {

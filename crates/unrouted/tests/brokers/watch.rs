@@ -1,6 +1,7 @@
 //! `watch` and `sample` against what publishers really lose.
 
 mod files;
+mod tracing;
 
 use amqprs::BasicProperties;
 use amqprs::channel::{BasicGetArguments, BasicPublishArguments};

@@ -18,6 +18,8 @@ end,
 Take = fun
     ({require, Bridge}) ->
         IsDeclared(Bridge) orelse throw(another_repair_has_removed_the_bridge);
+    ({stop_tracing, VHost}) ->
+        Must(rabbit_trace:stop(VHost));
     ({declare, Bridge, Type, Arguments}) ->
         IsDeclared(Bridge) orelse
             rabbit_exchange:declare(Bridge, rabbit_exchange:check_type(Type), true, false, true, Arguments, User);

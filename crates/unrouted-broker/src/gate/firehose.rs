@@ -36,6 +36,7 @@ struct OpenEntry {
 }
 
 /// One publish, as the firehose tells it.
+#[derive(Default)]
 pub(super) struct Record {
     pub(super) exchange: Name,
     pub(super) routing_key: Name,

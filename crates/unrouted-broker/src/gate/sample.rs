@@ -6,6 +6,7 @@ use std::time::Duration;
 use unrouted_core::phrase::count;
 use unrouted_core::{Name, Table};
 
+use super::firehose::Record;
 use super::{Action, Gate, GateError, Intent};
 use crate::Error;
 
@@ -75,13 +76,13 @@ impl Gate {
                 let Ok(record) = tokio::time::timeout_at(deadline, firehose.next()).await else { break };
                 let record = record.map_err(|error| lease.amqp.failure(&error))?;
                 sampled.seen += 1;
-                if !record.queues.is_empty() {
+                if !reached_no_queue(&record) {
                     continue;
                 }
                 sampled.unroutable += 1;
                 let identity = (record.exchange.clone(), record.routing_key.clone(), record.user.clone());
                 if strays.len() < MOST_KEYS || strays.contains_key(&identity) {
-                    let super::firehose::Record { exchange, routing_key, user, connection, headers, .. } = record;
+                    let Record { exchange, routing_key, user, connection, headers, .. } = record;
                     strays
                         .entry(identity)
                         .or_insert(Stray { exchange, routing_key, user, connection, messages: 0, headers })
@@ -104,5 +105,26 @@ impl Gate {
         sampled.strays = strays.into_values().collect();
         sampled.strays.sort_by_key(|stray| std::cmp::Reverse(stray.messages));
         Ok(sampled)
+    }
+}
+
+fn reached_no_queue(record: &Record) -> bool {
+    // Up to 3.12 the firehose shows no queue for a direct reply, although it arrives.
+    let is_direct_reply = record.exchange.is_empty() && record.routing_key.starts_with(b"amq.rabbitmq.reply-to.");
+    record.queues.is_empty() && !is_direct_reply
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_direct_reply_is_not_taken_for_a_dropped_message() {
+        let is_dropped = |exchange: &str, key: &str| {
+            reached_no_queue(&Record { exchange: exchange.into(), routing_key: key.into(), ..Record::default() })
+        };
+        assert!(!is_dropped("", "amq.rabbitmq.reply-to.g1h2"));
+        assert!(is_dropped("replies", "amq.rabbitmq.reply-to.g1h2"));
+        assert!(is_dropped("", "missing"));
     }
 }

@@ -31,6 +31,8 @@ pub struct Finding {
     pub rule: &'static str,
     pub severity: Severity,
     pub message: String,
+    /// Empty for what concerns the whole cluster.
+    #[serde(skip_serializing_if = "is_empty")]
     pub vhost: Name,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exchange: Option<Name>,
@@ -64,7 +66,7 @@ pub struct Finding {
     /// How many of a dead topic binding's keys reach its queue in no other way.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lost_keys: Option<Cost>,
-    /// Why an exchange loses messages, as a stable id.
+    /// Why an exchange loses messages, or which resource has run out, as a stable id.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<&'static str>,
     /// The contract that is broken.
@@ -126,6 +128,7 @@ impl std::fmt::Display for Location {
 #[non_exhaustive]
 pub struct Identity {
     pub rule: String,
+    #[serde(skip_serializing_if = "is_empty")]
     pub vhost: Name,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exchange: Option<Name>,
@@ -140,6 +143,10 @@ pub struct Identity {
     detail: Option<String>,
 }
 
+fn is_empty(name: &Name) -> bool {
+    name.is_empty()
+}
+
 pub(crate) fn plain<S: Serializer>(table: &Option<Table>, to: S) -> Result<S::Ok, S::Error> {
     table.as_ref().map(Table::to_json).serialize(to)
 }
@@ -148,7 +155,8 @@ impl Finding {
     pub fn identity(&self) -> Identity {
         let headers = self.witness_headers.as_ref().filter(|_| self.location.is_some());
         let arguments = self.arguments.as_ref().or(headers).filter(|table| !table.is_empty());
-        let nameless = (self.exchange.is_none() && self.destination.is_none()).then(|| self.message.clone());
+        let names_no_object = self.exchange.is_none() && self.destination.is_none() && !self.vhost.is_empty();
+        let nameless = names_no_object.then(|| self.message.clone());
         Identity {
             rule: self.rule.into(),
             vhost: self.vhost.clone(),

@@ -5,6 +5,8 @@
 
 mod audit;
 mod check;
+mod cluster_state;
+mod coverage;
 mod dead_letter;
 pub mod diff;
 mod digraph;
@@ -30,17 +32,20 @@ pub mod term;
 mod topology;
 mod tracing;
 pub mod traffic;
+mod unmodelled;
 mod value;
 
 pub use audit::{Path, paths};
 pub use check::{Counts, NodeSummary, Report, check, rule_ids};
+pub use cluster_state::NodeStatus;
+pub use coverage::{Coverage, Gap, GapKind, Omission, Scope};
 pub use expect::{Expected, draft_contracts};
 pub use finding::{Break, Cost, Finding, Identity, Location, Missing, Severity};
 pub use graph::{Graph, GraphOptions, NoSuchObject};
 pub use name::{MAX_NAME_BYTES, Name, escape};
 pub use route::{Message, Outcome, Route, Router};
 pub use runtime::Node;
-pub use snapshot::{Gap, GapKind, NoSuchVhost, Snapshot};
+pub use snapshot::{NoSuchVhost, Snapshot};
 pub use topology::{
     Applied, Binding, Destination, DestinationKind, Exchange, ExchangeType, Extent, Known, Outage, Policy, Queue, Vhost,
 };

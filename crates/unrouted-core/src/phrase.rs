@@ -30,6 +30,13 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     }
 }
 
+/// One of our own clauses, with a capital and a full stop.
+pub(crate) fn sentence(clause: &str) -> String {
+    let mut characters = clause.chars();
+    let capital = characters.next().map(|first| first.to_ascii_uppercase());
+    capital.into_iter().chain(characters).chain(['.']).collect()
+}
+
 /// The start of text that came from elsewhere, on one line and safe for a terminal.
 pub fn excerpt(text: &str, most: usize) -> String {
     let text = text.trim();

@@ -5,10 +5,12 @@ use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
 
+use crate::cluster_state::ClusterState;
 use crate::name::pairs;
 use crate::runtime::Node;
-use crate::traffic::Traffic;
-use crate::{Destination, Name, Vhost, phrase};
+use crate::traffic::{Counters, Traffic};
+use crate::unmodelled::Unmodelled;
+use crate::{Destination, Gap, GapKind, Name, Table, Vhost, phrase};
 
 const FORMAT: &str = "unrouted-snapshot";
 const FORMAT_VERSION: u32 = 1;
@@ -36,44 +38,16 @@ pub struct Snapshot {
     pub nodes: Vec<Node>,
     #[serde(default, skip_serializing_if = "Traffic::is_empty")]
     pub traffic: Traffic,
-}
-
-/// Something that could not be read or decided. A report with a gap is not complete.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Gap {
-    pub kind: GapKind,
-    pub message: String,
+    /// The nodes whose dropped messages `traffic` has by exchange. `None` if that is not known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub node: Option<Name>,
+    pub counted_nodes: Option<Vec<Name>>,
+    /// The vhost that was asked for, if the others were left out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub vhost: Option<Name>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum GapKind {
-    UnreadNode,
-    UnreadVhost,
-    UnreadTables,
-    UnknownLayout,
-    PluginExchange,
-    Undecided,
-}
-
-impl Gap {
-    pub fn new(kind: GapKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), node: None, vhost: None }
-    }
-
-    pub fn on_node(self, node: &Name) -> Self {
-        Self { node: Some(node.clone()), ..self }
-    }
-
-    pub fn in_vhost(self, vhost: &Name) -> Self {
-        Self { vhost: Some(vhost.clone()), ..self }
-    }
+    pub(crate) only_vhost: Option<Name>,
+    #[serde(default, skip_serializing_if = "ClusterState::is_empty")]
+    pub(crate) cluster_state: ClusterState,
+    #[serde(default, skip_serializing_if = "Unmodelled::is_empty")]
+    pub(crate) unmodelled: Unmodelled,
 }
 
 /// What a suspect was: the bindings that share a key and a destination, or a place in a topic trie.
@@ -90,12 +64,30 @@ pub(crate) struct Recheck {
     pub(crate) vhost: Name,
     pub(crate) exchange: Name,
     pub(crate) subject: Subject,
+    /// Which of a link's bindings it is about. Without them it is about all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) arguments: Option<Table>,
     /// Clients changed it between two reads, so the first read proves nothing.
     pub(crate) changed: bool,
     /// The key that the nodes' own routers were asked about, and their answers.
     pub(crate) witness: Option<Name>,
     pub(crate) reached_on: Vec<Name>,
     pub(crate) missed_on: Vec<Name>,
+}
+
+impl Recheck {
+    pub(crate) fn new(vhost: &Name, exchange: &Name, subject: Subject) -> Self {
+        Self {
+            vhost: vhost.clone(),
+            exchange: exchange.clone(),
+            subject,
+            arguments: None,
+            changed: false,
+            witness: None,
+            reached_on: Vec::new(),
+            missed_on: Vec::new(),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -143,10 +135,12 @@ impl Snapshot {
         self.vhosts.get(name).ok_or_else(missing)
     }
 
-    /// Whether a vhost's absence may only mean that it was not read.
-    pub(crate) fn could_not_read(&self, vhost: &Name) -> bool {
-        let hides = |gap: &Gap| gap.kind == GapKind::UnreadVhost && gap.vhost.as_ref().is_none_or(|own| own == vhost);
-        !self.vhosts.contains_key(vhost) && self.gaps.iter().any(hides)
+    /// Takes in one read of the nodes' counters. `notes` say what they lack.
+    pub fn set_counters(&mut self, nodes: &[Counters], notes: impl IntoIterator<Item = String>) {
+        self.traffic = Traffic::of(nodes);
+        self.counted_nodes =
+            Some(nodes.iter().filter(|own| own.notes.is_empty()).map(|own| own.node.clone()).collect());
+        self.notes.extend(notes);
     }
 
     /// The vhost that a command means when none is named: the only one there is, or `/`.
@@ -165,6 +159,7 @@ impl Snapshot {
                 && own.queues.values().map(bare).eq(other.queues.values().map(bare))
         };
         (&self.gaps, &self.nodes, &self.rechecks) == (&other.gaps, &other.nodes, &other.rechecks)
+            && self.cluster_state == other.cluster_state
             && self.vhosts.keys().eq(other.vhosts.keys())
             && self.vhosts.values().zip(other.vhosts.values()).all(are_alike)
     }
@@ -181,6 +176,7 @@ impl Snapshot {
             self.vhost(name)?;
         }
         self.retain_vhosts(|vhost| vhost == name);
+        self.only_vhost = Some(name.clone());
         Ok(())
     }
 
@@ -188,6 +184,8 @@ impl Snapshot {
         self.vhosts.retain(|vhost, _| keep(vhost));
         self.gaps.retain(|gap| gap.vhost.as_ref().is_none_or(&keep));
         self.rechecks.retain(|recheck| keep(&recheck.vhost));
+        self.cluster_state.retain_vhosts(&keep);
+        self.unmodelled.retain_vhosts(&keep);
         self.traffic.flows.retain(|(vhost, _), _| keep(vhost));
         self.nodes.iter_mut().for_each(|node| node.vhosts.retain(|vhost, _| keep(vhost)));
     }

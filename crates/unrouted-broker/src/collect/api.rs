@@ -73,9 +73,9 @@ pub(super) async fn read(api: &Session<'_>, only: Option<&Name>, observer: Obser
     let overview: Overview = api.get_json("overview").await?;
     let mut vhosts = vhosts(api).await?;
     // Only `monitoring` may list nodes, and only it is told of every vhost.
-    let nodes = match api.get("nodes?columns=name,running").await? {
-        Reply::Body(body) => serde_json::from_slice::<Vec<Named>>(&body).ok(),
-        Reply::Refused(..) => None,
+    let (nodes, statuses) = match api.get("nodes?columns=name,running,partitions,mem_alarm,disk_free_alarm").await? {
+        Reply::Body(body) => (serde_json::from_slice::<Vec<Named>>(&body).ok(), serde_json::from_slice(&body).ok()),
+        Reply::Refused(..) => (None, None),
     };
     match only {
         Some(only) if nodes.is_some() && !vhosts.contains(only) => {
@@ -107,8 +107,10 @@ pub(super) async fn read(api: &Session<'_>, only: Option<&Name>, observer: Obser
     let down: Vec<Name> =
         nodes.into_iter().flatten().filter(|node| node.running == Some(false)).map(|node| node.name).collect();
     for node in &down {
-        snapshot.gaps.push(Gap::new(GapKind::UnreadNode, format!("node {} is down", node.bare())).on_node(node));
+        let message = format!("node {} is down, or cut off from the node that was asked", node.bare());
+        snapshot.gaps.push(Gap::new(GapKind::UnreadNode, message).on_node(node));
     }
+    snapshot.add_node_statuses(statuses.unwrap_or_default());
     for queue in snapshot.vhosts.values_mut().flat_map(|vhost| vhost.queues.values_mut()) {
         let is_replicated = queue.type_name.as_ref().is_some_and(|kind| kind != "classic");
         match queue.node.clone().filter(|home| down.contains(home) && !is_replicated) {
@@ -118,6 +120,9 @@ pub(super) async fn read(api: &Session<'_>, only: Option<&Name>, observer: Obser
             }
             None => {}
         }
+    }
+    if let Some(only) = only {
+        snapshot.keep_only(only).map_err(no_such_vhost)?;
     }
     snapshot.notes.sort();
     snapshot.notes.dedup();

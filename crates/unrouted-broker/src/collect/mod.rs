@@ -54,9 +54,8 @@ impl Broker {
                     notes: vec![format!("no drops were counted: {error}")],
                     ..Poll::default()
                 });
-                snapshot.traffic = unrouted_core::traffic::Traffic::of(&poll.nodes);
+                snapshot.set_counters(&poll.nodes, poll.notes);
                 snapshot.traffic.flows.retain(|(vhost, _), _| snapshot.vhosts.contains_key(vhost));
-                snapshot.notes.extend(poll.notes);
                 Ok(snapshot)
             }
             (None, None) => {

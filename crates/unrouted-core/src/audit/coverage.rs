@@ -14,10 +14,8 @@ pub(crate) fn coverage(audit: &Audit<'_>, only: Option<&Name>, gaps: &mut Vec<Ga
     if snapshot.nodes.is_empty() {
         return 0;
     }
-    let mut gap = |kind, message| gaps.push(Gap::new(kind, message).in_vhost(vhost));
     if audit.vhost.known.bindings == Extent::Unread {
-        let message = format!("vhost {vhost} has routing tables but no listing of its bindings to compare them with");
-        gap(GapKind::UnreadVhost, message);
+        gaps.push(Gap::unread_listing(vhost));
         return 0;
     }
     let is_live = snapshot.taken_at.is_some();
@@ -25,6 +23,7 @@ pub(crate) fn coverage(audit: &Audit<'_>, only: Option<&Name>, gaps: &mut Vec<Ga
     for (exchange, bindings) in audit.vhost.bindings.iter().filter(|(name, _)| only.is_none_or(|only| only == *name)) {
         let nodes = (0..snapshot.nodes.len()).filter(|node| audit.role(exchange, *node).is_none());
         let nodes: Vec<String> = nodes.map(|node| snapshot.nodes[node].name.bare()).collect();
+        let mut gap = |kind, message| gaps.push(Gap::new(kind, message).in_vhost(vhost).at_exchange(exchange));
         let has_wildcards = || bindings.iter().any(|binding| topic::words(&binding.key).any(topic::is_wildcard));
         match snapshot.exchange_type(vhost, exchange) {
             _ if nodes.is_empty() => {}

@@ -20,7 +20,7 @@ impl Audit<'_> {
             _ => vec![&declared],
         };
         let witness = witness::sole(router, &fault.exchange, &fault.binding, &without_it)?;
-        let asked = self.recheck(&fault.exchange, &fault.subject()).and_then(|recheck| recheck.witness.clone());
+        let asked = self.recheck(fault).and_then(|recheck| recheck.witness.clone());
         Some(Witness { key: asked.unwrap_or(witness.key), ..witness })
     }
 
@@ -40,7 +40,7 @@ impl Audit<'_> {
 }
 
 pub(super) fn finding(audit: &Audit<'_>, router: &Router<'_>, fault: &Fault, gaps: &mut Vec<Gap>) -> Option<Finding> {
-    let recheck = audit.recheck(&fault.exchange, &fault.subject());
+    let recheck = audit.recheck(fault);
     let witness = audit.witness(router, fault);
     let mut fault = fault.clone();
     if let (Some(recheck), Some(witness)) = (recheck, &witness) {
@@ -53,7 +53,9 @@ pub(super) fn finding(audit: &Audit<'_>, router: &Router<'_>, fault: &Fault, gap
                 fault.exchange,
                 audit.name
             );
-            gaps.push(Gap::new(GapKind::Undecided, message).on_node(&name).in_vhost(audit.name));
+            gaps.push(
+                Gap::new(GapKind::Undecided, message).on_node(&name).in_vhost(audit.name).at_exchange(&fault.exchange),
+            );
         }
         fault.nodes.retain(|node| !contradicted.contains(node));
     }
@@ -123,7 +125,7 @@ fn wording(audit: &Audit<'_>, router: &Router<'_>, fault: &Fault) -> (&'static s
             },
             format!("Binding it again changes nothing, and unbinding it first loses messages. {REPAIR}"),
         ),
-        Defect::Stale if gone && router.alternate(&fault.exchange).name().is_none() => (
+        Defect::Stale if audit.is_harmless(router, fault) => (
             "leftover-route",
             Severity::Info,
             format!("a route {binding} is left over {nodes}; its destination no longer exists"),

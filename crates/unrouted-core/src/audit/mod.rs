@@ -16,21 +16,16 @@ use foldhash::HashMap;
 pub(crate) use coverage::coverage;
 pub use paths::{Path, paths};
 
+use crate::phrase::list;
 use crate::route::Overlay;
 use crate::runtime::{Ring, Role};
 use crate::snapshot::{Recheck, Subject};
-use crate::{Binding, Finding, Gap, Name, Node, Router, Snapshot, Vhost};
+use crate::{Binding, Finding, Gap, Name, Node, Router, Snapshot, Table, Vhost};
 
 /// The rules that this module reports.
-pub(crate) const RULES: [&str; 7] = [
-    "dead-binding",
-    "stale-route",
-    "fragile-binding",
-    "dormant-binding",
-    "leftover-route",
-    "broken-ring",
-    "queue-down",
-];
+pub(crate) const RULES: [&str; 7] =
+    ["dead-binding", "stale-route", "fragile-binding", "dormant-binding", "leftover-route", "broken-ring", QUEUE_DOWN];
+pub(crate) const QUEUE_DOWN: &str = "queue-down";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Defect {
@@ -59,7 +54,7 @@ pub(crate) struct Fault {
 }
 
 impl Fault {
-    pub(crate) fn subject(&self) -> Subject {
+    fn subject(&self) -> Subject {
         match &self.defect {
             Defect::Undercounted(path) => Subject::Branch(path.clone()),
             _ => Subject::Link(self.binding.key.clone(), self.binding.destination.clone()),
@@ -75,14 +70,14 @@ pub(crate) struct Audit<'a> {
     pub(crate) faults: Vec<Fault>,
     /// How each node departs from the declared bindings.
     pub(crate) overlays: Vec<Overlay>,
-    rechecks: HashMap<(&'a Name, &'a Subject), &'a Recheck>,
+    rechecks: HashMap<(&'a Name, &'a Subject, Option<&'a Table>), &'a Recheck>,
 }
 
 impl<'a> Audit<'a> {
     /// For looking things up, without the cost of comparing.
     pub(crate) fn without_faults(snapshot: &'a Snapshot, name: &'a Name, vhost: &'a Vhost) -> Self {
         let rechecks = snapshot.rechecks.iter().filter(|recheck| recheck.vhost == *name);
-        let rechecks = rechecks.map(|recheck| ((&recheck.exchange, &recheck.subject), recheck)).collect();
+        let rechecks = rechecks.map(|own| ((&own.exchange, &own.subject, own.arguments.as_ref()), own)).collect();
         let overlays = vec![Overlay::default(); snapshot.nodes.len()];
         Self { snapshot, name, vhost, faults: Vec::new(), overlays, rechecks }
     }
@@ -152,26 +147,63 @@ impl<'a> Audit<'a> {
         }
         for ((binding, defect), nodes) in found {
             let fault = Fault { exchange: exchange.clone(), binding, defect, nodes };
-            if !self.recheck(exchange, &fault.subject()).is_some_and(|recheck| recheck.changed) {
+            if !self.recheck(&fault).is_some_and(|recheck| recheck.changed) {
                 self.faults.push(fault);
             }
         }
     }
 
-    pub(crate) fn recheck(&self, exchange: &Name, subject: &Subject) -> Option<&'a Recheck> {
-        self.rechecks.get(&(exchange, subject)).copied()
+    pub(crate) fn recheck(&self, fault: &Fault) -> Option<&'a Recheck> {
+        self.find_recheck(&fault.exchange, &fault.subject(), &fault.binding)
     }
 
     pub(crate) fn recheck_of(&self, exchange: &Name, binding: &Binding) -> Option<&'a Recheck> {
         if self.rechecks.is_empty() {
             return None;
         }
-        self.recheck(exchange, &Subject::Link(binding.key.clone(), binding.destination.clone()))
+        self.find_recheck(exchange, &Subject::Link(binding.key.clone(), binding.destination.clone()), binding)
+    }
+
+    fn find_recheck(&self, exchange: &Name, subject: &Subject, binding: &Binding) -> Option<&'a Recheck> {
+        let own = self.rechecks.get(&(exchange, subject, Some(&binding.arguments)));
+        own.or_else(|| self.rechecks.get(&(exchange, subject, None))).copied()
+    }
+
+    /// A stale route to something that is gone carries nothing, unless it keeps messages from an alternate exchange.
+    pub(crate) fn is_harmless(&self, router: &Router<'_>, fault: &Fault) -> bool {
+        fault.defect == Defect::Stale
+            && self.vhost.has(&fault.binding.destination) == Some(false)
+            && router.alternate(&fault.exchange).name().is_none()
+    }
+
+    /// Whether only some nodes list a binding. In a partition that is a change made on one side, and no damage.
+    pub(crate) fn is_one_sided(&self, exchange: &Name, binding: &Binding) -> bool {
+        let declared = self.vhost.bindings_from(exchange);
+        let lists_it =
+            |node: &Node| node.view(self.name, exchange, declared).rows(Role::Listing).binary_search(binding).is_ok();
+        let listings = || self.snapshot.nodes.iter().filter(|node| node.layout.listing);
+        self.snapshot.cluster_state.is_partitioned() && listings().any(lists_it) && !listings().all(lists_it)
+    }
+
+    /// The bindings that the sides of a partition disagree about, each in a sentence.
+    pub(crate) fn one_sided_bindings(&self) -> Vec<String> {
+        let faults = self.faults.iter().filter(|fault| self.is_one_sided(&fault.exchange, &fault.binding));
+        let in_words = |fault: &Fault| {
+            let nodes = list(fault.nodes.iter().map(|node| self.snapshot.nodes[*node].name.bare()));
+            format!(
+                "Binding {} of exchange {} in vhost {} is missing on {nodes}.",
+                fault.binding, fault.exchange, self.name
+            )
+        };
+        let mut sentences: Vec<String> = faults.map(in_words).collect();
+        sentences.dedup();
+        sentences
     }
 
     /// Words the faults. Where a node's own router contradicts one, that is a gap and no finding.
     pub(crate) fn report(&self, router: &Router<'_>, findings: &mut Vec<Finding>, gaps: &mut Vec<Gap>) {
-        findings.extend(self.faults.iter().filter_map(|fault| describe::finding(self, router, fault, gaps)));
+        let damage = self.faults.iter().filter(|fault| !self.is_one_sided(&fault.exchange, &fault.binding));
+        findings.extend(damage.filter_map(|fault| describe::finding(self, router, fault, gaps)));
         findings.extend(describe::broken_rings(self));
         findings.extend(queue_down::queue_down(self));
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Audit, witness};
+use super::{Audit, QUEUE_DOWN, witness};
 use crate::phrase::list;
 use crate::runtime::Role;
 use crate::{Binding, Finding, Name, Outage, Severity};
@@ -59,5 +59,5 @@ fn describe(audit: &Audit<'_>, binding: &Binding, outage: &Outage) -> Finding {
         }
     };
     let message = format!("binding {binding} leads to a queue {cause}");
-    Finding { nodes, ..Finding::new("queue-down", severity, audit.name, message, advice) }
+    Finding { nodes, ..Finding::new(QUEUE_DOWN, severity, audit.name, message, advice) }
 }

@@ -14,8 +14,9 @@ pub(crate) use objects::changes;
 
 use crate::audit::Audit;
 use crate::keyset::Network;
+use crate::phrase::list;
 use crate::route::{DECLARED, Overlay};
-use crate::{Gap, GapKind, Name, Router, Snapshot, Vhost};
+use crate::{Gap, GapKind, Name, Omission, Router, Scope, Snapshot, Vhost};
 
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
@@ -25,6 +26,10 @@ pub struct Diff {
     pub changes: Vec<ObjectChange>,
     pub effects: Vec<Effect>,
     pub gaps: Vec<Gap>,
+    /// What was not compared, though nothing went wrong.
+    pub not_examined: Vec<Omission>,
+    /// The name of each side's cluster, if the side tells it.
+    pub clusters: [Option<Name>; 2],
 }
 
 /// The objects that changed, without working out their effect.
@@ -37,8 +42,14 @@ pub fn changed_objects(before: &Snapshot, after: &Snapshot) -> Vec<ObjectChange>
 pub fn diff(before: &Snapshot, after: &Snapshot) -> Diff {
     let (nothing, mut diff) = (Vhost::nothing(), Diff::default());
     diff.gaps = [&before.gaps[..], &after.gaps].concat();
+    diff.gaps.extend(left_out_vhosts(before, after).into_iter().chain(left_out_vhosts(after, before)));
+    diff.clusters = [before.cluster.clone(), after.cluster.clone()];
+    diff.not_examined = [before, after].map(|side| side.coverage().omissions(Scope::topology())).concat();
+    diff.not_examined.sort();
+    diff.not_examined.dedup();
     for (name, old, new) in comparable(before, after, &nothing) {
         diff.changes.extend(changes(name, old, new, &mut diff.gaps));
+        diff.gaps.extend(before.unmodelled.losses(&after.unmodelled, name));
         let audits = [Audit::new(before, name, old), Audit::new(after, name, new)];
         let routers = [Router::of(before, name, old), Router::of(after, name, new)];
         let mut effects = Effects::default();
@@ -75,6 +86,14 @@ pub fn diff(before: &Snapshot, after: &Snapshot) -> Diff {
     Diff { complete: diff.gaps.is_empty(), ..diff }
 }
 
+/// A side that was taken of one vhost says nothing about the other side's other vhosts.
+fn left_out_vhosts(narrow: &Snapshot, other: &Snapshot) -> Option<Gap> {
+    let only = narrow.only_vhost.as_ref()?;
+    let others = list(other.vhosts.keys().filter(|name| *name != only));
+    let message = format!("one side was taken of vhost {only} alone, so vhost {others} could not be compared");
+    (!others.is_empty()).then(|| Gap::new(GapKind::UnreadVhost, message))
+}
+
 /// The vhosts of either side, less those that one could not read.
 fn comparable<'a>(
     before: &'a Snapshot,
@@ -83,7 +102,8 @@ fn comparable<'a>(
 ) -> impl Iterator<Item = (&'a Name, &'a Vhost, &'a Vhost)> {
     let names: BTreeSet<&Name> = before.vhosts.keys().chain(after.vhosts.keys()).collect();
     let side = move |snapshot: &'a Snapshot, name| snapshot.vhosts.get(name).unwrap_or(nothing);
-    let names = names.into_iter().filter(|name| !before.could_not_read(name) && !after.could_not_read(name));
+    let names =
+        names.into_iter().filter(|name| !before.coverage().hides_vhost(name) && !after.coverage().hides_vhost(name));
     names.map(move |name| (name, side(before, name), side(after, name)))
 }
 

@@ -14,7 +14,7 @@ pub(crate) use contract::Contract;
 use crate::audit::Audit;
 use crate::import::{Chosen, ImportError, Importer, decode};
 use crate::phrase::list;
-use crate::{Destination, Name, Report, Router, Snapshot, Vhost};
+use crate::{Destination, Identity, Name, Report, Router, Snapshot, Vhost};
 
 pub(crate) const RULES: [&str; 12] = [
     "missing-exchange",
@@ -57,7 +57,7 @@ impl Expected {
             return Ok(());
         }
         let snapshot = importer.finish(vhost)?;
-        let unread = snapshot.gaps.iter().filter(|gap| gap.kind == crate::GapKind::UnreadVhost);
+        let unread = snapshot.coverage().gaps(crate::Scope::topology());
         self.notes.extend(unread.map(|gap| format!("{name} is not whole: {}", gap.message)));
         for (name, part) in snapshot.vhosts {
             objects::merge(self.vhosts.entry(name).or_default(), part);
@@ -82,6 +82,19 @@ impl Expected {
         self.contracts.is_empty() && self.vhosts.values().all(is_empty)
     }
 
+    /// Whether a finding is about something that other files expected, and these do not.
+    pub fn leaves_out(&self, finding: &Identity) -> bool {
+        if finding.rule == contract::RULE {
+            let is_about_it = |contract: &Contract| {
+                contract.vhost.as_ref().is_none_or(|vhost| *vhost == finding.vhost)
+                    && finding.exchange.as_ref() == Some(&contract.exchange)
+                    && finding.routing_key.as_ref() == Some(contract.keys.text())
+            };
+            return !self.contracts.iter().any(is_about_it);
+        }
+        RULES.contains(&finding.rule.as_str()) && !objects::could_report(self, finding)
+    }
+
     /// Adds to a report what is missing or differs, and the contracts that fail or cannot be decided.
     pub fn check(&self, snapshot: &Snapshot, report: &mut Report) {
         let (mut findings, mut gaps) = (Vec::new(), Vec::new());
@@ -92,7 +105,7 @@ impl Expected {
         }
         let nothing = Vhost::nothing();
         for (name, contracts) in &by_vhost {
-            if snapshot.could_not_read(name) {
+            if snapshot.coverage().hides_vhost(name) {
                 gaps.extend(contracts.iter().map(|contract| contract.undecided(name, "its vhost was not read")));
                 continue;
             }

@@ -2,7 +2,7 @@
 
 use super::Expected;
 use crate::diff::{Difference, Object, ObjectChange, changes};
-use crate::{Destination, Finding, Gap, GapKind, Name, Severity, Snapshot, Vhost};
+use crate::{Destination, Finding, Gap, GapKind, Identity, Name, Severity, Snapshot, Vhost};
 
 /// Adds one file's objects to those of the others. What lasts only as long as one connection is not expected back.
 pub(super) fn merge(all: &mut Vhost, mut part: Vhost) {
@@ -29,7 +29,7 @@ impl Expected {
     pub(crate) fn departures(&self, snapshot: &Snapshot, gaps: &mut Vec<Gap>) -> Vec<ObjectChange> {
         let (nothing, mut departures) = (Vhost::nothing(), Vec::new());
         for (name, expected) in &self.vhosts {
-            if snapshot.could_not_read(name) {
+            if snapshot.coverage().hides_vhost(name) {
                 let message = format!("vhost {name} was not read, so it is not known whether it has what is expected");
                 gaps.push(Gap::new(GapKind::UnreadVhost, message).in_vhost(name));
                 continue;
@@ -49,6 +49,22 @@ pub(super) fn compare(expected: &Expected, snapshot: &Snapshot, findings: &mut V
         change.change != Difference::Added || (expected.report_extra && !is_fleeting())
     };
     findings.extend(expected.departures(snapshot, gaps).into_iter().filter(is_reported).map(finding));
+}
+
+/// Whether a comparison looks at the object of an earlier finding.
+pub(super) fn could_report(expected: &Expected, finding: &Identity) -> bool {
+    let Some(vhost) = expected.vhosts.get(&finding.vhost) else { return false };
+    let exchange = finding.exchange.clone().unwrap_or_default();
+    let destination = finding.destination.clone().unwrap_or_default();
+    match finding.rule.as_str() {
+        "missing-exchange" | "different-exchange" => vhost.exchanges.contains_key(&exchange),
+        "missing-queue" | "different-queue" => vhost.queues.contains_key(&destination),
+        "missing-binding" => vhost.bindings_from(&exchange).iter().any(|binding| {
+            binding.destination.name == destination && finding.routing_key.as_ref() == Some(&binding.key)
+        }),
+        "missing-policy" | "different-policy" => !vhost.policies.is_empty() || !vhost.operator_policies.is_empty(),
+        _ => expected.report_extra,
+    }
 }
 
 fn finding(change: ObjectChange) -> Finding {

@@ -1,6 +1,7 @@
 //! Says where a message goes and why it misses, without publishing it.
 
 mod admission;
+mod cluster;
 mod hints;
 mod outline;
 mod survey;
@@ -19,7 +20,7 @@ pub use trace::{AlternateStep, DeadLetterStep, HopStep, MatchStep, NodeStep, Que
 
 use crate::audit::Audit;
 use crate::route::{DECLARED, Overlay};
-use crate::{GapKind, Message, Name, Outcome, Route, Router, Snapshot};
+use crate::{Message, Name, Outcome, Route, Router, Scope, Snapshot};
 
 /// A message, and perhaps the queue that it was meant for.
 #[derive(Clone, Copy, Debug)]
@@ -154,6 +155,7 @@ impl<'a> Explainer<'a> {
     pub fn plainly_routed(&self, question: &Question<'_>) -> Option<Vec<&Name>> {
         let routes = self.place(question.vhost)?.routes(&question.message);
         let is_plain = routes.declared.outcome() == Outcome::Routed
+            && !self.snapshot.cluster_state.is_troubled()
             && routes.declared.candidates.is_empty()
             && routes.departures().next().is_none();
         let queues = routes.declared.queues;
@@ -162,7 +164,15 @@ impl<'a> Explainer<'a> {
     }
 
     pub fn explain(&self, question: &Question<'_>) -> Explanation {
-        let Some(place) = self.place(question.vhost) else { return self.without_vhost(question) };
+        let mut explanation = match self.place(question.vhost) {
+            Some(place) => self.in_vhost(place, question),
+            None => self.without_vhost(question),
+        };
+        cluster::add_troubles(&self.snapshot.cluster_state, &mut explanation);
+        explanation
+    }
+
+    fn in_vhost(&self, place: &Place<'a>, question: &Question<'_>) -> Explanation {
         let routes = place.routes(&question.message);
         let queues: Vec<Name> = routes.queues().into_iter().cloned().collect();
         Explanation {
@@ -183,16 +193,12 @@ impl<'a> Explainer<'a> {
 
     fn without_vhost(&self, question: &Question<'_>) -> Explanation {
         let vhost = Name::from(question.vhost);
-        let unread = self
-            .snapshot
-            .gaps
-            .iter()
-            .find(|gap| gap.kind == GapKind::UnreadVhost && gap.vhost.as_ref().is_none_or(|own| *own == vhost));
+        let unread = self.snapshot.coverage().gaps(Scope::topology().in_vhost(&vhost)).next();
         // Files, and a snapshot of one vhost, say nothing about the vhosts that they lack.
         let message = unread.map_or_else(|| format!("The source holds no vhost {vhost}."), |gap| gap.message.clone());
         let mut hints = vec![Hint::plain("unknown-vhost", message)];
         hints.extend(hints::other_vhosts(self, question));
-        let trace = Trace::empty(question);
+        let trace = Trace { cluster: self.snapshot.cluster.clone(), ..Trace::empty(question) };
         Explanation {
             outcome: Outcome::Unknown,
             queues: Vec::new(),

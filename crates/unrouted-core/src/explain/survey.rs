@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::Explainer;
 use crate::keyset::{Answer, Goal, Keys, Network, Query};
-use crate::{Destination, Name, Table};
+use crate::{Destination, Name, Omission, Scope, Table};
 
 const EXAMPLES: usize = 8;
 
@@ -19,6 +19,10 @@ pub struct Survey {
     /// Keys that reach no queue on some node, the shortest first. None, and no doubt, is a proof.
     pub dropped: Vec<Name>,
     pub undecided: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Name>,
+    /// What bears on these messages and was left out, though nothing went wrong.
+    pub not_examined: Vec<Omission>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -68,6 +72,7 @@ impl Explainer<'_> {
             Some(Share { queue, all, gets: gets?, misses })
         };
         let queues = behind.into_iter().filter_map(share).collect();
+        undecided.extend(self.snapshot.partition());
         undecided.sort();
         undecided.dedup();
         Ok(Survey {
@@ -77,6 +82,8 @@ impl Explainer<'_> {
             queues,
             dropped,
             undecided,
+            cluster: self.snapshot.cluster.clone(),
+            not_examined: self.snapshot.coverage().omissions(Scope::everything().in_vhost(vhost)),
         })
     }
 }

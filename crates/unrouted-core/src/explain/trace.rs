@@ -6,7 +6,7 @@ use super::{Place, Question, Routes, admission};
 use crate::phrase::list;
 use crate::policy::Setting;
 use crate::route::{Doubt, Hop};
-use crate::{Binding, DestinationKind, ExchangeType, Message, Name, Outcome, Router, Snapshot};
+use crate::{Binding, DestinationKind, ExchangeType, Message, Name, Omission, Outcome, Router, Scope, Snapshot};
 
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -24,6 +24,10 @@ pub struct Trace {
     pub nodes: Vec<Name>,
     /// What the source cannot tell.
     pub caveats: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<Name>,
+    /// What bears on the message and was left out, though nothing went wrong.
+    pub not_examined: Vec<Omission>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -126,6 +130,8 @@ impl Trace {
             departures: Vec::new(),
             nodes: Vec::new(),
             caveats: Vec::new(),
+            cluster: None,
+            not_examined: Vec::new(),
         }
     }
 
@@ -160,6 +166,8 @@ impl Trace {
             departures: departures.collect(),
             nodes,
             caveats: routes.declared.hops.iter().flat_map(|hop| caveats(snapshot, place, hop)).collect(),
+            cluster: snapshot.cluster.clone(),
+            not_examined: snapshot.coverage().omissions(Scope::everything().in_vhost(place.name)),
             ..Self::empty(question)
         }
     }

@@ -10,6 +10,7 @@ use super::merge::Section;
 use super::record::{Format, Record, classify};
 use super::{ImportError, Importer, Input};
 use crate::phrase::excerpt;
+use crate::unmodelled::UnmodelledKind;
 use crate::{Extent, Name, Snapshot};
 
 const UNRELATED: &str =
@@ -195,10 +196,25 @@ fn definitions(
             .map_err(|cause| ImportError::in_input(&input.name, format!("{cause} in an operator policy")))?;
     }
     importer.sections.push(operator);
+    add_unmodelled(importer, fields, vhost.as_ref());
     importer.version =
         importer.version.take().or_else(|| fields.get("rabbitmq_version")).or_else(|| fields.get("rabbit_version"));
     let is_cluster_name = |parameter: &&Fields| parameter.get("name") == Some("cluster_name");
     importer.cluster =
         importer.cluster.take().or_else(|| named("global_parameters").iter().find(is_cluster_name)?.get("value"));
     Ok(())
+}
+
+fn add_unmodelled(importer: &mut Importer, fields: &Fields<'_>, unnamed_vhost: Option<&Name>) {
+    for (part, component, kind) in [
+        ("parameters", Some("shovel"), UnmodelledKind::Shovel),
+        ("parameters", Some("federation-upstream"), UnmodelledKind::FederationUpstream),
+        ("permissions", None, UnmodelledKind::Permission),
+        ("topic_permissions", None, UnmodelledKind::TopicPermission),
+    ] {
+        let Some(objects) = fields.get::<Vec<Fields>>(part) else { continue };
+        let of_kind = objects.iter().filter(|object| object.get("component") == component);
+        let vhost_of = |object: &Fields| object.get("vhost").or_else(|| unnamed_vhost.cloned()).unwrap_or("/".into());
+        importer.unmodelled.add(kind, of_kind.map(vhost_of));
+    }
 }

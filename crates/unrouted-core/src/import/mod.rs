@@ -16,6 +16,7 @@ use std::sync::Arc;
 
 pub use text::{LARGEST_INPUT, decode};
 
+use crate::unmodelled::Unmodelled;
 use crate::{Name, Snapshot};
 use context::{Context, Kind};
 use dumps::Dump;
@@ -92,6 +93,7 @@ pub struct Importer {
     cluster: Option<Name>,
     /// By vhost. `None` is the vhost of an input that names none.
     default_queue_types: BTreeMap<Option<Name>, Name>,
+    unmodelled: Unmodelled,
     notes: Vec<String>,
 }
 
@@ -162,6 +164,7 @@ impl Importer {
             rabbitmq_version: self.version,
             cluster: self.cluster,
             notes: self.notes,
+            unmodelled: self.unmodelled,
             ..Snapshot::default()
         };
         let nodes = dumps::nodes(self.dumps, &self.listed_on, &mut snapshot)?;

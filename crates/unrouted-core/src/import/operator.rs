@@ -27,6 +27,8 @@ struct Definitions {
     queues: Vec<Value>,
     bindings: Vec<Value>,
     policies: Vec<Value>,
+    /// An empty list would say that there are no shovels, which are not read from manifests.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     parameters: Vec<Value>,
 }
 

@@ -10,8 +10,8 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
     let vhost = subject.vhost;
     // On a live broker the lists are read one after another, so only a second look tells this from a busy client.
     let is_settled = |source: &Name, binding: &Binding| {
-        subject.snapshot.taken_at.is_none()
-            || subject.audit.recheck_of(source, binding).is_some_and(|recheck| !recheck.changed)
+        let is_confirmed = subject.audit.recheck_of(source, binding).is_some_and(|recheck| !recheck.changed);
+        subject.snapshot.taken_at.is_none() || (is_confirmed && !subject.audit.is_one_sided(source, binding))
     };
     let mut findings = Vec::new();
     for (source, bindings) in &vhost.bindings {

@@ -14,15 +14,19 @@ use crate::{Destination, Message, Name, Severity, Table};
 
 pub(super) const RULE: Rule = Rule { id: "dead-letter-cycle", check };
 
+/// How many of a queue's keys are followed.
+const MOST_KEYS: usize = 20;
+
 fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
     let router = subject.router;
     // Where a dead letter goes depends on its key, so a step is a queue and the key of a message in it.
     let starts = subject.dead_letters.iter().flat_map(|target| {
-        let bindings = router
-            .bindings_to(&Destination::queue(target.queue.clone()))
-            .iter()
-            .take(if target.key.is_some() { 0 } else { 20 });
-        let keys = bindings.filter_map(|(source, binding)| {
+        let bindings =
+            if target.key.is_some() { &[] } else { router.bindings_to(&Destination::queue(target.queue.clone())) };
+        if bindings.len() > MOST_KEYS {
+            subject.give_up(&RULE);
+        }
+        let keys = bindings.iter().take(MOST_KEYS).filter_map(|(source, binding)| {
             Some(witness::candidates(router.kind(source), binding).into_iter().next()?.key)
         });
         let keys: Vec<Name> = keys.collect();

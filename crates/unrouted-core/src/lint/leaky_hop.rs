@@ -20,6 +20,8 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
         let behind = network.downstream([target.clone()]);
         examined += behind.iter().map(|exchange| 1 + subject.vhost.bindings_from(exchange).len()).sum::<usize>();
         if examined > MOST_BINDINGS || undecided >= MOST_UNDECIDED {
+            subject.give_up(&IMPASSABLE);
+            subject.give_up(&LEAKY);
             break;
         }
         let reads_headers = behind.iter().any(|exchange| subject.router.kind(exchange) == Some(ExchangeType::Headers));
@@ -41,7 +43,10 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
             Answer::Found(_) if matches!(kind, Some(ExchangeType::Topic | ExchangeType::Direct)) => {
                 let whole = query.slice(network, source, Goal::AnyQueueBut(&[]));
                 let answer = query.missing(&whole);
-                undecided += usize::from(matches!(answer, Answer::Undecided(_)));
+                if matches!(answer, Answer::Undecided(_)) {
+                    undecided += 1;
+                    subject.give_up(&LEAKY);
+                }
                 let Some(key) = answer.found() else { continue };
                 let message = format!("keys such as {key} pass the binding {hop} and then reach no queue");
                 let advice =
@@ -51,6 +56,8 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
             Answer::Found(_) => continue,
             Answer::Undecided(_) => {
                 undecided += 1;
+                subject.give_up(&IMPASSABLE);
+                subject.give_up(&LEAKY);
                 continue;
             }
         };

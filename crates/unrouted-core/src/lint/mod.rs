@@ -26,6 +26,8 @@ mod twin_bindings;
 mod unfinished_repair;
 mod unmatched_dead_letter_key;
 
+use std::collections::BTreeSet;
+
 use crate::audit::Audit;
 use crate::{Finding, Router};
 use subject::Subject;
@@ -67,11 +69,18 @@ pub(crate) fn ids() -> impl Iterator<Item = &'static str> {
     RULES.iter().map(|rule| rule.id)
 }
 
-pub(crate) fn lint<'a>(audit: &Audit<'a>, router: &Router<'a>) -> Vec<Finding> {
+pub(crate) struct Linted {
+    pub(crate) findings: Vec<Finding>,
+    /// The rules that gave up before they had seen everything.
+    pub(crate) unfinished: BTreeSet<&'static str>,
+}
+
+pub(crate) fn lint<'a>(audit: &Audit<'a>, router: &Router<'a>) -> Linted {
     let subject = Subject::new(audit, router);
     // A repair's bridge is odd by design, and `unfinished-repair` says that it is there.
     let bridges: Vec<_> = crate::plan::Bridge::all(audit.vhost).map(|bridge| bridge.name).collect();
     let is_of_a_bridge =
         |finding: &Finding| finding.exchange.as_ref().is_some_and(|exchange| bridges.contains(&exchange));
-    RULES.iter().flat_map(|rule| (rule.check)(&subject)).filter(|finding| !is_of_a_bridge(finding)).collect()
+    let findings = RULES.iter().flat_map(|rule| (rule.check)(&subject)).filter(|finding| !is_of_a_bridge(finding));
+    Linted { findings: findings.collect(), unfinished: subject.unfinished.take() }
 }

@@ -34,18 +34,30 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
             let Some(by_start) = wild.get(&binding.destination) else { continue };
             let keys = Keys::Pattern(binding.key.clone());
             let starts = [&b""[..]].into_iter().chain(prefixes(&binding.key).filter(|start| !start.is_empty()));
-            let near = starts.filter_map(|start| by_start.get(start)).flatten().copied().take(MOST_COVERS);
+            let mut near = starts.filter_map(|start| by_start.get(start)).flatten().copied();
             let covers: Vec<&Binding> = near
+                .by_ref()
+                .take(MOST_COVERS)
                 .filter(|other| *other != binding && !redundant.contains(other))
                 .filter(|other| keys.may_overlap(&Keys::Pattern(other.key.clone())))
                 .collect();
-            if covers.is_empty() || proofs == MOST_PROOFS || undecided == MOST_UNDECIDED {
+            if near.next().is_some() {
+                subject.give_up(&RULE);
+            }
+            if covers.is_empty() {
+                continue;
+            }
+            if proofs == MOST_PROOFS || undecided == MOST_UNDECIDED {
+                subject.give_up(&RULE);
                 continue;
             }
             proofs += 1;
             match uncovered(keys, &covers) {
                 Answer::Found(_) => {}
-                Answer::Undecided(_) => undecided += 1,
+                Answer::Undecided(_) => {
+                    undecided += 1;
+                    subject.give_up(&RULE);
+                }
                 Answer::Nothing => {
                     let message = format!(
                         "binding {binding} is redundant: {} already takes every such key there",

@@ -1,5 +1,6 @@
 //! The vhost under inspection, with what several rules need to know about it.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Rule;
@@ -23,6 +24,7 @@ pub(super) struct Subject<'s, 'a> {
     pub(super) dead_letters: Vec<DeadLetterTarget<'a>>,
     /// The exchanges from which some queue can be reached, or of which that cannot be told.
     fruitful: BTreeSet<&'a Name>,
+    pub(super) unfinished: RefCell<BTreeSet<&'static str>>,
 }
 
 impl<'s, 'a> Subject<'s, 'a> {
@@ -54,7 +56,16 @@ impl<'s, 'a> Subject<'s, 'a> {
         let fruitful =
             reachable(to_queues.chain(opaque), |exchange| feeders.get(exchange).cloned().unwrap_or_default());
         let dead_letters = vhost.queues.keys().filter_map(|queue| router.dead_letter_target(queue)).collect();
-        Self { audit, router, vhost, snapshot: audit.snapshot, alternates, dead_letters, fruitful }
+        Self {
+            audit,
+            router,
+            vhost,
+            snapshot: audit.snapshot,
+            alternates,
+            dead_letters,
+            fruitful,
+            unfinished: RefCell::default(),
+        }
     }
 
     pub(super) fn finding(
@@ -65,6 +76,11 @@ impl<'s, 'a> Subject<'s, 'a> {
         advice: impl Into<String>,
     ) -> Finding {
         Finding::new(rule.id, severity, self.audit.name, message, advice)
+    }
+
+    /// Notes that a rule has passed something over to keep the check fast, so that the report can say so.
+    pub(super) fn give_up(&self, rule: &Rule) {
+        self.unfinished.borrow_mut().insert(rule.id);
     }
 
     pub(super) fn warning(&self, rule: &Rule, message: String, advice: impl Into<String>) -> Finding {

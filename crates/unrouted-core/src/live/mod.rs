@@ -1,7 +1,10 @@
 //! Makes sense of what the fixed scripts send from a live cluster. The transports only carry the pages.
 
+mod agreement;
 mod counting;
 mod declared;
+#[cfg(test)]
+pub(crate) mod fake_cluster;
 mod reading;
 mod second_look;
 

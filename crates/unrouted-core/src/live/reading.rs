@@ -1,20 +1,24 @@
 //! Builds a snapshot from the pages of the reading script.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::agreement::Agreement;
 use super::{LiveError, Page, declared};
 use crate::name::Interner;
 use crate::phrase::excerpt;
 use crate::runtime::{BrokerTable, NodeBuilder};
 use crate::term::Term;
-use crate::{Gap, GapKind, Name, Outage, Snapshot, Vhost};
+use crate::unmodelled::UnmodelledKind;
+use crate::{Extent, Gap, GapKind, Name, Outage, Snapshot, Vhost};
 
-/// A read in progress. The entry node comes first and brings the topology; then each other member in turn.
+/// A read in progress. The entry node comes first, and its topology is the snapshot's. Each other member follows in
+/// turn, and its topology is only compared.
 #[derive(Default)]
 pub struct Reading {
     snapshot: Snapshot,
     names: Interner,
     counting: super::Counting,
+    agreement: Agreement,
     entry: Option<Name>,
     entry_failure: Option<String>,
     current: Option<Current>,
@@ -30,6 +34,8 @@ struct Current {
     indexed: bool,
     builder: NodeBuilder,
     unknown: BTreeSet<Name>,
+    /// `None` for the entry node.
+    topology: Option<BTreeMap<Name, Vhost>>,
 }
 
 impl Reading {
@@ -56,7 +62,15 @@ impl Reading {
                 queue.outage = Some(Outage::NodesDown(down));
             }
         }
-        self.snapshot.traffic = crate::traffic::Traffic::of(self.counting.nodes());
+        if !self.snapshot.nodes.iter().any(|node| node.layout.listing) {
+            for (name, vhost) in &mut self.snapshot.vhosts {
+                vhost.known.bindings = Extent::Unread;
+                self.snapshot.gaps.push(Gap::unread_listing(name));
+            }
+        }
+        let counters = self.counting.nodes();
+        self.snapshot.set_counters(counters, counters.iter().flat_map(|node| node.notes.clone()));
+        self.agreement.finish(&mut self.snapshot);
         self.snapshot.taken_at = Some(taken_at);
         Ok(self.snapshot)
     }
@@ -70,6 +84,8 @@ impl Reading {
             }
             b"node" => self.begin_node(page)?,
             b"cluster" => self.snapshot.cluster = page.body.as_name(),
+            b"cluster_state" => self.agreement.add_state(page, &mut self.snapshot)?,
+            b"unmodelled" => self.add_unmodelled(page.body)?,
             b"vhosts" => self.add_vhosts(page.body.as_list()?)?,
             b"stopped_vhosts" => self.add_stopped_vhosts(page)?,
             b"traced_vhosts" => self.add_traced_vhosts(page)?,
@@ -79,12 +95,10 @@ impl Reading {
                 page.body.as_name()?,
                 "is missing, or of a version that this release does not know",
             ),
-            b"done" => {
-                let node = self.current.take()?;
-                let node =
-                    node.builder.finish(page.node.clone(), Some(node.version), Some(node.indexed), &mut self.names);
-                self.snapshot.add_node(node);
+            b"depths" | b"unacknowledged" | b"consumers" => {
+                page.body.as_list()?.iter().try_for_each(|row| self.add_queue_count(page.tag, row))?;
             }
+            b"done" => self.end_node(page)?,
             tag if super::Counting::TAGS.contains(&tag) => self.counting.handle(page)?,
             b"failed" => self.fail(page),
             b"finished" => self.finished = true,
@@ -99,6 +113,7 @@ impl Reading {
             indexed: page.body.field("indexed")?.as_flag()?,
             builder: NodeBuilder::default(),
             unknown: BTreeSet::new(),
+            topology: (self.entry.as_ref() != Some(&page.node)).then(BTreeMap::new),
         };
         if self.snapshot.rabbitmq_version.is_none() {
             self.snapshot.rabbitmq_version = Some(node.version.clone());
@@ -108,9 +123,33 @@ impl Reading {
         Some(())
     }
 
+    fn end_node(&mut self, page: &Page<'_>) -> Option<()> {
+        let current = self.current.take()?;
+        if let Some(mut topology) = current.topology {
+            topology.values_mut().for_each(Vhost::separate_tracing_marks);
+            self.agreement.compare(&self.snapshot.vhosts, &topology);
+        }
+        let node =
+            current.builder.finish(page.node.clone(), Some(current.version), Some(current.indexed), &mut self.names);
+        self.snapshot.add_node(node);
+        Some(())
+    }
+
+    /// The topology of the node that is being read.
+    fn topology(&mut self) -> &mut BTreeMap<Name, Vhost> {
+        self.current.as_mut().and_then(|node| node.topology.as_mut()).unwrap_or(&mut self.snapshot.vhosts)
+    }
+
+    fn add_unmodelled(&mut self, body: &Term) -> Option<()> {
+        let [kind, vhosts] = body.as_tuple()?;
+        let kind = UnmodelledKind::named(&kind.as_name()?)?;
+        self.snapshot.unmodelled.add(kind, vhosts.as_list()?.iter().filter_map(Term::as_name));
+        Some(())
+    }
+
     fn add_vhosts(&mut self, names: &[Term]) -> Option<()> {
         for name in names {
-            self.snapshot.vhosts.insert(name.as_name()?, Vhost::nothing());
+            self.topology().insert(name.as_name()?, Vhost::nothing());
         }
         Some(())
     }
@@ -138,7 +177,8 @@ impl Reading {
 
     /// A row of a vhost that was created after the vhosts were listed is passed over.
     fn add_declared(&mut self, tag: &[u8], row: &Term) -> Option<()> {
-        let vhosts = &mut self.snapshot.vhosts;
+        let is_entry = self.current.as_ref()?.topology.is_none();
+        let vhosts = self.topology();
         match tag {
             b"exchanges" => {
                 let ((vhost, name), exchange) = declared::exchange(row)?;
@@ -148,22 +188,10 @@ impl Reading {
                 let (address, queue, members) = declared::queue(row)?;
                 if let Some(vhost) = vhosts.get_mut(&address.0).filter(|vhost| !vhost.queues.contains_key(&address.1)) {
                     vhost.queues.insert(address.1.clone(), queue);
-                    self.queue_members.push((address, members));
+                    self.queue_members.extend(is_entry.then_some((address, members)));
                 }
             }
             b"default_queue_types" => declared::default_queue_type(row, vhosts)?,
-            b"depths" | b"unacknowledged" | b"consumers" => {
-                let [resource, number] = row.as_tuple()?;
-                let (vhost, name) = declared::address(resource)?;
-                if let Some(queue) = vhosts.get_mut(&vhost).and_then(|vhost| vhost.queues.get_mut(&name)) {
-                    let consumers = queue.consumers.get_or_insert(0);
-                    match tag {
-                        b"depths" => queue.ready = number.as_integer(),
-                        b"unacknowledged" => queue.unacknowledged = number.as_integer(),
-                        _ => *consumers += 1,
-                    }
-                }
-            }
             b"policies" | b"operator_policies" => {
                 let (vhost, policy) = declared::policy(row)?;
                 if let Some(vhost) = vhosts.get_mut(&vhost) {
@@ -171,6 +199,21 @@ impl Reading {
                 }
             }
             _ => return None,
+        }
+        Some(())
+    }
+
+    /// Each node counts for the queues that it leads.
+    fn add_queue_count(&mut self, tag: &[u8], row: &Term) -> Option<()> {
+        let [resource, number] = row.as_tuple()?;
+        let (vhost, name) = declared::address(resource)?;
+        if let Some(queue) = self.snapshot.vhosts.get_mut(&vhost).and_then(|vhost| vhost.queues.get_mut(&name)) {
+            let consumers = queue.consumers.get_or_insert(0);
+            match tag {
+                b"depths" => queue.ready = number.as_integer(),
+                b"unacknowledged" => queue.unacknowledged = number.as_integer(),
+                _ => *consumers += 1,
+            }
         }
         Some(())
     }

@@ -178,12 +178,18 @@ impl<'a> View<'a> {
         whole.into()
     }
 
-    /// How many rows the table itself has for a key and a destination.
-    pub(crate) fn row_count(&self, role: Role, link: (&Name, &Destination)) -> usize {
-        let in_ring = || self.tables.ring.as_ref().is_some_and(|ring| ring.destinations.binary_search(link.1).is_ok());
-        let on_root = role == Role::Trie && link.0.is_empty() && self.shared_root.contains(link.1);
-        self.raw_rows(role)
-            .map_or_else(|| in_ring().into(), |rows| Binding::twins_in(rows, link).len() + usize::from(on_root))
+    /// The arguments of the rows that the table itself has for a key and a destination, sorted.
+    pub(crate) fn arguments_of_rows(&self, role: Role, link: (&Name, &Destination)) -> Vec<Table> {
+        let Some(rows) = self.raw_rows(role) else {
+            let in_ring = self.tables.ring.as_ref().is_some_and(|ring| ring.destinations.binary_search(link.1).is_ok());
+            return Vec::from_iter(in_ring.then(Table::default));
+        };
+        let twins = Binding::twins_in(rows, link);
+        if self.node.layout.keeps_arguments(role) {
+            return twins.iter().map(|twin| twin.arguments.clone()).collect();
+        }
+        let is_on_root = role == Role::Trie && link.0.is_empty() && self.shared_root.contains(link.1);
+        Vec::from_iter((is_on_root || !twins.is_empty()).then(Table::default))
     }
 
     /// `None` for a ring, which holds destinations and no bindings.

@@ -119,7 +119,7 @@ async fn the_erlang_scripts_pass_erl_lint() {
     {
         // Each job uses only part of the prelude.
         let job = format!(
-            "{},\n_ = [IsEntry, Request, Exists, Layout, TrieTables, InStore, Ring],\n{}.",
+            "{},\n_ = [IsEntry, Request, Exists, Layout, TrieTables, InStore, Ring, Exchanges, Queues, Peers],\n{}.",
             read(format!("{scripts}/prelude.erl")),
             read(entry.path().display().to_string())
         );

@@ -54,6 +54,13 @@ Layout = if
               by_source => rabbit_khepri_route_by_source}
 end,
 
+{Exchanges, Queues} = case OnKhepri of
+    true -> {rabbit_khepri_exchange, rabbit_khepri_queue};
+    false -> {rabbit_exchange, rabbit_queue}
+end,
+%% The nodes that this one's metadata store works with. Mnesia stays split after Erlang has connected again.
+Peers = fun() -> case OnKhepri of true -> [node() | nodes()]; false -> mnesia:system_info(running_db_nodes) end end,
+
 %% The bindings in the Khepri store itself. `any` stands for any value.
 InStore = fun({resource, VHost, exchange, Name}, Kind, Destination, Key) ->
     Rest = [case Step of any -> {if_name_matches, any, undefined}; _ -> Step end || Step <- [Kind, Destination, Key]],

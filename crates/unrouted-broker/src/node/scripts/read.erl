@@ -1,4 +1,4 @@
-%% Sends this node's routing tables and, from the entry node, the topology. Changes nothing.
+%% Sends this node's view of the cluster, its topology and its routing tables. Changes nothing.
 
 %% A continuation is only good in the process that made it, and a table only stays put while it is fixed.
 Scan = fun(Table, Spec, Deliver) ->
@@ -13,10 +13,6 @@ end,
 Project = fun(Tag, Table, Spec) -> Scan(Table, Spec, fun(Rows) -> Send(Tag, Rows) end) end,
 Field = fun(Position) -> {element, Position, '$1'} end,
 Tables = maps:values(Layout) ++ TrieTables,
-{Exchanges, Queues} = case OnKhepri of
-    true -> {rabbit_khepri_exchange, rabbit_khepri_queue};
-    false -> {rabbit_exchange, rabbit_queue}
-end,
 OfType = fun(Type) -> ets:select(Exchanges, [{'$1', [{'=:=', Field(3), Type}], [Field(2)]}]) end,
 %% `unread` if the vhost was deleted meanwhile.
 DefaultType = fun(OfVHost) ->
@@ -32,27 +28,50 @@ end,
 
 Send(node, #{version => Version, indexed => maps:is_key(index, Layout),
              rows => lists:sum([ets:info(Counted, size) || Counted <- Tables, Exists(Counted)])}),
+%% Both servers can be busy for long while a node is away, so neither is waited for.
+Partitions = try [Apart || not OnKhepri, Apart <- gen_server:call(rabbit_node_monitor, partitions, 2000)]
+             catch _:_ -> []
+             end,
+Alarms = try [{Resource, Alarmed} || {{resource_limit, Resource, Alarmed}, _} <- rabbit_alarm:get_alarms(2000)]
+         catch _:_ -> unknown
+         end,
+Send(cluster_state, #{peers => Peers(), partitions => Partitions, needs_majority => OnKhepri, alarms => Alarms}),
 VHosts = rabbit_vhost:list_names(),
 Send(stopped_vhosts, [Stopped || Stopped <- VHosts, not rabbit_vhost_sup_sup:is_vhost_alive(Stopped),
                                  rabbit_vhost:exists(Stopped)]),
 
 IsEntry andalso begin
     Send(cluster, rabbit_nodes:cluster_name()),
-    Send(vhosts, VHosts),
-    Send(default_queue_types, [{Typed, DefaultType(Typed)} || Typed <- VHosts]),
-    Project(exchanges, Exchanges, [{'$1', [], [{list_to_tuple(lists:map(Field, [2, 3, 4, 5, 6, 7, 9]))}]}]),
-    Homes = [{{is_pid, Field(7)}, {node, Field(7)}}, {{is_tuple, Field(7)}, {element, 2, Field(7)}}, {true, none}],
-    Replicas = [{{is_map_key, nodes, Field(21)}, {map_get, nodes, Field(21)}}, {true, []}],
-    QueueSpec = [{'$1', [HasHome, HasReplicas],
-                  [{{Field(2), Field(3), Field(4), {'=/=', Field(5), none}, Field(6), Home, Field(11), Field(15),
-                     Field(20), Replica}}]}
-                 || {HasHome, Home} <- Homes, {HasReplicas, Replica} <- Replicas],
-    Project(queues, Queues, QueueSpec),
-    %% Old releases keep a queue whose node is down only here.
-    OnKhepri orelse Project(durable_queues, rabbit_durable_queue, QueueSpec),
-    Send(policies, rabbit_policy:list()),
-    Send(operator_policies, rabbit_policy:list_op())
+    %% Only their vhosts leave the node, since the rest holds accounts and passwords. Mnesia's tables are read
+    %% directly, because the broker's functions take locks on every node, and would wait for a frozen one.
+    VHostsOf = fun
+        (_, _, Listing) when OnKhepri -> [proplists:get_value(vhost, Object) || Object <- Listing()];
+        (Table, Key, _) -> ets:select(Table, [{{'_', Key, '_'}, [], ['$1']}])
+    end,
+    [Send(unmodelled, {Component, VHostsOf(rabbit_runtime_parameters, {'$1', Component, '_'},
+                                           fun() -> rabbit_runtime_parameters:list_component(Component) end)})
+     || Component <- [<<"shovel">>, <<"federation-upstream">>]],
+    Send(unmodelled, {<<"permission">>, VHostsOf(rabbit_user_permission, {user_vhost, '_', '$1'},
+                                                 fun rabbit_auth_backend_internal:list_permissions/0)}),
+    Send(unmodelled, {<<"topic-permission">>, VHostsOf(rabbit_topic_permission, {'_', {user_vhost, '_', '$1'}, '_'},
+                                                       fun rabbit_auth_backend_internal:list_topic_permissions/0)})
 end,
+
+%% Every node sends its own copy of the topology, because in a partition they differ.
+Send(vhosts, VHosts),
+IsEntry andalso Send(default_queue_types, [{Typed, DefaultType(Typed)} || Typed <- VHosts]),
+Project(exchanges, Exchanges, [{'$1', [], [{list_to_tuple(lists:map(Field, [2, 3, 4, 5, 6, 7, 9]))}]}]),
+Homes = [{{is_pid, Field(7)}, {node, Field(7)}}, {{is_tuple, Field(7)}, {element, 2, Field(7)}}, {true, none}],
+Replicas = [{{is_map_key, nodes, Field(21)}, {map_get, nodes, Field(21)}}, {true, []}],
+QueueSpec = [{'$1', [HasHome, HasReplicas],
+              [{{Field(2), Field(3), Field(4), {'=/=', Field(5), none}, Field(6), Home, Field(11), Field(15),
+                 Field(20), Replica}}]}
+             || {HasHome, Home} <- Homes, {HasReplicas, Replica} <- Replicas],
+Project(queues, Queues, QueueSpec),
+%% Old releases keep a queue whose node is down only here.
+OnKhepri orelse Project(durable_queues, rabbit_durable_queue, QueueSpec),
+Send(policies, rabbit_policy:list()),
+Send(operator_policies, rabbit_policy:list_op()),
 %% After the queues, so that a sample that has ended meanwhile does not look cut off.
 Send(traced_vhosts, [Traced || Traced <- VHosts, rabbit_trace:enabled(Traced)]),
 [Project(Depth, queue_coarse_metrics, [{'$1', [], [{{Field(1), Field(Column)}}]}])

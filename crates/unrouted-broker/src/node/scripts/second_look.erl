@@ -1,7 +1,10 @@
-%% Samples each suspect in Request until its state differs from the one that the client saw, and answers for
-%% those that never differ. Changes nothing and publishes nothing.
-%%   {link, Number, {Source, Key, Destination}, Words, Witness, Seen}
-%%   {branch, Number, Source, Path, Words}
+%% Samples each suspect, and sends every different state that it was seen in. Changes nothing and publishes nothing.
+%% Request is a list of {Number, MayStopEarly, Probe}, where a probe is one of
+%%   {link, {Source, Key, Destination}, Words, Witness, Seen}   Seen has what to look at, and how the client saw it
+%%   {branch, Source, Path, Words}
+%%   {object, Kind, VHost, Name}
+%%   peers
+%% The answers are {Number, IsComplete, [{Sample, Times}], RouterReaches, ArgumentsInKhepri}.
 
 %% A bind takes two transactions, so a busy binding looks dead in about one sample of three.
 Pauses = [0, 1, 2, 5, 10, 20, 30, 50, 80, 100, 150, 200, 300, 400, 500, 500, 500],
@@ -47,16 +50,18 @@ Follow = fun({resource, VHost, _, Name} = Source, Words) ->
     end, {none, Root}, Words)
 end,
 Count = fun(Table, Pattern) -> ets:select_count(Table, [{Pattern, [], [true]}]) end,
+%% The arguments of the link's rows. Trie v4 and v5 keep none.
 InTrie = fun({Source, Key, Destination}, Words) ->
     case Follow(Source, Words) of
-        broken -> 0;
+        broken -> [];
         {_, Place} when TrieVersion =:= mnesia ->
-            Count(rabbit_topic_trie_binding, {topic_trie_binding, {trie_binding, Source, Place, Destination, '_'}, '_'});
-        {_, Place} when Compact -> length(ets:lookup(lists:last(TrieTables), {Place, Key, Destination}));
+            Leaf = {topic_trie_binding, {trie_binding, Source, Place, Destination, '$1'}, '_'},
+            ets:select(rabbit_topic_trie_binding, [{Leaf, [], ['$1']}]);
+        {_, Place} when Compact -> [[] || _ <- ets:lookup(lists:last(TrieTables), {Place, Key, Destination})];
         {_, Place} ->
             Bound = [sets:to_list(element(2, element(3, Row))) || Row <- ets:lookup(Edges, EdgeKey(Source, Place, bindings))],
-            Spec = ets:match_spec_compile([{{binding, '_', '_', Destination, '_'}, [], [true]}]),
-            length(ets:match_spec_run(lists:append(Bound), Spec))
+            Spec = ets:match_spec_compile([{{binding, '_', '_', Destination, '$1'}, [], ['$1']}]),
+            ets:match_spec_run(lists:append(Bound), Spec)
     end
 end,
 Undercounted = fun(Source, Path, Words) ->
@@ -77,16 +82,20 @@ Undercounted = fun(Source, Path, Words) ->
 end,
 
 %% The flat tables are not all keyed by link, so each is scanned once a round for all the links in question.
-Shapes = #{listing => {route, {binding, '$1', '$2', '$3', '_'}, '_'}, stored => {route, {binding, '$1', '$2', '$3', '_'}, '_'},
-           index => {index_route, {'$1', '$2'}, '$3', '_'}, by_source => {route_by_source, '$1', '$2', '$3', '_'}},
-Tally = fun(Role, Probes) ->
-    Zeroes = maps:from_list([{Link, 0} || {link, _, Link, _, _, Seen} <- Probes, maps:is_key(Role, Seen)]),
-    Triple = {{'$1', '$2', '$3'}},
-    Found = case map_size(Zeroes) of
+%% In a shape, '$1' to '$4' are the source, the key, the destination and the arguments.
+Route = {route, {binding, '$1', '$2', '$3', '$4'}, '_'},
+Scans = #{listing => {listing, Route, '$2'}, stored => {stored, Route, '$2'},
+          listing_of_any_key => {listing, Route, <<>>},
+          index => {index, {index_route, {'$1', '$2'}, '$3', '$4'}, '$2'},
+          by_source => {by_source, {route_by_source, '$1', '$2', '$3', '$4'}, '$2'}},
+ScanFor = fun(What, {Role, Shape, KeyOfRow}, Suspects) ->
+    Empty = maps:from_list([{Link, []} || {{_, _, {link, Link, _, _, Seen}}, _} <- Suspects, maps:is_key(What, Seen)]),
+    LinkOfRow = {{'$1', KeyOfRow, '$3'}},
+    Found = case map_size(Empty) of
         0 -> [];
-        _ -> ets:select(maps:get(Role, Layout), [{maps:get(Role, Shapes), [{is_map_key, Triple, {const, Zeroes}}], [Triple]}])
+        _ -> ets:select(maps:get(Role, Layout), [{Shape, [{is_map_key, LinkOfRow, {const, Empty}}], [{{LinkOfRow, '$4'}}]}])
     end,
-    lists:foldl(fun(Link, Counts) -> Counts#{Link := maps:get(Link, Counts) + 1} end, Zeroes, Found)
+    lists:foldl(fun({Link, Arguments}, Rows) -> Rows#{Link := [Arguments | maps:get(Link, Rows)]} end, Empty, Found)
 end,
 Declared = fun(Resource, Position, Absent) ->
     case case Resource of {_, _, queue, _} -> rabbit_amqqueue:lookup(Resource); _ -> rabbit_exchange:lookup(Resource) end of
@@ -95,35 +104,76 @@ Declared = fun(Resource, Position, Absent) ->
         _ -> hd([element(Position, Kept) || Kept <- ets:lookup(rabbit_durable_queue, Resource)] ++ [Absent])
     end
 end,
-Observe = fun(What, {Source, Key, {_, _, Kind, Name} = Destination} = Link, Words, Witness, Tallies) ->
+InKhepri = fun({Source, Key, {_, _, Kind, Name}}) -> [element(5, Kept) || OnKhepri, Kept <- InStore(Source, Kind, Name, Key)] end,
+ObserveLink = fun(What, {Source, _, {_, _, Kind, _} = Destination} = Link, Words, Witness, Scanned) ->
     case What of
         trie -> InTrie(Link, Words);
-        ring -> length([in || {_, _, Buckets, _} <- Ring(Source), lists:member(Destination,
-                              maps:values(maps:with(lists:seq(0, map_size(Buckets) - 1), Buckets)))]);
-        in_store -> length(InStore(Source, Kind, Name, Key));
+        ring -> [[] || {_, _, Buckets, _} <- Ring(Source), lists:member(Destination,
+                       maps:values(maps:with(lists:seq(0, map_size(Buckets) - 1), Buckets)))];
+        in_store -> InKhepri(Link);
         router -> Reaches(Link, Witness);
         type -> atom_to_binary(Declared(Source, 3, ''), utf8);
         source_durable -> Declared(Source, 4, none);
         destination_durable -> Declared(Destination, case Kind of queue -> 3; exchange -> 4 end, none);
-        _ -> maps:get(Link, maps:get(What, Tallies))
+        _ -> maps:get(Link, maps:get(What, Scanned))
     end
 end,
-Sample = fun
-    (_, []) -> [];
-    (Pause, Probes) ->
+
+%% The fields that read.erl sends of an object, less those that change with a queue's leader or state.
+Fields = fun(Positions, Record) -> [element(Position, Record) || Position <- Positions, Position =< tuple_size(Record)] end,
+Settings = fun
+    (vhost, VHost, _) -> [exists || rabbit_vhost:exists(VHost)];
+    (exchange, VHost, Name) -> [Fields([3, 4, 5, 6, 7, 9], Row) || Row <- ets:lookup(Exchanges, {resource, VHost, exchange, Name})];
+    (queue, VHost, Name) ->
+        Homes = [Queues | [rabbit_durable_queue || not OnKhepri]],
+        [Fields([3, 4, 5, 6, 11, 20], Row) || Table <- Homes, Row <- ets:lookup(Table, {resource, VHost, queue, Name})];
+    (policy, VHost, Name) -> [rabbit_policy:lookup(VHost, Name)] -- [not_found];
+    (operator_policy, VHost, Name) -> [rabbit_policy:lookup_op(VHost, Name)] -- [not_found]
+end,
+
+Observe = fun
+    ({link, Link, Words, Witness, Seen}, Scanned) ->
+        {link, maps:map(fun(What, _) -> ObserveLink(What, Link, Words, Witness, Scanned) end, Seen)};
+    ({branch, Source, Path, Words}, _) -> {branch, Undercounted(Source, Path, Words)};
+    ({object, Kind, VHost, Name}, _) ->
+        {object, case Settings(Kind, VHost, Name) of [] -> absent; [First | _] -> erlang:phash2(First, 1 bsl 32) end};
+    (peers, _) -> {peers, lists:sort(Peers())}
+end,
+%% Whether more samples are unlikely to be needed. The client judges, and asks again if they were.
+IsEnough = fun
+    ({link, _, _, _, _}, {link, #{router := true}}) -> true;
+    ({link, _, _, _, Seen}, {link, State}) ->
+        Numbers = maps:map(fun(_, Rows) when is_list(Rows) -> length(Rows); (_, Other) -> Other end, State),
+        Comparable = case State of
+            #{source_durable := true, destination_durable := true} -> Numbers;
+            _ -> maps:remove(stored, Numbers)
+        end,
+        Numbers =/= Seen andalso length(lists:usort(lists:filter(fun erlang:is_integer/1, maps:values(Comparable)))) =< 1;
+    (_, {branch, IsLow}) -> not IsLow;
+    (_, _) -> true
+end,
+
+%% Each suspect travels with how often each sample was seen.
+Round = fun
+    (_, {[], Stopped}) -> {[], Stopped};
+    (Pause, {Open, Stopped}) ->
         timer:sleep(Pause),
         %% Tells the relay that the job is alive.
-        Send(unchanged, []),
-        Tallies = maps:map(fun(Role, _) -> Tally(Role, Probes) end, Shapes),
-        lists:filter(fun
-            ({branch, _, Source, Path, Words}) -> Undercounted(Source, Path, Words);
-            ({link, _, Link, Words, Witness, Seen}) ->
-                Seen =:= maps:map(fun(What, _) -> Observe(What, Link, Words, Witness, Tallies) end, Seen)
-        end, Probes)
+        Send(answers, []),
+        Scanned = maps:map(fun(What, Scan) -> ScanFor(What, Scan, Open) end, Scans),
+        lists:foldl(fun({{_, MayStopEarly, Probe} = Suspect, Times}, {StillOpen, NowStopped}) ->
+            Sample = Observe(Probe, Scanned),
+            Sampled = {Suspect, Times#{Sample => maps:get(Sample, Times, 0) + 1}},
+            case MayStopEarly andalso IsEnough(Probe, Sample) of
+                true -> {StillOpen, [Sampled | NowStopped]};
+                false -> {[Sampled | StillOpen], NowStopped}
+            end
+        end, {[], Stopped}, Open)
 end,
 Answer = fun
-    ({branch, Number, _, _, _}) -> {Number, unknown, []};
-    ({link, Number, {Source, Key, {_, _, Kind, Name}} = Link, _, Witness, _}) ->
-        {Number, Reaches(Link, Witness), [element(5, Kept) || OnKhepri, Kept <- InStore(Source, Kind, Name, Key)]}
+    ({{Number, _, {link, Link, _, Witness, _}}, Times}, true) ->
+        {Number, true, maps:to_list(Times), Reaches(Link, Witness), InKhepri(Link)};
+    ({{Number, _, _}, Times}, IsComplete) -> {Number, IsComplete, maps:to_list(Times), unknown, []}
 end,
-Send(unchanged, lists:map(Answer, lists:foldl(Sample, Request, Pauses)))
+{Completed, StoppedEarly} = lists:foldl(Round, {[{Asked, #{}} || Asked <- Request], []}, Pauses),
+Send(answers, [Answer(Whole, true) || Whole <- Completed] ++ [Answer(Part, false) || Part <- StoppedEarly])

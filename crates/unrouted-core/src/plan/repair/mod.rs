@@ -16,7 +16,8 @@ use serde::Serialize;
 pub use job::{Job, Mend};
 
 use crate::audit::{Audit, Defect, Fault, coverage};
-use crate::{Binding, ExchangeType, Gap, GapKind, Name, Router, Snapshot};
+use crate::coverage::Evidence;
+use crate::{Binding, ExchangeType, Gap, GapKind, Name, Router, Scope, Snapshot};
 use bridge::Bridge;
 use draft::Draft;
 use trie::Side;
@@ -55,11 +56,8 @@ pub struct Repair {
 
 /// Why it is not safe to change a vhost: somewhere the effect could not be seen.
 fn blind_spot(snapshot: &Snapshot, vhost: &Name) -> Option<String> {
-    let blinds = |kind| {
-        matches!(kind, GapKind::UnreadNode | GapKind::UnreadVhost | GapKind::UnknownLayout | GapKind::UnreadTables)
-    };
-    let gap = snapshot.gaps.iter().find(|gap| blinds(gap.kind) && gap.vhost.as_ref().is_none_or(|own| own == vhost))?;
-    Some(gap.message.clone())
+    let mut gaps = snapshot.coverage().gaps(Scope::of(Evidence::RoutingTables).in_vhost(vhost));
+    gaps.next().map(|gap| gap.message.clone())
 }
 
 impl Repair {
@@ -81,9 +79,7 @@ impl Repair {
             };
             let mut work = BTreeMap::<&Name, (Vec<&Fault>, Option<&Bridge>)>::new();
             // In one read of a live broker, a binding that a client has just made looks like a stale route.
-            let is_sure = |fault: &Fault| {
-                snapshot.taken_at.is_none() || audit.recheck(&fault.exchange, &fault.subject()).is_some()
-            };
+            let is_sure = |fault: &Fault| snapshot.taken_at.is_none() || audit.recheck(fault).is_some();
             for fault in
                 audit.faults.iter().filter(|fault| !is_ours(fault) && is_sure(fault) && is_chosen(&fault.binding))
             {
@@ -97,7 +93,7 @@ impl Repair {
             for (exchange, (faults, left)) in work {
                 repair.add(&audit, &router, exchange, faults, left, id);
             }
-            if !audit.faults.iter().all(is_sure) {
+            if !audit.faults.iter().all(|fault| is_sure(fault) || audit.is_harmless(&router, fault)) {
                 let message = format!("vhost {name} has suspects that no second look has confirmed");
                 repair.gaps.push(Gap::new(GapKind::Undecided, message).in_vhost(name));
             }

@@ -13,6 +13,7 @@ mod freeze;
 mod get;
 mod guard;
 mod identity;
+mod partition;
 mod probe;
 mod publish;
 mod repair;
@@ -35,7 +36,7 @@ pub use sample::{Bounds, Sampled, Stray};
 use std::sync::Arc;
 
 use unrouted_core::plan::{Receipt, Steps};
-use unrouted_core::{Name, Snapshot};
+use unrouted_core::{Name, Scope, Snapshot};
 
 use unrouted_publisher::Error as WireError;
 
@@ -201,7 +202,8 @@ impl Gate {
         self.identity.learn_from(snapshot);
         self.cluster_read = snapshot.cluster.as_ref().map(|name| name.lossy().into_owned());
         self.resolve_hosts().await;
-        self.ask(intent, true)
+        self.ask(intent, true)?;
+        partition::objection(intent.action, snapshot).map_or(Ok(()), |why| Err(self.refuse(intent, why)))
     }
 
     fn refuse(&self, intent: &Intent<'_>, why: String) -> GateError {
@@ -258,7 +260,7 @@ impl Gate {
         if snapshot.vhosts.contains_key(vhost) {
             return Ok(snapshot);
         }
-        let gap = snapshot.gaps.iter().find(|gap| gap.vhost.as_ref() == Some(vhost));
+        let gap = snapshot.coverage().gaps(Scope::topology().in_vhost(vhost)).next();
         let cause = gap.map_or_else(|| format!("vhost {vhost} was not read"), |gap| gap.message.clone());
         Err(Error::new(cause, "Give the account a permission in that vhost."))
     }

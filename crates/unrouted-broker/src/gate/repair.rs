@@ -154,6 +154,10 @@ impl Gate {
         let (mut reports, mut rounds) = (Vec::<JobReport>::new(), 0);
         loop {
             let snapshot = self.broker.snapshot(vhost, observer).await?;
+            // A refusal would say that nothing was changed. The plan's gap says why the repair stops here.
+            if rounds > 0 && snapshot.partition().is_some() {
+                return Ok(Repaired::after(reports, Repair::plan(&snapshot, filter, &super::run_id()?)));
+            }
             self.admit_again(&intent, &snapshot).await?;
             if rounds == 0 {
                 require_chosen(&snapshot, filter)?;

@@ -1,4 +1,5 @@
 use anyhow::{Result, ensure};
+use unrouted_core::Scope;
 use unrouted_core::phrase::count;
 
 use crate::exit::Exit;
@@ -34,7 +35,6 @@ impl Contracts {
             }
         }
         render::remark("note", format_args!("{}, by the declared bindings", count(contracts, "contract")));
-        snapshot.gaps.iter().for_each(|gap| render::remark("not examined", &gap.message));
-        Ok(if snapshot.gaps.is_empty() { Exit::Well } else { Exit::Incomplete })
+        Ok(super::verdict::name_gaps(&snapshot, Scope::everything()))
     }
 }

@@ -1,6 +1,6 @@
 use anyhow::Result;
 use unrouted_core::phrase::{count, list};
-use unrouted_core::{Graph, GraphOptions, Name};
+use unrouted_core::{Graph, GraphOptions, Name, Scope};
 
 use crate::exit::Exit;
 use crate::render;
@@ -74,9 +74,6 @@ impl DrawGraph {
             Drawing::Json => serde_json::to_string_pretty(&graph)? + "\n",
         };
         render::print(|out| out.write_all(drawing.as_bytes()))?;
-        let gaps: Vec<_> =
-            snapshot.gaps.iter().filter(|gap| gap.vhost.as_ref().is_none_or(|own| *own == vhost)).collect();
-        gaps.iter().for_each(|gap| render::remark("not examined", &gap.message));
-        Ok(if gaps.is_empty() { Exit::Well } else { Exit::Incomplete })
+        Ok(super::verdict::name_gaps(&snapshot, Scope::everything().in_vhost(&vhost)))
     }
 }

@@ -2,7 +2,7 @@ use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
 use unrouted_core::phrase::{count, list};
-use unrouted_core::{Name, Path};
+use unrouted_core::{Name, Path, Scope};
 
 use crate::exit::Exit;
 use crate::render::{self, BOLD, DOUBTFUL, FormatOption, paint};
@@ -47,8 +47,7 @@ impl Paths {
         let paths = unrouted_core::paths(&snapshot, exchange.as_ref());
         let json = serde_json::json!({"paths": paths, "complete": snapshot.gaps.is_empty(), "gaps": snapshot.gaps});
         self.format.print(&json, |out| write(out, &paths, snapshot.nodes.len()))?;
-        snapshot.gaps.iter().for_each(|gap| render::remark("not examined", &gap.message));
-        Ok(if snapshot.gaps.is_empty() { Exit::Well } else { Exit::Incomplete })
+        Ok(super::verdict::name_gaps(&snapshot, Scope::everything()))
     }
 }
 

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use unrouted_core::Snapshot;
 use unrouted_core::phrase::count;
+use unrouted_core::{Scope, Snapshot};
 
 use crate::exit::Exit;
 use crate::files;
@@ -50,11 +50,11 @@ impl TakeSnapshot {
                 format!("the routing tables of {}", count(nodes.len(), "node"))
             };
             self.format.print(&summary, |out| {
-                writeln!(out, "Saved {} and {tables} to {name}.", count(snapshot.vhosts.len(), "vhost"))
+                let cluster = render::verdict::of_cluster(snapshot.cluster.as_ref());
+                writeln!(out, "Saved {} and {tables} to {name}.{cluster}", count(snapshot.vhosts.len(), "vhost"))
             })?;
         }
-        snapshot.gaps.iter().for_each(|gap| render::remark("not examined", &gap.message));
-        Ok(if snapshot.gaps.is_empty() { Exit::Well } else { Exit::Incomplete })
+        Ok(super::verdict::name_gaps(&snapshot, Scope::everything()))
     }
 }
 

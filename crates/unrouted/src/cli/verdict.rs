@@ -1,9 +1,9 @@
-//! How `check` and `probe` turn a report into output and an exit code.
+//! How a report or a snapshot's coverage becomes output and an exit code.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
-use unrouted_core::{Report, Severity};
+use unrouted_core::{Report, Scope, Severity, Snapshot};
 
 use crate::baseline::Baseline;
 use crate::exit::Exit;
@@ -88,4 +88,13 @@ impl Verdict {
         }
         Ok(exit)
     }
+}
+
+/// For a command that judges nothing: says what it could not read, and gives its exit code.
+pub(super) fn name_gaps(snapshot: &Snapshot, scope: Scope<'_>) -> Exit {
+    let coverage = snapshot.coverage();
+    for gap in coverage.gaps(scope) {
+        render::remark("not examined", &gap.message);
+    }
+    Exit::of(false, coverage.is_known(scope))
 }

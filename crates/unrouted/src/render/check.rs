@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use unrouted_core::phrase::{count, list};
 use unrouted_core::{Finding, Name, Report, Severity};
 
-use super::verdict::{Mood, Verdict};
+use super::verdict::{Mood, Verdict, not_examined, of_cluster};
 use super::{BAD, BOLD, DIM, DOUBTFUL, NOTABLE, paint};
 
 /// How many findings of one rule and exchange are shown, so that the first screen is not the only thing scrolled away.
@@ -26,11 +26,7 @@ pub(crate) fn write(out: &mut dyn Write, report: &Report, detail: Detail) -> io:
         shown.chunk_by(|left, right| (&left.vhost, &left.exchange) == (&right.vhost, &right.exchange)).collect();
     groups.sort_by_key(|group| std::cmp::Reverse(group[0].severity));
     for group in groups {
-        let place = group[0]
-            .exchange
-            .as_ref()
-            .map_or("Queues and policies".to_owned(), |exchange| format!("Exchange {exchange}"));
-        writeln!(out, "\n{}", paint(BOLD, format_args!("{place} in vhost {}", group[0].vhost)))?;
+        writeln!(out, "\n{}", paint(BOLD, heading(group[0])))?;
         for same_rule in group.chunk_by(|left, right| left.rule == right.rule) {
             write_findings(out, same_rule, detail)?;
         }
@@ -49,6 +45,14 @@ pub(crate) fn write(out: &mut dyn Write, report: &Report, detail: Detail) -> io:
     writeln!(out, "{}", coverage(report))
 }
 
+fn heading(finding: &Finding) -> String {
+    match &finding.exchange {
+        Some(exchange) => format!("Exchange {exchange} in vhost {}", finding.vhost),
+        None if finding.vhost.is_empty() => "The cluster".to_owned(),
+        None => format!("Queues and policies in vhost {}", finding.vhost),
+    }
+}
+
 /// Of these findings, which may be only some of the report's.
 pub(crate) fn verdict<'f>(report: &Report, findings: impl Iterator<Item = &'f Finding>, is_complete: bool) -> Verdict {
     let (mut by_rule, mut warnings) = (BTreeMap::<&str, usize>::new(), 0);
@@ -62,6 +66,8 @@ pub(crate) fn verdict<'f>(report: &Report, findings: impl Iterator<Item = &'f Fi
         "dead-binding" | "stale-route" | "broken-route" | "missing-exchange" | "missing-queue" | "missing-binding" => {
             count(number, &rule.replace('-', " "))
         }
+        "partition" => "the cluster is partitioned".to_owned(),
+        "resource-alarm" => "an alarm blocks publishers".to_owned(),
         rule => count(number, &format!("{rule} error")),
     }));
     let mut verdict = if !errors.is_empty() {
@@ -82,6 +88,7 @@ pub(crate) fn verdict<'f>(report: &Report, findings: impl Iterator<Item = &'f Fi
     if warnings > 0 {
         verdict.text += &format!(" {} below.", count(warnings, "warning"));
     }
+    verdict.text += &of_cluster(report.cluster.as_ref());
     verdict
 }
 
@@ -120,6 +127,9 @@ fn write_findings(out: &mut dyn Write, findings: &[&Finding], detail: Detail) ->
 
 /// Where a finding is, in a few words.
 pub(crate) fn place(finding: &Finding) -> String {
+    if finding.vhost.is_empty() {
+        return "the cluster".to_owned();
+    }
     let exchange = finding.exchange.as_ref().map(|exchange| format!("exchange {exchange} in "));
     format!("{}vhost {}", exchange.unwrap_or_default(), finding.vhost)
 }
@@ -156,6 +166,9 @@ pub(crate) fn coverage(report: &Report) -> String {
         let names = list(report.nodes.iter().map(|node| &node.name).map(Name::bare));
         examined += &format!(", against the routing tables of {names} ({})", builds.join(", "));
     }
+    if let Some(cluster) = &report.cluster {
+        examined += &format!(", of cluster {cluster}");
+    }
     if let Some(time) = &report.taken_at {
         examined += &format!(", as of {}", unrouted_core::escape(time.as_bytes()));
     }
@@ -171,8 +184,5 @@ pub(crate) fn coverage(report: &Report) -> String {
     if counts.ignored > 0 {
         missed.push(count(counts.ignored, "ignored finding"));
     }
-    format!(
-        "Examined: {examined}. Not examined: {}.",
-        if missed.is_empty() { "nothing".to_owned() } else { list(missed) }
-    )
+    format!("Examined: {examined}. {}", not_examined(missed, &report.not_examined))
 }

@@ -2,25 +2,15 @@
 
 use std::io::{self, Write};
 
+use unrouted_core::Name;
 use unrouted_core::diff::{Diff, Difference, Direction, Effects};
 use unrouted_core::phrase::count;
 
+use super::verdict::{Mood, Verdict, not_examined, of_cluster};
 use super::{BAD, BOLD, DOUBTFUL, GOOD, NOTABLE, paint};
 
 pub(crate) fn write(out: &mut dyn Write, diff: &Diff) -> io::Result<()> {
-    let (changes, effects) = (count(diff.changes.len(), "change"), count(diff.effects.len(), "effect"));
-    match (diff.changes.is_empty(), diff.effects.is_empty(), diff.complete) {
-        (_, false, _) => writeln!(out, "{} {changes}, and {effects} on routing.", paint(BAD, "DIFFERENT:")),
-        (_, true, false) => writeln!(
-            out,
-            "{} {changes}. No effect was found, but not everything was decided.",
-            paint(DOUBTFUL, "INCOMPLETE:")
-        ),
-        (false, true, true) => {
-            writeln!(out, "{} {changes}, and every key is routed as before.", paint(GOOD, "NO EFFECT:"))
-        }
-        (true, true, true) => writeln!(out, "{} nothing differs.", paint(GOOD, "SAME:")),
-    }?;
+    writeln!(out, "{}{}", verdict(diff), clusters(diff))?;
     for effects in diff.effects.chunk_by(|left, right| left.vhost == right.vhost) {
         writeln!(out, "\n{}", paint(BOLD, format_args!("Effects in vhost {}", effects[0].vhost)))?;
         for effect in effects {
@@ -43,7 +33,33 @@ pub(crate) fn write(out: &mut dyn Write, diff: &Diff) -> io::Result<()> {
                 .try_for_each(|field| writeln!(out, "      {}: {} -> {}", field.field, field.before, field.after))?;
         }
     }
-    diff.gaps.iter().try_for_each(|gap| writeln!(out, "{} {}", paint(DOUBTFUL, "not examined:"), gap.message))
+    for gap in &diff.gaps {
+        writeln!(out, "{} {}", paint(DOUBTFUL, "not examined:"), gap.message)?;
+    }
+    writeln!(out, "{}", not_examined(Vec::new(), &diff.not_examined))
+}
+
+fn verdict(diff: &Diff) -> Verdict {
+    let changes = count(diff.changes.len(), "change");
+    if !diff.effects.is_empty() {
+        Mood::Bad.says("Different", format!("{changes}, and {} on routing.", count(diff.effects.len(), "effect")))
+    } else if !diff.complete {
+        Mood::Doubtful.says("Incomplete", format!("{changes}. No effect was found, but not everything was decided."))
+    } else if !diff.changes.is_empty() {
+        Mood::Good.says("No effect", format!("{changes}, and every key is routed as before."))
+    } else {
+        Mood::Good.says("Same", "no exchange, queue, binding or policy differs.")
+    }
+}
+
+fn clusters(diff: &Diff) -> String {
+    match &diff.clusters {
+        [before, after] if before == after => of_cluster(before.as_ref()),
+        [before, after] => {
+            let named = |side: &Option<Name>| side.as_ref().map_or("not named".to_owned(), Name::to_string);
+            format!(" Cluster before: {}. Cluster after: {}.", named(before), named(after))
+        }
+    }
 }
 
 pub(crate) fn write_effects(out: &mut dyn Write, effects: &Effects) -> io::Result<()> {

@@ -6,7 +6,7 @@ use unrouted_core::explain::{Explanation, Hint, HopStep, QueueStep};
 use unrouted_core::phrase::{count, list};
 use unrouted_core::{Name, Outcome};
 
-use super::verdict::{Mood, Verdict};
+use super::verdict::{Mood, Verdict, not_examined, of_cluster};
 use super::{BAD, BOLD, DIM, DOUBTFUL, GOOD, NOTABLE, paint};
 
 fn bare(nodes: &[Name]) -> String {
@@ -30,6 +30,9 @@ pub(crate) fn verdict(explanation: &Explanation, intended: Option<&Name>) -> Ver
         (Outcome::Routed, Some(queue)) => {
             Mood::Bad.says("Misses", format!("it is routed to {reached}, and not to queue {queue}"))
         }
+        (Outcome::Routed, None) if explanation.hints.iter().any(|hint| hint.cause == "resource-alarm") => {
+            Mood::Doubtful.says("Routed", format!("to {reached}, but an alarm blocks publishers"))
+        }
         (Outcome::Routed, None) if trace.departures.is_empty() => Mood::Good.says("Routed", format!("to {reached}")),
         (Outcome::Routed, None) => {
             Mood::Doubtful.says("Routed", format!("to {reached}, which is not what the bindings say"))
@@ -49,7 +52,12 @@ pub(crate) fn verdict(explanation: &Explanation, intended: Option<&Name>) -> Ver
 
 pub(crate) fn write(out: &mut dyn Write, explanation: &Explanation, intended: Option<&str>) -> io::Result<()> {
     let trace = &explanation.trace;
-    writeln!(out, "{}.", verdict(explanation, intended.map(Name::from).as_ref()))?;
+    writeln!(
+        out,
+        "{}.{}",
+        verdict(explanation, intended.map(Name::from).as_ref()),
+        of_cluster(trace.cluster.as_ref())
+    )?;
     write_hints(out, &explanation.hints)?;
     if !trace.hops.is_empty() {
         writeln!(
@@ -78,6 +86,9 @@ pub(crate) fn write(out: &mut dyn Write, explanation: &Explanation, intended: Op
         true => "No routing table was read, so a dead binding would not show.".to_owned(),
         false => format!("Compared with the routing tables of {}.", bare(&trace.nodes)),
     };
+    if !trace.not_examined.is_empty() {
+        writeln!(out, "{}", not_examined(Vec::new(), &trace.not_examined))?;
+    }
     writeln!(out, "{}", paint(DIM, format_args!("Nothing was published. {basis}")))
 }
 

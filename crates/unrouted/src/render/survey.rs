@@ -4,29 +4,11 @@ use std::io::{self, Write};
 
 use unrouted_core::explain::Survey;
 
-use super::{BAD, DOUBTFUL, GOOD, paint};
+use super::verdict::{Mood, Verdict, not_examined, of_cluster};
+use super::{DOUBTFUL, paint};
 
 pub(crate) fn write(out: &mut dyn Write, survey: &Survey) -> io::Result<()> {
-    let (exchange, keys) = (&survey.exchange, &survey.keys);
-    let dropped: Vec<String> = survey.dropped.iter().map(ToString::to_string).collect();
-    match (dropped.is_empty(), survey.undecided.is_empty()) {
-        (false, _) => writeln!(
-            out,
-            "{} of the keys {keys}, exchange {exchange} drops for example {}.",
-            paint(BAD, "DROPS:"),
-            dropped.join(", ")
-        ),
-        (true, true) => writeln!(
-            out,
-            "{} exchange {exchange} takes every key that matches {keys} to some queue.",
-            paint(GOOD, "ROUTED:")
-        ),
-        (true, false) => writeln!(
-            out,
-            "{} no key was found that exchange {exchange} drops, but that is not proved.",
-            paint(DOUBTFUL, "UNKNOWN:")
-        ),
-    }?;
+    writeln!(out, "{}{}", verdict(survey), of_cluster(survey.cluster.as_ref()))?;
     for share in &survey.queues {
         match &share.misses {
             Some(missed) => writeln!(out, "  queue {} gets some: {}, and not {missed}", share.queue, share.gets),
@@ -34,5 +16,22 @@ pub(crate) fn write(out: &mut dyn Write, survey: &Survey) -> io::Result<()> {
             None => writeln!(out, "  queue {} gets {}, and perhaps all", share.queue, share.gets),
         }?;
     }
-    survey.undecided.iter().try_for_each(|why| writeln!(out, "{} {why}", paint(DOUBTFUL, "not decided:")))
+    for why in &survey.undecided {
+        writeln!(out, "{} {why}", paint(DOUBTFUL, "not decided:"))?;
+    }
+    writeln!(out, "{}", not_examined(Vec::new(), &survey.not_examined))
+}
+
+fn verdict(survey: &Survey) -> Verdict {
+    let (exchange, keys) = (&survey.exchange, &survey.keys);
+    if !survey.dropped.is_empty() {
+        let dropped: Vec<String> = survey.dropped.iter().map(ToString::to_string).collect();
+        Mood::Bad
+            .says("Drops", format!("of the keys {keys}, exchange {exchange} drops for example {}.", dropped.join(", ")))
+    } else if survey.undecided.is_empty() {
+        Mood::Good.says("Routed", format!("exchange {exchange} takes every key that matches {keys} to some queue."))
+    } else {
+        Mood::Doubtful
+            .says("Unknown", format!("no key was found that exchange {exchange} drops, but that is not proved."))
+    }
 }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use unrouted_core::{Name, Omission};
+
 use super::{BAD, DOUBTFUL, GOOD, paint};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,4 +34,15 @@ impl fmt::Display for Verdict {
         };
         write!(f, "{} {}", paint(style, self.word.to_uppercase() + ":"), self.text)
     }
+}
+
+/// Ends a verdict, so that nobody takes one broker's answer for another's. Empty if the source does not say.
+pub(crate) fn of_cluster(cluster: Option<&Name>) -> String {
+    cluster.map(|cluster| format!(" Cluster: {cluster}.")).unwrap_or_default()
+}
+
+/// One sentence of all that an answer leaves out. `first` comes before the omissions.
+pub(crate) fn not_examined(first: Vec<String>, omissions: &[Omission]) -> String {
+    let all: Vec<String> = first.into_iter().chain(omissions.iter().map(Omission::to_string)).collect();
+    format!("Not examined: {}.", all.join("; "))
 }

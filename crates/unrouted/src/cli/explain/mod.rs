@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use unrouted_core::explain::{Explainer, Question};
-use unrouted_core::{GapKind, Message, Outcome};
+use unrouted_core::{Message, Outcome, Scope};
 
 use crate::batch::Batch;
 use crate::exit::Exit;
@@ -70,8 +70,8 @@ impl Explain {
             (None, None, Some(past)) => past.default_vhost()?,
             _ => source.chosen_vhost(snapshot.as_ref().unwrap_or(&Default::default())),
         };
-        let gaps = snapshot.iter().flat_map(|snapshot| &snapshot.gaps);
-        let gaps: Vec<_> = gaps.filter(|gap| gap.vhost.as_ref().is_none_or(|own| *own == vhost)).collect();
+        let gaps: Vec<_> =
+            snapshot.iter().flat_map(|own| own.coverage().gaps(Scope::everything().in_vhost(&vhost))).collect();
         gaps.iter().for_each(|gap| render::remark("not examined", &gap.message));
         snapshot.iter().flat_map(|snapshot| &snapshot.notes).for_each(|note| render::remark("note", note));
         let (explainer, intended) = (snapshot.as_ref().map(Explainer::new), self.queue.as_deref().map(str::as_bytes));
@@ -81,7 +81,9 @@ impl Explain {
             return batch::explain(oracle, Batch::open(path)?, &vhost, intended, self.format.format);
         }
 
-        if let Some(snapshot) = snapshot.as_ref().filter(|_| gaps.iter().all(|gap| gap.kind != GapKind::UnreadVhost)) {
+        if let Some(snapshot) = &snapshot
+            && snapshot.coverage().gaps(Scope::topology().in_vhost(&vhost)).next().is_none()
+        {
             snapshot.vhost(&vhost).map_err(|error| anyhow::anyhow!("{error}. Choose with --vhost"))?;
         }
         if let Some((keys, explainer)) = self.keys.zip(explainer.as_ref()) {

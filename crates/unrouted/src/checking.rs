@@ -36,8 +36,7 @@ pub(crate) struct CriteriaOptions {
 pub(crate) struct Criteria {
     pub(crate) expected: Expected,
     pub(crate) ignore: Vec<String>,
-    declared_only: bool,
-    lacks_node_access: bool,
+    pub(crate) declared_only: bool,
 }
 
 impl ExpectOptions {
@@ -75,7 +74,6 @@ impl CriteriaOptions {
             expected,
             ignore: [self.ignore, source.config.ignore.clone()].concat(),
             declared_only: self.expect.declared_only,
-            lacks_node_access: source.lacks_node_access(),
         })
     }
 }
@@ -88,9 +86,11 @@ pub(crate) fn unread_tables() -> Gap {
 
 impl Criteria {
     pub(crate) fn check(&self, snapshot: &mut Snapshot) -> Report {
+        // A saved copy of such a read is no better than the read itself.
+        let is_live_without_tables = snapshot.taken_at.is_some() && snapshot.nodes.is_empty();
         if self.declared_only {
             snapshot.forget_routing_tables();
-        } else if self.lacks_node_access {
+        } else if is_live_without_tables {
             snapshot.gaps.push(unread_tables());
         }
         let mut report = unrouted_core::check(snapshot, &self.ignore);

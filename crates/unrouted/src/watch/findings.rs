@@ -1,18 +1,23 @@
-//! Which findings are open, and since when.
+//! Which findings are open, and since when. A finding clears only by being looked for and not found.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use unrouted_core::{Finding, GapKind, Identity, Name, Report};
+use unrouted_core::phrase::count;
+use unrouted_core::{Finding, Identity, Name};
 
+use super::counted::Counted;
 use super::nodes::{Nodes, Upheaval};
 use super::status::Tally;
 use super::{Event, Examined};
+use crate::checking::Criteria;
 use crate::clock;
 
 /// Within so many seconds of a fault's first sighting, a restart that is noticed late may still be its cause.
 const HINDSIGHT: i64 = 120;
+/// The rule whose findings come from the counters.
+const COUNTED_RULE: &str = "losing-messages";
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Open {
@@ -23,6 +28,43 @@ pub(super) struct Open {
     pub(super) since: i64,
     /// What happened to a node just before.
     pub(super) after: Option<Upheaval>,
+    /// For a finding from the counters: the nodes that were counted when it was last seen.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    counted_on: Vec<Name>,
+    /// For the same: when this run last saw it.
+    #[serde(skip)]
+    last_seen: Option<f64>,
+    /// It is kept for a later run, because this run's options leave it out.
+    #[serde(skip)]
+    is_left_out: bool,
+}
+
+/// One check, and what the watcher was told to look at.
+pub(super) struct Search<'s> {
+    pub(super) examined: &'s Examined,
+    pub(super) criteria: &'s Criteria,
+    pub(super) vhost: Option<&'s Name>,
+    pub(super) counted: &'s Counted,
+    /// In seconds, as `counted` has them.
+    pub(super) now: f64,
+}
+
+impl Search<'_> {
+    fn leaves_out(&self, open: &Open) -> bool {
+        let identity = &open.identity;
+        let is_elsewhere = !identity.vhost.is_empty() && self.vhost.is_some_and(|only| *only != identity.vhost);
+        is_elsewhere
+            || self.criteria.ignore.contains(&identity.rule)
+            || self.criteria.expected.leaves_out(identity)
+            || (self.criteria.declared_only && identity.rests_on_routing_tables(&open.nodes))
+    }
+
+    fn has_looked_for(&self, open: &Open) -> bool {
+        let snapshot = &self.examined.snapshot;
+        let has_counted = open.identity.rule != COUNTED_RULE
+            || self.counted.would_show(self.now, open.last_seen, &open.counted_on, &snapshot.members);
+        has_counted && self.examined.report.has_looked_for(snapshot, &open.identity, &open.nodes)
+    }
 }
 
 impl Open {
@@ -30,28 +72,14 @@ impl Open {
         let fields = json!({"severity": self.severity, "nodes": self.nodes, "since": clock::written(self.since)});
         Event::new(event, &self.message).with(json!(self.identity)).with(fields)
     }
-
-    /// A finding clears only by being looked for and not found.
-    fn is_hidden_in(&self, report: &Report) -> bool {
-        report.gaps.iter().any(|gap| match gap.kind {
-            GapKind::UnreadNode | GapKind::UnknownLayout => {
-                gap.node.as_ref().is_some_and(|node| self.nodes.contains(node))
-            }
-            GapKind::UnreadVhost => gap.vhost.as_ref() == Some(&self.identity.vhost),
-            GapKind::UnreadTables => !self.nodes.is_empty(),
-            GapKind::Undecided => {
-                self.identity.rule == "broken-route" && gap.vhost.as_ref() == Some(&self.identity.vhost)
-            }
-            _ => false,
-        })
-    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Findings(Vec<Open>);
 
 impl Findings {
-    pub(super) fn observe(&mut self, examined: &Examined, nodes: &Nodes) -> Vec<Event> {
+    pub(super) fn observe(&mut self, search: &Search<'_>, nodes: &Nodes) -> Vec<Event> {
+        let examined = search.examined;
         let found: BTreeMap<Identity, &Finding> =
             examined.report.findings.iter().map(|own| (own.identity(), own)).collect();
         let mut earlier: BTreeMap<Identity, Open> =
@@ -68,19 +96,45 @@ impl Findings {
             };
             after = upheaval.filter(is_the_same).cloned().or(after);
             let (severity, message) = (finding.severity.as_str().into(), finding.message.clone());
-            let open = Open { identity, severity, message, nodes: finding.nodes.clone(), since, after };
+            let is_counted = finding.rule == COUNTED_RULE;
+            let open = Open {
+                identity,
+                severity,
+                message,
+                nodes: finding.nodes.clone(),
+                since,
+                after,
+                counted_on: if is_counted { search.counted.nodes() } else { Vec::new() },
+                last_seen: is_counted.then_some(search.now),
+                is_left_out: false,
+            };
             events.extend(is_new.then(|| open.event("finding-appeared").with(json!(finding))));
             self.0.push(open);
         }
-        for open in earlier.into_values() {
-            if open.is_hidden_in(&examined.report) {
-                self.0.push(open)
-            } else {
-                events.push(open.event("finding-cleared"))
+        let mut newly_left_out = 0;
+        for mut open in earlier.into_values() {
+            if search.leaves_out(&open) {
+                newly_left_out += usize::from(!open.is_left_out);
+                open.is_left_out = true;
+            } else if search.has_looked_for(&open) {
+                events.push(open.event("finding-cleared"));
+                continue;
             }
+            self.0.push(open);
+        }
+        if newly_left_out > 0 {
+            let message = format!(
+                "this run's options leave out {} of an earlier run. The history keeps them open",
+                count(newly_left_out, "finding")
+            );
+            events.push(Event::new("note", message));
         }
         self.0.sort_by(|left, right| left.identity.cmp(&right.identity));
         events
+    }
+
+    fn watched(&self) -> impl Iterator<Item = &Open> {
+        self.0.iter().filter(|open| !open.is_left_out)
     }
 
     /// Sorted.
@@ -89,20 +143,19 @@ impl Findings {
     }
 
     pub(super) fn announcements(&self, sorted: &[Identity]) -> Vec<Event> {
-        self.0
-            .iter()
+        self.watched()
             .filter(|open| sorted.binary_search(&open.identity).is_ok())
             .map(|open| open.event("finding-appeared"))
             .collect()
     }
 
     pub(super) fn dead(&self) -> Vec<Open> {
-        self.0.iter().filter(|open| open.identity.rule == "dead-binding").cloned().collect()
+        self.watched().filter(|open| open.identity.rule == "dead-binding").cloned().collect()
     }
 
     pub(super) fn tally(&self) -> Vec<Tally> {
         let mut tally = BTreeMap::<[String; 4], u64>::new();
-        for Open { identity, severity, .. } in &self.0 {
+        for Open { identity, severity, .. } in self.watched() {
             let exchange = identity.exchange.clone().unwrap_or_default();
             *tally
                 .entry([

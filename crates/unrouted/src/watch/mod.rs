@@ -3,6 +3,7 @@
 //! Counters are polled often, which is cheap and also shows restarts. A full check follows each interval, and at once
 //! when a poll shows that the nodes have changed.
 
+mod counted;
 mod events;
 mod findings;
 pub(crate) mod metrics;
@@ -32,7 +33,8 @@ pub(crate) use status::{Examined, Point, Status};
 
 use crate::checking::Criteria;
 use crate::clock;
-use findings::Findings;
+use counted::Counted;
+use findings::{Findings, Search};
 use nodes::Nodes;
 use pace::Pace;
 use recorder::Recorder;
@@ -88,6 +90,7 @@ pub(crate) struct Watcher {
     ledger: Ledger,
     nodes: Nodes,
     findings: Findings,
+    counted: Counted,
     /// Spans of traffic, oldest first: long ones for diagnoses, and single polls for rates.
     slow: VecDeque<Traffic>,
     quick: VecDeque<Traffic>,
@@ -109,6 +112,7 @@ impl Watcher {
             ledger,
             nodes,
             findings,
+            counted: Counted::default(),
             slow: VecDeque::new(),
             quick: VecDeque::new(),
             status,
@@ -151,6 +155,7 @@ impl Watcher {
         notes
             .extend(uncounted.map(|member| format!("the drops of {} are not counted: it was not read", member.bare())));
 
+        self.counted.observe(clock::precisely_now(), &reads);
         let mut events = self.nodes.observe(clock::now(), &reads);
         if !events.is_empty() || was.is_counting == reads.is_empty() {
             self.pace.after_upheaval();
@@ -212,6 +217,8 @@ impl Watcher {
         let examined = match read {
             Ok(mut snapshot) => {
                 snapshot.traffic = traffic;
+                snapshot.counted_nodes =
+                    Some(self.counted.nodes().into_iter().filter(|node| !node.is_empty()).collect());
                 tokio::task::spawn_blocking(move || Arc::new(Examined::new(snapshot, &criteria)))
                     .await
                     .map_err(|error| error.to_string())
@@ -228,7 +235,14 @@ impl Watcher {
             );
             // Whoever reads our output from now on has not heard of what the history remembers.
             let remembered = if was.examined.is_none() { self.findings.identities() } else { Vec::new() };
-            events.extend(self.findings.observe(examined, &self.nodes));
+            let search = Search {
+                examined,
+                criteria: &self.criteria,
+                vhost: self.vhost.as_ref(),
+                counted: &self.counted,
+                now: clock::precisely_now(),
+            };
+            events.extend(self.findings.observe(&search, &self.nodes));
             repeated = self.findings.announcements(&remembered);
         }
         self.recorder.record(&events, &[], recorder::FINDINGS, &self.findings);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use unrouted_broker::history::{History, Span};
 use unrouted_core::explain::{Explainer, Explanation, Hint, Question};
 use unrouted_core::phrase::list;
-use unrouted_core::{Name, Outcome, Snapshot};
+use unrouted_core::{Name, Outcome, Scope, Snapshot};
 
 use super::findings::Open;
 use crate::{clock, files};
@@ -152,12 +152,7 @@ impl State {
         };
         let hints: Vec<Hint> = steps.filter_map(since).collect();
         explanation.hints.splice(..0, hints);
-        let gaps = self
-            .indexed
-            .borrow_owner()
-            .gaps
-            .iter()
-            .filter(|gap| gap.vhost.as_deref().is_none_or(|vhost| vhost == question.vhost));
+        let gaps = self.indexed.borrow_owner().coverage().gaps(Scope::everything().in_vhost(question.vhost));
         let gaps: Vec<String> = gaps.map(|gap| format!("Not examined then: {}.", gap.message)).collect();
         let [since, until] = [self.span.since, self.span.until].map(clock::written);
         explanation

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use unrouted_core::traffic::{Count, Traffic};
-use unrouted_core::{Name, Report, Snapshot};
+use unrouted_core::{Coverage, Name, Report, Snapshot};
 
 use crate::checking::Criteria;
 use crate::clock;
@@ -20,6 +20,10 @@ pub(crate) struct Examined {
 impl Examined {
     pub(crate) fn new(mut snapshot: Snapshot, criteria: &Criteria) -> Self {
         Self { report: criteria.check(&mut snapshot), snapshot, time: clock::now() }
+    }
+
+    pub(crate) fn coverage(&self) -> Coverage<'_> {
+        self.report.coverage(&self.snapshot)
     }
 }
 

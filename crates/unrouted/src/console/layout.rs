@@ -75,8 +75,7 @@ pub(super) fn frame(visit: &Visit<'_>, page: &Page) -> Markup {
 }
 
 fn sidebar(visit: &Visit<'_>, current: Option<Section>) -> Markup {
-    let errors =
-        visit.findings().filter(|finding| finding.vhost == visit.vhost && finding.severity == Severity::Error).count();
+    let errors = visit.findings_here().filter(|finding| finding.severity == Severity::Error).count();
     html! {
         aside .sidebar {
             a .brand href=(visit.link("/")) { (brand()) }

@@ -7,7 +7,7 @@ use axum::http::{Method, StatusCode};
 use unrouted_broker::Rights;
 use unrouted_broker::gate::{Action, Author, Gate, Mode, Standing};
 use unrouted_core::explain::{Explainer, Outline};
-use unrouted_core::{Destination, Exchange, Finding, Gap, Name};
+use unrouted_core::{Destination, Exchange, Finding, Gap, Name, Scope};
 
 use super::Console;
 use super::params::{Link, Params};
@@ -179,7 +179,12 @@ impl<'v> Visit<'v> {
 
     pub(super) fn findings(&self) -> impl Iterator<Item = &Finding> + Clone {
         let all = self.shown.status.examined.iter().flat_map(|examined| &examined.report.findings);
-        all.filter(|finding| self.may_see(&finding.vhost))
+        all.filter(|finding| finding.vhost.is_empty() || self.may_see(&finding.vhost))
+    }
+
+    /// Those of the chosen vhost, and of the whole cluster.
+    pub(super) fn findings_here(&self) -> impl Iterator<Item = &Finding> + Clone {
+        self.findings().filter(|finding| finding.vhost.is_empty() || finding.vhost == self.vhost)
     }
 
     pub(super) fn view(&self, page: fn(&View<'_, '_>) -> Result<Reply, Problem>) -> Result<Reply, Problem> {
@@ -202,7 +207,7 @@ impl<'v> Visit<'v> {
         index.with_dependent(|examined, explainer| {
             let explainer = explainer.restricted(|vhost| self.may_see(vhost));
             let outline = explainer.outline(&self.vhost).ok_or_else(|| {
-                let gap = examined.report.gaps.iter().find(|gap| gap.vhost.as_ref() == Some(&self.vhost));
+                let gap = examined.coverage().gaps(Scope::topology().in_vhost(&self.vhost)).next();
                 gap.map_or_else(
                     || Problem::not_found(format!("Vhost {} is not among those that the last check read.", self.vhost)),
                     |gap| unread(&gap.message),

@@ -5,7 +5,7 @@ use std::io::Write;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use maud::{Markup, html};
-use unrouted_core::{Break, Finding, Missing, Name, Severity};
+use unrouted_core::{Break, Finding, Missing, Name, Scope, Severity};
 
 use super::routing;
 use crate::console::layout::Section;
@@ -36,8 +36,9 @@ pub(super) fn tabs(visit: &Visit<'_>) -> Markup {
 }
 
 pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
-    let (listing, here) = (Listing::new(view), view.findings().filter(|finding| finding.vhost == view.vhost));
-    let is_repairable = here.clone().any(|finding| REPAIRABLE.contains(&finding.rule));
+    let (listing, here) = (Listing::new(view), view.findings_here());
+    let is_repairable =
+        here.clone().any(|finding| REPAIRABLE.contains(&finding.rule)) && view.examined.snapshot.partition().is_none();
     let mut rows: Vec<&Finding> = here
         .filter(|own| {
             listing.admits(&[own.rule.as_bytes(), own.message.as_bytes(), own.exchange.as_deref().unwrap_or_default()])
@@ -47,7 +48,7 @@ pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
     let (rows, pager) = listing.page(rows);
     let elsewhere: BTreeSet<&Name> = view
         .findings()
-        .filter(|own| own.severity == Severity::Error && own.vhost != view.vhost)
+        .filter(|own| own.severity == Severity::Error && own.vhost != view.vhost && !own.vhost.is_empty())
         .map(|own| &own.vhost)
         .collect();
     let actions = html! {
@@ -59,7 +60,7 @@ pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
         (widgets::heading("Findings", "What the last check found in this vhost, the most severe first.", actions))
         (tabs(view))
         #list data-live {
-            @for gap in view.gaps().filter(|gap| gap.vhost.as_ref().is_none_or(|vhost| *vhost == view.vhost)) { (Notice::new(Tone::Doubtful, "Not examined", &gap.message)) }
+            @for gap in view.examined.coverage().gaps(Scope::everything().in_vhost(&view.vhost)) { (Notice::new(Tone::Doubtful, "Not examined", &gap.message)) }
             @if !elsewhere.is_empty() {
                 p { "There are errors in other vhosts too: " @for vhost in elsewhere { a href=(view.link("/findings").with("vhost", &**vhost)) { (widgets::name(vhost)) } " " } }
             }
@@ -79,6 +80,8 @@ fn card(view: &View<'_, '_>, finding: &Finding) -> Markup {
     let is_known =
         |node: &&Name| finding.nodes.contains(node) || view.gaps().all(|gap| gap.node.as_ref() != Some(node));
     let nodes = view.examined.report.nodes.iter().map(|node| &node.name).filter(is_known);
+    // The details of the cluster's own findings can name objects of any vhost.
+    let details = if finding.vhost.is_empty() && !view.sees_everything() { &[] } else { finding.details.as_slice() };
     html! {
         article .card.finding.(tone.class()) {
             header {
@@ -91,7 +94,7 @@ fn card(view: &View<'_, '_>, finding: &Finding) -> Markup {
             }
             h2 { (sentence(&finding.message)) }
             @if finding.rule == "dead-binding" { table .paths { tbody { @for node in nodes { (path_on(finding, node)) } } } }
-            @for detail in finding.details.iter().chain(&finding.trace) { p .muted { (detail) } }
+            @for detail in details.iter().chain(&finding.trace) { p .muted { (detail) } }
             p { (widgets::advice(&finding.advice)) }
         }
     }

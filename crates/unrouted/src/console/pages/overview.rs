@@ -45,13 +45,16 @@ fn verdict(view: &View<'_, '_>) -> Markup {
     }
     let mut by_vhost = BTreeMap::<&Name, usize>::new();
     view.findings()
-        .filter(|finding| finding.severity > Severity::Info)
+        .filter(|finding| finding.severity > Severity::Info && !finding.vhost.is_empty())
         .for_each(|finding| *by_vhost.entry(&finding.vhost).or_default() += 1);
     html! {
         section #verdict .verdict.(Tone::from(verdict.mood).class()) {
             div {
                 h1 { (verdict.word) }
                 p { (sentence(&verdict.text)) @if let Some(only) = view.watched() { " This console watches only vhost " (only) "." } @else if !view.sees_everything() { " That is of the vhosts that you may see." } }
+                @for finding in view.findings().filter(|finding| finding.vhost.is_empty()) {
+                    p { a href=(view.link("/findings")) { (sentence(&finding.message)) } }
+                }
                 @for gap in view.gaps().take(SHOWN) { p .muted { "Not examined: " (gap.message) "." } }
             }
             .actions {

@@ -5,12 +5,14 @@
 mod access;
 mod batches;
 mod console;
+mod coverage;
 mod faults;
 mod healthy;
 mod identity;
 mod lab;
 mod mishaps;
 mod outages;
+mod partition;
 mod prometheus;
 mod proofs;
 mod queues;

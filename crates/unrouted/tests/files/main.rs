@@ -4,6 +4,7 @@ mod addresses;
 mod batches;
 mod command_line;
 mod console;
+mod coverage;
 mod dumps;
 mod expect;
 mod explain;

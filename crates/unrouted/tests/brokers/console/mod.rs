@@ -13,7 +13,7 @@ use unrouted_lab::Node;
 use crate::support::{Run, Service, unrouted};
 use crate::{api, dist};
 
-fn serve(node: &Node) -> Run {
+pub(crate) fn serve(node: &Node) -> Run {
     unrouted("serve --listen 127.0.0.1:0 --interval 1s").args(api(node)).args(dist(node))
 }
 
@@ -32,14 +32,14 @@ fn journal(path: &str) -> Vec<String> {
 }
 
 /// Signed in without a browser, to send what no page offers.
-struct Script {
+pub(crate) struct Script {
     site: String,
     cookie: String,
     token: String,
 }
 
 impl Script {
-    async fn sign_in(console: &Service, user: &str) -> Self {
+    pub(crate) async fn sign_in(console: &Service, user: &str) -> Self {
         let mut script = Self { site: console.url.clone(), cookie: String::new(), token: String::new() };
         let answer =
             script.request("POST", "/sign-in").body(format!("username={user}&password={user}")).send().await.unwrap();
@@ -55,7 +55,7 @@ impl Script {
         client.request(method.parse().unwrap(), format!("{}{path}", self.site)).header("cookie", &self.cookie)
     }
 
-    async fn get(&self, path: &str) -> (u16, String) {
+    pub(crate) async fn get(&self, path: &str) -> (u16, String) {
         answer(self.request("GET", path)).await
     }
 

@@ -1,8 +1,15 @@
 //! What `unbind` and `delete-exchange` say, against what the broker then holds.
 
+use std::time::Duration;
+
 use amqprs::channel::{ExchangeDeclareArguments, QueueBindArguments};
 use amqprs::{FieldTable, FieldValue};
 use serde_json::{Value, json};
+use unrouted_broker::gate::{Author, Gate};
+use unrouted_broker::journal::Journal;
+use unrouted_broker::{Api, Broker, Login, Tls};
+use unrouted_core::plan::{Change, Plan};
+use unrouted_core::{Binding, Destination, Name, Table};
 use unrouted_lab::{Client, Damage, Fault, Node, Reach, Store};
 
 use crate::support::{Run, Scratch, set, text, texts, unrouted};
@@ -12,10 +19,10 @@ const NONE: &Value = &Value::Null;
 
 on_versions!(a_removal_says_what_the_broker_then_holds:
     on_3_10_8 = "3.10.8" Mnesia,
+    on_4_1_3 = "4.1.3" Khepri,
     on_4_2_5 = "4.2.5" Khepri,
-    #[ignore = "repeats on one more version"] on_3_8_19 = "3.8.19" Mnesia,
-    #[ignore = "repeats on one more version"] on_3_13_7 = "3.13.7" Mnesia,
-    #[ignore = "repeats on one more version"] on_4_1_3 = "4.1.3" Khepri,
+    #[ignore = "3.10.8 runs the same store"] on_3_8_19 = "3.8.19" Mnesia,
+    #[ignore = "3.10.8 runs the same store"] on_3_13_7 = "3.13.7" Mnesia,
 );
 
 async fn a_removal_says_what_the_broker_then_holds(version: &str, store: Store) {
@@ -27,7 +34,9 @@ async fn a_removal_says_what_the_broker_then_holds(version: &str, store: Store) 
         other_bindings_keep_routing(&source, &mut client).await;
         auto_delete_exchanges_are_named_and_can_be_brought_back(node, &source, &mut client).await;
     }
+    a_cascade_is_told_as_it_happened_when_another_client_comes_between(node, &mut client).await;
     only_the_twin_that_is_named_goes(node, &mut client).await;
+    a_twin_that_the_unbind_kills_is_not_said_to_route(node, &mut client, version == "4.1.3").await;
     a_dead_binding_covers_for_no_other(node, &mut client).await;
 }
 
@@ -114,6 +123,65 @@ async fn auto_delete_exchanges_are_named_and_can_be_brought_back(node: &Node, so
     let ran = remove("unbind --source inner --destination q --routing-key spare", source).json().exits(0);
     assert!(ran.value()["also_deleted"].is_null() && !ran.stderr.contains("auto-delete"), "{ran:?}");
     assert_eq!(topology().await, before);
+}
+
+/// Only the library can act between the plan and the write.
+async fn a_cascade_is_told_as_it_happened_when_another_client_comes_between(node: &Node, client: &mut Client) {
+    let scratch = Scratch::new();
+    let journal = scratch.path("journal");
+    let login = |user: Option<String>, password: Option<_>| Login::Password(user.unwrap(), password.unwrap());
+    let broker = Broker::new(
+        None,
+        Some(Api::new(&node.api_url(), Tls::default(), login).unwrap()),
+        None,
+        Duration::from_secs(60),
+    );
+    let author = Author { actor: "oncall".into(), reason: Some("r".into()) };
+    let mut gate = Gate::new(broker, Vec::new(), None, Journal::open(journal.as_ref()).unwrap(), author);
+    let vhost = Name::from("/");
+    let binding = Binding::new("a.#", Destination::queue("q"), Table::default());
+    let unbind = Change::Unbind { source: "inner".into(), binding };
+
+    let keep_it_alive = |plan: &Plan| {
+        assert_eq!(plan.also_deleted.len(), 3);
+        block_on(client.bind("inner", "q", "spare", NONE)).unwrap();
+    };
+    let changed = gate.change(&vhost, unbind.clone(), keep_it_alive, &|_| {}).await.unwrap();
+    assert_eq!((changed.outcome, changed.also_deleted), ("applied", Vec::new()));
+    assert!(!changed.summary.contains("auto-delete"), "{}", changed.summary);
+
+    client.bind("inner", "q", "a.#", NONE).await.unwrap();
+    let leave_it_the_last = |plan: &Plan| {
+        assert!(plan.also_deleted.is_empty());
+        block_on(client.unbind("inner", "q", "spare", NONE)).unwrap();
+    };
+    let changed = gate.change(&vhost, unbind, leave_it_the_last, &|_| {}).await.unwrap();
+    assert_eq!(changed.outcome, "failed");
+    assert!(changed.summary.contains("\"outer\" went too"), "{}", changed.summary);
+    let entry = unrouted("journal --last 1 --journal").args([&journal]).json().value()["entries"][0].clone();
+    bring_back(node, &entry["details"]["removes"]).await;
+    assert!(client.reaches("outer", "a.b", NONE, "q").await.unwrap());
+}
+
+fn block_on<T>(work: impl Future<Output = T>) -> T {
+    tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(work))
+}
+
+/// Khepri before 4.2 keeps one index row for both twins.
+async fn a_twin_that_the_unbind_kills_is_not_said_to_route(node: &Node, client: &mut Client, kills_it: bool) {
+    for (key, source) in [("by-api", api(node)), ("by-node", dist(node))] {
+        for number in [1, 2] {
+            client.bind("amq.direct", "q", key, &json!({"n": number})).await.unwrap();
+        }
+        let line = format!("unbind --source amq.direct --destination q --routing-key {key} --argument n:int=1");
+        let changed = remove(&line, &source).json().value();
+        assert_eq!(client.reaches("amq.direct", key, NONE, "q").await.unwrap(), !kills_it);
+        let says_it_routes = text(&changed["summary"]).contains("are still routed");
+        // The API does not tell the store, so on some versions it cannot know.
+        if kills_it || key == "by-node" {
+            assert_eq!((says_it_routes, changed["outcome"] == "applied"), (!kills_it, !kills_it), "{changed}");
+        }
+    }
 }
 
 /// Declares what a journal entry holds, and nothing else.

@@ -6,6 +6,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use unrouted_core::Name;
@@ -26,7 +27,7 @@ struct Naming {
     #[arg(long, env = "UNROUTED_RABBITMQADMIN", value_name = "SECTION")]
     rabbitmqadmin: Option<String>,
     /// That file [default: ~/.rabbitmqadmin.conf]
-    #[arg(long, env = "UNROUTED_RABBITMQADMIN_CONFIG", value_name = "FILE", requires = "rabbitmqadmin")]
+    #[arg(long, env = "UNROUTED_RABBITMQADMIN_CONFIG", value_name = "FILE")]
     rabbitmqadmin_config: Option<PathBuf>,
     #[command(flatten)]
     access: Access,
@@ -76,6 +77,12 @@ impl FromArgMatches for Choices {
         }
         if is_variable("rabbitmqadmin") {
             variables.rabbitmqadmin = flags.rabbitmqadmin.take();
+        }
+        // As a variable it may wait for a section that is given only at times.
+        let has_section = flags.rabbitmqadmin.is_some() || variables.rabbitmqadmin.is_some();
+        if flags.rabbitmqadmin_config.is_some() && !is_variable("rabbitmqadmin_config") && !has_section {
+            let message = "--rabbitmqadmin-config needs --rabbitmqadmin SECTION";
+            return Err(clap::Error::raw(ErrorKind::MissingRequiredArgument, message));
         }
         variables.rabbitmqadmin_config.clone_from(&flags.rabbitmqadmin_config);
         Ok(Self { flags, variables })

@@ -64,6 +64,7 @@ fn variables_name_the_source_when_nothing_else_does() {
     let by_variable = |line| unrouted(line).env("UNROUTED_CTL", "command-of-variable");
     let runs = [
         by_variable("check"),
+        by_variable("check").env("UNROUTED_RABBITMQADMIN_CONFIG", "unread"),
         by_variable("check --prometheus").args([stranger.url()]),
         by_variable("check --connection eu --config").file("config.toml", "[connections.eu]\nusername = 'ops'"),
     ];
@@ -87,6 +88,7 @@ fn a_connection_beats_every_variable_and_a_flag_beats_it() {
         (exported("diff @eu @eu"), "`command-of-eu`"),
         (exported("check --connection eu --ctl command-of-flag"), "`command-of-flag`"),
         (exported("publish --exchange x --ctl command-of-flag").env("UNROUTED_CONNECTION", "lab"), "Add --amqp"),
+        (exported("check --connection eu --rabbitmqadmin-config conf"), "needs --rabbitmqadmin SECTION"),
         (exported("check --connection eu --rabbitmqadmin lab"), "give only one"),
     ] {
         run.run().exits(2).says(&[used]);

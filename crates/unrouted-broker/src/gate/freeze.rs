@@ -62,10 +62,7 @@ impl Gate {
     /// It works while the broker is away, too, if there is an address to know it by.
     pub async fn freeze(&mut self) -> Result<(), GateError> {
         let intent = Intent { action: Action::Freeze, vhost: None, act: "freeze".into() };
-        if !self.acquaint().await && self.named.is_none() && self.identity.labels().next().is_none() {
-            let cause = "the broker does not answer, and a command alone does not tell which it is";
-            return Err(self.fail(&intent, Error::new(cause, "Name it with --connection, --api or --dist.")));
-        }
+        self.find_out_which(&intent).await?;
         self.record(&intent, "applied", "freeze: every write is now refused", json!({"broker": self.identity}))?;
         Ok(())
     }
@@ -98,8 +95,16 @@ impl Gate {
         if let Some(why) = guard::objection(&[], Action::Thaw, self.author.reason.as_deref()) {
             return Err(self.refuse(&intent, why));
         }
-        self.acquaint().await;
+        self.find_out_which(&intent).await?;
         Ok(intent)
+    }
+
+    async fn find_out_which(&mut self, intent: &Intent<'_>) -> Result<(), GateError> {
+        if !self.acquaint().await && self.named.is_none() && self.identity.labels().next().is_none() {
+            let cause = "the broker does not answer, and a command alone does not tell which it is";
+            return Err(self.fail(intent, Error::new(cause, "Name it with --connection, --api or --dist.")));
+        }
+        Ok(())
     }
 
     fn is_own(&self, freeze: &Entry) -> bool {

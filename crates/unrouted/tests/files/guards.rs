@@ -119,6 +119,18 @@ fn a_connection_is_thawed_only_from_the_config_file_that_froze_it() {
 }
 
 #[test]
+fn a_command_that_fails_names_no_broker_to_freeze_or_thaw() {
+    let scratch = Scratch::new();
+    let config = scratch.write("config.toml", "journal = \"j\"\n[connections.eu]\nctl = \"false\"");
+    let run = |line: &str| unrouted(line).args(["--reason", "r", "--config", &config]).run();
+    run("freeze --connection eu").exits(0);
+    for switch in ["freeze --ctl false", "thaw --ctl false"] {
+        run(switch).exits(2).says(&["does not tell which it is"]);
+    }
+    run("thaw --connection eu").exits(0).says(&["is thawed"]);
+}
+
+#[test]
 fn what_no_broker_allows_is_refused_with_the_reason() {
     let (_listener, url) = silent_broker();
     let refused =

@@ -25,6 +25,17 @@ tests:
           - { labels: '{alertname="UnroutedMessagesLost"}', value: 1 }
           - { labels: '{alertname="UnroutedRoutingFault"}', value: 1 }
       - { expr: 'ALERTS{alertname="UnroutedMessagesLost"}', eval_time: 30m, exp_samples: [] }
+  - name: direct replies are no loss
+    interval: 1m
+    input_series:
+      - { series: 'unrouted_check_complete{job="j"}', values: 1x30 }
+      - { series: 'unrouted_broker_up{job="j"}', values: 1x30 }
+      - { series: 'unrouted_unroutable_messages_total{job="j", kind="dropped", possible_replies="true"}', values: _x15 7+7x15 }
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 18m
+        exp_samples:
+          - { labels: '{alertname="UnroutedPossibleReplies"}', value: 1 }
   - name: nothing is scraped
     interval: 1m
     promql_expr_test:

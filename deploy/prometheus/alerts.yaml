@@ -21,9 +21,9 @@ groups:
       - alert: UnroutedMessagesLost
         expr: >-
           sum by (job, instance, vhost, exchange, kind) (
-            increase(unrouted_unroutable_messages_total[10m]) > 0
+            increase(unrouted_unroutable_messages_total{possible_replies=""}[10m]) > 0
             or (
-              (unrouted_unroutable_messages_total > 0 unless unrouted_unroutable_messages_total offset 10m)
+              (unrouted_unroutable_messages_total{possible_replies=""} > 0 unless unrouted_unroutable_messages_total offset 10m)
               and on (job, instance) (unrouted_broker_up offset 10m == 1)
             )
           )
@@ -32,6 +32,14 @@ groups:
         annotations:
           summary: Messages to exchange {{ or $labels.exchange "(unattributed)" }} reach no queue, and are {{ $labels.kind }}
           description: "`unrouted sample` names their keys and who sends them."
+      # Remove this rule if your clients use direct reply-to. If none does, give it the severity of the one above.
+      - alert: UnroutedPossibleReplies
+        expr: sum by (job, instance, vhost) (increase(unrouted_unroutable_messages_total{possible_replies="true"}[10m])) > 0
+        labels:
+          severity: info
+        annotations:
+          summary: The default exchange counts messages as unroutable that may be direct replies
+          description: Before RabbitMQ 4.2 a direct reply counts as unroutable although it arrives. Any other such message is lost.
       - alert: UnroutedCheckIncomplete
         expr: unrouted_check_complete == 0
         for: 10m

@@ -3,7 +3,7 @@
 use super::{LiveError, Page, declared};
 use crate::Name;
 use crate::term::Term;
-use crate::traffic::{Counters, Drops, Measure};
+use crate::traffic::{Counters, Drops, Measure, Span};
 
 #[derive(Default)]
 pub struct Counting {
@@ -14,7 +14,7 @@ pub struct Counting {
 }
 
 impl Counting {
-    pub(super) const TAGS: [&[u8]; 3] = [b"counting", b"exchange_counts", b"queue_counts"];
+    pub(super) const TAGS: [&[u8]; 4] = [b"counting", b"exchange_counts", b"queue_counts", b"without_replies"];
 
     pub fn accept(&mut self, page: &[u8]) -> Result<(), LiveError> {
         Page::open(page, |page| self.handle(page))
@@ -39,6 +39,14 @@ impl Counting {
             b"exchange_counts" | b"queue_counts" => {
                 let counters = self.nodes.last_mut()?;
                 page.body.as_list()?.iter().try_for_each(|row| add_row(counters, row))?;
+            }
+            b"without_replies" => {
+                let counters = self.nodes.last_mut()?;
+                for row in page.body.as_list()? {
+                    let [vhost, are_all_open] = row.as_tuple()?;
+                    let span = if are_all_open.as_flag()? { Span::All } else { Span::Recent };
+                    counters.without_replies.insert(vhost.as_name()?, span);
+                }
             }
             b"failed" => {
                 self.nodes.retain(|counters| counters.node != page.node);

@@ -1,8 +1,10 @@
 //! Joins an exchange's counters, the audit and its queues' state into a cause.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use super::Flow;
+use super::replies::counts_replies_as_drops;
+use super::{Drops, Flow};
 use crate::audit::{Audit, Defect};
 use crate::explain::would_reject;
 use crate::keyset::Network;
@@ -27,10 +29,23 @@ pub(crate) fn diagnose<'a>(audit: &Audit<'a>, router: &Router<'a>) -> Vec<Findin
         .iter()
         .filter(|((vhost, exchange), _)| vhost == audit.name && router.knows(exchange));
     let of_flow = |((_, exchange), flow): (&(Name, Name), &Flow)| {
+        let flow = &with_replies_apart(flow, exchange, audit.snapshot.rabbitmq_version.as_deref());
         let case = Case { audit, network: Network::declared(router), exchange, flow };
-        [case.unrouted(), case.caught(), case.rejected(), case.unconsumed(), case.held()]
+        [case.unrouted(), case.replied(), case.caught(), case.rejected(), case.unconsumed(), case.held()]
     };
     flows.flat_map(of_flow).flatten().collect()
+}
+
+/// An older snapshot has not told possible replies from drops, so any of its default exchange's drops may be one.
+fn with_replies_apart<'f>(flow: &'f Flow, exchange: &Name, version: Option<&str>) -> Cow<'f, Flow> {
+    if exchange.is_empty() && flow.possible_replies.is_none() && counts_replies_as_drops(version) {
+        return Cow::Owned(Flow {
+            possible_replies: Some(flow.drops.total()),
+            drops: Drops::default(),
+            ..flow.clone()
+        });
+    }
+    Cow::Borrowed(flow)
 }
 
 impl<'a> Case<'_, 'a> {
@@ -85,6 +100,22 @@ impl<'a> Case<'_, 'a> {
         (self.flow.drops.total() > 0).then(|| {
             self.finding("no-matching-binding", Severity::Warning, format!("{lost} reached no queue: {why}"), advice)
         })
+    }
+
+    fn replied(&self) -> Option<Finding> {
+        let replies = self.flow.possible_replies();
+        if replies == 0 {
+            return None;
+        }
+        let what = format!(
+            "the default exchange counted {} as unroutable, but before RabbitMQ 4.2 it also counts each direct reply \
+             that arrives",
+            count(replies as usize, "message")
+        );
+        let advice = "If clients of this vhost use direct reply-to, this is normal. If none does, these messages were \
+                      lost: their keys name no queue.";
+        let finding = Finding::new(RULE, Severity::Info, self.audit.name, what, advice).at_exchange(self.exchange);
+        Some(Finding { cause: Some("possible-replies"), ..finding })
     }
 
     /// No counter shows a catch. It follows from copies in queues that only the alternate leads to.

@@ -8,8 +8,9 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::replies::counts_replies_as_drops;
 use super::restart::RestartSigns;
-use super::{Counters, Drops, Measure, Series, Traffic};
+use super::{Counters, Drops, Measure, Series, Span, Traffic};
 use crate::Name;
 use crate::name::pairs;
 
@@ -43,6 +44,12 @@ struct Account {
     unattributed: Drops,
     /// Sorted by vhost and exchange, each with the time of its last loss.
     exchanges: Vec<((Name, Name), Drops, f64)>,
+    /// Part of `attributed`, by vhost. The API's total names none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    possible_replies: Vec<(Option<Name>, Drops)>,
+    /// What the API showed as not routed by a default exchange, and its total did not hold yet.
+    #[serde(skip)]
+    replies_ahead: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -52,6 +59,9 @@ pub struct Count {
     /// Vhost and exchange. `None` is unattributed.
     pub place: Option<(Name, Name)>,
     pub drops: Drops,
+    /// The broker counted these as unroutable, but they may be direct replies that arrived.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub may_be_replies: bool,
 }
 
 /// What happened since the read before.
@@ -62,7 +72,7 @@ pub struct Window {
     pub traffic: Traffic,
     /// The same nodes' drops, attributed or not.
     pub recent: u64,
-    /// Every count's growth.
+    /// Every count's growth, less the possible replies.
     pub losses: Vec<Count>,
 }
 
@@ -98,16 +108,21 @@ impl Ledger {
                 window.traffic.seconds = Some(window.traffic.seconds.unwrap_or_default().max(now - account.read_at));
             }
             let overflow = account.take_series(now, read, room, &mut window);
-            let unattributed = match read.totals {
+            let mut unattributed = match read.totals {
                 Some(totals) => account.take_totals(totals, read.node.is_empty(), elsewhere),
                 None if has_totals => Drops::default(),
                 None => overflow,
             };
+            let is_api_alone = reads.iter().all(|read| read.node.is_empty());
+            if is_api_alone && counts_replies_as_drops(read.version.as_deref()) {
+                unattributed.dropped -= account.take_replies_from_total(unattributed, &mut window.traffic);
+            }
             account.unattributed += unattributed;
             window.losses.extend((unattributed.total() > 0).then(|| Count {
                 node: read.node.clone(),
                 place: None,
                 drops: unattributed,
+                may_be_replies: false,
             }));
             if is_known {
                 window.recent += window.losses[before..].iter().map(|loss| loss.drops.total()).sum::<u64>();
@@ -121,7 +136,14 @@ impl Ledger {
         let of_node = |(node, account): (&Name, &Account)| {
             let places = account.exchanges.iter().map(|(place, drops, _)| (Some(place.clone()), *drops));
             let all = places.chain([(None, account.unattributed)]);
-            all.map(|(place, drops)| Count { node: node.clone(), place, drops }).collect::<Vec<_>>()
+            let losses = all.map(|(place, drops)| Count { node: node.clone(), place, drops, may_be_replies: false });
+            let replies = account.possible_replies.iter().map(|(vhost, drops)| Count {
+                node: node.clone(),
+                place: vhost.clone().map(|vhost| (vhost, Name::default())),
+                drops: *drops,
+                may_be_replies: true,
+            });
+            losses.chain(replies).collect::<Vec<_>>()
         };
         self.nodes.iter().flat_map(of_node).collect()
     }
@@ -151,19 +173,63 @@ impl Account {
                 .map(|(series, value)| (growth(value, last.get(&series).copied().unwrap_or(0)), series));
             growths.filter(|(growth, _)| *growth > 0).collect::<Vec<_>>()
         };
-        let (drops, mut lost, mut overflow) = (grown(drops, &last_drops), Traffic::default(), Drops::default());
+        let span = if last_others.is_some() { Span::Recent } else { Span::All };
+        let (replies, drops): (Vec<_>, Vec<_>) =
+            grown(drops, &last_drops).into_iter().partition(|(_, series)| read.may_be_replies(series, span));
+        for (growth, series) in replies {
+            let is_returned = series.measure == Measure::Returned;
+            let counted = if is_returned { Drops::new(0, growth) } else { Drops::new(growth, 0) };
+            self.add_possible_replies(Some(&series.vhost), counted);
+            if last_others.is_some() {
+                window.traffic.flow_of(&series).add_possible_replies(growth);
+            }
+        }
+        let mut lost = Traffic::default();
+        let mut overflow = Drops::default();
         drops.iter().for_each(|(growth, series)| lost.count(series, *growth));
         if let Some(last) = &last_others {
             grown(others, last).iter().chain(&drops).for_each(|(growth, series)| window.traffic.count(series, *growth));
         }
         for (place, flow) in lost.flows {
             if self.attribute(now, &place, flow.drops, room) {
-                window.losses.push(Count { node: read.node.clone(), place: Some(place), drops: flow.drops });
+                window.losses.push(Count {
+                    node: read.node.clone(),
+                    place: Some(place),
+                    drops: flow.drops,
+                    may_be_replies: false,
+                });
             } else {
                 overflow += flow.drops;
             }
         }
         overflow
+    }
+
+    fn add_possible_replies(&mut self, vhost: Option<&Name>, drops: Drops) {
+        match self.possible_replies.iter_mut().find(|(own, _)| own.as_ref() == vhost) {
+            Some((_, known)) => *known += drops,
+            None => self.possible_replies.push((vhost.cloned(), drops)),
+        }
+        self.attributed += drops;
+    }
+
+    /// The API has only a total of drops. What a default exchange took and did not route may be the replies in it.
+    /// Returns how many of the newly dropped messages that covers.
+    fn take_replies_from_total(&mut self, new: Drops, traffic: &mut Traffic) -> u64 {
+        let mut not_routed: u64 = 0;
+        for (_, flow) in traffic.flows.iter_mut().filter(|((_, exchange), _)| exchange.is_empty()) {
+            let own = flow.published.saturating_sub(flow.routed.values().sum());
+            flow.add_possible_replies(own.min(new.dropped.saturating_sub(not_routed)));
+            not_routed = not_routed.saturating_add(own);
+        }
+        let available = not_routed.saturating_sub(new.returned).saturating_add(self.replies_ahead);
+        let replies = available.min(new.dropped);
+        // Kept for one poll only, so that it cannot hide a later loss.
+        self.replies_ahead = (available - replies).min(not_routed);
+        if replies > 0 {
+            self.add_possible_replies(None, Drops::new(replies, 0));
+        }
+        replies
     }
 
     fn attribute(&mut self, now: f64, place: &(Name, Name), drops: Drops, room: usize) -> bool {

@@ -2,6 +2,7 @@
 
 mod diagnosis;
 mod ledger;
+mod replies;
 mod restart;
 mod scrape;
 
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use diagnosis::{RULE, diagnose};
 pub use ledger::{Count, Ledger, Window};
+pub(crate) use replies::Span;
 pub use scrape::ScrapeError;
 
 use crate::Name;
@@ -81,6 +83,8 @@ pub struct Counters {
     /// What is switched off, so that drops cannot be tied to exchanges.
     pub notes: Vec<String>,
     pub(crate) values: Vec<(Series, u64)>,
+    /// The vhosts in which the default exchange's drops are known not to be direct replies.
+    pub(crate) without_replies: BTreeMap<Name, Span>,
     pub(crate) restart_signs: restart::RestartSigns,
 }
 
@@ -100,6 +104,20 @@ pub struct Flow {
     /// Copies by queue. One message can make several, so these and `published` tell nothing about drops.
     #[serde(with = "pairs")]
     pub routed: BTreeMap<Name, u64>,
+    /// `None` where they were not told from `drops`, as in the snapshots of the first release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    possible_replies: Option<u64>,
+}
+
+impl Flow {
+    /// What the default exchange counted as unroutable, and may be direct replies that arrived. Not part of `drops`.
+    pub fn possible_replies(&self) -> u64 {
+        self.possible_replies.unwrap_or_default()
+    }
+
+    fn add_possible_replies(&mut self, more: u64) {
+        self.possible_replies = Some(self.possible_replies().saturating_add(more));
+    }
 }
 
 /// Flows by vhost and exchange.
@@ -129,12 +147,27 @@ impl From<Traffic> for StoredTraffic {
 impl Traffic {
     pub fn of(counters: &[Counters]) -> Self {
         let mut traffic = Self::default();
-        counters.iter().flat_map(|node| &node.values).for_each(|(series, value)| traffic.count(series, *value));
+        for node in counters {
+            for (series, value) in &node.values {
+                if node.may_be_replies(series, Span::All) {
+                    traffic.flow_of(series).add_possible_replies(*value);
+                } else {
+                    traffic.count(series, *value);
+                }
+            }
+        }
         traffic
     }
 
+    fn flow_of(&mut self, series: &Series) -> &mut Flow {
+        self.flows.entry((series.vhost.clone(), series.exchange.clone())).or_default()
+    }
+
     fn count(&mut self, series: &Series, value: u64) {
-        let flow = self.flows.entry((series.vhost.clone(), series.exchange.clone())).or_default();
+        let flow = self.flow_of(series);
+        if series.exchange.is_empty() {
+            flow.possible_replies.get_or_insert(0);
+        }
         let counter = match &series.measure {
             Measure::Published => &mut flow.published,
             Measure::Dropped => &mut flow.drops.dropped,
@@ -151,6 +184,9 @@ impl Traffic {
             let own = self.flows.entry(place.clone()).or_default();
             own.published = own.published.saturating_add(flow.published);
             own.drops += flow.drops;
+            if let Some(replies) = flow.possible_replies {
+                own.add_possible_replies(replies);
+            }
             for (queue, copies) in &flow.routed {
                 let known = own.routed.entry(queue.clone()).or_default();
                 *known = known.saturating_add(*copies);

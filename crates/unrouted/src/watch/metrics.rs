@@ -111,6 +111,9 @@ impl Collector for Metrics {
                     None => vec![("attributed", "false".into())],
                 };
                 labels.extend([("node", count.node.lossy()), ("kind", kind.into())]);
+                if count.may_be_replies {
+                    labels.push(("possible_replies", "true".into()));
+                }
                 family.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(&value, None)?;
             }
         }

@@ -18,6 +18,7 @@ mod proofs;
 mod queues;
 mod removals;
 mod repair;
+mod replies;
 mod restart;
 mod routing;
 #[path = "../support/mod.rs"]

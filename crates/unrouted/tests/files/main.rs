@@ -20,6 +20,7 @@ mod parsers;
 mod pastes;
 mod queues;
 mod removals;
+mod replies;
 #[path = "../support/mod.rs"]
 mod support;
 mod topology;

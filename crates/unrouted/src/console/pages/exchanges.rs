@@ -59,7 +59,7 @@ pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
 }
 
 fn row(view: &View<'_, '_>, Row { name, exchange, bindings, rates }: &Row<'_>) -> Markup {
-    let is_marked = rates.is_some_and(Rates::routes_none);
+    let is_marked = rates.is_some_and(|rates| rates.routes_none(name));
     let faults = view
         .findings()
         .filter(|own| own.severity == Severity::Error && own.vhost == view.vhost && own.exchange.as_ref() == Some(name))

@@ -33,8 +33,8 @@ fn verdict(view: &View<'_, '_>) -> Markup {
     let mut verdict = check::verdict(&view.examined.report, errors, view.gaps().next().is_none());
     // Rates show a loss some time before a check explains it, and with the API alone no check does.
     let mut flows = view.shown.status.rates.flows.iter().filter(|((vhost, _), _)| view.may_see(vhost));
-    let is_dropping =
-        flows.any(|(_, flow)| loses(flow)) || points(view).iter().rev().take(3).any(|(_, rate)| *rate > 0.0);
+    let is_dropping = flows.any(|((_, exchange), flow)| loses(exchange, flow))
+        || points(view).iter().rev().take(3).any(|(_, rate)| *rate > 0.0);
     let losing =
         is_dropping || view.findings().any(|finding| finding.cause.is_some() && finding.severity == Severity::Warning);
     if view.shown.status.current().is_err() {
@@ -66,8 +66,9 @@ fn verdict(view: &View<'_, '_>) -> Markup {
     }
 }
 
-fn loses(flow: &Flow) -> bool {
-    flow.drops.total() > 0 || (flow.published > 0 && flow.routed.is_empty())
+/// A direct reply goes through the default exchange to no queue, and is not lost.
+fn loses(exchange: &Name, flow: &Flow) -> bool {
+    flow.drops.total() > 0 || (!exchange.is_empty() && flow.published > 0 && flow.routed.is_empty())
 }
 
 /// Of the cluster for a monitor. For others of their own vhosts, if the source tells that.
@@ -93,6 +94,9 @@ fn unroutable(view: &View<'_, '_>) -> Markup {
                 p .big.bad-text[now > Some(0.0)] { (now.map_or("–".into(), widgets::rate)) }
                 p .muted { "Dropped plus returned, " @if view.watched().is_some() { "in the vhost that is watched, or in one that is not known." } @else if view.monitors() { "in the whole cluster." } @else { "in your vhosts." } }
                 @if points.is_empty() { (widgets::empty("No rate", "It takes two reads of counters that tell of your vhosts.")) } @else { (chart::draw(&points)) }
+                @if status.rates.flows.iter().any(|((vhost, _), flow)| view.may_see(vhost) && flow.possible_replies() > 0) {
+                    p .muted { "Some drops of the default exchange are left out, because they may be direct replies that arrived." }
+                }
                 @for note in &status.notes { p .doubtful-text { (sentence(note)) } }
             }
         }
@@ -108,8 +112,13 @@ fn losing(view: &View<'_, '_>) -> Markup {
     for finding in view.findings().filter(tells_of_loss) {
         finding.exchange.iter().for_each(|exchange| causes.entry(exchange).or_default().push(finding));
     }
-    for ((_, exchange), _) in
-        view.shown.status.rates.flows.iter().filter(|((vhost, _), flow)| *vhost == view.vhost && loses(flow))
+    for ((_, exchange), _) in view
+        .shown
+        .status
+        .rates
+        .flows
+        .iter()
+        .filter(|((vhost, exchange), flow)| *vhost == view.vhost && loses(exchange, flow))
     {
         causes.entry(exchange).or_default();
     }

@@ -24,7 +24,9 @@ impl Rates {
         Some(Self { arriving, routed, unroutable: status.is_attributing.then_some(unroutable) })
     }
 
-    pub(super) fn routes_none(self) -> bool {
-        self.arriving > 0.0 && self.routed == 0.0
+    /// A direct reply goes through the default exchange to no queue, so there only a counted drop is a loss.
+    pub(super) fn routes_none(self, exchange: &Name) -> bool {
+        let may_be_replies = exchange.is_empty() && self.unroutable.is_none_or(|rate| rate == 0.0);
+        self.arriving > 0.0 && self.routed == 0.0 && !may_be_replies
     }
 }

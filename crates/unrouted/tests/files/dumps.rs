@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use crate::support::{Scratch, data, read, set, text, texts, unrouted};
 
-pub(crate) const BROKERS: [&str; 4] = ["3.8.19-mnesia", "3.13.7-mnesia", "4.1.3-khepri", "4.2.5-khepri"];
+pub(crate) const BROKERS: [&str; 7] =
+    ["3.8.19-mnesia", "3.13.7-mnesia", "4.1.3-khepri", "4.2.2-khepri", "4.2.5-khepri", "4.3.0-khepri", "4.3.5-khepri"];
 
 pub(crate) fn truth(folder: &str) -> BTreeSet<String> {
     let truth: Value = serde_json::from_str(&read(&format!("{folder}/truth.json"))).unwrap();
@@ -22,7 +23,10 @@ pub(crate) fn truth(folder: &str) -> BTreeSet<String> {
 pub(crate) fn trie_files(broker: &str) -> &'static [&'static str] {
     match broker {
         "4.1.3-khepri" => &["rabbit_khepri_topic_trie.txt"],
+        "4.2.2-khepri" => &["rabbit_khepri_topic_trie_v2.txt"],
         "4.2.5-khepri" => &["rabbit_khepri_topic_trie_v3.txt"],
+        "4.3.0-khepri" => &["rabbit_khepri_topic_trie_v4.txt", "rabbit_khepri_topic_binding_v4.txt"],
+        "4.3.5-khepri" => &["rabbit_khepri_topic_trie_v5.txt", "rabbit_khepri_topic_binding_v5.txt"],
         _ => &["rabbit_topic_trie_edge.txt", "rabbit_topic_trie_binding.txt"],
     }
 }
@@ -87,7 +91,12 @@ fn paths_rebuilds_keys_by_walking_the_trie() {
         let files = trie_files(broker).iter().map(|file| data(&format!("dumps/{broker}/damaged/{file}")));
         let paths = unrouted("paths").from(files).json().exits(0).value();
         let keys = paths["paths"].as_array().unwrap().iter().map(|path| text(&path["routing_key"]));
-        assert_eq!(set(keys), set(["", "cast.*", "n.*.done", "old.key", "t.café"]), "{broker}");
+        let mut expected = set(["", "cast.*", "n.*.done", "old.key", "t.café"]);
+        if broker == "4.3.0-khepri" {
+            // On v4 the row of the empty key names no exchange, so it takes a listing to place it.
+            expected.remove("");
+        }
+        assert_eq!(set(keys), expected, "{broker}");
     }
     unrouted("paths").from([data("listings/4.2.5/definitions.json")]).run().exits(2).says(&["no routing tables"]);
 }

@@ -4,7 +4,7 @@ use crate::audit::Audit;
 use crate::finding::Location;
 use crate::keyset::{Answer, Goal, Keys, Network, Query, Slice};
 use crate::phrase::list;
-use crate::route::{DECLARED, Overlay};
+use crate::route::{DECLARED, Hop, Overlay};
 use crate::{Destination, Finding, Gap, GapKind, Message, Name, Route, Router, Severity, Snapshot, Table};
 
 pub(crate) const RULE: &str = "broken-route";
@@ -43,8 +43,11 @@ pub(super) fn decide(
     findings: &mut Vec<Finding>,
     gaps: &mut Vec<Gap>,
 ) {
+    let overlays: Vec<Overlay> = (audit.overlays.iter().zip(&audit.snapshot.nodes))
+        .map(|(overlay, node)| overlay.clone().with_shared_root(node, audit.name, router))
+        .collect();
     let mut views: Views = vec![(&DECLARED, Vec::new())];
-    for (overlay, node) in audit.overlays.iter().zip(&audit.snapshot.nodes) {
+    for (overlay, node) in overlays.iter().zip(&audit.snapshot.nodes) {
         match views.iter_mut().find(|(known, _)| *known == overlay) {
             Some((_, nodes)) => nodes.push(node.name.clone()),
             None => views.push((overlay, vec![node.name.clone()])),
@@ -121,7 +124,14 @@ impl Contract {
         let place = if as_declared { String::new() } else { format!(" on {}", list(nodes.iter().map(Name::bare))) };
         let verb = if matches!(clause, Clause::Reaches(_)) { "does not reach" } else { "reaches" };
         let mut finding = self.finding(vhost, &queue, key, &format!("{verb} {queue}{place}"));
-        if !as_declared {
+        let is_shared = |hop: &Hop<'_>| {
+            overlay.get(hop.exchange).is_some_and(|patch| !patch.shared.is_empty() || !patch.foreign.is_empty())
+        };
+        if !as_declared && key.is_empty() && route.hops.iter().any(is_shared) {
+            finding.advice = "The declared bindings keep this contract, but the v4 topic tables share the empty key \
+                              between all exchanges. Enable the feature flag topic_binding_projection_v5."
+                .into();
+        } else if !as_declared {
             finding.advice =
                 "The declared bindings keep this contract and the nodes do not. Run `unrouted repair`.".into();
         }

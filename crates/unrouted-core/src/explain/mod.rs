@@ -2,6 +2,7 @@
 
 mod admission;
 mod cluster;
+mod crossing;
 mod hints;
 mod outline;
 mod survey;
@@ -13,6 +14,7 @@ use std::sync::{Arc, OnceLock};
 use serde::Serialize;
 
 pub(crate) use admission::would_reject;
+pub use crossing::ForeignQueue;
 pub use hints::{Fix, Hint};
 pub use outline::{Diversion, Outline};
 pub use survey::{Share, Survey};
@@ -36,11 +38,12 @@ pub struct Explanation {
     /// With routing tables at hand, the worst outcome on any node.
     pub outcome: Outcome,
     /// The queues that every node routes it to, sorted. One that would then reject it is among them.
+    /// So is one in another vhost, which the trace's departures name with that vhost.
     pub queues: Vec<Name>,
     /// Queues behind a hash or random exchange, of which some get it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub candidates: Vec<Name>,
-    /// Whether the intended queue is among `queues`.
+    /// Whether the intended queue is among `queues`, in the vhost that was asked about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reaches_intended: Option<bool>,
     /// The likeliest cause first.
@@ -87,16 +90,20 @@ impl<'r> Routes<'r> {
     }
 
     fn departures(&self) -> impl Iterator<Item = &(Route<'r>, &'r Overlay, &'r [Name])> {
-        self.real
-            .iter()
-            .filter(|(route, ..)| route.queues != self.declared.queues || route.candidates != self.declared.candidates)
+        self.real.iter().filter(|(route, ..)| {
+            route.queues != self.declared.queues
+                || route.candidates != self.declared.candidates
+                || route.crossing.is_some()
+        })
     }
 }
 
 impl<'a> Place<'a> {
     pub(crate) fn new(snapshot: &'a Snapshot, name: &'a Name, vhost: &'a crate::Vhost) -> Self {
+        let router = Router::of(snapshot, name, vhost);
         let mut groups: Vec<(Overlay, Vec<Name>)> = Vec::new();
         for (overlay, node) in Audit::new(snapshot, name, vhost).overlays.into_iter().zip(&snapshot.nodes) {
+            let overlay = overlay.with_shared_root(node, name, &router);
             match groups.iter_mut().find(|(known, _)| *known == overlay) {
                 Some((_, nodes)) => nodes.push(node.name.clone()),
                 None => groups.push((overlay, vec![node.name.clone()])),
@@ -106,7 +113,7 @@ impl<'a> Place<'a> {
         if groups.iter().all(|(overlay, _)| overlay.is_empty()) {
             groups.clear();
         }
-        Self { name, router: Router::of(snapshot, name, vhost), groups }
+        Self { name, router, groups }
     }
 
     pub(crate) fn dead_on(&self, exchange: &Name, binding: &crate::Binding) -> Vec<Name> {
@@ -173,8 +180,12 @@ impl<'a> Explainer<'a> {
     }
 
     fn in_vhost(&self, place: &Place<'a>, question: &Question<'_>) -> Explanation {
-        let routes = place.routes(&question.message);
-        let queues: Vec<Name> = routes.queues().into_iter().cloned().collect();
+        let routes = self.routes(place, &question.message);
+        let mut queues: Vec<Name> = routes.queues().into_iter().cloned().collect();
+        let reaches_intended = question.intended.map(|intended| queues.iter().any(|queue| **queue == *intended));
+        queues.extend(routes.foreign_queues());
+        queues.sort();
+        queues.dedup();
         Explanation {
             outcome: routes.outcome(),
             candidates: routes
@@ -184,7 +195,7 @@ impl<'a> Explainer<'a> {
                 .flat_map(|route| &route.candidates)
                 .map(|queue| (*queue).clone())
                 .collect(),
-            reaches_intended: question.intended.map(|intended| queues.iter().any(|queue| **queue == *intended)),
+            reaches_intended,
             queues,
             hints: hints::hints(self, place, question, &routes),
             trace: Trace::new(self.snapshot, place, question, &routes),

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::Explainer;
 use crate::keyset::{Answer, Goal, Keys, Network, Query};
-use crate::{Destination, Name, Omission, Scope, Table};
+use crate::{Destination, Message, Name, Omission, Outcome, Scope, Table};
 
 const EXAMPLES: usize = 8;
 
@@ -53,6 +53,15 @@ impl Explainer<'_> {
             dropped.extend(keys.into_iter().filter(|key| !dropped.contains(key)).collect::<Vec<_>>());
             undecided.extend(doubt);
             behind.extend(network.queues_behind([Destination::exchange(exchange.clone())]));
+        }
+        // The search knows one vhost, and on the v4 topic tables the empty key can leave it.
+        if let Some(position) = dropped.iter().position(|key| key.is_empty()) {
+            let routes = self.routes(place, &Message { exchange, routing_key: b"", headers });
+            if routes.outcome() != Outcome::Unroutable && routes.all().any(|route| route.crossing.is_some()) {
+                dropped.remove(position);
+                undecided
+                    .push("the v4 topic tables send the empty key to another vhost; explain that key alone".into());
+            }
         }
         behind.extend(place.router.vhost.queues.keys().filter(|_| exchange.is_empty()).cloned());
         let share = |queue: Name| {

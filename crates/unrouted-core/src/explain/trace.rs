@@ -2,10 +2,12 @@
 
 use serde::Serialize;
 
+use super::crossing::{ForeignQueue, foreign_queues};
 use super::{Place, Question, Routes, admission};
 use crate::phrase::list;
 use crate::policy::Setting;
 use crate::route::{Doubt, Hop};
+use crate::runtime::TrieVersion;
 use crate::{Binding, DestinationKind, ExchangeType, Message, Name, Omission, Outcome, Router, Scope, Snapshot};
 
 #[derive(Clone, Debug, Serialize)]
@@ -110,6 +112,9 @@ pub struct NodeStep {
     pub nodes: Vec<Name>,
     pub outcome: Outcome,
     pub queues: Vec<Name>,
+    /// Only the empty key gets there, on the v4 topic tables of RabbitMQ 4.3.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_vhosts: Vec<ForeignQueue>,
     pub hops: Vec<HopStep>,
 }
 
@@ -156,6 +161,7 @@ impl Trace {
             nodes: nodes.to_vec(),
             outcome: route.outcome(),
             queues: owned(&route.queues),
+            other_vhosts: foreign_queues(route),
             hops: steps(&route.hops),
         });
         let mut nodes: Vec<Name> = snapshot.nodes.iter().map(|node| node.name.clone()).collect();
@@ -165,7 +171,12 @@ impl Trace {
             queues: reached.into_iter().map(|queue| queue_step(place, queue, &question.message)).collect(),
             departures: departures.collect(),
             nodes,
-            caveats: routes.declared.hops.iter().flat_map(|hop| caveats(snapshot, place, hop)).collect(),
+            caveats: routes
+                .declared
+                .hops
+                .iter()
+                .flat_map(|hop| caveats(snapshot, place, hop, &question.message))
+                .collect(),
             cluster: snapshot.cluster.clone(),
             not_examined: snapshot.coverage().omissions(Scope::everything().in_vhost(place.name)),
             ..Self::empty(question)
@@ -194,6 +205,9 @@ pub(super) fn doubt_in_words(router: &Router<'_>, hop: &Hop<'_>) -> Option<Strin
              connected. Before RabbitMQ 4.2 such a reply is counted as unroutable, and returned if it is mandatory, \
              even when it arrives."
                 .into()
+        }
+        Doubt::PerhapsOtherVhosts => {
+            format!("If the message gets to exchange {exchange}, the v4 topic tables also send it to other vhosts.")
         }
         Doubt::AmbiguousAlternate(policies) => format!(
             "It is ambiguous which alternate exchange {exchange} has: it depends on whether {} applies, and {}.",
@@ -241,7 +255,7 @@ fn may_have_alternate(place: &Place<'_>, hop: &Hop<'_>) -> bool {
     !hop.exchange.is_empty() && hop.matched.is_empty() && *place.router.alternate(hop.exchange) == Setting::Unseen
 }
 
-fn caveats(snapshot: &Snapshot, place: &Place<'_>, hop: &Hop<'_>) -> Vec<String> {
+fn caveats(snapshot: &Snapshot, place: &Place<'_>, hop: &Hop<'_>, message: &Message<'_>) -> Vec<String> {
     let (exchange, mut caveats) = (hop.exchange, Vec::new());
     if exchange.is_empty() || hop.doubt.is_some() {
         return caveats;
@@ -256,6 +270,13 @@ fn caveats(snapshot: &Snapshot, place: &Place<'_>, hop: &Hop<'_>) -> Vec<String>
         )),
         Some(ExchangeType::RecentHistory) => caveats.push(format!("Exchange {exchange} also keeps the message for queues that are bound later.")),
         _ => {}
+    }
+    let has_shared_root = snapshot.nodes.iter().any(|node| node.layout.trie == Some(TrieVersion::V4));
+    if has_shared_root && hop.kind == Some(ExchangeType::Topic) && message.keys().any(<[u8]>::is_empty) {
+        caveats.push(format!(
+            "On the v4 topic tables, exchange {exchange} sends the empty key to the empty-key bindings of every vhost. \
+             Only those in this source are shown."
+        ));
     }
     let unread = snapshot.nodes.iter().filter(|node| kind.and_then(|kind| node.layout.routes_with(kind)).is_none());
     let unread = list(unread.map(|node| node.name.bare()));

@@ -8,7 +8,7 @@ use super::{Keys, Matched, Network, Query, Verdict};
 use crate::digraph::reachable;
 use crate::policy::Setting;
 use crate::route::headers;
-use crate::{Binding, Destination, ExchangeType, Extent, Name};
+use crate::{Binding, Destination, ExchangeType, Extent, Name, Table};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Goal<'g> {
@@ -170,12 +170,21 @@ impl Query<'_> {
         let alternate = network.alternate(exchange).and_then(|name| places.get(name).copied());
         let otherwise =
             alternate.map(Otherwise::Alternate).or(unknown_alternate(network, exchange).map(Otherwise::Unknown));
+        // On the v4 tables another vhost's binding can match the empty key, and keep it from the alternate.
+        let foreign_match = Binding::new("", Destination::queue(""), Table::default());
+        let bound = || {
+            let mut bound = network.bindings(exchange);
+            if network.overlay.get(exchange).is_some_and(|patch| !patch.foreign.is_empty()) {
+                bound.push(&foreign_match);
+            }
+            bound
+        };
         Station {
             opaque: None,
             picks: picks_one(network, exchange).then(|| format!("exchange {exchange} picks one of its destinations")),
             to_goal: Some(label(finals)),
             hops: hops.into_iter().map(|(place, bindings)| (label(&bindings), place)).collect(),
-            otherwise: otherwise.map(|otherwise| (label(&network.bindings(exchange)), otherwise)),
+            otherwise: otherwise.map(|otherwise| (label(&bound()), otherwise)),
         }
     }
 }

@@ -14,7 +14,7 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
     let empty = subject.bindings_of(&[ExchangeType::Topic]).filter(|(_, binding)| binding.key.is_empty());
     empty
         .map(|(source, binding)| {
-            let message = format!("binding {binding} gets the empty-key messages of every topic exchange, because the v4 tables share one root");
+            let message = format!("binding {binding} gets the empty-key messages of every topic exchange in every vhost, because the v4 tables share one root");
             let advice = "Enable the feature flag topic_binding_projection_v5, which came with 4.3.1. Upgrading alone does not.";
             subject.warning(&RULE, message, advice).at_binding(source, binding)
         })

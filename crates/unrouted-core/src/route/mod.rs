@@ -4,6 +4,7 @@ pub(crate) mod headers;
 mod hub;
 mod inbound;
 mod overlay;
+mod shared_root;
 pub(crate) mod topic;
 mod walk;
 
@@ -11,7 +12,8 @@ use std::sync::{LazyLock, OnceLock};
 
 use foldhash::HashMap;
 
-pub(crate) use overlay::Overlay;
+pub(crate) use overlay::{Overlay, Patch};
+pub(crate) use shared_root::Crossing;
 
 use crate::policy::{ALTERNATE, Object, Origin, Policies, Setting};
 use crate::topology::release;
@@ -69,6 +71,7 @@ pub(crate) enum Doubt<'r> {
     UnreadBindings,
     UnreadQueues,
     DirectReply,
+    PerhapsOtherVhosts,
     AmbiguousAlternate(Vec<&'r Name>),
 }
 
@@ -97,17 +100,20 @@ pub struct Route<'r> {
     pub(crate) candidates: Vec<&'r Name>,
     /// Every choice that such an exchange can make is a queue.
     some_candidate_gets_it: bool,
+    pub(crate) crossing: Option<Crossing<'r>>,
 }
 
 impl<'r> Route<'r> {
     pub fn outcome(&self) -> Outcome {
+        let reaches_other_vhost = self.crossing.as_ref().is_some_and(|crossing| !crossing.queues.is_empty());
+        let may_reach_other_vhost = self.crossing.as_ref().is_some_and(|crossing| !crossing.is_followed);
         if self.refusal.is_some() {
             Outcome::Refused
         } else if self.hops.iter().any(|hop| hop.doubt.is_some()) {
             Outcome::Unknown
-        } else if !self.queues.is_empty() || self.some_candidate_gets_it {
+        } else if !self.queues.is_empty() || self.some_candidate_gets_it || reaches_other_vhost {
             Outcome::Routed
-        } else if self.candidates.is_empty() {
+        } else if self.candidates.is_empty() && !may_reach_other_vhost {
             Outcome::Unroutable
         } else {
             Outcome::Unknown

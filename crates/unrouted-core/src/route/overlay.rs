@@ -2,13 +2,18 @@
 
 use foldhash::{HashMap, HashSet};
 
-use crate::{Binding, Name};
+use super::shared_root::Foreign;
+use crate::{Binding, Destination, Name};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Patch {
     pub(crate) absent: HashSet<Binding>,
     pub(crate) extra: Vec<Binding>,
     pub(crate) alternate: Option<Name>,
+    /// The destinations in `extra` that are there only because the v4 topic tables share their root.
+    pub(crate) shared: Vec<Destination>,
+    /// Where the empty key also goes for that reason.
+    pub(crate) foreign: Foreign,
 }
 
 /// Patches by exchange. The empty overlay is the declared topology.

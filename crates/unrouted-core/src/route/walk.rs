@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use foldhash::HashSet;
 
 use super::hub::{Hub, Scratch, Target};
-use super::{Doubt, Hop, Message, Overlay, Refusal, Route, Router};
+use super::{Crossing, Doubt, Hop, Message, Overlay, Refusal, Route, Router};
 use crate::policy::{Origin, Setting};
 use crate::{Binding, ExchangeType, Extent, Name, Value};
 
@@ -126,7 +126,14 @@ impl<'r> Walk<'r, '_> {
         // A delayed message finds no binding when it is published, and is routed again when it is due.
         let held = hub.exchange.and_then(|exchange| exchange.kind()) == Some(ExchangeType::Delayed)
             && message.headers.get("x-delay").and_then(Value::as_integer).is_some_and(|ms| ms > 0 && ms < 1 << 32);
-        if hop.matched.is_empty() || held {
+        let foreign = patch.map_or(&[][..], |patch| &patch.foreign);
+        let crosses = !foreign.is_empty() && message.keys().any(<[u8]>::is_empty);
+        if crosses {
+            // Behind an exchange that picks one destination, it is not known whether the message gets there.
+            hop.doubt = (!certain).then_some(Doubt::PerhapsOtherVhosts);
+            self.route.crossing = Some(Crossing { destinations: foreign, queues: Vec::new(), is_followed: false });
+        }
+        if (hop.matched.is_empty() && !crosses) || held {
             let setting = router.alternate_of(hub);
             let tried = patch.and_then(|patch| patch.alternate.as_ref()).map(|name| (name, Origin::Argument));
             hop.alternate = tried.or_else(|| setting.name());

@@ -1,8 +1,9 @@
 //! An explanation: the verdict, why, and then the path hop by hop.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use unrouted_core::explain::{Explanation, Hint, HopStep, QueueStep};
+use unrouted_core::explain::{Explanation, ForeignQueue, Hint, HopStep, QueueStep};
 use unrouted_core::phrase::{count, list};
 use unrouted_core::{Name, Outcome};
 
@@ -13,10 +14,22 @@ fn bare(nodes: &[Name]) -> String {
     list(nodes.iter().map(Name::bare))
 }
 
+fn with_vhost(foreign: &ForeignQueue) -> String {
+    format!("queue {} in vhost {}", foreign.queue, foreign.vhost)
+}
+
 pub(crate) fn verdict(explanation: &Explanation, intended: Option<&Name>) -> Verdict {
     let (queues, candidates, trace) = (&explanation.queues, &explanation.candidates, &explanation.trace);
+    let foreign: Vec<&ForeignQueue> = trace.departures.iter().flat_map(|step| &step.other_vhosts).collect();
+    let is_here = |queue: &&Name| {
+        foreign.iter().all(|other| other.queue != **queue) || trace.queues.iter().any(|step| step.name == **queue)
+    };
+    let here: Vec<&Name> = queues.iter().filter(is_here).collect();
     let mut reached =
-        Vec::from_iter((!queues.is_empty()).then(|| format!("{} ({})", count(queues.len(), "queue"), list(queues))));
+        Vec::from_iter((!here.is_empty()).then(|| format!("{} ({})", count(here.len(), "queue"), list(&here))));
+    let elsewhere: BTreeSet<String> =
+        foreign.into_iter().filter(|own| queues.contains(&own.queue)).map(with_vhost).collect();
+    reached.extend((!elsewhere.is_empty()).then(|| list(elsewhere)));
     reached.extend((!candidates.is_empty()).then(|| format!("one of {}", list(candidates))));
     let reached = if reached.is_empty() { "different queues on different nodes".into() } else { reached.join(" and ") };
     let failing: Vec<Name> = trace
@@ -73,6 +86,9 @@ pub(crate) fn write(out: &mut dyn Write, explanation: &Explanation, intended: Op
     for step in &trace.departures {
         writeln!(out, "\n{}", paint(BOLD, format_args!("Real path on {}", bare(&step.nodes))))?;
         step.hops.iter().enumerate().try_for_each(|(place, hop)| write_hop(out, hop, place == 0))?;
+        for foreign in &step.other_vhosts {
+            writeln!(out, "  the root that all topic exchanges share -> {}", with_vhost(foreign))?;
+        }
     }
     if !trace.queues.is_empty() {
         writeln!(out, "\n{}", paint(BOLD, "Queues"))?;

@@ -87,7 +87,7 @@ pub struct Gate {
     overview: Option<Overview>,
     contact: ways::Contact,
     /// The cluster's name in the last snapshot.
-    cluster_read: Option<String>,
+    cluster_read: Option<Name>,
     unrecorded: attempt::Unrecorded,
     /// The author acts with an account of their own, whose rights node access must not widen.
     is_delegated: bool,
@@ -200,7 +200,7 @@ impl Gate {
     /// Asks once more, with what a read has told.
     async fn admit_again(&mut self, intent: &Intent<'_>, snapshot: &Snapshot) -> Result<(), GateError> {
         self.identity.learn_from(snapshot);
-        self.cluster_read = snapshot.cluster.as_ref().map(|name| name.lossy().into_owned());
+        self.cluster_read.clone_from(&snapshot.cluster);
         self.resolve_hosts().await;
         self.ask(intent, true)?;
         partition::objection(intent.action, snapshot).map_or(Ok(()), |why| Err(self.refuse(intent, why)))

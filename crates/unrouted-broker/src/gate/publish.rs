@@ -80,6 +80,11 @@ impl Gate {
 }
 
 impl Publishing {
+    /// What the cluster that gets the messages calls itself.
+    pub fn cluster_name(&self) -> Option<Name> {
+        self.gate.cluster_name()
+    }
+
     /// Stops a batch from elsewhere, also while [`Self::send`] waits.
     pub fn brake(&self) -> Brake {
         self.brake.clone()

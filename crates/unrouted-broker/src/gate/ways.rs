@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
+use unrouted_core::Name;
 use unrouted_publisher::wire::Connection;
 
 use super::answers::{AmqpAnswer, Answers, ApiAnswer};
@@ -32,8 +33,8 @@ pub(super) struct Contact {
 
 impl Gate {
     /// What the cluster calls itself, once a write or [`Self::acquaint`] has been in touch with it.
-    pub fn cluster_name(&self) -> Option<&str> {
-        self.contact.answers.cluster_name().or(self.cluster_read.as_deref())
+    pub fn cluster_name(&self) -> Option<Name> {
+        self.contact.answers.cluster_name().map(Name::from).or_else(|| self.cluster_read.clone())
     }
 
     /// Where AMQP is to be had, if anywhere.
@@ -180,7 +181,7 @@ impl Gate {
         self.ask_amqp(&amqp, &vhost, self.patience(need)).await
     }
 
-    async fn ask_amqp(&mut self, amqp: &Amqp, vhost: &unrouted_core::Name, timeout: Duration) -> Result<(), Error> {
+    async fn ask_amqp(&mut self, amqp: &Amqp, vhost: &Name, timeout: Duration) -> Result<(), Error> {
         let expected = self.contact.answers.cluster_name().or(self.configured_name());
         let asked = Connection::ask_cluster_name(&amqp.options(vhost, timeout)?, expected).await;
         let cluster_name = asked.map_err(|error| amqp.failure(&error))?;

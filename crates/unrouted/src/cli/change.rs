@@ -8,7 +8,8 @@ use unrouted_core::{Binding, Destination, Name, Value};
 use crate::exit::Exit;
 use crate::header;
 use crate::render::progress::Bar;
-use crate::render::{self, BAD, DOUBTFUL, FormatOption, GOOD, paint};
+use crate::render::verdict::of_cluster;
+use crate::render::{self, BAD, DOUBTFUL, FormatOption, GOOD, InCluster, paint};
 use crate::source::{AuthorOptions, SourceOptions};
 
 #[derive(clap::Args)]
@@ -125,8 +126,10 @@ impl Common {
             let vhost = source.named_vhost().unwrap_or_else(|| snapshot.default_vhost());
             let plan = Plan::new(Some(&snapshot), &vhost, change)?;
             plan.warnings.iter().for_each(|warning| render::remark("warning", warning));
-            self.format.print(&plan, |out| {
-                writeln!(out, "{} {}. Nothing has been changed.", paint(DOUBTFUL, "PLAN:"), plan.summary)?;
+            let cluster = snapshot.cluster.as_ref();
+            self.format.print(&InCluster { result: &plan, cluster }, |out| {
+                let verdict = paint(DOUBTFUL, "PLAN:");
+                writeln!(out, "{verdict} {}. Nothing has been changed.{}", plan.summary, of_cluster(cluster))?;
                 plan.effects.iter().try_for_each(|effects| render::diff::write_effects(out, effects))
             })?;
             return Ok(Exit::Well);
@@ -142,8 +145,9 @@ impl Common {
             "unverified" => (paint(DOUBTFUL, "DONE, by the broker's word:"), Exit::Well),
             _ => (paint(BAD, "FAULT:"), Exit::Fault),
         };
-        self.format.print(&changed, |out| {
-            writeln!(out, "{verdict} {}.", changed.summary)?;
+        let cluster = gate.cluster_name();
+        self.format.print(&InCluster { result: &changed, cluster: cluster.as_ref() }, |out| {
+            writeln!(out, "{verdict} {}.{}", changed.summary, of_cluster(cluster.as_ref()))?;
             changed.effects.iter().try_for_each(|effects| render::diff::write_effects(out, effects))
         })?;
         Ok(exit)

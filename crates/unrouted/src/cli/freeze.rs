@@ -4,6 +4,7 @@ use anyhow::Result;
 use unrouted_broker::gate::Gate;
 
 use crate::exit::Exit;
+use crate::render::verdict::of_cluster;
 use crate::render::{self, FormatOption};
 use crate::source::{AuthorOptions, SourceOptions};
 
@@ -73,10 +74,10 @@ fn report(gate: &Gate, format: &FormatOption, state: &str) -> Result<()> {
         "writable": writable,
     });
     let cluster = match gate.cluster_name() {
-        Some(name) => format!("cluster {name:?}"),
-        None => "the broker did not answer".into(),
+        Some(name) => of_cluster(Some(&name)),
+        None => " The broker did not answer, so its cluster's name is not known.".into(),
     };
     let writes = if writable { "allowed" } else { "refused" };
-    format.print(&json, |out| writeln!(out, "Connection {connection:?} ({cluster}) {state}. Writes are {writes}."))?;
+    format.print(&json, |out| writeln!(out, "Connection {connection:?} {state}. Writes are {writes}.{cluster}"))?;
     Ok(())
 }

@@ -7,6 +7,7 @@ use unrouted_core::phrase::list;
 use super::verdict::VerdictOptions;
 use crate::checking::CriteriaOptions;
 use crate::exit::{self, Exit};
+use crate::render::verdict::of_cluster;
 use crate::render::{self, progress::Bar};
 use crate::source::{AuthorOptions, SourceOptions};
 
@@ -65,10 +66,14 @@ async fn restore(gate: &mut Gate, only: Option<&Name>) -> Result<Exit> {
     let restored = gate.restore_tracing(only).await?;
     let mut deleted = gate.unrestored_tracing()?;
     deleted.retain(|vhost| only.is_none_or(|only| only == vhost));
+    let cluster = of_cluster(gate.cluster_name().as_ref());
     if !restored.is_empty() {
-        render::remark("done", format_args!("tracing is as it was in vhost {}", list(restored)));
+        render::remark("done", format_args!("tracing is as it was in vhost {}.{cluster}", list(restored)));
     } else if deleted.is_empty() {
-        render::remark("done", "the broker and this journal show no probe or sample that was cut off");
+        render::remark(
+            "done",
+            format_args!("the broker and this journal show no probe or sample that was cut off.{cluster}"),
+        );
     }
     for vhost in deleted {
         let note = format!(

@@ -6,7 +6,7 @@ use unrouted_core::{Gap, Name};
 use crate::checking::{self, ExpectOptions};
 use crate::exit::Exit;
 use crate::render::progress::Bar;
-use crate::render::{self, FormatOption};
+use crate::render::{self, FormatOption, InCluster};
 use crate::source::{AuthorOptions, SourceOptions};
 
 /// Mend dead, stale and fragile bindings without losing a message
@@ -52,6 +52,7 @@ impl RepairBindings {
             let tables = (!self.expect.declared_only).then(checking::unread_tables);
             Repaired::unexamined(self.apply, gaps.into_iter().chain(tables).collect())
         };
+        let cluster;
         let (report, restored) = if self.apply {
             let (mut gate, bar, vhost) = (source.gate(self.author)?, Bar::new(), source.vhost.as_ref());
             let show = |progress| bar.show(progress);
@@ -60,12 +61,16 @@ impl RepairBindings {
                 Some(expected) => Some(gate.restore(vhost, expected, &show).await?),
                 None => None,
             };
-            match restored.is_some() && source.lacks_node_access() {
-                true => (unexamined(Vec::new()), restored),
-                false => (gate.repair(vhost, &filter, &show).await?, restored),
-            }
+            let report = if restored.is_some() && source.lacks_node_access() {
+                unexamined(Vec::new())
+            } else {
+                gate.repair(vhost, &filter, &show).await?
+            };
+            cluster = gate.cluster_name();
+            (report, restored)
         } else {
             let snapshot = source.snapshot().await?;
+            cluster = snapshot.cluster.clone();
             let restored = expected.map(|expected| Restored::planned(Restore::plan(&snapshot, &expected)));
             if snapshot.nodes.is_empty() {
                 ensure!(restored.is_some(), "this source holds no routing tables, so it cannot show what to repair");
@@ -76,7 +81,8 @@ impl RepairBindings {
         };
         let report = restored.into_iter().fold(report, Repaired::with);
         let is_narrowed = filter.exchange.is_some() || filter.queue.is_some();
-        self.format.print(&report, |out| render::repair::write(out, &report, is_narrowed))?;
+        let json = InCluster { result: &report, cluster: cluster.as_ref() };
+        self.format.print(&json, |out| render::repair::write(out, &report, is_narrowed, cluster.as_ref()))?;
         Ok(Exit::of(report.has_faults(), report.verified))
     }
 }

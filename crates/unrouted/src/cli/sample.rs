@@ -7,7 +7,8 @@ use unrouted_core::Name;
 use unrouted_core::phrase::count;
 
 use crate::exit::{self, Exit};
-use crate::render::{BAD, DOUBTFUL, FormatOption, GOOD, paint};
+use crate::render::verdict::of_cluster;
+use crate::render::{BAD, DOUBTFUL, FormatOption, GOOD, InCluster, paint};
 use crate::source::{AuthorOptions, SourceOptions, duration};
 use crate::watch::sampler;
 
@@ -49,21 +50,20 @@ impl Sample {
         let strays = sampler::explain(&sampled, &snapshot, &vhost);
         let result =
             json!({"node": sampled.node, "seen": sampled.seen, "unroutable": sampled.unroutable, "strays": strays});
-        self.format.print(&result, |out| {
+        let cluster = gate.cluster_name();
+        self.format.print(&InCluster { result: &result, cluster: cluster.as_ref() }, |out| {
             let (seen, node) = (count(sampled.seen as usize, "message"), sampled.node.bare());
-            match (sampled.seen, sampled.unroutable) {
-                (0, _) => writeln!(
-                    out,
+            let verdict = match (sampled.seen, sampled.unroutable) {
+                (0, _) => format!(
                     "{} no message was seen on {node}. Publishers may use other nodes, or --amqp may lead to one.",
                     paint(DOUBTFUL, "UNKNOWN:")
                 ),
-                (_, 0) => {
-                    writeln!(out, "{} of {seen} through {node}, each was routed to some queue.", paint(GOOD, "OK:"))
-                }
+                (_, 0) => format!("{} of {seen} through {node}, each was routed to some queue.", paint(GOOD, "OK:")),
                 (_, lost) => {
-                    writeln!(out, "{} of {seen} through {node}, {lost} reached no queue.", paint(BAD, "UNROUTABLE:"))
+                    format!("{} of {seen} through {node}, {lost} reached no queue.", paint(BAD, "UNROUTABLE:"))
                 }
-            }?;
+            };
+            writeln!(out, "{verdict}{}", of_cluster(cluster.as_ref()))?;
             for stray in &strays {
                 writeln!(out, "\n{}", stray.headline())?;
                 stray.hints.first().map_or(Ok(()), |hint| writeln!(out, "  {}", hint.message))?;

@@ -18,6 +18,7 @@ use std::io::{self, BufWriter, Write};
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
+use unrouted_core::Name;
 
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
@@ -53,6 +54,15 @@ impl FormatOption {
             }
         })
     }
+}
+
+/// A result's JSON with one more field, which names the cluster.
+#[derive(Serialize)]
+pub(crate) struct InCluster<'r, T> {
+    #[serde(flatten)]
+    pub(crate) result: &'r T,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) cluster: Option<&'r Name>,
 }
 
 /// Colour is removed again unless stdout is a terminal that wants it.

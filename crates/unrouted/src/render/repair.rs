@@ -3,13 +3,20 @@
 use std::io::{self, Write};
 
 use unrouted_broker::gate::{JobReport, Repaired};
+use unrouted_core::Name;
 use unrouted_core::phrase::{count, list};
 
+use super::verdict::of_cluster;
 use super::{BAD, BOLD, DIM, DOUBTFUL, GOOD, NOTABLE, paint};
 
-pub(crate) fn write(out: &mut dyn Write, report: &Repaired, is_narrowed: bool) -> io::Result<()> {
+pub(crate) fn write(
+    out: &mut dyn Write,
+    report: &Repaired,
+    is_narrowed: bool,
+    cluster: Option<&Name>,
+) -> io::Result<()> {
     let scope = if is_narrowed { " That is only of what --exchange and --queue chose." } else { "" };
-    writeln!(out, "{}{scope}", verdict(report))?;
+    writeln!(out, "{}{scope}{}", verdict(report), of_cluster(cluster))?;
     if let Some(restored) = &report.restored {
         let done = restored.declared.iter().map(|part| ("Declared", part));
         for (title, part) in done.chain(restored.left.declare.iter().map(|part| ("Missing", part))) {

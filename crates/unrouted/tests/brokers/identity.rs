@@ -56,6 +56,8 @@ async fn two_brokers_are_never_taken_for_one() {
         assert!(!client.reaches("amq.direct", "k", NONE, "q").await.unwrap());
     }
 
+    every_verdict_names_the_cluster(meant);
+
     // What `lab up` tells people to export.
     let exported = |line| {
         let run = journal.run(line, &[ctl(meant)]).env("UNROUTED_DIST", other.dist_address());
@@ -87,6 +89,38 @@ fn a_thaw_lifts_only_its_own_freeze(meant: &Node, other: &Node) {
         }
         journal.run(PUBLISH, &[api(meant)]).run().exits(4).says(&["froze this broker"]);
         journal.run("thaw", &[thawed_by]).run().exits(0).says(&["is thawed", "allowed"]);
+    }
+}
+
+fn every_verdict_names_the_cluster(node: &Node) {
+    let journal = Journal(Scratch::new());
+    let binding = "--source amq.topic --destination q --routing-key named";
+    for (line, way) in [
+        (format!("bind {binding} --dry-run"), api(node)),
+        (format!("bind {binding}"), amqp(node)),
+        (format!("unbind {binding}"), dist(node)),
+        ("publish --exchange amq.topic".into(), amqp(node)),
+        ("repair".into(), dist(node)),
+        ("repair --apply".into(), dist(node)),
+        ("sample --duration 100ms".into(), api(node)),
+        ("probe".into(), api(node)),
+        ("freeze".into(), amqp(node)),
+        ("thaw".into(), api(node)),
+    ] {
+        let ways = [way];
+        let ran = journal.run(&line, &ways).run();
+        assert!(ran.stdout.lines().next().is_some_and(|first| first.ends_with(" Cluster: \"production\".")), "{ran:?}");
+        // The binding is gone by now.
+        if !line.starts_with("unbind") {
+            assert_eq!(journal.run(&line, &ways).json().value()["cluster"], "production", "{line}");
+        }
+    }
+    for line in ["publish --batch -", "publish --batch - --dry-run", "probe --restore"] {
+        journal
+            .run(line, &[api(node)])
+            .stdin(r#"{"exchange": "amq.topic", "routing_key": "k"}"#)
+            .run()
+            .says(&["Cluster: \"production\"."]);
     }
 }
 

@@ -36,7 +36,10 @@ async fn publish_gives_the_true_answer_in_true_words() {
     let said = publish("--exchange reports --header format=pdf --header n:int=3 --persistent --message-id m1")
         .stdin(*b"\x00\xff")
         .run();
-    assert_eq!(said.exits(0).stdout, "confirmed: the broker accepted it and did not return it\n");
+    assert_eq!(
+        said.exits(0).stdout,
+        "confirmed: the broker accepted it and did not return it. Cluster: \"unrouted-lab\".\n"
+    );
     let (properties, body) = client.drain("printer").await.unwrap().remove(0);
     assert_eq!(
         (&body[..], properties.delivery_mode(), properties.content_type().unwrap().as_str()),

@@ -11,7 +11,8 @@ use unrouted_core::{Message, Name, Snapshot, Table};
 use unrouted_publisher::{Outcome, Receipt};
 
 use crate::render::explain::write_hints;
-use crate::render::{self, BAD, BOLD, Format, GOOD, paint};
+use crate::render::verdict::of_cluster;
+use crate::render::{self, BAD, BOLD, Format, GOOD, InCluster, paint};
 use crate::source::Source;
 
 /// A message that has been dealt with.
@@ -68,6 +69,7 @@ pub(super) async fn write_all(
     mut pending: mpsc::Receiver<Pending>,
     source: &Source,
     format: Format,
+    cluster: Option<&Name>,
     hurry: impl Future,
 ) -> Answers {
     let mut hurry = std::pin::pin!(hurry);
@@ -109,7 +111,7 @@ pub(super) async fn write_all(
             }
         }
         *answers.by_outcome.entry(answer.outcome).or_default() += 1;
-        if let Err(error) = render::print_as(format, |out| answer.write(out, line, format)) {
+        if let Err(error) = render::print_as(format, |out| answer.write(out, line, format, cluster)) {
             answers.write_error = Some(error);
             pending.close();
         }
@@ -157,12 +159,19 @@ impl Answer {
         self.hints.extend(explanation.hints);
     }
 
-    fn write(&self, out: &mut dyn Write, line: Option<usize>, format: Format) -> io::Result<()> {
+    fn write(
+        &self,
+        out: &mut dyn Write,
+        line: Option<usize>,
+        format: Format,
+        cluster: Option<&Name>,
+    ) -> io::Result<()> {
         let is_confirmed = self.outcome == "confirmed";
         match (format, line) {
-            (Format::Json, _) => writeln!(out, "{}", serde_json::to_string(self)?),
+            (Format::Json, _) => writeln!(out, "{}", serde_json::to_string(&InCluster { result: self, cluster })?),
             (Format::Text, None) => {
-                writeln!(out, "{}", paint(if is_confirmed { GOOD } else { BAD }, &self.words))?;
+                let words = paint(if is_confirmed { GOOD } else { BAD }, &self.words);
+                writeln!(out, "{words}.{}", of_cluster(cluster))?;
                 write_hints(out, &self.hints)
             }
             (Format::Text, Some(_)) if is_confirmed => Ok(()),

@@ -14,6 +14,7 @@ use super::lines::Lines;
 use super::{Outgoing, properties};
 use crate::exit::Exit;
 use crate::render::explain::write_hints;
+use crate::render::verdict::of_cluster;
 use crate::render::{self, BAD, DOUBTFUL, Format, paint};
 use crate::source::Source;
 
@@ -81,7 +82,8 @@ pub(super) async fn single(outgoing: &Outgoing, source: &Source, format: Format)
     render::print_as(format, |out| match format {
         Format::Json => writeln!(out, "{}", serde_json::to_string(&forecast)?),
         Format::Text => {
-            writeln!(out, "{} {}. Nothing has been sent.", paint(DOUBTFUL, "PLAN:"), forecast.words())?;
+            let cluster = of_cluster(forecaster.cluster());
+            writeln!(out, "{} {}. Nothing has been sent.{cluster}", paint(DOUBTFUL, "PLAN:"), forecast.words())?;
             writeln!(out, "  {}, properties {}", count(forecast.body_bytes, "byte"), json!(forecast.properties))?;
             write_hints(out, &forecast.hints)
         }
@@ -116,7 +118,7 @@ pub(super) async fn batch(mut lines: Lines, source: &Source, format: Format) -> 
         }
     }
     if format == Format::Text {
-        render::print(|out| tally.write(out))?;
+        render::print(|out| tally.write(out, forecaster.cluster()))?;
     }
     Ok(forecaster.exit(tally.verdicts.into_keys().max().unwrap_or(Verdict::Undecided)))
 }
@@ -147,6 +149,10 @@ impl<'s> Forecaster<'s> {
             default_vhost: default_vhost.unwrap_or_else(|| "/".into()),
             met_a_gap: false,
         }
+    }
+
+    fn cluster(&self) -> Option<&Name> {
+        self.snapshot?.cluster.as_ref()
     }
 
     fn forecast(&mut self, outgoing: &Outgoing) -> Forecast {
@@ -262,10 +268,10 @@ impl Tally {
         }
     }
 
-    fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+    fn write(&self, out: &mut dyn Write, cluster: Option<&Name>) -> io::Result<()> {
         let total = count(self.verdicts.values().sum(), "line");
         let parts = list(self.verdicts.iter().map(|(verdict, lines)| format!("{lines} {}", verdict.words())));
-        writeln!(out, "{} {total}: {parts}. Nothing has been sent.", paint(DOUBTFUL, "PLAN:"))?;
+        writeln!(out, "{} {total}: {parts}. Nothing has been sent.{}", paint(DOUBTFUL, "PLAN:"), of_cluster(cluster))?;
         for ((vhost, queue), share) in &self.shares {
             write!(out, "  queue {queue} in vhost {vhost} would get {}", count(share.messages, "message"))?;
             if share.meant_for_another > 0 {

@@ -13,6 +13,7 @@ use super::Outgoing;
 use super::answers::{self, Answers, Pending};
 use super::lines::Lines;
 use crate::exit::{self, Exit};
+use crate::render::verdict::of_cluster;
 use crate::render::{self, Format};
 use crate::source::Source;
 
@@ -39,7 +40,8 @@ pub(super) async fn single(gate: Gate, vhost: Name, one: Outgoing, source: &Sour
     let (sent, pending) = mpsc::channel(1);
     let _ = sent.try_send(Pending { line: None, vhost, headers, receipt });
     drop(sent);
-    let answers = answers::write_all(pending, source, format, std::future::pending::<()>()).await;
+    let cluster = publishing.cluster_name();
+    let answers = answers::write_all(pending, source, format, cluster.as_ref(), std::future::pending::<()>()).await;
     publishing.finish(None).await?;
     match answers.write_error {
         Some(error) => Err(error.into()),
@@ -96,6 +98,7 @@ pub(super) async fn batch(gate: Gate, vhost: Name, lines: Lines, source: &Source
         act += &format!(" from line {start_line}");
     }
     let mut publishing = gate.publish(&vhost, act, false).await?;
+    let cluster = publishing.cluster_name();
     let brake = publishing.brake();
     let halt = watch::Sender::new(None);
     let halted = async || drop(halt.subscribe().wait_for(Option::is_some).await);
@@ -139,12 +142,13 @@ pub(super) async fn batch(gate: Gate, vhost: Name, lines: Lines, source: &Source
         halt_for(error.into());
         std::future::pending::<Infallible>().await
     };
+    let write_answers = answers::write_all(pending, source, format, cluster.as_ref(), halted());
     let (fed, mut answers) = tokio::select! {
         // The signals come first, so that they are caught before anything is sent.
         biased;
         never = on_signals => match never {},
         never = on_freeze => match never {},
-        both = async { tokio::join!(feed_until_halted, answers::write_all(pending, source, format, halted())) } => both,
+        both = async { tokio::join!(feed_until_halted, write_answers) } => both,
     };
 
     let mut halt = halt.borrow().clone();
@@ -159,7 +163,8 @@ pub(super) async fn batch(gate: Gate, vhost: Name, lines: Lines, source: &Source
     let mut printed = Ok(());
     if format == Format::Text {
         let unfinished = if stop.is_some() { " The batch stopped early." } else { "" };
-        printed = render::print(|out| writeln!(out, "{}{unfinished}", answers.summary()));
+        printed =
+            render::print(|out| writeln!(out, "{}{unfinished}{}", answers.summary(), of_cluster(cluster.as_ref())));
     }
     let exit = match stop {
         Some(stop) => stop.report(&name, start_line, &answers),

@@ -57,7 +57,7 @@ impl<'a> Object<'a> {
     }
 
     /// The keys of a policy that keep it from applying to this object.
-    fn unsupported<'p>(self, policy: &'p Policy, release: Option<Release>) -> impl Iterator<Item = &'p Name> {
+    fn unsupported(self, policy: &Policy, release: Option<Release>) -> impl Iterator<Item = &Name> {
         let kind = if self.is_type_known { self.queue_type } else { None };
         let keys = policy.definition.iter().map(|(key, _)| key);
         keys.filter(move |key| kind.is_some_and(|kind| is_unsupported(key, kind, release)))

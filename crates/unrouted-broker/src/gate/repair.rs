@@ -120,10 +120,14 @@ impl Repaired {
 /// A misspelt filter would find nothing to repair, and pass.
 fn require_chosen(snapshot: &Snapshot, filter: &Filter) -> Result<(), Error> {
     let anywhere = |has: &dyn Fn(&Vhost) -> bool| snapshot.vhosts.values().any(has);
-    let exchange = filter
-        .exchange
-        .as_ref()
-        .filter(|name| !anywhere(&|vhost| vhost.exchange(name).is_some() || vhost.bindings.contains_key(*name)));
+    let is_declared =
+        |name: &Name| anywhere(&|vhost| vhost.exchange(name).is_some() || vhost.bindings.contains_key(name));
+    // An exchange that has been deleted can have left a bridge.
+    let has_work = || {
+        let plan = Repair::plan(snapshot, filter, "ID");
+        !plan.jobs.is_empty() || !plan.refused.is_empty()
+    };
+    let exchange = filter.exchange.as_ref().filter(|name| !is_declared(name) && !has_work());
     let queue = filter.queue.as_ref().filter(|name| !anywhere(&|vhost| vhost.queues.contains_key(*name)));
     let missing = exchange.map(|name| format!("exchange {name}")).or(queue.map(|name| format!("queue {name}")));
     missing.map_or(Ok(()), |missing| Err(Error::new(format!("there is no {missing}"), "Check the name and --vhost.")))
@@ -167,6 +171,7 @@ impl Gate {
             let is_same = |tried: &Job, job: &Job| {
                 (&tried.vhost, &tried.exchange, &tried.node, &tried.rebind, &tried.remove)
                     == (&job.vhost, &job.exchange, &job.node, &job.rebind, &job.remove)
+                    && (!job.resumed || tried.bridge == job.bridge)
             };
             let (mut busy, is_new) =
                 (BTreeSet::new(), |job: &&Job| reports.iter().filter(|report| is_same(&report.job, job)).count() < 2);
@@ -225,7 +230,7 @@ impl Gate {
                 Some(StepReport { step, error, .. }) => {
                     let (job, error) = (&report.job, error.as_deref().unwrap_or_default());
                     let summary = format!(
-                        "repair exchange {}: could not {step} ({error}); the bridge stays until a later run removes it",
+                        "repair exchange {}: could not {step} ({error}); if the bridge was built, it stays until a later round or run removes it",
                         job.exchange
                     );
                     self.journal.conclude(entry, "failed", &summary)?;

@@ -1,4 +1,4 @@
-//! A repair's bridge that is still standing. It carries messages rightly, and may be all that does.
+//! A repair's bridge that is still standing. If it is linked, it may be all that carries some messages.
 
 use super::{Rule, Subject};
 use crate::Finding;
@@ -12,13 +12,9 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
             "a repair of exchange {} is under way or was interrupted: its bridge {} is standing",
             bridge.source, bridge.name
         );
-        subject
-            .warning(
-                &RULE,
-                message,
-                "Do not delete the bridge. `unrouted repair --apply` finishes the job and removes it.",
-            )
-            .at_exchange(bridge.source)
+        let advice =
+            format!("{}. `unrouted repair --apply` removes it safely.", bridge.state(subject.audit).describe());
+        subject.warning(&RULE, message, advice).at_exchange(bridge.source)
     };
     Bridge::all(subject.vhost).map(finding).collect()
 }

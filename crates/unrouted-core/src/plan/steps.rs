@@ -26,7 +26,26 @@ pub(super) enum Step {
         source: Name,
         bridge: Name,
     },
+    /// Deletes a bridge with all that it covers, unless its source is linked to it.
+    Discard {
+        source: Name,
+        bridge: Name,
+    },
+    /// Fails unless the exchange lists one of these bindings. Deleting an exchange removes all from it and to it, so
+    /// this also fails for one that was declared again.
+    RequireOneOf(Name, Vec<Binding>),
+    /// Fails unless this bridge exists.
+    RequireBridge(Name),
     StopTracing,
+}
+
+impl Step {
+    /// Nothing if there are no bindings to ask for.
+    pub(super) fn require_one_of<'b>(source: &Name, bindings: impl Iterator<Item = &'b Binding>) -> Option<Self> {
+        // Several, since a client may remove any one of them.
+        let some: Vec<Binding> = bindings.take(20).cloned().collect();
+        if some.is_empty() { None } else { Some(Self::RequireOneOf(source.clone(), some)) }
+    }
 }
 
 /// Steps for one node to take in order.
@@ -34,8 +53,8 @@ pub(super) enum Step {
 pub struct Steps {
     pub(super) node: Name,
     pub(super) vhost: Name,
-    /// An exchange without which no step may be taken.
-    pub(super) requires: Option<Name>,
+    /// A check with which every request begins.
+    pub(super) requires: Option<Step>,
     pub(super) steps: Vec<Step>,
 }
 
@@ -62,8 +81,7 @@ impl Steps {
     }
 
     fn request(&self, actor: &str, steps: &[Step]) -> Vec<u8> {
-        let required = self.requires.iter().map(|name| Term::tuple([Term::atom("require"), self.exchange(name)]));
-        let steps = Term::List(required.chain(steps.iter().map(|step| self.term(step))).collect());
+        let steps = Term::List(self.requires.iter().chain(steps).map(|step| self.term(step)).collect());
         Term::Map(vec![(Term::Atom((&*self.node).into()), Term::tuple([Term::binary(actor.as_bytes()), steps]))])
             .encode_compressed()
     }
@@ -72,13 +90,20 @@ impl Steps {
         Term::resource(&self.vhost, DestinationKind::Exchange, name)
     }
 
+    fn binding<'a>(&'a self, source: &'a Name, binding: &'a Binding) -> Term<'a> {
+        let Binding { key, destination, arguments } = binding;
+        let destination = Term::resource(&self.vhost, destination.kind, &destination.name);
+        Term::tuple([
+            Term::atom("binding"),
+            self.exchange(source),
+            Term::binary(key),
+            destination,
+            Term::table(arguments),
+        ])
+    }
+
     fn term<'a>(&'a self, step: &'a Step) -> Term<'a> {
-        let on_binding = |verb, source, Binding { key, destination, arguments }: &'a Binding| {
-            let destination = Term::resource(&self.vhost, destination.kind, &destination.name);
-            let record =
-                [Term::atom("binding"), self.exchange(source), Term::binary(key), destination, Term::table(arguments)];
-            Term::tuple([Term::atom(verb), Term::tuple(record)])
-        };
+        let on_binding = |verb, source, binding| Term::tuple([Term::atom(verb), self.binding(source, binding)]);
         match step {
             Step::Declare(name, kind, arguments) => {
                 Term::tuple([Term::atom("declare"), self.exchange(name), Term::binary(kind), Term::table(arguments)])
@@ -109,6 +134,14 @@ impl Steps {
             Step::Retire { source, bridge } => {
                 Term::tuple([Term::atom("retire"), self.exchange(source), self.exchange(bridge)])
             }
+            Step::Discard { source, bridge } => {
+                Term::tuple([Term::atom("discard"), self.exchange(source), self.exchange(bridge)])
+            }
+            Step::RequireOneOf(source, bindings) => {
+                let records = bindings.iter().map(|binding| self.binding(source, binding)).collect();
+                Term::tuple([Term::atom("require_one_of"), Term::List(records)])
+            }
+            Step::RequireBridge(bridge) => Term::tuple([Term::atom("require_bridge"), self.exchange(bridge)]),
             Step::StopTracing => Term::tuple([Term::atom("stop_tracing"), Term::binary(&self.vhost)]),
         }
     }

@@ -43,11 +43,8 @@ pub(crate) fn write(
     for job in &report.remaining {
         let bindings =
             list(job.rebind.iter().chain(&job.remove).filter(|mend| mend.why != "neighbour").map(|mend| &mend.binding));
-        let remedy = if job.resumed {
-            "Its bridge is standing and carries the messages; do not delete it"
-        } else {
-            "Restarting the node builds its tables anew"
-        };
+        let bindings = if bindings.is_empty() { format!("the bridge {} is left", job.bridge) } else { bindings };
+        let remedy = job.remedy();
         writeln!(
             out,
             "{} exchange {} in vhost {}: {bindings}. {remedy}.",

@@ -1,5 +1,7 @@
 //! `repair --apply` under a publisher that never pauses: nothing lost, nothing duplicated, nothing else changed.
 
+mod bridges;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -15,9 +15,14 @@ IfThere = fun(Call, {binding, _, _, Destination, _} = Binding) ->
     Result = rabbit_binding:Call(Binding, User),
     Result =:= ok orelse not IsDeclared(Destination) orelse Must(Result)
 end,
+HasKey = fun({binding, Source, Key, Destination, _}) ->
+    lists:member(Key, [Own || {binding, _, Own, _, _} <- rabbit_binding:list_for_source_and_destination(Source, Destination)])
+end,
 Take = fun
-    ({require, Bridge}) ->
+    ({require_bridge, Bridge}) ->
         IsDeclared(Bridge) orelse throw(another_repair_has_removed_the_bridge);
+    ({require_one_of, Bindings}) ->
+        lists:any(HasKey, Bindings) orelse throw(a_client_or_another_repair_has_changed_the_exchange);
     ({stop_tracing, VHost}) ->
         Must(rabbit_trace:stop(VHost));
     ({declare, Bridge, Type, Arguments}) ->
@@ -43,9 +48,15 @@ Take = fun
         lists:member({Key, lists:sort(Arguments)}, Listed) orelse [IfThere(Call, Binding) || Call <- [add, remove]];
     ({delete, Exchange, OnlyIfUnused}) ->
         Must(rabbit_exchange:delete(Exchange, OnlyIfUnused, User));
+    ({discard, Source, Bridge}) ->
+        Links = rabbit_binding:list_for_source_and_destination(Source, Bridge),
+        Links =:= [] orelse not IsDeclared(Source) orelse throw(another_repair_has_linked_the_bridge),
+        IsDeclared(Bridge) andalso Must(rabbit_exchange:delete(Bridge, false, User));
     ({retire, Source, Bridge}) ->
         Own = rabbit_binding:list_for_source(Source),
-        Covered = [setelement(2, Cover, Source) || Cover <- rabbit_binding:list_for_source(Bridge), element(4, Cover) =/= Bridge],
+        Covered = [{binding, Source, Key, Destination, Arguments}
+                   || {binding, _, Key, Destination, Arguments} <- rabbit_binding:list_for_source(Bridge),
+                      Destination =/= Bridge, not lists:keymember(<<"x-unrouted-anchor">>, 1, Arguments)],
         Covered -- Own =:= [] orelse not IsDeclared(Source) orelse throw(the_bridge_still_covers_a_missing_binding),
         [Must(rabbit_binding:remove(Link, User)) || Link <- Own, element(4, Link) =:= Bridge],
         %% A message that has just taken a link must still find the bridge.

@@ -1,8 +1,9 @@
 //! Works one exchange's faults out into steps.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::bridge::{self, Bridge};
+use super::bridge::{self, Bridge, State};
 use super::job::{Job, Mend};
 use super::trie::{Side, Tries, overlap};
 use crate::audit::{Audit, Defect, Fault};
@@ -20,7 +21,8 @@ pub(super) struct Draft<'d, 'a> {
     exchange: &'a Name,
     kind: ExchangeType,
     bridge: Name,
-    resumed: bool,
+    /// Of the bridge, if an earlier run left it.
+    left: Option<State>,
     /// On Mnesia a call works from the tables of the node that makes it, so only a damaged node sees what to mend.
     node: usize,
     rebind: BTreeMap<Binding, &'static str>,
@@ -49,7 +51,7 @@ impl<'d, 'a> Draft<'d, 'a> {
             kind,
             node,
             bridge: left.map_or(fresh, |left| left.name.clone()),
-            resumed: left.is_some(),
+            left: left.map(|left| left.state(audit)),
             rebind: left
                 .iter()
                 .flat_map(|left| left.covers(audit.vhost))
@@ -66,7 +68,7 @@ impl<'d, 'a> Draft<'d, 'a> {
                 Defect::Dormant => "dormant",
                 Defect::Unpersisted | Defect::Undercounted(_) => "fragile",
                 // A standing bridge cannot note more.
-                Defect::Stale if draft.resumed || draft.stale.len() >= MOST_STALE => continue,
+                Defect::Stale if draft.is_resumed() || draft.stale.len() >= MOST_STALE => continue,
                 Defect::Stale => {
                     let weight = (kind == ExchangeType::ConsistentHash).then(|| "1".into());
                     draft
@@ -80,8 +82,17 @@ impl<'d, 'a> Draft<'d, 'a> {
         draft
     }
 
+    fn is_resumed(&self) -> bool {
+        self.left.is_some()
+    }
+
     fn declared(&self) -> &'a [Binding] {
         self.audit.vhost.bindings_from(self.exchange)
+    }
+
+    /// As the node that makes the calls lists them.
+    fn listed(&self) -> Cow<'a, [Binding]> {
+        self.audit.snapshot.nodes[self.node].view(self.audit.name, self.exchange, self.declared()).rows(Role::Listing)
     }
 
     fn to_bridge(&self, key: Name, arguments: Table) -> Binding {
@@ -104,31 +115,56 @@ impl<'d, 'a> Draft<'d, 'a> {
         let kind = source.type_name.filter(|_| !links.is_empty()).unwrap_or_else(|| "fanout".into());
         let alternate = self.router.alternate(self.exchange).name().map(|(name, _)| name).filter(|_| tries.is_some());
         let stale: Vec<Binding> = self.stale.iter().cloned().collect();
-        let mut building = vec![Step::Declare(
-            self.bridge.clone(),
-            kind,
-            bridge::arguments(self.exchange, alternate.unwrap_or(&self.bridge), &stale),
-        )];
+        let arguments = bridge::arguments(self.exchange, alternate.unwrap_or(&self.bridge), &stale);
+        let mut building = vec![Step::Declare(self.bridge.clone(), kind, arguments)];
+        let mut covered = Step::require_one_of(self.exchange, links.iter());
+        if links.is_empty() && !self.rebind.is_empty() && matches!(self.left, None | Some(State::Record)) {
+            let anchor = bridge::anchor(self.exchange);
+            building.push(Step::Bind(self.bridge.clone(), anchor.clone()));
+            covered = Some(Step::RequireOneOf(self.bridge.clone(), vec![anchor]));
+        }
         let shadows = if alternate.is_some() { self.shadows(&links) } else { Vec::new() };
-        building.extend(
-            self.rebind.keys().cloned().chain(shadows).map(|binding| Step::BindIfThere(self.bridge.clone(), binding)),
-        );
+        for binding in self.rebind.keys().chain(&shadows) {
+            building.push(Step::BindIfThere(self.bridge.clone(), binding.clone()));
+        }
         building.extend(links.iter().map(|link| Step::Bind(self.exchange.clone(), link.clone())));
 
         Ok(Job {
             vhost: self.audit.name.clone(),
             exchange: self.exchange.clone(),
             bridge: self.bridge.clone(),
-            resumed: self.resumed,
+            resumed: self.is_resumed(),
             effects: Default::default(),
             node: self.audit.snapshot.nodes[self.node].name.clone(),
             rebind: self.rebind.iter().map(|(binding, why)| Mend::new(binding, why)).collect(),
             remove: stale.iter().map(|binding| Mend::new(binding, "stale")).collect(),
+            discarded: Vec::new(),
+            left: self.left,
             notes: self.notes(alternate, &links),
             mending: self.mending(tries.as_ref()),
+            before_building: self.unchanged(),
+            before_mending: covered.unwrap_or(Step::RequireBridge(self.bridge.clone())),
             links,
             building,
         })
+    }
+
+    /// Asks for bindings that the read saw, and that would have gone with the exchange.
+    fn unchanged(&self) -> Option<Step> {
+        let listed = self.listed();
+        match self.left {
+            None => {
+                Step::require_one_of(self.exchange, listed.iter().filter(|binding| self.rebind.contains_key(*binding)))
+            }
+            Some(State::Record) => {
+                let anchor = bridge::anchor(self.exchange);
+                let own = self.audit.vhost.bindings_from(&self.bridge);
+                Step::require_one_of(&self.bridge, own.iter().filter(|binding| **binding == anchor))
+            }
+            Some(_) => {
+                Step::require_one_of(self.exchange, listed.iter().filter(|binding| self.leads_to_bridge(binding)))
+            }
+        }
     }
 
     /// Adds the healthy bindings that an unbind would take with it.
@@ -202,9 +238,9 @@ impl<'d, 'a> Draft<'d, 'a> {
             .filter(|fault| fault.nodes.len() == self.audit.snapshot.nodes.len())
             .map(|fault| &fault.binding)
             .collect();
-        if !others && (!self.resumed || is_linked || self.bridge_is_a_ring()) {
+        if !others && (!self.is_resumed() || is_linked || self.bridge_is_a_ring()) {
             Ok(vec![self.to_bridge("1".into(), Table::default())])
-        } else if self.resumed || self.rebind.keys().all(|binding| dead.contains(&binding)) {
+        } else if self.is_resumed() || self.rebind.keys().all(|binding| dead.contains(&binding)) {
             Ok(Vec::new())
         } else {
             Err(format!(
@@ -229,7 +265,7 @@ impl<'d, 'a> Draft<'d, 'a> {
         }
         let keeps_a_binding = !self.rebind.is_empty()
             || self.declared().iter().any(|binding| !self.leads_to_bridge(binding) && !self.stale.contains(binding));
-        if self.is_auto_delete() && !keeps_a_binding && !self.resumed {
+        if self.is_auto_delete() && !keeps_a_binding && !self.is_resumed() {
             return Err("the exchange is auto-delete and has no other binding, so unbinding would delete it. Bind a queue to it first".into());
         }
         Ok(())
@@ -263,7 +299,7 @@ impl<'d, 'a> Draft<'d, 'a> {
         // A queue that was deleted and declared again since the check has lost its cover.
         let cover_and_unbind =
             |binding: &Binding| [Step::BindIfThere(self.bridge.clone(), binding.clone()), unbind(binding)];
-        let listed = node.view(self.audit.name, exchange, self.declared()).rows(Role::Listing);
+        let listed = self.listed();
         // Mnesia would lower a count for a binding that it has only on disk. Binding alone brings that one back.
         let is_held =
             |binding: &&Binding| node.layout.store == Some(Store::Khepri) || listed.binary_search(binding).is_ok();
@@ -308,7 +344,7 @@ impl<'d, 'a> Draft<'d, 'a> {
         let notes = [
             (!doubled.is_empty()).then(|| format!("while the bridge stands, the alternate exchange also gets the messages of {}, dead on some nodes only", list(doubled))),
             (!self.adopted.is_empty()).then(|| format!("left as it is, since it was a stale route and is now a listed binding: {}. Unbind it if nobody wants it", list(&self.adopted))),
-            self.resumed.then(|| "an earlier run left this bridge; what it covers is bound again, even if someone has unbound it since".to_owned()),
+            self.is_resumed().then(|| "an earlier run left this bridge; what it covers is bound again, even if someone has unbound it since".to_owned()),
             alternate.filter(|_| !self.rebind.is_empty()).map(|name| format!("the bridge passes what nothing matches to the alternate exchange {name}, as the exchange does")),
             (!self.stale.is_empty()).then(|| "for a moment every node routes the stale routes, since only a listed binding can be unbound".to_owned()),
             (self.kind == ExchangeType::ConsistentHash).then(|| "changing the ring moves some keys to other queues".to_owned()),

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::bridge::{Bridge, State};
 use crate::audit::Audit;
 use crate::diff::Effects;
 use crate::keyset::Network;
@@ -52,14 +53,26 @@ pub struct Job {
     pub rebind: Vec<Mend>,
     /// Stale routes, removed by binding and unbinding them.
     pub remove: Vec<Mend>,
+    /// What an abandoned bridge covered. It goes with the bridge, and is kept here for the journal.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) discarded: Vec<Mend>,
     /// What an operator should know before agreeing.
     pub notes: Vec<String>,
     /// Which queues gain or lose keys on some node.
     #[serde(flatten)]
     pub effects: Effects,
+    /// Of the bridge that an earlier run left.
+    #[serde(skip)]
+    pub(super) left: Option<State>,
     /// The bindings from the exchange to the bridge.
     #[serde(skip)]
     pub(super) links: Vec<Binding>,
+    /// Shows that the exchange is still the one that was read. Another of its name must not get the old bindings.
+    #[serde(skip)]
+    pub(super) before_building: Option<Step>,
+    /// Shows that the bridge is still in place.
+    #[serde(skip)]
+    pub(super) before_mending: Step,
     #[serde(skip)]
     pub(super) building: Vec<Step>,
     #[serde(skip)]
@@ -67,8 +80,42 @@ pub struct Job {
 }
 
 impl Job {
-    fn steps(&self, requires: Option<&Name>, steps: Vec<Step>) -> Steps {
-        Steps { node: self.node.clone(), vhost: self.vhost.clone(), requires: requires.cloned(), steps }
+    /// Removes an abandoned bridge, and leaves the exchange as it is.
+    pub(super) fn discarding(audit: &Audit<'_>, bridge: &Bridge<'_>, node: &Name) -> Self {
+        let discarded: Vec<Mend> = bridge.covers(audit.vhost).map(|binding| Mend::new(binding, "unfinished")).collect();
+        let mut notes = vec![match audit.vhost.exchange(bridge.source) {
+            None => "an earlier run left this bridge, and the exchange has been deleted since".to_owned(),
+            Some(_) => {
+                "an earlier run left this bridge without a link, or the exchange was declared again since".to_owned()
+            }
+        }];
+        let bound = audit.vhost.bindings_from(bridge.source);
+        let gone = list(discarded.iter().map(|mend| &mend.binding).filter(|old| bound.binary_search(old).is_err()));
+        if !gone.is_empty() {
+            notes.push(format!("the exchange no longer has {gone}, and the repair does not bring that back"));
+        }
+        Self {
+            vhost: audit.name.clone(),
+            exchange: bridge.source.clone(),
+            bridge: bridge.name.clone(),
+            resumed: true,
+            node: node.clone(),
+            rebind: Vec::new(),
+            remove: Vec::new(),
+            discarded,
+            notes,
+            effects: Effects::default(),
+            left: Some(State::Abandoned),
+            links: Vec::new(),
+            before_building: None,
+            before_mending: Step::RequireBridge(bridge.name.clone()),
+            building: Vec::new(),
+            mending: Vec::new(),
+        }
+    }
+
+    fn steps(&self, requires: Option<Step>, steps: Vec<Step>) -> Steps {
+        Steps { node: self.node.clone(), vhost: self.vhost.clone(), requires, steps }
     }
 
     pub(super) fn with_effects(mut self, audit: &Audit<'_>, router: &crate::Router<'_>) -> Self {
@@ -88,21 +135,41 @@ impl Job {
 
     /// Puts the bridge in place. This changes no route.
     pub fn build(&self) -> Steps {
-        self.steps(None, self.building.clone())
+        self.steps(self.before_building.clone(), self.building.clone())
     }
 
     /// Unbinds and binds. Only to be run when [`Self::cover_routes`].
     pub fn mend(&self) -> Steps {
-        self.steps(Some(&self.bridge), self.mending.clone())
+        self.steps(Some(self.before_mending.clone()), self.mending.clone())
     }
 
     /// Takes the bridge away. Only to be run when [`Self::bindings_route`].
     pub fn retire(&self) -> Steps {
-        self.steps(None, vec![Step::Retire { source: self.exchange.clone(), bridge: self.bridge.clone() }])
+        let source = self.exchange.clone();
+        let bridge = self.bridge.clone();
+        let step = match self.left {
+            Some(State::Abandoned) => Step::Discard { source, bridge },
+            _ => Step::Retire { source, bridge },
+        };
+        self.steps(None, vec![step])
+    }
+
+    /// What to tell an operator when a repair has ended and this job is still to be done.
+    pub fn remedy(&self) -> &'static str {
+        self.left.map_or("Restarting the node builds its tables anew", State::describe)
     }
 
     /// The five steps in words: build, check, mend, check, retire.
     pub fn describe(&self) -> [String; 5] {
+        if self.left == Some(State::Abandoned) {
+            return [
+                "cover nothing".into(),
+                "check that every node can be read".into(),
+                "change no binding of the exchange".into(),
+                "check that every node can still be read".into(),
+                format!("remove {}, unless it has been linked meanwhile", self.bridge),
+            ];
+        }
         let (bridge, bindings) = (&self.bridge, count(self.rebind.len(), "binding"));
         let mend = [
             (!self.rebind.is_empty()).then(|| format!("unbind and bind {bindings}")),
@@ -115,7 +182,10 @@ impl Job {
                 true => format!("note the work in the internal exchange {bridge}"),
                 false => format!("cover {bindings} through the internal exchange {bridge}"),
             },
-            "check that the cover is in place on every node".into(),
+            match self.links.is_empty() {
+                true => "check that every node can be read and has that note".into(),
+                false => "check that the cover is in place on every node".into(),
+            },
             format!("{mend}, on {}", self.node.bare()),
             "check that every node routes the result".into(),
             format!("remove {bridge}"),

@@ -18,7 +18,7 @@ pub use job::{Job, Mend};
 use crate::audit::{Audit, Defect, Fault, coverage};
 use crate::coverage::Evidence;
 use crate::{Binding, ExchangeType, Gap, GapKind, Name, Router, Scope, Snapshot};
-use bridge::Bridge;
+use bridge::{Bridge, State};
 use draft::Draft;
 use trie::Side;
 
@@ -77,7 +77,7 @@ impl Repair {
                     .as_ref()
                     .is_none_or(|queue| binding.destination == crate::Destination::queue(queue.clone()))
             };
-            let mut work = BTreeMap::<&Name, (Vec<&Fault>, Option<&Bridge>)>::new();
+            let mut work = BTreeMap::<&Name, (Vec<&Fault>, Vec<&Bridge>)>::new();
             // In one read of a live broker, a binding that a client has just made looks like a stale route.
             let is_sure = |fault: &Fault| snapshot.taken_at.is_none() || audit.recheck(fault).is_some();
             for fault in
@@ -85,7 +85,9 @@ impl Repair {
             {
                 work.entry(&fault.exchange).or_default().0.push(fault);
             }
-            bridges.values().for_each(|bridge| work.entry(bridge.source).or_default().1 = Some(bridge));
+            for bridge in bridges.values() {
+                work.entry(bridge.source).or_default().1.push(bridge);
+            }
             for exchange in audit.broken_rings() {
                 work.entry(exchange).or_default();
             }
@@ -111,13 +113,19 @@ impl Repair {
         router: &Router<'a>,
         exchange: &'a Name,
         mut faults: Vec<&Fault>,
-        left: Option<&Bridge<'a>>,
+        mut left: Vec<&Bridge<'a>>,
         id: &str,
     ) {
         let mut refuse =
             |message| self.refused.push(Refusal { vhost: audit.name.clone(), exchange: exchange.clone(), message });
         if let Some(gap) = blind_spot(audit.snapshot, audit.name) {
             return refuse(format!("a repair could not be verified on every node: {gap}. Put that right first"));
+        }
+        for bridge in left.extract_if(.., |bridge| bridge.state(audit) == State::Abandoned) {
+            match audit.snapshot.nodes.first() {
+                Some(node) => self.jobs.push(Job::discarding(audit, bridge, &node.name)),
+                None => refuse(format!("the bridge {} can be removed only with node access", bridge.name)),
+            }
         }
         if audit.broken_rings().any(|broken| broken == exchange) {
             return refuse(
@@ -137,23 +145,33 @@ impl Repair {
         }
 
         let is_topic = router.kind(exchange) == Some(ExchangeType::Topic);
-        let side = |binding: &Binding| if is_topic { Side::of(&binding.key) } else { Side::Elsewhere };
-        let mut sides = BTreeMap::<Side, Vec<&Fault>>::new();
-        faults.into_iter().for_each(|fault| sides.entry(side(&fault.binding)).or_default().push(fault));
-        if let Some(left) = left {
-            // What was begun is finished first, and alone: the bridge's type and links may suit nothing else.
-            let covered: BTreeSet<&Binding> = left.covers(audit.vhost).collect();
-            let own = sides.into_values().flatten().filter(|fault| covered.contains(&fault.binding)).collect();
-            sides = [(Side::Elsewhere, own)].into();
+
+        // What was begun is finished first, and alone: a bridge's type and links may suit nothing else.
+        let mut drafts: Vec<(Vec<&Fault>, Option<&Bridge>)> = Vec::new();
+        for bridge in left {
+            let covered: BTreeSet<&Binding> = bridge.covers(audit.vhost).collect();
+            let own = faults.iter().copied().filter(|fault| covered.contains(&fault.binding)).collect();
+            drafts.push((own, Some(bridge)));
         }
-        for faults in sides.into_values() {
+        if drafts.is_empty() {
+            let mut sides = BTreeMap::<Side, Vec<&Fault>>::new();
+            for fault in faults {
+                let side = if is_topic { Side::of(&fault.binding.key) } else { Side::Elsewhere };
+                sides.entry(side).or_default().push(fault);
+            }
+            drafts.extend(sides.into_values().map(|faults| (faults, None)));
+        }
+        for (faults, left) in drafts {
             let fresh = format!("unrouted.bridge.{id}.{}", self.jobs.len()).into();
             match Draft::new(audit, router, exchange, &faults, left, fresh).finish() {
                 Ok(job) => self.jobs.push(job.with_effects(audit, router)),
-                Err(why) => refuse(format!(
-                    "{} must stay as it is: {why}",
-                    crate::phrase::list(faults.iter().map(|fault| &fault.binding))
-                )),
+                Err(why) => {
+                    let subject = match left {
+                        Some(bridge) if faults.is_empty() => format!("the bridge {}", bridge.name),
+                        _ => crate::phrase::list(faults.iter().map(|fault| &fault.binding)),
+                    };
+                    refuse(format!("{subject} must stay as it is: {why}"));
+                }
             }
         }
     }

@@ -1,16 +1,19 @@
 //! Works one exchange's faults out into steps.
 
+mod shadows;
+
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::bridge::{self, Bridge, State};
 use super::job::{Job, Mend};
-use super::trie::{Side, Tries, overlap};
+use super::trie::{Side, Tries};
 use crate::audit::{Audit, Defect, Fault};
 use crate::phrase::list;
 use crate::plan::steps::Step;
 use crate::runtime::{Role, Store, TrieVersion};
 use crate::{Binding, Destination, ExchangeType, Name, Router, Table};
+use shadows::Shadows;
 
 /// They are noted in the bridge's arguments. The rest wait for the next round.
 const MOST_STALE: usize = 500;
@@ -123,8 +126,8 @@ impl<'d, 'a> Draft<'d, 'a> {
             building.push(Step::Bind(self.bridge.clone(), anchor.clone()));
             covered = Some(Step::RequireOneOf(self.bridge.clone(), vec![anchor]));
         }
-        let shadows = if alternate.is_some() { self.shadows(&links) } else { Vec::new() };
-        for binding in self.rebind.keys().chain(&shadows) {
+        let shadows = if alternate.is_some() { self.shadows(&links, tries.as_ref()) } else { Shadows::default() };
+        for binding in self.rebind.keys().chain(&shadows.bindings) {
             building.push(Step::BindIfThere(self.bridge.clone(), binding.clone()));
         }
         building.extend(links.iter().map(|link| Step::Bind(self.exchange.clone(), link.clone())));
@@ -140,7 +143,7 @@ impl<'d, 'a> Draft<'d, 'a> {
             remove: stale.iter().map(|binding| Mend::new(binding, "stale")).collect(),
             discarded: Vec::new(),
             left: self.left,
-            notes: self.notes(alternate, &links),
+            notes: self.notes(alternate, &links, &shadows),
             mending: self.mending(tries.as_ref()),
             before_building: self.unchanged(),
             before_mending: covered.unwrap_or(Step::RequireBridge(self.bridge.clone())),
@@ -276,22 +279,6 @@ impl<'d, 'a> Draft<'d, 'a> {
         patches.filter(|patch| patch.absent.contains(binding)).count()
     }
 
-    /// A link matches more than the bindings that it covers, and any match keeps the source from its alternate. So
-    /// the bridge has the same alternate, and a binding to itself for each other key that would have kept it from that.
-    fn shadows(&self, links: &[Binding]) -> Vec<Binding> {
-        let others = self.declared().iter().filter(|binding| {
-            !self.rebind.contains_key(*binding)
-                && !self.stale.contains(*binding)
-                && !self.leads_to_bridge(binding)
-                && self.nodes_without(binding) == 0
-        });
-        let keys: BTreeSet<&Name> = others.map(|binding| &binding.key).collect();
-        // Beyond a few links it is quicker to shadow every key than to compare each with each.
-        let needed =
-            keys.into_iter().filter(|key| links.len() > 200 || links.iter().any(|link| overlap(&link.key, key)));
-        needed.map(|key| self.to_bridge(key.clone(), Table::default())).collect()
-    }
-
     fn mending(&self, tries: Option<&Tries<'_>>) -> Vec<Step> {
         let (exchange, node) = (self.exchange, &self.audit.snapshot.nodes[self.node]);
         let bind = |binding: &Binding| Step::BindIfThere(exchange.clone(), binding.clone());
@@ -333,16 +320,17 @@ impl<'d, 'a> Draft<'d, 'a> {
         steps
     }
 
-    fn notes(&self, alternate: Option<&Name>, links: &[Binding]) -> Vec<String> {
+    fn notes(&self, alternate: Option<&Name>, links: &[Binding], shadows: &Shadows) -> Vec<String> {
         // No shadow suits a binding that is dead on some nodes only: on those it would swallow the messages.
         let is_half_dead = |binding: &&Binding| {
             (1..self.audit.overlays.len()).contains(&self.nodes_without(binding))
                 && !self.rebind.contains_key(*binding)
-                && links.iter().any(|link| overlap(&link.key, &binding.key))
+                && !links.is_empty()
         };
         let doubled: Vec<&Binding> = alternate.iter().flat_map(|_| self.declared()).filter(is_half_dead).collect();
         let notes = [
-            (!doubled.is_empty()).then(|| format!("while the bridge stands, the alternate exchange also gets the messages of {}, dead on some nodes only", list(doubled))),
+            (!doubled.is_empty()).then(|| format!("while the bridge stands, the alternate exchange can also get the messages of {}, dead on some nodes only", list(doubled))),
+            shadows.is_partial.then(|| "while the bridge stands, the alternate exchange can also get a message with CC or BCC keys, since the exchange has too many keys to copy them all".to_owned()),
             (!self.adopted.is_empty()).then(|| format!("left as it is, since it was a stale route and is now a listed binding: {}. Unbind it if nobody wants it", list(&self.adopted))),
             self.is_resumed().then(|| "an earlier run left this bridge; what it covers is bound again, even if someone has unbound it since".to_owned()),
             alternate.filter(|_| !self.rebind.is_empty()).map(|name| format!("the bridge passes what nothing matches to the alternate exchange {name}, as the exchange does")),

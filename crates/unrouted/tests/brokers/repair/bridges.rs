@@ -16,6 +16,7 @@ on_versions!(a_bridge_that_was_left_does_no_harm_and_is_removed:
 async fn a_bridge_that_was_left_does_no_harm_and_is_removed(version: &str, store: Store) {
     let cluster = start(version, Some(store), 1).await;
     let node = &cluster.nodes()[0];
+    a_cc_key_does_not_reach_the_alternate(node).await;
     a_bridge_does_not_outlive_its_exchange(node).await;
     a_ring_gets_its_queue_back_and_a_new_ring_does_not(node).await;
     an_exchange_that_is_replaced_during_the_read_gets_no_old_binding(node).await;
@@ -69,6 +70,27 @@ impl Held {
         std::fs::remove_file(self.scratch.path("hold")).unwrap();
         self.child.wait_with_output().unwrap()
     }
+}
+
+async fn a_cc_key_does_not_reach_the_alternate(node: &Node) {
+    let mut client = Client::connect(node, "/").await.unwrap();
+    declare(&mut client, "netted", &json!({"alternate-exchange": "amq.fanout"})).await;
+    for (exchange, queue) in [("netted", "healthy"), ("amq.fanout", "strays")] {
+        client.queue(queue, NONE).await.unwrap();
+        client.bind(exchange, queue, "healthy", NONE).await.unwrap();
+    }
+    hit(node, "trie-binding", "netted", &("netted", "a.b")).await;
+    killed_after(3, node, "netted", &[]);
+
+    // `y.a.b` matches the link `#.a.b`, and no binding.
+    let mut strays = async |key, cc| client.reaches("netted", key, &json!({"CC": [cc]}), "strays").await.unwrap();
+    assert!(!strays("healthy", "y.a.b").await);
+    assert!(!strays("y.a.b", "healthy").await);
+    assert!(!strays("a.b", "y.a.b").await);
+    assert!(strays("unbound", "y.a.b").await);
+    assert_eq!((client.depth("healthy").await.unwrap(), client.depth("netted").await.unwrap()), (2, 1));
+    repair(dist(node)).run().exits(0);
+    is_clean(node);
 }
 
 async fn a_bridge_does_not_outlive_its_exchange(node: &Node) {

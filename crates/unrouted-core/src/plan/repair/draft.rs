@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::bridge::{self, Bridge, State};
+use super::hash_limit::{self, HashLimit};
 use super::job::{Job, Mend};
 use super::trie::{Side, Tries};
 use crate::audit::{Audit, Defect, Fault};
@@ -26,6 +27,7 @@ pub(super) struct Draft<'d, 'a> {
     bridge: Name,
     /// Of the bridge, if an earlier run left it.
     left: Option<State>,
+    limit: HashLimit,
     /// On Mnesia a call works from the tables of the node that makes it, so only a damaged node sees what to mend.
     node: usize,
     rebind: BTreeMap<Binding, &'static str>,
@@ -55,6 +57,7 @@ impl<'d, 'a> Draft<'d, 'a> {
             node,
             bridge: left.map_or(fresh, |left| left.name.clone()),
             left: left.map(|left| left.state(audit)),
+            limit: if kind == ExchangeType::Topic { HashLimit::of(audit.snapshot) } else { HashLimit::None },
             rebind: left
                 .iter()
                 .flat_map(|left| left.covers(audit.vhost))
@@ -64,6 +67,9 @@ impl<'d, 'a> Draft<'d, 'a> {
             adopted: left.iter().flat_map(|left| left.stale()).collect(),
         };
         draft.adopted.retain(|binding| audit.vhost.bindings_from(exchange).contains(binding));
+        // The broker was upgraded while the bridge stood. What is bound can stay so, and could not be made again.
+        let is_bound = |binding: &Binding| audit.vhost.bindings_from(exchange).binary_search(binding).is_ok();
+        draft.rebind.retain(|binding, _| draft.limit.allows(&binding.key) || !is_bound(binding));
         for fault in faults {
             let why = match fault.defect {
                 Defect::Dead => "dead",
@@ -266,6 +272,9 @@ impl<'d, 'a> Draft<'d, 'a> {
         if let Some(binding) = self.rebind.keys().chain(&self.stale).find(is_down) {
             return Err(format!("{} is down, and could not be bound again. Bring it back first", binding.destination));
         }
+        if let Some(binding) = self.rebind.keys().chain(&self.stale).find(|binding| !self.limit.allows(&binding.key)) {
+            return Err(hash_limit::objection(binding));
+        }
         let keeps_a_binding = !self.rebind.is_empty()
             || self.declared().iter().any(|binding| !self.leads_to_bridge(binding) && !self.stale.contains(binding));
         if self.is_auto_delete() && !keeps_a_binding && !self.is_resumed() {
@@ -330,6 +339,7 @@ impl<'d, 'a> Draft<'d, 'a> {
         let doubled: Vec<&Binding> = alternate.iter().flat_map(|_| self.declared()).filter(is_half_dead).collect();
         let notes = [
             (!doubled.is_empty()).then(|| format!("while the bridge stands, the alternate exchange can also get the messages of {}, dead on some nodes only", list(doubled))),
+            (!shadows.unbindable.is_empty()).then(|| format!("while the bridge stands, the alternate exchange can also get the messages that match {}, since this version binds no key with more than two `#`", list(&shadows.unbindable))),
             shadows.is_partial.then(|| "while the bridge stands, the alternate exchange can also get a message with CC or BCC keys, since the exchange has too many keys to copy them all".to_owned()),
             (!self.adopted.is_empty()).then(|| format!("left as it is, since it was a stale route and is now a listed binding: {}. Unbind it if nobody wants it", list(&self.adopted))),
             self.is_resumed().then(|| "an earlier run left this bridge; what it covers is bound again, even if someone has unbound it since".to_owned()),

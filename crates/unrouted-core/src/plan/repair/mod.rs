@@ -6,7 +6,10 @@
 
 pub(super) mod bridge;
 mod draft;
+mod hash_limit;
 mod job;
+#[cfg(test)]
+mod old_keys_tests;
 mod trie;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -145,6 +148,11 @@ impl Repair {
         }
 
         let is_topic = router.kind(exchange) == Some(ExchangeType::Topic);
+        if is_topic {
+            for message in hash_limit::take_out_blocked(audit, exchange, &mut faults, &left) {
+                refuse(message);
+            }
+        }
 
         // What was begun is finished first, and alone: a bridge's type and links may suit nothing else.
         let mut drafts: Vec<(Vec<&Fault>, Option<&Bridge>)> = Vec::new();

@@ -21,6 +21,8 @@ const MOST_LINKS_TO_COMPARE: usize = 200;
 #[derive(Default)]
 pub(super) struct Shadows {
     pub(super) bindings: BTreeSet<Binding>,
+    /// The keys that need a shadow and cannot have one.
+    pub(super) unbindable: Vec<Name>,
     /// Whether the keys that need one only beside a `CC` key are left out.
     pub(super) is_partial: bool,
 }
@@ -50,7 +52,12 @@ impl Draft<'_, '_> {
             keys.retain(|key| !key.is_empty());
         }
         for key in keys {
-            shadows.bindings.insert(self.to_bridge(key.clone(), Table::default()));
+            // A wider key would keep messages from the alternate exchange, and so lose them.
+            if let Some(equivalent) = self.limit.equivalent(key) {
+                shadows.bindings.insert(self.to_bridge(equivalent, Table::default()));
+            } else {
+                shadows.unbindable.push(key.clone());
+            }
         }
         shadows
     }

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::Serialize;
-use unrouted_core::plan::{Filter, Job, Refusal, Repair, Steps};
-use unrouted_core::{Gap, Name, Snapshot, Vhost};
+use unrouted_core::plan::{Filter, Job, Receipt, Refusal, Repair, Steps};
+use unrouted_core::{Gap, GapKind, Name, Snapshot, Vhost};
 
 use super::{Action, Gate, GateError, Intent};
 use crate::{Error, NodeAccess, Observer, Progress};
@@ -166,7 +166,7 @@ impl Gate {
             if rounds == 0 {
                 require_chosen(&snapshot, filter)?;
             }
-            let plan = Repair::plan(&snapshot, filter, &super::run_id()?);
+            let mut plan = Repair::plan(&snapshot, filter, &super::run_id()?);
             // One job an exchange at a time, and none that has been tried twice just so.
             let is_same = |tried: &Job, job: &Job| {
                 (&tried.vhost, &tried.exchange, &tried.node, &tried.rebind, &tried.remove)
@@ -178,6 +178,18 @@ impl Gate {
             let jobs = plan.jobs.iter().filter(is_new).filter(|job| busy.insert((&job.vhost, &job.exchange)));
             let jobs: Vec<JobReport> = jobs.map(|job| JobReport::new(job.clone(), "skipped")).collect();
             if jobs.is_empty() || rounds == MOST_ROUNDS {
+                if plan.jobs.is_empty() && plan.refused.is_empty() && plan.gaps.is_empty() {
+                    let doubt = match self.has_new_bridge(&node, &snapshot, vhost).await {
+                        Ok(false) => None,
+                        Ok(true) if rounds < MOST_ROUNDS => {
+                            rounds += 1;
+                            continue;
+                        }
+                        Ok(true) => Some("another repair has built a bridge since the last read".to_owned()),
+                        Err(error) => Some(format!("another repair may have left a bridge: {error}")),
+                    };
+                    plan.gaps.extend(doubt.map(|message| Gap::new(GapKind::Undecided, message)));
+                }
                 for refusal in &plan.refused {
                     let act = format!("repair exchange {}", refusal.exchange);
                     self.refuse(
@@ -190,6 +202,22 @@ impl Gate {
             reports.extend(self.run_round(&node, vhost, jobs, observer).await?);
             rounds += 1;
         }
+    }
+
+    /// A read takes time. Another repair can build a bridge meanwhile, hide the faults by mending them, and be killed.
+    async fn has_new_bridge(&self, node: &NodeAccess, snapshot: &Snapshot, only: Option<&Name>) -> Result<bool, Error> {
+        let Some(entry) = snapshot.nodes.first() else { return Ok(false) };
+        let mut receipt = Receipt::default();
+        for request in Steps::list_bridges(&entry.name).requests(&self.author.actor, node.largest_request()) {
+            node.run(crate::node::Job::Write(&request), self.broker.timeout, &mut |page| receipt.accept(page)).await?;
+        }
+        let is_new = |(vhost, bridge): &(Name, Name)| {
+            let was_read = snapshot.vhosts.get(vhost).is_some_and(|read| read.exchanges.contains_key(bridge));
+            !was_read && only.is_none_or(|only| only == vhost)
+        };
+        let has_new = receipt.bridges().iter().any(is_new);
+        receipt.result().map_err(|cause| Error::new(cause, "Run the repair again."))?;
+        Ok(has_new)
     }
 
     async fn run_round(

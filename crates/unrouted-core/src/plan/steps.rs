@@ -36,6 +36,8 @@ pub(super) enum Step {
     RequireOneOf(Name, Vec<Binding>),
     /// Fails unless this bridge exists.
     RequireBridge(Name),
+    /// Waits for every other request to end, and then tells which bridges are standing in any vhost.
+    ListBridges,
     StopTracing,
 }
 
@@ -62,6 +64,11 @@ impl Steps {
     /// Switches tracing off on one node. The vhost need not exist.
     pub fn stop_tracing(node: &Name, vhost: &Name) -> Self {
         Self { node: node.clone(), vhost: vhost.clone(), requires: None, steps: vec![Step::StopTracing] }
+    }
+
+    /// Changes nothing. The answer is in [`Receipt::bridges`].
+    pub fn list_bridges(node: &Name) -> Self {
+        Self { node: node.clone(), vhost: Name::default(), requires: None, steps: vec![Step::ListBridges] }
     }
 
     /// The encoded requests, each of at most this many bytes. `actor` appears in the broker's events.
@@ -142,6 +149,7 @@ impl Steps {
                 Term::tuple([Term::atom("require_one_of"), Term::List(records)])
             }
             Step::RequireBridge(bridge) => Term::tuple([Term::atom("require_bridge"), self.exchange(bridge)]),
+            Step::ListBridges => Term::atom("list_bridges"),
             Step::StopTracing => Term::tuple([Term::atom("stop_tracing"), Term::binary(&self.vhost)]),
         }
     }
@@ -149,15 +157,24 @@ impl Steps {
 
 /// What a node said about one request.
 #[derive(Default)]
-pub struct Receipt(Option<Result<(), String>>);
+pub struct Receipt {
+    result: Option<Result<(), String>>,
+    bridges: Vec<(Name, Name)>,
+}
 
 impl Receipt {
     pub fn accept(&mut self, page: &[u8]) -> Result<(), LiveError> {
         Page::open(page, |page| {
             match page.tag {
-                b"done" => self.0 = Some(Ok(())),
+                b"done" => self.result = Some(Ok(())),
                 b"failed" => {
-                    self.0 = Some(Err(format!("node {} did not finish: {}", page.node.bare(), page.failure())))
+                    self.result = Some(Err(format!("node {} did not finish: {}", page.node.bare(), page.failure())))
+                }
+                b"bridges" => {
+                    for bridge in page.body.as_list()? {
+                        let (vhost, _, name) = bridge.as_resource()?;
+                        self.bridges.push((vhost.into(), name.into()));
+                    }
                 }
                 _ => {}
             }
@@ -165,8 +182,13 @@ impl Receipt {
         })
     }
 
+    /// The vhost and name of each bridge that [`Steps::list_bridges`] found.
+    pub fn bridges(&self) -> &[(Name, Name)] {
+        &self.bridges
+    }
+
     /// Why not every step is known to have been taken, if so.
     pub fn result(self) -> Result<(), String> {
-        self.0.unwrap_or_else(|| Err(LiveError::Unfinished.to_string()))
+        self.result.unwrap_or_else(|| Err(LiveError::Unfinished.to_string()))
     }
 }

@@ -1,5 +1,5 @@
 %% Takes the steps in Request through the broker's own functions, the ones behind AMQP's bind and unbind.
-%% It writes no table itself.
+%% It writes no table itself. It sends `taken` now and then, and `bridges` for the step list_bridges.
 {User, Steps} = Request,
 
 Must = fun
@@ -23,6 +23,8 @@ Take = fun
         IsDeclared(Bridge) orelse throw(another_repair_has_removed_the_bridge);
     ({require_one_of, Bindings}) ->
         lists:any(HasKey, Bindings) orelse throw(a_client_or_another_repair_has_changed_the_exchange);
+    (list_bridges) ->
+        Send(bridges, [Name || {resource, _, _, <<"unrouted.bridge.", _/binary>>} = Name <- rabbit_exchange:list_names()]);
     ({stop_tracing, VHost}) ->
         Must(rabbit_trace:stop(VHost));
     ({declare, Bridge, Type, Arguments}) ->
@@ -72,8 +74,14 @@ TakeAll = fun() ->
     end, 1, Steps)
 end,
 
+WithLock = fun(Lock, Work) ->
+    global:trans(Lock, Work, [node() | nodes()], 20) =:= aborted andalso throw(another_repair_holds_the_lock)
+end,
 %% Of two repairs at once, one must not remove a bridge between the other's unbind and bind.
-case global:trans({unrouted_write, self()}, TakeAll, [node() | nodes()], 20) of
-    aborted -> throw(another_repair_holds_the_lock);
-    _ -> ok
+InTurn = fun() -> WithLock({unrouted_write, self()}, TakeAll) end,
+%% A request that waits for its turn outlives a run that is killed. All such requests share one more lock, so
+%% list_bridges, which wants that lock alone, comes after them.
+case Steps of
+    [list_bridges] -> WithLock({unrouted_waiting, self()}, InTurn);
+    _ -> WithLock({unrouted_waiting, shared}, InTurn)
 end

@@ -5,7 +5,7 @@ use std::process::{Child, Output};
 use serde_json::{Value, json};
 use unrouted_lab::{Client, Node, Store};
 
-use super::{NONE, Traffic, declared, hit, is_clean, killed_after, repair};
+use super::{NONE, Traffic, declared, has_no_gap, hit, is_clean, killed_after, repair};
 use crate::support::{Scratch, eventually, text, unrouted};
 use crate::{api, dist, on_versions, start};
 
@@ -21,6 +21,7 @@ async fn a_bridge_that_was_left_does_no_harm_and_is_removed(version: &str, store
     a_ring_gets_its_queue_back_and_a_new_ring_does_not(node).await;
     an_exchange_that_is_replaced_during_the_read_gets_no_old_binding(node).await;
     bridges_of_the_first_release_are_finished(node).await;
+    a_second_repair_finishes_what_was_built_during_its_read(node).await;
 }
 
 /// Declares a topic exchange with a queue of the same name, bound with `a.b`.
@@ -183,4 +184,22 @@ async fn bridges_of_the_first_release_are_finished(node: &Node) {
     ran.exits(0);
     assert_eq!((client.depth("unbound").await.unwrap(), client.depth("crowded").await.unwrap()), (rounds, rounds));
     assert_eq!(declared(node).await, before);
+}
+
+async fn a_second_repair_finishes_what_was_built_during_its_read(node: &Node) {
+    let mut client = Client::connect(node, "/").await.unwrap();
+    declare(&mut client, "raced", NONE).await;
+    hit(node, "trie-binding", "raced", &("raced", "a.b")).await;
+    let before = declared(node).await;
+    let traffic = Traffic::start(std::slice::from_ref(node), vec![("raced", "a.b", Value::Null)]).await;
+
+    // It is held between its first read and its second look.
+    let second = Held::after(1, node);
+    killed_after(5, node, "raced", &[]);
+    let output = second.finish();
+    let rounds = traffic.stop().await;
+
+    assert_eq!(output.status.code(), Some(0), "{output:?}");
+    assert_eq!(declared(node).await, before);
+    has_no_gap(&mut client, "raced", rounds).await;
 }

@@ -15,7 +15,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "{{ $labels.rule }} at exchange {{ $labels.exchange }} in vhost {{ $labels.vhost }}"
+          summary: "{{ $labels.rule }}{{ with $labels.exchange }} at exchange {{ . }}{{ end }}{{ with $labels.vhost }} in vhost {{ . }}{{ end }}"
           description: "`unrouted check` says what is wrong, and what to do."
       # A series appears with its first drops, which increase() alone would miss.
       - alert: UnroutedMessagesLost

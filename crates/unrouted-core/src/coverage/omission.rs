@@ -57,7 +57,7 @@ impl fmt::Display for Omission {
 
 impl Coverage<'_> {
     /// What the source did not offer in the scope, and what no analysis follows.
-    pub(crate) fn omissions(&self, scope: Scope<'_>) -> Vec<Omission> {
+    pub fn omissions(&self, scope: Scope<'_>) -> Vec<Omission> {
         let mut omissions = Vec::new();
         if let (None, Some(only)) = (scope.vhost, &self.snapshot.only_vhost) {
             omissions.push(Omission::new(OmissionKind::OtherVhosts, format!("every vhost but {only}")));

@@ -10,6 +10,7 @@ use super::reply::Problem;
 use super::visit::View;
 use super::widgets::{self, Notice, Tone, badge};
 use crate::render::explain::verdict;
+use crate::render::verdict::not_examined;
 
 /// How many bindings or queues of one hop are spelt out.
 const SHOWN: usize = 25;
@@ -41,6 +42,7 @@ pub(super) fn show(view: &View<'_, '_>, explanation: &Explanation) -> Markup {
             ul .plain-list { @for step in trace.queues.iter().take(SHOWN) { (queue(view, step)) } (rest(trace.queues.len())) }
         }
         @for caveat in &trace.caveats { p .muted { (caveat) } }
+        @if !trace.not_examined.is_empty() { p .muted { (not_examined(Vec::new(), &trace.not_examined)) } }
         @if trace.nodes.is_empty() { p .muted { "No routing table was read, so a dead binding would not show." } }
     }
 }

@@ -18,6 +18,10 @@ fn with_vhost(foreign: &ForeignQueue) -> String {
     format!("queue {} in vhost {}", foreign.queue, foreign.vhost)
 }
 
+pub(crate) fn is_alarm(hint: &Hint) -> bool {
+    hint.cause == "resource-alarm"
+}
+
 pub(crate) fn verdict(explanation: &Explanation, intended: Option<&Name>) -> Verdict {
     let (queues, candidates, trace) = (&explanation.queues, &explanation.candidates, &explanation.trace);
     let foreign: Vec<&ForeignQueue> = trace.departures.iter().flat_map(|step| &step.other_vhosts).collect();
@@ -43,7 +47,7 @@ pub(crate) fn verdict(explanation: &Explanation, intended: Option<&Name>) -> Ver
         (Outcome::Routed, Some(queue)) => {
             Mood::Bad.says("Misses", format!("it is routed to {reached}, and not to queue {queue}"))
         }
-        (Outcome::Routed, None) if explanation.hints.iter().any(|hint| hint.cause == "resource-alarm") => {
+        (Outcome::Routed, None) if explanation.hints.iter().any(is_alarm) => {
             Mood::Doubtful.says("Routed", format!("to {reached}, but an alarm blocks publishers"))
         }
         (Outcome::Routed, None) if trace.departures.is_empty() => Mood::Good.says("Routed", format!("to {reached}")),

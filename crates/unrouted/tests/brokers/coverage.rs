@@ -131,6 +131,9 @@ async fn an_alarm_is_a_fault(node: &Node) {
     assert_eq!((text(&alarms[0]["cause"]), texts(&alarms[0]["nodes"])), ("disk", vec![node.name.as_str()]));
     let explain = unrouted("explain --vhost trie-binding-a --exchange events --routing-key m.other");
     explain.args(dist(node)).run().says(&["but an alarm blocks publishers", "Free disk space"]);
+    let line = json!({"vhost": "trie-binding-a", "exchange": "events", "routing_key": "m.other"});
+    let batch = unrouted("explain --batch -").stdin(line.to_string()).args(dist(node)).run();
+    batch.says(&["1 routed as meant, 0 not. Cluster: \"eu-west\".", "A disk alarm on", UNMODELLED]);
 
     node.ctl(&["set_disk_free_limit", "1MB"]).await.unwrap();
     assert_eq!(client.publish("events", "m.other", &Value::Null, b"").await.unwrap(), Answer::Confirmed);

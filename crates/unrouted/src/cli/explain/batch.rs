@@ -1,30 +1,34 @@
 //! `explain --batch`: one answer a line, and in text a summary by cause.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use anyhow::Result;
 use serde_json::json;
 use unrouted_core::explain::{Explanation, Question};
 use unrouted_core::phrase::count;
-use unrouted_core::{Message, Name, Outcome};
+use unrouted_core::{Message, Name, Outcome, Scope, Snapshot};
 
 use super::oracle::Oracle;
 use crate::batch::Batch;
 use crate::exit::Exit;
-use crate::render::explain::verdict;
+use crate::render::explain::{is_alarm, verdict};
+use crate::render::verdict::{not_examined, of_cluster};
 use crate::render::{self, BAD, BOLD, Format, paint};
 
 #[derive(Default)]
 struct Tally {
     routed: usize,
     unreadable: usize,
+    /// An alarm holds up every message, and says nothing about any line's route.
+    alarms: BTreeSet<String>,
     /// How many lines had each first hint, and the first of them with its message.
     causes: BTreeMap<&'static str, (usize, usize, String)>,
 }
 
 pub(super) fn explain(
     mut oracle: Oracle<'_, '_>,
+    snapshot: Option<&Snapshot>,
     mut batch: Batch,
     vhost: &Name,
     intended: Option<&[u8]>,
@@ -87,7 +91,11 @@ pub(super) fn explain(
     };
     render::print_as(format, &mut answer_all)?;
     if format == Format::Text {
-        render::print(|out| tally.summarise(out))?;
+        render::print(|out| tally.summarise(out, snapshot.and_then(|snapshot| snapshot.cluster.as_ref())))?;
+        if let Some(snapshot) = snapshot {
+            let omissions = snapshot.coverage().omissions(Scope::everything().in_vhost(vhost));
+            render::print(|out| writeln!(out, "{}", not_examined(Vec::new(), &omissions)))?;
+        }
     }
     failure.map_or(Ok(if tally.unreadable == 0 { Exit::Well } else { Exit::CouldNotRun }), Err)
 }
@@ -100,7 +108,9 @@ impl Tally {
         question: &Question<'_>,
         explanation: &Explanation,
     ) -> io::Result<()> {
-        let Some(hint) = explanation.hints.first() else {
+        let (alarms, hints): (Vec<_>, Vec<_>) = explanation.hints.iter().partition(|hint| is_alarm(hint));
+        self.alarms.extend(alarms.into_iter().map(|alarm| alarm.message.clone()));
+        let Some(hint) = hints.first() else {
             self.routed += usize::from(explanation.outcome == Outcome::Routed);
             return Ok(());
         };
@@ -116,7 +126,7 @@ impl Tally {
         )
     }
 
-    fn summarise(&self, out: &mut dyn Write) -> io::Result<()> {
+    fn summarise(&self, out: &mut dyn Write, cluster: Option<&Name>) -> io::Result<()> {
         let missed: usize = self.causes.values().map(|(lines, ..)| lines).sum();
         let total = count(self.routed + missed + self.unreadable, "line");
         let unreadable = if self.unreadable > 0 {
@@ -126,11 +136,15 @@ impl Tally {
         };
         writeln!(
             out,
-            "{}{} {} routed as meant, {missed} not{unreadable}.",
+            "{}{} {} routed as meant, {missed} not{unreadable}.{}",
             if missed > 0 { "\n" } else { "" },
             paint(BOLD, total + ":"),
-            self.routed
+            self.routed,
+            of_cluster(cluster)
         )?;
+        for alarm in &self.alarms {
+            writeln!(out, "{}", paint(BAD, alarm))?;
+        }
         let mut causes: Vec<_> = self.causes.iter().collect();
         causes.sort_by_key(|(_, (lines, ..))| std::cmp::Reverse(*lines));
         for (cause, (lines, first, message)) in causes {

@@ -78,7 +78,7 @@ impl Explain {
         let mut oracle =
             Oracle { present: explainer.as_ref(), past, at: self.at, has_said_that_times_are_ignored: false };
         if let Some(path) = &self.batch {
-            return batch::explain(oracle, Batch::open(path)?, &vhost, intended, self.format.format);
+            return batch::explain(oracle, snapshot.as_ref(), Batch::open(path)?, &vhost, intended, self.format.format);
         }
 
         if let Some(snapshot) = &snapshot

@@ -72,7 +72,7 @@ fn report(visit: &Visit<'_>, repaired: &Repaired) -> Markup {
     html! {
         @for refusal in &repaired.refused { (Notice::new(Tone::Bad, &format!("Exchange {} cannot be repaired safely", refusal.exchange), &refusal.message)) }
         @for job in &repaired.remaining {
-            (Notice::new(Tone::Bad, &format!("Exchange {} is not mended", job.exchange), &format!("{}.", job.remedy())))
+            (Notice::new(Tone::Bad, &format!("Exchange {} is not mended", job.exchange), format!("{}.", job.remedy())))
         }
         @for gap in &repaired.gaps { (Notice::new(Tone::Doubtful, "Not examined", &gap.message)) }
         @for own in &repaired.jobs { (job(visit, own)) }

@@ -35,6 +35,17 @@ fn an_unbind_says_which_of_its_messages_still_arrive() {
 }
 
 #[test]
+fn a_second_binding_in_a_hash_ring_is_not_trusted_to_carry_on() {
+    let summary = |other_queue| {
+        let topology = json!([["x", "x", "x-consistent-hash"], ["b", "x", "q", "1"], ["b", "x", other_queue, "2"]]);
+        let unbind = on(&topology, "unbind --source x --destination q --routing-key 1 --dry-run").json();
+        text(&unbind.value()["summary"]).to_owned()
+    };
+    assert!(summary("q").contains("out of the hash ring"), "{}", summary("q"));
+    assert!(summary("other").contains("no longer routed"), "{}", summary("other"));
+}
+
+#[test]
 fn an_unbind_between_exchanges_says_so_too() {
     let line = "unbind --source amq.topic --destination amq.fanout --destination-type exchange --routing-key m.a";
     for (other, words) in [("m.#", "are still routed to exchange"), ("n.#", "are no longer routed to exchange")] {

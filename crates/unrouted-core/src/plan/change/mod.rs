@@ -249,15 +249,15 @@ impl Plan {
             || held.arguments.is_empty()
             || twins::has_a_type_that_json_lacks(&held.arguments);
 
-        let to_same_destination =
-            vhost.bindings_from(&source).iter().filter(|other| other.destination == held.destination).count();
-        let shares_a_ring = router.kind(&source) == Some(ExchangeType::ConsistentHash) && to_same_destination > 1;
         let is_near = |defect: &Defect| match defect {
             Defect::Undercounted(path) => topic::prefixes(&held.key).any(|own| *own == **path),
             _ => false,
         };
         let is_fragile = audit.faults.iter().any(|fault| fault.exchange == source && is_near(&fault.defect));
-        if shares_a_ring || is_fragile || shares_an_index_row(audit.snapshot, router, &source, &held) {
+        if shares_a_ring(router, &source, &held)
+            || is_fragile
+            || shares_an_index_row(audit.snapshot, router, &source, &held)
+        {
             self.warnings.push(
                 "on this broker the unbind can kill other bindings of the exchange; run `unrouted repair` afterwards"
                     .into(),
@@ -267,11 +267,13 @@ impl Plan {
         Ok(())
     }
 
-    /// Why the twin that an unbind leaves cannot be trusted to carry the same messages, if so.
+    /// Why a similar binding that an unbind leaves cannot be trusted to carry the same messages, if so.
     fn doubt_about_twin(&self, before: &Snapshot, router: &Router<'_>) -> Option<&'static str> {
         let Change::Unbind { source, binding } = &self.change else { return None };
         if shares_an_index_row(before, router, source, binding) {
             Some("on a broker that uses Khepri, before RabbitMQ 4.2, the unbind also kills the twin that stays listed")
+        } else if shares_a_ring(router, source, binding) {
+            Some("the unbind takes the destination out of the hash ring, although its other binding stays listed")
         } else if self.is_ambiguous && router.kind(source) == Some(ExchangeType::Headers) {
             Some("a twin stays, and its argument types, which decide what it matches, were not read")
         } else {
@@ -360,6 +362,13 @@ fn roles(router: &Router<'_>, name: &Name) -> Vec<String> {
         roles.push(format!("it is the dead-letter exchange of {queues}"));
     }
     roles
+}
+
+/// A consistent-hash ring holds a destination once, however many bindings lead to it, and any unbind removes it.
+fn shares_a_ring(router: &Router<'_>, source: &Name, binding: &Binding) -> bool {
+    let to_same_destination = |other: &&Binding| other.destination == binding.destination;
+    router.kind(source) == Some(ExchangeType::ConsistentHash)
+        && router.vhost.bindings_from(source).iter().filter(to_same_destination).count() > 1
 }
 
 /// Khepri before 4.2 keeps one index row for all twins of a direct or fanout exchange, and any unbind removes it.

@@ -186,8 +186,12 @@ fn exchange_fields(before: &Exchange, after: &Exchange) -> Vec<FieldChange> {
 
 fn queue_fields(before: &Queue, after: &Queue, defaults: [Option<&Name>; 2]) -> Vec<FieldChange> {
     let kind = |queue: &Queue, default| queue.type_under(default).value().map(|kind| Name::from(kind.name()));
+    // A queue keeps the type that it got before the vhost's default changed, and a 3.x export does not state that type.
+    let is_older = |held: &Queue, other: &Queue| held.is_classic_by_omission() && !other.states_type();
+    let is_older_than_default = is_older(before, after) || is_older(after, before);
+    let type_change = field("type", kind(before, defaults[0]), kind(after, defaults[1]));
     let fields = [
-        field("type", kind(before, defaults[0]), kind(after, defaults[1])),
+        if is_older_than_default { None } else { type_change },
         field("flag durable", before.durable, after.durable),
         field("flag auto_delete", before.auto_delete, after.auto_delete),
     ];

@@ -58,6 +58,17 @@ impl Queue {
         self.arguments.clone().unwrap_or_default().with(ARGUMENT, Value::text(kind.name()))
     }
 
+    pub(crate) fn states_type(&self) -> bool {
+        self.stated_type().is_some()
+    }
+
+    /// Whether a broker holds it as classic although its declaration named no type.
+    pub(crate) fn is_classic_by_omission(&self) -> bool {
+        let is_classic =
+            self.node.is_some() && matches!(self.stated_type(), Some((QueueType::Classic, Origin::Source)));
+        is_classic && self.arguments.as_ref().is_some_and(|arguments| arguments.get(ARGUMENT).is_none())
+    }
+
     fn stated_type(&self) -> Option<(QueueType<'_>, Origin<'_>)> {
         if let Some(kind) = self.type_name.as_deref().and_then(QueueType::parse) {
             return Some((kind, Origin::Source));

@@ -249,3 +249,21 @@ fn a_transient_exchange_is_a_risk_only_where_the_store_may_be_mnesia() {
     };
     assert_eq!(["3.13.7", "4.1.3", "4.2.5", "4.3.5"].map(severities), ["warning", "warning", "info", ""]);
 }
+
+#[test]
+fn a_queue_that_is_older_than_its_vhosts_default_matches_an_export_that_states_no_type() {
+    let check = |arguments: Value| {
+        let expected = with_default("quorum", &json!([["q", "q"]]));
+        let mut held: Value = serde_json::from_str(&expected).unwrap();
+        held["queues"][0]["type"] = json!("classic");
+        held["queues"][0]["node"] = json!("rabbit@a");
+        held["queues"][0]["arguments"] = arguments;
+        unrouted("check --from")
+            .file("held.json", held.to_string())
+            .args(["--expect"])
+            .file("export.json", expected)
+            .json()
+    };
+    check(json!({})).exits(0);
+    assert_eq!(check(json!({"x-queue-type": "classic"})).exits(1).findings("different-queue").len(), 1);
+}

@@ -143,6 +143,17 @@ impl Snapshot {
         self.notes.extend(notes);
     }
 
+    /// Whether this can be the cluster of that name. One that was never named answers with `rabbit@HOST` of whichever
+    /// node is asked, so it goes by each member's name.
+    pub fn may_be_cluster(&self, name: &Name) -> bool {
+        let Some(own) = &self.cluster else { return true };
+        let without_domain = |node: &Name| node.lossy().split('.').next().unwrap_or_default().to_ascii_lowercase();
+        let are_unnamed = own.contains(&b'@') && name.contains(&b'@');
+        let may_be_member =
+            self.members.is_empty() || self.members.iter().any(|member| without_domain(member) == without_domain(name));
+        own == name || (are_unnamed && may_be_member)
+    }
+
     /// The vhost that a command means when none is named: the only one there is, or `/`.
     pub fn default_vhost(&self) -> Name {
         self.vhosts.keys().next().filter(|_| self.vhosts.len() == 1).cloned().unwrap_or_else(|| "/".into())
@@ -188,5 +199,24 @@ impl Snapshot {
         self.unmodelled.retain_vhosts(&keep);
         self.traffic.flows.retain(|(vhost, _), _| keep(vhost));
         self.nodes.iter_mut().for_each(|node| node.vhosts.retain(|vhost, _| keep(vhost)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cluster_goes_by_its_name_or_else_by_its_members() {
+        let cluster = |name: &str| Snapshot {
+            cluster: Some(name.into()),
+            members: vec!["rabbit@a".into(), "rabbit@b".into()],
+            ..Snapshot::default()
+        };
+        assert!(cluster("eu").may_be_cluster(&"eu".into()));
+        assert!(!cluster("eu").may_be_cluster(&"us".into()));
+        assert!(!cluster("eu").may_be_cluster(&"rabbit@a".into()));
+        assert!(cluster("rabbit@a.example.com").may_be_cluster(&"rabbit@b.example.com".into()));
+        assert!(!cluster("rabbit@a.example.com").may_be_cluster(&"rabbit@staging".into()));
     }
 }

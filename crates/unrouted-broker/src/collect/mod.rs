@@ -25,6 +25,8 @@ pub struct Broker {
     pub prometheus: Vec<Api>,
     /// How long any one answer may take to come.
     pub timeout: Duration,
+    /// If it is given, a snapshot of a cluster with another name is an error.
+    pub cluster_name: Option<Name>,
 }
 
 /// How far a read has come.
@@ -41,11 +43,22 @@ pub type Observer<'a> = &'a (dyn Fn(Progress) + Sync);
 
 impl Broker {
     pub fn new(node: Option<NodeAccess>, api: Option<Api>, amqp: Option<Amqp>, timeout: Duration) -> Self {
-        Self { node, api, amqp, prometheus: Vec::new(), timeout }
+        Self { node, api, amqp, prometheus: Vec::new(), timeout, cluster_name: None }
     }
 
     /// With node access the API is left alone: listing 100,000 bindings through it costs a broker about 950 MB.
     pub async fn snapshot(&self, vhost: Option<&Name>, observer: Observer<'_>) -> Result<Snapshot, Error> {
+        let snapshot = self.read(vhost, observer).await?;
+        match (&self.cluster_name, &snapshot.cluster) {
+            (Some(meant), Some(found)) if !snapshot.may_be_cluster(meant) => Err(Error::new(
+                format!("the address leads to cluster {found}, but the connection's `cluster_name` is {meant}"),
+                "Check the address and any port-forward. If the cluster was renamed, change `cluster_name`.",
+            )),
+            _ => Ok(snapshot),
+        }
+    }
+
+    async fn read(&self, vhost: Option<&Name>, observer: Observer<'_>) -> Result<Snapshot, Error> {
         match (&self.node, &self.api) {
             (Some(node), _) => self.read_nodes(node, vhost, observer).await,
             (None, Some(api)) => {

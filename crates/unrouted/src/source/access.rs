@@ -200,6 +200,7 @@ impl Access {
         let api = url.map(|url| Api::new(url, tls.clone(), &login)).transpose()?;
         let amqp = self.amqp.as_deref().map(|uri| Amqp::new(uri, tls.clone(), &login)).transpose()?;
         let mut broker = Broker::new(node, api, amqp, timeout);
+        broker.cluster_name = self.cluster_name.as_deref().map(Into::into);
         broker.prometheus =
             self.prometheus.iter().map(|url| Api::prometheus(url, tls.clone())).collect::<Result<_, _>>()?;
         Ok(broker)

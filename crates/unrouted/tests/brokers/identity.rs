@@ -144,6 +144,12 @@ fn mixed_addresses_are_refused(meant: &Node, other: &Node) {
     let outcomes: Vec<Value> = journal.entries().iter().map(|entry| entry["outcome"].clone()).collect();
     assert_eq!(outcomes, vec!["refused"; mixtures.len() * writes.len() + 2]);
 
+    for (node, exit) in [(meant, 0), (other, 2)] {
+        let config = format!("[connections.eu]\napi = {:?}\ncluster_name = 'production'", node.api_url());
+        let check = unrouted("check --declared-only --connection eu --config").file("config.toml", config);
+        check.run().exits(exit).says(&["\"production\""]);
+    }
+
     // A way that is down, and that the write does not use, does not stop it.
     let not_the_api = vec!["--api".into(), format!("http://127.0.0.1:{}", meant.prometheus_port)];
     journal.run("repair --apply", &[dist(meant), not_the_api]).run().exits(0);

@@ -19,7 +19,7 @@ pub(super) struct Demo {
     format: FormatOption,
 }
 
-pub(super) fn incident() -> Result<unrouted_core::Snapshot> {
+pub(crate) fn incident() -> Result<unrouted_core::Snapshot> {
     let mut importer = Importer::default();
     importer.add("the built-in incident", INCIDENT.to_vec(), Chosen::ByName)?;
     Ok(importer.finish(None)?)

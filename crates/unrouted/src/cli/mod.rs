@@ -3,7 +3,7 @@
 mod change;
 mod check;
 mod contracts;
-mod demo;
+pub(crate) mod demo;
 mod diff;
 mod explain;
 mod freeze;

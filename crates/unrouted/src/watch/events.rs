@@ -55,8 +55,17 @@ pub(super) fn about_reach(was: &Status, now: &Result<Arc<Examined>, String>) -> 
         .collect()
 }
 
-/// One event for each vhost in which objects changed.
+/// One event for each vhost in which objects changed, unless it is another cluster altogether.
 pub(super) fn about_topology(before: &Snapshot, after: &Snapshot) -> Vec<Event> {
+    if let (Some(earlier), Some(later)) = (&before.cluster, &after.cluster)
+        && !after.may_be_cluster(earlier)
+    {
+        let message = format!(
+            "the address now leads to cluster {later}, and led to {earlier} before. The findings of {earlier} stay open. \
+             If it was only renamed, restart the watcher"
+        );
+        return vec![Event::new("note", message)];
+    }
     let changes = changed_objects(before, after);
     let event = |changes: &[unrouted_core::diff::ObjectChange]| {
         let words = changes.iter().map(|change| match change.change {

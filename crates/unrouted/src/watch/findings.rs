@@ -28,13 +28,18 @@ pub(super) struct Open {
     pub(super) since: i64,
     /// What happened to a node just before.
     pub(super) after: Option<Upheaval>,
+    /// Where it was last seen. An address can come to lead to another cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    cluster: Option<Name>,
+    #[serde(skip)]
+    was_seen_by_this_run: bool,
     /// For a finding from the counters: the nodes that were counted when it was last seen.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     counted_on: Vec<Name>,
     /// For the same: when this run last saw it.
     #[serde(skip)]
     last_seen: Option<f64>,
-    /// It is kept for a later run, because this run's options leave it out.
+    /// It is kept for a later run, because this run's options or its cluster leave it out.
     #[serde(skip)]
     is_left_out: bool,
 }
@@ -53,17 +58,26 @@ impl Search<'_> {
     fn leaves_out(&self, open: &Open) -> bool {
         let identity = &open.identity;
         let is_elsewhere = !identity.vhost.is_empty() && self.vhost.is_some_and(|only| *only != identity.vhost);
+        // What this run has seen itself stays in its metrics, or a stale port-forward would end an alert.
+        let is_inherited = self.is_of_other_cluster(open) && !open.was_seen_by_this_run;
         is_elsewhere
+            || is_inherited
             || self.criteria.ignore.contains(&identity.rule)
             || self.criteria.expected.leaves_out(identity)
             || (self.criteria.declared_only && identity.rests_on_routing_tables(&open.nodes))
+    }
+
+    fn is_of_other_cluster(&self, open: &Open) -> bool {
+        open.cluster.as_ref().is_some_and(|cluster| !self.examined.snapshot.may_be_cluster(cluster))
     }
 
     fn has_looked_for(&self, open: &Open) -> bool {
         let snapshot = &self.examined.snapshot;
         let has_counted = open.identity.rule != COUNTED_RULE
             || self.counted.would_show(self.now, open.last_seen, &open.counted_on, &snapshot.members);
-        has_counted && self.examined.report.has_looked_for(snapshot, &open.identity, &open.nodes)
+        has_counted
+            && !self.is_of_other_cluster(open)
+            && self.examined.report.has_looked_for(snapshot, &open.identity, &open.nodes)
     }
 }
 
@@ -107,16 +121,18 @@ impl Findings {
                 counted_on: if is_counted { search.counted.nodes() } else { Vec::new() },
                 last_seen: is_counted.then_some(search.now),
                 is_left_out: false,
+                cluster: examined.snapshot.cluster.clone(),
+                was_seen_by_this_run: true,
             };
             events.extend(is_new.then(|| open.event("finding-appeared").with(json!(finding))));
             self.0.push(open);
         }
         let mut newly_left_out = 0;
         for mut open in earlier.into_values() {
-            if search.leaves_out(&open) {
-                newly_left_out += usize::from(!open.is_left_out);
-                open.is_left_out = true;
-            } else if search.has_looked_for(&open) {
+            let is_left_out = search.leaves_out(&open);
+            newly_left_out += usize::from(is_left_out && !open.is_left_out);
+            open.is_left_out = is_left_out;
+            if !is_left_out && search.has_looked_for(&open) {
                 events.push(open.event("finding-cleared"));
                 continue;
             }
@@ -124,7 +140,7 @@ impl Findings {
         }
         if newly_left_out > 0 {
             let message = format!(
-                "this run's options leave out {} of an earlier run. The history keeps them open",
+                "this run does not look for {} of an earlier run with other options or another cluster. The history keeps them open",
                 count(newly_left_out, "finding")
             );
             events.push(Event::new("note", message));
@@ -167,5 +183,48 @@ impl Findings {
                 .or_default() += 1;
         }
         tally.into_iter().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use unrouted_core::Snapshot;
+
+    use super::*;
+
+    fn observe(findings: &mut Findings, snapshot: Snapshot) -> Vec<String> {
+        let criteria = Criteria::default();
+        let examined = Examined::new(snapshot, &criteria);
+        let search =
+            Search { examined: &examined, criteria: &criteria, vhost: None, counted: &Counted::default(), now: 0.0 };
+        let events = findings.observe(&search, &Nodes::default());
+        events.iter().map(|event| json!(event)["event"].as_str().unwrap().to_owned()).collect()
+    }
+
+    /// The incident's cluster, or another, with the damaged vhost gone.
+    fn emptied(cluster: Option<&str>) -> Snapshot {
+        let mut snapshot = crate::cli::demo::incident().unwrap();
+        snapshot.retain_vhosts(|_| false);
+        snapshot.cluster = cluster.map(Name::from).or(snapshot.cluster);
+        snapshot
+    }
+
+    #[test]
+    fn another_cluster_behind_the_same_address_clears_nothing() {
+        let mut running = Findings::default();
+        observe(&mut running, crate::cli::demo::incident().unwrap());
+        let dead = running.dead().len();
+        assert!(dead > 0);
+        let mut restarted: Findings = serde_json::from_value(json!(running)).unwrap();
+
+        assert_eq!(observe(&mut running, emptied(Some("staging"))), [""; 0]);
+        assert_eq!(running.dead().len(), dead);
+        assert_eq!(observe(&mut restarted, emptied(Some("staging"))), ["note"]);
+        assert_eq!(restarted.tally(), []);
+
+        for findings in [&mut running, &mut restarted] {
+            assert!(observe(findings, emptied(None)).contains(&"finding-cleared".to_owned()));
+            assert!(findings.dead().is_empty());
+        }
     }
 }

@@ -164,6 +164,16 @@ async fn a_watcher_clears_only_what_it_looked_for(node: &Node) {
     }
     let last = watch("").await;
     assert_eq!(rules(&last, "finding-appeared"), set(["dead-binding", "losing-messages"]));
+
+    // To the watcher, a new name is another cluster behind the same address.
+    node.ctl(&["set_cluster_name", "staging"]).await.unwrap();
+    let has_noticed = async || last.events("note").iter().any(|note| text(&note["message"]).contains("staging"));
+    until("it notices the other cluster", has_noticed).await;
+    node.ctl(&["set_cluster_name", "eu-west"]).await.unwrap();
+    until("it is back", async || {
+        last.events("note").iter().any(|note| text(&note["message"]).contains("to cluster \"eu-west"))
+    })
+    .await;
     unrouted("repair --apply --reason test").args(dist(node)).run().exits(0);
     until("the repair is seen", async || rules(&last, "finding-cleared").contains("dead-binding")).await;
     assert!(last.events("finding-cleared").iter().all(|event| event["exchange"] != "amq.topic"));

@@ -6,11 +6,12 @@ use std::collections::BTreeSet;
 use super::replies::counts_replies_as_drops;
 use super::{Drops, Flow};
 use crate::audit::{Audit, Defect};
+use crate::coverage::Evidence;
 use crate::explain::would_reject;
 use crate::keyset::Network;
 use crate::phrase::{count, list};
 use crate::queue::QueueType;
-use crate::{Destination, Finding, Name, Queue, Router, Severity};
+use crate::{Destination, Finding, Name, Queue, Router, Scope, Severity};
 
 pub(crate) const RULE: &str = "losing-messages";
 
@@ -89,10 +90,14 @@ impl<'a> Case<'_, 'a> {
             );
             return Some(Finding { nodes: nodes.into_iter().cloned().collect(), ..finding });
         }
+        let tables = Scope::of(Evidence::Audit).in_vhost(self.audit.name).at_exchange(self.exchange);
         let why = match self.exchange.is_empty() {
             true => "their keys name no queue",
             false if self.audit.snapshot.nodes.is_empty() => {
                 "their keys match no binding, or one that is dead, which only node access shows"
+            }
+            false if !self.audit.snapshot.coverage().is_known(tables) => {
+                "their keys match no binding, or one that is dead in a routing table that was not examined"
             }
             false => "their keys match no binding that leads to one",
         };

@@ -4,7 +4,7 @@ use reqwest::Method;
 use unrouted_core::diff::Effects;
 use unrouted_core::phrase::list;
 use unrouted_core::plan::{Change, Objection, Plan};
-use unrouted_core::{Binding, Name, Snapshot, Table, Value};
+use unrouted_core::{Binding, Gap, GapKind, Name, Scope, Snapshot, Table, Value};
 use unrouted_publisher::Error as WireError;
 use unrouted_publisher::wire::protocol::{AMQPClass, exchange, queue};
 use unrouted_publisher::wire::types::{FieldTable, ShortString};
@@ -28,6 +28,9 @@ pub struct Changed {
     /// The auto-delete exchanges that went too.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub also_deleted: Vec<Name>,
+    /// Why the change may have done harm, or may not hold everywhere, although the broker agreed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<Gap>,
     #[serde(flatten)]
     pub effects: Option<Effects>,
 }
@@ -39,6 +42,7 @@ impl Changed {
             summary: plan.summary,
             warnings: plan.warnings,
             also_deleted: plan.also_deleted,
+            gaps: Vec::new(),
             effects: plan.effects,
         }
     }
@@ -61,8 +65,18 @@ impl Changed {
             let summary = format!("{act}: {doubt}. Whether it routes takes --dist or --ctl to see");
             return Self { summary, ..Self::new("unverified", done) };
         }
-        let is_verified = has_routing_tables || !plan.needs_routing_tables;
-        Self::new(if is_verified { "applied" } else { "unverified" }, done)
+        let mut gaps: Vec<Gap> = after.coverage().gaps(Scope::everything().in_vhost(&plan.vhost)).cloned().collect();
+        gaps.retain(|gap| gap.node.is_some() || after.partition().is_some());
+        if plan.needs_routing_tables && !has_routing_tables {
+            let message = "the routing tables, which alone show what this unbind did. Run `unrouted check` with --dist \
+                           or --ctl, or `unrouted probe`";
+            gaps.push(Gap::new(GapKind::UnreadTables, message));
+        }
+        if gaps.is_empty() {
+            return Self::new("applied", done);
+        }
+        let summary = format!("{}. Not examined: {}", done.summary, list(gaps.iter().map(|gap| &gap.message)));
+        Self { summary, gaps, ..Self::new("unverified", done) }
     }
 }
 

@@ -142,7 +142,7 @@ impl Common {
         drop(bar);
         let (verdict, exit) = match changed.outcome {
             "applied" => (paint(GOOD, "DONE:"), Exit::Well),
-            "unverified" => (paint(DOUBTFUL, "DONE, by the broker's word:"), Exit::Well),
+            "unverified" => (paint(DOUBTFUL, "DONE, by the broker's word:"), Exit::of(false, changed.gaps.is_empty())),
             _ => (paint(BAD, "FAULT:"), Exit::Fault),
         };
         let cluster = gate.cluster_name();

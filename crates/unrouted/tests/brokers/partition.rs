@@ -115,6 +115,9 @@ async fn a_khepri_minority_is_reported_and_left_alone_on_4_2_5() {
     unrouted("repair --apply --reason test").args(dist(&nodes[2])).run().exits(4).says(&["no majority"]);
     // The majority cannot tell a node that is cut off from one that is down.
     unrouted("check").args(dist(&nodes[0])).run().exits(3).says(&["rabbit-2@localhost was not read", "cut off"]);
+    let bind = format!("bind --vhost {VHOST} --source events --destination c --routing-key new");
+    let bound = unrouted(&bind).args(dist(&nodes[0])).json().exits(3).value();
+    assert_eq!((text(&bound["outcome"]), text(&bound["gaps"][0]["node"])), ("unverified", nodes[2].name.as_str()));
 
     connect(&nodes[2], &nodes[..2]).await;
     eventually("the minority has caught up", || unrouted("check").args(dist(&nodes[2])).run().code == 0);

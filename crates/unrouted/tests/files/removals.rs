@@ -31,6 +31,8 @@ fn an_unbind_says_which_of_its_messages_still_arrive() {
         let plan = plan(&topology.into(), "unbind --source x --destination q --routing-key m.*");
         let summary = text(&plan["summary"]);
         assert!(summary.contains(words) && summary.contains(some) == (words == some), "{others}: {summary}");
+        let is_promise = words != none && !words.contains("not known");
+        assert_eq!(summary.contains("That is by the listing"), is_promise, "{others}: {summary}");
     }
 }
 

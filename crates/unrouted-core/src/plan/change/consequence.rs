@@ -7,7 +7,7 @@ use crate::diff::Effects;
 use crate::keyset::Network;
 use crate::phrase::{count, list};
 use crate::route::Overlay;
-use crate::{Binding, Destination, ExchangeType, Router, Vhost};
+use crate::{Binding, Destination, ExchangeType, Router, Snapshot, Vhost};
 
 /// By the declared bindings, and on each node that departs from them: a dead binding covers for no other.
 pub(super) fn effects(before: &Audit<'_>, after: &Vhost) -> Effects {
@@ -47,11 +47,18 @@ impl Plan {
     }
 
     /// `before` routes the vhost as it was before the change.
-    pub(super) fn summarise(&self, before: &Router<'_>, remainder: Option<Remainder>) -> String {
+    pub(super) fn summarise(&self, snapshot: &Snapshot, before: &Router<'_>, remainder: Option<Remainder>) -> String {
         let consequence = match &self.change {
             Change::Bind { source, binding } => now_routed(before.kind(source), binding),
             Change::Unbind { source, binding } => {
-                after_unbind(before.kind(source), binding, &remainder.unwrap_or(Remainder::Nothing))
+                let remainder = remainder.unwrap_or(Remainder::Nothing);
+                let mut words = after_unbind(before.kind(source), binding, &remainder);
+                let rests_on_others = !matches!(remainder, Remainder::Nothing | Remainder::Undecided(_));
+                if rests_on_others && snapshot.nodes.is_empty() {
+                    words +=
+                        ". That is by the listing: if one of those bindings is dead, only --dist or --ctl shows it";
+                }
+                words
             }
             Change::DeleteExchange { name, .. } => {
                 let mut destinations: Vec<&Destination> =

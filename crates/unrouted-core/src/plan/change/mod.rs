@@ -141,7 +141,7 @@ impl Plan {
             plan.add_doubt(doubt);
             remainder = Some(Remainder::Undecided(doubt.into()));
         }
-        plan.summary = plan.summarise(&router, remainder);
+        plan.summary = plan.summarise(snapshot, &router, remainder);
         Ok(plan)
     }
 

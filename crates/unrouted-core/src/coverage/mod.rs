@@ -13,7 +13,8 @@ pub use scope::Scope;
 pub(crate) use omission::OmissionKind;
 pub(crate) use scope::Evidence;
 
-use crate::{Extent, Snapshot};
+use crate::topology::series;
+use crate::{Extent, Name, Outage, Snapshot};
 
 /// Answers one question about a snapshot: is this scope known?
 #[derive(Clone, Copy)]
@@ -50,6 +51,17 @@ impl<'a> Coverage<'a> {
         !self.snapshot.vhosts.contains_key(vhost) && !self.is_known(Scope::topology().in_vhost(vhost))
     }
 
+    /// The queues whose bindings the broker does not list now. Before 3.13 it unlists them while their node is down.
+    pub(crate) fn queues_with_hidden_bindings(&self, vhost: &[u8]) -> Vec<&'a Name> {
+        let version = self.snapshot.rabbitmq_version.as_deref().and_then(series);
+        let Some(vhost) = self.snapshot.vhosts.get(vhost) else { return Vec::new() };
+        if version.is_none_or(|version| version >= (3, 13)) {
+            return Vec::new();
+        }
+        let down = vhost.queues.iter().filter(|(_, queue)| matches!(queue.outage, Some(Outage::NodesDown(_))));
+        down.map(|(name, _)| name).collect()
+    }
+
     fn was_asked_for(&self, scope: Scope<'_>) -> bool {
         let snapshot = self.snapshot;
         if let (Some(wanted), Some(only)) = (scope.vhost, snapshot.only_vhost.as_deref())
@@ -73,6 +85,9 @@ impl<'a> Coverage<'a> {
             (_, GapKind::Undecided) if self.snapshot.cluster_state.is_partition_gap(gap) => true,
 
             (Topology | Expectations, GapKind::UnreadVhost) => !self.holds_topology(scope),
+            (Topology | Expectations, GapKind::UnreadNode) => {
+                scope.vhost.is_some_and(|vhost| !self.queues_with_hidden_bindings(vhost).is_empty())
+            }
             (Expectations, GapKind::Undecided) => gap.exchange.is_none(),
             (Topology | Expectations, _) => false,
 

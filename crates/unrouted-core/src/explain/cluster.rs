@@ -1,9 +1,9 @@
-//! What a partition or an alarm does to any message.
+//! What a partition, an alarm or a node that is down does to any message.
 
-use super::{Explanation, Hint};
+use super::{Explanation, Hint, Question};
 use crate::cluster_state::ClusterState;
-use crate::phrase::sentence;
-use crate::{Finding, Outcome};
+use crate::phrase::{list, sentence};
+use crate::{Finding, Name, Outcome};
 
 pub(super) fn add_troubles(state: &ClusterState, explanation: &mut Explanation) {
     if let Some(partition) = state.partition_finding(Vec::new()) {
@@ -17,6 +17,20 @@ pub(super) fn add_troubles(state: &ClusterState, explanation: &mut Explanation) 
         }
     }
     explanation.hints.extend(state.alarm_findings().iter().map(hint));
+}
+
+/// `down` are the queues whose bindings the broker does not list while their node is down.
+pub(super) fn add_hidden_bindings(down: &[&Name], question: &Question<'_>, explanation: &mut Explanation) {
+    let is_missed = explanation.outcome == Outcome::Unroutable || explanation.reaches_intended == Some(false);
+    let suspects = list(down.iter().filter(|queue| question.intended.is_none_or(|intended| ****queue == *intended)));
+    if is_missed && !suspects.is_empty() {
+        let message = format!(
+            "The node of queue {suspects} is down. Until it is back, this RabbitMQ neither lists nor routes such a \
+             queue's bindings. Start the node, and ask again before you bind anything."
+        );
+        // The other hints would offer a binding that may exist already.
+        explanation.hints = vec![Hint::plain("queue-down", message)];
+    }
 }
 
 /// Leaves out the finding's details, which can name objects of any vhost.

@@ -63,6 +63,7 @@ pub(crate) struct Place<'a> {
     pub(crate) router: Router<'a>,
     /// The nodes, grouped by how they depart from the declared bindings. Empty when none does.
     groups: Vec<(Overlay, Vec<Name>)>,
+    queues_with_hidden_bindings: Vec<&'a Name>,
 }
 
 /// The route by the declared bindings, and on each group of nodes.
@@ -113,7 +114,8 @@ impl<'a> Place<'a> {
         if groups.iter().all(|(overlay, _)| overlay.is_empty()) {
             groups.clear();
         }
-        Self { name, router, groups }
+        let queues_with_hidden_bindings = snapshot.coverage().queues_with_hidden_bindings(name);
+        Self { name, router, groups, queues_with_hidden_bindings }
     }
 
     pub(crate) fn dead_on(&self, exchange: &Name, binding: &crate::Binding) -> Vec<Name> {
@@ -175,6 +177,9 @@ impl<'a> Explainer<'a> {
             Some(place) => self.in_vhost(place, question),
             None => self.without_vhost(question),
         };
+        if let Some(place) = self.place(question.vhost) {
+            cluster::add_hidden_bindings(&place.queues_with_hidden_bindings, question, &mut explanation);
+        }
         cluster::add_troubles(&self.snapshot.cluster_state, &mut explanation);
         explanation
     }

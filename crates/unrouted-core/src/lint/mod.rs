@@ -65,6 +65,16 @@ const RULES: [Rule; 25] = [
     leaky_hop::LEAKY,
 ];
 
+/// The rules that conclude something from a binding's absence.
+const NEED_EVERY_BINDING: [&str; 6] = [
+    dead_end_alternate::RULE.id,
+    dead_end_dead_letter_exchange::RULE.id,
+    dead_end_exchange::RULE.id,
+    unmatched_dead_letter_key::RULE.id,
+    leaky_hop::IMPASSABLE.id,
+    leaky_hop::LEAKY.id,
+];
+
 pub(crate) fn ids() -> impl Iterator<Item = &'static str> {
     RULES.iter().map(|rule| rule.id)
 }
@@ -81,6 +91,12 @@ pub(crate) fn lint<'a>(audit: &Audit<'a>, router: &Router<'a>) -> Linted {
     let bridges: Vec<_> = crate::plan::Bridge::all(audit.vhost).map(|bridge| bridge.name).collect();
     let is_of_a_bridge =
         |finding: &Finding| finding.exchange.as_ref().is_some_and(|exchange| bridges.contains(&exchange));
-    let findings = RULES.iter().flat_map(|rule| (rule.check)(&subject)).filter(|finding| !is_of_a_bridge(finding));
+    let lacks_bindings = !audit.snapshot.coverage().queues_with_hidden_bindings(audit.name).is_empty();
+    let (skipped, rules): (Vec<&Rule>, Vec<&Rule>) =
+        RULES.iter().partition(|rule| lacks_bindings && NEED_EVERY_BINDING.contains(&rule.id));
+    for rule in skipped {
+        subject.give_up(rule);
+    }
+    let findings = rules.iter().flat_map(|rule| (rule.check)(&subject)).filter(|finding| !is_of_a_bridge(finding));
     Linted { findings: findings.collect(), unfinished: subject.unfinished.take() }
 }

@@ -64,3 +64,27 @@ fn a_snapshot_of_one_vhost_is_not_taken_to_say_that_the_others_are_empty() {
     let check = unrouted("check --from").file("one.json", &one).args(["--expect"]).file("both.json", both.to_string());
     check.run().exits(3).says(&["vhost \"shop\" was not read"]);
 }
+
+#[test]
+fn the_bindings_that_an_old_broker_hides_while_a_node_is_down_are_not_taken_to_be_absent() {
+    let file = json!({
+        "rabbit_version": "3.8.19",
+        "exchanges": [
+            {"vhost": "/", "name": "front", "type": "fanout", "durable": true},
+            {"vhost": "/", "name": "pay", "type": "topic", "durable": true},
+        ],
+        "queues": [{"vhost": "/", "name": "q", "durable": true}],
+        "bindings": [{"vhost": "/", "source": "front", "destination": "pay", "destination_type": "exchange", "routing_key": ""}],
+    });
+    let running = unrouted("snapshot --output - --from -").stdin(file.to_string()).run().exits(0).stdout;
+    let down = running.replace(r#""outage":null"#, r#""outage":{"nodes-down":["rabbit@b"]}"#);
+    for (snapshot, is_down) in [(running, false), (down, true)] {
+        let run = |line: &str| unrouted(line).args(["--from", "-"]).stdin(snapshot.clone()).json();
+        assert_eq!(run("check").findings("dead-end-exchange").is_empty(), is_down);
+        let explained = run("explain --exchange pay --routing-key k --queue q").exits(1).value();
+        assert_eq!(explained["hints"][0]["cause"] == "queue-down", is_down);
+        let deletion = run("delete-exchange --name pay --even-if-used --dry-run");
+        assert_eq!(deletion.stderr.contains("start the node first"), is_down, "{deletion:?}");
+        assert_eq!(deletion.code != 0, is_down);
+    }
+}

@@ -210,6 +210,13 @@ impl Plan {
         let (source, binding) = match self.change.clone() {
             Change::DeleteExchange { name, only_if_unused } => {
                 require(&Destination::exchange(name.clone()))?;
+                let down = list(audit.snapshot.coverage().queues_with_hidden_bindings(audit.name));
+                if !down.is_empty() {
+                    return Err(Objection::Forbidden(format!(
+                        "the node of queue {down} is down, and this RabbitMQ does not list such a queue's bindings. \
+                         The deletion could remove them unseen: start the node first"
+                    )));
+                }
                 self.exact_argument_types = vhost.known.argument_types;
                 return self.examine_deletion(router, &name, only_if_unused);
             }

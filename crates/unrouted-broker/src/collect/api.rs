@@ -93,6 +93,8 @@ pub(super) async fn read(api: &Session<'_>, only: Option<&Name>, observer: Obser
                 snapshot.vhosts.append(&mut part.vhosts);
                 snapshot.notes.append(&mut part.notes);
             }
+            // It was deleted after the vhosts were listed.
+            Err(_) if only.is_none() && !self::vhosts(api).await?.contains(vhost) => {}
             Err(cause) => snapshot.gaps.push(Gap::new(GapKind::UnreadVhost, cause).in_vhost(vhost)),
         }
     }

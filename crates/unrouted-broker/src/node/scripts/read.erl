@@ -37,8 +37,10 @@ Alarms = try [{Resource, Alarmed} || {{resource_limit, Resource, Alarmed}, _} <-
          end,
 Send(cluster_state, #{peers => Peers(), partitions => Partitions, needs_majority => OnKhepri, alarms => Alarms}),
 VHosts = rabbit_vhost:list_names(),
-Send(stopped_vhosts, [Stopped || Stopped <- VHosts, not rabbit_vhost_sup_sup:is_vhost_alive(Stopped),
-                                 rabbit_vhost:exists(Stopped)]),
+%% A vhost that is being created or deleted does not run for a moment either.
+Stopped = fun(Names) -> [Name || Name <- Names, not rabbit_vhost_sup_sup:is_vhost_alive(Name), rabbit_vhost:exists(Name)] end,
+LookAgain = fun(_, []) -> []; (Pause, Names) -> timer:sleep(Pause), Send(stopped_vhosts, []), Stopped(Names) end,
+Send(stopped_vhosts, lists:foldl(LookAgain, Stopped(VHosts), [100, 200, 400, 400, 400, 500])),
 
 IsEntry andalso begin
     Send(cluster, rabbit_nodes:cluster_name()),

@@ -64,6 +64,10 @@ async fn uses_khepri(api: &Session<'_>) -> Option<bool> {
     Some(flags.iter().any(|flag| flag.name == *"khepri_db" && flag.state == *"enabled"))
 }
 
+pub(super) async fn cluster_name(api: &Session<'_>) -> Result<Name, Error> {
+    Ok(api.get_json::<Named>("cluster-name").await?.name)
+}
+
 pub(super) async fn vhosts(api: &Session<'_>) -> Result<Vec<Name>, Error> {
     Ok(api.get_json::<Vec<Named>>("vhosts?columns=name").await?.into_iter().map(|vhost| vhost.name).collect())
 }

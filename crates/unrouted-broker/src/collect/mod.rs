@@ -48,7 +48,11 @@ impl Broker {
 
     /// With node access the API is left alone: listing 100,000 bindings through it costs a broker about 950 MB.
     pub async fn snapshot(&self, vhost: Option<&Name>, observer: Observer<'_>) -> Result<Snapshot, Error> {
-        let snapshot = self.read(vhost, observer).await?;
+        let (snapshot, api_cluster) = tokio::join!(self.read(vhost, observer), self.cluster_of_unused_api());
+        let mut snapshot = snapshot?;
+        if let Some(api_cluster) = api_cluster {
+            require_same_cluster(&mut snapshot, &api_cluster)?;
+        }
         match (&self.cluster_name, &snapshot.cluster) {
             (Some(meant), Some(found)) if !snapshot.may_be_cluster(meant) => Err(Error::new(
                 format!("the address leads to cluster {found}, but the connection's `cluster_name` is {meant}"),
@@ -56,6 +60,12 @@ impl Broker {
             )),
             _ => Ok(snapshot),
         }
+    }
+
+    /// With node access the API is not needed, so it is not waited for long, and may fail.
+    async fn cluster_of_unused_api(&self) -> Option<Name> {
+        self.node.as_ref()?;
+        api::cluster_name(&self.api.as_ref()?.session(self.timeout.min(Duration::from_secs(3))).ok()?).await.ok()
     }
 
     async fn read(&self, vhost: Option<&Name>, observer: Observer<'_>) -> Result<Snapshot, Error> {
@@ -128,6 +138,20 @@ impl Broker {
         second_look.finish(&mut snapshot);
         Ok(snapshot)
     }
+}
+
+fn require_same_cluster(snapshot: &mut Snapshot, api_cluster: &Name) -> Result<(), Error> {
+    if snapshot.may_be_cluster(api_cluster) {
+        return Ok(());
+    }
+    let cluster = snapshot.cluster.clone().unwrap_or_default();
+    let mismatch = format!("node access leads to cluster {cluster}, but the API to cluster {api_cluster}");
+    // Two nodes of a cluster without a name answer differently, and need not be named after their machines.
+    if cluster.contains(&b'@') && api_cluster.contains(&b'@') {
+        snapshot.notes.push(format!("{mismatch}. Unless these are two nodes of one cluster, the second was not read"));
+        return Ok(());
+    }
+    Err(Error::new(mismatch, "Give addresses of one cluster."))
 }
 
 pub(crate) fn now() -> String {

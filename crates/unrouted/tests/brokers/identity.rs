@@ -150,6 +150,13 @@ fn mixed_addresses_are_refused(meant: &Node, other: &Node) {
         check.run().exits(exit).says(&["\"production\""]);
     }
 
+    unrouted("check")
+        .args(dist(other))
+        .args(api(meant))
+        .run()
+        .exits(2)
+        .says(&["but the API to cluster \"production\""]);
+
     // A way that is down, and that the write does not use, does not stop it.
     let not_the_api = vec!["--api".into(), format!("http://127.0.0.1:{}", meant.prometheus_port)];
     journal.run("repair --apply", &[dist(meant), not_the_api]).run().exits(0);

@@ -49,8 +49,13 @@ pub(super) fn queue_down(audit: &Audit<'_>) -> Vec<Finding> {
 fn describe(audit: &Audit<'_>, binding: &Binding, outage: &Outage) -> Finding {
     let (severity, nodes, cause, advice) = match outage {
         Outage::NodesDown(nodes) => {
-            let cause = format!("whose node {} is down", list(nodes.iter().map(Name::bare)));
-            (Severity::Warning, nodes.clone(), cause, "Start the node; the binding then works again.")
+            let cause = format!("whose node {} is down or cut off", list(nodes.iter().map(Name::bare)));
+            (
+                Severity::Warning,
+                nodes.clone(),
+                cause,
+                "Start the node, or restore the network to it. The binding then works again.",
+            )
         }
         Outage::Stopped => {
             let home = audit.vhost.queues.get(&binding.destination.name).and_then(|queue| queue.node.clone());

@@ -54,6 +54,9 @@ pub(crate) fn verdict(explanation: &Explanation, intended: Option<&Name>) -> Ver
         (Outcome::Routed, None) => {
             Mood::Doubtful.says("Routed", format!("to {reached}, which is not what the bindings say"))
         }
+        (Outcome::Unroutable, _) if explanation.hints.iter().any(|hint| hint.cause == "partition") => {
+            Mood::Bad.says("Unroutable", "through at least one side of the partition, no queue gets it")
+        }
         (Outcome::Unroutable, _) if failing.is_empty() && trace.hops.iter().any(|hop| hop.may_have_alternate) => {
             Mood::Bad
                 .says("Unroutable", "no queue gets it, unless by an alternate exchange, which this source cannot show")

@@ -11,6 +11,9 @@ pub(crate) fn write(out: &mut dyn Write, survey: &Survey) -> io::Result<()> {
     writeln!(out, "{}{}", verdict(survey), of_cluster(survey.cluster.as_ref()))?;
     for share in &survey.queues {
         match &share.misses {
+            Some(missed) if *missed == share.gets => {
+                writeln!(out, "  queue {} gets {missed} through some nodes only", share.queue)
+            }
             Some(missed) => writeln!(out, "  queue {} gets some: {}, and not {missed}", share.queue, share.gets),
             None if share.all => writeln!(out, "  queue {} gets all of them", share.queue),
             None => writeln!(out, "  queue {} gets {}, and perhaps all", share.queue, share.gets),

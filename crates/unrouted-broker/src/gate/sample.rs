@@ -1,6 +1,6 @@
 //! A bounded sample of the firehose, for the keys that no queue gets. Bodies are never kept.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use unrouted_core::phrase::count;
@@ -9,6 +9,7 @@ use unrouted_core::{Name, Table};
 use super::firehose::Record;
 use super::{Action, Gate, GateError, Intent};
 use crate::Error;
+use crate::http::segment;
 
 /// How many different keys and senders are told apart.
 const MOST_KEYS: usize = 200;
@@ -36,6 +37,10 @@ pub struct Sampled {
     /// How many of them reached no queue. The first 200 keys are in `strays`.
     pub unroutable: u64,
     pub strays: Vec<Stray>,
+    /// Direct replies. The broker does not show whether they arrive.
+    pub replies: u64,
+    /// Messages to the default exchange whose queue did not exist at the end, but may have when they were sent.
+    pub undecided: u64,
 }
 
 /// Where a sample ends, whichever comes first.
@@ -67,29 +72,20 @@ impl Gate {
     ) -> Result<Sampled, GateError> {
         let intent = Intent { action: Action::Sample, vhost: Some(vhost), act: "sample the firehose".into() };
         self.admit(&intent).await?;
+        let hears_default_exchange = exchanges.is_empty() || exchanges.iter().any(|exchange| exchange.is_empty());
+        let mut earlier = BTreeSet::new();
         let (lease, mut firehose) = self.lease_tracing(&intent, vhost).await?;
-        let (mut sampled, mut strays) = (Sampled { node: lease.node.clone(), ..Sampled::default() }, BTreeMap::new());
+        let mut tally = Tally::default();
         let listen = async {
+            if hears_default_exchange {
+                earlier = self.queue_names(vhost).await?;
+            }
             self.listen(&lease, &mut firehose, exchanges).await?;
             let deadline = tokio::time::Instant::now() + bounds.duration;
-            while sampled.seen < bounds.messages {
+            while tally.sampled.seen < bounds.messages {
                 let Ok(record) = tokio::time::timeout_at(deadline, firehose.next()).await else { break };
-                let record = record.map_err(|error| lease.amqp.failure(&error))?;
-                sampled.seen += 1;
-                if !reached_no_queue(&record) {
-                    continue;
-                }
-                sampled.unroutable += 1;
-                let identity = (record.exchange.clone(), record.routing_key.clone(), record.user.clone());
-                if strays.len() < MOST_KEYS || strays.contains_key(&identity) {
-                    let Record { exchange, routing_key, user, connection, headers, .. } = record;
-                    strays
-                        .entry(identity)
-                        .or_insert(Stray { exchange, routing_key, user, connection, messages: 0, headers })
-                        .messages += 1;
-                }
+                tally.add(record.map_err(|error| lease.amqp.failure(&error))?);
             }
-
             Ok::<_, Error>(())
         };
         let listened = tokio::select! {
@@ -97,34 +93,116 @@ impl Gate {
             () = stop => Ok(()),
         };
         let (outcome, consequence) = match &listened {
-            Ok(()) => ("applied", format!("{} seen, and no route changed", count(sampled.seen as usize, "message"))),
+            Ok(()) => {
+                ("applied", format!("{} seen, and no route changed", count(tally.sampled.seen as usize, "message")))
+            }
             Err(error) => ("failed", format!("failed: {error}")),
         };
+        let node = lease.node.clone();
         self.end_tracing((lease, firehose), outcome, &format!("{}: {consequence}", intent.act)).await?;
         listened?;
-        sampled.strays = strays.into_values().collect();
-        sampled.strays.sort_by_key(|stray| std::cmp::Reverse(stray.messages));
-        Ok(sampled)
+        if !tally.by_queue_name.is_empty() {
+            tally.judge_queue_names(&earlier, &self.queue_names(vhost).await?);
+        }
+        Ok(tally.finish(node))
+    }
+
+    async fn queue_names(&self, vhost: &Name) -> Result<BTreeSet<Name>, Error> {
+        #[derive(serde::Deserialize)]
+        struct Queue {
+            name: Name,
+        }
+        let path = format!("queues/{}?columns=name&disable_stats=true", segment(vhost));
+        Ok(self.api_session()?.get_json::<Vec<Queue>>(&path).await?.into_iter().map(|queue| queue.name).collect())
     }
 }
 
-fn reached_no_queue(record: &Record) -> bool {
-    // Up to 3.12 the firehose shows no queue for a direct reply, although it arrives.
-    let is_direct_reply = record.exchange.is_empty() && record.routing_key.starts_with(b"amq.rabbitmq.reply-to.");
-    record.queues.is_empty() && !is_direct_reply
+#[derive(Default)]
+struct Tally {
+    sampled: Sampled,
+    /// By exchange, key and user.
+    strays: BTreeMap<(Name, Name, Name), Stray>,
+    /// On the default exchange the firehose lists the queue that a key names, whether or not it exists. So these
+    /// messages wait until the end, by their queues and their user.
+    by_queue_name: BTreeMap<(Vec<Name>, Name), Stray>,
+}
+
+impl Tally {
+    fn add(&mut self, record: Record) {
+        self.sampled.seen += 1;
+        let Record { exchange, routing_key, user, connection, headers, queues, .. } = record;
+        let is_direct_reply = exchange.is_empty() && routing_key.starts_with(b"amq.rabbitmq.reply-to.");
+        let stray = Stray { exchange, routing_key, user, connection, messages: 0, headers };
+        if is_direct_reply {
+            self.sampled.replies += 1;
+        } else if queues.is_empty() {
+            self.add_stray(Stray { messages: 1, ..stray });
+        } else if stray.exchange.is_empty() {
+            self.by_queue_name.entry((queues, stray.user.clone())).or_insert(stray).messages += 1;
+        }
+    }
+
+    fn add_stray(&mut self, stray: Stray) {
+        self.sampled.unroutable += stray.messages;
+        let identity = (stray.exchange.clone(), stray.routing_key.clone(), stray.user.clone());
+        if let Some(known) = self.strays.get_mut(&identity) {
+            known.messages += stray.messages;
+        } else if self.strays.len() < MOST_KEYS {
+            self.strays.insert(identity, stray);
+        }
+    }
+
+    /// Takes the vhost's queues before and after the sample.
+    fn judge_queue_names(&mut self, earlier: &BTreeSet<Name>, later: &BTreeSet<Name>) {
+        for ((queues, _), stray) in std::mem::take(&mut self.by_queue_name) {
+            if queues.iter().any(|queue| later.contains(queue)) {
+                continue;
+            }
+            // A client's reply queue can come, take its reply and go within the sample.
+            let may_have_existed = stray.messages == 1
+                || queues.iter().any(|queue| earlier.contains(queue) || queue.starts_with(b"amq.gen-"));
+            if may_have_existed {
+                self.sampled.undecided += stray.messages;
+            } else {
+                self.add_stray(stray);
+            }
+        }
+    }
+
+    fn finish(self, node: Name) -> Sampled {
+        let mut strays: Vec<Stray> = self.strays.into_values().collect();
+        strays.sort_by_key(|stray| std::cmp::Reverse(stray.messages));
+        Sampled { node, strays, ..self.sampled }
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    /// How many of these messages are unroutable, undecided and direct replies. Queue `gone` is deleted meanwhile.
+    fn judge(exchange: &str, key: &str, is_listed: bool, messages: usize) -> [u64; 3] {
+        let mut tally = Tally::default();
+        for _ in 0..messages {
+            let queues = Vec::from_iter(is_listed.then(|| key.into()));
+            tally.add(Record { exchange: exchange.into(), routing_key: key.into(), queues, ..Record::default() });
+        }
+        tally.judge_queue_names(&["q".into(), "gone".into()].into(), &["q".into()].into());
+        [tally.sampled.unroutable, tally.sampled.undecided, tally.sampled.replies]
+    }
+
     #[test]
     fn a_direct_reply_is_not_taken_for_a_dropped_message() {
-        let is_dropped = |exchange: &str, key: &str| {
-            reached_no_queue(&Record { exchange: exchange.into(), routing_key: key.into(), ..Record::default() })
-        };
-        assert!(!is_dropped("", "amq.rabbitmq.reply-to.g1h2"));
-        assert!(is_dropped("replies", "amq.rabbitmq.reply-to.g1h2"));
-        assert!(is_dropped("", "missing"));
+        assert_eq!(judge("", "amq.rabbitmq.reply-to.g1h2", false, 1), [0, 0, 1]);
+        assert_eq!(judge("replies", "amq.rabbitmq.reply-to.g1h2", false, 1), [1, 0, 0]);
+    }
+
+    #[test]
+    fn a_queue_that_the_default_exchange_lists_need_not_exist() {
+        assert_eq!(judge("", "q", true, 3), [0, 0, 0]);
+        assert_eq!(judge("", "missing", true, 3), [3, 0, 0]);
+        assert_eq!(judge("", "missing", true, 1), [0, 1, 0]);
+        assert_eq!(judge("", "gone", true, 3), [0, 3, 0]);
+        assert_eq!(judge("", "amq.gen-x", true, 3), [0, 3, 0]);
     }
 }

@@ -48,8 +48,7 @@ impl Sample {
         let sampled = gate.sample(&vhost, &Vec::from_iter(&exchanges), bounds, exit::interruption_or_hangup()).await?;
         let snapshot = if sampled.strays.is_empty() { Default::default() } else { source.every_vhost().await? };
         let strays = sampler::explain(&sampled, &snapshot, &vhost);
-        let result =
-            json!({"node": sampled.node, "seen": sampled.seen, "unroutable": sampled.unroutable, "strays": strays});
+        let result = json!({"node": sampled.node, "seen": sampled.seen, "unroutable": sampled.unroutable, "strays": strays, "replies": sampled.replies, "undecided": sampled.undecided});
         let cluster = gate.cluster_name();
         self.format.print(&InCluster { result: &result, cluster: cluster.as_ref() }, |out| {
             let (seen, node) = (count(sampled.seen as usize, "message"), sampled.node.bare());
@@ -58,18 +57,31 @@ impl Sample {
                     "{} no message was seen on {node}. Publishers may use other nodes, or --amqp may lead to one.",
                     paint(DOUBTFUL, "UNKNOWN:")
                 ),
-                (_, 0) => format!("{} of {seen} through {node}, each was routed to some queue.", paint(GOOD, "OK:")),
+                (_, 0) if sampled.undecided > 0 => {
+                    format!("{} of {seen} through {node}, some may have reached no queue.", paint(DOUBTFUL, "UNKNOWN:"))
+                }
+                (_, 0) => {
+                    format!("{} of {seen} through {node}, none was seen to miss every queue.", paint(GOOD, "OK:"))
+                }
                 (_, lost) => {
                     format!("{} of {seen} through {node}, {lost} reached no queue.", paint(BAD, "UNROUTABLE:"))
                 }
             };
             writeln!(out, "{verdict}{}", of_cluster(cluster.as_ref()))?;
+            if sampled.undecided > 0 {
+                let messages = count(sampled.undecided as usize, "message");
+                writeln!(out, "Not decided: {messages} for a queue that is not there now, and may have been then.")?;
+            }
+            if sampled.replies > 0 {
+                let replies = count(sampled.replies as usize, "message");
+                writeln!(out, "Not examined: {replies} to a direct reply-to address, whose arrival no node shows.")?;
+            }
             for stray in &strays {
                 writeln!(out, "\n{}", stray.headline())?;
                 stray.hints.first().map_or(Ok(()), |hint| writeln!(out, "  {}", hint.message))?;
             }
             Ok(())
         })?;
-        Ok(Exit::of(sampled.unroutable > 0, sampled.seen > 0))
+        Ok(Exit::of(sampled.unroutable > 0, sampled.seen > 0 && sampled.undecided == 0))
     }
 }

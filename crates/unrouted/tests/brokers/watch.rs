@@ -25,6 +25,7 @@ async fn losses_are_counted_and_diagnosed(version: &str, store: Store) {
     totals_are_what_was_lost(node, version).await;
     each_cause_is_named(node).await;
     a_sample_names_the_key_and_its_sender(node).await;
+    a_sample_sees_what_the_default_exchange_drops(node).await;
     a_stalled_broker_is_never_healthy(node).await;
 }
 
@@ -168,6 +169,21 @@ async fn a_sample_names_the_key_and_its_sender(node: &Node) {
     );
     assert!(!sampled.to_string().contains("card"));
     assert_eq!(node.api("GET", "vhosts/%2F", None).await.unwrap()["tracing"], false);
+}
+
+async fn a_sample_sees_what_the_default_exchange_drops(node: &Node) {
+    let mut client = Client::connect(node, "/").await.unwrap();
+    for (key, answer, exit) in [("sink", Answer::Confirmed, 0), ("no-such-queue", Answer::Returned, 1)] {
+        let sample = unrouted("sample --exchange= --messages 4 --duration 2m --format json");
+        let (mut sampling, _home) = sample.args(api(node)).spawn();
+        while sampling.try_wait().unwrap().is_none() {
+            assert_eq!(client.publish("", key, &Value::Null, b"").await.unwrap(), answer);
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        }
+        let output = sampling.wait_with_output().unwrap();
+        let sampled: Value = serde_json::from_slice(&output.stdout).unwrap();
+        assert_eq!((output.status.code(), &sampled["unroutable"]), (Some(exit), &json!(4 * exit)), "{sampled}");
+    }
 }
 
 async fn a_stalled_broker_is_never_healthy(node: &Node) {

@@ -41,7 +41,7 @@ enum MarkCall {
 }
 
 impl Gate {
-    pub(super) fn api_session(&self) -> Result<Session<'_>, Error> {
+    pub(in crate::gate) fn api_session(&self) -> Result<Session<'_>, Error> {
         let missing = || Error::new("the firehose is switched through the management API", "Add --api.");
         self.broker.api.as_ref().ok_or_else(missing)?.session(self.broker.timeout)
     }

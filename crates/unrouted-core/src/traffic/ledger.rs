@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::replies::counts_replies_as_drops;
 use super::restart::RestartSigns;
-use super::{Counters, Drops, Measure, Series, Span, Traffic};
+use super::{Counters, Drops, Flow, Measure, Series, Span, Traffic};
 use crate::Name;
 use crate::name::pairs;
 
@@ -216,13 +216,17 @@ impl Account {
     /// The API has only a total of drops. What a default exchange took and did not route may be the replies in it.
     /// Returns how many of the newly dropped messages that covers.
     fn take_replies_from_total(&mut self, new: Drops, traffic: &mut Traffic) -> u64 {
+        let missed = |flow: &Flow| flow.published.saturating_sub(flow.routed.values().sum());
+        // Returns name no exchange either. Those that the other exchanges cannot account for are no replies.
+        let others = traffic.flows.iter().filter(|((_, exchange), _)| !exchange.is_empty());
+        let returned_here = others.fold(new.returned, |rest, (_, flow)| rest.saturating_sub(missed(flow)));
         let mut not_routed: u64 = 0;
         for (_, flow) in traffic.flows.iter_mut().filter(|((_, exchange), _)| exchange.is_empty()) {
-            let own = flow.published.saturating_sub(flow.routed.values().sum());
+            let own = missed(flow);
             flow.add_possible_replies(own.min(new.dropped.saturating_sub(not_routed)));
             not_routed = not_routed.saturating_add(own);
         }
-        let available = not_routed.saturating_sub(new.returned).saturating_add(self.replies_ahead);
+        let available = not_routed.saturating_sub(returned_here).saturating_add(self.replies_ahead);
         let replies = available.min(new.dropped);
         // Kept for one poll only, so that it cannot hide a later loss.
         self.replies_ahead = (available - replies).min(not_routed);
@@ -334,6 +338,24 @@ mod tests {
         ] {
             assert_eq!(sum_after([[5, 5, 1], later].map(scraped)), lost, "{what}");
         }
+    }
+
+    #[test]
+    fn returns_from_another_exchange_do_not_turn_replies_into_drops() {
+        let lost = |published: [(&str, u64); 2]| {
+            let mut ledger = Ledger::default();
+            let mut read =
+                Counters { version: Some("4.1.3".into()), totals: Some(Drops::default()), ..Counters::default() };
+            ledger.observe(0.0, &[read.clone()], 9);
+            read.totals = Some(Drops::new(40, 10));
+            for (exchange, number) in published {
+                read.add(&Name::default(), &"/".into(), &exchange.into(), Measure::Published, number);
+            }
+            ledger.observe(5.0, &[read], 9).losses[0].drops
+        };
+        assert_eq!(lost([("", 40), ("other", 10)]), Drops::new(0, 10));
+        // Here the returns can only be the default exchange's, and the drops are of an exchange that is not shown.
+        assert_eq!(lost([("", 10), ("other", 0)]), Drops::new(40, 10));
     }
 
     #[test]

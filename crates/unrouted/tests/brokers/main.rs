@@ -12,6 +12,7 @@ mod identity;
 mod lab;
 mod mishaps;
 mod outages;
+mod outputs;
 mod partition;
 mod prometheus;
 mod proofs;

@@ -16,6 +16,7 @@ mod limits;
 mod lints;
 mod listings;
 mod mutations;
+mod outputs;
 mod parsers;
 mod pastes;
 mod queues;

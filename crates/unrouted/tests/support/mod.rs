@@ -5,6 +5,7 @@
 mod service;
 mod stand_in;
 mod steered;
+mod transcript;
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -18,6 +19,7 @@ pub(crate) use {
     service::{Service, free_port, http, until},
     stand_in::answer_once,
     steered::Steered,
+    transcript::Transcript,
 };
 
 pub(crate) fn data(path: &str) -> String {
@@ -93,6 +95,11 @@ impl Run {
 
     pub(crate) fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.command.env(name, value);
+        self
+    }
+
+    pub(crate) fn in_folder(mut self, folder: impl AsRef<Path>) -> Self {
+        self.command.current_dir(folder);
         self
     }
 

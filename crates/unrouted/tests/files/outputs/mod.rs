@@ -1,0 +1,46 @@
+//! What users see, whole. A change of wording fails here until its snapshot has been read and accepted.
+
+mod commands;
+mod help;
+mod hints;
+mod rules;
+
+use serde_json::{Value, json};
+
+use crate::support::read;
+
+/// The lab's topology on one node of 3.13.7, with one dead binding, for a test to edit.
+fn lab_snapshot() -> Value {
+    serde_json::from_str(&read("format-1/snapshot.json")).unwrap()
+}
+
+/// The value of a name in one of a snapshot's lists of pairs.
+fn entry<'v>(pairs: &'v mut Value, name: &str) -> &'v mut Value {
+    &mut pairs.as_array_mut().unwrap().iter_mut().find(|pair| pair[0] == name).unwrap()[1]
+}
+
+fn with_partition() -> Value {
+    let mut snapshot = lab_snapshot();
+    snapshot["cluster_state"] = json!({
+        "splits": [{"node": "rabbit-0@localhost", "kind": "reported", "others": ["rabbit-1@localhost"]}],
+        "differences": [{"object": {"kind": "queue", "vhost": "/", "name": "billing"}, "missing_on": ["rabbit-1@localhost"]}],
+    });
+    snapshot
+}
+
+fn with_alarm() -> Value {
+    let mut snapshot = lab_snapshot();
+    snapshot["cluster_state"] = json!({"alarms": [{"resource": "disk", "node": "rabbit-0@localhost"}]});
+    snapshot
+}
+
+fn with_queue_down(version: &str) -> Value {
+    let mut snapshot = lab_snapshot();
+    snapshot["rabbitmq_version"] = json!(version);
+    entry(&mut snapshot["vhosts"][0][1]["queues"], "refunds")["outage"] = json!({"nodes-down": ["rabbit-1@localhost"]});
+    snapshot
+}
+
+fn manual(page: &str) -> String {
+    std::fs::read_to_string(format!("{}/../../docs/{page}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}

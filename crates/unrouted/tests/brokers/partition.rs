@@ -108,8 +108,9 @@ async fn a_khepri_minority_is_reported_and_left_alone_on_4_2_5() {
     unrouted("check").args(dist(&nodes[2])).run().exits(0);
 
     cut(&nodes[2], &nodes[..2]).await;
-    let mut majority = Client::connect(&nodes[0], VHOST).await.unwrap();
-    majority.unbind("events", "d", "m.other.#", &none).await.unwrap();
+    // If the leader was cut off, a change fails until the majority has elected another.
+    let unbind = async || Client::connect(&nodes[0], VHOST).await?.unbind("events", "d", "m.other.#", &none).await;
+    until("the majority takes a change", async || unbind().await.is_ok()).await;
     check_every_way(&nodes[2]).exits(1).says(&["partition", "rabbit-2@localhost cannot reach", "no majority"]);
     assert_eq!(explain(&nodes[2], "m.other").exits(3).value()["hints"][0]["cause"], "partition");
     unrouted("repair --apply --reason test").args(dist(&nodes[2])).run().exits(4).says(&["no majority"]);

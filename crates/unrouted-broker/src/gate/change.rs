@@ -67,13 +67,14 @@ impl Changed {
         }
         let mut gaps: Vec<Gap> = after.coverage().gaps(Scope::everything().in_vhost(&plan.vhost)).cloned().collect();
         gaps.retain(|gap| gap.node.is_some() || after.partition().is_some());
-        if plan.needs_routing_tables && !has_routing_tables {
+        if plan.may_kill_others && !has_routing_tables {
             let message = "the routing tables, which alone show what this unbind did. Run `unrouted check` with --dist \
                            or --ctl, or `unrouted probe`";
             gaps.push(Gap::new(GapKind::UnreadTables, message));
         }
         if gaps.is_empty() {
-            return Self::new("applied", done);
+            let is_verified = has_routing_tables || !plan.needs_routing_tables;
+            return Self::new(if is_verified { "applied" } else { "unverified" }, done);
         }
         let summary = format!("{}. Not examined: {}", done.summary, list(gaps.iter().map(|gap| &gap.message)));
         Self { summary, gaps, ..Self::new("unverified", done) }

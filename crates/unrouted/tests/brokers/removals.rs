@@ -174,13 +174,12 @@ async fn a_twin_that_the_unbind_kills_is_not_said_to_route(node: &Node, client: 
             client.bind("amq.direct", "q", key, &json!({"n": number})).await.unwrap();
         }
         let line = format!("unbind --source amq.direct --destination q --routing-key {key} --argument n:int=1");
-        let changed = remove(&line, &source).json().value();
+        let ran = remove(&line, &source).json();
+        let changed = ran.value();
         assert_eq!(client.reaches("amq.direct", key, NONE, "q").await.unwrap(), !kills_it);
         let says_it_routes = text(&changed["summary"]).contains("are still routed");
-        // The API does not tell the store, so on some versions it cannot know.
-        if kills_it || key == "by-node" {
-            assert_eq!((says_it_routes, changed["outcome"] == "applied"), (!kills_it, !kills_it), "{changed}");
-        }
+        assert_eq!((says_it_routes, changed["outcome"] == "applied"), (!kills_it, !kills_it), "{changed}");
+        assert_eq!(ran.code != 0, kills_it, "{changed}");
     }
 }
 

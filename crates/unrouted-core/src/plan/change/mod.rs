@@ -66,6 +66,9 @@ pub struct Plan {
     /// What the change does to messages can be verified only in routing tables, and not in a listing.
     #[serde(skip)]
     pub needs_routing_tables: bool,
+    /// On this broker the unbind can kill bindings that stay listed.
+    #[serde(skip)]
+    pub may_kill_others: bool,
     /// Every exchange that goes, with the bindings from it and to it: enough to declare them again.
     #[serde(skip_serializing_if = "Option::is_none")]
     removes: Option<Vhost>,
@@ -116,6 +119,7 @@ impl Plan {
             exact_argument_types: true,
             is_ambiguous: false,
             needs_routing_tables: false,
+            may_kill_others: false,
             removes: None,
         };
         let Some(snapshot) = snapshot else {
@@ -265,6 +269,7 @@ impl Plan {
             || is_fragile
             || shares_an_index_row(audit.snapshot, router, &source, &held)
         {
+            self.may_kill_others = true;
             self.warnings.push(
                 "on this broker the unbind can kill other bindings of the exchange; run `unrouted repair` afterwards"
                     .into(),
@@ -379,7 +384,7 @@ fn shares_a_ring(router: &Router<'_>, source: &Name, binding: &Binding) -> bool 
 }
 
 /// Khepri before 4.2 keeps one index row for all twins of a direct or fanout exchange, and any unbind removes it.
-/// Without routing tables only the version is known, and not the store.
+/// Without routing tables the store may not be known.
 fn shares_an_index_row(snapshot: &Snapshot, router: &Router<'_>, source: &Name, binding: &Binding) -> bool {
     let is_indexed = matches!(router.kind(source), Some(ExchangeType::Direct | ExchangeType::Fanout));
     if !is_indexed || Binding::twins_in(router.vhost.bindings_from(source), binding.link()).len() < 2 {
@@ -387,7 +392,8 @@ fn shares_an_index_row(snapshot: &Snapshot, router: &Router<'_>, source: &Name, 
     }
     if snapshot.nodes.is_empty() {
         let version = snapshot.rabbitmq_version.as_deref().and_then(series);
-        return version.is_some_and(|version| ((3, 13)..(4, 2)).contains(&version));
+        return snapshot.uses_khepri != Some(false)
+            && version.is_some_and(|version| ((3, 13)..(4, 2)).contains(&version));
     }
     snapshot.nodes.iter().any(|node| node.layout.index_drops_arguments)
 }

@@ -39,7 +39,7 @@ pub struct Sampled {
     pub strays: Vec<Stray>,
     /// Direct replies. The broker does not show whether they arrive.
     pub replies: u64,
-    /// Messages to the default exchange whose queue did not exist at the end, but may have when they were sent.
+    /// Messages to the default exchange whose queue may have existed for only part of the sample.
     pub undecided: u64,
 }
 
@@ -155,12 +155,17 @@ impl Tally {
     /// Takes the vhost's queues before and after the sample.
     fn judge_queue_names(&mut self, earlier: &BTreeSet<Name>, later: &BTreeSet<Name>) {
         for ((queues, _), stray) in std::mem::take(&mut self.by_queue_name) {
-            if queues.iter().any(|queue| later.contains(queue)) {
+            // Nobody knows a name that the broker makes up before its queue exists.
+            let is_generated = |queue: &Name| queue.starts_with(b"amq.gen-");
+            let was_always_there =
+                |queue: &Name| later.contains(queue) && (earlier.contains(queue) || is_generated(queue));
+            if queues.iter().any(was_always_there) {
                 continue;
             }
             // A client's reply queue can come, take its reply and go within the sample.
-            let may_have_existed = stray.messages == 1
-                || queues.iter().any(|queue| earlier.contains(queue) || queue.starts_with(b"amq.gen-"));
+            let was_seen = |queue: &Name| earlier.contains(queue) || later.contains(queue);
+            let may_have_existed =
+                stray.messages == 1 || queues.iter().any(|queue| was_seen(queue) || is_generated(queue));
             if may_have_existed {
                 self.sampled.undecided += stray.messages;
             } else {
@@ -180,14 +185,17 @@ impl Tally {
 mod tests {
     use super::*;
 
-    /// How many of these messages are unroutable, undecided and direct replies. Queue `gone` is deleted meanwhile.
+    /// How many of these messages are unroutable, undecided and direct replies. Meanwhile `gone` is deleted, and `new` is declared.
     fn judge(exchange: &str, key: &str, is_listed: bool, messages: usize) -> [u64; 3] {
         let mut tally = Tally::default();
         for _ in 0..messages {
             let queues = Vec::from_iter(is_listed.then(|| key.into()));
             tally.add(Record { exchange: exchange.into(), routing_key: key.into(), queues, ..Record::default() });
         }
-        tally.judge_queue_names(&["q".into(), "gone".into()].into(), &["q".into()].into());
+        tally.judge_queue_names(
+            &["q".into(), "gone".into()].into(),
+            &["q".into(), "new".into(), "amq.gen-new".into()].into(),
+        );
         [tally.sampled.unroutable, tally.sampled.undecided, tally.sampled.replies]
     }
 
@@ -203,6 +211,8 @@ mod tests {
         assert_eq!(judge("", "missing", true, 3), [3, 0, 0]);
         assert_eq!(judge("", "missing", true, 1), [0, 1, 0]);
         assert_eq!(judge("", "gone", true, 3), [0, 3, 0]);
+        assert_eq!(judge("", "new", true, 3), [0, 3, 0]);
+        assert_eq!(judge("", "amq.gen-new", true, 3), [0, 0, 0]);
         assert_eq!(judge("", "amq.gen-x", true, 3), [0, 3, 0]);
     }
 }

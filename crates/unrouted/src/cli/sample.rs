@@ -70,7 +70,7 @@ impl Sample {
             writeln!(out, "{verdict}{}", of_cluster(cluster.as_ref()))?;
             if sampled.undecided > 0 {
                 let messages = count(sampled.undecided as usize, "message");
-                writeln!(out, "Not decided: {messages} for a queue that is not there now, and may have been then.")?;
+                writeln!(out, "Not decided: {messages} for a queue that did not exist during the whole sample.")?;
             }
             if sampled.replies > 0 {
                 let replies = count(sampled.replies as usize, "message");

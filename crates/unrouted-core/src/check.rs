@@ -214,7 +214,7 @@ fn omissions(snapshot: &Snapshot, unfinished: &[(&'static str, Name)]) -> Vec<Om
     for rule in lint::ids() {
         let vhosts = list(unfinished.iter().filter(|(own, _)| *own == rule).map(|(_, vhost)| vhost));
         if !vhosts.is_empty() {
-            let message = format!("part of vhost {vhosts} for the rule {rule}, which gave up there");
+            let message = format!("rule {rule}, which did not finish in vhost {vhosts}");
             omissions.push(Omission::new(OmissionKind::Rule, message));
         }
     }

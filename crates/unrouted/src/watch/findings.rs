@@ -140,7 +140,7 @@ impl Findings {
         }
         if newly_left_out > 0 {
             let message = format!(
-                "this run does not look for {} of an earlier run with other options or another cluster. The history keeps them open",
+                "the history has {} still open, from a run with other options or another cluster. This run does not check that",
                 count(newly_left_out, "finding")
             );
             events.push(Event::new("note", message));

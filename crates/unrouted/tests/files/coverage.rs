@@ -26,7 +26,10 @@ fn a_lint_that_gives_up_is_named_unless_it_is_ignored() {
     let check = |line, bindings| unrouted(line).stdin(definitions(bindings).to_string()).json().exits(0);
     let unmodelled = set(["shovels", "federation", "permissions", "queue-losses"]);
     assert_eq!(omissions(&check("check --from -", 100)), unmodelled);
-    assert!(omissions(&check("check --from -", 300).says(&["rule redundant-binding, which gave up"])).contains("rule"));
+    assert!(
+        omissions(&check("check --from -", 300).says(&["rule redundant-binding, which did not finish"]))
+            .contains("rule")
+    );
     assert_eq!(omissions(&check("check --ignore redundant-binding --from -", 300)), unmodelled);
 }
 

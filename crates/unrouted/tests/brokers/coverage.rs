@@ -11,10 +11,10 @@ use crate::support::{Ran, Scratch, Service, eventually, set, text, texts, unrout
 use crate::{api, check_every_way, dist, faults, on_versions, start, start_with};
 
 on_versions!(a_busy_twin_does_not_hide_a_dead_binding:
-    #[ignore = "slow, and 3.13.7 runs the same store"] on_3_8_19 = "3.8.19" Mnesia,
+    on_3_8_19 = "3.8.19" Mnesia,
     on_3_13_7 = "3.13.7" Mnesia,
     on_4_1_3 = "4.1.3" Khepri,
-    #[ignore = "slow, and 4.1.3 runs the same store"] on_4_2_5 = "4.2.5" Khepri);
+    on_4_2_5 = "4.2.5" Khepri);
 async fn a_busy_twin_does_not_hide_a_dead_binding(version: &str, store: Store) {
     let cluster = start(version, Some(store), 1).await;
     let node = &cluster.nodes()[0];

@@ -11,10 +11,10 @@ use crate::support::{Scratch, free_port, text, unrouted, until};
 use crate::{api, dist, on_versions, start_with};
 
 on_versions!(queues_are_modelled_as_the_broker_treats_them:
-    #[ignore = "slow, and 3.13.7 runs the same store"] on_3_8_19 = "3.8.19" Mnesia,
-    #[ignore = "slow, and 3.13.7 runs the same store"] on_3_10_8 = "3.10.8" Mnesia,
+    on_3_8_19 = "3.8.19" Mnesia,
+    on_3_10_8 = "3.10.8" Mnesia,
     on_3_13_7 = "3.13.7" Mnesia,
-    #[ignore = "slow, and 4.2.5 runs the same store"] on_4_1_3 = "4.1.3" Khepri,
+    on_4_1_3 = "4.1.3" Khepri,
     on_4_2_5 = "4.2.5" Khepri);
 async fn queues_are_modelled_as_the_broker_treats_them(version: &str, store: Store) {
     let is_old = matches!(version, "3.8.19" | "3.10.8");

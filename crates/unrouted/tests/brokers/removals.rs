@@ -21,8 +21,8 @@ on_versions!(a_removal_says_what_the_broker_then_holds:
     on_3_10_8 = "3.10.8" Mnesia,
     on_4_1_3 = "4.1.3" Khepri,
     on_4_2_5 = "4.2.5" Khepri,
-    #[ignore = "3.10.8 runs the same store"] on_3_8_19 = "3.8.19" Mnesia,
-    #[ignore = "3.10.8 runs the same store"] on_3_13_7 = "3.13.7" Mnesia,
+    on_3_8_19 = "3.8.19" Mnesia,
+    on_3_13_7 = "3.13.7" Mnesia,
 );
 
 async fn a_removal_says_what_the_broker_then_holds(version: &str, store: Store) {

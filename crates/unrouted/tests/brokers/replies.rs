@@ -14,9 +14,9 @@ const CHECKS: &str = "unrouted_checks_total";
 const DROPS: &str = "unrouted_unroutable_messages_total";
 
 on_versions!(direct_replies_are_not_lost_messages:
-    #[ignore = "slow, and 3.13.7 counts in the same way"] on_3_10_8 = "3.10.8" Mnesia,
+    on_3_10_8 = "3.10.8" Mnesia,
     on_3_13_7 = "3.13.7" Mnesia,
-    #[ignore = "slow, and 3.13.7 also counts replies as drops"] on_4_1_3 = "4.1.3" Khepri,
+    on_4_1_3 = "4.1.3" Khepri,
     on_4_2_5 = "4.2.5" Khepri);
 async fn direct_replies_are_not_lost_messages(version: &str, store: Store) {
     let mut options = Options::default();

@@ -10,7 +10,7 @@ use crate::support::{Scratch, eventually, text, unrouted};
 use crate::{api, dist, on_versions, start};
 
 on_versions!(a_bridge_that_was_left_does_no_harm_and_is_removed:
-    #[ignore = "slow, and 3.13.7 runs the same store"] on_3_10_8 = "3.10.8" Mnesia,
+    on_3_10_8 = "3.10.8" Mnesia,
     on_3_13_7 = "3.13.7" Mnesia,
     on_4_2_5 = "4.2.5" Khepri);
 async fn a_bridge_that_was_left_does_no_harm_and_is_removed(version: &str, store: Store) {

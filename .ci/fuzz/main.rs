@@ -6,12 +6,13 @@ mod parsers;
 
 use std::sync::LazyLock;
 
-static PARSER: LazyLock<fn(&[u8]) -> bool> = LazyLock::new(|| match std::env::var("PARSER").as_deref() {
-    Ok("contracts") => parsers::contracts,
-    Ok("scrape") => parsers::scrape,
-    Ok("frames") => parsers::frames,
-    _ => parsers::file,
-});
+static PARSER: LazyLock<fn(&[u8]) -> bool> =
+    LazyLock::new(|| match std::env::var("PARSER").as_deref() {
+        Ok("contracts") => parsers::contracts,
+        Ok("scrape") => parsers::scrape,
+        Ok("frames") => parsers::frames,
+        _ => parsers::file,
+    });
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     PARSER(bytes);

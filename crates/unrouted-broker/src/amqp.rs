@@ -47,13 +47,20 @@ impl Amqp {
         tls: Tls,
         login: impl FnOnce(Option<String>, Option<Secret>) -> Login,
     ) -> Result<Self, Error> {
-        let options = Options::new(uri).map_err(|error| Error::new(error.to_string(), URI_ADVICE))?;
+        let options =
+            Options::new(uri).map_err(|error| Error::new(error.to_string(), URI_ADVICE))?;
         let mut url = Url::parse(uri).map_err(|error| Error::new(error.to_string(), URI_ADVICE))?;
         let (user, password) = take_account(&mut url);
         let login = login(user, password);
-        let by_certificate =
-            url.query_pairs().any(|(name, value)| name == "auth_mechanism" && value.eq_ignore_ascii_case("external"));
-        Ok(Self { options, login, by_certificate, tls: (url.scheme() == "amqps").then_some(tls) })
+        let by_certificate = url.query_pairs().any(|(name, value)| {
+            name == "auth_mechanism" && value.eq_ignore_ascii_case("external")
+        });
+        Ok(Self {
+            options,
+            login,
+            by_certificate,
+            tls: (url.scheme() == "amqps").then_some(tls),
+        })
     }
 
     /// The API's host and account, with the AMQP listener of the node that answered. TLS goes with TLS.
@@ -76,13 +83,22 @@ impl Amqp {
             ("https", ..) if api.base.port() == Some(15671) => ("amqps", 5671),
             _ => return Err(unknown_port(api, overview)),
         };
-        Self::new(&format!("{scheme}://{}:{port}", api.base.host_str().unwrap_or_default()), api.tls.clone(), |_, _| {
-            api.login.clone()
-        })
+        Self::new(
+            &format!(
+                "{scheme}://{}:{port}",
+                api.base.host_str().unwrap_or_default()
+            ),
+            api.tls.clone(),
+            |_, _| api.login.clone(),
+        )
     }
 
     pub(crate) fn as_account(&self, login: &Login) -> Self {
-        Self { login: login.clone(), by_certificate: false, ..self.clone() }
+        Self {
+            login: login.clone(),
+            by_certificate: false,
+            ..self.clone()
+        }
     }
 
     /// The vhost in the URI, which is `/` if there is none.
@@ -100,15 +116,32 @@ impl Amqp {
     }
 
     pub(crate) fn options(&self, vhost: &Name, timeout: Duration) -> Result<Options, Error> {
-        let options = self.options.clone().login(self.login.user(), self.login.secret().reveal());
-        let options = if self.by_certificate { options.login_by_certificate() } else { options };
-        let options = options.vhost(vhost.lossy()).deadline(timeout).connection_name("unrouted");
-        let Some(tls) = &self.tls else { return Ok(options) };
-        Ok(options.tls(Arc::new(tls.client_config()?)).tls_server_name(tls.server_name(self.address().0)))
+        let options = self
+            .options
+            .clone()
+            .login(self.login.user(), self.login.secret().reveal());
+        let options = if self.by_certificate {
+            options.login_by_certificate()
+        } else {
+            options
+        };
+        let options = options
+            .vhost(vhost.lossy())
+            .deadline(timeout)
+            .connection_name("unrouted");
+        let Some(tls) = &self.tls else {
+            return Ok(options);
+        };
+        Ok(options
+            .tls(Arc::new(tls.client_config()?))
+            .tls_server_name(tls.server_name(self.address().0)))
     }
 
     pub(crate) fn failure(&self, error: &unrouted_publisher::Error) -> Error {
-        let ((host, port), cause) = (self.address(), unrouted_core::phrase::excerpt(&error.to_string(), 400));
+        let ((host, port), cause) = (
+            self.address(),
+            unrouted_core::phrase::excerpt(&error.to_string(), 400),
+        );
         let advice = match error {
             unrouted_publisher::Error::Refused { .. } => {
                 "Check the account, its permissions in the vhost, and the names."
@@ -129,14 +162,20 @@ fn unknown_port(api: &Api, overview: &Overview) -> Error {
         "shows no AMQP listener"
     };
     Error::new(
-        format!("the AMQP port is not known: the API at {} {why}", api.shown()),
+        format!(
+            "the AMQP port is not known: the API at {} {why}",
+            api.shown()
+        ),
         "Give this broker's AMQP address with --amqp, such as amqp://user@host:5672.",
     )
 }
 
 /// Typed values as the publisher takes them. `None` if one is of no AMQP type, or a name is not UTF-8.
 pub(crate) fn fields(table: &Table) -> Option<Vec<(String, Field)>> {
-    table.iter().map(|(name, value)| Some((String::from_utf8(name.to_vec()).ok()?, field(value)?))).collect()
+    table
+        .iter()
+        .map(|(name, value)| Some((String::from_utf8(name.to_vec()).ok()?, field(value)?)))
+        .collect()
 }
 
 fn field(value: &Value) -> Option<Field> {
@@ -163,7 +202,11 @@ fn field(value: &Value) -> Option<Field> {
 }
 
 pub(crate) fn table(fields: &FieldTable) -> Table {
-    fields.inner().iter().map(|(name, field)| (name.as_str().into(), value(field))).collect()
+    fields
+        .inner()
+        .iter()
+        .map(|(name, field)| (name.as_str().into(), value(field)))
+        .collect()
 }
 
 /// As far as routing tells values apart.
@@ -198,21 +241,37 @@ mod tests {
 
     /// The address that would be dialled. Nothing is contacted.
     fn beside(url: &str, listeners: &[(&str, u16)]) -> Result<String, Error> {
-        let api = Api::new(url, Tls::default(), |_, _| Login::Token(String::new().into())).unwrap();
+        let api = Api::new(url, Tls::default(), |_, _| {
+            Login::Token(String::new().into())
+        })
+        .unwrap();
         let listener = |(protocol, port): &(&str, u16)| json!({"node": "rabbit@a", "protocol": protocol, "port": port});
         let overview = json!({"node": "rabbit@a", "listeners": listeners.iter().map(listener).collect::<Vec<_>>()});
         let amqp = Amqp::beside(&api, &serde_json::from_value(overview).unwrap())?;
         let (host, port) = amqp.address();
-        Ok(format!("{}://{host}:{port}", if amqp.tls.is_some() { "amqps" } else { "amqp" }))
+        Ok(format!(
+            "{}://{host}:{port}",
+            if amqp.tls.is_some() { "amqps" } else { "amqp" }
+        ))
     }
 
     #[test]
     fn a_port_is_guessed_only_beside_the_standard_port_of_the_api() {
         assert_eq!(beside("http://mq:15672", &[]).unwrap(), "amqp://mq:5672");
         assert_eq!(beside("https://mq:15671", &[]).unwrap(), "amqps://mq:5671");
-        for url in ["http://localhost:25000", "http://mq", "https://mq", "http://mq:15671", "https://mq:15672"] {
+        for url in [
+            "http://localhost:25000",
+            "http://mq",
+            "https://mq",
+            "http://mq:15671",
+            "https://mq:15672",
+        ] {
             let error = beside(url, &[]).unwrap_err();
-            assert!(error.to_string().contains("shows no listeners") && error.advice().contains("--amqp"), "{url}");
+            assert!(
+                error.to_string().contains("shows no listeners")
+                    && error.advice().contains("--amqp"),
+                "{url}"
+            );
         }
     }
 
@@ -221,8 +280,16 @@ mod tests {
         let both = [("amqp", 5000), ("amqp/ssl", 5001)];
         assert_eq!(beside("http://mq:8080", &both).unwrap(), "amqp://mq:5000");
         assert_eq!(beside("https://mq", &both).unwrap(), "amqps://mq:5001");
-        assert_eq!(beside("http://mq:8080", &both[1..]).unwrap(), "amqps://mq:5001");
-        assert!(beside("https://mq", &both[..1]).unwrap_err().to_string().contains("no AMQP listener with TLS"));
+        assert_eq!(
+            beside("http://mq:8080", &both[1..]).unwrap(),
+            "amqps://mq:5001"
+        );
+        assert!(
+            beside("https://mq", &both[..1])
+                .unwrap_err()
+                .to_string()
+                .contains("no AMQP listener with TLS")
+        );
         assert!(beside("http://mq:15672", &[("http", 15672)]).is_err());
     }
 }

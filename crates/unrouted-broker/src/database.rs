@@ -19,13 +19,17 @@ impl Schema {
     pub(crate) fn open(&self, path: &Path) -> Result<Connection, String> {
         // SQLite gives some relative names, such as `:memory:`, a meaning of their own.
         let path = std::path::absolute(path).map_err(|error| error.to_string())?;
-        path.parent().map(std::fs::create_dir_all).transpose().map_err(|error| error.to_string())?;
+        path.parent()
+            .map(std::fs::create_dir_all)
+            .transpose()
+            .map_err(|error| error.to_string())?;
         let started = Instant::now();
         loop {
             match self.prepare(&path) {
                 // Changing to WAL does not wait for other processes, as everything else does.
                 Err(error)
-                    if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && started.elapsed() < PATIENCE =>
+                    if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+                        && started.elapsed() < PATIENCE =>
                 {
                     std::thread::sleep(Duration::from_millis(20));
                 }
@@ -39,16 +43,28 @@ impl Schema {
         database.busy_timeout(PATIENCE)?;
         let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let number = |query: &str| transaction.query_row(query, [], |row| row.get::<_, i32>(0));
-        let (owner, format, known) =
-            (number("PRAGMA application_id")?, number("PRAGMA user_version")?, self.migrations.len());
+        let (owner, format, known) = (
+            number("PRAGMA application_id")?,
+            number("PRAGMA user_version")?,
+            self.migrations.len(),
+        );
         if owner != self.application_id && number("SELECT count(*) FROM sqlite_schema")? > 0 {
-            return Ok(Err("it is some other program's database, or another of our files".into()));
+            return Ok(Err(
+                "it is some other program's database, or another of our files".into(),
+            ));
         }
-        let Some(pending) = usize::try_from(format).ok().and_then(|format| self.migrations.get(format..)) else {
-            return Ok(Err(format!("it has format {format}, and this release knows up to {known}; upgrade unrouted")));
+        let Some(pending) = usize::try_from(format)
+            .ok()
+            .and_then(|format| self.migrations.get(format..))
+        else {
+            return Ok(Err(format!(
+                "it has format {format}, and this release knows up to {known}; upgrade unrouted"
+            )));
         };
         if !pending.is_empty() {
-            pending.iter().try_for_each(|migration| transaction.execute_batch(migration))?;
+            pending
+                .iter()
+                .try_for_each(|migration| transaction.execute_batch(migration))?;
             transaction.pragma_update(None, "application_id", self.application_id)?;
             transaction.pragma_update(None, "user_version", known as i32)?;
         }

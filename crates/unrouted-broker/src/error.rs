@@ -11,7 +11,10 @@ pub struct Error {
 
 impl Error {
     pub(crate) fn new(cause: impl Into<String>, advice: impl Into<String>) -> Self {
-        Self { cause: cause.into(), advice: advice.into() }
+        Self {
+            cause: cause.into(),
+            advice: advice.into(),
+        }
     }
 
     pub fn advice(&self) -> &str {

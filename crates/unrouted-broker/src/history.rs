@@ -70,8 +70,15 @@ impl History {
     pub fn open(path: &Path) -> Result<Self, Error> {
         let database = SCHEMA.open(path).map_err(|cause| failure(path, cause))?;
         // A power cut may take the last seconds, which the broker's own counters then give again.
-        database.pragma_update(None, "synchronous", "NORMAL").map_err(|error| failure(path, error))?;
-        Ok(Self { path: path.into(), database: Mutex::new(database), backlog: Mutex::default(), _lock: None })
+        database
+            .pragma_update(None, "synchronous", "NORMAL")
+            .map_err(|error| failure(path, error))?;
+        Ok(Self {
+            path: path.into(),
+            database: Mutex::new(database),
+            backlog: Mutex::default(),
+            _lock: None,
+        })
     }
 
     /// `None` while another process writes it: two writers would count every drop twice.
@@ -80,15 +87,22 @@ impl History {
         // SQLite follows symbolic links, so the lock must too.
         let real_path = std::fs::canonicalize(path).map_err(|error| failure(path, error))?;
         // A file of its own, since closing any descriptor of the database would release SQLite's locks.
-        let lock = File::create(real_path.with_added_extension("lock")).map_err(|error| failure(path, error))?;
+        let lock = File::create(real_path.with_added_extension("lock"))
+            .map_err(|error| failure(path, error))?;
         match lock.try_lock() {
-            Ok(()) => Ok(Some(Self { _lock: Some(lock), ..history })),
+            Ok(()) => Ok(Some(Self {
+                _lock: Some(lock),
+                ..history
+            })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(failure(path, error)),
         }
     }
 
-    fn with<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T, Error> {
+    fn with<T>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, Error> {
         work(&mut self.database.lock().unwrap_or_else(PoisonError::into_inner))
             .map_err(|error| failure(&self.path, error))
     }
@@ -96,7 +110,10 @@ impl History {
     /// What the watcher keeps under this name across its own restarts.
     pub fn recall<T: serde::de::DeserializeOwned + Default>(&self, name: &str) -> Result<T, Error> {
         let text = self.with(|db| {
-            db.query_row("SELECT value FROM memory WHERE name = ?", [name], |row| row.get::<_, String>(0)).optional()
+            db.query_row("SELECT value FROM memory WHERE name = ?", [name], |row| {
+                row.get::<_, String>(0)
+            })
+            .optional()
         })?;
         text.map_or_else(
             || Ok(T::default()),
@@ -105,7 +122,13 @@ impl History {
     }
 
     /// Adds events and drops together with the memory that they led to, so that a crash counts nothing twice.
-    pub fn record(&self, time: i64, events: &[Value], losses: &[Count], memory: (&str, Value)) -> Result<(), Error> {
+    pub fn record(
+        &self,
+        time: i64,
+        events: &[Value],
+        losses: &[Count],
+        memory: (&str, Value),
+    ) -> Result<(), Error> {
         let mut only_this = Backlog::default();
         only_this.add(time, events, losses, memory);
         self.with(|database| only_this.store(database))
@@ -128,8 +151,9 @@ impl History {
     pub fn add_state(&self, time: i64, snapshot: &Snapshot, remarks: &Value) -> Result<i64, Error> {
         let mut packer = BufWriter::new(GzEncoder::new(Vec::new(), Compression::fast()));
         let written = snapshot.write(&mut packer).and_then(|()| packer.flush());
-        let packed =
-            written.and_then(|()| packer.into_parts().0.finish()).map_err(|error| failure(&self.path, error))?;
+        let packed = written
+            .and_then(|()| packer.into_parts().0.finish())
+            .map_err(|error| failure(&self.path, error))?;
         self.with(|database| {
             database.execute(
                 "INSERT INTO states (since, until, remarks, snapshot) VALUES (?1, ?1, ?2, ?3)",
@@ -140,27 +164,47 @@ impl History {
     }
 
     pub fn extend_state(&self, id: i64, time: i64) -> Result<(), Error> {
-        self.with(|database| database.execute("UPDATE states SET until = ? WHERE id = ?", [time, id]).map(drop))
+        self.with(|database| {
+            database
+                .execute("UPDATE states SET until = ? WHERE id = ?", [time, id])
+                .map(drop)
+        })
     }
 
     /// Oldest first.
     pub fn spans(&self) -> Result<Vec<Span>, Error> {
-        let span = |row: &rusqlite::Row| Ok(Span { id: row.get(0)?, since: row.get(1)?, until: row.get(2)? });
+        let span = |row: &rusqlite::Row| {
+            Ok(Span {
+                id: row.get(0)?,
+                since: row.get(1)?,
+                until: row.get(2)?,
+            })
+        };
         self.with(|database| {
-            database.prepare("SELECT id, since, until FROM states ORDER BY since, id")?.query_map([], span)?.collect()
+            database
+                .prepare("SELECT id, since, until FROM states ORDER BY since, id")?
+                .query_map([], span)?
+                .collect()
         })
     }
 
     /// A span's snapshot and remarks.
     pub fn state(&self, id: i64) -> Result<(Snapshot, Value), Error> {
         let (packed, remarks) = self.with(|db| {
-            db.query_row("SELECT snapshot, remarks FROM states WHERE id = ?", [id], |row| {
-                Ok((row.get(0)?, row.get(1)?))
-            })
+            db.query_row(
+                "SELECT snapshot, remarks FROM states WHERE id = ?",
+                [id],
+                |row| Ok((row.get(0)?, row.get(1)?)),
+            )
         })?;
         let mut importer = Importer::default();
-        let snapshot = importer.add("a state", packed, Chosen::ByName).and_then(|()| importer.finish(None));
-        Ok((snapshot.map_err(|error| failure(&self.path, error))?, json(remarks)))
+        let snapshot = importer
+            .add("a state", packed, Chosen::ByName)
+            .and_then(|()| importer.finish(None));
+        Ok((
+            snapshot.map_err(|error| failure(&self.path, error))?,
+            json(remarks),
+        ))
     }
 
     /// The newest so many from this time on that concern this vhost or none, newest first.
@@ -168,7 +212,9 @@ impl History {
         let query = "SELECT event FROM events WHERE time >= ?1 AND coalesce(event ->> 'vhost' = ?2, true) ORDER BY id DESC LIMIT ?3";
         self.with(|db| {
             db.prepare(query)?
-                .query_map(params![since, vhost.map(Name::lossy), most], |row| row.get(0).map(json))?
+                .query_map(params![since, vhost.map(Name::lossy), most], |row| {
+                    row.get(0).map(json)
+                })?
                 .collect()
         })
     }
@@ -179,7 +225,10 @@ impl History {
                 'dropped', sum(dropped), 'returned', sum(returned))
             FROM drops WHERE minute >= ? GROUP BY node, attributed, vhost, exchange ORDER BY sum(dropped + returned) DESC";
         self.with(|database| {
-            database.prepare(query)?.query_map([since / 60 * 60], |row| row.get(0).map(json))?.collect()
+            database
+                .prepare(query)?
+                .query_map([since / 60 * 60], |row| row.get(0).map(json))?
+                .collect()
         })
     }
 

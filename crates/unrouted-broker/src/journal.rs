@@ -74,7 +74,10 @@ impl Journal {
     /// Opens the file, creating it and its folder if need be.
     pub fn open(path: &Path) -> Result<Self, Error> {
         let database = SCHEMA.open(path).map_err(|cause| failure(path, cause))?;
-        Ok(Self { path: path.into(), database: Mutex::new(database) })
+        Ok(Self {
+            path: path.into(),
+            database: Mutex::new(database),
+        })
     }
 
     fn database(&self) -> MutexGuard<'_, Connection> {
@@ -84,7 +87,17 @@ impl Journal {
     /// Returns the new entry's id. The one in `entry`, and its time, are not used.
     pub(crate) fn add(&self, entry: &Entry) -> Result<i64, Error> {
         let insert = "INSERT INTO entries (time, actor, connection, action, vhost, reason, outcome, summary, details) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)";
-        let Entry { actor, connection, action, vhost, reason, outcome, summary, details, .. } = entry;
+        let Entry {
+            actor,
+            connection,
+            action,
+            vhost,
+            reason,
+            outcome,
+            summary,
+            details,
+            ..
+        } = entry;
         let (database, values) = (
             self.database(),
             params![
@@ -106,22 +119,35 @@ impl Journal {
     }
 
     pub(crate) fn conclude(&self, id: i64, outcome: &str, summary: &str) -> Result<(), Error> {
-        let updated = self
-            .database()
-            .execute("UPDATE entries SET outcome = ?, summary = ? WHERE id = ?", params![outcome, summary, id]);
-        let cause = |error| format!("the write ended as \"{outcome}\", which could not be recorded: {error}");
-        updated.map(drop).map_err(|error| failure(&self.path, cause(error)))
+        let updated = self.database().execute(
+            "UPDATE entries SET outcome = ?, summary = ? WHERE id = ?",
+            params![outcome, summary, id],
+        );
+        let cause = |error| {
+            format!("the write ended as \"{outcome}\", which could not be recorded: {error}")
+        };
+        updated
+            .map(drop)
+            .map_err(|error| failure(&self.path, cause(error)))
     }
 
     /// Marks the earlier repairs that were using this bridge, now that another takes it over.
     pub(crate) fn mark_interrupted(&self, bridge: &str) -> Result<(), Error> {
         let update = "UPDATE entries SET outcome = 'interrupted' WHERE outcome = 'started' AND action = 'repair' AND details ->> 'bridge' = ?";
-        self.database().execute(update, [bridge]).map(drop).map_err(|error| failure(&self.path, error))
+        self.database()
+            .execute(update, [bridge])
+            .map(drop)
+            .map_err(|error| failure(&self.path, error))
     }
 
     pub(crate) fn set_outcome(&self, id: i64, outcome: &str) -> Result<(), Error> {
-        let updated = self.database().execute("UPDATE entries SET outcome = ? WHERE id = ?", params![outcome, id]);
-        updated.map(drop).map_err(|error| failure(&self.path, error))
+        let updated = self.database().execute(
+            "UPDATE entries SET outcome = ? WHERE id = ?",
+            params![outcome, id],
+        );
+        updated
+            .map(drop)
+            .map_err(|error| failure(&self.path, error))
     }
 
     /// The freezes that no thaw has lifted, of any broker.
@@ -134,7 +160,11 @@ impl Journal {
             })
         };
         let (mut freezes, thaws) = (applied("freeze")?, applied("thaw")?);
-        let lifted: Vec<_> = thaws.iter().filter_map(|thaw| thaw.details["lifts"].as_array()).flatten().collect();
+        let lifted: Vec<_> = thaws
+            .iter()
+            .filter_map(|thaw| thaw.details["lifts"].as_array())
+            .flatten()
+            .collect();
         freezes.retain(|freeze| lifted.iter().all(|id| **id != freeze.id));
         Ok(freezes)
     }
@@ -146,10 +176,24 @@ impl Journal {
             AND (?4 IS NULL OR action = ?4) AND (?5 IS NULL OR vhost = ?5 OR (?9 AND vhost IS NULL)) AND (?6 IS NULL OR outcome = ?6)
             AND (?7 IS NULL OR instr(summary, ?7) OR instr(reason, ?7)) AND (?10 IS NULL OR connection IN (SELECT value FROM json_each(?10)))
             ORDER BY id DESC LIMIT coalesce(?8, -1)";
-        let Selection { since, actor, connection, action, vhost, outcome, containing, last, or_no_vhost, among } =
-            selection;
-        let among = among.as_ref().map(|names| serde_json::json!(names).to_string());
-        let since = since.map(|since| humantime::format_rfc3339_seconds(since.max(SystemTime::UNIX_EPOCH)).to_string());
+        let Selection {
+            since,
+            actor,
+            connection,
+            action,
+            vhost,
+            outcome,
+            containing,
+            last,
+            or_no_vhost,
+            among,
+        } = selection;
+        let among = among
+            .as_ref()
+            .map(|names| serde_json::json!(names).to_string());
+        let since = since.map(|since| {
+            humantime::format_rfc3339_seconds(since.max(SystemTime::UNIX_EPOCH)).to_string()
+        });
         let entry = |row: &rusqlite::Row| {
             Ok(Entry {
                 id: row.get(0)?,
@@ -169,12 +213,25 @@ impl Journal {
             database
                 .prepare(query)?
                 .query_map(
-                    params![since, actor, connection, action, vhost, outcome, containing, last, or_no_vhost, among],
+                    params![
+                        since,
+                        actor,
+                        connection,
+                        action,
+                        vhost,
+                        outcome,
+                        containing,
+                        last,
+                        or_no_vhost,
+                        among
+                    ],
                     entry,
                 )?
                 .collect()
         };
         let entries: rusqlite::Result<Vec<Entry>> = read();
-        entries.map(|entries| entries.into_iter().rev().collect()).map_err(|error| failure(&self.path, error))
+        entries
+            .map(|entries| entries.into_iter().rev().collect())
+            .map_err(|error| failure(&self.path, error))
     }
 }

@@ -14,8 +14,14 @@ pub struct Secret {
 impl Secret {
     /// Has `read` asked before each use, for a secret that expires. While it gives `None`, the last one is used.
     #[must_use]
-    pub fn renewed_by(self, read: impl Fn() -> Option<String> + Send + Sync + RefUnwindSafe + 'static) -> Self {
-        Self { renewal: Some(Arc::new(read)), ..Self::from(self.reveal()) }
+    pub fn renewed_by(
+        self,
+        read: impl Fn() -> Option<String> + Send + Sync + RefUnwindSafe + 'static,
+    ) -> Self {
+        Self {
+            renewal: Some(Arc::new(read)),
+            ..Self::from(self.reveal())
+        }
     }
 
     pub(crate) fn reveal(&self) -> String {
@@ -29,7 +35,10 @@ impl Secret {
 
 impl From<String> for Secret {
     fn from(text: String) -> Self {
-        Self { latest: Arc::new(Mutex::new(text)), renewal: None }
+        Self {
+            latest: Arc::new(Mutex::new(text)),
+            renewal: None,
+        }
     }
 }
 
@@ -52,7 +61,11 @@ mod tests {
     #[test]
     fn a_renewed_secret_is_used_and_outlasts_a_failed_read() {
         let reads = Mutex::new(vec![None, Some("second".to_owned()), None]);
-        let secret = Secret::from("first".to_owned()).renewed_by(move || reads.lock().unwrap().pop().flatten());
-        assert_eq!([secret.reveal(), secret.reveal(), secret.clone().reveal()], ["first", "second", "second"]);
+        let secret = Secret::from("first".to_owned())
+            .renewed_by(move || reads.lock().unwrap().pop().flatten());
+        assert_eq!(
+            [secret.reveal(), secret.reveal(), secret.clone().reveal()],
+            ["first", "second", "second"]
+        );
     }
 }

@@ -30,9 +30,14 @@ fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Error {
 }
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
-    let found: Vec<_> =
-        CertificateDer::pem_file_iter(path).and_then(Iterator::collect).map_err(|error| unreadable(path, error))?;
-    if found.is_empty() { Err(unreadable(path, "it holds no certificate")) } else { Ok(found) }
+    let found: Vec<_> = CertificateDer::pem_file_iter(path)
+        .and_then(Iterator::collect)
+        .map_err(|error| unreadable(path, error))?;
+    if found.is_empty() {
+        Err(unreadable(path, "it holds no certificate"))
+    } else {
+        Ok(found)
+    }
 }
 
 impl Tls {
@@ -40,19 +45,27 @@ impl Tls {
         self.server_name.as_deref().unwrap_or(host)
     }
 
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, and builds with nothing but a C compiler")]
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, and builds with nothing but a C compiler"
+    )]
     pub(crate) fn client_config(&self) -> Result<ClientConfig, Error> {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(match &self.ca_file {
             Some(path) => certificates(path)?,
             None => rustls_native_certs::load_native_certs().certs,
         });
-        let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-            .with_safe_default_protocol_versions()
-            .map_err(|error| Error::new(error.to_string(), ADVICE))?
-            .with_root_certificates(roots);
-        let Some((certificate, key)) = &self.identity else { return Ok(builder.with_no_client_auth()) };
+        let builder =
+            ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+                .with_safe_default_protocol_versions()
+                .map_err(|error| Error::new(error.to_string(), ADVICE))?
+                .with_root_certificates(roots);
+        let Some((certificate, key)) = &self.identity else {
+            return Ok(builder.with_no_client_auth());
+        };
         let private = PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable(key, error))?;
-        builder.with_client_auth_cert(certificates(certificate)?, private).map_err(|error| unreadable(key, error))
+        builder
+            .with_client_auth_cert(certificates(certificate)?, private)
+            .map_err(|error| unreadable(key, error))
     }
 }

@@ -9,7 +9,8 @@ use crate::cluster_state::{ALARM, PARTITION};
 use crate::coverage::{Evidence, OmissionKind};
 use crate::phrase::list;
 use crate::{
-    Coverage, Finding, Gap, GapKind, Identity, Name, Omission, Router, Scope, Severity, Snapshot, expect, lint,
+    Coverage, Finding, Gap, GapKind, Identity, Name, Omission, Router, Scope, Severity, Snapshot,
+    expect, lint,
 };
 
 /// What may be ignored besides rules: the gap that a plugin's exchange leaves, which nothing else can close.
@@ -17,8 +18,15 @@ const PLUGIN_EXCHANGE: &str = "plugin-exchange";
 
 /// The ids that a check can be told to ignore.
 pub fn rule_ids() -> impl Iterator<Item = &'static str> {
-    let others = expect::RULES.into_iter().chain(crate::probe::RULES).chain([crate::traffic::RULE]);
-    audit::RULES.into_iter().chain(lint::ids()).chain(others).chain([PARTITION, ALARM, PLUGIN_EXCHANGE])
+    let others = expect::RULES
+        .into_iter()
+        .chain(crate::probe::RULES)
+        .chain([crate::traffic::RULE]);
+    audit::RULES
+        .into_iter()
+        .chain(lint::ids())
+        .chain(others)
+        .chain([PARTITION, ALARM, PLUGIN_EXCHANGE])
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -82,20 +90,36 @@ pub struct NodeSummary {
 impl Report {
     /// Takes in more findings and gaps, less those that are to be ignored.
     pub fn add(&mut self, mut findings: Vec<Finding>, mut gaps: Vec<Gap>) {
-        let is_ignored = |finding: &mut Finding| self.ignore.iter().any(|ignored| ignored == finding.rule);
+        let is_ignored =
+            |finding: &mut Finding| self.ignore.iter().any(|ignored| ignored == finding.rule);
         self.counts.ignored += findings.extract_if(.., is_ignored).count();
-        self.notes.extend(gaps.extract_if(.., |gap| gap.is_ignored(&self.ignore)).map(|gap| gap.message));
+        self.notes.extend(
+            gaps.extract_if(.., |gap| gap.is_ignored(&self.ignore))
+                .map(|gap| gap.message),
+        );
         if self.is_partitioned {
-            for finding in findings.iter_mut().filter(|finding| !finding.vhost.is_empty()) {
-                finding.advice = "End the partition first, and check again. A change now could do harm.".into();
+            for finding in findings
+                .iter_mut()
+                .filter(|finding| !finding.vhost.is_empty())
+            {
+                finding.advice =
+                    "End the partition first, and check again. A change now could do harm.".into();
             }
         }
         self.findings.append(&mut findings);
         self.findings.sort_by(|left, right| {
             let key = |f: &'_ Finding| {
-                (f.vhost.clone(), f.exchange.is_none(), f.exchange.clone(), Reverse(f.severity), f.rule)
+                (
+                    f.vhost.clone(),
+                    f.exchange.is_none(),
+                    f.exchange.clone(),
+                    Reverse(f.severity),
+                    f.rule,
+                )
             };
-            key(left).cmp(&key(right)).then_with(|| left.message.cmp(&right.message))
+            key(left)
+                .cmp(&key(right))
+                .then_with(|| left.message.cmp(&right.message))
         });
         self.gaps.append(&mut gaps);
         self.gaps.sort();
@@ -104,7 +128,10 @@ impl Report {
     }
 
     pub fn count(&self, severity: Severity) -> usize {
-        self.findings.iter().filter(|finding| finding.severity == severity).count()
+        self.findings
+            .iter()
+            .filter(|finding| finding.severity == severity)
+            .count()
     }
 
     /// The coverage of the snapshot that this report was made of, with what the analyses could not decide.
@@ -119,17 +146,38 @@ impl Report {
         let rule = finding.rule.as_str();
         let scope = |evidence| {
             let scope = Scope::of(evidence).in_vhost(&finding.vhost);
-            finding.exchange.as_ref().map_or(scope, |exchange| scope.at_exchange(exchange))
+            finding
+                .exchange
+                .as_ref()
+                .map_or(scope, |exchange| scope.at_exchange(exchange))
         };
-        let is_known_on_nodes = |evidence| nodes.iter().all(|node| coverage.is_known(scope(evidence).on_node(node)));
+        let is_known_on_nodes = |evidence| {
+            nodes
+                .iter()
+                .all(|node| coverage.is_known(scope(evidence).on_node(node)))
+        };
         match rule {
             // A node that does not answer may be the other side of the partition, whichever nodes it named.
             PARTITION => coverage.is_known(Scope::of(Evidence::ClusterState)),
             ALARM => is_known_on_nodes(Evidence::ClusterState),
-            _ if self.unfinished.iter().any(|(own, vhost)| *own == rule && *vhost == finding.vhost) => false,
+            _ if self
+                .unfinished
+                .iter()
+                .any(|(own, vhost)| *own == rule && *vhost == finding.vhost) =>
+            {
+                false
+            }
             _ => {
-                let of_vhost = if expect::RULES.contains(&rule) { Evidence::Expectations } else { Evidence::Topology };
-                let of_nodes = if finding.rests_on_routing_tables(nodes) { Evidence::Audit } else { Evidence::Running };
+                let of_vhost = if expect::RULES.contains(&rule) {
+                    Evidence::Expectations
+                } else {
+                    Evidence::Topology
+                };
+                let of_nodes = if finding.rests_on_routing_tables(nodes) {
+                    Evidence::Audit
+                } else {
+                    Evidence::Running
+                };
                 coverage.is_known(scope(of_vhost)) && is_known_on_nodes(of_nodes)
             }
         }
@@ -140,21 +188,27 @@ impl Identity {
     /// Whether only routing tables can show this finding on these nodes.
     pub fn rests_on_routing_tables(&self, nodes: &[Name]) -> bool {
         let rule = self.rule.as_str();
-        let can_show_damage =
-            audit::RULES.contains(&rule) || expect::RULES.contains(&rule) || rule == crate::traffic::RULE;
+        let can_show_damage = audit::RULES.contains(&rule)
+            || expect::RULES.contains(&rule)
+            || rule == crate::traffic::RULE;
         can_show_damage && rule != audit::QUEUE_DOWN && !nodes.is_empty()
     }
 }
 
 impl Gap {
     pub(crate) fn is_ignored(&self, ignore: &[String]) -> bool {
-        self.kind == GapKind::PluginExchange && ignore.iter().any(|ignored| ignored == PLUGIN_EXCHANGE)
+        self.kind == GapKind::PluginExchange
+            && ignore.iter().any(|ignored| ignored == PLUGIN_EXCHANGE)
     }
 }
 
 pub fn check(snapshot: &Snapshot, ignore: &[String]) -> Report {
-    let (mut findings, mut gaps, mut notes) = (Vec::new(), snapshot.gaps.clone(), snapshot.notes.clone());
-    let mut counts = Counts { vhosts: snapshot.vhosts.len(), ..Counts::default() };
+    let (mut findings, mut gaps, mut notes) =
+        (Vec::new(), snapshot.gaps.clone(), snapshot.notes.clone());
+    let mut counts = Counts {
+        vhosts: snapshot.vhosts.len(),
+        ..Counts::default()
+    };
     let mut unaudited_exchanges = 0;
     let mut unfinished = Vec::new();
     let mut one_sided_bindings = Vec::new();
@@ -164,12 +218,20 @@ pub fn check(snapshot: &Snapshot, ignore: &[String]) -> Report {
         counts.queues += vhost.queues.len();
         counts.bindings += vhost.bindings.values().map(Vec::len).sum::<usize>();
         counts.policies += vhost.policies.len();
-        let (audit, router) = (Audit::new(snapshot, name, vhost), Router::of(snapshot, name, vhost));
+        let (audit, router) = (
+            Audit::new(snapshot, name, vhost),
+            Router::of(snapshot, name, vhost),
+        );
         audit.report(&router, &mut findings, &mut gaps);
         one_sided_bindings.extend(audit.one_sided_bindings());
         let linted = lint::lint(&audit, &router);
         findings.extend(linted.findings);
-        unfinished.extend(linted.unfinished.into_iter().map(|rule| (rule, name.clone())));
+        unfinished.extend(
+            linted
+                .unfinished
+                .into_iter()
+                .map(|rule| (rule, name.clone())),
+        );
         // A diagnosis joins every node's counters with one topology, which a partitioned cluster does not have.
         if !is_partitioned {
             findings.extend(crate::traffic::diagnose(&audit, &router));
@@ -212,7 +274,12 @@ fn omissions(snapshot: &Snapshot, unfinished: &[(&'static str, Name)]) -> Vec<Om
     let mut omissions = snapshot.coverage().omissions(Scope::everything());
     omissions.extend(snapshot.coverage().uncounted());
     for rule in lint::ids() {
-        let vhosts = list(unfinished.iter().filter(|(own, _)| *own == rule).map(|(_, vhost)| vhost));
+        let vhosts = list(
+            unfinished
+                .iter()
+                .filter(|(own, _)| *own == rule)
+                .map(|(_, vhost)| vhost),
+        );
         if !vhosts.is_empty() {
             let message = format!("rule {rule}, which did not finish in vhost {vhosts}");
             omissions.push(Omission::new(OmissionKind::Rule, message));

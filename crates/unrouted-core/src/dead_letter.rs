@@ -24,7 +24,11 @@ pub(crate) struct DeadLetter {
 
 impl DeadLetter {
     pub(crate) fn message(&self) -> Message<'_> {
-        Message { exchange: &self.exchange, routing_key: &self.key, headers: &self.headers }
+        Message {
+            exchange: &self.exchange,
+            routing_key: &self.key,
+            headers: &self.headers,
+        }
     }
 
     pub(crate) fn route<'r>(&self, router: &'r Router<'_>, overlay: &'r Overlay) -> Route<'r> {
@@ -35,28 +39,48 @@ impl DeadLetter {
 impl DeadLetterTarget<'_> {
     /// The reason is taken to be a rejection. Only a headers exchange could tell.
     pub(crate) fn letter(&self, message: &Message<'_>) -> DeadLetter {
-        let kept = message.headers.iter().filter(|(name, _)| self.key.is_none() || (name != "CC" && name != "BCC"));
+        let kept = message
+            .headers
+            .iter()
+            .filter(|(name, _)| self.key.is_none() || (name != "CC" && name != "BCC"));
         let mut headers: Vec<(Name, Value)> = kept.cloned().collect();
         for which in ["first", "last"] {
-            for (what, value) in [("queue", &**self.queue), ("exchange", message.exchange), ("reason", b"rejected")] {
+            for (what, value) in [
+                ("queue", &**self.queue),
+                ("exchange", message.exchange),
+                ("reason", b"rejected"),
+            ] {
                 headers.push((format!("x-{which}-death-{what}").into(), Value::text(value)));
             }
         }
         headers.push(("x-death".into(), Value::Array(Vec::new())));
-        let key = self.key.cloned().unwrap_or_else(|| message.routing_key.into());
-        DeadLetter { exchange: self.exchange.clone(), key, headers: headers.into() }
+        let key = self
+            .key
+            .cloned()
+            .unwrap_or_else(|| message.routing_key.into());
+        DeadLetter {
+            exchange: self.exchange.clone(),
+            key,
+            headers: headers.into(),
+        }
     }
 }
 
 impl<'a> Router<'a> {
     pub(crate) fn dead_letter_setting(&self, queue: &[u8]) -> Setting<'a> {
-        self.queue_settings(queue).map_or(Setting::Unseen, |settings| settings.dead_letter_exchange)
+        self.queue_settings(queue)
+            .map_or(Setting::Unseen, |settings| settings.dead_letter_exchange)
     }
 
     pub(crate) fn dead_letter_target(&self, queue: &[u8]) -> Option<DeadLetterTarget<'a>> {
         let settings = self.queue_settings(queue)?;
         let (exchange, origin) = settings.dead_letter_exchange.name()?;
         let key = settings.dead_letter_key.name().map(|(key, _)| key);
-        Some(DeadLetterTarget { queue: self.vhost.queues.get_key_value(queue)?.0, exchange, origin, key })
+        Some(DeadLetterTarget {
+            queue: self.vhost.queues.get_key_value(queue)?.0,
+            exchange,
+            origin,
+            key,
+        })
     }
 }

@@ -10,13 +10,20 @@ pub(crate) fn reachable<T: Ord + Clone, I: IntoIterator<Item = T>>(
     let mut work: Vec<T> = starts.into_iter().collect();
     let mut seen: BTreeSet<T> = work.iter().cloned().collect();
     while let Some(here) = work.pop() {
-        work.extend(next(&here).into_iter().filter(|there| seen.insert(there.clone())));
+        work.extend(
+            next(&here)
+                .into_iter()
+                .filter(|there| seen.insert(there.clone())),
+        );
     }
     seen
 }
 
 /// One cycle for each edge that leads back in a depth-first walk. A graph that has a cycle gives at least one.
-pub(crate) fn cycles<T: Ord + Clone>(starts: impl IntoIterator<Item = T>, next: impl Fn(&T) -> Vec<T>) -> Vec<Vec<T>> {
+pub(crate) fn cycles<T: Ord + Clone>(
+    starts: impl IntoIterator<Item = T>,
+    next: impl Fn(&T) -> Vec<T>,
+) -> Vec<Vec<T>> {
     // For each node seen, its place on the path while it is still on it.
     let (mut found, mut seen) = (Vec::new(), BTreeMap::<T, Option<usize>>::new());
     for start in starts {

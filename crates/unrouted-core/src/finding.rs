@@ -153,9 +153,17 @@ pub(crate) fn plain<S: Serializer>(table: &Option<Table>, to: S) -> Result<S::Ok
 
 impl Finding {
     pub fn identity(&self) -> Identity {
-        let headers = self.witness_headers.as_ref().filter(|_| self.location.is_some());
-        let arguments = self.arguments.as_ref().or(headers).filter(|table| !table.is_empty());
-        let names_no_object = self.exchange.is_none() && self.destination.is_none() && !self.vhost.is_empty();
+        let headers = self
+            .witness_headers
+            .as_ref()
+            .filter(|_| self.location.is_some());
+        let arguments = self
+            .arguments
+            .as_ref()
+            .or(headers)
+            .filter(|table| !table.is_empty());
+        let names_no_object =
+            self.exchange.is_none() && self.destination.is_none() && !self.vhost.is_empty();
         let nameless = names_no_object.then(|| self.message.clone());
         Identity {
             rule: self.rule.into(),
@@ -164,7 +172,10 @@ impl Finding {
             destination: self.destination.clone(),
             destination_type: self.destination_type,
             routing_key: self.routing_key.clone(),
-            detail: arguments.map(|table| table.to_json().to_string()).or(self.cause.map(String::from)).or(nameless),
+            detail: arguments
+                .map(|table| table.to_json().to_string())
+                .or(self.cause.map(String::from))
+                .or(nameless),
         }
     }
 
@@ -202,16 +213,28 @@ impl Finding {
     }
 
     pub(crate) fn at_exchange(self, exchange: &Name) -> Self {
-        Self { exchange: Some(exchange.clone()), ..self }
+        Self {
+            exchange: Some(exchange.clone()),
+            ..self
+        }
     }
 
     pub(crate) fn at_destination(self, destination: &Destination) -> Self {
-        Self { destination: Some(destination.name.clone()), destination_type: Some(destination.kind), ..self }
+        Self {
+            destination: Some(destination.name.clone()),
+            destination_type: Some(destination.kind),
+            ..self
+        }
     }
 
     pub(crate) fn at_binding(self, exchange: &Name, binding: &Binding) -> Self {
-        let finding =
-            Self { routing_key: Some(binding.key.clone()), arguments: Some(binding.arguments.clone()), ..self };
-        finding.at_exchange(exchange).at_destination(&binding.destination)
+        let finding = Self {
+            routing_key: Some(binding.key.clone()),
+            arguments: Some(binding.arguments.clone()),
+            ..self
+        };
+        finding
+            .at_exchange(exchange)
+            .at_destination(&binding.destination)
     }
 }

@@ -47,7 +47,8 @@ pub use route::{Message, Outcome, Route, Router};
 pub use runtime::Node;
 pub use snapshot::{NoSuchVhost, Snapshot};
 pub use topology::{
-    Applied, Binding, Destination, DestinationKind, Exchange, ExchangeType, Extent, Known, Outage, Policy, Queue, Vhost,
+    Applied, Binding, Destination, DestinationKind, Exchange, ExchangeType, Extent, Known, Outage,
+    Policy, Queue, Vhost,
 };
 pub use tracing::TracingMark;
 pub use value::{Real, Table, Value};

@@ -132,9 +132,10 @@ impl<'de> Deserialize<'de> for Name {
 
             fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Name, M::Error> {
                 match map.next_entry::<String, String>()? {
-                    Some((key, text)) if key == "base64" => {
-                        BASE64_STANDARD.decode(text).map(Name::from).map_err(de::Error::custom)
-                    }
+                    Some((key, text)) if key == "base64" => BASE64_STANDARD
+                        .decode(text)
+                        .map(Name::from)
+                        .map_err(de::Error::custom),
                     _ => Err(de::Error::invalid_type(de::Unexpected::Map, &self)),
                 }
             }
@@ -166,7 +167,10 @@ pub(crate) mod pairs {
 
     use super::Name;
 
-    pub(crate) fn serialize<S: Serializer, V: Serialize>(map: &BTreeMap<Name, V>, to: S) -> Result<S::Ok, S::Error> {
+    pub(crate) fn serialize<S: Serializer, V: Serialize>(
+        map: &BTreeMap<Name, V>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
         to.collect_seq(map)
     }
 
@@ -186,7 +190,10 @@ mod tests {
     #[test]
     fn what_a_terminal_would_hide_or_obey_is_escaped() {
         let name = Name::from(&b"caf\xc3\xa9 \x1b[2J\"\n\xff\xe2\x80\xae\xc2\xa0"[..]);
-        assert_eq!(name.to_string(), r#""café \u{1b}[2J\"\n\xff\u{202e}\u{a0}""#);
+        assert_eq!(
+            name.to_string(),
+            r#""café \u{1b}[2J\"\n\xff\u{202e}\u{a0}""#
+        );
     }
 
     #[test]

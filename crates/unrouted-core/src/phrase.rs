@@ -19,7 +19,11 @@ pub fn count(number: usize, noun: &str) -> String {
 pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     const MOST: usize = 5;
     let mut items = items.into_iter();
-    let mut shown: Vec<String> = items.by_ref().take(MOST).map(|item| item.to_string()).collect();
+    let mut shown: Vec<String> = items
+        .by_ref()
+        .take(MOST)
+        .map(|item| item.to_string())
+        .collect();
     match items.count() {
         0 => {}
         more => shown.push(format!("{more} more")),
@@ -40,7 +44,13 @@ pub(crate) fn sentence(clause: &str) -> String {
 /// The start of text that came from elsewhere, on one line and safe for a terminal.
 pub fn excerpt(text: &str, most: usize) -> String {
     let text = text.trim();
-    let shown = text.chars().take(most).map(|character| if character.is_control() { ' ' } else { character });
+    let shown = text.chars().take(most).map(|character| {
+        if character.is_control() {
+            ' '
+        } else {
+            character
+        }
+    });
     shown.chain(text.chars().nth(most).map(|_| '…')).collect()
 }
 
@@ -50,7 +60,13 @@ mod tests {
 
     #[test]
     fn counts_and_lists_read_as_english() {
-        assert_eq!([count(1, "node"), count(1_234_567, "binding")], ["1 node", "1,234,567 bindings"]);
-        assert_eq!([list(1..2), list(1..4), list(1..9)], ["1", "1, 2 and 3", "1, 2, 3, 4, 5 and 3 more"]);
+        assert_eq!(
+            [count(1, "node"), count(1_234_567, "binding")],
+            ["1 node", "1,234,567 bindings"]
+        );
+        assert_eq!(
+            [list(1..2), list(1..4), list(1..9)],
+            ["1", "1, 2 and 3", "1, 2, 3, 4, 5 and 3 more"]
+        );
     }
 }

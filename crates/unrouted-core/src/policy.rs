@@ -58,7 +58,11 @@ impl<'a> Object<'a> {
 
     /// The keys of a policy that keep it from applying to this object.
     fn unsupported(self, policy: &Policy, release: Option<Release>) -> impl Iterator<Item = &Name> {
-        let kind = if self.is_type_known { self.queue_type } else { None };
+        let kind = if self.is_type_known {
+            self.queue_type
+        } else {
+            None
+        };
         let keys = policy.definition.iter().map(|(key, _)| key);
         keys.filter(move |key| kind.is_some_and(|kind| is_unsupported(key, kind, release)))
     }
@@ -71,10 +75,18 @@ pub(crate) struct Key {
     pub(crate) policy: &'static str,
 }
 
-pub(crate) const ALTERNATE: Key = Key { argument: "alternate-exchange", policy: "alternate-exchange" };
-pub(crate) const DEAD_LETTER_EXCHANGE: Key = Key { argument: "x-dead-letter-exchange", policy: "dead-letter-exchange" };
-pub(crate) const DEAD_LETTER_KEY: Key =
-    Key { argument: "x-dead-letter-routing-key", policy: "dead-letter-routing-key" };
+pub(crate) const ALTERNATE: Key = Key {
+    argument: "alternate-exchange",
+    policy: "alternate-exchange",
+};
+pub(crate) const DEAD_LETTER_EXCHANGE: Key = Key {
+    argument: "x-dead-letter-exchange",
+    policy: "dead-letter-exchange",
+};
+pub(crate) const DEAD_LETTER_KEY: Key = Key {
+    argument: "x-dead-letter-routing-key",
+    policy: "dead-letter-routing-key",
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Setting<'a, T = &'a Value> {
@@ -88,13 +100,19 @@ pub(crate) enum Setting<'a, T = &'a Value> {
 
 impl<'a, T: Copy> Setting<'a, T> {
     pub(crate) fn value(&self) -> Option<T> {
-        if let Self::Set(value, _) = self { Some(*value) } else { None }
+        if let Self::Set(value, _) = self {
+            Some(*value)
+        } else {
+            None
+        }
     }
 
     /// A value that `read` makes nothing of sets nothing.
     pub(crate) fn and_then<U>(self, read: impl Fn(T) -> Option<U>) -> Setting<'a, U> {
         match self {
-            Self::Set(value, origin) => read(value).map_or(Setting::Unset, |value| Setting::Set(value, origin)),
+            Self::Set(value, origin) => {
+                read(value).map_or(Setting::Unset, |value| Setting::Set(value, origin))
+            }
             Self::Unset => Setting::Unset,
             Self::Ambiguous(policies) => Setting::Ambiguous(policies),
             Self::Unseen => Setting::Unseen,
@@ -113,7 +131,11 @@ impl<'a, T: Copy> Setting<'a, T> {
 
 impl<'a> Setting<'a> {
     pub(crate) fn name(&self) -> Option<(&'a Name, Origin<'a>)> {
-        if let Self::Set(value, origin) = self { Some((value.as_text()?, *origin)) } else { None }
+        if let Self::Set(value, origin) = self {
+            Some((value.as_text()?, *origin))
+        } else {
+            None
+        }
     }
 }
 
@@ -171,11 +193,21 @@ fn is_match(pattern: Option<&Regex>, object: Object<'_>) -> Option<bool> {
 
 impl<'a> Ranked<'a> {
     fn new(policies: &'a [Policy], release: Option<Release>) -> Self {
-        let compile =
-            |policy: &'a Policy| (policy, str::from_utf8(&policy.pattern).ok().and_then(|p| Regex::new(p).ok()));
+        let compile = |policy: &'a Policy| {
+            (
+                policy,
+                str::from_utf8(&policy.pattern)
+                    .ok()
+                    .and_then(|p| Regex::new(p).ok()),
+            )
+        };
         let mut policies: Vec<_> = policies.iter().map(compile).collect();
-        policies
-            .sort_by(|(left, _), (right, _)| right.priority.total_cmp(&left.priority).then(left.name.cmp(&right.name)));
+        policies.sort_by(|(left, _), (right, _)| {
+            right
+                .priority
+                .total_cmp(&left.priority)
+                .then(left.name.cmp(&right.name))
+        });
         Self { policies, release }
     }
 
@@ -185,7 +217,10 @@ impl<'a> Ranked<'a> {
 
     /// The policies that fit, and whether each certainly does.
     fn fitting(&self, object: Object<'_>) -> impl Iterator<Item = (&'a Policy, bool)> {
-        let addressed = self.policies.iter().filter(move |(policy, _)| object.is_addressed_by(policy));
+        let addressed = self
+            .policies
+            .iter()
+            .filter(move |(policy, _)| object.is_addressed_by(policy));
         addressed.filter_map(move |(policy, pattern)| {
             let matches = is_match(pattern.as_ref(), object);
             let may_fit = matches != Some(false) && self.is_supported(policy, object);
@@ -200,15 +235,26 @@ impl<'a> Ranked<'a> {
                 && !self.is_supported(policy, object)
                 && is_match(pattern.as_ref(), object) == Some(true)
         };
-        self.policies.iter().filter(is_passed_over).map(|(policy, _)| *policy)
+        self.policies
+            .iter()
+            .filter(is_passed_over)
+            .map(|(policy, _)| *policy)
     }
 
     /// Everything that may be the winner; `None` stands for no policy.
     fn contenders(&self, object: Object<'_>) -> Vec<Option<&'a Policy>> {
         let fitting: Vec<_> = self.fitting(object).collect();
-        let best = fitting.iter().find(|(_, certain)| *certain).map(|(policy, _)| policy.priority);
-        let leading = fitting.iter().filter(|(policy, _)| best.is_none_or(|best| policy.priority >= best));
-        leading.map(|(policy, _)| Some(*policy)).chain(best.is_none().then_some(None)).collect()
+        let best = fitting
+            .iter()
+            .find(|(_, certain)| *certain)
+            .map(|(policy, _)| policy.priority);
+        let leading = fitting
+            .iter()
+            .filter(|(policy, _)| best.is_none_or(|best| policy.priority >= best));
+        leading
+            .map(|(policy, _)| Some(*policy))
+            .chain(best.is_none().then_some(None))
+            .collect()
     }
 }
 
@@ -221,7 +267,9 @@ pub(crate) struct InForce<'a> {
 
 impl<'a> InForce<'a> {
     pub(crate) fn regular(&self, key: Key) -> Setting<'a> {
-        self.regular.as_ref().map_or(Setting::Unseen, |contenders| agreed(contenders, key, Origin::Policy))
+        self.regular.as_ref().map_or(Setting::Unseen, |contenders| {
+            agreed(contenders, key, Origin::Policy)
+        })
     }
 
     pub(crate) fn operator(&self, key: Key) -> Setting<'a> {
@@ -273,20 +321,29 @@ impl<'a> Policies<'a> {
 
     /// The policies whose pattern, apply-to and keys fit, highest priority first.
     fn fitting(&self, object: Object<'_>) -> Vec<&'a Policy> {
-        self.regular.fitting(object).filter(|(_, certain)| *certain).map(|(policy, _)| policy).collect()
+        self.regular
+            .fitting(object)
+            .filter(|(_, certain)| *certain)
+            .map(|(policy, _)| policy)
+            .collect()
     }
 
     pub(crate) fn fits(&self, kind: PolicyKind, policy: &Policy, object: Object<'_>) -> bool {
-        self.ranked(kind).fitting(object).any(|(fitting, _)| fitting.name == policy.name)
+        self.ranked(kind)
+            .fitting(object)
+            .any(|(fitting, _)| fitting.name == policy.name)
     }
 
     /// The broker's own word is trusted over our reading of the patterns.
     fn contenders(&self, object: Object<'_>) -> Vec<Option<&'a Policy>> {
         let reported = match object.applied {
             Applied::Nothing => Some(None),
-            Applied::Policy(name) => {
-                self.regular.policies.iter().find(|(known, _)| known.name == *name).map(|(p, _)| Some(*p))
-            }
+            Applied::Policy(name) => self
+                .regular
+                .policies
+                .iter()
+                .find(|(known, _)| known.name == *name)
+                .map(|(p, _)| Some(*p)),
             Applied::Unreported => None,
         };
         reported.map_or_else(|| self.regular.contenders(object), |winner| vec![winner])
@@ -297,40 +354,67 @@ impl<'a> Policies<'a> {
     }
 
     pub(crate) fn in_force(&self, object: Object<'_>) -> InForce<'a> {
-        InForce { regular: self.known_contenders(object), operator: self.operator.contenders(object) }
+        InForce {
+            regular: self.known_contenders(object),
+            operator: self.operator.contenders(object),
+        }
     }
 
     /// Of each kind of policy, the best one that is passed over, unless the one that applies outranks it anyway.
     pub(crate) fn ineffective(&self, object: Object<'a>) -> Vec<Ineffective<'a>> {
-        let Some(queue_type) = object.queue_type else { return Vec::new() };
+        let Some(queue_type) = object.queue_type else {
+            return Vec::new();
+        };
         let mut found = Vec::new();
         for policy_kind in [PolicyKind::Regular, PolicyKind::Operator] {
-            let Some(policy) = self.ranked(policy_kind).passed_over(object).next() else { continue };
+            let Some(policy) = self.ranked(policy_kind).passed_over(object).next() else {
+                continue;
+            };
             let contenders = match policy_kind {
                 PolicyKind::Regular => self.contenders(object),
                 PolicyKind::Operator => self.operator.contenders(object),
             };
             let winner = contenders.into_iter().flatten().next();
             // 3.8 checks the keys only of a queue that exists, so it gives a new queue the policy all the same.
-            if winner.is_some_and(|winner| winner.priority > policy.priority || winner.name == policy.name) {
+            if winner.is_some_and(|winner| {
+                winner.priority > policy.priority || winner.name == policy.name
+            }) {
                 continue;
             }
             let unsupported: Vec<&Name> = object.unsupported(policy, self.release).collect();
             let is_lost = |key: &&Name| {
-                !unsupported.contains(key) && winner.is_none_or(|winner| winner.definition.get(&***key).is_none())
+                !unsupported.contains(key)
+                    && winner.is_none_or(|winner| winner.definition.get(&***key).is_none())
             };
-            let lost = policy.definition.iter().map(|(key, _)| key).filter(is_lost).collect();
-            found.push(Ineffective { policy, policy_kind, queue_type, unsupported, lost });
+            let lost = policy
+                .definition
+                .iter()
+                .map(|(key, _)| key)
+                .filter(is_lost)
+                .collect();
+            found.push(Ineffective {
+                policy,
+                policy_kind,
+                queue_type,
+                unsupported,
+                lost,
+            });
         }
         found
     }
 
     /// What the argument says, or else the policy.
     pub(crate) fn setting(&self, object: Object<'a>, key: Key) -> Setting<'a> {
-        if let Some(value) = object.arguments.and_then(|arguments| arguments.get(key.argument)) {
+        if let Some(value) = object
+            .arguments
+            .and_then(|arguments| arguments.get(key.argument))
+        {
             return Setting::Set(value, Origin::Argument);
         }
-        match self.known_contenders(object).map(|contenders| agreed(&contenders, key, Origin::Policy)) {
+        match self
+            .known_contenders(object)
+            .map(|contenders| agreed(&contenders, key, Origin::Policy))
+        {
             Some(Setting::Unset) if object.arguments.is_none() => Setting::Unseen,
             Some(setting) => setting,
             None => Setting::Unseen,
@@ -339,10 +423,14 @@ impl<'a> Policies<'a> {
 
     /// The policies that tie for an object and disagree about a setting that no argument overrides.
     pub(crate) fn tied(&self, object: Object<'_>, key: Key) -> Vec<&'a Name> {
-        let overridden = object.arguments.is_some_and(|arguments| arguments.get(key.argument).is_some());
+        let overridden = object
+            .arguments
+            .is_some_and(|arguments| arguments.get(key.argument).is_some());
         let fitting = self.fitting(object);
-        let leading =
-            fitting.iter().take_while(|policy| policy.priority == fitting[0].priority).map(|policy| Some(*policy));
+        let leading = fitting
+            .iter()
+            .take_while(|policy| policy.priority == fitting[0].priority)
+            .map(|policy| Some(*policy));
         match agreed(&leading.collect::<Vec<_>>(), key, Origin::Policy) {
             Setting::Ambiguous(policies) if !overridden => policies,
             _ => Vec::new(),
@@ -355,16 +443,36 @@ impl<'a> Policies<'a> {
             return None;
         }
         let winner = self.contenders(object).into_iter().flatten().next()?;
-        let hidden = self.fitting(object).into_iter().find(|policy| policy.definition.get(key.policy).is_some())?;
+        let hidden = self
+            .fitting(object)
+            .into_iter()
+            .find(|policy| policy.definition.get(key.policy).is_some())?;
         Some((hidden, winner))
     }
 }
 
-fn agreed<'a>(contenders: &[Option<&'a Policy>], key: Key, origin: fn(&'a Name) -> Origin<'a>) -> Setting<'a> {
-    let value = |contender: &Option<&'a Policy>| contender.and_then(|policy| policy.definition.get(key.policy));
-    let Some(first) = contenders.first() else { return Setting::Unset };
-    if contenders.iter().any(|contender| value(contender) != value(first)) {
-        return Setting::Ambiguous(contenders.iter().flatten().map(|policy| &policy.name).collect());
+fn agreed<'a>(
+    contenders: &[Option<&'a Policy>],
+    key: Key,
+    origin: fn(&'a Name) -> Origin<'a>,
+) -> Setting<'a> {
+    let value = |contender: &Option<&'a Policy>| {
+        contender.and_then(|policy| policy.definition.get(key.policy))
+    };
+    let Some(first) = contenders.first() else {
+        return Setting::Unset;
+    };
+    if contenders
+        .iter()
+        .any(|contender| value(contender) != value(first))
+    {
+        return Setting::Ambiguous(
+            contenders
+                .iter()
+                .flatten()
+                .map(|policy| &policy.name)
+                .collect(),
+        );
     }
     match (value(first), first) {
         (Some(value), Some(policy)) => Setting::Set(value, origin(&policy.name)),

@@ -108,7 +108,14 @@ pub struct NoSuchVhost {
 
 impl Snapshot {
     pub fn write(&self, mut out: impl Write) -> io::Result<()> {
-        serde_json::to_writer(&mut out, &File { format: FORMAT, version: FORMAT_VERSION, snapshot: self })?;
+        serde_json::to_writer(
+            &mut out,
+            &File {
+                format: FORMAT,
+                version: FORMAT_VERSION,
+                snapshot: self,
+            },
+        )?;
         out.write_all(b"\n")
     }
 
@@ -126,59 +133,107 @@ impl Snapshot {
 
     /// Sorts what the analyses search by bisection. A file may have been edited.
     pub(crate) fn restore_order(&mut self) {
-        self.vhosts.values_mut().flat_map(|vhost| vhost.bindings.values_mut()).for_each(|bindings| bindings.sort());
+        self.vhosts
+            .values_mut()
+            .flat_map(|vhost| vhost.bindings.values_mut())
+            .for_each(|bindings| bindings.sort());
         self.nodes.iter_mut().for_each(Node::restore_order);
     }
 
     pub fn vhost(&self, name: &Name) -> Result<&Vhost, NoSuchVhost> {
-        let missing = || NoSuchVhost { wanted: name.clone(), present: self.vhosts.keys().cloned().collect() };
+        let missing = || NoSuchVhost {
+            wanted: name.clone(),
+            present: self.vhosts.keys().cloned().collect(),
+        };
         self.vhosts.get(name).ok_or_else(missing)
     }
 
     /// Takes in one read of the nodes' counters. `notes` say what they lack.
     pub fn set_counters(&mut self, nodes: &[Counters], notes: impl IntoIterator<Item = String>) {
         self.traffic = Traffic::of(nodes);
-        self.counted_nodes =
-            Some(nodes.iter().filter(|own| own.notes.is_empty()).map(|own| own.node.clone()).collect());
+        self.counted_nodes = Some(
+            nodes
+                .iter()
+                .filter(|own| own.notes.is_empty())
+                .map(|own| own.node.clone())
+                .collect(),
+        );
         self.notes.extend(notes);
     }
 
     /// Whether this can be the cluster of that name. One that was never named answers with `rabbit@HOST` of whichever
     /// node is asked, so it goes by each member's name.
     pub fn may_be_cluster(&self, name: &Name) -> bool {
-        let Some(own) = &self.cluster else { return true };
-        let without_domain = |node: &Name| node.lossy().split('.').next().unwrap_or_default().to_ascii_lowercase();
+        let Some(own) = &self.cluster else {
+            return true;
+        };
+        let without_domain = |node: &Name| {
+            node.lossy()
+                .split('.')
+                .next()
+                .unwrap_or_default()
+                .to_ascii_lowercase()
+        };
         let are_unnamed = own.contains(&b'@') && name.contains(&b'@');
-        let may_be_member =
-            self.members.is_empty() || self.members.iter().any(|member| without_domain(member) == without_domain(name));
+        let may_be_member = self.members.is_empty()
+            || self
+                .members
+                .iter()
+                .any(|member| without_domain(member) == without_domain(name));
         own == name || (are_unnamed && may_be_member)
     }
 
     /// The vhost that a command means when none is named: the only one there is, or `/`.
     pub fn default_vhost(&self) -> Name {
-        self.vhosts.keys().next().filter(|_| self.vhosts.len() == 1).cloned().unwrap_or_else(|| "/".into())
+        self.vhosts
+            .keys()
+            .next()
+            .filter(|_| self.vhosts.len() == 1)
+            .cloned()
+            .unwrap_or_else(|| "/".into())
     }
 
     /// Whether the two differ at most in their time, their traffic and their queues' counts.
     pub fn routes_like(&self, other: &Self) -> bool {
-        let bare =
-            |queue: &crate::Queue| crate::Queue { ready: None, unacknowledged: None, consumers: None, ..queue.clone() };
+        let bare = |queue: &crate::Queue| crate::Queue {
+            ready: None,
+            unacknowledged: None,
+            consumers: None,
+            ..queue.clone()
+        };
         let are_alike = |(own, other): (&Vhost, &Vhost)| {
-            (&own.exchanges, &own.bindings, &own.policies, &own.operator_policies)
-                == (&other.exchanges, &other.bindings, &other.policies, &other.operator_policies)
-                && own.queues.keys().eq(other.queues.keys())
-                && own.queues.values().map(bare).eq(other.queues.values().map(bare))
+            (
+                &own.exchanges,
+                &own.bindings,
+                &own.policies,
+                &own.operator_policies,
+            ) == (
+                &other.exchanges,
+                &other.bindings,
+                &other.policies,
+                &other.operator_policies,
+            ) && own.queues.keys().eq(other.queues.keys())
+                && own
+                    .queues
+                    .values()
+                    .map(bare)
+                    .eq(other.queues.values().map(bare))
         };
         (&self.gaps, &self.nodes, &self.rechecks) == (&other.gaps, &other.nodes, &other.rechecks)
             && self.cluster_state == other.cluster_state
             && self.vhosts.keys().eq(other.vhosts.keys())
-            && self.vhosts.values().zip(other.vhosts.values()).all(are_alike)
+            && self
+                .vhosts
+                .values()
+                .zip(other.vhosts.values())
+                .all(are_alike)
     }
 
     /// Leaves only what is declared.
     pub fn forget_routing_tables(&mut self) {
         self.nodes.clear();
-        self.gaps.retain(|gap| !matches!(gap.kind, GapKind::UnreadTables | GapKind::UnknownLayout));
+        self.gaps
+            .retain(|gap| !matches!(gap.kind, GapKind::UnreadTables | GapKind::UnknownLayout));
     }
 
     /// Forgets every vhost but one. A vhost that exists and could not be read stays as its gap.
@@ -198,7 +253,9 @@ impl Snapshot {
         self.cluster_state.retain_vhosts(&keep);
         self.unmodelled.retain_vhosts(&keep);
         self.traffic.flows.retain(|(vhost, _), _| keep(vhost));
-        self.nodes.iter_mut().for_each(|node| node.vhosts.retain(|vhost, _| keep(vhost)));
+        self.nodes
+            .iter_mut()
+            .for_each(|node| node.vhosts.retain(|vhost, _| keep(vhost)));
     }
 }
 

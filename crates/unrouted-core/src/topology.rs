@@ -138,13 +138,22 @@ impl From<StoredBinding> for Binding {
 
 impl From<Binding> for StoredBinding {
     fn from(binding: Binding) -> Self {
-        (binding.key, binding.destination.kind, binding.destination.name, binding.arguments)
+        (
+            binding.key,
+            binding.destination.kind,
+            binding.destination.name,
+            binding.arguments,
+        )
     }
 }
 
 impl Binding {
     pub fn new(key: impl Into<Name>, destination: Destination, arguments: Table) -> Self {
-        Self { key: key.into(), destination, arguments: arguments.sorted() }
+        Self {
+            key: key.into(),
+            destination,
+            arguments: arguments.sorted(),
+        }
     }
 
     /// Key and destination. Bindings that share them are twins, told apart only by their arguments.
@@ -153,7 +162,10 @@ impl Binding {
     }
 
     /// The part of a sorted list that has this key and destination.
-    pub(crate) fn twins_in<'a>(sorted: &'a [Binding], link: (&Name, &Destination)) -> &'a [Binding] {
+    pub(crate) fn twins_in<'a>(
+        sorted: &'a [Binding],
+        link: (&Name, &Destination),
+    ) -> &'a [Binding] {
         let rest = &sorted[sorted.partition_point(|other| other.link() < link)..];
         &rest[..rest.partition_point(|other| other.link() == link)]
     }
@@ -162,7 +174,11 @@ impl Binding {
 impl fmt::Display for Binding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} -> {}", self.key, self.destination)?;
-        if self.arguments.is_empty() { Ok(()) } else { write!(f, " with arguments {}", self.arguments) }
+        if self.arguments.is_empty() {
+            Ok(())
+        } else {
+            write!(f, " with arguments {}", self.arguments)
+        }
     }
 }
 
@@ -175,11 +191,17 @@ pub struct Destination {
 
 impl Destination {
     pub fn queue(name: impl Into<Name>) -> Self {
-        Self { kind: DestinationKind::Queue, name: name.into() }
+        Self {
+            kind: DestinationKind::Queue,
+            name: name.into(),
+        }
     }
 
     pub fn exchange(name: impl Into<Name>) -> Self {
-        Self { kind: DestinationKind::Exchange, name: name.into() }
+        Self {
+            kind: DestinationKind::Exchange,
+            name: name.into(),
+        }
     }
 
     pub fn is_queue(&self) -> bool {
@@ -210,7 +232,9 @@ impl DestinationKind {
     }
 
     pub(crate) fn parse(word: &[u8]) -> Option<Self> {
-        [Self::Queue, Self::Exchange].into_iter().find(|kind| kind.as_str().as_bytes() == word)
+        [Self::Queue, Self::Exchange]
+            .into_iter()
+            .find(|kind| kind.as_str().as_bytes() == word)
     }
 }
 
@@ -234,7 +258,10 @@ pub enum ExchangeType {
 impl ExchangeType {
     /// It compares each binding on its own, and keeps nothing.
     pub(crate) fn is_standard(self) -> bool {
-        matches!(self, Self::Direct | Self::Topic | Self::Fanout | Self::Headers)
+        matches!(
+            self,
+            Self::Direct | Self::Topic | Self::Fanout | Self::Headers
+        )
     }
 
     pub(crate) fn parse(name: &[u8]) -> Self {
@@ -307,13 +334,26 @@ impl Vhost {
     /// A vhost that is known to be empty.
     pub(crate) fn nothing() -> Self {
         let whole = Extent::Whole;
-        let known = Known { exchanges: whole, queues: whole, bindings: whole, policies: whole, argument_types: true };
-        Self { known, ..Self::default() }
+        let known = Known {
+            exchanges: whole,
+            queues: whole,
+            bindings: whole,
+            policies: whole,
+            argument_types: true,
+        };
+        Self {
+            known,
+            ..Self::default()
+        }
     }
 
     /// Whether a queue lasts only as long as one connection.
     pub(crate) fn is_fleeting(&self, queue: &Name) -> bool {
-        queue.starts_with(b"amq.gen-") || self.queues.get(queue).is_some_and(|queue| queue.exclusive == Some(true))
+        queue.starts_with(b"amq.gen-")
+            || self
+                .queues
+                .get(queue)
+                .is_some_and(|queue| queue.exclusive == Some(true))
     }
 
     pub(crate) fn bind(&mut self, source: &Name, binding: Binding) {
@@ -328,13 +368,19 @@ impl Vhost {
     }
 
     pub(crate) fn exchange_entry(&self, name: &[u8]) -> Option<(&Name, &Exchange)> {
-        let implied = || BUILT_IN.get_key_value(name).filter(|(name, _)| self.implies(name));
+        let implied = || {
+            BUILT_IN
+                .get_key_value(name)
+                .filter(|(name, _)| self.implies(name))
+        };
         self.exchanges.get_key_value(name).or_else(implied)
     }
 
     /// Every exchange, with the built-in ones that the source left out.
     pub(crate) fn all_exchanges(&self) -> impl Iterator<Item = (&Name, &Exchange)> {
-        let implied = BUILT_IN.iter().filter(|(name, _)| !self.exchanges.contains_key(*name) && self.implies(name));
+        let implied = BUILT_IN
+            .iter()
+            .filter(|(name, _)| !self.exchanges.contains_key(*name) && self.implies(name));
         self.exchanges.iter().chain(implied)
     }
 
@@ -350,14 +396,22 @@ impl Vhost {
 
     /// Every binding with its source.
     pub fn all_bindings(&self) -> impl Iterator<Item = (&Name, &Binding)> {
-        self.bindings.iter().flat_map(|(source, bindings)| bindings.iter().map(move |binding| (source, binding)))
+        self.bindings
+            .iter()
+            .flat_map(|(source, bindings)| bindings.iter().map(move |binding| (source, binding)))
     }
 
     /// Whether the destination exists; `None` when such objects were not read.
     pub(crate) fn has(&self, destination: &Destination) -> Option<bool> {
         let (found, extent) = match destination.kind {
-            DestinationKind::Queue => (self.queues.contains_key(&destination.name), self.known.queues),
-            DestinationKind::Exchange => (self.exchange(&destination.name).is_some(), self.known.exchanges),
+            DestinationKind::Queue => (
+                self.queues.contains_key(&destination.name),
+                self.known.queues,
+            ),
+            DestinationKind::Exchange => (
+                self.exchange(&destination.name).is_some(),
+                self.known.exchanges,
+            ),
         };
         (found || extent != Extent::Unread).then_some(found)
     }
@@ -381,6 +435,9 @@ pub(crate) type Release = (u32, u32, u32);
 
 pub(crate) fn release(version: &str) -> Option<Release> {
     let (major, minor) = series(version)?;
-    let patch = version.split(['.', '-', '+']).nth(2).and_then(|patch| patch.parse().ok());
+    let patch = version
+        .split(['.', '-', '+'])
+        .nth(2)
+        .and_then(|patch| patch.parse().ok());
     Some((major, minor, patch.unwrap_or(0)))
 }

@@ -34,12 +34,13 @@ impl TracingMark {
 impl Vhost {
     /// Moves the marks from `exchanges` to `tracing`. They are no part of the user's topology.
     pub fn separate_tracing_marks(&mut self) {
-        self.exchanges.retain(|name, exchange| match TracingMark::node_of(name) {
-            Some(node) if exchange.internal == Some(true) => {
-                self.tracing.push(TracingMark { node, is_on: None });
-                false
-            }
-            _ => true,
-        });
+        self.exchanges
+            .retain(|name, exchange| match TracingMark::node_of(name) {
+                Some(node) if exchange.internal == Some(true) => {
+                    self.tracing.push(TracingMark { node, is_on: None });
+                    false
+                }
+                _ => true,
+            });
     }
 }

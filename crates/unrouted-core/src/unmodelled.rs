@@ -69,7 +69,8 @@ impl Unmodelled {
     pub(crate) fn losses(&self, after: &Self, vhost: &Name) -> Vec<Gap> {
         let mut gaps = Vec::new();
         for &kind in self.0.keys() {
-            if let (Some(earlier), Some(later)) = (self.number(kind, vhost), after.number(kind, vhost))
+            if let (Some(earlier), Some(later)) =
+                (self.number(kind, vhost), after.number(kind, vhost))
                 && later < earlier
             {
                 let message = format!(
@@ -84,6 +85,11 @@ impl Unmodelled {
 
     fn number(&self, kind: UnmodelledKind, vhost: &Name) -> Option<usize> {
         let numbers = self.0.get(&kind)?;
-        Some(numbers.iter().find(|(own, _)| own == vhost).map_or(0, |(_, number)| *number))
+        Some(
+            numbers
+                .iter()
+                .find(|(own, _)| own == vhost)
+                .map_or(0, |(_, number)| *number),
+        )
     }
 }

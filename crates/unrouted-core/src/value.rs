@@ -74,9 +74,13 @@ impl Value {
             Self::Void => Json::Null,
             Self::Bool(flag) => (*flag).into(),
             Self::Float(real) | Self::Double(real) => f64::from(*real).into(),
-            Self::Decimal(scale, digits) => (f64::from(*digits) / 10f64.powi(i32::from(*scale))).into(),
+            Self::Decimal(scale, digits) => {
+                (f64::from(*digits) / 10f64.powi(i32::from(*scale))).into()
+            }
             Self::Timestamp(seconds) => (*seconds).into(),
-            Self::LongStr(bytes) | Self::Binary(bytes) | Self::Opaque(bytes) => serde_json::json!(bytes),
+            Self::LongStr(bytes) | Self::Binary(bytes) | Self::Opaque(bytes) => {
+                serde_json::json!(bytes)
+            }
             Self::Array(items) => items.iter().map(Self::to_json).collect(),
             Self::Table(table) => table.to_json(),
             whole => whole.as_integer().into(),
@@ -113,7 +117,15 @@ impl fmt::Display for Value {
         match self {
             Self::Void => f.write_str("void"),
             Self::LongStr(bytes) | Self::Binary(bytes) | Self::Opaque(bytes) => bytes.fmt(f),
-            Self::Array(items) => write!(f, "[{}]", items.iter().map(Self::to_string).collect::<Vec<_>>().join(", ")),
+            Self::Array(items) => write!(
+                f,
+                "[{}]",
+                items
+                    .iter()
+                    .map(Self::to_string)
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            ),
             Self::Table(table) => table.fmt(f),
             scalar => scalar.to_json().fmt(f),
         }
@@ -127,11 +139,18 @@ pub struct Table(Option<Arc<Vec<(Name, Value)>>>);
 
 impl Table {
     pub fn from_json(fields: &serde_json::Map<String, Json>) -> Self {
-        fields.iter().map(|(name, value)| (name.as_str().into(), Value::from_json(value))).collect()
+        fields
+            .iter()
+            .map(|(name, value)| (name.as_str().into(), Value::from_json(value)))
+            .collect()
     }
 
     pub fn to_json(&self) -> Json {
-        Json::Object(self.iter().map(|(name, value)| (name.lossy().into_owned(), value.to_json())).collect())
+        Json::Object(
+            self.iter()
+                .map(|(name, value)| (name.lossy().into_owned(), value.to_json()))
+                .collect(),
+        )
     }
 
     pub fn iter(&self) -> std::slice::Iter<'_, (Name, Value)> {
@@ -143,14 +162,19 @@ impl Table {
     }
 
     pub fn get(&self, name: impl AsRef<[u8]>) -> Option<&Value> {
-        self.iter().find(|(field, _)| **field == *name.as_ref()).map(|(_, value)| value)
+        self.iter()
+            .find(|(field, _)| **field == *name.as_ref())
+            .map(|(_, value)| value)
     }
 
     /// A copy in which the field has this value.
     pub fn with(&self, name: impl Into<Name>, value: Value) -> Self {
         let name = name.into();
         let others = self.iter().filter(|(field, _)| *field != name).cloned();
-        others.chain([(name.clone(), value)]).collect::<Self>().sorted()
+        others
+            .chain([(name.clone(), value)])
+            .collect::<Self>()
+            .sorted()
     }
 
     /// The order in which the broker stores a binding's arguments. Nested tables keep theirs.
@@ -184,7 +208,10 @@ impl FromIterator<(Name, Value)> for Table {
 
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let fields: Vec<String> = self.iter().map(|(name, value)| format!("{name}: {value}")).collect();
+        let fields: Vec<String> = self
+            .iter()
+            .map(|(name, value)| format!("{name}: {value}"))
+            .collect();
         write!(f, "{{{}}}", fields.join(", "))
     }
 }

@@ -7,21 +7,33 @@ use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 use unrouted_core::diff::{Direction, diff};
 use unrouted_core::import::{Chosen, Importer};
-use unrouted_core::{Expected, Message, Name, Report, Router, Snapshot, Table, check, draft_contracts};
+use unrouted_core::{
+    Expected, Message, Name, Report, Router, Snapshot, Table, check, draft_contracts,
+};
 
 const EXCHANGES: [&str; 4] = ["x0", "x1", "x2", "x3"];
 const QUEUES: [&str; 3] = ["q0", "q1", "q2"];
 const PATTERN: &str = r"((a|b|a|b|\*|#|)\.){0,2}(a|b|\*|#|#|)";
 
 /// Type and alternate of each exchange; and source, destination, key and header of each binding.
-type Topology = (Vec<(&'static str, Option<usize>)>, Vec<(usize, usize, String, u8)>);
+type Topology = (
+    Vec<(&'static str, Option<usize>)>,
+    Vec<(usize, usize, String, u8)>,
+);
 
 fn topology() -> impl Strategy<Value = Topology> {
-    let kind = prop::sample::select(vec!["topic", "topic", "topic", "topic", "direct", "fanout", "headers"]);
-    (prop::collection::vec((kind, prop::option::weighted(0.3, 0..5usize)), 4), bindings(0..14))
+    let kind = prop::sample::select(vec![
+        "topic", "topic", "topic", "topic", "direct", "fanout", "headers",
+    ]);
+    (
+        prop::collection::vec((kind, prop::option::weighted(0.3, 0..5usize)), 4),
+        bindings(0..14),
+    )
 }
 
-fn bindings(how_many: std::ops::Range<usize>) -> impl Strategy<Value = Vec<(usize, usize, String, u8)>> {
+fn bindings(
+    how_many: std::ops::Range<usize>,
+) -> impl Strategy<Value = Vec<(usize, usize, String, u8)>> {
     prop::collection::vec((0..4usize, 0..7usize, PATTERN, 0..3u8), how_many)
 }
 
@@ -35,13 +47,22 @@ fn snapshot((exchanges, bindings): &Topology) -> Snapshot {
         let arguments = if *header == 0 { json!({}) } else { json!({"h": header}) };
         json!({"vhost": "/", "source": EXCHANGES[*source], "destination": name, "destination_type": kind, "routing_key": key, "arguments": arguments})
     });
-    let queues = QUEUES.map(|name| json!({"vhost": "/", "name": name, "durable": true, "arguments": {}}));
-    load(&json!({"exchanges": exchanges.collect::<Value>(), "queues": queues, "bindings": bindings.collect::<Value>()}))
+    let queues =
+        QUEUES.map(|name| json!({"vhost": "/", "name": name, "durable": true, "arguments": {}}));
+    load(
+        &json!({"exchanges": exchanges.collect::<Value>(), "queues": queues, "bindings": bindings.collect::<Value>()}),
+    )
 }
 
 fn load(definitions: &Value) -> Snapshot {
     let mut importer = Importer::default();
-    importer.add("definitions", definitions.to_string().into_bytes(), Chosen::ByName).unwrap();
+    importer
+        .add(
+            "definitions",
+            definitions.to_string().into_bytes(),
+            Chosen::ByName,
+        )
+        .unwrap();
     importer.finish(None).unwrap()
 }
 
@@ -52,7 +73,10 @@ fn short_keys() -> Vec<String> {
     let mut keys = vec![String::new()];
     for _ in 0..4 {
         keys.extend(level.iter().filter(|key| !key.is_empty()).cloned());
-        level = level.iter().flat_map(|key| WORDS.map(|word| format!("{key}.{word}"))).collect();
+        level = level
+            .iter()
+            .flat_map(|key| WORDS.map(|word| format!("{key}.{word}")))
+            .collect();
     }
     keys
 }
@@ -65,19 +89,31 @@ fn matches(pattern: &[&str], key: &[&str]) -> bool {
     match (pattern, key) {
         ([], _) => key.is_empty(),
         (["#", rest @ ..], _) => (0..=key.len()).any(|taken| matches(rest, &key[taken..])),
-        ([word, rest @ ..], [own, others @ ..]) => (*word == "*" || word == own) && matches(rest, others),
+        ([word, rest @ ..], [own, others @ ..]) => {
+            (*word == "*" || word == own) && matches(rest, others)
+        }
         _ => false,
     }
 }
 
 fn reached(router: &Router<'_>, exchange: &str, key: &str, headers: &Table) -> BTreeSet<String> {
-    let route = router.route(&Message { exchange: exchange.as_bytes(), routing_key: key.as_bytes(), headers });
-    route.queues().iter().map(|queue| queue.lossy().into_owned()).collect()
+    let route = router.route(&Message {
+        exchange: exchange.as_bytes(),
+        routing_key: key.as_bytes(),
+        headers,
+    });
+    route
+        .queues()
+        .iter()
+        .map(|queue| queue.lossy().into_owned())
+        .collect()
 }
 
 fn judged(snapshot: &Snapshot, contracts: String) -> Report {
     let (mut expected, mut report) = (Expected::default(), check(snapshot, &[]));
-    expected.add("routes.toml", contracts.into_bytes(), Chosen::ByName, None).unwrap();
+    expected
+        .add("routes.toml", contracts.into_bytes(), Chosen::ByName, None)
+        .unwrap();
     expected.check(snapshot, &mut report);
     report
 }
@@ -165,12 +201,21 @@ proptest! {
 fn patterns_built_to_explode_are_not_decided_and_never_pass() {
     let bind = |key: String| json!({"vhost": "/", "source": "amq.topic", "destination": "q", "destination_type": "queue", "routing_key": key});
     // Together these match every key, and telling so means remembering where each of the last 30 `a`s stood.
-    let keys = (0..30)
-        .map(|stars| vec!["*"; stars].join("."))
-        .chain([["*"; 30].join(".") + ".#", format!("#.a.{}", ["*"; 28].join("."))]);
-    let snapshot =
-        load(&json!({"queues": [{"vhost": "/", "name": "q"}], "bindings": keys.map(bind).collect::<Value>()}));
-    let report = judged(&snapshot, "[[route]]\nexchange = 'amq.topic'\nkeys = '#'\nreaches = ['q']".into());
-    assert!(!report.complete && report.gaps[0].message.contains("not decided"), "{:?}", report.gaps);
+    let keys = (0..30).map(|stars| vec!["*"; stars].join(".")).chain([
+        ["*"; 30].join(".") + ".#",
+        format!("#.a.{}", ["*"; 28].join(".")),
+    ]);
+    let snapshot = load(
+        &json!({"queues": [{"vhost": "/", "name": "q"}], "bindings": keys.map(bind).collect::<Value>()}),
+    );
+    let report = judged(
+        &snapshot,
+        "[[route]]\nexchange = 'amq.topic'\nkeys = '#'\nreaches = ['q']".into(),
+    );
+    assert!(
+        !report.complete && report.gaps[0].message.contains("not decided"),
+        "{:?}",
+        report.gaps
+    );
     assert_eq!(report.gaps[0].vhost, Some(Name::from("/")));
 }

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use amqprs::callbacks::{ChannelCallback, DefaultConnectionCallback};
 use amqprs::channel::{
-    BasicGetArguments, BasicPublishArguments, Channel, ConfirmSelectArguments, ExchangeBindArguments,
-    ExchangeDeclareArguments, QueueBindArguments, QueueDeclareArguments, QueuePurgeArguments, QueueUnbindArguments,
+    BasicGetArguments, BasicPublishArguments, Channel, ConfirmSelectArguments,
+    ExchangeBindArguments, ExchangeDeclareArguments, QueueBindArguments, QueueDeclareArguments,
+    QueuePurgeArguments, QueueUnbindArguments,
 };
 use amqprs::connection::{Connection, OpenConnectionArguments};
 use amqprs::error::Error as AmqpError;
@@ -35,19 +36,28 @@ pub fn table(fields: &Value) -> FieldTable {
         match value {
             Value::Null => FieldValue::V,
             Value::Bool(flag) => FieldValue::t(*flag),
-            Value::Number(number) => {
-                number.as_i64().map_or_else(|| FieldValue::d(number.as_f64().unwrap_or_default()), FieldValue::l)
-            }
+            Value::Number(number) => number.as_i64().map_or_else(
+                || FieldValue::d(number.as_f64().unwrap_or_default()),
+                FieldValue::l,
+            ),
             Value::String(text) => text.as_str().into(),
-            Value::Array(items) => {
-                FieldValue::A(items.iter().map(field).collect::<Vec<_>>().try_into().expect("a short array"))
-            }
+            Value::Array(items) => FieldValue::A(
+                items
+                    .iter()
+                    .map(field)
+                    .collect::<Vec<_>>()
+                    .try_into()
+                    .expect("a short array"),
+            ),
             Value::Object(_) => FieldValue::F(table(value)),
         }
     }
     let mut table = FieldTable::new();
     for (name, value) in fields.as_object().into_iter().flatten() {
-        table.insert(name.as_str().try_into().expect("a short name"), field(value));
+        table.insert(
+            name.as_str().try_into().expect("a short name"),
+            field(value),
+        );
     }
     table
 }
@@ -87,17 +97,26 @@ pub struct Client {
 async fn open_channel(connection: &Connection) -> Result<(Channel, UnboundedReceiver<Answer>)> {
     let (channel, (sender, answers)) = (connection.open_channel(None).await?, unbounded_channel());
     channel.register_callback(Listener(sender)).await?;
-    channel.confirm_select(ConfirmSelectArguments::default()).await?;
+    channel
+        .confirm_select(ConfirmSelectArguments::default())
+        .await?;
     Ok((channel, answers))
 }
 
 impl Client {
     pub async fn connect(node: &Node, vhost: &str) -> Result<Self> {
-        let mut arguments = OpenConnectionArguments::new("127.0.0.1", node.amqp_port, "guest", "guest");
+        let mut arguments =
+            OpenConnectionArguments::new("127.0.0.1", node.amqp_port, "guest", "guest");
         let connection = Connection::open(arguments.virtual_host(vhost).heartbeat(600)).await?;
-        connection.register_callback(DefaultConnectionCallback).await?;
+        connection
+            .register_callback(DefaultConnectionCallback)
+            .await?;
         let (channel, answers) = open_channel(&connection).await?;
-        Ok(Self { connection, channel, answers })
+        Ok(Self {
+            connection,
+            channel,
+            answers,
+        })
     }
 
     /// For what the methods here do not cover.
@@ -110,52 +129,111 @@ impl Client {
 
     /// Declares a durable exchange.
     pub async fn exchange(&mut self, name: &str, kind: &str, arguments: &Value) -> Result<()> {
-        let declare = ExchangeDeclareArguments::new(name, kind).durable(true).arguments(table(arguments)).finish();
+        let declare = ExchangeDeclareArguments::new(name, kind)
+            .durable(true)
+            .arguments(table(arguments))
+            .finish();
         Ok(self.channel().await?.exchange_declare(declare).await?)
     }
 
     /// Declares a durable queue.
     pub async fn queue(&mut self, name: &str, arguments: &Value) -> Result<()> {
-        let declare = QueueDeclareArguments::new(name).durable(true).arguments(table(arguments)).finish();
-        Ok(self.channel().await?.queue_declare(declare).await.map(drop)?)
+        let declare = QueueDeclareArguments::new(name)
+            .durable(true)
+            .arguments(table(arguments))
+            .finish();
+        Ok(self
+            .channel()
+            .await?
+            .queue_declare(declare)
+            .await
+            .map(drop)?)
     }
 
-    pub async fn bind(&mut self, exchange: &str, queue: &str, key: &str, arguments: &Value) -> Result<()> {
-        let bind = QueueBindArguments::new(queue, exchange, key).arguments(table(arguments)).finish();
+    pub async fn bind(
+        &mut self,
+        exchange: &str,
+        queue: &str,
+        key: &str,
+        arguments: &Value,
+    ) -> Result<()> {
+        let bind = QueueBindArguments::new(queue, exchange, key)
+            .arguments(table(arguments))
+            .finish();
         Ok(self.channel().await?.queue_bind(bind).await?)
     }
 
-    pub async fn bind_exchange(&mut self, source: &str, destination: &str, key: &str, arguments: &Value) -> Result<()> {
-        let bind = ExchangeBindArguments::new(destination, source, key).arguments(table(arguments)).finish();
+    pub async fn bind_exchange(
+        &mut self,
+        source: &str,
+        destination: &str,
+        key: &str,
+        arguments: &Value,
+    ) -> Result<()> {
+        let bind = ExchangeBindArguments::new(destination, source, key)
+            .arguments(table(arguments))
+            .finish();
         Ok(self.channel().await?.exchange_bind(bind).await?)
     }
 
-    pub async fn unbind(&mut self, exchange: &str, queue: &str, key: &str, arguments: &Value) -> Result<()> {
-        let unbind = QueueUnbindArguments::new(queue, exchange, key).arguments(table(arguments)).finish();
+    pub async fn unbind(
+        &mut self,
+        exchange: &str,
+        queue: &str,
+        key: &str,
+        arguments: &Value,
+    ) -> Result<()> {
+        let unbind = QueueUnbindArguments::new(queue, exchange, key)
+            .arguments(table(arguments))
+            .finish();
         Ok(self.channel().await?.queue_unbind(unbind).await?)
     }
 
     /// Publishes one mandatory message and waits for the broker's last word on it.
-    pub async fn publish(&mut self, exchange: &str, key: &str, headers: &Value, body: &[u8]) -> Result<Answer> {
-        let properties = BasicProperties::default().with_headers(table(headers)).finish();
-        let publish = BasicPublishArguments::new(exchange, key).mandatory(true).finish();
-        self.channel().await?.basic_publish(properties, body.into(), publish).await?;
+    pub async fn publish(
+        &mut self,
+        exchange: &str,
+        key: &str,
+        headers: &Value,
+        body: &[u8],
+    ) -> Result<Answer> {
+        let properties = BasicProperties::default()
+            .with_headers(table(headers))
+            .finish();
+        let publish = BasicPublishArguments::new(exchange, key)
+            .mandatory(true)
+            .finish();
+        self.channel()
+            .await?
+            .basic_publish(properties, body.into(), publish)
+            .await?;
         let mut next = async || {
             let answer = tokio::time::timeout(Duration::from_secs(60), self.answers.recv()).await;
-            answer.ok().flatten().context("the broker did not answer a publish")
+            answer
+                .ok()
+                .flatten()
+                .context("the broker did not answer a publish")
         };
         let answer = next().await?;
         match answer {
             Answer::Returned => drop(next().await?),
             // The library marks the channel closed only after it has told us.
-            Answer::ChannelClosed => (self.channel, self.answers) = open_channel(&self.connection).await?,
+            Answer::ChannelClosed => {
+                (self.channel, self.answers) = open_channel(&self.connection).await?
+            }
             _ => {}
         }
         Ok(answer)
     }
 
     /// Whether a real publish puts a message into this queue. The queue is emptied.
-    pub async fn reaches(&mut self, exchange: &str, key: &str, headers: &Value, queue: &str) -> Result<bool> {
+    pub async fn reaches(
+        &mut self,
+        exchange: &str,
+        key: &str,
+        headers: &Value,
+        queue: &str,
+    ) -> Result<bool> {
         self.purge(queue).await?;
         self.publish(exchange, key, headers, b"").await?;
         Ok(self.purge(queue).await? > 0)
@@ -163,19 +241,30 @@ impl Client {
 
     /// Empties a queue, and returns how many messages it had.
     pub async fn purge(&mut self, queue: &str) -> Result<u32> {
-        Ok(self.channel().await?.queue_purge(QueuePurgeArguments::new(queue)).await?.unwrap_or_default())
+        Ok(self
+            .channel()
+            .await?
+            .queue_purge(QueuePurgeArguments::new(queue))
+            .await?
+            .unwrap_or_default())
     }
 
     pub async fn depth(&mut self, queue: &str) -> Result<u32> {
         let passive = QueueDeclareArguments::new(queue).passive(true).finish();
-        Ok(self.channel().await?.queue_declare(passive).await?.map_or(0, |(_, messages, _)| messages))
+        Ok(self
+            .channel()
+            .await?
+            .queue_declare(passive)
+            .await?
+            .map_or(0, |(_, messages, _)| messages))
     }
 
     /// Takes every message out of a queue.
     pub async fn drain(&mut self, queue: &str) -> Result<Vec<(BasicProperties, Vec<u8>)>> {
         let (channel, mut messages) = (self.channel().await?, Vec::new());
-        while let Some((_, properties, body)) =
-            channel.basic_get(BasicGetArguments::new(queue).no_ack(true).finish()).await?
+        while let Some((_, properties, body)) = channel
+            .basic_get(BasicGetArguments::new(queue).no_ack(true).finish())
+            .await?
         {
             messages.push((properties, body));
         }

@@ -52,19 +52,39 @@ impl Cluster {
             options.store != Some(Store::Mnesia) || series < (4, 3),
             "RabbitMQ {version} has no Mnesia; that went with 4.3"
         );
-        let folder = tempfile::Builder::new().prefix("run-").tempdir_in(home()?)?.keep();
+        let folder = tempfile::Builder::new()
+            .prefix("run-")
+            .tempdir_in(home()?)?
+            .keep();
         let cleaner = Supervised::folder(&folder)?;
 
         // An epmd of its own keeps this lab apart from every other node on the machine, and leaves no daemon behind.
         let epmd_port = free_port()?;
-        write_script(&folder.join("epmd"), server, &[], &format!("epmd -address 127.0.0.1 -port {epmd_port}"))?;
+        write_script(
+            &folder.join("epmd"),
+            server,
+            &[],
+            &format!("epmd -address 127.0.0.1 -port {epmd_port}"),
+        )?;
         let epmd = Supervised::start(&folder.join("epmd"), &folder.join("epmd.log"))?;
-        let cookie = format!("{:016x}{:016x}", getrandom::u64().ok().context("no random numbers")?, fastrand::u64(..));
+        let cookie = format!(
+            "{:016x}{:016x}",
+            getrandom::u64().ok().context("no random numbers")?,
+            fastrand::u64(..)
+        );
         let nodes = (0..size)
             .map(|number| Node::create(&folder, number, epmd_port, &cookie, server, options))
             .collect::<Result<Vec<_>>>()?;
-        let servers = nodes.iter().map(|node| launch(node).map(Some)).collect::<Result<_>>()?;
-        let cluster = Self { nodes, servers, _epmd: epmd, _folder: cleaner };
+        let servers = nodes
+            .iter()
+            .map(|node| launch(node).map(Some))
+            .collect::<Result<_>>()?;
+        let cluster = Self {
+            nodes,
+            servers,
+            _epmd: epmd,
+            _folder: cleaner,
+        };
 
         for node in &cluster.nodes {
             node.wait_until_ready().await?;
@@ -76,7 +96,9 @@ impl Cluster {
             node.ctl(&["start_app"]).await?;
         }
         if options.store == Some(Store::Khepri) && series < (4, 2) {
-            first.ctl(&["eval", "ok = rabbit_feature_flags:enable(khepri_db)."]).await?;
+            first
+                .ctl(&["eval", "ok = rabbit_feature_flags:enable(khepri_db)."])
+                .await?;
         }
         fs::write(folder.join(MANIFEST), serde_json::to_vec(&cluster.nodes)?)?;
         Ok(cluster)
@@ -104,17 +126,27 @@ impl Cluster {
 }
 
 fn launch(node: &Node) -> Result<Supervised> {
-    Supervised::start(&node.folder.join("rabbitmq-server"), &node.folder.join("output"))
+    Supervised::start(
+        &node.folder.join("rabbitmq-server"),
+        &node.folder.join("output"),
+    )
 }
 
 /// The nodes of a lab that another process runs: the one with this id, or the only one.
 pub fn running(id: Option<&str>) -> Result<Vec<Node>> {
-    let mut labs: Vec<PathBuf> = fs::read_dir(home()?)?.flatten().map(|entry| entry.path()).collect();
+    let mut labs: Vec<PathBuf> = fs::read_dir(home()?)?
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
     labs.retain(|lab| lab.join(MANIFEST).exists() && id.is_none_or(|id| lab.ends_with(id)));
-    let read = |lab: &PathBuf| serde_json::from_slice::<Vec<Node>>(&fs::read(lab.join(MANIFEST)).ok()?).ok();
+    let read = |lab: &PathBuf| {
+        serde_json::from_slice::<Vec<Node>>(&fs::read(lab.join(MANIFEST)).ok()?).ok()
+    };
     // A power cut leaves a lab's files behind.
     let is_alive = |nodes: &Vec<Node>| {
-        nodes.first().is_some_and(|node| std::net::TcpStream::connect(("127.0.0.1", node.epmd_port)).is_ok())
+        nodes
+            .first()
+            .is_some_and(|node| std::net::TcpStream::connect(("127.0.0.1", node.epmd_port)).is_ok())
     };
     let mut labs: Vec<Vec<Node>> = labs.iter().filter_map(read).filter(is_alive).collect();
     match labs.len() {
@@ -122,7 +154,10 @@ pub fn running(id: Option<&str>) -> Result<Vec<Node>> {
         1 => Ok(labs.remove(0)),
         _ => bail!(
             "several labs are running; choose with --lab: {}",
-            labs.iter().map(|nodes| nodes[0].lab_id()).collect::<Vec<_>>().join(", ")
+            labs.iter()
+                .map(|nodes| nodes[0].lab_id())
+                .collect::<Vec<_>>()
+                .join(", ")
         ),
     }
 }
@@ -130,6 +165,11 @@ pub fn running(id: Option<&str>) -> Result<Vec<Node>> {
 impl Node {
     /// What tells this node's lab from others on the machine.
     pub fn lab_id(&self) -> String {
-        self.folder.parent().and_then(|lab| lab.file_name()).unwrap_or_default().to_string_lossy().into_owned()
+        self.folder
+            .parent()
+            .and_then(|lab| lab.file_name())
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
     }
 }

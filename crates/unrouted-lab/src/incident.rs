@@ -17,7 +17,16 @@ use crate::{Answer, Client, Node};
 const QUEUES: usize = 120;
 const CLIENTS: usize = 4;
 const ATTEMPTS: usize = 8;
-const SERVICES: [&str; 8] = ["billing", "inventory", "shipping", "search", "audit", "mailer", "pricing", "support"];
+const SERVICES: [&str; 8] = [
+    "billing",
+    "inventory",
+    "shipping",
+    "search",
+    "audit",
+    "mailer",
+    "pricing",
+    "support",
+];
 
 /// What a restart did, as real publishes show it.
 #[derive(Debug)]
@@ -34,21 +43,42 @@ const EXCHANGE: &str = "provisioning";
 
 fn binding(number: usize) -> (String, String) {
     let (service, instance) = (SERVICES[number % SERVICES.len()], number / SERVICES.len());
-    (format!("{service}-{instance:02}"), format!("m.event.{service}.{instance:02}"))
+    (
+        format!("{service}-{instance:02}"),
+        format!("m.event.{service}.{instance:02}"),
+    )
 }
 
 async fn declare(client: &mut Client, number: usize) -> Result<()> {
     let (queue, key) = binding(number);
-    client.channel().await?.queue_declare(QueueDeclareArguments::new(&queue).auto_delete(true).finish()).await?;
+    client
+        .channel()
+        .await?
+        .queue_declare(
+            QueueDeclareArguments::new(&queue)
+                .auto_delete(true)
+                .finish(),
+        )
+        .await?;
     client.bind(EXCHANGE, &queue, &key, &Value::Null).await
 }
 
 /// Restarts the first node until that has killed a binding in this vhost. It is a race, and nearly always won at once.
 pub async fn restart_incident(nodes: &[Node], vhost: &str) -> Result<Incident> {
-    let [victim, survivors @ ..] = nodes else { bail!("there is no node") };
-    ensure!(!survivors.is_empty(), "a restart kills bindings only in a cluster; start the lab with --nodes 3");
-    let store = victim.ctl(&["eval", "catch rabbit_khepri:is_enabled()."]).await?;
-    ensure!(store.trim() != "true", "a restart kills bindings only on Mnesia; start the lab with --store mnesia");
+    let [victim, survivors @ ..] = nodes else {
+        bail!("there is no node")
+    };
+    ensure!(
+        !survivors.is_empty(),
+        "a restart kills bindings only in a cluster; start the lab with --nodes 3"
+    );
+    let store = victim
+        .ctl(&["eval", "catch rabbit_khepri:is_enabled()."])
+        .await?;
+    ensure!(
+        store.trim() != "true",
+        "a restart kills bindings only on Mnesia; start the lab with --store mnesia"
+    );
     for _ in 0..ATTEMPTS {
         restart_once(victim, survivors, vhost).await?;
         let incident = observe(nodes, vhost).await?;
@@ -64,13 +94,22 @@ async fn restart_once(victim: &Node, survivors: &[Node], vhost: &str) -> Result<
     home.exchange(EXCHANGE, "topic", &Value::Null).await?;
     for number in 0..QUEUES {
         // A queue from an earlier round lives on a survivor.
-        home.channel().await?.queue_delete(amqprs::channel::QueueDeleteArguments::new(&binding(number).0)).await?;
+        home.channel()
+            .await?
+            .queue_delete(amqprs::channel::QueueDeleteArguments::new(
+                &binding(number).0,
+            ))
+            .await?;
         declare(&mut home, number).await?;
     }
     let (announce, gone) = watch::channel(false);
     let mut clients = JoinSet::new();
     for first in 0..CLIENTS {
-        let (node, vhost, mut gone) = (survivors[first % survivors.len()].clone(), vhost.to_owned(), gone.clone());
+        let (node, vhost, mut gone) = (
+            survivors[first % survivors.len()].clone(),
+            vhost.to_owned(),
+            gone.clone(),
+        );
         let mut client = Client::connect(&node, &vhost).await?;
         clients.spawn(async move {
             gone.wait_for(|gone| *gone).await?;
@@ -89,7 +128,11 @@ async fn restart_once(victim: &Node, survivors: &[Node], vhost: &str) -> Result<
         Ok(())
     };
     tokio::try_join!(victim.ctl(&["stop_app"]), dropped)?;
-    clients.join_all().await.into_iter().collect::<Result<()>>()?;
+    clients
+        .join_all()
+        .await
+        .into_iter()
+        .collect::<Result<()>>()?;
     victim.ctl(&["start_app"]).await.map(drop)
 }
 
@@ -109,11 +152,21 @@ async fn recover(client: &mut Client, node: &Node, vhost: &str, number: usize) -
 }
 
 async fn observe(nodes: &[Node], vhost: &str) -> Result<Incident> {
-    let bindings =
-        nodes[0].api("GET", &format!("exchanges/{}/{EXCHANGE}/bindings/source", segment(vhost)), None).await?;
-    let text = |binding: &Value, field: &str| binding[field].as_str().unwrap_or_default().to_owned();
-    let mut listed: Vec<_> =
-        bindings.as_array().into_iter().flatten().map(|b| (text(b, "destination"), text(b, "routing_key"))).collect();
+    let bindings = nodes[0]
+        .api(
+            "GET",
+            &format!("exchanges/{}/{EXCHANGE}/bindings/source", segment(vhost)),
+            None,
+        )
+        .await?;
+    let text =
+        |binding: &Value, field: &str| binding[field].as_str().unwrap_or_default().to_owned();
+    let mut listed: Vec<_> = bindings
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|b| (text(b, "destination"), text(b, "routing_key")))
+        .collect();
     listed.sort();
     let mut dead = listed.clone();
     for node in nodes {
@@ -125,5 +178,9 @@ async fn observe(nodes: &[Node], vhost: &str) -> Result<Incident> {
             }
         }
     }
-    Ok(Incident { exchange: EXCHANGE, dead, listed })
+    Ok(Incident {
+        exchange: EXCHANGE,
+        dead,
+        listed,
+    })
 }

@@ -23,14 +23,19 @@ pub struct Server {
 pub(crate) fn home() -> Result<PathBuf> {
     let home = match std::env::var_os("UNROUTED_LAB_DIR") {
         Some(folder) => std::path::absolute(folder)?,
-        None => etcetera::choose_base_strategy()?.cache_dir().join("unrouted").join("lab"),
+        None => etcetera::choose_base_strategy()?
+            .cache_dir()
+            .join("unrouted")
+            .join("lab"),
     };
     fs::create_dir_all(&home).with_context(|| format!("cannot create {}", home.display()))?;
     Ok(home)
 }
 
 fn on_path(program: &str) -> Option<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(program)).find(|path| path.is_file())
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|folder| folder.join(program))
+        .find(|path| path.is_file())
 }
 
 impl Server {
@@ -41,20 +46,33 @@ impl Server {
     }
 
     pub(crate) fn series(&self) -> (u32, u32) {
-        let mut numbers = self.version.split('.').map(|number| number.parse().unwrap_or(0));
+        let mut numbers = self
+            .version
+            .split('.')
+            .map(|number| number.parse().unwrap_or(0));
         (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
     }
 
     /// The server that is installed on this machine, if there is one.
     pub fn installed() -> Option<Self> {
-        let script = Some(Path::new(PACKAGED).join("rabbitmq-server")).filter(|script| script.is_file());
-        let script = script.or_else(|| on_path("rabbitmq-server"))?.canonicalize().ok()?;
+        let script =
+            Some(Path::new(PACKAGED).join("rabbitmq-server")).filter(|script| script.is_file());
+        let script = script
+            .or_else(|| on_path("rabbitmq-server"))?
+            .canonicalize()
+            .ok()?;
         let scripts = script.parent()?;
         let is_core = |name: &String| name.starts_with("rabbit_common-");
-        let mut plugins = fs::read_dir(scripts.parent()?.join("plugins")).ok()?.flatten();
-        let core = plugins.find_map(|entry| entry.file_name().into_string().ok().filter(is_core))?;
+        let mut plugins = fs::read_dir(scripts.parent()?.join("plugins"))
+            .ok()?
+            .flatten();
+        let core =
+            plugins.find_map(|entry| entry.file_name().into_string().ok().filter(is_core))?;
         Some(Self {
-            version: core.trim_start_matches("rabbit_common-").trim_end_matches(".ez").into(),
+            version: core
+                .trim_start_matches("rabbit_common-")
+                .trim_end_matches(".ez")
+                .into(),
             path: vec![scripts.into()],
         })
     }
@@ -67,7 +85,10 @@ impl Server {
             "{wanted:?} is not a version; give one such as 4.2.5"
         );
         let prefix = home()?.join(wanted);
-        let server = Self { version: wanted.into(), path: vec![prefix.join("lib/rabbitmq/sbin"), prefix.join("bin")] };
+        let server = Self {
+            version: wanted.into(),
+            path: vec![prefix.join("lib/rabbitmq/sbin"), prefix.join("bin")],
+        };
         // Tests in several processes may want the same version at once.
         let lock = File::create(home()?.join("install.lock"))?;
         lock.lock()?;
@@ -79,13 +100,27 @@ impl Server {
         match (Self::installed(), installer) {
             (Some(installed), _) if installed.version == wanted => Ok(installed),
             (_, Some(installer)) => {
-                eprintln!("installing RabbitMQ {wanted} from conda-forge into {}", prefix.display());
+                eprintln!(
+                    "installing RabbitMQ {wanted} from conda-forge into {}",
+                    prefix.display()
+                );
                 let _ = fs::remove_dir_all(&prefix);
                 let mut command = Command::new(&installer);
                 command
-                    .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"])
+                    .args([
+                        "create",
+                        "--yes",
+                        "--quiet",
+                        "--override-channels",
+                        "--channel",
+                        "conda-forge",
+                        "--prefix",
+                    ])
                     .arg(&prefix);
-                let output = command.arg(format!("rabbitmq-server={wanted}")).stdin(Stdio::null()).output()?;
+                let output = command
+                    .arg(format!("rabbitmq-server={wanted}"))
+                    .stdin(Stdio::null())
+                    .output()?;
                 ensure!(
                     output.status.success(),
                     "cannot install RabbitMQ {wanted}: {}",

@@ -19,7 +19,12 @@ pub fn binding_key(number: usize) -> String {
         1 => "*".to_owned(),
         action => format!("act{action}"),
     };
-    format!("svc{}.ent{}.id{}.{last}", number / 1000, number / 100 % 10, number / 10 % 10)
+    format!(
+        "svc{}.ent{}.id{}.{last}",
+        number / 1000,
+        number / 100 % 10,
+        number / 10 % 10
+    )
 }
 
 /// Creates the vhost with ten durable topic exchanges, up to 1,000 durable queues and this many bindings.
@@ -29,7 +34,10 @@ pub async fn load(node: &Node, vhost: &str, bindings: usize) -> Result<()> {
     for exchange in 0..EXCHANGES {
         let mut client = Client::connect(node, vhost).await?;
         workers.spawn(async move {
-            let (name, own) = (format!("x{exchange}"), (exchange..bindings).step_by(EXCHANGES));
+            let (name, own) = (
+                format!("x{exchange}"),
+                (exchange..bindings).step_by(EXCHANGES),
+            );
             client.exchange(&name, "topic", &Value::Null).await?;
             let last = own.len().saturating_sub(1);
             for (count, number) in own.enumerate() {

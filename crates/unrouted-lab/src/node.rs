@@ -50,14 +50,26 @@ pub(crate) fn write_file(path: &Path, mode: u32, text: &str) -> Result<()> {
 }
 
 /// A script that sets the variables and runs the command with the script's own arguments.
-pub(crate) fn write_script(path: &Path, server: &Server, variables: &[(&str, String)], command: &str) -> Result<()> {
-    let search = std::env::join_paths(&server.path)?.to_string_lossy().into_owned();
-    let exports: String =
-        variables.iter().map(|(name, value)| format!("export {name}={}\n", shell_words::quote(value))).collect();
+pub(crate) fn write_script(
+    path: &Path,
+    server: &Server,
+    variables: &[(&str, String)],
+    command: &str,
+) -> Result<()> {
+    let search = std::env::join_paths(&server.path)?
+        .to_string_lossy()
+        .into_owned();
+    let exports: String = variables
+        .iter()
+        .map(|(name, value)| format!("export {name}={}\n", shell_words::quote(value)))
+        .collect();
     write_file(
         path,
         0o700,
-        &format!("#!/bin/sh\nexport PATH={}:\"$PATH\"\n{exports}exec {command} \"$@\"\n", shell_words::quote(&search)),
+        &format!(
+            "#!/bin/sh\nexport PATH={}:\"$PATH\"\n{exports}exec {command} \"$@\"\n",
+            shell_words::quote(&search)
+        ),
     )
 }
 
@@ -81,29 +93,46 @@ impl Node {
             http_port: free_port()?,
             dist_port: free_port()?,
             prometheus_port: free_port()?,
-            tls_ports: options.tls.as_ref().map(|_| anyhow::Ok((free_port()?, free_port()?))).transpose()?,
+            tls_ports: options
+                .tls
+                .as_ref()
+                .map(|_| anyhow::Ok((free_port()?, free_port()?)))
+                .transpose()?,
             epmd_port,
             folder: lab.join(format!("rabbit-{number}")),
         };
         fs::create_dir(&node.folder)?;
         let at = |name: &str| node.folder.join(name).to_string_lossy().into_owned();
         write_file(&node.cookie_file(), 0o600, cookie)?;
-        let plugins = ["rabbitmq_management", "rabbitmq_prometheus", "rabbitmq_consistent_hash_exchange"].into_iter();
-        let plugins: Vec<&str> = plugins.chain(options.plugins.iter().map(String::as_str)).collect();
+        let plugins = [
+            "rabbitmq_management",
+            "rabbitmq_prometheus",
+            "rabbitmq_consistent_hash_exchange",
+        ]
+        .into_iter();
+        let plugins: Vec<&str> = plugins
+            .chain(options.plugins.iter().map(String::as_str))
+            .collect();
         fs::write(at("plugins"), format!("[{}].\n", plugins.join(",")))?;
         fs::write(at("rabbitmq.conf"), node.configuration(options))?;
 
         let mut erlang = "-kernel inet_dist_use_interface {127,0,0,1}".to_owned();
         if let Some(tls) = &options.tls {
-            let [ca, cert, key] =
-                ["ca.pem", "server.pem", "server.key"].map(|name| tls.join(name).display().to_string());
-            let files =
-                format!("{{cacertfile,{ca:?}}},{{certfile,{cert:?}}},{{keyfile,{key:?}}},{{verify,verify_peer}}");
+            let [ca, cert, key] = ["ca.pem", "server.pem", "server.key"]
+                .map(|name| tls.join(name).display().to_string());
+            let files = format!(
+                "{{cacertfile,{ca:?}}},{{certfile,{cert:?}}},{{keyfile,{key:?}}},{{verify,verify_peer}}"
+            );
             fs::write(
                 at("dist.conf"),
-                format!("[{{server,[{files},{{fail_if_no_peer_cert,true}}]}},{{client,[{files}]}}].\n"),
+                format!(
+                    "[{{server,[{files},{{fail_if_no_peer_cert,true}}]}},{{client,[{files}]}}].\n"
+                ),
             )?;
-            erlang += &format!(" -proto_dist inet_tls -ssl_dist_optfile {}", at("dist.conf"));
+            erlang += &format!(
+                " -proto_dist inet_tls -ssl_dist_optfile {}",
+                at("dist.conf")
+            );
         }
         let mut variables = vec![
             ("HOME", at("")),
@@ -120,7 +149,10 @@ impl Node {
             // These two do not exist. They keep the machine's own configuration out.
             ("RABBITMQ_ADVANCED_CONFIG_FILE", at("advanced.config")),
             ("RABBITMQ_CONF_ENV_FILE", at("rabbitmq-env.conf")),
-            ("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS", format!("+S 2:2 +sbwt none +sbwtdcpu none +sbwtdio none {erlang}")),
+            (
+                "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS",
+                format!("+S 2:2 +sbwt none +sbwtdcpu none +sbwtdio none {erlang}"),
+            ),
             ("RABBITMQ_CTL_ERL_ARGS", erlang),
         ];
         if options.store == Some(Store::Mnesia) && server.series() >= (4, 2) {
@@ -136,19 +168,33 @@ impl Node {
         let mut lines = vec![
             "cluster_name = unrouted-lab".to_owned(),
             format!("listeners.tcp.1 = 127.0.0.1:{}", self.amqp_port),
-            format!("management.tcp.ip = 127.0.0.1\nmanagement.tcp.port = {}", self.http_port),
-            format!("prometheus.tcp.ip = 127.0.0.1\nprometheus.tcp.port = {}", self.prometheus_port),
+            format!(
+                "management.tcp.ip = 127.0.0.1\nmanagement.tcp.port = {}",
+                self.http_port
+            ),
+            format!(
+                "prometheus.tcp.ip = 127.0.0.1\nprometheus.tcp.port = {}",
+                self.prometheus_port
+            ),
         ];
         if let (Some(tls), Some((amqp, http))) = (&options.tls, self.tls_ports) {
             lines.push(format!(
                 "listeners.ssl.1 = 127.0.0.1:{amqp}\nmanagement.ssl.ip = 127.0.0.1\nmanagement.ssl.port = {http}"
             ));
             for section in ["ssl_options", "management.ssl"] {
-                for (setting, file) in [("cacertfile", "ca.pem"), ("certfile", "server.pem"), ("keyfile", "server.key")]
-                {
-                    lines.push(format!("{section}.{setting} = {}", tls.join(file).display()));
+                for (setting, file) in [
+                    ("cacertfile", "ca.pem"),
+                    ("certfile", "server.pem"),
+                    ("keyfile", "server.key"),
+                ] {
+                    lines.push(format!(
+                        "{section}.{setting} = {}",
+                        tls.join(file).display()
+                    ));
                 }
-                lines.push(format!("{section}.verify = verify_peer\n{section}.fail_if_no_peer_cert = true"));
+                lines.push(format!(
+                    "{section}.verify = verify_peer\n{section}.fail_if_no_peer_cert = true"
+                ));
             }
         }
         lines.extend(options.configuration.iter().cloned());
@@ -179,35 +225,74 @@ impl Node {
     /// Runs rabbitmqctl and returns what it prints.
     pub async fn ctl(&self, arguments: &[&str]) -> Result<String> {
         let mut command = tokio::process::Command::new("sh");
-        let output =
-            command.arg(self.ctl_path()).args(arguments).stdin(Stdio::null()).kill_on_drop(true).output().await?;
-        let [stdout, stderr] =
-            [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
-        ensure!(output.status.success(), "rabbitmqctl {} failed on {}: {stdout}{stderr}", arguments[0], self.name);
+        let output = command
+            .arg(self.ctl_path())
+            .args(arguments)
+            .stdin(Stdio::null())
+            .kill_on_drop(true)
+            .output()
+            .await?;
+        let [stdout, stderr] = [&output.stdout, &output.stderr]
+            .map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+        ensure!(
+            output.status.success(),
+            "rabbitmqctl {} failed on {}: {stdout}{stderr}",
+            arguments[0],
+            self.name
+        );
         Ok(stdout)
     }
 
     /// Calls the management API as `guest`.
     pub async fn api(&self, method: &str, path: &str, body: Option<Value>) -> Result<Value> {
-        #[allow(deprecated, reason = "the HTTP client wants a provider, though this is plain HTTP")]
+        #[allow(
+            deprecated,
+            reason = "the HTTP client wants a provider, though this is plain HTTP"
+        )]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(BOOT_TIME).build()?;
+        let client = reqwest::Client::builder()
+            .no_proxy()
+            .tls_certs_only([])
+            .timeout(BOOT_TIME)
+            .build()?;
         let request = client.request(method.parse()?, format!("{}/api/{path}", self.api_url()));
-        let response = if let Some(body) = &body { request.json(body) } else { request }.send().await?;
+        let response = if let Some(body) = &body {
+            request.json(body)
+        } else {
+            request
+        }
+        .send()
+        .await?;
         let (status, text) = (response.status(), response.text().await?);
-        ensure!(status.is_success(), "{method} /api/{path} gave {status}: {text}");
+        ensure!(
+            status.is_success(),
+            "{method} /api/{path} gave {status}: {text}"
+        );
         Ok(serde_json::from_str(&text).unwrap_or_default())
     }
 
     /// Creates a vhost in which `guest` may do anything.
     pub async fn add_vhost(&self, vhost: &str) -> Result<()> {
-        self.api("PUT", &format!("vhosts/{}", segment(vhost)), Some(json!({}))).await?;
+        self.api(
+            "PUT",
+            &format!("vhosts/{}", segment(vhost)),
+            Some(json!({})),
+        )
+        .await?;
         let everything = json!({"configure": ".*", "write": ".*", "read": ".*"});
-        self.api("PUT", &format!("permissions/{}/guest", segment(vhost)), Some(everything)).await.map(drop)
+        self.api(
+            "PUT",
+            &format!("permissions/{}/guest", segment(vhost)),
+            Some(everything),
+        )
+        .await
+        .map(drop)
     }
 
     pub fn pid(&self) -> Result<i32> {
-        Ok(fs::read_to_string(self.folder.join("pid"))?.trim().parse()?)
+        Ok(fs::read_to_string(self.folder.join("pid"))?
+            .trim()
+            .parse()?)
     }
 
     /// Sends a signal by name, such as `SIGSTOP`.
@@ -219,18 +304,31 @@ impl Node {
     pub(crate) async fn wait_until_ready(&self) -> Result<()> {
         let started = std::time::Instant::now();
         loop {
-            if tokio::net::TcpStream::connect(("127.0.0.1", self.amqp_port)).await.is_ok() && self.has_booted().await {
+            if tokio::net::TcpStream::connect(("127.0.0.1", self.amqp_port))
+                .await
+                .is_ok()
+                && self.has_booted().await
+            {
                 return Ok(());
             }
             let output = fs::read_to_string(self.folder.join("output")).unwrap_or_default();
-            if started.elapsed() > BOOT_TIME || output.contains("BOOT FAILED") || output.contains("not found") {
-                bail!("{} did not start:\n{}", self.name, output.lines().take(40).collect::<Vec<_>>().join("\n"));
+            if started.elapsed() > BOOT_TIME
+                || output.contains("BOOT FAILED")
+                || output.contains("not found")
+            {
+                bail!(
+                    "{} did not start:\n{}",
+                    self.name,
+                    output.lines().take(40).collect::<Vec<_>>().join("\n")
+                );
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }
 
     async fn has_booted(&self) -> bool {
-        self.ctl(&["await_startup", "--timeout", "120"]).await.is_ok()
+        self.ctl(&["await_startup", "--timeout", "120"])
+            .await
+            .is_ok()
     }
 }

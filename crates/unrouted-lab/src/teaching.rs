@@ -11,20 +11,47 @@ pub const TARGET: (&str, &str, &str) = ("orders", "billing", "order.created.#");
 /// A message of the traffic: exchange, key, the `format` header, and what becomes of it.
 pub const MESSAGES: [(&str, &str, &str, &str); 8] = [
     ("orders", "order.created.eu", "", "reaches billing"),
-    ("orders", "order.shipped.eu", "", "takes a hop through \"logistics\" to shipping"),
-    ("orders", "orders.created.eu", "", "is one word off, and the alternate exchange catches it"),
-    ("metrics", "cpu", "", "is unroutable: the exchange has no binding"),
+    (
+        "orders",
+        "order.shipped.eu",
+        "",
+        "takes a hop through \"logistics\" to shipping",
+    ),
+    (
+        "orders",
+        "orders.created.eu",
+        "",
+        "is one word off, and the alternate exchange catches it",
+    ),
+    (
+        "metrics",
+        "cpu",
+        "",
+        "is unroutable: the exchange has no binding",
+    ),
     ("reports", "", "pdf", "matches on a header"),
     ("reports", "", "csv", "is unroutable: no header matches"),
-    ("jobs", "resize", "", "expires after a second and is dead-lettered"),
-    ("jobs", "export", "", "is nacked: the queue is full and rejects"),
+    (
+        "jobs",
+        "resize",
+        "",
+        "expires after a second and is dead-lettered",
+    ),
+    (
+        "jobs",
+        "export",
+        "",
+        "is nacked: the queue is full and rejects",
+    ),
 ];
 
 /// Declares the topology in the vhost `/`.
 pub async fn declare(node: &Node) -> Result<()> {
     let mut client = Client::connect(node, "/").await?;
     let none = Value::Null;
-    client.exchange("orders", "topic", &json!({"alternate-exchange": "strays"})).await?;
+    client
+        .exchange("orders", "topic", &json!({"alternate-exchange": "strays"}))
+        .await?;
     for (name, kind) in [
         ("strays", "fanout"),
         ("logistics", "topic"),
@@ -35,7 +62,9 @@ pub async fn declare(node: &Node) -> Result<()> {
     ] {
         client.exchange(name, kind, &none).await?;
     }
-    client.bind_exchange("orders", "logistics", "order.shipped.#", &none).await?;
+    client
+        .bind_exchange("orders", "logistics", "order.shipped.#", &none)
+        .await?;
     // Nobody consumes here, so each queue keeps only its newest messages.
     let bounded = json!({"x-max-length": 1000});
     let expiring = json!({"x-message-ttl": 1000, "x-dead-letter-exchange": "failed"});
@@ -61,8 +90,16 @@ pub async fn declare(node: &Node) -> Result<()> {
 pub async fn publish_round(client: &mut Client) -> Result<Vec<Answer>> {
     let mut answers = Vec::new();
     for (exchange, key, format, fate) in MESSAGES {
-        let headers = if format.is_empty() { Value::Null } else { json!({"format": format}) };
-        answers.push(client.publish(exchange, key, &headers, fate.as_bytes()).await?);
+        let headers = if format.is_empty() {
+            Value::Null
+        } else {
+            json!({"format": format})
+        };
+        answers.push(
+            client
+                .publish(exchange, key, &headers, fate.as_bytes())
+                .await?,
+        );
     }
     Ok(answers)
 }

@@ -40,7 +40,11 @@ impl Publisher {
                 on_batch(publisher.publish_all(batch).await);
             }
         });
-        Batches { publisher: self.clone(), messages, task }
+        Batches {
+            publisher: self.clone(),
+            messages,
+            task,
+        }
     }
 
     async fn publish_all(&self, batch: Vec<Message>) -> Vec<Outcome> {

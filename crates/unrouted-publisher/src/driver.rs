@@ -97,7 +97,9 @@ impl Driver {
             self.tell_if_all_sent();
             let deadline = self.next_deadline();
             // The timer may fire early, but never late. Setting it for every message would cost more than the message.
-            if let Some(deadline) = deadline.filter(|deadline| timer.is_elapsed() || *deadline < timer.deadline()) {
+            if let Some(deadline) =
+                deadline.filter(|deadline| timer.is_elapsed() || *deadline < timer.deadline())
+            {
                 timer.as_mut().reset(deadline);
             }
             tokio::select! {
@@ -177,7 +179,10 @@ impl Driver {
             }
             connection.publish(message, self.options.stamps.then(|| self.ledger.next_tag()))?;
             self.is_alone = goes_alone;
-            self.waiting.pop_front().into_iter().for_each(|ticket| self.ledger.sent(ticket));
+            self.waiting
+                .pop_front()
+                .into_iter()
+                .for_each(|ticket| self.ledger.sent(ticket));
         }
         Ok(())
     }
@@ -191,16 +196,24 @@ impl Driver {
         match event {
             Event::Confirm(confirm, tag, multiple) => {
                 self.ledger.confirmed(confirm, tag, multiple, settled);
-                if let Some((ticket, _)) = settled.first().filter(|_| self.is_alone && self.proven.len() < MOST_PROVEN)
+                if let Some((ticket, _)) = settled
+                    .first()
+                    .filter(|_| self.is_alone && self.proven.len() < MOST_PROVEN)
                 {
                     self.proven.insert(ticket.message.exchange.clone());
                 }
             }
             Event::Returned(reply, stamp) => {
-                let tag = if self.options.stamps { stamp } else { Some(self.ledger.next_tag() - 1) };
+                let tag = if self.options.stamps {
+                    stamp
+                } else {
+                    Some(self.ledger.next_tag() - 1)
+                };
                 // Its ack would pass for a success, so nothing in flight can be trusted any longer.
                 self.ledger.returned(
-                    tag.ok_or_else(|| Error::Connection("a returned message has lost its sequence header".into()))?,
+                    tag.ok_or_else(|| {
+                        Error::Connection("a returned message has lost its sequence header".into())
+                    })?,
                     reply,
                 );
             }
@@ -236,30 +249,53 @@ impl Driver {
     }
 
     fn next_deadline(&self) -> Option<Instant> {
-        self.ledger.oldest().into_iter().chain(self.waiting.front()).map(|ticket| ticket.deadline).min()
+        self.ledger
+            .oldest()
+            .into_iter()
+            .chain(self.waiting.front())
+            .map(|ticket| ticket.deadline)
+            .min()
     }
 
     /// Gives up on what is overdue, and says whether any of it was in flight.
     fn expire(&mut self) -> bool {
         let (now, mut was_in_flight) = (Instant::now(), false);
         let cause = match &*self.status.borrow() {
-            Status::Blocked(reason) => format!(", while the broker blocked the connection ({reason})"),
+            Status::Blocked(reason) => {
+                format!(", while the broker blocked the connection ({reason})")
+            }
             Status::Reconnecting(reason) => format!(", while there was no connection ({reason})"),
             _ => String::new(),
         };
         let why = format!("the deadline of {:?} passed{cause}", self.options.deadline);
-        if self.options.patience.is_some() && self.next_deadline().is_some_and(|deadline| deadline <= now) {
-            self.stop_sending(format!("the broker did not answer within {:?}{cause}", self.options.deadline));
+        if self.options.patience.is_some()
+            && self.next_deadline().is_some_and(|deadline| deadline <= now)
+        {
+            self.stop_sending(format!(
+                "the broker did not answer within {:?}{cause}",
+                self.options.deadline
+            ));
         }
-        while self.ledger.oldest().is_some_and(|ticket| ticket.deadline <= now) {
+        while self
+            .ledger
+            .oldest()
+            .is_some_and(|ticket| ticket.deadline <= now)
+        {
             was_in_flight = true;
             self.ledger
                 .give_up_oldest(why.clone())
                 .into_iter()
                 .for_each(|(ticket, verdict)| self.settle(ticket, verdict));
         }
-        while self.waiting.front().is_some_and(|ticket| ticket.deadline <= now) {
-            self.waiting.pop_front().into_iter().for_each(|ticket| self.settle(ticket, Verdict::NotSent(why.clone())));
+        while self
+            .waiting
+            .front()
+            .is_some_and(|ticket| ticket.deadline <= now)
+        {
+            self.waiting
+                .pop_front()
+                .into_iter()
+                .for_each(|ticket| self.settle(ticket, Verdict::NotSent(why.clone())));
         }
         was_in_flight
     }
@@ -269,7 +305,8 @@ impl Driver {
         let (mut pause, mut orders) = (FIRST_RETRY, Vec::new());
         let mut out_of_patience = None;
         loop {
-            self.status.send_replace(Status::Reconnecting(error.to_string()));
+            self.status
+                .send_replace(Status::Reconnecting(error.to_string()));
             let options = Arc::clone(&self.options);
             let mut attempt = pin!(async move {
                 sleep(pause).await;
@@ -284,7 +321,10 @@ impl Driver {
                 if self.waiting.is_empty() {
                     out_of_patience = None;
                 } else if out_of_patience.is_none() {
-                    out_of_patience = self.options.patience.map(|patience| Instant::now() + patience);
+                    out_of_patience = self
+                        .options
+                        .patience
+                        .map(|patience| Instant::now() + patience);
                 }
                 tokio::select! {
                     () = sleep_until(out_of_patience.unwrap_or_else(Instant::now)), if out_of_patience.is_some() => {

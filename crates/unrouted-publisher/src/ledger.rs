@@ -32,7 +32,10 @@ struct Entry<T> {
 
 impl<T> Entry<T> {
     fn settle(self, otherwise: Verdict) -> (T, Verdict) {
-        (self.item, self.returned.map_or(otherwise, Verdict::Returned))
+        (
+            self.item,
+            self.returned.map_or(otherwise, Verdict::Returned),
+        )
     }
 }
 
@@ -45,7 +48,11 @@ pub(crate) struct Ledger<T> {
 
 impl<T> Default for Ledger<T> {
     fn default() -> Self {
-        Self { entries: BTreeMap::new(), last_sent: 0, last_answered: 0 }
+        Self {
+            entries: BTreeMap::new(),
+            last_sent: 0,
+            last_answered: 0,
+        }
     }
 }
 
@@ -65,7 +72,13 @@ impl<T> Ledger<T> {
 
     pub(crate) fn sent(&mut self, item: T) {
         self.last_sent += 1;
-        self.entries.insert(self.last_sent, Entry { item, returned: None });
+        self.entries.insert(
+            self.last_sent,
+            Entry {
+                item,
+                returned: None,
+            },
+        );
     }
 
     /// A return has no tag of its own, so `tag` is the one stamped into the message.
@@ -77,28 +90,60 @@ impl<T> Ledger<T> {
     }
 
     /// Confirms come in any order. `multiple` covers only what is still open, and with tag 0 everything.
-    pub(crate) fn confirmed(&mut self, confirm: Confirm, tag: u64, multiple: bool, settled: &mut Vec<(T, Verdict)>) {
-        let tag = if multiple && tag == 0 { self.last_sent } else { tag };
-        let verdict = || if confirm == Confirm::Ack { Verdict::Confirmed } else { Verdict::Nacked };
+    pub(crate) fn confirmed(
+        &mut self,
+        confirm: Confirm,
+        tag: u64,
+        multiple: bool,
+        settled: &mut Vec<(T, Verdict)>,
+    ) {
+        let tag = if multiple && tag == 0 {
+            self.last_sent
+        } else {
+            tag
+        };
+        let verdict = || {
+            if confirm == Confirm::Ack {
+                Verdict::Confirmed
+            } else {
+                Verdict::Nacked
+            }
+        };
         self.last_answered = self.last_answered.max(tag.min(self.last_sent));
-        while let Some(entry) = self.entries.first_entry().filter(|entry| multiple && *entry.key() < tag) {
+        while let Some(entry) = self
+            .entries
+            .first_entry()
+            .filter(|entry| multiple && *entry.key() < tag)
+        {
             settled.push(entry.remove().settle(verdict()));
         }
-        settled.extend(self.entries.remove(&tag).map(|entry| entry.settle(verdict())));
+        settled.extend(
+            self.entries
+                .remove(&tag)
+                .map(|entry| entry.settle(verdict())),
+        );
     }
 
     /// Stops waiting for the oldest message. Whatever the broker says about it later is passed over.
     pub(crate) fn give_up_oldest(&mut self, why: String) -> Option<(T, Verdict)> {
-        self.entries.pop_first().map(|(_, entry)| entry.settle(Verdict::Unknown(why)))
+        self.entries
+            .pop_first()
+            .map(|(_, entry)| entry.settle(Verdict::Unknown(why)))
     }
 
     /// The channel has gone. The broker does not say which message it was closed for, and may have stored those
     /// before that one without confirming them. So only the sole message that it had not got past can be blamed.
-    pub(crate) fn closed(self, refusal: Option<Reply>, why: &str) -> impl Iterator<Item = (T, Verdict)> {
+    pub(crate) fn closed(
+        self,
+        refusal: Option<Reply>,
+        why: &str,
+    ) -> impl Iterator<Item = (T, Verdict)> {
         let culprit = Some(self.last_sent).filter(|last| *last == self.last_answered + 1);
-        self.entries.into_iter().map(move |(tag, entry)| match refusal.clone().filter(|_| Some(tag) == culprit) {
-            Some(reply) => entry.settle(Verdict::ChannelError(reply)),
-            None => entry.settle(Verdict::Unknown(why.into())),
+        self.entries.into_iter().map(move |(tag, entry)| {
+            match refusal.clone().filter(|_| Some(tag) == culprit) {
+                Some(reply) => entry.settle(Verdict::ChannelError(reply)),
+                None => entry.settle(Verdict::Unknown(why.into())),
+            }
         })
     }
 }
@@ -143,21 +188,36 @@ mod tests {
             let (tag, fate, owes_return) = self.open[place];
             if owes_return {
                 self.open[place].2 = false;
-                self.expected.entry(tag).or_insert(Verdict::Returned(no_route()));
+                self.expected
+                    .entry(tag)
+                    .or_insert(Verdict::Returned(no_route()));
                 return self.ledger.returned(tag, no_route());
             }
             let is_nack = fate == Fate::Rejected;
             let multiple = wants_multiple
-                && self.open[..place].iter().all(|(_, other, owes)| (*other == Fate::Rejected) == is_nack && !owes);
+                && self.open[..place]
+                    .iter()
+                    .all(|(_, other, owes)| (*other == Fate::Rejected) == is_nack && !owes);
             for (tag, ..) in self.open.drain(if multiple { 0 } else { place }..=place) {
-                self.expected.entry(tag).or_insert(if is_nack { Verdict::Nacked } else { Verdict::Confirmed });
+                self.expected.entry(tag).or_insert(if is_nack {
+                    Verdict::Nacked
+                } else {
+                    Verdict::Confirmed
+                });
             }
-            self.ledger.confirmed(if is_nack { Confirm::Nack } else { Confirm::Ack }, tag, multiple, &mut self.settled);
+            self.ledger.confirmed(
+                if is_nack { Confirm::Nack } else { Confirm::Ack },
+                tag,
+                multiple,
+                &mut self.settled,
+            );
         }
 
         fn time_out(&mut self) {
             if let Some((tag, verdict)) = self.ledger.give_up_oldest("late".into()) {
-                self.expected.entry(tag).or_insert(Verdict::Unknown("late".into()));
+                self.expected
+                    .entry(tag)
+                    .or_insert(Verdict::Unknown("late".into()));
                 self.settled.push((tag, verdict));
             }
         }
@@ -207,10 +267,16 @@ mod tests {
             let mut ledger = Ledger::default();
             (0..3).for_each(|number| ledger.sent(number));
             ledger.confirmed(Confirm::Ack, answered, false, &mut Vec::new());
-            ledger.closed(Some((404, "gone".into())), "closed").map(|(_, verdict)| verdict).collect::<Vec<_>>()
+            ledger
+                .closed(Some((404, "gone".into())), "closed")
+                .map(|(_, verdict)| verdict)
+                .collect::<Vec<_>>()
         };
         let unknown = Verdict::Unknown("closed".into());
         assert_eq!(verdicts(1), [unknown.clone(), unknown.clone()]);
-        assert_eq!(verdicts(2), [unknown, Verdict::ChannelError((404, "gone".into()))]);
+        assert_eq!(
+            verdicts(2),
+            [unknown, Verdict::ChannelError((404, "gone".into()))]
+        );
     }
 }

@@ -84,7 +84,11 @@ const DEEPEST: usize = 32;
 
 impl Message {
     /// A transient message without properties.
-    pub fn new(exchange: impl Into<String>, routing_key: impl Into<String>, body: impl Into<Vec<u8>>) -> Self {
+    pub fn new(
+        exchange: impl Into<String>,
+        routing_key: impl Into<String>,
+        body: impl Into<Vec<u8>>,
+    ) -> Self {
         Self {
             exchange: exchange.into(),
             routing_key: routing_key.into(),
@@ -142,8 +146,12 @@ impl Message {
     /// Whether it has one of the flaws for which a broker closes the channel.
     pub(crate) fn is_risky(&self, user: &str) -> bool {
         let own = &self.properties;
-        own.headers.iter().any(|(name, value)| (name == "CC" || name == "BCC") && !matches!(value, Field::Array(_)))
-            || own.expiration.as_ref().is_some_and(|expiration| expiration.parse::<u32>().is_err())
+        own.headers.iter().any(|(name, value)| {
+            (name == "CC" || name == "BCC") && !matches!(value, Field::Array(_))
+        }) || own
+            .expiration
+            .as_ref()
+            .is_some_and(|expiration| expiration.parse::<u32>().is_err())
             || own.user_id.as_ref().is_some_and(|claimed| claimed != user)
             || self.body.len() > USUAL_LARGEST_BODY
     }
@@ -152,23 +160,35 @@ impl Message {
 fn short(what: &str, text: &str) -> Result<usize, Error> {
     match text.len() {
         length @ ..=255 => Ok(1 + length),
-        length => Err(Error::InvalidMessage(format!("{what} has {length} bytes, and AMQP allows 255"))),
+        length => Err(Error::InvalidMessage(format!(
+            "{what} has {length} bytes, and AMQP allows 255"
+        ))),
     }
 }
 
 /// At least as many bytes as the table takes on the wire, or why it cannot be sent.
 pub(crate) fn table_size(fields: &[(String, Field)], depth: usize) -> Result<usize, Error> {
-    fields.iter().map(|(name, value)| Ok(short("a header's name", name)? + field_size(value, depth)?)).sum()
+    fields
+        .iter()
+        .map(|(name, value)| Ok(short("a header's name", name)? + field_size(value, depth)?))
+        .sum()
 }
 
 fn field_size(field: &Field, depth: usize) -> Result<usize, Error> {
     let invalid = |why: &str| Err(Error::InvalidMessage(why.into()));
     Ok(9 + match field {
         _ if depth > DEEPEST => return invalid("its headers are nested too deeply"),
-        Field::F32(number) if !number.is_finite() => return invalid("a header is not a finite number"),
-        Field::F64(number) if !number.is_finite() => return invalid("a header is not a finite number"),
+        Field::F32(number) if !number.is_finite() => {
+            return invalid("a header is not a finite number");
+        }
+        Field::F64(number) if !number.is_finite() => {
+            return invalid("a header is not a finite number");
+        }
         Field::Text(bytes) | Field::Bytes(bytes) => bytes.len(),
-        Field::Array(items) => items.iter().map(|item| field_size(item, depth + 1)).sum::<Result<_, _>>()?,
+        Field::Array(items) => items
+            .iter()
+            .map(|item| field_size(item, depth + 1))
+            .sum::<Result<_, _>>()?,
         Field::Table(fields) => table_size(fields, depth + 1)?,
         _ => 0,
     })

@@ -45,24 +45,47 @@ impl Options {
     /// Without a vhost, or with just a final slash, it is `/`. Without an account it is `guest`.
     pub fn new(uri: &str) -> Result<Self, Error> {
         // The text may hold a password, so it is never repeated.
-        let bad = |why: &dyn fmt::Display| Error::Options(format!("the AMQP URI is not valid: {why}"));
+        let bad =
+            |why: &dyn fmt::Display| Error::Options(format!("the AMQP URI is not valid: {why}"));
         let url = Url::parse(uri).map_err(|error| bad(&error))?;
-        let decode = |text: &str| percent_decode_str(text).decode_utf8().map(String::from).map_err(|error| bad(&error));
+        let decode = |text: &str| {
+            percent_decode_str(text)
+                .decode_utf8()
+                .map(String::from)
+                .map_err(|error| bad(&error))
+        };
         let wants_tls = match url.scheme() {
             "amqp" => false,
             "amqps" => true,
             _ => return Err(bad(&"it must start with amqp:// or amqps://")),
         };
-        if [Some(url.path()), url.query(), url.fragment()].into_iter().flatten().any(|rest| rest.contains('@')) {
+        if [Some(url.path()), url.query(), url.fragment()]
+            .into_iter()
+            .flatten()
+            .any(|rest| rest.contains('@'))
+        {
             return Err(bad(
                 &"there is an `@` after the host; percent-encode it, and any `/`, `?` or `#` in the password",
             ));
         }
-        let or = |text: String, default: &str| if text.is_empty() { default.to_owned() } else { text };
+        let or = |text: String, default: &str| {
+            if text.is_empty() {
+                default.to_owned()
+            } else {
+                text
+            }
+        };
         Ok(Self {
-            host: url.host_str().ok_or_else(|| bad(&"it names no host"))?.trim_matches(['[', ']']).into(),
+            host: url
+                .host_str()
+                .ok_or_else(|| bad(&"it names no host"))?
+                .trim_matches(['[', ']'])
+                .into(),
             port: url.port().unwrap_or(if wants_tls { 5671 } else { 5672 }),
-            vhost: or(decode(url.path().strip_prefix('/').unwrap_or_default())?, "/"),
+            vhost: or(
+                decode(url.path().strip_prefix('/').unwrap_or_default())?,
+                "/",
+            ),
             user: or(decode(url.username())?, "guest"),
             password: decode(url.password().unwrap_or("guest"))?,
             wants_tls,
@@ -82,73 +105,114 @@ impl Options {
 
     /// Replaces the URI's account.
     pub fn login(self, user: impl Into<String>, password: impl Into<String>) -> Self {
-        Self { user: user.into(), password: password.into(), by_certificate: false, ..self }
+        Self {
+            user: user.into(),
+            password: password.into(),
+            by_certificate: false,
+            ..self
+        }
     }
 
     /// Logs in as the subject of the client certificate (SASL `EXTERNAL`), instead of with a password.
     pub fn login_by_certificate(self) -> Self {
-        Self { by_certificate: true, ..self }
+        Self {
+            by_certificate: true,
+            ..self
+        }
     }
 
     /// Replaces the URI's vhost.
     pub fn vhost(self, vhost: impl Into<String>) -> Self {
-        Self { vhost: vhost.into(), ..self }
+        Self {
+            vhost: vhost.into(),
+            ..self
+        }
     }
 
     /// Connects over TLS, trusting what `config` trusts and showing its client certificate if it has one.
     pub fn tls(self, config: Arc<ClientConfig>) -> Self {
-        Self { tls: Some(config), ..self }
+        Self {
+            tls: Some(config),
+            ..self
+        }
     }
 
     /// The name to expect in the broker's certificate, if that is not the URI's host.
     pub fn tls_server_name(self, name: impl Into<String>) -> Self {
-        Self { server_name: Some(name.into()), ..self }
+        Self {
+            server_name: Some(name.into()),
+            ..self
+        }
     }
 
     /// What the management UI shows for the connection.
     pub fn connection_name(self, name: impl Into<String>) -> Self {
-        Self { connection_name: name.into(), ..self }
+        Self {
+            connection_name: name.into(),
+            ..self
+        }
     }
 
     /// How many messages may be without an outcome before [`send`](crate::Publisher::send) waits. 2,048 by default.
     pub fn window(self, messages: usize) -> Self {
-        Self { window: messages.clamp(1, 1 << 24), ..self }
+        Self {
+            window: messages.clamp(1, 1 << 24),
+            ..self
+        }
     }
 
     /// How long a message waits for its answer, and a connection for its greeting. 30 seconds by default.
     pub fn deadline(self, deadline: Duration) -> Self {
-        Self { deadline: deadline.min(LONGEST), ..self }
+        Self {
+            deadline: deadline.min(LONGEST),
+            ..self
+        }
     }
 
     /// After twice this long without a sign of life, the connection counts as lost. 30 seconds by default.
     pub fn heartbeat(self, interval: Duration) -> Self {
-        Self { heartbeat: interval.as_secs().clamp(1, u16::MAX.into()) as u16, ..self }
+        Self {
+            heartbeat: interval.as_secs().clamp(1, u16::MAX.into()) as u16,
+            ..self
+        }
     }
 
     /// Adds no [`SEQUENCE_HEADER`](crate::SEQUENCE_HEADER). A return says nothing about which publish it is for,
     /// so the price is that only one message is in flight at a time.
     pub fn untouched(self) -> Self {
-        Self { stamps: false, ..self }
+        Self {
+            stamps: false,
+            ..self
+        }
     }
 
     /// Stops sending for good when any deadline passes, or when messages have waited this long for a lost
     /// connection. No message is then sent after one that was not.
     #[doc(hidden)]
     pub fn without_gaps(self, patience: Duration) -> Self {
-        Self { patience: Some(patience.min(LONGEST)), ..self }
+        Self {
+            patience: Some(patience.min(LONGEST)),
+            ..self
+        }
     }
 
     /// Publishes a copy of each returned or nacked message to this exchange, with the same key and the headers
     /// `x-unrouted-exchange` and `x-unrouted-outcome`. The outcome stays what it was, and gains a
     /// [`fallback`](crate::Failure::fallback).
     pub fn fallback_exchange(self, exchange: impl Into<String>) -> Self {
-        Self { fallback_exchange: Some(exchange.into()), ..self }
+        Self {
+            fallback_exchange: Some(exchange.into()),
+            ..self
+        }
     }
 
     /// Calls `handler` with every outcome but `Confirmed`, also if its receipt was dropped. It runs on the
     /// publisher's own task, so it must not block.
     pub fn on_failure(self, handler: impl Fn(&Outcome) + Send + Sync + 'static) -> Self {
-        Self { handler: Some(Arc::new(handler)), ..self }
+        Self {
+            handler: Some(Arc::new(handler)),
+            ..self
+        }
     }
 }
 

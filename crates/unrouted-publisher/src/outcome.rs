@@ -58,9 +58,10 @@ impl Outcome {
     pub fn failure(&self) -> Option<&Failure> {
         match self {
             Self::Confirmed => None,
-            Self::Returned(failure) | Self::Nacked(failure) | Self::ChannelError(failure) | Self::Unknown(failure) => {
-                Some(failure)
-            }
+            Self::Returned(failure)
+            | Self::Nacked(failure)
+            | Self::ChannelError(failure)
+            | Self::Unknown(failure) => Some(failure),
         }
     }
 }
@@ -72,11 +73,16 @@ impl fmt::Display for Outcome {
         };
         // The broker repeats the names that it was given, control characters and all.
         let text = failure.reply_text.replace(char::is_control, " ");
-        let code = failure.reply_code.map(|code| format!("{code} ")).unwrap_or_default();
+        let code = failure
+            .reply_code
+            .map(|code| format!("{code} "))
+            .unwrap_or_default();
         match self {
             Self::Returned(_) => write!(f, "returned: no queue took it ({code}{text})"),
             Self::ChannelError(_) => write!(f, "channel error: no queue took it ({code}{text})"),
-            Self::Unknown(_) if failure.was_sent => write!(f, "unknown: {text}; a queue may have it"),
+            Self::Unknown(_) if failure.was_sent => {
+                write!(f, "unknown: {text}; a queue may have it")
+            }
             _ => write!(f, "{}: {text}", self.name()),
         }
     }

@@ -61,7 +61,9 @@ impl Future for Receipt {
                 fallback: None,
             }))
         };
-        Pin::new(&mut self.0).poll(context).map(|outcome| outcome.unwrap_or_else(lost))
+        Pin::new(&mut self.0)
+            .poll(context)
+            .map(|outcome| outcome.unwrap_or_else(lost))
     }
 }
 
@@ -69,14 +71,27 @@ impl Publisher {
     /// Connects, and starts the publisher's task on the current tokio runtime. Only this first connection can fail:
     /// later ones are tried again until they work.
     pub async fn connect(options: Options) -> Result<Self, Error> {
-        if options.fallback_exchange.as_ref().is_some_and(|exchange| exchange.len() > 255) {
-            return Err(Error::Options("the fallback exchange's name is longer than 255 bytes".into()));
+        if options
+            .fallback_exchange
+            .as_ref()
+            .is_some_and(|exchange| exchange.len() > 255)
+        {
+            return Err(Error::Options(
+                "the fallback exchange's name is longer than 255 bytes".into(),
+            ));
         }
         let connection = Connection::open(&options).await?;
         let (options, frame_size) = (Arc::new(options), connection.frame_size());
-        let ((orders, inbox), (announce, status)) = (mpsc::unbounded_channel(), watch::channel(Status::Connected));
+        let ((orders, inbox), (announce, status)) =
+            (mpsc::unbounded_channel(), watch::channel(Status::Connected));
         tokio::spawn(Driver::new(Arc::clone(&options), inbox, announce).run(connection));
-        Ok(Self { orders, window: Arc::new(Semaphore::new(options.window)), status, options, frame_size })
+        Ok(Self {
+            orders,
+            window: Arc::new(Semaphore::new(options.window)),
+            status,
+            options,
+            frame_size,
+        })
     }
 
     /// Publishes one message and waits for its outcome.
@@ -89,7 +104,9 @@ impl Publisher {
     /// If this future is dropped before it is ready, the message is not sent.
     pub async fn send(&self, message: Message) -> Result<Receipt, Error> {
         self.validate(&message)?;
-        self.send_or_return(message).await.map_err(|_| Error::Closed)
+        self.send_or_return(message)
+            .await
+            .map_err(|_| Error::Closed)
     }
 
     /// Gives a valid message back if the publisher has been closed.
@@ -99,11 +116,22 @@ impl Publisher {
             let quarter = u32::try_from(self.options.window / 4).unwrap_or(u32::MAX);
             drop(tokio::time::timeout(REFILL_WAIT, self.window.acquire_many(quarter)).await);
         }
-        let Ok(place) = Arc::clone(&self.window).acquire_owned().await else { return Err(message.into()) };
-        let (ticket, outcome) =
-            Ticket::new(message, Instant::now() + self.options.deadline, self.options.handler.clone(), place);
-        if let Err(mpsc::error::SendError(Order::Publish(ticket))) = self.orders.send(Order::Publish(ticket)) {
-            ticket.settle(crate::ledger::Verdict::NotSent(Error::Closed.to_string()), None);
+        let Ok(place) = Arc::clone(&self.window).acquire_owned().await else {
+            return Err(message.into());
+        };
+        let (ticket, outcome) = Ticket::new(
+            message,
+            Instant::now() + self.options.deadline,
+            self.options.handler.clone(),
+            place,
+        );
+        if let Err(mpsc::error::SendError(Order::Publish(ticket))) =
+            self.orders.send(Order::Publish(ticket))
+        {
+            ticket.settle(
+                crate::ledger::Verdict::NotSent(Error::Closed.to_string()),
+                None,
+            );
         }
         Ok(Receipt(outcome))
     }
@@ -141,6 +169,9 @@ impl Publisher {
     pub async fn close(mut self) {
         self.window.close();
         let _ = self.orders.send(Order::Close);
-        let _ = self.status.wait_for(|status| *status == Status::Closed).await;
+        let _ = self
+            .status
+            .wait_for(|status| *status == Status::Closed)
+            .await;
     }
 }

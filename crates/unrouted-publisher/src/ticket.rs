@@ -27,16 +27,33 @@ impl Ticket {
         place: OwnedSemaphorePermit,
     ) -> (Self, oneshot::Receiver<Outcome>) {
         let (receipt, outcome) = oneshot::channel();
-        (Self { message, deadline, original: None, receipt: Some(receipt), handler, _place_in_window: place }, outcome)
+        (
+            Self {
+                message,
+                deadline,
+                original: None,
+                receipt: Some(receipt),
+                handler,
+                _place_in_window: place,
+            },
+            outcome,
+        )
     }
 
     /// Gives the outcome, or else comes back with the copy for the fallback exchange, to be sent.
-    pub(crate) fn settle(mut self, verdict: Verdict, fallback_exchange: Option<&str>) -> Option<Self> {
+    pub(crate) fn settle(
+        mut self,
+        verdict: Verdict,
+        fallback_exchange: Option<&str>,
+    ) -> Option<Self> {
         let outcome = self.outcome(verdict);
         if let (Outcome::Returned(failure) | Outcome::Nacked(failure), Some(exchange), None) =
             (&outcome, fallback_exchange, &self.original)
         {
-            let copy = Message { exchange: exchange.into(), ..failure.message.clone() };
+            let copy = Message {
+                exchange: exchange.into(),
+                ..failure.message.clone()
+            };
             self.message = copy
                 .header("x-unrouted-exchange", failure.message.exchange.as_str())
                 .header("x-unrouted-outcome", outcome.name());
@@ -67,7 +84,9 @@ impl Ticket {
                 "a queue is full or its node is down; any other queue keeps its copy".into(),
             )),
             Verdict::Unknown(why) | Verdict::Stopped(why) => Outcome::Unknown(failure(None, why)),
-            Verdict::NotSent(why) => Outcome::Unknown(failure(None, format!("it was not sent: {why}"))),
+            Verdict::NotSent(why) => {
+                Outcome::Unknown(failure(None, format!("it was not sent: {why}")))
+            }
         }
     }
 
@@ -78,7 +97,11 @@ impl Ticket {
             }
             outcome = original;
         }
-        if let Some(handler) = self.handler.as_ref().filter(|_| outcome != Outcome::Confirmed) {
+        if let Some(handler) = self
+            .handler
+            .as_ref()
+            .filter(|_| outcome != Outcome::Confirmed)
+        {
             // A handler that panics must not cost the other messages their outcomes.
             let _ = catch_unwind(AssertUnwindSafe(|| handler(&outcome)));
         }

@@ -6,24 +6,36 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use unrouted_lab::{Client, Cluster, Node, Server};
-use unrouted_publisher::{Error, Field, Message, Options, Outcome, Publisher, Receipt, SEQUENCE_HEADER, Status};
+use unrouted_publisher::{
+    Error, Field, Message, Options, Outcome, Publisher, Receipt, SEQUENCE_HEADER, Status,
+};
 
 /// A node with the queues `classic`, `quorum` and `full`, each bound to `amq.direct` by its name.
 async fn start(version: Option<&str>) -> (Cluster, Node, Client) {
-    let cluster = Cluster::start(&Server::obtain(version).unwrap(), 1, &Default::default()).await.unwrap();
+    let cluster = Cluster::start(&Server::obtain(version).unwrap(), 1, &Default::default())
+        .await
+        .unwrap();
     let node = cluster.nodes()[0].clone();
     let mut client = Client::connect(&node, "/").await.unwrap();
     let full = json!({"x-max-length": 0, "x-overflow": "reject-publish"});
-    for (queue, arguments) in [("classic", Value::Null), ("quorum", json!({"x-queue-type": "quorum"})), ("full", full)]
-    {
+    for (queue, arguments) in [
+        ("classic", Value::Null),
+        ("quorum", json!({"x-queue-type": "quorum"})),
+        ("full", full),
+    ] {
         client.queue(queue, &arguments).await.unwrap();
-        client.bind("amq.direct", queue, queue, &Value::Null).await.unwrap();
+        client
+            .bind("amq.direct", queue, queue, &Value::Null)
+            .await
+            .unwrap();
     }
     (cluster, node, client)
 }
 
 fn options(node: &Node) -> Options {
-    Options::new(&node.amqp_uri()).unwrap().deadline(Duration::from_secs(300))
+    Options::new(&node.amqp_uri())
+        .unwrap()
+        .deadline(Duration::from_secs(300))
 }
 
 fn to(key: &str, number: usize) -> Message {
@@ -51,7 +63,12 @@ async fn numbers_in(client: &mut Client, queue: &str) -> Vec<usize> {
 async fn a_hundred_thousand_pipelined_messages_each_get_their_true_outcome(version: &str) {
     let (_cluster, node, mut client) = start(Some(version)).await;
     let publisher = Publisher::connect(options(&node)).await.unwrap();
-    let fates = [("classic", "confirmed"), ("quorum", "confirmed"), ("full", "nacked"), ("nowhere", "returned")];
+    let fates = [
+        ("classic", "confirmed"),
+        ("quorum", "confirmed"),
+        ("full", "nacked"),
+        ("nowhere", "returned"),
+    ];
     let fate = |number: usize| fates[number.wrapping_mul(2_654_435_761) >> 13 & 3];
     let mut receipts = Vec::new();
     for number in 0..100_000 {
@@ -59,12 +76,18 @@ async fn a_hundred_thousand_pipelined_messages_each_get_their_true_outcome(versi
     }
     for (number, outcome) in outcomes(receipts).await.into_iter().enumerate() {
         assert_eq!(outcome.name(), fate(number).1, "message {number}");
-        assert!(outcome.failure().is_none_or(|failure| failure.message == to(fate(number).0, number)));
+        assert!(
+            outcome
+                .failure()
+                .is_none_or(|failure| failure.message == to(fate(number).0, number))
+        );
     }
     for queue in ["classic", "quorum"] {
         assert_eq!(
             client.depth(queue).await.unwrap() as usize,
-            (0..100_000).filter(|number| fate(*number).0 == queue).count()
+            (0..100_000)
+                .filter(|number| fate(*number).0 == queue)
+                .count()
         );
     }
 }
@@ -95,16 +118,29 @@ async fn identical_messages_get_their_own_returns(node: &Node, client: &mut Clie
         let (publisher, mut receipts) = (Publisher::connect(options).await.unwrap(), Vec::new());
         for number in 0..300 {
             let copy = if number % 3 == 0 { "quorum" } else { "nowhere" };
-            receipts.push(publisher.send(to("same", 0).header("BCC", vec![Field::from(copy)])).await.unwrap());
+            receipts.push(
+                publisher
+                    .send(to("same", 0).header("BCC", vec![Field::from(copy)]))
+                    .await
+                    .unwrap(),
+            );
         }
         let names: Vec<&str> = outcomes(receipts).await.iter().map(Outcome::name).collect();
         assert_eq!(names, ["confirmed", "returned", "returned"].repeat(100));
     }
     let stamped = |(properties, _): &(amqprs::BasicProperties, _)| {
-        properties.headers().is_some_and(|headers| headers.get(&SEQUENCE_HEADER.try_into().unwrap()).is_some())
+        properties
+            .headers()
+            .is_some_and(|headers| headers.get(&SEQUENCE_HEADER.try_into().unwrap()).is_some())
     };
     assert_eq!(
-        client.drain("quorum").await.unwrap().iter().map(stamped).collect::<Vec<_>>(),
+        client
+            .drain("quorum")
+            .await
+            .unwrap()
+            .iter()
+            .map(stamped)
+            .collect::<Vec<_>>(),
         [[true; 100], [false; 100]].concat()
     );
 }
@@ -119,50 +155,92 @@ async fn a_refused_message_is_blamed_alone(node: &Node, client: &mut Client) {
     for number in 0..60 {
         receipts.push(
             publisher
-                .send(if number % 10 == 5 { refused[number / 10 % 3].0.clone() } else { to("classic", number) })
+                .send(if number % 10 == 5 {
+                    refused[number / 10 % 3].0.clone()
+                } else {
+                    to("classic", number)
+                })
                 .await
                 .unwrap(),
         );
     }
     for (number, outcome) in outcomes(receipts).await.into_iter().enumerate() {
-        let expected =
-            if number % 10 == 5 { ("channel-error", Some(refused[number / 10 % 3].1)) } else { ("confirmed", None) };
+        let expected = if number % 10 == 5 {
+            ("channel-error", Some(refused[number / 10 % 3].1))
+        } else {
+            ("confirmed", None)
+        };
         assert_eq!(
-            (outcome.name(), outcome.failure().and_then(|failure| failure.reply_code)),
+            (
+                outcome.name(),
+                outcome.failure().and_then(|failure| failure.reply_code)
+            ),
             expected,
             "message {number}: {outcome}"
         );
     }
-    assert_eq!(numbers_in(client, "classic").await, (0..60).filter(|number| number % 10 != 5).collect::<Vec<_>>());
+    assert_eq!(
+        numbers_in(client, "classic").await,
+        (0..60)
+            .filter(|number| number % 10 != 5)
+            .collect::<Vec<_>>()
+    );
 }
 
 async fn failures_go_to_the_fallback_and_the_handler(node: &Node, client: &mut Client) {
-    client.bind("amq.fanout", "classic", "", &Value::Null).await.unwrap();
-    for (fallback, copy, caught) in [("amq.fanout", "confirmed", vec![1, 2]), ("amq.topic", "returned", vec![])] {
+    client
+        .bind("amq.fanout", "classic", "", &Value::Null)
+        .await
+        .unwrap();
+    for (fallback, copy, caught) in [
+        ("amq.fanout", "confirmed", vec![1, 2]),
+        ("amq.topic", "returned", vec![]),
+    ] {
         let seen = Arc::new(Mutex::new(Vec::new()));
         let log = Arc::clone(&seen);
         let handler = move |outcome: &Outcome| {
-            log.lock().unwrap().push((outcome.name(), outcome.failure().unwrap().fallback.as_ref().unwrap().name()));
+            log.lock().unwrap().push((
+                outcome.name(),
+                outcome.failure().unwrap().fallback.as_ref().unwrap().name(),
+            ));
             panic!("a handler's own trouble");
         };
-        let publisher =
-            Publisher::connect(options(node).fallback_exchange(fallback).on_failure(handler)).await.unwrap();
-        for (number, key, name) in [(0, "quorum", "confirmed"), (1, "nowhere", "returned"), (2, "full", "nacked")] {
-            assert_eq!(publisher.publish(to(key, number)).await.unwrap().name(), name);
+        let publisher = Publisher::connect(
+            options(node)
+                .fallback_exchange(fallback)
+                .on_failure(handler),
+        )
+        .await
+        .unwrap();
+        for (number, key, name) in [
+            (0, "quorum", "confirmed"),
+            (1, "nowhere", "returned"),
+            (2, "full", "nacked"),
+        ] {
+            assert_eq!(
+                publisher.publish(to(key, number)).await.unwrap().name(),
+                name
+            );
         }
-        assert_eq!(*seen.lock().unwrap(), [("returned", copy), ("nacked", copy)]);
+        assert_eq!(
+            *seen.lock().unwrap(),
+            [("returned", copy), ("nacked", copy)]
+        );
         assert_eq!(numbers_in(client, "classic").await, caught);
     }
 }
 
 async fn a_batch_goes_when_it_is_full_or_has_lingered(node: &Node) {
     let publisher = Publisher::connect(options(node)).await.unwrap();
-    for (linger, expected) in
-        [(Duration::MAX, vec!["confirmed", "returned", "nacked"]), (Duration::from_millis(20), vec!["confirmed"])]
-    {
+    for (linger, expected) in [
+        (Duration::MAX, vec!["confirmed", "returned", "nacked"]),
+        (Duration::from_millis(20), vec!["confirmed"]),
+    ] {
         let (report, mut reports) = tokio::sync::mpsc::unbounded_channel();
         let batches = publisher.batches(3, linger, move |outcomes| {
-            report.send(outcomes.iter().map(Outcome::name).collect::<Vec<_>>()).unwrap()
+            report
+                .send(outcomes.iter().map(Outcome::name).collect::<Vec<_>>())
+                .unwrap()
         });
         for key in &["quorum", "nowhere", "full"][..expected.len()] {
             batches.push(to(key, 0)).await.unwrap();
@@ -174,8 +252,14 @@ async fn a_batch_goes_when_it_is_full_or_has_lingered(node: &Node) {
     }
 }
 
-async fn what_amqp_cannot_carry_is_an_error_and_the_rest_arrives_whole(node: &Node, client: &mut Client) {
-    let (publisher, long) = (Publisher::connect(options(node)).await.unwrap(), "k".repeat(256));
+async fn what_amqp_cannot_carry_is_an_error_and_the_rest_arrives_whole(
+    node: &Node,
+    client: &mut Client,
+) {
+    let (publisher, long) = (
+        Publisher::connect(options(node)).await.unwrap(),
+        "k".repeat(256),
+    );
     let deep = (0..100).fold(Field::Void, |inner, _| Field::Array(vec![inner]));
     let invalid = [
         to(&long, 0),
@@ -186,7 +270,10 @@ async fn what_amqp_cannot_carry_is_an_error_and_the_rest_arrives_whole(node: &No
         to("k", 0).header("n", long.repeat(600)),
     ];
     for message in invalid {
-        assert!(matches!(publisher.publish(message).await, Err(Error::InvalidMessage(_))));
+        assert!(matches!(
+            publisher.publish(message).await,
+            Err(Error::InvalidMessage(_))
+        ));
     }
     let body: Vec<u8> = (0..1_000_000u32).map(|number| number as u8).collect();
     let typed = [
@@ -201,7 +288,9 @@ async fn what_amqp_cannot_carry_is_an_error_and_the_rest_arrives_whole(node: &No
     for (key, name) in [("classic", "confirmed"), ("nowhere", "returned")] {
         assert_eq!(
             publisher
-                .publish(Message::new("amq.direct", key, body.clone()).header("typed", typed.to_vec()))
+                .publish(
+                    Message::new("amq.direct", key, body.clone()).header("typed", typed.to_vec())
+                )
                 .await
                 .unwrap()
                 .name(),
@@ -211,38 +300,63 @@ async fn what_amqp_cannot_carry_is_an_error_and_the_rest_arrives_whole(node: &No
     assert!(client.drain("classic").await.unwrap()[0].1 == body);
 
     publisher.clone().close().await;
-    assert_eq!(publisher.publish(to("classic", 0)).await, Err(Error::Closed));
+    assert_eq!(
+        publisher.publish(to("classic", 0)).await,
+        Err(Error::Closed)
+    );
     let wrong = options(node).login("guest", "hunter2");
     assert!(!format!("{wrong:?}").contains("hunter2"));
-    assert!(matches!(Publisher::connect(wrong).await, Err(Error::Refused { reply_code: 403, .. })));
+    assert!(matches!(
+        Publisher::connect(wrong).await,
+        Err(Error::Refused {
+            reply_code: 403,
+            ..
+        })
+    ));
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_broker_that_is_blocked_frozen_or_killed_leaves_no_message_without_an_outcome() {
     let (mut cluster, node, _) = start(None).await;
     let publisher = Publisher::connect(
-        options(&node).deadline(Duration::from_secs(4)).heartbeat(Duration::from_secs(3)).window(200),
+        options(&node)
+            .deadline(Duration::from_secs(4))
+            .heartbeat(Duration::from_secs(3))
+            .window(200),
     )
     .await
     .unwrap();
-    let (mut status, (stop, mut stopped)) = (publisher.status(), tokio::sync::oneshot::channel::<()>());
+    let (mut status, (stop, mut stopped)) =
+        (publisher.status(), tokio::sync::oneshot::channel::<()>());
     let stream = tokio::spawn(async move {
         let mut receipts = Vec::new();
         while stopped.try_recv().is_err() {
             receipts.push(publisher.send(to("quorum", receipts.len())).await.unwrap());
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
-        assert_eq!(publisher.publish(to("classic", 0)).await.unwrap(), Outcome::Confirmed);
+        assert_eq!(
+            publisher.publish(to("classic", 0)).await.unwrap(),
+            Outcome::Confirmed
+        );
         outcomes(receipts).await
     });
     let mut reach = async |wanted: fn(&Status) -> bool| {
-        drop(tokio::time::timeout(Duration::from_secs(120), status.wait_for(wanted)).await.unwrap().unwrap())
+        drop(
+            tokio::time::timeout(Duration::from_secs(120), status.wait_for(wanted))
+                .await
+                .unwrap()
+                .unwrap(),
+        )
     };
 
-    node.ctl(&["set_vm_memory_high_watermark", "0"]).await.unwrap();
+    node.ctl(&["set_vm_memory_high_watermark", "0"])
+        .await
+        .unwrap();
     reach(|status| matches!(status, Status::Blocked(reason) if reason.contains("memory"))).await;
     tokio::time::sleep(Duration::from_secs(5)).await;
-    node.ctl(&["set_vm_memory_high_watermark", "0.6"]).await.unwrap();
+    node.ctl(&["set_vm_memory_high_watermark", "0.6"])
+        .await
+        .unwrap();
     reach(|status| *status == Status::Connected).await;
     node.signal("SIGSTOP").unwrap();
     reach(|status| matches!(status, Status::Reconnecting(_))).await;
@@ -259,17 +373,27 @@ async fn a_broker_that_is_blocked_frozen_or_killed_leaves_no_message_without_an_
     assert_eq!(held.len(), stored.len(), "a message was sent twice");
     for (number, outcome) in outcomes.iter().enumerate() {
         match outcome {
-            Outcome::Confirmed => assert!(held.contains(&number), "{number} was confirmed and is lost"),
+            Outcome::Confirmed => {
+                assert!(held.contains(&number), "{number} was confirmed and is lost")
+            }
             Outcome::Unknown(failure) => {
-                assert!(failure.was_sent || !held.contains(&number), "{number} was sent after all")
+                assert!(
+                    failure.was_sent || !held.contains(&number),
+                    "{number} was sent after all"
+                )
             }
             other => assert_eq!(other.name(), "nacked"),
         }
     }
-    for (cause, was_sent) in [("blocked", true), ("blocked", false), ("no connection", false)] {
+    for (cause, was_sent) in [
+        ("blocked", true),
+        ("blocked", false),
+        ("no connection", false),
+    ] {
         let mut failures = outcomes.iter().filter_map(Outcome::failure);
         assert!(
-            failures.any(|failure| failure.reply_text.contains(cause) && failure.was_sent == was_sent),
+            failures
+                .any(|failure| failure.reply_text.contains(cause) && failure.was_sent == was_sent),
             "none was {cause}"
         );
     }

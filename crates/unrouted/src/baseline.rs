@@ -30,9 +30,12 @@ impl Baseline {
 
     pub(crate) fn load(path: &Path) -> Result<Self> {
         let (name, text) = (files::shown(path), files::read_text(path)?);
-        let json: serde_json::Value =
-            serde_json::from_str(&text).with_context(|| format!("the baseline {name} is not JSON"))?;
-        ensure!(json["format"] == FORMAT, "{name} is not a baseline; --write-baseline makes one");
+        let json: serde_json::Value = serde_json::from_str(&text)
+            .with_context(|| format!("the baseline {name} is not JSON"))?;
+        ensure!(
+            json["format"] == FORMAT,
+            "{name} is not a baseline; --write-baseline makes one"
+        );
         ensure!(
             json["version"] == VERSION,
             "{name} is a baseline of format {}, and this release reads format {VERSION}; upgrade unrouted",
@@ -43,12 +46,16 @@ impl Baseline {
 
     pub(crate) fn save(&self, path: &Path) -> Result<()> {
         let text = serde_json::to_string_pretty(self)? + "\n";
-        files::replace(path, |mut file| std::io::Write::write_all(&mut file, text.as_bytes()))
+        files::replace(path, |mut file| {
+            std::io::Write::write_all(&mut file, text.as_bytes())
+        })
     }
 
     /// Gaps stay: what was not read cannot have been accepted.
     pub(crate) fn subtract_from(&self, report: &mut Report) {
-        report.counts.accepted +=
-            report.findings.extract_if(.., |finding| self.findings.contains(&finding.identity())).count();
+        report.counts.accepted += report
+            .findings
+            .extract_if(.., |finding| self.findings.contains(&finding.identity()))
+            .count();
     }
 }

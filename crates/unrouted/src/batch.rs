@@ -87,8 +87,17 @@ impl Line<'_> {
 
     /// Those in `headers`, and those in `properties`, where the management API has them.
     pub(crate) fn headers(&self) -> Result<Table> {
-        let nested = self.properties.as_ref().and_then(|properties| properties.get("headers")?.as_object());
-        let Some(nested) = nested else { return Ok(self.headers.as_ref().map(Table::from_json).unwrap_or_default()) };
+        let nested = self
+            .properties
+            .as_ref()
+            .and_then(|properties| properties.get("headers")?.as_object());
+        let Some(nested) = nested else {
+            return Ok(self
+                .headers
+                .as_ref()
+                .map(Table::from_json)
+                .unwrap_or_default());
+        };
         let mut all = nested.clone();
         for (name, value) in self.headers.iter().flatten() {
             let other = all.insert(name.clone(), value.clone());
@@ -125,9 +134,19 @@ pub(crate) struct Batch {
 impl Batch {
     pub(crate) fn open(path: &Path) -> Result<Self> {
         let (name, mut raw) = (files::shown(path), BufReader::new(files::open(path)?));
-        let is_packed = raw.fill_buf().with_context(|| format!("cannot read {name}"))?.starts_with(&[0x1f, 0x8b]);
-        let plain: Box<dyn Read + Send> = if is_packed { Box::new(MultiGzDecoder::new(raw)) } else { Box::new(raw) };
-        let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain);
+        let is_packed = raw
+            .fill_buf()
+            .with_context(|| format!("cannot read {name}"))?
+            .starts_with(&[0x1f, 0x8b]);
+        let plain: Box<dyn Read + Send> = if is_packed {
+            Box::new(MultiGzDecoder::new(raw))
+        } else {
+            Box::new(raw)
+        };
+        let decoded = DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(plain);
         Ok(Self {
             name,
             reader: BufReader::with_capacity(1 << 16, Box::new(decoded)),
@@ -155,7 +174,10 @@ impl Batch {
         if let Layout::Csv(..) = self.layout {
             return self.columns.clone();
         }
-        serde_json::from_slice::<BTreeMap<String, IgnoredAny>>(&self.text).unwrap_or_default().into_keys().collect()
+        serde_json::from_slice::<BTreeMap<String, IgnoredAny>>(&self.text)
+            .unwrap_or_default()
+            .into_keys()
+            .collect()
     }
 
     /// The next message with its line number. The inner error is one bad line; the outer ends the batch.
@@ -164,7 +186,11 @@ impl Batch {
             self.text.clear();
             let number = self.lines_read + 1;
             if !self.read_line()? {
-                ensure!(!matches!(self.layout, Layout::Undecided) || number == 1, "{}", self.unrecognised());
+                ensure!(
+                    !matches!(self.layout, Layout::Undecided) || number == 1,
+                    "{}",
+                    self.unrecognised()
+                );
                 // What a failed export leaves must not pass as a batch in which all went well.
                 ensure!(self.has_messages, "{} holds no messages", self.name);
                 return Ok(None);
@@ -176,14 +202,22 @@ impl Batch {
             );
             match self.layout {
                 _ if self.text.iter().all(|byte| b" \t\r\n,;".contains(byte)) => continue,
-                Layout::Undecided if self.text.trim_ascii_start().starts_with(b"{") => self.layout = Layout::Json,
+                Layout::Undecided if self.text.trim_ascii_start().starts_with(b"{") => {
+                    self.layout = Layout::Json
+                }
                 Layout::Undecided if opens_a_json_array(&self.text) => {
-                    bail!("{} is a JSON array, and a batch has one object a line; `jq -c '.[]'` converts it", self.name)
+                    bail!(
+                        "{} is a JSON array, and a batch has one object a line; `jq -c '.[]'` converts it",
+                        self.name
+                    )
                 }
                 Layout::Undecided => {
                     self.layout = csv_header(&self.text)?.unwrap_or(Layout::Undecided);
                     if let Layout::Csv(delimiter, ..) = self.layout {
-                        self.columns = cells(&self.text, delimiter)?.iter().map(String::from).collect();
+                        self.columns = cells(&self.text, delimiter)?
+                            .iter()
+                            .map(String::from)
+                            .collect();
                         self.is_spaced = self.columns[1..].iter().all(|name| name.starts_with(' '));
                     }
                     ensure!(
@@ -229,21 +263,41 @@ impl Batch {
 
     fn read_line(&mut self) -> Result<bool> {
         let room = LONGEST_LINE - self.text.len() as u64;
-        let read = (&mut self.reader).take(room).read_until(b'\n', &mut self.text);
-        let read = read.with_context(|| format!("{}, line {}: cannot read on", self.name, self.lines_read + 1))?;
-        ensure!((read as u64) < room, "{}, line {}: the line is longer than 600 MiB", self.name, self.lines_read + 1);
+        let read = (&mut self.reader)
+            .take(room)
+            .read_until(b'\n', &mut self.text);
+        let read = read.with_context(|| {
+            format!(
+                "{}, line {}: cannot read on",
+                self.name,
+                self.lines_read + 1
+            )
+        })?;
+        ensure!(
+            (read as u64) < room,
+            "{}, line {}: the line is longer than 600 MiB",
+            self.name,
+            self.lines_read + 1
+        );
         self.lines_read += 1;
         Ok(read > 0)
     }
 
     fn parse(&self) -> Result<Line<'_>> {
-        let text = str::from_utf8(&self.text).map_err(|_| anyhow!("it is not UTF-8; save the file as UTF-8"))?;
+        let text = str::from_utf8(&self.text)
+            .map_err(|_| anyhow!("it is not UTF-8; save the file as UTF-8"))?;
         let line = match self.layout {
-            Layout::Csv(delimiter, width, ref places) => csv_line(text, delimiter, width, **places)?,
-            _ if !text.trim_start().starts_with('{') => bail!("`{}` is not a JSON object", excerpt(text, 40)),
+            Layout::Csv(delimiter, width, ref places) => {
+                csv_line(text, delimiter, width, **places)?
+            }
+            _ if !text.trim_start().starts_with('{') => {
+                bail!("`{}` is not a JSON object", excerpt(text, 40))
+            }
             _ => serde_json::from_str(text).map_err(|error| {
                 let message = error.to_string();
-                let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+                let cause = message
+                    .rsplit_once(" at line ")
+                    .map_or(&*message, |(cause, _)| cause);
                 if error.is_eof() {
                     anyhow!("the JSON is cut short")
                 } else {
@@ -259,7 +313,9 @@ impl Batch {
 
 /// As the management API answers a request for messages.
 fn opens_a_json_array(text: &[u8]) -> bool {
-    let Some(rest) = text.trim_ascii().strip_prefix(b"[") else { return false };
+    let Some(rest) = text.trim_ascii().strip_prefix(b"[") else {
+        return false;
+    };
     matches!(rest.trim_ascii_start().first(), None | Some(b'{' | b']'))
 }
 
@@ -287,7 +343,9 @@ impl Place {
 }
 
 fn ends_in_quotes(text: &[u8], delimiter: u8) -> bool {
-    text.iter().fold(Place::CellStart, |place, &byte| place.after(byte, delimiter)) == Place::Quoted
+    text.iter().fold(Place::CellStart, |place, &byte| {
+        place.after(byte, delimiter)
+    }) == Place::Quoted
 }
 
 fn cells(text: &[u8], delimiter: u8) -> Result<csv::StringRecord> {
@@ -301,19 +359,35 @@ fn cells(text: &[u8], delimiter: u8) -> Result<csv::StringRecord> {
 
 /// What `Routing Key`, `routingKey` and `routing_key` have in common.
 pub(crate) fn plain(name: &str) -> String {
-    name.to_lowercase().replace(|character: char| !character.is_alphanumeric(), "")
+    name.to_lowercase()
+        .replace(|character: char| !character.is_alphanumeric(), "")
 }
 
 fn csv_header(text: &[u8]) -> Result<Option<Layout>> {
     for delimiter in *b",;\t|" {
-        let names: Vec<String> = cells(text, delimiter).unwrap_or_default().iter().map(plain).collect();
+        let names: Vec<String> = cells(text, delimiter)
+            .unwrap_or_default()
+            .iter()
+            .map(plain)
+            .collect();
         let places = COLUMNS.map(|column| names.iter().position(|name| *name == plain(column)));
         if let [_, Some(_), Some(_), ..] = places {
-            let twice = COLUMNS.iter().find(|column| names.iter().filter(|name| **name == plain(column)).count() > 1);
-            ensure!(twice.is_none(), "the header has the column {} twice", twice.unwrap_or(&""));
+            let twice = COLUMNS
+                .iter()
+                .find(|column| names.iter().filter(|name| **name == plain(column)).count() > 1);
+            ensure!(
+                twice.is_none(),
+                "the header has the column {} twice",
+                twice.unwrap_or(&"")
+            );
             return Ok(Some(Layout::Csv(
                 delimiter,
-                names.len() - names.iter().rev().take_while(|name| name.is_empty()).count(),
+                names.len()
+                    - names
+                        .iter()
+                        .rev()
+                        .take_while(|name| name.is_empty())
+                        .count(),
                 Box::new(places),
             )));
         }
@@ -322,18 +396,40 @@ fn csv_header(text: &[u8]) -> Result<Option<Layout>> {
 }
 
 fn csv_line(text: &str, delimiter: u8, width: usize, places: Places) -> Result<Line<'static>> {
-    ensure!(!ends_in_quotes(text.as_bytes(), delimiter), "a quoted cell is never closed");
+    ensure!(
+        !ends_in_quotes(text.as_bytes(), delimiter),
+        "a quoted cell is never closed"
+    );
     let row = cells(text.as_bytes(), delimiter)?;
     ensure!(
         row.len() >= width && row.iter().skip(width).all(str::is_empty),
         "the row has {} cells and the header {width}",
         row.len()
     );
-    let [vhost, exchange, routing_key, headers, queue, body, time, timestamp, payload, encoding, bytes, properties] =
-        places.map(|place| row.get(place?).filter(|cell| !cell.is_empty()).map(String::from));
+    let [
+        vhost,
+        exchange,
+        routing_key,
+        headers,
+        queue,
+        body,
+        time,
+        timestamp,
+        payload,
+        encoding,
+        bytes,
+        properties,
+    ] = places.map(|place| {
+        row.get(place?)
+            .filter(|cell| !cell.is_empty())
+            .map(String::from)
+    });
     let json_or_text = |cell: String| serde_json::from_str(&cell).unwrap_or(Json::String(cell));
     Ok(Line {
-        payload: payload.as_ref().map(serde_json::value::to_raw_value).transpose()?,
+        payload: payload
+            .as_ref()
+            .map(serde_json::value::to_raw_value)
+            .transpose()?,
         payload_encoding: encoding.map(Json::from),
         payload_bytes: bytes.map(json_or_text),
         properties: properties.map(json_or_text),
@@ -347,6 +443,9 @@ fn csv_line(text: &str, delimiter: u8, width: usize, places: Places) -> Result<L
         queue: queue.map(Cow::from),
         time: time.map(Json::from),
         timestamp: timestamp.map(Json::from),
-        body: body.as_ref().map(serde_json::value::to_raw_value).transpose()?,
+        body: body
+            .as_ref()
+            .map(serde_json::value::to_raw_value)
+            .transpose()?,
     })
 }

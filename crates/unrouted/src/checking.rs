@@ -27,7 +27,13 @@ pub(crate) struct CriteriaOptions {
     #[arg(long, env = "UNROUTED_EXTRA", requires = "expect", value_parser = BoolishValueParser::new())]
     extra: bool,
     /// Leave a rule out; repeatable
-    #[arg(long, env = "UNROUTED_IGNORE", value_name = "RULE", value_delimiter = ',', hide_possible_values = true)]
+    #[arg(
+        long,
+        env = "UNROUTED_IGNORE",
+        value_name = "RULE",
+        value_delimiter = ',',
+        hide_possible_values = true
+    )]
     #[arg(value_parser = PossibleValuesParser::new(unrouted_core::rule_ids()))]
     ignore: Vec<String>,
 }
@@ -56,8 +62,15 @@ impl ExpectOptions {
                 }
             }
         }
-        source.vhost.iter().for_each(|vhost| expected.keep_only(vhost));
-        let place = source.vhost.as_ref().map(|vhost| format!(" in vhost {vhost}")).unwrap_or_default();
+        source
+            .vhost
+            .iter()
+            .for_each(|vhost| expected.keep_only(vhost));
+        let place = source
+            .vhost
+            .as_ref()
+            .map(|vhost| format!(" in vhost {vhost}"))
+            .unwrap_or_default();
         ensure!(
             self.expect.is_empty() || !expected.is_empty(),
             "--expect names no exchange, queue, binding, policy or contract{place}"

@@ -3,7 +3,10 @@
 use std::time::{Duration, SystemTime};
 
 pub(crate) fn precisely_now() -> f64 {
-    SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64()
+    SystemTime::now()
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_secs_f64()
 }
 
 pub(crate) fn now() -> i64 {
@@ -23,18 +26,32 @@ pub(crate) fn written(time: i64) -> String {
 /// RFC 3339, a date, or a count of seconds or milliseconds since 1970. Without an offset it is UTC.
 pub(crate) fn instant(text: &str) -> Result<i64, String> {
     let text = text.trim();
-    if let Some(number) = text.parse::<f64>().ok().filter(|number| (1e8..1e14).contains(number)) {
-        return Ok(if number > 1e11 { number / 1000.0 } else { number } as i64);
+    if let Some(number) = text
+        .parse::<f64>()
+        .ok()
+        .filter(|number| (1e8..1e14).contains(number))
+    {
+        return Ok(if number > 1e11 {
+            number / 1000.0
+        } else {
+            number
+        } as i64);
     }
     let zoned = || {
-        let (local, zone) =
-            text.split_at(text.rfind(['+', '-']).filter(|place| *place >= "2000-01-01T00:00:00".len())?);
-        let zone: i64 = Some(zone.replace(':', "")).filter(|zone| zone.len() == 5)?.parse().ok()?;
+        let (local, zone) = text.split_at(
+            text.rfind(['+', '-'])
+                .filter(|place| *place >= "2000-01-01T00:00:00".len())?,
+        );
+        let zone: i64 = Some(zone.replace(':', ""))
+            .filter(|zone| zone.len() == 5)?
+            .parse()
+            .ok()?;
         Some((local.trim(), zone / 100 * 3600 + zone % 100 * 60))
     };
     let (local, offset) = zoned().unwrap_or((text, 0));
-    let parsed =
-        ["", ":00", " 00:00:00"].iter().find_map(|rest| humantime::parse_rfc3339_weak(&format!("{local}{rest}")).ok());
+    let parsed = ["", ":00", " 00:00:00"]
+        .iter()
+        .find_map(|rest| humantime::parse_rfc3339_weak(&format!("{local}{rest}")).ok());
     let since = parsed.and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
     since
         .map(|since| since.as_secs() as i64 - offset)
@@ -43,8 +60,10 @@ pub(crate) fn instant(text: &str) -> Result<i64, String> {
 
 /// The same, or a duration that means so long ago.
 pub(crate) fn moment(text: &str) -> Result<i64, String> {
-    let ago = humantime::parse_duration(text).map(|ago| now().saturating_sub_unsigned(ago.as_secs()));
-    ago.or_else(|_| instant(text)).map_err(|cause| cause + ", nor a duration such as 2h")
+    let ago =
+        humantime::parse_duration(text).map(|ago| now().saturating_sub_unsigned(ago.as_secs()));
+    ago.or_else(|_| instant(text))
+        .map_err(|cause| cause + ", nor a duration such as 2h")
 }
 
 #[cfg(test)]
@@ -61,7 +80,11 @@ mod tests {
             "1772331240",
             "1772331240123",
         ] {
-            assert_eq!(instant(text).map(written).as_deref(), Ok("2026-03-01T02:14:00Z"), "{text}");
+            assert_eq!(
+                instant(text).map(written).as_deref(),
+                Ok("2026-03-01T02:14:00Z"),
+                "{text}"
+            );
         }
         assert!(instant("02:14").is_err() && instant("7").is_err());
     }

@@ -37,25 +37,49 @@ struct Environment {
 
 /// A file in the user's data folder.
 pub(crate) fn data_file(name: &str) -> Option<PathBuf> {
-    Some(etcetera::choose_base_strategy().ok()?.data_dir().join("unrouted").join(name))
+    Some(
+        etcetera::choose_base_strategy()
+            .ok()?
+            .data_dir()
+            .join("unrouted")
+            .join(name),
+    )
 }
 
 impl Config {
     /// Reads the given file, or else the user's own if there is one.
     pub(crate) fn load(given: Option<&Path>) -> Result<Self> {
-        let usual = || Some(etcetera::choose_base_strategy().ok()?.config_dir().join("unrouted").join("config.toml"));
+        let usual = || {
+            Some(
+                etcetera::choose_base_strategy()
+                    .ok()?
+                    .config_dir()
+                    .join("unrouted")
+                    .join("config.toml"),
+            )
+        };
         // A file that is there and cannot be read is an error, and not the same as no file.
-        let is_absent =
-            |path: &PathBuf| path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound);
-        let Some(path) = given.map(Path::to_owned).or_else(|| usual().filter(|path| !is_absent(path))) else {
+        let is_absent = |path: &PathBuf| {
+            path.symlink_metadata()
+                .is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
+        };
+        let Some(path) = given
+            .map(Path::to_owned)
+            .or_else(|| usual().filter(|path| !is_absent(path)))
+        else {
             return Ok(Self::default());
         };
         let text = files::read_text(&path)?;
         let mut config = Self::parse(&text, path.parent().unwrap_or(Path::new("")))
             .with_context(|| format!("the config file {} is not valid", files::shown(&path)))?;
         let is_on_purpose = path == Path::new("/dev/null");
-        if !is_on_purpose && toml::from_str::<toml::Table>(&text).is_ok_and(|settings| settings.is_empty()) {
-            render::remark("warning", format_args!("the config file {} holds no settings", files::shown(&path)));
+        if !is_on_purpose
+            && toml::from_str::<toml::Table>(&text).is_ok_and(|settings| settings.is_empty())
+        {
+            render::remark(
+                "warning",
+                format_args!("the config file {} holds no settings", files::shown(&path)),
+            );
             config.empty = Some(path);
         }
         Ok(config)
@@ -63,7 +87,9 @@ impl Config {
 
     /// A file that a full disk or a failed deployment has emptied would otherwise lift every guard.
     pub(crate) fn require_settings(&self) -> Result<()> {
-        let Some(path) = &self.empty else { return Ok(()) };
+        let Some(path) = &self.empty else {
+            return Ok(());
+        };
         bail!(
             "the config file {} is empty, so its guards may have been lost. Nothing was changed. Restore the file, or \
              write `format = 1` in it if you want no guards",
@@ -76,11 +102,15 @@ impl Config {
             .ok()
             .and_then(|fields| fields.get("format")?.as_integer())
             .unwrap_or(FORMAT);
-        ensure!(format == FORMAT, "it has format {format}, and this release reads format {FORMAT}; upgrade unrouted");
+        ensure!(
+            format == FORMAT,
+            "it has format {format}, and this release reads format {FORMAT}; upgrade unrouted"
+        );
         // The library's own report quotes the line, which may hold a password.
         let mut config: Self = toml::from_str(text).map_err(|error| {
-            let line =
-                text.as_bytes()[..error.span().map_or(0, |span| span.start)].split(|byte| *byte == b'\n').count();
+            let line = text.as_bytes()[..error.span().map_or(0, |span| span.start)]
+                .split(|byte| *byte == b'\n')
+                .count();
             anyhow!("line {line}: {}", error.message())
         })?;
         for rule in &config.ignore {
@@ -89,7 +119,10 @@ impl Config {
                 "`ignore` names {rule:?}, which is not a rule"
             );
         }
-        config.connections.values_mut().for_each(|connection| connection.resolve_paths(folder));
+        config
+            .connections
+            .values_mut()
+            .for_each(|connection| connection.resolve_paths(folder));
         config.journal = config.journal.map(|path| folder.join(path));
         config.guards()?;
         Ok(config)
@@ -104,7 +137,12 @@ impl Config {
                     .map(|own| own.mode)
                     .with_context(|| format!("there is no [environments.{environment}]"))
             };
-            let mode = connection.environment.as_ref().map(mode).transpose()?.unwrap_or_default();
+            let mode = connection
+                .environment
+                .as_ref()
+                .map(mode)
+                .transpose()?
+                .unwrap_or_default();
             let environment = connection.environment.clone();
             anyhow::Ok(Guard {
                 connection: name.clone(),
@@ -114,7 +152,10 @@ impl Config {
                 identity: connection.identity()?,
             })
         };
-        self.connections.iter().map(|entry| guard(entry).with_context(|| format!("connection {:?}", entry.0))).collect()
+        self.connections
+            .iter()
+            .map(|entry| guard(entry).with_context(|| format!("connection {:?}", entry.0)))
+            .collect()
     }
 
     /// The journal's path: as given, or as configured, or in the user's data folder.

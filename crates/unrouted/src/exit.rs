@@ -37,7 +37,11 @@ pub(crate) fn report(error: &anyhow::Error) -> Exit {
     let mut stderr = anstream::stderr();
     let failure = match error.downcast_ref::<GateError>() {
         Some(GateError::Refused(why)) => {
-            let _ = writeln!(stderr, "{} {why}. Nothing was changed.", paint(BAD, "refused:"));
+            let _ = writeln!(
+                stderr,
+                "{} {why}. Nothing was changed.",
+                paint(BAD, "refused:")
+            );
             return Exit::Refused;
         }
         Some(GateError::Failed(failure)) => Some(failure),
@@ -53,7 +57,9 @@ pub(crate) fn report(error: &anyhow::Error) -> Exit {
 /// Ends at Ctrl-C, or when a supervisor asks us to stop.
 pub(crate) async fn interruption() {
     #[cfg(unix)]
-    if let Ok(mut terminate) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate()) {
+    if let Ok(mut terminate) =
+        tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())
+    {
         return tokio::select! {
             _ = terminate.recv() => {}
             _ = tokio::signal::ctrl_c() => {}

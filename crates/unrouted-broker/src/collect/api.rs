@@ -18,7 +18,10 @@ const LISTS: [(&str, &str); 5] = [
         "queues",
         "?columns=name,vhost,type,durable,auto_delete,exclusive,arguments,policy,node,state,messages_ready,messages_unacknowledged,consumers",
     ),
-    ("bindings", "?columns=source,destination,destination_type,routing_key,arguments"),
+    (
+        "bindings",
+        "?columns=source,destination,destination_type,routing_key,arguments",
+    ),
     ("policies", ""),
     ("operator-policies", ""),
 ];
@@ -49,7 +52,10 @@ struct FeatureFlag {
 
 /// A vhost that has no default gets classic queues. Releases say so with `undefined`, or by leaving the field out.
 async fn add_default_queue_types(api: &Session<'_>, snapshot: &mut Snapshot) -> Result<(), Error> {
-    for listed in api.get_json::<Vec<VhostDefault>>("vhosts?columns=name,default_queue_type").await? {
+    for listed in api
+        .get_json::<Vec<VhostDefault>>("vhosts?columns=name,default_queue_type")
+        .await?
+    {
         if let Some(vhost) = snapshot.vhosts.get_mut(&listed.name) {
             let kind = listed.default_queue_type.filter(|kind| kind != "undefined");
             vhost.default_queue_type = Some(kind.unwrap_or_else(|| "classic".into()));
@@ -61,7 +67,11 @@ async fn add_default_queue_types(api: &Session<'_>, snapshot: &mut Snapshot) -> 
 /// `None` if the API does not tell this account.
 async fn uses_khepri(api: &Session<'_>) -> Option<bool> {
     let flags: Vec<FeatureFlag> = api.get_json("feature-flags").await.ok()?;
-    Some(flags.iter().any(|flag| flag.name == *"khepri_db" && flag.state == *"enabled"))
+    Some(
+        flags
+            .iter()
+            .any(|flag| flag.name == *"khepri_db" && flag.state == *"enabled"),
+    )
 }
 
 pub(super) async fn cluster_name(api: &Session<'_>) -> Result<Name, Error> {
@@ -69,21 +79,39 @@ pub(super) async fn cluster_name(api: &Session<'_>) -> Result<Name, Error> {
 }
 
 pub(super) async fn vhosts(api: &Session<'_>) -> Result<Vec<Name>, Error> {
-    Ok(api.get_json::<Vec<Named>>("vhosts?columns=name").await?.into_iter().map(|vhost| vhost.name).collect())
+    Ok(api
+        .get_json::<Vec<Named>>("vhosts?columns=name")
+        .await?
+        .into_iter()
+        .map(|vhost| vhost.name)
+        .collect())
 }
 
-pub(super) async fn read(api: &Session<'_>, only: Option<&Name>, observer: Observer<'_>) -> Result<Snapshot, Error> {
+pub(super) async fn read(
+    api: &Session<'_>,
+    only: Option<&Name>,
+    observer: Observer<'_>,
+) -> Result<Snapshot, Error> {
     let started = now();
     let overview: Overview = api.get_json("overview").await?;
     let mut vhosts = vhosts(api).await?;
     // Only `monitoring` may list nodes, and only it is told of every vhost.
-    let (nodes, statuses) = match api.get("nodes?columns=name,running,partitions,mem_alarm,disk_free_alarm").await? {
-        Reply::Body(body) => (serde_json::from_slice::<Vec<Named>>(&body).ok(), serde_json::from_slice(&body).ok()),
+    let (nodes, statuses) = match api
+        .get("nodes?columns=name,running,partitions,mem_alarm,disk_free_alarm")
+        .await?
+    {
+        Reply::Body(body) => (
+            serde_json::from_slice::<Vec<Named>>(&body).ok(),
+            serde_json::from_slice(&body).ok(),
+        ),
         Reply::Refused(..) => (None, None),
     };
     match only {
         Some(only) if nodes.is_some() && !vhosts.contains(only) => {
-            return Err(no_such_vhost(format!("there is no vhost {only}; the broker has {}", list(&vhosts))));
+            return Err(no_such_vhost(format!(
+                "there is no vhost {only}; the broker has {}",
+                list(&vhosts)
+            )));
         }
         Some(only) => vhosts = vec![only.clone()],
         None => {}
@@ -91,7 +119,11 @@ pub(super) async fn read(api: &Session<'_>, only: Option<&Name>, observer: Obser
 
     let mut snapshot = Snapshot::default();
     for (done, vhost) in (0..).zip(&vhosts) {
-        observer(Progress { doing: "reading vhosts", done, total: vhosts.len() as u64 });
+        observer(Progress {
+            doing: "reading vhosts",
+            done,
+            total: vhosts.len() as u64,
+        });
         match read_vhost(api, vhost).await? {
             Ok(mut part) => {
                 snapshot.vhosts.append(&mut part.vhosts);
@@ -99,7 +131,9 @@ pub(super) async fn read(api: &Session<'_>, only: Option<&Name>, observer: Obser
             }
             // It was deleted after the vhosts were listed.
             Err(_) if only.is_none() && !self::vhosts(api).await?.contains(vhost) => {}
-            Err(cause) => snapshot.gaps.push(Gap::new(GapKind::UnreadVhost, cause).in_vhost(vhost)),
+            Err(cause) => snapshot
+                .gaps
+                .push(Gap::new(GapKind::UnreadVhost, cause).in_vhost(vhost)),
         }
     }
     super::tracing::read(api, &mut snapshot).await?;
@@ -109,17 +143,41 @@ pub(super) async fn read(api: &Session<'_>, only: Option<&Name>, observer: Obser
         let message = "the account lacks the `monitoring` tag, so it is not told of nodes, or of vhosts that it has no permission for";
         snapshot.gaps.push(Gap::new(GapKind::UnreadVhost, message));
     }
-    snapshot.members = nodes.iter().flatten().map(|node| node.name.clone()).collect();
-    let down: Vec<Name> =
-        nodes.into_iter().flatten().filter(|node| node.running == Some(false)).map(|node| node.name).collect();
+    snapshot.members = nodes
+        .iter()
+        .flatten()
+        .map(|node| node.name.clone())
+        .collect();
+    let down: Vec<Name> = nodes
+        .into_iter()
+        .flatten()
+        .filter(|node| node.running == Some(false))
+        .map(|node| node.name)
+        .collect();
     for node in &down {
-        let message = format!("node {} is down, or cut off from the node that was asked", node.bare());
-        snapshot.gaps.push(Gap::new(GapKind::UnreadNode, message).on_node(node));
+        let message = format!(
+            "node {} is down, or cut off from the node that was asked",
+            node.bare()
+        );
+        snapshot
+            .gaps
+            .push(Gap::new(GapKind::UnreadNode, message).on_node(node));
     }
     snapshot.add_node_statuses(statuses.unwrap_or_default());
-    for queue in snapshot.vhosts.values_mut().flat_map(|vhost| vhost.queues.values_mut()) {
-        let is_replicated = queue.type_name.as_ref().is_some_and(|kind| kind != "classic");
-        match queue.node.clone().filter(|home| down.contains(home) && !is_replicated) {
+    for queue in snapshot
+        .vhosts
+        .values_mut()
+        .flat_map(|vhost| vhost.queues.values_mut())
+    {
+        let is_replicated = queue
+            .type_name
+            .as_ref()
+            .is_some_and(|kind| kind != "classic");
+        match queue
+            .node
+            .clone()
+            .filter(|home| down.contains(home) && !is_replicated)
+        {
             Some(home) => queue.outage = Some(Outage::NodesDown(vec![home])),
             None if queue.outage.is_some() && is_replicated && !down.is_empty() => {
                 queue.outage = Some(Outage::NodesDown(down.clone()))
@@ -132,8 +190,15 @@ pub(super) async fn read(api: &Session<'_>, only: Option<&Name>, observer: Obser
     }
     snapshot.notes.sort();
     snapshot.notes.dedup();
-    (snapshot.taken_at, snapshot.cluster, snapshot.rabbitmq_version) =
-        (Some(started), overview.cluster_name, Some(overview.rabbitmq_version));
+    (
+        snapshot.taken_at,
+        snapshot.cluster,
+        snapshot.rabbitmq_version,
+    ) = (
+        Some(started),
+        overview.cluster_name,
+        Some(overview.rabbitmq_version),
+    );
     Ok(snapshot)
 }
 
@@ -141,7 +206,10 @@ pub(super) async fn read(api: &Session<'_>, only: Option<&Name>, observer: Obser
 async fn read_vhost(api: &Session<'_>, vhost: &Name) -> Result<Result<Snapshot, String>, Error> {
     let mut importer = Importer::default();
     for (endpoint, query) in LISTS {
-        match api.get(&format!("{endpoint}/{}{query}", segment(vhost))).await? {
+        match api
+            .get(&format!("{endpoint}/{}{query}", segment(vhost)))
+            .await?
+        {
             Reply::Body(body) => importer.add_reply(vhost, endpoint, body)?,
             Reply::Refused(status, _) if status == 401 => {
                 return Ok(Err(format!(
@@ -149,7 +217,9 @@ async fn read_vhost(api: &Session<'_>, vhost: &Name) -> Result<Result<Snapshot, 
                 )));
             }
             Reply::Refused(status, reason) => {
-                return Ok(Err(format!("vhost {vhost} was not read: listing its {endpoint} gave {status} {reason}")));
+                return Ok(Err(format!(
+                    "vhost {vhost} was not read: listing its {endpoint} gave {status} {reason}"
+                )));
             }
         }
     }

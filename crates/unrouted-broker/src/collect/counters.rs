@@ -27,26 +27,43 @@ impl Broker {
 
     pub async fn counters(&self) -> Result<Poll, Error> {
         let mut poll = match (&self.node, &self.api) {
-            (Some(node), _) if matches!(node, NodeAccess::Dist(_)) || self.prometheus.is_empty() => {
+            (Some(node), _)
+                if matches!(node, NodeAccess::Dist(_)) || self.prometheus.is_empty() =>
+            {
                 let mut counting = Counting::default();
-                node.run(Job::Count, self.timeout, &mut |page| counting.accept(page)).await?;
-                Poll { nodes: counting.finish()?, notes: Vec::new() }
+                node.run(Job::Count, self.timeout, &mut |page| counting.accept(page))
+                    .await?;
+                Poll {
+                    nodes: counting.finish()?,
+                    notes: Vec::new(),
+                }
             }
             (_, Some(api)) if self.prometheus.is_empty() => {
                 let mut cluster = self.cluster_totals(api).await?;
                 self.add_exchange_stats(api, &mut cluster).await?;
                 let note = "the management API does not tie drops to exchanges; add --prometheus, --dist or --ctl";
-                Poll { nodes: vec![cluster], notes: vec![note.into()] }
+                Poll {
+                    nodes: vec![cluster],
+                    notes: vec![note.into()],
+                }
             }
             _ => self.scrape_all().await?,
         };
-        if poll.nodes.iter().all(|node| node.totals.is_none() && !node.node.is_empty()) {
+        if poll
+            .nodes
+            .iter()
+            .all(|node| node.totals.is_none() && !node.node.is_empty())
+        {
             let totals = async { self.cluster_totals(self.api.as_ref()?).await.ok() }.await;
             let note = "before 3.9 only the management API has lasting totals, so drops on short-lived channels are missed; add --api";
             poll.notes.extend(totals.is_none().then(|| note.into()));
             poll.nodes.extend(totals);
         }
-        poll.notes.extend(poll.nodes.iter().flat_map(|node| node.notes.iter().cloned()));
+        poll.notes.extend(
+            poll.nodes
+                .iter()
+                .flat_map(|node| node.notes.iter().cloned()),
+        );
         Ok(poll)
     }
 
@@ -63,7 +80,8 @@ impl Broker {
                 }
                 Ok(counters) => poll.nodes.push(counters),
                 Err(error) => {
-                    poll.notes.push(format!("a node's drops are not counted: {error}"));
+                    poll.notes
+                        .push(format!("a node's drops are not counted: {error}"));
                     failure = Some(Error::new(
                         error.to_string(),
                         "Check --prometheus (port 15692 by default), and that rabbitmq_prometheus is enabled.",
@@ -71,19 +89,29 @@ impl Broker {
                 }
             }
         }
-        failure.filter(|_| poll.nodes.is_empty()).map_or(Ok(poll), Err)
+        failure
+            .filter(|_| poll.nodes.is_empty())
+            .map_or(Ok(poll), Err)
     }
 
     async fn scrape(&self, plugin: &Api) -> Result<Counters, Error> {
         let session = plugin.session(self.timeout)?;
         let summary = session.get_text("metrics").await?;
-        let detailed = match session.get_text(&format!("metrics/detailed?{FAMILIES}")).await {
-            Ok(text) if text.contains("rabbitmq_detailed_") || !text.contains("rabbitmq_channel") => text,
+        let detailed = match session
+            .get_text(&format!("metrics/detailed?{FAMILIES}"))
+            .await
+        {
+            Ok(text)
+                if text.contains("rabbitmq_detailed_") || !text.contains("rabbitmq_channel") =>
+            {
+                text
+            }
             // 3.8 has no detailed endpoint.
             _ => session.get_text("metrics/per-object").await?,
         };
         let wrong = |cause: String| Error::new(format!("{}: {cause}", plugin.shown()), "");
-        let counters = Counters::from_scrape(&summary, &detailed).map_err(|error| wrong(error.to_string()))?;
+        let counters =
+            Counters::from_scrape(&summary, &detailed).map_err(|error| wrong(error.to_string()))?;
         if counters.node.is_empty() {
             Err(wrong("these are not the metrics of a RabbitMQ node".into()))
         } else {
@@ -93,24 +121,38 @@ impl Broker {
 
     async fn cluster_totals(&self, api: &Api) -> Result<Counters, Error> {
         let overview: Value = api.session(self.timeout)?.get_json("overview").await?;
-        let (mut cluster, stat) =
-            (Counters::default(), |name: &str| overview["message_stats"][name].as_u64().unwrap_or(0));
+        let (mut cluster, stat) = (Counters::default(), |name: &str| {
+            overview["message_stats"][name].as_u64().unwrap_or(0)
+        });
         cluster.version = overview["rabbitmq_version"].as_str().map(String::from);
         if overview["disable_stats"] == true {
-            cluster.notes.push("the management plugin's metrics collector is off, so the API counts no drops".into());
+            cluster.notes.push(
+                "the management plugin's metrics collector is off, so the API counts no drops"
+                    .into(),
+            );
         } else {
-            cluster.totals = Some(Drops::new(stat("drop_unroutable"), stat("return_unroutable")));
+            cluster.totals = Some(Drops::new(
+                stat("drop_unroutable"),
+                stat("return_unroutable"),
+            ));
         }
         Ok(cluster)
     }
 
     async fn add_exchange_stats(&self, api: &Api, cluster: &mut Counters) -> Result<(), Error> {
-        let path = "exchanges?columns=vhost,name,message_stats.publish_in,message_stats.publish_out";
-        for exchange in api.session(self.timeout)?.get_json::<Vec<Value>>(path).await? {
-            let [vhost, name] = ["vhost", "name"].map(|field| Name::from(exchange[field].as_str().unwrap_or_default()));
-            for (measure, stat) in
-                [(Measure::Published, "publish_in"), (Measure::Routed(Name::default()), "publish_out")]
-            {
+        let path =
+            "exchanges?columns=vhost,name,message_stats.publish_in,message_stats.publish_out";
+        for exchange in api
+            .session(self.timeout)?
+            .get_json::<Vec<Value>>(path)
+            .await?
+        {
+            let [vhost, name] = ["vhost", "name"]
+                .map(|field| Name::from(exchange[field].as_str().unwrap_or_default()));
+            for (measure, stat) in [
+                (Measure::Published, "publish_in"),
+                (Measure::Routed(Name::default()), "publish_out"),
+            ] {
                 cluster.add(
                     &Name::default(),
                     &vhost,

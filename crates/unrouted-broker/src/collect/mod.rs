@@ -42,20 +42,39 @@ pub struct Progress {
 pub type Observer<'a> = &'a (dyn Fn(Progress) + Sync);
 
 impl Broker {
-    pub fn new(node: Option<NodeAccess>, api: Option<Api>, amqp: Option<Amqp>, timeout: Duration) -> Self {
-        Self { node, api, amqp, prometheus: Vec::new(), timeout, cluster_name: None }
+    pub fn new(
+        node: Option<NodeAccess>,
+        api: Option<Api>,
+        amqp: Option<Amqp>,
+        timeout: Duration,
+    ) -> Self {
+        Self {
+            node,
+            api,
+            amqp,
+            prometheus: Vec::new(),
+            timeout,
+            cluster_name: None,
+        }
     }
 
     /// With node access the API is left alone: listing 100,000 bindings through it costs a broker about 950 MB.
-    pub async fn snapshot(&self, vhost: Option<&Name>, observer: Observer<'_>) -> Result<Snapshot, Error> {
-        let (snapshot, api_cluster) = tokio::join!(self.read(vhost, observer), self.cluster_of_unused_api());
+    pub async fn snapshot(
+        &self,
+        vhost: Option<&Name>,
+        observer: Observer<'_>,
+    ) -> Result<Snapshot, Error> {
+        let (snapshot, api_cluster) =
+            tokio::join!(self.read(vhost, observer), self.cluster_of_unused_api());
         let mut snapshot = snapshot?;
         if let Some(api_cluster) = api_cluster {
             require_same_cluster(&mut snapshot, &api_cluster)?;
         }
         match (&self.cluster_name, &snapshot.cluster) {
             (Some(meant), Some(found)) if !snapshot.may_be_cluster(meant) => Err(Error::new(
-                format!("the address leads to cluster {found}, but the connection's `cluster_name` is {meant}"),
+                format!(
+                    "the address leads to cluster {found}, but the connection's `cluster_name` is {meant}"
+                ),
                 "Check the address and any port-forward. If the cluster was renamed, change `cluster_name`.",
             )),
             _ => Ok(snapshot),
@@ -65,7 +84,15 @@ impl Broker {
     /// With node access the API is not needed, so it is not waited for long, and may fail.
     async fn cluster_of_unused_api(&self) -> Option<Name> {
         self.node.as_ref()?;
-        api::cluster_name(&self.api.as_ref()?.session(self.timeout.min(Duration::from_secs(3))).ok()?).await.ok()
+        api::cluster_name(
+            &self
+                .api
+                .as_ref()?
+                .session(self.timeout.min(Duration::from_secs(3)))
+                .ok()?,
+        )
+        .await
+        .ok()
     }
 
     async fn read(&self, vhost: Option<&Name>, observer: Observer<'_>) -> Result<Snapshot, Error> {
@@ -78,20 +105,34 @@ impl Broker {
                     ..Poll::default()
                 });
                 snapshot.set_counters(&poll.nodes, poll.notes);
-                snapshot.traffic.flows.retain(|(vhost, _), _| snapshot.vhosts.contains_key(vhost));
+                snapshot
+                    .traffic
+                    .flows
+                    .retain(|(vhost, _), _| snapshot.vhosts.contains_key(vhost));
                 Ok(snapshot)
             }
-            (None, None) => {
-                Err(Error::new("there is nothing to read the broker through", "Give --dist, --ctl or --api."))
-            }
+            (None, None) => Err(Error::new(
+                "there is nothing to read the broker through",
+                "Give --dist, --ctl or --api.",
+            )),
         }
     }
 
     /// `None` if there are several, or the broker does not say at once.
     pub(crate) async fn only_vhost(&self) -> Option<Name> {
         let names: Vec<Name> = match (&self.api, &self.node) {
-            (Some(api), _) => api::vhosts(&api.session(self.timeout.min(Duration::from_secs(5))).ok()?).await.ok()?,
-            (None, node) => self.glance(node.as_ref()?, None, &|_| {}).await.ok()?.vhosts.into_keys().collect(),
+            (Some(api), _) => {
+                api::vhosts(&api.session(self.timeout.min(Duration::from_secs(5))).ok()?)
+                    .await
+                    .ok()?
+            }
+            (None, node) => self
+                .glance(node.as_ref()?, None, &|_| {})
+                .await
+                .ok()?
+                .vhosts
+                .into_keys()
+                .collect(),
         };
         <[Name; 1]>::try_from(names).ok().map(|[only]| only)
     }
@@ -107,7 +148,11 @@ impl Broker {
         let mut accept = |page: &[u8]| {
             reading.accept(page)?;
             let (done, total) = reading.progress();
-            observer(Progress { doing: "reading routing tables", done, total });
+            observer(Progress {
+                doing: "reading routing tables",
+                done,
+                total,
+            });
             Ok(())
         };
         node.run(Job::Read, self.timeout, &mut accept).await?;
@@ -130,9 +175,20 @@ impl Broker {
         let total = second_look.waiting() as u64;
         loop {
             let done = total - second_look.waiting() as u64;
-            let Some((mut batch, request)) = second_look.next_batch(&snapshot, node.largest_request()) else { break };
-            observer(Progress { doing: "looking at suspects again", done, total });
-            node.run(Job::SecondLook(&request), self.timeout, &mut |page| batch.accept(page)).await?;
+            let Some((mut batch, request)) =
+                second_look.next_batch(&snapshot, node.largest_request())
+            else {
+                break;
+            };
+            observer(Progress {
+                doing: "looking at suspects again",
+                done,
+                total,
+            });
+            node.run(Job::SecondLook(&request), self.timeout, &mut |page| {
+                batch.accept(page)
+            })
+            .await?;
             second_look.record(batch, &mut snapshot)?;
         }
         second_look.finish(&mut snapshot);
@@ -145,10 +201,13 @@ fn require_same_cluster(snapshot: &mut Snapshot, api_cluster: &Name) -> Result<(
         return Ok(());
     }
     let cluster = snapshot.cluster.clone().unwrap_or_default();
-    let mismatch = format!("node access leads to cluster {cluster}, but the API to cluster {api_cluster}");
+    let mismatch =
+        format!("node access leads to cluster {cluster}, but the API to cluster {api_cluster}");
     // Two nodes of a cluster without a name answer differently, and need not be named after their machines.
     if cluster.contains(&b'@') && api_cluster.contains(&b'@') {
-        snapshot.notes.push(format!("{mismatch}. Unless these are two nodes of one cluster, the second was not read"));
+        snapshot.notes.push(format!(
+            "{mismatch}. Unless these are two nodes of one cluster, the second was not read"
+        ));
         return Ok(());
     }
     Err(Error::new(mismatch, "Give addresses of one cluster."))

@@ -23,7 +23,11 @@ pub(super) async fn read(api: &Session<'_>, snapshot: &mut Snapshot) -> Result<(
     for vhost in snapshot.vhosts.values_mut() {
         vhost.separate_tracing_marks();
     }
-    if snapshot.vhosts.values().all(|vhost| vhost.tracing.is_empty()) {
+    if snapshot
+        .vhosts
+        .values()
+        .all(|vhost| vhost.tracing.is_empty())
+    {
         return Ok(());
     }
     let overview: Overview = api.get_json("overview?columns=node").await?;
@@ -32,10 +36,17 @@ pub(super) async fn read(api: &Session<'_>, snapshot: &mut Snapshot) -> Result<(
         for mark in &mut vhost.tracing {
             // The API tells only the setting of the node that answers.
             if overview.node.as_ref() == Some(&mark.node) {
-                mark.is_on = settings.iter().find(|setting| setting.name == *name).and_then(|setting| setting.tracing);
+                mark.is_on = settings
+                    .iter()
+                    .find(|setting| setting.name == *name)
+                    .and_then(|setting| setting.tracing);
                 continue;
             }
-            let path = format!("exchanges/{}/{}", segment(name), segment(&TracingMark::name(&mark.node)));
+            let path = format!(
+                "exchanges/{}/{}",
+                segment(name),
+                segment(&TracingMark::name(&mark.node))
+            );
             if let Reply::Refused(StatusCode::NOT_FOUND, _) = api.get(&path).await? {
                 mark.is_on = Some(false);
             }

@@ -36,7 +36,11 @@ impl Answers {
     pub(super) fn cluster_name(&self) -> Option<&str> {
         let node = self.node.as_ref().map(|node| node.cluster_name.as_str());
         let api = self.api.as_ref().map(|api| api.cluster_name.as_str());
-        let amqp = self.amqp.as_ref().map(|amqp| amqp.cluster_name.as_str()).filter(|name| !name.is_empty());
+        let amqp = self
+            .amqp
+            .as_ref()
+            .map(|amqp| amqp.cluster_name.as_str())
+            .filter(|name| !name.is_empty());
         node.or(api).or(amqp)
     }
 
@@ -73,7 +77,10 @@ impl Answers {
         };
         if let Some(api) = &self.api {
             if !self.goes_by(&api.cluster_name) {
-                return clash(format!("the API at {} leads to", api.address), &api.cluster_name);
+                return clash(
+                    format!("the API at {} leads to", api.address),
+                    &api.cluster_name,
+                );
             }
             if self.node.as_ref().is_some_and(|node| api.is_outside(node)) {
                 return Some(format!(
@@ -82,25 +89,44 @@ impl Answers {
                 ));
             }
         }
-        if let Some(amqp) = self.amqp.as_ref().filter(|amqp| !self.goes_by(&amqp.cluster_name)) {
-            return clash(format!("AMQP at {} leads to", amqp.address), &amqp.cluster_name);
+        if let Some(amqp) = self
+            .amqp
+            .as_ref()
+            .filter(|amqp| !self.goes_by(&amqp.cluster_name))
+        {
+            return clash(
+                format!("AMQP at {} leads to", amqp.address),
+                &amqp.cluster_name,
+            );
         }
         let configured = configured.filter(|configured| !self.goes_by(configured))?;
-        clash("the connection's `cluster_name` is that of".into(), configured)
+        clash(
+            "the connection's `cluster_name` is that of".into(),
+            configured,
+        )
     }
 }
 
 impl ApiAnswer {
     fn is_outside(&self, cluster: &Membership) -> bool {
         let has_other_id = matches!((&self.cluster_id, &cluster.cluster_id), (Some(own), Some(other)) if own != other);
-        has_other_id || self.node.as_ref().is_some_and(|node| !cluster.members.contains(node))
+        has_other_id
+            || self
+                .node
+                .as_ref()
+                .is_some_and(|node| !cluster.members.contains(node))
     }
 
     /// Whether the cluster has no name, and `name` is what another of its members would answer.
     fn has_member_called(&self, name: &str) -> bool {
         let answering = self.node.as_deref().and_then(|node| node.split_once('@'));
-        let (Some((own_id, own_host)), Some((id, machine))) = (answering, name.split_once('@')) else { return false };
-        let Some(own_machine) = self.cluster_name.strip_prefix(&format!("{own_id}@")) else { return false };
+        let (Some((own_id, own_host)), Some((id, machine))) = (answering, name.split_once('@'))
+        else {
+            return false;
+        };
+        let Some(own_machine) = self.cluster_name.strip_prefix(&format!("{own_id}@")) else {
+            return false;
+        };
         let is_called_so = |member: &String| match member.split_once('@') {
             Some((member_id, _)) if member_id != id => false,
             Some((_, host)) if host == own_host => machine == own_machine,
@@ -113,7 +139,9 @@ impl ApiAnswer {
 
 /// One of the two may lack the domain.
 fn is_same_host(left: &str, right: &str) -> bool {
-    left.split('.').zip(right.split('.')).all(|(left, right)| left.eq_ignore_ascii_case(right))
+    left.split('.')
+        .zip(right.split('.'))
+        .all(|(left, right)| left.eq_ignore_ascii_case(right))
 }
 
 #[cfg(test)]
@@ -138,22 +166,48 @@ mod tests {
 
     fn node(names: &[&str], members: &[&str]) -> Option<Membership> {
         let cluster_id = Some("id".into());
-        Some(Membership { cluster_name: names[0].into(), cluster_id, members: set(members), all_names: set(names) })
+        Some(Membership {
+            cluster_name: names[0].into(),
+            cluster_id,
+            members: set(members),
+            all_names: set(names),
+        })
     }
 
     fn amqp(name: &str) -> Option<AmqpAnswer> {
-        Some(AmqpAnswer { address: "Q".into(), cluster_name: name.into() })
+        Some(AmqpAnswer {
+            address: "Q".into(),
+            cluster_name: name.into(),
+        })
     }
 
     #[test]
     fn any_two_ways_with_different_names_conflict() {
-        let same = Answers { node: node(&["eu"], &["r@a"]), api: api("eu", &["r@a"]), amqp: amqp("eu") };
+        let same = Answers {
+            node: node(&["eu"], &["r@a"]),
+            api: api("eu", &["r@a"]),
+            amqp: amqp("eu"),
+        };
         assert_eq!(same.conflict(Some("eu")), None);
         for mixed in [
-            Answers { api: api("lab", &["r@a"]), ..same.clone() },
-            Answers { amqp: amqp("lab"), ..same.clone() },
-            Answers { amqp: amqp("lab"), api: None, ..same.clone() },
-            Answers { amqp: amqp("lab"), node: None, ..same.clone() },
+            Answers {
+                api: api("lab", &["r@a"]),
+                ..same.clone()
+            },
+            Answers {
+                amqp: amqp("lab"),
+                ..same.clone()
+            },
+            Answers {
+                amqp: amqp("lab"),
+                api: None,
+                ..same.clone()
+            },
+            Answers {
+                amqp: amqp("lab"),
+                node: None,
+                ..same.clone()
+            },
         ] {
             let why = mixed.conflict(None).unwrap();
             assert!(why.contains("\"eu\"") && why.contains("\"lab\""), "{why}");
@@ -162,16 +216,36 @@ mod tests {
 
     #[test]
     fn a_connections_configured_name_must_be_the_clusters() {
-        let alone = Answers { amqp: amqp("lab"), ..Answers::default() };
+        let alone = Answers {
+            amqp: amqp("lab"),
+            ..Answers::default()
+        };
         assert_eq!(alone.conflict(None), None);
-        assert!(alone.conflict(Some("eu")).unwrap().contains("`cluster_name`"));
+        assert!(
+            alone
+                .conflict(Some("eu"))
+                .unwrap()
+                .contains("`cluster_name`")
+        );
         assert_eq!(Answers::default().conflict(Some("eu")), None);
     }
 
     #[test]
     fn an_id_or_a_member_tells_two_clusters_of_one_name_apart() {
-        let with = |api| Answers { node: node(&["eu"], &["r@a"]), api, amqp: None }.conflict(None);
-        let identified = |id: &str| api("eu", &["r@a"]).map(|api| ApiAnswer { cluster_id: Some(id.into()), ..api });
+        let with = |api| {
+            Answers {
+                node: node(&["eu"], &["r@a"]),
+                api,
+                amqp: None,
+            }
+            .conflict(None)
+        };
+        let identified = |id: &str| {
+            api("eu", &["r@a"]).map(|api| ApiAnswer {
+                cluster_id: Some(id.into()),
+                ..api
+            })
+        };
         assert_eq!(with(identified("id")), None);
         assert_eq!(with(api("eu", &[])), None);
         assert!(with(identified("other")).unwrap().contains("both called"));
@@ -180,12 +254,23 @@ mod tests {
 
     #[test]
     fn the_members_of_a_cluster_without_a_name_do_not_conflict() {
-        let agree = |api, name| Answers { node: None, api, amqp: amqp(name) }.conflict(None).is_none();
+        let agree = |api, name| {
+            Answers {
+                node: None,
+                api,
+                amqp: amqp(name),
+            }
+            .conflict(None)
+            .is_none()
+        };
         let spread = api("rabbit@a.eu", &["rabbit@a", "rabbit@b"]);
         assert!(agree(spread.clone(), "rabbit@b.eu"));
         assert!(!agree(spread.clone(), "rabbit@c.eu"));
         assert!(!agree(spread, "rabbit@a.us"));
-        assert!(!agree(api("rabbit@a.eu", &["rabbit@a.eu", "rabbit@b.eu"]), "rabbit@b.us"));
+        assert!(!agree(
+            api("rabbit@a.eu", &["rabbit@a.eu", "rabbit@b.eu"]),
+            "rabbit@b.us"
+        ));
         assert!(!agree(api("eu", &["rabbit@a", "rabbit@b"]), "rabbit@b"));
         assert!(!agree(api("rabbit@a", &[]), "rabbit@b"));
 
@@ -194,6 +279,14 @@ mod tests {
         assert!(!agree(on_one_machine, "r3@vm"));
 
         let asked = node(&["r@a", "r@b"], &["r@10.0.0.1", "r@10.0.0.2"]);
-        assert_eq!(Answers { node: asked, api: api("r@b", &[]), amqp: amqp("r@a") }.conflict(None), None);
+        assert_eq!(
+            Answers {
+                node: asked,
+                api: api("r@b", &[]),
+                amqp: amqp("r@a")
+            }
+            .conflict(None),
+            None
+        );
     }
 }

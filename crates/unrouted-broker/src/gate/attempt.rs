@@ -30,7 +30,11 @@ impl Unrecorded {
     }
 
     pub(super) fn begin(&self, intent: &Intent<'_>) {
-        let attempt = Attempt { action: intent.action, vhost: intent.vhost.cloned(), act: intent.act.clone() };
+        let attempt = Attempt {
+            action: intent.action,
+            vhost: intent.vhost.cloned(),
+            act: intent.act.clone(),
+        };
         *self.attempt() = Some(attempt);
     }
 
@@ -44,19 +48,30 @@ impl Gate {
     pub(super) fn journal_failure<T>(&self, result: Result<T, GateError>) -> Result<T, GateError> {
         let attempt = self.unrecorded.attempt().take();
         match (attempt, result) {
-            (Some(Attempt { action, vhost, act }), Err(GateError::Failed(error))) => {
-                Err(self.fail(&Intent { action, vhost: vhost.as_ref(), act }, error))
-            }
+            (Some(Attempt { action, vhost, act }), Err(GateError::Failed(error))) => Err(self
+                .fail(
+                    &Intent {
+                        action,
+                        vhost: vhost.as_ref(),
+                        act,
+                    },
+                    error,
+                )),
             (_, result) => result,
         }
     }
 
     /// Records that a write could not begin.
     pub(super) fn fail(&self, intent: &Intent<'_>, error: Error) -> GateError {
-        let summary = format!("{}: failed before it began, because {error}; nothing was changed", intent.act);
+        let summary = format!(
+            "{}: failed before it began, because {error}; nothing was changed",
+            intent.act
+        );
         match self.record(intent, "failed", &summary, serde_json::json!({})) {
             Ok(_) => error.into(),
-            Err(unrecorded) => Error::new(format!("{error} (and {unrecorded})"), error.advice()).into(),
+            Err(unrecorded) => {
+                Error::new(format!("{error} (and {unrecorded})"), error.advice()).into()
+            }
         }
     }
 }

@@ -14,8 +14,7 @@ use super::{Action, Gate, GateError, Intent};
 use crate::http::{Reply, segment};
 use crate::{Api, Error, Observer};
 
-const UNSENDABLE: &str =
-    "AMQP cannot carry one of its names or values faithfully, so it takes the command line with --dist or --ctl";
+const UNSENDABLE: &str = "AMQP cannot carry one of its names or values faithfully, so it takes the command line with --dist or --ctl";
 
 /// A change that the broker agreed to.
 #[derive(Clone, Debug, serde::Serialize)]
@@ -52,8 +51,14 @@ impl Changed {
         let act = plan.change.act();
         if let Err(wrong) = plan.verify(before, after) {
             let mut effects = Effects::default();
-            effects.undecided.insert("the effects are not known, because the change did not go as planned".into());
-            return Self { summary: format!("{act}: {wrong}"), effects: Some(effects), ..Self::new("failed", done) };
+            effects.undecided.insert(
+                "the effects are not known, because the change did not go as planned".into(),
+            );
+            return Self {
+                summary: format!("{act}: {wrong}"),
+                effects: Some(effects),
+                ..Self::new("failed", done)
+            };
         }
         let has_routing_tables = !after.nodes.is_empty();
         if !has_routing_tables && plan.repeats(before) {
@@ -63,9 +68,16 @@ impl Changed {
                 "it was listed already, so nothing changed"
             };
             let summary = format!("{act}: {doubt}. Whether it routes takes --dist or --ctl to see");
-            return Self { summary, ..Self::new("unverified", done) };
+            return Self {
+                summary,
+                ..Self::new("unverified", done)
+            };
         }
-        let mut gaps: Vec<Gap> = after.coverage().gaps(Scope::everything().in_vhost(&plan.vhost)).cloned().collect();
+        let mut gaps: Vec<Gap> = after
+            .coverage()
+            .gaps(Scope::everything().in_vhost(&plan.vhost))
+            .cloned()
+            .collect();
         gaps.retain(|gap| gap.node.is_some() || after.partition().is_some());
         if plan.may_kill_others && !has_routing_tables {
             let message = "the routing tables, which alone show what this unbind did. Run `unrouted check` with --dist \
@@ -76,15 +88,30 @@ impl Changed {
             let is_verified = has_routing_tables || !plan.needs_routing_tables;
             return Self::new(if is_verified { "applied" } else { "unverified" }, done);
         }
-        let summary = format!("{}. Not examined: {}", done.summary, list(gaps.iter().map(|gap| &gap.message)));
-        Self { summary, gaps, ..Self::new("unverified", done) }
+        let summary = format!(
+            "{}. Not examined: {}",
+            done.summary,
+            list(gaps.iter().map(|gap| &gap.message))
+        );
+        Self {
+            summary,
+            gaps,
+            ..Self::new("unverified", done)
+        }
     }
 }
 
 /// How many bindings have the key and the destination of the one that the plan adds.
 fn twins_listed(plan: &Plan, snapshot: &Snapshot) -> usize {
-    let (Change::Bind { source, binding }, Ok(vhost)) = (&plan.change, snapshot.vhost(&plan.vhost)) else { return 0 };
-    vhost.bindings_from(source).iter().filter(|other| other.link() == binding.link()).count()
+    let (Change::Bind { source, binding }, Ok(vhost)) = (&plan.change, snapshot.vhost(&plan.vhost))
+    else {
+        return 0;
+    };
+    vhost
+        .bindings_from(source)
+        .iter()
+        .filter(|other| other.link() == binding.link())
+        .count()
 }
 
 impl Action {
@@ -118,17 +145,30 @@ impl Gate {
         observer: Observer<'_>,
     ) -> Result<Changed, GateError> {
         let action = Action::of(&change);
-        let intent = Intent { action, vhost: Some(vhost), act: change.act() };
-        change.forbidden().map_or(Ok(()), |why| Err(self.refuse(&intent, why)))?;
+        let intent = Intent {
+            action,
+            vhost: Some(vhost),
+            act: change.act(),
+        };
+        change
+            .forbidden()
+            .map_or(Ok(()), |why| Err(self.refuse(&intent, why)))?;
         self.admit(&intent).await?;
         let before = self.read_if_able(vhost, observer).await?;
         if let Some(snapshot) = &before {
             self.admit_again(&intent, snapshot).await?;
         }
-        let plan = Plan::new(before.as_ref(), vhost, change.clone()).map_err(|objection| match objection {
-            Objection::Forbidden(why) => self.refuse(&intent, why),
-            mistake => Error::new(mistake.to_string(), "Nothing was changed. Check the names and --vhost.").into(),
-        })?;
+        let plan =
+            Plan::new(before.as_ref(), vhost, change.clone()).map_err(
+                |objection| match objection {
+                    Objection::Forbidden(why) => self.refuse(&intent, why),
+                    mistake => Error::new(
+                        mistake.to_string(),
+                        "Nothing was changed. Check the names and --vhost.",
+                    )
+                    .into(),
+                },
+            )?;
 
         if self.is_delegated {
             self.require_the_chosen_binding(&intent, &change, &plan)?;
@@ -137,8 +177,15 @@ impl Gate {
         // Only a node knows the exact types of a binding's arguments, without which an unbind quietly does nothing.
         let is_garbled = method(&plan.change).is_err();
         let prefers_node = plan.needs_node_access || is_garbled || action == Action::Unbind;
-        let steps = before.as_ref().filter(|_| !self.is_delegated).and_then(|snapshot| plan.steps(snapshot));
-        let amqp = if prefers_node && steps.is_some() { None } else { self.amqp()? };
+        let steps = before
+            .as_ref()
+            .filter(|_| !self.is_delegated)
+            .and_then(|snapshot| plan.steps(snapshot));
+        let amqp = if prefers_node && steps.is_some() {
+            None
+        } else {
+            self.amqp()?
+        };
         if plan.needs_node_access && steps.is_none() {
             return Err(self.refuse(
                 &intent,
@@ -153,7 +200,8 @@ impl Gate {
             let opened = Connection::open(&amqp.options(vhost, self.broker.timeout)?)
                 .await
                 .map_err(|error| amqp.failure(&error))?;
-            self.identity.learn_cluster_name(opened.cluster_name().map(String::from));
+            self.identity
+                .learn_cluster_name(opened.cluster_name().map(String::from));
             self.ask(&intent, true)?;
             connection = Some((amqp, opened));
         }
@@ -163,10 +211,17 @@ impl Gate {
         let written = match (connection, &self.broker.node, &steps) {
             (Some((amqp, connection)), ..) => self.write_as_client(&plan, amqp, connection).await,
             (None, Some(node), Some(steps)) => self.take_steps(node, steps).await,
-            _ => Err(Error::new("there is nothing to write through", "Give --amqp, --api, --dist or --ctl.")),
+            _ => Err(Error::new(
+                "there is nothing to write through",
+                "Give --amqp, --api, --dist or --ctl.",
+            )),
         };
         if let Err(error) = written {
-            self.journal.conclude(entry, "failed", &format!("{}: failed: {error}", plan.change.act()))?;
+            self.journal.conclude(
+                entry,
+                "failed",
+                &format!("{}: failed: {error}", plan.change.act()),
+            )?;
             return Err(error.into());
         }
         let changed = match (&before, self.read_if_able(vhost, observer).await) {
@@ -177,30 +232,55 @@ impl Gate {
             }
             (_, Err(error)) => {
                 let mut changed = Changed::new("unverified", plan);
-                changed.summary += &format!(". That is the plan: the broker could not be read afterwards ({error})");
+                changed.summary += &format!(
+                    ". That is the plan: the broker could not be read afterwards ({error})"
+                );
                 changed
             }
             _ => Changed::new("unverified", plan),
         };
-        self.journal.conclude(entry, changed.outcome, &changed.summary)?;
+        self.journal
+            .conclude(entry, changed.outcome, &changed.summary)?;
         Ok(changed)
     }
 
     /// If another client removed a binding meanwhile, more exchanges go than the first entry can bring back.
-    fn record_unforeseen(&self, intent: &Intent<'_>, plan: &Plan, done: &Plan) -> Result<(), Error> {
-        let unforeseen = list(done.also_deleted.iter().filter(|name| !plan.also_deleted.contains(name)));
+    fn record_unforeseen(
+        &self,
+        intent: &Intent<'_>,
+        plan: &Plan,
+        done: &Plan,
+    ) -> Result<(), Error> {
+        let unforeseen = list(
+            done.also_deleted
+                .iter()
+                .filter(|name| !plan.also_deleted.contains(name)),
+        );
         if unforeseen.is_empty() {
             return Ok(());
         }
-        let summary = format!("{}: this entry holds what is needed to declare {unforeseen} again", intent.act);
-        self.record(intent, "failed", &summary, serde_json::json!(done)).map(drop)
+        let summary = format!(
+            "{}: this entry holds what is needed to declare {unforeseen} again",
+            intent.act
+        );
+        self.record(intent, "failed", &summary, serde_json::json!(done))
+            .map(drop)
     }
 
     /// In the console a binding is chosen from a list. No similar binding may take its place, as it would when a
     /// form is sent twice.
-    fn require_the_chosen_binding(&self, intent: &Intent<'_>, chosen: &Change, plan: &Plan) -> Result<(), GateError> {
+    fn require_the_chosen_binding(
+        &self,
+        intent: &Intent<'_>,
+        chosen: &Change,
+        plan: &Plan,
+    ) -> Result<(), GateError> {
         if plan.change != *chosen {
-            return Err(Error::new("that binding is no longer there", "Nothing was changed. Look again.").into());
+            return Err(Error::new(
+                "that binding is no longer there",
+                "Nothing was changed. Look again.",
+            )
+            .into());
         }
         if plan.is_ambiguous {
             let why = "several bindings look like this one, and the management API does not tell their argument \
@@ -210,25 +290,41 @@ impl Gate {
         Ok(())
     }
 
-    async fn read_if_able(&self, vhost: &Name, observer: Observer<'_>) -> Result<Option<Snapshot>, Error> {
+    async fn read_if_able(
+        &self,
+        vhost: &Name,
+        observer: Observer<'_>,
+    ) -> Result<Option<Snapshot>, Error> {
         if self.broker.node.is_none() && self.broker.api.is_none() {
             return Ok(None);
         }
         self.read_vhost(vhost, observer).await.map(Some)
     }
 
-    async fn write_as_client(&self, plan: &Plan, amqp: &crate::Amqp, mut connection: Connection) -> Result<(), Error> {
+    async fn write_as_client(
+        &self,
+        plan: &Plan,
+        amqp: &crate::Amqp,
+        mut connection: Connection,
+    ) -> Result<(), Error> {
         // An unbind over AMQP removes only the binding with exactly these types, so it is used wherever they are known.
         let is_exact = |binding: &Binding| {
-            plan.exact_argument_types && binding.arguments.iter().all(|(_, value)| keeps_its_order(value))
+            plan.exact_argument_types
+                && binding
+                    .arguments
+                    .iter()
+                    .all(|(_, value)| keeps_its_order(value))
         };
         let written = match (&plan.change, &self.broker.api) {
             (Change::Unbind { source, binding }, Some(api)) if !is_exact(binding) => {
-                self.unbind_by_listing(api, &plan.vhost, source, binding).await
+                self.unbind_by_listing(api, &plan.vhost, source, binding)
+                    .await
             }
             (change, _) => {
                 let call = async { connection.call(method(change)?).await };
-                self.in_time(call).await.map_err(|error| amqp.failure(&error))
+                self.in_time(call)
+                    .await
+                    .map_err(|error| amqp.failure(&error))
             }
         };
         connection.close().await;
@@ -236,7 +332,13 @@ impl Gate {
     }
 
     /// The API's own handle for a binding depends on its argument types, so it is exact where its JSON is not.
-    async fn unbind_by_listing(&self, api: &Api, vhost: &Name, source: &Name, binding: &Binding) -> Result<(), Error> {
+    async fn unbind_by_listing(
+        &self,
+        api: &Api,
+        vhost: &Name,
+        source: &Name,
+        binding: &Binding,
+    ) -> Result<(), Error> {
         let (session, destination) = (api.session(self.broker.timeout)?, &binding.destination);
         let path = format!(
             "bindings/{}/e/{}/{}/{}",
@@ -249,11 +351,16 @@ impl Gate {
         let arguments = as_listed(binding.arguments.to_json());
         let rows: Vec<&serde_json::Value> = listed
             .iter()
-            .filter(|row| row["routing_key"] == *binding.key.lossy() && row["arguments"] == arguments)
+            .filter(|row| {
+                row["routing_key"] == *binding.key.lossy() && row["arguments"] == arguments
+            })
             .collect();
         if rows.len() > 1 {
             return Err(Error::new(
-                format!("the API lists {} bindings that look like this one, so none was removed", rows.len()),
+                format!(
+                    "the API lists {} bindings that look like this one, so none was removed",
+                    rows.len()
+                ),
                 "Use `unrouted unbind` with --dist or --ctl, which see their argument types.",
             ));
         }
@@ -261,7 +368,14 @@ impl Gate {
             .first()
             .and_then(|row| row["properties_key"].as_str())
             .ok_or_else(|| Error::new("the binding is no longer listed", "Look again."))?;
-        match session.request(Method::DELETE, &format!("{path}/{}", segment(handle.as_bytes())), None).await? {
+        match session
+            .request(
+                Method::DELETE,
+                &format!("{path}/{}", segment(handle.as_bytes())),
+                None,
+            )
+            .await?
+        {
             Reply::Body(_) => Ok(()),
             Reply::Refused(status, reason) => Err(Error::new(
                 format!("the API answered {status} {reason}"),
@@ -277,7 +391,10 @@ fn as_listed(arguments: serde_json::Value) -> serde_json::Value {
     match arguments {
         Json::Null => "undefined".into(),
         Json::Array(items) => items.into_iter().map(as_listed).collect(),
-        Json::Object(fields) => fields.into_iter().map(|(name, value)| (name, as_listed(value))).collect(),
+        Json::Object(fields) => fields
+            .into_iter()
+            .map(|(name, value)| (name, as_listed(value)))
+            .collect(),
         other => other,
     }
 }
@@ -287,7 +404,8 @@ fn keeps_its_order(value: &Value) -> bool {
     match value {
         Value::Array(items) => items.iter().all(keeps_its_order),
         Value::Table(table) => {
-            table.iter().is_sorted_by_key(|(name, _)| name) && table.iter().all(|(_, value)| keeps_its_order(value))
+            table.iter().is_sorted_by_key(|(name, _)| name)
+                && table.iter().all(|(_, value)| keeps_its_order(value))
         }
         _ => true,
     }
@@ -299,7 +417,11 @@ pub(super) fn unsendable() -> WireError {
 
 /// The broker strips line breaks from a name, and would then act on another object.
 pub(super) fn object_name(name: &Name) -> Result<ShortString, WireError> {
-    if name.contains(&b'\n') || name.contains(&b'\r') { Err(unsendable()) } else { short(name) }
+    if name.contains(&b'\n') || name.contains(&b'\r') {
+        Err(unsendable())
+    } else {
+        short(name)
+    }
 }
 
 pub(super) fn short(name: &Name) -> Result<ShortString, WireError> {
@@ -312,45 +434,61 @@ pub(super) fn arguments(table: &Table) -> Result<FieldTable, WireError> {
 
 pub(super) fn method(change: &Change) -> Result<AMQPClass, WireError> {
     let (source, binding) = match change {
-        Change::Bind { source, binding } | Change::Unbind { source, binding } => (object_name(source)?, binding),
-        Change::DeleteExchange { name, only_if_unused } => {
-            return Ok(AMQPClass::Exchange(exchange::AMQPMethod::Delete(exchange::Delete {
-                exchange: object_name(name)?,
-                if_unused: *only_if_unused,
-                nowait: false,
-            })));
+        Change::Bind { source, binding } | Change::Unbind { source, binding } => {
+            (object_name(source)?, binding)
+        }
+        Change::DeleteExchange {
+            name,
+            only_if_unused,
+        } => {
+            return Ok(AMQPClass::Exchange(exchange::AMQPMethod::Delete(
+                exchange::Delete {
+                    exchange: object_name(name)?,
+                    if_unused: *only_if_unused,
+                    nowait: false,
+                },
+            )));
         }
         _ => return Err(unsendable()),
     };
-    let (destination, routing_key, nowait) = (object_name(&binding.destination.name)?, short(&binding.key)?, false);
+    let (destination, routing_key, nowait) = (
+        object_name(&binding.destination.name)?,
+        short(&binding.key)?,
+        false,
+    );
     let arguments = arguments(&binding.arguments)?;
-    Ok(match (matches!(change, Change::Bind { .. }), binding.destination.is_queue()) {
-        (true, true) => AMQPClass::Queue(queue::AMQPMethod::Bind(queue::Bind {
-            queue: destination,
-            exchange: source,
-            routing_key,
-            nowait,
-            arguments,
-        })),
-        (false, true) => AMQPClass::Queue(queue::AMQPMethod::Unbind(queue::Unbind {
-            queue: destination,
-            exchange: source,
-            routing_key,
-            arguments,
-        })),
-        (true, false) => AMQPClass::Exchange(exchange::AMQPMethod::Bind(exchange::Bind {
-            destination,
-            source,
-            routing_key,
-            nowait,
-            arguments,
-        })),
-        (false, false) => AMQPClass::Exchange(exchange::AMQPMethod::Unbind(exchange::Unbind {
-            destination,
-            source,
-            routing_key,
-            nowait,
-            arguments,
-        })),
-    })
+    Ok(
+        match (
+            matches!(change, Change::Bind { .. }),
+            binding.destination.is_queue(),
+        ) {
+            (true, true) => AMQPClass::Queue(queue::AMQPMethod::Bind(queue::Bind {
+                queue: destination,
+                exchange: source,
+                routing_key,
+                nowait,
+                arguments,
+            })),
+            (false, true) => AMQPClass::Queue(queue::AMQPMethod::Unbind(queue::Unbind {
+                queue: destination,
+                exchange: source,
+                routing_key,
+                arguments,
+            })),
+            (true, false) => AMQPClass::Exchange(exchange::AMQPMethod::Bind(exchange::Bind {
+                destination,
+                source,
+                routing_key,
+                nowait,
+                arguments,
+            })),
+            (false, false) => AMQPClass::Exchange(exchange::AMQPMethod::Unbind(exchange::Unbind {
+                destination,
+                source,
+                routing_key,
+                nowait,
+                arguments,
+            })),
+        },
+    )
 }

@@ -68,7 +68,9 @@ impl Gate {
         self.identity.learn_listeners(&overview);
         self.overview = Some(overview);
         self.ask(intent, true)?;
-        let amqp = self.amqp()?.ok_or_else(|| Error::new("there is no AMQP listener to use", "Add --amqp."))?;
+        let amqp = self
+            .amqp()?
+            .ok_or_else(|| Error::new("there is no AMQP listener to use", "Add --amqp."))?;
         Ok((amqp, node.into()))
     }
 
@@ -82,21 +84,44 @@ impl Gate {
         let firehose = self.claim(&amqp, vhost, &node).await?;
         let is_on = self.is_tracing(vhost, &node).await?;
         let unfinished = self.open_entries_at(vhost, &node)?;
-        let is_ours = self.has_mark(&amqp, vhost, &node).await? || unfinished.iter().any(|entry| !entry.was_on);
+        let is_ours = self.has_mark(&amqp, vhost, &node).await?
+            || unfinished.iter().any(|entry| !entry.was_on);
         let was_on = is_on && !is_ours;
-        let entry =
-            self.record(intent, "started", &intent.act, json!({"tracing": Tracing { node: node.clone(), was_on }}))?;
+        let entry = self.record(
+            intent,
+            "started",
+            &intent.act,
+            json!({"tracing": Tracing { node: node.clone(), was_on }}),
+        )?;
         let inherited = unfinished.iter().map(|entry| entry.id).collect();
-        Ok((Lease { amqp, node, vhost: vhost.clone(), was_on, entry, inherited }, firehose))
+        Ok((
+            Lease {
+                amqp,
+                node,
+                vhost: vhost.clone(),
+                was_on,
+                entry,
+                inherited,
+            },
+            firehose,
+        ))
     }
 
     fn open_entries(&self) -> Result<Vec<OpenEntry>, Error> {
         let mut open = Vec::new();
-        for entry in self.entries(Selection { outcome: Some("started".into()), ..Selection::default() })? {
+        for entry in self.entries(Selection {
+            outcome: Some("started".into()),
+            ..Selection::default()
+        })? {
             if let Ok(Tracing { node, was_on }) = Tracing::deserialize(&entry.details["tracing"])
                 && let Some(vhost) = entry.vhost
             {
-                open.push(OpenEntry { id: entry.id, vhost: vhost.into(), node, was_on });
+                open.push(OpenEntry {
+                    id: entry.id,
+                    vhost: vhost.into(),
+                    node,
+                    was_on,
+                });
             }
         }
         Ok(open)
@@ -114,26 +139,35 @@ impl Gate {
         let name = TracingMark::name(node);
         let declare = async || {
             let mut connection = Connection::open_plain(&options).await?;
-            let limits =
-                [("x-max-length-bytes".into(), Field::I64(BACKLOG_BYTES)), ("x-queue-type".into(), "classic".into())];
+            let limits = [
+                ("x-max-length-bytes".into(), Field::I64(BACKLOG_BYTES)),
+                ("x-queue-type".into(), "classic".into()),
+            ];
             let declare = queue::Declare {
                 queue: wire::short(&name.lossy())?,
                 exclusive: true,
                 arguments: wire::table(&limits)?,
                 ..Default::default()
             };
-            connection.call(AMQPClass::Queue(queue::AMQPMethod::Declare(declare))).await.map(|()| Firehose(connection))
+            connection
+                .call(AMQPClass::Queue(queue::AMQPMethod::Declare(declare)))
+                .await
+                .map(|()| Firehose(connection))
         };
         for _ in 0..4 {
             match self.in_time(declare()).await {
                 // The queue of a run that has just ended takes a moment to go.
-                Err(WireError::Refused { reply_code: RESOURCE_LOCKED, .. }) => {
-                    tokio::time::sleep(Duration::from_millis(500)).await
-                }
+                Err(WireError::Refused {
+                    reply_code: RESOURCE_LOCKED,
+                    ..
+                }) => tokio::time::sleep(Duration::from_millis(500)).await,
                 claimed => return claimed.map_err(|error| amqp.failure(&error)),
             }
         }
-        let cause = format!("another probe or sample is tracing vhost {vhost} on {}", node.bare());
+        let cause = format!(
+            "another probe or sample is tracing vhost {vhost} on {}",
+            node.bare()
+        );
         Err(Error::new(cause, "Wait for it to end."))
     }
 
@@ -144,8 +178,14 @@ impl Gate {
         Firehose(connection): &mut Firehose,
         exchanges: &[&Name],
     ) -> Result<(), Error> {
-        let key = |exchange: &&Name| Some(format!("publish.{}", exchange.lossy())).filter(|key| key.len() < 256);
-        let keys = exchanges.iter().map(key).collect::<Option<Vec<_>>>().filter(|keys| !keys.is_empty());
+        let key = |exchange: &&Name| {
+            Some(format!("publish.{}", exchange.lossy())).filter(|key| key.len() < 256)
+        };
+        let keys = exchanges
+            .iter()
+            .map(key)
+            .collect::<Option<Vec<_>>>()
+            .filter(|keys| !keys.is_empty());
         let subscribe = async {
             // An empty name means the queue that the channel declared last.
             for key in keys.unwrap_or_else(|| vec!["publish.#".into()]) {
@@ -154,14 +194,24 @@ impl Gate {
                     routing_key: wire::short(&key)?,
                     ..Default::default()
                 };
-                connection.call(AMQPClass::Queue(queue::AMQPMethod::Bind(bind))).await?;
+                connection
+                    .call(AMQPClass::Queue(queue::AMQPMethod::Bind(bind)))
+                    .await?;
             }
-            let consume = basic::Consume { no_ack: true, ..Default::default() };
-            connection.call(AMQPClass::Basic(basic::AMQPMethod::Consume(consume))).await
+            let consume = basic::Consume {
+                no_ack: true,
+                ..Default::default()
+            };
+            connection
+                .call(AMQPClass::Basic(basic::AMQPMethod::Consume(consume)))
+                .await
         };
-        self.in_time(subscribe).await.map_err(|error| lease.amqp.failure(&error))?;
+        self.in_time(subscribe)
+            .await
+            .map_err(|error| lease.amqp.failure(&error))?;
         if !lease.was_on {
-            self.add_mark(&lease.amqp, &lease.vhost, &lease.node).await?;
+            self.add_mark(&lease.amqp, &lease.vhost, &lease.node)
+                .await?;
         }
         self.start_tracing(&lease.vhost, &lease.node).await
     }
@@ -174,17 +224,28 @@ impl Gate {
         summary: &str,
     ) -> Result<(), Error> {
         if !lease.was_on {
-            let Lease { amqp, vhost, node, .. } = &lease;
+            let Lease {
+                amqp, vhost, node, ..
+            } = &lease;
             let stopped = self.stop_tracing(vhost, node).await;
             stopped.map_err(|error| Error::new(still_on(vhost, node, &error), restore::ADVICE))?;
             if self.names_of("vhosts").await?.contains(vhost) {
                 self.remove_mark(amqp, vhost, node).await.map_err(|error| {
-                    let cause = format!("tracing is off, but exchange {} is left: {error}", TracingMark::name(node));
-                    Error::new(cause, "Run `unrouted probe --restore` with the same options.")
+                    let cause = format!(
+                        "tracing is off, but exchange {} is left: {error}",
+                        TracingMark::name(node)
+                    );
+                    Error::new(
+                        cause,
+                        "Run `unrouted probe --restore` with the same options.",
+                    )
                 })?;
             }
         }
-        lease.inherited.iter().try_for_each(|entry| self.journal.set_outcome(*entry, "interrupted"))?;
+        lease
+            .inherited
+            .iter()
+            .try_for_each(|entry| self.journal.set_outcome(*entry, "interrupted"))?;
         let concluded = self.journal.conclude(lease.entry, outcome, summary);
         firehose.0.close().await;
         concluded
@@ -192,16 +253,29 @@ impl Gate {
 }
 
 fn still_on(vhost: &Name, node: &Name, error: &Error) -> String {
-    format!("tracing may still be on in vhost {vhost} on {}: {error}", node.bare())
+    format!(
+        "tracing may still be on in vhost {vhost} on {}: {error}",
+        node.bare()
+    )
 }
 
 impl Firehose {
     /// Safe to cancel.
     pub(super) async fn next(&mut self) -> Result<Record, WireError> {
         let fields = crate::amqp::table(&self.0.next_headers().await?);
-        let text = |table: &Table, name| table.get(name).and_then(Value::as_text).cloned().unwrap_or_default();
+        let text = |table: &Table, name| {
+            table
+                .get(name)
+                .and_then(Value::as_text)
+                .cloned()
+                .unwrap_or_default()
+        };
         let inner = |table: &Table, name| {
-            if let Some(Value::Table(inner)) = table.get(name) { inner.clone() } else { Table::default() }
+            if let Some(Value::Table(inner)) = table.get(name) {
+                inner.clone()
+            } else {
+                Table::default()
+            }
         };
         let texts = |name| match fields.get(name) {
             Some(Value::Array(items)) => items.iter().filter_map(Value::as_text).cloned().collect(),

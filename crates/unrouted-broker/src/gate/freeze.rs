@@ -26,8 +26,15 @@ impl Standing {
 }
 
 pub(super) fn objection(freeze: &Entry) -> String {
-    let reason = freeze.reason.as_ref().map(|reason| format!(" ({reason:?})")).unwrap_or_default();
-    format!("{:?} froze this broker at {}{reason}", freeze.actor, freeze.time)
+    let reason = freeze
+        .reason
+        .as_ref()
+        .map(|reason| format!(" ({reason:?})"))
+        .unwrap_or_default();
+    format!(
+        "{:?} froze this broker at {}{reason}",
+        freeze.actor, freeze.time
+    )
 }
 
 fn frozen_broker(freeze: &Entry) -> Option<Identity> {
@@ -39,17 +46,22 @@ impl Gate {
         let mut freezes = self.journal.freezes()?;
         freezes.retain(|freeze| {
             // One that cannot be understood holds for every broker.
-            let Some(frozen) = frozen_broker(freeze) else { return true };
+            let Some(frozen) = frozen_broker(freeze) else {
+                return true;
+            };
             let is_named = self.named.as_ref() == Some(&freeze.connection);
             is_named
-                || (self.is_meant(&freeze.connection, &frozen, also_in_doubt) && !self.identity.is_disproven(&frozen))
+                || (self.is_meant(&freeze.connection, &frozen, also_in_doubt)
+                    && !self.identity.is_disproven(&frozen))
         });
         Ok(freezes)
     }
 
     pub fn standing(&self) -> Result<Standing, Error> {
         let guards = self.applicable(true);
-        let strictest = guards.iter().max_by_key(|guard| (guard.mode == Mode::ReadOnly, guard.mode == Mode::Guarded));
+        let strictest = guards
+            .iter()
+            .max_by_key(|guard| (guard.mode == Mode::ReadOnly, guard.mode == Mode::Guarded));
         Ok(Standing {
             connection: self.connection_name(),
             environment: strictest.and_then(|guard| guard.environment.clone()),
@@ -61,9 +73,18 @@ impl Gate {
 
     /// It works while the broker is away, too, if there is an address to know it by.
     pub async fn freeze(&mut self) -> Result<(), GateError> {
-        let intent = Intent { action: Action::Freeze, vhost: None, act: "freeze".into() };
+        let intent = Intent {
+            action: Action::Freeze,
+            vhost: None,
+            act: "freeze".into(),
+        };
         self.find_out_which(&intent).await?;
-        self.record(&intent, "applied", "freeze: every write is now refused", json!({"broker": self.identity}))?;
+        self.record(
+            &intent,
+            "applied",
+            "freeze: every write is now refused",
+            json!({"broker": self.identity}),
+        )?;
         Ok(())
     }
 
@@ -84,14 +105,25 @@ impl Gate {
     pub async fn thaw_entry(&mut self, id: i64) -> Result<(), GateError> {
         let intent = self.begin_thaw().await?;
         if !self.freezes(true)?.iter().any(|freeze| freeze.id == id) {
-            let cause = format!("entry {id} of the journal is not a freeze that holds for this broker");
-            return Err(self.fail(&intent, Error::new(cause, "Run `unrouted thaw` without --entry to see which does.")));
+            let cause =
+                format!("entry {id} of the journal is not a freeze that holds for this broker");
+            return Err(self.fail(
+                &intent,
+                Error::new(
+                    cause,
+                    "Run `unrouted thaw` without --entry to see which does.",
+                ),
+            ));
         }
         Ok(self.lift(&intent, vec![id])?)
     }
 
     async fn begin_thaw(&mut self) -> Result<Intent<'static>, GateError> {
-        let intent = Intent { action: Action::Thaw, vhost: None, act: "thaw".into() };
+        let intent = Intent {
+            action: Action::Thaw,
+            vhost: None,
+            act: "thaw".into(),
+        };
         if let Some(why) = guard::objection(&[], Action::Thaw, self.author.reason.as_deref()) {
             return Err(self.refuse(&intent, why));
         }
@@ -100,25 +132,42 @@ impl Gate {
     }
 
     async fn find_out_which(&mut self, intent: &Intent<'_>) -> Result<(), GateError> {
-        if !self.acquaint().await && self.named.is_none() && self.identity.labels().next().is_none() {
+        if !self.acquaint().await && self.named.is_none() && self.identity.labels().next().is_none()
+        {
             let cause = "the broker does not answer, and a command alone does not tell which it is";
-            return Err(self.fail(intent, Error::new(cause, "Name it with --connection, --api or --dist.")));
+            return Err(self.fail(
+                intent,
+                Error::new(cause, "Name it with --connection, --api or --dist."),
+            ));
         }
         Ok(())
     }
 
     fn is_own(&self, freeze: &Entry) -> bool {
-        let Some(frozen) = frozen_broker(freeze) else { return false };
+        let Some(frozen) = frozen_broker(freeze) else {
+            return false;
+        };
         let has_same_name = self.is_as_named && self.named.as_ref() == Some(&freeze.connection);
-        self.identity.is_proven(&frozen) || (has_same_name && self.identity.is_same_connection(&frozen))
+        self.identity.is_proven(&frozen)
+            || (has_same_name && self.identity.is_same_connection(&frozen))
     }
 
     fn lift(&self, intent: &Intent<'_>, lifts: Vec<i64>) -> Result<(), Error> {
-        let consequence = if self.freezes(true)?.iter().all(|freeze| lifts.contains(&freeze.id)) {
+        let consequence = if self
+            .freezes(true)?
+            .iter()
+            .all(|freeze| lifts.contains(&freeze.id))
+        {
             "writes are again as the config file allows"
         } else {
             "another freeze still holds"
         };
-        self.record(intent, "applied", &format!("thaw: {consequence}"), json!({"lifts": lifts})).map(drop)
+        self.record(
+            intent,
+            "applied",
+            &format!("thaw: {consequence}"),
+            json!({"lifts": lifts}),
+        )
+        .map(drop)
     }
 }

@@ -26,7 +26,12 @@ pub enum GetMode {
 }
 
 impl GetMode {
-    pub const ALL: [Self; 4] = [Self::Requeue, Self::RejectAndRequeue, Self::Remove, Self::RejectAndRemove];
+    pub const ALL: [Self; 4] = [
+        Self::Requeue,
+        Self::RejectAndRequeue,
+        Self::Remove,
+        Self::RejectAndRemove,
+    ];
 
     /// As the management API calls it.
     pub fn name(self) -> &'static str {
@@ -48,15 +53,27 @@ impl GetMode {
                 "put back marked redelivered, unless past a quorum queue's delivery limit"
             }
             Self::Remove => "removed for good",
-            Self::RejectAndRemove => "removed, and dead-lettered if the queue has a dead-letter exchange",
+            Self::RejectAndRemove => {
+                "removed, and dead-lettered if the queue has a dead-letter exchange"
+            }
         }
     }
 
     fn settle(self, delivery_tag: u64) -> AMQPClass {
         AMQPClass::Basic(match self {
-            Self::Remove => basic::AMQPMethod::Ack(basic::Ack { delivery_tag, multiple: false }),
-            Self::Requeue => basic::AMQPMethod::Nack(basic::Nack { delivery_tag, multiple: false, requeue: true }),
-            _ => basic::AMQPMethod::Reject(basic::Reject { delivery_tag, requeue: !self.removes() }),
+            Self::Remove => basic::AMQPMethod::Ack(basic::Ack {
+                delivery_tag,
+                multiple: false,
+            }),
+            Self::Requeue => basic::AMQPMethod::Nack(basic::Nack {
+                delivery_tag,
+                multiple: false,
+                requeue: true,
+            }),
+            _ => basic::AMQPMethod::Reject(basic::Reject {
+                delivery_tag,
+                requeue: !self.removes(),
+            }),
         })
     }
 }
@@ -74,7 +91,13 @@ pub struct Got {
 }
 
 impl From<Delivery> for Got {
-    fn from(Delivery { envelope, properties: own, body }: Delivery) -> Self {
+    fn from(
+        Delivery {
+            envelope,
+            properties: own,
+            body,
+        }: Delivery,
+    ) -> Self {
         fn shown(value: &Option<impl ToString>) -> Option<String> {
             value.as_ref().map(ToString::to_string)
         }
@@ -96,8 +119,15 @@ impl From<Delivery> for Got {
             exchange: envelope.exchange.as_str().into(),
             routing_key: envelope.routing_key.as_str().into(),
             redelivered: envelope.redelivered,
-            properties: properties.into_iter().filter_map(|(name, value)| Some((name, value?))).collect(),
-            headers: own.headers().as_ref().map(crate::amqp::table).unwrap_or_default(),
+            properties: properties
+                .into_iter()
+                .filter_map(|(name, value)| Some((name, value?)))
+                .collect(),
+            headers: own
+                .headers()
+                .as_ref()
+                .map(crate::amqp::table)
+                .unwrap_or_default(),
             body,
         }
     }
@@ -123,7 +153,11 @@ impl Gate {
         mode: GetMode,
         most: usize,
     ) -> Result<(Vec<Got>, String), GateError> {
-        let action = if mode.removes() { Action::Take } else { Action::Get };
+        let action = if mode.removes() {
+            Action::Take
+        } else {
+            Action::Get
+        };
         let intent = Intent {
             action,
             vhost: Some(vhost),
@@ -133,7 +167,12 @@ impl Gate {
         let mut connection = Connection::open_plain(&amqp.options(vhost, self.broker.timeout)?)
             .await
             .map_err(|error| amqp.failure(&error))?;
-        let entry = self.record(&intent, "started", &intent.act, json!({"queue": queue, "mode": mode.name()}))?;
+        let entry = self.record(
+            &intent,
+            "started",
+            &intent.act,
+            json!({"queue": queue, "mode": mode.name()}),
+        )?;
         let deliveries = match self.in_time(fetch(&mut connection, queue, most)).await {
             Ok(deliveries) => deliveries,
             Err(error) => {
@@ -142,33 +181,58 @@ impl Gate {
                     amqp.failure(&error),
                     GetMode::Requeue.consequence()
                 );
-                self.journal.conclude(entry, "failed", &format!("{}: {cause}", intent.act))?;
-                return Err(
-                    Error::new(cause, "A message whose key or properties are not UTF-8 cannot be shown.").into()
-                );
+                self.journal
+                    .conclude(entry, "failed", &format!("{}: {cause}", intent.act))?;
+                return Err(Error::new(
+                    cause,
+                    "A message whose key or properties are not UTF-8 cannot be shown.",
+                )
+                .into());
             }
         };
-        let settled =
-            self.in_time(connection.tell(deliveries.iter().map(|own| mode.settle(own.envelope.delivery_tag)))).await;
+        let settled = self
+            .in_time(
+                connection.tell(
+                    deliveries
+                        .iter()
+                        .map(|own| mode.settle(own.envelope.delivery_tag)),
+                ),
+            )
+            .await;
         connection.close().await;
         let (outcome, mut fate) = match (count(deliveries.len(), "message"), settled) {
             (messages, Ok(())) => ("applied", format!("{messages} {}", mode.consequence())),
-            (messages, Err(error)) => {
-                ("unknown", format!("{messages} may or may not be {}: {error}", mode.consequence()))
-            }
+            (messages, Err(error)) => (
+                "unknown",
+                format!(
+                    "{messages} may or may not be {}: {error}",
+                    mode.consequence()
+                ),
+            ),
         };
         // The messages must be shown even if the journal has failed meanwhile.
-        if let Err(error) = self.journal.conclude(entry, outcome, &format!("{}: {fate}", intent.act)) {
+        if let Err(error) =
+            self.journal
+                .conclude(entry, outcome, &format!("{}: {fate}", intent.act))
+        {
             fate += &format!("; {error}");
         }
         Ok((deliveries.into_iter().map(Got::from).collect(), fate))
     }
 }
 
-async fn fetch(connection: &mut Connection, queue: &Name, most: usize) -> Result<Vec<Delivery>, WireError> {
+async fn fetch(
+    connection: &mut Connection,
+    queue: &Name,
+    most: usize,
+) -> Result<Vec<Delivery>, WireError> {
     let mut deliveries = Vec::<Delivery>::new();
-    while deliveries.len() < most && deliveries.iter().map(|own| own.body.len()).sum::<usize>() < ENOUGH_BYTES {
-        let Some(delivery) = connection.get(super::change::object_name(queue)?).await? else { break };
+    while deliveries.len() < most
+        && deliveries.iter().map(|own| own.body.len()).sum::<usize>() < ENOUGH_BYTES
+    {
+        let Some(delivery) = connection.get(super::change::object_name(queue)?).await? else {
+            break;
+        };
         deliveries.push(delivery);
     }
     Ok(deliveries)

@@ -48,7 +48,10 @@ impl Action {
     }
 
     fn takes_away(self) -> bool {
-        matches!(self, Self::Unbind | Self::DeleteExchange | Self::Repair | Self::Take | Self::Thaw)
+        matches!(
+            self,
+            Self::Unbind | Self::DeleteExchange | Self::Repair | Self::Take | Self::Thaw
+        )
     }
 }
 
@@ -69,7 +72,10 @@ impl Guard {
     }
 
     fn objection(&self, has_reason: bool) -> Option<String> {
-        let (connection, environment) = (&self.connection, self.environment.as_deref().unwrap_or_default());
+        let (connection, environment) = (
+            &self.connection,
+            self.environment.as_deref().unwrap_or_default(),
+        );
         match self.mode {
             _ if self.frozen => Some(format!(
                 "this broker is taken to be connection {connection:?}, which is frozen (read_only = true)"
@@ -87,12 +93,22 @@ impl Guard {
 
 /// Why the write is refused, if it is. Of several guards the strictest decides.
 pub(super) fn objection(guards: &[&Guard], action: Action, reason: Option<&str>) -> Option<String> {
-    let has_reason =
-        reason.is_some_and(|reason| reason.chars().any(|own| own.is_alphanumeric() || own.is_ascii_graphic()));
+    let has_reason = reason.is_some_and(|reason| {
+        reason
+            .chars()
+            .any(|own| own.is_alphanumeric() || own.is_ascii_graphic())
+    });
     let outright = guards.iter().find_map(|guard| guard.objection(true));
     let everywhere = || {
-        let what = if action == Action::Take { "removing messages" } else { action.name() };
-        (action.takes_away() && !has_reason).then(|| format!("{what} needs --reason, in any environment"))
+        let what = if action == Action::Take {
+            "removing messages"
+        } else {
+            action.name()
+        };
+        (action.takes_away() && !has_reason)
+            .then(|| format!("{what} needs --reason, in any environment"))
     };
-    outright.or_else(everywhere).or_else(|| guards.iter().find_map(|guard| guard.objection(has_reason)))
+    outright
+        .or_else(everywhere)
+        .or_else(|| guards.iter().find_map(|guard| guard.objection(has_reason)))
 }

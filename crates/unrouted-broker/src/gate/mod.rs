@@ -97,16 +97,33 @@ pub struct Gate {
 
 /// Unlike that of any other run.
 fn run_id() -> Result<String, Error> {
-    let failure = |error| Error::new(format!("no random numbers: {error}"), "Check the system's random source.");
+    let failure = |error| {
+        Error::new(
+            format!("no random numbers: {error}"),
+            "Check the system's random source.",
+        )
+    };
     Ok(format!("{:08x}", getrandom::u32().map_err(failure)?))
 }
 
 impl Gate {
     /// `guards` are all the connections of the config file: any of them may be this broker under another name.
-    pub fn new(broker: Broker, guards: Vec<Guard>, named: Option<String>, journal: Journal, author: Author) -> Self {
-        let identity = Identity::new(broker.node.as_slice(), broker.api.as_ref(), broker.amqp.as_ref(), None);
-        let is_as_named =
-            guards.iter().any(|guard| named.as_ref() == Some(&guard.connection) && identity.is_within(&guard.identity));
+    pub fn new(
+        broker: Broker,
+        guards: Vec<Guard>,
+        named: Option<String>,
+        journal: Journal,
+        author: Author,
+    ) -> Self {
+        let identity = Identity::new(
+            broker.node.as_slice(),
+            broker.api.as_ref(),
+            broker.amqp.as_ref(),
+            None,
+        );
+        let is_as_named = guards.iter().any(|guard| {
+            named.as_ref() == Some(&guard.connection) && identity.is_within(&guard.identity)
+        });
         let address = identity.labels().next();
         Self {
             scout: broker.api.clone(),
@@ -128,18 +145,44 @@ impl Gate {
 
     /// The same gate for someone with their own account. Nodes are then only read, except by a repair.
     pub fn on_behalf(&self, login: &Login, author: Author) -> Self {
-        Self { broker: self.broker.as_account(login), author, is_delegated: true, ..self.clone() }
+        Self {
+            broker: self.broker.as_account(login),
+            author,
+            is_delegated: true,
+            ..self.clone()
+        }
     }
 
     /// Records a refusal that was decided elsewhere. `act` says in words what was tried.
-    pub fn turn_down(&self, action: Action, vhost: Option<&Name>, act: &str, why: &str) -> GateError {
-        self.refuse(&Intent { action, vhost, act: act.into() }, why.into())
+    pub fn turn_down(
+        &self,
+        action: Action,
+        vhost: Option<&Name>,
+        act: &str,
+        why: &str,
+    ) -> GateError {
+        self.refuse(
+            &Intent {
+                action,
+                vhost,
+                act: act.into(),
+            },
+            why.into(),
+        )
     }
 
     /// The journal's entries about this broker, under any of its names.
     pub fn entries(&self, mut selection: Selection) -> Result<Vec<Entry>, Error> {
-        let known = self.applicable(true).into_iter().map(|guard| guard.connection.clone());
-        selection.among = Some(known.chain(self.identity.labels()).chain([self.connection_name()]).collect());
+        let known = self
+            .applicable(true)
+            .into_iter()
+            .map(|guard| guard.connection.clone());
+        selection.among = Some(
+            known
+                .chain(self.identity.labels())
+                .chain([self.connection_name()])
+                .collect(),
+        );
         self.journal.entries(&selection)
     }
 
@@ -149,24 +192,40 @@ impl Gate {
     }
 
     fn applicable(&self, also_in_doubt: bool) -> Vec<&Guard> {
-        let applies =
-            |guard: &&Guard| self.is_meant(&guard.connection, &guard.identity, also_in_doubt && !self.is_as_named);
+        let applies = |guard: &&Guard| {
+            self.is_meant(
+                &guard.connection,
+                &guard.identity,
+                also_in_doubt && !self.is_as_named,
+            )
+        };
         self.guards.iter().filter(applies).collect()
     }
 
     /// Asks the guards with what is known so far. `also_in_doubt` is for when nothing more will be learnt.
     fn ask(&self, intent: &Intent<'_>, also_in_doubt: bool) -> Result<(), GateError> {
-        self.objection(intent.action, also_in_doubt)?.map_or(Ok(()), |why| Err(self.refuse(intent, why)))
+        self.objection(intent.action, also_in_doubt)?
+            .map_or(Ok(()), |why| Err(self.refuse(intent, why)))
     }
 
     fn objection(&self, action: Action, also_in_doubt: bool) -> Result<Option<String>, Error> {
         let frozen = self.freezes(also_in_doubt)?.first().map(freeze::objection);
-        Ok(frozen.or_else(|| guard::objection(&self.applicable(also_in_doubt), action, self.author.reason.as_deref())))
+        Ok(frozen.or_else(|| {
+            guard::objection(
+                &self.applicable(also_in_doubt),
+                action,
+                self.author.reason.as_deref(),
+            )
+        }))
     }
 
     /// The broker's only vhost, or else `/`. For a write that will plainly be refused, the broker is not asked.
     pub async fn default_vhost(&self, action: Action) -> Name {
-        let only = if let Ok(None) = self.objection(action, false) { self.broker.only_vhost().await } else { None };
+        let only = if let Ok(None) = self.objection(action, false) {
+            self.broker.only_vhost().await
+        } else {
+            None
+        };
         only.unwrap_or_else(|| "/".into())
     }
 
@@ -183,12 +242,21 @@ impl Gate {
     /// The same, for a write that only AMQP can make.
     async fn admit_to_amqp(&mut self, intent: &Intent<'_>) -> Result<Amqp, GateError> {
         self.admit(intent).await?;
-        let cause = format!("a {} needs AMQP, and only node access was given", intent.action.name());
-        Ok(self.amqp()?.ok_or_else(|| Error::new(cause, "Add --amqp or --api."))?)
+        let cause = format!(
+            "a {} needs AMQP, and only node access was given",
+            intent.action.name()
+        );
+        Ok(self
+            .amqp()?
+            .ok_or_else(|| Error::new(cause, "Add --amqp or --api."))?)
     }
 
     async fn resolve_hosts(&mut self) {
-        if self.journal.freezes().is_ok_and(|freezes| !freezes.is_empty()) {
+        if self
+            .journal
+            .freezes()
+            .is_ok_and(|freezes| !freezes.is_empty())
+        {
             self.identity.resolve().await;
         }
         for guard in self.guards.iter_mut().filter(|guard| guard.restricts()) {
@@ -198,19 +266,27 @@ impl Gate {
     }
 
     /// Asks once more, with what a read has told.
-    async fn admit_again(&mut self, intent: &Intent<'_>, snapshot: &Snapshot) -> Result<(), GateError> {
+    async fn admit_again(
+        &mut self,
+        intent: &Intent<'_>,
+        snapshot: &Snapshot,
+    ) -> Result<(), GateError> {
         self.identity.learn_from(snapshot);
         self.cluster_read.clone_from(&snapshot.cluster);
         self.resolve_hosts().await;
         self.ask(intent, true)?;
-        partition::objection(intent.action, snapshot).map_or(Ok(()), |why| Err(self.refuse(intent, why)))
+        partition::objection(intent.action, snapshot)
+            .map_or(Ok(()), |why| Err(self.refuse(intent, why)))
     }
 
     fn refuse(&self, intent: &Intent<'_>, why: String) -> GateError {
         match self.record(
             intent,
             "refused",
-            &format!("{}: refused, because {why}; nothing was changed", intent.act),
+            &format!(
+                "{}: refused, because {why}; nothing was changed",
+                intent.act
+            ),
             serde_json::Value::Null,
         ) {
             Ok(_) => GateError::Refused(why),
@@ -226,8 +302,12 @@ impl Gate {
         details: serde_json::Value,
     ) -> Result<i64, Error> {
         self.unrecorded.clear();
-        let account =
-            self.broker.amqp.as_ref().map(Amqp::user).or_else(|| Some(self.broker.api.as_ref()?.login.user()));
+        let account = self
+            .broker
+            .amqp
+            .as_ref()
+            .map(Amqp::user)
+            .or_else(|| Some(self.broker.api.as_ref()?.login.user()));
         self.journal.add(&Entry {
             id: 0,
             time: String::new(),
@@ -250,31 +330,66 @@ impl Gate {
 
     /// What the journal calls this broker.
     pub fn connection_name(&self) -> String {
-        let known = || self.applicable(true).first().map(|guard| guard.connection.clone());
-        self.named.clone().or_else(known).or_else(|| self.address.clone()).unwrap_or_else(|| self.identity.label())
+        let known = || {
+            self.applicable(true)
+                .first()
+                .map(|guard| guard.connection.clone())
+        };
+        self.named
+            .clone()
+            .or_else(known)
+            .or_else(|| self.address.clone())
+            .unwrap_or_else(|| self.identity.label())
     }
 
     /// A snapshot that does hold the vhost.
-    async fn read_vhost(&self, vhost: &Name, observer: crate::Observer<'_>) -> Result<Snapshot, Error> {
+    async fn read_vhost(
+        &self,
+        vhost: &Name,
+        observer: crate::Observer<'_>,
+    ) -> Result<Snapshot, Error> {
         let snapshot = self.broker.snapshot(Some(vhost), observer).await?;
         if snapshot.vhosts.contains_key(vhost) {
             return Ok(snapshot);
         }
-        let gap = snapshot.coverage().gaps(Scope::topology().in_vhost(vhost)).next();
-        let cause = gap.map_or_else(|| format!("vhost {vhost} was not read"), |gap| gap.message.clone());
-        Err(Error::new(cause, "Give the account a permission in that vhost."))
+        let gap = snapshot
+            .coverage()
+            .gaps(Scope::topology().in_vhost(vhost))
+            .next();
+        let cause = gap.map_or_else(
+            || format!("vhost {vhost} was not read"),
+            |gap| gap.message.clone(),
+        );
+        Err(Error::new(
+            cause,
+            "Give the account a permission in that vhost.",
+        ))
     }
 
-    async fn in_time<T>(&self, call: impl Future<Output = Result<T, WireError>>) -> Result<T, WireError> {
+    async fn in_time<T>(
+        &self,
+        call: impl Future<Output = Result<T, WireError>>,
+    ) -> Result<T, WireError> {
         let late = |_| WireError::Connection("timed out, and the broker may yet do it".into());
-        tokio::time::timeout(self.broker.timeout, call).await.map_err(late).flatten()
+        tokio::time::timeout(self.broker.timeout, call)
+            .await
+            .map_err(late)
+            .flatten()
     }
 
     async fn take_steps(&self, node: &NodeAccess, steps: &Steps) -> Result<(), Error> {
-        for request in steps.requests(&format!("unrouted ({})", self.author.actor), node.largest_request()) {
+        for request in steps.requests(
+            &format!("unrouted ({})", self.author.actor),
+            node.largest_request(),
+        ) {
             let mut receipt = Receipt::default();
-            node.run(Job::Write(&request), self.broker.timeout, &mut |page| receipt.accept(page)).await?;
-            receipt.result().map_err(|cause| Error::new(cause, "Look at the node's log, and run `unrouted check`."))?;
+            node.run(Job::Write(&request), self.broker.timeout, &mut |page| {
+                receipt.accept(page)
+            })
+            .await?;
+            receipt.result().map_err(|cause| {
+                Error::new(cause, "Look at the node's log, and run `unrouted check`.")
+            })?;
         }
         Ok(())
     }

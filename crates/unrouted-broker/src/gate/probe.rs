@@ -72,13 +72,25 @@ impl Gate {
         stop: impl Future<Output = ()>,
         observer: Observer<'_>,
     ) -> Result<Report, GateError> {
-        let how = if options.delivery == Delivery::Real { "real messages" } else { "messages that are rolled back" };
-        let intent = Intent { action: Action::Probe, vhost: Some(vhost), act: format!("probe with {how}") };
+        let how = if options.delivery == Delivery::Real {
+            "real messages"
+        } else {
+            "messages that are rolled back"
+        };
+        let intent = Intent {
+            action: Action::Probe,
+            vhost: Some(vhost),
+            act: format!("probe with {how}"),
+        };
         self.admit(&intent).await?;
         let before = self.read_vhost(vhost, observer).await?;
         self.admit_again(&intent, &before).await?;
         let mistake = |cause: String| Error::new(cause, "Check --vhost and --exchange.");
-        if let Some(name) = options.exchange.as_ref().filter(|name| before.vhosts[vhost].exchange(name).is_none()) {
+        if let Some(name) = options
+            .exchange
+            .as_ref()
+            .filter(|name| before.vhosts[vhost].exchange(name).is_none())
+        {
             return Err(mistake(format!("there is no exchange {name} in vhost {vhost}")).into());
         }
         let mut plan = ProbePlan::new(&before, vhost, &options.expected, options.exchange.as_ref())
@@ -87,8 +99,10 @@ impl Gate {
             plan.spare_bounded_queues(&before);
         }
         let mut held = self.lease_tracing(&intent, vhost).await?;
-        let (node, observing) =
-            (held.0.node.clone(), self.observe(&mut held, vhost, &plan, before, options.delivery, observer));
+        let (node, observing) = (
+            held.0.node.clone(),
+            self.observe(&mut held, vhost, &plan, before, options.delivery, observer),
+        );
         let observed = tokio::select! {
             observed = observing => observed,
             () = stop => Err(Error::new("the probe was interrupted", "Run it again.")),
@@ -96,12 +110,22 @@ impl Gate {
         let (outcome, consequence) = match &observed {
             Ok((_, seen)) if options.delivery == Delivery::Real => (
                 "applied",
-                format!("{} went to the queues that they were routed to", count(seen.len(), "marked message")),
+                format!(
+                    "{} went to the queues that they were routed to",
+                    count(seen.len(), "marked message")
+                ),
             ),
-            Ok((_, seen)) => ("applied", format!("{} routed, and no queue got any", count(seen.len(), "message"))),
+            Ok((_, seen)) => (
+                "applied",
+                format!(
+                    "{} routed, and no queue got any",
+                    count(seen.len(), "message")
+                ),
+            ),
             Err(error) => ("failed", format!("failed: {error}")),
         };
-        self.end_tracing(held, outcome, &format!("{}: {consequence}", intent.act)).await?;
+        self.end_tracing(held, outcome, &format!("{}: {consequence}", intent.act))
+            .await?;
         let (mut snapshot, observed) = observed?;
 
         snapshot.forget_routing_tables();
@@ -147,20 +171,42 @@ impl Gate {
                 return Connection::open(&options).await;
             }
             let mut sender = Connection::open_plain(&options).await?;
-            sender.call(AMQPClass::Tx(tx::AMQPMethod::Select(tx::Select {}))).await.map(|()| sender)
+            sender
+                .call(AMQPClass::Tx(tx::AMQPMethod::Select(tx::Select {})))
+                .await
+                .map(|()| sender)
         };
-        let sender = self.in_time(open).await.map_err(|error| lease.amqp.failure(&error))?;
+        let sender = self
+            .in_time(open)
+            .await
+            .map_err(|error| lease.amqp.failure(&error))?;
         let mark = format!("unrouted-probe-{}-", super::run_id()?);
-        let mut run = Run { gate: self, lease, firehose, sender, delivery, mark, sent: 0 };
+        let mut run = Run {
+            gate: self,
+            lease,
+            firehose,
+            sender,
+            delivery,
+            mark,
+            sent: 0,
+        };
 
         let mut observed = run.send(&probes, observer).await?;
         let mut snapshot = before;
         if !plan.surprises(&snapshot, &observed).is_empty() {
             tokio::time::sleep(SETTLE).await;
             snapshot = self.read_vhost(vhost, observer).await?;
-            let again: Vec<Probe> = plan.surprises(&snapshot, &observed).into_iter().cloned().collect();
+            let again: Vec<Probe> = plan
+                .surprises(&snapshot, &observed)
+                .into_iter()
+                .cloned()
+                .collect();
             observed.retain(|probe, _| again.binary_search(probe).is_err());
-            observed.append(&mut run.send(&again.iter().collect::<Vec<_>>(), observer).await?);
+            observed.append(
+                &mut run
+                    .send(&again.iter().collect::<Vec<_>>(), observer)
+                    .await?,
+            );
         }
         run.sender.close().await;
 
@@ -169,28 +215,52 @@ impl Gate {
 }
 
 impl Run<'_> {
-    async fn send(&mut self, probes: &[&Probe], observer: Observer<'_>) -> Result<Observations, Error> {
+    async fn send(
+        &mut self,
+        probes: &[&Probe],
+        observer: Observer<'_>,
+    ) -> Result<Observations, Error> {
         let mut observed = Observations::new();
         for (number, batch) in probes.chunks(BATCH).enumerate() {
-            observer(Progress { doing: "probing", done: (number * BATCH) as u64, total: probes.len() as u64 });
+            observer(Progress {
+                doing: "probing",
+                done: (number * BATCH) as u64,
+                total: probes.len() as u64,
+            });
             let (first, gate, lease) = (self.sent, self.gate, self.lease);
-            let sent = gate.in_time(self.publish(batch)).await.map_err(|error| lease.amqp.failure(&error))?;
+            let sent = gate
+                .in_time(self.publish(batch))
+                .await
+                .map_err(|error| lease.amqp.failure(&error))?;
             let (before, mut deadline) = (observed.len(), tokio::time::Instant::now() + SILENCE);
             while observed.len() - before < sent.len() {
-                let Ok(record) = tokio::time::timeout_at(deadline, self.firehose.next()).await else { break };
+                let Ok(record) = tokio::time::timeout_at(deadline, self.firehose.next()).await
+                else {
+                    break;
+                };
                 let record = record.map_err(|error| lease.amqp.failure(&error))?;
-                let own =
-                    record.message_id.lossy().strip_prefix(&self.mark).and_then(|rest| rest.parse::<usize>().ok());
-                if let Some((probe, nacked)) = own.and_then(|own| sent.get(own.checked_sub(first)?)) {
+                let own = record
+                    .message_id
+                    .lossy()
+                    .strip_prefix(&self.mark)
+                    .and_then(|rest| rest.parse::<usize>().ok());
+                if let Some((probe, nacked)) = own.and_then(|own| sent.get(own.checked_sub(first)?))
+                {
                     observed.insert(
                         (*probe).clone(),
-                        Observation { queues: record.queues.into_iter().collect(), nacked: *nacked },
+                        Observation {
+                            queues: record.queues.into_iter().collect(),
+                            nacked: *nacked,
+                        },
                     );
                     deadline = tokio::time::Instant::now() + SILENCE;
                 }
             }
             if observed.is_empty() && !sent.is_empty() {
-                let cause = format!("the firehose of {} showed none of the probes", lease.node.bare());
+                let cause = format!(
+                    "the firehose of {} showed none of the probes",
+                    lease.node.bare()
+                );
                 return Err(Error::new(
                     cause,
                     "Tracing is switched on for one node, so --api and --amqp must lead to the same one.",
@@ -201,24 +271,39 @@ impl Run<'_> {
     }
 
     /// The probes that AMQP can spell, and whether each was nacked.
-    async fn publish<'p>(&mut self, batch: &[&'p Probe]) -> Result<Vec<(&'p Probe, bool)>, WireError> {
+    async fn publish<'p>(
+        &mut self,
+        batch: &[&'p Probe],
+    ) -> Result<Vec<(&'p Probe, bool)>, WireError> {
         let mut sent = Vec::new();
         for probe in batch {
-            let Some(message) = self.message(probe) else { continue };
+            let Some(message) = self.message(probe) else {
+                continue;
+            };
             self.sender.enqueue(&message)?;
             self.sent += 1;
-            sent.push((*probe, self.delivery == Delivery::Real && !self.sender.next_confirm().await?));
+            sent.push((
+                *probe,
+                self.delivery == Delivery::Real && !self.sender.next_confirm().await?,
+            ));
         }
         if self.delivery == Delivery::RolledBack {
-            self.sender.call(AMQPClass::Tx(tx::AMQPMethod::Rollback(tx::Rollback {}))).await?;
+            self.sender
+                .call(AMQPClass::Tx(tx::AMQPMethod::Rollback(tx::Rollback {})))
+                .await?;
         }
         Ok(sent)
     }
 
     /// The mark is in properties, since a header could change the route.
     fn message(&self, probe: &Probe) -> Option<Message> {
-        let [exchange, key] = [&probe.exchange, &probe.routing_key].map(|name| str::from_utf8(name).ok());
-        let mut message = Message::new(exchange?, key?, "A routing probe from unrouted. Discard it.");
+        let [exchange, key] =
+            [&probe.exchange, &probe.routing_key].map(|name| str::from_utf8(name).ok());
+        let mut message = Message::new(
+            exchange?,
+            key?,
+            "A routing probe from unrouted. Discard it.",
+        );
         message.properties.headers = crate::amqp::fields(&probe.headers)?;
         message.properties.message_id = Some(format!("{}{}", self.mark, self.sent));
         (message.properties.app_id, message.properties.message_type) =

@@ -51,8 +51,17 @@ pub struct Publishing {
 impl Gate {
     /// `act` says what is to be published, for the journal. A single message goes out exactly as given; those of a
     /// batch get the publisher's sequence header, so that they can be in flight together.
-    pub async fn publish(mut self, vhost: &Name, act: String, is_single: bool) -> Result<Publishing, GateError> {
-        let intent = Intent { action: Action::Publish, vhost: Some(vhost), act };
+    pub async fn publish(
+        mut self,
+        vhost: &Name,
+        act: String,
+        is_single: bool,
+    ) -> Result<Publishing, GateError> {
+        let intent = Intent {
+            action: Action::Publish,
+            vhost: Some(vhost),
+            act,
+        };
         let admitted = self.admit_to_amqp(&intent).await;
         let amqp = self.journal_failure(admitted)?;
         if !is_single {
@@ -105,7 +114,9 @@ impl Publishing {
             let exchange = Name::from(message.exchange);
             return Ok(Err((
                 403,
-                format!("not sent, because exchange {exchange} is internal: only other exchanges may route into it"),
+                format!(
+                    "not sent, because exchange {exchange} is internal: only other exchanges may route into it"
+                ),
             )));
         }
         message.properties.headers = crate::amqp::fields(headers)
@@ -130,19 +141,30 @@ impl Publishing {
     async fn connect(&self, vhost: &Name) -> Result<Publisher, Error> {
         let failures = Arc::clone(&self.failures);
         let is_single = self.is_single;
-        let options = self.amqp.options(vhost, self.gate.broker.timeout)?.on_failure(move |outcome| {
-            let mut failures = failures.lock().unwrap_or_else(PoisonError::into_inner);
-            if !is_single && outcome.failure().is_some_and(|failure| !failure.was_sent) {
-                failures.unsent += 1;
-                return;
-            }
-            *failures.by_outcome.entry(outcome.name()).or_default() += 1;
-            if let Outcome::ChannelError(failure) = outcome {
-                failures.closed_for.get_or_insert_with(|| failure.reply_text.clone());
-            }
-        });
-        let options = if is_single { options.untouched() } else { options.without_gaps(PATIENCE) };
-        Publisher::connect(options).await.map_err(|error| self.amqp.failure(&error))
+        let options = self
+            .amqp
+            .options(vhost, self.gate.broker.timeout)?
+            .on_failure(move |outcome| {
+                let mut failures = failures.lock().unwrap_or_else(PoisonError::into_inner);
+                if !is_single && outcome.failure().is_some_and(|failure| !failure.was_sent) {
+                    failures.unsent += 1;
+                    return;
+                }
+                *failures.by_outcome.entry(outcome.name()).or_default() += 1;
+                if let Outcome::ChannelError(failure) = outcome {
+                    failures
+                        .closed_for
+                        .get_or_insert_with(|| failure.reply_text.clone());
+                }
+            });
+        let options = if is_single {
+            options.untouched()
+        } else {
+            options.without_gaps(PATIENCE)
+        };
+        Publisher::connect(options)
+            .await
+            .map_err(|error| self.amqp.failure(&error))
     }
 
     /// Each vhost has its own connection, and a message must not overtake one that still waits on another.
@@ -153,7 +175,8 @@ impl Publishing {
         if let Some(last) = &self.last_vhost
             && !self.publishers[last].has_sent_all().await
         {
-            self.brake.stop_sending(&format!("the broker has stopped answering in vhost {last}"));
+            self.brake
+                .stop_sending(&format!("the broker has stopped answering in vhost {last}"));
         }
         self.last_vhost = Some(vhost.clone());
     }
@@ -167,7 +190,8 @@ impl Publishing {
             GateError::Failed(error) => error,
             GateError::Refused(why) => Error::new(why, "Resume after `unrouted thaw`."),
         })?;
-        self.next_freeze_check = started + (started.elapsed() * FREEZE_CHECK_SHARE).min(Duration::from_millis(200));
+        self.next_freeze_check =
+            started + (started.elapsed() * FREEZE_CHECK_SHARE).min(Duration::from_millis(200));
         Ok(())
     }
 
@@ -179,7 +203,11 @@ impl Publishing {
         }
         let (broker, path) = (
             self.gate.broker.clone(),
-            format!("exchanges/{}/{}?columns=internal", segment(vhost), segment(exchange.as_bytes())),
+            format!(
+                "exchanges/{}/{}?columns=internal",
+                segment(vhost),
+                segment(exchange.as_bytes())
+            ),
         );
         let is_internal = match &broker.api {
             _ if exchange.is_empty() => false,
@@ -210,11 +238,22 @@ impl Publishing {
         for publisher in self.publishers.into_values() {
             publisher.close().await;
         }
-        let Failures { by_outcome: mut tally, unsent, closed_for } =
-            self.failures.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        tally.insert("confirmed", self.handed_over - unsent - tally.values().sum::<usize>());
+        let Failures {
+            by_outcome: mut tally,
+            unsent,
+            closed_for,
+        } = self
+            .failures
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
+        tally.insert(
+            "confirmed",
+            self.handed_over - unsent - tally.values().sum::<usize>(),
+        );
         if unsent > 0 {
-            cut_short.get_or_insert_with(|| format!("{} could not be sent", count(unsent, "message")));
+            cut_short
+                .get_or_insert_with(|| format!("{} could not be sent", count(unsent, "message")));
         }
         tally.insert("refused", self.withheld);
         tally.retain(|_, messages| *messages > 0);
@@ -227,12 +266,23 @@ impl Publishing {
             "returned" => format!("{messages} returned (taken by no queue)"),
             "refused" => format!("{messages} not sent (the exchange is internal)"),
             "channel-error" => {
-                format!("{messages} turned down by the broker ({})", closed_for.as_deref().unwrap_or_default())
+                format!(
+                    "{messages} turned down by the broker ({})",
+                    closed_for.as_deref().unwrap_or_default()
+                )
             }
             other => format!("{messages} {other}"),
         };
-        let stop = cut_short.map(|why| format!("stopped early ({why}); ")).unwrap_or_default();
-        let fates = if tally.is_empty() { "nothing was sent".into() } else { list(tally.iter().map(fate)) };
-        self.gate.journal.conclude(self.entry, outcome, &format!("{}: {stop}{fates}", self.act))
+        let stop = cut_short
+            .map(|why| format!("stopped early ({why}); "))
+            .unwrap_or_default();
+        let fates = if tally.is_empty() {
+            "nothing was sent".into()
+        } else {
+            list(tally.iter().map(fate))
+        };
+        self.gate
+            .journal
+            .conclude(self.entry, outcome, &format!("{}: {stop}{fates}", self.act))
     }
 }

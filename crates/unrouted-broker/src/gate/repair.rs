@@ -13,7 +13,12 @@ use crate::{Error, NodeAccess, Observer, Progress};
 
 const MOST_ROUNDS: usize = 6;
 /// How long a node may lag before a missing row counts, in pauses between reads.
-const LAG: [Duration; 4] = [Duration::ZERO, Duration::from_millis(300), Duration::from_secs(1), Duration::from_secs(3)];
+const LAG: [Duration; 4] = [
+    Duration::ZERO,
+    Duration::from_millis(300),
+    Duration::from_secs(1),
+    Duration::from_secs(3),
+];
 /// A message that was being routed when a binding came must be through before the other way goes.
 const IN_FLIGHT: Duration = Duration::from_millis(500);
 
@@ -58,7 +63,17 @@ pub struct Repaired {
 
 impl JobReport {
     fn new(job: Job, outcome: &'static str) -> Self {
-        Self { steps: job.describe().map(|step| StepReport { step, outcome, error: None }).into(), job }
+        Self {
+            steps: job
+                .describe()
+                .map(|step| StepReport {
+                    step,
+                    outcome,
+                    error: None,
+                })
+                .into(),
+            job,
+        }
     }
 
     fn failure(&self) -> Option<&StepReport> {
@@ -77,26 +92,40 @@ impl Repaired {
         require_chosen(snapshot, filter)?;
         let plan = Repair::plan(snapshot, filter, "ID");
         let mut report = Self::after(Vec::new(), plan);
-        report.jobs = report.remaining.drain(..).map(|job| JobReport::new(job, "planned")).collect();
-        Ok(Self { applied: false, ..report })
+        report.jobs = report
+            .remaining
+            .drain(..)
+            .map(|job| JobReport::new(job, "planned"))
+            .collect();
+        Ok(Self {
+            applied: false,
+            ..report
+        })
     }
 
     /// For a broker whose routing tables are out of reach.
     pub fn unexamined(applied: bool, gaps: Vec<Gap>) -> Self {
         let mut nothing = Repair::default();
         nothing.gaps = gaps;
-        Self { applied, ..Self::after(Vec::new(), nothing) }
+        Self {
+            applied,
+            ..Self::after(Vec::new(), nothing)
+        }
     }
 
     pub fn with(mut self, restored: super::Restored) -> Self {
         self.gaps.extend(restored.left.gaps.iter().cloned());
         self.restored = Some(restored);
-        Self { verified: self.gaps.is_empty() && !self.has_faults(), ..self }
+        Self {
+            verified: self.gaps.is_empty() && !self.has_faults(),
+            ..self
+        }
     }
 
     /// Whether anything is known to be still wrong.
     pub fn has_faults(&self) -> bool {
-        let is_short = |own: &super::Restored| !own.left.declare.is_empty() || !own.left.left_alone.is_empty();
+        let is_short =
+            |own: &super::Restored| !own.left.declare.is_empty() || !own.left.left_alone.is_empty();
         !self.refused.is_empty()
             || !self.remaining.is_empty()
             || (!self.applied && !self.jobs.is_empty())
@@ -120,17 +149,31 @@ impl Repaired {
 /// A misspelt filter would find nothing to repair, and pass.
 fn require_chosen(snapshot: &Snapshot, filter: &Filter) -> Result<(), Error> {
     let anywhere = |has: &dyn Fn(&Vhost) -> bool| snapshot.vhosts.values().any(has);
-    let is_declared =
-        |name: &Name| anywhere(&|vhost| vhost.exchange(name).is_some() || vhost.bindings.contains_key(name));
+    let is_declared = |name: &Name| {
+        anywhere(&|vhost| vhost.exchange(name).is_some() || vhost.bindings.contains_key(name))
+    };
     // An exchange that has been deleted can have left a bridge.
     let has_work = || {
         let plan = Repair::plan(snapshot, filter, "ID");
         !plan.jobs.is_empty() || !plan.refused.is_empty()
     };
-    let exchange = filter.exchange.as_ref().filter(|name| !is_declared(name) && !has_work());
-    let queue = filter.queue.as_ref().filter(|name| !anywhere(&|vhost| vhost.queues.contains_key(*name)));
-    let missing = exchange.map(|name| format!("exchange {name}")).or(queue.map(|name| format!("queue {name}")));
-    missing.map_or(Ok(()), |missing| Err(Error::new(format!("there is no {missing}"), "Check the name and --vhost.")))
+    let exchange = filter
+        .exchange
+        .as_ref()
+        .filter(|name| !is_declared(name) && !has_work());
+    let queue = filter
+        .queue
+        .as_ref()
+        .filter(|name| !anywhere(&|vhost| vhost.queues.contains_key(*name)));
+    let missing = exchange
+        .map(|name| format!("exchange {name}"))
+        .or(queue.map(|name| format!("queue {name}")));
+    missing.map_or(Ok(()), |missing| {
+        Err(Error::new(
+            format!("there is no {missing}"),
+            "Check the name and --vhost.",
+        ))
+    })
 }
 
 impl Gate {
@@ -151,16 +194,27 @@ impl Gate {
         filter: &Filter,
         observer: Observer<'_>,
     ) -> Result<Repaired, GateError> {
-        let intent = Intent { action: Action::Repair, vhost, act: "repair".into() };
+        let intent = Intent {
+            action: Action::Repair,
+            vhost,
+            act: "repair".into(),
+        };
         self.admit(&intent).await?;
         let advice = "Give --dist or --ctl. The management API lists a dead binding like any other, and loses the types of its arguments.";
-        let node = self.broker.node.clone().ok_or_else(|| Error::new("a repair needs node access", advice))?;
+        let node = self
+            .broker
+            .node
+            .clone()
+            .ok_or_else(|| Error::new("a repair needs node access", advice))?;
         let (mut reports, mut rounds) = (Vec::<JobReport>::new(), 0);
         loop {
             let snapshot = self.broker.snapshot(vhost, observer).await?;
             // A refusal would say that nothing was changed. The plan's gap says why the repair stops here.
             if rounds > 0 && snapshot.partition().is_some() {
-                return Ok(Repaired::after(reports, Repair::plan(&snapshot, filter, &super::run_id()?)));
+                return Ok(Repaired::after(
+                    reports,
+                    Repair::plan(&snapshot, filter, &super::run_id()?),
+                ));
             }
             self.admit_again(&intent, &snapshot).await?;
             if rounds == 0 {
@@ -169,14 +223,35 @@ impl Gate {
             let mut plan = Repair::plan(&snapshot, filter, &super::run_id()?);
             // One job an exchange at a time, and none that has been tried twice just so.
             let is_same = |tried: &Job, job: &Job| {
-                (&tried.vhost, &tried.exchange, &tried.node, &tried.rebind, &tried.remove)
-                    == (&job.vhost, &job.exchange, &job.node, &job.rebind, &job.remove)
-                    && (!job.resumed || tried.bridge == job.bridge)
+                (
+                    &tried.vhost,
+                    &tried.exchange,
+                    &tried.node,
+                    &tried.rebind,
+                    &tried.remove,
+                ) == (
+                    &job.vhost,
+                    &job.exchange,
+                    &job.node,
+                    &job.rebind,
+                    &job.remove,
+                ) && (!job.resumed || tried.bridge == job.bridge)
             };
-            let (mut busy, is_new) =
-                (BTreeSet::new(), |job: &&Job| reports.iter().filter(|report| is_same(&report.job, job)).count() < 2);
-            let jobs = plan.jobs.iter().filter(is_new).filter(|job| busy.insert((&job.vhost, &job.exchange)));
-            let jobs: Vec<JobReport> = jobs.map(|job| JobReport::new(job.clone(), "skipped")).collect();
+            let (mut busy, is_new) = (BTreeSet::new(), |job: &&Job| {
+                reports
+                    .iter()
+                    .filter(|report| is_same(&report.job, job))
+                    .count()
+                    < 2
+            });
+            let jobs = plan
+                .jobs
+                .iter()
+                .filter(is_new)
+                .filter(|job| busy.insert((&job.vhost, &job.exchange)));
+            let jobs: Vec<JobReport> = jobs
+                .map(|job| JobReport::new(job.clone(), "skipped"))
+                .collect();
             if jobs.is_empty() || rounds == MOST_ROUNDS {
                 if plan.jobs.is_empty() && plan.refused.is_empty() && plan.gaps.is_empty() {
                     let doubt = match self.has_new_bridge(&node, &snapshot, vhost).await {
@@ -185,15 +260,24 @@ impl Gate {
                             rounds += 1;
                             continue;
                         }
-                        Ok(true) => Some("another repair has built a bridge since the last read".to_owned()),
-                        Err(error) => Some(format!("another repair may have left a bridge: {error}")),
+                        Ok(true) => {
+                            Some("another repair has built a bridge since the last read".to_owned())
+                        }
+                        Err(error) => {
+                            Some(format!("another repair may have left a bridge: {error}"))
+                        }
                     };
-                    plan.gaps.extend(doubt.map(|message| Gap::new(GapKind::Undecided, message)));
+                    plan.gaps
+                        .extend(doubt.map(|message| Gap::new(GapKind::Undecided, message)));
                 }
                 for refusal in &plan.refused {
                     let act = format!("repair exchange {}", refusal.exchange);
                     self.refuse(
-                        &Intent { action: Action::Repair, vhost: Some(&refusal.vhost), act },
+                        &Intent {
+                            action: Action::Repair,
+                            vhost: Some(&refusal.vhost),
+                            act,
+                        },
                         refusal.message.clone(),
                     );
                 }
@@ -205,18 +289,37 @@ impl Gate {
     }
 
     /// A read takes time. Another repair can build a bridge meanwhile, hide the faults by mending them, and be killed.
-    async fn has_new_bridge(&self, node: &NodeAccess, snapshot: &Snapshot, only: Option<&Name>) -> Result<bool, Error> {
-        let Some(entry) = snapshot.nodes.first() else { return Ok(false) };
+    async fn has_new_bridge(
+        &self,
+        node: &NodeAccess,
+        snapshot: &Snapshot,
+        only: Option<&Name>,
+    ) -> Result<bool, Error> {
+        let Some(entry) = snapshot.nodes.first() else {
+            return Ok(false);
+        };
         let mut receipt = Receipt::default();
-        for request in Steps::list_bridges(&entry.name).requests(&self.author.actor, node.largest_request()) {
-            node.run(crate::node::Job::Write(&request), self.broker.timeout, &mut |page| receipt.accept(page)).await?;
+        for request in
+            Steps::list_bridges(&entry.name).requests(&self.author.actor, node.largest_request())
+        {
+            node.run(
+                crate::node::Job::Write(&request),
+                self.broker.timeout,
+                &mut |page| receipt.accept(page),
+            )
+            .await?;
         }
         let is_new = |(vhost, bridge): &(Name, Name)| {
-            let was_read = snapshot.vhosts.get(vhost).is_some_and(|read| read.exchanges.contains_key(bridge));
+            let was_read = snapshot
+                .vhosts
+                .get(vhost)
+                .is_some_and(|read| read.exchanges.contains_key(bridge));
             !was_read && only.is_none_or(|only| only == vhost)
         };
         let has_new = receipt.bridges().iter().any(is_new);
-        receipt.result().map_err(|cause| Error::new(cause, "Run the repair again."))?;
+        receipt
+            .result()
+            .map_err(|cause| Error::new(cause, "Run the repair again."))?;
         Ok(has_new)
     }
 
@@ -230,8 +333,17 @@ impl Gate {
         let mut entries = Vec::new();
         for JobReport { job, .. } in &jobs {
             self.journal.mark_interrupted(&job.bridge.lossy())?;
-            let intent = Intent { action: Action::Repair, vhost: Some(&job.vhost), act: String::new() };
-            entries.push(self.record(&intent, "started", &job.summary(), serde_json::json!(job))?);
+            let intent = Intent {
+                action: Action::Repair,
+                vhost: Some(&job.vhost),
+                act: String::new(),
+            };
+            entries.push(self.record(
+                &intent,
+                "started",
+                &job.summary(),
+                serde_json::json!(job),
+            )?);
         }
         let phases: [Phase; 3] = [
             ("building bridges", Job::build, Some(Job::cover_routes)),
@@ -240,21 +352,29 @@ impl Gate {
         ];
         for (phase, (doing, steps, check)) in phases.into_iter().enumerate() {
             let total = jobs.len() as u64;
-            for (done, report) in (0..).zip(&mut jobs).filter(|(_, report)| report.failure().is_none()) {
+            for (done, report) in (0..)
+                .zip(&mut jobs)
+                .filter(|(_, report)| report.failure().is_none())
+            {
                 observer(Progress { doing, done, total });
                 report.conclude(
                     2 * phase,
-                    self.take_steps(node, &steps(&report.job)).await.map_err(|error| error.to_string()),
+                    self.take_steps(node, &steps(&report.job))
+                        .await
+                        .map_err(|error| error.to_string()),
                 );
             }
             if let Some(check) = check {
-                self.check_on_every_node(node, vhost, &mut jobs, 2 * phase + 1, check).await;
+                self.check_on_every_node(node, vhost, &mut jobs, 2 * phase + 1, check)
+                    .await;
                 tokio::time::sleep(IN_FLIGHT).await;
             }
         }
         for (report, entry) in jobs.iter().zip(entries) {
             match report.failure() {
-                None => self.journal.conclude(entry, "applied", &report.job.summary())?,
+                None => self
+                    .journal
+                    .conclude(entry, "applied", &report.job.summary())?,
                 Some(StepReport { step, error, .. }) => {
                     let (job, error) = (&report.job, error.as_deref().unwrap_or_default());
                     let summary = format!(
@@ -276,17 +396,27 @@ impl Gate {
         step: usize,
         check: Check,
     ) {
-        let mut open: Vec<&mut JobReport> = jobs.iter_mut().filter(|report| report.failure().is_none()).collect();
+        let mut open: Vec<&mut JobReport> = jobs
+            .iter_mut()
+            .filter(|report| report.failure().is_none())
+            .collect();
         for pause in LAG {
             if open.is_empty() {
                 return;
             }
             tokio::time::sleep(pause).await;
-            let snapshot = self.broker.glance(node, vhost, &|_| {}).await.map_err(|error| error.to_string());
+            let snapshot = self
+                .broker
+                .glance(node, vhost, &|_| {})
+                .await
+                .map_err(|error| error.to_string());
             open.retain_mut(|report| {
                 report.conclude(
                     step,
-                    snapshot.as_ref().map_err(Clone::clone).and_then(|snapshot| check(&report.job, snapshot)),
+                    snapshot
+                        .as_ref()
+                        .map_err(Clone::clone)
+                        .and_then(|snapshot| check(&report.job, snapshot)),
                 );
                 report.failure().is_some()
             });

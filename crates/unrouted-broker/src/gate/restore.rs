@@ -23,7 +23,10 @@ pub struct Restored {
 impl Restored {
     /// Nothing is written.
     pub fn planned(plan: Restore) -> Self {
-        Self { declared: Vec::new(), left: plan }
+        Self {
+            declared: Vec::new(),
+            left: plan,
+        }
     }
 }
 
@@ -45,7 +48,11 @@ impl Gate {
         expected: &Expected,
         observer: Observer<'_>,
     ) -> Result<Restored, GateError> {
-        let intent = Intent { action: Action::Repair, vhost, act: "declare what is expected".into() };
+        let intent = Intent {
+            action: Action::Repair,
+            vhost,
+            act: "declare what is expected".into(),
+        };
         self.admit(&intent).await?;
         let before = self.broker.snapshot(vhost, observer).await?;
         self.admit_again(&intent, &before).await?;
@@ -55,10 +62,16 @@ impl Gate {
         }
         let mut entries = Vec::new();
         for part in &plan.declare {
-            let (act, details) =
-                (format!("declare {}", list(&part.missing)), serde_json::json!({"declarations": part.declarations}));
+            let (act, details) = (
+                format!("declare {}", list(&part.missing)),
+                serde_json::json!({"declarations": part.declarations}),
+            );
             let entry = self.record(
-                &Intent { action: Action::Repair, vhost: Some(&part.vhost), act: String::new() },
+                &Intent {
+                    action: Action::Repair,
+                    vhost: Some(&part.vhost),
+                    act: String::new(),
+                },
                 "started",
                 &act,
                 details,
@@ -68,7 +81,8 @@ impl Gate {
                 _ => self.declare_as_client(part).await,
             };
             if let Err(error) = written {
-                self.journal.conclude(entry, "failed", &format!("{act}: failed: {error}"))?;
+                self.journal
+                    .conclude(entry, "failed", &format!("{act}: failed: {error}"))?;
                 return Err(error.into());
             }
             entries.push((entry, act));
@@ -76,7 +90,11 @@ impl Gate {
         let left = Restore::plan(&self.broker.snapshot(vhost, observer).await?, expected);
         for (part, (entry, act)) in plan.declare.iter().zip(entries) {
             match left.declare.iter().find(|own| own.vhost == part.vhost) {
-                None => self.journal.conclude(entry, "applied", &format!("{act}: {}", list(part.effects.lines())))?,
+                None => self.journal.conclude(
+                    entry,
+                    "applied",
+                    &format!("{act}: {}", list(part.effects.lines())),
+                )?,
                 Some(own) => self.journal.conclude(
                     entry,
                     "failed",
@@ -84,18 +102,27 @@ impl Gate {
                 )?,
             }
         }
-        Ok(Restored { declared: plan.declare, left })
+        Ok(Restored {
+            declared: plan.declare,
+            left,
+        })
     }
 
     async fn declare_as_client(&self, part: &Declarations) -> Result<(), Error> {
-        let amqp = self
-            .amqp()?
-            .ok_or_else(|| Error::new("there is nothing to write through", "Give --amqp, --api, --dist or --ctl."))?;
+        let amqp = self.amqp()?.ok_or_else(|| {
+            Error::new(
+                "there is nothing to write through",
+                "Give --amqp, --api, --dist or --ctl.",
+            )
+        })?;
         let failure = |error| amqp.failure(&error);
-        let mut connection =
-            Connection::open(&amqp.options(&part.vhost, self.broker.timeout)?).await.map_err(failure)?;
+        let mut connection = Connection::open(&amqp.options(&part.vhost, self.broker.timeout)?)
+            .await
+            .map_err(failure)?;
         for declaration in &part.declarations {
-            self.in_time(connection.call(method(declaration).map_err(failure)?)).await.map_err(failure)?;
+            self.in_time(connection.call(method(declaration).map_err(failure)?))
+                .await
+                .map_err(failure)?;
         }
         connection.close().await;
         Ok(())
@@ -105,25 +132,33 @@ impl Gate {
 fn method(declaration: &Declaration) -> Result<AMQPClass, WireError> {
     use super::change::{arguments, object_name, short, unsendable};
     Ok(match declaration {
-        Declaration::Exchange(name, own) => AMQPClass::Exchange(exchange::AMQPMethod::Declare(exchange::Declare {
-            exchange: object_name(name)?,
-            kind: own.type_name.as_ref().map_or_else(|| wire::short("direct"), short)?,
-            durable: own.durable != Some(false),
-            auto_delete: own.auto_delete == Some(true),
-            internal: own.internal == Some(true),
-            arguments: arguments(own.arguments.as_ref().unwrap_or(&Table::default()))?,
-            ..Default::default()
-        })),
-        Declaration::Queue(name, own) => AMQPClass::Queue(queue::AMQPMethod::Declare(queue::Declare {
-            queue: object_name(name)?,
-            durable: own.durable == Some(true),
-            auto_delete: own.auto_delete == Some(true),
-            arguments: arguments(&own.arguments_to_declare())?,
-            ..Default::default()
-        })),
-        Declaration::Binding(source, binding) => {
-            super::change::method(&Change::Bind { source: source.clone(), binding: binding.clone() })?
+        Declaration::Exchange(name, own) => {
+            AMQPClass::Exchange(exchange::AMQPMethod::Declare(exchange::Declare {
+                exchange: object_name(name)?,
+                kind: own
+                    .type_name
+                    .as_ref()
+                    .map_or_else(|| wire::short("direct"), short)?,
+                durable: own.durable != Some(false),
+                auto_delete: own.auto_delete == Some(true),
+                internal: own.internal == Some(true),
+                arguments: arguments(own.arguments.as_ref().unwrap_or(&Table::default()))?,
+                ..Default::default()
+            }))
         }
+        Declaration::Queue(name, own) => {
+            AMQPClass::Queue(queue::AMQPMethod::Declare(queue::Declare {
+                queue: object_name(name)?,
+                durable: own.durable == Some(true),
+                auto_delete: own.auto_delete == Some(true),
+                arguments: arguments(&own.arguments_to_declare())?,
+                ..Default::default()
+            }))
+        }
+        Declaration::Binding(source, binding) => super::change::method(&Change::Bind {
+            source: source.clone(),
+            binding: binding.clone(),
+        })?,
         _ => return Err(unsendable()),
     })
 }

@@ -70,9 +70,14 @@ impl Gate {
         bounds: Bounds,
         stop: impl Future<Output = ()>,
     ) -> Result<Sampled, GateError> {
-        let intent = Intent { action: Action::Sample, vhost: Some(vhost), act: "sample the firehose".into() };
+        let intent = Intent {
+            action: Action::Sample,
+            vhost: Some(vhost),
+            act: "sample the firehose".into(),
+        };
         self.admit(&intent).await?;
-        let hears_default_exchange = exchanges.is_empty() || exchanges.iter().any(|exchange| exchange.is_empty());
+        let hears_default_exchange =
+            exchanges.is_empty() || exchanges.iter().any(|exchange| exchange.is_empty());
         let mut earlier = BTreeSet::new();
         let (lease, mut firehose) = self.lease_tracing(&intent, vhost).await?;
         let mut tally = Tally::default();
@@ -83,7 +88,9 @@ impl Gate {
             self.listen(&lease, &mut firehose, exchanges).await?;
             let deadline = tokio::time::Instant::now() + bounds.duration;
             while tally.sampled.seen < bounds.messages {
-                let Ok(record) = tokio::time::timeout_at(deadline, firehose.next()).await else { break };
+                let Ok(record) = tokio::time::timeout_at(deadline, firehose.next()).await else {
+                    break;
+                };
                 tally.add(record.map_err(|error| lease.amqp.failure(&error))?);
             }
             Ok::<_, Error>(())
@@ -93,13 +100,22 @@ impl Gate {
             () = stop => Ok(()),
         };
         let (outcome, consequence) = match &listened {
-            Ok(()) => {
-                ("applied", format!("{} seen, and no route changed", count(tally.sampled.seen as usize, "message")))
-            }
+            Ok(()) => (
+                "applied",
+                format!(
+                    "{} seen, and no route changed",
+                    count(tally.sampled.seen as usize, "message")
+                ),
+            ),
             Err(error) => ("failed", format!("failed: {error}")),
         };
         let node = lease.node.clone();
-        self.end_tracing((lease, firehose), outcome, &format!("{}: {consequence}", intent.act)).await?;
+        self.end_tracing(
+            (lease, firehose),
+            outcome,
+            &format!("{}: {consequence}", intent.act),
+        )
+        .await?;
         listened?;
         if !tally.by_queue_name.is_empty() {
             tally.judge_queue_names(&earlier, &self.queue_names(vhost).await?);
@@ -113,7 +129,13 @@ impl Gate {
             name: Name,
         }
         let path = format!("queues/{}?columns=name&disable_stats=true", segment(vhost));
-        Ok(self.api_session()?.get_json::<Vec<Queue>>(&path).await?.into_iter().map(|queue| queue.name).collect())
+        Ok(self
+            .api_session()?
+            .get_json::<Vec<Queue>>(&path)
+            .await?
+            .into_iter()
+            .map(|queue| queue.name)
+            .collect())
     }
 }
 
@@ -130,21 +152,47 @@ struct Tally {
 impl Tally {
     fn add(&mut self, record: Record) {
         self.sampled.seen += 1;
-        let Record { exchange, routing_key, user, connection, headers, queues, .. } = record;
-        let is_direct_reply = exchange.is_empty() && routing_key.starts_with(b"amq.rabbitmq.reply-to.");
-        let stray = Stray { exchange, routing_key, user, connection, messages: 0, headers };
+        let Record {
+            exchange,
+            routing_key,
+            user,
+            connection,
+            headers,
+            queues,
+            ..
+        } = record;
+        let is_direct_reply =
+            exchange.is_empty() && routing_key.starts_with(b"amq.rabbitmq.reply-to.");
+        let stray = Stray {
+            exchange,
+            routing_key,
+            user,
+            connection,
+            messages: 0,
+            headers,
+        };
         if is_direct_reply {
             self.sampled.replies += 1;
         } else if queues.is_empty() {
-            self.add_stray(Stray { messages: 1, ..stray });
+            self.add_stray(Stray {
+                messages: 1,
+                ..stray
+            });
         } else if stray.exchange.is_empty() {
-            self.by_queue_name.entry((queues, stray.user.clone())).or_insert(stray).messages += 1;
+            self.by_queue_name
+                .entry((queues, stray.user.clone()))
+                .or_insert(stray)
+                .messages += 1;
         }
     }
 
     fn add_stray(&mut self, stray: Stray) {
         self.sampled.unroutable += stray.messages;
-        let identity = (stray.exchange.clone(), stray.routing_key.clone(), stray.user.clone());
+        let identity = (
+            stray.exchange.clone(),
+            stray.routing_key.clone(),
+            stray.user.clone(),
+        );
         if let Some(known) = self.strays.get_mut(&identity) {
             known.messages += stray.messages;
         } else if self.strays.len() < MOST_KEYS {
@@ -157,15 +205,18 @@ impl Tally {
         for ((queues, _), stray) in std::mem::take(&mut self.by_queue_name) {
             // Nobody knows a name that the broker makes up before its queue exists.
             let is_generated = |queue: &Name| queue.starts_with(b"amq.gen-");
-            let was_always_there =
-                |queue: &Name| later.contains(queue) && (earlier.contains(queue) || is_generated(queue));
+            let was_always_there = |queue: &Name| {
+                later.contains(queue) && (earlier.contains(queue) || is_generated(queue))
+            };
             if queues.iter().any(was_always_there) {
                 continue;
             }
             // A client's reply queue can come, take its reply and go within the sample.
             let was_seen = |queue: &Name| earlier.contains(queue) || later.contains(queue);
-            let may_have_existed =
-                stray.messages == 1 || queues.iter().any(|queue| was_seen(queue) || is_generated(queue));
+            let may_have_existed = stray.messages == 1
+                || queues
+                    .iter()
+                    .any(|queue| was_seen(queue) || is_generated(queue));
             if may_have_existed {
                 self.sampled.undecided += stray.messages;
             } else {
@@ -177,7 +228,11 @@ impl Tally {
     fn finish(self, node: Name) -> Sampled {
         let mut strays: Vec<Stray> = self.strays.into_values().collect();
         strays.sort_by_key(|stray| std::cmp::Reverse(stray.messages));
-        Sampled { node, strays, ..self.sampled }
+        Sampled {
+            node,
+            strays,
+            ..self.sampled
+        }
     }
 }
 
@@ -190,19 +245,31 @@ mod tests {
         let mut tally = Tally::default();
         for _ in 0..messages {
             let queues = Vec::from_iter(is_listed.then(|| key.into()));
-            tally.add(Record { exchange: exchange.into(), routing_key: key.into(), queues, ..Record::default() });
+            tally.add(Record {
+                exchange: exchange.into(),
+                routing_key: key.into(),
+                queues,
+                ..Record::default()
+            });
         }
         tally.judge_queue_names(
             &["q".into(), "gone".into()].into(),
             &["q".into(), "new".into(), "amq.gen-new".into()].into(),
         );
-        [tally.sampled.unroutable, tally.sampled.undecided, tally.sampled.replies]
+        [
+            tally.sampled.unroutable,
+            tally.sampled.undecided,
+            tally.sampled.replies,
+        ]
     }
 
     #[test]
     fn a_direct_reply_is_not_taken_for_a_dropped_message() {
         assert_eq!(judge("", "amq.rabbitmq.reply-to.g1h2", false, 1), [0, 0, 1]);
-        assert_eq!(judge("replies", "amq.rabbitmq.reply-to.g1h2", false, 1), [1, 0, 0]);
+        assert_eq!(
+            judge("replies", "amq.rabbitmq.reply-to.g1h2", false, 1),
+            [1, 0, 0]
+        );
     }
 
     #[test]

@@ -34,7 +34,11 @@ pub(super) struct Contact {
 impl Gate {
     /// What the cluster calls itself, once a write or [`Self::acquaint`] has been in touch with it.
     pub fn cluster_name(&self) -> Option<Name> {
-        self.contact.answers.cluster_name().map(Name::from).or_else(|| self.cluster_read.clone())
+        self.contact
+            .answers
+            .cluster_name()
+            .map(Name::from)
+            .or_else(|| self.cluster_read.clone())
     }
 
     /// Where AMQP is to be had, if anywhere.
@@ -78,7 +82,10 @@ impl Gate {
         }
 
         // With node access alone there is nothing to compare, and the read that follows tells the name.
-        if self.broker.api.is_some() || self.broker.amqp.is_some() || self.configured_name().is_some() {
+        if self.broker.api.is_some()
+            || self.broker.amqp.is_some()
+            || self.configured_name().is_some()
+        {
             let need = need_of_node(intent.action);
             let asked = self.ask_node(Job::Identify, self.patience(need)).await;
             if need == Need::Required {
@@ -99,7 +106,8 @@ impl Gate {
     }
 
     pub(super) fn require_one_cluster(&self, intent: &Intent<'_>) -> Result<(), GateError> {
-        self.conflict().map_or(Ok(()), |why| Err(self.refuse(intent, why)))
+        self.conflict()
+            .map_or(Ok(()), |why| Err(self.refuse(intent, why)))
     }
 
     fn conflict(&self) -> Option<String> {
@@ -108,7 +116,10 @@ impl Gate {
 
     /// The `cluster_name` of the connection that was asked for.
     fn configured_name(&self) -> Option<&str> {
-        let connection = self.guards.iter().find(|guard| self.named.as_ref() == Some(&guard.connection))?;
+        let connection = self
+            .guards
+            .iter()
+            .find(|guard| self.named.as_ref() == Some(&guard.connection))?;
         connection.identity.cluster_name()
     }
 
@@ -125,16 +136,25 @@ impl Gate {
         let can_do_without = match action {
             Action::Repair => has_node,
             Action::Publish | Action::Get | Action::Take => has_amqp,
-            Action::Bind | Action::Unbind | Action::DeleteExchange => has_node && has_amqp && !self.is_delegated,
+            Action::Bind | Action::Unbind | Action::DeleteExchange => {
+                has_node && has_amqp && !self.is_delegated
+            }
             _ => false,
         };
         // A guard or a freeze may be known by an address that only the API tells.
-        let is_guarded = self.guards.iter().any(Guard::restricts) || !self.journal.freezes()?.is_empty();
-        Ok(if can_do_without && !is_guarded { Need::Optional } else { Need::Required })
+        let is_guarded =
+            self.guards.iter().any(Guard::restricts) || !self.journal.freezes()?.is_empty();
+        Ok(if can_do_without && !is_guarded {
+            Need::Optional
+        } else {
+            Need::Required
+        })
     }
 
     async fn ask_api(&mut self, timeout: Duration) -> Result<(), Error> {
-        let Some(api) = &self.scout else { return Ok(()) };
+        let Some(api) = &self.scout else {
+            return Ok(());
+        };
         let overview: Overview = api.session(timeout)?.get_json("overview").await?;
         self.identity.learn_listeners(&overview);
         self.contact.answers.api = overview.cluster_name.clone().map(|cluster_name| ApiAnswer {
@@ -142,14 +162,20 @@ impl Gate {
             cluster_name,
             cluster_id: None,
             node: Some(overview.node.clone()).filter(|node| !node.is_empty()),
-            members: overview.listeners.iter().map(|listener| listener.node.clone()).collect(),
+            members: overview
+                .listeners
+                .iter()
+                .map(|listener| listener.node.clone())
+                .collect(),
         });
         self.overview = Some(overview);
         Ok(())
     }
 
     async fn ask_api_for_id(&mut self, timeout: Duration) {
-        let (Some(api), Some(answer)) = (&self.scout, &mut self.contact.answers.api) else { return };
+        let (Some(api), Some(answer)) = (&self.scout, &mut self.contact.answers.api) else {
+            return;
+        };
         if let Ok(session) = api.session(timeout) {
             answer.cluster_id = session.cluster_id().await;
             self.identity.learn_cluster_id(answer.cluster_id.clone());
@@ -157,7 +183,9 @@ impl Gate {
     }
 
     async fn ask_node(&mut self, job: Job<'_>, timeout: Duration) -> Result<(), Error> {
-        let Some(node) = &self.broker.node else { return Ok(()) };
+        let Some(node) = &self.broker.node else {
+            return Ok(());
+        };
         let membership = node.membership(job, timeout).await?;
         self.identity.learn_membership(&membership);
         self.contact.answers.node = Some(membership);
@@ -170,26 +198,44 @@ impl Gate {
             // AMQP was not given and is not needed, so it is not looked for.
             self.overview = None;
         }
-        let Some(amqp) = self.amqp()? else { return Ok(()) };
+        let Some(amqp) = self.amqp()? else {
+            return Ok(());
+        };
         let goes_through_node = match intent.action {
             Action::Repair => has_node,
             Action::Unbind => has_node && !self.is_delegated,
             _ => false,
         };
-        let need = if goes_through_node { Need::Optional } else { Need::Required };
+        let need = if goes_through_node {
+            Need::Optional
+        } else {
+            Need::Required
+        };
         let vhost = intent.vhost.cloned().unwrap_or_else(|| amqp.vhost());
         self.ask_amqp(&amqp, &vhost, self.patience(need)).await
     }
 
-    async fn ask_amqp(&mut self, amqp: &Amqp, vhost: &Name, timeout: Duration) -> Result<(), Error> {
-        let expected = self.contact.answers.cluster_name().or(self.configured_name());
+    async fn ask_amqp(
+        &mut self,
+        amqp: &Amqp,
+        vhost: &Name,
+        timeout: Duration,
+    ) -> Result<(), Error> {
+        let expected = self
+            .contact
+            .answers
+            .cluster_name()
+            .or(self.configured_name());
         let asked = Connection::ask_cluster_name(&amqp.options(vhost, timeout)?, expected).await;
         let cluster_name = asked.map_err(|error| amqp.failure(&error))?;
         self.identity.learn_cluster_name(cluster_name.clone());
         let (host, port) = amqp.address();
         // What does not say its name is not RabbitMQ, so it agrees with no other way.
         let cluster_name = cluster_name.unwrap_or_default();
-        self.contact.answers.amqp = Some(AmqpAnswer { address: format!("{host}:{port}"), cluster_name });
+        self.contact.answers.amqp = Some(AmqpAnswer {
+            address: format!("{host}:{port}"),
+            cluster_name,
+        });
         Ok(())
     }
 
@@ -207,7 +253,9 @@ impl Gate {
             && let Ok(session) = api.session(timeout)
             && let Ok(members) = session.get_json::<Vec<Member>>("nodes?columns=name").await
         {
-            answer.members.extend(members.into_iter().map(|member| member.name));
+            answer
+                .members
+                .extend(members.into_iter().map(|member| member.name));
         }
     }
 }

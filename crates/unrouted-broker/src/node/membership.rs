@@ -22,9 +22,14 @@ pub(crate) struct Membership {
 
 impl NodeAccess {
     /// `job` is [`Job::Identify`] or [`Job::IdentifyAll`].
-    pub(crate) async fn membership(&self, job: Job<'_>, timeout: Duration) -> Result<Membership, Error> {
+    pub(crate) async fn membership(
+        &self,
+        job: Job<'_>,
+        timeout: Duration,
+    ) -> Result<Membership, Error> {
         let mut membership = Membership::default();
-        self.run(job, timeout, &mut |page| membership.accept(page)).await?;
+        self.run(job, timeout, &mut |page| membership.accept(page))
+            .await?;
         if membership.all_names.is_empty() {
             return Err(LiveError::Unfinished.into());
         }
@@ -34,7 +39,9 @@ impl NodeAccess {
 
 fn text(term: &Term<'_>) -> Option<String> {
     match term {
-        Term::Atom(bytes) | Term::Binary(bytes) => Some(String::from_utf8_lossy(bytes).into_owned()),
+        Term::Atom(bytes) | Term::Binary(bytes) => {
+            Some(String::from_utf8_lossy(bytes).into_owned())
+        }
         _ => None,
     }
 }
@@ -44,10 +51,16 @@ impl Membership {
     fn accept(&mut self, page: &[u8]) -> Result<(), LiveError> {
         let plain = inflate(page)?;
         let (page, _) = decode_prefix(&plain)?;
-        let Term::Tuple(fields) = page else { return Err(LiveError::Unfinished) };
-        let [Term::Atom(node), Term::Atom(tag), body] = &fields[..] else { return Err(LiveError::Unfinished) };
+        let Term::Tuple(fields) = page else {
+            return Err(LiveError::Unfinished);
+        };
+        let [Term::Atom(node), Term::Atom(tag), body] = &fields[..] else {
+            return Err(LiveError::Unfinished);
+        };
         match (&**tag, body) {
-            (b"members", Term::List(members)) => self.members = members.iter().filter_map(text).collect(),
+            (b"members", Term::List(members)) => {
+                self.members = members.iter().filter_map(text).collect()
+            }
             (b"cluster_name", name) => {
                 let name = text(name).unwrap_or_else(|| name.to_string());
                 if self.all_names.is_empty() {
@@ -55,7 +68,9 @@ impl Membership {
                 }
                 self.all_names.insert(name);
             }
-            (b"cluster_id", Term::Binary(_)) if self.cluster_id.is_none() => self.cluster_id = text(body),
+            (b"cluster_id", Term::Binary(_)) if self.cluster_id.is_none() => {
+                self.cluster_id = text(body)
+            }
             (b"failed", why) if self.all_names.is_empty() => {
                 let cause = if why.is_atom("not_running") {
                     "RabbitMQ is not running on it (stopped, or still starting)".into()
@@ -64,7 +79,10 @@ impl Membership {
                 } else {
                     excerpt(&why.to_string(), 400)
                 };
-                return Err(LiveError::Entry { node: node.as_ref().into(), cause });
+                return Err(LiveError::Entry {
+                    node: node.as_ref().into(),
+                    cause,
+                });
             }
             _ => {}
         }

@@ -30,7 +30,12 @@ pub enum NodeAccess {
 
 impl NodeAccess {
     /// `timeout` bounds each silence, and not the whole job.
-    pub(crate) async fn run(&self, job: Job<'_>, timeout: Duration, sink: Sink<'_>) -> Result<(), Error> {
+    pub(crate) async fn run(
+        &self,
+        job: Job<'_>,
+        timeout: Duration,
+        sink: Sink<'_>,
+    ) -> Result<(), Error> {
         let payload = job.payload(timeout).map_err(LiveError::from)?;
         match self {
             Self::Dist(dist) => dist.run(&payload, timeout, sink).await,

@@ -36,19 +36,30 @@ pub(crate) enum Job<'a> {
 
 impl Job<'_> {
     /// What `relay.erl` takes. `patience` is how long a member may stay silent.
-    pub(super) fn payload(self, patience: Duration) -> Result<Vec<u8>, unrouted_core::term::DecodeError> {
+    pub(super) fn payload(
+        self,
+        patience: Duration,
+    ) -> Result<Vec<u8>, unrouted_core::term::DecodeError> {
         let everyone = Term::tuple([Term::atom("each"), Term::atom("none")]).encode();
         let entry = Term::tuple([Term::atom("entry"), Term::atom("none")]).encode();
         let (source, requests) = match self {
             Self::Identify => (job!("scripts/identify.erl"), &entry[..]),
             Self::IdentifyAll => (job!("scripts/identify.erl"), &everyone[..]),
-            Self::Read => (job!("scripts/read.erl", "scripts/counters.erl"), &everyone[..]),
+            Self::Read => (
+                job!("scripts/read.erl", "scripts/counters.erl"),
+                &everyone[..],
+            ),
             Self::Count => (job!("scripts/counters.erl"), &everyone[..]),
             Self::Write(requests) => (job!("scripts/write.erl"), requests),
             Self::SecondLook(requests) => (job!("scripts/second_look.erl"), requests),
         };
         let requests = inflate(requests)?;
         let patience = Term::Integer(patience.as_millis().min(u32::MAX.into()) as i128);
-        Ok(Term::tuple([Term::binary(source.as_bytes()), decode_prefix(&requests)?.0, patience]).encode_compressed())
+        Ok(Term::tuple([
+            Term::binary(source.as_bytes()),
+            decode_prefix(&requests)?.0,
+            patience,
+        ])
+        .encode_compressed())
     }
 }

@@ -16,16 +16,28 @@ impl Audit<'_> {
     pub(crate) fn witness(&self, router: &Router<'_>, fault: &Fault) -> Option<Witness> {
         let declared = Overlay::default();
         let without_it: Vec<&Overlay> = match fault.defect {
-            Defect::Dead => fault.nodes.iter().map(|node| &self.overlays[*node]).collect(),
+            Defect::Dead => fault
+                .nodes
+                .iter()
+                .map(|node| &self.overlays[*node])
+                .collect(),
             _ => vec![&declared],
         };
         let witness = witness::sole(router, &fault.exchange, &fault.binding, &without_it)?;
-        let asked = self.recheck(fault).and_then(|recheck| recheck.witness.clone());
-        Some(Witness { key: asked.unwrap_or(witness.key), ..witness })
+        let asked = self
+            .recheck(fault)
+            .and_then(|recheck| recheck.witness.clone());
+        Some(Witness {
+            key: asked.unwrap_or(witness.key),
+            ..witness
+        })
     }
 
     fn node_names(&self, nodes: &[usize]) -> Vec<Name> {
-        let mut names: Vec<Name> = nodes.iter().map(|node| self.snapshot.nodes[*node].name.clone()).collect();
+        let mut names: Vec<Name> = nodes
+            .iter()
+            .map(|node| self.snapshot.nodes[*node].name.clone())
+            .collect();
         names.sort();
         names
     }
@@ -33,13 +45,20 @@ impl Audit<'_> {
     fn on_nodes(&self, nodes: &[usize]) -> String {
         let names = list(self.node_names(nodes).iter().map(Name::bare));
         match self.snapshot.nodes.len() {
-            all if all > nodes.len() => format!("on {names} ({} of {})", nodes.len(), count(all, "node")),
+            all if all > nodes.len() => {
+                format!("on {names} ({} of {})", nodes.len(), count(all, "node"))
+            }
             _ => format!("on {names}"),
         }
     }
 }
 
-pub(super) fn finding(audit: &Audit<'_>, router: &Router<'_>, fault: &Fault, gaps: &mut Vec<Gap>) -> Option<Finding> {
+pub(super) fn finding(
+    audit: &Audit<'_>,
+    router: &Router<'_>,
+    fault: &Fault,
+    gaps: &mut Vec<Gap>,
+) -> Option<Finding> {
     let recheck = audit.recheck(fault);
     let witness = audit.witness(router, fault);
     let mut fault = fault.clone();
@@ -54,7 +73,10 @@ pub(super) fn finding(audit: &Audit<'_>, router: &Router<'_>, fault: &Fault, gap
                 audit.name
             );
             gaps.push(
-                Gap::new(GapKind::Undecided, message).on_node(&name).in_vhost(audit.name).at_exchange(&fault.exchange),
+                Gap::new(GapKind::Undecided, message)
+                    .on_node(&name)
+                    .in_vhost(audit.name)
+                    .at_exchange(&fault.exchange),
             );
         }
         fault.nodes.retain(|node| !contradicted.contains(node));
@@ -62,8 +84,8 @@ pub(super) fn finding(audit: &Audit<'_>, router: &Router<'_>, fault: &Fault, gap
     fault.nodes.first()?;
 
     let (rule, severity, message, advice) = wording(audit, router, &fault);
-    let mut finding =
-        Finding::new(rule, severity, audit.name, message, advice).at_binding(&fault.exchange, &fault.binding);
+    let mut finding = Finding::new(rule, severity, audit.name, message, advice)
+        .at_binding(&fault.exchange, &fault.binding);
     finding.nodes = audit.node_names(&fault.nodes);
     finding.confirmed = Some(recheck.is_some());
     if fault.defect == Defect::Dead {
@@ -93,7 +115,9 @@ fn contradicted(
     let contradicts = |node: &usize| {
         let route = router.follow(&witness.message(&fault.exchange), &audit.overlays[*node]);
         let matched = route.hops.first().map_or(&[][..], |hop| &hop.matched);
-        let expected = matched.iter().any(|binding| binding.destination == fault.binding.destination);
+        let expected = matched
+            .iter()
+            .any(|binding| binding.destination == fault.binding.destination);
         let name = &audit.snapshot.nodes[*node].name;
         match fault.defect {
             // The router was asked about one message for all twins, and twins on a headers exchange match different ones.
@@ -107,13 +131,22 @@ fn contradicted(
 }
 
 fn has_twin(audit: &Audit<'_>, fault: &Fault) -> bool {
-    let twins = crate::Binding::twins_in(audit.vhost.bindings_from(&fault.exchange), fault.binding.link());
+    let twins = crate::Binding::twins_in(
+        audit.vhost.bindings_from(&fault.exchange),
+        fault.binding.link(),
+    );
     twins.iter().any(|twin| *twin != fault.binding)
 }
 
-fn wording(audit: &Audit<'_>, router: &Router<'_>, fault: &Fault) -> (&'static str, Severity, String, String) {
+fn wording(
+    audit: &Audit<'_>,
+    router: &Router<'_>,
+    fault: &Fault,
+) -> (&'static str, Severity, String, String) {
     let (binding, nodes) = (&fault.binding, audit.on_nodes(&fault.nodes));
-    let listed = !crate::Binding::twins_in(audit.vhost.bindings_from(&fault.exchange), binding.link()).is_empty();
+    let listed =
+        !crate::Binding::twins_in(audit.vhost.bindings_from(&fault.exchange), binding.link())
+            .is_empty();
     let gone = audit.vhost.has(&binding.destination) == Some(false);
     match &fault.defect {
         Defect::Dead => (
@@ -179,9 +212,18 @@ fn add_break(audit: &Audit<'_>, fault: &Fault, finding: &mut Finding) {
         let detail = match audit.role(&fault.exchange, node) {
             None => "The node's own router does not follow it".to_owned(),
             Some(Role::Trie) => {
-                let tables = audit.snapshot.nodes[node].view(audit.name, &fault.exchange, &[]).tables;
-                let position = topic::prefixes(key).take_while(|path| tables.branch(path).is_some()).count();
-                let word: Name = words.get(position).or(words.last()).copied().unwrap_or_default().into();
+                let tables = audit.snapshot.nodes[node]
+                    .view(audit.name, &fault.exchange, &[])
+                    .tables;
+                let position = topic::prefixes(key)
+                    .take_while(|path| tables.branch(path).is_some())
+                    .count();
+                let word: Name = words
+                    .get(position)
+                    .or(words.last())
+                    .copied()
+                    .unwrap_or_default()
+                    .into();
                 let (missing, detail) = match position < words.len() {
                     true => (
                         Missing::Edge,
@@ -197,9 +239,15 @@ fn add_break(audit: &Audit<'_>, fault: &Fault, finding: &mut Finding) {
                         ),
                     ),
                 };
-                let at = Break { position, word, missing };
+                let at = Break {
+                    position,
+                    word,
+                    missing,
+                };
                 finding.breaks_at.get_or_insert_with(|| at.clone());
-                finding.breaks_by_node.push((audit.snapshot.nodes[node].name.clone(), at));
+                finding
+                    .breaks_by_node
+                    .push((audit.snapshot.nodes[node].name.clone(), at));
                 detail
             }
             Some(role) => format!("Its row is missing from the {}", role.describe()),
@@ -211,14 +259,25 @@ fn add_break(audit: &Audit<'_>, fault: &Fault, finding: &mut Finding) {
     }
     let several = groups.len() > 1;
     let sentence = |(detail, nodes): (String, Vec<usize>)| {
-        if several { format!("{detail} {}.", audit.on_nodes(&nodes)) } else { detail + "." }
+        if several {
+            format!("{detail} {}.", audit.on_nodes(&nodes))
+        } else {
+            detail + "."
+        }
     };
     finding.details.extend(groups.into_iter().map(sentence));
 }
 
-fn add_loss(audit: &Audit<'_>, router: &Router<'_>, fault: &Fault, witness: &Witness, finding: &mut Finding) {
+fn add_loss(
+    audit: &Audit<'_>,
+    router: &Router<'_>,
+    fault: &Fault,
+    witness: &Witness,
+    finding: &mut Finding,
+) {
     let destination = &fault.binding.destination;
-    let route_on = |node: &usize| router.follow(&witness.message(&fault.exchange), &audit.overlays[*node]);
+    let route_on =
+        |node: &usize| router.follow(&witness.message(&fault.exchange), &audit.overlays[*node]);
     let routes: Vec<_> = fault.nodes.iter().map(route_on).collect();
     let subject = match witness.headers.is_empty() {
         true => format!("A message with key {}", witness.key),
@@ -226,7 +285,10 @@ fn add_loss(audit: &Audit<'_>, router: &Router<'_>, fault: &Fault, witness: &Wit
     };
     let lost = routes.iter().find(|route| !route.reaches(destination));
     finding.still_carried = Some(lost.is_none());
-    let mut matched = routes.iter().flat_map(|route| &route.hops).flat_map(|hop| &hop.matched);
+    let mut matched = routes
+        .iter()
+        .flat_map(|route| &route.hops)
+        .flat_map(|hop| &hop.matched);
     finding.details.push(match (lost, matched.find(|binding| binding.destination == *destination)) {
         (None, Some(other)) => format!("{subject} still reaches {destination}, through the binding with key {}.", other.key),
         (None, None) => format!("{subject} still reaches {destination}, as an alternate exchange."),
@@ -241,8 +303,9 @@ fn add_loss(audit: &Audit<'_>, router: &Router<'_>, fault: &Fault, witness: &Wit
 /// A ring is one row, so one read is proof.
 pub(super) fn broken_rings(audit: &Audit<'_>) -> Vec<Finding> {
     let broken = |exchange: &Name| {
-        let nodes: Vec<usize> =
-            (0..audit.snapshot.nodes.len()).filter(|node| audit.ring_with_holes(exchange, *node).is_some()).collect();
+        let nodes: Vec<usize> = (0..audit.snapshot.nodes.len())
+            .filter(|node| audit.ring_with_holes(exchange, *node).is_some())
+            .collect();
         let ring = audit.ring_with_holes(exchange, *nodes.first()?)?;
         let message = format!(
             "{} of the {} in the hash ring belong to nobody {}, so the keys that hash to them are lost",
@@ -250,10 +313,12 @@ pub(super) fn broken_rings(audit: &Audit<'_>) -> Vec<Finding> {
             count(ring.buckets, "bucket"),
             audit.on_nodes(&nodes)
         );
-        let advice = "Move the publishers to a new exchange with the same bindings, one for each queue.";
+        let advice =
+            "Move the publishers to a new exchange with the same bindings, one for each queue.";
         Some(Finding {
             nodes: audit.node_names(&nodes),
-            ..Finding::new("broken-ring", Severity::Error, audit.name, message, advice).at_exchange(exchange)
+            ..Finding::new("broken-ring", Severity::Error, audit.name, message, advice)
+                .at_exchange(exchange)
         })
     };
     audit.broken_rings().filter_map(broken).collect()

@@ -23,8 +23,15 @@ use crate::snapshot::{Recheck, Subject};
 use crate::{Binding, Finding, Gap, Name, Node, Router, Snapshot, Table, Vhost};
 
 /// The rules that this module reports.
-pub(crate) const RULES: [&str; 7] =
-    ["dead-binding", "stale-route", "fragile-binding", "dormant-binding", "leftover-route", "broken-ring", QUEUE_DOWN];
+pub(crate) const RULES: [&str; 7] = [
+    "dead-binding",
+    "stale-route",
+    "fragile-binding",
+    "dormant-binding",
+    "leftover-route",
+    "broken-ring",
+    QUEUE_DOWN,
+];
 pub(crate) const QUEUE_DOWN: &str = "queue-down";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,10 +83,22 @@ pub(crate) struct Audit<'a> {
 impl<'a> Audit<'a> {
     /// For looking things up, without the cost of comparing.
     pub(crate) fn without_faults(snapshot: &'a Snapshot, name: &'a Name, vhost: &'a Vhost) -> Self {
-        let rechecks = snapshot.rechecks.iter().filter(|recheck| recheck.vhost == *name);
-        let rechecks = rechecks.map(|own| ((&own.exchange, &own.subject, own.arguments.as_ref()), own)).collect();
+        let rechecks = snapshot
+            .rechecks
+            .iter()
+            .filter(|recheck| recheck.vhost == *name);
+        let rechecks = rechecks
+            .map(|own| ((&own.exchange, &own.subject, own.arguments.as_ref()), own))
+            .collect();
         let overlays = vec![Overlay::default(); snapshot.nodes.len()];
-        Self { snapshot, name, vhost, faults: Vec::new(), overlays, rechecks }
+        Self {
+            snapshot,
+            name,
+            vhost,
+            faults: Vec::new(),
+            overlays,
+            rechecks,
+        }
     }
 
     pub(crate) fn new(snapshot: &'a Snapshot, name: &'a Name, vhost: &'a Vhost) -> Self {
@@ -95,7 +114,10 @@ impl<'a> Audit<'a> {
                 match fault.defect {
                     Defect::Dead => overlay.patch(&fault.exchange).absent.extend([binding]),
                     Defect::Stale | Defect::Unlisted
-                        if vhost.bindings_from(&fault.exchange).binary_search(&binding).is_err() =>
+                        if vhost
+                            .bindings_from(&fault.exchange)
+                            .binary_search(&binding)
+                            .is_err() =>
                     {
                         overlay.patch(&fault.exchange).extra.push(binding);
                     }
@@ -108,33 +130,55 @@ impl<'a> Audit<'a> {
 
     /// The exchanges that have bindings, or rows on some node.
     pub(crate) fn exchanges(&self) -> BTreeSet<&'a Name> {
-        let in_tables = self.snapshot.nodes.iter().flat_map(|node| node.exchanges(self.name));
-        let has_shared_root =
-            |node: &Node| node.vhosts.get(self.name).is_some_and(|tables| !tables.shared_root.is_empty());
-        let stand_in =
-            self.vhost.exchange_entry(b"amq.topic").filter(|_| self.snapshot.nodes.iter().any(has_shared_root));
-        self.vhost.bindings.keys().chain(in_tables).chain(stand_in.map(|(name, _)| name)).collect()
+        let in_tables = self
+            .snapshot
+            .nodes
+            .iter()
+            .flat_map(|node| node.exchanges(self.name));
+        let has_shared_root = |node: &Node| {
+            node.vhosts
+                .get(self.name)
+                .is_some_and(|tables| !tables.shared_root.is_empty())
+        };
+        let stand_in = self
+            .vhost
+            .exchange_entry(b"amq.topic")
+            .filter(|_| self.snapshot.nodes.iter().any(has_shared_root));
+        self.vhost
+            .bindings
+            .keys()
+            .chain(in_tables)
+            .chain(stand_in.map(|(name, _)| name))
+            .collect()
     }
 
     /// The table with which a node routes an exchange, if it was read.
     pub(crate) fn role(&self, exchange: &Name, node: usize) -> Option<Role> {
-        self.snapshot.nodes[node].layout.routes_with(self.snapshot.exchange_type(self.name, exchange)?)
+        self.snapshot.nodes[node]
+            .layout
+            .routes_with(self.snapshot.exchange_type(self.name, exchange)?)
     }
 
     /// The exchanges whose hash ring has buckets that belong to nobody. In 3.8 an unbind can number them wrongly.
     pub(crate) fn broken_rings(&self) -> impl Iterator<Item = &'a Name> {
-        let rings = self
-            .vhost
-            .exchanges
-            .keys()
-            .chain(self.vhost.bindings.keys().filter(|name| !self.vhost.exchanges.contains_key(*name)));
+        let rings = self.vhost.exchanges.keys().chain(
+            self.vhost
+                .bindings
+                .keys()
+                .filter(|name| !self.vhost.exchanges.contains_key(*name)),
+        );
         rings.filter(|exchange| {
-            (0..self.snapshot.nodes.len()).any(|node| self.ring_with_holes(exchange, node).is_some())
+            (0..self.snapshot.nodes.len())
+                .any(|node| self.ring_with_holes(exchange, node).is_some())
         })
     }
 
     fn ring_with_holes(&self, exchange: &Name, node: usize) -> Option<&'a Ring> {
-        let ring = self.snapshot.nodes[node].view(self.name, exchange, &[]).tables.ring.as_ref()?;
+        let ring = self.snapshot.nodes[node]
+            .view(self.name, exchange, &[])
+            .tables
+            .ring
+            .as_ref()?;
         (ring.holes > 0 && self.role(exchange, node) == Some(Role::Ring)).then_some(ring)
     }
 
@@ -146,7 +190,12 @@ impl<'a> Audit<'a> {
             }
         }
         for ((binding, defect), nodes) in found {
-            let fault = Fault { exchange: exchange.clone(), binding, defect, nodes };
+            let fault = Fault {
+                exchange: exchange.clone(),
+                binding,
+                defect,
+                nodes,
+            };
             if !self.recheck(&fault).is_some_and(|recheck| recheck.changed) {
                 self.faults.push(fault);
             }
@@ -161,12 +210,24 @@ impl<'a> Audit<'a> {
         if self.rechecks.is_empty() {
             return None;
         }
-        self.find_recheck(exchange, &Subject::Link(binding.key.clone(), binding.destination.clone()), binding)
+        self.find_recheck(
+            exchange,
+            &Subject::Link(binding.key.clone(), binding.destination.clone()),
+            binding,
+        )
     }
 
-    fn find_recheck(&self, exchange: &Name, subject: &Subject, binding: &Binding) -> Option<&'a Recheck> {
-        let own = self.rechecks.get(&(exchange, subject, Some(&binding.arguments)));
-        own.or_else(|| self.rechecks.get(&(exchange, subject, None))).copied()
+    fn find_recheck(
+        &self,
+        exchange: &Name,
+        subject: &Subject,
+        binding: &Binding,
+    ) -> Option<&'a Recheck> {
+        let own = self
+            .rechecks
+            .get(&(exchange, subject, Some(&binding.arguments)));
+        own.or_else(|| self.rechecks.get(&(exchange, subject, None)))
+            .copied()
     }
 
     /// A stale route to something that is gone carries nothing, unless it keeps messages from an alternate exchange.
@@ -179,17 +240,36 @@ impl<'a> Audit<'a> {
     /// Whether only some nodes list a binding. In a partition that is a change made on one side, and no damage.
     pub(crate) fn is_one_sided(&self, exchange: &Name, binding: &Binding) -> bool {
         let declared = self.vhost.bindings_from(exchange);
-        let lists_it =
-            |node: &Node| node.view(self.name, exchange, declared).rows(Role::Listing).binary_search(binding).is_ok();
-        let listings = || self.snapshot.nodes.iter().filter(|node| node.layout.listing);
-        self.snapshot.cluster_state.is_partitioned() && listings().any(lists_it) && !listings().all(lists_it)
+        let lists_it = |node: &Node| {
+            node.view(self.name, exchange, declared)
+                .rows(Role::Listing)
+                .binary_search(binding)
+                .is_ok()
+        };
+        let listings = || {
+            self.snapshot
+                .nodes
+                .iter()
+                .filter(|node| node.layout.listing)
+        };
+        self.snapshot.cluster_state.is_partitioned()
+            && listings().any(lists_it)
+            && !listings().all(lists_it)
     }
 
     /// The bindings that the sides of a partition disagree about, each in a sentence.
     pub(crate) fn one_sided_bindings(&self) -> Vec<String> {
-        let faults = self.faults.iter().filter(|fault| self.is_one_sided(&fault.exchange, &fault.binding));
+        let faults = self
+            .faults
+            .iter()
+            .filter(|fault| self.is_one_sided(&fault.exchange, &fault.binding));
         let in_words = |fault: &Fault| {
-            let nodes = list(fault.nodes.iter().map(|node| self.snapshot.nodes[*node].name.bare()));
+            let nodes = list(
+                fault
+                    .nodes
+                    .iter()
+                    .map(|node| self.snapshot.nodes[*node].name.bare()),
+            );
             format!(
                 "Binding {} of exchange {} in vhost {} is missing on {nodes}.",
                 fault.binding, fault.exchange, self.name
@@ -201,8 +281,16 @@ impl<'a> Audit<'a> {
     }
 
     /// Words the faults. Where a node's own router contradicts one, that is a gap and no finding.
-    pub(crate) fn report(&self, router: &Router<'_>, findings: &mut Vec<Finding>, gaps: &mut Vec<Gap>) {
-        let damage = self.faults.iter().filter(|fault| !self.is_one_sided(&fault.exchange, &fault.binding));
+    pub(crate) fn report(
+        &self,
+        router: &Router<'_>,
+        findings: &mut Vec<Finding>,
+        gaps: &mut Vec<Gap>,
+    ) {
+        let damage = self
+            .faults
+            .iter()
+            .filter(|fault| !self.is_one_sided(&fault.exchange, &fault.binding));
         findings.extend(damage.filter_map(|fault| describe::finding(self, router, fault, gaps)));
         findings.extend(describe::broken_rings(self));
         findings.extend(queue_down::queue_down(self));

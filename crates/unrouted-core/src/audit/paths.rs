@@ -22,10 +22,17 @@ pub fn paths(snapshot: &Snapshot, only: Option<&Name>) -> Vec<Path> {
     let mut paths = Vec::new();
     for (name, vhost) in &snapshot.vhosts {
         let audit = Audit::without_faults(snapshot, name, vhost);
-        for exchange in audit.exchanges().into_iter().filter(|exchange| only.is_none_or(|only| only == *exchange)) {
+        for exchange in audit
+            .exchanges()
+            .into_iter()
+            .filter(|exchange| only.is_none_or(|only| only == *exchange))
+        {
             for (position, node) in snapshot.nodes.iter().enumerate() {
                 let view = node.view(name, exchange, vhost.bindings_from(exchange));
-                let rows = audit.role(exchange, position).map(|role| view.rows(role)).unwrap_or_default();
+                let rows = audit
+                    .role(exchange, position)
+                    .map(|role| view.rows(role))
+                    .unwrap_or_default();
                 paths.extend(rows.iter().map(|row| Path {
                     vhost: name.clone(),
                     exchange: exchange.clone(),

@@ -8,11 +8,22 @@ use crate::runtime::Role;
 use crate::{Binding, Finding, Name, Outage, Severity};
 
 pub(super) fn queue_down(audit: &Audit<'_>) -> Vec<Finding> {
-    if audit.vhost.queues.values().all(|queue| queue.outage.is_none()) {
+    if audit
+        .vhost
+        .queues
+        .values()
+        .all(|queue| queue.outage.is_none())
+    {
         return Vec::new();
     }
     let outage = |binding: &Binding| {
-        audit.vhost.queues.get(&binding.destination.name).filter(|_| binding.destination.is_queue())?.outage.as_ref()
+        audit
+            .vhost
+            .queues
+            .get(&binding.destination.name)
+            .filter(|_| binding.destination.is_queue())?
+            .outage
+            .as_ref()
     };
     let mut findings = Vec::new();
     for exchange in audit.exchanges() {
@@ -24,17 +35,27 @@ pub(super) fn queue_down(audit: &Audit<'_>) -> Vec<Finding> {
             .iter()
             .map(|node| node.view(audit.name, exchange, declared).rows(Role::Stored))
             .collect();
-        let bindings: BTreeSet<&Binding> = declared.iter().chain(stored.iter().flat_map(|rows| rows.iter())).collect();
-        for (binding, outage) in bindings.into_iter().filter_map(|binding| Some((binding, outage(binding)?))) {
+        let bindings: BTreeSet<&Binding> = declared
+            .iter()
+            .chain(stored.iter().flat_map(|rows| rows.iter()))
+            .collect();
+        for (binding, outage) in bindings
+            .into_iter()
+            .filter_map(|binding| Some((binding, outage(binding)?)))
+        {
             let fate = match declared.binary_search(binding) {
-                Ok(_) => "Its messages are nacked or never confirmed; a publisher without confirms loses them.",
+                Ok(_) => {
+                    "Its messages are nacked or never confirmed; a publisher without confirms loses them."
+                }
                 Err(_) => {
                     "The broker has unlisted the binding meanwhile, so its messages are unroutable, and are still confirmed."
                 }
             };
             let finding = describe(audit, binding, outage).at_binding(exchange, binding);
             let witness =
-                witness::candidates(audit.snapshot.exchange_type(audit.name, exchange), binding).into_iter().next();
+                witness::candidates(audit.snapshot.exchange_type(audit.name, exchange), binding)
+                    .into_iter()
+                    .next();
             findings.push(Finding {
                 witness_key: witness.map(|witness| witness.key),
                 details: vec![fate.into()],
@@ -49,7 +70,10 @@ pub(super) fn queue_down(audit: &Audit<'_>) -> Vec<Finding> {
 fn describe(audit: &Audit<'_>, binding: &Binding, outage: &Outage) -> Finding {
     let (severity, nodes, cause, advice) = match outage {
         Outage::NodesDown(nodes) => {
-            let cause = format!("whose node {} is down or cut off", list(nodes.iter().map(Name::bare)));
+            let cause = format!(
+                "whose node {} is down or cut off",
+                list(nodes.iter().map(Name::bare))
+            );
             (
                 Severity::Warning,
                 nodes.clone(),
@@ -58,11 +82,23 @@ fn describe(audit: &Audit<'_>, binding: &Binding, outage: &Outage) -> Finding {
             )
         }
         Outage::Stopped => {
-            let home = audit.vhost.queues.get(&binding.destination.name).and_then(|queue| queue.node.clone());
+            let home = audit
+                .vhost
+                .queues
+                .get(&binding.destination.name)
+                .and_then(|queue| queue.node.clone());
             let advice = "The node's log says why. `rabbitmqctl restart_vhost` on that node starts a stopped vhost.";
-            (Severity::Error, Vec::from_iter(home), "that has stopped or crashed".to_owned(), advice)
+            (
+                Severity::Error,
+                Vec::from_iter(home),
+                "that has stopped or crashed".to_owned(),
+                advice,
+            )
         }
     };
     let message = format!("binding {binding} leads to a queue {cause}");
-    Finding { nodes, ..Finding::new(QUEUE_DOWN, severity, audit.name, message, advice) }
+    Finding {
+        nodes,
+        ..Finding::new(QUEUE_DOWN, severity, audit.name, message, advice)
+    }
 }

@@ -25,9 +25,18 @@ impl ClusterState {
         if !self.is_partitioned() {
             return None;
         }
-        let mut details: Vec<String> = self.splits.iter().skip(1).map(|split| split.in_words() + ".").collect();
+        let mut details: Vec<String> = self
+            .splits
+            .iter()
+            .skip(1)
+            .map(|split| split.in_words() + ".")
+            .collect();
         let total = self.differences.len() + bindings.len();
-        let differences = self.differences.iter().map(Difference::in_words).chain(bindings);
+        let differences = self
+            .differences
+            .iter()
+            .map(Difference::in_words)
+            .chain(bindings);
         details.extend(differences.take(MOST_DIFFERENCES_SHOWN));
         if total > MOST_DIFFERENCES_SHOWN {
             details.push(format!("In all, {} differ.", count(total, "object")));
@@ -38,9 +47,17 @@ impl ClusterState {
             nodes.insert(&split.node);
             nodes.extend(&split.others);
         }
-        nodes.extend(self.differences.iter().flat_map(|difference| &difference.missing_on));
+        nodes.extend(
+            self.differences
+                .iter()
+                .flat_map(|difference| &difference.missing_on),
+        );
 
-        let advice = if self.splits.iter().any(|split| split.kind == SplitKind::Minority) {
+        let advice = if self
+            .splits
+            .iter()
+            .any(|split| split.kind == SplitKind::Minority)
+        {
             "Start the missing nodes, or restore the network to them. Until then, send clients to the other nodes if \
              those run."
         } else {
@@ -48,26 +65,53 @@ impl ClusterState {
              If the nodes stay apart, choose the side that you trust and restart the other nodes: they lose the \
              changes made on them since the split. Then check again."
         };
-        let finding = Finding::new(PARTITION, Severity::Error, &Name::default(), self.partition_in_words(), advice);
-        Some(Finding { details, nodes: nodes.into_iter().cloned().collect(), ..finding })
+        let finding = Finding::new(
+            PARTITION,
+            Severity::Error,
+            &Name::default(),
+            self.partition_in_words(),
+            advice,
+        );
+        Some(Finding {
+            details,
+            nodes: nodes.into_iter().cloned().collect(),
+            ..finding
+        })
     }
 
     pub(crate) fn alarm_findings(&self) -> Vec<Finding> {
         let mut findings = Vec::new();
-        for alarms in self.alarms.as_deref().unwrap_or_default().chunk_by(|left, right| left.resource == right.resource)
+        for alarms in self
+            .alarms
+            .as_deref()
+            .unwrap_or_default()
+            .chunk_by(|left, right| left.resource == right.resource)
         {
             let (cause, advice) = match alarms[0].resource {
-                Resource::Memory => ("memory", "Let consumers drain the queues on that node, or give it more memory."),
-                Resource::Disk => ("disk", "Free disk space on that node, or let consumers drain its queues."),
+                Resource::Memory => (
+                    "memory",
+                    "Let consumers drain the queues on that node, or give it more memory.",
+                ),
+                Resource::Disk => (
+                    "disk",
+                    "Free disk space on that node, or let consumers drain its queues.",
+                ),
             };
             let nodes: Vec<Name> = alarms.iter().map(|alarm| alarm.node.clone()).collect();
             let message = format!(
                 "a {cause} alarm on {} blocks publishers on every node of the cluster",
                 list(nodes.iter().map(Name::bare))
             );
-            let details = vec!["A publisher that gives up or disconnects meanwhile can lose its messages.".into()];
+            let details = vec![
+                "A publisher that gives up or disconnects meanwhile can lose its messages.".into(),
+            ];
             let finding = Finding::new(ALARM, Severity::Error, &Name::default(), message, advice);
-            findings.push(Finding { cause: Some(cause), nodes, details, ..finding });
+            findings.push(Finding {
+                cause: Some(cause),
+                nodes,
+                details,
+                ..finding
+            });
         }
         findings
     }
@@ -101,7 +145,10 @@ impl Difference {
         if self.missing_on.is_empty() {
             format!("{object} has different settings on different nodes.")
         } else {
-            format!("{object} is missing on {}.", list(self.missing_on.iter().map(Name::bare)))
+            format!(
+                "{object} is missing on {}.",
+                list(self.missing_on.iter().map(Name::bare))
+            )
         }
     }
 }

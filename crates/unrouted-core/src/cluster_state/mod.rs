@@ -109,7 +109,11 @@ impl ClusterState {
     }
 
     pub(crate) fn is_troubled(&self) -> bool {
-        self.is_partitioned() || self.alarms.as_ref().is_some_and(|alarms| !alarms.is_empty())
+        self.is_partitioned()
+            || self
+                .alarms
+                .as_ref()
+                .is_some_and(|alarms| !alarms.is_empty())
     }
 
     /// What one node knows of the cluster's alarms. Its publishers are blocked by any of them.
@@ -121,7 +125,8 @@ impl ClusterState {
     }
 
     pub(crate) fn retain_vhosts(&mut self, keep: impl Fn(&Name) -> bool) {
-        self.differences.retain(|difference| keep(&difference.object.vhost));
+        self.differences
+            .retain(|difference| keep(&difference.object.vhost));
         self.suspects.retain(|suspect| match suspect {
             Disagreement::Peers => true,
             Disagreement::Object(object) => keep(&object.vhost),
@@ -144,13 +149,23 @@ impl Snapshot {
     /// Takes in the alarms and partitions that the management API shows. With statistics off it shows none.
     pub fn add_node_statuses(&mut self, nodes: Vec<NodeStatus>) {
         for node in nodes {
-            for (resource, alarm) in [(Resource::Memory, node.mem_alarm), (Resource::Disk, node.disk_free_alarm)] {
+            for (resource, alarm) in [
+                (Resource::Memory, node.mem_alarm),
+                (Resource::Disk, node.disk_free_alarm),
+            ] {
                 if let Some(is_raised) = alarm {
-                    self.cluster_state.add_alarms(is_raised.then(|| Alarm { resource, node: node.name.clone() }));
+                    self.cluster_state.add_alarms(is_raised.then(|| Alarm {
+                        resource,
+                        node: node.name.clone(),
+                    }));
                 }
             }
             if !node.partitions.is_empty() {
-                self.add_split(Split { node: node.name, kind: SplitKind::Reported, others: node.partitions });
+                self.add_split(Split {
+                    node: node.name,
+                    kind: SplitKind::Reported,
+                    others: node.partitions,
+                });
             }
         }
     }
@@ -174,7 +189,8 @@ impl Snapshot {
 
     fn add_partition_gap(&mut self) {
         if !self.cluster_state.is_partitioned() {
-            let message = "the cluster is partitioned, so what one node holds need not be true of the others";
+            let message =
+                "the cluster is partitioned, so what one node holds need not be true of the others";
             self.gaps.push(Gap::new(GapKind::Undecided, message));
         }
     }

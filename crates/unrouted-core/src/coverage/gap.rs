@@ -35,24 +35,41 @@ pub enum GapKind {
 
 impl Gap {
     pub fn new(kind: GapKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), node: None, vhost: None, exchange: None }
+        Self {
+            kind,
+            message: message.into(),
+            node: None,
+            vhost: None,
+            exchange: None,
+        }
     }
 
     pub fn on_node(self, node: &Name) -> Self {
-        Self { node: Some(node.clone()), ..self }
+        Self {
+            node: Some(node.clone()),
+            ..self
+        }
     }
 
     pub fn in_vhost(self, vhost: &Name) -> Self {
-        Self { vhost: Some(vhost.clone()), ..self }
+        Self {
+            vhost: Some(vhost.clone()),
+            ..self
+        }
     }
 
     pub(crate) fn at_exchange(self, exchange: &Name) -> Self {
-        Self { exchange: Some(exchange.clone()), ..self }
+        Self {
+            exchange: Some(exchange.clone()),
+            ..self
+        }
     }
 
     /// Routing tables cannot be judged without the list of bindings that they should hold.
     pub(crate) fn unread_listing(vhost: &Name) -> Self {
-        let message = format!("vhost {vhost} has routing tables but no listing of its bindings to compare them with");
+        let message = format!(
+            "vhost {vhost} has routing tables but no listing of its bindings to compare them with"
+        );
         Self::new(GapKind::UnreadVhost, message).in_vhost(vhost)
     }
 }

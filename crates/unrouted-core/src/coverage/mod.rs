@@ -43,22 +43,30 @@ impl<'a> Coverage<'a> {
     /// What went wrong in the scope. A scope that the source never offered is unknown and has no gap.
     pub fn gaps<'s>(&self, scope: Scope<'s>) -> impl Iterator<Item = &'a Gap> + use<'a, 's> {
         let coverage = *self;
-        self.gaps.iter().filter(move |gap| scope.overlaps(gap) && coverage.bears_on(gap, scope))
+        self.gaps
+            .iter()
+            .filter(move |gap| scope.overlaps(gap) && coverage.bears_on(gap, scope))
     }
 
     /// Whether a vhost's absence may only mean that it was not read.
     pub(crate) fn hides_vhost(&self, vhost: &[u8]) -> bool {
-        !self.snapshot.vhosts.contains_key(vhost) && !self.is_known(Scope::topology().in_vhost(vhost))
+        !self.snapshot.vhosts.contains_key(vhost)
+            && !self.is_known(Scope::topology().in_vhost(vhost))
     }
 
     /// The queues whose bindings the broker does not list now. Before 3.13 it unlists them while their node is down.
     pub(crate) fn queues_with_hidden_bindings(&self, vhost: &[u8]) -> Vec<&'a Name> {
         let version = self.snapshot.rabbitmq_version.as_deref().and_then(series);
-        let Some(vhost) = self.snapshot.vhosts.get(vhost) else { return Vec::new() };
+        let Some(vhost) = self.snapshot.vhosts.get(vhost) else {
+            return Vec::new();
+        };
         if version.is_none_or(|version| version >= (3, 13)) {
             return Vec::new();
         }
-        let down = vhost.queues.iter().filter(|(_, queue)| matches!(queue.outage, Some(Outage::NodesDown(_))));
+        let down = vhost
+            .queues
+            .iter()
+            .filter(|(_, queue)| matches!(queue.outage, Some(Outage::NodesDown(_))));
         down.map(|(name, _)| name).collect()
     }
 
@@ -72,22 +80,29 @@ impl<'a> Coverage<'a> {
         match scope.evidence {
             Evidence::RoutingTables | Evidence::Audit => !snapshot.nodes.is_empty(),
             Evidence::ClusterState => snapshot.cluster_state.was_read(),
-            Evidence::Topology | Evidence::Expectations | Evidence::Running | Evidence::Everything => true,
+            Evidence::Topology
+            | Evidence::Expectations
+            | Evidence::Running
+            | Evidence::Everything => true,
         }
     }
 
     fn bears_on(&self, gap: &Gap, scope: Scope<'_>) -> bool {
-        use Evidence::{Audit, ClusterState, Everything, Expectations, RoutingTables, Running, Topology};
+        use Evidence::{
+            Audit, ClusterState, Everything, Expectations, RoutingTables, Running, Topology,
+        };
         match (scope.evidence, gap.kind) {
             (Everything, _) => true,
             (ClusterState, kind) => kind == GapKind::UnreadNode,
-            (Running, _) => gap.node.is_some() && matches!(gap.kind, GapKind::UnreadNode | GapKind::UnreadVhost),
+            (Running, _) => {
+                gap.node.is_some() && matches!(gap.kind, GapKind::UnreadNode | GapKind::UnreadVhost)
+            }
             (_, GapKind::Undecided) if self.snapshot.cluster_state.is_partition_gap(gap) => true,
 
             (Topology | Expectations, GapKind::UnreadVhost) => !self.holds_topology(scope),
-            (Topology | Expectations, GapKind::UnreadNode) => {
-                scope.vhost.is_some_and(|vhost| !self.queues_with_hidden_bindings(vhost).is_empty())
-            }
+            (Topology | Expectations, GapKind::UnreadNode) => scope
+                .vhost
+                .is_some_and(|vhost| !self.queues_with_hidden_bindings(vhost).is_empty()),
             (Expectations, GapKind::Undecided) => gap.exchange.is_none(),
             (Topology | Expectations, _) => false,
 

@@ -35,7 +35,10 @@ pub(crate) enum OmissionKind {
 
 impl Omission {
     pub(crate) fn new(kind: OmissionKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self {
+            kind,
+            message: message.into(),
+        }
     }
 
     /// The ways to lose a message that no analysis follows.
@@ -60,14 +63,33 @@ impl Coverage<'_> {
     pub fn omissions(&self, scope: Scope<'_>) -> Vec<Omission> {
         let mut omissions = Vec::new();
         if let (None, Some(only)) = (scope.vhost, &self.snapshot.only_vhost) {
-            omissions.push(Omission::new(OmissionKind::OtherVhosts, format!("every vhost but {only}")));
+            omissions.push(Omission::new(
+                OmissionKind::OtherVhosts,
+                format!("every vhost but {only}"),
+            ));
         }
-        omissions.extend(self.unlisted(scope, OmissionKind::Exchanges, "exchanges", |known| known.exchanges));
-        omissions.extend(self.unlisted(scope, OmissionKind::Queues, "queues", |known| known.queues));
-        omissions.extend(self.unlisted(scope, OmissionKind::Bindings, "bindings", |known| known.bindings));
-        omissions.extend(self.unlisted(scope, OmissionKind::Policies, "policies", |known| known.policies));
+        omissions.extend(
+            self.unlisted(scope, OmissionKind::Exchanges, "exchanges", |known| {
+                known.exchanges
+            }),
+        );
+        omissions
+            .extend(self.unlisted(scope, OmissionKind::Queues, "queues", |known| known.queues));
+        omissions.extend(
+            self.unlisted(scope, OmissionKind::Bindings, "bindings", |known| {
+                known.bindings
+            }),
+        );
+        omissions.extend(
+            self.unlisted(scope, OmissionKind::Policies, "policies", |known| {
+                known.policies
+            }),
+        );
         let is_live = self.snapshot.taken_at.is_some();
-        if scope.evidence == Evidence::Everything && is_live && !self.snapshot.cluster_state.was_read() {
+        if scope.evidence == Evidence::Everything
+            && is_live
+            && !self.snapshot.cluster_state.was_read()
+        {
             omissions.push(Omission::new(OmissionKind::Alarms, "alarms and partitions"));
         }
         omissions.extend(Omission::unmodelled());
@@ -78,9 +100,18 @@ impl Coverage<'_> {
     pub(crate) fn uncounted(&self) -> Option<Omission> {
         let counted = self.snapshot.counted_nodes.as_ref()?;
         if counted.is_empty() {
-            return Some(Omission::new(OmissionKind::Counters, "the counts of dropped messages"));
+            return Some(Omission::new(
+                OmissionKind::Counters,
+                "the counts of dropped messages",
+            ));
         }
-        let nodes = list(self.snapshot.members.iter().filter(|node| !counted.contains(node)).map(Name::bare));
+        let nodes = list(
+            self.snapshot
+                .members
+                .iter()
+                .filter(|node| !counted.contains(node))
+                .map(Name::bare),
+        );
         let message = format!("the counts of dropped messages on {nodes}");
         (!nodes.is_empty()).then(|| Omission::new(OmissionKind::Counters, message))
     }
@@ -95,10 +126,13 @@ impl Coverage<'_> {
     ) -> Option<Omission> {
         let mut vhosts = Vec::new();
         for (name, vhost) in &self.snapshot.vhosts {
-            if scope.vhost.is_none_or(|wanted| *wanted == **name) && extent(vhost.known) == Extent::Unread {
+            if scope.vhost.is_none_or(|wanted| *wanted == **name)
+                && extent(vhost.known) == Extent::Unread
+            {
                 vhosts.push(name);
             }
         }
-        (!vhosts.is_empty()).then(|| Omission::new(kind, format!("the {objects} of vhost {}", list(vhosts))))
+        (!vhosts.is_empty())
+            .then(|| Omission::new(kind, format!("the {objects} of vhost {}", list(vhosts))))
     }
 }

@@ -42,19 +42,33 @@ impl<'a> Scope<'a> {
     }
 
     pub(crate) fn of(evidence: Evidence) -> Self {
-        Self { evidence, vhost: None, exchange: None, node: None }
+        Self {
+            evidence,
+            vhost: None,
+            exchange: None,
+            node: None,
+        }
     }
 
     pub fn in_vhost(self, vhost: &'a [u8]) -> Self {
-        Self { vhost: Some(vhost), ..self }
+        Self {
+            vhost: Some(vhost),
+            ..self
+        }
     }
 
     pub fn on_node(self, node: &'a [u8]) -> Self {
-        Self { node: Some(node), ..self }
+        Self {
+            node: Some(node),
+            ..self
+        }
     }
 
     pub(crate) fn at_exchange(self, exchange: &'a [u8]) -> Self {
-        Self { exchange: Some(exchange), ..self }
+        Self {
+            exchange: Some(exchange),
+            ..self
+        }
     }
 
     /// Whether the two can be about the same place.

@@ -5,7 +5,9 @@ use crate::finding::Location;
 use crate::keyset::{Answer, Goal, Keys, Network, Query, Slice};
 use crate::phrase::list;
 use crate::route::{DECLARED, Hop, Overlay};
-use crate::{Destination, Finding, Gap, GapKind, Message, Name, Route, Router, Severity, Snapshot, Table};
+use crate::{
+    Destination, Finding, Gap, GapKind, Message, Name, Route, Router, Severity, Snapshot, Table,
+};
 
 pub(crate) const RULE: &str = "broken-route";
 
@@ -61,7 +63,11 @@ pub(super) fn decide(
                 None
             }
         };
-        let clauses = contract.reaches.iter().map(Clause::Reaches).chain(contract.never.iter().map(Clause::Never));
+        let clauses = contract
+            .reaches
+            .iter()
+            .map(Clause::Reaches)
+            .chain(contract.never.iter().map(Clause::Never));
         findings.extend(clauses.filter_map(&mut judge));
         let Some(only) = &contract.only else { continue };
         let mut named = [only.clone(), contract.never.clone()].concat();
@@ -82,7 +88,9 @@ pub(super) fn decide(
 
 impl Contract {
     pub(crate) fn vhost_in(&self, snapshot: &Snapshot) -> Name {
-        self.vhost.clone().unwrap_or_else(|| snapshot.default_vhost())
+        self.vhost
+            .clone()
+            .unwrap_or_else(|| snapshot.default_vhost())
     }
 
     pub(super) fn undecided(&self, vhost: &Name, why: &str) -> Gap {
@@ -106,26 +114,49 @@ impl Contract {
                 Answer::Nothing => {}
             }
         }
-        let Some((key, overlay, _)) =
-            breaches.iter().min_by_key(|(key, _, nodes)| (nodes.is_empty(), crate::route::topic::words(key).count()))
-        else {
+        let Some((key, overlay, _)) = breaches.iter().min_by_key(|(key, _, nodes)| {
+            (nodes.is_empty(), crate::route::topic::words(key).count())
+        }) else {
             return doubt.map_or(Ok(None), Err);
         };
-        let route =
-            router.publish(&Message { exchange: &self.exchange, routing_key: key, headers: &self.headers }, overlay);
+        let route = router.publish(
+            &Message {
+                exchange: &self.exchange,
+                routing_key: key,
+                headers: &self.headers,
+            },
+            overlay,
+        );
         let queue = match clause {
             Clause::Reaches(queue) | Clause::Never(queue) => Some(queue),
-            Clause::Only(allowed) => route.queues.iter().copied().find(|queue| !allowed.contains(queue)),
+            Clause::Only(allowed) => route
+                .queues
+                .iter()
+                .copied()
+                .find(|queue| !allowed.contains(queue)),
         };
         let queue = Destination::queue(queue.cloned().unwrap_or_default());
-        let mut nodes: Vec<Name> = breaches.iter().flat_map(|(.., nodes)| nodes.iter().cloned()).collect();
+        let mut nodes: Vec<Name> = breaches
+            .iter()
+            .flat_map(|(.., nodes)| nodes.iter().cloned())
+            .collect();
         nodes.sort();
         let as_declared = breaches[0].1.is_empty();
-        let place = if as_declared { String::new() } else { format!(" on {}", list(nodes.iter().map(Name::bare))) };
-        let verb = if matches!(clause, Clause::Reaches(_)) { "does not reach" } else { "reaches" };
+        let place = if as_declared {
+            String::new()
+        } else {
+            format!(" on {}", list(nodes.iter().map(Name::bare)))
+        };
+        let verb = if matches!(clause, Clause::Reaches(_)) {
+            "does not reach"
+        } else {
+            "reaches"
+        };
         let mut finding = self.finding(vhost, &queue, key, &format!("{verb} {queue}{place}"));
         let is_shared = |hop: &Hop<'_>| {
-            overlay.get(hop.exchange).is_some_and(|patch| !patch.shared.is_empty() || !patch.foreign.is_empty())
+            overlay
+                .get(hop.exchange)
+                .is_some_and(|patch| !patch.shared.is_empty() || !patch.foreign.is_empty())
         };
         if !as_declared && key.is_empty() && route.hops.iter().any(is_shared) {
             finding.advice = "The declared bindings keep this contract, but the v4 topic tables share the empty key \
@@ -143,8 +174,18 @@ impl Contract {
         Ok(Some(finding))
     }
 
-    pub(crate) fn finding(&self, vhost: &Name, queue: &Destination, key: &Name, what: &str) -> Finding {
-        let message = format!("key {key} {what}, against the contract for {} at {}", self.keys.text(), self.location);
+    pub(crate) fn finding(
+        &self,
+        vhost: &Name,
+        queue: &Destination,
+        key: &Name,
+        what: &str,
+    ) -> Finding {
+        let message = format!(
+            "key {key} {what}, against the contract for {} at {}",
+            self.keys.text(),
+            self.location
+        );
         let advice = "Mend the bindings, or the contract if it is out of date. `unrouted explain` with this key and --queue suggests the smallest fix.";
         Finding {
             routing_key: Some(self.keys.text().clone()),
@@ -163,14 +204,20 @@ impl Contract {
             Clause::Reaches(queue) | Clause::Never(queue) => Goal::Queue(queue),
             Clause::Only(allowed) => Goal::AnyQueueBut(allowed),
         };
-        let is_open = network.router.knows(&self.exchange) && !network.router.is_internal(&self.exchange);
-        let slice = if is_open { query.slice(network, &self.exchange, goal) } else { Slice::default() };
+        let is_open =
+            network.router.knows(&self.exchange) && !network.router.is_internal(&self.exchange);
+        let slice = if is_open {
+            query.slice(network, &self.exchange, goal)
+        } else {
+            Slice::default()
+        };
         match clause {
             Clause::Reaches(_) => query.missing(&slice),
             // A misspelt exchange reaches nothing, and would keep every such promise.
-            _ if !is_open => {
-                Answer::Undecided(format!("there is no exchange {} that clients can publish to", self.exchange))
-            }
+            _ if !is_open => Answer::Undecided(format!(
+                "there is no exchange {} that clients can publish to",
+                self.exchange
+            )),
             _ => query.reaching(&slice),
         }
     }
@@ -179,14 +226,34 @@ impl Contract {
 /// The route in words, a line for each hop.
 fn trace(router: &Router<'_>, entry: &Name, route: &Route<'_>) -> Vec<String> {
     if route.refusal.is_some() {
-        let why = if router.knows(entry) { "is internal" } else { "does not exist" };
-        return vec![format!("exchange {entry} {why}, so the publish closes the channel")];
+        let why = if router.knows(entry) {
+            "is internal"
+        } else {
+            "does not exist"
+        };
+        return vec![format!(
+            "exchange {entry} {why}, so the publish closes the channel"
+        )];
     }
     let hops = route.hops.iter().map(|hop| {
-        let matched = if hop.matched.is_empty() { "no binding matches".into() } else { list(&hop.matched) };
-        let alternate = hop.alternate.map(|(name, _)| format!("; on to the alternate exchange {name}"));
-        format!("exchange {}: {matched}{}", hop.exchange, alternate.unwrap_or_default())
+        let matched = if hop.matched.is_empty() {
+            "no binding matches".into()
+        } else {
+            list(&hop.matched)
+        };
+        let alternate = hop
+            .alternate
+            .map(|(name, _)| format!("; on to the alternate exchange {name}"));
+        format!(
+            "exchange {}: {matched}{}",
+            hop.exchange,
+            alternate.unwrap_or_default()
+        )
     });
-    let end = if route.queues.is_empty() { "no queue".into() } else { list(&route.queues) };
+    let end = if route.queues.is_empty() {
+        "no queue".into()
+    } else {
+        list(&route.queues)
+    };
     hops.chain([format!("it reaches {end}")]).collect()
 }

@@ -52,16 +52,29 @@ pub(super) fn is_contracts(name: &str, text: &str) -> bool {
     name.ends_with(".toml") || text.lines().any(opens_a_route)
 }
 
-pub(super) fn read(name: &str, text: &str, vhost: Option<&Name>) -> Result<Vec<Contract>, ImportError> {
+pub(super) fn read(
+    name: &str,
+    text: &str,
+    vhost: Option<&Name>,
+) -> Result<Vec<Contract>, ImportError> {
     let ends: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
     let line = |offset: usize| 1 + ends.partition_point(|end| *end < offset);
     let syntax = |error: toml::de::Error| {
-        ImportError::at_line(name, line(error.span().map_or(0, |span| span.start)), excerpt(error.message(), 300))
+        ImportError::at_line(
+            name,
+            line(error.span().map_or(0, |span| span.start)),
+            excerpt(error.message(), 300),
+        )
     };
     let fields: toml::Table = toml::from_str(text).map_err(syntax)?;
-    if let Some(format) = fields.get("format").and_then(toml::Value::as_integer).filter(|format| *format != FORMAT) {
-        let cause =
-            format!("these are contracts of format {format}, and this release reads format {FORMAT}; upgrade unrouted");
+    if let Some(format) = fields
+        .get("format")
+        .and_then(toml::Value::as_integer)
+        .filter(|format| *format != FORMAT)
+    {
+        let cause = format!(
+            "these are contracts of format {format}, and this release reads format {FORMAT}; upgrade unrouted"
+        );
         return Err(ImportError::in_input(name, cause));
     }
     let routes = toml::from_str::<File>(text).map_err(syntax)?.route;
@@ -69,8 +82,14 @@ pub(super) fn read(name: &str, text: &str, vhost: Option<&Name>) -> Result<Vec<C
         return Err(ImportError::in_input(name, "it holds no [[route]]"));
     }
     let contract = |route: Spanned<Route>| {
-        let location = Location { file: name.into(), line: line(route.span().start) };
-        route.into_inner().contract(&location, vhost).map_err(|cause| ImportError::at_line(name, location.line, cause))
+        let location = Location {
+            file: name.into(),
+            line: line(route.span().start),
+        };
+        route
+            .into_inner()
+            .contract(&location, vhost)
+            .map_err(|cause| ImportError::at_line(name, location.line, cause))
     };
     routes.into_iter().map(contract).collect()
 }
@@ -82,7 +101,12 @@ impl Route {
             (Some(pattern), None) => Keys::Pattern(pattern.into()),
             (None, Some(key)) => Keys::Literal(key.into()),
             (None, None) if !self.headers.is_empty() => Keys::all(),
-            _ => return Err("a route needs either `keys`, a topic pattern, or `key`, one literal key".into()),
+            _ => {
+                return Err(
+                    "a route needs either `keys`, a topic pattern, or `key`, one literal key"
+                        .into(),
+                );
+            }
         };
         let (reaches, never) = (names(self.reaches), names(self.never));
         let only = match self.only {
@@ -97,7 +121,10 @@ impl Route {
             return Err(format!("queue {both} is in both `reaches` and `never`"));
         }
         if keys.text().len() > MAX_NAME_BYTES {
-            return Err(format!("the key has {} bytes, and AMQP allows {MAX_NAME_BYTES}", keys.text().len()));
+            return Err(format!(
+                "the key has {} bytes, and AMQP allows {MAX_NAME_BYTES}",
+                keys.text().len()
+            ));
         }
         if self.headers.contains_key("CC") || self.headers.contains_key("BCC") {
             return Err("CC and BCC add routing keys; write a route for each key instead".into());

@@ -44,7 +44,13 @@ pub struct Expected {
 
 impl Expected {
     /// Adds contracts, definitions, a snapshot or the topology operator's YAML. `vhost` is for what names none.
-    pub fn add(&mut self, name: &str, bytes: Vec<u8>, chosen: Chosen, vhost: Option<&Name>) -> Result<(), ImportError> {
+    pub fn add(
+        &mut self,
+        name: &str,
+        bytes: Vec<u8>,
+        chosen: Chosen,
+        vhost: Option<&Name>,
+    ) -> Result<(), ImportError> {
         let text = decode(name, bytes)?;
         if file::is_contracts(name, &text) {
             self.contracts.extend(file::read(name, &text, vhost)?);
@@ -58,7 +64,8 @@ impl Expected {
         }
         let snapshot = importer.finish(vhost)?;
         let unread = snapshot.coverage().gaps(crate::Scope::topology());
-        self.notes.extend(unread.map(|gap| format!("{name} is not whole: {}", gap.message)));
+        self.notes
+            .extend(unread.map(|gap| format!("{name} is not whole: {}", gap.message)));
         for (name, part) in snapshot.vhosts {
             objects::merge(self.vhosts.entry(name).or_default(), part);
         }
@@ -68,7 +75,8 @@ impl Expected {
     /// Forgets what is expected of other vhosts.
     pub fn keep_only(&mut self, vhost: &Name) {
         self.vhosts.retain(|name, _| name == vhost);
-        self.contracts.retain(|contract| contract.vhost.as_ref().is_none_or(|own| own == vhost));
+        self.contracts
+            .retain(|contract| contract.vhost.as_ref().is_none_or(|own| own == vhost));
     }
 
     /// Whether there is nothing that could fail.
@@ -86,7 +94,10 @@ impl Expected {
     pub fn leaves_out(&self, finding: &Identity) -> bool {
         if finding.rule == contract::RULE {
             let is_about_it = |contract: &Contract| {
-                contract.vhost.as_ref().is_none_or(|vhost| *vhost == finding.vhost)
+                contract
+                    .vhost
+                    .as_ref()
+                    .is_none_or(|vhost| *vhost == finding.vhost)
                     && finding.exchange.as_ref() == Some(&contract.exchange)
                     && finding.routing_key.as_ref() == Some(contract.keys.text())
             };
@@ -101,23 +112,30 @@ impl Expected {
         objects::compare(self, snapshot, &mut findings, &mut gaps);
         let mut by_vhost = BTreeMap::<Name, Vec<&Contract>>::new();
         for contract in &self.contracts {
-            by_vhost.entry(contract.vhost_in(snapshot)).or_default().push(contract);
+            by_vhost
+                .entry(contract.vhost_in(snapshot))
+                .or_default()
+                .push(contract);
         }
         let nothing = Vhost::nothing();
         for (name, contracts) in &by_vhost {
             if snapshot.coverage().hides_vhost(name) {
-                gaps.extend(contracts.iter().map(|contract| contract.undecided(name, "its vhost was not read")));
+                gaps.extend(
+                    contracts
+                        .iter()
+                        .map(|contract| contract.undecided(name, "its vhost was not read")),
+                );
                 continue;
             }
             let vhost = snapshot.vhosts.get(name).unwrap_or(&nothing);
-            let (audit, router) = (Audit::new(snapshot, name, vhost), Router::of(snapshot, name, vhost));
+            let (audit, router) = (
+                Audit::new(snapshot, name, vhost),
+                Router::of(snapshot, name, vhost),
+            );
             for contract in contracts {
-                let absent = list(
-                    contract
-                        .never
-                        .iter()
-                        .filter(|queue| vhost.has(&Destination::queue((*queue).clone())) == Some(false)),
-                );
+                let absent = list(contract.never.iter().filter(|queue| {
+                    vhost.has(&Destination::queue((*queue).clone())) == Some(false)
+                }));
                 report.notes.extend((!absent.is_empty()).then(|| {
                     format!(
                         "the contract at {} bars queue {absent}, which does not exist; is it misspelt?",

@@ -12,7 +12,8 @@ pub(crate) fn would_reject(router: &Router<'_>, name: &Name) -> Option<bool> {
         return Some(true);
     }
     let settings = router.queue_settings(name)?;
-    let is_unlimited = settings.max_length == Setting::Unset && settings.max_bytes == Setting::Unset;
+    let is_unlimited =
+        settings.max_length == Setting::Unset && settings.max_bytes == Setting::Unset;
     if is_unlimited || !settings.rejects_when_full()? {
         return Some(false);
     }
@@ -22,38 +23,73 @@ pub(crate) fn would_reject(router: &Router<'_>, name: &Name) -> Option<bool> {
         return Some(true);
     }
     // The bytes that a queue holds are not read.
-    if settings.max_bytes == Setting::Unset { Some(false) } else { None }
+    if settings.max_bytes == Setting::Unset {
+        Some(false)
+    } else {
+        None
+    }
 }
 
 /// The settings by which a queue can refuse or lose the message, in words.
 pub(super) fn remarks(router: &Router<'_>, name: &Name) -> Vec<String> {
-    match router.vhost.queues.get(name).and_then(|queue| queue.outage.as_ref()) {
+    match router
+        .vhost
+        .queues
+        .get(name)
+        .and_then(|queue| queue.outage.as_ref())
+    {
         Some(Outage::NodesDown(nodes)) => {
-            return vec![format!("its node {} is down", list(nodes.iter().map(Name::bare)))];
+            return vec![format!(
+                "its node {} is down",
+                list(nodes.iter().map(Name::bare))
+            )];
         }
         Some(Outage::Stopped) => return vec!["it has stopped or crashed".into()],
         None => {}
     }
-    let Some(settings) = router.queue_settings(name) else { return Vec::new() };
+    let Some(settings) = router.queue_settings(name) else {
+        return Vec::new();
+    };
     let mut remarks = Vec::from_iter(type_remark(&settings));
     let when_full = match settings.rejects_when_full() {
         Some(true) => "rejects",
         Some(false) => "pushes out its oldest",
         None => "rejects or pushes out its oldest",
     };
-    let mut say = |subject: &str, setting: &Setting<'_, u64>, effect: &dyn Fn(usize) -> String| match setting {
-        Setting::Set(value, origin) => remarks.push(format!("{} (set by {origin})", effect(*value as usize))),
-        Setting::Ambiguous(policies) => {
-            remarks.push(format!("its {subject} depends on which of the policies {} applies", list(policies)));
-        }
-        Setting::Unset | Setting::Unseen => {}
-    };
-    say("time to live", &settings.ttl, &|ttl| format!("messages expire after {ttl} ms"));
-    say("length limit", &settings.max_length, &|most| format!("beyond {} it {when_full}", count(most, "message")));
-    say("size limit", &settings.max_bytes, &|most| format!("beyond {} it {when_full}", count(most, "byte")));
-    say("expiry", &settings.expires, &|idle| format!("it is deleted with its messages after {idle} ms without use"));
-    say("delivery limit", &settings.delivery_limit, &|most| format!("its delivery limit is {most}"));
-    for case in router.queue_object(name).into_iter().flat_map(|object| router.policies.ineffective(object)) {
+    let mut say =
+        |subject: &str, setting: &Setting<'_, u64>, effect: &dyn Fn(usize) -> String| match setting
+        {
+            Setting::Set(value, origin) => {
+                remarks.push(format!("{} (set by {origin})", effect(*value as usize)))
+            }
+            Setting::Ambiguous(policies) => {
+                remarks.push(format!(
+                    "its {subject} depends on which of the policies {} applies",
+                    list(policies)
+                ));
+            }
+            Setting::Unset | Setting::Unseen => {}
+        };
+    say("time to live", &settings.ttl, &|ttl| {
+        format!("messages expire after {ttl} ms")
+    });
+    say("length limit", &settings.max_length, &|most| {
+        format!("beyond {} it {when_full}", count(most, "message"))
+    });
+    say("size limit", &settings.max_bytes, &|most| {
+        format!("beyond {} it {when_full}", count(most, "byte"))
+    });
+    say("expiry", &settings.expires, &|idle| {
+        format!("it is deleted with its messages after {idle} ms without use")
+    });
+    say("delivery limit", &settings.delivery_limit, &|most| {
+        format!("its delivery limit is {most}")
+    });
+    for case in router
+        .queue_object(name)
+        .into_iter()
+        .flat_map(|object| router.policies.ineffective(object))
+    {
         if !case.lost.is_empty() {
             remarks.push(format!(
                 "{} {} does not apply, because a {} queue does not support {}",

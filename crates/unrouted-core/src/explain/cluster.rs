@@ -16,13 +16,24 @@ pub(super) fn add_troubles(state: &ClusterState, explanation: &mut Explanation) 
             explanation.reaches_intended = None;
         }
     }
-    explanation.hints.extend(state.alarm_findings().iter().map(hint));
+    explanation
+        .hints
+        .extend(state.alarm_findings().iter().map(hint));
 }
 
 /// `down` are the queues whose bindings the broker does not list while their node is down.
-pub(super) fn add_hidden_bindings(down: &[&Name], question: &Question<'_>, explanation: &mut Explanation) {
-    let is_missed = explanation.outcome == Outcome::Unroutable || explanation.reaches_intended == Some(false);
-    let suspects = list(down.iter().filter(|queue| question.intended.is_none_or(|intended| ****queue == *intended)));
+pub(super) fn add_hidden_bindings(
+    down: &[&Name],
+    question: &Question<'_>,
+    explanation: &mut Explanation,
+) {
+    let is_missed =
+        explanation.outcome == Outcome::Unroutable || explanation.reaches_intended == Some(false);
+    let suspects = list(down.iter().filter(|queue| {
+        question
+            .intended
+            .is_none_or(|intended| ****queue == *intended)
+    }));
     if is_missed && !suspects.is_empty() {
         let message = format!(
             "The node of queue {suspects} is down. Until it is back, this RabbitMQ neither lists nor routes such a \
@@ -35,5 +46,8 @@ pub(super) fn add_hidden_bindings(down: &[&Name], question: &Question<'_>, expla
 
 /// Leaves out the finding's details, which can name objects of any vhost.
 fn hint(finding: &Finding) -> Hint {
-    Hint::plain(finding.rule, format!("{} {}", sentence(&finding.message), finding.advice))
+    Hint::plain(
+        finding.rule,
+        format!("{} {}", sentence(&finding.message), finding.advice),
+    )
 }

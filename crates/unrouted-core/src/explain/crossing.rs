@@ -16,7 +16,12 @@ pub struct ForeignQueue {
 
 pub(super) fn foreign_queues(route: &Route<'_>) -> Vec<ForeignQueue> {
     let queues = route.crossing.iter().flat_map(|crossing| &crossing.queues);
-    queues.map(|(vhost, queue)| ForeignQueue { vhost: vhost.clone(), queue: queue.clone() }).collect()
+    queues
+        .map(|(vhost, queue)| ForeignQueue {
+            vhost: vhost.clone(),
+            queue: queue.clone(),
+        })
+        .collect()
 }
 
 impl Routes<'_> {
@@ -32,7 +37,10 @@ impl Routes<'_> {
 
 impl Place<'_> {
     fn overlay_of(&self, node: &Name) -> &Overlay {
-        self.groups.iter().find(|(_, nodes)| nodes.contains(node)).map_or(&DECLARED, |(overlay, _)| overlay)
+        self.groups
+            .iter()
+            .find(|(_, nodes)| nodes.contains(node))
+            .map_or(&DECLARED, |(overlay, _)| overlay)
     }
 }
 
@@ -58,24 +66,40 @@ impl Explainer<'_> {
             };
             if destination.is_queue() {
                 if place.router.leads_somewhere(destination) {
-                    crossing.queues.push((vhost.clone(), destination.name.clone()));
+                    crossing
+                        .queues
+                        .push((vhost.clone(), destination.name.clone()));
                 }
                 continue;
             }
-            let onward = Message { exchange: &destination.name, ..*message };
-            let mut routes: Vec<Route> =
-                nodes.iter().map(|node| place.router.follow(&onward, place.overlay_of(node))).collect();
+            let onward = Message {
+                exchange: &destination.name,
+                ..*message
+            };
+            let mut routes: Vec<Route> = nodes
+                .iter()
+                .map(|node| place.router.follow(&onward, place.overlay_of(node)))
+                .collect();
             for route in &mut routes {
                 route.crossing = None;
             }
-            let Some(first) = routes.first() else { continue };
-            if routes.iter().any(|route| route.outcome() == Outcome::Unknown || route.queues != first.queues)
+            let Some(first) = routes.first() else {
+                continue;
+            };
+            if routes
+                .iter()
+                .any(|route| route.outcome() == Outcome::Unknown || route.queues != first.queues)
                 || !first.candidates.is_empty()
             {
                 crossing.is_followed = false;
             }
-            let everywhere = first.queues.iter().filter(|queue| routes.iter().all(|own| own.queues.contains(queue)));
-            crossing.queues.extend(everywhere.map(|queue| (vhost.clone(), (*queue).clone())));
+            let everywhere = first
+                .queues
+                .iter()
+                .filter(|queue| routes.iter().all(|own| own.queues.contains(queue)));
+            crossing
+                .queues
+                .extend(everywhere.map(|queue| (vhost.clone(), (*queue).clone())));
         }
         crossing.queues.sort();
         crossing.queues.dedup();

@@ -74,7 +74,10 @@ struct Routes<'r> {
 
 impl<'r> Routes<'r> {
     fn all(&self) -> impl Iterator<Item = &Route<'r>> {
-        self.real.iter().map(|(route, ..)| route).chain(self.real.is_empty().then_some(&self.declared))
+        self.real
+            .iter()
+            .map(|(route, ..)| route)
+            .chain(self.real.is_empty().then_some(&self.declared))
     }
 
     fn outcome(&self) -> Outcome {
@@ -87,7 +90,13 @@ impl<'r> Routes<'r> {
 
     fn queues(&self) -> Vec<&'r Name> {
         let some = self.all().next().map_or(&[][..], |route| &route.queues);
-        some.iter().copied().filter(|queue| self.all().all(|route| route.queues.binary_search(queue).is_ok())).collect()
+        some.iter()
+            .copied()
+            .filter(|queue| {
+                self.all()
+                    .all(|route| route.queues.binary_search(queue).is_ok())
+            })
+            .collect()
     }
 
     fn departures(&self) -> impl Iterator<Item = &(Route<'r>, &'r Overlay, &'r [Name])> {
@@ -103,7 +112,11 @@ impl<'a> Place<'a> {
     pub(crate) fn new(snapshot: &'a Snapshot, name: &'a Name, vhost: &'a crate::Vhost) -> Self {
         let router = Router::of(snapshot, name, vhost);
         let mut groups: Vec<(Overlay, Vec<Name>)> = Vec::new();
-        for (overlay, node) in Audit::new(snapshot, name, vhost).overlays.into_iter().zip(&snapshot.nodes) {
+        for (overlay, node) in Audit::new(snapshot, name, vhost)
+            .overlays
+            .into_iter()
+            .zip(&snapshot.nodes)
+        {
             let overlay = overlay.with_shared_root(node, name, &router);
             match groups.iter_mut().find(|(known, _)| *known == overlay) {
                 Some((_, nodes)) => nodes.push(node.name.clone()),
@@ -115,41 +128,79 @@ impl<'a> Place<'a> {
             groups.clear();
         }
         let queues_with_hidden_bindings = snapshot.coverage().queues_with_hidden_bindings(name);
-        Self { name, router, groups, queues_with_hidden_bindings }
+        Self {
+            name,
+            router,
+            groups,
+            queues_with_hidden_bindings,
+        }
     }
 
     pub(crate) fn dead_on(&self, exchange: &Name, binding: &crate::Binding) -> Vec<Name> {
-        let lacks_it = |overlay: &Overlay| overlay.get(exchange).is_some_and(|patch| patch.absent.contains(binding));
-        self.groups.iter().filter(|(overlay, _)| lacks_it(overlay)).flat_map(|(_, nodes)| nodes).cloned().collect()
+        let lacks_it = |overlay: &Overlay| {
+            overlay
+                .get(exchange)
+                .is_some_and(|patch| patch.absent.contains(binding))
+        };
+        self.groups
+            .iter()
+            .filter(|(overlay, _)| lacks_it(overlay))
+            .flat_map(|(_, nodes)| nodes)
+            .cloned()
+            .collect()
     }
 
     fn routes(&self, message: &Message<'_>) -> Routes<'_> {
-        let real = self
-            .groups
-            .iter()
-            .map(|(overlay, nodes)| (self.router.publish(message, overlay), overlay, nodes.as_slice()));
-        Routes { declared: self.router.route(message), real: real.collect() }
+        let real = self.groups.iter().map(|(overlay, nodes)| {
+            (
+                self.router.publish(message, overlay),
+                overlay,
+                nodes.as_slice(),
+            )
+        });
+        Routes {
+            declared: self.router.route(message),
+            real: real.collect(),
+        }
     }
 
     /// What each node holds, or the declared bindings if they all hold those.
     fn overlays(&self) -> impl Iterator<Item = &Overlay> {
-        self.groups.iter().map(|(overlay, _)| overlay).chain(self.groups.is_empty().then(|| &*DECLARED))
+        self.groups
+            .iter()
+            .map(|(overlay, _)| overlay)
+            .chain(self.groups.is_empty().then(|| &*DECLARED))
     }
 }
 
 impl<'a> Explainer<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
-        Self { snapshot, vhosts: snapshot.vhosts.keys().map(|name| (&**name, Arc::default())).collect() }
+        Self {
+            snapshot,
+            vhosts: snapshot
+                .vhosts
+                .keys()
+                .map(|name| (&**name, Arc::default()))
+                .collect(),
+        }
     }
 
     /// One that knows nothing of the other vhosts, not even for a hint. It shares this one's indexes.
     pub fn restricted(&self, keep: impl Fn(&[u8]) -> bool) -> Self {
         let kept = self.vhosts.iter().filter(|(name, _)| keep(name));
-        Self { snapshot: self.snapshot, vhosts: kept.map(|(name, place)| (*name, Arc::clone(place))).collect() }
+        Self {
+            snapshot: self.snapshot,
+            vhosts: kept
+                .map(|(name, place)| (*name, Arc::clone(place)))
+                .collect(),
+        }
     }
 
     fn topologies(&self) -> impl Iterator<Item = (&'a Name, &'a crate::Vhost)> {
-        self.snapshot.vhosts.iter().filter(|(name, _)| self.vhosts.contains_key(&***name))
+        self.snapshot
+            .vhosts
+            .iter()
+            .filter(|(name, _)| self.vhosts.contains_key(&***name))
     }
 
     fn place(&self, vhost: &[u8]) -> Option<&Place<'a>> {
@@ -168,8 +219,11 @@ impl<'a> Explainer<'a> {
             && routes.declared.candidates.is_empty()
             && routes.departures().next().is_none();
         let queues = routes.declared.queues;
-        (is_plain && question.intended.is_none_or(|intended| queues.iter().any(|queue| ***queue == *intended)))
-            .then_some(queues)
+        (is_plain
+            && question
+                .intended
+                .is_none_or(|intended| queues.iter().any(|queue| ***queue == *intended)))
+        .then_some(queues)
     }
 
     pub fn explain(&self, question: &Question<'_>) -> Explanation {
@@ -178,7 +232,11 @@ impl<'a> Explainer<'a> {
             None => self.without_vhost(question),
         };
         if let Some(place) = self.place(question.vhost) {
-            cluster::add_hidden_bindings(&place.queues_with_hidden_bindings, question, &mut explanation);
+            cluster::add_hidden_bindings(
+                &place.queues_with_hidden_bindings,
+                question,
+                &mut explanation,
+            );
         }
         cluster::add_troubles(&self.snapshot.cluster_state, &mut explanation);
         explanation
@@ -187,7 +245,9 @@ impl<'a> Explainer<'a> {
     fn in_vhost(&self, place: &Place<'a>, question: &Question<'_>) -> Explanation {
         let routes = self.routes(place, &question.message);
         let mut queues: Vec<Name> = routes.queues().into_iter().cloned().collect();
-        let reaches_intended = question.intended.map(|intended| queues.iter().any(|queue| **queue == *intended));
+        let reaches_intended = question
+            .intended
+            .map(|intended| queues.iter().any(|queue| **queue == *intended));
         queues.extend(routes.foreign_queues());
         queues.sort();
         queues.dedup();
@@ -209,12 +269,22 @@ impl<'a> Explainer<'a> {
 
     fn without_vhost(&self, question: &Question<'_>) -> Explanation {
         let vhost = Name::from(question.vhost);
-        let unread = self.snapshot.coverage().gaps(Scope::topology().in_vhost(&vhost)).next();
+        let unread = self
+            .snapshot
+            .coverage()
+            .gaps(Scope::topology().in_vhost(&vhost))
+            .next();
         // Files, and a snapshot of one vhost, say nothing about the vhosts that they lack.
-        let message = unread.map_or_else(|| format!("The source holds no vhost {vhost}."), |gap| gap.message.clone());
+        let message = unread.map_or_else(
+            || format!("The source holds no vhost {vhost}."),
+            |gap| gap.message.clone(),
+        );
         let mut hints = vec![Hint::plain("unknown-vhost", message)];
         hints.extend(hints::other_vhosts(self, question));
-        let trace = Trace { cluster: self.snapshot.cluster.clone(), ..Trace::empty(question) };
+        let trace = Trace {
+            cluster: self.snapshot.cluster.clone(),
+            ..Trace::empty(question)
+        };
         Explanation {
             outcome: Outcome::Unknown,
             queues: Vec::new(),

@@ -4,7 +4,8 @@ use super::{Explainer, Place, Trace};
 use crate::phrase::list;
 use crate::policy::Setting;
 use crate::{
-    Binding, Destination, Exchange, ExchangeType, Graph, GraphOptions, Message, Name, NoSuchObject, Table, Vhost,
+    Binding, Destination, Exchange, ExchangeType, Graph, GraphOptions, Message, Name, NoSuchObject,
+    Table, Vhost,
 };
 
 #[derive(Clone, Copy)]
@@ -37,7 +38,11 @@ impl<'o, 'a> Outline<'o, 'a> {
     pub fn prepare(self) {
         self.sources(&Destination::queue(""));
         for exchange in self.vhost().bindings.keys() {
-            self.0.router.route(&Message { exchange, routing_key: b"", headers: &Table::default() });
+            self.0.router.route(&Message {
+                exchange,
+                routing_key: b"",
+                headers: &Table::default(),
+            });
         }
     }
 
@@ -69,20 +74,33 @@ impl<'o, 'a> Outline<'o, 'a> {
     /// The error says why it is not known.
     pub fn alternate(self, exchange: &Name) -> Result<Option<Diversion>, String> {
         // The default exchange never uses one, whatever a policy says.
-        if exchange.is_empty() { Ok(None) } else { self.diversion(self.0.router.alternate(exchange), None) }
+        if exchange.is_empty() {
+            Ok(None)
+        } else {
+            self.diversion(self.0.router.alternate(exchange), None)
+        }
     }
 
     /// The error says why it is not known.
     pub fn dead_letters(self, queue: &Name) -> Result<Option<Diversion>, String> {
-        let key = self.0.router.dead_letter_target(queue).and_then(|target| target.key.cloned());
+        let key = self
+            .0
+            .router
+            .dead_letter_target(queue)
+            .and_then(|target| target.key.cloned());
         self.diversion(&self.0.router.dead_letter_setting(queue), key)
     }
 
-    fn diversion(self, setting: &Setting<'_>, key: Option<Name>) -> Result<Option<Diversion>, String> {
+    fn diversion(
+        self,
+        setting: &Setting<'_>,
+        key: Option<Name>,
+    ) -> Result<Option<Diversion>, String> {
         match setting {
-            Setting::Ambiguous(policies) => {
-                Err(format!("it depends on which of the policies {} applies", list(policies)))
-            }
+            Setting::Ambiguous(policies) => Err(format!(
+                "it depends on which of the policies {} applies",
+                list(policies)
+            )),
             Setting::Unseen => Err("the source lacks its arguments or the policies".into()),
             _ => Ok(setting.name().map(|(exchange, origin)| Diversion {
                 exchange: exchange.clone(),

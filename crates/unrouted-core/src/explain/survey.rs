@@ -38,32 +38,71 @@ pub struct Share {
 
 impl Explainer<'_> {
     /// The error says why nothing can be published there.
-    pub fn survey(&self, vhost: &Name, exchange: &Name, pattern: &Name, headers: &Table) -> Result<Survey, String> {
-        let place = self.place(vhost).ok_or_else(|| format!("the source holds no vhost {vhost}"))?;
+    pub fn survey(
+        &self,
+        vhost: &Name,
+        exchange: &Name,
+        pattern: &Name,
+        headers: &Table,
+    ) -> Result<Survey, String> {
+        let place = self
+            .place(vhost)
+            .ok_or_else(|| format!("the source holds no vhost {vhost}"))?;
         if !place.router.knows(exchange) || place.router.is_internal(exchange) {
-            return Err(format!("there is no exchange {exchange} to publish to in vhost {vhost}"));
+            return Err(format!(
+                "there is no exchange {exchange} to publish to in vhost {vhost}"
+            ));
         }
-        let networks: Vec<_> = place.overlays().map(|overlay| Network { router: &place.router, overlay }).collect();
+        let networks: Vec<_> = place
+            .overlays()
+            .map(|overlay| Network {
+                router: &place.router,
+                overlay,
+            })
+            .collect();
         let query = || Query::new(Keys::Pattern(pattern.clone()), headers);
-        let (mut dropped, mut undecided, mut behind) = (Vec::new(), Vec::new(), std::collections::BTreeSet::new());
+        let (mut dropped, mut undecided, mut behind) =
+            (Vec::new(), Vec::new(), std::collections::BTreeSet::new());
         for network in &networks {
             let mut query = query();
             let slice = query.slice(*network, exchange, Goal::AnyQueueBut(&[]));
-            let (keys, doubt) = query.find_several(EXAMPLES, |matched| slice.reach(matched).against_a_miss());
-            dropped.extend(keys.into_iter().filter(|key| !dropped.contains(key)).collect::<Vec<_>>());
+            let (keys, doubt) =
+                query.find_several(EXAMPLES, |matched| slice.reach(matched).against_a_miss());
+            dropped.extend(
+                keys.into_iter()
+                    .filter(|key| !dropped.contains(key))
+                    .collect::<Vec<_>>(),
+            );
             undecided.extend(doubt);
             behind.extend(network.queues_behind([Destination::exchange(exchange.clone())]));
         }
         // The search knows one vhost, and on the v4 topic tables the empty key can leave it.
         if let Some(position) = dropped.iter().position(|key| key.is_empty()) {
-            let routes = self.routes(place, &Message { exchange, routing_key: b"", headers });
-            if routes.outcome() != Outcome::Unroutable && routes.all().any(|route| route.crossing.is_some()) {
+            let routes = self.routes(
+                place,
+                &Message {
+                    exchange,
+                    routing_key: b"",
+                    headers,
+                },
+            );
+            if routes.outcome() != Outcome::Unroutable
+                && routes.all().any(|route| route.crossing.is_some())
+            {
                 dropped.remove(position);
                 undecided
                     .push("the v4 topic tables send the empty key to another vhost; explain that key alone".into());
             }
         }
-        behind.extend(place.router.vhost.queues.keys().filter(|_| exchange.is_empty()).cloned());
+        behind.extend(
+            place
+                .router
+                .vhost
+                .queues
+                .keys()
+                .filter(|_| exchange.is_empty())
+                .cloned(),
+        );
         let share = |queue: Name| {
             let (mut gets, mut misses, mut all) = (None, None, true);
             for network in &networks {
@@ -78,7 +117,12 @@ impl Explainer<'_> {
                     }
                 }
             }
-            Some(Share { queue, all, gets: gets?, misses })
+            Some(Share {
+                queue,
+                all,
+                gets: gets?,
+                misses,
+            })
         };
         let queues = behind.into_iter().filter_map(share).collect();
         undecided.extend(self.snapshot.partition());
@@ -92,7 +136,10 @@ impl Explainer<'_> {
             dropped,
             undecided,
             cluster: self.snapshot.cluster.clone(),
-            not_examined: self.snapshot.coverage().omissions(Scope::everything().in_vhost(vhost)),
+            not_examined: self
+                .snapshot
+                .coverage()
+                .omissions(Scope::everything().in_vhost(vhost)),
         })
     }
 }

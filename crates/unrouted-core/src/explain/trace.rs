@@ -8,7 +8,10 @@ use crate::phrase::list;
 use crate::policy::Setting;
 use crate::route::{Doubt, Hop};
 use crate::runtime::TrieVersion;
-use crate::{Binding, DestinationKind, ExchangeType, Message, Name, Omission, Outcome, Router, Scope, Snapshot};
+use crate::{
+    Binding, DestinationKind, ExchangeType, Message, Name, Omission, Outcome, Router, Scope,
+    Snapshot,
+};
 
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -124,8 +127,12 @@ fn owned(names: &[&Name]) -> Vec<Name> {
 
 impl Trace {
     pub(super) fn empty(question: &Question<'_>) -> Self {
-        let [vhost, exchange, routing_key] =
-            [question.vhost, question.message.exchange, question.message.routing_key].map(Name::from);
+        let [vhost, exchange, routing_key] = [
+            question.vhost,
+            question.message.exchange,
+            question.message.routing_key,
+        ]
+        .map(Name::from);
         Self {
             vhost,
             exchange,
@@ -140,7 +147,12 @@ impl Trace {
         }
     }
 
-    pub(super) fn new(snapshot: &Snapshot, place: &Place<'_>, question: &Question<'_>, routes: &Routes<'_>) -> Self {
+    pub(super) fn new(
+        snapshot: &Snapshot,
+        place: &Place<'_>,
+        question: &Question<'_>,
+        routes: &Routes<'_>,
+    ) -> Self {
         let steps = |hops: &[Hop]| {
             let mut steps: Vec<HopStep> = hops.iter().map(|hop| hop_step(place, hop)).collect();
             // The router has no name for an entry exchange that the source never mentions.
@@ -164,11 +176,18 @@ impl Trace {
             other_vhosts: foreign_queues(route),
             hops: steps(&route.hops),
         });
-        let mut nodes: Vec<Name> = snapshot.nodes.iter().map(|node| node.name.clone()).collect();
+        let mut nodes: Vec<Name> = snapshot
+            .nodes
+            .iter()
+            .map(|node| node.name.clone())
+            .collect();
         nodes.sort();
         Self {
             hops: steps(&routes.declared.hops),
-            queues: reached.into_iter().map(|queue| queue_step(place, queue, &question.message)).collect(),
+            queues: reached
+                .into_iter()
+                .map(|queue| queue_step(place, queue, &question.message))
+                .collect(),
             departures: departures.collect(),
             nodes,
             caveats: routes
@@ -178,7 +197,9 @@ impl Trace {
                 .flat_map(|hop| caveats(snapshot, place, hop, &question.message))
                 .collect(),
             cluster: snapshot.cluster.clone(),
-            not_examined: snapshot.coverage().omissions(Scope::everything().in_vhost(place.name)),
+            not_examined: snapshot
+                .coverage()
+                .omissions(Scope::everything().in_vhost(place.name)),
             ..Self::empty(question)
         }
     }
@@ -231,13 +252,17 @@ fn hop_step(place: &Place<'_>, hop: &Hop<'_>) -> HopStep {
             Some(ExchangeType::Direct | ExchangeType::Topic) => {
                 format!("{} -> {}", binding.key, binding.destination)
             }
-            Some(ExchangeType::Headers) => format!("{} -> {}", binding.arguments, binding.destination),
+            Some(ExchangeType::Headers) => {
+                format!("{} -> {}", binding.arguments, binding.destination)
+            }
             _ => format!("-> {}", binding.destination),
         },
     };
     HopStep {
         exchange: hop.exchange.clone(),
-        type_name: vhost.exchange(hop.exchange).and_then(|exchange| exchange.type_name.clone()),
+        type_name: vhost
+            .exchange(hop.exchange)
+            .and_then(|exchange| exchange.type_name.clone()),
         bindings: vhost.bindings_from(hop.exchange).len(),
         matched: hop.matched.iter().map(step).collect(),
         picks_one: hop.picks_one,
@@ -252,10 +277,17 @@ fn hop_step(place: &Place<'_>, hop: &Hop<'_>) -> HopStep {
 }
 
 fn may_have_alternate(place: &Place<'_>, hop: &Hop<'_>) -> bool {
-    !hop.exchange.is_empty() && hop.matched.is_empty() && *place.router.alternate(hop.exchange) == Setting::Unseen
+    !hop.exchange.is_empty()
+        && hop.matched.is_empty()
+        && *place.router.alternate(hop.exchange) == Setting::Unseen
 }
 
-fn caveats(snapshot: &Snapshot, place: &Place<'_>, hop: &Hop<'_>, message: &Message<'_>) -> Vec<String> {
+fn caveats(
+    snapshot: &Snapshot,
+    place: &Place<'_>,
+    hop: &Hop<'_>,
+    message: &Message<'_>,
+) -> Vec<String> {
     let (exchange, mut caveats) = (hop.exchange, Vec::new());
     if exchange.is_empty() || hop.doubt.is_some() {
         return caveats;
@@ -271,17 +303,28 @@ fn caveats(snapshot: &Snapshot, place: &Place<'_>, hop: &Hop<'_>, message: &Mess
         Some(ExchangeType::RecentHistory) => caveats.push(format!("Exchange {exchange} also keeps the message for queues that are bound later.")),
         _ => {}
     }
-    let has_shared_root = snapshot.nodes.iter().any(|node| node.layout.trie == Some(TrieVersion::V4));
-    if has_shared_root && hop.kind == Some(ExchangeType::Topic) && message.keys().any(<[u8]>::is_empty) {
+    let has_shared_root = snapshot
+        .nodes
+        .iter()
+        .any(|node| node.layout.trie == Some(TrieVersion::V4));
+    if has_shared_root
+        && hop.kind == Some(ExchangeType::Topic)
+        && message.keys().any(<[u8]>::is_empty)
+    {
         caveats.push(format!(
             "On the v4 topic tables, exchange {exchange} sends the empty key to the empty-key bindings of every vhost. \
              Only those in this source are shown."
         ));
     }
-    let unread = snapshot.nodes.iter().filter(|node| kind.and_then(|kind| node.layout.routes_with(kind)).is_none());
+    let unread = snapshot.nodes.iter().filter(|node| {
+        kind.and_then(|kind| node.layout.routes_with(kind))
+            .is_none()
+    });
     let unread = list(unread.map(|node| node.name.bare()));
     if !unread.is_empty() && !hop.matched.is_empty() {
-        caveats.push(format!("The table with which {unread} routes exchange {exchange} was not read."));
+        caveats.push(format!(
+            "The table with which {unread} routes exchange {exchange} was not read."
+        ));
     }
     caveats
 }
@@ -299,28 +342,59 @@ fn queue_step(place: &Place<'_>, name: &Name, message: &Message<'_>) -> QueueSte
 }
 
 fn dead_letter_step(place: &Place<'_>, queue: &Name, message: &Message<'_>) -> DeadLetterStep {
-    let step = |kept, summary| DeadLetterStep { exchange: None, routing_key: None, queues: Vec::new(), kept, summary };
+    let step = |kept, summary| DeadLetterStep {
+        exchange: None,
+        routing_key: None,
+        queues: Vec::new(),
+        kept,
+        summary,
+    };
     let Some(target) = place.router.dead_letter_target(queue) else {
         return match place.router.dead_letter_setting(queue) {
-            Setting::Ambiguous(policies) => {
-                step(None, format!("ambiguous: it depends on which of the policies {} applies", list(policies)))
-            }
-            Setting::Unseen => step(None, "not known: the source lacks its arguments or the policies".into()),
-            _ => step(Some(false), "dropped: it has no dead-letter exchange".into()),
+            Setting::Ambiguous(policies) => step(
+                None,
+                format!(
+                    "ambiguous: it depends on which of the policies {} applies",
+                    list(policies)
+                ),
+            ),
+            Setting::Unseen => step(
+                None,
+                "not known: the source lacks its arguments or the policies".into(),
+            ),
+            _ => step(
+                Some(false),
+                "dropped: it has no dead-letter exchange".into(),
+            ),
         };
     };
     let letter = target.letter(message);
-    let routes: Vec<_> = place.overlays().map(|overlay| letter.route(&place.router, overlay)).collect();
-    let Some(route) = routes.iter().min_by_key(|route| route.queues.len()) else { return step(None, String::new()) };
+    let routes: Vec<_> = place
+        .overlays()
+        .map(|overlay| letter.route(&place.router, overlay))
+        .collect();
+    let Some(route) = routes.iter().min_by_key(|route| route.queues.len()) else {
+        return step(None, String::new());
+    };
     let (kept, end) = match route.outcome() {
-        Outcome::Routed => {
-            (Some(true), format!("and from there to {}", list(route.queues.iter().chain(&route.candidates))))
-        }
+        Outcome::Routed => (
+            Some(true),
+            format!(
+                "and from there to {}",
+                list(route.queues.iter().chain(&route.candidates))
+            ),
+        ),
         Outcome::Unknown => (None, "and what that does with it is not known".into()),
         Outcome::Refused => (Some(false), "which does not exist, so it is dropped".into()),
-        Outcome::Unroutable => (Some(false), "which routes it nowhere, so it is dropped".into()),
+        Outcome::Unroutable => (
+            Some(false),
+            "which routes it nowhere, so it is dropped".into(),
+        ),
     };
-    let summary = format!("to exchange {} (set by {}) with key {}, {end}", target.exchange, target.origin, letter.key);
+    let summary = format!(
+        "to exchange {} (set by {}) with key {}, {end}",
+        target.exchange, target.origin, letter.key
+    );
     DeadLetterStep {
         exchange: Some(letter.exchange),
         routing_key: Some(letter.key),

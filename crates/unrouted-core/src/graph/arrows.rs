@@ -21,7 +21,11 @@ pub(super) struct Arrows<'p, 'a> {
 }
 
 fn key_label(key: &Name) -> String {
-    if key.is_empty() { "(empty key)".into() } else { key.bare() }
+    if key.is_empty() {
+        "(empty key)".into()
+    } else {
+        key.bare()
+    }
 }
 
 impl<'p> Arrows<'p, '_> {
@@ -38,8 +42,16 @@ impl<'p> Arrows<'p, '_> {
 
     /// Each time that the message passes an exchange: by the listed bindings, and on the nodes that differ.
     fn hops(&self, exchange: &[u8]) -> Vec<&'p HopStep> {
-        let real = |path: &'p Trace| path.hops.iter().chain(path.departures.iter().flat_map(|step| &step.hops));
-        self.path.into_iter().flat_map(real).filter(|hop| *hop.exchange == *exchange).collect()
+        let real = |path: &'p Trace| {
+            path.hops
+                .iter()
+                .chain(path.departures.iter().flat_map(|step| &step.hops))
+        };
+        self.path
+            .into_iter()
+            .flat_map(real)
+            .filter(|hop| *hop.exchange == *exchange)
+            .collect()
     }
 
     fn bindings(&self, source: Name) -> impl Iterator<Item = Arrow> {
@@ -47,18 +59,28 @@ impl<'p> Arrows<'p, '_> {
         let matched: BTreeSet<&Binding> = steps.map(|step| &step.binding).collect();
         let bindings = self.place.router.vhost.bindings_from(&source).iter();
         let chosen = bindings.map(move |binding| (binding, matched.contains(binding)));
-        chosen.filter(|(_, lit)| *lit || !self.only_the_path).map(move |(binding, lit)| {
-            let label = match self.place.router.kind(&source) {
-                Some(ExchangeType::Fanout | ExchangeType::RecentHistory) => String::new(),
-                Some(ExchangeType::Headers) => "headers".into(),
-                _ => key_label(&binding.key),
-            };
-            let (kind, label) = match self.place.dead_on(&source, binding).is_empty() {
-                true => (EdgeKind::Binding, label),
-                false => (EdgeKind::DeadBinding, format!("{label} (dead)").trim_start().into()),
-            };
-            Arrow { to: binding.destination.clone(), kind, label, lit }
-        })
+        chosen
+            .filter(|(_, lit)| *lit || !self.only_the_path)
+            .map(move |(binding, lit)| {
+                let label = match self.place.router.kind(&source) {
+                    Some(ExchangeType::Fanout | ExchangeType::RecentHistory) => String::new(),
+                    Some(ExchangeType::Headers) => "headers".into(),
+                    _ => key_label(&binding.key),
+                };
+                let (kind, label) = match self.place.dead_on(&source, binding).is_empty() {
+                    true => (EdgeKind::Binding, label),
+                    false => (
+                        EdgeKind::DeadBinding,
+                        format!("{label} (dead)").trim_start().into(),
+                    ),
+                };
+                Arrow {
+                    to: binding.destination.clone(),
+                    kind,
+                    label,
+                    lit,
+                }
+            })
     }
 
     fn alternate(&self, exchange: &Name) -> Option<Arrow> {
@@ -67,12 +89,19 @@ impl<'p> Arrows<'p, '_> {
             to: Destination::exchange(alternate.clone()),
             kind: EdgeKind::Alternate,
             label: "alternate".into(),
-            lit: self.hops(exchange).iter().any(|hop| hop.alternate.is_some()),
+            lit: self
+                .hops(exchange)
+                .iter()
+                .any(|hop| hop.alternate.is_some()),
         })
     }
 
     fn by_queue_name(&self) -> impl Iterator<Item = Arrow> {
-        let reached = self.hops(b"").first().and(self.path).map_or(&[][..], |path| &path.queues);
+        let reached = self
+            .hops(b"")
+            .first()
+            .and(self.path)
+            .map_or(&[][..], |path| &path.queues);
         self.place.router.vhost.queues.keys().map(|name| Arrow {
             to: Destination::queue(name.clone()),
             kind: EdgeKind::Binding,
@@ -85,10 +114,20 @@ impl<'p> Arrows<'p, '_> {
         let target = self.place.router.dead_letter_target(queue)?;
         let (to, label) = match target.key {
             // Without the default exchange in the picture, its key names the queue.
-            Some(key) if target.exchange.is_empty() && !self.with_default => (Destination::queue(key.clone()), None),
-            key => (Destination::exchange(target.exchange.clone()), key.map(key_label)),
+            Some(key) if target.exchange.is_empty() && !self.with_default => {
+                (Destination::queue(key.clone()), None)
+            }
+            key => (
+                Destination::exchange(target.exchange.clone()),
+                key.map(key_label),
+            ),
         };
         let label = label.map_or("dead letters".into(), |key| format!("dead letters: {key}"));
-        Some(Arrow { to, kind: EdgeKind::DeadLetter, label, lit: false })
+        Some(Arrow {
+            to,
+            kind: EdgeKind::DeadLetter,
+            label,
+            lit: false,
+        })
     }
 }

@@ -15,7 +15,15 @@ pub(super) const MARGIN: f64 = 24.0;
 const ROW: f64 = 20.0;
 
 pub(super) fn text_width(text: &str) -> f64 {
-    text.chars().map(|character| if character < '\u{2e80}' { CHARACTER } else { 1.7 * CHARACTER }).sum()
+    text.chars()
+        .map(|character| {
+            if character < '\u{2e80}' {
+                CHARACTER
+            } else {
+                1.7 * CHARACTER
+            }
+        })
+        .sum()
 }
 
 /// Long names differ at their ends, so it is the middle that goes.
@@ -51,27 +59,40 @@ impl Layout {
     /// `top` is the room to leave above.
     pub(super) fn of(graph: &Graph, top: f64) -> Self {
         let (mut slots, chains) = slots(graph);
-        let depth = slots.iter().map(|slot| slot.layer + 1).max().unwrap_or_default();
+        let depth = slots
+            .iter()
+            .map(|slot| slot.layer + 1)
+            .max()
+            .unwrap_or_default();
         let mut bottom = top;
         for component in components(&slots, graph.vertices.len()) {
             let mut layers = vec![Vec::new(); depth];
-            component.iter().for_each(|slot| layers[slots[*slot].layer].push(*slot));
+            component
+                .iter()
+                .for_each(|slot| layers[slots[*slot].layer].push(*slot));
             untangle(&mut slots, &mut layers);
             level(&mut slots, &layers);
-            let highest =
-                component.iter().map(|slot| slots[*slot].y - slots[*slot].height / 2.0).fold(f64::MAX, f64::min);
+            let highest = component
+                .iter()
+                .map(|slot| slots[*slot].y - slots[*slot].height / 2.0)
+                .fold(f64::MAX, f64::min);
             let shift = bottom - highest;
             component.iter().for_each(|slot| slots[*slot].y += shift);
-            let lowest = component.iter().map(|slot| slots[*slot].y + slots[*slot].height / 2.0).fold(bottom, f64::max);
+            let lowest = component
+                .iter()
+                .map(|slot| slots[*slot].y + slots[*slot].height / 2.0)
+                .fold(bottom, f64::max);
             bottom = lowest + if component.len() > 1 { ROW } else { 0.0 };
         }
 
         let mut widths = vec![0.0_f64; depth];
-        let boxes = graph
-            .vertices
+        let boxes = graph.vertices.iter().map(|vertex| {
+            text_width(&shortened(&vertex.title())).max(text_width(&vertex.caption) * 0.85) + 28.0
+        });
+        let labels = graph
+            .edges
             .iter()
-            .map(|vertex| text_width(&shortened(&vertex.title())).max(text_width(&vertex.caption) * 0.85) + 28.0);
-        let labels = graph.edges.iter().map(|edge| text_width(&shortened(&edge.label)) + 8.0);
+            .map(|edge| text_width(&shortened(&edge.label)) + 8.0);
         let ends = chains.iter().filter_map(|chain| chain.last().copied());
         for (slot, width) in (0..).zip(boxes).chain(ends.zip(labels)) {
             widths[slots[slot].layer] = widths[slots[slot].layer].max(width);
@@ -79,20 +100,30 @@ impl Layout {
         // A steep curve needs more room to stay apart from its neighbours.
         let mut rises = vec![0.0_f64; depth];
         for slot in &slots {
-            rises[slot.layer] =
-                slot.neighbours[1].iter().map(|next| (slots[*next].y - slot.y).abs()).fold(rises[slot.layer], f64::max);
+            rises[slot.layer] = slot.neighbours[1]
+                .iter()
+                .map(|next| (slots[*next].y - slot.y).abs())
+                .fold(rises[slot.layer], f64::max);
         }
         let mut lefts = vec![MARGIN];
         for layer in 0..depth {
             lefts.push(lefts[layer] + widths[layer] + (rises[layer] * 0.3).clamp(36.0, 160.0));
         }
-        let span =
-            |slot: &usize| Span { x: lefts[slots[*slot].layer], width: widths[slots[*slot].layer], y: slots[*slot].y };
+        let span = |slot: &usize| Span {
+            x: lefts[slots[*slot].layer],
+            width: widths[slots[*slot].layer],
+            y: slots[*slot].y,
+        };
         Self {
             width: lefts[depth],
             height: bottom + MARGIN,
-            vertices: (0..graph.vertices.len()).map(|vertex| span(&vertex)).collect(),
-            edges: chains.iter().map(|chain| chain.iter().map(span).collect()).collect(),
+            vertices: (0..graph.vertices.len())
+                .map(|vertex| span(&vertex))
+                .collect(),
+            edges: chains
+                .iter()
+                .map(|chain| chain.iter().map(span).collect())
+                .collect(),
         }
     }
 }
@@ -102,12 +133,19 @@ fn slots(graph: &Graph) -> (Vec<Slot>, Vec<Vec<usize>>) {
     let mut slots: Vec<Slot> = graph
         .vertices
         .iter()
-        .map(|v| Slot { layer: 2 * v.column, height: BOX_HEIGHT + 10.0, ..Slot::default() })
+        .map(|v| Slot {
+            layer: 2 * v.column,
+            height: BOX_HEIGHT + 10.0,
+            ..Slot::default()
+        })
         .collect();
     let mut chains = Vec::new();
     for edge in &graph.edges {
-        let (left, right) =
-            if slots[edge.from].layer <= slots[edge.to].layer { (edge.from, edge.to) } else { (edge.to, edge.from) };
+        let (left, right) = if slots[edge.from].layer <= slots[edge.to].layer {
+            (edge.from, edge.to)
+        } else {
+            (edge.to, edge.from)
+        };
         // An edge whose ends share a column turns round in the lane beside it.
         let turns = slots[left].layer == slots[right].layer;
         let layers = slots[left].layer + 1..slots[right].layer.max(slots[left].layer + 2);
@@ -122,7 +160,12 @@ fn slots(graph: &Graph) -> (Vec<Slot>, Vec<Vec<usize>>) {
                 ROW / 2.0
             };
             let slot = slots.len();
-            slots.push(Slot { layer, height, neighbours: [vec![previous], Vec::new()], y: 0.0 });
+            slots.push(Slot {
+                layer,
+                height,
+                neighbours: [vec![previous], Vec::new()],
+                y: 0.0,
+            });
             slots[previous].neighbours[1].push(slot);
             chain.push(slot);
             previous = slot;

@@ -6,7 +6,12 @@ use super::layout::{BOX_HEIGHT, Layout, MARGIN, Span, shortened, text_width};
 use super::{Edge, EdgeKind, Graph};
 use crate::Destination;
 
-const KINDS: [EdgeKind; 4] = [EdgeKind::Binding, EdgeKind::DeadBinding, EdgeKind::Alternate, EdgeKind::DeadLetter];
+const KINDS: [EdgeKind; 4] = [
+    EdgeKind::Binding,
+    EdgeKind::DeadBinding,
+    EdgeKind::Alternate,
+    EdgeKind::DeadLetter,
+];
 const HEADER: f64 = 64.0;
 const STYLE: &str = "text{font:12px 'DejaVu Sans Mono',Menlo,Consolas,monospace;fill:#1f2937;white-space:pre}\
     .heading{font-weight:bold;font-size:14px}.name,.caption{text-anchor:middle}.caption{font-size:10px;fill:#4b5563}";
@@ -32,7 +37,10 @@ impl EdgeKind {
 }
 
 fn xml(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
 }
 
 impl Graph {
@@ -40,9 +48,15 @@ impl Graph {
         let layout = Layout::of(self, HEADER);
         let heading = format!("vhost {}", shortened(&self.vhost.to_string()));
         let (legend, legend_width) = self.legend();
-        let width = layout.width.max(legend_width).max(text_width(&heading) * 1.2 + 2.0 * MARGIN).ceil();
+        let width = layout
+            .width
+            .max(legend_width)
+            .max(text_width(&heading) * 1.2 + 2.0 * MARGIN)
+            .ceil();
         let (height, heading) = (layout.height.ceil(), xml(&heading));
-        let inks = KINDS[1..].iter().map(|kind| format!(".{} text{{fill:{}}}", kind.look().0, kind.look().1));
+        let inks = KINDS[1..]
+            .iter()
+            .map(|kind| format!(".{} text{{fill:{}}}", kind.look().0, kind.look().1));
         format!(
             r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" role="img">
 <title>Routing in {heading}</title>
@@ -61,24 +75,40 @@ impl Graph {
         let layout = Layout::of(self, MARGIN);
         let (width, height) = (layout.width.ceil(), layout.height.ceil());
         let shapes = self.shapes(&layout, &|object| Some(link(object)));
-        format!(r#"<svg viewBox="0 0 {width} {height}" aria-label="Routing graph">{}{shapes}</svg>"#, markers())
+        format!(
+            r#"<svg viewBox="0 0 {width} {height}" aria-label="Routing graph">{}{shapes}</svg>"#,
+            markers()
+        )
     }
 
     fn shapes(&self, layout: &Layout, link: &dyn Fn(&Destination) -> Option<String>) -> String {
         let (mut out, light) = (String::new(), |lit: bool| if lit { " lit" } else { "" });
         for (edge, stretches) in self.edges.iter().zip(&layout.edges) {
             let (class, curve) = (edge.kind.look().0, curve(edge, stretches, &layout.vertices));
-            let _ =
-                write!(out, r#"<g class="edge {class}{}"><path d="{curve}" {}/>"#, light(edge.lit), edge.kind.stroke());
+            let _ = write!(
+                out,
+                r#"<g class="edge {class}{}"><path d="{curve}" {}/>"#,
+                light(edge.lit),
+                edge.kind.stroke()
+            );
             if let Some(lane) = stretches.last().filter(|_| !edge.label.is_empty()) {
                 let (x, y, label) = (lane.x + 4.0, lane.y - 4.0, xml(&shortened(&edge.label)));
-                let _ = write!(out, r#"<text x="{x:.0}" y="{y:.0}">{label}</text>{}"#, tooltip(&edge.label));
+                let _ = write!(
+                    out,
+                    r#"<text x="{x:.0}" y="{y:.0}">{label}</text>{}"#,
+                    tooltip(&edge.label)
+                );
             }
             out += "</g>\n";
         }
         for (vertex, Span { x, width, y }) in self.vertices.iter().zip(&layout.vertices) {
             let (class, fill, border, corner) = match (vertex.missing, vertex.object.is_queue()) {
-                (true, _) => ("missing", "#fef2f2", r##""#dc2626" stroke-dasharray="4 3""##, 4),
+                (true, _) => (
+                    "missing",
+                    "#fef2f2",
+                    r##""#dc2626" stroke-dasharray="4 3""##,
+                    4,
+                ),
                 (false, true) => ("queue", "#ecfdf5", r##""#059669""##, 3),
                 (false, false) => ("exchange", "#eff6ff", r##""#2563eb""##, 16),
             };
@@ -87,11 +117,23 @@ impl Graph {
                 r#"<g class="{class}{}"><rect x="{x:.0}" y="{top:.0}" width="{width:.0}" height="{BOX_HEIGHT}" rx="{corner}" fill="{fill}" stroke={border}/>"#,
                 light(vertex.lit)
             );
-            for (class, y, text) in [("name", y - 2.0, &shortened(&title)), ("caption", y + 12.0, &vertex.caption)] {
-                let _ = write!(shape, r#"<text class="{class}" x="{middle:.0}" y="{y:.0}">{}</text>"#, xml(text));
+            for (class, y, text) in [
+                ("name", y - 2.0, &shortened(&title)),
+                ("caption", y + 12.0, &vertex.caption),
+            ] {
+                let _ = write!(
+                    shape,
+                    r#"<text class="{class}" x="{middle:.0}" y="{y:.0}">{}</text>"#,
+                    xml(text)
+                );
             }
             let _ = match link(&vertex.object).filter(|_| !vertex.missing) {
-                Some(url) => writeln!(out, r#"<a href="{}">{shape}{}</g></a>"#, xml(&url), tooltip(&title)),
+                Some(url) => writeln!(
+                    out,
+                    r#"<a href="{}">{shape}{}</g></a>"#,
+                    xml(&url),
+                    tooltip(&title)
+                ),
                 None => writeln!(out, "{shape}{}</g>", tooltip(&title)),
             };
         }
@@ -100,8 +142,10 @@ impl Graph {
 
     /// A sample of each kind of edge that occurs, and the width that this takes.
     fn legend(&self) -> (String, f64) {
-        let kinds: Vec<EdgeKind> =
-            KINDS.into_iter().filter(|kind| self.edges.iter().any(|edge| edge.kind == *kind)).collect();
+        let kinds: Vec<EdgeKind> = KINDS
+            .into_iter()
+            .filter(|kind| self.edges.iter().any(|edge| edge.kind == *kind))
+            .collect();
         let (mut out, mut x) = (String::new(), MARGIN);
         for kind in kinds.iter().filter(|_| kinds != [EdgeKind::Binding]) {
             let (word, end, text) = (kind.look().3, x + 34.0, x + 40.0);
@@ -127,16 +171,26 @@ fn markers() -> String {
 }
 
 fn tooltip(text: &str) -> String {
-    if shortened(text) == text { String::new() } else { format!("<title>{}</title>", xml(text)) }
+    if shortened(text) == text {
+        String::new()
+    } else {
+        format!("<title>{}</title>", xml(text))
+    }
 }
 
 /// Level through each stretch and an S-bend between them, from the source to the target.
 fn curve(edge: &Edge, stretches: &[Span], vertices: &[Span]) -> String {
     let (from, to) = (vertices[edge.from], vertices[edge.to]);
-    let level = stretches.iter().flat_map(|span| [(span.x, span.y), (span.x + span.width, span.y)]);
+    let level = stretches
+        .iter()
+        .flat_map(|span| [(span.x, span.y), (span.x + span.width, span.y)]);
     // An edge that runs backward leaves and arrives a little lower, so that it shows beside the forward ones.
     let points: Vec<(f64, f64)> = if from.x < to.x {
-        [(from.x + from.width, from.y)].into_iter().chain(level).chain([(to.x, to.y)]).collect()
+        [(from.x + from.width, from.y)]
+            .into_iter()
+            .chain(level)
+            .chain([(to.x, to.y)])
+            .collect()
     } else if from.x > to.x {
         [(from.x + 1.0, from.y + 9.0)]
             .into_iter()
@@ -144,7 +198,12 @@ fn curve(edge: &Edge, stretches: &[Span], vertices: &[Span]) -> String {
             .chain([(to.x + to.width - 1.0, to.y + 9.0)])
             .collect()
     } else {
-        let back = stretches.iter().flat_map(|span| [(span.x + span.width, span.y + 12.0), (span.x, span.y + 12.0)]);
+        let back = stretches.iter().flat_map(|span| {
+            [
+                (span.x + span.width, span.y + 12.0),
+                (span.x, span.y + 12.0),
+            ]
+        });
         [(from.x + from.width, from.y)]
             .into_iter()
             .chain(level)

@@ -7,7 +7,9 @@ use std::fmt::Write;
 use super::{EdgeKind, Graph};
 
 fn dot_text(text: &str) -> String {
-    text.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;")
+    text.replace('\\', "\\\\")
+        .replace('"', "\\\"")
+        .replace('&', "&amp;")
 }
 
 /// Mermaid reads HTML, Markdown and its own entities inside quotes.
@@ -26,7 +28,13 @@ fn mermaid_text(text: &str) -> String {
         other => ACTIVE.contains(other),
     };
     text.chars()
-        .map(|character| if is_active(character) { format!("#{};", u32::from(character)) } else { character.into() })
+        .map(|character| {
+            if is_active(character) {
+                format!("#{};", u32::from(character))
+            } else {
+                character.into()
+            }
+        })
         .collect()
 }
 
@@ -59,9 +67,16 @@ impl Graph {
                 EdgeKind::Alternate => "dashed",
                 EdgeKind::DeadLetter => "dotted",
             };
-            let label =
-                if edge.label.is_empty() { String::new() } else { format!("label=\"{}\", ", dot_text(&edge.label)) };
-            let free = if edge.backward { ", constraint=false" } else { "" };
+            let label = if edge.label.is_empty() {
+                String::new()
+            } else {
+                format!("label=\"{}\", ", dot_text(&edge.label))
+            };
+            let free = if edge.backward {
+                ", constraint=false"
+            } else {
+                ""
+            };
             let _ = writeln!(
                 out,
                 "  n{} -> n{} [{label}style={style}, color=\"{}\"{free}];",
@@ -70,14 +85,20 @@ impl Graph {
                 edge.kind.look().1
             );
         }
-        columns.values().for_each(|column| out += &format!("  {{ rank=same;{column} }}\n"));
+        columns
+            .values()
+            .for_each(|column| out += &format!("  {{ rank=same;{column} }}\n"));
         out + "}\n"
     }
 
     pub fn mermaid(&self) -> String {
         let mut out = String::from("flowchart LR\n");
         for (id, vertex) in self.vertices.iter().enumerate() {
-            let label = format!("\"{}<br>{}\"", mermaid_text(&vertex.title()), mermaid_text(&vertex.caption));
+            let label = format!(
+                "\"{}<br>{}\"",
+                mermaid_text(&vertex.title()),
+                mermaid_text(&vertex.caption)
+            );
             let _ = if vertex.object.is_queue() {
                 writeln!(out, "  n{id}[{label}]")
             } else {
@@ -94,8 +115,11 @@ impl Graph {
                 EdgeKind::Alternate => "-.->",
                 EdgeKind::DeadLetter => "-.-o",
             };
-            let label =
-                if edge.label.is_empty() { String::new() } else { format!("|\"{}\"|", mermaid_text(&edge.label)) };
+            let label = if edge.label.is_empty() {
+                String::new()
+            } else {
+                format!("|\"{}\"|", mermaid_text(&edge.label))
+            };
             let _ = writeln!(out, "  n{} {arrow}{label} n{}", edge.from, edge.to);
             if edge.kind != EdgeKind::Binding {
                 let _ = writeln!(out, "  linkStyle {number} stroke:{}", edge.kind.look().1);

@@ -30,24 +30,38 @@ fn each_row(
     row: impl FnMut(Term<'_>) -> Result<(), String>,
 ) -> Result<usize, ImportError> {
     let mut parser = Parser::new(&input.text, offset, Characters::Latin1);
-    parser.each_row(row).map_err(|error| input.error(error.offset, error.cause))?;
+    parser
+        .each_row(row)
+        .map_err(|error| input.error(error.offset, error.cause))?;
     Ok(parser.offset())
 }
 
 /// Checks the list at `offset` and returns where it ends. An empty list that nothing names is no dump.
-pub(super) fn find(input: &Arc<Input>, offset: usize, context: &Context) -> Result<(Option<Dump>, usize), ImportError> {
+pub(super) fn find(
+    input: &Arc<Input>,
+    offset: usize,
+    context: &Context,
+) -> Result<(Option<Dump>, usize), ImportError> {
     let mut shape = None;
     let end = each_row(input, offset, |row| {
         if shape.is_none() && !context.unrelated {
-            let unknown =
-                || format!("not recognised: {} is not a row of any routing table", excerpt(&row.to_string(), 60));
+            let unknown = || {
+                format!(
+                    "not recognised: {} is not a row of any routing table",
+                    excerpt(&row.to_string(), 60)
+                )
+            };
             shape = Some(BrokerTable::of_row(&row).ok_or_else(unknown)?);
         }
         Ok(())
     })?;
     let is_alone = input.text[..offset].trim().is_empty() && input.text[end..].trim().is_empty();
-    let by_file = BrokerTable::mentioned_in(file_name(&input.name)).map(|(_, table)| table).filter(|_| is_alone);
-    let fits = |table: &BrokerTable| *table == BrokerTable::Unused || shape.is_none_or(|shape| shape == table.shape());
+    let by_file = BrokerTable::mentioned_in(file_name(&input.name))
+        .map(|(_, table)| table)
+        .filter(|_| is_alone);
+    let fits = |table: &BrokerTable| {
+        *table == BrokerTable::Unused || shape.is_none_or(|shape| shape == table.shape())
+    };
     let named = context.table.or(by_file).filter(fits);
     let dump = named.or(shape).map(|table| Dump {
         input: Arc::clone(input),
@@ -68,13 +82,17 @@ fn file_name(path: &str) -> &str {
 /// The folder, and what is left of the file's name without its ending and the words for tables.
 fn place(path: &str) -> (&str, String) {
     const WORDS: [&str; 21] = [
-        "gz", "txt", "erl", "out", "log", "dump", "dumps", "table", "tables", "trie", "topic", "edge", "edges",
-        "binding", "bindings", "index", "route", "routes", "nodes", "counts", "eval",
+        "gz", "txt", "erl", "out", "log", "dump", "dumps", "table", "tables", "trie", "topic",
+        "edge", "edges", "binding", "bindings", "index", "route", "routes", "nodes", "counts",
+        "eval",
     ];
     const JOINERS: [char; 4] = ['.', '-', '_', ' '];
     let name = file_name(path);
-    let rest = BrokerTable::mentioned_in(name).map_or(name.to_owned(), |(table, _)| name.replace(table, ""));
-    let kept = rest.split_inclusive(JOINERS).filter(|word| !WORDS.contains(&word.trim_end_matches(JOINERS)));
+    let rest = BrokerTable::mentioned_in(name)
+        .map_or(name.to_owned(), |(table, _)| name.replace(table, ""));
+    let kept = rest
+        .split_inclusive(JOINERS)
+        .filter(|word| !WORDS.contains(&word.trim_end_matches(JOINERS)));
     (
         path[..path.len() - name.len()].trim_end_matches(['/', '\\']),
         kept.collect::<String>().trim_matches(JOINERS).to_owned(),
@@ -84,39 +102,64 @@ fn place(path: &str) -> (&str, String) {
 /// A node's name for each dump.
 fn labels(dumps: &[Dump]) -> Vec<String> {
     let distinct = |label: fn(&Dump) -> &Option<String>| {
-        dumps.iter().filter_map(|dump| label(dump).clone()).collect::<BTreeSet<_>>()
+        dumps
+            .iter()
+            .filter_map(|dump| label(dump).clone())
+            .collect::<BTreeSet<_>>()
     };
     let (nodes, hosts) = (distinct(|dump| &dump.node), distinct(|dump| &dump.host));
     let places: Vec<(&str, String)> = dumps.iter().map(|dump| place(&dump.input.name)).collect();
     let tables: BTreeSet<BrokerTable> = dumps.iter().map(|dump| dump.table).collect();
     // A file with one table may be named after anything. One with a whole session is a node's, and so are its siblings.
     let is_bare = |dump: &Dump| dump.node.is_none() && dump.host.is_none();
-    let is_session =
-        |dump: &Dump| !is_bare(dump) || dumps.iter().filter(|other| Arc::ptr_eq(&other.input, &dump.input)).count() > 1;
-    let stems = || dumps.iter().zip(places.iter().map(|(_, stem)| stem)).filter(|(_, stem)| !stem.is_empty());
+    let is_session = |dump: &Dump| {
+        !is_bare(dump)
+            || dumps
+                .iter()
+                .filter(|other| Arc::ptr_eq(&other.input, &dump.input))
+                .count()
+                > 1
+    };
+    let stems = || {
+        dumps
+            .iter()
+            .zip(places.iter().map(|(_, stem)| stem))
+            .filter(|(_, stem)| !stem.is_empty())
+    };
     let files_are_nodes = stems().any(|(dump, stem)| {
         is_bare(dump) && stems().any(|(other, other_stem)| stem != other_stem && is_session(other))
     });
     if tables.len() == dumps.len() && nodes.len() < 2 && hosts.len() < 2 && !files_are_nodes {
-        let stem = places
-            .first()
-            .map(|(_, stem)| stem)
-            .filter(|stem| !stem.is_empty() && dumps.iter().all(|dump| dump.named && dump.host.is_none()));
+        let stem = places.first().map(|(_, stem)| stem).filter(|stem| {
+            !stem.is_empty() && dumps.iter().all(|dump| dump.named && dump.host.is_none())
+        });
         let stem = stem.filter(|stem| {
             places.len() > 1
                 && places.iter().all(|(_, other)| other == *stem)
                 && dumps[0].input.name != dumps[1].input.name
         });
-        return vec![nodes.first().or(stem).map_or("the dumped node", String::as_str).to_owned(); dumps.len()];
+        return vec![
+            nodes
+                .first()
+                .or(stem)
+                .map_or("the dumped node", String::as_str)
+                .to_owned();
+            dumps.len()
+        ];
     }
     let label = |(dump, (folder, stem)): (&Dump, &(&str, String))| {
-        let also_elsewhere = places.iter().any(|(other_folder, other)| other == stem && other_folder != folder);
+        let also_elsewhere = places
+            .iter()
+            .any(|(other_folder, other)| other == stem && other_folder != folder);
         let by_place = match (file_name(folder), stem.as_str()) {
             (folder, "") => folder.to_owned(),
             (folder, stem) if also_elsewhere => format!("{folder}/{stem}"),
             (_, stem) => stem.to_owned(),
         };
-        dump.node.clone().or(dump.host.clone().filter(|_| hosts.len() > 1)).unwrap_or(by_place)
+        dump.node
+            .clone()
+            .or(dump.host.clone().filter(|_| hosts.len() > 1))
+            .unwrap_or(by_place)
     };
     dumps.iter().zip(&places).map(label).collect()
 }
@@ -127,16 +170,34 @@ pub(super) fn nodes(
     listed_on: &BTreeSet<String>,
     snapshot: &mut Snapshot,
 ) -> Result<Vec<Node>, ImportError> {
-    let host_of = |node: &str| node.rsplit('@').next().unwrap_or(node).split('.').next().unwrap_or(node).to_owned();
-    let mut dumped: BTreeSet<String> =
-        dumps.iter().flat_map(|dump| dump.node.iter().chain(&dump.host)).map(|node| host_of(node)).collect();
+    let host_of = |node: &str| {
+        node.rsplit('@')
+            .next()
+            .unwrap_or(node)
+            .split('.')
+            .next()
+            .unwrap_or(node)
+            .to_owned()
+    };
+    let mut dumped: BTreeSet<String> = dumps
+        .iter()
+        .flat_map(|dump| dump.node.iter().chain(&dump.host))
+        .map(|node| host_of(node))
+        .collect();
     if !dumped.is_empty() {
         dumped.extend(labels(&dumps).iter().map(|label| host_of(label)));
-        for node in
-            listed_on.iter().filter(|node| !dumped.contains(&host_of(node))).map(|node| Name::from(node.as_str()))
+        for node in listed_on
+            .iter()
+            .filter(|node| !dumped.contains(&host_of(node)))
+            .map(|node| Name::from(node.as_str()))
         {
-            let message = format!("the files hold a listing from {} and none of its routing tables", node.bare());
-            snapshot.gaps.push(Gap::new(GapKind::UnreadNode, message).on_node(&node));
+            let message = format!(
+                "the files hold a listing from {} and none of its routing tables",
+                node.bare()
+            );
+            snapshot
+                .gaps
+                .push(Gap::new(GapKind::UnreadNode, message).on_node(&node));
         }
     }
     dumps.retain(|dump| dump.table != BrokerTable::Unused);
@@ -145,31 +206,65 @@ pub(super) fn nodes(
         by_node.entry(label).or_default().push(dump);
     }
     let mut names = Interner::default();
-    by_node.into_iter().map(|(label, dumps)| node(label.into(), dumps, &mut names, snapshot)).collect()
+    by_node
+        .into_iter()
+        .map(|(label, dumps)| node(label.into(), dumps, &mut names, snapshot))
+        .collect()
 }
 
 fn is_khepri_trie(table: BrokerTable) -> bool {
-    matches!(table, BrokerTable::KhepriTrie | BrokerTable::KhepriTrieV3 | BrokerTable::KhepriEdges)
+    matches!(
+        table,
+        BrokerTable::KhepriTrie | BrokerTable::KhepriTrieV3 | BrokerTable::KhepriEdges
+    )
 }
 
-fn node(name: Name, mut dumps: Vec<Dump>, names: &mut Interner, snapshot: &mut Snapshot) -> Result<Node, ImportError> {
+fn node(
+    name: Name,
+    mut dumps: Vec<Dump>,
+    names: &mut Interner,
+    snapshot: &mut Snapshot,
+) -> Result<Node, ImportError> {
     use BrokerTable as T;
     // A node keeps empty tables of the store and of the trie versions that it does not use, so only rows are proof.
-    let is_proof = |dump: &&Dump| !dump.empty && (dump.named || !matches!(dump.table, T::Route | T::IndexRoute));
-    let store = dumps.iter().filter(is_proof).find_map(|dump| dump.table.store());
-    let has_khepri_trie = dumps.iter().any(|dump| !dump.empty && is_khepri_trie(dump.table));
-    let mut gap = |message| snapshot.gaps.push(Gap::new(GapKind::UnreadTables, message).on_node(&name));
-    if store.is_none() && dumps.iter().all(|dump| dump.table.store() == Some(Store::Khepri)) {
-        gap(format!("the Khepri tables of {} are empty, as they also are on a node that runs on Mnesia", name.bare()));
+    let is_proof = |dump: &&Dump| {
+        !dump.empty && (dump.named || !matches!(dump.table, T::Route | T::IndexRoute))
+    };
+    let store = dumps
+        .iter()
+        .filter(is_proof)
+        .find_map(|dump| dump.table.store());
+    let has_khepri_trie = dumps
+        .iter()
+        .any(|dump| !dump.empty && is_khepri_trie(dump.table));
+    let mut gap = |message| {
+        snapshot
+            .gaps
+            .push(Gap::new(GapKind::UnreadTables, message).on_node(&name))
+    };
+    if store.is_none()
+        && dumps
+            .iter()
+            .all(|dump| dump.table.store() == Some(Store::Khepri))
+    {
+        gap(format!(
+            "the Khepri tables of {} are empty, as they also are on a node that runs on Mnesia",
+            name.bare()
+        ));
     }
     let store = store.unwrap_or(Store::Mnesia);
     dumps.retain(|dump| {
         !dump.empty
-            || (dump.table.store().is_none_or(|own| own == store) && !(has_khepri_trie && is_khepri_trie(dump.table)))
+            || (dump.table.store().is_none_or(|own| own == store)
+                && !(has_khepri_trie && is_khepri_trie(dump.table)))
     });
 
-    let splits_index =
-        dumps.iter().any(|dump| matches!(dump.table, T::KhepriTrieV3 | T::KhepriEdges | T::KhepriBySource));
+    let splits_index = dumps.iter().any(|dump| {
+        matches!(
+            dump.table,
+            T::KhepriTrieV3 | T::KhepriEdges | T::KhepriBySource
+        )
+    });
     let (mut builder, mut index_is_a_guess) = (NodeBuilder::default(), false);
     for dump in &dumps {
         let table = match (dump.table, dump.named, store) {
@@ -195,12 +290,19 @@ fn node(name: Name, mut dumps: Vec<Dump>, names: &mut Interner, snapshot: &mut S
         }
         builder.begin(table);
         each_row(&dump.input, dump.offset, |row| {
-            builder
-                .add(table, &row, names)
-                .ok_or_else(|| format!("{} is not a row of {}", excerpt(&row.to_string(), 60), table.name()))
+            builder.add(table, &row, names).ok_or_else(|| {
+                format!(
+                    "{} is not a row of {}",
+                    excerpt(&row.to_string(), 60),
+                    table.name()
+                )
+            })
         })?;
     }
-    for (one, other) in [(T::TrieEdge, T::TrieBinding), (T::KhepriEdges, T::KhepriLeaves)] {
+    for (one, other) in [
+        (T::TrieEdge, T::TrieBinding),
+        (T::KhepriEdges, T::KhepriLeaves),
+    ] {
         if builder.has_read(one) != builder.has_read(other) {
             gap(format!(
                 "the topic trie of {} needs both {} and {}, and only one was found",
@@ -210,8 +312,11 @@ fn node(name: Name, mut dumps: Vec<Dump>, names: &mut Interner, snapshot: &mut S
             ));
         }
     }
-    let indexed =
-        snapshot.rabbitmq_version.as_deref().and_then(crate::topology::series).map(|series| series >= (3, 11));
+    let indexed = snapshot
+        .rabbitmq_version
+        .as_deref()
+        .and_then(crate::topology::series)
+        .map(|series| series >= (3, 11));
     let mut node = builder.finish(name, None, indexed, names);
     if index_is_a_guess {
         node.layout.fanout = None;

@@ -8,7 +8,10 @@ use super::ImportError;
 use super::context::Kind;
 use super::record::{Format, Object, Record};
 use crate::name::Interner;
-use crate::{Applied, Binding, DestinationKind, ExchangeType, Extent, Name, Node, Queue, Snapshot, Value, Vhost};
+use crate::{
+    Applied, Binding, DestinationKind, ExchangeType, Extent, Name, Node, Queue, Snapshot, Value,
+    Vhost,
+};
 
 /// One list of objects from one input.
 pub(super) struct Section {
@@ -29,7 +32,11 @@ pub(super) struct Section {
 
 impl Section {
     pub(super) fn new(kind: Kind, format: Format, vhost: Option<Name>) -> Self {
-        let extent = if format == Format::Definitions { Extent::Exported } else { Extent::Whole };
+        let extent = if format == Format::Definitions {
+            Extent::Exported
+        } else {
+            Extent::Whole
+        };
         let (objects, names) = Default::default();
         Self {
             kind,
@@ -48,18 +55,31 @@ impl Section {
     pub(super) fn add(&mut self, record: &Record) -> Result<(), String> {
         let mut object = record.object(self.kind, self.format)?;
         if let Object::Binding(source, binding, _) = &mut object {
-            (*source, binding.destination.name) = (self.names.name(source), self.names.name(&binding.destination.name));
+            (*source, binding.destination.name) = (
+                self.names.name(source),
+                self.names.name(&binding.destination.name),
+            );
         }
-        self.objects.entry(record.text("vhost").or_else(|| self.vhost.clone())).or_default().push(object);
+        self.objects
+            .entry(record.text("vhost").or_else(|| self.vhost.clone()))
+            .or_default()
+            .push(object);
         Ok(())
     }
 
     pub(super) fn has_default_bindings(&self) -> bool {
-        self.objects.values().flatten().any(|object| matches!(object, Object::Binding(source, ..) if source.is_empty()))
+        self.objects
+            .values()
+            .flatten()
+            .any(|object| matches!(object, Object::Binding(source, ..) if source.is_empty()))
     }
 
     fn named_vhosts(&self) -> impl Iterator<Item = &Name> {
-        self.objects.keys().flatten().chain(&self.vhost).chain(&self.also_covers)
+        self.objects
+            .keys()
+            .flatten()
+            .chain(&self.vhost)
+            .chain(&self.also_covers)
     }
 }
 
@@ -74,48 +94,84 @@ pub(super) fn merge(
     add_listings_of_nodes(&nodes, snapshot);
     // Bindings come after the exchanges and queues that tell how to read them, and the best account of each first.
     sections.sort_by_key(|section| (section.kind, section.lacks_arguments, section.format));
-    let exported: BTreeSet<Name> =
-        sections.iter().filter(|s| s.format == Format::Definitions).flat_map(Section::named_vhosts).cloned().collect();
-    let has_unnamed_export = sections.iter().any(|s| s.format == Format::Definitions && s.objects.contains_key(&None));
+    let exported: BTreeSet<Name> = sections
+        .iter()
+        .filter(|s| s.format == Format::Definitions)
+        .flat_map(Section::named_vhosts)
+        .cloned()
+        .collect();
+    let has_unnamed_export = sections
+        .iter()
+        .any(|s| s.format == Format::Definitions && s.objects.contains_key(&None));
     for mut section in sections {
-        let mut by_vhost: BTreeMap<Name, Vec<Object>> =
-            section.named_vhosts().map(|name| (name.clone(), Vec::new())).collect();
+        let mut by_vhost: BTreeMap<Name, Vec<Object>> = section
+            .named_vhosts()
+            .map(|name| (name.clone(), Vec::new()))
+            .collect();
         if section.format == Format::Definitions {
-            let covered = exported.iter().chain((has_unnamed_export || exported.is_empty()).then_some(&unnamed));
+            let covered = exported
+                .iter()
+                .chain((has_unnamed_export || exported.is_empty()).then_some(&unnamed));
             by_vhost.extend(covered.map(|name| (name.clone(), Vec::new())));
         }
         for (name, objects) in std::mem::take(&mut section.objects) {
-            by_vhost.entry(name.unwrap_or_else(|| unnamed.clone())).or_default().extend(objects);
+            by_vhost
+                .entry(name.unwrap_or_else(|| unnamed.clone()))
+                .or_default()
+                .extend(objects);
         }
         for (name, objects) in by_vhost {
-            add_objects(snapshot.vhosts.entry(name).or_default(), objects, &section, &mut snapshot.notes);
+            add_objects(
+                snapshot.vhosts.entry(name).or_default(),
+                objects,
+                &section,
+                &mut snapshot.notes,
+            );
         }
     }
     let has_listing = nodes.iter().any(|node| node.layout.listing);
     for node in nodes {
         let has_routes = |tables: &crate::runtime::Tables| {
-            [&tables.trie, &tables.index, &tables.by_source].iter().any(|rows| !rows.resolve(&[]).is_empty())
+            [&tables.trie, &tables.index, &tables.by_source]
+                .iter()
+                .any(|rows| !rows.resolve(&[]).is_empty())
         };
-        for (name, _) in node.vhosts.iter().filter(|(_, vhost)| vhost.exchanges.values().any(has_routes)) {
+        for (name, _) in node
+            .vhosts
+            .iter()
+            .filter(|(_, vhost)| vhost.exchanges.values().any(has_routes))
+        {
             snapshot.vhosts.entry(name.clone()).or_default();
         }
         snapshot.add_node(node);
     }
     if has_listing {
-        snapshot.vhosts.values_mut().for_each(|vhost| vhost.known.bindings = Extent::Whole);
+        snapshot
+            .vhosts
+            .values_mut()
+            .for_each(|vhost| vhost.known.bindings = Extent::Whole);
     }
     Ok(())
 }
 
 fn require_all_pages(sections: &[Section]) -> Result<(), ImportError> {
     for section in sections {
-        let Some((input, total)) = &section.page_of else { continue };
-        let pages = sections.iter().filter(|other| other.kind == section.kind && other.page_of.is_some());
-        let found: usize = pages.flat_map(|page| page.objects.values()).map(Vec::len).sum();
+        let Some((input, total)) = &section.page_of else {
+            continue;
+        };
+        let pages = sections
+            .iter()
+            .filter(|other| other.kind == section.kind && other.page_of.is_some());
+        let found: usize = pages
+            .flat_map(|page| page.objects.values())
+            .map(Vec::len)
+            .sum();
         if found < *total {
             return Err(ImportError::in_input(
                 input,
-                format!("the reply is paged or filtered, and only {found} of its {total} objects were given"),
+                format!(
+                    "the reply is paged or filtered, and only {found} of its {total} objects were given"
+                ),
             ));
         }
     }
@@ -123,7 +179,12 @@ fn require_all_pages(sections: &[Section]) -> Result<(), ImportError> {
 }
 
 /// The vhost of inputs that name none: as asked, or the only one that other inputs name, or `/`.
-fn unnamed_vhost(sections: &[Section], nodes: &[Node], asked: Option<&Name>, notes: &mut Vec<String>) -> Name {
+fn unnamed_vhost(
+    sections: &[Section],
+    nodes: &[Node],
+    asked: Option<&Name>,
+    notes: &mut Vec<String>,
+) -> Name {
     let named: BTreeSet<&Name> = sections
         .iter()
         .flat_map(Section::named_vhosts)
@@ -132,15 +193,28 @@ fn unnamed_vhost(sections: &[Section], nodes: &[Node], asked: Option<&Name>, not
     if let Some(vhost) = asked.or(named.first().copied().filter(|_| named.len() == 1)) {
         return vhost.clone();
     }
-    if sections.iter().any(|section| section.objects.contains_key(&None)) {
-        notes.push("an input does not name its vhost, and was taken for \"/\"; --vhost names another".into());
+    if sections
+        .iter()
+        .any(|section| section.objects.contains_key(&None))
+    {
+        notes.push(
+            "an input does not name its vhost, and was taken for \"/\"; --vhost names another"
+                .into(),
+        );
     }
     "/".into()
 }
 
 fn add_listings_of_nodes(nodes: &[Node], snapshot: &mut Snapshot) {
-    for (name, tables) in nodes.iter().filter(|node| node.layout.listing).flat_map(|node| &node.vhosts) {
-        for (exchange, tables) in tables.exchanges.iter().filter(|(_, tables)| !tables.listing.resolve(&[]).is_empty())
+    for (name, tables) in nodes
+        .iter()
+        .filter(|node| node.layout.listing)
+        .flat_map(|node| &node.vhosts)
+    {
+        for (exchange, tables) in tables
+            .exchanges
+            .iter()
+            .filter(|(_, tables)| !tables.listing.resolve(&[]).is_empty())
         {
             let vhost = snapshot.vhosts.entry(name.clone()).or_default();
             vhost.known.argument_types = true;
@@ -152,7 +226,12 @@ fn add_listings_of_nodes(nodes: &[Node], snapshot: &mut Snapshot) {
     }
 }
 
-fn add_objects(vhost: &mut Vhost, objects: Vec<Object>, section: &Section, notes: &mut Vec<String>) {
+fn add_objects(
+    vhost: &mut Vhost,
+    objects: Vec<Object>,
+    section: &Section,
+    notes: &mut Vec<String>,
+) {
     let mut bindings = Vec::new();
     for object in objects {
         match object {
@@ -166,11 +245,20 @@ fn add_objects(vhost: &mut Vhost, objects: Vec<Object>, section: &Section, notes
                 fill_policy(&mut known.policy, new.policy);
             }
             Object::Queue(name, new) => fill_queue(vhost.queues.entry(name).or_default(), new),
-            Object::Binding(source, binding, kind_given) => bindings.push((source, binding, kind_given)),
-            Object::Policy(policy) if vhost.policies.iter().all(|known| known.name != policy.name) => {
+            Object::Binding(source, binding, kind_given) => {
+                bindings.push((source, binding, kind_given))
+            }
+            Object::Policy(policy)
+                if vhost.policies.iter().all(|known| known.name != policy.name) =>
+            {
                 vhost.policies.push(policy)
             }
-            Object::OperatorPolicy(policy) if vhost.operator_policies.iter().all(|known| known.name != policy.name) => {
+            Object::OperatorPolicy(policy)
+                if vhost
+                    .operator_policies
+                    .iter()
+                    .all(|known| known.name != policy.name) =>
+            {
                 vhost.operator_policies.push(policy);
             }
             Object::Policy(_) | Object::OperatorPolicy(_) => {}
@@ -233,8 +321,10 @@ fn add_bindings(
         {
             binding.destination.kind = DestinationKind::Exchange;
         }
-        let matches_headers =
-            vhost.exchange(&source).and_then(|exchange| exchange.matching()) == Some(ExchangeType::Headers);
+        let matches_headers = vhost
+            .exchange(&source)
+            .and_then(|exchange| exchange.matching())
+            == Some(ExchangeType::Headers);
         if matches_headers && matches!(section.format, Format::Api | Format::Definitions) {
             restore_void(&mut binding, notes);
         }
@@ -251,7 +341,10 @@ fn add_bindings(
     for (source, bindings) in added {
         vhost.known.argument_types = false;
         if section.lacks_arguments
-            && vhost.exchange(&source).and_then(|exchange| exchange.matching()) == Some(ExchangeType::Headers)
+            && vhost
+                .exchange(&source)
+                .and_then(|exchange| exchange.matching())
+                == Some(ExchangeType::Headers)
         {
             without_arguments.insert(source.clone());
         }
@@ -265,16 +358,29 @@ fn add_bindings(
     }
     // Without its bindings' arguments a headers exchange would seem to match everything.
     for source in without_arguments {
-        notes.push(format!("the listing has no arguments column, so headers exchange {source} cannot be worked out"));
+        notes.push(format!(
+            "the listing has no arguments column, so headers exchange {source} cannot be worked out"
+        ));
         vhost.exchanges.entry(source).or_default().type_name = None;
     }
 }
 
 fn restore_void(binding: &mut Binding, notes: &mut Vec<String>) {
     let undefined = Value::text("undefined");
-    if binding.arguments.iter().any(|(_, value)| *value == undefined) {
+    if binding
+        .arguments
+        .iter()
+        .any(|(_, value)| *value == undefined)
+    {
         let restore = |(name, value): &(Name, Value)| {
-            (name.clone(), if *value == undefined { Value::Void } else { value.clone() })
+            (
+                name.clone(),
+                if *value == undefined {
+                    Value::Void
+                } else {
+                    value.clone()
+                },
+            )
         };
         binding.arguments = binding.arguments.iter().map(restore).collect();
         notes.push(

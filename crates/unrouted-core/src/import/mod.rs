@@ -42,15 +42,25 @@ impl fmt::Display for ImportError {
 
 impl ImportError {
     fn general(cause: impl Into<String>) -> Self {
-        Self { input: None, line: None, cause: cause.into() }
+        Self {
+            input: None,
+            line: None,
+            cause: cause.into(),
+        }
     }
 
     pub(crate) fn at_line(name: &str, line: usize, cause: impl Into<String>) -> Self {
-        Self { line: Some(line), ..Self::in_input(name, cause) }
+        Self {
+            line: Some(line),
+            ..Self::in_input(name, cause)
+        }
     }
 
     pub(crate) fn in_input(name: &str, cause: impl Into<String>) -> Self {
-        Self { input: Some(name.into()), ..Self::general(cause) }
+        Self {
+            input: Some(name.into()),
+            ..Self::general(cause)
+        }
     }
 }
 
@@ -64,12 +74,17 @@ impl Input {
     fn error(&self, offset: usize, cause: impl Into<String>) -> ImportError {
         let before = &self.text.as_bytes()[..offset.min(self.text.trim_end().len())];
         let line = 1 + before.iter().filter(|byte| **byte == b'\n').count();
-        ImportError { line: Some(line), ..ImportError::in_input(&self.name, cause) }
+        ImportError {
+            line: Some(line),
+            ..ImportError::in_input(&self.name, cause)
+        }
     }
 
     /// Where a slice of the text begins.
     fn offset_of(&self, part: &str) -> usize {
-        part.as_ptr().addr().saturating_sub(self.text.as_ptr().addr())
+        part.as_ptr()
+            .addr()
+            .saturating_sub(self.text.as_ptr().addr())
     }
 }
 
@@ -112,15 +127,28 @@ impl Importer {
                 }
             }
         }
-        let input = Arc::new(Input { name: name.into(), text });
-        let found = |importer: &Self| importer.sections.len() + importer.dumps.len() + importer.snapshots.len();
+        let input = Arc::new(Input {
+            name: name.into(),
+            text,
+        });
+        let found = |importer: &Self| {
+            importer.sections.len() + importer.dumps.len() + importer.snapshots.len()
+        };
         let before = found(self);
         let unused = paste::read(self, &input)?;
         match unused {
-            _ if found(self) > before => self.notes.extend(unused.map(|(_, what)| format!("{name} also holds {what}"))),
-            Some((_, what)) if chosen == Chosen::WithFolder => self.pass_over(name, &format!("it holds {what}")),
-            Some((offset, what)) => return Err(input.error(offset, format!("not recognised: it holds {what}"))),
-            None if input.text.trim().is_empty() => return Err(ImportError::in_input(name, "it is empty")),
+            _ if found(self) > before => self
+                .notes
+                .extend(unused.map(|(_, what)| format!("{name} also holds {what}"))),
+            Some((_, what)) if chosen == Chosen::WithFolder => {
+                self.pass_over(name, &format!("it holds {what}"))
+            }
+            Some((offset, what)) => {
+                return Err(input.error(offset, format!("not recognised: it holds {what}")));
+            }
+            None if input.text.trim().is_empty() => {
+                return Err(ImportError::in_input(name, "it is empty"));
+            }
             None => {
                 let cause = "not recognised. Expected a snapshot, a definitions export, a reply of the management API, or the \
                              output of rabbitmqctl list_exchanges, list_queues, list_bindings or eval 'ets:tab2list(...).'";
@@ -132,7 +160,8 @@ impl Importer {
 
     /// Why nothing has been read, if every input was passed over.
     pub(crate) fn passed_over(&self) -> Option<String> {
-        (self.sections.is_empty() && self.dumps.is_empty() && self.snapshots.is_empty()).then(|| self.notes.join("; "))
+        (self.sections.is_empty() && self.dumps.is_empty() && self.snapshots.is_empty())
+            .then(|| self.notes.join("; "))
     }
 
     /// Notes a file of a folder that is not read.
@@ -141,10 +170,22 @@ impl Importer {
     }
 
     /// Adds the management API's whole answer for `exchanges`, `queues`, `bindings`, `policies` or `operator-policies`.
-    pub fn add_reply(&mut self, vhost: &Name, endpoint: &str, body: Vec<u8>) -> Result<(), ImportError> {
+    pub fn add_reply(
+        &mut self,
+        vhost: &Name,
+        endpoint: &str,
+        body: Vec<u8>,
+    ) -> Result<(), ImportError> {
         let name = format!("the API's list of {endpoint} in vhost {vhost}");
-        let input = Input { text: decode(&name, body)?, name };
-        let context = Context { kind: Kind::named(endpoint), vhost: Some(vhost.clone()), ..Context::default() };
+        let input = Input {
+            text: decode(&name, body)?,
+            name,
+        };
+        let context = Context {
+            kind: Kind::named(endpoint),
+            vhost: Some(vhost.clone()),
+            ..Context::default()
+        };
         self.sections.push(json::whole_reply(&input, &context)?);
         Ok(())
     }
@@ -169,11 +210,16 @@ impl Importer {
         };
         let nodes = dumps::nodes(self.dumps, &self.listed_on, &mut snapshot)?;
         if self.sections.is_empty() && nodes.is_empty() {
-            return Err(ImportError::general(format!("nothing to read: {}", snapshot.notes.join("; "))));
+            return Err(ImportError::general(format!(
+                "nothing to read: {}",
+                snapshot.notes.join("; ")
+            )));
         }
         merge::merge(self.sections, nodes, vhost, &mut snapshot)?;
         for (name, kind) in self.default_queue_types {
-            let name = name.or_else(|| vhost.cloned()).unwrap_or_else(|| snapshot.default_vhost());
+            let name = name
+                .or_else(|| vhost.cloned())
+                .unwrap_or_else(|| snapshot.default_vhost());
             if let Some(vhost) = snapshot.vhosts.get_mut(&name) {
                 vhost.set_default_queue_type(&kind);
             }

@@ -33,20 +33,27 @@ struct Definitions {
 }
 
 pub(super) fn is_manifest(text: &str) -> bool {
-    let is_json = text
-        .trim_start()
-        .strip_prefix('{')
-        .is_some_and(|rest| ["\"apiVersion\"", "\"kind\""].iter().any(|field| rest.trim_start().starts_with(field)));
+    let is_json = text.trim_start().strip_prefix('{').is_some_and(|rest| {
+        ["\"apiVersion\"", "\"kind\""]
+            .iter()
+            .any(|field| rest.trim_start().starts_with(field))
+    });
     is_json
-        || ["apiVersion:", "kind:"].iter().all(|field| text.starts_with(field) || text.contains(&format!("\n{field}")))
+        || ["apiVersion:", "kind:"]
+            .iter()
+            .all(|field| text.starts_with(field) || text.contains(&format!("\n{field}")))
 }
 
 /// The definitions as JSON, or `None` if the manifests declare nothing on a broker.
 pub(super) fn definitions(name: &str, text: &str) -> Result<Option<String>, ImportError> {
     // Rendered manifests of other kinds may hold braces too, so those alone are no reason to refuse.
-    let braces = (1..).zip(text.lines()).find(|(_, line)| line.contains("{{") && !line.trim_start().starts_with('#'));
+    let braces = (1..)
+        .zip(text.lines())
+        .find(|(_, line)| line.contains("{{") && !line.trim_start().starts_with('#'));
     match (read(name, text), braces) {
-        (Ok(declared), _) if declared.as_ref().is_none_or(|json| !json.contains("{{")) => Ok(declared),
+        (Ok(declared), _) if declared.as_ref().is_none_or(|json| !json.contains("{{")) => {
+            Ok(declared)
+        }
         (_, Some((line, _))) => Err(ImportError::at_line(
             name,
             line,
@@ -60,18 +67,34 @@ fn read(name: &str, text: &str) -> Result<Option<String>, ImportError> {
     let fail = |cause: String| ImportError::in_input(name, cause);
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
     let documents: Vec<Option<Document>> = serde_saphyr::from_multiple_with_options(text, options)
-        .map_err(|error| fail(format!("invalid YAML: {}", excerpt(&error.to_string(), 300))))?;
+        .map_err(|error| {
+            fail(format!(
+                "invalid YAML: {}",
+                excerpt(&error.to_string(), 300)
+            ))
+        })?;
     let (mut definitions, mut clusters) = (Definitions::default(), Vec::new());
-    let documents = documents.iter().flatten().flat_map(|document| document.items.iter().chain([document]));
+    let documents = documents
+        .iter()
+        .flatten()
+        .flat_map(|document| document.items.iter().chain([document]));
     for document in documents.filter(|document| document.api_version.starts_with("rabbitmq.com/")) {
         let none = Map::new();
         let spec = document.spec.as_object().unwrap_or(&none);
-        let own = |cause| fail(excerpt(&format!("{} {}: {cause}", document.kind, document.metadata["name"]), 400));
+        let own = |cause| {
+            fail(excerpt(
+                &format!("{} {}: {cause}", document.kind, document.metadata["name"]),
+                400,
+            ))
+        };
         definitions.add(&document.kind, &Spec(spec)).map_err(own)?;
         clusters.extend(document.spec["rabbitmqClusterReference"]["name"].as_str());
     }
     if let Some(pair) = clusters.windows(2).find(|pair| pair[0] != pair[1]) {
-        return Err(fail(format!("it declares objects on two clusters, {:?} and {:?}; split it", pair[0], pair[1])));
+        return Err(fail(format!(
+            "it declares objects on two clusters, {:?} and {:?}; split it",
+            pair[0], pair[1]
+        )));
     }
     Ok((!definitions.vhosts.is_empty()).then(|| json!(definitions).to_string()))
 }
@@ -84,26 +107,40 @@ impl Spec<'_> {
             (Some(Value::String(text)), _) => Ok(text.clone()),
             (None, Some(default)) => Ok(default.into()),
             (None, None) => Err(format!("it has no `{field}`")),
-            (Some(Value::Null), _) => {
-                Err(format!("`{field}` is null. An unquoted # starts a comment, so quote the value"))
-            }
-            (Some(other), _) => Err(format!("`{field}` is {other}, and must be a string; quote it")),
+            (Some(Value::Null), _) => Err(format!(
+                "`{field}` is null. An unquoted # starts a comment, so quote the value"
+            )),
+            (Some(other), _) => Err(format!(
+                "`{field}` is {other}, and must be a string; quote it"
+            )),
         }
     }
 
     fn flag(&self, field: &str, default: bool) -> Result<bool, String> {
-        self.0.get(field).map_or(Ok(default), |value| value.as_bool().ok_or(format!("`{field}` must be true or false")))
+        self.0.get(field).map_or(Ok(default), |value| {
+            value
+                .as_bool()
+                .ok_or(format!("`{field}` must be true or false"))
+        })
     }
 
     fn table(&self, field: &str) -> Value {
-        self.0.get(field).filter(|value| !value.is_null()).cloned().unwrap_or(json!({}))
+        self.0
+            .get(field)
+            .filter(|value| !value.is_null())
+            .cloned()
+            .unwrap_or(json!({}))
     }
 }
 
 impl Definitions {
     /// The defaults are those of the operator's resource definitions.
     fn add(&mut self, kind: &str, spec: &Spec<'_>) -> Result<(), String> {
-        let vhost = if kind == "Vhost" { spec.text("name", None)? } else { spec.text("vhost", Some("/"))? };
+        let vhost = if kind == "Vhost" {
+            spec.text("name", None)?
+        } else {
+            spec.text("vhost", Some("/"))?
+        };
         // From the operator's v1.20. An Exchange is still transient unless it says otherwise.
         let is_durable_by_default = kind == "Queue";
         let declared = |more: (&str, Value), arguments: Value| {

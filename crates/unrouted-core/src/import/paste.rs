@@ -26,7 +26,9 @@ fn opening(text: &str) -> Option<Opening> {
     match (characters.next()?, characters.next(), characters.next()) {
         ('[', Some(']'), _) => Some(Opening::EmptyList),
         ('[', Some('{'), Some('a'..='z' | '{')) => Some(Opening::Terms),
-        ('[', Some('{' | '"') | None, _) | ('{', Some('"' | '}' | '/') | None, _) => Some(Opening::Json),
+        ('[', Some('{' | '"') | None, _) | ('{', Some('"' | '}' | '/') | None, _) => {
+            Some(Opening::Json)
+        }
         _ => None,
     }
 }
@@ -61,24 +63,43 @@ pub(super) fn read(importer: &mut Importer, input: &Arc<Input>) -> Result<Unused
         return Ok(Some((0, "Prometheus metrics, and no topology")));
     }
     let (mut offset, mut context, mut unused) = (0, Context::default(), None);
-    let no_output = |offset| input.error(offset, "it is cut short: the table that the command dumps does not follow");
+    let no_output = |offset| {
+        input.error(
+            offset,
+            "it is cut short: the table that the command dumps does not follow",
+        )
+    };
     while let Some(whole_line) = text[offset..].split_inclusive('\n').next() {
         let (line, next) = (whole_line.trim_end_matches('\n'), offset + whole_line.len());
-        let opening = (!line.trim().is_empty()).then(|| opening(&text[offset..])).flatten();
+        let opening = (!line.trim().is_empty())
+            .then(|| opening(&text[offset..]))
+            .flatten();
         let end = if let Some(opening) = opening {
-            Some(structured(importer, input, offset, opening, &context, &mut unused)?)
+            Some(structured(
+                importer,
+                input,
+                offset,
+                opening,
+                &context,
+                &mut unused,
+            )?)
         } else if let Some(command) = Context::of_command(line) {
             if context.dumps {
                 return Err(no_output(offset));
             }
-            if let Some(filter) = command.filter.filter(|_| command.kind.is_some() || command.dumps) {
+            if let Some(filter) = command
+                .filter
+                .filter(|_| command.kind.is_some() || command.dumps)
+            {
                 let cause = format!(
                     "the output went through {filter}, so it is not whole. Leave it out, or list again without"
                 );
                 return Err(input.error(offset, cause));
             }
             if command.kind.is_some() && line.contains("rabbitmqctl") {
-                importer.listed_on.extend(command.node.clone().or(command.host.clone()));
+                importer
+                    .listed_on
+                    .extend(command.node.clone().or(command.host.clone()));
             }
             context = command;
             None
@@ -96,7 +117,10 @@ pub(super) fn read(importer: &mut Importer, input: &Arc<Input>) -> Result<Unused
             };
             return Err(input.error(
                 offset,
-                format!("the command failed, so its output is not whole: {}{hint}", excerpt(line, 100)),
+                format!(
+                    "the command failed, so its output is not whole: {}{hint}",
+                    excerpt(line, 100)
+                ),
             ));
         } else if let Some((section, end)) = listing::read(input, offset, &context)? {
             importer.notes.extend(section.note.clone());
@@ -116,8 +140,12 @@ pub(super) fn read(importer: &mut Importer, input: &Arc<Input>) -> Result<Unused
         return Err(no_output(offset));
     }
     // A vhost without such objects prints just its banner, and so does a listing that was cut off there.
-    Ok(unused
-        .or(context.kind.map(|_| (offset, "the start of a listing with no rows, which is either empty or cut short"))))
+    Ok(unused.or(context.kind.map(|_| {
+        (
+            offset,
+            "the start of a listing with no rows, which is either empty or cut short",
+        )
+    })))
 }
 
 /// Reads JSON or printed terms, and returns where they end.
@@ -129,7 +157,8 @@ fn structured(
     context: &Context,
     unused: &mut Unused,
 ) -> Result<usize, ImportError> {
-    let is_table = opening == Opening::Terms || (opening == Opening::EmptyList && context.kind.is_none());
+    let is_table =
+        opening == Opening::Terms || (opening == Opening::EmptyList && context.kind.is_none());
     if !is_table {
         let (end, other) = json::read(importer, input, offset, context)?;
         *unused = unused.or(other.map(|what| (offset, what)));
@@ -139,7 +168,12 @@ fn structured(
     match dump {
         Some(dump) => importer.dumps.push(dump),
         None if context.unrelated => {}
-        None => *unused = unused.or(Some((offset, "an empty list, with nothing to say which table it is"))),
+        None => {
+            *unused = unused.or(Some((
+                offset,
+                "an empty list, with nothing to say which table it is",
+            )))
+        }
     }
     Ok(end)
 }
@@ -152,12 +186,17 @@ fn fragment(line: &str) -> Option<&'static str> {
         None
     } else if start.starts_with(['│', '┌']) || start.starts_with("+--") {
         Some("a drawn table, which loses names; list again with --formatter json")
-    } else if line.contains("{resource,") || line.contains("<<\"") || start.starts_with("{topic_trie") {
+    } else if line.contains("{resource,")
+        || line.contains("<<\"")
+        || start.starts_with("{topic_trie")
+    {
         Some("a table's rows without its beginning: the paste is cut short at the top")
     } else if start.starts_with(",{\"") || (start.starts_with('"') && line.contains("\":")) {
         Some("a piece of JSON without its beginning: the paste is cut short at the top")
     } else if first_cell.trim().contains('\t') || first_cell.contains("\",\"") {
-        Some("a row of a listing with no header, banner or command above it, so its columns are not known")
+        Some(
+            "a row of a listing with no header, banner or command above it, so its columns are not known",
+        )
     } else {
         None
     }

@@ -4,7 +4,10 @@ use serde_json::{Map, Value as Json};
 
 use super::context::Kind;
 use crate::term::printed::{Characters, Parser};
-use crate::{Applied, Binding, Destination, DestinationKind, Exchange, Name, Outage, Policy, Queue, Table, Value};
+use crate::{
+    Applied, Binding, Destination, DestinationKind, Exchange, Name, Outage, Policy, Queue, Table,
+    Value,
+};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Format {
@@ -27,7 +30,15 @@ pub(super) enum Object {
 pub(super) struct Record(pub(super) Map<String, Json>);
 
 const QUEUE_TYPES: [&str; 3] = ["classic", "quorum", "stream"];
-const SHARED_COLUMNS: [&str; 7] = ["name", "type", "durable", "auto_delete", "arguments", "policy", "vhost"];
+const SHARED_COLUMNS: [&str; 7] = [
+    "name",
+    "type",
+    "durable",
+    "auto_delete",
+    "arguments",
+    "policy",
+    "vhost",
+];
 const BINDING_COLUMNS: [&str; 8] = [
     "source_name",
     "source_kind",
@@ -59,12 +70,24 @@ const QUEUE_COLUMNS: [&str; 16] = [
 ];
 
 fn is_queue_column(column: &str) -> bool {
-    let starts = ["messages", "message_bytes", "consumer", "exclusive_", "mirror_", "synchronised_"];
+    let starts = [
+        "messages",
+        "message_bytes",
+        "consumer",
+        "exclusive_",
+        "mirror_",
+        "synchronised_",
+    ];
     QUEUE_COLUMNS.contains(&column) || starts.iter().any(|start| column.starts_with(start))
 }
 
 pub(super) fn is_column(name: &str) -> bool {
-    let lists = [&SHARED_COLUMNS[..], &BINDING_COLUMNS, &POLICY_COLUMNS, &["internal", "user_who_performed_action"]];
+    let lists = [
+        &SHARED_COLUMNS[..],
+        &BINDING_COLUMNS,
+        &POLICY_COLUMNS,
+        &["internal", "user_who_performed_action"],
+    ];
     is_queue_column(name) || lists.iter().any(|list| list.contains(&name))
 }
 
@@ -74,7 +97,9 @@ pub(super) fn classify(records: &[Record]) -> Option<Kind> {
     let has = |column: &str| first.0.contains_key(column);
     let only_known = first.0.keys().all(|column| is_column(column));
     let kind = first.0.get("type").and_then(Json::as_str);
-    if ["source_name", "destination_name", "destination_type"].into_iter().any(has)
+    if ["source_name", "destination_name", "destination_type"]
+        .into_iter()
+        .any(has)
         || (has("routing_key") && only_known)
     {
         Some(Kind::Bindings)
@@ -88,13 +113,18 @@ pub(super) fn classify(records: &[Record]) -> Option<Kind> {
         Some(Kind::Queues)
     } else {
         // Every list of exchanges has the built-in ones.
-        let built_in =
-            |record: &Record| record.text("name").is_some_and(|name| name.is_empty() || name == *"amq.direct");
-        Some(if has("internal") || kind.is_some() || records.iter().any(built_in) {
-            Kind::Exchanges
-        } else {
-            Kind::Queues
-        })
+        let built_in = |record: &Record| {
+            record
+                .text("name")
+                .is_some_and(|name| name.is_empty() || name == *"amq.direct")
+        };
+        Some(
+            if has("internal") || kind.is_some() || records.iter().any(built_in) {
+                Kind::Exchanges
+            } else {
+                Kind::Queues
+            },
+        )
     }
 }
 
@@ -121,14 +151,19 @@ impl Record {
             Some(Json::Bool(flag)) => Ok(Some(*flag)),
             Some(Json::String(text)) if text.is_empty() => Ok(None),
             Some(other) => {
-                let flag = other.as_str().and_then(|text| text.to_lowercase().parse().ok());
-                flag.map(Some).ok_or_else(|| format!("`{column}` must be true or false, and is {other}"))
+                let flag = other
+                    .as_str()
+                    .and_then(|text| text.to_lowercase().parse().ok());
+                flag.map(Some)
+                    .ok_or_else(|| format!("`{column}` must be true or false, and is {other}"))
             }
         }
     }
 
     fn number(&self, column: &str) -> Option<f64> {
-        self.0.get(column).and_then(|value| value.as_f64().or_else(|| value.as_str()?.parse().ok()))
+        self.0
+            .get(column)
+            .and_then(|value| value.as_f64().or_else(|| value.as_str()?.parse().ok()))
     }
 
     fn table(&self, column: &str, format: Format) -> Result<Option<Table>, String> {
@@ -140,7 +175,9 @@ impl Record {
             Some(Json::String(text)) => printed_table(text),
             Some(_) => None,
         };
-        table.map(|table| Some(table.sorted())).ok_or_else(|| format!("`{column}` is cut short or is not a table"))
+        table
+            .map(|table| Some(table.sorted()))
+            .ok_or_else(|| format!("`{column}` is cut short or is not a table"))
     }
 
     /// Only rabbitmqctl says that no policy applies. The API leaves it out, for a new queue even if one does.
@@ -164,7 +201,11 @@ impl Record {
             Kind::Exchanges => Object::Exchange(
                 self.required(&["name"])?,
                 Exchange {
-                    type_name: if exported { Some(self.required(&["type"])?) } else { self.text("type") },
+                    type_name: if exported {
+                        Some(self.required(&["type"])?)
+                    } else {
+                        self.text("type")
+                    },
                     durable: self.flag("durable")?,
                     auto_delete: self.flag("auto_delete")?,
                     internal: self.flag("internal")?.or(exported.then_some(false)),
@@ -183,7 +224,11 @@ impl Record {
     }
 
     fn queue(&self, format: Format) -> Result<Queue, String> {
-        let stopped = |state: Name| ["down", "stopped", "crashed", "minority"].iter().any(|known| state == **known);
+        let stopped = |state: Name| {
+            ["down", "stopped", "crashed", "minority"]
+                .iter()
+                .any(|known| state == **known)
+        };
         let count = |column| self.number(column).map(|number| number as u64);
         Ok(Queue {
             type_name: self.text("type").filter(|kind| !kind.is_empty()),
@@ -193,7 +238,10 @@ impl Record {
             arguments: self.table("arguments", format)?,
             policy: self.applied(Kind::Queues, format),
             node: self.text("node"),
-            outage: self.text("state").is_some_and(stopped).then_some(Outage::Stopped),
+            outage: self
+                .text("state")
+                .is_some_and(stopped)
+                .then_some(Outage::Stopped),
             ready: count("messages_ready"),
             unacknowledged: count("messages_unacknowledged"),
             consumers: count("consumers"),
@@ -201,22 +249,33 @@ impl Record {
     }
 
     fn binding(&self, format: Format) -> Result<Object, String> {
-        let kind = match self.required(&["destination_type", "destination_kind"]) {
-            Ok(kind) => Some(
-                DestinationKind::parse(&kind)
-                    .ok_or_else(|| format!("a destination is a queue or an exchange, not {kind}"))?,
-            ),
-            Err(cause) if format == Format::Definitions => return Err(cause),
-            Err(_) => None,
-        };
+        let kind =
+            match self.required(&["destination_type", "destination_kind"]) {
+                Ok(kind) => Some(DestinationKind::parse(&kind).ok_or_else(|| {
+                    format!("a destination is a queue or an exchange, not {kind}")
+                })?),
+                Err(cause) if format == Format::Definitions => return Err(cause),
+                Err(_) => None,
+            };
         // That is what the broker makes of a definition without a key.
-        let absent_key =
-            (format == Format::Definitions && !self.0.contains_key("routing_key")).then(|| "undefined".into());
+        let absent_key = (format == Format::Definitions && !self.0.contains_key("routing_key"))
+            .then(|| "undefined".into());
         let key = absent_key.map_or_else(|| self.required(&["routing_key"]), Ok)?;
         let name = self.required(&["destination", "destination_name"])?;
-        let destination = Destination { kind: kind.unwrap_or(DestinationKind::Queue), name };
-        let binding = Binding::new(key, destination, self.table("arguments", format)?.unwrap_or_default());
-        Ok(Object::Binding(self.required(&["source", "source_name"])?, binding, kind.is_some()))
+        let destination = Destination {
+            kind: kind.unwrap_or(DestinationKind::Queue),
+            name,
+        };
+        let binding = Binding::new(
+            key,
+            destination,
+            self.table("arguments", format)?.unwrap_or_default(),
+        );
+        Ok(Object::Binding(
+            self.required(&["source", "source_name"])?,
+            binding,
+            kind.is_some(),
+        ))
     }
 
     fn policy(&self) -> Result<Policy, String> {
@@ -225,7 +284,9 @@ impl Record {
             pattern: self.required(&["pattern"])?,
             apply_to: self.text("apply-to").unwrap_or_else(|| "all".into()),
             priority: self.number("priority").unwrap_or(0.0),
-            definition: self.table("definition", Format::Api)?.ok_or("`definition` is missing")?,
+            definition: self
+                .table("definition", Format::Api)?
+                .ok_or("`definition` is missing")?,
         })
     }
 }
@@ -236,16 +297,24 @@ pub(super) fn printed_table(text: &str) -> Option<Table> {
         return Some(Table::default());
     }
     if text.starts_with('{') {
-        return serde_json::from_str(text).ok().map(|fields| Table::from_json(&fields));
+        return serde_json::from_str(text)
+            .ok()
+            .map(|fields| Table::from_json(&fields));
     }
     let mut parser = Parser::new(text, 0, Characters::Unicode);
-    parser.term().ok()?.as_untyped_table().filter(|_| text[parser.offset()..].trim().is_empty())
+    parser
+        .term()
+        .ok()?
+        .as_untyped_table()
+        .filter(|_| text[parser.offset()..].trim().is_empty())
 }
 
 /// rabbitmqctl's JSON: `[[name, type, value]]`.
 fn triples_table(triples: &[Json]) -> Option<Table> {
     let field = |triple: &Json| match triple.as_array()?.as_slice() {
-        [Json::String(name), Json::String(kind), value] => Some((name.as_str().into(), typed(kind, value)?)),
+        [Json::String(name), Json::String(kind), value] => {
+            Some((name.as_str().into(), typed(kind, value)?))
+        }
         _ => None,
     };
     triples.iter().map(field).collect()
@@ -256,9 +325,12 @@ fn typed(kind: &str, value: &Json) -> Option<Value> {
         ("void", _) => Value::Void,
         ("table", Json::Array(triples)) => Value::Table(triples_table(triples)?),
         // An array is printed as an object keyed by type, which loses its order and its repeats.
-        ("array", Json::Object(items)) => {
-            Value::Array(items.iter().map(|(kind, item)| typed(kind, item)).collect::<Option<_>>()?)
-        }
+        ("array", Json::Object(items)) => Value::Array(
+            items
+                .iter()
+                .map(|(kind, item)| typed(kind, item))
+                .collect::<Option<_>>()?,
+        ),
         ("timestamp", _) => Value::Timestamp(value.as_u64()?),
         _ => Value::from_json(value),
     })

@@ -34,7 +34,8 @@ pub fn decode(name: &str, mut bytes: Vec<u8>) -> Result<String, ImportError> {
     };
     if text.contains('\r') {
         // A terminal session inside a terminal session doubles the CR.
-        text = if text.contains("\r\n") || text.matches('\n').count() >= text.matches('\r').count() {
+        text = if text.contains("\r\n") || text.matches('\n').count() >= text.matches('\r').count()
+        {
             text.replace("\r\r\n", "\n").replace("\r\n", "\n")
         } else {
             text.replace('\r', "\n")
@@ -46,22 +47,36 @@ pub fn decode(name: &str, mut bytes: Vec<u8>) -> Result<String, ImportError> {
     if text.starts_with('\u{feff}') {
         text.remove(0);
     }
-    Ok(if text.contains("\x1b[") { without_colours(&text) } else { text })
+    Ok(if text.contains("\x1b[") {
+        without_colours(&text)
+    } else {
+        text
+    })
 }
 
 /// What is large is first only counted, so that refusing it takes no memory.
 fn unpack(packed: &[u8]) -> Result<Vec<u8>, String> {
     let damaged = |error: std::io::Error| format!("the gzip data is cut short or damaged: {error}");
-    let (mut unpacker, mut plain) = (MultiGzDecoder::new(packed).take(LARGEST_INPUT + 1), Vec::new());
-    (&mut unpacker).take(UNPACKED_ON_TRUST).read_to_end(&mut plain).map_err(damaged)?;
+    let (mut unpacker, mut plain) = (
+        MultiGzDecoder::new(packed).take(LARGEST_INPUT + 1),
+        Vec::new(),
+    );
+    (&mut unpacker)
+        .take(UNPACKED_ON_TRUST)
+        .read_to_end(&mut plain)
+        .map_err(damaged)?;
     let rest = std::io::copy(&mut unpacker, &mut std::io::sink()).map_err(damaged)?;
     if rest + plain.len() as u64 > LARGEST_INPUT {
         return Err("it unpacks to more than 1 GiB".into());
     }
     if rest > 0 {
-        plain.try_reserve_exact(rest as usize).map_err(|_| "out of memory")?;
+        plain
+            .try_reserve_exact(rest as usize)
+            .map_err(|_| "out of memory")?;
         plain.clear();
-        MultiGzDecoder::new(packed).read_to_end(&mut plain).map_err(damaged)?;
+        MultiGzDecoder::new(packed)
+            .read_to_end(&mut plain)
+            .map_err(damaged)?;
     }
     Ok(plain)
 }
@@ -69,16 +84,23 @@ fn unpack(packed: &[u8]) -> Result<Vec<u8>, String> {
 const BAD_UTF16: &str = "the UTF-16 text is cut short or damaged";
 
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
-    let (units, []) = bytes.as_chunks() else { return None };
-    char::decode_utf16(units.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
+    let (units, []) = bytes.as_chunks() else {
+        return None;
+    };
+    char::decode_utf16(units.iter().copied().map(unit))
+        .collect::<Result<_, _>>()
+        .ok()
 }
 
 fn without_colours(text: &str) -> String {
     let mut pieces = text.split("\x1b[");
     let first = pieces.next().unwrap_or_default();
     let rest = pieces.map(|piece| {
-        let after_parameters = piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';' || c == '?');
-        after_parameters.strip_prefix(|c: char| c.is_ascii_alphabetic()).unwrap_or(after_parameters)
+        let after_parameters =
+            piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';' || c == '?');
+        after_parameters
+            .strip_prefix(|c: char| c.is_ascii_alphabetic())
+            .unwrap_or(after_parameters)
     });
     std::iter::once(first).chain(rest).collect()
 }

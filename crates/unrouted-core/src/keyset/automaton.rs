@@ -47,8 +47,16 @@ impl Automaton {
 
     pub(super) fn label(&mut self) -> Label {
         let (label, root) = (self.roots.len() as Label, self.places.len() as u32);
-        self.places.push(Place { label, ..Place::default() });
-        self.places.push(Place { label, accepts: true, repeats: true, ..Place::default() });
+        self.places.push(Place {
+            label,
+            ..Place::default()
+        });
+        self.places.push(Place {
+            label,
+            accepts: true,
+            repeats: true,
+            ..Place::default()
+        });
         self.roots.push((root, root + 1));
         label
     }
@@ -65,10 +73,16 @@ impl Automaton {
             } else {
                 let number = self.number(word);
                 let next = *self.edges.entry((here, number)).or_insert(fresh);
-                self.places[here as usize].children.extend((next == fresh).then_some((number, fresh)));
+                self.places[here as usize]
+                    .children
+                    .extend((next == fresh).then_some((number, fresh)));
                 next
             };
-            self.places.extend((next == fresh).then(|| Place { label, repeats, ..Place::default() }));
+            self.places.extend((next == fresh).then(|| Place {
+                label,
+                repeats,
+                ..Place::default()
+            }));
             here = next;
         }
         self.places[here as usize].accepts = true;
@@ -77,7 +91,8 @@ impl Automaton {
     fn number(&mut self, word: &[u8]) -> u32 {
         self.numbers.get(word).copied().unwrap_or_else(|| {
             self.words.push(word.into());
-            self.numbers.insert(word.into(), self.words.len() as u32 - 1);
+            self.numbers
+                .insert(word.into(), self.words.len() as u32 - 1);
             self.words.len() as u32 - 1
         })
     }
@@ -89,11 +104,14 @@ impl Automaton {
     /// The state that these places make. A label that holds for every longer key too keeps only the place that says
     /// so, because what else it has matched can no longer matter.
     pub(super) fn settle(&self, places: impl Iterator<Item = u32>) -> State {
-        let with_hashes = |place| std::iter::successors(Some(place), |place| self.places[*place as usize].hash);
+        let with_hashes =
+            |place| std::iter::successors(Some(place), |place| self.places[*place as usize].hash);
         let mut state: State = places.flat_map(with_hashes).collect();
         let all = state.iter().map(|place| &self.places[*place as usize]);
-        let mut certain: Vec<Label> =
-            all.filter(|place| place.accepts && place.repeats).map(|place| place.label).collect();
+        let mut certain: Vec<Label> = all
+            .filter(|place| place.accepts && place.repeats)
+            .map(|place| place.label)
+            .collect();
         certain.sort_unstable();
         for place in &mut state {
             let label = self.places[*place as usize].label;
@@ -123,16 +141,27 @@ impl Automaton {
     }
 
     pub(super) fn accepted(&self, state: &State) -> impl Iterator<Item = Label> {
-        state.iter().map(|place| &self.places[*place as usize]).filter(|place| place.accepts).map(|place| place.label)
+        state
+            .iter()
+            .map(|place| &self.places[*place as usize])
+            .filter(|place| place.accepts)
+            .map(|place| place.label)
     }
 
     /// A word that none of these moves names, and so stands for all the others.
     pub(super) fn other_word(&self, by_word: &[(u32, u32)]) -> String {
         let is_named = |word: &String| {
             let number = self.numbers.get(word.as_bytes());
-            number.is_some_and(|number| by_word.binary_search_by_key(number, |(word, _)| *word).is_ok())
+            number.is_some_and(|number| {
+                by_word
+                    .binary_search_by_key(number, |(word, _)| *word)
+                    .is_ok()
+            })
         };
         let letters = ('x'..='z').chain('a'..='w').map(String::from);
-        letters.chain((0..).map(|number| format!("x{number}"))).find(|word| !is_named(word)).unwrap_or_default()
+        letters
+            .chain((0..).map(|number| format!("x{number}")))
+            .find(|word| !is_named(word))
+            .unwrap_or_default()
     }
 }

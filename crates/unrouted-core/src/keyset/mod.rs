@@ -53,13 +53,17 @@ impl Keys {
 
     /// False only if no key is in both. It compares the words before the first `#`, which rules most pairs out cheaply.
     pub(crate) fn may_overlap(&self, other: &Self) -> bool {
-        let is_wild = |keys: &Self, word: &[u8]| matches!(keys, Self::Pattern(_)) && is_wildcard(word);
-        let repeats = |keys: &Self, word: Option<&[u8]>| word.is_some_and(|word| word == b"#" && is_wild(keys, word));
+        let is_wild =
+            |keys: &Self, word: &[u8]| matches!(keys, Self::Pattern(_)) && is_wildcard(word);
+        let repeats = |keys: &Self, word: Option<&[u8]>| {
+            word.is_some_and(|word| word == b"#" && is_wild(keys, word))
+        };
         let (mut own, mut others) = (words(self.text()), words(other.text()));
         loop {
             match (own.next(), others.next()) {
                 (left, right) if repeats(self, left) || repeats(other, right) => return true,
-                (Some(left), Some(right)) if left == right || is_wild(self, left) || is_wild(other, right) => {}
+                (Some(left), Some(right))
+                    if left == right || is_wild(self, left) || is_wild(other, right) => {}
                 (left, right) => return left.is_none() && right.is_none(),
             }
         }
@@ -89,7 +93,12 @@ impl<'q> Query<'q> {
         let mut automaton = Automaton::default();
         let scope = automaton.label();
         automaton.add(scope, &keys);
-        Self { keys, headers, automaton, scope }
+        Self {
+            keys,
+            headers,
+            automaton,
+            scope,
+        }
     }
 
     /// A label that a key has if it is in any of these sets.
@@ -103,11 +112,13 @@ impl<'q> Query<'q> {
 
     /// A shortest key that one slice certainly takes to its goal and the other certainly does not.
     pub(crate) fn only_through(&self, reaching: &Slice, missing: &Slice) -> Answer {
-        self.find(|matched| match (reaching.reach(matched), missing.reach(matched)) {
-            (Reach::Yes, Reach::No) => Verdict::Witness,
-            (Reach::No, _) | (_, Reach::Yes) => Verdict::Fine,
-            (Reach::Maybe(why), _) | (_, Reach::Maybe(why)) => Verdict::Doubt(why),
-        })
+        self.find(
+            |matched| match (reaching.reach(matched), missing.reach(matched)) {
+                (Reach::Yes, Reach::No) => Verdict::Witness,
+                (Reach::No, _) | (_, Reach::Yes) => Verdict::Fine,
+                (Reach::Maybe(why), _) | (_, Reach::Maybe(why)) => Verdict::Doubt(why),
+            },
+        )
     }
 
     /// A shortest key that certainly gets to the slice's goal.

@@ -29,7 +29,11 @@ pub(crate) enum Answer {
 
 impl Answer {
     pub(crate) fn found(self) -> Option<Name> {
-        if let Self::Found(key) = self { Some(key) } else { None }
+        if let Self::Found(key) = self {
+            Some(key)
+        } else {
+            None
+        }
     }
 }
 
@@ -51,7 +55,8 @@ impl Query<'_> {
         let automaton = &self.automaton;
         let (mut found, mut doubt) = (Vec::new(), None);
         let (mut steps, budget) = (0, BUDGET + BUDGET_PER_PLACE * automaton.size());
-        let (mut seen, mut matched) = (HashSet::<State>::default(), vec![false; automaton.labels()]);
+        let (mut seen, mut matched) =
+            (HashSet::<State>::default(), vec![false; automaton.labels()]);
         let mut level = vec![(Vec::new(), automaton.start())];
         for words in 0.. {
             // One empty word spells no key, since the empty key has no words. Longer keys may start with it.
@@ -59,12 +64,22 @@ impl Query<'_> {
             for (key, state) in level.iter().filter(|(key, _)| is_key(key)) {
                 seen.insert(state.clone());
                 matched.fill(false);
-                automaton.accepted(state).for_each(|label| matched[label as usize] = true);
+                automaton
+                    .accepted(state)
+                    .for_each(|label| matched[label as usize] = true);
                 steps += matched.len();
-                match if matched[self.scope as usize] { judge(&Matched(&matched)) } else { Verdict::Fine } {
+                match if matched[self.scope as usize] {
+                    judge(&Matched(&matched))
+                } else {
+                    Verdict::Fine
+                } {
                     Verdict::Fine => {}
-                    Verdict::Witness if key.len() <= MAX_NAME_BYTES => found.push(Name::from(&key[..])),
-                    Verdict::Witness => doubt = Some("the key that would show it is longer than 255 bytes".into()),
+                    Verdict::Witness if key.len() <= MAX_NAME_BYTES => {
+                        found.push(Name::from(&key[..]))
+                    }
+                    Verdict::Witness => {
+                        doubt = Some("the key that would show it is longer than 255 bytes".into())
+                    }
                     Verdict::Doubt(why) => doubt = doubt.or_else(|| Some(why.into())),
                 }
                 if found.len() == most {
@@ -78,16 +93,29 @@ impl Query<'_> {
                 let named = by_word.chunk_by(|left, right| left.0 == right.0);
                 let named = named.map(|moves| (automaton.word(moves[0].0), moves));
                 for (word, moves) in [(other.as_bytes(), &[][..])].into_iter().chain(named) {
-                    let places = by_any.iter().copied().chain(moves.iter().map(|(_, place)| *place));
+                    let places = by_any
+                        .iter()
+                        .copied()
+                        .chain(moves.iter().map(|(_, place)| *place));
                     steps += 1 + by_any.len() + moves.len();
                     if steps > budget {
-                        return (found, Some("the patterns overlap in too many ways to search them all".into()));
+                        return (
+                            found,
+                            Some("the patterns overlap in too many ways to search them all".into()),
+                        );
                     }
-                    if places.clone().all(|place| automaton.label_of(place) != self.scope) {
+                    if places
+                        .clone()
+                        .all(|place| automaton.label_of(place) != self.scope)
+                    {
                         continue;
                     }
                     let state = automaton.settle(places);
-                    let longer = if words == 0 { word.to_vec() } else { [key, &b"."[..], word].concat() };
+                    let longer = if words == 0 {
+                        word.to_vec()
+                    } else {
+                        [key, &b"."[..], word].concat()
+                    };
                     if longer.is_empty() {
                         keyless = Some((longer, state));
                     } else if !seen.contains(&state) {
@@ -98,8 +126,14 @@ impl Query<'_> {
                     }
                 }
             }
-            level = next.into_iter().map(|(state, key)| (key, state)).chain(keyless).collect();
-            level.sort_by(|(left, _), (right, _)| left.len().cmp(&right.len()).then_with(|| left.cmp(right)));
+            level = next
+                .into_iter()
+                .map(|(state, key)| (key, state))
+                .chain(keyless)
+                .collect();
+            level.sort_by(|(left, _), (right, _)| {
+                left.len().cmp(&right.len()).then_with(|| left.cmp(right))
+            });
             if level.is_empty() {
                 break;
             }

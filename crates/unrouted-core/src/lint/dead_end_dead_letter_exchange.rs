@@ -4,7 +4,10 @@ use super::subject::{grouped, named};
 use super::{Rule, Subject};
 use crate::Finding;
 
-pub(super) const RULE: Rule = Rule { id: "dead-end-dead-letter-exchange", check };
+pub(super) const RULE: Rule = Rule {
+    id: "dead-end-dead-letter-exchange",
+    check,
+};
 
 fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
     let dead_ends = subject
@@ -16,7 +19,13 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
             "the dead-letter exchange {exchange} of {} leads to no queue, so what is dead-lettered is dropped",
             named("queue", &queues)
         );
-        subject.warning(&RULE, message, "Bind a queue to it.").at_exchange(exchange).at_queues(&queues)
+        subject
+            .warning(&RULE, message, "Bind a queue to it.")
+            .at_exchange(exchange)
+            .at_queues(&queues)
     };
-    grouped(dead_ends.map(|target| (target.exchange, target.queue))).into_iter().map(finding).collect()
+    grouped(dead_ends.map(|target| (target.exchange, target.queue)))
+        .into_iter()
+        .map(finding)
+        .collect()
 }

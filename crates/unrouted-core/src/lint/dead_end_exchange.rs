@@ -7,7 +7,10 @@ use super::{Rule, Subject};
 use crate::Finding;
 use crate::{Name, Severity};
 
-pub(super) const RULE: Rule = Rule { id: "dead-end-exchange", check };
+pub(super) const RULE: Rule = Rule {
+    id: "dead-end-exchange",
+    check,
+};
 
 fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
     let mut fed: Vec<&Name> = subject
@@ -26,7 +29,10 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
     fed.sort();
     nets.sort();
     let finding = |name: &Name| {
-        let (severity, why) = match (fed.binary_search(&name).is_ok(), subject.vhost.bindings.contains_key(name)) {
+        let (severity, why) = match (
+            fed.binary_search(&name).is_ok(),
+            subject.vhost.bindings.contains_key(name),
+        ) {
             (true, _) => (Severity::Warning, "though other exchanges route into it"),
             (false, true) => (Severity::Warning, "since its bindings end at exchanges"),
             (false, false) if name.is_empty() || name.starts_with(b"amq.") => return None,

@@ -6,11 +6,16 @@ use crate::Finding;
 use crate::phrase::list;
 use crate::policy::DEAD_LETTER_KEY;
 
-pub(super) const RULE: Rule = Rule { id: "hidden-policy", check };
+pub(super) const RULE: Rule = Rule {
+    id: "hidden-policy",
+    check,
+};
 
 fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    let hidden =
-        subject.routing_settings().filter(|(.., key)| *key != DEAD_LETTER_KEY).filter_map(|(name, object, key)| {
+    let hidden = subject
+        .routing_settings()
+        .filter(|(.., key)| *key != DEAD_LETTER_KEY)
+        .filter_map(|(name, object, key)| {
             let (hidden, winner) = subject
                 .router
                 .policies
@@ -19,9 +24,15 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
             Some(((&hidden.name, &winner.name, key.policy), name))
         });
     let finding = |((hidden, winner, setting), objects): (_, Vec<_>)| {
-        let message =
-            format!("policy {winner} hides policy {hidden}, so \"{setting}\" is not set for {}", list(objects));
-        subject.warning(&RULE, message, "If that is not meant, add the setting to the policy with the higher priority.")
+        let message = format!(
+            "policy {winner} hides policy {hidden}, so \"{setting}\" is not set for {}",
+            list(objects)
+        );
+        subject.warning(
+            &RULE,
+            message,
+            "If that is not meant, add the setting to the policy with the higher priority.",
+        )
     };
     grouped(hidden).into_iter().map(finding).collect()
 }

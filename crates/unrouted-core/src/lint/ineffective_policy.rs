@@ -6,19 +6,32 @@ use crate::phrase::list;
 use crate::policy::{Ineffective, Object};
 use crate::{Finding, Name, Severity};
 
-pub(super) const RULE: Rule = Rule { id: "ineffective-policy", check };
+pub(super) const RULE: Rule = Rule {
+    id: "ineffective-policy",
+    check,
+};
 
 fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
     let mut cases = Vec::new();
     for (name, queue) in &subject.vhost.queues {
-        for case in subject.router.policies.ineffective(Object::queue(name, queue, subject.vhost)) {
+        for case in subject
+            .router
+            .policies
+            .ineffective(Object::queue(name, queue, subject.vhost))
+        {
             // A policy for each type, with the same pattern, is how a mixed vhost is meant to be set up.
             if !case.is_replaced() {
-                cases.push(((case.policy_kind, &case.policy.name, case.queue_type.name()), (name, case)));
+                cases.push((
+                    (case.policy_kind, &case.policy.name, case.queue_type.name()),
+                    (name, case),
+                ));
             }
         }
     }
-    grouped(cases).into_values().map(|cases| describe(subject, &cases)).collect()
+    grouped(cases)
+        .into_values()
+        .map(|cases| describe(subject, &cases))
+        .collect()
 }
 
 /// The cases share their policy and their queue type.
@@ -33,14 +46,22 @@ fn describe(subject: &Subject<'_, '_>, cases: &[(&Name, Ineffective<'_>)]) -> Fi
         case.policy.name,
         named("queue", &queues),
     );
-    let mut lost: Vec<&Name> = cases.iter().flat_map(|(_, case)| &case.lost).copied().collect();
+    let mut lost: Vec<&Name> = cases
+        .iter()
+        .flat_map(|(_, case)| &case.lost)
+        .copied()
+        .collect();
     lost.sort();
     lost.dedup();
     if !lost.is_empty() {
         message += &format!(", so it does not set {} either", list(&lost));
     }
     // With nothing in it for this type, a policy that serves other queues only has a wide pattern.
-    let severity = if lost.is_empty() && fits_some_queue(subject, case) { Severity::Info } else { Severity::Warning };
+    let severity = if lost.is_empty() && fits_some_queue(subject, case) {
+        Severity::Info
+    } else {
+        Severity::Warning
+    };
     let advice = if lost.is_empty() {
         "If these queues need the setting, they need another type. If not, narrow the policy's pattern.".to_owned()
     } else {
@@ -50,17 +71,24 @@ fn describe(subject: &Subject<'_, '_>, cases: &[(&Name, Ineffective<'_>)]) -> Fi
             case.policy_kind
         )
     };
-    let mut finding = subject.finding(&RULE, severity, message, advice).at_queues(&queues);
+    let mut finding = subject
+        .finding(&RULE, severity, message, advice)
+        .at_queues(&queues);
     if subject.router.policies.release.is_none() {
-        finding
-            .details
-            .push("The source does not say its RabbitMQ version, so the newest one's rules were used.".into());
+        finding.details.push(
+            "The source does not say its RabbitMQ version, so the newest one's rules were used."
+                .into(),
+        );
     }
     finding
 }
 
 fn fits_some_queue(subject: &Subject<'_, '_>, case: &Ineffective<'_>) -> bool {
     subject.vhost.queues.iter().any(|(name, queue)| {
-        subject.router.policies.fits(case.policy_kind, case.policy, Object::queue(name, queue, subject.vhost))
+        subject.router.policies.fits(
+            case.policy_kind,
+            case.policy,
+            Object::queue(name, queue, subject.vhost),
+        )
     })
 }

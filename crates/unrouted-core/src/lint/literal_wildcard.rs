@@ -5,19 +5,29 @@ use crate::Finding;
 use crate::route::topic::{is_wildcard, words};
 use crate::{ExchangeType, Name};
 
-pub(super) const RULE: Rule = Rule { id: "literal-wildcard", check };
+pub(super) const RULE: Rule = Rule {
+    id: "literal-wildcard",
+    check,
+};
 
 fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
     let has_sign = |text: &[u8]| text.iter().any(|byte| b"*#".contains(byte));
     // `room#7` is a name. A sign at either end of a word was meant to match.
-    let is_meant = |word: &&[u8]| [b"*", b"#"].iter().any(|sign| word.starts_with(*sign) || word.ends_with(*sign));
+    let is_meant = |word: &&[u8]| {
+        [b"*", b"#"]
+            .iter()
+            .any(|sign| word.starts_with(*sign) || word.ends_with(*sign))
+    };
     let mut findings = Vec::new();
-    for (source, binding) in
-        subject.bindings_of(&[ExchangeType::Direct, ExchangeType::Topic]).filter(|(_, binding)| has_sign(&binding.key))
+    for (source, binding) in subject
+        .bindings_of(&[ExchangeType::Direct, ExchangeType::Topic])
+        .filter(|(_, binding)| has_sign(&binding.key))
     {
         let is_topic = subject.router.kind(source) == Some(ExchangeType::Topic);
-        let Some(word) =
-            words(&binding.key).filter(|word| !(is_topic && is_wildcard(word))).find(is_meant).map(Name::from)
+        let Some(word) = words(&binding.key)
+            .filter(|word| !(is_topic && is_wildcard(word)))
+            .find(is_meant)
+            .map(Name::from)
         else {
             continue;
         };
@@ -26,11 +36,18 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
                 format!("the wildcard in the word {word} is not a whole word"),
                 "Part the words with dots, and let `*` or `#` stand alone.",
             ),
-            false => ("the exchange is direct".to_owned(), "Bind each key that is wanted, or use a topic exchange."),
+            false => (
+                "the exchange is direct".to_owned(),
+                "Bind each key that is wanted, or use a topic exchange.",
+            ),
         };
         findings.push(
             subject
-                .warning(&RULE, format!("binding {binding} is matched literally there, because {why}"), advice)
+                .warning(
+                    &RULE,
+                    format!("binding {binding} is matched literally there, because {why}"),
+                    advice,
+                )
                 .at_binding(source, binding),
         );
     }

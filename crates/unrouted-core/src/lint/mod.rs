@@ -88,15 +88,32 @@ pub(crate) struct Linted {
 pub(crate) fn lint<'a>(audit: &Audit<'a>, router: &Router<'a>) -> Linted {
     let subject = Subject::new(audit, router);
     // A repair's bridge is odd by design, and `unfinished-repair` says that it is there.
-    let bridges: Vec<_> = crate::plan::Bridge::all(audit.vhost).map(|bridge| bridge.name).collect();
-    let is_of_a_bridge =
-        |finding: &Finding| finding.exchange.as_ref().is_some_and(|exchange| bridges.contains(&exchange));
-    let lacks_bindings = !audit.snapshot.coverage().queues_with_hidden_bindings(audit.name).is_empty();
-    let (skipped, rules): (Vec<&Rule>, Vec<&Rule>) =
-        RULES.iter().partition(|rule| lacks_bindings && NEED_EVERY_BINDING.contains(&rule.id));
+    let bridges: Vec<_> = crate::plan::Bridge::all(audit.vhost)
+        .map(|bridge| bridge.name)
+        .collect();
+    let is_of_a_bridge = |finding: &Finding| {
+        finding
+            .exchange
+            .as_ref()
+            .is_some_and(|exchange| bridges.contains(&exchange))
+    };
+    let lacks_bindings = !audit
+        .snapshot
+        .coverage()
+        .queues_with_hidden_bindings(audit.name)
+        .is_empty();
+    let (skipped, rules): (Vec<&Rule>, Vec<&Rule>) = RULES
+        .iter()
+        .partition(|rule| lacks_bindings && NEED_EVERY_BINDING.contains(&rule.id));
     for rule in skipped {
         subject.give_up(rule);
     }
-    let findings = rules.iter().flat_map(|rule| (rule.check)(&subject)).filter(|finding| !is_of_a_bridge(finding));
-    Linted { findings: findings.collect(), unfinished: subject.unfinished.take() }
+    let findings = rules
+        .iter()
+        .flat_map(|rule| (rule.check)(&subject))
+        .filter(|finding| !is_of_a_bridge(finding));
+    Linted {
+        findings: findings.collect(),
+        unfinished: subject.unfinished.take(),
+    }
 }

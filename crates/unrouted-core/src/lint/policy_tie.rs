@@ -5,12 +5,18 @@ use super::{Rule, Subject};
 use crate::Finding;
 use crate::phrase::list;
 
-pub(super) const RULE: Rule = Rule { id: "policy-tie", check };
+pub(super) const RULE: Rule = Rule {
+    id: "policy-tie",
+    check,
+};
 
 fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    let ties = subject
-        .routing_settings()
-        .map(|(name, object, key)| ((subject.router.policies.tied(object, key), key.policy), name));
+    let ties = subject.routing_settings().map(|(name, object, key)| {
+        (
+            (subject.router.policies.tied(object, key), key.policy),
+            name,
+        )
+    });
     let finding = |((policies, setting), objects): ((Vec<_>, _), Vec<_>)| {
         let message = format!(
             "policies {} tie in priority for {} and disagree about \"{setting}\", so it is ambiguous which applies",
@@ -19,5 +25,8 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
         );
         subject.warning(&RULE, message, "Give them different priorities.")
     };
-    grouped(ties.filter(|((policies, _), _)| !policies.is_empty())).into_iter().map(finding).collect()
+    grouped(ties.filter(|((policies, _), _)| !policies.is_empty()))
+        .into_iter()
+        .map(finding)
+        .collect()
 }

@@ -8,7 +8,10 @@ use crate::phrase::list;
 use crate::route::topic::{is_wildcard, prefixes, words};
 use crate::{Binding, Destination, ExchangeType, Finding, Severity, Table};
 
-pub(super) const RULE: Rule = Rule { id: "redundant-binding", check };
+pub(super) const RULE: Rule = Rule {
+    id: "redundant-binding",
+    check,
+};
 
 /// Being only advice, the rule gives up where it would slow a check down.
 const MOST_COVERS: usize = 200;
@@ -20,21 +23,39 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
     for (source, bindings) in &subject.vhost.bindings {
         // What covers a binding on paper may be dead, and then the binding is needed.
         if subject.router.kind(source) != Some(ExchangeType::Topic)
-            || subject.audit.faults.iter().any(|fault| fault.exchange == *source)
+            || subject
+                .audit
+                .faults
+                .iter()
+                .any(|fault| fault.exchange == *source)
         {
             continue;
         }
         let mut wild = HashMap::<&Destination, HashMap<&[u8], Vec<&Binding>>>::default();
-        for (binding, start) in bindings.iter().filter_map(|binding| Some((binding, literal_start(&binding.key)?))) {
-            wild.entry(&binding.destination).or_default().entry(start).or_default().push(binding);
+        for (binding, start) in bindings
+            .iter()
+            .filter_map(|binding| Some((binding, literal_start(&binding.key)?)))
+        {
+            wild.entry(&binding.destination)
+                .or_default()
+                .entry(start)
+                .or_default()
+                .push(binding);
         }
         let mut redundant = HashSet::<&Binding>::default();
         // From the end, so that of two equal patterns the plainer stays.
         for binding in bindings.iter().rev() {
-            let Some(by_start) = wild.get(&binding.destination) else { continue };
+            let Some(by_start) = wild.get(&binding.destination) else {
+                continue;
+            };
             let keys = Keys::Pattern(binding.key.clone());
-            let starts = [&b""[..]].into_iter().chain(prefixes(&binding.key).filter(|start| !start.is_empty()));
-            let mut near = starts.filter_map(|start| by_start.get(start)).flatten().copied();
+            let starts = [&b""[..]]
+                .into_iter()
+                .chain(prefixes(&binding.key).filter(|start| !start.is_empty()));
+            let mut near = starts
+                .filter_map(|start| by_start.get(start))
+                .flatten()
+                .copied();
             let covers: Vec<&Binding> = near
                 .by_ref()
                 .take(MOST_COVERS)
@@ -64,7 +85,11 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
                         list(covers.iter().map(|cover| &cover.key))
                     );
                     let advice = "It can be removed without any effect, unless its owner unbinds the others.";
-                    findings.push(subject.finding(&RULE, Severity::Info, message, advice).at_binding(source, binding));
+                    findings.push(
+                        subject
+                            .finding(&RULE, Severity::Info, message, advice)
+                            .at_binding(source, binding),
+                    );
                     redundant.insert(binding);
                 }
             }
@@ -75,13 +100,27 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
 
 /// The words before a pattern's first wildcard, if it has one.
 fn literal_start(pattern: &[u8]) -> Option<&[u8]> {
-    let literal = pattern.iter().any(|byte| b"*#".contains(byte)).then(|| words(pattern).position(is_wildcard))??;
-    Some(literal.checked_sub(1).and_then(|last| prefixes(pattern).nth(last)).unwrap_or_default())
+    let literal = pattern
+        .iter()
+        .any(|byte| b"*#".contains(byte))
+        .then(|| words(pattern).position(is_wildcard))??;
+    Some(
+        literal
+            .checked_sub(1)
+            .and_then(|last| prefixes(pattern).nth(last))
+            .unwrap_or_default(),
+    )
 }
 
 fn uncovered(keys: Keys, covers: &[&Binding]) -> Answer {
     let headers = Table::default();
     let mut query = Query::new(keys, &headers);
     let covered = query.union(covers.iter().map(|cover| Keys::Pattern(cover.key.clone())));
-    query.find(|matched| if matched.has(covered) { Verdict::Fine } else { Verdict::Witness })
+    query.find(|matched| {
+        if matched.has(covered) {
+            Verdict::Fine
+        } else {
+            Verdict::Witness
+        }
+    })
 }

@@ -5,13 +5,23 @@ use crate::ExchangeType;
 use crate::Finding;
 use crate::runtime::TrieVersion;
 
-pub(super) const RULE: Rule = Rule { id: "shared-empty-key", check };
+pub(super) const RULE: Rule = Rule {
+    id: "shared-empty-key",
+    check,
+};
 
 fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    if subject.snapshot.nodes.iter().all(|node| node.layout.trie != Some(TrieVersion::V4)) {
+    if subject
+        .snapshot
+        .nodes
+        .iter()
+        .all(|node| node.layout.trie != Some(TrieVersion::V4))
+    {
         return Vec::new();
     }
-    let empty = subject.bindings_of(&[ExchangeType::Topic]).filter(|(_, binding)| binding.key.is_empty());
+    let empty = subject
+        .bindings_of(&[ExchangeType::Topic])
+        .filter(|(_, binding)| binding.key.is_empty());
     empty
         .map(|(source, binding)| {
             let message = format!("binding {binding} gets the empty-key messages of every topic exchange in every vhost, because the v4 tables share one root");

@@ -6,9 +6,13 @@ use crate::Finding;
 use crate::route::topic::words;
 use crate::spelling::is_blank;
 
-pub(super) const RULE: Rule = Rule { id: "stray-white-space", check };
+pub(super) const RULE: Rule = Rule {
+    id: "stray-white-space",
+    check,
+};
 
-const ADVICE: &str = "Remove it where the name is made, often a config value or a list split at commas.";
+const ADVICE: &str =
+    "Remove it where the name is made, often a config value or a list split at commas.";
 
 fn has_stray(text: &[u8]) -> bool {
     let is_plain = |byte: Option<&u8>| byte.is_none_or(u8::is_ascii_graphic);
@@ -17,7 +21,8 @@ fn has_stray(text: &[u8]) -> bool {
 }
 
 fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    let warn = |what: String| subject.warning(&RULE, format!("{what} has stray white space"), ADVICE);
+    let warn =
+        |what: String| subject.warning(&RULE, format!("{what} has stray white space"), ADVICE);
     let exchanges = subject
         .vhost
         .exchanges
@@ -33,13 +38,15 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
     let keyed = subject
         .bindings_of(&[ExchangeType::Direct, ExchangeType::Topic])
         .filter(|(_, binding)| words(&binding.key).any(has_stray));
-    let by_headers = subject.bindings_of(&[ExchangeType::Headers]).filter(|(_, binding)| {
-        binding
-            .arguments
-            .iter()
-            .any(|(name, value)| has_stray(name) || value.as_text().is_some_and(|text| has_stray(text)))
-    });
-    let bindings =
-        keyed.chain(by_headers).map(|(source, binding)| warn(format!("binding {binding}")).at_binding(source, binding));
+    let by_headers = subject
+        .bindings_of(&[ExchangeType::Headers])
+        .filter(|(_, binding)| {
+            binding.arguments.iter().any(|(name, value)| {
+                has_stray(name) || value.as_text().is_some_and(|text| has_stray(text))
+            })
+        });
+    let bindings = keyed
+        .chain(by_headers)
+        .map(|(source, binding)| warn(format!("binding {binding}")).at_binding(source, binding));
     exchanges.chain(queues).chain(bindings).collect()
 }

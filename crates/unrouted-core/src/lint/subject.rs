@@ -12,7 +12,10 @@ use crate::policy::{ALTERNATE, DEAD_LETTER_EXCHANGE, DEAD_LETTER_KEY, Key, Objec
 use crate::queue::QueueType;
 use crate::runtime::Store;
 use crate::topology::series;
-use crate::{Binding, Destination, ExchangeType, Extent, Finding, Name, Queue, Router, Severity, Snapshot, Vhost};
+use crate::{
+    Binding, Destination, ExchangeType, Extent, Finding, Name, Queue, Router, Severity, Snapshot,
+    Vhost,
+};
 
 pub(super) struct Subject<'s, 'a> {
     pub(super) audit: &'s Audit<'a>,
@@ -31,10 +34,16 @@ impl<'s, 'a> Subject<'s, 'a> {
     pub(super) fn new(audit: &'s Audit<'a>, router: &'s Router<'a>) -> Self {
         let vhost = audit.vhost;
         let alternate = |(name, _): (&'a Name, _)| {
-            router.alternate(name).name().map(|(alternate, origin)| (name, alternate, origin))
+            router
+                .alternate(name)
+                .name()
+                .map(|(alternate, origin)| (name, alternate, origin))
         };
-        let alternates: Vec<_> =
-            vhost.all_exchanges().filter(|(name, _)| !name.is_empty()).filter_map(alternate).collect();
+        let alternates: Vec<_> = vhost
+            .all_exchanges()
+            .filter(|(name, _)| !name.is_empty())
+            .filter_map(alternate)
+            .collect();
         let mut feeders = BTreeMap::<&Name, Vec<&Name>>::new();
         let hops = vhost
             .all_bindings()
@@ -53,9 +62,14 @@ impl<'s, 'a> Subject<'s, 'a> {
             .iter()
             .filter(|(_, exchange)| exchange.kind() == Some(ExchangeType::Other))
             .map(|(name, _)| name);
-        let fruitful =
-            reachable(to_queues.chain(opaque), |exchange| feeders.get(exchange).cloned().unwrap_or_default());
-        let dead_letters = vhost.queues.keys().filter_map(|queue| router.dead_letter_target(queue)).collect();
+        let fruitful = reachable(to_queues.chain(opaque), |exchange| {
+            feeders.get(exchange).cloned().unwrap_or_default()
+        });
+        let dead_letters = vhost
+            .queues
+            .keys()
+            .filter_map(|queue| router.dead_letter_target(queue))
+            .collect();
         Self {
             audit,
             router,
@@ -83,7 +97,12 @@ impl<'s, 'a> Subject<'s, 'a> {
         self.unfinished.borrow_mut().insert(rule.id);
     }
 
-    pub(super) fn warning(&self, rule: &Rule, message: String, advice: impl Into<String>) -> Finding {
+    pub(super) fn warning(
+        &self,
+        rule: &Rule,
+        message: String,
+        advice: impl Into<String>,
+    ) -> Finding {
         self.finding(rule, Severity::Warning, message, advice)
     }
 
@@ -101,34 +120,66 @@ impl<'s, 'a> Subject<'s, 'a> {
     }
 
     /// The bindings of the exchanges that match by one of these types, each with its source.
-    pub(super) fn bindings_of(&self, kinds: &'static [ExchangeType]) -> impl Iterator<Item = (&'a Name, &'a Binding)> {
-        let chosen = self
-            .vhost
-            .bindings
-            .iter()
-            .filter(|(source, _)| self.router.kind(source).is_some_and(|kind| kinds.contains(&kind)));
+    pub(super) fn bindings_of(
+        &self,
+        kinds: &'static [ExchangeType],
+    ) -> impl Iterator<Item = (&'a Name, &'a Binding)> {
+        let chosen = self.vhost.bindings.iter().filter(|(source, _)| {
+            self.router
+                .kind(source)
+                .is_some_and(|kind| kinds.contains(&kind))
+        });
         chosen.flat_map(|(source, bindings)| bindings.iter().map(move |binding| (source, binding)))
     }
 
     /// Every exchange and queue, with each setting by which a policy can change where its messages go.
     pub(super) fn routing_settings(&self) -> impl Iterator<Item = (Destination, Object<'a>, Key)> {
-        let exchanges = self.vhost.exchanges.iter().filter(|(name, _)| !name.is_empty());
-        let exchanges = exchanges
-            .map(|(name, exchange)| (Destination::exchange(name.clone()), Object::exchange(name, exchange), ALTERNATE));
+        let exchanges = self
+            .vhost
+            .exchanges
+            .iter()
+            .filter(|(name, _)| !name.is_empty());
+        let exchanges = exchanges.map(|(name, exchange)| {
+            (
+                Destination::exchange(name.clone()),
+                Object::exchange(name, exchange),
+                ALTERNATE,
+            )
+        });
         let vhost = self.vhost;
         let may_dead_letter = move |(_, queue): &(&Name, &Queue)| {
-            !matches!(vhost.queue_type(queue).value(), Some(QueueType::Stream | QueueType::MqttQos0))
+            !matches!(
+                vhost.queue_type(queue).value(),
+                Some(QueueType::Stream | QueueType::MqttQos0)
+            )
         };
-        let queues = vhost.queues.iter().filter(may_dead_letter).flat_map(move |(name, queue)| {
-            [DEAD_LETTER_EXCHANGE, DEAD_LETTER_KEY]
-                .map(|key| (Destination::queue(name.clone()), Object::queue(name, queue, vhost), key))
-        });
-        exchanges.chain(queues).take(if self.vhost.policies.len() < 2 { 0 } else { usize::MAX })
+        let queues = vhost
+            .queues
+            .iter()
+            .filter(may_dead_letter)
+            .flat_map(move |(name, queue)| {
+                [DEAD_LETTER_EXCHANGE, DEAD_LETTER_KEY].map(|key| {
+                    (
+                        Destination::queue(name.clone()),
+                        Object::queue(name, queue, vhost),
+                        key,
+                    )
+                })
+            });
+        exchanges
+            .chain(queues)
+            .take(if self.vhost.policies.len() < 2 {
+                0
+            } else {
+                usize::MAX
+            })
     }
 
     /// Whether the queue's messages have a time to live.
     pub(super) fn has_ttl(&self, queue: &Name) -> bool {
-        self.router.queue_settings(queue).is_some_and(|settings| settings.ttl.value().is_some())
+        self.router
+            .queue_settings(queue)
+            .is_some_and(|settings| settings.ttl.value().is_some())
     }
 
     /// The keys with which a queue's messages were published, if every way into it spells them out.
@@ -136,8 +187,9 @@ impl<'s, 'a> Subject<'s, 'a> {
         let bindings = self.router.bindings_to(&Destination::queue(queue.clone()));
         let literal = |(source, binding): &(&Name, &'a Binding)| match self.router.kind(source)? {
             ExchangeType::Direct => Some(&binding.key),
-            ExchangeType::Topic => (!crate::route::topic::words(&binding.key).any(crate::route::topic::is_wildcard))
-                .then_some(&binding.key),
+            ExchangeType::Topic => (!crate::route::topic::words(&binding.key)
+                .any(crate::route::topic::is_wildcard))
+            .then_some(&binding.key),
             _ => None,
         };
         bindings
@@ -150,7 +202,12 @@ impl<'s, 'a> Subject<'s, 'a> {
 
     /// The metadata store: as the nodes or the API showed it, or as the version leaves no doubt.
     pub(super) fn store(&self) -> Option<Store> {
-        if let Some(store) = self.snapshot.nodes.iter().find_map(|node| node.layout.store) {
+        if let Some(store) = self
+            .snapshot
+            .nodes
+            .iter()
+            .find_map(|node| node.layout.store)
+        {
             return Some(store);
         }
         match (self.snapshot.uses_khepri, self.series()) {
@@ -170,18 +227,28 @@ impl<'s, 'a> Subject<'s, 'a> {
 /// Gathers values under their keys, so that one cause gives one finding.
 pub(super) fn grouped<K: Ord, V>(pairs: impl IntoIterator<Item = (K, V)>) -> BTreeMap<K, Vec<V>> {
     let mut groups = BTreeMap::<K, Vec<V>>::new();
-    pairs.into_iter().for_each(|(key, value)| groups.entry(key).or_default().push(value));
+    pairs
+        .into_iter()
+        .for_each(|(key, value)| groups.entry(key).or_default().push(value));
     groups
 }
 
 /// `queue "a"`, or `queues "a" and "b"`.
 pub(super) fn named(noun: &str, names: &[&Name]) -> String {
-    format!("{noun}{} {}", if names.len() == 1 { "" } else { "s" }, list(names))
+    format!(
+        "{noun}{} {}",
+        if names.len() == 1 { "" } else { "s" },
+        list(names)
+    )
 }
 
 impl Finding {
     /// Names the queue, if the finding is about just one.
     pub(super) fn at_queues(self, queues: &[&Name]) -> Self {
-        if let [queue] = queues { self.at_destination(&Destination::queue((*queue).clone())) } else { self }
+        if let [queue] = queues {
+            self.at_destination(&Destination::queue((*queue).clone()))
+        } else {
+            self
+        }
     }
 }

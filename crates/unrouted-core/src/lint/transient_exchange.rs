@@ -5,7 +5,10 @@ use super::{Rule, Subject};
 use crate::runtime::Store;
 use crate::{Finding, Name, Severity};
 
-pub(super) const RULE: Rule = Rule { id: "transient-exchange", check };
+pub(super) const RULE: Rule = Rule {
+    id: "transient-exchange",
+    check,
+};
 
 fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
     let store = subject.store();
@@ -14,8 +17,16 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
     }
     // From 4.2 a new cluster runs on Khepri, and only an upgraded one may not.
     let is_likely_khepri = store.is_none() && subject.series() >= Some((4, 2));
-    let severity = if is_likely_khepri { Severity::Info } else { Severity::Warning };
-    let condition = if store.is_none() { ", unless the broker runs on Khepri" } else { "" };
+    let severity = if is_likely_khepri {
+        Severity::Info
+    } else {
+        Severity::Warning
+    };
+    let condition = if store.is_none() {
+        ", unless the broker runs on Khepri"
+    } else {
+        ""
+    };
     let vhost = subject.vhost;
     let finding = |exchange: &Name| {
         let destinations = vhost
@@ -24,9 +35,15 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
             .map(|binding| &binding.destination)
             .filter(|destination| destination.is_queue());
         let lasts = |name: &&Name| {
-            vhost.queues.get(*name).is_some_and(|queue| queue.durable == Some(true) && queue.exclusive != Some(true))
+            vhost
+                .queues
+                .get(*name)
+                .is_some_and(|queue| queue.durable == Some(true) && queue.exclusive != Some(true))
         };
-        let mut queues: Vec<&Name> = destinations.map(|destination| &destination.name).filter(lasts).collect();
+        let mut queues: Vec<&Name> = destinations
+            .map(|destination| &destination.name)
+            .filter(lasts)
+            .collect();
         queues.sort();
         queues.dedup();
         queues.first()?;

@@ -7,18 +7,29 @@ use crate::Finding;
 use crate::phrase::count;
 use crate::runtime::Store;
 
-pub(super) const RULE: Rule = Rule { id: "transient-queues-on-topic", check };
+pub(super) const RULE: Rule = Rule {
+    id: "transient-queues-on-topic",
+    check,
+};
 
 /// The race needs the survivors to delete in several batches of ten. It struck at 60 queues in every trial, and not at 30.
 const MANY: usize = 31;
 
 fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    if subject.store() != Some(Store::Mnesia) || subject.snapshot.members.len().max(subject.snapshot.nodes.len()) < 2 {
+    if subject.store() != Some(Store::Mnesia)
+        || subject
+            .snapshot
+            .members
+            .len()
+            .max(subject.snapshot.nodes.len())
+            < 2
+    {
         return Vec::new();
     }
     // Nobody declares a server-named queue again under the same name.
     let is_at_risk = |name: &[u8]| {
-        let is_transient = |queue: &crate::Queue| queue.durable == Some(false) || queue.exclusive == Some(true);
+        let is_transient =
+            |queue: &crate::Queue| queue.durable == Some(false) || queue.exclusive == Some(true);
         !name.starts_with(b"amq.gen") && subject.vhost.queues.get(name).is_some_and(is_transient)
     };
     let bound = subject
@@ -31,9 +42,12 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
             "topic exchange {exchange} has {} in a Mnesia cluster, where one node's restart is likely to kill some of their bindings",
             count(queues.len(), "transient queue")
         );
-        let advice =
-            "Make the queues durable, or move to Khepri. Until then, run `unrouted check` after every restart.";
-        (queues.len() >= MANY).then(|| subject.warning(&RULE, message, advice).at_exchange(exchange))
+        let advice = "Make the queues durable, or move to Khepri. Until then, run `unrouted check` after every restart.";
+        (queues.len() >= MANY).then(|| {
+            subject
+                .warning(&RULE, message, advice)
+                .at_exchange(exchange)
+        })
     };
     grouped(bound.map(|(source, binding)| (source, &binding.destination.name)))
         .into_iter()

@@ -5,7 +5,10 @@ use super::{Rule, Subject};
 use crate::Finding;
 use crate::{Binding, ExchangeType};
 
-pub(super) const RULE: Rule = Rule { id: "twin-bindings", check };
+pub(super) const RULE: Rule = Rule {
+    id: "twin-bindings",
+    check,
+};
 
 fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -15,12 +18,22 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
             twins.len(),
             twins[0].destination
         );
-        findings
-            .extend((twins.len() > 1).then(|| subject.warning(&RULE, message, advice).at_binding(source, twins[0])));
+        findings.extend((twins.len() > 1).then(|| {
+            subject
+                .warning(&RULE, message, advice)
+                .at_binding(source, twins[0])
+        }));
     };
-    if subject.snapshot.nodes.iter().any(|node| node.layout.index_drops_arguments) {
+    if subject
+        .snapshot
+        .nodes
+        .iter()
+        .any(|node| node.layout.index_drops_arguments)
+    {
         let bindings = subject.bindings_of(&[ExchangeType::Direct, ExchangeType::Fanout]);
-        for ((source, _), twins) in grouped(bindings.map(|(source, binding)| ((source, binding.link()), binding))) {
+        for ((source, _), twins) in
+            grouped(bindings.map(|(source, binding)| ((source, binding.link()), binding)))
+        {
             report(
                 source,
                 &twins,
@@ -30,7 +43,9 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
         }
     }
     let bindings = subject.bindings_of(&[ExchangeType::ConsistentHash]);
-    for ((source, _), twins) in grouped(bindings.map(|(source, binding)| ((source, &binding.destination), binding))) {
+    for ((source, _), twins) in
+        grouped(bindings.map(|(source, binding)| ((source, &binding.destination), binding)))
+    {
         report(
             source,
             &twins,

@@ -4,7 +4,10 @@ use super::{Rule, Subject};
 use crate::Finding;
 use crate::plan::Bridge;
 
-pub(super) const RULE: Rule = Rule { id: "unfinished-repair", check };
+pub(super) const RULE: Rule = Rule {
+    id: "unfinished-repair",
+    check,
+};
 
 fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
     let finding = |bridge: Bridge| {
@@ -12,9 +15,13 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
             "a repair of exchange {} is under way or was interrupted: its bridge {} is standing",
             bridge.source, bridge.name
         );
-        let advice =
-            format!("{}. `unrouted repair --apply` removes it safely.", bridge.state(subject.audit).describe());
-        subject.warning(&RULE, message, advice).at_exchange(bridge.source)
+        let advice = format!(
+            "{}. `unrouted repair --apply` removes it safely.",
+            bridge.state(subject.audit).describe()
+        );
+        subject
+            .warning(&RULE, message, advice)
+            .at_exchange(bridge.source)
     };
     Bridge::all(subject.vhost).map(finding).collect()
 }

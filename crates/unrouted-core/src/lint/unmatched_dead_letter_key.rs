@@ -7,20 +7,41 @@ use crate::phrase::list;
 use crate::route::DECLARED;
 use crate::{ExchangeType, Message, Name, Outcome, Table};
 
-pub(super) const RULE: Rule = Rule { id: "unmatched-dead-letter-key", check };
+pub(super) const RULE: Rule = Rule {
+    id: "unmatched-dead-letter-key",
+    check,
+};
 
 fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    let has_queues = |target: &&DeadLetterTarget| target.exchange.is_empty() || !subject.is_dead_end(target.exchange);
-    subject.dead_letters.iter().filter(has_queues).filter_map(|target| unmatched(subject, target)).collect()
+    let has_queues = |target: &&DeadLetterTarget| {
+        target.exchange.is_empty() || !subject.is_dead_end(target.exchange)
+    };
+    subject
+        .dead_letters
+        .iter()
+        .filter(has_queues)
+        .filter_map(|target| unmatched(subject, target))
+        .collect()
 }
 
 fn unmatched<'a>(subject: &Subject<'_, 'a>, target: &DeadLetterTarget<'a>) -> Option<Finding> {
-    let keys = target.key.map_or_else(|| subject.arriving_keys(target.queue), |key| Some(vec![key]))?;
+    let keys = target.key.map_or_else(
+        || subject.arriving_keys(target.queue),
+        |key| Some(vec![key]),
+    )?;
     let is_dropped = |key: &&Name| {
-        let letter = target.letter(&Message { exchange: b"", routing_key: key, headers: &Table::default() });
+        let letter = target.letter(&Message {
+            exchange: b"",
+            routing_key: key,
+            headers: &Table::default(),
+        });
         let route = letter.route(subject.router, &DECLARED);
         // Behind a headers exchange it depends on the message.
-        route.outcome() == Outcome::Unroutable && route.hops.iter().all(|hop| hop.kind != Some(ExchangeType::Headers))
+        route.outcome() == Outcome::Unroutable
+            && route
+                .hops
+                .iter()
+                .all(|hop| hop.kind != Some(ExchangeType::Headers))
     };
     if !keys.iter().all(is_dropped) {
         return None;
@@ -28,7 +49,10 @@ fn unmatched<'a>(subject: &Subject<'_, 'a>, target: &DeadLetterTarget<'a>) -> Op
     let (queue, exchange) = (target.queue, target.exchange);
     let carried = match target.key {
         Some(key) => format!("gets the key {key}"),
-        None => format!("keeps its own key ({})", list(&keys).replace(" and ", " or ")),
+        None => format!(
+            "keeps its own key ({})",
+            list(&keys).replace(" and ", " or ")
+        ),
     };
     let message = format!(
         "what is dead-lettered from queue {queue} {carried}, which exchange {exchange} routes nowhere, so it is dropped"
@@ -38,5 +62,8 @@ fn unmatched<'a>(subject: &Subject<'_, 'a>, target: &DeadLetterTarget<'a>) -> Op
         message,
         "Bind a queue with that key, or set a dead-letter routing key that has a binding.",
     );
-    Some(Finding { witness_key: keys.first().copied().cloned(), ..finding.at_exchange(exchange).at_queues(&[queue]) })
+    Some(Finding {
+        witness_key: keys.first().copied().cloned(),
+        ..finding.at_exchange(exchange).at_queues(&[queue])
+    })
 }

@@ -14,7 +14,12 @@ pub struct Counting {
 }
 
 impl Counting {
-    pub(super) const TAGS: [&[u8]; 4] = [b"counting", b"exchange_counts", b"queue_counts", b"without_replies"];
+    pub(super) const TAGS: [&[u8]; 4] = [
+        b"counting",
+        b"exchange_counts",
+        b"queue_counts",
+        b"without_replies",
+    ];
 
     pub fn accept(&mut self, page: &[u8]) -> Result<(), LiveError> {
         Page::open(page, |page| self.handle(page))
@@ -38,13 +43,20 @@ impl Counting {
             b"counting" => self.nodes.push(node(page)?),
             b"exchange_counts" | b"queue_counts" => {
                 let counters = self.nodes.last_mut()?;
-                page.body.as_list()?.iter().try_for_each(|row| add_row(counters, row))?;
+                page.body
+                    .as_list()?
+                    .iter()
+                    .try_for_each(|row| add_row(counters, row))?;
             }
             b"without_replies" => {
                 let counters = self.nodes.last_mut()?;
                 for row in page.body.as_list()? {
                     let [vhost, are_all_open] = row.as_tuple()?;
-                    let span = if are_all_open.as_flag()? { Span::All } else { Span::Recent };
+                    let span = if are_all_open.as_flag()? {
+                        Span::All
+                    } else {
+                        Span::Recent
+                    };
                     counters.without_replies.insert(vhost.as_name()?, span);
                 }
             }
@@ -68,7 +80,8 @@ fn node(page: &Page<'_>) -> Option<Counters> {
     };
     for group in page.body.field("totals")?.as_list()? {
         let [dropped, returned] = group.as_tuple()?;
-        *counters.totals.get_or_insert_default() += Drops::new(dropped.as_integer()?, returned.as_integer()?);
+        *counters.totals.get_or_insert_default() +=
+            Drops::new(dropped.as_integer()?, returned.as_integer()?);
     }
     if !page.body.field("collecting")?.as_flag()? {
         let node = page.node.bare();
@@ -78,18 +91,26 @@ fn node(page: &Page<'_>) -> Option<Counters> {
 }
 
 fn add_row(counters: &mut Counters, row: &Term) -> Option<()> {
-    let Term::Tuple(fields) = row else { return None };
+    let Term::Tuple(fields) = row else {
+        return None;
+    };
     let (channel, exchange, counts) = match &fields[..] {
         [channel, exchange, published, dropped, returned] => (
             channel,
             exchange,
-            vec![(Measure::Published, published), (Measure::Dropped, dropped), (Measure::Returned, returned)],
+            vec![
+                (Measure::Published, published),
+                (Measure::Dropped, dropped),
+                (Measure::Returned, returned),
+            ],
         ),
         // A direct reply goes to something that is no queue.
         [channel, exchange, queue, copies] => (
             channel,
             exchange,
-            Vec::from_iter(declared::address(queue).map(|(_, queue)| (Measure::Routed(queue), copies))),
+            Vec::from_iter(
+                declared::address(queue).map(|(_, queue)| (Measure::Routed(queue), copies)),
+            ),
         ),
         _ => return None,
     };

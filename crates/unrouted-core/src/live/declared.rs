@@ -6,16 +6,29 @@ use crate::term::Term;
 use crate::{Applied, Exchange, Name, Outage, Policy, Queue, Vhost};
 
 fn applied(policy: &Term) -> Applied {
-    policy.field("name").and_then(Term::as_name).map_or(Applied::Nothing, Applied::Policy)
+    policy
+        .field("name")
+        .and_then(Term::as_name)
+        .map_or(Applied::Nothing, Applied::Policy)
 }
 
 /// The vhost and the name in a resource.
 pub(super) fn address(resource: &Term) -> Option<(Name, Name)> {
-    resource.as_resource().map(|(vhost, _, name)| (vhost.into(), name.into()))
+    resource
+        .as_resource()
+        .map(|(vhost, _, name)| (vhost.into(), name.into()))
 }
 
 pub(super) fn exchange(row: &Term) -> Option<((Name, Name), Exchange)> {
-    let [resource, kind, durable, auto_delete, internal, arguments, policy] = row.as_tuple()?;
+    let [
+        resource,
+        kind,
+        durable,
+        auto_delete,
+        internal,
+        arguments,
+        policy,
+    ] = row.as_tuple()?;
     let exchange = Exchange {
         type_name: Some(kind.as_name()?),
         durable: durable.as_flag(),
@@ -29,15 +42,37 @@ pub(super) fn exchange(row: &Term) -> Option<((Name, Name), Exchange)> {
 
 /// A queue, and the nodes of which it needs a majority. Its outage is provisional until it is known which are down.
 pub(super) fn queue(row: &Term) -> Option<((Name, Name), Queue, Vec<Name>)> {
-    let [resource, durable, auto_delete, exclusive, arguments, home, policy, state, module, members] =
-        row.as_tuple()?;
+    let [
+        resource,
+        durable,
+        auto_delete,
+        exclusive,
+        arguments,
+        home,
+        policy,
+        state,
+        module,
+        members,
+    ] = row.as_tuple()?;
     // A 3.8 node with its feature flags off has only classic queues, in a record without this field.
-    let module = if module.is_atom("EXIT") { b"classic" } else { module.as_atom()? };
-    let kind = module.strip_prefix(b"rabbit_").and_then(|rest| rest.strip_suffix(b"_queue")).unwrap_or(module);
+    let module = if module.is_atom("EXIT") {
+        b"classic"
+    } else {
+        module.as_atom()?
+    };
+    let kind = module
+        .strip_prefix(b"rabbit_")
+        .and_then(|rest| rest.strip_suffix(b"_queue"))
+        .unwrap_or(module);
     let home = home.as_name().filter(|_| !home.is_atom("none"));
     let members = match members {
-        Term::List(members) if !members.is_empty() => members.iter().filter_map(Term::as_name).collect(),
-        Term::Map(members) => members.iter().filter_map(|(member, _)| member.as_name()).collect(),
+        Term::List(members) if !members.is_empty() => {
+            members.iter().filter_map(Term::as_name).collect()
+        }
+        Term::Map(members) => members
+            .iter()
+            .filter_map(|(member, _)| member.as_name())
+            .collect(),
         _ => Vec::from_iter(home.clone()),
     };
     let queue = Queue {
@@ -77,7 +112,9 @@ pub(super) fn policy(row: &Term) -> Option<(Name, Policy)> {
     let policy = Policy {
         name: text("name")?,
         pattern: text("pattern")?,
-        apply_to: text("apply-to").filter(|to| to != "undefined").unwrap_or_else(|| "all".into()),
+        apply_to: text("apply-to")
+            .filter(|to| to != "undefined")
+            .unwrap_or_else(|| "all".into()),
         priority,
         definition: row.field("definition")?.as_untyped_table()?.sorted(),
     };

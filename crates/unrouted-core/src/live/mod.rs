@@ -37,21 +37,36 @@ pub(crate) struct Page<'p> {
 
 impl Page<'_> {
     /// Decodes a page for `handle`, which returns `None` for a body that it does not understand.
-    pub(crate) fn open(bytes: &[u8], handle: impl FnOnce(&Page<'_>) -> Option<()>) -> Result<(), LiveError> {
+    pub(crate) fn open(
+        bytes: &[u8],
+        handle: impl FnOnce(&Page<'_>) -> Option<()>,
+    ) -> Result<(), LiveError> {
         let plain = inflate(bytes)?;
         let (term, _) = decode_prefix(&plain)?;
         let Some([Term::Atom(node), Term::Atom(tag), body]) = term.as_tuple() else {
-            return Err(LiveError::Unexpected { node: "?".into(), tag: "?".into() });
+            return Err(LiveError::Unexpected {
+                node: "?".into(),
+                tag: "?".into(),
+            });
         };
-        let page = Page { node: node.as_ref().into(), tag, body };
-        handle(&page).ok_or_else(|| LiveError::Unexpected { node: page.node.clone(), tag: crate::escape(tag) })
+        let page = Page {
+            node: node.as_ref().into(),
+            tag,
+            body,
+        };
+        handle(&page).ok_or_else(|| LiveError::Unexpected {
+            node: page.node.clone(),
+            tag: crate::escape(tag),
+        })
     }
 
     /// Why a node's job ended early, from a `failed` page.
     pub(crate) fn failure(&self) -> String {
         match self.body.as_atom() {
             Some(b"down") => "it is down, or cut off from the node that was asked".into(),
-            Some(b"not_running") => "RabbitMQ is not running on it (stopped, or still starting)".into(),
+            Some(b"not_running") => {
+                "RabbitMQ is not running on it (stopped, or still starting)".into()
+            }
             Some(b"timeout") => "it stopped answering".into(),
             _ => crate::phrase::excerpt(&self.body.to_string(), 400),
         }

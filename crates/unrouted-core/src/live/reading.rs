@@ -56,9 +56,19 @@ impl Reading {
             return Err(LiveError::Unfinished);
         }
         for ((vhost, name), members) in self.queue_members {
-            let down: Vec<Name> = members.iter().filter(|member| self.down.contains(*member)).cloned().collect();
-            let queue = self.snapshot.vhosts.get_mut(&vhost).and_then(|vhost| vhost.queues.get_mut(&name));
-            if let Some(queue) = queue.filter(|_| !down.is_empty() && down.len() * 2 >= members.len()) {
+            let down: Vec<Name> = members
+                .iter()
+                .filter(|member| self.down.contains(*member))
+                .cloned()
+                .collect();
+            let queue = self
+                .snapshot
+                .vhosts
+                .get_mut(&vhost)
+                .and_then(|vhost| vhost.queues.get_mut(&name));
+            if let Some(queue) =
+                queue.filter(|_| !down.is_empty() && down.len() * 2 >= members.len())
+            {
                 queue.outage = Some(Outage::NodesDown(down));
             }
         }
@@ -69,7 +79,10 @@ impl Reading {
             }
         }
         let counters = self.counting.nodes();
-        self.snapshot.set_counters(counters, counters.iter().flat_map(|node| node.notes.clone()));
+        self.snapshot.set_counters(
+            counters,
+            counters.iter().flat_map(|node| node.notes.clone()),
+        );
         self.agreement.finish(&mut self.snapshot);
         self.snapshot.taken_at = Some(taken_at);
         Ok(self.snapshot)
@@ -79,7 +92,12 @@ impl Reading {
         match page.tag {
             b"members" => {
                 self.entry = Some(page.node.clone());
-                self.snapshot.members = page.body.as_list()?.iter().map(Term::as_name).collect::<Option<_>>()?;
+                self.snapshot.members = page
+                    .body
+                    .as_list()?
+                    .iter()
+                    .map(Term::as_name)
+                    .collect::<Option<_>>()?;
                 self.rows_expected = self.snapshot.members.len() as u64;
             }
             b"node" => self.begin_node(page)?,
@@ -96,13 +114,20 @@ impl Reading {
                 "is missing, or of a version that this release does not know",
             ),
             b"depths" | b"unacknowledged" | b"consumers" => {
-                page.body.as_list()?.iter().try_for_each(|row| self.add_queue_count(page.tag, row))?;
+                page.body
+                    .as_list()?
+                    .iter()
+                    .try_for_each(|row| self.add_queue_count(page.tag, row))?;
             }
             b"done" => self.end_node(page)?,
             tag if super::Counting::TAGS.contains(&tag) => self.counting.handle(page)?,
             b"failed" => self.fail(page),
             b"finished" => self.finished = true,
-            _ => page.body.as_list()?.iter().try_for_each(|row| self.add_declared(page.tag, row))?,
+            _ => page
+                .body
+                .as_list()?
+                .iter()
+                .try_for_each(|row| self.add_declared(page.tag, row))?,
         }
         Some(())
     }
@@ -117,7 +142,9 @@ impl Reading {
         };
         if self.snapshot.rabbitmq_version.is_none() {
             self.snapshot.rabbitmq_version = Some(node.version.clone());
-            self.rows_expected = self.rows_expected.saturating_mul(page.body.field("rows")?.as_integer()?);
+            self.rows_expected = self
+                .rows_expected
+                .saturating_mul(page.body.field("rows")?.as_integer()?);
         }
         self.current = Some(node);
         Some(())
@@ -126,24 +153,35 @@ impl Reading {
     fn end_node(&mut self, page: &Page<'_>) -> Option<()> {
         let current = self.current.take()?;
         if let Some(mut topology) = current.topology {
-            topology.values_mut().for_each(Vhost::separate_tracing_marks);
+            topology
+                .values_mut()
+                .for_each(Vhost::separate_tracing_marks);
             self.agreement.compare(&self.snapshot.vhosts, &topology);
         }
-        let node =
-            current.builder.finish(page.node.clone(), Some(current.version), Some(current.indexed), &mut self.names);
+        let node = current.builder.finish(
+            page.node.clone(),
+            Some(current.version),
+            Some(current.indexed),
+            &mut self.names,
+        );
         self.snapshot.add_node(node);
         Some(())
     }
 
     /// The topology of the node that is being read.
     fn topology(&mut self) -> &mut BTreeMap<Name, Vhost> {
-        self.current.as_mut().and_then(|node| node.topology.as_mut()).unwrap_or(&mut self.snapshot.vhosts)
+        self.current
+            .as_mut()
+            .and_then(|node| node.topology.as_mut())
+            .unwrap_or(&mut self.snapshot.vhosts)
     }
 
     fn add_unmodelled(&mut self, body: &Term) -> Option<()> {
         let [kind, vhosts] = body.as_tuple()?;
         let kind = UnmodelledKind::named(&kind.as_name()?)?;
-        self.snapshot.unmodelled.add(kind, vhosts.as_list()?.iter().filter_map(Term::as_name));
+        self.snapshot
+            .unmodelled
+            .add(kind, vhosts.as_list()?.iter().filter_map(Term::as_name));
         Some(())
     }
 
@@ -157,15 +195,26 @@ impl Reading {
     fn add_stopped_vhosts(&mut self, page: &Page<'_>) -> Option<()> {
         for vhost in page.body.as_list()? {
             let vhost = vhost.as_name()?;
-            let message =
-                format!("vhost {vhost} is not running on {}, so its queues there take no messages", page.node.bare());
-            self.snapshot.gaps.push(Gap::new(GapKind::UnreadVhost, message).on_node(&page.node).in_vhost(&vhost));
+            let message = format!(
+                "vhost {vhost} is not running on {}, so its queues there take no messages",
+                page.node.bare()
+            );
+            self.snapshot.gaps.push(
+                Gap::new(GapKind::UnreadVhost, message)
+                    .on_node(&page.node)
+                    .in_vhost(&vhost),
+            );
         }
         Some(())
     }
 
     fn add_traced_vhosts(&mut self, page: &Page<'_>) -> Option<()> {
-        let traced: Vec<Name> = page.body.as_list()?.iter().filter_map(Term::as_name).collect();
+        let traced: Vec<Name> = page
+            .body
+            .as_list()?
+            .iter()
+            .filter_map(Term::as_name)
+            .collect();
         for (name, vhost) in &mut self.snapshot.vhosts {
             vhost.separate_tracing_marks();
             if let Some(mark) = vhost.tracing.iter_mut().find(|mark| mark.node == page.node) {
@@ -182,20 +231,31 @@ impl Reading {
         match tag {
             b"exchanges" => {
                 let ((vhost, name), exchange) = declared::exchange(row)?;
-                vhosts.entry(vhost).and_modify(|vhost| drop(vhost.exchanges.insert(name, exchange)));
+                vhosts
+                    .entry(vhost)
+                    .and_modify(|vhost| drop(vhost.exchanges.insert(name, exchange)));
             }
             b"queues" | b"durable_queues" => {
                 let (address, queue, members) = declared::queue(row)?;
-                if let Some(vhost) = vhosts.get_mut(&address.0).filter(|vhost| !vhost.queues.contains_key(&address.1)) {
+                if let Some(vhost) = vhosts
+                    .get_mut(&address.0)
+                    .filter(|vhost| !vhost.queues.contains_key(&address.1))
+                {
                     vhost.queues.insert(address.1.clone(), queue);
-                    self.queue_members.extend(is_entry.then_some((address, members)));
+                    self.queue_members
+                        .extend(is_entry.then_some((address, members)));
                 }
             }
             b"default_queue_types" => declared::default_queue_type(row, vhosts)?,
             b"policies" | b"operator_policies" => {
                 let (vhost, policy) = declared::policy(row)?;
                 if let Some(vhost) = vhosts.get_mut(&vhost) {
-                    if tag == b"policies" { &mut vhost.policies } else { &mut vhost.operator_policies }.push(policy);
+                    if tag == b"policies" {
+                        &mut vhost.policies
+                    } else {
+                        &mut vhost.operator_policies
+                    }
+                    .push(policy);
                 }
             }
             _ => return None,
@@ -207,7 +267,12 @@ impl Reading {
     fn add_queue_count(&mut self, tag: &[u8], row: &Term) -> Option<()> {
         let [resource, number] = row.as_tuple()?;
         let (vhost, name) = declared::address(resource)?;
-        if let Some(queue) = self.snapshot.vhosts.get_mut(&vhost).and_then(|vhost| vhost.queues.get_mut(&name)) {
+        if let Some(queue) = self
+            .snapshot
+            .vhosts
+            .get_mut(&vhost)
+            .and_then(|vhost| vhost.queues.get_mut(&name))
+        {
             let consumers = queue.consumers.get_or_insert(0);
             match tag {
                 b"depths" => queue.ready = number.as_integer(),
@@ -227,12 +292,18 @@ impl Reading {
             return Some(());
         }
         node.builder.begin(table);
-        if let Some(strange) = rows.iter().find(|row| node.builder.add(table, row, &mut self.names).is_none()) {
+        if let Some(strange) = rows
+            .iter()
+            .find(|row| node.builder.add(table, row, &mut self.names).is_none())
+        {
             node.builder.distrust(table);
             self.give_up_on(
                 page,
                 name,
-                &format!("has a row of an unknown shape, {}", excerpt(&strange.to_string(), 120)),
+                &format!(
+                    "has a row of an unknown shape, {}",
+                    excerpt(&strange.to_string(), 120)
+                ),
             );
         }
         Some(())
@@ -244,7 +315,9 @@ impl Reading {
             table.bare(),
             page.node.bare()
         );
-        self.snapshot.gaps.push(Gap::new(GapKind::UnknownLayout, message).on_node(&page.node));
+        self.snapshot
+            .gaps
+            .push(Gap::new(GapKind::UnknownLayout, message).on_node(&page.node));
         if let Some(node) = &mut self.current {
             node.unknown.insert(table);
         }
@@ -259,6 +332,8 @@ impl Reading {
             self.down.insert(page.node.clone());
         }
         let message = format!("node {} was not read: {}", page.node.bare(), page.failure());
-        self.snapshot.gaps.push(Gap::new(GapKind::UnreadNode, message).on_node(&page.node));
+        self.snapshot
+            .gaps
+            .push(Gap::new(GapKind::UnreadNode, message).on_node(&page.node));
     }
 }

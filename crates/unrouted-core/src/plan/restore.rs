@@ -47,19 +47,32 @@ impl Restore {
         let departures = expected.departures(snapshot, &mut restore.gaps);
         for changes in departures.chunk_by(|left, right| left.vhost == right.vhost) {
             let name = &changes[0].vhost;
-            let (Some(wanted), Some(held)) = (expected.vhosts.get(name), snapshot.vhosts.get(name)) else {
-                restore.left_alone.push(format!("there is no vhost {name}; create it first"));
+            let (Some(wanted), Some(held)) = (expected.vhosts.get(name), snapshot.vhosts.get(name))
+            else {
+                restore
+                    .left_alone
+                    .push(format!("there is no vhost {name}; create it first"));
                 continue;
             };
             let (mut after, mut missing, mut declarations) = (held.clone(), Vec::new(), Vec::new());
-            for change in changes.iter().filter(|change| change.change != Difference::Added) {
+            for change in changes
+                .iter()
+                .filter(|change| change.change != Difference::Added)
+            {
                 let own = &change.name;
                 let mut subject = change.subject();
                 let declaration = match (change.change, change.object, &change.binding) {
-                    (Difference::Changed, ..) => Err("differs, and a repair changes nothing that exists"),
+                    (Difference::Changed, ..) => {
+                        Err("differs, and a repair changes nothing that exists")
+                    }
                     (_, Object::Exchange, _) if wanted.exchanges[own].type_name.is_some() => {
-                        after.exchanges.insert(own.clone(), wanted.exchanges[own].clone());
-                        Ok(Declaration::Exchange(own.clone(), wanted.exchanges[own].clone()))
+                        after
+                            .exchanges
+                            .insert(own.clone(), wanted.exchanges[own].clone());
+                        Ok(Declaration::Exchange(
+                            own.clone(),
+                            wanted.exchanges[own].clone(),
+                        ))
                     }
                     (_, Object::Queue, _) if wanted.queues[own].durable.is_some() => {
                         with_type(&wanted.queues[own], wanted, held).map(|(queue, words)| {
@@ -72,8 +85,8 @@ impl Restore {
                         Err("is missing, and the file does not say how to declare it")
                     }
                     (.., Some(binding)) => {
-                        let ends =
-                            [&Destination::exchange(own.clone()), &binding.destination].map(|end| after.has(end));
+                        let ends = [&Destination::exchange(own.clone()), &binding.destination]
+                            .map(|end| after.has(end));
                         if ends == [Some(true); 2] {
                             after.bind(own, binding.clone());
                             Ok(Declaration::Binding(own.clone(), binding.clone()))
@@ -81,20 +94,29 @@ impl Restore {
                             Err("is missing, and so is one of its ends, which no file declares")
                         }
                     }
-                    _ => Err("is missing, and a repair sets no policy, since a limit or a TTL can remove messages"),
+                    _ => Err(
+                        "is missing, and a repair sets no policy, since a limit or a TTL can remove messages",
+                    ),
                 };
                 match declaration {
                     Ok(declaration) => {
                         missing.push(subject);
                         declarations.push(declaration);
                     }
-                    Err(why) => restore.left_alone.push(format!("{subject} in vhost {name} {why}")),
+                    Err(why) => restore
+                        .left_alone
+                        .push(format!("{subject} in vhost {name} {why}")),
                 }
             }
             if !declarations.is_empty() {
                 let routers = [held, &after].map(|vhost| Router::of(snapshot, name, vhost));
                 let effects = Effects::between(name, routers.each_ref().map(Network::declared));
-                restore.declare.push(Declarations { vhost: name.clone(), missing, effects, declarations });
+                restore.declare.push(Declarations {
+                    vhost: name.clone(),
+                    missing,
+                    effects,
+                    declarations,
+                });
             }
         }
         restore
@@ -109,13 +131,20 @@ fn with_type(queue: &Queue, wanted: &Vhost, held: &Vhost) -> Result<(Queue, Stri
         return Err("is missing, and the file does not say which type it has");
     };
     if queue.type_under(by_file.or(by_broker)).value() != Some(kind) {
-        return Err("is missing and states no type, and the file and the broker give the vhost different default \
-                    types; give the queue an x-queue-type, or correct the vhost's default");
+        return Err(
+            "is missing and states no type, and the file and the broker give the vhost different default \
+                    types; give the queue an x-queue-type, or correct the vhost's default",
+        );
     }
     if kind == QueueType::MqttQos0 {
         return Err("is missing, and only its MQTT client can make it");
     }
-    let mut words = if queue.durable == Some(true) { "durable" } else { "transient" }.to_owned();
+    let mut words = if queue.durable == Some(true) {
+        "durable"
+    } else {
+        "transient"
+    }
+    .to_owned();
     if queue.auto_delete == Some(true) {
         words += ", auto-delete";
     }
@@ -123,7 +152,13 @@ fn with_type(queue: &Queue, wanted: &Vhost, held: &Vhost) -> Result<(Queue, Stri
     if origin == Origin::Vhost {
         words += &format!(" by {origin}");
     }
-    Ok((Queue { type_name: Some(kind.name().into()), ..queue.clone() }, words))
+    Ok((
+        Queue {
+            type_name: Some(kind.name().into()),
+            ..queue.clone()
+        },
+        words,
+    ))
 }
 
 impl Declarations {
@@ -139,7 +174,15 @@ impl Declarations {
             ),
             Declaration::Binding(source, binding) => Step::Bind(source, binding),
         };
-        let (node, steps) = (snapshot.nodes.first()?.name.clone(), self.declarations.iter().map(step).collect());
-        Some(Steps { node, vhost: self.vhost.clone(), requires: None, steps })
+        let (node, steps) = (
+            snapshot.nodes.first()?.name.clone(),
+            self.declarations.iter().map(step).collect(),
+        );
+        Some(Steps {
+            node,
+            vhost: self.vhost.clone(),
+            requires: None,
+            steps,
+        })
     }
 }

@@ -43,10 +43,17 @@ pub(super) enum Step {
 
 impl Step {
     /// Nothing if there are no bindings to ask for.
-    pub(super) fn require_one_of<'b>(source: &Name, bindings: impl Iterator<Item = &'b Binding>) -> Option<Self> {
+    pub(super) fn require_one_of<'b>(
+        source: &Name,
+        bindings: impl Iterator<Item = &'b Binding>,
+    ) -> Option<Self> {
         // Several, since a client may remove any one of them.
         let some: Vec<Binding> = bindings.take(20).cloned().collect();
-        if some.is_empty() { None } else { Some(Self::RequireOneOf(source.clone(), some)) }
+        if some.is_empty() {
+            None
+        } else {
+            Some(Self::RequireOneOf(source.clone(), some))
+        }
     }
 }
 
@@ -63,24 +70,38 @@ pub struct Steps {
 impl Steps {
     /// Switches tracing off on one node. The vhost need not exist.
     pub fn stop_tracing(node: &Name, vhost: &Name) -> Self {
-        Self { node: node.clone(), vhost: vhost.clone(), requires: None, steps: vec![Step::StopTracing] }
+        Self {
+            node: node.clone(),
+            vhost: vhost.clone(),
+            requires: None,
+            steps: vec![Step::StopTracing],
+        }
     }
 
     /// Changes nothing. The answer is in [`Receipt::bridges`].
     pub fn list_bridges(node: &Name) -> Self {
-        Self { node: node.clone(), vhost: Name::default(), requires: None, steps: vec![Step::ListBridges] }
+        Self {
+            node: node.clone(),
+            vhost: Name::default(),
+            requires: None,
+            steps: vec![Step::ListBridges],
+        }
     }
 
     /// The encoded requests, each of at most this many bytes. `actor` appears in the broker's events.
     pub fn requests(&self, actor: &str, most_bytes: usize) -> Vec<Vec<u8>> {
         let (mut requests, mut rest) = (Vec::new(), self.steps.as_slice());
         while !rest.is_empty() {
-            let mut sizes = std::iter::successors(Some(rest.len().min(2000)), |size| (*size > 1).then_some(size / 2));
+            let mut sizes = std::iter::successors(Some(rest.len().min(2000)), |size| {
+                (*size > 1).then_some(size / 2)
+            });
             let fitting = sizes.find_map(|size| {
                 Some((size, self.request(actor, &rest[..size])))
                     .filter(|(_, bytes)| bytes.len() <= most_bytes || size == 1)
             });
-            let Some((size, request)) = fitting else { break };
+            let Some((size, request)) = fitting else {
+                break;
+            };
             requests.push(request);
             rest = &rest[size..];
         }
@@ -88,9 +109,18 @@ impl Steps {
     }
 
     fn request(&self, actor: &str, steps: &[Step]) -> Vec<u8> {
-        let steps = Term::List(self.requires.iter().chain(steps).map(|step| self.term(step)).collect());
-        Term::Map(vec![(Term::Atom((&*self.node).into()), Term::tuple([Term::binary(actor.as_bytes()), steps]))])
-            .encode_compressed()
+        let steps = Term::List(
+            self.requires
+                .iter()
+                .chain(steps)
+                .map(|step| self.term(step))
+                .collect(),
+        );
+        Term::Map(vec![(
+            Term::Atom((&*self.node).into()),
+            Term::tuple([Term::binary(actor.as_bytes()), steps]),
+        )])
+        .encode_compressed()
     }
 
     fn exchange<'a>(&'a self, name: &'a Name) -> Term<'a> {
@@ -98,7 +128,11 @@ impl Steps {
     }
 
     fn binding<'a>(&'a self, source: &'a Name, binding: &'a Binding) -> Term<'a> {
-        let Binding { key, destination, arguments } = binding;
+        let Binding {
+            key,
+            destination,
+            arguments,
+        } = binding;
         let destination = Term::resource(&self.vhost, destination.kind, &destination.name);
         Term::tuple([
             Term::atom("binding"),
@@ -110,11 +144,15 @@ impl Steps {
     }
 
     fn term<'a>(&'a self, step: &'a Step) -> Term<'a> {
-        let on_binding = |verb, source, binding| Term::tuple([Term::atom(verb), self.binding(source, binding)]);
+        let on_binding =
+            |verb, source, binding| Term::tuple([Term::atom(verb), self.binding(source, binding)]);
         match step {
-            Step::Declare(name, kind, arguments) => {
-                Term::tuple([Term::atom("declare"), self.exchange(name), Term::binary(kind), Term::table(arguments)])
-            }
+            Step::Declare(name, kind, arguments) => Term::tuple([
+                Term::atom("declare"),
+                self.exchange(name),
+                Term::binary(kind),
+                Term::table(arguments),
+            ]),
             Step::DeclareExchange(name, own) => Term::tuple([
                 Term::atom("declare_exchange"),
                 self.exchange(name),
@@ -122,7 +160,9 @@ impl Steps {
                 Term::flag(own.durable != Some(false)),
                 Term::flag(own.auto_delete == Some(true)),
                 Term::flag(own.internal == Some(true)),
-                own.arguments.as_ref().map_or(Term::List(Vec::new()), Term::table),
+                own.arguments
+                    .as_ref()
+                    .map_or(Term::List(Vec::new()), Term::table),
             ]),
             Step::DeclareQueue(name, durable, auto_delete, arguments) => Term::tuple([
                 Term::atom("declare_queue"),
@@ -135,22 +175,38 @@ impl Steps {
             Step::BindIfThere(source, binding) => on_binding("bind_if_there", source, binding),
             Step::Unbind(source, binding) => on_binding("unbind", source, binding),
             Step::Flush(source, binding) => on_binding("flush", source, binding),
-            Step::Delete { exchange, only_if_unused } => {
-                Term::tuple([Term::atom("delete"), self.exchange(exchange), Term::flag(*only_if_unused)])
-            }
-            Step::Retire { source, bridge } => {
-                Term::tuple([Term::atom("retire"), self.exchange(source), self.exchange(bridge)])
-            }
-            Step::Discard { source, bridge } => {
-                Term::tuple([Term::atom("discard"), self.exchange(source), self.exchange(bridge)])
-            }
+            Step::Delete {
+                exchange,
+                only_if_unused,
+            } => Term::tuple([
+                Term::atom("delete"),
+                self.exchange(exchange),
+                Term::flag(*only_if_unused),
+            ]),
+            Step::Retire { source, bridge } => Term::tuple([
+                Term::atom("retire"),
+                self.exchange(source),
+                self.exchange(bridge),
+            ]),
+            Step::Discard { source, bridge } => Term::tuple([
+                Term::atom("discard"),
+                self.exchange(source),
+                self.exchange(bridge),
+            ]),
             Step::RequireOneOf(source, bindings) => {
-                let records = bindings.iter().map(|binding| self.binding(source, binding)).collect();
+                let records = bindings
+                    .iter()
+                    .map(|binding| self.binding(source, binding))
+                    .collect();
                 Term::tuple([Term::atom("require_one_of"), Term::List(records)])
             }
-            Step::RequireBridge(bridge) => Term::tuple([Term::atom("require_bridge"), self.exchange(bridge)]),
+            Step::RequireBridge(bridge) => {
+                Term::tuple([Term::atom("require_bridge"), self.exchange(bridge)])
+            }
             Step::ListBridges => Term::atom("list_bridges"),
-            Step::StopTracing => Term::tuple([Term::atom("stop_tracing"), Term::binary(&self.vhost)]),
+            Step::StopTracing => {
+                Term::tuple([Term::atom("stop_tracing"), Term::binary(&self.vhost)])
+            }
         }
     }
 }
@@ -168,7 +224,11 @@ impl Receipt {
             match page.tag {
                 b"done" => self.result = Some(Ok(())),
                 b"failed" => {
-                    self.result = Some(Err(format!("node {} did not finish: {}", page.node.bare(), page.failure())))
+                    self.result = Some(Err(format!(
+                        "node {} did not finish: {}",
+                        page.node.bare(),
+                        page.failure()
+                    )))
                 }
                 b"bridges" => {
                     for bridge in page.body.as_list()? {
@@ -189,6 +249,7 @@ impl Receipt {
 
     /// Why not every step is known to have been taken, if so.
     pub fn result(self) -> Result<(), String> {
-        self.result.unwrap_or_else(|| Err(LiveError::Unfinished.to_string()))
+        self.result
+            .unwrap_or_else(|| Err(LiveError::Unfinished.to_string()))
     }
 }

@@ -56,6 +56,10 @@ impl ProbePlan {
 
 impl Probe {
     fn message(&self) -> crate::Message<'_> {
-        crate::Message { exchange: &self.exchange, routing_key: &self.routing_key, headers: &self.headers }
+        crate::Message {
+            exchange: &self.exchange,
+            routing_key: &self.routing_key,
+            headers: &self.headers,
+        }
     }
 }

@@ -7,7 +7,9 @@ use crate::audit::witness;
 use crate::expect::Contract;
 use crate::keyset::{Goal, Keys, Network, Query, Verdict};
 use crate::route::Overlay;
-use crate::{Binding, ExchangeType, Expected, Gap, GapKind, Name, NoSuchVhost, Router, Snapshot, Table};
+use crate::{
+    Binding, ExchangeType, Expected, Gap, GapKind, Name, NoSuchVhost, Router, Snapshot, Table,
+};
 
 /// How many queues behind a hop are used to prove it, in case their own bindings are dead.
 const PROOFS: usize = 3;
@@ -33,19 +35,33 @@ impl ProbePlan {
         };
         let is_chosen = |exchange: &Name| only.is_none_or(|only| only == exchange);
         if !expected.contracts.is_empty() {
-            let own = |contract: &&Contract| contract.vhost_in(snapshot) == *name && is_chosen(&contract.exchange);
-            expected.contracts.iter().filter(own).for_each(|contract| plan.add_contract(network, contract));
+            let own = |contract: &&Contract| {
+                contract.vhost_in(snapshot) == *name && is_chosen(&contract.exchange)
+            };
+            expected
+                .contracts
+                .iter()
+                .filter(own)
+                .for_each(|contract| plan.add_contract(network, contract));
             if expected.vhosts.is_empty() {
                 plan.is_narrowed = true;
                 return Ok(plan);
             }
         }
-        for (source, bindings) in router.vhost.bindings.iter().filter(|(source, _)| is_chosen(source)) {
+        for (source, bindings) in router
+            .vhost
+            .bindings
+            .iter()
+            .filter(|(source, _)| is_chosen(source))
+        {
             let entries = match router.is_internal(source) {
                 true => network.upstream([source.clone()]),
                 false => [source.clone()].into(),
             };
-            let refusals: Vec<_> = entries.iter().map(|entry| refusal(network, entry)).collect();
+            let refusals: Vec<_> = entries
+                .iter()
+                .map(|entry| refusal(network, entry))
+                .collect();
             let open: Vec<&Name> = entries
                 .iter()
                 .zip(&refusals)
@@ -57,16 +73,22 @@ impl ProbePlan {
             match refusals.iter().flatten().next() {
                 // Those are the broker's own, and one of the bindings there is the probe's.
                 _ if source.starts_with(b"amq.rabbitmq.") => {}
-                Some(why) if open.is_empty() => plan.skip(&format!("the bindings of exchange {source}"), why),
-                _ if picks => {
-                    plan.skip(&format!("the bindings of exchange {source}"), "it picks its destinations itself")
+                Some(why) if open.is_empty() => {
+                    plan.skip(&format!("the bindings of exchange {source}"), why)
                 }
+                _ if picks => plan.skip(
+                    &format!("the bindings of exchange {source}"),
+                    "it picks its destinations itself",
+                ),
                 _ => {
                     for binding in bindings {
-                        let header_sets =
-                            witness::candidates(router.kind(source), binding).into_iter().map(|own| own.headers);
+                        let header_sets = witness::candidates(router.kind(source), binding)
+                            .into_iter()
+                            .map(|own| own.headers);
                         let ways = header_sets.collect::<BTreeSet<Table>>();
-                        let ways = ways.iter().flat_map(|headers| open.iter().map(move |entry| (*entry, headers)));
+                        let ways = ways
+                            .iter()
+                            .flat_map(|headers| open.iter().map(move |entry| (*entry, headers)));
                         plan.add_binding(
                             network,
                             source,
@@ -83,15 +105,32 @@ impl ProbePlan {
 
     /// For a real delivery, which could push the oldest message out of a queue that is full.
     pub fn spare_bounded_queues(&mut self, snapshot: &Snapshot) {
-        let Ok(router) = Router::new(snapshot, &self.vhost) else { return };
+        let Ok(router) = Router::new(snapshot, &self.vhost) else {
+            return;
+        };
         let (network, mut spared) = (Network::declared(&router), BTreeSet::new());
-        let pushes_out = |name: &Name| router.queue_settings(name).is_some_and(|settings| settings.may_push_out());
+        let pushes_out = |name: &Name| {
+            router
+                .queue_settings(name)
+                .is_some_and(|settings| settings.may_push_out())
+        };
         self.probes.retain(|probe| {
             let route = router.route(&probe.message());
             // Past a dead binding, the message goes to an alternate.
-            let alternates = route.hops.iter().filter_map(|hop| network.alternate(hop.exchange)).cloned();
+            let alternates = route
+                .hops
+                .iter()
+                .filter_map(|hop| network.alternate(hop.exchange))
+                .cloned();
             let mut reached = network.queues_behind(alternates.map(crate::Destination::exchange));
-            reached.extend(route.queues.iter().chain(&route.candidates).copied().cloned());
+            reached.extend(
+                route
+                    .queues
+                    .iter()
+                    .chain(&route.candidates)
+                    .copied()
+                    .cloned(),
+            );
             reached.retain(pushes_out);
             let is_safe = reached.is_empty();
             spared.append(&mut reached);
@@ -99,26 +138,46 @@ impl ProbePlan {
         });
         if !spared.is_empty() {
             let what = format!("the routes to queue {}", crate::phrase::list(spared));
-            self.skip(&what, "a real message can push the oldest out of a queue with a length limit");
+            self.skip(
+                &what,
+                "a real message can push the oldest out of a queue with a length limit",
+            );
         }
     }
 
     fn skip(&mut self, what: &str, why: &str) {
         let message = format!("{what} in vhost {} were not probed: {why}", self.vhost);
-        self.gaps.push(Gap::new(GapKind::Undecided, message).in_vhost(&self.vhost));
+        self.gaps
+            .push(Gap::new(GapKind::Undecided, message).in_vhost(&self.vhost));
     }
 
     fn add_contract(&mut self, network: Network<'_, '_>, contract: &Contract) {
         let (entry, headers) = (&contract.exchange, &contract.headers);
         if let Some(why) = refusal(network, entry) {
-            return self.skip(&format!("the keys of the contract at {}", contract.location), &why);
+            return self.skip(
+                &format!("the keys of the contract at {}", contract.location),
+                &why,
+            );
         }
         self.add_example(entry, &contract.keys, headers);
-        let promised: Vec<_> = contract.reaches.iter().cloned().map(crate::Destination::queue).collect();
+        let promised: Vec<_> = contract
+            .reaches
+            .iter()
+            .cloned()
+            .map(crate::Destination::queue)
+            .collect();
         for source in network.downstream([entry.clone()]) {
-            let finals = promised.iter().flat_map(|queue| network.bindings_between(&source, queue));
+            let finals = promised
+                .iter()
+                .flat_map(|queue| network.bindings_between(&source, queue));
             for binding in finals.chain(network.hops(&source)) {
-                let proofs = proofs(network, &source, binding, &contract.keys, &[(entry, headers)]);
+                let proofs = proofs(
+                    network,
+                    &source,
+                    binding,
+                    &contract.keys,
+                    &[(entry, headers)],
+                );
                 if !proofs.is_empty() {
                     self.add_subject(&source, binding, proofs);
                 }
@@ -143,12 +202,19 @@ impl ProbePlan {
     }
 
     fn add_subject(&mut self, source: &Name, binding: &Binding, proofs: Vec<(Probe, Name)>) {
-        self.probes.extend(proofs.iter().map(|(probe, _)| probe.clone()));
-        self.subjects.push(Subject { source: source.clone(), binding: binding.clone(), proofs });
+        self.probes
+            .extend(proofs.iter().map(|(probe, _)| probe.clone()));
+        self.subjects.push(Subject {
+            source: source.clone(),
+            binding: binding.clone(),
+            proofs,
+        });
     }
 
     fn add_example(&mut self, exchange: &Name, keys: &Keys, headers: &Table) {
-        let key = Query::new(keys.clone(), headers).find(|_| Verdict::Witness).found();
+        let key = Query::new(keys.clone(), headers)
+            .find(|_| Verdict::Witness)
+            .found();
         self.probes.extend(key.map(|routing_key| Probe {
             exchange: exchange.clone(),
             routing_key,
@@ -162,7 +228,9 @@ impl ProbePlan {
 fn refusal(network: Network<'_, '_>, entry: &Name) -> Option<String> {
     let router = network.router;
     if entry.is_empty() || !router.knows(entry) || router.is_internal(entry) {
-        return Some(format!("exchange {entry} is internal, the default one, or missing"));
+        return Some(format!(
+            "exchange {entry} is internal, the default one, or missing"
+        ));
     }
     network.downstream([entry.clone()]).iter().find_map(|exchange| {
         let declared = router.vhost.exchange(exchange)?;
@@ -189,10 +257,20 @@ fn proofs(
     let proof = |queue: Name| {
         let probe = ways.iter().find_map(|(entry, headers)| {
             let mut query = Query::new(keys.clone(), headers);
-            let [whole, rest] = [network, Network { overlay: &without, ..network }]
-                .map(|side| query.slice(side, entry, Goal::Queue(&queue)));
+            let [whole, rest] = [
+                network,
+                Network {
+                    overlay: &without,
+                    ..network
+                },
+            ]
+            .map(|side| query.slice(side, entry, Goal::Queue(&queue)));
             let routing_key = query.only_through(&whole, &rest).found()?;
-            Some(Probe { exchange: (*entry).clone(), routing_key, headers: (*headers).clone() })
+            Some(Probe {
+                exchange: (*entry).clone(),
+                routing_key,
+                headers: (*headers).clone(),
+            })
         });
         Some((probe?, queue))
     };

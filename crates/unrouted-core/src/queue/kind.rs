@@ -19,7 +19,10 @@ pub(crate) enum QueueType<'a> {
 impl<'a> QueueType<'a> {
     /// Sources give a type by its short name or by its module's. `None` for the words that stand for no type.
     pub(crate) fn parse(name: &'a [u8]) -> Option<Self> {
-        let short = name.strip_prefix(b"rabbit_").and_then(|rest| rest.strip_suffix(b"_queue")).unwrap_or(name);
+        let short = name
+            .strip_prefix(b"rabbit_")
+            .and_then(|rest| rest.strip_suffix(b"_queue"))
+            .unwrap_or(name);
         match short {
             b"" | b"undefined" => None,
             b"classic" => Some(Self::Classic),
@@ -54,8 +57,13 @@ impl Queue {
     /// Its arguments with its type spelt out, so that a vhost's default type cannot take its place.
     /// A queue that states no type is declared as classic; those in a [`crate::plan::Restore`] all state theirs.
     pub fn arguments_to_declare(&self) -> Table {
-        let kind = self.stated_type().map_or(QueueType::Classic, |(kind, _)| kind);
-        self.arguments.clone().unwrap_or_default().with(ARGUMENT, Value::text(kind.name()))
+        let kind = self
+            .stated_type()
+            .map_or(QueueType::Classic, |(kind, _)| kind);
+        self.arguments
+            .clone()
+            .unwrap_or_default()
+            .with(ARGUMENT, Value::text(kind.name()))
     }
 
     pub(crate) fn states_type(&self) -> bool {
@@ -64,9 +72,16 @@ impl Queue {
 
     /// Whether a broker holds it as classic although its declaration named no type.
     pub(crate) fn is_classic_by_omission(&self) -> bool {
-        let is_classic =
-            self.node.is_some() && matches!(self.stated_type(), Some((QueueType::Classic, Origin::Source)));
-        is_classic && self.arguments.as_ref().is_some_and(|arguments| arguments.get(ARGUMENT).is_none())
+        let is_classic = self.node.is_some()
+            && matches!(
+                self.stated_type(),
+                Some((QueueType::Classic, Origin::Source))
+            );
+        is_classic
+            && self
+                .arguments
+                .as_ref()
+                .is_some_and(|arguments| arguments.get(ARGUMENT).is_none())
     }
 
     fn stated_type(&self) -> Option<(QueueType<'_>, Origin<'_>)> {
@@ -78,15 +93,19 @@ impl Queue {
     }
 
     /// Its type in a vhost with this default.
-    pub(crate) fn type_under<'a>(&'a self, default: Option<&'a Name>) -> Setting<'a, QueueType<'a>> {
+    pub(crate) fn type_under<'a>(
+        &'a self,
+        default: Option<&'a Name>,
+    ) -> Setting<'a, QueueType<'a>> {
         if let Some((kind, origin)) = self.stated_type() {
             return Setting::Set(kind, origin);
         }
         if self.arguments.is_none() {
             return Setting::Unseen;
         }
-        let must_be_classic =
-            self.durable == Some(false) || self.exclusive == Some(true) || self.auto_delete == Some(true);
+        let must_be_classic = self.durable == Some(false)
+            || self.exclusive == Some(true)
+            || self.auto_delete == Some(true);
         match default.and_then(|name| QueueType::parse(name)) {
             Some(kind) if !must_be_classic => Setting::Set(kind, Origin::Vhost),
             _ => Setting::Set(QueueType::Classic, Origin::Version),
@@ -101,6 +120,11 @@ impl Vhost {
 
     /// Takes the default queue type as a source gives it. `undefined` means that the vhost has none.
     pub(crate) fn set_default_queue_type(&mut self, name: &[u8]) {
-        self.default_queue_type = Some(QueueType::parse(name).unwrap_or(QueueType::Classic).name().into());
+        self.default_queue_type = Some(
+            QueueType::parse(name)
+                .unwrap_or(QueueType::Classic)
+                .name()
+                .into(),
+        );
     }
 }

@@ -12,12 +12,30 @@ use crate::policy::{DEAD_LETTER_EXCHANGE, DEAD_LETTER_KEY, InForce, Key, Object,
 use crate::topology::Release;
 use crate::{Router, Table, Value};
 
-const MAX_LENGTH: Key = Key { argument: "x-max-length", policy: "max-length" };
-const MAX_BYTES: Key = Key { argument: "x-max-length-bytes", policy: "max-length-bytes" };
-const OVERFLOW: Key = Key { argument: "x-overflow", policy: "overflow" };
-const TTL: Key = Key { argument: "x-message-ttl", policy: "message-ttl" };
-const EXPIRES: Key = Key { argument: "x-expires", policy: "expires" };
-const DELIVERY_LIMIT: Key = Key { argument: "x-delivery-limit", policy: "delivery-limit" };
+const MAX_LENGTH: Key = Key {
+    argument: "x-max-length",
+    policy: "max-length",
+};
+const MAX_BYTES: Key = Key {
+    argument: "x-max-length-bytes",
+    policy: "max-length-bytes",
+};
+const OVERFLOW: Key = Key {
+    argument: "x-overflow",
+    policy: "overflow",
+};
+const TTL: Key = Key {
+    argument: "x-message-ttl",
+    policy: "message-ttl",
+};
+const EXPIRES: Key = Key {
+    argument: "x-expires",
+    policy: "expires",
+};
+const DELIVERY_LIMIT: Key = Key {
+    argument: "x-delivery-limit",
+    policy: "delivery-limit",
+};
 
 /// Of a quorum queue, from 4.0.
 const DEFAULT_DELIVERY_LIMIT: u64 = 20;
@@ -89,20 +107,31 @@ impl<'a> Router<'a> {
     pub(crate) fn queue_settings(&self, name: &[u8]) -> Option<QueueSettings<'a>> {
         let (name, queue) = self.vhost.queues.get_key_value(name)?;
         let kind = self.vhost.queue_type(queue);
-        let policies = self.policies.in_force(Object::queue(name, queue, self.vhost));
-        let sources = Sources { arguments: queue.arguments.as_ref(), policies };
+        let policies = self
+            .policies
+            .in_force(Object::queue(name, queue, self.vhost));
+        let sources = Sources {
+            arguments: queue.arguments.as_ref(),
+            policies,
+        };
         let unset = QueueSettings::unset(kind.clone());
         Some(match kind.value() {
             // It holds nothing: a message goes straight to the client's connection.
             Some(QueueType::MqttQos0) => unset,
-            Some(QueueType::Stream) => QueueSettings { max_bytes: number(sources.policy_first(MAX_BYTES)), ..unset },
+            Some(QueueType::Stream) => QueueSettings {
+                max_bytes: number(sources.policy_first(MAX_BYTES)),
+                ..unset
+            },
             Some(QueueType::Quorum) => sources.quorum(unset, self.policies.release),
             Some(QueueType::Classic | QueueType::Other(_)) | None => sources.classic(unset),
         })
     }
 
     pub(crate) fn queue_object(&self, queue: &[u8]) -> Option<Object<'a>> {
-        self.vhost.queues.get_key_value(queue).map(|(name, queue)| Object::queue(name, queue, self.vhost))
+        self.vhost
+            .queues
+            .get_key_value(queue)
+            .map(|(name, queue)| Object::queue(name, queue, self.vhost))
     }
 }
 
@@ -143,12 +172,17 @@ impl<'a> Sources<'a> {
 
     /// A negative limit switches the default off, and loses against any other limit.
     fn delivery_limit(&self, release: Option<Release>) -> Setting<'a, u64> {
-        let is_left_out = self.all(DELIVERY_LIMIT).iter().all(|source| *source == Setting::Unset);
+        let is_left_out = self
+            .all(DELIVERY_LIMIT)
+            .iter()
+            .all(|source| *source == Setting::Unset);
         if !is_left_out {
             return self.smallest(DELIVERY_LIMIT);
         }
         match release {
-            Some(release) if release >= (4, 0, 0) => Setting::Set(DEFAULT_DELIVERY_LIMIT, Origin::Version),
+            Some(release) if release >= (4, 0, 0) => {
+                Setting::Set(DEFAULT_DELIVERY_LIMIT, Origin::Version)
+            }
             Some(_) => Setting::Unset,
             None => Setting::Unseen,
         }
@@ -157,12 +191,16 @@ impl<'a> Sources<'a> {
     /// What the argument, the operator policy and the policy say.
     fn all(&self, key: Key) -> [Setting<'a>; 3] {
         let argument = match self.arguments {
-            Some(arguments) => {
-                arguments.get(key.argument).map_or(Setting::Unset, |value| Setting::Set(value, Origin::Argument))
-            }
+            Some(arguments) => arguments.get(key.argument).map_or(Setting::Unset, |value| {
+                Setting::Set(value, Origin::Argument)
+            }),
             None => Setting::Unseen,
         };
-        [argument, self.policies.operator(key), self.policies.regular(key)]
+        [
+            argument,
+            self.policies.operator(key),
+            self.policies.regular(key),
+        ]
     }
 
     fn argument_first(&self, key: Key) -> Setting<'a> {
@@ -180,8 +218,12 @@ impl<'a> Sources<'a> {
         let mut smallest = Setting::Unset;
         for source in self.all(key).map(number) {
             smallest = match (smallest, source) {
-                (Setting::Ambiguous(policies), _) | (_, Setting::Ambiguous(policies)) => Setting::Ambiguous(policies),
-                (Setting::Set(known, _), Setting::Set(other, origin)) if other < known => Setting::Set(other, origin),
+                (Setting::Ambiguous(policies), _) | (_, Setting::Ambiguous(policies)) => {
+                    Setting::Ambiguous(policies)
+                }
+                (Setting::Set(known, _), Setting::Set(other, origin)) if other < known => {
+                    Setting::Set(other, origin)
+                }
                 (known, other) => known.or(other),
             };
         }

@@ -14,9 +14,19 @@ const END: Release = (u32::MAX, u32::MAX, 0);
 /// Keys, and the releases that do not support them.
 type Row = (&'static [&'static str], Range<Release>);
 
-const MIRRORING: &[&str] = &["ha-mode", "ha-params", "ha-sync-mode", "ha-promote-on-shutdown", "ha-promote-on-failure"];
+const MIRRORING: &[&str] = &[
+    "ha-mode",
+    "ha-params",
+    "ha-sync-mode",
+    "ha-promote-on-shutdown",
+    "ha-promote-on-failure",
+];
 const OF_CLASSIC: &[&str] = &["max-priority", "queue-mode", "queue-master-locator"];
-const OF_STREAMS: &[&str] = &["max-age", "stream-max-segment-size-bytes", "initial-cluster-size"];
+const OF_STREAMS: &[&str] = &[
+    "max-age",
+    "stream-max-segment-size-bytes",
+    "initial-cluster-size",
+];
 const IN_MEMORY: &[&str] = &["max-in-memory-length", "max-in-memory-bytes"];
 const SELECTORS: &[&str] = &["selector-fields", "selector-field-max-bytes"];
 
@@ -43,8 +53,24 @@ const STREAM: &[Row] = &[
     (MIRRORING, FIRST..END),
     (OF_CLASSIC, FIRST..END),
     (IN_MEMORY, FIRST..END),
-    (&["expires", "message-ttl", "max-length", "overflow", "delivery-limit"], FIRST..END),
-    (&["dead-letter-exchange", "dead-letter-routing-key", "dead-letter-strategy"], FIRST..END),
+    (
+        &[
+            "expires",
+            "message-ttl",
+            "max-length",
+            "overflow",
+            "delivery-limit",
+        ],
+        FIRST..END,
+    ),
+    (
+        &[
+            "dead-letter-exchange",
+            "dead-letter-routing-key",
+            "dead-letter-strategy",
+        ],
+        FIRST..END,
+    ),
     (&["single-active-consumer"], FIRST..(4, 2, 0)),
     (&["target-group-size"], (3, 12, 7)..END),
     (SELECTORS, (4, 3, 0)..END),
@@ -59,5 +85,7 @@ pub(crate) fn is_unsupported(key: &[u8], kind: QueueType<'_>, release: Option<Re
         QueueType::MqttQos0 | QueueType::Other(_) => return false,
     };
     let release = release.unwrap_or(NEWEST);
-    rows.iter().any(|(keys, releases)| releases.contains(&release) && keys.iter().any(|own| own.as_bytes() == key))
+    rows.iter().any(|(keys, releases)| {
+        releases.contains(&release) && keys.iter().any(|own| own.as_bytes() == key)
+    })
 }

@@ -66,8 +66,12 @@ impl<'a> Hub<'a> {
         matched: &mut Vec<&'r Binding>,
     ) {
         self.find(kind, router.numbers, message, scratch);
-        let targets =
-            self.targets.get_or_init(|| self.bindings.iter().map(|b| router.target(&b.destination)).collect());
+        let targets = self.targets.get_or_init(|| {
+            self.bindings
+                .iter()
+                .map(|b| router.target(&b.destination))
+                .collect()
+        });
         scratch.targets.clear();
         for position in scratch.positions.iter().map(|position| *position as usize) {
             if patch.is_none_or(|patch| !patch.absent.contains(&self.bindings[position])) {
@@ -75,8 +79,10 @@ impl<'a> Hub<'a> {
                 scratch.targets.push(targets[position]);
             }
         }
-        for extra in
-            patch.iter().flat_map(|patch| &patch.extra).filter(|extra| accepts(kind, extra, message, router.numbers))
+        for extra in patch
+            .iter()
+            .flat_map(|patch| &patch.extra)
+            .filter(|extra| accepts(kind, extra, message, router.numbers))
         {
             matched.push(extra);
             scratch.targets.push(router.target(&extra.destination));
@@ -88,35 +94,60 @@ impl<'a> Hub<'a> {
         if self.bindings.len() <= FEW {
             return self.bindings.iter().collect();
         }
-        let (patterns, mut found) = (self.patterns.get_or_init(|| topic::Index::new(self.bindings)), Vec::new());
+        let (patterns, mut found) = (
+            self.patterns
+                .get_or_init(|| topic::Index::new(self.bindings)),
+            Vec::new(),
+        );
         for key in keys {
             patterns.find_near(key, FEW / 4, &mut found);
-            let place = self.bindings.partition_point(|binding| *binding.key < **key);
+            let place = self
+                .bindings
+                .partition_point(|binding| *binding.key < **key);
             found.extend(place.saturating_sub(2) as u32..self.bindings.len().min(place + 2) as u32);
         }
         found.sort_unstable();
         found.dedup();
-        found.into_iter().map(|position| &self.bindings[position as usize]).collect()
+        found
+            .into_iter()
+            .map(|position| &self.bindings[position as usize])
+            .collect()
     }
 
-    fn find(&self, kind: ExchangeType, numbers: Numbers, message: &Message<'_>, scratch: &mut Scratch) {
+    fn find(
+        &self,
+        kind: ExchangeType,
+        numbers: Numbers,
+        message: &Message<'_>,
+        scratch: &mut Scratch,
+    ) {
         let found = &mut scratch.positions;
         found.clear();
         match kind {
             ExchangeType::Direct => {
                 for key in message.keys() {
                     let first = self.bindings.partition_point(|binding| *binding.key < *key);
-                    let same = self.bindings[first..].iter().take_while(|binding| *binding.key == *key).count();
+                    let same = self.bindings[first..]
+                        .iter()
+                        .take_while(|binding| *binding.key == *key)
+                        .count();
                     found.extend(first as u32..(first + same) as u32);
                 }
             }
             ExchangeType::Topic => {
-                let patterns = self.patterns.get_or_init(|| topic::Index::new(self.bindings));
-                message.keys().for_each(|key| patterns.find(key, &mut scratch.topic, found));
+                let patterns = self
+                    .patterns
+                    .get_or_init(|| topic::Index::new(self.bindings));
+                message
+                    .keys()
+                    .for_each(|key| patterns.find(key, &mut scratch.topic, found));
             }
             _ => {
-                let accepted =
-                    self.bindings.iter().zip(0..).filter(|(binding, _)| accepts(kind, binding, message, numbers));
+                let accepted = self
+                    .bindings
+                    .iter()
+                    .zip(0..)
+                    .filter(|(binding, _)| accepts(kind, binding, message, numbers));
                 found.extend(accepted.map(|(_, position)| position));
             }
         }
@@ -126,7 +157,12 @@ impl<'a> Hub<'a> {
 }
 
 /// Whether one binding matches, without an index.
-pub(crate) fn accepts(kind: ExchangeType, binding: &Binding, message: &Message<'_>, numbers: Numbers) -> bool {
+pub(crate) fn accepts(
+    kind: ExchangeType,
+    binding: &Binding,
+    message: &Message<'_>,
+    numbers: Numbers,
+) -> bool {
     match kind {
         ExchangeType::Direct => message.keys().any(|key| *binding.key == *key),
         ExchangeType::Topic => message.keys().any(|key| topic::matches(&binding.key, key)),

@@ -20,14 +20,22 @@ impl<'a> Router<'a> {
         self.inbound.get_or_init(|| {
             let mut inbound = Inbound::default();
             for (source, binding) in self.vhost.all_bindings() {
-                inbound.bindings.entry(&binding.destination).or_default().push((source, binding));
+                inbound
+                    .bindings
+                    .entry(&binding.destination)
+                    .or_default()
+                    .push((source, binding));
                 if !binding.destination.is_queue() {
                     inbound.hops.entry(source).or_default().push(binding);
                 }
             }
             for (exchange, _) in self.vhost.all_exchanges() {
                 if let Some((alternate, _)) = self.alternate(exchange).name() {
-                    inbound.alternate_of.entry(alternate).or_default().push(exchange);
+                    inbound
+                        .alternate_of
+                        .entry(alternate)
+                        .or_default()
+                        .push(exchange);
                 }
             }
             inbound
@@ -41,17 +49,35 @@ impl<'a> Router<'a> {
 
     /// The exchanges that are bound to this one, or have it as their alternate.
     pub(crate) fn feeders(&self, exchange: &Name) -> Vec<&'a Name> {
-        let bound = self.bindings_to(&Destination::exchange(exchange.clone())).iter().map(|(source, _)| *source);
-        bound.chain(self.inbound().alternate_of.get(exchange).into_iter().flatten().copied()).collect()
+        let bound = self
+            .bindings_to(&Destination::exchange(exchange.clone()))
+            .iter()
+            .map(|(source, _)| *source);
+        bound
+            .chain(
+                self.inbound()
+                    .alternate_of
+                    .get(exchange)
+                    .into_iter()
+                    .flatten()
+                    .copied(),
+            )
+            .collect()
     }
 
     /// The bindings to a destination, each with its source, sorted by that.
     pub(crate) fn bindings_to(&self, destination: &Destination) -> &[(&'a Name, &'a Binding)] {
-        self.inbound().bindings.get(destination).map_or(&[], Vec::as_slice)
+        self.inbound()
+            .bindings
+            .get(destination)
+            .map_or(&[], Vec::as_slice)
     }
 
     /// These exchanges, and all from which bindings and alternates lead to one of them, whatever the keys.
-    pub(crate) fn upstream(&self, exchanges: impl IntoIterator<Item = &'a Name>) -> BTreeSet<&'a Name> {
+    pub(crate) fn upstream(
+        &self,
+        exchanges: impl IntoIterator<Item = &'a Name>,
+    ) -> BTreeSet<&'a Name> {
         reachable(exchanges, |exchange| self.feeders(exchange))
     }
 }

@@ -32,12 +32,19 @@ pub struct Message<'m> {
 impl<'m> Message<'m> {
     /// The routing key, and the strings in the `CC` and `BCC` headers.
     pub(crate) fn keys(&self) -> impl Iterator<Item = &'m [u8]> {
-        let lists = COPY_HEADERS.into_iter().filter_map(|name| match self.headers.get(name)? {
-            Value::Array(items) => Some(items),
-            _ => None,
+        let lists = COPY_HEADERS
+            .into_iter()
+            .filter_map(|name| match self.headers.get(name)? {
+                Value::Array(items) => Some(items),
+                _ => None,
+            });
+        let copies = lists.flatten().filter_map(|item| {
+            if let Value::LongStr(key) = item {
+                Some(&**key)
+            } else {
+                None
+            }
         });
-        let copies =
-            lists.flatten().filter_map(|item| if let Value::LongStr(key) = item { Some(&**key) } else { None });
         std::iter::once(self.routing_key).chain(copies)
     }
 }
@@ -105,8 +112,14 @@ pub struct Route<'r> {
 
 impl<'r> Route<'r> {
     pub fn outcome(&self) -> Outcome {
-        let reaches_other_vhost = self.crossing.as_ref().is_some_and(|crossing| !crossing.queues.is_empty());
-        let may_reach_other_vhost = self.crossing.as_ref().is_some_and(|crossing| !crossing.is_followed);
+        let reaches_other_vhost = self
+            .crossing
+            .as_ref()
+            .is_some_and(|crossing| !crossing.queues.is_empty());
+        let may_reach_other_vhost = self
+            .crossing
+            .as_ref()
+            .is_some_and(|crossing| !crossing.is_followed);
         if self.refusal.is_some() {
             Outcome::Refused
         } else if self.hops.iter().any(|hop| hop.doubt.is_some()) {
@@ -129,7 +142,9 @@ impl<'r> Route<'r> {
         if destination.is_queue() {
             self.queues.contains(&&destination.name)
         } else {
-            self.hops.iter().any(|hop| hop.certain && *hop.exchange == destination.name)
+            self.hops
+                .iter()
+                .any(|hop| hop.certain && *hop.exchange == destination.name)
         }
     }
 }
@@ -153,23 +168,43 @@ impl<'a> Router<'a> {
 
     pub(crate) fn of(snapshot: &Snapshot, name: &Name, vhost: &'a Vhost) -> Self {
         // An index without arguments holds fanout bindings too, so it does not prove an exchange direct.
-        let index_is_mixed = snapshot.nodes.iter().any(|node| node.layout.index_drops_arguments);
+        let index_is_mixed = snapshot
+            .nodes
+            .iter()
+            .any(|node| node.layout.index_drops_arguments);
         let shown = |exchange| {
-            snapshot.exchange_type(name, exchange).filter(|kind| *kind != ExchangeType::Direct || !index_is_mixed)
+            snapshot
+                .exchange_type(name, exchange)
+                .filter(|kind| *kind != ExchangeType::Direct || !index_is_mixed)
         };
         let declared = vhost.all_exchanges().map(|(name, exchange)| {
-            let kind = if exchange.type_name.is_some() { exchange.matching() } else { shown(name) };
+            let kind = if exchange.type_name.is_some() {
+                exchange.matching()
+            } else {
+                shown(name)
+            };
             Hub::new(name, Some(exchange), kind, vhost.bindings_from(name))
         });
-        let undeclared = vhost.bindings.iter().filter(|(name, _)| vhost.exchange(name).is_none());
+        let undeclared = vhost
+            .bindings
+            .iter()
+            .filter(|(name, _)| vhost.exchange(name).is_none());
         let undeclared = undeclared.filter(|_| vhost.known.exchanges != Extent::Whole);
-        let hubs: Vec<Hub> =
-            declared.chain(undeclared.map(|(name, bound)| Hub::new(name, None, shown(name), bound))).collect();
+        let hubs: Vec<Hub> = declared
+            .chain(undeclared.map(|(name, bound)| Hub::new(name, None, shown(name), bound)))
+            .collect();
         Self {
             vhost,
-            policies: Policies::new(vhost, snapshot.rabbitmq_version.as_deref().and_then(release)),
+            policies: Policies::new(
+                vhost,
+                snapshot.rabbitmq_version.as_deref().and_then(release),
+            ),
             numbers: Numbers::of_version(snapshot.rabbitmq_version.as_deref()),
-            positions: hubs.iter().zip(0..).map(|(hub, position)| (&**hub.name, position)).collect(),
+            positions: hubs
+                .iter()
+                .zip(0..)
+                .map(|(hub, position)| (&**hub.name, position))
+                .collect(),
             hubs,
             inbound: OnceLock::new(),
         }
@@ -181,12 +216,27 @@ impl<'a> Router<'a> {
     }
 
     pub(crate) fn publish<'r>(&'r self, message: &Message<'_>, overlay: &'r Overlay) -> Route<'r> {
-        let not_array = |name: &&str| message.headers.get(name).is_some_and(|value| !matches!(value, Value::Array(_)));
+        let not_array = |name: &&str| {
+            message
+                .headers
+                .get(name)
+                .is_some_and(|value| !matches!(value, Value::Array(_)))
+        };
         let refusal = match self.is_internal(message.exchange) {
             true => Some(Refusal::Internal),
-            false => COPY_HEADERS.into_iter().find(not_array).map(Refusal::CopyHeader),
+            false => COPY_HEADERS
+                .into_iter()
+                .find(not_array)
+                .map(Refusal::CopyHeader),
         };
-        if refusal.is_some() { Route { refusal, ..Route::default() } } else { self.follow(message, overlay) }
+        if refusal.is_some() {
+            Route {
+                refusal,
+                ..Route::default()
+            }
+        } else {
+            self.follow(message, overlay)
+        }
     }
 
     /// The route of a message that the broker itself puts into an exchange, which may be internal.
@@ -195,12 +245,15 @@ impl<'a> Router<'a> {
     }
 
     fn hub(&self, name: &[u8]) -> Option<&Hub<'a>> {
-        self.positions.get(name).map(|position| &self.hubs[*position as usize])
+        self.positions
+            .get(name)
+            .map(|position| &self.hubs[*position as usize])
     }
 
     /// The bindings of an exchange that are likeliest to have been meant for one of these keys. Of a few, all.
     pub(crate) fn bindings_near(&self, exchange: &[u8], keys: &[&[u8]]) -> Vec<&'a Binding> {
-        self.hub(exchange).map_or_else(Vec::new, |hub| hub.near(keys))
+        self.hub(exchange)
+            .map_or_else(Vec::new, |hub| hub.near(keys))
     }
 
     /// Whether an exchange exists, or may: an export can leave one out and keep its bindings.
@@ -214,7 +267,9 @@ impl<'a> Router<'a> {
     }
 
     pub(crate) fn is_internal(&self, exchange: &[u8]) -> bool {
-        self.hub(exchange).and_then(|hub| hub.exchange).is_some_and(|exchange| exchange.internal == Some(true))
+        self.hub(exchange)
+            .and_then(|hub| hub.exchange)
+            .is_some_and(|exchange| exchange.internal == Some(true))
     }
 
     /// The type by which an exchange matches.
@@ -223,17 +278,26 @@ impl<'a> Router<'a> {
     }
 
     pub(crate) fn alternate(&self, exchange: &[u8]) -> &Setting<'a> {
-        self.hub(exchange).map_or(&Setting::Unseen, |hub| self.alternate_of(hub))
+        self.hub(exchange)
+            .map_or(&Setting::Unseen, |hub| self.alternate_of(hub))
     }
 
     fn alternate_of<'r>(&self, hub: &'r Hub<'a>) -> &'r Setting<'a> {
-        let setting = |exchange| self.policies.setting(Object::exchange(hub.name, exchange), ALTERNATE);
-        hub.alternate.get_or_init(|| hub.exchange.map_or(Setting::Unseen, setting))
+        let setting = |exchange| {
+            self.policies
+                .setting(Object::exchange(hub.name, exchange), ALTERNATE)
+        };
+        hub.alternate
+            .get_or_init(|| hub.exchange.map_or(Setting::Unseen, setting))
     }
 
     fn target(&self, destination: &Destination) -> Target {
         if destination.is_queue() {
-            if self.vhost.has(destination) == Some(false) { Target::Missing } else { Target::Queue }
+            if self.vhost.has(destination) == Some(false) {
+                Target::Missing
+            } else {
+                Target::Queue
+            }
         } else {
             self.exchange_target(&destination.name)
         }

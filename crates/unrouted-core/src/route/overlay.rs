@@ -26,12 +26,18 @@ impl Overlay {
     }
 
     pub(crate) fn get(&self, exchange: &[u8]) -> Option<&Patch> {
-        if self.is_empty() { None } else { self.0.get(exchange) }
+        if self.is_empty() {
+            None
+        } else {
+            self.0.get(exchange)
+        }
     }
 
     /// The bindings that route and are not declared, each with its source.
     pub(crate) fn extras(&self) -> impl Iterator<Item = (&Name, &Binding)> {
-        self.0.iter().flat_map(|(source, patch)| patch.extra.iter().map(move |extra| (source, extra)))
+        self.0
+            .iter()
+            .flat_map(|(source, patch)| patch.extra.iter().map(move |extra| (source, extra)))
     }
 
     pub(crate) fn patch(&mut self, exchange: &Name) -> &mut Patch {

@@ -23,7 +23,12 @@ pub(crate) struct Crossing<'r> {
 
 impl Overlay {
     /// Gives each topic exchange the rows on this node's shared root that are not its own.
-    pub(crate) fn with_shared_root(mut self, node: &Node, vhost: &Name, router: &Router<'_>) -> Self {
+    pub(crate) fn with_shared_root(
+        mut self,
+        node: &Node,
+        vhost: &Name,
+        router: &Router<'_>,
+    ) -> Self {
         let mut own = Vec::new();
         let mut foreign = Vec::new();
         for (name, tables) in &node.vhosts {
@@ -41,11 +46,16 @@ impl Overlay {
         own.sort();
         foreign.sort();
         let foreign = Foreign::from(foreign);
-        for hub in router.hubs.iter().filter(|hub| hub.kind == Some(ExchangeType::Topic)) {
+        for hub in router
+            .hubs
+            .iter()
+            .filter(|hub| hub.kind == Some(ExchangeType::Topic))
+        {
             let declared = router.vhost.bindings_from(hub.name);
             let patch = self.patch(hub.name);
             for row in &own {
-                if Binding::twins_in(declared, row.link()).is_empty() && !patch.extra.contains(row) {
+                if Binding::twins_in(declared, row.link()).is_empty() && !patch.extra.contains(row)
+                {
                     patch.extra.push(row.clone());
                     patch.shared.push(row.destination.clone());
                 }

@@ -11,12 +11,14 @@ use crate::Binding;
 
 /// The words of a key. Empty words count, but the empty key has none.
 pub(crate) fn words(key: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
-    key.split(|byte| *byte == b'.').skip(usize::from(key.is_empty()))
+    key.split(|byte| *byte == b'.')
+        .skip(usize::from(key.is_empty()))
 }
 
 /// The paths of a key's branches: `a`, `a.b` and `a.b.c` for `a.b.c`.
 pub(crate) fn prefixes(key: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
-    let ends = (0..=key.len()).filter(move |end| !key.is_empty() && key.get(*end).is_none_or(|byte| *byte == b'.'));
+    let ends = (0..=key.len())
+        .filter(move |end| !key.is_empty() && key.get(*end).is_none_or(|byte| *byte == b'.'));
     ends.map(|end| &key[..end])
 }
 
@@ -33,9 +35,9 @@ pub(crate) fn matches(pattern: &[u8], key: &[u8]) -> bool {
         if word == b"#" {
             (1..fits.len()).for_each(|count| fits[count] |= fits[count - 1]);
         } else {
-            (1..fits.len())
-                .rev()
-                .for_each(|count| fits[count] = fits[count - 1] && (word == b"*" || word == key[count - 1]));
+            (1..fits.len()).rev().for_each(|count| {
+                fits[count] = fits[count - 1] && (word == b"*" || word == key[count - 1])
+            });
             fits[0] = false;
         }
     }
@@ -46,7 +48,12 @@ pub(crate) fn matches(pattern: &[u8], key: &[u8]) -> bool {
 fn differing_bytes(left: &[u8], right: &[u8]) -> usize {
     let same = |(left, right): &(&u8, &u8)| left.eq_ignore_ascii_case(right);
     let shared = left.iter().zip(right).take_while(same).count()
-        + left.iter().rev().zip(right.iter().rev()).take_while(same).count();
+        + left
+            .iter()
+            .rev()
+            .zip(right.iter().rev())
+            .take_while(same)
+            .count();
     left.len().max(right.len()) - shared.min(left.len()).min(right.len())
 }
 
@@ -112,14 +119,19 @@ impl<'a> Index<'a> {
             _ => {
                 place.has_words = true;
                 let size = self.vocabulary.len() as u32;
-                self.edges.entry((parent, *self.vocabulary.entry(word).or_insert(size))).or_insert(NONE)
+                self.edges
+                    .entry((parent, *self.vocabulary.entry(word).or_insert(size)))
+                    .or_insert(NONE)
             }
         };
         if *slot != NONE {
             return *slot;
         }
         *slot = fresh;
-        self.places.push(Place { repeats: word == b"#", ..Place::default() });
+        self.places.push(Place {
+            repeats: word == b"#",
+            ..Place::default()
+        });
         fresh
     }
 
@@ -136,7 +148,11 @@ impl<'a> Index<'a> {
 
     fn children(&self, place: u32) -> &[Child<'a>] {
         let children = self.children.get_or_init(|| {
-            let spelling: HashMap<u32, &[u8]> = self.vocabulary.iter().map(|(word, number)| (*number, *word)).collect();
+            let spelling: HashMap<u32, &[u8]> = self
+                .vocabulary
+                .iter()
+                .map(|(word, number)| (*number, *word))
+                .collect();
             let mut children = vec![Vec::new(); self.places.len()];
             for ((parent, word), child) in &self.edges {
                 children[*parent as usize].push((spelling[word], *child));
@@ -151,16 +167,29 @@ impl<'a> Index<'a> {
     pub(crate) fn find_near(&self, key: &[u8], most: usize, found: &mut Vec<u32>) {
         let key: Vec<&[u8]> = words(key).collect();
         // A place, how many words led to it, and the cost of the one edit if it has been made.
-        let (mut work, mut seen, mut ends) = (vec![(ROOT, 0, None::<usize>)], HashSet::default(), Vec::new());
+        let (mut work, mut seen, mut ends) = (
+            vec![(ROOT, 0, None::<usize>)],
+            HashSet::default(),
+            Vec::new(),
+        );
         while let Some((here, taken, edit)) = work.pop() {
             let (place, word) = (&self.places[here as usize], key.get(taken));
             if place.repeats && !seen.insert((here, taken, edit)) {
                 continue;
             }
             let exact = word.and_then(|word| self.edges.get(&(here, *self.vocabulary.get(word)?)));
-            let stepping =
-                [exact.copied(), Some(place.star).filter(|star| *star != NONE), place.repeats.then_some(here)];
-            work.extend(stepping.into_iter().flatten().filter(|_| word.is_some()).map(|next| (next, taken + 1, edit)));
+            let stepping = [
+                exact.copied(),
+                Some(place.star).filter(|star| *star != NONE),
+                place.repeats.then_some(here),
+            ];
+            work.extend(
+                stepping
+                    .into_iter()
+                    .flatten()
+                    .filter(|_| word.is_some())
+                    .map(|next| (next, taken + 1, edit)),
+            );
             work.extend((place.hash != NONE).then_some((place.hash, taken, edit)));
             ends.extend((word.is_none() && place.end > place.first).then_some((edit, place.first)));
             if edit.is_none() {
@@ -169,7 +198,9 @@ impl<'a> Index<'a> {
                 work.extend((place.star != NONE).then_some((place.star, taken, Some(WHOLE_WORD))));
                 for (other, child) in self.children(here) {
                     work.push((*child, taken, Some(WHOLE_WORD)));
-                    work.extend(word.map(|word| (*child, taken + 1, Some(differing_bytes(word, other)))));
+                    work.extend(
+                        word.map(|word| (*child, taken + 1, Some(differing_bytes(word, other)))),
+                    );
                 }
             }
         }
@@ -178,7 +209,12 @@ impl<'a> Index<'a> {
     }
 
     /// Appends the positions of the bindings that match.
-    pub(crate) fn find(&self, key: &[u8], Scratch { live, next }: &mut Scratch, found: &mut Vec<u32>) {
+    pub(crate) fn find(
+        &self,
+        key: &[u8],
+        Scratch { live, next }: &mut Scratch,
+        found: &mut Vec<u32>,
+    ) {
         live.clear();
         self.enter(ROOT, live);
         for word in words(key) {
@@ -192,7 +228,10 @@ impl<'a> Index<'a> {
                 if place.star != NONE {
                     self.enter(place.star, next);
                 }
-                if let Some(child) = word.filter(|_| place.has_words).and_then(|word| self.edges.get(&(here, *word))) {
+                if let Some(child) = word
+                    .filter(|_| place.has_words)
+                    .and_then(|word| self.edges.get(&(here, *word)))
+                {
                     self.enter(*child, next);
                 }
             }
@@ -200,7 +239,11 @@ impl<'a> Index<'a> {
             next.dedup();
             std::mem::swap(live, next);
         }
-        found.extend(live.iter().map(|place| &self.places[*place as usize]).flat_map(|place| place.first..place.end));
+        found.extend(
+            live.iter()
+                .map(|place| &self.places[*place as usize])
+                .flat_map(|place| place.first..place.end),
+        );
     }
 }
 
@@ -212,7 +255,9 @@ mod tests {
     use crate::{Destination, Table};
 
     fn bindings(patterns: &[String]) -> Vec<Binding> {
-        let bind = |pattern: &String| Binding::new(pattern.as_str(), Destination::queue("q"), Table::default());
+        let bind = |pattern: &String| {
+            Binding::new(pattern.as_str(), Destination::queue("q"), Table::default())
+        };
         let mut bindings: Vec<Binding> = patterns.iter().map(bind).collect();
         bindings.sort();
         bindings
@@ -227,8 +272,16 @@ mod tests {
 
     #[test]
     fn the_empty_key_has_no_words_and_an_empty_word_is_one() {
-        assert!(matches(b"#", b"") && !matches(b"*", b"") && matches(b"*.*", b".") && matches(b"a.*", b"a."));
-        assert_eq!(prefixes(b".a.").collect::<Vec<_>>(), [&b""[..], b".a", b".a."]);
+        assert!(
+            matches(b"#", b"")
+                && !matches(b"*", b"")
+                && matches(b"*.*", b".")
+                && matches(b"a.*", b"a.")
+        );
+        assert_eq!(
+            prefixes(b".a.").collect::<Vec<_>>(),
+            [&b""[..], b".a", b".a."]
+        );
         assert_eq!(prefixes(b"").count(), 0);
     }
 

@@ -17,10 +17,22 @@ thread_local! {
 /// Stands for an entry exchange that the source never mentions.
 static UNNAMED: LazyLock<Name> = LazyLock::new(|| "?".into());
 
-pub(super) fn walk<'r>(router: &'r Router<'_>, message: &Message<'_>, overlay: &'r Overlay) -> Route<'r> {
-    let mut walk = Walk { router, overlay, route: Route::default(), visited: Visited::default(), later: Vec::new() };
+pub(super) fn walk<'r>(
+    router: &'r Router<'_>,
+    message: &Message<'_>,
+    overlay: &'r Overlay,
+) -> Route<'r> {
+    let mut walk = Walk {
+        router,
+        overlay,
+        route: Route::default(),
+        visited: Visited::default(),
+        later: Vec::new(),
+    };
     match router.positions.get(message.exchange) {
-        Some(&entry) if message.exchange.is_empty() => walk.by_queue_name(&router.hubs[entry as usize], message),
+        Some(&entry) if message.exchange.is_empty() => {
+            walk.by_queue_name(&router.hubs[entry as usize], message)
+        }
         Some(&entry) => SCRATCH.with_borrow_mut(|scratch| walk.run(entry, message, scratch)),
         None if router.vhost.known.exchanges == Extent::Unread => walk.unread_exchange(&UNNAMED),
         None => walk.route.refusal = Some(Refusal::NoSuchExchange),
@@ -30,7 +42,9 @@ pub(super) fn walk<'r>(router: &'r Router<'_>, message: &Message<'_>, overlay: &
         queues.sort_unstable();
         queues.dedup();
     }
-    route.candidates.retain(|queue| route.queues.binary_search(queue).is_err());
+    route
+        .candidates
+        .retain(|queue| route.queues.binary_search(queue).is_err());
     route
 }
 
@@ -61,11 +75,22 @@ struct Walk<'r, 'a> {
 
 impl<'r> Walk<'r, '_> {
     fn hop(exchange: &'r Name, kind: Option<ExchangeType>) -> Hop<'r> {
-        Hop { exchange, kind, certain: true, matched: Vec::new(), picks_one: false, alternate: None, doubt: None }
+        Hop {
+            exchange,
+            kind,
+            certain: true,
+            matched: Vec::new(),
+            picks_one: false,
+            alternate: None,
+            doubt: None,
+        }
     }
 
     fn unread_exchange(&mut self, name: &'r Name) {
-        self.route.hops.push(Hop { doubt: Some(Doubt::UnreadType), ..Self::hop(name, None) });
+        self.route.hops.push(Hop {
+            doubt: Some(Doubt::UnreadType),
+            ..Self::hop(name, None)
+        });
     }
 
     /// A publish to the default exchange. Reached as an alternate, it is a direct exchange without bindings.
@@ -75,8 +100,12 @@ impl<'r> Walk<'r, '_> {
         for key in message.keys() {
             match vhost.queues.get_key_value(key) {
                 Some((queue, _)) => self.route.queues.push(queue),
-                None if key.starts_with(b"amq.rabbitmq.reply-to.") => hop.doubt = Some(Doubt::DirectReply),
-                None if vhost.known.queues == Extent::Unread => hop.doubt = Some(Doubt::UnreadQueues),
+                None if key.starts_with(b"amq.rabbitmq.reply-to.") => {
+                    hop.doubt = Some(Doubt::DirectReply)
+                }
+                None if vhost.known.queues == Extent::Unread => {
+                    hop.doubt = Some(Doubt::UnreadQueues)
+                }
                 None => {}
             }
         }
@@ -90,7 +119,11 @@ impl<'r> Walk<'r, '_> {
         let mut next = 0;
         while let Some(&(hub, certain)) = self.later.get(next) {
             next += 1;
-            if certain { self.visit(hub, true, message, scratch) } else { uncertain.push(hub) }
+            if certain {
+                self.visit(hub, true, message, scratch)
+            } else {
+                uncertain.push(hub)
+            }
         }
         while let Some(hub) = uncertain.pop() {
             self.later.clear();
@@ -99,43 +132,75 @@ impl<'r> Walk<'r, '_> {
         }
     }
 
-    fn visit(&mut self, position: u32, certain: bool, message: &Message<'_>, scratch: &mut Scratch) {
+    fn visit(
+        &mut self,
+        position: u32,
+        certain: bool,
+        message: &Message<'_>,
+        scratch: &mut Scratch,
+    ) {
         if !self.visited.insert(position) {
             return;
         }
         let router = self.router;
         let hub = &router.hubs[position as usize];
         let patch = self.overlay.get(hub.name);
-        let mut hop = Hop { certain, ..Self::hop(hub.name, hub.kind) };
+        let mut hop = Hop {
+            certain,
+            ..Self::hop(hub.name, hub.kind)
+        };
         hop.doubt = match hop.kind {
             None => Some(Doubt::UnreadType),
             Some(ExchangeType::Other | ExchangeType::Delayed) => Some(Doubt::PluginType),
             Some(_) if router.vhost.known.bindings == Extent::Unread => Some(Doubt::UnreadBindings),
             Some(_) => None,
         };
-        let (Some(kind), None) = (hop.kind, &hop.doubt) else { return self.route.hops.push(hop) };
+        let (Some(kind), None) = (hop.kind, &hop.doubt) else {
+            return self.route.hops.push(hop);
+        };
 
         hub.select(router, kind, patch, message, scratch, &mut hop.matched);
-        let picks = matches!(kind, ExchangeType::ConsistentHash | ExchangeType::ModulusHash | ExchangeType::Random);
-        let choices = hop.matched.iter().any(|binding| binding.destination != hop.matched[0].destination);
+        let picks = matches!(
+            kind,
+            ExchangeType::ConsistentHash | ExchangeType::ModulusHash | ExchangeType::Random
+        );
+        let choices = hop
+            .matched
+            .iter()
+            .any(|binding| binding.destination != hop.matched[0].destination);
         // A local-random exchange finds nothing when no bound queue lives on the publisher's node.
         hop.picks_one = (picks && choices) || kind == ExchangeType::LocalRandom;
-        self.route.some_candidate_gets_it |=
-            certain && picks && choices && scratch.targets.iter().all(|target| *target == Target::Queue);
+        self.route.some_candidate_gets_it |= certain
+            && picks
+            && choices
+            && scratch
+                .targets
+                .iter()
+                .all(|target| *target == Target::Queue);
 
         // A delayed message finds no binding when it is published, and is routed again when it is due.
         let held = hub.exchange.and_then(|exchange| exchange.kind()) == Some(ExchangeType::Delayed)
-            && message.headers.get("x-delay").and_then(Value::as_integer).is_some_and(|ms| ms > 0 && ms < 1 << 32);
+            && message
+                .headers
+                .get("x-delay")
+                .and_then(Value::as_integer)
+                .is_some_and(|ms| ms > 0 && ms < 1 << 32);
         let foreign = patch.map_or(&[][..], |patch| &patch.foreign);
         let crosses = !foreign.is_empty() && message.keys().any(<[u8]>::is_empty);
         if crosses {
             // Behind an exchange that picks one destination, it is not known whether the message gets there.
             hop.doubt = (!certain).then_some(Doubt::PerhapsOtherVhosts);
-            self.route.crossing = Some(Crossing { destinations: foreign, queues: Vec::new(), is_followed: false });
+            self.route.crossing = Some(Crossing {
+                destinations: foreign,
+                queues: Vec::new(),
+                is_followed: false,
+            });
         }
         if (hop.matched.is_empty() && !crosses) || held {
             let setting = router.alternate_of(hub);
-            let tried = patch.and_then(|patch| patch.alternate.as_ref()).map(|name| (name, Origin::Argument));
+            let tried = patch
+                .and_then(|patch| patch.alternate.as_ref())
+                .map(|name| (name, Origin::Argument));
             hop.alternate = tried.or_else(|| setting.name());
             if let (None, Setting::Ambiguous(policies)) = (tried, setting) {
                 hop.doubt = Some(Doubt::AmbiguousAlternate(policies.clone()));

@@ -75,12 +75,21 @@ impl Layout {
             (self.trie.is_some(), Role::Trie),
             (self.rings, Role::Ring),
         ];
-        let read = |role: &Role| flagged.contains(&(true, *role)) || [self.direct, self.fanout].contains(&Some(*role));
-        [Role::Listing, Role::Stored, Role::Trie, Role::Index, Role::BySource, Role::Ring]
-            .into_iter()
-            .filter(read)
-            .map(Role::describe)
-            .collect()
+        let read = |role: &Role| {
+            flagged.contains(&(true, *role)) || [self.direct, self.fanout].contains(&Some(*role))
+        };
+        [
+            Role::Listing,
+            Role::Stored,
+            Role::Trie,
+            Role::Index,
+            Role::BySource,
+            Role::Ring,
+        ]
+        .into_iter()
+        .filter(read)
+        .map(Role::describe)
+        .collect()
     }
 
     /// The table that this type routes with, if it was read.
@@ -88,7 +97,9 @@ impl Layout {
         match kind {
             ExchangeType::Topic => self.trie.map(|_| Role::Trie),
             ExchangeType::Direct => self.direct,
-            ExchangeType::Fanout | ExchangeType::ModulusHash | ExchangeType::RecentHistory => self.fanout,
+            ExchangeType::Fanout | ExchangeType::ModulusHash | ExchangeType::RecentHistory => {
+                self.fanout
+            }
             ExchangeType::Headers | ExchangeType::Random => self.listing.then_some(Role::Listing),
             ExchangeType::ConsistentHash => self.rings.then_some(Role::Ring),
             ExchangeType::LocalRandom | ExchangeType::Delayed | ExchangeType::Other => None,
@@ -144,7 +155,10 @@ const NAMES: [(&str, BrokerTable); 23] = [
     ("rabbit_khepri_bindings", BrokerTable::KhepriBinding),
     ("rabbitmq_metadata", BrokerTable::KhepriStore),
     ("rabbit_khepri_index_route", BrokerTable::KhepriIndexRoute),
-    ("rabbit_khepri_route_by_source_key", BrokerTable::KhepriBySourceKey),
+    (
+        "rabbit_khepri_route_by_source_key",
+        BrokerTable::KhepriBySourceKey,
+    ),
     ("rabbit_khepri_route_by_source", BrokerTable::KhepriBySource),
     ("rabbit_khepri_topic_trie", BrokerTable::KhepriTrie),
     ("rabbit_khepri_topic_trie_v2", BrokerTable::KhepriTrie),
@@ -153,27 +167,42 @@ const NAMES: [(&str, BrokerTable); 23] = [
     ("rabbit_khepri_topic_trie_v5", BrokerTable::KhepriEdges),
     ("rabbit_khepri_topic_binding_v4", BrokerTable::KhepriLeaves),
     ("rabbit_khepri_topic_binding_v5", BrokerTable::KhepriLeaves),
-    ("rabbit_exchange_type_consistent_hash_ring_state", BrokerTable::Rings),
+    (
+        "rabbit_exchange_type_consistent_hash_ring_state",
+        BrokerTable::Rings,
+    ),
     ("consistent_hash_ring_state", BrokerTable::Rings),
 ];
 
 impl BrokerTable {
     pub(crate) fn named(name: &[u8]) -> Option<Self> {
-        NAMES.iter().find(|(known, _)| known.as_bytes() == name).map(|(_, table)| *table)
+        NAMES
+            .iter()
+            .find(|(known, _)| known.as_bytes() == name)
+            .map(|(_, table)| *table)
     }
 
     /// The longest table name that occurs in a command line or a file name.
     pub(crate) fn mentioned_in(text: &str) -> Option<(&'static str, Self)> {
-        NAMES.iter().filter(|(name, _)| text.contains(name)).max_by_key(|(name, _)| name.len()).copied()
+        NAMES
+            .iter()
+            .filter(|(name, _)| text.contains(name))
+            .max_by_key(|(name, _)| name.len())
+            .copied()
     }
 
     pub(crate) fn name(self) -> &'static str {
-        NAMES.iter().find(|(_, table)| *table == self).map_or("", |(name, _)| name)
+        NAMES
+            .iter()
+            .find(|(_, table)| *table == self)
+            .map_or("", |(name, _)| name)
     }
 
     /// The table that a row belongs to. Rows of `route` and of `index_route` look alike in several.
     pub(crate) fn of_row(row: &Term) -> Option<Self> {
-        let Term::Tuple(fields) = row else { return None };
+        let Term::Tuple(fields) = row else {
+            return None;
+        };
         Some(match (fields.first()?.as_atom(), fields.as_slice()) {
             (Some(b"route"), _) => Self::Route,
             (Some(b"reverse_route"), _) => Self::Unused,

@@ -104,7 +104,11 @@ pub(crate) struct Branch {
 
 impl From<(Name, i32, i32)> for Branch {
     fn from((path, children, bindings): (Name, i32, i32)) -> Self {
-        Self { path, children, bindings }
+        Self {
+            path,
+            children,
+            bindings,
+        }
     }
 }
 
@@ -126,11 +130,20 @@ pub(crate) struct Ring {
 
 impl Tables {
     fn all_rows(&mut self) -> [&mut Rows; 5] {
-        [&mut self.listing, &mut self.stored, &mut self.trie, &mut self.index, &mut self.by_source]
+        [
+            &mut self.listing,
+            &mut self.stored,
+            &mut self.trie,
+            &mut self.index,
+            &mut self.by_source,
+        ]
     }
 
     pub(crate) fn branch(&self, path: &[u8]) -> Option<&Branch> {
-        let place = self.branches.binary_search_by(|branch| (*branch.path).cmp(path)).ok()?;
+        let place = self
+            .branches
+            .binary_search_by(|branch| (*branch.path).cmp(path))
+            .ok()?;
         Some(&self.branches[place])
     }
 }
@@ -158,20 +171,26 @@ pub(crate) struct View<'a> {
 impl<'a> View<'a> {
     /// The rows of one table, sorted. A row that lacks the key or the arguments gets those of its binding.
     pub(crate) fn rows(&self, role: Role) -> std::borrow::Cow<'a, [Binding]> {
-        let Some(rows) = self.raw_rows(role) else { return self.ring_rows().into() };
+        let Some(rows) = self.raw_rows(role) else {
+            return self.ring_rows().into();
+        };
         if self.node.layout.keeps_arguments(role) {
             return rows.into();
         }
         let mut whole = Vec::with_capacity(rows.len());
-        for row in rows.chunk_by(|left, right| left.link() == right.link()).map(|twins| &twins[0]) {
+        for row in rows
+            .chunk_by(|left, right| left.link() == right.link())
+            .map(|twins| &twins[0])
+        {
             match Binding::twins_in(self.declared, row.link()) {
                 [] => whole.push(row.clone()),
                 twins => whole.extend_from_slice(twins),
             }
         }
         if role == Role::Trie {
-            let on_root =
-                |binding: &&Binding| binding.key.is_empty() && self.shared_root.contains(&binding.destination);
+            let on_root = |binding: &&Binding| {
+                binding.key.is_empty() && self.shared_root.contains(&binding.destination)
+            };
             whole.extend(self.declared.iter().filter(on_root).cloned());
             whole.sort();
         }
@@ -181,14 +200,19 @@ impl<'a> View<'a> {
     /// The arguments of the rows that the table itself has for a key and a destination, sorted.
     pub(crate) fn arguments_of_rows(&self, role: Role, link: (&Name, &Destination)) -> Vec<Table> {
         let Some(rows) = self.raw_rows(role) else {
-            let in_ring = self.tables.ring.as_ref().is_some_and(|ring| ring.destinations.binary_search(link.1).is_ok());
+            let in_ring = self
+                .tables
+                .ring
+                .as_ref()
+                .is_some_and(|ring| ring.destinations.binary_search(link.1).is_ok());
             return Vec::from_iter(in_ring.then(Table::default));
         };
         let twins = Binding::twins_in(rows, link);
         if self.node.layout.keeps_arguments(role) {
             return twins.iter().map(|twin| twin.arguments.clone()).collect();
         }
-        let is_on_root = role == Role::Trie && link.0.is_empty() && self.shared_root.contains(link.1);
+        let is_on_root =
+            role == Role::Trie && link.0.is_empty() && self.shared_root.contains(link.1);
         Vec::from_iter((is_on_root || !twins.is_empty()).then(Table::default))
     }
 
@@ -206,10 +230,18 @@ impl<'a> View<'a> {
     }
 
     fn ring_rows(&self) -> Vec<Binding> {
-        let owners = self.tables.ring.as_ref().map_or(&[][..], |ring| &ring.destinations);
+        let owners = self
+            .tables
+            .ring
+            .as_ref()
+            .map_or(&[][..], |ring| &ring.destinations);
         let owns = |binding: &&Binding| owners.binary_search(&binding.destination).is_ok();
         let mut rows: Vec<Binding> = self.declared.iter().filter(owns).cloned().collect();
-        let bound: foldhash::HashSet<&Destination> = self.declared.iter().map(|binding| &binding.destination).collect();
+        let bound: foldhash::HashSet<&Destination> = self
+            .declared
+            .iter()
+            .map(|binding| &binding.destination)
+            .collect();
         let unbound = owners.iter().filter(|owner| !bound.contains(owner));
         rows.extend(unbound.map(|owner| Binding::new("", owner.clone(), Table::default())));
         rows.sort();
@@ -226,29 +258,53 @@ impl Node {
         })
     }
 
-    pub(crate) fn view<'a>(&'a self, vhost: &[u8], exchange: &[u8], declared: &'a [Binding]) -> View<'a> {
+    pub(crate) fn view<'a>(
+        &'a self,
+        vhost: &[u8],
+        exchange: &[u8],
+        declared: &'a [Binding],
+    ) -> View<'a> {
         let vhost = self.vhosts.get(vhost);
         View {
             node: self,
-            tables: vhost.and_then(|vhost| vhost.exchanges.get(exchange)).unwrap_or(&NO_TABLES),
+            tables: vhost
+                .and_then(|vhost| vhost.exchanges.get(exchange))
+                .unwrap_or(&NO_TABLES),
             declared,
             shared_root: vhost.map_or(&[], |vhost| &vhost.shared_root),
         }
     }
 
     pub(crate) fn tables_mut(&mut self, vhost: &Name, exchange: &Name) -> &mut Tables {
-        self.vhosts.entry(vhost.clone()).or_default().exchanges.entry(exchange.clone()).or_default()
+        self.vhosts
+            .entry(vhost.clone())
+            .or_default()
+            .exchanges
+            .entry(exchange.clone())
+            .or_default()
     }
 
     /// The names of the exchanges that have rows in this node's tables.
     pub(crate) fn exchanges(&self, vhost: &[u8]) -> impl Iterator<Item = &Name> {
-        self.vhosts.get(vhost).into_iter().flat_map(|vhost| vhost.exchanges.keys())
+        self.vhosts
+            .get(vhost)
+            .into_iter()
+            .flat_map(|vhost| vhost.exchanges.keys())
     }
 
     pub(crate) fn restore_order(&mut self) {
-        for tables in self.vhosts.values_mut().flat_map(|vhost| vhost.exchanges.values_mut()) {
-            tables.branches.sort_unstable_by(|left, right| left.path.cmp(&right.path));
-            tables.ring.iter_mut().for_each(|ring| ring.destinations.sort());
+        for tables in self
+            .vhosts
+            .values_mut()
+            .flat_map(|vhost| vhost.exchanges.values_mut())
+        {
+            tables
+                .branches
+                .sort_unstable_by(|left, right| left.path.cmp(&right.path));
+            tables
+                .ring
+                .iter_mut()
+                .for_each(|ring| ring.destinations.sort());
             for rows in tables.all_rows() {
                 if let Rows::Rows(rows) = rows {
                     rows.sort_unstable();
@@ -263,14 +319,26 @@ impl Snapshot {
     /// Adds a node. What any node lists counts as declared, so the result does not depend on the entry node.
     pub(crate) fn add_node(&mut self, mut node: Node) {
         for (vhost_name, vhost_tables) in &mut node.vhosts {
-            let Some(vhost) = self.vhosts.get_mut(vhost_name) else { continue };
+            let Some(vhost) = self.vhosts.get_mut(vhost_name) else {
+                continue;
+            };
             for (exchange, tables) in &mut vhost_tables.exchanges {
                 let declared = vhost.bindings_from(exchange);
                 let listed = tables.listing.resolve(declared);
-                if listed != declared && listed.iter().any(|binding| declared.binary_search(binding).is_err()) {
-                    let earlier = self.nodes.iter_mut().filter_map(|node| node.vhosts.get_mut(vhost_name));
+                if listed != declared
+                    && listed
+                        .iter()
+                        .any(|binding| declared.binary_search(binding).is_err())
+                {
+                    let earlier = self
+                        .nodes
+                        .iter_mut()
+                        .filter_map(|node| node.vhosts.get_mut(vhost_name));
                     let earlier = earlier.filter_map(|vhost| vhost.exchanges.get_mut(exchange));
-                    for rows in earlier.flat_map(Tables::all_rows).filter(|rows| **rows == Rows::AsDeclared) {
+                    for rows in earlier
+                        .flat_map(Tables::all_rows)
+                        .filter(|rows| **rows == Rows::AsDeclared)
+                    {
                         *rows = Rows::Rows(declared.to_vec());
                     }
                     let mut union = [declared, listed].concat();
@@ -303,12 +371,17 @@ impl Snapshot {
             let tables = node.vhosts.get(vhost)?.exchanges.get(exchange)?;
             // Before 4.2 Khepri's index holds fanout bindings too; it is the table to audit for both types.
             let signs = [
-                (!tables.trie.is_empty() || !tables.branches.is_empty() || tables.cut_off > 0, ExchangeType::Topic),
+                (
+                    !tables.trie.is_empty() || !tables.branches.is_empty() || tables.cut_off > 0,
+                    ExchangeType::Topic,
+                ),
                 (tables.ring.is_some(), ExchangeType::ConsistentHash),
                 (!tables.by_source.is_empty(), ExchangeType::Fanout),
                 (!tables.index.is_empty(), ExchangeType::Direct),
             ];
-            signs.into_iter().find_map(|(present, kind)| present.then_some(kind))
+            signs
+                .into_iter()
+                .find_map(|(present, kind)| present.then_some(kind))
         };
         self.nodes.iter().find_map(shown)
     }

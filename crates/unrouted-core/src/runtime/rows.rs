@@ -41,7 +41,12 @@ impl NodeBuilder {
     }
 
     /// Adds a row; `None` if it does not have the table's shape.
-    pub(crate) fn add(&mut self, table: BrokerTable, row: &Term, names: &mut Interner) -> Option<()> {
+    pub(crate) fn add(
+        &mut self,
+        table: BrokerTable,
+        row: &Term,
+        names: &mut Interner,
+    ) -> Option<()> {
         let mut decoder = Decoder { node: self, names };
         match table {
             BrokerTable::Route | BrokerTable::KhepriBinding => {
@@ -53,7 +58,9 @@ impl NodeBuilder {
                 decoder.binding_record(binding, Role::Stored)
             }
             BrokerTable::KhepriStore => decoder.binding_record(row, Role::Stored),
-            BrokerTable::IndexRoute | BrokerTable::KhepriIndexRoute | BrokerTable::KhepriBySourceKey => {
+            BrokerTable::IndexRoute
+            | BrokerTable::KhepriIndexRoute
+            | BrokerTable::KhepriBySourceKey => {
                 let [source_key, destination, arguments] = row.as_record("index_route")?;
                 let [source, key] = source_key.as_tuple()?;
                 decoder.binding([source, key, destination, arguments], Role::Index)
@@ -93,12 +100,25 @@ impl NodeBuilder {
             if !layout.listing {
                 tables.listing = super::Rows::default();
             }
-            vhosts.entry(vhost).or_default().exchanges.insert(exchange, tables);
+            vhosts
+                .entry(vhost)
+                .or_default()
+                .exchanges
+                .insert(exchange, tables);
         }
         for (vhost, destination) in self.shared_root {
-            vhosts.entry(vhost).or_default().shared_root.push(destination);
+            vhosts
+                .entry(vhost)
+                .or_default()
+                .shared_root
+                .push(destination);
         }
-        let mut node = Node { name, version, layout, vhosts };
+        let mut node = Node {
+            name,
+            version,
+            layout,
+            vhosts,
+        };
         node.restore_order();
         node
     }
@@ -107,19 +127,30 @@ impl NodeBuilder {
         use BrokerTable as T;
         let has = |table| self.has_read(table);
         let stores: Vec<Store> = self.read.iter().filter_map(|table| table.store()).collect();
-        let store = [Store::Khepri, Store::Mnesia].into_iter().find(|store| stores.contains(store));
+        let store = [Store::Khepri, Store::Mnesia]
+            .into_iter()
+            .find(|store| stores.contains(store));
         let listing = has(T::Route) || has(T::KhepriBinding);
         let trie = if has(T::KhepriEdges) && has(T::KhepriLeaves) {
-            Some(if self.has_shared_root { TrieVersion::V4 } else { TrieVersion::V5 })
+            Some(if self.has_shared_root {
+                TrieVersion::V4
+            } else {
+                TrieVersion::V5
+            })
         } else if has(T::KhepriTrieV3) {
             Some(TrieVersion::V3)
         } else if has(T::TrieEdge) && has(T::TrieBinding) {
-            Some(if has(T::TrieNode) { TrieVersion::Mnesia } else { TrieVersion::Uncounted })
+            Some(if has(T::TrieNode) {
+                TrieVersion::Mnesia
+            } else {
+                TrieVersion::Uncounted
+            })
         } else {
             has(T::KhepriTrie).then_some(TrieVersion::Uncounted)
         };
         let scans_listing = store == Some(Store::Mnesia) && listing;
-        let direct = if has(T::IndexRoute) || has(T::KhepriIndexRoute) || has(T::KhepriBySourceKey) {
+        let direct = if has(T::IndexRoute) || has(T::KhepriIndexRoute) || has(T::KhepriBySourceKey)
+        {
             Some(Role::Index)
         } else {
             (scans_listing && indexed == Some(false)).then_some(Role::Listing)
@@ -133,7 +164,9 @@ impl NodeBuilder {
             store,
             trie,
             direct,
-            fanout: fanout.into_iter().find_map(|(read, role)| read.then_some(role)),
+            fanout: fanout
+                .into_iter()
+                .find_map(|(read, role)| read.then_some(role)),
             listing,
             durable: has(T::DurableRoute),
             rings: has(T::Rings),
@@ -151,7 +184,11 @@ impl Decoder<'_> {
     fn owner(&mut self, vhost: &[u8], exchange: &[u8]) -> Owner {
         let node = &mut *self.node;
         // Ordered tables give long runs of one exchange.
-        if !node.owners.get(node.last_owner).is_some_and(|last| *last.1 == *exchange && *last.0 == *vhost) {
+        if !node
+            .owners
+            .get(node.last_owner)
+            .is_some_and(|last| *last.1 == *exchange && *last.0 == *vhost)
+        {
             let key = (self.names.name(vhost), self.names.name(exchange));
             node.last_owner = *node.owner_ids.entry(key).or_insert_with_key(|key| {
                 node.owners.push(key.clone());
@@ -163,27 +200,39 @@ impl Decoder<'_> {
     }
 
     fn source(&mut self, resource: &Term) -> Option<Owner> {
-        let (vhost, DestinationKind::Exchange, exchange) = resource.as_resource()? else { return None };
+        let (vhost, DestinationKind::Exchange, exchange) = resource.as_resource()? else {
+            return None;
+        };
         Some(self.owner(vhost, exchange))
     }
 
     fn destination(&mut self, resource: &Term) -> Option<Destination> {
         let (_, kind, name) = resource.as_resource()?;
-        Some(Destination { kind, name: self.names.name(name) })
+        Some(Destination {
+            kind,
+            name: self.names.name(name),
+        })
     }
 
     fn binding_record(&mut self, record: &Term, role: Role) -> Option<()> {
         self.binding(record.as_record("binding")?.each_ref(), role)
     }
 
-    fn binding(&mut self, [source, key, destination, arguments]: [&Term; 4], role: Role) -> Option<()> {
+    fn binding(
+        &mut self,
+        [source, key, destination, arguments]: [&Term; 4],
+        role: Role,
+    ) -> Option<()> {
         // Releases before 3.8 stored the default exchange's bindings, and an upgrade keeps them. They are not used.
         if source.as_resource()?.2.is_empty() {
             return Some(());
         }
         let owner = self.source(source)?;
-        let binding =
-            Binding::new(self.names.name(&key.as_bytes()?), self.destination(destination)?, arguments.as_table()?);
+        let binding = Binding::new(
+            self.names.name(&key.as_bytes()?),
+            self.destination(destination)?,
+            arguments.as_table()?,
+        );
         let tables = &mut self.node.tables[owner as usize];
         match role {
             Role::Stored => tables.stored.push(binding),
@@ -202,7 +251,9 @@ impl Decoder<'_> {
     }
 
     fn inner_place(&mut self, id: &Term) -> Option<Place> {
-        let (Term::Binary(id) | Term::Handle(id)) = id else { return None };
+        let (Term::Binary(id) | Term::Handle(id)) = id else {
+            return None;
+        };
         Some(self.node.tries.place(id))
     }
 
@@ -216,7 +267,9 @@ impl Decoder<'_> {
             for binding in set_members(set)? {
                 let [_, _, destination, arguments] = binding.as_record("binding")?;
                 let destination = self.destination(destination)?;
-                self.node.tries.add_leaf(Some(owner), from, destination, arguments.as_table()?);
+                self.node
+                    .tries
+                    .add_leaf(Some(owner), from, destination, arguments.as_table()?);
             }
             return Some(());
         }
@@ -232,7 +285,9 @@ impl Decoder<'_> {
         children: Option<&Term>,
     ) -> Option<()> {
         let to = self.inner_place(to)?;
-        self.node.tries.add_edge(owner, from, self.names.name(&word.as_bytes()?), to);
+        self.node
+            .tries
+            .add_edge(owner, from, self.names.name(&word.as_bytes()?), to);
         if let Some(children) = children {
             self.node.tries.set_counts(to, children.as_integer()?, 0);
         }
@@ -244,7 +299,9 @@ impl Decoder<'_> {
         let [source, id, destination, arguments] = binding.as_record("trie_binding")?;
         let owner = self.source(source)?;
         let (place, destination) = (self.place(owner, id)?, self.destination(destination)?);
-        self.node.tries.add_leaf(Some(owner), place, destination, arguments.as_table()?);
+        self.node
+            .tries
+            .add_leaf(Some(owner), place, destination, arguments.as_table()?);
         Some(())
     }
 
@@ -253,7 +310,9 @@ impl Decoder<'_> {
         let [source, id] = node.as_record("trie_node")?;
         let owner = self.source(source)?;
         let place = self.place(owner, id)?;
-        self.node.tries.set_counts(place, edges.as_integer()?, bindings.as_integer()?);
+        self.node
+            .tries
+            .set_counts(place, edges.as_integer()?, bindings.as_integer()?);
         Some(())
     }
 
@@ -279,7 +338,9 @@ impl Decoder<'_> {
         let destination = self.destination(resource)?;
         if id.is_atom("root") {
             self.node.has_shared_root = true;
-            self.node.shared_root.push((self.names.name(resource.as_resource()?.0), destination));
+            self.node
+                .shared_root
+                .push((self.names.name(resource.as_resource()?.0), destination));
             return Some(());
         }
         let place = match id.as_record("root") {
@@ -289,16 +350,26 @@ impl Decoder<'_> {
             }
             None => self.inner_place(id)?,
         };
-        self.node.tries.add_leaf(None, place, destination, crate::Table::default());
+        self.node
+            .tries
+            .add_leaf(None, place, destination, crate::Table::default());
         Some(())
     }
 
     fn ring(&mut self, row: &Term) -> Option<()> {
-        let [source, Term::Map(buckets), _] = row.as_record("chx_hash_ring")? else { return None };
-        let mut ring = Ring { destinations: Vec::new(), buckets: buckets.len(), holes: 0 };
+        let [source, Term::Map(buckets), _] = row.as_record("chx_hash_ring")? else {
+            return None;
+        };
+        let mut ring = Ring {
+            destinations: Vec::new(),
+            buckets: buckets.len(),
+            holes: 0,
+        };
         for (number, destination) in buckets {
             match number.as_integer::<usize>() {
-                Some(number) if number < buckets.len() => ring.destinations.push(self.destination(destination)?),
+                Some(number) if number < buckets.len() => {
+                    ring.destinations.push(self.destination(destination)?)
+                }
                 _ => ring.holes += 1,
             }
         }
@@ -315,10 +386,14 @@ fn set_members<'t, 'a>(set: &'t Term<'a>) -> Option<Vec<&'t Term<'a>>> {
     if let Term::Map(members) = set {
         return Some(members.iter().map(|(member, _)| member).collect());
     }
-    let [.., Term::Tuple(segments)] = set.as_record::<8>("set")? else { return None };
+    let [.., Term::Tuple(segments)] = set.as_record::<8>("set")? else {
+        return None;
+    };
     let mut members = Vec::new();
     for segment in segments {
-        let Term::Tuple(buckets) = segment else { return None };
+        let Term::Tuple(buckets) = segment else {
+            return None;
+        };
         for bucket in buckets {
             members.extend(bucket.as_list()?);
         }

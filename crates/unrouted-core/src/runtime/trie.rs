@@ -43,7 +43,12 @@ impl Tries {
     }
 
     pub(super) fn root(&mut self, owner: Owner) -> Place {
-        Place(*self.roots.entry(owner).or_insert_with(|| Self::new_place(&mut self.counts)))
+        Place(
+            *self
+                .roots
+                .entry(owner)
+                .or_insert_with(|| Self::new_place(&mut self.counts)),
+        )
     }
 
     pub(super) fn place(&mut self, id: &[u8]) -> Place {
@@ -57,15 +62,29 @@ impl Tries {
 
     pub(super) fn add_edge(&mut self, owner: Owner, from: Place, word: Name, to: Place) {
         *self.rows_of.entry(owner).or_default() += 1;
-        self.edges.push(Edge { from: from.0, to: to.0, word });
+        self.edges.push(Edge {
+            from: from.0,
+            to: to.0,
+            word,
+        });
     }
 
     /// The owner is unknown in v4 and v5, whose binding rows do not name their exchange.
-    pub(super) fn add_leaf(&mut self, owner: Option<Owner>, place: Place, destination: Destination, arguments: Table) {
+    pub(super) fn add_leaf(
+        &mut self,
+        owner: Option<Owner>,
+        place: Place,
+        destination: Destination,
+        arguments: Table,
+    ) {
         if let Some(owner) = owner {
             *self.rows_of.entry(owner).or_default() += 1;
         }
-        self.leaves.push(Leaf { place: place.0, destination, arguments });
+        self.leaves.push(Leaf {
+            place: place.0,
+            destination,
+            arguments,
+        });
     }
 
     pub(super) fn set_counts(&mut self, place: Place, children: i32, bindings: i32) {
@@ -87,7 +106,11 @@ impl Tries {
             let mut work = vec![(root as usize, Name::default())];
             while let Some((place, path)) = work.pop() {
                 for leaf in &self.leaves[first_leaf[place]..first_leaf[place + 1]] {
-                    tables.trie.push(Binding::new(path.clone(), leaf.destination.clone(), leaf.arguments.clone()));
+                    tables.trie.push(Binding::new(
+                        path.clone(),
+                        leaf.destination.clone(),
+                        leaf.arguments.clone(),
+                    ));
                 }
                 for edge in &self.edges[first_edge[place]..first_edge[place + 1]] {
                     longer.clear();
@@ -97,18 +120,26 @@ impl Tries {
                     }
                     longer.extend_from_slice(&edge.word);
                     // Other protocols allow longer keys than AMQP 0-9-1, but not without end.
-                    if longer.len() > MAX_NAME_BYTES << 8 || std::mem::replace(&mut visited[edge.to as usize], true) {
+                    if longer.len() > MAX_NAME_BYTES << 8
+                        || std::mem::replace(&mut visited[edge.to as usize], true)
+                    {
                         continue;
                     }
-                    let (path, (children, bindings)) = (names.name(&longer), self.counts[edge.to as usize]);
-                    tables.branches.push(Branch { path: path.clone(), children, bindings });
+                    let (path, (children, bindings)) =
+                        (names.name(&longer), self.counts[edge.to as usize]);
+                    tables.branches.push(Branch {
+                        path: path.clone(),
+                        children,
+                        bindings,
+                    });
                     work.push((edge.to as usize, path));
                 }
             }
         }
         for (owner, rows) in self.rows_of {
             let tables = &mut tables[owner as usize];
-            tables.cut_off = rows.saturating_sub(tables.branches.len() + tables.trie.resolve(&[]).len());
+            tables.cut_off =
+                rows.saturating_sub(tables.branches.len() + tables.trie.resolve(&[]).len());
         }
     }
 }

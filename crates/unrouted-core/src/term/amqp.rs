@@ -15,17 +15,29 @@ impl<'a> Term<'a> {
     }
 
     pub(crate) fn resource(vhost: &'a [u8], kind: DestinationKind, name: &'a [u8]) -> Self {
-        Self::tuple([Self::atom("resource"), Self::binary(vhost), Self::atom(kind.as_str()), Self::binary(name)])
+        Self::tuple([
+            Self::atom("resource"),
+            Self::binary(vhost),
+            Self::atom(kind.as_str()),
+            Self::binary(name),
+        ])
     }
 
     /// Reads `[{Name, Type, Value}]`. Whatever else a plugin has put in the list is kept as opaque.
     pub(crate) fn as_table(&self) -> Option<Table> {
         let field = |term: &Term| {
-            let [Term::Binary(name), kind, value] = term.as_tuple()? else { return None };
+            let [Term::Binary(name), kind, value] = term.as_tuple()? else {
+                return None;
+            };
             Some((name.as_ref().into(), typed_value(kind, value)?))
         };
         let opaque = |term: &Term| ("".into(), Value::Opaque(term.encode().into()));
-        Some(self.as_list()?.iter().map(|term| field(term).unwrap_or_else(|| opaque(term))).collect())
+        Some(
+            self.as_list()?
+                .iter()
+                .map(|term| field(term).unwrap_or_else(|| opaque(term)))
+                .collect(),
+        )
     }
 
     /// The inverse of [`Self::as_table`].
@@ -48,9 +60,12 @@ impl<'a> Term<'a> {
             Self::Integer(_) => Value::Long(self.as_integer()?),
             Self::Float(number) => Value::Double((*number).into()),
             Self::Binary(bytes) | Self::String(bytes) => Value::text(&**bytes),
-            Self::List(items) if !matches!(items.first(), Some(Self::Tuple(_))) => {
-                Value::Array(items.iter().map(Self::as_untyped_value).collect::<Option<_>>()?)
-            }
+            Self::List(items) if !matches!(items.first(), Some(Self::Tuple(_))) => Value::Array(
+                items
+                    .iter()
+                    .map(Self::as_untyped_value)
+                    .collect::<Option<_>>()?,
+            ),
             Self::List(_) | Self::Map(_) => Value::Table(self.as_untyped_table()?),
             Self::Tuple(_) => typed_value(&Term::atom("decimal"), self)?,
             Self::Handle(_) => return None,
@@ -65,7 +80,10 @@ impl<'a> Term<'a> {
             _ => None,
         };
         match self {
-            Self::Map(fields) => fields.iter().map(|(name, value)| field(name, value)).collect(),
+            Self::Map(fields) => fields
+                .iter()
+                .map(|(name, value)| field(name, value))
+                .collect(),
             _ => self.as_list()?.iter().map(listed).collect(),
         }
     }
@@ -93,7 +111,10 @@ fn typed_value(kind: &Term, value: &Term) -> Option<Value> {
         (b"binary", Term::Binary(bytes)) => Value::Binary(bytes.as_ref().into()),
         (b"table", _) => Value::Table(value.as_table()?),
         (b"array", Term::List(items)) => {
-            let item = |item: &Term| item.as_tuple().and_then(|[kind, value]| typed_value(kind, value));
+            let item = |item: &Term| {
+                item.as_tuple()
+                    .and_then(|[kind, value]| typed_value(kind, value))
+            };
             Value::Array(items.iter().map(item).collect::<Option<_>>()?)
         }
         _ => return None,
@@ -116,9 +137,10 @@ fn typed_term(value: &Value) -> (Option<&'static str>, Term<'_>) {
         Value::Timestamp(seconds) => ("timestamp", Term::Integer((*seconds).into())),
         Value::Float(real) => ("float", Term::Float((*real).into())),
         Value::Double(real) => ("double", Term::Float((*real).into())),
-        Value::Decimal(scale, digits) => {
-            ("decimal", Term::tuple([(*scale).into(), (*digits).into()].map(Term::Integer)))
-        }
+        Value::Decimal(scale, digits) => (
+            "decimal",
+            Term::tuple([(*scale).into(), (*digits).into()].map(Term::Integer)),
+        ),
         Value::LongStr(bytes) => ("longstr", Term::binary(bytes)),
         Value::Binary(bytes) => ("binary", Term::binary(bytes)),
         Value::Table(table) => ("table", Term::table(table)),
@@ -126,10 +148,19 @@ fn typed_term(value: &Value) -> (Option<&'static str>, Term<'_>) {
             let items = items.iter().map(typed_term);
             (
                 "array",
-                Term::List(items.filter_map(|(kind, term)| Some(Term::tuple([Term::atom(kind?), term]))).collect()),
+                Term::List(
+                    items
+                        .filter_map(|(kind, term)| Some(Term::tuple([Term::atom(kind?), term])))
+                        .collect(),
+                ),
             )
         }
-        Value::Opaque(bytes) => return (None, decode_prefix(bytes).map_or(Term::binary(bytes), |(term, _)| term)),
+        Value::Opaque(bytes) => {
+            return (
+                None,
+                decode_prefix(bytes).map_or(Term::binary(bytes), |(term, _)| term),
+            );
+        }
     };
     (Some(kind), term)
 }

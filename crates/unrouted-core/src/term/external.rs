@@ -54,7 +54,9 @@ pub enum DecodeError {
 
 /// Undoes `term_to_binary`'s compression, if it was applied.
 pub fn inflate(bytes: &[u8]) -> Result<Cow<'_, [u8]>, DecodeError> {
-    let Some(rest) = bytes.strip_prefix(&[VERSION, COMPRESSED]) else { return Ok(bytes.into()) };
+    let Some(rest) = bytes.strip_prefix(&[VERSION, COMPRESSED]) else {
+        return Ok(bytes.into());
+    };
     let mut input = Input(rest);
     let size = input.length::<4>()?;
     if size > MAX_UNPACKED {
@@ -62,7 +64,10 @@ pub fn inflate(bytes: &[u8]) -> Result<Cow<'_, [u8]>, DecodeError> {
     }
     let mut plain = Vec::with_capacity(1 + size.min(1 << 20));
     plain.push(VERSION);
-    match ZlibDecoder::new(input.0).take(size as u64).read_to_end(&mut plain) {
+    match ZlibDecoder::new(input.0)
+        .take(size as u64)
+        .read_to_end(&mut plain)
+    {
         Ok(read) if read == size => Ok(plain.into()),
         _ => Err(DecodeError::Truncated),
     }
@@ -91,7 +96,10 @@ impl<'a> Input<'a> {
     }
 
     fn length<const N: usize>(&mut self) -> Result<usize, DecodeError> {
-        Ok(self.array::<N>()?.iter().fold(0, |length, byte| length << 8 | usize::from(*byte)))
+        Ok(self
+            .array::<N>()?
+            .iter()
+            .fold(0, |length, byte| length << 8 | usize::from(*byte)))
     }
 
     fn sized<const N: usize>(&mut self) -> Result<Cow<'a, [u8]>, DecodeError> {
@@ -124,7 +132,8 @@ impl<'a> Input<'a> {
             NIL => Term::List(Vec::new()),
             LIST => {
                 let mut items = self.terms::<4>(depth)?;
-                items.extend(Some(self.term(depth + 1)?).filter(|tail| tail.as_list() != Some(&[])));
+                items
+                    .extend(Some(self.term(depth + 1)?).filter(|tail| tail.as_list() != Some(&[])));
                 Term::List(items)
             }
             MAP => {
@@ -148,7 +157,11 @@ impl<'a> Input<'a> {
         if length > 15 {
             return Err(DecodeError::TooLarge);
         }
-        let size = self.take(length.into())?.iter().rev().fold(0, |size, byte| size << 8 | i128::from(*byte));
+        let size = self
+            .take(length.into())?
+            .iter()
+            .rev()
+            .fold(0, |size, byte| size << 8 | i128::from(*byte));
         Ok(Term::Integer(if negative == 0 { size } else { -size }))
     }
 
@@ -192,7 +205,10 @@ impl Term<'_> {
         let mut header = vec![VERSION];
         write_length(&mut header, COMPRESSED, plain.len() - 1);
         let mut packer = ZlibEncoder::new(header, Compression::default());
-        packer.write_all(&plain[1..]).and_then(|()| packer.finish()).unwrap_or(plain)
+        packer
+            .write_all(&plain[1..])
+            .and_then(|()| packer.finish())
+            .unwrap_or(plain)
     }
 
     fn write(&self, out: &mut Vec<u8>) {
@@ -211,9 +227,13 @@ impl Term<'_> {
                 write_length(out, BINARY, bytes.len());
                 out.extend_from_slice(bytes);
             }
-            Self::String(bytes) => {
-                Self::List(bytes.iter().map(|byte| Self::Integer((*byte).into())).collect()).write(out)
-            }
+            Self::String(bytes) => Self::List(
+                bytes
+                    .iter()
+                    .map(|byte| Self::Integer((*byte).into()))
+                    .collect(),
+            )
+            .write(out),
             Self::List(items) => {
                 if !items.is_empty() {
                     write_length(out, LIST, items.len());
@@ -230,7 +250,10 @@ impl Term<'_> {
             }
             Self::Map(fields) => {
                 write_length(out, MAP, fields.len());
-                fields.iter().flat_map(|(key, value)| [key, value]).for_each(|term| term.write(out));
+                fields
+                    .iter()
+                    .flat_map(|(key, value)| [key, value])
+                    .for_each(|term| term.write(out));
             }
             Self::Handle(bytes) => out.extend_from_slice(bytes),
         }
@@ -265,13 +288,22 @@ mod tests {
     fn sample() -> Term<'static> {
         let numbers = [0, 255, 256, -1, 1 << 40, -(1 << 63), u64::MAX.into()].map(Term::Integer);
         let map = Term::Map(vec![(Term::atom("k"), Term::Float(1.5))]);
-        Term::tuple([Term::List(numbers.into()), map, Term::binary(b"\xff"), Term::pid(b"a@b", 7), Term::List(vec![])])
+        Term::tuple([
+            Term::List(numbers.into()),
+            map,
+            Term::binary(b"\xff"),
+            Term::pid(b"a@b", 7),
+            Term::List(vec![]),
+        ])
     }
 
     #[test]
     fn a_term_survives_encoding_with_and_without_compression() {
         for bytes in [sample().encode(), sample().encode_compressed()] {
-            assert_eq!(decode_prefix(&inflate(&bytes).unwrap()).unwrap(), (sample(), &[][..]));
+            assert_eq!(
+                decode_prefix(&inflate(&bytes).unwrap()).unwrap(),
+                (sample(), &[][..])
+            );
         }
     }
 
@@ -285,8 +317,14 @@ mod tests {
 
     #[test]
     fn claimed_sizes_and_deep_nesting_are_not_trusted() {
-        assert_eq!(decode_prefix(&[VERSION, LIST, 255, 255, 255, 255]), Err(DecodeError::Truncated));
-        assert_eq!(inflate(&[VERSION, COMPRESSED, 255, 255, 255, 255]), Err(DecodeError::TooLarge));
+        assert_eq!(
+            decode_prefix(&[VERSION, LIST, 255, 255, 255, 255]),
+            Err(DecodeError::Truncated)
+        );
+        assert_eq!(
+            inflate(&[VERSION, COMPRESSED, 255, 255, 255, 255]),
+            Err(DecodeError::TooLarge)
+        );
         let nested = [&[VERSION][..], &[SMALL_TUPLE, 1].repeat(100_000)].concat();
         assert_eq!(decode_prefix(&nested), Err(DecodeError::TooLarge));
     }

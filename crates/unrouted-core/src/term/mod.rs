@@ -46,7 +46,11 @@ impl<'a> Term<'a> {
     }
 
     pub(crate) fn as_atom(&self) -> Option<&[u8]> {
-        if let Self::Atom(name) = self { Some(name) } else { None }
+        if let Self::Atom(name) = self {
+            Some(name)
+        } else {
+            None
+        }
     }
 
     pub fn is_atom(&self, name: &str) -> bool {
@@ -62,44 +66,73 @@ impl<'a> Term<'a> {
     }
 
     pub(crate) fn as_integer<T: TryFrom<i128>>(&self) -> Option<T> {
-        if let Self::Integer(number) = self { T::try_from(*number).ok() } else { None }
+        if let Self::Integer(number) = self {
+            T::try_from(*number).ok()
+        } else {
+            None
+        }
     }
 
     /// The bytes of a binary or of a string, which arrives as an empty list when it is empty.
     pub fn as_bytes(&self) -> Option<Cow<'_, [u8]>> {
         match self {
             Self::Binary(bytes) | Self::String(bytes) => Some(Cow::Borrowed(bytes)),
-            Self::List(items) => items.iter().map(Self::as_integer).collect::<Option<Vec<u8>>>().map(Cow::Owned),
+            Self::List(items) => items
+                .iter()
+                .map(Self::as_integer)
+                .collect::<Option<Vec<u8>>>()
+                .map(Cow::Owned),
             _ => None,
         }
     }
 
     /// An atom, binary or string as a name.
     pub(crate) fn as_name(&self) -> Option<Name> {
-        self.as_atom().map(Name::from).or_else(|| Some(self.as_bytes()?.as_ref().into()))
+        self.as_atom()
+            .map(Name::from)
+            .or_else(|| Some(self.as_bytes()?.as_ref().into()))
     }
 
     pub(crate) fn as_list(&self) -> Option<&[Term<'a>]> {
-        if let Self::List(items) = self { Some(items) } else { None }
+        if let Self::List(items) = self {
+            Some(items)
+        } else {
+            None
+        }
     }
 
     /// The elements of a tuple of exactly this size.
     pub(crate) fn as_tuple<const N: usize>(&self) -> Option<&[Term<'a>; N]> {
-        if let Self::Tuple(items) = self { items.as_slice().try_into().ok() } else { None }
+        if let Self::Tuple(items) = self {
+            items.as_slice().try_into().ok()
+        } else {
+            None
+        }
     }
 
     /// The fields of a record with this tag and exactly this many fields.
     pub fn as_record<const N: usize>(&self, tag: &str) -> Option<&[Term<'a>; N]> {
-        let Self::Tuple(items) = self else { return None };
+        let Self::Tuple(items) = self else {
+            return None;
+        };
         let (first, fields) = items.split_first()?;
-        if first.is_atom(tag) { fields.try_into().ok() } else { None }
+        if first.is_atom(tag) {
+            fields.try_into().ok()
+        } else {
+            None
+        }
     }
 
     /// The value under an atom in a map or a property list.
     pub(crate) fn field(&self, key: &str) -> Option<&Term<'a>> {
         match self {
-            Self::Map(fields) => fields.iter().find(|(name, _)| name.is_atom(key)).map(|(_, value)| value),
-            Self::List(items) => items.iter().find_map(|item| item.as_record(key).map(|[value]| value)),
+            Self::Map(fields) => fields
+                .iter()
+                .find(|(name, _)| name.is_atom(key))
+                .map(|(_, value)| value),
+            Self::List(items) => items
+                .iter()
+                .find_map(|item| item.as_record(key).map(|[value]| value)),
             _ => None,
         }
     }
@@ -108,7 +141,13 @@ impl<'a> Term<'a> {
 /// Near enough to Erlang's syntax for an error message.
 impl fmt::Display for Term<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let joined = |items: &[Term]| items.iter().map(Term::to_string).collect::<Vec<_>>().join(",");
+        let joined = |items: &[Term]| {
+            items
+                .iter()
+                .map(Term::to_string)
+                .collect::<Vec<_>>()
+                .join(",")
+        };
         match self {
             Self::Atom(name) => f.write_str(&crate::name::escape(name)),
             Self::Integer(number) => number.fmt(f),
@@ -118,7 +157,10 @@ impl fmt::Display for Term<'_> {
             Self::List(items) => write!(f, "[{}]", joined(items)),
             Self::Tuple(items) => write!(f, "{{{}}}", joined(items)),
             Self::Map(fields) => {
-                let fields: Vec<String> = fields.iter().map(|(key, value)| format!("{key} => {value}")).collect();
+                let fields: Vec<String> = fields
+                    .iter()
+                    .map(|(key, value)| format!("{key} => {value}"))
+                    .collect();
                 write!(f, "#{{{}}}", fields.join(","))
             }
             Self::Handle(_) => f.write_str("#Ref<>"),

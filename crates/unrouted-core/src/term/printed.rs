@@ -30,7 +30,11 @@ type Parsed<T> = Result<T, SyntaxError>;
 
 impl<'a> Parser<'a> {
     pub(crate) fn new(text: &'a str, offset: usize, characters: Characters) -> Self {
-        Self { text, offset, characters }
+        Self {
+            text,
+            offset,
+            characters,
+        }
     }
 
     pub(crate) fn offset(&self) -> usize {
@@ -42,7 +46,10 @@ impl<'a> Parser<'a> {
     }
 
     /// Parses a list and hands over one element at a time, so that a table is never held as terms.
-    pub(crate) fn each_row(&mut self, mut row: impl FnMut(Term<'a>) -> Result<(), String>) -> Parsed<()> {
+    pub(crate) fn each_row(
+        &mut self,
+        mut row: impl FnMut(Term<'a>) -> Result<(), String>,
+    ) -> Parsed<()> {
         self.expect("[")?;
         self.separated("]", |parser| {
             parser.skip_space();
@@ -68,7 +75,11 @@ impl<'a> Parser<'a> {
     }
 
     fn expect(&mut self, token: &str) -> Parsed<()> {
-        if self.eat(token) { Ok(()) } else { Err(self.unexpected(&format!("`{token}`"))) }
+        if self.eat(token) {
+            Ok(())
+        } else {
+            Err(self.unexpected(&format!("`{token}`")))
+        }
     }
 
     fn unexpected(&self, wanted: &str) -> SyntaxError {
@@ -76,17 +87,25 @@ impl<'a> Parser<'a> {
         let cause = match rest.lines().next() {
             None => "the Erlang term is cut short".to_owned(),
             Some(_) if rest.starts_with("...") || rest.starts_with("|...") => {
-                "the Erlang term was abbreviated with `...`; print it with `rabbitmqctl eval`".to_owned()
+                "the Erlang term was abbreviated with `...`; print it with `rabbitmqctl eval`"
+                    .to_owned()
             }
             Some(line) => format!(
                 "the Erlang term is cut short or damaged: expected {wanted}, found `{}`",
                 crate::phrase::excerpt(line, 30)
             ),
         };
-        SyntaxError { offset: self.offset, cause }
+        SyntaxError {
+            offset: self.offset,
+            cause,
+        }
     }
 
-    fn separated<T>(&mut self, close: &str, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+    fn separated<T>(
+        &mut self,
+        close: &str,
+        mut item: impl FnMut(&mut Self) -> Parsed<T>,
+    ) -> Parsed<Vec<T>> {
         let mut items = Vec::new();
         if self.eat(close) {
             return Ok(items);
@@ -101,20 +120,31 @@ impl<'a> Parser<'a> {
 
     fn take_while(&mut self, wanted: impl Fn(char) -> bool) -> &'a str {
         let rest = self.rest();
-        let taken = &rest[..rest.find(|character| !wanted(character)).unwrap_or(rest.len())];
+        let taken = &rest[..rest
+            .find(|character| !wanted(character))
+            .unwrap_or(rest.len())];
         self.offset += taken.len();
         taken
     }
 
     fn nested(&mut self, depth: usize) -> Parsed<Term<'a>> {
         if depth > MAX_DEPTH {
-            return Err(SyntaxError { offset: self.offset, cause: "the Erlang term is nested too deeply".into() });
+            return Err(SyntaxError {
+                offset: self.offset,
+                cause: "the Erlang term is nested too deeply".into(),
+            });
         }
         self.skip_space();
         let inner = |parser: &mut Self| parser.nested(depth + 1);
         match self.rest().as_bytes() {
-            [b'{', ..] => self.expect("{").and_then(|()| self.separated("}", inner)).map(Term::Tuple),
-            [b'[', ..] => self.expect("[").and_then(|()| self.separated("]", inner)).map(Term::List),
+            [b'{', ..] => self
+                .expect("{")
+                .and_then(|()| self.separated("}", inner))
+                .map(Term::Tuple),
+            [b'[', ..] => self
+                .expect("[")
+                .and_then(|()| self.separated("]", inner))
+                .map(Term::List),
             [b'#', b'{', ..] => {
                 self.offset += 2;
                 let field = |parser: &mut Self| {
@@ -127,12 +157,17 @@ impl<'a> Parser<'a> {
             [b'<', b'<', ..] => self.binary(),
             [b'#' | b'<', ..] => {
                 let handle = self.take_while(|character| character != '>' && character != '\n');
-                self.expect(">").map(|()| Term::Handle(handle.as_bytes().into()))
+                self.expect(">")
+                    .map(|()| Term::Handle(handle.as_bytes().into()))
             }
             [b'"', ..] => self.quoted('"').map(Term::String),
             [b'\'', ..] => self.quoted('\'').map(Term::Atom),
             [b'0'..=b'9' | b'-', ..] => self.number(),
-            [b'a'..=b'z', ..] => Ok(Term::atom(self.take_while(|c| c.is_alphanumeric() || c == '_' || c == '@'))),
+            [b'a'..=b'z', ..] => {
+                Ok(Term::atom(self.take_while(|c| {
+                    c.is_alphanumeric() || c == '_' || c == '@'
+                })))
+            }
             _ => Err(self.unexpected("a value")),
         }
     }
@@ -140,11 +175,20 @@ impl<'a> Parser<'a> {
     fn number(&mut self) -> Parsed<Term<'a>> {
         let start = self.offset;
         let text = self.take_while(|c| c.is_ascii_digit() || matches!(c, '-' | '+' | '.' | 'e'));
-        let float = || text.parse().ok().filter(|number: &f64| number.is_finite()).map(Term::Float);
-        text.parse().ok().map(Term::Integer).or_else(float).ok_or_else(|| {
-            self.offset = start;
-            self.unexpected("a number")
-        })
+        let float = || {
+            text.parse()
+                .ok()
+                .filter(|number: &f64| number.is_finite())
+                .map(Term::Float)
+        };
+        text.parse()
+            .ok()
+            .map(Term::Integer)
+            .or_else(float)
+            .ok_or_else(|| {
+                self.offset = start;
+                self.unexpected("a number")
+            })
     }
 
     fn binary(&mut self) -> Parsed<Term<'a>> {
@@ -155,7 +199,9 @@ impl<'a> Parser<'a> {
             let start = parser.offset;
             if !parser.rest().starts_with('"') {
                 let byte = parser.number()?.as_integer::<u8>();
-                bytes.to_mut().push(byte.ok_or_else(|| parser.unexpected("a byte"))?);
+                bytes
+                    .to_mut()
+                    .push(byte.ok_or_else(|| parser.unexpected("a byte"))?);
                 return Ok(());
             }
             let mut segment = parser.quoted('"')?;
@@ -192,7 +238,9 @@ impl<'a> Parser<'a> {
         loop {
             // `~p` never breaks a line inside quotes, so a break there is a terminal's, and would change a name.
             let character = match self.rest().chars().next() {
-                None | Some('\n') => return Err(self.unexpected("the closing quote on the same line")),
+                None | Some('\n') => {
+                    return Err(self.unexpected("the closing quote on the same line"));
+                }
                 Some(character) => character,
             };
             self.offset += character.len_utf8();
@@ -203,15 +251,23 @@ impl<'a> Parser<'a> {
             };
             match u8::try_from(character) {
                 Ok(byte) if self.characters == Characters::Latin1 => bytes.to_mut().push(byte),
-                _ => bytes.to_mut().extend(character.encode_utf8(&mut [0; 4]).as_bytes()),
+                _ => bytes
+                    .to_mut()
+                    .extend(character.encode_utf8(&mut [0; 4]).as_bytes()),
             }
         }
     }
 
     fn escaped(&mut self) -> Parsed<char> {
         let rest = self.rest();
-        let octal = rest.bytes().take(3).take_while(|byte| (b'0'..=b'7').contains(byte)).count();
-        let hexadecimal = rest.strip_prefix("x{").and_then(|rest| rest.split_once('}'));
+        let octal = rest
+            .bytes()
+            .take(3)
+            .take_while(|byte| (b'0'..=b'7').contains(byte))
+            .count();
+        let hexadecimal = rest
+            .strip_prefix("x{")
+            .and_then(|rest| rest.split_once('}'));
         let (length, code) = match (rest.chars().next(), hexadecimal) {
             (_, Some((digits, _))) => (digits.len() + 3, u32::from_str_radix(digits, 16).ok()),
             _ if octal > 0 => (octal, u32::from_str_radix(&rest[..octal], 8).ok()),
@@ -227,7 +283,9 @@ impl<'a> Parser<'a> {
             }
             (None, _) => (0, None),
         };
-        let character = code.and_then(char::from_u32).ok_or_else(|| self.unexpected("an escape sequence"))?;
+        let character = code
+            .and_then(char::from_u32)
+            .ok_or_else(|| self.unexpected("an escape sequence"))?;
         self.offset += length;
         Ok(character)
     }
@@ -245,24 +303,44 @@ mod tests {
 
     #[test]
     fn every_spelling_of_a_binary_gives_its_bytes() {
-        for text in
-            ["<<\"cafÃ©\">>", "<<\"café\">>", "<<\"café\"/utf8>>", "<<99,97,\n 102,195,169>>", "<<\"caf\\303\\251\">>"]
-        {
+        for text in [
+            "<<\"cafÃ©\">>",
+            "<<\"café\">>",
+            "<<\"café\"/utf8>>",
+            "<<99,97,\n 102,195,169>>",
+            "<<\"caf\\303\\251\">>",
+        ] {
             assert_eq!(parse(text), Ok(Term::binary("café".as_bytes())), "{text}");
         }
-        assert_eq!(parse(r#"<<"\b\t\n\v\f\r\e\"\\">>"#), Ok(Term::binary(b"\x08\t\n\x0b\x0c\r\x1b\"\\")));
+        assert_eq!(
+            parse(r#"<<"\b\t\n\v\f\r\e\"\\">>"#),
+            Ok(Term::binary(b"\x08\t\n\x0b\x0c\r\x1b\"\\"))
+        );
     }
 
     #[test]
     fn references_and_maps_are_read() {
         let reference = Term::Handle(b"#Ref<1.2.3"[..].into());
-        assert_eq!(parse("#{#Ref<1.2.3> => -1.5e3}"), Ok(Term::Map(vec![(reference, Term::Float(-1500.0))])));
+        assert_eq!(
+            parse("#{#Ref<1.2.3> => -1.5e3}"),
+            Ok(Term::Map(vec![(reference, Term::Float(-1500.0))]))
+        );
     }
 
     #[test]
     fn an_abbreviated_or_wrapped_term_is_refused() {
-        assert!(parse("[{a,1},{...}|...]").unwrap_err().cause.contains("abbreviated"));
-        assert!(parse("<<\"ord\ners\">>").unwrap_err().cause.contains("closing quote"));
+        assert!(
+            parse("[{a,1},{...}|...]")
+                .unwrap_err()
+                .cause
+                .contains("abbreviated")
+        );
+        assert!(
+            parse("<<\"ord\ners\">>")
+                .unwrap_err()
+                .cause
+                .contains("closing quote")
+        );
     }
 
     proptest! {

@@ -31,8 +31,20 @@ pub(crate) fn diagnose<'a>(audit: &Audit<'a>, router: &Router<'a>) -> Vec<Findin
         .filter(|((vhost, exchange), _)| vhost == audit.name && router.knows(exchange));
     let of_flow = |((_, exchange), flow): (&(Name, Name), &Flow)| {
         let flow = &with_replies_apart(flow, exchange, audit.snapshot.rabbitmq_version.as_deref());
-        let case = Case { audit, network: Network::declared(router), exchange, flow };
-        [case.unrouted(), case.replied(), case.caught(), case.rejected(), case.unconsumed(), case.held()]
+        let case = Case {
+            audit,
+            network: Network::declared(router),
+            exchange,
+            flow,
+        };
+        [
+            case.unrouted(),
+            case.replied(),
+            case.caught(),
+            case.rejected(),
+            case.unconsumed(),
+            case.held(),
+        ]
     };
     flows.flat_map(of_flow).flatten().collect()
 }
@@ -50,16 +62,32 @@ fn with_replies_apart<'f>(flow: &'f Flow, exchange: &Name, version: Option<&str>
 }
 
 impl<'a> Case<'_, 'a> {
-    fn finding(&self, cause: &'static str, severity: Severity, what: String, advice: &str) -> Finding {
+    fn finding(
+        &self,
+        cause: &'static str,
+        severity: Severity,
+        what: String,
+        advice: &str,
+    ) -> Finding {
         let span = match self.audit.snapshot.traffic.seconds {
             Some(seconds) => format!("in the last {}", count(seconds.round() as usize, "second")),
             None => "by the broker's counters, which may go back to its start".into(),
         };
-        let (published, drops) = (count(self.flow.published as usize, "message"), self.flow.drops);
-        let details =
-            vec![format!("Of {published} {span}, {} were dropped and {} returned.", drops.dropped, drops.returned)];
-        let finding = Finding::new(RULE, severity, self.audit.name, what, advice).at_exchange(self.exchange);
-        Finding { cause: Some(cause), details, ..finding }
+        let (published, drops) = (
+            count(self.flow.published as usize, "message"),
+            self.flow.drops,
+        );
+        let details = vec![format!(
+            "Of {published} {span}, {} were dropped and {} returned.",
+            drops.dropped, drops.returned
+        )];
+        let finding =
+            Finding::new(RULE, severity, self.audit.name, what, advice).at_exchange(self.exchange);
+        Finding {
+            cause: Some(cause),
+            details,
+            ..finding
+        }
     }
 
     /// A dead binding that starves one queue of two shows in no counter, so any traffic is enough to name it.
@@ -73,10 +101,16 @@ impl<'a> Case<'_, 'a> {
             .collect();
         let lost = count(self.flow.drops.total() as usize, "message");
         if !dead.is_empty() {
-            let nodes: BTreeSet<&Name> =
-                dead.iter().flat_map(|fault| &fault.nodes).map(|node| &self.audit.snapshot.nodes[*node].name).collect();
-            let effect =
-                if self.flow.drops.total() > 0 { format!("{lost} reached no queue") } else { "messages arrive".into() };
+            let nodes: BTreeSet<&Name> = dead
+                .iter()
+                .flat_map(|fault| &fault.nodes)
+                .map(|node| &self.audit.snapshot.nodes[*node].name)
+                .collect();
+            let effect = if self.flow.drops.total() > 0 {
+                format!("{lost} reached no queue")
+            } else {
+                "messages arrive".into()
+            };
             let what = format!(
                 "{effect}, and the listed binding {} is dead on {}",
                 list(dead.iter().map(|fault| &fault.binding)),
@@ -88,9 +122,14 @@ impl<'a> Case<'_, 'a> {
                 what,
                 "Run `unrouted repair`. If drops go on, other keys match no binding.",
             );
-            return Some(Finding { nodes: nodes.into_iter().cloned().collect(), ..finding });
+            return Some(Finding {
+                nodes: nodes.into_iter().cloned().collect(),
+                ..finding
+            });
         }
-        let tables = Scope::of(Evidence::Audit).in_vhost(self.audit.name).at_exchange(self.exchange);
+        let tables = Scope::of(Evidence::Audit)
+            .in_vhost(self.audit.name)
+            .at_exchange(self.exchange);
         let why = match self.exchange.is_empty() {
             true => "their keys name no queue",
             false if self.audit.snapshot.nodes.is_empty() => {
@@ -103,7 +142,12 @@ impl<'a> Case<'_, 'a> {
         };
         let advice = "`unrouted sample` names the keys and who sends them, and `unrouted explain` the smallest fix.";
         (self.flow.drops.total() > 0).then(|| {
-            self.finding("no-matching-binding", Severity::Warning, format!("{lost} reached no queue: {why}"), advice)
+            self.finding(
+                "no-matching-binding",
+                Severity::Warning,
+                format!("{lost} reached no queue: {why}"),
+                advice,
+            )
         })
     }
 
@@ -119,21 +163,35 @@ impl<'a> Case<'_, 'a> {
         );
         let advice = "If clients of this vhost use direct reply-to, this is normal. If none does, these messages were \
                       lost: their keys name no queue.";
-        let finding = Finding::new(RULE, Severity::Info, self.audit.name, what, advice).at_exchange(self.exchange);
-        Some(Finding { cause: Some("possible-replies"), ..finding })
+        let finding = Finding::new(RULE, Severity::Info, self.audit.name, what, advice)
+            .at_exchange(self.exchange);
+        Some(Finding {
+            cause: Some("possible-replies"),
+            ..finding
+        })
     }
 
     /// No counter shows a catch. It follows from copies in queues that only the alternate leads to.
     fn caught(&self) -> Option<Finding> {
-        let alternate = self.network.alternate(self.exchange).filter(|_| !self.exchange.is_empty())?;
-        let mut queues = self.network.queues_behind([Destination::exchange(alternate.clone())]);
+        let alternate = self
+            .network
+            .alternate(self.exchange)
+            .filter(|_| !self.exchange.is_empty())?;
+        let mut queues = self
+            .network
+            .queues_behind([Destination::exchange(alternate.clone())]);
         queues.retain(|queue| self.flow.routed.contains_key(queue));
         queues.first()?;
-        let bound = self
-            .network
-            .queues_behind(self.network.bindings(self.exchange).into_iter().map(|binding| binding.destination.clone()));
+        let bound = self.network.queues_behind(
+            self.network
+                .bindings(self.exchange)
+                .into_iter()
+                .map(|binding| binding.destination.clone()),
+        );
         let caught = list(queues.difference(&bound));
-        let what = format!("messages match no binding, and the alternate exchange {alternate} takes them to {caught}");
+        let what = format!(
+            "messages match no binding, and the alternate exchange {alternate} takes them to {caught}"
+        );
         (!caught.is_empty()).then(|| {
             self.finding(
                 "alternate-exchange",
@@ -145,14 +203,24 @@ impl<'a> Case<'_, 'a> {
     }
 
     fn queues(&self, chosen: impl Fn(&'a Name, &'a Queue) -> bool) -> Option<String> {
-        let fed = self.flow.routed.keys().filter_map(|queue| self.audit.vhost.queues.get_key_value(queue));
-        Some(list(fed.filter(|(name, queue)| chosen(name, queue)).map(|(name, _)| name)))
-            .filter(|names| !names.is_empty())
+        let fed = self
+            .flow
+            .routed
+            .keys()
+            .filter_map(|queue| self.audit.vhost.queues.get_key_value(queue));
+        Some(list(
+            fed.filter(|(name, queue)| chosen(name, queue))
+                .map(|(name, _)| name),
+        ))
+        .filter(|names| !names.is_empty())
     }
 
     fn rejected(&self) -> Option<Finding> {
-        let queues = self.queues(|name, _| would_reject(self.network.router, name) == Some(true))?;
-        let what = format!("messages are routed to queue {queues}, which rejects them: it is full, or down");
+        let queues =
+            self.queues(|name, _| would_reject(self.network.router, name) == Some(true))?;
+        let what = format!(
+            "messages are routed to queue {queues}, which rejects them: it is full, or down"
+        );
         Some(self.finding(
             "queue-rejects",
             Severity::Warning,
@@ -167,12 +235,18 @@ impl<'a> Case<'_, 'a> {
             queue.consumers == Some(0) && queue.ready > Some(0) && !is_stream
         })?;
         let what = format!("queue {queues} takes the messages, and nobody consumes them");
-        Some(self.finding("no-consumer", Severity::Info, what, "The routing works. Look at the consumer."))
+        Some(self.finding(
+            "no-consumer",
+            Severity::Info,
+            what,
+            "The routing works. Look at the consumer.",
+        ))
     }
 
     fn held(&self) -> Option<Finding> {
         let queues = self.queues(|_, queue| queue.unacknowledged > Some(0))?;
-        let what = format!("queue {queues} takes the messages, and a consumer holds some unacknowledged");
+        let what =
+            format!("queue {queues} takes the messages, and a consumer holds some unacknowledged");
         Some(self.finding(
             "unacknowledged",
             Severity::Info,

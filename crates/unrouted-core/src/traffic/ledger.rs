@@ -86,26 +86,50 @@ impl Ledger {
     pub fn observe(&mut self, now: f64, reads: &[Counters], most_series: usize) -> Window {
         let mut window = Window::default();
         // The API's total and the nodes' own count the same drops, so with another source the counts start afresh.
-        let is_by_node = |names: &mut dyn Iterator<Item = &Name>| names.map(|name| !name.is_empty()).max();
-        let (was, is) = (is_by_node(&mut self.nodes.keys()), is_by_node(&mut reads.iter().map(|read| &read.node)));
+        let is_by_node =
+            |names: &mut dyn Iterator<Item = &Name>| names.map(|name| !name.is_empty()).max();
+        let (was, is) = (
+            is_by_node(&mut self.nodes.keys()),
+            is_by_node(&mut reads.iter().map(|read| &read.node)),
+        );
         if was.zip(is).is_some_and(|(was, is)| was != is) {
             self.nodes.clear();
-            return Window { losses: Vec::new(), ..self.observe(now, reads, most_series) };
+            return Window {
+                losses: Vec::new(),
+                ..self.observe(now, reads, most_series)
+            };
         }
         self.nodes.retain(|_, account| now - account.read_at < GONE);
         // The cluster's own totals come last, since they are reconciled with what every node has attributed.
-        for read in
-            reads.iter().filter(|read| !read.node.is_empty()).chain(reads.iter().filter(|read| read.node.is_empty()))
+        for read in reads
+            .iter()
+            .filter(|read| !read.node.is_empty())
+            .chain(reads.iter().filter(|read| read.node.is_empty()))
         {
-            let others = self.nodes.iter().filter(|(node, _)| **node != read.node).map(|(_, account)| account);
-            let room = most_series.saturating_sub(others.clone().map(|account| account.exchanges.len()).sum());
+            let others = self
+                .nodes
+                .iter()
+                .filter(|(node, _)| **node != read.node)
+                .map(|(_, account)| account);
+            let room = most_series
+                .saturating_sub(others.clone().map(|account| account.exchanges.len()).sum());
             let mut elsewhere = Drops::default();
-            others.filter(|_| read.node.is_empty()).for_each(|account| elsewhere += account.attributed);
-            let has_totals = reads.iter().any(|other| other.node.is_empty() && other.totals.is_some());
+            others
+                .filter(|_| read.node.is_empty())
+                .for_each(|account| elsewhere += account.attributed);
+            let has_totals = reads
+                .iter()
+                .any(|other| other.node.is_empty() && other.totals.is_some());
             let account = self.nodes.entry(read.node.clone()).or_default();
             let (is_known, before) = (account.last_others.is_some(), window.losses.len());
             if is_known {
-                window.traffic.seconds = Some(window.traffic.seconds.unwrap_or_default().max(now - account.read_at));
+                window.traffic.seconds = Some(
+                    window
+                        .traffic
+                        .seconds
+                        .unwrap_or_default()
+                        .max(now - account.read_at),
+                );
             }
             let overflow = account.take_series(now, read, room, &mut window);
             let mut unattributed = match read.totals {
@@ -115,17 +139,23 @@ impl Ledger {
             };
             let is_api_alone = reads.iter().all(|read| read.node.is_empty());
             if is_api_alone && counts_replies_as_drops(read.version.as_deref()) {
-                unattributed.dropped -= account.take_replies_from_total(unattributed, &mut window.traffic);
+                unattributed.dropped -=
+                    account.take_replies_from_total(unattributed, &mut window.traffic);
             }
             account.unattributed += unattributed;
-            window.losses.extend((unattributed.total() > 0).then(|| Count {
-                node: read.node.clone(),
-                place: None,
-                drops: unattributed,
-                may_be_replies: false,
-            }));
+            window
+                .losses
+                .extend((unattributed.total() > 0).then(|| Count {
+                    node: read.node.clone(),
+                    place: None,
+                    drops: unattributed,
+                    may_be_replies: false,
+                }));
             if is_known {
-                window.recent += window.losses[before..].iter().map(|loss| loss.drops.total()).sum::<u64>();
+                window.recent += window.losses[before..]
+                    .iter()
+                    .map(|loss| loss.drops.total())
+                    .sum::<u64>();
             }
         }
         window
@@ -134,9 +164,17 @@ impl Ledger {
     /// Each node's unattributed count is there from the start, so that its first growth shows as one.
     pub fn counts(&self) -> Vec<Count> {
         let of_node = |(node, account): (&Name, &Account)| {
-            let places = account.exchanges.iter().map(|(place, drops, _)| (Some(place.clone()), *drops));
+            let places = account
+                .exchanges
+                .iter()
+                .map(|(place, drops, _)| (Some(place.clone()), *drops));
             let all = places.chain([(None, account.unattributed)]);
-            let losses = all.map(|(place, drops)| Count { node: node.clone(), place, drops, may_be_replies: false });
+            let losses = all.map(|(place, drops)| Count {
+                node: node.clone(),
+                place,
+                drops,
+                may_be_replies: false,
+            });
             let replies = account.possible_replies.iter().map(|(vhost, drops)| Count {
                 node: node.clone(),
                 place: vhost.clone().map(|vhost| (vhost, Name::default())),
@@ -151,34 +189,65 @@ impl Ledger {
 
 impl Account {
     /// Returns the drops for which there was no series left.
-    fn take_series(&mut self, now: f64, read: &Counters, room: usize, window: &mut Window) -> Drops {
-        let is_new_vm = self.uptime.zip(read.uptime).is_some_and(|(before, uptime)| {
-            uptime < before || (now - uptime as f64) - (self.read_at - before as f64) > SAME_START
-        });
-        let signs = RestartSigns { incarnation: read.incarnation, ..read.restart_signs.clone() };
+    fn take_series(
+        &mut self,
+        now: f64,
+        read: &Counters,
+        room: usize,
+        window: &mut Window,
+    ) -> Drops {
+        let is_new_vm = self
+            .uptime
+            .zip(read.uptime)
+            .is_some_and(|(before, uptime)| {
+                uptime < before
+                    || (now - uptime as f64) - (self.read_at - before as f64) > SAME_START
+            });
+        let signs = RestartSigns {
+            incarnation: read.incarnation,
+            ..read.restart_signs.clone()
+        };
         if is_new_vm || signs.show_restart_since(&self.restart_signs) {
             (self.last_totals, self.last_drops) = Default::default();
             self.last_others.iter_mut().for_each(HashMap::clear);
         }
         self.restart_signs = signs;
         (self.read_at, self.uptime) = (now, read.uptime);
-        let is_drop = |(series, _): &(Series, u64)| matches!(series.measure, Measure::Dropped | Measure::Returned);
+        let is_drop = |(series, _): &(Series, u64)| {
+            matches!(series.measure, Measure::Dropped | Measure::Returned)
+        };
         let (drops, others): (Vec<_>, Vec<_>) = read.values.iter().cloned().partition(is_drop);
         let last_drops: HashMap<Series, u64> =
-            std::mem::replace(&mut self.last_drops, drops.clone()).into_iter().collect();
+            std::mem::replace(&mut self.last_drops, drops.clone())
+                .into_iter()
+                .collect();
         let last_others = self.last_others.replace(others.iter().cloned().collect());
         let grown = |values: Vec<(Series, u64)>, last: &HashMap<Series, u64>| {
-            let growths = values
-                .into_iter()
-                .map(|(series, value)| (growth(value, last.get(&series).copied().unwrap_or(0)), series));
-            growths.filter(|(growth, _)| *growth > 0).collect::<Vec<_>>()
+            let growths = values.into_iter().map(|(series, value)| {
+                (
+                    growth(value, last.get(&series).copied().unwrap_or(0)),
+                    series,
+                )
+            });
+            growths
+                .filter(|(growth, _)| *growth > 0)
+                .collect::<Vec<_>>()
         };
-        let span = if last_others.is_some() { Span::Recent } else { Span::All };
-        let (replies, drops): (Vec<_>, Vec<_>) =
-            grown(drops, &last_drops).into_iter().partition(|(_, series)| read.may_be_replies(series, span));
+        let span = if last_others.is_some() {
+            Span::Recent
+        } else {
+            Span::All
+        };
+        let (replies, drops): (Vec<_>, Vec<_>) = grown(drops, &last_drops)
+            .into_iter()
+            .partition(|(_, series)| read.may_be_replies(series, span));
         for (growth, series) in replies {
             let is_returned = series.measure == Measure::Returned;
-            let counted = if is_returned { Drops::new(0, growth) } else { Drops::new(growth, 0) };
+            let counted = if is_returned {
+                Drops::new(0, growth)
+            } else {
+                Drops::new(growth, 0)
+            };
             self.add_possible_replies(Some(&series.vhost), counted);
             if last_others.is_some() {
                 window.traffic.flow_of(&series).add_possible_replies(growth);
@@ -186,9 +255,14 @@ impl Account {
         }
         let mut lost = Traffic::default();
         let mut overflow = Drops::default();
-        drops.iter().for_each(|(growth, series)| lost.count(series, *growth));
+        drops
+            .iter()
+            .for_each(|(growth, series)| lost.count(series, *growth));
         if let Some(last) = &last_others {
-            grown(others, last).iter().chain(&drops).for_each(|(growth, series)| window.traffic.count(series, *growth));
+            grown(others, last)
+                .iter()
+                .chain(&drops)
+                .for_each(|(growth, series)| window.traffic.count(series, *growth));
         }
         for (place, flow) in lost.flows {
             if self.attribute(now, &place, flow.drops, room) {
@@ -206,7 +280,11 @@ impl Account {
     }
 
     fn add_possible_replies(&mut self, vhost: Option<&Name>, drops: Drops) {
-        match self.possible_replies.iter_mut().find(|(own, _)| own.as_ref() == vhost) {
+        match self
+            .possible_replies
+            .iter_mut()
+            .find(|(own, _)| own.as_ref() == vhost)
+        {
             Some((_, known)) => *known += drops,
             None => self.possible_replies.push((vhost.cloned(), drops)),
         }
@@ -218,15 +296,26 @@ impl Account {
     fn take_replies_from_total(&mut self, new: Drops, traffic: &mut Traffic) -> u64 {
         let missed = |flow: &Flow| flow.published.saturating_sub(flow.routed.values().sum());
         // Returns name no exchange either. Those that the other exchanges cannot account for are no replies.
-        let others = traffic.flows.iter().filter(|((_, exchange), _)| !exchange.is_empty());
-        let returned_here = others.fold(new.returned, |rest, (_, flow)| rest.saturating_sub(missed(flow)));
+        let others = traffic
+            .flows
+            .iter()
+            .filter(|((_, exchange), _)| !exchange.is_empty());
+        let returned_here = others.fold(new.returned, |rest, (_, flow)| {
+            rest.saturating_sub(missed(flow))
+        });
         let mut not_routed: u64 = 0;
-        for (_, flow) in traffic.flows.iter_mut().filter(|((_, exchange), _)| exchange.is_empty()) {
+        for (_, flow) in traffic
+            .flows
+            .iter_mut()
+            .filter(|((_, exchange), _)| exchange.is_empty())
+        {
             let own = missed(flow);
             flow.add_possible_replies(own.min(new.dropped.saturating_sub(not_routed)));
             not_routed = not_routed.saturating_add(own);
         }
-        let available = not_routed.saturating_sub(returned_here).saturating_add(self.replies_ahead);
+        let available = not_routed
+            .saturating_sub(returned_here)
+            .saturating_add(self.replies_ahead);
         let replies = available.min(new.dropped);
         // Kept for one poll only, so that it cannot hide a later loss.
         self.replies_ahead = (available - replies).min(not_routed);
@@ -237,7 +326,9 @@ impl Account {
     }
 
     fn attribute(&mut self, now: f64, place: &(Name, Name), drops: Drops, room: usize) -> bool {
-        let find = |exchanges: &[((Name, Name), Drops, f64)]| exchanges.binary_search_by(|(own, ..)| own.cmp(place));
+        let find = |exchanges: &[((Name, Name), Drops, f64)]| {
+            exchanges.binary_search_by(|(own, ..)| own.cmp(place))
+        };
         if find(&self.exchanges).is_err() && self.exchanges.len() >= room {
             self.exchanges.retain(|(.., lost_at)| now - lost_at < IDLE);
         }
@@ -255,11 +346,20 @@ impl Account {
 
     /// Returns how much more is unattributed. A cluster's sum also falls when one node restarts, which is no reset.
     fn take_totals(&mut self, totals: Drops, is_a_sum: bool, elsewhere: Drops) -> Drops {
-        self.total += totals.with(self.last_totals, if is_a_sum { u64::saturating_sub } else { growth });
+        self.total += totals.with(
+            self.last_totals,
+            if is_a_sum {
+                u64::saturating_sub
+            } else {
+                growth
+            },
+        );
         self.last_totals = totals;
         [self.attributed, elsewhere, self.unattributed]
             .into_iter()
-            .fold(self.total, |rest, known| rest.with(known, u64::saturating_sub))
+            .fold(self.total, |rest, known| {
+                rest.with(known, u64::saturating_sub)
+            })
     }
 }
 
@@ -270,7 +370,11 @@ mod tests {
     use super::*;
 
     fn sum(ledger: &Ledger) -> u64 {
-        ledger.counts().iter().map(|count| count.drops.total()).sum()
+        ledger
+            .counts()
+            .iter()
+            .map(|count| count.drops.total())
+            .sum()
     }
 
     proptest! {
@@ -307,7 +411,13 @@ mod tests {
             read.node = "n".into();
             read.uptime = Some(time);
             read.totals = Some(Drops::new(total, 0));
-            read.add(&Name::default(), &"/".into(), &"x".into(), Measure::Dropped, total);
+            read.add(
+                &Name::default(),
+                &"/".into(),
+                &"x".into(),
+                Measure::Dropped,
+                total,
+            );
             ledger.observe(time as f64, &[read], 9);
             ledger = serde_json::from_str(&serde_json::to_string(&ledger).unwrap()).unwrap();
         }
@@ -316,7 +426,10 @@ mod tests {
 
     #[test]
     fn a_restart_within_one_vm_keeps_what_was_counted_before() {
-        let by_node = |incarnation| Counters { incarnation, ..Counters::default() };
+        let by_node = |incarnation| Counters {
+            incarnation,
+            ..Counters::default()
+        };
         assert_eq!(sum_after([Some(1), Some(2)].map(by_node)), 35);
         assert_eq!(sum_after([Some(1), Some(1)].map(by_node)), 25);
         assert_eq!(sum_after([None, Some(1)].map(by_node)), 25);
@@ -344,12 +457,21 @@ mod tests {
     fn returns_from_another_exchange_do_not_turn_replies_into_drops() {
         let lost = |published: [(&str, u64); 2]| {
             let mut ledger = Ledger::default();
-            let mut read =
-                Counters { version: Some("4.1.3".into()), totals: Some(Drops::default()), ..Counters::default() };
+            let mut read = Counters {
+                version: Some("4.1.3".into()),
+                totals: Some(Drops::default()),
+                ..Counters::default()
+            };
             ledger.observe(0.0, &[read.clone()], 9);
             read.totals = Some(Drops::new(40, 10));
             for (exchange, number) in published {
-                read.add(&Name::default(), &"/".into(), &exchange.into(), Measure::Published, number);
+                read.add(
+                    &Name::default(),
+                    &"/".into(),
+                    &exchange.into(),
+                    Measure::Published,
+                    number,
+                );
             }
             ledger.observe(5.0, &[read], 9).losses[0].drops
         };
@@ -362,8 +484,15 @@ mod tests {
     fn another_source_counts_nothing_twice() {
         let mut ledger = Ledger::default();
         for (now, node, recorded) in [(1.0, "", 1), (2.0, "n", 0), (3.0, "", 0)] {
-            let read = Counters { node: node.into(), totals: Some(Drops::new(100, 0)), ..Counters::default() };
-            assert_eq!((ledger.observe(now, &[read], 9).losses.len(), sum(&ledger)), (recorded, 100));
+            let read = Counters {
+                node: node.into(),
+                totals: Some(Drops::new(100, 0)),
+                ..Counters::default()
+            };
+            assert_eq!(
+                (ledger.observe(now, &[read], 9).losses.len(), sum(&ledger)),
+                (recorded, 100)
+            );
         }
     }
 
@@ -371,18 +500,35 @@ mod tests {
     fn series_stay_bounded_while_exchanges_come_and_go() {
         let mut ledger = Ledger::default();
         for cycle in 1..=10_000 {
-            let mut read = Counters { node: "n".into(), totals: Some(Drops::new(0, cycle)), ..Counters::default() };
-            read.add(&Name::default(), &"/".into(), &format!("x{cycle}").into(), Measure::Returned, 1);
+            let mut read = Counters {
+                node: "n".into(),
+                totals: Some(Drops::new(0, cycle)),
+                ..Counters::default()
+            };
+            read.add(
+                &Name::default(),
+                &"/".into(),
+                &format!("x{cycle}").into(),
+                Measure::Returned,
+                1,
+            );
             let window = ledger.observe(cycle as f64, &[read], 50);
-            assert_eq!(window.losses.iter().map(|loss| loss.drops.total()).sum::<u64>(), 1);
+            assert_eq!(
+                window
+                    .losses
+                    .iter()
+                    .map(|loss| loss.drops.total())
+                    .sum::<u64>(),
+                1
+            );
             assert!(ledger.counts().len() <= 51);
         }
-        assert!(
-            ledger
-                .counts()
-                .iter()
-                .any(|count| count.place.as_ref().is_some_and(|(_, exchange)| exchange.starts_with(b"x7")))
-        );
+        assert!(ledger.counts().iter().any(|count| {
+            count
+                .place
+                .as_ref()
+                .is_some_and(|(_, exchange)| exchange.starts_with(b"x7"))
+        }));
         assert!(serde_json::to_string(&ledger).unwrap().len() < 5000);
     }
 }

@@ -37,7 +37,10 @@ impl Drops {
     }
 
     fn with(self, other: Self, combine: impl Fn(u64, u64) -> u64) -> Self {
-        Self::new(combine(self.dropped, other.dropped), combine(self.returned, other.returned))
+        Self::new(
+            combine(self.dropped, other.dropped),
+            combine(self.returned, other.returned),
+        )
     }
 }
 
@@ -89,8 +92,20 @@ pub struct Counters {
 }
 
 impl Counters {
-    pub fn add(&mut self, channel: &Name, vhost: &Name, exchange: &Name, measure: Measure, value: u64) {
-        let series = || Series { channel: channel.clone(), vhost: vhost.clone(), exchange: exchange.clone(), measure };
+    pub fn add(
+        &mut self,
+        channel: &Name,
+        vhost: &Name,
+        exchange: &Name,
+        measure: Measure,
+        value: u64,
+    ) {
+        let series = || Series {
+            channel: channel.clone(),
+            vhost: vhost.clone(),
+            exchange: exchange.clone(),
+            measure,
+        };
         self.values.extend((value > 0).then(|| (series(), value)));
     }
 }
@@ -134,7 +149,10 @@ type StoredTraffic = (Option<f64>, Vec<((Name, Name), Flow)>);
 
 impl From<StoredTraffic> for Traffic {
     fn from((seconds, flows): StoredTraffic) -> Self {
-        Self { seconds, flows: flows.into_iter().collect() }
+        Self {
+            seconds,
+            flows: flows.into_iter().collect(),
+        }
     }
 }
 
@@ -160,7 +178,9 @@ impl Traffic {
     }
 
     fn flow_of(&mut self, series: &Series) -> &mut Flow {
-        self.flows.entry((series.vhost.clone(), series.exchange.clone())).or_default()
+        self.flows
+            .entry((series.vhost.clone(), series.exchange.clone()))
+            .or_default()
     }
 
     fn count(&mut self, series: &Series, value: u64) {

@@ -17,13 +17,18 @@ pub(crate) enum Span {
 
 /// Whether this version counts a direct reply as unroutable.
 pub(super) fn counts_replies_as_drops(version: Option<&str>) -> bool {
-    version.and_then(series).is_some_and(|series| series < (4, 2))
+    version
+        .and_then(series)
+        .is_some_and(|series| series < (4, 2))
 }
 
 impl Counters {
     /// Whether a counter's value over this span may be replies that arrived.
     pub(super) fn may_be_replies(&self, series: &Series, span: Span) -> bool {
-        let is_ruled_out = self.without_replies.get(&series.vhost).is_some_and(|known| *known >= span);
+        let is_ruled_out = self
+            .without_replies
+            .get(&series.vhost)
+            .is_some_and(|known| *known >= span);
         series.exchange.is_empty()
             && matches!(series.measure, Measure::Dropped | Measure::Returned)
             && counts_replies_as_drops(self.version.as_deref())
@@ -42,17 +47,29 @@ mod tests {
             node: "n".into(),
             version: Some(version.into()),
             totals: Some(Drops::new(dropped, 0)),
-            without_replies: ruled_out.map(|span| ("/".into(), span)).into_iter().collect(),
+            without_replies: ruled_out
+                .map(|span| ("/".into(), span))
+                .into_iter()
+                .collect(),
             ..Counters::default()
         };
-        read.add(&"channel".into(), &"/".into(), &exchange.into(), Measure::Dropped, dropped);
+        read.add(
+            &"channel".into(),
+            &"/".into(),
+            &exchange.into(),
+            Measure::Dropped,
+            dropped,
+        );
         read
     }
 
     /// The ledger's sums of drops and of possible replies.
     fn sums(ledger: &Ledger) -> [u64; 2] {
         [false, true].map(|replies| {
-            let counts = ledger.counts().into_iter().filter(|count| count.may_be_replies == replies);
+            let counts = ledger
+                .counts()
+                .into_iter()
+                .filter(|count| count.may_be_replies == replies);
             counts.map(|count| count.drops.total()).sum()
         })
     }
@@ -77,7 +94,10 @@ mod tests {
         ledger.observe(0.0, &[read("4.1.3", "", 5, Some(Span::Recent))], 9);
         assert_eq!(sums(&ledger), [0, 5]);
         let window = ledger.observe(5.0, &[read("4.1.3", "", 8, None)], 9);
-        assert_eq!((window.recent, window.losses.len(), sums(&ledger)), (0, 0, [0, 8]));
+        assert_eq!(
+            (window.recent, window.losses.len(), sums(&ledger)),
+            (0, 0, [0, 8])
+        );
         ledger = serde_json::from_str(&serde_json::to_string(&ledger).unwrap()).unwrap();
         ledger.observe(10.0, &[read("4.1.3", "", 8, None)], 9);
         let window = ledger.observe(15.0, &[read("4.1.3", "", 10, Some(Span::Recent))], 9);
@@ -88,10 +108,20 @@ mod tests {
     fn the_apis_total_is_reduced_only_by_what_the_default_exchange_did_not_route() {
         let read = |dropped, published, routed| {
             let totals = Some(Drops::new(dropped, 0));
-            let mut read = Counters { version: Some("3.13.7".into()), totals, ..Counters::default() };
+            let mut read = Counters {
+                version: Some("3.13.7".into()),
+                totals,
+                ..Counters::default()
+            };
             let none = Name::default();
             read.add(&none, &"/".into(), &none, Measure::Published, published);
-            read.add(&none, &"/".into(), &none, Measure::Routed(none.clone()), routed);
+            read.add(
+                &none,
+                &"/".into(),
+                &none,
+                Measure::Routed(none.clone()),
+                routed,
+            );
             [read]
         };
         let mut ledger = Ledger::default();

@@ -24,10 +24,15 @@ impl RestartSigns {
         if let (Some(now), Some(before)) = (self.incarnation, before.incarnation) {
             return now != before;
         }
-        let has_fallen = |(name, now): (&String, &u64)| before.counters.get(name).is_some_and(|before| now < before);
+        let has_fallen = |(name, now): (&String, &u64)| {
+            before.counters.get(name).is_some_and(|before| now < before)
+        };
         // Each alone has another cause: the plugin was enabled again, or another node was restarted.
         let plugin_restarted = self.scrapes < before.scrapes;
-        let khepri_voted = self.khepri_term.zip(before.khepri_term).is_some_and(|(now, before)| now > before);
+        let khepri_voted = self
+            .khepri_term
+            .zip(before.khepri_term)
+            .is_some_and(|(now, before)| now > before);
         self.counters.iter().any(has_fallen) || (plugin_restarted && khepri_voted)
     }
 }

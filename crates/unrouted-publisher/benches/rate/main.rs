@@ -16,9 +16,15 @@ const MESSAGES: usize = 100_000;
 const BODY: usize = 100;
 const WINDOW: usize = 2048;
 const ROUNDS: usize = 5;
-const JARS: &str = "/usr/share/java/amqp-client.jar:/usr/share/java/slf4j-api.jar:/usr/share/java/slf4j-nop.jar";
-const WAYS: [&str; 5] =
-    ["amqprs, no confirms", "Java client, asynchronous confirms", "window", "batches of 500", "wait for each"];
+const JARS: &str =
+    "/usr/share/java/amqp-client.jar:/usr/share/java/slf4j-api.jar:/usr/share/java/slf4j-nop.jar";
+const WAYS: [&str; 5] = [
+    "amqprs, no confirms",
+    "Java client, asynchronous confirms",
+    "window",
+    "batches of 500",
+    "wait for each",
+];
 
 #[tokio::main]
 async fn main() -> Result<()> {
@@ -36,7 +42,11 @@ async fn main() -> Result<()> {
                 1 => java(node, count)?,
                 style => ours(node, style, count).await?,
             };
-            ensure!(client.purge(QUEUE).await? as usize == count, "{} lost messages", WAYS[way]);
+            ensure!(
+                client.purge(QUEUE).await? as usize == count,
+                "{} lost messages",
+                WAYS[way]
+            );
             rates.push(count as f64 / time.as_secs_f64());
         }
     }
@@ -56,12 +66,25 @@ async fn main() -> Result<()> {
 
 /// Timed until the queue has them all, since nothing else says that the broker has kept up.
 async fn untracked(node: &Node, count: usize) -> Result<Duration> {
-    let arguments = amqprs::connection::OpenConnectionArguments::new("127.0.0.1", node.amqp_port, "guest", "guest");
-    let (connection, mut observer) =
-        (amqprs::connection::Connection::open(&arguments).await?, Client::connect(node, "/").await?);
+    let arguments = amqprs::connection::OpenConnectionArguments::new(
+        "127.0.0.1",
+        node.amqp_port,
+        "guest",
+        "guest",
+    );
+    let (connection, mut observer) = (
+        amqprs::connection::Connection::open(&arguments).await?,
+        Client::connect(node, "/").await?,
+    );
     let (channel, started) = (connection.open_channel(None).await?, Instant::now());
     for _ in 0..count {
-        channel.basic_publish(BasicProperties::default(), vec![0; BODY], BasicPublishArguments::new("", QUEUE)).await?;
+        channel
+            .basic_publish(
+                BasicProperties::default(),
+                vec![0; BODY],
+                BasicPublishArguments::new("", QUEUE),
+            )
+            .await?;
     }
     while (observer.depth(QUEUE).await? as usize) < count {
         tokio::time::sleep(Duration::from_millis(5)).await;
@@ -78,15 +101,26 @@ fn java(node: &Node, count: usize) -> Result<Duration> {
         &node.amqp_port.to_string(),
         QUEUE,
     ]);
-    let output =
-        java.args([count, WINDOW, BODY].map(|number| number.to_string())).output().context("cannot run java")?;
-    ensure!(output.status.success(), "java failed: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(Duration::from_secs_f64(String::from_utf8(output.stdout)?.trim().parse()?))
+    let output = java
+        .args([count, WINDOW, BODY].map(|number| number.to_string()))
+        .output()
+        .context("cannot run java")?;
+    ensure!(
+        output.status.success(),
+        "java failed: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(Duration::from_secs_f64(
+        String::from_utf8(output.stdout)?.trim().parse()?,
+    ))
 }
 
 async fn ours(node: &Node, style: usize, count: usize) -> Result<Duration> {
     let publisher = Publisher::connect(Options::new(&node.amqp_uri())?.window(WINDOW)).await?;
-    let (messages, started) = ((0..count).map(|_| Message::new("", QUEUE, vec![0; BODY])), Instant::now());
+    let (messages, started) = (
+        (0..count).map(|_| Message::new("", QUEUE, vec![0; BODY])),
+        Instant::now(),
+    );
     let batches = publisher.batches(500, Duration::from_millis(10), drop);
     for message in messages {
         match style {

@@ -37,11 +37,20 @@ fn value(field: &Field) -> Result<AMQPValue, Error> {
         Field::I64(number) => AMQPValue::LongLongInt(*number),
         Field::F32(number) => AMQPValue::Float(*number),
         Field::F64(number) => AMQPValue::Double(*number),
-        Field::Decimal(scale, digits) => AMQPValue::DecimalValue(DecimalValue { scale: *scale, value: *digits }),
+        Field::Decimal(scale, digits) => AMQPValue::DecimalValue(DecimalValue {
+            scale: *scale,
+            value: *digits,
+        }),
         Field::Timestamp(seconds) => AMQPValue::Timestamp(*seconds),
         Field::Text(bytes) => AMQPValue::LongString(bytes.clone().into()),
         Field::Bytes(bytes) => AMQPValue::ByteArray(bytes.clone().into()),
-        Field::Array(items) => AMQPValue::FieldArray(items.iter().map(value).collect::<Result<Vec<_>, _>>()?.into()),
+        Field::Array(items) => AMQPValue::FieldArray(
+            items
+                .iter()
+                .map(value)
+                .collect::<Result<Vec<_>, _>>()?
+                .into(),
+        ),
         Field::Table(fields) => AMQPValue::FieldTable(table(fields)?),
     })
 }
@@ -68,8 +77,14 @@ pub(super) fn publish(message: &Message, stamp: Option<u64>) -> Result<[AMQPFram
             properties = set(properties, short(text)?);
         }
     }
-    properties = own.priority.into_iter().fold(properties, AMQPProperties::with_priority);
-    properties = own.timestamp.into_iter().fold(properties, AMQPProperties::with_timestamp);
+    properties = own
+        .priority
+        .into_iter()
+        .fold(properties, AMQPProperties::with_priority);
+    properties = own
+        .timestamp
+        .into_iter()
+        .fold(properties, AMQPProperties::with_timestamp);
     let mut headers = table(&own.headers)?;
     if let Some(stamp) = stamp {
         headers.insert(SEQUENCE_HEADER.into(), AMQPValue::LongLongInt(stamp as i64));
@@ -87,7 +102,11 @@ pub(super) fn publish(message: &Message, stamp: Option<u64>) -> Result<[AMQPFram
         AMQPFrame::Method(CHANNEL, AMQPClass::Basic(AMQPMethod::Publish(method))),
         AMQPFrame::Header(
             CHANNEL,
-            AMQPContentHeader { class_id: BASIC_CLASS, body_size: message.body.len() as u64, properties },
+            AMQPContentHeader {
+                class_id: BASIC_CLASS,
+                body_size: message.body.len() as u64,
+                properties,
+            },
         ),
     ])
 }

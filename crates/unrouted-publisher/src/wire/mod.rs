@@ -43,7 +43,10 @@ pub struct Connection {
 }
 
 fn refused(reply_code: u16, reply_text: impl ToString) -> Error {
-    Error::Refused { reply_code, reply_text: reply_text.to_string() }
+    Error::Refused {
+        reply_code,
+        reply_text: reply_text.to_string(),
+    }
 }
 
 impl Options {
@@ -59,7 +62,9 @@ impl Connection {
     pub async fn open(options: &Options) -> Result<Self, Error> {
         Self::open_with(
             options,
-            Some(AMQPClass::Confirm(confirm::AMQPMethod::Select(confirm::Select { nowait: false }))),
+            Some(AMQPClass::Confirm(confirm::AMQPMethod::Select(
+                confirm::Select { nowait: false },
+            ))),
         )
         .await
     }
@@ -73,15 +78,26 @@ impl Connection {
         let open = async {
             let mut transport = Transport::connect(options).await?;
             let (frame_size, cluster_name) = greeting::greet(&mut transport, options).await?;
-            let mut connection = Self { transport, frame_size, cluster_name, returning: None };
-            connection.call(AMQPClass::Channel(channel::AMQPMethod::Open(channel::Open {}))).await?;
+            let mut connection = Self {
+                transport,
+                frame_size,
+                cluster_name,
+                returning: None,
+            };
+            connection
+                .call(AMQPClass::Channel(channel::AMQPMethod::Open(
+                    channel::Open {},
+                )))
+                .await?;
             if let Some(mode) = mode {
                 connection.call(mode).await?;
             }
             Ok(connection)
         };
         let late = |_| Error::Connection(format!("timed out after {:?}", options.deadline));
-        tokio::time::timeout(options.deadline, open).await.map_err(late)?
+        tokio::time::timeout(options.deadline, open)
+            .await
+            .map_err(late)?
     }
 
     /// What the broker calls its cluster.
@@ -105,9 +121,17 @@ impl Connection {
 
     /// Says goodbye, without waiting long for the answer.
     pub async fn close(mut self) {
-        let close = connection::Close { reply_code: 200, reply_text: "OK".into(), class_id: 0, method_id: 0 };
+        let close = connection::Close {
+            reply_code: 200,
+            reply_text: "OK".into(),
+            class_id: 0,
+            method_id: 0,
+        };
         let goodbye = async {
-            self.transport.queue(&AMQPFrame::Method(0, AMQPClass::Connection(connection::AMQPMethod::Close(close))))?;
+            self.transport.queue(&AMQPFrame::Method(
+                0,
+                AMQPClass::Connection(connection::AMQPMethod::Close(close)),
+            ))?;
             while !matches!(
                 self.transport.next_method().await?,
                 AMQPClass::Connection(connection::AMQPMethod::CloseOk(_))
@@ -126,7 +150,9 @@ impl Connection {
     }
 
     pub(crate) fn publish(&mut self, message: &Message, stamp: Option<u64>) -> Result<(), Error> {
-        encode::publish(message, stamp)?.iter().try_for_each(|frame| self.transport.queue(frame))?;
+        encode::publish(message, stamp)?
+            .iter()
+            .try_for_each(|frame| self.transport.queue(frame))?;
         message
             .body
             .chunks(self.frame_size - transport::FRAMING)
@@ -139,9 +165,13 @@ impl Connection {
         let methods = [
             AMQPClass::Channel(channel::AMQPMethod::CloseOk(channel::CloseOk {})),
             AMQPClass::Channel(channel::AMQPMethod::Open(channel::Open {})),
-            AMQPClass::Confirm(confirm::AMQPMethod::Select(confirm::Select { nowait: true })),
+            AMQPClass::Confirm(confirm::AMQPMethod::Select(confirm::Select {
+                nowait: true,
+            })),
         ];
-        methods.into_iter().try_for_each(|method| self.transport.queue(&AMQPFrame::Method(CHANNEL, method)))
+        methods
+            .into_iter()
+            .try_for_each(|method| self.transport.queue(&AMQPFrame::Method(CHANNEL, method)))
     }
 
     /// Waits until bytes have moved in either direction. Safe to cancel.
@@ -153,34 +183,47 @@ impl Connection {
     pub(crate) fn next_event(&mut self) -> Result<Option<Event>, Error> {
         use basic::AMQPMethod as Basic;
         while let Some(frame) = self.transport.next_frame()? {
-            let event = match frame {
-                AMQPFrame::Method(_, AMQPClass::Basic(Basic::Ack(ack))) => {
-                    Some(Event::Confirm(Confirm::Ack, ack.delivery_tag, ack.multiple))
-                }
-                AMQPFrame::Method(_, AMQPClass::Basic(Basic::Nack(nack))) => {
-                    Some(Event::Confirm(Confirm::Nack, nack.delivery_tag, nack.multiple))
-                }
-                AMQPFrame::Method(_, AMQPClass::Basic(Basic::Return(back))) => {
-                    self.returning = Some((back.reply_code, back.reply_text.to_string()));
-                    None
-                }
-                AMQPFrame::Header(_, header) => {
-                    let stamp =
-                        header.properties.headers().as_ref().and_then(|headers| headers.inner().get(SEQUENCE_HEADER));
-                    let stamp = stamp.and_then(AMQPValue::as_long_long_int).map(|stamp| stamp as u64);
-                    self.returning.take().map(|reply| Event::Returned(reply, stamp))
-                }
-                AMQPFrame::Method(_, AMQPClass::Channel(channel::AMQPMethod::Close(close))) => {
-                    Some(Event::ChannelClosed((close.reply_code, close.reply_text.to_string())))
-                }
-                AMQPFrame::Method(_, AMQPClass::Connection(connection::AMQPMethod::Blocked(blocked))) => {
-                    Some(Event::Blocked(blocked.reason.to_string()))
-                }
-                AMQPFrame::Method(_, AMQPClass::Connection(connection::AMQPMethod::Unblocked(_))) => {
-                    Some(Event::Unblocked)
-                }
-                _ => None,
-            };
+            let event =
+                match frame {
+                    AMQPFrame::Method(_, AMQPClass::Basic(Basic::Ack(ack))) => {
+                        Some(Event::Confirm(Confirm::Ack, ack.delivery_tag, ack.multiple))
+                    }
+                    AMQPFrame::Method(_, AMQPClass::Basic(Basic::Nack(nack))) => Some(
+                        Event::Confirm(Confirm::Nack, nack.delivery_tag, nack.multiple),
+                    ),
+                    AMQPFrame::Method(_, AMQPClass::Basic(Basic::Return(back))) => {
+                        self.returning = Some((back.reply_code, back.reply_text.to_string()));
+                        None
+                    }
+                    AMQPFrame::Header(_, header) => {
+                        let stamp = header
+                            .properties
+                            .headers()
+                            .as_ref()
+                            .and_then(|headers| headers.inner().get(SEQUENCE_HEADER));
+                        let stamp = stamp
+                            .and_then(AMQPValue::as_long_long_int)
+                            .map(|stamp| stamp as u64);
+                        self.returning
+                            .take()
+                            .map(|reply| Event::Returned(reply, stamp))
+                    }
+                    AMQPFrame::Method(_, AMQPClass::Channel(channel::AMQPMethod::Close(close))) => {
+                        Some(Event::ChannelClosed((
+                            close.reply_code,
+                            close.reply_text.to_string(),
+                        )))
+                    }
+                    AMQPFrame::Method(
+                        _,
+                        AMQPClass::Connection(connection::AMQPMethod::Blocked(blocked)),
+                    ) => Some(Event::Blocked(blocked.reason.to_string())),
+                    AMQPFrame::Method(
+                        _,
+                        AMQPClass::Connection(connection::AMQPMethod::Unblocked(_)),
+                    ) => Some(Event::Unblocked),
+                    _ => None,
+                };
             if event.is_some() {
                 return Ok(event);
             }

@@ -17,19 +17,30 @@ pub struct Delivery {
 impl Connection {
     /// `None` if no message is ready.
     pub async fn get(&mut self, queue: ShortString) -> Result<Option<Delivery>, Error> {
-        let get = AMQPClass::Basic(basic::AMQPMethod::Get(basic::Get { queue, no_ack: false }));
+        let get = AMQPClass::Basic(basic::AMQPMethod::Get(basic::Get {
+            queue,
+            no_ack: false,
+        }));
         self.transport.queue(&AMQPFrame::Method(CHANNEL, get))?;
         let (mut delivery, mut size) = (
-            Delivery { envelope: basic::GetOk::default(), properties: BasicProperties::default(), body: Vec::new() },
+            Delivery {
+                envelope: basic::GetOk::default(),
+                properties: BasicProperties::default(),
+                body: Vec::new(),
+            },
             u64::MAX,
         );
         while (delivery.body.len() as u64) < size {
             match self.next_frame().await? {
-                AMQPFrame::Method(_, AMQPClass::Basic(basic::AMQPMethod::GetEmpty(_))) => return Ok(None),
+                AMQPFrame::Method(_, AMQPClass::Basic(basic::AMQPMethod::GetEmpty(_))) => {
+                    return Ok(None);
+                }
                 AMQPFrame::Method(_, AMQPClass::Basic(basic::AMQPMethod::GetOk(envelope))) => {
                     delivery.envelope = envelope
                 }
-                AMQPFrame::Header(_, header) => (size, delivery.properties) = (header.body_size, header.properties),
+                AMQPFrame::Header(_, header) => {
+                    (size, delivery.properties) = (header.body_size, header.properties)
+                }
                 AMQPFrame::Body(_, part) => delivery.body.extend(part),
                 _ => {}
             }
@@ -38,15 +49,26 @@ impl Connection {
     }
 
     /// Sends methods that have no answer, and waits until the channel has got past them.
-    pub async fn tell(&mut self, methods: impl IntoIterator<Item = AMQPClass>) -> Result<(), Error> {
-        methods.into_iter().try_for_each(|method| self.transport.queue(&AMQPFrame::Method(CHANNEL, method)))?;
-        self.call(AMQPClass::Basic(basic::AMQPMethod::Qos(basic::Qos::default()))).await
+    pub async fn tell(
+        &mut self,
+        methods: impl IntoIterator<Item = AMQPClass>,
+    ) -> Result<(), Error> {
+        methods
+            .into_iter()
+            .try_for_each(|method| self.transport.queue(&AMQPFrame::Method(CHANNEL, method)))?;
+        self.call(AMQPClass::Basic(basic::AMQPMethod::Qos(
+            basic::Qos::default(),
+        )))
+        .await
     }
 
     async fn next_frame(&mut self) -> Result<AMQPFrame, Error> {
         loop {
             match self.transport.next_frame()? {
-                Some(AMQPFrame::Method(_, AMQPClass::Channel(channel::AMQPMethod::Close(close)))) => {
+                Some(AMQPFrame::Method(
+                    _,
+                    AMQPClass::Channel(channel::AMQPMethod::Close(close)),
+                )) => {
                     return Err(refused(close.reply_code, close.reply_text));
                 }
                 Some(frame) => return Ok(frame),

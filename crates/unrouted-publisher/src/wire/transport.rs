@@ -44,16 +44,28 @@ pub(super) struct Transport {
 impl Transport {
     pub(super) async fn connect(options: &Options) -> Result<Self, Error> {
         if options.wants_tls && options.tls.is_none() {
-            return Err(Error::Options("an amqps:// URI needs a TLS configuration".into()));
+            return Err(Error::Options(
+                "an amqps:// URI needs a TLS configuration".into(),
+            ));
         }
         let socket = TcpStream::connect((options.host.as_str(), options.port)).await?;
         socket.set_nodelay(true)?;
         let stream: Box<dyn Stream> = match &options.tls {
             None => Box::new(socket),
             Some(config) => {
-                let name = ServerName::try_from(options.server_name.as_ref().unwrap_or(&options.host).clone());
+                let name = ServerName::try_from(
+                    options
+                        .server_name
+                        .as_ref()
+                        .unwrap_or(&options.host)
+                        .clone(),
+                );
                 let name = name.map_err(|error| Error::Options(error.to_string()))?;
-                Box::new(TlsConnector::from(config.clone()).connect(name, socket).await?)
+                Box::new(
+                    TlsConnector::from(config.clone())
+                        .connect(name, socket)
+                        .await?,
+                )
             }
         };
         let period = Duration::from_secs(options.heartbeat.into()) / 2;
@@ -78,15 +90,21 @@ impl Transport {
 
     pub(super) fn queue(&mut self, frame: &AMQPFrame) -> Result<(), Error> {
         let written = gen_frame(frame)(std::mem::take(&mut self.outgoing).into());
-        self.outgoing =
-            written.map_err(|error| Error::Connection(format!("a frame cannot be written: {error}")))?.write;
+        self.outgoing = written
+            .map_err(|error| Error::Connection(format!("a frame cannot be written: {error}")))?
+            .write;
         Ok(())
     }
 
     /// The codec would want a copy of the body.
     pub(super) fn queue_body(&mut self, channel: u16, part: &[u8]) {
-        for bytes in [&[BODY_FRAME][..], &channel.to_be_bytes(), &(part.len() as u32).to_be_bytes(), part, &[FRAME_END]]
-        {
+        for bytes in [
+            &[BODY_FRAME][..],
+            &channel.to_be_bytes(),
+            &(part.len() as u32).to_be_bytes(),
+            part,
+            &[FRAME_END],
+        ] {
             self.outgoing.extend_from_slice(bytes);
         }
     }
@@ -107,7 +125,9 @@ impl Transport {
         while self.ticks.poll_tick(context).is_ready() {
             self.silent_ticks += 1;
             if self.silent_ticks > SILENT_TICKS {
-                return Err(Error::Connection("the broker has missed its heartbeats".into()));
+                return Err(Error::Connection(
+                    "the broker has missed its heartbeats".into(),
+                ));
             }
             if self.outgoing.is_empty() {
                 self.queue(&AMQPFrame::Heartbeat)?;
@@ -120,7 +140,10 @@ impl Transport {
         self.incoming.copy_within(self.unparsed.clone(), 0);
         self.unparsed = 0..self.unparsed.len();
         let mut room = ReadBuf::new(&mut self.incoming[self.unparsed.end..]);
-        if Pin::new(&mut self.stream).poll_read(context, &mut room)?.is_pending() {
+        if Pin::new(&mut self.stream)
+            .poll_read(context, &mut room)?
+            .is_pending()
+        {
             return Ok(false);
         }
         if room.filled().is_empty() {
@@ -136,7 +159,9 @@ impl Transport {
         while self.written < self.outgoing.len() {
             match Pin::new(&mut self.stream).poll_write(context, &self.outgoing[self.written..])? {
                 Poll::Ready(0) => return Err(Error::Connection("the other end closed it".into())),
-                Poll::Ready(length) => (self.written, self.is_flushed) = (self.written + length, false),
+                Poll::Ready(length) => {
+                    (self.written, self.is_flushed) = (self.written + length, false)
+                }
                 Poll::Pending => return Ok(false),
             }
             is_drained = true;
@@ -144,7 +169,8 @@ impl Transport {
         self.outgoing.clear();
         self.outgoing.shrink_to(1 << 20);
         self.written = 0;
-        self.is_flushed = self.is_flushed || Pin::new(&mut self.stream).poll_flush(context)?.is_ready();
+        self.is_flushed =
+            self.is_flushed || Pin::new(&mut self.stream).poll_flush(context)?.is_ready();
         Ok(is_drained)
     }
 
@@ -152,13 +178,18 @@ impl Transport {
     pub(super) fn next_frame(&mut self) -> Result<Option<AMQPFrame>, Error> {
         let foreign = || Error::Connection("the other end does not speak AMQP 0-9-1".into());
         let bytes = &self.incoming[self.unparsed.clone()];
-        let Some([_, _, _, size @ ..]) = bytes.first_chunk::<7>() else { return Ok(None) };
-        let length =
-            Some(u32::from_be_bytes(*size) as usize).filter(|size| *size <= LARGEST_FRAME).ok_or_else(foreign)?
-                + FRAMING;
-        let Some(frame) = bytes.get(..length) else { return Ok(None) };
-        let (_, frame) =
-            parse_frame(frame).map_err(|_| Error::Connection("a frame cannot be decoded as AMQP 0-9-1".into()))?;
+        let Some([_, _, _, size @ ..]) = bytes.first_chunk::<7>() else {
+            return Ok(None);
+        };
+        let length = Some(u32::from_be_bytes(*size) as usize)
+            .filter(|size| *size <= LARGEST_FRAME)
+            .ok_or_else(foreign)?
+            + FRAMING;
+        let Some(frame) = bytes.get(..length) else {
+            return Ok(None);
+        };
+        let (_, frame) = parse_frame(frame)
+            .map_err(|_| Error::Connection("a frame cannot be decoded as AMQP 0-9-1".into()))?;
         self.unparsed.start += length;
         match frame {
             AMQPFrame::Method(_, AMQPClass::Connection(connection::AMQPMethod::Close(close))) => {

@@ -10,7 +10,11 @@ use crate::measure::{Cost, median_of_five, once, resident_megabytes};
 use crate::{UNROUTED, VHOST, dist, through};
 
 pub(crate) fn against_rabbitmqctl(node: &Node) -> Result<()> {
-    let (ctl, dist, pid) = (node.ctl_path().display().to_string(), dist(node), node.pid()?);
+    let (ctl, dist, pid) = (
+        node.ctl_path().display().to_string(),
+        dist(node),
+        node.pid()?,
+    );
     // What loading left behind is given back slowly, and would hide a rise.
     std::thread::sleep(Duration::from_secs(15));
     let (mut least, mut rise) = (f64::MAX, 0.0_f64);
@@ -30,11 +34,21 @@ pub(crate) fn against_rabbitmqctl(node: &Node) -> Result<()> {
         baseline += once(&[&ctl, listing, "-p", VHOST])?;
     }
     for table in ["edge", "binding"] {
-        baseline += once(&[&ctl, "eval", &format!("ets:tab2list(rabbit_topic_trie_{table}).")])?;
+        baseline += once(&[
+            &ctl,
+            "eval",
+            &format!("ets:tab2list(rabbit_topic_trie_{table})."),
+        ])?;
     }
     println!("three listings and two dumps  {baseline}");
-    println!("check --dist                  {direct}  {:.1} times faster", baseline.seconds / direct.seconds);
-    println!("check --ctl                   {relayed}  {:.1} times faster", baseline.seconds / relayed.seconds);
+    println!(
+        "check --dist                  {direct}  {:.1} times faster",
+        baseline.seconds / direct.seconds
+    );
+    println!(
+        "check --ctl                   {relayed}  {:.1} times faster",
+        baseline.seconds / relayed.seconds
+    );
     println!("the broker's memory rose by at most {rise:.0} MB during five checks");
     Ok(())
 }
@@ -42,7 +56,9 @@ pub(crate) fn against_rabbitmqctl(node: &Node) -> Result<()> {
 pub(crate) async fn confirm_latency(node: &Node) -> Result<()> {
     const SPAN: Duration = Duration::from_secs(10);
     let mut client = Client::connect(node, "/").await?;
-    client.queue("latency", &json!({"x-max-length": 100})).await?;
+    client
+        .queue("latency", &json!({"x-max-length": 100}))
+        .await?;
     for (label, is_checked) in [("alone", false), ("beside one check after another", true)] {
         let (started, dist, mut waits) = (Instant::now(), dist(node), Vec::new());
         let checks = std::thread::spawn(move || {
@@ -55,12 +71,21 @@ pub(crate) async fn confirm_latency(node: &Node) -> Result<()> {
         let mut ticks = tokio::time::interval(Duration::from_millis(5));
         while started.elapsed() < SPAN {
             let due = ticks.tick().await;
-            ensure!(client.publish("", "latency", &Value::Null, &[0; 100]).await? == Answer::Confirmed);
+            ensure!(
+                client
+                    .publish("", "latency", &Value::Null, &[0; 100])
+                    .await?
+                    == Answer::Confirmed
+            );
             waits.push(due.elapsed());
         }
         checks.join().expect("it does not panic")?;
         waits.sort();
-        println!("confirms {label}: median {:.1?}, p99 {:.1?}", waits[waits.len() / 2], waits[waits.len() * 99 / 100]);
+        println!(
+            "confirms {label}: median {:.1?}, p99 {:.1?}",
+            waits[waits.len() / 2],
+            waits[waits.len() * 99 / 100]
+        );
     }
     Ok(())
 }

@@ -28,13 +28,22 @@ pub(crate) async fn cost(node: &Node) -> Result<()> {
 
 /// Every exchange lives for a moment, loses a message, and never comes back.
 pub(crate) async fn soak(node: &Node) -> Result<()> {
-    let watcher =
-        Service::start(unrouted("watch --listen 127.0.0.1:0 --interval 1ms --max-series 100").args(dist(node)));
+    let watcher = Service::start(
+        unrouted("watch --listen 127.0.0.1:0 --interval 1ms --max-series 100").args(dist(node)),
+    );
     let (mut client, mut reported) = (Client::connect(node, "/").await?, 0.0);
     for number in 5_usize.. {
-        client.exchange(&format!("e{number}"), "topic", &Value::Null).await?;
-        client.publish(&format!("e{number}"), "k", &Value::Null, b"").await?;
-        client.channel().await?.exchange_delete(ExchangeDeleteArguments::new(&format!("e{}", number - 5))).await?;
+        client
+            .exchange(&format!("e{number}"), "topic", &Value::Null)
+            .await?;
+        client
+            .publish(&format!("e{number}"), "k", &Value::Null, b"")
+            .await?;
+        client
+            .channel()
+            .await?
+            .exchange_delete(ExchangeDeleteArguments::new(&format!("e{}", number - 5)))
+            .await?;
         let checks = watcher.metric(&["unrouted_checks_total"]).await;
         if checks >= reported + 1000.0 {
             reported += 1000.0;

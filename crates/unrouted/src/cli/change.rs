@@ -24,7 +24,13 @@ struct BindingOptions {
     #[arg(long, env = "UNROUTED_DESTINATION_TYPE", value_name = "TYPE", default_value = "queue", value_parser = ["queue", "exchange"])]
     destination_type: String,
     /// The binding's key
-    #[arg(long, env = "UNROUTED_ROUTING_KEY", value_name = "KEY", default_value = "", allow_hyphen_values = true)]
+    #[arg(
+        long,
+        env = "UNROUTED_ROUTING_KEY",
+        value_name = "KEY",
+        default_value = "",
+        allow_hyphen_values = true
+    )]
     routing_key: String,
     #[arg(long, visible_alias = "header", env = "UNROUTED_ARGUMENT", value_name = "NAME=VALUE", value_parser = header::parse, help = header::HELP)]
     argument: Vec<(Name, Value)>,
@@ -45,7 +51,9 @@ struct Common {
 
 /// Add a binding
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  unrouted bind --source orders --destination billing --routing-key 'order.#'")]
+#[command(
+    after_help = "Example:\n  unrouted bind --source orders --destination billing --routing-key 'order.#'"
+)]
 pub(super) struct Bind {
     #[command(flatten)]
     binding: BindingOptions,
@@ -67,7 +75,9 @@ pub(super) struct Unbind {
 
 /// Delete an exchange, if nothing uses it
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  unrouted delete-exchange --name old-orders --reason 'replaced by orders'")]
+#[command(
+    after_help = "Example:\n  unrouted delete-exchange --name old-orders --reason 'replaced by orders'"
+)]
 pub(super) struct DeleteExchange {
     /// The exchange
     #[arg(long, env = "UNROUTED_NAME")]
@@ -93,7 +103,10 @@ impl BindingOptions {
         } else {
             Destination::exchange(self.destination)
         };
-        Ok((self.source.into(), Binding::new(self.routing_key, destination, header::table(self.argument)?)))
+        Ok((
+            self.source.into(),
+            Binding::new(self.routing_key, destination, header::table(self.argument)?),
+        ))
     }
 }
 
@@ -114,7 +127,12 @@ impl Unbind {
 impl DeleteExchange {
     pub(super) async fn run(self) -> Result<Exit> {
         header::short("the exchange's name", self.name.as_bytes())?;
-        self.common.make(Change::DeleteExchange { name: self.name.into(), only_if_unused: !self.even_if_used }).await
+        self.common
+            .make(Change::DeleteExchange {
+                name: self.name.into(),
+                only_if_unused: !self.even_if_used,
+            })
+            .await
     }
 }
 
@@ -123,33 +141,74 @@ impl Common {
         let source = self.from.resolve()?;
         if self.dry_run {
             let snapshot = source.every_vhost().await?;
-            let vhost = source.named_vhost().unwrap_or_else(|| snapshot.default_vhost());
+            let vhost = source
+                .named_vhost()
+                .unwrap_or_else(|| snapshot.default_vhost());
             let plan = Plan::new(Some(&snapshot), &vhost, change)?;
-            plan.warnings.iter().for_each(|warning| render::remark("warning", warning));
+            plan.warnings
+                .iter()
+                .for_each(|warning| render::remark("warning", warning));
             let cluster = snapshot.cluster.as_ref();
-            self.format.print(&InCluster { result: &plan, cluster }, |out| {
-                let verdict = paint(DOUBTFUL, "PLAN:");
-                writeln!(out, "{verdict} {}. Nothing has been changed.{}", plan.summary, of_cluster(cluster))?;
-                plan.effects.iter().try_for_each(|effects| render::diff::write_effects(out, effects))
-            })?;
+            self.format.print(
+                &InCluster {
+                    result: &plan,
+                    cluster,
+                },
+                |out| {
+                    let verdict = paint(DOUBTFUL, "PLAN:");
+                    writeln!(
+                        out,
+                        "{verdict} {}. Nothing has been changed.{}",
+                        plan.summary,
+                        of_cluster(cluster)
+                    )?;
+                    plan.effects
+                        .iter()
+                        .try_for_each(|effects| render::diff::write_effects(out, effects))
+                },
+            )?;
             return Ok(Exit::Well);
         }
         let (mut gate, bar) = (source.gate(self.author)?, Bar::new());
-        let warn =
-            |plan: &Plan| bar.aside(|| plan.warnings.iter().for_each(|warning| render::remark("warning", warning)));
+        let warn = |plan: &Plan| {
+            bar.aside(|| {
+                plan.warnings
+                    .iter()
+                    .for_each(|warning| render::remark("warning", warning))
+            })
+        };
         let vhost = source.vhost_to_write(&gate, Action::of(&change)).await;
-        let changed = gate.change(&vhost, change, warn, &|progress| bar.show(progress)).await?;
+        let changed = gate
+            .change(&vhost, change, warn, &|progress| bar.show(progress))
+            .await?;
         drop(bar);
         let (verdict, exit) = match changed.outcome {
             "applied" => (paint(GOOD, "DONE:"), Exit::Well),
-            "unverified" => (paint(DOUBTFUL, "DONE, by the broker's word:"), Exit::of(false, changed.gaps.is_empty())),
+            "unverified" => (
+                paint(DOUBTFUL, "DONE, by the broker's word:"),
+                Exit::of(false, changed.gaps.is_empty()),
+            ),
             _ => (paint(BAD, "FAULT:"), Exit::Fault),
         };
         let cluster = gate.cluster_name();
-        self.format.print(&InCluster { result: &changed, cluster: cluster.as_ref() }, |out| {
-            writeln!(out, "{verdict} {}.{}", changed.summary, of_cluster(cluster.as_ref()))?;
-            changed.effects.iter().try_for_each(|effects| render::diff::write_effects(out, effects))
-        })?;
+        self.format.print(
+            &InCluster {
+                result: &changed,
+                cluster: cluster.as_ref(),
+            },
+            |out| {
+                writeln!(
+                    out,
+                    "{verdict} {}.{}",
+                    changed.summary,
+                    of_cluster(cluster.as_ref())
+                )?;
+                changed
+                    .effects
+                    .iter()
+                    .try_for_each(|effects| render::diff::write_effects(out, effects))
+            },
+        )?;
         Ok(exit)
     }
 }

@@ -37,16 +37,22 @@ impl Check {
     pub(super) async fn run(self) -> Result<Exit> {
         let source = self.source.resolve()?;
         let (criteria, verdict) = (self.criteria.resolve(&source)?, self.verdict.resolve()?);
-        let deadline = self.wait.filter(|_| matches!(source.origin, Origin::Live(_))).map(|wait| Instant::now() + wait);
+        let deadline = self
+            .wait
+            .filter(|_| matches!(source.origin, Origin::Live(_)))
+            .map(|wait| Instant::now() + wait);
         let mut said = String::new();
         loop {
             let (started, read) = (Instant::now(), source.snapshot().await);
-            let left = deadline.map_or(Duration::ZERO, |deadline| deadline.saturating_duration_since(Instant::now()));
+            let left = deadline.map_or(Duration::ZERO, |deadline| {
+                deadline.saturating_duration_since(Instant::now())
+            });
             let obstacle = match read {
                 Ok(mut snapshot) => {
                     let mut report = criteria.check(&mut snapshot);
-                    let may_pass =
-                        |gap: &&unrouted_core::Gap| matches!(gap.kind, GapKind::UnreadNode | GapKind::UnreadVhost);
+                    let may_pass = |gap: &&unrouted_core::Gap| {
+                        matches!(gap.kind, GapKind::UnreadNode | GapKind::UnreadVhost)
+                    };
                     let obstacle = match verdict.judge(&mut report) {
                         Exit::Fault => report
                             .findings

@@ -30,11 +30,15 @@ impl Contracts {
         );
         match self.format.format {
             Format::Text => render::print_as(Format::Json, |out| out.write_all(text.as_bytes()))?,
-            Format::Json => {
-                self.format.print(&serde_json::json!({"contracts": contracts, "toml": text}), |_| Ok(()))?
-            }
+            Format::Json => self.format.print(
+                &serde_json::json!({"contracts": contracts, "toml": text}),
+                |_| Ok(()),
+            )?,
         }
-        render::remark("note", format_args!("{}, by the declared bindings", count(contracts, "contract")));
+        render::remark(
+            "note",
+            format_args!("{}, by the declared bindings", count(contracts, "contract")),
+        );
         Ok(super::verdict::name_gaps(&snapshot, Scope::everything()))
     }
 }

@@ -29,7 +29,9 @@ impl Demo {
     /// The findings are the show, so they do not fail the command.
     pub(super) fn run(self) -> Result<Exit> {
         let report = unrouted_core::check(&incident()?, &[]);
-        self.format.print(&report, |out| render::check::write(out, &report, Detail::Brief))?;
+        self.format.print(&report, |out| {
+            render::check::write(out, &report, Detail::Brief)
+        })?;
         render::remark(
             "demo",
             "that was a recording of a real cluster after one node's restart. For your own: unrouted check --ctl rabbitmqctl",

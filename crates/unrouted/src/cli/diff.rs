@@ -27,7 +27,12 @@ pub(super) struct Diff {
 
 impl Diff {
     pub(super) async fn run(self) -> Result<Exit> {
-        ensure!([&self.before, &self.after].iter().any(|side| side.as_os_str() != "-"), "both sides cannot be stdin");
+        ensure!(
+            [&self.before, &self.after]
+                .iter()
+                .any(|side| side.as_os_str() != "-"),
+            "both sides cannot be stdin"
+        );
         let before = self.sides.resolve(&self.before)?.every_vhost().await?;
         let after = self.sides.resolve(&self.after)?.every_vhost().await?;
         let mut sides = [before, after];
@@ -35,10 +40,16 @@ impl Diff {
             // A vhost may be on one side only, but not on neither.
             let [kept, _] = sides.each_ref().map(|side| side.vhost(&vhost).map(drop));
             kept.or_else(|_| sides[1].vhost(&vhost).map(drop))?;
-            sides.iter_mut().for_each(|side| side.retain_vhosts(|own| *own == vhost));
+            sides
+                .iter_mut()
+                .for_each(|side| side.retain_vhosts(|own| *own == vhost));
         }
         let diff = unrouted_core::diff::diff(&sides[0], &sides[1]);
-        self.format.print(&diff, |out| render::diff::write(out, &diff))?;
-        Ok(Exit::of(!diff.effects.is_empty() || (self.fail_on == "change" && !diff.changes.is_empty()), diff.complete))
+        self.format
+            .print(&diff, |out| render::diff::write(out, &diff))?;
+        Ok(Exit::of(
+            !diff.effects.is_empty() || (self.fail_on == "change" && !diff.changes.is_empty()),
+            diff.complete,
+        ))
     }
 }

@@ -20,7 +20,9 @@ struct Common {
 
 /// Refuse every write to a broker, by everyone who shares the journal, until `thaw`
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  unrouted freeze --connection production --reason 'upgrade under way'")]
+#[command(
+    after_help = "Example:\n  unrouted freeze --connection production --reason 'upgrade under way'"
+)]
 pub(super) struct Freeze {
     #[command(flatten)]
     common: Common,
@@ -28,7 +30,9 @@ pub(super) struct Freeze {
 
 /// Lift this broker's freeze. What the config file forbids stays forbidden
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  unrouted thaw --connection production --reason 'the upgrade is done'")]
+#[command(
+    after_help = "Example:\n  unrouted thaw --connection production --reason 'the upgrade is done'"
+)]
 pub(super) struct Thaw {
     /// Lift the freeze with this id in the journal, although it may be another broker's
     #[arg(long, value_name = "ID")]
@@ -54,7 +58,15 @@ impl Thaw {
             None => gate.thaw().await?,
         };
         let Some(freeze) = gate.standing()?.freeze else {
-            report(&gate, &self.common.format, if has_lifted { "is thawed" } else { "had no freeze to lift" })?;
+            report(
+                &gate,
+                &self.common.format,
+                if has_lifted {
+                    "is thawed"
+                } else {
+                    "had no freeze to lift"
+                },
+            )?;
             return Ok(Exit::Well);
         };
         report(&gate, &self.common.format, "is still frozen")?;
@@ -78,6 +90,11 @@ fn report(gate: &Gate, format: &FormatOption, state: &str) -> Result<()> {
         None => " The broker did not answer, so its cluster's name is not known.".into(),
     };
     let writes = if writable { "allowed" } else { "refused" };
-    format.print(&json, |out| writeln!(out, "Connection {connection:?} {state}. Writes are {writes}.{cluster}"))?;
+    format.print(&json, |out| {
+        writeln!(
+            out,
+            "Connection {connection:?} {state}. Writes are {writes}.{cluster}"
+        )
+    })?;
     Ok(())
 }

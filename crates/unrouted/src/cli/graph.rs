@@ -11,7 +11,9 @@ const READABLE: usize = 400;
 
 /// Draw one vhost's routing, left to right
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  unrouted graph --from definitions.json --through orders > orders.svg")]
+#[command(
+    after_help = "Example:\n  unrouted graph --from definitions.json --through orders > orders.svg"
+)]
 pub(super) struct DrawGraph {
     /// text is DOT; json is the vertices with their columns, and the edges
     #[arg(long, env = "UNROUTED_FORMAT", default_value = "svg")]
@@ -43,19 +45,24 @@ impl DrawGraph {
         let source = self.source.resolve()?;
         let snapshot = source.snapshot().await?;
         let vhost = source.chosen_vhost(&snapshot);
-        snapshot
-            .vhost(&vhost)
-            .map_err(|error| anyhow::anyhow!("{error}. A graph shows one vhost: choose with --vhost"))?;
+        snapshot.vhost(&vhost).map_err(|error| {
+            anyhow::anyhow!("{error}. A graph shows one vhost: choose with --vhost")
+        })?;
         let mut options = GraphOptions::default();
-        (options.through, options.default_exchange, options.built_ins) =
-            (self.through.map(Name::from), self.include_default, self.include_built_in);
+        (options.through, options.default_exchange, options.built_ins) = (
+            self.through.map(Name::from),
+            self.include_default,
+            self.include_built_in,
+        );
         let graph = Graph::new(&snapshot, &vhost, &options)?;
 
         let others = list(snapshot.vhosts.keys().filter(|other| **other != vhost));
         if !others.is_empty() {
             render::remark(
                 "note",
-                format_args!("this is vhost {vhost} alone, since vhosts are never combined; --vhost draws {others}"),
+                format_args!(
+                    "this is vhost {vhost} alone, since vhosts are never combined; --vhost draws {others}"
+                ),
             );
         }
         if graph.size() > READABLE {
@@ -74,6 +81,9 @@ impl DrawGraph {
             Drawing::Json => serde_json::to_string_pretty(&graph)? + "\n",
         };
         render::print(|out| out.write_all(drawing.as_bytes()))?;
-        Ok(super::verdict::name_gaps(&snapshot, Scope::everything().in_vhost(&vhost)))
+        Ok(super::verdict::name_gaps(
+            &snapshot,
+            Scope::everything().in_vhost(&vhost),
+        ))
     }
 }

@@ -27,38 +27,48 @@ impl ShowHistory {
     pub(super) fn run(self) -> Result<Exit> {
         let source = self.source.resolve_unopened()?;
         let history = past::existing_history(&self.history.path(&source)?)?;
-        let (mut events, mut drops) =
-            (history.events(self.since, source.vhost.as_ref(), u32::MAX)?, history.drops(self.since)?);
+        let (mut events, mut drops) = (
+            history.events(self.since, source.vhost.as_ref(), u32::MAX)?,
+            history.drops(self.since)?,
+        );
         events.reverse();
         drops.retain(|row| {
-            source.vhost.as_ref().is_none_or(|vhost| row["vhost"].as_str().is_none_or(|own| vhost == own))
+            source
+                .vhost
+                .as_ref()
+                .is_none_or(|vhost| row["vhost"].as_str().is_none_or(|own| vhost == own))
         });
-        self.format.print(&json!({"events": events, "drops": drops}), |out| {
-            let text = |value: &Value| excerpt(value.as_str().unwrap_or_default(), usize::MAX);
-            for event in &events {
-                writeln!(
-                    out,
-                    "{} {} {}",
-                    text(&event["time"]),
-                    paint(BOLD, text(&event["event"])),
-                    text(&event["message"])
-                )?;
-            }
-            drops.iter().try_for_each(|row| {
-                let place = if row["vhost"].is_null() {
-                    "unattributed".into()
-                } else {
-                    format!("exchange {} in vhost {}", row["exchange"], row["vhost"])
-                };
-                writeln!(
-                    out,
-                    "{} dropped and {} returned on {}: {place}",
-                    row["dropped"],
-                    row["returned"],
-                    if row["node"] == "" { "the cluster".into() } else { text(&row["node"]) }
-                )
-            })
-        })?;
+        self.format
+            .print(&json!({"events": events, "drops": drops}), |out| {
+                let text = |value: &Value| excerpt(value.as_str().unwrap_or_default(), usize::MAX);
+                for event in &events {
+                    writeln!(
+                        out,
+                        "{} {} {}",
+                        text(&event["time"]),
+                        paint(BOLD, text(&event["event"])),
+                        text(&event["message"])
+                    )?;
+                }
+                drops.iter().try_for_each(|row| {
+                    let place = if row["vhost"].is_null() {
+                        "unattributed".into()
+                    } else {
+                        format!("exchange {} in vhost {}", row["exchange"], row["vhost"])
+                    };
+                    writeln!(
+                        out,
+                        "{} dropped and {} returned on {}: {place}",
+                        row["dropped"],
+                        row["returned"],
+                        if row["node"] == "" {
+                            "the cluster".into()
+                        } else {
+                            text(&row["node"])
+                        }
+                    )
+                })
+            })?;
         Ok(Exit::Well)
     }
 }

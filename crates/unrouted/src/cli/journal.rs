@@ -11,7 +11,9 @@ use crate::{clock, files};
 
 /// Show every write and every refusal, oldest first
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  unrouted journal --since 7d --outcome refused --format csv > refusals.csv")]
+#[command(
+    after_help = "Example:\n  unrouted journal --since 7d --outcome refused --format csv > refusals.csv"
+)]
 pub(super) struct ShowJournal {
     /// From this long ago, such as 2h, or from a time in UTC, such as 2026-03-01T02:00:00Z
     #[arg(long, value_name = "WHEN", value_parser = clock::moment)]
@@ -59,21 +61,39 @@ impl ShowJournal {
     pub(super) fn run(self) -> Result<Exit> {
         let path = Config::load(self.config.as_deref())?.journal(self.journal)?;
         let mut selection = Selection::default();
-        (selection.since, selection.actor, selection.connection, selection.vhost) =
-            (self.since.map(clock::system_time), self.actor, self.connection, self.vhost);
-        (selection.action, selection.outcome, selection.containing, selection.last) =
-            (self.action, self.outcome, self.containing, self.last);
+        (
+            selection.since,
+            selection.actor,
+            selection.connection,
+            selection.vhost,
+        ) = (
+            self.since.map(clock::system_time),
+            self.actor,
+            self.connection,
+            self.vhost,
+        );
+        (
+            selection.action,
+            selection.outcome,
+            selection.containing,
+            selection.last,
+        ) = (self.action, self.outcome, self.containing, self.last);
         let entries = if path.try_exists()? {
             Journal::open(&path)?.entries(&selection)?
         } else {
-            render::remark("note", format_args!("there is no journal at {} yet", files::shown(&path)));
+            render::remark(
+                "note",
+                format_args!("there is no journal at {} yet", files::shown(&path)),
+            );
             Vec::new()
         };
         match self.format {
-            Export::Text => render::print(|out| entries.iter().try_for_each(|entry| write_text(out, entry)))?,
-            Export::Json => {
-                render::print_as(Format::Json, |out| writeln!(out, "{:#}", serde_json::json!({"entries": entries})))?
+            Export::Text => {
+                render::print(|out| entries.iter().try_for_each(|entry| write_text(out, entry)))?
             }
+            Export::Json => render::print_as(Format::Json, |out| {
+                writeln!(out, "{:#}", serde_json::json!({"entries": entries}))
+            })?,
             Export::Csv => render::print_as(Format::Json, |out| write_csv(out, &entries))?,
         }
         Ok(Exit::Well)

@@ -83,7 +83,9 @@ fn ways_to_break() -> PossibleValuesParser {
     let restart = PossibleValue::new("restart")
         .help("Mnesia, several nodes: restart one while clients declare their queues again");
     PossibleValuesParser::new(
-        [restart].into_iter().chain(Fault::ALL.map(|fault| PossibleValue::new(fault.name).help(fault.effect))),
+        [restart]
+            .into_iter()
+            .chain(Fault::ALL.map(|fault| PossibleValue::new(fault.name).help(fault.effect))),
     )
 }
 
@@ -92,8 +94,10 @@ impl Lab {
         match self.action {
             Action::Up(up) => {
                 let server = Server::obtain(up.rabbitmq.as_deref())?;
-                let (mut interrupt, mut terminate) =
-                    (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+                let (mut interrupt, mut terminate) = (
+                    signal(SignalKind::interrupt())?,
+                    signal(SignalKind::terminate())?,
+                );
                 // Dropping the future drops the cluster, which cleans up.
                 tokio::select! {
                     result = up.run(&server) => result?,
@@ -104,13 +108,20 @@ impl Lab {
             }
             Action::Break(order) => {
                 let nodes = unrouted_lab::running(order.lab.as_deref())?;
-                let target = (order.exchange.as_str(), order.queue.as_str(), order.routing_key.as_str());
-                let done = break_bindings(&nodes, &order.how, order.node, &order.vhost, target).await?;
-                order.format.print(&json!({"broken": done}), |out| writeln!(out, "{done}"))?;
+                let target = (
+                    order.exchange.as_str(),
+                    order.queue.as_str(),
+                    order.routing_key.as_str(),
+                );
+                let done =
+                    break_bindings(&nodes, &order.how, order.node, &order.vhost, target).await?;
+                order
+                    .format
+                    .print(&json!({"broken": done}), |out| writeln!(out, "{done}"))?;
             }
-            Action::Install { versions } => {
-                versions.iter().try_for_each(|version| Server::obtain(Some(version)).map(drop))?
-            }
+            Action::Install { versions } => versions
+                .iter()
+                .try_for_each(|version| Server::obtain(Some(version)).map(drop))?,
         }
         Ok(Exit::Well)
     }
@@ -120,14 +131,26 @@ impl Up {
     async fn run(&self, server: &Server) -> Result<()> {
         render::remark(
             "lab",
-            format_args!("starting {} of RabbitMQ {}", count(self.nodes.into(), "node"), server.version()),
+            format_args!(
+                "starting {} of RabbitMQ {}",
+                count(self.nodes.into(), "node"),
+                server.version()
+            ),
         );
         let mut options = Options::default();
-        options.store =
-            self.store.as_deref().map(|store| if store == "khepri" { Store::Khepri } else { Store::Mnesia });
+        options.store = self.store.as_deref().map(|store| {
+            if store == "khepri" {
+                Store::Khepri
+            } else {
+                Store::Mnesia
+            }
+        });
         let cluster = Cluster::start(server, self.nodes.into(), &options).await?;
         // The last node is the one that `break restart` leaves alone.
-        let (nodes, host) = (cluster.nodes(), &cluster.nodes()[usize::from(self.nodes) - 1]);
+        let (nodes, host) = (
+            cluster.nodes(),
+            &cluster.nodes()[usize::from(self.nodes) - 1],
+        );
         teaching::declare(host).await?;
         let broken = match &self.how {
             Some(how) => Some(break_bindings(nodes, how, None, "/", teaching::TARGET).await?),
@@ -137,9 +160,9 @@ impl Up {
             let (ctl, cookie) = (node.ctl_path(), node.cookie_file());
             json!({"name": node.name, "dist": node.dist_address(), "cookie_file": cookie, "ctl": ctl, "api": node.api_url(), "amqp": node.amqp_uri()})
         };
-        let json =
-            json!({"lab": host.lab_id(), "nodes": nodes.iter().map(describe).collect::<Vec<_>>(), "broken": broken});
-        self.format.print(&json, |out| write_directions(out, nodes, broken.as_deref()))?;
+        let json = json!({"lab": host.lab_id(), "nodes": nodes.iter().map(describe).collect::<Vec<_>>(), "broken": broken});
+        self.format
+            .print(&json, |out| write_directions(out, nodes, broken.as_deref()))?;
         match teaching::keep_publishing(host).await {}
     }
 }
@@ -153,22 +176,47 @@ async fn break_bindings(
 ) -> Result<String> {
     let Some(fault) = Fault::named(how) else {
         let incident = unrouted_lab::restart_incident(nodes, vhost).await?;
-        let (dead, listed) = (incident.dead.len(), count(incident.listed.len(), "listed binding"));
+        let (dead, listed) = (
+            incident.dead.len(),
+            count(incident.listed.len(), "listed binding"),
+        );
         return Ok(format!(
             "Restarted {}. Real publishes now miss {dead} of the {listed} of exchange {:?}.",
             nodes[0].name, incident.exchange
         ));
     };
-    let node =
-        nodes.get(only.unwrap_or(0)).with_context(|| format!("the lab has only {}", count(nodes.len(), "node")))?;
-    let reach = if only.is_some() { Reach::OneNode } else { Reach::AllNodes };
-    node.damage(&[Damage { fault, reach, vhost, exchange, queue, key }]).await?;
-    Ok(format!("Damaged the binding {key:?} from {exchange:?} to {queue:?} ({}).", fault.effect))
+    let node = nodes
+        .get(only.unwrap_or(0))
+        .with_context(|| format!("the lab has only {}", count(nodes.len(), "node")))?;
+    let reach = if only.is_some() {
+        Reach::OneNode
+    } else {
+        Reach::AllNodes
+    };
+    node.damage(&[Damage {
+        fault,
+        reach,
+        vhost,
+        exchange,
+        queue,
+        key,
+    }])
+    .await?;
+    Ok(format!(
+        "Damaged the binding {key:?} from {exchange:?} to {queue:?} ({}).",
+        fault.effect
+    ))
 }
 
 fn write_directions(out: &mut dyn Write, nodes: &[Node], broken: Option<&str>) -> io::Result<()> {
     for node in nodes {
-        writeln!(out, "{}\n  --api {}\n  --amqp {}", paint(BOLD, &node.name), node.api_url(), node.amqp_uri())?;
+        writeln!(
+            out,
+            "{}\n  --api {}\n  --amqp {}",
+            paint(BOLD, &node.name),
+            node.api_url(),
+            node.amqp_uri()
+        )?;
         writeln!(
             out,
             "  --dist {} --cookie-file {:?}\n  --ctl {:?}",
@@ -179,7 +227,11 @@ fn write_directions(out: &mut dyn Write, nodes: &[Node], broken: Option<&str>) -
     }
     writeln!(out, "\n{}", paint(BOLD, "Published every second"))?;
     for (exchange, key, format, fate) in teaching::MESSAGES {
-        let header = if format.is_empty() { String::new() } else { format!(" and header format={format}") };
+        let header = if format.is_empty() {
+            String::new()
+        } else {
+            format!(" and header format={format}")
+        };
         writeln!(out, "  to {exchange:?} with key {key:?}{header}: {fate}")?;
     }
     writeln!(out, "\n{}", paint(BOLD, "In another terminal"))?;
@@ -198,9 +250,16 @@ fn write_directions(out: &mut dyn Write, nodes: &[Node], broken: Option<&str>) -
     writeln!(
         out,
         "  unrouted lab break {}\n  unrouted check\n",
-        if nodes.len() > 1 { "restart" } else { "trie-binding" }
+        if nodes.len() > 1 {
+            "restart"
+        } else {
+            "trie-binding"
+        }
     )?;
-    writeln!(out, "A command with an address or a --connection of its own does not use the exported addresses.")?;
+    writeln!(
+        out,
+        "A command with an address or a --connection of its own does not use the exported addresses."
+    )?;
     broken.map_or(Ok(()), |broken| writeln!(out, "{broken}"))?;
     writeln!(out, "Ctrl-C stops the lab and removes its files.")
 }

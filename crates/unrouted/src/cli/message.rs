@@ -8,10 +8,21 @@ use crate::header;
 #[derive(clap::Args)]
 pub(super) struct MessageOptions {
     /// The exchange; '' is the default exchange
-    #[arg(long, env = "UNROUTED_EXCHANGE", value_name = "NAME", required_unless_present = "batch")]
+    #[arg(
+        long,
+        env = "UNROUTED_EXCHANGE",
+        value_name = "NAME",
+        required_unless_present = "batch"
+    )]
     exchange: Option<String>,
     /// The routing key; on the default exchange, a queue's name
-    #[arg(long, env = "UNROUTED_ROUTING_KEY", value_name = "KEY", default_value = "", allow_hyphen_values = true)]
+    #[arg(
+        long,
+        env = "UNROUTED_ROUTING_KEY",
+        value_name = "KEY",
+        default_value = "",
+        allow_hyphen_values = true
+    )]
     routing_key: String,
     #[arg(long, env = "UNROUTED_HEADER", value_name = "NAME=VALUE", value_parser = header::parse, help = header::HELP)]
     header: Vec<(Name, Value)>,

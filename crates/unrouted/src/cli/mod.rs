@@ -112,8 +112,8 @@ impl Cli {
             #[cfg(unix)]
             Command::Lab(command) => command.run().await,
             Command::Man { folder } => {
-                let written =
-                    std::fs::create_dir_all(&folder).and_then(|()| clap_mangen::generate_to(Self::command(), &folder));
+                let written = std::fs::create_dir_all(&folder)
+                    .and_then(|()| clap_mangen::generate_to(Self::command(), &folder));
                 written
                     .map(|()| Exit::Well)
                     .with_context(|| format!("cannot write to {}", crate::files::shown(&folder)))
@@ -133,12 +133,27 @@ mod tests {
     use super::*;
 
     fn examples_parse(command: &clap::Command) {
-        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
-        let examples: Vec<&str> = help.lines().filter(|line| line.starts_with("  unrouted ")).collect();
+        let help = command
+            .get_after_help()
+            .map(ToString::to_string)
+            .unwrap_or_default();
+        let examples: Vec<&str> = help
+            .lines()
+            .filter(|line| line.starts_with("  unrouted "))
+            .collect();
         assert!(!examples.is_empty(), "{command} has no example");
         for example in examples {
-            let words = shell_words::split(example).unwrap().into_iter().take_while(|word| word != ">");
-            assert_eq!(Cli::try_parse_from(words).err().map(|error| error.to_string()), None, "{example}");
+            let words = shell_words::split(example)
+                .unwrap()
+                .into_iter()
+                .take_while(|word| word != ">");
+            assert_eq!(
+                Cli::try_parse_from(words)
+                    .err()
+                    .map(|error| error.to_string()),
+                None,
+                "{example}"
+            );
         }
         command.get_subcommands().for_each(examples_parse);
     }

@@ -51,12 +51,25 @@ impl Probe {
         source.vhost = Some(vhost.clone());
         let (criteria, verdict) = (self.criteria.resolve(&source)?, self.verdict.resolve()?);
         let mut options = ProbeOptions::default();
-        (options.expected, options.ignore, options.exchange) =
-            (criteria.expected, criteria.ignore, self.exchange.map(Name::from));
-        options.delivery = if self.deliver { Delivery::Real } else { Delivery::RolledBack };
+        (options.expected, options.ignore, options.exchange) = (
+            criteria.expected,
+            criteria.ignore,
+            self.exchange.map(Name::from),
+        );
+        options.delivery = if self.deliver {
+            Delivery::Real
+        } else {
+            Delivery::RolledBack
+        };
         let bar = Bar::new();
-        let report =
-            gate.probe(&vhost, &options, exit::interruption_or_hangup(), &|progress| bar.show(progress)).await?;
+        let report = gate
+            .probe(
+                &vhost,
+                &options,
+                exit::interruption_or_hangup(),
+                &|progress| bar.show(progress),
+            )
+            .await?;
         drop(bar);
         verdict.deliver(report)
     }
@@ -68,11 +81,16 @@ async fn restore(gate: &mut Gate, only: Option<&Name>) -> Result<Exit> {
     deleted.retain(|vhost| only.is_none_or(|only| only == vhost));
     let cluster = of_cluster(gate.cluster_name().as_ref());
     if !restored.is_empty() {
-        render::remark("done", format_args!("tracing is as it was in vhost {}.{cluster}", list(restored)));
+        render::remark(
+            "done",
+            format_args!("tracing is as it was in vhost {}.{cluster}", list(restored)),
+        );
     } else if deleted.is_empty() {
         render::remark(
             "done",
-            format_args!("the broker and this journal show no probe or sample that was cut off.{cluster}"),
+            format_args!(
+                "the broker and this journal show no probe or sample that was cut off.{cluster}"
+            ),
         );
     }
     for vhost in deleted {

@@ -23,10 +23,20 @@ pub(super) struct RepairBindings {
     #[arg(long, env = "UNROUTED_APPLY", value_parser = clap::builder::BoolishValueParser::new())]
     apply: bool,
     /// Only the bindings of this exchange
-    #[arg(long, env = "UNROUTED_EXCHANGE", value_name = "NAME", conflicts_with = "expect")]
+    #[arg(
+        long,
+        env = "UNROUTED_EXCHANGE",
+        value_name = "NAME",
+        conflicts_with = "expect"
+    )]
     exchange: Option<String>,
     /// Only the bindings to this queue, and the neighbours that have to go with them
-    #[arg(long, env = "UNROUTED_QUEUE", value_name = "NAME", conflicts_with = "expect")]
+    #[arg(
+        long,
+        env = "UNROUTED_QUEUE",
+        value_name = "NAME",
+        conflicts_with = "expect"
+    )]
     queue: Option<String>,
     #[command(flatten)]
     expect: ExpectOptions,
@@ -41,9 +51,12 @@ pub(super) struct RepairBindings {
 impl RepairBindings {
     pub(super) async fn run(self) -> Result<Exit> {
         let (source, mut filter) = (self.source.resolve()?, Filter::default());
-        (filter.exchange, filter.queue) = (self.exchange.map(Name::from), self.queue.map(Name::from));
+        (filter.exchange, filter.queue) =
+            (self.exchange.map(Name::from), self.queue.map(Name::from));
         filter.ignore.clone_from(&source.config.ignore);
-        let expected = (!self.expect.expect.is_empty()).then(|| self.expect.load(&source)).transpose()?;
+        let expected = (!self.expect.expect.is_empty())
+            .then(|| self.expect.load(&source))
+            .transpose()?;
         ensure!(
             expected.is_some() || self.apply || !source.lacks_node_access(),
             "a repair needs node access, because the API lists a dead binding like any other: give --dist or --ctl"
@@ -54,7 +67,8 @@ impl RepairBindings {
         };
         let cluster;
         let (report, restored) = if self.apply {
-            let (mut gate, bar, vhost) = (source.gate(self.author)?, Bar::new(), source.vhost.as_ref());
+            let (mut gate, bar, vhost) =
+                (source.gate(self.author)?, Bar::new(), source.vhost.as_ref());
             let show = |progress| bar.show(progress);
             // Declared first, so that the audit also sees whether the new bindings route.
             let restored = match &expected {
@@ -71,9 +85,13 @@ impl RepairBindings {
         } else {
             let snapshot = source.snapshot().await?;
             cluster = snapshot.cluster.clone();
-            let restored = expected.map(|expected| Restored::planned(Restore::plan(&snapshot, &expected)));
+            let restored =
+                expected.map(|expected| Restored::planned(Restore::plan(&snapshot, &expected)));
             if snapshot.nodes.is_empty() {
-                ensure!(restored.is_some(), "this source holds no routing tables, so it cannot show what to repair");
+                ensure!(
+                    restored.is_some(),
+                    "this source holds no routing tables, so it cannot show what to repair"
+                );
                 (unexamined(snapshot.gaps), restored)
             } else {
                 (Repaired::planned(&snapshot, &filter)?, restored)
@@ -81,8 +99,13 @@ impl RepairBindings {
         };
         let report = restored.into_iter().fold(report, Repaired::with);
         let is_narrowed = filter.exchange.is_some() || filter.queue.is_some();
-        let json = InCluster { result: &report, cluster: cluster.as_ref() };
-        self.format.print(&json, |out| render::repair::write(out, &report, is_narrowed, cluster.as_ref()))?;
+        let json = InCluster {
+            result: &report,
+            cluster: cluster.as_ref(),
+        };
+        self.format.print(&json, |out| {
+            render::repair::write(out, &report, is_narrowed, cluster.as_ref())
+        })?;
         Ok(Exit::of(report.has_faults(), report.verified))
     }
 }

@@ -42,11 +42,28 @@ impl Sample {
         let mut gate = source.gate(self.author)?;
         let (vhost, exchanges) = (
             source.vhost_to_write(&gate, Action::Sample).await,
-            self.exchange.into_iter().map(Name::from).collect::<Vec<_>>(),
+            self.exchange
+                .into_iter()
+                .map(Name::from)
+                .collect::<Vec<_>>(),
         );
-        let bounds = Bounds { duration: self.duration, messages: self.messages };
-        let sampled = gate.sample(&vhost, &Vec::from_iter(&exchanges), bounds, exit::interruption_or_hangup()).await?;
-        let snapshot = if sampled.strays.is_empty() { Default::default() } else { source.every_vhost().await? };
+        let bounds = Bounds {
+            duration: self.duration,
+            messages: self.messages,
+        };
+        let sampled = gate
+            .sample(
+                &vhost,
+                &Vec::from_iter(&exchanges),
+                bounds,
+                exit::interruption_or_hangup(),
+            )
+            .await?;
+        let snapshot = if sampled.strays.is_empty() {
+            Default::default()
+        } else {
+            source.every_vhost().await?
+        };
         let strays = sampler::explain(&sampled, &snapshot, &vhost);
         let result = json!({"node": sampled.node, "seen": sampled.seen, "unroutable": sampled.unroutable, "strays": strays, "replies": sampled.replies, "undecided": sampled.undecided});
         let cluster = gate.cluster_name();
@@ -82,6 +99,9 @@ impl Sample {
             }
             Ok(())
         })?;
-        Ok(Exit::of(sampled.unroutable > 0, sampled.seen > 0 && sampled.undecided == 0))
+        Ok(Exit::of(
+            sampled.unroutable > 0,
+            sampled.seen > 0 && sampled.undecided == 0,
+        ))
     }
 }

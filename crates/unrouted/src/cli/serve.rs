@@ -23,7 +23,12 @@ use crate::watch::{Examined, Handle, Status, WatchOptions, Watcher};
   unrouted serve --api http://monitor@localhost:15672 --dist localhost:25672")]
 pub(super) struct Serve {
     /// Where to listen. Beyond loopback it needs TLS or --behind-proxy, and --public-url
-    #[arg(long, env = "UNROUTED_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:9420")]
+    #[arg(
+        long,
+        env = "UNROUTED_LISTEN",
+        value_name = "ADDRESS",
+        default_value = "127.0.0.1:9420"
+    )]
     listen: String,
     /// Show the built-in incident; needs no broker
     #[arg(long, env = "UNROUTED_DEMO", value_parser = BoolishValueParser::new())]
@@ -32,10 +37,20 @@ pub(super) struct Serve {
     #[arg(long, env = "UNROUTED_PUBLIC_URL", value_name = "URL")]
     public_url: Option<url::Url>,
     /// Serve HTTPS with this certificate (PEM)
-    #[arg(long, env = "UNROUTED_LISTEN_CERT_FILE", value_name = "FILE", requires = "listen_key_file")]
+    #[arg(
+        long,
+        env = "UNROUTED_LISTEN_CERT_FILE",
+        value_name = "FILE",
+        requires = "listen_key_file"
+    )]
     listen_cert_file: Option<PathBuf>,
     /// Its key (PEM)
-    #[arg(long, env = "UNROUTED_LISTEN_KEY_FILE", value_name = "FILE", requires = "listen_cert_file")]
+    #[arg(
+        long,
+        env = "UNROUTED_LISTEN_KEY_FILE",
+        value_name = "FILE",
+        requires = "listen_cert_file"
+    )]
     listen_key_file: Option<PathBuf>,
     /// A proxy ends TLS, and sets X-Forwarded-For
     #[arg(long, env = "UNROUTED_BEHIND_PROXY", value_parser = BoolishValueParser::new())]
@@ -56,14 +71,33 @@ pub(super) struct Serve {
 
 impl Serve {
     pub(super) async fn run(self) -> Result<Exit> {
-        let addresses: Vec<_> =
-            self.listen.to_socket_addrs().with_context(|| format!("cannot listen on {}", self.listen))?.collect();
-        let identity = self.listen_cert_file.as_deref().zip(self.listen_key_file.as_deref());
-        let exposure = Exposure::new(&addresses, self.public_url, identity.is_some(), self.behind_proxy)?;
+        let addresses: Vec<_> = self
+            .listen
+            .to_socket_addrs()
+            .with_context(|| format!("cannot listen on {}", self.listen))?
+            .collect();
+        let identity = self
+            .listen_cert_file
+            .as_deref()
+            .zip(self.listen_key_file.as_deref());
+        let exposure = Exposure::new(
+            &addresses,
+            self.public_url,
+            identity.is_some(),
+            self.behind_proxy,
+        )?;
         let door = Door::open(&addresses, identity).await?;
-        let recording = |name: &str, examined| (Backing::Recording(name.into()), Handle::fixed(Status::of(examined)));
+        let recording = |name: &str, examined| {
+            (
+                Backing::Recording(name.into()),
+                Handle::fixed(Status::of(examined)),
+            )
+        };
         let (backing, watcher) = if self.demo {
-            recording("Demo incident", Examined::new(super::demo::incident()?, &Criteria::default()))
+            recording(
+                "Demo incident",
+                Examined::new(super::demo::incident()?, &Criteria::default()),
+            )
         } else {
             let source = self.source.resolve()?;
             let criteria = self.criteria.resolve(&source)?;
@@ -74,32 +108,59 @@ impl Serve {
                         !exposure.is_public(),
                         "files have no accounts to sign in with, so they are served on loopback only"
                     );
-                    let names = unrouted_core::phrase::list(paths.iter().map(|path| crate::files::shown(path)));
+                    let names = unrouted_core::phrase::list(
+                        paths.iter().map(|path| crate::files::shown(path)),
+                    );
                     recording(&names, Examined::new(source.snapshot().await?, &criteria))
                 }
             }
         };
         render::remark("serving", door.url()?);
-        console::serve(Console::new(backing, watcher, exposure, door.port()?, self.session_lifetime), door).await;
+        console::serve(
+            Console::new(
+                backing,
+                watcher,
+                exposure,
+                door.port()?,
+                self.session_lifetime,
+            ),
+            door,
+        )
+        .await;
         Ok(Exit::Well)
     }
 }
 
-async fn watch_live(source: &Source, criteria: Criteria, options: &WatchOptions) -> Result<(Backing, Handle)> {
+async fn watch_live(
+    source: &Source,
+    criteria: Criteria,
+    options: &WatchOptions,
+) -> Result<(Backing, Handle)> {
     let broker = source.broker("the console")?.clone();
     ensure!(
         broker.api.is_some(),
         "people sign in with their RabbitMQ accounts, which the management API checks: add --api"
     );
-    let (mut gate, path) = (source.gate(AuthorOptions::default())?, options.history.path(source)?);
+    let (mut gate, path) = (
+        source.gate(AuthorOptions::default())?,
+        options.history.path(source)?,
+    );
     gate.acquaint().await;
     // If a `watch` is writing the history already, the timeline shows what that records.
-    let (watcher, handle) = Watcher::new(options.settings(source, criteria, History::open_to_write(&path)?)?)?;
+    let (watcher, handle) =
+        Watcher::new(options.settings(source, criteria, History::open_to_write(&path)?)?)?;
     // On a thread of its own, so that decoding a large broker holds up no page.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     std::thread::spawn(move || runtime.block_on(watcher.run(|_| {})));
     Ok((
-        Backing::Live(Box::new(Live { broker, gate, history: History::open(&path)?, vhost: source.vhost.clone() })),
+        Backing::Live(Box::new(Live {
+            broker,
+            gate,
+            history: History::open(&path)?,
+            vhost: source.vhost.clone(),
+        })),
         handle,
     ))
 }

@@ -37,7 +37,10 @@ impl TakeSnapshot {
         if self.output == Path::new("-") {
             write_buffered(&snapshot, io::stdout().lock()).context("cannot write the snapshot")?;
         } else {
-            let replaces = self.output.metadata().is_ok_and(|earlier| earlier.is_file() && earlier.len() > 0);
+            let replaces = self
+                .output
+                .metadata()
+                .is_ok_and(|earlier| earlier.is_file() && earlier.len() > 0);
             save(&snapshot, &self.output)?;
             if replaces {
                 render::remark("note", format!("the earlier {name} was replaced"));
@@ -51,7 +54,11 @@ impl TakeSnapshot {
             };
             self.format.print(&summary, |out| {
                 let cluster = render::verdict::of_cluster(snapshot.cluster.as_ref());
-                writeln!(out, "Saved {} and {tables} to {name}.{cluster}", count(snapshot.vhosts.len(), "vhost"))
+                writeln!(
+                    out,
+                    "Saved {} and {tables} to {name}.{cluster}",
+                    count(snapshot.vhosts.len(), "vhost")
+                )
             })?;
         }
         Ok(super::verdict::name_gaps(&snapshot, Scope::everything()))

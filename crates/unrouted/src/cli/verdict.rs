@@ -13,7 +13,12 @@ use crate::render::{self, Format, FormatOption};
 #[derive(clap::Args)]
 pub(super) struct VerdictOptions {
     /// The least severity that gives exit 1
-    #[arg(long, env = "UNROUTED_FAIL_ON", default_value = "error", value_name = "SEVERITY")]
+    #[arg(
+        long,
+        env = "UNROUTED_FAIL_ON",
+        default_value = "error",
+        value_name = "SEVERITY"
+    )]
     fail_on: FailOn,
     /// In text, show every finding, also those of severity info
     #[arg(long, env = "UNROUTED_ALL", value_parser = clap::builder::BoolishValueParser::new())]
@@ -22,7 +27,12 @@ pub(super) struct VerdictOptions {
     #[arg(long, env = "UNROUTED_BASELINE", value_name = "FILE")]
     baseline: Option<PathBuf>,
     /// Accept today's findings into this file
-    #[arg(long, env = "UNROUTED_WRITE_BASELINE", value_name = "FILE", conflicts_with = "baseline")]
+    #[arg(
+        long,
+        env = "UNROUTED_WRITE_BASELINE",
+        value_name = "FILE",
+        conflicts_with = "baseline"
+    )]
     write_baseline: Option<PathBuf>,
     /// How to write the result; github is annotations for GitHub Actions
     #[arg(long, env = "UNROUTED_FORMAT", default_value = "text")]
@@ -58,14 +68,26 @@ impl VerdictOptions {
             FailOn::Warning => Severity::Warning,
             FailOn::Info => Severity::Info,
         };
-        Ok(Verdict { threshold, baseline: self.baseline.as_deref().map(Baseline::load).transpose()?, options: self })
+        Ok(Verdict {
+            threshold,
+            baseline: self.baseline.as_deref().map(Baseline::load).transpose()?,
+            options: self,
+        })
     }
 }
 
 impl Verdict {
     pub(super) fn judge(&self, report: &mut Report) -> Exit {
-        self.baseline.iter().for_each(|baseline| baseline.subtract_from(report));
-        Exit::of(report.findings.iter().any(|finding| finding.severity >= self.threshold), report.complete)
+        self.baseline
+            .iter()
+            .for_each(|baseline| baseline.subtract_from(report));
+        Exit::of(
+            report
+                .findings
+                .iter()
+                .any(|finding| finding.severity >= self.threshold),
+            report.complete,
+        )
     }
 
     pub(super) fn deliver(self, mut report: Report) -> Result<Exit> {
@@ -75,15 +97,23 @@ impl Verdict {
             baseline.subtract_from(&mut report);
         }
         let exit = self.judge(&mut report);
-        let detail = if self.options.all || self.threshold == Severity::Info { Detail::All } else { Detail::Brief };
-        let print = |format| FormatOption { format }.print(&report, |out| render::check::write(out, &report, detail));
+        let detail = if self.options.all || self.threshold == Severity::Info {
+            Detail::All
+        } else {
+            Detail::Brief
+        };
+        let print = |format| {
+            FormatOption { format }.print(&report, |out| render::check::write(out, &report, detail))
+        };
         match self.options.format {
             ReportFormat::Text => print(Format::Text)?,
             ReportFormat::Json => print(Format::Json)?,
-            ReportFormat::Junit => {
-                render::print_as(Format::Json, |out| render::junit::write(out, &report, self.threshold))?
+            ReportFormat::Junit => render::print_as(Format::Json, |out| {
+                render::junit::write(out, &report, self.threshold)
+            })?,
+            ReportFormat::Sarif => {
+                render::print_as(Format::Json, |out| render::sarif::write(out, &report))?
             }
-            ReportFormat::Sarif => render::print_as(Format::Json, |out| render::sarif::write(out, &report))?,
             ReportFormat::Github => render::print(|out| render::github::write(out, &report))?,
         }
         Ok(exit)

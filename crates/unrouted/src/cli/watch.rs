@@ -28,7 +28,12 @@ const LAST_EVENTS: Duration = Duration::from_secs(2);
 )]
 pub(super) struct Watch {
     /// Where to serve /metrics, /health, /readyz and /healthz
-    #[arg(long, env = "UNROUTED_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:9419")]
+    #[arg(
+        long,
+        env = "UNROUTED_LISTEN",
+        value_name = "ADDRESS",
+        default_value = "127.0.0.1:9419"
+    )]
     listen: String,
     /// When messages are lost, listen to the firehose for this long to name their keys; at most every ten minutes
     #[arg(long, env = "UNROUTED_SAMPLE", value_name = "DURATION", value_parser = duration)]
@@ -54,8 +59,9 @@ impl Watch {
             self.sample.is_none() || has_api,
             "--sample switches the firehose on through the management API: add --api"
         );
-        let listener =
-            TcpListener::bind(&self.listen).await.with_context(|| format!("cannot listen on {}", self.listen))?;
+        let listener = TcpListener::bind(&self.listen)
+            .await
+            .with_context(|| format!("cannot listen on {}", self.listen))?;
         let path = self.watch.history.path(&source)?;
         let taken = || {
             format!(
@@ -64,9 +70,15 @@ impl Watch {
             )
         };
         let history = History::open_to_write(&path)?.with_context(taken)?;
-        let (watcher, handle) =
-            Watcher::new(self.watch.settings(&source, self.criteria.resolve(&source)?, Some(history))?)?;
-        render::remark("serving", format_args!("http://{}/metrics", listener.local_addr()?));
+        let (watcher, handle) = Watcher::new(self.watch.settings(
+            &source,
+            self.criteria.resolve(&source)?,
+            Some(history),
+        )?)?;
+        render::remark(
+            "serving",
+            format_args!("http://{}/metrics", listener.local_addr()?),
+        );
         let stdout = Outlet::start(print_event);
         let announce = |event: &Event| stdout.send(json!(event).to_string());
         let ending = async {
@@ -89,8 +101,11 @@ impl Watch {
 /// Serves from a thread of its own, because a locked history or a slow disk blocks the watcher's.
 async fn serve_metrics(listener: TcpListener, handle: Handle) -> Result<()> {
     let listener = listener.into_std()?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let serve = async { axum::serve(TcpListener::from_std(listener)?, metrics::routes(handle)).await };
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let serve =
+        async { axum::serve(TcpListener::from_std(listener)?, metrics::routes(handle)).await };
     let (tell, told) = oneshot::channel();
     std::thread::spawn(move || tell.send(runtime.block_on(serve)));
     Ok(told.await??)
@@ -101,9 +116,15 @@ fn print_event(output: Output) {
         Output::Line(line) => line,
         Output::Skipped(lines) => {
             let events = count(lines as usize, "event");
-            json!(Event::new("note", format!("stdout was not read in time, so it lacks {events} here"))).to_string()
+            json!(Event::new(
+                "note",
+                format!("stdout was not read in time, so it lacks {events} here")
+            ))
+            .to_string()
         }
     };
     // A reader that has gone must not end the metrics.
-    drop(render::print_as(Format::Json, |out| writeln!(out, "{line}")));
+    drop(render::print_as(Format::Json, |out| {
+        writeln!(out, "{line}")
+    }));
 }

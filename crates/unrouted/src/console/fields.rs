@@ -9,7 +9,15 @@ use super::visit::Visit;
 use super::widgets::{Notice, Tone};
 use crate::header;
 
-const TYPES: [&str; 7] = ["string", "int", "double", "bool", "timestamp", "void", "json"];
+const TYPES: [&str; 7] = [
+    "string",
+    "int",
+    "double",
+    "bool",
+    "timestamp",
+    "void",
+    "json",
+];
 
 pub(super) fn token(visit: &Visit<'_>) -> Markup {
     html! { @if let Some(session) = visit.session() { input type="hidden" name="token" value=(session.token); } }
@@ -49,11 +57,19 @@ pub(super) fn checkbox(field: &str, label: &str, is_ticked: bool) -> Markup {
 pub(super) fn key_hint(exchange: &Name, kind: Option<ExchangeType>) -> &'static str {
     match kind {
         _ if exchange.is_empty() => "On the default exchange, the key is the name of a queue.",
-        Some(ExchangeType::Direct) => "A direct exchange needs the binding's key exactly, in the same case.",
-        Some(ExchangeType::Topic) => "Words between dots. In a published key, * and # are plain characters.",
-        Some(ExchangeType::Fanout) => "Ignored: a fanout exchange copies to everything that is bound.",
+        Some(ExchangeType::Direct) => {
+            "A direct exchange needs the binding's key exactly, in the same case."
+        }
+        Some(ExchangeType::Topic) => {
+            "Words between dots. In a published key, * and # are plain characters."
+        }
+        Some(ExchangeType::Fanout) => {
+            "Ignored: a fanout exchange copies to everything that is bound."
+        }
         Some(ExchangeType::Headers) => "Ignored: a headers exchange matches on the headers.",
-        Some(ExchangeType::ConsistentHash | ExchangeType::ModulusHash) => "Its hash picks one of the destinations.",
+        Some(ExchangeType::ConsistentHash | ExchangeType::ModulusHash) => {
+            "Its hash picks one of the destinations."
+        }
         _ => "The exchange's plugin decides what it means.",
     }
 }
@@ -78,15 +94,22 @@ pub(super) fn typed_rows(params: &Params, legend: &str) -> Markup {
 }
 
 fn rows(params: &Params) -> impl Iterator<Item = [&Name; 3]> {
-    let rows = params.all("name").zip(params.all("type")).zip(params.all("value"));
+    let rows = params
+        .all("name")
+        .zip(params.all("type"))
+        .zip(params.all("value"));
     rows.map(|((name, kind), value)| [name, kind, value])
         .filter(|[name, _, value]| !name.is_empty() || !value.is_empty())
 }
 
 pub(super) fn read_table(params: &Params) -> Result<Table, Problem> {
-    let field = |[name, kind, value]: [&Name; 3]| match header::typed(&kind.lossy(), &value.lossy()) {
+    let field = |[name, kind, value]: [&Name; 3]| match header::typed(&kind.lossy(), &value.lossy())
+    {
         _ if name.is_empty() => Err(Problem::mistake(format!("the value {value} has no name"))),
-        Some(typed) => Ok((name.clone(), typed.map_err(|cause| Problem::mistake(format!("{name}: {cause}")))?)),
+        Some(typed) => Ok((
+            name.clone(),
+            typed.map_err(|cause| Problem::mistake(format!("{name}: {cause}")))?,
+        )),
         None => Err(Problem::mistake(format!("{kind} is not a type"))),
     };
     header::table(rows(params).map(field).collect::<Result<_, _>>()?).map_err(Problem::mistake)

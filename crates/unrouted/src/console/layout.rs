@@ -24,11 +24,36 @@ pub(super) enum Section {
 /// Each with its path, its name and the strokes of its icon.
 const SECTIONS: [(Section, &str, &str, &str); 6] = [
     (Section::Overview, "/", "Overview", "M2 9h3l2-5 4 10 2-5h3"),
-    (Section::Exchanges, "/exchanges", "Exchanges", "M2 9h5l5-5h4M7 9l5 5h4M7 9h9"),
-    (Section::Routing, "/routing", "Routing", "M2 3h5v4H2zM11 11h5v4h-5zM7 5h6.5v6"),
-    (Section::Queues, "/queues", "Queues", "M2 5h14v8H2zM12.5 5v8M9 5v8"),
-    (Section::Findings, "/findings", "Findings", "M9 2.5 16 15H2zM9 7.5v3.5M9 12.8v.2"),
-    (Section::Journal, "/journal", "Journal", "M4 2h10v14H4zM7 6h4M7 9h4M7 12h2"),
+    (
+        Section::Exchanges,
+        "/exchanges",
+        "Exchanges",
+        "M2 9h5l5-5h4M7 9l5 5h4M7 9h9",
+    ),
+    (
+        Section::Routing,
+        "/routing",
+        "Routing",
+        "M2 3h5v4H2zM11 11h5v4h-5zM7 5h6.5v6",
+    ),
+    (
+        Section::Queues,
+        "/queues",
+        "Queues",
+        "M2 5h14v8H2zM12.5 5v8M9 5v8",
+    ),
+    (
+        Section::Findings,
+        "/findings",
+        "Findings",
+        "M9 2.5 16 15H2zM9 7.5v3.5M9 12.8v.2",
+    ),
+    (
+        Section::Journal,
+        "/journal",
+        "Journal",
+        "M4 2h10v14H4zM7 6h4M7 9h4M7 12h2",
+    ),
 ];
 
 pub(super) fn document(title: &str, body: Markup) -> Markup {
@@ -56,8 +81,12 @@ pub(super) fn brand() -> Markup {
 pub(super) fn frame(visit: &Visit<'_>, page: &Page) -> Markup {
     // A tab that only refreshes itself must not take the notice of a write in another.
     let is_refresh = visit.head.headers.contains_key("unrouted-refresh");
-    let notice = visit.session().filter(|_| !is_refresh).and_then(|session| session.swap_notice(None));
-    let refreshes = !visit.is_post() && (visit.console.live().is_some() || visit.shown.index.is_none());
+    let notice = visit
+        .session()
+        .filter(|_| !is_refresh)
+        .and_then(|session| session.swap_notice(None));
+    let refreshes =
+        !visit.is_post() && (visit.console.live().is_some() || visit.shown.index.is_none());
     let body = html! {
         a .skip href="#content" { "Skip to the content" }
         (sidebar(visit, page.section))
@@ -75,7 +104,10 @@ pub(super) fn frame(visit: &Visit<'_>, page: &Page) -> Markup {
 }
 
 fn sidebar(visit: &Visit<'_>, current: Option<Section>) -> Markup {
-    let errors = visit.findings_here().filter(|finding| finding.severity == Severity::Error).count();
+    let errors = visit
+        .findings_here()
+        .filter(|finding| finding.severity == Severity::Error)
+        .count();
     html! {
         aside .sidebar {
             a .brand href=(visit.link("/")) { (brand()) }
@@ -112,7 +144,10 @@ pub(super) fn environment(standing: &Standing) -> Markup {
 }
 
 fn top_bar(visit: &Visit<'_>, section: Option<Section>) -> Markup {
-    let path = SECTIONS.iter().find(|(own, ..)| Some(*own) == section).map_or("/", |(_, path, ..)| path);
+    let path = SECTIONS
+        .iter()
+        .find(|(own, ..)| Some(*own) == section)
+        .map_or("/", |(_, path, ..)| path);
     html! {
         header #context .top data-live {
             span .label { "Connection" }

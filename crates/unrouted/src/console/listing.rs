@@ -31,7 +31,11 @@ impl<'l> Listing<'l> {
 
     pub(super) fn admits(&self, texts: &[&[u8]]) -> bool {
         !self.is_searching()
-            || texts.iter().any(|text| String::from_utf8_lossy(text).to_lowercase().contains(&self.query))
+            || texts.iter().any(|text| {
+                String::from_utf8_lossy(text)
+                    .to_lowercase()
+                    .contains(&self.query)
+            })
     }
 
     pub(super) fn search(&self, label: &str) -> Markup {
@@ -45,10 +49,22 @@ impl<'l> Listing<'l> {
 
     /// Names go from A and figures from the largest, until the heading is chosen again.
     pub(super) fn column(&self, label: &str, key: &str, is_figure: bool) -> Markup {
-        let link = self.visit.here().without("page").without("reverse").with("sort", key);
-        let order =
-            (self.sort == key).then_some(if is_figure == self.is_reversed { "ascending" } else { "descending" });
-        let link = if self.sort == key && !self.is_reversed { link.with("reverse", "1") } else { link };
+        let link = self
+            .visit
+            .here()
+            .without("page")
+            .without("reverse")
+            .with("sort", key);
+        let order = (self.sort == key).then_some(if is_figure == self.is_reversed {
+            "ascending"
+        } else {
+            "descending"
+        });
+        let link = if self.sort == key && !self.is_reversed {
+            link.with("reverse", "1")
+        } else {
+            link
+        };
         html! { th .figure[is_figure] aria-sort=[order] { a href=(link) { (label) } } }
     }
 
@@ -58,7 +74,13 @@ impl<'l> Listing<'l> {
             rows.reverse();
         }
         let (total, last) = (rows.len(), rows.len().div_ceil(PAGE).max(1));
-        let page = self.visit.params.text("page").parse().unwrap_or(1).clamp(1, last);
+        let page = self
+            .visit
+            .params
+            .text("page")
+            .parse()
+            .unwrap_or(1)
+            .clamp(1, last);
         let (from, to) = ((page - 1) * PAGE, total.min(page * PAGE));
         let pager = html! {
             @if last > 1 {

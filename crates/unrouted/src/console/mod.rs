@@ -76,7 +76,11 @@ impl Console {
     }
 
     fn live(&self) -> Option<&Live> {
-        if let Backing::Live(live) = &self.backing { Some(live) } else { None }
+        if let Backing::Live(live) = &self.backing {
+            Some(live)
+        } else {
+            None
+        }
     }
 
     fn wait<T>(&self, work: impl Future<Output = T>) -> T {

@@ -12,17 +12,29 @@ pub(super) struct Params(Vec<(Name, Name)>);
 impl Params {
     pub(super) fn add_encoded(&mut self, encoded: &[u8]) {
         let decode = |part: &[u8]| {
-            let spaced: Vec<u8> = part.iter().map(|byte| if *byte == b'+' { b' ' } else { *byte }).collect();
+            let spaced: Vec<u8> = part
+                .iter()
+                .map(|byte| if *byte == b'+' { b' ' } else { *byte })
+                .collect();
             Name::from(Vec::from_iter(percent_decode(&spaced)))
         };
-        for pair in encoded.split(|byte| *byte == b'&').filter(|pair| !pair.is_empty()) {
+        for pair in encoded
+            .split(|byte| *byte == b'&')
+            .filter(|pair| !pair.is_empty())
+        {
             let mut halves = pair.splitn(2, |byte| *byte == b'=').map(decode);
-            self.0.push((halves.next().unwrap_or_default(), halves.next().unwrap_or_default()));
+            self.0.push((
+                halves.next().unwrap_or_default(),
+                halves.next().unwrap_or_default(),
+            ));
         }
     }
 
     pub(super) fn all(&self, field: &str) -> impl Iterator<Item = &Name> {
-        self.0.iter().filter(move |(own, _)| own == field).map(|(_, value)| value)
+        self.0
+            .iter()
+            .filter(move |(own, _)| own == field)
+            .map(|(_, value)| value)
     }
 
     pub(super) fn get(&self, field: &str) -> Option<Name> {
@@ -51,12 +63,18 @@ pub(super) struct Link {
 
 impl Link {
     pub(super) fn new(path: &str, params: Params) -> Self {
-        Self { path: path.into(), params }
+        Self {
+            path: path.into(),
+            params,
+        }
     }
 
     /// The same parameters for another page.
     pub(super) fn to(self, path: &str) -> Self {
-        Self { path: path.into(), ..self }
+        Self {
+            path: path.into(),
+            ..self
+        }
     }
 
     pub(super) fn with(self, field: &str, value: impl AsRef<[u8]>) -> Self {
@@ -80,7 +98,8 @@ impl fmt::Display for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.path)?;
         for (place, (field, value)) in self.params.0.iter().enumerate() {
-            let [field, value] = [field, value].map(|part| byte_serialize(part).collect::<String>());
+            let [field, value] =
+                [field, value].map(|part| byte_serialize(part).collect::<String>());
             write!(f, "{}{field}={value}", if place == 0 { '?' } else { '&' })?;
         }
         Ok(())
@@ -94,9 +113,15 @@ mod tests {
     #[test]
     fn any_bytes_survive_a_link() {
         let name: Vec<u8> = (0..=255).collect();
-        let link = Link::new("/queue", Params::default()).with("name", &name).with("vhost", "a b+c").to_string();
+        let link = Link::new("/queue", Params::default())
+            .with("name", &name)
+            .with("vhost", "a b+c")
+            .to_string();
         let mut params = Params::default();
         params.add_encoded(link.strip_prefix("/queue?").unwrap().as_bytes());
-        assert_eq!((params.get("name"), params.text("vhost")), (Some(name.into()), "a b+c".into()));
+        assert_eq!(
+            (params.get("name"), params.text("vhost")),
+            (Some(name.into()), "a b+c".into())
+        );
     }
 }

@@ -19,12 +19,20 @@ pub(super) struct Page {
 
 impl Page {
     pub(super) fn new(section: Section, title: impl Into<String>, body: Markup) -> Self {
-        Self { section: Some(section), title: title.into(), body, status: StatusCode::OK }
+        Self {
+            section: Some(section),
+            title: title.into(),
+            body,
+            status: StatusCode::OK,
+        }
     }
 
     /// For a form that is shown again with what went wrong.
     pub(super) fn despite(self, problem: Option<&Problem>) -> Self {
-        Self { status: problem.map_or(self.status, |problem| problem.status), ..self }
+        Self {
+            status: problem.map_or(self.status, |problem| problem.status),
+            ..self
+        }
     }
 }
 
@@ -49,14 +57,25 @@ impl From<Page> for Reply {
 impl Reply {
     pub(super) fn respond(self, visit: &Visit<'_>) -> Response {
         match self {
-            Self::Page(page) => (page.status, Html(layout::frame(visit, &page).into_string())).into_response(),
+            Self::Page(page) => {
+                (page.status, Html(layout::frame(visit, &page).into_string())).into_response()
+            }
             Self::Onwards(link, notice) => {
-                visit.session().map(|session| session.swap_notice(Some(notice)));
+                visit
+                    .session()
+                    .map(|session| session.swap_notice(Some(notice)));
                 Redirect::to(&link.to_string()).into_response()
             }
             Self::Download { name, kind, bytes } => {
                 let disposition = format!("attachment; filename=\"{name}\"");
-                ([(header::CONTENT_TYPE, kind), (header::CONTENT_DISPOSITION, &disposition)], bytes).into_response()
+                (
+                    [
+                        (header::CONTENT_TYPE, kind),
+                        (header::CONTENT_DISPOSITION, &disposition),
+                    ],
+                    bytes,
+                )
+                    .into_response()
             }
             Self::Raw(response) => response,
         }
@@ -70,7 +89,10 @@ pub(super) struct Problem {
 
 impl Problem {
     pub(super) fn new(status: StatusCode, title: &str, text: impl ToString) -> Self {
-        Self { status, notice: Notice::new(Tone::Bad, title, text.to_string()) }
+        Self {
+            status,
+            notice: Notice::new(Tone::Bad, title, text.to_string()),
+        }
     }
 
     pub(super) fn not_found(text: impl ToString) -> Self {
@@ -78,7 +100,11 @@ impl Problem {
     }
 
     pub(super) fn mistake(text: impl std::fmt::Display) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, "That cannot be done", format!("{text:#}"))
+        Self::new(
+            StatusCode::BAD_REQUEST,
+            "That cannot be done",
+            format!("{text:#}"),
+        )
     }
 
     pub(super) fn forbidden(text: impl ToString) -> Self {
@@ -86,8 +112,11 @@ impl Problem {
     }
 
     pub(super) fn page(self, visit: &Visit<'_>) -> Page {
-        let referrer =
-            visit.head.headers.get(header::REFERER).and_then(|value| url::Url::parse(value.to_str().ok()?).ok());
+        let referrer = visit
+            .head
+            .headers
+            .get(header::REFERER)
+            .and_then(|value| url::Url::parse(value.to_str().ok()?).ok());
         let form = referrer
             .filter(|_| visit.is_post())
             .map(|url| super::protect::local_path(&url[url::Position::BeforePath..]).to_owned());
@@ -97,14 +126,21 @@ impl Problem {
             @if let Some(form) = form { p { a href=(form) { "Back to the form" } } }
             @else if !visit.vhosts().is_empty() { p { a href="/" { "Back to the overview" } } }
         };
-        Page { section: None, title: self.notice.title, body, status: self.status }
+        Page {
+            section: None,
+            title: self.notice.title,
+            body,
+            status: self.status,
+        }
     }
 }
 
 /// The gate words its refusals for the command line.
 pub(super) fn for_a_form(text: &str) -> String {
-    text.replace("needs --reason", "needs a reason")
-        .replace("--even-if-used deletes", "Clearing \"Delete only if unused\" deletes")
+    text.replace("needs --reason", "needs a reason").replace(
+        "--even-if-used deletes",
+        "Clearing \"Delete only if unused\" deletes",
+    )
 }
 
 impl From<GateError> for Problem {
@@ -125,8 +161,14 @@ impl From<GateError> for Problem {
 impl From<unrouted_broker::Error> for Problem {
     fn from(error: unrouted_broker::Error) -> Self {
         // Advice about options is for whoever runs the console.
-        let advice = Some(error.advice()).filter(|advice| !advice.contains("--")).unwrap_or_default();
-        Self::new(StatusCode::BAD_GATEWAY, "It failed", format!("{error}. {advice}"))
+        let advice = Some(error.advice())
+            .filter(|advice| !advice.contains("--"))
+            .unwrap_or_default();
+        Self::new(
+            StatusCode::BAD_GATEWAY,
+            "It failed",
+            format!("{error}. {advice}"),
+        )
     }
 }
 

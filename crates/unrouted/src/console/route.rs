@@ -17,9 +17,23 @@ const SHOWN: usize = 25;
 
 /// Of the message that the parameters `key`, `name`, `type` and `value` describe, meant for `meant`.
 pub(super) fn explain(view: &View<'_, '_>, exchange: &Name) -> Result<Explanation, Problem> {
-    let (key, headers) = (fields::read_short(view.params, "key", "the routing key")?, fields::read_table(view.params)?);
-    let (message, meant) = (Message { exchange, routing_key: &key, headers: &headers }, meant(view));
-    Ok(view.explainer.explain(&Question { vhost: &view.vhost, message, intended: meant.as_deref() }))
+    let (key, headers) = (
+        fields::read_short(view.params, "key", "the routing key")?,
+        fields::read_table(view.params)?,
+    );
+    let (message, meant) = (
+        Message {
+            exchange,
+            routing_key: &key,
+            headers: &headers,
+        },
+        meant(view),
+    );
+    Ok(view.explainer.explain(&Question {
+        vhost: &view.vhost,
+        message,
+        intended: meant.as_deref(),
+    }))
 }
 
 fn meant(view: &View<'_, '_>) -> Option<Name> {
@@ -27,8 +41,15 @@ fn meant(view: &View<'_, '_>) -> Option<Name> {
 }
 
 pub(super) fn show(view: &View<'_, '_>, explanation: &Explanation) -> Markup {
-    let (trace, verdict) = (&explanation.trace, verdict(explanation, meant(view).as_ref()));
-    let text = if verdict.word == "Routed" { format!("It would go {}", verdict.text) } else { verdict.text };
+    let (trace, verdict) = (
+        &explanation.trace,
+        verdict(explanation, meant(view).as_ref()),
+    );
+    let text = if verdict.word == "Routed" {
+        format!("It would go {}", verdict.text)
+    } else {
+        verdict.text
+    };
     html! {
         (Notice::new(verdict.mood.into(), verdict.word, text))
         (hints(view, &explanation.hints))
@@ -59,10 +80,14 @@ pub(super) fn hints(view: &View<'_, '_>, hints: &[Hint]) -> Markup {
             ("destination", "destination"),
             ("key", "routing_key"),
         ];
-        bind["arguments"].as_object().filter(|arguments| arguments.is_empty())?;
+        bind["arguments"]
+            .as_object()
+            .filter(|arguments| arguments.is_empty())?;
         fields
             .into_iter()
-            .try_fold(view.link("/bind"), |link, (field, own)| Some(link.with(field, bind[own].as_str()?)))
+            .try_fold(view.link("/bind"), |link, (field, own)| {
+                Some(link.with(field, bind[own].as_str()?))
+            })
     };
     html! {
         @if !hints.is_empty() {
@@ -120,9 +145,15 @@ fn hop(view: &View<'_, '_>, hop: &HopStep) -> Markup {
 }
 
 fn queue(view: &View<'_, '_>, step: &QueueStep) -> Markup {
-    let counts =
-        [step.ready.map(|ready| format!("{ready} ready")), step.consumers.map(|own| count(own as usize, "consumer"))];
-    let facts: Vec<String> = counts.into_iter().flatten().chain(step.remarks.iter().cloned()).collect();
+    let counts = [
+        step.ready.map(|ready| format!("{ready} ready")),
+        step.consumers.map(|own| count(own as usize, "consumer")),
+    ];
+    let facts: Vec<String> = counts
+        .into_iter()
+        .flatten()
+        .chain(step.remarks.iter().cloned())
+        .collect();
     html! {
         li {
             (widgets::queue(view, &step.name))

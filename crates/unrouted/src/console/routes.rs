@@ -8,8 +8,8 @@ use axum::response::{IntoResponse, Redirect, Response};
 
 use super::Console;
 use super::pages::{
-    bind, bindings, exchanges, findings, freeze, get, journal, overview, publish, queue, queues, remove, repair,
-    routing, sign_in, timeline,
+    bind, bindings, exchanges, findings, freeze, get, journal, overview, publish, queue, queues,
+    remove, repair, routing, sign_in, timeline,
 };
 use super::params::{Link, Params};
 use super::reply::{Problem, Reply};
@@ -20,23 +20,42 @@ pub(super) fn answer(console: &Console, head: &Parts, params: &Params, client: I
     if !is_post && !matches!(head.method, Method::GET | Method::HEAD) {
         return StatusCode::METHOD_NOT_ALLOWED.into_response();
     }
-    let account = console.sessions.find(&head.headers).and_then(|session| Some((session.rights(console)?, session)));
+    let account = console
+        .sessions
+        .find(&head.headers)
+        .and_then(|session| Some((session.rights(console)?, session)));
     match console.live() {
-        Some(live) if path == "/sign-in" && is_post => return sign_in::attempt(console, live, params, client),
+        Some(live) if path == "/sign-in" && is_post => {
+            return sign_in::attempt(console, live, params, client);
+        }
         Some(live) if path == "/sign-in" => return sign_in::form(live, params, None),
         Some(_) if account.is_none() => {
-            let wanted = head.uri.path_and_query().filter(|_| !is_post).map_or("/", |wanted| wanted.as_str());
-            return Redirect::to(&Link::new("/sign-in", Params::default()).with("next", wanted).to_string())
-                .into_response();
+            let wanted = head
+                .uri
+                .path_and_query()
+                .filter(|_| !is_post)
+                .map_or("/", |wanted| wanted.as_str());
+            return Redirect::to(
+                &Link::new("/sign-in", Params::default())
+                    .with("next", wanted)
+                    .to_string(),
+            )
+            .into_response();
         }
         _ => {}
     }
     let mut visit = Visit::new(console, head, params, account);
-    let reply = if is_post { visit.require_token().and_then(|()| post(&visit, path)) } else { page(&visit, path) };
+    let reply = if is_post {
+        visit.require_token().and_then(|()| post(&visit, path))
+    } else {
+        page(&visit, path)
+    };
     if is_post {
         visit.look_again();
     }
-    reply.unwrap_or_else(|problem| problem.page(&visit).into()).respond(&visit)
+    reply
+        .unwrap_or_else(|problem| problem.page(&visit).into())
+        .respond(&visit)
 }
 
 fn page(visit: &Visit<'_>, path: &str) -> Result<Reply, Problem> {

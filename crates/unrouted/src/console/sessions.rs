@@ -47,24 +47,46 @@ fn unguessable() -> Result<String> {
 impl Sessions {
     fn cookie(&self, value: &str, lifetime: Duration, is_secure: bool) -> String {
         let (seconds, secure) = (lifetime.as_secs(), if is_secure { "; Secure" } else { "" });
-        format!("{}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}", self.cookie_name)
+        format!(
+            "{}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}",
+            self.cookie_name
+        )
     }
 
     pub(super) fn new(port: u16, lifetime: Duration) -> Self {
-        Self { cookie_name: format!("unrouted_session_{port}"), lifetime, open: Mutex::default() }
+        Self {
+            cookie_name: format!("unrouted_session_{port}"),
+            lifetime,
+            open: Mutex::default(),
+        }
     }
 
     /// Returns the cookie.
     pub(super) fn begin(&self, login: Login, rights: Rights, is_secure: bool) -> Result<String> {
         let (id, began, user) = (unguessable()?, Instant::now(), rights.user.clone());
         let mut open = locked(&self.open);
-        let own: Vec<_> = open.values().filter(|session| session.user == user).cloned().collect();
-        if let Some(oldest) = own.iter().min_by_key(|session| session.began).filter(|_| own.len() >= MOST_OF_ONE_USER) {
+        let own: Vec<_> = open
+            .values()
+            .filter(|session| session.user == user)
+            .cloned()
+            .collect();
+        if let Some(oldest) = own
+            .iter()
+            .min_by_key(|session| session.began)
+            .filter(|_| own.len() >= MOST_OF_ONE_USER)
+        {
             open.remove(&oldest.id);
         }
         let rights = Mutex::new((began, Arc::new(rights)));
-        let session =
-            Session { id: id.clone(), login, token: unguessable()?, user, began, rights, notice: Mutex::default() };
+        let session = Session {
+            id: id.clone(),
+            login,
+            token: unguessable()?,
+            user,
+            began,
+            rights,
+            notice: Mutex::default(),
+        };
         open.insert(id.clone(), Arc::new(session));
         Ok(self.cookie(&id, self.lifetime, is_secure))
     }
@@ -84,7 +106,12 @@ impl Sessions {
             .filter_map(|line| line.to_str().ok())
             .flat_map(|line| line.split(';'));
         cookies
-            .filter_map(|cookie| cookie.trim().strip_prefix(&self.cookie_name)?.strip_prefix('='))
+            .filter_map(|cookie| {
+                cookie
+                    .trim()
+                    .strip_prefix(&self.cookie_name)?
+                    .strip_prefix('=')
+            })
             .find_map(|id| open.get(id).cloned())
     }
 }
@@ -99,12 +126,23 @@ impl Session {
             rights.0 = if is_due { Instant::now() } else { rights.0 };
             (is_due, Arc::clone(&rights.1))
         };
-        if was_due { self.ask_again(console).unwrap_or(Some(known)) } else { Some(known) }
+        if was_due {
+            self.ask_again(console).unwrap_or(Some(known))
+        } else {
+            Some(known)
+        }
     }
 
-    pub(super) fn ask_again(&self, console: &Console) -> Result<Option<Arc<Rights>>, unrouted_broker::Error> {
-        let Some(live) = console.live() else { return Ok(None) };
-        let rights = console.wait(live.broker.rights_of(&self.login))?.map(Arc::new);
+    pub(super) fn ask_again(
+        &self,
+        console: &Console,
+    ) -> Result<Option<Arc<Rights>>, unrouted_broker::Error> {
+        let Some(live) = console.live() else {
+            return Ok(None);
+        };
+        let rights = console
+            .wait(live.broker.rights_of(&self.login))?
+            .map(Arc::new);
         match &rights {
             Some(rights) => *locked(&self.rights) = (Instant::now(), Arc::clone(rights)),
             None => drop(console.sessions.end(self, false)),

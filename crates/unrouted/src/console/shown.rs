@@ -30,20 +30,36 @@ pub(super) struct Feed {
 fn index(examined: Arc<Examined>) -> Arc<Index> {
     Arc::new(Index::new(examined, |examined| {
         let explainer = Explainer::new(&examined.snapshot);
-        examined.snapshot.vhosts.keys().filter_map(|vhost| explainer.outline(vhost)).for_each(Outline::prepare);
+        examined
+            .snapshot
+            .vhosts
+            .keys()
+            .filter_map(|vhost| explainer.outline(vhost))
+            .for_each(Outline::prepare);
         explainer
     }))
 }
 
 impl Feed {
     pub(super) fn start(watcher: Handle) -> Self {
-        let (mut changes, (sender, shown)) = (watcher.status.clone(), watch::channel(Shown::default()));
+        let (mut changes, (sender, shown)) =
+            (watcher.status.clone(), watch::channel(Shown::default()));
         tokio::spawn(async move {
             loop {
-                let (status, known) = (changes.borrow_and_update().clone(), sender.borrow().index.clone());
+                let (status, known) = (
+                    changes.borrow_and_update().clone(),
+                    sender.borrow().index.clone(),
+                );
                 let index = match (status.examined.clone(), known) {
-                    (Some(examined), Some(known)) if Arc::ptr_eq(&examined, known.borrow_owner()) => Some(known),
-                    (examined, _) => tokio::task::spawn_blocking(|| examined.map(index)).await.ok().flatten(),
+                    (Some(examined), Some(known))
+                        if Arc::ptr_eq(&examined, known.borrow_owner()) =>
+                    {
+                        Some(known)
+                    }
+                    (examined, _) => tokio::task::spawn_blocking(|| examined.map(index))
+                        .await
+                        .ok()
+                        .flatten(),
                 };
                 let outdated = sender.send_replace(Shown { status, index });
                 // Freeing a large snapshot would hold up every request.
@@ -64,6 +80,10 @@ impl Feed {
     pub(super) async fn refresh(&self) {
         self.watcher.refresh().await;
         let attempts = self.watcher.now().attempts;
-        let _ = self.shown.clone().wait_for(|shown| shown.status.attempts >= attempts).await;
+        let _ = self
+            .shown
+            .clone()
+            .wait_for(|shown| shown.status.attempts >= attempts)
+            .await;
     }
 }

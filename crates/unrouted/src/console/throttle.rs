@@ -22,8 +22,16 @@ impl Throttle {
         let (mut attempts, mut counts) = (self.attempts(), [0; 4]);
         attempts.retain(|(time, ..)| now.duration_since(*time) < SPAN);
         for (_, from, of) in attempts.iter() {
-            let is_alike = [*from == client && of == user, *from == client, of == user, true];
-            counts.iter_mut().zip(is_alike).for_each(|(count, is_alike)| *count += usize::from(is_alike));
+            let is_alike = [
+                *from == client && of == user,
+                *from == client,
+                of == user,
+                true,
+            ];
+            counts
+                .iter_mut()
+                .zip(is_alike)
+                .for_each(|(count, is_alike)| *count += usize::from(is_alike));
         }
         let has_room = counts.iter().zip(MOST).all(|(count, most)| *count < most);
         attempts.extend(has_room.then(|| (now, client, user.to_owned())));
@@ -33,12 +41,15 @@ impl Throttle {
     /// For an attempt that the broker never judged.
     pub(super) fn take_back(&self, client: IpAddr, user: &str) {
         let mut attempts = self.attempts();
-        let last = attempts.iter().rposition(|(_, from, of)| (*from, of.as_str()) == (client, user));
+        let last = attempts
+            .iter()
+            .rposition(|(_, from, of)| (*from, of.as_str()) == (client, user));
         last.map(|last| attempts.remove(last));
     }
 
     pub(super) fn forgive(&self, client: IpAddr, user: &str) {
-        self.attempts().retain(|(_, from, of)| (*from, of.as_str()) != (client, user));
+        self.attempts()
+            .retain(|(_, from, of)| (*from, of.as_str()) != (client, user));
     }
 }
 
@@ -50,8 +61,18 @@ mod tests {
     fn a_guesser_waits_and_others_do_not() {
         let (throttle, now) = (Throttle::default(), Instant::now());
         let [guesser, owner] = [[10, 0, 0, 1], [10, 0, 0, 2]].map(IpAddr::from);
-        assert_eq!((0..9).filter(|_| throttle.admit(now, guesser, "admin")).count(), 5);
-        assert_eq!((0..90).filter(|user| throttle.admit(now, guesser, &user.to_string())).count(), 20);
+        assert_eq!(
+            (0..9)
+                .filter(|_| throttle.admit(now, guesser, "admin"))
+                .count(),
+            5
+        );
+        assert_eq!(
+            (0..90)
+                .filter(|user| throttle.admit(now, guesser, &user.to_string()))
+                .count(),
+            20
+        );
         assert!(throttle.admit(now, owner, "admin"));
         assert!(throttle.admit(now + SPAN, guesser, "admin"));
     }

@@ -44,23 +44,45 @@ impl<'v> Visit<'v> {
         params: &'v Params,
         account: Option<(Arc<Rights>, Arc<Session>)>,
     ) -> Self {
-        let mut visit =
-            Self { console, head, params, shown: Shown::default(), vhost: Name::default(), standing: None, account };
+        let mut visit = Self {
+            console,
+            head,
+            params,
+            shown: Shown::default(),
+            vhost: Name::default(),
+            standing: None,
+            account,
+        };
         visit.look_again();
-        visit.vhost = params.get("vhost").or_else(|| visit.likeliest_vhost()).unwrap_or_else(|| "/".into());
+        visit.vhost = params
+            .get("vhost")
+            .or_else(|| visit.likeliest_vhost())
+            .unwrap_or_else(|| "/".into());
         visit
     }
 
     pub(super) fn look_again(&mut self) {
         self.shown = self.console.feed.now();
-        self.standing = self.console.live().map(|live| live.gate.standing().map_err(|error| error.to_string()));
+        self.standing = self
+            .console
+            .live()
+            .map(|live| live.gate.standing().map_err(|error| error.to_string()));
     }
 
     fn likeliest_vhost(&self) -> Option<Name> {
         let bound = |name: &Name| {
-            self.shown.status.examined.as_ref()?.snapshot.vhosts.get(name).map(|vhost| !vhost.bindings.is_empty())
+            self.shown
+                .status
+                .examined
+                .as_ref()?
+                .snapshot
+                .vhosts
+                .get(name)
+                .map(|vhost| !vhost.bindings.is_empty())
         };
-        self.vhosts().into_iter().min_by_key(|name| (bound(name) != Some(true), name != "/"))
+        self.vhosts()
+            .into_iter()
+            .min_by_key(|name| (bound(name) != Some(true), name != "/"))
     }
 
     pub(super) fn is_post(&self) -> bool {
@@ -76,7 +98,8 @@ impl<'v> Visit<'v> {
     }
 
     pub(super) fn may_see(&self, vhost: &[u8]) -> bool {
-        self.rights().is_none_or(|rights| rights.vhosts.contains(vhost))
+        self.rights()
+            .is_none_or(|rights| rights.vhosts.contains(vhost))
     }
 
     pub(super) fn monitors(&self) -> bool {
@@ -87,15 +110,27 @@ impl<'v> Visit<'v> {
     pub(super) fn sees_everything(&self) -> bool {
         let examined = self.shown.status.examined.iter();
         self.monitors()
-            && examined.flat_map(|examined| examined.snapshot.vhosts.keys()).all(|vhost| self.may_see(vhost))
+            && examined
+                .flat_map(|examined| examined.snapshot.vhosts.keys())
+                .all(|vhost| self.may_see(vhost))
     }
 
     pub(super) fn vhosts(&self) -> Vec<Name> {
-        let read = self.shown.status.examined.iter().flat_map(|examined| examined.snapshot.vhosts.keys());
+        let read = self
+            .shown
+            .status
+            .examined
+            .iter()
+            .flat_map(|examined| examined.snapshot.vhosts.keys());
         self.rights().map_or_else(
             || read.cloned().collect(),
             |rights| {
-                rights.vhosts.iter().filter(|vhost| self.watched().is_none_or(|only| only == *vhost)).cloned().collect()
+                rights
+                    .vhosts
+                    .iter()
+                    .filter(|vhost| self.watched().is_none_or(|only| only == *vhost))
+                    .cloned()
+                    .collect()
             },
         )
     }
@@ -113,28 +148,46 @@ impl<'v> Visit<'v> {
         } else {
             "any vhost that this console shows".into()
         };
-        let denial = || Problem::forbidden(format!("The account {user:?} has no permission for {which}."));
+        let denial = || {
+            Problem::forbidden(format!(
+                "The account {user:?} has no permission for {which}."
+            ))
+        };
         self.may_see(&self.vhost).then_some(()).ok_or_else(denial)
     }
 
     pub(super) fn require_token(&self) -> Result<(), Problem> {
-        let session =
-            self.session().ok_or_else(|| Problem::forbidden("This is a recording: there is no broker to change."))?;
+        let session = self.session().ok_or_else(|| {
+            Problem::forbidden("This is a recording: there is no broker to change.")
+        })?;
         let is_right = session.has_token(&self.params.get("token").unwrap_or_default());
-        is_right.then_some(()).ok_or_else(|| Problem::forbidden("The form is from another session. Open it again."))
+        is_right
+            .then_some(())
+            .ok_or_else(|| Problem::forbidden("The form is from another session. Open it again."))
     }
 
     /// The gate, with the visitor's own account and the form's reason.
     pub(super) fn gate(&self) -> Result<Gate, Problem> {
-        let ((rights, session), live) =
-            self.account.as_ref().zip(self.console.live()).ok_or_else(|| Problem::forbidden("This is a recording."))?;
-        Ok(live
-            .gate
-            .on_behalf(&session.login, Author { actor: rights.user.clone(), reason: self.params.filled("reason") }))
+        let ((rights, session), live) = self
+            .account
+            .as_ref()
+            .zip(self.console.live())
+            .ok_or_else(|| Problem::forbidden("This is a recording."))?;
+        Ok(live.gate.on_behalf(
+            &session.login,
+            Author {
+                actor: rights.user.clone(),
+                reason: self.params.filled("reason"),
+            },
+        ))
     }
 
     /// For what the broker cannot check itself, since it goes through node access or never reaches the broker.
-    pub(super) fn gate_for_administrators(&self, action: Action, vhost: Option<&Name>) -> Result<Gate, Problem> {
+    pub(super) fn gate_for_administrators(
+        &self,
+        action: Action,
+        vhost: Option<&Name>,
+    ) -> Result<Gate, Problem> {
         let (gate, Some((known, session))) = (self.gate()?, &self.account) else {
             return Err(Problem::forbidden("This is a recording."));
         };
@@ -144,7 +197,9 @@ impl<'v> Visit<'v> {
         };
         let why = match rights {
             Some(rights) if !rights.administers => "it needs the administrator tag",
-            Some(rights) if vhost.is_none_or(|vhost| rights.vhosts.contains(vhost)) => return Ok(gate),
+            Some(rights) if vhost.is_none_or(|vhost| rights.vhosts.contains(vhost)) => {
+                return Ok(gate);
+            }
             _ => "the account has no permission for this vhost",
         };
         Err(gate.turn_down(action, vhost, action.name(), why).into())
@@ -168,7 +223,11 @@ impl<'v> Visit<'v> {
     }
 
     pub(super) fn link_to(&self, object: &Destination) -> Link {
-        let (path, field) = if object.is_queue() { ("/queue", "name") } else { ("/bindings", "exchange") };
+        let (path, field) = if object.is_queue() {
+            ("/queue", "name")
+        } else {
+            ("/bindings", "exchange")
+        };
         self.link(path).with(field, &*object.name)
     }
 
@@ -178,19 +237,34 @@ impl<'v> Visit<'v> {
     }
 
     pub(super) fn findings(&self) -> impl Iterator<Item = &Finding> + Clone {
-        let all = self.shown.status.examined.iter().flat_map(|examined| &examined.report.findings);
+        let all = self
+            .shown
+            .status
+            .examined
+            .iter()
+            .flat_map(|examined| &examined.report.findings);
         all.filter(|finding| finding.vhost.is_empty() || self.may_see(&finding.vhost))
     }
 
     /// Those of the chosen vhost, and of the whole cluster.
     pub(super) fn findings_here(&self) -> impl Iterator<Item = &Finding> + Clone {
-        self.findings().filter(|finding| finding.vhost.is_empty() || finding.vhost == self.vhost)
+        self.findings()
+            .filter(|finding| finding.vhost.is_empty() || finding.vhost == self.vhost)
     }
 
-    pub(super) fn view(&self, page: fn(&View<'_, '_>) -> Result<Reply, Problem>) -> Result<Reply, Problem> {
+    pub(super) fn view(
+        &self,
+        page: fn(&View<'_, '_>) -> Result<Reply, Problem>,
+    ) -> Result<Reply, Problem> {
         if self.is_post() && !self.may_see(&self.vhost) {
-            let (action, why) = (attempted(self.head.uri.path()), "the account has no permission for this vhost");
-            return Err(self.gate()?.turn_down(action, Some(&self.vhost), action.name(), why).into());
+            let (action, why) = (
+                attempted(self.head.uri.path()),
+                "the account has no permission for this vhost",
+            );
+            return Err(self
+                .gate()?
+                .turn_down(action, Some(&self.vhost), action.name(), why)
+                .into());
         }
         self.require_vhost()?;
         let unread = |why: &str| {
@@ -200,20 +274,38 @@ impl<'v> Visit<'v> {
                 format!("{why}. This page tries again by itself."),
             )
         };
-        let index =
-            self.shown.index.as_ref().ok_or_else(|| {
-                unread(self.shown.status.current().err().unwrap_or("the first check has not ended yet"))
-            })?;
+        let index = self.shown.index.as_ref().ok_or_else(|| {
+            unread(
+                self.shown
+                    .status
+                    .current()
+                    .err()
+                    .unwrap_or("the first check has not ended yet"),
+            )
+        })?;
         index.with_dependent(|examined, explainer| {
             let explainer = explainer.restricted(|vhost| self.may_see(vhost));
             let outline = explainer.outline(&self.vhost).ok_or_else(|| {
-                let gap = examined.coverage().gaps(Scope::topology().in_vhost(&self.vhost)).next();
+                let gap = examined
+                    .coverage()
+                    .gaps(Scope::topology().in_vhost(&self.vhost))
+                    .next();
                 gap.map_or_else(
-                    || Problem::not_found(format!("Vhost {} is not among those that the last check read.", self.vhost)),
+                    || {
+                        Problem::not_found(format!(
+                            "Vhost {} is not among those that the last check read.",
+                            self.vhost
+                        ))
+                    },
                     |gap| unread(&gap.message),
                 )
             })?;
-            page(&View { visit: self, examined, explainer: &explainer, outline })
+            page(&View {
+                visit: self,
+                examined,
+                explainer: &explainer,
+                outline,
+            })
         })
     }
 }
@@ -246,12 +338,21 @@ impl<'a> View<'_, 'a> {
                 self.vhost
             )));
         }
-        let exchange = self.outline.vhost().exchange(&name).cloned().unwrap_or_default();
+        let exchange = self
+            .outline
+            .vhost()
+            .exchange(&name)
+            .cloned()
+            .unwrap_or_default();
         Ok((name, exchange))
     }
 
     /// Of the whole cluster, and of the vhosts that the visitor may see.
     pub(super) fn gaps(&self) -> impl Iterator<Item = &Gap> {
-        self.examined.report.gaps.iter().filter(|gap| gap.vhost.as_ref().is_none_or(|vhost| self.may_see(vhost)))
+        self.examined
+            .report
+            .gaps
+            .iter()
+            .filter(|gap| gap.vhost.as_ref().is_none_or(|vhost| self.may_see(vhost)))
     }
 }

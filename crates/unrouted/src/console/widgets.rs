@@ -45,11 +45,18 @@ pub(super) struct Notice {
 
 impl Notice {
     pub(super) fn new(tone: Tone, title: &str, text: impl AsRef<str>) -> Self {
-        Self { tone, title: title.into(), text: sentence(text.as_ref()) }
+        Self {
+            tone,
+            title: title.into(),
+            text: sentence(text.as_ref()),
+        }
     }
 
     pub(super) fn and(self, more: &str) -> Self {
-        Self { text: format!("{} {}", self.text, sentence(more)), ..self }
+        Self {
+            text: format!("{} {}", self.text, sentence(more)),
+            ..self
+        }
     }
 }
 
@@ -66,10 +73,20 @@ impl Render for Notice {
 /// The analyses word things to follow a label, in lower case and without a full stop.
 pub(super) fn sentence(text: &str) -> String {
     let text = text.trim();
-    let starts_with_a_word =
-        text.split([' ', ':']).next().is_some_and(|word| word.chars().all(|letter| letter.is_ascii_lowercase()));
+    let starts_with_a_word = text
+        .split([' ', ':'])
+        .next()
+        .is_some_and(|word| word.chars().all(|letter| letter.is_ascii_lowercase()));
     let (first, rest) = text.split_at(usize::from(starts_with_a_word && !text.is_empty()));
-    format!("{}{rest}{}", first.to_uppercase(), if text.ends_with('.') || text.is_empty() { "" } else { "." })
+    format!(
+        "{}{rest}{}",
+        first.to_uppercase(),
+        if text.ends_with('.') || text.is_empty() {
+            ""
+        } else {
+            "."
+        }
+    )
 }
 
 /// Our own advice, in which backticks mark commands.
@@ -91,7 +108,11 @@ pub(super) fn name(name: &Name) -> Markup {
 }
 
 pub(super) fn exchange_title(name: &Name) -> String {
-    if name.is_empty() { "(default)".into() } else { plain(name) }
+    if name.is_empty() {
+        "(default)".into()
+    } else {
+        plain(name)
+    }
 }
 
 pub(super) fn object(visit: &Visit<'_>, object: &Destination) -> Markup {
@@ -138,11 +159,19 @@ pub(super) fn health(view: &View<'_, '_>, exchange: &Name, binding: &Binding) ->
 }
 
 pub(super) fn number(value: Option<u64>) -> String {
-    value.map_or("–".into(), |value| count(value as usize, "").trim_end_matches([' ', 's']).to_owned())
+    value.map_or("–".into(), |value| {
+        count(value as usize, "")
+            .trim_end_matches([' ', 's'])
+            .to_owned()
+    })
 }
 
 pub(super) fn rate(per_second: f64) -> String {
-    if per_second < 100.0 { format!("{per_second:.1}/s") } else { number(Some(per_second as u64)) + "/s" }
+    if per_second < 100.0 {
+        format!("{per_second:.1}/s")
+    } else {
+        number(Some(per_second as u64)) + "/s"
+    }
 }
 
 /// From RFC 3339.

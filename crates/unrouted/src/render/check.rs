@@ -19,11 +19,19 @@ pub(crate) enum Detail {
 }
 
 pub(crate) fn write(out: &mut dyn Write, report: &Report, detail: Detail) -> io::Result<()> {
-    writeln!(out, "{}", verdict(report, report.findings.iter(), report.complete))?;
-    let shown: Vec<&Finding> =
-        report.findings.iter().filter(|f| detail == Detail::All || f.severity > Severity::Info).collect();
-    let mut groups: Vec<&[&Finding]> =
-        shown.chunk_by(|left, right| (&left.vhost, &left.exchange) == (&right.vhost, &right.exchange)).collect();
+    writeln!(
+        out,
+        "{}",
+        verdict(report, report.findings.iter(), report.complete)
+    )?;
+    let shown: Vec<&Finding> = report
+        .findings
+        .iter()
+        .filter(|f| detail == Detail::All || f.severity > Severity::Info)
+        .collect();
+    let mut groups: Vec<&[&Finding]> = shown
+        .chunk_by(|left, right| (&left.vhost, &left.exchange) == (&right.vhost, &right.exchange))
+        .collect();
     groups.sort_by_key(|group| std::cmp::Reverse(group[0].severity));
     for group in groups {
         writeln!(out, "\n{}", paint(BOLD, heading(group[0])))?;
@@ -40,7 +48,12 @@ pub(crate) fn write(out: &mut dyn Write, report: &Report, detail: Detail) -> io:
     }
     let hidden = report.findings.len() - shown.len();
     if hidden > 0 {
-        writeln!(out, "{} --all also shows {} of severity info", paint(NOTABLE, "note:"), count(hidden, "finding"))?;
+        writeln!(
+            out,
+            "{} --all also shows {} of severity info",
+            paint(NOTABLE, "note:"),
+            count(hidden, "finding")
+        )?;
     }
     writeln!(out, "{}", coverage(report))
 }
@@ -54,7 +67,11 @@ fn heading(finding: &Finding) -> String {
 }
 
 /// Of these findings, which may be only some of the report's.
-pub(crate) fn verdict<'f>(report: &Report, findings: impl Iterator<Item = &'f Finding>, is_complete: bool) -> Verdict {
+pub(crate) fn verdict<'f>(
+    report: &Report,
+    findings: impl Iterator<Item = &'f Finding>,
+    is_complete: bool,
+) -> Verdict {
     let (mut by_rule, mut warnings) = (BTreeMap::<&str, usize>::new(), 0);
     for finding in findings {
         warnings += usize::from(finding.severity == Severity::Warning);
@@ -63,23 +80,31 @@ pub(crate) fn verdict<'f>(report: &Report, findings: impl Iterator<Item = &'f Fi
         }
     }
     let errors = list(by_rule.into_iter().map(|(rule, number)| match rule {
-        "dead-binding" | "stale-route" | "broken-route" | "missing-exchange" | "missing-queue" | "missing-binding" => {
-            count(number, &rule.replace('-', " "))
-        }
+        "dead-binding" | "stale-route" | "broken-route" | "missing-exchange" | "missing-queue"
+        | "missing-binding" => count(number, &rule.replace('-', " ")),
         "partition" => "the cluster is partitioned".to_owned(),
         "resource-alarm" => "an alarm blocks publishers".to_owned(),
         rule => count(number, &format!("{rule} error")),
     }));
     let mut verdict = if !errors.is_empty() {
-        Mood::Bad.says("Fault", format!("{errors}. Messages do not go where they should."))
+        Mood::Bad.says(
+            "Fault",
+            format!("{errors}. Messages do not go where they should."),
+        )
     } else if !is_complete {
-        Mood::Doubtful.says("Incomplete", "no fault was found, but not everything could be examined.")
+        Mood::Doubtful.says(
+            "Incomplete",
+            "no fault was found, but not everything could be examined.",
+        )
     } else if report.counts.accepted > 0 {
         Mood::Good.says("OK", "no fault that the baseline does not have.")
     } else if !report.probed_nodes.is_empty() {
         Mood::Good.says("OK", "every probe was routed as the bindings say.")
     } else if report.nodes.is_empty() {
-        Mood::Good.says("OK", "no fault in what is declared. Whether the nodes route it was not examined.")
+        Mood::Good.says(
+            "OK",
+            "no fault in what is declared. Whether the nodes route it was not examined.",
+        )
     } else if report.counts.ignored > 0 {
         Mood::Good.says("OK", "no fault, apart from the rules that were ignored.")
     } else {
@@ -93,7 +118,11 @@ pub(crate) fn verdict<'f>(report: &Report, findings: impl Iterator<Item = &'f Fi
 }
 
 fn write_findings(out: &mut dyn Write, findings: &[&Finding], detail: Detail) -> io::Result<()> {
-    let shown = if detail == Detail::All { findings } else { &findings[..findings.len().min(SHOWN)] };
+    let shown = if detail == Detail::All {
+        findings
+    } else {
+        &findings[..findings.len().min(SHOWN)]
+    };
     for (place, finding) in shown.iter().enumerate() {
         let style = match finding.severity {
             Severity::Error => BAD,
@@ -103,7 +132,10 @@ fn write_findings(out: &mut dyn Write, findings: &[&Finding], detail: Detail) ->
         writeln!(
             out,
             "  {} {}",
-            paint(style, format_args!("{}[{}]", finding.severity.as_str(), finding.rule)),
+            paint(
+                style,
+                format_args!("{}[{}]", finding.severity.as_str(), finding.rule)
+            ),
             finding.message
         )?;
         for detail in finding.details.iter().chain(&finding.trace) {
@@ -115,7 +147,13 @@ fn write_findings(out: &mut dyn Write, findings: &[&Finding], detail: Detail) ->
             writeln!(
                 out,
                 "  {}",
-                paint(DIM, format_args!("... and {} more; --all shows them", findings.len() - shown.len()))
+                paint(
+                    DIM,
+                    format_args!(
+                        "... and {} more; --all shows them",
+                        findings.len() - shown.len()
+                    )
+                )
             )?;
         }
         if next.is_none_or(|next| next.advice != finding.advice) {
@@ -130,21 +168,35 @@ pub(crate) fn place(finding: &Finding) -> String {
     if finding.vhost.is_empty() {
         return "the cluster".to_owned();
     }
-    let exchange = finding.exchange.as_ref().map(|exchange| format!("exchange {exchange} in "));
+    let exchange = finding
+        .exchange
+        .as_ref()
+        .map(|exchange| format!("exchange {exchange} in "));
     format!("{}vhost {}", exchange.unwrap_or_default(), finding.vhost)
 }
 
 /// All that a finding says, a line for each part.
 pub(crate) fn in_full(finding: &Finding) -> String {
-    let lines = [&finding.message].into_iter().chain(&finding.details).chain(&finding.trace).chain([&finding.advice]);
+    let lines = [&finding.message]
+        .into_iter()
+        .chain(&finding.details)
+        .chain(&finding.trace)
+        .chain([&finding.advice]);
     lines.map(String::as_str).collect::<Vec<_>>().join("\n")
 }
 
 pub(crate) fn coverage(report: &Report) -> String {
     let counts = &report.counts;
-    let objects = [(counts.exchanges, "exchange"), (counts.queues, "queue"), (counts.bindings, "binding")];
-    let mut examined =
-        format!("{} in {}", list(objects.map(|(number, noun)| count(number, noun))), count(counts.vhosts, "vhost"));
+    let objects = [
+        (counts.exchanges, "exchange"),
+        (counts.queues, "queue"),
+        (counts.bindings, "binding"),
+    ];
+    let mut examined = format!(
+        "{} in {}",
+        list(objects.map(|(number, noun)| count(number, noun))),
+        count(counts.vhosts, "vhost")
+    );
     let mut missed = Vec::new();
     if counts.contracts > 0 {
         examined += &format!(", with {}", count(counts.contracts, "contract"));
@@ -159,12 +211,21 @@ pub(crate) fn coverage(report: &Report) -> String {
         let mut builds: Vec<String> = report
             .nodes
             .iter()
-            .map(|node| [node.version.as_deref(), node.store].into_iter().flatten().collect::<Vec<_>>().join(" on "))
+            .map(|node| {
+                [node.version.as_deref(), node.store]
+                    .into_iter()
+                    .flatten()
+                    .collect::<Vec<_>>()
+                    .join(" on ")
+            })
             .collect();
         builds.sort();
         builds.dedup();
         let names = list(report.nodes.iter().map(|node| &node.name).map(Name::bare));
-        examined += &format!(", against the routing tables of {names} ({})", builds.join(", "));
+        examined += &format!(
+            ", against the routing tables of {names} ({})",
+            builds.join(", ")
+        );
     }
     if let Some(cluster) = &report.cluster {
         examined += &format!(", of cluster {cluster}");
@@ -176,13 +237,22 @@ pub(crate) fn coverage(report: &Report) -> String {
         missed.push(format!("{} above", count(report.gaps.len(), "gap")));
     }
     if report.unaudited_exchanges > 0 {
-        missed.push(format!("the bindings of {}, as noted above", count(report.unaudited_exchanges, "exchange")));
+        missed.push(format!(
+            "the bindings of {}, as noted above",
+            count(report.unaudited_exchanges, "exchange")
+        ));
     }
     if counts.accepted > 0 {
-        missed.push(format!("{} in the baseline", count(counts.accepted, "finding")));
+        missed.push(format!(
+            "{} in the baseline",
+            count(counts.accepted, "finding")
+        ));
     }
     if counts.ignored > 0 {
         missed.push(count(counts.ignored, "ignored finding"));
     }
-    format!("Examined: {examined}. {}", not_examined(missed, &report.not_examined))
+    format!(
+        "Examined: {examined}. {}",
+        not_examined(missed, &report.not_examined)
+    )
 }

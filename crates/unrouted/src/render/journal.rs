@@ -7,14 +7,34 @@ use unrouted_core::phrase::excerpt;
 
 use super::{BAD, BOLD, DIM, paint};
 
-pub(crate) const ACTIONS: [&str; 10] =
-    ["publish", "bind", "unbind", "delete-exchange", "repair", "probe", "sample", "get", "freeze", "thaw"];
+pub(crate) const ACTIONS: [&str; 10] = [
+    "publish",
+    "bind",
+    "unbind",
+    "delete-exchange",
+    "repair",
+    "probe",
+    "sample",
+    "get",
+    "freeze",
+    "thaw",
+];
 
 pub(crate) fn write_text(out: &mut dyn Write, entry: &Entry) -> io::Result<()> {
     let line = |text: &str| excerpt(text, usize::MAX);
-    let outcome =
-        paint(if matches!(entry.outcome.as_str(), "applied" | "confirmed") { BOLD } else { BAD }, line(&entry.outcome));
-    let vhost = entry.vhost.as_ref().map(|vhost| format!(", vhost {vhost:?}")).unwrap_or_default();
+    let outcome = paint(
+        if matches!(entry.outcome.as_str(), "applied" | "confirmed") {
+            BOLD
+        } else {
+            BAD
+        },
+        line(&entry.outcome),
+    );
+    let vhost = entry
+        .vhost
+        .as_ref()
+        .map(|vhost| format!(", vhost {vhost:?}"))
+        .unwrap_or_default();
     writeln!(
         out,
         "{} {outcome} by {} on {}{vhost}\n  {}",
@@ -23,19 +43,54 @@ pub(crate) fn write_text(out: &mut dyn Write, entry: &Entry) -> io::Result<()> {
         line(&entry.connection),
         line(&entry.summary)
     )?;
-    entry.reason.iter().try_for_each(|reason| writeln!(out, "  {} {}", paint(DIM, "reason:"), line(reason)))
+    entry
+        .reason
+        .iter()
+        .try_for_each(|reason| writeln!(out, "  {} {}", paint(DIM, "reason:"), line(reason)))
 }
 
 pub(crate) fn write_csv(out: &mut dyn Write, entries: &[Entry]) -> io::Result<()> {
     let mut writer = csv::Writer::from_writer(out);
-    writer.write_record(["time", "actor", "connection", "action", "vhost", "outcome", "reason", "summary"])?;
-    for Entry { time, actor, connection, action, vhost, outcome, reason, summary, .. } in entries {
-        let (vhost, reason) = (vhost.clone().unwrap_or_default(), reason.clone().unwrap_or_default());
+    writer.write_record([
+        "time",
+        "actor",
+        "connection",
+        "action",
+        "vhost",
+        "outcome",
+        "reason",
+        "summary",
+    ])?;
+    for Entry {
+        time,
+        actor,
+        connection,
+        action,
+        vhost,
+        outcome,
+        reason,
+        summary,
+        ..
+    } in entries
+    {
+        let (vhost, reason) = (
+            vhost.clone().unwrap_or_default(),
+            reason.clone().unwrap_or_default(),
+        );
         // A spreadsheet would run a cell that starts like a formula.
         let as_text = |cell: &String| {
-            if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell.clone() }
+            if cell.trim_start().starts_with(['=', '+', '-', '@']) {
+                format!("'{cell}")
+            } else {
+                cell.clone()
+            }
         };
-        writer.write_record([time, actor, connection, action, &vhost, outcome, &reason, summary].map(as_text))?;
+        writer.write_record(
+            [
+                time, actor, connection, action, &vhost, outcome, &reason, summary,
+            ]
+            .map(as_text),
+        )?;
     }
     writer.flush()
 }

@@ -8,14 +8,25 @@ use unrouted_core::{Report, Severity};
 pub(crate) fn write(out: &mut dyn Write, report: &Report, threshold: Severity) -> io::Result<()> {
     let mut suite = TestSuite::new("unrouted");
     let mut examined = TestCase::new("the broker was examined", TestCaseStatus::success());
-    examined.set_classname("unrouted").set_system_out(super::check::coverage(report));
+    examined
+        .set_classname("unrouted")
+        .set_system_out(super::check::coverage(report));
     suite.add_test_case(examined);
     for finding in &report.findings {
         let fails = finding.severity >= threshold;
-        let mut status =
-            if fails { TestCaseStatus::non_success(NonSuccessKind::Failure) } else { TestCaseStatus::skipped() };
-        status.set_message(&finding.message).set_type(finding.rule).set_description(super::check::in_full(finding));
-        let mut case = TestCase::new(format!("{}: {}", super::check::place(finding), finding.message), status);
+        let mut status = if fails {
+            TestCaseStatus::non_success(NonSuccessKind::Failure)
+        } else {
+            TestCaseStatus::skipped()
+        };
+        status
+            .set_message(&finding.message)
+            .set_type(finding.rule)
+            .set_description(super::check::in_full(finding));
+        let mut case = TestCase::new(
+            format!("{}: {}", super::check::place(finding), finding.message),
+            status,
+        );
         case.set_classname(format!("unrouted.{}", finding.rule));
         suite.add_test_case(case);
     }

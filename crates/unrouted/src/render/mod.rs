@@ -75,10 +75,16 @@ pub(crate) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io:
 }
 
 /// A closed pipe is quiet, and does not change the verdict.
-pub(crate) fn print_as(format: Format, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+pub(crate) fn print_as(
+    format: Format,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
     // JSON has no colour to remove, and the filter that does so would also drop a DEL from a name.
-    let stdout: Box<dyn Write> =
-        if format == Format::Json { Box::new(io::stdout().lock()) } else { Box::new(anstream::stdout().lock()) };
+    let stdout: Box<dyn Write> = if format == Format::Json {
+        Box::new(io::stdout().lock())
+    } else {
+        Box::new(anstream::stdout().lock())
+    };
     let mut out = BufWriter::with_capacity(1 << 16, stdout);
     match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
@@ -88,5 +94,9 @@ pub(crate) fn print_as(format: Format, write: impl FnOnce(&mut dyn Write) -> io:
 
 /// A remark beside the result, on stderr.
 pub(crate) fn remark(label: &str, text: impl Display) {
-    let _ = writeln!(anstream::stderr(), "{} {text}", paint(DOUBTFUL, format_args!("{label}:")));
+    let _ = writeln!(
+        anstream::stderr(),
+        "{} {text}",
+        paint(DOUBTFUL, format_args!("{label}:"))
+    );
 }

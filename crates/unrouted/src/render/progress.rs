@@ -11,8 +11,10 @@ impl Bar {
     pub(crate) fn new() -> Self {
         let style = ProgressStyle::with_template("{spinner} {msg} {wide_bar} {percent:>3}%")
             .unwrap_or_else(|_| ProgressStyle::default_bar());
-        let bar =
-            ProgressBar::no_length().with_style(style).with_message("connecting").with_finish(ProgressFinish::AndClear);
+        let bar = ProgressBar::no_length()
+            .with_style(style)
+            .with_message("connecting")
+            .with_finish(ProgressFinish::AndClear);
         bar.enable_steady_tick(Duration::from_millis(120));
         Self(bar)
     }

@@ -8,8 +8,11 @@ use unrouted_core::{Finding, Report, Severity};
 
 pub(crate) fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     let rules: BTreeSet<&str> = report.findings.iter().map(|finding| finding.rule).collect();
-    let gaps: Vec<Value> =
-        report.gaps.iter().map(|gap| json!({"level": "error", "message": {"text": gap.message}})).collect();
+    let gaps: Vec<Value> = report
+        .gaps
+        .iter()
+        .map(|gap| json!({"level": "error", "message": {"text": gap.message}}))
+        .collect();
     let driver = json!({"name": "unrouted", "version": env!("CARGO_PKG_VERSION"), "rules": rules.iter().map(|id| json!({"id": id})).collect::<Vec<_>>()});
     let run = json!({
         "tool": {"driver": driver},
@@ -24,13 +27,21 @@ pub(crate) fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
 }
 
 fn result(finding: &Finding) -> Value {
-    let mut location =
-        json!({"logicalLocations": [{"fullyQualifiedName": super::check::place(finding), "kind": "resource"}]});
+    let mut location = json!({"logicalLocations": [{"fullyQualifiedName": super::check::place(finding), "kind": "resource"}]});
     if let Some(at) = &finding.location {
-        let segment =
-            |part: &str| url::form_urlencoded::byte_serialize(part.as_bytes()).collect::<String>().replace('+', "%20");
-        let uri = at.file.split('/').map(segment).collect::<Vec<_>>().join("/");
-        location["physicalLocation"] = json!({"artifactLocation": {"uri": uri}, "region": {"startLine": at.line}});
+        let segment = |part: &str| {
+            url::form_urlencoded::byte_serialize(part.as_bytes())
+                .collect::<String>()
+                .replace('+', "%20")
+        };
+        let uri = at
+            .file
+            .split('/')
+            .map(segment)
+            .collect::<Vec<_>>()
+            .join("/");
+        location["physicalLocation"] =
+            json!({"artifactLocation": {"uri": uri}, "region": {"startLine": at.line}});
     }
     json!({
         "ruleId": finding.rule,

@@ -21,7 +21,11 @@ pub(crate) struct Verdict {
 
 impl Mood {
     pub(crate) fn says(self, word: &'static str, text: impl Into<String>) -> Verdict {
-        Verdict { mood: self, word, text: text.into() }
+        Verdict {
+            mood: self,
+            word,
+            text: text.into(),
+        }
     }
 }
 
@@ -32,17 +36,27 @@ impl fmt::Display for Verdict {
             Mood::Doubtful => DOUBTFUL,
             Mood::Bad => BAD,
         };
-        write!(f, "{} {}", paint(style, self.word.to_uppercase() + ":"), self.text)
+        write!(
+            f,
+            "{} {}",
+            paint(style, self.word.to_uppercase() + ":"),
+            self.text
+        )
     }
 }
 
 /// Ends a verdict, so that nobody takes one broker's answer for another's. Empty if the source does not say.
 pub(crate) fn of_cluster(cluster: Option<&Name>) -> String {
-    cluster.map(|cluster| format!(" Cluster: {cluster}.")).unwrap_or_default()
+    cluster
+        .map(|cluster| format!(" Cluster: {cluster}."))
+        .unwrap_or_default()
 }
 
 /// One sentence of all that an answer leaves out. `first` comes before the omissions.
 pub(crate) fn not_examined(first: Vec<String>, omissions: &[Omission]) -> String {
-    let all: Vec<String> = first.into_iter().chain(omissions.iter().map(Omission::to_string)).collect();
+    let all: Vec<String> = first
+        .into_iter()
+        .chain(omissions.iter().map(Omission::to_string))
+        .collect();
     format!("Not examined: {}.", all.join("; "))
 }

@@ -68,7 +68,10 @@ impl FromArgMatches for Choices {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let is_variable = |id: &str| matches.value_source(id) == Some(ValueSource::EnvVariable);
         let mut flags = Naming::from_arg_matches(matches)?;
-        let mut variables = Naming { access: flags.access.split_off(is_variable), ..Naming::default() };
+        let mut variables = Naming {
+            access: flags.access.split_off(is_variable),
+            ..Naming::default()
+        };
         if is_variable("from") {
             variables.from = std::mem::take(&mut flags.from);
         }
@@ -80,11 +83,19 @@ impl FromArgMatches for Choices {
         }
         // As a variable it may wait for a section that is given only at times.
         let has_section = flags.rabbitmqadmin.is_some() || variables.rabbitmqadmin.is_some();
-        if flags.rabbitmqadmin_config.is_some() && !is_variable("rabbitmqadmin_config") && !has_section {
+        if flags.rabbitmqadmin_config.is_some()
+            && !is_variable("rabbitmqadmin_config")
+            && !has_section
+        {
             let message = "--rabbitmqadmin-config needs --rabbitmqadmin SECTION";
-            return Err(clap::Error::raw(ErrorKind::MissingRequiredArgument, message));
+            return Err(clap::Error::raw(
+                ErrorKind::MissingRequiredArgument,
+                message,
+            ));
         }
-        variables.rabbitmqadmin_config.clone_from(&flags.rabbitmqadmin_config);
+        variables
+            .rabbitmqadmin_config
+            .clone_from(&flags.rabbitmqadmin_config);
         Ok(Self { flags, variables })
     }
 
@@ -100,10 +111,15 @@ impl Naming {
     }
 
     fn open_connection(&self, config: &Config) -> Result<Chosen> {
-        let mut chosen = Chosen { connection: self.connection.clone(), ..Chosen::default() };
+        let mut chosen = Chosen {
+            connection: self.connection.clone(),
+            ..Chosen::default()
+        };
         match (&self.connection, &self.rabbitmqadmin) {
             (Some(_), Some(_)) => {
-                bail!("--connection and --rabbitmqadmin, or their variables, both name a broker; give only one")
+                bail!(
+                    "--connection and --rabbitmqadmin, or their variables, both name a broker; give only one"
+                )
             }
             (Some(name), None) => chosen.access = config.connection(name)?.clone(),
             (None, Some(section)) => {
@@ -119,22 +135,34 @@ impl Naming {
 impl Chosen {
     /// For `@CONNECTION`. Two sides share the variables, so those only fill in the secrets that a connection lacks.
     pub(super) fn connection(name: &str, config: &Config) -> Result<Self> {
-        let only_variables = Access::augment_args(Command::new("unrouted")).try_get_matches_from(["unrouted"])?;
+        let only_variables =
+            Access::augment_args(Command::new("unrouted")).try_get_matches_from(["unrouted"])?;
         let mut variables = Access::from_arg_matches(&only_variables)?;
         variables.remove_addresses();
         let access = config.connection(name)?.clone().or(variables);
-        Ok(Self { access, connection: Some(name.into()), ..Self::default() })
+        Ok(Self {
+            access,
+            connection: Some(name.into()),
+            ..Self::default()
+        })
     }
 }
 
 impl Choices {
     pub(super) fn choose(self, config: &Config) -> Result<Chosen> {
-        let Self { flags, mut variables } = self;
+        let Self {
+            flags,
+            mut variables,
+        } = self;
         let is_named_by_flag = flags.access.names_a_broker() || flags.names_a_connection();
         let is_broker_named = is_named_by_flag || variables.names_a_connection();
         if !flags.from.is_empty() || (!variables.from.is_empty() && !is_broker_named) {
             return Ok(Chosen {
-                files: if flags.from.is_empty() { variables.from } else { flags.from },
+                files: if flags.from.is_empty() {
+                    variables.from
+                } else {
+                    flags.from
+                },
                 access: flags.access.or(variables.access),
                 connection: flags.connection.or(variables.connection),
                 ..Chosen::default()
@@ -157,11 +185,20 @@ impl Choices {
                 unused_connection = variables.connection.take();
             }
         }
-        let chosen = if flags.names_a_connection() { &flags } else { &variables }.open_connection(config)?;
+        let chosen = if flags.names_a_connection() {
+            &flags
+        } else {
+            &variables
+        }
+        .open_connection(config)?;
 
         // A connection may hold only a guard and an account, and leave the address to a variable.
         let is_addressed = flags.access.names_a_broker() || chosen.access.names_a_broker();
-        let unused_addresses = if is_addressed { variables.access.remove_addresses() } else { Vec::new() };
+        let unused_addresses = if is_addressed {
+            variables.access.remove_addresses()
+        } else {
+            Vec::new()
+        };
         // Secrets that were exported with another address are more likely to be that broker's.
         let fallback = if unused_addresses.is_empty() {
             variables.access.or(chosen.access)
@@ -169,6 +206,11 @@ impl Choices {
             chosen.access.or(variables.access)
         };
         unused.extend(unused_addresses);
-        Ok(Chosen { access: flags.access.or(fallback), unused, unused_connection, ..chosen })
+        Ok(Chosen {
+            access: flags.access.or(fallback),
+            unused,
+            unused_connection,
+            ..chosen
+        })
     }
 }

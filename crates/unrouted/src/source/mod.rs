@@ -73,9 +73,16 @@ impl HistoryOption {
         if let Some(path) = self.history.as_ref().or(source.access.history.as_ref()) {
             return Ok(path.clone());
         }
-        let broker = source.connection.clone().unwrap_or(source.access.fingerprint()?);
-        let name = format!("history-{}.sqlite", broker.replace(|c: char| !c.is_alphanumeric() && c != '.', "-"));
-        crate::config::data_file(&name).context("there is no home folder for the history; give --history")
+        let broker = source
+            .connection
+            .clone()
+            .unwrap_or(source.access.fingerprint()?);
+        let name = format!(
+            "history-{}.sqlite",
+            broker.replace(|c: char| !c.is_alphanumeric() && c != '.', "-")
+        );
+        crate::config::data_file(&name)
+            .context("there is no home folder for the history; give --history")
     }
 }
 
@@ -87,7 +94,9 @@ pub(crate) fn duration(text: &str) -> Result<Duration, String> {
         .or_else(|_| humantime::parse_duration(text))
         .map_err(|error| error.to_string())?;
     let is_sane = !duration.is_zero() && duration <= Duration::from_secs(30 * 24 * 3600);
-    is_sane.then_some(duration).ok_or_else(|| "it must be more than zero and at most 30 days".into())
+    is_sane
+        .then_some(duration)
+        .ok_or_else(|| "it must be more than zero and at most 30 days".into())
 }
 
 pub(crate) enum Origin {
@@ -118,7 +127,10 @@ impl SideOptions {
         let config = Config::load(self.config.as_deref())?;
         let chosen = match side.to_str().and_then(|side| side.strip_prefix('@')) {
             Some(connection) => Chosen::connection(connection, &config)?,
-            None => Chosen { files: vec![side.to_owned()], ..Chosen::default() },
+            None => Chosen {
+                files: vec![side.to_owned()],
+                ..Chosen::default()
+            },
         };
         self.source(chosen, config, open)
     }
@@ -128,11 +140,16 @@ impl SideOptions {
             let variables = list(&chosen.unused);
             render::remark(
                 "note",
-                format_args!("not using {variables}, because a flag or a connection names the broker"),
+                format_args!(
+                    "not using {variables}, because a flag or a connection names the broker"
+                ),
             );
         }
-        let origin =
-            if chosen.files.is_empty() { open(&chosen.access, self.timeout)? } else { Origin::Files(chosen.files) };
+        let origin = if chosen.files.is_empty() {
+            open(&chosen.access, self.timeout)?
+        } else {
+            Origin::Files(chosen.files)
+        };
         Ok(Source {
             origin,
             vhost: self.vhost(),
@@ -165,7 +182,10 @@ impl SourceOptions {
     fn resolve_with(self, open: Opener) -> Result<Source> {
         let config = Config::load(self.side.config.as_deref())?;
         let chosen = self.choices.choose(&config)?;
-        Ok(Source { journal: self.journal, ..self.side.source(chosen, config, open)? })
+        Ok(Source {
+            journal: self.journal,
+            ..self.side.source(chosen, config, open)?
+        })
     }
 }
 
@@ -181,13 +201,19 @@ impl Source {
 
     /// The vhost of a command that works on one.
     pub(crate) fn chosen_vhost(&self, snapshot: &Snapshot) -> Name {
-        self.vhost.clone().or(self.usual_vhost.clone()).unwrap_or_else(|| snapshot.default_vhost())
+        self.vhost
+            .clone()
+            .or(self.usual_vhost.clone())
+            .unwrap_or_else(|| snapshot.default_vhost())
     }
 
     /// As chosen, or the AMQP URI's.
     pub(crate) fn named_vhost(&self) -> Option<Name> {
         let of_uri = || Some(self.broker("").ok()?.amqp.as_ref()?.vhost());
-        self.vhost.clone().or_else(of_uri).or(self.usual_vhost.clone())
+        self.vhost
+            .clone()
+            .or_else(of_uri)
+            .or(self.usual_vhost.clone())
     }
 
     pub(crate) async fn vhost_to_write(&self, gate: &Gate, action: Action) -> Name {
@@ -198,7 +224,9 @@ impl Source {
     }
 
     pub(crate) fn broker(&self, purpose: &str) -> Result<&Broker> {
-        let Origin::Live(broker) = &self.origin else { bail!("--from names files, and {purpose} needs a broker") };
+        let Origin::Live(broker) = &self.origin else {
+            bail!("--from names files, and {purpose} needs a broker")
+        };
         Ok(broker)
     }
 
@@ -211,18 +239,34 @@ impl Source {
                 .into_iter()
                 .find_map(|name| std::env::var(name).ok().filter(|name| !name.is_empty()))
         };
-        let author =
-            Author { actor: author.actor.or_else(login).unwrap_or_else(|| "unknown".into()), reason: author.reason };
-        Ok(Gate::new(Broker::clone(broker), self.guards()?, self.connection.clone(), journal, author))
+        let author = Author {
+            actor: author
+                .actor
+                .or_else(login)
+                .unwrap_or_else(|| "unknown".into()),
+            reason: author.reason,
+        };
+        Ok(Gate::new(
+            Broker::clone(broker),
+            self.guards()?,
+            self.connection.clone(),
+            journal,
+            author,
+        ))
     }
 
     fn guards(&self) -> Result<Vec<Guard>> {
         let mut guards = self.config.guards()?;
         // The flags may be a port-forward to the broker of the connection that they replaced, so its guard stays.
-        if let Some(replaced) = guards.iter().find(|guard| self.unused_connection.as_ref() == Some(&guard.connection))
+        if let Some(replaced) = guards
+            .iter()
+            .find(|guard| self.unused_connection.as_ref() == Some(&guard.connection))
             && (replaced.frozen || replaced.mode != Mode::Open)
         {
-            guards.push(Guard { identity: self.access.identity()?, ..replaced.clone() });
+            guards.push(Guard {
+                identity: self.access.identity()?,
+                ..replaced.clone()
+            });
         }
         Ok(guards)
     }
@@ -234,8 +278,12 @@ impl Source {
 
     /// Stdin can be read only once.
     pub(crate) fn leave_stdin_to(&self, other: &Path) -> Result<()> {
-        let is_taken = matches!(&self.origin, Origin::Files(paths) if paths.iter().any(|path| path == other));
-        ensure!(!(is_taken && other == Path::new("-")), "--from and another option cannot both read stdin");
+        let is_taken =
+            matches!(&self.origin, Origin::Files(paths) if paths.iter().any(|path| path == other));
+        ensure!(
+            !(is_taken && other == Path::new("-")),
+            "--from and another option cannot both read stdin"
+        );
         Ok(())
     }
 
@@ -248,7 +296,9 @@ impl Source {
             }
             Origin::Live(broker) => {
                 let bar = Bar::new();
-                Ok(broker.snapshot(only, &|progress| bar.show(progress)).await?)
+                Ok(broker
+                    .snapshot(only, &|progress| bar.show(progress))
+                    .await?)
             }
         }
     }

@@ -14,7 +14,14 @@ pub(super) struct Counted(BTreeMap<Name, f64>);
 impl Counted {
     pub(super) fn observe(&mut self, now: f64, reads: &[Counters]) {
         let counting = reads.iter().filter(|read| read.notes.is_empty());
-        self.0 = counting.map(|read| (read.node.clone(), self.0.get(&read.node).copied().unwrap_or(now))).collect();
+        self.0 = counting
+            .map(|read| {
+                (
+                    read.node.clone(),
+                    self.0.get(&read.node).copied().unwrap_or(now),
+                )
+            })
+            .collect();
     }
 
     pub(super) fn nodes(&self) -> Vec<Name> {
@@ -23,10 +30,21 @@ impl Counted {
 
     /// Whether a loss that was seen in the counters of these nodes would have been seen again. They must have been
     /// counted ever since, or for as long as a diagnosis looks back.
-    pub(super) fn would_show(&self, now: f64, last_seen: Option<f64>, nodes: &[Name], members: &[Name]) -> bool {
-        let is_long_enough =
-            |since: &f64| now - since >= DIAGNOSIS_SPAN || last_seen.is_some_and(|seen| *since <= seen);
-        let is_covered = |node: &Name| self.0.get(node).map_or(!members.contains(node), is_long_enough);
+    pub(super) fn would_show(
+        &self,
+        now: f64,
+        last_seen: Option<f64>,
+        nodes: &[Name],
+        members: &[Name],
+    ) -> bool {
+        let is_long_enough = |since: &f64| {
+            now - since >= DIAGNOSIS_SPAN || last_seen.is_some_and(|seen| *since <= seen)
+        };
+        let is_covered = |node: &Name| {
+            self.0
+                .get(node)
+                .map_or(!members.contains(node), is_long_enough)
+        };
         self.0.values().any(is_long_enough) && nodes.iter().all(is_covered)
     }
 }
@@ -64,7 +82,10 @@ mod tests {
         counted.observe(0.0, &reads(&["a", "b"]));
         counted.observe(10.0, &reads(&["a"]));
         assert!(!counted.would_show(1000.0, Some(5.0), &both, &both));
-        assert!(counted.would_show(1000.0, Some(5.0), &both, &both[..1]), "b has left the cluster");
+        assert!(
+            counted.would_show(1000.0, Some(5.0), &both, &both[..1]),
+            "b has left the cluster"
+        );
 
         counted.observe(1000.0, &reads(&["a", "b"]));
         assert!(!counted.would_show(1010.0, Some(5.0), &both, &both));

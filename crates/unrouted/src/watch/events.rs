@@ -25,13 +25,19 @@ pub(crate) struct Event {
 
 impl Event {
     pub(crate) fn new(event: &'static str, message: impl Into<String>) -> Self {
-        Self { time: clock::written(clock::now()), event, message: message.into(), fields: Map::new() }
+        Self {
+            time: clock::written(clock::now()),
+            event,
+            message: message.into(),
+            fields: Map::new(),
+        }
     }
 
     /// Adds the fields of a JSON object.
     pub(super) fn with(mut self, fields: Value) -> Self {
         if let Value::Object(fields) = fields {
-            self.fields.extend(fields.into_iter().filter(|(name, _)| name != "message"));
+            self.fields
+                .extend(fields.into_iter().filter(|(name, _)| name != "message"));
         }
         self
     }
@@ -44,9 +50,19 @@ pub(super) fn about_reach(was: &Status, now: &Result<Arc<Examined>, String>) -> 
         (Err(_), Some(_)) => return Vec::new(),
         (Ok(examined), _) => examined,
     };
-    let known: &[Gap] = was.examined.as_ref().map_or(&[], |before| &before.report.gaps);
-    let back = was.failure.as_ref().map(|_| Event::new("broker-back", "the broker answers again"));
-    let gaps = examined.report.gaps.iter().filter(|gap| !known.contains(gap));
+    let known: &[Gap] = was
+        .examined
+        .as_ref()
+        .map_or(&[], |before| &before.report.gaps);
+    let back = was
+        .failure
+        .as_ref()
+        .map(|_| Event::new("broker-back", "the broker answers again"));
+    let gaps = examined
+        .report
+        .gaps
+        .iter()
+        .filter(|gap| !known.contains(gap));
     let whole = (examined.report.complete && !known.is_empty())
         .then(|| Event::new("check-complete", "everything is examined again"));
     back.into_iter()
@@ -74,7 +90,14 @@ pub(super) fn about_topology(before: &Snapshot, after: &Snapshot) -> Vec<Event> 
             _ => format!("{} was changed", change.subject()),
         });
         let fields = json!({"vhost": changes[0].vhost, "count": changes.len(), "changes": changes[..changes.len().min(MOST_CHANGES)]});
-        Event::new("topology-changed", format!("{}: {}", count(changes.len(), "change"), list(words))).with(fields)
+        Event::new(
+            "topology-changed",
+            format!("{}: {}", count(changes.len(), "change"), list(words)),
+        )
+        .with(fields)
     };
-    changes.chunk_by(|left, right| left.vhost == right.vhost).map(event).collect()
+    changes
+        .chunk_by(|left, right| left.vhost == right.vhost)
+        .map(event)
+        .collect()
 }

@@ -57,7 +57,8 @@ pub(super) struct Search<'s> {
 impl Search<'_> {
     fn leaves_out(&self, open: &Open) -> bool {
         let identity = &open.identity;
-        let is_elsewhere = !identity.vhost.is_empty() && self.vhost.is_some_and(|only| *only != identity.vhost);
+        let is_elsewhere =
+            !identity.vhost.is_empty() && self.vhost.is_some_and(|only| *only != identity.vhost);
         // What this run has seen itself stays in its metrics, or a stale port-forward would end an alert.
         let is_inherited = self.is_of_other_cluster(open) && !open.was_seen_by_this_run;
         is_elsewhere
@@ -68,23 +69,35 @@ impl Search<'_> {
     }
 
     fn is_of_other_cluster(&self, open: &Open) -> bool {
-        open.cluster.as_ref().is_some_and(|cluster| !self.examined.snapshot.may_be_cluster(cluster))
+        open.cluster
+            .as_ref()
+            .is_some_and(|cluster| !self.examined.snapshot.may_be_cluster(cluster))
     }
 
     fn has_looked_for(&self, open: &Open) -> bool {
         let snapshot = &self.examined.snapshot;
         let has_counted = open.identity.rule != COUNTED_RULE
-            || self.counted.would_show(self.now, open.last_seen, &open.counted_on, &snapshot.members);
+            || self.counted.would_show(
+                self.now,
+                open.last_seen,
+                &open.counted_on,
+                &snapshot.members,
+            );
         has_counted
             && !self.is_of_other_cluster(open)
-            && self.examined.report.has_looked_for(snapshot, &open.identity, &open.nodes)
+            && self
+                .examined
+                .report
+                .has_looked_for(snapshot, &open.identity, &open.nodes)
     }
 }
 
 impl Open {
     fn event(&self, event: &'static str) -> Event {
         let fields = json!({"severity": self.severity, "nodes": self.nodes, "since": clock::written(self.since)});
-        Event::new(event, &self.message).with(json!(self.identity)).with(fields)
+        Event::new(event, &self.message)
+            .with(json!(self.identity))
+            .with(fields)
     }
 }
 
@@ -94,16 +107,24 @@ pub(super) struct Findings(Vec<Open>);
 impl Findings {
     pub(super) fn observe(&mut self, search: &Search<'_>, nodes: &Nodes) -> Vec<Event> {
         let examined = search.examined;
-        let found: BTreeMap<Identity, &Finding> =
-            examined.report.findings.iter().map(|own| (own.identity(), own)).collect();
-        let mut earlier: BTreeMap<Identity, Open> =
-            self.0.drain(..).map(|open| (open.identity.clone(), open)).collect();
+        let found: BTreeMap<Identity, &Finding> = examined
+            .report
+            .findings
+            .iter()
+            .map(|own| (own.identity(), own))
+            .collect();
+        let mut earlier: BTreeMap<Identity, Open> = self
+            .0
+            .drain(..)
+            .map(|open| (open.identity.clone(), open))
+            .collect();
         let (mut events, upheaval) = (Vec::new(), nodes.recent_upheaval(examined.time));
         for (identity, finding) in found {
             let known = earlier.remove(&identity);
             let is_new = known.is_none();
-            let (since, mut after) =
-                known.map_or((examined.time, upheaval.cloned()), |known| (known.since, known.after));
+            let (since, mut after) = known.map_or((examined.time, upheaval.cloned()), |known| {
+                (known.since, known.after)
+            });
             let is_the_same = |restart: &&Upheaval| match &after {
                 Some(going) => !going.is_restart && going.node == restart.node,
                 None => examined.time - since <= HINDSIGHT && restart.time <= since + HINDSIGHT,
@@ -118,7 +139,11 @@ impl Findings {
                 nodes: finding.nodes.clone(),
                 since,
                 after,
-                counted_on: if is_counted { search.counted.nodes() } else { Vec::new() },
+                counted_on: if is_counted {
+                    search.counted.nodes()
+                } else {
+                    Vec::new()
+                },
                 last_seen: is_counted.then_some(search.now),
                 is_left_out: false,
                 cluster: examined.snapshot.cluster.clone(),
@@ -145,7 +170,8 @@ impl Findings {
             );
             events.push(Event::new("note", message));
         }
-        self.0.sort_by(|left, right| left.identity.cmp(&right.identity));
+        self.0
+            .sort_by(|left, right| left.identity.cmp(&right.identity));
         events
     }
 
@@ -166,12 +192,18 @@ impl Findings {
     }
 
     pub(super) fn dead(&self) -> Vec<Open> {
-        self.watched().filter(|open| open.identity.rule == "dead-binding").cloned().collect()
+        self.watched()
+            .filter(|open| open.identity.rule == "dead-binding")
+            .cloned()
+            .collect()
     }
 
     pub(super) fn tally(&self) -> Vec<Tally> {
         let mut tally = BTreeMap::<[String; 4], u64>::new();
-        for Open { identity, severity, .. } in self.watched() {
+        for Open {
+            identity, severity, ..
+        } in self.watched()
+        {
             let exchange = identity.exchange.clone().unwrap_or_default();
             *tally
                 .entry([
@@ -195,10 +227,18 @@ mod tests {
     fn observe(findings: &mut Findings, snapshot: Snapshot) -> Vec<String> {
         let criteria = Criteria::default();
         let examined = Examined::new(snapshot, &criteria);
-        let search =
-            Search { examined: &examined, criteria: &criteria, vhost: None, counted: &Counted::default(), now: 0.0 };
+        let search = Search {
+            examined: &examined,
+            criteria: &criteria,
+            vhost: None,
+            counted: &Counted::default(),
+            now: 0.0,
+        };
         let events = findings.observe(&search, &Nodes::default());
-        events.iter().map(|event| json!(event)["event"].as_str().unwrap().to_owned()).collect()
+        events
+            .iter()
+            .map(|event| json!(event)["event"].as_str().unwrap().to_owned())
+            .collect()
     }
 
     /// The incident's cluster, or another, with the damaged vhost gone.

@@ -41,12 +41,19 @@ impl Nodes {
     pub(super) fn observe(&mut self, now: i64, reads: &[Counters]) -> Vec<Event> {
         let (is_first, mut events) = (self.known.is_empty(), Vec::new());
         let mut tell = |event, node: &Name, what: String| {
-            events.push(Event::new(event, format!("{} {what}", node.bare())).with(json!({"node": node})));
+            events.push(
+                Event::new(event, format!("{} {what}", node.bare())).with(json!({"node": node})),
+            );
         };
         let reads: Vec<&Counters> = reads.iter().filter(|read| !read.node.is_empty()).collect();
         for read in &reads {
-            let before = self.known.extract_if(.., |known| known.name == read.node).next();
-            let new_vm = before.as_ref().and_then(|before| Some((before.uptime?, read.uptime?, now - before.seen_at)));
+            let before = self
+                .known
+                .extract_if(.., |known| known.name == read.node)
+                .next();
+            let new_vm = before
+                .as_ref()
+                .and_then(|before| Some((before.uptime?, read.uptime?, now - before.seen_at)));
             let started = new_vm
                 .filter(|(was, is, gap)| is < was || (*is as i64) + 60 < *was as i64 + gap)
                 .map(|(_, is, _)| now - is as i64);
@@ -54,18 +61,32 @@ impl Nodes {
                 None if is_first => {}
                 None => tell("node-joined", &read.node, "joined".into()),
                 Some(before) => {
-                    if started.is_some() || before.incarnation.zip(read.incarnation).is_some_and(|(was, is)| was != is)
+                    if started.is_some()
+                        || before
+                            .incarnation
+                            .zip(read.incarnation)
+                            .is_some_and(|(was, is)| was != is)
                     {
-                        self.latest =
-                            Some(Upheaval { node: read.node.clone(), time: started.unwrap_or(now), is_restart: true });
+                        self.latest = Some(Upheaval {
+                            node: read.node.clone(),
+                            time: started.unwrap_or(now),
+                            is_restart: true,
+                        });
                         tell("node-restarted", &read.node, "restarted".into());
                     } else if before.is_away {
                         tell("node-back", &read.node, "answers again".into());
                     }
-                    if let Some((was, is)) =
-                        before.version.as_ref().zip(read.version.as_ref()).filter(|(was, is)| was != is)
+                    if let Some((was, is)) = before
+                        .version
+                        .as_ref()
+                        .zip(read.version.as_ref())
+                        .filter(|(was, is)| was != is)
                     {
-                        tell("node-changed-version", &read.node, format!("went from {was} to {is}"));
+                        tell(
+                            "node-changed-version",
+                            &read.node,
+                            format!("went from {was} to {is}"),
+                        );
                     }
                 }
             }
@@ -84,7 +105,11 @@ impl Nodes {
         };
         for known in self.known.iter_mut().filter(is_missing) {
             known.is_away = true;
-            self.latest = Some(Upheaval { node: known.name.clone(), time: now, is_restart: false });
+            self.latest = Some(Upheaval {
+                node: known.name.clone(),
+                time: now,
+                is_restart: false,
+            });
             tell("node-left", &known.name, "no longer answers".into());
         }
         self.known.retain(|known| now - known.seen_at < FORGOTTEN);
@@ -92,6 +117,8 @@ impl Nodes {
     }
 
     pub(super) fn recent_upheaval(&self, now: i64) -> Option<&Upheaval> {
-        self.latest.as_ref().filter(|upheaval| now - upheaval.time <= AFTERMATH)
+        self.latest
+            .as_ref()
+            .filter(|upheaval| now - upheaval.time <= AFTERMATH)
     }
 }

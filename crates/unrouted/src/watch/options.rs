@@ -18,14 +18,24 @@ pub(crate) struct WatchOptions {
     #[arg(long, env = "UNROUTED_RETENTION", value_name = "DURATION", default_value = "14d", value_parser = humantime::parse_duration)]
     retention: Duration,
     /// How many pairs of node and exchange get drop counters of their own; the rest is unattributed
-    #[arg(long, env = "UNROUTED_MAX_SERIES", value_name = "COUNT", default_value = "1000")]
+    #[arg(
+        long,
+        env = "UNROUTED_MAX_SERIES",
+        value_name = "COUNT",
+        default_value = "1000"
+    )]
     max_series: usize,
     #[command(flatten)]
     pub(crate) history: HistoryOption,
 }
 
 impl WatchOptions {
-    pub(crate) fn settings(&self, source: &Source, criteria: Criteria, history: Option<History>) -> Result<Settings> {
+    pub(crate) fn settings(
+        &self,
+        source: &Source,
+        criteria: Criteria,
+        history: Option<History>,
+    ) -> Result<Settings> {
         let broker = source.broker("watching")?.clone();
         ensure!(
             broker.node.is_some() || broker.api.is_some(),

@@ -41,7 +41,10 @@ impl Outlet {
                 write(writer.next());
             }
         });
-        Self { shared, most_bytes: MOST_BYTES }
+        Self {
+            shared,
+            most_bytes: MOST_BYTES,
+        }
     }
 
     /// Never waits for the reader.
@@ -61,7 +64,11 @@ impl Outlet {
     /// Waits until everything is written, but no longer than `patience`.
     pub(crate) fn flush(&self, patience: Duration) {
         let is_busy = |waiting: &mut Waiting| waiting.is_writing || !waiting.outputs.is_empty();
-        drop(self.shared.changed.wait_timeout_while(self.shared.lock(), patience, is_busy));
+        drop(
+            self.shared
+                .changed
+                .wait_timeout_while(self.shared.lock(), patience, is_busy),
+        );
     }
 }
 
@@ -82,7 +89,10 @@ impl Shared {
                 waiting.is_writing = true;
                 return output;
             }
-            waiting = self.changed.wait(waiting).unwrap_or_else(PoisonError::into_inner);
+            waiting = self
+                .changed
+                .wait(waiting)
+                .unwrap_or_else(PoisonError::into_inner);
         }
     }
 }
@@ -112,7 +122,10 @@ mod tests {
         for line in ["b", "c", "d", "e", "f"] {
             outlet.send(line.into());
         }
-        assert_eq!(Vec::from_iter(reader.iter().take(4)), ["a", "b", "c", "3 skipped"]);
+        assert_eq!(
+            Vec::from_iter(reader.iter().take(4)),
+            ["a", "b", "c", "3 skipped"]
+        );
         outlet.send("g".into());
         assert_eq!(reader.recv().unwrap(), "g");
     }

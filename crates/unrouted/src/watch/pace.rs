@@ -76,9 +76,17 @@ impl Pace {
 
     pub(super) fn checked(&mut self, cost: Option<Duration>, took: Duration) {
         if let Some(cost) = cost {
-            (self.interval, self.last_check_took) = (self.fixed.unwrap_or((100 * cost).clamp(CHECK, SLOWEST)), took);
+            (self.interval, self.last_check_took) = (
+                self.fixed.unwrap_or((100 * cost).clamp(CHECK, SLOWEST)),
+                took,
+            );
         }
         let is_soon = cost.is_none() || std::mem::take(&mut self.is_shaken);
-        self.next_check = Instant::now() + if is_soon { self.interval.min(AFTERSHOCK) } else { self.interval };
+        self.next_check = Instant::now()
+            + if is_soon {
+                self.interval.min(AFTERSHOCK)
+            } else {
+                self.interval
+            };
     }
 }

@@ -60,11 +60,18 @@ pub(crate) fn existing_history(path: &Path) -> Result<History> {
 impl Past {
     pub(crate) fn open(path: &Path) -> Result<Self> {
         let history = existing_history(path)?;
-        Ok(Self { spans: history.spans()?, history, loaded: VecDeque::new() })
+        Ok(Self {
+            spans: history.spans()?,
+            history,
+            loaded: VecDeque::new(),
+        })
     }
 
     pub(crate) fn default_vhost(&mut self) -> Result<Name> {
-        let newest = *self.spans.last().context("the history holds no check yet")?;
+        let newest = *self
+            .spans
+            .last()
+            .context("the history holds no check yet")?;
         Ok(self.state(newest)?.indexed.borrow_owner().default_vhost())
     }
 
@@ -75,21 +82,31 @@ impl Past {
         let (snapshot, remarks) = self.history.state(span.id)?;
         let indexed = Indexed::new(snapshot, |snapshot| Explainer::new(snapshot));
         self.loaded.truncate(KEPT - 1);
-        self.loaded.push_front(Rc::new(State { span, indexed, remarks: serde_json::from_value(remarks)? }));
+        self.loaded.push_front(Rc::new(State {
+            span,
+            indexed,
+            remarks: serde_json::from_value(remarks)?,
+        }));
         Ok(Rc::clone(&self.loaded[0]))
     }
 
     /// The explanation, and whether all was read at that time. Where the history cannot tell, the outcome is unknown.
-    pub(crate) fn explain(&mut self, time: i64, question: &Question<'_>) -> Result<(Explanation, bool)> {
+    pub(crate) fn explain(
+        &mut self,
+        time: i64,
+        question: &Question<'_>,
+    ) -> Result<(Explanation, bool)> {
         let next = self.spans.partition_point(|span| span.since <= time);
-        let [before, after] = [next.checked_sub(1), Some(next)].map(|place| self.spans.get(place?).copied());
+        let [before, after] =
+            [next.checked_sub(1), Some(next)].map(|place| self.spans.get(place?).copied());
         let earlier = self.state(before.or(after).context("the history holds no check yet")?)?;
         let (mut explanation, is_whole) = earlier.explain(question);
         if (earlier.span.since..=earlier.span.until).contains(&time) {
             return Ok((explanation, is_whole));
         }
         let (when, last_look) = (clock::written(time), clock::written(earlier.span.until));
-        let was_watched = |until: i64| until - earlier.span.until <= 2 * earlier.remarks.interval as i64 + SLACK;
+        let was_watched =
+            |until: i64| until - earlier.span.until <= 2 * earlier.remarks.interval as i64 + SLACK;
         let doubt = match after {
             _ if before.is_none() => format!(
                 "The history starts at {}, after {when}. This is how it was then.",
@@ -101,8 +118,13 @@ impl Past {
                 if (later.outcome, &later.queues) == (explanation.outcome, &explanation.queues) {
                     return Ok((explanation, is_whole && is_later_whole));
                 }
-                let reached =
-                    |own: &Explanation| if own.queues.is_empty() { "no queue".into() } else { list(&own.queues) };
+                let reached = |own: &Explanation| {
+                    if own.queues.is_empty() {
+                        "no queue".into()
+                    } else {
+                        list(&own.queues)
+                    }
+                };
                 let doubt = format!(
                     "The route changed between two checks: at {last_look} it reached {}, and at {} {}.",
                     reached(&explanation),
@@ -114,30 +136,59 @@ impl Past {
             }
             _ => format!("Nothing was watching at {when}. This is how it was at {last_look}."),
         };
-        explanation.hints.insert(0, Hint::plain("not-observed", doubt));
-        (explanation.outcome, explanation.queues, explanation.reaches_intended) = (Outcome::Unknown, Vec::new(), None);
+        explanation
+            .hints
+            .insert(0, Hint::plain("not-observed", doubt));
+        (
+            explanation.outcome,
+            explanation.queues,
+            explanation.reaches_intended,
+        ) = (Outcome::Unknown, Vec::new(), None);
         Ok((explanation, false))
     }
 }
 
 impl State {
     fn explain(&self, question: &Question<'_>) -> (Explanation, bool) {
-        let mut explanation = self.indexed.with_dependent(|_, explainer| explainer.explain(question));
-        let steps =
-            explanation.trace.hops.iter().flat_map(|hop| hop.matched.iter().map(move |step| (&hop.exchange, step)));
+        let mut explanation = self
+            .indexed
+            .with_dependent(|_, explainer| explainer.explain(question));
+        let steps = explanation
+            .trace
+            .hops
+            .iter()
+            .flat_map(|hop| hop.matched.iter().map(move |step| (&hop.exchange, step)));
         let since = |(exchange, step): (&Name, &unrouted_core::explain::MatchStep)| {
             let wanted = [exchange, &step.destination, &step.routing_key].map(Some);
             let is_it = |open: &&Open| {
-                [&open.identity.exchange, &open.identity.destination, &open.identity.routing_key].map(Option::as_ref)
+                [
+                    &open.identity.exchange,
+                    &open.identity.destination,
+                    &open.identity.routing_key,
+                ]
+                .map(Option::as_ref)
                     == wanted
             };
-            let open = self.remarks.dead.iter().find(is_it).filter(|_| !step.dead_on.is_empty())?;
+            let open = self
+                .remarks
+                .dead
+                .iter()
+                .find(is_it)
+                .filter(|_| !step.dead_on.is_empty())?;
             let since = match &open.after {
                 Some(upheaval) => {
-                    let who = if open.nodes == [upheaval.node.clone()] { "it".into() } else { upheaval.node.bare() };
+                    let who = if open.nodes == [upheaval.node.clone()] {
+                        "it".into()
+                    } else {
+                        upheaval.node.bare()
+                    };
                     format!(
                         "{who} {} at {}",
-                        if upheaval.is_restart { "restarted" } else { "went down" },
+                        if upheaval.is_restart {
+                            "restarted"
+                        } else {
+                            "went down"
+                        },
                         clock::written(upheaval.time)
                     )
                 }
@@ -152,13 +203,18 @@ impl State {
         };
         let hints: Vec<Hint> = steps.filter_map(since).collect();
         explanation.hints.splice(..0, hints);
-        let gaps = self.indexed.borrow_owner().coverage().gaps(Scope::everything().in_vhost(question.vhost));
-        let gaps: Vec<String> = gaps.map(|gap| format!("Not examined then: {}.", gap.message)).collect();
+        let gaps = self
+            .indexed
+            .borrow_owner()
+            .coverage()
+            .gaps(Scope::everything().in_vhost(question.vhost));
+        let gaps: Vec<String> = gaps
+            .map(|gap| format!("Not examined then: {}.", gap.message))
+            .collect();
         let [since, until] = [self.span.since, self.span.until].map(clock::written);
-        explanation
-            .trace
-            .caveats
-            .push(format!("This is the state from {since} to {until}, and the queues' counts are from its start."));
+        explanation.trace.caveats.push(format!(
+            "This is the state from {since} to {until}, and the queues' counts are from its start."
+        ));
         let is_whole = gaps.is_empty();
         explanation.trace.caveats.extend(gaps);
         (explanation, is_whole)

@@ -37,11 +37,22 @@ impl Recorder {
                 render::remark("error", cause);
             }
         });
-        Self { history, span: None, tidied_at: 0, errors, failure: None }
+        Self {
+            history,
+            span: None,
+            tidied_at: 0,
+            errors,
+            failure: None,
+        }
     }
 
     pub(super) fn recall<T: serde::de::DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
-        Ok(self.history.as_ref().map(|(history, _)| history.recall(name)).transpose()?.unwrap_or_default())
+        Ok(self
+            .history
+            .as_ref()
+            .map(|(history, _)| history.recall(name))
+            .transpose()?
+            .unwrap_or_default())
     }
 
     fn note(&mut self, result: Result<(), unrouted_broker::Error>) {
@@ -52,31 +63,54 @@ impl Recorder {
         self.failure = failure;
     }
 
-    pub(super) fn record(&mut self, events: &[Event], losses: &[Count], name: &str, memory: &impl Serialize) {
-        let Some((history, _)) = &self.history else { return };
+    pub(super) fn record(
+        &mut self,
+        events: &[Event],
+        losses: &[Count],
+        name: &str,
+        memory: &impl Serialize,
+    ) {
+        let Some((history, _)) = &self.history else {
+            return;
+        };
         let events: Vec<_> = events.iter().map(|event| json!(event)).collect();
         self.note(history.record_or_keep(clock::now(), &events, losses, (name, json!(memory))));
     }
 
     /// A failed check ends the span, so that the history claims nothing about that time.
-    pub(super) fn record_state(&mut self, examined: Option<&Arc<Examined>>, findings: &Findings, interval: Duration) {
+    pub(super) fn record_state(
+        &mut self,
+        examined: Option<&Arc<Examined>>,
+        findings: &Findings,
+        interval: Duration,
+    ) {
         let (span, dead) = (self.span.take(), findings.dead());
-        let (Some((history, retention)), Some(examined)) = (&self.history, examined) else { return };
-        let mut recorded = match span
-            .filter(|(_, before, was_dead)| *was_dead == dead && before.snapshot.routes_like(&examined.snapshot))
-        {
+        let (Some((history, retention)), Some(examined)) = (&self.history, examined) else {
+            return;
+        };
+        let mut recorded = match span.filter(|(_, before, was_dead)| {
+            *was_dead == dead && before.snapshot.routes_like(&examined.snapshot)
+        }) {
             Some((id, ..)) => history.extend_state(id, examined.time).map(|()| id),
             None => history.add_state(
                 examined.time,
                 &examined.snapshot,
-                &json!(Remarks { interval: interval.as_secs(), dead: dead.clone() }),
+                &json!(Remarks {
+                    interval: interval.as_secs(),
+                    dead: dead.clone()
+                }),
             ),
         };
         if examined.time - self.tidied_at >= TIDY {
             self.tidied_at = examined.time;
-            recorded = history.forget_before(examined.time.saturating_sub_unsigned(retention.as_secs())).and(recorded);
+            recorded = history
+                .forget_before(examined.time.saturating_sub_unsigned(retention.as_secs()))
+                .and(recorded);
         }
-        self.span = recorded.as_ref().ok().map(|id| (*id, Arc::clone(examined), dead));
+        self.span = recorded
+            .as_ref()
+            .ok()
+            .map(|id| (*id, Arc::clone(examined), dead));
         self.note(recorded.map(drop));
     }
 }

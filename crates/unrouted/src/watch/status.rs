@@ -19,7 +19,11 @@ pub(crate) struct Examined {
 
 impl Examined {
     pub(crate) fn new(mut snapshot: Snapshot, criteria: &Criteria) -> Self {
-        Self { report: criteria.check(&mut snapshot), snapshot, time: clock::now() }
+        Self {
+            report: criteria.check(&mut snapshot),
+            snapshot,
+            time: clock::now(),
+        }
     }
 
     pub(crate) fn coverage(&self) -> Coverage<'_> {
@@ -39,10 +43,18 @@ pub(crate) struct Point {
 impl Point {
     pub(super) fn new(lost: u64, seconds: f64, traffic: &Traffic) -> Self {
         let mut by_vhost = BTreeMap::new();
-        for ((vhost, _), flow) in traffic.flows.iter().filter(|(_, flow)| flow.drops.total() > 0) {
+        for ((vhost, _), flow) in traffic
+            .flows
+            .iter()
+            .filter(|(_, flow)| flow.drops.total() > 0)
+        {
             *by_vhost.entry(vhost.clone()).or_default() += flow.drops.total() as f64 / seconds;
         }
-        Self { time: clock::now(), cluster: lost as f64 / seconds, by_vhost }
+        Self {
+            time: clock::now(),
+            cluster: lost as f64 / seconds,
+            by_vhost,
+        }
     }
 }
 
@@ -74,7 +86,10 @@ pub(crate) struct Status {
 
 impl Status {
     pub(crate) fn of(examined: Examined) -> Self {
-        Self { examined: Some(Arc::new(examined)), ..Self::default() }
+        Self {
+            examined: Some(Arc::new(examined)),
+            ..Self::default()
+        }
     }
 
     /// The last check, or why it no longer speaks for the broker.

@@ -20,33 +20,62 @@ async fn every_way_in_works_and_says_why_when_it_does_not() {
             .env("ERL_EPMD_PORT", node.epmd_port.to_string())
             .run()
     };
-    by_name(node.name.as_str()).exits(0).says(&["OK:", &node.name]);
-    by_name("stranger@localhost").exits(2).says(&["no node named `stranger`"]);
+    by_name(node.name.as_str())
+        .exits(0)
+        .says(&["OK:", &node.name]);
+    by_name("stranger@localhost")
+        .exits(2)
+        .says(&["no node named `stranger`"]);
 
     // As ssh does, this joins the words and hands them to a shell.
     let count = scratch.path("invocations");
     let remote = scratch.write("ssh", format!("echo >>{count}; shift; exec sh -c \"$*\""));
-    unrouted("check --ctl").args([format!("sh {remote} host {}", node.ctl_path().display())]).run().exits(0);
-    assert_eq!(std::fs::read_to_string(&count).unwrap().lines().count(), 1, "a healthy cluster takes one invocation");
+    unrouted("check --ctl")
+        .args([format!("sh {remote} host {}", node.ctl_path().display())])
+        .run()
+        .exits(0);
+    assert_eq!(
+        std::fs::read_to_string(&count).unwrap().lines().count(),
+        1,
+        "a healthy cluster takes one invocation"
+    );
 
     std::fs::copy(node.cookie_file(), scratch.path("cookie")).unwrap();
     let config = scratch.write(
         "config.toml",
-        format!("[connections.lab]\ndist = {:?}\ncookie_file = \"cookie\"\n", node.dist_address()),
+        format!(
+            "[connections.lab]\ndist = {:?}\ncookie_file = \"cookie\"\n",
+            node.dist_address()
+        ),
     );
-    unrouted("check --connection lab --config").args([&config]).run().exits(0);
+    unrouted("check --connection lab --config")
+        .args([&config])
+        .run()
+        .exits(0);
 
     let with_cookie = |address: String, cookie: &str| {
-        unrouted("check --timeout 5s --dist").args([address]).env("UNROUTED_COOKIE", cookie).run().exits(2)
+        unrouted("check --timeout 5s --dist")
+            .args([address])
+            .env("UNROUTED_COOKIE", cookie)
+            .run()
+            .exits(2)
     };
-    let wrong = with_cookie(node.dist_address(), "hunter2").says(&["refused the Erlang cookie", "--cookie-file"]);
+    let wrong = with_cookie(node.dist_address(), "hunter2")
+        .says(&["refused the Erlang cookie", "--cookie-file"]);
     assert!(!wrong.stderr.contains("hunter2"));
     with_cookie(format!("127.0.0.1:{}", node.amqp_port), &cookie)
         .says(&["did not complete an Erlang handshake", "25672"]);
-    let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let closed = TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap();
     with_cookie(closed.to_string(), &cookie).says(&["cannot connect", "refused", "try:"]);
 
-    unrouted("check --api").args([format!("http://{closed}")]).run().exits(2).says(&["cannot connect", "try:"]);
+    unrouted("check --api")
+        .args([format!("http://{closed}")])
+        .run()
+        .exits(2)
+        .says(&["cannot connect", "try:"]);
     let login = unrouted("check")
         .args(api(node))
         .env("UNROUTED_PASSWORD", "hunter2")
@@ -61,12 +90,33 @@ async fn every_way_in_works_and_says_why_when_it_does_not() {
         .says(&["404", "management port"]);
 
     let other_node = format!("sh {} -n absent@localhost", node.ctl_path().display());
-    unrouted("check --ctl").args([other_node]).run().exits(2).says(&["unable to perform an operation", "try:"]);
-    unrouted("check --ctl no-such-program").run().exits(2).says(&["cannot run `no-such-program`"]);
-    unrouted("check --ctl true").run().exits(2).says(&["stopped before the end"]);
-    let cut = scratch.write("cut", format!("sh {} \"$@\" | head -n 12", node.ctl_path().display()));
-    unrouted("check --ctl").args([format!("sh {cut}")]).run().exits(2).says(&["stopped before the end"]);
-    unrouted("check --vhost nowhere").args(ctl(node)).run().exits(2).says(&["no vhost \"nowhere\""]);
+    unrouted("check --ctl")
+        .args([other_node])
+        .run()
+        .exits(2)
+        .says(&["unable to perform an operation", "try:"]);
+    unrouted("check --ctl no-such-program")
+        .run()
+        .exits(2)
+        .says(&["cannot run `no-such-program`"]);
+    unrouted("check --ctl true")
+        .run()
+        .exits(2)
+        .says(&["stopped before the end"]);
+    let cut = scratch.write(
+        "cut",
+        format!("sh {} \"$@\" | head -n 12", node.ctl_path().display()),
+    );
+    unrouted("check --ctl")
+        .args([format!("sh {cut}")])
+        .run()
+        .exits(2)
+        .says(&["stopped before the end"]);
+    unrouted("check --vhost nowhere")
+        .args(ctl(node))
+        .run()
+        .exits(2)
+        .says(&["no vhost \"nowhere\""]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -77,13 +127,32 @@ async fn a_snapshot_has_types_and_versions_and_no_secrets() {
     let node = &cluster.nodes()[0];
     let mut client = Client::connect(node, "/").await.unwrap();
     client.queue("q", &Value::Null).await.unwrap();
-    client.bind("amq.match", "q", "", &json!({"n": 3, "s": "3", "v": null})).await.unwrap();
-    node.ctl(&["set_global_parameter", "upstream", "\"amqp://user:hunter2@elsewhere\""]).await.unwrap();
-    node.ctl(&["set_policy", "--apply-to", "exchanges", "strays", "^amq", r#"{"alternate-exchange":"amq.fanout"}"#])
+    client
+        .bind("amq.match", "q", "", &json!({"n": 3, "s": "3", "v": null}))
         .await
         .unwrap();
+    node.ctl(&[
+        "set_global_parameter",
+        "upstream",
+        "\"amqp://user:hunter2@elsewhere\"",
+    ])
+    .await
+    .unwrap();
+    node.ctl(&[
+        "set_policy",
+        "--apply-to",
+        "exchanges",
+        "strays",
+        "^amq",
+        r#"{"alternate-exchange":"amq.fanout"}"#,
+    ])
+    .await
+    .unwrap();
 
-    let saved = unrouted("snapshot --output -").args(dist(node)).run().exits(0);
+    let saved = unrouted("snapshot --output -")
+        .args(dist(node))
+        .run()
+        .exits(0);
     saved.says(&[
         r#"[["n",{"long":3}],["s",{"longstr":"3"}],["v","void"]]"#,
         r#""policy":{"policy":"strays"}"#,
@@ -93,9 +162,16 @@ async fn a_snapshot_has_types_and_versions_and_no_secrets() {
     for source in [dist(node), prefixed] {
         let saved = unrouted("snapshot --output -").args(source).run().exits(0);
         let value = saved.value();
-        assert_eq!((&value["format"], &value["version"]), (&json!("unrouted-snapshot"), &json!(1)));
+        assert_eq!(
+            (&value["format"], &value["version"]),
+            (&json!("unrouted-snapshot"), &json!(1))
+        );
         assert!(value["taken_at"].is_string() && value["rabbitmq_version"].is_string());
-        for secret in ["hunter2", "guest", &std::fs::read_to_string(node.cookie_file()).unwrap()] {
+        for secret in [
+            "hunter2",
+            "guest",
+            &std::fs::read_to_string(node.cookie_file()).unwrap(),
+        ] {
             assert!(!saved.stdout.contains(secret), "{secret}");
         }
     }
@@ -109,13 +185,21 @@ async fn the_erlang_scripts_pass_erl_lint() {
     let scripts = format!("{crates}/unrouted-broker/src/node/scripts");
     let read = |path: String| std::fs::read_to_string(path).unwrap();
     let mut sources = vec![
-        ("Emit, MustPack, Payload", read(format!("{scripts}/relay.erl")) + "."),
-        ("Faults", read(format!("{crates}/unrouted-lab/src/damage.erl"))),
+        (
+            "Emit, MustPack, Payload",
+            read(format!("{scripts}/relay.erl")) + ".",
+        ),
+        (
+            "Faults",
+            read(format!("{crates}/unrouted-lab/src/damage.erl")),
+        ),
     ];
     for entry in std::fs::read_dir(&scripts)
         .unwrap()
         .flatten()
-        .filter(|entry| !["relay.erl", "prelude.erl"].contains(&entry.file_name().to_str().unwrap()))
+        .filter(|entry| {
+            !["relay.erl", "prelude.erl"].contains(&entry.file_name().to_str().unwrap())
+        })
     {
         // Each job uses only part of the prelude.
         let job = format!(
@@ -127,11 +211,18 @@ async fn the_erlang_scripts_pass_erl_lint() {
     }
     let scratch = Scratch::new();
     for (given, source) in sources {
-        let module = scratch
-            .write("script.erl", format!("-module(script).\n-export([run/1]).\nrun({{{given}}}) ->\n{source}\n"));
-        let lint = format!("{{ok, Forms}} = epp:parse_file({module:?}, []), erl_lint:module(Forms).");
+        let module = scratch.write(
+            "script.erl",
+            format!("-module(script).\n-export([run/1]).\nrun({{{given}}}) ->\n{source}\n"),
+        );
+        let lint =
+            format!("{{ok, Forms}} = epp:parse_file({module:?}, []), erl_lint:module(Forms).");
         assert_eq!(
-            cluster.nodes()[0].ctl(&["eval", &lint]).await.unwrap().trim(),
+            cluster.nodes()[0]
+                .ctl(&["eval", &lint])
+                .await
+                .unwrap()
+                .trim(),
             "{ok,[]}",
             "{}",
             source.lines().last().unwrap()

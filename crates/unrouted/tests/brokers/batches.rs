@@ -15,12 +15,18 @@ const NONE: &Value = &Value::Null;
 /// Takes the messages of a queue, as the management API shows them.
 async fn take(node: &Node, queue: &str) -> Vec<Value> {
     let request = json!({"count": 100, "ackmode": "ack_requeue_false", "encoding": "auto"});
-    let messages = node.api("POST", &format!("queues/%2F/{queue}/get"), Some(request)).await.unwrap();
+    let messages = node
+        .api("POST", &format!("queues/%2F/{queue}/get"), Some(request))
+        .await
+        .unwrap();
     messages.as_array().unwrap().clone()
 }
 
 fn as_lines(messages: &[Value]) -> String {
-    messages.iter().map(|message| format!("{message}\n")).collect()
+    messages
+        .iter()
+        .map(|message| format!("{message}\n"))
+        .collect()
 }
 
 on_versions!(a_line_is_sent_as_it_is_written: on_3_10_8 = "3.10.8" Mnesia, on_4_2_5 = "4.2.5" Khepri);
@@ -31,7 +37,10 @@ async fn a_line_is_sent_as_it_is_written(version: &str, store: Store) {
     let mut client = Client::connect(node, "/").await.unwrap();
     for queue in ["billing", "audit"] {
         client.queue(queue, NONE).await.unwrap();
-        client.bind("amq.topic", queue, "order.#", NONE).await.unwrap();
+        client
+            .bind("amq.topic", queue, "order.#", NONE)
+            .await
+            .unwrap();
     }
     messages_from_the_management_api_arrive_unchanged(node, &mut client).await;
     a_named_queue_is_warned_of_and_a_dry_run_sends_nothing(node, &mut client).await;
@@ -51,12 +60,18 @@ async fn messages_from_the_management_api_arrive_unchanged(node: &Node, client: 
         (json!({"delivery_mode": 1}), "", "string"),
     ] {
         let message = json!({"routing_key": "billing", "properties": properties, "payload": payload, "payload_encoding": encoding});
-        node.api("POST", "exchanges/%2F/amq.default/publish", Some(message)).await.unwrap();
+        node.api("POST", "exchanges/%2F/amq.default/publish", Some(message))
+            .await
+            .unwrap();
     }
     let originals = take(node, "billing").await;
     assert_eq!(originals.len(), 3);
 
-    let ran = unrouted("publish --batch -").args(amqp(node)).stdin(as_lines(&originals)).run().exits(0);
+    let ran = unrouted("publish --batch -")
+        .args(amqp(node))
+        .stdin(as_lines(&originals))
+        .run()
+        .exits(0);
     assert_eq!(ran.says(&["3 messages: 3 confirmed"]).stderr, "");
     let mut copies = take(node, "billing").await;
     for copy in &mut copies {
@@ -71,36 +86,71 @@ async fn messages_from_the_management_api_arrive_unchanged(node: &Node, client: 
 
     let mut truncated = originals[0].clone();
     truncated["payload"] = "{\"id".into();
-    let ran = unrouted("publish --batch -").args(amqp(node)).stdin(as_lines(&[originals[0].clone(), truncated])).run();
-    ran.exits(2).says(&["line 2 and those after it were not sent", "payload_bytes says 10", "--start-line 2"]);
+    let ran = unrouted("publish --batch -")
+        .args(amqp(node))
+        .stdin(as_lines(&[originals[0].clone(), truncated]))
+        .run();
+    ran.exits(2).says(&[
+        "line 2 and those after it were not sent",
+        "payload_bytes says 10",
+        "--start-line 2",
+    ]);
     assert_eq!(client.purge("billing").await.unwrap(), 1);
 }
 
 async fn a_named_queue_is_warned_of_and_a_dry_run_sends_nothing(node: &Node, client: &mut Client) {
     let scratch = Scratch::new();
     let publish = |line: &str, message: &Value| {
-        let run = unrouted(line).args(api(node)).args(["--journal", &scratch.path("journal")]);
+        let run = unrouted(line)
+            .args(api(node))
+            .args(["--journal", &scratch.path("journal")]);
         run.stdin(format!("{message}\n"))
     };
-    let mut depths = async || [client.purge("billing").await.unwrap(), client.purge("audit").await.unwrap()];
+    let mut depths = async || {
+        [
+            client.purge("billing").await.unwrap(),
+            client.purge("audit").await.unwrap(),
+        ]
+    };
 
     let missed = json!({"exchange": "amq.topic", "routing_key": "order.paid", "queue": "billing", "body": "b"});
-    let forecast = publish("publish --batch - --dry-run", &missed).json().exits(0).lines().remove(0);
+    let forecast = publish("publish --batch - --dry-run", &missed)
+        .json()
+        .exits(0)
+        .lines()
+        .remove(0);
     assert_eq!(forecast["queues"], json!(["audit", "billing"]));
     assert_eq!(forecast["other_queues"], json!(["audit"]));
     assert_eq!(depths().await, [0, 0]);
     assert!(!std::fs::exists(scratch.path("journal")).unwrap());
-    publish("publish --batch -", &missed).run().exits(0).says(&["names queue \"billing\"", "may get a duplicate"]);
+    publish("publish --batch -", &missed)
+        .run()
+        .exits(0)
+        .says(&["names queue \"billing\"", "may get a duplicate"]);
     assert_eq!(depths().await, [1, 1]);
 
-    let as_advised = json!({"exchange": "", "routing_key": "billing", "queue": "billing", "body": "b"});
-    assert_eq!(publish("publish --batch -", &as_advised).run().exits(0).stderr, "");
+    let as_advised =
+        json!({"exchange": "", "routing_key": "billing", "queue": "billing", "body": "b"});
+    assert_eq!(
+        publish("publish --batch -", &as_advised)
+            .run()
+            .exits(0)
+            .stderr,
+        ""
+    );
     assert_eq!(depths().await, [1, 0]);
 }
 
 /// Lines for the queue `q`.
 fn numbered(numbers: RangeInclusive<usize>) -> String {
-    numbers.map(|number| format!("{}\n", json!({"exchange": "", "routing_key": "q", "body": number}))).collect()
+    numbers
+        .map(|number| {
+            format!(
+                "{}\n",
+                json!({"exchange": "", "routing_key": "q", "body": number})
+            )
+        })
+        .collect()
 }
 
 /// A batch on stdin whose first three lines have been confirmed.
@@ -115,13 +165,24 @@ fn under_way(publish: Run) -> Steered {
 #[track_caller]
 fn resumes_at(ran: &Ran) -> usize {
     let line = ran.lines().len() + 1;
-    assert!(ran.stderr.contains(&format!("line {line} and those after it were not sent")), "{}", ran.stderr);
-    assert!(ran.stderr.contains(&format!("--start-line {line}\n")), "{}", ran.stderr);
+    assert!(
+        ran.stderr
+            .contains(&format!("line {line} and those after it were not sent")),
+        "{}",
+        ran.stderr
+    );
+    assert!(
+        ran.stderr.contains(&format!("--start-line {line}\n")),
+        "{}",
+        ran.stderr
+    );
     line
 }
 
 fn last_entry(journal: &str) -> Value {
-    let entries = unrouted("journal --action publish --outcome mixed --last 1 --journal").args([journal]).json();
+    let entries = unrouted("journal --action publish --outcome mixed --last 1 --journal")
+        .args([journal])
+        .json();
     entries.exits(0).value()["entries"][0].clone()
 }
 
@@ -132,7 +193,11 @@ async fn an_interrupted_batch_names_the_line_to_resume_from() {
     let (node, journal) = (&cluster.nodes()[0], scratch.path("journal"));
     let mut client = Client::connect(node, "/").await.unwrap();
     client.queue("q", NONE).await.unwrap();
-    let publish = || unrouted("publish --format json --journal").args([&journal]).args(amqp(node));
+    let publish = || {
+        unrouted("publish --format json --journal")
+            .args([&journal])
+            .args(amqp(node))
+    };
     let file = scratch.write("batch.jsonl", numbered(1..=LINES));
 
     for signal in [Signal::SIGINT, Signal::SIGTERM] {
@@ -142,13 +207,26 @@ async fn an_interrupted_batch_names_the_line_to_resume_from() {
         batch.signal(signal);
         let ran = batch.finish().exits(2).says(&["interrupted"]);
         let line = resumes_at(&ran);
-        assert!(ran.lines().iter().all(|answer| answer["outcome"] == "confirmed"));
+        assert!(
+            ran.lines()
+                .iter()
+                .all(|answer| answer["outcome"] == "confirmed")
+        );
         assert_eq!(client.depth("q").await.unwrap() as usize, line - 1);
         let entry = last_entry(&journal);
-        assert!(text(&entry["summary"]).contains(&format!("line {line} and those after it")), "{entry}");
-        assert!(text(&entry["summary"]).ends_with(&format!("; {} confirmed", line - 1)), "{entry}");
+        assert!(
+            text(&entry["summary"]).contains(&format!("line {line} and those after it")),
+            "{entry}"
+        );
+        assert!(
+            text(&entry["summary"]).ends_with(&format!("; {} confirmed", line - 1)),
+            "{entry}"
+        );
 
-        publish().args(["--batch", &file, "--start-line", &line.to_string()]).run().exits(0);
+        publish()
+            .args(["--batch", &file, "--start-line", &line.to_string()])
+            .run()
+            .exits(0);
         assert_eq!(client.purge("q").await.unwrap() as usize, LINES);
     }
 
@@ -177,25 +255,39 @@ async fn a_batch_stops_for_a_freeze_and_for_a_dead_broker() {
     // Each freeze names the broker in another way than the batch does.
     for source in [api(node), dist(node)] {
         let mut batch = under_way(publish());
-        with_journal("freeze --reason upgrade").args(&source).run().exits(0);
-        with_journal("publish --exchange amq.topic").args(amqp(node)).run().exits(4);
+        with_journal("freeze --reason upgrade")
+            .args(&source)
+            .run()
+            .exits(0);
+        with_journal("publish --exchange amq.topic")
+            .args(amqp(node))
+            .run()
+            .exits(4);
         batch.feed(&numbered(4..=9));
         let ran = batch.finish().exits(4).says(&["froze this broker"]);
         assert_eq!(resumes_at(&ran), 4);
         assert_eq!(client.purge("q").await.unwrap(), 3);
         assert!(text(&last_entry(&journal)["summary"]).contains("froze this broker"));
-        with_journal("thaw --reason done").args(&source).run().exits(0);
+        with_journal("thaw --reason done")
+            .args(&source)
+            .run()
+            .exits(0);
     }
 
     let mut batch = under_way(publish());
-    with_journal(&format!("freeze --amqp amqp://127.0.0.1:{}", free_port())).run().exits(0);
+    with_journal(&format!("freeze --amqp amqp://127.0.0.1:{}", free_port()))
+        .run()
+        .exits(0);
     batch.feed(&numbered(4..=9));
     batch.finish().exits(0);
     assert_eq!(client.purge("q").await.unwrap(), 9);
 
     let mut batch = under_way(publish());
     cluster.kill(0);
-    until("the broker is dead", async || std::net::TcpStream::connect(("127.0.0.1", node.amqp_port)).is_err()).await;
+    until("the broker is dead", async || {
+        std::net::TcpStream::connect(("127.0.0.1", node.amqp_port)).is_err()
+    })
+    .await;
     batch.feed(&numbered(4..=20_000));
     let ran = batch.finish().exits(2).says(&["the connection was lost"]);
     // Those that were written before the loss was noticed are truly unknown.

@@ -10,7 +10,12 @@ use crate::{check_every_way, dist, on_versions, start};
 
 /// Exchange, queue, key, and a key that only this binding matches. Each binding has a queue of its own.
 pub(crate) const BINDINGS: [(&str, &str, &str, &str); 10] = [
-    ("events", "a", "m.event.prov.started", "m.event.prov.started"),
+    (
+        "events",
+        "a",
+        "m.event.prov.started",
+        "m.event.prov.started",
+    ),
     ("events", "c", "m.event.prov.done", "m.event.prov.done"),
     ("events", "d", "m.other.#", "m.other"),
     ("events", "empty", "", ""),
@@ -29,22 +34,38 @@ pub(crate) fn headers() -> Value {
 pub(crate) async fn declare(node: &Node, vhost: &str) {
     node.add_vhost(vhost).await.unwrap();
     let mut client = Client::connect(node, vhost).await.unwrap();
-    for (name, kind) in [("events", "topic"), ("jobs", "direct"), ("cast", "fanout"), ("match", "headers")] {
+    for (name, kind) in [
+        ("events", "topic"),
+        ("jobs", "direct"),
+        ("cast", "fanout"),
+        ("match", "headers"),
+    ] {
         client.exchange(name, kind, &Value::Null).await.unwrap();
     }
     for (exchange, queue, key, _) in BINDINGS {
         client.queue(queue, &Value::Null).await.unwrap();
-        let arguments = if exchange == "match" || key.contains('é') { headers() } else { Value::Null };
+        let arguments = if exchange == "match" || key.contains('é') {
+            headers()
+        } else {
+            Value::Null
+        };
         client.bind(exchange, queue, key, &arguments).await.unwrap();
     }
 }
 
 /// The faults that a version can have, each with the queue whose binding it hits.
 pub(crate) fn faults(version: &str, store: Store) -> Vec<(&'static str, &'static str)> {
-    let mut faults = vec![("trie-binding", "a"), ("trie-binding", "empty"), ("trie-binding", BINDINGS[4].1)];
-    faults.extend(["first-edge", "middle-edge", "last-edge", "stale-trie"].map(|fault| (fault, "a")));
+    let mut faults = vec![
+        ("trie-binding", "a"),
+        ("trie-binding", "empty"),
+        ("trie-binding", BINDINGS[4].1),
+    ];
+    faults
+        .extend(["first-edge", "middle-edge", "last-edge", "stale-trie"].map(|fault| (fault, "a")));
     if store == Store::Mnesia {
-        faults.extend(["pruned", "count-missing", "count-low", "count-high"].map(|fault| (fault, "a")));
+        faults.extend(
+            ["pruned", "count-missing", "count-low", "count-high"].map(|fault| (fault, "a")),
+        );
         faults.extend(
             ["a", "run", "cast", "match"]
                 .into_iter()
@@ -53,7 +74,11 @@ pub(crate) fn faults(version: &str, store: Store) -> Vec<(&'static str, &'static
     } else {
         faults.extend(["a", "run", "cast", "match"].map(|queue| ("listing-row", queue)));
         match version {
-            "4.2.5" => faults.extend([("count-low", "a"), ("count-high", "a"), ("source-row", "cast")]),
+            "4.2.5" => faults.extend([
+                ("count-low", "a"),
+                ("count-high", "a"),
+                ("source-row", "cast"),
+            ]),
             _ => faults.push(("index-row", "cast")),
         }
     }
@@ -68,22 +93,48 @@ pub(crate) fn vhost_of(fault: &str, queue: &str) -> String {
 }
 
 pub(crate) async fn damage(node: &Node, reach: Reach, faults: &[(&str, &str)]) {
-    let vhosts: Vec<String> = faults.iter().map(|(fault, queue)| vhost_of(fault, queue)).collect();
+    let vhosts: Vec<String> = faults
+        .iter()
+        .map(|(fault, queue)| vhost_of(fault, queue))
+        .collect();
     let damages = faults.iter().zip(&vhosts).map(|((fault, queue), vhost)| {
-        let (exchange, queue, key, _) = BINDINGS.into_iter().find(|binding| binding.1 == *queue).unwrap();
-        Damage { fault: Fault::named(fault).unwrap(), reach, vhost, exchange, queue, key }
+        let (exchange, queue, key, _) = BINDINGS
+            .into_iter()
+            .find(|binding| binding.1 == *queue)
+            .unwrap();
+        Damage {
+            fault: Fault::named(fault).unwrap(),
+            reach,
+            vhost,
+            exchange,
+            queue,
+            key,
+        }
     });
     node.damage(&damages.collect::<Vec<_>>()).await.unwrap();
 }
 
 /// The dead bindings and stale routes that real publishes through a node show.
 pub(crate) async fn truth(node: &Node, vhost: &str) -> BTreeSet<String> {
-    let listing = node.api("GET", &format!("bindings/{vhost}"), None).await.unwrap();
+    let listing = node
+        .api("GET", &format!("bindings/{vhost}"), None)
+        .await
+        .unwrap();
     let mut client = Client::connect(node, vhost).await.unwrap();
     let mut wrong = BTreeSet::new();
     for (exchange, queue, key, probe) in BINDINGS {
-        let listed = listing.as_array().unwrap().iter().any(|b| b["source"] == exchange && b["destination"] == queue);
-        match (listed, client.reaches(exchange, probe, &headers(), queue).await.unwrap()) {
+        let listed = listing
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|b| b["source"] == exchange && b["destination"] == queue);
+        match (
+            listed,
+            client
+                .reaches(exchange, probe, &headers(), queue)
+                .await
+                .unwrap(),
+        ) {
             (true, false) => wrong.insert(format!("dead-binding {vhost} {exchange} {queue} {key}")),
             (false, true) => wrong.insert(format!("stale-route {vhost} {exchange} {queue} {key}")),
             _ => false,
@@ -101,9 +152,13 @@ fn latent(fault: &str, queue: &str) -> Vec<String> {
         ("listing-row", "match") => ("dead-binding", vec![queue]),
         _ => ("", vec![]),
     };
-    let bindings = BINDINGS.into_iter().filter(|binding| queues.contains(&binding.1));
+    let bindings = BINDINGS
+        .into_iter()
+        .filter(|binding| queues.contains(&binding.1));
     bindings
-        .map(|(exchange, own, key, _)| format!("{rule} {} {exchange} {own} {key}", vhost_of(fault, queue)))
+        .map(|(exchange, own, key, _)| {
+            format!("{rule} {} {exchange} {own} {key}", vhost_of(fault, queue))
+        })
         .collect()
 }
 
@@ -113,43 +168,80 @@ on_versions!(check_names_exactly_what_real_publishes_miss:
 async fn check_names_exactly_what_real_publishes_miss(version: &str, store: Store) {
     let cluster = start(version, Some(store), 1).await;
     let (node, faults) = (&cluster.nodes()[0], faults(version, store));
-    let vhosts: Vec<String> =
-        faults.iter().map(|(fault, queue)| vhost_of(fault, queue)).chain(["healthy".into()]).collect();
+    let vhosts: Vec<String> = faults
+        .iter()
+        .map(|(fault, queue)| vhost_of(fault, queue))
+        .chain(["healthy".into()])
+        .collect();
     for vhost in &vhosts {
         declare(node, vhost).await;
     }
-    assert_eq!(unrouted("check").args(dist(node)).json().exits(0).value()["findings"], json!([]));
+    assert_eq!(
+        unrouted("check").args(dist(node)).json().exits(0).value()["findings"],
+        json!([])
+    );
 
     damage(node, Reach::AllNodes, &faults).await;
     let ran = check_every_way(node).exits(1);
     assert_eq!(ran.value()["complete"], true);
-    let mut expected = set(faults.iter().flat_map(|(fault, queue)| latent(fault, queue)));
+    let mut expected = set(faults
+        .iter()
+        .flat_map(|(fault, queue)| latent(fault, queue)));
     for vhost in &vhosts {
         let mut client = Client::connect(node, vhost).await.unwrap();
         for (_, queue, ..) in BINDINGS {
-            assert_eq!(client.depth(queue).await.unwrap(), 0, "a check put a message into {queue}");
+            assert_eq!(
+                client.depth(queue).await.unwrap(),
+                0,
+                "a check put a message into {queue}"
+            );
         }
         expected.extend(truth(node, vhost).await);
     }
     assert_eq!(ran.audit(), expected);
     for (fault, queue) in faults.iter().filter(|(fault, _)| *fault != "count-high") {
         assert!(
-            expected.iter().any(|line| line.contains(&format!(" {} ", vhost_of(fault, queue)))),
+            expected
+                .iter()
+                .any(|line| line.contains(&format!(" {} ", vhost_of(fault, queue)))),
             "{fault} did no harm"
         );
     }
 
     for finding in ran.findings("dead-binding") {
-        let mut client = Client::connect(node, text(&finding["vhost"])).await.unwrap();
-        let [exchange, key, queue] = ["exchange", "witness_key", "destination"].map(|field| text(&finding[field]));
-        assert!(!client.reaches(exchange, key, &finding["witness_headers"], queue).await.unwrap(), "{finding}");
-        assert_eq!((&finding["still_carried"], &finding["confirmed"]), (&json!(false), &json!(true)), "{finding}");
+        let mut client = Client::connect(node, text(&finding["vhost"]))
+            .await
+            .unwrap();
+        let [exchange, key, queue] =
+            ["exchange", "witness_key", "destination"].map(|field| text(&finding[field]));
+        assert!(
+            !client
+                .reaches(exchange, key, &finding["witness_headers"], queue)
+                .await
+                .unwrap(),
+            "{finding}"
+        );
+        assert_eq!(
+            (&finding["still_carried"], &finding["confirmed"]),
+            (&json!(false), &json!(true)),
+            "{finding}"
+        );
     }
     let breaks_at = |vhost: &str| {
-        ran.findings("dead-binding").into_iter().find(|f| f["vhost"] == vhost && f["destination"] == "a").unwrap()["breaks_at"].clone()
+        ran.findings("dead-binding")
+            .into_iter()
+            .find(|f| f["vhost"] == vhost && f["destination"] == "a")
+            .unwrap()["breaks_at"]
+            .clone()
     };
-    assert_eq!(breaks_at("middle-edge-a"), json!({"position": 2, "word": "prov", "missing": "edge"}));
-    assert_eq!(breaks_at("trie-binding-a"), json!({"position": 4, "word": "started", "missing": "binding"}));
+    assert_eq!(
+        breaks_at("middle-edge-a"),
+        json!({"position": 2, "word": "prov", "missing": "edge"})
+    );
+    assert_eq!(
+        breaks_at("trie-binding-a"),
+        json!({"position": 4, "word": "started", "missing": "binding"})
+    );
 
     fragile_bindings_really_die(node, &vhosts).await;
     node.ctl(&["stop_app"]).await.unwrap();
@@ -161,7 +253,13 @@ async fn check_names_exactly_what_real_publishes_miss(version: &str, store: Stor
     );
     if store == Store::Mnesia {
         let mut client = Client::connect(node, "route-only-a").await.unwrap();
-        assert!(!client.reaches("events", BINDINGS[0].2, &Value::Null, "a").await.unwrap(), "it was not fragile");
+        assert!(
+            !client
+                .reaches("events", BINDINGS[0].2, &Value::Null, "a")
+                .await
+                .unwrap(),
+            "it was not fragile"
+        );
     }
 }
 
@@ -169,11 +267,23 @@ async fn fragile_bindings_really_die(node: &Node, vhosts: &[String]) {
     let none = Value::Null;
     for vhost in vhosts.iter().filter(|vhost| vhost.starts_with("count-")) {
         let mut client = Client::connect(node, vhost).await.unwrap();
-        client.bind("events", "d", "m.event.prov.passing", &none).await.unwrap();
-        client.unbind("events", "d", "m.event.prov.passing", &none).await.unwrap();
-        client.unbind("events", "a", BINDINGS[0].2, &none).await.unwrap();
+        client
+            .bind("events", "d", "m.event.prov.passing", &none)
+            .await
+            .unwrap();
+        client
+            .unbind("events", "d", "m.event.prov.passing", &none)
+            .await
+            .unwrap();
+        client
+            .unbind("events", "a", BINDINGS[0].2, &none)
+            .await
+            .unwrap();
         assert_eq!(
-            client.reaches("events", BINDINGS[1].2, &none, "c").await.unwrap(),
+            client
+                .reaches("events", BINDINGS[1].2, &none, "c")
+                .await
+                .unwrap(),
             vhost == "count-high-a",
             "{vhost}"
         );
@@ -205,14 +315,20 @@ async fn a_fault_on_one_node_is_reported_for_that_node_alone(version: &str, stor
         assert!(truth(&nodes[2], &vhost_of(fault, queue)).await.is_empty());
         expected.extend(truth(&nodes[1], &vhost_of(fault, queue)).await);
     }
-    for ran in [check_every_way(&nodes[0]), unrouted("check").args(dist(&nodes[1])).json()] {
+    for ran in [
+        check_every_way(&nodes[0]),
+        unrouted("check").args(dist(&nodes[1])).json(),
+    ] {
         assert_eq!(ran.audit(), expected);
         for finding in [ran.findings("dead-binding"), ran.findings("stale-route")].concat() {
             assert_eq!(texts(&finding["nodes"]), [&nodes[1].name]);
         }
     }
-    let paths =
-        unrouted("paths --vhost trie-binding-a --exchange events").args(dist(&nodes[0])).json().exits(0).value();
+    let paths = unrouted("paths --vhost trie-binding-a --exchange events")
+        .args(dist(&nodes[0]))
+        .json()
+        .exits(0)
+        .value();
     let holders = paths["paths"]
         .as_array()
         .unwrap()
@@ -228,7 +344,10 @@ async fn faults_that_clients_cause_alone_are_found(version: &str, store: Store) 
     let (node, none, twin) = (&cluster.nodes()[0], Value::Null, json!({"extra": 1}));
     let mut client = Client::connect(node, "/").await.unwrap();
     client.queue("q", &none).await.unwrap();
-    client.exchange("ring", "x-consistent-hash", &none).await.unwrap();
+    client
+        .exchange("ring", "x-consistent-hash", &none)
+        .await
+        .unwrap();
     let pairs = [
         ("ring", "1", "10", &none),
         ("amq.direct", "k", "k", &twin),
@@ -237,13 +356,22 @@ async fn faults_that_clients_cause_alone_are_found(version: &str, store: Store) 
     ];
     for (exchange, key, other_key, arguments) in pairs {
         client.bind(exchange, "q", key, &none).await.unwrap();
-        client.bind(exchange, "q", other_key, arguments).await.unwrap();
+        client
+            .bind(exchange, "q", other_key, arguments)
+            .await
+            .unwrap();
     }
-    assert_eq!(unrouted("check").args(dist(node)).json().exits(0).audit(), set::<&str>([]));
+    assert_eq!(
+        unrouted("check").args(dist(node)).json().exits(0).audit(),
+        set::<&str>([])
+    );
 
     let mut expected = BTreeSet::new();
     for (exchange, key, other_key, arguments) in pairs {
-        client.unbind(exchange, "q", other_key, arguments).await.unwrap();
+        client
+            .unbind(exchange, "q", other_key, arguments)
+            .await
+            .unwrap();
         if !client.reaches(exchange, "k", &none, "q").await.unwrap() {
             expected.insert(format!("dead-binding / {exchange} q {key}"));
         }
@@ -261,12 +389,20 @@ async fn an_unknown_layout_falls_back_on_the_brokers_router(version: &str, store
     }
     damage(node, Reach::OneNode, &[("foreign-row", "a")]).await;
     assert_eq!(
-        unrouted("check").args(dist(node)).json().exits(3).says(&["unknown-layout", "of_a_later_release"]).audit(),
+        unrouted("check")
+            .args(dist(node))
+            .json()
+            .exits(3)
+            .says(&["unknown-layout", "of_a_later_release"])
+            .audit(),
         set::<&str>([])
     );
 
     damage(node, Reach::OneNode, &[("middle-edge", "a")]).await;
-    assert_eq!(check_every_way(node).exits(1).audit(), truth(node, "middle-edge-a").await);
+    assert_eq!(
+        check_every_way(node).exits(1).audit(),
+        truth(node, "middle-edge-a").await
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -275,10 +411,22 @@ async fn a_dead_binding_says_whether_another_still_carries_its_key() {
     let node = &cluster.nodes()[0];
     declare(node, "trie-binding-a").await;
     let mut client = Client::connect(node, "trie-binding-a").await.unwrap();
-    client.bind("events", "a", "m.event.#", &Value::Null).await.unwrap();
+    client
+        .bind("events", "a", "m.event.#", &Value::Null)
+        .await
+        .unwrap();
     damage(node, Reach::AllNodes, &[("trie-binding", "a")]).await;
 
-    let finding = &unrouted("check").args(dist(node)).json().exits(1).findings("dead-binding")[0];
+    let finding = &unrouted("check")
+        .args(dist(node))
+        .json()
+        .exits(1)
+        .findings("dead-binding")[0];
     assert_eq!(finding["still_carried"], true);
-    assert!(client.reaches("events", text(&finding["witness_key"]), &Value::Null, "a").await.unwrap());
+    assert!(
+        client
+            .reaches("events", text(&finding["witness_key"]), &Value::Null, "a")
+            .await
+            .unwrap()
+    );
 }

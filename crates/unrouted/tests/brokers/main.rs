@@ -45,7 +45,12 @@ async fn start_with(version: &str, nodes: usize, options: &Options) -> Cluster {
 }
 
 fn dist(node: &Node) -> Vec<String> {
-    vec!["--dist".into(), node.dist_address(), "--cookie-file".into(), node.cookie_file().display().to_string()]
+    vec![
+        "--dist".into(),
+        node.dist_address(),
+        "--cookie-file".into(),
+        node.cookie_file().display().to_string(),
+    ]
 }
 
 fn ctl(node: &Node) -> Vec<String> {
@@ -64,9 +69,12 @@ fn check_every_way(node: &Node) -> support::Ran {
         let runs = [
             support::unrouted("check").args(dist(node)),
             support::unrouted("check").args(ctl(node)),
-            support::unrouted("snapshot --output").args([&file]).args(dist(node)),
+            support::unrouted("snapshot --output")
+                .args([&file])
+                .args(dist(node)),
         ];
-        runs.map(|run| scope.spawn(|| run.json())).map(|thread| thread.join().unwrap())
+        runs.map(|run| scope.spawn(|| run.json()))
+            .map(|thread| thread.join().unwrap())
     });
     for other in [relayed, support::unrouted("check").from([&file]).json()] {
         let other = other.exits(direct.code);

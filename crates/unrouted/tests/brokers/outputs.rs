@@ -35,19 +35,34 @@ async fn every_write_on_4_2_5() {
     let mut client = Client::connect(node, VHOST).await.unwrap();
     let scratch = Scratch::new();
     eventually("the API has its first statistics", || {
-        !unrouted("check").args(api(node)).run().stdout.contains("alarms")
+        !unrouted("check")
+            .args(api(node))
+            .run()
+            .stdout
+            .contains("alarms")
     });
 
     for format in ["text", "json"] {
-        client.exchange("old", "direct", &Value::Null).await.unwrap();
+        client
+            .exchange("old", "direct", &Value::Null)
+            .await
+            .unwrap();
         faults::damage(node, Reach::AllNodes, &[("trie-binding", "a")]).await;
         let mut transcript = Transcript::default();
         for command in COMMANDS {
             transcript.run_with(&format!("{command} --format {format}"), |run| {
                 // With node access a probe also reports the counters, which lag by some seconds.
-                let node_access = if command.starts_with("probe") { Vec::new() } else { dist(node) };
-                let run = run.args(node_access).args(api(node)).env("UNROUTED_VHOST", VHOST);
-                run.env("UNROUTED_JOURNAL", scratch.path(format)).env("UNROUTED_ACTOR", "operator")
+                let node_access = if command.starts_with("probe") {
+                    Vec::new()
+                } else {
+                    dist(node)
+                };
+                let run = run
+                    .args(node_access)
+                    .args(api(node))
+                    .env("UNROUTED_VHOST", VHOST);
+                run.env("UNROUTED_JOURNAL", scratch.path(format))
+                    .env("UNROUTED_ACTOR", "operator")
             });
         }
         let filters = vec![

@@ -24,30 +24,66 @@ impl Prometheus {
             "scrape_configs": [{"job_name": "unrouted", "static_configs": [{"targets": targets}]}],
         });
         let child = Command::new("prometheus")
-            .args(["--config.file", &folder.write("config.yaml", config.to_string())])
-            .args(["--storage.tsdb.path", &folder.path("data"), "--web.listen-address", &address])
+            .args([
+                "--config.file",
+                &folder.write("config.yaml", config.to_string()),
+            ])
+            .args([
+                "--storage.tsdb.path",
+                &folder.path("data"),
+                "--web.listen-address",
+                &address,
+            ])
             .stderr(Stdio::null())
             .spawn()
             .expect("prometheus is installed, as scripts/test sees to");
-        Self { child, address, _folder: folder }
+        Self {
+            child,
+            address,
+            _folder: folder,
+        }
     }
 
     /// Nothing while it is still starting.
     pub(crate) async fn query(&self, expression: &str) -> Vec<Value> {
-        let url =
-            url::Url::parse_with_params(&format!("http://{}/api/v1/query", self.address), [("query", expression)]);
-        let answer = async { http().build()?.get(url.unwrap()).send().await?.json::<Value>().await }.await;
-        let Ok(answer) = answer else { return Vec::new() };
-        answer["data"]["result"].as_array().unwrap_or_else(|| panic!("{expression}: {answer}")).clone()
+        let url = url::Url::parse_with_params(
+            &format!("http://{}/api/v1/query", self.address),
+            [("query", expression)],
+        );
+        let answer = async {
+            http()
+                .build()?
+                .get(url.unwrap())
+                .send()
+                .await?
+                .json::<Value>()
+                .await
+        }
+        .await;
+        let Ok(answer) = answer else {
+            return Vec::new();
+        };
+        answer["data"]["result"]
+            .as_array()
+            .unwrap_or_else(|| panic!("{expression}: {answer}"))
+            .clone()
     }
 
     /// Requires data in every panel, for a cluster that has dead bindings and has lost messages.
     pub(crate) async fn answers_the_dashboard(&self) {
         let dashboard = std::fs::read(format!("{DEPLOY}/grafana/dashboard.json")).unwrap();
-        for panel in serde_json::from_slice::<Value>(&dashboard).unwrap()["panels"].as_array().unwrap() {
-            let expression = text(&panel["targets"][0]["expr"]).replace("$job", ".*").replace("$vhost", ".*");
+        for panel in serde_json::from_slice::<Value>(&dashboard).unwrap()["panels"]
+            .as_array()
+            .unwrap()
+        {
+            let expression = text(&panel["targets"][0]["expr"])
+                .replace("$job", ".*")
+                .replace("$vhost", ".*");
             let expression = expression.replace("$__rate_interval", "1m");
-            crate::support::until(&expression, async || !self.query(&expression).await.is_empty()).await;
+            crate::support::until(&expression, async || {
+                !self.query(&expression).await.is_empty()
+            })
+            .await;
         }
     }
 }

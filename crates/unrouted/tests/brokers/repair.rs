@@ -6,7 +6,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use amqprs::channel::{ExchangeDeclareArguments, QueueBindArguments, QueueDeclareArguments, QueueUnbindArguments};
+use amqprs::channel::{
+    ExchangeDeclareArguments, QueueBindArguments, QueueDeclareArguments, QueueUnbindArguments,
+};
 use amqprs::{DecimalValue, FieldTable, FieldValue};
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
@@ -38,7 +40,10 @@ impl Traffic {
                 let turn = round as usize % clients.len();
                 for (exchange, key, headers) in &messages {
                     assert_ne!(
-                        clients[turn].publish(exchange, key, headers, &round.to_be_bytes()).await.unwrap(),
+                        clients[turn]
+                            .publish(exchange, key, headers, &round.to_be_bytes())
+                            .await
+                            .unwrap(),
                         Answer::ChannelClosed
                     );
                 }
@@ -58,7 +63,9 @@ impl Traffic {
 /// Requires a queue that was dead to have every round from its first on, once.
 async fn has_no_gap(client: &mut Client, queue: &str, rounds: u32) {
     let depth = client.depth(queue).await.unwrap();
-    let get = amqprs::channel::BasicGetArguments::new(queue).no_ack(true).finish();
+    let get = amqprs::channel::BasicGetArguments::new(queue)
+        .no_ack(true)
+        .finish();
     let (_, _, first) = client
         .channel()
         .await
@@ -67,14 +74,26 @@ async fn has_no_gap(client: &mut Client, queue: &str, rounds: u32) {
         .await
         .unwrap()
         .unwrap_or_else(|| panic!("{queue} is still dead"));
-    assert_eq!(depth, rounds - u32::from_be_bytes(first.try_into().unwrap()), "{queue} lost or doubled messages");
+    assert_eq!(
+        depth,
+        rounds - u32::from_be_bytes(first.try_into().unwrap()),
+        "{queue} lost or doubled messages"
+    );
 }
 
 /// Exchanges and bindings. `properties_key` depends on the types of the arguments.
 async fn declared(node: &Node) -> BTreeSet<String> {
     let mut rows = BTreeSet::new();
     for list in ["exchanges?columns=name,type,arguments", "bindings"] {
-        rows.extend(node.api("GET", list, None).await.unwrap().as_array().unwrap().iter().map(Value::to_string));
+        rows.extend(
+            node.api("GET", list, None)
+                .await
+                .unwrap()
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(Value::to_string),
+        );
     }
     rows
 }
@@ -85,39 +104,78 @@ fn repair(source: Vec<String>) -> Run {
 
 fn is_clean(node: &Node) -> Ran {
     let ran = unrouted("check").args(dist(node)).json().exits(0);
-    assert_eq!((ran.audit(), ran.findings("unfinished-repair")), (set::<&str>([]), vec![]));
+    assert_eq!(
+        (ran.audit(), ran.findings("unfinished-repair")),
+        (set::<&str>([]), vec![])
+    );
     ran
 }
 
 /// Beside the usual ones: a twin queue, a longer key, and keys under each wildcard.
 const NEIGHBOURS: [(&str, &str, &str, &str); 4] = [
-    ("events", "same", "m.event.prov.started", "m.event.prov.started"),
-    ("events", "below", "m.event.prov.started.more", "m.event.prov.started.more"),
+    (
+        "events",
+        "same",
+        "m.event.prov.started",
+        "m.event.prov.started",
+    ),
+    (
+        "events",
+        "below",
+        "m.event.prov.started.more",
+        "m.event.prov.started.more",
+    ),
     ("events", "hash", "#.prov.late", "prov.late"),
     ("events", "star", "*.star", "a.star"),
 ];
 
 /// One exchange for each case, all behind `front`, so that one message with every key in CC passes them all.
-async fn declare_cases(client: &mut Client, cases: &[(&str, &str, bool)]) -> Vec<(String, String, &'static str)> {
+async fn declare_cases(
+    client: &mut Client,
+    cases: &[(&str, &str, bool)],
+) -> Vec<(String, String, &'static str)> {
     client.exchange("front", "fanout", NONE).await.unwrap();
     let mut bindings = Vec::new();
     for (case, (_, target, crowded)) in cases.iter().enumerate() {
-        let all = BINDINGS.iter().chain(NEIGHBOURS.iter().filter(|_| *crowded));
-        let (name, own) = (format!("x{case}"), all.clone().find(|binding| binding.1 == *target).unwrap().0);
-        let kind = [("events", "topic"), ("jobs", "direct"), ("cast", "fanout"), ("match", "headers")]
-            .into_iter()
-            .find(|(usual, _)| *usual == own)
-            .unwrap()
-            .1;
+        let all = BINDINGS
+            .iter()
+            .chain(NEIGHBOURS.iter().filter(|_| *crowded));
+        let (name, own) = (
+            format!("x{case}"),
+            all.clone().find(|binding| binding.1 == *target).unwrap().0,
+        );
+        let kind = [
+            ("events", "topic"),
+            ("jobs", "direct"),
+            ("cast", "fanout"),
+            ("match", "headers"),
+        ]
+        .into_iter()
+        .find(|(usual, _)| *usual == own)
+        .unwrap()
+        .1;
         client.exchange(&name, kind, NONE).await.unwrap();
-        client.bind_exchange("front", &name, "", NONE).await.unwrap();
+        client
+            .bind_exchange("front", &name, "", NONE)
+            .await
+            .unwrap();
         for (_, queue, key, _) in all.filter(|binding| {
-            binding.0 == own && (binding.1 == *target || !["empty", BINDINGS[4].1].contains(&binding.1))
+            binding.0 == own
+                && (binding.1 == *target || !["empty", BINDINGS[4].1].contains(&binding.1))
         }) {
             let queue = format!("{case}-{queue}");
             client.queue(&queue, NONE).await.unwrap();
             client
-                .bind(&name, &queue, key, &if kind == "headers" || key.contains('é') { headers() } else { Value::Null })
+                .bind(
+                    &name,
+                    &queue,
+                    key,
+                    &if kind == "headers" || key.contains('é') {
+                        headers()
+                    } else {
+                        Value::Null
+                    },
+                )
                 .await
                 .unwrap();
             bindings.push((name.clone(), queue, *key));
@@ -127,22 +185,34 @@ async fn declare_cases(client: &mut Client, cases: &[(&str, &str, bool)]) -> Vec
 }
 
 /// Each case is a fault, the queue whose binding it hits, and whether that has the [`NEIGHBOURS`].
-async fn cures(nodes: &[Node], damaged: &Node, reach: Reach, cases: &[(&str, &str, bool)], source: Vec<String>) {
+async fn cures(
+    nodes: &[Node],
+    damaged: &Node,
+    reach: Reach,
+    cases: &[(&str, &str, bool)],
+    source: Vec<String>,
+) {
     let mut client = Client::connect(damaged, "/").await.unwrap();
     let bindings = declare_cases(&mut client, cases).await;
     let mut expected = declared(&nodes[0]).await;
     let target = |(case, (_, queue, _)): (usize, &(&str, &str, bool))| {
-        bindings.iter().find(|binding| binding.1 == format!("{case}-{queue}")).unwrap()
+        bindings
+            .iter()
+            .find(|binding| binding.1 == format!("{case}-{queue}"))
+            .unwrap()
     };
     let targets: Vec<_> = cases.iter().enumerate().map(target).collect();
-    let damages = cases.iter().zip(&targets).map(|((fault, ..), (exchange, queue, key))| Damage {
-        fault: Fault::named(fault).unwrap(),
-        reach,
-        vhost: "/",
-        exchange,
-        queue,
-        key,
-    });
+    let damages = cases
+        .iter()
+        .zip(&targets)
+        .map(|((fault, ..), (exchange, queue, key))| Damage {
+            fault: Fault::named(fault).unwrap(),
+            reach,
+            vhost: "/",
+            exchange,
+            queue,
+            key,
+        });
     damaged.damage(&damages.collect::<Vec<_>>()).await.unwrap();
     let stale: Vec<&String> = cases
         .iter()
@@ -151,28 +221,52 @@ async fn cures(nodes: &[Node], damaged: &Node, reach: Reach, cases: &[(&str, &st
         .map(|(_, target)| &target.1)
         .collect();
     expected.retain(|row| {
-        serde_json::from_str::<Value>(row)
-            .is_ok_and(|row| row["source"] == "" || !stale.iter().any(|queue| row["destination"] == **queue))
+        serde_json::from_str::<Value>(row).is_ok_and(|row| {
+            row["source"] == "" || !stale.iter().any(|queue| row["destination"] == **queue)
+        })
     });
 
     let mut every_key = headers();
-    every_key["CC"] = BINDINGS.iter().chain(&NEIGHBOURS).map(|binding| binding.3).collect();
+    every_key["CC"] = BINDINGS
+        .iter()
+        .chain(&NEIGHBOURS)
+        .map(|binding| binding.3)
+        .collect();
     client.publish("front", "", &every_key, b"").await.unwrap();
     let mut worked = BTreeSet::new();
     for (_, queue, _) in &bindings {
         worked.extend((client.purge(queue).await.unwrap() > 0).then_some(queue));
     }
     let before = declared(&nodes[0]).await;
-    unrouted("repair").args(dist(&nodes[0])).run().exits(1).says(&["PLAN:"]);
-    assert_eq!(declared(&nodes[0]).await, before, "a plan changed something");
+    unrouted("repair")
+        .args(dist(&nodes[0]))
+        .run()
+        .exits(1)
+        .says(&["PLAN:"]);
+    assert_eq!(
+        declared(&nodes[0]).await,
+        before,
+        "a plan changed something"
+    );
 
-    let traffic = Traffic::start(std::slice::from_ref(damaged), vec![("front", "", every_key.clone())]).await;
+    let traffic = Traffic::start(
+        std::slice::from_ref(damaged),
+        vec![("front", "", every_key.clone())],
+    )
+    .await;
     let ran = repair(source).run();
     let rounds = traffic.stop().await;
     ran.exits(0).says(&["REPAIRED:"]);
-    for (_, queue, _) in bindings.iter().filter(|(_, queue, _)| !stale.contains(&queue)) {
+    for (_, queue, _) in bindings
+        .iter()
+        .filter(|(_, queue, _)| !stale.contains(&queue))
+    {
         match worked.contains(queue) {
-            true => assert_eq!(client.depth(queue).await.unwrap(), rounds, "{queue} lost or doubled messages"),
+            true => assert_eq!(
+                client.depth(queue).await.unwrap(),
+                rounds,
+                "{queue} lost or doubled messages"
+            ),
             false => has_no_gap(&mut client, queue, rounds).await,
         }
     }
@@ -180,7 +274,12 @@ async fn cures(nodes: &[Node], damaged: &Node, reach: Reach, cases: &[(&str, &st
         for (_, queue, _) in &bindings {
             client.purge(queue).await.unwrap();
         }
-        Client::connect(node, "/").await.unwrap().publish("front", "", &every_key, b"").await.unwrap();
+        Client::connect(node, "/")
+            .await
+            .unwrap()
+            .publish("front", "", &every_key, b"")
+            .await
+            .unwrap();
         for (_, queue, _) in &bindings {
             assert_eq!(
                 client.depth(queue).await.unwrap(),
@@ -202,10 +301,21 @@ on_versions!(every_fault_is_cured_without_loss:
     on_4_2_5 = "4.2.5" Khepri);
 async fn every_fault_is_cured_without_loss(version: &str, store: Store) {
     let cluster = start(version, Some(store), 1).await;
-    let mut cases: Vec<_> = faults(version, store).into_iter().map(|(fault, queue)| (fault, queue, false)).collect();
-    cases.extend([("middle-edge", "a", true), ("last-edge", "hash", true), ("first-edge", "star", true)]);
+    let mut cases: Vec<_> = faults(version, store)
+        .into_iter()
+        .map(|(fault, queue)| (fault, queue, false))
+        .collect();
+    cases.extend([
+        ("middle-edge", "a", true),
+        ("last-edge", "hash", true),
+        ("first-edge", "star", true),
+    ]);
     cases.extend(if store == Store::Mnesia {
-        vec![("pruned", "a", true), ("pruned", "hash", true), ("count-low", "below", true)]
+        vec![
+            ("pruned", "a", true),
+            ("pruned", "hash", true),
+            ("count-low", "below", true),
+        ]
     } else {
         vec![]
     });
@@ -217,7 +327,10 @@ async fn every_fault_is_cured_without_loss(version: &str, store: Store) {
 on_versions!(rabbitmqctl_is_enough_to_cure: on_3_10_8 = "3.10.8" Mnesia);
 async fn rabbitmqctl_is_enough_to_cure(version: &str, store: Store) {
     let cluster = start(version, Some(store), 1).await;
-    let (node, cases) = (&cluster.nodes()[0], [("pruned", "a", true), ("stale-trie", "a", false)]);
+    let (node, cases) = (
+        &cluster.nodes()[0],
+        [("pruned", "a", true), ("stale-trie", "a", false)],
+    );
     cures(cluster.nodes(), node, Reach::AllNodes, &cases, ctl(node)).await;
 }
 
@@ -233,8 +346,23 @@ async fn a_fault_on_one_node_is_cured_without_loss(version: &str, store: Store) 
         ("count-low", "a", false),
         ("index-row", "run", false),
     ];
-    cases.push((if store == Store::Khepri { "listing-row" } else { "durable-only" }, "a", false));
-    cures(cluster.nodes(), &cluster.nodes()[1], Reach::OneNode, &cases, dist(&cluster.nodes()[0])).await;
+    cases.push((
+        if store == Store::Khepri {
+            "listing-row"
+        } else {
+            "durable-only"
+        },
+        "a",
+        false,
+    ));
+    cures(
+        cluster.nodes(),
+        &cluster.nodes()[1],
+        Reach::OneNode,
+        &cases,
+        dist(&cluster.nodes()[0]),
+    )
+    .await;
 }
 
 on_versions!(a_restart_damaged_cluster_is_cured_without_loss: on_3_13_7 = "3.13.7" Mnesia);
@@ -243,12 +371,22 @@ async fn a_restart_damaged_cluster_is_cured_without_loss(version: &str, store: S
     let nodes = cluster.nodes();
     let incident = restart_incident(nodes, "/").await.unwrap();
     let before = declared(&nodes[0]).await;
-    let keys: Value = incident.listed.iter().map(|(_, key)| key.as_str()).collect();
+    let keys: Value = incident
+        .listed
+        .iter()
+        .map(|(_, key)| key.as_str())
+        .collect();
 
     let traffic = Traffic::start(nodes, vec![(incident.exchange, "", json!({"CC": keys}))]).await;
     let ran = repair(dist(&nodes[0])).json();
     let rounds = traffic.stop().await;
-    assert_eq!(ran.exits(0).value()["jobs"][0]["rebind"].as_array().unwrap().len(), incident.dead.len());
+    assert_eq!(
+        ran.exits(0).value()["jobs"][0]["rebind"]
+            .as_array()
+            .unwrap()
+            .len(),
+        incident.dead.len()
+    );
     let mut client = Client::connect(&nodes[0], "/").await.unwrap();
     for binding in &incident.listed {
         match incident.dead.contains(binding) {
@@ -260,20 +398,46 @@ async fn a_restart_damaged_cluster_is_cured_without_loss(version: &str, store: S
     is_clean(&nodes[1]);
 
     nodes[2].ctl(&["stop_app"]).await.unwrap();
-    hit(&nodes[0], "trie-binding", incident.exchange, &survivor(&nodes[0], incident.exchange).await).await;
-    repair(dist(&nodes[0])).run().exits(1).says(&["refused:", "could not be verified on every node"]);
+    hit(
+        &nodes[0],
+        "trie-binding",
+        incident.exchange,
+        &survivor(&nodes[0], incident.exchange).await,
+    )
+    .await;
+    repair(dist(&nodes[0]))
+        .run()
+        .exits(1)
+        .says(&["refused:", "could not be verified on every node"]);
 }
 
 async fn survivor(node: &Node, exchange: &str) -> (String, String) {
     let mut client = Client::connect(node, "/").await.unwrap();
     client.queue("late", NONE).await.unwrap();
-    client.bind(exchange, "late", "late.key", NONE).await.unwrap();
+    client
+        .bind(exchange, "late", "late.key", NONE)
+        .await
+        .unwrap();
     ("late".into(), "late.key".into())
 }
 
-async fn hit(node: &Node, fault: &str, exchange: &str, (queue, key): &(impl AsRef<str>, impl AsRef<str>)) {
+async fn hit(
+    node: &Node,
+    fault: &str,
+    exchange: &str,
+    (queue, key): &(impl AsRef<str>, impl AsRef<str>),
+) {
     let (fault, queue, key) = (Fault::named(fault).unwrap(), queue.as_ref(), key.as_ref());
-    node.damage(&[Damage { fault, reach: Reach::AllNodes, vhost: "/", exchange, queue, key }]).await.unwrap();
+    node.damage(&[Damage {
+        fault,
+        reach: Reach::AllNodes,
+        vhost: "/",
+        exchange,
+        queue,
+        key,
+    }])
+    .await
+    .unwrap();
 }
 
 on_versions!(the_traps_of_recreating_a_binding_are_avoided: on_3_13_7 = "3.13.7" Mnesia, on_4_1_3 = "4.1.3" Khepri);
@@ -296,17 +460,38 @@ async fn the_traps_of_recreating_a_binding_are_avoided(version: &str, store: Sto
     }
     let channel = client.channel().await.unwrap();
     channel
-        .exchange_declare(ExchangeDeclareArguments::new("fleeting", "topic").auto_delete(true).finish())
+        .exchange_declare(
+            ExchangeDeclareArguments::new("fleeting", "topic")
+                .auto_delete(true)
+                .finish(),
+        )
         .await
         .unwrap();
-    channel.queue_declare(QueueDeclareArguments::new("own").exclusive(true).finish()).await.unwrap();
     channel
-        .queue_bind(QueueBindArguments::new("own", "fleeting", "k").arguments(typed.clone()).finish())
+        .queue_declare(QueueDeclareArguments::new("own").exclusive(true).finish())
+        .await
+        .unwrap();
+    channel
+        .queue_bind(
+            QueueBindArguments::new("own", "fleeting", "k")
+                .arguments(typed.clone())
+                .finish(),
+        )
         .await
         .unwrap();
     // An alternate exchange, which must get what it got before, no more and no less.
-    client.exchange("netted", "topic", &json!({"alternate-exchange": "amq.fanout"})).await.unwrap();
-    client.exchange("hashed", "x-consistent-hash", NONE).await.unwrap();
+    client
+        .exchange(
+            "netted",
+            "topic",
+            &json!({"alternate-exchange": "amq.fanout"}),
+        )
+        .await
+        .unwrap();
+    client
+        .exchange("hashed", "x-consistent-hash", NONE)
+        .await
+        .unwrap();
     let twin = json!({"twin": true});
     let bindings = [
         ("netted", "dead", "a.b", NONE),
@@ -315,54 +500,102 @@ async fn the_traps_of_recreating_a_binding_are_avoided(version: &str, store: Sto
         ("hashed", "ring", "1", NONE),
         ("amq.direct", "ring", "k", NONE),
     ];
-    for (exchange, queue, key, arguments) in
-        bindings.into_iter().chain([("hashed", "ring", "10", NONE), ("amq.direct", "ring", "k", &twin)])
-    {
+    for (exchange, queue, key, arguments) in bindings.into_iter().chain([
+        ("hashed", "ring", "10", NONE),
+        ("amq.direct", "ring", "k", &twin),
+    ]) {
         client.bind(exchange, queue, key, arguments).await.unwrap();
     }
     client.unbind("hashed", "ring", "10", NONE).await.unwrap();
-    client.unbind("amq.direct", "ring", "k", &twin).await.unwrap();
+    client
+        .unbind("amq.direct", "ring", "k", &twin)
+        .await
+        .unwrap();
     hit(node, "trie-binding", "fleeting", &("own", "k")).await;
     hit(node, "trie-binding", "netted", &("dead", "a.b")).await;
     let before = declared(node).await;
 
-    let traffic =
-        Traffic::start(cluster.nodes(), ["y.a.b", "z.a.b"].map(|key| ("netted", key, Value::Null)).into()).await;
+    let traffic = Traffic::start(
+        cluster.nodes(),
+        ["y.a.b", "z.a.b"]
+            .map(|key| ("netted", key, Value::Null))
+            .into(),
+    )
+    .await;
     let only_one = repair(dist(node)).args(["--exchange", "netted"]).json();
     let rounds = traffic.stop().await;
-    assert_eq!(only_one.exits(0).value()["jobs"].as_array().unwrap().len(), 1);
-    assert_eq!((client.depth("strays").await.unwrap(), client.depth("other").await.unwrap()), (rounds, rounds));
+    assert_eq!(
+        only_one.exits(0).value()["jobs"].as_array().unwrap().len(),
+        1
+    );
+    assert_eq!(
+        (
+            client.depth("strays").await.unwrap(),
+            client.depth("other").await.unwrap()
+        ),
+        (rounds, rounds)
+    );
 
-    repair(dist(node)).args(["--exchange", "neted"]).run().exits(2).says(&["no exchange \"neted\""]);
-    repair(api(node)).run().exits(2).says(&["needs node access"]);
+    repair(dist(node))
+        .args(["--exchange", "neted"])
+        .run()
+        .exits(2)
+        .says(&["no exchange \"neted\""]);
+    repair(api(node))
+        .run()
+        .exits(2)
+        .says(&["needs node access"]);
     repair(dist(node)).run().exits(0);
     assert_eq!(declared(node).await, before);
-    for (exchange, key, queue) in
-        [("fleeting", "k", "own"), ("netted", "a.b", "dead"), ("hashed", "any", "ring"), ("amq.direct", "k", "ring")]
-    {
-        assert!(client.reaches(exchange, key, NONE, queue).await.unwrap(), "{exchange}");
+    for (exchange, key, queue) in [
+        ("fleeting", "k", "own"),
+        ("netted", "a.b", "dead"),
+        ("hashed", "any", "ring"),
+        ("amq.direct", "k", "ring"),
+    ] {
+        assert!(
+            client.reaches(exchange, key, NONE, queue).await.unwrap(),
+            "{exchange}"
+        );
     }
     client
         .channel()
         .await
         .unwrap()
-        .queue_unbind(QueueUnbindArguments::new("own", "fleeting", "k").arguments(typed).finish())
+        .queue_unbind(
+            QueueUnbindArguments::new("own", "fleeting", "k")
+                .arguments(typed)
+                .finish(),
+        )
         .await
         .unwrap();
     assert!(
-        node.api("GET", "exchanges/%2F/fleeting", None).await.is_err(),
+        node.api("GET", "exchanges/%2F/fleeting", None)
+            .await
+            .is_err(),
         "the application's own unbind no longer finds its binding"
     );
-    repair(dist(node)).run().exits(0).says(&["nothing to repair"]);
+    repair(dist(node))
+        .run()
+        .exits(0)
+        .says(&["nothing to repair"]);
 }
 
 /// Starts a repair through rabbitmqctl, and kills it when it has made this many calls.
 fn killed_after(calls: usize, node: &Node, exchange: &str, options: &[String]) {
     let scratch = Scratch::new();
     let (count, ctl) = (scratch.path("calls"), node.ctl_path().display().to_string());
-    let script = format!("sh {ctl} \"$@\"; echo >>{count}; [ $(wc -l <{count}) -lt {calls} ] || kill -9 $PPID");
-    let source = vec!["--ctl".into(), format!("sh {}", scratch.write("killer", script))];
-    let (mut child, _home) = repair(source).args(options).args(["--exchange", exchange]).spawn();
+    let script = format!(
+        "sh {ctl} \"$@\"; echo >>{count}; [ $(wc -l <{count}) -lt {calls} ] || kill -9 $PPID"
+    );
+    let source = vec![
+        "--ctl".into(),
+        format!("sh {}", scratch.write("killer", script)),
+    ];
+    let (mut child, _home) = repair(source)
+        .args(options)
+        .args(["--exchange", exchange])
+        .spawn();
     assert_eq!(child.wait().unwrap().code(), None, "it was not killed");
 }
 
@@ -382,8 +615,16 @@ async fn a_bridge_that_was_left_standing_carries_no_later_fault() {
         hit(node, "trie-binding", "amq.topic", &(queue, queue)).await;
     }
     let bind_again = || unrouted("bind --source amq.topic --destination one --routing-key one");
-    bind_again().args(api(node)).run().exits(0).says(&["listed already, so nothing changed"]);
-    bind_again().args(dist(node)).run().exits(1).says(&["unrouted repair"]);
+    bind_again()
+        .args(api(node))
+        .run()
+        .exits(0)
+        .says(&["listed already, so nothing changed"]);
+    bind_again()
+        .args(dist(node))
+        .run()
+        .exits(1)
+        .says(&["unrouted repair"]);
 
     let traffic = Traffic::start(cluster.nodes(), vec![("amq.topic", "one", Value::Null)]).await;
     let ran = repair(dist(node)).json();
@@ -405,15 +646,30 @@ async fn after_kill_9_at_any_step_nothing_is_lost_and_the_next_run_finishes() {
     for case in 0..kills.len() {
         let exchange = format!("x{case}");
         client.exchange(&exchange, "topic", NONE).await.unwrap();
-        client.bind_exchange("front", &exchange, "", NONE).await.unwrap();
+        client
+            .bind_exchange("front", &exchange, "", NONE)
+            .await
+            .unwrap();
         for (queue, key) in [("dead", "a.b"), ("neighbour", "a.b"), ("stale", "old")] {
             client.queue(&format!("{queue}{case}"), NONE).await.unwrap();
-            client.bind(&exchange, &format!("{queue}{case}"), key, NONE).await.unwrap();
+            client
+                .bind(&exchange, &format!("{queue}{case}"), key, NONE)
+                .await
+                .unwrap();
         }
         hit(node, "pruned", &exchange, &(format!("dead{case}"), "a.b")).await;
-        hit(node, "stale-trie", &exchange, &(format!("stale{case}"), "old")).await;
+        hit(
+            node,
+            "stale-trie",
+            &exchange,
+            &(format!("stale{case}"), "old"),
+        )
+        .await;
     }
-    let (before, journal) = (declared(node).await, ["--journal".to_owned(), scratch.path("journal.sqlite")]);
+    let (before, journal) = (
+        declared(node).await,
+        ["--journal".to_owned(), scratch.path("journal.sqlite")],
+    );
 
     let traffic = Traffic::start(cluster.nodes(), vec![("front", "a.b", Value::Null)]).await;
     for (case, calls) in kills.into_iter().enumerate() {
@@ -424,7 +680,14 @@ async fn after_kill_9_at_any_step_nothing_is_lost_and_the_next_run_finishes() {
         client.unbind("x5", queue, "a.b", NONE).await.unwrap();
     }
     client.bind("x5", "stale5", "old", NONE).await.unwrap();
-    assert_eq!(unrouted("check").args(dist(node)).json().findings("unfinished-repair").len(), 5);
+    assert_eq!(
+        unrouted("check")
+            .args(dist(node))
+            .json()
+            .findings("unfinished-repair")
+            .len(),
+        5
+    );
     let ran = repair(dist(node)).args(&journal).run();
     let rounds = traffic.stop().await;
 
@@ -432,13 +695,28 @@ async fn after_kill_9_at_any_step_nothing_is_lost_and_the_next_run_finishes() {
     assert!(client.reaches("x5", "old", NONE, "stale5").await.unwrap());
     client.unbind("x5", "stale5", "old", NONE).await.unwrap();
     for case in 0..kills.len() {
-        assert_eq!(client.depth(&format!("neighbour{case}")).await.unwrap(), rounds, "case {case}");
+        assert_eq!(
+            client.depth(&format!("neighbour{case}")).await.unwrap(),
+            rounds,
+            "case {case}"
+        );
         has_no_gap(&mut client, &format!("dead{case}"), rounds).await;
-        assert!(!client.reaches(&format!("x{case}"), "old", NONE, &format!("stale{case}")).await.unwrap());
+        assert!(
+            !client
+                .reaches(&format!("x{case}"), "old", NONE, &format!("stale{case}"))
+                .await
+                .unwrap()
+        );
     }
     assert_eq!(declared(node).await, before);
     is_clean(node);
-    let entries = unrouted("journal --outcome interrupted").args(&journal).json().value();
+    let entries = unrouted("journal --outcome interrupted")
+        .args(&journal)
+        .json()
+        .value();
     assert_eq!(entries["entries"].as_array().unwrap().len(), 5);
-    assert_eq!(text(&entries["entries"][0]["details"]["rebind"][0]["destination"]), "dead0");
+    assert_eq!(
+        text(&entries["entries"][0]["details"]["rebind"][0]["destination"]),
+        "dead0"
+    );
 }

@@ -36,8 +36,12 @@ impl Stranger {
     }
 
     fn exported(&self, line: &str) -> Run {
-        let run = unrouted(line).env("UNROUTED_TIMEOUT", "2s").env("UNROUTED_COOKIE", "cookie");
-        self.variables().into_iter().fold(run, |run, (name, value)| run.env(name, value))
+        let run = unrouted(line)
+            .env("UNROUTED_TIMEOUT", "2s")
+            .env("UNROUTED_COOKIE", "cookie");
+        self.variables()
+            .into_iter()
+            .fold(run, |run, (name, value)| run.env(name, value))
     }
 
     fn was_contacted(&self) -> bool {
@@ -48,12 +52,36 @@ impl Stranger {
 #[test]
 fn a_flag_beats_every_variable_and_none_is_added_beside_it() {
     let stranger = Stranger::new();
-    let names = ["UNROUTED_DIST", "UNROUTED_API", "UNROUTED_AMQP", "UNROUTED_PROMETHEUS", "UNROUTED_FROM"];
-    stranger.exported("check --ctl command-of-flag").run().exits(2).says(&["`command-of-flag`"]).says(&names);
+    let names = [
+        "UNROUTED_DIST",
+        "UNROUTED_API",
+        "UNROUTED_AMQP",
+        "UNROUTED_PROMETHEUS",
+        "UNROUTED_FROM",
+    ];
+    stranger
+        .exported("check --ctl command-of-flag")
+        .run()
+        .exits(2)
+        .says(&["`command-of-flag`"])
+        .says(&names);
     let (url, _server) = answer_once(BUSY);
-    stranger.exported("check --api").args([url]).run().exits(2).says(&["answered 503"]);
-    stranger.exported("publish --exchange x --ctl command-of-flag").run().exits(2).says(&["Add --amqp or --api"]);
-    stranger.exported("check").from([data("dumps/3.13.7-mnesia/damaged")]).run().exits(1);
+    stranger
+        .exported("check --api")
+        .args([url])
+        .run()
+        .exits(2)
+        .says(&["answered 503"]);
+    stranger
+        .exported("publish --exchange x --ctl command-of-flag")
+        .run()
+        .exits(2)
+        .says(&["Add --amqp or --api"]);
+    stranger
+        .exported("check")
+        .from([data("dumps/3.13.7-mnesia/damaged")])
+        .run()
+        .exits(1);
     assert!(!stranger.was_contacted());
 }
 
@@ -66,10 +94,17 @@ fn variables_name_the_source_when_nothing_else_does() {
         by_variable("check"),
         by_variable("check").env("UNROUTED_RABBITMQADMIN_CONFIG", "unread"),
         by_variable("check --prometheus").args([stranger.url()]),
-        by_variable("check --connection eu --config").file("config.toml", "[connections.eu]\nusername = 'ops'"),
+        by_variable("check --connection eu --config")
+            .file("config.toml", "[connections.eu]\nusername = 'ops'"),
     ];
     for run in runs {
-        assert!(!run.run().exits(2).says(&["`command-of-variable`"]).stderr.contains("not using"));
+        assert!(
+            !run.run()
+                .exits(2)
+                .says(&["`command-of-variable`"])
+                .stderr
+                .contains("not using")
+        );
     }
 }
 
@@ -77,27 +112,57 @@ fn variables_name_the_source_when_nothing_else_does() {
 fn a_connection_beats_every_variable_and_a_flag_beats_it() {
     let stranger = Stranger::new();
     let scratch = Scratch::new();
-    let config = format!("[connections.eu]\nctl = 'command-of-eu'\n[connections.lab]\napi = '{}'", stranger.url());
+    let config = format!(
+        "[connections.eu]\nctl = 'command-of-eu'\n[connections.lab]\napi = '{}'",
+        stranger.url()
+    );
     let config = scratch.write("config.toml", config);
     let exported = |line| stranger.exported(line).env("UNROUTED_CONFIG", &config);
     for (run, used) in [
         (exported("check --connection eu"), "`command-of-eu`"),
-        (exported("check").env("UNROUTED_CONNECTION", "eu"), "`command-of-eu`"),
-        (exported("check --connection eu").env("UNROUTED_CONNECTION", "lab"), "`command-of-eu`"),
-        (exported("check --connection eu").env("UNROUTED_RABBITMQADMIN", "lab"), "`command-of-eu`"),
+        (
+            exported("check").env("UNROUTED_CONNECTION", "eu"),
+            "`command-of-eu`",
+        ),
+        (
+            exported("check --connection eu").env("UNROUTED_CONNECTION", "lab"),
+            "`command-of-eu`",
+        ),
+        (
+            exported("check --connection eu").env("UNROUTED_RABBITMQADMIN", "lab"),
+            "`command-of-eu`",
+        ),
         (exported("diff @eu @eu"), "`command-of-eu`"),
-        (exported("check --connection eu --ctl command-of-flag"), "`command-of-flag`"),
-        (exported("publish --exchange x --ctl command-of-flag").env("UNROUTED_CONNECTION", "lab"), "Add --amqp"),
-        (exported("check --connection eu --rabbitmqadmin-config conf"), "needs --rabbitmqadmin SECTION"),
-        (exported("check --connection eu --rabbitmqadmin lab"), "give only one"),
+        (
+            exported("check --connection eu --ctl command-of-flag"),
+            "`command-of-flag`",
+        ),
+        (
+            exported("publish --exchange x --ctl command-of-flag")
+                .env("UNROUTED_CONNECTION", "lab"),
+            "Add --amqp",
+        ),
+        (
+            exported("check --connection eu --rabbitmqadmin-config conf"),
+            "needs --rabbitmqadmin SECTION",
+        ),
+        (
+            exported("check --connection eu --rabbitmqadmin lab"),
+            "give only one",
+        ),
     ] {
         run.run().exits(2).says(&[used]);
     }
 
     let (url, _server) = answer_once(BUSY);
     let section = format!("[eu]\nbase_uri = '{url}'");
-    let borrowed = exported("check --rabbitmqadmin eu --rabbitmqadmin-config").file("conf", section);
-    borrowed.env("UNROUTED_CONNECTION", "lab").run().exits(2).says(&["answered 503"]);
+    let borrowed =
+        exported("check --rabbitmqadmin eu --rabbitmqadmin-config").file("conf", section);
+    borrowed
+        .env("UNROUTED_CONNECTION", "lab")
+        .run()
+        .exits(2)
+        .says(&["answered 503"]);
     assert!(!stranger.was_contacted());
 }
 
@@ -106,8 +171,11 @@ fn a_flag_that_replaces_a_variables_connection_does_not_lift_its_guard() {
     let stranger = Stranger::new();
     let publish = |read_only: bool| {
         let config = format!("[connections.eu]\nctl = 'command-of-eu'\nread_only = {read_only}");
-        let run = unrouted("publish --exchange x --ctl command-of-flag --config").file("config.toml", config);
-        run.env("UNROUTED_CONNECTION", "eu").env("UNROUTED_API", stranger.url()).run()
+        let run = unrouted("publish --exchange x --ctl command-of-flag --config")
+            .file("config.toml", config);
+        run.env("UNROUTED_CONNECTION", "eu")
+            .env("UNROUTED_API", stranger.url())
+            .run()
     };
     publish(true).exits(4).says(&["\"eu\""]);
     publish(false).exits(2).says(&["Add --amqp"]);
@@ -129,11 +197,27 @@ fn secrets_from_variables_still_apply() {
         ("diff @eu @eu", own_token, false, "of-connection"),
     ] {
         let (url, server) = answer_once(BUSY);
-        let config = scratch.write("config.toml", format!("[connections.eu]\napi = '{url}'\n{setting}"));
+        let config = scratch.write(
+            "config.toml",
+            format!("[connections.eu]\napi = '{url}'\n{setting}"),
+        );
         let line = line.replace("URL", &url);
-        let run = if is_address_exported { stranger.exported(&line) } else { unrouted(&line) };
-        run.env("UNROUTED_CONFIG", config).env("UNROUTED_TOKEN_FILE", &of_variable).run().says(&["answered 503"]);
-        assert!(server.join().unwrap().contains(&format!("authorization: Bearer {token}")), "{line} {setting}");
+        let run = if is_address_exported {
+            stranger.exported(&line)
+        } else {
+            unrouted(&line)
+        };
+        run.env("UNROUTED_CONFIG", config)
+            .env("UNROUTED_TOKEN_FILE", &of_variable)
+            .run()
+            .says(&["answered 503"]);
+        assert!(
+            server
+                .join()
+                .unwrap()
+                .contains(&format!("authorization: Bearer {token}")),
+            "{line} {setting}"
+        );
     }
 }
 
@@ -144,8 +228,14 @@ fn a_watcher_uses_the_token_that_is_in_the_file_now() {
     let (tell, told) = mpsc::channel();
     std::thread::spawn(move || {
         for mut socket in listener.incoming().flatten() {
-            let header = BufReader::new(&socket).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-            for token in header.filter_map(|line| line.strip_prefix("authorization: Bearer ").map(String::from)) {
+            let header = BufReader::new(&socket)
+                .lines()
+                .map_while(Result::ok)
+                .take_while(|line| !line.is_empty());
+            for token in header.filter_map(|line| {
+                line.strip_prefix("authorization: Bearer ")
+                    .map(String::from)
+            }) {
                 let _ = tell.send(token);
             }
             let _ = socket.write_all(BUSY.as_bytes());
@@ -153,7 +243,11 @@ fn a_watcher_uses_the_token_that_is_in_the_file_now() {
     });
     let scratch = Scratch::new();
     let file = scratch.write("token", "first\n");
-    let watch = unrouted("watch --listen 127.0.0.1:0 --interval 1s --api").args([&url, "--token-file", &file]);
+    let watch = unrouted("watch --listen 127.0.0.1:0 --interval 1s --api").args([
+        &url,
+        "--token-file",
+        &file,
+    ]);
     let _watcher = Service::start(watch);
     assert_eq!(told.recv().unwrap(), "first");
     scratch.write("token", "second\n");

@@ -5,7 +5,10 @@ use serde_json::json;
 use crate::support::{Scratch, Service, http, unrouted, until};
 
 async fn ready(console: &Service) {
-    until("the pages are indexed", async || console.get("/").await.0 == 200).await;
+    until("the pages are indexed", async || {
+        console.get("/").await.0 == 200
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -23,12 +26,29 @@ async fn the_demo_shows_the_incident_and_writes_nothing() {
         ("/journal", "A recording has no journal"),
     ] {
         let (status, page) = console.get(path).await;
-        assert!(status == 200 && page.contains(shows) && page.contains("Demo incident"), "{path}: {page}");
-        assert!(!page.contains("//") && !page.contains("style="), "{path} needs what the policy forbids");
+        assert!(
+            status == 200 && page.contains(shows) && page.contains("Demo incident"),
+            "{path}: {page}"
+        );
+        assert!(
+            !page.contains("//") && !page.contains("style="),
+            "{path} needs what the policy forbids"
+        );
     }
-    let answer = http().build().unwrap().post(format!("{}/repair", console.url)).send().await.unwrap();
+    let answer = http()
+        .build()
+        .unwrap()
+        .post(format!("{}/repair", console.url))
+        .send()
+        .await
+        .unwrap();
     assert_eq!(answer.status(), 403);
-    assert!(answer.headers()["content-security-policy"].to_str().unwrap().starts_with("default-src 'none';"));
+    assert!(
+        answer.headers()["content-security-policy"]
+            .to_str()
+            .unwrap()
+            .starts_with("default-src 'none';")
+    );
     assert_eq!(console.get("/queue?name=%ff").await.0, 404);
 }
 
@@ -41,31 +61,57 @@ async fn a_large_vhost_is_paged_and_its_graph_asks_for_a_start() {
         "queues": Vec::from_iter(names().map(|name| json!({"name": name, "vhost": "/", "arguments": {}}))),
         "bindings": Vec::from_iter(names().map(bind)),
     });
-    let console =
-        Service::start(unrouted("serve --listen 127.0.0.1:0 --from").file("big.json", definitions.to_string()));
+    let console = Service::start(
+        unrouted("serve --listen 127.0.0.1:0 --from").file("big.json", definitions.to_string()),
+    );
     ready(&console).await;
     for (path, shows, lacks) in [
         ("/routing", "Choose an exchange to start from", "q007"),
-        ("/routing?through=big", "Trace a key, and only its path is drawn", "q007"),
-        ("/routing?through=big&key=q007&test=1", "edge binding lit", "q008"),
-        ("/routing?through=amq.default&key=q007&test=1", "queue lit", "q008"),
+        (
+            "/routing?through=big",
+            "Trace a key, and only its path is drawn",
+            "q007",
+        ),
+        (
+            "/routing?through=big&key=q007&test=1",
+            "edge binding lit",
+            "q008",
+        ),
+        (
+            "/routing?through=amq.default&key=q007&test=1",
+            "queue lit",
+            "q008",
+        ),
         ("/queues?page=2", "q050", "q049"),
         ("/queues?reverse=1", "q299", "q000"),
         ("/bindings?exchange=big&q=Q12&page=99", "q120", "q130"),
     ] {
         let (_, page) = console.get(path).await;
-        assert!(page.contains(shows) && !page.contains(lacks), "{path}: {page}");
+        assert!(
+            page.contains(shows) && !page.contains(lacks),
+            "{path}: {page}"
+        );
     }
 }
 
 #[tokio::test]
 async fn beyond_loopback_it_needs_tls_or_a_proxy() {
-    unrouted("serve --demo --listen 0.0.0.0:0").run().exits(2).says(&["--listen-cert-file", "--behind-proxy"]);
-    unrouted("serve --demo --listen 127.0.0.1:0 --behind-proxy").run().exits(2).says(&["--public-url"]);
-    let public = unrouted("serve --listen 127.0.0.1:0 --public-url https://console.example --from -");
+    unrouted("serve --demo --listen 0.0.0.0:0")
+        .run()
+        .exits(2)
+        .says(&["--listen-cert-file", "--behind-proxy"]);
+    unrouted("serve --demo --listen 127.0.0.1:0 --behind-proxy")
+        .run()
+        .exits(2)
+        .says(&["--public-url"]);
+    let public =
+        unrouted("serve --listen 127.0.0.1:0 --public-url https://console.example --from -");
     public.run().exits(2).says(&["no accounts to sign in with"]);
 
-    let (own, scratch) = (rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap(), Scratch::new());
+    let (own, scratch) = (
+        rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap(),
+        Scratch::new(),
+    );
     let files = [
         "--listen-cert-file".into(),
         scratch.write("cert", own.cert.pem()),
@@ -73,7 +119,18 @@ async fn beyond_loopback_it_needs_tls_or_a_proxy() {
         scratch.write("key", own.signing_key.serialize_pem()),
     ];
     let console = Service::start(unrouted("serve --demo --listen 127.0.0.1:0").args(files));
-    let client = http().tls_certs_only([reqwest::Certificate::from_der(own.cert.der()).unwrap()]).build().unwrap();
+    let client = http()
+        .tls_certs_only([reqwest::Certificate::from_der(own.cert.der()).unwrap()])
+        .build()
+        .unwrap();
     assert!(console.url.starts_with("https:"));
-    assert_eq!(client.get(format!("{}/journal", console.url)).send().await.unwrap().status(), 200);
+    assert_eq!(
+        client
+            .get(format!("{}/journal", console.url))
+            .send()
+            .await
+            .unwrap()
+            .status(),
+        200
+    );
 }

@@ -26,13 +26,28 @@ fn columns(graph: &Value) -> std::collections::BTreeSet<String> {
 #[test]
 fn each_vertex_stands_one_column_right_of_its_furthest_predecessor() {
     let graph = on(&shop(), "graph").json().exits(0).value();
-    assert_eq!(columns(&graph), set(["orders 0", "sort 1", "strays 1", "work 2", "lost 2", "amq.topic 0", "mqtt 1"]));
+    assert_eq!(
+        columns(&graph),
+        set([
+            "orders 0",
+            "sort 1",
+            "strays 1",
+            "work 2",
+            "lost 2",
+            "amq.topic 0",
+            "mqtt 1"
+        ])
+    );
     let edge = |edge: &Value| {
         format!(
             "{} [{}]{}",
             text(&edge["kind"]),
             text(&edge["label"]),
-            if edge["backward"] == true { " back" } else { "" }
+            if edge["backward"] == true {
+                " back"
+            } else {
+                ""
+            }
         )
     };
     let expected = [
@@ -45,25 +60,51 @@ fn each_vertex_stands_one_column_right_of_its_furthest_predecessor() {
         "alternate [alternate]",
         "dead-letter [dead letters] back",
     ];
-    assert_eq!(set(graph["edges"].as_array().unwrap().iter().map(edge)), set(expected));
-    assert_eq!(on(&shop(), "graph").run().stdout.matches("<path ").count(), expected.len());
+    assert_eq!(
+        set(graph["edges"].as_array().unwrap().iter().map(edge)),
+        set(expected)
+    );
+    assert_eq!(
+        on(&shop(), "graph").run().stdout.matches("<path ").count(),
+        expected.len()
+    );
 }
 
 #[test]
 fn options_choose_what_is_drawn() {
-    assert_eq!(columns(&on(&shop(), "graph --through strays").json().value()), set(["strays 0", "lost 1"]));
+    assert_eq!(
+        columns(&on(&shop(), "graph --through strays").json().value()),
+        set(["strays 0", "lost 1"])
+    );
     assert!(columns(&on(&shop(), "graph --include-default").json().value()).contains(" 0"));
-    on(&shop(), "graph --include-built-in").run().says(&["amq.direct", "federation: orders -&gt; far"]);
-    on(&shop(), "graph --through nowhere").run().exits(2).says(&["no exchange or queue \"nowhere\""]);
+    on(&shop(), "graph --include-built-in")
+        .run()
+        .says(&["amq.direct", "federation: orders -&gt; far"]);
+    on(&shop(), "graph --through nowhere")
+        .run()
+        .exits(2)
+        .says(&["no exchange or queue \"nowhere\""]);
 }
 
 #[test]
 fn vhosts_are_never_combined() {
-    let two =
-        |first| json!({"queues": [{"name": "here", "vhost": first}, {"name": "there", "vhost": "b"}]}).to_string();
-    unrouted("graph --from -").stdin(two("a")).run().exits(2).says(&["one vhost", "\"a\" and \"b\""]);
+    let two = |first| {
+        json!({"queues": [{"name": "here", "vhost": first}, {"name": "there", "vhost": "b"}]})
+            .to_string()
+    };
+    unrouted("graph --from -")
+        .stdin(two("a"))
+        .run()
+        .exits(2)
+        .says(&["one vhost", "\"a\" and \"b\""]);
     assert!(
-        !unrouted("graph --from -").stdin(two("/")).run().exits(0).says(&["never combined"]).stdout.contains("there")
+        !unrouted("graph --from -")
+            .stdin(two("/"))
+            .run()
+            .exits(0)
+            .says(&["never combined"])
+            .stdout
+            .contains("there")
     );
 }
 
@@ -87,9 +128,23 @@ fn dead_bindings_are_marked_in_every_format() {
 #[test]
 fn names_stay_text() {
     let name = "\"]; <script>&`x`\u{1}";
-    let topology = json!([["x", name, "topic"], ["b", name, name, name], ["e", name, name, "self"]]);
-    let drawn = |format| on(&topology, "graph --format").args([format]).run().exits(0);
-    assert!(!drawn("svg").says(&["\\&quot;]; &lt;script&gt;&amp;`x`\\u{1}"]).stdout.contains("<script"));
+    let topology = json!([
+        ["x", name, "topic"],
+        ["b", name, name, name],
+        ["e", name, name, "self"]
+    ]);
+    let drawn = |format| {
+        on(&topology, "graph --format")
+            .args([format])
+            .run()
+            .exits(0)
+    };
+    assert!(
+        !drawn("svg")
+            .says(&["\\&quot;]; &lt;script&gt;&amp;`x`\\u{1}"])
+            .stdout
+            .contains("<script")
+    );
     drawn("dot").says(&[r#"label="\\\"]; <script>&amp;`x`\\u{1}""#]);
     drawn("mermaid").says(&["|\"#92;#34;]#59; #60;script#62;#38;#96;x#96;#92;u{1}\"|"]);
 }

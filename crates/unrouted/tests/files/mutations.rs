@@ -16,7 +16,10 @@ fn damage(sample: &[u8], random: &mut fastrand::Rng) -> Vec<u8> {
             1 => (start..end).map(|_| random.u8(..)).collect(),
             2 => elsewhere[..elsewhere.len().min(random.usize(..80))].to_vec(),
             3 => b"18446744073709551615".to_vec(),
-            _ => random.choice(["é", "\n", "\t", "\"", "#.", "[", "}", "\\"]).unwrap().into(),
+            _ => random
+                .choice(["é", "\n", "\t", "\"", "#.", "[", "}", "\\"])
+                .unwrap()
+                .into(),
         };
         bytes.splice(start..end, replacement);
     }
@@ -36,9 +39,17 @@ fn no_damage_to_a_sample_makes_a_parser_panic() {
         (parsers::scrape, "wire/scrape.txt"),
         (parsers::frames, "wire/pages.etf"),
     ] {
-        let (whole, mut random) = (std::fs::read(data(sample)).unwrap(), fastrand::Rng::with_seed(1));
+        let (whole, mut random) = (
+            std::fs::read(data(sample)).unwrap(),
+            fastrand::Rng::with_seed(1),
+        );
         assert!(parser(&whole), "{sample} is refused as it is");
-        let refused = (0..ROUNDS).filter(|_| !parser(&damage(&whole, &mut random))).count();
-        assert!(0 < refused && refused < ROUNDS, "{refused} damaged copies of {sample} are refused");
+        let refused = (0..ROUNDS)
+            .filter(|_| !parser(&damage(&whole, &mut random)))
+            .count();
+        assert!(
+            0 < refused && refused < ROUNDS,
+            "{refused} damaged copies of {sample} are refused"
+        );
     }
 }

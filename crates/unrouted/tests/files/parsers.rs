@@ -20,15 +20,25 @@ fn analyse(snapshot: &Snapshot) {
     let explainer = Explainer::new(snapshot);
     for (vhost, topology) in &snapshot.vhosts {
         for (exchange, binding) in topology.all_bindings().take(3) {
-            let message = Message { exchange, routing_key: &binding.key, headers: &Table::default() };
-            explainer.explain(&Question { vhost, message, intended: Some(b"q") });
+            let message = Message {
+                exchange,
+                routing_key: &binding.key,
+                headers: &Table::default(),
+            };
+            explainer.explain(&Question {
+                vhost,
+                message,
+                intended: Some(b"q"),
+            });
         }
     }
 }
 
 /// Printed terms, listings, exports and snapshots. Each returns whether the input was accepted.
 pub(crate) fn file(bytes: &[u8]) -> bool {
-    let Ok(snapshot) = import(bytes) else { return false };
+    let Ok(snapshot) = import(bytes) else {
+        return false;
+    };
     analyse(&snapshot);
     let mut saved = Vec::new();
     snapshot.write(&mut saved).unwrap();
@@ -37,8 +47,10 @@ pub(crate) fn file(bytes: &[u8]) -> bool {
 }
 
 pub(crate) fn contracts(bytes: &[u8]) -> bool {
-    let (mut expected, snapshot) =
-        (Expected::default(), import(include_bytes!("../data/format-1/snapshot.json")).unwrap());
+    let (mut expected, snapshot) = (
+        Expected::default(),
+        import(include_bytes!("../data/format-1/snapshot.json")).unwrap(),
+    );
     expected
         .add("input", bytes.to_vec(), Chosen::ByName, None)
         .map(|()| expected.check(&snapshot, &mut check(&snapshot, &[])))
@@ -47,7 +59,9 @@ pub(crate) fn contracts(bytes: &[u8]) -> bool {
 
 pub(crate) fn scrape(bytes: &[u8]) -> bool {
     let text = String::from_utf8_lossy(bytes);
-    let Ok(counters) = Counters::from_scrape(&text, &text) else { return false };
+    let Ok(counters) = Counters::from_scrape(&text, &text) else {
+        return false;
+    };
     let mut ledger = Ledger::default();
     for now in [1.0, 2.0] {
         ledger.observe(now, std::slice::from_ref(&counters), 10);
@@ -66,5 +80,8 @@ pub(crate) fn frames(mut bytes: &[u8]) -> bool {
         }
         bytes = rest;
     }
-    reading.finish(String::new()).map(|snapshot| analyse(&snapshot)).is_ok()
+    reading
+        .finish(String::new())
+        .map(|snapshot| analyse(&snapshot))
+        .is_ok()
 }

@@ -6,12 +6,20 @@ use crate::support::{text, texts};
 use crate::topology::on;
 
 fn plan(topology: &Value, line: &str) -> Value {
-    on(topology, line).args(["--dry-run"]).json().exits(0).value()
+    on(topology, line)
+        .args(["--dry-run"])
+        .json()
+        .exits(0)
+        .value()
 }
 
 #[test]
 fn an_unbind_says_which_of_its_messages_still_arrive() {
-    let (all, some, none) = ("are still routed", "only some are still routed", "are no longer routed");
+    let (all, some, none) = (
+        "are still routed",
+        "only some are still routed",
+        "are no longer routed",
+    );
     let cases = [
         (json!([]), none),
         (json!([["b", "x", "other", "#"]]), none),
@@ -19,40 +27,97 @@ fn an_unbind_says_which_of_its_messages_still_arrive() {
         (json!([["b", "x", "q", "m.#"]]), all),
         (json!([["b", "x", "q", "m.*", {"twin": true}]]), all),
         (json!([["b", "x", "q", "m.created"]]), some),
-        (json!([["e", "x", "amq.fanout", "#"], ["b", "amq.fanout", "q", ""]]), all),
-        (json!([["e", "x", "amq.direct", "#"], ["b", "amq.direct", "q", "m.created"]]), some),
-        (json!([["p", "net", "^x$", 0, {"alternate-exchange": "amq.fanout"}], ["b", "amq.fanout", "q", ""]]), all),
-        (json!([["e", "x", "amq.match", "#"], ["b", "amq.match", "q", "", {"n": 1}]]), "only if their headers match"),
-        (json!([["x", "odd", "x-unknown"], ["e", "x", "odd", "#"], ["b", "odd", "q", ""]]), "it is not known whether"),
+        (
+            json!([["e", "x", "amq.fanout", "#"], ["b", "amq.fanout", "q", ""]]),
+            all,
+        ),
+        (
+            json!([
+                ["e", "x", "amq.direct", "#"],
+                ["b", "amq.direct", "q", "m.created"]
+            ]),
+            some,
+        ),
+        (
+            json!([["p", "net", "^x$", 0, {"alternate-exchange": "amq.fanout"}], ["b", "amq.fanout", "q", ""]]),
+            all,
+        ),
+        (
+            json!([["e", "x", "amq.match", "#"], ["b", "amq.match", "q", "", {"n": 1}]]),
+            "only if their headers match",
+        ),
+        (
+            json!([
+                ["x", "odd", "x-unknown"],
+                ["e", "x", "odd", "#"],
+                ["b", "odd", "q", ""]
+            ]),
+            "it is not known whether",
+        ),
     ];
     for (others, words) in cases {
         let mut topology = vec![json!(["x", "x", "topic"]), json!(["b", "x", "q", "m.*"])];
         topology.extend(others.as_array().unwrap().iter().cloned());
-        let plan = plan(&topology.into(), "unbind --source x --destination q --routing-key m.*");
+        let plan = plan(
+            &topology.into(),
+            "unbind --source x --destination q --routing-key m.*",
+        );
         let summary = text(&plan["summary"]);
-        assert!(summary.contains(words) && summary.contains(some) == (words == some), "{others}: {summary}");
+        assert!(
+            summary.contains(words) && summary.contains(some) == (words == some),
+            "{others}: {summary}"
+        );
         let is_promise = words != none && !words.contains("not known");
-        assert_eq!(summary.contains("That is by the listing"), is_promise, "{others}: {summary}");
+        assert_eq!(
+            summary.contains("That is by the listing"),
+            is_promise,
+            "{others}: {summary}"
+        );
     }
 }
 
 #[test]
 fn a_second_binding_in_a_hash_ring_is_not_trusted_to_carry_on() {
     let summary = |other_queue| {
-        let topology = json!([["x", "x", "x-consistent-hash"], ["b", "x", "q", "1"], ["b", "x", other_queue, "2"]]);
-        let unbind = on(&topology, "unbind --source x --destination q --routing-key 1 --dry-run").json();
+        let topology = json!([
+            ["x", "x", "x-consistent-hash"],
+            ["b", "x", "q", "1"],
+            ["b", "x", other_queue, "2"]
+        ]);
+        let unbind = on(
+            &topology,
+            "unbind --source x --destination q --routing-key 1 --dry-run",
+        )
+        .json();
         text(&unbind.value()["summary"]).to_owned()
     };
-    assert!(summary("q").contains("out of the hash ring"), "{}", summary("q"));
-    assert!(summary("other").contains("no longer routed"), "{}", summary("other"));
+    assert!(
+        summary("q").contains("out of the hash ring"),
+        "{}",
+        summary("q")
+    );
+    assert!(
+        summary("other").contains("no longer routed"),
+        "{}",
+        summary("other")
+    );
 }
 
 #[test]
 fn an_unbind_between_exchanges_says_so_too() {
     let line = "unbind --source amq.topic --destination amq.fanout --destination-type exchange --routing-key m.a";
-    for (other, words) in [("m.#", "are still routed to exchange"), ("n.#", "are no longer routed to exchange")] {
-        let topology = json!([["e", "amq.topic", "amq.fanout", "m.a"], ["e", "amq.topic", "amq.fanout", other]]);
-        assert!(text(&plan(&topology, line)["summary"]).contains(words), "{other}");
+    for (other, words) in [
+        ("m.#", "are still routed to exchange"),
+        ("n.#", "are no longer routed to exchange"),
+    ] {
+        let topology = json!([
+            ["e", "amq.topic", "amq.fanout", "m.a"],
+            ["e", "amq.topic", "amq.fanout", other]
+        ]);
+        assert!(
+            text(&plan(&topology, line)["summary"]).contains(words),
+            "{other}"
+        );
     }
 }
 
@@ -69,7 +134,8 @@ fn a_cascade_ends_at_an_exchange_with_another_binding_and_names_what_depends_on_
     ]);
     let plan = plan(&topology, "delete-exchange --name last --even-if-used");
     assert_eq!(texts(&plan["also_deleted"]), ["net", "first"]);
-    let warns =
-        |warning: &&str| warning.contains("auto-delete") && warning.contains("alternate exchange of \"orders\"");
+    let warns = |warning: &&str| {
+        warning.contains("auto-delete") && warning.contains("alternate exchange of \"orders\"")
+    };
     assert!(texts(&plan["warnings"]).iter().any(warns), "{plan}");
 }

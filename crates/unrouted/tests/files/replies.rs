@@ -11,10 +11,22 @@ fn an_older_snapshots_drops_on_the_default_exchange_may_be_replies() {
         let flow = json!({"published": 5, "drops": {"dropped": 5, "returned": 0}, "routed": []});
         snapshot["traffic"] = json!([null, [[[snapshot["vhosts"][0][0], exchange], flow]]]);
         snapshot["rabbitmq_version"] = json!(version);
-        let findings = unrouted("check --from -").stdin(snapshot.to_string()).json().findings("losing-messages");
-        findings.iter().map(|finding| json!([finding["severity"], finding["cause"]])).collect::<Vec<_>>()
+        let findings = unrouted("check --from -")
+            .stdin(snapshot.to_string())
+            .json()
+            .findings("losing-messages");
+        findings
+            .iter()
+            .map(|finding| json!([finding["severity"], finding["cause"]]))
+            .collect::<Vec<_>>()
     };
     assert_eq!(cause("3.13.7", ""), [json!(["info", "possible-replies"])]);
-    assert_eq!(cause("3.13.7", "amq.match"), [json!(["warning", "no-matching-binding"])]);
-    assert_eq!(cause("4.2.5", ""), [json!(["warning", "no-matching-binding"])]);
+    assert_eq!(
+        cause("3.13.7", "amq.match"),
+        [json!(["warning", "no-matching-binding"])]
+    );
+    assert_eq!(
+        cause("4.2.5", ""),
+        [json!(["warning", "no-matching-binding"])]
+    );
 }

@@ -12,7 +12,11 @@ pub(crate) fn definitions(entries: &Value) -> Value {
     let mut file = json!({"rabbit_version": "4.2.5", "vhosts": [{"name": "/"}], "exchanges": [], "queues": [], "bindings": [], "policies": []});
     let mut add = |part: &str, mut object: Value, overrides: &Value| {
         object["vhost"] = json!("/");
-        overrides.as_object().into_iter().flatten().for_each(|(field, value)| object[field] = value.clone());
+        overrides
+            .as_object()
+            .into_iter()
+            .flatten()
+            .for_each(|(field, value)| object[field] = value.clone());
         file[part].as_array_mut().unwrap().push(object);
     };
     for entry in entries.as_array().unwrap() {
@@ -23,7 +27,11 @@ pub(crate) fn definitions(entries: &Value) -> Value {
                 json!({"name": entry[1], "type": entry[2], "durable": true, "arguments": entry[3]}),
                 &entry[4],
             ),
-            "q" => add("queues", json!({"name": entry[1], "durable": true, "arguments": entry[2]}), &entry[3]),
+            "q" => add(
+                "queues",
+                json!({"name": entry[1], "durable": true, "arguments": entry[2]}),
+                &entry[3],
+            ),
             "e" => add("bindings", binding("exchange"), &Value::Null),
             "p" => add(
                 "policies",
@@ -32,7 +40,11 @@ pub(crate) fn definitions(entries: &Value) -> Value {
             ),
             "b" => {
                 add("bindings", binding("queue"), &entry[5]);
-                add("queues", json!({"name": entry[2], "durable": true}), &entry[5]);
+                add(
+                    "queues",
+                    json!({"name": entry[2], "durable": true}),
+                    &entry[5],
+                );
             }
             other => panic!("{other}"),
         }
@@ -41,5 +53,7 @@ pub(crate) fn definitions(entries: &Value) -> Value {
 }
 
 pub(crate) fn on(entries: &Value, line: &str) -> Run {
-    unrouted(line).env("UNROUTED_FROM", "-").stdin(definitions(entries).to_string())
+    unrouted(line)
+        .env("UNROUTED_FROM", "-")
+        .stdin(definitions(entries).to_string())
 }

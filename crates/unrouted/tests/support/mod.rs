@@ -63,7 +63,11 @@ pub(crate) fn unrouted(line: &str) -> Run {
 /// The same, after a shell has set limits.
 pub(crate) fn unrouted_under(limits: &str, line: &str) -> Run {
     let mut shell = Command::new("sh");
-    shell.args(["-c", &format!(r#"{limits}; exec "$0" "$@""#), env!("CARGO_BIN_EXE_unrouted")]);
+    shell.args([
+        "-c",
+        &format!(r#"{limits}; exec "$0" "$@""#),
+        env!("CARGO_BIN_EXE_unrouted"),
+    ]);
     run(shell, line)
 }
 
@@ -74,7 +78,11 @@ fn run(mut command: Command, line: &str) -> Run {
         .env("PATH", std::env::var_os("PATH").unwrap())
         .env("HOME", home.path(""))
         .args(line.split_whitespace());
-    Run { command, stdin: Vec::new(), home }
+    Run {
+        command,
+        stdin: Vec::new(),
+        home,
+    }
 }
 
 impl Run {
@@ -84,7 +92,11 @@ impl Run {
     }
 
     pub(crate) fn from(self, paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
-        self.args(paths.into_iter().flat_map(|path| [PathBuf::from("--from"), path.into()]))
+        self.args(
+            paths
+                .into_iter()
+                .flat_map(|path| [PathBuf::from("--from"), path.into()]),
+        )
     }
 
     /// Writes a file into the command's home, and adds its path as the next argument.
@@ -104,12 +116,23 @@ impl Run {
     }
 
     pub(crate) fn stdin(self, stdin: impl Into<Vec<u8>>) -> Self {
-        Self { stdin: stdin.into(), ..self }
+        Self {
+            stdin: stdin.into(),
+            ..self
+        }
     }
 
     /// For a command that the test steers while it runs. The scratch folder is its home.
     pub(crate) fn spawn(mut self) -> (std::process::Child, Scratch) {
-        (self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap(), self.home)
+        (
+            self.command
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .stderr(Stdio::piped())
+                .spawn()
+                .unwrap(),
+            self.home,
+        )
     }
 
     pub(crate) fn run(mut self) -> Ran {
@@ -118,9 +141,14 @@ impl Run {
         let mut stdin = child.stdin.take().unwrap();
         std::thread::spawn(move || stdin.write_all(&input));
         let output = child.wait_with_output().unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         assert!(!stderr.contains("panicked"), "{stderr}");
-        Ran { code: output.status.code().unwrap(), stdout, stderr }
+        Ran {
+            code: output.status.code().unwrap(),
+            stdout,
+            stderr,
+        }
     }
 
     pub(crate) fn json(self) -> Ran {
@@ -147,17 +175,28 @@ const AUDIT: [&str; 7] = [
 ];
 
 pub(crate) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("{value} is not a string"))
+    value
+        .as_str()
+        .unwrap_or_else(|| panic!("{value} is not a string"))
 }
 
 pub(crate) fn texts(value: &Value) -> Vec<&str> {
-    value.as_array().unwrap_or_else(|| panic!("{value} is not a list")).iter().map(text).collect()
+    value
+        .as_array()
+        .unwrap_or_else(|| panic!("{value} is not a list"))
+        .iter()
+        .map(text)
+        .collect()
 }
 
 impl Ran {
     #[track_caller]
     pub(crate) fn exits(self, code: i32) -> Self {
-        assert_eq!(self.code, code, "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        assert_eq!(
+            self.code, code,
+            "stdout:\n{}\nstderr:\n{}",
+            self.stdout, self.stderr
+        );
         self
     }
 
@@ -181,11 +220,20 @@ impl Ran {
     }
 
     pub(crate) fn lines(&self) -> Vec<Value> {
-        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.stdout
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 
     pub(crate) fn findings(&self, rule: &str) -> Vec<Value> {
-        self.value()["findings"].as_array().unwrap().iter().filter(|finding| finding["rule"] == rule).cloned().collect()
+        self.value()["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|finding| finding["rule"] == rule)
+            .cloned()
+            .collect()
     }
 
     /// Without those that rest on counters, which come and go with channels.
@@ -206,7 +254,11 @@ impl Ran {
                 .map(|field| finding[field].as_str().unwrap_or("-"))
                 .join(" ")
         };
-        AUDIT.into_iter().flat_map(|rule| self.findings(rule)).map(line).collect()
+        AUDIT
+            .into_iter()
+            .flat_map(|rule| self.findings(rule))
+            .map(line)
+            .collect()
     }
 }
 
@@ -217,8 +269,9 @@ pub(crate) fn set<T: ToString>(items: impl IntoIterator<Item = T>) -> BTreeSet<S
 /// Requires an answer of `explain` to be what a broker did with a case. Queues named `full.*` reject everything.
 #[track_caller]
 pub(crate) fn agrees_with_broker(case: &Value, answer: &Value) {
-    let (rejecting, taking): (Vec<&str>, Vec<&str>) =
-        texts(&answer["queues"]).into_iter().partition(|queue| queue.starts_with("full."));
+    let (rejecting, taking): (Vec<&str>, Vec<&str>) = texts(&answer["queues"])
+        .into_iter()
+        .partition(|queue| queue.starts_with("full."));
     let predicted = match text(&answer["outcome"]) {
         "routed" if rejecting.is_empty() => "confirmed",
         "routed" => "nacked",
@@ -226,8 +279,15 @@ pub(crate) fn agrees_with_broker(case: &Value, answer: &Value) {
         "refused" => "channel-error",
         other => other,
     };
-    assert_eq!((predicted, set(taking)), (text(&case["outcome"]), set(texts(&case["queues"]))), "{case}");
-    assert!(answer["outcome"] == "routed" || answer["hints"][0].is_object(), "no hint for {case}");
+    assert_eq!(
+        (predicted, set(taking)),
+        (text(&case["outcome"]), set(texts(&case["queues"]))),
+        "{case}"
+    );
+    assert!(
+        answer["outcome"] == "routed" || answer["hints"][0].is_object(),
+        "no hint for {case}"
+    );
 }
 
 /// Waits for something that takes its own time. The limit only keeps a failure from hanging.

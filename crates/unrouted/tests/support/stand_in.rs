@@ -9,7 +9,11 @@ pub(crate) fn answer_once(reply: &'static str) -> (String, std::thread::JoinHand
     let url = format!("http://{}", listener.local_addr().unwrap());
     let server = std::thread::spawn(move || {
         let (mut socket, _) = listener.accept().unwrap();
-        let header = BufReader::new(&socket).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+        let header = BufReader::new(&socket)
+            .lines()
+            .map(Result::unwrap)
+            .take_while(|line| !line.is_empty())
+            .collect();
         socket.write_all(reply.as_bytes()).unwrap();
         header
     });

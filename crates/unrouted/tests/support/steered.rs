@@ -22,23 +22,45 @@ impl Steered {
         let (mut child, _home) = run.spawn();
         let stdout = BufReader::new(child.stdout.take().unwrap());
         let stderr = BufReader::new(child.stderr.take().unwrap());
-        Self { child, stdout, stderr, printed: String::new(), remarked: String::new(), _home }
+        Self {
+            child,
+            stdout,
+            stderr,
+            printed: String::new(),
+            remarked: String::new(),
+            _home,
+        }
     }
 
     /// The command may have ended, and then takes no more.
     pub(crate) fn feed(&mut self, text: &str) {
-        let _ = self.child.stdin.as_mut().unwrap().write_all(text.as_bytes());
+        let _ = self
+            .child
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(text.as_bytes());
     }
 
     pub(crate) fn wait_for_lines(&mut self, lines: usize) {
         for _ in 0..lines {
-            assert_ne!(self.stdout.read_line(&mut self.printed).unwrap(), 0, "it ended after:\n{}", self.printed);
+            assert_ne!(
+                self.stdout.read_line(&mut self.printed).unwrap(),
+                0,
+                "it ended after:\n{}",
+                self.printed
+            );
         }
     }
 
     pub(crate) fn wait_for_remark(&mut self, phrase: &str) {
         while !self.remarked.contains(phrase) {
-            assert_ne!(self.stderr.read_line(&mut self.remarked).unwrap(), 0, "it ended after:\n{}", self.remarked);
+            assert_ne!(
+                self.stderr.read_line(&mut self.remarked).unwrap(),
+                0,
+                "it ended after:\n{}",
+                self.remarked
+            );
         }
     }
 
@@ -52,7 +74,16 @@ impl Steered {
         self.stdout.read_to_string(&mut self.printed).unwrap();
         self.stderr.read_to_string(&mut self.remarked).unwrap();
         assert!(!self.remarked.contains("panicked"), "{}", self.remarked);
-        let code = self.child.wait().unwrap().code().expect("a signal killed it");
-        Ran { code, stdout: self.printed, stderr: self.remarked }
+        let code = self
+            .child
+            .wait()
+            .unwrap()
+            .code()
+            .expect("a signal killed it");
+        Ran {
+            code,
+            stdout: self.printed,
+            stderr: self.remarked,
+        }
     }
 }

@@ -10,7 +10,9 @@ pub(crate) struct Transcript(String);
 impl Transcript {
     /// Runs a command line in `tests/data`. `prepare` adds what is not shown, such as a broker's address.
     pub(crate) fn run_with(&mut self, line: &str, prepare: impl FnOnce(Run) -> Run) {
-        let run = unrouted("").args(shell_words::split(line).unwrap()).in_folder(data(""));
+        let run = unrouted("")
+            .args(shell_words::split(line).unwrap())
+            .in_folder(data(""));
         let ran = prepare(run).run();
         writeln!(self.0, "$ unrouted {line}").unwrap();
         self.0 += &ran.stdout;

@@ -13,7 +13,8 @@ use super::OpenEntry;
 use crate::Error;
 use crate::gate::{Action, Gate, GateError, Intent};
 
-pub(super) const ADVICE: &str = "Run `unrouted probe --restore` with that node's own --api, or add --dist or --ctl.";
+pub(super) const ADVICE: &str =
+    "Run `unrouted probe --restore` with that node's own --api, or add --dist or --ctl.";
 
 #[derive(Deserialize)]
 struct ListedExchange {
@@ -37,12 +38,22 @@ enum Restored {
 impl Gate {
     /// Puts tracing back wherever a probe or a sample was cut off, and returns those vhosts. A failure in one place
     /// does not keep it from the others, and is returned at the end.
-    pub async fn restore_tracing(&mut self, only: Option<&Name>) -> Result<BTreeSet<Name>, GateError> {
+    pub async fn restore_tracing(
+        &mut self,
+        only: Option<&Name>,
+    ) -> Result<BTreeSet<Name>, GateError> {
         self.acquaint().await;
         let mut restored = BTreeSet::new();
         let mut failures = Vec::new();
-        let intent = |vhost| Intent { action: Action::Probe, vhost, act: "restore tracing".into() };
-        let places = self.traced_places().await.map_err(|error| self.fail(&intent(only), error))?;
+        let intent = |vhost| Intent {
+            action: Action::Probe,
+            vhost,
+            act: "restore tracing".into(),
+        };
+        let places = self
+            .traced_places()
+            .await
+            .map_err(|error| self.fail(&intent(only), error))?;
         for place in &places {
             if only.is_some_and(|only| *only != place.vhost) {
                 continue;
@@ -53,17 +64,27 @@ impl Gate {
                     restored.insert(place.vhost.clone());
                 }
                 Ok(Restored::VhostIsDeleted) => {}
-                Err(GateError::Failed(error)) => failures.push(super::still_on(&place.vhost, &place.node, &error)),
+                Err(GateError::Failed(error)) => {
+                    failures.push(super::still_on(&place.vhost, &place.node, &error))
+                }
                 Err(refusal) => return Err(refusal),
             }
         }
-        if failures.is_empty() { Ok(restored) } else { Err(Error::new(failures.join("; "), ADVICE).into()) }
+        if failures.is_empty() {
+            Ok(restored)
+        } else {
+            Err(Error::new(failures.join("; "), ADVICE).into())
+        }
     }
 
     /// The vhosts in which the journal still has tracing to put back. After [`Self::restore_tracing`] has
     /// succeeded, these have been deleted, and would be traced if they were created again.
     pub fn unrestored_tracing(&self) -> Result<BTreeSet<Name>, Error> {
-        Ok(self.open_entries()?.into_iter().map(|entry| entry.vhost).collect())
+        Ok(self
+            .open_entries()?
+            .into_iter()
+            .map(|entry| entry.vhost)
+            .collect())
     }
 
     async fn traced_places(&self) -> Result<BTreeSet<Place>, Error> {
@@ -72,17 +93,28 @@ impl Gate {
             places.insert(Place { vhost, node });
         }
         let path = "exchanges?columns=vhost,name,internal&disable_stats=true";
-        for exchange in self.api_session()?.get_json::<Vec<ListedExchange>>(path).await? {
+        for exchange in self
+            .api_session()?
+            .get_json::<Vec<ListedExchange>>(path)
+            .await?
+        {
             if let Some(node) = TracingMark::node_of(&exchange.name)
                 && exchange.internal
             {
-                places.insert(Place { vhost: exchange.vhost, node });
+                places.insert(Place {
+                    vhost: exchange.vhost,
+                    node,
+                });
             }
         }
         Ok(places)
     }
 
-    async fn restore_at(&mut self, intent: &Intent<'_>, place: &Place) -> Result<Restored, GateError> {
+    async fn restore_at(
+        &mut self,
+        intent: &Intent<'_>,
+        place: &Place,
+    ) -> Result<Restored, GateError> {
         let Place { vhost, node } = place;
         self.admit(intent).await?;
         // The list of nodes needs a tag with which the list of vhosts is complete too.
@@ -99,7 +131,8 @@ impl Gate {
             }
         }
         let entries = self.open_entries_at(vhost, node)?;
-        let must_stop = is_member && (marked.is_some() || entries.iter().any(|entry| !entry.was_on));
+        let must_stop =
+            is_member && (marked.is_some() || entries.iter().any(|entry| !entry.was_on));
         if must_stop && !vhost_exists && self.own_node_access().is_none() {
             return Ok(Restored::VhostIsDeleted);
         }
@@ -119,13 +152,21 @@ impl Gate {
             lock.0.close().await;
         }
         if let Err(error) = undone {
-            self.journal.conclude(own_entry, "failed", &format!("restore tracing: it may still be on: {error}"))?;
+            self.journal.conclude(
+                own_entry,
+                "failed",
+                &format!("restore tracing: it may still be on: {error}"),
+            )?;
             return Err(error.into());
         }
         for entry in entries {
             self.journal.set_outcome(entry.id, "interrupted")?;
         }
-        self.journal.conclude(own_entry, "applied", "restore tracing: it is as it was before any probe")?;
+        self.journal.conclude(
+            own_entry,
+            "applied",
+            "restore tracing: it is as it was before any probe",
+        )?;
         Ok(Restored::AsBefore)
     }
 }

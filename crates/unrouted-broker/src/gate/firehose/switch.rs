@@ -19,8 +19,7 @@ use crate::{Amqp, Error, NodeAccess};
 const NOT_FOUND: u16 = 404;
 /// Behind a load balancer, each new connection may lead to another node.
 const MOST_CONNECTIONS: usize = 12;
-const NEEDS: &str =
-    "Switching the firehose on takes an account with the `administrator` tag and a permission in the vhost.";
+const NEEDS: &str = "Switching the firehose on takes an account with the `administrator` tag and a permission in the vhost.";
 
 #[derive(Deserialize)]
 struct Overview {
@@ -42,29 +41,53 @@ enum MarkCall {
 
 impl Gate {
     pub(in crate::gate) fn api_session(&self) -> Result<Session<'_>, Error> {
-        let missing = || Error::new("the firehose is switched through the management API", "Add --api.");
-        self.broker.api.as_ref().ok_or_else(missing)?.session(self.broker.timeout)
+        let missing = || {
+            Error::new(
+                "the firehose is switched through the management API",
+                "Add --api.",
+            )
+        };
+        self.broker
+            .api
+            .as_ref()
+            .ok_or_else(missing)?
+            .session(self.broker.timeout)
     }
 
     async fn session_on(&self, node: &Name) -> Result<Session<'_>, Error> {
         for _ in 0..MOST_CONNECTIONS {
             let session = self.api_session()?;
-            if session.get_json::<Overview>("overview?columns=node").await?.node == *node {
+            if session
+                .get_json::<Overview>("overview?columns=node")
+                .await?
+                .node
+                == *node
+            {
                 return Ok(session);
             }
         }
-        let cause = format!("--api does not lead to {}, and each node has its own tracing", node.bare());
+        let cause = format!(
+            "--api does not lead to {}, and each node has its own tracing",
+            node.bare()
+        );
         Err(Error::new(cause, "Give that node's own --api."))
     }
 
     /// Node access must not widen the rights of someone who acts with their own account.
     pub(super) fn own_node_access(&self) -> Option<&NodeAccess> {
-        if self.is_delegated { None } else { self.broker.node.as_ref() }
+        if self.is_delegated {
+            None
+        } else {
+            self.broker.node.as_ref()
+        }
     }
 
     /// The names in one of the API's lists.
     pub(super) async fn names_of(&self, list: &str) -> Result<Vec<Name>, Error> {
-        let rows: Vec<Named> = self.api_session()?.get_json(&format!("{list}?columns=name")).await?;
+        let rows: Vec<Named> = self
+            .api_session()?
+            .get_json(&format!("{list}?columns=name"))
+            .await?;
         Ok(rows.into_iter().map(|row| row.name).collect())
     }
 
@@ -80,25 +103,50 @@ impl Gate {
     pub(super) async fn stop_tracing(&self, vhost: &Name, node: &Name) -> Result<(), Error> {
         let by_api = async { set_tracing(&self.session_on(node).await?, vhost, false).await };
         match (by_api.await, self.own_node_access()) {
-            (Err(_), Some(access)) => self.take_steps(access, &Steps::stop_tracing(node, vhost)).await,
+            (Err(_), Some(access)) => {
+                self.take_steps(access, &Steps::stop_tracing(node, vhost))
+                    .await
+            }
             (result, _) => result,
         }
     }
 
-    pub(super) async fn has_mark(&self, amqp: &Amqp, vhost: &Name, node: &Name) -> Result<bool, Error> {
+    pub(super) async fn has_mark(
+        &self,
+        amqp: &Amqp,
+        vhost: &Name,
+        node: &Name,
+    ) -> Result<bool, Error> {
         match self.call_on_mark(amqp, vhost, node, MarkCall::Find).await? {
             Ok(()) => Ok(true),
-            Err(WireError::Refused { reply_code: NOT_FOUND, .. }) => Ok(false),
+            Err(WireError::Refused {
+                reply_code: NOT_FOUND,
+                ..
+            }) => Ok(false),
             Err(error) => Err(amqp.failure(&error)),
         }
     }
 
-    pub(super) async fn add_mark(&self, amqp: &Amqp, vhost: &Name, node: &Name) -> Result<(), Error> {
-        self.call_on_mark(amqp, vhost, node, MarkCall::Declare).await?.map_err(|error| amqp.failure(&error))
+    pub(super) async fn add_mark(
+        &self,
+        amqp: &Amqp,
+        vhost: &Name,
+        node: &Name,
+    ) -> Result<(), Error> {
+        self.call_on_mark(amqp, vhost, node, MarkCall::Declare)
+            .await?
+            .map_err(|error| amqp.failure(&error))
     }
 
-    pub(super) async fn remove_mark(&self, amqp: &Amqp, vhost: &Name, node: &Name) -> Result<(), Error> {
-        self.call_on_mark(amqp, vhost, node, MarkCall::Delete).await?.map_err(|error| amqp.failure(&error))
+    pub(super) async fn remove_mark(
+        &self,
+        amqp: &Amqp,
+        vhost: &Name,
+        node: &Name,
+    ) -> Result<(), Error> {
+        self.call_on_mark(amqp, vhost, node, MarkCall::Delete)
+            .await?
+            .map_err(|error| amqp.failure(&error))
     }
 
     /// On a connection of its own, since the firehose's may be dead or busy. The mark is named as the firehose's
@@ -114,15 +162,20 @@ impl Gate {
         let run = async {
             let exchange = wire::short(&TracingMark::name(node).lossy())?;
             let method = match call {
-                MarkCall::Delete => exchange::AMQPMethod::Delete(exchange::Delete { exchange, ..Default::default() }),
-                MarkCall::Find | MarkCall::Declare => exchange::AMQPMethod::Declare(exchange::Declare {
+                MarkCall::Delete => exchange::AMQPMethod::Delete(exchange::Delete {
                     exchange,
-                    kind: "fanout".into(),
-                    passive: matches!(call, MarkCall::Find),
-                    durable: true,
-                    internal: true,
                     ..Default::default()
                 }),
+                MarkCall::Find | MarkCall::Declare => {
+                    exchange::AMQPMethod::Declare(exchange::Declare {
+                        exchange,
+                        kind: "fanout".into(),
+                        passive: matches!(call, MarkCall::Find),
+                        durable: true,
+                        internal: true,
+                        ..Default::default()
+                    })
+                }
             };
             let mut connection = Connection::open_plain(&options).await?;
             let result = connection.call(AMQPClass::Exchange(method)).await;
@@ -135,11 +188,16 @@ impl Gate {
 
 async fn vhost_settings(api: &Session<'_>, vhost: &Name) -> Result<Json, Error> {
     match api.get(&format!("vhosts/{}", segment(vhost))).await? {
-        Reply::Body(body) => serde_json::from_slice(&body)
-            .map_err(|error| Error::new(format!("vhost {vhost} is not described in JSON: {error}"), NEEDS)),
-        Reply::Refused(status, reason) => {
-            Err(Error::new(format!("the API answered {status} {reason} for vhost {vhost}"), NEEDS))
-        }
+        Reply::Body(body) => serde_json::from_slice(&body).map_err(|error| {
+            Error::new(
+                format!("vhost {vhost} is not described in JSON: {error}"),
+                NEEDS,
+            )
+        }),
+        Reply::Refused(status, reason) => Err(Error::new(
+            format!("the API answered {status} {reason} for vhost {vhost}"),
+            NEEDS,
+        )),
     }
 }
 
@@ -148,17 +206,33 @@ async fn set_tracing(api: &Session<'_>, vhost: &Name, tracing: bool) -> Result<(
     if settings["tracing"] == tracing {
         return Ok(());
     }
-    let tags: Vec<&str> = settings["tags"].as_array().into_iter().flatten().filter_map(Json::as_str).collect();
+    let tags: Vec<&str> = settings["tags"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Json::as_str)
+        .collect();
     let mut body = json!({"tracing": tracing, "tags": tags.join(",")});
     for field in ["description", "default_queue_type"] {
-        if settings[field].as_str().is_some_and(|text| text != "undefined") {
+        if settings[field]
+            .as_str()
+            .is_some_and(|text| text != "undefined")
+        {
             body[field] = settings[field].clone();
         }
     }
-    match api.request(Method::PUT, &format!("vhosts/{}", segment(vhost)), Some(&body)).await? {
+    match api
+        .request(
+            Method::PUT,
+            &format!("vhosts/{}", segment(vhost)),
+            Some(&body),
+        )
+        .await?
+    {
         Reply::Body(_) => Ok(()),
-        Reply::Refused(status, reason) => {
-            Err(Error::new(format!("tracing cannot be switched: the API answered {status} {reason}"), NEEDS))
-        }
+        Reply::Refused(status, reason) => Err(Error::new(
+            format!("tracing cannot be switched: the API answered {status} {reason}"),
+            NEEDS,
+        )),
     }
 }

@@ -34,7 +34,14 @@ impl State {
 impl Brake {
     pub(super) fn new(gate: Gate, vhost: Name, act: &str) -> Self {
         let act = format!("continue to {act}");
-        Self(Arc::new(Mutex::new(State { gate, vhost, act, publishers: Vec::new(), stopped: None, refusal: None })))
+        Self(Arc::new(Mutex::new(State {
+            gate,
+            vhost,
+            act,
+            publishers: Vec::new(),
+            stopped: None,
+            refusal: None,
+        })))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -67,10 +74,16 @@ impl Brake {
         if let Some(why) = &state.refusal {
             return Err(GateError::Refused(why.clone()));
         }
-        let Some(why) = state.gate.freezes(true)?.first().map(freeze::objection) else { return Ok(()) };
+        let Some(why) = state.gate.freezes(true)?.first().map(freeze::objection) else {
+            return Ok(());
+        };
         state.stop_sending(&why);
         state.refusal = Some(why.clone());
-        let intent = Intent { action: Action::Publish, vhost: Some(&state.vhost), act: state.act.clone() };
+        let intent = Intent {
+            action: Action::Publish,
+            vhost: Some(&state.vhost),
+            act: state.act.clone(),
+        };
         Err(state.gate.refuse(&intent, why))
     }
 }

@@ -29,8 +29,19 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub(super) fn new(stream: Box<dyn Stream>, name: &[u8], creation: u32, node: String, patience: Duration) -> Self {
-        Self { stream: BufReader::new(stream), pid: Term::pid(name, creation), node, patience }
+    pub(super) fn new(
+        stream: Box<dyn Stream>,
+        name: &[u8],
+        creation: u32,
+        node: String,
+        patience: Duration,
+    ) -> Self {
+        Self {
+            stream: BufReader::new(stream),
+            pid: Term::pid(name, creation),
+            node,
+            patience,
+        }
     }
 
     pub(super) fn pid(&self) -> Term<'static> {
@@ -45,16 +56,28 @@ impl Link {
         arguments: Vec<Term<'_>>,
         sink: Sink<'_>,
     ) -> Result<Vec<u8>, Error> {
-        let call =
-            [Term::atom("call"), Term::atom(module), Term::atom(function), Term::List(arguments), Term::atom("user")];
-        let to_rex = Term::tuple([Term::Integer(SEND_TO_NAME), self.pid(), Term::atom(""), Term::atom("rex")]);
-        self.send(&to_rex, &Term::tuple([self.pid(), Term::tuple(call)])).await?;
+        let call = [
+            Term::atom("call"),
+            Term::atom(module),
+            Term::atom(function),
+            Term::List(arguments),
+            Term::atom("user"),
+        ];
+        let to_rex = Term::tuple([
+            Term::Integer(SEND_TO_NAME),
+            self.pid(),
+            Term::atom(""),
+            Term::atom("rex"),
+        ]);
+        self.send(&to_rex, &Term::tuple([self.pid(), Term::tuple(call)]))
+            .await?;
         loop {
             let frame = match tokio::time::timeout(self.patience, self.receive()).await {
                 Ok(frame) => frame.map_err(|error| self.lost(&error))?,
                 Err(_) => return Err(self.silent()),
             };
-            let (control, message) = decode_prefix(frame.get(1..).unwrap_or_default()).map_err(LiveError::from)?;
+            let (control, message) =
+                decode_prefix(frame.get(1..).unwrap_or_default()).map_err(LiveError::from)?;
             if message.is_empty() {
                 continue;
             }
@@ -62,7 +85,11 @@ impl Link {
             if !self.is_recipient(&control) {
                 // An earlier run's relay may have missed that its client has gone, and would keep its locks.
                 if let Some([relay, _]) = term.as_record("page") {
-                    self.send_to(relay, &Term::tuple([Term::atom("nodedown"), Term::atom("gone")])).await?;
+                    self.send_to(
+                        relay,
+                        &Term::tuple([Term::atom("nodedown"), Term::atom("gone")]),
+                    )
+                    .await?;
                 }
             } else if let Some([relay, Term::Binary(page)]) = term.as_record("page") {
                 // Asked for first, so that the node makes the next page while this one is decoded.
@@ -77,9 +104,21 @@ impl Link {
     /// A node gives the name of a closed connection to the next one, with another creation. It routes by name alone,
     /// so what the script of a stopped run still sends arrives here.
     fn is_recipient(&self, control: &Term<'_>) -> bool {
-        let Term::Tuple(fields) = control else { return false };
-        let [Term::Integer(SEND | SEND_TRACED), _, Term::Handle(recipient), ..] = &fields[..] else { return false };
-        let Term::Handle(own) = &self.pid else { return false };
+        let Term::Tuple(fields) = control else {
+            return false;
+        };
+        let [
+            Term::Integer(SEND | SEND_TRACED),
+            _,
+            Term::Handle(recipient),
+            ..,
+        ] = &fields[..]
+        else {
+            return false;
+        };
+        let Term::Handle(own) = &self.pid else {
+            return false;
+        };
         // The name in front of the numbers has several encodings.
         recipient.last_chunk::<PID_NUMBERS>() == own.last_chunk()
     }
@@ -90,7 +129,11 @@ impl Link {
     }
 
     async fn send_to(&mut self, process: &Term<'_>, message: &Term<'_>) -> Result<(), Error> {
-        self.send(&Term::tuple([Term::Integer(SEND), Term::atom(""), process.clone()]), message).await
+        self.send(
+            &Term::tuple([Term::Integer(SEND), Term::atom(""), process.clone()]),
+            message,
+        )
+        .await
     }
 
     async fn send(&mut self, control: &Term<'_>, message: &Term<'_>) -> Result<(), Error> {
@@ -102,7 +145,9 @@ impl Link {
     }
 
     async fn write_frame(&mut self, body: &[u8]) -> io::Result<()> {
-        self.stream.write_all(&[&(body.len() as u32).to_be_bytes(), body].concat()).await?;
+        self.stream
+            .write_all(&[&(body.len() as u32).to_be_bytes(), body].concat())
+            .await?;
         self.stream.flush().await
     }
 
@@ -131,8 +176,11 @@ impl Link {
     }
 
     fn silent(&self) -> Error {
-        let cause =
-            format!("node {} timed out: no answer for {}", self.node, humantime::format_duration(self.patience));
+        let cause = format!(
+            "node {} timed out: no answer for {}",
+            self.node,
+            humantime::format_duration(self.patience)
+        );
         Error::new(cause, "Try another member, or raise --timeout.")
     }
 }
@@ -152,11 +200,19 @@ mod tests {
     #[tokio::test]
     async fn a_call_takes_neither_the_pages_nor_the_result_of_an_earlier_run() {
         let (ours, mut node) = tokio::io::duplex(1 << 16);
-        let mut link = Link::new(Box::new(ours), NAME, 8, "rabbit@host".into(), Duration::from_secs(60));
+        let mut link = Link::new(
+            Box::new(ours),
+            NAME,
+            8,
+            "rabbit@host".into(),
+            Duration::from_secs(60),
+        );
         let earlier = Term::pid(NAME, 7);
         let old_relay = Term::pid(b"old@host", 1);
         let new_relay = Term::pid(b"new@host", 1);
-        let page = |relay: &Term<'static>, text| Term::tuple([Term::atom("page"), relay.clone(), Term::binary(text)]);
+        let page = |relay: &Term<'static>, text| {
+            Term::tuple([Term::atom("page"), relay.clone(), Term::binary(text)])
+        };
         let result = |atom| Term::tuple([Term::atom("rex"), Term::atom(atom)]);
         let frames = [
             frame(&earlier, &page(&old_relay, b"old")),
@@ -171,14 +227,20 @@ mod tests {
             pages.push(page.to_vec());
             Ok(())
         };
-        let answer = link.call("erl_eval", "exprs", Vec::new(), &mut keep).await.unwrap();
+        let answer = link
+            .call("erl_eval", "exprs", Vec::new(), &mut keep)
+            .await
+            .unwrap();
         assert_eq!(answer, result("finished").encode());
         assert_eq!(pages, [b"new"]);
 
         drop(link);
         let mut sent = Vec::new();
         node.read_to_end(&mut sent).await.unwrap();
-        let dismissal = frame(&old_relay, &Term::tuple([Term::atom("nodedown"), Term::atom("gone")]));
+        let dismissal = frame(
+            &old_relay,
+            &Term::tuple([Term::atom("nodedown"), Term::atom("gone")]),
+        );
         assert!(sent.ends_with(&[dismissal, frame(&new_relay, &Term::atom("next"))].concat()));
     }
 }

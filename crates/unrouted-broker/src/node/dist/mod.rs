@@ -41,16 +41,23 @@ pub struct Dist {
 impl Dist {
     /// `address` is `HOST:PORT`, or `NAME@HOST` to ask epmd.
     pub fn new(address: &str, cookie: Secret, tls: Option<Tls>) -> Result<Self, Error> {
-        let (name, rest) = address.split_once('@').map_or((None, address), |(name, rest)| (Some(name), rest));
-        let fixed = rest.rsplit_once(':').and_then(|(host, port)| Some((host, Port::Fixed(port.parse().ok()?))));
+        let (name, rest) = address
+            .split_once('@')
+            .map_or((None, address), |(name, rest)| (Some(name), rest));
+        let fixed = rest
+            .rsplit_once(':')
+            .and_then(|(host, port)| Some((host, Port::Fixed(port.parse().ok()?))));
         let named = || {
             name.filter(|name| !name.is_empty() && name.len() < 256 && !rest.contains(':'))
                 .map(|name| (rest, Port::OfNode(name.into())))
         };
         match fixed.or_else(named) {
-            Some((host, port)) if !host.is_empty() => {
-                Ok(Self { host: host.trim_matches(['[', ']']).into(), port, cookie, tls })
-            }
+            Some((host, port)) if !host.is_empty() => Ok(Self {
+                host: host.trim_matches(['[', ']']).into(),
+                port,
+                cookie,
+                tls,
+            }),
             _ => Err(Error::new(
                 format!("`{}` is not a node's address", excerpt(address, 80)),
                 "Give HOST:PORT, such as localhost:25672, or a node's name, such as rabbit@localhost.",
@@ -83,43 +90,89 @@ impl Dist {
             let stream: Box<dyn Stream> = match &self.tls {
                 None => Box::new(socket),
                 Some(tls) => {
-                    let failed =
-                        |cause: String| Error::new(format!("TLS with {address} failed: {cause}"), crate::tls::ADVICE);
+                    let failed = |cause: String| {
+                        Error::new(
+                            format!("TLS with {address} failed: {cause}"),
+                            crate::tls::ADVICE,
+                        )
+                    };
                     let name = ServerName::try_from(tls.server_name(&self.host).to_owned())
                         .map_err(|error| failed(error.to_string()))?;
-                    let connector = tokio_rustls::TlsConnector::from(std::sync::Arc::new(tls.client_config()?));
-                    Box::new(connector.connect(name, socket).await.map_err(|error| failed(error.to_string()))?)
+                    let connector =
+                        tokio_rustls::TlsConnector::from(std::sync::Arc::new(tls.client_config()?));
+                    Box::new(
+                        connector
+                            .connect(name, socket)
+                            .await
+                            .map_err(|error| failed(error.to_string()))?,
+                    )
                 }
             };
-            let framing = if self.tls.is_some() { handshake::Framing::Tls } else { handshake::Framing::Plain };
+            let framing = if self.tls.is_some() {
+                handshake::Framing::Tls
+            } else {
+                handshake::Framing::Plain
+            };
             handshake::greet(stream, framing, &self.cookie, &address, timeout + GRACE).await
         };
         tokio::time::timeout(timeout, greeting).await.map_err(|_| {
-            let advice = "Check that this is the node's distribution port, and that the node is not frozen.";
+            let advice =
+                "Check that this is the node's distribution port, and that the node is not frozen.";
             Error::new(
-                format!("{address} timed out: no Erlang handshake within {}", humantime::format_duration(timeout)),
+                format!(
+                    "{address} timed out: no Erlang handshake within {}",
+                    humantime::format_duration(timeout)
+                ),
                 advice,
             )
         })?
     }
 
-    pub(super) async fn run(&self, payload: &[u8], timeout: Duration, sink: Sink<'_>) -> Result<(), Error> {
+    pub(super) async fn run(
+        &self,
+        payload: &[u8],
+        timeout: Duration,
+        sink: Sink<'_>,
+    ) -> Result<(), Error> {
         let mut link = self.connect(timeout).await?;
         let source = format!("{EMIT}{}, throw(finished).", script::RELAY);
-        let tokens = link.call("erl_scan", "string", vec![Term::String(source.as_bytes().into())], sink).await?;
-        let tokens =
-            reply(&tokens)?.as_record::<2>("ok").map(|[tokens, _]| tokens.clone()).ok_or(LiveError::Unfinished)?;
-        let script = link.call("erl_parse", "parse_exprs", vec![tokens], sink).await?;
-        let script =
-            reply(&script)?.as_record::<1>("ok").map(|[script]| script.clone()).ok_or(LiveError::Unfinished)?;
+        let tokens = link
+            .call(
+                "erl_scan",
+                "string",
+                vec![Term::String(source.as_bytes().into())],
+                sink,
+            )
+            .await?;
+        let tokens = reply(&tokens)?
+            .as_record::<2>("ok")
+            .map(|[tokens, _]| tokens.clone())
+            .ok_or(LiveError::Unfinished)?;
+        let script = link
+            .call("erl_parse", "parse_exprs", vec![tokens], sink)
+            .await?;
+        let script = reply(&script)?
+            .as_record::<1>("ok")
+            .map(|[script]| script.clone())
+            .ok_or(LiveError::Unfinished)?;
         let bindings = [("Owner", link.pid()), ("Payload", Term::binary(payload))]
             .map(|(name, value)| Term::tuple([Term::atom(name), value]));
-        let outcome = link.call("erl_eval", "exprs", vec![script, Term::List(bindings.into())], sink).await?;
+        let outcome = link
+            .call(
+                "erl_eval",
+                "exprs",
+                vec![script, Term::List(bindings.into())],
+                sink,
+            )
+            .await?;
         link.close().await;
         match reply(&outcome)? {
             outcome if outcome.is_atom("finished") => Ok(()),
             other => Err(Error::new(
-                format!("the script failed on the node: {}", excerpt(&other.to_string(), 400)),
+                format!(
+                    "the script failed on the node: {}",
+                    excerpt(&other.to_string(), 400)
+                ),
                 "Check that this is a RabbitMQ node, 3.8 or later.",
             )),
         }
@@ -139,6 +192,8 @@ async fn dial(host: &str, port: u16, timeout: Duration) -> Result<TcpStream, Str
     let socket = attempt
         .map_err(|_| format!("timed out after {}", humantime::format_duration(timeout)))?
         .map_err(|error| error.to_string())?;
-    socket.set_nodelay(true).map_err(|error| error.to_string())?;
+    socket
+        .set_nodelay(true)
+        .map_err(|error| error.to_string())?;
     Ok(socket)
 }

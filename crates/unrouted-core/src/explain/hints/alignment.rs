@@ -32,12 +32,17 @@ const WHOLE_WORD: u32 = 10;
 
 impl<'a> Alignment<'a> {
     pub(super) fn of(pattern: &'a [u8], key: &'a [u8], wildcards: Wildcards) -> Self {
-        let (pattern, key): (Vec<_>, Vec<_>) = (topic::words(pattern).collect(), topic::words(key).collect());
+        let (pattern, key): (Vec<_>, Vec<_>) =
+            (topic::words(pattern).collect(), topic::words(key).collect());
         let width = key.len() + 1;
         // The best way to align the rest of both from each pair of places: its cost, first step, and next pair.
-        let mut best: Vec<(u32, Option<Step>, usize)> = vec![(0, None, 0); (pattern.len() + 1) * width];
+        let mut best: Vec<(u32, Option<Step>, usize)> =
+            vec![(0, None, 0); (pattern.len() + 1) * width];
         for here in (0..best.len() - 1).rev() {
-            let (wanted, given) = (pattern.get(here / width).copied(), key.get(here % width).copied());
+            let (wanted, given) = (
+                pattern.get(here / width).copied(),
+                key.get(here % width).copied(),
+            );
             let wild = |sign: &[u8]| wildcards == Wildcards::Honoured && wanted == Some(sign);
             let both = wanted.zip(given).map(|(wanted, given)| match () {
                 () if wild(b"#") => (0, Some(Step::Wild(given)), here + 1),
@@ -53,20 +58,34 @@ impl<'a> Alignment<'a> {
                 if wild(b"#") {
                     (0, None, here + width)
                 } else {
-                    (WHOLE_WORD - u32::from(wild(b"*")), Some(Step::Add(wanted)), here + width)
+                    (
+                        WHOLE_WORD - u32::from(wild(b"*")),
+                        Some(Step::Add(wanted)),
+                        here + width,
+                    )
                 }
             });
             let drop = given.map(|given| (WHOLE_WORD, Some(Step::Drop(given)), here + 1));
-            let choices =
-                [both, skip, drop].into_iter().flatten().map(|(cost, step, next)| (cost + best[next].0, step, next));
+            let choices = [both, skip, drop]
+                .into_iter()
+                .flatten()
+                .map(|(cost, step, next)| (cost + best[next].0, step, next));
             best[here] = choices.min_by_key(|(cost, ..)| *cost).unwrap_or_default();
         }
-        let path = std::iter::successors(Some(0), |here| Some(best[*here].2).filter(|next| *next > 0));
-        Self { cost: best[0].0, steps: path.filter_map(|here| best[here].1).collect() }
+        let path =
+            std::iter::successors(Some(0), |here| Some(best[*here].2).filter(|next| *next > 0));
+        Self {
+            cost: best[0].0,
+            steps: path.filter_map(|here| best[here].1).collect(),
+        }
     }
 
     pub(super) fn edits(&self) -> Vec<Step<'a>> {
-        self.steps.iter().copied().filter(|step| !matches!(step, Step::Same(_) | Step::Wild(_))).collect()
+        self.steps
+            .iter()
+            .copied()
+            .filter(|step| !matches!(step, Step::Same(_) | Step::Wild(_)))
+            .collect()
     }
 
     pub(super) fn shares_a_word(&self) -> bool {
@@ -77,7 +96,9 @@ impl<'a> Alignment<'a> {
     pub(super) fn corrected_key(&self) -> Vec<u8> {
         self.joined(|step| match step {
             Step::Add(b"*") => Some(b"x".into()),
-            Step::Same(word) | Step::Wild(word) | Step::Replace(_, word) | Step::Add(word) => Some(word.into()),
+            Step::Same(word) | Step::Wild(word) | Step::Replace(_, word) | Step::Add(word) => {
+                Some(word.into())
+            }
             Step::Drop(_) => None,
         })
     }
@@ -92,6 +113,11 @@ impl<'a> Alignment<'a> {
     }
 
     fn joined(&self, word: impl Fn(Step<'a>) -> Option<Vec<u8>>) -> Vec<u8> {
-        self.steps.iter().copied().filter_map(word).collect::<Vec<_>>().join(&b'.')
+        self.steps
+            .iter()
+            .copied()
+            .filter_map(word)
+            .collect::<Vec<_>>()
+            .join(&b'.')
     }
 }

@@ -8,12 +8,13 @@ use crate::spelling::{EXCHANGE_ARGUMENTS, is_slip, misspelt};
 use crate::{Name, Value};
 
 pub(super) fn hints(inquiry: &Inquiry<'_, '_>) -> Vec<Hint> {
-    let of_hop = |hop: &Hop<'_>| match (hop.alternate, inquiry.router.alternate(hop.exchange).name()) {
-        (Some(_), _) => taken(inquiry, hop),
-        (None, Some((alternate, _))) => suppressed(inquiry, hop, alternate),
-        (None, None) if hop.matched.is_empty() => never_set(inquiry, hop.exchange),
-        (None, None) => None,
-    };
+    let of_hop =
+        |hop: &Hop<'_>| match (hop.alternate, inquiry.router.alternate(hop.exchange).name()) {
+            (Some(_), _) => taken(inquiry, hop),
+            (None, Some((alternate, _))) => suppressed(inquiry, hop, alternate),
+            (None, None) if hop.matched.is_empty() => never_set(inquiry, hop.exchange),
+            (None, None) => None,
+        };
     inquiry.hops().filter_map(of_hop).collect()
 }
 
@@ -26,34 +27,69 @@ fn rank(inquiry: &Inquiry<'_, '_>, fix: &Option<Fix>) -> Rank {
     }
 }
 
-fn with_alternate(inquiry: &Inquiry<'_, '_>, exchange: &Name, alternate: &Name, summary: String) -> Option<Fix> {
-    inquiry.works_if(|overlay| overlay.alternate(exchange, alternate)).then(|| Fix::new(summary))
+fn with_alternate(
+    inquiry: &Inquiry<'_, '_>,
+    exchange: &Name,
+    alternate: &Name,
+    summary: String,
+) -> Option<Fix> {
+    inquiry
+        .works_if(|overlay| overlay.alternate(exchange, alternate))
+        .then(|| Fix::new(summary))
 }
 
 fn taken(inquiry: &Inquiry<'_, '_>, hop: &Hop<'_>) -> Option<Hint> {
     let ((alternate, origin), exchange) = (hop.alternate?, hop.exchange);
-    let start =
-        format!("No binding of exchange {exchange} matches, and its alternate exchange {alternate} (set by {origin})");
+    let start = format!(
+        "No binding of exchange {exchange} matches, and its alternate exchange {alternate} (set by {origin})"
+    );
     if !inquiry.router.knows(alternate) {
-        let mut like = inquiry.router.vhost.exchanges.keys().filter(|name| is_slip(name, alternate));
-        let fix = like
-            .find_map(|name| with_alternate(inquiry, exchange, name, format!("make {name} the alternate exchange")));
-        let rank =
-            if inquiry.upstream.contains(exchange) { rank(inquiry, &fix) } else { rank(inquiry, &fix).min(Rank::Net) };
-        return Some(Hint::new(rank, "alternate-missing", format!("{start} does not exist."), [fix]));
+        let mut like = inquiry
+            .router
+            .vhost
+            .exchanges
+            .keys()
+            .filter(|name| is_slip(name, alternate));
+        let fix = like.find_map(|name| {
+            with_alternate(
+                inquiry,
+                exchange,
+                name,
+                format!("make {name} the alternate exchange"),
+            )
+        });
+        let rank = if inquiry.upstream.contains(exchange) {
+            rank(inquiry, &fix)
+        } else {
+            rank(inquiry, &fix).min(Rank::Net)
+        };
+        return Some(Hint::new(
+            rank,
+            "alternate-missing",
+            format!("{start} does not exist."),
+            [fix],
+        ));
     }
-    let there = inquiry.route.hops.iter().find(|hop| hop.exchange == alternate)?;
+    let there = inquiry
+        .route
+        .hops
+        .iter()
+        .find(|hop| hop.exchange == alternate)?;
     let on_the_way = inquiry.intended.is_none() || inquiry.upstream.contains(alternate);
     let culprit = format!(
         "{start} has no binding for it either. An alternate exchange is usually a fanout, so that it takes every key."
     );
-    (there.matched.is_empty() && on_the_way).then(|| Hint::new(Rank::Net, "alternate-also-misses", culprit, []))
+    (there.matched.is_empty() && on_the_way)
+        .then(|| Hint::new(Rank::Net, "alternate-also-misses", culprit, []))
 }
 
 fn suppressed(inquiry: &Inquiry<'_, '_>, hop: &Hop<'_>, alternate: &Name) -> Option<Hint> {
     let (exchange, matched) = (hop.exchange, list(&hop.matched));
-    let works = inquiry
-        .works_if(|overlay| hop.matched.iter().fold(overlay, |overlay, binding| overlay.unbinding(exchange, binding)));
+    let works = inquiry.works_if(|overlay| {
+        hop.matched.iter().fold(overlay, |overlay, binding| {
+            overlay.unbinding(exchange, binding)
+        })
+    });
     let culprit = format!(
         "Exchange {exchange} does not use its alternate exchange {alternate}, because the binding {matched} matches. Any match \
          suppresses the alternate, also a catch-all's or one that leads nowhere."
@@ -64,10 +100,14 @@ fn suppressed(inquiry: &Inquiry<'_, '_>, hop: &Hop<'_>, alternate: &Name) -> Opt
 
 fn never_set(inquiry: &Inquiry<'_, '_>, name: &Name) -> Option<Hint> {
     let (name, exchange) = inquiry.router.vhost.exchange_entry(name)?;
-    let slips =
-        exchange.arguments.as_ref().map(|arguments| misspelt(arguments, &EXCHANGE_ARGUMENTS)).unwrap_or_default();
-    if let Some((given, Value::LongStr(alternate), _)) =
-        slips.into_iter().find(|(.., meant)| *meant == ALTERNATE.argument)
+    let slips = exchange
+        .arguments
+        .as_ref()
+        .map(|arguments| misspelt(arguments, &EXCHANGE_ARGUMENTS))
+        .unwrap_or_default();
+    if let Some((given, Value::LongStr(alternate), _)) = slips
+        .into_iter()
+        .find(|(.., meant)| *meant == ALTERNATE.argument)
     {
         let culprit = format!(
             "Exchange {name} has no alternate exchange: its argument {given} is misspelt, and the broker ignores it. The name is \"alternate-exchange\"."
@@ -78,14 +118,32 @@ fn never_set(inquiry: &Inquiry<'_, '_>, name: &Name) -> Option<Hint> {
             alternate,
             format!("set \"alternate-exchange\" to {alternate} with a policy"),
         );
-        return Some(Hint::new(rank(inquiry, &fix), "misspelt-argument", culprit, [fix]));
+        return Some(Hint::new(
+            rank(inquiry, &fix),
+            "misspelt-argument",
+            culprit,
+            [fix],
+        ));
     }
-    let (hidden, winner) = inquiry.router.policies.hidden(Object::exchange(name, exchange), ALTERNATE)?;
+    let (hidden, winner) = inquiry
+        .router
+        .policies
+        .hidden(Object::exchange(name, exchange), ALTERNATE)?;
     let alternate = hidden.definition.get(ALTERNATE.policy)?.as_text()?;
     let culprit = format!(
         "Policy {} would give exchange {name} the alternate exchange {alternate}, but policy {} hides it: only one policy applies.",
         hidden.name, winner.name
     );
-    let fix = with_alternate(inquiry, name, alternate, format!("add \"alternate-exchange\" to policy {}", winner.name));
-    Some(Hint::new(rank(inquiry, &fix), "hidden-policy", culprit, [fix]))
+    let fix = with_alternate(
+        inquiry,
+        name,
+        alternate,
+        format!("add \"alternate-exchange\" to policy {}", winner.name),
+    );
+    Some(Hint::new(
+        rank(inquiry, &fix),
+        "hidden-policy",
+        culprit,
+        [fix],
+    ))
 }

@@ -17,8 +17,12 @@ pub(super) fn hints(inquiry: &Inquiry<'_, '_>) -> Vec<Hint> {
         key: message.routing_key.into(),
         headers: message.headers.clone(),
     };
-    let mut work: VecDeque<(&Name, DeadLetter)> =
-        inquiry.route.queues.iter().map(|queue| (*queue, published.clone())).collect();
+    let mut work: VecDeque<(&Name, DeadLetter)> = inquiry
+        .route
+        .queues
+        .iter()
+        .map(|queue| (*queue, published.clone()))
+        .collect();
     let (mut seen, mut hints) = (BTreeSet::new(), Vec::new());
     while let Some((queue, arrived)) = work.pop_front() {
         if !seen.insert(queue) {
@@ -62,9 +66,19 @@ fn ends_elsewhere(
         target.origin
     );
     if outcome == Outcome::Refused {
-        let mut like = inquiry.upstream.iter().filter(|name| is_slip(name, exchange));
-        let right = like
-            .find(|name| inquiry.succeeds(&follow(inquiry.router, &Message { exchange: name, ..letter.message() })));
+        let mut like = inquiry
+            .upstream
+            .iter()
+            .filter(|name| is_slip(name, exchange));
+        let right = like.find(|name| {
+            inquiry.succeeds(&follow(
+                inquiry.router,
+                &Message {
+                    exchange: name,
+                    ..letter.message()
+                },
+            ))
+        });
         let fix = right.map(|name| Fix::new(format!("make {name} the dead-letter exchange")));
         let rank = if fix.is_some() { Rank::Slip } else { Rank::Net };
         return Some(Hint::new(
@@ -74,7 +88,9 @@ fn ends_elsewhere(
             [fix],
         ));
     }
-    if outcome == Outcome::Unknown || (outcome == Outcome::Routed && !inquiry.upstream.contains(exchange)) {
+    if outcome == Outcome::Unknown
+        || (outcome == Outcome::Routed && !inquiry.upstream.contains(exchange))
+    {
         return None;
     }
     let key = if target.key.is_some() {
@@ -89,8 +105,15 @@ fn ends_elsewhere(
     };
     let binding = Binding::new(letter.key.clone(), intended.clone(), Table::default());
     let works = !exchange.is_empty()
-        && inquiry.succeeds(&letter.route(inquiry.router, &Overlay::default().binding(exchange, binding.clone())));
-    let rank = if inquiry.upstream.contains(exchange) { Rank::Slip } else { Rank::Aside };
+        && inquiry.succeeds(&letter.route(
+            inquiry.router,
+            &Overlay::default().binding(exchange, binding.clone()),
+        ));
+    let rank = if inquiry.upstream.contains(exchange) {
+        Rank::Slip
+    } else {
+        Rank::Aside
+    };
     Some(Hint::new(
         rank,
         "dead-letter-path",
@@ -102,25 +125,45 @@ fn ends_elsewhere(
 fn never_set(inquiry: &Inquiry<'_, '_>, queue: &Name, arrived: &Message<'_>) -> Option<Hint> {
     let router = inquiry.router;
     let would_reach = |exchange: &Name, key: Option<&Name>| {
-        let letter = DeadLetterTarget { queue, exchange, origin: Origin::Argument, key }.letter(arrived);
+        let letter = DeadLetterTarget {
+            queue,
+            exchange,
+            origin: Origin::Argument,
+            key,
+        }
+        .letter(arrived);
         inquiry.succeeds(&follow(router, &letter.message()))
     };
     let arguments = router.vhost.queues.get(queue)?.arguments.as_ref()?;
-    if let Some((given, value, meant)) =
-        misspelt(arguments, &QUEUE_ARGUMENTS).into_iter().find(|(.., meant)| *meant == DEAD_LETTER_EXCHANGE.argument)
+    if let Some((given, value, meant)) = misspelt(arguments, &QUEUE_ARGUMENTS)
+        .into_iter()
+        .find(|(.., meant)| *meant == DEAD_LETTER_EXCHANGE.argument)
     {
         let exchange = value.as_text()?;
         let culprit = format!(
             "Queue {queue} has no dead-letter exchange: its argument {given} is misspelt, and the broker ignores it. The name is \"{meant}\"."
         );
-        let fix = would_reach(exchange, None)
-            .then(|| Fix::new(format!("set \"dead-letter-exchange\" to {exchange} with a policy")));
+        let fix = would_reach(exchange, None).then(|| {
+            Fix::new(format!(
+                "set \"dead-letter-exchange\" to {exchange} with a policy"
+            ))
+        });
         return Hint::new(Rank::Slip, "misspelt-argument", culprit, [fix]).if_fixable();
     }
     for case in router.policies.ineffective(router.queue_object(queue)?) {
-        let setting = |name| case.policy.definition.get(name).and_then(crate::Value::as_text);
-        let is_lost = case.lost.iter().any(|key| *key == DEAD_LETTER_EXCHANGE.policy);
-        let Some(exchange) = setting(DEAD_LETTER_EXCHANGE.policy) else { continue };
+        let setting = |name| {
+            case.policy
+                .definition
+                .get(name)
+                .and_then(crate::Value::as_text)
+        };
+        let is_lost = case
+            .lost
+            .iter()
+            .any(|key| *key == DEAD_LETTER_EXCHANGE.policy);
+        let Some(exchange) = setting(DEAD_LETTER_EXCHANGE.policy) else {
+            continue;
+        };
         if is_lost && would_reach(exchange, setting("dead-letter-routing-key")) {
             let unsupported = list(&case.unsupported);
             let culprit = format!(
@@ -131,10 +174,17 @@ fn never_set(inquiry: &Inquiry<'_, '_>, queue: &Name, arrived: &Message<'_>) -> 
             let fix = Fix::new(format!(
                 "give queue {queue} a policy with the dead-letter exchange and without {unsupported}"
             ));
-            return Some(Hint::new(Rank::Slip, "ineffective-policy", culprit, [Some(fix)]));
+            return Some(Hint::new(
+                Rank::Slip,
+                "ineffective-policy",
+                culprit,
+                [Some(fix)],
+            ));
         }
     }
-    let (hidden, winner) = router.policies.hidden(router.queue_object(queue)?, DEAD_LETTER_EXCHANGE)?;
+    let (hidden, winner) = router
+        .policies
+        .hidden(router.queue_object(queue)?, DEAD_LETTER_EXCHANGE)?;
     let setting = |name| hidden.definition.get(name).and_then(crate::Value::as_text);
     let exchange = setting(DEAD_LETTER_EXCHANGE.policy)?;
     let culprit = format!(
@@ -142,8 +192,10 @@ fn never_set(inquiry: &Inquiry<'_, '_>, queue: &Name, arrived: &Message<'_>) -> 
          What is dead-lettered from that queue is dropped.",
         hidden.name, winner.name
     );
-    let summary =
-        format!("give policy {} a priority above {}, with the settings of both", hidden.name, winner.priority);
+    let summary = format!(
+        "give policy {} a priority above {}, with the settings of both",
+        hidden.name, winner.priority
+    );
     Hint::new(
         Rank::Slip,
         "hidden-policy",

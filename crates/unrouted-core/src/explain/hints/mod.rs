@@ -71,31 +71,61 @@ pub struct Fix {
 
 impl Fix {
     fn new(summary: String) -> Self {
-        Self { summary, ..Self::default() }
+        Self {
+            summary,
+            ..Self::default()
+        }
     }
 
     fn binding(exchange: &Name, binding: &Binding) -> Self {
         let (destination, arguments) = (&binding.destination, &binding.arguments);
-        let how = if arguments.is_empty() { format!("key {}", binding.key) } else { format!("arguments {arguments}") };
+        let how = if arguments.is_empty() {
+            format!("key {}", binding.key)
+        } else {
+            format!("arguments {arguments}")
+        };
         let bind = serde_json::json!({
             "source": exchange, "destination": destination.name, "destination_type": destination.kind,
             "routing_key": binding.key, "arguments": arguments.to_json(),
         });
-        Self { bind: Some(bind), ..Self::new(format!("bind {destination} to exchange {exchange} with {how}")) }
+        Self {
+            bind: Some(bind),
+            ..Self::new(format!(
+                "bind {destination} to exchange {exchange} with {how}"
+            ))
+        }
     }
 }
 
 impl Hint {
-    fn new(rank: Rank, cause: &'static str, culprit: String, fixes: impl IntoIterator<Item = Option<Fix>>) -> Self {
+    fn new(
+        rank: Rank,
+        cause: &'static str,
+        culprit: String,
+        fixes: impl IntoIterator<Item = Option<Fix>>,
+    ) -> Self {
         let fixes: Vec<Fix> = fixes.into_iter().flatten().collect();
         let summaries: Vec<&str> = fixes.iter().map(|fix| fix.summary.as_str()).collect();
-        let message = if fixes.is_empty() { culprit } else { format!("{culprit} Fix: {}.", summaries.join(", or ")) };
-        Self { cause, message, fixes, rank, distance: 0 }
+        let message = if fixes.is_empty() {
+            culprit
+        } else {
+            format!("{culprit} Fix: {}.", summaries.join(", or "))
+        };
+        Self {
+            cause,
+            message,
+            fixes,
+            rank,
+            distance: 0,
+        }
     }
 
     /// The message without its fixes.
     pub fn culprit(&self) -> &str {
-        let split = self.message.rsplit_once(" Fix: ").filter(|_| !self.fixes.is_empty());
+        let split = self
+            .message
+            .rsplit_once(" Fix: ")
+            .filter(|_| !self.fixes.is_empty());
         split.map_or(&self.message, |(culprit, _)| culprit)
     }
 
@@ -126,7 +156,11 @@ struct Inquiry<'i, 'a> {
 
 fn succeeds(route: &Route<'_>, intended: Option<&[u8]>) -> bool {
     match intended {
-        Some(intended) => route.queues.iter().chain(&route.candidates).any(|queue| ***queue == *intended),
+        Some(intended) => route
+            .queues
+            .iter()
+            .chain(&route.candidates)
+            .any(|queue| ***queue == *intended),
         None => route.outcome() == Outcome::Routed,
     }
 }
@@ -139,33 +173,58 @@ impl<'i> Inquiry<'i, '_> {
     /// A changed message has to get through on every node as it really is.
     fn works(&self, message: &Message<'_>) -> bool {
         let fits = message.routing_key.len() <= crate::MAX_NAME_BYTES;
-        fits && self.place.overlays().all(|overlay| self.succeeds(&self.router.publish(message, overlay)))
+        fits && self
+            .place
+            .overlays()
+            .all(|overlay| self.succeeds(&self.router.publish(message, overlay)))
     }
 
     fn works_if(&self, change: impl Fn(Overlay) -> Overlay) -> bool {
-        self.place
-            .overlays()
-            .all(|overlay| self.succeeds(&self.router.publish(&self.message, &change(overlay.clone()))))
+        self.place.overlays().all(|overlay| {
+            self.succeeds(&self.router.publish(&self.message, &change(overlay.clone())))
+        })
     }
 
     fn with_key(&self, key: &[u8]) -> Option<Fix> {
-        let fix = || Fix { routing_key: Some(key.into()), ..Fix::new(format!("publish with key {}", Name::from(key))) };
-        self.works(&Message { routing_key: key, ..self.message }).then(fix)
+        let fix = || Fix {
+            routing_key: Some(key.into()),
+            ..Fix::new(format!("publish with key {}", Name::from(key)))
+        };
+        self.works(&Message {
+            routing_key: key,
+            ..self.message
+        })
+        .then(fix)
     }
 
     fn with_exchange(&self, exchange: &Name) -> Option<Fix> {
-        let fix = || Fix { exchange: Some(exchange.clone()), ..Fix::new(format!("publish to exchange {exchange}")) };
-        self.works(&Message { exchange, ..self.message }).then(fix)
+        let fix = || Fix {
+            exchange: Some(exchange.clone()),
+            ..Fix::new(format!("publish to exchange {exchange}"))
+        };
+        self.works(&Message {
+            exchange,
+            ..self.message
+        })
+        .then(fix)
     }
 
     fn with_headers(&self, headers: &Table) -> Option<Fix> {
-        let fix = || Fix { headers: Some(headers.to_json()), ..Fix::new(format!("publish with headers {headers}")) };
-        self.works(&Message { headers, ..self.message }).then(fix)
+        let fix = || Fix {
+            headers: Some(headers.to_json()),
+            ..Fix::new(format!("publish with headers {headers}"))
+        };
+        self.works(&Message {
+            headers,
+            ..self.message
+        })
+        .then(fix)
     }
 
     fn with_binding(&self, exchange: &Name, binding: &Binding) -> Option<Fix> {
-        (!exchange.is_empty() && self.works_if(|overlay| overlay.binding(exchange, binding.clone())))
-            .then(|| Fix::binding(exchange, binding))
+        (!exchange.is_empty()
+            && self.works_if(|overlay| overlay.binding(exchange, binding.clone())))
+        .then(|| Fix::binding(exchange, binding))
     }
 
     fn key(&self) -> Name {
@@ -176,14 +235,18 @@ impl<'i> Inquiry<'i, '_> {
     fn is_promising(&self, hop: &Hop<'_>, binding: &Binding) -> bool {
         let leads_there = |intended: &Destination| {
             binding.destination == *intended
-                || (!binding.destination.is_queue() && self.upstream.contains(&binding.destination.name))
+                || (!binding.destination.is_queue()
+                    && self.upstream.contains(&binding.destination.name))
         };
         !hop.matched.contains(&binding) && self.intended.as_ref().is_none_or(leads_there)
     }
 
     /// The hops at which bindings were really compared.
     fn hops(&self) -> impl Iterator<Item = &'i Hop<'i>> + use<'i> {
-        self.route.hops.iter().filter(|hop| hop.doubt.is_none() && !hop.exchange.is_empty())
+        self.route
+            .hops
+            .iter()
+            .filter(|hop| hop.doubt.is_none() && !hop.exchange.is_empty())
     }
 }
 
@@ -195,13 +258,29 @@ pub(super) fn hints<'a>(
 ) -> Vec<Hint> {
     let (router, route) = (&place.router, &routes.declared);
     let intended = question.intended.map(Destination::queue);
-    let sources = intended.iter().flat_map(|queue| router.bindings_to(queue)).map(|(source, _)| *source);
+    let sources = intended
+        .iter()
+        .flat_map(|queue| router.bindings_to(queue))
+        .map(|(source, _)| *source);
     let upstream = router.upstream(sources);
-    let inquiry = Inquiry { explainer, place, router, question, message: question.message, route, intended, upstream };
+    let inquiry = Inquiry {
+        explainer,
+        place,
+        router,
+        question,
+        message: question.message,
+        route,
+        intended,
+        upstream,
+    };
 
     let mut hints = nodes::hints(&inquiry, routes);
     hints.extend(
-        route.hops.iter().filter_map(|hop| doubt_in_words(router, hop)).map(|doubt| Hint::plain("undecidable", doubt)),
+        route
+            .hops
+            .iter()
+            .filter_map(|hop| doubt_in_words(router, hop))
+            .map(|doubt| Hint::plain("undecidable", doubt)),
     );
     if !inquiry.succeeds(route) && route.outcome() != Outcome::Unknown {
         hints.extend(entry::hints(&inquiry));

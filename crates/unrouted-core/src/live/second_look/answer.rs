@@ -36,15 +36,27 @@ impl Answer {
         let answer = Self {
             node: node.clone(),
             is_complete: is_complete.as_flag()?,
-            samples: samples.as_list()?.iter().map(sample).collect::<Option<_>>()?,
+            samples: samples
+                .as_list()?
+                .iter()
+                .map(sample)
+                .collect::<Option<_>>()?,
             reaches: reaches.as_flag(),
-            in_store: in_store.as_list()?.iter().map(|term| Some(term.as_table()?.sorted())).collect::<Option<_>>()?,
+            in_store: in_store
+                .as_list()?
+                .iter()
+                .map(|term| Some(term.as_table()?.sorted()))
+                .collect::<Option<_>>()?,
         };
         Some((number.as_integer()?, answer))
     }
 
     pub(super) fn times(&self, counts: impl Fn(&Sample) -> bool) -> usize {
-        self.samples.iter().filter(|(sample, _)| counts(sample)).map(|(_, times)| times).sum()
+        self.samples
+            .iter()
+            .filter(|(sample, _)| counts(sample))
+            .map(|(_, times)| times)
+            .sum()
     }
 
     /// The sample, if there was never another.
@@ -63,7 +75,13 @@ impl Sample {
             b"link" => Self::Link(LinkState::decode(value)?),
             b"branch" => Self::Undercounted(value.as_flag()?),
             b"object" => Self::Object(value.as_integer()),
-            b"peers" => Self::Peers(value.as_list()?.iter().map(Term::as_name).collect::<Option<_>>()?),
+            b"peers" => Self::Peers(
+                value
+                    .as_list()?
+                    .iter()
+                    .map(Term::as_name)
+                    .collect::<Option<_>>()?,
+            ),
             _ => return None,
         })
     }

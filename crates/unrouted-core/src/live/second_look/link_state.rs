@@ -28,24 +28,36 @@ pub(super) struct Ends {
 impl LinkState {
     /// What the first read saw on a node.
     pub(super) fn first(snapshot: &Snapshot, link: &LinkSuspect, node: usize) -> Self {
-        let Some(vhost) = snapshot.vhosts.get(&link.vhost) else { return Self::default() };
-        let view = snapshot.nodes[node].view(&link.vhost, &link.exchange, vhost.bindings_from(&link.exchange));
+        let Some(vhost) = snapshot.vhosts.get(&link.vhost) else {
+            return Self::default();
+        };
+        let view = snapshot.nodes[node].view(
+            &link.vhost,
+            &link.exchange,
+            vhost.bindings_from(&link.exchange),
+        );
         let layout = &view.node.layout;
         let rows = |role| view.arguments_of_rows(role, (&link.key, &link.destination));
         let has_read_store = match layout.store {
             Some(Store::Mnesia) => layout.durable,
             // The first read asks the Khepri store only about headers exchanges.
-            Some(Store::Khepri) => snapshot.exchange_type(&link.vhost, &link.exchange) == Some(ExchangeType::Headers),
+            Some(Store::Khepri) => {
+                snapshot.exchange_type(&link.vhost, &link.exchange) == Some(ExchangeType::Headers)
+            }
             None => false,
         };
         let exchange = vhost.exchange(&link.exchange);
         Self {
             listing: layout.listing.then(|| rows(Role::Listing)),
             stored: has_read_store.then(|| rows(Role::Stored)),
-            routing: link.roles[node].filter(|role| *role != Role::Listing).map(rows),
+            routing: link.roles[node]
+                .filter(|role| *role != Role::Listing)
+                .map(rows),
             router: (link.is_blind && link.roles[node].is_none()).then_some(false),
             ends: Ends {
-                exchange_type: exchange.and_then(|exchange| exchange.type_name.clone()).unwrap_or_default(),
+                exchange_type: exchange
+                    .and_then(|exchange| exchange.type_name.clone())
+                    .unwrap_or_default(),
                 source_durable: exchange.and_then(|exchange| exchange.durable),
                 destination_durable: vhost.is_durable(&link.destination),
             },
@@ -59,7 +71,9 @@ impl LinkState {
             match what.as_atom()? {
                 b"listing" | b"listing_of_any_key" => state.listing = Some(decode_rows(value)?),
                 b"stored" | b"in_store" => state.stored = Some(decode_rows(value)?),
-                b"trie" | b"index" | b"by_source" | b"ring" => state.routing = Some(decode_rows(value)?),
+                b"trie" | b"index" | b"by_source" | b"ring" => {
+                    state.routing = Some(decode_rows(value)?)
+                }
                 b"router" => state.router = value.as_flag(),
                 b"type" => state.ends.exchange_type = value.as_name()?,
                 b"source_durable" => state.ends.source_durable = value.as_flag(),
@@ -82,8 +96,11 @@ impl Ends {
 }
 
 fn decode_rows(term: &Term) -> Option<Vec<Table>> {
-    let mut rows: Vec<Table> =
-        term.as_list()?.iter().map(|arguments| Some(arguments.as_table()?.sorted())).collect::<Option<_>>()?;
+    let mut rows: Vec<Table> = term
+        .as_list()?
+        .iter()
+        .map(|arguments| Some(arguments.as_table()?.sorted()))
+        .collect::<Option<_>>()?;
     rows.sort();
     rows.dedup();
     Some(rows)

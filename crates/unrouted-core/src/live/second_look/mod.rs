@@ -61,7 +61,11 @@ impl SecondLook {
         let mut waiting = suspect::suspects(snapshot);
         waiting.sort_by_key(|suspect| suspect.urgency);
         waiting.reverse();
-        Self { waiting, confirmed: BTreeMap::new(), left_out: 0 }
+        Self {
+            waiting,
+            confirmed: BTreeMap::new(),
+            left_out: 0,
+        }
     }
 
     pub fn waiting(&self) -> usize {
@@ -69,7 +73,11 @@ impl SecondLook {
     }
 
     /// The next suspects, few enough that their request has at most this many bytes, and that request.
-    pub fn next_batch(&mut self, snapshot: &Snapshot, most_bytes: usize) -> Option<(Batch, Vec<u8>)> {
+    pub fn next_batch(
+        &mut self,
+        snapshot: &Snapshot,
+        most_bytes: usize,
+    ) -> Option<(Batch, Vec<u8>)> {
         let mut size = BATCH_SIZE.min(self.waiting.len());
         while size > 0 {
             let first = self.waiting.len() - size;
@@ -88,8 +96,13 @@ impl SecondLook {
             return Err(LiveError::Unfinished);
         }
         for (node, cause) in &batch.failed {
-            let message = format!("node {} could not be asked a second time: {cause}", node.bare());
-            snapshot.gaps.push(Gap::new(GapKind::UnreadNode, message).on_node(node));
+            let message = format!(
+                "node {} could not be asked a second time: {cause}",
+                node.bare()
+            );
+            snapshot
+                .gaps
+                .push(Gap::new(GapKind::UnreadNode, message).on_node(node));
         }
         for (number, suspect) in batch.suspects.into_iter().enumerate() {
             let mut answers = batch.answers.remove(&number).unwrap_or_default();
@@ -100,20 +113,31 @@ impl SecondLook {
             match settle(&suspect, &answers, snapshot) {
                 Judgement::Confirmed => *self.confirmed.entry(suspect.urgency).or_default() += 1,
                 Judgement::Unsettled if suspect.attempt == Attempt::Quick => {
-                    self.waiting.push(Suspect { attempt: Attempt::Patient, ..suspect });
+                    self.waiting.push(Suspect {
+                        attempt: Attempt::Patient,
+                        ..suspect
+                    });
                 }
                 Judgement::Unsettled | Judgement::Dismissed => {}
             }
         }
         self.drop_needless();
-        snapshot.nodes.iter_mut().for_each(crate::Node::restore_order);
+        snapshot
+            .nodes
+            .iter_mut()
+            .for_each(crate::Node::restore_order);
         Ok(())
     }
 
     /// Notes the suspects that were not looked at again.
     pub fn finish(self, snapshot: &mut Snapshot) {
         snapshot.cluster_state.suspects.clear();
-        let left_out = self.left_out + self.waiting.iter().filter(|suspect| suspect.matters()).count();
+        let left_out = self.left_out
+            + self
+                .waiting
+                .iter()
+                .filter(|suspect| suspect.matters())
+                .count();
         if left_out > 0 {
             let message = format!("{} were read only once", count(left_out, "more suspect"));
             snapshot.gaps.push(Gap::new(GapKind::Undecided, message));
@@ -121,15 +145,28 @@ impl SecondLook {
     }
 
     fn drop_needless(&mut self) {
-        let has_enough =
-            |suspect: &mut Suspect| self.confirmed.get(&suspect.urgency).is_some_and(|own| *own >= ENOUGH_CONFIRMED);
-        self.left_out += self.waiting.extract_if(.., has_enough).filter(Suspect::matters).count();
+        let has_enough = |suspect: &mut Suspect| {
+            self.confirmed
+                .get(&suspect.urgency)
+                .is_some_and(|own| *own >= ENOUGH_CONFIRMED)
+        };
+        self.left_out += self
+            .waiting
+            .extract_if(.., has_enough)
+            .filter(Suspect::matters)
+            .count();
     }
 }
 
 impl Batch {
     fn new(suspects: Vec<Suspect>) -> Self {
-        Self { suspects, answers: BTreeMap::new(), done: BTreeSet::new(), failed: Vec::new(), finished: false }
+        Self {
+            suspects,
+            answers: BTreeMap::new(),
+            done: BTreeSet::new(),
+            failed: Vec::new(),
+            finished: false,
+        }
     }
 
     pub fn accept(&mut self, page: &[u8]) -> Result<(), LiveError> {
@@ -158,7 +195,9 @@ fn settle(suspect: &Suspect, answers: &[Answer], snapshot: &mut Snapshot) -> Jud
         Question::Link(link) => link::settle(link, suspect.attempt, answers, snapshot),
         Question::Branch(branch) => settle_branch(branch, answers, snapshot),
         Question::Shared(Disagreement::Peers) => shared::settle_peers(answers, snapshot),
-        Question::Shared(Disagreement::Object(object)) => shared::settle_object(object, answers, snapshot),
+        Question::Shared(Disagreement::Object(object)) => {
+            shared::settle_object(object, answers, snapshot)
+        }
     }
 }
 
@@ -168,9 +207,20 @@ fn settle_branch(branch: &BranchSuspect, answers: &[Answer], snapshot: &mut Snap
     if !is_confirmed && judgements.contains(&Judgement::Unsettled) {
         return Judgement::Unsettled;
     }
-    let recheck = Recheck::new(&branch.vhost, &branch.exchange, Subject::Branch(branch.path.clone()));
-    snapshot.rechecks.push(Recheck { changed: !is_confirmed, ..recheck });
-    if is_confirmed { Judgement::Confirmed } else { Judgement::Dismissed }
+    let recheck = Recheck::new(
+        &branch.vhost,
+        &branch.exchange,
+        Subject::Branch(branch.path.clone()),
+    );
+    snapshot.rechecks.push(Recheck {
+        changed: !is_confirmed,
+        ..recheck
+    });
+    if is_confirmed {
+        Judgement::Confirmed
+    } else {
+        Judgement::Dismissed
+    }
 }
 
 /// A count and the rows that it counts cannot be read at one instant, so beside a busy binding single samples are

@@ -16,12 +16,18 @@ pub(super) fn request<'a>(snapshot: &'a Snapshot, suspects: &'a [Suspect]) -> Te
         for (number, suspect) in suspects.iter().enumerate() {
             let probe = match &suspect.question {
                 Question::Link(link) => link_probe(snapshot, link, position),
-                Question::Branch(branch) if branch.nodes.contains(&position) => branch_probe(branch),
+                Question::Branch(branch) if branch.nodes.contains(&position) => {
+                    branch_probe(branch)
+                }
                 Question::Branch(_) => continue,
                 Question::Shared(disagreement) => shared_probe(disagreement),
             };
             let may_stop_early = Term::flag(suspect.attempt == Attempt::Quick);
-            probes.push(Term::tuple([Term::Integer(number as i128), may_stop_early, probe]));
+            probes.push(Term::tuple([
+                Term::Integer(number as i128),
+                may_stop_early,
+                probe,
+            ]));
         }
         if !probes.is_empty() {
             requests.push((Term::Atom((&*node.name).into()), Term::List(probes)));
@@ -35,12 +41,20 @@ fn branch_probe(branch: &BranchSuspect) -> Term<'_> {
         Term::atom("branch"),
         Term::resource(&branch.vhost, DestinationKind::Exchange, &branch.exchange),
         Term::binary(&branch.path),
-        Term::List(branch.path.split(|byte| *byte == b'.').map(Term::binary).collect()),
+        Term::List(
+            branch
+                .path
+                .split(|byte| *byte == b'.')
+                .map(Term::binary)
+                .collect(),
+        ),
     ])
 }
 
 fn shared_probe(disagreement: &Disagreement) -> Term<'_> {
-    let Disagreement::Object(object) = disagreement else { return Term::atom("peers") };
+    let Disagreement::Object(object) = disagreement else {
+        return Term::atom("peers");
+    };
     let kind = match object.kind {
         SharedKind::Vhost => "vhost",
         SharedKind::Exchange => "exchange",
@@ -48,7 +62,12 @@ fn shared_probe(disagreement: &Disagreement) -> Term<'_> {
         SharedKind::Policy => "policy",
         SharedKind::OperatorPolicy => "operator_policy",
     };
-    Term::tuple([Term::atom("object"), Term::atom(kind), Term::binary(&object.vhost), Term::binary(&object.name)])
+    Term::tuple([
+        Term::atom("object"),
+        Term::atom(kind),
+        Term::binary(&object.vhost),
+        Term::binary(&object.name),
+    ])
 }
 
 fn link_probe<'a>(snapshot: &Snapshot, link: &'a LinkSuspect, node: usize) -> Term<'a> {
@@ -74,9 +93,21 @@ fn seen_at_first(snapshot: &Snapshot, link: &LinkSuspect, node: usize) -> Term<'
     let first = LinkState::first(snapshot, link, node);
     let role = link.roles[node];
     // A ring holds destinations and no keys, so a binding with any key would account for a leftover in it.
-    let is_left_in_ring = role == Some(Role::Ring) && link.bindings.values().any(|own| *own == Suspicion::RowLeftOver);
-    let listing = if is_left_in_ring { "listing_of_any_key" } else { "listing" };
-    let stored = if snapshot.nodes[node].layout.store == Some(Store::Khepri) { "in_store" } else { "stored" };
+    let is_left_in_ring = role == Some(Role::Ring)
+        && link
+            .bindings
+            .values()
+            .any(|own| *own == Suspicion::RowLeftOver);
+    let listing = if is_left_in_ring {
+        "listing_of_any_key"
+    } else {
+        "listing"
+    };
+    let stored = if snapshot.nodes[node].layout.store == Some(Store::Khepri) {
+        "in_store"
+    } else {
+        "stored"
+    };
     let routing = match role {
         Some(Role::Index) => "index",
         Some(Role::BySource) => "by_source",
@@ -91,9 +122,22 @@ fn seen_at_first(snapshot: &Snapshot, link: &LinkSuspect, node: usize) -> Term<'
         (stored, first.stored.map(number)),
         (routing, first.routing.map(number)),
         ("router", first.router.map(Term::flag)),
-        ("type", Some(Term::Binary(first.ends.exchange_type.to_vec().into()))),
-        ("source_durable", Some(durability(first.ends.source_durable))),
-        ("destination_durable", Some(durability(first.ends.destination_durable))),
+        (
+            "type",
+            Some(Term::Binary(first.ends.exchange_type.to_vec().into())),
+        ),
+        (
+            "source_durable",
+            Some(durability(first.ends.source_durable)),
+        ),
+        (
+            "destination_durable",
+            Some(durability(first.ends.destination_durable)),
+        ),
     ];
-    Term::Map(seen.into_iter().filter_map(|(what, value)| Some((Term::atom(what), value?))).collect())
+    Term::Map(
+        seen.into_iter()
+            .filter_map(|(what, value)| Some((Term::atom(what), value?)))
+            .collect(),
+    )
 }

@@ -76,7 +76,11 @@ pub(super) struct BranchSuspect {
 
 impl Suspect {
     fn new(question: Question, urgency: Urgency) -> Self {
-        Self { question, urgency, attempt: Attempt::Quick }
+        Self {
+            question,
+            urgency,
+            attempt: Attempt::Quick,
+        }
     }
 
     /// Whether a check is incomplete without a second look at it.
@@ -87,20 +91,36 @@ impl Suspect {
 
 pub(super) fn suspects(snapshot: &Snapshot) -> Vec<Suspect> {
     let shared = snapshot.cluster_state.suspects.iter().cloned();
-    let mut suspects: Vec<Suspect> =
-        shared.map(|own| Suspect::new(Question::Shared(own), Urgency::Partition)).collect();
+    let mut suspects: Vec<Suspect> = shared
+        .map(|own| Suspect::new(Question::Shared(own), Urgency::Partition))
+        .collect();
     for (name, vhost) in &snapshot.vhosts {
         let audit = Audit::new(snapshot, name, vhost);
         let router = Router::of(snapshot, name, vhost);
-        let mut found = Found { audit: &audit, router: &router, links: BTreeMap::new(), branches: BTreeMap::new() };
+        let mut found = Found {
+            audit: &audit,
+            router: &router,
+            links: BTreeMap::new(),
+            branches: BTreeMap::new(),
+        };
         for fault in &audit.faults {
             found.add_fault(fault);
         }
         for (exchange, bindings) in &vhost.bindings {
             found.add_declared(exchange, bindings);
         }
-        suspects.extend(found.links.into_values().map(|(link, urgency)| Suspect::new(Question::Link(link), urgency)));
-        suspects.extend(found.branches.into_values().map(|own| Suspect::new(Question::Branch(own), Urgency::Risk)));
+        suspects.extend(
+            found
+                .links
+                .into_values()
+                .map(|(link, urgency)| Suspect::new(Question::Link(link), urgency)),
+        );
+        suspects.extend(
+            found
+                .branches
+                .into_values()
+                .map(|own| Suspect::new(Question::Branch(own), Urgency::Risk)),
+        );
     }
     suspects
 }
@@ -123,35 +143,55 @@ impl Found<'_, '_> {
             Defect::Stale | Defect::Unlisted => Urgency::Stale,
             Defect::Dormant | Defect::Unpersisted => Urgency::Risk,
         };
-        let is_declared = audit.vhost.bindings_from(&fault.exchange).binary_search(&fault.binding).is_ok();
-        let suspicion = if is_declared { Suspicion::RowMissing } else { Suspicion::RowLeftOver };
-        let link = self.link(&fault.exchange, &fault.binding, urgency, || audit.witness(router, fault));
-        link.bindings.insert(fault.binding.arguments.clone(), suspicion);
+        let is_declared = audit
+            .vhost
+            .bindings_from(&fault.exchange)
+            .binary_search(&fault.binding)
+            .is_ok();
+        let suspicion = if is_declared {
+            Suspicion::RowMissing
+        } else {
+            Suspicion::RowLeftOver
+        };
+        let link = self.link(&fault.exchange, &fault.binding, urgency, || {
+            audit.witness(router, fault)
+        });
+        link.bindings
+            .insert(fault.binding.arguments.clone(), suspicion);
     }
 
     fn add_branch(&mut self, fault: &Fault, path: &Name) {
-        self.branches.entry((fault.exchange.clone(), path.clone())).or_insert_with(|| BranchSuspect {
-            vhost: self.audit.name.clone(),
-            exchange: fault.exchange.clone(),
-            path: path.clone(),
-            nodes: fault.nodes.clone(),
-        });
+        self.branches
+            .entry((fault.exchange.clone(), path.clone()))
+            .or_insert_with(|| BranchSuspect {
+                vhost: self.audit.name.clone(),
+                exchange: fault.exchange.clone(),
+                path: path.clone(),
+                nodes: fault.nodes.clone(),
+            });
     }
 
     /// Adds the bindings that lack an end, and those of an exchange whose table could not be read.
     fn add_declared(&mut self, exchange: &Name, bindings: &[Binding]) {
         let (audit, router) = (self.audit, self.router);
         let kind = audit.snapshot.exchange_type(audit.name, exchange);
-        let can_ask_router = matches!(kind, Some(ExchangeType::Direct | ExchangeType::Topic | ExchangeType::Fanout));
+        let can_ask_router = matches!(
+            kind,
+            Some(ExchangeType::Direct | ExchangeType::Topic | ExchangeType::Fanout)
+        );
         let lacks_table = can_ask_router && self.roles(exchange).contains(&None);
         for binding in bindings {
             let witness = || {
                 let without_it = Overlay::default().unbinding(exchange, binding);
-                can_ask_router.then(|| witness::sole(router, exchange, binding, &[&without_it])).flatten()
+                can_ask_router
+                    .then(|| witness::sole(router, exchange, binding, &[&without_it]))
+                    .flatten()
             };
             if kind.is_none() || audit.vhost.has(&binding.destination) == Some(false) {
                 let link = self.link(exchange, binding, Urgency::Risk, witness);
-                link.bindings.entry(binding.arguments.clone()).or_insert(Suspicion::EndMissing);
+                link.bindings
+                    .entry(binding.arguments.clone())
+                    .or_insert(Suspicion::EndMissing);
             } else if lacks_table {
                 let link = self.link(exchange, binding, Urgency::Blind, witness);
                 link.is_blind = link.bindings.is_empty();
@@ -167,7 +207,11 @@ impl Found<'_, '_> {
         witness: impl FnOnce() -> Option<Witness>,
     ) -> &mut LinkSuspect {
         let roles = self.roles(exchange);
-        let place = (exchange.clone(), binding.key.clone(), binding.destination.clone());
+        let place = (
+            exchange.clone(),
+            binding.key.clone(),
+            binding.destination.clone(),
+        );
         let (link, known_urgency) = self.links.entry(place).or_insert_with(|| {
             let link = LinkSuspect {
                 vhost: self.audit.name.clone(),
@@ -186,6 +230,8 @@ impl Found<'_, '_> {
     }
 
     fn roles(&self, exchange: &Name) -> Vec<Option<Role>> {
-        (0..self.audit.snapshot.nodes.len()).map(|node| self.audit.role(exchange, node)).collect()
+        (0..self.audit.snapshot.nodes.len())
+            .map(|node| self.audit.role(exchange, node))
+            .collect()
     }
 }

@@ -33,11 +33,15 @@ impl Cascade {
     pub(super) fn follow(vhost: &mut Vhost, mut sources: Vec<Name>) -> Self {
         let mut cascade = Self::default();
         while let Some(source) = sources.pop() {
-            let is_settled = cascade.deleted.contains(&source) || cascade.undecided.contains(&source);
+            let is_settled =
+                cascade.deleted.contains(&source) || cascade.undecided.contains(&source);
             if is_settled || !vhost.bindings_from(&source).is_empty() {
                 continue;
             }
-            match vhost.exchange(&source).and_then(|exchange| exchange.auto_delete) {
+            match vhost
+                .exchange(&source)
+                .and_then(|exchange| exchange.auto_delete)
+            {
                 Some(true) => {
                     sources.extend(remove_exchange(vhost, &source));
                     cascade.deleted.push(source);
@@ -51,14 +55,18 @@ impl Cascade {
 }
 
 /// These exchanges with the bindings from them and to them: all that is needed to declare them again.
-pub(super) fn with_bindings<'n>(router: &Router<'_>, exchanges: impl IntoIterator<Item = &'n Name>) -> Vhost {
+pub(super) fn with_bindings<'n>(
+    router: &Router<'_>,
+    exchanges: impl IntoIterator<Item = &'n Name>,
+) -> Vhost {
     let mut part = Vhost::default();
     part.known.argument_types = router.vhost.known.argument_types;
     for name in exchanges {
         if let Some(exchange) = router.vhost.exchange(name) {
             part.exchanges.insert(name.clone(), exchange.clone());
         }
-        part.bindings.insert(name.clone(), router.vhost.bindings_from(name).to_vec());
+        part.bindings
+            .insert(name.clone(), router.vhost.bindings_from(name).to_vec());
         for (source, binding) in router.bindings_to(&Destination::exchange(name.clone())) {
             part.bind(source, (*binding).clone());
         }

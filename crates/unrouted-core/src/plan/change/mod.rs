@@ -80,8 +80,13 @@ impl Change {
         match self {
             Self::Bind { source, binding } => format!("bind {binding} on exchange {source}"),
             Self::Unbind { source, binding } => format!("unbind {binding} from exchange {source}"),
-            Self::DeleteExchange { name, only_if_unused: true } => format!("delete exchange {name} if it is unused"),
-            Self::DeleteExchange { name, .. } => format!("delete exchange {name}, deliberately also if it is in use"),
+            Self::DeleteExchange {
+                name,
+                only_if_unused: true,
+            } => format!("delete exchange {name} if it is unused"),
+            Self::DeleteExchange { name, .. } => {
+                format!("delete exchange {name}, deliberately also if it is in use")
+            }
         }
     }
 
@@ -106,8 +111,14 @@ impl Change {
 
 impl Plan {
     /// Without a snapshot, the broker's own checks are the only ones.
-    pub fn new(snapshot: Option<&Snapshot>, vhost: &Name, change: Change) -> Result<Self, Objection> {
-        change.forbidden().map_or(Ok(()), |why| Err(Objection::Forbidden(why)))?;
+    pub fn new(
+        snapshot: Option<&Snapshot>,
+        vhost: &Name,
+        change: Change,
+    ) -> Result<Self, Objection> {
+        change
+            .forbidden()
+            .map_or(Ok(()), |why| Err(Objection::Forbidden(why)))?;
         let mut plan = Self {
             vhost: vhost.clone(),
             change,
@@ -128,10 +139,16 @@ impl Plan {
                     .into(),
             );
             plan.warn_of_open_headers(None);
-            plan.summary = format!("{}: {}", plan.change.act(), consequence::unread(&plan.change));
+            plan.summary = format!(
+                "{}: {}",
+                plan.change.act(),
+                consequence::unread(&plan.change)
+            );
             return Ok(plan);
         };
-        let before = snapshot.vhost(vhost).map_err(|error| Objection::Mistaken(error.to_string()))?;
+        let before = snapshot
+            .vhost(vhost)
+            .map_err(|error| Objection::Mistaken(error.to_string()))?;
         let router = Router::of(snapshot, vhost, before);
         let audit = Audit::new(snapshot, vhost, before);
         plan.examine(&audit, &router)?;
@@ -161,7 +178,8 @@ impl Plan {
                 // Without types, two twins can be equal. Only one of them goes.
                 let bindings = after.bindings.entry(source.clone()).or_default();
                 let is_like = |other: &Binding| {
-                    other.link() == binding.link() && twins::look_alike(&other.arguments, &binding.arguments)
+                    other.link() == binding.link()
+                        && twins::look_alike(&other.arguments, &binding.arguments)
                 };
                 let exact = bindings.iter().position(|other| other == binding);
                 if let Some(place) = exact.or_else(|| bindings.iter().position(is_like)) {
@@ -176,8 +194,9 @@ impl Plan {
 
     fn record_cascade(&mut self, cascade: Cascade, router: &Router<'_>) {
         for name in &cascade.deleted {
-            let mut warning =
-                format!("exchange {name} is auto-delete and loses its last binding, so the broker will delete it too");
+            let mut warning = format!(
+                "exchange {name} is auto-delete and loses its last binding, so the broker will delete it too"
+            );
             for role in roles(router, name) {
                 warning += &format!("; {role}");
             }
@@ -208,13 +227,24 @@ impl Plan {
     fn examine(&mut self, audit: &Audit<'_>, router: &Router<'_>) -> Result<(), Objection> {
         let vhost = audit.vhost;
         let require = |object: &Destination| match vhost.has(object) {
-            Some(false) => Err(Objection::Mistaken(format!("there is no {object} in vhost {}", audit.name))),
+            Some(false) => Err(Objection::Mistaken(format!(
+                "there is no {object} in vhost {}",
+                audit.name
+            ))),
             _ => Ok(()),
         };
         let (source, binding) = match self.change.clone() {
-            Change::DeleteExchange { name, only_if_unused } => {
+            Change::DeleteExchange {
+                name,
+                only_if_unused,
+            } => {
                 require(&Destination::exchange(name.clone()))?;
-                let down = list(audit.snapshot.coverage().queues_with_hidden_bindings(audit.name));
+                let down = list(
+                    audit
+                        .snapshot
+                        .coverage()
+                        .queues_with_hidden_bindings(audit.name),
+                );
                 if !down.is_empty() {
                     return Err(Objection::Forbidden(format!(
                         "the node of queue {down} is down, and this RabbitMQ does not list such a queue's bindings. \
@@ -224,11 +254,16 @@ impl Plan {
                 self.exact_argument_types = vhost.known.argument_types;
                 return self.examine_deletion(router, &name, only_if_unused);
             }
-            Change::Bind { source, binding } | Change::Unbind { source, binding } => (source, binding),
+            Change::Bind { source, binding } | Change::Unbind { source, binding } => {
+                (source, binding)
+            }
         };
         require(&Destination::exchange(source.clone()))?;
         require(&binding.destination)?;
-        let queue = vhost.queues.get(&binding.destination.name).filter(|_| binding.destination.is_queue());
+        let queue = vhost
+            .queues
+            .get(&binding.destination.name)
+            .filter(|_| binding.destination.is_queue());
         self.needs_node_access = queue.is_some_and(|queue| queue.exclusive == Some(true));
         if matches!(self.change, Change::Bind { .. }) {
             self.warn_of_open_headers(router.kind(&source));
@@ -249,7 +284,11 @@ impl Plan {
         let look_alikes = twins::look_alikes(vhost, &source, &held).len();
         if look_alikes > 1 {
             self.is_ambiguous = !vhost.known.argument_types;
-            let unread = if self.is_ambiguous { ", and their types were not read" } else { "" };
+            let unread = if self.is_ambiguous {
+                ", and their types were not read"
+            } else {
+                ""
+            };
             self.warnings.push(format!(
                 "{look_alikes} bindings look alike{unread}; only the one with the types {} will be removed",
                 twins::with_types(&held.arguments)
@@ -264,7 +303,10 @@ impl Plan {
             Defect::Undercounted(path) => topic::prefixes(&held.key).any(|own| *own == **path),
             _ => false,
         };
-        let is_fragile = audit.faults.iter().any(|fault| fault.exchange == source && is_near(&fault.defect));
+        let is_fragile = audit
+            .faults
+            .iter()
+            .any(|fault| fault.exchange == source && is_near(&fault.defect));
         if shares_a_ring(router, &source, &held)
             || is_fragile
             || shares_an_index_row(audit.snapshot, router, &source, &held)
@@ -275,19 +317,30 @@ impl Plan {
                     .into(),
             );
         }
-        self.change = Change::Unbind { source, binding: held };
+        self.change = Change::Unbind {
+            source,
+            binding: held,
+        };
         Ok(())
     }
 
     /// Why a similar binding that an unbind leaves cannot be trusted to carry the same messages, if so.
     fn doubt_about_twin(&self, before: &Snapshot, router: &Router<'_>) -> Option<&'static str> {
-        let Change::Unbind { source, binding } = &self.change else { return None };
+        let Change::Unbind { source, binding } = &self.change else {
+            return None;
+        };
         if shares_an_index_row(before, router, source, binding) {
-            Some("on a broker that uses Khepri, before RabbitMQ 4.2, the unbind also kills the twin that stays listed")
+            Some(
+                "on a broker that uses Khepri, before RabbitMQ 4.2, the unbind also kills the twin that stays listed",
+            )
         } else if shares_a_ring(router, source, binding) {
-            Some("the unbind takes the destination out of the hash ring, although its other binding stays listed")
+            Some(
+                "the unbind takes the destination out of the hash ring, although its other binding stays listed",
+            )
         } else if self.is_ambiguous && router.kind(source) == Some(ExchangeType::Headers) {
-            Some("a twin stays, and its argument types, which decide what it matches, were not read")
+            Some(
+                "a twin stays, and its argument types, which decide what it matches, were not read",
+            )
         } else {
             None
         }
@@ -296,12 +349,19 @@ impl Plan {
     fn add_doubt(&mut self, why: &str) {
         self.needs_routing_tables = true;
         if let Some(effects) = &mut self.effects {
-            effects.undecided.insert(format!("the effect is not decided: {why}"));
+            effects
+                .undecided
+                .insert(format!("the effect is not decided: {why}"));
         }
     }
 
     /// The broker's own "if unused" looks only at the bindings from an exchange. Whatever leads into it counts here too.
-    fn examine_deletion(&mut self, router: &Router<'_>, name: &Name, only_if_unused: bool) -> Result<(), Objection> {
+    fn examine_deletion(
+        &mut self,
+        router: &Router<'_>,
+        name: &Name,
+        only_if_unused: bool,
+    ) -> Result<(), Objection> {
         let own = router.vhost.bindings_from(name);
         let inbound = router.bindings_to(&Destination::exchange(name.clone()));
         let mut uses = Vec::new();
@@ -309,7 +369,10 @@ impl Plan {
             uses.push(format!("it has {}", count(own.len(), "binding")));
         }
         if !inbound.is_empty() {
-            uses.push(format!("exchange {} routes into it", list(inbound.iter().map(|(source, _)| source))));
+            uses.push(format!(
+                "exchange {} routes into it",
+                list(inbound.iter().map(|(source, _)| source))
+            ));
         }
         uses.extend(roles(router, name));
         if uses.is_empty() {
@@ -317,21 +380,32 @@ impl Plan {
         }
         let in_use = format!("exchange {name} is in use: {}", list(uses));
         if only_if_unused {
-            return Err(Objection::Forbidden(format!("{in_use}. --even-if-used deletes it all the same")));
+            return Err(Objection::Forbidden(format!(
+                "{in_use}. --even-if-used deletes it all the same"
+            )));
         }
         self.warnings.push(in_use);
         Ok(())
     }
 
     fn warn_of_open_headers(&mut self, kind: Option<ExchangeType>) {
-        let Change::Bind { source, binding } = &self.change else { return };
-        let looks_like_headers =
-            source == "amq.headers" || source == "amq.match" || binding.arguments.get("x-match").is_some();
+        let Change::Bind { source, binding } = &self.change else {
+            return;
+        };
+        let looks_like_headers = source == "amq.headers"
+            || source == "amq.match"
+            || binding.arguments.get("x-match").is_some();
         if kind.map_or(looks_like_headers, |kind| kind == ExchangeType::Headers)
             && conditions(&binding.arguments).next().is_none()
         {
-            let takes = if Mode::of(&binding.arguments).any { "no message" } else { "every message" };
-            self.warnings.push(format!("this headers binding has nothing to match on, so it will match {takes}"));
+            let takes = if Mode::of(&binding.arguments).any {
+                "no message"
+            } else {
+                "every message"
+            };
+            self.warnings.push(format!(
+                "this headers binding has nothing to match on, so it will match {takes}"
+            ));
         }
     }
 
@@ -340,7 +414,13 @@ impl Plan {
         let step = match self.change.clone() {
             Change::Bind { source, binding } => Step::Bind(source, binding),
             Change::Unbind { source, binding } => Step::Unbind(source, binding),
-            Change::DeleteExchange { name, only_if_unused } => Step::Delete { exchange: name, only_if_unused },
+            Change::DeleteExchange {
+                name,
+                only_if_unused,
+            } => Step::Delete {
+                exchange: name,
+                only_if_unused,
+            },
         };
         Some(Steps {
             node: snapshot.nodes.first()?.name.clone(),
@@ -352,18 +432,31 @@ impl Plan {
 
     /// Whether it binds what is listed already, which cures no dead binding.
     pub fn repeats(&self, before: &Snapshot) -> bool {
-        let (Change::Bind { source, binding }, Ok(vhost)) = (&self.change, before.vhost(&self.vhost)) else {
+        let (Change::Bind { source, binding }, Ok(vhost)) =
+            (&self.change, before.vhost(&self.vhost))
+        else {
             return false;
         };
         let twins = Binding::twins_in(vhost.bindings_from(source), binding.link());
-        twins.iter().any(|twin| tables_alike(&twin.arguments, &binding.arguments))
+        twins
+            .iter()
+            .any(|twin| tables_alike(&twin.arguments, &binding.arguments))
     }
 }
 
 /// What depends on an exchange without being bound to it, in words.
 fn roles(router: &Router<'_>, name: &Name) -> Vec<String> {
-    let has_it_as_alternate = |other: &&Name| router.alternate(other).name().is_some_and(|(own, _)| own == name);
-    let dead_letters_to_it = |queue: &&Name| router.dead_letter_target(queue).is_some_and(|own| own.exchange == name);
+    let has_it_as_alternate = |other: &&Name| {
+        router
+            .alternate(other)
+            .name()
+            .is_some_and(|(own, _)| own == name)
+    };
+    let dead_letters_to_it = |queue: &&Name| {
+        router
+            .dead_letter_target(queue)
+            .is_some_and(|own| own.exchange == name)
+    };
     let exchanges = list(router.vhost.exchanges.keys().filter(has_it_as_alternate));
     let queues = list(router.vhost.queues.keys().filter(dead_letters_to_it));
     let mut roles = Vec::new();
@@ -380,14 +473,30 @@ fn roles(router: &Router<'_>, name: &Name) -> Vec<String> {
 fn shares_a_ring(router: &Router<'_>, source: &Name, binding: &Binding) -> bool {
     let to_same_destination = |other: &&Binding| other.destination == binding.destination;
     router.kind(source) == Some(ExchangeType::ConsistentHash)
-        && router.vhost.bindings_from(source).iter().filter(to_same_destination).count() > 1
+        && router
+            .vhost
+            .bindings_from(source)
+            .iter()
+            .filter(to_same_destination)
+            .count()
+            > 1
 }
 
 /// Khepri before 4.2 keeps one index row for all twins of a direct or fanout exchange, and any unbind removes it.
 /// Without routing tables the store may not be known.
-fn shares_an_index_row(snapshot: &Snapshot, router: &Router<'_>, source: &Name, binding: &Binding) -> bool {
-    let is_indexed = matches!(router.kind(source), Some(ExchangeType::Direct | ExchangeType::Fanout));
-    if !is_indexed || Binding::twins_in(router.vhost.bindings_from(source), binding.link()).len() < 2 {
+fn shares_an_index_row(
+    snapshot: &Snapshot,
+    router: &Router<'_>,
+    source: &Name,
+    binding: &Binding,
+) -> bool {
+    let is_indexed = matches!(
+        router.kind(source),
+        Some(ExchangeType::Direct | ExchangeType::Fanout)
+    );
+    if !is_indexed
+        || Binding::twins_in(router.vhost.bindings_from(source), binding.link()).len() < 2
+    {
         return false;
     }
     if snapshot.nodes.is_empty() {
@@ -395,5 +504,8 @@ fn shares_an_index_row(snapshot: &Snapshot, router: &Router<'_>, source: &Name, 
         return snapshot.uses_khepri != Some(false)
             && version.is_some_and(|version| ((3, 13)..(4, 2)).contains(&version));
     }
-    snapshot.nodes.iter().any(|node| node.layout.index_drops_arguments)
+    snapshot
+        .nodes
+        .iter()
+        .any(|node| node.layout.index_drops_arguments)
 }

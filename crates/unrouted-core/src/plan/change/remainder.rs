@@ -3,7 +3,9 @@
 use crate::audit::witness;
 use crate::keyset::{Answer, Goal, Keys, Network, Query};
 use crate::route::Overlay;
-use crate::{Binding, Destination, Exchange, ExchangeType, Name, Queue, Router, Snapshot, Table, Vhost};
+use crate::{
+    Binding, Destination, Exchange, ExchangeType, Name, Queue, Router, Snapshot, Table, Vhost,
+};
 
 /// Stands for a destination that is an exchange. No real name is this long.
 const STAND_IN: [u8; 256] = [b'?'; 256];
@@ -40,12 +42,24 @@ impl Unbound<'_> {
         let mut remainders: Vec<Remainder> = self
             .overlays
             .iter()
-            .map(|overlay| on_one_node(Network { router: &router, overlay }, source, removed, &queue))
+            .map(|overlay| {
+                on_one_node(
+                    Network {
+                        router: &router,
+                        overlay,
+                    },
+                    source,
+                    removed,
+                    &queue,
+                )
+            })
             .collect();
         remainders.dedup();
         match <[Remainder; 1]>::try_from(remainders) {
             Ok([same]) => same,
-            Err(_) => Remainder::Undecided("the nodes route them differently; run `unrouted check`".into()),
+            Err(_) => Remainder::Undecided(
+                "the nodes route them differently; run `unrouted check`".into(),
+            ),
         }
     }
 }
@@ -53,18 +67,33 @@ impl Unbound<'_> {
 /// Makes an exchange pass everything to one new queue, since key sets are searched from an exchange to a queue.
 fn end_in_a_queue(vhost: &mut Vhost, exchange: &Name) -> Name {
     let queue = Name::from(&STAND_IN[..]);
-    let fanout = Exchange { type_name: Some("fanout".into()), ..Exchange::default() };
+    let fanout = Exchange {
+        type_name: Some("fanout".into()),
+        ..Exchange::default()
+    };
     vhost.exchanges.insert(exchange.clone(), fanout);
     vhost.queues.insert(queue.clone(), Queue::default());
-    vhost.bind(exchange, Binding::new("", Destination::queue(queue.clone()), Table::default()));
+    vhost.bind(
+        exchange,
+        Binding::new("", Destination::queue(queue.clone()), Table::default()),
+    );
     queue
 }
 
-fn on_one_node(network: Network<'_, '_>, source: &Name, removed: &Binding, queue: &Name) -> Remainder {
+fn on_one_node(
+    network: Network<'_, '_>,
+    source: &Name,
+    removed: &Binding,
+    queue: &Name,
+) -> Remainder {
     let kind = network.router.kind(source);
     let mut header_sets: Vec<Table> = Vec::new();
     if kind == Some(ExchangeType::Headers) {
-        header_sets.extend(witness::candidates(kind, removed).into_iter().map(|witness| witness.headers));
+        header_sets.extend(
+            witness::candidates(kind, removed)
+                .into_iter()
+                .map(|witness| witness.headers),
+        );
     }
     if header_sets.is_empty() {
         header_sets.push(Table::default());
@@ -75,7 +104,9 @@ fn on_one_node(network: Network<'_, '_>, source: &Name, removed: &Binding, queue
         let mut query = Query::new(Keys::of(kind, removed), headers);
         let slice = query.slice(network, source, Goal::Queue(queue));
         match (query.reaching(&slice), query.missing(&slice)) {
-            (Answer::Undecided(why), _) | (_, Answer::Undecided(why)) => return Remainder::Undecided(why),
+            (Answer::Undecided(why), _) | (_, Answer::Undecided(why)) => {
+                return Remainder::Undecided(why);
+            }
             (Answer::Found(key), missing) => {
                 reaching_key = Some(key);
                 some_miss |= matches!(missing, Answer::Found(_));
@@ -88,11 +119,17 @@ fn on_one_node(network: Network<'_, '_>, source: &Name, removed: &Binding, queue
     let mut headers_exchanges = network.downstream([source.clone()]);
     headers_exchanges.retain(|exchange| {
         network.router.kind(exchange) == Some(ExchangeType::Headers)
-            && network.queues_behind([Destination::exchange(exchange.clone())]).contains(queue)
+            && network
+                .queues_behind([Destination::exchange(exchange.clone())])
+                .contains(queue)
     });
-    let has_alternate = headers_exchanges.iter().any(|exchange| network.alternate(exchange).is_some());
+    let has_alternate = headers_exchanges
+        .iter()
+        .any(|exchange| network.alternate(exchange).is_some());
     match reaching_key {
-        Some(_) if has_alternate => Remainder::Undecided("it depends on their other headers".into()),
+        Some(_) if has_alternate => {
+            Remainder::Undecided("it depends on their other headers".into())
+        }
         Some(_) if !some_miss => Remainder::Everything,
         Some(key) if kind != Some(ExchangeType::Headers) => Remainder::Keys(key),
         None if headers_exchanges.is_empty() => Remainder::Nothing,

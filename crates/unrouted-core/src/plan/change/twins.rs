@@ -11,7 +11,10 @@ pub(super) fn look_alike(left: &Table, right: &Table) -> bool {
 }
 
 fn as_listed(table: &Table) -> Table {
-    table.iter().map(|(name, value)| (name.clone(), value_as_listed(value))).collect()
+    table
+        .iter()
+        .map(|(name, value)| (name.clone(), value_as_listed(value)))
+        .collect()
 }
 
 fn value_as_listed(value: &Value) -> Value {
@@ -24,18 +27,31 @@ fn value_as_listed(value: &Value) -> Value {
 }
 
 /// The listed bindings that look like this one.
-pub(super) fn look_alikes<'v>(vhost: &'v Vhost, source: &Name, binding: &Binding) -> Vec<&'v Binding> {
+pub(super) fn look_alikes<'v>(
+    vhost: &'v Vhost,
+    source: &Name,
+    binding: &Binding,
+) -> Vec<&'v Binding> {
     let twins = Binding::twins_in(vhost.bindings_from(source), binding.link());
-    twins.iter().filter(|twin| look_alike(&twin.arguments, &binding.arguments)).collect()
+    twins
+        .iter()
+        .filter(|twin| look_alike(&twin.arguments, &binding.arguments))
+        .collect()
 }
 
 /// Whoever gives such a type knows the types, and means no binding that has others.
 pub(super) fn has_a_type_that_json_lacks(table: &Table) -> bool {
-    table.iter().any(|(_, value)| Value::from_json(&value.to_json()) != *value)
+    table
+        .iter()
+        .any(|(_, value)| Value::from_json(&value.to_json()) != *value)
 }
 
 /// Nobody knows how wide a client made its numbers, and a broker quietly ignores an unbind that gets that wrong.
-pub(super) fn the_one_meant(vhost: &Vhost, source: &Name, wanted: &Binding) -> Result<Binding, Objection> {
+pub(super) fn the_one_meant(
+    vhost: &Vhost,
+    source: &Name,
+    wanted: &Binding,
+) -> Result<Binding, Objection> {
     let twins = Binding::twins_in(vhost.bindings_from(source), wanted.link());
     if twins.contains(wanted) {
         return Ok(wanted.clone());
@@ -51,9 +67,15 @@ pub(super) fn the_one_meant(vhost: &Vhost, source: &Name, wanted: &Binding) -> R
     match (candidates.as_slice(), twins) {
         ([one], _) => Ok((*one).clone()),
         (_, [only]) if wanted.arguments.is_empty() => Ok(only.clone()),
-        (_, []) => Err(Objection::Mistaken(format!("exchange {source} has no binding {wanted}"))),
+        (_, []) => Err(Objection::Mistaken(format!(
+            "exchange {source} has no binding {wanted}"
+        ))),
         _ => {
-            let show = if vhost.known.argument_types { with_types } else { Table::to_string };
+            let show = if vhost.known.argument_types {
+                with_types
+            } else {
+                Table::to_string
+            };
             Err(Objection::Mistaken(format!(
                 "exchange {source} binds {} with key {} with the arguments {}; choose one with --argument",
                 wanted.destination,
@@ -66,7 +88,10 @@ pub(super) fn the_one_meant(vhost: &Vhost, source: &Name, wanted: &Binding) -> R
 
 /// Such as `{"n": signedint 3}`. The types have the names that `--argument` takes.
 pub(super) fn with_types(table: &Table) -> String {
-    let fields: Vec<String> = table.iter().map(|(name, value)| format!("{name}: {}", value_with_type(value))).collect();
+    let fields: Vec<String> = table
+        .iter()
+        .map(|(name, value)| format!("{name}: {}", value_with_type(value)))
+        .collect();
     format!("{{{}}}", fields.join(", "))
 }
 
@@ -75,7 +100,14 @@ fn value_with_type(value: &Value) -> String {
         Value::Void => return value.to_string(),
         Value::Table(table) => return with_types(table),
         Value::Array(items) => {
-            return format!("[{}]", items.iter().map(value_with_type).collect::<Vec<_>>().join(", "));
+            return format!(
+                "[{}]",
+                items
+                    .iter()
+                    .map(value_with_type)
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            );
         }
         Value::Bool(_) => "bool",
         Value::Byte(_) => "byte",

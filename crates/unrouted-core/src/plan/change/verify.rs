@@ -10,8 +10,12 @@ use crate::{Binding, Name, Router, Snapshot, Vhost};
 impl Plan {
     /// Whether the broker now is as planned. If not, what is wrong.
     pub fn verify(&self, before: &Snapshot, after: &Snapshot) -> Result<(), String> {
-        let old = before.vhost(&self.vhost).map_err(|error| error.to_string())?;
-        let new = after.vhost(&self.vhost).map_err(|error| error.to_string())?;
+        let old = before
+            .vhost(&self.vhost)
+            .map_err(|error| error.to_string())?;
+        let new = after
+            .vhost(&self.vhost)
+            .map_err(|error| error.to_string())?;
         match &self.change {
             Change::DeleteExchange { name, .. } if new.exchange(name).is_some() => {
                 return Err("the exchange is still there".into());
@@ -20,8 +24,9 @@ impl Plan {
                 return Err("the broker agreed, but the binding is not listed".into());
             }
             Change::Unbind { source, binding } if is_still_listed(old, new, source, binding) => {
-                let took_types_on_trust =
-                    self.exact_argument_types && !old.known.argument_types && !binding.arguments.is_empty();
+                let took_types_on_trust = self.exact_argument_types
+                    && !old.known.argument_types
+                    && !binding.arguments.is_empty();
                 return Err(if took_types_on_trust {
                     "nothing was removed, because no binding has exactly these argument types. With --dist or --ctl, \
                      `unbind --dry-run` shows their types"
@@ -41,29 +46,42 @@ impl Plan {
             ));
         }
 
-        let (Change::Bind { source, binding } | Change::Unbind { source, binding }) = &self.change else {
+        let (Change::Bind { source, binding } | Change::Unbind { source, binding }) = &self.change
+        else {
             return Ok(());
         };
         let earlier = Audit::new(before, &self.vhost, old).faults;
         let now = Audit::new(after, &self.vhost, new).faults;
-        let is_harmful =
-            |fault: &&Fault| fault.exchange == *source && matches!(fault.defect, Defect::Dead | Defect::Stale);
+        let is_harmful = |fault: &&Fault| {
+            fault.exchange == *source && matches!(fault.defect, Defect::Dead | Defect::Stale)
+        };
         let is_ours = |fault: &&Fault| {
             fault.binding.link() == binding.link()
-                || earlier.iter().all(|old| (&old.binding, &old.defect) != (&fault.binding, &fault.defect))
+                || earlier
+                    .iter()
+                    .all(|old| (&old.binding, &old.defect) != (&fault.binding, &fault.defect))
         };
-        let faults = list(now.iter().filter(is_harmful).filter(is_ours).map(|fault| &fault.binding));
+        let faults = list(
+            now.iter()
+                .filter(is_harmful)
+                .filter(is_ours)
+                .map(|fault| &fault.binding),
+        );
         if faults.is_empty() {
             return Ok(());
         }
-        Err(format!("the routing tables disagree with the listing about {faults}; run `unrouted repair`"))
+        Err(format!(
+            "the routing tables disagree with the listing about {faults}; run `unrouted repair`"
+        ))
     }
 
     /// The plan with its summary, its effects and the exchanges that went worked out again, from the read after the
     /// write. Other clients may have changed bindings in between.
     pub fn as_carried_out(&self, before: &Snapshot, after: &Snapshot) -> Self {
         let mut done = self.clone();
-        let (Ok(old), Ok(new)) = (before.vhost(&self.vhost), after.vhost(&self.vhost)) else { return done };
+        let (Ok(old), Ok(new)) = (before.vhost(&self.vhost), after.vhost(&self.vhost)) else {
+            return done;
+        };
         let router = Router::of(before, &self.vhost, old);
         done.also_deleted = self.gone_upstream(before, old, new);
         if done.also_deleted != self.also_deleted {
@@ -71,7 +89,10 @@ impl Plan {
             for name in &done.also_deleted {
                 cascade::remove_exchange(&mut changed, name);
             }
-            done.effects = Some(consequence::effects(&Audit::new(before, &self.vhost, old), &changed));
+            done.effects = Some(consequence::effects(
+                &Audit::new(before, &self.vhost, old),
+                &changed,
+            ));
             done.record_removals(&router);
         }
         let remainder = match self.doubt_about_twin(before, &router) {
@@ -92,13 +113,21 @@ impl Plan {
         };
         let router = Router::of(before, &self.vhost, old);
         let is_gone = |name: &Name| new.exchange(name).is_none();
-        let mut gone: Vec<Name> = self.also_deleted.iter().filter(|name| is_gone(name)).cloned().collect();
+        let mut gone: Vec<Name> = self
+            .also_deleted
+            .iter()
+            .filter(|name| is_gone(name))
+            .cloned()
+            .collect();
         if !is_gone(start) {
             return gone;
         }
         for name in Network::declared(&router).upstream([start.clone()]) {
-            let is_auto_delete = old.exchange(&name).is_some_and(|exchange| exchange.auto_delete == Some(true));
-            let was_asked_for = name == *start && matches!(self.change, Change::DeleteExchange { .. });
+            let is_auto_delete = old
+                .exchange(&name)
+                .is_some_and(|exchange| exchange.auto_delete == Some(true));
+            let was_asked_for =
+                name == *start && matches!(self.change, Change::DeleteExchange { .. });
             if is_auto_delete && is_gone(&name) && !was_asked_for && !gone.contains(&name) {
                 gone.push(name);
             }
@@ -109,7 +138,8 @@ impl Plan {
 
 fn is_now_listed(old: &Vhost, new: &Vhost, source: &Name, binding: &Binding) -> bool {
     // JSON changes some values beyond recognition, such as text that is not UTF-8.
-    let twins = |vhost: &Vhost| Binding::twins_in(vhost.bindings_from(source), binding.link()).len();
+    let twins =
+        |vhost: &Vhost| Binding::twins_in(vhost.bindings_from(source), binding.link()).len();
     !twins::look_alikes(new, source, binding).is_empty() || twins(new) > twins(old)
 }
 

@@ -4,7 +4,10 @@
 //! its arguments hold the rest. So a later run can finish the job from any machine.
 
 use crate::audit::{Audit, Defect};
-use crate::{Binding, Destination, DestinationKind, Exchange, ExchangeType, Extent, Name, Table, Value, Vhost};
+use crate::{
+    Binding, Destination, DestinationKind, Exchange, ExchangeType, Extent, Name, Table, Value,
+    Vhost,
+};
 
 const PURPOSE: (&str, &str) = ("x-internal-purpose", "unrouted-repair");
 const SOURCE: &str = "x-unrouted-source";
@@ -37,7 +40,9 @@ impl State {
     pub(crate) fn describe(self) -> &'static str {
         match self {
             Self::Linked => "The bridge carries messages, so do not delete it",
-            Self::Record => "The bridge carries no messages. It is the record of the repair, so do not delete it",
+            Self::Record => {
+                "The bridge carries no messages. It is the record of the repair, so do not delete it"
+            }
             Self::Abandoned => "The bridge is not linked to the exchange, and carries no messages",
             Self::Unread => "The bridge may carry messages, so do not delete it",
         }
@@ -46,19 +51,31 @@ impl State {
 
 impl<'a> Bridge<'a> {
     pub(crate) fn all(vhost: &'a Vhost) -> impl Iterator<Item = Self> {
-        vhost.exchanges.iter().filter_map(|(name, exchange)| Self::of(name, exchange))
+        vhost
+            .exchanges
+            .iter()
+            .filter_map(|(name, exchange)| Self::of(name, exchange))
     }
 
     fn of(name: &'a Name, exchange: &'a Exchange) -> Option<Self> {
         let arguments = exchange.arguments.as_ref()?;
-        let is_ours = arguments.get(PURPOSE.0)?.as_text()? == PURPOSE.1 && exchange.internal == Some(true);
-        Some(Self { name, source: arguments.get(SOURCE)?.as_text()?, arguments }).filter(|_| is_ours)
+        let is_ours =
+            arguments.get(PURPOSE.0)?.as_text()? == PURPOSE.1 && exchange.internal == Some(true);
+        Some(Self {
+            name,
+            source: arguments.get(SOURCE)?.as_text()?,
+            arguments,
+        })
+        .filter(|_| is_ours)
     }
 
     /// The bindings that it stands in for. Those to itself only keep its alternate exchange from being used.
     pub(super) fn covers(&self, vhost: &'a Vhost) -> impl Iterator<Item = &'a Binding> {
         let own = Destination::exchange(self.name.clone());
-        vhost.bindings_from(self.name).iter().filter(move |binding| binding.destination != own && !is_anchor(binding))
+        vhost
+            .bindings_from(self.name)
+            .iter()
+            .filter(move |binding| binding.destination != own && !is_anchor(binding))
     }
 
     pub(crate) fn state(&self, audit: &Audit<'a>) -> State {
@@ -67,10 +84,18 @@ impl<'a> Bridge<'a> {
             return State::Unread;
         }
         let Some(source) = audit.vhost.exchange(self.source) else {
-            return if known.exchanges == Extent::Whole { State::Abandoned } else { State::Unread };
+            return if known.exchanges == Extent::Whole {
+                State::Abandoned
+            } else {
+                State::Unread
+            };
         };
         let own = Destination::exchange(self.name.clone());
-        let is_listed = audit.vhost.bindings_from(self.source).iter().any(|binding| binding.destination == own);
+        let is_listed = audit
+            .vhost
+            .bindings_from(self.source)
+            .iter()
+            .any(|binding| binding.destination == own);
         let is_held_unlisted = audit.faults.iter().any(|fault| {
             let is_link = fault.exchange == *self.source && fault.binding.destination == own;
             is_link && matches!(fault.defect, Defect::Unlisted | Defect::Dormant)
@@ -78,11 +103,17 @@ impl<'a> Bridge<'a> {
         if is_listed || is_held_unlisted {
             return State::Linked;
         }
-        let is_fanout = audit.vhost.exchange(self.name).and_then(Exchange::kind) == Some(ExchangeType::Fanout);
+        let is_fanout =
+            audit.vhost.exchange(self.name).and_then(Exchange::kind) == Some(ExchangeType::Fanout);
         let is_ring = source.kind() == Some(ExchangeType::ConsistentHash);
-        let is_record =
-            is_fanout && (self.covers(audit.vhost).next().is_none() || (is_ring && self.is_anchored(audit.vhost)));
-        if is_record { State::Record } else { State::Abandoned }
+        let is_record = is_fanout
+            && (self.covers(audit.vhost).next().is_none()
+                || (is_ring && self.is_anchored(audit.vhost)));
+        if is_record {
+            State::Record
+        } else {
+            State::Abandoned
+        }
     }
 
     /// Whether its source is still the ring that it was built for.
@@ -91,20 +122,27 @@ impl<'a> Bridge<'a> {
             return vhost.bindings_from(self.name).iter().any(is_anchor);
         }
         // The first release made no anchors. Its bridge was at least built for some ring if all its keys are weights.
-        self.covers(vhost).all(|binding| binding.key.lossy().parse::<u32>().is_ok())
+        self.covers(vhost)
+            .all(|binding| binding.key.lossy().parse::<u32>().is_ok())
     }
 
     /// The stale routes that were to be bound and unbound. One of them may be listed now.
     pub(super) fn stale(&self) -> Vec<Binding> {
         let binding = |entry: &Value| match entry {
             Value::Array(fields) => match fields.as_slice() {
-                [Value::LongStr(key), Value::LongStr(kind), Value::LongStr(name), Value::Table(arguments)] => {
-                    Some(Binding::new(
-                        key.clone(),
-                        Destination { kind: DestinationKind::parse(kind)?, name: name.clone() },
-                        arguments.clone(),
-                    ))
-                }
+                [
+                    Value::LongStr(key),
+                    Value::LongStr(kind),
+                    Value::LongStr(name),
+                    Value::Table(arguments),
+                ] => Some(Binding::new(
+                    key.clone(),
+                    Destination {
+                        kind: DestinationKind::parse(kind)?,
+                        name: name.clone(),
+                    },
+                    arguments.clone(),
+                )),
                 _ => None,
             },
             _ => None,
@@ -120,9 +158,18 @@ impl<'a> Bridge<'a> {
 /// The alternate is always given, so that no policy can give the bridge one that the source lacks.
 pub(super) fn arguments(source: &Name, alternate: &Name, stale: &[Binding]) -> Table {
     let entry = |binding: &Binding| {
-        let texts = [binding.key.clone(), binding.destination.kind.as_str().into(), binding.destination.name.clone()]
-            .map(Value::LongStr);
-        Value::Array(texts.into_iter().chain([Value::Table(binding.arguments.clone())]).collect())
+        let texts = [
+            binding.key.clone(),
+            binding.destination.kind.as_str().into(),
+            binding.destination.name.clone(),
+        ]
+        .map(Value::LongStr);
+        Value::Array(
+            texts
+                .into_iter()
+                .chain([Value::Table(binding.arguments.clone())])
+                .collect(),
+        )
     };
     let fields = [
         ("alternate-exchange", Value::text(alternate.clone())),
@@ -131,12 +178,19 @@ pub(super) fn arguments(source: &Name, alternate: &Name, stale: &[Binding]) -> T
         (STALE, Value::Array(stale.iter().map(entry).collect())),
         (ANCHOR, Value::Bool(true)),
     ];
-    fields.into_iter().map(|(name, value)| (name.into(), value)).collect()
+    fields
+        .into_iter()
+        .map(|(name, value)| (name.into(), value))
+        .collect()
 }
 
 /// A binding to the bridge that exists only to move the trie's counts.
 pub(super) fn scratch(key: impl Into<Name>, bridge: &Name, number: i32) -> Binding {
-    Binding::new(key, Destination::exchange(bridge.clone()), Table::default().with(SCRATCH, Value::SignedInt(number)))
+    Binding::new(
+        key,
+        Destination::exchange(bridge.clone()),
+        Table::default().with(SCRATCH, Value::SignedInt(number)),
+    )
 }
 
 pub(super) fn is_scratch(binding: &Binding) -> bool {
@@ -146,7 +200,11 @@ pub(super) fn is_scratch(binding: &Binding) -> bool {
 /// A binding from a bridge that cannot be linked back to its source. It carries nothing, since no message reaches such
 /// a bridge. The broker removes it with the source, so a source that was declared again lacks it.
 pub(super) fn anchor(source: &Name) -> Binding {
-    Binding::new("", Destination::exchange(source.clone()), Table::default().with(ANCHOR, Value::Bool(true)))
+    Binding::new(
+        "",
+        Destination::exchange(source.clone()),
+        Table::default().with(ANCHOR, Value::Bool(true)),
+    )
 }
 
 fn is_anchor(binding: &Binding) -> bool {

@@ -46,9 +46,20 @@ impl<'d, 'a> Draft<'d, 'a> {
         left: Option<&Bridge<'a>>,
         fresh: Name,
     ) -> Self {
-        let kind = audit.snapshot.exchange_type(audit.name, exchange).unwrap_or(ExchangeType::Other);
-        let damage_on = |node: &usize| faults.iter().filter(|fault| fault.nodes.contains(node)).count();
-        let node = (0..audit.snapshot.nodes.len()).rev().max_by_key(damage_on).unwrap_or_default();
+        let kind = audit
+            .snapshot
+            .exchange_type(audit.name, exchange)
+            .unwrap_or(ExchangeType::Other);
+        let damage_on = |node: &usize| {
+            faults
+                .iter()
+                .filter(|fault| fault.nodes.contains(node))
+                .count()
+        };
+        let node = (0..audit.snapshot.nodes.len())
+            .rev()
+            .max_by_key(damage_on)
+            .unwrap_or_default();
         let mut draft = Self {
             audit,
             router,
@@ -57,7 +68,11 @@ impl<'d, 'a> Draft<'d, 'a> {
             node,
             bridge: left.map_or(fresh, |left| left.name.clone()),
             left: left.map(|left| left.state(audit)),
-            limit: if kind == ExchangeType::Topic { HashLimit::of(audit.snapshot) } else { HashLimit::None },
+            limit: if kind == ExchangeType::Topic {
+                HashLimit::of(audit.snapshot)
+            } else {
+                HashLimit::None
+            },
             rebind: left
                 .iter()
                 .flat_map(|left| left.covers(audit.vhost))
@@ -66,10 +81,20 @@ impl<'d, 'a> Draft<'d, 'a> {
             stale: BTreeSet::new(),
             adopted: left.iter().flat_map(|left| left.stale()).collect(),
         };
-        draft.adopted.retain(|binding| audit.vhost.bindings_from(exchange).contains(binding));
+        draft
+            .adopted
+            .retain(|binding| audit.vhost.bindings_from(exchange).contains(binding));
         // The broker was upgraded while the bridge stood. What is bound can stay so, and could not be made again.
-        let is_bound = |binding: &Binding| audit.vhost.bindings_from(exchange).binary_search(binding).is_ok();
-        draft.rebind.retain(|binding, _| draft.limit.allows(&binding.key) || !is_bound(binding));
+        let is_bound = |binding: &Binding| {
+            audit
+                .vhost
+                .bindings_from(exchange)
+                .binary_search(binding)
+                .is_ok()
+        };
+        draft
+            .rebind
+            .retain(|binding, _| draft.limit.allows(&binding.key) || !is_bound(binding));
         for fault in faults {
             let why = match fault.defect {
                 Defect::Dead => "dead",
@@ -80,9 +105,10 @@ impl<'d, 'a> Draft<'d, 'a> {
                 Defect::Stale if draft.is_resumed() || draft.stale.len() >= MOST_STALE => continue,
                 Defect::Stale => {
                     let weight = (kind == ExchangeType::ConsistentHash).then(|| "1".into());
-                    draft
-                        .stale
-                        .insert(Binding { key: weight.unwrap_or(fault.binding.key.clone()), ..fault.binding.clone() });
+                    draft.stale.insert(Binding {
+                        key: weight.unwrap_or(fault.binding.key.clone()),
+                        ..fault.binding.clone()
+                    });
                     continue;
                 }
             };
@@ -101,7 +127,9 @@ impl<'d, 'a> Draft<'d, 'a> {
 
     /// As the node that makes the calls lists them.
     fn listed(&self) -> Cow<'a, [Binding]> {
-        self.audit.snapshot.nodes[self.node].view(self.audit.name, self.exchange, self.declared()).rows(Role::Listing)
+        self.audit.snapshot.nodes[self.node]
+            .view(self.audit.name, self.exchange, self.declared())
+            .rows(Role::Listing)
     }
 
     fn to_bridge(&self, key: Name, arguments: Table) -> Binding {
@@ -114,29 +142,54 @@ impl<'d, 'a> Draft<'d, 'a> {
 
     /// The job, or why there is no safe one together with the remedy.
     pub(super) fn finish(mut self) -> Result<Job, String> {
-        let tries = (self.kind == ExchangeType::Topic).then(|| Tries::new(self.audit, self.exchange));
+        let tries =
+            (self.kind == ExchangeType::Topic).then(|| Tries::new(self.audit, self.exchange));
         self.add_neighbours(tries.as_ref());
         let links = self.links(tries.as_ref())?;
         self.object()?;
 
-        let source = self.audit.vhost.exchange(self.exchange).cloned().unwrap_or_default();
+        let source = self
+            .audit
+            .vhost
+            .exchange(self.exchange)
+            .cloned()
+            .unwrap_or_default();
         // A bridge that is not linked only holds the record. A fanout takes any binding.
-        let kind = source.type_name.filter(|_| !links.is_empty()).unwrap_or_else(|| "fanout".into());
-        let alternate = self.router.alternate(self.exchange).name().map(|(name, _)| name).filter(|_| tries.is_some());
+        let kind = source
+            .type_name
+            .filter(|_| !links.is_empty())
+            .unwrap_or_else(|| "fanout".into());
+        let alternate = self
+            .router
+            .alternate(self.exchange)
+            .name()
+            .map(|(name, _)| name)
+            .filter(|_| tries.is_some());
         let stale: Vec<Binding> = self.stale.iter().cloned().collect();
         let arguments = bridge::arguments(self.exchange, alternate.unwrap_or(&self.bridge), &stale);
         let mut building = vec![Step::Declare(self.bridge.clone(), kind, arguments)];
         let mut covered = Step::require_one_of(self.exchange, links.iter());
-        if links.is_empty() && !self.rebind.is_empty() && matches!(self.left, None | Some(State::Record)) {
+        if links.is_empty()
+            && !self.rebind.is_empty()
+            && matches!(self.left, None | Some(State::Record))
+        {
             let anchor = bridge::anchor(self.exchange);
             building.push(Step::Bind(self.bridge.clone(), anchor.clone()));
             covered = Some(Step::RequireOneOf(self.bridge.clone(), vec![anchor]));
         }
-        let shadows = if alternate.is_some() { self.shadows(&links, tries.as_ref()) } else { Shadows::default() };
+        let shadows = if alternate.is_some() {
+            self.shadows(&links, tries.as_ref())
+        } else {
+            Shadows::default()
+        };
         for binding in self.rebind.keys().chain(&shadows.bindings) {
             building.push(Step::BindIfThere(self.bridge.clone(), binding.clone()));
         }
-        building.extend(links.iter().map(|link| Step::Bind(self.exchange.clone(), link.clone())));
+        building.extend(
+            links
+                .iter()
+                .map(|link| Step::Bind(self.exchange.clone(), link.clone())),
+        );
 
         Ok(Job {
             vhost: self.audit.name.clone(),
@@ -145,8 +198,15 @@ impl<'d, 'a> Draft<'d, 'a> {
             resumed: self.is_resumed(),
             effects: Default::default(),
             node: self.audit.snapshot.nodes[self.node].name.clone(),
-            rebind: self.rebind.iter().map(|(binding, why)| Mend::new(binding, why)).collect(),
-            remove: stale.iter().map(|binding| Mend::new(binding, "stale")).collect(),
+            rebind: self
+                .rebind
+                .iter()
+                .map(|(binding, why)| Mend::new(binding, why))
+                .collect(),
+            remove: stale
+                .iter()
+                .map(|binding| Mend::new(binding, "stale"))
+                .collect(),
             discarded: Vec::new(),
             left: self.left,
             notes: self.notes(alternate, &links, &shadows),
@@ -162,35 +222,57 @@ impl<'d, 'a> Draft<'d, 'a> {
     fn unchanged(&self) -> Option<Step> {
         let listed = self.listed();
         match self.left {
-            None => {
-                Step::require_one_of(self.exchange, listed.iter().filter(|binding| self.rebind.contains_key(*binding)))
-            }
+            None => Step::require_one_of(
+                self.exchange,
+                listed
+                    .iter()
+                    .filter(|binding| self.rebind.contains_key(*binding)),
+            ),
             Some(State::Record) => {
                 let anchor = bridge::anchor(self.exchange);
                 let own = self.audit.vhost.bindings_from(&self.bridge);
-                Step::require_one_of(&self.bridge, own.iter().filter(|binding| **binding == anchor))
+                Step::require_one_of(
+                    &self.bridge,
+                    own.iter().filter(|binding| **binding == anchor),
+                )
             }
-            Some(_) => {
-                Step::require_one_of(self.exchange, listed.iter().filter(|binding| self.leads_to_bridge(binding)))
-            }
+            Some(_) => Step::require_one_of(
+                self.exchange,
+                listed
+                    .iter()
+                    .filter(|binding| self.leads_to_bridge(binding)),
+            ),
         }
     }
 
     /// Adds the healthy bindings that an unbind would take with it.
     fn add_neighbours(&mut self, tries: Option<&Tries<'a>>) {
-        let scratch =
-            self.declared().iter().filter(|binding| self.leads_to_bridge(binding) && bridge::is_scratch(binding));
-        let touched: Vec<Binding> = self.rebind.keys().chain(&self.stale).chain(scratch).cloned().collect();
-        let mut neighbours =
-            tries.map(|tries| tries.neighbours(touched.iter().map(|binding| &*binding.key))).unwrap_or_default();
+        let scratch = self
+            .declared()
+            .iter()
+            .filter(|binding| self.leads_to_bridge(binding) && bridge::is_scratch(binding));
+        let touched: Vec<Binding> = self
+            .rebind
+            .keys()
+            .chain(&self.stale)
+            .chain(scratch)
+            .cloned()
+            .collect();
+        let mut neighbours = tries
+            .map(|tries| tries.neighbours(touched.iter().map(|binding| &*binding.key)))
+            .unwrap_or_default();
         // Twins share a row in some layouts, and all bindings to one destination share its place in a ring.
-        neighbours.extend(touched.iter().flat_map(|binding| Binding::twins_in(self.declared(), binding.link())));
+        neighbours.extend(
+            touched
+                .iter()
+                .flat_map(|binding| Binding::twins_in(self.declared(), binding.link())),
+        );
         if self.kind == ExchangeType::ConsistentHash {
-            neighbours.extend(
-                self.declared()
+            neighbours.extend(self.declared().iter().filter(|other| {
+                touched
                     .iter()
-                    .filter(|other| touched.iter().any(|binding| binding.destination == other.destination)),
-            );
+                    .any(|binding| binding.destination == other.destination)
+            }));
         }
         let neighbours: Vec<&Binding> = neighbours
             .into_iter()
@@ -202,27 +284,41 @@ impl<'d, 'a> Draft<'d, 'a> {
     }
 
     fn is_auto_delete(&self) -> bool {
-        self.audit.vhost.exchange(self.exchange).is_some_and(|exchange| exchange.auto_delete == Some(true))
+        self.audit
+            .vhost
+            .exchange(self.exchange)
+            .is_some_and(|exchange| exchange.auto_delete == Some(true))
     }
 
     fn links(&self, tries: Option<&Tries<'_>>) -> Result<Vec<Binding>, String> {
         let (none, bindings) = (Table::default, self.rebind.keys());
-        let Some(first) = bindings.clone().next() else { return Ok(Vec::new()) };
+        let Some(first) = bindings.clone().next() else {
+            return Ok(Vec::new());
+        };
         let links: BTreeSet<Binding> = match (self.kind, tries) {
             (_, Some(tries)) => {
                 let keys = Side::of(&first.key).links(bindings.clone().map(|binding| &binding.key));
-                if tries.has_version(TrieVersion::V4) && keys.iter().chain([&first.key]).any(|key| key.is_empty()) {
+                if tries.has_version(TrieVersion::V4)
+                    && keys.iter().chain([&first.key]).any(|key| key.is_empty())
+                {
                     return Err("its cover needs the empty key, which the v4 tables share among all exchanges. Enable the feature flag topic_binding_projection_v5, which builds them anew".into());
                 }
                 if !keys.iter().all(|key| tries.is_safe(key)) {
-                    return Err(format!("the trie is damaged also where its cover would hang. {}", super::RESTART));
+                    return Err(format!(
+                        "the trie is damaged also where its cover would hang. {}",
+                        super::RESTART
+                    ));
                 }
-                keys.into_iter().map(|key| self.to_bridge(key, none())).collect()
+                keys.into_iter()
+                    .map(|key| self.to_bridge(key, none()))
+                    .collect()
             }
-            (ExchangeType::Direct, _) => bindings.map(|binding| self.to_bridge(binding.key.clone(), none())).collect(),
-            (ExchangeType::Headers, _) => {
-                bindings.map(|binding| self.to_bridge("".into(), binding.arguments.clone())).collect()
-            }
+            (ExchangeType::Direct, _) => bindings
+                .map(|binding| self.to_bridge(binding.key.clone(), none()))
+                .collect(),
+            (ExchangeType::Headers, _) => bindings
+                .map(|binding| self.to_bridge("".into(), binding.arguments.clone()))
+                .collect(),
             (ExchangeType::Fanout, _) => [self.to_bridge("".into(), none())].into(),
             (ExchangeType::ConsistentHash, _) => return self.ring_links(),
             _ => {
@@ -238,11 +334,19 @@ impl<'d, 'a> Draft<'d, 'a> {
     /// A link would take a share of the ring. But a destination that is not in the ring has nothing to lose, and a
     /// ring that keeps another destination never drops a message.
     fn ring_links(&self) -> Result<Vec<Binding>, String> {
-        let others =
-            self.declared().iter().any(|binding| !self.rebind.contains_key(binding) && !self.leads_to_bridge(binding));
-        let is_linked = self.declared().iter().any(|binding| self.leads_to_bridge(binding));
-        let faults =
-            self.audit.faults.iter().filter(|fault| fault.exchange == *self.exchange && fault.defect == Defect::Dead);
+        let others = self
+            .declared()
+            .iter()
+            .any(|binding| !self.rebind.contains_key(binding) && !self.leads_to_bridge(binding));
+        let is_linked = self
+            .declared()
+            .iter()
+            .any(|binding| self.leads_to_bridge(binding));
+        let faults = self
+            .audit
+            .faults
+            .iter()
+            .filter(|fault| fault.exchange == *self.exchange && fault.defect == Defect::Dead);
         let dead: Vec<&Binding> = faults
             .filter(|fault| fault.nodes.len() == self.audit.snapshot.nodes.len())
             .map(|fault| &fault.binding)
@@ -267,16 +371,30 @@ impl<'d, 'a> Draft<'d, 'a> {
         let vhost = self.audit.vhost;
         let is_down = |binding: &&Binding| {
             binding.destination.is_queue()
-                && vhost.queues.get(&binding.destination.name).is_some_and(|queue| queue.outage.is_some())
+                && vhost
+                    .queues
+                    .get(&binding.destination.name)
+                    .is_some_and(|queue| queue.outage.is_some())
         };
         if let Some(binding) = self.rebind.keys().chain(&self.stale).find(is_down) {
-            return Err(format!("{} is down, and could not be bound again. Bring it back first", binding.destination));
+            return Err(format!(
+                "{} is down, and could not be bound again. Bring it back first",
+                binding.destination
+            ));
         }
-        if let Some(binding) = self.rebind.keys().chain(&self.stale).find(|binding| !self.limit.allows(&binding.key)) {
+        if let Some(binding) = self
+            .rebind
+            .keys()
+            .chain(&self.stale)
+            .find(|binding| !self.limit.allows(&binding.key))
+        {
             return Err(hash_limit::objection(binding));
         }
         let keeps_a_binding = !self.rebind.is_empty()
-            || self.declared().iter().any(|binding| !self.leads_to_bridge(binding) && !self.stale.contains(binding));
+            || self
+                .declared()
+                .iter()
+                .any(|binding| !self.leads_to_bridge(binding) && !self.stale.contains(binding));
         if self.is_auto_delete() && !keeps_a_binding && !self.is_resumed() {
             return Err("the exchange is auto-delete and has no other binding, so unbinding would delete it. Bind a queue to it first".into());
         }
@@ -284,8 +402,14 @@ impl<'d, 'a> Draft<'d, 'a> {
     }
 
     fn nodes_without(&self, binding: &Binding) -> usize {
-        let patches = self.audit.overlays.iter().filter_map(|node| node.get(self.exchange));
-        patches.filter(|patch| patch.absent.contains(binding)).count()
+        let patches = self
+            .audit
+            .overlays
+            .iter()
+            .filter_map(|node| node.get(self.exchange));
+        patches
+            .filter(|patch| patch.absent.contains(binding))
+            .count()
     }
 
     fn mending(&self, tries: Option<&Tries<'_>>) -> Vec<Step> {
@@ -293,20 +417,36 @@ impl<'d, 'a> Draft<'d, 'a> {
         let bind = |binding: &Binding| Step::BindIfThere(exchange.clone(), binding.clone());
         let unbind = |binding: &Binding| Step::Unbind(exchange.clone(), binding.clone());
         // A queue that was deleted and declared again since the check has lost its cover.
-        let cover_and_unbind =
-            |binding: &Binding| [Step::BindIfThere(self.bridge.clone(), binding.clone()), unbind(binding)];
+        let cover_and_unbind = |binding: &Binding| {
+            [
+                Step::BindIfThere(self.bridge.clone(), binding.clone()),
+                unbind(binding),
+            ]
+        };
         let listed = self.listed();
         // Mnesia would lower a count for a binding that it has only on disk. Binding alone brings that one back.
-        let is_held =
-            |binding: &&Binding| node.layout.store == Some(Store::Khepri) || listed.binary_search(binding).is_ok();
+        let is_held = |binding: &&Binding| {
+            node.layout.store == Some(Store::Khepri) || listed.binary_search(binding).is_ok()
+        };
         let mut going: Vec<&Binding> = self.rebind.keys().filter(is_held).collect();
-        let mut steps: Vec<Step> =
-            self.stale.iter().map(|binding| Step::Flush(exchange.clone(), binding.clone())).collect();
-        let mut scratch: Vec<Binding> =
-            self.declared().iter().filter(|b| self.leads_to_bridge(b) && bridge::is_scratch(b)).cloned().collect();
+        let mut steps: Vec<Step> = self
+            .stale
+            .iter()
+            .map(|binding| Step::Flush(exchange.clone(), binding.clone()))
+            .collect();
+        let mut scratch: Vec<Binding> = self
+            .declared()
+            .iter()
+            .filter(|b| self.leads_to_bridge(b) && bridge::is_scratch(b))
+            .cloned()
+            .collect();
         if let Some(tries) = tries {
             tries.sort_for_unbinding(self.node, &mut going);
-            let lifts = tries.lifts(self.node, &going.iter().map(|binding| &binding.key).collect(), &self.bridge);
+            let lifts = tries.lifts(
+                self.node,
+                &going.iter().map(|binding| &binding.key).collect(),
+                &self.bridge,
+            );
             steps.extend(lifts.iter().map(bind));
             scratch.extend(lifts);
         }
@@ -323,7 +463,12 @@ impl<'d, 'a> Draft<'d, 'a> {
                 );
             }
         } else {
-            steps.extend(going.into_iter().flat_map(cover_and_unbind).chain(scratch.iter().map(unbind)));
+            steps.extend(
+                going
+                    .into_iter()
+                    .flat_map(cover_and_unbind)
+                    .chain(scratch.iter().map(unbind)),
+            );
         }
         steps.extend(self.rebind.keys().map(bind));
         steps
@@ -336,7 +481,11 @@ impl<'d, 'a> Draft<'d, 'a> {
                 && !self.rebind.contains_key(*binding)
                 && !links.is_empty()
         };
-        let doubled: Vec<&Binding> = alternate.iter().flat_map(|_| self.declared()).filter(is_half_dead).collect();
+        let doubled: Vec<&Binding> = alternate
+            .iter()
+            .flat_map(|_| self.declared())
+            .filter(is_half_dead)
+            .collect();
         let notes = [
             (!doubled.is_empty()).then(|| format!("while the bridge stands, the alternate exchange can also get the messages of {}, dead on some nodes only", list(doubled))),
             (!shadows.unbindable.is_empty()).then(|| format!("while the bridge stands, the alternate exchange can also get the messages that match {}, since this version binds no key with more than two `#`", list(&shadows.unbindable))),

@@ -21,8 +21,15 @@ pub(super) enum HashLimit {
 
 impl HashLimit {
     pub(super) fn of(snapshot: &Snapshot) -> Self {
-        let mut versions = snapshot.nodes.iter().filter_map(|node| node.version.as_deref());
-        if versions.any(has_limit) { Self::Two } else { Self::None }
+        let mut versions = snapshot
+            .nodes
+            .iter()
+            .filter_map(|node| node.version.as_deref());
+        if versions.any(has_limit) {
+            Self::Two
+        } else {
+            Self::None
+        }
     }
 
     pub(super) fn allows(self, key: &[u8]) -> bool {
@@ -63,14 +70,32 @@ pub(super) fn take_out_blocked<'a>(
     }
     let tries = Tries::new(audit, exchange);
     // A standing bridge keeps its own faults, since it may be all that carries their messages.
-    let covered: BTreeSet<&Binding> = standing.iter().flat_map(|bridge| bridge.covers(audit.vhost)).collect();
-    let has_old_key = audit.vhost.bindings_from(exchange).iter().any(|binding| !limit.allows(&binding.key));
+    let covered: BTreeSet<&Binding> = standing
+        .iter()
+        .flat_map(|bridge| bridge.covers(audit.vhost))
+        .collect();
+    let has_old_key = audit
+        .vhost
+        .bindings_from(exchange)
+        .iter()
+        .any(|binding| !limit.allows(&binding.key));
     faults.retain(|fault| {
-        let neighbours =
-            if has_old_key { tries.neighbours([&*fault.binding.key].into_iter()) } else { BTreeSet::new() };
-        match [&fault.binding].into_iter().chain(neighbours).find(|binding| !limit.allows(&binding.key)) {
+        let neighbours = if has_old_key {
+            tries.neighbours([&*fault.binding.key].into_iter())
+        } else {
+            BTreeSet::new()
+        };
+        match [&fault.binding]
+            .into_iter()
+            .chain(neighbours)
+            .find(|binding| !limit.allows(&binding.key))
+        {
             Some(old) if !covered.contains(&fault.binding) => {
-                refusals.push(format!("{} must stay as it is: {}", fault.binding, objection(old)));
+                refusals.push(format!(
+                    "{} must stay as it is: {}",
+                    fault.binding,
+                    objection(old)
+                ));
                 false
             }
             _ => true,
@@ -89,7 +114,9 @@ pub(super) fn objection(binding: &Binding) -> String {
 
 fn has_limit(version: &str) -> bool {
     let numbers = version.split(|character: char| !character.is_ascii_digit());
-    numbers.map_while(|number| number.parse::<u32>().ok()).ge(SINCE)
+    numbers
+        .map_while(|number| number.parse::<u32>().ok())
+        .ge(SINCE)
 }
 
 #[cfg(test)]

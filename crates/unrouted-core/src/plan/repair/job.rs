@@ -27,7 +27,11 @@ pub struct Mend {
 
 impl Mend {
     pub(super) fn new(binding: &Binding, why: &'static str) -> Self {
-        let Binding { key, destination, arguments } = binding.clone();
+        let Binding {
+            key,
+            destination,
+            arguments,
+        } = binding.clone();
         Self {
             routing_key: key,
             destination: destination.name,
@@ -82,7 +86,10 @@ pub struct Job {
 impl Job {
     /// Removes an abandoned bridge, and leaves the exchange as it is.
     pub(super) fn discarding(audit: &Audit<'_>, bridge: &Bridge<'_>, node: &Name) -> Self {
-        let discarded: Vec<Mend> = bridge.covers(audit.vhost).map(|binding| Mend::new(binding, "unfinished")).collect();
+        let discarded: Vec<Mend> = bridge
+            .covers(audit.vhost)
+            .map(|binding| Mend::new(binding, "unfinished"))
+            .collect();
         let mut notes = vec![match audit.vhost.exchange(bridge.source) {
             None => "an earlier run left this bridge, and the exchange has been deleted since".to_owned(),
             Some(_) => {
@@ -90,9 +97,16 @@ impl Job {
             }
         }];
         let bound = audit.vhost.bindings_from(bridge.source);
-        let gone = list(discarded.iter().map(|mend| &mend.binding).filter(|old| bound.binary_search(old).is_err()));
+        let gone = list(
+            discarded
+                .iter()
+                .map(|mend| &mend.binding)
+                .filter(|old| bound.binary_search(old).is_err()),
+        );
         if !gone.is_empty() {
-            notes.push(format!("the exchange no longer has {gone}, and the repair does not bring that back"));
+            notes.push(format!(
+                "the exchange no longer has {gone}, and the repair does not bring that back"
+            ));
         }
         Self {
             vhost: audit.name.clone(),
@@ -115,7 +129,12 @@ impl Job {
     }
 
     fn steps(&self, requires: Option<Step>, steps: Vec<Step>) -> Steps {
-        Steps { node: self.node.clone(), vhost: self.vhost.clone(), requires, steps }
+        Steps {
+            node: self.node.clone(),
+            vhost: self.vhost.clone(),
+            requires,
+            steps,
+        }
     }
 
     pub(super) fn with_effects(mut self, audit: &Audit<'_>, router: &crate::Router<'_>) -> Self {
@@ -127,8 +146,13 @@ impl Job {
             for mend in &self.rebind {
                 patch.absent.remove(&mend.binding);
             }
-            patch.extra.retain(|extra| self.remove.iter().all(|mend| mend.binding != *extra));
-            self.effects.add(&self.vhost, [before, &after].map(|overlay| Network { router, overlay }));
+            patch
+                .extra
+                .retain(|extra| self.remove.iter().all(|mend| mend.binding != *extra));
+            self.effects.add(
+                &self.vhost,
+                [before, &after].map(|overlay| Network { router, overlay }),
+            );
         }
         self
     }
@@ -156,7 +180,10 @@ impl Job {
 
     /// What to tell an operator when a repair has ended and this job is still to be done.
     pub fn remedy(&self) -> &'static str {
-        self.left.map_or("Restarting the node builds its tables anew", State::describe)
+        self.left.map_or(
+            "Restarting the node builds its tables anew",
+            State::describe,
+        )
     }
 
     /// The five steps in words: build, check, mend, check, retire.
@@ -167,16 +194,25 @@ impl Job {
                 "check that every node can be read".into(),
                 "change no binding of the exchange".into(),
                 "check that every node can still be read".into(),
-                format!("remove {}, unless it has been linked meanwhile", self.bridge),
+                format!(
+                    "remove {}, unless it has been linked meanwhile",
+                    self.bridge
+                ),
             ];
         }
         let (bridge, bindings) = (&self.bridge, count(self.rebind.len(), "binding"));
         let mend = [
             (!self.rebind.is_empty()).then(|| format!("unbind and bind {bindings}")),
-            (!self.remove.is_empty()).then(|| format!("bind and unbind {}", count(self.remove.len(), "stale route"))),
+            (!self.remove.is_empty()).then(|| {
+                format!(
+                    "bind and unbind {}",
+                    count(self.remove.len(), "stale route")
+                )
+            }),
         ];
-        let mend =
-            Some(list(mend.into_iter().flatten())).filter(|words| !words.is_empty()).unwrap_or("change nothing".into());
+        let mend = Some(list(mend.into_iter().flatten()))
+            .filter(|words| !words.is_empty())
+            .unwrap_or("change nothing".into());
         [
             match self.links.is_empty() {
                 true => format!("note the work in the internal exchange {bridge}"),
@@ -195,27 +231,46 @@ impl Job {
     /// The act, and then its consequence.
     pub fn summary(&self) -> String {
         let effect = |mend: &Mend, verb| {
-            format!("messages matching {} are {verb} routed to {}", mend.routing_key, mend.binding.destination)
+            format!(
+                "messages matching {} are {verb} routed to {}",
+                mend.routing_key, mend.binding.destination
+            )
         };
-        let restored =
-            self.rebind.iter().filter(|mend| mend.why != "neighbour").map(|mend| effect(mend, "again safely"));
-        let effects = list(restored.chain(self.remove.iter().map(|mend| effect(mend, "no longer"))));
+        let restored = self
+            .rebind
+            .iter()
+            .filter(|mend| mend.why != "neighbour")
+            .map(|mend| effect(mend, "again safely"));
+        let effects =
+            list(restored.chain(self.remove.iter().map(|mend| effect(mend, "no longer"))));
         format!(
             "repair exchange {}: {}",
             self.exchange,
-            if effects.is_empty() { "the bridge of an earlier run is gone" } else { &effects }
+            if effects.is_empty() {
+                "the bridge of an earlier run is gone"
+            } else {
+                &effects
+            }
         )
     }
 
     /// Whether every node routes through the bridge. If not, what is missing.
     pub fn cover_routes(&self, snapshot: &Snapshot) -> Result<(), String> {
         self.routes(snapshot, &self.exchange, self.links.iter())?;
-        self.routes(snapshot, &self.bridge, self.rebind.iter().map(|mend| &mend.binding))
+        self.routes(
+            snapshot,
+            &self.bridge,
+            self.rebind.iter().map(|mend| &mend.binding),
+        )
     }
 
     /// Whether every node routes the mended bindings themselves.
     pub fn bindings_route(&self, snapshot: &Snapshot) -> Result<(), String> {
-        self.routes(snapshot, &self.exchange, self.rebind.iter().map(|mend| &mend.binding))
+        self.routes(
+            snapshot,
+            &self.exchange,
+            self.rebind.iter().map(|mend| &mend.binding),
+        )
     }
 
     fn routes<'b>(
@@ -225,16 +280,28 @@ impl Job {
         bindings: impl Iterator<Item = &'b Binding> + Clone,
     ) -> Result<(), String> {
         super::blind_spot(snapshot, &self.vhost).map_or(Ok(()), Err)?;
-        let vhost = snapshot.vhost(&self.vhost).map_err(|error| error.to_string())?;
+        let vhost = snapshot
+            .vhost(&self.vhost)
+            .map_err(|error| error.to_string())?;
         let audit = Audit::without_faults(snapshot, &self.vhost, vhost);
         // A destination that its owner has deleted meanwhile needs no route. The bridge is no such thing.
-        let wanted = bindings
-            .filter(|binding| vhost.has(&binding.destination) == Some(true) || binding.destination.name == self.bridge);
+        let wanted = bindings.filter(|binding| {
+            vhost.has(&binding.destination) == Some(true) || binding.destination.name == self.bridge
+        });
         for (position, node) in snapshot.nodes.iter().enumerate() {
             let view = node.view(&self.vhost, source, vhost.bindings_from(source));
-            let rows = audit.role(source, position).map(|role| view.rows(role)).unwrap_or_default();
-            if let Some(missing) = wanted.clone().find(|binding| rows.binary_search(binding).is_err()) {
-                return Err(format!("{} does not route the binding {missing} of exchange {source}", node.name.bare()));
+            let rows = audit
+                .role(source, position)
+                .map(|role| view.rows(role))
+                .unwrap_or_default();
+            if let Some(missing) = wanted
+                .clone()
+                .find(|binding| rows.binary_search(binding).is_err())
+            {
+                return Err(format!(
+                    "{} does not route the binding {missing} of exchange {source}",
+                    node.name.bare()
+                ));
             }
         }
         Ok(())

@@ -25,7 +25,8 @@ use bridge::{Bridge, State};
 use draft::Draft;
 use trie::Side;
 
-const RESTART: &str = "Restarting the node builds its tables anew; on Mnesia, restart the queue's own node";
+const RESTART: &str =
+    "Restarting the node builds its tables anew; on Mnesia, restart the queue's own node";
 
 /// Which faults to repair. Their neighbours are covered whatever it says.
 #[derive(Clone, Debug, Default)]
@@ -59,32 +60,45 @@ pub struct Repair {
 
 /// Why it is not safe to change a vhost: somewhere the effect could not be seen.
 fn blind_spot(snapshot: &Snapshot, vhost: &Name) -> Option<String> {
-    let mut gaps = snapshot.coverage().gaps(Scope::of(Evidence::RoutingTables).in_vhost(vhost));
+    let mut gaps = snapshot
+        .coverage()
+        .gaps(Scope::of(Evidence::RoutingTables).in_vhost(vhost));
     gaps.next().map(|gap| gap.message.clone())
 }
 
 impl Repair {
     /// `id` makes the bridges' names unlike those of any other run.
     pub fn plan(snapshot: &Snapshot, filter: &Filter, id: &str) -> Self {
-        let mut repair = Self { gaps: snapshot.gaps.clone(), ..Self::default() };
+        let mut repair = Self {
+            gaps: snapshot.gaps.clone(),
+            ..Self::default()
+        };
         for (name, vhost) in &snapshot.vhosts {
-            let (audit, router) = (Audit::new(snapshot, name, vhost), Router::of(snapshot, name, vhost));
-            let bridges: BTreeMap<&Name, Bridge> = Bridge::all(vhost).map(|bridge| (bridge.name, bridge)).collect();
+            let (audit, router) = (
+                Audit::new(snapshot, name, vhost),
+                Router::of(snapshot, name, vhost),
+            );
+            let bridges: BTreeMap<&Name, Bridge> = Bridge::all(vhost)
+                .map(|bridge| (bridge.name, bridge))
+                .collect();
             let is_ours = |fault: &Fault| {
                 bridges.contains_key(&fault.exchange)
-                    || (!fault.binding.destination.is_queue() && bridges.contains_key(&fault.binding.destination.name))
+                    || (!fault.binding.destination.is_queue()
+                        && bridges.contains_key(&fault.binding.destination.name))
             };
             let is_chosen = |binding: &Binding| {
-                filter
-                    .queue
-                    .as_ref()
-                    .is_none_or(|queue| binding.destination == crate::Destination::queue(queue.clone()))
+                filter.queue.as_ref().is_none_or(|queue| {
+                    binding.destination == crate::Destination::queue(queue.clone())
+                })
             };
             let mut work = BTreeMap::<&Name, (Vec<&Fault>, Vec<&Bridge>)>::new();
             // In one read of a live broker, a binding that a client has just made looks like a stale route.
-            let is_sure = |fault: &Fault| snapshot.taken_at.is_none() || audit.recheck(fault).is_some();
-            for fault in
-                audit.faults.iter().filter(|fault| !is_ours(fault) && is_sure(fault) && is_chosen(&fault.binding))
+            let is_sure =
+                |fault: &Fault| snapshot.taken_at.is_none() || audit.recheck(fault).is_some();
+            for fault in audit
+                .faults
+                .iter()
+                .filter(|fault| !is_ours(fault) && is_sure(fault) && is_chosen(&fault.binding))
             {
                 work.entry(&fault.exchange).or_default().0.push(fault);
             }
@@ -94,17 +108,38 @@ impl Repair {
             for exchange in audit.broken_rings() {
                 work.entry(exchange).or_default();
             }
-            work.retain(|exchange, _| filter.exchange.as_ref().is_none_or(|chosen| chosen == *exchange));
+            work.retain(|exchange, _| {
+                filter
+                    .exchange
+                    .as_ref()
+                    .is_none_or(|chosen| chosen == *exchange)
+            });
             for (exchange, (faults, left)) in work {
                 repair.add(&audit, &router, exchange, faults, left, id);
             }
-            if !audit.faults.iter().all(|fault| is_sure(fault) || audit.is_harmless(&router, fault)) {
-                let message = format!("vhost {name} has suspects that no second look has confirmed");
-                repair.gaps.push(Gap::new(GapKind::Undecided, message).in_vhost(name));
+            if !audit
+                .faults
+                .iter()
+                .all(|fault| is_sure(fault) || audit.is_harmless(&router, fault))
+            {
+                let message =
+                    format!("vhost {name} has suspects that no second look has confirmed");
+                repair
+                    .gaps
+                    .push(Gap::new(GapKind::Undecided, message).in_vhost(name));
             }
             let mut unaudited = Vec::new();
-            coverage(&audit, filter.exchange.as_ref(), &mut repair.gaps, &mut unaudited);
-            repair.gaps.extend(unaudited.into_iter().map(|note| Gap::new(GapKind::UnreadTables, note).in_vhost(name)));
+            coverage(
+                &audit,
+                filter.exchange.as_ref(),
+                &mut repair.gaps,
+                &mut unaudited,
+            );
+            repair.gaps.extend(
+                unaudited
+                    .into_iter()
+                    .map(|note| Gap::new(GapKind::UnreadTables, note).in_vhost(name)),
+            );
         }
         repair.gaps.retain(|gap| !gap.is_ignored(&filter.ignore));
         repair
@@ -119,15 +154,25 @@ impl Repair {
         mut left: Vec<&Bridge<'a>>,
         id: &str,
     ) {
-        let mut refuse =
-            |message| self.refused.push(Refusal { vhost: audit.name.clone(), exchange: exchange.clone(), message });
+        let mut refuse = |message| {
+            self.refused.push(Refusal {
+                vhost: audit.name.clone(),
+                exchange: exchange.clone(),
+                message,
+            })
+        };
         if let Some(gap) = blind_spot(audit.snapshot, audit.name) {
-            return refuse(format!("a repair could not be verified on every node: {gap}. Put that right first"));
+            return refuse(format!(
+                "a repair could not be verified on every node: {gap}. Put that right first"
+            ));
         }
         for bridge in left.extract_if(.., |bridge| bridge.state(audit) == State::Abandoned) {
             match audit.snapshot.nodes.first() {
                 Some(node) => self.jobs.push(Job::discarding(audit, bridge, &node.name)),
-                None => refuse(format!("the bridge {} can be removed only with node access", bridge.name)),
+                None => refuse(format!(
+                    "the bridge {} can be removed only with node access",
+                    bridge.name
+                )),
             }
         }
         if audit.broken_rings().any(|broken| broken == exchange) {
@@ -136,11 +181,11 @@ impl Repair {
                     .into(),
             );
         }
-        let is_orphan = |fault: &mut &Fault| audit.vhost.has(&fault.binding.destination) == Some(false);
-        for fault in faults
-            .extract_if(.., is_orphan)
-            .filter(|fault| fault.defect != Defect::Stale || router.alternate(exchange).name().is_some())
-        {
+        let is_orphan =
+            |fault: &mut &Fault| audit.vhost.has(&fault.binding.destination) == Some(false);
+        for fault in faults.extract_if(.., is_orphan).filter(|fault| {
+            fault.defect != Defect::Stale || router.alternate(exchange).name().is_some()
+        }) {
             refuse(format!(
                 "the route {} cannot be touched while its destination does not exist. Declare it, and repair again",
                 fault.binding
@@ -158,13 +203,21 @@ impl Repair {
         let mut drafts: Vec<(Vec<&Fault>, Option<&Bridge>)> = Vec::new();
         for bridge in left {
             let covered: BTreeSet<&Binding> = bridge.covers(audit.vhost).collect();
-            let own = faults.iter().copied().filter(|fault| covered.contains(&fault.binding)).collect();
+            let own = faults
+                .iter()
+                .copied()
+                .filter(|fault| covered.contains(&fault.binding))
+                .collect();
             drafts.push((own, Some(bridge)));
         }
         if drafts.is_empty() {
             let mut sides = BTreeMap::<Side, Vec<&Fault>>::new();
             for fault in faults {
-                let side = if is_topic { Side::of(&fault.binding.key) } else { Side::Elsewhere };
+                let side = if is_topic {
+                    Side::of(&fault.binding.key)
+                } else {
+                    Side::Elsewhere
+                };
                 sides.entry(side).or_default().push(fault);
             }
             drafts.extend(sides.into_values().map(|faults| (faults, None)));

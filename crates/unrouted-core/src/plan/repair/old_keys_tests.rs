@@ -9,31 +9,60 @@ const OLD_KEY: &str = "n.#.a.#.b.#";
 
 /// Exchange "events" has three dead bindings under "m", the key under "n", and an alternate exchange.
 fn with_key(key: &str, version: &str, edit: impl Fn(String) -> String) -> Snapshot {
-    let branch = |path: &[u8]| format!("[{},{},0]", Name::from(path), u8::from(path != key.as_bytes()));
-    let branches: Vec<String> = crate::route::topic::prefixes(key.as_bytes()).map(branch).collect();
-    let text = SNAPSHOT.replace(r#"["n",1,0],["n.*",1,0],["n.*.done",0,0]"#, &branches.join(","));
+    let branch = |path: &[u8]| {
+        format!(
+            "[{},{},0]",
+            Name::from(path),
+            u8::from(path != key.as_bytes())
+        )
+    };
+    let branches: Vec<String> = crate::route::topic::prefixes(key.as_bytes())
+        .map(branch)
+        .collect();
+    let text = SNAPSHOT.replace(
+        r#"["n",1,0],["n.*",1,0],["n.*.done",0,0]"#,
+        &branches.join(","),
+    );
     let text = text.replace("n.*.done", key).replace("4.3.5", version);
     let mut snapshot: Snapshot = serde_json::from_str(&edit(text)).unwrap();
     // As for a file, so that a fault needs no second look.
     snapshot.taken_at = None;
-    let events = snapshot.vhosts.get_mut(&b"lab"[..]).unwrap().exchanges.get_mut(&b"events"[..]).unwrap();
+    let events = snapshot
+        .vhosts
+        .get_mut(&b"lab"[..])
+        .unwrap()
+        .exchanges
+        .get_mut(&b"events"[..])
+        .unwrap();
     events.arguments = Some(Table::default().with("alternate-exchange", Value::text("cast")));
     snapshot
 }
 
 fn plan(snapshot: &Snapshot) -> Repair {
-    Repair::plan(snapshot, &Filter { exchange: Some("events".into()), ..Filter::default() }, "ID")
+    Repair::plan(
+        snapshot,
+        &Filter {
+            exchange: Some("events".into()),
+            ..Filter::default()
+        },
+        "ID",
+    )
 }
 
 /// The key of every binding that the job makes or removes.
 fn touched_keys(job: &Job) -> BTreeSet<String> {
     let key = |step: &Step| match step {
-        Step::Bind(_, binding) | Step::BindIfThere(_, binding) | Step::Unbind(_, binding) | Step::Flush(_, binding) => {
-            Some(binding.key.bare())
-        }
+        Step::Bind(_, binding)
+        | Step::BindIfThere(_, binding)
+        | Step::Unbind(_, binding)
+        | Step::Flush(_, binding) => Some(binding.key.bare()),
         _ => None,
     };
-    job.building.iter().chain(&job.mending).filter_map(key).collect()
+    job.building
+        .iter()
+        .chain(&job.mending)
+        .filter_map(key)
+        .collect()
 }
 
 #[test]
@@ -41,8 +70,18 @@ fn a_healthy_old_key_is_not_copied_and_does_not_block_the_repair() {
     let repair = plan(&with_key(OLD_KEY, "4.3.5", |text| text));
     let job = &repair.jobs[0];
     assert_eq!((repair.refused.len(), job.rebind.len()), (0, 3));
-    assert!(touched_keys(job).iter().all(|key| key.matches('#').count() <= 2), "{:?}", touched_keys(job));
-    assert!(job.notes.iter().any(|note| note.contains(OLD_KEY) && note.contains("alternate exchange")));
+    assert!(
+        touched_keys(job)
+            .iter()
+            .all(|key| key.matches('#').count() <= 2),
+        "{:?}",
+        touched_keys(job)
+    );
+    assert!(
+        job.notes
+            .iter()
+            .any(|note| note.contains(OLD_KEY) && note.contains("alternate exchange"))
+    );
 
     let job = &plan(&with_key(OLD_KEY, "4.3.4", |text| text)).jobs[0];
     assert!(touched_keys(job).contains(OLD_KEY));
@@ -52,7 +91,11 @@ fn a_healthy_old_key_is_not_copied_and_does_not_block_the_repair() {
 #[test]
 fn an_old_key_that_can_be_spelt_shorter_is_copied_so() {
     let job = &plan(&with_key("n.#.*.#.b.#", "4.3.5", |text| text)).jobs[0];
-    assert!(touched_keys(job).contains("n.#.*.b.#"), "{:?}", touched_keys(job));
+    assert!(
+        touched_keys(job).contains("n.#.*.b.#"),
+        "{:?}",
+        touched_keys(job)
+    );
     assert!(job.notes.iter().all(|note| !note.contains("two `#`")));
 }
 
@@ -63,7 +106,9 @@ fn a_dead_old_key_is_refused_and_the_other_faults_are_repaired() {
         text.replace(&format!(r#"{row}["old.key""#), r#"["old.key""#)
     };
     let repair = plan(&with_key(OLD_KEY, "4.3.5", kill));
-    let [refusal] = &repair.refused[..] else { panic!("{:?}", repair.refused) };
+    let [refusal] = &repair.refused[..] else {
+        panic!("{:?}", repair.refused)
+    };
     assert!(refusal.message.contains(OLD_KEY) && refusal.message.contains("more than two `#`"));
     assert_eq!(repair.jobs[0].rebind.len(), 3);
     assert!(!touched_keys(&repair.jobs[0]).contains(OLD_KEY));
@@ -76,12 +121,24 @@ fn a_dead_old_key_is_refused_and_the_other_faults_are_repaired() {
 fn a_fault_whose_unbind_could_take_an_old_key_along_is_refused() {
     let beside_a_dead_binding = |text: String| {
         let old = format!(r#"["{OLD_KEY}","queue","other",[]],["t.caf"#);
-        text.replace(&old, &format!(r#"["n","queue","audit",[]],{old}"#)).replace(r#"["n",1,0]"#, r#"["n",0,0]"#)
+        text.replace(&old, &format!(r#"["n","queue","audit",[]],{old}"#))
+            .replace(r#"["n",1,0]"#, r#"["n",0,0]"#)
     };
     let repair = plan(&with_key(OLD_KEY, "4.3.5", beside_a_dead_binding));
     let expected = r#""n" -> queue "audit" must stay as it is: the key "n.#.a.#.b.#""#;
-    assert!(repair.refused.iter().any(|refusal| refusal.message.starts_with(expected)), "{:?}", repair.refused);
-    assert!(touched_keys(&repair.jobs[0]).iter().all(|key| key != "n" && key != OLD_KEY));
+    assert!(
+        repair
+            .refused
+            .iter()
+            .any(|refusal| refusal.message.starts_with(expected)),
+        "{:?}",
+        repair.refused
+    );
+    assert!(
+        touched_keys(&repair.jobs[0])
+            .iter()
+            .all(|key| key != "n" && key != OLD_KEY)
+    );
 }
 
 #[test]
@@ -93,14 +150,28 @@ fn a_bridge_that_was_never_linked_is_not_said_to_carry_messages() {
     bridge.internal = Some(true);
     bridge.arguments = Some(bridge::arguments(&"events".into(), &"cast".into(), &[]));
     vhost.exchanges.insert(name.clone(), bridge);
-    vhost.bind(&name, Binding::new("m.event.#", Destination::queue("audit"), Table::default()));
+    vhost.bind(
+        &name,
+        Binding::new("m.event.#", Destination::queue("audit"), Table::default()),
+    );
     let advice = |snapshot: &Snapshot| {
         let findings = crate::check(snapshot, &[]).findings;
-        findings.into_iter().find(|finding| finding.rule == "unfinished-repair").unwrap().advice
+        findings
+            .into_iter()
+            .find(|finding| finding.rule == "unfinished-repair")
+            .unwrap()
+            .advice
     };
 
     let repair = plan(&snapshot);
-    assert_eq!((&repair.jobs[0].bridge, repair.jobs[0].rebind.len(), repair.jobs[1].rebind.len()), (&name, 0, 3));
+    assert_eq!(
+        (
+            &repair.jobs[0].bridge,
+            repair.jobs[0].rebind.len(),
+            repair.jobs[1].rebind.len()
+        ),
+        (&name, 0, 3)
+    );
     assert!(repair.jobs[0].remedy().contains("carries no messages"));
     assert!(advice(&snapshot).contains("carries no messages"));
 
@@ -109,7 +180,15 @@ fn a_bridge_that_was_never_linked_is_not_said_to_carry_messages() {
     assert!(advice(&unread).contains("may carry messages"));
 
     let link = Binding::new("#.m.event.#", Destination::exchange(name), Table::default());
-    snapshot.vhosts.get_mut(&b"lab"[..]).unwrap().bind(&"events".into(), link);
-    assert!(plan(&snapshot).jobs[0].remedy().contains("carries messages"));
+    snapshot
+        .vhosts
+        .get_mut(&b"lab"[..])
+        .unwrap()
+        .bind(&"events".into(), link);
+    assert!(
+        plan(&snapshot).jobs[0]
+            .remedy()
+            .contains("carries messages")
+    );
     assert!(advice(&snapshot).contains("carries messages"));
 }

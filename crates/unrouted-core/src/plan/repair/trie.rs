@@ -19,7 +19,11 @@ pub(super) enum Side {
 
 impl Side {
     pub(super) fn of(key: &[u8]) -> Self {
-        if words(key).next() == Some(b"#") { Self::UnderHash } else { Self::Elsewhere }
+        if words(key).next() == Some(b"#") {
+            Self::UnderHash
+        } else {
+            Self::Elsewhere
+        }
     }
 
     /// Keys that together match at least what these do.
@@ -31,7 +35,11 @@ impl Side {
                 && words(key).filter(|word| *word == b"#").count() < 2;
             match self {
                 Self::UnderHash => vec!["*.#".into(), "".into()],
-                Self::Elsewhere => vec![if fits { [b"#.", &**key].concat().into() } else { "#".into() }],
+                Self::Elsewhere => vec![if fits {
+                    [b"#.", &**key].concat().into()
+                } else {
+                    "#".into()
+                }],
             }
         };
         keys.flat_map(link).collect()
@@ -51,22 +59,39 @@ impl<'a> Tries<'a> {
         let declared = audit.vhost.bindings_from(exchange);
         let node = |node: &'a crate::Node| {
             let view = node.view(audit.name, exchange, declared);
-            (view, low_branches(view).map(|(branch, load)| (&*branch.path, (branch, load))).collect())
+            (
+                view,
+                low_branches(view)
+                    .map(|(branch, load)| (&*branch.path, (branch, load)))
+                    .collect(),
+            )
         };
-        Self { declared, nodes: audit.snapshot.nodes.iter().map(node).collect() }
+        Self {
+            declared,
+            nodes: audit.snapshot.nodes.iter().map(node).collect(),
+        }
     }
 
     /// The bindings that touching these keys can kill or leave miscounted on some node: all that hang on a branch
     /// that will be pruned too early, or on one that is missing and will be made anew.
-    pub(super) fn neighbours<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) -> BTreeSet<&'a Binding> {
+    pub(super) fn neighbours<'k>(
+        &self,
+        keys: impl Iterator<Item = &'k [u8]>,
+    ) -> BTreeSet<&'a Binding> {
         let is_weak = |path: &&[u8]| {
-            self.nodes.iter().any(|(view, low)| low.contains_key(path) || view.tables.branch(path).is_none())
+            self.nodes
+                .iter()
+                .any(|(view, low)| low.contains_key(path) || view.tables.branch(path).is_none())
         };
         // A neighbour shares the path down to the highest weak branch, so it has no neighbours of its own beyond these.
         let weak: BTreeSet<&[u8]> = keys.filter_map(|key| prefixes(key).find(is_weak)).collect();
         let hanging_on = |path: &'k [u8]| {
-            let from = self.declared.partition_point(|binding| *binding.key < *path);
-            let starting = self.declared[from..].iter().take_while(move |binding| binding.key.starts_with(path));
+            let from = self
+                .declared
+                .partition_point(|binding| *binding.key < *path);
+            let starting = self.declared[from..]
+                .iter()
+                .take_while(move |binding| binding.key.starts_with(path));
             starting.filter(move |binding| prefixes(&binding.key).any(|own| own == path))
         };
         weak.into_iter().flat_map(hanging_on).collect()
@@ -75,16 +100,25 @@ impl<'a> Tries<'a> {
     /// Whether binding and unbinding a key leaves everything else alone, through whichever node it is done.
     pub(super) fn is_safe(&self, key: &[u8]) -> bool {
         prefixes(key).all(|path| {
-            let holders = self.nodes.iter().filter(|(view, _)| view.tables.branch(path).is_some()).count();
+            let holders = self
+                .nodes
+                .iter()
+                .filter(|(view, _)| view.tables.branch(path).is_some())
+                .count();
             // A Mnesia node that lacks an edge would write a new one over the others'.
-            let is_shared = self.nodes.iter().any(|(view, _)| view.node.layout.store == Some(Store::Mnesia));
+            let is_shared = self
+                .nodes
+                .iter()
+                .any(|(view, _)| view.node.layout.store == Some(Store::Mnesia));
             self.nodes.iter().all(|(_, low)| !low.contains_key(path))
                 && (!is_shared || holders == 0 || holders == self.nodes.len())
         })
     }
 
     pub(super) fn has_version(&self, version: TrieVersion) -> bool {
-        self.nodes.iter().any(|(view, _)| view.node.layout.trie == Some(version))
+        self.nodes
+            .iter()
+            .any(|(view, _)| view.node.layout.trie == Some(version))
     }
 
     /// A branch is made anew only if an unbind takes its counts to zero. These bindings lift those that are past it.
@@ -93,12 +127,24 @@ impl<'a> Tries<'a> {
         let paths: BTreeSet<&[u8]> = keys.iter().flat_map(|key| prefixes(key)).collect();
         let mut lifts = Vec::new();
         for (branch, load) in paths.into_iter().filter_map(|path| low.get(path)) {
-            let lacks_children = branch.children < load.children || view.node.layout.trie == Some(TrieVersion::V3);
-            let children = if lacks_children { 1 - branch.children } else { 0 };
+            let lacks_children =
+                branch.children < load.children || view.node.layout.trie == Some(TrieVersion::V3);
+            let children = if lacks_children {
+                1 - branch.children
+            } else {
+                0
+            };
             lifts.extend((0..children.min(1000)).map(|number| {
-                scratch([&*branch.path, format!(".unrouted-{number}").as_bytes()].concat(), bridge, number)
+                scratch(
+                    [&*branch.path, format!(".unrouted-{number}").as_bytes()].concat(),
+                    bridge,
+                    number,
+                )
             }));
-            lifts.extend((0..(-branch.bindings).min(1000)).map(|number| scratch(branch.path.clone(), bridge, number)));
+            lifts.extend(
+                (0..(-branch.bindings).min(1000))
+                    .map(|number| scratch(branch.path.clone(), bridge, number)),
+            );
         }
         lifts
     }
@@ -106,9 +152,19 @@ impl<'a> Tries<'a> {
     /// Both of a Mnesia branch's counts must be zero at once, so the one that is right goes down first. Otherwise
     /// that means longer keys first.
     pub(super) fn sort_for_unbinding(&self, node: usize, bindings: &mut [&Binding]) {
-        let lacks_children =
-            |key: &[u8]| self.nodes[node].1.get(key).is_some_and(|(branch, load)| branch.children < load.children);
-        bindings.sort_by_key(|binding| (!lacks_children(&binding.key), std::cmp::Reverse(binding.key.len()), *binding));
+        let lacks_children = |key: &[u8]| {
+            self.nodes[node]
+                .1
+                .get(key)
+                .is_some_and(|(branch, load)| branch.children < load.children)
+        };
+        bindings.sort_by_key(|binding| {
+            (
+                !lacks_children(&binding.key),
+                std::cmp::Reverse(binding.key.len()),
+                *binding,
+            )
+        });
     }
 }
 
@@ -118,14 +174,24 @@ pub(super) fn overlap(left: &[u8], right: &[u8]) -> bool {
     let places = crate::digraph::reachable([(0, 0)], |&(here, there)| {
         let (one, other) = (left.get(here).copied(), right.get(there).copied());
         let is_hash = |word: Option<&[u8]>| word == Some(b"#");
-        let agree = one.zip(other).is_some_and(|(one, other)| one == other || one == b"*" || other == b"*");
+        let agree = one
+            .zip(other)
+            .is_some_and(|(one, other)| one == other || one == b"*" || other == b"*");
         // A `#` ends, or takes the other pattern's next word.
         let moves = [
-            (is_hash(one) || (is_hash(other) && one.is_some()), (here + 1, there)),
-            (is_hash(other) || (is_hash(one) && other.is_some()), (here, there + 1)),
+            (
+                is_hash(one) || (is_hash(other) && one.is_some()),
+                (here + 1, there),
+            ),
+            (
+                is_hash(other) || (is_hash(one) && other.is_some()),
+                (here, there + 1),
+            ),
             (agree, (here + 1, there + 1)),
         ];
-        moves.into_iter().filter_map(|(allowed, next)| allowed.then_some(next))
+        moves
+            .into_iter()
+            .filter_map(|(allowed, next)| allowed.then_some(next))
     });
     places.contains(&(left.len(), right.len()))
 }
@@ -141,7 +207,11 @@ mod tests {
 
     fn all_keys() -> Vec<String> {
         let longer = |keys: &Vec<String>| {
-            Some(keys.iter().flat_map(|key| ["a", "b"].map(|word| format!("{key}.{word}"))).collect())
+            Some(
+                keys.iter()
+                    .flat_map(|key| ["a", "b"].map(|word| format!("{key}.{word}")))
+                    .collect(),
+            )
         };
         std::iter::successors(Some(vec!["a".to_owned(), "b".to_owned()]), longer)
             .take(6)

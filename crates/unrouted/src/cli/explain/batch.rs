@@ -69,12 +69,24 @@ pub(super) fn explain(
                 routing_key: line.routing_key.as_bytes(),
                 headers: &headers,
             },
-            intended: line.queue.as_ref().map(|queue| queue.as_bytes()).or(intended),
+            intended: line
+                .queue
+                .as_ref()
+                .map(|queue| queue.as_bytes())
+                .or(intended),
         };
-        let may_be_plain = time.is_none() && (format == Format::Text || question.intended.is_none());
-        let plain = oracle.present.filter(|_| may_be_plain).and_then(|explainer| explainer.plainly_routed(&question));
-        let mut explain =
-            || oracle.explain(time, &question).map(|(explanation, _)| explanation).map_err(io::Error::other);
+        let may_be_plain =
+            time.is_none() && (format == Format::Text || question.intended.is_none());
+        let plain = oracle
+            .present
+            .filter(|_| may_be_plain)
+            .and_then(|explainer| explainer.plainly_routed(&question));
+        let mut explain = || {
+            oracle
+                .explain(time, &question)
+                .map(|(explanation, _)| explanation)
+                .map_err(io::Error::other)
+        };
         match (plain, format) {
             (Some(queues), Format::Json) => {
                 out.write_all(br#"{"outcome":"routed","queues":"#)?;
@@ -91,13 +103,24 @@ pub(super) fn explain(
     };
     render::print_as(format, &mut answer_all)?;
     if format == Format::Text {
-        render::print(|out| tally.summarise(out, snapshot.and_then(|snapshot| snapshot.cluster.as_ref())))?;
+        render::print(|out| {
+            tally.summarise(out, snapshot.and_then(|snapshot| snapshot.cluster.as_ref()))
+        })?;
         if let Some(snapshot) = snapshot {
-            let omissions = snapshot.coverage().omissions(Scope::everything().in_vhost(vhost));
+            let omissions = snapshot
+                .coverage()
+                .omissions(Scope::everything().in_vhost(vhost));
             render::print(|out| writeln!(out, "{}", not_examined(Vec::new(), &omissions)))?;
         }
     }
-    failure.map_or(Ok(if tally.unreadable == 0 { Exit::Well } else { Exit::CouldNotRun }), Err)
+    failure.map_or(
+        Ok(if tally.unreadable == 0 {
+            Exit::Well
+        } else {
+            Exit::CouldNotRun
+        }),
+        Err,
+    )
 }
 
 impl Tally {
@@ -108,13 +131,18 @@ impl Tally {
         question: &Question<'_>,
         explanation: &Explanation,
     ) -> io::Result<()> {
-        let (alarms, hints): (Vec<_>, Vec<_>) = explanation.hints.iter().partition(|hint| is_alarm(hint));
-        self.alarms.extend(alarms.into_iter().map(|alarm| alarm.message.clone()));
+        let (alarms, hints): (Vec<_>, Vec<_>) =
+            explanation.hints.iter().partition(|hint| is_alarm(hint));
+        self.alarms
+            .extend(alarms.into_iter().map(|alarm| alarm.message.clone()));
         let Some(hint) = hints.first() else {
             self.routed += usize::from(explanation.outcome == Outcome::Routed);
             return Ok(());
         };
-        self.causes.entry(hint.cause).or_insert_with(|| (0, number, hint.message.clone())).0 += 1;
+        self.causes
+            .entry(hint.cause)
+            .or_insert_with(|| (0, number, hint.message.clone()))
+            .0 += 1;
         let (trace, intended) = (&explanation.trace, question.intended.map(Name::from));
         writeln!(
             out,
@@ -148,7 +176,11 @@ impl Tally {
         let mut causes: Vec<_> = self.causes.iter().collect();
         causes.sort_by_key(|(_, (lines, ..))| std::cmp::Reverse(*lines));
         for (cause, (lines, first, message)) in causes {
-            writeln!(out, "{lines:>7}  {}\n         For example line {first}: {message}", paint(BOLD, cause))?;
+            writeln!(
+                out,
+                "{lines:>7}  {}\n         For example line {first}: {message}",
+                paint(BOLD, cause)
+            )?;
         }
         Ok(())
     }

@@ -19,7 +19,9 @@ impl Oracle<'_, '_> {
     /// The time for which a line is to be answered. `None` is now.
     pub(super) fn time_of(&mut self, line: &Line<'_>) -> Result<Option<i64>> {
         if self.past.is_none() {
-            if line.has_time() && !std::mem::replace(&mut self.has_said_that_times_are_ignored, true) {
+            if line.has_time()
+                && !std::mem::replace(&mut self.has_said_that_times_are_ignored, true)
+            {
                 render::remark(
                     "note",
                     "the lines have times and there is no history, so they are answered for the source as it is",
@@ -28,13 +30,19 @@ impl Oracle<'_, '_> {
             return Ok(None);
         }
         match line.time()?.or(self.at) {
-            None if self.present.is_none() => bail!("it has no time, and the broker cannot be read as it is now"),
+            None if self.present.is_none() => {
+                bail!("it has no time, and the broker cannot be read as it is now")
+            }
             time => Ok(time),
         }
     }
 
     /// Also says whether the history had read everything.
-    pub(super) fn explain(&mut self, time: Option<i64>, question: &Question<'_>) -> Result<(Explanation, bool)> {
+    pub(super) fn explain(
+        &mut self,
+        time: Option<i64>,
+        question: &Question<'_>,
+    ) -> Result<(Explanation, bool)> {
         match (time.zip(self.past.as_mut()), self.present) {
             (Some((time, past)), _) => past.explain(time, question),
             (None, Some(explainer)) => Ok((explainer.explain(question), true)),

@@ -47,7 +47,11 @@ pub(super) struct Answers {
 
 impl Answers {
     pub(super) fn not_confirmed(&self) -> usize {
-        self.by_outcome.iter().filter(|(outcome, _)| **outcome != "confirmed").map(|(_, messages)| messages).sum()
+        self.by_outcome
+            .iter()
+            .filter(|(outcome, _)| **outcome != "confirmed")
+            .map(|(_, messages)| messages)
+            .sum()
     }
 
     /// Such as "3 messages: 2 confirmed and 1 returned."
@@ -56,7 +60,11 @@ impl Answers {
             return "No message was sent.".into();
         }
         let total = count(self.by_outcome.values().sum(), "message");
-        let parts = list(self.by_outcome.iter().map(|(outcome, messages)| format!("{messages} {outcome}")));
+        let parts = list(
+            self.by_outcome
+                .iter()
+                .map(|(outcome, messages)| format!("{messages} {outcome}")),
+        );
         format!(
             "{} {parts}. Confirmed means that the broker accepted it and did not return it.",
             paint(BOLD, total + ":")
@@ -77,7 +85,13 @@ pub(super) async fn write_all(
     // Read at the first return, since most publishes need no explaining.
     let snapshot = tokio::sync::OnceCell::<Option<Snapshot>>::new();
     let mut explainer = None;
-    while let Some(Pending { line, vhost, headers, receipt }) = pending.recv().await {
+    while let Some(Pending {
+        line,
+        vhost,
+        headers,
+        receipt,
+    }) = pending.recv().await
+    {
         let outcome = match receipt {
             Ok(receipt) => Ok(receipt.await),
             Err(withheld) => Err(withheld),
@@ -106,12 +120,17 @@ pub(super) async fn write_all(
                 };
                 answer.explain(
                     explainer.get_or_insert_with(|| Explainer::new(snapshot)),
-                    &Question { vhost: &vhost, message, intended: None },
+                    &Question {
+                        vhost: &vhost,
+                        message,
+                        intended: None,
+                    },
                 );
             }
         }
         *answers.by_outcome.entry(answer.outcome).or_default() += 1;
-        if let Err(error) = render::print_as(format, |out| answer.write(out, line, format, cluster)) {
+        if let Err(error) = render::print_as(format, |out| answer.write(out, line, format, cluster))
+        {
             answers.write_error = Some(error);
             pending.close();
         }
@@ -123,8 +142,10 @@ impl Answer {
     fn new(outcome: &Result<Outcome, (u16, String)>) -> Self {
         match outcome {
             Ok(outcome) => {
-                let (reply_code, reply_text) =
-                    outcome.failure().map(|failure| (failure.reply_code, failure.reply_text.clone())).unzip();
+                let (reply_code, reply_text) = outcome
+                    .failure()
+                    .map(|failure| (failure.reply_code, failure.reply_text.clone()))
+                    .unzip();
                 Self {
                     outcome: outcome.name(),
                     reply_code: reply_code.flatten(),
@@ -146,14 +167,16 @@ impl Answer {
     fn explain(&mut self, explainer: &Explainer<'_>, question: &Question<'_>) {
         let explanation = explainer.explain(question);
         if explanation.outcome == unrouted_core::Outcome::Routed && explanation.hints.is_empty() {
-            let doubt = explanation
-                .trace
-                .caveats
-                .first()
-                .map_or("A binding may be dead: `unrouted check` with --dist or --ctl tells.", String::as_str);
+            let doubt = explanation.trace.caveats.first().map_or(
+                "A binding may be dead: `unrouted check` with --dist or --ctl tells.",
+                String::as_str,
+            );
             self.hints.push(Hint::plain(
                 "declared-but-returned",
-                format!("By the declared bindings it reaches {}. {doubt}", list(&explanation.queues)),
+                format!(
+                    "By the declared bindings it reaches {}. {doubt}",
+                    list(&explanation.queues)
+                ),
             ));
         }
         self.hints.extend(explanation.hints);
@@ -168,7 +191,14 @@ impl Answer {
     ) -> io::Result<()> {
         let is_confirmed = self.outcome == "confirmed";
         match (format, line) {
-            (Format::Json, _) => writeln!(out, "{}", serde_json::to_string(&InCluster { result: self, cluster })?),
+            (Format::Json, _) => writeln!(
+                out,
+                "{}",
+                serde_json::to_string(&InCluster {
+                    result: self,
+                    cluster
+                })?
+            ),
             (Format::Text, None) => {
                 let words = paint(if is_confirmed { GOOD } else { BAD }, &self.words);
                 writeln!(out, "{words}.{}", of_cluster(cluster))?;
@@ -177,7 +207,9 @@ impl Answer {
             (Format::Text, Some(_)) if is_confirmed => Ok(()),
             (Format::Text, Some(line)) => {
                 writeln!(out, "line {line}: {}", paint(BAD, &self.words))?;
-                self.hints.first().map_or(Ok(()), |hint| writeln!(out, "  {}", hint.message))
+                self.hints
+                    .first()
+                    .map_or(Ok(()), |hint| writeln!(out, "  {}", hint.message))
             }
         }
     }

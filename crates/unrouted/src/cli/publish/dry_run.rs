@@ -83,8 +83,18 @@ pub(super) async fn single(outgoing: &Outgoing, source: &Source, format: Format)
         Format::Json => writeln!(out, "{}", serde_json::to_string(&forecast)?),
         Format::Text => {
             let cluster = of_cluster(forecaster.cluster());
-            writeln!(out, "{} {}. Nothing has been sent.{cluster}", paint(DOUBTFUL, "PLAN:"), forecast.words())?;
-            writeln!(out, "  {}, properties {}", count(forecast.body_bytes, "byte"), json!(forecast.properties))?;
+            writeln!(
+                out,
+                "{} {}. Nothing has been sent.{cluster}",
+                paint(DOUBTFUL, "PLAN:"),
+                forecast.words()
+            )?;
+            writeln!(
+                out,
+                "  {}, properties {}",
+                count(forecast.body_bytes, "byte"),
+                json!(forecast.properties)
+            )?;
             write_hints(out, &forecast.hints)
         }
     })?;
@@ -102,16 +112,24 @@ pub(super) async fn batch(mut lines: Lines, source: &Source, format: Format) -> 
                 let forecast = forecaster.forecast(&outgoing);
                 tally.add(&forecast);
                 if format == Format::Json {
-                    render::print_as(format, |out| writeln!(out, "{}", serde_json::to_string(&forecast)?))?;
+                    render::print_as(format, |out| {
+                        writeln!(out, "{}", serde_json::to_string(&forecast)?)
+                    })?;
                 } else if snapshot.is_some() && forecast.verdict() != Verdict::Routed {
-                    render::print(|out| writeln!(out, "line {number}: {}", paint(BAD, forecast.words())))?;
+                    render::print(|out| {
+                        writeln!(out, "line {number}: {}", paint(BAD, forecast.words()))
+                    })?;
                 }
             }
             Err(cause) => {
                 *tally.verdicts.entry(Verdict::Unreadable).or_default() += 1;
-                render::remark("error", format_args!("{}, line {number}: {cause:#}", lines.name()));
+                render::remark(
+                    "error",
+                    format_args!("{}, line {number}: {cause:#}", lines.name()),
+                );
                 if format == Format::Json {
-                    let answer = json!({"outcome": OUTCOME, "line": number, "error": format!("{cause:#}")});
+                    let answer =
+                        json!({"outcome": OUTCOME, "line": number, "error": format!("{cause:#}")});
                     render::print_as(format, |out| writeln!(out, "{answer}"))?;
                 }
             }
@@ -120,12 +138,24 @@ pub(super) async fn batch(mut lines: Lines, source: &Source, format: Format) -> 
     if format == Format::Text {
         render::print(|out| tally.write(out, forecaster.cluster()))?;
     }
-    Ok(forecaster.exit(tally.verdicts.into_keys().max().unwrap_or(Verdict::Undecided)))
+    Ok(forecaster.exit(
+        tally
+            .verdicts
+            .into_keys()
+            .max()
+            .unwrap_or(Verdict::Undecided),
+    ))
 }
 
 async fn read(source: &Source) -> Result<Option<Snapshot>> {
-    if source.broker("a dry run").is_ok_and(|broker| broker.api.is_none() && broker.node.is_none()) {
-        render::remark("not examined", "with only --amqp, routes cannot be looked up; add --api or node access");
+    if source
+        .broker("a dry run")
+        .is_ok_and(|broker| broker.api.is_none() && broker.node.is_none())
+    {
+        render::remark(
+            "not examined",
+            "with only --amqp, routes cannot be looked up; add --api or node access",
+        );
         return Ok(None);
     }
     // A line may name any vhost.
@@ -134,7 +164,8 @@ async fn read(source: &Source) -> Result<Option<Snapshot>> {
         render::remark("not examined", &gap.message);
     }
     if snapshot.nodes.is_empty() {
-        let words = "the routing tables, so a dead binding counts as working; --dist or --ctl reads them";
+        let words =
+            "the routing tables, so a dead binding counts as working; --dist or --ctl reads them";
         render::remark("not examined", words);
     }
     Ok(Some(snapshot))
@@ -142,7 +173,9 @@ async fn read(source: &Source) -> Result<Option<Snapshot>> {
 
 impl<'s> Forecaster<'s> {
     fn new(snapshot: Option<&'s Snapshot>, source: &Source) -> Self {
-        let default_vhost = source.named_vhost().or(snapshot.map(Snapshot::default_vhost));
+        let default_vhost = source
+            .named_vhost()
+            .or(snapshot.map(Snapshot::default_vhost));
         Self {
             snapshot,
             explainer: snapshot.map(Explainer::new),
@@ -160,7 +193,11 @@ impl<'s> Forecaster<'s> {
         let mut forecast = Forecast {
             outcome: OUTCOME,
             line: outgoing.line,
-            vhost: outgoing.vhost.as_ref().unwrap_or(&self.default_vhost).clone(),
+            vhost: outgoing
+                .vhost
+                .as_ref()
+                .unwrap_or(&self.default_vhost)
+                .clone(),
             exchange: message.exchange.as_str().into(),
             routing_key: message.routing_key.as_str().into(),
             body_bytes: message.body.len(),
@@ -173,10 +210,17 @@ impl<'s> Forecaster<'s> {
             hints: Vec::new(),
         };
         if !outgoing.headers.is_empty() {
-            forecast.properties.insert("headers".into(), outgoing.headers.to_json());
+            forecast
+                .properties
+                .insert("headers".into(), outgoing.headers.to_json());
         }
-        let (Some(snapshot), Some(explainer)) = (self.snapshot, &self.explainer) else { return forecast };
-        self.met_a_gap |= snapshot.gaps.iter().any(|gap| gap.vhost.as_ref().is_none_or(|own| *own == forecast.vhost));
+        let (Some(snapshot), Some(explainer)) = (self.snapshot, &self.explainer) else {
+            return forecast;
+        };
+        self.met_a_gap |= snapshot
+            .gaps
+            .iter()
+            .any(|gap| gap.vhost.as_ref().is_none_or(|own| *own == forecast.vhost));
 
         let question = Question {
             vhost: &forecast.vhost,
@@ -198,7 +242,12 @@ impl<'s> Forecaster<'s> {
             forecast.hints = explanation.hints;
         }
         if let Some(named) = &forecast.queue {
-            forecast.other_queues = forecast.queues.iter().filter(|queue| *queue != named).cloned().collect();
+            forecast.other_queues = forecast
+                .queues
+                .iter()
+                .filter(|queue| *queue != named)
+                .cloned()
+                .collect();
         }
         forecast
     }
@@ -206,7 +255,10 @@ impl<'s> Forecaster<'s> {
     fn exit(&self, worst: Verdict) -> Exit {
         match worst {
             Verdict::Unreadable => Exit::CouldNotRun,
-            worst => Exit::of(worst == Verdict::Missed, worst == Verdict::Routed && !self.met_a_gap),
+            worst => Exit::of(
+                worst == Verdict::Missed,
+                worst == Verdict::Routed && !self.met_a_gap,
+            ),
         }
     }
 }
@@ -231,16 +283,24 @@ impl Forecast {
             reached.push(format!("some of {}", list(&self.candidates)));
         }
         let fate = match (self.route, &self.queue) {
-            (Outcome::Routed, _) if reached.is_empty() => "would reach different queues on different nodes".into(),
+            (Outcome::Routed, _) if reached.is_empty() => {
+                "would reach different queues on different nodes".into()
+            }
             (Outcome::Routed, Some(named)) if self.verdict() == Verdict::Missed => {
-                format!("would be routed to {}, and not to queue {named}", list(reached))
+                format!(
+                    "would be routed to {}, and not to queue {named}",
+                    list(reached)
+                )
             }
             (Outcome::Routed, _) => format!("would be routed to {}", list(reached)),
             (Outcome::Unroutable, _) => "would be unroutable".into(),
             (Outcome::Refused, _) => "would be refused".into(),
             _ => "has a route that could not be decided".into(),
         };
-        format!("a message to exchange {} with key {} {fate}", self.exchange, self.routing_key)
+        format!(
+            "a message to exchange {} with key {} {fate}",
+            self.exchange, self.routing_key
+        )
     }
 }
 
@@ -262,7 +322,10 @@ impl Tally {
     fn add(&mut self, forecast: &Forecast) {
         *self.verdicts.entry(forecast.verdict()).or_default() += 1;
         for queue in &forecast.queues {
-            let share = self.shares.entry((forecast.vhost.clone(), queue.clone())).or_default();
+            let share = self
+                .shares
+                .entry((forecast.vhost.clone(), queue.clone()))
+                .or_default();
             share.messages += 1;
             share.meant_for_another += usize::from(forecast.other_queues.contains(queue));
         }
@@ -270,15 +333,34 @@ impl Tally {
 
     fn write(&self, out: &mut dyn Write, cluster: Option<&Name>) -> io::Result<()> {
         let total = count(self.verdicts.values().sum(), "line");
-        let parts = list(self.verdicts.iter().map(|(verdict, lines)| format!("{lines} {}", verdict.words())));
-        writeln!(out, "{} {total}: {parts}. Nothing has been sent.{}", paint(DOUBTFUL, "PLAN:"), of_cluster(cluster))?;
+        let parts = list(
+            self.verdicts
+                .iter()
+                .map(|(verdict, lines)| format!("{lines} {}", verdict.words())),
+        );
+        writeln!(
+            out,
+            "{} {total}: {parts}. Nothing has been sent.{}",
+            paint(DOUBTFUL, "PLAN:"),
+            of_cluster(cluster)
+        )?;
         for ((vhost, queue), share) in &self.shares {
-            write!(out, "  queue {queue} in vhost {vhost} would get {}", count(share.messages, "message"))?;
+            write!(
+                out,
+                "  queue {queue} in vhost {vhost} would get {}",
+                count(share.messages, "message")
+            )?;
             if share.meant_for_another > 0 {
                 write!(
                     out,
                     ", {}",
-                    paint(BAD, format_args!("{} of them meant for another queue", share.meant_for_another))
+                    paint(
+                        BAD,
+                        format_args!(
+                            "{} of them meant for another queue",
+                            share.meant_for_another
+                        )
+                    )
                 )?;
             }
             writeln!(out)?;

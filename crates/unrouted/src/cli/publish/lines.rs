@@ -58,7 +58,10 @@ impl Lines {
     pub(super) fn open(path: &Path, start_line: usize, options: Properties) -> Result<Self> {
         let batch = Batch::open(path)?;
         if start_line > 1 {
-            render::remark("note", format_args!("the lines before line {start_line} are skipped."));
+            render::remark(
+                "note",
+                format_args!("the lines before line {start_line} are skipped."),
+            );
         }
         Ok(Self {
             batch,
@@ -84,7 +87,12 @@ impl Lines {
     pub(super) fn next(&mut self) -> Result<Option<(usize, Result<Outgoing>)>> {
         loop {
             let Some((number, line)) = self.batch.next()? else {
-                ensure!(self.has_started, "{} has no message at or after line {}", self.name(), self.start_line);
+                ensure!(
+                    self.has_started,
+                    "{} has no message at or after line {}",
+                    self.name(),
+                    self.start_line
+                );
                 return Ok(None);
             };
             if number < self.start_line {
@@ -114,10 +122,18 @@ impl Lines {
         }
         match bodies {
             Bodies::None => {
-                self.warn_once(Concern::NoBody, number, "it has no body or payload, so its message is empty");
+                self.warn_once(
+                    Concern::NoBody,
+                    number,
+                    "it has no body or payload, so its message is empty",
+                );
             }
             Bodies::Two => {
-                self.warn_once(Concern::TwoBodies, number, "its body and its payload differ, and only body is sent");
+                self.warn_once(
+                    Concern::TwoBodies,
+                    number,
+                    "its body and its payload differ, and only body is sent",
+                );
             }
             Bodies::One => {}
         }
@@ -129,9 +145,17 @@ impl Lines {
             return;
         }
         // Beside the other fields, `headers` is read, and `timestamp` is the time of a log's line.
-        for property in properties::NAMES.into_iter().filter(|name| !["headers", "timestamp"].contains(name)) {
-            if field_names.iter().any(|name| batch::plain(name) == batch::plain(property)) {
-                let words = format_args!("its field {property} is not sent. To send it, put it in properties");
+        for property in properties::NAMES
+            .into_iter()
+            .filter(|name| !["headers", "timestamp"].contains(name))
+        {
+            if field_names
+                .iter()
+                .any(|name| batch::plain(name) == batch::plain(property))
+            {
+                let words = format_args!(
+                    "its field {property} is not sent. To send it, put it in properties"
+                );
                 self.warn_once(Concern::StrayProperty(property), number, words);
             }
         }
@@ -140,7 +164,10 @@ impl Lines {
 
     fn warn_once(&mut self, concern: Concern, number: usize, words: impl std::fmt::Display) {
         if self.warned_of.insert(concern) {
-            render::remark("warning", format_args!("line {number}: {words}. This is not repeated for later lines."));
+            render::remark(
+                "warning",
+                format_args!("line {number}: {words}. This is not repeated for later lines."),
+            );
         }
     }
 }
@@ -175,11 +202,15 @@ fn require_short_names(headers: &Table) -> Result<()> {
 }
 
 fn body(line: &Line<'_>) -> Result<Vec<u8>> {
-    let text = match line.body.as_ref().or(line.payload.as_ref()).map(|given| given.get()) {
+    let text = match line
+        .body
+        .as_ref()
+        .or(line.payload.as_ref())
+        .map(|given| given.get())
+    {
         None => String::new(),
-        Some(string) if string.starts_with('"') => {
-            serde_json::from_str(string).map_err(|_| anyhow!("its body has an escape that is no character"))?
-        }
+        Some(string) if string.starts_with('"') => serde_json::from_str(string)
+            .map_err(|_| anyhow!("its body has an escape that is no character"))?,
         // What is not a string is sent as its JSON.
         Some(json) => json.to_owned(),
     };
@@ -193,14 +224,20 @@ fn body(line: &Line<'_>) -> Result<Vec<u8>> {
         Some(encoding) if encoding == "base64" => {
             // Some versions of the management API break it into lines.
             let unbroken = text.replace(|character: char| character.is_ascii_whitespace(), "");
-            BASE64_STANDARD.decode(unbroken).context("its payload is not base64")?
+            BASE64_STANDARD
+                .decode(unbroken)
+                .context("its payload is not base64")?
         }
         Some(other) => {
-            bail!("its payload_encoding is {}; use \"string\" or \"base64\"", excerpt(&other.to_string(), 40))
+            bail!(
+                "its payload_encoding is {}; use \"string\" or \"base64\"",
+                excerpt(&other.to_string(), 40)
+            )
         }
     };
     if let Some(stated) = &line.payload_bytes {
-        let stated = properties::whole_number(stated).context("its payload_bytes is not a whole number")?;
+        let stated =
+            properties::whole_number(stated).context("its payload_bytes is not a whole number")?;
         ensure!(
             stated == bytes.len() as u64,
             "its payload has {} bytes, and payload_bytes says {stated}. If it was cut short, get the message again \

@@ -33,16 +33,33 @@ pub(super) struct Publish {
     #[command(flatten)]
     message: super::message::MessageOptions,
     /// The body [default: what is piped in, or else nothing]
-    #[arg(long, env = "UNROUTED_BODY", value_name = "TEXT", allow_hyphen_values = true, hide_env_values = true)]
+    #[arg(
+        long,
+        env = "UNROUTED_BODY",
+        value_name = "TEXT",
+        allow_hyphen_values = true,
+        hide_env_values = true
+    )]
     body: Option<String>,
     /// A file with the body, byte for byte; - for stdin
-    #[arg(long, env = "UNROUTED_BODY_FILE", value_name = "FILE", conflicts_with = "body")]
+    #[arg(
+        long,
+        env = "UNROUTED_BODY_FILE",
+        value_name = "FILE",
+        conflicts_with = "body"
+    )]
     body_file: Option<PathBuf>,
     /// Publish each line of a file, as JSON lines or CSV; - for stdin. It stops at a line that it cannot read
     #[arg(long, env = "UNROUTED_BATCH", value_name = "FILE", conflicts_with_all = ["exchange", "routing_key", "header", "body", "body_file"])]
     batch: Option<PathBuf>,
     /// Skip the lines before this one, to resume a batch that stopped
-    #[arg(long, env = "UNROUTED_START_LINE", value_name = "NUMBER", requires = "batch", conflicts_with = "exchange")]
+    #[arg(
+        long,
+        env = "UNROUTED_START_LINE",
+        value_name = "NUMBER",
+        requires = "batch",
+        conflicts_with = "exchange"
+    )]
     start_line: Option<NonZeroUsize>,
     /// Send nothing: read every message, and show which queues would get it
     #[arg(long, env = "UNROUTED_DRY_RUN", value_parser = clap::builder::BoolishValueParser::new())]
@@ -79,11 +96,19 @@ impl Publish {
         if let Some(path) = &self.batch {
             let start_line = self.start_line.map_or(1, NonZeroUsize::get);
             if self.dry_run {
-                return dry_run::batch(Lines::open(path, start_line, properties)?, &source, format).await;
+                return dry_run::batch(Lines::open(path, start_line, properties)?, &source, format)
+                    .await;
             }
             let gate = source.gate(self.author)?;
             let vhost = source.vhost_to_write(&gate, Action::Publish).await;
-            return sending::batch(gate, vhost, Lines::open(path, start_line, properties)?, &source, format).await;
+            return sending::batch(
+                gate,
+                vhost,
+                Lines::open(path, start_line, properties)?,
+                &source,
+                format,
+            )
+            .await;
         }
 
         let (exchange, routing_key, headers) = self.message.resolve()?;
@@ -92,7 +117,13 @@ impl Publish {
         }
         let mut message = Message::new(exchange, routing_key, body(self.body, self.body_file)?);
         message.properties = properties::plain(&properties);
-        let outgoing = Outgoing { line: None, vhost: None, queue: None, message, headers };
+        let outgoing = Outgoing {
+            line: None,
+            vhost: None,
+            queue: None,
+            message,
+            headers,
+        };
         if direct_reply::is_one(&outgoing.message) {
             render::remark("note", direct_reply::CAVEAT);
         }

@@ -89,14 +89,23 @@ pub(super) fn plain(options: &Properties) -> Properties {
 
 /// A line's `properties`, with the options for those that it leaves out. Headers are read elsewhere.
 pub(super) fn of_line(given: Option<&Json>, options: &Properties) -> Result<Properties> {
-    let Some(given) = given else { return Ok(plain(options)) };
+    let Some(given) = given else {
+        return Ok(plain(options));
+    };
     let mut own = options.clone();
     if is_empty_list(given) {
         return Ok(own);
     }
-    for (name, value) in given.as_object().context("properties must be a JSON object")? {
+    for (name, value) in given
+        .as_object()
+        .context("properties must be a JSON object")?
+    {
         if !NAMES.contains(&name.as_str()) {
-            bail!("AMQP has no property {:?}; it has {}", excerpt(name, 40), NAMES.join(", "));
+            bail!(
+                "AMQP has no property {:?}; it has {}",
+                excerpt(name, 40),
+                NAMES.join(", ")
+            );
         }
         if !value.is_null() {
             let shown = || format!("the property {name} is {}", excerpt(&value.to_string(), 40));
@@ -113,12 +122,19 @@ fn is_empty_list(value: &Json) -> bool {
 
 /// Also as `"2"` or `2.0`, which is how some exports write it.
 pub(super) fn whole_number(value: &Json) -> Option<u64> {
-    let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+    let text = value
+        .as_str()
+        .map_or_else(|| value.to_string(), String::from);
     text.strip_suffix(".0").unwrap_or(&text).parse().ok()
 }
 
 fn set(own: &mut Properties, name: &str, value: &Json) -> Result<()> {
-    let text = || short("it", Some(value.as_str().context("it must be a string")?.to_owned()));
+    let text = || {
+        short(
+            "it",
+            Some(value.as_str().context("it must be a string")?.to_owned()),
+        )
+    };
     match name {
         "content_type" => own.content_type = text()?,
         "content_encoding" => own.content_encoding = text()?,
@@ -139,11 +155,17 @@ fn set(own: &mut Properties, name: &str, value: &Json) -> Result<()> {
             own.priority = Some(priority.context("it must be a whole number from 0 to 255")?);
         }
         "timestamp" => {
-            own.timestamp = Some(whole_number(value).context("it must be a whole number of seconds since 1970")?)
+            own.timestamp = Some(
+                whole_number(value).context("it must be a whole number of seconds since 1970")?,
+            )
         }
         "expiration" => {
             let milliseconds = whole_number(value);
-            own.expiration = Some(milliseconds.context("it must be a whole number of milliseconds")?.to_string());
+            own.expiration = Some(
+                milliseconds
+                    .context("it must be a whole number of milliseconds")?
+                    .to_string(),
+            );
         }
         _ if value.is_object() || is_empty_list(value) => {}
         _ => bail!("it must be a JSON object"),
@@ -168,5 +190,8 @@ pub(super) fn to_json(own: &Properties) -> serde_json::Map<String, Json> {
         ("app_id", own.app_id.clone().into()),
         ("cluster_id", own.cluster_id.clone().into()),
     ];
-    all.into_iter().filter(|(_, value)| !value.is_null()).map(|(name, value)| (name.into(), value)).collect()
+    all.into_iter()
+        .filter(|(_, value)| !value.is_null())
+        .map(|(name, value)| (name.into(), value))
+        .collect()
 }

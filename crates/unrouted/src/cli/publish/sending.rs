@@ -22,8 +22,16 @@ const AHEAD: usize = 4096;
 /// How often a batch that is waiting looks for a freeze.
 const FREEZE_CHECK: Duration = Duration::from_millis(200);
 
-pub(super) async fn single(gate: Gate, vhost: Name, one: Outgoing, source: &Source, format: Format) -> Result<Exit> {
-    let Outgoing { message, headers, .. } = one;
+pub(super) async fn single(
+    gate: Gate,
+    vhost: Name,
+    one: Outgoing,
+    source: &Source,
+    format: Format,
+) -> Result<Exit> {
+    let Outgoing {
+        message, headers, ..
+    } = one;
     let act = format!(
         "publish to exchange {} with key {}",
         Name::from(&*message.exchange),
@@ -38,10 +46,22 @@ pub(super) async fn single(gate: Gate, vhost: Name, one: Outgoing, source: &Sour
         }
     };
     let (sent, pending) = mpsc::channel(1);
-    let _ = sent.try_send(Pending { line: None, vhost, headers, receipt });
+    let _ = sent.try_send(Pending {
+        line: None,
+        vhost,
+        headers,
+        receipt,
+    });
     drop(sent);
     let cluster = publishing.cluster_name();
-    let answers = answers::write_all(pending, source, format, cluster.as_ref(), std::future::pending::<()>()).await;
+    let answers = answers::write_all(
+        pending,
+        source,
+        format,
+        cluster.as_ref(),
+        std::future::pending::<()>(),
+    )
+    .await;
     publishing.finish(None).await?;
     match answers.write_error {
         Some(error) => Err(error.into()),
@@ -89,7 +109,13 @@ struct Stop {
     exit: Exit,
 }
 
-pub(super) async fn batch(gate: Gate, vhost: Name, lines: Lines, source: &Source, format: Format) -> Result<Exit> {
+pub(super) async fn batch(
+    gate: Gate,
+    vhost: Name,
+    lines: Lines,
+    source: &Source,
+    format: Format,
+) -> Result<Exit> {
     let name = lines.name().to_owned();
     let start_line = lines.start_line;
     let is_file = lines.is_file;
@@ -157,14 +183,28 @@ pub(super) async fn batch(gate: Gate, vhost: Name, lines: Lines, source: &Source
         halt = brake.check_freeze().err().map(Halt::from);
     }
     let stop = Stop::find(fed, halt, &mut answers, next_line, is_file);
-    let cut_short =
-        stop.as_ref().map(|stop| format!("line {} and those after it were not sent: {:#}", stop.line, stop.cause));
+    let cut_short = stop.as_ref().map(|stop| {
+        format!(
+            "line {} and those after it were not sent: {:#}",
+            stop.line, stop.cause
+        )
+    });
     let recorded = publishing.finish(cut_short).await;
     let mut printed = Ok(());
     if format == Format::Text {
-        let unfinished = if stop.is_some() { " The batch stopped early." } else { "" };
-        printed =
-            render::print(|out| writeln!(out, "{}{unfinished}{}", answers.summary(), of_cluster(cluster.as_ref())));
+        let unfinished = if stop.is_some() {
+            " The batch stopped early."
+        } else {
+            ""
+        };
+        printed = render::print(|out| {
+            writeln!(
+                out,
+                "{}{unfinished}{}",
+                answers.summary(),
+                of_cluster(cluster.as_ref())
+            )
+        });
     }
     let exit = match stop {
         Some(stop) => stop.report(&name, start_line, &answers),
@@ -186,11 +226,22 @@ async fn feed(
     let mut reads = read_in_background(lines);
     while let Some(read) = reads.recv().await {
         *next_line = read.line.unwrap_or(*next_line);
-        let Outgoing { line, vhost, message, headers, .. } = read.outgoing?;
+        let Outgoing {
+            line,
+            vhost,
+            message,
+            headers,
+            ..
+        } = read.outgoing?;
         let vhost = vhost.unwrap_or_else(|| default_vhost.clone());
         let place = sent.reserve().await?;
         let receipt = publishing.send(&vhost, message, &headers).await?;
-        place.send(Pending { line, vhost, headers, receipt });
+        place.send(Pending {
+            line,
+            vhost,
+            headers,
+            receipt,
+        });
         *next_line = read.next_line;
     }
     Ok(())
@@ -206,7 +257,15 @@ fn read_in_background(mut lines: Lines) -> mpsc::Receiver<Read> {
                 Err(error) => (None, Err(error)),
             };
             let is_last = outgoing.is_err();
-            if sender.blocking_send(Read { line, next_line: lines.next_line(), outgoing }).is_err() || is_last {
+            if sender
+                .blocking_send(Read {
+                    line,
+                    next_line: lines.next_line(),
+                    outgoing,
+                })
+                .is_err()
+                || is_last
+            {
                 return;
             }
         }
@@ -216,7 +275,13 @@ fn read_in_background(mut lines: Lines) -> mpsc::Receiver<Read> {
 
 impl Stop {
     /// `None` if every line was sent.
-    fn find(fed: Fed, halt: Option<Halt>, answers: &mut Answers, next_line: usize, is_file: bool) -> Option<Self> {
+    fn find(
+        fed: Fed,
+        halt: Option<Halt>,
+        answers: &mut Answers,
+        next_line: usize,
+        is_file: bool,
+    ) -> Option<Self> {
         let unsent = answers.first_unsent.take();
         let line = unsent.as_ref().map_or(next_line, |(line, _)| *line);
         // Ctrl-C also stops whatever writes to a pipe, whose end is then not the end of the batch.
@@ -225,18 +290,30 @@ impl Stop {
             return None;
         }
         let cause = match (halt, unsent, fed) {
-            (Some(Halt::Frozen(why)), ..) => return Some(Self { line, cause: anyhow!(why), exit: Exit::Refused }),
+            (Some(Halt::Frozen(why)), ..) => {
+                return Some(Self {
+                    line,
+                    cause: anyhow!(why),
+                    exit: Exit::Refused,
+                });
+            }
             (Some(Halt::Interrupted), ..) => anyhow!("the batch was interrupted"),
             (Some(Halt::NoJournal(why)), ..) | (None, Some((_, why)), _) => anyhow!(why),
             (None, None, Fed::Failed(error)) => error,
             (None, None, _) => anyhow!("the answers cannot be written"),
         };
-        Some(Self { line, cause, exit: Exit::CouldNotRun })
+        Some(Self {
+            line,
+            cause,
+            exit: Exit::CouldNotRun,
+        })
     }
 
     fn report(self, name: &str, start_line: usize, answers: &Answers) -> Exit {
         let line = self.line;
-        let error = self.cause.context(format!("{name}, line {line} and those after it were not sent"));
+        let error = self.cause.context(format!(
+            "{name}, line {line} and those after it were not sent"
+        ));
         if self.exit == Exit::Refused {
             render::remark("refused", format_args!("{error:#}"));
         } else {
@@ -244,11 +321,16 @@ impl Stop {
         }
         if answers.not_confirmed() > 0 {
             let earlier = count(answers.not_confirmed(), "earlier line");
-            let words = format_args!("{earlier} got no confirm, as the answers show. Resuming does not repeat them.");
+            let words = format_args!(
+                "{earlier} got no confirm, as the answers show. Resuming does not repeat them."
+            );
             render::remark("note", words);
         }
         if line > start_line {
-            render::remark("resume", format_args!("run the same command on the same lines, with --start-line {line}"));
+            render::remark(
+                "resume",
+                format_args!("run the same command on the same lines, with --start-line {line}"),
+            );
         }
         self.exit
     }

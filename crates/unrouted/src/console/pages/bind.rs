@@ -36,15 +36,30 @@ pub(in crate::console) fn submit(view: &View<'_, '_>) -> Result<Reply, Problem> 
 }
 
 fn read(view: &View<'_, '_>) -> Result<Change, Problem> {
-    let (params, name) = (view.params, fields::read_short(view.params, "destination", "the destination's name")?);
-    let destination =
-        if params.text("kind") == "exchange" { Destination::exchange(name) } else { Destination::queue(name) };
+    let (params, name) = (
+        view.params,
+        fields::read_short(view.params, "destination", "the destination's name")?,
+    );
+    let destination = if params.text("kind") == "exchange" {
+        Destination::exchange(name)
+    } else {
+        Destination::queue(name)
+    };
     let arguments = params
         .get("x-match")
         .into_iter()
-        .fold(fields::read_table(params)?, |table, mode| table.with("x-match", Value::text(mode)));
-    let binding = Binding::new(fields::read_short(params, "key", "the key")?, destination, arguments);
-    Ok(Change::Bind { source: params.get("exchange").unwrap_or_default(), binding })
+        .fold(fields::read_table(params)?, |table, mode| {
+            table.with("x-match", Value::text(mode))
+        });
+    let binding = Binding::new(
+        fields::read_short(params, "key", "the key")?,
+        destination,
+        arguments,
+    );
+    Ok(Change::Bind {
+        source: params.get("exchange").unwrap_or_default(),
+        binding,
+    })
 }
 
 fn key_hint(kind: Option<ExchangeType>) -> &'static str {
@@ -55,16 +70,29 @@ fn key_hint(kind: Option<ExchangeType>) -> &'static str {
         Some(ExchangeType::Topic) => {
             "Words between dots: * stands for exactly one word, and # for any number, even none."
         }
-        Some(ExchangeType::Fanout) => "A fanout exchange ignores the key: the destination gets every message.",
-        Some(ExchangeType::Headers) => "A headers exchange ignores the key, and matches on the arguments below.",
-        Some(ExchangeType::ConsistentHash) => "A whole number: the destination's weight on the hash ring.",
+        Some(ExchangeType::Fanout) => {
+            "A fanout exchange ignores the key: the destination gets every message."
+        }
+        Some(ExchangeType::Headers) => {
+            "A headers exchange ignores the key, and matches on the arguments below."
+        }
+        Some(ExchangeType::ConsistentHash) => {
+            "A whole number: the destination's weight on the hash ring."
+        }
         _ => "The exchange's plugin decides what it means.",
     }
 }
 
-fn page(view: &View<'_, '_>, problem: Option<Problem>, warnings: &[String]) -> Result<Reply, Problem> {
+fn page(
+    view: &View<'_, '_>,
+    problem: Option<Problem>,
+    warnings: &[String],
+) -> Result<Reply, Problem> {
     let ((name, _), params) = (view.exchange()?, view.params);
-    let (kind, back) = (view.outline.matching(&name), view.link("/bindings").with("exchange", &*name));
+    let (kind, back) = (
+        view.outline.matching(&name),
+        view.link("/bindings").with("exchange", &*name),
+    );
     let body = html! {
         a .back href=(back) { (widgets::exchange_title(&name)) }
         (widgets::heading("New binding", html! { "From exchange " (widgets::exchange(view, &name)) }, html! {}))
@@ -92,5 +120,7 @@ fn page(view: &View<'_, '_>, problem: Option<Problem>, warnings: &[String]) -> R
             }
         }
     };
-    Ok(Page::new(Section::Exchanges, "New binding", body).despite(problem.as_ref()).into())
+    Ok(Page::new(Section::Exchanges, "New binding", body)
+        .despite(problem.as_ref())
+        .into())
 }

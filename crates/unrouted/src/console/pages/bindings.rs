@@ -11,8 +11,7 @@ use crate::console::reply::{Page, Problem, Reply};
 use crate::console::visit::View;
 use crate::console::widgets;
 
-pub(super) const DEFAULT_EXCHANGE: &str =
-    "Nothing can be bound to the default exchange. It routes to every queue by that queue's name, and in no other way.";
+pub(super) const DEFAULT_EXCHANGE: &str = "Nothing can be bound to the default exchange. It routes to every queue by that queue's name, and in no other way.";
 const MOST_FEEDERS: usize = 20;
 
 pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
@@ -58,11 +57,14 @@ pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
 fn table(view: &View<'_, '_>, exchange: &Name) -> Markup {
     let (listing, kind) = (Listing::new(view), view.outline.matching(exchange));
     let all = view.outline.vhost().bindings_from(exchange).iter();
-    let mut rows: Vec<&Binding> =
-        all.filter(|binding| listing.admits(&[&binding.key, &binding.destination.name])).collect();
+    let mut rows: Vec<&Binding> = all
+        .filter(|binding| listing.admits(&[&binding.key, &binding.destination.name]))
+        .collect();
     match listing.sort.as_str() {
         "destination" => rows.sort_by_key(|binding| &binding.destination.name),
-        "state" => rows.sort_by_cached_key(|binding| view.outline.dead_on(exchange, binding).is_empty()),
+        "state" => {
+            rows.sort_by_cached_key(|binding| view.outline.dead_on(exchange, binding).is_empty())
+        }
         _ => {}
     }
     let (rows, pager) = listing.page(rows);

@@ -12,11 +12,19 @@ const LEAST_SECONDS: i64 = 120;
 
 /// Times and values, oldest first. Where polls are missing, the line has a hole.
 pub(super) fn draw(points: &[(i64, f64)]) -> Markup {
-    let Some((&(first, _), &(end, _))) = points.first().zip(points.last()) else { return html! {} };
-    let (start, peak) = (first.min(end - LEAST_SECONDS), points.iter().map(|(_, value)| *value).fold(0.0, f64::max));
+    let Some((&(first, _), &(end, _))) = points.first().zip(points.last()) else {
+        return html! {};
+    };
+    let (start, peak) = (
+        first.min(end - LEAST_SECONDS),
+        points.iter().map(|(_, value)| *value).fold(0.0, f64::max),
+    );
     let top = (peak * 1.15).ceil().max(1.0);
     let x = |time: i64| (time - start) as f64 / (end - start) as f64 * WIDTH;
-    let mut pauses: Vec<i64> = points.windows(2).map(|pair| pair[1].0 - pair[0].0).collect();
+    let mut pauses: Vec<i64> = points
+        .windows(2)
+        .map(|pair| pair[1].0 - pair[0].0)
+        .collect();
     pauses.sort_unstable();
     let usual = pauses.get(pauses.len() / 2).copied().unwrap_or(1).max(1);
     html! {

@@ -18,16 +18,31 @@ struct Row<'r> {
 
 pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
     let (listing, vhost) = (Listing::new(view), view.outline.vhost());
-    let found = view
-        .outline
-        .exchanges()
-        .filter(|(name, own)| listing.admits(&[name, own.type_name.as_deref().unwrap_or_default()]));
-    let bindings = |name: &Name| if name.is_empty() { vhost.queues.len() } else { vhost.bindings_from(name).len() };
+    let found = view.outline.exchanges().filter(|(name, own)| {
+        listing.admits(&[name, own.type_name.as_deref().unwrap_or_default()])
+    });
+    let bindings = |name: &Name| {
+        if name.is_empty() {
+            vhost.queues.len()
+        } else {
+            vhost.bindings_from(name).len()
+        }
+    };
     let mut rows: Vec<Row> = found
-        .map(|(name, exchange)| Row { name, exchange, bindings: bindings(name), rates: Rates::of(view, name) })
+        .map(|(name, exchange)| Row {
+            name,
+            exchange,
+            bindings: bindings(name),
+            rates: Rates::of(view, name),
+        })
         .collect();
     // The broker's own exchanges are rarely the ones that are looked for.
-    rows.sort_by_key(|row| (row.name.is_empty() || row.name.starts_with(b"amq."), row.name));
+    rows.sort_by_key(|row| {
+        (
+            row.name.is_empty() || row.name.starts_with(b"amq."),
+            row.name,
+        )
+    });
     let figure = |row: &Row| match (listing.sort.as_str(), row.rates.unwrap_or_default()) {
         ("bindings", _) => row.bindings as f64,
         ("in", rates) => rates.arriving,
@@ -58,13 +73,26 @@ pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
     Ok(Page::new(Section::Exchanges, "Exchanges", body).into())
 }
 
-fn row(view: &View<'_, '_>, Row { name, exchange, bindings, rates }: &Row<'_>) -> Markup {
+fn row(
+    view: &View<'_, '_>,
+    Row {
+        name,
+        exchange,
+        bindings,
+        rates,
+    }: &Row<'_>,
+) -> Markup {
     let is_marked = rates.is_some_and(|rates| rates.routes_none(name));
     let faults = view
         .findings()
-        .filter(|own| own.severity == Severity::Error && own.vhost == view.vhost && own.exchange.as_ref() == Some(name))
+        .filter(|own| {
+            own.severity == Severity::Error
+                && own.vhost == view.vhost
+                && own.exchange.as_ref() == Some(name)
+        })
         .count();
-    let shown = |rate: fn(Rates) -> f64| rates.map_or("–".into(), |rates| widgets::rate(rate(rates)));
+    let shown =
+        |rate: fn(Rates) -> f64| rates.map_or("–".into(), |rates| widgets::rate(rate(rates)));
     html! {
         tr .marked[is_marked] {
             td {
@@ -97,11 +125,19 @@ fn row(view: &View<'_, '_>, Row { name, exchange, bindings, rates }: &Row<'_>) -
 }
 
 pub(super) fn why_undeletable(name: &Name) -> Option<String> {
-    Change::DeleteExchange { name: name.clone(), only_if_unused: true }.forbidden().map(|why| sentence(&why))
+    Change::DeleteExchange {
+        name: name.clone(),
+        only_if_unused: true,
+    }
+    .forbidden()
+    .map(|why| sentence(&why))
 }
 
 pub(super) fn type_name(exchange: &Exchange) -> String {
-    exchange.type_name.as_ref().map_or("unknown type".into(), widgets::plain)
+    exchange
+        .type_name
+        .as_ref()
+        .map_or("unknown type".into(), widgets::plain)
 }
 
 pub(super) fn flags(exchange: &Exchange) -> Markup {

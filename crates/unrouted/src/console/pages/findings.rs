@@ -15,14 +15,23 @@ use crate::console::reply::{Page, Problem, Reply};
 use crate::console::visit::{View, Visit};
 use crate::console::widgets::{self, Notice, Tone, badge, sentence};
 
-const REPAIRABLE: [&str; 4] = ["dead-binding", "stale-route", "fragile-binding", "unfinished-repair"];
+const REPAIRABLE: [&str; 4] = [
+    "dead-binding",
+    "stale-route",
+    "fragile-binding",
+    "unfinished-repair",
+];
 
 /// The key tester, with a finding's own key if it has one.
 pub(super) fn trace_link(visit: &Visit<'_>, exchange: &Name, finding: Option<&Finding>) -> Link {
-    let link = visit.link("/routing").with("through", routing::as_parameter(exchange));
-    let key =
-        finding.filter(|finding| finding.witness_headers.is_none()).and_then(|finding| finding.witness_key.as_ref());
-    key.into_iter().fold(link, |link, key| link.with("key", &**key).with("test", "1"))
+    let link = visit
+        .link("/routing")
+        .with("through", routing::as_parameter(exchange));
+    let key = finding
+        .filter(|finding| finding.witness_headers.is_none())
+        .and_then(|finding| finding.witness_key.as_ref());
+    key.into_iter()
+        .fold(link, |link, key| link.with("key", &**key).with("test", "1"))
 }
 
 pub(super) fn tabs(visit: &Visit<'_>) -> Markup {
@@ -37,18 +46,26 @@ pub(super) fn tabs(visit: &Visit<'_>) -> Markup {
 
 pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
     let (listing, here) = (Listing::new(view), view.findings_here());
-    let is_repairable =
-        here.clone().any(|finding| REPAIRABLE.contains(&finding.rule)) && view.examined.snapshot.partition().is_none();
+    let is_repairable = here
+        .clone()
+        .any(|finding| REPAIRABLE.contains(&finding.rule))
+        && view.examined.snapshot.partition().is_none();
     let mut rows: Vec<&Finding> = here
         .filter(|own| {
-            listing.admits(&[own.rule.as_bytes(), own.message.as_bytes(), own.exchange.as_deref().unwrap_or_default()])
+            listing.admits(&[
+                own.rule.as_bytes(),
+                own.message.as_bytes(),
+                own.exchange.as_deref().unwrap_or_default(),
+            ])
         })
         .collect();
     rows.sort_by_key(|finding| Reverse(finding.severity));
     let (rows, pager) = listing.page(rows);
     let elsewhere: BTreeSet<&Name> = view
         .findings()
-        .filter(|own| own.severity == Severity::Error && own.vhost != view.vhost && !own.vhost.is_empty())
+        .filter(|own| {
+            own.severity == Severity::Error && own.vhost != view.vhost && !own.vhost.is_empty()
+        })
         .map(|own| &own.vhost)
         .collect();
     let actions = html! {
@@ -77,11 +94,22 @@ pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
 fn card(view: &View<'_, '_>, finding: &Finding) -> Markup {
     let tone = Tone::of(finding.severity);
     // A node with a gap is not known to route it.
-    let is_known =
-        |node: &&Name| finding.nodes.contains(node) || view.gaps().all(|gap| gap.node.as_ref() != Some(node));
-    let nodes = view.examined.report.nodes.iter().map(|node| &node.name).filter(is_known);
+    let is_known = |node: &&Name| {
+        finding.nodes.contains(node) || view.gaps().all(|gap| gap.node.as_ref() != Some(node))
+    };
+    let nodes = view
+        .examined
+        .report
+        .nodes
+        .iter()
+        .map(|node| &node.name)
+        .filter(is_known);
     // The details of the cluster's own findings can name objects of any vhost.
-    let details = if finding.vhost.is_empty() && !view.sees_everything() { &[] } else { finding.details.as_slice() };
+    let details = if finding.vhost.is_empty() && !view.sees_everything() {
+        &[]
+    } else {
+        finding.details.as_slice()
+    };
     html! {
         article .card.finding.(tone.class()) {
             header {
@@ -102,13 +130,27 @@ fn card(view: &View<'_, '_>, finding: &Finding) -> Markup {
 
 /// The words of the key, as far as one node follows them.
 fn path_on(finding: &Finding, node: &Name) -> Markup {
-    let (key, is_dead) = (finding.routing_key.clone().unwrap_or_default(), finding.nodes.contains(node));
-    let at = finding.breaks_by_node.iter().find(|(own, _)| own == node).map(|(_, at)| at);
-    let words: Vec<Name> =
-        if finding.breaks_at.is_some() { key.split(|byte| *byte == b'.').map(Name::from).collect() } else { vec![key] };
+    let (key, is_dead) = (
+        finding.routing_key.clone().unwrap_or_default(),
+        finding.nodes.contains(node),
+    );
+    let at = finding
+        .breaks_by_node
+        .iter()
+        .find(|(own, _)| own == node)
+        .map(|(_, at)| at);
+    let words: Vec<Name> = if finding.breaks_at.is_some() {
+        key.split(|byte| *byte == b'.').map(Name::from).collect()
+    } else {
+        vec![key]
+    };
     let broken = match at {
         _ if !is_dead => usize::MAX,
-        Some(Break { missing: Missing::Edge, position, .. }) => *position,
+        Some(Break {
+            missing: Missing::Edge,
+            position,
+            ..
+        }) => *position,
         _ => words.len(),
     };
     html! {
@@ -128,12 +170,18 @@ fn path_on(finding: &Finding, node: &Name) -> Markup {
 
 pub(in crate::console) fn snapshot(view: &View<'_, '_>) -> Result<Reply, Problem> {
     if !view.monitors() {
-        return Err(Problem::forbidden("A snapshot holds the nodes' tables, which takes the monitoring tag."));
+        return Err(Problem::forbidden(
+            "A snapshot holds the nodes' tables, which takes the monitoring tag.",
+        ));
     }
     let mut snapshot = view.examined.snapshot.clone();
     snapshot.retain_vhosts(|vhost| view.may_see(vhost));
     snapshot.notes.retain(|_| view.sees_everything());
     let mut packer = std::io::BufWriter::new(GzEncoder::new(Vec::new(), Compression::fast()));
     snapshot.write(&mut packer).and_then(|()| packer.flush())?;
-    Ok(Reply::Download { name: "snapshot.json.gz", kind: "application/gzip", bytes: packer.into_parts().0.finish()? })
+    Ok(Reply::Download {
+        name: "snapshot.json.gz",
+        kind: "application/gzip",
+        bytes: packer.into_parts().0.finish()?,
+    })
 }

@@ -9,9 +9,16 @@ use crate::console::widgets::{self, Notice, Tone};
 use crate::render::journal::freeze_in_doubt;
 
 pub(in crate::console) fn form(visit: &Visit<'_>) -> Result<Reply, Problem> {
-    let standing =
-        visit.standing.clone().ok_or_else(|| Problem::forbidden("This is a recording."))?.map_err(Problem::mistake)?;
-    let (title, path) = if standing.freeze.is_some() { ("Thaw", "/thaw") } else { ("Freeze", "/freeze") };
+    let standing = visit
+        .standing
+        .clone()
+        .ok_or_else(|| Problem::forbidden("This is a recording."))?
+        .map_err(Problem::mistake)?;
+    let (title, path) = if standing.freeze.is_some() {
+        ("Thaw", "/thaw")
+    } else {
+        ("Freeze", "/freeze")
+    };
     let body = html! {
         (widgets::heading(title, html! { "Connection " strong { (standing.connection) } ", in every vhost" }, html! {}))
         @if standing.frozen_by_config { (Notice::new(Tone::Doubtful, "The config file freezes this connection", "Only a change to that file, and a restart of the console, lifts that.")) }
@@ -25,7 +32,11 @@ pub(in crate::console) fn form(visit: &Visit<'_>) -> Result<Reply, Problem> {
             .actions { (fields::submit(visit, title, standing.freeze.is_none())) }
         }
     };
-    Ok(Page { section: None, ..Page::new(Section::Overview, title, body) }.into())
+    Ok(Page {
+        section: None,
+        ..Page::new(Section::Overview, title, body)
+    }
+    .into())
 }
 
 pub(in crate::console) fn submit(visit: &Visit<'_>) -> Result<Reply, Problem> {
@@ -35,12 +46,20 @@ pub(in crate::console) fn submit(visit: &Visit<'_>) -> Result<Reply, Problem> {
         match gate.standing()?.freeze {
             Some(freeze) => Notice::new(Tone::Doubtful, "Still frozen", freeze_in_doubt(&freeze)),
             None => {
-                let title = if was_frozen { "Thawed" } else { "It was not frozen" };
+                let title = if was_frozen {
+                    "Thawed"
+                } else {
+                    "It was not frozen"
+                };
                 Notice::new(Tone::Good, title, "Writes are as the config file allows.")
             }
         }
     } else {
-        visit.console.wait(visit.gate_for_administrators(Action::Freeze, None)?.freeze())?;
+        visit.console.wait(
+            visit
+                .gate_for_administrators(Action::Freeze, None)?
+                .freeze(),
+        )?;
         Notice::new(Tone::Good, "Frozen", "Every write is now refused.")
     };
     Ok(Reply::Onwards(visit.link("/freeze"), notice))

@@ -57,9 +57,15 @@ pub(in crate::console) fn submit(view: &View<'_, '_>) -> Result<Reply, Problem> 
         .into_iter()
         .find(|mode| mode.name() == params.text("mode"))
         .ok_or_else(|| Problem::mistake("choose a mode"))?;
-    let most = params.text("count").parse().ok().filter(|most| (1..=MOST).contains(most));
+    let most = params
+        .text("count")
+        .parse()
+        .ok()
+        .filter(|most| (1..=MOST).contains(most));
     let most = most.ok_or_else(|| Problem::mistake(format!("get from 1 to {MOST} messages")))?;
-    let (got, fate) = view.console.wait(view.gate()?.get(&view.vhost, &name, mode, most))?;
+    let (got, fate) = view
+        .console
+        .wait(view.gate()?.get(&view.vhost, &name, mode, most))?;
     let body = html! {
         a .back href=(view.link("/queue").with("name", &*name)) { (widgets::plain(&name)) }
         (widgets::heading("Messages", html! { "From queue " (widgets::queue(view, &name)) }, html! {}))

@@ -26,18 +26,32 @@ const OUTCOMES: [&str; 12] = [
     "interrupted",
     "mixed",
 ];
-const SPANS: [(&str, &str); 4] =
-    [("", "any time"), ("1h", "the last hour"), ("24h", "the last day"), ("7d", "the last week")];
+const SPANS: [(&str, &str); 4] = [
+    ("", "any time"),
+    ("1h", "the last hour"),
+    ("24h", "the last day"),
+    ("7d", "the last week"),
+];
 
 /// Those who do not monitor the broker see only their own.
 fn entries(visit: &Visit<'_>, last: Option<u32>) -> Result<Vec<Entry>, Problem> {
     visit.require_vhost()?;
-    let (Some(live), Some(rights)) = (visit.console.live(), visit.rights()) else { return Ok(Vec::new()) };
+    let (Some(live), Some(rights)) = (visit.console.live(), visit.rights()) else {
+        return Ok(Vec::new());
+    };
     let (params, mut selection) = (visit.params, Selection::default());
-    (selection.vhost, selection.or_no_vhost, selection.last) = (Some(visit.vhost.lossy().into()), true, last);
-    (selection.action, selection.outcome, selection.containing) =
-        (params.filled("action"), params.filled("outcome"), params.filled("q"));
-    selection.actor = if rights.monitors { params.filled("actor") } else { Some(rights.user.clone()) };
+    (selection.vhost, selection.or_no_vhost, selection.last) =
+        (Some(visit.vhost.lossy().into()), true, last);
+    (selection.action, selection.outcome, selection.containing) = (
+        params.filled("action"),
+        params.filled("outcome"),
+        params.filled("q"),
+    );
+    selection.actor = if rights.monitors {
+        params.filled("actor")
+    } else {
+        Some(rights.user.clone())
+    };
     selection.since = params
         .filled("since")
         .map(|since| clock::moment(&since).map(clock::system_time))
@@ -49,7 +63,11 @@ fn entries(visit: &Visit<'_>, last: Option<u32>) -> Result<Vec<Entry>, Problem> 
 pub(in crate::console) fn export(visit: &Visit<'_>) -> Result<Reply, Problem> {
     let mut bytes = Vec::new();
     write_csv(&mut bytes, &entries(visit, None)?)?;
-    Ok(Reply::Download { name: "journal.csv", kind: "text/csv; charset=utf-8", bytes })
+    Ok(Reply::Download {
+        name: "journal.csv",
+        kind: "text/csv; charset=utf-8",
+        bytes,
+    })
 }
 
 pub(in crate::console) fn show(visit: &Visit<'_>) -> Result<Reply, Problem> {
@@ -57,7 +75,10 @@ pub(in crate::console) fn show(visit: &Visit<'_>) -> Result<Reply, Problem> {
     let is_cut = all.len() == NEWEST as usize;
     let (rows, pager) = Listing::new(visit).page(all.into_iter().rev().collect());
     let options = |own: &[&'static str]| {
-        [("", "any")].into_iter().chain(own.iter().map(|word| (*word, *word))).collect::<Vec<_>>()
+        [("", "any")]
+            .into_iter()
+            .chain(own.iter().map(|word| (*word, *word)))
+            .collect::<Vec<_>>()
     };
     let about = if visit.monitors() {
         "Every write and every refusal in this vhost, the newest first."

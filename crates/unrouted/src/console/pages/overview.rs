@@ -29,19 +29,41 @@ pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
 }
 
 fn verdict(view: &View<'_, '_>) -> Markup {
-    let errors = view.findings().filter(|finding| finding.severity == Severity::Error);
+    let errors = view
+        .findings()
+        .filter(|finding| finding.severity == Severity::Error);
     let mut verdict = check::verdict(&view.examined.report, errors, view.gaps().next().is_none());
     // Rates show a loss some time before a check explains it, and with the API alone no check does.
-    let mut flows = view.shown.status.rates.flows.iter().filter(|((vhost, _), _)| view.may_see(vhost));
+    let mut flows = view
+        .shown
+        .status
+        .rates
+        .flows
+        .iter()
+        .filter(|((vhost, _), _)| view.may_see(vhost));
     let is_dropping = flows.any(|((_, exchange), flow)| loses(exchange, flow))
-        || points(view).iter().rev().take(3).any(|(_, rate)| *rate > 0.0);
-    let losing =
-        is_dropping || view.findings().any(|finding| finding.cause.is_some() && finding.severity == Severity::Warning);
+        || points(view)
+            .iter()
+            .rev()
+            .take(3)
+            .any(|(_, rate)| *rate > 0.0);
+    let losing = is_dropping
+        || view
+            .findings()
+            .any(|finding| finding.cause.is_some() && finding.severity == Severity::Warning);
     if view.shown.status.current().is_err() {
-        verdict = Mood::Doubtful.says("Unknown", "the last check is too old to speak for the broker");
+        verdict = Mood::Doubtful.says(
+            "Unknown",
+            "the last check is too old to speak for the broker",
+        );
     } else if losing && verdict.mood == Mood::Good {
-        verdict = Mood::Doubtful
-            .says("Losing messages", format!("{} But some messages reach no queue, or are rejected.", verdict.text));
+        verdict = Mood::Doubtful.says(
+            "Losing messages",
+            format!(
+                "{} But some messages reach no queue, or are rejected.",
+                verdict.text
+            ),
+        );
     }
     let mut by_vhost = BTreeMap::<&Name, usize>::new();
     view.findings()
@@ -75,16 +97,37 @@ fn loses(exchange: &Name, flow: &Flow) -> bool {
 fn points(view: &View<'_, '_>) -> Vec<(i64, f64)> {
     let status = &view.shown.status;
     let own = |point: &Point| {
-        point.by_vhost.iter().filter(|(vhost, _)| view.may_see(vhost)).fold(0.0, |sum, (_, rate)| sum + rate)
+        point
+            .by_vhost
+            .iter()
+            .filter(|(vhost, _)| view.may_see(vhost))
+            .fold(0.0, |sum, (_, rate)| sum + rate)
     };
-    let known = status.chart.iter().filter(|_| view.monitors() || status.is_attributing);
-    known.map(|point| (point.time, if view.monitors() { point.cluster } else { own(point) })).collect()
+    let known = status
+        .chart
+        .iter()
+        .filter(|_| view.monitors() || status.is_attributing);
+    known
+        .map(|point| {
+            (
+                point.time,
+                if view.monitors() {
+                    point.cluster
+                } else {
+                    own(point)
+                },
+            )
+        })
+        .collect()
 }
 
 fn unroutable(view: &View<'_, '_>) -> Markup {
     let status = &view.shown.status;
     let points = points(view);
-    let now = points.last().filter(|_| status.is_counting && status.current().is_ok()).map(|(_, rate)| *rate);
+    let now = points
+        .last()
+        .filter(|_| status.is_counting && status.current().is_ok())
+        .map(|(_, rate)| *rate);
     html! {
         section #unroutable .card {
             h2 { "Unroutable" }
@@ -106,11 +149,15 @@ fn unroutable(view: &View<'_, '_>) -> Markup {
 fn losing(view: &View<'_, '_>) -> Markup {
     let tells_of_loss = |finding: &&Finding| {
         finding.vhost == view.vhost
-            && (finding.severity == Severity::Error || finding.cause.is_some() && finding.severity > Severity::Info)
+            && (finding.severity == Severity::Error
+                || finding.cause.is_some() && finding.severity > Severity::Info)
     };
     let mut causes = BTreeMap::<&Name, Vec<&Finding>>::new();
     for finding in view.findings().filter(tells_of_loss) {
-        finding.exchange.iter().for_each(|exchange| causes.entry(exchange).or_default().push(finding));
+        finding
+            .exchange
+            .iter()
+            .for_each(|exchange| causes.entry(exchange).or_default().push(finding));
     }
     for ((_, exchange), _) in view
         .shown
@@ -125,11 +172,25 @@ fn losing(view: &View<'_, '_>) -> Markup {
     let mut rows: Vec<_> = causes
         .into_iter()
         .map(|(exchange, findings)| {
-            (exchange, findings, Rates::of(view, exchange).and_then(|rates| rates.unroutable).unwrap_or_default())
+            (
+                exchange,
+                findings,
+                Rates::of(view, exchange)
+                    .and_then(|rates| rates.unroutable)
+                    .unwrap_or_default(),
+            )
         })
         .collect();
-    let worst = |findings: &[&Finding]| findings.first().is_some_and(|finding| finding.severity == Severity::Error);
-    rows.sort_by(|left, right| worst(&right.1).cmp(&worst(&left.1)).then(right.2.total_cmp(&left.2)));
+    let worst = |findings: &[&Finding]| {
+        findings
+            .first()
+            .is_some_and(|finding| finding.severity == Severity::Error)
+    };
+    rows.sort_by(|left, right| {
+        worst(&right.1)
+            .cmp(&worst(&left.1))
+            .then(right.2.total_cmp(&left.2))
+    });
     html! {
         section #losing .card {
             h2 { "Exchanges losing messages" }
@@ -156,8 +217,13 @@ fn losing(view: &View<'_, '_>) -> Markup {
 
 fn nodes(view: &View<'_, '_>) -> Markup {
     let report = &view.examined.report;
-    let mut names: Vec<&Name> =
-        view.examined.snapshot.members.iter().chain(report.nodes.iter().map(|node| &node.name)).collect();
+    let mut names: Vec<&Name> = view
+        .examined
+        .snapshot
+        .members
+        .iter()
+        .chain(report.nodes.iter().map(|node| &node.name))
+        .collect();
     names.sort();
     names.dedup();
     html! {
@@ -177,9 +243,16 @@ fn nodes(view: &View<'_, '_>) -> Markup {
 }
 
 fn node(view: &View<'_, '_>, name: &Name) -> Markup {
-    let read = view.examined.report.nodes.iter().find(|node| node.name == *name);
-    let errors =
-        view.findings().filter(|finding| finding.severity == Severity::Error && finding.nodes.contains(name)).count();
+    let read = view
+        .examined
+        .report
+        .nodes
+        .iter()
+        .find(|node| node.name == *name);
+    let errors = view
+        .findings()
+        .filter(|finding| finding.severity == Severity::Error && finding.nodes.contains(name))
+        .count();
     let gap = view.gaps().find(|gap| gap.node.as_ref() == Some(name));
     html! {
         tr {

@@ -28,32 +28,55 @@ pub(in crate::console) fn submit(view: &View<'_, '_>) -> Result<Reply, Problem> 
 
 fn send(view: &View<'_, '_>) -> Result<Notice, Problem> {
     let (exchange, params) = (view.params.get("exchange").unwrap_or_default(), view.params);
-    let (key, headers) = (fields::read_short(params, "key", "the routing key")?, fields::read_table(params)?);
-    let text =
-        |name: &Name| String::from_utf8(name.to_vec()).map_err(|_| Problem::mistake(format!("{name} is not UTF-8")));
+    let (key, headers) = (
+        fields::read_short(params, "key", "the routing key")?,
+        fields::read_table(params)?,
+    );
+    let text = |name: &Name| {
+        String::from_utf8(name.to_vec())
+            .map_err(|_| Problem::mistake(format!("{name} is not UTF-8")))
+    };
     // A browser sends each line end of a text area as CRLF, whatever was typed.
-    let mut message = Message::new(text(&exchange)?, text(&key)?, params.text("body").replace("\r\n", "\n"));
+    let mut message = Message::new(
+        text(&exchange)?,
+        text(&key)?,
+        params.text("body").replace("\r\n", "\n"),
+    );
     message.properties.persistent = params.has("persistent");
     message.properties.content_type = params.filled("content-type");
     let is_direct_reply = direct_reply::is_one(&message);
     let gate = view.gate()?;
     view.console.wait(async {
-        let mut publishing =
-            gate.publish(&view.vhost, format!("publish to exchange {exchange} with key {key}"), true).await?;
+        let mut publishing = gate
+            .publish(
+                &view.vhost,
+                format!("publish to exchange {exchange} with key {key}"),
+                true,
+            )
+            .await?;
         let sent = publishing.send(&view.vhost, message, &headers).await;
-        let recorded = publishing.finish(sent.as_ref().err().map(ToString::to_string)).await;
+        let recorded = publishing
+            .finish(sent.as_ref().err().map(ToString::to_string))
+            .await;
         let notice = match sent? {
             Ok(receipt) if is_direct_reply => answer(&receipt.await).and(direct_reply::CAVEAT),
             Ok(receipt) => answer(&receipt.await),
             Err((_, why)) => Notice::new(Tone::Bad, "Not sent", why),
         };
-        Ok(recorded.err().into_iter().fold(notice, |notice, error| notice.and(&error.to_string())))
+        Ok(recorded
+            .err()
+            .into_iter()
+            .fold(notice, |notice, error| notice.and(&error.to_string())))
     })
 }
 
 fn answer(outcome: &Outcome) -> Notice {
     let reply = outcome.failure().map(|failure| {
-        failure.reply_code.map_or(failure.reply_text.clone(), |code| format!("{code} {}", failure.reply_text))
+        failure
+            .reply_code
+            .map_or(failure.reply_text.clone(), |code| {
+                format!("{code} {}", failure.reply_text)
+            })
     });
     let reply = reply.unwrap_or_default();
     match outcome {
@@ -62,9 +85,11 @@ fn answer(outcome: &Outcome) -> Notice {
             "Confirmed",
             "The broker accepted it and did not return it. That does not say that a queue has it, nor that a consumer got it.",
         ),
-        Outcome::Returned(_) => {
-            Notice::new(Tone::Bad, "Returned", format!("No queue took it. The broker replied {reply}"))
-        }
+        Outcome::Returned(_) => Notice::new(
+            Tone::Bad,
+            "Returned",
+            format!("No queue took it. The broker replied {reply}"),
+        ),
         Outcome::Nacked(_) => Notice::new(
             Tone::Bad,
             "Refused",
@@ -94,7 +119,12 @@ fn prediction(view: &View<'_, '_>, exchange: &Name) -> Markup {
 fn page(view: &View<'_, '_>, result: Option<Result<Notice, Problem>>) -> Result<Reply, Problem> {
     // An exchange may be newer than the last check, and then the broker has the last word.
     let (name, params) = (view.params.get("exchange").unwrap_or_default(), view.params);
-    let exchange = view.outline.vhost().exchange(&name).cloned().unwrap_or_default();
+    let exchange = view
+        .outline
+        .vhost()
+        .exchange(&name)
+        .cloned()
+        .unwrap_or_default();
     let action = view.link("/publish").with("exchange", &*name);
     let about = html! { "To exchange " (widgets::exchange(view, &name)) ", over AMQP with confirms and " code { "mandatory" } ". This is a real message." };
     let body = html! {
@@ -126,5 +156,7 @@ fn page(view: &View<'_, '_>, result: Option<Result<Notice, Problem>>) -> Result<
             }
         }
     };
-    Ok(Page::new(Section::Exchanges, "Publish", body).despite(result.and_then(Result::err).as_ref()).into())
+    Ok(Page::new(Section::Exchanges, "Publish", body)
+        .despite(result.and_then(Result::err).as_ref())
+        .into())
 }

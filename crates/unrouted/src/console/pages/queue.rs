@@ -10,7 +10,12 @@ use crate::console::widgets::{self, Tone, badge};
 
 pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
     let name = view.params.get("name").unwrap_or_default();
-    let missing = || Problem::not_found(format!("The last check found no queue {name} in vhost {}.", view.vhost));
+    let missing = || {
+        Problem::not_found(format!(
+            "The last check found no queue {name} in vhost {}.",
+            view.vhost
+        ))
+    };
     let queue = view.outline.vhost().queues.get(&name).ok_or_else(missing)?;
     let body = html! {
         a .back href=(view.link("/queues")) { "Queues" }
@@ -37,7 +42,11 @@ pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
 }
 
 fn sources(view: &View<'_, '_>, name: &Name) -> Markup {
-    let (rows, pager) = Listing::new(view).page(view.outline.sources(&Destination::queue(name.clone())).to_vec());
+    let (rows, pager) = Listing::new(view).page(
+        view.outline
+            .sources(&Destination::queue(name.clone()))
+            .to_vec(),
+    );
     html! {
         section #sources .card.flush data-live {
             h2 { "Where its messages come from" }

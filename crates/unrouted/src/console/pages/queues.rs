@@ -11,7 +11,13 @@ use crate::console::widgets::{self, Tone, badge, number};
 
 pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
     let listing = Listing::new(view);
-    let mut rows: Vec<_> = view.outline.vhost().queues.iter().filter(|(name, _)| listing.admits(&[name])).collect();
+    let mut rows: Vec<_> = view
+        .outline
+        .vhost()
+        .queues
+        .iter()
+        .filter(|(name, _)| listing.admits(&[name]))
+        .collect();
     rows.sort_by_key(|(_, queue)| match listing.sort.as_str() {
         "ready" => Reverse(queue.ready),
         "unacknowledged" => Reverse(queue.unacknowledged),
@@ -50,7 +56,11 @@ pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
 }
 
 pub(super) fn kind(queue: &Queue) -> Markup {
-    let flags = [("durable", queue.durable), ("auto-delete", queue.auto_delete), ("exclusive", queue.exclusive)];
+    let flags = [
+        ("durable", queue.durable),
+        ("auto-delete", queue.auto_delete),
+        ("exclusive", queue.exclusive),
+    ];
     html! {
         @if let Some(kind) = &queue.type_name { (widgets::plain(kind)) " " }
         @for (flag, is_set) in flags { @if is_set == Some(true) { (badge(Tone::Plain, flag)) " " } }

@@ -17,11 +17,23 @@ impl Rates {
     /// `None` while nothing is being counted, which is not the same as no traffic.
     pub(super) fn of(visit: &Visit<'_>, exchange: &Name) -> Option<Self> {
         let (status, traffic) = (&visit.shown.status, &visit.shown.status.rates);
-        let seconds = traffic.seconds.filter(|seconds| *seconds > 0.0 && status.current().is_ok())?;
+        let seconds = traffic
+            .seconds
+            .filter(|seconds| *seconds > 0.0 && status.current().is_ok())?;
         let flow = traffic.flows.get(&(visit.vhost.clone(), exchange.clone()));
-        let counts = flow.map_or([0; 3], |flow| [flow.published, flow.routed.values().sum(), flow.drops.total()]);
+        let counts = flow.map_or([0; 3], |flow| {
+            [
+                flow.published,
+                flow.routed.values().sum(),
+                flow.drops.total(),
+            ]
+        });
         let [arriving, routed, unroutable] = counts.map(|count| count as f64 / seconds);
-        Some(Self { arriving, routed, unroutable: status.is_attributing.then_some(unroutable) })
+        Some(Self {
+            arriving,
+            routed,
+            unroutable: status.is_attributing.then_some(unroutable),
+        })
     }
 
     /// A direct reply goes through the default exchange to no queue, so there only a counted drop is a loss.

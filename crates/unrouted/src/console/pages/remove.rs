@@ -16,17 +16,25 @@ const LOOK_ALIKES: &str = "several bindings look like this one, and the manageme
 
 /// The binding travels as JSON, which keeps its arguments' exact types.
 pub(super) fn unbind_link(view: &View<'_, '_>, exchange: &Name, binding: &Binding) -> Link {
-    view.link("/unbind").with("exchange", &**exchange).with("binding", serde_json::json!(binding).to_string())
+    view.link("/unbind")
+        .with("exchange", &**exchange)
+        .with("binding", serde_json::json!(binding).to_string())
 }
 
 fn read(view: &View<'_, '_>, only_if_unused: bool) -> Result<Change, Problem> {
     let name = view.params.get("exchange").unwrap_or_default();
     if view.head.uri.path() == "/delete-exchange" {
-        return Ok(Change::DeleteExchange { name, only_if_unused });
+        return Ok(Change::DeleteExchange {
+            name,
+            only_if_unused,
+        });
     }
     let binding = serde_json::from_str(&view.params.text("binding"))
         .map_err(|_| Problem::mistake("the address names no binding"))?;
-    Ok(Change::Unbind { source: name, binding })
+    Ok(Change::Unbind {
+        source: name,
+        binding,
+    })
 }
 
 pub(in crate::console) fn form(view: &View<'_, '_>) -> Result<Reply, Problem> {
@@ -44,7 +52,9 @@ pub(in crate::console) fn submit(view: &View<'_, '_>) -> Result<Reply, Problem> 
 
 /// Takes any change through the gate, and leads on to where it shows.
 pub(super) fn make(view: &View<'_, '_>, change: Change) -> Result<Reply, Problem> {
-    let changed = view.console.wait(view.gate()?.change(&view.vhost, change, |_| {}, &|_| {}))?;
+    let changed = view
+        .console
+        .wait(view.gate()?.change(&view.vhost, change, |_| {}, &|_| {}))?;
     view.settle();
     let (tone, title) = match changed.outcome {
         "applied" => (Tone::Good, "Done"),
@@ -52,15 +62,20 @@ pub(super) fn make(view: &View<'_, '_>, change: Change) -> Result<Reply, Problem
         _ => (Tone::Bad, "The broker agreed, and something is wrong"),
     };
     let exchange = view.params.get("exchange").unwrap_or_default();
-    let remains = view
-        .console
-        .feed
-        .now()
-        .status
-        .examined
-        .is_some_and(|now| now.snapshot.vhost(&view.vhost).is_ok_and(|vhost| vhost.exchange(&exchange).is_some()));
-    let next = if remains { view.link("/bindings").with("exchange", &*exchange) } else { view.link("/exchanges") };
-    Ok(Reply::Onwards(next, Notice::new(tone, title, changed.summary)))
+    let remains = view.console.feed.now().status.examined.is_some_and(|now| {
+        now.snapshot
+            .vhost(&view.vhost)
+            .is_ok_and(|vhost| vhost.exchange(&exchange).is_some())
+    });
+    let next = if remains {
+        view.link("/bindings").with("exchange", &*exchange)
+    } else {
+        view.link("/exchanges")
+    };
+    Ok(Reply::Onwards(
+        next,
+        Notice::new(tone, title, changed.summary),
+    ))
 }
 
 fn page(view: &View<'_, '_>, problem: Option<Problem>) -> Result<Reply, Problem> {
@@ -69,7 +84,11 @@ fn page(view: &View<'_, '_>, problem: Option<Problem>) -> Result<Reply, Problem>
     let plan = match Plan::new(Some(&view.examined.snapshot), &view.vhost, chosen.clone()) {
         Ok(plan) if plan.change == chosen => plan,
         // The plan has found a similar binding, which is not the one that was chosen.
-        Ok(_) => return Err(problem.unwrap_or_else(|| Problem::mistake("that binding is no longer there"))),
+        Ok(_) => {
+            return Err(
+                problem.unwrap_or_else(|| Problem::mistake("that binding is no longer there"))
+            );
+        }
         Err(objection) => return Err(problem.unwrap_or_else(|| Problem::mistake(objection))),
     };
     let exchange = view.params.get("exchange").unwrap_or_default();
@@ -78,7 +97,11 @@ fn page(view: &View<'_, '_>, problem: Option<Problem>) -> Result<Reply, Problem>
         Change::Unbind { binding, .. } => {
             let criterion = widgets::criterion(view.outline.matching(&exchange), binding);
             let about = html! { (widgets::exchange(view, &exchange)) " → " (widgets::object(view, &binding.destination)) ", " (criterion) };
-            ("Remove binding", unbind_link(view, &exchange, binding), about)
+            (
+                "Remove binding",
+                unbind_link(view, &exchange, binding),
+                about,
+            )
         }
         _ => (
             "Delete exchange",
@@ -89,8 +112,11 @@ fn page(view: &View<'_, '_>, problem: Option<Problem>) -> Result<Reply, Problem>
     if plan.is_ambiguous {
         return Err(problem.unwrap_or_else(|| Problem::mistake(LOOK_ALIKES)));
     }
-    let consequence =
-        plan.summary.strip_prefix(&plan.change.act()).unwrap_or(&plan.summary).trim_start_matches([':', ' ']);
+    let consequence = plan
+        .summary
+        .strip_prefix(&plan.change.act())
+        .unwrap_or(&plan.summary)
+        .trim_start_matches([':', ' ']);
     let body = html! {
         a .back href=(back) { (widgets::exchange_title(&exchange)) }
         (widgets::heading(title, about, html! {}))
@@ -109,5 +135,7 @@ fn page(view: &View<'_, '_>, problem: Option<Problem>) -> Result<Reply, Problem>
             .actions { (fields::submit(view, title, true)) a .button href=(back) { "Cancel" } }
         }
     };
-    Ok(Page::new(Section::Exchanges, title, body).despite(problem.as_ref()).into())
+    Ok(Page::new(Section::Exchanges, title, body)
+        .despite(problem.as_ref())
+        .into())
 }

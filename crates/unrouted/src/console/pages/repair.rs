@@ -15,12 +15,16 @@ use crate::console::widgets::{self, Notice, Tone, badge, sentence};
 pub(in crate::console) fn plan(view: &View<'_, '_>) -> Result<Reply, Problem> {
     if view.examined.snapshot.nodes.is_empty() {
         let why = "The management API lists a dead binding like any other. Start the console with --dist or --ctl.";
-        return Ok(page(view, html! { section .card { (widgets::empty("A repair needs node access", why)) } }));
+        return Ok(page(
+            view,
+            html! { section .card { (widgets::empty("A repair needs node access", why)) } },
+        ));
     }
     let mut plan = Repaired::planned(&view.examined.snapshot, &Filter::default())?;
     plan.jobs.retain(|report| report.job.vhost == view.vhost);
     plan.refused.retain(|refusal| refusal.vhost == view.vhost);
-    plan.gaps.retain(|gap| gap.vhost.as_ref().is_none_or(|vhost| *vhost == view.vhost));
+    plan.gaps
+        .retain(|gap| gap.vhost.as_ref().is_none_or(|vhost| *vhost == view.vhost));
     let body = html! {
         @if !plan.has_faults() { section .card { (widgets::empty("Nothing to repair", "The last check found no dead, stale or fragile binding in this vhost.")) } }
         (report(view, &plan))
@@ -39,15 +43,22 @@ pub(in crate::console) fn plan(view: &View<'_, '_>) -> Result<Reply, Problem> {
 
 pub(in crate::console) fn apply(visit: &Visit<'_>) -> Result<Reply, Problem> {
     let mut gate = visit.gate_for_administrators(Action::Repair, Some(&visit.vhost))?;
-    let repaired = visit.console.wait(gate.repair(Some(&visit.vhost), &Filter::default(), &|_| {}))?;
+    let repaired =
+        visit
+            .console
+            .wait(gate.repair(Some(&visit.vhost), &Filter::default(), &|_| {}))?;
     visit.settle();
     let verdict = match (repaired.verified, repaired.has_faults()) {
-        (true, _) if repaired.jobs.is_empty() => {
-            Notice::new(Tone::Good, "Nothing to repair", "A fresh read of every node found no fault.")
-        }
-        (true, _) => {
-            Notice::new(Tone::Good, "Repaired", "Verified on every node, by a fresh read of its routing tables.")
-        }
+        (true, _) if repaired.jobs.is_empty() => Notice::new(
+            Tone::Good,
+            "Nothing to repair",
+            "A fresh read of every node found no fault.",
+        ),
+        (true, _) => Notice::new(
+            Tone::Good,
+            "Repaired",
+            "Verified on every node, by a fresh read of its routing tables.",
+        ),
         (false, true) => Notice::new(Tone::Bad, "Not repaired", "Faults remain."),
         (false, false) => Notice::new(
             Tone::Doubtful,

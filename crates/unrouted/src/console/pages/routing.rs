@@ -16,14 +16,27 @@ const MOST_SUGGESTIONS: usize = 1000;
 const DEFAULT_EXCHANGE: &str = "amq.default";
 
 pub(super) fn as_parameter(exchange: &Name) -> &[u8] {
-    if exchange.is_empty() { DEFAULT_EXCHANGE.as_bytes() } else { exchange }
+    if exchange.is_empty() {
+        DEFAULT_EXCHANGE.as_bytes()
+    } else {
+        exchange
+    }
 }
 
 pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
     let params = view.params;
     let through = params.get("through").filter(|name| !name.is_empty());
-    let through = through.map(|name| if name == *DEFAULT_EXCHANGE { Name::default() } else { name });
-    let tested = through.as_ref().filter(|_| params.has("test")).map(|exchange| route::explain(view, exchange));
+    let through = through.map(|name| {
+        if name == *DEFAULT_EXCHANGE {
+            Name::default()
+        } else {
+            name
+        }
+    });
+    let tested = through
+        .as_ref()
+        .filter(|_| params.has("test"))
+        .map(|exchange| route::explain(view, exchange));
     let body = html! {
         (widgets::heading("Routing", "How messages travel in this vhost, from left to right. Nothing is published here.", html! {}))
         form .routing {
@@ -64,16 +77,24 @@ pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
 }
 
 fn picture(view: &View<'_, '_>, through: Option<&Name>, tested: Option<&Explanation>) -> Markup {
-    let (mut options, path) = (GraphOptions::default(), tested.map(|explanation| &explanation.trace));
-    (options.through, options.default_exchange, options.built_ins) =
-        (through.cloned(), view.params.has("default"), view.params.has("built-in"));
+    let (mut options, path) = (
+        GraphOptions::default(),
+        tested.map(|explanation| &explanation.trace),
+    );
+    (options.through, options.default_exchange, options.built_ins) = (
+        through.cloned(),
+        view.params.has("default"),
+        view.params.has("built-in"),
+    );
     let mut drawn = view.outline.graph(&options, path, READABLE);
     if matches!(drawn, Ok(None)) && path.is_some() {
         options.only_the_path = true;
         drawn = view.outline.graph(&options, path, READABLE);
     }
     let graph = match drawn {
-        Err(missing) => return widgets::empty("Nothing to draw", widgets::sentence(&missing.to_string())),
+        Err(missing) => {
+            return widgets::empty("Nothing to draw", widgets::sentence(&missing.to_string()));
+        }
         Ok(None) => return too_large(view, through.is_some()),
         Ok(Some(graph)) if graph.is_empty() => {
             return widgets::empty(

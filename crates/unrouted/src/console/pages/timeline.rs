@@ -15,12 +15,16 @@ const NEWEST: u32 = 2000;
 pub(in crate::console) fn show(visit: &Visit<'_>) -> Result<Reply, Problem> {
     visit.require_vhost()?;
     let (listing, live) = (Listing::new(visit), visit.console.live());
-    let mut events =
-        live.map(|live| live.history.events(0, Some(&visit.vhost), NEWEST)).transpose()?.unwrap_or_default();
+    let mut events = live
+        .map(|live| live.history.events(0, Some(&visit.vhost), NEWEST))
+        .transpose()?
+        .unwrap_or_default();
     // What concerns no vhost concerns the nodes.
     events.retain(|event| {
         (visit.monitors() || !event["vhost"].is_null())
-            && listing.admits(&["event", "message", "exchange"].map(|field| text(event, field).as_bytes()))
+            && listing.admits(
+                &["event", "message", "exchange"].map(|field| text(event, field).as_bytes()),
+            )
     });
     let (events, pager) = listing.page(events);
     let body = html! {

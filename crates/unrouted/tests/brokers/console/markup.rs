@@ -13,24 +13,64 @@ const MARKUP: &str = "'\"></textarea></title></svg><i id=injected>&amp;<script>i
 #[tokio::test(flavor = "multi_thread")]
 async fn names_keys_and_bodies_full_of_markup_stay_text() {
     let cluster = start(ANY, None, 1).await;
-    let (node, encoded) =
-        (&cluster.nodes()[0], byte_serialize(MARKUP.as_bytes()).collect::<String>().replace('+', "%20"));
+    let (node, encoded) = (
+        &cluster.nodes()[0],
+        byte_serialize(MARKUP.as_bytes())
+            .collect::<String>()
+            .replace('+', "%20"),
+    );
     node.add_vhost(MARKUP).await.unwrap();
     let mut client = Client::connect(node, MARKUP).await.unwrap();
-    client.exchange(MARKUP, "topic", &json!({"alternate-exchange": format!("{MARKUP}2")})).await.unwrap();
     client
-        .queue(MARKUP, &json!({"x-dead-letter-exchange": MARKUP, "x-dead-letter-routing-key": MARKUP}))
+        .exchange(
+            MARKUP,
+            "topic",
+            &json!({"alternate-exchange": format!("{MARKUP}2")}),
+        )
         .await
         .unwrap();
-    client.bind(MARKUP, MARKUP, MARKUP, &json!({MARKUP: MARKUP})).await.unwrap();
-    let (fault, reach, dead) = (Fault::named("trie-binding").unwrap(), Reach::AllNodes, format!("{MARKUP}.dead"));
-    client.bind(MARKUP, MARKUP, &dead, &Value::Null).await.unwrap();
-    node.damage(&[Damage { fault, reach, vhost: MARKUP, exchange: MARKUP, queue: MARKUP, key: &dead }]).await.unwrap();
+    client
+        .queue(
+            MARKUP,
+            &json!({"x-dead-letter-exchange": MARKUP, "x-dead-letter-routing-key": MARKUP}),
+        )
+        .await
+        .unwrap();
+    client
+        .bind(MARKUP, MARKUP, MARKUP, &json!({MARKUP: MARKUP}))
+        .await
+        .unwrap();
+    let (fault, reach, dead) = (
+        Fault::named("trie-binding").unwrap(),
+        Reach::AllNodes,
+        format!("{MARKUP}.dead"),
+    );
+    client
+        .bind(MARKUP, MARKUP, &dead, &Value::Null)
+        .await
+        .unwrap();
+    node.damage(&[Damage {
+        fault,
+        reach,
+        vhost: MARKUP,
+        exchange: MARKUP,
+        queue: MARKUP,
+        key: &dead,
+    }])
+    .await
+    .unwrap();
     let console = Service::start(serve(node));
     let browser = Browser::start(&console).await;
     let stays_text = async |selector: &str| {
-        browser.sees(selector, &["<script>injected=1</script>"]).await;
-        assert_eq!(browser.run("return [typeof injected, document.scripts.length]").await, json!(["undefined", 2]));
+        browser
+            .sees(selector, &["<script>injected=1</script>"])
+            .await;
+        assert_eq!(
+            browser
+                .run("return [typeof injected, document.scripts.length]")
+                .await,
+            json!(["undefined", 2])
+        );
     };
 
     browser.sign_in(&console, "guest").await;
@@ -52,7 +92,12 @@ async fn names_keys_and_bodies_full_of_markup_stay_text() {
     browser.fill("reason", &format!("=1+1{MARKUP}")).await;
     browser.press("#submit").await;
     browser.sees("#answer", &["Confirmed"]).await;
-    assert_eq!(browser.run("return document.querySelector('textarea').value").await, MARKUP);
+    assert_eq!(
+        browser
+            .run("return document.querySelector('textarea').value")
+            .await,
+        MARKUP
+    );
     stays_text("#prediction").await;
 
     browser.follow("Queues").await;
@@ -61,7 +106,11 @@ async fn names_keys_and_bodies_full_of_markup_stay_text() {
     browser.press("#submit").await;
     assert_eq!(browser.text("pre").await, MARKUP);
     stays_text(".message p").await;
-    browser.open(&format!("/bindings?vhost={encoded}&exchange={encoded}&q={encoded}")).await;
+    browser
+        .open(&format!(
+            "/bindings?vhost={encoded}&exchange={encoded}&q={encoded}"
+        ))
+        .await;
     stays_text("#list").await;
     browser.follow("Remove").await;
     stays_text("form.card").await;
@@ -71,7 +120,16 @@ async fn names_keys_and_bodies_full_of_markup_stay_text() {
     browser.follow("Journal").await;
     stays_text("#list").await;
 
-    let (_, csv) = Script::sign_in(&console, "guest").await.get(&format!("/journal.csv?vhost={encoded}")).await;
-    let rows: Vec<csv::StringRecord> = csv::Reader::from_reader(csv.as_bytes()).records().map(Result::unwrap).collect();
-    assert_eq!((&rows[0][4], &rows[0][6]), (MARKUP, &*format!("'=1+1{MARKUP}")));
+    let (_, csv) = Script::sign_in(&console, "guest")
+        .await
+        .get(&format!("/journal.csv?vhost={encoded}"))
+        .await;
+    let rows: Vec<csv::StringRecord> = csv::Reader::from_reader(csv.as_bytes())
+        .records()
+        .map(Result::unwrap)
+        .collect();
+    assert_eq!(
+        (&rows[0][4], &rows[0][6]),
+        (MARKUP, &*format!("'=1+1{MARKUP}"))
+    );
 }

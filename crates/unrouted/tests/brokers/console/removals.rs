@@ -11,12 +11,21 @@ use crate::{ANY, api, start};
 fn unbind(exchange: &str, key: &str, arguments: Value) -> String {
     let binding = json!([key, "queue", "q", arguments]).to_string();
     let mut query = url::form_urlencoded::Serializer::new(String::new());
-    format!("/unbind?{}", query.append_pair("exchange", exchange).append_pair("binding", &binding).finish())
+    format!(
+        "/unbind?{}",
+        query
+            .append_pair("exchange", exchange)
+            .append_pair("binding", &binding)
+            .finish()
+    )
 }
 
 #[track_caller]
 fn shows((status, page): (u16, String), expected: u16, phrase: &str) {
-    assert!(status == expected && page.contains(phrase), "no {phrase:?} in {status}: {page}");
+    assert!(
+        status == expected && page.contains(phrase),
+        "no {phrase:?} in {status}: {page}"
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -26,16 +35,28 @@ async fn the_console_says_what_a_removal_leaves_and_removes_no_other_twin() {
     let mut client = Client::connect(node, "/").await.unwrap();
     client.queue("q", &Value::Null).await.unwrap();
     for key in ["m.created", "m.#"] {
-        client.bind("amq.topic", "q", key, &Value::Null).await.unwrap();
+        client
+            .bind("amq.topic", "q", key, &Value::Null)
+            .await
+            .unwrap();
     }
     declare_chain(&mut client).await;
     bind_twins(&mut client, [FieldValue::I(3), FieldValue::l(3)]).await;
     let twin = |type_name: &str| unbind("amq.headers", "", json!([["n", {type_name: 3}]]));
 
-    let without_types = Service::start(unrouted("serve --listen 127.0.0.1:0 --interval 1s").args(api(node)));
+    let without_types =
+        Service::start(unrouted("serve --listen 127.0.0.1:0 --interval 1s").args(api(node)));
     let script = Script::sign_in(&without_types, "guest").await;
-    shows(script.get(&twin("long")).await, 400, "bindings look like this one");
-    shows(script.post(&twin("long"), "reason=r").await, 403, "bindings look like this one");
+    shows(
+        script.get(&twin("long")).await,
+        400,
+        "bindings look like this one",
+    );
+    shows(
+        script.post(&twin("long"), "reason=r").await,
+        403,
+        "bindings look like this one",
+    );
     drop(without_types);
 
     let console = Service::start(serve(node));
@@ -51,9 +72,18 @@ async fn the_console_says_what_a_removal_leaves_and_removes_no_other_twin() {
     }
 
     for (path, phrase) in [
-        (unbind("amq.topic", "m.created", json!([])), "are still routed to queue"),
-        (unbind("amq.topic", "m.#", json!([])), "are no longer routed to queue"),
-        (unbind("inner", "a.#", json!([])), "3 auto-delete exchanges go too"),
+        (
+            unbind("amq.topic", "m.created", json!([])),
+            "are still routed to queue",
+        ),
+        (
+            unbind("amq.topic", "m.#", json!([])),
+            "are no longer routed to queue",
+        ),
+        (
+            unbind("inner", "a.#", json!([])),
+            "3 auto-delete exchanges go too",
+        ),
     ] {
         shows(script.get(&path).await, 200, phrase);
         assert_eq!(script.post(&path, "reason=r").await.0, 303);

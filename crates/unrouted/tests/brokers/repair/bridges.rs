@@ -40,10 +40,16 @@ async fn leave_bridge(node: &Node, client: &mut Client, source: &str, number: us
         "x-unrouted-source": source,
         "x-unrouted-stale": [],
     });
-    let exchange = json!({"type": "topic", "durable": true, "internal": true, "arguments": arguments});
-    node.api("PUT", &format!("exchanges/%2F/{bridge}"), Some(exchange)).await.unwrap();
+    let exchange =
+        json!({"type": "topic", "durable": true, "internal": true, "arguments": arguments});
+    node.api("PUT", &format!("exchanges/%2F/{bridge}"), Some(exchange))
+        .await
+        .unwrap();
     client.bind(&bridge, source, "a.b", NONE).await.unwrap();
-    client.bind_exchange(source, &bridge, "#.a.b", NONE).await.unwrap();
+    client
+        .bind_exchange(source, &bridge, "#.a.b", NONE)
+        .await
+        .unwrap();
 }
 
 /// A repair through rabbitmqctl that is waiting after one of its calls.
@@ -59,12 +65,24 @@ impl Held {
         let count = scratch.write("calls", "");
         let hold = scratch.write("hold", "");
         let ctl = node.ctl_path().display().to_string();
-        let wait = format!("while [ -e {hold} ] && [ $(wc -l <{count}) -ge {calls} ]; do sleep 0.1; done");
+        let wait =
+            format!("while [ -e {hold} ] && [ $(wc -l <{count}) -ge {calls} ]; do sleep 0.1; done");
         let script = scratch.write("held", format!("sh {ctl} \"$@\"; echo >>{count}; {wait}"));
-        let source = vec!["--ctl".into(), format!("sh {script}"), "--timeout".into(), "5m".into()];
+        let source = vec![
+            "--ctl".into(),
+            format!("sh {script}"),
+            "--timeout".into(),
+            "5m".into(),
+        ];
         let (child, _home) = repair(source).spawn();
-        eventually("the repair is held", || std::fs::read(&count).unwrap().len() == calls);
-        Self { child, scratch, _home }
+        eventually("the repair is held", || {
+            std::fs::read(&count).unwrap().len() == calls
+        });
+        Self {
+            child,
+            scratch,
+            _home,
+        }
     }
 
     fn finish(self) -> Output {
@@ -75,7 +93,12 @@ impl Held {
 
 async fn a_cc_key_does_not_reach_the_alternate(node: &Node) {
     let mut client = Client::connect(node, "/").await.unwrap();
-    declare(&mut client, "netted", &json!({"alternate-exchange": "amq.fanout"})).await;
+    declare(
+        &mut client,
+        "netted",
+        &json!({"alternate-exchange": "amq.fanout"}),
+    )
+    .await;
     for (exchange, queue) in [("netted", "healthy"), ("amq.fanout", "strays")] {
         client.queue(queue, NONE).await.unwrap();
         client.bind(exchange, queue, "healthy", NONE).await.unwrap();
@@ -84,24 +107,41 @@ async fn a_cc_key_does_not_reach_the_alternate(node: &Node) {
     killed_after(3, node, "netted", &[]);
 
     // `y.a.b` matches the link `#.a.b`, and no binding.
-    let mut strays = async |key, cc| client.reaches("netted", key, &json!({"CC": [cc]}), "strays").await.unwrap();
+    let mut strays = async |key, cc| {
+        client
+            .reaches("netted", key, &json!({"CC": [cc]}), "strays")
+            .await
+            .unwrap()
+    };
     assert!(!strays("healthy", "y.a.b").await);
     assert!(!strays("y.a.b", "healthy").await);
     assert!(!strays("a.b", "y.a.b").await);
     assert!(strays("unbound", "y.a.b").await);
-    assert_eq!((client.depth("healthy").await.unwrap(), client.depth("netted").await.unwrap()), (2, 1));
+    assert_eq!(
+        (
+            client.depth("healthy").await.unwrap(),
+            client.depth("netted").await.unwrap()
+        ),
+        (2, 1)
+    );
     repair(dist(node)).run().exits(0);
     is_clean(node);
 }
 
 async fn a_bridge_does_not_outlive_its_exchange(node: &Node) {
     let mut client = Client::connect(node, "/").await.unwrap();
-    let cases =
-        [("gone", None), ("fanned", Some("fanout")), ("same", Some("topic")), ("ring", Some("x-consistent-hash"))];
+    let cases = [
+        ("gone", None),
+        ("fanned", Some("fanout")),
+        ("same", Some("topic")),
+        ("ring", Some("x-consistent-hash")),
+    ];
     for (name, new_type) in cases {
         declare(&mut client, name, NONE).await;
         leave_bridge(node, &mut client, name, 0).await;
-        node.api("DELETE", &format!("exchanges/%2F/{name}"), None).await.unwrap();
+        node.api("DELETE", &format!("exchanges/%2F/{name}"), None)
+            .await
+            .unwrap();
         if let Some(new_type) = new_type {
             client.exchange(name, new_type, NONE).await.unwrap();
         }
@@ -109,23 +149,45 @@ async fn a_bridge_does_not_outlive_its_exchange(node: &Node) {
     let mut expected = declared(node).await;
     expected.retain(|row| !row.contains("unrouted.bridge."));
     for source in [dist(node), api(node)] {
-        let findings = unrouted("check").args(source).json().findings("unfinished-repair");
+        let findings = unrouted("check")
+            .args(source)
+            .json()
+            .findings("unfinished-repair");
         assert_eq!(findings.len(), cases.len());
-        assert!(findings.iter().all(|finding| text(&finding["advice"]).contains("carries no messages")));
+        assert!(
+            findings
+                .iter()
+                .all(|finding| text(&finding["advice"]).contains("carries no messages"))
+        );
     }
 
-    repair(dist(node)).args(["--exchange", "gone"]).run().exits(0).says(&["has been deleted"]);
+    repair(dist(node))
+        .args(["--exchange", "gone"])
+        .run()
+        .exits(0)
+        .says(&["has been deleted"]);
     let ran = repair(dist(node)).json().exits(0);
-    assert_eq!(ran.value()["jobs"][0]["discarded"][0]["destination"], "fanned");
+    assert_eq!(
+        ran.value()["jobs"][0]["discarded"][0]["destination"],
+        "fanned"
+    );
     assert_eq!(declared(node).await, expected);
-    assert!(!client.reaches("fanned", "a.b", NONE, "fanned").await.unwrap());
+    assert!(
+        !client
+            .reaches("fanned", "a.b", NONE, "fanned")
+            .await
+            .unwrap()
+    );
     is_clean(node);
 }
 
 async fn a_ring_gets_its_queue_back_and_a_new_ring_does_not(node: &Node) {
     let mut client = Client::connect(node, "/").await.unwrap();
     for name in ["kept-ring", "new-ring"] {
-        client.exchange(name, "x-consistent-hash", NONE).await.unwrap();
+        client
+            .exchange(name, "x-consistent-hash", NONE)
+            .await
+            .unwrap();
         for (queue, weight) in [("stays", "1"), ("falls", "1"), ("falls", "10")] {
             client.queue(queue, NONE).await.unwrap();
             client.bind(name, queue, weight, NONE).await.unwrap();
@@ -135,17 +197,32 @@ async fn a_ring_gets_its_queue_back_and_a_new_ring_does_not(node: &Node) {
         killed_after(3, node, name, &[]);
     }
     // As if it had been killed between its unbind and its bind.
-    client.unbind("kept-ring", "falls", "1", NONE).await.unwrap();
-    node.api("DELETE", "exchanges/%2F/new-ring", None).await.unwrap();
-    client.exchange("new-ring", "x-consistent-hash", NONE).await.unwrap();
+    client
+        .unbind("kept-ring", "falls", "1", NONE)
+        .await
+        .unwrap();
+    node.api("DELETE", "exchanges/%2F/new-ring", None)
+        .await
+        .unwrap();
+    client
+        .exchange("new-ring", "x-consistent-hash", NONE)
+        .await
+        .unwrap();
     client.bind("new-ring", "stays", "1", NONE).await.unwrap();
 
     repair(dist(node)).run().exits(0);
     for (name, gets_a_share) in [("new-ring", false), ("kept-ring", true)] {
         for key in 0..40 {
-            client.publish(name, &key.to_string(), NONE, b"").await.unwrap();
+            client
+                .publish(name, &key.to_string(), NONE, b"")
+                .await
+                .unwrap();
         }
-        assert_eq!(client.purge("falls").await.unwrap() > 0, gets_a_share, "{name}");
+        assert_eq!(
+            client.purge("falls").await.unwrap() > 0,
+            gets_a_share,
+            "{name}"
+        );
     }
     is_clean(node);
 }
@@ -155,13 +232,20 @@ async fn an_exchange_that_is_replaced_during_the_read_gets_no_old_binding(node: 
     declare(&mut client, "swapped", NONE).await;
     hit(node, "trie-binding", "swapped", &("swapped", "a.b")).await;
     let held = Held::after(2, node);
-    node.api("DELETE", "exchanges/%2F/swapped", None).await.unwrap();
+    node.api("DELETE", "exchanges/%2F/swapped", None)
+        .await
+        .unwrap();
     client.exchange("swapped", "fanout", NONE).await.unwrap();
     let expected = declared(node).await;
 
     let output = held.finish();
     assert_eq!(declared(node).await, expected, "{output:?}");
-    assert!(!client.reaches("swapped", "a.b", NONE, "swapped").await.unwrap());
+    assert!(
+        !client
+            .reaches("swapped", "a.b", NONE, "swapped")
+            .await
+            .unwrap()
+    );
 }
 
 async fn bridges_of_the_first_release_are_finished(node: &Node) {
@@ -172,17 +256,29 @@ async fn bridges_of_the_first_release_are_finished(node: &Node) {
     let before = declared(node).await;
     // It was killed between its unbind and its bind.
     leave_bridge(node, &mut client, "unbound", 0).await;
-    client.unbind("unbound", "unbound", "a.b", NONE).await.unwrap();
+    client
+        .unbind("unbound", "unbound", "a.b", NONE)
+        .await
+        .unwrap();
     for number in 0..3 {
         leave_bridge(node, &mut client, "crowded", number).await;
     }
 
-    let messages = vec![("unbound", "a.b", Value::Null), ("crowded", "a.b", Value::Null)];
+    let messages = vec![
+        ("unbound", "a.b", Value::Null),
+        ("crowded", "a.b", Value::Null),
+    ];
     let traffic = Traffic::start(std::slice::from_ref(node), messages).await;
     let ran = repair(dist(node)).run();
     let rounds = traffic.stop().await;
     ran.exits(0);
-    assert_eq!((client.depth("unbound").await.unwrap(), client.depth("crowded").await.unwrap()), (rounds, rounds));
+    assert_eq!(
+        (
+            client.depth("unbound").await.unwrap(),
+            client.depth("crowded").await.unwrap()
+        ),
+        (rounds, rounds)
+    );
     assert_eq!(declared(node).await, before);
 }
 
@@ -191,7 +287,11 @@ async fn a_second_repair_finishes_what_was_built_during_its_read(node: &Node) {
     declare(&mut client, "raced", NONE).await;
     hit(node, "trie-binding", "raced", &("raced", "a.b")).await;
     let before = declared(node).await;
-    let traffic = Traffic::start(std::slice::from_ref(node), vec![("raced", "a.b", Value::Null)]).await;
+    let traffic = Traffic::start(
+        std::slice::from_ref(node),
+        vec![("raced", "a.b", Value::Null)],
+    )
+    .await;
 
     // It is held between its first read and its second look.
     let second = Held::after(1, node);

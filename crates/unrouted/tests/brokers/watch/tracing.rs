@@ -11,7 +11,9 @@ use crate::{ANY, api, dist, start};
 #[tokio::test(flavor = "multi_thread")]
 async fn tracing_that_was_left_on_is_reported_and_put_back() {
     let cluster = start(ANY, None, 2).await;
-    let [first, second] = cluster.nodes() else { unreachable!() };
+    let [first, second] = cluster.nodes() else {
+        unreachable!()
+    };
     a_deleted_vhost_holds_up_no_other(first).await;
     another_node_says_what_it_cannot_reach(first, second).await;
     a_new_journal_is_enough(first).await;
@@ -19,14 +21,25 @@ async fn tracing_that_was_left_on_is_reported_and_put_back() {
 }
 
 /// A sample that is running. It is killed when it is dropped.
-struct Sample(Child, #[allow(dead_code, reason = "it is the sample's home")] Scratch);
+struct Sample(
+    Child,
+    #[allow(dead_code, reason = "it is the sample's home")] Scratch,
+);
 
 impl Sample {
     async fn start(node: &Node, vhost: &str, journal: &Scratch) -> Self {
         node.add_vhost(vhost).await.unwrap();
-        let (child, home) = through(node, &format!("sample --vhost {vhost} --duration 10m"), journal).spawn();
+        let (child, home) = through(
+            node,
+            &format!("sample --vhost {vhost} --duration 10m"),
+            journal,
+        )
+        .spawn();
         let sample = Self(child, home);
-        until("it traces", async || is_tracing(node, vhost).await && has_queue(node, vhost).await).await;
+        until("it traces", async || {
+            is_tracing(node, vhost).await && has_queue(node, vhost).await
+        })
+        .await;
         sample
     }
 }
@@ -43,23 +56,43 @@ async fn leave_tracing_on(node: &Node, vhost: &str, journal: &Scratch) {
 }
 
 fn through(node: &Node, line: &str, journal: &Scratch) -> Run {
-    unrouted(line).args(api(node)).args(["--amqp", &node.amqp_uri(), "--journal", &journal.path("journal")])
+    unrouted(line).args(api(node)).args([
+        "--amqp",
+        &node.amqp_uri(),
+        "--journal",
+        &journal.path("journal"),
+    ])
 }
 
 async fn is_tracing(node: &Node, vhost: &str) -> bool {
-    node.api("GET", &format!("vhosts/{vhost}"), None).await.unwrap()["tracing"] == true
+    node.api("GET", &format!("vhosts/{vhost}"), None)
+        .await
+        .unwrap()["tracing"]
+        == true
 }
 
 async fn has_queue(node: &Node, vhost: &str) -> bool {
-    node.api("GET", &format!("queues/{vhost}"), None).await.unwrap() != json!([])
+    node.api("GET", &format!("queues/{vhost}"), None)
+        .await
+        .unwrap()
+        != json!([])
 }
 
 async fn switch_by_hand(node: &Node, vhost: &str, tracing: bool) {
-    node.api("PUT", &format!("vhosts/{vhost}"), Some(json!({"tracing": tracing}))).await.unwrap();
+    node.api(
+        "PUT",
+        &format!("vhosts/{vhost}"),
+        Some(json!({"tracing": tracing})),
+    )
+    .await
+    .unwrap();
 }
 
 fn findings(source: Vec<String>) -> Vec<Value> {
-    unrouted("check").args(source).json().findings("tracing-left-on")
+    unrouted("check")
+        .args(source)
+        .json()
+        .findings("tracing-left-on")
 }
 
 async fn a_deleted_vhost_holds_up_no_other(node: &Node) {
@@ -68,42 +101,72 @@ async fn a_deleted_vhost_holds_up_no_other(node: &Node) {
         leave_tracing_on(node, vhost, &journal).await;
     }
     for vhost in ["a-deleted", "b-deleted"] {
-        node.api("DELETE", &format!("vhosts/{vhost}"), None).await.unwrap();
+        node.api("DELETE", &format!("vhosts/{vhost}"), None)
+            .await
+            .unwrap();
     }
     let restore = || through(node, "probe --restore", &journal);
-    restore().run().exits(0).says(&["as it was in vhost \"kept\"", "\"a-deleted\" was deleted"]);
+    restore()
+        .run()
+        .exits(0)
+        .says(&["as it was in vhost \"kept\"", "\"a-deleted\" was deleted"]);
     assert!(!is_tracing(node, "kept").await);
     assert!(node.api("GET", "vhosts/a-deleted", None).await.is_err());
 
     // The node keeps the setting under the name.
     node.add_vhost("a-deleted").await.unwrap();
     assert!(is_tracing(node, "a-deleted").await);
-    restore().args(dist(node)).run().exits(0).says(&["\"a-deleted\" and \"b-deleted\""]);
+    restore()
+        .args(dist(node))
+        .run()
+        .exits(0)
+        .says(&["\"a-deleted\" and \"b-deleted\""]);
     node.add_vhost("b-deleted").await.unwrap();
     assert!(!is_tracing(node, "a-deleted").await && !is_tracing(node, "b-deleted").await);
-    restore().run().exits(0).says(&["no probe or sample that was cut off"]);
+    restore()
+        .run()
+        .exits(0)
+        .says(&["no probe or sample that was cut off"]);
 }
 
 async fn another_node_says_what_it_cannot_reach(traced: &Node, other: &Node) {
     let journal = Scratch::new();
     leave_tracing_on(traced, "far", &journal).await;
     let restore = || through(other, "probe --restore", &journal);
-    restore().run().exits(2).says(&["may still be on in vhost \"far\"", &traced.name, "--dist"]);
+    restore()
+        .run()
+        .exits(2)
+        .says(&["may still be on in vhost \"far\"", &traced.name, "--dist"]);
     assert!(is_tracing(traced, "far").await);
 
     switch_by_hand(other, "far", true).await;
     restore().args(dist(other)).run().exits(0);
     assert!(!is_tracing(traced, "far").await);
-    assert!(is_tracing(other, "far").await, "somebody else's tracing was switched off");
+    assert!(
+        is_tracing(other, "far").await,
+        "somebody else's tracing was switched off"
+    );
 }
 
 async fn a_new_journal_is_enough(node: &Node) {
-    for (command, code) in [("probe --restore", 0), ("sample --vhost new --duration 1s", 3), ("probe --vhost new", 3)] {
+    for (command, code) in [
+        ("probe --restore", 0),
+        ("sample --vhost new --duration 1s", 3),
+        ("probe --vhost new", 3),
+    ] {
         leave_tracing_on(node, "new", &Scratch::new()).await;
         let ran = through(node, command, &Scratch::new()).run().exits(code);
         assert!(!is_tracing(node, "new").await, "{command}");
         assert!(!ran.stdout.contains("tracing-left-on"), "{}", ran.stdout);
-        assert!(!node.api("GET", "exchanges/new", None).await.unwrap().to_string().contains("unrouted"), "{command}");
+        assert!(
+            !node
+                .api("GET", "exchanges/new", None)
+                .await
+                .unwrap()
+                .to_string()
+                .contains("unrouted"),
+            "{command}"
+        );
     }
 }
 
@@ -119,14 +182,30 @@ async fn only_what_we_left_on_is_reported(node: &Node, other: &Node) {
     }
 
     drop(running);
-    until("its queue has gone", async || !has_queue(node, "ours").await).await;
+    until("its queue has gone", async || {
+        !has_queue(node, "ours").await
+    })
+    .await;
     let saved = journal.path("snapshot.json");
-    unrouted("snapshot --output").args([&saved]).args(dist(other)).run().exits(0);
+    unrouted("snapshot --output")
+        .args([&saved])
+        .args(dist(other))
+        .run()
+        .exits(0);
     for source in sources.into_iter().chain([vec!["--from".into(), saved]]) {
-        let [finding] = &findings(source.clone())[..] else { panic!("not one finding with {source:?}") };
-        assert_eq!([text(&finding["severity"]), text(&finding["vhost"])], ["warning", "ours"]);
+        let [finding] = &findings(source.clone())[..] else {
+            panic!("not one finding with {source:?}")
+        };
+        assert_eq!(
+            [text(&finding["severity"]), text(&finding["vhost"])],
+            ["warning", "ours"]
+        );
         assert_eq!(finding["nodes"], json!([node.name]));
-        assert_eq!(finding["details"].is_array(), source == api(other), "{finding}");
+        assert_eq!(
+            finding["details"].is_array(),
+            source == api(other),
+            "{finding}"
+        );
     }
 
     switch_by_hand(node, "ours", false).await;

@@ -52,7 +52,10 @@ fn explain_a_batch() {
     let batch = format!("{}\n{}\nnot JSON\n", line("resize"), line("resise"));
     let mut transcript = Transcript::default();
     for format in ["text", "json"] {
-        transcript.run_with(&format!("explain --batch - {LAB} --format {format}"), |run| run.stdin(batch.clone()));
+        transcript.run_with(
+            &format!("explain --batch - {LAB} --format {format}"),
+            |run| run.stdin(batch.clone()),
+        );
     }
     insta::assert_snapshot!(transcript.text());
 }
@@ -72,7 +75,9 @@ fn contracts() {
 
 #[test]
 fn paths() {
-    insta::assert_snapshot!(as_text_and_json(&[&format!("paths --exchange orders {LAB}")]));
+    insta::assert_snapshot!(as_text_and_json(&[&format!(
+        "paths --exchange orders {LAB}"
+    )]));
 }
 
 #[test]
@@ -89,16 +94,23 @@ fn snapshot() {
     let mut transcript = Transcript::default();
     for format in ["text", "json"] {
         let scratch = Scratch::new();
-        transcript.run_with(&format!("snapshot --output saved.json --format {format}"), |run| {
-            run.from([data("format-1/snapshot.json")]).in_folder(scratch.path(""))
-        });
+        transcript.run_with(
+            &format!("snapshot --output saved.json --format {format}"),
+            |run| {
+                run.from([data("format-1/snapshot.json")])
+                    .in_folder(scratch.path(""))
+            },
+        );
     }
     insta::assert_snapshot!(transcript.text());
 }
 
 #[test]
 fn the_plan_of_a_repair() {
-    insta::assert_snapshot!(as_text_and_json(&[&format!("repair {DAMAGED}"), &format!("repair {HEALTHY}")]));
+    insta::assert_snapshot!(as_text_and_json(&[
+        &format!("repair {DAMAGED}"),
+        &format!("repair {HEALTHY}")
+    ]));
 }
 
 #[test]
@@ -117,12 +129,20 @@ fn dry_runs() {
 fn journal_and_history() {
     let scratch = Scratch::new();
     for file in ["journal.sqlite", "history.sqlite"] {
-        scratch.write(file, std::fs::read(data(&format!("format-1/{file}"))).unwrap());
+        scratch.write(
+            file,
+            std::fs::read(data(&format!("format-1/{file}"))).unwrap(),
+        );
     }
     let mut transcript = Transcript::default();
-    for line in ["journal --journal journal.sqlite", "history --since 2026-01-01 --history history.sqlite"] {
+    for line in [
+        "journal --journal journal.sqlite",
+        "history --since 2026-01-01 --history history.sqlite",
+    ] {
         for format in ["text", "json"] {
-            transcript.run_with(&format!("{line} --format {format}"), |run| run.in_folder(scratch.path("")));
+            transcript.run_with(&format!("{line} --format {format}"), |run| {
+                run.in_folder(scratch.path(""))
+            });
         }
     }
     insta::assert_snapshot!(transcript.text());

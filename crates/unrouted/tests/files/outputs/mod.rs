@@ -16,7 +16,12 @@ fn lab_snapshot() -> Value {
 
 /// The value of a name in one of a snapshot's lists of pairs.
 fn entry<'v>(pairs: &'v mut Value, name: &str) -> &'v mut Value {
-    &mut pairs.as_array_mut().unwrap().iter_mut().find(|pair| pair[0] == name).unwrap()[1]
+    &mut pairs
+        .as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .find(|pair| pair[0] == name)
+        .unwrap()[1]
 }
 
 fn with_partition() -> Value {
@@ -30,14 +35,16 @@ fn with_partition() -> Value {
 
 fn with_alarm() -> Value {
     let mut snapshot = lab_snapshot();
-    snapshot["cluster_state"] = json!({"alarms": [{"resource": "disk", "node": "rabbit-0@localhost"}]});
+    snapshot["cluster_state"] =
+        json!({"alarms": [{"resource": "disk", "node": "rabbit-0@localhost"}]});
     snapshot
 }
 
 fn with_queue_down(version: &str) -> Value {
     let mut snapshot = lab_snapshot();
     snapshot["rabbitmq_version"] = json!(version);
-    entry(&mut snapshot["vhosts"][0][1]["queues"], "refunds")["outage"] = json!({"nodes-down": ["rabbit-1@localhost"]});
+    entry(&mut snapshot["vhosts"][0][1]["queues"], "refunds")["outage"] =
+        json!({"nodes-down": ["rabbit-1@localhost"]});
     snapshot
 }
 

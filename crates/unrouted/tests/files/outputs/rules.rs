@@ -29,21 +29,43 @@ fn lints() -> Vec<Run> {
         json!([["x", "x", "direct", {"x-alternate-exchange": "amq.topic"}], ["b", "x", "q", "k"]]),
         json!([["q", "work", dead_letters("gone", "k")]]),
         json!([["q", "work", dead_letters("amq.topic", "k")]]),
-        json!([["q", "work", dead_letters("amq.direct", "k")], ["b", "amq.direct", "morgue", "failed"]]),
-        json!([["q", "work", expiring("wait")], ["q", "wait", expiring("work")]]),
+        json!([
+            ["q", "work", dead_letters("amq.direct", "k")],
+            ["b", "amq.direct", "morgue", "failed"]
+        ]),
+        json!([
+            ["q", "work", expiring("wait")],
+            ["q", "wait", expiring("work")]
+        ]),
         json!([["b", "gone", "q", "k"]]),
-        json!([["b", "amq.direct", "q", "a.#"], ["b", "amq.topic", "q", "a. b"]]),
+        json!([
+            ["b", "amq.direct", "q", "a.#"],
+            ["b", "amq.topic", "q", "a. b"]
+        ]),
         json!([["b", "amq.match", "q", "", {"x-kind": "a"}], ["b", "amq.headers", "q", "", {"x-match": "any"}]]),
         policies(1, json!({"max-length": 5})),
         policies(2, json!({"max-length": 5})),
         policies(2, json!({"max-length": 5, "delivery-limit": 5})),
-        json!([["x", "ring", "x-consistent-hash"], ["b", "ring", "q", "1"], ["b", "ring", "q", "10"]]),
+        json!([
+            ["x", "ring", "x-consistent-hash"],
+            ["b", "ring", "q", "1"],
+            ["b", "ring", "q", "10"]
+        ]),
         json!([["x", "x", "direct", {}, {"durable": false}], ["b", "x", "q", "k"]]),
-        json!([["b", "amq.topic", "q", "a.#"], ["b", "amq.topic", "q", "a.b"]]),
-        json!([["e", "amq.topic", "amq.direct", "a.#"], ["b", "amq.direct", "q", "b"]]),
+        json!([
+            ["b", "amq.topic", "q", "a.#"],
+            ["b", "amq.topic", "q", "a.b"]
+        ]),
+        json!([
+            ["e", "amq.topic", "amq.direct", "a.#"],
+            ["b", "amq.direct", "q", "b"]
+        ]),
         json!([["x", "unrouted.bridge.1", "topic", bridge, {"internal": true}]]),
     ];
-    topologies.iter().map(|topology| on(topology, "check")).collect()
+    topologies
+        .iter()
+        .map(|topology| on(topology, "check"))
+        .collect()
 }
 
 fn expectations() -> Run {
@@ -64,7 +86,10 @@ fn with_damaged_tables() -> Value {
     let mut snapshot = lab_snapshot();
     let export = json!(["export", "queue", "exports", []]);
     let resize = json!(["resize", "queue", "thumbnails", []]);
-    let jobs = entry(&mut snapshot["nodes"][0]["vhosts"][0][1]["exchanges"], "jobs");
+    let jobs = entry(
+        &mut snapshot["nodes"][0]["vhosts"][0][1]["exchanges"],
+        "jobs",
+    );
     jobs["stored"] = json!({"rows": [export, ["print", "queue", "printer", []]]});
     jobs["index"] = json!({"rows": [export, resize, ["old", "queue", "gone", []]]});
     snapshot
@@ -72,10 +97,13 @@ fn with_damaged_tables() -> Value {
 
 fn with_broken_ring() -> Value {
     let mut snapshot = lab_snapshot();
-    entry(&mut snapshot["vhosts"][0][1]["exchanges"], "failed")["type"] = json!("x-consistent-hash");
+    entry(&mut snapshot["vhosts"][0][1]["exchanges"], "failed")["type"] =
+        json!("x-consistent-hash");
     snapshot["nodes"][0]["layout"]["rings"] = json!(true);
-    entry(&mut snapshot["nodes"][0]["vhosts"][0][1]["exchanges"], "failed")["ring"] =
-        json!({"destinations": [{"kind": "queue", "name": "dead-letters"}], "buckets": 2, "holes": 1});
+    entry(
+        &mut snapshot["nodes"][0]["vhosts"][0][1]["exchanges"],
+        "failed",
+    )["ring"] = json!({"destinations": [{"kind": "queue", "name": "dead-letters"}], "buckets": 2, "holes": 1});
     snapshot
 }
 
@@ -86,9 +114,20 @@ fn with_tracing_left_on() -> Value {
 }
 
 fn in_full(finding: &Value) -> String {
-    let mut lines = vec![format!("{}: {}", text(&finding["severity"]), text(&finding["message"]))];
+    let mut lines = vec![format!(
+        "{}: {}",
+        text(&finding["severity"]),
+        text(&finding["message"])
+    )];
     for part in ["details", "trace"] {
-        lines.extend(finding.get(part).map(texts).unwrap_or_default().into_iter().map(String::from));
+        lines.extend(
+            finding
+                .get(part)
+                .map(texts)
+                .unwrap_or_default()
+                .into_iter()
+                .map(String::from),
+        );
     }
     lines.push(format!("What to do: {}", text(&finding["advice"])));
     lines.join("\n")
@@ -115,11 +154,22 @@ fn the_wording_of_each_rule() {
 
     let mut first_of_each = BTreeMap::new();
     for check in checks {
-        for finding in check.in_folder(data("")).json().value()["findings"].as_array().unwrap() {
-            first_of_each.entry(text(&finding["rule"]).to_owned()).or_insert_with(|| in_full(finding));
+        for finding in check.in_folder(data("")).json().value()["findings"]
+            .as_array()
+            .unwrap()
+        {
+            first_of_each
+                .entry(text(&finding["rule"]).to_owned())
+                .or_insert_with(|| in_full(finding));
         }
     }
-    assert_eq!(set(first_of_each.keys()), &set(unrouted_core::rule_ids()) - &set(NOT_FROM_FILES));
-    let sections: Vec<String> = first_of_each.iter().map(|(rule, wording)| format!("## {rule}\n{wording}")).collect();
+    assert_eq!(
+        set(first_of_each.keys()),
+        &set(unrouted_core::rule_ids()) - &set(NOT_FROM_FILES)
+    );
+    let sections: Vec<String> = first_of_each
+        .iter()
+        .map(|(rule, wording)| format!("## {rule}\n{wording}"))
+        .collect();
     insta::assert_snapshot!(sections.join("\n\n"));
 }

@@ -34,8 +34,9 @@ impl Draft<'_, '_> {
             return shadows;
         }
         // Two bridges that shadowed each other's links would both keep a message from the alternate.
-        let bridges: BTreeSet<Destination> =
-            Bridge::all(self.audit.vhost).map(|bridge| Destination::exchange(bridge.name.clone())).collect();
+        let bridges: BTreeSet<Destination> = Bridge::all(self.audit.vhost)
+            .map(|bridge| Destination::exchange(bridge.name.clone()))
+            .collect();
         let others = self.declared().iter().filter(|binding| {
             !self.rebind.contains_key(*binding)
                 && !self.stale.contains(*binding)
@@ -54,7 +55,9 @@ impl Draft<'_, '_> {
         for key in keys {
             // A wider key would keep messages from the alternate exchange, and so lose them.
             if let Some(equivalent) = self.limit.equivalent(key) {
-                shadows.bindings.insert(self.to_bridge(equivalent, Table::default()));
+                shadows
+                    .bindings
+                    .insert(self.to_bridge(equivalent, Table::default()));
             } else {
                 shadows.unbindable.push(key.clone());
             }

@@ -3,52 +3,35 @@
 //! Every source becomes a [`Snapshot`]: a live cluster through [`live`], files through [`import`].
 //! [`check`] audits one, and a [`Router`] says where a message would go.
 
-mod audit;
-mod check;
-mod cluster_state;
-mod coverage;
-mod dead_letter;
-pub mod diff;
-mod digraph;
-mod expect;
-pub mod explain;
-mod finding;
-mod graph;
-pub mod import;
-mod keyset;
-mod lint;
-pub mod live;
-mod name;
-pub mod phrase;
+mod analysis;
+mod model;
 pub mod plan;
-mod policy;
-pub mod probe;
-mod queue;
-mod route;
-mod runtime;
-mod snapshot;
-mod spelling;
-pub mod term;
-mod topology;
-mod tracing;
-pub mod traffic;
-mod unmodelled;
-mod value;
+mod read;
+mod routing;
 
-pub use audit::{Path, paths};
-pub use check::{Counts, NodeSummary, Report, check, rule_ids};
-pub use cluster_state::NodeStatus;
-pub use coverage::{Coverage, Gap, GapKind, Omission, Scope};
-pub use expect::{Expected, draft_contracts};
-pub use finding::{Break, Cost, Finding, Identity, Location, Missing, Severity};
-pub use graph::{Graph, GraphOptions, NoSuchObject};
-pub use name::{MAX_NAME_BYTES, Name, escape};
-pub use route::{Message, Outcome, Route, Router};
-pub use runtime::Node;
-pub use snapshot::{NoSuchVhost, Snapshot};
-pub use topology::{
+pub use analysis::diff;
+pub use analysis::explain;
+pub use analysis::live;
+pub use analysis::probe;
+pub use analysis::traffic;
+pub use model::phrase;
+pub use read::import;
+pub use read::term;
+
+pub use analysis::audit::{Path, paths};
+pub use analysis::check::{Counts, NodeSummary, Report, check, rule_ids};
+pub use analysis::expect::{Expected, draft_contracts};
+pub use analysis::graph::{Graph, GraphOptions, NoSuchObject};
+pub use model::cluster_state::NodeStatus;
+pub use model::coverage::{Coverage, Gap, GapKind, Omission, Scope};
+pub use model::finding::{Break, Cost, Finding, Identity, Location, Missing, Severity};
+pub use model::name::{MAX_NAME_BYTES, Name, escape};
+pub use model::snapshot::{NoSuchVhost, Snapshot};
+pub use model::topology::{
     Applied, Binding, Destination, DestinationKind, Exchange, ExchangeType, Extent, Known, Outage,
     Policy, Queue, Vhost,
 };
-pub use tracing::TracingMark;
-pub use value::{Real, Table, Value};
+pub use model::tracing_mark::TracingMark;
+pub use model::value::{Real, Table, Value};
+pub use read::runtime::Node;
+pub use routing::route::{Message, Outcome, Route, Router};

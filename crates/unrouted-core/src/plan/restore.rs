@@ -3,11 +3,16 @@
 use serde::Serialize;
 
 use super::steps::{Step, Steps};
-use crate::diff::{Difference, Effects, Object};
-use crate::keyset::Network;
-use crate::policy::{Origin, Setting};
-use crate::queue::QueueType;
-use crate::{Binding, Destination, Exchange, Expected, Gap, Name, Queue, Router, Snapshot, Vhost};
+use crate::analysis::diff::{Difference, Effects, Object};
+use crate::analysis::expect::Expected;
+use crate::model::coverage::Gap;
+use crate::model::name::Name;
+use crate::model::snapshot::Snapshot;
+use crate::model::topology::{Binding, Destination, Exchange, Queue, Vhost};
+use crate::routing::keyset::Network;
+use crate::routing::policy::{Origin, Setting};
+use crate::routing::queue::QueueType;
+use crate::routing::route::Router;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]

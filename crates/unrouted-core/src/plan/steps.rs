@@ -1,14 +1,16 @@
 //! Calls to the broker's own functions, in the form that `write.erl` takes.
 
-use crate::live::{LiveError, Page};
-use crate::term::Term;
-use crate::{Binding, DestinationKind, Name, Table};
+use crate::analysis::live::{LiveError, Page};
+use crate::model::name::Name;
+use crate::model::topology::{Binding, DestinationKind};
+use crate::model::value::Table;
+use crate::read::term::Term;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Step {
     /// A durable internal exchange: name, type and arguments.
     Declare(Name, Name, Table),
-    DeclareExchange(Name, crate::Exchange),
+    DeclareExchange(Name, crate::model::topology::Exchange),
     /// Name, durable, auto-delete and arguments.
     DeclareQueue(Name, bool, bool, Table),
     Bind(Name, Binding),

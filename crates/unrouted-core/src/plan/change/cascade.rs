@@ -3,7 +3,9 @@
 //! A broker deletes an auto-delete exchange when the last binding from it goes. The bindings to that exchange go too,
 //! and one of them may be the last of another (`rabbit_db_binding`, `maybe_auto_delete_exchange_in_*`).
 
-use crate::{Destination, Name, Router, Vhost};
+use crate::model::name::Name;
+use crate::model::topology::{Destination, Vhost};
+use crate::routing::route::Router;
 
 /// Takes an exchange out with its bindings. Returns the exchanges that were bound to it.
 pub(super) fn remove_exchange(vhost: &mut Vhost, name: &Name) -> Vec<Name> {

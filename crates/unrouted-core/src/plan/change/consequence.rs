@@ -2,12 +2,13 @@
 
 use super::remainder::{Remainder, Unbound};
 use super::{Change, Plan};
-use crate::audit::Audit;
-use crate::diff::Effects;
-use crate::keyset::Network;
-use crate::phrase::{count, list};
-use crate::route::Overlay;
-use crate::{Binding, Destination, ExchangeType, Router, Snapshot, Vhost};
+use crate::analysis::audit::Audit;
+use crate::analysis::diff::Effects;
+use crate::model::phrase::{count, list};
+use crate::model::snapshot::Snapshot;
+use crate::model::topology::{Binding, Destination, ExchangeType, Vhost};
+use crate::routing::keyset::Network;
+use crate::routing::route::{Overlay, Router};
 
 /// By the declared bindings, and on each node that departs from them: a dead binding covers for no other.
 pub(super) fn effects(before: &Audit<'_>, after: &Vhost) -> Effects {

@@ -7,13 +7,14 @@ mod twins;
 mod verify;
 
 use super::steps::{Step, Steps};
-use crate::audit::{Audit, Defect};
-use crate::diff::Effects;
-use crate::phrase::{count, list};
-use crate::route::headers::{Mode, conditions, tables_alike};
-use crate::route::topic;
-use crate::topology::series;
-use crate::{Binding, Destination, ExchangeType, Name, Router, Snapshot, Vhost};
+use crate::analysis::audit::{Audit, Defect};
+use crate::analysis::diff::Effects;
+use crate::model::name::Name;
+use crate::model::phrase::{count, list};
+use crate::model::snapshot::Snapshot;
+use crate::model::topology::{Binding, Destination, ExchangeType, Vhost, series};
+use crate::routing::route::headers::{Mode, conditions, tables_alike};
+use crate::routing::route::{Router, topic};
 use cascade::Cascade;
 use remainder::Remainder;
 

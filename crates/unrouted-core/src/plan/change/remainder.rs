@@ -1,11 +1,12 @@
 //! Which of a removed binding's messages still reach its destination, by any other way.
 
-use crate::audit::witness;
-use crate::keyset::{Answer, Goal, Keys, Network, Query};
-use crate::route::Overlay;
-use crate::{
-    Binding, Destination, Exchange, ExchangeType, Name, Queue, Router, Snapshot, Table, Vhost,
-};
+use crate::analysis::audit::witness;
+use crate::model::name::Name;
+use crate::model::snapshot::Snapshot;
+use crate::model::topology::{Binding, Destination, Exchange, ExchangeType, Queue, Vhost};
+use crate::model::value::Table;
+use crate::routing::keyset::{Answer, Goal, Keys, Network, Query};
+use crate::routing::route::{Overlay, Router};
 
 /// Stands for a destination that is an exchange. No real name is this long.
 const STAND_IN: [u8; 256] = [b'?'; 256];

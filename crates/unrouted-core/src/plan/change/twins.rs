@@ -1,9 +1,11 @@
 //! Which binding an unbind means. Twins have the same key and destination, and differ only in their arguments.
 
 use super::Objection;
-use crate::phrase::list;
-use crate::route::headers::tables_alike;
-use crate::{Binding, Name, Table, Value, Vhost};
+use crate::model::name::Name;
+use crate::model::phrase::list;
+use crate::model::topology::{Binding, Vhost};
+use crate::model::value::{Table, Value};
+use crate::routing::route::headers::tables_alike;
 
 /// Whether the two may be the same but for types that JSON loses.
 pub(super) fn look_alike(left: &Table, right: &Table) -> bool {

@@ -2,10 +2,13 @@
 
 use super::remainder::Remainder;
 use super::{Change, Plan, cascade, consequence, twins};
-use crate::audit::{Audit, Defect, Fault};
-use crate::keyset::Network;
-use crate::phrase::list;
-use crate::{Binding, Name, Router, Snapshot, Vhost};
+use crate::analysis::audit::{Audit, Defect, Fault};
+use crate::model::name::Name;
+use crate::model::phrase::list;
+use crate::model::snapshot::Snapshot;
+use crate::model::topology::{Binding, Vhost};
+use crate::routing::keyset::Network;
+use crate::routing::route::Router;
 
 impl Plan {
     /// Whether the broker now is as planned. If not, what is wrong.

@@ -3,11 +3,12 @@
 //! A bridge is also the record of its own repair: its bindings are the ones that the source must end up with, and
 //! its arguments hold the rest. So a later run can finish the job from any machine.
 
-use crate::audit::{Audit, Defect};
-use crate::{
-    Binding, Destination, DestinationKind, Exchange, ExchangeType, Extent, Name, Table, Value,
-    Vhost,
+use crate::analysis::audit::{Audit, Defect};
+use crate::model::name::Name;
+use crate::model::topology::{
+    Binding, Destination, DestinationKind, Exchange, ExchangeType, Extent, Vhost,
 };
+use crate::model::value::{Table, Value};
 
 const PURPOSE: (&str, &str) = ("x-internal-purpose", "unrouted-repair");
 const SOURCE: &str = "x-unrouted-source";

@@ -9,11 +9,14 @@ use super::bridge::{self, Bridge, State};
 use super::hash_limit::{self, HashLimit};
 use super::job::{Job, Mend};
 use super::trie::{Side, Tries};
-use crate::audit::{Audit, Defect, Fault};
-use crate::phrase::list;
+use crate::analysis::audit::{Audit, Defect, Fault};
+use crate::model::name::Name;
+use crate::model::phrase::list;
+use crate::model::topology::{Binding, Destination, ExchangeType};
+use crate::model::value::Table;
 use crate::plan::steps::Step;
-use crate::runtime::{Role, Store, TrieVersion};
-use crate::{Binding, Destination, ExchangeType, Name, Router, Table};
+use crate::read::runtime::{Role, Store, TrieVersion};
+use crate::routing::route::Router;
 use shadows::Shadows;
 
 /// They are noted in the bridge's arguments. The rest wait for the next round.

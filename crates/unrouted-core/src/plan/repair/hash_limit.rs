@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 
 use super::bridge::Bridge;
 use super::trie::Tries;
-use crate::audit::{Audit, Fault};
-use crate::route::topic::{is_wildcard, words};
-use crate::{Binding, Name, Snapshot};
+use crate::analysis::audit::{Audit, Fault};
+use crate::model::name::Name;
+use crate::model::snapshot::Snapshot;
+use crate::model::topology::Binding;
+use crate::routing::route::topic::{is_wildcard, words};
 
 const MOST_HASHES: usize = 2;
 const SINCE: [u32; 3] = [4, 3, 5];
@@ -124,7 +126,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::route::topic::matches;
+    use crate::routing::route::topic::matches;
 
     #[test]
     fn the_limit_starts_at_4_3_5() {

@@ -3,12 +3,14 @@
 use serde::Serialize;
 
 use super::bridge::{Bridge, State};
-use crate::audit::Audit;
-use crate::diff::Effects;
-use crate::keyset::Network;
-use crate::phrase::{count, list};
+use crate::analysis::audit::Audit;
+use crate::analysis::diff::Effects;
+use crate::model::name::Name;
+use crate::model::phrase::{count, list};
+use crate::model::snapshot::Snapshot;
+use crate::model::topology::{Binding, DestinationKind};
 use crate::plan::steps::{Step, Steps};
-use crate::{Binding, DestinationKind, Name, Snapshot};
+use crate::routing::keyset::Network;
 
 /// One binding that a repair touches.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -18,7 +20,7 @@ pub struct Mend {
     pub destination: Name,
     pub destination_type: DestinationKind,
     /// With their exact types.
-    pub arguments: crate::Table,
+    pub arguments: crate::model::value::Table,
     /// `dead`, `fragile`, `unlisted`, `dormant`, `stale`, `neighbour` or `unfinished`.
     pub why: &'static str,
     #[serde(skip)]
@@ -137,7 +139,11 @@ impl Job {
         }
     }
 
-    pub(super) fn with_effects(mut self, audit: &Audit<'_>, router: &crate::Router<'_>) -> Self {
+    pub(super) fn with_effects(
+        mut self,
+        audit: &Audit<'_>,
+        router: &crate::routing::route::Router<'_>,
+    ) -> Self {
         let mut overlays: Vec<_> = audit.overlays.iter().collect();
         overlays.dedup();
         for before in overlays {

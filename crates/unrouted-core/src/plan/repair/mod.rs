@@ -18,9 +18,12 @@ use serde::Serialize;
 
 pub use job::{Job, Mend};
 
-use crate::audit::{Audit, Defect, Fault, coverage};
-use crate::coverage::Evidence;
-use crate::{Binding, ExchangeType, Gap, GapKind, Name, Router, Scope, Snapshot};
+use crate::analysis::audit::{Audit, Defect, Fault, coverage};
+use crate::model::coverage::{Evidence, Gap, GapKind, Scope};
+use crate::model::name::Name;
+use crate::model::snapshot::Snapshot;
+use crate::model::topology::{Binding, ExchangeType};
+use crate::routing::route::Router;
 use bridge::{Bridge, State};
 use draft::Draft;
 use trie::Side;
@@ -88,7 +91,7 @@ impl Repair {
             };
             let is_chosen = |binding: &Binding| {
                 filter.queue.as_ref().is_none_or(|queue| {
-                    binding.destination == crate::Destination::queue(queue.clone())
+                    binding.destination == crate::model::topology::Destination::queue(queue.clone())
                 })
             };
             let mut work = BTreeMap::<&Name, (Vec<&Fault>, Vec<&Bridge>)>::new();
@@ -229,7 +232,7 @@ impl Repair {
                 Err(why) => {
                     let subject = match left {
                         Some(bridge) if faults.is_empty() => format!("the bridge {}", bridge.name),
-                        _ => crate::phrase::list(faults.iter().map(|fault| &fault.binding)),
+                        _ => crate::model::phrase::list(faults.iter().map(|fault| &fault.binding)),
                     };
                     refuse(format!("{subject} must stay as it is: {why}"));
                 }

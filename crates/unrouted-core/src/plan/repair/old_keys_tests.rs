@@ -1,8 +1,9 @@
 //! Plans on a snapshot of a real 4.3.5 node, in which one healthy key is replaced by one with three `#`.
 
 use super::*;
+use crate::model::topology::Destination;
+use crate::model::value::{Table, Value};
 use crate::plan::steps::Step;
-use crate::{Destination, Table, Value};
 
 const SNAPSHOT: &str = include_str!("../../../tests/data/4.3.5-khepri-damaged.json");
 const OLD_KEY: &str = "n.#.a.#.b.#";
@@ -16,7 +17,7 @@ fn with_key(key: &str, version: &str, edit: impl Fn(String) -> String) -> Snapsh
             u8::from(path != key.as_bytes())
         )
     };
-    let branches: Vec<String> = crate::route::topic::prefixes(key.as_bytes())
+    let branches: Vec<String> = crate::routing::route::topic::prefixes(key.as_bytes())
         .map(branch)
         .collect();
     let text = SNAPSHOT.replace(
@@ -155,7 +156,7 @@ fn a_bridge_that_was_never_linked_is_not_said_to_carry_messages() {
         Binding::new("m.event.#", Destination::queue("audit"), Table::default()),
     );
     let advice = |snapshot: &Snapshot| {
-        let findings = crate::check(snapshot, &[]).findings;
+        let findings = crate::analysis::check::check(snapshot, &[]).findings;
         findings
             .into_iter()
             .find(|finding| finding.rule == "unfinished-repair")
@@ -176,7 +177,8 @@ fn a_bridge_that_was_never_linked_is_not_said_to_carry_messages() {
     assert!(advice(&snapshot).contains("carries no messages"));
 
     let mut unread = snapshot.clone();
-    unread.vhosts.get_mut(&b"lab"[..]).unwrap().known.bindings = crate::Extent::Unread;
+    unread.vhosts.get_mut(&b"lab"[..]).unwrap().known.bindings =
+        crate::model::topology::Extent::Unread;
     assert!(advice(&unread).contains("may carry messages"));
 
     let link = Binding::new("#.m.event.#", Destination::exchange(name), Table::default());

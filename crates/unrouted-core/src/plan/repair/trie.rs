@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::bridge::scratch;
-use crate::audit::Audit;
-use crate::audit::counts::{Load, low_branches};
-use crate::route::topic::{prefixes, words};
-use crate::runtime::{Branch, Store, TrieVersion, View};
-use crate::{Binding, MAX_NAME_BYTES, Name};
+use crate::analysis::audit::Audit;
+use crate::analysis::audit::counts::{Load, low_branches};
+use crate::model::name::{MAX_NAME_BYTES, Name};
+use crate::model::topology::Binding;
+use crate::read::runtime::{Branch, Store, TrieVersion, View};
+use crate::routing::route::topic::{prefixes, words};
 
 /// A link must start with a wildcard, and must not share a branch with the bindings that it covers: unbinding a
 /// damaged one could prune it. The root is never pruned, so keys that start with `#` are done apart, linked by `*`.
@@ -57,7 +58,7 @@ pub(super) struct Tries<'a> {
 impl<'a> Tries<'a> {
     pub(super) fn new(audit: &Audit<'a>, exchange: &Name) -> Self {
         let declared = audit.vhost.bindings_from(exchange);
-        let node = |node: &'a crate::Node| {
+        let node = |node: &'a crate::read::runtime::Node| {
             let view = node.view(audit.name, exchange, declared);
             (
                 view,
@@ -171,7 +172,7 @@ impl<'a> Tries<'a> {
 /// Whether some key matches both patterns.
 pub(super) fn overlap(left: &[u8], right: &[u8]) -> bool {
     let (left, right): (Vec<_>, Vec<_>) = (words(left).collect(), words(right).collect());
-    let places = crate::digraph::reachable([(0, 0)], |&(here, there)| {
+    let places = crate::model::digraph::reachable([(0, 0)], |&(here, there)| {
         let (one, other) = (left.get(here).copied(), right.get(there).copied());
         let is_hash = |word: Option<&[u8]>| word == Some(b"#");
         let agree = one
@@ -201,7 +202,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::route::topic::matches;
+    use crate::routing::route::topic::matches;
 
     const PATTERN: &str = r"(([ab*#]\.){0,2}[ab*#])?";
 

@@ -7,10 +7,12 @@
 use std::collections::BTreeSet;
 
 use super::Draft;
+use crate::model::name::Name;
+use crate::model::topology::{Binding, Destination};
+use crate::model::value::Table;
 use crate::plan::repair::bridge::Bridge;
 use crate::plan::repair::trie::{Tries, overlap};
-use crate::runtime::TrieVersion;
-use crate::{Binding, Destination, Name, Table};
+use crate::read::runtime::TrieVersion;
 
 /// Each is a write to the broker, for which the dead binding waits. An exchange with more keys gets only the shadows
 /// that a message without `CC` needs.

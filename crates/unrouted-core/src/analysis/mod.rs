@@ -1,0 +1,12 @@
+//! Questions about a snapshot. Each is answered with findings, an explanation or a picture.
+
+pub(crate) mod audit;
+pub(crate) mod check;
+pub mod diff;
+pub(crate) mod expect;
+pub mod explain;
+pub(crate) mod graph;
+pub(crate) mod lint;
+pub mod live;
+pub mod probe;
+pub mod traffic;

@@ -1,0 +1,14 @@
+//! What every other layer speaks of: names, values, topologies, snapshots, coverage and findings.
+
+pub(crate) mod cluster_state;
+pub(crate) mod coverage;
+pub(crate) mod digraph;
+pub(crate) mod finding;
+pub(crate) mod name;
+pub mod phrase;
+pub(crate) mod snapshot;
+pub(crate) mod spelling;
+pub(crate) mod topology;
+pub(crate) mod tracing_mark;
+pub(crate) mod unmodelled;
+pub(crate) mod value;

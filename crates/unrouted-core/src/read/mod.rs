@@ -1,0 +1,5 @@
+//! Turns what brokers send and what people save into a snapshot.
+
+pub mod import;
+pub(crate) mod runtime;
+pub mod term;

@@ -15,8 +15,8 @@ mod tls;
 
 pub use account::Rights;
 pub use amqp::Amqp;
-pub use collect::{Broker, Observer, Poll, Progress};
-pub use error::Error;
+pub use collect::{Broker, Observer, Poll, Progress, Stage};
+pub use error::{Error, ErrorKind};
 pub use http::{Api, Login};
 pub use node::{Ctl, Dist, NodeAccess};
 pub use secret::Secret;

@@ -47,7 +47,12 @@ pub(crate) fn report(error: &anyhow::Error) -> Exit {
         Some(GateError::Failed(failure)) => Some(failure),
         _ => error.downcast_ref::<unrouted_broker::Error>(),
     };
-    let _ = writeln!(stderr, "{} {error:#}", paint(BAD, "error:"));
+    let _ = writeln!(
+        stderr,
+        "{} {}",
+        paint(BAD, "error:"),
+        crate::error_text::describe(error)
+    );
     if let Some(error) = failure {
         let _ = writeln!(stderr, "{} {}", paint(BOLD, "  try:"), error.advice());
     }

@@ -8,6 +8,7 @@ mod clock;
 mod config;
 mod console;
 mod direct_reply;
+mod error_text;
 mod exit;
 mod files;
 mod header;

@@ -8,7 +8,7 @@ use unrouted_core::import::Importer;
 use unrouted_core::phrase::list;
 use unrouted_core::{Gap, GapKind, Name, Outage, Snapshot};
 
-use super::{Observer, Progress, no_such_vhost, now};
+use super::{Observer, Progress, Stage, no_such_vhost, now};
 use crate::Error;
 use crate::http::{Reply, Session, segment};
 
@@ -119,11 +119,7 @@ pub(super) async fn read(
 
     let mut snapshot = Snapshot::default();
     for (done, vhost) in (0..).zip(&vhosts) {
-        observer(Progress {
-            doing: "reading vhosts",
-            done,
-            total: vhosts.len() as u64,
-        });
+        observer(Progress::new(Stage::Vhosts, done, vhosts.len() as u64));
         match read_vhost(api, vhost).await? {
             Ok(mut part) => {
                 snapshot.vhosts.append(&mut part.vhosts);

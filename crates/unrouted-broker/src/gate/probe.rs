@@ -222,11 +222,11 @@ impl Run<'_> {
     ) -> Result<Observations, Error> {
         let mut observed = Observations::new();
         for (number, batch) in probes.chunks(BATCH).enumerate() {
-            observer(Progress {
-                doing: "probing",
-                done: (number * BATCH) as u64,
-                total: probes.len() as u64,
-            });
+            observer(Progress::new(
+                crate::Stage::Probing,
+                (number * BATCH) as u64,
+                probes.len() as u64,
+            ));
             let (first, gate, lease) = (self.sent, self.gate, self.lease);
             let sent = gate
                 .in_time(self.publish(batch))

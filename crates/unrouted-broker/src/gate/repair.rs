@@ -24,7 +24,7 @@ const IN_FLIGHT: Duration = Duration::from_millis(500);
 
 type Check = fn(&Job, &Snapshot) -> Result<(), String>;
 /// What is being done, its steps, and what every node must show afterwards.
-type Phase = (&'static str, fn(&Job) -> Steps, Option<Check>);
+type Phase = (crate::Stage, fn(&Job) -> Steps, Option<Check>);
 
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -346,17 +346,25 @@ impl Gate {
             )?);
         }
         let phases: [Phase; 3] = [
-            ("building bridges", Job::build, Some(Job::cover_routes)),
-            ("mending bindings", Job::mend, Some(Job::bindings_route)),
-            ("removing bridges", Job::retire, None),
+            (
+                crate::Stage::AddingBridges,
+                Job::build,
+                Some(Job::cover_routes),
+            ),
+            (
+                crate::Stage::FixingBindings,
+                Job::mend,
+                Some(Job::bindings_route),
+            ),
+            (crate::Stage::RemovingBridges, Job::retire, None),
         ];
-        for (phase, (doing, steps, check)) in phases.into_iter().enumerate() {
+        for (phase, (stage, steps, check)) in phases.into_iter().enumerate() {
             let total = jobs.len() as u64;
             for (done, report) in (0..)
                 .zip(&mut jobs)
                 .filter(|(_, report)| report.failure().is_none())
             {
-                observer(Progress { doing, done, total });
+                observer(Progress::new(stage, done, total));
                 report.conclude(
                     2 * phase,
                     self.take_steps(node, &steps(&report.job))

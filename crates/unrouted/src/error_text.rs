@@ -1,0 +1,20 @@
+//! An error and its causes as one line.
+
+use unrouted_broker::gate::GateError;
+use unrouted_core::import::ImportError;
+
+/// Like anyhow's `{:#}`, but it ends at an error of our libraries. Their messages already hold the
+/// words of their sources.
+pub(crate) fn describe(error: &anyhow::Error) -> String {
+    let mut parts = Vec::new();
+    for cause in error.chain() {
+        parts.push(cause.to_string());
+        let is_complete = cause.is::<unrouted_broker::Error>()
+            || cause.is::<GateError>()
+            || cause.is::<ImportError>();
+        if is_complete {
+            break;
+        }
+    }
+    parts.join(": ")
+}

@@ -26,6 +26,7 @@ pub use model::cluster_state::NodeStatus;
 pub use model::coverage::{Coverage, Gap, GapKind, Omission, Scope};
 pub use model::finding::{Break, Cost, Finding, Identity, Location, Missing, Severity};
 pub use model::name::{MAX_NAME_BYTES, Name, escape};
+pub use model::rule::{Cause, Rule};
 pub use model::snapshot::{NoSuchVhost, Snapshot};
 pub use model::topology::{
     Applied, Binding, Destination, DestinationKind, Exchange, ExchangeType, Extent, Known, Outage,

@@ -3,6 +3,7 @@
 use serde::{Serialize, Serializer};
 
 use crate::model::name::Name;
+use crate::model::rule::{Cause, Rule};
 use crate::model::topology::{Binding, Destination, DestinationKind};
 use crate::model::value::Table;
 
@@ -153,7 +154,48 @@ pub(crate) fn plain<S: Serializer>(table: &Option<Table>, to: S) -> Result<S::Ok
     table.as_ref().map(Table::to_json).serialize(to)
 }
 
+// TRANSITIONAL: `Finding::new` will take only a `Rule`.
+pub(crate) trait RuleId {
+    fn rule_id(self) -> &'static str;
+}
+
+impl RuleId for Rule {
+    fn rule_id(self) -> &'static str {
+        self.id()
+    }
+}
+
+impl RuleId for &'static str {
+    fn rule_id(self) -> &'static str {
+        self
+    }
+}
+
+impl Identity {
+    /// Whether the finding belongs to this rule.
+    pub fn has_rule(&self, rule: Rule) -> bool {
+        self.rule == rule.id()
+    }
+}
+
 impl Finding {
+    /// Whether the finding belongs to this rule.
+    pub fn has_rule(&self, rule: Rule) -> bool {
+        self.rule == rule.id()
+    }
+
+    /// Whether the finding names this cause.
+    pub fn has_cause(&self, cause: Cause) -> bool {
+        self.cause == Some(cause.id())
+    }
+
+    pub(crate) fn with_cause(self, cause: Cause) -> Self {
+        Self {
+            cause: Some(cause.id()),
+            ..self
+        }
+    }
+
     pub fn identity(&self) -> Identity {
         let headers = self
             .witness_headers
@@ -182,14 +224,14 @@ impl Finding {
     }
 
     pub(crate) fn new(
-        rule: &'static str,
+        rule: impl RuleId,
         severity: Severity,
         vhost: &Name,
         message: String,
         advice: impl Into<String>,
     ) -> Self {
         Self {
-            rule,
+            rule: rule.rule_id(),
             severity,
             message,
             vhost: vhost.clone(),

@@ -6,6 +6,7 @@ pub(crate) mod digraph;
 pub(crate) mod finding;
 pub(crate) mod name;
 pub mod phrase;
+pub(crate) mod rule;
 pub(crate) mod snapshot;
 pub(crate) mod spelling;
 pub(crate) mod topology;

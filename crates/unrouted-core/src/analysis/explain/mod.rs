@@ -15,7 +15,7 @@ use serde::Serialize;
 
 pub(crate) use admission::would_reject;
 pub use crossing::ForeignQueue;
-pub use hints::{Fix, Hint};
+pub use hints::{Fix, Hint, HintCause};
 pub use outline::{Diversion, Outline};
 pub use survey::{Share, Survey};
 pub use trace::{AlternateStep, DeadLetterStep, HopStep, MatchStep, NodeStep, QueueStep, Trace};

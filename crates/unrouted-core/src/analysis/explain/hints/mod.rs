@@ -2,6 +2,7 @@
 
 mod alignment;
 mod alternates;
+mod cause;
 mod dead_letters;
 mod entry;
 mod headers;
@@ -13,6 +14,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+pub use cause::HintCause;
 pub(super) use entry::other_vhosts;
 
 use super::trace::doubt_in_words;
@@ -134,6 +136,21 @@ impl Hint {
     /// A hint without a fix.
     pub fn plain(cause: &'static str, message: String) -> Self {
         Self::new(Rank::Certain, cause, message, [])
+    }
+
+    /// A hint with a known cause and without a fix.
+    pub fn of(cause: HintCause, message: String) -> Self {
+        Self::plain(cause.id(), message)
+    }
+
+    /// The cause as an enum. `None` only if [`Hint::plain`] was given an id that is not ours.
+    pub fn kind(&self) -> Option<HintCause> {
+        HintCause::from_id(self.cause)
+    }
+
+    /// Whether the hint has this cause.
+    pub fn is(&self, cause: HintCause) -> bool {
+        self.kind() == Some(cause)
     }
 
     /// For a guess that is worth making only if a fix bears it out.

@@ -2,7 +2,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use unrouted_core::phrase::excerpt;
 
-use crate::clock;
+use crate::clock::Moment;
 use crate::exit::Exit;
 use crate::render::{BOLD, FormatOption, paint};
 use crate::source::{HistoryOption, SourceOptions};
@@ -13,8 +13,8 @@ use crate::watch::past;
 #[command(after_help = "Example:\n  unrouted history --connection production --since 2h")]
 pub(super) struct ShowHistory {
     /// From this long ago, or from a time such as 2026-03-01T02:00:00Z
-    #[arg(long, value_name = "WHEN", default_value = "24h", value_parser = clock::moment)]
-    since: i64,
+    #[arg(long, value_name = "WHEN", default_value = "24h", value_parser = Moment::parse)]
+    since: Moment,
     #[command(flatten)]
     history: HistoryOption,
     #[command(flatten)]
@@ -25,11 +25,14 @@ pub(super) struct ShowHistory {
 
 impl ShowHistory {
     pub(super) fn run(self) -> Result<Exit> {
+        if let Some(interpretation) = &self.since.interpretation {
+            crate::render::remark("note", interpretation);
+        }
         let source = self.source.resolve_unopened()?;
         let history = past::existing_history(&self.history.path(&source)?)?;
         let (mut events, mut drops) = (
-            history.events(self.since, source.vhost.as_ref(), u32::MAX)?,
-            history.drops(self.since)?,
+            history.events(self.since.time, source.vhost.as_ref(), u32::MAX)?,
+            history.drops(self.since.time)?,
         );
         events.reverse();
         drops.retain(|row| {

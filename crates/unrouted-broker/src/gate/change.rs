@@ -10,11 +10,12 @@ use unrouted_publisher::wire::protocol::{AMQPClass, exchange, queue};
 use unrouted_publisher::wire::types::{FieldTable, ShortString};
 use unrouted_publisher::wire::{self, Connection};
 
-use super::{Action, Gate, GateError, Intent};
+use super::{Action, Denial, Gate, GateError, Intent, RefusalKind};
 use crate::http::{Reply, segment};
 use crate::{Api, Error, Observer};
 
-const UNSENDABLE: &str = "AMQP cannot carry one of its names or values faithfully, so it takes the command line with --dist or --ctl";
+const UNSENDABLE: &str =
+    "AMQP cannot carry one of its names or values faithfully, so it needs node access";
 
 /// A change that the broker agreed to.
 #[derive(Clone, Debug, serde::Serialize)]
@@ -101,6 +102,25 @@ impl Changed {
     }
 }
 
+/// A deletion is refused for the exchange's use if the same deletion without that condition passes.
+fn kind_of_forbidden(snapshot: Option<&Snapshot>, vhost: &Name, change: &Change) -> RefusalKind {
+    let Change::DeleteExchange {
+        name,
+        only_if_unused: true,
+    } = change
+    else {
+        return RefusalKind::Other;
+    };
+    let unconditional = Change::DeleteExchange {
+        name: name.clone(),
+        only_if_unused: false,
+    };
+    match Plan::new(snapshot, vhost, unconditional) {
+        Ok(_) => RefusalKind::ExchangeInUse,
+        Err(_) => RefusalKind::Other,
+    }
+}
+
 /// How many bindings have the key and the destination of the one that the plan adds.
 fn twins_listed(plan: &Plan, snapshot: &Snapshot) -> usize {
     let (Change::Bind { source, binding }, Ok(vhost)) = (&plan.change, snapshot.vhost(&plan.vhost))
@@ -150,9 +170,9 @@ impl Gate {
             vhost: Some(vhost),
             act: change.act(),
         };
-        change
-            .forbidden()
-            .map_or(Ok(()), |why| Err(self.refuse(&intent, why)))?;
+        change.forbidden().map_or(Ok(()), |why| {
+            Err(self.refuse(&intent, Denial::new(RefusalKind::Other, why)))
+        })?;
         self.admit(&intent).await?;
         let before = self.read_if_able(vhost, observer).await?;
         if let Some(snapshot) = &before {
@@ -161,7 +181,10 @@ impl Gate {
         let plan =
             Plan::new(before.as_ref(), vhost, change.clone()).map_err(
                 |objection| match objection {
-                    Objection::Forbidden(why) => self.refuse(&intent, why),
+                    Objection::Forbidden(why) => {
+                        let kind = kind_of_forbidden(before.as_ref(), vhost, &change);
+                        self.refuse(&intent, Denial::new(kind, why))
+                    }
                     mistake => Error::new(
                         mistake.to_string(),
                         "Nothing was changed. Check the names and --vhost.",
@@ -189,11 +212,14 @@ impl Gate {
         if plan.needs_node_access && steps.is_none() {
             return Err(self.refuse(
                 &intent,
-                "the queue is exclusive: only its own connection can change its bindings, or --dist or --ctl".into(),
+                Denial::new(RefusalKind::NeedsNodeAccess, "the queue is exclusive, so only its own connection or node access can change its bindings"),
             ));
         }
         if is_garbled && steps.is_none() {
-            return Err(self.refuse(&intent, UNSENDABLE.into()));
+            return Err(self.refuse(
+                &intent,
+                Denial::new(RefusalKind::NeedsNodeAccess, UNSENDABLE),
+            ));
         }
         let mut connection = None;
         if let Some(amqp) = &amqp {
@@ -284,8 +310,8 @@ impl Gate {
         }
         if plan.is_ambiguous {
             let why = "several bindings look like this one, and the management API does not tell their argument \
-                       types. Start the console with --dist or --ctl, or give the types to `unrouted unbind`";
-            return Err(self.refuse(intent, why.into()));
+                       types";
+            return Err(self.refuse(intent, Denial::new(RefusalKind::AmbiguousBinding, why)));
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 
 use serde_json::json;
 
-use super::{Action, Gate, GateError, Identity, Intent, Mode, guard};
+use super::{Action, Denial, Gate, GateError, Identity, Intent, Mode, RefusalKind, guard};
 use crate::Error;
 use crate::journal::Entry;
 
@@ -25,16 +25,17 @@ impl Standing {
     }
 }
 
-pub(super) fn objection(freeze: &Entry) -> String {
+pub(super) fn objection(freeze: &Entry) -> Denial {
     let reason = freeze
         .reason
         .as_ref()
         .map(|reason| format!(" ({reason:?})"))
         .unwrap_or_default();
-    format!(
+    let why = format!(
         "{:?} froze this broker at {}{reason}",
         freeze.actor, freeze.time
-    )
+    );
+    Denial::new(RefusalKind::Frozen, why)
 }
 
 fn frozen_broker(freeze: &Entry) -> Option<Identity> {

@@ -1,6 +1,6 @@
 //! Whether a write is allowed.
 
-use super::Identity;
+use super::{Denial, Identity, RefusalKind};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -71,20 +71,29 @@ impl Guard {
         self.frozen || self.mode != Mode::Open
     }
 
-    fn objection(&self, has_reason: bool) -> Option<String> {
+    fn objection(&self, has_reason: bool) -> Option<Denial> {
         let (connection, environment) = (
             &self.connection,
             self.environment.as_deref().unwrap_or_default(),
         );
         match self.mode {
-            _ if self.frozen => Some(format!(
-                "this broker is taken to be connection {connection:?}, which is frozen (read_only = true)"
+            _ if self.frozen => Some(Denial::new(
+                RefusalKind::ReadOnly,
+                format!(
+                    "this broker is taken to be connection {connection:?}, which is frozen (read_only = true)"
+                ),
             )),
-            Mode::ReadOnly => Some(format!(
-                "this broker is taken to be connection {connection:?}, which is in the read-only environment {environment:?}"
+            Mode::ReadOnly => Some(Denial::new(
+                RefusalKind::ReadOnly,
+                format!(
+                    "this broker is taken to be connection {connection:?}, which is in the read-only environment {environment:?}"
+                ),
             )),
-            Mode::Guarded if !has_reason => Some(format!(
-                "this broker is taken to be connection {connection:?}, which is in the guarded environment {environment:?}, where every write needs --reason"
+            Mode::Guarded if !has_reason => Some(Denial::new(
+                RefusalKind::NeedsReason,
+                format!(
+                    "this broker is taken to be connection {connection:?}, which is in the guarded environment {environment:?}, where every write needs a reason"
+                ),
             )),
             Mode::Guarded | Mode::Open => None,
         }
@@ -92,7 +101,7 @@ impl Guard {
 }
 
 /// Why the write is refused, if it is. Of several guards the strictest decides.
-pub(super) fn objection(guards: &[&Guard], action: Action, reason: Option<&str>) -> Option<String> {
+pub(super) fn objection(guards: &[&Guard], action: Action, reason: Option<&str>) -> Option<Denial> {
     let has_reason = reason.is_some_and(|reason| {
         reason
             .chars()
@@ -105,8 +114,12 @@ pub(super) fn objection(guards: &[&Guard], action: Action, reason: Option<&str>)
         } else {
             action.name()
         };
-        (action.takes_away() && !has_reason)
-            .then(|| format!("{what} needs --reason, in any environment"))
+        (action.takes_away() && !has_reason).then(|| {
+            Denial::new(
+                RefusalKind::NeedsReason,
+                format!("{what} needs a reason, in any environment"),
+            )
+        })
     };
     outright
         .or_else(everywhere)

@@ -16,6 +16,7 @@ mod identity;
 mod partition;
 mod probe;
 mod publish;
+mod refusal;
 mod repair;
 mod restore;
 mod sample;
@@ -30,6 +31,8 @@ pub use guard::{Action, Guard, Mode};
 pub use identity::Identity;
 pub use probe::{Delivery, ProbeOptions};
 pub use publish::{Brake, Publishing};
+pub use refusal::RefusalKind;
+use refusal::{Denial, RefusalAdvice};
 pub use repair::{JobReport, Repaired, StepReport};
 pub use restore::Restored;
 pub use sample::{Bounds, Sampled, Stray};
@@ -93,6 +96,7 @@ pub struct Gate {
     is_delegated: bool,
     /// The API with the first account, since only a monitor is told where the nodes listen.
     scout: Option<crate::Api>,
+    refusal_advice: RefusalAdvice,
 }
 
 /// Unlike that of any other run.
@@ -140,6 +144,19 @@ impl Gate {
             cluster_read: None,
             unrecorded: attempt::Unrecorded::default(),
             is_delegated: false,
+            refusal_advice: |_| None,
+        }
+    }
+
+    /// Lets a program say, in terms of its own options or forms, what to do about a refusal.
+    ///
+    /// What `advice` returns is added after the sentence in [`GateError::Refused`], and like that
+    /// sentence it has no last full stop. The journal does not get it.
+    #[must_use]
+    pub fn with_refusal_advice(self, advice: fn(RefusalKind) -> Option<&'static str>) -> Self {
+        Self {
+            refusal_advice: advice,
+            ..self
         }
     }
 
@@ -167,7 +184,7 @@ impl Gate {
                 vhost,
                 act: act.into(),
             },
-            why.into(),
+            Denial::new(RefusalKind::Other, why),
         )
     }
 
@@ -208,7 +225,7 @@ impl Gate {
             .map_or(Ok(()), |why| Err(self.refuse(intent, why)))
     }
 
-    fn objection(&self, action: Action, also_in_doubt: bool) -> Result<Option<String>, Error> {
+    fn objection(&self, action: Action, also_in_doubt: bool) -> Result<Option<Denial>, Error> {
         let frozen = self.freezes(also_in_doubt)?.first().map(freeze::objection);
         Ok(frozen.or_else(|| {
             guard::objection(
@@ -279,8 +296,9 @@ impl Gate {
             .map_or(Ok(()), |why| Err(self.refuse(intent, why)))
     }
 
-    fn refuse(&self, intent: &Intent<'_>, why: String) -> GateError {
-        match self.record(
+    fn refuse(&self, intent: &Intent<'_>, denial: Denial) -> GateError {
+        let why = &denial.why;
+        let recorded = self.record(
             intent,
             "refused",
             &format!(
@@ -288,9 +306,18 @@ impl Gate {
                 intent.act
             ),
             serde_json::Value::Null,
-        ) {
-            Ok(_) => GateError::Refused(why),
-            Err(error) => GateError::Refused(format!("{why} (and {error})")),
+        );
+        let why = match recorded {
+            Ok(_) => denial.why,
+            Err(error) => format!("{why} (and {error})"),
+        };
+        self.refusal_error(&Denial::new(denial.kind, why))
+    }
+
+    fn refusal_error(&self, denial: &Denial) -> GateError {
+        match (self.refusal_advice)(denial.kind) {
+            Some(advice) => GateError::Refused(format!("{}. {advice}", denial.why)),
+            None => GateError::Refused(denial.why.clone()),
         }
     }
 

@@ -8,7 +8,7 @@ use serde::Serialize;
 use unrouted_core::plan::{Filter, Job, Receipt, Refusal, Repair, Steps};
 use unrouted_core::{Gap, GapKind, Name, Snapshot, Vhost};
 
-use super::{Action, Gate, GateError, Intent};
+use super::{Action, Denial, Gate, GateError, Intent, RefusalKind};
 use crate::{Error, NodeAccess, Observer, Progress};
 
 const MOST_ROUNDS: usize = 6;
@@ -278,7 +278,7 @@ impl Gate {
                             vhost: Some(&refusal.vhost),
                             act,
                         },
-                        refusal.message.clone(),
+                        Denial::new(RefusalKind::Other, &refusal.message),
                     );
                 }
                 return Ok(Repaired::after(reports, plan));

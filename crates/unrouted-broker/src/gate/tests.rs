@@ -191,7 +191,7 @@ async fn a_reason_is_needed_to_take_away_and_for_any_guarded_write() {
     ] {
         let why = refusal(bench.gate(&url, vec![guard(&url, mode)], reason), action).await;
         assert_eq!(
-            why.is_some_and(|why| why.contains("needs --reason")),
+            why.is_some_and(|why| why.contains("needs a reason")),
             is_refused,
             "{mode:?} {action:?}"
         );

@@ -8,7 +8,7 @@ use unrouted_core::Name;
 use unrouted_publisher::wire::Connection;
 
 use super::answers::{AmqpAnswer, Answers, ApiAnswer};
-use super::{Action, Gate, GateError, Guard, Intent};
+use super::{Action, Denial, Gate, GateError, Guard, Intent, RefusalKind};
 use crate::amqp::Overview;
 use crate::node::Job;
 use crate::{Amqp, Error};
@@ -106,8 +106,9 @@ impl Gate {
     }
 
     pub(super) fn require_one_cluster(&self, intent: &Intent<'_>) -> Result<(), GateError> {
-        self.conflict()
-            .map_or(Ok(()), |why| Err(self.refuse(intent, why)))
+        self.conflict().map_or(Ok(()), |why| {
+            Err(self.refuse(intent, Denial::new(RefusalKind::DifferentClusters, why)))
+        })
     }
 
     fn conflict(&self) -> Option<String> {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use unrouted_core::Name;
 use unrouted_publisher::Publisher;
 
-use crate::gate::{Action, Gate, GateError, Intent, freeze};
+use crate::gate::{Action, Denial, Gate, GateError, Intent, freeze};
 
 /// Stops the publishers of one batch. Clones share them.
 #[derive(Clone)]
@@ -19,7 +19,7 @@ struct State {
     publishers: Vec<Publisher>,
     stopped: Option<String>,
     /// It holds for the rest of the batch, also after a thaw.
-    refusal: Option<String>,
+    refusal: Option<Denial>,
 }
 
 impl State {
@@ -72,12 +72,12 @@ impl Brake {
     pub fn check_freeze(&self) -> Result<(), GateError> {
         let mut state = self.state();
         if let Some(why) = &state.refusal {
-            return Err(GateError::Refused(why.clone()));
+            return Err(state.gate.refusal_error(why));
         }
         let Some(why) = state.gate.freezes(true)?.first().map(freeze::objection) else {
             return Ok(());
         };
-        state.stop_sending(&why);
+        state.stop_sending(&why.why);
         state.refusal = Some(why.clone());
         let intent = Intent {
             action: Action::Publish,

@@ -1,0 +1,17 @@
+//! What the command line tells its user to do when the gate refuses a write.
+
+use unrouted_broker::gate::RefusalKind;
+
+/// The advice has no last full stop, because more follows it.
+pub(crate) fn for_refusal(kind: RefusalKind) -> Option<&'static str> {
+    match kind {
+        RefusalKind::Frozen => Some("When it is safe to write again, run `unrouted thaw`"),
+        RefusalKind::NeedsReason => Some("Give one with --reason"),
+        RefusalKind::ExchangeInUse => Some("To delete it anyway, add --even-if-used"),
+        RefusalKind::NeedsNodeAccess => Some("Add --dist or --ctl"),
+        RefusalKind::AmbiguousBinding => {
+            Some("Add --dist or --ctl, or give the types with --argument")
+        }
+        _ => None,
+    }
+}

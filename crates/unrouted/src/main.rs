@@ -12,6 +12,7 @@ mod error_text;
 mod exit;
 mod files;
 mod header;
+mod refusal_advice;
 mod render;
 mod source;
 mod watch;

@@ -109,7 +109,7 @@ impl Plan {
                 list(several)
             ),
         };
-        format!("{}: {cascade}{consequence}", self.change.act())
+        format!("{cascade}{consequence}")
     }
 }
 

@@ -73,6 +73,8 @@ pub struct Plan {
     /// Every exchange that goes, with the bindings from it and to it: enough to declare them again.
     #[serde(skip_serializing_if = "Option::is_none")]
     removes: Option<Vhost>,
+    #[serde(skip)]
+    consequence: String,
 }
 
 impl Change {
@@ -133,6 +135,7 @@ impl Plan {
             needs_routing_tables: false,
             may_kill_others: false,
             removes: None,
+            consequence: String::new(),
         };
         let Some(snapshot) = snapshot else {
             plan.warnings.push(
@@ -140,11 +143,7 @@ impl Plan {
                     .into(),
             );
             plan.warn_of_open_headers(None);
-            plan.summary = format!(
-                "{}: {}",
-                plan.change.act(),
-                consequence::unread(&plan.change)
-            );
+            plan.set_consequence(consequence::unread(&plan.change));
             return Ok(plan);
         };
         let before = snapshot
@@ -163,8 +162,18 @@ impl Plan {
             plan.add_doubt(doubt);
             remainder = Some(Remainder::Undecided(doubt.into()));
         }
-        plan.summary = plan.summarise(snapshot, &router, remainder);
+        plan.set_consequence(plan.summarise(snapshot, &router, remainder));
         Ok(plan)
+    }
+
+    /// What the change leads to: the summary without the act.
+    pub fn consequence(&self) -> &str {
+        &self.consequence
+    }
+
+    fn set_consequence(&mut self, consequence: String) {
+        self.summary = format!("{}: {consequence}", self.change.act());
+        self.consequence = consequence;
     }
 
     /// The vhost with the change itself made, and the exchanges that it takes a binding from.

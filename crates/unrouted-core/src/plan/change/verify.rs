@@ -103,7 +103,7 @@ impl Plan {
             Some(doubt) if after.nodes.is_empty() => Some(Remainder::Undecided(doubt.into())),
             _ => done.remainder(&Audit::new(after, &self.vhost, new), new),
         };
-        done.summary = done.summarise(after, &router, remainder);
+        done.set_consequence(done.summarise(after, &router, remainder));
         done
     }
 

@@ -1,6 +1,7 @@
 //! Questions about a snapshot. Each is answered with findings, an explanation or a picture.
 
 pub(crate) mod audit;
+pub(crate) mod bridge;
 pub(crate) mod check;
 pub mod diff;
 pub(crate) mod expect;

@@ -5,8 +5,8 @@ mod repair;
 mod restore;
 mod steps;
 
+pub(crate) use crate::analysis::bridge::Bridge; // TRANSITIONAL
 pub use change::{Change, Objection, Plan};
-pub(crate) use repair::bridge::Bridge;
 pub use repair::{Filter, Job, Mend, Refusal, Repair};
 pub use restore::{Declaration, Declarations, Restore};
 pub use steps::{Receipt, Steps};

@@ -5,11 +5,11 @@ mod shadows;
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::bridge::{self, Bridge, State};
 use super::hash_limit::{self, HashLimit};
 use super::job::{Job, Mend};
 use super::trie::{Side, Tries};
 use crate::analysis::audit::{Audit, Defect, Fault};
+use crate::analysis::bridge::{self, Bridge, BridgeState};
 use crate::model::name::Name;
 use crate::model::phrase::list;
 use crate::model::topology::{Binding, Destination, ExchangeType};
@@ -29,7 +29,7 @@ pub(super) struct Draft<'d, 'a> {
     kind: ExchangeType,
     bridge: Name,
     /// Of the bridge, if an earlier run left it.
-    left: Option<State>,
+    left: Option<BridgeState>,
     limit: HashLimit,
     /// On Mnesia a call works from the tables of the node that makes it, so only a damaged node sees what to mend.
     node: usize,
@@ -78,11 +78,11 @@ impl<'d, 'a> Draft<'d, 'a> {
             },
             rebind: left
                 .iter()
-                .flat_map(|left| left.covers(audit.vhost))
+                .flat_map(|left| left.covered_bindings(audit.vhost))
                 .map(|binding| (binding.clone(), "unfinished"))
                 .collect(),
             stale: BTreeSet::new(),
-            adopted: left.iter().flat_map(|left| left.stale()).collect(),
+            adopted: left.iter().flat_map(|left| left.stale_routes()).collect(),
         };
         draft
             .adopted
@@ -174,7 +174,7 @@ impl<'d, 'a> Draft<'d, 'a> {
         let mut covered = Step::require_one_of(self.exchange, links.iter());
         if links.is_empty()
             && !self.rebind.is_empty()
-            && matches!(self.left, None | Some(State::Record))
+            && matches!(self.left, None | Some(BridgeState::RecordOnly))
         {
             let anchor = bridge::anchor(self.exchange);
             building.push(Step::Bind(self.bridge.clone(), anchor.clone()));
@@ -231,7 +231,7 @@ impl<'d, 'a> Draft<'d, 'a> {
                     .iter()
                     .filter(|binding| self.rebind.contains_key(*binding)),
             ),
-            Some(State::Record) => {
+            Some(BridgeState::RecordOnly) => {
                 let anchor = bridge::anchor(self.exchange);
                 let own = self.audit.vhost.bindings_from(&self.bridge);
                 Step::require_one_of(
@@ -253,7 +253,7 @@ impl<'d, 'a> Draft<'d, 'a> {
         let scratch = self
             .declared()
             .iter()
-            .filter(|binding| self.leads_to_bridge(binding) && bridge::is_scratch(binding));
+            .filter(|binding| self.leads_to_bridge(binding) && bridge::is_scratch_binding(binding));
         let touched: Vec<Binding> = self
             .rebind
             .keys()
@@ -440,7 +440,7 @@ impl<'d, 'a> Draft<'d, 'a> {
         let mut scratch: Vec<Binding> = self
             .declared()
             .iter()
-            .filter(|b| self.leads_to_bridge(b) && bridge::is_scratch(b))
+            .filter(|b| self.leads_to_bridge(b) && bridge::is_scratch_binding(b))
             .cloned()
             .collect();
         if let Some(tries) = tries {
@@ -457,7 +457,7 @@ impl<'d, 'a> Draft<'d, 'a> {
             // Trie v3 miscounts when it unbinds along a broken path, so a twin first makes the path whole.
             steps.extend(std::mem::take(&mut scratch).iter().map(unbind));
             for same_key in going.chunk_by(|left, right| left.key == right.key) {
-                let twin = bridge::scratch(same_key[0].key.clone(), &self.bridge, -1);
+                let twin = bridge::scratch_binding(same_key[0].key.clone(), &self.bridge, -1);
                 steps.extend(
                     [bind(&twin)]
                         .into_iter()

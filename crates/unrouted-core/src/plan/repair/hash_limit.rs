@@ -3,9 +3,9 @@
 
 use std::collections::BTreeSet;
 
-use super::bridge::Bridge;
 use super::trie::Tries;
 use crate::analysis::audit::{Audit, Fault};
+use crate::analysis::bridge::Bridge;
 use crate::model::name::Name;
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::Binding;
@@ -74,7 +74,7 @@ pub(super) fn take_out_blocked<'a>(
     // A standing bridge keeps its own faults, since it may be all that carries their messages.
     let covered: BTreeSet<&Binding> = standing
         .iter()
-        .flat_map(|bridge| bridge.covers(audit.vhost))
+        .flat_map(|bridge| bridge.covered_bindings(audit.vhost))
         .collect();
     let has_old_key = audit
         .vhost

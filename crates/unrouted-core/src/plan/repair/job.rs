@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::bridge::{Bridge, State};
 use crate::analysis::audit::Audit;
+use crate::analysis::bridge::{Bridge, BridgeState};
 use crate::analysis::diff::Effects;
 use crate::model::name::Name;
 use crate::model::phrase::{count, list};
@@ -28,6 +28,11 @@ pub struct Mend {
 }
 
 impl Mend {
+    /// Whether the binding is healthy, and is made again only because an unbind could break it.
+    pub fn is_neighbour(&self) -> bool {
+        self.why == "neighbour"
+    }
+
     pub(super) fn new(binding: &Binding, why: &'static str) -> Self {
         let Binding {
             key,
@@ -69,7 +74,7 @@ pub struct Job {
     pub effects: Effects,
     /// Of the bridge that an earlier run left.
     #[serde(skip)]
-    pub(super) left: Option<State>,
+    pub(super) left: Option<BridgeState>,
     /// The bindings from the exchange to the bridge.
     #[serde(skip)]
     pub(super) links: Vec<Binding>,
@@ -89,7 +94,7 @@ impl Job {
     /// Removes an abandoned bridge, and leaves the exchange as it is.
     pub(super) fn discarding(audit: &Audit<'_>, bridge: &Bridge<'_>, node: &Name) -> Self {
         let discarded: Vec<Mend> = bridge
-            .covers(audit.vhost)
+            .covered_bindings(audit.vhost)
             .map(|binding| Mend::new(binding, "unfinished"))
             .collect();
         let mut notes = vec![match audit.vhost.exchange(bridge.source) {
@@ -121,7 +126,7 @@ impl Job {
             discarded,
             notes,
             effects: Effects::default(),
-            left: Some(State::Abandoned),
+            left: Some(BridgeState::Abandoned),
             links: Vec::new(),
             before_building: None,
             before_mending: Step::RequireBridge(bridge.name.clone()),
@@ -178,7 +183,7 @@ impl Job {
         let source = self.exchange.clone();
         let bridge = self.bridge.clone();
         let step = match self.left {
-            Some(State::Abandoned) => Step::Discard { source, bridge },
+            Some(BridgeState::Abandoned) => Step::Discard { source, bridge },
             _ => Step::Retire { source, bridge },
         };
         self.steps(None, vec![step])
@@ -188,13 +193,13 @@ impl Job {
     pub fn remedy(&self) -> &'static str {
         self.left.map_or(
             "Restarting the node builds its tables anew",
-            State::describe,
+            BridgeState::describe,
         )
     }
 
     /// The five steps in words: build, check, mend, check, retire.
     pub fn describe(&self) -> [String; 5] {
-        if self.left == Some(State::Abandoned) {
+        if self.left == Some(BridgeState::Abandoned) {
             return [
                 "cover nothing".into(),
                 "check that every node can be read".into(),

@@ -4,7 +4,6 @@
 //! kill neighbours. Instead a bridge carries the same messages by another way until the new binding routes. A queue
 //! gets one copy however many ways lead to it, so nothing is duplicated either.
 
-pub(super) mod bridge;
 mod draft;
 mod hash_limit;
 mod job;
@@ -19,12 +18,12 @@ use serde::Serialize;
 pub use job::{Job, Mend};
 
 use crate::analysis::audit::{Audit, Defect, Fault, coverage};
+use crate::analysis::bridge::{Bridge, BridgeState};
 use crate::model::coverage::{Evidence, Gap, GapKind, Scope};
 use crate::model::name::Name;
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::{Binding, ExchangeType};
 use crate::routing::route::Router;
-use bridge::{Bridge, State};
 use draft::Draft;
 use trie::Side;
 
@@ -169,7 +168,7 @@ impl Repair {
                 "a repair could not be verified on every node: {gap}. Put that right first"
             ));
         }
-        for bridge in left.extract_if(.., |bridge| bridge.state(audit) == State::Abandoned) {
+        for bridge in left.extract_if(.., |bridge| bridge.state(audit) == BridgeState::Abandoned) {
             match audit.snapshot.nodes.first() {
                 Some(node) => self.jobs.push(Job::discarding(audit, bridge, &node.name)),
                 None => refuse(format!(
@@ -205,7 +204,7 @@ impl Repair {
         // What was begun is finished first, and alone: a bridge's type and links may suit nothing else.
         let mut drafts: Vec<(Vec<&Fault>, Option<&Bridge>)> = Vec::new();
         for bridge in left {
-            let covered: BTreeSet<&Binding> = bridge.covers(audit.vhost).collect();
+            let covered: BTreeSet<&Binding> = bridge.covered_bindings(audit.vhost).collect();
             let own = faults
                 .iter()
                 .copied()

@@ -1,6 +1,7 @@
 //! Plans on a snapshot of a real 4.3.5 node, in which one healthy key is replaced by one with three `#`.
 
 use super::*;
+use crate::analysis::bridge;
 use crate::model::topology::Destination;
 use crate::model::value::{Table, Value};
 use crate::plan::steps::Step;

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::bridge::scratch;
 use crate::analysis::audit::Audit;
 use crate::analysis::audit::counts::{Load, low_branches};
+use crate::analysis::bridge::scratch_binding as scratch;
 use crate::model::name::{MAX_NAME_BYTES, Name};
 use crate::model::topology::Binding;
 use crate::read::runtime::{Branch, Store, TrieVersion, View};

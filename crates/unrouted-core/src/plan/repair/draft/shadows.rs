@@ -7,10 +7,10 @@
 use std::collections::BTreeSet;
 
 use super::Draft;
+use crate::analysis::bridge::Bridge;
 use crate::model::name::Name;
 use crate::model::topology::{Binding, Destination};
 use crate::model::value::Table;
-use crate::plan::repair::bridge::Bridge;
 use crate::plan::repair::trie::{Tries, overlap};
 use crate::read::runtime::TrieVersion;
 

@@ -48,6 +48,6 @@ fn result(finding: &Finding) -> Value {
         "level": if finding.severity == Severity::Info { "note" } else { finding.severity.as_str() },
         "message": {"text": super::check::in_full(finding)},
         "locations": [location],
-        "partialFingerprints": {"unrouted/v1": json!(finding.identity()).to_string()},
+        "partialFingerprints": {"unrouted/v1": finding.fingerprint()},
     })
 }

@@ -12,6 +12,7 @@ mod formats;
 mod graph;
 mod guards;
 mod hints;
+mod identities;
 mod limits;
 mod lints;
 mod listings;

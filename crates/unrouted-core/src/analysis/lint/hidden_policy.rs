@@ -2,7 +2,8 @@
 
 use super::subject::grouped;
 use super::{Rule, Subject};
-use crate::model::finding::Finding;
+use crate::model::finding::{Finding, Involved, ShortList};
+use crate::model::name::Name;
 use crate::model::phrase::list;
 use crate::routing::policy::DEAD_LETTER_KEY;
 
@@ -23,16 +24,24 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
                 .filter(|(hidden, winner)| hidden.priority < winner.priority)?;
             Some(((&hidden.name, &winner.name, key.policy), name))
         });
-    let finding = |((hidden, winner, setting), objects): (_, Vec<_>)| {
+    let finding = |((hidden, winner, setting), objects): ((&Name, &Name, &str), Vec<_>)| {
+        let involved = Involved::HiddenPolicy {
+            hidden: hidden.clone(),
+            winner: winner.clone(),
+            setting: setting.into(),
+            objects: ShortList::of(&objects),
+        };
         let message = format!(
             "policy {winner} hides policy {hidden}, so \"{setting}\" is not set for {}",
             list(objects)
         );
-        subject.warning(
-            &RULE,
-            message,
-            "If that is not meant, add the setting to the policy with the higher priority.",
-        )
+        subject
+            .warning(
+                &RULE,
+                message,
+                "If that is not meant, add the setting to the policy with the higher priority.",
+            )
+            .involving(involved)
     };
     grouped(hidden).into_iter().map(finding).collect()
 }

@@ -2,10 +2,10 @@
 
 use super::subject::{grouped, named};
 use super::{Rule, Subject};
-use crate::model::finding::{Finding, Severity};
+use crate::model::finding::{Finding, Involved, Severity, ShortList};
 use crate::model::name::Name;
 use crate::model::phrase::list;
-use crate::routing::policy::{Ineffective, Object};
+use crate::routing::policy::{Ineffective, Object, PolicyKind};
 
 pub(super) const RULE: Rule = Rule {
     id: "ineffective-policy",
@@ -75,6 +75,16 @@ fn describe(subject: &Subject<'_, '_>, cases: &[(&Name, Ineffective<'_>)]) -> Fi
     let mut finding = subject
         .finding(&RULE, severity, message, advice)
         .at_queues(&queues);
+    if queues.len() > 1 {
+        finding = finding.involving(Involved::IneffectivePolicy {
+            policy: case.policy.name.clone(),
+            is_operator_policy: case.policy_kind == PolicyKind::Operator,
+            queues: ShortList::of(queues),
+            queue_type: kind.name().into(),
+            unsupported: ShortList::of(case.unsupported.iter().copied()),
+            lost: ShortList::of(lost),
+        });
+    }
     if subject.router.policies.release.is_none() {
         finding.details.push(
             "The source does not say its RabbitMQ version, so the newest one's rules were used."

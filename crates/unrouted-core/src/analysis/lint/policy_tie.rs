@@ -2,7 +2,7 @@
 
 use super::subject::grouped;
 use super::{Rule, Subject};
-use crate::model::finding::Finding;
+use crate::model::finding::{Finding, Involved, ShortList};
 use crate::model::phrase::list;
 
 pub(super) const RULE: Rule = Rule {
@@ -17,13 +17,20 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
             name,
         )
     });
-    let finding = |((policies, setting), objects): ((Vec<_>, _), Vec<_>)| {
+    let finding = |((policies, setting), objects): ((Vec<_>, &str), Vec<_>)| {
+        let involved = Involved::TiedPolicies {
+            policies: ShortList::of(policies.iter().copied()),
+            setting: setting.into(),
+            objects: ShortList::of(&objects),
+        };
         let message = format!(
             "policies {} tie in priority for {} and disagree about \"{setting}\", so it is ambiguous which applies",
             list(policies),
             list(objects)
         );
-        subject.warning(&RULE, message, "Give them different priorities.")
+        subject
+            .warning(&RULE, message, "Give them different priorities.")
+            .involving(involved)
     };
     grouped(ties.filter(|((policies, _), _)| !policies.is_empty()))
         .into_iter()

@@ -3,7 +3,7 @@
 //! Tracing that someone else switched on has no mark, and is their business.
 
 use super::{Rule, Subject};
-use crate::model::finding::Finding;
+use crate::model::finding::{Finding, Involved};
 use crate::model::tracing_mark::TracingMark;
 
 pub(super) const RULE: Rule = Rule {
@@ -29,7 +29,9 @@ fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
         let advice = format!(
             "Tracing costs the node work for every message. Run `unrouted probe --restore` with the --api of {node}, or with any --api and node access."
         );
-        let mut finding = subject.warning(&RULE, message, advice);
+        let mut finding = subject
+            .warning(&RULE, message, advice)
+            .involving(Involved::Node(mark.node.clone()));
         finding.nodes.push(mark.node.clone());
         if mark.is_on.is_none() {
             finding.details.push(

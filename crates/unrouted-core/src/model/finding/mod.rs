@@ -1,17 +1,27 @@
-//! What a check has to say about one object.
+//! A finding: one fault or risk, with its evidence and what to do about it.
+
+mod identity;
+mod involved;
+mod old_messages;
 
 use serde::{Serialize, Serializer};
+
+pub use identity::Identity;
+pub(crate) use involved::{Involved, ShortList};
 
 use crate::model::name::Name;
 use crate::model::rule::{Cause, Rule};
 use crate::model::topology::{Binding, Destination, DestinationKind};
 use crate::model::value::Table;
 
+/// How serious a finding is. `Info` is the least, and `Error` the greatest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Severity {
+    /// Worth knowing, and often intended.
     Info,
+    /// Messages may be lost, now or after some event.
     Warning,
     /// Messages are certainly being lost, or sent where nobody asked.
     Error,
@@ -31,10 +41,12 @@ impl Severity {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Finding {
+    /// The id of its [`Rule`]. [`Finding::has_rule`] compares it.
     pub rule: &'static str,
     pub severity: Severity,
+    /// What is wrong, for people. The wording can change between releases.
     pub message: String,
-    /// Empty for what concerns the whole cluster.
+    /// Empty if the finding is about the whole cluster.
     #[serde(skip_serializing_if = "is_empty")]
     pub vhost: Name,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -47,62 +59,74 @@ pub struct Finding {
     pub routing_key: Option<Name>,
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "plain")]
     pub arguments: Option<Table>,
+    /// The nodes that have the fault.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<Name>,
-    /// A routing key that shows the fault.
+    /// The witness key: the routing key of an example message that shows the fault.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub witness_key: Option<Name>,
+    /// The headers of that example message.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "plain")]
     pub witness_headers: Option<Table>,
-    /// Where the path through a topic trie breaks.
+    /// For a dead topic binding: which part of it is missing on the first affected node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub breaks_at: Option<Break>,
-    /// The same for each node, since they may differ.
+    /// The missing part on each affected node, since nodes can differ.
     #[serde(skip)]
     pub breaks_by_node: Vec<(Name, Break)>,
-    /// Whether the witness still gets to the destination some other way, on every affected node.
+    /// Whether the example message reaches the destination by another route on every such node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub still_carried: Option<bool>,
-    /// Whether a live node was asked again. Never so for pasted tables.
+    /// Whether a second read of a live node showed the fault too. It is false for pasted tables.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub confirmed: Option<bool>,
     /// How many of a dead topic binding's keys reach its queue in no other way.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lost_keys: Option<Cost>,
-    /// Why an exchange loses messages, or which resource has run out, as a stable id.
+    /// The id of a [`Cause`]: why an exchange loses messages, or which resource has run out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<&'static str>,
-    /// The contract that is broken.
+    /// Where the broken contract is written.
     #[serde(flatten)]
     pub location: Option<Location>,
-    /// The witness's route, a line for each hop.
+    /// The route of the example message, with a line for each exchange.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub trace: Vec<String>,
-    /// Evidence, a sentence each.
+    /// What the fault costs, and the evidence for it. Each entry is a line of text.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub details: Vec<String>,
     /// What to do.
     pub advice: String,
+    /// Identifies a finding that has neither `exchange` nor `destination`.
+    #[serde(skip)]
+    pub(crate) involved: Option<Box<Involved>>,
 }
 
+/// The place where a node's topic routing table lacks a part of a binding.
+///
+/// That table is a tree (a trie), with one step for each word of a binding key.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Break {
-    /// How many words of the key can be followed. With all of them, it is the binding's own row that is missing.
+    /// How many words of the key the table has. If it has all, the binding itself is missing.
     pub position: usize,
-    /// The first word that cannot be followed, or else the last word.
+    /// The first word that the table lacks, or the last word if it has all.
     pub word: Name,
     pub missing: Missing,
 }
 
+/// What a topic routing table lacks at a [`Break`].
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Missing {
+    /// The step to the next word of the key.
     Edge,
+    /// The entry for the binding, after the last word.
     Binding,
 }
 
+/// How many of the keys that a dead binding matches do not reach its queue.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -112,6 +136,7 @@ pub enum Cost {
     None,
 }
 
+/// A line in a file of contracts. It displays as `file:line`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Location {
@@ -125,33 +150,16 @@ impl std::fmt::Display for Location {
     }
 }
 
-/// What stays the same about a finding from one check to the next, while nodes, examples and counts change.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, serde::Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Identity {
-    pub rule: String,
-    #[serde(skip_serializing_if = "is_empty")]
-    pub vhost: Name,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub exchange: Option<Name>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub destination: Option<Name>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub destination_type: Option<DestinationKind>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub routing_key: Option<Name>,
-    /// The arguments or the cause, or the whole message where no field names an object.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    detail: Option<String>,
-}
-
 fn is_empty(name: &Name) -> bool {
     name.is_empty()
 }
 
-pub(crate) fn plain<S: Serializer>(table: &Option<Table>, to: S) -> Result<S::Ok, S::Error> {
-    table.as_ref().map(Table::to_json).serialize(to)
+/// Writes a table as an ordinary JSON object, without the AMQP types of its values.
+pub(crate) fn plain<S: Serializer>(
+    table: &Option<Table>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    table.as_ref().map(Table::to_json).serialize(serializer)
 }
 
 // TRANSITIONAL: `Finding::new` will take only a `Rule`.
@@ -171,13 +179,6 @@ impl RuleId for &'static str {
     }
 }
 
-impl Identity {
-    /// Whether the finding belongs to this rule.
-    pub fn has_rule(&self, rule: Rule) -> bool {
-        self.rule == rule.id()
-    }
-}
-
 impl Finding {
     /// Whether the finding belongs to this rule.
     pub fn has_rule(&self, rule: Rule) -> bool {
@@ -187,40 +188,6 @@ impl Finding {
     /// Whether the finding names this cause.
     pub fn has_cause(&self, cause: Cause) -> bool {
         self.cause == Some(cause.id())
-    }
-
-    pub(crate) fn with_cause(self, cause: Cause) -> Self {
-        Self {
-            cause: Some(cause.id()),
-            ..self
-        }
-    }
-
-    pub fn identity(&self) -> Identity {
-        let headers = self
-            .witness_headers
-            .as_ref()
-            .filter(|_| self.location.is_some());
-        let arguments = self
-            .arguments
-            .as_ref()
-            .or(headers)
-            .filter(|table| !table.is_empty());
-        let names_no_object =
-            self.exchange.is_none() && self.destination.is_none() && !self.vhost.is_empty();
-        let nameless = names_no_object.then(|| self.message.clone());
-        Identity {
-            rule: self.rule.into(),
-            vhost: self.vhost.clone(),
-            exchange: self.exchange.clone(),
-            destination: self.destination.clone(),
-            destination_type: self.destination_type,
-            routing_key: self.routing_key.clone(),
-            detail: arguments
-                .map(|table| table.to_json().to_string())
-                .or(self.cause.map(String::from))
-                .or(nameless),
-        }
     }
 
     pub(crate) fn new(
@@ -253,6 +220,23 @@ impl Finding {
             trace: Vec::new(),
             details: Vec::new(),
             advice: advice.into(),
+            involved: None,
+        }
+    }
+
+    pub(crate) fn with_cause(self, cause: Cause) -> Self {
+        Self {
+            cause: Some(cause.id()),
+            ..self
+        }
+    }
+
+    /// A finding in a vhost needs this unless it names an exchange or a destination. Otherwise a
+    /// baseline could not tell it from the other findings of its rule.
+    pub(crate) fn involving(self, involved: Involved) -> Self {
+        Self {
+            involved: Some(Box::new(involved)),
+            ..self
         }
     }
 

@@ -11,5 +11,6 @@ pub(crate) mod snapshot;
 pub(crate) mod spelling;
 pub(crate) mod topology;
 pub(crate) mod tracing_mark;
+pub(crate) mod traffic;
 pub(crate) mod unmodelled;
 pub(crate) mod value;

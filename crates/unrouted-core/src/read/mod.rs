@@ -2,4 +2,5 @@
 
 pub mod import;
 pub(crate) mod runtime;
+pub(crate) mod scrape;
 pub mod term;

@@ -1,59 +1,56 @@
-//! Joins an exchange's counters, the audit and its queues' state into a cause.
+//! Says why an exchange's messages do not reach a consumer.
+//!
+//! It joins the exchange's counters with the audit of its bindings and the state of its queues.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use super::replies::counts_replies_as_drops;
-use super::{Drops, Flow};
 use crate::analysis::audit::{Audit, Defect};
 use crate::analysis::explain::would_reject;
 use crate::model::coverage::{Evidence, Scope};
 use crate::model::finding::{Finding, Severity};
 use crate::model::name::Name;
-use crate::model::phrase::{count, list};
+use crate::model::phrase::{agree, count, list, named};
+use crate::model::rule::{Cause, Rule};
 use crate::model::topology::{Destination, Queue};
+use crate::model::traffic::{Drops, Flow, counts_replies_as_drops};
 use crate::routing::keyset::Network;
 use crate::routing::queue::QueueType;
 use crate::routing::route::Router;
 
-pub(crate) const RULE: &str = "losing-messages";
-
-struct Case<'c, 'a> {
-    audit: &'c Audit<'a>,
-    network: Network<'c, 'a>,
-    exchange: &'c Name,
-    flow: &'c Flow,
-}
-
+/// The `losing-messages` findings of one vhost.
 pub(crate) fn diagnose<'a>(audit: &Audit<'a>, router: &Router<'a>) -> Vec<Finding> {
-    let flows = audit
-        .snapshot
-        .traffic
-        .flows
-        .iter()
-        .filter(|((vhost, exchange), _)| vhost == audit.name && router.knows(exchange));
-    let of_flow = |((_, exchange), flow): (&(Name, Name), &Flow)| {
-        let flow = &with_replies_apart(flow, exchange, audit.snapshot.rabbitmq_version.as_deref());
-        let case = Case {
+    let version = audit.snapshot.rabbitmq_version.as_deref();
+    let mut findings = Vec::new();
+    for ((vhost, exchange), flow) in &audit.snapshot.traffic.flows {
+        if vhost != audit.name || !router.knows(exchange) {
+            continue;
+        }
+        let flow = separate_replies(flow, exchange, version);
+        let diagnosis = Diagnosis {
             audit,
             network: Network::declared(router),
             exchange,
-            flow,
+            flow: &flow,
         };
-        [
-            case.unrouted(),
-            case.replied(),
-            case.caught(),
-            case.rejected(),
-            case.unconsumed(),
-            case.held(),
-        ]
-    };
-    flows.flat_map(of_flow).flatten().collect()
+        let candidates = [
+            diagnosis
+                .dead_binding()
+                .or_else(|| diagnosis.no_matching_binding()),
+            diagnosis.possible_replies(),
+            diagnosis.alternate_exchange(),
+            diagnosis.queue_rejects(),
+            diagnosis.no_consumer(),
+            diagnosis.unacknowledged(),
+        ];
+        findings.extend(candidates.into_iter().flatten());
+    }
+    findings
 }
 
-/// An older snapshot has not told possible replies from drops, so any of its default exchange's drops may be one.
-fn with_replies_apart<'f>(flow: &'f Flow, exchange: &Name, version: Option<&str>) -> Cow<'f, Flow> {
+/// An older snapshot has not separated possible replies from drops, so every drop of its default
+/// exchange may be a reply.
+fn separate_replies<'f>(flow: &'f Flow, exchange: &Name, version: Option<&str>) -> Cow<'f, Flow> {
     if exchange.is_empty() && flow.possible_replies.is_none() && counts_replies_as_drops(version) {
         return Cow::Owned(Flow {
             possible_replies: Some(flow.drops.total()),
@@ -64,197 +61,214 @@ fn with_replies_apart<'f>(flow: &'f Flow, exchange: &Name, version: Option<&str>
     Cow::Borrowed(flow)
 }
 
-impl<'a> Case<'_, 'a> {
-    fn finding(
-        &self,
-        cause: &'static str,
-        severity: Severity,
-        what: String,
-        advice: &str,
-    ) -> Finding {
-        let span = match self.audit.snapshot.traffic.seconds {
-            Some(seconds) => format!("in the last {}", count(seconds.round() as usize, "second")),
-            None => "by the broker's counters, which may go back to its start".into(),
-        };
-        let (published, drops) = (
-            count(self.flow.published as usize, "message"),
-            self.flow.drops,
-        );
-        let details = vec![format!(
-            "Of {published} {span}, {} were dropped and {} returned.",
-            drops.dropped, drops.returned
-        )];
-        let finding =
-            Finding::new(RULE, severity, self.audit.name, what, advice).at_exchange(self.exchange);
-        Finding {
-            cause: Some(cause),
-            details,
-            ..finding
+fn messages(number: u64) -> String {
+    count(number as usize, "message")
+}
+
+/// The evidence about one exchange. Each [`Cause`] has a method of the same name.
+struct Diagnosis<'d, 'a> {
+    audit: &'d Audit<'a>,
+    network: Network<'d, 'a>,
+    exchange: &'d Name,
+    flow: &'d Flow,
+}
+
+impl<'a> Diagnosis<'_, 'a> {
+    /// This needs no drops. If one of two queues misses its messages, no counter shows a drop.
+    fn dead_binding(&self) -> Option<Finding> {
+        let downstream = self.network.downstream([self.exchange.clone()]);
+        let mut bindings = Vec::new();
+        let mut nodes = BTreeSet::new();
+        for fault in &self.audit.faults {
+            if fault.defect == Defect::Dead && downstream.contains(&fault.exchange) {
+                bindings.push(&fault.binding);
+                for node in &fault.nodes {
+                    nodes.insert(&self.audit.snapshot.nodes[*node].name);
+                }
+            }
         }
+        if bindings.is_empty() {
+            return None;
+        }
+        let effect = match self.flow.drops.total() {
+            0 => "messages arrive".into(),
+            lost => format!("{} reached no queue", messages(lost)),
+        };
+        let message = format!(
+            "{effect}, and {} {} dead on {}",
+            named("binding", &bindings),
+            agree(bindings.len(), "is", "are"),
+            list(nodes.iter().map(|node| node.bare()))
+        );
+        let advice = "Run `unrouted repair`. If messages are still dropped after that, their keys \
+                      match no binding.";
+        let mut finding = self.finding(Cause::DeadBinding, Severity::Warning, message, advice);
+        finding.nodes = nodes.into_iter().cloned().collect();
+        Some(finding)
     }
 
-    /// A dead binding that starves one queue of two shows in no counter, so any traffic is enough to name it.
-    fn unrouted(&self) -> Option<Finding> {
-        let behind = self.network.downstream([self.exchange.clone()]);
-        let dead: Vec<_> = self
-            .audit
-            .faults
-            .iter()
-            .filter(|fault| fault.defect == Defect::Dead && behind.contains(&fault.exchange))
-            .collect();
-        let lost = count(self.flow.drops.total() as usize, "message");
-        if !dead.is_empty() {
-            let nodes: BTreeSet<&Name> = dead
-                .iter()
-                .flat_map(|fault| &fault.nodes)
-                .map(|node| &self.audit.snapshot.nodes[*node].name)
-                .collect();
-            let effect = if self.flow.drops.total() > 0 {
-                format!("{lost} reached no queue")
-            } else {
-                "messages arrive".into()
-            };
-            let what = format!(
-                "{effect}, and the listed binding {} is dead on {}",
-                list(dead.iter().map(|fault| &fault.binding)),
-                list(nodes.iter().map(|node| node.bare()))
-            );
-            let finding = self.finding(
-                "dead-binding",
-                Severity::Warning,
-                what,
-                "Run `unrouted repair`. If drops go on, other keys match no binding.",
-            );
-            return Some(Finding {
-                nodes: nodes.into_iter().cloned().collect(),
-                ..finding
-            });
+    fn no_matching_binding(&self) -> Option<Finding> {
+        let lost = self.flow.drops.total();
+        if lost == 0 {
+            return None;
         }
         let tables = Scope::of(Evidence::Audit)
             .in_vhost(self.audit.name)
             .at_exchange(self.exchange);
-        let why = match self.exchange.is_empty() {
-            true => "their keys name no queue",
-            false if self.audit.snapshot.nodes.is_empty() => {
-                "their keys match no binding, or one that is dead, which only node access shows"
-            }
-            false if !self.audit.snapshot.coverage().is_known(tables) => {
-                "their keys match no binding, or one that is dead in a routing table that was not examined"
-            }
-            false => "their keys match no binding that leads to one",
-        };
-        let advice = "`unrouted sample` names the keys and who sends them, and `unrouted explain` the smallest fix.";
-        (self.flow.drops.total() > 0).then(|| {
-            self.finding(
-                "no-matching-binding",
-                Severity::Warning,
-                format!("{lost} reached no queue: {why}"),
-                advice,
+        let snapshot = self.audit.snapshot;
+        let keys_match = agree(lost as usize, "its key matches", "their keys match");
+        let reason = if self.exchange.is_empty() {
+            let keys_name = agree(lost as usize, "its key names", "their keys name");
+            format!("{keys_name} no queue")
+        } else if snapshot.nodes.is_empty() {
+            format!("{keys_match} no binding, or a dead binding, which only node access shows")
+        } else if !snapshot.coverage().is_known(tables) {
+            format!(
+                "{keys_match} no binding, or a dead binding in a routing table that could not be \
+                 checked"
             )
-        })
+        } else {
+            format!("{keys_match} no binding that leads to a queue")
+        };
+        let message = format!("{} reached no queue: {reason}", messages(lost));
+        let advice = "Run `unrouted sample` to see the keys and who sends them. Then run \
+                      `unrouted explain` with one of the keys to see the smallest fix.";
+        Some(self.finding(Cause::NoMatchingBinding, Severity::Warning, message, advice))
     }
 
-    fn replied(&self) -> Option<Finding> {
+    fn possible_replies(&self) -> Option<Finding> {
         let replies = self.flow.possible_replies();
         if replies == 0 {
             return None;
         }
-        let what = format!(
-            "the default exchange counted {} as unroutable, but before RabbitMQ 4.2 it also counts each direct reply \
-             that arrives",
-            count(replies as usize, "message")
+        let message = format!(
+            "the default exchange counted {} as unroutable, but before RabbitMQ 4.2 it also \
+             counts each direct reply that arrives",
+            messages(replies)
         );
-        let advice = "If clients of this vhost use direct reply-to, this is normal. If none does, these messages were \
-                      lost: their keys name no queue.";
-        let finding = Finding::new(RULE, Severity::Info, self.audit.name, what, advice)
-            .at_exchange(self.exchange);
-        Some(Finding {
-            cause: Some("possible-replies"),
-            ..finding
-        })
+        let advice = "If clients of this vhost use direct reply-to, this is normal. If none does, \
+                      these messages were lost: their keys name no queue.";
+        let mut finding = self.finding(Cause::PossibleReplies, Severity::Info, message, advice);
+        // The drop counts leave possible replies out, so they would seem to contradict the message.
+        finding.details.clear();
+        Some(finding)
     }
 
-    /// No counter shows a catch. It follows from copies in queues that only the alternate leads to.
-    fn caught(&self) -> Option<Finding> {
-        let alternate = self
-            .network
-            .alternate(self.exchange)
-            .filter(|_| !self.exchange.is_empty())?;
+    /// No counter shows that an alternate exchange took a message. We infer it from copies in
+    /// queues that only the alternate exchange leads to.
+    fn alternate_exchange(&self) -> Option<Finding> {
+        if self.exchange.is_empty() {
+            return None;
+        }
+        let alternate = self.network.alternate(self.exchange)?;
         let mut queues = self
             .network
             .queues_behind([Destination::exchange(alternate.clone())]);
         queues.retain(|queue| self.flow.routed.contains_key(queue));
-        queues.first()?;
-        let bound = self.network.queues_behind(
-            self.network
-                .bindings(self.exchange)
-                .into_iter()
-                .map(|binding| binding.destination.clone()),
+        if queues.is_empty() {
+            return None;
+        }
+        let bindings = self.network.bindings(self.exchange).into_iter();
+        let destinations = bindings.map(|binding| binding.destination.clone());
+        let bound_queues = self.network.queues_behind(destinations);
+        queues.retain(|queue| !bound_queues.contains(queue));
+        if queues.is_empty() {
+            return None;
+        }
+        let message = format!(
+            "messages match no binding, so the alternate exchange {alternate} sends them to {}",
+            named("queue", &queues)
         );
-        let caught = list(queues.difference(&bound));
-        let what = format!(
-            "messages match no binding, and the alternate exchange {alternate} takes them to {caught}"
-        );
-        (!caught.is_empty()).then(|| {
-            self.finding(
-                "alternate-exchange",
-                Severity::Info,
-                what,
-                "They are kept, but not where their publisher meant. Their keys are in that queue.",
+        let advice = "The messages are kept, but not where their publisher meant them to go. Look \
+                      at them there to see which routing keys need a binding.";
+        Some(self.finding(Cause::AlternateExchange, Severity::Info, message, advice))
+    }
+
+    fn queue_rejects(&self) -> Option<Finding> {
+        let router = self.network.router;
+        let queues = self.receiving_queues(|name, _| would_reject(router, name) == Some(true))?;
+        let message = format!(
+            "{} {} full or down",
+            named("queue", &queues),
+            agree(
+                queues.len(),
+                "rejects messages, because it is",
+                "reject messages, because they are"
             )
-        })
-    }
-
-    fn queues(&self, chosen: impl Fn(&'a Name, &'a Queue) -> bool) -> Option<String> {
-        let fed = self
-            .flow
-            .routed
-            .keys()
-            .filter_map(|queue| self.audit.vhost.queues.get_key_value(queue));
-        Some(list(
-            fed.filter(|(name, queue)| chosen(name, queue))
-                .map(|(name, _)| name),
-        ))
-        .filter(|names| !names.is_empty())
-    }
-
-    fn rejected(&self) -> Option<Finding> {
-        let queues =
-            self.queues(|name, _| would_reject(self.network.router, name) == Some(true))?;
-        let what = format!(
-            "messages are routed to queue {queues}, which rejects them: it is full, or down"
         );
-        Some(self.finding(
-            "queue-rejects",
-            Severity::Warning,
-            what,
-            "A publisher without confirms is not told. Consume from the queue, or raise its limit.",
-        ))
+        let advice = "Consume from the queue, or raise its limit. A publisher that does not use \
+                      confirms is not told about the rejection.";
+        Some(self.finding(Cause::QueueRejects, Severity::Warning, message, advice))
     }
 
-    fn unconsumed(&self) -> Option<Finding> {
-        let queues = self.queues(|_, queue| {
+    fn no_consumer(&self) -> Option<Finding> {
+        let queues = self.receiving_queues(|_, queue| {
             let is_stream = self.audit.vhost.queue_type(queue).value() == Some(QueueType::Stream);
             queue.consumers == Some(0) && queue.ready > Some(0) && !is_stream
         })?;
-        let what = format!("queue {queues} takes the messages, and nobody consumes them");
-        Some(self.finding(
-            "no-consumer",
-            Severity::Info,
-            what,
-            "The routing works. Look at the consumer.",
-        ))
+        let message = format!(
+            "{} {} the messages, but nobody consumes them",
+            named("queue", &queues),
+            agree(queues.len(), "gets", "get")
+        );
+        let advice = "The routing works. Check that the consumer is running and connected.";
+        Some(self.finding(Cause::NoConsumer, Severity::Info, message, advice))
     }
 
-    fn held(&self) -> Option<Finding> {
-        let queues = self.queues(|_, queue| queue.unacknowledged > Some(0))?;
-        let what =
-            format!("queue {queues} takes the messages, and a consumer holds some unacknowledged");
-        Some(self.finding(
-            "unacknowledged",
-            Severity::Info,
-            what,
-            "That is normal while they are being worked on. If it lasts, the consumer is stuck.",
-        ))
+    fn unacknowledged(&self) -> Option<Finding> {
+        let queues = self.receiving_queues(|_, queue| queue.unacknowledged > Some(0))?;
+        let message = format!(
+            "{} {} the messages, and a consumer has not acknowledged some of them",
+            named("queue", &queues),
+            agree(queues.len(), "gets", "get")
+        );
+        let advice = "This is normal while the consumer works on them. If it lasts, check whether \
+                      the consumer is stuck.";
+        Some(self.finding(Cause::Unacknowledged, Severity::Info, message, advice))
+    }
+
+    /// The queues that got messages from the exchange and meet `condition`, if there are any.
+    fn receiving_queues(
+        &self,
+        condition: impl Fn(&'a Name, &'a Queue) -> bool,
+    ) -> Option<Vec<&'a Name>> {
+        let mut names = Vec::new();
+        for name in self.flow.routed.keys() {
+            if let Some((name, queue)) = self.audit.vhost.queues.get_key_value(name)
+                && condition(name, queue)
+            {
+                names.push(name);
+            }
+        }
+        if names.is_empty() { None } else { Some(names) }
+    }
+
+    fn finding(&self, cause: Cause, severity: Severity, message: String, advice: &str) -> Finding {
+        let vhost = self.audit.name;
+        let mut finding = Finding::new(Rule::LosingMessages, severity, vhost, message, advice)
+            .at_exchange(self.exchange)
+            .with_cause(cause);
+        finding.details.push(self.describe_counters());
+        finding
+    }
+
+    fn describe_counters(&self) -> String {
+        let Drops { dropped, returned } = self.flow.drops;
+        let counts = format!(
+            "received {}, dropped {dropped} and returned {returned}",
+            messages(self.flow.published)
+        );
+        match self.audit.snapshot.traffic.seconds {
+            Some(seconds) => {
+                let period = match seconds.round() as usize {
+                    1 => "second".into(),
+                    seconds => count(seconds, "second"),
+                };
+                format!("In the last {period}, the exchange {counts}.")
+            }
+            None => format!(
+                "The exchange {counts}. These counters may go back to the start of the broker."
+            ),
+        }
     }
 }

@@ -1,0 +1,30 @@
+//! Decides which counted drops may really be direct replies.
+//!
+//! Before RabbitMQ 4.2 a direct reply passes through no queue, so the default exchange counts it
+//! as unroutable although it arrives. No counter separates it from a message whose key names no
+//! queue. We therefore count such drops as possible replies, unless the node's channels show that
+//! nobody is replying.
+
+use super::counters::{Counters, DropPeriod, Series};
+use crate::model::topology;
+
+/// Whether this RabbitMQ version counts a direct reply as unroutable.
+pub(crate) fn counts_replies_as_drops(version: Option<&str>) -> bool {
+    version
+        .and_then(topology::series)
+        .is_some_and(|release| release < (4, 2))
+}
+
+impl Counters {
+    /// Whether what `series` counted during `period` may be replies that arrived.
+    pub(crate) fn may_be_replies(&self, series: &Series, period: DropPeriod) -> bool {
+        let is_ruled_out = self
+            .without_replies
+            .get(&series.vhost)
+            .is_some_and(|ruled_out| *ruled_out >= period);
+        series.exchange.is_empty()
+            && series.counts_drops()
+            && counts_replies_as_drops(self.version.as_deref())
+            && !is_ruled_out
+    }
+}

@@ -1,76 +1,87 @@
-//! `check`: every analysis of a snapshot, with an account of what was examined.
+//! `check`: runs every analysis on a snapshot, and reports what was and was not examined.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 
 use serde::Serialize;
 
 use crate::analysis::audit::{self, Audit};
-use crate::analysis::expect;
-use crate::analysis::lint;
-use crate::model::cluster_state::{ALARM, PARTITION};
+use crate::analysis::{lint, traffic};
 use crate::model::coverage::{Coverage, Evidence, Gap, GapKind, Omission, OmissionKind, Scope};
 use crate::model::finding::{Finding, Identity, Severity};
 use crate::model::name::Name;
-use crate::model::phrase::list;
+use crate::model::phrase::named;
+use crate::model::rule::Rule;
 use crate::model::snapshot::Snapshot;
+use crate::model::topology::Vhost;
+use crate::read::runtime::Node;
 use crate::routing::route::Router;
 
-/// What may be ignored besides rules: the gap that a plugin's exchange leaves, which nothing else can close.
+/// The id for ignoring the gap that an exchange of a plugin's type leaves. It is not a rule, but
+/// users can close that gap in no other way.
 const PLUGIN_EXCHANGE: &str = "plugin-exchange";
+
+/// Replaces the advice of every finding in a vhost while the cluster is partitioned.
+const END_THE_PARTITION: &str = "End the partition first, and then check again. A change during \
+                                 a partition could do harm.";
 
 /// The ids that a check can be told to ignore.
 pub fn rule_ids() -> impl Iterator<Item = &'static str> {
-    let others = expect::RULES
-        .into_iter()
-        .chain(crate::analysis::probe::RULES)
-        .chain([crate::analysis::traffic::RULE]);
-    audit::RULES
-        .into_iter()
-        .chain(lint::ids())
-        .chain(others)
-        .chain([PARTITION, ALARM, PLUGIN_EXCHANGE])
+    Rule::ALL
+        .iter()
+        .map(|rule| rule.id())
+        .chain([PLUGIN_EXCHANGE])
 }
 
+/// The result of a [`check`].
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Report {
     /// False when there are gaps.
     pub complete: bool,
     pub counts: Counts,
-    /// Sorted by vhost and exchange, the most severe first within each.
+    /// Sorted by vhost and exchange. For each exchange, the most severe come first.
     pub findings: Vec<Finding>,
+    /// What should have been checked, and could not be.
     pub gaps: Vec<Gap>,
+    /// Limits of the source that do not make the check incomplete.
     pub notes: Vec<String>,
-    /// What bears on the answer and was left out, though nothing went wrong.
+    /// What could affect the answer and was left out, although nothing went wrong.
     pub not_examined: Vec<Omission>,
     /// The nodes whose routing tables were examined.
     pub nodes: Vec<NodeSummary>,
     pub cluster: Option<Name>,
     pub taken_at: Option<String>,
-    /// Exchanges with bindings for which the files hold no routing table, though they hold some.
+    /// How many exchanges have bindings but no routing table, in files that hold other tables.
     pub unaudited_exchanges: usize,
-    /// The node through which a probe sent its messages.
+    /// The nodes through which a probe sent its messages.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub probed_nodes: Vec<Name>,
     #[serde(skip)]
-    ignore: Vec<String>,
-    /// Each lint that gave up, with the vhost.
+    ignored_ids: Vec<String>,
     #[serde(skip)]
-    unfinished: Vec<(&'static str, Name)>,
+    unfinished_lints: Vec<UnfinishedLint>,
     #[serde(skip)]
     is_partitioned: bool,
 }
 
+/// A lint that did not look at everything in a vhost.
+#[derive(Clone, Debug)]
+struct UnfinishedLint {
+    rule: Rule,
+    vhost: Name,
+}
+
+/// How many objects a check examined, and how many findings it left out.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Counts {
     pub vhosts: usize,
     pub exchanges: usize,
     pub queues: usize,
-    /// Without the default exchange's.
+    /// The bindings of the default exchange are not counted.
     pub bindings: usize,
     pub policies: usize,
-    /// Findings that were left out on request.
+    /// Findings that were left out because their rule is ignored.
     pub ignored: usize,
     /// Findings that were left out because a baseline has them.
     pub accepted: usize,
@@ -78,57 +89,191 @@ pub struct Counts {
     pub probes: usize,
 }
 
+impl Counts {
+    fn of(snapshot: &Snapshot) -> Self {
+        let mut counts = Self::default();
+        for vhost in snapshot.vhosts.values() {
+            counts.vhosts += 1;
+            counts.exchanges += vhost.exchanges.len();
+            counts.queues += vhost.queues.len();
+            counts.bindings += vhost.bindings.values().map(Vec::len).sum::<usize>();
+            counts.policies += vhost.policies.len();
+        }
+        counts
+    }
+}
+
+/// A node whose routing tables were examined.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct NodeSummary {
     pub name: Name,
     pub version: Option<String>,
+    /// The metadata store: Mnesia or Khepri.
     pub store: Option<&'static str>,
-    /// What was read from it.
+    /// The tables that were read from the node, in words.
     #[serde(skip)]
     pub tables: Vec<&'static str>,
 }
 
+impl NodeSummary {
+    fn of(node: &Node) -> Self {
+        Self {
+            name: node.name.clone(),
+            version: node.version.clone(),
+            store: node.store(),
+            tables: node.layout.tables(),
+        }
+    }
+}
+
+/// Finds the faults and risks in a snapshot. `ignore` holds ids from [`rule_ids`].
+pub fn check(snapshot: &Snapshot, ignore: &[String]) -> Report {
+    let mut results = CheckResults {
+        gaps: snapshot.gaps.clone(),
+        notes: snapshot.notes.clone(),
+        ..CheckResults::default()
+    };
+    for (name, vhost) in &snapshot.vhosts {
+        results.check_vhost(snapshot, name, vhost);
+    }
+
+    let cluster = &snapshot.cluster_state;
+    let mut findings = results.findings;
+    if let Some(partition) = cluster.partition_finding(results.one_sided_bindings) {
+        findings.push(partition);
+    }
+    findings.extend(cluster.alarm_findings());
+
+    let mut unfinished_lints = results.unfinished_lints;
+    unfinished_lints.retain(|lint| !is_listed(lint.rule.id(), ignore));
+    let mut nodes: Vec<NodeSummary> = snapshot.nodes.iter().map(NodeSummary::of).collect();
+    nodes.sort_by(|left, right| left.name.cmp(&right.name));
+
+    let mut report = Report {
+        complete: true,
+        counts: Counts::of(snapshot),
+        findings: Vec::new(),
+        gaps: Vec::new(),
+        notes: results.notes,
+        not_examined: omissions(snapshot, &unfinished_lints),
+        nodes,
+        cluster: snapshot.cluster.clone(),
+        taken_at: snapshot.taken_at.clone(),
+        unaudited_exchanges: results.unaudited_exchanges,
+        probed_nodes: Vec::new(),
+        ignored_ids: ignore.to_vec(),
+        unfinished_lints,
+        is_partitioned: cluster.is_partitioned(),
+    };
+    report.add(findings, results.gaps);
+    report
+}
+
+/// What the analyses have found so far, before anything is ignored or sorted.
+#[derive(Default)]
+struct CheckResults {
+    findings: Vec<Finding>,
+    gaps: Vec<Gap>,
+    notes: Vec<String>,
+    unaudited_exchanges: usize,
+    unfinished_lints: Vec<UnfinishedLint>,
+    /// A sentence for each binding that only one side of a partition lists.
+    one_sided_bindings: Vec<String>,
+}
+
+impl CheckResults {
+    fn check_vhost(&mut self, snapshot: &Snapshot, name: &Name, vhost: &Vhost) {
+        let audit = Audit::new(snapshot, name, vhost);
+        let router = Router::of(snapshot, name, vhost);
+        audit.report(&router, &mut self.findings, &mut self.gaps);
+        self.one_sided_bindings.extend(audit.one_sided_bindings());
+
+        let linted = lint::lint(&audit, &router);
+        self.findings.extend(linted.findings);
+        for rule in linted.unfinished {
+            self.unfinished_lints.push(UnfinishedLint {
+                rule,
+                vhost: name.clone(),
+            });
+        }
+
+        // A diagnosis explains every node's counters by one topology. The sides of a partition
+        // have different topologies.
+        if !snapshot.cluster_state.is_partitioned() {
+            self.findings.extend(traffic::diagnose(&audit, &router));
+        }
+        self.unaudited_exchanges += audit::coverage(&audit, None, &mut self.gaps, &mut self.notes);
+    }
+}
+
+fn omissions(snapshot: &Snapshot, unfinished_lints: &[UnfinishedLint]) -> Vec<Omission> {
+    let coverage = snapshot.coverage();
+    let mut omissions = coverage.omissions(Scope::everything());
+    if let Some(uncounted) = coverage.uncounted() {
+        omissions.push(uncounted);
+    }
+    for rule in Rule::ALL {
+        let of_rule = unfinished_lints.iter().filter(|lint| lint.rule == *rule);
+        let vhosts: Vec<&Name> = of_rule.map(|lint| &lint.vhost).collect();
+        if !vhosts.is_empty() {
+            let vhosts = named("vhost", vhosts);
+            let message = format!("rule {}, which did not finish in {vhosts}", rule.id());
+            omissions.push(Omission::new(OmissionKind::Rule, message));
+        }
+    }
+    omissions.sort();
+    omissions
+}
+
+fn is_listed(id: &str, ids: &[String]) -> bool {
+    ids.iter().any(|listed| listed == id)
+}
+
+/// By vhost, then by exchange with the findings that have none last, then the most severe first.
+fn report_order(left: &Finding, right: &Finding) -> Ordering {
+    fn sort_key(finding: &Finding) -> impl Ord {
+        (
+            &finding.vhost,
+            finding.exchange.is_none(),
+            &finding.exchange,
+            Reverse(finding.severity),
+            finding.rule,
+            &finding.message,
+        )
+    }
+    sort_key(left).cmp(&sort_key(right))
+}
+
 impl Report {
-    /// Takes in more findings and gaps, less those that are to be ignored.
-    pub fn add(&mut self, mut findings: Vec<Finding>, mut gaps: Vec<Gap>) {
-        let is_ignored =
-            |finding: &mut Finding| self.ignore.iter().any(|ignored| ignored == finding.rule);
-        self.counts.ignored += findings.extract_if(.., is_ignored).count();
-        self.notes.extend(
-            gaps.extract_if(.., |gap| gap.is_ignored(&self.ignore))
-                .map(|gap| gap.message),
-        );
-        if self.is_partitioned {
-            for finding in findings
-                .iter_mut()
-                .filter(|finding| !finding.vhost.is_empty())
-            {
-                finding.advice =
-                    "End the partition first, and check again. A change now could do harm.".into();
+    /// Adds findings and gaps. An ignored finding is only counted, and an ignored gap becomes a
+    /// note.
+    pub fn add(&mut self, findings: Vec<Finding>, gaps: Vec<Gap>) {
+        for mut finding in findings {
+            if is_listed(finding.rule, &self.ignored_ids) {
+                self.counts.ignored += 1;
+                continue;
+            }
+            if self.is_partitioned && !finding.vhost.is_empty() {
+                finding.advice = END_THE_PARTITION.into();
+            }
+            self.findings.push(finding);
+        }
+        self.findings.sort_by(report_order);
+
+        for gap in gaps {
+            if gap.is_ignored(&self.ignored_ids) {
+                self.notes.push(gap.message);
+            } else {
+                self.gaps.push(gap);
             }
         }
-        self.findings.append(&mut findings);
-        self.findings.sort_by(|left, right| {
-            let key = |f: &'_ Finding| {
-                (
-                    f.vhost.clone(),
-                    f.exchange.is_none(),
-                    f.exchange.clone(),
-                    Reverse(f.severity),
-                    f.rule,
-                )
-            };
-            key(left)
-                .cmp(&key(right))
-                .then_with(|| left.message.cmp(&right.message))
-        });
-        self.gaps.append(&mut gaps);
         self.gaps.sort();
         self.gaps.dedup();
         self.complete = self.gaps.is_empty();
     }
 
+    /// How many findings have this severity.
     pub fn count(&self, severity: Severity) -> usize {
         self.findings
             .iter()
@@ -136,157 +281,82 @@ impl Report {
             .count()
     }
 
-    /// The coverage of the snapshot that this report was made of, with what the analyses could not decide.
+    /// What is known of the snapshot from which this report was made. It includes the gaps that
+    /// the analyses added.
     pub fn coverage<'a>(&'a self, snapshot: &'a Snapshot) -> Coverage<'a> {
         Coverage::new(snapshot, &self.gaps)
     }
 
-    /// Whether everything was read that would show an earlier finding on these nodes. Only then does its absence
-    /// mean that it is gone.
+    /// Whether this check read everything that would show an earlier finding on these nodes.
+    ///
+    /// Only then does the finding's absence from this report mean that the fault is gone.
     pub fn has_looked_for(&self, snapshot: &Snapshot, finding: &Identity, nodes: &[Name]) -> bool {
         let coverage = self.coverage(snapshot);
-        let rule = finding.rule.as_str();
-        let scope = |evidence| {
-            let scope = Scope::of(evidence).in_vhost(&finding.vhost);
-            finding
-                .exchange
-                .as_ref()
-                .map_or(scope, |exchange| scope.at_exchange(exchange))
-        };
         let is_known_on_nodes = |evidence| {
+            let scope = scope_of(finding, evidence);
             nodes
                 .iter()
-                .all(|node| coverage.is_known(scope(evidence).on_node(node)))
+                .all(|node| coverage.is_known(scope.on_node(node)))
         };
-        match rule {
-            // A node that does not answer may be the other side of the partition, whichever nodes it named.
-            PARTITION => coverage.is_known(Scope::of(Evidence::ClusterState)),
-            ALARM => is_known_on_nodes(Evidence::ClusterState),
-            _ if self
-                .unfinished
-                .iter()
-                .any(|(own, vhost)| *own == rule && *vhost == finding.vhost) =>
-            {
-                false
-            }
-            _ => {
-                let of_vhost = if expect::RULES.contains(&rule) {
-                    Evidence::Expectations
-                } else {
-                    Evidence::Topology
-                };
-                let of_nodes = if finding.rests_on_routing_tables(nodes) {
-                    Evidence::Audit
-                } else {
-                    Evidence::Running
-                };
-                coverage.is_known(scope(of_vhost)) && is_known_on_nodes(of_nodes)
-            }
+        if finding.has_rule(Rule::Partition) {
+            // Any node that does not answer may be the other side of the partition, even if the
+            // finding did not name it.
+            return coverage.is_known(Scope::of(Evidence::ClusterState));
         }
+        if finding.has_rule(Rule::ResourceAlarm) {
+            return is_known_on_nodes(Evidence::ClusterState);
+        }
+        let could_have_found_it =
+            |lint: &UnfinishedLint| finding.has_rule(lint.rule) && lint.vhost == finding.vhost;
+        if self.unfinished_lints.iter().any(could_have_found_it) {
+            return false;
+        }
+
+        let from_vhost = if Rule::from_id(&finding.rule).is_some_and(Rule::needs_expectations) {
+            Evidence::Expectations
+        } else {
+            Evidence::Topology
+        };
+        let from_nodes = if finding.rests_on_routing_tables(nodes) {
+            Evidence::Audit
+        } else {
+            Evidence::Running
+        };
+        coverage.is_known(scope_of(finding, from_vhost)) && is_known_on_nodes(from_nodes)
+    }
+}
+
+fn scope_of(finding: &Identity, evidence: Evidence) -> Scope<'_> {
+    let scope = Scope::of(evidence).in_vhost(&finding.vhost);
+    match &finding.exchange {
+        Some(exchange) => scope.at_exchange(exchange),
+        None => scope,
     }
 }
 
 impl Identity {
-    /// Whether only routing tables can show this finding on these nodes.
+    /// Whether only the routing tables of these nodes can show this finding.
     pub fn rests_on_routing_tables(&self, nodes: &[Name]) -> bool {
-        let rule = self.rule.as_str();
-        let can_show_damage = audit::RULES.contains(&rule)
-            || expect::RULES.contains(&rule)
-            || rule == crate::analysis::traffic::RULE;
-        can_show_damage && rule != audit::QUEUE_DOWN && !nodes.is_empty()
+        let Some(rule) = Rule::from_id(&self.rule) else {
+            return false;
+        };
+        let is_about_tables = matches!(
+            rule,
+            Rule::DeadBinding
+                | Rule::StaleRoute
+                | Rule::FragileBinding
+                | Rule::DormantBinding
+                | Rule::LeftoverRoute
+                | Rule::BrokenRing
+        );
+        // These rules name nodes only when a damaged table is the cause.
+        let can_come_from_tables = rule.needs_expectations() || rule == Rule::LosingMessages;
+        (is_about_tables || can_come_from_tables) && !nodes.is_empty()
     }
 }
 
 impl Gap {
-    pub(crate) fn is_ignored(&self, ignore: &[String]) -> bool {
-        self.kind == GapKind::PluginExchange
-            && ignore.iter().any(|ignored| ignored == PLUGIN_EXCHANGE)
+    pub(crate) fn is_ignored(&self, ignored_ids: &[String]) -> bool {
+        self.kind == GapKind::PluginExchange && is_listed(PLUGIN_EXCHANGE, ignored_ids)
     }
-}
-
-pub fn check(snapshot: &Snapshot, ignore: &[String]) -> Report {
-    let (mut findings, mut gaps, mut notes) =
-        (Vec::new(), snapshot.gaps.clone(), snapshot.notes.clone());
-    let mut counts = Counts {
-        vhosts: snapshot.vhosts.len(),
-        ..Counts::default()
-    };
-    let mut unaudited_exchanges = 0;
-    let mut unfinished = Vec::new();
-    let mut one_sided_bindings = Vec::new();
-    let is_partitioned = snapshot.cluster_state.is_partitioned();
-    for (name, vhost) in &snapshot.vhosts {
-        counts.exchanges += vhost.exchanges.len();
-        counts.queues += vhost.queues.len();
-        counts.bindings += vhost.bindings.values().map(Vec::len).sum::<usize>();
-        counts.policies += vhost.policies.len();
-        let (audit, router) = (
-            Audit::new(snapshot, name, vhost),
-            Router::of(snapshot, name, vhost),
-        );
-        audit.report(&router, &mut findings, &mut gaps);
-        one_sided_bindings.extend(audit.one_sided_bindings());
-        let linted = lint::lint(&audit, &router);
-        findings.extend(linted.findings);
-        unfinished.extend(
-            linted
-                .unfinished
-                .into_iter()
-                .map(|rule| (rule, name.clone())),
-        );
-        // A diagnosis joins every node's counters with one topology, which a partitioned cluster does not have.
-        if !is_partitioned {
-            findings.extend(crate::analysis::traffic::diagnose(&audit, &router));
-        }
-        unaudited_exchanges += audit::coverage(&audit, None, &mut gaps, &mut notes);
-    }
-    findings.extend(snapshot.cluster_state.partition_finding(one_sided_bindings));
-    findings.extend(snapshot.cluster_state.alarm_findings());
-
-    let summary = |node: &crate::read::runtime::Node| NodeSummary {
-        name: node.name.clone(),
-        version: node.version.clone(),
-        store: node.store(),
-        tables: node.layout.tables(),
-    };
-    let mut nodes: Vec<NodeSummary> = snapshot.nodes.iter().map(summary).collect();
-    nodes.sort_by(|left, right| left.name.cmp(&right.name));
-    unfinished.retain(|(rule, _)| !ignore.iter().any(|ignored| ignored == rule));
-    let mut report = Report {
-        complete: true,
-        counts,
-        findings: Vec::new(),
-        gaps: Vec::new(),
-        probed_nodes: Vec::new(),
-        ignore: ignore.to_vec(),
-        not_examined: omissions(snapshot, &unfinished),
-        unfinished,
-        is_partitioned,
-        notes,
-        nodes,
-        cluster: snapshot.cluster.clone(),
-        taken_at: snapshot.taken_at.clone(),
-        unaudited_exchanges,
-    };
-    report.add(findings, gaps);
-    report
-}
-
-fn omissions(snapshot: &Snapshot, unfinished: &[(&'static str, Name)]) -> Vec<Omission> {
-    let mut omissions = snapshot.coverage().omissions(Scope::everything());
-    omissions.extend(snapshot.coverage().uncounted());
-    for rule in lint::ids() {
-        let vhosts = list(
-            unfinished
-                .iter()
-                .filter(|(own, _)| *own == rule)
-                .map(|(_, vhost)| vhost),
-        );
-        if !vhosts.is_empty() {
-            let message = format!("rule {rule}, which did not finish in vhost {vhosts}");
-            omissions.push(Omission::new(OmissionKind::Rule, message));
-        }
-    }
-    omissions.sort();
-    omissions
 }

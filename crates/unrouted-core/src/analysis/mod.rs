@@ -3,6 +3,7 @@
 pub(crate) mod audit;
 pub(crate) mod bridge;
 pub(crate) mod check;
+pub(crate) mod cluster;
 pub mod diff;
 pub(crate) mod expect;
 pub mod explain;
@@ -10,4 +11,5 @@ pub(crate) mod graph;
 pub(crate) mod lint;
 pub mod live;
 pub mod probe;
+pub(crate) mod second_look;
 pub mod traffic;

@@ -1,4 +1,4 @@
-//! A result in one word and a few more, for the terminal and the console alike.
+//! The first line of a result, such as `FAULT: 1 dead binding.`, for the terminal and the console.
 
 use std::fmt;
 
@@ -6,57 +6,82 @@ use unrouted_core::{Name, Omission};
 
 use super::{BAD, DOUBTFUL, GOOD, paint};
 
+/// Whether a verdict is good news. It decides the colour.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Mood {
+pub(crate) enum VerdictKind {
     Good,
     Doubtful,
     Bad,
 }
 
+// TRANSITIONAL
+pub(crate) use VerdictKind as Mood;
+
 pub(crate) struct Verdict {
-    pub(crate) mood: Mood,
+    // TRANSITIONAL: becomes a private `kind`.
+    pub(crate) mood: VerdictKind,
+    /// The result in one word, such as "OK" or "Fault".
     pub(crate) word: &'static str,
+    /// The sentences after the word.
     pub(crate) text: String,
 }
 
-impl Mood {
-    pub(crate) fn says(self, word: &'static str, text: impl Into<String>) -> Verdict {
-        Verdict {
-            mood: self,
+impl Verdict {
+    pub(crate) fn good(word: &'static str, text: impl Into<String>) -> Self {
+        Self::new(VerdictKind::Good, word, text.into())
+    }
+
+    pub(crate) fn doubtful(word: &'static str, text: impl Into<String>) -> Self {
+        Self::new(VerdictKind::Doubtful, word, text.into())
+    }
+
+    pub(crate) fn bad(word: &'static str, text: impl Into<String>) -> Self {
+        Self::new(VerdictKind::Bad, word, text.into())
+    }
+
+    fn new(kind: VerdictKind, word: &'static str, text: String) -> Self {
+        Self {
+            mood: kind,
             word,
-            text: text.into(),
+            text,
         }
+    }
+
+    pub(crate) fn kind(&self) -> VerdictKind {
+        self.mood
+    }
+}
+
+// TRANSITIONAL
+impl VerdictKind {
+    pub(crate) fn says(self, word: &'static str, text: impl Into<String>) -> Verdict {
+        Verdict::new(self, word, text.into())
     }
 }
 
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let style = match self.mood {
-            Mood::Good => GOOD,
-            Mood::Doubtful => DOUBTFUL,
-            Mood::Bad => BAD,
+        let style = match self.kind() {
+            VerdictKind::Good => GOOD,
+            VerdictKind::Doubtful => DOUBTFUL,
+            VerdictKind::Bad => BAD,
         };
-        write!(
-            f,
-            "{} {}",
-            paint(style, self.word.to_uppercase() + ":"),
-            self.text
-        )
+        let word = paint(style, self.word.to_uppercase() + ":");
+        write!(f, "{word} {}", self.text)
     }
 }
 
-/// Ends a verdict, so that nobody takes one broker's answer for another's. Empty if the source does not say.
+/// The last sentence of a verdict, which names the cluster, so that nobody takes one broker's
+/// answer for another's. It is empty if the source does not name the cluster.
 pub(crate) fn of_cluster(cluster: Option<&Name>) -> String {
-    cluster
-        .map(|cluster| format!(" Cluster: {cluster}."))
-        .unwrap_or_default()
+    match cluster {
+        Some(cluster) => format!(" Cluster: {cluster}."),
+        None => String::new(),
+    }
 }
 
-/// One sentence of all that an answer leaves out. `first` comes before the omissions.
-pub(crate) fn not_examined(first: Vec<String>, omissions: &[Omission]) -> String {
-    let all: Vec<String> = first
-        .into_iter()
-        .chain(omissions.iter().map(Omission::to_string))
-        .collect();
-    format!("Not examined: {}.", all.join("; "))
+/// The sentence that lists what an answer leaves out: first `items`, and then the omissions.
+pub(crate) fn not_examined(mut items: Vec<String>, omissions: &[Omission]) -> String {
+    items.extend(omissions.iter().map(Omission::to_string));
+    format!("Not examined: {}.", items.join("; "))
 }

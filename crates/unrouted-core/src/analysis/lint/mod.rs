@@ -83,13 +83,13 @@ pub(crate) fn ids() -> impl Iterator<Item = &'static str> {
 pub(crate) struct Linted {
     pub(crate) findings: Vec<Finding>,
     /// The rules that gave up before they had seen everything.
-    pub(crate) unfinished: BTreeSet<&'static str>,
+    pub(crate) unfinished: BTreeSet<crate::model::rule::Rule>,
 }
 
 pub(crate) fn lint<'a>(audit: &Audit<'a>, router: &Router<'a>) -> Linted {
     let subject = Subject::new(audit, router);
     // A repair's bridge is odd by design, and `unfinished-repair` says that it is there.
-    let bridges: Vec<_> = crate::plan::Bridge::all(audit.vhost)
+    let bridges: Vec<_> = crate::analysis::bridge::Bridge::all(audit.vhost)
         .map(|bridge| bridge.name)
         .collect();
     let is_of_a_bridge = |finding: &Finding| {
@@ -115,6 +115,11 @@ pub(crate) fn lint<'a>(audit: &Audit<'a>, router: &Router<'a>) -> Linted {
         .filter(|finding| !is_of_a_bridge(finding));
     Linted {
         findings: findings.collect(),
-        unfinished: subject.unfinished.take(),
+        unfinished: subject
+            .unfinished
+            .take()
+            .into_iter()
+            .filter_map(crate::model::rule::Rule::from_id)
+            .collect(),
     }
 }

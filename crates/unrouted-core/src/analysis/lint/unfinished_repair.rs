@@ -1,8 +1,8 @@
 //! A repair's bridge that is still standing. If it is linked, it may be all that carries some messages.
 
 use super::{Rule, Subject};
+use crate::analysis::bridge::Bridge;
 use crate::model::finding::Finding;
-use crate::plan::Bridge;
 
 pub(super) const RULE: Rule = Rule {
     id: "unfinished-repair",

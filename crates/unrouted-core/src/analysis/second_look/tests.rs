@@ -1,9 +1,8 @@
 use super::suspect::{Attempt, Question, Suspect};
 use super::{ENOUGH_CONFIRMED, SecondLook};
 use crate::analysis::check::{Report, check};
-use crate::analysis::live::fake_cluster::{FakeNode, Row, page, read};
 use crate::model::snapshot::Snapshot;
-use crate::plan::{Filter, Repair};
+use crate::read::live::fake_cluster::{FakeNode, Row, page, read};
 
 const OWN: &str = "[]";
 const TWIN: &str = r#"[{<<"twin">>,bool,true}]"#;
@@ -213,8 +212,6 @@ fn any_number_of_harmless_leftovers_leaves_room_for_a_dead_binding() {
         .find(|finding| finding.rule == "dead-binding")
         .unwrap();
     assert_eq!((dead.confirmed, &report.gaps), (Some(true), &vec![]));
-    let repair = Repair::plan(&snapshot, &Filter::default(), "id");
-    assert_eq!((repair.jobs.len(), repair.gaps), (1, vec![]));
 }
 
 #[test]

@@ -93,7 +93,7 @@ impl Suspect {
 }
 
 pub(super) fn suspects(snapshot: &Snapshot) -> Vec<Suspect> {
-    let shared = snapshot.cluster_state.suspects.iter().cloned();
+    let shared = snapshot.cluster_state.unconfirmed.iter().cloned();
     let mut suspects: Vec<Suspect> = shared
         .map(|own| Suspect::new(Question::Shared(own), Urgency::Partition))
         .collect();

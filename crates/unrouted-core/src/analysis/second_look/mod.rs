@@ -15,12 +15,12 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{LiveError, Page};
 use crate::model::cluster_state::Disagreement;
 use crate::model::coverage::{Gap, GapKind};
 use crate::model::name::Name;
 use crate::model::phrase::count;
 use crate::model::snapshot::{Recheck, Snapshot, Subject};
+use crate::read::live::{LiveError, Page};
 use answer::Answer;
 use suspect::{Attempt, BranchSuspect, Question, Suspect, Urgency};
 
@@ -132,7 +132,7 @@ impl SecondLook {
 
     /// Notes the suspects that were not looked at again.
     pub fn finish(self, snapshot: &mut Snapshot) {
-        snapshot.cluster_state.suspects.clear();
+        snapshot.cluster_state.unconfirmed.clear();
         let left_out = self.left_out
             + self
                 .waiting

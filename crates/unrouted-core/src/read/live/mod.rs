@@ -6,11 +6,9 @@ mod declared;
 #[cfg(test)]
 pub(crate) mod fake_cluster;
 mod reading;
-mod second_look;
 
 pub use counting::Counting;
 pub use reading::Reading;
-pub use second_look::{Batch, SecondLook};
 
 use crate::model::name::Name;
 use crate::read::term::{DecodeError, Term, decode_prefix, inflate};

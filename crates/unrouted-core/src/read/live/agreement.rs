@@ -106,7 +106,7 @@ impl Agreement {
     }
 
     pub(super) fn finish(self, snapshot: &mut Snapshot) {
-        snapshot.cluster_state.suspects = self.disagreements.into_iter().collect();
+        snapshot.cluster_state.unconfirmed = self.disagreements.into_iter().collect();
     }
 }
 

@@ -1,10 +1,6 @@
-//! What holds for a cluster as a whole: whether its nodes share one state, and whether an alarm blocks publishers.
-
-mod findings;
+//! The state of a cluster as a whole: whether it is partitioned, and which alarms it has.
 
 use serde::{Deserialize, Serialize};
-
-pub(crate) use findings::{ALARM, PARTITION};
 
 use crate::model::coverage::{Gap, GapKind};
 use crate::model::name::Name;
@@ -13,16 +9,19 @@ use crate::model::snapshot::Snapshot;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct ClusterState {
-    /// `None` if no node told.
+    /// `None` if no node reported its alarms. Sorted.
     alarms: Option<Vec<Alarm>>,
-    splits: Vec<Split>,
-    /// Confirmed by a second look.
-    differences: Vec<Difference>,
-    /// How the first read's nodes disagreed. Only a second look makes that a split or a difference.
+    /// At most one for each node, sorted.
+    pub(crate) splits: Vec<Split>,
+    /// Those that a second look has confirmed, sorted.
+    pub(crate) differences: Vec<ObjectDifference>,
+    /// How the nodes disagreed in the first read. It may have caught a change halfway, so only a
+    /// second look turns these into splits and differences.
     #[serde(skip)]
-    pub(crate) suspects: Vec<Disagreement>,
+    pub(crate) unconfirmed: Vec<Disagreement>,
 }
 
+/// A node has run out of a resource, so RabbitMQ blocks publishers on every node.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Alarm {
     pub(crate) resource: Resource,
@@ -36,7 +35,7 @@ pub(crate) enum Resource {
     Disk,
 }
 
-/// A node that does not work with some other members.
+/// A sign of a partition: `node` does not work together with the members in `others`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Split {
     pub(crate) node: Name,
@@ -47,15 +46,15 @@ pub(crate) struct Split {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum SplitKind {
-    /// The node says so itself. Mnesia does not always notice.
+    /// The node reports the partition itself. Mnesia does not always notice one.
     Reported,
-    /// The others are known to run, and its metadata store does not work with theirs.
+    /// The other nodes are running, but this node's metadata store is not connected to theirs.
     Apart,
-    /// Without the others Khepri has no majority.
+    /// The node cannot reach the others, and without them Khepri has no majority.
     Minority,
 }
 
-/// Something of which every node holds a copy.
+/// An object of which every node holds a copy.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct SharedObject {
     pub(crate) kind: SharedKind,
@@ -73,16 +72,18 @@ pub(crate) enum SharedKind {
     OperatorPolicy,
 }
 
+/// An object that is not the same on all nodes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Difference {
+pub(crate) struct ObjectDifference {
     pub(crate) object: SharedObject,
-    /// If every node has the object, its settings differ.
+    /// Empty if every node has the object, and its settings differ.
     pub(crate) missing_on: Vec<Name>,
 }
 
+/// What the nodes disagreed about in one read.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Disagreement {
-    /// About which members work together.
+    /// Which members work together.
     Peers,
     Object(SharedObject),
 }
@@ -110,15 +111,16 @@ impl ClusterState {
         !self.splits.is_empty() || !self.differences.is_empty()
     }
 
+    /// Whether the cluster is partitioned or has an alarm.
     pub(crate) fn is_troubled(&self) -> bool {
-        self.is_partitioned()
-            || self
-                .alarms
-                .as_ref()
-                .is_some_and(|alarms| !alarms.is_empty())
+        self.is_partitioned() || !self.alarms().is_empty()
     }
 
-    /// What one node knows of the cluster's alarms. Its publishers are blocked by any of them.
+    pub(crate) fn alarms(&self) -> &[Alarm] {
+        self.alarms.as_deref().unwrap_or_default()
+    }
+
+    /// Adds the alarms that one node knows of. An empty list records that the alarms were read.
     pub(crate) fn add_alarms(&mut self, alarms: impl IntoIterator<Item = Alarm>) {
         let known = self.alarms.get_or_insert_default();
         known.extend(alarms);
@@ -129,38 +131,49 @@ impl ClusterState {
     pub(crate) fn retain_vhosts(&mut self, keep: impl Fn(&Name) -> bool) {
         self.differences
             .retain(|difference| keep(&difference.object.vhost));
-        self.suspects.retain(|suspect| match suspect {
+        self.unconfirmed.retain(|disagreement| match disagreement {
             Disagreement::Peers => true,
             Disagreement::Object(object) => keep(&object.vhost),
         });
     }
 
-    /// Any other undecided gap of the whole cluster is about routing tables, which a partition puts in doubt too.
+    /// Whether a gap is the one that a partition leaves.
+    ///
+    /// Other undecided gaps without a vhost count too. They are about routing tables, which cannot
+    /// be trusted in a partition either.
     pub(crate) fn is_partition_gap(&self, gap: &Gap) -> bool {
         self.is_partitioned() && gap.kind == GapKind::Undecided && gap.vhost.is_none()
     }
 }
 
-impl Snapshot {
-    /// Why no answer holds for the whole cluster, if its nodes do not share one state.
-    pub fn partition(&self) -> Option<String> {
-        let state = &self.cluster_state;
-        state.is_partitioned().then(|| state.partition_in_words())
+impl NodeStatus {
+    /// `None` if the API does not show the node's alarms.
+    fn alarms(&self) -> Option<Vec<Alarm>> {
+        if self.mem_alarm.is_none() && self.disk_free_alarm.is_none() {
+            return None;
+        }
+        let alarm = |resource| Alarm {
+            resource,
+            node: self.name.clone(),
+        };
+        let mut alarms = Vec::new();
+        if self.mem_alarm == Some(true) {
+            alarms.push(alarm(Resource::Memory));
+        }
+        if self.disk_free_alarm == Some(true) {
+            alarms.push(alarm(Resource::Disk));
+        }
+        Some(alarms)
     }
+}
 
-    /// Takes in the alarms and partitions that the management API shows. With statistics off it shows none.
+impl Snapshot {
+    /// Adds the alarms and partitions that the management API shows. It shows none if its
+    /// statistics are switched off.
     pub fn add_node_statuses(&mut self, nodes: Vec<NodeStatus>) {
         for node in nodes {
-            for (resource, alarm) in [
-                (Resource::Memory, node.mem_alarm),
-                (Resource::Disk, node.disk_free_alarm),
-            ] {
-                if let Some(is_raised) = alarm {
-                    self.cluster_state.add_alarms(is_raised.then(|| Alarm {
-                        resource,
-                        node: node.name.clone(),
-                    }));
-                }
+            if let Some(alarms) = node.alarms() {
+                self.cluster_state.add_alarms(alarms);
             }
             if !node.partitions.is_empty() {
                 self.add_split(Split {
@@ -172,7 +185,7 @@ impl Snapshot {
         }
     }
 
-    /// One split a node is enough, and the first is the surest.
+    /// Only a node's first split is kept. Callers add the most certain kind first.
     pub(crate) fn add_split(&mut self, split: Split) {
         self.add_partition_gap();
         let splits = &mut self.cluster_state.splits;
@@ -182,17 +195,18 @@ impl Snapshot {
         }
     }
 
-    pub(crate) fn add_difference(&mut self, difference: Difference) {
+    pub(crate) fn add_difference(&mut self, difference: ObjectDifference) {
         self.add_partition_gap();
         let differences = &mut self.cluster_state.differences;
-        let place = differences.partition_point(|known| *known < difference);
-        differences.insert(place, difference);
+        let position = differences.partition_point(|known| *known < difference);
+        differences.insert(position, difference);
     }
 
+    /// Call this before adding a split or a difference. It adds the gap only for the first.
     fn add_partition_gap(&mut self) {
         if !self.cluster_state.is_partitioned() {
-            let message =
-                "the cluster is partitioned, so what one node holds need not be true of the others";
+            let message = "the cluster is partitioned, so what was read from one node may not be \
+                           true of the others";
             self.gaps.push(Gap::new(GapKind::Undecided, message));
         }
     }

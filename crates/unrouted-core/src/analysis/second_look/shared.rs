@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Judgement;
 use super::answer::{Answer, Sample};
-use crate::model::cluster_state::{Difference, SharedObject, Split, SplitKind};
+use crate::model::cluster_state::{ObjectDifference, SharedObject, Split, SplitKind};
 use crate::model::name::Name;
 use crate::model::snapshot::Snapshot;
 
@@ -20,7 +20,7 @@ pub(super) fn settle_object(
             .filter(|answer| answer.steady() == Some(&Sample::Object(None)));
         let mut missing_on: Vec<Name> = lacking.map(|answer| answer.node.clone()).collect();
         missing_on.sort();
-        snapshot.add_difference(Difference {
+        snapshot.add_difference(ObjectDifference {
             object: object.clone(),
             missing_on,
         });

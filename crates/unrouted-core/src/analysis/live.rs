@@ -1,0 +1,13 @@
+//! Reads a live cluster: turns the pages that the nodes send into a snapshot.
+//!
+//! [`Reading`] takes the pages of the first read. [`SecondLook`] then asks the nodes again about
+//! everything that looked wrong. [`Counting`] takes the pages of a read of the counters alone.
+
+pub use crate::analysis::second_look::{Batch, SecondLook};
+pub use crate::read::live::{Counting, LiveError, Reading};
+
+// TRANSITIONAL
+pub(crate) use crate::read::live::Page;
+// TRANSITIONAL
+#[cfg(test)]
+pub(crate) use crate::read::live::fake_cluster;

@@ -26,6 +26,7 @@ pub use model::cluster_state::NodeStatus;
 pub use model::coverage::{Coverage, Gap, GapKind, Omission, Scope};
 pub use model::finding::{Break, Cost, Finding, Identity, Location, Missing, Severity};
 pub use model::name::{MAX_NAME_BYTES, Name, escape};
+pub use model::node::Node;
 pub use model::rule::{Cause, Rule};
 pub use model::snapshot::{NoSuchVhost, Snapshot};
 pub use model::topology::{
@@ -34,5 +35,4 @@ pub use model::topology::{
 };
 pub use model::tracing_mark::TracingMark;
 pub use model::value::{Real, Table, Value};
-pub use read::runtime::Node;
 pub use routing::route::{Message, Outcome, Route, Router};

@@ -1,49 +1,62 @@
-//! Walks over directed graphs, without recursion, since users decide how deep these are.
+//! Walks over directed graphs. They use no recursion, because users decide how deep a graph is.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Everything that can be reached from the starts, the starts included.
+/// Every node that can be reached from `starts`, and `starts` themselves.
 pub(crate) fn reachable<T: Ord + Clone, I: IntoIterator<Item = T>>(
     starts: impl IntoIterator<Item = T>,
-    next: impl Fn(&T) -> I,
+    successors: impl Fn(&T) -> I,
 ) -> BTreeSet<T> {
-    let mut work: Vec<T> = starts.into_iter().collect();
-    let mut seen: BTreeSet<T> = work.iter().cloned().collect();
-    while let Some(here) = work.pop() {
-        work.extend(
-            next(&here)
-                .into_iter()
-                .filter(|there| seen.insert(there.clone())),
-        );
+    let mut to_visit: Vec<T> = starts.into_iter().collect();
+    let mut seen: BTreeSet<T> = to_visit.iter().cloned().collect();
+    while let Some(node) = to_visit.pop() {
+        for successor in successors(&node) {
+            if seen.insert(successor.clone()) {
+                to_visit.push(successor);
+            }
+        }
     }
     seen
 }
 
-/// One cycle for each edge that leads back in a depth-first walk. A graph that has a cycle gives at least one.
+/// How far a depth-first walk is with a node that it has seen.
+enum WalkState {
+    /// The node is on the current path, at this index.
+    OnPath(usize),
+    Finished,
+}
+
+/// One cycle for each edge that leads back to the current path of a depth-first walk.
+///
+/// This does not list every cycle, but a graph that has a cycle gives at least one.
 pub(crate) fn cycles<T: Ord + Clone>(
     starts: impl IntoIterator<Item = T>,
-    next: impl Fn(&T) -> Vec<T>,
+    successors: impl Fn(&T) -> Vec<T>,
 ) -> Vec<Vec<T>> {
-    // For each node seen, its place on the path while it is still on it.
-    let (mut found, mut seen) = (Vec::new(), BTreeMap::<T, Option<usize>>::new());
+    let mut cycles = Vec::new();
+    let mut states = BTreeMap::<T, WalkState>::new();
     for start in starts {
-        let (mut path, mut untried) = (Vec::<T>::new(), vec![vec![start]]);
+        let mut path = Vec::<T>::new();
+        // For each depth of the walk, the nodes that are still to be tried there.
+        let mut untried = vec![vec![start]];
         while let Some(choices) = untried.last_mut() {
             let Some(node) = choices.pop() else {
                 untried.pop();
-                path.pop().map(|left| seen.insert(left, None));
+                if let Some(finished) = path.pop() {
+                    states.insert(finished, WalkState::Finished);
+                }
                 continue;
             };
-            match seen.get(&node) {
-                Some(Some(place)) => found.push(path[*place..].to_vec()),
-                Some(None) => {}
+            match states.get(&node) {
+                Some(WalkState::OnPath(index)) => cycles.push(path[*index..].to_vec()),
+                Some(WalkState::Finished) => {}
                 None => {
-                    seen.insert(node.clone(), Some(path.len()));
-                    untried.push(next(&node));
+                    states.insert(node.clone(), WalkState::OnPath(path.len()));
+                    untried.push(successors(&node));
                     path.push(node);
                 }
             }
         }
     }
-    found
+    cycles
 }

@@ -39,6 +39,7 @@ pub fn escape(bytes: &[u8]) -> String {
     for chunk in bytes.utf8_chunks() {
         for character in chunk.valid().chars() {
             match character {
+                // Names are shown in double quotes, so a single quote needs no escape.
                 '\'' => text.push(character),
                 _ => text.extend(character.escape_debug()),
             }
@@ -118,33 +119,35 @@ impl Serialize for Name {
 
 impl<'de> Deserialize<'de> for Name {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct NameVisitor;
-        impl<'de> Visitor<'de> for NameVisitor {
-            type Value = Name;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a string")
-            }
-
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Name, E> {
-                Ok(text.into())
-            }
-
-            fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Name, M::Error> {
-                match map.next_entry::<String, String>()? {
-                    Some((key, text)) if key == "base64" => BASE64_STANDARD
-                        .decode(text)
-                        .map(Name::from)
-                        .map_err(de::Error::custom),
-                    _ => Err(de::Error::invalid_type(de::Unexpected::Map, &self)),
-                }
-            }
-        }
         deserializer.deserialize_any(NameVisitor)
     }
 }
 
-/// Gives equal names one allocation: a key occurs in several tables of every node.
+struct NameVisitor;
+
+impl<'de> Visitor<'de> for NameVisitor {
+    type Value = Name;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Name, E> {
+        Ok(text.into())
+    }
+
+    fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<Name, M::Error> {
+        match map.next_entry::<String, String>()? {
+            Some((key, encoded)) if key == "base64" => {
+                let bytes = BASE64_STANDARD.decode(encoded).map_err(de::Error::custom)?;
+                Ok(bytes.into())
+            }
+            _ => Err(de::Error::invalid_type(de::Unexpected::Map, &self)),
+        }
+    }
+}
+
+/// Makes equal names share one allocation. The same key occurs in several tables of every node.
 #[derive(Default)]
 pub(crate) struct Interner(foldhash::HashSet<Name>);
 
@@ -169,17 +172,18 @@ pub(crate) mod pairs {
 
     pub(crate) fn serialize<S: Serializer, V: Serialize>(
         map: &BTreeMap<Name, V>,
-        to: S,
+        serializer: S,
     ) -> Result<S::Ok, S::Error> {
-        to.collect_seq(map)
+        serializer.collect_seq(map)
     }
 
-    pub(crate) fn deserialize<'de, D, V>(from: D) -> Result<BTreeMap<Name, V>, D::Error>
+    pub(crate) fn deserialize<'de, D, V>(deserializer: D) -> Result<BTreeMap<Name, V>, D::Error>
     where
         D: Deserializer<'de>,
         V: Deserialize<'de>,
     {
-        Ok(Vec::<(Name, V)>::deserialize(from)?.into_iter().collect())
+        let pairs = Vec::<(Name, V)>::deserialize(deserializer)?;
+        Ok(pairs.into_iter().collect())
     }
 }
 
@@ -188,7 +192,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn what_a_terminal_would_hide_or_obey_is_escaped() {
+    fn control_characters_and_invisible_characters_are_escaped() {
         let name = Name::from(&b"caf\xc3\xa9 \x1b[2J\"\n\xff\xe2\x80\xae\xc2\xa0"[..]);
         assert_eq!(
             name.to_string(),

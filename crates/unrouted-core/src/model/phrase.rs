@@ -58,7 +58,8 @@ pub fn excerpt(text: &str, most: usize) -> String {
     shown
 }
 
-fn with_commas(number: usize) -> String {
+/// A number with its thousands separated: "100,000".
+pub fn with_commas(number: usize) -> String {
     let digits = number.to_string();
     let mut text = String::new();
     for (index, digit) in digits.chars().enumerate() {

@@ -1,35 +1,41 @@
-//! The evidence that every analysis starts from, and its file format.
+//! Everything that was read from a cluster or from files. Every analysis starts from it.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::traffic::{Counters, Traffic};
 use crate::model::cluster_state::ClusterState;
 use crate::model::coverage::{Gap, GapKind};
 use crate::model::name::{Name, pairs};
-use crate::model::phrase;
-use crate::model::topology::{Destination, Vhost};
+use crate::model::node::Node;
+use crate::model::phrase::named;
+use crate::model::topology::{Binding, Exchange, ExchangeType, Extent, Vhost};
+use crate::model::traffic::{Counters, Traffic};
 use crate::model::unmodelled::Unmodelled;
-use crate::model::value::Table;
-use crate::read::runtime::Node;
 
-const FORMAT: &str = "unrouted-snapshot";
-const FORMAT_VERSION: u32 = 1;
+// TRANSITIONAL: make this a private import of Recheck alone.
+pub(crate) use crate::model::recheck::{Recheck, RecheckSubject as Subject};
 
-/// A topology, each node's routing state, and what could not be read.
+/// The `format` field of a snapshot file.
+pub(crate) const FORMAT: &str = "unrouted-snapshot";
+/// The `version` field of a snapshot file.
+pub(crate) const FORMAT_VERSION: u64 = 1;
+
+/// A topology, each node's routing tables, and what could not be read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Snapshot {
-    /// RFC 3339. Absent for imported files, which do not say.
+    /// When the cluster was read, in RFC 3339. `None` for imported files, which give no time.
     pub taken_at: Option<String>,
     pub cluster: Option<Name>,
     pub rabbitmq_version: Option<String>,
-    /// What the management API said of the metadata store. A node that was read tells its own.
+    /// Whether the management API said that the metadata store is Khepri. For a node that was
+    /// read, ask [`Node::store`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uses_khepri: Option<bool>,
-    /// The cluster's nodes, read or not.
+    /// All the cluster's nodes, including those that were not read.
     pub members: Vec<Name>,
     pub gaps: Vec<Gap>,
     /// Limits of the source that do not make a check incomplete.
@@ -41,7 +47,7 @@ pub struct Snapshot {
     pub nodes: Vec<Node>,
     #[serde(default, skip_serializing_if = "Traffic::is_empty")]
     pub traffic: Traffic,
-    /// The nodes whose dropped messages `traffic` has by exchange. `None` if that is not known.
+    /// The nodes for which `traffic` has the dropped messages of each exchange, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub counted_nodes: Option<Vec<Name>>,
     /// The vhost that was asked for, if the others were left out.
@@ -53,195 +59,112 @@ pub struct Snapshot {
     pub(crate) unmodelled: Unmodelled,
 }
 
-/// What a suspect was: the bindings that share a key and a destination, or a place in a topic trie.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Subject {
-    Link(Name, Destination),
-    Branch(Name),
-}
-
-/// What a second look at a suspect showed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Recheck {
-    pub(crate) vhost: Name,
-    pub(crate) exchange: Name,
-    pub(crate) subject: Subject,
-    /// Which of a link's bindings it is about. Without them it is about all.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) arguments: Option<Table>,
-    /// Clients changed it between two reads, so the first read proves nothing.
-    pub(crate) changed: bool,
-    /// The key that the nodes' own routers were asked about, and their answers.
-    pub(crate) witness: Option<Name>,
-    pub(crate) reached_on: Vec<Name>,
-    pub(crate) missed_on: Vec<Name>,
-}
-
-impl Recheck {
-    pub(crate) fn new(vhost: &Name, exchange: &Name, subject: Subject) -> Self {
-        Self {
-            vhost: vhost.clone(),
-            exchange: exchange.clone(),
-            subject,
-            arguments: None,
-            changed: false,
-            witness: None,
-            reached_on: Vec::new(),
-            missed_on: Vec::new(),
-        }
-    }
-}
-
 #[derive(Serialize)]
-struct File<'a> {
+struct SnapshotFile<'a> {
     format: &'a str,
-    version: u32,
+    version: u64,
     #[serde(flatten)]
     snapshot: &'a Snapshot,
 }
 
-/// A vhost was asked for that the source does not hold.
-#[derive(Debug, thiserror::Error)]
-#[error("there is no vhost {wanted}; the source has {}", if present.is_empty() { "none".into() } else { phrase::list(present) })]
+/// A vhost was asked for that the source does not have.
+#[derive(Debug)]
 pub struct NoSuchVhost {
     wanted: Name,
     present: Vec<Name>,
 }
 
+impl fmt::Display for NoSuchVhost {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "there is no vhost {}; ", self.wanted)?;
+        if self.present.is_empty() {
+            f.write_str("the source has no vhosts")
+        } else {
+            write!(f, "the source has {}", named("vhost", &self.present))
+        }
+    }
+}
+
+impl std::error::Error for NoSuchVhost {}
+
 impl Snapshot {
+    /// Writes a snapshot file, which is one line of JSON.
     pub fn write(&self, mut out: impl Write) -> io::Result<()> {
-        serde_json::to_writer(
-            &mut out,
-            &File {
-                format: FORMAT,
-                version: FORMAT_VERSION,
-                snapshot: self,
-            },
-        )?;
+        let file = SnapshotFile {
+            format: FORMAT,
+            version: FORMAT_VERSION,
+            snapshot: self,
+        };
+        serde_json::to_writer(&mut out, &file)?;
         out.write_all(b"\n")
     }
 
-    /// Whether a JSON object with this `format` and `version` is a snapshot; an error if it is too new.
-    pub(crate) fn recognises(format: Option<&str>, version: Option<u64>) -> Result<bool, String> {
-        match version {
-            _ if format != Some(FORMAT) => Ok(false),
-            Some(version) if version == u64::from(FORMAT_VERSION) => Ok(true),
-            Some(version) => Err(format!(
-                "this is a snapshot of format {version}, and this release reads format {FORMAT_VERSION}; upgrade unrouted"
-            )),
-            None => Err("the snapshot does not state its format version".into()),
+    pub fn vhost(&self, name: &Name) -> Result<&Vhost, NoSuchVhost> {
+        self.vhosts.get(name).ok_or_else(|| NoSuchVhost {
+            wanted: name.clone(),
+            present: self.vhosts.keys().cloned().collect(),
+        })
+    }
+
+    /// The vhost that a command means when it names none: the only vhost, or else `/`.
+    pub fn default_vhost(&self) -> Name {
+        match self.vhosts.keys().next() {
+            Some(only) if self.vhosts.len() == 1 => only.clone(),
+            _ => "/".into(),
         }
     }
 
-    /// Sorts what the analyses search by bisection. A file may have been edited.
-    pub(crate) fn restore_order(&mut self) {
-        self.vhosts
-            .values_mut()
-            .flat_map(|vhost| vhost.bindings.values_mut())
-            .for_each(|bindings| bindings.sort());
-        self.nodes.iter_mut().for_each(Node::restore_order);
-    }
-
-    pub fn vhost(&self, name: &Name) -> Result<&Vhost, NoSuchVhost> {
-        let missing = || NoSuchVhost {
-            wanted: name.clone(),
-            present: self.vhosts.keys().cloned().collect(),
-        };
-        self.vhosts.get(name).ok_or_else(missing)
-    }
-
-    /// Takes in one read of the nodes' counters. `notes` say what they lack.
+    /// Stores one read of the nodes' counters. `notes` say what the counters lack.
     pub fn set_counters(&mut self, nodes: &[Counters], notes: impl IntoIterator<Item = String>) {
         self.traffic = Traffic::of(nodes);
-        self.counted_nodes = Some(
-            nodes
-                .iter()
-                .filter(|own| own.notes.is_empty())
-                .map(|own| own.node.clone())
-                .collect(),
-        );
+        let complete = nodes.iter().filter(|counters| counters.notes.is_empty());
+        self.counted_nodes = Some(complete.map(|counters| counters.node.clone()).collect());
         self.notes.extend(notes);
     }
 
-    /// Whether this can be the cluster of that name. One that was never named answers with `rabbit@HOST` of whichever
-    /// node is asked, so it goes by each member's name.
+    /// Whether this snapshot can be of the cluster called `name`.
+    ///
+    /// A cluster that was never given a name answers with `rabbit@HOST` of the node that is
+    /// asked. The name of any member is therefore a name of such a cluster.
     pub fn may_be_cluster(&self, name: &Name) -> bool {
-        let Some(own) = &self.cluster else {
+        let Some(cluster) = &self.cluster else {
             return true;
         };
-        let without_domain = |node: &Name| {
-            node.lossy()
-                .split('.')
-                .next()
-                .unwrap_or_default()
-                .to_ascii_lowercase()
-        };
-        let are_unnamed = own.contains(&b'@') && name.contains(&b'@');
-        let may_be_member = self.members.is_empty()
-            || self
-                .members
-                .iter()
-                .any(|member| without_domain(member) == without_domain(name));
-        own == name || (are_unnamed && may_be_member)
+        if cluster == name {
+            return true;
+        }
+        let both_are_node_names = cluster.contains(&b'@') && name.contains(&b'@');
+        both_are_node_names && self.may_have_member(name)
     }
 
-    /// The vhost that a command means when none is named: the only one there is, or `/`.
-    pub fn default_vhost(&self) -> Name {
-        self.vhosts
-            .keys()
-            .next()
-            .filter(|_| self.vhosts.len() == 1)
-            .cloned()
-            .unwrap_or_else(|| "/".into())
+    fn may_have_member(&self, node: &Name) -> bool {
+        let wanted = without_domain(node);
+        let mut members = self.members.iter().map(without_domain);
+        self.members.is_empty() || members.any(|member| member == wanted)
     }
 
     /// Whether the two differ at most in their time, their traffic and their queues' counts.
     pub fn routes_like(&self, other: &Self) -> bool {
-        let bare = |queue: &crate::model::topology::Queue| crate::model::topology::Queue {
-            ready: None,
-            unacknowledged: None,
-            consumers: None,
-            ..queue.clone()
-        };
-        let are_alike = |(own, other): (&Vhost, &Vhost)| {
-            (
-                &own.exchanges,
-                &own.bindings,
-                &own.policies,
-                &own.operator_policies,
-            ) == (
-                &other.exchanges,
-                &other.bindings,
-                &other.policies,
-                &other.operator_policies,
-            ) && own.queues.keys().eq(other.queues.keys())
-                && own
-                    .queues
-                    .values()
-                    .map(bare)
-                    .eq(other.queues.values().map(bare))
-        };
-        (&self.gaps, &self.nodes, &self.rechecks) == (&other.gaps, &other.nodes, &other.rechecks)
+        let mut vhost_pairs = self.vhosts.values().zip(other.vhosts.values());
+        self.gaps == other.gaps
+            && self.nodes == other.nodes
+            && self.rechecks == other.rechecks
             && self.cluster_state == other.cluster_state
             && self.vhosts.keys().eq(other.vhosts.keys())
-            && self
-                .vhosts
-                .values()
-                .zip(other.vhosts.values())
-                .all(are_alike)
+            && vhost_pairs.all(|(left, right)| left.routes_like(right))
     }
 
-    /// Leaves only what is declared.
+    /// Removes the nodes' routing tables and the gaps about them. What is declared stays.
     pub fn forget_routing_tables(&mut self) {
         self.nodes.clear();
         self.gaps
             .retain(|gap| !matches!(gap.kind, GapKind::UnreadTables | GapKind::UnknownLayout));
     }
 
-    /// Forgets every vhost but one. A vhost that exists and could not be read stays as its gap.
+    /// Removes every vhost but one. If that vhost exists but could not be read, its gap stays.
     pub fn keep_only(&mut self, name: &Name) -> Result<(), NoSuchVhost> {
-        if !self.gaps.iter().any(|gap| gap.vhost.as_ref() == Some(name)) {
+        let has_gap = self.gaps.iter().any(|gap| gap.vhost.as_ref() == Some(name));
+        if !has_gap {
             self.vhost(name)?;
         }
         self.retain_vhosts(|vhost| vhost == name);
@@ -249,6 +172,7 @@ impl Snapshot {
         Ok(())
     }
 
+    /// Removes everything about the vhosts for which `keep` returns false.
     pub fn retain_vhosts(&mut self, keep: impl Fn(&Name) -> bool) {
         self.vhosts.retain(|vhost, _| keep(vhost));
         self.gaps.retain(|gap| gap.vhost.as_ref().is_none_or(&keep));
@@ -256,10 +180,83 @@ impl Snapshot {
         self.cluster_state.retain_vhosts(&keep);
         self.unmodelled.retain_vhosts(&keep);
         self.traffic.flows.retain(|(vhost, _), _| keep(vhost));
-        self.nodes
-            .iter_mut()
-            .for_each(|node| node.vhosts.retain(|vhost, _| keep(vhost)));
+        for node in &mut self.nodes {
+            node.vhosts.retain(|vhost, _| keep(vhost));
+        }
     }
+
+    /// Sorts the lists on which the analyses use binary search. A file may have been edited.
+    pub(crate) fn restore_order(&mut self) {
+        for vhost in self.vhosts.values_mut() {
+            for bindings in vhost.bindings.values_mut() {
+                bindings.sort();
+            }
+        }
+        for node in &mut self.nodes {
+            node.restore_order();
+        }
+    }
+
+    /// Adds a node's routing tables.
+    ///
+    /// A binding that any node lists counts as declared. The result is therefore the same,
+    /// whichever node the topology was read from.
+    pub(crate) fn add_node(&mut self, mut node: Node) {
+        for (vhost_name, vhost_tables) in &mut node.vhosts {
+            let Some(vhost) = self.vhosts.get_mut(vhost_name) else {
+                continue;
+            };
+            for (exchange, tables) in &mut vhost_tables.exchanges {
+                let declared = vhost.bindings_from(exchange);
+                let listed = tables.listing.resolve(declared);
+                if !contains_all(declared, listed) {
+                    for earlier in &mut self.nodes {
+                        if let Some(tables) = earlier.existing_tables_mut(vhost_name, exchange) {
+                            tables.copy_shared_rows(declared);
+                        }
+                    }
+                    let mut union = [declared, listed].concat();
+                    union.sort();
+                    union.dedup();
+                    vhost.bindings.insert(exchange.clone(), union);
+                }
+                tables.share_rows_with(vhost.bindings_from(exchange));
+            }
+        }
+        self.nodes.push(node);
+    }
+
+    /// An exchange's declared type. If the source did not give it, the type is inferred from the
+    /// table that holds the exchange's rows.
+    pub(crate) fn exchange_type(&self, vhost: &Name, exchange: &[u8]) -> Option<ExchangeType> {
+        let topology = self.vhosts.get(vhost)?;
+        let declared = topology.exchange(exchange);
+        if let Some(kind) = declared.and_then(Exchange::kind) {
+            return Some(kind);
+        }
+        if declared.is_none() && topology.known.exchanges == Extent::Whole {
+            return None;
+        }
+        self.nodes
+            .iter()
+            .filter_map(|node| node.existing_tables(vhost, exchange))
+            .find_map(|tables| tables.implied_exchange_type())
+    }
+}
+
+/// `rabbit@a` for `rabbit@A.example.com`.
+fn without_domain(node: &Name) -> String {
+    let name = node.lossy();
+    let first_part = name.split('.').next().unwrap_or_default();
+    first_part.to_ascii_lowercase()
+}
+
+fn contains_all(sorted: &[Binding], wanted: &[Binding]) -> bool {
+    // The two are equal on a healthy node, and that test is the faster one.
+    sorted == wanted
+        || wanted
+            .iter()
+            .all(|binding| sorted.binary_search(binding).is_ok())
 }
 
 #[cfg(test)]
@@ -267,16 +264,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_cluster_goes_by_its_name_or_else_by_its_members() {
+    fn a_cluster_is_known_by_its_name_or_else_by_its_members() {
         let cluster = |name: &str| Snapshot {
             cluster: Some(name.into()),
             members: vec!["rabbit@a".into(), "rabbit@b".into()],
             ..Snapshot::default()
         };
-        assert!(cluster("eu").may_be_cluster(&"eu".into()));
-        assert!(!cluster("eu").may_be_cluster(&"us".into()));
-        assert!(!cluster("eu").may_be_cluster(&"rabbit@a".into()));
-        assert!(cluster("rabbit@a.example.com").may_be_cluster(&"rabbit@b.example.com".into()));
-        assert!(!cluster("rabbit@a.example.com").may_be_cluster(&"rabbit@staging".into()));
+        let named = cluster("eu");
+        assert!(named.may_be_cluster(&"eu".into()));
+        assert!(!named.may_be_cluster(&"us".into()));
+        assert!(!named.may_be_cluster(&"rabbit@a".into()));
+
+        let unnamed = cluster("rabbit@a.example.com");
+        assert!(unnamed.may_be_cluster(&"rabbit@b.example.com".into()));
+        assert!(!unnamed.may_be_cluster(&"rabbit@staging".into()));
     }
 }

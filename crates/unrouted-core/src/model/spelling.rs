@@ -1,46 +1,21 @@
-//! Whether one name looks like a slip for another.
+//! Tells whether one name looks like a typing mistake for another.
 
 use crate::model::name::Name;
 use crate::model::value::{Table, Value};
 
-/// From 0, for nothing in common, to 1.
-pub(crate) fn likeness(left: &[u8], right: &[u8]) -> f64 {
-    let (left, right) = (left.to_ascii_lowercase(), right.to_ascii_lowercase());
-    1.0 - strsim::generic_damerau_levenshtein(&left, &right) as f64
-        / left.len().max(right.len()).max(1) as f64
-}
+// TRANSITIONAL
+#[allow(unused_imports)]
+pub(crate) use {is_typo as is_slip, similarity as likeness};
 
-/// Near enough for a typing mistake, or for singular against plural.
-pub(crate) fn is_slip(left: &[u8], right: &[u8]) -> bool {
-    let letters = |name: &[u8]| {
-        name.iter()
-            .filter(|byte| !byte.is_ascii() || byte.is_ascii_alphanumeric())
-            .copied()
-            .collect::<Vec<_>>()
-    };
-    left.len().abs_diff(right.len()) <= 4 && likeness(&letters(left), &letters(right)) >= 0.7
-}
-
-pub(crate) fn lowercase(name: &[u8]) -> Vec<u8> {
-    String::from_utf8_lossy(name).to_lowercase().into_bytes()
-}
-
-pub(crate) fn is_blank(character: char) -> bool {
-    character.is_whitespace() || matches!(character, '\u{200b}' | '\u{feff}')
-}
-
-pub(crate) fn without_blanks(name: &[u8]) -> Vec<u8> {
-    String::from_utf8_lossy(name)
-        .replace(is_blank, "")
-        .into_bytes()
-}
-
+/// The exchange arguments that change where a message goes.
 pub(crate) const EXCHANGE_ARGUMENTS: [&str; 4] = [
     "alternate-exchange",
     "x-delayed-type",
     "hash-header",
     "hash-property",
 ];
+
+/// The queue arguments that change what happens to a message.
 pub(crate) const QUEUE_ARGUMENTS: [&str; 10] = [
     "x-dead-letter-exchange",
     "x-dead-letter-routing-key",
@@ -54,33 +29,102 @@ pub(crate) const QUEUE_ARGUMENTS: [&str; 10] = [
     "x-single-active-consumer",
 ];
 
-/// The arguments that the broker stores without giving them a meaning, each with its value and the name that was meant.
+/// An argument that the broker stores but ignores, because its name has a typing mistake.
+pub(crate) struct ArgumentTypo<'a> {
+    pub(crate) given: &'a Name,
+    pub(crate) value: &'a Value,
+    pub(crate) meant: &'static str,
+}
+
+/// How similar two names are, from 0 for nothing in common to 1 for equal. ASCII case is ignored.
+pub(crate) fn similarity(left: &[u8], right: &[u8]) -> f64 {
+    let left = left.to_ascii_lowercase();
+    let right = right.to_ascii_lowercase();
+    let edits = strsim::generic_damerau_levenshtein(&left, &right);
+    let length = left.len().max(right.len()).max(1);
+    1.0 - edits as f64 / length as f64
+}
+
+/// Whether two names are close enough for a typing mistake, or for a singular and its plural.
+pub(crate) fn is_typo(left: &[u8], right: &[u8]) -> bool {
+    const MAX_LENGTH_DIFFERENCE: usize = 4;
+    const MIN_SIMILARITY: f64 = 0.7;
+    left.len().abs_diff(right.len()) <= MAX_LENGTH_DIFFERENCE
+        && similarity(&without_punctuation(left), &without_punctuation(right)) >= MIN_SIMILARITY
+}
+
+pub(crate) fn lowercase(name: &[u8]) -> Vec<u8> {
+    String::from_utf8_lossy(name).to_lowercase().into_bytes()
+}
+
+/// Whether a character is white space, a zero-width space or a byte order mark.
+pub(crate) fn is_blank(character: char) -> bool {
+    character.is_whitespace() || matches!(character, '\u{200b}' | '\u{feff}')
+}
+
+pub(crate) fn without_blanks(name: &[u8]) -> Vec<u8> {
+    String::from_utf8_lossy(name)
+        .replace(is_blank, "")
+        .into_bytes()
+}
+
+/// The arguments whose names look like typing mistakes for one of the `known` names.
+pub(crate) fn argument_typos<'a>(
+    arguments: &'a Table,
+    known: &[&'static str],
+) -> Vec<ArgumentTypo<'a>> {
+    let mut typos = Vec::new();
+    for (given, value) in arguments.iter() {
+        if known.iter().any(|name| given == *name) {
+            continue;
+        }
+        let Some(&meant) = known.iter().find(|name| is_argument_typo(given, name)) else {
+            continue;
+        };
+        // The mistake does no harm if the argument is also given under its correct name.
+        if arguments.get(meant).is_none() {
+            typos.push(ArgumentTypo {
+                given,
+                value,
+                meant,
+            });
+        }
+    }
+    typos
+}
+
+// TRANSITIONAL
+#[allow(dead_code)]
 pub(crate) fn misspelt<'a>(
     arguments: &'a Table,
     known: &[&'static str],
 ) -> Vec<(&'a Name, &'a Value, &'static str)> {
-    let core = |name: &[u8]| {
-        let letters: Vec<u8> = lowercase(name)
-            .into_iter()
-            .filter(u8::is_ascii_alphanumeric)
-            .collect();
-        letters
-            .strip_prefix(b"x")
-            .map_or(letters.clone(), Vec::from)
-    };
-    let meant = |name: &Name| {
-        let near = |known: &&str| {
-            let (given, known) = (core(name), core(known.as_bytes()));
-            strsim::generic_damerau_levenshtein(&given, &known) <= known.len() / 8
-                || (given == b"alternativeexchange" && known == b"alternateexchange")
-        };
-        // Where the right name is there too, the slip does no harm.
-        known.iter().copied().find(near).filter(|meant| {
-            arguments.get(meant).is_none() && !known.iter().any(|known| name == *known)
-        })
-    };
-    arguments
-        .iter()
-        .filter_map(|(name, value)| Some((name, value, meant(name)?)))
+    let typos = argument_typos(arguments, known).into_iter();
+    typos
+        .map(|typo| (typo.given, typo.value, typo.meant))
         .collect()
+}
+
+/// Allows one edit for every eight letters, and "alternative" for "alternate".
+fn is_argument_typo(given: &[u8], known: &str) -> bool {
+    let given = argument_letters(given);
+    let known = argument_letters(known.as_bytes());
+    strsim::generic_damerau_levenshtein(&given, &known) <= known.len() / 8
+        || (given == b"alternativeexchange" && known == b"alternateexchange")
+}
+
+/// An argument's letters and digits in lower case, without the `x` that most names start with.
+fn argument_letters(name: &[u8]) -> Vec<u8> {
+    let mut letters = lowercase(name);
+    letters.retain(u8::is_ascii_alphanumeric);
+    if letters.starts_with(b"x") {
+        letters.remove(0);
+    }
+    letters
+}
+
+fn without_punctuation(name: &[u8]) -> Vec<u8> {
+    let mut letters = name.to_vec();
+    letters.retain(|byte| !byte.is_ascii() || byte.is_ascii_alphanumeric());
+    letters
 }

@@ -1,8 +1,10 @@
-//! The mark that a probe or a sample leaves on the broker while it has switched tracing on.
+//! The mark that a probe or a sample leaves on the broker while it has tracing switched on.
 //!
-//! The broker does not say who switched tracing on, and a journal can be lost. So we declare an internal exchange
-//! first, and delete it when tracing is off again. The run's exclusive queue has the same name, and goes with its
-//! connection. A mark without that queue is from a run that was cut off.
+//! The broker does not record who switched tracing on, and a journal can be lost. So a run first
+//! declares an internal exchange as its mark, and deletes it when tracing is off again.
+//!
+//! The run also has an exclusive queue of the same name, which the broker deletes when the run's
+//! connection closes. A mark without that queue was therefore left by a run that was interrupted.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,12 +13,12 @@ use crate::model::topology::Vhost;
 
 const PREFIX: &str = "unrouted.firehose.";
 
-/// A probe or a sample has switched tracing on in a vhost on this node, and has not put it back yet.
+/// A probe or a sample has switched tracing on for a vhost on one node, and not yet off again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TracingMark {
     pub node: Name,
-    /// Whether the node traces the vhost now. `None` if the source did not tell.
+    /// Whether the node traces the vhost now. `None` if the source did not say.
     pub is_on: Option<bool>,
 }
 
@@ -26,22 +28,23 @@ impl TracingMark {
         [PREFIX.as_bytes(), node].concat().into()
     }
 
-    /// The node that an internal exchange of this name is the mark for.
+    /// The node's name, if `exchange` has the form of a mark's name.
     pub fn node_of(exchange: &Name) -> Option<Name> {
         exchange.strip_prefix(PREFIX.as_bytes()).map(Name::from)
     }
 }
 
 impl Vhost {
-    /// Moves the marks from `exchanges` to `tracing`. They are no part of the user's topology.
+    /// Moves the marks from `exchanges` to `tracing`. They are not part of the user's topology.
     pub fn separate_tracing_marks(&mut self) {
-        self.exchanges
-            .retain(|name, exchange| match TracingMark::node_of(name) {
-                Some(node) if exchange.internal == Some(true) => {
-                    self.tracing.push(TracingMark { node, is_on: None });
-                    false
-                }
-                _ => true,
-            });
+        self.exchanges.retain(|name, exchange| {
+            if exchange.internal == Some(true)
+                && let Some(node) = TracingMark::node_of(name)
+            {
+                self.tracing.push(TracingMark { node, is_on: None });
+                return false;
+            }
+            true
+        });
     }
 }

@@ -1,7 +1,7 @@
 //! How many shovels, federation upstreams and permissions each vhost has.
 //!
-//! No analysis follows them, but a diff must not pass over their loss. Only their numbers are kept, because their
-//! definitions hold accounts and passwords.
+//! No analysis looks at these objects, but a diff must say when some of them are gone. Only their
+//! counts are kept, because their definitions hold user names and passwords.
 
 use std::collections::BTreeMap;
 
@@ -20,11 +20,12 @@ pub(crate) enum UnmodelledKind {
     TopicPermission,
 }
 
-/// A kind is absent if the source did not list it.
+/// For each kind that the source listed, the count in each vhost.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Unmodelled(BTreeMap<UnmodelledKind, Vec<(Name, usize)>>);
 
 impl UnmodelledKind {
+    /// The kind for a parameter's `component`, or for the name that our scripts give it.
     pub(crate) fn named(name: &[u8]) -> Option<Self> {
         match name {
             b"shovel" => Some(Self::Shovel),
@@ -50,32 +51,33 @@ impl Unmodelled {
         self.0.is_empty()
     }
 
-    /// Adds a list of objects, given as the vhost of each.
+    /// Counts a list of objects. `vhosts` has one item for each object: the vhost that it is in.
     pub(crate) fn add(&mut self, kind: UnmodelledKind, vhosts: impl IntoIterator<Item = Name>) {
-        let known = self.0.entry(kind).or_default();
-        let mut numbers: BTreeMap<Name, usize> = known.drain(..).collect();
+        let stored = self.0.entry(kind).or_default();
+        let mut counts: BTreeMap<Name, usize> = stored.drain(..).collect();
         for vhost in vhosts {
-            *numbers.entry(vhost).or_default() += 1;
+            *counts.entry(vhost).or_default() += 1;
         }
-        known.extend(numbers);
+        stored.extend(counts);
     }
 
     pub(crate) fn retain_vhosts(&mut self, keep: impl Fn(&Name) -> bool) {
-        for numbers in self.0.values_mut() {
-            numbers.retain(|(vhost, _)| keep(vhost));
+        for counts in self.0.values_mut() {
+            counts.retain(|(vhost, _)| keep(vhost));
         }
     }
 
-    /// A gap for each kind of which the vhost has fewer afterwards, if both sides list that kind.
+    /// One gap for each kind of which `vhost` has fewer in `after`. Both sides must list the kind.
     pub(crate) fn losses(&self, after: &Self, vhost: &Name) -> Vec<Gap> {
         let mut gaps = Vec::new();
         for &kind in self.0.keys() {
-            if let (Some(earlier), Some(later)) =
-                (self.number(kind, vhost), after.number(kind, vhost))
+            if let Some(earlier) = self.count_in(kind, vhost)
+                && let Some(later) = after.count_in(kind, vhost)
                 && later < earlier
             {
                 let message = format!(
-                    "vhost {vhost} had {} and now has {later}. What that does to messages was not worked out",
+                    "vhost {vhost} had {} and now has {later}. \
+                     unrouted cannot tell how this affects messages",
                     count(earlier, kind.noun())
                 );
                 gaps.push(Gap::new(GapKind::Undecided, message).in_vhost(vhost));
@@ -84,13 +86,10 @@ impl Unmodelled {
         gaps
     }
 
-    fn number(&self, kind: UnmodelledKind, vhost: &Name) -> Option<usize> {
-        let numbers = self.0.get(&kind)?;
-        Some(
-            numbers
-                .iter()
-                .find(|(own, _)| own == vhost)
-                .map_or(0, |(_, number)| *number),
-        )
+    /// `None` if the source did not list this kind.
+    fn count_in(&self, kind: UnmodelledKind, vhost: &Name) -> Option<usize> {
+        let counts = self.0.get(&kind)?;
+        let entry = counts.iter().find(|(name, _)| name == vhost);
+        Some(entry.map_or(0, |(_, count)| *count))
     }
 }

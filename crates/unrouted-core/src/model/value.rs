@@ -25,7 +25,7 @@ impl From<Real> for f64 {
     }
 }
 
-/// A field value. The variants carry the broker's names for the types.
+/// The value of a field in a [`Table`]. The variants have the broker's names for the types.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -41,25 +41,25 @@ pub enum Value {
     Long(i64),
     Float(Real),
     Double(Real),
-    /// Scale and digits.
+    /// The number of decimal places, and the digits.
     Decimal(u8, u32),
     Timestamp(u64),
     LongStr(Name),
     Binary(Name),
     Array(Vec<Value>),
     Table(Table),
-    /// Something that is no AMQP type, kept in Erlang's external term format.
+    /// A value that has no AMQP type, kept in Erlang's external term format.
     Opaque(Name),
 }
 
 impl Value {
-    /// Reads JSON as the management API does: whole numbers are 64 bits wide, and `null` is void.
+    /// Reads JSON as the management API does: integers are 64 bits wide, and `null` is void.
     pub fn from_json(json: &Json) -> Self {
         match json {
             Json::Null => Self::Void,
             Json::Bool(flag) => Self::Bool(*flag),
             Json::Number(number) => match number.as_i64() {
-                Some(whole) => Self::Long(whole),
+                Some(integer) => Self::Long(integer),
                 None => Self::Double(number.as_f64().unwrap_or(f64::MAX).into()),
             },
             Json::String(text) => Self::text(text.as_str()),
@@ -83,14 +83,16 @@ impl Value {
             }
             Self::Array(items) => items.iter().map(Self::to_json).collect(),
             Self::Table(table) => table.to_json(),
-            whole => whole.as_integer().into(),
+            integer => integer.as_integer().into(),
         }
     }
 
+    /// A string value.
     pub fn text(text: impl Into<Name>) -> Self {
         Self::LongStr(text.into())
     }
 
+    /// The bytes of a string or of a byte array.
     pub fn as_text(&self) -> Option<&Name> {
         match self {
             Self::LongStr(bytes) | Self::Binary(bytes) => Some(bytes),
@@ -98,6 +100,7 @@ impl Value {
         }
     }
 
+    /// An integer of any width. A timestamp is not an integer.
     pub fn as_integer(&self) -> Option<i64> {
         match *self {
             Self::Byte(n) => Some(n.into()),
@@ -117,25 +120,23 @@ impl fmt::Display for Value {
         match self {
             Self::Void => f.write_str("void"),
             Self::LongStr(bytes) | Self::Binary(bytes) | Self::Opaque(bytes) => bytes.fmt(f),
-            Self::Array(items) => write!(
-                f,
-                "[{}]",
-                items
-                    .iter()
-                    .map(Self::to_string)
-                    .collect::<Vec<_>>()
-                    .join(", ")
-            ),
+            Self::Array(items) => {
+                let items: Vec<String> = items.iter().map(Self::to_string).collect();
+                write!(f, "[{}]", items.join(", "))
+            }
             Self::Table(table) => table.fmt(f),
             scalar => scalar.to_json().fmt(f),
         }
     }
 }
 
-/// A field table, in the order in which it was given. Cheap to clone.
+/// An AMQP field table, with its fields in the order in which they were given. Cheap to clone.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "Vec<(Name, Value)>", into = "Vec<(Name, Value)>")]
-pub struct Table(Option<Arc<Vec<(Name, Value)>>>);
+pub struct Table(
+    /// `None` for the empty table, which most bindings have, so that it needs no allocation.
+    Option<Arc<Vec<(Name, Value)>>>,
+);
 
 impl Table {
     pub fn from_json(fields: &serde_json::Map<String, Json>) -> Self {
@@ -146,15 +147,18 @@ impl Table {
     }
 
     pub fn to_json(&self) -> Json {
-        Json::Object(
-            self.iter()
-                .map(|(name, value)| (name.lossy().into_owned(), value.to_json()))
-                .collect(),
-        )
+        let mut fields = serde_json::Map::new();
+        for (name, value) in self.iter() {
+            fields.insert(name.lossy().into_owned(), value.to_json());
+        }
+        Json::Object(fields)
     }
 
     pub fn iter(&self) -> std::slice::Iter<'_, (Name, Value)> {
-        self.0.as_deref().map_or(&[][..], Vec::as_slice).iter()
+        match &self.0 {
+            Some(fields) => fields.iter(),
+            None => [].iter(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -167,30 +171,34 @@ impl Table {
             .map(|(_, value)| value)
     }
 
-    /// A copy in which the field has this value.
+    /// A sorted copy in which the field `name` has this value.
     pub fn with(&self, name: impl Into<Name>, value: Value) -> Self {
         let name = name.into();
-        let others = self.iter().filter(|(field, _)| *field != name).cloned();
-        others
-            .chain([(name.clone(), value)])
-            .collect::<Self>()
-            .sorted()
+        let mut fields = Vec::from(self.clone());
+        fields.retain(|(field, _)| *field != name);
+        fields.push((name, value));
+        Self::from(fields).sorted()
     }
 
-    /// The order in which the broker stores a binding's arguments. Nested tables keep theirs.
+    /// Sorts the fields by name, as the broker does with a binding's arguments. Nested tables
+    /// keep their order.
     pub fn sorted(self) -> Self {
         if self.iter().is_sorted_by_key(|(name, _)| name) {
             return self;
         }
         let mut fields = Vec::from(self);
-        fields.sort_by(|left, right| left.0.cmp(&right.0));
+        fields.sort_by(|(left, _), (right, _)| left.cmp(right));
         fields.into()
     }
 }
 
 impl From<Vec<(Name, Value)>> for Table {
     fn from(fields: Vec<(Name, Value)>) -> Self {
-        Self((!fields.is_empty()).then(|| Arc::new(fields)))
+        if fields.is_empty() {
+            Self(None)
+        } else {
+            Self(Some(Arc::new(fields)))
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use crate::model::name::Name;
 
 /// Something that could not be read or decided. A report with a gap is not complete.
 ///
-/// A gap that names no node, vhost or exchange concerns them all.
+/// A gap without a node is about every node. The same holds for the vhost and the exchange.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Gap {
@@ -16,20 +16,27 @@ pub struct Gap {
     pub node: Option<Name>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub vhost: Option<Name>,
-    /// The exchange whose routing tables it concerns.
+    /// The exchange whose routing tables the gap is about.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) exchange: Option<Name>,
 }
 
+/// Why something could not be checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum GapKind {
+    /// A node could not be read.
     UnreadNode,
+    /// A vhost, or the list of its bindings, could not be read.
     UnreadVhost,
+    /// A routing table that the check needs was not read.
     UnreadTables,
+    /// A node has routing tables in a form that this release does not know.
     UnknownLayout,
+    /// An exchange has a plugin's type, whose routing this release cannot check.
     PluginExchange,
+    /// What was read is not enough to decide the question.
     Undecided,
 }
 
@@ -65,10 +72,11 @@ impl Gap {
         }
     }
 
-    /// Routing tables cannot be judged without the list of bindings that they should hold.
+    /// The gap for a vhost whose routing tables were read, but whose bindings were not.
     pub(crate) fn unread_listing(vhost: &Name) -> Self {
         let message = format!(
-            "vhost {vhost} has routing tables but no listing of its bindings to compare them with"
+            "the routing tables of vhost {vhost} could not be checked, because the source has no \
+             listing of its bindings to compare them with"
         );
         Self::new(GapKind::UnreadVhost, message).in_vhost(vhost)
     }

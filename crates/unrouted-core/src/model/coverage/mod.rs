@@ -1,4 +1,6 @@
-//! What a snapshot knows. Exit codes, reports, the watcher, a repair and the console all ask here.
+//! Says which parts of a cluster a snapshot has complete knowledge of.
+//!
+//! Exit codes, reports, the watcher, repairs and the console all use this one answer.
 
 mod gap;
 mod omission;
@@ -15,13 +17,14 @@ pub(crate) use scope::Evidence;
 
 use crate::model::name::Name;
 use crate::model::snapshot::Snapshot;
-use crate::model::topology::{Extent, Outage, series};
+use crate::model::topology::{Extent, Outage};
+use crate::model::version::series;
 
 /// Answers one question about a snapshot: is this scope known?
 #[derive(Clone, Copy)]
 pub struct Coverage<'a> {
     snapshot: &'a Snapshot,
-    /// The snapshot's own, or a report's, which also has what the analyses could not decide.
+    /// The snapshot's gaps, or a report's. A report adds what its analyses could not decide.
     gaps: &'a [Gap],
 }
 
@@ -36,44 +39,53 @@ impl<'a> Coverage<'a> {
         Self { snapshot, gaps }
     }
 
-    /// Whether all of the scope was read. If so, what the snapshot lacks there does not exist.
+    /// Whether all of the scope was read. If it was, an object that the snapshot lacks does not
+    /// exist.
     pub fn is_known(&self, scope: Scope<'_>) -> bool {
         self.was_asked_for(scope) && self.gaps(scope).next().is_none()
     }
 
-    /// What went wrong in the scope. A scope that the source never offered is unknown and has no gap.
+    /// What could not be read or decided in the scope.
+    ///
+    /// A scope that the source does not offer at all has no gap, but it is not known either.
     pub fn gaps<'s>(&self, scope: Scope<'s>) -> impl Iterator<Item = &'a Gap> + use<'a, 's> {
         let coverage = *self;
         self.gaps
             .iter()
-            .filter(move |gap| scope.overlaps(gap) && coverage.bears_on(gap, scope))
+            .filter(move |gap| scope.overlaps(gap) && coverage.is_relevant(gap, scope))
     }
 
-    /// Whether a vhost's absence may only mean that it was not read.
+    /// Whether a vhost is absent from the snapshot but may exist, because it was not read.
     pub(crate) fn hides_vhost(&self, vhost: &[u8]) -> bool {
         !self.snapshot.vhosts.contains_key(vhost)
             && !self.is_known(Scope::topology().in_vhost(vhost))
     }
 
-    /// The queues whose bindings the broker does not list now. Before 3.13 it unlists them while their node is down.
+    /// The queues whose bindings the broker does not list now.
+    ///
+    /// Before 3.13, the broker does not list a queue's bindings while the queue's node is down.
     pub(crate) fn queues_with_hidden_bindings(&self, vhost: &[u8]) -> Vec<&'a Name> {
         let version = self.snapshot.rabbitmq_version.as_deref().and_then(series);
-        let Some(vhost) = self.snapshot.vhosts.get(vhost) else {
-            return Vec::new();
-        };
         if version.is_none_or(|version| version >= (3, 13)) {
             return Vec::new();
         }
-        let down = vhost
-            .queues
-            .iter()
-            .filter(|(_, queue)| matches!(queue.outage, Some(Outage::NodesDown(_))));
-        down.map(|(name, _)| name).collect()
+        let Some(vhost) = self.snapshot.vhosts.get(vhost) else {
+            return Vec::new();
+        };
+        let mut queues = Vec::new();
+        for (name, queue) in &vhost.queues {
+            if matches!(queue.outage, Some(Outage::NodesDown(_))) {
+                queues.push(name);
+            }
+        }
+        queues
     }
 
+    /// Whether the read that made the snapshot included the scope.
     fn was_asked_for(&self, scope: Scope<'_>) -> bool {
         let snapshot = self.snapshot;
-        if let (Some(wanted), Some(only)) = (scope.vhost, snapshot.only_vhost.as_deref())
+        if let Some(wanted) = scope.vhost
+            && let Some(only) = snapshot.only_vhost.as_deref()
             && wanted != only
         {
             return false;
@@ -88,33 +100,40 @@ impl<'a> Coverage<'a> {
         }
     }
 
-    fn bears_on(&self, gap: &Gap, scope: Scope<'_>) -> bool {
-        use Evidence::{
-            Audit, ClusterState, Everything, Expectations, RoutingTables, Running, Topology,
-        };
-        match (scope.evidence, gap.kind) {
-            (Everything, _) => true,
-            (ClusterState, kind) => kind == GapKind::UnreadNode,
-            (Running, _) => {
+    /// Whether a gap leaves out some of the evidence that the scope needs.
+    fn is_relevant(&self, gap: &Gap, scope: Scope<'_>) -> bool {
+        match scope.evidence {
+            Evidence::Everything => true,
+            Evidence::ClusterState => gap.kind == GapKind::UnreadNode,
+            Evidence::Running => {
                 gap.node.is_some() && matches!(gap.kind, GapKind::UnreadNode | GapKind::UnreadVhost)
             }
-            (_, GapKind::Undecided) if self.snapshot.cluster_state.is_partition_gap(gap) => true,
-
-            (Topology | Expectations, GapKind::UnreadVhost) => !self.holds_topology(scope),
-            (Topology | Expectations, GapKind::UnreadNode) => scope
-                .vhost
-                .is_some_and(|vhost| !self.queues_with_hidden_bindings(vhost).is_empty()),
-            (Expectations, GapKind::Undecided) => gap.exchange.is_none(),
-            (Topology | Expectations, _) => false,
-
-            // A vhost's undecided gap without an exchange is a contract's, and says nothing about the tables.
-            (Audit, GapKind::Undecided) => gap.exchange.is_some() || gap.vhost.is_none(),
-            (RoutingTables, GapKind::Undecided) => false,
-            (RoutingTables | Audit, _) => true,
+            _ if gap.kind == GapKind::Undecided => self.is_undecided_gap_relevant(gap, scope),
+            Evidence::RoutingTables | Evidence::Audit => true,
+            Evidence::Topology | Evidence::Expectations => match gap.kind {
+                GapKind::UnreadVhost => !self.holds_topology(scope),
+                GapKind::UnreadNode => scope
+                    .vhost
+                    .is_some_and(|vhost| !self.queues_with_hidden_bindings(vhost).is_empty()),
+                _ => false,
+            },
         }
     }
 
-    /// A vhost can have a gap and be listed all the same: it has stopped on one node, or other vhosts are hidden.
+    fn is_undecided_gap_relevant(&self, gap: &Gap, scope: Scope<'_>) -> bool {
+        if self.snapshot.cluster_state.is_partition_gap(gap) {
+            return true;
+        }
+        match scope.evidence {
+            Evidence::Expectations => gap.exchange.is_none(),
+            // A gap with a vhost and no exchange is about a contract, not about routing tables.
+            Evidence::Audit => gap.exchange.is_some() || gap.vhost.is_none(),
+            _ => false,
+        }
+    }
+
+    /// Whether the bindings of the scope's vhost were read. That is possible despite a gap: the
+    /// vhost may have stopped on only one node, or the gap may be about other, hidden vhosts.
     fn holds_topology(&self, scope: Scope<'_>) -> bool {
         let vhost = scope.vhost.and_then(|name| self.snapshot.vhosts.get(name));
         vhost.is_some_and(|vhost| vhost.known.bindings != Extent::Unread)

@@ -1,4 +1,6 @@
-//! What an answer leaves out although nothing went wrong. It is named, and changes no exit code.
+//! What an answer leaves out although nothing went wrong.
+//!
+//! A report lists these omissions, but they do not change its exit code.
 
 use std::fmt;
 
@@ -6,10 +8,10 @@ use serde::Serialize;
 
 use super::{Coverage, Evidence, Scope};
 use crate::model::name::Name;
-use crate::model::phrase::list;
+use crate::model::phrase::{list, named};
 use crate::model::topology::{Extent, Known};
 
-/// Something that bears on an answer and was not examined. It displays as a few words.
+/// Something that could matter to an answer and was not examined. It displays as a few words.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Omission {
     kind: OmissionKind,
@@ -26,7 +28,7 @@ pub(crate) enum OmissionKind {
     Policies,
     Alarms,
     Counters,
-    /// A lint that gave up.
+    /// A rule that stopped before it had seen everything.
     Rule,
     Shovels,
     Federation,
@@ -42,7 +44,7 @@ impl Omission {
         }
     }
 
-    /// The ways to lose a message that no analysis follows.
+    /// The ways to lose a message that no analysis looks at.
     fn unmodelled() -> [Self; 4] {
         [
             Self::new(OmissionKind::Shovels, "shovels"),
@@ -60,32 +62,28 @@ impl fmt::Display for Omission {
 }
 
 impl Coverage<'_> {
-    /// What the source did not offer in the scope, and what no analysis follows.
+    /// What the source did not offer in the scope, and what no analysis looks at.
     pub fn omissions(&self, scope: Scope<'_>) -> Vec<Omission> {
         let mut omissions = Vec::new();
-        if let (None, Some(only)) = (scope.vhost, &self.snapshot.only_vhost) {
-            omissions.push(Omission::new(
-                OmissionKind::OtherVhosts,
-                format!("every vhost but {only}"),
-            ));
+        if scope.vhost.is_none()
+            && let Some(only) = &self.snapshot.only_vhost
+        {
+            let message = format!("every vhost but {only}");
+            omissions.push(Omission::new(OmissionKind::OtherVhosts, message));
         }
-        omissions.extend(
-            self.unlisted(scope, OmissionKind::Exchanges, "exchanges", |known| {
+        let unread_lists = [
+            self.unread_list(scope, OmissionKind::Exchanges, "exchanges", |known| {
                 known.exchanges
             }),
-        );
-        omissions
-            .extend(self.unlisted(scope, OmissionKind::Queues, "queues", |known| known.queues));
-        omissions.extend(
-            self.unlisted(scope, OmissionKind::Bindings, "bindings", |known| {
+            self.unread_list(scope, OmissionKind::Queues, "queues", |known| known.queues),
+            self.unread_list(scope, OmissionKind::Bindings, "bindings", |known| {
                 known.bindings
             }),
-        );
-        omissions.extend(
-            self.unlisted(scope, OmissionKind::Policies, "policies", |known| {
+            self.unread_list(scope, OmissionKind::Policies, "policies", |known| {
                 known.policies
             }),
-        );
+        ];
+        omissions.extend(unread_lists.into_iter().flatten());
         let is_live = self.snapshot.taken_at.is_some();
         if scope.evidence == Evidence::Everything
             && is_live
@@ -97,43 +95,44 @@ impl Coverage<'_> {
         omissions
     }
 
-    /// The nodes whose dropped messages would not show.
+    /// The omission for the nodes whose counts of dropped messages were not read, if any.
     pub(crate) fn uncounted(&self) -> Option<Omission> {
         let counted = self.snapshot.counted_nodes.as_ref()?;
         if counted.is_empty() {
-            return Some(Omission::new(
-                OmissionKind::Counters,
-                "the counts of dropped messages",
-            ));
+            let message = "the counts of dropped messages";
+            return Some(Omission::new(OmissionKind::Counters, message));
         }
-        let nodes = list(
-            self.snapshot
-                .members
-                .iter()
-                .filter(|node| !counted.contains(node))
-                .map(Name::bare),
-        );
-        let message = format!("the counts of dropped messages on {nodes}");
-        (!nodes.is_empty()).then(|| Omission::new(OmissionKind::Counters, message))
+        let members = self.snapshot.members.iter();
+        let uncounted: Vec<String> = members
+            .filter(|node| !counted.contains(node))
+            .map(Name::bare)
+            .collect();
+        if uncounted.is_empty() {
+            return None;
+        }
+        let message = format!("the counts of dropped messages on {}", list(uncounted));
+        Some(Omission::new(OmissionKind::Counters, message))
     }
 
-    /// The vhosts for which the source has no list of one kind of object.
-    fn unlisted(
+    /// The omission for the vhosts in which one kind of object was not read, if any.
+    fn unread_list(
         &self,
         scope: Scope<'_>,
         kind: OmissionKind,
         objects: &str,
-        extent: fn(Known) -> Extent,
+        extent_of: fn(Known) -> Extent,
     ) -> Option<Omission> {
         let mut vhosts = Vec::new();
         for (name, vhost) in &self.snapshot.vhosts {
-            if scope.vhost.is_none_or(|wanted| *wanted == **name)
-                && extent(vhost.known) == Extent::Unread
-            {
+            let is_in_scope = scope.vhost.is_none_or(|wanted| *wanted == **name);
+            if is_in_scope && extent_of(vhost.known) == Extent::Unread {
                 vhosts.push(name);
             }
         }
-        (!vhosts.is_empty())
-            .then(|| Omission::new(kind, format!("the {objects} of vhost {}", list(vhosts))))
+        if vhosts.is_empty() {
+            return None;
+        }
+        let message = format!("the {objects} of {}", named("vhost", vhosts));
+        Some(Omission::new(kind, message))
     }
 }

@@ -1,27 +1,27 @@
 //! The part of a cluster that a question is about.
 
-use super::Gap;
+use super::gap::Gap;
 
 /// What must have been read to answer a question.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Evidence {
     /// The exchanges, queues, bindings and policies.
     Topology,
-    /// Those, and every contract and expected object was decided.
+    /// The topology, and an answer for every contract and expected object.
     Expectations,
     /// The topology and the tables that the nodes route with.
     RoutingTables,
-    /// Those, and every suspect in them was confirmed or dismissed.
+    /// The topology, the routing tables, and an answer for every possible fault in the tables.
     Audit,
-    /// That the nodes run, and the vhosts on them.
+    /// That the nodes are running, and that the vhosts are running on them.
     Running,
     /// Each node's alarms, and which other nodes it works with.
     ClusterState,
-    /// Whatever the source offers.
+    /// Everything that the source offers.
     Everything,
 }
 
-/// A part of a cluster, for [`Coverage`](super::Coverage) to say whether it is known.
+/// A part of a cluster. [`Coverage`](super::Coverage) says whether all of it was read.
 #[derive(Clone, Copy, Debug)]
 pub struct Scope<'a> {
     pub(super) evidence: Evidence,
@@ -31,7 +31,7 @@ pub struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    /// Whatever the source offers, in every vhost and on every node.
+    /// Everything that the source offers, in every vhost and on every node.
     pub fn everything() -> Self {
         Self::of(Evidence::Everything)
     }
@@ -71,14 +71,15 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// Whether the two can be about the same place.
+    /// Whether the gap can be about a vhost, an exchange and a node in this scope.
     pub(super) fn overlaps(&self, gap: &Gap) -> bool {
-        let may_be_same = |asked: Option<&[u8]>, named: Option<&[u8]>| match (asked, named) {
-            (Some(asked), Some(named)) => asked == named,
-            _ => true,
-        };
         may_be_same(self.vhost, gap.vhost.as_deref())
             && may_be_same(self.exchange, gap.exchange.as_deref())
             && may_be_same(self.node, gap.node.as_deref())
     }
+}
+
+/// `None` stands for every name.
+fn may_be_same(left: Option<&[u8]>, right: Option<&[u8]>) -> bool {
+    left.is_none() || right.is_none() || left == right
 }

@@ -1,11 +1,15 @@
+//! Tests of what a snapshot is said to know, on clusters that could be read only in part.
+
 use super::{Evidence, GapKind, Scope};
 use crate::analysis::check::check;
 use crate::analysis::explain::{Explainer, Question};
 use crate::analysis::live::fake_cluster::{FakeNode, read};
 use crate::model::name::Name;
+use crate::model::snapshot::Snapshot;
 use crate::model::value::Table;
 use crate::routing::route::{Message, Outcome};
 
+/// Key, queue and arguments.
 const BINDING: (&str, &str, &str) = ("k", "q", "[]");
 
 #[test]
@@ -23,18 +27,14 @@ fn a_node_that_is_down_leaves_the_topology_and_the_other_nodes_known() {
 #[test]
 fn a_snapshot_of_one_vhost_knows_nothing_of_the_others() {
     let mut snapshot = read(&[FakeNode::mnesia(&[], &[])], &[]);
+    let other_vhost = Scope::topology().in_vhost(b"other");
     assert!(
-        snapshot
-            .coverage()
-            .is_known(Scope::topology().in_vhost(b"other")),
+        snapshot.coverage().is_known(other_vhost),
         "it is known not to exist"
     );
+
     snapshot.keep_only(&"/".into()).unwrap();
-    assert!(
-        !snapshot
-            .coverage()
-            .is_known(Scope::topology().in_vhost(b"other"))
-    );
+    assert!(!snapshot.coverage().is_known(other_vhost));
     assert!(snapshot.coverage().is_known(Scope::everything()));
 }
 
@@ -57,45 +57,35 @@ fn a_listing_that_could_not_be_read_is_not_an_empty_one() {
     assert_eq!(check(&snapshot, &[]).findings, []);
 
     snapshot.forget_routing_tables();
-    assert_eq!(
-        check(&snapshot, &[])
-            .gaps
-            .iter()
-            .map(|gap| gap.kind)
-            .collect::<Vec<_>>(),
-        [GapKind::UnreadVhost]
-    );
+    let gaps = check(&snapshot, &[]).gaps;
+    let kinds: Vec<GapKind> = gaps.iter().map(|gap| gap.kind).collect();
+    assert_eq!(kinds, [GapKind::UnreadVhost]);
 }
 
 #[test]
 fn a_dead_binding_has_been_looked_for_only_where_its_nodes_tables_were_read() {
-    let damaged = FakeNode {
+    let healthy_a = FakeNode::mnesia(&[BINDING], &[BINDING]);
+    let healthy_b = FakeNode {
+        name: "b",
+        ..healthy_a.clone()
+    };
+    let damaged_b = FakeNode {
         name: "b",
         ..FakeNode::mnesia(&[BINDING], &[])
     };
-    let healthy = FakeNode::mnesia(&[BINDING], &[BINDING]);
-    let dead = check(&read(&[healthy.clone(), damaged], &[]), &[])
-        .findings
-        .remove(0);
-    assert_eq!(
-        (dead.rule, &dead.nodes),
-        ("dead-binding", &vec![Name::from("b")])
-    );
-    let has_looked =
-        |snapshot| check(&snapshot, &[]).has_looked_for(&snapshot, &dead.identity(), &dead.nodes);
+    let damaged = read(&[healthy_a.clone(), damaged_b], &[]);
+    let dead = check(&damaged, &[]).findings.remove(0);
+    assert_eq!(dead.rule, "dead-binding");
+    assert_eq!(dead.nodes, [Name::from("b")]);
+    let has_looked = |snapshot: &Snapshot| {
+        check(snapshot, &[]).has_looked_for(snapshot, &dead.identity(), &dead.nodes)
+    };
 
-    let mut whole = read(
-        &[
-            healthy.clone(),
-            FakeNode {
-                name: "b",
-                ..healthy.clone()
-            },
-        ],
-        &[],
-    );
-    assert!(has_looked(whole.clone()));
-    assert!(!has_looked(read(&[healthy], &["b"])));
-    whole.forget_routing_tables();
-    assert!(!has_looked(whole));
+    let b_is_down = read(std::slice::from_ref(&healthy_a), &["b"]);
+    assert!(!has_looked(&b_is_down));
+
+    let mut complete = read(&[healthy_a, healthy_b], &[]);
+    assert!(has_looked(&complete));
+    complete.forget_routing_tables();
+    assert!(!has_looked(&complete));
 }

@@ -11,7 +11,7 @@ use super::record::{Format, Record, classify};
 use super::{ImportError, Importer, Input};
 use crate::model::name::Name;
 use crate::model::phrase::excerpt;
-use crate::model::snapshot::Snapshot;
+use crate::model::snapshot::{FORMAT, FORMAT_VERSION, Snapshot};
 use crate::model::topology::Extent;
 use crate::model::unmodelled::UnmodelledKind;
 
@@ -51,7 +51,20 @@ pub(super) fn read(
     }
     let fields = Fields(parse(input, value)?);
     let fail = |cause| input.error(offset, cause);
-    if Snapshot::recognises(fields.get("format"), fields.get("version")).map_err(fail)? {
+    if fields.get("format") == Some(FORMAT) {
+        match fields.get::<u64>("version") {
+            Some(FORMAT_VERSION) => {}
+            Some(version) => {
+                return Err(fail(format!(
+                    "this is a snapshot of format {version}, and this release reads format {FORMAT_VERSION}; upgrade unrouted"
+                )));
+            }
+            None => {
+                return Err(fail(
+                    "the snapshot does not state its format version".into(),
+                ));
+            }
+        }
         let mut snapshot: Snapshot = parse(input, value)?;
         snapshot.restore_order();
         importer.snapshots.push((input.name.clone(), snapshot));

@@ -133,7 +133,7 @@ pub(super) fn merge(
     }
     let has_listing = nodes.iter().any(|node| node.layout.listing);
     for node in nodes {
-        let has_routes = |tables: &crate::read::runtime::Tables| {
+        let has_routes = |tables: &crate::model::node::Tables| {
             [&tables.trie, &tables.index, &tables.by_source]
                 .iter()
                 .any(|rows| !rows.resolve(&[]).is_empty())

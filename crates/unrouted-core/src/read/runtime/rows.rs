@@ -1,72 +1,64 @@
-//! One decoder for each shape of row. Live pages and pasted dumps both come through here.
+//! One decoder for each shape of row in the broker's routing tables.
 //!
-//! The shapes are those of `rabbit.hrl` and `rabbit_khepri.erl`, from 3.8 to 4.3.
+//! The shapes are those of `rabbit.hrl` and `rabbit_khepri.erl`, from 3.8 to 4.3. Each decoder
+//! returns `None` for a row that does not have its shape.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
-use super::trie::{Owner, Place, Tries};
-use super::{BrokerTable, Layout, Node, Ring, Role, Store, Tables, TrieVersion, VhostTables};
+use super::broker_table::BrokerTable;
+use super::trie::{ExchangeId, TrieCounts, TrieNodeId, TrieRows};
 use crate::model::name::{Interner, Name};
+use crate::model::node::{Ring, Role, Tables, VhostTables};
 use crate::model::topology::{Binding, Destination, DestinationKind};
+use crate::model::value::Table;
 use crate::read::term::Term;
 
-/// Turns the rows of one node's tables into a [`Node`].
+/// The rows that have been decoded from one node so far.
 #[derive(Default)]
-pub(crate) struct NodeBuilder {
-    read: BTreeSet<BrokerTable>,
-    owners: Vec<(Name, Name)>,
-    owner_ids: HashMap<(Name, Name), Owner>,
-    last_owner: usize,
+pub(super) struct DecodedRows {
+    /// Indexed by [`ExchangeId`].
+    exchanges: Vec<VhostAndExchange>,
+    /// Indexed by [`ExchangeId`].
     tables: Vec<Tables>,
-    tries: Tries,
-    shared_root: Vec<(Name, Destination)>,
+    exchange_ids: HashMap<VhostAndExchange, ExchangeId>,
+    /// The exchange of the previous row. Ordered tables give long runs of one exchange.
+    last_exchange: ExchangeId,
+    trie_rows: TrieRows,
+    /// The destinations under the root that all exchanges share in trie v4, by vhost.
+    shared_root: BTreeMap<Name, Vec<Destination>>,
     has_shared_root: bool,
 }
 
-impl NodeBuilder {
-    /// Records that a table is being read whole, so that having no rows means something.
-    pub(crate) fn begin(&mut self, table: BrokerTable) {
-        self.read.insert(table);
-    }
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct VhostAndExchange {
+    vhost: Name,
+    exchange: Name,
+}
 
-    /// Takes back [`Self::begin`] for a table that turned out not to be understood.
-    pub(crate) fn distrust(&mut self, table: BrokerTable) {
-        self.read.remove(&table);
-    }
-
-    pub(crate) fn has_read(&self, table: BrokerTable) -> bool {
-        self.read.contains(&table)
-    }
-
-    /// Adds a row; `None` if it does not have the table's shape.
-    pub(crate) fn add(
+impl DecodedRows {
+    pub(super) fn add(
         &mut self,
         table: BrokerTable,
         row: &Term,
         names: &mut Interner,
     ) -> Option<()> {
-        let mut decoder = Decoder { node: self, names };
+        let mut decoder = RowDecoder { rows: self, names };
         match table {
-            BrokerTable::Route | BrokerTable::KhepriBinding => {
-                let [binding, _] = row.as_record("route")?;
-                decoder.binding_record(binding, Role::Listing)
-            }
-            BrokerTable::DurableRoute => {
-                let [binding, _] = row.as_record("route")?;
-                decoder.binding_record(binding, Role::Stored)
-            }
+            BrokerTable::Route | BrokerTable::KhepriBinding => decoder.route(row, Role::Listing),
+            BrokerTable::DurableRoute => decoder.route(row, Role::Stored),
             BrokerTable::KhepriStore => decoder.binding_record(row, Role::Stored),
             BrokerTable::IndexRoute
             | BrokerTable::KhepriIndexRoute
             | BrokerTable::KhepriBySourceKey => {
-                let [source_key, destination, arguments] = row.as_record("index_route")?;
-                let [source, key] = source_key.as_tuple()?;
+                let [source_and_key, destination, arguments] = row.as_record("index_route")?;
+                let [source, key] = source_and_key.as_tuple()?;
                 decoder.binding([source, key, destination, arguments], Role::Index)
             }
             BrokerTable::KhepriBySource => {
-                decoder.binding(row.as_record("route_by_source")?.each_ref(), Role::BySource)
+                let fields = row.as_record("route_by_source")?;
+                decoder.binding(fields.each_ref(), Role::BySource)
             }
             BrokerTable::TrieEdge | BrokerTable::KhepriTrie => {
                 let [edge, target] = row.as_record("topic_trie_edge")?;
@@ -76,164 +68,67 @@ impl NodeBuilder {
                 let [edge, target, children] = row.as_record("topic_trie_edge_v2")?;
                 decoder.edge(edge, target, Some(children))
             }
-            BrokerTable::TrieBinding => decoder.mnesia_leaf(row),
-            BrokerTable::TrieNode => decoder.mnesia_counts(row),
-            BrokerTable::KhepriEdges => decoder.compact_edge(row),
-            BrokerTable::KhepriLeaves => decoder.compact_leaf(row),
+            BrokerTable::TrieBinding => decoder.mnesia_trie_binding(row),
+            BrokerTable::TrieNode => decoder.mnesia_trie_counts(row),
+            BrokerTable::KhepriEdges => decoder.v4_edge(row),
+            BrokerTable::KhepriLeaves => decoder.v4_binding(row),
             BrokerTable::Rings => decoder.ring(row),
             BrokerTable::Unused => Some(()),
         }
     }
 
-    /// `indexed` says whether the node routes direct exchanges with an index, where that is known.
-    pub(crate) fn finish(
-        mut self,
-        name: Name,
-        version: Option<String>,
-        indexed: Option<bool>,
-        names: &mut Interner,
-    ) -> Node {
-        let layout = self.layout(indexed);
-        self.tries.walk(names, &mut self.tables);
-        let mut vhosts = BTreeMap::<Name, VhostTables>::new();
-        for ((vhost, exchange), mut tables) in self.owners.into_iter().zip(self.tables) {
-            if !layout.listing {
-                tables.listing = super::Rows::default();
-            }
-            vhosts
-                .entry(vhost)
-                .or_default()
-                .exchanges
-                .insert(exchange, tables);
-        }
-        for (vhost, destination) in self.shared_root {
-            vhosts
-                .entry(vhost)
-                .or_default()
-                .shared_root
-                .push(destination);
-        }
-        let mut node = Node {
-            name,
-            version,
-            layout,
-            vhosts,
-        };
-        node.restore_order();
-        node
+    /// Whether a row named the root that all exchanges share, which tells trie v4 from v5.
+    pub(super) fn has_shared_root(&self) -> bool {
+        self.has_shared_root
     }
 
-    fn layout(&self, indexed: Option<bool>) -> Layout {
-        use BrokerTable as T;
-        let has = |table| self.has_read(table);
-        let stores: Vec<Store> = self.read.iter().filter_map(|table| table.store()).collect();
-        let store = [Store::Khepri, Store::Mnesia]
-            .into_iter()
-            .find(|store| stores.contains(store));
-        let listing = has(T::Route) || has(T::KhepriBinding);
-        let trie = if has(T::KhepriEdges) && has(T::KhepriLeaves) {
-            Some(if self.has_shared_root {
-                TrieVersion::V4
-            } else {
-                TrieVersion::V5
-            })
-        } else if has(T::KhepriTrieV3) {
-            Some(TrieVersion::V3)
-        } else if has(T::TrieEdge) && has(T::TrieBinding) {
-            Some(if has(T::TrieNode) {
-                TrieVersion::Mnesia
-            } else {
-                TrieVersion::Uncounted
-            })
-        } else {
-            has(T::KhepriTrie).then_some(TrieVersion::Uncounted)
-        };
-        let scans_listing = store == Some(Store::Mnesia) && listing;
-        let direct = if has(T::IndexRoute) || has(T::KhepriIndexRoute) || has(T::KhepriBySourceKey)
-        {
-            Some(Role::Index)
-        } else {
-            (scans_listing && indexed == Some(false)).then_some(Role::Listing)
-        };
-        let fanout = [
-            (has(T::KhepriBySource), Role::BySource),
-            (has(T::KhepriIndexRoute), Role::Index),
-            (scans_listing, Role::Listing),
-        ];
-        Layout {
-            store,
-            trie,
-            direct,
-            fanout: fanout
-                .into_iter()
-                .find_map(|(read, role)| read.then_some(role)),
-            listing,
-            durable: has(T::DurableRoute),
-            rings: has(T::Rings),
-            index_drops_arguments: has(T::KhepriIndexRoute),
+    /// Walks the tries, and groups every exchange's tables by vhost. The rows are not sorted.
+    pub(super) fn into_vhosts(mut self, names: &mut Interner) -> BTreeMap<Name, VhostTables> {
+        self.trie_rows.walk(names, &mut self.tables);
+        let mut vhosts = BTreeMap::<Name, VhostTables>::new();
+        for (key, tables) in self.exchanges.into_iter().zip(self.tables) {
+            let vhost = vhosts.entry(key.vhost).or_default();
+            vhost.exchanges.insert(key.exchange, tables);
         }
+        for (vhost, destinations) in self.shared_root {
+            vhosts.entry(vhost).or_default().shared_root = destinations;
+        }
+        vhosts
     }
 }
 
-struct Decoder<'a> {
-    node: &'a mut NodeBuilder,
+struct RowDecoder<'a> {
+    rows: &'a mut DecodedRows,
     names: &'a mut Interner,
 }
 
-impl Decoder<'_> {
-    fn owner(&mut self, vhost: &[u8], exchange: &[u8]) -> Owner {
-        let node = &mut *self.node;
-        // Ordered tables give long runs of one exchange.
-        if !node
-            .owners
-            .get(node.last_owner)
-            .is_some_and(|last| *last.1 == *exchange && *last.0 == *vhost)
-        {
-            let key = (self.names.name(vhost), self.names.name(exchange));
-            node.last_owner = *node.owner_ids.entry(key).or_insert_with_key(|key| {
-                node.owners.push(key.clone());
-                node.tables.push(Tables::default());
-                node.owners.len() as Owner - 1
-            }) as usize;
-        }
-        node.last_owner as Owner
+impl RowDecoder<'_> {
+    /// `{route, Binding, _}`
+    fn route(&mut self, row: &Term, role: Role) -> Option<()> {
+        let [binding, _] = row.as_record("route")?;
+        self.binding_record(binding, role)
     }
 
-    fn source(&mut self, resource: &Term) -> Option<Owner> {
-        let (vhost, DestinationKind::Exchange, exchange) = resource.as_resource()? else {
-            return None;
-        };
-        Some(self.owner(vhost, exchange))
-    }
-
-    fn destination(&mut self, resource: &Term) -> Option<Destination> {
-        let (_, kind, name) = resource.as_resource()?;
-        Some(Destination {
-            kind,
-            name: self.names.name(name),
-        })
-    }
-
+    /// `{binding, Source, Key, Destination, Arguments}`
     fn binding_record(&mut self, record: &Term, role: Role) -> Option<()> {
         self.binding(record.as_record("binding")?.each_ref(), role)
     }
 
-    fn binding(
-        &mut self,
-        [source, key, destination, arguments]: [&Term; 4],
-        role: Role,
-    ) -> Option<()> {
-        // Releases before 3.8 stored the default exchange's bindings, and an upgrade keeps them. They are not used.
-        if source.as_resource()?.2.is_empty() {
+    fn binding(&mut self, fields: [&Term; 4], role: Role) -> Option<()> {
+        let [source, key, destination, arguments] = fields;
+        let (_, _, source_name) = source.as_resource()?;
+        // Releases before 3.8 stored the default exchange's bindings. An upgrade keeps those
+        // rows, but the broker no longer uses them.
+        if source_name.is_empty() {
             return Some(());
         }
-        let owner = self.source(source)?;
+        let exchange = self.source(source)?;
         let binding = Binding::new(
             self.names.name(&key.as_bytes()?),
             self.destination(destination)?,
             arguments.as_table()?,
         );
-        let tables = &mut self.node.tables[owner as usize];
+        let tables = &mut self.rows.tables[exchange];
         match role {
             Role::Stored => tables.stored.push(binding),
             Role::Index => tables.index.push(binding),
@@ -243,122 +138,85 @@ impl Decoder<'_> {
         Some(())
     }
 
-    fn place(&mut self, owner: Owner, id: &Term) -> Option<Place> {
-        if id.is_atom("root") || id.as_record::<1>("root").is_some() {
-            return Some(self.node.tries.root(owner));
-        }
-        self.inner_place(id)
-    }
-
-    fn inner_place(&mut self, id: &Term) -> Option<Place> {
-        let (Term::Binary(id) | Term::Handle(id)) = id else {
-            return None;
-        };
-        Some(self.node.tries.place(id))
-    }
-
-    /// An edge of Mnesia or of Khepri up to v3, where the word `bindings` marks a row that holds a set of bindings.
+    /// An edge of Mnesia's trie, or of Khepri's up to v3: `{trie_edge, Source, Parent, Word}`.
+    ///
+    /// In Khepri, the atom `bindings` in place of a word marks a row that holds a set of bindings.
     fn edge(&mut self, edge: &Term, target: &Term, children: Option<&Term>) -> Option<()> {
-        let [source, from, word] = edge.as_record("trie_edge")?;
-        let owner = self.source(source)?;
-        let from = self.place(owner, from)?;
-        if word.is_atom("bindings") {
-            let [set] = target.as_record("bindings")?;
-            for binding in set_members(set)? {
-                let [_, _, destination, arguments] = binding.as_record("binding")?;
-                let destination = self.destination(destination)?;
-                self.node
-                    .tries
-                    .add_leaf(Some(owner), from, destination, arguments.as_table()?);
-            }
-            return Some(());
+        let [source, parent, word] = edge.as_record("trie_edge")?;
+        let exchange = self.source(source)?;
+        let parent = self.trie_node(exchange, parent)?;
+        if !word.is_atom("bindings") {
+            return self.add_edge(exchange, parent, word, target, children);
         }
-        self.counted_edge(owner, from, word, target, children)
-    }
-
-    fn counted_edge(
-        &mut self,
-        owner: Owner,
-        from: Place,
-        word: &Term,
-        to: &Term,
-        children: Option<&Term>,
-    ) -> Option<()> {
-        let to = self.inner_place(to)?;
-        self.node
-            .tries
-            .add_edge(owner, from, self.names.name(&word.as_bytes()?), to);
-        if let Some(children) = children {
-            self.node.tries.set_counts(to, children.as_integer()?, 0);
+        let [set] = target.as_record("bindings")?;
+        for binding in set_members(set)? {
+            let [_, _, destination, arguments] = binding.as_record("binding")?;
+            self.add_trie_binding(exchange, parent, destination, arguments)?;
         }
         Some(())
     }
 
-    fn mnesia_leaf(&mut self, row: &Term) -> Option<()> {
+    /// `{topic_trie_binding, {trie_binding, Source, Node, Destination, Arguments}, _}`
+    fn mnesia_trie_binding(&mut self, row: &Term) -> Option<()> {
         let [binding, _] = row.as_record("topic_trie_binding")?;
-        let [source, id, destination, arguments] = binding.as_record("trie_binding")?;
-        let owner = self.source(source)?;
-        let (place, destination) = (self.place(owner, id)?, self.destination(destination)?);
-        self.node
-            .tries
-            .add_leaf(Some(owner), place, destination, arguments.as_table()?);
-        Some(())
+        let [source, node, destination, arguments] = binding.as_record("trie_binding")?;
+        let exchange = self.source(source)?;
+        let node = self.trie_node(exchange, node)?;
+        self.add_trie_binding(exchange, node, destination, arguments)
     }
 
-    fn mnesia_counts(&mut self, row: &Term) -> Option<()> {
-        let [node, edges, bindings] = row.as_record("topic_trie_node")?;
-        let [source, id] = node.as_record("trie_node")?;
-        let owner = self.source(source)?;
-        let place = self.place(owner, id)?;
-        self.node
-            .tries
-            .set_counts(place, edges.as_integer()?, bindings.as_integer()?);
+    /// `{topic_trie_node, {trie_node, Source, Node}, EdgeCount, BindingCount}`
+    fn mnesia_trie_counts(&mut self, row: &Term) -> Option<()> {
+        let [key, edges, bindings] = row.as_record("topic_trie_node")?;
+        let [source, node] = key.as_record("trie_node")?;
+        let exchange = self.source(source)?;
+        let node = self.trie_node(exchange, node)?;
+        let counts = TrieCounts {
+            children: edges.as_integer()?,
+            bindings: bindings.as_integer()?,
+        };
+        self.rows.trie_rows.set_counts(node, counts);
         Some(())
-    }
-
-    fn compact_source(&mut self, source: &Term) -> Option<Owner> {
-        let [vhost, exchange] = source.as_tuple()?;
-        Some(self.owner(&vhost.as_bytes()?, &exchange.as_bytes()?))
     }
 
     /// `{{{VHost, Exchange}, Parent, Word}, Child, ChildCount}`, in v4 and v5.
-    fn compact_edge(&mut self, row: &Term) -> Option<()> {
-        let [key, to, children] = row.as_tuple()?;
-        let [source, from, word] = key.as_tuple()?;
-        self.node.has_shared_root |= from.is_atom("root");
-        let owner = self.compact_source(source)?;
-        let from = self.place(owner, from)?;
-        self.counted_edge(owner, from, word, to, Some(children))
+    fn v4_edge(&mut self, row: &Term) -> Option<()> {
+        let [key, child, children] = row.as_tuple()?;
+        let [source, parent, word] = key.as_tuple()?;
+        if parent.is_atom("root") {
+            self.rows.has_shared_root = true;
+        }
+        let exchange = self.v4_source(source)?;
+        let parent = self.trie_node(exchange, parent)?;
+        self.add_edge(exchange, parent, word, child, Some(children))
     }
 
     /// `{{Node, Key, Destination}}`, in v4 and v5.
-    fn compact_leaf(&mut self, row: &Term) -> Option<()> {
+    fn v4_binding(&mut self, row: &Term) -> Option<()> {
         let [key] = row.as_tuple()?;
-        let [id, _, resource] = key.as_tuple()?;
+        let [node, _, resource] = key.as_tuple()?;
         let destination = self.destination(resource)?;
-        if id.is_atom("root") {
-            self.node.has_shared_root = true;
-            self.node
-                .shared_root
-                .push((self.names.name(resource.as_resource()?.0), destination));
+        if node.is_atom("root") {
+            let (vhost, _, _) = resource.as_resource()?;
+            let vhost = self.names.name(vhost);
+            self.rows.has_shared_root = true;
+            let on_root = self.rows.shared_root.entry(vhost).or_default();
+            on_root.push(destination);
             return Some(());
         }
-        let place = match id.as_record("root") {
+        let node = match node.as_record("root") {
             Some([source]) => {
-                let owner = self.compact_source(source)?;
-                self.node.tries.root(owner)
+                let exchange = self.v4_source(source)?;
+                self.rows.trie_rows.root(exchange)
             }
-            None => self.inner_place(id)?,
+            None => self.trie_node_below_root(node)?,
         };
-        self.node.tries.add_leaf(
-            None,
-            place,
-            destination,
-            crate::model::value::Table::default(),
-        );
+        let trie_rows = &mut self.rows.trie_rows;
+        trie_rows.add_binding(None, node, destination, Table::default());
         Some(())
     }
 
+    /// `{chx_hash_ring, Source, #{BucketNumber => Destination}, _}`
     fn ring(&mut self, row: &Term) -> Option<()> {
         let [source, Term::Map(buckets), _] = row.as_record("chx_hash_ring")? else {
             return None;
@@ -369,22 +227,117 @@ impl Decoder<'_> {
             holes: 0,
         };
         for (number, destination) in buckets {
+            // No key hashes to a number beyond the count, and each such number means that a
+            // lower one is missing.
             match number.as_integer::<usize>() {
                 Some(number) if number < buckets.len() => {
-                    ring.destinations.push(self.destination(destination)?)
+                    ring.destinations.push(self.destination(destination)?);
                 }
                 _ => ring.holes += 1,
             }
         }
         ring.destinations.sort();
         ring.destinations.dedup();
-        let owner = self.source(source)?;
-        self.node.tables[owner as usize].ring = Some(ring);
+        let exchange = self.source(source)?;
+        self.rows.tables[exchange].ring = Some(ring);
         Some(())
+    }
+
+    fn add_edge(
+        &mut self,
+        exchange: ExchangeId,
+        parent: TrieNodeId,
+        word: &Term,
+        child: &Term,
+        children_of_child: Option<&Term>,
+    ) -> Option<()> {
+        let child = self.trie_node_below_root(child)?;
+        let word = self.names.name(&word.as_bytes()?);
+        self.rows.trie_rows.add_edge(exchange, parent, word, child);
+        if let Some(children) = children_of_child {
+            let counts = TrieCounts {
+                children: children.as_integer()?,
+                bindings: 0,
+            };
+            self.rows.trie_rows.set_counts(child, counts);
+        }
+        Some(())
+    }
+
+    fn add_trie_binding(
+        &mut self,
+        exchange: ExchangeId,
+        node: TrieNodeId,
+        destination: &Term,
+        arguments: &Term,
+    ) -> Option<()> {
+        let destination = self.destination(destination)?;
+        let trie_rows = &mut self.rows.trie_rows;
+        trie_rows.add_binding(Some(exchange), node, destination, arguments.as_table()?);
+        Some(())
+    }
+
+    /// `root`, `{root, Source}`, or the id of a node below the root.
+    fn trie_node(&mut self, exchange: ExchangeId, id: &Term) -> Option<TrieNodeId> {
+        if id.is_atom("root") || id.as_record::<1>("root").is_some() {
+            return Some(self.rows.trie_rows.root(exchange));
+        }
+        self.trie_node_below_root(id)
+    }
+
+    fn trie_node_below_root(&mut self, id: &Term) -> Option<TrieNodeId> {
+        let (Term::Binary(id) | Term::Handle(id)) = id else {
+            return None;
+        };
+        Some(self.rows.trie_rows.node(id))
+    }
+
+    /// `{resource, VHost, Kind, Name}`
+    fn destination(&mut self, resource: &Term) -> Option<Destination> {
+        let (_, kind, name) = resource.as_resource()?;
+        Some(Destination {
+            kind,
+            name: self.names.name(name),
+        })
+    }
+
+    /// `{resource, VHost, exchange, Name}`
+    fn source(&mut self, resource: &Term) -> Option<ExchangeId> {
+        let (vhost, DestinationKind::Exchange, exchange) = resource.as_resource()? else {
+            return None;
+        };
+        Some(self.exchange_id(vhost, exchange))
+    }
+
+    /// `{VHost, Exchange}`, in v4 and v5.
+    fn v4_source(&mut self, source: &Term) -> Option<ExchangeId> {
+        let [vhost, exchange] = source.as_tuple()?;
+        Some(self.exchange_id(&vhost.as_bytes()?, &exchange.as_bytes()?))
+    }
+
+    fn exchange_id(&mut self, vhost: &[u8], exchange: &[u8]) -> ExchangeId {
+        let rows = &mut *self.rows;
+        if let Some(last) = rows.exchanges.get(rows.last_exchange)
+            && *last.exchange == *exchange
+            && *last.vhost == *vhost
+        {
+            return rows.last_exchange;
+        }
+        let key = VhostAndExchange {
+            vhost: self.names.name(vhost),
+            exchange: self.names.name(exchange),
+        };
+        rows.last_exchange = *rows.exchange_ids.entry(key).or_insert_with_key(|key| {
+            rows.exchanges.push(key.clone());
+            rows.tables.push(Tables::default());
+            rows.exchanges.len() - 1
+        });
+        rows.last_exchange
     }
 }
 
-/// The members of a `sets:set()`: a map's keys, or what the buckets of the older `{set, ...}` record hold.
+/// The members of a `sets:set()`. It is a map, or the older `{set, ..}` record, whose last field
+/// is a tuple of segments. Each segment is a tuple of lists of members.
 fn set_members<'t, 'a>(set: &'t Term<'a>) -> Option<Vec<&'t Term<'a>>> {
     if let Term::Map(members) = set {
         return Some(members.iter().map(|(member, _)| member).collect());

@@ -1,156 +1,216 @@
-//! Gathers the rows of a node's topic tries, in any order, and walks them from their roots as a message does.
+//! Collects the rows of a node's topic tries, and walks each trie from its root as a message does.
+//!
+//! A trie is a tree in which each edge has one word of a binding key. The rows can come in any
+//! order.
 
 use foldhash::HashMap;
 
-use super::{Branch, Tables};
 use crate::model::name::{Interner, MAX_NAME_BYTES, Name};
+use crate::model::node::{Branch, Tables};
 use crate::model::topology::{Binding, Destination};
 use crate::model::value::Table;
 
-/// A trie node. The broker's own ids differ from node to node, so they go no further than this module.
-#[derive(Clone, Copy)]
-pub(super) struct Place(u32);
+/// The longest path that the walk follows. Other protocols allow longer keys than AMQP 0-9-1
+/// does, but their keys have a limit too.
+const MAX_PATH_BYTES: usize = MAX_NAME_BYTES * 256;
 
-/// An exchange's position in the builder's list.
-pub(super) type Owner = u32;
+/// An exchange's index in the list of [`Tables`] that is given to [`TrieRows::walk`].
+pub(super) type ExchangeId = usize;
 
-struct Edge {
-    from: u32,
-    to: u32,
+/// Our number for a trie node. The broker's ids differ between the members of a cluster, so only
+/// paths leave this module.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct TrieNodeId(u32);
+
+/// How many children and bindings the broker has counted for a trie node.
+#[derive(Clone, Copy, Default)]
+pub(super) struct TrieCounts {
+    pub(super) children: i32,
+    pub(super) bindings: i32,
+}
+
+struct EdgeRow {
+    parent: TrieNodeId,
+    child: TrieNodeId,
     word: Name,
 }
 
-struct Leaf {
-    place: u32,
+struct BindingRow {
+    node: TrieNodeId,
     destination: Destination,
     arguments: Table,
 }
 
+/// The rows of all the tries on one node.
 #[derive(Default)]
-pub(super) struct Tries {
-    ids: HashMap<Box<[u8]>, u32>,
-    roots: HashMap<Owner, u32>,
-    /// Children and bindings, as the broker counts them, by place.
-    counts: Vec<(i32, i32)>,
-    edges: Vec<Edge>,
-    leaves: Vec<Leaf>,
-    rows_of: HashMap<Owner, usize>,
+pub(super) struct TrieRows {
+    nodes_by_broker_id: HashMap<Box<[u8]>, TrieNodeId>,
+    roots: HashMap<ExchangeId, TrieNodeId>,
+    /// Indexed by [`TrieNodeId`].
+    counts: Vec<TrieCounts>,
+    edges: Vec<EdgeRow>,
+    bindings: Vec<BindingRow>,
+    rows_per_exchange: HashMap<ExchangeId, usize>,
 }
 
-impl Tries {
-    fn new_place(counts: &mut Vec<(i32, i32)>) -> u32 {
-        counts.push((0, 0));
-        counts.len() as u32 - 1
+impl TrieNodeId {
+    fn index(self) -> usize {
+        self.0 as usize
     }
+}
 
-    pub(super) fn root(&mut self, owner: Owner) -> Place {
-        Place(
-            *self
-                .roots
-                .entry(owner)
-                .or_insert_with(|| Self::new_place(&mut self.counts)),
-        )
-    }
-
-    pub(super) fn place(&mut self, id: &[u8]) -> Place {
-        if let Some(known) = self.ids.get(id) {
-            return Place(*known);
+impl TrieRows {
+    pub(super) fn root(&mut self, exchange: ExchangeId) -> TrieNodeId {
+        if let Some(root) = self.roots.get(&exchange) {
+            return *root;
         }
-        let place = Self::new_place(&mut self.counts);
-        self.ids.insert(id.into(), place);
-        Place(place)
+        let root = self.new_node();
+        self.roots.insert(exchange, root);
+        root
     }
 
-    pub(super) fn add_edge(&mut self, owner: Owner, from: Place, word: Name, to: Place) {
-        *self.rows_of.entry(owner).or_default() += 1;
-        self.edges.push(Edge {
-            from: from.0,
-            to: to.0,
+    /// The node to which the broker gave this id.
+    pub(super) fn node(&mut self, broker_id: &[u8]) -> TrieNodeId {
+        if let Some(node) = self.nodes_by_broker_id.get(broker_id) {
+            return *node;
+        }
+        let node = self.new_node();
+        self.nodes_by_broker_id.insert(broker_id.into(), node);
+        node
+    }
+
+    pub(super) fn add_edge(
+        &mut self,
+        exchange: ExchangeId,
+        parent: TrieNodeId,
+        word: Name,
+        child: TrieNodeId,
+    ) {
+        *self.rows_per_exchange.entry(exchange).or_default() += 1;
+        self.edges.push(EdgeRow {
+            parent,
+            child,
             word,
         });
     }
 
-    /// The owner is unknown in v4 and v5, whose binding rows do not name their exchange.
-    pub(super) fn add_leaf(
+    /// `exchange` is `None` in v4 and v5, whose binding rows do not name their exchange.
+    pub(super) fn add_binding(
         &mut self,
-        owner: Option<Owner>,
-        place: Place,
+        exchange: Option<ExchangeId>,
+        node: TrieNodeId,
         destination: Destination,
         arguments: Table,
     ) {
-        if let Some(owner) = owner {
-            *self.rows_of.entry(owner).or_default() += 1;
+        if let Some(exchange) = exchange {
+            *self.rows_per_exchange.entry(exchange).or_default() += 1;
         }
-        self.leaves.push(Leaf {
-            place: place.0,
+        self.bindings.push(BindingRow {
+            node,
             destination,
             arguments,
         });
     }
 
-    pub(super) fn set_counts(&mut self, place: Place, children: i32, bindings: i32) {
-        self.counts[place.0 as usize] = (children, bindings);
+    pub(super) fn set_counts(&mut self, node: TrieNodeId, counts: TrieCounts) {
+        self.counts[node.index()] = counts;
     }
 
-    /// Fills in each owner's `trie`, `branches` and `cut_off`.
-    pub(super) fn walk(mut self, names: &mut Interner, tables: &mut [Tables]) {
-        self.ids = HashMap::default();
-        self.edges.sort_unstable_by_key(|edge| edge.from);
-        self.leaves.sort_unstable_by_key(|leaf| leaf.place);
-        let first_edge = starts(self.counts.len(), self.edges.iter().map(|edge| edge.from));
-        let first_leaf = starts(self.counts.len(), self.leaves.iter().map(|leaf| leaf.place));
-        // Damaged or edited rows may form a cycle.
-        let mut visited = vec![false; self.counts.len()];
-        let mut longer = Vec::new();
-        for (&owner, &root) in &self.roots {
-            let tables = &mut tables[owner as usize];
-            let mut work = vec![(root as usize, Name::default())];
-            while let Some((place, path)) = work.pop() {
-                for leaf in &self.leaves[first_leaf[place]..first_leaf[place + 1]] {
-                    tables.trie.push(Binding::new(
-                        path.clone(),
-                        leaf.destination.clone(),
-                        leaf.arguments.clone(),
-                    ));
-                }
-                for edge in &self.edges[first_edge[place]..first_edge[place + 1]] {
-                    longer.clear();
-                    if place != root as usize {
-                        longer.extend_from_slice(&path);
-                        longer.push(b'.');
-                    }
-                    longer.extend_from_slice(&edge.word);
-                    // Other protocols allow longer keys than AMQP 0-9-1, but not without end.
-                    if longer.len() > MAX_NAME_BYTES << 8
-                        || std::mem::replace(&mut visited[edge.to as usize], true)
-                    {
-                        continue;
-                    }
-                    let (path, (children, bindings)) =
-                        (names.name(&longer), self.counts[edge.to as usize]);
-                    tables.branches.push(Branch {
-                        path: path.clone(),
-                        children,
-                        bindings,
-                    });
-                    work.push((edge.to as usize, path));
-                }
-            }
+    /// Fills in `trie`, `branches` and `cut_off` in the tables of each exchange.
+    pub(super) fn walk(self, names: &mut Interner, tables: &mut [Tables]) {
+        // Free the broker's ids first, to keep the peak of memory low.
+        drop(self.nodes_by_broker_id);
+        let nodes = self.counts.len();
+        let mut walk = TrieWalk {
+            edges: RowsByNode::new(self.edges, nodes, |edge| edge.parent),
+            bindings: RowsByNode::new(self.bindings, nodes, |binding| binding.node),
+            counts: self.counts,
+            visited: vec![false; nodes],
+        };
+        for (exchange, root) in self.roots {
+            walk.visit_all_below(root, names, &mut tables[exchange]);
         }
-        for (owner, rows) in self.rows_of {
-            let tables = &mut tables[owner as usize];
-            tables.cut_off =
-                rows.saturating_sub(tables.branches.len() + tables.trie.resolve(&[]).len());
+        for (exchange, rows) in self.rows_per_exchange {
+            let tables = &mut tables[exchange];
+            let reached = tables.branches.len() + tables.trie.resolve(&[]).len();
+            tables.cut_off = rows.saturating_sub(reached);
+        }
+    }
+
+    fn new_node(&mut self) -> TrieNodeId {
+        let node = TrieNodeId(self.counts.len() as u32);
+        self.counts.push(TrieCounts::default());
+        node
+    }
+}
+
+struct TrieWalk {
+    edges: RowsByNode<EdgeRow>,
+    bindings: RowsByNode<BindingRow>,
+    /// Indexed by [`TrieNodeId`].
+    counts: Vec<TrieCounts>,
+    /// Indexed by [`TrieNodeId`]. Rows that were damaged or edited can form a cycle.
+    visited: Vec<bool>,
+}
+
+impl TrieWalk {
+    /// Adds each branch and binding that can be reached from `root` to `tables`.
+    fn visit_all_below(&mut self, root: TrieNodeId, names: &mut Interner, tables: &mut Tables) {
+        let mut child_path = Vec::new();
+        let mut to_visit = vec![(root, Name::default())];
+        while let Some((node, path)) = to_visit.pop() {
+            for binding in self.bindings.of(node) {
+                tables.trie.push(Binding::new(
+                    path.clone(),
+                    binding.destination.clone(),
+                    binding.arguments.clone(),
+                ));
+            }
+            for edge in self.edges.of(node) {
+                child_path.clear();
+                if node != root {
+                    child_path.extend_from_slice(&path);
+                    child_path.push(b'.');
+                }
+                child_path.extend_from_slice(&edge.word);
+                if child_path.len() > MAX_PATH_BYTES || self.visited[edge.child.index()] {
+                    continue;
+                }
+                self.visited[edge.child.index()] = true;
+                let child_path = names.name(&child_path);
+                let counts = self.counts[edge.child.index()];
+                tables.branches.push(Branch {
+                    path: child_path.clone(),
+                    children: counts.children,
+                    bindings: counts.bindings,
+                });
+                to_visit.push((edge.child, child_path));
+            }
         }
     }
 }
 
-/// Where each place's run begins in a list sorted by place, and where the last one ends.
-fn starts(places: usize, sorted: impl Iterator<Item = u32>) -> Vec<usize> {
-    let mut starts = vec![0; places + 1];
-    sorted.for_each(|place| starts[place as usize + 1] += 1);
-    for place in 0..places {
-        starts[place + 1] += starts[place];
+/// Rows sorted by trie node, so that those of one node are a slice.
+struct RowsByNode<T> {
+    rows: Vec<T>,
+    /// Where the rows of each node start. The last entry is where those of the last node end.
+    starts: Vec<usize>,
+}
+
+impl<T> RowsByNode<T> {
+    fn new(mut rows: Vec<T>, nodes: usize, node_of: impl Fn(&T) -> TrieNodeId) -> Self {
+        rows.sort_unstable_by_key(&node_of);
+        let mut starts = vec![0; nodes + 1];
+        for row in &rows {
+            starts[node_of(row).index() + 1] += 1;
+        }
+        for index in 0..nodes {
+            starts[index + 1] += starts[index];
+        }
+        Self { rows, starts }
     }
-    starts
+
+    fn of(&self, node: TrieNodeId) -> &[T] {
+        &self.rows[self.starts[node.index()]..self.starts[node.index() + 1]]
+    }
 }

@@ -1,0 +1,195 @@
+//! What has been declared in a vhost: exchanges, queues, bindings and policies.
+
+mod binding;
+mod exchange;
+mod policy;
+mod queue;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use binding::{Binding, Destination, DestinationKind};
+pub use exchange::{Exchange, ExchangeType};
+pub use policy::{Applied, Policy};
+pub use queue::{Outage, Queue};
+
+use crate::model::name::{Name, pairs};
+use crate::model::tracing_mark::TracingMark;
+use exchange::BUILT_IN;
+
+// TRANSITIONAL
+#[allow(unused_imports)]
+pub(crate) use crate::model::version::{Release, release, series};
+
+/// One vhost. The default exchange's bindings are not stored, because the queues imply them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Vhost {
+    pub known: Known,
+    #[serde(with = "pairs")]
+    pub exchanges: BTreeMap<Name, Exchange>,
+    #[serde(with = "pairs")]
+    pub queues: BTreeMap<Name, Queue>,
+    /// The bindings of each source exchange, sorted.
+    #[serde(with = "pairs")]
+    pub bindings: BTreeMap<Name, Vec<Binding>>,
+    pub policies: Vec<Policy>,
+    pub operator_policies: Vec<Policy>,
+    /// The type of a queue that is declared without one. `None` if the source did not give it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default_queue_type: Option<Name>,
+    /// The nodes on which a probe or a sample has switched tracing on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tracing: Vec<TracingMark>,
+}
+
+/// How much of a vhost the source gave. A list that was not read is empty, and proves nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Known {
+    pub exchanges: Extent,
+    pub queues: Extent,
+    pub bindings: Extent,
+    pub policies: Extent,
+    /// Whether binding arguments have their exact AMQP types. JSON and listings lose the types.
+    pub argument_types: bool,
+}
+
+/// How much of one list the source gave.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Extent {
+    #[default]
+    Unread,
+    /// As much as a definitions export has. It lacks exclusive queues and built-in exchanges, and
+    /// may lack internal exchanges.
+    Exported,
+    /// The complete list.
+    Whole,
+}
+
+impl Vhost {
+    /// A vhost that is known to be empty. [`Vhost::default`] is one of which nothing was read.
+    pub(crate) fn known_empty() -> Self {
+        let known = Known {
+            exchanges: Extent::Whole,
+            queues: Extent::Whole,
+            bindings: Extent::Whole,
+            policies: Extent::Whole,
+            argument_types: true,
+        };
+        Self {
+            known,
+            ..Self::default()
+        }
+    }
+
+    // TRANSITIONAL
+    #[allow(dead_code)]
+    pub(crate) fn nothing() -> Self {
+        Self::known_empty()
+    }
+
+    // TRANSITIONAL
+    #[allow(dead_code)]
+    pub(crate) fn is_fleeting(&self, queue: &Name) -> bool {
+        self.is_temporary_queue(queue)
+    }
+
+    /// The exchange of this name. It can be a built-in exchange that the source left out.
+    pub fn exchange(&self, name: &[u8]) -> Option<&Exchange> {
+        self.exchange_entry(name).map(|(_, exchange)| exchange)
+    }
+
+    /// As [`Self::exchange`], with a name that lives as long as the vhost.
+    pub(crate) fn exchange_entry(&self, name: &[u8]) -> Option<(&Name, &Exchange)> {
+        if let Some(entry) = self.exchanges.get_key_value(name) {
+            return Some(entry);
+        }
+        let built_in = BUILT_IN.get_key_value(name);
+        built_in.filter(|(name, _)| self.must_have_built_in(name))
+    }
+
+    /// Every exchange, including the built-in ones that the source left out.
+    pub(crate) fn all_exchanges(&self) -> impl Iterator<Item = (&Name, &Exchange)> {
+        let left_out = BUILT_IN.iter().filter(|(name, _)| {
+            !self.exchanges.contains_key(*name) && self.must_have_built_in(name)
+        });
+        self.exchanges.iter().chain(left_out)
+    }
+
+    /// Whether a built-in exchange exists although the source did not list it.
+    fn must_have_built_in(&self, name: &Name) -> bool {
+        if name == "amq.rabbitmq.log" || name == "amq.rabbitmq.event" {
+            // These two exist only where their feature is on. A binding from them proves that.
+            return self.known.exchanges != Extent::Whole && self.bindings.contains_key(name);
+        }
+        true
+    }
+
+    /// The bindings whose source is this exchange, sorted.
+    pub fn bindings_from(&self, exchange: &[u8]) -> &[Binding] {
+        self.bindings.get(exchange).map_or(&[], Vec::as_slice)
+    }
+
+    /// Every binding with its source.
+    pub fn all_bindings(&self) -> impl Iterator<Item = (&Name, &Binding)> {
+        self.bindings
+            .iter()
+            .flat_map(|(source, bindings)| bindings.iter().map(move |binding| (source, binding)))
+    }
+
+    /// Adds a binding, unless the vhost already has it.
+    pub(crate) fn bind(&mut self, source: &Name, binding: Binding) {
+        let bindings = self.bindings.entry(source.clone()).or_default();
+        if let Err(index) = bindings.binary_search(&binding) {
+            bindings.insert(index, binding);
+        }
+    }
+
+    /// Whether the destination exists. `None` if objects of its kind were not read.
+    pub(crate) fn has(&self, destination: &Destination) -> Option<bool> {
+        let is_found = match destination.kind {
+            DestinationKind::Queue => self.queues.contains_key(&destination.name),
+            DestinationKind::Exchange => self.exchange(&destination.name).is_some(),
+        };
+        let extent = match destination.kind {
+            DestinationKind::Queue => self.known.queues,
+            DestinationKind::Exchange => self.known.exchanges,
+        };
+        if !is_found && extent == Extent::Unread {
+            return None;
+        }
+        Some(is_found)
+    }
+
+    pub(crate) fn is_durable(&self, destination: &Destination) -> Option<bool> {
+        match destination.kind {
+            DestinationKind::Queue => self.queues.get(&destination.name)?.durable,
+            DestinationKind::Exchange => self.exchange(&destination.name)?.durable,
+        }
+    }
+
+    /// Whether a queue belongs to one connection: it is exclusive, or the broker chose its name.
+    pub(crate) fn is_temporary_queue(&self, name: &Name) -> bool {
+        if name.starts_with(b"amq.gen-") {
+            return true;
+        }
+        let queue = self.queues.get(name);
+        queue.is_some_and(|queue| queue.exclusive == Some(true))
+    }
+
+    /// Whether the two have the same objects. The counts of their queues may differ.
+    pub(super) fn routes_like(&self, other: &Self) -> bool {
+        let queues = self.queues.values().map(Queue::without_counts);
+        let other_queues = other.queues.values().map(Queue::without_counts);
+        self.exchanges == other.exchanges
+            && self.bindings == other.bindings
+            && self.policies == other.policies
+            && self.operator_policies == other.operator_policies
+            && self.queues.keys().eq(other.queues.keys())
+            && queues.eq(other_queues)
+    }
+}

@@ -7,6 +7,7 @@ pub(crate) mod finding;
 pub(crate) mod name;
 pub(crate) mod node;
 pub mod phrase;
+pub(crate) mod queue_type;
 pub(crate) mod recheck;
 pub(crate) mod rule;
 pub(crate) mod snapshot;

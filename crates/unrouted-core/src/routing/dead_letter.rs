@@ -1,21 +1,23 @@
-//! Where a message goes after it has left a queue by expiry, rejection or overflow (`rabbit_dead_letter`).
+//! Where a message goes after it expires in a queue, is rejected, or is pushed out
+//! (`rabbit_dead_letter`).
 
 use crate::model::name::Name;
 use crate::model::value::{Table, Value};
-use crate::routing::policy::{Origin, Setting};
+use crate::routing::policy::{SetBy, Setting};
 use crate::routing::route::{Message, Overlay, Route, Router};
 
-/// A queue's dead-letter settings.
+/// Where one queue sends its dead letters.
 #[derive(Clone, Copy)]
 pub(crate) struct DeadLetterTarget<'a> {
     pub(crate) queue: &'a Name,
     pub(crate) exchange: &'a Name,
-    pub(crate) origin: Origin<'a>,
-    /// Without one, a message keeps the keys that it was published with.
+    /// What sets the exchange.
+    pub(crate) origin: SetBy<'a>,
+    /// The dead-letter routing key. Without one, a message keeps the keys that it came with.
     pub(crate) key: Option<&'a Name>,
 }
 
-/// A message as the broker publishes it again.
+/// A message as the broker publishes it to a dead-letter exchange.
 #[derive(Clone)]
 pub(crate) struct DeadLetter {
     pub(crate) exchange: Name,
@@ -38,27 +40,31 @@ impl DeadLetter {
 }
 
 impl DeadLetterTarget<'_> {
-    /// The reason is taken to be a rejection. Only a headers exchange could tell.
+    /// The dead letter that `message` becomes.
+    ///
+    /// Its headers give a rejection as the reason. Only a headers exchange could route another
+    /// reason differently.
     pub(crate) fn letter(&self, message: &Message<'_>) -> DeadLetter {
-        let kept = message
-            .headers
-            .iter()
-            .filter(|(name, _)| self.key.is_none() || (name != "CC" && name != "BCC"));
-        let mut headers: Vec<(Name, Value)> = kept.cloned().collect();
-        for which in ["first", "last"] {
-            for (what, value) in [
-                ("queue", &**self.queue),
-                ("exchange", message.exchange),
-                ("reason", b"rejected"),
-            ] {
-                headers.push((format!("x-{which}-death-{what}").into(), Value::text(value)));
+        let mut headers: Vec<(Name, Value)> = message.headers.iter().cloned().collect();
+        let key = match self.key {
+            Some(key) => {
+                // A dead-letter routing key replaces the keys in CC and BCC too.
+                headers.retain(|(name, _)| name != "CC" && name != "BCC");
+                key.clone()
+            }
+            None => message.routing_key.into(),
+        };
+        let death = [
+            ("queue", &**self.queue),
+            ("exchange", message.exchange),
+            ("reason", b"rejected"),
+        ];
+        for prefix in ["x-first-death", "x-last-death"] {
+            for (field, value) in death {
+                headers.push((format!("{prefix}-{field}").into(), Value::text(value)));
             }
         }
         headers.push(("x-death".into(), Value::Array(Vec::new())));
-        let key = self
-            .key
-            .cloned()
-            .unwrap_or_else(|| message.routing_key.into());
         DeadLetter {
             exchange: self.exchange.clone(),
             key,
@@ -68,17 +74,22 @@ impl DeadLetterTarget<'_> {
 }
 
 impl<'a> Router<'a> {
+    /// A queue's dead-letter exchange, or why it is not known.
     pub(crate) fn dead_letter_setting(&self, queue: &[u8]) -> Setting<'a> {
-        self.queue_settings(queue)
-            .map_or(Setting::Unseen, |settings| settings.dead_letter_exchange)
+        match self.queue_settings(queue) {
+            Some(settings) => settings.dead_letter_exchange,
+            None => Setting::Unseen,
+        }
     }
 
+    /// `None` unless the queue is known to have a dead-letter exchange.
     pub(crate) fn dead_letter_target(&self, queue: &[u8]) -> Option<DeadLetterTarget<'a>> {
+        let (queue, _) = self.vhost.queues.get_key_value(queue)?;
         let settings = self.queue_settings(queue)?;
         let (exchange, origin) = settings.dead_letter_exchange.name()?;
         let key = settings.dead_letter_key.name().map(|(key, _)| key);
         Some(DeadLetterTarget {
-            queue: self.vhost.queues.get_key_value(queue)?.0,
+            queue,
             exchange,
             origin,
             key,

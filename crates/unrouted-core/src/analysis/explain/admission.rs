@@ -1,13 +1,14 @@
-//! What a queue would do with a message that is routed to it.
+//! What a queue does with a message that is routed to it: take it, reject it, or lose it later.
 
 use crate::model::name::Name;
-use crate::model::phrase::{count, list};
+use crate::model::phrase::{agree, count, list, list_or, named};
+use crate::model::queue_type::QueueType;
 use crate::model::topology::Outage;
-use crate::routing::policy::{Origin, Setting};
-use crate::routing::queue::{QueueSettings, QueueType};
+use crate::routing::policy::{SetBy, Setting};
+use crate::routing::queue::QueueSettings;
 use crate::routing::route::Router;
 
-/// `None` when that depends on something that the source does not tell.
+/// Whether a queue would reject a message now. `None` if the source cannot tell.
 pub(crate) fn would_reject(router: &Router<'_>, name: &Name) -> Option<bool> {
     let queue = router.vhost.queues.get(name)?;
     if queue.outage.is_some() {
@@ -20,11 +21,11 @@ pub(crate) fn would_reject(router: &Router<'_>, name: &Name) -> Option<bool> {
         return Some(false);
     }
     // A quorum queue takes one message more than its limit.
-    let room = settings.max_length.value()? + u64::from(settings.is(QueueType::Quorum));
-    if room == 0 || queue.ready? >= room {
+    let capacity = settings.max_length.value()? + u64::from(settings.is(QueueType::Quorum));
+    if capacity == 0 || queue.ready? >= capacity {
         return Some(true);
     }
-    // The bytes that a queue holds are not read.
+    // No source says how many bytes a queue holds, so a size limit leaves the answer open.
     if settings.max_bytes == Setting::Unset {
         Some(false)
     } else {
@@ -32,87 +33,109 @@ pub(crate) fn would_reject(router: &Router<'_>, name: &Name) -> Option<bool> {
     }
 }
 
-/// The settings by which a queue can refuse or lose the message, in words.
+/// One clause for each reason why a queue can reject or lose a message.
 pub(super) fn remarks(router: &Router<'_>, name: &Name) -> Vec<String> {
-    match router
-        .vhost
-        .queues
-        .get(name)
-        .and_then(|queue| queue.outage.as_ref())
-    {
-        Some(Outage::NodesDown(nodes)) => {
-            return vec![format!(
-                "its node {} is down",
-                list(nodes.iter().map(Name::bare))
-            )];
-        }
-        Some(Outage::Stopped) => return vec!["it has stopped or crashed".into()],
-        None => {}
+    let Some(queue) = router.vhost.queues.get(name) else {
+        return Vec::new();
+    };
+    if let Some(outage) = &queue.outage {
+        return vec![outage_remark(outage)];
     }
     let Some(settings) = router.queue_settings(name) else {
         return Vec::new();
     };
-    let mut remarks = Vec::from_iter(type_remark(&settings));
-    let when_full = match settings.rejects_when_full() {
-        Some(true) => "rejects",
-        Some(false) => "pushes out its oldest",
-        None => "rejects or pushes out its oldest",
-    };
-    let mut say =
-        |subject: &str, setting: &Setting<'_, u64>, effect: &dyn Fn(usize) -> String| match setting
-        {
-            Setting::Set(value, origin) => {
-                remarks.push(format!("{} (set by {origin})", effect(*value as usize)))
-            }
-            Setting::Ambiguous(policies) => {
-                remarks.push(format!(
-                    "its {subject} depends on which of the policies {} applies",
-                    list(policies)
-                ));
-            }
-            Setting::Unset | Setting::Unseen => {}
-        };
-    say("time to live", &settings.ttl, &|ttl| {
-        format!("messages expire after {ttl} ms")
-    });
-    say("length limit", &settings.max_length, &|most| {
-        format!("beyond {} it {when_full}", count(most, "message"))
-    });
-    say("size limit", &settings.max_bytes, &|most| {
-        format!("beyond {} it {when_full}", count(most, "byte"))
-    });
-    say("expiry", &settings.expires, &|idle| {
-        format!("it is deleted with its messages after {idle} ms without use")
-    });
-    say("delivery limit", &settings.delivery_limit, &|most| {
-        format!("its delivery limit is {most}")
-    });
-    for case in router
-        .queue_object(name)
-        .into_iter()
-        .flat_map(|object| router.policies.ineffective(object))
-    {
-        if !case.lost.is_empty() {
-            remarks.push(format!(
-                "{} {} does not apply, because a {} queue does not support {}",
-                case.policy_kind,
-                case.policy.name,
-                case.queue_type,
-                list(&case.unsupported)
-            ));
-        }
+    let mut remarks = setting_remarks(&settings);
+    remarks.extend(ineffective_policy_remarks(router, name));
+    if would_reject(router, name) == Some(true) {
+        remarks.push("it is full, so consume its messages or raise its limit".into());
     }
     remarks
 }
 
+fn outage_remark(outage: &Outage) -> String {
+    match outage {
+        Outage::NodesDown(nodes) => format!(
+            "its {} {} down, so start {}",
+            named("node", nodes.iter().map(Name::bare)),
+            agree(nodes.len(), "is", "are"),
+            agree(nodes.len(), "that node", "those nodes"),
+        ),
+        Outage::Stopped => "it has stopped or crashed, so look in its node's log".into(),
+    }
+}
+
+fn setting_remarks(settings: &QueueSettings<'_>) -> Vec<String> {
+    let when_full = match settings.rejects_when_full() {
+        Some(true) => "it rejects new messages",
+        Some(false) => "it pushes out its oldest messages",
+        None => "it rejects new messages or pushes out its oldest",
+    };
+    let remarks = [
+        type_remark(settings),
+        limit_remark("time to live", &settings.ttl, |ttl| {
+            format!("messages expire after {ttl} ms")
+        }),
+        limit_remark("length limit", &settings.max_length, |limit| {
+            format!("beyond {} {when_full}", count(limit as usize, "message"))
+        }),
+        limit_remark("size limit", &settings.max_bytes, |limit| {
+            format!("beyond {} {when_full}", count(limit as usize, "byte"))
+        }),
+        limit_remark("expiry", &settings.expires, |idle| {
+            format!("it is deleted with its messages after {idle} ms without use")
+        }),
+        limit_remark("delivery limit", &settings.delivery_limit, |limit| {
+            format!("its delivery limit is {limit}")
+        }),
+    ];
+    remarks.into_iter().flatten().collect()
+}
+
+/// Mentions the type only where it may surprise the reader.
 fn type_remark(settings: &QueueSettings<'_>) -> Option<String> {
     match settings.kind {
         Setting::Set(QueueType::MqttQos0, _) => {
             Some("it is an MQTT QoS 0 queue, which stores nothing and has no limits".into())
         }
-        Setting::Set(kind, Origin::Vhost) if kind != QueueType::Classic => {
-            Some(format!("it is a {kind} queue (set by {})", Origin::Vhost))
+        Setting::Set(kind, SetBy::Vhost) if kind != QueueType::Classic => {
+            Some(format!("it is a {kind} queue (set by {})", SetBy::Vhost))
         }
         _ => None,
     }
+}
+
+fn limit_remark(
+    limit_name: &str,
+    setting: &Setting<'_, u64>,
+    describe_effect: impl Fn(u64) -> String,
+) -> Option<String> {
+    match setting {
+        Setting::Set(value, set_by) => {
+            Some(format!("{} (set by {set_by})", describe_effect(*value)))
+        }
+        Setting::Ambiguous(policies) => Some(format!(
+            "its {limit_name} depends on whether policy {} applies",
+            list_or(policies)
+        )),
+        Setting::Unset | Setting::Unseen => None,
+    }
+}
+
+fn ineffective_policy_remarks(router: &Router<'_>, queue: &Name) -> Vec<String> {
+    let Some(target) = router.queue_policy_target(queue) else {
+        return Vec::new();
+    };
+    let mut remarks = Vec::new();
+    for ineffective in router.policies.ineffective(target) {
+        if !ineffective.lost.is_empty() {
+            remarks.push(format!(
+                "{} {} does not apply, because a {} queue does not support {}",
+                ineffective.policy_kind,
+                ineffective.policy.name,
+                ineffective.queue_type,
+                list(&ineffective.unsupported)
+            ));
+        }
+    }
+    remarks
 }

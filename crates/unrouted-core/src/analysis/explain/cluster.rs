@@ -1,55 +1,62 @@
-//! What a partition, an alarm or a node that is down does to any message.
+//! Corrects an explanation for the state of the cluster: a partition, an alarm, or a node down.
 
-use super::{Explanation, Hint, Question};
+use super::hints::{Hint, HintCause};
+use super::prepared_vhost::PreparedVhost;
+use super::{Explanation, Question};
 use crate::model::cluster_state::ClusterState;
 use crate::model::finding::Finding;
-use crate::model::name::Name;
-use crate::model::phrase::{list, sentence};
+use crate::model::phrase::{agree, named, sentence};
 use crate::routing::route::Outcome;
 
-pub(super) fn add_troubles(state: &ClusterState, explanation: &mut Explanation) {
+pub(super) fn add_partition_and_alarms(state: &ClusterState, explanation: &mut Explanation) {
     if let Some(partition) = state.partition_finding(Vec::new()) {
-        // Every other hint would blame the topology for what is only one side's view of it.
-        explanation.hints = vec![hint(&partition)];
-        // A miss stays, since it happens through some node. That it arrives through all is not known.
+        // The other hints would blame the topology, of which they saw only one side's version.
+        explanation.hints = vec![hint_from(HintCause::Partition, &partition)];
+        // A miss is still certain, because it happens on at least one side. A success is not,
+        // because the other side may route differently.
         if explanation.outcome == Outcome::Routed && explanation.reaches_intended != Some(false) {
             explanation.outcome = Outcome::Unknown;
             explanation.queues.clear();
             explanation.reaches_intended = None;
         }
     }
-    explanation
-        .hints
-        .extend(state.alarm_findings().iter().map(hint));
-}
-
-/// `down` are the queues whose bindings the broker does not list while their node is down.
-pub(super) fn add_hidden_bindings(
-    down: &[&Name],
-    question: &Question<'_>,
-    explanation: &mut Explanation,
-) {
-    let is_missed =
-        explanation.outcome == Outcome::Unroutable || explanation.reaches_intended == Some(false);
-    let suspects = list(down.iter().filter(|queue| {
-        question
-            .intended
-            .is_none_or(|intended| ****queue == *intended)
-    }));
-    if is_missed && !suspects.is_empty() {
-        let message = format!(
-            "The node of queue {suspects} is down. Until it is back, this RabbitMQ neither lists nor routes such a \
-             queue's bindings. Start the node, and ask again before you bind anything."
-        );
-        // The other hints would offer a binding that may exist already.
-        explanation.hints = vec![Hint::plain("queue-down", message)];
+    for alarm in state.alarm_findings() {
+        let hint = hint_from(HintCause::ResourceAlarm, &alarm);
+        explanation.hints.push(hint);
     }
 }
 
-/// Leaves out the finding's details, which can name objects of any vhost.
-fn hint(finding: &Finding) -> Hint {
-    Hint::plain(
-        finding.rule,
-        format!("{} {}", sentence(&finding.message), finding.advice),
-    )
+/// Replaces the hints for a miss, if the cause may be a queue whose node is down.
+pub(super) fn blame_down_queues(
+    vhost: &PreparedVhost<'_>,
+    question: &Question<'_>,
+    explanation: &mut Explanation,
+) {
+    let is_miss =
+        explanation.outcome == Outcome::Unroutable || explanation.reaches_intended == Some(false);
+    if !is_miss {
+        return;
+    }
+    let mut down = vhost.queues_with_hidden_bindings.clone();
+    if let Some(intended) = question.intended {
+        down.retain(|queue| queue[..] == *intended);
+    }
+    if down.is_empty() {
+        return;
+    }
+    let message = format!(
+        "The message cannot reach {}, because {} node is down. Until the node is back, this \
+         version of RabbitMQ does not list or use the bindings of its queues. Start the node, and \
+         ask again before you bind anything.",
+        named("queue", &down),
+        agree(down.len(), "its", "their"),
+    );
+    // The other hints would offer to add a binding that may exist already.
+    explanation.hints = vec![Hint::of(HintCause::QueueDown, message)];
+}
+
+/// The hint leaves out the finding's details, because they can name objects in any vhost.
+fn hint_from(cause: HintCause, finding: &Finding) -> Hint {
+    let message = format!("{} {}", sentence(&finding.message), finding.advice);
+    Hint::of(cause, message)
 }

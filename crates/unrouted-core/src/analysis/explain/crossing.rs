@@ -1,107 +1,89 @@
 //! Follows the empty key into other vhosts, where the v4 topic tables send it.
 
-use serde::Serialize;
-
-use super::{Explainer, Place, Routes};
+use super::Explainer;
+use super::prepared_vhost::PreparedVhost;
+use super::routes::ClusterRoutes;
 use crate::model::name::Name;
-use crate::routing::route::{Crossing, DECLARED, Message, Outcome, Overlay, Route};
-
-/// A queue in another vhost than the one that was published to.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct ForeignQueue {
-    pub vhost: Name,
-    pub queue: Name,
-}
-
-pub(super) fn foreign_queues(route: &Route<'_>) -> Vec<ForeignQueue> {
-    let queues = route.crossing.iter().flat_map(|crossing| &crossing.queues);
-    queues
-        .map(|(vhost, queue)| ForeignQueue {
-            vhost: vhost.clone(),
-            queue: queue.clone(),
-        })
-        .collect()
-}
-
-impl Routes<'_> {
-    /// The names of the queues in other vhosts that every node reaches.
-    pub(super) fn foreign_queues(&self) -> Vec<Name> {
-        let mut common = self.all().next().map(foreign_queues).unwrap_or_default();
-        for others in self.all().map(foreign_queues) {
-            common.retain(|queue| others.contains(queue));
-        }
-        common.into_iter().map(|foreign| foreign.queue).collect()
-    }
-}
-
-impl Place<'_> {
-    fn overlay_of(&self, node: &Name) -> &Overlay {
-        self.groups
-            .iter()
-            .find(|(_, nodes)| nodes.contains(node))
-            .map_or(&DECLARED, |(overlay, _)| overlay)
-    }
-}
+use crate::routing::route::{ForeignQueue, Message, Outcome, Route, VhostCrossing};
 
 impl Explainer<'_> {
-    pub(super) fn routes<'r>(&self, place: &'r Place<'_>, message: &Message<'_>) -> Routes<'r> {
-        let mut routes = place.routes(message);
-        for (route, _, nodes) in &mut routes.real {
-            if let Some(crossing) = &mut route.crossing {
-                self.follow(crossing, nodes, message);
+    /// A message's routes, with the queues that it reaches in other vhosts.
+    pub(super) fn routes_across_vhosts<'r>(
+        &self,
+        vhost: &'r PreparedVhost<'_>,
+        message: &Message<'_>,
+    ) -> ClusterRoutes<'r> {
+        let mut routes = vhost.routes(message);
+        for real in &mut routes.real {
+            if let Some(crossing) = &mut real.route.crossing {
+                self.follow_crossing(crossing, real.nodes, message);
             }
         }
         routes
     }
 
-    /// A topic exchange in another vhost leads back to the same root, so one round is enough.
-    fn follow(&self, crossing: &mut Crossing<'_>, nodes: &[Name], message: &Message<'_>) {
+    /// Fills in the queues that all of `nodes` route the message to.
+    fn follow_crossing(
+        &self,
+        crossing: &mut VhostCrossing<'_>,
+        nodes: &[Name],
+        message: &Message<'_>,
+    ) {
         crossing.is_followed = true;
-        for (vhost, destination) in crossing.destinations {
-            // A vhost that this reader may not see is not named.
-            let Some(place) = self.place(vhost) else {
+        for (vhost_name, destination) in crossing.destinations {
+            // The queues of a vhost that this explainer may not see stay unnamed.
+            let Some(vhost) = self.prepared(vhost_name) else {
                 crossing.is_followed = false;
                 continue;
             };
-            if destination.is_queue() {
-                if place.router.leads_somewhere(destination) {
-                    crossing
-                        .queues
-                        .push((vhost.clone(), destination.name.clone()));
-                }
-                continue;
+            if !destination.is_queue() {
+                let onward = Message {
+                    exchange: &destination.name,
+                    ..*message
+                };
+                follow_exchange(crossing, vhost, nodes, &onward);
+            } else if vhost.router.leads_somewhere(destination) {
+                add_queue(crossing, vhost, &destination.name);
             }
-            let onward = Message {
-                exchange: &destination.name,
-                ..*message
-            };
-            let mut routes: Vec<Route> = nodes
-                .iter()
-                .map(|node| place.router.follow(&onward, place.overlay_of(node)))
-                .collect();
-            for route in &mut routes {
-                route.crossing = None;
-            }
-            let Some(first) = routes.first() else {
-                continue;
-            };
-            if routes
-                .iter()
-                .any(|route| route.outcome() == Outcome::Unknown || route.queues != first.queues)
-                || !first.candidates.is_empty()
-            {
-                crossing.is_followed = false;
-            }
-            let everywhere = first
-                .queues
-                .iter()
-                .filter(|queue| routes.iter().all(|own| own.queues.contains(queue)));
-            crossing
-                .queues
-                .extend(everywhere.map(|queue| (vhost.clone(), (*queue).clone())));
         }
-        crossing.queues.sort();
-        crossing.queues.dedup();
+        let queues = &mut crossing.queues;
+        queues.sort_by(|left, right| (&left.vhost, &left.queue).cmp(&(&right.vhost, &right.queue)));
+        queues.dedup();
     }
+}
+
+/// Adds the queues behind the exchange in another vhost that `message` names.
+fn follow_exchange(
+    crossing: &mut VhostCrossing<'_>,
+    vhost: &PreparedVhost<'_>,
+    nodes: &[Name],
+    message: &Message<'_>,
+) {
+    let mut routes: Vec<Route> = Vec::new();
+    for node in nodes {
+        let mut route = vhost.router.follow(message, vhost.overlay_of(node));
+        // A topic exchange there leads back to the same shared root, which is being followed.
+        route.crossing = None;
+        routes.push(route);
+    }
+    let Some(first) = routes.first() else {
+        return;
+    };
+    let is_in_doubt =
+        |route: &Route<'_>| route.outcome() == Outcome::Unknown || route.queues != first.queues;
+    if routes.iter().any(is_in_doubt) || !first.candidates.is_empty() {
+        crossing.is_followed = false;
+    }
+    for queue in &first.queues {
+        if routes.iter().all(|route| route.queues.contains(queue)) {
+            add_queue(crossing, vhost, queue);
+        }
+    }
+}
+
+fn add_queue(crossing: &mut VhostCrossing<'_>, vhost: &PreparedVhost<'_>, queue: &Name) {
+    crossing.queues.push(ForeignQueue {
+        vhost: vhost.name.clone(),
+        queue: queue.clone(),
+    });
 }

@@ -1,45 +1,53 @@
-//! One vhost's topology as the broker applies it, for those who list and draw it.
+//! One vhost's topology as the broker applies it, for front ends that list or draw it.
 
-use super::{Explainer, Place, Trace};
+use super::Explainer;
+use super::prepared_vhost::PreparedVhost;
+use super::trace::Trace;
 use crate::analysis::graph::{Graph, GraphOptions, NoSuchObject};
 use crate::model::name::Name;
-use crate::model::phrase::list;
+use crate::model::phrase::list_or;
 use crate::model::topology::{Binding, Destination, Exchange, ExchangeType, Vhost};
 use crate::model::value::Table;
 use crate::routing::policy::Setting;
-use crate::routing::route::Message;
+use crate::routing::route::{Message, Router};
 
+/// One vhost's topology, with its policies applied and its dead bindings known.
 #[derive(Clone, Copy)]
-pub struct Outline<'o, 'a>(&'o Place<'a>);
+pub struct Outline<'o, 'a> {
+    prepared: &'o PreparedVhost<'a>,
+}
 
-/// An alternate or dead-letter exchange.
+/// An alternate exchange or a dead-letter exchange.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Diversion {
     pub exchange: Name,
-    /// The key that dead letters are given instead of their own.
+    /// The key that dead letters get in place of their own.
     pub key: Option<Name>,
-    /// An argument, or which policy.
+    /// An argument or a policy, in words.
     pub set_by: String,
     pub exists: bool,
 }
 
 impl<'a> Explainer<'a> {
+    /// `None` if this explainer does not have the vhost.
     pub fn outline(&self, vhost: &[u8]) -> Option<Outline<'_, 'a>> {
-        self.place(vhost).map(Outline)
+        let prepared = self.prepared(vhost)?;
+        Some(Outline { prepared })
     }
 }
 
 impl<'o, 'a> Outline<'o, 'a> {
     pub fn vhost(self) -> &'a Vhost {
-        self.0.router.vhost
+        self.router().vhost
     }
 
-    /// Builds now the indexes that the first question would otherwise wait for.
+    /// Builds the indexes now, so that the first question does not wait for them.
     pub fn prepare(self) {
+        // Each index is built when it is first used, so this uses each once.
         self.sources(&Destination::queue(""));
         for exchange in self.vhost().bindings.keys() {
-            self.0.router.route(&Message {
+            self.router().route(&Message {
                 exchange,
                 routing_key: b"",
                 headers: &Table::default(),
@@ -47,49 +55,60 @@ impl<'o, 'a> Outline<'o, 'a> {
         }
     }
 
-    /// With the built-in ones that the source left out.
+    /// All exchanges, including the built-in ones that the source left out.
     pub fn exchanges(self) -> impl Iterator<Item = (&'a Name, &'a Exchange)> {
         self.vhost().all_exchanges()
     }
 
-    /// Whether it exists, or may as far as the source tells.
+    /// Whether a queue or an exchange exists, or may exist as far as the source shows.
     pub fn has(self, object: &Destination) -> bool {
-        self.0.router.leads_somewhere(object)
+        self.router().leads_somewhere(object)
     }
 
-    /// The type by which an exchange matches: for a delayed one, the type that it wraps.
+    /// The type by which an exchange matches. For a delayed exchange, that is the type it wraps.
     pub fn matching(self, exchange: &Name) -> Option<ExchangeType> {
-        self.0.router.kind(exchange)
+        self.router().kind(exchange)
     }
 
-    /// The bindings to a queue or an exchange, each with its source.
+    /// The bindings to a queue or an exchange, each with its source exchange.
     pub fn sources(self, destination: &Destination) -> &'o [(&'a Name, &'a Binding)] {
-        self.0.router.bindings_to(destination)
+        self.router().bindings_to(destination)
     }
 
-    /// The nodes that do not route this binding.
+    /// The nodes whose routing tables lack this binding.
     pub fn dead_on(self, exchange: &Name, binding: &Binding) -> Vec<Name> {
-        self.0.dead_on(exchange, binding)
+        self.prepared.dead_on(exchange, binding)
     }
 
-    /// The error says why it is not known.
+    /// An exchange's alternate exchange. The error says why that is not known.
     pub fn alternate(self, exchange: &Name) -> Result<Option<Diversion>, String> {
-        // The default exchange never uses one, whatever a policy says.
+        // The default exchange never uses an alternate exchange, whatever a policy says.
         if exchange.is_empty() {
-            Ok(None)
-        } else {
-            self.diversion(self.0.router.alternate(exchange), None)
+            return Ok(None);
         }
+        self.diversion(self.router().alternate(exchange), None)
     }
 
-    /// The error says why it is not known.
+    /// A queue's dead-letter exchange. The error says why that is not known.
     pub fn dead_letters(self, queue: &Name) -> Result<Option<Diversion>, String> {
-        let key = self
-            .0
-            .router
-            .dead_letter_target(queue)
-            .and_then(|target| target.key.cloned());
-        self.diversion(&self.0.router.dead_letter_setting(queue), key)
+        let target = self.router().dead_letter_target(queue);
+        let key = target.and_then(|target| target.key.cloned());
+        self.diversion(&self.router().dead_letter_setting(queue), key)
+    }
+
+    /// The vhost's graph, with a message's path highlighted if one is given.
+    /// `None` if the graph would have more than `most` edges or vertices.
+    pub fn graph(
+        self,
+        options: &GraphOptions,
+        path: Option<&Trace>,
+        most: usize,
+    ) -> Result<Option<Graph>, NoSuchObject> {
+        Graph::of(self.prepared, options, path, most)
+    }
+
+    fn router(self) -> &'o Router<'a> {
+        &self.prepared.router
     }
 
     fn diversion(
@@ -99,26 +118,16 @@ impl<'o, 'a> Outline<'o, 'a> {
     ) -> Result<Option<Diversion>, String> {
         match setting {
             Setting::Ambiguous(policies) => Err(format!(
-                "it depends on which of the policies {} applies",
-                list(policies)
+                "it depends on whether policy {} applies",
+                list_or(policies)
             )),
             Setting::Unseen => Err("the source lacks its arguments or the policies".into()),
-            _ => Ok(setting.name().map(|(exchange, origin)| Diversion {
+            _ => Ok(setting.name().map(|(exchange, set_by)| Diversion {
                 exchange: exchange.clone(),
                 key,
-                set_by: origin.to_string(),
-                exists: self.0.router.knows(exchange),
+                set_by: set_by.to_string(),
+                exists: self.router().may_have_exchange(exchange),
             })),
         }
-    }
-
-    /// The picture, with a message's path lit. `None` if it would have more than so many edges or vertices.
-    pub fn graph(
-        self,
-        options: &GraphOptions,
-        path: Option<&Trace>,
-        most: usize,
-    ) -> Result<Option<Graph>, NoSuchObject> {
-        Graph::of(self.0, options, path, most)
     }
 }

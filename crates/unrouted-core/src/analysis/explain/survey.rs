@@ -1,8 +1,11 @@
 //! Where all the keys of a pattern go: which queues get them, and which keys are dropped.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::Explainer;
+use super::prepared_vhost::PreparedVhost;
 use crate::model::coverage::{Omission, Scope};
 use crate::model::name::Name;
 use crate::model::topology::Destination;
@@ -10,38 +13,48 @@ use crate::model::value::Table;
 use crate::routing::keyset::{Answer, Goal, Keys, Network, Query};
 use crate::routing::route::{Message, Outcome};
 
-const EXAMPLES: usize = 8;
+/// How many dropped keys are searched for on each group of nodes.
+const MAX_DROPPED_EXAMPLES: usize = 8;
 
+/// Where one exchange routes all the keys that match a topic pattern.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Survey {
     pub vhost: Name,
     pub exchange: Name,
+    /// The pattern.
     pub keys: Name,
     /// The queues that get any of the keys.
     pub queues: Vec<Share>,
-    /// Keys that reach no queue on some node, the shortest first. None, and no doubt, is a proof.
+    /// Examples of keys that reach no queue on some node, the shortest first.
+    /// If this and `undecided` are both empty, it is proved that no key is dropped.
     pub dropped: Vec<Name>,
+    /// The reasons why parts of the answer could not be worked out.
     pub undecided: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<Name>,
-    /// What bears on these messages and was left out, though nothing went wrong.
+    /// What can affect these messages, but is never examined or was not asked for.
     pub not_examined: Vec<Omission>,
 }
 
+/// Which of a pattern's keys one queue gets.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Share {
     pub queue: Name,
-    /// Whether it is proved to get every key on every node.
+    /// Whether it is proved that the queue gets every key on every node.
     pub all: bool,
+    /// An example of a key that the queue gets.
     pub gets: Name,
+    /// An example of a key that the queue does not get, on at least one node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub misses: Option<Name>,
 }
 
 impl Explainer<'_> {
-    /// The error says why nothing can be published there.
+    /// Works out where `exchange` routes every key that matches `pattern`.
+    ///
+    /// Fails, with a message, if a client cannot publish to that exchange.
     pub fn survey(
         &self,
         vhost: &Name,
@@ -49,89 +62,42 @@ impl Explainer<'_> {
         pattern: &Name,
         headers: &Table,
     ) -> Result<Survey, String> {
-        let place = self
-            .place(vhost)
-            .ok_or_else(|| format!("the source holds no vhost {vhost}"))?;
-        if !place.router.knows(exchange) || place.router.is_internal(exchange) {
+        let Some(prepared) = self.prepared(vhost) else {
+            return Err(format!("the source holds no vhost {vhost}. Check its name"));
+        };
+        if !prepared.router.may_have_exchange(exchange) {
             return Err(format!(
-                "there is no exchange {exchange} to publish to in vhost {vhost}"
+                "there is no exchange {exchange} in vhost {vhost}. Check its name"
             ));
         }
-        let networks: Vec<_> = place
-            .overlays()
-            .map(|overlay| Network {
-                router: &place.router,
-                overlay,
-            })
-            .collect();
-        let query = || Query::new(Keys::Pattern(pattern.clone()), headers);
-        let (mut dropped, mut undecided, mut behind) =
-            (Vec::new(), Vec::new(), std::collections::BTreeSet::new());
-        for network in &networks {
-            let mut query = query();
-            let slice = query.slice(*network, exchange, Goal::AnyQueueBut(&[]));
-            let (keys, doubt) =
-                query.find_several(EXAMPLES, |matched| slice.reach(matched).against_a_miss());
-            dropped.extend(
-                keys.into_iter()
-                    .filter(|key| !dropped.contains(key))
-                    .collect::<Vec<_>>(),
-            );
-            undecided.extend(doubt);
-            behind.extend(network.queues_behind([Destination::exchange(exchange.clone())]));
+        if prepared.router.is_internal(exchange) {
+            return Err(format!(
+                "exchange {exchange} in vhost {vhost} is internal, so no client can publish to \
+                 it. Ask about an exchange that routes into it"
+            ));
         }
-        // The search knows one vhost, and on the v4 topic tables the empty key can leave it.
-        if let Some(position) = dropped.iter().position(|key| key.is_empty()) {
-            let routes = self.routes(
-                place,
-                &Message {
-                    exchange,
-                    routing_key: b"",
-                    headers,
-                },
+
+        let mut search = PatternSearch::new(prepared, exchange, pattern, headers);
+        let mut dropped = search.dropped_keys();
+        // The search sees one vhost, but the v4 topic tables can route the empty key in another.
+        if let Some(position) = dropped.iter().position(|key| key.is_empty())
+            && self.empty_key_may_be_routed_elsewhere(prepared, exchange, headers)
+        {
+            dropped.remove(position);
+            search.undecided.push(
+                "the v4 topic tables send the empty key to another vhost; explain that key alone"
+                    .into(),
             );
-            if routes.outcome() != Outcome::Unroutable
-                && routes.all().any(|route| route.crossing.is_some())
-            {
-                dropped.remove(position);
-                undecided
-                    .push("the v4 topic tables send the empty key to another vhost; explain that key alone".into());
-            }
         }
-        behind.extend(
-            place
-                .router
-                .vhost
-                .queues
-                .keys()
-                .filter(|_| exchange.is_empty())
-                .cloned(),
-        );
-        let share = |queue: Name| {
-            let (mut gets, mut misses, mut all) = (None, None, true);
-            for network in &networks {
-                let mut query = query();
-                let slice = query.slice(*network, exchange, Goal::Queue(&queue));
-                let [reaching, missing] = [query.reaching(&slice), query.missing(&slice)];
-                all &= missing == Answer::Nothing;
-                for (answer, example) in [(reaching, &mut gets), (missing, &mut misses)] {
-                    match answer {
-                        Answer::Undecided(why) => undecided.push(why),
-                        answer => *example = example.take().or(answer.found()),
-                    }
-                }
-            }
-            Some(Share {
-                queue,
-                all,
-                gets: gets?,
-                misses,
-            })
-        };
-        let queues = behind.into_iter().filter_map(share).collect();
-        undecided.extend(self.snapshot.partition());
+        let queues = search.shares();
+
+        let mut undecided = search.undecided;
+        if let Some(partition) = self.snapshot.partition() {
+            undecided.push(partition);
+        }
         undecided.sort();
         undecided.dedup();
+        let scope = Scope::everything().in_vhost(vhost);
         Ok(Survey {
             vhost: vhost.clone(),
             exchange: exchange.clone(),
@@ -140,10 +106,127 @@ impl Explainer<'_> {
             dropped,
             undecided,
             cluster: self.snapshot.cluster.clone(),
-            not_examined: self
-                .snapshot
-                .coverage()
-                .omissions(Scope::everything().in_vhost(vhost)),
+            not_examined: self.snapshot.coverage().omissions(scope),
         })
+    }
+
+    fn empty_key_may_be_routed_elsewhere(
+        &self,
+        vhost: &PreparedVhost<'_>,
+        exchange: &Name,
+        headers: &Table,
+    ) -> bool {
+        let message = Message {
+            exchange,
+            routing_key: b"",
+            headers,
+        };
+        let routes = self.routes_across_vhosts(vhost, &message);
+        routes.outcome() != Outcome::Unroutable
+            && routes.all().any(|route| route.crossing.is_some())
+    }
+}
+
+/// Searches the keys of one pattern, on every group of nodes.
+struct PatternSearch<'s, 'a> {
+    vhost: &'s PreparedVhost<'a>,
+    exchange: &'s Name,
+    pattern: &'s Name,
+    headers: &'s Table,
+    /// Why searches have given up so far.
+    undecided: Vec<String>,
+}
+
+impl<'s, 'a> PatternSearch<'s, 'a> {
+    fn new(
+        vhost: &'s PreparedVhost<'a>,
+        exchange: &'s Name,
+        pattern: &'s Name,
+        headers: &'s Table,
+    ) -> Self {
+        Self {
+            vhost,
+            exchange,
+            pattern,
+            headers,
+            undecided: Vec::new(),
+        }
+    }
+
+    fn dropped_keys(&mut self) -> Vec<Name> {
+        let router = &self.vhost.router;
+        let mut dropped = Vec::new();
+        for overlay in self.vhost.overlays() {
+            let network = Network { router, overlay };
+            let mut query = Query::new(Keys::Pattern(self.pattern.clone()), self.headers);
+            let slice = query.slice(network, self.exchange, Goal::AnyQueueBut(&[]));
+            let (keys, doubt) = query.find_several(MAX_DROPPED_EXAMPLES, |matched| {
+                slice.reach(matched).against_a_miss()
+            });
+            for key in keys {
+                if !dropped.contains(&key) {
+                    dropped.push(key);
+                }
+            }
+            if let Some(doubt) = doubt {
+                self.undecided.push(doubt);
+            }
+        }
+        dropped
+    }
+
+    fn shares(&mut self) -> Vec<Share> {
+        let queues = self.queues_behind_the_exchange().into_iter();
+        queues.filter_map(|queue| self.share_of(queue)).collect()
+    }
+
+    /// The queues that some binding leads to, whatever its key.
+    fn queues_behind_the_exchange(&self) -> BTreeSet<Name> {
+        let router = &self.vhost.router;
+        let mut queues = BTreeSet::new();
+        for overlay in self.vhost.overlays() {
+            let start = Destination::exchange(self.exchange.clone());
+            queues.extend(Network { router, overlay }.queues_behind([start]));
+        }
+        // The default exchange leads to every queue, without any listed binding.
+        if self.exchange.is_empty() {
+            queues.extend(router.vhost.queues.keys().cloned());
+        }
+        queues
+    }
+
+    /// `None` if no key was found that the queue gets.
+    fn share_of(&mut self, queue: Name) -> Option<Share> {
+        let router = &self.vhost.router;
+        let mut gets = None;
+        let mut misses = None;
+        let mut gets_all = true;
+        for overlay in self.vhost.overlays() {
+            let network = Network { router, overlay };
+            let mut query = Query::new(Keys::Pattern(self.pattern.clone()), self.headers);
+            let slice = query.slice(network, self.exchange, Goal::Queue(&queue));
+            let reaching = query.reaching(&slice);
+            let missing = query.missing(&slice);
+            gets_all &= missing == Answer::Nothing;
+            gets = gets.or(self.example_from(reaching));
+            misses = misses.or(self.example_from(missing));
+        }
+        Some(Share {
+            queue,
+            all: gets_all,
+            gets: gets?,
+            misses,
+        })
+    }
+
+    /// The key that a search found. If the search gave up, this records why.
+    fn example_from(&mut self, answer: Answer) -> Option<Name> {
+        match answer {
+            Answer::Undecided(why) => {
+                self.undecided.push(why);
+                None
+            }
+            answer => answer.found(),
+        }
     }
 }

@@ -1,192 +1,253 @@
-//! Coordinates. Between two columns of vertices lies a lane in which every edge has a level stretch of its own
-//! for its label, so no label can cover another or be crossed by a curve.
+//! Gives the vertices and edges of a graph their coordinates, in pixels.
+//!
+//! The picture is a row of vertical layers. Even layers hold the columns of vertices. In the odd
+//! layers between them, each edge has a level stretch of its own for its label. So no label covers
+//! another, and no curve crosses a label.
 
 use std::collections::BTreeSet;
 
-use super::Graph;
-use super::order::{Slot, level, untangle};
+use super::order::untangle;
+use super::slot::LayerSlot;
+use super::spacing::space_out;
+use super::{Graph, GraphEdge};
 use crate::model::digraph::reachable;
 
-/// The advance of a 12-pixel monospace font.
-const CHARACTER: f64 = 7.3;
-const LONGEST_TEXT: usize = 60;
 pub(super) const BOX_HEIGHT: f64 = 38.0;
 pub(super) const MARGIN: f64 = 24.0;
-const ROW: f64 = 20.0;
+const GAP_BETWEEN_BOXES: f64 = 10.0;
+const LABEL_HEIGHT: f64 = 20.0;
+const BOX_PADDING: f64 = 28.0;
+const LABEL_PADDING: f64 = 8.0;
+
+/// The width of a character in a 12-pixel monospace font.
+const CHARACTER_WIDTH: f64 = 7.3;
+/// East Asian scripts start here, and their characters are wider.
+const FIRST_WIDE_CHARACTER: char = '\u{2e80}';
+const WIDE_CHARACTER_WIDTH: f64 = 1.7 * CHARACTER_WIDTH;
+/// A caption's font is smaller than a title's.
+const CAPTION_SCALE: f64 = 0.85;
+const MAX_TEXT_LENGTH: usize = 60;
+
+/// The gap between two layers grows with the steepest curve in it, to keep the curves apart.
+const GAP_PER_PIXEL_OF_RISE: f64 = 0.3;
+const MIN_LAYER_GAP: f64 = 36.0;
+const MAX_LAYER_GAP: f64 = 160.0;
 
 pub(super) fn text_width(text: &str) -> f64 {
-    text.chars()
-        .map(|character| {
-            if character < '\u{2e80}' {
-                CHARACTER
-            } else {
-                1.7 * CHARACTER
-            }
-        })
-        .sum()
+    let width_of = |character| {
+        if character < FIRST_WIDE_CHARACTER {
+            CHARACTER_WIDTH
+        } else {
+            WIDE_CHARACTER_WIDTH
+        }
+    };
+    text.chars().map(width_of).sum()
 }
 
-/// Long names differ at their ends, so it is the middle that goes.
+/// Cuts out the middle of a long text, because long names usually differ at their ends.
 pub(super) fn shortened(text: &str) -> String {
     let characters: Vec<char> = text.chars().collect();
-    if characters.len() <= LONGEST_TEXT {
+    if characters.len() <= MAX_TEXT_LENGTH {
         return text.into();
     }
-    characters[..LONGEST_TEXT / 2]
-        .iter()
-        .chain(&['…'])
-        .chain(&characters[characters.len() + 1 - LONGEST_TEXT / 2..])
-        .collect()
+    let half = MAX_TEXT_LENGTH / 2;
+    let start: String = characters[..half].iter().collect();
+    let end: String = characters[characters.len() + 1 - half..].iter().collect();
+    format!("{start}…{end}")
 }
 
-/// The left end and the width of something, and the height of its middle.
+/// A horizontal line: the middle line of a box, or a level part of an edge.
 #[derive(Clone, Copy)]
-pub(super) struct Span {
+pub(super) struct Stretch {
+    /// The left end.
     pub(super) x: f64,
-    pub(super) width: f64,
     pub(super) y: f64,
+    pub(super) width: f64,
 }
 
-pub(super) struct Layout {
+pub(super) struct GraphLayout {
     pub(super) width: f64,
     pub(super) height: f64,
-    pub(super) vertices: Vec<Span>,
-    /// For each edge its level stretches from left to right. The last carries the label.
-    pub(super) edges: Vec<Vec<Span>>,
+    pub(super) vertices: Vec<Stretch>,
+    /// For each edge, its level stretches from left to right. The last one carries the label.
+    pub(super) edges: Vec<Vec<Stretch>>,
 }
 
-impl Layout {
-    /// `top` is the room to leave above.
+impl GraphLayout {
+    /// `top` is the room to leave free above the graph.
     pub(super) fn of(graph: &Graph, top: f64) -> Self {
-        let (mut slots, chains) = slots(graph);
-        let depth = slots
-            .iter()
-            .map(|slot| slot.layer + 1)
-            .max()
-            .unwrap_or_default();
+        // The first slots are those of the vertices, at the same positions as in the graph.
+        let mut slots = vertex_slots(graph);
+        let mut edge_slots = Vec::new();
+        for edge in &graph.edges {
+            edge_slots.push(add_edge_slots(&mut slots, edge));
+        }
+        let layer_count = slots.iter().map(|slot| slot.layer + 1).max().unwrap_or(0);
+
         let mut bottom = top;
         for component in components(&slots, graph.vertices.len()) {
-            let mut layers = vec![Vec::new(); depth];
-            component
-                .iter()
-                .for_each(|slot| layers[slots[*slot].layer].push(*slot));
-            untangle(&mut slots, &mut layers);
-            level(&mut slots, &layers);
-            let highest = component
-                .iter()
-                .map(|slot| slots[*slot].y - slots[*slot].height / 2.0)
-                .fold(f64::MAX, f64::min);
-            let shift = bottom - highest;
-            component.iter().for_each(|slot| slots[*slot].y += shift);
-            let lowest = component
-                .iter()
-                .map(|slot| slots[*slot].y + slots[*slot].height / 2.0)
-                .fold(bottom, f64::max);
-            bottom = lowest + if component.len() > 1 { ROW } else { 0.0 };
+            bottom = place_component(&mut slots, &component, layer_count, bottom);
         }
 
-        let mut widths = vec![0.0_f64; depth];
-        let boxes = graph.vertices.iter().map(|vertex| {
-            text_width(&shortened(&vertex.title())).max(text_width(&vertex.caption) * 0.85) + 28.0
-        });
-        let labels = graph
-            .edges
-            .iter()
-            .map(|edge| text_width(&shortened(&edge.label)) + 8.0);
-        let ends = chains.iter().filter_map(|chain| chain.last().copied());
-        for (slot, width) in (0..).zip(boxes).chain(ends.zip(labels)) {
-            widths[slots[slot].layer] = widths[slots[slot].layer].max(width);
-        }
-        // A steep curve needs more room to stay apart from its neighbours.
-        let mut rises = vec![0.0_f64; depth];
-        for slot in &slots {
-            rises[slot.layer] = slot.neighbours[1]
-                .iter()
-                .map(|next| (slots[*next].y - slot.y).abs())
-                .fold(rises[slot.layer], f64::max);
-        }
-        let mut lefts = vec![MARGIN];
-        for layer in 0..depth {
-            lefts.push(lefts[layer] + widths[layer] + (rises[layer] * 0.3).clamp(36.0, 160.0));
-        }
-        let span = |slot: &usize| Span {
-            x: lefts[slots[*slot].layer],
-            width: widths[slots[*slot].layer],
-            y: slots[*slot].y,
+        let widths = layer_widths(graph, &slots, &edge_slots, layer_count);
+        let lefts = layer_lefts(&slots, &widths);
+        let stretch_of = |slot: usize| Stretch {
+            x: lefts[slots[slot].layer],
+            y: slots[slot].y,
+            width: widths[slots[slot].layer],
         };
+        let mut edges = Vec::new();
+        for chain in edge_slots {
+            edges.push(chain.into_iter().map(stretch_of).collect());
+        }
         Self {
-            width: lefts[depth],
+            width: lefts[layer_count],
             height: bottom + MARGIN,
-            vertices: (0..graph.vertices.len())
-                .map(|vertex| span(&vertex))
-                .collect(),
-            edges: chains
-                .iter()
-                .map(|chain| chain.iter().map(span).collect())
-                .collect(),
+            vertices: (0..graph.vertices.len()).map(stretch_of).collect(),
+            edges,
         }
     }
 }
 
-/// A slot for each vertex, in their order, and then each edge's chain of slots through the layers between its ends.
-fn slots(graph: &Graph) -> (Vec<Slot>, Vec<Vec<usize>>) {
-    let mut slots: Vec<Slot> = graph
-        .vertices
-        .iter()
-        .map(|v| Slot {
-            layer: 2 * v.column,
-            height: BOX_HEIGHT + 10.0,
-            ..Slot::default()
-        })
-        .collect();
-    let mut chains = Vec::new();
-    for edge in &graph.edges {
-        let (left, right) = if slots[edge.from].layer <= slots[edge.to].layer {
-            (edge.from, edge.to)
+fn vertex_slots(graph: &Graph) -> Vec<LayerSlot> {
+    let slots = graph.vertices.iter().map(|vertex| LayerSlot {
+        layer: 2 * vertex.column,
+        height: BOX_HEIGHT + GAP_BETWEEN_BOXES,
+        ..LayerSlot::default()
+    });
+    slots.collect()
+}
+
+/// Adds a slot for each layer that an edge passes, and returns these from left to right.
+fn add_edge_slots(slots: &mut Vec<LayerSlot>, edge: &GraphEdge) -> Vec<usize> {
+    let mut ends = [edge.from, edge.to];
+    ends.sort_by_key(|end| slots[*end].layer);
+    let [left_end, right_end] = ends;
+    // An edge whose ends are in one column turns round in the layer to their right.
+    let turns_round = slots[left_end].layer == slots[right_end].layer;
+    let first_layer = slots[left_end].layer + 1;
+    let last_layer = if turns_round {
+        first_layer
+    } else {
+        slots[right_end].layer - 1
+    };
+
+    let mut chain = Vec::new();
+    let mut previous = left_end;
+    for layer in first_layer..=last_layer {
+        let height = if turns_round {
+            2.0 * LABEL_HEIGHT
+        } else if layer == last_layer && !edge.label.is_empty() {
+            LABEL_HEIGHT
         } else {
-            (edge.to, edge.from)
+            LABEL_HEIGHT / 2.0
         };
-        // An edge whose ends share a column turns round in the lane beside it.
-        let turns = slots[left].layer == slots[right].layer;
-        let layers = slots[left].layer + 1..slots[right].layer.max(slots[left].layer + 2);
-        let (mut chain, mut previous) = (Vec::new(), left);
-        for layer in layers.clone() {
-            let is_labelled = layer + 1 == layers.end && !edge.label.is_empty();
-            let height = if turns {
-                2.0 * ROW
-            } else if is_labelled {
-                ROW
-            } else {
-                ROW / 2.0
-            };
-            let slot = slots.len();
-            slots.push(Slot {
-                layer,
-                height,
-                neighbours: [vec![previous], Vec::new()],
-                y: 0.0,
-            });
-            slots[previous].neighbours[1].push(slot);
-            chain.push(slot);
-            previous = slot;
-        }
-        slots[previous].neighbours[usize::from(!turns)].push(right);
-        slots[right].neighbours[usize::from(turns)].push(previous);
-        chains.push(chain);
+        let slot = slots.len();
+        slots.push(LayerSlot {
+            layer,
+            height,
+            ..LayerSlot::default()
+        });
+        connect(slots, previous, slot);
+        chain.push(slot);
+        previous = slot;
     }
-    (slots, chains)
+    if turns_round {
+        connect(slots, right_end, previous);
+    } else {
+        connect(slots, previous, right_end);
+    }
+    chain
 }
 
-/// The parts that no edge connects, the largest first. Each is laid out alone, below the one before.
-fn components(slots: &[Slot], vertices: usize) -> Vec<BTreeSet<usize>> {
-    let (mut components, mut placed) = (Vec::new(), BTreeSet::new());
-    for vertex in 0..vertices {
-        if !placed.contains(&vertex) {
-            let component = reachable([vertex], |slot| slots[*slot].neighbours.concat());
-            placed.extend(component.iter().copied());
+fn connect(slots: &mut [LayerSlot], left: usize, right: usize) {
+    slots[left].right.push(right);
+    slots[right].left.push(left);
+}
+
+/// The groups of slots that no line connects to each other, the largest first.
+fn components(slots: &[LayerSlot], vertex_count: usize) -> Vec<BTreeSet<usize>> {
+    let neighbours_of = |slot: &usize| [&slots[*slot].left[..], &slots[*slot].right].concat();
+    let mut components = Vec::new();
+    let mut seen = BTreeSet::new();
+    for vertex in 0..vertex_count {
+        if !seen.contains(&vertex) {
+            let component = reachable([vertex], neighbours_of);
+            seen.extend(component.iter().copied());
             components.push(component);
         }
     }
     components.sort_by_key(|component| std::cmp::Reverse(component.len()));
     components
+}
+
+/// Lays out one component just below `top`. Returns where the next component may start.
+fn place_component(
+    slots: &mut [LayerSlot],
+    component: &BTreeSet<usize>,
+    layer_count: usize,
+    top: f64,
+) -> f64 {
+    let mut layers = vec![Vec::new(); layer_count];
+    for &slot in component {
+        layers[slots[slot].layer].push(slot);
+    }
+    untangle(slots, &mut layers);
+    space_out(slots, &layers);
+
+    let mut upper_edge = f64::MAX;
+    for &slot in component {
+        upper_edge = upper_edge.min(slots[slot].y - slots[slot].height / 2.0);
+    }
+    let mut lower_edge = top;
+    for &slot in component {
+        slots[slot].y += top - upper_edge;
+        lower_edge = lower_edge.max(slots[slot].y + slots[slot].height / 2.0);
+    }
+    // Vertices without edges are listed close together.
+    if component.len() > 1 {
+        lower_edge + LABEL_HEIGHT
+    } else {
+        lower_edge
+    }
+}
+
+/// Each layer is as wide as its widest box or label.
+fn layer_widths(
+    graph: &Graph,
+    slots: &[LayerSlot],
+    edge_slots: &[Vec<usize>],
+    layer_count: usize,
+) -> Vec<f64> {
+    let mut widths = vec![0.0_f64; layer_count];
+    for (vertex, slot) in graph.vertices.iter().zip(slots) {
+        let title = text_width(&shortened(&vertex.title()));
+        let caption = text_width(&vertex.caption) * CAPTION_SCALE;
+        widths[slot.layer] = widths[slot.layer].max(title.max(caption) + BOX_PADDING);
+    }
+    for (edge, chain) in graph.edges.iter().zip(edge_slots) {
+        if let Some(&label_slot) = chain.last() {
+            let layer = slots[label_slot].layer;
+            let label = text_width(&shortened(&edge.label));
+            widths[layer] = widths[layer].max(label + LABEL_PADDING);
+        }
+    }
+    widths
+}
+
+/// The left edge of each layer, and as the last entry the width of the picture.
+fn layer_lefts(slots: &[LayerSlot], widths: &[f64]) -> Vec<f64> {
+    let mut steepest_rises = vec![0.0_f64; widths.len()];
+    for slot in slots {
+        for &next in &slot.right {
+            let rise = (slots[next].y - slot.y).abs();
+            steepest_rises[slot.layer] = steepest_rises[slot.layer].max(rise);
+        }
+    }
+    let mut lefts = vec![MARGIN];
+    for (layer, rise) in steepest_rises.into_iter().enumerate() {
+        let gap = (rise * GAP_PER_PIXEL_OF_RISE).clamp(MIN_LAYER_GAP, MAX_LAYER_GAP);
+        lefts.push(lefts[layer] + widths[layer] + gap);
+    }
+    lefts
 }

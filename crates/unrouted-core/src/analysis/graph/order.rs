@@ -1,198 +1,175 @@
-//! Orders and spaces the slots of a layered graph, so that few lines cross and most run level.
+//! Orders the slots in each layer so that few lines cross.
 
-/// A place in a layer: for a vertex, or for an edge that passes through.
-#[derive(Default)]
-pub(super) struct Slot {
-    pub(super) layer: usize,
-    pub(super) height: f64,
-    /// The neighbours in the layer before and in the layer after.
-    pub(super) neighbours: [Vec<usize>; 2],
-    /// Its rank in the layer while that is being ordered, and then the height of its middle.
-    pub(super) y: f64,
-}
+use super::slot::{LayerSide, LayerSlot, sweep_order, sweep_start};
 
 const SWEEPS: usize = 24;
+/// Sifting takes quadratic time, so it skips a layer with more slots and lines than this.
+const MAX_SIZE_TO_SIFT: usize = 900;
 
-fn mean(slots: &[Slot], of: &[usize]) -> Option<f64> {
-    (!of.is_empty()).then(|| of.iter().map(|slot| slots[*slot].y).sum::<f64>() / of.len() as f64)
-}
-
-fn number(slots: &mut [Slot], layer: &[usize]) {
-    layer
-        .iter()
-        .zip(0..)
-        .for_each(|(slot, rank)| slots[*slot].y = f64::from(rank));
-}
-
-/// Counted as inversions with a Fenwick tree, since one exchange can have thousands of edges.
-fn crossings(slots: &[Slot], layers: &[Vec<usize>]) -> usize {
-    let between = |pair: &[Vec<usize>]| {
-        let (mut tree, mut crossings, mut passed) = (vec![0; pair[1].len() + 1], 0, 0);
-        for slot in &pair[0] {
-            let ends: Vec<usize> = slots[*slot].neighbours[1]
-                .iter()
-                .map(|end| slots[*end].y as usize + 1)
-                .collect();
-            for &end in &ends {
-                let not_below: usize =
-                    std::iter::successors(Some(end), |at| Some(at & (at - 1)).filter(|at| *at > 0))
-                        .map(|at| tree[at])
-                        .sum();
-                crossings += passed - not_below;
-            }
-            for &end in &ends {
-                let size = tree.len();
-                std::iter::successors(Some(end), |at| {
-                    Some(at + (at & at.wrapping_neg())).filter(|at| *at < size)
-                })
-                .for_each(|at| tree[at] += 1);
-            }
-            passed += ends.len();
-        }
-        crossings
-    };
-    layers.windows(2).map(between).sum()
-}
-
-/// Sorts each layer by the mean rank of its neighbours, back and forth, and keeps the best order that it sees.
-pub(super) fn untangle(slots: &mut [Slot], layers: &mut Vec<Vec<usize>>) {
-    layers.iter().for_each(|layer| number(slots, layer));
-    let mut best = (crossings(slots, layers), layers.clone());
+/// Sweeps over the layers back and forth, and keeps the order with the fewest crossings.
+pub(super) fn untangle(slots: &mut [LayerSlot], layers: &mut Vec<Vec<usize>>) {
+    for layer in layers.iter() {
+        update_ranks(slots, layer);
+    }
+    let mut best_layers = layers.clone();
+    let mut fewest_crossings = count_crossings(slots, layers);
     for sweep in 0..SWEEPS {
-        let side = sweep % 2;
-        for step in 0..layers.len() {
-            let place = if side == 0 {
-                step
-            } else {
-                layers.len() - 1 - step
-            };
-            let layer = &mut layers[place];
-            // Slots with nothing on this side keep their places; ties are broken by the other side.
-            let open: Vec<usize> = (0..layer.len())
-                .filter(|rank| !slots[layer[*rank]].neighbours[side].is_empty())
-                .collect();
-            let pull = |slot: usize| {
-                [side, 1 - side]
-                    .map(|side| mean(slots, &slots[slot].neighbours[side]).unwrap_or_default())
-            };
-            let mut moving: Vec<([f64; 2], usize)> = open
-                .iter()
-                .map(|rank| (pull(layer[*rank]), layer[*rank]))
-                .collect();
-            moving.sort_by(|(left, _), (right, _)| {
-                left[0]
-                    .total_cmp(&right[0])
-                    .then(left[1].total_cmp(&right[1]))
-            });
-            open.into_iter()
-                .zip(moving)
-                .for_each(|(rank, (_, slot))| layer[rank] = slot);
-            number(slots, layer);
+        for index in sweep_order(sweep, layers.len()) {
+            sort_by_neighbours(slots, &mut layers[index], sweep_start(sweep));
         }
-        layers.iter_mut().for_each(|layer| sift(slots, layer));
-        let crossings = crossings(slots, layers);
-        if crossings <= best.0 {
-            best = (crossings, layers.clone());
+        for layer in layers.iter_mut() {
+            sift(slots, layer);
+        }
+        let crossings = count_crossings(slots, layers);
+        if crossings <= fewest_crossings {
+            fewest_crossings = crossings;
+            best_layers = layers.clone();
         }
     }
-    *layers = best.1;
+    *layers = best_layers;
 }
 
-/// Moves each slot of a small layer to the place where its own lines cross fewest others.
-fn sift(slots: &mut [Slot], layer: &mut Vec<usize>) {
-    const SMALL: usize = 300;
-    if layer
-        .iter()
-        .map(|slot| 1 + slots[*slot].neighbours.iter().map(Vec::len).sum::<usize>())
-        .sum::<usize>()
-        > 3 * SMALL
-    {
+fn update_ranks(slots: &mut [LayerSlot], layer: &[usize]) {
+    for (rank, &slot) in layer.iter().enumerate() {
+        slots[slot].rank = rank;
+    }
+}
+
+/// A slot with the mean ranks of its neighbours, which say where it should be.
+struct PulledSlot {
+    slot: usize,
+    main_side: f64,
+    other_side: f64,
+}
+
+/// Sorts a layer by the mean rank of each slot's neighbours on one side. The other side breaks
+/// ties. A slot without neighbours on that side stays where it is.
+fn sort_by_neighbours(slots: &mut [LayerSlot], layer: &mut [usize], side: LayerSide) {
+    let mut free_ranks = Vec::new();
+    let mut moving = Vec::new();
+    for (rank, &slot) in layer.iter().enumerate() {
+        let neighbours = slots[slot].neighbours(side);
+        if !neighbours.is_empty() {
+            free_ranks.push(rank);
+            moving.push(PulledSlot {
+                slot,
+                main_side: mean_rank(slots, neighbours),
+                other_side: mean_rank(slots, slots[slot].neighbours(side.opposite())),
+            });
+        }
+    }
+    moving.sort_by(|left, right| {
+        let by_main_side = left.main_side.total_cmp(&right.main_side);
+        by_main_side.then(left.other_side.total_cmp(&right.other_side))
+    });
+    for (rank, pulled) in free_ranks.into_iter().zip(moving) {
+        layer[rank] = pulled.slot;
+    }
+    update_ranks(slots, layer);
+}
+
+fn mean_rank(slots: &[LayerSlot], chosen: &[usize]) -> f64 {
+    if chosen.is_empty() {
+        return 0.0;
+    }
+    let sum: usize = chosen.iter().map(|slot| slots[*slot].rank).sum();
+    sum as f64 / chosen.len() as f64
+}
+
+/// Moves each slot of a small layer to the rank where its lines cross the fewest others.
+fn sift(slots: &mut [LayerSlot], layer: &mut Vec<usize>) {
+    let size_of = |slot: &usize| 1 + slots[*slot].left.len() + slots[*slot].right.len();
+    if layer.iter().map(size_of).sum::<usize>() > MAX_SIZE_TO_SIFT {
         return;
     }
     for slot in layer.clone() {
-        let from = layer
-            .iter()
-            .position(|other| *other == slot)
-            .unwrap_or_default();
-        layer.remove(from);
-        // What passing each other slot, downwards, adds to the crossings.
-        let change = |other: &usize| -> i64 {
-            let sides = slots[slot].neighbours.iter().zip(&slots[*other].neighbours);
-            let pairs = sides.flat_map(|(own, others)| {
-                own.iter()
-                    .flat_map(move |own| others.iter().map(move |other| (*own, *other)))
-            });
-            pairs
-                .map(|(own, other)| slots[other].y.total_cmp(&slots[own].y) as i64)
-                .sum()
+        let Some(old_rank) = layer.iter().position(|other| *other == slot) else {
+            continue;
         };
-        let costs = std::iter::once(0).chain(layer.iter().map(change).scan(0, |cost, change| {
-            *cost += change;
-            Some(*cost)
-        }));
-        let to = costs
-            .enumerate()
-            .min_by_key(|(place, cost)| (*cost, place.abs_diff(from)))
-            .map_or(from, |(place, _)| place);
-        layer.insert(to, slot);
+        layer.remove(old_rank);
+        // The crossings at each rank, counted relative to those at the top.
+        let mut crossings = vec![0];
+        for (rank, &other) in layer.iter().enumerate() {
+            crossings.push(crossings[rank] + crossings_added_by_passing(slots, slot, other));
+        }
+        let best_rank =
+            (0..crossings.len()).min_by_key(|rank| (crossings[*rank], rank.abs_diff(old_rank)));
+        layer.insert(best_rank.unwrap_or(old_rank), slot);
     }
-    number(slots, layer);
+    update_ranks(slots, layer);
 }
 
-/// A neighbour with few lines pulls harder, so that a label stands level with its queue and the fan opens at the exchange.
-fn wanted_height(slots: &[Slot], slot: &Slot) -> f64 {
-    let sides = slot
-        .neighbours
-        .iter()
-        .enumerate()
-        .flat_map(|(side, neighbours)| neighbours.iter().map(move |other| (side, &slots[*other])));
-    let pulls = sides.map(|(side, other)| {
-        (
-            other.y,
-            (other.neighbours[1 - side].len().max(1) as f64).powi(-2),
-        )
-    });
-    let (sum, weight) = pulls.fold((0.0, 0.0), |(sum, total), (y, weight)| {
-        (sum + y * weight, total + weight)
-    });
-    if weight > 0.0 { sum / weight } else { slot.y }
-}
-
-/// Gives each slot the height nearest to its neighbours' that keeps the order and lets nothing overlap.
-pub(super) fn level(slots: &mut [Slot], layers: &[Vec<usize>]) {
-    layers
-        .iter()
-        .flatten()
-        .for_each(|slot| slots[*slot].y = 0.0);
-    for sweep in 0..4 * SWEEPS {
-        for step in 0..layers.len() {
-            let layer = &layers[if sweep % 2 == 0 {
-                step
-            } else {
-                layers.len() - 1 - step
-            }];
-            // With the room that the slots above need taken away, this is an isotonic regression: pool what is out of order.
-            let (mut pools, mut offsets, mut above) = (Vec::<(f64, usize)>::new(), Vec::new(), 0.0);
-            for slot in layer.iter().map(|slot| &slots[*slot]) {
-                let offset = above + slot.height / 2.0;
-                above += slot.height;
-                offsets.push(offset);
-                let mut pool = (wanted_height(slots, slot) - offset, 1);
-                while let Some(last) =
-                    pools.pop_if(|last| last.0 / last.1 as f64 > pool.0 / pool.1 as f64)
-                {
-                    pool = (last.0 + pool.0, last.1 + pool.1);
-                }
-                pools.push(pool);
+/// How the number of crossings changes when `slot` moves from above `other` to below it.
+fn crossings_added_by_passing(slots: &[LayerSlot], slot: usize, other: usize) -> i64 {
+    let mut change = 0;
+    for side in LayerSide::BOTH {
+        for &slots_end in slots[slot].neighbours(side) {
+            for &others_end in slots[other].neighbours(side) {
+                // The two lines start to cross if the other one ends lower, and stop if higher.
+                change += slots[others_end].rank.cmp(&slots[slots_end].rank) as i64;
             }
-            let bases = pools
-                .into_iter()
-                .flat_map(|(sum, size)| std::iter::repeat_n(sum / size as f64, size));
-            layer
-                .iter()
-                .zip(offsets)
-                .zip(bases)
-                .for_each(|((slot, offset), base)| slots[*slot].y = base + offset);
         }
     }
+    change
+}
+
+fn count_crossings(slots: &[LayerSlot], layers: &[Vec<usize>]) -> usize {
+    let pairs = layers.windows(2);
+    pairs
+        .map(|pair| crossings_between(slots, &pair[0], &pair[1]))
+        .sum()
+}
+
+/// Goes down the left layer. A line crosses each earlier line that ends below its own end.
+fn crossings_between(slots: &[LayerSlot], left_layer: &[usize], right_layer: &[usize]) -> usize {
+    let mut earlier_ends = RankCounter::new(right_layer.len());
+    let mut crossings = 0;
+    for &slot in left_layer {
+        for &end in &slots[slot].right {
+            crossings += earlier_ends.count_greater_than(slots[end].rank);
+        }
+        for &end in &slots[slot].right {
+            earlier_ends.add(slots[end].rank);
+        }
+    }
+    crossings
+}
+
+/// Counts ranks in a Fenwick tree, because one exchange can have thousands of edges.
+struct RankCounter {
+    /// Entry `i` counts the ranks just below `i`, over a range as long as the lowest bit of `i`.
+    tree: Vec<usize>,
+    total: usize,
+}
+
+impl RankCounter {
+    fn new(rank_count: usize) -> Self {
+        Self {
+            tree: vec![0; rank_count + 1],
+            total: 0,
+        }
+    }
+
+    fn add(&mut self, rank: usize) {
+        self.total += 1;
+        let mut index = rank + 1;
+        while index < self.tree.len() {
+            self.tree[index] += 1;
+            index += lowest_bit(index);
+        }
+    }
+
+    fn count_greater_than(&self, rank: usize) -> usize {
+        let mut not_greater = 0;
+        let mut index = rank + 1;
+        while index > 0 {
+            not_greater += self.tree[index];
+            index -= lowest_bit(index);
+        }
+        self.total - not_greater
+    }
+}
+
+fn lowest_bit(number: usize) -> usize {
+    1 << number.trailing_zeros()
 }

@@ -1,225 +1,261 @@
-//! The layout as SVG, which needs no script, font file or style sheet from elsewhere.
+//! Writes a graph as SVG that needs no script, font file or style sheet from elsewhere.
 
-use std::fmt::Write;
-
-use super::layout::{BOX_HEIGHT, Layout, MARGIN, Span, shortened, text_width};
-use super::{Edge, EdgeKind, Graph};
+use super::layout::{BOX_HEIGHT, GraphLayout, MARGIN, Stretch, shortened, text_width};
+use super::style::{EdgeStyle, VertexStyle};
+use super::{EdgeKind, Graph, GraphEdge, Vertex};
 use crate::model::topology::Destination;
 
-const KINDS: [EdgeKind; 4] = [
-    EdgeKind::Binding,
-    EdgeKind::DeadBinding,
-    EdgeKind::Alternate,
-    EdgeKind::DeadLetter,
-];
-const HEADER: f64 = 64.0;
-const STYLE: &str = "text{font:12px 'DejaVu Sans Mono',Menlo,Consolas,monospace;fill:#1f2937;white-space:pre}\
-    .heading{font-weight:bold;font-size:14px}.name,.caption{text-anchor:middle}.caption{font-size:10px;fill:#4b5563}";
+/// The room for the heading and the legend.
+const HEADER_HEIGHT: f64 = 64.0;
+/// The heading's font is larger than that of other text.
+const HEADING_SCALE: f64 = 1.2;
+/// A backward edge meets its boxes this far below their middle, to show beside the forward edges.
+const BACKWARD_DROP: f64 = 9.0;
+/// An edge that turns round comes back this far below its way out.
+const RETURN_DROP: f64 = 12.0;
 
-impl EdgeKind {
-    /// Class, colour, dashes, and the word for it in the legend. The dashes tell kinds apart without colour.
-    pub(super) fn look(self) -> (&'static str, &'static str, &'static str, &'static str) {
-        match self {
-            Self::Binding => ("binding", "#64748b", "none", "binding"),
-            Self::DeadBinding => ("dead", "#dc2626", "9 3 2 3", "dead binding"),
-            Self::Alternate => ("alternate", "#b45309", "7 4", "alternate exchange"),
-            Self::DeadLetter => ("dead-letter", "#7c3aed", "2 3", "dead letters"),
-        }
-    }
+const STYLE_SHEET: &str = "\
+    text{font:12px 'DejaVu Sans Mono',Menlo,Consolas,monospace;fill:#1f2937;white-space:pre}\
+    .heading{font-weight:bold;font-size:14px}\
+    .name,.caption{text-anchor:middle}\
+    .caption{font-size:10px;fill:#4b5563}";
 
-    fn stroke(self) -> String {
-        let (class, colour, dashes, _) = self.look();
-        let width = if self == Self::DeadBinding { 2.4 } else { 1.3 };
-        format!(
-            r#"fill="none" stroke="{colour}" stroke-width="{width}" stroke-dasharray="{dashes}" marker-end="url(#to-{class})""#
-        )
-    }
-}
-
-fn xml(text: &str) -> String {
-    text.replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
-        .replace('"', "&quot;")
+#[derive(Default)]
+struct Legend {
+    svg: String,
+    width: f64,
 }
 
 impl Graph {
+    /// The graph as a complete SVG file, with a heading and a legend.
     pub fn svg(&self) -> String {
-        let layout = Layout::of(self, HEADER);
+        let layout = GraphLayout::of(self, HEADER_HEIGHT);
         let heading = format!("vhost {}", shortened(&self.vhost.to_string()));
-        let (legend, legend_width) = self.legend();
-        let width = layout
-            .width
-            .max(legend_width)
-            .max(text_width(&heading) * 1.2 + 2.0 * MARGIN)
-            .ceil();
-        let (height, heading) = (layout.height.ceil(), xml(&heading));
-        let inks = KINDS[1..]
-            .iter()
-            .map(|kind| format!(".{} text{{fill:{}}}", kind.look().0, kind.look().1));
+        let heading_width = text_width(&heading) * HEADING_SCALE + 2.0 * MARGIN;
+        let legend = self.legend();
+        let width = layout.width.max(legend.width).max(heading_width).ceil();
+        let height = layout.height.ceil();
         format!(
-            r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" role="img">
-<title>Routing in {heading}</title>
-<style>{STYLE}{}</style>
-<rect width="100%" height="100%" fill="#fff"/><text class="heading" x="{MARGIN}" y="26">{heading}</text>
-{}{legend}{}</svg>
-"##,
-            inks.collect::<String>(),
-            markers(),
-            self.shapes(&layout, &|_| None),
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" \
+             viewBox=\"0 0 {width} {height}\" role=\"img\">\n\
+             <title>Routing in {heading}</title>\n\
+             <style>{STYLE_SHEET}{label_colours}</style>\n\
+             <rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\
+             <text class=\"heading\" x=\"{MARGIN}\" y=\"26\">{heading}</text>\n\
+             {arrowheads}{legend}{shapes}</svg>\n",
+            heading = escape(&heading),
+            label_colours = label_colours(),
+            arrowheads = arrowheads(),
+            legend = legend.svg,
+            shapes = self.shapes(&layout, None),
         )
     }
 
-    /// For a page that brings its own styles and legend. `link` gives the URL of each object that exists.
+    /// The graph as an element for a page that has its own styles and legend.
+    /// `link` gives the URL of each exchange and queue that exists.
     pub fn svg_for_a_page(&self, link: impl Fn(&Destination) -> String) -> String {
-        let layout = Layout::of(self, MARGIN);
-        let (width, height) = (layout.width.ceil(), layout.height.ceil());
-        let shapes = self.shapes(&layout, &|object| Some(link(object)));
+        let layout = GraphLayout::of(self, MARGIN);
         format!(
-            r#"<svg viewBox="0 0 {width} {height}" aria-label="Routing graph">{}{shapes}</svg>"#,
-            markers()
+            r#"<svg viewBox="0 0 {} {}" aria-label="Routing graph">{}{}</svg>"#,
+            layout.width.ceil(),
+            layout.height.ceil(),
+            arrowheads(),
+            self.shapes(&layout, Some(&link)),
         )
     }
 
-    fn shapes(&self, layout: &Layout, link: &dyn Fn(&Destination) -> Option<String>) -> String {
-        let (mut out, light) = (String::new(), |lit: bool| if lit { " lit" } else { "" });
+    /// The edges, and over them the boxes.
+    fn shapes(
+        &self,
+        layout: &GraphLayout,
+        link: Option<&dyn Fn(&Destination) -> String>,
+    ) -> String {
+        let mut svg = String::new();
         for (edge, stretches) in self.edges.iter().zip(&layout.edges) {
-            let (class, curve) = (edge.kind.look().0, curve(edge, stretches, &layout.vertices));
-            let _ = write!(
-                out,
-                r#"<g class="edge {class}{}"><path d="{curve}" {}/>"#,
-                light(edge.lit),
-                edge.kind.stroke()
-            );
-            if let Some(lane) = stretches.last().filter(|_| !edge.label.is_empty()) {
-                let (x, y, label) = (lane.x + 4.0, lane.y - 4.0, xml(&shortened(&edge.label)));
-                let _ = write!(
-                    out,
-                    r#"<text x="{x:.0}" y="{y:.0}">{label}</text>{}"#,
-                    tooltip(&edge.label)
-                );
-            }
-            out += "</g>\n";
+            svg += &edge_shape(edge, stretches, &layout.vertices);
+            svg.push('\n');
         }
-        for (vertex, Span { x, width, y }) in self.vertices.iter().zip(&layout.vertices) {
-            let (class, fill, border, corner) = match (vertex.missing, vertex.object.is_queue()) {
-                (true, _) => (
-                    "missing",
-                    "#fef2f2",
-                    r##""#dc2626" stroke-dasharray="4 3""##,
-                    4,
-                ),
-                (false, true) => ("queue", "#ecfdf5", r##""#059669""##, 3),
-                (false, false) => ("exchange", "#eff6ff", r##""#2563eb""##, 16),
-            };
-            let (top, middle, title) = (y - BOX_HEIGHT / 2.0, x + width / 2.0, vertex.title());
-            let mut shape = format!(
-                r#"<g class="{class}{}"><rect x="{x:.0}" y="{top:.0}" width="{width:.0}" height="{BOX_HEIGHT}" rx="{corner}" fill="{fill}" stroke={border}/>"#,
-                light(vertex.lit)
-            );
-            for (class, y, text) in [
-                ("name", y - 2.0, &shortened(&title)),
-                ("caption", y + 12.0, &vertex.caption),
-            ] {
-                let _ = write!(
-                    shape,
-                    r#"<text class="{class}" x="{middle:.0}" y="{y:.0}">{}</text>"#,
-                    xml(text)
-                );
+        for (vertex, stretch) in self.vertices.iter().zip(&layout.vertices) {
+            let shape = vertex_shape(vertex, *stretch);
+            match link {
+                Some(link) if !vertex.missing => {
+                    let url = escape(&link(&vertex.object));
+                    svg += &format!(r#"<a href="{url}">{shape}</a>"#);
+                }
+                _ => svg += &shape,
             }
-            let _ = match link(&vertex.object).filter(|_| !vertex.missing) {
-                Some(url) => writeln!(
-                    out,
-                    r#"<a href="{}">{shape}{}</g></a>"#,
-                    xml(&url),
-                    tooltip(&title)
-                ),
-                None => writeln!(out, "{shape}{}</g>", tooltip(&title)),
-            };
+            svg.push('\n');
         }
-        out
+        svg
     }
 
-    /// A sample of each kind of edge that occurs, and the width that this takes.
-    fn legend(&self) -> (String, f64) {
-        let kinds: Vec<EdgeKind> = KINDS
-            .into_iter()
-            .filter(|kind| self.edges.iter().any(|edge| edge.kind == *kind))
-            .collect();
-        let (mut out, mut x) = (String::new(), MARGIN);
-        for kind in kinds.iter().filter(|_| kinds != [EdgeKind::Binding]) {
-            let (word, end, text) = (kind.look().3, x + 34.0, x + 40.0);
-            let _ = writeln!(
-                out,
-                r#"<line x1="{x:.0}" y1="44" x2="{end:.0}" y2="44" {}/><text x="{text:.0}" y="48">{word}</text>"#,
-                kind.stroke()
-            );
-            x += 64.0 + text_width(word);
+    /// A sample of each kind of edge in the graph. A graph with only plain bindings needs none.
+    fn legend(&self) -> Legend {
+        let mut kinds = EdgeKind::ALL.to_vec();
+        kinds.retain(|kind| self.edges.iter().any(|edge| edge.kind == *kind));
+        if kinds == [EdgeKind::Binding] {
+            return Legend::default();
         }
-        (out, x)
+        let mut svg = String::new();
+        let mut x = MARGIN;
+        for kind in kinds {
+            let name = kind.style().legend;
+            svg += &format!(
+                "<line x1=\"{x:.0}\" y1=\"44\" x2=\"{line_end:.0}\" y2=\"44\" {stroke}/>\
+                 <text x=\"{text_start:.0}\" y=\"48\">{name}</text>\n",
+                line_end = x + 34.0,
+                text_start = x + 40.0,
+                stroke = stroke_attributes(kind),
+            );
+            x += 64.0 + text_width(name);
+        }
+        Legend { svg, width: x }
     }
 }
 
-fn markers() -> String {
-    let marker = |kind: EdgeKind| {
-        let (class, colour, ..) = kind.look();
-        format!(
-            r#"<marker id="to-{class}" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="8" markerHeight="8" markerUnits="userSpaceOnUse" orient="auto"><polygon points="0,0 8,4 0,8" fill="{colour}"/></marker>"#
-        )
+/// Style rules that give each label the colour of its edge. A plain binding's label stays dark.
+fn label_colours() -> String {
+    let mut rules = String::new();
+    for kind in EdgeKind::ALL {
+        if kind != EdgeKind::Binding {
+            let EdgeStyle { class, colour, .. } = kind.style();
+            rules += &format!(".{class} text{{fill:{colour}}}");
+        }
+    }
+    rules
+}
+
+fn arrowheads() -> String {
+    let mut markers = String::new();
+    for kind in EdgeKind::ALL {
+        let EdgeStyle { class, colour, .. } = kind.style();
+        markers += &format!(
+            "<marker id=\"to-{class}\" viewBox=\"0 0 8 8\" refX=\"8\" refY=\"4\" markerWidth=\"8\" \
+             markerHeight=\"8\" markerUnits=\"userSpaceOnUse\" orient=\"auto\">\
+             <polygon points=\"0,0 8,4 0,8\" fill=\"{colour}\"/></marker>"
+        );
+    }
+    markers
+}
+
+fn stroke_attributes(kind: EdgeKind) -> String {
+    let style = kind.style();
+    format!(
+        "fill=\"none\" stroke=\"{}\" stroke-width=\"{}\" stroke-dasharray=\"{}\" \
+         marker-end=\"url(#to-{})\"",
+        style.colour, style.width, style.dashes, style.class
+    )
+}
+
+fn edge_shape(edge: &GraphEdge, stretches: &[Stretch], boxes: &[Stretch]) -> String {
+    let class = edge.kind.style().class;
+    let highlight = if edge.is_on_path { " lit" } else { "" };
+    let curve = curve_through(&edge_points(boxes[edge.from], stretches, boxes[edge.to]));
+    let stroke = stroke_attributes(edge.kind);
+    let mut svg = format!(r#"<g class="edge {class}{highlight}"><path d="{curve}" {stroke}/>"#);
+    if !edge.label.is_empty()
+        && let Some(stretch) = stretches.last()
+    {
+        let x = stretch.x + 4.0;
+        let y = stretch.y - 4.0;
+        let label = escape(&shortened(&edge.label));
+        svg += &format!(r#"<text x="{x:.0}" y="{y:.0}">{label}</text>"#);
+        svg += &tooltip(&edge.label);
+    }
+    svg + "</g>"
+}
+
+fn vertex_shape(vertex: &Vertex, Stretch { x, y, width }: Stretch) -> String {
+    let VertexStyle {
+        class,
+        fill,
+        border,
+        corner_radius,
+    } = vertex.style();
+    let highlight = if vertex.is_on_path { " lit" } else { "" };
+    let dashes = if vertex.missing {
+        r#" stroke-dasharray="4 3""#
+    } else {
+        ""
     };
-    KINDS.map(marker).concat()
+    format!(
+        "<g class=\"{class}{highlight}\">\
+         <rect x=\"{x:.0}\" y=\"{top:.0}\" width=\"{width:.0}\" height=\"{BOX_HEIGHT}\" \
+         rx=\"{corner_radius}\" fill=\"{fill}\" stroke=\"{border}\"{dashes}/>\
+         <text class=\"name\" x=\"{middle:.0}\" y=\"{name_y:.0}\">{name}</text>\
+         <text class=\"caption\" x=\"{middle:.0}\" y=\"{caption_y:.0}\">{caption}</text>\
+         {tooltip}</g>",
+        top = y - BOX_HEIGHT / 2.0,
+        middle = x + width / 2.0,
+        name_y = y - 2.0,
+        caption_y = y + 12.0,
+        name = escape(&shortened(&vertex.title())),
+        caption = escape(&vertex.caption),
+        tooltip = tooltip(&vertex.title()),
+    )
 }
 
+/// A tooltip with the complete text, if the picture shows it shortened.
 fn tooltip(text: &str) -> String {
     if shortened(text) == text {
         String::new()
     } else {
-        format!("<title>{}</title>", xml(text))
+        format!("<title>{}</title>", escape(text))
     }
 }
 
-/// Level through each stretch and an S-bend between them, from the source to the target.
-fn curve(edge: &Edge, stretches: &[Span], vertices: &[Span]) -> String {
-    let (from, to) = (vertices[edge.from], vertices[edge.to]);
-    let level = stretches
-        .iter()
-        .flat_map(|span| [(span.x, span.y), (span.x + span.width, span.y)]);
-    // An edge that runs backward leaves and arrives a little lower, so that it shows beside the forward ones.
-    let points: Vec<(f64, f64)> = if from.x < to.x {
-        [(from.x + from.width, from.y)]
-            .into_iter()
-            .chain(level)
-            .chain([(to.x, to.y)])
-            .collect()
+/// The points `(x, y)` that an edge passes, from its source's box to its target's.
+fn edge_points(from: Stretch, stretches: &[Stretch], to: Stretch) -> Vec<(f64, f64)> {
+    let mut level_points = Vec::new();
+    for stretch in stretches {
+        level_points.push((stretch.x, stretch.y));
+        level_points.push((stretch.x + stretch.width, stretch.y));
+    }
+    // The ends of a backward edge are one pixel inside the boxes, whose corners are round.
+    let backward_arrival = (to.x + to.width - 1.0, to.y + BACKWARD_DROP);
+
+    let mut points = Vec::new();
+    if from.x < to.x {
+        points.push((from.x + from.width, from.y));
+        points.extend(level_points);
+        points.push((to.x, to.y));
     } else if from.x > to.x {
-        [(from.x + 1.0, from.y + 9.0)]
-            .into_iter()
-            .chain(level.rev())
-            .chain([(to.x + to.width - 1.0, to.y + 9.0)])
-            .collect()
+        points.push((from.x + 1.0, from.y + BACKWARD_DROP));
+        points.extend(level_points.into_iter().rev());
+        points.push(backward_arrival);
     } else {
-        let back = stretches.iter().flat_map(|span| {
-            [
-                (span.x + span.width, span.y + 12.0),
-                (span.x, span.y + 12.0),
-            ]
-        });
-        [(from.x + from.width, from.y)]
-            .into_iter()
-            .chain(level)
-            .chain(back)
-            .chain([(to.x + to.width - 1.0, to.y + 9.0)])
-            .collect()
-    };
-    let mut path = format!("M{:.0} {:.0}", points[0].0, points[0].1);
+        // Both boxes are in one column, so the edge goes out to the right and turns round.
+        points.push((from.x + from.width, from.y));
+        points.extend(level_points);
+        for stretch in stretches {
+            points.push((stretch.x + stretch.width, stretch.y + RETURN_DROP));
+            points.push((stretch.x, stretch.y + RETURN_DROP));
+        }
+        points.push(backward_arrival);
+    }
+    points
+}
+
+/// SVG path data that runs straight between level points, and in an S-bend between others.
+fn curve_through(points: &[(f64, f64)]) -> String {
+    let (start_x, start_y) = points[0];
+    let mut path = format!("M{start_x:.0} {start_y:.0}");
     for pair in points.windows(2) {
-        let ((x0, y0), (x1, y1)) = (pair[0], pair[1]);
-        let bend = if x0 == x1 { x0 + 10.0 } else { (x0 + x1) / 2.0 };
-        let _ = if y0 == y1 {
-            write!(path, "H{x1:.0}")
+        let (x0, y0) = pair[0];
+        let (x1, y1) = pair[1];
+        if y0 == y1 {
+            path += &format!("H{x1:.0}");
         } else {
-            write!(path, "C{bend:.0} {y0:.0} {bend:.0} {y1:.0} {x1:.0} {y1:.0}")
-        };
+            let bend = if x0 == x1 { x0 + 10.0 } else { (x0 + x1) / 2.0 };
+            path += &format!("C{bend:.0} {y0:.0} {bend:.0} {y1:.0} {x1:.0} {y1:.0}");
+        }
     }
     path
+}
+
+fn escape(text: &str) -> String {
+    text.replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('"', "&quot;")
 }

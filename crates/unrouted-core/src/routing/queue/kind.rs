@@ -1,106 +1,59 @@
-//! A queue's type: as it is stated, or else its vhost's default (`rabbit_amqqueue:augment_declare_args`).
+//! A queue's type: the stated one, or else the default of its vhost
+//! (`rabbit_amqqueue:augment_declare_args`).
 
-use std::fmt;
-
-use crate::model::name::{Name, escape};
+use crate::model::name::Name;
+use crate::model::queue_type::QueueType;
 use crate::model::topology::{Queue, Vhost};
 use crate::model::value::{Table, Value};
-use crate::routing::policy::{Origin, Setting};
+use crate::routing::policy::setting::{SetBy, Setting};
 
-const ARGUMENT: &str = "x-queue-type";
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum QueueType<'a> {
-    Classic,
-    Quorum,
-    Stream,
-    MqttQos0,
-    Other(&'a [u8]),
-}
-
-impl<'a> QueueType<'a> {
-    /// Sources give a type by its short name or by its module's. `None` for the words that stand for no type.
-    pub(crate) fn parse(name: &'a [u8]) -> Option<Self> {
-        let short = name
-            .strip_prefix(b"rabbit_")
-            .and_then(|rest| rest.strip_suffix(b"_queue"))
-            .unwrap_or(name);
-        match short {
-            b"" | b"undefined" => None,
-            b"classic" => Some(Self::Classic),
-            b"quorum" => Some(Self::Quorum),
-            b"stream" => Some(Self::Stream),
-            b"mqtt_qos0" | b"qos0" | b"MQTT QoS 0" => Some(Self::MqttQos0),
-            other => Some(Self::Other(other)),
-        }
-    }
-
-    pub(crate) fn name(self) -> &'a [u8] {
-        match self {
-            Self::Classic => b"classic",
-            Self::Quorum => b"quorum",
-            Self::Stream => b"stream",
-            Self::MqttQos0 => b"mqtt_qos0",
-            Self::Other(name) => name,
-        }
-    }
-}
-
-impl fmt::Display for QueueType<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::MqttQos0 => f.write_str("MQTT QoS 0"),
-            other => f.write_str(&escape(other.name())),
-        }
-    }
-}
+const TYPE_ARGUMENT: &str = "x-queue-type";
 
 impl Queue {
-    /// Its arguments with its type spelt out, so that a vhost's default type cannot take its place.
-    /// A queue that states no type is declared as classic; those in a [`crate::plan::Restore`] all state theirs.
+    /// The queue's arguments with `x-queue-type` added, so that a vhost's default type cannot
+    /// change what is declared.
+    ///
+    /// A queue that states no type is declared as classic. The queues of a `plan::Restore` all
+    /// state their type.
     pub fn arguments_to_declare(&self) -> Table {
-        let kind = self
-            .stated_type()
-            .map_or(QueueType::Classic, |(kind, _)| kind);
-        self.arguments
-            .clone()
-            .unwrap_or_default()
-            .with(ARGUMENT, Value::text(kind.name()))
+        let kind = match self.stated_type() {
+            Some((kind, _)) => kind,
+            None => QueueType::Classic,
+        };
+        let arguments = self.arguments.clone().unwrap_or_default();
+        arguments.with(TYPE_ARGUMENT, Value::text(kind.name()))
     }
 
     pub(crate) fn states_type(&self) -> bool {
         self.stated_type().is_some()
     }
 
-    /// Whether a broker holds it as classic although its declaration named no type.
+    /// Whether a broker holds the queue as classic although its declaration named no type.
     pub(crate) fn is_classic_by_omission(&self) -> bool {
-        let is_classic = self.node.is_some()
-            && matches!(
-                self.stated_type(),
-                Some((QueueType::Classic, Origin::Source))
-            );
-        is_classic
-            && self
-                .arguments
-                .as_ref()
-                .is_some_and(|arguments| arguments.get(ARGUMENT).is_none())
+        let is_on_a_broker = self.node.is_some();
+        let is_classic = self.stated_type() == Some((QueueType::Classic, SetBy::Source));
+        let lacks_type_argument = self
+            .arguments
+            .as_ref()
+            .is_some_and(|arguments| arguments.get(TYPE_ARGUMENT).is_none());
+        is_on_a_broker && is_classic && lacks_type_argument
     }
 
-    fn stated_type(&self) -> Option<(QueueType<'_>, Origin<'_>)> {
+    fn stated_type(&self) -> Option<(QueueType<'_>, SetBy<'_>)> {
         if let Some(kind) = self.type_name.as_deref().and_then(QueueType::parse) {
-            return Some((kind, Origin::Source));
+            return Some((kind, SetBy::Source));
         }
-        let argument = self.arguments.as_ref()?.get(ARGUMENT)?.as_text()?;
-        Some((QueueType::parse(argument)?, Origin::Argument))
+        let argument = self.arguments.as_ref()?.get(TYPE_ARGUMENT)?.as_text()?;
+        Some((QueueType::parse(argument)?, SetBy::Argument))
     }
 
-    /// Its type in a vhost with this default.
+    /// The type that the queue has in a vhost with this default type.
     pub(crate) fn type_under<'a>(
         &'a self,
         default: Option<&'a Name>,
     ) -> Setting<'a, QueueType<'a>> {
-        if let Some((kind, origin)) = self.stated_type() {
-            return Setting::Set(kind, origin);
+        if let Some((kind, set_by)) = self.stated_type() {
+            return Setting::Set(kind, set_by);
         }
         if self.arguments.is_none() {
             return Setting::Unseen;
@@ -109,8 +62,8 @@ impl Queue {
             || self.exclusive == Some(true)
             || self.auto_delete == Some(true);
         match default.and_then(|name| QueueType::parse(name)) {
-            Some(kind) if !must_be_classic => Setting::Set(kind, Origin::Vhost),
-            _ => Setting::Set(QueueType::Classic, Origin::Version),
+            Some(kind) if !must_be_classic => Setting::Set(kind, SetBy::Vhost),
+            _ => Setting::Set(QueueType::Classic, SetBy::Version),
         }
     }
 }
@@ -118,15 +71,5 @@ impl Queue {
 impl Vhost {
     pub(crate) fn queue_type<'a>(&'a self, queue: &'a Queue) -> Setting<'a, QueueType<'a>> {
         queue.type_under(self.default_queue_type.as_ref())
-    }
-
-    /// Takes the default queue type as a source gives it. `undefined` means that the vhost has none.
-    pub(crate) fn set_default_queue_type(&mut self, name: &[u8]) {
-        self.default_queue_type = Some(
-            QueueType::parse(name)
-                .unwrap_or(QueueType::Classic)
-                .name()
-                .into(),
-        );
     }
 }

@@ -1,46 +1,48 @@
-//! A queue's effective settings, each with what sets it. Whoever needs one asks [`Router::queue_settings`].
+//! A queue's effective settings, each with what sets it.
 //!
-//! The rules are those of `rabbit_amqqueue_process`, `rabbit_quorum_queue` and `rabbit_stream_queue`, 3.8 to 4.3.
+//! All code that needs one asks [`Router::queue_settings`]. The rules are those of
+//! `rabbit_amqqueue_process`, `rabbit_quorum_queue` and `rabbit_stream_queue`, 3.8 to 4.3.
 
 mod kind;
-mod unsupported;
+pub(super) mod unsupported;
 
-pub(crate) use kind::QueueType;
-pub(crate) use unsupported::is_unsupported;
+// TRANSITIONAL: becomes a private import.
+pub(crate) use crate::model::queue_type::QueueType;
 
-use crate::model::topology::Release;
 use crate::model::value::{Table, Value};
+use crate::model::version::Release;
 use crate::routing::policy::{
-    DEAD_LETTER_EXCHANGE, DEAD_LETTER_KEY, InForce, Key, Object, Origin, Setting,
+    DEAD_LETTER_EXCHANGE, DEAD_LETTER_KEY, PoliciesInForce, PolicyTarget, SetBy, Setting,
+    SettingName,
 };
 use crate::routing::route::Router;
 
-const MAX_LENGTH: Key = Key {
+const MAX_LENGTH: SettingName = SettingName {
     argument: "x-max-length",
     policy: "max-length",
 };
-const MAX_BYTES: Key = Key {
+const MAX_BYTES: SettingName = SettingName {
     argument: "x-max-length-bytes",
     policy: "max-length-bytes",
 };
-const OVERFLOW: Key = Key {
+const OVERFLOW: SettingName = SettingName {
     argument: "x-overflow",
     policy: "overflow",
 };
-const TTL: Key = Key {
+const TTL: SettingName = SettingName {
     argument: "x-message-ttl",
     policy: "message-ttl",
 };
-const EXPIRES: Key = Key {
+const EXPIRES: SettingName = SettingName {
     argument: "x-expires",
     policy: "expires",
 };
-const DELIVERY_LIMIT: Key = Key {
+const DELIVERY_LIMIT: SettingName = SettingName {
     argument: "x-delivery-limit",
     policy: "delivery-limit",
 };
 
-/// Of a quorum queue, from 4.0.
+/// The delivery limit of a quorum queue that is given none, from RabbitMQ 4.0.
 const DEFAULT_DELIVERY_LIMIT: u64 = 20;
 
 /// What a queue does with a message when it is at its limit.
@@ -52,13 +54,15 @@ pub(crate) enum Overflow {
     RejectPublishDlx,
 }
 
+/// The settings in force for one queue.
+///
 /// A setting that the queue's type does not have is `Unset`, whatever an argument or a policy says.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct QueueSettings<'a> {
     pub(crate) kind: Setting<'a, QueueType<'a>>,
     pub(crate) max_length: Setting<'a, u64>,
     pub(crate) max_bytes: Setting<'a, u64>,
-    /// `Unset` drops the oldest message.
+    /// When this is `Unset`, a full queue drops its oldest message.
     pub(crate) overflow: Setting<'a, Overflow>,
     /// The milliseconds after which a message expires.
     pub(crate) ttl: Setting<'a, u64>,
@@ -112,17 +116,17 @@ impl<'a> Router<'a> {
         let kind = self.vhost.queue_type(queue);
         let policies = self
             .policies
-            .in_force(Object::queue(name, queue, self.vhost));
-        let sources = Sources {
+            .in_force(PolicyTarget::queue(name, queue, self.vhost));
+        let sources = SettingSources {
             arguments: queue.arguments.as_ref(),
             policies,
         };
         let unset = QueueSettings::unset(kind.clone());
         Some(match kind.value() {
-            // It holds nothing: a message goes straight to the client's connection.
+            // An MQTT QoS 0 queue stores nothing. It hands each message to the client at once.
             Some(QueueType::MqttQos0) => unset,
             Some(QueueType::Stream) => QueueSettings {
-                max_bytes: number(sources.policy_first(MAX_BYTES)),
+                max_bytes: as_number(sources.policy_first(MAX_BYTES)),
                 ..unset
             },
             Some(QueueType::Quorum) => sources.quorum(unset, self.policies.release),
@@ -130,26 +134,24 @@ impl<'a> Router<'a> {
         })
     }
 
-    pub(crate) fn queue_object(&self, queue: &[u8]) -> Option<Object<'a>> {
-        self.vhost
-            .queues
-            .get_key_value(queue)
-            .map(|(name, queue)| Object::queue(name, queue, self.vhost))
+    pub(crate) fn queue_policy_target(&self, name: &[u8]) -> Option<PolicyTarget<'a>> {
+        let (name, queue) = self.vhost.queues.get_key_value(name)?;
+        Some(PolicyTarget::queue(name, queue, self.vhost))
     }
 }
 
-/// All that can give one queue a setting.
-struct Sources<'a> {
+/// The arguments and policies that can give one queue its settings.
+struct SettingSources<'a> {
     arguments: Option<&'a Table>,
-    policies: InForce<'a>,
+    policies: PoliciesInForce<'a>,
 }
 
-impl<'a> Sources<'a> {
+impl<'a> SettingSources<'a> {
     fn classic(&self, unset: QueueSettings<'a>) -> QueueSettings<'a> {
         QueueSettings {
             max_length: self.smallest(MAX_LENGTH),
             max_bytes: self.smallest(MAX_BYTES),
-            overflow: self.argument_first(OVERFLOW).and_then(overflow),
+            overflow: self.argument_first(OVERFLOW).and_then(parse_overflow),
             ttl: self.smallest(TTL),
             expires: self.smallest(EXPIRES),
             dead_letter_exchange: self.argument_first(DEAD_LETTER_EXCHANGE),
@@ -160,12 +162,13 @@ impl<'a> Sources<'a> {
 
     fn quorum(&self, unset: QueueSettings<'a>, release: Option<Release>) -> QueueSettings<'a> {
         let mut settings = self.classic(unset);
-        // A quorum queue logs that it does not know `reject-publish-dlx`, and drops its oldest message.
-        let known_mode = |value| overflow(value).filter(|mode| *mode != Overflow::RejectPublishDlx);
+        // A quorum queue does not know `reject-publish-dlx`. It logs that and uses `drop-head`.
+        let known_mode =
+            |value| parse_overflow(value).filter(|mode| *mode != Overflow::RejectPublishDlx);
         settings.overflow = self.policy_first(OVERFLOW).and_then(known_mode);
         settings.delivery_limit = self.delivery_limit(release);
         if release.is_some_and(|release| release < (4, 0, 0)) {
-            settings.expires = number(self.policy_first(EXPIRES));
+            settings.expires = as_number(self.policy_first(EXPIRES));
         }
         if release.is_some_and(|release| release < (3, 10, 0)) {
             settings.ttl = Setting::Unset;
@@ -175,57 +178,59 @@ impl<'a> Sources<'a> {
 
     /// A negative limit switches the default off, and loses against any other limit.
     fn delivery_limit(&self, release: Option<Release>) -> Setting<'a, u64> {
-        let is_left_out = self
+        let is_never_given = self
             .all(DELIVERY_LIMIT)
             .iter()
             .all(|source| *source == Setting::Unset);
-        if !is_left_out {
+        if !is_never_given {
             return self.smallest(DELIVERY_LIMIT);
         }
         match release {
             Some(release) if release >= (4, 0, 0) => {
-                Setting::Set(DEFAULT_DELIVERY_LIMIT, Origin::Version)
+                Setting::Set(DEFAULT_DELIVERY_LIMIT, SetBy::Version)
             }
             Some(_) => Setting::Unset,
             None => Setting::Unseen,
         }
     }
 
-    /// What the argument, the operator policy and the policy say.
-    fn all(&self, key: Key) -> [Setting<'a>; 3] {
+    /// The values from the argument, the operator policy and the policy, in that order.
+    fn all(&self, setting: SettingName) -> [Setting<'a>; 3] {
         let argument = match self.arguments {
-            Some(arguments) => arguments.get(key.argument).map_or(Setting::Unset, |value| {
-                Setting::Set(value, Origin::Argument)
-            }),
+            Some(arguments) => match arguments.get(setting.argument) {
+                Some(value) => Setting::Set(value, SetBy::Argument),
+                None => Setting::Unset,
+            },
             None => Setting::Unseen,
         };
         [
             argument,
-            self.policies.operator(key),
-            self.policies.regular(key),
+            self.policies.operator(setting),
+            self.policies.regular(setting),
         ]
     }
 
-    fn argument_first(&self, key: Key) -> Setting<'a> {
-        let [argument, operator, policy] = self.all(key);
+    fn argument_first(&self, setting: SettingName) -> Setting<'a> {
+        let [argument, operator, policy] = self.all(setting);
         argument.or(operator).or(policy)
     }
 
-    fn policy_first(&self, key: Key) -> Setting<'a> {
-        let [argument, operator, policy] = self.all(key);
+    fn policy_first(&self, setting: SettingName) -> Setting<'a> {
+        let [argument, operator, policy] = self.all(setting);
         operator.or(policy).or(argument)
     }
 
-    /// A source that was not read could only make a known limit smaller, so the known one stands.
-    fn smallest(&self, key: Key) -> Setting<'a, u64> {
+    /// The smallest of the limits that were read. What was not read could only lower that limit,
+    /// so it is reported all the same.
+    fn smallest(&self, setting: SettingName) -> Setting<'a, u64> {
         let mut smallest = Setting::Unset;
-        for source in self.all(key).map(number) {
+        for source in self.all(setting).map(as_number) {
             smallest = match (smallest, source) {
                 (Setting::Ambiguous(policies), _) | (_, Setting::Ambiguous(policies)) => {
                     Setting::Ambiguous(policies)
                 }
-                (Setting::Set(known, _), Setting::Set(other, origin)) if other < known => {
-                    Setting::Set(other, origin)
+                (Setting::Set(known, _), Setting::Set(other, set_by)) if other < known => {
+                    Setting::Set(other, set_by)
                 }
                 (known, other) => known.or(other),
             };
@@ -234,11 +239,11 @@ impl<'a> Sources<'a> {
     }
 }
 
-fn number(setting: Setting<'_>) -> Setting<'_, u64> {
+fn as_number(setting: Setting<'_>) -> Setting<'_, u64> {
     setting.and_then(|value| u64::try_from(value.as_integer()?).ok())
 }
 
-fn overflow(value: &Value) -> Option<Overflow> {
+fn parse_overflow(value: &Value) -> Option<Overflow> {
     match &**value.as_text()? {
         b"drop-head" => Some(Overflow::DropHead),
         b"reject-publish" => Some(Overflow::RejectPublish),

@@ -1,18 +1,21 @@
-//! The policy keys that a queue type does not support. One of them keeps the whole policy from applying.
+//! The policy keys that each queue type does not support.
 //!
-//! These are each type's `unsupported_policies`, compared over the tags from v3.8.0 to v4.3.5.
+//! One such key keeps the whole policy from applying. The lists are RabbitMQ's
+//! `unsupported_policies` of each type, compared over the tags from v3.8.0 to v4.3.5.
 
 use std::ops::Range;
 
-use super::QueueType;
-use crate::model::topology::Release;
+use crate::model::queue_type::QueueType;
+use crate::model::version::Release;
 
 const FIRST: Release = (0, 0, 0);
+/// Stands for a release that the source does not name.
 const NEWEST: Release = (u32::MAX, 0, 0);
+/// Ends a range that includes every later release.
 const END: Release = (u32::MAX, u32::MAX, 0);
 
 /// Keys, and the releases that do not support them.
-type Row = (&'static [&'static str], Range<Release>);
+type UnsupportedKeys = (&'static [&'static str], Range<Release>);
 
 const MIRRORING: &[&str] = &[
     "ha-mode",
@@ -21,8 +24,8 @@ const MIRRORING: &[&str] = &[
     "ha-promote-on-shutdown",
     "ha-promote-on-failure",
 ];
-const OF_CLASSIC: &[&str] = &["max-priority", "queue-mode", "queue-master-locator"];
-const OF_STREAMS: &[&str] = &[
+const CLASSIC_KEYS: &[&str] = &["max-priority", "queue-mode", "queue-master-locator"];
+const STREAM_KEYS: &[&str] = &[
     "max-age",
     "stream-max-segment-size-bytes",
     "initial-cluster-size",
@@ -30,8 +33,8 @@ const OF_STREAMS: &[&str] = &[
 const IN_MEMORY: &[&str] = &["max-in-memory-length", "max-in-memory-bytes"];
 const SELECTORS: &[&str] = &["selector-fields", "selector-field-max-bytes"];
 
-const CLASSIC: &[Row] = &[
-    (OF_STREAMS, (3, 9, 0)..END),
+const UNSUPPORTED_BY_CLASSIC: &[UnsupportedKeys] = &[
+    (STREAM_KEYS, (3, 9, 0)..END),
     (&["queue-leader-locator"], (3, 9, 0)..(4, 0, 0)),
     (&["delivery-limit", "dead-letter-strategy"], (3, 10, 0)..END),
     (IN_MEMORY, (3, 12, 7)..END),
@@ -39,19 +42,19 @@ const CLASSIC: &[Row] = &[
     (SELECTORS, (4, 3, 0)..END),
 ];
 
-const QUORUM: &[Row] = &[
+const UNSUPPORTED_BY_QUORUM: &[UnsupportedKeys] = &[
     (MIRRORING, (3, 8, 3)..END),
-    (OF_CLASSIC, (3, 8, 3)..END),
+    (CLASSIC_KEYS, (3, 8, 3)..END),
     (&["message-ttl"], (3, 8, 3)..(3, 10, 0)),
     (&["single-active-consumer"], (3, 8, 3)..(4, 2, 0)),
-    (OF_STREAMS, (3, 9, 0)..END),
+    (STREAM_KEYS, (3, 9, 0)..END),
     (&["queue-leader-locator"], (3, 9, 0)..(3, 10, 0)),
     (SELECTORS, (4, 3, 0)..END),
 ];
 
-const STREAM: &[Row] = &[
+const UNSUPPORTED_BY_STREAM: &[UnsupportedKeys] = &[
     (MIRRORING, FIRST..END),
-    (OF_CLASSIC, FIRST..END),
+    (CLASSIC_KEYS, FIRST..END),
     (IN_MEMORY, FIRST..END),
     (
         &[
@@ -76,16 +79,16 @@ const STREAM: &[Row] = &[
     (SELECTORS, (4, 3, 0)..END),
 ];
 
-/// A source that does not tell its release is taken to be of the newest.
+/// Whether a queue type lacks support for a policy key. An unknown release counts as the newest.
 pub(crate) fn is_unsupported(key: &[u8], kind: QueueType<'_>, release: Option<Release>) -> bool {
-    let rows = match kind {
-        QueueType::Classic => CLASSIC,
-        QueueType::Quorum => QUORUM,
-        QueueType::Stream => STREAM,
+    let unsupported = match kind {
+        QueueType::Classic => UNSUPPORTED_BY_CLASSIC,
+        QueueType::Quorum => UNSUPPORTED_BY_QUORUM,
+        QueueType::Stream => UNSUPPORTED_BY_STREAM,
         QueueType::MqttQos0 | QueueType::Other(_) => return false,
     };
     let release = release.unwrap_or(NEWEST);
-    rows.iter().any(|(keys, releases)| {
-        releases.contains(&release) && keys.iter().any(|own| own.as_bytes() == key)
+    unsupported.iter().any(|(keys, releases)| {
+        releases.contains(&release) && keys.iter().any(|listed| listed.as_bytes() == key)
     })
 }

@@ -1,40 +1,43 @@
-//! Headers matching (`rabbit_exchange_type_headers`).
+//! Matches a message's headers with a binding's arguments (`rabbit_exchange_type_headers`).
 
 use crate::model::name::Name;
-use crate::model::topology::series;
 use crate::model::value::{Table, Value};
+use crate::model::version::series;
 
-/// How a broker compares numbers.
+/// How a broker compares a number in a header with a number in a binding.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Numbers {
+pub(crate) enum NumberComparison {
     /// Up to 3.12: 1 equals 1.0.
     ByValue,
-    /// From 3.13: an integer never equals a float, and a timestamp header is first scaled to milliseconds.
+    /// From 3.13: an integer never equals a float, and a timestamp in a header is compared in
+    /// milliseconds.
     ByType,
 }
 
-impl Numbers {
-    /// An unknown version is taken for a current one.
+impl NumberComparison {
+    /// An unknown version counts as a current one.
     pub(crate) fn of_version(version: Option<&str>) -> Self {
-        if version
-            .and_then(series)
-            .is_some_and(|series| series < (3, 13))
-        {
-            Self::ByValue
-        } else {
-            Self::ByType
+        match version.and_then(series) {
+            Some(series) if series < (3, 13) => Self::ByValue,
+            _ => Self::ByType,
         }
     }
 }
 
-/// A binding's `x-match`.
+// TRANSITIONAL
+#[allow(unused_imports)]
+pub(crate) use XMatch as Mode;
+
+/// A binding's `x-match` argument.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Mode {
+pub(crate) struct XMatch {
+    /// One condition that holds is enough. Otherwise all must hold.
     pub(crate) any: bool,
+    /// Arguments that start with `x-` are conditions too.
     pub(crate) with_x: bool,
 }
 
-impl Mode {
+impl XMatch {
     pub(crate) fn of(arguments: &Table) -> Self {
         let mode = arguments
             .get("x-match")
@@ -46,6 +49,7 @@ impl Mode {
         }
     }
 
+    /// The value of the argument.
     pub(crate) fn name(self) -> &'static str {
         match (self.any, self.with_x) {
             (false, false) => "all",
@@ -58,63 +62,81 @@ impl Mode {
 
 /// The arguments that are compared with a message's headers.
 pub(crate) fn conditions(arguments: &Table) -> impl Iterator<Item = &(Name, Value)> {
-    let with_x = Mode::of(arguments).with_x;
+    let with_x = XMatch::of(arguments).with_x;
     arguments
         .iter()
         .filter(move |(name, _)| name != "x-match" && (with_x || !name.starts_with(b"x-")))
 }
 
-/// The `x-` arguments that look like conditions and are skipped.
+/// The `x-` arguments that look like conditions, but that the broker ignores.
 pub(crate) fn skipped(arguments: &Table) -> impl Iterator<Item = &(Name, Value)> {
-    let with_x = Mode::of(arguments).with_x;
+    let with_x = XMatch::of(arguments).with_x;
     arguments
         .iter()
         .filter(move |(name, _)| name != "x-match" && !with_x && name.starts_with(b"x-"))
 }
 
-pub(crate) fn matches(arguments: &Table, headers: &Table, numbers: Numbers) -> bool {
-    let mut results =
-        conditions(arguments).map(|(name, wanted)| holds(name, wanted, headers, numbers));
-    if Mode::of(arguments).any {
-        results.any(|holds| holds)
+pub(crate) fn matches(arguments: &Table, headers: &Table, numbers: NumberComparison) -> bool {
+    let is_met = |(name, wanted): &(Name, Value)| holds(name, wanted, headers, numbers);
+    if XMatch::of(arguments).any {
+        conditions(arguments).any(is_met)
     } else {
-        results.all(|holds| holds)
+        conditions(arguments).all(is_met)
     }
 }
 
-pub(crate) fn holds(name: &Name, wanted: &Value, headers: &Table, numbers: Numbers) -> bool {
-    // The broker takes BCC out of the message before any binding sees it.
-    let Some(given) = headers.get(&**name).filter(|_| name != "BCC") else {
+/// Whether the headers meet one condition of a binding.
+pub(crate) fn holds(
+    name: &Name,
+    wanted: &Value,
+    headers: &Table,
+    numbers: NumberComparison,
+) -> bool {
+    let Some(given) = headers.get(&**name) else {
         return false;
     };
-    match (wanted, given) {
-        (Value::Void, _) => true,
-        (_, Value::Timestamp(seconds)) if numbers == Numbers::ByType => {
-            whole(wanted) == Some(i128::from(*seconds) * 1000)
+    // The broker takes BCC out of the message before any binding sees it.
+    if name == "BCC" {
+        return false;
+    }
+    // A void value asks only that the header is there.
+    if matches!(wanted, Value::Void) {
+        return true;
+    }
+    match (numbers, given) {
+        (NumberComparison::ByType, Value::Timestamp(seconds)) => {
+            as_integer(wanted) == Some(i128::from(*seconds) * 1000)
         }
-        _ if numbers == Numbers::ByValue && whole(wanted).is_some() != whole(given).is_some() => {
-            number(wanted).is_some_and(|wanted| Some(wanted) == number(given))
+        (NumberComparison::ByValue, _) if is_integer(wanted) != is_integer(given) => {
+            as_float(wanted).is_some_and(|wanted| Some(wanted) == as_float(given))
         }
         _ => alike(wanted, given),
     }
 }
 
-fn whole(value: &Value) -> Option<i128> {
-    if let Value::Timestamp(seconds) = value {
-        Some((*seconds).into())
-    } else {
-        value.as_integer().map(i128::from)
+fn is_integer(value: &Value) -> bool {
+    as_integer(value).is_some()
+}
+
+/// An integer of any width, or a timestamp.
+fn as_integer(value: &Value) -> Option<i128> {
+    match value {
+        Value::Timestamp(seconds) => Some((*seconds).into()),
+        _ => value.as_integer().map(i128::from),
     }
 }
 
-fn number(value: &Value) -> Option<f64> {
+fn as_float(value: &Value) -> Option<f64> {
     match value {
         Value::Float(real) | Value::Double(real) => Some((*real).into()),
-        _ => whole(value).map(|whole| whole as f64),
+        _ => as_integer(value).map(|integer| integer as f64),
     }
 }
 
-/// Equal but for widths. Inside an array or a table the broker compares widths too, but JSON does not carry them.
+/// Whether two values are equal, if the widths of their numbers are ignored.
+///
+/// Inside an array or a table the broker does compare widths. We cannot, because JSON sources do
+/// not carry them.
 pub(crate) fn alike(left: &Value, right: &Value) -> bool {
     match (left, right) {
         (Value::Array(left), Value::Array(right)) => {
@@ -128,12 +150,13 @@ pub(crate) fn alike(left: &Value, right: &Value) -> bool {
         (Value::Float(left) | Value::Double(left), Value::Float(right) | Value::Double(right)) => {
             left == right
         }
-        _ if whole(left).is_some() => whole(left) == whole(right),
+        _ if is_integer(left) => as_integer(left) == as_integer(right),
         _ if left.as_text().is_some() => left.as_text() == right.as_text(),
         _ => left == right,
     }
 }
 
+/// Whether two tables have the same names, with values that are [`alike`].
 pub(crate) fn tables_alike(left: &Table, right: &Table) -> bool {
     left.iter().len() == right.iter().len()
         && left

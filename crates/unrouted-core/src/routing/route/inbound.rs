@@ -10,71 +10,64 @@ use crate::model::name::Name;
 use crate::model::topology::{Binding, Destination};
 
 #[derive(Default)]
-pub(crate) struct Inbound<'a> {
-    bindings: HashMap<&'a Destination, Vec<(&'a Name, &'a Binding)>>,
-    alternate_of: HashMap<&'a Name, Vec<&'a Name>>,
-    hops: HashMap<&'a Name, Vec<&'a Binding>>,
+pub(super) struct InboundIndex<'a> {
+    /// For each destination, its bindings with their source exchanges.
+    bindings_to: HashMap<&'a Destination, Vec<(&'a Name, &'a Binding)>>,
+    /// For each alternate exchange, the exchanges that use it.
+    users_of_alternate: HashMap<&'a Name, Vec<&'a Name>>,
+    /// For each exchange, its bindings to other exchanges.
+    hops_from: HashMap<&'a Name, Vec<&'a Binding>>,
+}
+
+impl<'a> InboundIndex<'a> {
+    fn new(router: &Router<'a>) -> Self {
+        let mut index = Self::default();
+        for (source, binding) in router.vhost.all_bindings() {
+            let bindings = index.bindings_to.entry(&binding.destination).or_default();
+            bindings.push((source, binding));
+            if !binding.destination.is_queue() {
+                index.hops_from.entry(source).or_default().push(binding);
+            }
+        }
+        for (exchange, _) in router.vhost.all_exchanges() {
+            if let Some((alternate, _)) = router.alternate(exchange).name() {
+                let users = index.users_of_alternate.entry(alternate).or_default();
+                users.push(exchange);
+            }
+        }
+        index
+    }
 }
 
 impl<'a> Router<'a> {
-    fn inbound(&self) -> &Inbound<'a> {
-        self.inbound.get_or_init(|| {
-            let mut inbound = Inbound::default();
-            for (source, binding) in self.vhost.all_bindings() {
-                inbound
-                    .bindings
-                    .entry(&binding.destination)
-                    .or_default()
-                    .push((source, binding));
-                if !binding.destination.is_queue() {
-                    inbound.hops.entry(source).or_default().push(binding);
-                }
-            }
-            for (exchange, _) in self.vhost.all_exchanges() {
-                if let Some((alternate, _)) = self.alternate(exchange).name() {
-                    inbound
-                        .alternate_of
-                        .entry(alternate)
-                        .or_default()
-                        .push(exchange);
-                }
-            }
-            inbound
-        })
+    fn inbound(&self) -> &InboundIndex<'a> {
+        self.inbound.get_or_init(|| InboundIndex::new(self))
     }
 
     /// An exchange's bindings to other exchanges.
     pub(crate) fn hops_from(&self, exchange: &Name) -> &[&'a Binding] {
-        self.inbound().hops.get(exchange).map_or(&[], Vec::as_slice)
+        let hops = self.inbound().hops_from.get(exchange);
+        hops.map_or(&[], Vec::as_slice)
     }
 
-    /// The exchanges that are bound to this one, or have it as their alternate.
-    pub(crate) fn feeders(&self, exchange: &Name) -> Vec<&'a Name> {
-        let bound = self
-            .bindings_to(&Destination::exchange(exchange.clone()))
-            .iter()
-            .map(|(source, _)| *source);
-        bound
-            .chain(
-                self.inbound()
-                    .alternate_of
-                    .get(exchange)
-                    .into_iter()
-                    .flatten()
-                    .copied(),
-            )
-            .collect()
-    }
-
-    /// The bindings to a destination, each with its source, sorted by that.
+    /// The bindings to a destination, each with its source exchange, sorted by source.
     pub(crate) fn bindings_to(&self, destination: &Destination) -> &[(&'a Name, &'a Binding)] {
-        self.inbound()
-            .bindings
-            .get(destination)
-            .map_or(&[], Vec::as_slice)
+        let bindings = self.inbound().bindings_to.get(destination);
+        bindings.map_or(&[], Vec::as_slice)
     }
 
-    /// These exchanges, and all from which bindings and alternates lead to one of them, whatever the keys.
+    /// The exchanges that have a binding to this one, or use it as their alternate exchange.
+    pub(crate) fn feeders(&self, exchange: &Name) -> Vec<&'a Name> {
+        let bindings = self.bindings_to(&Destination::exchange(exchange.clone()));
+        let mut feeders: Vec<&Name> = bindings.iter().map(|(source, _)| *source).collect();
+        if let Some(users) = self.inbound().users_of_alternate.get(exchange) {
+            feeders.extend(users);
+        }
+        feeders
+    }
+
+    /// These exchanges, and all from which bindings and alternate exchanges lead to one of them.
+    /// The keys of the bindings are ignored.
     pub(crate) fn upstream(
         &self,
         exchanges: impl IntoIterator<Item = &'a Name>,

@@ -1,23 +1,31 @@
-//! Departures from the declared topology: what one node really holds, or a fix to be tried.
+//! Differences from the declared topology: what one node really routes by, or a fix to try out.
+
+use std::sync::{Arc, LazyLock};
 
 use foldhash::{HashMap, HashSet};
 
-use super::shared_root::Foreign;
 use crate::model::name::Name;
 use crate::model::topology::{Binding, Destination};
 
+/// The overlay that changes nothing, for routing by the declared topology.
+pub(crate) static DECLARED: LazyLock<Overlay> = LazyLock::new(Overlay::default);
+
+/// How one exchange routes differently from its declaration.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Patch {
+    /// Declared bindings that do not route.
     pub(crate) absent: HashSet<Binding>,
+    /// Bindings that route and are not declared.
     pub(crate) extra: Vec<Binding>,
+    /// An alternate exchange that replaces the declared one.
     pub(crate) alternate: Option<Name>,
-    /// The destinations in `extra` that are there only because the v4 topic tables share their root.
+    /// The destinations that are in `extra` only because the v4 topic tables share one root.
     pub(crate) shared: Vec<Destination>,
-    /// Where the empty key also goes for that reason.
-    pub(crate) foreign: Foreign,
+    /// The destinations in other vhosts that the shared root gives the empty key, with their vhost.
+    pub(crate) foreign: Arc<[(Name, Destination)]>,
 }
 
-/// Patches by exchange. The empty overlay is the declared topology.
+/// A patch for each exchange that routes differently from its declaration.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Overlay(HashMap<Name, Patch>);
 
@@ -27,36 +35,48 @@ impl Overlay {
     }
 
     pub(crate) fn get(&self, exchange: &[u8]) -> Option<&Patch> {
+        // Most messages are routed by the empty overlay, and this spares them a hash.
         if self.is_empty() {
-            None
-        } else {
-            self.0.get(exchange)
+            return None;
         }
+        self.0.get(exchange)
     }
 
-    /// The bindings that route and are not declared, each with its source.
+    /// Whether this declared binding does not route.
+    pub(crate) fn lacks(&self, exchange: &[u8], binding: &Binding) -> bool {
+        self.get(exchange)
+            .is_some_and(|patch| patch.absent.contains(binding))
+    }
+
+    /// The bindings that route and are not declared, each with its source exchange.
     pub(crate) fn extras(&self) -> impl Iterator<Item = (&Name, &Binding)> {
         self.0
             .iter()
             .flat_map(|(source, patch)| patch.extra.iter().map(move |extra| (source, extra)))
     }
 
+    /// An exchange's patch, for changing. An empty one is added if there is none.
     pub(crate) fn patch(&mut self, exchange: &Name) -> &mut Patch {
         self.0.entry(exchange.clone()).or_default()
     }
 
-    pub(crate) fn binding(mut self, exchange: &Name, binding: Binding) -> Self {
+    pub(crate) fn with_binding(mut self, exchange: &Name, binding: Binding) -> Self {
         self.patch(exchange).extra.push(binding);
         self
     }
 
-    pub(crate) fn alternate(mut self, exchange: &Name, alternate: &Name) -> Self {
+    pub(crate) fn with_alternate(mut self, exchange: &Name, alternate: &Name) -> Self {
         self.patch(exchange).alternate = Some(alternate.clone());
         self
     }
 
-    pub(crate) fn unbinding(mut self, exchange: &Name, binding: &Binding) -> Self {
+    pub(crate) fn without_binding(mut self, exchange: &Name, binding: &Binding) -> Self {
         self.patch(exchange).absent.insert(binding.clone());
         self
+    }
+
+    // TRANSITIONAL
+    pub(crate) fn unbinding(self, exchange: &Name, binding: &Binding) -> Self {
+        self.without_binding(exchange, binding)
     }
 }

@@ -1,23 +1,29 @@
-//! Follows one message from exchange to exchange. Each is visited once, so cycles are harmless.
+//! Follows one message from exchange to exchange. Each is visited once, so a cycle does no harm.
 
 use std::cell::RefCell;
 use std::sync::LazyLock;
 
 use foldhash::HashSet;
 
-use super::hub::{Hub, Scratch, Target};
-use super::{Crossing, Doubt, Hop, Message, Overlay, Refusal, Route, Router};
+use super::indexed_exchange::{IndexedExchange, MatchBuffers};
+use super::message::Message;
+use super::overlay::{Overlay, Patch};
+use super::result::{Doubt, Hop, PublishRefusal, Route, VhostCrossing};
+use super::{ResolvedDestination, Router};
 use crate::model::name::Name;
 use crate::model::topology::{Binding, ExchangeType, Extent};
 use crate::model::value::Value;
-use crate::routing::policy::{Origin, Setting};
+use crate::routing::policy::{SetBy, Setting};
 
 thread_local! {
-    static SCRATCH: RefCell<Scratch> = RefCell::default();
+    static BUFFERS: RefCell<MatchBuffers> = RefCell::default();
 }
 
-/// Stands for an entry exchange that the source never mentions.
+/// Names the first exchange when the source never mentions it. A route cannot borrow the real
+/// name, because it outlives the message.
 static UNNAMED: LazyLock<Name> = LazyLock::new(|| "?".into());
+
+const DIRECT_REPLY_PREFIX: &[u8] = b"amq.rabbitmq.reply-to.";
 
 pub(super) fn walk<'r>(
     router: &'r Router<'_>,
@@ -28,16 +34,16 @@ pub(super) fn walk<'r>(
         router,
         overlay,
         route: Route::default(),
-        visited: Visited::default(),
-        later: Vec::new(),
+        visited: VisitedExchanges::default(),
+        pending: Vec::new(),
     };
     match router.positions.get(message.exchange) {
-        Some(&entry) if message.exchange.is_empty() => {
-            walk.by_queue_name(&router.hubs[entry as usize], message)
+        Some(&first) if message.exchange.is_empty() => {
+            walk.route_by_queue_name(&router.exchanges[first as usize], message);
         }
-        Some(&entry) => SCRATCH.with_borrow_mut(|scratch| walk.run(entry, message, scratch)),
-        None if router.vhost.known.exchanges == Extent::Unread => walk.unread_exchange(&UNNAMED),
-        None => walk.route.refusal = Some(Refusal::NoSuchExchange),
+        Some(&first) => BUFFERS.with_borrow_mut(|buffers| walk.visit_all(first, message, buffers)),
+        None if router.vhost.known.exchanges == Extent::Unread => walk.add_unread_hop(&UNNAMED),
+        None => walk.route.refusal = Some(PublishRefusal::NoSuchExchange),
     }
     let mut route = walk.route;
     for queues in [&mut route.queues, &mut route.candidates] {
@@ -50,184 +56,257 @@ pub(super) fn walk<'r>(
     route
 }
 
-/// Most routes pass one exchange, so the set is built only from the second on.
+/// Whether the message gets to an exchange or a queue.
+#[derive(Clone, Copy, PartialEq)]
+enum Arrival {
+    Certain,
+    /// The way leads through an exchange that picks one of its destinations.
+    Possible,
+}
+
+/// Most routes pass one exchange, so the set is allocated only for a second one.
 #[derive(Default)]
-struct Visited {
+struct VisitedExchanges {
     first: Option<u32>,
     others: Option<HashSet<u32>>,
 }
 
-impl Visited {
-    fn insert(&mut self, hub: u32) -> bool {
-        match self.first {
-            Some(first) => first != hub && self.others.get_or_insert_default().insert(hub),
-            None => self.first.replace(hub).is_none(),
-        }
+impl VisitedExchanges {
+    /// Returns whether the exchange is new.
+    fn insert(&mut self, position: u32) -> bool {
+        let Some(first) = self.first else {
+            self.first = Some(position);
+            return true;
+        };
+        first != position && self.others.get_or_insert_default().insert(position)
     }
+}
+
+#[derive(Clone, Copy)]
+struct PendingExchange {
+    position: u32,
+    arrival: Arrival,
 }
 
 struct Walk<'r, 'a> {
     router: &'r Router<'a>,
     overlay: &'r Overlay,
     route: Route<'r>,
-    visited: Visited,
-    /// Exchanges to visit, and whether the message certainly gets there.
-    later: Vec<(u32, bool)>,
+    visited: VisitedExchanges,
+    pending: Vec<PendingExchange>,
 }
 
-impl<'r> Walk<'r, '_> {
-    fn hop(exchange: &'r Name, kind: Option<ExchangeType>) -> Hop<'r> {
-        Hop {
-            exchange,
-            kind,
-            certain: true,
-            matched: Vec::new(),
-            picks_one: false,
-            alternate: None,
-            doubt: None,
-        }
-    }
-
-    fn unread_exchange(&mut self, name: &'r Name) {
-        self.route.hops.push(Hop {
-            doubt: Some(Doubt::UnreadType),
-            ..Self::hop(name, None)
-        });
-    }
-
-    /// A publish to the default exchange. Reached as an alternate, it is a direct exchange without bindings.
-    fn by_queue_name(&mut self, hub: &'r Hub<'_>, message: &Message<'_>) {
+impl<'r, 'a> Walk<'r, 'a> {
+    /// Routes a message that is published to the default exchange.
+    ///
+    /// As an alternate exchange, the default exchange does not route by name. There it is a direct
+    /// exchange without bindings.
+    fn route_by_queue_name(&mut self, exchange: &'r IndexedExchange<'_>, message: &Message<'_>) {
         let vhost = self.router.vhost;
-        let mut hop = Self::hop(hub.name, hub.kind);
+        let mut hop = Hop::new(exchange.name, exchange.kind);
         for key in message.keys() {
-            match vhost.queues.get_key_value(key) {
-                Some((queue, _)) => self.route.queues.push(queue),
-                None if key.starts_with(b"amq.rabbitmq.reply-to.") => {
-                    hop.doubt = Some(Doubt::DirectReply)
-                }
-                None if vhost.known.queues == Extent::Unread => {
-                    hop.doubt = Some(Doubt::UnreadQueues)
-                }
-                None => {}
+            if let Some((queue, _)) = vhost.queues.get_key_value(key) {
+                self.route.queues.push(queue);
+            } else if key.starts_with(DIRECT_REPLY_PREFIX) {
+                hop.doubt = Some(Doubt::DirectReply);
+            } else if vhost.known.queues == Extent::Unread {
+                hop.doubt = Some(Doubt::UnreadQueues);
             }
         }
         self.route.hops.push(hop);
     }
 
-    fn run(&mut self, entry: u32, message: &Message<'_>, scratch: &mut Scratch) {
-        let mut uncertain = Vec::new();
-        self.visit(entry, true, message, scratch);
-        // An exchange that is reached both certainly and perhaps counts as certain, so those go first.
+    /// Visits the certain exchanges before the possible ones, so that an exchange which is reached
+    /// in both ways counts as certain.
+    fn visit_all(&mut self, first: u32, message: &Message<'_>, buffers: &mut MatchBuffers) {
+        self.visit(first, Arrival::Certain, message, buffers);
+        let mut possible = Vec::new();
         let mut next = 0;
-        while let Some(&(hub, certain)) = self.later.get(next) {
+        while let Some(&PendingExchange { position, arrival }) = self.pending.get(next) {
             next += 1;
-            if certain {
-                self.visit(hub, true, message, scratch)
-            } else {
-                uncertain.push(hub)
+            match arrival {
+                Arrival::Certain => self.visit(position, arrival, message, buffers),
+                Arrival::Possible => possible.push(position),
             }
         }
-        while let Some(hub) = uncertain.pop() {
-            self.later.clear();
-            self.visit(hub, false, message, scratch);
-            uncertain.extend(self.later.iter().map(|(hub, _)| hub));
+        while let Some(position) = possible.pop() {
+            self.pending.clear();
+            self.visit(position, Arrival::Possible, message, buffers);
+            possible.extend(self.pending.iter().map(|pending| pending.position));
         }
     }
 
+    /// Adds the hop through one exchange, and passes the message on to its destinations.
     fn visit(
         &mut self,
         position: u32,
-        certain: bool,
+        arrival: Arrival,
         message: &Message<'_>,
-        scratch: &mut Scratch,
+        buffers: &mut MatchBuffers,
     ) {
         if !self.visited.insert(position) {
             return;
         }
         let router = self.router;
-        let hub = &router.hubs[position as usize];
-        let patch = self.overlay.get(hub.name);
-        let mut hop = Hop {
-            certain,
-            ..Self::hop(hub.name, hub.kind)
-        };
-        hop.doubt = match hop.kind {
-            None => Some(Doubt::UnreadType),
-            Some(ExchangeType::Other | ExchangeType::Delayed) => Some(Doubt::PluginType),
-            Some(_) if router.vhost.known.bindings == Extent::Unread => Some(Doubt::UnreadBindings),
-            Some(_) => None,
-        };
-        let (Some(kind), None) = (hop.kind, &hop.doubt) else {
-            return self.route.hops.push(hop);
-        };
-
-        hub.select(router, kind, patch, message, scratch, &mut hop.matched);
-        let picks = matches!(
-            kind,
-            ExchangeType::ConsistentHash | ExchangeType::ModulusHash | ExchangeType::Random
-        );
-        let choices = hop
-            .matched
-            .iter()
-            .any(|binding| binding.destination != hop.matched[0].destination);
-        // A local-random exchange finds nothing when no bound queue lives on the publisher's node.
-        hop.picks_one = (picks && choices) || kind == ExchangeType::LocalRandom;
-        self.route.some_candidate_gets_it |= certain
-            && picks
-            && choices
-            && scratch
-                .targets
-                .iter()
-                .all(|target| *target == Target::Queue);
-
-        // A delayed message finds no binding when it is published, and is routed again when it is due.
-        let held = hub.exchange.and_then(|exchange| exchange.kind()) == Some(ExchangeType::Delayed)
-            && message
-                .headers
-                .get("x-delay")
-                .and_then(Value::as_integer)
-                .is_some_and(|ms| ms > 0 && ms < 1 << 32);
-        let foreign = patch.map_or(&[][..], |patch| &patch.foreign);
-        let crosses = !foreign.is_empty() && message.keys().any(<[u8]>::is_empty);
-        if crosses {
-            // Behind an exchange that picks one destination, it is not known whether the message gets there.
-            hop.doubt = (!certain).then_some(Doubt::PerhapsOtherVhosts);
-            self.route.crossing = Some(Crossing {
-                destinations: foreign,
-                queues: Vec::new(),
-                is_followed: false,
-            });
-        }
-        if (hop.matched.is_empty() && !crosses) || held {
-            let setting = router.alternate_of(hub);
-            let tried = patch
-                .and_then(|patch| patch.alternate.as_ref())
-                .map(|name| (name, Origin::Argument));
-            hop.alternate = tried.or_else(|| setting.name());
-            if let (None, Setting::Ambiguous(policies)) = (tried, setting) {
-                hop.doubt = Some(Doubt::AmbiguousAlternate(policies.clone()));
+        let exchange = &router.exchanges[position as usize];
+        let mut hop = Hop::new(exchange.name, exchange.kind);
+        hop.certain = arrival == Arrival::Certain;
+        match self.type_to_match_by(exchange) {
+            Ok(kind) => {
+                let patch = self.overlay.get(exchange.name);
+                hop.matched = exchange.select(router, kind, patch, message, buffers);
+                self.note_choice(&mut hop, kind, &buffers.destinations);
+                let leaves_vhost = self.note_crossing(&mut hop, patch, message);
+                let matches_nothing = hop.matched.is_empty() && !leaves_vhost;
+                // A delayed message matches nothing when it is published. It is routed again
+                // when it is due.
+                if matches_nothing || is_delayed(exchange, message) {
+                    self.note_alternate(&mut hop, exchange, patch);
+                }
+                self.add_hop_and_pass_on(hop, arrival, &buffers.destinations);
+            }
+            Err(doubt) => {
+                hop.doubt = Some(doubt);
+                self.route.hops.push(hop);
             }
         }
+    }
 
-        let here = self.route.hops.len();
-        let (alternate, sure) = (hop.alternate, certain && !hop.picks_one);
+    /// The exchange's type, or why its bindings cannot be matched.
+    fn type_to_match_by(&self, exchange: &IndexedExchange<'_>) -> Result<ExchangeType, Doubt<'r>> {
+        match exchange.kind {
+            None => Err(Doubt::UnreadType),
+            Some(ExchangeType::Other | ExchangeType::Delayed) => Err(Doubt::PluginType),
+            Some(_) if self.router.vhost.known.bindings == Extent::Unread => {
+                Err(Doubt::UnreadBindings)
+            }
+            Some(kind) => Ok(kind),
+        }
+    }
+
+    /// Records whether the exchange gives the message to only one of its destinations.
+    fn note_choice(
+        &mut self,
+        hop: &mut Hop<'r>,
+        kind: ExchangeType,
+        destinations: &[ResolvedDestination],
+    ) {
+        match kind {
+            ExchangeType::ConsistentHash | ExchangeType::ModulusHash | ExchangeType::Random => {
+                hop.picks_one = have_different_destinations(&hop.matched);
+                let is_queue = |to: &ResolvedDestination| *to == ResolvedDestination::Queue;
+                if hop.certain && hop.picks_one && destinations.iter().all(is_queue) {
+                    self.route.some_candidate_gets_it = true;
+                }
+            }
+            // A local-random exchange picks no queue if none lives on the publisher's node. So even
+            // a single destination is not certain.
+            ExchangeType::LocalRandom => hop.picks_one = true,
+            _ => {}
+        }
+    }
+
+    /// Records that the v4 topic tables send the message to other vhosts. Returns whether they do.
+    fn note_crossing(
+        &mut self,
+        hop: &mut Hop<'r>,
+        patch: Option<&'r Patch>,
+        message: &Message<'_>,
+    ) -> bool {
+        let Some(patch) = patch else {
+            return false;
+        };
+        if patch.foreign.is_empty() || !message.has_empty_key() {
+            return false;
+        }
+        if !hop.certain {
+            hop.doubt = Some(Doubt::PerhapsOtherVhosts);
+        }
+        self.route.crossing = Some(VhostCrossing {
+            destinations: &patch.foreign,
+            queues: Vec::new(),
+            is_followed: false,
+        });
+        true
+    }
+
+    /// Records the alternate exchange that gets the message, if there is one.
+    fn note_alternate(
+        &self,
+        hop: &mut Hop<'r>,
+        exchange: &'r IndexedExchange<'a>,
+        patch: Option<&'r Patch>,
+    ) {
+        if let Some(replacement) = patch.and_then(|patch| patch.alternate.as_ref()) {
+            hop.alternate = Some((replacement, SetBy::Argument));
+            return;
+        }
+        match self.router.alternate_of(exchange) {
+            Setting::Ambiguous(policies) => {
+                hop.doubt = Some(Doubt::AmbiguousAlternate(policies.clone()));
+            }
+            setting => hop.alternate = setting.name(),
+        }
+    }
+
+    /// `destinations` has one entry for each of the hop's matched bindings.
+    fn add_hop_and_pass_on(
+        &mut self,
+        hop: Hop<'r>,
+        arrival: Arrival,
+        destinations: &[ResolvedDestination],
+    ) {
+        let alternate = hop.alternate;
+        let arrival_by_binding = if hop.picks_one {
+            Arrival::Possible
+        } else {
+            arrival
+        };
+        // The hop is added first, because passing the message on can add later hops.
+        let hop_index = self.route.hops.len();
         self.route.hops.push(hop);
-        for (place, target) in scratch.targets.iter().enumerate() {
-            let binding: &'r Binding = self.route.hops[here].matched[place];
-            self.pass(&binding.destination.name, *target, sure);
+        for (index, destination) in destinations.iter().enumerate() {
+            let binding: &'r Binding = self.route.hops[hop_index].matched[index];
+            self.pass_to(&binding.destination.name, *destination, arrival_by_binding);
         }
         if let Some((name, _)) = alternate {
-            self.pass(name, router.exchange_target(name), certain);
+            self.pass_to(name, self.router.resolve_exchange(name), arrival);
         }
     }
 
-    fn pass(&mut self, name: &'r Name, target: Target, certain: bool) {
-        match target {
-            Target::Queue if certain => self.route.queues.push(name),
-            Target::Queue => self.route.candidates.push(name),
-            Target::Hub(position) => self.later.push((position, certain)),
-            Target::Unread => self.unread_exchange(name),
-            Target::Missing => {}
+    fn pass_to(&mut self, name: &'r Name, destination: ResolvedDestination, arrival: Arrival) {
+        match destination {
+            ResolvedDestination::Queue => match arrival {
+                Arrival::Certain => self.route.queues.push(name),
+                Arrival::Possible => self.route.candidates.push(name),
+            },
+            ResolvedDestination::Exchange(position) => {
+                self.pending.push(PendingExchange { position, arrival });
+            }
+            ResolvedDestination::UnreadExchange => self.add_unread_hop(name),
+            ResolvedDestination::Missing => {}
         }
     }
+
+    fn add_unread_hop(&mut self, exchange: &'r Name) {
+        let mut hop = Hop::new(exchange, None);
+        hop.doubt = Some(Doubt::UnreadType);
+        self.route.hops.push(hop);
+    }
+}
+
+fn have_different_destinations(bindings: &[&Binding]) -> bool {
+    bindings
+        .iter()
+        .any(|binding| binding.destination != bindings[0].destination)
+}
+
+/// Whether a delayed-message exchange holds the message back. It ignores a delay beyond 32 bits.
+fn is_delayed(exchange: &IndexedExchange<'_>, message: &Message<'_>) -> bool {
+    let declared_type = exchange.declaration.and_then(|declared| declared.kind());
+    if declared_type != Some(ExchangeType::Delayed) {
+        return false;
+    }
+    let delay = message.headers.get("x-delay").and_then(Value::as_integer);
+    delay.is_some_and(|milliseconds| (1..1 << 32).contains(&milliseconds))
 }

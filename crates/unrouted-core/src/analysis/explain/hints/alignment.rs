@@ -1,123 +1,196 @@
-//! The fewest changes, word by word, that make a key match a binding.
+//! The cheapest changes, word by word, that make a key match a binding.
 
-use crate::model::spelling::likeness;
+use crate::model::spelling::similarity;
 use crate::routing::route::topic;
 
+/// The cost of adding a word to the key, or of dropping one.
+const WORD_COST: u32 = 10;
+/// Adding a word for `*` is a little cheaper, because any word will do.
+const STAR_COST: u32 = 9;
+/// Replacing a word costs this much, and up to `REPLACEMENT_COST_RANGE` more for an unlike word.
+const MIN_REPLACEMENT_COST: u32 = 2;
+const REPLACEMENT_COST_RANGE: f64 = 9.0;
+
+/// What happens to one word on the way from the key to a key that matches.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Step<'a> {
-    /// The key's word, which equals the binding's.
+pub(super) enum WordStep<'a> {
+    /// The key's word equals the binding's.
     Same(&'a [u8]),
-    /// The key's word, which a wildcard takes.
-    Wild(&'a [u8]),
-    /// The key's word, and the one that the binding has there.
-    Replace(&'a [u8], &'a [u8]),
-    /// A word that only the binding has.
+    /// A wildcard matches the key's word.
+    Wildcard(&'a [u8]),
+    /// The key has `given` where the binding has `wanted`.
+    Replace { given: &'a [u8], wanted: &'a [u8] },
+    /// Only the binding has this word.
     Add(&'a [u8]),
-    /// A word that only the key has.
+    /// Only the key has this word.
     Drop(&'a [u8]),
 }
 
+/// What `*` and `#` mean in a binding.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Wildcards {
-    Honoured,
+    /// They match words, as in a topic exchange.
+    Active,
+    /// They are ordinary characters, as in a direct exchange.
     Literal,
 }
 
 pub(super) struct Alignment<'a> {
     pub(super) cost: u32,
-    pub(super) steps: Vec<Step<'a>>,
+    steps: Vec<WordStep<'a>>,
 }
 
-const WHOLE_WORD: u32 = 10;
+/// One move through the pattern and the key.
+#[derive(Clone, Copy)]
+struct WordMove<'a> {
+    cost: u32,
+    /// `None` when a `#` ends, which does nothing to the key.
+    step: Option<WordStep<'a>>,
+    /// How many words of the pattern the move uses: 0 or 1.
+    pattern_words: usize,
+    /// How many words of the key the move uses: 0 or 1.
+    key_words: usize,
+}
+
+/// The cheapest way to align the rest of the pattern with the rest of the key.
+#[derive(Clone, Copy, Default)]
+struct BestRest<'a> {
+    cost: u32,
+    /// `None` at the end of both.
+    first_move: Option<WordMove<'a>>,
+}
 
 impl<'a> Alignment<'a> {
     pub(super) fn of(pattern: &'a [u8], key: &'a [u8], wildcards: Wildcards) -> Self {
-        let (pattern, key): (Vec<_>, Vec<_>) =
-            (topic::words(pattern).collect(), topic::words(key).collect());
+        let pattern: Vec<&[u8]> = topic::words(pattern).collect();
+        let key: Vec<&[u8]> = topic::words(key).collect();
+
+        // The table has a row for each position in the pattern, and a column for each in the key.
+        // It is filled from the end, because each cell depends on later ones.
         let width = key.len() + 1;
-        // The best way to align the rest of both from each pair of places: its cost, first step, and next pair.
-        let mut best: Vec<(u32, Option<Step>, usize)> =
-            vec![(0, None, 0); (pattern.len() + 1) * width];
-        for here in (0..best.len() - 1).rev() {
-            let (wanted, given) = (
-                pattern.get(here / width).copied(),
-                key.get(here % width).copied(),
-            );
-            let wild = |sign: &[u8]| wildcards == Wildcards::Honoured && wanted == Some(sign);
-            let both = wanted.zip(given).map(|(wanted, given)| match () {
-                () if wild(b"#") => (0, Some(Step::Wild(given)), here + 1),
-                () if wild(b"*") => (0, Some(Step::Wild(given)), here + width + 1),
-                () if wanted == given => (0, Some(Step::Same(given)), here + width + 1),
-                () => (
-                    2 + (9.0 * (1.0 - likeness(wanted, given))) as u32,
-                    Some(Step::Replace(given, wanted)),
-                    here + width + 1,
-                ),
+        let cell_after =
+            |cell: usize, by: WordMove<'_>| cell + by.pattern_words * width + by.key_words;
+        let mut table = vec![BestRest::default(); (pattern.len() + 1) * width];
+        for cell in (0..table.len()).rev() {
+            let wanted = pattern.get(cell / width).copied();
+            let given = key.get(cell % width).copied();
+            let moves = [
+                pair_words(wanted, given, wildcards),
+                skip_pattern_word(wanted, wildcards),
+                drop_key_word(given),
+            ];
+            let rests = moves.into_iter().flatten().map(|first| BestRest {
+                cost: first.cost + table[cell_after(cell, first)].cost,
+                first_move: Some(first),
             });
-            let skip = wanted.map(|wanted| {
-                if wild(b"#") {
-                    (0, None, here + width)
-                } else {
-                    (
-                        WHOLE_WORD - u32::from(wild(b"*")),
-                        Some(Step::Add(wanted)),
-                        here + width,
-                    )
-                }
-            });
-            let drop = given.map(|given| (WHOLE_WORD, Some(Step::Drop(given)), here + 1));
-            let choices = [both, skip, drop]
-                .into_iter()
-                .flatten()
-                .map(|(cost, step, next)| (cost + best[next].0, step, next));
-            best[here] = choices.min_by_key(|(cost, ..)| *cost).unwrap_or_default();
+            table[cell] = rests.min_by_key(|rest| rest.cost).unwrap_or_default();
         }
-        let path =
-            std::iter::successors(Some(0), |here| Some(best[*here].2).filter(|next| *next > 0));
+
+        let mut steps = Vec::new();
+        let mut cell = 0;
+        while let Some(next) = table[cell].first_move {
+            if let Some(step) = next.step {
+                steps.push(step);
+            }
+            cell = cell_after(cell, next);
+        }
         Self {
-            cost: best[0].0,
-            steps: path.filter_map(|here| best[here].1).collect(),
+            cost: table[0].cost,
+            steps,
         }
     }
 
-    pub(super) fn edits(&self) -> Vec<Step<'a>> {
-        self.steps
-            .iter()
-            .copied()
-            .filter(|step| !matches!(step, Step::Same(_) | Step::Wild(_)))
-            .collect()
+    /// The steps that change the key.
+    pub(super) fn edits(&self) -> Vec<WordStep<'a>> {
+        let mut edits = self.steps.clone();
+        edits.retain(|step| !matches!(step, WordStep::Same(_) | WordStep::Wildcard(_)));
+        edits
     }
 
     pub(super) fn shares_a_word(&self) -> bool {
-        self.steps.iter().any(|step| matches!(step, Step::Same(_)))
+        let mut steps = self.steps.iter();
+        steps.any(|step| matches!(step, WordStep::Same(_)))
     }
 
     /// The key with the changes made.
     pub(super) fn corrected_key(&self) -> Vec<u8> {
-        self.joined(|step| match step {
-            Step::Add(b"*") => Some(b"x".into()),
-            Step::Same(word) | Step::Wild(word) | Step::Replace(_, word) | Step::Add(word) => {
-                Some(word.into())
+        let mut words: Vec<&[u8]> = Vec::new();
+        for step in &self.steps {
+            match *step {
+                WordStep::Add(b"*") => words.push(b"x"),
+                WordStep::Same(word) | WordStep::Wildcard(word) | WordStep::Add(word) => {
+                    words.push(word);
+                }
+                WordStep::Replace { wanted, .. } => words.push(wanted),
+                WordStep::Drop(_) => {}
             }
-            Step::Drop(_) => None,
-        })
+        }
+        words.join(&b'.')
     }
 
-    /// The key as given, with brackets around each word that is wrong.
+    /// The key as it was given, with brackets around each wrong word and for each missing one.
     pub(super) fn marked_key(&self) -> Vec<u8> {
-        self.joined(|step| match step {
-            Step::Same(word) | Step::Wild(word) => Some(word.into()),
-            Step::Replace(word, _) | Step::Drop(word) => Some([b"[", word, b"]"].concat()),
-            Step::Add(_) => Some(b"[]".into()),
-        })
+        let mark = |step: &WordStep<'_>| match *step {
+            WordStep::Same(word) | WordStep::Wildcard(word) => word.to_vec(),
+            WordStep::Replace { given: word, .. } | WordStep::Drop(word) => {
+                [b"[", word, b"]"].concat()
+            }
+            WordStep::Add(_) => b"[]".to_vec(),
+        };
+        let words: Vec<Vec<u8>> = self.steps.iter().map(mark).collect();
+        words.join(&b'.')
     }
+}
 
-    fn joined(&self, word: impl Fn(Step<'a>) -> Option<Vec<u8>>) -> Vec<u8> {
-        self.steps
-            .iter()
-            .copied()
-            .filter_map(word)
-            .collect::<Vec<_>>()
-            .join(&b'.')
+/// The move that sets the key's next word against the pattern's.
+fn pair_words<'a>(
+    wanted: Option<&'a [u8]>,
+    given: Option<&'a [u8]>,
+    wildcards: Wildcards,
+) -> Option<WordMove<'a>> {
+    let wanted = wanted?;
+    let given = given?;
+    let mut pairing = WordMove {
+        cost: 0,
+        step: Some(WordStep::Wildcard(given)),
+        pattern_words: 1,
+        key_words: 1,
+    };
+    match (wildcards, wanted) {
+        // A `#` can match more words, so the pattern does not move on.
+        (Wildcards::Active, b"#") => pairing.pattern_words = 0,
+        (Wildcards::Active, b"*") => {}
+        _ if wanted == given => pairing.step = Some(WordStep::Same(given)),
+        _ => {
+            let difference = 1.0 - similarity(wanted, given);
+            pairing.cost = MIN_REPLACEMENT_COST + (REPLACEMENT_COST_RANGE * difference) as u32;
+            pairing.step = Some(WordStep::Replace { given, wanted });
+        }
     }
+    Some(pairing)
+}
+
+/// The move that passes the pattern's next word without using a word of the key.
+fn skip_pattern_word(wanted: Option<&[u8]>, wildcards: Wildcards) -> Option<WordMove<'_>> {
+    let wanted = wanted?;
+    let (cost, step) = match (wildcards, wanted) {
+        (Wildcards::Active, b"#") => (0, None),
+        (Wildcards::Active, b"*") => (STAR_COST, Some(WordStep::Add(wanted))),
+        _ => (WORD_COST, Some(WordStep::Add(wanted))),
+    };
+    Some(WordMove {
+        cost,
+        step,
+        pattern_words: 1,
+        key_words: 0,
+    })
+}
+
+fn drop_key_word(given: Option<&[u8]>) -> Option<WordMove<'_>> {
+    Some(WordMove {
+        cost: WORD_COST,
+        step: Some(WordStep::Drop(given?)),
+        pattern_words: 0,
+        key_words: 1,
+    })
 }

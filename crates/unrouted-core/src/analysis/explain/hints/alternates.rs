@@ -1,150 +1,168 @@
-//! An alternate exchange was meant to catch the message, and did not.
+//! Hints for an alternate exchange that was meant to catch the message, and does not.
 
-use super::{Fix, Hint, Inquiry, Rank};
+use super::cause::HintCause;
+use super::context::HintContext;
+use super::hint::{Fix, Hint, HintRank};
 use crate::model::name::Name;
-use crate::model::phrase::list;
-use crate::model::spelling::{EXCHANGE_ARGUMENTS, is_slip, misspelt};
+use crate::model::phrase::{agree, named};
+use crate::model::spelling::{EXCHANGE_ARGUMENTS, argument_typos, is_typo};
+use crate::model::topology::Exchange;
 use crate::model::value::Value;
-use crate::routing::policy::{ALTERNATE, Object};
+use crate::routing::policy::{ALTERNATE, HiddenPolicy, PolicyTarget, SetBy};
 use crate::routing::route::Hop;
 
-pub(super) fn hints(inquiry: &Inquiry<'_, '_>) -> Vec<Hint> {
-    let of_hop =
-        |hop: &Hop<'_>| match (hop.alternate, inquiry.router.alternate(hop.exchange).name()) {
-            (Some(_), _) => taken(inquiry, hop),
-            (None, Some((alternate, _))) => suppressed(inquiry, hop, alternate),
-            (None, None) if hop.matched.is_empty() => never_set(inquiry, hop.exchange),
-            (None, None) => None,
-        };
-    inquiry.hops().filter_map(of_hop).collect()
+pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
+    let hops = context.compared_hops();
+    hops.filter_map(|hop| hint_for_hop(context, hop)).collect()
 }
 
-/// With a queue named, a net that would have led to it is the cause. Without one, a slip in the key comes first.
-fn rank(inquiry: &Inquiry<'_, '_>, fix: &Option<Fix>) -> Rank {
-    match (&inquiry.intended, fix) {
-        (Some(_), Some(_)) => Rank::Slip,
-        (Some(_), None) => Rank::Aside,
-        (None, _) => Rank::Net,
+fn hint_for_hop(context: &HintContext<'_, '_>, hop: &Hop<'_>) -> Option<Hint> {
+    if let Some((alternate, set_by)) = hop.alternate {
+        return if context.router.may_have_exchange(alternate) {
+            alternate_also_misses(context, hop.exchange, alternate, set_by)
+        } else {
+            Some(alternate_missing(context, hop.exchange, alternate, set_by))
+        };
+    }
+    if let Some((alternate, _)) = context.router.alternate(hop.exchange).name() {
+        return alternate_suppressed(context, hop, alternate);
+    }
+    if !hop.matched.is_empty() {
+        return None;
+    }
+    let (name, exchange) = context.router.vhost.exchange_entry(hop.exchange)?;
+    misspelt_argument(context, name, exchange).or_else(|| hidden_policy(context, name, exchange))
+}
+
+/// With an intended queue, the alternate exchange is the cause only if fixing it leads there.
+/// Without one, a mistake in the key is likelier.
+fn rank(context: &HintContext<'_, '_>, fix: Option<&Fix>) -> HintRank {
+    match (&context.intended, fix) {
+        (Some(_), Some(_)) => HintRank::SmallMistake,
+        (Some(_), None) => HintRank::Unlikely,
+        (None, _) => HintRank::FailedFallback,
     }
 }
 
-fn with_alternate(
-    inquiry: &Inquiry<'_, '_>,
+fn alternate_missing(
+    context: &HintContext<'_, '_>,
     exchange: &Name,
     alternate: &Name,
-    summary: String,
-) -> Option<Fix> {
-    inquiry
-        .works_if(|overlay| overlay.alternate(exchange, alternate))
-        .then(|| Fix::new(summary))
-}
-
-fn taken(inquiry: &Inquiry<'_, '_>, hop: &Hop<'_>) -> Option<Hint> {
-    let ((alternate, origin), exchange) = (hop.alternate?, hop.exchange);
-    let start = format!(
-        "No binding of exchange {exchange} matches, and its alternate exchange {alternate} (set by {origin})"
-    );
-    if !inquiry.router.knows(alternate) {
-        let mut like = inquiry
-            .router
-            .vhost
-            .exchanges
-            .keys()
-            .filter(|name| is_slip(name, alternate));
-        let fix = like.find_map(|name| {
-            with_alternate(
-                inquiry,
-                exchange,
-                name,
-                format!("make {name} the alternate exchange"),
-            )
-        });
-        let rank = if inquiry.upstream.contains(exchange) {
-            rank(inquiry, &fix)
-        } else {
-            rank(inquiry, &fix).min(Rank::Net)
-        };
-        return Some(Hint::new(
-            rank,
-            "alternate-missing",
-            format!("{start} does not exist."),
-            [fix],
-        ));
-    }
-    let there = inquiry
-        .route
-        .hops
-        .iter()
-        .find(|hop| hop.exchange == alternate)?;
-    let on_the_way = inquiry.intended.is_none() || inquiry.upstream.contains(alternate);
-    let culprit = format!(
-        "{start} has no binding for it either. An alternate exchange is usually a fanout, so that it takes every key."
-    );
-    (there.matched.is_empty() && on_the_way)
-        .then(|| Hint::new(Rank::Net, "alternate-also-misses", culprit, []))
-}
-
-fn suppressed(inquiry: &Inquiry<'_, '_>, hop: &Hop<'_>, alternate: &Name) -> Option<Hint> {
-    let (exchange, matched) = (hop.exchange, list(&hop.matched));
-    let works = inquiry.works_if(|overlay| {
-        hop.matched.iter().fold(overlay, |overlay, binding| {
-            overlay.unbinding(exchange, binding)
-        })
+    set_by: SetBy<'_>,
+) -> Hint {
+    let names = context.router.vhost.exchanges.keys();
+    let mut similar_names = names.filter(|name| is_typo(name, alternate));
+    let fix = similar_names.find_map(|name| {
+        let summary = format!("make {name} the alternate exchange");
+        context.try_alternate(exchange, name, summary)
     });
-    let culprit = format!(
-        "Exchange {exchange} does not use its alternate exchange {alternate}, because the binding {matched} matches. Any match \
-         suppresses the alternate, also a catch-all's or one that leads nowhere."
+    let mut rank = rank(context, fix.as_ref());
+    // If no binding leads to the intended queue, only the alternate exchange could have.
+    if !context.upstream.contains(exchange) {
+        rank = rank.min(HintRank::FailedFallback);
+    }
+    let problem = format!(
+        "No binding of exchange {exchange} matches, and its alternate exchange {alternate} (set by \
+         {set_by}) does not exist."
     );
-    let fix = works.then(|| Fix::new(format!("remove or narrow the binding {matched}")));
-    Hint::new(rank(inquiry, &fix), "alternate-suppressed", culprit, [fix]).if_fixable()
+    let advice = format!("Declare exchange {alternate}, and bind a queue to it.");
+    Hint::new(rank, HintCause::AlternateMissing, problem, [fix]).or_advice(&advice)
 }
 
-fn never_set(inquiry: &Inquiry<'_, '_>, name: &Name) -> Option<Hint> {
-    let (name, exchange) = inquiry.router.vhost.exchange_entry(name)?;
-    let slips = exchange
-        .arguments
-        .as_ref()
-        .map(|arguments| misspelt(arguments, &EXCHANGE_ARGUMENTS))
-        .unwrap_or_default();
-    if let Some((given, Value::LongStr(alternate), _)) = slips
-        .into_iter()
-        .find(|(.., meant)| *meant == ALTERNATE.argument)
-    {
-        let culprit = format!(
-            "Exchange {name} has no alternate exchange: its argument {given} is misspelt, and the broker ignores it. The name is \"alternate-exchange\"."
-        );
-        let fix = with_alternate(
-            inquiry,
-            name,
-            alternate,
-            format!("set \"alternate-exchange\" to {alternate} with a policy"),
-        );
-        return Some(Hint::new(
-            rank(inquiry, &fix),
-            "misspelt-argument",
-            culprit,
-            [fix],
-        ));
+fn alternate_also_misses(
+    context: &HintContext<'_, '_>,
+    exchange: &Name,
+    alternate: &Name,
+    set_by: SetBy<'_>,
+) -> Option<Hint> {
+    let mut hops = context.route.hops.iter();
+    let at_alternate = hops.find(|hop| hop.exchange == alternate)?;
+    let is_relevant = context.intended.is_none() || context.upstream.contains(alternate);
+    if !is_relevant || !at_alternate.matched.is_empty() {
+        return None;
     }
-    let (hidden, winner) = inquiry
-        .router
-        .policies
-        .hidden(Object::exchange(name, exchange), ALTERNATE)?;
-    let alternate = hidden.definition.get(ALTERNATE.policy)?.as_text()?;
-    let culprit = format!(
-        "Policy {} would give exchange {name} the alternate exchange {alternate}, but policy {} hides it: only one policy applies.",
-        hidden.name, winner.name
+    let message = format!(
+        "No binding of exchange {exchange} matches, and no binding of its alternate exchange \
+         {alternate} (set by {set_by}) matches either. To catch every message, use a fanout \
+         exchange with a bound queue as the alternate exchange."
     );
-    let fix = with_alternate(
-        inquiry,
-        name,
-        alternate,
-        format!("add \"alternate-exchange\" to policy {}", winner.name),
+    Some(Hint::of(HintCause::AlternateAlsoMisses, message).with_rank(HintRank::FailedFallback))
+}
+
+fn alternate_suppressed(
+    context: &HintContext<'_, '_>,
+    hop: &Hop<'_>,
+    alternate: &Name,
+) -> Option<Hint> {
+    let exchange = hop.exchange;
+    let works_without_the_matches = context.works_after(|mut overlay| {
+        for binding in &hop.matched {
+            overlay = overlay.without_binding(exchange, binding);
+        }
+        overlay
+    });
+    if !works_without_the_matches {
+        return None;
+    }
+    let bindings = named("binding", &hop.matched);
+    let problem = format!(
+        "Exchange {exchange} does not pass the message to its alternate exchange {alternate}, \
+         because the {bindings} {}. An alternate exchange is used only if no binding matches. A \
+         catch-all binding counts as a match, and so does one that leads to no queue.",
+        agree(hop.matched.len(), "matches", "match")
     );
+    let fix = Some(Fix::new(format!("remove or narrow the {bindings}")));
+    let rank = rank(context, fix.as_ref());
     Some(Hint::new(
-        rank(inquiry, &fix),
-        "hidden-policy",
-        culprit,
+        rank,
+        HintCause::AlternateSuppressed,
+        problem,
         [fix],
     ))
+}
+
+fn misspelt_argument(
+    context: &HintContext<'_, '_>,
+    name: &Name,
+    exchange: &Exchange,
+) -> Option<Hint> {
+    let typo = argument_typos(exchange.arguments.as_ref()?, &EXCHANGE_ARGUMENTS)
+        .into_iter()
+        .find(|typo| typo.meant == ALTERNATE.argument)?;
+    let given = typo.given;
+    let Value::LongStr(alternate) = typo.value else {
+        return None;
+    };
+    let problem = format!(
+        "No binding of exchange {name} matches, and it has no alternate exchange. The broker \
+         ignores its argument {given}, because the correct name is \"alternate-exchange\"."
+    );
+    let summary = format!("set \"alternate-exchange\" to {alternate} with a policy");
+    let fix = context.try_alternate(name, alternate, summary);
+    let rank = rank(context, fix.as_ref());
+    let advice = format!(
+        "Set \"alternate-exchange\" with a policy, and check the bindings of exchange {alternate}."
+    );
+    Some(Hint::new(rank, HintCause::MisspeltArgument, problem, [fix]).or_advice(&advice))
+}
+
+fn hidden_policy(context: &HintContext<'_, '_>, name: &Name, exchange: &Exchange) -> Option<Hint> {
+    let target = PolicyTarget::exchange(name, exchange);
+    let HiddenPolicy { hidden, winner } =
+        context.router.policies.hidden_policy(target, ALTERNATE)?;
+    let alternate = hidden.definition.get(ALTERNATE.policy)?.as_text()?;
+    let problem = format!(
+        "No binding of exchange {name} matches, and it has no alternate exchange. Policy {} would \
+         give it the alternate exchange {alternate}, but policy {} hides that policy: only one \
+         policy applies to an exchange.",
+        hidden.name, winner.name
+    );
+    let summary = format!("add \"alternate-exchange\" to policy {}", winner.name);
+    let fix = context.try_alternate(name, alternate, summary);
+    let rank = rank(context, fix.as_ref());
+    let advice = format!(
+        "Add \"alternate-exchange\" to policy {}, and check the bindings of exchange {alternate}.",
+        winner.name
+    );
+    Some(Hint::new(rank, HintCause::HiddenPolicy, problem, [fix]).or_advice(&advice))
 }

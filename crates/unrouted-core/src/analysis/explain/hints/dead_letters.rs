@@ -1,213 +1,274 @@
-//! The intended queue gets messages only after they have been dead-lettered from another.
+//! Hints for an intended queue that is meant to get the message as a dead letter of another queue.
 
 use std::collections::{BTreeSet, VecDeque};
 
-use super::{Fix, Hint, Inquiry, Rank, follow};
+use super::cause::HintCause;
+use super::context::HintContext;
+use super::hint::{Fix, Hint, HintRank};
 use crate::model::name::Name;
 use crate::model::phrase::list;
-use crate::model::spelling::{QUEUE_ARGUMENTS, is_slip, misspelt};
-use crate::model::topology::Binding;
+use crate::model::spelling::{QUEUE_ARGUMENTS, argument_typos, is_typo};
+use crate::model::topology::{Binding, Destination, Policy};
 use crate::model::value::Table;
 use crate::routing::dead_letter::{DeadLetter, DeadLetterTarget};
-use crate::routing::policy::{DEAD_LETTER_EXCHANGE, Origin};
-use crate::routing::route::{Message, Outcome, Overlay};
+use crate::routing::policy::{
+    DEAD_LETTER_EXCHANGE, DEAD_LETTER_KEY, HiddenPolicy, SetBy, SettingName,
+};
+use crate::routing::route::{DECLARED, Message, Outcome, Overlay};
 
-pub(super) fn hints(inquiry: &Inquiry<'_, '_>) -> Vec<Hint> {
-    let message = inquiry.message;
-    let published = DeadLetter {
-        exchange: message.exchange.into(),
-        key: message.routing_key.into(),
-        headers: message.headers.clone(),
+/// Follows the dead letters of each queue that the message reaches, from queue to queue.
+pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
+    let Some(intended) = &context.intended else {
+        return Vec::new();
     };
-    let mut work: VecDeque<(&Name, DeadLetter)> = inquiry
-        .route
-        .queues
-        .iter()
-        .map(|queue| (*queue, published.clone()))
-        .collect();
-    let (mut seen, mut hints) = (BTreeSet::new(), Vec::new());
-    while let Some((queue, arrived)) = work.pop_front() {
+    let published = DeadLetter {
+        exchange: context.message.exchange.into(),
+        key: context.key(),
+        headers: context.message.headers.clone(),
+    };
+    // Each queue waits here with the message as it arrives in that queue.
+    let mut pending: VecDeque<(&Name, DeadLetter)> = VecDeque::new();
+    for queue in &context.route.queues {
+        pending.push_back((queue, published.clone()));
+    }
+    let mut seen = BTreeSet::new();
+    let mut hints = Vec::new();
+    while let Some((queue, arrived)) = pending.pop_front() {
         if !seen.insert(queue) {
             continue;
         }
-        let Some(target) = inquiry.router.dead_letter_target(queue) else {
-            hints.extend(never_set(inquiry, queue, &arrived.message()));
+        let Some(target) = context.router.dead_letter_target(queue) else {
+            hints.push(setting_has_no_effect(context, queue, &arrived.message()));
             continue;
         };
         let letter = target.letter(&arrived.message());
-        let route = follow(inquiry.router, &letter.message());
-        hints.extend(if inquiry.succeeds(&route) {
-            Some(only_later(inquiry, target))
-        } else {
-            ends_elsewhere(inquiry, target, &letter, route.outcome())
+        let route = letter.route(context.router, &DECLARED);
+        hints.push(match route.outcome() {
+            _ if context.succeeds(&route) => Some(only_dead_lettered(target, intended)),
+            Outcome::Refused => Some(exchange_missing(context, target, &letter)),
+            Outcome::Unknown => None,
+            Outcome::Routed if !context.upstream.contains(target.exchange) => None,
+            outcome => Some(no_matching_binding(
+                context, target, &letter, outcome, intended,
+            )),
         });
-        work.extend(route.queues.iter().map(|next| (*next, letter.clone())));
+        for next in &route.queues {
+            pending.push_back((next, letter.clone()));
+        }
     }
-    hints
+    hints.into_iter().flatten().collect()
 }
 
-fn only_later(inquiry: &Inquiry<'_, '_>, target: DeadLetterTarget<'_>) -> Hint {
-    let intended = Name::from(inquiry.question.intended.unwrap_or_default());
-    let culprit = format!(
-        "The message is routed, and not to queue {intended}. It gets there only if it is dead-lettered from queue {}: when it \
-         expires there, is rejected, or is pushed out.",
+fn only_dead_lettered(target: DeadLetterTarget<'_>, intended: &Destination) -> Hint {
+    let message = format!(
+        "The message reaches {intended} only if it is dead-lettered from queue {}: when it expires \
+         there, is rejected, or is pushed out. If it should arrive at once, publish it with a \
+         route of its own to {intended}.",
         target.queue
     );
-    Hint::new(Rank::Slip, "only-dead-lettered", culprit, [])
+    Hint::of(HintCause::OnlyDeadLettered, message).with_rank(HintRank::SmallMistake)
 }
 
-fn ends_elsewhere(
-    inquiry: &Inquiry<'_, '_>,
+/// The start of a sentence that says where a queue's dead letters go.
+fn describe_target(target: DeadLetterTarget<'_>) -> String {
+    format!(
+        "If the message is dead-lettered from queue {}, it goes to exchange {} (set by {})",
+        target.queue, target.exchange, target.origin
+    )
+}
+
+fn exchange_missing(
+    context: &HintContext<'_, '_>,
+    target: DeadLetterTarget<'_>,
+    letter: &DeadLetter,
+) -> Hint {
+    let meant = context.upstream.iter().find(|exchange| {
+        let redirected = Message {
+            exchange,
+            ..letter.message()
+        };
+        is_typo(exchange, target.exchange) && context.succeeds_inside_broker(&redirected)
+    });
+    let fix = meant.map(|exchange| Fix::new(format!("make {exchange} the dead-letter exchange")));
+    let rank = if fix.is_some() {
+        HintRank::SmallMistake
+    } else {
+        HintRank::FailedFallback
+    };
+    let problem = format!(
+        "{}. That exchange does not exist, so the message is dropped.",
+        describe_target(target)
+    );
+    let advice = format!(
+        "Declare exchange {}, and bind a queue to it.",
+        target.exchange
+    );
+    Hint::new(rank, HintCause::DeadLetterPath, problem, [fix]).or_advice(&advice)
+}
+
+/// `outcome` says whether the dead letter is routed to other queues, or to none.
+fn no_matching_binding(
+    context: &HintContext<'_, '_>,
     target: DeadLetterTarget<'_>,
     letter: &DeadLetter,
     outcome: Outcome,
-) -> Option<Hint> {
-    let (queue, exchange, intended) = (target.queue, target.exchange, inquiry.intended.as_ref()?);
-    let start = format!(
-        "If the message is dead-lettered from queue {queue}, it goes to exchange {exchange} (set by {})",
-        target.origin
-    );
-    if outcome == Outcome::Refused {
-        let mut like = inquiry
-            .upstream
-            .iter()
-            .filter(|name| is_slip(name, exchange));
-        let right = like.find(|name| {
-            inquiry.succeeds(&follow(
-                inquiry.router,
-                &Message {
-                    exchange: name,
-                    ..letter.message()
-                },
-            ))
-        });
-        let fix = right.map(|name| Fix::new(format!("make {name} the dead-letter exchange")));
-        let rank = if fix.is_some() { Rank::Slip } else { Rank::Net };
-        return Some(Hint::new(
-            rank,
-            "dead-letter-path",
-            format!("{start}, which does not exist, and is dropped."),
-            [fix],
-        ));
-    }
-    if outcome == Outcome::Unknown
-        || (outcome == Outcome::Routed && !inquiry.upstream.contains(exchange))
-    {
-        return None;
-    }
-    let key = if target.key.is_some() {
+    intended: &Destination,
+) -> Hint {
+    let exchange = target.exchange;
+    let with_key = if target.key.is_some() {
         format!("with the key {}", letter.key)
     } else {
         format!("and keeps its own key, {}", letter.key)
     };
-    let end = if outcome == Outcome::Routed {
-        format!("No binding to {intended} matches that.")
+    let result = if outcome == Outcome::Routed {
+        format!("No binding to {intended} matches it there.")
     } else {
-        "No binding matches that, so it is dropped.".into()
+        "No binding matches it there, so it is dropped.".into()
     };
+    let problem = format!("{} {with_key}. {result}", describe_target(target));
+
     let binding = Binding::new(letter.key.clone(), intended.clone(), Table::default());
-    let works = !exchange.is_empty()
-        && inquiry.succeeds(&letter.route(
-            inquiry.router,
-            &Overlay::default().binding(exchange, binding.clone()),
-        ));
-    let rank = if inquiry.upstream.contains(exchange) {
-        Rank::Slip
+    let with_binding = Overlay::default().with_binding(exchange, binding.clone());
+    let mut fix = None;
+    if !exchange.is_empty() && context.succeeds(&letter.route(context.router, &with_binding)) {
+        fix = Some(Fix::add_binding(exchange, &binding));
+    }
+    let rank = if context.upstream.contains(exchange) {
+        HintRank::SmallMistake
     } else {
-        Rank::Aside
+        HintRank::Unlikely
     };
-    Some(Hint::new(
-        rank,
-        "dead-letter-path",
-        format!("{start} {key}. {end}"),
-        [works.then(|| Fix::binding(exchange, &binding))],
-    ))
+    let advice = format!(
+        "Check the dead-letter exchange and the dead-letter routing key of queue {}.",
+        target.queue
+    );
+    Hint::new(rank, HintCause::DeadLetterPath, problem, [fix]).or_advice(&advice)
 }
 
-fn never_set(inquiry: &Inquiry<'_, '_>, queue: &Name, arrived: &Message<'_>) -> Option<Hint> {
-    let router = inquiry.router;
-    let would_reach = |exchange: &Name, key: Option<&Name>| {
-        let letter = DeadLetterTarget {
-            queue,
-            exchange,
-            origin: Origin::Argument,
-            key,
-        }
-        .letter(arrived);
-        inquiry.succeeds(&follow(router, &letter.message()))
-    };
-    let arguments = router.vhost.queues.get(queue)?.arguments.as_ref()?;
-    if let Some((given, value, meant)) = misspelt(arguments, &QUEUE_ARGUMENTS)
+/// For a queue without a dead-letter exchange: a setting that tries to give it one, and that would
+/// lead to the intended queue if it had an effect.
+fn setting_has_no_effect(
+    context: &HintContext<'_, '_>,
+    queue: &Name,
+    arrived: &Message<'_>,
+) -> Option<Hint> {
+    let arguments = context.router.vhost.queues.get(queue)?.arguments.as_ref()?;
+    let typo = argument_typos(arguments, &QUEUE_ARGUMENTS)
         .into_iter()
-        .find(|(.., meant)| *meant == DEAD_LETTER_EXCHANGE.argument)
-    {
-        let exchange = value.as_text()?;
-        let culprit = format!(
-            "Queue {queue} has no dead-letter exchange: its argument {given} is misspelt, and the broker ignores it. The name is \"{meant}\"."
-        );
-        let fix = would_reach(exchange, None).then(|| {
-            Fix::new(format!(
-                "set \"dead-letter-exchange\" to {exchange} with a policy"
-            ))
-        });
-        return Hint::new(Rank::Slip, "misspelt-argument", culprit, [fix]).if_fixable();
+        .find(|typo| typo.meant == DEAD_LETTER_EXCHANGE.argument);
+    match typo {
+        Some(typo) => misspelt_argument(context, queue, arrived, typo.given, typo.value.as_text()?),
+        None => ineffective_policy(context, queue, arrived)
+            .or_else(|| hidden_policy(context, queue, arrived)),
     }
-    for case in router.policies.ineffective(router.queue_object(queue)?) {
-        let setting = |name| {
-            case.policy
-                .definition
-                .get(name)
-                .and_then(crate::model::value::Value::as_text)
-        };
-        let is_lost = case
-            .lost
-            .iter()
-            .any(|key| *key == DEAD_LETTER_EXCHANGE.policy);
-        let Some(exchange) = setting(DEAD_LETTER_EXCHANGE.policy) else {
+}
+
+fn misspelt_argument(
+    context: &HintContext<'_, '_>,
+    queue: &Name,
+    arrived: &Message<'_>,
+    argument: &Name,
+    exchange: &Name,
+) -> Option<Hint> {
+    let target = DeadLetterTarget {
+        queue,
+        exchange,
+        origin: SetBy::Argument,
+        key: None,
+    };
+    if !would_succeed(context, target, arrived) {
+        return None;
+    }
+    let problem = format!(
+        "Queue {queue} drops its dead letters, because it has no dead-letter exchange. The broker \
+         ignores its argument {argument}, because the correct name is \"x-dead-letter-exchange\"."
+    );
+    let summary = format!("set \"dead-letter-exchange\" to {exchange} with a policy");
+    Some(small_mistake(HintCause::MisspeltArgument, problem, summary))
+}
+
+fn ineffective_policy(
+    context: &HintContext<'_, '_>,
+    queue: &Name,
+    arrived: &Message<'_>,
+) -> Option<Hint> {
+    let router = context.router;
+    for ineffective in router
+        .policies
+        .ineffective(router.queue_policy_target(queue)?)
+    {
+        let Some(target) = target_by_policy(queue, ineffective.policy) else {
             continue;
         };
-        if is_lost && would_reach(exchange, setting("dead-letter-routing-key")) {
-            let unsupported = list(&case.unsupported);
-            let culprit = format!(
-                "Policy {} would give queue {queue} the dead-letter exchange {exchange}, but it does not apply: a {} \
-                 queue does not support {unsupported}. What is dead-lettered from that queue is dropped.",
-                case.policy.name, case.queue_type
-            );
-            let fix = Fix::new(format!(
-                "give queue {queue} a policy with the dead-letter exchange and without {unsupported}"
-            ));
-            return Some(Hint::new(
-                Rank::Slip,
-                "ineffective-policy",
-                culprit,
-                [Some(fix)],
-            ));
+        let mut lost_keys = ineffective.lost.iter();
+        let is_lost = lost_keys.any(|key| *key == DEAD_LETTER_EXCHANGE.policy);
+        if !is_lost || !would_succeed(context, target, arrived) {
+            continue;
         }
+        let unsupported = list(&ineffective.unsupported);
+        let problem = format!(
+            "Queue {queue} drops its dead letters. Policy {} would give it the dead-letter \
+             exchange {}, but that policy does not apply: a {} queue does not support \
+             {unsupported}.",
+            ineffective.policy.name, target.exchange, ineffective.queue_type
+        );
+        let summary = format!(
+            "give queue {queue} a policy with the dead-letter exchange and without {unsupported}"
+        );
+        return Some(small_mistake(
+            HintCause::IneffectivePolicy,
+            problem,
+            summary,
+        ));
     }
-    let (hidden, winner) = router
+    None
+}
+
+fn hidden_policy(
+    context: &HintContext<'_, '_>,
+    queue: &Name,
+    arrived: &Message<'_>,
+) -> Option<Hint> {
+    let router = context.router;
+    let HiddenPolicy { hidden, winner } = router
         .policies
-        .hidden(router.queue_object(queue)?, DEAD_LETTER_EXCHANGE)?;
-    let setting = |name| {
-        hidden
-            .definition
-            .get(name)
-            .and_then(crate::model::value::Value::as_text)
-    };
-    let exchange = setting(DEAD_LETTER_EXCHANGE.policy)?;
-    let culprit = format!(
-        "Policy {} would give queue {queue} the dead-letter exchange {exchange}, but policy {} hides it: only one policy applies. \
-         What is dead-lettered from that queue is dropped.",
-        hidden.name, winner.name
+        .hidden_policy(router.queue_policy_target(queue)?, DEAD_LETTER_EXCHANGE)?;
+    let target = target_by_policy(queue, hidden)?;
+    if !would_succeed(context, target, arrived) {
+        return None;
+    }
+    let problem = format!(
+        "Queue {queue} drops its dead letters. Policy {} would give it the dead-letter exchange \
+         {}, but policy {} hides that policy: only one policy applies to a queue.",
+        hidden.name, target.exchange, winner.name
     );
     let summary = format!(
-        "give policy {} a priority above {}, with the settings of both",
+        "give policy {} the settings of both policies, and a priority above {}",
         hidden.name, winner.priority
     );
-    Hint::new(
-        Rank::Slip,
-        "hidden-policy",
-        culprit,
-        [would_reach(exchange, setting("dead-letter-routing-key")).then(|| Fix::new(summary))],
-    )
-    .if_fixable()
+    Some(small_mistake(HintCause::HiddenPolicy, problem, summary))
+}
+
+/// Where a queue's dead letters would go if this policy applied to it.
+fn target_by_policy<'p>(queue: &'p Name, policy: &'p Policy) -> Option<DeadLetterTarget<'p>> {
+    let value_of = |setting: SettingName| policy.definition.get(setting.policy)?.as_text();
+    Some(DeadLetterTarget {
+        queue,
+        exchange: value_of(DEAD_LETTER_EXCHANGE)?,
+        origin: SetBy::Policy(&policy.name),
+        key: value_of(DEAD_LETTER_KEY),
+    })
+}
+
+fn would_succeed(
+    context: &HintContext<'_, '_>,
+    target: DeadLetterTarget<'_>,
+    arrived: &Message<'_>,
+) -> bool {
+    context.succeeds_inside_broker(&target.letter(arrived).message())
+}
+
+fn small_mistake(cause: HintCause, problem: String, fix_summary: String) -> Hint {
+    let fix = Some(Fix::new(fix_summary));
+    Hint::new(HintRank::SmallMistake, cause, problem, [fix])
 }

@@ -1,313 +1,262 @@
-//! The message went in at the wrong place: another vhost, another exchange, or the default exchange.
+//! Hints for a message that is refused, or published to the wrong vhost or exchange.
 
-use super::{Fix, Hint, Inquiry, Rank, follow, succeeds};
+use super::cause::HintCause;
+use super::context::{HintContext, succeeds};
+use super::default_exchange;
+use super::hint::{Fix, Hint, HintRank};
+use crate::analysis::explain::routes::describe_queues;
 use crate::analysis::explain::{Explainer, Question};
 use crate::model::name::Name;
-use crate::model::phrase::list;
-use crate::model::spelling::{is_slip, lowercase, without_blanks};
+use crate::model::phrase::{agree, named};
+use crate::model::spelling::is_typo;
 use crate::model::topology::Extent;
 use crate::model::value::Value;
-use crate::routing::route::{Message, Refusal};
+use crate::routing::route::PublishRefusal;
 
-pub(super) fn hints(inquiry: &Inquiry<'_, '_>) -> Vec<Hint> {
-    let mut hints = Vec::from_iter(
-        inquiry
-            .route
-            .refusal
-            .map(|refusal| refused(inquiry, refusal)),
-    );
-    let elsewhere = other_vhosts(inquiry.explainer, inquiry.question);
-    if elsewhere.is_empty() {
-        hints.extend(missing_queue(inquiry));
+const MAX_EXCHANGES_TRIED: usize = 20;
+const MAX_EXCHANGES_SUGGESTED: usize = 2;
+const MAX_VHOSTS_TRIED: usize = 50;
+const MAX_VHOSTS_SUGGESTED: usize = 2;
+
+pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
+    let mut hints = Vec::new();
+    if let Some(refusal) = context.route.refusal {
+        hints.push(refused(context, refusal));
     }
-    // Where the exchange has bindings here, or the goal exists here, the same names in another vhost are likelier a twin stage.
-    let has_own = inquiry.intended.as_ref().map_or(
-        !inquiry
-            .router
-            .vhost
-            .bindings_from(inquiry.message.exchange)
-            .is_empty(),
-        |queue| inquiry.router.vhost.has(queue) == Some(true),
-    );
-    hints.extend(elsewhere.into_iter().map(|hint| {
-        if has_own {
-            Hint {
-                rank: Rank::Aside,
-                ..hint
-            }
+    let in_other_vhosts = other_vhosts(context.explainer, context.question);
+    if in_other_vhosts.is_empty()
+        && let Some(hint) = missing_queue(context)
+    {
+        hints.push(hint);
+    }
+    for hint in in_other_vhosts {
+        hints.push(hint.with_rank(rank_of_other_vhost(context)));
+    }
+    if context.route.refusal.is_none() {
+        if context.message.exchange.is_empty() {
+            hints.extend(default_exchange::hints(context));
         } else {
-            hint
+            hints.extend(similar_exchanges(context, HintRank::NearMiss));
         }
-    }));
-    if inquiry.message.exchange.is_empty() && inquiry.route.refusal.is_none() {
-        hints.extend(default_exchange(inquiry));
-    } else if inquiry.route.refusal.is_none() {
-        hints.extend(like_named(inquiry, Rank::Near));
     }
     hints
 }
 
-fn refused(inquiry: &Inquiry<'_, '_>, refusal: Refusal) -> Hint {
-    let (exchange, vhost) = (Name::from(inquiry.message.exchange), inquiry.place.name);
-    match refusal {
-        Refusal::NoSuchExchange if exchange == *"amq.default" || exchange == *"(AMQP default)" => {
-            let culprit = format!(
-                "{exchange} names the default exchange only in the management UI and the HTTP API. Over AMQP its name is the \
-                 empty string, so the broker closes the channel with 404."
-            );
-            Hint::new(Rank::Certain, "amq-default", culprit, [inquiry.with_exchange(&Name::default())])
-        }
-        Refusal::NoSuchExchange => like_named(inquiry, Rank::Certain).into_iter().next().unwrap_or_else(|| {
-            let culprit =
-                format!("There is no exchange {exchange} in vhost {vhost}, so the broker closes the channel with 404.");
-            Hint { distance: 1, ..Hint::new(Rank::Certain, "missing-exchange", culprit, []) }
-        }),
-        Refusal::Internal => {
-            let culprit = format!(
-                "Exchange {exchange} is internal: only other exchanges may route into it, so the broker closes the channel with 403."
-            );
-            let sources = inquiry.router.upstream(inquiry.router.vhost.exchange_entry(&exchange).map(|(name, _)| name));
-            Hint::new(
-                Rank::Certain,
-                "internal-exchange",
-                culprit,
-                [sources.into_iter().find_map(|source| inquiry.with_exchange(source))],
-            )
-        }
-        Refusal::CopyHeader(name) => {
-            let culprit =
-                format!("The header {name} must be an array of keys, so the broker closes the channel with 406.");
-            let wrapped = Value::Array(inquiry.message.headers.get(name).cloned().into_iter().collect());
-            Hint::new(
-                Rank::Certain,
-                "copy-header",
-                culprit,
-                [inquiry.with_headers(&inquiry.message.headers.with(name, wrapped))],
-            )
-        }
+/// If this vhost is set up for the message too, the other vhost is probably only a copy of it,
+/// such as a staging environment.
+fn rank_of_other_vhost(context: &HintContext<'_, '_>) -> HintRank {
+    let vhost = context.router.vhost;
+    let is_set_up_here = match &context.intended {
+        Some(queue) => vhost.has(queue) == Some(true),
+        None => !vhost.bindings_from(context.message.exchange).is_empty(),
+    };
+    if is_set_up_here {
+        HintRank::Unlikely
+    } else {
+        HintRank::Certain
     }
 }
 
-fn like_named(inquiry: &Inquiry<'_, '_>, rank: Rank) -> Vec<Hint> {
-    let given = Name::from(inquiry.message.exchange);
-    let exists = inquiry.router.knows(&given);
-    let is_like = |name: &&Name| {
-        **name != given && !name.is_empty() && (is_slip(name, &given) || is_affixed(name, &given))
+fn refused(context: &HintContext<'_, '_>, refusal: PublishRefusal) -> Hint {
+    let exchange = Name::from(context.message.exchange);
+    let is_ui_name = exchange == *"amq.default" || exchange == *"(AMQP default)";
+    match refusal {
+        PublishRefusal::NoSuchExchange if is_ui_name => amq_default(context, &exchange),
+        PublishRefusal::NoSuchExchange => missing_exchange(context, &exchange),
+        PublishRefusal::InternalExchange => internal_exchange(context, &exchange),
+        PublishRefusal::CopyHeader(name) => copy_header(context, name),
+    }
+}
+
+fn amq_default(context: &HintContext<'_, '_>, exchange: &Name) -> Hint {
+    let problem = format!(
+        "There is no exchange {exchange} in AMQP, so the broker closes the channel with 404. Only \
+         the management UI and the HTTP API give the default exchange that name. In AMQP its name \
+         is the empty string."
+    );
+    let fix = context.try_exchange(&Name::default());
+    Hint::new(HintRank::Certain, HintCause::AmqDefault, problem, [fix])
+        .or_advice("Publish to exchange \"\", with the name of a queue as the key.")
+}
+
+fn missing_exchange(context: &HintContext<'_, '_>, exchange: &Name) -> Hint {
+    let similar = similar_exchanges(context, HintRank::Certain);
+    if let Some(hint) = similar.into_iter().next() {
+        return hint;
+    }
+    let message = format!(
+        "There is no exchange {exchange} in vhost {}, so the broker closes the channel with 404. \
+         Check the name and the vhost, or declare the exchange.",
+        context.vhost.name
+    );
+    Hint::of(HintCause::MissingExchange, message).with_distance(1)
+}
+
+fn internal_exchange(context: &HintContext<'_, '_>, exchange: &Name) -> Hint {
+    let problem = format!(
+        "Exchange {exchange} is internal, so the broker closes the channel with 403. Only other \
+         exchanges may route into an internal exchange."
+    );
+    let entry = context.router.vhost.exchange_entry(exchange);
+    let sources = context.router.upstream(entry.map(|(name, _)| name));
+    let fix = sources
+        .into_iter()
+        .find_map(|source| context.try_exchange(source));
+    Hint::new(
+        HintRank::Certain,
+        HintCause::InternalExchange,
+        problem,
+        [fix],
+    )
+    .or_advice("Publish to an exchange that is not internal and that routes into this one.")
+}
+
+fn copy_header(context: &HintContext<'_, '_>, name: &'static str) -> Hint {
+    let problem = format!(
+        "The header {name} is not an array of keys, so the broker closes the channel with 406."
+    );
+    let headers = context.message.headers;
+    let as_array = Value::Array(headers.get(name).into_iter().cloned().collect());
+    let fix = context.try_headers(&headers.with(name, as_array));
+    Hint::new(HintRank::Certain, HintCause::CopyHeader, problem, [fix])
+        .or_advice("Send the header as an array, or leave it out.")
+}
+
+/// Hints for exchanges whose name is similar to the one published to, those with a fix first.
+fn similar_exchanges(context: &HintContext<'_, '_>, rank: HintRank) -> Vec<Hint> {
+    let given = Name::from(context.message.exchange);
+    let is_similar = |name: &Name| {
+        *name != given && !name.is_empty() && (is_typo(name, &given) || is_affixed(name, &given))
     };
-    let hint = |name: &Name| {
-        let fix = inquiry.with_exchange(name);
-        let culprit = match exists {
-            true => format!(
-                "Exchange {given} does not route it there, but the like-named exchange {name} does."
-            ),
-            false => format!(
-                "There is no exchange {given}, so the broker closes the channel with 404. There is a like-named exchange {name}."
-            ),
-        };
-        // An exchange that nothing is bound to was probably declared by the slip itself.
-        let rank = if exists && inquiry.router.vhost.bindings_from(&given).is_empty() {
-            Rank::Slip
-        } else {
-            rank
-        };
-        (fix.is_some() || !exists).then(|| Hint::new(rank, "like-named-exchange", culprit, [fix]))
-    };
-    let mut hints: Vec<Hint> = inquiry
-        .router
-        .vhost
-        .all_exchanges()
-        .map(|(name, _)| name)
-        .filter(is_like)
-        .take(20)
-        .filter_map(hint)
+    let names = context.router.vhost.all_exchanges().map(|(name, _)| name);
+    let mut hints: Vec<Hint> = names
+        .filter(|name| is_similar(name))
+        .take(MAX_EXCHANGES_TRIED)
+        .filter_map(|name| similar_exchange(context, &given, name, rank))
         .collect();
     hints.sort_by_key(|hint| hint.fixes.is_empty());
-    hints.truncate(2);
+    hints.truncate(MAX_EXCHANGES_SUGGESTED);
     hints
 }
 
-/// As `orders` is to `orders.exchange` or to `prod-orders`.
-fn is_affixed(left: &[u8], right: &[u8]) -> bool {
-    let (short, long) = if left.len() < right.len() {
-        (left, right)
-    } else {
-        (right, left)
+fn similar_exchange(
+    context: &HintContext<'_, '_>,
+    given: &Name,
+    similar: &Name,
+    rank: HintRank,
+) -> Option<Hint> {
+    let fix = context.try_exchange(similar);
+    if !context.router.may_have_exchange(given) {
+        let problem = format!(
+            "There is no exchange {given}, so the broker closes the channel with 404. Exchange \
+             {similar} has a similar name."
+        );
+        let hint = Hint::new(rank, HintCause::SimilarExchange, problem, [fix]);
+        return Some(hint.or_advice("Check which name the publisher should use."));
+    }
+    let goal = match &context.intended {
+        Some(queue) => queue.to_string(),
+        None => "a queue".into(),
     };
-    let joint = long
-        .strip_prefix(short)
-        .and_then(<[u8]>::first)
-        .or_else(|| long.strip_suffix(short)?.last());
-    joint.is_some_and(u8::is_ascii_punctuation)
+    let problem = format!(
+        "Exchange {given} does not route the message to {goal}. Exchange {similar} has a similar \
+         name, and does route it."
+    );
+    // An exchange without bindings was probably declared by the publisher with the wrong name.
+    let rank = if context.router.vhost.bindings_from(given).is_empty() {
+        HintRank::SmallMistake
+    } else {
+        rank
+    };
+    Hint::new(rank, HintCause::SimilarExchange, problem, [fix]).if_fixable()
 }
 
+/// Whether one name is the other with a prefix or a suffix that punctuation sets off.
+/// `orders.exchange` and `prod-orders` are that for `orders`.
+fn is_affixed(left: &[u8], right: &[u8]) -> bool {
+    let mut names = [left, right];
+    names.sort_by_key(|name| name.len());
+    let [short, long] = names;
+    let after_short = long.strip_prefix(short).and_then(<[u8]>::first);
+    let before_short = long.strip_suffix(short).and_then(<[u8]>::last);
+    let joining_byte = after_short.or(before_short);
+    joining_byte.is_some_and(u8::is_ascii_punctuation)
+}
+
+/// Hints for other vhosts in which the same message would succeed.
 pub(in crate::analysis::explain) fn other_vhosts(
     explainer: &Explainer<'_>,
     question: &Question<'_>,
 ) -> Vec<Hint> {
-    let (here, exchange) = (
-        Name::from(question.vhost),
-        Name::from(question.message.exchange),
-    );
-    let could_route = |vhost: &crate::model::topology::Vhost| {
-        vhost.bindings.contains_key(&exchange)
-            || vhost.queues.contains_key(question.message.routing_key)
-    };
-    let others = explainer
-        .topologies()
-        .filter(|(name, vhost)| **name != here && could_route(vhost));
-    let works = |place: &&crate::analysis::explain::Place| {
-        succeeds(&place.router.route(&question.message), question.intended)
-    };
-    let hint = |place: &crate::analysis::explain::Place| {
-        let queues = list(place.router.route(&question.message).queues);
-        let culprit = format!(
-            "The message went to vhost {here}. In vhost {}, exchange {exchange} routes it to {queues}.",
-            place.name
-        );
-        let fix = Fix {
-            vhost: Some(place.name.clone()),
-            ..Fix::new(format!("connect to vhost {}", place.name))
-        };
-        Hint::new(Rank::Certain, "other-vhost", culprit, [Some(fix)])
-    };
-    others
-        .take(50)
-        .filter_map(|(name, _)| explainer.place(name))
-        .filter(works)
-        .take(2)
-        .map(hint)
+    let message = &question.message;
+    // Preparing a vhost is expensive, so a cheap test comes first.
+    let worth_trying = explainer.visible_vhosts().filter(|(name, vhost)| {
+        let may_route = vhost.bindings.contains_key(message.exchange)
+            || vhost.queues.contains_key(message.routing_key);
+        name[..] != *question.vhost && may_route
+    });
+    worth_trying
+        .take(MAX_VHOSTS_TRIED)
+        .filter_map(|(name, _)| other_vhost(explainer, question, name))
+        .take(MAX_VHOSTS_SUGGESTED)
         .collect()
 }
 
-fn missing_queue(inquiry: &Inquiry<'_, '_>) -> Option<Hint> {
-    let (queue, vhost) = (inquiry.intended.as_ref()?, inquiry.router.vhost);
+fn other_vhost(explainer: &Explainer<'_>, question: &Question<'_>, other: &Name) -> Option<Hint> {
+    let route = explainer.prepared(other)?.router.route(&question.message);
+    if !succeeds(&route, question.intended) {
+        return None;
+    }
+    let problem = format!(
+        "The message is published in vhost {}. In vhost {other}, exchange {} would route it to {}.",
+        Name::from(question.vhost),
+        Name::from(question.message.exchange),
+        describe_queues(&route)
+    );
+    let mut fix = Fix::new(format!("connect to vhost {other}"));
+    fix.vhost = Some(other.clone());
+    Some(Hint::new(
+        HintRank::Certain,
+        HintCause::OtherVhost,
+        problem,
+        [Some(fix)],
+    ))
+}
+
+fn missing_queue(context: &HintContext<'_, '_>) -> Option<Hint> {
+    let queue = context.intended.as_ref()?;
+    let vhost = context.router.vhost;
     if vhost.has(queue) != Some(false) {
         return None;
     }
-    let mut culprit = format!(
-        "There is no queue {} in vhost {}.",
-        queue.name, inquiry.place.name
+    let mut message = format!(
+        "There is no {queue} in vhost {}, so the message cannot reach it.",
+        context.vhost.name
     );
-    let like = list(
-        vhost
-            .queues
-            .keys()
-            .filter(|name| is_slip(name, &queue.name)),
-    );
-    let elsewhere = list(
-        inquiry
-            .explainer
-            .topologies()
-            .filter(|(_, other)| other.queues.contains_key(&queue.name))
-            .map(|(name, _)| name),
-    );
-    if !like.is_empty() {
-        culprit += &format!(" There is {like}.");
-    }
-    if !elsewhere.is_empty() {
-        culprit += &format!(
-            " There is one in vhost {elsewhere}, and no binding crosses from one vhost to another."
-        );
-    }
-    if vhost.known.queues == Extent::Exported {
-        culprit += " An export leaves out exclusive queues.";
-    }
-    Some(Hint {
-        distance: 2,
-        ..Hint::new(Rank::Certain, "missing-queue", culprit, [])
-    })
-}
 
-fn default_exchange(inquiry: &Inquiry<'_, '_>) -> Vec<Hint> {
-    let (key, vhost, mut hints) = (inquiry.key(), inquiry.router.vhost, Vec::new());
-    let rule = "The default exchange routes to the queue whose name is the key";
-    if !inquiry.route.queues.is_empty() {
-        let fix = inquiry
-            .intended
-            .as_ref()
-            .and_then(|queue| inquiry.with_key(&queue.name));
-        return vec![Hint::new(
-            Rank::Plain,
-            "default-exchange",
-            format!("{rule}, and to no other."),
-            [fix],
-        )];
+    let names = vhost.queues.keys();
+    let similar: Vec<&Name> = names.filter(|name| is_typo(name, &queue.name)).collect();
+    if !similar.is_empty() {
+        let have = agree(similar.len(), "has a similar name", "have similar names");
+        message += &format!(" The {} {have}.", named("queue", similar));
     }
-    if let Some((alternate, origin)) = inquiry.router.alternate(b"").name() {
-        let culprit = format!(
-            "There is no queue {key}. The default exchange has the alternate exchange {alternate} by {origin}, but it never uses one."
+
+    let mut vhosts_with_it = Vec::new();
+    for (name, other) in context.explainer.visible_vhosts() {
+        if other.queues.contains_key(&queue.name) {
+            vhosts_with_it.push(name);
+        }
+    }
+    if !vhosts_with_it.is_empty() {
+        message += &format!(
+            " There is such a queue in {}, but no binding leads from one vhost to another.",
+            named("vhost", vhosts_with_it)
         );
-        let was_meant = inquiry.intended.is_some()
-            && inquiry.succeeds(&follow(
-                inquiry.router,
-                &Message {
-                    exchange: alternate,
-                    ..inquiry.message
-                },
-            ));
-        let fix = inquiry
-            .with_exchange(&"amq.direct".into())
-            .or_else(|| inquiry.with_exchange(alternate));
-        hints.push(Hint::new(
-            if was_meant { Rank::Slip } else { Rank::Aside },
-            "alternate-on-default-exchange",
-            culprit,
-            [fix],
-        ));
     }
-    for queue in vhost
-        .queues
-        .keys()
-        .filter(|queue| is_slip(queue, &key))
-        .take(20)
-    {
-        let (cause, how) = match () {
-            () if without_blanks(queue) == without_blanks(&key) => {
-                ("white-space", "only in white space")
-            }
-            () if lowercase(queue) == lowercase(&key) => ("case", "only in case"),
-            () => ("like-named-queue", "slightly"),
-        };
-        let culprit =
-            format!("{rule}. There is no queue {key}; queue {queue} differs from it {how}.");
-        let hint = Hint {
-            distance: (cause == "like-named-queue").into(),
-            ..Hint::new(Rank::Slip, cause, culprit, [inquiry.with_key(queue)])
-        };
-        hints.extend(hint.if_fixable());
+
+    if vhost.known.queues == Extent::Exported {
+        message += " The source is an export, which leaves out exclusive queues.";
     }
-    let by_key = inquiry
-        .intended
-        .as_ref()
-        .and_then(|queue| inquiry.with_key(&queue.name));
-    let routes_this_key = |exchange: &&Name| {
-        !inquiry
-            .router
-            .route(&Message {
-                exchange,
-                ..inquiry.message
-            })
-            .hops
-            .iter()
-            .all(|hop| hop.matched.iter().all(|b| b.key.is_empty()))
-    };
-    let by_exchange = vhost
-        .bindings
-        .keys()
-        .take(200)
-        .filter(|exchange| **exchange == key || routes_this_key(exchange))
-        .find_map(|exchange| inquiry.with_exchange(exchange));
-    let gone = if inquiry.intended.is_none() {
-        " A reply queue goes when its connection closes."
-    } else {
-        ""
-    };
-    let culprit = format!("No exchange was named. {rule}, and there is no queue {key}.{gone}");
-    hints.push(Hint::new(
-        Rank::Near,
-        "default-exchange",
-        culprit,
-        [by_exchange, by_key],
-    ));
-    hints
+    message += " Check the name and the vhost, or declare and bind the queue.";
+    Some(Hint::of(HintCause::MissingQueue, message).with_distance(2))
 }

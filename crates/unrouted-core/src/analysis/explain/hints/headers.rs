@@ -1,223 +1,284 @@
-//! The headers nearly match a binding of a headers exchange.
+//! Hints for headers that nearly match a binding of a headers exchange.
 
-use super::{Hint, Inquiry, Rank};
+use super::cause::HintCause;
+use super::context::HintContext;
+use super::hint::{Fix, Hint, HintRank};
 use crate::model::name::Name;
-use crate::model::spelling::{is_slip, lowercase, without_blanks};
+use crate::model::spelling::{is_typo, lowercase, without_blanks};
 use crate::model::topology::{Binding, ExchangeType};
 use crate::model::value::{Table, Value};
-use crate::routing::route::headers::{Mode, conditions, holds, skipped};
+use crate::routing::route::Hop;
+use crate::routing::route::headers::{XMatch, conditions, holds, skipped};
 
-pub(super) fn hints(inquiry: &Inquiry<'_, '_>) -> Vec<Hint> {
+const MAX_BINDINGS_TRIED: usize = 20;
+const MAX_HINTS_PER_EXCHANGE: usize = 3;
+/// Each header that must change weighs as much as one wrong word in a key.
+const DISTANCE_PER_HEADER: u32 = 10;
+
+/// A condition of a binding that the message does not meet.
+struct FailedCondition<'c> {
+    rank: HintRank,
+    cause: HintCause,
+    name: &'c Name,
+    wanted: &'c Value,
+    /// The message's header with that name, or else with a similar name.
+    given: Option<&'c (Name, Value)>,
+    /// How many headers must change before the binding matches.
+    changes_needed: usize,
+}
+
+pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
     let mut hints = Vec::new();
-    for hop in inquiry
-        .hops()
-        .filter(|hop| hop.kind == Some(ExchangeType::Headers))
-    {
-        let bindings = inquiry
-            .router
-            .vhost
-            .bindings_from(hop.exchange)
-            .iter()
-            .filter(|binding| inquiry.is_promising(hop, binding));
-        let mut near: Vec<(Option<Gap>, &Binding)> = bindings
-            .map(|binding| (nearest_gap(inquiry, binding), binding))
-            .collect();
-        near.sort_by_key(|(gap, _)| gap.as_ref().map(|gap| (gap.rank, gap.failures)));
-        let hint = |(gap, binding)| {
-            x_headers(inquiry, hop.exchange, binding)
-                .or_else(|| mismatch(inquiry, hop.exchange, binding, gap?))
-        };
-        hints.extend(near.into_iter().take(20).filter_map(hint).take(3));
+    for hop in context.compared_hops() {
+        if hop.kind == Some(ExchangeType::Headers) {
+            hints.extend(hints_for_hop(context, hop));
+        }
     }
     hints
 }
 
-/// One condition that fails.
-struct Gap<'g> {
-    rank: Rank,
-    cause: &'static str,
-    name: &'g Name,
-    wanted: &'g Value,
-    /// The header that was probably meant for it.
-    given: Option<&'g (Name, Value)>,
-    /// How many conditions would have to be met.
-    failures: usize,
-}
-
-fn type_in_words(value: &Value) -> &'static str {
-    match value {
-        Value::LongStr(_) | Value::Binary(_) => "the string",
-        Value::Float(_) | Value::Double(_) => "the floating-point number",
-        Value::Bool(_) => "the boolean",
-        _ if value.as_integer().is_some() => "the number",
-        _ => "the value",
+fn hints_for_hop(context: &HintContext<'_, '_>, hop: &Hop<'_>) -> Vec<Hint> {
+    let mut bindings: Vec<(&Binding, Option<FailedCondition>)> = Vec::new();
+    for binding in context.router.vhost.bindings_from(hop.exchange) {
+        if context.would_help(hop, binding) {
+            bindings.push((binding, nearest_failure(context, binding)));
+        }
     }
-}
-
-/// The value as someone would type it, so that 3, 3.0 and "3" come out alike.
-fn as_typed(value: &Value) -> Vec<u8> {
-    let text = value
-        .as_text()
-        .map_or_else(|| value.to_string(), |text| text.lossy().into_owned());
-    text.parse::<f64>()
-        .map_or(text, |number| number.to_string())
-        .into_bytes()
-}
-
-fn failing<'g>(inquiry: &Inquiry<'_, '_>, binding: &'g Binding) -> Vec<&'g (Name, Value)> {
-    conditions(&binding.arguments)
-        .filter(|(name, wanted)| {
-            !holds(
-                name,
-                wanted,
-                inquiry.message.headers,
-                inquiry.router.numbers,
-            )
+    bindings.sort_by_key(|(_, failure)| {
+        let failure = failure.as_ref()?;
+        Some((failure.rank, failure.changes_needed))
+    });
+    bindings
+        .into_iter()
+        .take(MAX_BINDINGS_TRIED)
+        .filter_map(|(binding, failure)| {
+            x_match_mistake(context, hop.exchange, binding)
+                .or_else(|| header_mistake(context, hop.exchange, binding, &failure?))
         })
+        .take(MAX_HINTS_PER_EXCHANGE)
         .collect()
 }
 
-fn nearest_gap<'g>(inquiry: &Inquiry<'g, '_>, binding: &'g Binding) -> Option<Gap<'g>> {
-    let (failing, headers) = (failing(inquiry, binding), inquiry.message.headers);
-    let failures = if Mode::of(&binding.arguments).any {
+fn unmet_conditions<'b>(
+    context: &HintContext<'_, '_>,
+    binding: &'b Binding,
+) -> Vec<&'b (Name, Value)> {
+    let headers = context.message.headers;
+    conditions(&binding.arguments)
+        .filter(|(name, wanted)| !holds(name, wanted, headers, context.router.numbers))
+        .collect()
+}
+
+/// Of the conditions that fail, the one that looks most like a small mistake.
+fn nearest_failure<'c>(
+    context: &HintContext<'c, '_>,
+    binding: &'c Binding,
+) -> Option<FailedCondition<'c>> {
+    let unmet = unmet_conditions(context, binding);
+    let changes_needed = if XMatch::of(&binding.arguments).any {
         1
     } else {
-        failing.len()
+        unmet.len()
     };
-    let gap = |(name, wanted): &'g (Name, Value)| {
+    let headers = context.message.headers;
+    unmet
+        .into_iter()
+        .map(|(name, wanted)| FailedCondition::new(name, wanted, headers, changes_needed))
+        .min_by_key(|failure| (failure.rank, failure.given.is_none()))
+}
+
+impl<'c> FailedCondition<'c> {
+    fn new(name: &'c Name, wanted: &'c Value, headers: &'c Table, changes_needed: usize) -> Self {
         let given = headers
             .iter()
             .find(|(given, _)| given == name)
-            .or_else(|| headers.iter().find(|(given, _)| is_slip(given, name)));
-        let loosely = |value| lowercase(&without_blanks(&as_typed(value)));
+            .or_else(|| headers.iter().find(|(given, _)| is_typo(given, name)));
         let (rank, cause) = match given {
-            Some((given, _)) if given != name => (Rank::Slip, "header-name"),
-            Some((_, value))
-                if type_in_words(value) != type_in_words(wanted)
-                    && loosely(value) == loosely(wanted) =>
-            {
-                (Rank::Slip, "header-type")
+            None => (HintRank::NearMiss, HintCause::HeaderMissing),
+            Some((given, _)) if given != name => (HintRank::SmallMistake, HintCause::HeaderName),
+            Some((_, value)) if loose_text(value) != loose_text(wanted) => {
+                (HintRank::NearMiss, HintCause::HeaderValue)
             }
-            Some((_, value)) if loosely(value) == loosely(wanted) => (Rank::Slip, "header-value"),
-            Some(_) => (Rank::Near, "header-value"),
-            None => (Rank::Near, "header-missing"),
+            Some((_, value)) if type_name(value) != type_name(wanted) => {
+                (HintRank::SmallMistake, HintCause::HeaderType)
+            }
+            Some(_) => (HintRank::SmallMistake, HintCause::HeaderValue),
         };
-        Gap {
+        Self {
             rank,
             cause,
             name,
             wanted,
             given,
-            failures,
+            changes_needed,
         }
-    };
-    failing
-        .into_iter()
-        .map(gap)
-        .min_by_key(|gap| (gap.rank, gap.given.is_none()))
+    }
+
+    fn describe(&self) -> String {
+        let Self { name, wanted, .. } = *self;
+        let mut description = match self.given {
+            Some((given, _)) if given != name => {
+                format!("The message has the header {given}, but the binding needs {name}.")
+            }
+            Some((_, value)) => format!(
+                "The header {name} is the {} {value}, but the binding needs the {} {wanted}.",
+                type_name(value),
+                type_name(wanted)
+            ),
+            None if *wanted == Value::Void => {
+                format!("The message has no header {name}, which the binding needs.")
+            }
+            None => format!(
+                "The message has no header {name}, which the binding needs with the value {wanted}."
+            ),
+        };
+        if self.cause == HintCause::HeaderType {
+            description += " Values of different types never match.";
+        }
+        if self.changes_needed > 1 {
+            description += &format!(
+                " All conditions of the binding must hold, and {} of them fail.",
+                self.changes_needed
+            );
+        }
+        description
+    }
 }
 
-fn mismatch(
-    inquiry: &Inquiry<'_, '_>,
+fn type_name(value: &Value) -> &'static str {
+    match value {
+        Value::LongStr(_) | Value::Binary(_) => "string",
+        Value::Float(_) | Value::Double(_) => "floating-point number",
+        Value::Bool(_) => "boolean",
+        _ if value.as_integer().is_some() => "number",
+        _ => "value",
+    }
+}
+
+/// A value's text without type, case or white space, so that 3, 3.0 and "3" are equal.
+fn loose_text(value: &Value) -> Vec<u8> {
+    let mut text = match value.as_text() {
+        Some(text) => text.lossy().into_owned(),
+        None => value.to_string(),
+    };
+    if let Ok(number) = text.parse::<f64>() {
+        text = number.to_string();
+    }
+    lowercase(&without_blanks(text.as_bytes()))
+}
+
+/// The sentence that every hint of this file starts with.
+fn does_not_match(exchange: &Name, binding: &Binding) -> String {
+    format!(
+        "The message does not match the binding of exchange {exchange} to {}.",
+        binding.destination
+    )
+}
+
+fn header_mistake(
+    context: &HintContext<'_, '_>,
     exchange: &Name,
     binding: &Binding,
-    gap: Gap<'_>,
+    failure: &FailedCondition<'_>,
 ) -> Option<Hint> {
-    let (name, wanted) = (gap.name, gap.wanted);
-    let wants = format!(
-        "the binding of exchange {exchange} to {} wants",
-        binding.destination
+    let problem = format!(
+        "{} {}",
+        does_not_match(exchange, binding),
+        failure.describe()
     );
-    let mut culprit = match gap.given {
-        Some((given, _)) if given != name => {
-            format!("The message has the header {given}, and {wants} {name}.")
-        }
-        Some((_, value)) => format!(
-            "The header {name} is {} {value}, and {wants} {} {wanted}.",
-            type_in_words(value),
-            type_in_words(wanted)
-        ),
-        None => format!(
-            "The message has no header {name}, and {wants} {}.",
-            if *wanted == Value::Void {
-                "one".into()
-            } else {
-                wanted.to_string()
-            }
-        ),
-    };
-    if gap.cause == "header-type" {
-        culprit += " Values of different types never match.";
+    let by_headers = context.try_headers(&corrected_headers(context, binding, failure));
+    let mut by_binding = None;
+    if failure.cause == HintCause::HeaderType
+        && let Some((name, value)) = failure.given
+    {
+        let arguments = binding.arguments.with(name.clone(), value.clone());
+        by_binding = try_arguments(context, exchange, binding, arguments);
     }
-    if gap.failures > 1 {
-        culprit += &format!(
-            " It needs all of its conditions, and {} fail.",
-            gap.failures
-        );
-    }
-    let needed = failing(inquiry, binding)
-        .into_iter()
-        .filter(|(other, _)| gap.failures > 1 || other == name);
-    let set = |headers: Table, (name, wanted): &(Name, Value)| {
-        headers.with(
-            name.clone(),
-            if *wanted == Value::Void {
-                Value::text("x")
-            } else {
-                wanted.clone()
-            },
-        )
-    };
-    let by_headers = inquiry.with_headers(&needed.fold(inquiry.message.headers.clone(), set));
-    let retyped = gap
-        .given
-        .filter(|_| gap.cause == "header-type")
-        .map(|(_, value)| binding.arguments.with(name.clone(), value.clone()));
-    let by_binding = retyped.and_then(|arguments| {
-        inquiry.with_binding(
-            exchange,
-            &Binding {
-                arguments,
-                ..binding.clone()
-            },
-        )
-    });
-    let hint = Hint::new(gap.rank, gap.cause, culprit, [by_headers, by_binding]).if_fixable()?;
-    Some(Hint {
-        distance: gap.failures as u32 * 10,
-        ..hint
-    })
+    Hint::new(
+        failure.rank,
+        failure.cause,
+        problem,
+        [by_headers, by_binding],
+    )
+    .with_distance(failure.changes_needed as u32 * DISTANCE_PER_HEADER)
+    .if_fixable()
 }
 
-fn x_headers(inquiry: &Inquiry<'_, '_>, exchange: &Name, binding: &Binding) -> Option<Hint> {
-    let (mode, destination) = (Mode::of(&binding.arguments), &binding.destination);
-    let in_mode = |mode: Mode| Binding {
-        arguments: binding.arguments.with("x-match", Value::text(mode.name())),
-        ..binding.clone()
-    };
-    if let Some((name, _)) = skipped(&binding.arguments).next().filter(|_| mode.any) {
-        let culprit = format!(
-            "The binding of exchange {exchange} to {destination} names the header {name}, but `x-match: any` skips every argument that starts with `x-`."
-        );
-        let fix = inquiry.with_binding(
-            exchange,
-            &in_mode(Mode {
-                with_x: true,
-                ..mode
-            }),
-        );
-        return Hint::new(Rank::Slip, "x-header", culprit, [fix]).if_fixable();
+/// The message's headers with the changes that make the binding match.
+fn corrected_headers(
+    context: &HintContext<'_, '_>,
+    binding: &Binding,
+    failure: &FailedCondition<'_>,
+) -> Table {
+    let mut headers = context.message.headers.clone();
+    for (name, wanted) in unmet_conditions(context, binding) {
+        if failure.changes_needed > 1 || name == failure.name {
+            let value = match wanted {
+                // A void condition accepts any value.
+                Value::Void => Value::text("x"),
+                wanted => wanted.clone(),
+            };
+            headers = headers.with(name.clone(), value);
+        }
     }
-    let culprit = format!(
-        "The binding of exchange {exchange} to {destination} has `x-match: any` and no condition, so it matches nothing."
+    headers
+}
+
+/// A hint for a binding whose `x-match: any` keeps it from matching.
+fn x_match_mistake(
+    context: &HintContext<'_, '_>,
+    exchange: &Name,
+    binding: &Binding,
+) -> Option<Hint> {
+    let x_match = XMatch::of(&binding.arguments);
+    if !x_match.any {
+        return None;
+    }
+    let try_x_match = |changed: XMatch| {
+        let arguments = binding
+            .arguments
+            .with("x-match", Value::text(changed.name()));
+        try_arguments(context, exchange, binding, arguments)
+    };
+    if let Some((name, _)) = skipped(&binding.arguments).next() {
+        let problem = format!(
+            "{} The binding names the header {name}, but `x-match: any` ignores every argument \
+             that starts with `x-`.",
+            does_not_match(exchange, binding)
+        );
+        let fix = try_x_match(XMatch {
+            with_x: true,
+            ..x_match
+        });
+        return Hint::new(HintRank::SmallMistake, HintCause::XHeader, problem, [fix]).if_fixable();
+    }
+    if conditions(&binding.arguments).next().is_some() {
+        return None;
+    }
+    let problem = format!(
+        "{} The binding has `x-match: any` and no condition, so it matches nothing.",
+        does_not_match(exchange, binding)
     );
-    let is_empty = mode.any && conditions(&binding.arguments).next().is_none();
-    is_empty.then(|| {
-        Hint::new(
-            Rank::Near,
-            "headers-match-nothing",
-            culprit,
-            [inquiry.with_binding(exchange, &in_mode(Mode { any: false, ..mode }))],
-        )
-    })
+    let fix = try_x_match(XMatch {
+        any: false,
+        ..x_match
+    });
+    let hint = Hint::new(
+        HintRank::NearMiss,
+        HintCause::HeadersMatchNothing,
+        problem,
+        [fix],
+    );
+    Some(hint.or_advice("Add a binding that has a condition."))
+}
+
+/// The fix of adding the same binding with other arguments, if that works.
+fn try_arguments(
+    context: &HintContext<'_, '_>,
+    exchange: &Name,
+    binding: &Binding,
+    arguments: Table,
+) -> Option<Fix> {
+    let changed = Binding::new(binding.key.clone(), binding.destination.clone(), arguments);
+    context.try_binding(exchange, &changed)
 }

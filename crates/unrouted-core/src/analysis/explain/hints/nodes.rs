@@ -1,118 +1,149 @@
-//! The topology is right, and a node does not follow it.
+//! Hints for nodes whose routing tables do not agree with the declared bindings.
 
-use super::{Hint, Inquiry, Rank};
-use crate::analysis::explain::Routes;
+use super::cause::HintCause;
+use super::context::HintContext;
+use super::hint::{Hint, HintRank};
+use crate::analysis::explain::routes::{ClusterRoutes, NodeRoute};
 use crate::model::name::Name;
 use crate::model::phrase::list;
 use crate::model::topology::Binding;
-use crate::routing::route::{Overlay, Patch, Route};
+use crate::routing::route::Patch;
 
-pub(super) fn hints(inquiry: &Inquiry<'_, '_>, routes: &Routes<'_>) -> Vec<Hint> {
+pub(super) fn hints(context: &HintContext<'_, '_>, routes: &ClusterRoutes<'_>) -> Vec<Hint> {
     let mut hints = Vec::new();
-    for (real, overlay, nodes) in routes.departures() {
-        let nodes = list(nodes.iter().map(Name::bare));
-        let patch = |exchange| overlay.get(exchange);
-        // If the declared route misses the intended queue too, a dead binding elsewhere is not the cause.
-        let rank = if inquiry.succeeds(inquiry.route) {
-            Rank::Certain
-        } else {
-            Rank::Aside
-        };
-        for hop in &inquiry.route.hops {
-            let dead = hop.matched.iter().filter(|binding| {
-                patch(hop.exchange).is_some_and(|patch| patch.absent.contains(**binding))
-            });
-            for binding in dead.filter(|binding| !real.reaches(&binding.destination)) {
-                let culprit = format!(
-                    "The binding {binding} of exchange {} matches, but it is dead on {nodes}: listed, and missing from the routing \
-                     tables. `unrouted repair` mends it.",
-                    hop.exchange
-                );
-                let distance = (inquiry.intended.as_ref() != Some(&binding.destination)).into();
-                hints.push(Hint {
-                    distance,
-                    ..Hint::new(rank, "dead-binding", culprit, [])
-                });
-            }
+    for real in routes.departures() {
+        hints.extend(dead_bindings(context, real));
+        if let Some(hint) = shared_empty_key(context, real) {
+            hints.push(hint);
         }
-        hints.extend(shared_root(real, overlay, &nodes, inquiry));
-        for hop in &real.hops {
-            for binding in hop.matched.iter().filter(|binding| {
-                patch(hop.exchange).is_some_and(|patch| {
-                    patch.extra.contains(binding) && !is_shared(patch, binding)
-                })
-            }) {
-                let culprit = format!(
-                    "On {nodes}, exchange {} also follows {binding}, which is not listed.",
-                    hop.exchange
-                );
-                hints.push(Hint {
-                    distance: 2,
-                    ..Hint::new(rank, "stale-route", culprit, [])
-                });
+        hints.extend(stale_routes(context, real));
+    }
+    hints
+}
+
+/// If the declared bindings miss too, a fault in the routing tables is not the cause.
+fn rank(context: &HintContext<'_, '_>) -> HintRank {
+    if context.succeeds(context.route) {
+        HintRank::Certain
+    } else {
+        HintRank::Unlikely
+    }
+}
+
+fn node_names(real: &NodeRoute<'_>) -> String {
+    list(real.nodes.iter().map(Name::bare))
+}
+
+fn dead_bindings(context: &HintContext<'_, '_>, real: &NodeRoute<'_>) -> Vec<Hint> {
+    let mut hints = Vec::new();
+    for hop in &context.route.hops {
+        for binding in &hop.matched {
+            let destination = &binding.destination;
+            if !real.overlay.lacks(hop.exchange, binding) || real.route.reaches(destination) {
+                continue;
             }
+            let message = format!(
+                "The message does not reach {destination}, because the binding {binding} of \
+                 exchange {} is dead on {}. The binding is listed, but it is missing from the \
+                 routing table. Run `unrouted repair` to fix it.",
+                hop.exchange,
+                node_names(real)
+            );
+            let is_intended = context.intended.as_ref() == Some(destination);
+            let distance = if is_intended { 0 } else { 1 };
+            let hint = Hint::of(HintCause::DeadBinding, message);
+            hints.push(hint.with_rank(rank(context)).with_distance(distance));
         }
     }
     hints
 }
 
-fn is_shared(patch: &Patch, binding: &Binding) -> bool {
+fn stale_routes(context: &HintContext<'_, '_>, real: &NodeRoute<'_>) -> Vec<Hint> {
+    let mut hints = Vec::new();
+    for hop in &real.route.hops {
+        let Some(patch) = real.overlay.get(hop.exchange) else {
+            continue;
+        };
+        for binding in &hop.matched {
+            if !patch.extra.contains(binding) || is_from_shared_root(patch, binding) {
+                continue;
+            }
+            let message = format!(
+                "On {}, exchange {} also routes the message by the binding {binding}, which is \
+                 not listed. This stale route is still in the routing table. Run `unrouted check` \
+                 to see how to remove it.",
+                node_names(real),
+                hop.exchange
+            );
+            let hint = Hint::of(HintCause::StaleRoute, message);
+            hints.push(hint.with_rank(rank(context)).with_distance(2));
+        }
+    }
+    hints
+}
+
+/// Whether an exchange has this binding only because the v4 topic tables share one root.
+fn is_from_shared_root(patch: &Patch, binding: &Binding) -> bool {
     binding.key.is_empty() && patch.shared.contains(&binding.destination)
 }
 
-fn shared_root(
-    real: &Route<'_>,
-    overlay: &Overlay,
-    nodes: &str,
-    inquiry: &Inquiry<'_, '_>,
-) -> Option<Hint> {
-    let mut places = Vec::new();
-    for hop in &real.hops {
-        let Some(patch) = overlay.get(hop.exchange) else {
-            continue;
-        };
-        let shared = hop
-            .matched
-            .iter()
-            .filter(|binding| is_shared(patch, binding));
-        places.extend(shared.map(|binding| binding.destination.to_string()));
-    }
-    places.sort();
-    places.dedup();
-    if let Some(crossing) = &real.crossing {
-        places.extend(
-            crossing
-                .queues
-                .iter()
-                .map(|(vhost, queue)| format!("queue {queue} in vhost {vhost}")),
-        );
-        if !crossing.is_followed || crossing.queues.is_empty() {
-            places.push("a destination in another vhost".into());
-        }
-    }
-    if places.is_empty() {
+fn shared_empty_key(context: &HintContext<'_, '_>, real: &NodeRoute<'_>) -> Option<Hint> {
+    let destinations = shared_destinations(real);
+    if destinations.is_empty() {
         return None;
     }
-    let mut culprit = format!(
-        "On {nodes} the empty key also goes to {}. The v4 topic tables give every empty-key binding to all topic \
-         exchanges, in all vhosts.",
-        list(places)
+    let mut message = format!(
+        "On {} the empty key also goes to {}. With the v4 topic tables of RabbitMQ 4.3, every \
+         topic exchange uses every topic binding with the empty key, in all vhosts.",
+        node_names(real),
+        list(destinations)
     );
-    let is_skipped = |exchange| {
-        real.hops
-            .iter()
-            .any(|hop| hop.exchange == exchange && hop.alternate.is_none())
-    };
-    let skipped = inquiry
-        .route
-        .hops
-        .iter()
-        .filter(|hop| is_skipped(hop.exchange))
-        .find_map(|hop| hop.alternate);
-    if let Some((alternate, _)) = skipped {
-        culprit +=
+    if let Some(alternate) = skipped_alternate(context, real) {
+        message +=
             &format!(" That match keeps the message from the alternate exchange {alternate}.");
     }
-    culprit += " Enable the feature flag topic_binding_projection_v5, which came with 4.3.1.";
-    Some(Hint::new(Rank::Certain, "shared-empty-key", culprit, []))
+    message += " Enable the feature flag topic_binding_projection_v5, which came with 4.3.1.";
+    Some(Hint::of(HintCause::SharedEmptyKey, message))
+}
+
+/// Where the shared root sends the message, in words: first in this vhost, then in others.
+fn shared_destinations(real: &NodeRoute<'_>) -> Vec<String> {
+    let mut destinations = Vec::new();
+    for hop in &real.route.hops {
+        let Some(patch) = real.overlay.get(hop.exchange) else {
+            continue;
+        };
+        for binding in &hop.matched {
+            if is_from_shared_root(patch, binding) {
+                destinations.push(binding.destination.to_string());
+            }
+        }
+    }
+    destinations.sort();
+    destinations.dedup();
+    if let Some(crossing) = &real.route.crossing {
+        for foreign in &crossing.queues {
+            destinations.push(format!(
+                "queue {} in vhost {}",
+                foreign.queue, foreign.vhost
+            ));
+        }
+        if !crossing.is_followed || crossing.queues.is_empty() {
+            destinations.push("a destination in another vhost".into());
+        }
+    }
+    destinations
+}
+
+/// An alternate exchange that the declared route uses and the real route does not.
+fn skipped_alternate<'c>(context: &HintContext<'c, '_>, real: &NodeRoute<'_>) -> Option<&'c Name> {
+    context.route.hops.iter().find_map(|declared| {
+        let (alternate, _) = declared.alternate?;
+        let mut real_hops = real.route.hops.iter();
+        let at_same_exchange = real_hops.find(|hop| hop.exchange == declared.exchange)?;
+        match at_same_exchange.alternate {
+            Some(_) => None,
+            None => Some(alternate),
+        }
+    })
 }

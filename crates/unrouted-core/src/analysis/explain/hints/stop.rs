@@ -1,162 +1,213 @@
-//! Where the path stops, said plainly. This is the hint that remains when nothing is near.
+//! Hints that say where the route ends. They remain when no smaller mistake is found.
 
-use super::{Hint, Inquiry, Rank};
+use super::cause::HintCause;
+use super::context::HintContext;
+use super::hint::{Fix, Hint, HintRank};
 use crate::analysis::audit::witness;
-use crate::model::phrase::list;
+use crate::model::name::Name;
+use crate::model::phrase::{agree, named};
 use crate::model::topology::{Binding, ExchangeType};
 use crate::model::value::Table;
 use crate::routing::route::Hop;
 
-pub(super) fn hints(inquiry: &Inquiry<'_, '_>) -> Vec<Hint> {
-    let hops: Vec<&Hop> = inquiry.hops().collect();
-    let stops: Vec<&Hop> = match &inquiry.intended {
-        // The last exchange from which the queue could still have been reached, or else the first.
-        Some(_) => hops
-            .iter()
-            .rev()
-            .find(|hop| inquiry.upstream.contains(hop.exchange))
-            .or(hops.first())
-            .copied()
-            .into_iter()
-            .collect(),
-        None => hops
-            .iter()
-            .copied()
-            .filter(|hop| hop.matched.is_empty())
-            .take(2)
-            .collect(),
-    };
-    let mut hints: Vec<Hint> = stops.into_iter().map(|hop| stop_at(inquiry, hop)).collect();
+const MAX_STOPS: usize = 2;
+const MAX_KEYS_SHOWN: usize = 5;
+const MAX_KEYS_TRIED: usize = 3;
+
+pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
+    let hops: Vec<&Hop> = context.compared_hops().collect();
+    let mut hints = Vec::new();
+    for hop in stops(context, &hops) {
+        hints.push(RouteEnd::new(context, hop).hint());
+    }
     for hop in &hops {
-        let dangling = hop
-            .matched
-            .iter()
-            .filter(|binding| !inquiry.router.leads_somewhere(&binding.destination));
-        hints.extend(dangling.map(|binding| {
-            let culprit = format!(
-                "The binding {binding} of exchange {} matches, but there is no {}.",
-                hop.exchange, binding.destination
-            );
-            Hint::new(
-                if inquiry.intended.is_none() {
-                    Rank::Certain
-                } else {
-                    Rank::Aside
-                },
-                "dangling-binding",
-                culprit,
-                [],
-            )
-        }));
+        for binding in &hop.matched {
+            if !context.router.leads_somewhere(&binding.destination) {
+                hints.push(dangling_binding(context, hop.exchange, binding));
+            }
+        }
     }
     if hints.is_empty() && !hops.is_empty() {
-        let culprit = format!(
-            "The bindings that match lead only from exchange to exchange, among {}.",
-            list(hops.iter().map(|hop| hop.exchange))
-        );
-        hints.push(Hint::new(Rank::Plain, "exchange-cycle", culprit, []));
+        hints.push(exchange_cycle(&hops));
     }
     hints
 }
 
-fn stop_at(inquiry: &Inquiry<'_, '_>, hop: &Hop<'_>) -> Hint {
-    let (exchange, key) = (hop.exchange, inquiry.key());
-    let bound = inquiry.router.vhost.bindings_from(exchange);
-    let promising: Vec<&Binding> = bound
+/// The hops at which the message should have gone on.
+fn stops<'h>(context: &HintContext<'_, '_>, hops: &[&'h Hop<'h>]) -> Vec<&'h Hop<'h>> {
+    if context.intended.is_none() {
+        let without_match = hops.iter().filter(|hop| hop.matched.is_empty());
+        return without_match.take(MAX_STOPS).copied().collect();
+    }
+    let last_on_the_way = hops
         .iter()
-        .filter(|binding| inquiry.is_promising(hop, binding))
-        .take(6)
-        .collect();
-    let is_later_hop = **exchange != *inquiry.message.exchange;
-    let start = if is_later_hop {
-        format!("The path stops at exchange {exchange}, which")
-    } else {
-        format!("Exchange {exchange}")
-    };
-    let keyed = matches!(hop.kind, Some(ExchangeType::Direct | ExchangeType::Topic));
-    let towards = inquiry
-        .intended
-        .as_ref()
-        .map(|queue| format!(" towards {queue}"))
-        .unwrap_or_default();
-    let keys = || {
-        promising
-            .iter()
-            .take(5)
-            .map(|binding| binding.key.to_string())
-            .collect::<Vec<_>>()
-            .join(", ")
-            + if promising.len() > 5 { ", ..." } else { "" }
-    };
+        .rfind(|hop| context.upstream.contains(hop.exchange));
+    match last_on_the_way.or(hops.first()) {
+        Some(hop) => vec![hop],
+        None => Vec::new(),
+    }
+}
 
-    let (cause, mut culprit) = match &inquiry.intended {
-        _ if bound.is_empty() => ("no-bindings", format!("{start} has no bindings at all.")),
-        Some(queue) if promising.is_empty() => (
-            "not-bound",
-            format!("{start} has no binding that leads to {queue}."),
-        ),
-        _ if !keyed => (
-            "no-matching-binding",
-            format!(
-                "{start} has no binding{towards} that matches the headers {}.",
-                inquiry.message.headers
-            ),
-        ),
-        _ if key.is_empty() => (
-            "empty-key",
-            format!(
-                "{start} has no binding{towards} for the empty key that the message has. It has {}.",
-                keys()
-            ),
-        ),
-        _ => (
-            "no-matching-binding",
-            format!(
-                "{start} has no binding{towards} that matches key {key}. It has {}.",
-                keys()
-            ),
-        ),
+fn dangling_binding(context: &HintContext<'_, '_>, exchange: &Name, binding: &Binding) -> Hint {
+    let message = format!(
+        "The binding {binding} of exchange {exchange} matches, but there is no {}, so the message \
+         goes no further that way. Declare the missing {}, or bind to one that exists.",
+        binding.destination,
+        binding.destination.kind.as_str()
+    );
+    let rank = match context.intended {
+        None => HintRank::Certain,
+        Some(_) => HintRank::Unlikely,
     };
-    let sources = inquiry
-        .intended
-        .iter()
-        .filter(|_| promising.is_empty())
-        .flat_map(|queue| inquiry.router.bindings_to(queue));
-    let mut sources: Vec<_> = sources.map(|(source, _)| *source).collect();
-    sources.dedup();
-    if !sources.is_empty() {
-        culprit += &format!(" That queue is bound to {}.", list(&sources));
+    Hint::of(HintCause::DanglingBinding, message).with_rank(rank)
+}
+
+fn exchange_cycle(hops: &[&Hop<'_>]) -> Hint {
+    let message = format!(
+        "The message passes {} and reaches no queue, because the bindings that match lead only to \
+         exchanges. Bind a queue to {}.",
+        named("exchange", hops.iter().map(|hop| hop.exchange)),
+        agree(hops.len(), "that exchange", "one of these exchanges")
+    );
+    Hint::of(HintCause::ExchangeCycle, message).with_rank(HintRank::EndOfRoute)
+}
+
+/// An exchange from which the message does not go on to where it should.
+struct RouteEnd<'e, 'c, 'a> {
+    context: &'e HintContext<'c, 'a>,
+    hop: &'e Hop<'e>,
+    /// The first few bindings that would help if they matched.
+    helpful_bindings: Vec<&'a Binding>,
+}
+
+impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
+    fn new(context: &'e HintContext<'c, 'a>, hop: &'e Hop<'e>) -> Self {
+        let bindings = context.router.vhost.bindings_from(hop.exchange);
+        // One binding more than is shown reveals that the list is cut short.
+        let helpful_bindings = bindings
+            .iter()
+            .filter(|binding| context.would_help(hop, binding))
+            .take(MAX_KEYS_SHOWN + 1)
+            .collect();
+        Self {
+            context,
+            hop,
+            helpful_bindings,
+        }
     }
 
-    let by_exchange = sources
-        .into_iter()
-        .find_map(|source| inquiry.with_exchange(source));
-    let keys_that_match = promising
-        .iter()
-        .filter(|_| keyed)
-        .flat_map(|binding| witness::candidates(hop.kind, binding));
-    let by_key = keys_that_match
-        .take(3)
-        .find_map(|witness| inquiry.with_key(&witness.key));
-    let by_binding = inquiry
-        .intended
-        .as_ref()
-        .filter(|_| keyed || hop.kind == Some(ExchangeType::Fanout))
-        .and_then(|queue| {
-            inquiry.with_binding(
-                exchange,
-                &Binding::new(
-                    if keyed { key.clone() } else { "".into() },
-                    queue.clone(),
-                    Table::default(),
-                ),
-            )
-        });
-    let cause = if is_later_hop { "path-stops" } else { cause };
-    Hint::new(
-        Rank::Plain,
-        cause,
-        culprit,
-        [by_exchange, by_binding, by_key],
-    )
+    fn hint(&self) -> Hint {
+        let exchange = self.hop.exchange;
+        let (cause_at_first_exchange, what_it_lacks) = self.diagnose();
+        let goes_on = !self.hop.matched.is_empty() || self.hop.alternate.is_some();
+        let verb = if goes_on { "passes" } else { "stops at" };
+        let mut problem = format!("The message {verb} exchange {exchange}, which {what_it_lacks}");
+        let other_sources = self.other_sources_of_intended();
+        if !other_sources.is_empty() {
+            problem += &format!(
+                " That queue is bound to {}.",
+                named("exchange", &other_sources)
+            );
+        }
+        let cause = if exchange[..] == *self.context.message.exchange {
+            cause_at_first_exchange
+        } else {
+            HintCause::PathStops
+        };
+        let by_exchange = other_sources
+            .into_iter()
+            .find_map(|source| self.context.try_exchange(source));
+        let fixes = [by_exchange, self.fix_by_binding(), self.fix_by_key()];
+        Hint::new(HintRank::EndOfRoute, cause, problem, fixes).or_advice(
+            "Check that the publisher uses the right exchange, or add a binding that matches the \
+             message.",
+        )
+    }
+
+    /// The cause, and the end of a sentence whose subject is the exchange.
+    fn diagnose(&self) -> (HintCause, String) {
+        let context = self.context;
+        if context
+            .router
+            .vhost
+            .bindings_from(self.hop.exchange)
+            .is_empty()
+        {
+            return (HintCause::NoBindings, "has no bindings at all.".into());
+        }
+        let no_binding = match &context.intended {
+            Some(queue) if self.helpful_bindings.is_empty() => {
+                let lack = format!("has no binding that leads to {queue}.");
+                return (HintCause::NotBound, lack);
+            }
+            Some(queue) => format!("has no binding towards {queue}"),
+            None => "has no binding".into(),
+        };
+        let key = context.key();
+        if !self.routes_by_key() {
+            let headers = context.message.headers;
+            let lack = format!("{no_binding} that matches the headers {headers}.");
+            (HintCause::NoMatchingBinding, lack)
+        } else if key.is_empty() {
+            let lack = format!(
+                "{no_binding} for the message's empty key. {}",
+                self.bound_keys()
+            );
+            (HintCause::EmptyKey, lack)
+        } else {
+            let lack = format!("{no_binding} that matches key {key}. {}", self.bound_keys());
+            (HintCause::NoMatchingBinding, lack)
+        }
+    }
+
+    fn routes_by_key(&self) -> bool {
+        matches!(
+            self.hop.kind,
+            Some(ExchangeType::Direct | ExchangeType::Topic)
+        )
+    }
+
+    /// A sentence that lists the keys of the helpful bindings.
+    fn bound_keys(&self) -> String {
+        let shown = self.helpful_bindings.iter().take(MAX_KEYS_SHOWN);
+        let mut keys: Vec<String> = shown.map(|binding| binding.key.to_string()).collect();
+        if self.helpful_bindings.len() > MAX_KEYS_SHOWN {
+            keys.push("and more".into());
+        }
+        let bindings = agree(keys.len(), "a binding", "bindings");
+        format!("It has {bindings} for {}.", keys.join(", "))
+    }
+
+    /// The exchanges that the intended queue is bound to, if no binding here leads to it.
+    fn other_sources_of_intended(&self) -> Vec<&'a Name> {
+        if !self.helpful_bindings.is_empty() {
+            return Vec::new();
+        }
+        let bindings = self.context.bindings_to_intended();
+        let mut sources: Vec<&Name> = bindings.iter().map(|(source, _)| *source).collect();
+        sources.dedup();
+        sources
+    }
+
+    fn fix_by_key(&self) -> Option<Fix> {
+        if !self.routes_by_key() {
+            return None;
+        }
+        self.helpful_bindings
+            .iter()
+            .flat_map(|binding| witness::candidates(self.hop.kind, binding))
+            .take(MAX_KEYS_TRIED)
+            .find_map(|witness| self.context.try_key(&witness.key))
+    }
+
+    fn fix_by_binding(&self) -> Option<Fix> {
+        let queue = self.context.intended.clone()?;
+        let key = match self.hop.kind? {
+            ExchangeType::Direct | ExchangeType::Topic => self.context.key(),
+            ExchangeType::Fanout => Name::default(),
+            _ => return None,
+        };
+        let binding = Binding::new(key, queue, Table::default());
+        self.context.try_binding(self.hop.exchange, &binding)
+    }
 }

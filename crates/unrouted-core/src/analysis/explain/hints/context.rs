@@ -1,0 +1,175 @@
+//! What every family of hints needs to know about a miss, and the tests for their fixes.
+
+use std::collections::BTreeSet;
+
+use super::hint::Fix;
+use crate::analysis::explain::prepared_vhost::PreparedVhost;
+use crate::analysis::explain::{Explainer, Question};
+use crate::model::name::{MAX_NAME_BYTES, Name};
+use crate::model::topology::{Binding, Destination};
+use crate::model::value::Table;
+use crate::routing::route::{DECLARED, Hop, Message, Outcome, Overlay, Route, Router};
+
+pub(super) struct HintContext<'c, 'a> {
+    pub(super) explainer: &'c Explainer<'a>,
+    pub(super) vhost: &'c PreparedVhost<'a>,
+    pub(super) router: &'c Router<'a>,
+    pub(super) question: &'c Question<'c>,
+    pub(super) message: Message<'c>,
+    /// The route by the declared bindings.
+    pub(super) route: &'c Route<'c>,
+    pub(super) intended: Option<Destination>,
+    /// The exchanges from which some key could reach the intended queue.
+    pub(super) upstream: BTreeSet<&'a Name>,
+}
+
+/// Whether a route may reach the intended queue. Without an intended queue, any queue will do.
+pub(super) fn succeeds(route: &Route<'_>, intended: Option<&[u8]>) -> bool {
+    match intended {
+        Some(intended) => route.possible_queues().any(|queue| queue[..] == *intended),
+        None => route.outcome() == Outcome::Routed,
+    }
+}
+
+impl<'c, 'a> HintContext<'c, 'a> {
+    pub(super) fn new(
+        explainer: &'c Explainer<'a>,
+        vhost: &'c PreparedVhost<'a>,
+        question: &'c Question<'c>,
+        route: &'c Route<'c>,
+    ) -> Self {
+        let router = &vhost.router;
+        let intended = question.intended.map(Destination::queue);
+        let mut upstream = BTreeSet::new();
+        if let Some(queue) = &intended {
+            let sources = router.bindings_to(queue).iter().map(|(source, _)| *source);
+            upstream = router.upstream(sources);
+        }
+        Self {
+            explainer,
+            vhost,
+            router,
+            question,
+            message: question.message,
+            route,
+            intended,
+            upstream,
+        }
+    }
+
+    pub(super) fn key(&self) -> Name {
+        self.message.routing_key.into()
+    }
+
+    /// The hops at which the message was compared with bindings.
+    pub(super) fn compared_hops(&self) -> impl Iterator<Item = &'c Hop<'c>> + use<'c> {
+        let hops = self.route.hops.iter();
+        hops.filter(|hop| hop.doubt.is_none() && !hop.exchange.is_empty())
+    }
+
+    /// The bindings to the intended queue, each with its source exchange.
+    pub(super) fn bindings_to_intended(&self) -> &'c [(&'a Name, &'a Binding)] {
+        match &self.intended {
+            Some(queue) => self.router.bindings_to(queue),
+            None => &[],
+        }
+    }
+
+    /// Whether a binding did not match, but leads towards the intended queue if there is one.
+    pub(super) fn would_help(&self, hop: &Hop<'_>, binding: &Binding) -> bool {
+        if hop.matched.contains(&binding) {
+            return false;
+        }
+        match &self.intended {
+            None => true,
+            Some(queue) if binding.destination.is_queue() => binding.destination == *queue,
+            Some(_) => self.upstream.contains(&binding.destination.name),
+        }
+    }
+
+    pub(super) fn succeeds(&self, route: &Route<'_>) -> bool {
+        succeeds(route, self.question.intended)
+    }
+
+    /// Whether the declared bindings get a message there that the broker itself passes on, as it
+    /// does with a dead letter.
+    pub(super) fn succeeds_inside_broker(&self, message: &Message<'_>) -> bool {
+        self.succeeds(&self.router.follow(message, &DECLARED))
+    }
+
+    /// Whether a changed message gets there on every node, with its real routing tables.
+    fn works_as(&self, message: &Message<'_>) -> bool {
+        if message.routing_key.len() > MAX_NAME_BYTES {
+            return false;
+        }
+        let mut overlays = self.vhost.overlays().into_iter();
+        overlays.all(|overlay| self.succeeds(&self.router.publish(message, overlay)))
+    }
+
+    /// Whether the message gets there on every node after a change to the topology.
+    pub(super) fn works_after(&self, change: impl Fn(Overlay) -> Overlay) -> bool {
+        self.vhost.overlays().into_iter().all(|overlay| {
+            let changed = change(overlay.clone());
+            self.succeeds(&self.router.publish(&self.message, &changed))
+        })
+    }
+
+    /// The fix of publishing with this key, if that works.
+    pub(super) fn try_key(&self, key: &[u8]) -> Option<Fix> {
+        let mut message = self.message;
+        message.routing_key = key;
+        if !self.works_as(&message) {
+            return None;
+        }
+        let key = Name::from(key);
+        let mut fix = Fix::new(format!("publish with key {key}"));
+        fix.routing_key = Some(key);
+        Some(fix)
+    }
+
+    /// The fix of publishing to this exchange, if that works.
+    pub(super) fn try_exchange(&self, exchange: &Name) -> Option<Fix> {
+        let mut message = self.message;
+        message.exchange = exchange;
+        if !self.works_as(&message) {
+            return None;
+        }
+        let mut fix = Fix::new(format!("publish to exchange {exchange}"));
+        fix.exchange = Some(exchange.clone());
+        Some(fix)
+    }
+
+    /// The fix of publishing with these headers, if that works.
+    pub(super) fn try_headers(&self, headers: &Table) -> Option<Fix> {
+        let mut message = self.message;
+        message.headers = headers;
+        if !self.works_as(&message) {
+            return None;
+        }
+        let mut fix = Fix::new(format!("publish with headers {headers}"));
+        fix.headers = Some(headers.to_json());
+        Some(fix)
+    }
+
+    /// The fix of adding this binding, if that works. The default exchange takes no bindings.
+    pub(super) fn try_binding(&self, exchange: &Name, binding: &Binding) -> Option<Fix> {
+        let add_it = |overlay: Overlay| overlay.with_binding(exchange, binding.clone());
+        if exchange.is_empty() || !self.works_after(add_it) {
+            return None;
+        }
+        Some(Fix::add_binding(exchange, binding))
+    }
+
+    /// A fix with this summary, if it works to give `exchange` this alternate exchange.
+    pub(super) fn try_alternate(
+        &self,
+        exchange: &Name,
+        alternate: &Name,
+        summary: String,
+    ) -> Option<Fix> {
+        if !self.works_after(|overlay| overlay.with_alternate(exchange, alternate)) {
+            return None;
+        }
+        Some(Fix::new(summary))
+    }
+}

@@ -1,0 +1,174 @@
+//! A hint and its fixes.
+
+use serde::Serialize;
+
+use super::cause::HintCause;
+use crate::model::name::Name;
+use crate::model::topology::Binding;
+
+/// One likely reason why a message misses a queue, and what to do about it.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Hint {
+    /// The stable id of the cause. [`Hint::kind`] gives it as an enum.
+    pub cause: &'static str,
+    /// What happens to the message, and then the fixes or other advice.
+    pub message: String,
+    /// Changes that each get the message to its queue.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fixes: Vec<Fix>,
+    /// How many bytes at the end of `message` describe the fixes.
+    #[serde(skip)]
+    fixes_length: usize,
+    #[serde(skip)]
+    pub(super) rank: HintRank,
+    /// Among hints of one rank, a smaller distance comes first.
+    #[serde(skip)]
+    pub(super) distance: u32,
+}
+
+/// How likely a hint is to name the real cause, the likeliest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum HintRank {
+    Certain,
+    /// The topology shows what was intended, and a small mistake defeats it.
+    SmallMistake,
+    /// An alternate or dead-letter exchange was meant to catch the message, and does not.
+    FailedFallback,
+    /// Something nearly matches, which may be chance.
+    NearMiss,
+    /// The hint only says where the route ends.
+    EndOfRoute,
+    /// The hint is true, but probably not what the question is about.
+    Unlikely,
+}
+
+/// One change to the message or to the topology. The fields that do not change are `None`.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Fix {
+    /// The change as an instruction, such as `publish with key "a.b"`.
+    pub summary: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vhost: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exchange: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub routing_key: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub headers: Option<serde_json::Value>,
+    /// A binding to add, written as in a definitions file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bind: Option<serde_json::Value>,
+}
+
+impl Fix {
+    pub(super) fn new(summary: String) -> Self {
+        Self {
+            summary,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn add_binding(exchange: &Name, binding: &Binding) -> Self {
+        let destination = &binding.destination;
+        let condition = if binding.arguments.is_empty() {
+            format!("key {}", binding.key)
+        } else {
+            format!("arguments {}", binding.arguments)
+        };
+        let definition = serde_json::json!({
+            "source": exchange,
+            "destination": destination.name,
+            "destination_type": destination.kind,
+            "routing_key": binding.key,
+            "arguments": binding.arguments.to_json(),
+        });
+        Self {
+            summary: format!("bind {destination} to exchange {exchange} with {condition}"),
+            bind: Some(definition),
+            ..Self::default()
+        }
+    }
+}
+
+impl Hint {
+    /// A hint with any id as its cause, and without a fix. Prefer [`Hint::of`].
+    pub fn plain(cause: &'static str, message: String) -> Self {
+        Self {
+            cause,
+            message,
+            fixes: Vec::new(),
+            fixes_length: 0,
+            rank: HintRank::Certain,
+            distance: 0,
+        }
+    }
+
+    /// A hint without a fix.
+    pub fn of(cause: HintCause, message: String) -> Self {
+        Self::plain(cause.id(), message)
+    }
+
+    /// The cause as an enum. `None` only if [`Hint::plain`] was given an id that is not ours.
+    pub fn kind(&self) -> Option<HintCause> {
+        HintCause::from_id(self.cause)
+    }
+
+    /// Whether the hint has this cause.
+    pub fn is(&self, cause: HintCause) -> bool {
+        self.kind() == Some(cause)
+    }
+
+    /// The message without its fixes, for a front end that shows the fixes on their own.
+    pub fn culprit(&self) -> &str {
+        if self.fixes.is_empty() {
+            return &self.message;
+        }
+        let end = self.message.len().saturating_sub(self.fixes_length);
+        self.message.get(..end).unwrap_or(&self.message)
+    }
+
+    /// `problem` says what happens to the message. A `None` in `fixes` is a fix that did not work.
+    pub(super) fn new(
+        rank: HintRank,
+        cause: HintCause,
+        problem: String,
+        fixes: impl IntoIterator<Item = Option<Fix>>,
+    ) -> Self {
+        let mut hint = Self::of(cause, problem).with_rank(rank);
+        hint.fixes = fixes.into_iter().flatten().collect();
+        if !hint.fixes.is_empty() {
+            let summaries: Vec<&str> = hint.fixes.iter().map(|fix| &*fix.summary).collect();
+            let sentence = format!(" Fix: {}.", summaries.join(", or "));
+            hint.fixes_length = sentence.len();
+            hint.message += &sentence;
+        }
+        hint
+    }
+
+    pub(super) fn with_rank(self, rank: HintRank) -> Self {
+        Self { rank, ..self }
+    }
+
+    pub(super) fn with_distance(self, distance: u32) -> Self {
+        Self { distance, ..self }
+    }
+
+    /// Adds a sentence of general advice, unless the hint has a fix that is known to work.
+    pub(super) fn or_advice(mut self, advice: &str) -> Self {
+        if self.fixes.is_empty() {
+            self.message = format!("{} {advice}", self.message);
+        }
+        self
+    }
+
+    /// Discards a guess that no working fix confirms.
+    pub(super) fn if_fixable(self) -> Option<Self> {
+        if self.fixes.is_empty() {
+            None
+        } else {
+            Some(self)
+        }
+    }
+}

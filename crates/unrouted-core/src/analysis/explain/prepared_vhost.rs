@@ -1,0 +1,99 @@
+//! One vhost with what every question about it needs: its router, and how each node really routes.
+
+use super::routes::{ClusterRoutes, NodeRoute};
+use crate::analysis::audit::Audit;
+use crate::model::name::Name;
+use crate::model::snapshot::Snapshot;
+use crate::model::topology::{Binding, Vhost};
+use crate::routing::route::{DECLARED, Message, Overlay, Router};
+
+pub(crate) struct PreparedVhost<'a> {
+    pub(crate) name: &'a Name,
+    pub(crate) router: Router<'a>,
+    /// Empty when all nodes route by the declared bindings.
+    node_groups: Vec<NodeGroup>,
+    /// The queues whose bindings the broker does not list, because their node is down.
+    pub(super) queues_with_hidden_bindings: Vec<&'a Name>,
+}
+
+/// Nodes whose routing tables differ from the declared bindings in the same way.
+struct NodeGroup {
+    overlay: Overlay,
+    /// Sorted.
+    nodes: Vec<Name>,
+}
+
+impl<'a> PreparedVhost<'a> {
+    pub(crate) fn new(snapshot: &'a Snapshot, name: &'a Name, vhost: &'a Vhost) -> Self {
+        let router = Router::of(snapshot, name, vhost);
+        Self {
+            name,
+            node_groups: group_nodes(snapshot, name, &router),
+            router,
+            queues_with_hidden_bindings: snapshot.coverage().queues_with_hidden_bindings(name),
+        }
+    }
+
+    /// The nodes that do not route by this declared binding.
+    pub(crate) fn dead_on(&self, exchange: &Name, binding: &Binding) -> Vec<Name> {
+        let mut nodes = Vec::new();
+        for group in &self.node_groups {
+            if group.overlay.lacks(exchange, binding) {
+                nodes.extend_from_slice(&group.nodes);
+            }
+        }
+        nodes
+    }
+
+    /// A message's routes inside this vhost.
+    pub(super) fn routes(&self, message: &Message<'_>) -> ClusterRoutes<'_> {
+        let real = self.node_groups.iter().map(|group| NodeRoute {
+            route: self.router.publish(message, &group.overlay),
+            overlay: &group.overlay,
+            nodes: &group.nodes,
+        });
+        ClusterRoutes {
+            declared: self.router.route(message),
+            real: real.collect(),
+        }
+    }
+
+    /// One overlay for each way in which nodes route. There is always at least one.
+    pub(super) fn overlays(&self) -> Vec<&Overlay> {
+        if self.node_groups.is_empty() {
+            return vec![&DECLARED];
+        }
+        let groups = self.node_groups.iter();
+        groups.map(|group| &group.overlay).collect()
+    }
+
+    pub(super) fn overlay_of(&self, node: &Name) -> &Overlay {
+        let mut groups = self.node_groups.iter();
+        match groups.find(|group| group.nodes.contains(node)) {
+            Some(group) => &group.overlay,
+            None => &DECLARED,
+        }
+    }
+}
+
+fn group_nodes(snapshot: &Snapshot, vhost_name: &Name, router: &Router<'_>) -> Vec<NodeGroup> {
+    let overlays = Audit::new(snapshot, vhost_name, router.vhost).overlays;
+    let mut groups: Vec<NodeGroup> = Vec::new();
+    for (overlay, node) in overlays.into_iter().zip(&snapshot.nodes) {
+        let overlay = overlay.with_shared_root(node, vhost_name, router);
+        match groups.iter_mut().find(|group| group.overlay == overlay) {
+            Some(group) => group.nodes.push(node.name.clone()),
+            None => groups.push(NodeGroup {
+                overlay,
+                nodes: vec![node.name.clone()],
+            }),
+        }
+    }
+    if groups.iter().all(|group| group.overlay.is_empty()) {
+        return Vec::new();
+    }
+    for group in &mut groups {
+        group.nodes.sort();
+    }
+    groups
+}

@@ -1,0 +1,221 @@
+//! Turns a message's routes into a [`Trace`].
+
+use super::prepared_vhost::PreparedVhost;
+use super::routes::{ClusterRoutes, NodeRoute, describe_queues};
+use super::trace::{AlternateStep, DeadLetterStep, HopStep, MatchStep, NodeStep, QueueStep, Trace};
+use super::{Question, admission, doubts, to_owned_names};
+use crate::model::coverage::Scope;
+use crate::model::name::Name;
+use crate::model::phrase::list_or;
+use crate::model::snapshot::Snapshot;
+use crate::model::topology::{Binding, ExchangeType};
+use crate::routing::policy::Setting;
+use crate::routing::route::{Hop, Message, Outcome, Route};
+
+/// A trace that only names the message and the cluster.
+pub(super) fn empty_trace(snapshot: &Snapshot, question: &Question<'_>) -> Trace {
+    Trace {
+        vhost: question.vhost.into(),
+        exchange: question.message.exchange.into(),
+        routing_key: question.message.routing_key.into(),
+        hops: Vec::new(),
+        queues: Vec::new(),
+        departures: Vec::new(),
+        nodes: Vec::new(),
+        caveats: Vec::new(),
+        cluster: snapshot.cluster.clone(),
+        not_examined: Vec::new(),
+    }
+}
+
+pub(super) fn trace(
+    snapshot: &Snapshot,
+    vhost: &PreparedVhost<'_>,
+    question: &Question<'_>,
+    routes: &ClusterRoutes<'_>,
+) -> Trace {
+    let message = &question.message;
+    let mut trace = empty_trace(snapshot, question);
+    trace.hops = hop_steps(vhost, &routes.declared, message);
+    for queue in queues_on_any_route(routes) {
+        trace.queues.push(queue_step(vhost, queue, message));
+    }
+    for real in routes.departures() {
+        trace.departures.push(node_step(vhost, real, message));
+    }
+    for node in &snapshot.nodes {
+        trace.nodes.push(node.name.clone());
+    }
+    trace.nodes.sort();
+    for hop in &routes.declared.hops {
+        let caveats = doubts::caveats(snapshot, vhost, hop, message);
+        trace.caveats.extend(caveats);
+    }
+    let scope = Scope::everything().in_vhost(vhost.name);
+    trace.not_examined = snapshot.coverage().omissions(scope);
+    trace
+}
+
+fn queues_on_any_route<'r>(routes: &ClusterRoutes<'r>) -> Vec<&'r Name> {
+    let mut queues: Vec<&Name> = routes.declared.possible_queues().collect();
+    for real in &routes.real {
+        queues.extend(real.route.possible_queues());
+    }
+    queues.sort();
+    queues.dedup();
+    queues
+}
+
+fn node_step(vhost: &PreparedVhost<'_>, real: &NodeRoute<'_>, message: &Message<'_>) -> NodeStep {
+    NodeStep {
+        nodes: real.nodes.to_vec(),
+        outcome: real.route.outcome(),
+        queues: to_owned_names(&real.route.queues),
+        other_vhosts: real.route.foreign_queues().to_vec(),
+        hops: hop_steps(vhost, &real.route, message),
+    }
+}
+
+fn hop_steps(vhost: &PreparedVhost<'_>, route: &Route<'_>, message: &Message<'_>) -> Vec<HopStep> {
+    let mut steps: Vec<HopStep> = route.hops.iter().map(|hop| hop_step(vhost, hop)).collect();
+    // The router has no name for a first exchange that the source never mentions.
+    if let Some(first) = steps.first_mut() {
+        first.exchange = message.exchange.into();
+    }
+    steps
+}
+
+fn hop_step(vhost: &PreparedVhost<'_>, hop: &Hop<'_>) -> HopStep {
+    let router = &vhost.router;
+    let matched = hop
+        .matched
+        .iter()
+        .map(|binding| match_step(vhost, hop, binding))
+        .collect();
+    let alternate = hop.alternate.map(|(name, set_by)| AlternateStep {
+        exchange: name.clone(),
+        set_by: set_by.to_string(),
+        exists: router.may_have_exchange(name),
+    });
+    HopStep {
+        exchange: hop.exchange.clone(),
+        type_name: doubts::type_name(router, hop.exchange),
+        bindings: router.vhost.bindings_from(hop.exchange).len(),
+        matched,
+        picks_one: hop.picks_one,
+        alternate,
+        may_have_alternate: doubts::may_have_alternate(router, hop),
+        unknown: doubts::describe_doubt(router, hop),
+    }
+}
+
+fn match_step(vhost: &PreparedVhost<'_>, hop: &Hop<'_>, binding: &Binding) -> MatchStep {
+    let destination = &binding.destination;
+    let arguments = if binding.arguments.is_empty() {
+        None
+    } else {
+        Some(binding.arguments.to_json())
+    };
+    // The summary shows only the part of the binding that this type of exchange looks at.
+    let summary = match hop.kind {
+        Some(ExchangeType::Direct | ExchangeType::Topic) => {
+            format!("{} -> {destination}", binding.key)
+        }
+        Some(ExchangeType::Headers) => format!("{} -> {destination}", binding.arguments),
+        _ => format!("-> {destination}"),
+    };
+    MatchStep {
+        routing_key: binding.key.clone(),
+        destination: destination.name.clone(),
+        destination_type: destination.kind,
+        arguments,
+        destination_exists: vhost.router.leads_somewhere(destination),
+        dead_on: vhost.dead_on(hop.exchange, binding),
+        binding: binding.clone(),
+        summary,
+    }
+}
+
+fn queue_step(vhost: &PreparedVhost<'_>, name: &Name, message: &Message<'_>) -> QueueStep {
+    let queue = vhost.router.vhost.queues.get(name);
+    QueueStep {
+        name: name.clone(),
+        ready: queue.and_then(|queue| queue.ready),
+        consumers: queue.and_then(|queue| queue.consumers),
+        would_reject: admission::would_reject(&vhost.router, name),
+        remarks: admission::remarks(&vhost.router, name),
+        dead_letters: dead_letter_step(vhost, name, message),
+    }
+}
+
+fn dead_letter_step(
+    vhost: &PreparedVhost<'_>,
+    queue: &Name,
+    message: &Message<'_>,
+) -> DeadLetterStep {
+    let router = &vhost.router;
+    let Some(target) = router.dead_letter_target(queue) else {
+        return step_without_exchange(&router.dead_letter_setting(queue));
+    };
+    let letter = target.letter(message);
+    let worst_route = vhost
+        .overlays()
+        .into_iter()
+        .map(|overlay| letter.route(router, overlay))
+        .min_by_key(|route| route.queues.len())
+        .unwrap_or_default();
+    let outcome = worst_route.outcome();
+    let kept = match outcome {
+        Outcome::Routed => Some(true),
+        Outcome::Unknown => None,
+        Outcome::Refused | Outcome::Unroutable => Some(false),
+    };
+    let ending = match outcome {
+        Outcome::Routed => format!("and from there to {}", describe_queues(&worst_route)),
+        Outcome::Unknown => "and its route from there is not known".into(),
+        Outcome::Refused => "but that exchange does not exist, so it is dropped. To keep it, \
+                             declare the exchange and bind a queue to it"
+            .into(),
+        Outcome::Unroutable => "but that exchange routes it to no queue, so it is dropped. To \
+                                keep it, give that key a route to a queue"
+            .into(),
+    };
+    let summary = format!(
+        "it goes to exchange {} (set by {}) with key {}, {ending}",
+        target.exchange, target.origin, letter.key
+    );
+    DeadLetterStep {
+        exchange: Some(letter.exchange),
+        routing_key: Some(letter.key),
+        queues: to_owned_names(&worst_route.queues),
+        kept,
+        summary,
+    }
+}
+
+/// The step for a queue that has no dead-letter exchange, or none that is known.
+fn step_without_exchange(setting: &Setting<'_>) -> DeadLetterStep {
+    let kept = match setting {
+        Setting::Ambiguous(_) | Setting::Unseen => None,
+        Setting::Unset | Setting::Set(..) => Some(false),
+    };
+    let summary = match setting {
+        Setting::Ambiguous(policies) => format!(
+            "where it goes is ambiguous, because that depends on whether policy {} applies",
+            list_or(policies)
+        ),
+        Setting::Unseen => "where it goes is not known, because the source lacks the queue's \
+                            arguments or the policies"
+            .into(),
+        Setting::Unset | Setting::Set(..) => {
+            "it is dropped. To keep it, give the queue a dead-letter exchange".into()
+        }
+    };
+    DeadLetterStep {
+        exchange: None,
+        routing_key: None,
+        queues: Vec::new(),
+        kept,
+        summary,
+    }
+}

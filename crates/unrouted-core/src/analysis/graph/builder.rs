@@ -1,0 +1,237 @@
+//! Chooses the exchanges and queues that a graph shows, and builds its vertices and edges.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::arrows::{Arrow, ArrowFinder};
+use super::columns::assign_columns;
+use super::{EdgeKind, Graph, GraphEdge, GraphOptions, NoSuchObject, Vertex};
+use crate::analysis::explain::prepared_vhost::PreparedVhost;
+use crate::analysis::explain::trace::Trace;
+use crate::model::name::Name;
+use crate::model::queue_type::QueueType;
+use crate::model::topology::{Destination, Vhost};
+use crate::model::value::Table;
+
+pub(super) struct GraphBuilder<'g, 'a> {
+    vhost: &'g PreparedVhost<'a>,
+    options: &'g GraphOptions,
+    path: Option<&'g Trace>,
+    /// The object that `options.through` names.
+    start: Option<Destination>,
+    shows_default_exchange: bool,
+}
+
+impl<'g, 'a> GraphBuilder<'g, 'a> {
+    pub(super) fn new(
+        vhost: &'g PreparedVhost<'a>,
+        options: &'g GraphOptions,
+        path: Option<&'g Trace>,
+    ) -> Result<Self, NoSuchObject> {
+        let start = match &options.through {
+            Some(name) => Some(find_start(vhost, name)?),
+            None => None,
+        };
+        let starts_at_default_exchange = start == Some(Destination::exchange(""));
+        Ok(Self {
+            vhost,
+            options,
+            path,
+            start,
+            shows_default_exchange: options.default_exchange || starts_at_default_exchange,
+        })
+    }
+
+    /// `None` if the graph would have more than `max_size` edges or vertices.
+    pub(super) fn build(&self, max_size: usize) -> Option<Graph> {
+        let mut objects = self.first_objects();
+        let arrows = self.follow_arrows(&mut objects, max_size)?;
+
+        let positions: BTreeMap<&Destination, usize> = objects.iter().zip(0..).collect();
+        let mut vertices: Vec<Vertex> = objects.iter().map(|object| self.vertex(object)).collect();
+        let mut edges = Vec::new();
+        for (source, arrow) in arrows {
+            let to = positions[&arrow.to];
+            if arrow.is_on_path && arrow.kind != EdgeKind::DeadBinding {
+                vertices[to].is_on_path = true;
+            }
+            edges.push(GraphEdge {
+                from: positions[&source],
+                to,
+                kind: arrow.kind,
+                label: arrow.label,
+                backward: false,
+                is_on_path: arrow.is_on_path,
+            });
+        }
+
+        let mut graph = Graph {
+            vhost: self.vhost.name.clone(),
+            vertices,
+            edges,
+        };
+        let start = self.start.as_ref().map(|start| positions[start]);
+        assign_columns(&mut graph, start);
+        Some(graph)
+    }
+
+    /// The object to start from, or else every object that the options include.
+    fn first_objects(&self) -> BTreeSet<Destination> {
+        if let Some(start) = &self.start {
+            return BTreeSet::from([start.clone()]);
+        }
+        let vhost = self.vhost.router.vhost;
+        let mut objects = BTreeSet::new();
+        for (name, _) in vhost.all_exchanges() {
+            objects.insert(Destination::exchange(name.clone()));
+        }
+        // A source can have an exchange's bindings without the exchange.
+        for (name, bindings) in &vhost.bindings {
+            if !bindings.is_empty() {
+                objects.insert(Destination::exchange(name.clone()));
+            }
+        }
+        objects.extend(vhost.queues.keys().cloned().map(Destination::queue));
+        objects.retain(|object| self.is_shown(object));
+        objects
+    }
+
+    /// Adds everything that `objects` lead to, and returns the arrows with their sources.
+    /// Gives up as soon as there are more than `max_size` of either.
+    fn follow_arrows(
+        &self,
+        objects: &mut BTreeSet<Destination>,
+        max_size: usize,
+    ) -> Option<Vec<(Destination, Arrow)>> {
+        let finder = ArrowFinder {
+            vhost: self.vhost,
+            shows_default_exchange: self.shows_default_exchange,
+            path: self.path,
+            only_the_path: self.options.only_the_path,
+        };
+        let mut pending: Vec<Destination> = objects.iter().rev().cloned().collect();
+        let mut arrows = Vec::new();
+        while let Some(source) = pending.pop() {
+            let shown = finder
+                .arrows_from(&source)
+                .filter(|arrow| arrow.is_on_path || self.is_shown(&arrow.to));
+            for arrow in shown.take(max_size.saturating_add(1)) {
+                if objects.insert(arrow.to.clone()) {
+                    pending.push(arrow.to.clone());
+                }
+                arrows.push((source.clone(), arrow));
+            }
+            if arrows.len() > max_size || objects.len() > max_size {
+                return None;
+            }
+        }
+        arrows.sort_by(|(left, _), (right, _)| {
+            let exchanges_first = left.is_queue().cmp(&right.is_queue());
+            exchanges_first.then(left.name.cmp(&right.name))
+        });
+        Some(arrows)
+    }
+
+    fn is_shown(&self, object: &Destination) -> bool {
+        if object.name.is_empty() {
+            return self.shows_default_exchange;
+        }
+        self.options.built_ins
+            || self.start.as_ref() == Some(object)
+            || !is_built_in(self.vhost.router.vhost, object)
+    }
+
+    fn vertex(&self, object: &Destination) -> Vertex {
+        let router = &self.vhost.router;
+        let missing = !router.leads_somewhere(object);
+        let caption = if missing {
+            format!("missing {}", object.kind.as_str())
+        } else if object.is_queue() {
+            self.queue_caption(&object.name)
+        } else {
+            exchange_caption(router.vhost, &object.name)
+        };
+        let is_published_to = |path: &Trace| !object.is_queue() && path.exchange == object.name;
+        Vertex {
+            object: object.clone(),
+            caption,
+            missing,
+            column: 0,
+            is_on_path: self.path.is_some_and(is_published_to),
+        }
+    }
+
+    fn queue_caption(&self, name: &Name) -> String {
+        let router = &self.vhost.router;
+        let queue = router.vhost.queues.get(name);
+        let mut caption = match queue.and_then(|queue| router.vhost.queue_type(queue).value()) {
+            None | Some(QueueType::Classic) => "queue".to_owned(),
+            Some(kind) => format!("{kind} queue"),
+        };
+        // Such dead letters go to whichever queue their own key names, which no edge can show.
+        if !self.shows_default_exchange
+            && let Some(target) = router.dead_letter_target(name)
+            && target.exchange.is_empty()
+            && target.key.is_none()
+        {
+            caption += ", dead-letters by queue name";
+        }
+        caption
+    }
+}
+
+/// The exchange with this name, or else the queue.
+fn find_start(prepared: &PreparedVhost<'_>, name: &Name) -> Result<Destination, NoSuchObject> {
+    let vhost = prepared.router.vhost;
+    let exchange = Destination::exchange(name.clone());
+    if vhost.has(&exchange) == Some(true) || vhost.bindings.contains_key(name) {
+        return Ok(exchange);
+    }
+    let queue = Destination::queue(name.clone());
+    if vhost.has(&queue) == Some(true) {
+        return Ok(queue);
+    }
+    Err(NoSuchObject(format!(
+        "there is no exchange or queue {name} in vhost {}. Check the name and the vhost",
+        prepared.name
+    )))
+}
+
+fn exchange_caption(vhost: &Vhost, name: &Name) -> String {
+    let Some(exchange) = vhost.exchange(name) else {
+        return "exchange".into();
+    };
+    let mut caption = match &exchange.type_name {
+        Some(type_name) => type_name.bare(),
+        None => "exchange".into(),
+    };
+    if exchange.internal == Some(true) {
+        caption += ", internal";
+    }
+    caption
+}
+
+/// Whether this is an `amq.*` exchange that no queue is bound to, or something that federation or
+/// a shovel declared for itself.
+fn is_built_in(vhost: &Vhost, object: &Destination) -> bool {
+    let name = &object.name;
+    if name.starts_with(b"federation: ") || name.starts_with(b"shovel: ") {
+        return true;
+    }
+    if object.is_queue() {
+        let queue = vhost.queues.get(name);
+        return queue.is_some_and(|queue| has_internal_purpose(queue.arguments.as_ref()));
+    }
+    let mut bindings = vhost.bindings_from(name).iter();
+    if name.starts_with(b"amq.") && !bindings.any(|binding| binding.destination.is_queue()) {
+        return true;
+    }
+    vhost.exchange(name).is_some_and(|exchange| {
+        let type_name = exchange.type_name.as_ref();
+        type_name.is_some_and(|type_name| type_name == "x-federation-upstream")
+            || has_internal_purpose(exchange.arguments.as_ref())
+    })
+}
+
+fn has_internal_purpose(arguments: Option<&Table>) -> bool {
+    arguments.is_some_and(|arguments| arguments.get("x-internal-purpose").is_some())
+}

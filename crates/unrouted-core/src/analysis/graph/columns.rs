@@ -1,0 +1,67 @@
+//! Puts each vertex one column to the right of its furthest predecessor.
+
+use std::collections::BTreeSet;
+
+use super::{EdgeKind, Graph};
+use crate::model::digraph::reachable;
+
+/// `start` is the vertex that must be in the first column, if there is one.
+pub(super) fn assign_columns(graph: &mut Graph, start: Option<usize>) {
+    let successors = break_cycles(graph, start);
+    // A vertex is ready once all of its predecessors have their columns.
+    let mut predecessors_left = vec![0; successors.len()];
+    for &to in successors.iter().flatten() {
+        predecessors_left[to] += 1;
+    }
+    let mut ready: Vec<usize> = (0..successors.len())
+        .filter(|vertex| predecessors_left[*vertex] == 0)
+        .collect();
+    while let Some(from) = ready.pop() {
+        let next_column = graph.vertices[from].column + 1;
+        for &to in &successors[from] {
+            let vertex = &mut graph.vertices[to];
+            vertex.column = vertex.column.max(next_column);
+            predecessors_left[to] -= 1;
+            if predecessors_left[to] == 0 {
+                ready.push(to);
+            }
+        }
+    }
+}
+
+/// Marks each edge that closes a cycle as backward.
+/// Returns the successors of each vertex by the other edges.
+fn break_cycles(graph: &mut Graph, start: Option<usize>) -> Vec<BTreeSet<usize>> {
+    let mut successors = vec![BTreeSet::new(); graph.vertices.len()];
+    for index in edges_by_importance(graph, start) {
+        let edge = &mut graph.edges[index];
+        let closes_cycle = || {
+            !successors[edge.from].contains(&edge.to)
+                && reachable([edge.to], |vertex| successors[*vertex].clone()).contains(&edge.from)
+        };
+        edge.backward = Some(edge.to) == start || closes_cycle();
+        if !edge.backward {
+            successors[edge.from].insert(edge.to);
+        }
+    }
+    successors
+}
+
+/// The positions of the edges, starting with those that it matters most to draw from left to right.
+/// The last edge of a cycle in this order is the one that runs backward.
+fn edges_by_importance(graph: &Graph, start: Option<usize>) -> Vec<usize> {
+    let targets: BTreeSet<usize> = graph.edges.iter().map(|edge| edge.to).collect();
+    let mut order: Vec<usize> = (0..graph.edges.len()).collect();
+    order.sort_by_key(|index| {
+        let edge = &graph.edges[*index];
+        let kind_order = match edge.kind {
+            EdgeKind::Binding | EdgeKind::DeadBinding => 0,
+            EdgeKind::Alternate => 1,
+            EdgeKind::DeadLetter => 2,
+        };
+        let leaves_start = Some(edge.from) == start;
+        let source_has_predecessor = targets.contains(&edge.from);
+        (kind_order, !leaves_start, source_has_predecessor)
+    });
+    order
+}

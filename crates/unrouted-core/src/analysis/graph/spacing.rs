@@ -1,0 +1,83 @@
+//! Gives ordered slots their vertical positions, so that most lines run level.
+
+use super::slot::{LayerSide, LayerSlot, sweep_order};
+
+const SWEEPS: usize = 96;
+
+/// Moves each slot as near to its neighbours as it can go without overlap or a change of order.
+pub(super) fn space_out(slots: &mut [LayerSlot], layers: &[Vec<usize>]) {
+    for sweep in 0..SWEEPS {
+        for index in sweep_order(sweep, layers.len()) {
+            space_out_layer(slots, &layers[index]);
+        }
+    }
+}
+
+/// Slots that touch each other, and so move together.
+struct SlotCluster {
+    sum_of_wanted_shifts: f64,
+    size: usize,
+}
+
+impl SlotCluster {
+    fn shift(&self) -> f64 {
+        self.sum_of_wanted_shifts / self.size as f64
+    }
+}
+
+/// Stacks the slots without gaps, and then shifts each towards where it wants to be.
+///
+/// No slot may shift less than the one above it, or they would overlap. So this is an isotonic
+/// regression: slots that break the rule are merged, and share their mean shift.
+fn space_out_layer(slots: &mut [LayerSlot], layer: &[usize]) {
+    let mut stacked_positions = Vec::new();
+    let mut stack_height = 0.0;
+    let mut clusters: Vec<SlotCluster> = Vec::new();
+    for &slot in layer {
+        let slot = &slots[slot];
+        let stacked_position = stack_height + slot.height / 2.0;
+        stacked_positions.push(stacked_position);
+        stack_height += slot.height;
+
+        let mut cluster = SlotCluster {
+            sum_of_wanted_shifts: wanted_position(slots, slot) - stacked_position,
+            size: 1,
+        };
+        while let Some(above) = clusters.pop_if(|above| above.shift() > cluster.shift()) {
+            cluster.sum_of_wanted_shifts += above.sum_of_wanted_shifts;
+            cluster.size += above.size;
+        }
+        clusters.push(cluster);
+    }
+
+    let mut rank = 0;
+    for cluster in clusters {
+        for _ in 0..cluster.size {
+            slots[layer[rank]].y = cluster.shift() + stacked_positions[rank];
+            rank += 1;
+        }
+    }
+}
+
+/// The weighted mean of the neighbours' positions.
+///
+/// A neighbour with few lines weighs more. So a label stands level with its queue, and the lines of
+/// an exchange fan out close to the exchange.
+fn wanted_position(slots: &[LayerSlot], slot: &LayerSlot) -> f64 {
+    let mut weighted_sum = 0.0;
+    let mut total_weight = 0.0;
+    for side in LayerSide::BOTH {
+        for &neighbour in slot.neighbours(side) {
+            let neighbour = &slots[neighbour];
+            let lines = neighbour.neighbours(side.opposite()).len().max(1);
+            let weight = (lines as f64).powi(-2);
+            weighted_sum += neighbour.y * weight;
+            total_weight += weight;
+        }
+    }
+    if total_weight > 0.0 {
+        weighted_sum / total_weight
+    } else {
+        slot.y
+    }
+}

@@ -1,0 +1,90 @@
+//! The colours and line styles that all formats of a graph share.
+
+use super::{EdgeKind, Vertex};
+
+pub(super) const RED: &str = "#dc2626";
+
+pub(super) struct EdgeStyle {
+    pub(super) class: &'static str,
+    pub(super) colour: &'static str,
+    /// An SVG dash pattern. It tells the kinds apart where colour cannot.
+    pub(super) dashes: &'static str,
+    pub(super) width: f64,
+    pub(super) legend: &'static str,
+}
+
+pub(super) struct VertexStyle {
+    pub(super) class: &'static str,
+    pub(super) fill: &'static str,
+    pub(super) border: &'static str,
+    pub(super) corner_radius: u32,
+}
+
+impl EdgeKind {
+    pub(super) const ALL: [Self; 4] = [
+        Self::Binding,
+        Self::DeadBinding,
+        Self::Alternate,
+        Self::DeadLetter,
+    ];
+
+    pub(super) fn style(self) -> EdgeStyle {
+        match self {
+            Self::Binding => EdgeStyle {
+                class: "binding",
+                colour: "#64748b",
+                dashes: "none",
+                width: 1.3,
+                legend: "binding",
+            },
+            Self::DeadBinding => EdgeStyle {
+                class: "dead",
+                colour: RED,
+                dashes: "9 3 2 3",
+                width: 2.4,
+                legend: "dead binding",
+            },
+            Self::Alternate => EdgeStyle {
+                class: "alternate",
+                colour: "#b45309",
+                dashes: "7 4",
+                width: 1.3,
+                legend: "alternate exchange",
+            },
+            Self::DeadLetter => EdgeStyle {
+                class: "dead-letter",
+                colour: "#7c3aed",
+                dashes: "2 3",
+                width: 1.3,
+                legend: "dead letters",
+            },
+        }
+    }
+}
+
+impl Vertex {
+    pub(super) fn style(&self) -> VertexStyle {
+        if self.missing {
+            VertexStyle {
+                class: "missing",
+                fill: "#fef2f2",
+                border: RED,
+                corner_radius: 4,
+            }
+        } else if self.object.is_queue() {
+            VertexStyle {
+                class: "queue",
+                fill: "#ecfdf5",
+                border: "#059669",
+                corner_radius: 3,
+            }
+        } else {
+            VertexStyle {
+                class: "exchange",
+                fill: "#eff6ff",
+                border: "#2563eb",
+                corner_radius: 16,
+            }
+        }
+    }
+}

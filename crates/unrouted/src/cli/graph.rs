@@ -1,38 +1,43 @@
-use anyhow::Result;
-use unrouted_core::phrase::{count, list};
-use unrouted_core::{Graph, GraphOptions, Name, Scope};
+//! `unrouted graph`: draws the exchanges, queues and bindings of one vhost.
 
+use anyhow::{Result, bail};
+use clap::builder::BoolishValueParser;
+use unrouted_core::phrase::{count, list_or};
+use unrouted_core::{Graph, GraphOptions, Name, Scope, Snapshot};
+
+use super::verdict::name_gaps;
 use crate::exit::Exit;
 use crate::render;
 use crate::source::SourceOptions;
 
-/// Beyond this many edges nobody can read the picture.
-const READABLE: usize = 400;
+/// A picture with more arrows than this is hard to read.
+const MAX_READABLE_ARROWS: usize = 400;
 
-/// Draw one vhost's routing, left to right
+/// Draw the exchanges, queues and bindings of one vhost, from left to right
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  unrouted graph --from definitions.json --through orders > orders.svg"
-)]
+#[command(after_help = "Example:
+  unrouted graph --from definitions.json --through orders > orders.svg")]
 pub(super) struct DrawGraph {
-    /// text is DOT; json is the vertices with their columns, and the edges
+    /// How to write the graph. `text` means dot. json lists the exchanges and queues with their
+    /// columns, and the arrows between them
     #[arg(long, env = "UNROUTED_FORMAT", default_value = "svg")]
-    format: Drawing,
-    /// Keep only what can be reached from this exchange or queue
+    format: GraphFormat,
+    /// Draw only what messages can reach from this exchange or queue
     #[arg(long, env = "UNROUTED_THROUGH", value_name = "NAME")]
     through: Option<String>,
-    /// Also draw the default exchange, with an edge to every queue
-    #[arg(long, env = "UNROUTED_INCLUDE_DEFAULT", value_parser = clap::builder::BoolishValueParser::new())]
+    /// Also draw the default exchange, with an arrow to every queue
+    #[arg(long, env = "UNROUTED_INCLUDE_DEFAULT", value_parser = BoolishValueParser::new())]
     include_default: bool,
-    /// Also draw amq.* exchanges that no queue is bound to, and what federation and shovels declare
-    #[arg(long, env = "UNROUTED_INCLUDE_BUILT_IN", value_parser = clap::builder::BoolishValueParser::new())]
+    /// Also draw the amq.* exchanges that no queue is bound to, and the exchanges and queues that
+    /// federation and shovels declare
+    #[arg(long, env = "UNROUTED_INCLUDE_BUILT_IN", value_parser = BoolishValueParser::new())]
     include_built_in: bool,
     #[command(flatten)]
     source: SourceOptions,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Drawing {
+enum GraphFormat {
     Svg,
     #[value(alias = "text")]
     Dot,
@@ -45,45 +50,51 @@ impl DrawGraph {
         let source = self.source.resolve()?;
         let snapshot = source.snapshot().await?;
         let vhost = source.chosen_vhost(&snapshot);
-        snapshot.vhost(&vhost).map_err(|error| {
-            anyhow::anyhow!("{error}. A graph shows one vhost: choose with --vhost")
-        })?;
+        if let Err(error) = snapshot.vhost(&vhost) {
+            bail!("{error}. A graph shows one vhost: choose it with --vhost");
+        }
         let mut options = GraphOptions::default();
-        (options.through, options.default_exchange, options.built_ins) = (
-            self.through.map(Name::from),
-            self.include_default,
-            self.include_built_in,
-        );
+        options.through = self.through.map(Name::from);
+        options.default_exchange = self.include_default;
+        options.built_ins = self.include_built_in;
         let graph = Graph::new(&snapshot, &vhost, &options)?;
 
-        let others = list(snapshot.vhosts.keys().filter(|other| **other != vhost));
-        if !others.is_empty() {
-            render::remark(
-                "note",
-                format_args!(
-                    "this is vhost {vhost} alone, since vhosts are never combined; --vhost draws {others}"
-                ),
-            );
-        }
-        if graph.size() > READABLE {
-            render::remark(
-                "note",
-                format_args!(
-                    "{} are hard to read; --through keeps what one exchange reaches",
-                    count(graph.size(), "edge")
-                ),
-            );
-        }
+        note_other_vhosts(&snapshot, &vhost);
+        note_if_too_large(&graph);
         let drawing = match self.format {
-            Drawing::Svg => graph.svg(),
-            Drawing::Dot => graph.dot(),
-            Drawing::Mermaid => graph.mermaid(),
-            Drawing::Json => serde_json::to_string_pretty(&graph)? + "\n",
+            GraphFormat::Svg => graph.svg(),
+            GraphFormat::Dot => graph.dot(),
+            GraphFormat::Mermaid => graph.mermaid(),
+            GraphFormat::Json => serde_json::to_string_pretty(&graph)? + "\n",
         };
         render::print(|out| out.write_all(drawing.as_bytes()))?;
-        Ok(super::verdict::name_gaps(
-            &snapshot,
-            Scope::everything().in_vhost(&vhost),
-        ))
+        Ok(name_gaps(&snapshot, Scope::everything().in_vhost(&vhost)))
+    }
+}
+
+fn note_other_vhosts(snapshot: &Snapshot, vhost: &Name) {
+    let others: Vec<&Name> = snapshot
+        .vhosts
+        .keys()
+        .filter(|name| *name != vhost)
+        .collect();
+    if !others.is_empty() {
+        let note = format!(
+            "this graph shows only vhost {vhost}, because vhosts are never combined. To draw {}, \
+             use --vhost.",
+            list_or(others)
+        );
+        render::remark("note", note);
+    }
+}
+
+fn note_if_too_large(graph: &Graph) {
+    if graph.size() > MAX_READABLE_ARROWS {
+        let note = format!(
+            "this graph has {}, so it is hard to read. Use --through to draw only what one \
+             exchange reaches.",
+            count(graph.size(), "arrow")
+        );
+        render::remark("note", note);
     }
 }

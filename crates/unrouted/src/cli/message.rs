@@ -1,13 +1,13 @@
-//! The options that spell out one message, for `explain` and `publish`.
+//! The options that describe one message, for `explain` and `publish`.
 
 use anyhow::Result;
-use unrouted_core::{Name, Table, Value};
+use unrouted_core::{Message, Name, Table, Value};
 
 use crate::header;
 
 #[derive(clap::Args)]
 pub(super) struct MessageOptions {
-    /// The exchange; '' is the default exchange
+    /// The exchange to publish to. Use '' for the default exchange
     #[arg(
         long,
         env = "UNROUTED_EXCHANGE",
@@ -15,7 +15,7 @@ pub(super) struct MessageOptions {
         required_unless_present = "batch"
     )]
     exchange: Option<String>,
-    /// The routing key; on the default exchange, a queue's name
+    /// The routing key. For the default exchange, this is the name of a queue
     #[arg(
         long,
         env = "UNROUTED_ROUTING_KEY",
@@ -24,16 +24,48 @@ pub(super) struct MessageOptions {
         allow_hyphen_values = true
     )]
     routing_key: String,
-    #[arg(long, env = "UNROUTED_HEADER", value_name = "NAME=VALUE", value_parser = header::parse, help = header::HELP)]
+    #[arg(
+        long,
+        env = "UNROUTED_HEADER",
+        value_name = "NAME=VALUE",
+        value_parser = header::parse,
+        help = header::HELP
+    )]
     header: Vec<(Name, Value)>,
 }
 
+/// A message whose names and headers fit into AMQP.
+pub(super) struct MessageParts {
+    pub(super) exchange: String,
+    pub(super) routing_key: String,
+    pub(super) headers: Table,
+}
+
 impl MessageOptions {
-    /// The exchange, the key and the headers.
-    pub(super) fn resolve(self) -> Result<(String, String, Table)> {
+    pub(super) fn into_parts(self) -> Result<MessageParts> {
         let exchange = self.exchange.unwrap_or_default();
         header::short("the exchange's name", exchange.as_bytes())?;
         header::short("the routing key", self.routing_key.as_bytes())?;
-        Ok((exchange, self.routing_key, header::table(self.header)?))
+        Ok(MessageParts {
+            exchange,
+            routing_key: self.routing_key,
+            headers: header::table(self.header)?,
+        })
+    }
+
+    // TRANSITIONAL
+    pub(super) fn resolve(self) -> Result<(String, String, Table)> {
+        let parts = self.into_parts()?;
+        Ok((parts.exchange, parts.routing_key, parts.headers))
+    }
+}
+
+impl MessageParts {
+    pub(super) fn as_message(&self) -> Message<'_> {
+        Message {
+            exchange: self.exchange.as_bytes(),
+            routing_key: self.routing_key.as_bytes(),
+            headers: &self.headers,
+        }
     }
 }

@@ -1,289 +1,300 @@
-//! An explanation: the verdict, why, and then the path hop by hop.
+//! Writes an explanation as text: the verdict, the hints, and then the path of the message.
 
 use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::io::{self, Write};
 
-use unrouted_core::explain::{Explanation, ForeignQueue, Hint, HopStep, QueueStep};
-use unrouted_core::phrase::{count, list};
+use unrouted_core::explain::{
+    Explanation, ForeignQueue, Hint, HintCause, HopStep, MatchStep, QueueStep, Trace,
+};
+use unrouted_core::phrase::{count, list, list_or};
 use unrouted_core::{Name, Outcome};
 
-use super::verdict::{Mood, Verdict, not_examined, of_cluster};
+use super::verdict::{Verdict, not_examined, of_cluster};
 use super::{BAD, BOLD, DIM, DOUBTFUL, GOOD, NOTABLE, paint};
 
-fn bare(nodes: &[Name]) -> String {
-    list(nodes.iter().map(Name::bare))
-}
-
-fn with_vhost(foreign: &ForeignQueue) -> String {
-    format!("queue {} in vhost {}", foreign.queue, foreign.vhost)
-}
-
-pub(crate) fn is_alarm(hint: &Hint) -> bool {
-    hint.cause == "resource-alarm"
-}
-
+/// What happens to the message, as one clause without a full stop. The hints say what to do.
 pub(crate) fn verdict(explanation: &Explanation, intended: Option<&Name>) -> Verdict {
-    let (queues, candidates, trace) = (
-        &explanation.queues,
-        &explanation.candidates,
-        &explanation.trace,
+    match explanation.outcome {
+        Outcome::Routed => routed_verdict(explanation, intended),
+        Outcome::Unroutable => Verdict::bad("Unroutable", describe_unroutable(explanation)),
+        Outcome::Refused => Verdict::bad(
+            "Refused",
+            "the broker does not accept the message, and closes the publisher's channel",
+        ),
+        _ => Verdict::doubtful("Unknown", describe_unknown(explanation)),
+    }
+}
+
+fn routed_verdict(explanation: &Explanation, intended: Option<&Name>) -> Verdict {
+    let goes_to = format!(
+        "the message goes to {}",
+        describe_reached_queues(explanation)
     );
-    let foreign: Vec<&ForeignQueue> = trace
-        .departures
-        .iter()
-        .flat_map(|step| &step.other_vhosts)
-        .collect();
-    let is_here = |queue: &&Name| {
+    if let Some(queue) = intended
+        && explanation.reaches_intended == Some(false)
+        && !explanation.candidates.contains(queue)
+    {
+        Verdict::bad("Misses", format!("{goes_to}, but not to queue {queue}"))
+    } else if has_hint(explanation, HintCause::ResourceAlarm) {
+        Verdict::doubtful(
+            "Routed",
+            format!("{goes_to}, but an alarm blocks publishers"),
+        )
+    } else if explanation.trace.departures.is_empty() {
+        Verdict::good("Routed", goes_to)
+    } else {
+        let text = format!("{goes_to}, but its real path differs from the declared bindings");
+        Verdict::doubtful("Routed", text)
+    }
+}
+
+fn describe_reached_queues(explanation: &Explanation) -> String {
+    let trace = &explanation.trace;
+    let mut foreign: Vec<&ForeignQueue> = Vec::new();
+    for step in &trace.departures {
+        foreign.extend(&step.other_vhosts);
+    }
+    // `explanation.queues` holds only names, and one name can be both here and in another vhost.
+    let is_in_this_vhost = |queue: &&Name| {
         foreign.iter().all(|other| other.queue != **queue)
             || trace.queues.iter().any(|step| step.name == **queue)
     };
-    let here: Vec<&Name> = queues.iter().filter(is_here).collect();
-    let mut reached = Vec::from_iter(
-        (!here.is_empty()).then(|| format!("{} ({})", count(here.len(), "queue"), list(&here))),
-    );
+    let here: Vec<&Name> = explanation.queues.iter().filter(is_in_this_vhost).collect();
     let elsewhere: BTreeSet<String> = foreign
-        .into_iter()
-        .filter(|own| queues.contains(&own.queue))
-        .map(with_vhost)
-        .collect();
-    reached.extend((!elsewhere.is_empty()).then(|| list(elsewhere)));
-    reached.extend((!candidates.is_empty()).then(|| format!("one of {}", list(candidates))));
-    let reached = if reached.is_empty() {
-        "different queues on different nodes".into()
-    } else {
-        reached.join(" and ")
-    };
-    let failing: Vec<Name> = trace
-        .departures
         .iter()
-        .filter(|step| step.outcome == Outcome::Unroutable)
-        .flat_map(|step| step.nodes.clone())
+        .filter(|other| explanation.queues.contains(&other.queue))
+        .map(|other| describe_foreign_queue(other))
         .collect();
-    let is_missed =
-        |queue: &&Name| explanation.reaches_intended == Some(false) && !candidates.contains(queue);
-    match (explanation.outcome, intended.filter(is_missed)) {
-        (Outcome::Routed, Some(queue)) => Mood::Bad.says(
-            "Misses",
-            format!("it is routed to {reached}, and not to queue {queue}"),
-        ),
-        (Outcome::Routed, None) if explanation.hints.iter().any(is_alarm) => Mood::Doubtful.says(
-            "Routed",
-            format!("to {reached}, but an alarm blocks publishers"),
-        ),
-        (Outcome::Routed, None) if trace.departures.is_empty() => {
-            Mood::Good.says("Routed", format!("to {reached}"))
-        }
-        (Outcome::Routed, None) => Mood::Doubtful.says(
-            "Routed",
-            format!("to {reached}, which is not what the bindings say"),
-        ),
-        (Outcome::Unroutable, _)
-            if explanation
-                .hints
-                .iter()
-                .any(|hint| hint.cause == "partition") =>
-        {
-            Mood::Bad.says(
-                "Unroutable",
-                "through at least one side of the partition, no queue gets it",
-            )
-        }
-        (Outcome::Unroutable, _)
-            if failing.is_empty() && trace.hops.iter().any(|hop| hop.may_have_alternate) =>
-        {
-            Mood::Bad.says(
-                "Unroutable",
-                "no queue gets it, unless by an alternate exchange, which this source cannot show",
-            )
-        }
-        (Outcome::Unroutable, _) if failing.is_empty() => {
-            Mood::Bad.says("Unroutable", "no queue gets it")
-        }
-        (Outcome::Unroutable, _) => Mood::Bad.says(
-            "Unroutable",
-            format!(
-                "no queue gets it when it is published through {}",
-                bare(&failing)
-            ),
-        ),
-        (Outcome::Refused, _) => Mood::Bad.says("Refused", "the broker would close the channel"),
-        _ => Mood::Doubtful.says("Unknown", "where it goes cannot be worked out"),
+
+    let mut parts = Vec::new();
+    if !here.is_empty() {
+        parts.push(format!("{} ({})", count(here.len(), "queue"), list(&here)));
     }
+    if !elsewhere.is_empty() {
+        parts.push(list(elsewhere));
+    }
+    if !explanation.candidates.is_empty() {
+        parts.push(format!("one of {}", list(&explanation.candidates)));
+    }
+    if parts.is_empty() {
+        return "different queues on different nodes".into();
+    }
+    parts.join(" and ")
+}
+
+fn describe_unroutable(explanation: &Explanation) -> String {
+    let trace = &explanation.trace;
+    let mut failing_nodes = Vec::new();
+    for step in &trace.departures {
+        if step.outcome == Outcome::Unroutable {
+            failing_nodes.extend(step.nodes.iter().map(Name::bare));
+        }
+    }
+    if has_hint(explanation, HintCause::Partition) {
+        "no queue gets the message on at least one side of the partition".into()
+    } else if !failing_nodes.is_empty() {
+        let nodes = list_or(failing_nodes);
+        format!("no queue gets the message when it is published through {nodes}")
+    } else if trace.hops.iter().any(|hop| hop.may_have_alternate) {
+        "no queue gets the message, unless there is an alternate exchange that this source cannot \
+         show"
+            .into()
+    } else {
+        "no queue gets the message".into()
+    }
+}
+
+fn describe_unknown(explanation: &Explanation) -> String {
+    // No hint explains this case: an exchange picks one destination, which may lead nowhere.
+    if explanation.hints.is_empty() && !explanation.candidates.is_empty() {
+        let queues = list_or(&explanation.candidates);
+        return format!("the message may go to queue {queues}, but it may also be dropped");
+    }
+    "it is not known where the message goes".into()
+}
+
+fn has_hint(explanation: &Explanation, cause: HintCause) -> bool {
+    explanation.hints.iter().any(|hint| hint.is(cause))
+}
+
+fn describe_foreign_queue(foreign: &ForeignQueue) -> String {
+    format!("queue {} in vhost {}", foreign.queue, foreign.vhost)
+}
+
+fn node_names(nodes: &[Name]) -> String {
+    list(nodes.iter().map(Name::bare))
 }
 
 pub(crate) fn write(
     out: &mut dyn Write,
     explanation: &Explanation,
-    intended: Option<&str>,
+    intended: Option<&Name>,
 ) -> io::Result<()> {
     let trace = &explanation.trace;
-    writeln!(
-        out,
-        "{}.{}",
-        verdict(explanation, intended.map(Name::from).as_ref()),
-        of_cluster(trace.cluster.as_ref())
-    )?;
+    let cluster = of_cluster(trace.cluster.as_ref());
+    writeln!(out, "{}.{cluster}", verdict(explanation, intended))?;
     write_hints(out, &explanation.hints)?;
-    if !trace.hops.is_empty() {
-        writeln!(
-            out,
-            "\n{}",
-            paint(
-                BOLD,
-                format_args!(
-                    "Path of key {} in vhost {}, by the declared bindings",
-                    trace.routing_key, trace.vhost
-                )
-            )
-        )?;
-        trace
-            .hops
-            .iter()
-            .enumerate()
-            .try_for_each(|(place, hop)| write_hop(out, hop, place == 0))?;
-    }
-    for step in &trace.departures {
-        writeln!(
-            out,
-            "\n{}",
-            paint(BOLD, format_args!("Real path on {}", bare(&step.nodes)))
-        )?;
-        step.hops
-            .iter()
-            .enumerate()
-            .try_for_each(|(place, hop)| write_hop(out, hop, place == 0))?;
-        for foreign in &step.other_vhosts {
-            writeln!(
-                out,
-                "  the root that all topic exchanges share -> {}",
-                with_vhost(foreign)
-            )?;
-        }
-    }
+    write_paths(out, trace)?;
     if !trace.queues.is_empty() {
-        writeln!(out, "\n{}", paint(BOLD, "Queues"))?;
-        trace
-            .queues
-            .iter()
-            .try_for_each(|queue| write_queue(out, queue))?;
+        write_heading(out, "Queues")?;
+    }
+    for queue in &trace.queues {
+        write_queue(out, queue)?;
     }
     writeln!(out)?;
-    for caveat in &trace.caveats {
-        writeln!(out, "{} {caveat}", paint(NOTABLE, "note:"))?;
-    }
-    let basis = match trace.nodes.is_empty() {
-        true => "No routing table was read, so a dead binding would not show.".to_owned(),
-        false => format!(
-            "Compared with the routing tables of {}.",
-            bare(&trace.nodes)
-        ),
-    };
-    if !trace.not_examined.is_empty() {
-        writeln!(out, "{}", not_examined(Vec::new(), &trace.not_examined))?;
-    }
-    writeln!(
-        out,
-        "{}",
-        paint(DIM, format_args!("Nothing was published. {basis}"))
-    )
+    write_limits(out, trace)
+}
+
+fn write_heading(out: &mut dyn Write, heading: impl Display) -> io::Result<()> {
+    writeln!(out, "\n{}", paint(BOLD, heading))
 }
 
 pub(crate) fn write_hints(out: &mut dyn Write, hints: &[Hint]) -> io::Result<()> {
     if !hints.is_empty() {
-        writeln!(out, "\n{}", paint(BOLD, "Why"))?;
+        write_heading(out, "Why")?;
     }
     for (number, hint) in (1..).zip(hints) {
-        let culprit = hint.culprit();
-        writeln!(
+        let cause = paint(DIM, format_args!("[{}]", hint.cause));
+        writeln!(out, "  {number}. {} {cause}", hint.culprit())?;
+        for (index, fix) in hint.fixes.iter().enumerate() {
+            let label = if index == 0 { "Fix:" } else { " or:" };
+            writeln!(out, "     {} {}", paint(GOOD, label), fix.summary)?;
+        }
+    }
+    Ok(())
+}
+
+/// The path by the declared bindings, and then the path on each node that differs.
+fn write_paths(out: &mut dyn Write, trace: &Trace) -> io::Result<()> {
+    if !trace.hops.is_empty() {
+        let heading = format!(
+            "Path of key {} in vhost {}, by the declared bindings",
+            trace.routing_key, trace.vhost
+        );
+        write_heading(out, heading)?;
+        write_hops(out, &trace.hops)?;
+    }
+    for step in &trace.departures {
+        write_heading(
             out,
-            "  {number}. {culprit} {}",
-            paint(DIM, format_args!("[{}]", hint.cause))
+            format_args!("Real path on {}", node_names(&step.nodes)),
         )?;
-        for (place, fix) in hint.fixes.iter().enumerate() {
+        write_hops(out, &step.hops)?;
+        for foreign in &step.other_vhosts {
+            let queue = describe_foreign_queue(foreign);
             writeln!(
                 out,
-                "     {} {}",
-                paint(GOOD, if place == 0 { "Fix:" } else { " or:" }),
-                fix.summary
+                "  the empty key, which all topic exchanges share -> {queue}"
             )?;
         }
     }
     Ok(())
 }
 
-fn write_hop(out: &mut dyn Write, hop: &HopStep, is_entry: bool) -> io::Result<()> {
-    if hop.exchange.is_empty() && is_entry {
-        return writeln!(
-            out,
-            "  the default exchange, which routes to the queue that the key names"
-        );
-    }
-    let kind = hop
-        .type_name
-        .as_ref()
-        .map(|kind| kind.bare() + ", ")
-        .unwrap_or_default();
-    writeln!(
-        out,
-        "  exchange {} ({kind}{})",
-        hop.exchange,
-        count(hop.bindings, "binding")
-    )?;
-    match &hop.unknown {
-        Some(why) => writeln!(out, "    {}", paint(DOUBTFUL, why))?,
-        None if hop.matched.is_empty() => {
-            writeln!(out, "    {}", paint(BAD, "no binding matches"))?
+fn write_hops(out: &mut dyn Write, hops: &[HopStep]) -> io::Result<()> {
+    for (index, hop) in hops.iter().enumerate() {
+        // The default exchange routes by queue name only when a client publishes to it.
+        if index == 0 && hop.exchange.is_empty() {
+            writeln!(
+                out,
+                "  the default exchange, which routes to the queue that the key names"
+            )?;
+        } else {
+            write_hop(out, hop)?;
         }
-        None if hop.picks_one => writeln!(out, "    picks one of:")?,
-        None => {}
-    }
-    for step in &hop.matched {
-        let dead = if step.dead_on.is_empty() {
-            String::new()
-        } else {
-            paint(BAD, format_args!("  dead on {}", bare(&step.dead_on)))
-        };
-        let missing = if step.destination_exists {
-            String::new()
-        } else {
-            paint(BAD, ", which does not exist")
-        };
-        writeln!(out, "    {}{missing}{dead}", step.summary)?;
-    }
-    if let Some(alternate) = &hop.alternate {
-        let missing = if alternate.exists {
-            String::new()
-        } else {
-            paint(BAD, ", which does not exist")
-        };
-        writeln!(
-            out,
-            "    -> alternate exchange {} (set by {}){missing}",
-            alternate.exchange, alternate.set_by
-        )?;
     }
     Ok(())
 }
 
+fn write_hop(out: &mut dyn Write, hop: &HopStep) -> io::Result<()> {
+    let bindings = count(hop.bindings, "binding");
+    match &hop.type_name {
+        Some(kind) => writeln!(
+            out,
+            "  exchange {} ({}, {bindings})",
+            hop.exchange,
+            kind.bare()
+        )?,
+        None => writeln!(out, "  exchange {} ({bindings})", hop.exchange)?,
+    }
+    if let Some(why) = &hop.unknown {
+        writeln!(out, "    {}", paint(DOUBTFUL, why))?;
+    } else if hop.matched.is_empty() {
+        writeln!(out, "    {}", paint(BAD, "no binding matches"))?;
+    } else if hop.picks_one {
+        writeln!(out, "    picks one of:")?;
+    }
+    for step in &hop.matched {
+        write_match(out, step)?;
+    }
+    if let Some(alternate) = &hop.alternate {
+        write!(
+            out,
+            "    -> alternate exchange {} (set by {})",
+            alternate.exchange, alternate.set_by
+        )?;
+        if !alternate.exists {
+            write_does_not_exist(out)?;
+        }
+        writeln!(out)?;
+    }
+    Ok(())
+}
+
+fn write_match(out: &mut dyn Write, step: &MatchStep) -> io::Result<()> {
+    write!(out, "    {}", step.summary)?;
+    if !step.destination_exists {
+        write_does_not_exist(out)?;
+    }
+    if !step.dead_on.is_empty() {
+        let nodes = node_names(&step.dead_on);
+        write!(out, "{}", paint(BAD, format_args!("  dead on {nodes}")))?;
+    }
+    writeln!(out)
+}
+
+fn write_does_not_exist(out: &mut dyn Write) -> io::Result<()> {
+    write!(out, "{}", paint(BAD, ", which does not exist"))
+}
+
 fn write_queue(out: &mut dyn Write, queue: &QueueStep) -> io::Result<()> {
     let mut facts = vec![match queue.would_reject {
-        Some(true) => paint(BAD, "would reject it"),
-        Some(false) => "would take it".to_owned(),
-        None => "not known whether it would reject it".to_owned(),
+        Some(true) => paint(BAD, "would reject the message"),
+        Some(false) => "would take the message".to_owned(),
+        None => "the source does not show whether it would take the message".to_owned(),
     }];
-    facts.extend(queue.ready.map(|ready| format!("{ready} ready")));
-    facts.extend(queue.consumers.map(|consumers| {
-        if consumers == 0 {
-            paint(DOUBTFUL, "no consumer")
-        } else {
-            count(consumers as usize, "consumer")
-        }
-    }));
-    facts.extend(queue.remarks.iter().cloned());
+    if let Some(ready) = queue.ready {
+        facts.push(format!("{ready} ready"));
+    }
+    match queue.consumers {
+        Some(0) => facts.push(paint(DOUBTFUL, "no consumer")),
+        Some(consumers) => facts.push(count(consumers as usize, "consumer")),
+        None => {}
+    }
+    facts.extend_from_slice(&queue.remarks);
     writeln!(out, "  queue {}: {}", queue.name, facts.join("; "))?;
     writeln!(
         out,
-        "    if later dead-lettered: {}",
+        "    If the message later expires, is rejected or is pushed out, {}.",
         queue.dead_letters.summary
     )
+}
+
+/// The last lines, which say what the answer rests on and what it leaves out.
+fn write_limits(out: &mut dyn Write, trace: &Trace) -> io::Result<()> {
+    for caveat in &trace.caveats {
+        writeln!(out, "{} {caveat}", paint(NOTABLE, "note:"))?;
+    }
+    if !trace.not_examined.is_empty() {
+        writeln!(out, "{}", not_examined(Vec::new(), &trace.not_examined))?;
+    }
+    let basis = if trace.nodes.is_empty() {
+        "No routing table was read, so a dead binding would not show.".to_owned()
+    } else {
+        let nodes = node_names(&trace.nodes);
+        format!("The path was compared with the routing tables of {nodes}.")
+    };
+    let last_line = format!("Nothing was published. {basis}");
+    writeln!(out, "{}", paint(DIM, last_line))
 }

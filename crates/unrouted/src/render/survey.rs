@@ -1,40 +1,18 @@
-//! Where all the keys of a pattern go.
+//! Writes the answer of `explain --keys` as text: where all the keys of a pattern go.
 
 use std::io::{self, Write};
 
-use unrouted_core::explain::Survey;
+use unrouted_core::Name;
+use unrouted_core::explain::{Share, Survey};
 
-use super::verdict::{Mood, Verdict, not_examined, of_cluster};
+use super::verdict::{Verdict, not_examined, of_cluster};
 use super::{DOUBTFUL, paint};
 
 pub(crate) fn write(out: &mut dyn Write, survey: &Survey) -> io::Result<()> {
-    writeln!(
-        out,
-        "{}{}",
-        verdict(survey),
-        of_cluster(survey.cluster.as_ref())
-    )?;
+    let cluster = of_cluster(survey.cluster.as_ref());
+    writeln!(out, "{}{cluster}", verdict(survey))?;
     for share in &survey.queues {
-        match &share.misses {
-            Some(missed) if *missed == share.gets => {
-                writeln!(
-                    out,
-                    "  queue {} gets {missed} through some nodes only",
-                    share.queue
-                )
-            }
-            Some(missed) => writeln!(
-                out,
-                "  queue {} gets some: {}, and not {missed}",
-                share.queue, share.gets
-            ),
-            None if share.all => writeln!(out, "  queue {} gets all of them", share.queue),
-            None => writeln!(
-                out,
-                "  queue {} gets {}, and perhaps all",
-                share.queue, share.gets
-            ),
-        }?;
+        writeln!(out, "  queue {} {}", share.queue, describe_share(share))?;
     }
     for why in &survey.undecided {
         writeln!(out, "{} {why}", paint(DOUBTFUL, "not decided:"))?;
@@ -43,25 +21,36 @@ pub(crate) fn write(out: &mut dyn Write, survey: &Survey) -> io::Result<()> {
 }
 
 fn verdict(survey: &Survey) -> Verdict {
-    let (exchange, keys) = (&survey.exchange, &survey.keys);
+    let exchange = &survey.exchange;
+    let pattern = &survey.keys;
     if !survey.dropped.is_empty() {
-        let dropped: Vec<String> = survey.dropped.iter().map(ToString::to_string).collect();
-        Mood::Bad.says(
-            "Drops",
-            format!(
-                "of the keys {keys}, exchange {exchange} drops for example {}.",
-                dropped.join(", ")
-            ),
-        )
+        let examples: Vec<String> = survey.dropped.iter().map(Name::to_string).collect();
+        let text = format!(
+            "of the keys that match {pattern}, exchange {exchange} drops for example {}. To see \
+             why, explain a dropped key with --routing-key.",
+            examples.join(", ")
+        );
+        Verdict::bad("Drops", text)
     } else if survey.undecided.is_empty() {
-        Mood::Good.says(
-            "Routed",
-            format!("exchange {exchange} takes every key that matches {keys} to some queue."),
-        )
+        let text =
+            format!("exchange {exchange} routes every key that matches {pattern} to a queue.");
+        Verdict::good("Routed", text)
     } else {
-        Mood::Doubtful.says(
-            "Unknown",
-            format!("no key was found that exchange {exchange} drops, but that is not proved."),
-        )
+        let text = format!(
+            "no key was found that exchange {exchange} drops, but there may be one. The lines \
+             marked \"not decided\" say why."
+        );
+        Verdict::doubtful("Unknown", text)
+    }
+}
+
+/// The end of a sentence whose subject is the queue.
+fn describe_share(share: &Share) -> String {
+    let gets = &share.gets;
+    match &share.misses {
+        Some(missed) if missed == gets => format!("gets {gets} through some nodes only"),
+        Some(missed) => format!("gets some of the keys: for example {gets}, but not {missed}"),
+        None if share.all => "gets all of the keys".into(),
+        None => format!("gets {gets}, and perhaps all of the keys"),
     }
 }

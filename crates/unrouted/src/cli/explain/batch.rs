@@ -1,187 +1,162 @@
-//! `explain --batch`: one answer a line, and in text a summary by cause.
+//! `explain --batch`: reads messages from a file, and answers each line as it comes.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use anyhow::Result;
 use serde_json::json;
-use unrouted_core::explain::{Explanation, Question};
-use unrouted_core::phrase::count;
-use unrouted_core::{Message, Name, Outcome, Scope, Snapshot};
+use unrouted_core::explain::Question;
+use unrouted_core::{Message, Name, Snapshot, Table};
 
-use super::oracle::Oracle;
-use crate::batch::Batch;
+use super::answerer::Answerer;
+use super::summary::BatchSummary;
+use crate::batch::{Batch, Line};
+use crate::error_text::describe;
 use crate::exit::Exit;
-use crate::render::explain::{is_alarm, verdict};
-use crate::render::verdict::{not_examined, of_cluster};
-use crate::render::{self, BAD, BOLD, Format, paint};
+use crate::render::{self, Format};
 
-#[derive(Default)]
-struct Tally {
-    routed: usize,
-    unreadable: usize,
-    /// An alarm holds up every message, and says nothing about any line's route.
-    alarms: BTreeSet<String>,
-    /// How many lines had each first hint, and the first of them with its message.
-    causes: BTreeMap<&'static str, (usize, usize, String)>,
+pub(super) struct BatchExplainer<'b, 'o, 'a> {
+    pub(super) answerer: Answerer<'o, 'a>,
+    /// The vhost for a line that names none.
+    pub(super) default_vhost: &'b Name,
+    /// The intended queue for a line that names none.
+    pub(super) default_queue: Option<&'b [u8]>,
+    pub(super) format: Format,
 }
 
-pub(super) fn explain(
-    mut oracle: Oracle<'_, '_>,
-    snapshot: Option<&Snapshot>,
-    mut batch: Batch,
-    vhost: &Name,
-    intended: Option<&[u8]>,
-    format: Format,
-) -> Result<Exit> {
-    let (mut tally, mut failure, name) = (Tally::default(), None, batch.name.clone());
-    let mut answer_all = |out: &mut dyn Write| loop {
-        if batch.is_drained() {
-            out.flush()?;
-        }
-        let (number, line) = match batch.next() {
-            Ok(Some(next)) => next,
-            end => {
-                failure = end.err();
-                return io::Result::Ok(());
-            }
-        };
-        let line = line.and_then(|line| Ok((oracle.time_of(&line)?, line.headers()?, line)));
-        let (time, headers, line) = match line {
-            Ok(timed) => timed,
-            Err(cause) => {
-                tally.unreadable += 1;
-                render::remark("error", format_args!("{name}, line {number}: {cause:#}"));
-                if format == Format::Json {
-                    writeln!(
-                        out,
-                        "{}",
-                        json!({"outcome": "unknown", "queues": [], "line": number, "error": format!("{cause:#}")})
-                    )?;
-                }
-                continue;
-            }
-        };
-        let question = Question {
-            vhost: line.vhost.as_ref().map_or(vhost, |vhost| vhost.as_bytes()),
-            message: Message {
-                exchange: line.exchange.as_bytes(),
-                routing_key: line.routing_key.as_bytes(),
-                headers: &headers,
-            },
-            intended: line
-                .queue
-                .as_ref()
-                .map(|queue| queue.as_bytes())
-                .or(intended),
-        };
-        let may_be_plain =
-            time.is_none() && (format == Format::Text || question.intended.is_none());
-        let plain = oracle
-            .present
-            .filter(|_| may_be_plain)
-            .and_then(|explainer| explainer.plainly_routed(&question));
-        let mut explain = || {
-            oracle
-                .explain(time, &question)
-                .map(|(explanation, _)| explanation)
-                .map_err(io::Error::other)
-        };
-        match (plain, format) {
-            (Some(queues), Format::Json) => {
-                out.write_all(br#"{"outcome":"routed","queues":"#)?;
-                serde_json::to_writer(&mut *out, &queues)?;
-                out.write_all(b"}\n")?;
-            }
-            (Some(_), Format::Text) => tally.routed += 1,
-            (None, Format::Json) => {
-                serde_json::to_writer(&mut *out, &explain()?)?;
-                out.write_all(b"\n")?;
-            }
-            (None, Format::Text) => tally.add(out, number, &question, &explain()?)?,
-        }
-    };
-    render::print_as(format, &mut answer_all)?;
-    if format == Format::Text {
-        render::print(|out| {
-            tally.summarise(out, snapshot.and_then(|snapshot| snapshot.cluster.as_ref()))
+/// A line whose time and headers are valid.
+struct ParsedLine<'l> {
+    number: usize,
+    line: Line<'l>,
+    time: Option<i64>,
+    headers: Table,
+}
+
+impl BatchExplainer<'_, '_, '_> {
+    pub(super) fn run(mut self, mut batch: Batch, snapshot: Option<&Snapshot>) -> Result<Exit> {
+        let mut summary = BatchSummary::default();
+        let mut read_error = None;
+        render::print_as(self.format, |out| {
+            read_error = self.answer_all(out, &mut batch, &mut summary)?;
+            Ok(())
         })?;
-        if let Some(snapshot) = snapshot {
-            let omissions = snapshot
-                .coverage()
-                .omissions(Scope::everything().in_vhost(vhost));
-            render::print(|out| writeln!(out, "{}", not_examined(Vec::new(), &omissions)))?;
+        // The lines before a read error were answered, so they are summed up all the same.
+        if self.format == Format::Text {
+            render::print(|out| summary.write(out, snapshot, self.default_vhost))?;
+        }
+        match read_error {
+            Some(error) => Err(error),
+            None if summary.unreadable > 0 => Ok(Exit::CouldNotRun),
+            None => Ok(Exit::Well),
         }
     }
-    failure.map_or(
-        Ok(if tally.unreadable == 0 {
-            Exit::Well
-        } else {
-            Exit::CouldNotRun
-        }),
-        Err,
-    )
-}
 
-impl Tally {
-    fn add(
+    /// Returns the error that stopped the reading before the end of the file, if there was one.
+    fn answer_all(
         &mut self,
         out: &mut dyn Write,
-        number: usize,
-        question: &Question<'_>,
-        explanation: &Explanation,
-    ) -> io::Result<()> {
-        let (alarms, hints): (Vec<_>, Vec<_>) =
-            explanation.hints.iter().partition(|hint| is_alarm(hint));
-        self.alarms
-            .extend(alarms.into_iter().map(|alarm| alarm.message.clone()));
-        let Some(hint) = hints.first() else {
-            self.routed += usize::from(explanation.outcome == Outcome::Routed);
-            return Ok(());
-        };
-        self.causes
-            .entry(hint.cause)
-            .or_insert_with(|| (0, number, hint.message.clone()))
-            .0 += 1;
-        let (trace, intended) = (&explanation.trace, question.intended.map(Name::from));
-        writeln!(
-            out,
-            "line {number}: exchange {}, key {}: {} [{}]",
-            trace.exchange,
-            trace.routing_key,
-            verdict(explanation, intended.as_ref()),
-            hint.cause
-        )
+        batch: &mut Batch,
+        summary: &mut BatchSummary,
+    ) -> io::Result<Option<anyhow::Error>> {
+        let file_name = batch.name.clone();
+        loop {
+            // A program that feeds us through a pipe may wait for an answer before it sends more.
+            if batch.is_drained() {
+                out.flush()?;
+            }
+            let (number, line) = match batch.next() {
+                Ok(Some(numbered_line)) => numbered_line,
+                Ok(None) => return Ok(None),
+                Err(error) => return Ok(Some(error)),
+            };
+            match line.and_then(|line| self.parse(number, line)) {
+                Ok(parsed) => self.answer(out, &parsed, summary)?,
+                Err(error) => {
+                    summary.unreadable += 1;
+                    self.report_unreadable(out, &file_name, number, &error)?;
+                }
+            }
+        }
     }
 
-    fn summarise(&self, out: &mut dyn Write, cluster: Option<&Name>) -> io::Result<()> {
-        let missed: usize = self.causes.values().map(|(lines, ..)| lines).sum();
-        let total = count(self.routed + missed + self.unreadable, "line");
-        let unreadable = if self.unreadable > 0 {
-            paint(BAD, format_args!(", {} could not be read", self.unreadable))
-        } else {
-            String::new()
-        };
-        writeln!(
-            out,
-            "{}{} {} routed as meant, {missed} not{unreadable}.{}",
-            if missed > 0 { "\n" } else { "" },
-            paint(BOLD, total + ":"),
-            self.routed,
-            of_cluster(cluster)
-        )?;
-        for alarm in &self.alarms {
-            writeln!(out, "{}", paint(BAD, alarm))?;
-        }
-        let mut causes: Vec<_> = self.causes.iter().collect();
-        causes.sort_by_key(|(_, (lines, ..))| std::cmp::Reverse(*lines));
-        for (cause, (lines, first, message)) in causes {
-            writeln!(
-                out,
-                "{lines:>7}  {}\n         For example line {first}: {message}",
-                paint(BOLD, cause)
-            )?;
+    fn parse<'l>(&mut self, number: usize, line: Line<'l>) -> Result<ParsedLine<'l>> {
+        Ok(ParsedLine {
+            number,
+            time: self.answerer.time_of(&line)?,
+            headers: line.headers()?,
+            line,
+        })
+    }
+
+    /// In JSON the line keeps its place, so that answers and input lines stay in step.
+    fn report_unreadable(
+        &self,
+        out: &mut dyn Write,
+        file_name: &str,
+        number: usize,
+        error: &anyhow::Error,
+    ) -> io::Result<()> {
+        let why = describe(error);
+        render::remark("error", format_args!("{file_name}, line {number}: {why}"));
+        if self.format == Format::Json {
+            let answer = json!({"outcome": "unknown", "queues": [], "line": number, "error": why});
+            writeln!(out, "{answer}")?;
         }
         Ok(())
     }
+
+    fn answer(
+        &mut self,
+        out: &mut dyn Write,
+        parsed: &ParsedLine<'_>,
+        summary: &mut BatchSummary,
+    ) -> io::Result<()> {
+        let question = parsed.question(self.default_vhost, self.default_queue);
+        // Most lines are simply routed, and get a short answer that is much faster to make.
+        // In JSON, an intended queue needs the full answer, which has `reaches_intended`.
+        let needs_full_answer =
+            parsed.time.is_some() || (self.format == Format::Json && question.intended.is_some());
+        if !needs_full_answer && let Some(queues) = self.answerer.plainly_routed(&question) {
+            match self.format {
+                Format::Json => write_routed_as_json(out, &queues)?,
+                Format::Text => summary.routed += 1,
+            }
+            return Ok(());
+        }
+        let answer = self.answerer.explain(parsed.time, &question);
+        let explanation = answer.map_err(io::Error::other)?.explanation;
+        match self.format {
+            Format::Json => {
+                serde_json::to_writer(&mut *out, &explanation)?;
+                out.write_all(b"\n")
+            }
+            Format::Text => summary.add_and_write_miss(out, parsed.number, &question, &explanation),
+        }
+    }
+}
+
+impl ParsedLine<'_> {
+    fn question<'q>(
+        &'q self,
+        default_vhost: &'q [u8],
+        default_queue: Option<&'q [u8]>,
+    ) -> Question<'q> {
+        let line = &self.line;
+        let vhost = line.vhost.as_deref().map(str::as_bytes);
+        let queue = line.queue.as_deref().map(str::as_bytes);
+        Question {
+            vhost: vhost.unwrap_or(default_vhost),
+            message: Message {
+                exchange: line.exchange.as_bytes(),
+                routing_key: line.routing_key.as_bytes(),
+                headers: &self.headers,
+            },
+            intended: queue.or(default_queue),
+        }
+    }
+}
+
+fn write_routed_as_json(out: &mut dyn Write, queues: &[&Name]) -> io::Result<()> {
+    out.write_all(br#"{"outcome":"routed","queues":"#)?;
+    serde_json::to_writer(&mut *out, queues)?;
+    out.write_all(b"}\n")
 }

@@ -1,41 +1,68 @@
+//! `unrouted explain`: where one message, every key of a pattern, or a batch of messages would go.
+
+mod answerer;
 mod batch;
-mod oracle;
+mod summary;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
-use unrouted_core::explain::{Explainer, Question};
-use unrouted_core::{Message, Outcome, Scope};
+use anyhow::{Result, bail};
+use unrouted_core::explain::{Explainer, Explanation, Question};
+use unrouted_core::{Name, Outcome, Scope, Snapshot};
 
+use super::message::{MessageOptions, MessageParts};
 use crate::batch::Batch;
+use crate::clock::Moment;
+use crate::error_text::describe;
 use crate::exit::Exit;
 use crate::render::{self, FormatOption};
-use crate::source::{HistoryOption, SourceOptions};
+use crate::source::{HistoryOption, Source, SourceOptions};
 use crate::watch::past::Past;
-use oracle::Oracle;
+use answerer::Answerer;
+use batch::BatchExplainer;
 
-/// Say where a message would go and why it misses, without publishing it
+/// Show where a message would go and why it misses a queue, without publishing it
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   unrouted explain --exchange orders --routing-key order.created --queue billing
+  unrouted explain --exchange orders --routing-key order.created --at 14:02
   unrouted explain --exchange orders --keys 'order.#'
   unrouted explain --from definitions.json --exchange reports --header pages:int=3
   unrouted explain --ctl rabbitmqctl --batch failed-events.jsonl")]
 pub(super) struct Explain {
     #[command(flatten)]
-    message: super::message::MessageOptions,
-    /// Instead of one key, every key that this topic pattern matches: who gets them, and which are dropped
-    #[arg(long, env = "UNROUTED_KEYS", value_name = "PATTERN", conflicts_with_all = ["routing_key", "queue", "batch"])]
+    message: MessageOptions,
+    /// Explain every key that this topic pattern matches: which queues get the keys, and which keys
+    /// are dropped
+    #[arg(
+        long,
+        env = "UNROUTED_KEYS",
+        value_name = "PATTERN",
+        conflicts_with_all = ["routing_key", "queue", "batch"]
+    )]
     keys: Option<String>,
-    /// The queue that the message is meant for; missing it gives exit 1
+    /// The queue that should get the message. If it does not, the exit code is 1
     #[arg(long, env = "UNROUTED_QUEUE", value_name = "NAME")]
     queue: Option<String>,
-    /// Explain each line of a file, as JSON lines or CSV; - for stdin
-    #[arg(long, env = "UNROUTED_BATCH", value_name = "FILE", conflicts_with_all = ["exchange", "routing_key", "header"])]
+    /// Explain each line of a file of JSON lines or CSV. Use - for stdin
+    #[arg(
+        long,
+        env = "UNROUTED_BATCH",
+        value_name = "FILE",
+        conflicts_with_all = ["exchange", "routing_key", "header"]
+    )]
     batch: Option<PathBuf>,
-    /// Answer from the history of `watch`, as things stood at this time, or this long ago. Nothing is contacted
-    #[arg(long, env = "UNROUTED_AT", value_name = "TIME", value_parser = crate::clock::moment, conflicts_with_all = ["keys", "from"])]
-    at: Option<i64>,
+    /// Answer for an earlier time, from the history of `watch` and without contacting the broker.
+    /// Write 14:02 (local time), 2h (so long ago), 2026-03-01T13:02:00Z, or "2026-03-01 14:02
+    /// local". A date without a zone is UTC
+    #[arg(
+        long,
+        env = "UNROUTED_AT",
+        value_name = "TIME",
+        value_parser = Moment::parse,
+        conflicts_with_all = ["keys", "from"]
+    )]
+    at: Option<Moment>,
     #[command(flatten)]
     history: HistoryOption,
     #[command(flatten)]
@@ -44,124 +71,204 @@ pub(super) struct Explain {
     source: SourceOptions,
 }
 
+/// The options after they have been checked and the source has been chosen.
+struct ExplainCommand {
+    source: Source,
+    message: MessageParts,
+    keys: Option<Name>,
+    intended: Option<Name>,
+    batch: Option<PathBuf>,
+    time: Option<i64>,
+    history: HistoryOption,
+    format: FormatOption,
+}
+
 impl Explain {
     pub(super) async fn run(self) -> Result<Exit> {
-        let source = if self.at.is_some() {
-            self.source.resolve_unopened()?
-        } else {
-            self.source.resolve()?
+        let source = match self.at {
+            Some(_) => self.source.resolve_unopened()?,
+            None => self.source.resolve()?,
         };
-        let (exchange, routing_key, headers) = self.message.resolve()?;
-        self.batch
-            .as_deref()
-            .map(|path| source.leave_stdin_to(path))
-            .transpose()?;
-        let is_live = source.broker("").is_ok();
-        let wants_past = self.at.is_some()
-            || (self.batch.is_some()
-                && (self.history.is_given()
-                    || (is_live && self.history.path(&source).is_ok_and(|path| path.exists()))));
-        let mut past = wants_past
-            .then(|| Past::open(&self.history.path(&source)?))
-            .transpose()?;
-        // The other vhosts are read too, because the exchange that was meant may be in one.
-        let snapshot = match self.at.is_some()
-            || (self.history.is_given() && past.is_some() && !source.is_named())
-        {
-            true => None,
-            false => match source.every_vhost().await {
-                Err(error) if past.is_some() => {
-                    render::remark(
-                        "note",
-                        format_args!("only lines with a time can be answered: {error:#}"),
-                    );
-                    None
-                }
-                read => Some(read?),
-            },
-        };
-        let vhost = match (&source.vhost, &snapshot, &mut past) {
-            (None, None, Some(past)) => past.default_vhost()?,
-            _ => source.chosen_vhost(snapshot.as_ref().unwrap_or(&Default::default())),
-        };
-        let gaps: Vec<_> = snapshot
-            .iter()
-            .flat_map(|own| own.coverage().gaps(Scope::everything().in_vhost(&vhost)))
-            .collect();
-        gaps.iter()
-            .for_each(|gap| render::remark("not examined", &gap.message));
-        snapshot
-            .iter()
-            .flat_map(|snapshot| &snapshot.notes)
-            .for_each(|note| render::remark("note", note));
-        let (explainer, intended) = (
-            snapshot.as_ref().map(Explainer::new),
-            self.queue.as_deref().map(str::as_bytes),
-        );
-        let mut oracle = Oracle {
-            present: explainer.as_ref(),
-            past,
-            at: self.at,
-            has_said_that_times_are_ignored: false,
-        };
+        let message = self.message.into_parts()?;
         if let Some(path) = &self.batch {
-            return batch::explain(
-                oracle,
-                snapshot.as_ref(),
-                Batch::open(path)?,
-                &vhost,
-                intended,
-                self.format.format,
-            );
+            source.leave_stdin_to(path)?;
         }
-
-        if let Some(snapshot) = &snapshot
-            && snapshot
-                .coverage()
-                .gaps(Scope::topology().in_vhost(&vhost))
-                .next()
-                .is_none()
+        if let Some(at) = &self.at
+            && let Some(interpretation) = &at.interpretation
         {
-            snapshot
-                .vhost(&vhost)
-                .map_err(|error| anyhow::anyhow!("{error}. Choose with --vhost"))?;
+            render::remark("note", interpretation);
         }
-        if let Some((keys, explainer)) = self.keys.zip(explainer.as_ref()) {
-            let survey = explainer
-                .survey(&vhost, &exchange.into(), &keys.into(), &headers)
-                .map_err(anyhow::Error::msg)?;
-            self.format
-                .print(&survey, |out| render::survey::write(out, &survey))?;
-            return Ok(Exit::of(
-                !survey.dropped.is_empty(),
-                survey.undecided.is_empty() && gaps.is_empty(),
-            ));
-        }
-        let message = Message {
-            exchange: exchange.as_bytes(),
-            routing_key: routing_key.as_bytes(),
-            headers: &headers,
+        let command = ExplainCommand {
+            source,
+            message,
+            keys: self.keys.map(Name::from),
+            intended: self.queue.map(Name::from),
+            batch: self.batch,
+            time: self.at.map(|at| at.time),
+            history: self.history,
+            format: self.format,
         };
-        let (explanation, was_whole) = oracle.explain(
-            self.at,
-            &Question {
-                vhost: &vhost,
-                message,
-                intended,
-            },
-        )?;
-        self.format.print(&explanation, |out| {
-            render::explain::write(out, &explanation, self.queue.as_deref())
+        command.run().await
+    }
+}
+
+impl ExplainCommand {
+    async fn run(&self) -> Result<Exit> {
+        let mut past = self.open_history()?;
+        let snapshot = self.read_present(past.as_ref()).await?;
+        let vhost = self.choose_vhost(snapshot.as_ref(), past.as_mut())?;
+        let mut is_complete = true;
+        if let Some(snapshot) = &snapshot {
+            print_gaps_and_notes(snapshot, &vhost);
+            is_complete = !has_gaps(snapshot, Scope::everything().in_vhost(&vhost));
+        }
+        let explainer = snapshot.as_ref().map(Explainer::new);
+        let mut answerer = Answerer::new(explainer.as_ref(), past, self.time);
+
+        if let Some(path) = &self.batch {
+            let batch_explainer = BatchExplainer {
+                answerer,
+                default_vhost: &vhost,
+                default_queue: self.intended.as_deref(),
+                format: self.format.format,
+            };
+            return batch_explainer.run(Batch::open(path)?, snapshot.as_ref());
+        }
+        if let Some(snapshot) = &snapshot {
+            require_vhost(snapshot, &vhost)?;
+        }
+        let exit = match (&self.keys, &explainer) {
+            (Some(pattern), Some(explainer)) => self.explain_pattern(explainer, &vhost, pattern)?,
+            _ => self.explain_message(&mut answerer, &vhost)?,
+        };
+        if exit == Exit::Well && !is_complete {
+            return Ok(Exit::Incomplete);
+        }
+        Ok(exit)
+    }
+
+    /// `--at` needs the history. A batch uses it, if there is one, for the lines that have a time.
+    fn open_history(&self) -> Result<Option<Past>> {
+        let is_wanted = self.time.is_some()
+            || (self.batch.is_some() && (self.history.is_given() || self.broker_has_history()));
+        if !is_wanted {
+            return Ok(None);
+        }
+        Ok(Some(Past::open(&self.history.path(&self.source)?)?))
+    }
+
+    fn broker_has_history(&self) -> bool {
+        let is_live_broker = self.source.broker("").is_ok();
+        is_live_broker
+            && self
+                .history
+                .path(&self.source)
+                .is_ok_and(|path| path.exists())
+    }
+
+    /// The source as it is now. `None` if only the history is used.
+    async fn read_present(&self, past: Option<&Past>) -> Result<Option<Snapshot>> {
+        let only_history_is_named =
+            past.is_some() && self.history.is_given() && !self.source.is_named();
+        if self.time.is_some() || only_history_is_named {
+            return Ok(None);
+        }
+        // Every vhost is read, because the exchange that was meant may be in another one.
+        match self.source.every_vhost().await {
+            Ok(snapshot) => Ok(Some(snapshot)),
+            Err(error) if past.is_some() => {
+                let why = describe(&error);
+                render::remark(
+                    "note",
+                    format_args!("only lines with a time can be answered, from the history: {why}"),
+                );
+                Ok(None)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn choose_vhost(&self, snapshot: Option<&Snapshot>, past: Option<&mut Past>) -> Result<Name> {
+        match (snapshot, past) {
+            (Some(snapshot), _) => Ok(self.source.chosen_vhost(snapshot)),
+            (None, Some(past)) if self.source.vhost.is_none() => past.default_vhost(),
+            (None, _) => Ok(self.source.chosen_vhost(&Snapshot::default())),
+        }
+    }
+
+    fn explain_pattern(
+        &self,
+        explainer: &Explainer<'_>,
+        vhost: &Name,
+        pattern: &Name,
+    ) -> Result<Exit> {
+        let exchange = Name::from(self.message.exchange.as_str());
+        let survey = explainer
+            .survey(vhost, &exchange, pattern, &self.message.headers)
+            .map_err(anyhow::Error::msg)?;
+        self.format
+            .print(&survey, |out| render::survey::write(out, &survey))?;
+        if !survey.dropped.is_empty() {
+            Ok(Exit::Fault)
+        } else if !survey.undecided.is_empty() {
+            Ok(Exit::Incomplete)
+        } else {
+            Ok(Exit::Well)
+        }
+    }
+
+    fn explain_message(&self, answerer: &mut Answerer<'_, '_>, vhost: &Name) -> Result<Exit> {
+        let intended = self.intended.as_ref();
+        let question = Question {
+            vhost,
+            message: self.message.as_message(),
+            intended: self.intended.as_deref(),
+        };
+        let answer = answerer.explain(self.time, &question)?;
+        let explanation = &answer.explanation;
+        self.format.print(explanation, |out| {
+            render::explain::write(out, explanation, intended)
         })?;
-        let may_reach = explanation
-            .candidates
-            .iter()
-            .any(|queue| Some(&**queue) == intended);
-        Ok(match (explanation.outcome, explanation.reaches_intended) {
-            (Outcome::Routed, Some(false)) if may_reach => Exit::Incomplete,
-            (Outcome::Routed, None | Some(true)) if gaps.is_empty() && was_whole => Exit::Well,
-            (Outcome::Routed, None | Some(true)) | (Outcome::Unknown, _) => Exit::Incomplete,
-            _ => Exit::Fault,
-        })
+        match exit_for(explanation, intended) {
+            Exit::Well if !answer.is_complete => Ok(Exit::Incomplete),
+            exit => Ok(exit),
+        }
+    }
+}
+
+fn print_gaps_and_notes(snapshot: &Snapshot, vhost: &Name) {
+    for gap in snapshot
+        .coverage()
+        .gaps(Scope::everything().in_vhost(vhost))
+    {
+        render::remark("not examined", &gap.message);
+    }
+    for note in &snapshot.notes {
+        render::remark("note", note);
+    }
+}
+
+fn has_gaps(snapshot: &Snapshot, scope: Scope<'_>) -> bool {
+    snapshot.coverage().gaps(scope).next().is_some()
+}
+
+/// A vhost that does not exist is an error. One that could not be read gets the outcome `unknown`.
+fn require_vhost(snapshot: &Snapshot, vhost: &Name) -> Result<()> {
+    if let Err(error) = snapshot.vhost(vhost)
+        && !has_gaps(snapshot, Scope::topology().in_vhost(vhost))
+    {
+        bail!("{error}. Choose a vhost with --vhost");
+    }
+    Ok(())
+}
+
+/// The exit code for an explanation of a source without gaps.
+fn exit_for(explanation: &Explanation, intended: Option<&Name>) -> Exit {
+    let may_reach_intended = intended.is_some_and(|queue| explanation.candidates.contains(queue));
+    match explanation.outcome {
+        Outcome::Routed if explanation.reaches_intended != Some(false) => Exit::Well,
+        Outcome::Routed if may_reach_intended => Exit::Incomplete,
+        Outcome::Unknown => Exit::Incomplete,
+        _ => Exit::Fault,
     }
 }

@@ -1,5 +1,7 @@
 //! What `graph` draws, and where.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use crate::support::{data, set, text, unrouted};
@@ -7,20 +9,38 @@ use crate::topology::on;
 
 fn shop() -> Value {
     json!([
-        ["x", "orders", "topic", {"alternate-exchange": "strays"}], ["x", "strays", "fanout"], ["x", "sort", "headers"],
+        ["x", "orders", "topic", {"alternate-exchange": "strays"}],
+        ["x", "strays", "fanout"],
+        ["x", "sort", "headers"],
         ["q", "work", {"x-dead-letter-exchange": "orders"}],
-        ["e", "orders", "sort", "a.#"], ["b", "orders", "work", "a.*"], ["b", "orders", "work", "b.*"], ["b", "sort", "work", "ignored", {"k": 1}],
-        ["b", "strays", "lost", "ignored"], ["b", "amq.topic", "mqtt", "m"], ["e", "amq.direct", "strays", "k"],
+        ["e", "orders", "sort", "a.#"],
+        ["b", "orders", "work", "a.*"],
+        ["b", "orders", "work", "b.*"],
+        ["b", "sort", "work", "ignored", {"k": 1}],
+        ["b", "strays", "lost", "ignored"],
+        ["b", "amq.topic", "mqtt", "m"],
+        ["e", "amq.direct", "strays", "k"],
         ["x", "federation: orders -> far", "x-federation-upstream"],
     ])
 }
 
-fn columns(graph: &Value) -> std::collections::BTreeSet<String> {
-    set(graph["vertices"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|vertex| format!("{} {}", text(&vertex["name"]), vertex["column"])))
+/// Each vertex as `name column`.
+fn columns(graph: &Value) -> BTreeSet<String> {
+    let describe = |vertex: &Value| format!("{} {}", text(&vertex["name"]), vertex["column"]);
+    set(graph["vertices"].as_array().unwrap().iter().map(describe))
+}
+
+/// Each edge as `kind [label]`, followed by `back` if it runs backward.
+fn edges(graph: &Value) -> BTreeSet<String> {
+    let mut descriptions = BTreeSet::new();
+    for edge in graph["edges"].as_array().unwrap() {
+        let mut description = format!("{} [{}]", text(&edge["kind"]), text(&edge["label"]));
+        if edge["backward"] == true {
+            description += " back";
+        }
+        descriptions.insert(description);
+    }
+    descriptions
 }
 
 #[test]
@@ -38,18 +58,10 @@ fn each_vertex_stands_one_column_right_of_its_furthest_predecessor() {
             "mqtt 1"
         ])
     );
-    let edge = |edge: &Value| {
-        format!(
-            "{} [{}]{}",
-            text(&edge["kind"]),
-            text(&edge["label"]),
-            if edge["backward"] == true {
-                " back"
-            } else {
-                ""
-            }
-        )
-    };
+}
+
+#[test]
+fn each_binding_alternate_and_dead_letter_exchange_is_one_edge() {
     let expected = [
         "binding [a.#]",
         "binding [a.*]",
@@ -60,23 +72,21 @@ fn each_vertex_stands_one_column_right_of_its_furthest_predecessor() {
         "alternate [alternate]",
         "dead-letter [dead letters] back",
     ];
-    assert_eq!(
-        set(graph["edges"].as_array().unwrap().iter().map(edge)),
-        set(expected)
-    );
-    assert_eq!(
-        on(&shop(), "graph").run().stdout.matches("<path ").count(),
-        expected.len()
-    );
+    let graph = on(&shop(), "graph").json().exits(0).value();
+    assert_eq!(edges(&graph), set(expected));
+    let svg = on(&shop(), "graph").run().stdout;
+    assert_eq!(svg.matches("<path ").count(), expected.len());
 }
 
 #[test]
 fn options_choose_what_is_drawn() {
-    assert_eq!(
-        columns(&on(&shop(), "graph --through strays").json().value()),
-        set(["strays 0", "lost 1"])
-    );
-    assert!(columns(&on(&shop(), "graph --include-default").json().value()).contains(" 0"));
+    let from_strays = on(&shop(), "graph --through strays").json().value();
+    assert_eq!(columns(&from_strays), set(["strays 0", "lost 1"]));
+
+    // The default exchange has the empty name.
+    let with_default = on(&shop(), "graph --include-default").json().value();
+    assert!(columns(&with_default).contains(" 0"));
+
     on(&shop(), "graph --include-built-in")
         .run()
         .says(&["amq.direct", "federation: orders -&gt; far"]);
@@ -88,63 +98,55 @@ fn options_choose_what_is_drawn() {
 
 #[test]
 fn vhosts_are_never_combined() {
-    let two = |first| {
+    let two_vhosts = |first| {
         json!({"queues": [{"name": "here", "vhost": first}, {"name": "there", "vhost": "b"}]})
             .to_string()
     };
     unrouted("graph --from -")
-        .stdin(two("a"))
+        .stdin(two_vhosts("a"))
         .run()
         .exits(2)
         .says(&["one vhost", "\"a\" and \"b\""]);
-    assert!(
-        !unrouted("graph --from -")
-            .stdin(two("/"))
-            .run()
-            .exits(0)
-            .says(&["never combined"])
-            .stdout
-            .contains("there")
-    );
+    let drawn = unrouted("graph --from -")
+        .stdin(two_vhosts("/"))
+        .run()
+        .exits(0)
+        .says(&["never combined"]);
+    assert!(!drawn.stdout.contains("there"));
 }
 
 #[test]
 fn dead_bindings_are_marked_in_every_format() {
     for format in ["svg", "dot", "mermaid"] {
-        let marks = |state| {
-            unrouted("graph --vhost lab --format")
+        let count_marks = |state| {
+            let drawn = unrouted("graph --vhost lab --format")
                 .args([format])
                 .from([data(&format!("dumps/4.2.5-khepri/{state}"))])
                 .run()
-                .exits(0)
-                .stdout
-                .matches("(dead)")
-                .count()
+                .exits(0);
+            drawn.stdout.matches("(dead)").count()
         };
-        assert_eq!((marks("damaged"), marks("healthy")), (4, 0), "{format}");
+        assert_eq!(count_marks("damaged"), 4, "{format}");
+        assert_eq!(count_marks("healthy"), 0, "{format}");
     }
 }
 
 #[test]
-fn names_stay_text() {
+fn special_characters_in_names_are_escaped_in_every_format() {
     let name = "\"]; <script>&`x`\u{1}";
     let topology = json!([
         ["x", name, "topic"],
         ["b", name, name, name],
         ["e", name, name, "self"]
     ]);
-    let drawn = |format| {
+    let draw = |format| {
         on(&topology, "graph --format")
             .args([format])
             .run()
             .exits(0)
     };
-    assert!(
-        !drawn("svg")
-            .says(&["\\&quot;]; &lt;script&gt;&amp;`x`\\u{1}"])
-            .stdout
-            .contains("<script")
-    );
-    drawn("dot").says(&[r#"label="\\\"]; <script>&amp;`x`\\u{1}""#]);
-    drawn("mermaid").says(&["|\"#92;#34;]#59; #60;script#62;#38;#96;x#96;#92;u{1}\"|"]);
+    let svg = draw("svg").says(&["\\&quot;]; &lt;script&gt;&amp;`x`\\u{1}"]);
+    assert!(!svg.stdout.contains("<script"));
+    draw("dot").says(&[r#"label="\\\"]; <script>&amp;`x`\\u{1}""#]);
+    draw("mermaid").says(&["|\"#92;#34;]#59; #60;script#62;#38;#96;x#96;#92;u{1}\"|"]);
 }

@@ -1,49 +1,81 @@
-//! A queue's type and effective settings, as files give them.
+//! A queue's type and effective settings are worked out from files as the broker would.
 
 use serde_json::{Value, json};
 
 use crate::support::{Ran, Run, Scratch, text, texts, unrouted};
 use crate::topology::{definitions, on};
 
-fn on_version(version: &str, entries: &Value, line: &str) -> Run {
-    let mut file = definitions(entries);
-    file["rabbit_version"] = json!(version);
-    unrouted(line)
+/// Explains a message that the default exchange routes to queue "q".
+const TO_QUEUE: &str = "explain --exchange= --routing-key q";
+
+fn on_file(file: &Value, command: &str) -> Run {
+    unrouted(command)
         .args(["--from"])
         .file("definitions.json", file.to_string())
 }
 
-fn with_default(kind: &str, entries: &Value) -> String {
+fn on_version(version: &str, entries: &Value, command: &str) -> Run {
     let mut file = definitions(entries);
-    file["vhosts"][0]["metadata"] = json!({"default_queue_type": kind});
-    file.to_string()
+    file["rabbit_version"] = json!(version);
+    on_file(&file, command)
 }
 
-const TO_QUEUE: &str = "explain --exchange= --routing-key q";
+/// A definitions file whose vhost has this default queue type.
+fn with_default_type(queue_type: &str, entries: &Value) -> Value {
+    let mut file = definitions(entries);
+    file["vhosts"][0]["metadata"] = json!({"default_queue_type": queue_type});
+    file
+}
 
+/// A definitions file in which queue "q" has the operator policy "cap".
+fn with_operator_policy(definition: &Value, entries: &Value) -> Value {
+    let mut file = definitions(entries);
+    file["parameters"] = json!([{
+        "component": "operator_policy",
+        "vhost": "/",
+        "name": "cap",
+        "value": {"pattern": "^q$", "apply-to": "queues", "priority": 0, "definition": definition},
+    }]);
+    file
+}
+
+/// Queue "q" has a policy that sends its dead letters to queue "morgue", and has one more key.
+fn dead_letter_policy(queue_type: &str, other_key: &str) -> Value {
+    json!([
+        ["q", "q", {"x-queue-type": queue_type}],
+        ["b", "amq.fanout", "morgue", ""],
+        ["p", "net", "^q$", 1, {"dead-letter-exchange": "amq.fanout", other_key: 5}]
+    ])
+}
+
+/// What `explain` says about the first queue that the message reaches.
 fn queue_step(run: Run) -> Value {
     run.json().exits(0).value()["trace"]["queues"][0].clone()
 }
 
 fn remarks(run: Run) -> String {
-    queue_step(run)
-        .get("remarks")
-        .map(texts)
-        .unwrap_or_default()
-        .join("; ")
+    match queue_step(run).get("remarks") {
+        Some(remarks) => texts(remarks).join("; "),
+        None => String::new(),
+    }
 }
 
-fn dead_letter_policy(kind: &str, more: (&str, Value)) -> Value {
-    json!([
-        ["q", "q", {"x-queue-type": kind}],
-        ["b", "amq.fanout", "morgue", ""],
-        ["p", "net", "^q$", 1, {"dead-letter-exchange": "amq.fanout", more.0: more.1}]
-    ])
+fn check_against(held: &Value, expected: &Value) -> Run {
+    on_file(held, "check")
+        .args(["--expect"])
+        .file("wanted.json", expected.to_string())
+}
+
+fn plan_repair(held: &Value, expected_file: &str, expected: &str) -> Ran {
+    on_file(held, "repair --declared-only")
+        .args(["--expect"])
+        .file(expected_file, expected)
+        .run()
 }
 
 #[test]
 fn one_unsupported_key_keeps_the_whole_policy_from_applying() {
-    for (version, kind, key, applies) in [
+    for (version, queue_type, key, applies) in [
         ("4.2.5", "classic", "delivery-limit", false),
         ("4.2.5", "quorum", "delivery-limit", true),
         ("3.9.29", "classic", "delivery-limit", true),
@@ -56,113 +88,82 @@ fn one_unsupported_key_keeps_the_whole_policy_from_applying() {
         ("3.13.7", "classic", "queue-leader-locator", false),
         ("4.0.0-rc.1", "classic", "queue-leader-locator", true),
     ] {
-        let topology = dead_letter_policy(kind, (key, json!(5)));
-        let kept =
-            queue_step(on_version(version, &topology, TO_QUEUE))["dead_letters"]["kept"].clone();
-        assert_eq!(kept, applies, "{version} {kind} {key}");
+        let case = format!("{version} {queue_type} {key}");
+        let topology = dead_letter_policy(queue_type, key);
+        let step = queue_step(on_version(version, &topology, TO_QUEUE));
+        assert_eq!(step["dead_letters"]["kept"], applies, "{case}");
+
         let findings = on_version(version, &topology, "check")
             .json()
             .exits(0)
             .findings("ineffective-policy");
-        assert_eq!(
-            findings.len(),
-            usize::from(!applies),
-            "{version} {kind} {key}"
-        );
+        assert_eq!(findings.len(), if applies { 0 } else { 1 }, "{case}");
         for finding in findings {
-            assert_eq!(
-                [&finding["severity"], &finding["destination"]],
-                ["warning", "q"]
-            );
-            assert!(
-                text(&finding["message"]).contains(&format!("does not support \"{key}\"")),
-                "{finding}"
-            );
+            assert_eq!(finding["severity"], "warning");
+            assert_eq!(finding["destination"], "q");
+            let phrase = format!("does not support \"{key}\"");
+            assert!(text(&finding["message"]).contains(&phrase), "{finding}");
         }
     }
 }
 
 #[test]
 fn explain_names_the_policy_that_would_have_led_to_the_intended_queue() {
-    let cause = |kind| {
-        let topology = dead_letter_policy(kind, ("delivery-limit", json!(5)));
-        on(&topology, TO_QUEUE)
+    let first_cause = |queue_type| {
+        let answer = on(&dead_letter_policy(queue_type, "delivery-limit"), TO_QUEUE)
             .args(["--queue", "morgue"])
             .json()
             .exits(1)
-            .value()["hints"][0]["cause"]
-            .clone()
+            .value();
+        answer["hints"][0]["cause"].clone()
     };
-    assert_eq!(
-        [cause("classic"), cause("quorum")],
-        ["ineffective-policy", "only-dead-lettered"]
-    );
+    assert_eq!(first_cause("classic"), "ineffective-policy");
+    assert_eq!(first_cause("quorum"), "only-dead-lettered");
 }
 
 #[test]
 fn a_policy_that_does_not_apply_hides_nothing_and_ties_with_nothing() {
+    let for_quorum = json!({"dead-letter-exchange": "amq.direct", "delivery-limit": 5});
     for priority in [1, 2] {
         let topology = json!([
             ["q", "q"],
             ["b", "amq.fanout", "morgue", ""],
-            ["p", "for-quorum", "^q$", priority, {"dead-letter-exchange": "amq.direct", "delivery-limit": 5}],
+            ["p", "for-quorum", "^q$", priority, for_quorum],
             ["p", "for-classic", "^q$", 1, {"dead-letter-exchange": "amq.fanout"}]
         ]);
-        assert_eq!(
-            on(&topology, "check").json().exits(0).value()["findings"],
-            json!([])
-        );
-        assert_eq!(
-            queue_step(on(&topology, TO_QUEUE))["dead_letters"]["queues"],
-            json!(["morgue"])
-        );
+        let report = on(&topology, "check").json().exits(0).value();
+        assert_eq!(report["findings"], json!([]));
+        let step = queue_step(on(&topology, TO_QUEUE));
+        assert_eq!(step["dead_letters"]["queues"], json!(["morgue"]));
     }
 }
 
 #[test]
-fn a_wide_pattern_is_only_mentioned_when_the_policy_holds_nothing_for_that_type() {
-    let severity = |other: &str| {
-        let queues = [("q", "quorum"), ("r", other)]
-            .map(|(name, kind)| json!(["q", name, {"x-queue-type": kind}]));
-        let topology = json!([queues[0], queues[1], ["p", "ha", ".*", 0, {"ha-mode": "all"}]]);
-        on_version("3.13.7", &topology, "check")
-            .json()
-            .findings("ineffective-policy")[0]["severity"]
-            .clone()
+fn a_mirroring_policy_is_only_info_for_a_quorum_queue_if_it_serves_classic_queues() {
+    let severity_beside = |other_type: &str| {
+        let topology = json!([
+            ["q", "q", {"x-queue-type": "quorum"}],
+            ["q", "r", {"x-queue-type": other_type}],
+            ["p", "ha", ".*", 0, {"ha-mode": "all"}],
+        ]);
+        let report = on_version("3.13.7", &topology, "check").json();
+        report.findings("ineffective-policy")[0]["severity"].clone()
     };
-    assert_eq!(
-        [severity("classic"), severity("quorum")],
-        ["info", "warning"]
-    );
-}
-
-fn with_operator_policy(definition: &Value, entries: &Value, line: &str) -> Run {
-    let mut file = definitions(entries);
-    let value =
-        json!({"pattern": "^q$", "apply-to": "queues", "priority": 0, "definition": definition});
-    file["parameters"] =
-        json!([{"component": "operator_policy", "vhost": "/", "name": "cap", "value": value}]);
-    unrouted(line)
-        .args(["--from"])
-        .file("definitions.json", file.to_string())
+    assert_eq!(severity_beside("classic"), "info");
+    assert_eq!(severity_beside("quorum"), "warning");
 }
 
 #[test]
-fn an_operator_policy_is_void_in_the_same_way() {
+fn an_unsupported_key_also_keeps_an_operator_policy_from_applying() {
     let queue = json!([["q", "q"]]);
-    let void = json!({"max-length": 5, "delivery-limit": 3});
-    with_operator_policy(&void, &queue, "check")
+    let unsupported = with_operator_policy(&json!({"max-length": 5, "delivery-limit": 3}), &queue);
+    on_file(&unsupported, "check")
         .run()
         .says(&["operator policy \"cap\" does not apply"]);
-    assert!(!remarks(with_operator_policy(&void, &queue, TO_QUEUE)).contains("beyond"));
-    assert!(
-        remarks(with_operator_policy(
-            &json!({"max-length": 5}),
-            &queue,
-            TO_QUEUE
-        ))
-        .contains("beyond 5 messages")
-    );
+    assert!(!remarks(on_file(&unsupported, TO_QUEUE)).contains("beyond"));
+
+    let supported = with_operator_policy(&json!({"max-length": 5}), &queue);
+    assert!(remarks(on_file(&supported, TO_QUEUE)).contains("beyond 5 messages"));
 }
 
 #[test]
@@ -171,128 +172,108 @@ fn each_setting_names_what_sets_it() {
         ["q", "q", {"x-queue-type": "quorum", "x-message-ttl": 10, "x-max-length": 9}],
         ["p", "p", "^q$", 0, {"message-ttl": 20, "max-length": 8, "expires": 60000}]
     ]);
+    let file = with_operator_policy(&json!({"max-length": 7}), &topology);
+    let step = queue_step(on_file(&file, TO_QUEUE));
     assert_eq!(
-        texts(
-            &queue_step(with_operator_policy(
-                &json!({"max-length": 7}),
-                &topology,
-                TO_QUEUE
-            ))["remarks"]
-        ),
+        texts(&step["remarks"]),
         [
             "messages expire after 10 ms (set by an argument)",
-            "beyond 7 messages it pushes out its oldest (set by operator policy \"cap\")",
+            "beyond 7 messages it pushes out its oldest messages (set by operator policy \"cap\")",
             "it is deleted with its messages after 60000 ms without use (set by policy \"p\")",
             "its delivery limit is 20 (set by RabbitMQ's default)",
         ]
     );
 }
 
+fn quorum_remarks(version: &str, arguments: &Value, policy: &Value) -> String {
+    let mut arguments = arguments.clone();
+    arguments["x-queue-type"] = json!("quorum");
+    let topology = json!([["q", "q", arguments], ["p", "p", "^q$", 0, policy]]);
+    remarks(on_version(version, &topology, TO_QUEUE))
+}
+
 #[test]
-fn a_quorum_queue_follows_its_own_rules() {
-    let said = |version, mut arguments: Value, definition: Value| {
-        arguments["x-queue-type"] = json!("quorum");
-        remarks(on_version(
-            version,
-            &json!([["q", "q", arguments], ["p", "p", "^q$", 0, definition]]),
-            TO_QUEUE,
-        ))
+fn a_quorum_queue_has_no_delivery_limit_before_4_0_or_with_a_negative_one() {
+    let nothing = json!({});
+    let negative = json!({"x-delivery-limit": -1});
+    assert_eq!(quorum_remarks("3.13.7", &nothing, &nothing), "");
+    assert_eq!(quorum_remarks("4.2.5", &negative, &nothing), "");
+    let with_policy = quorum_remarks("4.2.5", &negative, &json!({"delivery-limit": 50}));
+    assert!(with_policy.contains("limit is 50"));
+}
+
+#[test]
+fn a_quorum_queue_expires_by_its_policy_before_4_0_and_by_the_smaller_value_since() {
+    let argument = json!({"x-expires": 10});
+    let policy = json!({"expires": 20});
+    assert!(quorum_remarks("3.13.7", &argument, &policy).contains("after 20 ms"));
+    assert!(quorum_remarks("4.2.5", &argument, &policy).contains("after 10 ms"));
+}
+
+#[test]
+fn a_quorum_queue_prefers_its_policys_overflow_and_does_not_know_reject_publish_dlx() {
+    let when_full = |overflow, policy: Value| {
+        let arguments = json!({"x-max-length": 1, "x-overflow": overflow});
+        quorum_remarks("4.2.5", &arguments, &policy)
     };
-    assert_eq!(said("3.13.7", json!({}), json!({})), "");
-    assert_eq!(
-        said("4.2.5", json!({"x-delivery-limit": -1}), json!({})),
-        ""
-    );
-    assert!(
-        said(
-            "4.2.5",
-            json!({"x-delivery-limit": -1}),
-            json!({"delivery-limit": 50})
-        )
-        .contains("limit is 50")
-    );
-    assert!(
-        said("3.13.7", json!({"x-expires": 10}), json!({"expires": 20})).contains("after 20 ms")
-    );
-    assert!(
-        said("4.2.5", json!({"x-expires": 10}), json!({"expires": 20})).contains("after 10 ms")
-    );
-    let limited = |mode| json!({"x-max-length": 1, "x-overflow": mode});
-    assert!(said("4.2.5", limited("reject-publish"), json!({})).contains("it rejects"));
-    assert!(said("4.2.5", limited("reject-publish-dlx"), json!({})).contains("pushes out"));
-    assert!(
-        said(
-            "4.2.5",
-            limited("reject-publish"),
-            json!({"overflow": "drop-head"})
-        )
-        .contains("pushes out")
-    );
+    assert!(when_full("reject-publish", json!({})).contains("it rejects"));
+    assert!(when_full("reject-publish-dlx", json!({})).contains("pushes out"));
+    assert!(when_full("reject-publish", json!({"overflow": "drop-head"})).contains("pushes out"));
 }
 
 #[test]
 fn policies_that_tie_over_a_limit_leave_it_open_whether_the_queue_rejects() {
-    let full = json!({"max-length": 0, "overflow": "reject-publish"});
-    let topology =
-        json!([["q", "q"], ["p", "a", "^q$", 0, full], ["p", "b", "^q$", 0, {"message-ttl": 5}]]);
-    assert_eq!(
-        queue_step(on(&topology, TO_QUEUE))["would_reject"],
-        Value::Null
-    );
+    let topology = json!([
+        ["q", "q"],
+        ["p", "a", "^q$", 0, {"max-length": 0, "overflow": "reject-publish"}],
+        ["p", "b", "^q$", 0, {"message-ttl": 5}],
+    ]);
+    let step = queue_step(on(&topology, TO_QUEUE));
+    assert_eq!(step["would_reject"], Value::Null);
 }
 
 #[test]
-fn an_mqtt_qos_0_queue_takes_no_limits() {
-    let step = |kind| {
-        let definition =
-            json!({"max-length": 0, "overflow": "reject-publish", "dead-letter-exchange": "gone"});
-        let topology = json!([["q", "q", {}, {"type": kind}], ["p", "p", ".*", 0, definition]]);
-        let missing = on(&topology, "check")
-            .json()
-            .findings("missing-dead-letter-exchange")
-            .len();
-        (
-            queue_step(on(&topology, TO_QUEUE))["would_reject"].clone(),
-            missing,
-        )
-    };
-    assert_eq!(step("rabbit_mqtt_qos0_queue"), (json!(false), 0));
-    assert_eq!(step("classic"), (json!(true), 1));
+fn an_mqtt_qos_0_queue_ignores_limits_and_dead_letter_settings() {
+    let policy =
+        json!({"max-length": 0, "overflow": "reject-publish", "dead-letter-exchange": "gone"});
+    for (queue_type, obeys_policy) in [("rabbit_mqtt_qos0_queue", false), ("classic", true)] {
+        let topology = json!([["q", "q", {}, {"type": queue_type}], ["p", "p", ".*", 0, policy]]);
+        let step = queue_step(on(&topology, TO_QUEUE));
+        assert_eq!(step["would_reject"], obeys_policy, "{queue_type}");
+        let report = on(&topology, "check").json();
+        let findings = report.findings("missing-dead-letter-exchange");
+        assert_eq!(findings.len(), usize::from(obeys_policy), "{queue_type}");
+    }
 }
 
 #[test]
 fn a_queue_without_a_type_has_its_vhosts_default() {
-    let void = |default, overrides: Value| {
-        let topology =
-            json!([["q", "q", {}, overrides], ["p", "p", "^q$", 0, {"delivery-limit": 5}]]);
-        let check =
-            unrouted("check --from").file("definitions.json", with_default(default, &topology));
-        check.json().findings("ineffective-policy").len()
+    // A delivery limit is an ineffective policy for a classic queue, but not for a quorum queue.
+    let ineffective_policies = |default_type, fields: Value| {
+        let topology = json!([["q", "q", {}, fields], ["p", "p", "^q$", 0, {"delivery-limit": 5}]]);
+        let report = on_file(&with_default_type(default_type, &topology), "check").json();
+        report.findings("ineffective-policy").len()
     };
-    assert_eq!(void("quorum", json!({})), 0);
-    assert_eq!(void("undefined", json!({})), 1);
-    for classic in [
+    assert_eq!(ineffective_policies("quorum", json!({})), 0);
+    assert_eq!(ineffective_policies("undefined", json!({})), 1);
+    for makes_it_classic in [
         json!({"durable": false}),
         json!({"auto_delete": true}),
         json!({"type": "classic"}),
     ] {
-        assert_eq!(void("quorum", classic), 1);
+        assert_eq!(ineffective_policies("quorum", makes_it_classic), 1);
     }
-}
-
-fn plan(held: &str, name: &str, expected: &str) -> Ran {
-    unrouted("repair --declared-only --from")
-        .file("held.json", held)
-        .args(["--expect"])
-        .file(name, expected)
-        .run()
 }
 
 #[test]
 fn the_plan_shows_type_and_durability() {
-    let held = with_default("quorum", &json!([]));
-    let wanted = json!([["q", "a"], ["q", "b", {}, {"durable": false}], ["q", "c", {"x-queue-type": "stream"}]]);
-    plan(&held, "wanted.json", &definitions(&wanted).to_string()).says(&[
+    let held = with_default_type("quorum", &json!([]));
+    let wanted = definitions(&json!([
+        ["q", "a"],
+        ["q", "b", {}, {"durable": false}],
+        ["q", "c", {"x-queue-type": "stream"}],
+    ]));
+    plan_repair(&held, "wanted.json", &wanted.to_string()).says(&[
         "queue \"a\" (durable, quorum by the vhost's default)",
         "queue \"b\" (transient, classic)",
         "queue \"c\" (durable, stream)",
@@ -301,30 +282,20 @@ fn the_plan_shows_type_and_durability() {
 
 #[test]
 fn a_queue_is_not_declared_while_file_and_broker_disagree_about_the_default() {
-    let held = with_default("classic", &json!([]));
-    let ran = plan(
-        &held,
-        "wanted.json",
-        &with_default("quorum", &json!([["q", "a"]])),
-    );
-    assert!(
-        !ran.exits(1)
-            .says(&["different default types"])
-            .stdout
-            .contains("PLAN")
-    );
+    let held = with_default_type("classic", &json!([]));
+    let wanted = with_default_type("quorum", &json!([["q", "a"]]));
+    let ran = plan_repair(&held, "wanted.json", &wanted.to_string())
+        .exits(1)
+        .says(&["different default types"]);
+    assert!(!ran.stdout.contains("PLAN"));
 }
 
 #[test]
 fn an_expected_queue_without_a_type_is_compared_under_the_brokers_default() {
-    let check = |kind| {
-        let held = with_default("quorum", &json!([["q", "q", {"x-queue-type": kind}]]));
-        let expected = definitions(&json!([["q", "q"]])).to_string();
-        unrouted("check --from")
-            .file("held.json", held)
-            .args(["--expect"])
-            .file("wanted.json", expected)
-            .run()
+    let expected = definitions(&json!([["q", "q"]]));
+    let check = |queue_type| {
+        let held = with_default_type("quorum", &json!([["q", "q", {"x-queue-type": queue_type}]]));
+        check_against(&held, &expected).run()
     };
     check("quorum").exits(0);
     check("classic").exits(1).says(&[
@@ -342,12 +313,8 @@ fn the_topology_operators_queue_is_durable_and_its_vhost_has_a_default() {
         manifest("Queue", "{name: a}"),
         manifest("Queue", "{name: b, durable: false}"),
     ];
-    plan(
-        &definitions(&json!([])).to_string(),
-        "wanted.yaml",
-        &manifests.join("---\n"),
-    )
-    .says(&[
+    let held = definitions(&json!([]));
+    plan_repair(&held, "wanted.yaml", &manifests.join("---\n")).says(&[
         "queue \"a\" (durable, quorum by the vhost's default)",
         "queue \"b\" (transient, classic)",
     ]);
@@ -355,65 +322,58 @@ fn the_topology_operators_queue_is_durable_and_its_vhost_has_a_default() {
 
 #[test]
 fn only_a_file_that_is_named_for_operator_policies_holds_them() {
-    let origin = |path: &str| {
+    let policies =
+        json!([{"vhost": "/", "name": "p", "pattern": "^q$", "definition": {"max-length": 5}}]);
+    let queues = definitions(&json!([["q", "q"]]));
+    let remarks_with_policies_in = |path: &str| {
         let scratch = Scratch::new();
-        let policy =
-            json!({"vhost": "/", "name": "p", "pattern": "^q$", "definition": {"max-length": 5}});
-        let policies = scratch.write(path, json!([policy]).to_string());
-        let queues = scratch.write("queues.json", definitions(&json!([["q", "q"]])).to_string());
-        remarks(unrouted(TO_QUEUE).from([policies, queues]))
+        let files = [
+            scratch.write(path, policies.to_string()),
+            scratch.write("queues.json", queues.to_string()),
+        ];
+        remarks(unrouted(TO_QUEUE).from(files))
     };
     for path in [
         "operator/policies.json",
         "operator-policies/policies.json",
         "topology-operator-policies.json",
     ] {
-        assert!(origin(path).contains("set by policy"), "{path}");
+        let remarks = remarks_with_policies_in(path);
+        assert!(remarks.contains("set by policy"), "{path}");
     }
     for path in ["operator-policies.json", "dump/list_operator_policies.json"] {
-        assert!(origin(path).contains("set by operator policy"), "{path}");
+        let remarks = remarks_with_policies_in(path);
+        assert!(remarks.contains("set by operator policy"), "{path}");
     }
 }
 
 #[test]
 fn a_transient_exchange_is_a_risk_only_where_the_store_may_be_mnesia() {
     let topology = json!([["x", "x", "topic", {}, {"durable": false}], ["b", "x", "q", "k"]]);
-    let severities = |version| {
-        let findings = on_version(version, &topology, "check")
-            .json()
-            .findings("transient-exchange");
+    let severities = |version| -> Value {
+        let report = on_version(version, &topology, "check").json();
+        let findings = report.findings("transient-exchange").into_iter();
         findings
-            .iter()
-            .map(|finding| text(&finding["severity"]).to_owned())
-            .collect::<Vec<_>>()
-            .join("")
+            .map(|finding| finding["severity"].clone())
+            .collect()
     };
-    assert_eq!(
-        ["3.13.7", "4.1.3", "4.2.5", "4.3.5"].map(severities),
-        ["warning", "warning", "info", ""]
-    );
+    assert_eq!(severities("3.13.7"), json!(["warning"]));
+    assert_eq!(severities("4.1.3"), json!(["warning"]));
+    assert_eq!(severities("4.2.5"), json!(["info"]));
+    assert_eq!(severities("4.3.5"), json!([]));
 }
 
 #[test]
 fn a_queue_that_is_older_than_its_vhosts_default_matches_an_export_that_states_no_type() {
+    let export = with_default_type("quorum", &json!([["q", "q"]]));
     let check = |arguments: Value| {
-        let expected = with_default("quorum", &json!([["q", "q"]]));
-        let mut held: Value = serde_json::from_str(&expected).unwrap();
+        let mut held = export.clone();
         held["queues"][0]["type"] = json!("classic");
         held["queues"][0]["node"] = json!("rabbit@a");
         held["queues"][0]["arguments"] = arguments;
-        unrouted("check --from")
-            .file("held.json", held.to_string())
-            .args(["--expect"])
-            .file("export.json", expected)
-            .json()
+        check_against(&held, &export).json()
     };
     check(json!({})).exits(0);
-    assert_eq!(
-        check(json!({"x-queue-type": "classic"}))
-            .exits(1)
-            .findings("different-queue")
-            .len(),
-        1
-    );
+    let declared_as_classic = check(json!({"x-queue-type": "classic"})).exits(1);
+    assert_eq!(declared_as_classic.findings("different-queue").len(), 1);
 }

@@ -1,32 +1,36 @@
-//! Direct replies in a snapshot that did not tell them from drops.
+//! Snapshots of format 1 count direct replies as dropped messages, and `check` allows for that.
 
 use serde_json::{Value, json};
 
 use crate::support::{read, unrouted};
 
+/// The severity and cause of each `losing-messages` finding, for an exchange with five drops.
+fn findings_for_drops(version: &str, exchange: &str) -> Value {
+    let mut snapshot: Value = serde_json::from_str(&read("format-1/snapshot.json")).unwrap();
+    let vhost = snapshot["vhosts"][0][0].clone();
+    let flow = json!({"published": 5, "drops": {"dropped": 5, "returned": 0}, "routed": []});
+    snapshot["traffic"] = json!([null, [[[vhost, exchange], flow]]]);
+    snapshot["rabbitmq_version"] = json!(version);
+    unrouted("check --from -")
+        .stdin(snapshot.to_string())
+        .json()
+        .findings("losing-messages")
+        .iter()
+        .map(|finding| json!([finding["severity"], finding["cause"]]))
+        .collect()
+}
+
 #[test]
-fn an_older_snapshots_drops_on_the_default_exchange_may_be_replies() {
-    let cause = |version, exchange| {
-        let mut snapshot: Value = serde_json::from_str(&read("format-1/snapshot.json")).unwrap();
-        let flow = json!({"published": 5, "drops": {"dropped": 5, "returned": 0}, "routed": []});
-        snapshot["traffic"] = json!([null, [[[snapshot["vhosts"][0][0], exchange], flow]]]);
-        snapshot["rabbitmq_version"] = json!(version);
-        let findings = unrouted("check --from -")
-            .stdin(snapshot.to_string())
-            .json()
-            .findings("losing-messages");
-        findings
-            .iter()
-            .map(|finding| json!([finding["severity"], finding["cause"]]))
-            .collect::<Vec<_>>()
-    };
-    assert_eq!(cause("3.13.7", ""), [json!(["info", "possible-replies"])]);
+fn drops_on_the_default_exchange_may_be_replies_before_4_2() {
     assert_eq!(
-        cause("3.13.7", "amq.match"),
-        [json!(["warning", "no-matching-binding"])]
+        findings_for_drops("3.13.7", ""),
+        json!([["info", "possible-replies"]])
     );
-    assert_eq!(
-        cause("4.2.5", ""),
-        [json!(["warning", "no-matching-binding"])]
-    );
+}
+
+#[test]
+fn drops_on_another_exchange_or_from_4_2_are_real() {
+    let real_drops = json!([["warning", "no-matching-binding"]]);
+    assert_eq!(findings_for_drops("3.13.7", "amq.match"), real_drops);
+    assert_eq!(findings_for_drops("4.2.5", ""), real_drops);
 }

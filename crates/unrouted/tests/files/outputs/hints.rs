@@ -1,4 +1,4 @@
-//! The wording of each hint.
+//! Provokes every cause of a hint, and pins the wording of the first hint of each in a snapshot.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,6 +8,7 @@ use super::{manual, with_alarm, with_partition, with_queue_down};
 use crate::support::{Run, data, read, set, text, unrouted};
 use crate::topology::on;
 
+/// Asks one question as a batch, because a line of a batch can hold any header and vhost.
 fn ask(source: Run, question: &Value) -> Run {
     source
         .args(["--batch"])
@@ -27,124 +28,128 @@ fn public_reports() -> Vec<Run> {
     let names: BTreeSet<String> = folders
         .map(|folder| folder.unwrap().file_name().into_string().unwrap())
         .collect();
-    let run = |name: &String| {
-        let mut case: Value =
-            serde_json::from_str(&read(&format!("reports/{name}/case.json"))).unwrap();
-        case["queue"] = case["intended_queue"].clone();
-        ask(
-            unrouted("explain").from([data(&format!("reports/{name}/definitions.json"))]),
-            &case,
-        )
-    };
-    names.iter().map(run).collect()
+    let mut runs = Vec::new();
+    for name in names {
+        let case = read(&format!("reports/{name}/case.json"));
+        let mut question: Value = serde_json::from_str(&case).unwrap();
+        question["queue"] = question["intended_queue"].clone();
+        let definitions = data(&format!("reports/{name}/definitions.json"));
+        runs.push(ask(unrouted("explain").from([definitions]), &question));
+    }
+    runs
 }
 
-fn small_topologies() -> Vec<Run> {
-    let bound = |key| json!([["b", "amq.topic", "q", key]]);
-    let to_topic = |key| message("amq.topic", key);
-    let report = json!([["b", "amq.match", "q", "", {"format": "pdf"}]]);
-    let with_headers =
-        |headers| json!({"exchange": "amq.match", "routing_key": "", "headers": headers});
-    let alternate =
-        |name| json!([["x", "x", "direct", {"alternate-exchange": name}], ["b", "x", "q", "k"]]);
-    let net = |definition: Value| {
-        json!([
+fn ask_about(topology: &Value, question: &Value) -> Run {
+    ask(on(topology, "explain"), question)
+}
+
+/// Queue "q" is bound to `amq.topic` with this key.
+fn topic_binding(key: &str) -> Value {
+    json!([["b", "amq.topic", "q", key]])
+}
+
+fn wrong_keys() -> Vec<Run> {
+    let ask_key = |binding, key| ask_about(&topic_binding(binding), &message("amq.topic", key));
+    vec![
+        ask_key("orders.#", "order.created"),
+        ask_key("orders.*", "Orders.eu"),
+        ask_key("a.*.c", "a.c"),
+        ask_key("order*", "order.created"),
+        ask_key("orders.#", "something.else.entirely"),
+    ]
+}
+
+fn wrong_names() -> Vec<Run> {
+    let orders = topic_binding("orders.#");
+    let bad_copy = json!({"exchange": "amq.topic", "routing_key": "k", "headers": {"CC": "x"}});
+    let bad_vhost = json!({"vhost": "nowhere", "exchange": "amq.topic", "routing_key": "k"});
+    let unbound_queue = json!([["b", "amq.topic", "q", "a"], ["q", "other"]]);
+    vec![
+        ask_about(&orders, &message("amq.topik", "orders.eu")),
+        ask_about(&orders, &message("invoices", "k")),
+        ask_about(&orders, &message("amq.fanout", "k")),
+        ask_about(&orders, &bad_copy),
+        ask_about(&orders, &bad_vhost),
+        ask_about(&unbound_queue, &meant_for("other", "amq.topic", "a")),
+        ask_about(&json!([["q", "orders"]]), &message("", "ordres")),
+        ask_about(&topic_binding("a"), &meant_for("gone", "amq.topic", "a")),
+    ]
+}
+
+fn wrong_headers() -> Vec<Run> {
+    let ask_headers = |arguments: Value, headers: Value| {
+        let topology = json!([["b", "amq.match", "q", "", arguments]]);
+        let question = json!({"exchange": "amq.match", "routing_key": "", "headers": headers});
+        ask_about(&topology, &question)
+    };
+    vec![
+        ask_headers(json!({"format": "pdf"}), json!({"Format": "pdf"})),
+        ask_headers(json!({"format": "pdf"}), json!({"format": "PDF"})),
+        ask_headers(json!({"format": "pdf"}), json!({"size": "a4"})),
+        ask_headers(json!({"x-match": "any"}), json!({"size": "a4"})),
+    ]
+}
+
+fn dead_ends() -> Vec<Run> {
+    let internal = json!([["x", "inner", "fanout", {}, {"internal": true}]]);
+    let second_hop = json!([
+        ["e", "amq.topic", "amq.direct", "#"],
+        ["b", "amq.direct", "q", "unrelated"]
+    ]);
+    let dangling = json!([["e", "amq.topic", "gone", "#"]]);
+    let cycle = json!([
+        ["e", "amq.topic", "amq.fanout", "#"],
+        ["e", "amq.fanout", "amq.topic", ""]
+    ]);
+    let plugin = json!([["x", "odd", "x-unknown"], ["b", "odd", "q", ""]]);
+    vec![
+        ask_about(&internal, &message("inner", "k")),
+        ask_about(&second_hop, &message("amq.topic", "h.1")),
+        ask_about(&dangling, &message("amq.topic", "k")),
+        ask_about(&cycle, &message("amq.topic", "k")),
+        ask_about(&plugin, &message("odd", "k")),
+    ]
+}
+
+fn failed_fallbacks() -> Vec<Run> {
+    let with_alternate = |name| {
+        let topology = json!([
+            ["x", "x", "direct", {"alternate-exchange": name}],
+            ["b", "x", "q", "k"],
+        ]);
+        ask_about(&topology, &message("x", "unknown"))
+    };
+    let with_queue_policy = |definition: Value| {
+        let topology = json!([
             ["q", "work"],
             ["b", "amq.fanout", "morgue", ""],
-            ["p", "net", "^work$", 1, definition]
-        ])
+            ["p", "net", "^work$", 1, definition],
+        ]);
+        ask_about(&topology, &meant_for("morgue", "", "work"))
     };
-    let dead_letter = meant_for("morgue", "", "work");
-    let cases = [
-        (bound("orders.#"), to_topic("order.created")),
-        (bound("orders.*"), to_topic("Orders.eu")),
-        (bound("a.*.c"), to_topic("a.c")),
-        (bound("order*"), to_topic("order.created")),
-        (bound("orders.#"), to_topic("something.else.entirely")),
-        (bound("orders.#"), message("amq.topik", "orders.eu")),
-        (bound("orders.#"), message("invoices", "k")),
-        (bound("orders.#"), message("amq.fanout", "k")),
-        (
-            bound("orders.#"),
-            json!({"exchange": "amq.topic", "routing_key": "k", "headers": {"CC": "x"}}),
-        ),
-        (
-            bound("orders.#"),
-            json!({"vhost": "nowhere", "exchange": "amq.topic", "routing_key": "k"}),
-        ),
-        (
-            json!([["b", "amq.topic", "q", "a"], ["q", "other"]]),
-            meant_for("other", "amq.topic", "a"),
-        ),
-        (json!([["q", "orders"]]), message("", "ordres")),
-        (bound("a"), meant_for("gone", "amq.topic", "a")),
-        (report.clone(), with_headers(json!({"Format": "pdf"}))),
-        (report.clone(), with_headers(json!({"format": "PDF"}))),
-        (report, with_headers(json!({"size": "a4"}))),
-        (
-            json!([["b", "amq.match", "q", "", {"x-match": "any"}]]),
-            with_headers(json!({"size": "a4"})),
-        ),
-        (
-            json!([["x", "inner", "fanout", {}, {"internal": true}]]),
-            message("inner", "k"),
-        ),
-        (
-            json!([
-                ["e", "amq.topic", "amq.direct", "#"],
-                ["b", "amq.direct", "q", "unrelated"]
-            ]),
-            to_topic("h.1"),
-        ),
-        (json!([["e", "amq.topic", "gone", "#"]]), to_topic("k")),
-        (
-            json!([
-                ["e", "amq.topic", "amq.fanout", "#"],
-                ["e", "amq.fanout", "amq.topic", ""]
-            ]),
-            to_topic("k"),
-        ),
-        (
-            json!([["x", "odd", "x-unknown"], ["b", "odd", "q", ""]]),
-            message("odd", "k"),
-        ),
-        (alternate("gone"), message("x", "unknown")),
-        (alternate("amq.direct"), message("x", "unknown")),
-        (
-            net(json!({"dead-letter-exchange": "amq.fanout"})),
-            dead_letter.clone(),
-        ),
-        (
-            net(json!({"dead-letter-exchange": "amq.fanout", "delivery-limit": 5})),
-            dead_letter,
-        ),
-    ];
-    cases
-        .iter()
-        .map(|(topology, question)| ask(on(topology, "explain"), question))
-        .collect()
+    vec![
+        with_alternate("gone"),
+        with_alternate("amq.direct"),
+        with_queue_policy(json!({"dead-letter-exchange": "amq.fanout"})),
+        with_queue_policy(json!({"dead-letter-exchange": "amq.fanout", "delivery-limit": 5})),
+    ]
 }
 
-fn with_routing_tables() -> Vec<Run> {
-    let dump = |name: &str, key| {
-        ask(
-            unrouted("explain --vhost lab").from([data(&format!("dumps/{name}"))]),
-            &meant_for("other", "events", key),
-        )
-    };
-    let mut runs = vec![
-        dump("3.13.7-mnesia/damaged", "m.event.x"),
-        dump("3.13.7-mnesia/damaged", "old.key"),
-        ask(
-            unrouted("explain --vhost lab").from([data("dumps/4.3.0-khepri/healthy")]),
-            &message("amq.topic", ""),
-        ),
-    ];
+fn wrong_routing_tables() -> Vec<Run> {
+    let dump = |name| unrouted("explain --vhost lab").from([data(&format!("dumps/{name}"))]);
+    let damaged = "3.13.7-mnesia/damaged";
+    vec![
+        ask(dump(damaged), &meant_for("other", "events", "m.event.x")),
+        ask(dump(damaged), &meant_for("other", "events", "old.key")),
+        ask(dump("4.3.0-khepri/healthy"), &message("amq.topic", "")),
+    ]
+}
+
+fn troubled_clusters() -> Vec<Run> {
+    let mut runs = Vec::new();
     for snapshot in [with_alarm(), with_partition(), with_queue_down("3.10.8")] {
-        runs.push(ask(
-            unrouted("explain --from -").stdin(snapshot.to_string()),
-            &meant_for("refunds", "jobs", "k"),
-        ));
+        let source = unrouted("explain --from -").stdin(snapshot.to_string());
+        runs.push(ask(source, &meant_for("refunds", "jobs", "k")));
     }
     runs
 }
@@ -156,18 +161,26 @@ fn documented_causes() -> BTreeSet<String> {
         .lines()
         .skip_while(|line| *line != "| About | Causes |")
         .take_while(|line| !line.is_empty());
+    // Every second piece between backticks is inside a pair of them.
     set(rows.flat_map(|row| row.split('`').skip(1).step_by(2)))
 }
 
 #[test]
 fn the_wording_of_each_hint() {
+    let runs = [
+        public_reports(),
+        wrong_keys(),
+        wrong_names(),
+        wrong_headers(),
+        dead_ends(),
+        failed_fallbacks(),
+        wrong_routing_tables(),
+        troubled_clusters(),
+    ];
     let mut first_of_each = BTreeMap::new();
-    for run in public_reports()
-        .into_iter()
-        .chain(small_topologies())
-        .chain(with_routing_tables())
-    {
-        for hint in run.json().value()["hints"].as_array().into_iter().flatten() {
+    for run in runs.into_iter().flatten() {
+        let answer = run.json().value();
+        for hint in answer["hints"].as_array().into_iter().flatten() {
             first_of_each
                 .entry(text(&hint["cause"]).to_owned())
                 .or_insert_with(|| text(&hint["message"]).to_owned());

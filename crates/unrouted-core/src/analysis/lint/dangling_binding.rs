@@ -1,50 +1,57 @@
-//! A binding from or to something that is not declared.
+//! Finds bindings whose source or destination is not declared.
 
-use super::{Rule, Subject};
+use super::context::LintContext;
 use crate::model::finding::Finding;
 use crate::model::name::Name;
+use crate::model::rule::Rule;
 use crate::model::topology::{Binding, Destination};
 
-pub(super) const RULE: Rule = Rule {
-    id: "dangling-binding",
-    check,
-};
+const ADVICE: &str = "Declare what is missing, or remove the binding. RabbitMQ refuses to import \
+                      a binding without its exchange or its queue.";
 
-fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    let vhost = subject.vhost;
-    // On a live broker the lists are read one after another, so only a second look tells this from a busy client.
-    let is_settled = |source: &Name, binding: &Binding| {
-        let is_confirmed = subject
-            .audit
-            .recheck_of(source, binding)
-            .is_some_and(|recheck| !recheck.changed);
-        subject.snapshot.taken_at.is_none()
-            || (is_confirmed && !subject.audit.is_one_sided(source, binding))
-    };
+pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
+    let is_missing = |end: &Destination| context.vhost.has(end) == Some(false);
     let mut findings = Vec::new();
-    for (source, bindings) in &vhost.bindings {
-        let missing_source = Some(Destination::exchange(source.clone()))
-            .filter(|source| vhost.has(source) == Some(false));
+    for (source, bindings) in &context.vhost.bindings {
+        let source_end = Destination::exchange(source.clone());
+        let is_source_missing = is_missing(&source_end);
         for binding in bindings {
-            let missing = missing_source.as_ref().or(Some(&binding.destination)
-                .filter(|destination| vhost.has(destination) == Some(false)));
-            let Some(missing) = missing.filter(|_| is_settled(source, binding)) else {
+            let missing = if is_source_missing {
+                &source_end
+            } else if is_missing(&binding.destination) {
+                &binding.destination
+            } else {
                 continue;
             };
-            let message = format!("binding {binding} needs {missing}, which is not declared");
-            let advice = "Declare it, or remove the binding. A broker refuses to import a binding that lacks one of its ends.";
-            let details = subject.unless_unexported(if missing.is_queue() {
-                vhost.known.queues
-            } else {
-                vhost.known.exchanges
-            });
-            findings.push(Finding {
-                details,
-                ..subject
-                    .warning(&RULE, message, advice)
-                    .at_binding(source, binding)
-            });
+            if is_certain(context, source, binding) {
+                findings.push(describe(context, binding, missing).at_binding(source, binding));
+            }
         }
     }
     findings
+}
+
+/// A live broker's lists are read one after another, so a busy client can make a binding seem to
+/// dangle. There, only a second look is proof.
+fn is_certain(context: &LintContext<'_, '_>, source: &Name, binding: &Binding) -> bool {
+    let is_from_files = context.snapshot.taken_at.is_none();
+    if is_from_files {
+        return true;
+    }
+    let recheck = context.audit.recheck_of(source, binding);
+    let is_confirmed = recheck.is_some_and(|recheck| !recheck.changed);
+    is_confirmed && !context.audit.is_one_sided(source, binding)
+}
+
+fn describe(context: &LintContext<'_, '_>, binding: &Binding, missing: &Destination) -> Finding {
+    let known = context.vhost.known;
+    let extent = if missing.is_queue() {
+        known.queues
+    } else {
+        known.exchanges
+    };
+    let message = format!("binding {binding} needs {missing}, which is not declared");
+    context
+        .warning(Rule::DanglingBinding, message, ADVICE)
+        .with_export_caveat(extent)
 }

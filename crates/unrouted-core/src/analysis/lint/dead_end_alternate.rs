@@ -1,31 +1,41 @@
-//! An alternate exchange from which no queue can be reached catches nothing.
+//! Finds alternate exchanges that lead to no queue, and so keep no message.
 
-use super::subject::{grouped, named};
-use super::{Rule, Subject};
+use std::collections::BTreeMap;
+
+use super::context::LintContext;
 use crate::model::finding::Finding;
+use crate::model::name::Name;
+use crate::model::phrase::named;
+use crate::model::rule::Rule;
 
-pub(super) const RULE: Rule = Rule {
-    id: "dead-end-alternate",
-    check,
-};
-
-fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    let dead_ends = subject
-        .alternates
+pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
+    let mut exchanges_by_alternate = BTreeMap::<&Name, Vec<&Name>>::new();
+    for setting in &context.alternates {
+        if context.is_dead_end(setting.alternate) {
+            let exchanges = exchanges_by_alternate.entry(setting.alternate).or_default();
+            exchanges.push(setting.exchange);
+        }
+    }
+    exchanges_by_alternate
         .iter()
-        .filter(|(_, alternate, _)| subject.is_dead_end(alternate));
-    let finding = |(alternate, exchanges): (_, Vec<_>)| {
-        let message = format!(
-            "the alternate exchange {alternate} of {} leads to no queue, so unroutable messages are dropped",
-            named("exchange", &exchanges)
-        );
-        let advice = "Bind a queue to it. As an alternate, the default exchange does not route by queue name.";
-        subject
-            .warning(&RULE, message, advice)
-            .at_exchange(exchanges[0])
-    };
-    grouped(dead_ends.map(|(exchange, alternate, _)| (*alternate, *exchange)))
-        .into_iter()
-        .map(finding)
+        .map(|(alternate, exchanges)| describe(context, alternate, exchanges))
         .collect()
+}
+
+fn describe(context: &LintContext<'_, '_>, alternate: &Name, exchanges: &[&Name]) -> Finding {
+    let message = format!(
+        "the alternate exchange {alternate} of {} leads to no queue, so unroutable messages are \
+         dropped",
+        named("exchange", exchanges)
+    );
+    let advice = if alternate.is_empty() {
+        "Use another alternate exchange, and bind a queue to it. The default exchange does not \
+         route by queue name when it is an alternate exchange."
+            .to_owned()
+    } else {
+        format!("Bind a queue to exchange {alternate}.")
+    };
+    context
+        .warning(Rule::DeadEndAlternate, message, advice)
+        .at_exchange(exchanges[0])
 }

@@ -1,31 +1,41 @@
-//! What is dead-lettered to an exchange that leads to no queue is dropped, and no counter of unroutable messages moves.
+//! Finds dead-letter exchanges that lead to no queue.
+//!
+//! RabbitMQ drops such dead letters, and does not count them as unroutable.
 
-use super::subject::{grouped, named};
-use super::{Rule, Subject};
+use std::collections::BTreeMap;
+
+use super::context::LintContext;
 use crate::model::finding::Finding;
+use crate::model::name::Name;
+use crate::model::phrase::named;
+use crate::model::rule::Rule;
 
-pub(super) const RULE: Rule = Rule {
-    id: "dead-end-dead-letter-exchange",
-    check,
-};
-
-fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    let dead_ends = subject
-        .dead_letters
+pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
+    let mut queues_by_exchange = BTreeMap::<&Name, Vec<&Name>>::new();
+    for target in &context.dead_letter_targets {
+        // The default exchange routes by queue name, so it needs no binding.
+        if !target.exchange.is_empty() && context.is_dead_end(target.exchange) {
+            queues_by_exchange
+                .entry(target.exchange)
+                .or_default()
+                .push(target.queue);
+        }
+    }
+    queues_by_exchange
         .iter()
-        .filter(|target| !target.exchange.is_empty() && subject.is_dead_end(target.exchange));
-    let finding = |(exchange, queues): (_, Vec<_>)| {
-        let message = format!(
-            "the dead-letter exchange {exchange} of {} leads to no queue, so what is dead-lettered is dropped",
-            named("queue", &queues)
-        );
-        subject
-            .warning(&RULE, message, "Bind a queue to it.")
-            .at_exchange(exchange)
-            .at_queues(&queues)
-    };
-    grouped(dead_ends.map(|target| (target.exchange, target.queue)))
-        .into_iter()
-        .map(finding)
+        .map(|(exchange, queues)| describe(context, exchange, queues))
         .collect()
+}
+
+fn describe(context: &LintContext<'_, '_>, exchange: &Name, queues: &[&Name]) -> Finding {
+    let message = format!(
+        "the dead-letter exchange {exchange} of {} leads to no queue, so dead-lettered messages \
+         are dropped",
+        named("queue", queues)
+    );
+    let advice = format!("Bind a queue to exchange {exchange}.");
+    context
+        .warning(Rule::DeadEndDeadLetterExchange, message, advice)
+        .at_exchange(exchange)
+        .at_queues(queues)
 }

@@ -1,60 +1,59 @@
-//! Whatever is published to an exchange that leads to no queue is unroutable.
+//! Finds exchanges that lead to no queue, so that every message to them is unroutable.
 //!
-//! An exchange whose subscribers come and go looks like this between them, so it takes a binding that shows an
-//! intent to make it a warning.
+//! An exchange whose subscribers come and go often has no bindings. So this is a warning only if
+//! a binding from or to the exchange shows that messages are meant to pass through it.
 
-use super::{Rule, Subject};
+use std::collections::BTreeSet;
+
+use super::context::LintContext;
 use crate::model::finding::{Finding, Severity};
 use crate::model::name::Name;
+use crate::model::rule::Rule;
 
-pub(super) const RULE: Rule = Rule {
-    id: "dead-end-exchange",
-    check,
-};
+const ADVICE: &str = "Bind a queue to the exchange. If nobody needs the exchange, delete it, so \
+                      that a publisher gets an error instead of losing messages.";
 
-fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    let mut fed: Vec<&Name> = subject
-        .vhost
-        .all_bindings()
-        .filter(|(_, b)| !b.destination.is_queue())
-        .map(|(_, b)| &b.destination.name)
-        .collect();
-    // Their own rules report these.
-    let mut nets: Vec<&Name> = subject
-        .alternates
-        .iter()
-        .map(|(_, alternate, _)| *alternate)
-        .chain(subject.dead_letters.iter().map(|t| t.exchange))
-        .collect();
-    fed.sort();
-    nets.sort();
-    let finding = |name: &Name| {
-        let (severity, why) = match (
-            fed.binary_search(&name).is_ok(),
-            subject.vhost.bindings.contains_key(name),
-        ) {
-            (true, _) => (Severity::Warning, "though other exchanges route into it"),
-            (false, true) => (Severity::Warning, "since its bindings end at exchanges"),
-            (false, false) if name.is_empty() || name.starts_with(b"amq.") => return None,
-            (false, false) => (Severity::Info, "since it has no bindings"),
+pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
+    let mut bound_to = BTreeSet::<&Name>::new();
+    for (_, binding) in context.vhost.all_bindings() {
+        if !binding.destination.is_queue() {
+            bound_to.insert(&binding.destination.name);
+        }
+    }
+    // Alternate exchanges and dead-letter exchanges have rules of their own.
+    let mut reported_elsewhere = BTreeSet::<&Name>::new();
+    reported_elsewhere.extend(context.alternates.iter().map(|setting| setting.alternate));
+    reported_elsewhere.extend(
+        context
+            .dead_letter_targets
+            .iter()
+            .map(|target| target.exchange),
+    );
+
+    let mut findings = Vec::new();
+    for name in context.vhost.exchanges.keys() {
+        if !context.is_dead_end(name) || reported_elsewhere.contains(name) {
+            continue;
+        }
+        let is_built_in = name.is_empty() || name.starts_with(b"amq.");
+        let (severity, reason) = if bound_to.contains(name) {
+            (
+                Severity::Warning,
+                "although other exchanges route messages to it",
+            )
+        } else if context.vhost.bindings.contains_key(name) {
+            (
+                Severity::Warning,
+                "because its bindings end at other exchanges",
+            )
+        } else if is_built_in {
+            continue;
+        } else {
+            (Severity::Info, "because it has no bindings")
         };
-        let message = format!("exchange {name} leads to no queue, {why}");
-        Some(
-            subject
-                .finding(
-                    &RULE,
-                    severity,
-                    message,
-                    "Bind a queue, or delete the exchange so that a publish to it fails loudly.",
-                )
-                .at_exchange(name),
-        )
-    };
-    subject
-        .vhost
-        .exchanges
-        .keys()
-        .filter(|name| subject.is_dead_end(name) && nets.binary_search(name).is_err())
-        .filter_map(finding)
-        .collect()
+        let message = format!("exchange {name} leads to no queue, {reason}");
+        let finding = context.finding(Rule::DeadEndExchange, severity, message, ADVICE);
+        findings.push(finding.at_exchange(name));
+    }
+    findings
 }

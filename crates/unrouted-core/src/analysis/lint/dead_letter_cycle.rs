@@ -1,136 +1,161 @@
-//! Dead letters that come back to a queue they have left.
+//! Finds dead letters that come back to a queue that they have left.
 //!
-//! The broker drops such a message unless a rejection was part of the round. A round with both a queue that
-//! expires and one that does not is the usual way to retry, and is only mentioned.
+//! RabbitMQ drops such a message unless a consumer rejected it somewhere in the cycle. A cycle in
+//! which only some queues have a TTL is the usual way to retry, so it has severity `info`.
 
 use std::collections::BTreeSet;
 
-use super::{Rule, Subject};
+use super::context::LintContext;
 use crate::analysis::audit::witness;
 use crate::model::digraph::cycles;
 use crate::model::finding::{Finding, Severity};
 use crate::model::name::Name;
+use crate::model::rule::Rule;
 use crate::model::topology::Destination;
 use crate::model::value::Table;
-use crate::routing::route::{DECLARED, Message};
+use crate::routing::dead_letter::DeadLetterTarget;
+use crate::routing::route::{DECLARED, Message, Router};
 
-pub(super) const RULE: Rule = Rule {
-    id: "dead-letter-cycle",
-    check,
-};
-
-/// How many of a queue's keys are followed.
+/// For how many of a queue's bindings a message is followed.
 const MOST_KEYS: usize = 20;
 
-fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    let router = subject.router;
-    // Where a dead letter goes depends on its key, so a step is a queue and the key of a message in it.
-    let starts = subject.dead_letters.iter().flat_map(|target| {
-        let bindings = if target.key.is_some() {
-            &[]
-        } else {
-            router.bindings_to(&Destination::queue(target.queue.clone()))
-        };
-        if bindings.len() > MOST_KEYS {
-            subject.give_up(&RULE);
-        }
-        let keys = bindings
+/// A message in a queue. Its routing key decides where it goes as a dead letter.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct QueuedMessage {
+    queue: Name,
+    key: Name,
+}
+
+pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut reported_delay_queues = BTreeSet::new();
+    for cycle in queue_cycles(context) {
+        let with_ttl: Vec<Name> = cycle
             .iter()
-            .take(MOST_KEYS)
-            .filter_map(|(source, binding)| {
-                Some(
-                    witness::candidates(router.kind(source), binding)
-                        .into_iter()
-                        .next()?
-                        .key,
-                )
-            });
-        let keys: Vec<Name> = keys.collect();
-        // A queue without bindings is published to by its name.
-        let keys = if keys.is_empty() {
-            vec![target.queue.clone()]
-        } else {
-            keys
-        };
-        keys.into_iter().map(|key| (target.queue.clone(), key))
-    });
-    let next = |(queue, key): &(Name, Name)| {
-        let Some(target) = router.dead_letter_target(queue) else {
-            return Vec::new();
-        };
-        let letter = target.letter(&Message {
-            exchange: b"",
-            routing_key: key,
-            headers: &Table::default(),
-        });
-        letter
-            .route(router, &DECLARED)
-            .queues
-            .into_iter()
-            .map(|next| (next.clone(), letter.key.clone()))
-            .collect()
-    };
-    let mut rounds: Vec<Vec<Name>> = cycles(starts, next)
-        .into_iter()
-        .map(|steps| steps.into_iter().map(|(queue, _)| queue).collect())
-        .collect();
-    for round in &mut rounds {
-        let first = (0..round.len())
-            .min_by_key(|place| &round[*place])
-            .unwrap_or_default();
-        round.rotate_left(first);
-    }
-    rounds.sort();
-    rounds.dedup();
-    // Many work queues share one queue in which their messages wait, and one word on that is enough.
-    let mut waiting_rooms = BTreeSet::new();
-    rounds.retain(|round| {
-        let expiring: Vec<Name> = round
-            .iter()
-            .filter(|queue| expires(subject, queue))
+            .filter(|queue| context.has_ttl(queue))
             .cloned()
             .collect();
-        expiring.is_empty() || expiring.len() == round.len() || waiting_rooms.insert(expiring)
+        let kind = CycleKind::of(&cycle, &with_ttl);
+        // Many work queues can share one delay queue for retries. One finding is enough for them.
+        if kind == CycleKind::Retry && !reported_delay_queues.insert(with_ttl) {
+            continue;
+        }
+        findings.push(describe(context, &cycle, kind));
+    }
+    findings
+}
+
+/// Each cycle once, starting with the queue whose name sorts first.
+fn queue_cycles(context: &LintContext<'_, '_>) -> BTreeSet<Vec<Name>> {
+    let mut starts = Vec::new();
+    for target in &context.dead_letter_targets {
+        for key in example_keys(context, target) {
+            starts.push(QueuedMessage {
+                queue: target.queue.clone(),
+                key,
+            });
+        }
+    }
+
+    let mut found = BTreeSet::new();
+    for cycle in cycles(starts, |message| {
+        after_dead_lettering(context.router, message)
+    }) {
+        let mut queues: Vec<Name> = cycle.into_iter().map(|message| message.queue).collect();
+        let first = (0..queues.len()).min_by_key(|position| &queues[*position]);
+        queues.rotate_left(first.unwrap_or_default());
+        found.insert(queues);
+    }
+    found
+}
+
+/// Routing keys that the messages in a queue may have.
+fn example_keys(context: &LintContext<'_, '_>, target: &DeadLetterTarget<'_>) -> Vec<Name> {
+    // A dead-letter routing key replaces the message's key, so any one key will do.
+    if target.key.is_some() {
+        return vec![target.queue.clone()];
+    }
+    let router = context.router;
+    let bindings = router.bindings_to(&Destination::queue(target.queue.clone()));
+    if bindings.len() > MOST_KEYS {
+        context.mark_unfinished(&[Rule::DeadLetterCycle]);
+    }
+    let mut keys = Vec::new();
+    for (source, binding) in bindings.iter().take(MOST_KEYS) {
+        if let Some(example) = witness::simplest(router.kind(source), binding) {
+            keys.push(example.key);
+        }
+    }
+    if keys.is_empty() {
+        // Clients publish to such a queue through the default exchange, with its name as the key.
+        keys.push(target.queue.clone());
+    }
+    keys
+}
+
+fn after_dead_lettering(router: &Router<'_>, message: &QueuedMessage) -> Vec<QueuedMessage> {
+    let Some(target) = router.dead_letter_target(&message.queue) else {
+        return Vec::new();
+    };
+    let letter = target.letter(&Message {
+        exchange: b"",
+        routing_key: &message.key,
+        headers: &Table::default(),
     });
-    rounds
-        .iter()
-        .map(|round| describe(subject, round))
+    let queues = letter.route(router, &DECLARED).queues;
+    queues
+        .into_iter()
+        .map(|queue| QueuedMessage {
+            queue: queue.clone(),
+            key: letter.key.clone(),
+        })
         .collect()
 }
 
-fn expires(subject: &Subject<'_, '_>, queue: &Name) -> bool {
-    subject.has_ttl(queue)
+#[derive(Clone, Copy, PartialEq)]
+enum CycleKind {
+    EveryQueueHasTtl,
+    NoQueueHasTtl,
+    Retry,
 }
 
-fn describe(subject: &Subject<'_, '_>, round: &[Name]) -> Finding {
-    let path: Vec<String> = round
-        .iter()
-        .chain(round.first())
-        .map(Name::to_string)
-        .collect();
-    let (severity, consequence, advice) =
-        match round.iter().filter(|queue| expires(subject, queue)).count() {
-            all if all == round.len() => (
-                Severity::Warning,
-                "a message that expires all the way round is dropped",
-                "End the path in a queue without a time to live.",
-            ),
-            0 => (
-                Severity::Warning,
-                "a message that is always rejected circles without a pause",
-                "End the path in a queue without a dead-letter exchange.",
-            ),
-            _ => (
-                Severity::Info,
-                "this is how retries are made",
-                "Make sure that the consumer gives up after some rounds.",
-            ),
-        };
+impl CycleKind {
+    fn of(queues: &[Name], queues_with_ttl: &[Name]) -> Self {
+        if queues_with_ttl.len() == queues.len() {
+            Self::EveryQueueHasTtl
+        } else if queues_with_ttl.is_empty() {
+            Self::NoQueueHasTtl
+        } else {
+            Self::Retry
+        }
+    }
+}
+
+fn describe(context: &LintContext<'_, '_>, cycle: &[Name], kind: CycleKind) -> Finding {
+    let (severity, consequence, advice) = match kind {
+        CycleKind::EveryQueueHasTtl => (
+            Severity::Warning,
+            "so a message that expires in each of these queues is dropped",
+            "Dead-letter one of these queues to a queue that has no message TTL.",
+        ),
+        CycleKind::NoQueueHasTtl => (
+            Severity::Warning,
+            "so a message that is always rejected loops without a pause",
+            "Dead-letter one of these queues to a queue that has no dead-letter exchange.",
+        ),
+        CycleKind::Retry => (
+            Severity::Info,
+            "which is the usual way to retry a message",
+            "Make sure that the consumer stops retrying after some attempts.",
+        ),
+    };
+    let mut path: Vec<String> = cycle.iter().map(Name::to_string).collect();
+    path.push(cycle[0].to_string());
     let message = format!(
-        "dead letters go round in a cycle, {}: {consequence}",
+        "dead-lettered messages move in a cycle of queues, {}, {consequence}",
         path.join(" -> ")
     );
-    subject
-        .finding(&RULE, severity, message, advice)
-        .at_queues(&[&round[0]])
+    context
+        .finding(Rule::DeadLetterCycle, severity, message, advice)
+        .at_queues(&[&cycle[0]])
 }

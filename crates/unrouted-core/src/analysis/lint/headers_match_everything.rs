@@ -1,49 +1,43 @@
-//! With `x-match: all` and nothing to compare, a headers binding takes every message.
+//! Finds headers bindings that match every message, because `x-match: all` has nothing to compare.
 
-use super::{Rule, Subject};
+use super::context::LintContext;
 use crate::model::finding::{Finding, Severity};
-use crate::model::topology::ExchangeType;
+use crate::model::rule::Rule;
+use crate::model::topology::{Binding, ExchangeType};
 use crate::routing::route::headers::{Mode, conditions, skipped};
 
-pub(super) const RULE: Rule = Rule {
-    id: "headers-match-everything",
-    check,
-};
+pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (source, binding) in context.bindings_of(&[ExchangeType::Headers]) {
+        let has_condition = conditions(&binding.arguments).next().is_some();
+        if !has_condition && !Mode::of(&binding.arguments).any {
+            findings.push(describe(context, binding).at_binding(source, binding));
+        }
+    }
+    findings
+}
 
-fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    let is_open = |arguments| !Mode::of(arguments).any && conditions(arguments).next().is_none();
-    let open = subject
-        .bindings_of(&[ExchangeType::Headers])
-        .filter(|(_, binding)| is_open(&binding.arguments));
-    open.map(|(source, binding)| {
-        let (why, advice) = match skipped(&binding.arguments).next() {
-            Some((name, _)) => (
-                format!("{name} starts with `x-` and is skipped"),
-                "Use `x-match: all-with-x`, or rename the header.",
-            ),
-            None if binding.key.is_empty() => (
-                "it has no condition".to_owned(),
-                "Add a condition, unless it is meant as a catch-all.",
-            ),
-            None => (
-                "it has no condition, and a headers exchange ignores the key".to_owned(),
-                "Put the condition in the arguments.",
-            ),
-        };
-        // With nothing at all written on it, it is more likely a deliberate catch-all.
-        let severity = if binding.key.is_empty() && binding.arguments.is_empty() {
-            Severity::Info
-        } else {
-            Severity::Warning
-        };
-        subject
-            .finding(
-                &RULE,
-                severity,
-                format!("binding {binding} matches every message: {why}"),
-                advice,
-            )
-            .at_binding(source, binding)
-    })
-    .collect()
+fn describe(context: &LintContext<'_, '_>, binding: &Binding) -> Finding {
+    let (reason, advice) = match skipped(&binding.arguments).next() {
+        Some((name, _)) => (
+            format!("RabbitMQ ignores the header {name}, which starts with `x-`"),
+            "Bind with `x-match: all-with-x` instead, or rename the header.",
+        ),
+        None if binding.key.is_empty() => (
+            "it has no header to compare".to_owned(),
+            "Add a header to the binding's arguments, unless it should get every message.",
+        ),
+        None => (
+            "it has no header to compare, and a headers exchange ignores the key".to_owned(),
+            "Put the header and its value in the binding's arguments, not in its key.",
+        ),
+    };
+    // A binding with no key and no arguments is probably meant to get every message.
+    let severity = if binding.key.is_empty() && binding.arguments.is_empty() {
+        Severity::Info
+    } else {
+        Severity::Warning
+    };
+    let message = format!("binding {binding} matches every message: {reason}");
+    context.finding(Rule::HeadersMatchEverything, severity, message, advice)
 }

@@ -1,55 +1,52 @@
-//! A headers binding that no message can satisfy.
+//! Finds headers bindings that no message can match.
 
-use super::{Rule, Subject};
+use super::context::LintContext;
 use crate::model::finding::Finding;
-use crate::model::topology::ExchangeType;
-use crate::model::value::Table;
+use crate::model::rule::Rule;
+use crate::model::topology::{Binding, ExchangeType};
 use crate::routing::route::headers::{Mode, conditions, skipped};
 
-pub(super) const RULE: Rule = Rule {
-    id: "headers-match-nothing",
-    check,
-};
-
-fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    let finding = |(source, binding): (_, &crate::model::topology::Binding)| {
-        let (why, advice) = why_nothing(&binding.arguments)?;
-        Some(
-            subject
-                .warning(
-                    &RULE,
-                    format!("binding {binding} matches no message: {why}"),
-                    advice,
-                )
-                .at_binding(source, binding),
-        )
-    };
-    subject
-        .bindings_of(&[ExchangeType::Headers])
-        .filter_map(finding)
-        .collect()
+pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (source, binding) in context.bindings_of(&[ExchangeType::Headers]) {
+        if let Some(finding) = check_binding(context, binding) {
+            findings.push(finding.at_binding(source, binding));
+        }
+    }
+    findings
 }
 
-fn why_nothing(arguments: &Table) -> Option<(String, &'static str)> {
-    let (all, blind_copies) = (
-        conditions(arguments).count(),
-        conditions(arguments)
-            .filter(|(name, _)| name == "BCC")
-            .count(),
-    );
-    match (Mode::of(arguments).any, skipped(arguments).next()) {
-        (true, Some((name, _))) if all == 0 => Some((
-            format!("{name} starts with `x-` and is skipped"),
-            "Use `x-match: any-with-x`, or rename the header.",
-        )),
-        (true, None) if all == 0 => Some((
-            "`x-match: any` needs a condition".into(),
-            "Add one, or use `x-match: all` to take everything.",
-        )),
-        (any, _) if blind_copies > 0 && (!any || blind_copies == all) => Some((
-            "the broker removes BCC before a binding sees it".into(),
-            "Match on another header.",
-        )),
-        _ => None,
+fn check_binding(context: &LintContext<'_, '_>, binding: &Binding) -> Option<Finding> {
+    let warning = |reason: &str, advice: &str| {
+        let message = format!("binding {binding} matches no message: {reason}");
+        context.warning(Rule::HeadersMatchNothing, message, advice)
+    };
+    let arguments = &binding.arguments;
+    let one_match_is_enough = Mode::of(arguments).any;
+    let all_conditions = conditions(arguments).count();
+    let bcc_conditions = conditions(arguments)
+        .filter(|(name, _)| name == "BCC")
+        .count();
+
+    if one_match_is_enough && all_conditions == 0 {
+        return Some(match skipped(arguments).next() {
+            Some((name, _)) => warning(
+                &format!("RabbitMQ ignores the header {name}, which starts with `x-`"),
+                "Bind with `x-match: any-with-x` instead, or rename the header.",
+            ),
+            None => warning(
+                "`x-match: any` needs at least one header to compare",
+                "Add a header to the binding's arguments, or use `x-match: all` to get every \
+                 message.",
+            ),
+        });
     }
+    let has_another_way_to_match = one_match_is_enough && bcc_conditions < all_conditions;
+    if bcc_conditions > 0 && !has_another_way_to_match {
+        return Some(warning(
+            "RabbitMQ removes the BCC header before it compares headers",
+            "Match on another header.",
+        ));
+    }
+    None
 }

@@ -1,47 +1,79 @@
-//! Only one policy applies to an object. It hides the others even where it has nothing to say itself.
+//! Finds policies whose routing setting is lost because another policy has a higher priority.
+//!
+//! Only one policy applies to an object. It hides the others even if it lacks their settings.
 
-use super::subject::grouped;
-use super::{Rule, Subject};
+use std::collections::BTreeMap;
+
+use super::context::LintContext;
 use crate::model::finding::{Finding, Involved, ShortList};
 use crate::model::name::Name;
 use crate::model::phrase::list;
+use crate::model::rule::Rule;
+use crate::model::topology::Destination;
 use crate::routing::policy::DEAD_LETTER_KEY;
 
-pub(super) const RULE: Rule = Rule {
-    id: "hidden-policy",
-    check,
-};
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct HiddenSetting<'a> {
+    /// The policy that has the setting.
+    hidden: &'a Name,
+    /// The policy that applies.
+    winner: &'a Name,
+    setting: &'static str,
+}
 
-fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    let hidden = subject
-        .routing_settings()
-        .filter(|(.., key)| *key != DEAD_LETTER_KEY)
-        .filter_map(|(name, object, key)| {
-            let (hidden, winner) = subject
-                .router
-                .policies
-                .hidden(object, key)
-                .filter(|(hidden, winner)| hidden.priority < winner.priority)?;
-            Some(((&hidden.name, &winner.name, key.policy), name))
-        });
-    let finding = |((hidden, winner, setting), objects): ((&Name, &Name, &str), Vec<_>)| {
-        let involved = Involved::HiddenPolicy {
-            hidden: hidden.clone(),
-            winner: winner.clone(),
-            setting: setting.into(),
-            objects: ShortList::of(&objects),
-        };
-        let message = format!(
-            "policy {winner} hides policy {hidden}, so \"{setting}\" is not set for {}",
-            list(objects)
-        );
-        subject
-            .warning(
-                &RULE,
-                message,
-                "If that is not meant, add the setting to the policy with the higher priority.",
-            )
-            .involving(involved)
+pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
+    let mut affected = BTreeMap::<HiddenSetting<'_>, Vec<Destination>>::new();
+    for setting in context.contested_settings() {
+        if setting.key == DEAD_LETTER_KEY {
+            continue;
+        }
+        // Equal priorities are reported by `policy-tie`.
+        if let Some((hidden, winner)) = context.router.policies.hidden(setting.object, setting.key)
+            && hidden.priority < winner.priority
+        {
+            let hidden_setting = HiddenSetting {
+                hidden: &hidden.name,
+                winner: &winner.name,
+                setting: setting.key.policy,
+            };
+            affected
+                .entry(hidden_setting)
+                .or_default()
+                .push(setting.owner);
+        }
+    }
+    affected
+        .into_iter()
+        .map(|(hidden_setting, objects)| describe(context, hidden_setting, &objects))
+        .collect()
+}
+
+fn describe(
+    context: &LintContext<'_, '_>,
+    hidden_setting: HiddenSetting<'_>,
+    objects: &[Destination],
+) -> Finding {
+    let HiddenSetting {
+        hidden,
+        winner,
+        setting,
+    } = hidden_setting;
+    let message = format!(
+        "\"{setting}\" is not set for {}, because policy {winner} has a higher priority and hides \
+         policy {hidden}",
+        list(objects)
+    );
+    let advice = format!(
+        "If the setting is needed, add \"{setting}\" to policy {winner}. RabbitMQ applies only \
+         the policy with the highest priority."
+    );
+    let involved = Involved::HiddenPolicy {
+        hidden: hidden.clone(),
+        winner: winner.clone(),
+        setting: setting.into(),
+        objects: ShortList::of(objects),
     };
-    grouped(hidden).into_iter().map(finding).collect()
+    context
+        .warning(Rule::HiddenPolicy, message, advice)
+        .involving(involved)
 }

@@ -1,105 +1,132 @@
-//! A policy with one key that a queue's type does not support does not apply to that queue at all.
+//! Finds policies that match a queue's name and still do not apply to it.
+//!
+//! If the queue's type does not support one of a policy's keys, RabbitMQ skips the whole policy.
 
-use super::subject::{grouped, named};
-use super::{Rule, Subject};
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::context::LintContext;
 use crate::model::finding::{Finding, Involved, Severity, ShortList};
 use crate::model::name::Name;
-use crate::model::phrase::list;
+use crate::model::phrase::{agree, list, list_or, named};
+use crate::model::rule::Rule;
 use crate::routing::policy::{Ineffective, Object, PolicyKind};
 
-pub(super) const RULE: Rule = Rule {
-    id: "ineffective-policy",
-    check,
-};
+/// The queues of one type to which one policy does not apply.
+struct SkippedPolicy<'a> {
+    /// Why it does not apply to the first queue. The reason is the same for the others.
+    reason: Ineffective<'a>,
+    queues: Vec<&'a Name>,
+    /// The policy's supported keys that one of the queues does not get from another policy.
+    lost: BTreeSet<&'a Name>,
+}
 
-fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    let mut cases = Vec::new();
-    for (name, queue) in &subject.vhost.queues {
-        for case in subject
-            .router
-            .policies
-            .ineffective(Object::queue(name, queue, subject.vhost))
-        {
-            // A policy for each type, with the same pattern, is how a mixed vhost is meant to be set up.
-            if !case.is_replaced() {
-                cases.push((
-                    (case.policy_kind, &case.policy.name, case.queue_type.name()),
-                    (name, case),
-                ));
+pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
+    let mut skipped_policies = BTreeMap::new();
+    for (name, queue) in &context.vhost.queues {
+        let object = Object::queue(name, queue, context.vhost);
+        for reason in context.router.policies.ineffective(object) {
+            // One policy for each queue type, all with the same pattern, is the right way to set
+            // up a vhost with several types.
+            if reason.is_replaced() {
+                continue;
             }
+            let group = (
+                reason.policy_kind,
+                &reason.policy.name,
+                reason.queue_type.name(),
+            );
+            let lost = reason.lost.clone();
+            let skipped = skipped_policies.entry(group).or_insert(SkippedPolicy {
+                reason,
+                queues: Vec::new(),
+                lost: BTreeSet::new(),
+            });
+            skipped.queues.push(name);
+            skipped.lost.extend(lost);
         }
     }
-    grouped(cases)
-        .into_values()
-        .map(|cases| describe(subject, &cases))
+    skipped_policies
+        .values()
+        .map(|skipped| skipped.finding(context))
         .collect()
 }
 
-/// The cases share their policy and their queue type.
-fn describe(subject: &Subject<'_, '_>, cases: &[(&Name, Ineffective<'_>)]) -> Finding {
-    let queues: Vec<&Name> = cases.iter().map(|(queue, _)| *queue).collect();
-    let case = &cases[0].1;
-    let kind = case.queue_type;
-    let unsupported = list(&case.unsupported);
-    let mut message = format!(
-        "{} {} does not apply to {}, because a {kind} queue does not support {unsupported}",
-        case.policy_kind,
-        case.policy.name,
-        named("queue", &queues),
-    );
-    let mut lost: Vec<&Name> = cases
-        .iter()
-        .flat_map(|(_, case)| &case.lost)
-        .copied()
-        .collect();
-    lost.sort();
-    lost.dedup();
-    if !lost.is_empty() {
-        message += &format!(", so it does not set {} either", list(&lost));
-    }
-    // With nothing in it for this type, a policy that serves other queues only has a wide pattern.
-    let severity = if lost.is_empty() && fits_some_queue(subject, case) {
-        Severity::Info
-    } else {
-        Severity::Warning
-    };
-    let advice = if lost.is_empty() {
-        "If these queues need the setting, they need another type. If not, narrow the policy's pattern.".to_owned()
-    } else {
-        format!(
-            "Give the {kind} queues their own {} without {unsupported}. Check its values first: a limit or a TTL \
-             also removes messages that are already in a queue.",
-            case.policy_kind
-        )
-    };
-    let mut finding = subject
-        .finding(&RULE, severity, message, advice)
-        .at_queues(&queues);
-    if queues.len() > 1 {
-        finding = finding.involving(Involved::IneffectivePolicy {
-            policy: case.policy.name.clone(),
-            is_operator_policy: case.policy_kind == PolicyKind::Operator,
-            queues: ShortList::of(queues),
-            queue_type: kind.name().into(),
-            unsupported: ShortList::of(case.unsupported.iter().copied()),
-            lost: ShortList::of(lost),
-        });
-    }
-    if subject.router.policies.release.is_none() {
-        finding.details.push(
-            "The source does not say its RabbitMQ version, so the newest one's rules were used."
-                .into(),
+impl SkippedPolicy<'_> {
+    fn finding(&self, context: &LintContext<'_, '_>) -> Finding {
+        // If these queues lose nothing and others use the policy, its pattern is only too wide.
+        let severity = if self.lost.is_empty() && self.fits_some_queue(context) {
+            Severity::Info
+        } else {
+            Severity::Warning
+        };
+        let mut finding = context.finding(
+            Rule::IneffectivePolicy,
+            severity,
+            self.message(),
+            self.advice(),
         );
+        if context.router.policies.release.is_none() {
+            let caveat = "The RabbitMQ version is not known, so the rules of the newest version \
+                          were used.";
+            finding.details.push(caveat.into());
+        }
+        if self.queues.len() == 1 {
+            finding.at_queues(&self.queues)
+        } else {
+            finding.involving(self.involved())
+        }
     }
-    finding
-}
 
-fn fits_some_queue(subject: &Subject<'_, '_>, case: &Ineffective<'_>) -> bool {
-    subject.vhost.queues.iter().any(|(name, queue)| {
-        subject.router.policies.fits(
-            case.policy_kind,
-            case.policy,
-            Object::queue(name, queue, subject.vhost),
+    fn message(&self) -> String {
+        let reason = &self.reason;
+        let mut message = format!(
+            "{} {} does not apply to {}, because a {} queue does not support {}",
+            reason.policy_kind,
+            reason.policy.name,
+            named("queue", &self.queues),
+            reason.queue_type,
+            list_or(&reason.unsupported)
+        );
+        if !self.lost.is_empty() {
+            message += &format!(", so it does not set {} either", list_or(&self.lost));
+        }
+        message
+    }
+
+    fn advice(&self) -> String {
+        let reason = &self.reason;
+        let unsupported = list(&reason.unsupported);
+        if self.lost.is_empty() {
+            let needs = agree(self.queues.len(), "this queue needs", "these queues need");
+            return format!(
+                "If {needs} {unsupported}, use another queue type. If not, make the policy's \
+                 pattern narrower."
+            );
+        }
+        format!(
+            "Give the {} queues their own {} without {unsupported}. Check its values first: a \
+             limit or a TTL also removes messages that are already in a queue.",
+            reason.queue_type, reason.policy_kind
         )
-    })
+    }
+
+    fn involved(&self) -> Involved {
+        let reason = &self.reason;
+        Involved::IneffectivePolicy {
+            policy: reason.policy.name.clone(),
+            is_operator_policy: reason.policy_kind == PolicyKind::Operator,
+            queues: ShortList::of(self.queues.iter().copied()),
+            queue_type: reason.queue_type.name().into(),
+            unsupported: ShortList::of(reason.unsupported.iter().copied()),
+            lost: ShortList::of(self.lost.iter().copied()),
+        }
+    }
+
+    fn fits_some_queue(&self, context: &LintContext<'_, '_>) -> bool {
+        let policies = &context.router.policies;
+        context.vhost.queues.iter().any(|(name, queue)| {
+            let object = Object::queue(name, queue, context.vhost);
+            policies.fits(self.reason.policy_kind, self.reason.policy, object)
+        })
+    }
 }

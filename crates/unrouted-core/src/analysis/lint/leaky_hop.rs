@@ -1,96 +1,123 @@
-//! A binding to another exchange that passes on keys which that exchange routes nowhere: all of them, or some.
+//! Finds hops after which messages reach no queue. A hop is a binding to another exchange.
+//!
+//! A hop is *impassable* if that is so for all of its keys, and *leaky* if for some.
 
-use super::{Rule, Subject};
+use super::context::LintContext;
 use crate::model::finding::{Finding, Severity};
-use crate::model::topology::ExchangeType;
+use crate::model::name::Name;
+use crate::model::rule::Rule;
+use crate::model::topology::{Binding, ExchangeType};
 use crate::model::value::Table;
 use crate::routing::keyset::{Answer, Goal, Keys, Network, Query};
 
-pub(super) const IMPASSABLE: Rule = Rule {
-    id: "impassable-hop",
-    check,
-};
-/// Reported by the other's search.
-pub(super) const LEAKY: Rule = Rule {
-    id: "leaky-hop",
-    check: |_| Vec::new(),
-};
+const BOTH_RULES: &[Rule] = &[Rule::ImpassableHop, Rule::LeakyHop];
 
-/// Being only advice, the rules give up where they would slow a check down.
+// These rules are only advice, so they stop at limits that keep a check fast.
 const MOST_BINDINGS: usize = 2_000_000;
 const MOST_UNDECIDED: usize = 3;
 
-fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    let (network, headers) = (Network::declared(subject.router), Table::default());
-    let (mut findings, mut examined, mut undecided) = (Vec::new(), 0, 0);
-    for (source, hop) in subject
-        .vhost
-        .all_bindings()
-        .filter(|(_, binding)| !binding.destination.is_queue())
-    {
-        let (kind, target) = (subject.router.kind(source), &hop.destination.name);
-        let behind = network.downstream([target.clone()]);
-        examined += behind
-            .iter()
-            .map(|exchange| 1 + subject.vhost.bindings_from(exchange).len())
-            .sum::<usize>();
-        if examined > MOST_BINDINGS || undecided >= MOST_UNDECIDED {
-            subject.give_up(&IMPASSABLE);
-            subject.give_up(&LEAKY);
-            break;
-        }
-        let reads_headers = behind
-            .iter()
-            .any(|exchange| subject.router.kind(exchange) == Some(ExchangeType::Headers));
-        if kind.is_none()
-            || reads_headers
-            || !subject.router.knows(target)
-            || subject.is_dead_end(target)
-        {
+enum HopResult {
+    Fine,
+    Impassable,
+    /// This key passes the hop and reaches no queue.
+    Leaky(Name),
+    /// The search for keys was too expensive to decide these rules.
+    Undecided(&'static [Rule]),
+}
+
+pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
+    let router = context.router;
+    let network = Network::declared(router);
+    let mut findings = Vec::new();
+    let mut examined = 0;
+    let mut undecided = 0;
+    for (source, hop) in context.vhost.all_bindings() {
+        if hop.destination.is_queue() {
             continue;
         }
-        let mut query = Query::new(Keys::of(kind, hop), &headers);
-        let onward = query.slice(network, target, Goal::AnyQueueBut(&[]));
-        let finding = match query.reaching(&onward) {
-            Answer::Nothing => {
-                let message = format!(
-                    "no key can pass the binding {hop}: whatever it matches, {target} routes to no queue"
-                );
-                subject.warning(
-                    &IMPASSABLE,
-                    message,
-                    "A message keeps its key at every hop, so both exchanges must match the same key.",
-                )
-            }
-            Answer::Found(_)
-                if matches!(kind, Some(ExchangeType::Topic | ExchangeType::Direct)) =>
-            {
-                let whole = query.slice(network, source, Goal::AnyQueueBut(&[]));
-                let answer = query.missing(&whole);
-                if matches!(answer, Answer::Undecided(_)) {
-                    undecided += 1;
-                    subject.give_up(&LEAKY);
-                }
-                let Some(key) = answer.found() else { continue };
-                let message =
-                    format!("keys such as {key} pass the binding {hop} and then reach no queue");
-                let advice = format!(
-                    "The match keeps them from this exchange's alternate. If they matter, give {target} one."
-                );
-                Finding {
-                    witness_key: Some(key),
-                    ..subject.finding(&LEAKY, Severity::Info, message, advice)
-                }
-            }
-            Answer::Found(_) => continue,
-            Answer::Undecided(_) => {
+        let target = &hop.destination.name;
+        let downstream = network.downstream([target.clone()]);
+        for exchange in &downstream {
+            examined += 1 + context.vhost.bindings_from(exchange).len();
+        }
+        if examined > MOST_BINDINGS || undecided >= MOST_UNDECIDED {
+            context.mark_unfinished(BOTH_RULES);
+            break;
+        }
+
+        let depends_on_headers = downstream
+            .iter()
+            .any(|exchange| router.kind(exchange) == Some(ExchangeType::Headers));
+        let has_its_own_rule = !router.knows(target) || context.is_dead_end(target);
+        if router.kind(source).is_none() || depends_on_headers || has_its_own_rule {
+            continue;
+        }
+        let finding = match examine(network, source, hop) {
+            HopResult::Fine => continue,
+            HopResult::Impassable => describe_impassable(context, hop),
+            HopResult::Leaky(key) => describe_leak(context, source, hop, key),
+            HopResult::Undecided(rules) => {
                 undecided += 1;
-                subject.give_up(&IMPASSABLE);
-                subject.give_up(&LEAKY);
+                context.mark_unfinished(rules);
                 continue;
             }
         };
         findings.push(finding.at_binding(source, hop));
     }
     findings
+}
+
+fn examine(network: Network<'_, '_>, source: &Name, hop: &Binding) -> HopResult {
+    let kind = network.router.kind(source);
+    let no_headers = Table::default();
+    let mut query = Query::new(Keys::of(kind, hop), &no_headers);
+
+    let from_target = query.slice(network, &hop.destination.name, Goal::AnyQueueBut(&[]));
+    match query.reaching(&from_target) {
+        Answer::Nothing => return HopResult::Impassable,
+        Answer::Undecided(_) => return HopResult::Undecided(BOTH_RULES),
+        Answer::Found(_) => {}
+    }
+
+    let routes_by_key = matches!(kind, Some(ExchangeType::Topic | ExchangeType::Direct));
+    if !routes_by_key {
+        return HopResult::Fine;
+    }
+    // A key is not lost if another binding of the source takes it to a queue.
+    let from_source = query.slice(network, source, Goal::AnyQueueBut(&[]));
+    match query.missing(&from_source) {
+        Answer::Nothing => HopResult::Fine,
+        Answer::Found(key) => HopResult::Leaky(key),
+        Answer::Undecided(_) => HopResult::Undecided(&[Rule::LeakyHop]),
+    }
+}
+
+fn describe_impassable(context: &LintContext<'_, '_>, hop: &Binding) -> Finding {
+    let target = &hop.destination;
+    let message = format!(
+        "no message reaches a queue through binding {hop}: {target} takes none of its keys to a \
+         queue"
+    );
+    let advice = "Change the binding keys so that both exchanges match the same routing key. A \
+                  message keeps its key from one exchange to the next.";
+    context.warning(Rule::ImpassableHop, message, advice)
+}
+
+fn describe_leak(
+    context: &LintContext<'_, '_>,
+    source: &Name,
+    hop: &Binding,
+    key: Name,
+) -> Finding {
+    let message =
+        format!("messages with keys such as {key} match binding {hop}, and then reach no queue");
+    let advice = format!(
+        "To keep these messages, add an alternate exchange to {}. An alternate exchange of \
+         {source} does not get them, because they matched a binding there.",
+        hop.destination.name
+    );
+    Finding {
+        witness_key: Some(key),
+        ..context.finding(Rule::LeakyHop, Severity::Info, message, advice)
+    }
 }

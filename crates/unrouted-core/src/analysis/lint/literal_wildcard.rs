@@ -1,56 +1,59 @@
-//! `*` and `#` are wildcards only as whole words of a topic binding. Anywhere else they match just themselves.
+//! Finds `*` and `#` in binding keys where they are ordinary characters.
+//!
+//! They are wildcards only on a topic exchange, and only as a word of their own.
 
-use super::{Rule, Subject};
+use super::context::LintContext;
 use crate::model::finding::Finding;
 use crate::model::name::Name;
-use crate::model::topology::ExchangeType;
+use crate::model::rule::Rule;
+use crate::model::topology::{Binding, ExchangeType};
 use crate::routing::route::topic::{is_wildcard, words};
 
-pub(super) const RULE: Rule = Rule {
-    id: "literal-wildcard",
-    check,
-};
-
-fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    let has_sign = |text: &[u8]| text.iter().any(|byte| b"*#".contains(byte));
-    // `room#7` is a name. A sign at either end of a word was meant to match.
-    let is_meant = |word: &&[u8]| {
-        [b"*", b"#"]
-            .iter()
-            .any(|sign| word.starts_with(*sign) || word.ends_with(*sign))
-    };
+pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (source, binding) in subject
-        .bindings_of(&[ExchangeType::Direct, ExchangeType::Topic])
-        .filter(|(_, binding)| has_sign(&binding.key))
-    {
-        let is_topic = subject.router.kind(source) == Some(ExchangeType::Topic);
-        let Some(word) = words(&binding.key)
-            .filter(|word| !(is_topic && is_wildcard(word)))
-            .find(is_meant)
-            .map(Name::from)
-        else {
+    for (source, binding) in context.bindings_of(&[ExchangeType::Direct, ExchangeType::Topic]) {
+        if !binding.key.iter().any(is_wildcard_character) {
             continue;
+        }
+        let finding = if context.router.kind(source) == Some(ExchangeType::Topic) {
+            check_topic_binding(context, binding)
+        } else {
+            check_direct_binding(context, binding)
         };
-        let (why, advice) = match is_topic {
-            true => (
-                format!("the wildcard in the word {word} is not a whole word"),
-                "Part the words with dots, and let `*` or `#` stand alone.",
-            ),
-            false => (
-                "the exchange is direct".to_owned(),
-                "Bind each key that is wanted, or use a topic exchange.",
-            ),
-        };
-        findings.push(
-            subject
-                .warning(
-                    &RULE,
-                    format!("binding {binding} is matched literally there, because {why}"),
-                    advice,
-                )
-                .at_binding(source, binding),
-        );
+        if let Some(finding) = finding {
+            findings.push(finding.at_binding(source, binding));
+        }
     }
     findings
+}
+
+fn check_topic_binding(context: &LintContext<'_, '_>, binding: &Binding) -> Option<Finding> {
+    let word = words(&binding.key).find(|word| looks_like_pattern(word) && !is_wildcard(word))?;
+    let message = format!(
+        "the word {} in binding {binding} is not a wildcard, so it matches only itself",
+        Name::from(word)
+    );
+    let advice = "Put dots between the words of the key, so that `*` or `#` is a word of its own.";
+    Some(context.warning(Rule::LiteralWildcard, message, advice))
+}
+
+fn check_direct_binding(context: &LintContext<'_, '_>, binding: &Binding) -> Option<Finding> {
+    if !words(&binding.key).any(looks_like_pattern) {
+        return None;
+    }
+    let message = format!(
+        "binding {binding} matches only that exact key, because a direct exchange has no wildcards"
+    );
+    let advice = "Add a binding for each key that you need, or use a topic exchange.";
+    Some(context.warning(Rule::LiteralWildcard, message, advice))
+}
+
+/// `order*` was meant as a pattern, but `room#7` is only a name.
+fn looks_like_pattern(word: &[u8]) -> bool {
+    word.first().is_some_and(is_wildcard_character)
+        || word.last().is_some_and(is_wildcard_character)
+}
+
+fn is_wildcard_character(byte: &u8) -> bool {
+    matches!(byte, b'*' | b'#')
 }

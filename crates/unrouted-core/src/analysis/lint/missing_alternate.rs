@@ -1,38 +1,43 @@
-//! An alternate exchange that does not exist catches nothing, and the broker does not say so.
+//! Finds alternate exchanges that do not exist. RabbitMQ accepts such a setting without an error.
 
-use super::subject::{grouped, named};
-use super::{Rule, Subject};
+use std::collections::BTreeMap;
+
+use super::context::LintContext;
 use crate::model::finding::Finding;
+use crate::model::name::Name;
+use crate::model::phrase::named;
+use crate::model::rule::Rule;
 
-pub(super) const RULE: Rule = Rule {
-    id: "missing-alternate",
-    check,
-};
-
-fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    let missing = subject
-        .alternates
-        .iter()
-        .filter(|(_, alternate, _)| !subject.router.knows(alternate));
-    let groups = grouped(
-        missing.map(|(exchange, alternate, origin)| ((*alternate, origin.to_string()), *exchange)),
-    );
-    let finding = |((alternate, origin), exchanges): ((_, String), Vec<_>)| {
-        let message = format!(
-            "the alternate exchange {alternate} of {} (set by {origin}) does not exist, so unroutable messages are dropped",
-            named("exchange", &exchanges)
-        );
-        let finding = subject
-            .warning(
-                &RULE,
-                message,
-                "Declare it, usually as a fanout, and bind a queue to it.",
-            )
-            .at_exchange(exchanges[0]);
-        Finding {
-            details: subject.unless_unexported(subject.vhost.known.exchanges),
-            ..finding
+pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
+    // One finding for each alternate exchange and each place that sets it, such as one policy.
+    let mut affected = BTreeMap::<(&Name, String), Vec<&Name>>::new();
+    for setting in &context.alternates {
+        if !context.router.knows(setting.alternate) {
+            let group = (setting.alternate, setting.origin.to_string());
+            affected.entry(group).or_default().push(setting.exchange);
         }
-    };
-    groups.into_iter().map(finding).collect()
+    }
+    affected
+        .iter()
+        .map(|((alternate, origin), exchanges)| describe(context, alternate, origin, exchanges))
+        .collect()
+}
+
+fn describe(
+    context: &LintContext<'_, '_>,
+    alternate: &Name,
+    origin: &str,
+    exchanges: &[&Name],
+) -> Finding {
+    let message = format!(
+        "the alternate exchange {alternate} of {} (set by {origin}) does not exist, so unroutable \
+         messages are dropped",
+        named("exchange", exchanges)
+    );
+    let advice =
+        format!("Declare exchange {alternate}, usually as a fanout, and bind a queue to it.");
+    context
+        .warning(Rule::MissingAlternate, message, advice)
+        .at_exchange(exchanges[0])
+        .with_export_caveat(context.vhost.known.exchanges)
 }

@@ -1,52 +1,59 @@
-//! What is dead-lettered to an exchange that does not exist is dropped.
+//! Finds dead-letter exchanges that do not exist. RabbitMQ drops the dead letters.
 
-use super::subject::{grouped, named};
-use super::{Rule, Subject};
+use std::collections::BTreeMap;
+
+use super::context::LintContext;
 use crate::model::finding::{Finding, Severity};
 use crate::model::name::Name;
-use crate::model::topology::Queue;
+use crate::model::phrase::named;
+use crate::model::rule::Rule;
 
-pub(super) const RULE: Rule = Rule {
-    id: "missing-dead-letter-exchange",
-    check,
-};
-
-fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    let missing = subject
-        .dead_letters
-        .iter()
-        .filter(|target| !subject.router.knows(target.exchange));
-    // Messages are in it, nobody takes them, and they expire: this is no longer a risk.
-    let is_losing = |queue: &&Name| {
-        let is_unread = |own: &Queue| own.consumers == Some(0) && own.ready > Some(0);
-        subject.vhost.queues.get(*queue).is_some_and(is_unread) && subject.has_ttl(queue)
-    };
-    let finding = |((exchange, origin), queues): ((_, String), Vec<_>)| {
-        let severity = if queues.iter().any(is_losing) {
-            Severity::Error
-        } else {
-            Severity::Warning
-        };
-        let message = format!(
-            "the dead-letter exchange {exchange} of {} (set by {origin}) does not exist, so what is dead-lettered is dropped",
-            named("queue", &queues)
-        );
-        let finding = subject
-            .finding(
-                &RULE,
-                severity,
-                message,
-                "Declare it and bind a queue to it.",
-            )
-            .at_exchange(exchange)
-            .at_queues(&queues);
-        Finding {
-            details: subject.unless_unexported(subject.vhost.known.exchanges),
-            ..finding
+pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
+    // One finding for each exchange and each place that sets it, such as one policy.
+    let mut affected = BTreeMap::<(&Name, String), Vec<&Name>>::new();
+    for target in &context.dead_letter_targets {
+        if !context.router.knows(target.exchange) {
+            let group = (target.exchange, target.origin.to_string());
+            affected.entry(group).or_default().push(target.queue);
         }
-    };
-    grouped(missing.map(|target| ((target.exchange, target.origin.to_string()), target.queue)))
-        .into_iter()
-        .map(finding)
+    }
+    affected
+        .iter()
+        .map(|((exchange, origin), queues)| describe(context, exchange, origin, queues))
         .collect()
+}
+
+fn describe(
+    context: &LintContext<'_, '_>,
+    exchange: &Name,
+    origin: &str,
+    queues: &[&Name],
+) -> Finding {
+    let severity = if queues
+        .iter()
+        .any(|queue| is_losing_messages_now(context, queue))
+    {
+        Severity::Error
+    } else {
+        Severity::Warning
+    };
+    let message = format!(
+        "the dead-letter exchange {exchange} of {} (set by {origin}) does not exist, so \
+         dead-lettered messages are dropped",
+        named("queue", queues)
+    );
+    let advice = format!("Declare exchange {exchange}, and bind a queue to it.");
+    context
+        .finding(Rule::MissingDeadLetterExchange, severity, message, advice)
+        .at_exchange(exchange)
+        .at_queues(queues)
+        .with_export_caveat(context.vhost.known.exchanges)
+}
+
+/// Whether the queue holds messages that will expire, and has no consumer.
+fn is_losing_messages_now(context: &LintContext<'_, '_>, name: &Name) -> bool {
+    let Some(queue) = context.vhost.queues.get(name) else {
+        return false;
+    };
+    queue.consumers == Some(0) && queue.ready > Some(0) && context.has_ttl(name)
 }

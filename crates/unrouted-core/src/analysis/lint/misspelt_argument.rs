@@ -1,70 +1,79 @@
-//! The broker stores any argument, and gives a meaning only to those that are spelt exactly.
+//! Finds arguments whose name is almost one that RabbitMQ knows.
+//!
+//! RabbitMQ stores any argument without an error, and acts only on exact names.
 
-use super::{Rule, Subject};
+use std::fmt::Display;
+
+use super::context::LintContext;
 use crate::model::finding::Finding;
+use crate::model::rule::Rule;
 use crate::model::spelling::{EXCHANGE_ARGUMENTS, QUEUE_ARGUMENTS, misspelt};
 use crate::model::topology::ExchangeType;
 use crate::model::value::Table;
 
-pub(super) const RULE: Rule = Rule {
-    id: "misspelt-argument",
-    check,
-};
+const DECLARE_AGAIN: &str = "Set the value with a policy, if a policy can set it. Otherwise \
+                             delete the object and declare it with the right argument, because \
+                             arguments cannot be changed. Deleting a queue deletes its messages.";
+const BIND_AGAIN: &str = "Add a binding with the right argument, and then remove this one.";
 
-fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    let slips = |owner: &dyn Fn() -> String, arguments: Option<&Table>, known: &[&'static str]| {
-        let finding = |(given, _, meant)| {
-            let message = format!(
-                "{} has the argument {given}, which the broker does not know; \"{meant}\" was probably meant",
-                owner()
-            );
-            subject.warning(
-                &RULE,
-                message,
-                "Arguments cannot be changed: set it with a policy where there is one, or declare the object anew.",
-            )
-        };
-        arguments
-            .into_iter()
-            .flat_map(|arguments| misspelt(arguments, known))
-            .map(finding)
-            .collect::<Vec<_>>()
-    };
+pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (name, exchange) in &subject.vhost.exchanges {
-        let found = slips(
-            &|| format!("exchange {name}"),
-            exchange.arguments.as_ref(),
+
+    for (name, exchange) in &context.vhost.exchanges {
+        let Some(arguments) = &exchange.arguments else {
+            continue;
+        };
+        for message in messages(
+            format_args!("exchange {name}"),
+            arguments,
             &EXCHANGE_ARGUMENTS,
-        );
-        findings.extend(found.into_iter().map(|finding| finding.at_exchange(name)));
+        ) {
+            let finding = context.warning(Rule::MisspeltArgument, message, DECLARE_AGAIN);
+            findings.push(finding.at_exchange(name));
+        }
     }
-    for (name, queue) in &subject.vhost.queues {
-        let found = slips(
-            &|| format!("queue {name}"),
-            queue.arguments.as_ref(),
-            &QUEUE_ARGUMENTS,
-        );
-        findings.extend(found.into_iter().map(|finding| finding.at_queues(&[name])));
+    for (name, queue) in &context.vhost.queues {
+        let Some(arguments) = &queue.arguments else {
+            continue;
+        };
+        for message in messages(format_args!("queue {name}"), arguments, &QUEUE_ARGUMENTS) {
+            let finding = context.warning(Rule::MisspeltArgument, message, DECLARE_AGAIN);
+            findings.push(finding.at_queues(&[name]));
+        }
     }
-    for (source, binding) in subject.bindings_of(&[ExchangeType::Headers]) {
-        // A header that is really called `match` is a condition like any other.
-        let found = slips(
-            &|| format!("the binding to {}", binding.destination),
-            Some(&binding.arguments),
+    for (source, binding) in context.bindings_of(&[ExchangeType::Headers]) {
+        // A header that is really called `match` is an ordinary condition. Its value tells.
+        if !has_value_of_x_match(&binding.arguments) {
+            continue;
+        }
+        let destination = &binding.destination;
+        for message in messages(
+            format_args!("the binding to {destination}"),
+            &binding.arguments,
             &["x-match"],
-        );
-        let names_a_mode = binding
-            .arguments
-            .iter()
-            .filter_map(|(_, value)| value.as_text())
-            .any(|mode| mode.starts_with(b"any") || mode.starts_with(b"all"));
-        findings.extend(
-            found
-                .into_iter()
-                .filter(|_| names_a_mode)
-                .map(|finding| finding.at_binding(source, binding)),
-        );
+        ) {
+            let finding = context.warning(Rule::MisspeltArgument, message, BIND_AGAIN);
+            findings.push(finding.at_binding(source, binding));
+        }
     }
     findings
+}
+
+/// A message for each argument that looks like one of the `known` names.
+fn messages(owner: impl Display, arguments: &Table, known: &[&'static str]) -> Vec<String> {
+    let mut messages = Vec::new();
+    for (given, _, meant) in misspelt(arguments, known) {
+        messages.push(format!(
+            "{owner} has the argument {given}, which RabbitMQ does not know; \"{meant}\" was \
+             probably meant"
+        ));
+    }
+    messages
+}
+
+fn has_value_of_x_match(arguments: &Table) -> bool {
+    arguments
+        .iter()
+        .filter_map(|(_, value)| value.as_text())
+        .any(|text| text.starts_with(b"any") || text.starts_with(b"all"))
 }

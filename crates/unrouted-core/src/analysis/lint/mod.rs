@@ -1,5 +1,9 @@
-//! Ways in which a topology loses messages although the broker does what it was told. One rule a file.
+//! The lints: ways in which a topology loses messages although RabbitMQ does what it was told.
+//!
+//! Each lint is a file with a `check` function. To add one, give it a [`Rule`], list it below,
+//! and describe it in `docs/rules.md`.
 
+mod context;
 mod dangling_binding;
 mod dead_end_alternate;
 mod dead_end_dead_letter_exchange;
@@ -18,7 +22,6 @@ mod policy_tie;
 mod redundant_binding;
 mod shared_empty_key;
 mod stray_white_space;
-mod subject;
 mod tracing_left_on;
 mod transient_exchange;
 mod transient_queues_on_topic;
@@ -29,97 +32,85 @@ mod unmatched_dead_letter_key;
 use std::collections::BTreeSet;
 
 use crate::analysis::audit::Audit;
+use crate::analysis::bridge::Bridge;
 use crate::model::finding::Finding;
+use crate::model::name::Name;
+use crate::model::rule::Rule;
 use crate::routing::route::Router;
-use subject::Subject;
+use context::LintContext;
 
-struct Rule {
-    id: &'static str,
-    check: fn(&Subject<'_, '_>) -> Vec<Finding>,
-}
+type Lint = fn(&LintContext<'_, '_>) -> Vec<Finding>;
 
-const RULES: [Rule; 25] = [
-    missing_alternate::RULE,
-    dead_end_alternate::RULE,
-    missing_dead_letter_exchange::RULE,
-    dead_end_dead_letter_exchange::RULE,
-    unmatched_dead_letter_key::RULE,
-    dead_letter_cycle::RULE,
-    misspelt_argument::RULE,
-    dead_end_exchange::RULE,
-    dangling_binding::RULE,
-    literal_wildcard::RULE,
-    stray_white_space::RULE,
-    headers_match_everything::RULE,
-    headers_match_nothing::RULE,
-    policy_tie::RULE,
-    hidden_policy::RULE,
-    ineffective_policy::RULE,
-    transient_exchange::RULE,
-    transient_queues_on_topic::RULE,
-    twin_bindings::RULE,
-    shared_empty_key::RULE,
-    unfinished_repair::RULE,
-    tracing_left_on::RULE,
-    redundant_binding::RULE,
-    leaky_hop::IMPASSABLE,
-    leaky_hop::LEAKY,
+const LINTS: &[Lint] = &[
+    dangling_binding::check,
+    dead_letter_cycle::check,
+    headers_match_everything::check,
+    headers_match_nothing::check,
+    hidden_policy::check,
+    ineffective_policy::check,
+    literal_wildcard::check,
+    missing_alternate::check,
+    missing_dead_letter_exchange::check,
+    misspelt_argument::check,
+    policy_tie::check,
+    redundant_binding::check,
+    shared_empty_key::check,
+    stray_white_space::check,
+    tracing_left_on::check,
+    transient_exchange::check,
+    transient_queues_on_topic::check,
+    twin_bindings::check,
+    unfinished_repair::check,
 ];
 
-/// The rules that conclude something from a binding's absence.
-const NEED_EVERY_BINDING: [&str; 6] = [
-    dead_end_alternate::RULE.id,
-    dead_end_dead_letter_exchange::RULE.id,
-    dead_end_exchange::RULE.id,
-    unmatched_dead_letter_key::RULE.id,
-    leaky_hop::IMPASSABLE.id,
-    leaky_hop::LEAKY.id,
+/// The lints that report a binding as absent, each with its rules. They would be wrong while the
+/// broker hides bindings, as old releases do for a queue whose node is down.
+const LINTS_THAT_NEED_EVERY_BINDING: &[(Lint, &[Rule])] = &[
+    (dead_end_alternate::check, &[Rule::DeadEndAlternate]),
+    (
+        dead_end_dead_letter_exchange::check,
+        &[Rule::DeadEndDeadLetterExchange],
+    ),
+    (dead_end_exchange::check, &[Rule::DeadEndExchange]),
+    (leaky_hop::check, &[Rule::ImpassableHop, Rule::LeakyHop]),
+    (
+        unmatched_dead_letter_key::check,
+        &[Rule::UnmatchedDeadLetterKey],
+    ),
 ];
 
-pub(crate) fn ids() -> impl Iterator<Item = &'static str> {
-    RULES.iter().map(|rule| rule.id)
-}
-
-pub(crate) struct Linted {
+pub(crate) struct LintResults {
     pub(crate) findings: Vec<Finding>,
-    /// The rules that gave up before they had seen everything.
-    pub(crate) unfinished: BTreeSet<crate::model::rule::Rule>,
+    /// The rules that did not look at everything.
+    pub(crate) unfinished: BTreeSet<Rule>,
 }
 
-pub(crate) fn lint<'a>(audit: &Audit<'a>, router: &Router<'a>) -> Linted {
-    let subject = Subject::new(audit, router);
-    // A repair's bridge is odd by design, and `unfinished-repair` says that it is there.
-    let bridges: Vec<_> = crate::analysis::bridge::Bridge::all(audit.vhost)
-        .map(|bridge| bridge.name)
-        .collect();
-    let is_of_a_bridge = |finding: &Finding| {
-        finding
-            .exchange
-            .as_ref()
-            .is_some_and(|exchange| bridges.contains(&exchange))
-    };
-    let lacks_bindings = !audit
-        .snapshot
-        .coverage()
-        .queues_with_hidden_bindings(audit.name)
-        .is_empty();
-    let (skipped, rules): (Vec<&Rule>, Vec<&Rule>) = RULES
-        .iter()
-        .partition(|rule| lacks_bindings && NEED_EVERY_BINDING.contains(&rule.id));
-    for rule in skipped {
-        subject.give_up(rule);
+/// Runs every lint on the audit's vhost.
+pub(crate) fn lint<'a>(audit: &Audit<'a>, router: &Router<'a>) -> LintResults {
+    let context = LintContext::new(audit, router);
+    let mut findings = Vec::new();
+    for lint in LINTS {
+        findings.extend(lint(&context));
     }
-    let findings = rules
-        .iter()
-        .flat_map(|rule| (rule.check)(&subject))
-        .filter(|finding| !is_of_a_bridge(finding));
-    Linted {
-        findings: findings.collect(),
-        unfinished: subject
-            .unfinished
-            .take()
-            .into_iter()
-            .filter_map(crate::model::rule::Rule::from_id)
-            .collect(),
+
+    let coverage = audit.snapshot.coverage();
+    let has_every_binding = coverage.queues_with_hidden_bindings(audit.name).is_empty();
+    for (lint, rules) in LINTS_THAT_NEED_EVERY_BINDING {
+        if has_every_binding {
+            findings.extend(lint(&context));
+        } else {
+            context.mark_unfinished(rules);
+        }
+    }
+
+    // A repair's bridge would trip several lints, and `unfinished-repair` already reports it.
+    let bridges: Vec<&Name> = Bridge::all(audit.vhost).map(|bridge| bridge.name).collect();
+    findings.retain(|finding| match &finding.exchange {
+        Some(exchange) => !bridges.contains(&exchange),
+        None => true,
+    });
+    LintResults {
+        findings,
+        unfinished: context.into_unfinished(),
     }
 }

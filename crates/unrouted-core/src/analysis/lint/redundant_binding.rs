@@ -1,128 +1,174 @@
-//! A binding whose every key other bindings already take to the same destination.
+//! Finds topic bindings whose keys all reach the same destination through other bindings.
 
 use foldhash::{HashMap, HashSet};
 
-use super::{Rule, Subject};
+use super::context::LintContext;
 use crate::model::finding::{Finding, Severity};
-use crate::model::phrase::list;
+use crate::model::name::Name;
+use crate::model::phrase::{agree, list};
+use crate::model::rule::Rule;
 use crate::model::topology::{Binding, Destination, ExchangeType};
 use crate::model::value::Table;
 use crate::routing::keyset::{Answer, Keys, Query, Verdict};
 use crate::routing::route::topic::{is_wildcard, prefixes, words};
 
-pub(super) const RULE: Rule = Rule {
-    id: "redundant-binding",
-    check,
-};
-
-/// Being only advice, the rule gives up where it would slow a check down.
-const MOST_COVERS: usize = 200;
+// The rule is only advice, so it stops at limits that keep a check fast.
+const MOST_CANDIDATES: usize = 200;
 const MOST_PROOFS: usize = 20_000;
 const MOST_UNDECIDED: usize = 3;
 
-fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    let (mut findings, mut proofs, mut undecided) = (Vec::new(), 0, 0);
-    for (source, bindings) in &subject.vhost.bindings {
-        // What covers a binding on paper may be dead, and then the binding is needed.
-        if subject.router.kind(source) != Some(ExchangeType::Topic)
-            || subject
-                .audit
-                .faults
-                .iter()
-                .any(|fault| fault.exchange == *source)
-        {
+const ADVICE: &str = "You can remove this binding. Keep it if the other bindings may be removed \
+                      later.";
+
+/// One destination's bindings that have a wildcard, by the words before their first wildcard.
+type PatternsByPrefix<'a> = HashMap<&'a [u8], Vec<&'a Binding>>;
+
+pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
+    let mut search = RedundancySearch {
+        context,
+        findings: Vec::new(),
+        proofs: 0,
+        undecided: 0,
+    };
+    for (source, bindings) in &context.vhost.bindings {
+        if context.router.kind(source) != Some(ExchangeType::Topic) {
             continue;
         }
-        let mut wild = HashMap::<&Destination, HashMap<&[u8], Vec<&Binding>>>::default();
-        for (binding, start) in bindings
+        // On a damaged exchange the other bindings may be dead, and then this one is needed.
+        let is_damaged = context
+            .audit
+            .faults
             .iter()
-            .filter_map(|binding| Some((binding, literal_start(&binding.key)?)))
-        {
-            wild.entry(&binding.destination)
-                .or_default()
-                .entry(start)
-                .or_default()
-                .push(binding);
+            .any(|fault| fault.exchange == *source);
+        if !is_damaged {
+            search.check_exchange(source, bindings);
         }
+    }
+    search.findings
+}
+
+struct RedundancySearch<'s, 'c, 'a> {
+    context: &'s LintContext<'c, 'a>,
+    findings: Vec<Finding>,
+    proofs: usize,
+    undecided: usize,
+}
+
+impl RedundancySearch<'_, '_, '_> {
+    fn check_exchange(&mut self, source: &Name, bindings: &[Binding]) {
+        let patterns_by_destination = index_patterns(bindings);
         let mut redundant = HashSet::<&Binding>::default();
-        // From the end, so that of two equal patterns the plainer stays.
+        // Backwards, so that of two equivalent patterns the simpler one is kept.
         for binding in bindings.iter().rev() {
-            let Some(by_start) = wild.get(&binding.destination) else {
+            let Some(patterns) = patterns_by_destination.get(&binding.destination) else {
                 continue;
             };
-            let keys = Keys::Pattern(binding.key.clone());
-            let starts = [&b""[..]]
-                .into_iter()
-                .chain(prefixes(&binding.key).filter(|start| !start.is_empty()));
-            let mut near = starts
-                .filter_map(|start| by_start.get(start))
-                .flatten()
-                .copied();
-            let covers: Vec<&Binding> = near
-                .by_ref()
-                .take(MOST_COVERS)
-                .filter(|other| *other != binding && !redundant.contains(other))
-                .filter(|other| keys.may_overlap(&Keys::Pattern(other.key.clone())))
-                .collect();
-            if near.next().is_some() {
-                subject.give_up(&RULE);
-            }
-            if covers.is_empty() {
-                continue;
-            }
-            if proofs == MOST_PROOFS || undecided == MOST_UNDECIDED {
-                subject.give_up(&RULE);
-                continue;
-            }
-            proofs += 1;
-            match uncovered(keys, &covers) {
-                Answer::Found(_) => {}
-                Answer::Undecided(_) => {
-                    undecided += 1;
-                    subject.give_up(&RULE);
-                }
-                Answer::Nothing => {
-                    let message = format!(
-                        "binding {binding} is redundant: {} already takes every such key there",
-                        list(covers.iter().map(|cover| &cover.key))
-                    );
-                    let advice = "It can be removed without any effect, unless its owner unbinds the others.";
-                    findings.push(
-                        subject
-                            .finding(&RULE, Severity::Info, message, advice)
-                            .at_binding(source, binding),
-                    );
-                    redundant.insert(binding);
-                }
+            let mut others = self.overlapping(binding, patterns);
+            others.retain(|other| !redundant.contains(other));
+            if !others.is_empty() && self.prove_redundant(binding, &others) {
+                let finding = describe(self.context, binding, &others);
+                self.findings.push(finding.at_binding(source, binding));
+                redundant.insert(binding);
             }
         }
     }
-    findings
+
+    /// The other patterns that may match some of the binding's keys.
+    fn overlapping<'b>(
+        &self,
+        binding: &Binding,
+        patterns: &PatternsByPrefix<'b>,
+    ) -> Vec<&'b Binding> {
+        let nonempty_prefixes = prefixes(&binding.key).filter(|prefix| !prefix.is_empty());
+        let all_prefixes = std::iter::once(&b""[..]).chain(nonempty_prefixes);
+        let candidates = all_prefixes
+            .filter_map(|prefix| patterns.get(prefix))
+            .flatten();
+
+        let keys = keys_of(binding);
+        let mut overlapping = Vec::new();
+        for (position, &other) in candidates.enumerate() {
+            if position == MOST_CANDIDATES {
+                self.mark_unfinished();
+                break;
+            }
+            if other != binding && keys.may_overlap(&keys_of(other)) {
+                overlapping.push(other);
+            }
+        }
+        overlapping
+    }
+
+    /// Whether the others match every key of the binding. False if that cannot be decided.
+    fn prove_redundant(&mut self, binding: &Binding, others: &[&Binding]) -> bool {
+        if self.proofs == MOST_PROOFS || self.undecided == MOST_UNDECIDED {
+            self.mark_unfinished();
+            return false;
+        }
+        self.proofs += 1;
+        match find_key_only_of(binding, others) {
+            Answer::Nothing => true,
+            Answer::Found(_) => false,
+            Answer::Undecided(_) => {
+                self.undecided += 1;
+                self.mark_unfinished();
+                false
+            }
+        }
+    }
+
+    fn mark_unfinished(&self) {
+        self.context.mark_unfinished(&[Rule::RedundantBinding]);
+    }
 }
 
-/// The words before a pattern's first wildcard, if it has one.
-fn literal_start(pattern: &[u8]) -> Option<&[u8]> {
-    let literal = pattern
-        .iter()
-        .any(|byte| b"*#".contains(byte))
-        .then(|| words(pattern).position(is_wildcard))??;
-    Some(
-        literal
-            .checked_sub(1)
-            .and_then(|last| prefixes(pattern).nth(last))
-            .unwrap_or_default(),
-    )
+fn index_patterns(bindings: &[Binding]) -> HashMap<&Destination, PatternsByPrefix<'_>> {
+    let mut index = HashMap::<&Destination, PatternsByPrefix<'_>>::default();
+    for binding in bindings {
+        if let Some(prefix) = words_before_wildcard(&binding.key) {
+            let patterns = index.entry(&binding.destination).or_default();
+            patterns.entry(prefix).or_default().push(binding);
+        }
+    }
+    index
 }
 
-fn uncovered(keys: Keys, covers: &[&Binding]) -> Answer {
-    let headers = Table::default();
-    let mut query = Query::new(keys, &headers);
-    let covered = query.union(covers.iter().map(|cover| Keys::Pattern(cover.key.clone())));
+/// `None` if the key has no wildcard.
+fn words_before_wildcard(key: &[u8]) -> Option<&[u8]> {
+    // Most keys have no wildcard, and this test is cheaper than splitting them into words.
+    if !key.iter().any(|byte| b"*#".contains(byte)) {
+        return None;
+    }
+    match words(key).position(is_wildcard)? {
+        0 => Some(b""),
+        literal_words => prefixes(key).nth(literal_words - 1),
+    }
+}
+
+fn keys_of(binding: &Binding) -> Keys {
+    Keys::Pattern(binding.key.clone())
+}
+
+/// Searches for a key that the binding matches and none of the others does.
+fn find_key_only_of(binding: &Binding, others: &[&Binding]) -> Answer {
+    let no_headers = Table::default();
+    let mut query = Query::new(keys_of(binding), &no_headers);
+    let keys_of_others = query.union(others.iter().map(|other| keys_of(other)));
     query.find(|matched| {
-        if matched.has(covered) {
+        if matched.has(keys_of_others) {
             Verdict::Fine
         } else {
             Verdict::Witness
         }
     })
+}
+
+fn describe(context: &LintContext<'_, '_>, binding: &Binding, others: &[&Binding]) -> Finding {
+    let message = format!(
+        "binding {binding} is redundant: {} {} already {} all of its keys to the same destination",
+        agree(others.len(), "binding", "bindings"),
+        list(others.iter().map(|other| &other.key)),
+        agree(others.len(), "routes", "route")
+    );
+    context.finding(Rule::RedundantBinding, Severity::Info, message, ADVICE)
 }

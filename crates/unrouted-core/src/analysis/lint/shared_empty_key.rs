@@ -1,32 +1,34 @@
-//! In the v4 topic tables of 4.3 all exchanges share a root, and a binding with the empty key hangs on it.
+//! Finds topic bindings with the empty key on the v4 topic tables of RabbitMQ 4.3.
+//!
+//! In those tables all exchanges share one root, and a binding with the empty key is stored there.
 
-use super::{Rule, Subject};
+use super::context::LintContext;
 use crate::model::finding::Finding;
+use crate::model::rule::Rule;
 use crate::model::topology::ExchangeType;
 use crate::read::runtime::TrieVersion;
 
-pub(super) const RULE: Rule = Rule {
-    id: "shared-empty-key",
-    check,
-};
+const ADVICE: &str = "Enable the feature flag topic_binding_projection_v5, which needs RabbitMQ \
+                      4.3.1 or later. An upgrade alone does not enable it.";
 
-fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    if subject
-        .snapshot
-        .nodes
+pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
+    let nodes = &context.snapshot.nodes;
+    if !nodes
         .iter()
-        .all(|node| node.layout.trie != Some(TrieVersion::V4))
+        .any(|node| node.layout.trie == Some(TrieVersion::V4))
     {
         return Vec::new();
     }
-    let empty = subject
-        .bindings_of(&[ExchangeType::Topic])
-        .filter(|(_, binding)| binding.key.is_empty());
-    empty
-        .map(|(source, binding)| {
-            let message = format!("binding {binding} gets the empty-key messages of every topic exchange in every vhost, because the v4 tables share one root");
-            let advice = "Enable the feature flag topic_binding_projection_v5, which came with 4.3.1. Upgrading alone does not.";
-            subject.warning(&RULE, message, advice).at_binding(source, binding)
-        })
-        .collect()
+    let mut findings = Vec::new();
+    for (source, binding) in context.bindings_of(&[ExchangeType::Topic]) {
+        if binding.key.is_empty() {
+            let message = format!(
+                "binding {binding} gets the empty-key messages of every topic exchange in every \
+                 vhost, because of a bug in the v4 topic tables of RabbitMQ 4.3"
+            );
+            let finding = context.warning(Rule::SharedEmptyKey, message, ADVICE);
+            findings.push(finding.at_binding(source, binding));
+        }
+    }
+    findings
 }

@@ -1,44 +1,46 @@
-//! A probe or a sample was cut off, and the node still copies every message of the vhost to the firehose.
+//! Finds tracing that an interrupted `probe` or `sample` has left on.
 //!
-//! Tracing that someone else switched on has no mark, and is their business.
+//! The node then still copies every message of the vhost to the firehose. Tracing that someone
+//! else switched on has no [`TracingMark`], and is not reported.
 
-use super::{Rule, Subject};
+use super::context::LintContext;
 use crate::model::finding::{Finding, Involved};
+use crate::model::rule::Rule;
 use crate::model::tracing_mark::TracingMark;
 
-pub(super) const RULE: Rule = Rule {
-    id: "tracing-left-on",
-    check,
-};
-
-fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    let members = &subject.snapshot.members;
+pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
+    let members = &context.snapshot.members;
     let mut findings = Vec::new();
-    for mark in &subject.vhost.tracing {
-        let is_running = subject
+    for mark in &context.vhost.tracing {
+        // A run that is still going has an exclusive queue with the mark's name.
+        let is_still_running = context
             .vhost
             .queues
             .contains_key(&TracingMark::name(&mark.node));
-        let has_left = !members.is_empty() && !members.contains(&mark.node);
-        if is_running || has_left || mark.is_on == Some(false) {
-            continue;
+        let has_node_left = !members.is_empty() && !members.contains(&mark.node);
+        let is_off = mark.is_on == Some(false);
+        if !is_still_running && !has_node_left && !is_off {
+            findings.push(describe(context, mark));
         }
-        let node = mark.node.bare();
-        let message =
-            format!("a probe or a sample was cut off, and left tracing on at node {node}");
-        let advice = format!(
-            "Tracing costs the node work for every message. Run `unrouted probe --restore` with the --api of {node}, or with any --api and node access."
-        );
-        let mut finding = subject
-            .warning(&RULE, message, advice)
-            .involving(Involved::Node(mark.node.clone()));
-        finding.nodes.push(mark.node.clone());
-        if mark.is_on.is_none() {
-            finding.details.push(
-                "That node's own setting was not read, so tracing may have ended since.".into(),
-            );
-        }
-        findings.push(finding);
     }
     findings
+}
+
+fn describe(context: &LintContext<'_, '_>, mark: &TracingMark) -> Finding {
+    let node = mark.node.bare();
+    let message = format!(
+        "an interrupted `unrouted probe` or `unrouted sample` left tracing on at node {node}, \
+         which adds work for every message"
+    );
+    let advice = format!(
+        "Run `unrouted probe --restore` with the --api of {node}. Another node's --api works too, \
+         if you add --dist or --ctl."
+    );
+    let mut finding = context.warning(Rule::TracingLeftOn, message, advice);
+    finding.nodes.push(mark.node.clone());
+    if mark.is_on.is_none() {
+        let caveat = "The node's tracing setting was not read, so tracing may be off by now.";
+        finding.details.push(caveat.into());
+    }
+    finding.involving(Involved::Node(mark.node.clone()))
 }

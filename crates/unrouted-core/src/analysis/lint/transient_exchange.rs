@@ -1,68 +1,69 @@
-//! A durable queue outlives a restart; its binding to a transient exchange does not, except on Khepri.
+//! Finds durable queues that are bound to a transient exchange.
+//!
+//! Such a queue survives a restart, and its binding does not. On Khepri both survive.
 
-use super::subject::named;
-use super::{Rule, Subject};
+use std::collections::BTreeSet;
+
+use super::context::LintContext;
 use crate::model::finding::{Finding, Severity};
 use crate::model::name::Name;
+use crate::model::phrase::{agree, named};
+use crate::model::rule::Rule;
+use crate::model::topology::{Queue, Vhost};
 use crate::read::runtime::Store;
 
-pub(super) const RULE: Rule = Rule {
-    id: "transient-exchange",
-    check,
-};
-
-fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    let store = subject.store();
-    if store == Some(Store::Khepri) {
+pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
+    if context.store() == Some(Store::Khepri) {
         return Vec::new();
     }
-    // From 4.2 a new cluster runs on Khepri, and only an upgraded one may not.
-    let is_likely_khepri = store.is_none() && subject.series() >= Some((4, 2));
+    let mut findings = Vec::new();
+    for (name, exchange) in &context.vhost.exchanges {
+        if exchange.durable != Some(false) {
+            continue;
+        }
+        let queues = durable_queues_of(context.vhost, name);
+        if !queues.is_empty() {
+            findings.push(describe(context, name, &queues));
+        }
+    }
+    findings
+}
+
+/// The queues that are bound to the exchange and survive a restart, sorted.
+fn durable_queues_of<'a>(vhost: &'a Vhost, exchange: &Name) -> Vec<&'a Name> {
+    let survives = |queue: &Queue| queue.durable == Some(true) && queue.exclusive != Some(true);
+    let mut queues = BTreeSet::new();
+    for binding in vhost.bindings_from(exchange) {
+        let name = &binding.destination.name;
+        if binding.destination.is_queue() && vhost.queues.get(name).is_some_and(survives) {
+            queues.insert(name);
+        }
+    }
+    queues.into_iter().collect()
+}
+
+fn describe(context: &LintContext<'_, '_>, exchange: &Name, queues: &[&Name]) -> Finding {
+    let is_store_unknown = context.store().is_none();
+    // From 4.2 on a new cluster uses Khepri, so only an upgraded one can have Mnesia.
+    let is_likely_khepri = is_store_unknown && context.series() >= Some((4, 2));
     let severity = if is_likely_khepri {
         Severity::Info
     } else {
         Severity::Warning
     };
-    let condition = if store.is_none() {
-        ", unless the broker runs on Khepri"
-    } else {
-        ""
-    };
-    let vhost = subject.vhost;
-    let finding = |exchange: &Name| {
-        let destinations = vhost
-            .bindings_from(exchange)
-            .iter()
-            .map(|binding| &binding.destination)
-            .filter(|destination| destination.is_queue());
-        let lasts = |name: &&Name| {
-            vhost
-                .queues
-                .get(*name)
-                .is_some_and(|queue| queue.durable == Some(true) && queue.exclusive != Some(true))
-        };
-        let mut queues: Vec<&Name> = destinations
-            .map(|destination| &destination.name)
-            .filter(lasts)
-            .collect();
-        queues.sort();
-        queues.dedup();
-        queues.first()?;
-        let message = format!(
-            "exchange {exchange} is transient, so after a full restart the durable {} will be bound to nothing{condition}",
-            named("queue", &queues)
-        );
-        Some(
-            subject
-                .finding(&RULE, severity, message, "Declare the exchange as durable.")
-                .at_exchange(exchange)
-                .at_queues(&queues),
-        )
-    };
-    vhost
-        .exchanges
-        .iter()
-        .filter(|(_, exchange)| exchange.durable == Some(false))
-        .filter_map(|(name, _)| finding(name))
-        .collect()
+
+    let mut message = format!(
+        "exchange {exchange} is not durable, so the durable {} will lose {} to it in a restart of \
+         the whole cluster",
+        named("queue", queues),
+        agree(queues.len(), "its bindings", "their bindings")
+    );
+    if is_store_unknown {
+        message += ", unless the broker runs on Khepri";
+    }
+    let advice = "Declare the exchange as durable.";
+    context
+        .finding(Rule::TransientExchange, severity, message, advice)
+        .at_exchange(exchange)
+        .at_queues(queues)
 }

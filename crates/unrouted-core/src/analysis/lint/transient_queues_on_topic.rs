@@ -1,57 +1,60 @@
-//! The set-up in which one node's restart kills bindings: many transient queues on a topic exchange, in a Mnesia cluster.
+//! Finds topic exchanges with many transient queues in a Mnesia cluster.
+//!
+//! When a node restarts, the other nodes delete its transient queues while clients declare them
+//! again. That race leaves dead bindings.
 
-use super::subject::grouped;
-use super::{Rule, Subject};
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::context::LintContext;
 use crate::model::finding::Finding;
+use crate::model::name::Name;
 use crate::model::phrase::count;
-use crate::model::topology::ExchangeType;
+use crate::model::rule::Rule;
+use crate::model::topology::{Destination, ExchangeType, Vhost};
 use crate::read::runtime::Store;
 
-pub(super) const RULE: Rule = Rule {
-    id: "transient-queues-on-topic",
-    check,
-};
+/// The race needs the other nodes to delete several batches of ten queues. It happened in every
+/// trial with 60 queues, and in none with 30.
+const FEWEST_QUEUES_AT_RISK: usize = 31;
 
-/// The race needs the survivors to delete in several batches of ten. It struck at 60 queues in every trial, and not at 30.
-const MANY: usize = 31;
+const ADVICE: &str = "Make the queues durable, or move to Khepri. Until then, run \
+                      `unrouted check` after every restart.";
 
-fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    if subject.store() != Some(Store::Mnesia)
-        || subject
-            .snapshot
-            .members
-            .len()
-            .max(subject.snapshot.nodes.len())
-            < 2
-    {
+pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
+    let is_cluster = context.snapshot.members.len() > 1 || context.snapshot.nodes.len() > 1;
+    if !is_cluster || context.store() != Some(Store::Mnesia) {
         return Vec::new();
     }
-    // Nobody declares a server-named queue again under the same name.
-    let is_at_risk = |name: &[u8]| {
-        let is_transient = |queue: &crate::model::topology::Queue| {
-            queue.durable == Some(false) || queue.exclusive == Some(true)
-        };
-        !name.starts_with(b"amq.gen") && subject.vhost.queues.get(name).is_some_and(is_transient)
+    let mut queues_by_exchange = BTreeMap::<&Name, BTreeSet<&Name>>::new();
+    for (source, binding) in context.bindings_of(&[ExchangeType::Topic]) {
+        if is_at_risk(context.vhost, &binding.destination) {
+            let queues = queues_by_exchange.entry(source).or_default();
+            queues.insert(&binding.destination.name);
+        }
+    }
+
+    let mut findings = Vec::new();
+    for (exchange, queues) in queues_by_exchange {
+        if queues.len() >= FEWEST_QUEUES_AT_RISK {
+            let message = format!(
+                "topic exchange {exchange} has {} in a Mnesia cluster, so some of their bindings \
+                 are likely to stop working when a node restarts",
+                count(queues.len(), "transient queue")
+            );
+            let finding = context.warning(Rule::TransientQueuesOnTopic, message, ADVICE);
+            findings.push(finding.at_exchange(exchange));
+        }
+    }
+    findings
+}
+
+fn is_at_risk(vhost: &Vhost, destination: &Destination) -> bool {
+    // No client declares a server-named queue again under the same name.
+    if !destination.is_queue() || destination.name.starts_with(b"amq.gen") {
+        return false;
+    }
+    let Some(queue) = vhost.queues.get(&destination.name) else {
+        return false;
     };
-    let bound = subject
-        .bindings_of(&[ExchangeType::Topic])
-        .filter(|(_, b)| b.destination.is_queue() && is_at_risk(&b.destination.name));
-    let finding = |(exchange, mut queues): (_, Vec<_>)| {
-        queues.sort();
-        queues.dedup();
-        let message = format!(
-            "topic exchange {exchange} has {} in a Mnesia cluster, where one node's restart is likely to kill some of their bindings",
-            count(queues.len(), "transient queue")
-        );
-        let advice = "Make the queues durable, or move to Khepri. Until then, run `unrouted check` after every restart.";
-        (queues.len() >= MANY).then(|| {
-            subject
-                .warning(&RULE, message, advice)
-                .at_exchange(exchange)
-        })
-    };
-    grouped(bound.map(|(source, binding)| (source, &binding.destination.name)))
-        .into_iter()
-        .filter_map(finding)
-        .collect()
+    queue.durable == Some(false) || queue.exclusive == Some(true)
 }

@@ -1,57 +1,78 @@
-//! Two bindings that share one entry in the table that routes them, so that removing either kills the other.
+//! Finds bindings that share one entry in a routing table. Removing one of them removes the entry,
+//! and the others are then dead.
 
-use super::subject::grouped;
-use super::{Rule, Subject};
+use std::collections::BTreeMap;
+
+use super::context::LintContext;
 use crate::model::finding::Finding;
+use crate::model::rule::Rule;
 use crate::model::topology::{Binding, ExchangeType};
 
-pub(super) const RULE: Rule = Rule {
-    id: "twin-bindings",
-    check,
-};
+pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
+    let mut findings = check_index(context);
+    findings.extend(check_hash_rings(context));
+    findings
+}
 
-fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
+/// Khepri's index before 4.2 has one entry for each key and destination, whatever the arguments.
+fn check_index(context: &LintContext<'_, '_>) -> Vec<Finding> {
+    let nodes = &context.snapshot.nodes;
+    if !nodes.iter().any(|node| node.layout.index_drops_arguments) {
+        return Vec::new();
+    }
+    let mut by_entry = BTreeMap::<_, Vec<&Binding>>::new();
+    for (source, binding) in context.bindings_of(&[ExchangeType::Direct, ExchangeType::Fanout]) {
+        by_entry
+            .entry((source, binding.link()))
+            .or_default()
+            .push(binding);
+    }
+
+    let reason = "have the same key, and share one routing entry on Khepri before 4.2";
+    let advice = "Upgrade to RabbitMQ 4.2. Until then, run `unrouted repair` after you remove one \
+                  of these bindings.";
     let mut findings = Vec::new();
-    let mut report = |source, twins: &[&Binding], why: &str, advice: &str| {
-        let message = format!(
-            "{} bindings to {} share {why}: removing one leaves the others listed and dead",
-            twins.len(),
-            twins[0].destination
-        );
-        findings.extend((twins.len() > 1).then(|| {
-            subject
-                .warning(&RULE, message, advice)
-                .at_binding(source, twins[0])
-        }));
-    };
-    if subject
-        .snapshot
-        .nodes
-        .iter()
-        .any(|node| node.layout.index_drops_arguments)
-    {
-        let bindings = subject.bindings_of(&[ExchangeType::Direct, ExchangeType::Fanout]);
-        for ((source, _), twins) in
-            grouped(bindings.map(|(source, binding)| ((source, binding.link()), binding)))
-        {
-            report(
-                source,
-                &twins,
-                "a key, and on Khepri before 4.2 one row of the index",
-                "Upgrade to 4.2, or run `unrouted repair` after removing one.",
-            );
+    for ((source, _), twins) in by_entry {
+        if twins.len() > 1 {
+            findings.push(describe(context, &twins, reason, advice).at_binding(source, twins[0]));
         }
     }
-    let bindings = subject.bindings_of(&[ExchangeType::ConsistentHash]);
-    for ((source, _), twins) in
-        grouped(bindings.map(|(source, binding)| ((source, &binding.destination), binding)))
-    {
-        report(
-            source,
-            &twins,
-            "its place in the hash ring",
-            "Bind each queue once. Run `unrouted repair` after removing one.",
-        );
+    findings
+}
+
+/// A hash ring has one entry for each destination, whatever the keys.
+fn check_hash_rings(context: &LintContext<'_, '_>) -> Vec<Finding> {
+    let mut by_entry = BTreeMap::<_, Vec<&Binding>>::new();
+    for (source, binding) in context.bindings_of(&[ExchangeType::ConsistentHash]) {
+        by_entry
+            .entry((source, &binding.destination))
+            .or_default()
+            .push(binding);
+    }
+
+    let reason = "share one entry in the exchange's hash ring";
+    let advice = "Bind each queue only once. Run `unrouted repair` after you remove one of these \
+                  bindings.";
+    let mut findings = Vec::new();
+    for ((source, _), twins) in by_entry {
+        if twins.len() > 1 {
+            findings.push(describe(context, &twins, reason, advice).at_binding(source, twins[0]));
+        }
     }
     findings
+}
+
+fn describe(
+    context: &LintContext<'_, '_>,
+    twins: &[&Binding],
+    reason: &str,
+    advice: &str,
+) -> Finding {
+    let message = format!(
+        "{} bindings to {} {reason}: if you remove one, what remains is listed but does not \
+         route",
+        twins.len(),
+        twins[0].destination
+    );
+    context.warning(Rule::TwinBindings, message, advice)
 }

@@ -1,27 +1,29 @@
-//! A repair's bridge that is still standing. If it is linked, it may be all that carries some messages.
+//! Finds the bridges of repairs that have not finished.
+//!
+//! A bridge is a temporary route. While it is there, it may be the only route for some messages.
 
-use super::{Rule, Subject};
+use super::context::LintContext;
 use crate::analysis::bridge::Bridge;
 use crate::model::finding::Finding;
+use crate::model::rule::Rule;
 
-pub(super) const RULE: Rule = Rule {
-    id: "unfinished-repair",
-    check,
-};
+pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
+    Bridge::all(context.vhost)
+        .map(|bridge| describe(context, &bridge))
+        .collect()
+}
 
-fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    let finding = |bridge: Bridge| {
-        let message = format!(
-            "a repair of exchange {} is under way or was interrupted: its bridge {} is standing",
-            bridge.source, bridge.name
-        );
-        let advice = format!(
-            "{}. `unrouted repair --apply` removes it safely.",
-            bridge.state(subject.audit).describe()
-        );
-        subject
-            .warning(&RULE, message, advice)
-            .at_exchange(bridge.source)
-    };
-    Bridge::all(subject.vhost).map(finding).collect()
+fn describe<'a>(context: &LintContext<'_, 'a>, bridge: &Bridge<'a>) -> Finding {
+    let message = format!(
+        "a repair of exchange {} is still running or was interrupted: its bridge, the temporary \
+         exchange {}, is still there",
+        bridge.source, bridge.name
+    );
+    let advice = format!(
+        "{}. Run `unrouted repair --apply` to remove it safely.",
+        bridge.state(context.audit).describe()
+    );
+    context
+        .warning(Rule::UnfinishedRepair, message, advice)
+        .at_exchange(bridge.source)
 }

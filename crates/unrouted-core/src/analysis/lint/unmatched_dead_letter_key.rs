@@ -1,71 +1,97 @@
-//! The dead-letter exchange has queues, but none for the key that a dead-lettered message carries.
+//! Finds dead-letter exchanges that have queues, but none for the key of a queue's dead letters.
 
-use super::{Rule, Subject};
+use super::context::LintContext;
 use crate::model::finding::Finding;
 use crate::model::name::Name;
-use crate::model::phrase::list;
-use crate::model::topology::ExchangeType;
+use crate::model::phrase::list_or;
+use crate::model::rule::Rule;
+use crate::model::topology::{Destination, ExchangeType, Extent};
 use crate::model::value::Table;
 use crate::routing::dead_letter::DeadLetterTarget;
-use crate::routing::route::{DECLARED, Message, Outcome};
+use crate::routing::route::topic::{is_wildcard, words};
+use crate::routing::route::{DECLARED, Message, Outcome, Router};
 
-pub(super) const RULE: Rule = Rule {
-    id: "unmatched-dead-letter-key",
-    check,
-};
-
-fn check(subject: &Subject<'_, '_>) -> Vec<Finding> {
-    let has_queues = |target: &&DeadLetterTarget| {
-        target.exchange.is_empty() || !subject.is_dead_end(target.exchange)
-    };
-    subject
-        .dead_letters
-        .iter()
-        .filter(has_queues)
-        .filter_map(|target| unmatched(subject, target))
-        .collect()
+pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for target in &context.dead_letter_targets {
+        // An exchange without any queue is reported by `dead-end-dead-letter-exchange`.
+        if !target.exchange.is_empty() && context.is_dead_end(target.exchange) {
+            continue;
+        }
+        if let Some(keys) = dead_letter_keys(context, target)
+            && keys
+                .iter()
+                .all(|key| is_dropped(context.router, target, key))
+        {
+            findings.push(describe(context, target, &keys));
+        }
+    }
+    findings
 }
 
-fn unmatched<'a>(subject: &Subject<'_, 'a>, target: &DeadLetterTarget<'a>) -> Option<Finding> {
-    let keys = target.key.map_or_else(
-        || subject.arriving_keys(target.queue),
-        |key| Some(vec![key]),
-    )?;
-    let is_dropped = |key: &&Name| {
-        let letter = target.letter(&Message {
-            exchange: b"",
-            routing_key: key,
-            headers: &Table::default(),
-        });
-        let route = letter.route(subject.router, &DECLARED);
-        // Behind a headers exchange it depends on the message.
-        route.outcome() == Outcome::Unroutable
-            && route
-                .hops
-                .iter()
-                .all(|hop| hop.kind != Some(ExchangeType::Headers))
-    };
-    if !keys.iter().all(is_dropped) {
+/// Every routing key that the queue's dead letters can have. `None` if they cannot be listed.
+fn dead_letter_keys<'a>(
+    context: &LintContext<'_, 'a>,
+    target: &DeadLetterTarget<'a>,
+) -> Option<Vec<&'a Name>> {
+    if let Some(key) = target.key {
+        return Some(vec![key]);
+    }
+    // Without a dead-letter routing key, a message keeps the key with which it came.
+    if context.vhost.known.bindings == Extent::Unread {
         return None;
     }
-    let (queue, exchange) = (target.queue, target.exchange);
-    let carried = match target.key {
-        Some(key) => format!("gets the key {key}"),
-        None => format!(
-            "keeps its own key ({})",
-            list(&keys).replace(" and ", " or ")
-        ),
+    let router = context.router;
+    let mut keys = Vec::new();
+    for &(source, binding) in router.bindings_to(&Destination::queue(target.queue.clone())) {
+        let matches_only_its_key = match router.kind(source) {
+            Some(ExchangeType::Direct) => true,
+            Some(ExchangeType::Topic) => !words(&binding.key).any(is_wildcard),
+            _ => false,
+        };
+        if !matches_only_its_key {
+            return None;
+        }
+        keys.push(&binding.key);
+    }
+    // Through the default exchange, the key is the queue's name.
+    keys.push(target.queue);
+    Some(keys)
+}
+
+fn is_dropped<'a>(router: &Router<'a>, target: &DeadLetterTarget<'a>, key: &Name) -> bool {
+    let letter = target.letter(&Message {
+        exchange: b"",
+        routing_key: key,
+        headers: &Table::default(),
+    });
+    let route = letter.route(router, &DECLARED);
+    let depends_on_headers = route
+        .hops
+        .iter()
+        .any(|hop| hop.kind == Some(ExchangeType::Headers));
+    route.outcome() == Outcome::Unroutable && !depends_on_headers
+}
+
+fn describe(
+    context: &LintContext<'_, '_>,
+    target: &DeadLetterTarget<'_>,
+    keys: &[&Name],
+) -> Finding {
+    let their_key = match target.key {
+        Some(key) => format!("get the key {key}"),
+        None => format!("keep their original key ({})", list_or(keys)),
     };
     let message = format!(
-        "what is dead-lettered from queue {queue} {carried}, which exchange {exchange} routes nowhere, so it is dropped"
+        "dead-lettered messages from queue {} are dropped: they {their_key}, which exchange {} \
+         routes to no queue",
+        target.queue, target.exchange
     );
-    let finding = subject.warning(
-        &RULE,
-        message,
-        "Bind a queue with that key, or set a dead-letter routing key that has a binding.",
-    );
-    Some(Finding {
-        witness_key: keys.first().copied().cloned(),
-        ..finding.at_exchange(exchange).at_queues(&[queue])
-    })
+    let advice = "Bind a queue to the dead-letter exchange with that key, or set a dead-letter \
+                  routing key that leads to a queue.";
+    let mut finding = context.warning(Rule::UnmatchedDeadLetterKey, message, advice);
+    finding.witness_key = Some(keys[0].clone());
+    finding
+        .at_exchange(target.exchange)
+        .at_queues(&[target.queue])
 }

@@ -1,0 +1,258 @@
+//! The vhost that is being linted, with what several lints need to know about it.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::analysis::audit::Audit;
+use crate::model::digraph::reachable;
+use crate::model::finding::{Finding, Severity};
+use crate::model::name::Name;
+use crate::model::rule::Rule;
+use crate::model::snapshot::Snapshot;
+use crate::model::topology::{Binding, Destination, ExchangeType, Extent, Vhost, series};
+use crate::read::runtime::Store;
+use crate::routing::dead_letter::DeadLetterTarget;
+use crate::routing::policy::{
+    ALTERNATE, DEAD_LETTER_EXCHANGE, DEAD_LETTER_KEY, Key, Object, Origin,
+};
+use crate::routing::queue::QueueType;
+use crate::routing::route::Router;
+
+pub(super) struct LintContext<'c, 'a> {
+    pub(super) audit: &'c Audit<'a>,
+    pub(super) router: &'c Router<'a>,
+    pub(super) vhost: &'a Vhost,
+    pub(super) snapshot: &'a Snapshot,
+    pub(super) alternates: Vec<AlternateSetting<'a>>,
+    pub(super) dead_letter_targets: Vec<DeadLetterTarget<'a>>,
+    /// The exchanges that lead to a queue, or may do so through a plugin's exchange.
+    leading_to_queues: BTreeSet<&'a Name>,
+    unfinished: RefCell<BTreeSet<Rule>>,
+}
+
+/// An exchange that has an alternate exchange.
+pub(super) struct AlternateSetting<'a> {
+    pub(super) exchange: &'a Name,
+    pub(super) alternate: &'a Name,
+    pub(super) origin: Origin<'a>,
+}
+
+/// A setting of one exchange or queue by which a policy can change where messages go.
+pub(super) struct RoutingSetting<'a> {
+    pub(super) owner: Destination,
+    /// The owner, in the form that policies are matched against.
+    pub(super) object: Object<'a>,
+    pub(super) key: Key,
+}
+
+impl<'c, 'a> LintContext<'c, 'a> {
+    pub(super) fn new(audit: &'c Audit<'a>, router: &'c Router<'a>) -> Self {
+        let vhost = audit.vhost;
+        let alternates = alternates(vhost, router);
+        let dead_letter_targets = vhost
+            .queues
+            .keys()
+            .filter_map(|queue| router.dead_letter_target(queue))
+            .collect();
+        Self {
+            audit,
+            router,
+            vhost,
+            snapshot: audit.snapshot,
+            leading_to_queues: exchanges_leading_to_queues(vhost, &alternates),
+            alternates,
+            dead_letter_targets,
+            unfinished: RefCell::default(),
+        }
+    }
+
+    pub(super) fn finding(
+        &self,
+        rule: Rule,
+        severity: Severity,
+        message: String,
+        advice: impl Into<String>,
+    ) -> Finding {
+        Finding::new(rule, severity, self.audit.name, message, advice)
+    }
+
+    pub(super) fn warning(
+        &self,
+        rule: Rule,
+        message: String,
+        advice: impl Into<String>,
+    ) -> Finding {
+        self.finding(rule, Severity::Warning, message, advice)
+    }
+
+    /// Records that these rules have skipped something, so that the report can say so.
+    pub(super) fn mark_unfinished(&self, rules: &[Rule]) {
+        self.unfinished.borrow_mut().extend(rules);
+    }
+
+    pub(super) fn into_unfinished(self) -> BTreeSet<Rule> {
+        self.unfinished.into_inner()
+    }
+
+    /// Whether an exchange exists and no path from it ends in a queue.
+    pub(super) fn is_dead_end(&self, exchange: &Name) -> bool {
+        self.vhost.known.bindings != Extent::Unread
+            && self.vhost.exchange(exchange).is_some()
+            && !self.leading_to_queues.contains(exchange)
+    }
+
+    /// The bindings of the exchanges that match by one of these types, each with its exchange.
+    pub(super) fn bindings_of(
+        &self,
+        kinds: &'static [ExchangeType],
+    ) -> impl Iterator<Item = (&'a Name, &'a Binding)> {
+        let has_kind = |source: &Name| {
+            self.router
+                .kind(source)
+                .is_some_and(|kind| kinds.contains(&kind))
+        };
+        self.vhost
+            .bindings
+            .iter()
+            .filter(move |(source, _)| has_kind(source))
+            .flat_map(|(source, bindings)| bindings.iter().map(move |binding| (source, binding)))
+    }
+
+    /// The settings over which policies can compete. With fewer than two policies there are none.
+    pub(super) fn contested_settings(&self) -> Vec<RoutingSetting<'a>> {
+        let vhost = self.vhost;
+        let mut settings = Vec::new();
+        if vhost.policies.len() < 2 {
+            return settings;
+        }
+        for (name, exchange) in &vhost.exchanges {
+            if !name.is_empty() {
+                settings.push(RoutingSetting {
+                    owner: Destination::exchange(name.clone()),
+                    object: Object::exchange(name, exchange),
+                    key: ALTERNATE,
+                });
+            }
+        }
+        for (name, queue) in &vhost.queues {
+            let queue_type = vhost.queue_type(queue).value();
+            let never_dead_letters =
+                matches!(queue_type, Some(QueueType::Stream | QueueType::MqttQos0));
+            if never_dead_letters {
+                continue;
+            }
+            for key in [DEAD_LETTER_EXCHANGE, DEAD_LETTER_KEY] {
+                settings.push(RoutingSetting {
+                    owner: Destination::queue(name.clone()),
+                    object: Object::queue(name, queue, vhost),
+                    key,
+                });
+            }
+        }
+        settings
+    }
+
+    /// Whether the queue gives its messages a time to live.
+    pub(super) fn has_ttl(&self, queue: &Name) -> bool {
+        self.router
+            .queue_settings(queue)
+            .is_some_and(|settings| settings.ttl.value().is_some())
+    }
+
+    /// The metadata store, if a node or the API showed it, or if the version allows only one.
+    pub(super) fn store(&self) -> Option<Store> {
+        let nodes = &self.snapshot.nodes;
+        if let Some(store) = nodes.iter().find_map(|node| node.layout.store) {
+            return Some(store);
+        }
+        match (self.snapshot.uses_khepri, self.series()) {
+            (Some(true), _) => Some(Store::Khepri),
+            (Some(false), _) => Some(Store::Mnesia),
+            (None, Some(series)) if series < (4, 0) => Some(Store::Mnesia),
+            (None, Some(series)) if series >= (4, 3) => Some(Store::Khepri),
+            (None, _) => None,
+        }
+    }
+
+    /// The major and minor number of the RabbitMQ version.
+    pub(super) fn series(&self) -> Option<(u32, u32)> {
+        self.snapshot.rabbitmq_version.as_deref().and_then(series)
+    }
+}
+
+/// The default exchange is left out, because it never uses an alternate exchange.
+fn alternates<'a>(vhost: &'a Vhost, router: &Router<'a>) -> Vec<AlternateSetting<'a>> {
+    let mut alternates = Vec::new();
+    for (exchange, _) in vhost.all_exchanges() {
+        if !exchange.is_empty()
+            && let Some((alternate, origin)) = router.alternate(exchange).name()
+        {
+            alternates.push(AlternateSetting {
+                exchange,
+                alternate,
+                origin,
+            });
+        }
+    }
+    alternates
+}
+
+/// Walks backwards from the exchanges that have a queue, or whose routing is not known.
+fn exchanges_leading_to_queues<'a>(
+    vhost: &'a Vhost,
+    alternates: &[AlternateSetting<'a>],
+) -> BTreeSet<&'a Name> {
+    let mut sources_of = BTreeMap::<&Name, Vec<&Name>>::new();
+    for (source, binding) in vhost.all_bindings() {
+        if !binding.destination.is_queue() {
+            sources_of
+                .entry(&binding.destination.name)
+                .or_default()
+                .push(source);
+        }
+    }
+    for setting in alternates {
+        sources_of
+            .entry(setting.alternate)
+            .or_default()
+            .push(setting.exchange);
+    }
+
+    let mut starts = Vec::new();
+    for (source, bindings) in &vhost.bindings {
+        if bindings
+            .iter()
+            .any(|binding| binding.destination.is_queue())
+        {
+            starts.push(source);
+        }
+    }
+    for (name, exchange) in &vhost.exchanges {
+        if exchange.kind() == Some(ExchangeType::Other) {
+            starts.push(name);
+        }
+    }
+    reachable(starts, |exchange| {
+        sources_of.get(exchange).cloned().unwrap_or_default()
+    })
+}
+
+impl Finding {
+    /// Names the queue, if the finding is about only one.
+    pub(super) fn at_queues(self, queues: &[&Name]) -> Self {
+        match queues {
+            [queue] => self.at_destination(&Destination::queue((*queue).clone())),
+            _ => self,
+        }
+    }
+
+    /// For a finding about a missing object: says if the source may only have left it out.
+    pub(super) fn with_export_caveat(mut self, extent: Extent) -> Self {
+        if extent == Extent::Exported {
+            let caveat = "It may exist even so. An export can leave out internal exchanges and \
+                          exclusive queues, and another file may declare it.";
+            self.details.push(caveat.into());
+        }
+        self
+    }
+}

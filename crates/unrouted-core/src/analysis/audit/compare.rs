@@ -1,196 +1,190 @@
-//! Finds the defects of one exchange on one node.
+//! Finds the defects of one exchange on one node, by comparing its tables with what is declared.
 
-use super::{Audit, Defect, counts};
+use super::differences::RowDifferences;
+use super::{Audit, Defect, SHARED_ROOT_EXCHANGE, counts};
 use crate::model::name::Name;
-use crate::model::topology::{Binding, Extent};
+use crate::model::topology::{Binding, Destination, Extent};
 use crate::model::value::Table;
 use crate::read::runtime::{Role, Store, View};
-use crate::routing::route::headers::tables_alike;
 
 pub(super) fn defects(audit: &Audit<'_>, exchange: &Name, node: usize) -> Vec<(Binding, Defect)> {
-    let (vhost, declared) = (audit.vhost, audit.vhost.bindings_from(exchange));
+    let declared = audit.vhost.bindings_from(exchange);
     let view = audit.snapshot.nodes[node].view(audit.name, exchange, declared);
     let Some(role) = audit.role(exchange, node) else {
-        let missed = |binding: &&Binding| {
-            audit
-                .recheck_of(exchange, binding)
-                .is_some_and(|recheck| recheck.missed_on.contains(&view.node.name))
-        };
-        return declared
-            .iter()
-            .filter(missed)
-            .map(|binding| (binding.clone(), Defect::Dead))
-            .collect();
+        return missed_by_router(audit, exchange, view);
     };
-    let layout = &view.node.layout;
-    let differences = |left, right| Differences::between(left, right, vhost.known.argument_types);
-    let (routed, listed, stored) = (
-        view.rows(role),
-        view.rows(Role::Listing),
-        view.rows(Role::Stored),
-    );
-    let holds = |rows: &[Binding], binding: &Binding| rows.binary_search(binding).is_ok();
-    let mut found = Vec::new();
-    let mut add = |binding: &Binding, defect| found.push((binding.clone(), defect));
-
-    let routing = differences(declared, &routed);
-    routing
-        .only_left
-        .iter()
-        .for_each(|binding| add(binding, Defect::Dead));
-    let is_dead = |binding: &&Binding| routing.only_left.binary_search(binding).is_ok();
-    for row in routing
-        .only_right
-        .into_iter()
-        .chain(&ownerless(audit, exchange, view))
-    {
-        // An export leaves out exclusive queues and their bindings, so such a row may be healthy.
-        let unexported =
-            vhost.known.bindings == Extent::Exported && vhost.has(&row.destination) != Some(true);
-        if holds(&stored, row)
-            || (role == Role::Ring && stored.iter().any(|s| s.destination == row.destination))
-        {
-            add(row, Defect::Unlisted);
-        } else if !unexported {
-            add(row, Defect::Stale);
-        }
-    }
-    if layout.listing {
-        let unlisted = differences(declared, &listed).only_left;
-        unlisted
-            .iter()
-            .filter(|binding| !is_dead(binding))
-            .for_each(|binding| add(binding, Defect::Unlisted));
-    }
-
-    let storage = differences(declared, &stored);
-    let is_down = |row: &Binding| {
-        row.destination.is_queue()
-            && vhost
-                .queues
-                .get(&row.destination.name)
-                .is_some_and(|queue| queue.outage.is_some())
+    let routed = view.rows(role);
+    let stored = view.rows(Role::Stored);
+    let mut comparison = TableComparison {
+        audit,
+        exchange,
+        view,
+        role,
+        routed: &routed,
+        stored: &stored,
+        unrouted: Vec::new(),
+        defects: Vec::new(),
     };
-    for row in storage
-        .only_right
-        .into_iter()
-        .filter(|row| !holds(&routed, row) && !is_down(row))
-    {
-        // Khepri's store is the truth from which its tables are built; Mnesia's durable table is only a copy.
-        add(
-            row,
-            if layout.store == Some(Store::Khepri) {
-                Defect::Dead
-            } else {
-                Defect::Dormant
-            },
-        );
-    }
-    if layout.durable
-        && vhost
-            .exchange(exchange)
-            .is_some_and(|exchange| exchange.durable == Some(true))
-    {
-        let durable = storage
-            .only_left
-            .iter()
-            .filter(|binding| vhost.is_durable(&binding.destination) == Some(true));
-        durable
-            .filter(|binding| !is_dead(binding))
-            .for_each(|binding| add(binding, Defect::Unpersisted));
-    }
-
-    if let (Role::Trie, Some(version)) = (role, layout.trie) {
-        for (binding, path) in counts::undercounted(view, version)
-            .into_iter()
-            .filter(|(binding, _)| !is_dead(binding))
-        {
-            add(binding, Defect::Undercounted(path));
-        }
-    }
-    found
+    // The routing table comes first, because a dead binding gets no second defect.
+    comparison.check_routing_table();
+    comparison.check_listing();
+    comparison.check_store();
+    comparison.check_counts();
+    comparison.defects
 }
 
-/// Rows on trie v4's shared root that no exchange declares. Every topic exchange routes them; one is named.
-fn ownerless(audit: &Audit<'_>, exchange: &Name, view: View<'_>) -> Vec<Binding> {
-    let Some(tables) = view
-        .node
-        .vhosts
-        .get(audit.name)
-        .filter(|_| exchange == "amq.topic")
-    else {
-        return Vec::new();
-    };
-    let rows = tables
-        .shared_root
-        .iter()
-        .map(|destination| Binding::new("", destination.clone(), Table::default()));
-    rows.filter(|row| {
-        audit
-            .vhost
-            .bindings
-            .values()
-            .all(|bound| Binding::twins_in(bound, row.link()).is_empty())
-    })
-    .collect()
-}
-
-/// What each of two sorted lists has and the other lacks.
-struct Differences<'a> {
-    only_left: Vec<&'a Binding>,
-    only_right: Vec<&'a Binding>,
-}
-
-impl<'a> Differences<'a> {
-    /// Without exact types on both sides, twins are paired by likeness first and then by number.
-    fn between(mut left: &'a [Binding], mut right: &'a [Binding], exact_types: bool) -> Self {
-        let mut differences = Self {
-            only_left: Vec::new(),
-            only_right: Vec::new(),
-        };
-        if std::ptr::eq(left, right) {
-            return differences;
-        }
-        while let Some(link) = left
-            .first()
-            .into_iter()
-            .chain(right.first())
-            .map(Binding::link)
-            .min()
+/// Where the routing table could not be read, the second look asked the node's own router.
+fn missed_by_router(audit: &Audit<'_>, exchange: &Name, view: View<'_>) -> Vec<(Binding, Defect)> {
+    let mut defects = Vec::new();
+    for binding in view.declared {
+        if let Some(recheck) = audit.recheck_of(exchange, binding)
+            && recheck.missed_on.contains(&view.node.name)
         {
-            let twins = |rest: &mut &'a [Binding]| {
-                let (twins, after) = rest.split_at(
-                    rest.iter()
-                        .take_while(|binding| binding.link() == link)
-                        .count(),
-                );
-                *rest = after;
-                twins
-            };
-            let (left, right) = (twins(&mut left), twins(&mut right));
-            if left != right {
-                differences.pair_off(left, right, exact_types);
+            defects.push((binding.clone(), Defect::Dead));
+        }
+    }
+    defects
+}
+
+/// One exchange on one node. Every list of bindings is sorted.
+struct TableComparison<'c> {
+    audit: &'c Audit<'c>,
+    exchange: &'c Name,
+    view: View<'c>,
+    /// The table with which the node routes the exchange.
+    role: Role,
+    /// The rows of that table.
+    routed: &'c [Binding],
+    /// The rows from which a restart loads the bindings.
+    stored: &'c [Binding],
+    /// The declared bindings that the routing table lacks.
+    unrouted: Vec<&'c Binding>,
+    defects: Vec<(Binding, Defect)>,
+}
+
+impl<'c> TableComparison<'c> {
+    fn check_routing_table(&mut self) {
+        let differences = self.compare_with(self.routed);
+        for binding in &differences.missing {
+            self.add(binding, Defect::Dead);
+        }
+        self.unrouted = differences.missing;
+
+        let on_shared_root = self.undeclared_on_shared_root();
+        for row in differences.extra.into_iter().chain(&on_shared_root) {
+            if self.is_stored(row) {
+                self.add(row, Defect::Unlisted);
+            } else if !self.may_be_left_out_of_export(row) {
+                self.add(row, Defect::Stale);
             }
         }
-        differences
     }
 
-    fn pair_off(&mut self, left: &'a [Binding], right: &'a [Binding], exact_types: bool) {
-        let (mut left, mut right) = (Vec::from_iter(left), Vec::from_iter(right));
-        let mut remove_pairs = |same: fn(&Table, &Table) -> bool| {
-            left.retain(|binding| {
-                let partner = right
-                    .iter()
-                    .position(|other| same(&binding.arguments, &other.arguments));
-                partner.map(|place| right.remove(place)).is_none()
-            });
-        };
-        remove_pairs(Table::eq);
-        if !exact_types {
-            remove_pairs(tables_alike);
-            remove_pairs(|_, _| true);
+    fn check_listing(&mut self) {
+        if !self.view.node.layout.listing {
+            return;
         }
-        self.only_left.extend(left);
-        self.only_right.extend(right);
+        let listed = self.view.rows(Role::Listing);
+        for binding in self.compare_with(&listed).missing {
+            self.add_unless_dead(binding, Defect::Unlisted);
+        }
+    }
+
+    fn check_store(&mut self) {
+        let vhost = self.audit.vhost;
+        let layout = &self.view.node.layout;
+        let differences = self.compare_with(self.stored);
+
+        // Khepri builds its tables from its store, so a binding there should route. Mnesia's
+        // durable table is only a copy for the next restart.
+        let only_stored = if layout.store == Some(Store::Khepri) {
+            Defect::Dead
+        } else {
+            Defect::Dormant
+        };
+        for row in differences.extra {
+            let is_routed = self.routed.binary_search(row).is_ok();
+            if !is_routed && !self.is_queue_down(&row.destination) {
+                self.add(row, only_stored.clone());
+            }
+        }
+
+        let exchange = vhost.exchange(self.exchange);
+        let is_exchange_durable = exchange.is_some_and(|exchange| exchange.durable == Some(true));
+        if layout.durable && is_exchange_durable {
+            for binding in differences.missing {
+                if vhost.is_durable(&binding.destination) == Some(true) {
+                    self.add_unless_dead(binding, Defect::Unpersisted);
+                }
+            }
+        }
+    }
+
+    fn check_counts(&mut self) {
+        if self.role == Role::Trie
+            && let Some(version) = self.view.node.layout.trie
+        {
+            for (binding, path) in counts::undercounted(self.view, version) {
+                self.add_unless_dead(binding, Defect::Undercounted(path));
+            }
+        }
+    }
+
+    fn compare_with<'r>(&self, rows: &'r [Binding]) -> RowDifferences<'r>
+    where
+        'c: 'r,
+    {
+        RowDifferences::between(self.view.declared, rows, self.audit.vhost.known)
+    }
+
+    fn add(&mut self, binding: &Binding, defect: Defect) {
+        self.defects.push((binding.clone(), defect));
+    }
+
+    fn add_unless_dead(&mut self, binding: &Binding, defect: Defect) {
+        if self.unrouted.binary_search(&binding).is_err() {
+            self.add(binding, defect);
+        }
+    }
+
+    fn is_stored(&self, row: &Binding) -> bool {
+        if self.role == Role::Ring {
+            // A hash ring holds destinations without their keys.
+            return self
+                .stored
+                .iter()
+                .any(|stored| stored.destination == row.destination);
+        }
+        self.stored.binary_search(row).is_ok()
+    }
+
+    /// An export leaves out exclusive queues and their bindings, so such a row may be healthy.
+    fn may_be_left_out_of_export(&self, row: &Binding) -> bool {
+        let vhost = self.audit.vhost;
+        vhost.known.bindings == Extent::Exported && vhost.has(&row.destination) != Some(true)
+    }
+
+    fn is_queue_down(&self, destination: &Destination) -> bool {
+        let queue = self.audit.vhost.queues.get(&destination.name);
+        destination.is_queue() && queue.is_some_and(|queue| queue.outage.is_some())
+    }
+
+    /// The routes on the shared root of the v4 topic tables that no exchange declares.
+    fn undeclared_on_shared_root(&self) -> Vec<Binding> {
+        if self.exchange != SHARED_ROOT_EXCHANGE {
+            return Vec::new();
+        }
+        let Some(tables) = self.view.node.vhosts.get(self.audit.name) else {
+            return Vec::new();
+        };
+        let mut rows = Vec::new();
+        for destination in &tables.shared_root {
+            let row = Binding::new("", destination.clone(), Table::default());
+            let mut by_exchange = self.audit.vhost.bindings.values();
+            if by_exchange.all(|bindings| Binding::twins_in(bindings, row.link()).is_empty()) {
+                rows.push(row);
+            }
+        }
+        rows
     }
 }

@@ -1,76 +1,168 @@
-//! Which of its keys a dead binding really costs its queue.
+//! What a dead binding costs: which messages its destination does not get.
+//!
+//! Other bindings may carry some or all of the same keys.
 
-use super::{Audit, Fault};
+use super::witness::Witness;
+use super::{Audit, BindingFault};
 use crate::model::finding::{Cost, Finding};
 use crate::model::name::Name;
-use crate::model::topology::ExchangeType;
+use crate::model::phrase::{named, sentence};
+use crate::model::topology::{Destination, ExchangeType};
 use crate::model::value::Table;
 use crate::routing::keyset::{Answer, Goal, Keys, Network, Query};
-use crate::routing::route::Router;
+use crate::routing::route::{Router, topic};
 
-/// Other bindings may carry some of the keys, which one example cannot show.
-pub(super) fn add_cost(
+/// Adds what happens to the example message, and for a topic binding what happens to all its keys.
+pub(super) fn add_to(
+    finding: &mut Finding,
     audit: &Audit<'_>,
     router: &Router<'_>,
-    fault: &Fault,
-    finding: &mut Finding,
+    fault: &BindingFault,
+    witness: Option<&Witness>,
 ) {
-    let (kind, queue) = (router.kind(&fault.exchange), &fault.binding.destination);
-    if kind != Some(ExchangeType::Topic) || !queue.is_queue() {
-        return;
+    let keys = search_keys(audit, router, fault);
+
+    if let Some(witness) = witness {
+        let fate = follow_witness(audit, router, fault, witness);
+        let lost_key = keys.as_ref().and_then(|keys| keys.lost.as_ref());
+        if fate.arrives && lost_key.is_some() {
+            // The witness happens to arrive, so the key that was found is a better example.
+            finding.witness_key = lost_key.cloned();
+            finding.still_carried = Some(false);
+        } else {
+            finding.still_carried = Some(fate.arrives);
+            finding.details.push(fate.sentence);
+        }
     }
-    let headers = Table::default();
-    let (mut lost, mut carried) = (None::<Name>, None::<Name>);
+
+    if let Some(keys) = keys {
+        finding.lost_keys = Some(keys.cost());
+        // A binding without wildcards matches one key, and the witness has told its fate.
+        if topic::words(&fault.binding.key).any(topic::is_wildcard) {
+            finding
+                .details
+                .push(keys.describe(&fault.binding.destination));
+        }
+    }
+}
+
+struct WitnessFate {
+    /// Whether the message reaches the destination on every affected node.
+    arrives: bool,
+    sentence: String,
+}
+
+fn follow_witness(
+    audit: &Audit<'_>,
+    router: &Router<'_>,
+    fault: &BindingFault,
+    witness: &Witness,
+) -> WitnessFate {
+    let destination = &fault.binding.destination;
+    let message = witness.message(&fault.exchange);
+    let routes: Vec<_> = fault
+        .nodes
+        .iter()
+        .map(|node| router.follow(&message, &audit.overlays[*node]))
+        .collect();
+    let a_message = if witness.headers.is_empty() {
+        format!("A message with key {}", witness.key)
+    } else {
+        format!("A message with headers {}", witness.headers)
+    };
+
+    if let Some(failed) = routes.iter().find(|route| !route.reaches(destination)) {
+        let sentence = if failed.queues.is_empty() {
+            format!("{a_message} is lost: no other binding takes it to {destination}.")
+        } else {
+            format!(
+                "{a_message} does not reach {destination}. It reaches {}, so RabbitMQ does not \
+                 return it to the publisher.",
+                named("queue", &failed.queues)
+            )
+        };
+        return WitnessFate {
+            arrives: false,
+            sentence,
+        };
+    }
+
+    let hops = routes.iter().flat_map(|route| &route.hops);
+    let mut matched = hops.flat_map(|hop| &hop.matched);
+    let how = match matched.find(|binding| binding.destination == *destination) {
+        Some(other) => format!("through the binding with key {}", other.key),
+        None => "which is an alternate exchange".to_owned(),
+    };
+    WitnessFate {
+        arrives: true,
+        sentence: format!("{a_message} still reaches {destination}, {how}."),
+    }
+}
+
+/// Examples from all the keys that a dead topic binding matches.
+#[derive(Default)]
+struct KeyExamples {
+    /// A key that does not reach the queue on some affected node.
+    lost: Option<Name>,
+    /// A key that reaches the queue by another route on some affected node.
+    arriving: Option<Name>,
+}
+
+/// `None` unless the binding leads from a topic exchange to a queue, and the search succeeds.
+fn search_keys(
+    audit: &Audit<'_>,
+    router: &Router<'_>,
+    fault: &BindingFault,
+) -> Option<KeyExamples> {
+    let kind = router.kind(&fault.exchange);
+    let queue = &fault.binding.destination;
+    if kind != Some(ExchangeType::Topic) || !queue.is_queue() {
+        return None;
+    }
     let mut overlays: Vec<_> = fault
         .nodes
         .iter()
         .map(|node| &audit.overlays[*node])
         .collect();
     overlays.dedup();
+
+    let no_headers = Table::default();
+    let mut examples = KeyExamples::default();
     for overlay in overlays {
-        let mut query = Query::new(Keys::of(kind, &fault.binding), &headers);
-        let slice = query.slice(
-            Network { router, overlay },
-            &fault.exchange,
-            Goal::Queue(&queue.name),
-        );
-        for (answer, example) in [
-            (query.missing(&slice), &mut lost),
-            (query.reaching(&slice), &mut carried),
-        ] {
-            if matches!(answer, Answer::Undecided(_)) {
-                return;
-            }
-            *example = example.take().or(answer.found());
+        let mut query = Query::new(Keys::of(kind, &fault.binding), &no_headers);
+        let network = Network { router, overlay };
+        let to_queue = query.slice(network, &fault.exchange, Goal::Queue(&queue.name));
+        let lost = query.missing(&to_queue);
+        let arriving = query.reaching(&to_queue);
+        if matches!(lost, Answer::Undecided(_)) || matches!(arriving, Answer::Undecided(_)) {
+            return None;
+        }
+        examples.lost = examples.lost.or(lost.found());
+        examples.arriving = examples.arriving.or(arriving.found());
+    }
+    Some(examples)
+}
+
+impl KeyExamples {
+    fn cost(&self) -> Cost {
+        match (&self.lost, &self.arriving) {
+            (None, _) => Cost::None,
+            (Some(_), None) => Cost::All,
+            (Some(_), Some(_)) => Cost::Some,
         }
     }
-    let (cost, sentence) = match (&lost, carried) {
-        (None, _) => (
-            Cost::None,
-            format!(
-                "For now it costs {queue} nothing: other routes carry every key that it matches."
+
+    fn describe(&self, queue: &Destination) -> String {
+        sentence(&match (&self.lost, &self.arriving) {
+            (None, _) => format!(
+                "{queue} misses nothing for now: every key of this binding reaches it by another \
+                 route"
             ),
-        ),
-        (Some(_), None) => (
-            Cost::All,
-            format!("It costs {queue} every key that it matches."),
-        ),
-        (Some(lost), Some(carried)) => (
-            Cost::Some,
-            format!(
-                "It costs {queue} some of its keys: {lost} is lost, and {carried} is still carried."
+            (Some(_), None) => format!("{queue} misses every key that this binding matches"),
+            (Some(lost), Some(arriving)) => format!(
+                "{queue} misses some keys of this binding, such as {lost}. Others, such as \
+                 {arriving}, reach it by another route"
             ),
-        ),
-    };
-    if let Some(lost) = lost.filter(|_| finding.still_carried == Some(true)) {
-        finding.details.pop();
-        (finding.witness_key, finding.still_carried) = (Some(lost), Some(false));
+        })
     }
-    // Of a key without wildcards the example has said it all.
-    if crate::routing::route::topic::words(&fault.binding.key)
-        .any(crate::routing::route::topic::is_wildcard)
-    {
-        finding.details.push(sentence);
-    }
-    finding.lost_keys = Some(cost);
 }

@@ -1,7 +1,8 @@
-//! Finds the bindings that a trie would prune while they are still declared.
+//! Finds the bindings that a topic trie would delete while they are still declared.
 //!
-//! The broker removes a branch when its counts reach zero. A count that is too high only leaks rows, and
-//! healthy nodes have such counts after a restart, so only one that is too low matters.
+//! Each branch of the trie counts what is on it, and the broker deletes a branch whose counts
+//! reach zero. Only a count that is too low matters. One that is too high only leaves unused rows,
+//! and healthy nodes have such counts after a restart.
 
 use foldhash::HashMap;
 
@@ -10,36 +11,88 @@ use crate::model::topology::Binding;
 use crate::read::runtime::{Branch, TrieVersion, View};
 use crate::routing::route::topic::prefixes;
 
-/// What hangs on a branch and will one day be unbound. Edges that lead to no binding never are.
+/// What a branch should count, going by the declared bindings.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Load {
+    /// The branches directly below it that lead to a binding. Others are never removed, so they
+    /// never lower the count.
     pub(crate) children: i32,
+    /// The bindings whose key ends at the branch.
     pub(crate) bindings: i32,
 }
 
-/// The load of each branch, by its position.
+impl Load {
+    fn is_empty(self) -> bool {
+        self.children + self.bindings == 0
+    }
+}
+
+/// Which bindings the broker would delete too early, because of one branch's counts.
+#[derive(Clone, Copy, Default)]
+struct PruningRisk {
+    on_branch: bool,
+    below_branch: bool,
+}
+
+impl PruningRisk {
+    fn of(version: TrieVersion, counted: &Branch, load: Load) -> Self {
+        match version {
+            // Mnesia deletes a branch when both counts are zero. One that is too high never is.
+            TrieVersion::Mnesia
+                if counted.children > load.children || counted.bindings > load.bindings =>
+            {
+                Self::default()
+            }
+            TrieVersion::Mnesia => Self {
+                on_branch: counted.bindings < load.bindings,
+                below_branch: counted.children < load.children,
+            },
+            TrieVersion::V3 => {
+                // There is one count, in which all the bindings of the branch are one entry.
+                let is_low = counted.children < load.children + load.bindings.min(1);
+                Self {
+                    on_branch: is_low,
+                    below_branch: is_low,
+                }
+            }
+            TrieVersion::V4 | TrieVersion::V5 => Self {
+                on_branch: false,
+                below_branch: counted.children < load.children,
+            },
+            TrieVersion::Uncounted => Self::default(),
+        }
+    }
+
+    fn exists(self) -> bool {
+        self.on_branch || self.below_branch
+    }
+}
+
+/// The load of each branch, in the order of the view's branches.
 fn loads(view: View<'_>) -> Vec<Load> {
     let branches = &view.tables.branches;
     let positions: HashMap<&[u8], usize> = branches
         .iter()
-        .map(|branch| &*branch.path)
-        .zip(0..)
+        .enumerate()
+        .map(|(position, branch)| (&*branch.path, position))
         .collect();
     let mut loads = vec![Load::default(); branches.len()];
     for same_key in view.declared.chunk_by(|left, right| left.key == right.key) {
-        // Where the path is broken an unbind changes no count.
-        let mut upwards = prefixes(&same_key[0].key)
-            .rev()
-            .map_while(|path| positions.get(path));
         let mut added = Load {
             children: 0,
             bindings: same_key.len() as i32,
         };
-        while let Some(load) = upwards.next().map(|position| &mut loads[*position]) {
-            let was_loaded = load.children + load.bindings > 0;
+        // Walk from the end of the key towards the root.
+        for path in prefixes(&same_key[0].key).rev() {
+            // Above a missing branch, an unbind changes no count.
+            let Some(&position) = positions.get(path) else {
+                break;
+            };
+            let load = &mut loads[position];
+            let is_known_to_parent = !load.is_empty();
             load.children += added.children;
             load.bindings += added.bindings;
-            if was_loaded {
+            if is_known_to_parent {
                 break;
             }
             added = Load {
@@ -51,28 +104,7 @@ fn loads(view: View<'_>) -> Vec<Load> {
     loads
 }
 
-/// Whether pruning would come too early for the bindings on the branch, and for those below it.
-fn at_risk(version: TrieVersion, branch: &Branch, load: Load) -> (bool, bool) {
-    match version {
-        TrieVersion::Mnesia
-            if branch.children > load.children || branch.bindings > load.bindings =>
-        {
-            (false, false)
-        }
-        TrieVersion::Mnesia => (
-            branch.bindings < load.bindings,
-            branch.children < load.children,
-        ),
-        TrieVersion::V3 => {
-            let low = branch.children < load.children + load.bindings.min(1);
-            (low, low)
-        }
-        TrieVersion::V4 | TrieVersion::V5 => (false, branch.children < load.children),
-        TrieVersion::Uncounted => (false, false),
-    }
-}
-
-/// The branches that will be pruned too early, each with what really hangs on it.
+/// The branches whose counts are too low, each with what it should count.
 pub(crate) fn low_branches<'a>(view: View<'a>) -> impl Iterator<Item = (&'a Branch, Load)> {
     let version = view.node.layout.trie.unwrap_or(TrieVersion::Uncounted);
     let loads = if version == TrieVersion::Uncounted {
@@ -80,31 +112,28 @@ pub(crate) fn low_branches<'a>(view: View<'a>) -> impl Iterator<Item = (&'a Bran
     } else {
         loads(view)
     };
-    view.tables
-        .branches
-        .iter()
-        .zip(loads)
-        .filter(move |(branch, load)| at_risk(version, branch, *load) != (false, false))
+    let with_loads = view.tables.branches.iter().zip(loads);
+    with_loads.filter(move |(branch, load)| PruningRisk::of(version, branch, *load).exists())
 }
 
-/// Each binding at risk, with the path of the highest branch that puts it there.
+/// Each binding that is at risk, with the path of the highest branch that puts it at risk.
 pub(super) fn undercounted(view: View<'_>, version: TrieVersion) -> Vec<(&Binding, Name)> {
-    let risks: HashMap<&[u8], (bool, bool)> = low_branches(view)
-        .map(|(branch, load)| (&*branch.path, at_risk(version, branch, load)))
+    let risks: HashMap<&[u8], PruningRisk> = low_branches(view)
+        .map(|(branch, load)| (&*branch.path, PruningRisk::of(version, branch, load)))
         .collect();
     if risks.is_empty() {
         return Vec::new();
     }
-    let culprit = |binding: &Binding| {
-        let threatens = |path: &&[u8]| {
-            risks
-                .get(path)
-                .is_some_and(|(on, below)| if **path == *binding.key { *on } else { *below })
+    let mut at_risk = Vec::new();
+    for binding in view.declared {
+        let threatens_binding = |path: &&[u8]| match risks.get(path) {
+            Some(risk) if **path == *binding.key => risk.on_branch,
+            Some(risk) => risk.below_branch,
+            None => false,
         };
-        prefixes(&binding.key).find(threatens).map(Name::from)
-    };
-    view.declared
-        .iter()
-        .filter_map(|binding| Some((binding, culprit(binding)?)))
-        .collect()
+        if let Some(path) = prefixes(&binding.key).find(threatens_binding) {
+            at_risk.push((binding, Name::from(path)));
+        }
+    }
+    at_risk
 }

@@ -1,93 +1,128 @@
-//! Names the bindings that the audit could not compare with any table.
+//! Reports the bindings that the audit could not compare with a routing table.
 
 use std::collections::BTreeMap;
 
 use super::Audit;
 use crate::model::coverage::{Gap, GapKind};
 use crate::model::name::Name;
-use crate::model::phrase::list;
+use crate::model::phrase::{agree, list, named};
 use crate::model::topology::{ExchangeType, Extent};
 use crate::routing::route::topic;
 
-/// Adds a gap for what should have been examined and was not, and a note for what the source never offered.
-/// Returns how many exchanges are in such notes.
+/// Why an exchange was not compared with the routing tables of some nodes.
+enum Unaudited {
+    /// That makes the check incomplete.
+    Gap(Gap),
+    /// The files were not meant to hold its table. That is only a note.
+    NotInFiles,
+    /// A live read has a gap for each unknown table already, and an exchange without a type was
+    /// deleted during the read.
+    NothingToAdd,
+}
+
+/// Adds a gap for each exchange that should have been audited and was not, and a note for those
+/// whose tables the source never offered. Returns how many exchanges are in such notes.
 pub(crate) fn coverage(
     audit: &Audit<'_>,
-    only: Option<&Name>,
+    only_exchange: Option<&Name>,
     gaps: &mut Vec<Gap>,
     notes: &mut Vec<String>,
 ) -> usize {
-    let (snapshot, vhost) = (audit.snapshot, audit.name);
-    if snapshot.nodes.is_empty() {
+    if audit.snapshot.nodes.is_empty() {
         return 0;
     }
     if audit.vhost.known.bindings == Extent::Unread {
-        gaps.push(Gap::unread_listing(vhost));
+        gaps.push(Gap::unread_listing(audit.name));
         return 0;
     }
-    let is_live = snapshot.taken_at.is_some();
-    let mut unexamined = BTreeMap::<Vec<String>, Vec<&Name>>::new();
-    for (exchange, bindings) in audit
-        .vhost
-        .bindings
-        .iter()
-        .filter(|(name, _)| only.is_none_or(|only| only == *name))
-    {
-        let nodes = (0..snapshot.nodes.len()).filter(|node| audit.role(exchange, *node).is_none());
-        let nodes: Vec<String> = nodes.map(|node| snapshot.nodes[node].name.bare()).collect();
-        let mut gap = |kind, message| {
-            gaps.push(
-                Gap::new(kind, message)
-                    .in_vhost(vhost)
-                    .at_exchange(exchange),
-            )
-        };
-        let has_wildcards = || {
-            bindings
-                .iter()
-                .any(|binding| topic::words(&binding.key).any(topic::is_wildcard))
-        };
-        match snapshot.exchange_type(vhost, exchange) {
-            _ if nodes.is_empty() => {}
-            Some(ExchangeType::Delayed | ExchangeType::LocalRandom | ExchangeType::Other) => {
-                let kind = audit
-                    .vhost
-                    .exchange(exchange)
-                    .and_then(|exchange| exchange.type_name.clone())
-                    .unwrap_or_default();
-                let message = format!(
-                    "exchange {exchange} in vhost {vhost} has the plugin type {kind}, whose routing state is not known"
-                );
-                gap(GapKind::PluginExchange, message);
-            }
-            // A live read has named its unknown tables already, and an exchange without a type was deleted meanwhile.
-            _ if is_live => {}
-            None if has_wildcards()
-                && snapshot.nodes.iter().any(|node| node.layout.trie.is_some()) =>
-            {
-                gap(
-                    GapKind::Undecided,
-                    format!(
-                        "exchange {exchange} in vhost {vhost} has wildcard keys and no row in the topic trie: if it is a topic exchange, \
-                     all its bindings are dead. Add `rabbitmqctl list_exchanges` to settle it"
-                    ),
-                )
-            }
-            Some(_) if nodes.len() < snapshot.nodes.len() => gap(
-                GapKind::UnreadTables,
-                format!(
-                    "the files lack the table of {} that exchange {exchange} in vhost {vhost} routes with",
-                    list(&nodes)
-                ),
-            ),
-            _ => unexamined.entry(nodes).or_default().push(exchange),
+
+    let mut not_in_files = BTreeMap::<Vec<String>, Vec<&Name>>::new();
+    for exchange in audit.vhost.bindings.keys() {
+        if only_exchange.is_some_and(|only| only != exchange) {
+            continue;
+        }
+        let nodes = nodes_without_table(audit, exchange);
+        if nodes.is_empty() {
+            continue;
+        }
+        match why_unaudited(audit, exchange, &nodes) {
+            Unaudited::Gap(gap) => gaps.push(gap.in_vhost(audit.name).at_exchange(exchange)),
+            Unaudited::NotInFiles => not_in_files.entry(nodes).or_default().push(exchange),
+            Unaudited::NothingToAdd => {}
         }
     }
-    for exchanges in unexamined.values() {
+
+    for exchanges in not_in_files.values() {
         notes.push(format!(
-            "the files hold no routing table for {} in vhost {vhost}, so those bindings were not audited",
-            list(exchanges)
+            "the files hold no routing table for {} in vhost {}, so {} bindings were not checked \
+             against one",
+            named("exchange", exchanges),
+            audit.name,
+            agree(exchanges.len(), "its", "their")
         ));
     }
-    unexamined.values().map(Vec::len).sum()
+    not_in_files.values().map(Vec::len).sum()
+}
+
+fn nodes_without_table(audit: &Audit<'_>, exchange: &Name) -> Vec<String> {
+    let mut names = Vec::new();
+    for (position, node) in audit.snapshot.nodes.iter().enumerate() {
+        if audit.role(exchange, position).is_none() {
+            names.push(node.name.bare());
+        }
+    }
+    names
+}
+
+fn why_unaudited(audit: &Audit<'_>, exchange: &Name, nodes_without_table: &[String]) -> Unaudited {
+    let snapshot = audit.snapshot;
+    let vhost = audit.name;
+    let kind = snapshot.exchange_type(vhost, exchange);
+
+    if let Some(ExchangeType::Delayed | ExchangeType::LocalRandom | ExchangeType::Other) = kind {
+        let declared = audit.vhost.exchange(exchange);
+        let type_name = declared.and_then(|exchange| exchange.type_name.clone());
+        let message = format!(
+            "exchange {exchange} in vhost {vhost} has the plugin type {}, whose routing table \
+             unrouted cannot read",
+            type_name.unwrap_or_default()
+        );
+        return Unaudited::Gap(Gap::new(GapKind::PluginExchange, message));
+    }
+    let is_live = snapshot.taken_at.is_some();
+    if is_live {
+        return Unaudited::NothingToAdd;
+    }
+    if kind.is_none() && may_be_topic_without_rows(audit, exchange) {
+        let message = format!(
+            "exchange {exchange} in vhost {vhost} has bindings with wildcards, but the topic \
+             routing table has none of them. If it is a topic exchange, all its bindings are \
+             dead. Add the output of `rabbitmqctl list_exchanges` to find out"
+        );
+        return Unaudited::Gap(Gap::new(GapKind::Undecided, message));
+    }
+    let other_nodes_have_table = nodes_without_table.len() < snapshot.nodes.len();
+    if kind.is_some() && other_nodes_have_table {
+        let message = format!(
+            "the files lack the routing table of {} for exchange {exchange} in vhost {vhost}",
+            list(nodes_without_table)
+        );
+        return Unaudited::Gap(Gap::new(GapKind::UnreadTables, message));
+    }
+    Unaudited::NotInFiles
+}
+
+/// For an exchange of unknown type. If it had a row in the topic trie, its type would be known.
+fn may_be_topic_without_rows(audit: &Audit<'_>, exchange: &Name) -> bool {
+    let was_trie_read = audit
+        .snapshot
+        .nodes
+        .iter()
+        .any(|node| node.layout.trie.is_some());
+    let mut keys = audit
+        .vhost
+        .bindings_from(exchange)
+        .iter()
+        .map(|binding| &binding.key);
+    was_trie_read && keys.any(|key| topic::words(key).any(topic::is_wildcard))
 }

@@ -1,10 +1,16 @@
-//! Compares what is declared with what each node routes with.
+//! The audit: compares the declared bindings with the routing tables of each node.
+//!
+//! `compare` finds the faults, and `describe` turns them into findings. Bindings with the same key
+//! and destination, which differ only in their arguments, are called *twins*.
 
 mod compare;
 mod cost;
 pub(crate) mod counts;
 mod coverage;
 mod describe;
+mod differences;
+mod hash_ring;
+mod missing_part;
 mod paths;
 mod queue_down;
 pub(crate) mod witness;
@@ -19,44 +25,39 @@ pub use paths::{Path, paths};
 use crate::model::coverage::Gap;
 use crate::model::finding::Finding;
 use crate::model::name::Name;
-use crate::model::phrase::list;
+use crate::model::phrase::{count, list};
 use crate::model::snapshot::{Recheck, Snapshot, Subject};
-use crate::model::topology::{Binding, Vhost};
+use crate::model::topology::{Binding, Extent, Vhost};
 use crate::model::value::Table;
-use crate::read::runtime::{Node, Ring, Role};
+use crate::read::runtime::{Node, Role};
 use crate::routing::route::{Overlay, Router};
 
-/// The rules that this module reports.
-pub(crate) const RULES: [&str; 7] = [
-    "dead-binding",
-    "stale-route",
-    "fragile-binding",
-    "dormant-binding",
-    "leftover-route",
-    "broken-ring",
-    QUEUE_DOWN,
-];
-pub(crate) const QUEUE_DOWN: &str = "queue-down";
+/// The exchange under which routes on the shared root of the v4 topic tables are reported.
+///
+/// Such a route belongs to no exchange, and every topic exchange follows it.
+const SHARED_ROOT_EXCHANGE: &str = "amq.topic";
 
+/// How a node's tables disagree about a binding.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Defect {
-    /// Declared, and missing from the table that the node routes with.
+    /// The binding is declared, but missing from the node's routing table.
     Dead,
-    /// In that table, and declared nowhere.
+    /// The routing table has a binding that is declared nowhere.
     Stale,
-    /// In that table and missing from the node's listing, though the store or another node has it.
+    /// The binding routes, and the store or another node has it, but this node does not list it.
     Unlisted,
-    /// Only in Mnesia's durable table, from which a restart brings it back.
+    /// The binding is only in Mnesia's durable table, from which a restart brings it back.
     Dormant,
-    /// Missing from Mnesia's durable table, so a restart forgets it.
+    /// The binding is missing from Mnesia's durable table, so a restart removes it.
     Unpersisted,
-    /// At or below a branch, with this path, that counts less than it holds and will be pruned too early.
+    /// The binding is on or below the trie branch with this path, whose count is too low. The
+    /// broker will delete that branch while the binding still needs it.
     Undercounted(Name),
 }
 
 /// One defect of one binding, with the nodes that have it.
 #[derive(Clone, Debug)]
-pub(crate) struct Fault {
+pub(crate) struct BindingFault {
     pub(crate) exchange: Name,
     pub(crate) binding: Binding,
     pub(crate) defect: Defect,
@@ -64,239 +65,264 @@ pub(crate) struct Fault {
     pub(crate) nodes: Vec<usize>,
 }
 
-impl Fault {
-    fn subject(&self) -> Subject {
-        match &self.defect {
-            Defect::Undercounted(path) => Subject::Branch(path.clone()),
-            _ => Subject::Link(self.binding.key.clone(), self.binding.destination.clone()),
-        }
-    }
-}
+// TRANSITIONAL
+pub(crate) use BindingFault as Fault;
 
 /// The audit of one vhost.
 pub(crate) struct Audit<'a> {
     pub(crate) snapshot: &'a Snapshot,
+    /// The name of the vhost.
     pub(crate) name: &'a Name,
     pub(crate) vhost: &'a Vhost,
-    pub(crate) faults: Vec<Fault>,
-    /// How each node departs from the declared bindings.
+    pub(crate) faults: Vec<BindingFault>,
+    /// For each of the snapshot's nodes, how its routing differs from the declared bindings.
     pub(crate) overlays: Vec<Overlay>,
-    rechecks: HashMap<(&'a Name, &'a Subject, Option<&'a Table>), &'a Recheck>,
+    rechecks: HashMap<RecheckKey<'a>, &'a Recheck>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct RecheckKey<'a> {
+    exchange: &'a Name,
+    subject: &'a Subject,
+    /// `None` for a recheck that holds for all twins.
+    arguments: Option<&'a Table>,
 }
 
 impl<'a> Audit<'a> {
-    /// For looking things up, without the cost of comparing.
+    pub(crate) fn new(snapshot: &'a Snapshot, name: &'a Name, vhost: &'a Vhost) -> Self {
+        let mut audit = Self::without_faults(snapshot, name, vhost);
+        if vhost.known.bindings != Extent::Unread {
+            for exchange in audit.exchanges() {
+                audit.add_faults(exchange);
+            }
+        }
+        audit.fill_overlays();
+        audit
+    }
+
+    /// An audit that compares nothing. It is cheap, and serves for looking things up.
     pub(crate) fn without_faults(snapshot: &'a Snapshot, name: &'a Name, vhost: &'a Vhost) -> Self {
-        let rechecks = snapshot
-            .rechecks
-            .iter()
-            .filter(|recheck| recheck.vhost == *name);
-        let rechecks = rechecks
-            .map(|own| ((&own.exchange, &own.subject, own.arguments.as_ref()), own))
-            .collect();
-        let overlays = vec![Overlay::default(); snapshot.nodes.len()];
+        let mut rechecks = HashMap::default();
+        for recheck in &snapshot.rechecks {
+            if recheck.vhost == *name {
+                let key = RecheckKey {
+                    exchange: &recheck.exchange,
+                    subject: &recheck.subject,
+                    arguments: recheck.arguments.as_ref(),
+                };
+                rechecks.insert(key, recheck);
+            }
+        }
         Self {
             snapshot,
             name,
             vhost,
             faults: Vec::new(),
-            overlays,
+            overlays: vec![Overlay::default(); snapshot.nodes.len()],
             rechecks,
         }
     }
 
-    pub(crate) fn new(snapshot: &'a Snapshot, name: &'a Name, vhost: &'a Vhost) -> Self {
-        let mut audit = Self::without_faults(snapshot, name, vhost);
-        if vhost.known.bindings != crate::model::topology::Extent::Unread {
-            for exchange in audit.exchanges() {
-                audit.add_faults(exchange);
-            }
-        }
-        for fault in &audit.faults {
-            for node in &fault.nodes {
-                let (overlay, binding) = (&mut audit.overlays[*node], fault.binding.clone());
-                match fault.defect {
-                    Defect::Dead => overlay.patch(&fault.exchange).absent.extend([binding]),
-                    Defect::Stale | Defect::Unlisted
-                        if vhost
-                            .bindings_from(&fault.exchange)
-                            .binary_search(&binding)
-                            .is_err() =>
-                    {
-                        overlay.patch(&fault.exchange).extra.push(binding);
-                    }
-                    _ => {}
-                }
-            }
-        }
-        audit
-    }
-
-    /// The exchanges that have bindings, or rows on some node.
-    pub(crate) fn exchanges(&self) -> BTreeSet<&'a Name> {
-        let in_tables = self
-            .snapshot
-            .nodes
-            .iter()
-            .flat_map(|node| node.exchanges(self.name));
-        let has_shared_root = |node: &Node| {
-            node.vhosts
-                .get(self.name)
-                .is_some_and(|tables| !tables.shared_root.is_empty())
-        };
-        let stand_in = self
-            .vhost
-            .exchange_entry(b"amq.topic")
-            .filter(|_| self.snapshot.nodes.iter().any(has_shared_root));
-        self.vhost
-            .bindings
-            .keys()
-            .chain(in_tables)
-            .chain(stand_in.map(|(name, _)| name))
-            .collect()
-    }
-
-    /// The table with which a node routes an exchange, if it was read.
-    pub(crate) fn role(&self, exchange: &Name, node: usize) -> Option<Role> {
-        self.snapshot.nodes[node]
-            .layout
-            .routes_with(self.snapshot.exchange_type(self.name, exchange)?)
-    }
-
-    /// The exchanges whose hash ring has buckets that belong to nobody. In 3.8 an unbind can number them wrongly.
-    pub(crate) fn broken_rings(&self) -> impl Iterator<Item = &'a Name> {
-        let rings = self.vhost.exchanges.keys().chain(
-            self.vhost
-                .bindings
-                .keys()
-                .filter(|name| !self.vhost.exchanges.contains_key(*name)),
-        );
-        rings.filter(|exchange| {
-            (0..self.snapshot.nodes.len())
-                .any(|node| self.ring_with_holes(exchange, node).is_some())
-        })
-    }
-
-    fn ring_with_holes(&self, exchange: &Name, node: usize) -> Option<&'a Ring> {
-        let ring = self.snapshot.nodes[node]
-            .view(self.name, exchange, &[])
-            .tables
-            .ring
-            .as_ref()?;
-        (ring.holes > 0 && self.role(exchange, node) == Some(Role::Ring)).then_some(ring)
-    }
-
     fn add_faults(&mut self, exchange: &Name) {
-        let mut found = BTreeMap::<(Binding, Defect), Vec<usize>>::new();
+        let mut nodes_by_defect = BTreeMap::<(Binding, Defect), Vec<usize>>::new();
         for node in 0..self.snapshot.nodes.len() {
             for defect in compare::defects(self, exchange, node) {
-                found.entry(defect).or_default().push(node);
+                nodes_by_defect.entry(defect).or_default().push(node);
             }
         }
-        for ((binding, defect), nodes) in found {
-            let fault = Fault {
+        for ((binding, defect), nodes) in nodes_by_defect {
+            let fault = BindingFault {
                 exchange: exchange.clone(),
                 binding,
                 defect,
                 nodes,
             };
-            if !self.recheck(&fault).is_some_and(|recheck| recheck.changed) {
+            let was_being_changed = self.recheck(&fault).is_some_and(|recheck| recheck.changed);
+            if !was_being_changed {
                 self.faults.push(fault);
             }
         }
     }
 
-    pub(crate) fn recheck(&self, fault: &Fault) -> Option<&'a Recheck> {
-        self.find_recheck(&fault.exchange, &fault.subject(), &fault.binding)
+    fn fill_overlays(&mut self) {
+        for fault in &self.faults {
+            let is_extra = matches!(fault.defect, Defect::Stale | Defect::Unlisted)
+                && !self.is_declared(&fault.exchange, &fault.binding);
+            for node in &fault.nodes {
+                let overlay = &mut self.overlays[*node];
+                if fault.defect == Defect::Dead {
+                    overlay
+                        .patch(&fault.exchange)
+                        .absent
+                        .insert(fault.binding.clone());
+                } else if is_extra {
+                    overlay
+                        .patch(&fault.exchange)
+                        .extra
+                        .push(fault.binding.clone());
+                }
+            }
+        }
     }
 
+    pub(crate) fn is_declared(&self, exchange: &Name, binding: &Binding) -> bool {
+        self.vhost
+            .bindings_from(exchange)
+            .binary_search(binding)
+            .is_ok()
+    }
+
+    /// The exchanges that have bindings, or rows in a table of some node.
+    pub(crate) fn exchanges(&self) -> BTreeSet<&'a Name> {
+        let mut exchanges: BTreeSet<&Name> = self.vhost.bindings.keys().collect();
+        for node in &self.snapshot.nodes {
+            exchanges.extend(node.exchanges(self.name));
+            let tables = node.vhosts.get(self.name);
+            if tables.is_some_and(|tables| !tables.shared_root.is_empty())
+                && let Some((name, _)) = self.vhost.exchange_entry(SHARED_ROOT_EXCHANGE.as_bytes())
+            {
+                exchanges.insert(name);
+            }
+        }
+        exchanges
+    }
+
+    /// The table with which a node routes an exchange, if that table was read.
+    pub(crate) fn role(&self, exchange: &Name, node: usize) -> Option<Role> {
+        let kind = self.snapshot.exchange_type(self.name, exchange)?;
+        self.snapshot.nodes[node].layout.routes_with(kind)
+    }
+
+    /// What the second look showed about a fault, if there was one.
+    pub(crate) fn recheck(&self, fault: &BindingFault) -> Option<&'a Recheck> {
+        match &fault.defect {
+            Defect::Undercounted(path) => self.find_recheck(
+                &fault.exchange,
+                &Subject::Branch(path.clone()),
+                &fault.binding,
+            ),
+            _ => self.recheck_of(&fault.exchange, &fault.binding),
+        }
+    }
+
+    /// What the second look showed about a binding, if there was one.
     pub(crate) fn recheck_of(&self, exchange: &Name, binding: &Binding) -> Option<&'a Recheck> {
         if self.rechecks.is_empty() {
             return None;
         }
-        self.find_recheck(
-            exchange,
-            &Subject::Link(binding.key.clone(), binding.destination.clone()),
-            binding,
-        )
+        let subject = Subject::Link(binding.key.clone(), binding.destination.clone());
+        self.find_recheck(exchange, &subject, binding)
     }
 
+    /// A recheck of this one binding comes before a recheck of all its twins.
     fn find_recheck(
         &self,
         exchange: &Name,
         subject: &Subject,
         binding: &Binding,
     ) -> Option<&'a Recheck> {
-        let own = self
-            .rechecks
-            .get(&(exchange, subject, Some(&binding.arguments)));
-        own.or_else(|| self.rechecks.get(&(exchange, subject, None)))
-            .copied()
+        let find = |arguments| {
+            self.rechecks
+                .get(&RecheckKey {
+                    exchange,
+                    subject,
+                    arguments,
+                })
+                .copied()
+        };
+        find(Some(&binding.arguments)).or_else(|| find(None))
     }
 
-    /// A stale route to something that is gone carries nothing, unless it keeps messages from an alternate exchange.
-    pub(crate) fn is_harmless(&self, router: &Router<'_>, fault: &Fault) -> bool {
+    /// Whether a fault is a stale route to a destination that is gone, and so does no harm.
+    ///
+    /// With an alternate exchange it does harm: its messages match, and never get there.
+    pub(crate) fn is_harmless(&self, router: &Router<'_>, fault: &BindingFault) -> bool {
         fault.defect == Defect::Stale
             && self.vhost.has(&fault.binding.destination) == Some(false)
             && router.alternate(&fault.exchange).name().is_none()
     }
 
-    /// Whether only some nodes list a binding. In a partition that is a change made on one side, and no damage.
+    /// Whether the cluster is partitioned and only some nodes list the binding. That is a change
+    /// made on one side of the partition, and not damage.
     pub(crate) fn is_one_sided(&self, exchange: &Name, binding: &Binding) -> bool {
+        if !self.snapshot.cluster_state.is_partitioned() {
+            return false;
+        }
         let declared = self.vhost.bindings_from(exchange);
         let lists_it = |node: &Node| {
-            node.view(self.name, exchange, declared)
-                .rows(Role::Listing)
-                .binary_search(binding)
-                .is_ok()
+            let listed = node.view(self.name, exchange, declared).rows(Role::Listing);
+            listed.binary_search(binding).is_ok()
         };
-        let listings = || {
-            self.snapshot
-                .nodes
-                .iter()
-                .filter(|node| node.layout.listing)
-        };
-        self.snapshot.cluster_state.is_partitioned()
-            && listings().any(lists_it)
-            && !listings().all(lists_it)
+        let mut with_listing = self
+            .snapshot
+            .nodes
+            .iter()
+            .filter(|node| node.layout.listing);
+        with_listing.clone().any(lists_it) && !with_listing.all(lists_it)
     }
 
-    /// The bindings that the sides of a partition disagree about, each in a sentence.
+    /// A sentence for each binding about which the sides of a partition disagree.
     pub(crate) fn one_sided_bindings(&self) -> Vec<String> {
-        let faults = self
-            .faults
-            .iter()
-            .filter(|fault| self.is_one_sided(&fault.exchange, &fault.binding));
-        let in_words = |fault: &Fault| {
-            let nodes = list(
-                fault
+        let mut sentences = Vec::new();
+        for fault in &self.faults {
+            if self.is_one_sided(&fault.exchange, &fault.binding) {
+                let nodes = fault
                     .nodes
                     .iter()
-                    .map(|node| self.snapshot.nodes[*node].name.bare()),
-            );
-            format!(
-                "Binding {} of exchange {} in vhost {} is missing on {nodes}.",
-                fault.binding, fault.exchange, self.name
-            )
-        };
-        let mut sentences: Vec<String> = faults.map(in_words).collect();
+                    .map(|node| self.snapshot.nodes[*node].name.bare());
+                sentences.push(format!(
+                    "Binding {} of exchange {} in vhost {} is missing on {}.",
+                    fault.binding,
+                    fault.exchange,
+                    self.name,
+                    list(nodes)
+                ));
+            }
+        }
         sentences.dedup();
         sentences
     }
 
-    /// Words the faults. Where a node's own router contradicts one, that is a gap and no finding.
+    /// Adds a finding for each fault, and a gap where a node's own router contradicts a fault.
     pub(crate) fn report(
         &self,
         router: &Router<'_>,
         findings: &mut Vec<Finding>,
         gaps: &mut Vec<Gap>,
     ) {
-        let damage = self
-            .faults
+        for fault in &self.faults {
+            if !self.is_one_sided(&fault.exchange, &fault.binding)
+                && let Some(finding) = describe::finding(self, router, fault, gaps)
+            {
+                findings.push(finding);
+            }
+        }
+        findings.extend(hash_ring::findings(self));
+        findings.extend(queue_down::findings(self));
+    }
+
+    /// The sorted names of the nodes at these positions.
+    fn node_names(&self, nodes: &[usize]) -> Vec<Name> {
+        let mut names: Vec<Name> = nodes
             .iter()
-            .filter(|fault| !self.is_one_sided(&fault.exchange, &fault.binding));
-        findings.extend(damage.filter_map(|fault| describe::finding(self, router, fault, gaps)));
-        findings.extend(describe::broken_rings(self));
-        findings.extend(queue_down::queue_down(self));
+            .map(|node| self.snapshot.nodes[*node].name.clone())
+            .collect();
+        names.sort();
+        names
+    }
+
+    /// `on rabbit@a`, or `on rabbit@a (1 of 3 nodes)` if other nodes were read too.
+    fn on_nodes(&self, nodes: &[usize]) -> String {
+        let names = list(self.node_names(nodes).iter().map(Name::bare));
+        let all_nodes = self.snapshot.nodes.len();
+        if nodes.len() < all_nodes {
+            format!(
+                "on {names} ({} of {})",
+                nodes.len(),
+                count(all_nodes, "node")
+            )
+        } else {
+            format!("on {names}")
+        }
     }
 }

@@ -1,8 +1,8 @@
-//! Compares what the nodes of a cluster hold, and which members each works with.
+//! Looks for signs of a partition: nodes that hold different objects, or see different members.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Page;
+use super::{Page, names_in};
 use crate::model::cluster_state::{
     Alarm, Disagreement, Resource, SharedKind, SharedObject, Split, SplitKind,
 };
@@ -11,7 +11,7 @@ use crate::model::snapshot::Snapshot;
 use crate::model::topology::{Policy, Queue, Vhost};
 use crate::read::term::Term;
 
-/// What the nodes have told so far.
+/// How far the nodes that have been read agree with each other.
 #[derive(Default)]
 pub(super) struct Agreement {
     /// The members that the first node works with.
@@ -20,28 +20,18 @@ pub(super) struct Agreement {
 }
 
 impl Agreement {
-    /// Takes in a node's `cluster_state` page.
+    /// Reads a node's `cluster_state` page.
     pub(super) fn add_state(&mut self, page: &Page<'_>, snapshot: &mut Snapshot) -> Option<()> {
-        let names = |field| {
-            page.body
-                .field(field)?
-                .as_list()?
-                .iter()
-                .map(Term::as_name)
-                .collect::<Option<Vec<Name>>>()
-        };
-        let connected = names("peers")?;
+        let connected = names_in(page.body.field("peers")?)?;
         let (peers, absent): (Vec<Name>, Vec<Name>) = snapshot
             .members
             .iter()
             .cloned()
             .partition(|member| connected.contains(member));
 
-        // A node goes on reporting a partition for a while after the other node has joined it again.
-        let reported: Vec<Name> = names("partitions")?
-            .into_iter()
-            .filter(|other| absent.contains(other))
-            .collect();
+        // A node goes on reporting a partition for a while after the other node has come back.
+        let mut reported = names_in(page.body.field("partitions")?)?;
+        reported.retain(|other| absent.contains(other));
         if !reported.is_empty() {
             snapshot.add_split(Split {
                 node: page.node.clone(),
@@ -49,68 +39,78 @@ impl Agreement {
                 others: reported,
             });
         }
-        if page.body.field("needs_majority")?.as_flag()? && peers.len() <= absent.len() {
+        let needs_majority = page.body.field("needs_majority")?.as_flag()?;
+        if needs_majority && peers.len() <= absent.len() {
             snapshot.add_split(Split {
                 node: page.node.clone(),
                 kind: SplitKind::Minority,
                 others: absent,
             });
         }
-        let peers = BTreeSet::from_iter(peers);
-        if *self.first_peers.get_or_insert_with(|| peers.clone()) != peers {
-            self.disagreements.insert(Disagreement::Peers);
-        }
+        self.compare_peers(peers.into_iter().collect());
 
-        // Not a list if the node's alarm handler did not answer.
+        // The field is not a list if the node's alarm handler did not answer.
         if let Some(alarms) = page.body.field("alarms")?.as_list() {
-            snapshot
-                .cluster_state
-                .add_alarms(alarms.iter().map(alarm).collect::<Option<Vec<_>>>()?);
+            let alarms: Vec<Alarm> = alarms.iter().map(decode_alarm).collect::<Option<_>>()?;
+            snapshot.cluster_state.add_alarms(alarms);
         }
         Some(())
     }
 
-    /// Notes what another node holds differently from the entry node. The audit compares their bindings.
-    pub(super) fn compare(&mut self, entry: &BTreeMap<Name, Vhost>, other: &BTreeMap<Name, Vhost>) {
-        for name in entry.keys().chain(other.keys()).collect::<BTreeSet<_>>() {
-            let mut add = |kind, objects: Vec<Name>| {
-                let object = |object| SharedObject {
-                    kind,
-                    vhost: name.clone(),
-                    name: object,
-                };
-                self.disagreements
-                    .extend(objects.into_iter().map(object).map(Disagreement::Object));
-            };
-            let (Some(entry), Some(other)) = (entry.get(name), other.get(name)) else {
-                add(SharedKind::Vhost, vec![name.clone()]);
-                continue;
-            };
-            add(
-                SharedKind::Exchange,
-                differing(&entry.exchanges, &other.exchanges, PartialEq::eq),
-            );
-            add(
-                SharedKind::Queue,
-                differing(&entry.queues, &other.queues, have_same_settings),
-            );
-            add(
-                SharedKind::Policy,
-                differing_policies(&entry.policies, &other.policies),
-            );
-            add(
-                SharedKind::OperatorPolicy,
-                differing_policies(&entry.operator_policies, &other.operator_policies),
-            );
+    fn compare_peers(&mut self, peers: BTreeSet<Name>) {
+        let Some(first_peers) = &self.first_peers else {
+            self.first_peers = Some(peers);
+            return;
+        };
+        if *first_peers != peers {
+            self.disagreements.insert(Disagreement::Peers);
         }
     }
 
+    /// Records the objects in which another node differs from the entry node. Their bindings are
+    /// compared later, by the audit.
+    pub(super) fn compare(&mut self, entry: &BTreeMap<Name, Vhost>, other: &BTreeMap<Name, Vhost>) {
+        let names: BTreeSet<&Name> = entry.keys().chain(other.keys()).collect();
+        for name in names {
+            match (entry.get(name), other.get(name)) {
+                (Some(entry), Some(other)) => self.compare_vhost(name, entry, other),
+                _ => self.add_objects(SharedKind::Vhost, name, vec![name.clone()]),
+            }
+        }
+    }
+
+    fn compare_vhost(&mut self, vhost: &Name, entry: &Vhost, other: &Vhost) {
+        let exchanges = differing(&entry.exchanges, &other.exchanges, PartialEq::eq);
+        self.add_objects(SharedKind::Exchange, vhost, exchanges);
+
+        let queues = differing(&entry.queues, &other.queues, have_same_settings);
+        self.add_objects(SharedKind::Queue, vhost, queues);
+
+        let policies = differing_policies(&entry.policies, &other.policies);
+        self.add_objects(SharedKind::Policy, vhost, policies);
+
+        let policies = differing_policies(&entry.operator_policies, &other.operator_policies);
+        self.add_objects(SharedKind::OperatorPolicy, vhost, policies);
+    }
+
+    fn add_objects(&mut self, kind: SharedKind, vhost: &Name, names: Vec<Name>) {
+        for name in names {
+            let object = SharedObject {
+                kind,
+                vhost: vhost.clone(),
+                name,
+            };
+            self.disagreements.insert(Disagreement::Object(object));
+        }
+    }
+
+    /// Leaves the disagreements in the snapshot, for the second look.
     pub(super) fn finish(self, snapshot: &mut Snapshot) {
         snapshot.cluster_state.unconfirmed = self.disagreements.into_iter().collect();
     }
 }
 
-fn alarm(term: &Term) -> Option<Alarm> {
+fn decode_alarm(term: &Term) -> Option<Alarm> {
     let [resource, node] = term.as_tuple()?;
     let resource = if resource.is_atom("memory") {
         Resource::Memory
@@ -123,34 +123,38 @@ fn alarm(term: &Term) -> Option<Alarm> {
     })
 }
 
-/// The names that only one side has, or that stand for different things.
+/// The names that only one side has, or whose objects are not the same.
 fn differing<T>(
     left: &BTreeMap<Name, T>,
     right: &BTreeMap<Name, T>,
-    is_same: impl Fn(&T, &T) -> bool,
+    are_same: impl Fn(&T, &T) -> bool,
 ) -> Vec<Name> {
-    let changed = left
-        .iter()
-        .filter(|(name, own)| !right.get(*name).is_some_and(|other| is_same(own, other)));
-    let added = right.keys().filter(|name| !left.contains_key(*name));
-    changed
-        .map(|(name, _)| name)
-        .chain(added)
-        .cloned()
-        .collect()
+    let mut names = Vec::new();
+    for (name, on_left) in left {
+        if !right
+            .get(name)
+            .is_some_and(|on_right| are_same(on_left, on_right))
+        {
+            names.push(name.clone());
+        }
+    }
+    let only_on_right = right.keys().filter(|name| !left.contains_key(*name));
+    names.extend(only_on_right.cloned());
+    names
 }
 
 fn differing_policies(left: &[Policy], right: &[Policy]) -> Vec<Name> {
-    let by_name = |policies: &[Policy]| {
-        policies
-            .iter()
-            .map(|policy| (policy.name.clone(), policy.clone()))
-            .collect()
-    };
     differing(&by_name(left), &by_name(right), PartialEq::eq)
 }
 
-/// A queue's leader, state and counts change all the time.
+fn by_name(policies: &[Policy]) -> BTreeMap<Name, &Policy> {
+    policies
+        .iter()
+        .map(|policy| (policy.name.clone(), policy))
+        .collect()
+}
+
+/// A queue's leader, state and counts are not compared, because they change all the time.
 fn have_same_settings(left: &Queue, right: &Queue) -> bool {
     left.type_name == right.type_name
         && left.durable == right.durable

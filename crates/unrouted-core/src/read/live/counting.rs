@@ -1,19 +1,22 @@
-//! Each node's counters, from the pages of the counting script.
+//! Builds each node's message counters from the pages of the counting script.
 
-use super::{LiveError, Page, declared};
-use crate::analysis::traffic::{Counters, Drops, Measure, Span};
+use super::declared::ResourceName;
+use super::{LiveError, NodeFailure, Page};
 use crate::model::name::Name;
+use crate::model::traffic::{Counters, DropPeriod, Drops, Measure};
 use crate::read::term::Term;
 
+/// A read of the counters that is in progress. Give it every page, and then call `finish`.
 #[derive(Default)]
 pub struct Counting {
+    /// The last one belongs to the node whose pages are coming now.
     nodes: Vec<Counters>,
-    /// The members that could not be read, with the reason.
-    failures: Vec<(Name, String)>,
+    last_failure: Option<NodeFailure>,
     finished: bool,
 }
 
 impl Counting {
+    /// The pages that hold counters. The reading script sends them too.
     pub(super) const TAGS: [&[u8]; 4] = [
         b"counting",
         b"exchange_counts",
@@ -21,17 +24,22 @@ impl Counting {
         b"without_replies",
     ];
 
+    /// Reads the next page.
     pub fn accept(&mut self, page: &[u8]) -> Result<(), LiveError> {
         Page::open(page, |page| self.handle(page))
     }
 
-    /// The nodes that answered. It is an error if none did.
-    pub fn finish(mut self) -> Result<Vec<Counters>, LiveError> {
-        match self.failures.pop().filter(|_| self.nodes.is_empty()) {
-            Some((node, cause)) => Err(LiveError::Entry { node, cause }),
-            None if self.finished => Ok(self.nodes),
-            None => Err(LiveError::Unfinished),
+    /// The counters of the nodes that answered. It is an error if every node failed.
+    pub fn finish(self) -> Result<Vec<Counters>, LiveError> {
+        if self.nodes.is_empty()
+            && let Some(failure) = self.last_failure
+        {
+            return Err(failure.into_error());
         }
+        if !self.finished {
+            return Err(LiveError::Unfinished);
+        }
+        Ok(self.nodes)
     }
 
     pub(super) fn nodes(&self) -> &[Counters] {
@@ -40,37 +48,32 @@ impl Counting {
 
     pub(super) fn handle(&mut self, page: &Page<'_>) -> Option<()> {
         match page.tag {
-            b"counting" => self.nodes.push(node(page)?),
+            b"counting" => self.nodes.push(decode_totals(page)?),
             b"exchange_counts" | b"queue_counts" => {
                 let counters = self.nodes.last_mut()?;
-                page.body
-                    .as_list()?
-                    .iter()
-                    .try_for_each(|row| add_row(counters, row))?;
+                for row in page.body.as_list()? {
+                    add_channel_counts(counters, row)?;
+                }
             }
             b"without_replies" => {
                 let counters = self.nodes.last_mut()?;
                 for row in page.body.as_list()? {
-                    let [vhost, are_all_open] = row.as_tuple()?;
-                    let span = if are_all_open.as_flag()? {
-                        Span::All
-                    } else {
-                        Span::Recent
-                    };
-                    counters.without_replies.insert(vhost.as_name()?, span);
+                    add_vhost_without_replies(counters, row)?;
                 }
             }
             b"failed" => {
                 self.nodes.retain(|counters| counters.node != page.node);
-                self.failures.push((page.node.clone(), page.failure()));
+                self.last_failure = Some(NodeFailure::of(page));
             }
-            tag => self.finished |= tag == b"finished",
+            b"finished" => self.finished = true,
+            _ => {}
         }
         Some(())
     }
 }
 
-fn node(page: &Page<'_>) -> Option<Counters> {
+/// Reads a node's first page, which has the counters of the whole node.
+fn decode_totals(page: &Page<'_>) -> Option<Counters> {
     let mut counters = Counters {
         node: page.node.clone(),
         version: Some(page.body.field("version")?.as_name()?.bare()),
@@ -80,43 +83,62 @@ fn node(page: &Page<'_>) -> Option<Counters> {
     };
     for group in page.body.field("totals")?.as_list()? {
         let [dropped, returned] = group.as_tuple()?;
-        *counters.totals.get_or_insert_default() +=
-            Drops::new(dropped.as_integer()?, returned.as_integer()?);
+        let drops = Drops::new(dropped.as_integer()?, returned.as_integer()?);
+        *counters.totals.get_or_insert_default() += drops;
     }
     if !page.body.field("collecting")?.as_flag()? {
-        let node = page.node.bare();
-        counters.notes.push(format!("{node} keeps no counters by exchange: enable rabbitmq_management or rabbitmq_prometheus, or set collect_statistics = fine"));
+        counters.notes.push(format!(
+            "{} keeps no counters by exchange. To get them, enable rabbitmq_management or \
+             rabbitmq_prometheus, or set collect_statistics = fine",
+            page.node.bare()
+        ));
     }
     Some(counters)
 }
 
-fn add_row(counters: &mut Counters, row: &Term) -> Option<()> {
+/// Adds what one channel has published to one exchange, or routed from it to one queue.
+fn add_channel_counts(counters: &mut Counters, row: &Term) -> Option<()> {
     let Term::Tuple(fields) = row else {
         return None;
     };
-    let (channel, exchange, counts) = match &fields[..] {
-        [channel, exchange, published, dropped, returned] => (
-            channel,
-            exchange,
-            vec![
-                (Measure::Published, published),
-                (Measure::Dropped, dropped),
-                (Measure::Returned, returned),
-            ],
-        ),
-        // A direct reply goes to something that is no queue.
-        [channel, exchange, queue, copies] => (
-            channel,
-            exchange,
-            Vec::from_iter(
-                declared::address(queue).map(|(_, queue)| (Measure::Routed(queue), copies)),
-            ),
-        ),
-        _ => return None,
+    let [channel, exchange, counts @ ..] = &fields[..] else {
+        return None;
     };
-    let (channel, (vhost, exchange)) = (Name::from(channel.encode()), declared::address(exchange)?);
-    for (measure, value) in counts {
-        counters.add(&channel, &vhost, &exchange, measure, value.as_integer()?);
+    let channel = Name::from(channel.encode());
+    let exchange = ResourceName::decode(exchange)?;
+    let mut add = |measure, value: &Term| {
+        counters.add(
+            &channel,
+            &exchange.vhost,
+            &exchange.name,
+            measure,
+            value.as_integer()?,
+        );
+        Some(())
+    };
+    match counts {
+        [published, dropped, returned] => {
+            add(Measure::Published, published)?;
+            add(Measure::Dropped, dropped)?;
+            add(Measure::Returned, returned)
+        }
+        [queue, copies] => match ResourceName::decode(queue) {
+            Some(queue) => add(Measure::Routed(queue.name), copies),
+            // A direct reply goes to something that is not a queue.
+            None => Some(()),
+        },
+        _ => None,
     }
+}
+
+/// Adds a vhost in which the counted drops cannot be direct replies.
+fn add_vhost_without_replies(counters: &mut Counters, row: &Term) -> Option<()> {
+    let [vhost, are_all_open] = row.as_tuple()?;
+    let period = if are_all_open.as_flag()? {
+        DropPeriod::All
+    } else {
+        DropPeriod::Recent
+    };
+    counters.without_replies.insert(vhost.as_name()?, period);
     Some(())
 }

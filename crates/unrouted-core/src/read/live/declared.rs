@@ -1,4 +1,4 @@
-//! Exchanges, queues and policies, as the reading script projects them.
+//! Decodes the exchanges, queues and policies that the reading script sends.
 
 use std::collections::BTreeMap;
 
@@ -6,21 +6,31 @@ use crate::model::name::Name;
 use crate::model::topology::{Applied, Exchange, Outage, Policy, Queue, Vhost};
 use crate::read::term::Term;
 
-fn applied(policy: &Term) -> Applied {
-    policy
-        .field("name")
-        .and_then(Term::as_name)
-        .map_or(Applied::Nothing, Applied::Policy)
+/// The full name of an exchange or a queue.
+pub(super) struct ResourceName {
+    pub(super) vhost: Name,
+    pub(super) name: Name,
 }
 
-/// The vhost and the name in a resource.
-pub(super) fn address(resource: &Term) -> Option<(Name, Name)> {
-    resource
-        .as_resource()
-        .map(|(vhost, _, name)| (vhost.into(), name.into()))
+impl ResourceName {
+    pub(super) fn decode(resource: &Term) -> Option<Self> {
+        let (vhost, _, name) = resource.as_resource()?;
+        Some(Self {
+            vhost: vhost.into(),
+            name: name.into(),
+        })
+    }
 }
 
-pub(super) fn exchange(row: &Term) -> Option<((Name, Name), Exchange)> {
+pub(super) struct QueueRow {
+    pub(super) resource: ResourceName,
+    /// Its `outage` does not yet take account of nodes that are down.
+    pub(super) queue: Queue,
+    /// The nodes that hold the queue. It needs a majority of them.
+    pub(super) members: Vec<Name>,
+}
+
+pub(super) fn exchange(row: &Term) -> Option<(ResourceName, Exchange)> {
     let [
         resource,
         kind,
@@ -36,37 +46,67 @@ pub(super) fn exchange(row: &Term) -> Option<((Name, Name), Exchange)> {
         auto_delete: auto_delete.as_flag(),
         internal: internal.as_flag(),
         arguments: Some(arguments.as_table()?.sorted()),
-        policy: applied(policy),
+        policy: applied_policy(policy),
     };
-    Some((address(resource)?, exchange))
+    Some((ResourceName::decode(resource)?, exchange))
 }
 
-/// A queue, and the nodes of which it needs a majority. Its outage is provisional until it is known which are down.
-pub(super) fn queue(row: &Term) -> Option<((Name, Name), Queue, Vec<Name>)> {
+pub(super) fn queue(row: &Term) -> Option<QueueRow> {
     let [
         resource,
         durable,
         auto_delete,
         exclusive,
         arguments,
-        home,
+        node,
         policy,
         state,
         module,
         members,
     ] = row.as_tuple()?;
-    // A 3.8 node with its feature flags off has only classic queues, in a record without this field.
-    let module = if module.is_atom("EXIT") {
-        b"classic"
+    let node = if node.is_atom("none") {
+        None
     } else {
-        module.as_atom()?
+        node.as_name()
     };
-    let kind = module
+    let members = queue_members(members, node.as_ref());
+    let has_stopped = state.is_atom("stopped") || state.is_atom("crashed");
+    let queue = Queue {
+        type_name: Some(queue_type(module)?),
+        durable: durable.as_flag(),
+        auto_delete: auto_delete.as_flag(),
+        exclusive: exclusive.as_flag(),
+        arguments: Some(arguments.as_table()?.sorted()),
+        policy: applied_policy(policy),
+        node,
+        outage: has_stopped.then_some(Outage::Stopped),
+        ready: None,
+        unacknowledged: None,
+        consumers: None,
+    };
+    Some(QueueRow {
+        resource: ResourceName::decode(resource)?,
+        queue,
+        members,
+    })
+}
+
+/// `quorum` for the module `rabbit_quorum_queue`.
+fn queue_type(module: &Term) -> Option<Name> {
+    // On 3.8 with its feature flags off, the script cannot get the field. All queues are classic.
+    if module.is_atom("EXIT") {
+        return Some("classic".into());
+    }
+    let module = module.as_atom()?;
+    let short_name = module
         .strip_prefix(b"rabbit_")
-        .and_then(|rest| rest.strip_suffix(b"_queue"))
-        .unwrap_or(module);
-    let home = home.as_name().filter(|_| !home.is_atom("none"));
-    let members = match members {
+        .and_then(|rest| rest.strip_suffix(b"_queue"));
+    Some(short_name.unwrap_or(module).into())
+}
+
+/// A replicated queue has a list or a map of members. Any other queue has only its own node.
+fn queue_members(members: &Term, node: Option<&Name>) -> Vec<Name> {
+    match members {
         Term::List(members) if !members.is_empty() => {
             members.iter().filter_map(Term::as_name).collect()
         }
@@ -74,26 +114,19 @@ pub(super) fn queue(row: &Term) -> Option<((Name, Name), Queue, Vec<Name>)> {
             .iter()
             .filter_map(|(member, _)| member.as_name())
             .collect(),
-        _ => Vec::from_iter(home.clone()),
-    };
-    let queue = Queue {
-        type_name: Some(kind.into()),
-        durable: durable.as_flag(),
-        auto_delete: auto_delete.as_flag(),
-        exclusive: exclusive.as_flag(),
-        arguments: Some(arguments.as_table()?.sorted()),
-        policy: applied(policy),
-        node: home,
-        outage: (state.is_atom("stopped") || state.is_atom("crashed")).then_some(Outage::Stopped),
-        ready: None,
-        unacknowledged: None,
-        consumers: None,
-    };
-    Some((address(resource)?, queue, members))
+        _ => node.into_iter().cloned().collect(),
+    }
 }
 
-/// Gives a vhost its default queue type, if it was listed.
-pub(super) fn default_queue_type(row: &Term, vhosts: &mut BTreeMap<Name, Vhost>) -> Option<()> {
+fn applied_policy(policy: &Term) -> Applied {
+    match policy.field("name").and_then(Term::as_name) {
+        Some(name) => Applied::Policy(name),
+        None => Applied::Nothing,
+    }
+}
+
+/// Gives a vhost its default queue type, if the script could read that.
+pub(super) fn set_default_queue_type(row: &Term, vhosts: &mut BTreeMap<Name, Vhost>) -> Option<()> {
     let [vhost, kind] = row.as_tuple()?;
     if let Some(vhost) = vhosts.get_mut(&vhost.as_name()?)
         && !kind.is_atom("unread")
@@ -103,6 +136,7 @@ pub(super) fn default_queue_type(row: &Term, vhosts: &mut BTreeMap<Name, Vhost>)
     Some(())
 }
 
+/// The name of a policy's vhost, and the policy.
 pub(super) fn policy(row: &Term) -> Option<(Name, Policy)> {
     let text = |key| row.field(key).and_then(Term::as_name);
     let priority = match row.field("priority") {
@@ -110,12 +144,14 @@ pub(super) fn policy(row: &Term) -> Option<(Name, Policy)> {
         Some(Term::Integer(priority)) => *priority as f64,
         _ => 0.0,
     };
+    let apply_to = match text("apply-to") {
+        Some(objects) if &objects != "undefined" => objects,
+        _ => "all".into(),
+    };
     let policy = Policy {
         name: text("name")?,
         pattern: text("pattern")?,
-        apply_to: text("apply-to")
-            .filter(|to| to != "undefined")
-            .unwrap_or_else(|| "all".into()),
+        apply_to,
         priority,
         definition: row.field("definition")?.as_untyped_table()?.sorted(),
     };

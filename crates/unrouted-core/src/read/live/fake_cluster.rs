@@ -1,10 +1,14 @@
-//! The pages that nodes would send, written as Erlang prints them. For what a real broker cannot be made to show.
+//! For tests: makes the pages that the nodes of a cluster would send.
+//!
+//! It gives states that a real broker cannot be made to show. The pages are written as Erlang
+//! prints them.
 
 use super::Reading;
 use crate::model::snapshot::Snapshot;
 use crate::read::term::printed::{Characters, Parser};
 
-pub(crate) const SOURCE: &str = r#"{resource,<<"/">>,exchange,<<"jobs">>}"#;
+/// The exchange that all bindings here start from.
+const SOURCE: &str = r#"{resource,<<"/">>,exchange,<<"jobs">>}"#;
 
 pub(crate) fn page(node: &str, tag: &str, body: &str) -> Vec<u8> {
     let text = format!("{{{node},{tag},{body}}}");
@@ -14,61 +18,68 @@ pub(crate) fn page(node: &str, tag: &str, body: &str) -> Vec<u8> {
         .encode()
 }
 
+/// An Erlang list of terms that are already printed.
+pub(crate) fn printed_list(terms: impl IntoIterator<Item = impl ToString>) -> String {
+    let terms: Vec<String> = terms.into_iter().map(|term| term.to_string()).collect();
+    format!("[{}]", terms.join(","))
+}
+
 /// A node with the durable direct exchange `jobs` and the durable queue `q`.
 #[derive(Clone)]
 pub(crate) struct FakeNode {
     pub(crate) name: &'static str,
-    /// Each table's name and rows.
-    pub(crate) tables: Vec<(&'static str, Vec<String>)>,
+    /// Each table's name, and its rows as a printed list.
+    pub(crate) tables: Vec<(&'static str, String)>,
+    /// The members that it works with, as a printed list.
     pub(crate) peers: &'static str,
     pub(crate) queues: Vec<&'static str>,
 }
 
-/// A binding of `jobs`: its key, its queue, and its arguments as printed.
-pub(crate) type Row<'r> = (&'r str, &'r str, &'r str);
+/// A binding of `jobs`: its key, its queue, and its arguments as a printed list.
+pub(crate) type FakeBinding<'b> = (&'b str, &'b str, &'b str);
 
-fn queue(name: &str) -> String {
+fn queue_resource(name: &str) -> String {
     format!(r#"{{resource,<<"/">>,queue,<<"{name}">>}}"#)
 }
 
-fn routes(rows: &[Row<'_>]) -> Vec<String> {
-    let route = |(key, to, arguments): &Row<'_>| {
-        format!(
-            r#"{{route,{{binding,{SOURCE},<<"{key}">>,{},{arguments}}},const}}"#,
-            queue(to)
-        )
-    };
-    rows.iter().map(route).collect()
+fn queue_row(name: &str) -> String {
+    let queue = queue_resource(name);
+    format!("{{{queue},true,false,false,[],a,undefined,live,rabbit_classic_queue,[]}}")
 }
 
-fn index(rows: &[Row<'_>]) -> Vec<String> {
-    let route = |(key, to, arguments): &Row<'_>| {
-        format!(
-            r#"{{index_route,{{{SOURCE},<<"{key}">>}},{},{arguments}}}"#,
-            queue(to)
-        )
-    };
-    rows.iter().map(route).collect()
+fn route_rows(bindings: &[FakeBinding<'_>]) -> String {
+    printed_list(bindings.iter().map(|(key, queue, arguments)| {
+        let queue = queue_resource(queue);
+        format!(r#"{{route,{{binding,{SOURCE},<<"{key}">>,{queue},{arguments}}},const}}"#)
+    }))
+}
+
+fn index_rows(bindings: &[FakeBinding<'_>]) -> String {
+    printed_list(bindings.iter().map(|(key, queue, arguments)| {
+        let queue = queue_resource(queue);
+        format!(r#"{{index_route,{{{SOURCE},<<"{key}">>}},{queue},{arguments}}}"#)
+    }))
 }
 
 impl FakeNode {
-    pub(crate) fn mnesia(listed: &[Row<'_>], routed: &[Row<'_>]) -> Self {
-        Self::with(vec![
-            ("rabbit_route", routes(listed)),
-            ("rabbit_durable_route", routes(listed)),
-            ("rabbit_index_route", index(routed)),
+    /// A node that lists some bindings, and has others in its routing table.
+    pub(crate) fn mnesia(listed: &[FakeBinding<'_>], routed: &[FakeBinding<'_>]) -> Self {
+        Self::with_tables(vec![
+            ("rabbit_route", route_rows(listed)),
+            ("rabbit_durable_route", route_rows(listed)),
+            ("rabbit_index_route", index_rows(routed)),
         ])
     }
 
-    /// As in 4.1, whose index keeps no arguments.
-    pub(crate) fn khepri(listed: &[Row<'_>], routed: &[Row<'_>]) -> Self {
-        Self::with(vec![
-            ("rabbit_khepri_binding", routes(listed)),
-            ("rabbit_khepri_index_route", index(routed)),
+    /// The same on Khepri in 4.1, whose index keeps no arguments.
+    pub(crate) fn khepri(listed: &[FakeBinding<'_>], routed: &[FakeBinding<'_>]) -> Self {
+        Self::with_tables(vec![
+            ("rabbit_khepri_binding", route_rows(listed)),
+            ("rabbit_khepri_index_route", index_rows(routed)),
         ])
     }
 
-    fn with(tables: Vec<(&'static str, Vec<String>)>) -> Self {
+    fn with_tables(tables: Vec<(&'static str, String)>) -> Self {
         Self {
             name: "a",
             tables,
@@ -78,63 +89,41 @@ impl FakeNode {
     }
 
     fn pages(&self) -> Vec<Vec<u8>> {
-        let queue_row = |name: &&str| {
-            format!(
-                "{{{},true,false,false,[],a,undefined,live,rabbit_classic_queue,[]}}",
-                queue(name)
-            )
-        };
         let state = format!(
             "#{{peers => {},partitions => [],needs_majority => false,alarms => []}}",
             self.peers
         );
+        let exchanges = format!("[{{{SOURCE},direct,true,false,false,[],undefined}}]");
+        let queues = printed_list(self.queues.iter().map(|name| queue_row(name)));
         let mut pages = vec![
-            (
+            page(
+                self.name,
                 "node",
-                r#"#{version => "4.1.3",indexed => true,rows => 1}"#.to_owned(),
+                r#"#{version => "4.1.3",indexed => true,rows => 1}"#,
             ),
-            ("cluster_state", state),
-            ("vhosts", r#"[<<"/">>]"#.to_owned()),
-            (
-                "exchanges",
-                format!("[{{{SOURCE},direct,true,false,false,[],undefined}}]"),
-            ),
-            (
-                "queues",
-                format!(
-                    "[{}]",
-                    self.queues
-                        .iter()
-                        .map(queue_row)
-                        .collect::<Vec<_>>()
-                        .join(",")
-                ),
-            ),
+            page(self.name, "cluster_state", &state),
+            page(self.name, "vhosts", r#"[<<"/">>]"#),
+            page(self.name, "exchanges", &exchanges),
+            page(self.name, "queues", &queues),
         ];
-        pages.extend(
-            self.tables
-                .iter()
-                .map(|(table, rows)| ("rows", format!("{{{table},[{}]}}", rows.join(",")))),
-        );
-        pages.push(("done", "ok".to_owned()));
+        for (table, rows) in &self.tables {
+            pages.push(page(self.name, "rows", &format!("{{{table},{rows}}}")));
+        }
+        pages.push(page(self.name, "done", "ok"));
         pages
-            .iter()
-            .map(|(tag, body)| page(self.name, tag, body))
-            .collect()
     }
 }
 
-/// One read of these nodes. A member in `down` does not answer.
+/// One read of these nodes through node `a`. The members in `down` do not answer.
 pub(crate) fn read(nodes: &[FakeNode], down: &[&str]) -> Snapshot {
-    let members: Vec<&str> = nodes
-        .iter()
-        .map(|node| node.name)
-        .chain(down.iter().copied())
-        .collect();
-    let mut pages = vec![page("a", "members", &format!("[{}]", members.join(",")))];
+    let mut members: Vec<&str> = nodes.iter().map(|node| node.name).collect();
+    members.extend(down);
+
+    let mut pages = vec![page("a", "members", &printed_list(members))];
     pages.extend(nodes.iter().flat_map(FakeNode::pages));
     pages.extend(down.iter().map(|node| page(node, "failed", "down")));
     pages.push(page("a", "finished", "ok"));
+
     let mut reading = Reading::default();
     for page in pages {
         reading.accept(&page).unwrap();

@@ -3,77 +3,74 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::agreement::Agreement;
-use super::{LiveError, Page, declared};
+use super::counting::Counting;
+use super::declared::{self, ResourceName};
+use super::{LiveError, NodeFailure, Page};
 use crate::model::coverage::{Gap, GapKind};
 use crate::model::name::{Interner, Name};
 use crate::model::phrase::excerpt;
 use crate::model::snapshot::Snapshot;
-use crate::model::topology::{Extent, Outage, Vhost};
+use crate::model::topology::{Extent, Outage, Queue, Vhost};
 use crate::model::unmodelled::UnmodelledKind;
 use crate::read::runtime::{BrokerTable, NodeBuilder};
 use crate::read::term::Term;
 
-/// A read in progress. The entry node comes first, and its topology is the snapshot's. Each other member follows in
-/// turn, and its topology is only compared.
+/// How many characters of a row with an unknown shape are shown.
+const LONGEST_ROW_SHOWN: usize = 120;
+
+/// A read of a cluster that is in progress. Give it every page, and then call `finish`.
+///
+/// The entry node, which runs the script, comes first, and its topology becomes the snapshot's.
+/// The other members follow one by one, and their topologies are only compared with it.
 #[derive(Default)]
 pub struct Reading {
     snapshot: Snapshot,
     names: Interner,
-    counting: super::Counting,
+    counting: Counting,
     agreement: Agreement,
-    entry: Option<Name>,
-    entry_failure: Option<String>,
-    current: Option<Current>,
-    down: BTreeSet<Name>,
-    queue_members: Vec<((Name, Name), Vec<Name>)>,
+    entry_node: Option<Name>,
+    entry_failure: Option<NodeFailure>,
+    current_node: Option<NodeInProgress>,
+    down_nodes: BTreeSet<Name>,
+    /// Each queue of the snapshot, with the nodes that hold it.
+    queue_members: Vec<(ResourceName, Vec<Name>)>,
     rows_read: u64,
     rows_expected: u64,
     finished: bool,
 }
 
-struct Current {
+/// The node whose pages are coming now.
+struct NodeInProgress {
     version: String,
+    /// Whether the node routes direct exchanges with an index.
     indexed: bool,
     builder: NodeBuilder,
-    unknown: BTreeSet<Name>,
-    /// `None` for the entry node.
+    unreadable_tables: BTreeSet<Name>,
+    /// `None` for the entry node, whose topology goes into the snapshot.
     topology: Option<BTreeMap<Name, Vhost>>,
 }
 
 impl Reading {
+    /// Reads the next page.
     pub fn accept(&mut self, page: &[u8]) -> Result<(), LiveError> {
         Page::open(page, |page| self.handle(page))
     }
 
-    /// Table rows read so far, and how many the whole cluster is likely to have.
+    /// How many table rows have been read, and about how many the whole cluster has.
     pub fn progress(&self) -> (u64, u64) {
         (self.rows_read, self.rows_expected.max(self.rows_read))
     }
 
+    /// The snapshot, with `taken_at` as its time. A member that failed is a gap in it, but it is
+    /// an error if the entry node failed.
     pub fn finish(mut self, taken_at: String) -> Result<Snapshot, LiveError> {
-        if let (Some(node), Some(cause)) = (self.entry, self.entry_failure) {
-            return Err(LiveError::Entry { node, cause });
+        if let Some(failure) = self.entry_failure {
+            return Err(failure.into_error());
         }
         if !self.finished || self.snapshot.nodes.is_empty() {
             return Err(LiveError::Unfinished);
         }
-        for ((vhost, name), members) in self.queue_members {
-            let down: Vec<Name> = members
-                .iter()
-                .filter(|member| self.down.contains(*member))
-                .cloned()
-                .collect();
-            let queue = self
-                .snapshot
-                .vhosts
-                .get_mut(&vhost)
-                .and_then(|vhost| vhost.queues.get_mut(&name));
-            if let Some(queue) =
-                queue.filter(|_| !down.is_empty() && down.len() * 2 >= members.len())
-            {
-                queue.outage = Some(Outage::NodesDown(down));
-            }
-        }
+        self.mark_queues_without_majority();
         if !self.snapshot.nodes.iter().any(|node| node.layout.listing) {
             for (name, vhost) in &mut self.snapshot.vhosts {
                 vhost.known.bindings = Extent::Unread;
@@ -81,83 +78,93 @@ impl Reading {
             }
         }
         let counters = self.counting.nodes();
-        self.snapshot.set_counters(
-            counters,
-            counters.iter().flat_map(|node| node.notes.clone()),
-        );
+        let notes = counters.iter().flat_map(|node| node.notes.clone());
+        self.snapshot.set_counters(counters, notes);
         self.agreement.finish(&mut self.snapshot);
         self.snapshot.taken_at = Some(taken_at);
         Ok(self.snapshot)
     }
 
+    fn mark_queues_without_majority(&mut self) {
+        for (resource, members) in &self.queue_members {
+            let is_down = |member: &&Name| self.down_nodes.contains(*member);
+            let down: Vec<Name> = members.iter().filter(is_down).cloned().collect();
+            let has_lost_majority = !down.is_empty() && down.len() * 2 >= members.len();
+            if has_lost_majority && let Some(queue) = find_queue(&mut self.snapshot, resource) {
+                queue.outage = Some(Outage::NodesDown(down));
+            }
+        }
+    }
+
     fn handle(&mut self, page: &Page<'_>) -> Option<()> {
         match page.tag {
-            b"members" => {
-                self.entry = Some(page.node.clone());
-                self.snapshot.members = page
-                    .body
-                    .as_list()?
-                    .iter()
-                    .map(Term::as_name)
-                    .collect::<Option<_>>()?;
-                self.rows_expected = self.snapshot.members.len() as u64;
-            }
+            b"members" => self.set_members(page)?,
             b"node" => self.begin_node(page)?,
             b"cluster" => self.snapshot.cluster = page.body.as_name(),
             b"cluster_state" => self.agreement.add_state(page, &mut self.snapshot)?,
-            b"unmodelled" => self.add_unmodelled(page.body)?,
-            b"vhosts" => self.add_vhosts(page.body.as_list()?)?,
+            b"unmodelled" => self.add_unmodelled(page)?,
+            b"vhosts" => self.add_vhosts(page)?,
             b"stopped_vhosts" => self.add_stopped_vhosts(page)?,
             b"traced_vhosts" => self.add_traced_vhosts(page)?,
             b"rows" => self.add_rows(page)?,
-            b"unknown" => self.give_up_on(
-                page,
-                page.body.as_name()?,
-                "is missing, or of a version that this release does not know",
-            ),
+            b"unknown" => {
+                let reason = "it is missing, or its version is unknown to unrouted";
+                self.give_up_on_table(&page.node, page.body.as_name()?, reason);
+            }
             b"depths" | b"unacknowledged" | b"consumers" => {
-                page.body
-                    .as_list()?
-                    .iter()
-                    .try_for_each(|row| self.add_queue_count(page.tag, row))?;
+                for row in page.body.as_list()? {
+                    self.add_queue_count(page.tag, row)?;
+                }
             }
             b"done" => self.end_node(page)?,
-            tag if super::Counting::TAGS.contains(&tag) => self.counting.handle(page)?,
-            b"failed" => self.fail(page),
+            b"failed" => self.fail_node(page),
             b"finished" => self.finished = true,
-            _ => page
-                .body
-                .as_list()?
-                .iter()
-                .try_for_each(|row| self.add_declared(page.tag, row))?,
+            tag if Counting::TAGS.contains(&tag) => self.counting.handle(page)?,
+            tag => {
+                for row in page.body.as_list()? {
+                    self.add_declared(tag, row)?;
+                }
+            }
         }
+        Some(())
+    }
+
+    fn set_members(&mut self, page: &Page<'_>) -> Option<()> {
+        self.entry_node = Some(page.node.clone());
+        self.snapshot.members = page.names()?;
         Some(())
     }
 
     fn begin_node(&mut self, page: &Page<'_>) -> Option<()> {
-        let node = Current {
+        let is_entry_node = self.entry_node.as_ref() == Some(&page.node);
+        let node = NodeInProgress {
             version: page.body.field("version")?.as_name()?.bare(),
             indexed: page.body.field("indexed")?.as_flag()?,
             builder: NodeBuilder::default(),
-            unknown: BTreeSet::new(),
-            topology: (self.entry.as_ref() != Some(&page.node)).then(BTreeMap::new),
+            unreadable_tables: BTreeSet::new(),
+            topology: if is_entry_node {
+                None
+            } else {
+                Some(BTreeMap::new())
+            },
         };
-        if self.snapshot.rabbitmq_version.is_none() {
+        let is_first_node = self.snapshot.rabbitmq_version.is_none();
+        if is_first_node {
             self.snapshot.rabbitmq_version = Some(node.version.clone());
-            self.rows_expected = self
-                .rows_expected
-                .saturating_mul(page.body.field("rows")?.as_integer()?);
+            // Every member has about as many rows as the first.
+            let rows: u64 = page.body.field("rows")?.as_integer()?;
+            self.rows_expected = rows.saturating_mul(self.snapshot.members.len() as u64);
         }
-        self.current = Some(node);
+        self.current_node = Some(node);
         Some(())
     }
 
     fn end_node(&mut self, page: &Page<'_>) -> Option<()> {
-        let current = self.current.take()?;
+        let current = self.current_node.take()?;
         if let Some(mut topology) = current.topology {
-            topology
-                .values_mut()
-                .for_each(Vhost::separate_tracing_marks);
+            for vhost in topology.values_mut() {
+                vhost.separate_tracing_marks();
+            }
             self.agreement.compare(&self.snapshot.vhosts, &topology);
         }
         let node = current.builder.finish(
@@ -170,42 +177,60 @@ impl Reading {
         Some(())
     }
 
-    /// The topology of the node that is being read.
-    fn topology(&mut self) -> &mut BTreeMap<Name, Vhost> {
-        self.current
-            .as_mut()
-            .and_then(|node| node.topology.as_mut())
-            .unwrap_or(&mut self.snapshot.vhosts)
+    fn fail_node(&mut self, page: &Page<'_>) {
+        self.current_node = None;
+        if page.body.is_atom("down") || page.body.is_atom("not_running") {
+            self.down_nodes.insert(page.node.clone());
+        }
+        let failure = NodeFailure::of(page);
+        let message = format!("node {} was not read: {}", page.node.bare(), failure.cause);
+        self.snapshot
+            .gaps
+            .push(Gap::new(GapKind::UnreadNode, message).on_node(&page.node));
+
+        // Only the entry node can fail before it has sent the members.
+        let entry_node = self.entry_node.get_or_insert_with(|| page.node.clone());
+        if *entry_node == page.node {
+            self.entry_failure = Some(failure);
+        }
     }
 
-    fn add_unmodelled(&mut self, body: &Term) -> Option<()> {
-        let [kind, vhosts] = body.as_tuple()?;
+    /// The topology of the node that is being read.
+    fn topology(&mut self) -> &mut BTreeMap<Name, Vhost> {
+        match &mut self.current_node {
+            Some(NodeInProgress {
+                topology: Some(topology),
+                ..
+            }) => topology,
+            _ => &mut self.snapshot.vhosts,
+        }
+    }
+
+    fn add_unmodelled(&mut self, page: &Page<'_>) -> Option<()> {
+        let [kind, vhosts] = page.body.as_tuple()?;
         let kind = UnmodelledKind::named(&kind.as_name()?)?;
-        self.snapshot
-            .unmodelled
-            .add(kind, vhosts.as_list()?.iter().filter_map(Term::as_name));
+        let vhosts = vhosts.as_list()?.iter().filter_map(Term::as_name);
+        self.snapshot.unmodelled.add(kind, vhosts);
         Some(())
     }
 
-    fn add_vhosts(&mut self, names: &[Term]) -> Option<()> {
-        for name in names {
-            self.topology().insert(name.as_name()?, Vhost::nothing());
+    fn add_vhosts(&mut self, page: &Page<'_>) -> Option<()> {
+        for name in page.names()? {
+            self.topology().insert(name, Vhost::nothing());
         }
         Some(())
     }
 
     fn add_stopped_vhosts(&mut self, page: &Page<'_>) -> Option<()> {
-        for vhost in page.body.as_list()? {
-            let vhost = vhost.as_name()?;
+        for vhost in page.names()? {
             let message = format!(
                 "vhost {vhost} is not running on {}, so its queues there take no messages",
                 page.node.bare()
             );
-            self.snapshot.gaps.push(
-                Gap::new(GapKind::UnreadVhost, message)
-                    .on_node(&page.node)
-                    .in_vhost(&vhost),
-            );
+            let gap = Gap::new(GapKind::UnreadVhost, message);
+            self.snapshot
+                .gaps
+                .push(gap.on_node(&page.node).in_vhost(&vhost));
         }
         Some(())
     }
@@ -226,38 +251,41 @@ impl Reading {
         Some(())
     }
 
-    /// A row of a vhost that was created after the vhosts were listed is passed over.
+    /// Adds one object to the topology. It is skipped if its vhost is not there, which means that
+    /// the vhost was created after the vhosts were listed.
     fn add_declared(&mut self, tag: &[u8], row: &Term) -> Option<()> {
-        let is_entry = self.current.as_ref()?.topology.is_none();
+        let is_entry_node = self.current_node.as_ref()?.topology.is_none();
         let vhosts = self.topology();
         match tag {
             b"exchanges" => {
-                let ((vhost, name), exchange) = declared::exchange(row)?;
-                vhosts
-                    .entry(vhost)
-                    .and_modify(|vhost| drop(vhost.exchanges.insert(name, exchange)));
-            }
-            b"queues" | b"durable_queues" => {
-                let (address, queue, members) = declared::queue(row)?;
-                if let Some(vhost) = vhosts
-                    .get_mut(&address.0)
-                    .filter(|vhost| !vhost.queues.contains_key(&address.1))
-                {
-                    vhost.queues.insert(address.1.clone(), queue);
-                    self.queue_members
-                        .extend(is_entry.then_some((address, members)));
+                let (resource, exchange) = declared::exchange(row)?;
+                if let Some(vhost) = vhosts.get_mut(&resource.vhost) {
+                    vhost.exchanges.insert(resource.name, exchange);
                 }
             }
-            b"default_queue_types" => declared::default_queue_type(row, vhosts)?,
-            b"policies" | b"operator_policies" => {
+            b"queues" | b"durable_queues" => {
+                let row = declared::queue(row)?;
+                // A queue can be in both lists, and then its first row counts.
+                if let Some(vhost) = vhosts.get_mut(&row.resource.vhost)
+                    && !vhost.queues.contains_key(&row.resource.name)
+                {
+                    vhost.queues.insert(row.resource.name.clone(), row.queue);
+                    if is_entry_node {
+                        self.queue_members.push((row.resource, row.members));
+                    }
+                }
+            }
+            b"default_queue_types" => declared::set_default_queue_type(row, vhosts)?,
+            b"policies" => {
                 let (vhost, policy) = declared::policy(row)?;
                 if let Some(vhost) = vhosts.get_mut(&vhost) {
-                    if tag == b"policies" {
-                        &mut vhost.policies
-                    } else {
-                        &mut vhost.operator_policies
-                    }
-                    .push(policy);
+                    vhost.policies.push(policy);
+                }
+            }
+            b"operator_policies" => {
+                let (vhost, policy) = declared::policy(row)?;
+                if let Some(vhost) = vhosts.get_mut(&vhost) {
+                    vhost.operator_policies.push(policy);
                 }
             }
             _ => return None,
@@ -265,16 +293,11 @@ impl Reading {
         Some(())
     }
 
-    /// Each node counts for the queues that it leads.
+    /// Each node sends the counts of the queues that it leads, and a row for each consumer.
     fn add_queue_count(&mut self, tag: &[u8], row: &Term) -> Option<()> {
         let [resource, number] = row.as_tuple()?;
-        let (vhost, name) = declared::address(resource)?;
-        if let Some(queue) = self
-            .snapshot
-            .vhosts
-            .get_mut(&vhost)
-            .and_then(|vhost| vhost.queues.get_mut(&name))
-        {
+        if let Some(queue) = find_queue(&mut self.snapshot, &ResourceName::decode(resource)?) {
+            // The queue's node has answered, so no row for a consumer means no consumer.
             let consumers = queue.consumers.get_or_insert(0);
             match tag {
                 b"depths" => queue.ready = number.as_integer(),
@@ -286,56 +309,49 @@ impl Reading {
     }
 
     fn add_rows(&mut self, page: &Page<'_>) -> Option<()> {
-        let [name, rows] = page.body.as_tuple()?;
-        let (name, rows) = (name.as_name()?, rows.as_list()?);
-        let (table, node) = (BrokerTable::named(&name)?, self.current.as_mut()?);
+        let [table_name, rows] = page.body.as_tuple()?;
+        let table_name = table_name.as_name()?;
+        let rows = rows.as_list()?;
+        let table = BrokerTable::named(&table_name)?;
+        let node = self.current_node.as_mut()?;
         self.rows_read += rows.len() as u64;
-        if node.unknown.contains(&name) {
+        if node.unreadable_tables.contains(&table_name) {
             return Some(());
         }
+
         node.builder.begin(table);
-        if let Some(strange) = rows
-            .iter()
-            .find(|row| node.builder.add(table, row, &mut self.names).is_none())
-        {
-            node.builder.distrust(table);
-            self.give_up_on(
-                page,
-                name,
-                &format!(
-                    "has a row of an unknown shape, {}",
-                    excerpt(&strange.to_string(), 120)
-                ),
-            );
+        for row in rows {
+            if node.builder.add(table, row, &mut self.names).is_none() {
+                node.builder.distrust(table);
+                let row = excerpt(&row.to_string(), LONGEST_ROW_SHOWN);
+                let reason = format!("it has a row of an unknown shape, {row}");
+                self.give_up_on_table(&page.node, table_name, &reason);
+                break;
+            }
         }
         Some(())
     }
 
-    fn give_up_on(&mut self, page: &Page<'_>, table: Name, why: &str) {
+    fn give_up_on_table(&mut self, node: &Name, table: Name, reason: &str) {
         let message = format!(
-            "table {} on {} {why}. The node's own router was asked instead where it can be, which finds dead bindings but not stale routes",
+            "table {} on {} could not be read: {reason}. Where possible, the node's own router \
+             was asked instead. That finds dead bindings, but not stale routes",
             table.bare(),
-            page.node.bare()
+            node.bare()
         );
         self.snapshot
             .gaps
-            .push(Gap::new(GapKind::UnknownLayout, message).on_node(&page.node));
-        if let Some(node) = &mut self.current {
-            node.unknown.insert(table);
+            .push(Gap::new(GapKind::UnknownLayout, message).on_node(node));
+        if let Some(current) = &mut self.current_node {
+            current.unreadable_tables.insert(table);
         }
     }
+}
 
-    fn fail(&mut self, page: &Page<'_>) {
-        self.current = None;
-        if self.entry.as_ref().is_none_or(|entry| *entry == page.node) {
-            (self.entry, self.entry_failure) = (Some(page.node.clone()), Some(page.failure()));
-        }
-        if page.body.is_atom("down") || page.body.is_atom("not_running") {
-            self.down.insert(page.node.clone());
-        }
-        let message = format!("node {} was not read: {}", page.node.bare(), page.failure());
-        self.snapshot
-            .gaps
-            .push(Gap::new(GapKind::UnreadNode, message).on_node(&page.node));
-    }
+fn find_queue<'s>(snapshot: &'s mut Snapshot, resource: &ResourceName) -> Option<&'s mut Queue> {
+    snapshot
+        .vhosts
+        .get_mut(&resource.vhost)?
+        .queues
+        .get_mut(&resource.name)
 }

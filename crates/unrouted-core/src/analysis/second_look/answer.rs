@@ -1,89 +1,90 @@
-//! What one node saw of one suspect, as `second_look.erl` sends it.
+//! Decodes what one node saw of one suspect, as `second_look.erl` sends it.
 
-use super::link_state::LinkState;
+use super::link_state::{LinkState, decode_arguments};
 use crate::model::name::Name;
 use crate::model::value::Table;
+use crate::read::live::names_in;
 use crate::read::term::Term;
 
-pub(super) struct Answer {
+pub(super) struct NodeAnswer {
     pub(super) node: Name,
+    /// The position of the suspect in its batch.
+    pub(super) suspect: usize,
     /// False if the node stopped sampling early.
     pub(super) is_complete: bool,
-    /// Each different sample, and how often it was seen.
-    pub(super) samples: Vec<(Sample, usize)>,
-    /// Whether the node's own router takes the witness to the link's destination.
-    pub(super) reaches: Option<bool>,
-    /// The arguments of the link's bindings in the Khepri store.
+    /// Each different state, with the number of samples that showed it.
+    samples: Vec<(SampledState, usize)>,
+    /// Whether the node's own router takes the witness to the link's destination, if it was asked.
+    pub(super) router_reaches: Option<bool>,
+    /// The arguments of each of the link's bindings in the Khepri store.
     pub(super) in_store: Vec<Table>,
 }
 
+/// What one sample showed. The variant depends on the kind of suspect.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Sample {
+pub(super) enum SampledState {
     Link(LinkState),
-    Undercounted(bool),
-    /// A hash of the object's settings, if the node has the object.
+    Branch {
+        is_too_low: bool,
+    },
+    /// A hash of the object's settings. `None` if the node lacks the object.
     Object(Option<u64>),
+    /// The nodes that this node works with.
     Peers(Vec<Name>),
 }
 
-impl Answer {
-    /// Also gives the position of the suspect in its batch.
-    pub(super) fn decode(node: &Name, term: &Term) -> Option<(usize, Self)> {
-        let [number, is_complete, samples, reaches, in_store] = term.as_tuple()?;
-        let sample = |term: &Term| {
-            let [sample, times] = term.as_tuple()?;
-            Some((Sample::decode(sample)?, times.as_integer()?))
-        };
-        let answer = Self {
+impl NodeAnswer {
+    pub(super) fn decode(node: &Name, term: &Term) -> Option<Self> {
+        let [suspect, is_complete, sample_terms, router_reaches, in_store] = term.as_tuple()?;
+        let mut samples = Vec::new();
+        for sample in sample_terms.as_list()? {
+            let [state, times] = sample.as_tuple()?;
+            samples.push((SampledState::decode(state)?, times.as_integer()?));
+        }
+        Some(Self {
             node: node.clone(),
+            suspect: suspect.as_integer()?,
             is_complete: is_complete.as_flag()?,
-            samples: samples
-                .as_list()?
-                .iter()
-                .map(sample)
-                .collect::<Option<_>>()?,
-            reaches: reaches.as_flag(),
-            in_store: in_store
-                .as_list()?
-                .iter()
-                .map(|term| Some(term.as_table()?.sorted()))
-                .collect::<Option<_>>()?,
-        };
-        Some((number.as_integer()?, answer))
+            samples,
+            router_reaches: router_reaches.as_flag(),
+            in_store: decode_arguments(in_store)?,
+        })
     }
 
-    pub(super) fn times(&self, counts: impl Fn(&Sample) -> bool) -> usize {
+    /// Each different state that the node saw.
+    pub(super) fn states(&self) -> impl Iterator<Item = &SampledState> {
+        self.samples.iter().map(|(state, _)| state)
+    }
+
+    /// How many samples showed a state that passes the test.
+    pub(super) fn times(&self, test: impl Fn(&SampledState) -> bool) -> usize {
         self.samples
             .iter()
-            .filter(|(sample, _)| counts(sample))
+            .filter(|(state, _)| test(state))
             .map(|(_, times)| times)
             .sum()
     }
 
-    /// The sample, if there was never another.
-    pub(super) fn steady(&self) -> Option<&Sample> {
+    /// The state, if every sample showed the same one.
+    pub(super) fn only_state(&self) -> Option<&SampledState> {
         match self.samples.as_slice() {
-            [(only, _)] => Some(only),
+            [(state, _)] => Some(state),
             _ => None,
         }
     }
 }
 
-impl Sample {
+impl SampledState {
     fn decode(term: &Term) -> Option<Self> {
         let [kind, value] = term.as_tuple()?;
-        Some(match kind.as_atom()? {
-            b"link" => Self::Link(LinkState::decode(value)?),
-            b"branch" => Self::Undercounted(value.as_flag()?),
-            b"object" => Self::Object(value.as_integer()),
-            b"peers" => Self::Peers(
-                value
-                    .as_list()?
-                    .iter()
-                    .map(Term::as_name)
-                    .collect::<Option<_>>()?,
-            ),
-            _ => return None,
-        })
+        match kind.as_atom()? {
+            b"link" => Some(Self::Link(LinkState::decode(value)?)),
+            b"branch" => Some(Self::Branch {
+                is_too_low: value.as_flag()?,
+            }),
+            b"object" => Some(Self::Object(value.as_integer())),
+            b"peers" => Some(Self::Peers(names_in(value)?)),
+            _ => None,
+        }
     }
 }

@@ -1,24 +1,25 @@
-//! Judges whether nodes that disagreed in the first read go on disagreeing.
+//! Judges whether nodes that disagreed in the first read go on disagreeing, which is a partition.
 
 use std::collections::BTreeSet;
 
 use super::Judgement;
-use super::answer::{Answer, Sample};
+use super::answer::{NodeAnswer, SampledState};
 use crate::model::cluster_state::{ObjectDifference, SharedObject, Split, SplitKind};
 use crate::model::name::Name;
 use crate::model::snapshot::Snapshot;
 
 pub(super) fn settle_object(
     object: &SharedObject,
-    answers: &[Answer],
+    answers: &[NodeAnswer],
     snapshot: &mut Snapshot,
 ) -> Judgement {
-    let judgement = judge(answers, |sample| sample.clone());
+    let judgement = judge(answers, SampledState::clone);
     if judgement == Judgement::Confirmed {
-        let lacking = answers
+        let mut missing_on: Vec<Name> = answers
             .iter()
-            .filter(|answer| answer.steady() == Some(&Sample::Object(None)));
-        let mut missing_on: Vec<Name> = lacking.map(|answer| answer.node.clone()).collect();
+            .filter(|answer| answer.only_state() == Some(&SampledState::Object(None)))
+            .map(|answer| answer.node.clone())
+            .collect();
         missing_on.sort();
         snapshot.add_difference(ObjectDifference {
             object: object.clone(),
@@ -28,66 +29,75 @@ pub(super) fn settle_object(
     judgement
 }
 
-pub(super) fn settle_peers(answers: &[Answer], snapshot: &mut Snapshot) -> Judgement {
-    let members = snapshot.members.clone();
-    // A node is also connected to tools and to strangers, which come and go.
-    let peers = |sample: &Sample| match sample {
-        Sample::Peers(nodes) => members
-            .iter()
-            .filter(|member| nodes.contains(member))
-            .collect(),
-        _ => BTreeSet::new(),
-    };
-    let judgement = judge(answers, peers);
+pub(super) fn settle_peers(answers: &[NodeAnswer], snapshot: &mut Snapshot) -> Judgement {
+    let judgement = judge(answers, |state| peers_among(&snapshot.members, state));
     if judgement == Judgement::Confirmed {
-        let views = answers
-            .iter()
-            .filter_map(|answer| Some((&answer.node, peers(&answer.samples.first()?.0))));
-        let running: BTreeSet<&Name> = views.clone().flat_map(|(_, peers)| peers).collect();
-        for (node, peers) in views {
-            let others: Vec<Name> = running
-                .difference(&peers)
-                .map(|other| (*other).clone())
-                .collect();
-            if !others.is_empty() {
-                snapshot.add_split(Split {
-                    node: node.clone(),
-                    kind: SplitKind::Apart,
-                    others,
-                });
-            }
+        for split in splits(answers, &snapshot.members) {
+            snapshot.add_split(split);
         }
     }
     judgement
 }
 
-/// A change reaches every node within moments. So if the nodes were ever seen to agree, they share one state.
-fn judge<T: PartialEq>(answers: &[Answer], value: impl Fn(&Sample) -> T) -> Judgement {
-    let seen = |answer: &Answer| {
-        answer
-            .samples
-            .iter()
-            .map(|(sample, _)| value(sample))
-            .collect::<Vec<T>>()
+/// Only members count. A node is also connected to tools and other nodes, which come and go.
+fn peers_among(members: &[Name], state: &SampledState) -> BTreeSet<Name> {
+    let SampledState::Peers(connected) = state else {
+        return BTreeSet::new();
     };
-    let by_node: Vec<Vec<T>> = answers.iter().map(seen).collect();
-    let have_agreed = by_node
+    members
         .iter()
-        .flatten()
-        .any(|value| by_node.iter().all(|values| values.contains(value)));
-    if have_agreed {
-        Judgement::Dismissed
-    } else if answers.iter().all(|answer| answer.is_complete) {
-        // An object that clients keep making anew need never look the same twice.
-        let is_steady = by_node
-            .iter()
-            .all(|values| values.windows(2).all(|pair| pair[0] == pair[1]));
-        if is_steady {
-            Judgement::Confirmed
-        } else {
-            Judgement::Dismissed
+        .filter(|member| connected.contains(member))
+        .cloned()
+        .collect()
+}
+
+/// A split for each node that does not work with a member that some other node works with.
+fn splits(answers: &[NodeAnswer], members: &[Name]) -> Vec<Split> {
+    let mut peers_by_node = Vec::new();
+    let mut running = BTreeSet::new();
+    for answer in answers {
+        if let Some(state) = answer.states().next() {
+            let peers = peers_among(members, state);
+            running.extend(peers.iter().cloned());
+            peers_by_node.push((&answer.node, peers));
         }
+    }
+
+    let mut splits = Vec::new();
+    for (node, peers) in peers_by_node {
+        let others: Vec<Name> = running.difference(&peers).cloned().collect();
+        if !others.is_empty() {
+            splits.push(Split {
+                node: node.clone(),
+                kind: SplitKind::Apart,
+                others,
+            });
+        }
+    }
+    splits
+}
+
+/// Compares the nodes by the value that `value_of` takes from each state.
+fn judge<T: PartialEq>(answers: &[NodeAnswer], value_of: impl Fn(&SampledState) -> T) -> Judgement {
+    let values_by_node: Vec<Vec<T>> = answers
+        .iter()
+        .map(|answer| answer.states().map(&value_of).collect())
+        .collect();
+
+    // A change reaches every node within moments. So the nodes share one state if there is any
+    // value that they all saw.
+    let was_seen_by_all = |value: &T| values_by_node.iter().all(|values| values.contains(value));
+    if values_by_node.iter().flatten().any(was_seen_by_all) {
+        return Judgement::Dismissed;
+    }
+    if !answers.iter().all(|answer| answer.is_complete) {
+        return Judgement::Unsettled;
+    }
+    // An object that clients keep declaring again may never look the same twice.
+    let never_changed = |values: &Vec<T>| values.windows(2).all(|pair| pair[0] == pair[1]);
+    if values_by_node.iter().all(never_changed) {
+        Judgement::Confirmed
     } else {
-        Judgement::Unsettled
+        Judgement::Dismissed
     }
 }

@@ -1,258 +1,128 @@
-//! Judges each suspected binding of a link by its own rows, so that a busy twin can neither hide nor fake a fault.
+//! Judges the suspected bindings of a link from the evidence of all nodes, and records the result.
 
 use super::Judgement;
-use super::answer::{Answer, Sample};
-use super::link_state::LinkState;
-use super::suspect::{Attempt, LinkSuspect, Suspicion};
+use super::answer::NodeAnswer;
+use super::link_evidence::{LinkEvidence, SuspectedBinding};
+use super::suspect::{LinkSuspect, Sampling, Suspicion};
 use crate::model::coverage::{Gap, GapKind};
+use crate::model::name::Name;
 use crate::model::snapshot::{Recheck, Snapshot, Subject};
 use crate::model::topology::Binding;
 use crate::model::value::Table;
-use crate::read::runtime::{Role, Store};
-
-/// One node's first read of the link, and its samples.
-struct Look<'l> {
-    /// The position in the snapshot's nodes. The topology was read from the first.
-    node: usize,
-    first: LinkState,
-    answer: &'l Answer,
-    /// The routing table drops arguments, so that all twins share one row.
-    shares_rows: bool,
-    is_ring: bool,
-    /// Khepri stores every binding, and Mnesia only those between durable ends.
-    stores_all: bool,
-}
-
-/// One binding under suspicion.
-#[derive(Clone, Copy)]
-struct Own<'o> {
-    arguments: &'o Table,
-    suspicion: Suspicion,
-}
-
-/// Whether each table has the binding; `None` for a table that is not looked at.
-#[derive(Clone, Copy, PartialEq)]
-struct Presence {
-    listed: Option<bool>,
-    stored: Option<bool>,
-    routed: Option<bool>,
-}
 
 pub(super) fn settle(
     link: &LinkSuspect,
-    attempt: Attempt,
-    answers: &[Answer],
+    sampling: Sampling,
+    answers: &[NodeAnswer],
     snapshot: &mut Snapshot,
 ) -> Judgement {
-    let looks: Vec<Look<'_>> = answers
+    let nodes: Vec<LinkEvidence<'_>> = answers
         .iter()
-        .filter_map(|answer| Look::new(snapshot, link, answer))
+        .filter_map(|answer| LinkEvidence::new(snapshot, link, answer))
         .collect();
-    if link.is_blind {
-        return settle_blind(link, &looks, snapshot);
+    if link.only_asks_router {
+        return settle_by_router(link, &nodes, snapshot);
     }
-    if looks.iter().all(Look::is_quiet) {
-        record_quiet(link, &looks, snapshot);
+    if nodes.iter().all(LinkEvidence::is_quiet) {
+        record_quiet_link(link, &nodes, snapshot);
         return Judgement::Confirmed;
     }
 
-    let bindings = link.bindings.iter().map(|(arguments, suspicion)| Own {
-        arguments,
-        suspicion: *suspicion,
-    });
-    let judgements: Vec<(Own<'_>, Judgement)> =
-        bindings.map(|own| (own, judge(own, &looks))).collect();
-    let any_is = |wanted| judgements.iter().any(|(_, judgement)| *judgement == wanted);
-    if attempt == Attempt::Quick && any_is(Judgement::Unsettled) {
+    // Clients are changing the link, so each of its bindings is judged alone.
+    let mut judgements = Vec::new();
+    for (arguments, &suspicion) in &link.bindings {
+        judgements.push(judge(
+            SuspectedBinding {
+                arguments,
+                suspicion,
+            },
+            &nodes,
+        ));
+    }
+    if sampling == Sampling::Quick && judgements.contains(&Judgement::Unsettled) {
         return Judgement::Unsettled;
     }
-    for (own, judgement) in &judgements {
-        record_busy(link, *own, *judgement, &looks, snapshot);
+    for (arguments, judgement) in link.bindings.keys().zip(&judgements) {
+        record_binding(link, arguments, *judgement, &nodes, snapshot);
     }
-    if any_is(Judgement::Confirmed) {
+    if judgements.contains(&Judgement::Confirmed) {
         Judgement::Confirmed
     } else {
         Judgement::Dismissed
     }
 }
 
-fn judge(own: Own<'_>, looks: &[Look<'_>]) -> Judgement {
-    let is_unchanged = looks.iter().all(|look| look.keeps(own));
-    let if_complete = if looks.iter().all(|look| look.answer.is_complete) {
-        Judgement::Confirmed
-    } else {
-        Judgement::Unsettled
-    };
-    let entry = looks.iter().find(|look| look.node == 0);
+fn judge(binding: SuspectedBinding<'_>, nodes: &[LinkEvidence<'_>]) -> Judgement {
+    let is_unchanged = nodes.iter().all(|node| node.is_unchanged(binding));
+    let is_complete = nodes.iter().all(|node| node.answer.is_complete);
+    let entry_node = nodes.iter().find(|node| node.is_entry_node());
 
-    if own.suspicion == Suspicion::EndMissing {
-        let has_same_ends =
-            entry.is_some_and(|look| look.states().all(|state| state.ends == look.first.ends));
-        return if is_unchanged && has_same_ends {
-            if_complete
-        } else {
+    if binding.suspicion == Suspicion::EndMissing {
+        let still_dangles = is_unchanged && entry_node.is_some_and(LinkEvidence::has_same_ends);
+        return if !still_dangles {
             Judgement::Dismissed
+        } else if is_complete {
+            Judgement::Confirmed
+        } else {
+            Judgement::Unsettled
         };
     }
-    // An exchange that was deleted, or made again with another type, no longer routes with the table in question.
-    if entry.is_some_and(|look| {
-        look.states()
-            .any(|state| state.ends.exchange_type != look.first.ends.exchange_type)
-    }) {
+    // An exchange that was deleted, or declared again with another type, no longer routes with the
+    // table that seemed wrong.
+    if entry_node.is_some_and(|node| !node.has_same_exchange_type()) {
         return Judgement::Dismissed;
     }
-    if let Some(judgement) = looks.iter().find_map(|look| look.judge_shared_row(own)) {
+    if let Some(judgement) = nodes.iter().find_map(|node| node.judge_shared_row(binding)) {
         return judgement;
     }
     // A client's change ends with the binding in every table of every node, or in none.
-    if [true, false]
-        .into_iter()
-        .any(|is_there| looks.iter().all(|look| look.was_consistent(own, is_there)))
+    if nodes.iter().all(|node| node.was_fully_bound(binding))
+        || nodes.iter().all(|node| node.was_fully_unbound(binding))
     {
         return Judgement::Dismissed;
     }
-    if is_unchanged {
-        if_complete
+    if is_unchanged && is_complete {
+        Judgement::Confirmed
     } else {
         Judgement::Unsettled
     }
 }
 
-impl<'l> Look<'l> {
-    fn new(snapshot: &Snapshot, link: &LinkSuspect, answer: &'l Answer) -> Option<Self> {
-        let node = snapshot
-            .nodes
-            .iter()
-            .position(|node| node.name == answer.node)?;
-        let layout = &snapshot.nodes[node].layout;
-        Some(Self {
-            node,
-            first: LinkState::first(snapshot, link, node),
-            answer,
-            shares_rows: link.roles[node].is_some_and(|role| !layout.keeps_arguments(role)),
-            is_ring: link.roles[node] == Some(Role::Ring),
-            stores_all: layout.store == Some(Store::Khepri),
-        })
+/// For a link whose routing table could not be read. It is dead on each node whose router always
+/// missed it. The unread table remains a gap, whatever the result.
+fn settle_by_router(
+    link: &LinkSuspect,
+    nodes: &[LinkEvidence<'_>],
+    snapshot: &mut Snapshot,
+) -> Judgement {
+    let mut missed_on: Vec<Name> = nodes
+        .iter()
+        .filter(|node| node.router_always_missed())
+        .map(|node| node.answer.node.clone())
+        .collect();
+    if missed_on.is_empty() || !nodes.iter().all(LinkEvidence::stays_listed) {
+        return Judgement::Dismissed;
     }
-
-    fn states(&self) -> impl Iterator<Item = &LinkState> {
-        self.answer
-            .samples
-            .iter()
-            .filter_map(|(sample, _)| match sample {
-                Sample::Link(state) => Some(state),
-                _ => None,
-            })
-    }
-
-    /// Nothing about the link has changed since the first read.
-    fn is_quiet(&self) -> bool {
-        let is_as_first = |state: &LinkState| {
-            state.tables() == self.first.tables()
-                && (self.node > 0 || state.ends == self.first.ends)
-        };
-        self.answer.is_complete && self.states().all(is_as_first)
-    }
-
-    /// A shared row that is left over has no arguments to compare, so any twin stands for it.
-    fn is_any_twin(&self, own: Own<'_>) -> bool {
-        self.shares_rows && own.suspicion == Suspicion::RowLeftOver
-    }
-
-    fn presence(&self, own: Own<'_>, state: &LinkState) -> Presence {
-        let holds = |rows: &Option<Vec<Table>>, any_will_do: bool| {
-            rows.as_ref().map(|rows| {
-                if any_will_do {
-                    !rows.is_empty()
-                } else {
-                    rows.contains(own.arguments)
-                }
-            })
-        };
-        Presence {
-            listed: holds(&state.listing, self.is_any_twin(own)),
-            stored: holds(&state.stored, self.is_any_twin(own)),
-            routed: holds(&state.routing, self.shares_rows),
-        }
-    }
-
-    /// The binding's own rows have not changed since the first read.
-    fn keeps(&self, own: Own<'_>) -> bool {
-        self.states()
-            .all(|state| self.presence(own, state) == self.presence(own, &self.first))
-    }
-
-    /// In some sample, all tables agreed that the binding is there, or all that it is not.
-    fn was_consistent(&self, own: Own<'_>, is_there: bool) -> bool {
-        self.states().any(|state| {
-            let presence = self.presence(own, state);
-            let agrees = |has_it: Option<bool>| has_it.is_none_or(|has_it| has_it == is_there);
-            let need_not_be_stored =
-                self.is_any_twin(own) || !(self.stores_all || state.ends.are_durable());
-            let row_is_a_twins = self.shares_rows && self.may_have_twin(own, state);
-            agrees(presence.listed)
-                && (agrees(presence.stored) || (is_there && need_not_be_stored))
-                && (agrees(presence.routed)
-                    || (!is_there && row_is_a_twins && !self.is_any_twin(own)))
-        })
-    }
-
-    /// A ring's row is also shared with the destination's other keys, which are not sampled.
-    fn may_have_twin(&self, own: Own<'_>, state: &LinkState) -> bool {
-        self.is_ring
-            || state
-                .listing
-                .iter()
-                .flatten()
-                .any(|arguments| arguments != own.arguments)
-    }
-
-    /// Where twins share a row, binding a twin revives a dead binding and unbinding it kills it again. One sample in
-    /// which it routes then proves nothing. `None` if that is not the case here.
-    fn judge_shared_row(&self, own: Own<'_>) -> Option<Judgement> {
-        let is_listed = |state: &LinkState| self.presence(own, state).listed == Some(true);
-        let is_unrouted = |state: &LinkState| self.presence(own, state).routed == Some(false);
-        let applies = self.shares_rows
-            && own.suspicion == Suspicion::RowMissing
-            && is_listed(&self.first)
-            && is_unrouted(&self.first)
-            && self.states().all(is_listed)
-            && self.states().any(|state| self.may_have_twin(own, state));
-        if !applies {
-            return None;
-        }
-        let misses = self
-            .answer
-            .times(|sample| matches!(sample, Sample::Link(state) if is_unrouted(state)));
-        match misses {
-            _ if !self.answer.is_complete => Some(Judgement::Unsettled),
-            0 => None,
-            1 => Some(Judgement::Unsettled),
-            _ => Some(Judgement::Confirmed),
-        }
-    }
+    missed_on.sort();
+    snapshot.rechecks.push(Recheck {
+        missed_on,
+        ..recheck_of(link)
+    });
+    Judgement::Confirmed
 }
 
-fn new_recheck(link: &LinkSuspect) -> Recheck {
-    let subject = Subject::Link(link.key.clone(), link.destination.clone());
-    let witness = link.witness.as_ref().map(|witness| witness.key.clone());
-    Recheck {
-        witness,
-        ..Recheck::new(&link.vhost, &link.exchange, subject)
-    }
-}
-
-/// The routers' answers hold for the whole link, and so does the Khepri store's.
-fn record_quiet(link: &LinkSuspect, looks: &[Look<'_>], snapshot: &mut Snapshot) {
-    let mut recheck = new_recheck(link);
-    for look in looks {
-        match look.answer.reaches {
-            Some(true) => recheck.reached_on.push(look.answer.node.clone()),
-            Some(false) => recheck.missed_on.push(look.answer.node.clone()),
+/// Nothing changed, so what the routers and the Khepri store said holds for the whole link.
+fn record_quiet_link(link: &LinkSuspect, nodes: &[LinkEvidence<'_>], snapshot: &mut Snapshot) {
+    let mut recheck = recheck_of(link);
+    for evidence in nodes {
+        let answer = evidence.answer;
+        match answer.router_reaches {
+            Some(true) => recheck.reached_on.push(answer.node.clone()),
+            Some(false) => recheck.missed_on.push(answer.node.clone()),
             None => {}
         }
-        for arguments in &look.answer.in_store {
-            add_stored(link, look.node, arguments, snapshot);
+        for arguments in &answer.in_store {
+            add_stored_row(link, arguments, evidence.node, snapshot);
         }
     }
     recheck.reached_on.sort();
@@ -260,91 +130,64 @@ fn record_quiet(link: &LinkSuspect, looks: &[Look<'_>], snapshot: &mut Snapshot)
     snapshot.rechecks.push(recheck);
 }
 
-/// A router cannot say which twin it followed, so its answer is left out.
-fn record_busy(
+/// Records one binding of a link that clients are changing. The routers' answers are left out,
+/// because a router cannot say which twin it followed.
+fn record_binding(
     link: &LinkSuspect,
-    own: Own<'_>,
+    arguments: &Table,
     judgement: Judgement,
-    looks: &[Look<'_>],
+    nodes: &[LinkEvidence<'_>],
     snapshot: &mut Snapshot,
 ) {
     snapshot.rechecks.push(Recheck {
-        arguments: Some(own.arguments.clone()),
+        arguments: Some(arguments.clone()),
         changed: judgement != Judgement::Confirmed,
         witness: None,
-        ..new_recheck(link)
+        ..recheck_of(link)
     });
     match judgement {
         Judgement::Confirmed => {
-            for look in looks
-                .iter()
-                .filter(|look| look.answer.in_store.contains(own.arguments))
-            {
-                add_stored(link, look.node, own.arguments, snapshot);
+            for evidence in nodes {
+                if evidence.answer.in_store.contains(arguments) {
+                    add_stored_row(link, arguments, evidence.node, snapshot);
+                }
             }
         }
-        Judgement::Unsettled => {
-            let message = format!(
-                "binding {} of exchange {} in vhost {} changed while it was read, and its tables never agreed. \
-                 It may be dead or stale: check again",
-                Binding::new(
-                    link.key.clone(),
-                    link.destination.clone(),
-                    own.arguments.clone()
-                ),
-                link.exchange,
-                link.vhost
-            );
-            snapshot.gaps.push(
-                Gap::new(GapKind::Undecided, message)
-                    .in_vhost(&link.vhost)
-                    .at_exchange(&link.exchange),
-            );
-        }
+        Judgement::Unsettled => snapshot.gaps.push(unsettled_gap(link, arguments)),
         Judgement::Dismissed => {}
     }
 }
 
-fn add_stored(link: &LinkSuspect, node: usize, arguments: &Table, snapshot: &mut Snapshot) {
-    let binding = Binding::new(
+fn unsettled_gap(link: &LinkSuspect, arguments: &Table) -> Gap {
+    let message = format!(
+        "binding {} of exchange {} in vhost {} changed while it was read, and its tables never \
+         agreed. It may be a dead binding or a stale route, so check again",
+        binding_of(link, arguments),
+        link.exchange,
+        link.vhost
+    );
+    Gap::new(GapKind::Undecided, message)
+        .in_vhost(&link.vhost)
+        .at_exchange(&link.exchange)
+}
+
+fn add_stored_row(link: &LinkSuspect, arguments: &Table, node: usize, snapshot: &mut Snapshot) {
+    let tables = snapshot.nodes[node].tables_mut(&link.vhost, &link.exchange);
+    tables.stored.push(binding_of(link, arguments));
+}
+
+fn binding_of(link: &LinkSuspect, arguments: &Table) -> Binding {
+    Binding::new(
         link.key.clone(),
         link.destination.clone(),
         arguments.clone(),
-    );
-    snapshot.nodes[node]
-        .tables_mut(&link.vhost, &link.exchange)
-        .stored
-        .push(binding);
+    )
 }
 
-/// The link is dead where the router missed it throughout. The unread table is a gap whatever comes of this.
-fn settle_blind(link: &LinkSuspect, looks: &[Look<'_>], snapshot: &mut Snapshot) -> Judgement {
-    let stays_listed = |look: &Look<'_>| {
-        let is_kept = |arguments: &Table| {
-            look.states().all(|state| {
-                state
-                    .listing
-                    .as_ref()
-                    .is_some_and(|listed| listed.contains(arguments))
-            })
-        };
-        look.first.listing.iter().flatten().all(is_kept)
-    };
-    let has_missed = |look: &&Look<'_>| {
-        look.answer.is_complete && look.states().all(|state| state.router == Some(false))
-    };
-    let mut missed_on: Vec<_> = looks
-        .iter()
-        .filter(has_missed)
-        .map(|look| look.answer.node.clone())
-        .collect();
-    if missed_on.is_empty() || !looks.iter().all(stays_listed) {
-        return Judgement::Dismissed;
+fn recheck_of(link: &LinkSuspect) -> Recheck {
+    let subject = Subject::Link(link.key.clone(), link.destination.clone());
+    Recheck {
+        witness: link.witness.as_ref().map(|witness| witness.key.clone()),
+        ..Recheck::new(&link.vhost, &link.exchange, subject)
     }
-    missed_on.sort();
-    snapshot.rechecks.push(Recheck {
-        missed_on,
-        ..new_recheck(link)
-    });
-    Judgement::Confirmed
 }

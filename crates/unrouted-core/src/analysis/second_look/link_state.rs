@@ -1,4 +1,4 @@
-//! What one node holds for a link, which is a key and a destination, at one moment.
+//! What the tables of one node hold for one link at one moment.
 
 use super::suspect::LinkSuspect;
 use crate::model::name::Name;
@@ -8,76 +8,72 @@ use crate::model::value::Table;
 use crate::read::runtime::{Role, Store};
 use crate::read::term::Term;
 
-/// A table is given as the sorted arguments of its rows, and is `None` if it is not looked at.
+/// For each table, the sorted arguments of the link's rows. `None` if the table is not looked at.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct LinkState {
     pub(super) listing: Option<Vec<Table>>,
     pub(super) stored: Option<Vec<Table>>,
-    /// The table that the exchange routes with, unless that is the listing.
+    /// The routing table. `None` also if the exchange routes with the listing.
     pub(super) routing: Option<Vec<Table>>,
-    /// Whether the node's own router reaches the destination. It is asked where a table could not be read.
-    pub(super) router: Option<bool>,
-    pub(super) ends: Ends,
+    /// Whether the node's own router reaches the destination. It is asked only where the routing
+    /// table could not be read.
+    pub(super) router_reaches: Option<bool>,
+    pub(super) ends: LinkEnds,
 }
 
-/// What stands at a link's two ends. An end that does not exist has no durability.
+/// The link's exchange and destination. The durability is `None` for one that does not exist.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Ends {
+pub(super) struct LinkEnds {
     pub(super) exchange_type: Name,
     pub(super) source_durable: Option<bool>,
     pub(super) destination_durable: Option<bool>,
 }
 
 impl LinkState {
-    /// What the first read saw on a node.
-    pub(super) fn first(snapshot: &Snapshot, link: &LinkSuspect, node: usize) -> Self {
+    /// What the first read saw on the node at this position.
+    pub(super) fn in_first_read(snapshot: &Snapshot, link: &LinkSuspect, node: usize) -> Self {
         let Some(vhost) = snapshot.vhosts.get(&link.vhost) else {
             return Self::default();
         };
-        let view = snapshot.nodes[node].view(
-            &link.vhost,
-            &link.exchange,
-            vhost.bindings_from(&link.exchange),
-        );
-        let layout = &view.node.layout;
+        let declared = vhost.bindings_from(&link.exchange);
+        let view = snapshot.nodes[node].view(&link.vhost, &link.exchange, declared);
         let rows = |role| view.arguments_of_rows(role, (&link.key, &link.destination));
-        let has_read_store = match layout.store {
-            Some(Store::Mnesia) => layout.durable,
-            // The first read asks the Khepri store only about headers exchanges.
-            Some(Store::Khepri) => {
-                snapshot.exchange_type(&link.vhost, &link.exchange) == Some(ExchangeType::Headers)
-            }
-            None => false,
-        };
-        let exchange = vhost.exchange(&link.exchange);
-        Self {
-            listing: layout.listing.then(|| rows(Role::Listing)),
-            stored: has_read_store.then(|| rows(Role::Stored)),
-            routing: link.roles[node]
-                .filter(|role| *role != Role::Listing)
-                .map(rows),
-            router: (link.is_blind && link.roles[node].is_none()).then_some(false),
-            ends: Ends {
-                exchange_type: exchange
-                    .and_then(|exchange| exchange.type_name.clone())
-                    .unwrap_or_default(),
-                source_durable: exchange.and_then(|exchange| exchange.durable),
-                destination_durable: vhost.is_durable(&link.destination),
-            },
+
+        let mut state = Self::default();
+        if view.node.layout.listing {
+            state.listing = Some(rows(Role::Listing));
         }
+        if was_store_read(snapshot, link, node) {
+            state.stored = Some(rows(Role::Stored));
+        }
+        match link.routing_tables[node] {
+            Some(Role::Listing) => {}
+            Some(role) => state.routing = Some(rows(role)),
+            // Assume the fault, so that the node stops sampling once its router disproves it.
+            None if link.only_asks_router => state.router_reaches = Some(false),
+            None => {}
+        }
+        if let Some(exchange) = vhost.exchange(&link.exchange) {
+            state.ends.exchange_type = exchange.type_name.clone().unwrap_or_default();
+            state.ends.source_durable = exchange.durable;
+        }
+        state.ends.destination_durable = vhost.is_durable(&link.destination);
+        state
     }
 
     pub(super) fn decode(term: &Term) -> Option<Self> {
-        let Term::Map(fields) = term else { return None };
+        let Term::Map(fields) = term else {
+            return None;
+        };
         let mut state = Self::default();
-        for (what, value) in fields {
-            match what.as_atom()? {
+        for (name, value) in fields {
+            match name.as_atom()? {
                 b"listing" | b"listing_of_any_key" => state.listing = Some(decode_rows(value)?),
                 b"stored" | b"in_store" => state.stored = Some(decode_rows(value)?),
                 b"trie" | b"index" | b"by_source" | b"ring" => {
-                    state.routing = Some(decode_rows(value)?)
+                    state.routing = Some(decode_rows(value)?);
                 }
-                b"router" => state.router = value.as_flag(),
+                b"router" => state.router_reaches = value.as_flag(),
                 b"type" => state.ends.exchange_type = value.as_name()?,
                 b"source_durable" => state.ends.source_durable = value.as_flag(),
                 b"destination_durable" => state.ends.destination_durable = value.as_flag(),
@@ -87,24 +83,48 @@ impl LinkState {
         Some(state)
     }
 
-    pub(super) fn tables(&self) -> [&Option<Vec<Table>>; 3] {
-        [&self.listing, &self.stored, &self.routing]
+    pub(super) fn has_same_rows(&self, other: &Self) -> bool {
+        self.listing == other.listing
+            && self.stored == other.stored
+            && self.routing == other.routing
+    }
+
+    /// The arguments of each binding that the node lists for the link.
+    pub(super) fn listed(&self) -> &[Table] {
+        self.listing.as_deref().unwrap_or_default()
     }
 }
 
-impl Ends {
+impl LinkEnds {
     pub(super) fn are_durable(&self) -> bool {
         self.source_durable == Some(true) && self.destination_durable == Some(true)
     }
 }
 
+fn was_store_read(snapshot: &Snapshot, link: &LinkSuspect, node: usize) -> bool {
+    let layout = &snapshot.nodes[node].layout;
+    match layout.store {
+        Some(Store::Mnesia) => layout.durable,
+        // The first read asks the Khepri store only about headers exchanges.
+        Some(Store::Khepri) => {
+            snapshot.exchange_type(&link.vhost, &link.exchange) == Some(ExchangeType::Headers)
+        }
+        None => false,
+    }
+}
+
 fn decode_rows(term: &Term) -> Option<Vec<Table>> {
-    let mut rows: Vec<Table> = term
-        .as_list()?
-        .iter()
-        .map(|arguments| Some(arguments.as_table()?.sorted()))
-        .collect::<Option<_>>()?;
+    let mut rows = decode_arguments(term)?;
     rows.sort();
     rows.dedup();
     Some(rows)
+}
+
+/// Decodes a list that has the arguments of several bindings.
+pub(super) fn decode_arguments(list: &Term) -> Option<Vec<Table>> {
+    let mut tables = Vec::new();
+    for arguments in list.as_list()? {
+        tables.push(arguments.as_table()?.sorted());
+    }
+    Some(tables)
 }

@@ -1,14 +1,20 @@
-//! Looks again before accusing.
+//! The second look: asks the nodes again about everything that seemed wrong in the first read.
 //!
-//! Tables are read one after another while clients bind and unbind, so a first read can show a fault that never
-//! was. Each suspect goes back to the nodes, which sample it for a few seconds and send every state that they saw.
-//! It is then confirmed or dismissed. One that cannot be settled is tried once more, and after that is a gap.
+//! Tables are read one after another while clients bind and unbind, so the first read can show a
+//! fault that never existed. Each such *suspect* goes back to the nodes. They sample it for a few
+//! seconds, and send every state that they saw. The suspect is then confirmed or dismissed. One
+//! that cannot be settled is sampled once more, and after that it is a gap.
+//!
+//! A *link* is a key and a destination of an exchange. The bindings of one link are *twins*: they
+//! differ only in their arguments.
 
 mod answer;
+mod branch;
+mod disagreement;
 mod link;
+mod link_evidence;
 mod link_state;
 mod request;
-mod shared;
 mod suspect;
 #[cfg(test)]
 mod tests;
@@ -18,46 +24,53 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::model::cluster_state::Disagreement;
 use crate::model::coverage::{Gap, GapKind};
 use crate::model::name::Name;
-use crate::model::phrase::count;
-use crate::model::snapshot::{Recheck, Snapshot, Subject};
-use crate::read::live::{LiveError, Page};
-use answer::Answer;
-use suspect::{Attempt, BranchSuspect, Question, Suspect, Urgency};
+use crate::model::phrase::{agree, count};
+use crate::model::snapshot::Snapshot;
+use crate::read::live::{LiveError, NodeFailure, Page};
+use answer::NodeAnswer;
+use suspect::{Sampling, Suspect, SuspectKind, Urgency};
 
-/// Enough to make a round trip worth while, and few enough to fit on a command line.
+/// Enough suspects to be worth a round trip, and few enough to fit on a command line.
 const BATCH_SIZE: usize = 1500;
-/// With this many of one urgency confirmed, more of them would only load a broker in trouble.
+/// When this many suspects of one urgency are confirmed, the rest of them are not sent. They would
+/// only add load to a broker that is in trouble.
 const ENOUGH_CONFIRMED: usize = 3000;
 
-/// The suspects of a snapshot that have not been looked at again yet.
+/// The possible faults of a snapshot that have not been read a second time yet.
+///
+/// While `next_batch` gives a request, send it to the cluster, give the pages of the answer to the
+/// [`Batch`], and `record` that. Then call `finish`.
 pub struct SecondLook {
-    /// The most urgent last.
+    /// The most urgent come last.
     waiting: Vec<Suspect>,
     confirmed: BTreeMap<Urgency, usize>,
-    /// How many suspects that matter were dropped because enough like them were confirmed.
-    left_out: usize,
+    /// How many suspects that matter were skipped because of [`ENOUGH_CONFIRMED`].
+    skipped: usize,
 }
 
-/// Suspects that go to the cluster together, and the answers so far.
+/// Possible faults that go to the cluster in one request, and the answers that have come so far.
 pub struct Batch {
     suspects: Vec<Suspect>,
-    /// By the suspect's position.
-    answers: BTreeMap<usize, Vec<Answer>>,
+    /// By the suspect's position in `suspects`.
+    answers: BTreeMap<usize, Vec<NodeAnswer>>,
+    /// The nodes that have sent all their answers.
     done: BTreeSet<Name>,
-    failed: Vec<(Name, String)>,
+    failures: Vec<NodeFailure>,
     finished: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Judgement {
-    /// It stayed wrong throughout.
+    /// The suspect stayed wrong the whole time.
     Confirmed,
     /// The first read only caught a client in the middle of a change.
     Dismissed,
+    /// The samples prove neither.
     Unsettled,
 }
 
 impl SecondLook {
+    /// Collects the possible faults of a first read.
     pub fn new(snapshot: &Snapshot) -> Self {
         let mut waiting = suspect::suspects(snapshot);
         waiting.sort_by_key(|suspect| suspect.urgency);
@@ -65,15 +78,18 @@ impl SecondLook {
         Self {
             waiting,
             confirmed: BTreeMap::new(),
-            left_out: 0,
+            skipped: 0,
         }
     }
 
+    /// How many possible faults have not been sent yet.
     pub fn waiting(&self) -> usize {
         self.waiting.len()
     }
 
-    /// The next suspects, few enough that their request has at most this many bytes, and that request.
+    /// The next batch and its encoded request. `None` when nothing is waiting.
+    ///
+    /// The request has at most `most_bytes`, unless a batch of one needs more.
     pub fn next_batch(
         &mut self,
         snapshot: &Snapshot,
@@ -91,12 +107,12 @@ impl SecondLook {
         None
     }
 
-    /// Writes a batch's outcome into the snapshot, so that the same verdict can be drawn from a saved copy.
+    /// Writes a batch's results into the snapshot, so that a saved copy gives the same findings.
     pub fn record(&mut self, mut batch: Batch, snapshot: &mut Snapshot) -> Result<(), LiveError> {
         if !batch.finished {
             return Err(LiveError::Unfinished);
         }
-        for (node, cause) in &batch.failed {
+        for NodeFailure { node, cause } in &batch.failures {
             let message = format!(
                 "node {} could not be asked a second time: {cause}",
                 node.bare()
@@ -105,57 +121,60 @@ impl SecondLook {
                 .gaps
                 .push(Gap::new(GapKind::UnreadNode, message).on_node(node));
         }
-        for (number, suspect) in batch.suspects.into_iter().enumerate() {
-            let mut answers = batch.answers.remove(&number).unwrap_or_default();
+        for (position, suspect) in batch.suspects.into_iter().enumerate() {
+            let mut answers = batch.answers.remove(&position).unwrap_or_default();
             answers.retain(|answer| batch.done.contains(&answer.node));
             if answers.is_empty() {
                 continue;
             }
             match settle(&suspect, &answers, snapshot) {
                 Judgement::Confirmed => *self.confirmed.entry(suspect.urgency).or_default() += 1,
-                Judgement::Unsettled if suspect.attempt == Attempt::Quick => {
+                Judgement::Unsettled if suspect.sampling == Sampling::Quick => {
                     self.waiting.push(Suspect {
-                        attempt: Attempt::Patient,
+                        sampling: Sampling::Full,
                         ..suspect
                     });
                 }
                 Judgement::Unsettled | Judgement::Dismissed => {}
             }
         }
-        self.drop_needless();
-        snapshot
-            .nodes
-            .iter_mut()
-            .for_each(crate::read::runtime::Node::restore_order);
+        self.skip_where_enough_are_confirmed();
+        // Settling a link can append rows from the Khepri store.
+        for node in &mut snapshot.nodes {
+            node.restore_order();
+        }
         Ok(())
     }
 
-    /// Notes the suspects that were not looked at again.
+    /// Adds a gap if some possible faults were not read a second time.
     pub fn finish(self, snapshot: &mut Snapshot) {
         snapshot.cluster_state.unconfirmed.clear();
-        let left_out = self.left_out
-            + self
-                .waiting
-                .iter()
-                .filter(|suspect| suspect.matters())
-                .count();
-        if left_out > 0 {
-            let message = format!("{} were read only once", count(left_out, "more suspect"));
+        let still_waiting = self
+            .waiting
+            .iter()
+            .filter(|suspect| suspect.matters())
+            .count();
+        let unconfirmed = self.skipped + still_waiting;
+        if unconfirmed > 0 {
+            let message = format!(
+                "{} {} read only once, and not confirmed",
+                count(unconfirmed, "more possible fault"),
+                agree(unconfirmed, "was", "were")
+            );
             snapshot.gaps.push(Gap::new(GapKind::Undecided, message));
         }
     }
 
-    fn drop_needless(&mut self) {
+    fn skip_where_enough_are_confirmed(&mut self) {
         let has_enough = |suspect: &mut Suspect| {
-            self.confirmed
-                .get(&suspect.urgency)
-                .is_some_and(|own| *own >= ENOUGH_CONFIRMED)
+            let confirmed = self.confirmed.get(&suspect.urgency);
+            confirmed.is_some_and(|confirmed| *confirmed >= ENOUGH_CONFIRMED)
         };
-        self.left_out += self
-            .waiting
-            .extract_if(.., has_enough)
-            .filter(Suspect::matters)
-            .count();
+        for suspect in self.waiting.extract_if(.., has_enough) {
+            if suspect.matters() {
+                self.skipped += 1;
+            }
+        }
     }
 }
 
@@ -165,77 +184,46 @@ impl Batch {
             suspects,
             answers: BTreeMap::new(),
             done: BTreeSet::new(),
-            failed: Vec::new(),
+            failures: Vec::new(),
             finished: false,
         }
     }
 
+    /// Reads the next page of the cluster's answer.
     pub fn accept(&mut self, page: &[u8]) -> Result<(), LiveError> {
-        Page::open(page, |page| {
-            match page.tag {
-                b"answers" => {
-                    for term in page.body.as_list()? {
-                        let (number, answer) = Answer::decode(&page.node, term)?;
-                        self.answers.entry(number).or_default().push(answer);
-                    }
+        Page::open(page, |page| self.handle(page))
+    }
+
+    fn handle(&mut self, page: &Page<'_>) -> Option<()> {
+        match page.tag {
+            b"answers" => {
+                for term in page.body.as_list()? {
+                    let answer = NodeAnswer::decode(&page.node, term)?;
+                    self.answers.entry(answer.suspect).or_default().push(answer);
                 }
-                b"done" => self.done.extend([page.node.clone()]),
-                b"failed" => self.failed.push((page.node.clone(), page.failure())),
-                b"finished" => self.finished = true,
-                b"members" => {}
-                _ => return None,
             }
-            Some(())
-        })
-    }
-}
-
-/// Judges a suspect, and records the result unless another attempt is to follow.
-fn settle(suspect: &Suspect, answers: &[Answer], snapshot: &mut Snapshot) -> Judgement {
-    match &suspect.question {
-        Question::Link(link) => link::settle(link, suspect.attempt, answers, snapshot),
-        Question::Branch(branch) => settle_branch(branch, answers, snapshot),
-        Question::Shared(Disagreement::Peers) => shared::settle_peers(answers, snapshot),
-        Question::Shared(Disagreement::Object(object)) => {
-            shared::settle_object(object, answers, snapshot)
+            b"done" => {
+                self.done.insert(page.node.clone());
+            }
+            b"failed" => self.failures.push(NodeFailure::of(page)),
+            b"finished" => self.finished = true,
+            b"members" => {}
+            _ => return None,
         }
+        Some(())
     }
 }
 
-fn settle_branch(branch: &BranchSuspect, answers: &[Answer], snapshot: &mut Snapshot) -> Judgement {
-    let judgements: Vec<Judgement> = answers.iter().map(judge_branch).collect();
-    let is_confirmed = judgements.contains(&Judgement::Confirmed);
-    if !is_confirmed && judgements.contains(&Judgement::Unsettled) {
-        return Judgement::Unsettled;
-    }
-    let recheck = Recheck::new(
-        &branch.vhost,
-        &branch.exchange,
-        Subject::Branch(branch.path.clone()),
-    );
-    snapshot.rechecks.push(Recheck {
-        changed: !is_confirmed,
-        ..recheck
-    });
-    if is_confirmed {
-        Judgement::Confirmed
-    } else {
-        Judgement::Dismissed
-    }
-}
-
-/// A count and the rows that it counts cannot be read at one instant, so beside a busy binding single samples are
-/// wrong in both directions. A count that is really too low looks so in nearly all.
-fn judge_branch(answer: &Answer) -> Judgement {
-    let low = answer.times(|sample| *sample == answer::Sample::Undercounted(true));
-    let all = answer.times(|_| true);
-    if low == 0 {
-        Judgement::Dismissed
-    } else if !answer.is_complete {
-        Judgement::Unsettled
-    } else if low * 5 >= all * 4 {
-        Judgement::Confirmed
-    } else {
-        Judgement::Dismissed
+/// Judges a suspect. It records the result in the snapshot, unless the suspect is sampled again.
+fn settle(suspect: &Suspect, answers: &[NodeAnswer], snapshot: &mut Snapshot) -> Judgement {
+    match &suspect.kind {
+        SuspectKind::Link(link) => link::settle(link, suspect.sampling, answers, snapshot),
+        SuspectKind::Branch(branch) => branch::settle(branch, answers, snapshot),
+        SuspectKind::Disagreement(Disagreement::Peers) => {
+            disagreement::settle_peers(answers, snapshot)
+        }
+        SuspectKind::Disagreement(Disagreement::Object(object)) => {
+            disagreement::settle_object(object, answers, snapshot)
+        }
     }
 }

@@ -1,7 +1,7 @@
-//! Suspects in the form that `second_look.erl` takes.
+//! Encodes suspects as the request that `second_look.erl` takes.
 
 use super::link_state::LinkState;
-use super::suspect::{Attempt, BranchSuspect, LinkSuspect, Question, Suspect, Suspicion};
+use super::suspect::{BranchSuspect, LinkSuspect, Sampling, Suspect, SuspectKind, Suspicion};
 use crate::model::cluster_state::{Disagreement, SharedKind};
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::DestinationKind;
@@ -10,50 +10,48 @@ use crate::read::runtime::{Role, Store};
 use crate::read::term::Term;
 use crate::routing::route::topic;
 
-/// For each node, its probes.
+/// A map from each node's name to its questions.
 pub(super) fn request<'a>(snapshot: &'a Snapshot, suspects: &'a [Suspect]) -> Term<'a> {
-    let mut requests = Vec::new();
+    let mut by_node = Vec::new();
     for (position, node) in snapshot.nodes.iter().enumerate() {
-        let mut probes = Vec::new();
-        for (number, suspect) in suspects.iter().enumerate() {
-            let probe = match &suspect.question {
-                Question::Link(link) => link_probe(snapshot, link, position),
-                Question::Branch(branch) if branch.nodes.contains(&position) => {
-                    branch_probe(branch)
-                }
-                Question::Branch(_) => continue,
-                Question::Shared(disagreement) => shared_probe(disagreement),
-            };
-            let may_stop_early = Term::flag(suspect.attempt == Attempt::Quick);
-            probes.push(Term::tuple([
-                Term::Integer(number as i128),
-                may_stop_early,
-                probe,
-            ]));
-        }
-        if !probes.is_empty() {
-            requests.push((Term::Atom((&*node.name).into()), Term::List(probes)));
+        let questions = questions_for(position, snapshot, suspects);
+        if !questions.is_empty() {
+            by_node.push((Term::Atom((&*node.name).into()), Term::List(questions)));
         }
     }
-    Term::Map(requests)
+    Term::Map(by_node)
 }
 
-fn branch_probe(branch: &BranchSuspect) -> Term<'_> {
+/// Each is `{Number, MayStopEarly, Question}`. The node repeats the number in its answer.
+fn questions_for<'a>(node: usize, snapshot: &Snapshot, suspects: &'a [Suspect]) -> Vec<Term<'a>> {
+    let mut questions = Vec::new();
+    for (number, suspect) in suspects.iter().enumerate() {
+        let question = match &suspect.kind {
+            SuspectKind::Link(link) => about_link(snapshot, link, node),
+            SuspectKind::Branch(branch) if branch.nodes.contains(&node) => about_branch(branch),
+            SuspectKind::Branch(_) => continue,
+            SuspectKind::Disagreement(disagreement) => about_disagreement(disagreement),
+        };
+        let number = Term::Integer(number as i128);
+        let may_stop_early = Term::flag(suspect.sampling == Sampling::Quick);
+        questions.push(Term::tuple([number, may_stop_early, question]));
+    }
+    questions
+}
+
+/// `{branch, Source, Path, Words}`
+fn about_branch(branch: &BranchSuspect) -> Term<'_> {
+    let words = branch.path.split(|byte| *byte == b'.');
     Term::tuple([
         Term::atom("branch"),
         Term::resource(&branch.vhost, DestinationKind::Exchange, &branch.exchange),
         Term::binary(&branch.path),
-        Term::List(
-            branch
-                .path
-                .split(|byte| *byte == b'.')
-                .map(Term::binary)
-                .collect(),
-        ),
+        Term::List(words.map(Term::binary).collect()),
     ])
 }
 
-fn shared_probe(disagreement: &Disagreement) -> Term<'_> {
+/// `peers`, or `{object, Kind, VHost, Name}`
+fn about_disagreement(disagreement: &Disagreement) -> Term<'_> {
     let Disagreement::Object(object) = disagreement else {
         return Term::atom("peers");
     };
@@ -72,74 +70,77 @@ fn shared_probe(disagreement: &Disagreement) -> Term<'_> {
     ])
 }
 
-fn link_probe<'a>(snapshot: &Snapshot, link: &'a LinkSuspect, node: usize) -> Term<'a> {
+/// `{link, {Source, Key, Destination}, Words, Witness, Seen}`
+fn about_link<'a>(snapshot: &Snapshot, link: &'a LinkSuspect, node: usize) -> Term<'a> {
+    let source = Term::resource(&link.vhost, DestinationKind::Exchange, &link.exchange);
+    let destination = Term::resource(&link.vhost, link.destination.kind, &link.destination.name);
     let witness = match &link.witness {
         Some(witness) => Term::tuple([Term::binary(&witness.key), Term::table(&witness.headers)]),
         None => Term::atom("none"),
     };
     Term::tuple([
         Term::atom("link"),
-        Term::tuple([
-            Term::resource(&link.vhost, DestinationKind::Exchange, &link.exchange),
-            Term::binary(&link.key),
-            Term::resource(&link.vhost, link.destination.kind, &link.destination.name),
-        ]),
+        Term::tuple([source, Term::binary(&link.key), destination]),
         Term::List(topic::words(&link.key).map(Term::binary).collect()),
         witness,
-        seen_at_first(snapshot, link, node),
+        seen_in_first_read(snapshot, link, node),
     ])
 }
 
-/// What the node is to look at, each with what the first read saw there. A table is given as its number of rows.
-fn seen_at_first(snapshot: &Snapshot, link: &LinkSuspect, node: usize) -> Term<'static> {
-    let first = LinkState::first(snapshot, link, node);
-    let role = link.roles[node];
-    // A ring holds destinations and no keys, so a binding with any key would account for a leftover in it.
-    let is_left_in_ring = role == Some(Role::Ring)
-        && link
-            .bindings
-            .values()
-            .any(|own| *own == Suspicion::RowLeftOver);
-    let listing = if is_left_in_ring {
+/// A map from each thing that the node should sample to what the first read saw there. For a
+/// table, that is the number of the link's rows.
+fn seen_in_first_read(snapshot: &Snapshot, link: &LinkSuspect, node: usize) -> Term<'static> {
+    let state = LinkState::in_first_read(snapshot, link, node);
+    let row_count = |rows: Vec<Table>| Term::Integer(rows.len() as i128);
+    let durability = |is_durable: Option<bool>| is_durable.map_or(Term::atom("none"), Term::flag);
+
+    let mut seen = Vec::new();
+    let mut add = |name: &'static str, value| seen.push((Term::atom(name), value));
+    if let Some(rows) = state.listing {
+        add(listing_name(link, node), row_count(rows));
+    }
+    if let Some(rows) = state.stored {
+        let is_khepri = snapshot.nodes[node].layout.store == Some(Store::Khepri);
+        let name = if is_khepri { "in_store" } else { "stored" };
+        add(name, row_count(rows));
+    }
+    if let Some(rows) = state.routing {
+        add(routing_table_name(link, node), row_count(rows));
+    }
+    if let Some(reaches) = state.router_reaches {
+        add("router", Term::flag(reaches));
+    }
+    add(
+        "type",
+        Term::Binary(state.ends.exchange_type.to_vec().into()),
+    );
+    add("source_durable", durability(state.ends.source_durable));
+    add(
+        "destination_durable",
+        durability(state.ends.destination_durable),
+    );
+    Term::Map(seen)
+}
+
+fn listing_name(link: &LinkSuspect, node: usize) -> &'static str {
+    // A hash ring holds destinations without keys. So a binding with any key would explain a row
+    // that seems left over in it.
+    let is_left_over = link
+        .bindings
+        .values()
+        .any(|suspicion| *suspicion == Suspicion::RowLeftOver);
+    if is_left_over && link.routing_tables[node] == Some(Role::Ring) {
         "listing_of_any_key"
     } else {
         "listing"
-    };
-    let stored = if snapshot.nodes[node].layout.store == Some(Store::Khepri) {
-        "in_store"
-    } else {
-        "stored"
-    };
-    let routing = match role {
+    }
+}
+
+fn routing_table_name(link: &LinkSuspect, node: usize) -> &'static str {
+    match link.routing_tables[node] {
         Some(Role::Index) => "index",
         Some(Role::BySource) => "by_source",
         Some(Role::Ring) => "ring",
         _ => "trie",
-    };
-
-    let number = |rows: Vec<Table>| Term::Integer(rows.len() as i128);
-    let durability = |is_durable: Option<bool>| is_durable.map_or(Term::atom("none"), Term::flag);
-    let seen = [
-        (listing, first.listing.map(number)),
-        (stored, first.stored.map(number)),
-        (routing, first.routing.map(number)),
-        ("router", first.router.map(Term::flag)),
-        (
-            "type",
-            Some(Term::Binary(first.ends.exchange_type.to_vec().into())),
-        ),
-        (
-            "source_durable",
-            Some(durability(first.ends.source_durable)),
-        ),
-        (
-            "destination_durable",
-            Some(durability(first.ends.destination_durable)),
-        ),
-    ];
-    Term::Map(
-        seen.into_iter()
-            .filter_map(|(what, value)| Some((Term::atom(what), value?)))
-            .collect(),
-    )
+    }
 }

@@ -1,9 +1,9 @@
-//! What a first read gives cause to look at again.
+//! Collects the suspects: everything in a first read that needs a second look.
 
 use std::collections::BTreeMap;
 
 use crate::analysis::audit::witness::{self, Witness};
-use crate::analysis::audit::{Audit, Defect, Fault};
+use crate::analysis::audit::{Audit, BindingFault, Defect};
 use crate::model::cluster_state::Disagreement;
 use crate::model::name::Name;
 use crate::model::snapshot::Snapshot;
@@ -13,62 +13,67 @@ use crate::read::runtime::Role;
 use crate::routing::route::{Overlay, Router};
 
 pub(super) struct Suspect {
-    pub(super) question: Question,
+    pub(super) kind: SuspectKind,
     pub(super) urgency: Urgency,
-    pub(super) attempt: Attempt,
+    pub(super) sampling: Sampling,
 }
 
-pub(super) enum Question {
+pub(super) enum SuspectKind {
     Link(LinkSuspect),
     Branch(BranchSuspect),
-    Shared(Disagreement),
+    /// The nodes disagreed, which may be a partition.
+    Disagreement(Disagreement),
 }
 
-/// The most urgent first. Each has a budget of its own, so that no number of lesser suspects hides a worse one.
+/// The most urgent comes first. Each urgency has its own limit of confirmed suspects, so that many
+/// small faults cannot hide a serious one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Urgency {
     Partition,
     Dead,
     Stale,
-    Blind,
-    Risk,
+    /// The binding's routing table could not be read, so it may be dead.
+    UnreadTable,
+    Warning,
     Harmless,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Attempt {
-    /// A node stops sampling as soon as the suspect looks like a client's change. Most are.
+pub(super) enum Sampling {
+    /// A node stops as soon as the suspect looks like a client's change. Most suspects are.
     Quick,
     /// Every node takes every sample.
-    Patient,
+    Full,
 }
 
-/// The bindings that share a key and a destination. Every node is asked about them.
+/// A link with at least one suspected binding. Every node is asked about it.
 pub(super) struct LinkSuspect {
     pub(super) vhost: Name,
     pub(super) exchange: Name,
     pub(super) key: Name,
     pub(super) destination: Destination,
-    /// Those under suspicion, by their arguments.
+    /// The suspected bindings, by their arguments.
     pub(super) bindings: BTreeMap<Table, Suspicion>,
+    /// The message about which each node's own router is asked.
     pub(super) witness: Option<Witness>,
-    /// For each node, the table that it routes this exchange with, if that was read.
-    pub(super) roles: Vec<Option<Role>>,
-    /// Nothing points at it: the router is asked because a table could not be read.
-    pub(super) is_blind: bool,
+    /// For each node, the table with which it routes the exchange, if that was read.
+    pub(super) routing_tables: Vec<Option<Role>>,
+    /// Nothing seemed wrong with the link, but a routing table could not be read.
+    pub(super) only_asks_router: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Suspicion {
-    /// It is declared, and a table lacks it.
+    /// The binding is declared, and a table lacks it.
     RowMissing,
-    /// A table has it, and it is not declared.
+    /// A table has the binding, and it is not declared.
     RowLeftOver,
-    /// Its exchange or its destination came or went between two reads, or it really dangles.
+    /// The binding's exchange or destination is missing. It may only have been declared or
+    /// deleted between two parts of the read.
     EndMissing,
 }
 
-/// A branch of a topic trie that seemed to count less than it holds.
+/// A branch of a topic trie whose count seemed too low.
 pub(super) struct BranchSuspect {
     pub(super) vhost: Name,
     pub(super) exchange: Name,
@@ -78,29 +83,30 @@ pub(super) struct BranchSuspect {
 }
 
 impl Suspect {
-    fn new(question: Question, urgency: Urgency) -> Self {
+    fn new(kind: SuspectKind, urgency: Urgency) -> Self {
         Self {
-            question,
+            kind,
             urgency,
-            attempt: Attempt::Quick,
+            sampling: Sampling::Quick,
         }
     }
 
-    /// Whether a check is incomplete without a second look at it.
+    /// Whether a check is incomplete without a second look at this suspect.
     pub(super) fn matters(&self) -> bool {
         self.urgency != Urgency::Harmless
     }
 }
 
 pub(super) fn suspects(snapshot: &Snapshot) -> Vec<Suspect> {
-    let shared = snapshot.cluster_state.unconfirmed.iter().cloned();
-    let mut suspects: Vec<Suspect> = shared
-        .map(|own| Suspect::new(Question::Shared(own), Urgency::Partition))
-        .collect();
+    let mut suspects = Vec::new();
+    for disagreement in &snapshot.cluster_state.unconfirmed {
+        let kind = SuspectKind::Disagreement(disagreement.clone());
+        suspects.push(Suspect::new(kind, Urgency::Partition));
+    }
     for (name, vhost) in &snapshot.vhosts {
         let audit = Audit::new(snapshot, name, vhost);
         let router = Router::of(snapshot, name, vhost);
-        let mut found = Found {
+        let mut found = VhostSuspects {
             audit: &audit,
             router: &router,
             links: BTreeMap::new(),
@@ -112,129 +118,130 @@ pub(super) fn suspects(snapshot: &Snapshot) -> Vec<Suspect> {
         for (exchange, bindings) in &vhost.bindings {
             found.add_declared(exchange, bindings);
         }
-        suspects.extend(
-            found
-                .links
-                .into_values()
-                .map(|(link, urgency)| Suspect::new(Question::Link(link), urgency)),
-        );
-        suspects.extend(
-            found
-                .branches
-                .into_values()
-                .map(|own| Suspect::new(Question::Branch(own), Urgency::Risk)),
-        );
+        for (link, urgency) in found.links.into_values() {
+            suspects.push(Suspect::new(SuspectKind::Link(link), urgency));
+        }
+        for branch in found.branches.into_values() {
+            suspects.push(Suspect::new(SuspectKind::Branch(branch), Urgency::Warning));
+        }
     }
     suspects
 }
 
-/// One vhost's suspects, each once.
-struct Found<'f, 'a> {
-    audit: &'f Audit<'a>,
-    router: &'f Router<'a>,
-    links: BTreeMap<(Name, Name, Destination), (LinkSuspect, Urgency)>,
+/// The suspects of one vhost, each only once.
+struct VhostSuspects<'s, 'a> {
+    audit: &'s Audit<'a>,
+    router: &'s Router<'a>,
+    /// Each link, with the urgency of its most urgent binding.
+    links: BTreeMap<LinkId, (LinkSuspect, Urgency)>,
+    /// By exchange and path.
     branches: BTreeMap<(Name, Name), BranchSuspect>,
 }
 
-impl Found<'_, '_> {
-    fn add_fault(&mut self, fault: &Fault) {
-        let (audit, router) = (self.audit, self.router);
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct LinkId {
+    exchange: Name,
+    key: Name,
+    destination: Destination,
+}
+
+impl VhostSuspects<'_, '_> {
+    fn add_fault(&mut self, fault: &BindingFault) {
+        let audit = self.audit;
+        let router = self.router;
         let urgency = match &fault.defect {
             Defect::Undercounted(path) => return self.add_branch(fault, path),
             Defect::Dead => Urgency::Dead,
             Defect::Stale if audit.is_harmless(router, fault) => Urgency::Harmless,
             Defect::Stale | Defect::Unlisted => Urgency::Stale,
-            Defect::Dormant | Defect::Unpersisted => Urgency::Risk,
+            Defect::Dormant | Defect::Unpersisted => Urgency::Warning,
         };
-        let is_declared = audit
-            .vhost
-            .bindings_from(&fault.exchange)
-            .binary_search(&fault.binding)
-            .is_ok();
-        let suspicion = if is_declared {
+        let suspicion = if audit.is_declared(&fault.exchange, &fault.binding) {
             Suspicion::RowMissing
         } else {
             Suspicion::RowLeftOver
         };
-        let link = self.link(&fault.exchange, &fault.binding, urgency, || {
-            audit.witness(router, fault)
-        });
+        let find_witness = || audit.witness(router, fault);
+        let link = self.link(&fault.exchange, &fault.binding, urgency, find_witness);
         link.bindings
             .insert(fault.binding.arguments.clone(), suspicion);
     }
 
-    fn add_branch(&mut self, fault: &Fault, path: &Name) {
-        self.branches
-            .entry((fault.exchange.clone(), path.clone()))
-            .or_insert_with(|| BranchSuspect {
-                vhost: self.audit.name.clone(),
-                exchange: fault.exchange.clone(),
-                path: path.clone(),
-                nodes: fault.nodes.clone(),
-            });
+    fn add_branch(&mut self, fault: &BindingFault, path: &Name) {
+        let entry = self.branches.entry((fault.exchange.clone(), path.clone()));
+        entry.or_insert_with(|| BranchSuspect {
+            vhost: self.audit.name.clone(),
+            exchange: fault.exchange.clone(),
+            path: path.clone(),
+            nodes: fault.nodes.clone(),
+        });
     }
 
-    /// Adds the bindings that lack an end, and those of an exchange whose table could not be read.
+    /// Adds the bindings that lack an end, and all bindings if a routing table could not be read.
     fn add_declared(&mut self, exchange: &Name, bindings: &[Binding]) {
-        let (audit, router) = (self.audit, self.router);
+        let audit = self.audit;
+        let router = self.router;
         let kind = audit.snapshot.exchange_type(audit.name, exchange);
         let can_ask_router = matches!(
             kind,
             Some(ExchangeType::Direct | ExchangeType::Topic | ExchangeType::Fanout)
         );
-        let lacks_table = can_ask_router && self.roles(exchange).contains(&None);
+        let must_ask_router = can_ask_router && routing_tables(audit, exchange).contains(&None);
+
         for binding in bindings {
-            let witness = || {
+            let find_witness = || {
+                if !can_ask_router {
+                    return None;
+                }
                 let without_it = Overlay::default().unbinding(exchange, binding);
-                can_ask_router
-                    .then(|| witness::sole(router, exchange, binding, &[&without_it]))
-                    .flatten()
+                witness::most_specific(router, exchange, binding, &[&without_it])
             };
-            if kind.is_none() || audit.vhost.has(&binding.destination) == Some(false) {
-                let link = self.link(exchange, binding, Urgency::Risk, witness);
+            let lacks_end = kind.is_none() || audit.vhost.has(&binding.destination) == Some(false);
+            if lacks_end {
+                let link = self.link(exchange, binding, Urgency::Warning, find_witness);
                 link.bindings
                     .entry(binding.arguments.clone())
                     .or_insert(Suspicion::EndMissing);
-            } else if lacks_table {
-                let link = self.link(exchange, binding, Urgency::Blind, witness);
-                link.is_blind = link.bindings.is_empty();
+            } else if must_ask_router {
+                let link = self.link(exchange, binding, Urgency::UnreadTable, find_witness);
+                link.only_asks_router = link.bindings.is_empty();
             }
         }
     }
 
+    /// The suspect for a binding's link, which is added if it is new.
     fn link(
         &mut self,
         exchange: &Name,
         binding: &Binding,
         urgency: Urgency,
-        witness: impl FnOnce() -> Option<Witness>,
+        find_witness: impl FnOnce() -> Option<Witness>,
     ) -> &mut LinkSuspect {
-        let roles = self.roles(exchange);
-        let place = (
-            exchange.clone(),
-            binding.key.clone(),
-            binding.destination.clone(),
-        );
-        let (link, known_urgency) = self.links.entry(place).or_insert_with(|| {
+        let id = LinkId {
+            exchange: exchange.clone(),
+            key: binding.key.clone(),
+            destination: binding.destination.clone(),
+        };
+        let (link, most_urgent) = self.links.entry(id).or_insert_with(|| {
             let link = LinkSuspect {
                 vhost: self.audit.name.clone(),
                 exchange: exchange.clone(),
                 key: binding.key.clone(),
                 destination: binding.destination.clone(),
                 bindings: BTreeMap::new(),
-                witness: witness(),
-                roles,
-                is_blind: false,
+                witness: find_witness(),
+                routing_tables: routing_tables(self.audit, exchange),
+                only_asks_router: false,
             };
             (link, urgency)
         });
-        *known_urgency = urgency.min(*known_urgency);
+        *most_urgent = urgency.min(*most_urgent);
         link
     }
+}
 
-    fn roles(&self, exchange: &Name) -> Vec<Option<Role>> {
-        (0..self.audit.snapshot.nodes.len())
-            .map(|node| self.audit.role(exchange, node))
-            .collect()
-    }
+fn routing_tables(audit: &Audit<'_>, exchange: &Name) -> Vec<Option<Role>> {
+    (0..audit.snapshot.nodes.len())
+        .map(|node| audit.role(exchange, node))
+        .collect()
 }

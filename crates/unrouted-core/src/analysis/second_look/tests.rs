@@ -1,73 +1,101 @@
-use super::suspect::{Attempt, Question, Suspect};
+//! The second look, on the answers of made-up nodes.
+
+use super::suspect::{Sampling, Suspect, SuspectKind};
 use super::{ENOUGH_CONFIRMED, SecondLook};
 use crate::analysis::check::{Report, check};
+use crate::model::finding::Finding;
+use crate::model::name::Name;
 use crate::model::snapshot::Snapshot;
-use crate::read::live::fake_cluster::{FakeNode, Row, page, read};
+use crate::read::live::fake_cluster::{FakeBinding, FakeNode, page, printed_list, read};
 
-const OWN: &str = "[]";
+/// The arguments of the binding that is judged, and of its twin.
+const PLAIN: &str = "[]";
 const TWIN: &str = r#"[{<<"twin">>,bool,true}]"#;
-const BINDING: Row<'_> = ("k", "q", OWN);
+const BINDING: FakeBinding<'_> = ("k", "q", PLAIN);
 const ENDS: &str = r#"type => <<"direct">>,source_durable => true,destination_durable => true"#;
+/// How many samples a node takes if it does not stop early.
+const ALL_SAMPLES: usize = 17;
 
-/// A sample of a Mnesia node's tables, each given as the arguments of its rows.
+/// The state of a link on a Mnesia node. Each table is given as the arguments of its rows.
 fn mnesia(listed: &[&str], routed: &[&str]) -> String {
-    let (listed, routed) = (listed.join(","), routed.join(","));
-    format!("{{link,#{{listing => [{listed}],stored => [{listed}],index => [{routed}],{ENDS}}}}}")
+    let listed = printed_list(listed);
+    let routed = printed_list(routed);
+    format!("{{link,#{{listing => {listed},stored => {listed},index => {routed},{ENDS}}}}}")
 }
 
 fn khepri(listed: &[&str], routed: &[&str]) -> String {
-    format!(
-        "{{link,#{{listing => [{}],index => [{}],{ENDS}}}}}",
-        listed.join(","),
-        routed.join(",")
-    )
+    let listed = printed_list(listed);
+    let routed = printed_list(routed);
+    format!("{{link,#{{listing => {listed},index => {routed},{ENDS}}}}}")
 }
 
 /// What a node sends for one suspect.
-struct Seen {
+struct FakeAnswer {
     is_complete: bool,
+    /// Each state, with the number of samples that showed it.
     samples: Vec<(String, usize)>,
     router_reaches: bool,
 }
 
-fn throughout(samples: impl Into<Vec<(String, usize)>>) -> Seen {
-    Seen {
+impl FakeAnswer {
+    fn with_router_reaching(self) -> Self {
+        Self {
+            router_reaches: true,
+            ..self
+        }
+    }
+
+    fn printed(&self, suspect: usize) -> String {
+        let samples = self
+            .samples
+            .iter()
+            .map(|(state, times)| format!("{{{state},{times}}}"));
+        let samples = printed_list(samples);
+        format!(
+            "{{{suspect},{},{samples},{},[]}}",
+            self.is_complete, self.router_reaches
+        )
+    }
+}
+
+fn always(state: String) -> FakeAnswer {
+    FakeAnswer {
         is_complete: true,
-        samples: samples.into(),
+        samples: vec![(state, ALL_SAMPLES)],
         router_reaches: false,
     }
 }
 
-fn stopped_at(sample: String) -> Seen {
-    Seen {
+/// A node that saw `sometimes` in so many samples, and `mostly` in the others.
+fn alternating(mostly: String, sometimes: String, times: usize) -> FakeAnswer {
+    let samples = vec![(mostly, ALL_SAMPLES - times), (sometimes, times)];
+    FakeAnswer {
+        is_complete: true,
+        samples,
+        router_reaches: false,
+    }
+}
+
+fn stopped_at(state: String) -> FakeAnswer {
+    FakeAnswer {
         is_complete: false,
-        samples: vec![(sample, 1)],
+        samples: vec![(state, 1)],
         router_reaches: false,
     }
 }
 
-fn look_again(snapshot: &mut Snapshot, answer: impl Fn(&Suspect, &str) -> Seen) -> Report {
+/// Runs a second look and then a check. `answer` gets a suspect and the name of a node.
+fn look_again(snapshot: &mut Snapshot, answer: impl Fn(&Suspect, &str) -> FakeAnswer) -> Report {
     let nodes: Vec<String> = snapshot.nodes.iter().map(|node| node.name.bare()).collect();
     let mut second_look = SecondLook::new(snapshot);
     while let Some((mut batch, _)) = second_look.next_batch(snapshot, usize::MAX) {
         for node in &nodes {
-            let printed = |(number, suspect)| {
-                let seen = answer(suspect, node);
-                let samples: Vec<_> = seen
-                    .samples
-                    .iter()
-                    .map(|(sample, times)| format!("{{{sample},{times}}}"))
-                    .collect();
-                format!(
-                    "{{{number},{},[{}],{},[]}}",
-                    seen.is_complete,
-                    samples.join(","),
-                    seen.router_reaches
-                )
-            };
-            let answers: Vec<String> = batch.suspects.iter().enumerate().map(printed).collect();
+            let mut answers = Vec::new();
+            for (position, suspect) in batch.suspects.iter().enumerate() {
+                answers.push(answer(suspect, node).printed(position));
+            }
             batch
-                .accept(&page(node, "answers", &format!("[{}]", answers.join(","))))
+                .accept(&page(node, "answers", &printed_list(answers)))
                 .unwrap();
             batch.accept(&page(node, "done", "ok")).unwrap();
         }
@@ -78,230 +106,236 @@ fn look_again(snapshot: &mut Snapshot, answer: impl Fn(&Suspect, &str) -> Seen) 
     check(snapshot, &["dead-end-exchange".into()])
 }
 
-/// The rules that are reported, and whether the check is complete.
-fn outcome(report: &Report) -> (Vec<&str>, bool) {
-    (
-        report.findings.iter().map(|finding| finding.rule).collect(),
-        report.complete,
-    )
+fn rules(report: &Report) -> Vec<&str> {
+    report.findings.iter().map(|finding| finding.rule).collect()
+}
+
+fn dead_bindings(report: &Report) -> Vec<&Finding> {
+    report
+        .findings
+        .iter()
+        .filter(|finding| finding.rule == "dead-binding")
+        .collect()
+}
+
+#[track_caller]
+fn assert_one_dead_binding(report: &Report) {
+    assert_eq!(rules(report), ["dead-binding"]);
+    assert_eq!(report.gaps, []);
+}
+
+#[track_caller]
+fn assert_healthy(report: &Report) {
+    assert_eq!(report.findings, []);
+    assert_eq!(report.gaps, []);
+}
+
+#[track_caller]
+fn assert_only_a_gap(report: &Report) {
+    assert_eq!(report.findings, []);
+    assert!(!report.complete);
 }
 
 fn with_dead_binding() -> Snapshot {
     read(&[FakeNode::mnesia(&[BINDING], &[])], &[])
 }
 
+fn empty_node(name: &'static str) -> FakeNode {
+    FakeNode {
+        name,
+        ..FakeNode::mnesia(&[], &[])
+    }
+}
+
+fn numbered_keys(prefix: &str, how_many: usize) -> Vec<String> {
+    (0..how_many)
+        .map(|number| format!("{prefix}{number}"))
+        .collect()
+}
+
+fn bindings_to<'b>(queue: &'b str, keys: &'b [String]) -> Vec<FakeBinding<'b>> {
+    keys.iter()
+        .map(|key| (key.as_str(), queue, PLAIN))
+        .collect()
+}
+
 #[test]
 fn a_binding_that_stays_dead_is_confirmed() {
     let report = look_again(&mut with_dead_binding(), |_, _| {
-        throughout([(mnesia(&[OWN], &[]), 17)])
+        always(mnesia(&[PLAIN], &[]))
     });
-    assert_eq!(outcome(&report), (vec!["dead-binding"], true));
+    assert_one_dead_binding(&report);
     assert_eq!(report.findings[0].confirmed, Some(true));
 }
 
 #[test]
 fn a_binding_that_was_only_being_made_or_removed_is_dismissed() {
-    for later in [mnesia(&[OWN], &[OWN]), mnesia(&[], &[])] {
+    for later in [mnesia(&[PLAIN], &[PLAIN]), mnesia(&[], &[])] {
         let report = look_again(&mut with_dead_binding(), |_, _| stopped_at(later.clone()));
-        assert_eq!(outcome(&report), (vec![], true));
+        assert_healthy(&report);
     }
 }
 
 #[test]
 fn a_twin_that_comes_and_goes_does_not_hide_a_dead_binding_even_if_the_router_follows_it() {
-    let samples = [(mnesia(&[OWN], &[]), 9), (mnesia(&[OWN, TWIN], &[TWIN]), 8)];
-    let report = look_again(&mut with_dead_binding(), |_, _| Seen {
-        router_reaches: true,
-        ..throughout(samples.clone())
+    let report = look_again(&mut with_dead_binding(), |_, _| {
+        alternating(mnesia(&[PLAIN], &[]), mnesia(&[PLAIN, TWIN], &[TWIN]), 8)
+            .with_router_reaching()
     });
-    assert_eq!(outcome(&report), (vec!["dead-binding"], true));
+    assert_one_dead_binding(&report);
 }
 
 #[test]
 fn of_two_suspected_twins_only_the_dead_one_is_reported_also_from_a_saved_copy() {
     let mut snapshot = read(&[FakeNode::mnesia(&[BINDING, ("k", "q", TWIN)], &[])], &[]);
     look_again(&mut snapshot, |_, _| {
-        throughout([(mnesia(&[OWN, TWIN], &[TWIN]), 17)])
+        always(mnesia(&[PLAIN, TWIN], &[TWIN]))
     });
-    let saved: Snapshot = serde_json::from_str(&serde_json::to_string(&snapshot).unwrap()).unwrap();
-    let report = check(&saved, &[]);
-    let dead: Vec<_> = report
-        .findings
-        .iter()
-        .filter(|finding| finding.rule == "dead-binding")
-        .collect();
+
+    let saved = serde_json::to_string(&snapshot).unwrap();
+    let report = check(&serde_json::from_str(&saved).unwrap(), &[]);
+    let dead = dead_bindings(&report);
     assert_eq!(dead.len(), 1);
     assert!(dead[0].arguments.as_ref().unwrap().is_empty());
 }
 
 #[test]
 fn a_binding_whose_tables_change_and_never_agree_is_a_gap() {
-    let samples = [(mnesia(&[OWN], &[]), 9), (mnesia(&[], &[OWN]), 8)];
-    let report = look_again(&mut with_dead_binding(), |_, _| throughout(samples.clone()));
-    assert_eq!(outcome(&report), (vec![], false));
-    assert!(
-        report.gaps[0]
-            .message
-            .contains(r#"binding "k" -> queue "q""#),
-        "{:?}",
-        report.gaps
-    );
+    let report = look_again(&mut with_dead_binding(), |_, _| {
+        alternating(mnesia(&[PLAIN], &[]), mnesia(&[], &[PLAIN]), 8)
+    });
+    assert_only_a_gap(&report);
+    let message = &report.gaps[0].message;
+    assert!(message.contains(r#"binding "k" -> queue "q""#), "{message}");
 }
 
 #[test]
 fn a_row_that_twins_share_is_watched_for_the_whole_time() {
-    let judge = |misses| {
+    let report_after = |times_unrouted| {
         let mut snapshot = read(&[FakeNode::khepri(&[BINDING], &[])], &[]);
-        let revived = khepri(&[OWN, TWIN], &[OWN]);
-        look_again(&mut snapshot, |suspect, _| match suspect.attempt {
-            Attempt::Quick => stopped_at(revived.clone()),
-            Attempt::Patient if misses == 0 => throughout([(revived.clone(), 17)]),
-            Attempt::Patient => throughout([
-                (revived.clone(), 17 - misses),
-                (khepri(&[OWN], &[]), misses),
-            ]),
+        look_again(&mut snapshot, |suspect, _| {
+            let with_twin = khepri(&[PLAIN, TWIN], &[PLAIN]);
+            match suspect.sampling {
+                Sampling::Quick => stopped_at(with_twin),
+                Sampling::Full if times_unrouted == 0 => always(with_twin),
+                Sampling::Full => alternating(with_twin, khepri(&[PLAIN], &[]), times_unrouted),
+            }
         })
     };
-    assert_eq!(outcome(&judge(8)), (vec!["dead-binding"], true));
-    assert_eq!(outcome(&judge(1)), (vec![], false));
-    assert_eq!(outcome(&judge(0)), (vec![], true));
+    assert_one_dead_binding(&report_after(8));
+    assert_only_a_gap(&report_after(1));
+    assert_healthy(&report_after(0));
 }
 
 #[test]
 fn a_healthy_node_that_stopped_early_does_not_clear_a_damaged_one() {
+    let healthy = FakeNode::mnesia(&[BINDING], &[BINDING]);
     let damaged = FakeNode {
         name: "b",
         ..FakeNode::mnesia(&[BINDING], &[])
     };
-    let mut snapshot = read(&[FakeNode::mnesia(&[BINDING], &[BINDING]), damaged], &[]);
+    let mut snapshot = read(&[healthy, damaged], &[]);
     let report = look_again(&mut snapshot, |suspect, node| {
-        match (node, suspect.attempt) {
-            ("a", Attempt::Quick) => stopped_at(mnesia(&[OWN, TWIN], &[OWN, TWIN])),
-            ("a", Attempt::Patient) => throughout([(mnesia(&[OWN, TWIN], &[OWN, TWIN]), 17)]),
-            _ => throughout([(mnesia(&[OWN, TWIN], &[TWIN]), 17)]),
+        let both_route = mnesia(&[PLAIN, TWIN], &[PLAIN, TWIN]);
+        match (node, suspect.sampling) {
+            ("a", Sampling::Quick) => stopped_at(both_route),
+            ("a", Sampling::Full) => always(both_route),
+            _ => always(mnesia(&[PLAIN, TWIN], &[TWIN])),
         }
     });
-    assert_eq!(outcome(&report), (vec!["dead-binding"], true));
-    assert_eq!(
-        report.findings[0].nodes,
-        ["b".into()] as [crate::model::name::Name; 1]
-    );
+    assert_one_dead_binding(&report);
+    assert_eq!(report.findings[0].nodes, [Name::from("b")]);
 }
 
 #[test]
 fn any_number_of_harmless_leftovers_leaves_room_for_a_dead_binding() {
-    let keys: Vec<String> = (0..2 * ENOUGH_CONFIRMED)
-        .map(|number| format!("a{number}"))
-        .collect();
-    let leftovers: Vec<Row<'_>> = keys.iter().map(|key| (key.as_str(), "gone", OWN)).collect();
-    let mut snapshot = read(&[FakeNode::mnesia(&[BINDING], &leftovers)], &[]);
-    let report = look_again(&mut snapshot, |suspect, _| match &suspect.question {
-        Question::Link(link) if &link.key == "k" => throughout([(mnesia(&[OWN], &[]), 17)]),
-        _ => {
-            let sample = mnesia(&[], &[OWN])
-                .replace("destination_durable => true", "destination_durable => none");
-            Seen {
-                router_reaches: true,
-                ..throughout([(sample, 17)])
-            }
-        }
+    let keys = numbered_keys("a", 2 * ENOUGH_CONFIRMED);
+    let mut snapshot = read(
+        &[FakeNode::mnesia(&[BINDING], &bindings_to("gone", &keys))],
+        &[],
+    );
+    let left_over =
+        mnesia(&[], &[PLAIN]).replace("destination_durable => true", "destination_durable => none");
+    let report = look_again(&mut snapshot, |suspect, _| match &suspect.kind {
+        SuspectKind::Link(link) if &link.key == "k" => always(mnesia(&[PLAIN], &[])),
+        _ => always(left_over.clone()).with_router_reaching(),
     });
-    let dead = report
-        .findings
-        .iter()
-        .find(|finding| finding.rule == "dead-binding")
-        .unwrap();
-    assert_eq!((dead.confirmed, &report.gaps), (Some(true), &vec![]));
+    assert_eq!(dead_bindings(&report)[0].confirmed, Some(true));
+    assert_eq!(report.gaps, []);
 }
 
 #[test]
-fn dead_bindings_beyond_the_budget_are_a_gap() {
-    let keys: Vec<String> = (0..ENOUGH_CONFIRMED + 7)
-        .map(|number| format!("k{number}"))
-        .collect();
-    let listed: Vec<Row<'_>> = keys.iter().map(|key| (key.as_str(), "q", OWN)).collect();
-    let mut snapshot = read(&[FakeNode::mnesia(&listed, &[])], &[]);
-    let report = look_again(&mut snapshot, |_, _| {
-        throughout([(mnesia(&[OWN], &[]), 17)])
-    });
-    assert_eq!(
-        report.gaps[0].message,
-        "7 more suspects were read only once"
-    );
+fn dead_bindings_beyond_the_limit_are_a_gap() {
+    for (beyond_limit, gap) in [
+        (
+            1,
+            "1 more possible fault was read only once, and not confirmed",
+        ),
+        (
+            7,
+            "7 more possible faults were read only once, and not confirmed",
+        ),
+    ] {
+        let keys = numbered_keys("k", ENOUGH_CONFIRMED + beyond_limit);
+        let mut snapshot = read(&[FakeNode::mnesia(&bindings_to("q", &keys), &[])], &[]);
+        let report = look_again(&mut snapshot, |_, _| always(mnesia(&[PLAIN], &[])));
+        assert_eq!(report.gaps[0].message, gap);
+    }
 }
 
 #[test]
 fn a_queue_that_one_node_lacks_is_a_partition_only_if_it_goes_on_lacking_it() {
-    let judge = |on_b: &str| {
-        let first = FakeNode {
+    // A node answers with a hash of the queue's settings. On node `a` that is 7.
+    let report_with = |hash_on_b: &str| {
+        let with_extra_queue = FakeNode {
             queues: vec!["q", "late"],
-            ..FakeNode::mnesia(&[], &[])
+            ..empty_node("a")
         };
-        let mut snapshot = read(
-            &[
-                first,
-                FakeNode {
-                    name: "b",
-                    ..FakeNode::mnesia(&[], &[])
-                },
-            ],
-            &[],
-        );
+        let mut snapshot = read(&[with_extra_queue, empty_node("b")], &[]);
         look_again(&mut snapshot, |suspect, node| {
-            let sample = format!("{{object,{}}}", if node == "a" { "7" } else { on_b });
-            if suspect.attempt == Attempt::Quick {
-                stopped_at(sample)
-            } else {
-                throughout([(sample, 17)])
+            let hash = if node == "a" { "7" } else { hash_on_b };
+            let state = format!("{{object,{hash}}}");
+            match suspect.sampling {
+                Sampling::Quick => stopped_at(state),
+                Sampling::Full => always(state),
             }
         })
     };
-    assert_eq!(outcome(&judge("7")), (vec![], true));
-    assert_eq!(outcome(&judge("absent")), (vec!["partition"], false));
+    assert_healthy(&report_with("7"));
+
+    let still_missing = report_with("absent");
+    assert_eq!(rules(&still_missing), ["partition"]);
+    assert!(!still_missing.complete);
     assert_eq!(
-        judge("absent").findings[0].details,
+        still_missing.findings[0].details,
         [r#"Queue "late" in vhost "/" is missing on b."#]
     );
     assert_eq!(
-        judge("8").findings[0].details,
+        report_with("8").findings[0].details,
         [r#"Queue "late" in vhost "/" has different settings on different nodes."#]
     );
 }
 
 #[test]
 fn a_node_that_was_only_joining_is_no_partition() {
-    let judge = |peers_of_a: &str| {
-        let first = FakeNode {
+    let report_with = |peers_of_a: &str| {
+        let alone = FakeNode {
             peers: "[a]",
-            ..FakeNode::mnesia(&[], &[])
+            ..empty_node("a")
         };
-        let mut snapshot = read(
-            &[
-                first,
-                FakeNode {
-                    name: "b",
-                    ..FakeNode::mnesia(&[], &[])
-                },
-            ],
-            &[],
-        );
+        let mut snapshot = read(&[alone, empty_node("b")], &[]);
         look_again(&mut snapshot, |_, node| {
-            throughout([(
-                format!(
-                    "{{peers,{}}}",
-                    if node == "a" {
-                        peers_of_a
-                    } else {
-                        "[a,b,tool]"
-                    }
-                ),
-                17,
-            )])
+            let peers = if node == "a" {
+                peers_of_a
+            } else {
+                "[a,b,tool]"
+            };
+            always(format!("{{peers,{peers}}}"))
         })
     };
-    assert_eq!(outcome(&judge("[a,b]")), (vec![], true));
+    assert_healthy(&report_with("[a,b]"));
     assert_eq!(
-        judge("[a]").findings[0].message,
+        report_with("[a]").findings[0].message,
         "the cluster is partitioned: a does not share its state with b"
     );
 }

@@ -1,6 +1,7 @@
-//! The findings that a team has accepted, so that only new ones fail a deployment.
+//! A baseline: a file of accepted findings, so that only new findings fail a deployment.
 
 use std::collections::BTreeSet;
+use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -16,10 +17,12 @@ const VERSION: u32 = 1;
 pub(crate) struct Baseline {
     format: String,
     version: u32,
+    /// Reading an [`Identity`] migrates one that an old release stored in another form.
     findings: BTreeSet<Identity>,
 }
 
 impl Baseline {
+    /// Accepts every finding of the report.
     pub(crate) fn of(report: &Report) -> Self {
         Self {
             format: FORMAT.into(),
@@ -29,16 +32,18 @@ impl Baseline {
     }
 
     pub(crate) fn load(path: &Path) -> Result<Self> {
-        let (name, text) = (files::shown(path), files::read_text(path)?);
+        let name = files::shown(path);
+        let text = files::read_text(path)?;
         let json: serde_json::Value = serde_json::from_str(&text)
             .with_context(|| format!("the baseline {name} is not JSON"))?;
         ensure!(
             json["format"] == FORMAT,
-            "{name} is not a baseline; --write-baseline makes one"
+            "{name} is not a baseline. Create one with --write-baseline"
         );
         ensure!(
             json["version"] == VERSION,
-            "{name} is a baseline of format {}, and this release reads format {VERSION}; upgrade unrouted",
+            "{name} is a baseline of format {}, but this release reads only format {VERSION}; \
+             upgrade unrouted",
             json["version"]
         );
         serde_json::from_value(json).with_context(|| format!("the baseline {name} is damaged"))
@@ -46,16 +51,17 @@ impl Baseline {
 
     pub(crate) fn save(&self, path: &Path) -> Result<()> {
         let text = serde_json::to_string_pretty(self)? + "\n";
-        files::replace(path, |mut file| {
-            std::io::Write::write_all(&mut file, text.as_bytes())
-        })
+        files::replace(path, |mut file| file.write_all(text.as_bytes()))
     }
 
-    /// Gaps stay: what was not read cannot have been accepted.
+    /// Removes the accepted findings from a report, and counts them.
+    ///
+    /// Gaps stay, because nobody can have accepted what was not checked.
     pub(crate) fn subtract_from(&self, report: &mut Report) {
-        report.counts.accepted += report
+        let before = report.findings.len();
+        report
             .findings
-            .extract_if(.., |finding| self.findings.contains(&finding.identity()))
-            .count();
+            .retain(|finding| !self.findings.contains(&finding.identity()));
+        report.counts.accepted += before - report.findings.len();
     }
 }

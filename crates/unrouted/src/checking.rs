@@ -1,8 +1,8 @@
-//! What `check`, `probe`, `watch` and the console hold a broker to.
+//! The criteria by which `check`, `probe`, `watch` and the console judge a broker.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use clap::builder::{BoolishValueParser, PossibleValuesParser};
 use unrouted_core::{Expected, Gap, GapKind, Report, Snapshot};
 
@@ -11,10 +11,12 @@ use crate::source::Source;
 
 #[derive(clap::Args)]
 pub(crate) struct ExpectOptions {
-    /// Route contracts, definitions, a snapshot or the topology operator's YAML; a file or a folder. Repeatable
+    /// A file or folder that says what the broker should have: route contracts, definitions, a
+    /// snapshot, or YAML for the topology operator. Can be repeated
     #[arg(long, env = "UNROUTED_EXPECT", value_name = "PATH")]
     pub(crate) expect: Vec<PathBuf>,
-    /// Judge only what is declared, so that a broker without node access can pass
+    /// Check only what is declared, and not the routing tables. A check can then pass without
+    /// --dist or --ctl
     #[arg(long, env = "UNROUTED_DECLARED_ONLY", value_parser = BoolishValueParser::new())]
     pub(crate) declared_only: bool,
 }
@@ -23,60 +25,67 @@ pub(crate) struct ExpectOptions {
 pub(crate) struct CriteriaOptions {
     #[command(flatten)]
     expect: ExpectOptions,
-    /// With --expect, also report what is there and is not expected
-    #[arg(long, env = "UNROUTED_EXTRA", requires = "expect", value_parser = BoolishValueParser::new())]
+    /// With --expect, also report objects that exist but are not expected
+    #[arg(
+        long,
+        env = "UNROUTED_EXTRA",
+        requires = "expect",
+        value_parser = BoolishValueParser::new()
+    )]
     extra: bool,
-    /// Leave a rule out; repeatable
+    /// Do not report the findings of this rule, such as dead-end-exchange. Can be repeated
     #[arg(
         long,
         env = "UNROUTED_IGNORE",
         value_name = "RULE",
         value_delimiter = ',',
+        value_parser = PossibleValuesParser::new(unrouted_core::rule_ids()),
         hide_possible_values = true
     )]
-    #[arg(value_parser = PossibleValuesParser::new(unrouted_core::rule_ids()))]
     ignore: Vec<String>,
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct Criteria {
     pub(crate) expected: Expected,
+    /// The ids of the rules to ignore, from the command line and the config file.
     pub(crate) ignore: Vec<String>,
     pub(crate) declared_only: bool,
 }
 
 impl ExpectOptions {
-    /// Files that expect nothing are an error, since nothing could fail.
+    /// It is an error if the files expect nothing, because such a check could never fail.
     pub(crate) fn load(&self, source: &Source) -> Result<Expected> {
         let mut expected = Expected::default();
         for path in &self.expect {
-            source.leave_stdin_to(path)?;
-            for file in files::list(path)? {
-                if !file.is_notes() {
-                    expected.add(
-                        &files::shown(&file.path),
-                        files::read(&file.path)?,
-                        file.chosen,
-                        source.vhost.as_ref(),
-                    )?;
-                }
-            }
+            add_files(&mut expected, path, source)?;
         }
-        source
-            .vhost
-            .iter()
-            .for_each(|vhost| expected.keep_only(vhost));
-        let place = source
-            .vhost
-            .as_ref()
-            .map(|vhost| format!(" in vhost {vhost}"))
-            .unwrap_or_default();
-        ensure!(
-            self.expect.is_empty() || !expected.is_empty(),
-            "--expect names no exchange, queue, binding, policy or contract{place}"
-        );
+        let mut in_vhost = String::new();
+        if let Some(vhost) = &source.vhost {
+            expected.keep_only(vhost);
+            in_vhost = format!(" in vhost {vhost}");
+        }
+        if !self.expect.is_empty() && expected.is_empty() {
+            bail!(
+                "--expect names no exchange, queue, binding, policy or contract{in_vhost}, so \
+                 there is nothing to compare with"
+            );
+        }
         Ok(expected)
     }
+}
+
+fn add_files(expected: &mut Expected, path: &Path, source: &Source) -> Result<()> {
+    source.leave_stdin_to(path)?;
+    for file in files::list(path)? {
+        if file.is_notes() {
+            continue;
+        }
+        let name = files::shown(&file.path);
+        let content = files::read(&file.path)?;
+        expected.add(&name, content, file.chosen, source.vhost.as_ref())?;
+    }
+    Ok(())
 }
 
 impl CriteriaOptions {
@@ -91,15 +100,18 @@ impl CriteriaOptions {
     }
 }
 
+/// The gap of a live broker that was read without node access.
 pub(crate) fn unread_tables() -> Gap {
-    let message = "the routing tables: the management API lists a dead binding like any other. \
-                   Add --dist or --ctl, or accept that with --declared-only";
+    let message = "the routing tables. Without them, a binding that is listed but does not route \
+                   looks healthy. Add --dist or --ctl to read them, or accept this limit with \
+                   --declared-only";
     Gap::new(GapKind::UnreadTables, message)
 }
 
 impl Criteria {
+    /// Runs a check. It first changes the snapshot to say which routing tables count.
     pub(crate) fn check(&self, snapshot: &mut Snapshot) -> Report {
-        // A saved copy of such a read is no better than the read itself.
+        // This is also true of a saved snapshot of such a read, which has the same gap.
         let is_live_without_tables = snapshot.taken_at.is_some() && snapshot.nodes.is_empty();
         if self.declared_only {
             snapshot.forget_routing_tables();

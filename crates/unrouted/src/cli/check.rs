@@ -1,20 +1,24 @@
+//! `unrouted check`: reads a broker or files, and reports the findings.
+
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use unrouted_core::GapKind;
+use unrouted_core::{GapKind, Report};
 
-use super::verdict::VerdictOptions;
+use super::verdict::{Reporter, VerdictOptions};
 use crate::checking::CriteriaOptions;
+use crate::error_text;
 use crate::exit::Exit;
 use crate::render;
 use crate::source::{Origin, SourceOptions, duration};
 
-const PAUSE: Duration = Duration::from_secs(2);
+/// The shortest time between two attempts of `--wait`.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 
 /// Find bindings that are listed but do not route, and other ways to lose messages
 ///
-/// Reads the routing tables of every node and compares them with what is declared, and with what --expect says. It
-/// publishes nothing and changes nothing.
+/// It reads the routing tables of every node, and compares them with the declared bindings. With
+/// --expect, it also compares the broker with your files. It publishes nothing and changes nothing.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   unrouted check --ctl 'kubectl exec rabbitmq-0 -- rabbitmqctl'
@@ -22,7 +26,8 @@ const PAUSE: Duration = Duration::from_secs(2);
   unrouted check --ctl rabbitmqctl --expect routes.toml --expect k8s/ --wait 5m --format junit
   unrouted check --from pasted-from-a-terminal.txt")]
 pub(super) struct Check {
-    /// Try again for up to this long while the cluster is away, a node is unread or a finding would fail
+    /// Keep trying for up to this long, such as 5m, while a node or a vhost cannot be read or a
+    /// finding would fail the check
     #[arg(long, env = "UNROUTED_WAIT", value_name = "DURATION", value_parser = duration)]
     wait: Option<Duration>,
     #[command(flatten)]
@@ -36,46 +41,58 @@ pub(super) struct Check {
 impl Check {
     pub(super) async fn run(self) -> Result<Exit> {
         let source = self.source.resolve()?;
-        let (criteria, verdict) = (self.criteria.resolve(&source)?, self.verdict.resolve()?);
-        let deadline = self
-            .wait
-            .filter(|_| matches!(source.origin, Origin::Live(_)))
-            .map(|wait| Instant::now() + wait);
-        let mut said = String::new();
+        let criteria = self.criteria.resolve(&source)?;
+        let reporter = self.verdict.resolve()?;
+        // Waiting cannot change what is in a file.
+        let wait = match source.origin {
+            Origin::Live(_) => self.wait.unwrap_or_default(),
+            _ => Duration::ZERO,
+        };
+        let deadline = Instant::now() + wait;
+
+        let mut last_reason = String::new();
         loop {
-            let (started, read) = (Instant::now(), source.snapshot().await);
-            let left = deadline.map_or(Duration::ZERO, |deadline| {
-                deadline.saturating_duration_since(Instant::now())
-            });
-            let obstacle = match read {
+            let started = Instant::now();
+            let read = source.snapshot().await;
+            let time_left = deadline.saturating_duration_since(Instant::now());
+            let reason = match read {
                 Ok(mut snapshot) => {
                     let mut report = criteria.check(&mut snapshot);
-                    let may_pass = |gap: &&unrouted_core::Gap| {
-                        matches!(gap.kind, GapKind::UnreadNode | GapKind::UnreadVhost)
-                    };
-                    let obstacle = match verdict.judge(&mut report) {
-                        Exit::Fault => report
-                            .findings
-                            .iter()
-                            .max_by_key(|finding| finding.severity)
-                            .map(|finding| &finding.message),
-                        _ => report.gaps.iter().find(may_pass).map(|gap| &gap.message),
-                    };
-                    let Some(obstacle) = obstacle.filter(|_| !left.is_zero()).cloned() else {
-                        // Freeing a million names one by one takes longer than the exit that frees them all.
-                        std::mem::forget(snapshot);
-                        return verdict.deliver(report);
-                    };
-                    obstacle
+                    match reason_to_wait(&reporter, &mut report) {
+                        Some(reason) if !time_left.is_zero() => reason,
+                        _ => {
+                            // The exit frees a million names much faster than dropping them would.
+                            std::mem::forget(snapshot);
+                            return reporter.deliver(report);
+                        }
+                    }
                 }
-                Err(error) if left.is_zero() => return Err(error),
-                Err(error) => format!("{error:#}"),
+                Err(error) if time_left.is_zero() => return Err(error),
+                Err(error) => error_text::describe(&error),
             };
-            if obstacle != said {
-                render::remark("waiting", &obstacle);
-                said = obstacle;
+            if reason != last_reason {
+                render::remark("waiting", &reason);
+                last_reason = reason;
             }
-            tokio::time::sleep(PAUSE.max(started.elapsed()).min(left)).await;
+            // Pause for at least as long as the attempt took, to limit the load on the broker.
+            let pause = SHORTEST_PAUSE.max(started.elapsed());
+            tokio::time::sleep(pause.min(time_left)).await;
         }
     }
+}
+
+/// The worst finding if the check fails, or else a gap that may close without any action.
+fn reason_to_wait(reporter: &Reporter, report: &mut Report) -> Option<String> {
+    if reporter.judge(report) == Exit::Fault {
+        let worst = report
+            .findings
+            .iter()
+            .max_by_key(|finding| finding.severity)?;
+        return Some(worst.message.clone());
+    }
+    let temporary_gap = report
+        .gaps
+        .iter()
+        .find(|gap| matches!(gap.kind, GapKind::UnreadNode | GapKind::UnreadVhost))?;
+    Some(temporary_gap.message.clone())
 }

@@ -1,18 +1,20 @@
+//! `unrouted paths`: lists the bindings that the routing tables hold.
+
 use std::io::{self, Write};
 
-use anyhow::{Result, ensure};
-use unrouted_core::phrase::{count, list};
-use unrouted_core::{Name, Path, Scope};
+use anyhow::{Result, anyhow, ensure};
+use unrouted_core::phrase::{count, list, named};
+use unrouted_core::{Extent, Name, Path, Scope, Snapshot};
 
 use crate::exit::Exit;
 use crate::render::{self, BOLD, DOUBTFUL, FormatOption, paint};
-use crate::source::SourceOptions;
+use crate::source::{Source, SourceOptions};
 
-/// List the bindings that the routing tables really hold, rebuilt by walking them
+/// List the bindings that the nodes really route with, read from their routing tables
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  unrouted paths --ctl rabbitmqctl --exchange events")]
 pub(super) struct Paths {
-    /// Only this exchange
+    /// List only the bindings of this exchange
     #[arg(long, env = "UNROUTED_EXCHANGE", value_name = "NAME")]
     exchange: Option<String>,
     #[command(flatten)]
@@ -27,85 +29,105 @@ impl Paths {
         let mut snapshot = source.snapshot().await?;
         ensure!(
             !snapshot.nodes.is_empty(),
-            "this source holds no routing tables; read with --dist or --ctl, or give table dumps"
+            "this source holds no routing tables. Read them with --dist or --ctl, or give table \
+             dumps to --from"
         );
         if source.vhost.is_none() && !snapshot.vhosts.is_empty() {
-            let chosen = source.chosen_vhost(&snapshot);
-            let others = list(snapshot.vhosts.keys().filter(|vhost| **vhost != chosen));
-            snapshot
-                .keep_only(&chosen)
-                .map_err(|error| anyhow::anyhow!("{error}. Choose with --vhost"))?;
-            if !others.is_empty() {
-                render::remark(
-                    "note",
-                    format_args!("this is vhost {chosen}; --vhost shows {others}"),
-                );
-            }
+            keep_default_vhost(&mut snapshot, &source)?;
         }
         let exchange = self.exchange.map(Name::from);
         if let Some(exchange) = &exchange {
-            let may_exist = |vhost: &unrouted_core::Vhost| {
-                vhost.known.exchanges != unrouted_core::Extent::Whole
-                    || vhost.exchange(exchange).is_some()
-            };
-            ensure!(
-                snapshot.vhosts.values().all(may_exist),
-                "there is no exchange {exchange}"
-            );
+            ensure_may_exist(exchange, &snapshot)?;
         }
+
         let paths = unrouted_core::paths(&snapshot, exchange.as_ref());
-        let json = serde_json::json!({"paths": paths, "complete": snapshot.gaps.is_empty(), "gaps": snapshot.gaps});
+        let json = serde_json::json!({
+            "paths": paths,
+            "complete": snapshot.gaps.is_empty(),
+            "gaps": snapshot.gaps,
+        });
         self.format
             .print(&json, |out| write(out, &paths, snapshot.nodes.len()))?;
         Ok(super::verdict::name_gaps(&snapshot, Scope::everything()))
     }
 }
 
-fn write(out: &mut dyn Write, paths: &[Path], nodes: usize) -> io::Result<()> {
+/// Drops all other vhosts from the snapshot, and names them in a note.
+fn keep_default_vhost(snapshot: &mut Snapshot, source: &Source) -> Result<()> {
+    let chosen = source.chosen_vhost(snapshot);
+    let others: Vec<Name> = snapshot
+        .vhosts
+        .keys()
+        .filter(|vhost| **vhost != chosen)
+        .cloned()
+        .collect();
+    snapshot
+        .keep_only(&chosen)
+        .map_err(|error| anyhow!("{error}. Choose one with --vhost"))?;
+    if !others.is_empty() {
+        let others = named("vhost", others);
+        render::remark(
+            "note",
+            format!("only vhost {chosen} is shown. Use --vhost to see {others}"),
+        );
+    }
+    Ok(())
+}
+
+/// An exchange is known to be missing only if the source lists all exchanges.
+fn ensure_may_exist(exchange: &Name, snapshot: &Snapshot) -> Result<()> {
+    for (name, vhost) in &snapshot.vhosts {
+        ensure!(
+            vhost.known.exchanges != Extent::Whole || vhost.exchange(exchange).is_some(),
+            "there is no exchange {exchange} in vhost {name}"
+        );
+    }
+    Ok(())
+}
+
+/// The paths are sorted, and there is one for each node that has a binding.
+fn write(out: &mut dyn Write, paths: &[Path], node_count: usize) -> io::Result<()> {
     let mut total = 0;
-    for of_exchange in paths
-        .chunk_by(|left, right| (&left.vhost, &left.exchange) == (&right.vhost, &right.exchange))
-    {
-        writeln!(
-            out,
-            "{}",
-            paint(
-                BOLD,
-                format_args!(
-                    "Exchange {} in vhost {}",
-                    of_exchange[0].exchange, of_exchange[0].vhost
-                )
-            )
-        )?;
-        let link = |path: &Path| {
-            (
-                path.routing_key.clone(),
-                path.destination.clone(),
-                path.destination_type,
-            )
-        };
-        for same in of_exchange.chunk_by(|left, right| link(left) == link(right)) {
-            let mut holders: Vec<String> = same.iter().map(|path| path.node.bare()).collect();
-            holders.dedup();
-            let only = if holders.len() < nodes {
-                paint(DOUBTFUL, format_args!("  only on {}", list(holders)))
-            } else {
-                String::new()
-            };
-            writeln!(
-                out,
-                "  {} -> {} {}{only}",
-                same[0].routing_key,
-                same[0].destination_type.as_str(),
-                same[0].destination
-            )?;
+    for of_exchange in paths.chunk_by(have_same_exchange) {
+        let first = &of_exchange[0];
+        let heading = format!("Exchange {} in vhost {}", first.exchange, first.vhost);
+        writeln!(out, "{}", paint(BOLD, heading))?;
+        for of_binding in of_exchange.chunk_by(have_same_key_and_destination) {
+            write_binding(out, of_binding, node_count)?;
             total += 1;
         }
     }
+    let nodes = count(node_count, "node");
     writeln!(
         out,
-        "{} in the routing tables of {}.",
-        count(total, "path"),
-        count(nodes, "node")
+        "{} in the routing tables of {nodes}.",
+        count(total, "path")
     )
+}
+
+fn write_binding(out: &mut dyn Write, paths: &[Path], node_count: usize) -> io::Result<()> {
+    let path = &paths[0];
+    let kind = path.destination_type.as_str();
+    write!(out, "  {} -> {kind} {}", path.routing_key, path.destination)?;
+
+    let mut nodes: Vec<String> = paths.iter().map(|path| path.node.bare()).collect();
+    nodes.dedup();
+    if nodes.len() < node_count {
+        write!(
+            out,
+            "{}",
+            paint(DOUBTFUL, format!("  only on {}", list(nodes)))
+        )?;
+    }
+    writeln!(out)
+}
+
+fn have_same_exchange(left: &Path, right: &Path) -> bool {
+    left.vhost == right.vhost && left.exchange == right.exchange
+}
+
+fn have_same_key_and_destination(left: &Path, right: &Path) -> bool {
+    left.routing_key == right.routing_key
+        && left.destination == right.destination
+        && left.destination_type == right.destination_type
 }

@@ -1,5 +1,6 @@
-//! How a report or a snapshot's coverage becomes output and an exit code.
+//! Turns a report into output and an exit code, as the options of `check` and `probe` ask.
 
+use std::io;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -12,7 +13,7 @@ use crate::render::{self, Format, FormatOption};
 
 #[derive(clap::Args)]
 pub(super) struct VerdictOptions {
-    /// The least severity that gives exit 1
+    /// Exit with code 1 if a finding has this severity or a higher one
     #[arg(
         long,
         env = "UNROUTED_FAIL_ON",
@@ -20,13 +21,13 @@ pub(super) struct VerdictOptions {
         value_name = "SEVERITY"
     )]
     fail_on: FailOn,
-    /// In text, show every finding, also those of severity info
+    /// In text output, show every finding, including those of severity info
     #[arg(long, env = "UNROUTED_ALL", value_parser = clap::builder::BoolishValueParser::new())]
     all: bool,
-    /// Leave out the findings that this file has, so that only new ones fail
+    /// Leave out the findings in this baseline file, so that only new findings fail the check
     #[arg(long, env = "UNROUTED_BASELINE", value_name = "FILE")]
     baseline: Option<PathBuf>,
-    /// Accept today's findings into this file
+    /// Save the current findings to this file as accepted, for use with --baseline
     #[arg(
         long,
         env = "UNROUTED_WRITE_BASELINE",
@@ -34,7 +35,7 @@ pub(super) struct VerdictOptions {
         conflicts_with = "baseline"
     )]
     write_baseline: Option<PathBuf>,
-    /// How to write the result; github is annotations for GitHub Actions
+    /// The output format. github writes annotations for GitHub Actions
     #[arg(long, env = "UNROUTED_FORMAT", default_value = "text")]
     format: ReportFormat,
 }
@@ -55,41 +56,47 @@ enum ReportFormat {
     Github,
 }
 
-pub(super) struct Verdict {
+/// Judges and prints reports.
+pub(super) struct Reporter {
     options: VerdictOptions,
+    /// The lowest severity that fails.
     threshold: Severity,
     baseline: Option<Baseline>,
 }
 
 impl VerdictOptions {
-    pub(super) fn resolve(self) -> Result<Verdict> {
+    pub(super) fn resolve(self) -> Result<Reporter> {
         let threshold = match self.fail_on {
             FailOn::Error => Severity::Error,
             FailOn::Warning => Severity::Warning,
             FailOn::Info => Severity::Info,
         };
-        Ok(Verdict {
-            threshold,
-            baseline: self.baseline.as_deref().map(Baseline::load).transpose()?,
+        let baseline = match &self.baseline {
+            Some(path) => Some(Baseline::load(path)?),
+            None => None,
+        };
+        Ok(Reporter {
             options: self,
+            threshold,
+            baseline,
         })
     }
 }
 
-impl Verdict {
+impl Reporter {
+    /// Removes the baseline's findings from the report, and gives the exit code for the rest.
     pub(super) fn judge(&self, report: &mut Report) -> Exit {
-        self.baseline
+        if let Some(baseline) = &self.baseline {
+            baseline.subtract_from(report);
+        }
+        let has_fault = report
+            .findings
             .iter()
-            .for_each(|baseline| baseline.subtract_from(report));
-        Exit::of(
-            report
-                .findings
-                .iter()
-                .any(|finding| finding.severity >= self.threshold),
-            report.complete,
-        )
+            .any(|finding| finding.severity >= self.threshold);
+        Exit::of(has_fault, report.complete)
     }
 
+    /// Writes a baseline if one was asked for, prints the report, and gives the exit code.
     pub(super) fn deliver(self, mut report: Report) -> Result<Exit> {
         if let Some(path) = &self.options.write_baseline {
             let baseline = Baseline::of(&report);
@@ -97,34 +104,41 @@ impl Verdict {
             baseline.subtract_from(&mut report);
         }
         let exit = self.judge(&mut report);
+        self.print(&report)?;
+        Ok(exit)
+    }
+
+    fn print(&self, report: &Report) -> io::Result<()> {
+        // A finding that fails the check must be shown, even if its severity is only info.
         let detail = if self.options.all || self.threshold == Severity::Info {
             Detail::All
         } else {
             Detail::Brief
         };
-        let print = |format| {
-            FormatOption { format }.print(&report, |out| render::check::write(out, &report, detail))
+        let print_text_or_json = |format| {
+            FormatOption { format }.print(report, |out| render::check::write(out, report, detail))
         };
+        // JUnit and SARIF are printed like JSON: without the filter that removes colours.
         match self.options.format {
-            ReportFormat::Text => print(Format::Text)?,
-            ReportFormat::Json => print(Format::Json)?,
+            ReportFormat::Text => print_text_or_json(Format::Text),
+            ReportFormat::Json => print_text_or_json(Format::Json),
             ReportFormat::Junit => render::print_as(Format::Json, |out| {
-                render::junit::write(out, &report, self.threshold)
-            })?,
+                render::junit::write(out, report, self.threshold)
+            }),
             ReportFormat::Sarif => {
-                render::print_as(Format::Json, |out| render::sarif::write(out, &report))?
+                render::print_as(Format::Json, |out| render::sarif::write(out, report))
             }
-            ReportFormat::Github => render::print(|out| render::github::write(out, &report))?,
+            ReportFormat::Github => render::print(|out| render::github::write(out, report)),
         }
-        Ok(exit)
     }
 }
 
-/// For a command that judges nothing: says what it could not read, and gives its exit code.
+/// For a command that reports no findings: prints the gaps in a scope, and gives the exit code.
 pub(super) fn name_gaps(snapshot: &Snapshot, scope: Scope<'_>) -> Exit {
     let coverage = snapshot.coverage();
     for gap in coverage.gaps(scope) {
         render::remark("not examined", &gap.message);
     }
-    Exit::of(false, coverage.is_known(scope))
+    let has_fault = false;
+    Exit::of(has_fault, coverage.is_known(scope))
 }

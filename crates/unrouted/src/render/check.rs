@@ -1,19 +1,22 @@
-//! A check's report for someone who has just been woken: the verdict, the findings by exchange, the coverage.
+//! A check's report as text: the verdict, the findings by exchange, and what was examined.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use unrouted_core::phrase::{count, list};
-use unrouted_core::{Finding, Name, Report, Severity};
+use unrouted_core::{Finding, Name, NodeSummary, Report, Rule, Severity, escape};
 
-use super::verdict::{Mood, Verdict, not_examined, of_cluster};
+use super::verdict::{Verdict, not_examined, of_cluster};
 use super::{BAD, BOLD, DIM, DOUBTFUL, NOTABLE, paint};
 
-/// How many findings of one rule and exchange are shown, so that the first screen is not the only thing scrolled away.
-const SHOWN: usize = 10;
+/// How many findings of one rule and one exchange a brief report shows. More would push the
+/// verdict off the screen.
+const MOST_SHOWN: usize = 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Detail {
+    /// At most [`MOST_SHOWN`] of a kind, and none of severity info.
     Brief,
     All,
 }
@@ -24,38 +27,111 @@ pub(crate) fn write(out: &mut dyn Write, report: &Report, detail: Detail) -> io:
         "{}",
         verdict(report, report.findings.iter(), report.complete)
     )?;
-    let shown: Vec<&Finding> = report
-        .findings
-        .iter()
-        .filter(|f| detail == Detail::All || f.severity > Severity::Info)
-        .collect();
-    let mut groups: Vec<&[&Finding]> = shown
-        .chunk_by(|left, right| (&left.vhost, &left.exchange) == (&right.vhost, &right.exchange))
-        .collect();
-    groups.sort_by_key(|group| std::cmp::Reverse(group[0].severity));
-    for group in groups {
-        writeln!(out, "\n{}", paint(BOLD, heading(group[0])))?;
-        for same_rule in group.chunk_by(|left, right| left.rule == right.rule) {
-            write_findings(out, same_rule, detail)?;
-        }
-    }
+
+    let is_shown = |finding: &&Finding| detail == Detail::All || finding.severity > Severity::Info;
+    let shown: Vec<&Finding> = report.findings.iter().filter(is_shown).collect();
+    write_by_exchange(out, &shown, detail)?;
+
     writeln!(out)?;
     for gap in &report.gaps {
         writeln!(out, "{} {}", paint(DOUBTFUL, "not examined:"), gap.message)?;
     }
+    let note_label = paint(NOTABLE, "note:");
     for note in &report.notes {
-        writeln!(out, "{} {note}", paint(NOTABLE, "note:"))?;
+        writeln!(out, "{note_label} {note}")?;
     }
     let hidden = report.findings.len() - shown.len();
     if hidden > 0 {
+        let findings = count(hidden, "finding");
         writeln!(
             out,
-            "{} --all also shows {} of severity info",
-            paint(NOTABLE, "note:"),
-            count(hidden, "finding")
+            "{note_label} add --all to see {findings} of severity info"
         )?;
     }
     writeln!(out, "{}", coverage(report))
+}
+
+/// The first line of a report. The console passes only the findings that its user may see.
+pub(crate) fn verdict<'f>(
+    report: &Report,
+    findings: impl Iterator<Item = &'f Finding>,
+    is_complete: bool,
+) -> Verdict {
+    let mut errors_by_rule = BTreeMap::<&str, usize>::new();
+    let mut warnings = 0;
+    for finding in findings {
+        match finding.severity {
+            Severity::Error => *errors_by_rule.entry(finding.rule).or_default() += 1,
+            Severity::Warning => warnings += 1,
+            _ => {}
+        }
+    }
+
+    let mut verdict = if !errors_by_rule.is_empty() {
+        let errors = errors_by_rule
+            .into_iter()
+            .map(|(rule, number)| count_errors(rule, number));
+        Verdict::bad(
+            "Fault",
+            format!("{}. Messages do not go where they should.", list(errors)),
+        )
+    } else if !is_complete {
+        Verdict::doubtful(
+            "Incomplete",
+            "no fault was found, but not everything could be checked.",
+        )
+    } else {
+        Verdict::good("OK", what_is_ok(report))
+    };
+    if warnings > 0 {
+        verdict.text += &format!(" See {} below.", count(warnings, "warning"));
+    }
+    verdict.text += &of_cluster(report.cluster.as_ref());
+    verdict
+}
+
+fn count_errors(rule_id: &str, number: usize) -> String {
+    match Rule::from_id(rule_id) {
+        Some(Rule::DeadBinding) => count(number, "dead binding"),
+        Some(Rule::StaleRoute) => count(number, "stale route"),
+        Some(Rule::BrokenRoute) => count(number, "broken route"),
+        Some(Rule::MissingExchange) => count(number, "missing exchange"),
+        Some(Rule::MissingQueue) => count(number, "missing queue"),
+        Some(Rule::MissingBinding) => count(number, "missing binding"),
+        Some(Rule::Partition) => "the cluster is partitioned".to_owned(),
+        Some(Rule::ResourceAlarm) => "an alarm blocks publishers".to_owned(),
+        _ => count(number, &format!("{rule_id} error")),
+    }
+}
+
+/// An "OK" says only as much as the check has shown.
+fn what_is_ok(report: &Report) -> &'static str {
+    if report.counts.accepted > 0 {
+        "no new fault. The findings in the baseline are not shown."
+    } else if !report.probed_nodes.is_empty() {
+        "every probe was routed as the bindings say."
+    } else if report.nodes.is_empty() {
+        "no fault in what is declared. The nodes' routing tables were not examined."
+    } else if report.counts.ignored > 0 {
+        "no fault, apart from the rules that were ignored."
+    } else {
+        "no fault in the routing tables that were examined."
+    }
+}
+
+/// The findings are in the report's order. The exchange with the most severe one is written first.
+fn write_by_exchange(out: &mut dyn Write, findings: &[&Finding], detail: Detail) -> io::Result<()> {
+    let mut groups: Vec<&[&Finding]> = findings
+        .chunk_by(|left, right| left.vhost == right.vhost && left.exchange == right.exchange)
+        .collect();
+    groups.sort_by_key(|group| Reverse(group[0].severity));
+    for group in groups {
+        writeln!(out, "\n{}", paint(BOLD, heading(group[0])))?;
+        for of_one_rule in group.chunk_by(|left, right| left.rule == right.rule) {
+            write_with_advice(out, of_one_rule, detail)?;
+        }
+    }
+    Ok(())
 }
 
 fn heading(finding: &Finding) -> String {
@@ -66,95 +142,19 @@ fn heading(finding: &Finding) -> String {
     }
 }
 
-/// Of these findings, which may be only some of the report's.
-pub(crate) fn verdict<'f>(
-    report: &Report,
-    findings: impl Iterator<Item = &'f Finding>,
-    is_complete: bool,
-) -> Verdict {
-    let (mut by_rule, mut warnings) = (BTreeMap::<&str, usize>::new(), 0);
-    for finding in findings {
-        warnings += usize::from(finding.severity == Severity::Warning);
-        if finding.severity == Severity::Error {
-            *by_rule.entry(finding.rule).or_default() += 1;
-        }
-    }
-    let errors = list(by_rule.into_iter().map(|(rule, number)| match rule {
-        "dead-binding" | "stale-route" | "broken-route" | "missing-exchange" | "missing-queue"
-        | "missing-binding" => count(number, &rule.replace('-', " ")),
-        "partition" => "the cluster is partitioned".to_owned(),
-        "resource-alarm" => "an alarm blocks publishers".to_owned(),
-        rule => count(number, &format!("{rule} error")),
-    }));
-    let mut verdict = if !errors.is_empty() {
-        Mood::Bad.says(
-            "Fault",
-            format!("{errors}. Messages do not go where they should."),
-        )
-    } else if !is_complete {
-        Mood::Doubtful.says(
-            "Incomplete",
-            "no fault was found, but not everything could be examined.",
-        )
-    } else if report.counts.accepted > 0 {
-        Mood::Good.says("OK", "no fault that the baseline does not have.")
-    } else if !report.probed_nodes.is_empty() {
-        Mood::Good.says("OK", "every probe was routed as the bindings say.")
-    } else if report.nodes.is_empty() {
-        Mood::Good.says(
-            "OK",
-            "no fault in what is declared. Whether the nodes route it was not examined.",
-        )
-    } else if report.counts.ignored > 0 {
-        Mood::Good.says("OK", "no fault, apart from the rules that were ignored.")
-    } else {
-        Mood::Good.says("OK", "no fault in the routing tables that were examined.")
+/// Where several findings in a row have the same advice, it is written once, after the last.
+fn write_with_advice(out: &mut dyn Write, findings: &[&Finding], detail: Detail) -> io::Result<()> {
+    let shown = match detail {
+        Detail::All => findings,
+        Detail::Brief => &findings[..findings.len().min(MOST_SHOWN)],
     };
-    if warnings > 0 {
-        verdict.text += &format!(" {} below.", count(warnings, "warning"));
-    }
-    verdict.text += &of_cluster(report.cluster.as_ref());
-    verdict
-}
-
-fn write_findings(out: &mut dyn Write, findings: &[&Finding], detail: Detail) -> io::Result<()> {
-    let shown = if detail == Detail::All {
-        findings
-    } else {
-        &findings[..findings.len().min(SHOWN)]
-    };
-    for (place, finding) in shown.iter().enumerate() {
-        let style = match finding.severity {
-            Severity::Error => BAD,
-            Severity::Warning => DOUBTFUL,
-            _ => NOTABLE,
-        };
-        writeln!(
-            out,
-            "  {} {}",
-            paint(
-                style,
-                format_args!("{}[{}]", finding.severity.as_str(), finding.rule)
-            ),
-            finding.message
-        )?;
-        for detail in finding.details.iter().chain(&finding.trace) {
-            writeln!(out, "      {detail}")?;
-        }
-        // Neighbours usually have the same remedy, which is then said once.
-        let next = shown.get(place + 1);
-        if next.is_none() && shown.len() < findings.len() {
-            writeln!(
-                out,
-                "  {}",
-                paint(
-                    DIM,
-                    format_args!(
-                        "... and {} more; --all shows them",
-                        findings.len() - shown.len()
-                    )
-                )
-            )?;
+    let left_out = findings.len() - shown.len();
+    for (position, finding) in shown.iter().enumerate() {
+        write_finding(out, finding)?;
+        let next = shown.get(position + 1);
+        if next.is_none() && left_out > 0 {
+            let more = format!("... and {left_out} more. Add --all to see every finding");
+            writeln!(out, "  {}", paint(DIM, more))?;
         }
         if next.is_none_or(|next| next.advice != finding.advice) {
             writeln!(out, "    {} {}", paint(BOLD, "What to do:"), finding.advice)?;
@@ -163,96 +163,116 @@ fn write_findings(out: &mut dyn Write, findings: &[&Finding], detail: Detail) ->
     Ok(())
 }
 
-/// Where a finding is, in a few words.
+fn write_finding(out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
+    let style = match finding.severity {
+        Severity::Error => BAD,
+        Severity::Warning => DOUBTFUL,
+        _ => NOTABLE,
+    };
+    let label = format!("{}[{}]", finding.severity.as_str(), finding.rule);
+    writeln!(out, "  {} {}", paint(style, label), finding.message)?;
+    for line in finding.details.iter().chain(&finding.trace) {
+        writeln!(out, "      {line}")?;
+    }
+    Ok(())
+}
+
+/// Where a finding is, such as `exchange "orders" in vhost "/"`.
 pub(crate) fn place(finding: &Finding) -> String {
     if finding.vhost.is_empty() {
         return "the cluster".to_owned();
     }
-    let exchange = finding
-        .exchange
-        .as_ref()
-        .map(|exchange| format!("exchange {exchange} in "));
-    format!("{}vhost {}", exchange.unwrap_or_default(), finding.vhost)
+    match &finding.exchange {
+        Some(exchange) => format!("exchange {exchange} in vhost {}", finding.vhost),
+        None => format!("vhost {}", finding.vhost),
+    }
 }
 
-/// All that a finding says, a line for each part.
-pub(crate) fn in_full(finding: &Finding) -> String {
-    let lines = [&finding.message]
-        .into_iter()
-        .chain(&finding.details)
-        .chain(&finding.trace)
-        .chain([&finding.advice]);
-    lines.map(String::as_str).collect::<Vec<_>>().join("\n")
+/// A finding's message, details, trace and advice, as lines without colour.
+pub(crate) fn full_text(finding: &Finding) -> String {
+    let mut lines = vec![finding.message.as_str()];
+    lines.extend(finding.details.iter().map(String::as_str));
+    lines.extend(finding.trace.iter().map(String::as_str));
+    lines.push(&finding.advice);
+    lines.join("\n")
 }
 
+/// The last line of a report: what was examined, and what was not.
 pub(crate) fn coverage(report: &Report) -> String {
+    let left_out = not_examined(what_was_left_out(report), &report.not_examined);
+    format!("Examined: {}. {left_out}", what_was_examined(report))
+}
+
+fn what_was_examined(report: &Report) -> String {
     let counts = &report.counts;
-    let objects = [
-        (counts.exchanges, "exchange"),
-        (counts.queues, "queue"),
-        (counts.bindings, "binding"),
-    ];
-    let mut examined = format!(
-        "{} in {}",
-        list(objects.map(|(number, noun)| count(number, noun))),
+    let mut parts = vec![format!(
+        "{}, {} and {} in {}",
+        count(counts.exchanges, "exchange"),
+        count(counts.queues, "queue"),
+        count(counts.bindings, "binding"),
         count(counts.vhosts, "vhost")
-    );
-    let mut missed = Vec::new();
+    )];
     if counts.contracts > 0 {
-        examined += &format!(", with {}", count(counts.contracts, "contract"));
+        parts.push(format!("with {}", count(counts.contracts, "contract")));
     }
     if !report.probed_nodes.is_empty() {
         let nodes = list(report.probed_nodes.iter().map(Name::bare));
-        examined += &format!(", by {} through {nodes}", count(counts.probes, "probe"));
-        missed.push("stale routes that no probe's key matches".to_owned());
-    } else if report.nodes.is_empty() {
-        missed.push("any routing table".to_owned());
-    } else {
-        let mut builds: Vec<String> = report
-            .nodes
-            .iter()
-            .map(|node| {
-                [node.version.as_deref(), node.store]
-                    .into_iter()
-                    .flatten()
-                    .collect::<Vec<_>>()
-                    .join(" on ")
-            })
-            .collect();
-        builds.sort();
-        builds.dedup();
-        let names = list(report.nodes.iter().map(|node| &node.name).map(Name::bare));
-        examined += &format!(
-            ", against the routing tables of {names} ({})",
-            builds.join(", ")
-        );
-    }
-    if let Some(cluster) = &report.cluster {
-        examined += &format!(", of cluster {cluster}");
-    }
-    if let Some(time) = &report.taken_at {
-        examined += &format!(", as of {}", unrouted_core::escape(time.as_bytes()));
-    }
-    if !report.gaps.is_empty() {
-        missed.push(format!("{} above", count(report.gaps.len(), "gap")));
-    }
-    if report.unaudited_exchanges > 0 {
-        missed.push(format!(
-            "the bindings of {}, as noted above",
-            count(report.unaudited_exchanges, "exchange")
+        parts.push(format!(
+            "by {} through {nodes}",
+            count(counts.probes, "probe")
+        ));
+    } else if !report.nodes.is_empty() {
+        let nodes = list(report.nodes.iter().map(|node| node.name.bare()));
+        parts.push(format!(
+            "against the routing tables of {nodes} ({})",
+            versions(&report.nodes)
         ));
     }
+    if let Some(cluster) = &report.cluster {
+        parts.push(format!("of cluster {cluster}"));
+    }
+    if let Some(time) = &report.taken_at {
+        parts.push(format!("as of {}", escape(time.as_bytes())));
+    }
+    parts.join(", ")
+}
+
+/// Each different version and store, such as `3.13.7 on Mnesia`. Files may not tell both.
+fn versions(nodes: &[NodeSummary]) -> String {
+    let mut versions = BTreeSet::new();
+    for node in nodes {
+        let known: Vec<&str> = [node.version.as_deref(), node.store]
+            .into_iter()
+            .flatten()
+            .collect();
+        versions.insert(known.join(" on "));
+    }
+    Vec::from_iter(versions).join(", ")
+}
+
+fn what_was_left_out(report: &Report) -> Vec<String> {
+    let counts = &report.counts;
+    let mut items = Vec::new();
+    if !report.probed_nodes.is_empty() {
+        items.push("stale routes that no probe's key matches".to_owned());
+    } else if report.nodes.is_empty() {
+        items.push("any routing table".to_owned());
+    }
+    if !report.gaps.is_empty() {
+        items.push(format!("{} listed above", count(report.gaps.len(), "item")));
+    }
+    if report.unaudited_exchanges > 0 {
+        let exchanges = count(report.unaudited_exchanges, "exchange");
+        items.push(format!("the bindings of {exchanges}, as noted above"));
+    }
     if counts.accepted > 0 {
-        missed.push(format!(
+        items.push(format!(
             "{} in the baseline",
             count(counts.accepted, "finding")
         ));
     }
     if counts.ignored > 0 {
-        missed.push(count(counts.ignored, "ignored finding"));
+        items.push(count(counts.ignored, "ignored finding"));
     }
-    format!(
-        "Examined: {examined}. {}",
-        not_examined(missed, &report.not_examined)
-    )
+    items
 }

@@ -2,49 +2,57 @@
 
 use std::io::{self, Write};
 
-use unrouted_core::{Report, Severity};
+use unrouted_core::{Finding, Report, Severity};
 
-/// A name cannot start a command of its own, because no line end survives.
-fn data(text: &str) -> String {
+use super::check::{coverage, full_text, place};
+
+pub(crate) fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
+    for finding in &report.findings {
+        write_finding(out, finding)?;
+    }
+    for gap in &report.gaps {
+        writeln!(
+            out,
+            "::error title=not examined::{}",
+            escape_message(&gap.message)
+        )?;
+    }
+    writeln!(
+        out,
+        "::notice title=unrouted::{}",
+        escape_message(&coverage(report))
+    )
+}
+
+fn write_finding(out: &mut dyn Write, finding: &Finding) -> io::Result<()> {
+    let level = match finding.severity {
+        Severity::Info => "notice",
+        other => other.as_str(),
+    };
+    write!(out, "::{level} ")?;
+    if let Some(location) = &finding.location {
+        write!(
+            out,
+            "file={},line={},",
+            escape_property(&location.file),
+            location.line
+        )?;
+    }
+    let title = escape_property(&format!("{} ({})", finding.rule, place(finding)));
+    writeln!(
+        out,
+        "title={title}::{}",
+        escape_message(&full_text(finding))
+    )
+}
+
+/// No line break is left, so a name from the broker cannot start a workflow command of its own.
+fn escape_message(text: &str) -> String {
     text.replace('%', "%25")
         .replace('\r', "%0D")
         .replace('\n', "%0A")
 }
 
-fn property(text: &str) -> String {
-    data(text).replace(':', "%3A").replace(',', "%2C")
-}
-
-pub(crate) fn write(out: &mut dyn Write, report: &Report) -> io::Result<()> {
-    for finding in &report.findings {
-        let level = if finding.severity == Severity::Info {
-            "notice"
-        } else {
-            finding.severity.as_str()
-        };
-        let at = finding
-            .location
-            .as_ref()
-            .map(|at| format!("file={},line={},", property(&at.file), at.line));
-        let title = property(&format!(
-            "{} ({})",
-            finding.rule,
-            super::check::place(finding)
-        ));
-        writeln!(
-            out,
-            "::{level} {}title={title}::{}",
-            at.unwrap_or_default(),
-            data(&super::check::in_full(finding))
-        )?;
-    }
-    report
-        .gaps
-        .iter()
-        .try_for_each(|gap| writeln!(out, "::error title=not examined::{}", data(&gap.message)))?;
-    writeln!(
-        out,
-        "::notice title=unrouted::{}",
-        data(&super::check::coverage(report))
-    )
+fn escape_property(text: &str) -> String {
+    escape_message(text).replace(':', "%3A").replace(',', "%2C")
 }

@@ -1,44 +1,57 @@
-//! A report as JUnit XML: a case for each finding and each gap, and one for the check itself.
+//! A report as JUnit XML: a test case for each finding, each gap, and the check itself.
 
 use std::io::{self, Write};
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
-use unrouted_core::{Report, Severity};
+use unrouted_core::{Finding, Gap, Report, Severity};
 
+use super::check::{coverage, full_text, place};
+
+/// A finding whose severity is below `threshold` is a skipped case, and not a failure.
 pub(crate) fn write(out: &mut dyn Write, report: &Report, threshold: Severity) -> io::Result<()> {
     let mut suite = TestSuite::new("unrouted");
-    let mut examined = TestCase::new("the broker was examined", TestCaseStatus::success());
-    examined
-        .set_classname("unrouted")
-        .set_system_out(super::check::coverage(report));
-    suite.add_test_case(examined);
+    suite.add_test_case(case_for_check(report));
     for finding in &report.findings {
-        let fails = finding.severity >= threshold;
-        let mut status = if fails {
-            TestCaseStatus::non_success(NonSuccessKind::Failure)
-        } else {
-            TestCaseStatus::skipped()
-        };
-        status
-            .set_message(&finding.message)
-            .set_type(finding.rule)
-            .set_description(super::check::in_full(finding));
-        let mut case = TestCase::new(
-            format!("{}: {}", super::check::place(finding), finding.message),
-            status,
-        );
-        case.set_classname(format!("unrouted.{}", finding.rule));
-        suite.add_test_case(case);
+        suite.add_test_case(case_for_finding(finding, threshold));
     }
-    // An error and not a skip, so that no dashboard shows green for what was not read.
     for gap in &report.gaps {
-        let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
-        status.set_message(&gap.message);
-        let mut case = TestCase::new(&gap.message, status);
-        case.set_classname("unrouted.not-examined");
-        suite.add_test_case(case);
+        suite.add_test_case(case_for_gap(gap));
     }
+
     let mut junit = quick_junit::Report::new("unrouted");
     junit.add_test_suite(suite);
-    out.write_all(junit.to_string().map_err(io::Error::other)?.as_bytes())
+    let xml = junit.to_string().map_err(io::Error::other)?;
+    out.write_all(xml.as_bytes())
+}
+
+/// This case always passes, so that a healthy broker does not give an empty suite.
+fn case_for_check(report: &Report) -> TestCase {
+    let mut case = TestCase::new("the broker was examined", TestCaseStatus::success());
+    case.set_classname("unrouted")
+        .set_system_out(coverage(report));
+    case
+}
+
+fn case_for_finding(finding: &Finding, threshold: Severity) -> TestCase {
+    let mut status = if finding.severity >= threshold {
+        TestCaseStatus::non_success(NonSuccessKind::Failure)
+    } else {
+        TestCaseStatus::skipped()
+    };
+    status
+        .set_message(&finding.message)
+        .set_type(finding.rule)
+        .set_description(full_text(finding));
+    let mut case = TestCase::new(format!("{}: {}", place(finding), finding.message), status);
+    case.set_classname(format!("unrouted.{}", finding.rule));
+    case
+}
+
+/// A gap is an error and not a skip, so that no dashboard shows green for what was not checked.
+fn case_for_gap(gap: &Gap) -> TestCase {
+    let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+    status.set_message(&gap.message);
+    let mut case = TestCase::new(&gap.message, status);
+    case.set_classname("unrouted.not-examined");
+    case
 }

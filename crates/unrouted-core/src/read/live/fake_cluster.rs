@@ -28,8 +28,8 @@ pub(crate) fn printed_list(terms: impl IntoIterator<Item = impl ToString>) -> St
 #[derive(Clone)]
 pub(crate) struct FakeNode {
     pub(crate) name: &'static str,
-    /// Each table's name, and its rows as a printed list.
-    pub(crate) tables: Vec<(&'static str, String)>,
+    /// Each table's name, and its rows as printed terms.
+    pub(crate) tables: Vec<(&'static str, Vec<String>)>,
     /// The members that it works with, as a printed list.
     pub(crate) peers: &'static str,
     pub(crate) queues: Vec<&'static str>,
@@ -47,18 +47,20 @@ fn queue_row(name: &str) -> String {
     format!("{{{queue},true,false,false,[],a,undefined,live,rabbit_classic_queue,[]}}")
 }
 
-fn route_rows(bindings: &[FakeBinding<'_>]) -> String {
-    printed_list(bindings.iter().map(|(key, queue, arguments)| {
+fn route_rows(bindings: &[FakeBinding<'_>]) -> Vec<String> {
+    let row = |(key, queue, arguments): &FakeBinding<'_>| {
         let queue = queue_resource(queue);
         format!(r#"{{route,{{binding,{SOURCE},<<"{key}">>,{queue},{arguments}}},const}}"#)
-    }))
+    };
+    bindings.iter().map(row).collect()
 }
 
-fn index_rows(bindings: &[FakeBinding<'_>]) -> String {
-    printed_list(bindings.iter().map(|(key, queue, arguments)| {
+fn index_rows(bindings: &[FakeBinding<'_>]) -> Vec<String> {
+    let row = |(key, queue, arguments): &FakeBinding<'_>| {
         let queue = queue_resource(queue);
         format!(r#"{{index_route,{{{SOURCE},<<"{key}">>}},{queue},{arguments}}}"#)
-    }))
+    };
+    bindings.iter().map(row).collect()
 }
 
 impl FakeNode {
@@ -79,7 +81,7 @@ impl FakeNode {
         ])
     }
 
-    fn with_tables(tables: Vec<(&'static str, String)>) -> Self {
+    fn with_tables(tables: Vec<(&'static str, Vec<String>)>) -> Self {
         Self {
             name: "a",
             tables,
@@ -107,6 +109,7 @@ impl FakeNode {
             page(self.name, "queues", &queues),
         ];
         for (table, rows) in &self.tables {
+            let rows = printed_list(rows);
             pages.push(page(self.name, "rows", &format!("{{{table},{rows}}}")));
         }
         pages.push(page(self.name, "done", "ok"));

@@ -1,19 +1,32 @@
-//! The wording of each rule.
+//! Pins the wording of each rule, by the first finding that these checks give for it.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
 use super::{entry, lab_snapshot, with_alarm, with_partition, with_queue_down};
-use crate::support::{Run, data, set, text, texts, unrouted};
+use crate::support::{Run, Scratch, data, set, text, texts, unrouted};
 use crate::topology::{definitions, on};
 
-/// Only a broker can give the first. The second is a gap and no finding.
+/// `rejected-probe` needs a broker, so a unit test of the probe pins its wording.
+/// `plugin-exchange` is a gap, and not a finding.
 const NOT_FROM_FILES: [&str; 2] = ["rejected-probe", "plugin-exchange"];
 
-fn lints() -> Vec<Run> {
-    let dead_letters = |exchange, key| json!({"x-dead-letter-exchange": exchange, "x-dead-letter-routing-key": key});
-    let expiring = |to| json!({"x-dead-letter-exchange": "", "x-dead-letter-routing-key": to, "x-message-ttl": 1000});
+/// Small topologies that together break the lints.
+fn checks_for_lints() -> Vec<Run> {
+    let dead_letters = |exchange, key| {
+        json!({
+            "x-dead-letter-exchange": exchange,
+            "x-dead-letter-routing-key": key,
+        })
+    };
+    let expiring = |to_queue| {
+        json!({
+            "x-dead-letter-exchange": "",
+            "x-dead-letter-routing-key": to_queue,
+            "x-message-ttl": 1000,
+        })
+    };
     let policies = |priority, definition: Value| {
         json!([
             ["q", "q"],
@@ -42,7 +55,10 @@ fn lints() -> Vec<Run> {
             ["b", "amq.direct", "q", "a.#"],
             ["b", "amq.topic", "q", "a. b"]
         ]),
-        json!([["b", "amq.match", "q", "", {"x-kind": "a"}], ["b", "amq.headers", "q", "", {"x-match": "any"}]]),
+        json!([
+            ["b", "amq.match", "q", "", {"x-kind": "a"}],
+            ["b", "amq.headers", "q", "", {"x-match": "any"}],
+        ]),
         policies(1, json!({"max-length": 5})),
         policies(2, json!({"max-length": 5})),
         policies(2, json!({"max-length": 5, "delivery-limit": 5})),
@@ -68,8 +84,9 @@ fn lints() -> Vec<Run> {
         .collect()
 }
 
-fn expectations() -> Run {
-    let held = json!([
+/// Of each kind of object, one is changed, one is added and one is removed.
+fn check_against_expectations() -> Run {
+    let actual = json!([
         ["x", "changed", "topic"], ["x", "added", "topic"],
         ["q", "changed", {"x-max-length": 1}], ["b", "added", "added", "k"],
         ["p", "changed", "^a", 0, {"max-length": 1}], ["p", "added", "^b", 0, {"max-length": 1}],
@@ -79,9 +96,10 @@ fn expectations() -> Run {
         ["q", "changed", {"x-max-length": 2}], ["b", "removed", "removed", "k"],
         ["p", "changed", "^a", 0, {"max-length": 2}], ["p", "removed", "^c", 0, {"max-length": 1}],
     ]);
-    on(&held, "check --extra --expect").file("expected.json", definitions(&expected).to_string())
+    on(&actual, "check --extra --expect").file("expected.json", definitions(&expected).to_string())
 }
 
+/// `resize` is not on disk, `print` is only on disk, and `old` is left over in the index.
 fn with_damaged_tables() -> Value {
     let mut snapshot = lab_snapshot();
     let export = json!(["export", "queue", "exports", []]);
@@ -100,10 +118,15 @@ fn with_broken_ring() -> Value {
     entry(&mut snapshot["vhosts"][0][1]["exchanges"], "failed")["type"] =
         json!("x-consistent-hash");
     snapshot["nodes"][0]["layout"]["rings"] = json!(true);
-    entry(
+    let tables = entry(
         &mut snapshot["nodes"][0]["vhosts"][0][1]["exchanges"],
         "failed",
-    )["ring"] = json!({"destinations": [{"kind": "queue", "name": "dead-letters"}], "buckets": 2, "holes": 1});
+    );
+    tables["ring"] = json!({
+        "destinations": [{"kind": "queue", "name": "dead-letters"}],
+        "buckets": 2,
+        "holes": 1,
+    });
     snapshot
 }
 
@@ -113,63 +136,78 @@ fn with_tracing_left_on() -> Value {
     snapshot
 }
 
-fn in_full(finding: &Value) -> String {
-    let mut lines = vec![format!(
-        "{}: {}",
+fn wording_of(finding: &Value) -> String {
+    let mut wording = format!(
+        "{}: {}\n",
         text(&finding["severity"]),
         text(&finding["message"])
-    )];
-    for part in ["details", "trace"] {
-        lines.extend(
-            finding
-                .get(part)
-                .map(texts)
-                .unwrap_or_default()
-                .into_iter()
-                .map(String::from),
-        );
+    );
+    for field in ["details", "trace"] {
+        for line in finding.get(field).map(texts).unwrap_or_default() {
+            wording += &format!("{line}\n");
+        }
     }
-    lines.push(format!("What to do: {}", text(&finding["advice"])));
-    lines.join("\n")
+    wording + "What to do: " + text(&finding["advice"])
 }
 
-#[test]
-fn the_wording_of_each_rule() {
-    let edited = [
+fn checks_for_every_rule() -> Vec<Run> {
+    let mut checks = vec![
+        unrouted("check --expect format-1/routes.toml --from format-1/snapshot.json"),
+        unrouted("check --from snapshots/4.3.0-khepri-damaged.json.gz"),
+        unrouted("check --from dumps/natural-3.13.7"),
+    ];
+    checks.extend(checks_for_lints());
+    checks.push(check_against_expectations());
+    for snapshot in [
         with_damaged_tables(),
         with_broken_ring(),
         with_tracing_left_on(),
         with_queue_down("3.13.7"),
         with_alarm(),
         with_partition(),
-    ];
-    let mut checks = vec![
-        unrouted("check --expect format-1/routes.toml --from format-1/snapshot.json"),
-        unrouted("check --from snapshots/4.3.0-khepri-damaged.json.gz"),
-        unrouted("check --from dumps/natural-3.13.7"),
-    ];
-    checks.extend(lints());
-    checks.push(expectations());
-    checks.extend(edited.map(|snapshot| unrouted("check --from -").stdin(snapshot.to_string())));
+    ] {
+        checks.push(unrouted("check --from -").stdin(snapshot.to_string()));
+    }
+    checks
+}
 
-    let mut first_of_each = BTreeMap::new();
-    for check in checks {
-        for finding in check.in_folder(data("")).json().value()["findings"]
-            .as_array()
-            .unwrap()
-        {
-            first_of_each
-                .entry(text(&finding["rule"]).to_owned())
-                .or_insert_with(|| in_full(finding));
+#[test]
+fn the_wording_of_each_rule() {
+    let mut wording_by_rule = BTreeMap::new();
+    for check in checks_for_every_rule() {
+        let report = check.in_folder(data("")).json().value();
+        for finding in report["findings"].as_array().unwrap() {
+            let rule = text(&finding["rule"]).to_owned();
+            wording_by_rule
+                .entry(rule)
+                .or_insert_with(|| wording_of(finding));
         }
     }
-    assert_eq!(
-        set(first_of_each.keys()),
-        &set(unrouted_core::rule_ids()) - &set(NOT_FROM_FILES)
-    );
-    let sections: Vec<String> = first_of_each
+    let rules_from_files = &set(unrouted_core::rule_ids()) - &set(NOT_FROM_FILES);
+    assert_eq!(set(wording_by_rule.keys()), rules_from_files);
+
+    let sections: Vec<String> = wording_by_rule
         .iter()
         .map(|(rule, wording)| format!("## {rule}\n{wording}"))
         .collect();
     insta::assert_snapshot!(sections.join("\n\n"));
+}
+
+/// Without that, a baseline that accepts one finding would accept the others of its rule too.
+#[test]
+fn every_finding_in_a_vhost_has_an_object_in_its_identity() {
+    for check in checks_for_every_rule() {
+        let scratch = Scratch::new();
+        let path = scratch.path("baseline.json");
+        check
+            .in_folder(data(""))
+            .args(["--write-baseline", &path])
+            .run();
+        let baseline: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+        for identity in baseline["findings"].as_array().unwrap() {
+            let has = |field| identity.get(field).is_some();
+            let names_object = has("exchange") || has("destination") || has("detail");
+            assert!(names_object || !has("vhost"), "{identity}");
+        }
+    }
 }

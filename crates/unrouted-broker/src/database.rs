@@ -5,73 +5,97 @@ use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long to wait for another process that has locked the file.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
+const RETRY_PAUSE: Duration = Duration::from_millis(20);
 
+/// The tables of one kind of file.
 pub(crate) struct Schema {
     /// Tells our files from each other, and from other programs' databases.
     pub(crate) application_id: i32,
-    /// Each takes the file from the format with its index to the next.
+    /// The statements at index N take a file from format N to format N + 1. A new file has
+    /// format 0.
     pub(crate) migrations: &'static [&'static str],
 }
 
+/// Why a file cannot be opened. The caller says which file it is.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum OpenError {
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
+    #[error("it is another program's database, or another kind of unrouted file")]
+    OtherKindOfFile,
+    #[error(
+        "it has format {found}, and this release reads formats up to {newest}; upgrade unrouted"
+    )]
+    UnknownFormat { found: i32, newest: usize },
+}
+
+impl OpenError {
+    fn is_locked(&self) -> bool {
+        match self {
+            Self::Sqlite(error) => error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy),
+            _ => false,
+        }
+    }
+}
+
 impl Schema {
-    /// Creates the file and its folder if need be. The error is the cause, in words.
-    pub(crate) fn open(&self, path: &Path) -> Result<Connection, String> {
+    /// Creates the file and its folder if they do not exist.
+    pub(crate) fn open(&self, path: &Path) -> Result<Connection, OpenError> {
         // SQLite gives some relative names, such as `:memory:`, a meaning of their own.
-        let path = std::path::absolute(path).map_err(|error| error.to_string())?;
-        path.parent()
-            .map(std::fs::create_dir_all)
-            .transpose()
-            .map_err(|error| error.to_string())?;
+        let path = std::path::absolute(path)?;
+        if let Some(folder) = path.parent() {
+            std::fs::create_dir_all(folder)?;
+        }
         let started = Instant::now();
         loop {
-            match self.prepare(&path) {
-                // Changing to WAL does not wait for other processes, as everything else does.
-                Err(error)
-                    if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
-                        && started.elapsed() < PATIENCE =>
-                {
-                    std::thread::sleep(Duration::from_millis(20));
+            match self.try_open(&path) {
+                // SQLite's busy timeout does not apply to the switch to WAL, so we wait ourselves.
+                Err(error) if error.is_locked() && started.elapsed() < LOCK_TIMEOUT => {
+                    std::thread::sleep(RETRY_PAUSE);
                 }
-                result => return result.map_err(|error| error.to_string()).flatten(),
+                result => return result,
             }
         }
     }
 
-    fn prepare(&self, path: &Path) -> rusqlite::Result<Result<Connection, String>> {
+    fn try_open(&self, path: &Path) -> Result<Connection, OpenError> {
         let mut database = Connection::open(path)?;
-        database.busy_timeout(PATIENCE)?;
+        database.busy_timeout(LOCK_TIMEOUT)?;
+        self.migrate(&mut database)?;
+        database.pragma_update(None, "journal_mode", "WAL")?;
+        // A journal entry must be on the disk before its write reaches the broker.
+        database.pragma_update(None, "synchronous", "FULL")?;
+        Ok(database)
+    }
+
+    fn migrate(&self, database: &mut Connection) -> Result<(), OpenError> {
         let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let number = |query: &str| transaction.query_row(query, [], |row| row.get::<_, i32>(0));
-        let (owner, format, known) = (
-            number("PRAGMA application_id")?,
-            number("PRAGMA user_version")?,
-            self.migrations.len(),
-        );
-        if owner != self.application_id && number("SELECT count(*) FROM sqlite_schema")? > 0 {
-            return Ok(Err(
-                "it is some other program's database, or another of our files".into(),
-            ));
+        let application_id = number("PRAGMA application_id")?;
+        let found = number("PRAGMA user_version")?;
+        let newest = self.migrations.len();
+
+        // A new file has neither our id nor any table.
+        if application_id != self.application_id
+            && number("SELECT count(*) FROM sqlite_schema")? > 0
+        {
+            return Err(OpenError::OtherKindOfFile);
         }
-        let Some(pending) = usize::try_from(format)
-            .ok()
-            .and_then(|format| self.migrations.get(format..))
-        else {
-            return Ok(Err(format!(
-                "it has format {format}, and this release knows up to {known}; upgrade unrouted"
-            )));
+        let pending = match usize::try_from(found) {
+            Ok(format) if format <= newest => &self.migrations[format..],
+            _ => return Err(OpenError::UnknownFormat { found, newest }),
         };
         if !pending.is_empty() {
-            pending
-                .iter()
-                .try_for_each(|migration| transaction.execute_batch(migration))?;
+            for migration in pending {
+                transaction.execute_batch(migration)?;
+            }
             transaction.pragma_update(None, "application_id", self.application_id)?;
-            transaction.pragma_update(None, "user_version", known as i32)?;
+            transaction.pragma_update(None, "user_version", newest as i32)?;
         }
-        transaction.commit()?;
-        database.pragma_update(None, "journal_mode", "WAL")?;
-        // An intent must be on the disk before the broker is touched.
-        database.pragma_update(None, "synchronous", "FULL")?;
-        Ok(Ok(database))
+        Ok(transaction.commit()?)
     }
 }

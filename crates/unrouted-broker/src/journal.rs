@@ -1,23 +1,39 @@
 //! The record of every write and every refusal, in a SQLite file that several processes can share.
 
+pub(crate) mod action;
+pub(crate) mod outcome;
+
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
-use rusqlite::{Connection, params};
+use jiff::Timestamp;
+use rusqlite::{Connection, Row, named_params, params};
 use serde::Serialize;
+use serde_json::{Value as Json, json};
 
-use crate::Error;
 use crate::database::Schema;
+use crate::error::{Error, ErrorKind};
+use action::Action;
+pub use outcome::WriteOutcome;
 
 const SCHEMA: Schema = Schema {
     application_id: i32::from_be_bytes(*b"unrj"),
     migrations: &["CREATE TABLE entries (
-        id INTEGER PRIMARY KEY, time TEXT NOT NULL, actor TEXT NOT NULL, connection TEXT NOT NULL, action TEXT NOT NULL,
-        vhost TEXT, reason TEXT, outcome TEXT NOT NULL, summary TEXT NOT NULL, details TEXT NOT NULL
+        id INTEGER PRIMARY KEY,
+        time TEXT NOT NULL,
+        actor TEXT NOT NULL,
+        connection TEXT NOT NULL,
+        action TEXT NOT NULL,
+        vhost TEXT,
+        reason TEXT,
+        outcome TEXT NOT NULL,
+        summary TEXT NOT NULL,
+        details TEXT NOT NULL
     ) STRICT"],
 };
 
+/// One write, or one refusal.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Entry {
@@ -27,18 +43,31 @@ pub struct Entry {
     pub actor: String,
     /// The connection's name in the config file, or else the broker's address.
     pub connection: String,
+    /// The [name](Action::name) of the kind of write.
     pub action: String,
     pub vhost: Option<String>,
     pub reason: Option<String>,
-    /// `started` until the outcome is known, which after a crash it never is.
+    /// The id of a [`WriteOutcome`]. It stays `started` if the writing process dies.
     pub outcome: String,
-    /// It ends with the consequence.
+    /// What was done, and then its consequence.
     pub summary: String,
-    /// All that is needed to undo the write, with exact types. Never a message's body.
-    pub details: serde_json::Value,
+    /// All that is needed to undo the write, with exact types. It never holds a message's body.
+    pub details: Json,
 }
 
-/// Which entries to read. What is `None` does not narrow them.
+/// An [`Entry`] before the journal has given it an id and a time.
+pub(crate) struct NewEntry<'a> {
+    pub(crate) actor: &'a str,
+    pub(crate) connection: &'a str,
+    pub(crate) action: Action,
+    pub(crate) vhost: Option<&'a str>,
+    pub(crate) reason: Option<&'a str>,
+    pub(crate) outcome: WriteOutcome,
+    pub(crate) summary: &'a str,
+    pub(crate) details: Json,
+}
+
+/// Which entries to read. An entry must match every field that is set.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Selection {
@@ -47,191 +76,229 @@ pub struct Selection {
     pub connection: Option<String>,
     pub action: Option<String>,
     pub vhost: Option<String>,
-    /// With `vhost`, also the entries that concern no single one.
+    /// Together with `vhost`, also selects the entries that have no vhost, such as a freeze.
     pub or_no_vhost: bool,
     pub outcome: Option<String>,
-    /// Text that the summary or the reason holds.
+    /// Text that the summary or the reason contains.
     pub containing: Option<String>,
-    /// Only the newest so many.
+    /// Keeps only this many of the newest entries.
     pub last: Option<u32>,
-    /// Only those on one of these connections.
-    pub(crate) among: Option<Vec<String>>,
+    /// The entry's connection must be one of these.
+    pub(crate) connections: Option<Vec<String>>,
 }
 
+/// An open journal file.
 pub struct Journal {
     path: PathBuf,
     database: Mutex<Connection>,
 }
 
-fn failure(path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::new(
-        format!("cannot use the journal {}: {cause}", path.display()),
-        "Nothing is written to a broker without the journal. Mend that, or name another with --journal.",
-    )
-}
-
 impl Journal {
-    /// Opens the file, creating it and its folder if need be.
+    /// Opens the file. It creates the file and its folder if they do not exist.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let database = SCHEMA.open(path).map_err(|cause| failure(path, cause))?;
+        let database = SCHEMA
+            .open(path)
+            .map_err(|error| unusable(path, &error).caused_by(error))?;
         Ok(Self {
             path: path.into(),
             database: Mutex::new(database),
         })
     }
 
+    /// The selected entries, oldest first.
+    pub fn entries(&self, selection: &Selection) -> Result<Vec<Entry>, Error> {
+        let mut entries = self
+            .select_newest_first(selection)
+            .map_err(|error| self.failure(error))?;
+        entries.reverse();
+        Ok(entries)
+    }
+
+    fn select_newest_first(&self, selection: &Selection) -> rusqlite::Result<Vec<Entry>> {
+        let query = "SELECT * FROM entries
+            WHERE (:since IS NULL OR time >= :since)
+            AND (:actor IS NULL OR actor = :actor)
+            AND (:connection IS NULL OR connection = :connection)
+            AND (:connections IS NULL OR connection IN (SELECT value FROM json_each(:connections)))
+            AND (:action IS NULL OR action = :action)
+            AND (:vhost IS NULL OR vhost = :vhost OR (:or_no_vhost AND vhost IS NULL))
+            AND (:outcome IS NULL OR outcome = :outcome)
+            AND (:containing IS NULL OR instr(summary, :containing) OR instr(reason, :containing))
+            ORDER BY id DESC LIMIT coalesce(:last, -1)";
+        let since = selection.since.map(stored_time);
+        let connections = selection
+            .connections
+            .as_ref()
+            .map(|names| json!(names).to_string());
+        let parameters = named_params! {
+            ":since": since,
+            ":actor": selection.actor,
+            ":connection": selection.connection,
+            ":connections": connections,
+            ":action": selection.action,
+            ":vhost": selection.vhost,
+            ":or_no_vhost": selection.or_no_vhost,
+            ":outcome": selection.outcome,
+            ":containing": selection.containing,
+            ":last": selection.last,
+        };
+        let database = self.database();
+        let mut statement = database.prepare(query)?;
+        statement.query_map(parameters, entry_from_row)?.collect()
+    }
+
+    /// The freezes that no thaw has lifted, of every broker.
+    pub(crate) fn active_freezes(&self) -> Result<Vec<Entry>, Error> {
+        let mut freezes = self.applied(Action::Freeze)?;
+        for thaw in self.applied(Action::Thaw)? {
+            if let Some(lifted_ids) = thaw.details["lifts"].as_array() {
+                freezes.retain(|freeze| !lifted_ids.iter().any(|id| *id == freeze.id));
+            }
+        }
+        Ok(freezes)
+    }
+
+    fn applied(&self, action: Action) -> Result<Vec<Entry>, Error> {
+        self.entries(&Selection {
+            action: Some(action.name().into()),
+            outcome: Some(WriteOutcome::Applied.id().into()),
+            ..Selection::default()
+        })
+    }
+
+    /// Returns the new entry's id.
+    pub(crate) fn add(&self, entry: &NewEntry<'_>) -> Result<i64, Error> {
+        let insert = "INSERT INTO entries
+            (time, actor, connection, action, vhost, reason, outcome, summary, details)
+            VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let database = self.database();
+        let values = params![
+            stored_time(SystemTime::now()),
+            entry.actor,
+            entry.connection,
+            entry.action.name(),
+            entry.vhost,
+            entry.reason,
+            entry.outcome.id(),
+            entry.summary,
+            entry.details.to_string(),
+        ];
+        database
+            .execute(insert, values)
+            .map_err(|error| self.failure(error))?;
+        let id = database.last_insert_rowid();
+        tracing::info!(
+            entry = id,
+            actor = entry.actor,
+            action = entry.action.name(),
+            vhost = entry.vhost,
+            outcome = entry.outcome.id(),
+            summary = entry.summary,
+            "recorded a write"
+        );
+        Ok(id)
+    }
+
+    /// Replaces the outcome and the summary of a write that has ended.
+    pub(crate) fn conclude(
+        &self,
+        id: i64,
+        outcome: WriteOutcome,
+        summary: &str,
+    ) -> Result<(), Error> {
+        let outcome = outcome.id();
+        tracing::info!(entry = id, outcome, summary, "a write has ended");
+        let update = "UPDATE entries SET outcome = ?, summary = ? WHERE id = ?";
+        if let Err(error) = self
+            .database()
+            .execute(update, params![outcome, summary, id])
+        {
+            let cause =
+                format!("the write ended as \"{outcome}\", which could not be recorded: {error}");
+            return Err(unusable(&self.path, &cause).caused_by(error));
+        }
+        Ok(())
+    }
+
+    /// Closes the entry of a run that died, now that another run has done its work.
+    pub(crate) fn mark_interrupted(&self, id: i64) -> Result<(), Error> {
+        let update = "UPDATE entries SET outcome = ? WHERE id = ?";
+        self.database()
+            .execute(update, params![WriteOutcome::Interrupted.id(), id])
+            .map_err(|error| self.failure(error))?;
+        Ok(())
+    }
+
+    /// Closes the entries of earlier repairs that used `bridge`, now that another takes it over.
+    pub(crate) fn mark_repairs_interrupted(&self, bridge: &str) -> Result<(), Error> {
+        let update = "UPDATE entries SET outcome = :interrupted
+            WHERE outcome = :started AND action = :repair AND details ->> 'bridge' = :bridge";
+        let parameters = named_params! {
+            ":interrupted": WriteOutcome::Interrupted.id(),
+            ":started": WriteOutcome::Started.id(),
+            ":repair": Action::Repair.name(),
+            ":bridge": bridge,
+        };
+        self.database()
+            .execute(update, parameters)
+            .map_err(|error| self.failure(error))?;
+        Ok(())
+    }
+
     fn database(&self) -> MutexGuard<'_, Connection> {
         self.database.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Returns the new entry's id. The one in `entry`, and its time, are not used.
-    pub(crate) fn add(&self, entry: &Entry) -> Result<i64, Error> {
-        let insert = "INSERT INTO entries (time, actor, connection, action, vhost, reason, outcome, summary, details) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)";
-        let Entry {
-            actor,
-            connection,
-            action,
-            vhost,
-            reason,
-            outcome,
-            summary,
-            details,
-            ..
-        } = entry;
-        let (database, values) = (
-            self.database(),
-            params![
-                crate::collect::now(),
-                actor,
-                connection,
-                action,
-                vhost,
-                reason,
-                outcome,
-                summary,
-                details.to_string()
-            ],
+    fn failure(&self, error: rusqlite::Error) -> Error {
+        unusable(&self.path, &error).caused_by(error)
+    }
+}
+
+fn unusable(path: &Path, cause: &dyn std::fmt::Display) -> Error {
+    Error::of(
+        ErrorKind::Journal,
+        format!("cannot use the journal {}: {cause}", path.display()),
+        "Nothing is written to a broker without the journal. Fix the problem with this file, or \
+         use another file.",
+    )
+}
+
+fn entry_from_row(row: &Row<'_>) -> rusqlite::Result<Entry> {
+    let details: String = row.get("details")?;
+    Ok(Entry {
+        id: row.get("id")?,
+        time: row.get("time")?,
+        actor: row.get("actor")?,
+        connection: row.get("connection")?,
+        action: row.get("action")?,
+        vhost: row.get("vhost")?,
+        reason: row.get("reason")?,
+        outcome: row.get("outcome")?,
+        summary: row.get("summary")?,
+        details: serde_json::from_str(&details).unwrap_or_default(),
+    })
+}
+
+/// Such as `2026-03-01T02:14:00Z`. Queries compare times as text, so this form must not change.
+fn stored_time(time: SystemTime) -> String {
+    let time = Timestamp::try_from(time.max(SystemTime::UNIX_EPOCH)).unwrap_or(Timestamp::MAX);
+    time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_time_is_stored_in_whole_seconds_of_utc() {
+        let epoch = SystemTime::UNIX_EPOCH;
+        let time = epoch + Duration::from_millis(1_772_331_240_999);
+        assert_eq!(stored_time(time), "2026-03-01T02:14:00Z");
+        assert_eq!(
+            stored_time(epoch - Duration::from_secs(1)),
+            "1970-01-01T00:00:00Z"
         );
-        database
-            .execute(insert, values)
-            .map(|_| database.last_insert_rowid())
-            .map_err(|error| failure(&self.path, error))
-    }
-
-    pub(crate) fn conclude(&self, id: i64, outcome: &str, summary: &str) -> Result<(), Error> {
-        let updated = self.database().execute(
-            "UPDATE entries SET outcome = ?, summary = ? WHERE id = ?",
-            params![outcome, summary, id],
-        );
-        let cause = |error| {
-            format!("the write ended as \"{outcome}\", which could not be recorded: {error}")
-        };
-        updated
-            .map(drop)
-            .map_err(|error| failure(&self.path, cause(error)))
-    }
-
-    /// Marks the earlier repairs that were using this bridge, now that another takes it over.
-    pub(crate) fn mark_interrupted(&self, bridge: &str) -> Result<(), Error> {
-        let update = "UPDATE entries SET outcome = 'interrupted' WHERE outcome = 'started' AND action = 'repair' AND details ->> 'bridge' = ?";
-        self.database()
-            .execute(update, [bridge])
-            .map(drop)
-            .map_err(|error| failure(&self.path, error))
-    }
-
-    pub(crate) fn set_outcome(&self, id: i64, outcome: &str) -> Result<(), Error> {
-        let updated = self.database().execute(
-            "UPDATE entries SET outcome = ? WHERE id = ?",
-            params![outcome, id],
-        );
-        updated
-            .map(drop)
-            .map_err(|error| failure(&self.path, error))
-    }
-
-    /// The freezes that no thaw has lifted, of any broker.
-    pub(crate) fn freezes(&self) -> Result<Vec<Entry>, Error> {
-        let applied = |action: &str| {
-            self.entries(&Selection {
-                action: Some(action.into()),
-                outcome: Some("applied".into()),
-                ..Selection::default()
-            })
-        };
-        let (mut freezes, thaws) = (applied("freeze")?, applied("thaw")?);
-        let lifted: Vec<_> = thaws
-            .iter()
-            .filter_map(|thaw| thaw.details["lifts"].as_array())
-            .flatten()
-            .collect();
-        freezes.retain(|freeze| lifted.iter().all(|id| **id != freeze.id));
-        Ok(freezes)
-    }
-
-    /// Oldest first.
-    pub fn entries(&self, selection: &Selection) -> Result<Vec<Entry>, Error> {
-        let query = "SELECT id, time, actor, connection, action, vhost, reason, outcome, summary, details FROM entries
-            WHERE (?1 IS NULL OR time >= ?1) AND (?2 IS NULL OR actor = ?2) AND (?3 IS NULL OR connection = ?3)
-            AND (?4 IS NULL OR action = ?4) AND (?5 IS NULL OR vhost = ?5 OR (?9 AND vhost IS NULL)) AND (?6 IS NULL OR outcome = ?6)
-            AND (?7 IS NULL OR instr(summary, ?7) OR instr(reason, ?7)) AND (?10 IS NULL OR connection IN (SELECT value FROM json_each(?10)))
-            ORDER BY id DESC LIMIT coalesce(?8, -1)";
-        let Selection {
-            since,
-            actor,
-            connection,
-            action,
-            vhost,
-            outcome,
-            containing,
-            last,
-            or_no_vhost,
-            among,
-        } = selection;
-        let among = among
-            .as_ref()
-            .map(|names| serde_json::json!(names).to_string());
-        let since = since.map(|since| {
-            humantime::format_rfc3339_seconds(since.max(SystemTime::UNIX_EPOCH)).to_string()
-        });
-        let entry = |row: &rusqlite::Row| {
-            Ok(Entry {
-                id: row.get(0)?,
-                time: row.get(1)?,
-                actor: row.get(2)?,
-                connection: row.get(3)?,
-                action: row.get(4)?,
-                vhost: row.get(5)?,
-                reason: row.get(6)?,
-                outcome: row.get(7)?,
-                summary: row.get(8)?,
-                details: serde_json::from_str(&row.get::<_, String>(9)?).unwrap_or_default(),
-            })
-        };
-        let database = self.database();
-        let read = || {
-            database
-                .prepare(query)?
-                .query_map(
-                    params![
-                        since,
-                        actor,
-                        connection,
-                        action,
-                        vhost,
-                        outcome,
-                        containing,
-                        last,
-                        or_no_vhost,
-                        among
-                    ],
-                    entry,
-                )?
-                .collect()
-        };
-        let entries: rusqlite::Result<Vec<Entry>> = read();
-        entries
-            .map(|entries| entries.into_iter().rev().collect())
-            .map_err(|error| failure(&self.path, error))
     }
 }

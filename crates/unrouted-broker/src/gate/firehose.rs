@@ -1,295 +1,323 @@
-//! Listens to one node's firehose, and puts tracing back as it was, also after a crash.
+//! Listens to one node's firehose, and puts tracing back as it was, even after a crash.
+//!
+//! While tracing is on, a node copies every publish to the exchange `amq.rabbitmq.trace`. Two
+//! records say that a run has switched it on: an open journal entry, and a [`TracingMark`] on the
+//! broker. With either of them, a later run can switch it off.
 
+mod mark;
 mod restore;
 mod switch;
+mod traced_publish;
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use unrouted_core::{Name, Table, TracingMark, Value};
+use unrouted_core::{MAX_NAME_BYTES, Name, TracingMark};
 use unrouted_publisher::wire::protocol::{AMQPClass, basic, queue};
 use unrouted_publisher::wire::{self, Connection};
-use unrouted_publisher::{Error as WireError, Field};
+use unrouted_publisher::{Error as WireError, Field, Options};
 
+use super::admission::BrokerMatch;
 use super::{Gate, GateError, Intent};
+use crate::amqp::{Amqp, Overview};
+use crate::error::{Error, ErrorKind};
 use crate::journal::Selection;
-use crate::{Amqp, Error};
+use crate::journal::outcome::WriteOutcome;
+pub(super) use traced_publish::TracedPublish;
 
-/// What the broker holds for us at most, should we fall behind. The oldest records go first.
-const BACKLOG_BYTES: i64 = 32 << 20;
+/// The most that the broker keeps for us if we fall behind. It drops the oldest copies first.
+const MAX_BACKLOG_BYTES: i64 = 32 << 20;
+/// The reply code for an exclusive queue that belongs to another connection.
 const RESOURCE_LOCKED: u16 = 405;
+const LOCK_TRIES: usize = 4;
+const LOCK_RETRY_PAUSE: Duration = Duration::from_millis(500);
 
-/// What has to be undone, as the journal holds it.
+/// The journal's record of how tracing was before a run.
 #[derive(Serialize, Deserialize)]
-struct Tracing {
+struct TracingBefore {
     node: Name,
     was_on: bool,
 }
 
-/// The journal's entry of a run that is not known to have put tracing back.
-struct OpenEntry {
-    id: i64,
+/// Each node has its own tracing setting for each vhost.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct TracingScope {
     vhost: Name,
     node: Name,
-    was_on: bool,
 }
 
-/// One publish, as the firehose tells it.
-#[derive(Default)]
-pub(super) struct Record {
-    pub(super) exchange: Name,
-    pub(super) routing_key: Name,
-    pub(super) headers: Table,
-    pub(super) message_id: Name,
-    pub(super) queues: Vec<Name>,
-    pub(super) user: Name,
-    pub(super) connection: Name,
+/// A run whose journal entry is still open, so that it may not have put tracing back.
+struct UnfinishedRun {
+    entry: i64,
+    scope: TracingScope,
+    /// Tracing was off before the run.
+    must_switch_off: bool,
 }
 
-/// Tracing that we are answerable for, until [`Gate::end_tracing`].
-pub(super) struct Lease {
+/// One run's use of the firehose. It must be given to [`Gate::end_tracing`].
+pub(super) struct Firehose {
     pub(super) amqp: Amqp,
-    pub(super) node: Name,
-    vhost: Name,
+    scope: TracingScope,
+    /// Owns the exclusive queue that gets the copies, and that locks other runs out.
+    connection: Connection,
+    /// Somebody else had switched tracing on, so it stays on.
     was_on: bool,
     entry: i64,
-    /// The entries of runs that were cut off before they could put it back.
-    inherited: Vec<i64>,
+    /// The runs that were cut off here. This run puts tracing back for them.
+    unfinished_runs: Vec<UnfinishedRun>,
 }
 
-pub(super) struct Firehose(Connection);
-
 impl Gate {
-    /// Where AMQP is to be had, and the node that the API leads to.
-    async fn firehose_access(&mut self, intent: &Intent<'_>) -> Result<(Amqp, Name), GateError> {
-        let overview: crate::amqp::Overview = self.api_session()?.get_json("overview").await?;
-        let node = overview.node.clone();
-        self.identity.learn_listeners(&overview);
-        self.overview = Some(overview);
-        self.ask(intent, true)?;
-        let amqp = self
-            .amqp()?
-            .ok_or_else(|| Error::new("there is no AMQP listener to use", "Add --amqp."))?;
-        Ok((amqp, node.into()))
-    }
-
-    /// Makes sure that no other run traces this vhost on this node, and records how tracing stands.
-    pub(super) async fn lease_tracing(
+    /// Locks other runs out of this vhost on the API's node, and records whether tracing is on.
+    /// It does not switch tracing on yet.
+    pub(super) async fn reserve_firehose(
         &mut self,
-        intent: &Intent<'_>,
+        intent: &Intent,
         vhost: &Name,
-    ) -> Result<(Lease, Firehose), GateError> {
-        let (amqp, node) = self.firehose_access(intent).await?;
-        let firehose = self.claim(&amqp, vhost, &node).await?;
-        let is_on = self.is_tracing(vhost, &node).await?;
-        let unfinished = self.open_entries_at(vhost, &node)?;
-        let is_ours = self.has_mark(&amqp, vhost, &node).await?
-            || unfinished.iter().any(|entry| !entry.was_on);
-        let was_on = is_on && !is_ours;
-        let entry = self.record(
-            intent,
-            "started",
-            &intent.act,
-            json!({"tracing": Tracing { node: node.clone(), was_on }}),
-        )?;
-        let inherited = unfinished.iter().map(|entry| entry.id).collect();
-        Ok((
-            Lease {
-                amqp,
-                node,
-                vhost: vhost.clone(),
-                was_on,
-                entry,
-                inherited,
-            },
-            firehose,
-        ))
+    ) -> Result<Firehose, GateError> {
+        let node = self.find_api_node(intent).await?;
+        let amqp = self.amqp_for_firehose()?;
+        let scope = TracingScope {
+            vhost: vhost.clone(),
+            node,
+        };
+        let connection = self.lock_tracing(&amqp, &scope).await?;
+
+        let is_on = self.is_tracing(&scope).await?;
+        let unfinished_runs = self.unfinished_runs_in(&scope)?;
+        let was_left_on_by_us = self.has_mark(&amqp, &scope).await?
+            || unfinished_runs.iter().any(|run| run.must_switch_off);
+        let was_on = is_on && !was_left_on_by_us;
+
+        let before = TracingBefore {
+            node: scope.node.clone(),
+            was_on,
+        };
+        let entry = self.record_start(intent, json!({"tracing": before}))?;
+        Ok(Firehose {
+            amqp,
+            scope,
+            connection,
+            was_on,
+            entry,
+            unfinished_runs,
+        })
     }
 
-    fn open_entries(&self) -> Result<Vec<OpenEntry>, Error> {
-        let mut open = Vec::new();
-        for entry in self.entries(Selection {
-            outcome: Some("started".into()),
-            ..Selection::default()
-        })? {
-            if let Ok(Tracing { node, was_on }) = Tracing::deserialize(&entry.details["tracing"])
-                && let Some(vhost) = entry.vhost
-            {
-                open.push(OpenEntry {
-                    id: entry.id,
-                    vhost: vhost.into(),
-                    node,
-                    was_on,
-                });
+    /// Subscribes to the publishes to `exchanges`, or to all if it is empty. Then it switches
+    /// tracing on.
+    pub(super) async fn start_tracing(
+        &self,
+        firehose: &mut Firehose,
+        exchanges: &[&Name],
+    ) -> Result<(), Error> {
+        self.with_timeout(subscribe(&mut firehose.connection, exchanges))
+            .await
+            .map_err(|error| firehose.amqp.failure(&error))?;
+        // The mark comes first, so that a crash cannot leave tracing on without it.
+        if !firehose.was_on {
+            self.add_mark(&firehose.amqp, &firehose.scope).await?;
+        }
+        self.switch_tracing_on(&firehose.scope).await
+    }
+
+    /// Puts tracing back, and records the run's outcome. If tracing cannot be put back, the
+    /// journal entry stays open, and the next run tries again.
+    pub(super) async fn end_tracing(
+        &self,
+        firehose: Firehose,
+        outcome: WriteOutcome,
+        summary: &str,
+    ) -> Result<(), Error> {
+        let scope = &firehose.scope;
+        if !firehose.was_on {
+            if let Err(error) = self.switch_tracing_off(scope).await {
+                return Err(tracing_left_on(scope.may_still_be_on(&error)).caused_by(error));
+            }
+            let vhost_exists = self.vhost_names().await?.contains(&scope.vhost);
+            if vhost_exists && let Err(error) = self.remove_mark(&firehose.amqp, scope).await {
+                return Err(mark_left_behind(scope, error));
             }
         }
-        Ok(open)
+        for run in &firehose.unfinished_runs {
+            self.journal.mark_interrupted(run.entry)?;
+        }
+        let recorded = self.journal.conclude(firehose.entry, outcome, summary);
+        firehose.connection.close().await;
+        recorded
     }
 
-    fn open_entries_at(&self, vhost: &Name, node: &Name) -> Result<Vec<OpenEntry>, Error> {
-        let mut open = self.open_entries()?;
-        open.retain(|entry| entry.vhost == *vhost && entry.node == *node);
-        Ok(open)
+    /// The node that the API leads to. Its answer can show new addresses, so the guards are asked
+    /// again.
+    async fn find_api_node(&mut self, intent: &Intent) -> Result<Name, GateError> {
+        let overview: Overview = self.api_session()?.get_json("overview").await?;
+        let node = Name::from(overview.node.as_str());
+        self.identity.learn_listeners(&overview);
+        self.overview = Some(overview);
+        self.ask_guards(intent, BrokerMatch::Possible)?;
+        Ok(node)
     }
 
-    /// The queue is exclusive and has a fixed name, so it is also the lock, which goes with its connection.
-    async fn claim(&self, amqp: &Amqp, vhost: &Name, node: &Name) -> Result<Firehose, Error> {
-        let options = amqp.options(vhost, self.broker.timeout)?;
-        let name = TracingMark::name(node);
-        let declare = async || {
-            let mut connection = Connection::open_plain(&options).await?;
-            let limits = [
-                ("x-max-length-bytes".into(), Field::I64(BACKLOG_BYTES)),
-                ("x-queue-type".into(), "classic".into()),
-            ];
-            let declare = queue::Declare {
-                queue: wire::short(&name.lossy())?,
-                exclusive: true,
-                arguments: wire::table(&limits)?,
-                ..Default::default()
-            };
-            connection
-                .call(AMQPClass::Queue(queue::AMQPMethod::Declare(declare)))
+    fn amqp_for_firehose(&self) -> Result<Amqp, Error> {
+        self.amqp()?.ok_or_else(|| {
+            Error::of(
+                ErrorKind::NeedsAmqp,
+                "the firehose is read over AMQP, and no AMQP address is known",
+                "Give the node's AMQP address.",
+            )
+        })
+    }
+
+    /// Declares the queue for the firehose's copies. The queue is exclusive and has a fixed name,
+    /// so it is also a lock, which lasts as long as the returned connection.
+    async fn lock_tracing(&self, amqp: &Amqp, scope: &TracingScope) -> Result<Connection, Error> {
+        let options = amqp.options(&scope.vhost, self.broker.timeout)?;
+        let queue = TracingMark::name(&scope.node);
+        for _ in 0..LOCK_TRIES {
+            match self
+                .with_timeout(declare_firehose_queue(&options, &queue))
                 .await
-                .map(|()| Firehose(connection))
-        };
-        for _ in 0..4 {
-            match self.in_time(declare()).await {
-                // The queue of a run that has just ended takes a moment to go.
+            {
+                Ok(connection) => return Ok(connection),
+                // The broker needs a moment to delete the queue of a run that has just ended.
                 Err(WireError::Refused {
                     reply_code: RESOURCE_LOCKED,
                     ..
-                }) => tokio::time::sleep(Duration::from_millis(500)).await,
-                claimed => return claimed.map_err(|error| amqp.failure(&error)),
+                }) => {
+                    tokio::time::sleep(LOCK_RETRY_PAUSE).await;
+                }
+                Err(error) => return Err(amqp.failure(&error)),
             }
         }
-        let cause = format!(
-            "another probe or sample is tracing vhost {vhost} on {}",
-            node.bare()
-        );
-        Err(Error::new(cause, "Wait for it to end."))
+        Err(Error::of(
+            ErrorKind::Conflict,
+            format!(
+                "another probe or sample is tracing vhost {} on {}",
+                scope.vhost,
+                scope.node.bare()
+            ),
+            "Wait for it to end, and try again.",
+        ))
     }
 
-    /// `exchanges` narrows what the broker copies to us; without any, it is every publish.
-    pub(super) async fn listen(
-        &self,
-        lease: &Lease,
-        Firehose(connection): &mut Firehose,
-        exchanges: &[&Name],
-    ) -> Result<(), Error> {
-        let key = |exchange: &&Name| {
-            Some(format!("publish.{}", exchange.lossy())).filter(|key| key.len() < 256)
+    fn unfinished_runs(&self) -> Result<Vec<UnfinishedRun>, Error> {
+        let started = Selection {
+            outcome: Some(WriteOutcome::Started.id().into()),
+            ..Selection::default()
         };
-        let keys = exchanges
-            .iter()
-            .map(key)
-            .collect::<Option<Vec<_>>>()
-            .filter(|keys| !keys.is_empty());
-        let subscribe = async {
-            // An empty name means the queue that the channel declared last.
-            for key in keys.unwrap_or_else(|| vec!["publish.#".into()]) {
-                let bind = queue::Bind {
-                    exchange: "amq.rabbitmq.trace".into(),
-                    routing_key: wire::short(&key)?,
-                    ..Default::default()
-                };
-                connection
-                    .call(AMQPClass::Queue(queue::AMQPMethod::Bind(bind)))
-                    .await?;
-            }
-            let consume = basic::Consume {
-                no_ack: true,
-                ..Default::default()
-            };
-            connection
-                .call(AMQPClass::Basic(basic::AMQPMethod::Consume(consume)))
-                .await
-        };
-        self.in_time(subscribe)
-            .await
-            .map_err(|error| lease.amqp.failure(&error))?;
-        if !lease.was_on {
-            self.add_mark(&lease.amqp, &lease.vhost, &lease.node)
-                .await?;
-        }
-        self.start_tracing(&lease.vhost, &lease.node).await
-    }
-
-    /// If tracing cannot be put back, the entry stays open, and the next run inherits the duty.
-    pub(super) async fn end_tracing(
-        &self,
-        (lease, firehose): (Lease, Firehose),
-        outcome: &str,
-        summary: &str,
-    ) -> Result<(), Error> {
-        if !lease.was_on {
-            let Lease {
-                amqp, vhost, node, ..
-            } = &lease;
-            let stopped = self.stop_tracing(vhost, node).await;
-            stopped.map_err(|error| Error::new(still_on(vhost, node, &error), restore::ADVICE))?;
-            if self.names_of("vhosts").await?.contains(vhost) {
-                self.remove_mark(amqp, vhost, node).await.map_err(|error| {
-                    let cause = format!(
-                        "tracing is off, but exchange {} is left: {error}",
-                        TracingMark::name(node)
-                    );
-                    Error::new(
-                        cause,
-                        "Run `unrouted probe --restore` with the same options.",
-                    )
-                })?;
+        let mut runs = Vec::new();
+        for entry in self.entries(started)? {
+            if let Ok(before) = TracingBefore::deserialize(&entry.details["tracing"])
+                && let Some(vhost) = entry.vhost
+            {
+                runs.push(UnfinishedRun {
+                    entry: entry.id,
+                    scope: TracingScope {
+                        vhost: vhost.into(),
+                        node: before.node,
+                    },
+                    must_switch_off: !before.was_on,
+                });
             }
         }
-        lease
-            .inherited
-            .iter()
-            .try_for_each(|entry| self.journal.set_outcome(*entry, "interrupted"))?;
-        let concluded = self.journal.conclude(lease.entry, outcome, summary);
-        firehose.0.close().await;
-        concluded
+        Ok(runs)
     }
-}
 
-fn still_on(vhost: &Name, node: &Name, error: &Error) -> String {
-    format!(
-        "tracing may still be on in vhost {vhost} on {}: {error}",
-        node.bare()
-    )
+    fn unfinished_runs_in(&self, scope: &TracingScope) -> Result<Vec<UnfinishedRun>, Error> {
+        let mut runs = self.unfinished_runs()?;
+        runs.retain(|run| run.scope == *scope);
+        Ok(runs)
+    }
 }
 
 impl Firehose {
-    /// Safe to cancel.
-    pub(super) async fn next(&mut self) -> Result<Record, WireError> {
-        let fields = crate::amqp::table(&self.0.next_headers().await?);
-        let text = |table: &Table, name| {
-            table
-                .get(name)
-                .and_then(Value::as_text)
-                .cloned()
-                .unwrap_or_default()
-        };
-        let inner = |table: &Table, name| {
-            if let Some(Value::Table(inner)) = table.get(name) {
-                inner.clone()
-            } else {
-                Table::default()
-            }
-        };
-        let texts = |name| match fields.get(name) {
-            Some(Value::Array(items)) => items.iter().filter_map(Value::as_text).cloned().collect(),
-            _ => Vec::new(),
-        };
-        let properties = inner(&fields, "properties");
-        Ok(Record {
-            exchange: text(&fields, "exchange_name"),
-            routing_key: texts("routing_keys").into_iter().next().unwrap_or_default(),
-            headers: inner(&properties, "headers"),
-            message_id: text(&properties, "message_id"),
-            queues: texts("routed_queues"),
-            user: text(&fields, "user"),
-            connection: text(&fields, "connection"),
-        })
+    /// The node whose publishes are seen.
+    pub(super) fn node(&self) -> &Name {
+        &self.scope.node
     }
+
+    /// Waits for the next publish. It is safe to cancel.
+    pub(super) async fn next(&mut self) -> Result<TracedPublish, Error> {
+        match self.connection.next_headers().await {
+            Ok(headers) => Ok(TracedPublish::from_headers(&crate::amqp::table(&headers))),
+            Err(error) => Err(self.amqp.failure(&error)),
+        }
+    }
+}
+
+async fn declare_firehose_queue(options: &Options, name: &Name) -> Result<Connection, WireError> {
+    let mut connection = Connection::open_plain(options).await?;
+    let arguments = [
+        ("x-max-length-bytes".into(), Field::I64(MAX_BACKLOG_BYTES)),
+        ("x-queue-type".into(), "classic".into()),
+    ];
+    let declare = queue::Declare {
+        queue: wire::short(&name.lossy())?,
+        exclusive: true,
+        arguments: wire::table(&arguments)?,
+        ..Default::default()
+    };
+    connection
+        .call(AMQPClass::Queue(queue::AMQPMethod::Declare(declare)))
+        .await?;
+    Ok(connection)
+}
+
+/// Binds and consumes the queue that the connection declared last, which an empty name stands for.
+async fn subscribe(connection: &mut Connection, exchanges: &[&Name]) -> Result<(), WireError> {
+    for key in binding_keys(exchanges) {
+        let bind = queue::Bind {
+            exchange: "amq.rabbitmq.trace".into(),
+            routing_key: wire::short(&key)?,
+            ..Default::default()
+        };
+        connection
+            .call(AMQPClass::Queue(queue::AMQPMethod::Bind(bind)))
+            .await?;
+    }
+    let consume = basic::Consume {
+        no_ack: true,
+        ..Default::default()
+    };
+    connection
+        .call(AMQPClass::Basic(basic::AMQPMethod::Consume(consume)))
+        .await
+}
+
+/// One key for each exchange. If there is none, or a key would be too long, one key for them all.
+fn binding_keys(exchanges: &[&Name]) -> Vec<String> {
+    let keys: Vec<String> = exchanges
+        .iter()
+        .map(|exchange| format!("publish.{}", exchange.lossy()))
+        .collect();
+    if keys.is_empty() || keys.iter().any(|key| key.len() > MAX_NAME_BYTES) {
+        return vec!["publish.#".into()];
+    }
+    keys
+}
+
+impl TracingScope {
+    fn may_still_be_on(&self, cause: &Error) -> String {
+        format!(
+            "tracing may still be on in vhost {} on {}: {cause}",
+            self.vhost,
+            self.node.bare()
+        )
+    }
+}
+
+fn tracing_left_on(message: String) -> Error {
+    let advice = "Tracing slows the node down. Restore it through that node's own management API, \
+                  or with node access.";
+    Error::of(ErrorKind::TracingLeftOn, message, advice)
+}
+
+fn mark_left_behind(scope: &TracingScope, error: Error) -> Error {
+    let mark = TracingMark::name(&scope.node);
+    let message = format!(
+        "tracing is off again, but the temporary exchange {mark} could not be deleted: {error}"
+    );
+    let advice = "Restoring tracing deletes that exchange.";
+    Error::of(ErrorKind::TracingLeftOn, message, advice).caused_by(error)
 }

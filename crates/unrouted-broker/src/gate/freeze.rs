@@ -1,174 +1,155 @@
-//! A switch that stops every write to one broker. It is an entry in the journal, so it holds for every process that
-//! shares the journal, and across restarts.
+//! Freezes and thaws a broker. A freeze refuses every write until it is thawed.
+//!
+//! A freeze is an entry in the journal. So it outlasts a restart, and it applies to every process
+//! that shares the journal.
 
 use serde_json::json;
 
-use super::{Action, Denial, Gate, GateError, Identity, Intent, Mode, RefusalKind, guard};
-use crate::Error;
+use super::admission::{BrokerMatch, frozen_broker};
+use super::guard::{self, Mode};
+use super::{Gate, GateError, Intent};
+use crate::error::{Error, ErrorKind};
 use crate::journal::Entry;
+use crate::journal::action::Action;
+use crate::journal::outcome::WriteOutcome;
 
-/// What the guards allow at this moment.
+/// What the guards and the freezes allow at this moment.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Standing {
+pub struct GuardStatus {
+    /// What the journal calls this broker.
     pub connection: String,
+    /// The environment of the strictest guard that applies.
     pub environment: Option<String>,
     pub mode: Mode,
-    /// The config file freezes it, which no thaw lifts.
+    /// The config file has `read_only = true` for this broker. A thaw does not lift that.
     pub frozen_by_config: bool,
+    /// The oldest freeze that applies to this broker.
     pub freeze: Option<Entry>,
 }
 
-impl Standing {
+impl GuardStatus {
+    /// Whether a write with a reason would pass.
     pub fn allows_writes(&self) -> bool {
         self.mode != Mode::ReadOnly && !self.frozen_by_config && self.freeze.is_none()
     }
 }
 
-pub(super) fn objection(freeze: &Entry) -> Denial {
-    let reason = freeze
-        .reason
-        .as_ref()
-        .map(|reason| format!(" ({reason:?})"))
-        .unwrap_or_default();
-    let why = format!(
-        "{:?} froze this broker at {}{reason}",
-        freeze.actor, freeze.time
-    );
-    Denial::new(RefusalKind::Frozen, why)
-}
-
-fn frozen_broker(freeze: &Entry) -> Option<Identity> {
-    serde_json::from_value(freeze.details["broker"].clone()).ok()
-}
-
 impl Gate {
-    pub(super) fn freezes(&self, also_in_doubt: bool) -> Result<Vec<Entry>, Error> {
-        let mut freezes = self.journal.freezes()?;
-        freezes.retain(|freeze| {
-            // One that cannot be understood holds for every broker.
-            let Some(frozen) = frozen_broker(freeze) else {
-                return true;
-            };
-            let is_named = self.named.as_ref() == Some(&freeze.connection);
-            is_named
-                || (self.is_meant(&freeze.connection, &frozen, also_in_doubt)
-                    && !self.identity.is_disproven(&frozen))
-        });
-        Ok(freezes)
-    }
-
-    pub fn standing(&self) -> Result<Standing, Error> {
-        let guards = self.applicable(true);
-        let strictest = guards
-            .iter()
-            .max_by_key(|guard| (guard.mode == Mode::ReadOnly, guard.mode == Mode::Guarded));
-        Ok(Standing {
+    /// What the guards and the freezes allow at this moment. The broker is not contacted.
+    pub fn guard_status(&self) -> Result<GuardStatus, Error> {
+        let guards = self.matching_guards(BrokerMatch::Possible);
+        let strictest = guards.iter().max_by_key(|guard| guard.mode.strictness());
+        let freezes = self.matching_freezes(BrokerMatch::Possible)?;
+        Ok(GuardStatus {
             connection: self.connection_name(),
             environment: strictest.and_then(|guard| guard.environment.clone()),
             mode: strictest.map(|guard| guard.mode).unwrap_or_default(),
             frozen_by_config: guards.iter().any(|guard| guard.frozen),
-            freeze: self.freezes(true)?.into_iter().next(),
+            freeze: freezes.into_iter().next(),
         })
     }
 
-    /// It works while the broker is away, too, if there is an address to know it by.
+    #[deprecated(note = "renamed to `guard_status`")]
+    pub fn standing(&self) -> Result<GuardStatus, Error> {
+        self.guard_status()
+    }
+
+    /// Refuses every write to this broker from now on. It also works while the broker is down, if
+    /// a connection or an address says which broker is meant.
     pub async fn freeze(&mut self) -> Result<(), GateError> {
-        let intent = Intent {
-            action: Action::Freeze,
-            vhost: None,
-            act: "freeze".into(),
-        };
-        self.find_out_which(&intent).await?;
-        self.record(
-            &intent,
-            "applied",
-            "freeze: every write is now refused",
-            json!({"broker": self.identity}),
-        )?;
+        let intent = Intent::new(Action::Freeze, None, "freeze");
+        self.require_known_broker(&intent).await?;
+        let summary = "freeze: every write is now refused";
+        let details = json!({"broker": self.identity});
+        self.record(&intent, WriteOutcome::Applied, summary, details)?;
         Ok(())
     }
 
-    /// Lifts the freezes that are certainly this broker's, and returns whether there was one. A freeze that may be
-    /// another broker's stays, as does what the config file says.
+    /// Lifts the freezes that are certainly this broker's, and returns whether there was one.
+    ///
+    /// A freeze that may be another broker's stays. So does whatever the config file forbids.
     pub async fn thaw(&mut self) -> Result<bool, GateError> {
         let intent = self.begin_thaw().await?;
-        let mut freezes = self.journal.freezes()?;
-        freezes.retain(|freeze| self.is_own(freeze));
-        if freezes.is_empty() {
+        let mut ids = Vec::new();
+        for freeze in self.journal.active_freezes()? {
+            if self.is_certainly_this_broker(&freeze) {
+                ids.push(freeze.id);
+            }
+        }
+        if ids.is_empty() {
             return Ok(false);
         }
-        self.lift(&intent, freezes.iter().map(|freeze| freeze.id).collect())?;
+        self.lift_freezes(&intent, &ids)?;
         Ok(true)
     }
 
-    /// Lifts the freeze with this id in the journal, if it holds for this broker, even though it may be another's.
+    /// Lifts the freeze that has this id in the journal, even if it may be another broker's. The
+    /// freeze must apply to this broker.
     pub async fn thaw_entry(&mut self, id: i64) -> Result<(), GateError> {
         let intent = self.begin_thaw().await?;
-        if !self.freezes(true)?.iter().any(|freeze| freeze.id == id) {
-            let cause =
-                format!("entry {id} of the journal is not a freeze that holds for this broker");
-            return Err(self.fail(
-                &intent,
-                Error::new(
-                    cause,
-                    "Run `unrouted thaw` without --entry to see which does.",
-                ),
-            ));
+        let freezes = self.matching_freezes(BrokerMatch::Possible)?;
+        if !freezes.iter().any(|freeze| freeze.id == id) {
+            let error = Error::of(
+                ErrorKind::InvalidRequest,
+                format!("entry {id} of the journal is not a freeze that applies to this broker"),
+                "Thaw again without giving an entry. If a freeze is left, that shows its entry.",
+            );
+            return Err(self.fail(&intent, error));
         }
-        Ok(self.lift(&intent, vec![id])?)
+        Ok(self.lift_freezes(&intent, &[id])?)
     }
 
-    async fn begin_thaw(&mut self) -> Result<Intent<'static>, GateError> {
-        let intent = Intent {
-            action: Action::Thaw,
-            vhost: None,
-            act: "thaw".into(),
-        };
-        if let Some(why) = guard::objection(&[], Action::Thaw, self.author.reason.as_deref()) {
-            return Err(self.refuse(&intent, why));
+    async fn begin_thaw(&mut self) -> Result<Intent, GateError> {
+        let intent = Intent::new(Action::Thaw, None, "thaw");
+        // A thaw needs a reason. No connection's guard applies, since it changes only the journal.
+        if let Some(denial) = guard::denial(&[], Action::Thaw, self.author.reason.as_deref()) {
+            return Err(self.refuse(&intent, denial));
         }
-        self.find_out_which(&intent).await?;
+        self.require_known_broker(&intent).await?;
         Ok(intent)
     }
 
-    async fn find_out_which(&mut self, intent: &Intent<'_>) -> Result<(), GateError> {
-        if !self.acquaint().await && self.named.is_none() && self.identity.labels().next().is_none()
-        {
-            let cause = "the broker does not answer, and a command alone does not tell which it is";
-            return Err(self.fail(
-                intent,
-                Error::new(cause, "Name it with --connection, --api or --dist."),
-            ));
+    async fn require_known_broker(&mut self, intent: &Intent) -> Result<(), GateError> {
+        let has_answered = self.identify_broker().await;
+        if has_answered || self.chosen_connection.is_some() || !self.identity.labels().is_empty() {
+            return Ok(());
         }
-        Ok(())
+        let error = Error::of(
+            ErrorKind::NeedsAddress,
+            "the broker does not answer, and a rabbitmqctl command alone does not say which \
+             broker is meant",
+            "Name its connection in the config file, or give the address of its management API \
+             or of a node.",
+        );
+        Err(self.fail(intent, error))
     }
 
-    fn is_own(&self, freeze: &Entry) -> bool {
+    fn is_certainly_this_broker(&self, freeze: &Entry) -> bool {
         let Some(frozen) = frozen_broker(freeze) else {
             return false;
         };
-        let has_same_name = self.is_as_named && self.named.as_ref() == Some(&freeze.connection);
-        self.identity.is_proven(&frozen)
-            || (has_same_name && self.identity.is_same_connection(&frozen))
+        if self.identity.is_proven_same(&frozen) {
+            return true;
+        }
+        self.is_exactly_chosen_connection
+            && self.is_chosen_connection(&freeze.connection)
+            && self.identity.is_same_connection(&frozen)
     }
 
-    fn lift(&self, intent: &Intent<'_>, lifts: Vec<i64>) -> Result<(), Error> {
-        let consequence = if self
-            .freezes(true)?
-            .iter()
-            .all(|freeze| lifts.contains(&freeze.id))
-        {
-            "writes are again as the config file allows"
+    fn lift_freezes(&self, intent: &Intent, ids: &[i64]) -> Result<(), Error> {
+        let freezes = self.matching_freezes(BrokerMatch::Possible)?;
+        let summary = if freezes.iter().all(|freeze| ids.contains(&freeze.id)) {
+            "thaw: the writes that the config file allows are possible again"
         } else {
-            "another freeze still holds"
+            "thaw: another freeze still applies"
         };
         self.record(
             intent,
-            "applied",
-            &format!("thaw: {consequence}"),
-            json!({"lifts": lifts}),
-        )
-        .map(drop)
+            WriteOutcome::Applied,
+            summary,
+            json!({"lifts": ids}),
+        )?;
+        Ok(())
     }
 }

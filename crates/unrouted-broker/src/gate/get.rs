@@ -1,7 +1,7 @@
-//! Getting messages from a queue. No mode of it is a peek.
+//! Gets messages from a queue. Every mode changes the queue, so this is a write.
 //!
-//! It goes over AMQP, and settles the messages only once all are in hand. The management API removes them first, and
-//! loses them if it then cannot write one as JSON.
+//! It uses AMQP, and settles the messages only once all of them have arrived. The management API
+//! is not used: it removes messages first, and loses them if it then cannot write one as JSON.
 
 use serde_json::json;
 use unrouted_core::phrase::count;
@@ -10,18 +10,25 @@ use unrouted_publisher::Error as WireError;
 use unrouted_publisher::wire::protocol::{AMQPClass, basic};
 use unrouted_publisher::wire::{Connection, Delivery};
 
-use super::{Action, Gate, GateError, Intent};
-use crate::Error;
+use super::{Gate, GateError, Intent, amqp_methods};
+use crate::error::Error;
+use crate::journal::action::Action;
+use crate::journal::outcome::WriteOutcome;
 
-/// No more messages are fetched once so much is in hand.
-const ENOUGH_BYTES: usize = 16 << 20;
+/// No further message is fetched once the bodies have reached this size.
+const MAX_BODY_BYTES: usize = 16 << 20;
 
+/// What happens to the messages after they have been fetched.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum GetMode {
+    /// Puts them back with `basic.nack`.
     Requeue,
+    /// Puts them back with `basic.reject`.
     RejectAndRequeue,
+    /// Removes them with `basic.ack`.
     Remove,
+    /// Removes them with `basic.reject`, which can dead-letter them.
     RejectAndRemove,
 }
 
@@ -33,7 +40,7 @@ impl GetMode {
         Self::RejectAndRemove,
     ];
 
-    /// As the management API calls it.
+    /// The mode's name in the management API.
     pub fn name(self) -> &'static str {
         match self {
             Self::Requeue => "ack_requeue_true",
@@ -47,20 +54,30 @@ impl GetMode {
         matches!(self, Self::Remove | Self::RejectAndRemove)
     }
 
+    /// What happens to a message, as words that can follow "it is".
     pub fn consequence(self) -> &'static str {
         match self {
             Self::Requeue | Self::RejectAndRequeue => {
-                "put back marked redelivered, unless past a quorum queue's delivery limit"
+                "put back and marked as redelivered, unless past a quorum queue's delivery limit"
             }
-            Self::Remove => "removed for good",
+            Self::Remove => "removed permanently",
             Self::RejectAndRemove => {
                 "removed, and dead-lettered if the queue has a dead-letter exchange"
             }
         }
     }
 
-    fn settle(self, delivery_tag: u64) -> AMQPClass {
-        AMQPClass::Basic(match self {
+    fn action(self) -> Action {
+        if self.removes() {
+            Action::Take
+        } else {
+            Action::Get
+        }
+    }
+
+    /// The method that tells the broker what to do with one fetched message.
+    fn settlement(self, delivery_tag: u64) -> AMQPClass {
+        let method = match self {
             Self::Remove => basic::AMQPMethod::Ack(basic::Ack {
                 delivery_tag,
                 multiple: false,
@@ -70,71 +87,73 @@ impl GetMode {
                 multiple: false,
                 requeue: true,
             }),
-            _ => basic::AMQPMethod::Reject(basic::Reject {
-                delivery_tag,
-                requeue: !self.removes(),
-            }),
-        })
+            Self::RejectAndRequeue | Self::RejectAndRemove => {
+                basic::AMQPMethod::Reject(basic::Reject {
+                    delivery_tag,
+                    requeue: !self.removes(),
+                })
+            }
+        };
+        AMQPClass::Basic(method)
     }
 }
 
+/// A message that [`Gate::get`] has fetched.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Got {
     pub exchange: Name,
     pub routing_key: Name,
     pub redelivered: bool,
-    /// Those that are set, without the headers.
+    /// The name and value of each property that is set, apart from the headers.
     pub properties: Vec<(&'static str, String)>,
     pub headers: Table,
     pub body: Vec<u8>,
 }
 
 impl From<Delivery> for Got {
-    fn from(
-        Delivery {
-            envelope,
-            properties: own,
-            body,
-        }: Delivery,
-    ) -> Self {
-        fn shown(value: &Option<impl ToString>) -> Option<String> {
-            value.as_ref().map(ToString::to_string)
-        }
-        let properties = [
-            ("content_type", shown(own.content_type())),
-            ("content_encoding", shown(own.content_encoding())),
-            ("delivery_mode", shown(own.delivery_mode())),
-            ("priority", shown(own.priority())),
-            ("correlation_id", shown(own.correlation_id())),
-            ("reply_to", shown(own.reply_to())),
-            ("expiration", shown(own.expiration())),
-            ("message_id", shown(own.message_id())),
-            ("timestamp", shown(own.timestamp())),
-            ("type", shown(own.kind())),
-            ("user_id", shown(own.user_id())),
-            ("app_id", shown(own.app_id())),
-        ];
+    fn from(delivery: Delivery) -> Self {
+        let headers = match delivery.properties.headers() {
+            Some(headers) => crate::amqp::table(headers),
+            None => Table::default(),
+        };
         Self {
-            exchange: envelope.exchange.as_str().into(),
-            routing_key: envelope.routing_key.as_str().into(),
-            redelivered: envelope.redelivered,
-            properties: properties
-                .into_iter()
-                .filter_map(|(name, value)| Some((name, value?)))
-                .collect(),
-            headers: own
-                .headers()
-                .as_ref()
-                .map(crate::amqp::table)
-                .unwrap_or_default(),
-            body,
+            exchange: delivery.envelope.exchange.as_str().into(),
+            routing_key: delivery.envelope.routing_key.as_str().into(),
+            redelivered: delivery.envelope.redelivered,
+            properties: properties_as_text(&delivery),
+            headers,
+            body: delivery.body,
         }
     }
 }
 
+fn properties_as_text(delivery: &Delivery) -> Vec<(&'static str, String)> {
+    fn text(value: &Option<impl ToString>) -> Option<String> {
+        value.as_ref().map(ToString::to_string)
+    }
+    let properties = &delivery.properties;
+    let all = [
+        ("content_type", text(properties.content_type())),
+        ("content_encoding", text(properties.content_encoding())),
+        ("delivery_mode", text(properties.delivery_mode())),
+        ("priority", text(properties.priority())),
+        ("correlation_id", text(properties.correlation_id())),
+        ("reply_to", text(properties.reply_to())),
+        ("expiration", text(properties.expiration())),
+        ("message_id", text(properties.message_id())),
+        ("timestamp", text(properties.timestamp())),
+        ("type", text(properties.kind())),
+        ("user_id", text(properties.user_id())),
+        ("app_id", text(properties.app_id())),
+    ];
+    all.into_iter()
+        .filter_map(|(name, value)| Some((name, value?)))
+        .collect()
+}
+
 impl Gate {
-    /// The messages, and in words what became of them.
+    /// Fetches up to `most` messages. Returns them, and words that say what happened to them.
     pub async fn get(
         &mut self,
         vhost: &Name,
@@ -142,8 +161,8 @@ impl Gate {
         mode: GetMode,
         most: usize,
     ) -> Result<(Vec<Got>, String), GateError> {
-        let got = self.try_get(vhost, queue, mode, most).await;
-        self.journal_failure(got)
+        let result = self.try_get(vhost, queue, mode, most).await;
+        self.record_early_failure(result)
     }
 
     async fn try_get(
@@ -153,71 +172,47 @@ impl Gate {
         mode: GetMode,
         most: usize,
     ) -> Result<(Vec<Got>, String), GateError> {
-        let action = if mode.removes() {
-            Action::Take
-        } else {
-            Action::Get
-        };
-        let intent = Intent {
-            action,
-            vhost: Some(vhost),
-            act: format!("get up to {} from queue {queue}", count(most, "message")),
-        };
-        let amqp = self.admit_to_amqp(&intent).await?;
-        let mut connection = Connection::open_plain(&amqp.options(vhost, self.broker.timeout)?)
+        let description = format!("get up to {} from queue {queue}", count(most, "message"));
+        let intent = Intent::new(mode.action(), Some(vhost), &description);
+        let amqp = self.admit_over_amqp(&intent).await?;
+        let options = amqp.options(vhost, self.broker.timeout)?;
+        let mut connection = Connection::open_plain(&options)
             .await
             .map_err(|error| amqp.failure(&error))?;
-        let entry = self.record(
-            &intent,
-            "started",
-            &intent.act,
-            json!({"queue": queue, "mode": mode.name()}),
-        )?;
-        let deliveries = match self.in_time(fetch(&mut connection, queue, most)).await {
+
+        let entry = self.record_start(&intent, json!({"queue": queue, "mode": mode.name()}))?;
+        let deliveries = match self.with_timeout(fetch(&mut connection, queue, most)).await {
             Ok(deliveries) => deliveries,
             Err(error) => {
-                let cause = format!(
-                    "{}; whatever had been fetched is {}",
-                    amqp.failure(&error),
-                    GetMode::Requeue.consequence()
-                );
+                let error = fetch_failure(amqp.failure(&error));
+                let summary = format!("{description}: {error}");
                 self.journal
-                    .conclude(entry, "failed", &format!("{}: {cause}", intent.act))?;
-                return Err(Error::new(
-                    cause,
-                    "A message whose key or properties are not UTF-8 cannot be shown.",
-                )
-                .into());
+                    .conclude(entry, WriteOutcome::Failed, &summary)?;
+                return Err(error.into());
             }
         };
-        let settled = self
-            .in_time(
-                connection.tell(
-                    deliveries
-                        .iter()
-                        .map(|own| mode.settle(own.envelope.delivery_tag)),
-                ),
-            )
-            .await;
+
+        let settlements = deliveries
+            .iter()
+            .map(|delivery| mode.settlement(delivery.envelope.delivery_tag));
+        let settled = self.with_timeout(connection.tell(settlements)).await;
         connection.close().await;
-        let (outcome, mut fate) = match (count(deliveries.len(), "message"), settled) {
-            (messages, Ok(())) => ("applied", format!("{messages} {}", mode.consequence())),
-            (messages, Err(error)) => (
-                "unknown",
-                format!(
-                    "{messages} may or may not be {}: {error}",
-                    mode.consequence()
-                ),
+
+        let messages = count(deliveries.len(), "message");
+        let consequence = mode.consequence();
+        let (outcome, mut result) = match settled {
+            Ok(()) => (WriteOutcome::Applied, format!("{messages} {consequence}")),
+            Err(error) => (
+                WriteOutcome::Unknown,
+                format!("{messages} may or may not be {consequence}: {error}"),
             ),
         };
-        // The messages must be shown even if the journal has failed meanwhile.
-        if let Err(error) =
-            self.journal
-                .conclude(entry, outcome, &format!("{}: {fate}", intent.act))
-        {
-            fate += &format!("; {error}");
+        // The messages may now exist nowhere else, so they are returned even if the journal fails.
+        let summary = format!("{description}: {result}");
+        if let Err(error) = self.journal.conclude(entry, outcome, &summary) {
+            result += &format!("; {error}");
         }
-        Ok((deliveries.into_iter().map(Got::from).collect(), fate))
+        Ok((deliveries.into_iter().map(Got::from).collect(), result))
     }
 }
 
@@ -226,14 +221,23 @@ async fn fetch(
     queue: &Name,
     most: usize,
 ) -> Result<Vec<Delivery>, WireError> {
-    let mut deliveries = Vec::<Delivery>::new();
-    while deliveries.len() < most
-        && deliveries.iter().map(|own| own.body.len()).sum::<usize>() < ENOUGH_BYTES
-    {
-        let Some(delivery) = connection.get(super::change::object_name(queue)?).await? else {
+    let mut deliveries = Vec::new();
+    let mut body_bytes = 0;
+    while deliveries.len() < most && body_bytes < MAX_BODY_BYTES {
+        let Some(delivery) = connection.get(amqp_methods::object_name(queue)?).await? else {
             break;
         };
+        body_bytes += delivery.body.len();
         deliveries.push(delivery);
     }
     Ok(deliveries)
+}
+
+/// Nothing has been settled when a fetch fails, so the broker requeues what it had handed out.
+fn fetch_failure(error: Error) -> Error {
+    let consequence = GetMode::Requeue.consequence();
+    let message = format!("{error}. Any message that was already fetched is {consequence}");
+    let advice = "One possible cause is a message whose key or properties are not UTF-8. Such a \
+                  message cannot be shown.";
+    Error::of(error.kind(), message, advice).caused_by(error)
 }

@@ -1,57 +1,31 @@
-//! Whether a write is allowed.
+//! What the config file allows, and which writes need a reason.
 
-use super::{Denial, Identity, RefusalKind};
+use super::identity::Identity;
+use super::refusal::{Denial, RefusalKind};
+use crate::journal::action::Action;
 
+/// Which writes an environment of the config file allows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Mode {
+    /// Only writes that remove something need a reason.
     #[default]
     Open,
     /// Every write needs a reason.
     Guarded,
+    /// Every write is refused.
     ReadOnly,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Action {
-    Publish,
-    Bind,
-    Unbind,
-    DeleteExchange,
-    Repair,
-    Probe,
-    Sample,
-    /// Getting messages and putting them back.
-    Get,
-    /// Getting messages for good.
-    Take,
-    Freeze,
-    Thaw,
-}
-
-impl Action {
-    pub fn name(self) -> &'static str {
+impl Mode {
+    /// A higher number allows less.
+    pub(super) fn strictness(self) -> u8 {
         match self {
-            Self::Publish => "publish",
-            Self::Bind => "bind",
-            Self::Unbind => "unbind",
-            Self::DeleteExchange => "delete-exchange",
-            Self::Repair => "repair",
-            Self::Probe => "probe",
-            Self::Sample => "sample",
-            Self::Get | Self::Take => "get",
-            Self::Freeze => "freeze",
-            Self::Thaw => "thaw",
+            Self::Open => 0,
+            Self::Guarded => 1,
+            Self::ReadOnly => 2,
         }
-    }
-
-    fn takes_away(self) -> bool {
-        matches!(
-            self,
-            Self::Unbind | Self::DeleteExchange | Self::Repair | Self::Take | Self::Thaw
-        )
     }
 }
 
@@ -60,8 +34,9 @@ impl Action {
 pub struct Guard {
     pub connection: String,
     pub environment: Option<String>,
+    /// The environment's mode.
     pub mode: Mode,
-    /// The connection's own switch.
+    /// The connection has `read_only = true`, which refuses every write in any mode.
     pub frozen: bool,
     pub identity: Identity,
 }
@@ -71,57 +46,69 @@ impl Guard {
         self.frozen || self.mode != Mode::Open
     }
 
-    fn objection(&self, has_reason: bool) -> Option<Denial> {
-        let (connection, environment) = (
-            &self.connection,
-            self.environment.as_deref().unwrap_or_default(),
+    fn is_read_only(&self) -> bool {
+        self.frozen || self.mode == Mode::ReadOnly
+    }
+
+    fn read_only_denial(&self) -> Denial {
+        let connection = &self.connection;
+        let environment = self.environment.as_deref().unwrap_or_default();
+        let why = if self.frozen {
+            format!(
+                "this broker counts as connection {connection:?}, which is frozen in the config \
+                 file (read_only = true)"
+            )
+        } else {
+            format!(
+                "this broker counts as connection {connection:?}, which is in the read-only \
+                 environment {environment:?}"
+            )
+        };
+        Denial::new(RefusalKind::ReadOnly, why)
+    }
+
+    fn guarded_denial(&self) -> Denial {
+        let connection = &self.connection;
+        let environment = self.environment.as_deref().unwrap_or_default();
+        let why = format!(
+            "this broker counts as connection {connection:?}, and every write in its guarded \
+             environment {environment:?} needs a reason"
         );
-        match self.mode {
-            _ if self.frozen => Some(Denial::new(
-                RefusalKind::ReadOnly,
-                format!(
-                    "this broker is taken to be connection {connection:?}, which is frozen (read_only = true)"
-                ),
-            )),
-            Mode::ReadOnly => Some(Denial::new(
-                RefusalKind::ReadOnly,
-                format!(
-                    "this broker is taken to be connection {connection:?}, which is in the read-only environment {environment:?}"
-                ),
-            )),
-            Mode::Guarded if !has_reason => Some(Denial::new(
-                RefusalKind::NeedsReason,
-                format!(
-                    "this broker is taken to be connection {connection:?}, which is in the guarded environment {environment:?}, where every write needs a reason"
-                ),
-            )),
-            Mode::Guarded | Mode::Open => None,
-        }
+        Denial::new(RefusalKind::NeedsReason, why)
     }
 }
 
-/// Why the write is refused, if it is. Of several guards the strictest decides.
-pub(super) fn objection(guards: &[&Guard], action: Action, reason: Option<&str>) -> Option<Denial> {
-    let has_reason = reason.is_some_and(|reason| {
-        reason
-            .chars()
-            .any(|own| own.is_alphanumeric() || own.is_ascii_graphic())
-    });
-    let outright = guards.iter().find_map(|guard| guard.objection(true));
-    let everywhere = || {
-        let what = if action == Action::Take {
-            "removing messages"
-        } else {
-            action.name()
+/// Why the write is refused, if it is. The strictest of the guards decides.
+pub(super) fn denial(guards: &[&Guard], action: Action, reason: Option<&str>) -> Option<Denial> {
+    if let Some(guard) = guards.iter().find(|guard| guard.is_read_only()) {
+        return Some(guard.read_only_denial());
+    }
+    if reason.is_some_and(has_visible_text) {
+        return None;
+    }
+    if always_needs_reason(action) {
+        let what = match action {
+            Action::Take => "removing messages",
+            _ => action.name(),
         };
-        (action.takes_away() && !has_reason).then(|| {
-            Denial::new(
-                RefusalKind::NeedsReason,
-                format!("{what} needs a reason, in any environment"),
-            )
-        })
-    };
-    outright
-        .or_else(everywhere)
-        .or_else(|| guards.iter().find_map(|guard| guard.objection(has_reason)))
+        let why = format!("{what} always needs a reason");
+        return Some(Denial::new(RefusalKind::NeedsReason, why));
+    }
+    let guard = guards.iter().find(|guard| guard.mode == Mode::Guarded)?;
+    Some(guard.guarded_denial())
+}
+
+/// Spaces and invisible characters are no reason.
+fn has_visible_text(reason: &str) -> bool {
+    reason
+        .chars()
+        .any(|character| character.is_alphanumeric() || character.is_ascii_graphic())
+}
+
+/// These actions remove something: a binding, an exchange, messages or a freeze.
+fn always_needs_reason(action: Action) -> bool {
+    matches!(
+        action,
+        Action::Unbind | Action::DeleteExchange | Action::Repair | Action::Take | Action::Thaw
+    )
 }

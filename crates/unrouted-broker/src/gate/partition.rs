@@ -1,20 +1,23 @@
-//! Keeps the topology of a partitioned cluster from being changed.
+//! Refuses to change the topology of a partitioned cluster.
+//!
+//! A change would reach only one side. And a repair would mistake what one side has removed for
+//! damage on that side.
 
 use unrouted_core::Snapshot;
 
-use super::{Action, Denial, RefusalKind};
+use super::refusal::{Denial, RefusalKind};
+use crate::journal::action::Action;
 
-/// A change would reach only one side, and a repair would take what one side has removed for damage.
-pub(super) fn objection(action: Action, snapshot: &Snapshot) -> Option<Denial> {
-    if !matches!(
+pub(super) fn denial(action: Action, snapshot: &Snapshot) -> Option<Denial> {
+    let changes_topology = matches!(
         action,
         Action::Repair | Action::Bind | Action::Unbind | Action::DeleteExchange
-    ) {
+    );
+    if !changes_topology {
         return None;
     }
     let partition = snapshot.partition()?;
-    Some(Denial::new(
-        RefusalKind::Partitioned,
-        format!("{partition}. A change now would not reach every node: end the partition first"),
-    ))
+    let why =
+        format!("{partition}. A change now would not reach every node: end the partition first");
+    Some(Denial::new(RefusalKind::Partitioned, why))
 }

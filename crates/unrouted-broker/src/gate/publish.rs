@@ -1,108 +1,119 @@
-//! Publishing, one journal entry for one message or one batch.
+//! Publishes one message or one batch, with one journal entry for all of it.
 
-mod brake;
+mod stop_handle;
+mod tally;
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use unrouted_core::phrase::{count, list};
+use serde_json::{Value as Json, json};
 use unrouted_core::{Name, Snapshot, Table};
-use unrouted_publisher::{Message, Outcome, Publisher, Receipt};
+use unrouted_publisher::{Message, Publisher, Receipt};
 
-use super::{Action, Gate, GateError, Intent};
-use crate::http::{Reply, segment};
-use crate::{Amqp, Error};
-pub use brake::Brake;
+use super::{Gate, GateError, Intent};
+use crate::amqp::Amqp;
+use crate::error::{Error, ErrorKind};
+use crate::http::{Api, Reply, segment};
+use crate::journal::action::Action;
+pub use stop_handle::StopHandle;
+use tally::{PublishTally, Unconfirmed};
 
-/// How long a batch waits for a lost connection to come back. Resuming later costs nothing.
-const PATIENCE: Duration = Duration::from_secs(10);
-/// The journal is read for a freeze before each message, as long as that takes no more than one part in this many.
+/// How long a batch waits for a lost connection to come back. It is short, because a batch that
+/// has stopped is easy to resume.
+const RECONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Checks for a freeze may take one part in this many of a batch's time.
 const FREEZE_CHECK_SHARE: u32 = 20;
+const MAX_TIME_BETWEEN_FREEZE_CHECKS: Duration = Duration::from_millis(200);
+/// The reply code with which the broker refuses a publish to an internal exchange.
+const ACCESS_REFUSED: u16 = 403;
 
-/// The messages that were not confirmed.
-#[derive(Clone, Default)]
-struct Failures {
-    by_outcome: BTreeMap<&'static str, usize>,
-    /// Those of a batch that never left the publisher. They have no outcome.
-    unsent: usize,
-    /// Why the broker first closed the channel.
-    closed_for: Option<String>,
-}
-
-/// An open permission to publish. [`Self::finish`] records what came of it.
+/// A publish that the guards have allowed. Call [`Self::finish`] to record its outcome.
 pub struct Publishing {
     gate: Gate,
     amqp: Amqp,
     entry: i64,
-    act: String,
-    is_single: bool,
+    description: String,
+    is_batch: bool,
+    /// One publisher for each vhost.
     publishers: HashMap<Name, Publisher>,
     last_vhost: Option<Name>,
-    brake: Brake,
+    stop_handle: StopHandle,
     next_freeze_check: Instant,
-    internal: HashMap<(Name, String), bool>,
+    /// Whether an exchange is internal, by its vhost and name.
+    known_exchanges: HashMap<(Name, String), bool>,
+    /// Read through node access, to look up exchanges when there is no API.
     topology: Option<Snapshot>,
+    /// How many messages the publishers have taken.
     handed_over: usize,
+    /// How many messages were kept back, because their exchange is internal.
     withheld: usize,
-    failures: Arc<Mutex<Failures>>,
+    unconfirmed: Arc<Mutex<Unconfirmed>>,
 }
 
 impl Gate {
-    /// `act` says what is to be published, for the journal. A single message goes out exactly as given; those of a
-    /// batch get the publisher's sequence header, so that they can be in flight together.
+    /// Asks the guards, and records the intent to publish. `act` says for the journal what is to
+    /// be published.
+    ///
+    /// A single message goes out exactly as given. The messages of a batch get the publisher's
+    /// sequence header, so that many can be in flight together.
     pub async fn publish(
         mut self,
         vhost: &Name,
         act: String,
         is_single: bool,
     ) -> Result<Publishing, GateError> {
-        let intent = Intent {
-            action: Action::Publish,
-            vhost: Some(vhost),
-            act,
-        };
-        let admitted = self.admit_to_amqp(&intent).await;
-        let amqp = self.journal_failure(admitted)?;
-        if !is_single {
+        let is_batch = !is_single;
+        let intent = Intent::new(Action::Publish, Some(vhost), act);
+        let admitted = self.admit_over_amqp(&intent).await;
+        let amqp = self.record_early_failure(admitted)?;
+        if is_batch {
             // A freeze that comes while the batch runs may name this broker by another address.
-            self.identity.resolve().await;
+            self.identity.resolve_hosts().await;
         }
-        let entry = self.record(&intent, "started", &intent.act, serde_json::json!({}))?;
+        let entry = self.record_start(&intent, json!({}))?;
         Ok(Publishing {
-            brake: Brake::new(self.clone(), vhost.clone(), &intent.act),
+            stop_handle: StopHandle::new(self.clone(), &intent),
             gate: self,
             amqp,
             entry,
-            act: intent.act,
-            is_single,
+            description: intent.description,
+            is_batch,
             publishers: HashMap::new(),
             last_vhost: None,
             next_freeze_check: Instant::now(),
-            internal: HashMap::new(),
+            known_exchanges: HashMap::new(),
             topology: None,
             handed_over: 0,
             withheld: 0,
-            failures: Arc::default(),
+            unconfirmed: Arc::default(),
         })
     }
 }
 
 impl Publishing {
-    /// What the cluster that gets the messages calls itself.
+    /// The name of the cluster that gets the messages.
     pub fn cluster_name(&self) -> Option<Name> {
         self.gate.cluster_name()
     }
 
-    /// Stops a batch from elsewhere, also while [`Self::send`] waits.
-    pub fn brake(&self) -> Brake {
-        self.brake.clone()
+    /// A handle that can stop the batch from elsewhere, even while [`Self::send`] waits.
+    pub fn stop_handle(&self) -> StopHandle {
+        self.stop_handle.clone()
     }
 
-    /// Hands a message to the publisher. The inner error says why it was held back instead. After a freeze, it fails.
+    #[deprecated(note = "renamed to `stop_handle`")]
+    pub fn brake(&self) -> StopHandle {
+        self.stop_handle()
+    }
+
+    /// Hands a message to the publisher. In a batch, it fails once the broker has been frozen.
     ///
-    /// In a batch no message is sent after one that was not, so the first receipt with `was_sent` false tells where
-    /// to resume. If this future is dropped before it is ready, the message is not sent.
+    /// The inner error is the reply code and the reason for a message that was kept back.
+    ///
+    /// A batch sends no message after one that was not sent. So the first receipt whose `was_sent`
+    /// is false shows where to resume. If this future is dropped before it is ready, the message
+    /// is not sent.
     pub async fn send(
         &mut self,
         vhost: &Name,
@@ -112,177 +123,166 @@ impl Publishing {
         if self.is_internal(vhost, &message.exchange).await {
             self.withheld += 1;
             let exchange = Name::from(message.exchange);
-            return Ok(Err((
-                403,
-                format!(
-                    "not sent, because exchange {exchange} is internal: only other exchanges may route into it"
-                ),
-            )));
+            let why = format!(
+                "not sent, because exchange {exchange} is internal: only other exchanges may \
+                 route into it"
+            );
+            return Ok(Err((ACCESS_REFUSED, why)));
         }
-        message.properties.headers = crate::amqp::fields(headers)
-            .ok_or_else(|| Error::new("a header is of no AMQP type", "Check the headers."))?;
+        message.properties.headers = crate::amqp::fields(headers).ok_or_else(unsendable_header)?;
         if !self.publishers.contains_key(vhost) {
             let publisher = self.connect(vhost).await?;
-            self.brake.attach(publisher.clone());
+            self.stop_handle.attach(publisher.clone());
             self.publishers.insert(vhost.clone(), publisher);
         }
-        if !self.is_single {
-            self.keep_order(vhost).await;
-            self.check_freeze()?;
+        if self.is_batch {
+            self.wait_for_previous_vhost(vhost).await;
+            self.check_freeze_if_due()?;
         }
         let receipt = self.publishers[vhost]
             .send(message)
             .await
-            .map_err(|error| Error::new(error.to_string(), "Make the message smaller."))?;
+            .map_err(|error| {
+                Error::of(
+                    ErrorKind::InvalidRequest,
+                    error.to_string(),
+                    "Make the message smaller.",
+                )
+                .caused_by(error)
+            })?;
         self.handed_over += 1;
         Ok(Ok(receipt))
     }
 
+    /// Waits for the outcome of every message, and records the result. `cut_short` says why not
+    /// every message was handed over, if that is so.
+    pub async fn finish(self, cut_short: Option<String>) -> Result<(), Error> {
+        for publisher in self.publishers.into_values() {
+            publisher.close().await;
+        }
+        let unconfirmed = lock(&self.unconfirmed).clone();
+        let tally = PublishTally::new(unconfirmed, self.handed_over, self.withheld, cut_short);
+        let summary = format!("{}: {}", self.description, tally.summary());
+        self.gate
+            .journal
+            .conclude(self.entry, tally.outcome(), &summary)
+    }
+
     async fn connect(&self, vhost: &Name) -> Result<Publisher, Error> {
-        let failures = Arc::clone(&self.failures);
-        let is_single = self.is_single;
-        let options = self
-            .amqp
-            .options(vhost, self.gate.broker.timeout)?
-            .on_failure(move |outcome| {
-                let mut failures = failures.lock().unwrap_or_else(PoisonError::into_inner);
-                if !is_single && outcome.failure().is_some_and(|failure| !failure.was_sent) {
-                    failures.unsent += 1;
-                    return;
-                }
-                *failures.by_outcome.entry(outcome.name()).or_default() += 1;
-                if let Outcome::ChannelError(failure) = outcome {
-                    failures
-                        .closed_for
-                        .get_or_insert_with(|| failure.reply_text.clone());
-                }
-            });
-        let options = if is_single {
-            options.untouched()
+        tracing::debug!(%vhost, "connecting a publisher");
+        let unconfirmed = Arc::clone(&self.unconfirmed);
+        let is_batch = self.is_batch;
+        let options = self.amqp.options(vhost, self.gate.broker.timeout)?;
+        let options = options.on_failure(move |outcome| {
+            let was_sent = outcome.failure().is_none_or(|failure| failure.was_sent);
+            if is_batch && !was_sent {
+                lock(&unconfirmed).add_unsent();
+            } else {
+                lock(&unconfirmed).add(outcome);
+            }
+        });
+        let options = if is_batch {
+            options.without_gaps(RECONNECT_TIMEOUT)
         } else {
-            options.without_gaps(PATIENCE)
+            options.untouched()
         };
         Publisher::connect(options)
             .await
             .map_err(|error| self.amqp.failure(&error))
     }
 
-    /// Each vhost has its own connection, and a message must not overtake one that still waits on another.
-    async fn keep_order(&mut self, vhost: &Name) {
+    /// Keeps the order of a batch. Each vhost has its own connection, and a message must not
+    /// overtake one that still waits on another connection.
+    async fn wait_for_previous_vhost(&mut self, vhost: &Name) {
         if self.last_vhost.as_ref() == Some(vhost) {
             return;
         }
-        if let Some(last) = &self.last_vhost
-            && !self.publishers[last].has_sent_all().await
+        if let Some(last_vhost) = &self.last_vhost
+            && !self.publishers[last_vhost].has_sent_all().await
         {
-            self.brake
-                .stop_sending(&format!("the broker has stopped answering in vhost {last}"));
+            let why = format!("the broker has stopped answering in vhost {last_vhost}");
+            self.stop_handle.stop_sending(&why);
         }
         self.last_vhost = Some(vhost.clone());
     }
 
-    fn check_freeze(&mut self) -> Result<(), Error> {
+    /// Checks before each message, unless that would slow the batch down.
+    fn check_freeze_if_due(&mut self) -> Result<(), Error> {
         let started = Instant::now();
         if started < self.next_freeze_check {
             return Ok(());
         }
-        self.brake.check_freeze().map_err(|error| match error {
-            GateError::Failed(error) => error,
-            GateError::Refused(why) => Error::new(why, "Resume after `unrouted thaw`."),
-        })?;
-        self.next_freeze_check =
-            started + (started.elapsed() * FREEZE_CHECK_SHARE).min(Duration::from_millis(200));
+        match self.stop_handle.check_freeze() {
+            Ok(()) => {}
+            Err(GateError::Failed(error)) => return Err(error),
+            Err(GateError::Refused(why)) => {
+                let advice = "Resume the batch after the broker has been thawed.";
+                return Err(Error::of(ErrorKind::Conflict, why, advice));
+            }
+        }
+        let pause = started.elapsed() * FREEZE_CHECK_SHARE;
+        self.next_freeze_check = started + pause.min(MAX_TIME_BETWEEN_FREEZE_CHECKS);
         Ok(())
     }
 
-    /// Where it cannot be looked up, the broker turns the message down itself.
+    /// False if the exchange cannot be looked up. The broker then refuses the message itself.
     async fn is_internal(&mut self, vhost: &Name, exchange: &str) -> bool {
+        if exchange.is_empty() {
+            return false;
+        }
         let key = (vhost.clone(), exchange.to_owned());
-        if let Some(known) = self.internal.get(&key) {
-            return *known;
+        if let Some(is_internal) = self.known_exchanges.get(&key) {
+            return *is_internal;
         }
-        let (broker, path) = (
-            self.gate.broker.clone(),
-            format!(
-                "exchanges/{}/{}?columns=internal",
-                segment(vhost),
-                segment(exchange.as_bytes())
-            ),
-        );
-        let is_internal = match &broker.api {
-            _ if exchange.is_empty() => false,
-            Some(api) => {
-                let reply = async { api.session(broker.timeout)?.get(&path).await }.await;
-                matches!(reply, Ok(Reply::Body(body)) if serde_json::from_slice::<serde_json::Value>(&body).is_ok_and(|found| found["internal"] == true))
-            }
-            None => {
-                let found = self
-                    .topology()
-                    .await
-                    .and_then(|snapshot| snapshot.vhosts.get(vhost)?.exchange(exchange.as_bytes()));
-                found.is_some_and(|exchange| exchange.internal == Some(true))
-            }
+        let answer = match &self.gate.broker.api {
+            Some(api) => ask_api_if_internal(api, self.gate.broker.timeout, vhost, exchange).await,
+            None => self.ask_node_if_internal(vhost, exchange).await,
         };
-        *self.internal.entry(key).or_insert(is_internal)
+        let is_internal = answer.unwrap_or(false);
+        self.known_exchanges.insert(key, is_internal);
+        is_internal
     }
 
-    async fn topology(&mut self) -> Option<&Snapshot> {
-        if let (None, Some(node)) = (&self.topology, &self.gate.broker.node) {
-            self.topology = self.gate.broker.glance(node, None, &|_| {}).await.ok();
+    async fn ask_node_if_internal(&mut self, vhost: &Name, exchange: &str) -> Option<bool> {
+        if self.topology.is_none() {
+            let broker = &self.gate.broker;
+            self.topology = broker
+                .glance(broker.node.as_ref()?, None, &|_| {})
+                .await
+                .ok();
         }
-        self.topology.as_ref()
+        let vhost = self.topology.as_ref()?.vhosts.get(vhost)?;
+        vhost.exchange(exchange.as_bytes())?.internal
     }
+}
 
-    /// Waits for every outcome, and records them. `cut_short` says why not all that was meant has been sent.
-    pub async fn finish(self, mut cut_short: Option<String>) -> Result<(), Error> {
-        for publisher in self.publishers.into_values() {
-            publisher.close().await;
-        }
-        let Failures {
-            by_outcome: mut tally,
-            unsent,
-            closed_for,
-        } = self
-            .failures
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone();
-        tally.insert(
-            "confirmed",
-            self.handed_over - unsent - tally.values().sum::<usize>(),
-        );
-        if unsent > 0 {
-            cut_short
-                .get_or_insert_with(|| format!("{} could not be sent", count(unsent, "message")));
-        }
-        tally.insert("refused", self.withheld);
-        tally.retain(|_, messages| *messages > 0);
-        let outcome = match (Vec::from_iter(tally.keys()).as_slice(), &cut_short) {
-            ([only], None) => **only,
-            ([], _) => "failed",
-            _ => "mixed",
-        };
-        let fate = |(outcome, messages): (&&str, &usize)| match *outcome {
-            "returned" => format!("{messages} returned (taken by no queue)"),
-            "refused" => format!("{messages} not sent (the exchange is internal)"),
-            "channel-error" => {
-                format!(
-                    "{messages} turned down by the broker ({})",
-                    closed_for.as_deref().unwrap_or_default()
-                )
-            }
-            other => format!("{messages} {other}"),
-        };
-        let stop = cut_short
-            .map(|why| format!("stopped early ({why}); "))
-            .unwrap_or_default();
-        let fates = if tally.is_empty() {
-            "nothing was sent".into()
-        } else {
-            list(tally.iter().map(fate))
-        };
-        self.gate
-            .journal
-            .conclude(self.entry, outcome, &format!("{}: {stop}{fates}", self.act))
-    }
+async fn ask_api_if_internal(
+    api: &Api,
+    timeout: Duration,
+    vhost: &Name,
+    exchange: &str,
+) -> Option<bool> {
+    let path = format!(
+        "exchanges/{}/{}?columns=internal",
+        segment(vhost),
+        segment(exchange.as_bytes())
+    );
+    let session = api.session(timeout).ok()?;
+    let Ok(Reply::Body(body)) = session.get(&path).await else {
+        return None;
+    };
+    let listed: Json = serde_json::from_slice(&body).ok()?;
+    listed["internal"].as_bool()
+}
+
+fn lock(unconfirmed: &Mutex<Unconfirmed>) -> MutexGuard<'_, Unconfirmed> {
+    unconfirmed.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn unsendable_header() -> Error {
+    Error::of(
+        ErrorKind::InvalidRequest,
+        "a header has a name or a value that AMQP cannot carry",
+        "Correct or remove that header.",
+    )
 }

@@ -1,6 +1,6 @@
 //! The kinds of refusal, by which a program adds its own advice.
 
-/// Why the gate refuses a write. See [`Gate::with_refusal_advice`](super::Gate).
+/// Why the gate refuses a write. See [`super::Gate::with_refusal_advice`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RefusalKind {

@@ -1,27 +1,31 @@
-//! Declares what is expected and missing.
+//! Declares the exchanges, queues and bindings that are expected but missing.
 
+use serde_json::json;
 use unrouted_core::phrase::list;
-use unrouted_core::plan::{Change, Declaration, Declarations, Restore};
-use unrouted_core::{Expected, Name, Table};
-use unrouted_publisher::Error as WireError;
-use unrouted_publisher::wire::protocol::{AMQPClass, exchange, queue};
-use unrouted_publisher::wire::{self, Connection};
+use unrouted_core::plan::{Declarations, Restore};
+use unrouted_core::{Expected, Name, Snapshot};
+use unrouted_publisher::wire::Connection;
 
-use super::{Action, Gate, GateError, Intent};
-use crate::{Error, Observer};
+use super::calls::no_address_to_write_to;
+use super::{Gate, GateError, Intent, amqp_methods};
+use crate::collect::Observer;
+use crate::error::{Error, ErrorKind};
+use crate::journal::action::Action;
+use crate::journal::outcome::WriteOutcome;
 
-/// What came of declaring.
+/// What was declared, and what is still missing.
 #[derive(Clone, Debug, serde::Serialize)]
 #[non_exhaustive]
 pub struct Restored {
+    /// One item for each vhost.
     pub declared: Vec<Declarations>,
-    /// What a read afterwards still finds.
+    /// What is still to be done, according to the last read.
     #[serde(flatten)]
     pub left: Restore,
 }
 
 impl Restored {
-    /// Nothing is written.
+    /// The result of a plan that has not been applied.
     pub fn planned(plan: Restore) -> Self {
         Self {
             declared: Vec::new(),
@@ -31,15 +35,17 @@ impl Restored {
 }
 
 impl Gate {
-    /// Declaring is idempotent, so it is safe to stop at any point and to run again.
+    /// Declares what `expected` has and the broker lacks, with one journal entry for each vhost.
+    ///
+    /// Declaring is idempotent, so it is safe to stop at any point and to run this again.
     pub async fn restore(
         &mut self,
         vhost: Option<&Name>,
         expected: &Expected,
         observer: Observer<'_>,
     ) -> Result<Restored, GateError> {
-        let restored = self.try_restore(vhost, expected, observer).await;
-        self.journal_failure(restored)
+        let result = self.try_restore(vhost, expected, observer).await;
+        self.record_early_failure(result)
     }
 
     async fn try_restore(
@@ -48,59 +54,24 @@ impl Gate {
         expected: &Expected,
         observer: Observer<'_>,
     ) -> Result<Restored, GateError> {
-        let intent = Intent {
-            action: Action::Repair,
-            vhost,
-            act: "declare what is expected".into(),
-        };
+        let intent = Intent::new(Action::Repair, vhost, "declare the expected objects");
         self.admit(&intent).await?;
         let before = self.broker.snapshot(vhost, observer).await?;
-        self.admit_again(&intent, &before).await?;
+        self.admit_after_read(&intent, &before).await?;
         let plan = Restore::plan(&before, expected);
         if plan.declare.is_empty() {
             return Ok(Restored::planned(plan));
         }
+
         let mut entries = Vec::new();
-        for part in &plan.declare {
-            let (act, details) = (
-                format!("declare {}", list(&part.missing)),
-                serde_json::json!({"declarations": part.declarations}),
-            );
-            let entry = self.record(
-                &Intent {
-                    action: Action::Repair,
-                    vhost: Some(&part.vhost),
-                    act: String::new(),
-                },
-                "started",
-                &act,
-                details,
-            )?;
-            let written = match (&self.broker.node, part.steps(&before)) {
-                (Some(node), Some(steps)) => self.take_steps(node, &steps).await,
-                _ => self.declare_as_client(part).await,
-            };
-            if let Err(error) = written {
-                self.journal
-                    .conclude(entry, "failed", &format!("{act}: failed: {error}"))?;
-                return Err(error.into());
-            }
-            entries.push((entry, act));
+        for in_vhost in &plan.declare {
+            entries.push(self.record_and_declare(in_vhost, &before).await?);
         }
-        let left = Restore::plan(&self.broker.snapshot(vhost, observer).await?, expected);
-        for (part, (entry, act)) in plan.declare.iter().zip(entries) {
-            match left.declare.iter().find(|own| own.vhost == part.vhost) {
-                None => self.journal.conclude(
-                    entry,
-                    "applied",
-                    &format!("{act}: {}", list(part.effects.lines())),
-                )?,
-                Some(own) => self.journal.conclude(
-                    entry,
-                    "failed",
-                    &format!("{act}: still missing are {}", list(&own.missing)),
-                )?,
-            }
+
+        let after = self.broker.snapshot(vhost, observer).await?;
+        let left = Restore::plan(&after, expected);
+        for (in_vhost, entry) in plan.declare.iter().zip(entries) {
+            self.conclude_declarations(entry, in_vhost, &left)?;
         }
         Ok(Restored {
             declared: plan.declare,
@@ -108,57 +79,83 @@ impl Gate {
         })
     }
 
-    async fn declare_as_client(&self, part: &Declarations) -> Result<(), Error> {
-        let amqp = self.amqp()?.ok_or_else(|| {
-            Error::new(
-                "there is nothing to write through",
-                "Give --amqp, --api, --dist or --ctl.",
-            )
-        })?;
+    /// Returns the id of the journal entry, which stays open until the result has been read.
+    async fn record_and_declare(
+        &self,
+        in_vhost: &Declarations,
+        before: &Snapshot,
+    ) -> Result<i64, Error> {
+        let intent = Intent::new(Action::Repair, Some(&in_vhost.vhost), describe(in_vhost));
+        let entry = self.record_start(&intent, json!({"declarations": in_vhost.declarations}))?;
+        let result = match (&self.broker.node, in_vhost.steps(before)) {
+            (Some(node), Some(steps)) => self
+                .run_on_node(node, &steps)
+                .await
+                .map_err(with_declare_advice),
+            _ => self.declare_over_amqp(in_vhost).await,
+        };
+        if let Err(error) = result {
+            let summary = format!("{}: failed: {error}", intent.description);
+            self.journal
+                .conclude(entry, WriteOutcome::Failed, &summary)?;
+            return Err(error);
+        }
+        Ok(entry)
+    }
+
+    async fn declare_over_amqp(&self, in_vhost: &Declarations) -> Result<(), Error> {
+        let amqp = self.amqp()?.ok_or_else(no_address_to_write_to)?;
         let failure = |error| amqp.failure(&error);
-        let mut connection = Connection::open(&amqp.options(&part.vhost, self.broker.timeout)?)
-            .await
-            .map_err(failure)?;
-        for declaration in &part.declarations {
-            self.in_time(connection.call(method(declaration).map_err(failure)?))
+        let options = amqp.options(&in_vhost.vhost, self.broker.timeout)?;
+        let mut connection = Connection::open(&options).await.map_err(failure)?;
+        for declaration in &in_vhost.declarations {
+            let method = amqp_methods::for_declaration(declaration).map_err(failure)?;
+            self.with_timeout(connection.call(method))
                 .await
                 .map_err(failure)?;
         }
         connection.close().await;
         Ok(())
     }
+
+    fn conclude_declarations(
+        &self,
+        entry: i64,
+        in_vhost: &Declarations,
+        left: &Restore,
+    ) -> Result<(), Error> {
+        let description = describe(in_vhost);
+        let still_to_declare = left
+            .declare
+            .iter()
+            .find(|other| other.vhost == in_vhost.vhost);
+        match still_to_declare {
+            None => {
+                let summary = format!("{description}: {}", list(in_vhost.effects.lines()));
+                self.journal
+                    .conclude(entry, WriteOutcome::Applied, &summary)
+            }
+            Some(rest) => {
+                let summary = format!(
+                    "{description}: the broker still lacks {}",
+                    list(&rest.missing)
+                );
+                self.journal.conclude(entry, WriteOutcome::Failed, &summary)
+            }
+        }
+    }
 }
 
-fn method(declaration: &Declaration) -> Result<AMQPClass, WireError> {
-    use super::change::{arguments, object_name, short, unsendable};
-    Ok(match declaration {
-        Declaration::Exchange(name, own) => {
-            AMQPClass::Exchange(exchange::AMQPMethod::Declare(exchange::Declare {
-                exchange: object_name(name)?,
-                kind: own
-                    .type_name
-                    .as_ref()
-                    .map_or_else(|| wire::short("direct"), short)?,
-                durable: own.durable != Some(false),
-                auto_delete: own.auto_delete == Some(true),
-                internal: own.internal == Some(true),
-                arguments: arguments(own.arguments.as_ref().unwrap_or(&Table::default()))?,
-                ..Default::default()
-            }))
-        }
-        Declaration::Queue(name, own) => {
-            AMQPClass::Queue(queue::AMQPMethod::Declare(queue::Declare {
-                queue: object_name(name)?,
-                durable: own.durable == Some(true),
-                auto_delete: own.auto_delete == Some(true),
-                arguments: arguments(&own.arguments_to_declare())?,
-                ..Default::default()
-            }))
-        }
-        Declaration::Binding(source, binding) => super::change::method(&Change::Bind {
-            source: source.clone(),
-            binding: binding.clone(),
-        })?,
-        _ => return Err(unsendable()),
-    })
+fn describe(in_vhost: &Declarations) -> String {
+    format!("declare {}", list(&in_vhost.missing))
+}
+
+/// When a node does not declare an object, the cause is most often in the object's definition.
+fn with_declare_advice(error: Error) -> Error {
+    if error.kind() != ErrorKind::WriteFailed {
+        return error;
+    }
+    let advice = "If the broker refused an object, correct it in the file of expected objects and \
+                  repair again. Otherwise look at the node's log.";
+    Error::of(error.kind(), error.to_string(), advice).caused_by(error)
 }

@@ -1,120 +1,127 @@
-//! The gate's own rules. Every address is one that refuses connections, or a stand-in on a port of the test's own.
+//! The gate's own rules. Each address is a port of the test's own: a closed one, or a stand-in.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::json;
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use super::*;
-use crate::{Api, Tls};
+use crate::error::ErrorKind;
+use crate::journal::{Entry, Selection};
+use crate::tls::Tls;
 
-/// A journal, and a port that is ours and on which nothing listens.
-struct Bench {
+/// A journal that all gates of a test share, and a port on which nothing listens.
+struct GateFixture {
     folder: TempDir,
-    closed: TcpSocket,
+    closed_port: TcpSocket,
 }
 
-impl Bench {
+impl GateFixture {
     fn new() -> Self {
-        let closed = TcpSocket::new_v4().unwrap();
-        closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let closed_port = TcpSocket::new_v4().unwrap();
+        closed_port.bind(([127, 0, 0, 1], 0).into()).unwrap();
         Self {
             folder: tempfile::tempdir().unwrap(),
-            closed,
+            closed_port,
         }
     }
 
-    fn away(&self) -> String {
-        format!("http://{}", self.closed.local_addr().unwrap())
+    /// The URL of a broker that is down.
+    fn down_url(&self) -> String {
+        format!("http://{}", self.closed_port.local_addr().unwrap())
     }
 
-    fn journal(&self) -> Journal {
-        Journal::open(&self.folder.path().join("journal")).unwrap()
+    fn journal_path(&self) -> PathBuf {
+        self.folder.path().join("journal")
     }
 
-    fn gate(&self, url: &str, guards: Vec<Guard>, reason: Option<&str>) -> Gate {
+    fn gate(&self, url: &str, guards: &[Guard], reason: Option<&str>) -> Gate {
         let broker = Broker::new(None, Some(api(url)), None, Duration::from_secs(60));
+        let journal = Journal::open(&self.journal_path()).unwrap();
         let author = Author {
             actor: "oncall".into(),
             reason: reason.map(String::from),
         };
-        Gate::new(broker, guards, None, self.journal(), author)
+        Gate::new(broker, guards.to_vec(), None, journal, author)
     }
 
+    fn entries(&self) -> Vec<Entry> {
+        let journal = Journal::open(&self.journal_path()).unwrap();
+        journal.entries(&Selection::default()).unwrap()
+    }
+
+    /// The action and the outcome of each entry, such as "publish refused".
     fn recorded(&self) -> Vec<String> {
-        let entries = self.journal().entries(&Selection::default()).unwrap();
-        entries
+        self.entries()
             .iter()
             .map(|entry| format!("{} {}", entry.action, entry.outcome))
             .collect()
     }
 
-    /// From now on the journal can be read and takes no entry, as on a full disk.
-    fn fill_journal(&self) {
-        let trigger = "CREATE TRIGGER no_room BEFORE INSERT ON entries BEGIN SELECT RAISE(FAIL, 'disk full'); END";
-        rusqlite::Connection::open(self.folder.path().join("journal"))
-            .unwrap()
-            .execute_batch(trigger)
-            .unwrap();
+    /// From now on the journal can be read but takes no entry, as on a full disk.
+    fn fill_disk(&self) {
+        let trigger = "CREATE TRIGGER no_room BEFORE INSERT ON entries
+            BEGIN SELECT RAISE(FAIL, 'disk full'); END";
+        let database = rusqlite::Connection::open(self.journal_path()).unwrap();
+        database.execute_batch(trigger).unwrap();
     }
 }
 
 fn api(url: &str) -> Api {
-    Api::new(url, Tls::default(), |_, _| {
-        Login::Password("ops".into(), "hunter2".to_owned().into())
-    })
-    .unwrap()
+    let login = Login::Password("ops".into(), "hunter2".to_owned().into());
+    Api::new(url, Tls::default(), |_, _| login).unwrap()
 }
 
+/// The guard of connection "eu" in environment "live".
 fn guard(url: &str, mode: Mode) -> Guard {
-    let identity = Identity::new(&[], Some(&api(url)), None, None);
     Guard {
         connection: "eu".into(),
         environment: Some("live".into()),
         mode,
         frozen: false,
-        identity,
+        identity: Identity::new(&[], Some(&api(url)), None, None),
     }
 }
 
-/// Answers every request with the overview of a cluster whose one node has the usual name.
-async fn api_of(cluster: &str) -> String {
+/// Starts a stand-in for an API, and returns its URL. It answers every request with the overview
+/// of a cluster whose only node has the usual name.
+async fn start_api(cluster_name: &str) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
-    let listeners =
-        json!([{"node": "rabbit@localhost", "protocol": "http", "port": address.port()}]);
-    let body = json!({"cluster_name": cluster, "node": "rabbit@localhost", "listeners": listeners})
-        .to_string();
-    let reply = format!(
-        "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",
-        body.len()
-    );
+    let overview = json!({
+        "cluster_name": cluster_name,
+        "node": "rabbit@localhost",
+        "listeners": [{"node": "rabbit@localhost", "protocol": "http", "port": address.port()}],
+    });
     tokio::spawn(async move {
-        while let Ok((mut socket, _)) = listener.accept().await {
-            let mut lines = BufReader::new(&mut socket).lines();
-            while lines
-                .next_line()
-                .await
-                .unwrap()
-                .is_some_and(|line| !line.is_empty())
-            {}
-            socket.write_all(reply.as_bytes()).await.unwrap();
+        while let Ok((socket, _)) = listener.accept().await {
+            answer_request(socket, &overview.to_string()).await;
         }
     });
     format!("http://{address}")
 }
 
-fn intent(action: Action) -> Intent<'static> {
-    Intent {
-        action,
-        vhost: None,
-        act: action.name().into(),
+async fn answer_request(mut socket: TcpStream, body: &str) {
+    let mut request = BufReader::new(&mut socket).lines();
+    while let Some(line) = request.next_line().await.unwrap() {
+        if line.is_empty() {
+            break;
+        }
     }
+    let length = body.len();
+    let reply =
+        format!("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {length}\r\n\r\n{body}");
+    socket.write_all(reply.as_bytes()).await.unwrap();
 }
 
-/// Why the write is refused, if it is.
+fn intent(action: Action) -> Intent {
+    Intent::new(action, None, action.name())
+}
+
+/// Why the gate refuses the action, or `None` if it allows it.
 async fn refusal(mut gate: Gate, action: Action) -> Option<String> {
     match gate.admit(&intent(action)).await {
         Ok(()) => None,
@@ -124,61 +131,41 @@ async fn refusal(mut gate: Gate, action: Action) -> Option<String> {
 }
 
 #[tokio::test]
-async fn a_read_only_guard_refuses_without_any_contact_and_is_journalled() {
-    let bench = Bench::new();
-    let guards = vec![
-        guard(&bench.away(), Mode::Open),
-        guard(&bench.away(), Mode::ReadOnly),
-    ];
-    let why = refusal(
-        bench.gate(&bench.away(), guards, Some("urgent")),
-        Action::Publish,
-    )
-    .await;
-    assert!(why.unwrap().contains("read-only environment \"live\""));
-    assert_eq!(bench.recorded(), ["publish refused"]);
+async fn a_read_only_guard_refuses_without_any_contact_and_is_recorded() {
+    let fixture = GateFixture::new();
+    let url = fixture.down_url();
+    let guards = [guard(&url, Mode::Open), guard(&url, Mode::ReadOnly)];
+    let gate = fixture.gate(&url, &guards, Some("urgent"));
+    let why = refusal(gate, Action::Publish).await.unwrap();
+    assert!(why.contains("read-only environment \"live\""), "{why}");
+    assert_eq!(fixture.recorded(), ["publish refused"]);
 }
 
 #[tokio::test]
 async fn another_brokers_guard_does_not_apply() {
-    let bench = Bench::new();
-    let gate = bench.gate(
-        &api_of("lab").await,
-        vec![guard(&bench.away(), Mode::ReadOnly)],
-        None,
-    );
+    let fixture = GateFixture::new();
+    let guards = [guard(&fixture.down_url(), Mode::ReadOnly)];
+    let gate = fixture.gate(&start_api("lab").await, &guards, None);
     assert_eq!(refusal(gate, Action::Publish).await, None);
 }
 
 #[tokio::test]
-async fn a_guard_is_found_by_the_name_that_the_broker_tells() {
-    let bench = Bench::new();
-    let by_name = Guard {
+async fn a_guard_is_found_by_the_cluster_name_that_the_broker_gives() {
+    let fixture = GateFixture::new();
+    let guards = [Guard {
         identity: Identity::new(&[], None, None, Some("eu".into())),
-        ..guard(&bench.away(), Mode::ReadOnly)
-    };
-    assert!(
-        refusal(
-            bench.gate(&api_of("eu").await, vec![by_name.clone()], None),
-            Action::Bind
-        )
-        .await
-        .is_some()
-    );
-    assert_eq!(
-        refusal(
-            bench.gate(&api_of("us").await, vec![by_name], None),
-            Action::Bind
-        )
-        .await,
-        None
-    );
+        ..guard(&fixture.down_url(), Mode::ReadOnly)
+    }];
+    let eu = fixture.gate(&start_api("eu").await, &guards, None);
+    assert!(refusal(eu, Action::Bind).await.is_some());
+    let us = fixture.gate(&start_api("us").await, &guards, None);
+    assert_eq!(refusal(us, Action::Bind).await, None);
 }
 
 #[tokio::test]
-async fn a_reason_is_needed_to_take_away_and_for_any_guarded_write() {
-    let bench = Bench::new();
-    let url = api_of("eu").await;
+async fn a_reason_is_needed_to_remove_something_and_for_any_guarded_write() {
+    let fixture = GateFixture::new();
+    let url = start_api("eu").await;
     for (mode, action, reason, is_refused) in [
         (Mode::Open, Action::Publish, None, false),
         (Mode::Open, Action::Get, None, false),
@@ -189,9 +176,10 @@ async fn a_reason_is_needed_to_take_away_and_for_any_guarded_write() {
         (Mode::Guarded, Action::Publish, None, true),
         (Mode::Guarded, Action::Publish, Some("a test"), false),
     ] {
-        let why = refusal(bench.gate(&url, vec![guard(&url, mode)], reason), action).await;
+        let gate = fixture.gate(&url, &[guard(&url, mode)], reason);
+        let why = refusal(gate, action).await.unwrap_or_default();
         assert_eq!(
-            why.is_some_and(|why| why.contains("needs a reason")),
+            why.contains("needs a reason"),
             is_refused,
             "{mode:?} {action:?}"
         );
@@ -199,24 +187,41 @@ async fn a_reason_is_needed_to_take_away_and_for_any_guarded_write() {
 }
 
 #[tokio::test]
-async fn a_freeze_holds_until_a_thaw_with_a_reason_also_while_the_broker_is_away() {
-    let bench = Bench::new();
-    let gate = |reason| bench.gate(&bench.away(), Vec::new(), reason);
-    gate(Some("upgrade")).freeze().await.unwrap();
-    assert!(
-        refusal(gate(Some("urgent")), Action::Repair)
-            .await
-            .unwrap()
-            .contains("\"upgrade\"")
-    );
-    assert!(matches!(
-        gate(None).thaw().await,
-        Err(GateError::Refused(_))
-    ));
-    assert!(gate(Some("done")).thaw().await.unwrap());
-    assert!(gate(None).standing().unwrap().allows_writes());
+async fn a_programs_advice_follows_the_kind_of_refusal_and_stays_out_of_the_journal() {
+    let fixture = GateFixture::new();
+    let url = fixture.down_url();
+    let gate = |mode| {
+        let gate = fixture.gate(&url, &[guard(&url, mode)], None);
+        gate.with_refusal_advice(|kind| match kind {
+            RefusalKind::NeedsReason => Some("Fill in the form"),
+            _ => None,
+        })
+    };
+    let why = refusal(gate(Mode::Open), Action::Unbind).await.unwrap();
+    assert_eq!(why, "unbind always needs a reason. Fill in the form");
+    let why = refusal(gate(Mode::ReadOnly), Action::Unbind).await.unwrap();
+    assert!(!why.contains("form"), "{why}");
     assert_eq!(
-        bench.recorded(),
+        fixture.entries()[0].summary,
+        "unbind: refused, because unbind always needs a reason; nothing was changed"
+    );
+}
+
+#[tokio::test]
+async fn a_freeze_lasts_until_a_thaw_with_a_reason_even_while_the_broker_is_down() {
+    let fixture = GateFixture::new();
+    let gate = |reason| fixture.gate(&fixture.down_url(), &[], reason);
+
+    gate(Some("upgrade")).freeze().await.unwrap();
+    let why = refusal(gate(Some("urgent")), Action::Repair).await.unwrap();
+    assert!(why.contains("\"upgrade\""), "{why}");
+
+    let without_reason = gate(None).thaw().await;
+    assert!(matches!(without_reason, Err(GateError::Refused(_))));
+    assert!(gate(Some("done")).thaw().await.unwrap());
+    assert!(gate(None).guard_status().unwrap().allows_writes());
+    assert_eq!(
+        fixture.recorded(),
         [
             "freeze applied",
             "repair refused",
@@ -228,83 +233,71 @@ async fn a_freeze_holds_until_a_thaw_with_a_reason_also_while_the_broker_is_away
 
 #[tokio::test]
 async fn a_thaw_leaves_a_freeze_that_may_be_another_brokers() {
-    let bench = Bench::new();
-    let production = api_of("production").await;
-    let lab = api_of("lab").await;
-    let gate = |url| bench.gate(url, Vec::new(), Some("r"));
+    let fixture = GateFixture::new();
+    let production = start_api("production").await;
+    let same_name = start_api("production").await;
+    let lab = start_api("lab").await;
+    let gate = |url| fixture.gate(url, &[], Some("r"));
     gate(&production).freeze().await.unwrap();
+
+    // The lab is certainly another broker: it is not frozen, and cannot lift the freeze.
     assert!(!gate(&lab).thaw().await.unwrap());
     assert_eq!(refusal(gate(&lab), Action::Publish).await, None);
 
-    let namesake = api_of("production").await;
-    assert!(!gate(&namesake).thaw().await.unwrap());
-    assert!(refusal(gate(&namesake), Action::Publish).await.is_some());
-    let freeze = gate(&production).standing().unwrap().freeze.unwrap();
+    // A broker with the same name may be the frozen one: it is frozen, but cannot lift the freeze.
+    assert!(!gate(&same_name).thaw().await.unwrap());
+    assert!(refusal(gate(&same_name), Action::Publish).await.is_some());
 
+    // Naming the entry lifts the freeze, but only from a broker that it applies to.
+    let freeze = gate(&production).guard_status().unwrap().freeze.unwrap();
     assert!(gate(&lab).thaw_entry(freeze.id).await.is_err());
     assert!(refusal(gate(&production), Action::Publish).await.is_some());
-    gate(&namesake).thaw_entry(freeze.id).await.unwrap();
+    gate(&same_name).thaw_entry(freeze.id).await.unwrap();
     assert_eq!(refusal(gate(&production), Action::Publish).await, None);
 }
 
 #[tokio::test]
-async fn a_write_that_fails_before_it_begins_is_journalled_once() {
-    let bench = Bench::new();
-    let mut gate = bench.gate(&bench.away(), Vec::new(), None);
-    let failure = gate
-        .get(&"/".into(), &"q".into(), GetMode::Requeue, 1)
-        .await
-        .unwrap_err();
-    assert!(matches!(failure, GateError::Failed(_)));
-    let refusal = gate
-        .get(&"/".into(), &"q".into(), GetMode::Remove, 1)
-        .await
-        .unwrap_err();
-    assert!(matches!(refusal, GateError::Refused(_)));
-    assert_eq!(bench.recorded(), ["get failed", "get refused"]);
+async fn a_write_that_fails_before_it_begins_is_recorded_once() {
+    let fixture = GateFixture::new();
+    let mut gate = fixture.gate(&fixture.down_url(), &[], None);
+    let vhost = Name::from("/");
+    let queue = Name::from("q");
 
-    let entry = bench
-        .journal()
-        .entries(&Selection::default())
-        .unwrap()
-        .remove(0);
-    assert!(
-        entry.summary.contains("cannot connect") && entry.summary.ends_with("nothing was changed")
-    );
+    let failed = gate.get(&vhost, &queue, GetMode::Requeue, 1).await;
+    assert!(matches!(failed, Err(GateError::Failed(_))));
+    let refused = gate.get(&vhost, &queue, GetMode::Remove, 1).await;
+    assert!(matches!(refused, Err(GateError::Refused(_))));
+    assert_eq!(fixture.recorded(), ["get failed", "get refused"]);
+
+    let entry = fixture.entries().remove(0);
+    assert!(entry.summary.contains("cannot connect"), "{entry:?}");
+    assert!(entry.summary.ends_with("nothing was changed"), "{entry:?}");
     assert_eq!(entry.details, json!({"account": "ops"}));
 }
 
 #[tokio::test]
 async fn without_a_journal_nothing_is_written_and_a_refusal_still_holds() {
-    let bench = Bench::new();
-    let mut open = bench.gate(&bench.away(), Vec::new(), None);
-    let read_only = bench.gate(
-        &bench.away(),
-        vec![guard(&bench.away(), Mode::ReadOnly)],
-        None,
-    );
-    bench.fill_journal();
+    let fixture = GateFixture::new();
+    let url = fixture.down_url();
+    let mut open = fixture.gate(&url, &[], None);
+    let read_only = fixture.gate(&url, &[guard(&url, Mode::ReadOnly)], None);
+    fixture.fill_disk();
 
-    // Every write takes the id of its entry from `record` before it touches the broker.
+    // Every write needs the id of its entry before it changes the broker.
     let error = open
-        .record(&intent(Action::Bind), "started", "bind", json!({}))
+        .record_start(&intent(Action::Bind), json!({}))
         .unwrap_err();
-    assert!(
-        error
-            .advice()
-            .contains("Nothing is written to a broker without the journal")
-    );
-    assert!(
-        open.freeze()
-            .await
-            .unwrap_err()
-            .to_string()
-            .contains("disk full")
-    );
+    assert_eq!(error.kind(), ErrorKind::Journal);
+    let advice = error.advice();
+    assert!(advice.contains("Nothing is written to a broker without the journal"));
+
+    let error = open.freeze().await.unwrap_err();
+    assert!(error.to_string().contains("disk full"), "{error}");
+
     let why = refusal(read_only, Action::Bind).await.unwrap();
     assert!(
         why.contains("read-only") && why.contains("disk full"),
         "{why}"
     );
-    assert_eq!(bench.recorded(), [""; 0]);
+    assert!(fixture.recorded().is_empty());
 }

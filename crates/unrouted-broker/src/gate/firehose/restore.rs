@@ -1,7 +1,7 @@
 //! Puts tracing back wherever a probe or a sample was cut off.
 //!
-//! The marks on the broker say where, also to a new journal. The journal adds what has no mark: a vhost that was
-//! deleted, and the runs of releases that set none.
+//! The marks on the broker show where that is, even if the journal is a new one. The journal adds
+//! the cases without a mark: a vhost that has been deleted, and runs of releases that set no mark.
 
 use std::collections::BTreeSet;
 
@@ -9,13 +9,14 @@ use serde::Deserialize;
 use serde_json::json;
 use unrouted_core::{Name, TracingMark};
 
-use super::OpenEntry;
-use crate::Error;
-use crate::gate::{Action, Gate, GateError, Intent};
+use super::{TracingScope, tracing_left_on};
+use crate::amqp::Amqp;
+use crate::error::Error;
+use crate::gate::{Gate, GateError, Intent};
+use crate::journal::action::Action;
+use crate::journal::outcome::WriteOutcome;
 
-pub(super) const ADVICE: &str =
-    "Run `unrouted probe --restore` with that node's own --api, or add --dist or --ctl.";
-
+/// A row of `/api/exchanges`.
 #[derive(Deserialize)]
 struct ListedExchange {
     vhost: Name,
@@ -23,150 +24,150 @@ struct ListedExchange {
     internal: bool,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Place {
-    vhost: Name,
-    node: Name,
-}
-
-enum Restored {
-    AsBefore,
-    /// The node keeps the setting under the vhost's name, and the API would create the vhost to change it.
+enum TracingRestore {
+    Done,
+    /// Only node access can help. The node keeps the setting under the vhost's name, and the API
+    /// would create the vhost again in order to change it.
     VhostIsDeleted,
 }
 
+/// What has to be undone in one vhost on one node.
+struct TracingLeftovers {
+    must_switch_off: bool,
+    /// The address through which the mark was found, if there is a mark.
+    mark_at: Option<Amqp>,
+}
+
 impl Gate {
-    /// Puts tracing back wherever a probe or a sample was cut off, and returns those vhosts. A failure in one place
-    /// does not keep it from the others, and is returned at the end.
+    /// Puts tracing back wherever a probe or a sample was cut off, and returns those vhosts. With
+    /// `only`, it looks at that vhost alone.
+    ///
+    /// After a failure it goes on with the other vhosts and nodes, and fails at the end.
     pub async fn restore_tracing(
         &mut self,
         only: Option<&Name>,
     ) -> Result<BTreeSet<Name>, GateError> {
-        self.acquaint().await;
+        self.identify_broker().await;
+        let scopes = match self.scopes_with_leftovers().await {
+            Ok(scopes) => scopes,
+            Err(error) => return Err(self.fail(&restore_intent(only), error)),
+        };
         let mut restored = BTreeSet::new();
         let mut failures = Vec::new();
-        let intent = |vhost| Intent {
-            action: Action::Probe,
-            vhost,
-            act: "restore tracing".into(),
-        };
-        let places = self
-            .traced_places()
-            .await
-            .map_err(|error| self.fail(&intent(only), error))?;
-        for place in &places {
-            if only.is_some_and(|only| *only != place.vhost) {
+        for scope in scopes {
+            if only.is_some_and(|only| *only != scope.vhost) {
                 continue;
             }
-            let outcome = self.restore_at(&intent(Some(&place.vhost)), place).await;
-            match self.journal_failure(outcome) {
-                Ok(Restored::AsBefore) => {
-                    restored.insert(place.vhost.clone());
+            let result = self.restore_scope(&scope).await;
+            match self.record_early_failure(result) {
+                Ok(TracingRestore::Done) => {
+                    restored.insert(scope.vhost);
                 }
-                Ok(Restored::VhostIsDeleted) => {}
-                Err(GateError::Failed(error)) => {
-                    failures.push(super::still_on(&place.vhost, &place.node, &error))
-                }
+                Ok(TracingRestore::VhostIsDeleted) => {}
+                Err(GateError::Failed(error)) => failures.push(scope.may_still_be_on(&error)),
                 Err(refusal) => return Err(refusal),
             }
         }
-        if failures.is_empty() {
-            Ok(restored)
-        } else {
-            Err(Error::new(failures.join("; "), ADVICE).into())
+        if !failures.is_empty() {
+            return Err(tracing_left_on(failures.join("; ")).into());
         }
+        Ok(restored)
     }
 
-    /// The vhosts in which the journal still has tracing to put back. After [`Self::restore_tracing`] has
-    /// succeeded, these have been deleted, and would be traced if they were created again.
+    /// The vhosts in which tracing has still to be put back, according to the journal.
+    ///
+    /// After [`Self::restore_tracing`] has succeeded, these are vhosts that have been deleted.
+    /// They would be traced if they were created again.
     pub fn unrestored_tracing(&self) -> Result<BTreeSet<Name>, Error> {
-        Ok(self
-            .open_entries()?
-            .into_iter()
-            .map(|entry| entry.vhost)
-            .collect())
+        let runs = self.unfinished_runs()?;
+        Ok(runs.into_iter().map(|run| run.scope.vhost).collect())
     }
 
-    async fn traced_places(&self) -> Result<BTreeSet<Place>, Error> {
-        let mut places = BTreeSet::new();
-        for OpenEntry { vhost, node, .. } in self.open_entries()? {
-            places.insert(Place { vhost, node });
+    async fn scopes_with_leftovers(&self) -> Result<BTreeSet<TracingScope>, Error> {
+        let mut scopes = BTreeSet::new();
+        for run in self.unfinished_runs()? {
+            scopes.insert(run.scope);
         }
         let path = "exchanges?columns=vhost,name,internal&disable_stats=true";
-        for exchange in self
-            .api_session()?
-            .get_json::<Vec<ListedExchange>>(path)
-            .await?
-        {
-            if let Some(node) = TracingMark::node_of(&exchange.name)
-                && exchange.internal
+        let exchanges: Vec<ListedExchange> = self.api_session()?.get_json(path).await?;
+        for exchange in exchanges {
+            if exchange.internal
+                && let Some(node) = TracingMark::node_of(&exchange.name)
             {
-                places.insert(Place {
+                scopes.insert(TracingScope {
                     vhost: exchange.vhost,
                     node,
                 });
             }
         }
-        Ok(places)
+        Ok(scopes)
     }
 
-    async fn restore_at(
-        &mut self,
-        intent: &Intent<'_>,
-        place: &Place,
-    ) -> Result<Restored, GateError> {
-        let Place { vhost, node } = place;
-        self.admit(intent).await?;
-        // The list of nodes needs a tag with which the list of vhosts is complete too.
-        let is_member = self.names_of("nodes").await?.contains(node);
-        let vhost_exists = self.names_of("vhosts").await?.contains(vhost);
+    async fn restore_scope(&mut self, scope: &TracingScope) -> Result<TracingRestore, GateError> {
+        let intent = restore_intent(Some(&scope.vhost));
+        self.admit(&intent).await?;
+        // The nodes are listed first. An account that may list them also sees every vhost, so a
+        // vhost that is missing from its list has really been deleted.
+        let is_member = self.node_names().await?.contains(&scope.node);
+        let vhost_exists = self.vhost_names().await?.contains(&scope.vhost);
+
         let mut lock = None;
-        // The way to the mark, if there is one.
-        let mut marked = None;
+        let mut mark_at = None;
         if vhost_exists {
-            let (amqp, _) = self.firehose_access(intent).await?;
-            lock = Some(self.claim(&amqp, vhost, node).await?);
-            if self.has_mark(&amqp, vhost, node).await? {
-                marked = Some(amqp);
+            self.find_api_node(&intent).await?;
+            let amqp = self.amqp_for_firehose()?;
+            lock = Some(self.lock_tracing(&amqp, scope).await?);
+            if self.has_mark(&amqp, scope).await? {
+                mark_at = Some(amqp);
             }
         }
-        let entries = self.open_entries_at(vhost, node)?;
-        let must_stop =
-            is_member && (marked.is_some() || entries.iter().any(|entry| !entry.was_on));
-        if must_stop && !vhost_exists && self.own_node_access().is_none() {
-            return Ok(Restored::VhostIsDeleted);
+        let runs = self.unfinished_runs_in(scope)?;
+        let was_left_on = mark_at.is_some() || runs.iter().any(|run| run.must_switch_off);
+        let must_switch_off = is_member && was_left_on;
+        if must_switch_off && !vhost_exists && self.node_access_for_writes().is_none() {
+            return Ok(TracingRestore::VhostIsDeleted);
         }
 
-        let own_entry = self.record(intent, "started", &intent.act, json!({"node": node}))?;
-        let undo = async {
-            if must_stop {
-                self.stop_tracing(vhost, node).await?;
-            }
-            if let Some(amqp) = &marked {
-                self.remove_mark(amqp, vhost, node).await?;
-            }
-            Ok::<_, Error>(())
+        let entry = self.record_start(&intent, json!({"node": scope.node}))?;
+        let leftovers = TracingLeftovers {
+            must_switch_off,
+            mark_at,
         };
-        let undone = undo.await;
+        let result = self.remove_leftovers(scope, &leftovers).await;
         if let Some(lock) = lock {
-            lock.0.close().await;
+            lock.close().await;
         }
-        if let Err(error) = undone {
-            self.journal.conclude(
-                own_entry,
-                "failed",
-                &format!("restore tracing: it may still be on: {error}"),
-            )?;
+        if let Err(error) = result {
+            let summary = format!("restore tracing: it may still be on: {error}");
+            self.journal
+                .conclude(entry, WriteOutcome::Failed, &summary)?;
             return Err(error.into());
         }
-        for entry in entries {
-            self.journal.set_outcome(entry.id, "interrupted")?;
+        for run in runs {
+            self.journal.mark_interrupted(run.entry)?;
         }
-        self.journal.conclude(
-            own_entry,
-            "applied",
-            "restore tracing: it is as it was before any probe",
-        )?;
-        Ok(Restored::AsBefore)
+        let summary = "restore tracing: it is as it was before any probe or sample";
+        self.journal
+            .conclude(entry, WriteOutcome::Applied, summary)?;
+        Ok(TracingRestore::Done)
     }
+
+    /// The mark is removed last, so that it stays for as long as tracing may be on.
+    async fn remove_leftovers(
+        &self,
+        scope: &TracingScope,
+        leftovers: &TracingLeftovers,
+    ) -> Result<(), Error> {
+        if leftovers.must_switch_off {
+            self.switch_tracing_off(scope).await?;
+        }
+        if let Some(amqp) = &leftovers.mark_at {
+            self.remove_mark(amqp, scope).await?;
+        }
+        Ok(())
+    }
+}
+
+fn restore_intent(vhost: Option<&Name>) -> Intent {
+    Intent::new(Action::Probe, vhost, "restore tracing")
 }

@@ -1,238 +1,184 @@
-//! Switches tracing on one node, and keeps the [`TracingMark`] that says that we did.
+//! Switches tracing on one node, through the management API.
 //!
-//! Each node has its own setting, and the API reaches only that of the node that answers. The API's call erases the
-//! vhost's description, tags and default queue type unless it repeats them.
+//! Each node has its own setting, and the API reaches only the setting of the node that answers.
+
+use std::collections::BTreeSet;
 
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
+use unrouted_core::Name;
 use unrouted_core::plan::Steps;
-use unrouted_core::{Name, TracingMark};
-use unrouted_publisher::Error as WireError;
-use unrouted_publisher::wire::protocol::{AMQPClass, exchange};
-use unrouted_publisher::wire::{self, Connection};
 
+use super::TracingScope;
+use crate::error::{Error, ErrorKind};
 use crate::gate::Gate;
 use crate::http::{Reply, Session, segment};
-use crate::{Amqp, Error, NodeAccess};
+use crate::node::NodeAccess;
 
-const NOT_FOUND: u16 = 404;
-/// Behind a load balancer, each new connection may lead to another node.
-const MOST_CONNECTIONS: usize = 12;
-const NEEDS: &str = "Switching the firehose on takes an account with the `administrator` tag and a permission in the vhost.";
+/// Behind a load balancer, each new connection may lead to another node. This many are tried.
+const MAX_CONNECTIONS: usize = 12;
+const PERMISSION_ADVICE: &str = "To switch tracing, use an account that has the `administrator` \
+                                 tag and a permission in the vhost.";
 
+#[derive(Clone, Copy, PartialEq)]
+enum TracingSwitch {
+    On,
+    Off,
+}
+
+/// The part of `/api/overview` that says which node answers.
 #[derive(Deserialize)]
-struct Overview {
+struct AnsweringNode {
     node: Name,
 }
 
+/// A row of any of the API's lists.
 #[derive(Deserialize)]
-struct Named {
+struct ListedName {
     name: Name,
 }
 
-/// What to do with the mark.
-#[derive(Clone, Copy)]
-enum MarkCall {
-    Find,
-    Declare,
-    Delete,
-}
-
 impl Gate {
-    pub(in crate::gate) fn api_session(&self) -> Result<Session<'_>, Error> {
-        let missing = || {
-            Error::new(
-                "the firehose is switched through the management API",
-                "Add --api.",
-            )
-        };
-        self.broker
-            .api
-            .as_ref()
-            .ok_or_else(missing)?
-            .session(self.broker.timeout)
+    pub(super) async fn is_tracing(&self, scope: &TracingScope) -> Result<bool, Error> {
+        let session = self.api_session_on(&scope.node).await?;
+        let settings = vhost_settings(&session, &scope.vhost).await?;
+        Ok(settings["tracing"] == true)
     }
 
-    async fn session_on(&self, node: &Name) -> Result<Session<'_>, Error> {
-        for _ in 0..MOST_CONNECTIONS {
+    pub(super) async fn switch_tracing_on(&self, scope: &TracingScope) -> Result<(), Error> {
+        tracing::debug!(vhost = %scope.vhost, node = %scope.node, "switching tracing on");
+        self.switch_by_api(scope, TracingSwitch::On).await
+    }
+
+    /// If the API fails, this uses node access. That also reaches another node, and the setting
+    /// of a vhost that has been deleted.
+    pub(super) async fn switch_tracing_off(&self, scope: &TracingScope) -> Result<(), Error> {
+        tracing::debug!(vhost = %scope.vhost, node = %scope.node, "switching tracing off");
+        let by_api = self.switch_by_api(scope, TracingSwitch::Off).await;
+        if by_api.is_err()
+            && let Some(node) = self.node_access_for_writes()
+        {
+            let steps = Steps::stop_tracing(&scope.node, &scope.vhost);
+            return self.run_on_node(node, &steps).await;
+        }
+        by_api
+    }
+
+    /// `None` for an author with their own account, whose rights node access must not widen.
+    pub(super) fn node_access_for_writes(&self) -> Option<&NodeAccess> {
+        if self.uses_authors_account {
+            return None;
+        }
+        self.broker.node.as_ref()
+    }
+
+    async fn switch_by_api(
+        &self,
+        scope: &TracingScope,
+        switch: TracingSwitch,
+    ) -> Result<(), Error> {
+        let session = self.api_session_on(&scope.node).await?;
+        let settings = vhost_settings(&session, &scope.vhost).await?;
+        let tracing = switch == TracingSwitch::On;
+        if settings["tracing"] == tracing {
+            return Ok(());
+        }
+        let mut body = settings_to_keep(&settings);
+        body["tracing"] = tracing.into();
+        match session
+            .request(Method::PUT, &vhost_path(&scope.vhost), Some(&body))
+            .await?
+        {
+            Reply::Body(_) => Ok(()),
+            Reply::Refused(status, reason) => Err(Error::of(
+                ErrorKind::NotPermitted,
+                format!("cannot switch tracing: the API answered {status} {reason}"),
+                PERMISSION_ADVICE,
+            )),
+        }
+    }
+
+    pub(super) fn api_session(&self) -> Result<Session<'_>, Error> {
+        match &self.broker.api {
+            Some(api) => api.session(self.broker.timeout),
+            None => Err(Error::of(
+                ErrorKind::NeedsApi,
+                "switching tracing needs the management API, and its address was not given",
+                "Give the address of the node's management API.",
+            )),
+        }
+    }
+
+    /// A session whose connection leads to `node`.
+    async fn api_session_on(&self, node: &Name) -> Result<Session<'_>, Error> {
+        for _ in 0..MAX_CONNECTIONS {
             let session = self.api_session()?;
-            if session
-                .get_json::<Overview>("overview?columns=node")
-                .await?
-                .node
-                == *node
-            {
+            let answering: AnsweringNode = session.get_json("overview?columns=node").await?;
+            if answering.node == *node {
                 return Ok(session);
             }
         }
-        let cause = format!(
-            "--api does not lead to {}, and each node has its own tracing",
+        let message = format!(
+            "the management API's address does not lead to {}, and each node has its own tracing \
+             setting",
             node.bare()
         );
-        Err(Error::new(cause, "Give that node's own --api."))
+        let advice = "Give the address of that node's own management API.";
+        Err(Error::of(ErrorKind::WrongBroker, message, advice))
     }
 
-    /// Node access must not widen the rights of someone who acts with their own account.
-    pub(super) fn own_node_access(&self) -> Option<&NodeAccess> {
-        if self.is_delegated {
-            None
-        } else {
-            self.broker.node.as_ref()
-        }
+    pub(super) async fn node_names(&self) -> Result<BTreeSet<Name>, Error> {
+        self.list_names("nodes?columns=name").await
     }
 
-    /// The names in one of the API's lists.
-    pub(super) async fn names_of(&self, list: &str) -> Result<Vec<Name>, Error> {
-        let rows: Vec<Named> = self
-            .api_session()?
-            .get_json(&format!("{list}?columns=name"))
-            .await?;
+    pub(super) async fn vhost_names(&self) -> Result<BTreeSet<Name>, Error> {
+        self.list_names("vhosts?columns=name").await
+    }
+
+    pub(in crate::gate) async fn queue_names(&self, vhost: &Name) -> Result<BTreeSet<Name>, Error> {
+        let path = format!("queues/{}?columns=name&disable_stats=true", segment(vhost));
+        self.list_names(&path).await
+    }
+
+    async fn list_names(&self, path: &str) -> Result<BTreeSet<Name>, Error> {
+        let rows: Vec<ListedName> = self.api_session()?.get_json(path).await?;
         Ok(rows.into_iter().map(|row| row.name).collect())
     }
-
-    pub(super) async fn is_tracing(&self, vhost: &Name, node: &Name) -> Result<bool, Error> {
-        Ok(vhost_settings(&self.session_on(node).await?, vhost).await?["tracing"] == true)
-    }
-
-    pub(super) async fn start_tracing(&self, vhost: &Name, node: &Name) -> Result<(), Error> {
-        set_tracing(&self.session_on(node).await?, vhost, true).await
-    }
-
-    /// Node access reaches what the API cannot: another node, and the name of a vhost that was deleted.
-    pub(super) async fn stop_tracing(&self, vhost: &Name, node: &Name) -> Result<(), Error> {
-        let by_api = async { set_tracing(&self.session_on(node).await?, vhost, false).await };
-        match (by_api.await, self.own_node_access()) {
-            (Err(_), Some(access)) => {
-                self.take_steps(access, &Steps::stop_tracing(node, vhost))
-                    .await
-            }
-            (result, _) => result,
-        }
-    }
-
-    pub(super) async fn has_mark(
-        &self,
-        amqp: &Amqp,
-        vhost: &Name,
-        node: &Name,
-    ) -> Result<bool, Error> {
-        match self.call_on_mark(amqp, vhost, node, MarkCall::Find).await? {
-            Ok(()) => Ok(true),
-            Err(WireError::Refused {
-                reply_code: NOT_FOUND,
-                ..
-            }) => Ok(false),
-            Err(error) => Err(amqp.failure(&error)),
-        }
-    }
-
-    pub(super) async fn add_mark(
-        &self,
-        amqp: &Amqp,
-        vhost: &Name,
-        node: &Name,
-    ) -> Result<(), Error> {
-        self.call_on_mark(amqp, vhost, node, MarkCall::Declare)
-            .await?
-            .map_err(|error| amqp.failure(&error))
-    }
-
-    pub(super) async fn remove_mark(
-        &self,
-        amqp: &Amqp,
-        vhost: &Name,
-        node: &Name,
-    ) -> Result<(), Error> {
-        self.call_on_mark(amqp, vhost, node, MarkCall::Delete)
-            .await?
-            .map_err(|error| amqp.failure(&error))
-    }
-
-    /// On a connection of its own, since the firehose's may be dead or busy. The mark is named as the firehose's
-    /// queue, so the permission for that one is enough. It is durable, because tracing outlasts `stop_app`.
-    async fn call_on_mark(
-        &self,
-        amqp: &Amqp,
-        vhost: &Name,
-        node: &Name,
-        call: MarkCall,
-    ) -> Result<Result<(), WireError>, Error> {
-        let options = amqp.options(vhost, self.broker.timeout)?;
-        let run = async {
-            let exchange = wire::short(&TracingMark::name(node).lossy())?;
-            let method = match call {
-                MarkCall::Delete => exchange::AMQPMethod::Delete(exchange::Delete {
-                    exchange,
-                    ..Default::default()
-                }),
-                MarkCall::Find | MarkCall::Declare => {
-                    exchange::AMQPMethod::Declare(exchange::Declare {
-                        exchange,
-                        kind: "fanout".into(),
-                        passive: matches!(call, MarkCall::Find),
-                        durable: true,
-                        internal: true,
-                        ..Default::default()
-                    })
-                }
-            };
-            let mut connection = Connection::open_plain(&options).await?;
-            let result = connection.call(AMQPClass::Exchange(method)).await;
-            connection.close().await;
-            result
-        };
-        Ok(self.in_time(run).await)
-    }
 }
 
-async fn vhost_settings(api: &Session<'_>, vhost: &Name) -> Result<Json, Error> {
-    match api.get(&format!("vhosts/{}", segment(vhost))).await? {
+fn vhost_path(vhost: &Name) -> String {
+    format!("vhosts/{}", segment(vhost))
+}
+
+async fn vhost_settings(session: &Session<'_>, vhost: &Name) -> Result<Json, Error> {
+    match session.get(&vhost_path(vhost)).await? {
         Reply::Body(body) => serde_json::from_slice(&body).map_err(|error| {
-            Error::new(
-                format!("vhost {vhost} is not described in JSON: {error}"),
-                NEEDS,
-            )
+            let message = format!("the API's answer about vhost {vhost} is not JSON: {error}");
+            Error::of(ErrorKind::UnexpectedReply, message, PERMISSION_ADVICE).caused_by(error)
         }),
-        Reply::Refused(status, reason) => Err(Error::new(
+        Reply::Refused(status, reason) => Err(Error::of(
+            ErrorKind::NotPermitted,
             format!("the API answered {status} {reason} for vhost {vhost}"),
-            NEEDS,
+            PERMISSION_ADVICE,
         )),
     }
 }
 
-async fn set_tracing(api: &Session<'_>, vhost: &Name, tracing: bool) -> Result<(), Error> {
-    let settings = vhost_settings(api, vhost).await?;
-    if settings["tracing"] == tracing {
-        return Ok(());
-    }
-    let tags: Vec<&str> = settings["tags"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Json::as_str)
-        .collect();
-    let mut body = json!({"tracing": tracing, "tags": tags.join(",")});
+/// A PUT erases a vhost's tags, description and default queue type, unless it repeats them.
+fn settings_to_keep(settings: &Json) -> Json {
+    let tags: Vec<&str> = match settings["tags"].as_array() {
+        Some(tags) => tags.iter().filter_map(Json::as_str).collect(),
+        None => Vec::new(),
+    };
+    let mut kept = json!({"tags": tags.join(",")});
     for field in ["description", "default_queue_type"] {
-        if settings[field]
-            .as_str()
-            .is_some_and(|text| text != "undefined")
+        // The API writes "undefined" for a field that is not set.
+        if let Some(text) = settings[field].as_str()
+            && text != "undefined"
         {
-            body[field] = settings[field].clone();
+            kept[field] = text.into();
         }
     }
-    match api
-        .request(
-            Method::PUT,
-            &format!("vhosts/{}", segment(vhost)),
-            Some(&body),
-        )
-        .await?
-    {
-        Reply::Body(_) => Ok(()),
-        Reply::Refused(status, reason) => Err(Error::new(
-            format!("tracing cannot be switched: the API answered {status} {reason}"),
-            NEEDS,
-        )),
-    }
+    kept
 }

@@ -1,0 +1,171 @@
+//! Decides whether a write may begin, by the freezes and guards that apply to this broker.
+
+use unrouted_core::{Name, Snapshot};
+
+use super::guard::{self, Guard};
+use super::identity::Identity;
+use super::refusal::{Denial, RefusalKind};
+use super::{Gate, GateError, Intent, partition};
+use crate::amqp::Amqp;
+use crate::error::{Error, ErrorKind};
+use crate::journal::Entry;
+use crate::journal::action::Action;
+
+/// How well the broker of a guard or a freeze must match this one, for it to apply.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum BrokerMatch {
+    /// For use before the broker is contacted, because its answers may still remove a doubt.
+    Certain,
+    /// For use once nothing more will be learnt. A doubt then counts as a match.
+    Possible,
+}
+
+impl Gate {
+    /// Asks the guards twice: before any contact, so that an obvious refusal needs no broker, and
+    /// again once the broker has said who it is.
+    pub(super) async fn admit(&mut self, intent: &Intent) -> Result<(), GateError> {
+        self.unrecorded.begin(intent);
+        self.ask_guards(intent, BrokerMatch::Certain)?;
+        self.ask_every_address(intent).await?;
+        self.resolve_guarded_hosts().await;
+        self.ask_guards(intent, BrokerMatch::Possible)?;
+        if let Some(why) = self.cluster_conflict() {
+            return Err(self.refuse(intent, Denial::new(RefusalKind::DifferentClusters, why)));
+        }
+        tracing::debug!(action = intent.action.name(), "the guards allow the write");
+        Ok(())
+    }
+
+    /// Admits a write that only AMQP can make, and returns the address to use.
+    pub(super) async fn admit_over_amqp(&mut self, intent: &Intent) -> Result<Amqp, GateError> {
+        self.admit(intent).await?;
+        let Some(amqp) = self.amqp()? else {
+            let action = intent.action.name();
+            return Err(GateError::Failed(Error::of(
+                ErrorKind::NeedsAmqp,
+                format!("{action} needs AMQP, and only node access was given"),
+                "Give the address of AMQP or of the management API.",
+            )));
+        };
+        Ok(amqp)
+    }
+
+    /// Asks the guards once more, since a snapshot can show new names of the broker. It also
+    /// refuses to change a partitioned cluster.
+    pub(super) async fn admit_after_read(
+        &mut self,
+        intent: &Intent,
+        snapshot: &Snapshot,
+    ) -> Result<(), GateError> {
+        self.identity.learn_from(snapshot);
+        self.cluster_in_snapshot.clone_from(&snapshot.cluster);
+        self.resolve_guarded_hosts().await;
+        self.ask_guards(intent, BrokerMatch::Possible)?;
+        match partition::denial(intent.action, snapshot) {
+            Some(denial) => Err(self.refuse(intent, denial)),
+            None => Ok(()),
+        }
+    }
+
+    /// The broker's only vhost, or else `/`. The broker is not contacted if `action` is certain
+    /// to be refused.
+    pub async fn default_vhost(&self, action: Action) -> Name {
+        let may_be_allowed = matches!(self.denial(action, BrokerMatch::Certain), Ok(None));
+        if may_be_allowed && let Some(vhost) = self.broker.only_vhost().await {
+            return vhost;
+        }
+        "/".into()
+    }
+
+    /// Refuses the write if a freeze or a guard forbids it, by what is known of the broker so far.
+    pub(super) fn ask_guards(&self, intent: &Intent, needed: BrokerMatch) -> Result<(), GateError> {
+        match self.denial(intent.action, needed)? {
+            Some(denial) => Err(self.refuse(intent, denial)),
+            None => Ok(()),
+        }
+    }
+
+    fn denial(&self, action: Action, needed: BrokerMatch) -> Result<Option<Denial>, Error> {
+        if let Some(denial) = self.denial_by_freeze(needed)? {
+            return Ok(Some(denial));
+        }
+        let guards = self.matching_guards(needed);
+        Ok(guard::denial(
+            &guards,
+            action,
+            self.author.reason.as_deref(),
+        ))
+    }
+
+    pub(super) fn denial_by_freeze(&self, needed: BrokerMatch) -> Result<Option<Denial>, Error> {
+        let freezes = self.matching_freezes(needed)?;
+        let Some(freeze) = freezes.first() else {
+            return Ok(None);
+        };
+        let mut why = format!("{:?} froze this broker at {}", freeze.actor, freeze.time);
+        if let Some(reason) = &freeze.reason {
+            why += &format!(", with the reason {reason:?}");
+        }
+        Ok(Some(Denial::new(RefusalKind::Frozen, why)))
+    }
+
+    pub(super) fn matching_guards(&self, needed: BrokerMatch) -> Vec<&Guard> {
+        // A broker that is exactly one connection does not get another's guard from a mere doubt.
+        let needed = if self.is_exactly_chosen_connection {
+            BrokerMatch::Certain
+        } else {
+            needed
+        };
+        self.guards
+            .iter()
+            .filter(|guard| {
+                self.is_chosen_connection(&guard.connection)
+                    || self.matches_broker(&guard.identity, needed)
+            })
+            .collect()
+    }
+
+    pub(super) fn matching_freezes(&self, needed: BrokerMatch) -> Result<Vec<Entry>, Error> {
+        let mut freezes = self.journal.active_freezes()?;
+        freezes.retain(|freeze| self.freeze_applies(freeze, needed));
+        Ok(freezes)
+    }
+
+    fn freeze_applies(&self, freeze: &Entry, needed: BrokerMatch) -> bool {
+        // A freeze whose broker cannot be read from the journal applies to every broker.
+        let Some(frozen) = frozen_broker(freeze) else {
+            return true;
+        };
+        if self.is_chosen_connection(&freeze.connection) {
+            return true;
+        }
+        self.matches_broker(&frozen, needed) && !self.identity.is_proven_different(&frozen)
+    }
+
+    fn matches_broker(&self, other: &Identity, needed: BrokerMatch) -> bool {
+        self.identity.matches(other)
+            || (needed == BrokerMatch::Possible && self.identity.may_match(other))
+    }
+
+    /// Looks up the IP addresses of hosts, but only if a freeze or a guard could depend on them.
+    pub(super) async fn resolve_guarded_hosts(&mut self) {
+        let has_freezes = self
+            .journal
+            .active_freezes()
+            .is_ok_and(|freezes| !freezes.is_empty());
+        if has_freezes {
+            self.identity.resolve_hosts().await;
+        }
+        for guard in &mut self.guards {
+            if guard.restricts() {
+                guard.identity.resolve_hosts().await;
+                self.identity.resolve_hosts().await;
+            }
+        }
+    }
+}
+
+/// The broker that a freeze's journal entry is about.
+pub(super) fn frozen_broker(freeze: &Entry) -> Option<Identity> {
+    serde_json::from_value(freeze.details["broker"].clone()).ok()
+}

@@ -1,0 +1,73 @@
+//! The calls to a broker that several kinds of write share.
+
+use unrouted_core::plan::{Receipt, Steps};
+use unrouted_core::{Name, Scope, Snapshot};
+use unrouted_publisher::Error as WireError;
+
+use super::Gate;
+use crate::collect::Observer;
+use crate::error::{Error, ErrorKind};
+use crate::node::{Job, NodeAccess};
+
+impl Gate {
+    /// Reads one vhost. It fails unless the snapshot contains that vhost.
+    pub(super) async fn read_vhost(
+        &self,
+        vhost: &Name,
+        observer: Observer<'_>,
+    ) -> Result<Snapshot, Error> {
+        let snapshot = self.broker.snapshot(Some(vhost), observer).await?;
+        if snapshot.vhosts.contains_key(vhost) {
+            return Ok(snapshot);
+        }
+        let scope = Scope::topology().in_vhost(vhost);
+        let message = match snapshot.coverage().gaps(scope).next() {
+            Some(gap) => gap.message.clone(),
+            None => format!("vhost {vhost} was not read"),
+        };
+        Err(Error::of(
+            ErrorKind::NotPermitted,
+            message,
+            "Give the account a permission in that vhost.",
+        ))
+    }
+
+    /// Limits an AMQP call to the broker's timeout.
+    pub(super) async fn with_timeout<T>(
+        &self,
+        call: impl Future<Output = Result<T, WireError>>,
+    ) -> Result<T, WireError> {
+        match tokio::time::timeout(self.broker.timeout, call).await {
+            Ok(result) => result,
+            Err(_) => Err(WireError::Connection(
+                "the request timed out, but the broker may still carry it out".into(),
+            )),
+        }
+    }
+
+    /// Has a node take the steps. It stops at the first request that fails.
+    pub(super) async fn run_on_node(&self, node: &NodeAccess, steps: &Steps) -> Result<(), Error> {
+        let acting_user = format!("unrouted ({})", self.author.actor);
+        for request in steps.requests(&acting_user, node.largest_request()) {
+            tracing::debug!("sending a write request to a node");
+            let mut receipt = Receipt::default();
+            let mut accept = |page: &[u8]| receipt.accept(page);
+            node.run(Job::Write(&request), self.broker.timeout, &mut accept)
+                .await?;
+            if let Err(why) = receipt.result() {
+                let advice = "Look at the node's log, and check the broker's state.";
+                return Err(Error::of(ErrorKind::WriteFailed, why, advice));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// For a write that can use neither AMQP nor a node.
+pub(super) fn no_address_to_write_to() -> Error {
+    Error::of(
+        ErrorKind::NeedsAddress,
+        "no address is known that this write can use",
+        "Give the address of AMQP or of the management API, or give node access.",
+    )
+}

@@ -1,0 +1,86 @@
+//! Removes a binding through the management API, when its argument types are not known.
+//!
+//! The API's JSON loses those types. But it lists each binding with a `properties_key`, which
+//! depends on them, so a delete by that key removes exactly the listed binding.
+
+use std::time::Duration;
+
+use reqwest::Method;
+use serde_json::Value as Json;
+use unrouted_core::{Binding, Name};
+
+use crate::error::{Error, ErrorKind};
+use crate::http::{Api, Reply, segment};
+
+pub(super) async fn unbind(
+    api: &Api,
+    timeout: Duration,
+    vhost: &Name,
+    source: &Name,
+    binding: &Binding,
+) -> Result<(), Error> {
+    let session = api.session(timeout)?;
+    let destination = &binding.destination;
+    let list_path = format!(
+        "bindings/{}/e/{}/{}/{}",
+        segment(vhost),
+        segment(source),
+        if destination.is_queue() { "q" } else { "e" },
+        segment(&destination.name)
+    );
+    let listed: Vec<Json> = session.get_json(&list_path).await?;
+    let properties_key = find_properties_key(&listed, binding)?;
+
+    let path = format!("{list_path}/{}", segment(properties_key.as_bytes()));
+    match session.request(Method::DELETE, &path, None).await? {
+        Reply::Body(_) => Ok(()),
+        Reply::Refused(status, reason) => Err(Error::of(
+            ErrorKind::NotPermitted,
+            format!("the API did not remove the binding: it answered {status} {reason}"),
+            "Check the account's permissions in the vhost.",
+        )),
+    }
+}
+
+/// Fails unless exactly one of the listed bindings looks like `binding`.
+fn find_properties_key<'a>(listed: &'a [Json], binding: &Binding) -> Result<&'a str, Error> {
+    let arguments = as_the_api_lists(binding.arguments.to_json());
+    let matching: Vec<&Json> = listed
+        .iter()
+        .filter(|row| row["routing_key"] == *binding.key.lossy() && row["arguments"] == arguments)
+        .collect();
+    if matching.len() > 1 {
+        return Err(Error::of(
+            ErrorKind::NeedsNodeAccess,
+            format!(
+                "the API lists {} bindings that look like this one, so none was removed",
+                matching.len()
+            ),
+            "Unbind with node access, which shows the types of their arguments.",
+        ));
+    }
+    match matching
+        .first()
+        .and_then(|row| row["properties_key"].as_str())
+    {
+        Some(properties_key) => Ok(properties_key),
+        None => Err(Error::of(
+            ErrorKind::NoSuchObject,
+            "the binding is no longer listed",
+            "Somebody else may have removed it. List the bindings again.",
+        )),
+    }
+}
+
+/// The API writes a void value as the string "undefined".
+fn as_the_api_lists(arguments: Json) -> Json {
+    match arguments {
+        Json::Null => "undefined".into(),
+        Json::Array(items) => items.into_iter().map(as_the_api_lists).collect(),
+        Json::Object(fields) => fields
+            .into_iter()
+            .map(|(name, value)| (name, as_the_api_lists(value)))
+            .collect(),
+        other => other,
+    }
+}

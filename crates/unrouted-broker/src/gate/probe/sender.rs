@@ -1,0 +1,192 @@
+//! Publishes a probe's messages, and reads from the firehose where each one was routed.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
+use unrouted_core::Name;
+use unrouted_core::probe::{Observation, Observations, Probe};
+use unrouted_publisher::wire::Connection;
+use unrouted_publisher::wire::protocol::{AMQPClass, tx};
+use unrouted_publisher::{Error as WireError, Message, Options};
+
+use super::Delivery;
+use crate::collect::{Observer, Progress, Stage};
+use crate::error::{Error, ErrorKind};
+use crate::gate::firehose::Firehose;
+use crate::gate::{Gate, new_run_id};
+
+/// How many messages are sent before the firehose is read.
+const BATCH_SIZE: usize = 200;
+/// If the firehose shows none of our messages for this long, the others are not waited for.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(5);
+const BODY: &str = "A routing probe from unrouted. Discard it.";
+
+pub(super) struct ProbeSender<'a> {
+    gate: &'a Gate,
+    firehose: &'a mut Firehose,
+    connection: Connection,
+    delivery: Delivery,
+    /// Each message's id is this prefix and the message's number.
+    id_prefix: String,
+    next_number: usize,
+}
+
+struct SentProbe<'p> {
+    probe: &'p Probe,
+    nacked: bool,
+}
+
+impl<'a> ProbeSender<'a> {
+    pub(super) async fn connect(
+        gate: &'a Gate,
+        firehose: &'a mut Firehose,
+        vhost: &Name,
+        delivery: Delivery,
+    ) -> Result<Self, Error> {
+        let options = firehose.amqp.options(vhost, gate.broker.timeout)?;
+        let connection = gate
+            .with_timeout(open_connection(&options, delivery))
+            .await
+            .map_err(|error| firehose.amqp.failure(&error))?;
+        Ok(Self {
+            gate,
+            firehose,
+            connection,
+            delivery,
+            id_prefix: format!("unrouted-probe-{}-", new_run_id()?),
+            next_number: 0,
+        })
+    }
+
+    pub(super) async fn close(self) {
+        self.connection.close().await;
+    }
+
+    /// Sends the probes. One that the firehose does not show has no observation.
+    pub(super) async fn send(
+        &mut self,
+        probes: &[&Probe],
+        observer: Observer<'_>,
+    ) -> Result<Observations, Error> {
+        let gate = self.gate;
+        let total = probes.len() as u64;
+        let mut observations = Observations::new();
+        for (index, batch) in probes.chunks(BATCH_SIZE).enumerate() {
+            observer(Progress::new(
+                Stage::Probing,
+                (index * BATCH_SIZE) as u64,
+                total,
+            ));
+            tracing::debug!(probes = batch.len(), "sending probe messages");
+            let first_number = self.next_number;
+            let sent = gate
+                .with_timeout(self.publish(batch))
+                .await
+                .map_err(|error| self.firehose.amqp.failure(&error))?;
+            self.observe(&sent, first_number, &mut observations).await?;
+            if observations.is_empty() && !sent.is_empty() {
+                return Err(firehose_is_silent(self.firehose.node()));
+            }
+        }
+        Ok(observations)
+    }
+
+    /// Publishes the probes that AMQP can carry, and returns those.
+    async fn publish<'p>(&mut self, batch: &[&'p Probe]) -> Result<Vec<SentProbe<'p>>, WireError> {
+        let mut sent = Vec::new();
+        for probe in batch {
+            let Some(message) = self.message_for(probe) else {
+                continue;
+            };
+            self.connection.enqueue(&message)?;
+            self.next_number += 1;
+            let nacked = match self.delivery {
+                Delivery::Real => !self.connection.next_confirm().await?,
+                Delivery::RolledBack => false,
+            };
+            sent.push(SentProbe { probe, nacked });
+        }
+        if self.delivery == Delivery::RolledBack {
+            let rollback = AMQPClass::Tx(tx::AMQPMethod::Rollback(tx::Rollback {}));
+            self.connection.call(rollback).await?;
+        }
+        Ok(sent)
+    }
+
+    /// Reads the firehose until it has shown all of `sent`, or has been silent for too long.
+    /// `first_number` is the number of the first of those messages.
+    async fn observe(
+        &mut self,
+        sent: &[SentProbe<'_>],
+        first_number: usize,
+        observations: &mut Observations,
+    ) -> Result<(), Error> {
+        let wanted = observations.len() + sent.len();
+        let mut deadline = Instant::now() + SILENCE_TIMEOUT;
+        while observations.len() < wanted {
+            let Ok(traced) = timeout_at(deadline, self.firehose.next()).await else {
+                break;
+            };
+            let traced = traced?;
+            if let Some(number) = self.number_of(&traced.message_id)
+                && let Some(index) = number.checked_sub(first_number)
+                && let Some(message) = sent.get(index)
+            {
+                let observation = Observation {
+                    queues: traced.queues.into_iter().collect(),
+                    nacked: message.nacked,
+                };
+                observations.insert(message.probe.clone(), observation);
+                deadline = Instant::now() + SILENCE_TIMEOUT;
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` for a message that this sender did not publish.
+    fn number_of(&self, message_id: &Name) -> Option<usize> {
+        message_id
+            .lossy()
+            .strip_prefix(&self.id_prefix)?
+            .parse()
+            .ok()
+    }
+
+    /// `None` if AMQP cannot carry the probe. The message is marked only in its properties,
+    /// because a header could change its route.
+    fn message_for(&self, probe: &Probe) -> Option<Message> {
+        let exchange = str::from_utf8(&probe.exchange).ok()?;
+        let routing_key = str::from_utf8(&probe.routing_key).ok()?;
+        let mut message = Message::new(exchange, routing_key, BODY);
+        message.properties.headers = crate::amqp::fields(&probe.headers)?;
+        message.properties.message_id = Some(format!("{}{}", self.id_prefix, self.next_number));
+        message.properties.app_id = Some("unrouted".into());
+        message.properties.message_type = Some("unrouted.probe".into());
+        Some(message)
+    }
+}
+
+/// Real messages need confirms, and the others need a transaction.
+async fn open_connection(options: &Options, delivery: Delivery) -> Result<Connection, WireError> {
+    match delivery {
+        Delivery::Real => Connection::open(options).await,
+        Delivery::RolledBack => {
+            let mut connection = Connection::open_plain(options).await?;
+            let select = AMQPClass::Tx(tx::AMQPMethod::Select(tx::Select {}));
+            connection.call(select).await?;
+            Ok(connection)
+        }
+    }
+}
+
+fn firehose_is_silent(node: &Name) -> Error {
+    Error::of(
+        ErrorKind::WrongBroker,
+        format!(
+            "the firehose of {} showed none of the probe messages",
+            node.bare()
+        ),
+        "Tracing is switched on for one node only. The addresses of the management API and of \
+         AMQP must both lead to that node.",
+    )
+}

@@ -1,0 +1,151 @@
+//! One round of a repair: takes a set of jobs through their five steps, side by side.
+//!
+//! A job adds a bridge (a temporary route), fixes the bindings, and removes the bridge. Between
+//! those writes, every node must show the result. A job that fails a step takes no later step, so
+//! its bridge stays and goes on carrying the messages.
+
+use std::time::Duration;
+
+use serde_json::json;
+use unrouted_core::plan::{Job, Steps};
+use unrouted_core::{Name, Snapshot};
+
+use super::report::JobReport;
+use crate::collect::{Observer, Progress, Stage};
+use crate::error::Error;
+use crate::gate::{Gate, Intent};
+use crate::journal::action::Action;
+use crate::journal::outcome::WriteOutcome;
+use crate::node::NodeAccess;
+
+/// The pause before each read of a check. A node may lag, so a check fails only at the last read.
+const PAUSES_BEFORE_READS: [Duration; 4] = [
+    Duration::ZERO,
+    Duration::from_millis(300),
+    Duration::from_secs(1),
+    Duration::from_secs(3),
+];
+/// The time for messages that are being routed by the old route, before that route is removed.
+const IN_FLIGHT_PAUSE: Duration = Duration::from_millis(500);
+
+enum RoundStep {
+    /// Sends the job's steps to its node.
+    Write(Stage, fn(&Job) -> Steps),
+    /// Reads every node, and asks the job whether it is safe to go on.
+    Check(fn(&Job, &Snapshot) -> Result<(), String>),
+}
+
+/// In the order of [`Job::describe`], so an index here is also one into [`JobReport::steps`].
+const STEPS: [RoundStep; 5] = [
+    RoundStep::Write(Stage::AddingBridges, Job::build),
+    RoundStep::Check(Job::cover_routes),
+    RoundStep::Write(Stage::FixingBindings, Job::mend),
+    RoundStep::Check(Job::bindings_route),
+    RoundStep::Write(Stage::RemovingBridges, Job::retire),
+];
+
+pub(super) struct RepairRound<'a> {
+    pub(super) gate: &'a Gate,
+    pub(super) node: &'a NodeAccess,
+    /// The vhost to read for the checks, or `None` for all.
+    pub(super) vhost: Option<&'a Name>,
+    pub(super) observer: Observer<'a>,
+    pub(super) jobs: Vec<JobReport>,
+}
+
+impl RepairRound<'_> {
+    /// A step that fails is noted in its job's report. Only the journal can make this fail.
+    pub(super) async fn run(mut self) -> Result<Vec<JobReport>, Error> {
+        let mut entries = Vec::new();
+        for report in &self.jobs {
+            entries.push(self.record_start(&report.job)?);
+        }
+        for (index, step) in STEPS.iter().enumerate() {
+            tracing::debug!(
+                step = index + 1,
+                jobs = self.jobs.len(),
+                "taking a repair step"
+            );
+            match *step {
+                RoundStep::Write(stage, steps_of) => self.write(index, stage, steps_of).await,
+                RoundStep::Check(check) => {
+                    self.check_every_node(index, check).await;
+                    tokio::time::sleep(IN_FLIGHT_PAUSE).await;
+                }
+            }
+        }
+        for (report, entry) in self.jobs.iter().zip(entries) {
+            self.record_outcome(entry, report)?;
+        }
+        Ok(self.jobs)
+    }
+
+    async fn write(&mut self, step_index: usize, stage: Stage, steps_of: fn(&Job) -> Steps) {
+        let total = self.jobs.len() as u64;
+        for (done, report) in self.jobs.iter_mut().enumerate() {
+            if report.has_failed() {
+                continue;
+            }
+            (self.observer)(Progress::new(stage, done as u64, total));
+            let result = self
+                .gate
+                .run_on_node(self.node, &steps_of(&report.job))
+                .await;
+            report.set_result(step_index, result.map_err(|error| error.to_string()));
+        }
+    }
+
+    async fn check_every_node(
+        &mut self,
+        step_index: usize,
+        check: fn(&Job, &Snapshot) -> Result<(), String>,
+    ) {
+        let mut unconfirmed: Vec<&mut JobReport> = self
+            .jobs
+            .iter_mut()
+            .filter(|report| !report.has_failed())
+            .collect();
+        for pause in PAUSES_BEFORE_READS {
+            if unconfirmed.is_empty() {
+                return;
+            }
+            tokio::time::sleep(pause).await;
+            let read = self
+                .gate
+                .broker
+                .glance(self.node, self.vhost, &|_| {})
+                .await;
+            for report in &mut unconfirmed {
+                let result = match &read {
+                    Ok(snapshot) => check(&report.job, snapshot),
+                    Err(error) => Err(error.to_string()),
+                };
+                report.set_result(step_index, result);
+            }
+            unconfirmed.retain(|report| report.has_failed());
+        }
+    }
+
+    fn record_start(&self, job: &Job) -> Result<i64, Error> {
+        self.gate
+            .journal
+            .mark_repairs_interrupted(&job.bridge.lossy())?;
+        let intent = Intent::new(Action::Repair, Some(&job.vhost), job.summary());
+        self.gate.record_start(&intent, json!(job))
+    }
+
+    fn record_outcome(&self, entry: i64, report: &JobReport) -> Result<(), Error> {
+        let journal = &self.gate.journal;
+        let Some(failed) = report.failed_step() else {
+            return journal.conclude(entry, WriteOutcome::Applied, &report.job.summary());
+        };
+        let summary = format!(
+            "repair exchange {}: could not {} ({}); if its bridge (a temporary route) was added, \
+             it stays until a repair removes it",
+            report.job.exchange,
+            failed.step,
+            failed.error.as_deref().unwrap_or_default()
+        );
+        journal.conclude(entry, WriteOutcome::Failed, &summary)
+    }
+}

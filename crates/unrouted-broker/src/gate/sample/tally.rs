@@ -1,0 +1,240 @@
+//! Counts the publishes of a sample, and decides which of them reached no queue.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use unrouted_core::{Name, Table};
+
+use crate::gate::firehose::TracedPublish;
+
+/// How many combinations of exchange, key and user are listed. Further ones are only counted.
+const MAX_STRAYS: usize = 200;
+
+/// The result of a sample.
+#[derive(Clone, Debug, Default, serde::Serialize)]
+#[non_exhaustive]
+pub struct Sampled {
+    /// Only the publishes through this node were seen.
+    pub node: Name,
+    /// How many messages were seen.
+    pub seen: u64,
+    /// How many of them reached no queue.
+    pub unroutable: u64,
+    /// The first 200 groups of unroutable messages, with the largest group first.
+    pub strays: Vec<Stray>,
+    /// How many were direct replies. The broker does not show whether those arrive.
+    pub replies: u64,
+    /// How many went to the default exchange, for a queue that may have existed for only a part
+    /// of the sample.
+    pub undecided: u64,
+}
+
+/// Messages that reached no queue, and that share an exchange, a routing key and a user.
+#[derive(Clone, Debug, serde::Serialize)]
+#[non_exhaustive]
+pub struct Stray {
+    pub exchange: Name,
+    pub routing_key: Name,
+    pub user: Name,
+    /// The connection that sent the first of the messages.
+    pub connection: Name,
+    pub messages: u64,
+    /// The headers of the first of the messages.
+    #[serde(skip)]
+    pub headers: Table,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct StrayKey {
+    exchange: Name,
+    routing_key: Name,
+    user: Name,
+}
+
+/// The queues that a message to the default exchange names, and the user who sent it.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct NamedQueues {
+    queues: Vec<Name>,
+    user: Name,
+}
+
+#[derive(Default)]
+pub(super) struct SampleTally {
+    sampled: Sampled,
+    strays: BTreeMap<StrayKey, Stray>,
+    /// For the default exchange, the firehose lists the queue that the key names even if there is
+    /// no such queue. So these messages are judged at the end, by the queues that existed.
+    to_named_queues: BTreeMap<NamedQueues, Stray>,
+    /// The vhost's queues at the start of the sample.
+    pub(super) queues_before: BTreeSet<Name>,
+}
+
+impl SampleTally {
+    pub(super) fn new(node: Name) -> Self {
+        let mut tally = Self::default();
+        tally.sampled.node = node;
+        tally
+    }
+
+    pub(super) fn seen(&self) -> u64 {
+        self.sampled.seen
+    }
+
+    pub(super) fn add(&mut self, publish: TracedPublish) {
+        self.sampled.seen += 1;
+        let is_to_default_exchange = publish.exchange.is_empty();
+        if is_to_default_exchange && publish.routing_key.starts_with(b"amq.rabbitmq.reply-to.") {
+            self.sampled.replies += 1;
+            return;
+        }
+        let stray = Stray {
+            exchange: publish.exchange,
+            routing_key: publish.routing_key,
+            user: publish.user,
+            connection: publish.connection,
+            messages: 1,
+            headers: publish.headers,
+        };
+        if publish.queues.is_empty() {
+            self.add_stray(stray);
+        } else if is_to_default_exchange {
+            let key = NamedQueues {
+                queues: publish.queues,
+                user: stray.user.clone(),
+            };
+            self.to_named_queues
+                .entry(key)
+                .and_modify(|known| known.messages += 1)
+                .or_insert(stray);
+        }
+    }
+
+    fn add_stray(&mut self, stray: Stray) {
+        self.sampled.unroutable += stray.messages;
+        let key = StrayKey {
+            exchange: stray.exchange.clone(),
+            routing_key: stray.routing_key.clone(),
+            user: stray.user.clone(),
+        };
+        if let Some(known) = self.strays.get_mut(&key) {
+            known.messages += stray.messages;
+        } else if self.strays.len() < MAX_STRAYS {
+            self.strays.insert(key, stray);
+        }
+    }
+
+    pub(super) fn has_messages_to_named_queues(&self) -> bool {
+        !self.to_named_queues.is_empty()
+    }
+
+    /// `queues_after` are the vhost's queues at the end of the sample.
+    pub(super) fn judge_messages_to_named_queues(&mut self, queues_after: &BTreeSet<Name>) {
+        for (named, stray) in std::mem::take(&mut self.to_named_queues) {
+            let queues = &named.queues;
+            if queues
+                .iter()
+                .any(|queue| self.existed_throughout(queue, queues_after))
+            {
+                continue;
+            }
+            // A reply queue can be declared, get its one reply and be deleted within the sample.
+            let may_be_reply = stray.messages == 1;
+            if may_be_reply
+                || queues
+                    .iter()
+                    .any(|queue| self.may_have_existed(queue, queues_after))
+            {
+                self.sampled.undecided += stray.messages;
+            } else {
+                self.add_stray(stray);
+            }
+        }
+    }
+
+    /// Whether the queue existed whenever a message could have named it.
+    fn existed_throughout(&self, queue: &Name, queues_after: &BTreeSet<Name>) -> bool {
+        queues_after.contains(queue) && (self.queues_before.contains(queue) || is_generated(queue))
+    }
+
+    fn may_have_existed(&self, queue: &Name, queues_after: &BTreeSet<Name>) -> bool {
+        self.queues_before.contains(queue) || queues_after.contains(queue) || is_generated(queue)
+    }
+
+    pub(super) fn finish(self) -> Sampled {
+        let mut strays: Vec<Stray> = self.strays.into_values().collect();
+        strays.sort_by_key(|stray| Reverse(stray.messages));
+        Sampled {
+            strays,
+            ..self.sampled
+        }
+    }
+}
+
+/// Whether the broker made up the name. Nobody can know such a name before its queue exists.
+fn is_generated(queue: &Name) -> bool {
+    queue.starts_with(b"amq.gen-")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const REPLY_KEY: &str = "amq.rabbitmq.reply-to.g1h2";
+
+    /// Samples `messages` equal publishes, for which the firehose lists `queues`.
+    ///
+    /// Queue `q` exists throughout. During the sample `gone` is deleted, and `new` and
+    /// `amq.gen-new` are declared.
+    fn sample(exchange: &str, key: &str, queues: &[&str], messages: usize) -> Sampled {
+        let mut tally = SampleTally::new("rabbit@a".into());
+        tally.queues_before = ["q".into(), "gone".into()].into();
+        for _ in 0..messages {
+            tally.add(TracedPublish {
+                exchange: exchange.into(),
+                routing_key: key.into(),
+                queues: queues.iter().map(|queue| Name::from(*queue)).collect(),
+                ..TracedPublish::default()
+            });
+        }
+        let queues_after = ["q".into(), "new".into(), "amq.gen-new".into()].into();
+        tally.judge_messages_to_named_queues(&queues_after);
+        tally.finish()
+    }
+
+    fn counts(sampled: &Sampled) -> String {
+        let Sampled {
+            unroutable,
+            undecided,
+            replies,
+            ..
+        } = sampled;
+        format!("{unroutable} unroutable, {undecided} undecided, {replies} replies")
+    }
+
+    #[test]
+    fn a_direct_reply_is_not_taken_for_a_dropped_message() {
+        let reply = sample("", REPLY_KEY, &[], 1);
+        assert_eq!(counts(&reply), "0 unroutable, 0 undecided, 1 replies");
+        let to_another_exchange = sample("replies", REPLY_KEY, &[], 1);
+        assert_eq!(
+            counts(&to_another_exchange),
+            "1 unroutable, 0 undecided, 0 replies"
+        );
+    }
+
+    #[test]
+    fn a_queue_that_the_default_exchange_lists_need_not_exist() {
+        for (queue, messages, expected) in [
+            ("q", 3, "0 unroutable, 0 undecided, 0 replies"),
+            ("missing", 3, "3 unroutable, 0 undecided, 0 replies"),
+            ("missing", 1, "0 unroutable, 1 undecided, 0 replies"),
+            ("gone", 3, "0 unroutable, 3 undecided, 0 replies"),
+            ("new", 3, "0 unroutable, 3 undecided, 0 replies"),
+            ("amq.gen-new", 3, "0 unroutable, 0 undecided, 0 replies"),
+            ("amq.gen-x", 3, "0 unroutable, 3 undecided, 0 replies"),
+        ] {
+            let sampled = sample("", queue, &[queue], messages);
+            assert_eq!(counts(&sampled), expected, "{queue}");
+        }
+    }
+}

@@ -1,16 +1,20 @@
-//! The fixed Erlang that runs on a node. Names never become part of its text: they travel as data beside it.
+//! The fixed Erlang that runs on a node. Names never become part of its text: they travel as data
+//! beside it.
 
 use std::time::Duration;
 
-use unrouted_core::term::{Term, decode_prefix, inflate};
+use unrouted_core::term::{DecodeError, Term, decode_prefix, inflate};
 
-/// The outcome is thrown, because the evaluator would otherwise return every variable with it.
-macro_rules! job {
+/// Joins the prelude and some scripts into one expression.
+///
+/// Each script runs in a function of its own, so that two scripts cannot share a variable by
+/// accident. The outcome is thrown, because the evaluator would return every variable with it.
+macro_rules! job_source {
     ($($file:literal),+) => {
         concat!(
             "throw(try\n",
             include_str!("scripts/prelude.erl"),
-            $(",\n", include_str!($file),)+
+            $(",\n(fun() ->\n", include_str!($file), "end)()",)+
             ", done catch throw:Thrown -> Thrown; Class:Reason -> {Class, Reason} end)."
         )
     };
@@ -18,48 +22,71 @@ macro_rules! job {
 
 pub(super) const RELAY: &str = include_str!("scripts/relay.erl");
 
+/// What the nodes of a cluster are asked to do.
 #[derive(Clone, Copy)]
 pub(crate) enum Job<'a> {
-    /// On every member, one after another.
+    /// Reads the topology, the routing tables and the counters of every member, one at a time.
     Read,
-    /// The same, for the message counters alone.
+    /// Reads only the message counters of every member.
     Count,
     /// Asks the node that is contacted which cluster it is in.
     Identify,
-    /// The same, on every member.
+    /// Asks every member which cluster it is in.
     IdentifyAll,
-    /// With an encoded map from nodes to their requests.
+    /// Looks again at what seemed wrong. It holds an encoded map from nodes to their requests.
     SecondLook(&'a [u8]),
-    /// The same. This is the only job that changes anything, and only the gate starts it.
+    /// The only job that changes anything, and only the gate starts it. It holds an encoded map
+    /// from nodes to their requests.
     Write(&'a [u8]),
 }
 
 impl Job<'_> {
-    /// What `relay.erl` takes. `patience` is how long a member may stay silent.
-    pub(super) fn payload(
-        self,
-        patience: Duration,
-    ) -> Result<Vec<u8>, unrouted_core::term::DecodeError> {
-        let everyone = Term::tuple([Term::atom("each"), Term::atom("none")]).encode();
-        let entry = Term::tuple([Term::atom("entry"), Term::atom("none")]).encode();
-        let (source, requests) = match self {
-            Self::Identify => (job!("scripts/identify.erl"), &entry[..]),
-            Self::IdentifyAll => (job!("scripts/identify.erl"), &everyone[..]),
-            Self::Read => (
-                job!("scripts/read.erl", "scripts/counters.erl"),
-                &everyone[..],
+    /// For the log.
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Count => "count",
+            Self::Identify | Self::IdentifyAll => "identify",
+            Self::SecondLook(_) => "second look",
+            Self::Write(_) => "write",
+        }
+    }
+
+    /// The `Payload` that `relay.erl` is given. `timeout` is how long a member may stay silent.
+    pub(super) fn payload(self, timeout: Duration) -> Result<Vec<u8>, DecodeError> {
+        let requests = self.encoded_requests();
+        let requests = inflate(&requests)?;
+        let (requests, _) = decode_prefix(&requests)?;
+        // Erlang's `receive ... after` takes no more than this.
+        let milliseconds = timeout.as_millis().min(u32::MAX.into());
+        let payload = Term::tuple([
+            Term::binary(self.source().as_bytes()),
+            requests,
+            Term::Integer(milliseconds as i128),
+        ]);
+        Ok(payload.encode_compressed())
+    }
+
+    fn source(self) -> &'static str {
+        match self {
+            Self::Read => job_source!(
+                "scripts/read.erl",
+                "scripts/counters.erl",
+                "scripts/direct_replies.erl"
             ),
-            Self::Count => (job!("scripts/counters.erl"), &everyone[..]),
-            Self::Write(requests) => (job!("scripts/write.erl"), requests),
-            Self::SecondLook(requests) => (job!("scripts/second_look.erl"), requests),
-        };
-        let requests = inflate(requests)?;
-        let patience = Term::Integer(patience.as_millis().min(u32::MAX.into()) as i128);
-        Ok(Term::tuple([
-            Term::binary(source.as_bytes()),
-            decode_prefix(&requests)?.0,
-            patience,
-        ])
-        .encode_compressed())
+            Self::Count => job_source!("scripts/counters.erl", "scripts/direct_replies.erl"),
+            Self::Identify | Self::IdentifyAll => job_source!("scripts/identify.erl"),
+            Self::SecondLook(_) => job_source!("scripts/second_look.erl"),
+            Self::Write(_) => job_source!("scripts/write.erl"),
+        }
+    }
+
+    fn encoded_requests(self) -> Vec<u8> {
+        let empty_request_to = |whom| Term::tuple([Term::atom(whom), Term::atom("none")]).encode();
+        match self {
+            Self::Read | Self::Count | Self::IdentifyAll => empty_request_to("each"),
+            Self::Identify => empty_request_to("entry"),
+            Self::SecondLook(requests) | Self::Write(requests) => requests.to_vec(),
+        }
     }
 }

@@ -1,39 +1,72 @@
-%% The start of every job. Given: IsEntry, MustPack, Relay and Request.
-%% Defines Send(Tag, Body), and Layout, which names the tables that this node routes with.
-case rabbit:is_running() of true -> ok; false -> throw(not_running) end,
+%% The start of every job. It finds out which tables this node routes with.
+%%
+%% Given:   IsEntry   true on the node that the client contacted
+%%          MustPack  true if every page must be compressed
+%%          Relay     the process that passes pages on to the client
+%%          Request   what the client asks of this node
+%% Defines: Send(Tag, Body), which sends one page, and the names below for the job to use.
+case rabbit:is_running() of
+    true -> ok;
+    false -> throw(not_running)
+end,
 
-%% One page travels while the next is made. The job ends with its relay, which releases the tables.
-Watch = monitor(process, Relay),
+%% One page travels while the next is made, so the first page needs no `next` from the relay.
 self() ! next,
+%% The job ends when its relay does, and that releases the tables.
+RelayMonitor = monitor(process, Relay),
 Send = fun(Tag, Body) ->
-    %% Packing nearly doubles the cost of encoding, and pays only when the link is what the client waits for.
-    IsLinkIdle = not MustPack andalso receive next -> self() ! next, true after 0 -> false end,
-    Page = term_to_binary({node(), Tag, Body}, [{compressed, 1} || not IsLinkIdle]),
+    %% Compression nearly doubles the cost of a page. It helps only when the network is the slower
+    %% part, which shows when the relay has not yet asked for this page.
+    IsClientWaiting = not MustPack andalso
+        receive
+            next -> self() ! next, true
+        after 0 -> false
+        end,
+    Encoding = case IsClientWaiting of
+        true -> [];
+        false -> [{compressed, 1}]
+    end,
+    Page = term_to_binary({node(), Tag, Body}, Encoding),
     receive
         next -> Relay ! {page, self(), Page};
         stop -> throw(abandoned);
-        {'DOWN', Watch, _, _, _} -> throw(abandoned)
+        {'DOWN', RelayMonitor, _, _, _} -> throw(abandoned)
     end
 end,
 
-Exists = fun(Table) -> ets:info(Table, size) =/= undefined end,
-Exports = fun(Module, Function, Arity) ->
-    code:ensure_loaded(Module) =:= {module, Module} andalso erlang:function_exported(Module, Function, Arity)
+TableExists = fun(Table) -> ets:info(Table, size) =/= undefined end,
+IsExported = fun(Module, Function, Arity) ->
+    code:ensure_loaded(Module) =:= {module, Module} andalso
+        erlang:function_exported(Module, Function, Arity)
 end,
-{ok, Version} = application:get_key(rabbit, vsn),
-Series = [element(1, string:to_integer(Part)) || Part <- lists:sublist(string:lexemes(Version, "."), 2)],
 
-%% A table's existence proves nothing: a node keeps empty ones of the other store and of other versions.
-OnKhepri = Exports(rabbit_khepri, is_enabled, 0) andalso rabbit_khepri:is_enabled(),
-TrieVersion = case [Teller || Teller <- [get_effective_topic_binding_projection_version,
+%% The positions of fields in RabbitMQ's records, since the evaluator knows no record syntax.
+ExchangePositions = #{name => 2, type => 3, durable => 4, auto_delete => 5, internal => 6,
+                      arguments => 7, policy => 9},
+QueuePositions = #{name => 2, durable => 3, auto_delete => 4, exclusive_owner => 5,
+                   arguments => 6, pid => 7, policy => 11, state => 15, type => 20,
+                   type_state => 21},
+
+%% Series is the major and the minor version, such as [3, 13].
+{ok, Version} = application:get_key(rabbit, vsn),
+Series = [element(1, string:to_integer(Part))
+          || Part <- lists:sublist(string:lexemes(Version, "."), 2)],
+
+%% The node is asked which tables it uses. That a table exists proves nothing, because a node keeps
+%% empty tables of the other store and of other versions.
+OnKhepri = IsExported(rabbit_khepri, is_enabled, 0) andalso rabbit_khepri:is_enabled(),
+TrieVersionFunctions = [Candidate
+                        || Candidate <- [get_effective_topic_binding_projection_version,
                                          supports_rabbit_khepri_topic_trie_version,
                                          supports_rabbit_khepri_topic_trie_v2],
-                              OnKhepri, Exports(rabbit_khepri, Teller, 0)] of
+                           OnKhepri, IsExported(rabbit_khepri, Candidate, 0)],
+TrieVersion = case TrieVersionFunctions of
     [] when OnKhepri -> 1;
     [] -> mnesia;
     [supports_rabbit_khepri_topic_trie_v2] -> 2;
-    [Best | _] -> rabbit_khepri:Best()
+    [NewestFunction | _] -> rabbit_khepri:NewestFunction()
 end,
+%% The table of edges comes first.
 TrieTables = case TrieVersion of
     mnesia -> [rabbit_topic_trie_edge, rabbit_topic_trie_binding, rabbit_topic_trie_node];
     1 -> [rabbit_khepri_topic_trie];
@@ -43,34 +76,60 @@ TrieTables = case TrieVersion of
     5 -> [rabbit_khepri_topic_trie_v5, rabbit_khepri_topic_binding_v5];
     _ -> [newer_topic_trie]
 end,
-Layout = if
-    not OnKhepri ->
-        Indexed = Series >= [3, 12] orelse
-            (Series =:= [3, 11] andalso rabbit_feature_flags:is_enabled(direct_exchange_routing_v2, non_blocking) =:= true),
-        maps:from_list([{listing, rabbit_route}, {stored, rabbit_durable_route} | [{index, rabbit_index_route} || Indexed]]);
-    Series < [4, 0] -> #{listing => rabbit_khepri_bindings, index => rabbit_khepri_index_route};
-    Series < [4, 2] -> #{listing => rabbit_khepri_binding, index => rabbit_khepri_index_route};
-    true -> #{listing => rabbit_khepri_binding, index => rabbit_khepri_route_by_source_key,
-              by_source => rabbit_khepri_route_by_source}
-end,
 
-{Exchanges, Queues} = case OnKhepri of
+MnesiaHasIndex = fun() ->
+    Series >= [3, 12] orelse
+        (Series =:= [3, 11] andalso
+         rabbit_feature_flags:is_enabled(direct_exchange_routing_v2, non_blocking) =:= true)
+end,
+%% The other tables of bindings, by their role.
+BindingTables = if
+    not OnKhepri ->
+        maps:from_list([{listing, rabbit_route}, {stored, rabbit_durable_route}] ++
+                       [{index, rabbit_index_route} || MnesiaHasIndex()]);
+    Series < [4, 0] ->
+        #{listing => rabbit_khepri_bindings, index => rabbit_khepri_index_route};
+    Series < [4, 2] ->
+        #{listing => rabbit_khepri_binding, index => rabbit_khepri_index_route};
+    true ->
+        #{listing => rabbit_khepri_binding,
+          index => rabbit_khepri_route_by_source_key,
+          by_source => rabbit_khepri_route_by_source}
+end,
+{ExchangeTable, QueueTable} = case OnKhepri of
     true -> {rabbit_khepri_exchange, rabbit_khepri_queue};
     false -> {rabbit_exchange, rabbit_queue}
 end,
-%% The nodes that this one's metadata store works with. Mnesia stays split after Erlang has connected again.
-Peers = fun() -> case OnKhepri of true -> [node() | nodes()]; false -> mnesia:system_info(running_db_nodes) end end,
 
-%% The bindings in the Khepri store itself. `any` stands for any value.
-InStore = fun({resource, VHost, exchange, Name}, Kind, Destination, Key) ->
-    Rest = [case Step of any -> {if_name_matches, any, undefined}; _ -> Step end || Step <- [Kind, Destination, Key]],
-    Path = case Exports(rabbit_db_binding, khepri_route_path, 5) of
-        true -> apply(rabbit_db_binding, khepri_route_path, [VHost, Name | Rest]);
-        false -> [rabbit_db_binding, routes, VHost, Name | Rest]
+%% The nodes that this node's metadata store works with. Mnesia is asked itself, because it stays
+%% split after Erlang has connected again.
+Peers = fun() ->
+    case OnKhepri of
+        true -> [node() | nodes()];
+        false -> mnesia:system_info(running_db_nodes)
+    end
+end,
+
+%% An exchange's bindings in the Khepri store itself, not in a table that is derived from it.
+%% Kind, Destination and Key may each be `any`.
+BindingsInKhepri = fun({resource, VHost, exchange, Name}, Kind, Destination, Key) ->
+    PathEnd = [case Step of
+                   any -> {if_name_matches, any, undefined};
+                   _ -> Step
+               end || Step <- [Kind, Destination, Key]],
+    Path = case IsExported(rabbit_db_binding, khepri_route_path, 5) of
+        true -> apply(rabbit_db_binding, khepri_route_path, [VHost, Name | PathEnd]);
+        false -> [rabbit_db_binding, routes, VHost, Name | PathEnd]
     end,
-    {ok, Sets} = khepri:get_many(rabbitmq_metadata, Path, #{favor => low_latency, timeout => 15000}),
+    {ok, Sets} = khepri:get_many(rabbitmq_metadata, Path,
+                                 #{favor => low_latency, timeout => 15000}),
     lists:append([sets:to_list(Set) || Set <- maps:values(Sets), Set =/= undefined])
 end,
-Ring = fun({resource, VHost, exchange, Name}) ->
-    case rabbit_exchange_type_consistent_hash:ring_state(VHost, Name) of {ok, State} -> [State]; _ -> [] end
+
+%% The ring of a consistent-hash exchange, as a list of one or none.
+HashRing = fun({resource, VHost, exchange, Name}) ->
+    case rabbit_exchange_type_consistent_hash:ring_state(VHost, Name) of
+        {ok, RingState} -> [RingState];
+        _ -> []
+    end
 end

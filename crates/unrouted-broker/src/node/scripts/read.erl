@@ -1,99 +1,193 @@
-%% Sends this node's view of the cluster, its topology and its routing tables. Changes nothing.
+%% Reads this node's view of the cluster, its topology and its routing tables. Changes nothing.
+%%
+%% Given: what prelude.erl defines.
+%% Sends: the node and the cluster  `node`, `cluster_state`, `stopped_vhosts`
+%%        from the entry node only  `cluster`, `unmodelled`, `default_queue_types`
+%%        the topology              `vhosts`, `exchanges`, `queues`, `durable_queues`, `policies`,
+%%                                  `operator_policies`, `traced_vhosts`
+%%        what the queues hold      `depths`, `unacknowledged`, `consumers`
+%%        the routing tables        `rows`, or `unknown` for a table that is not there
 
-%% A continuation is only good in the process that made it, and a table only stays put while it is fixed.
-Scan = fun(Table, Spec, Deliver) ->
+RowsInAPage = 2000,
+%% The table is fixed meanwhile, so that no row is missed or seen twice. The whole scan is in one
+%% process, because a continuation works only in the process that made it.
+ScanTable = fun(Table, MatchSpec, TakeRows) ->
     true = ets:safe_fixtable(Table, true),
-    Pages = fun
-        Next('$end_of_table') -> ok;
-        Next({Rows, More}) -> Deliver(Rows), Next(ets:select(More))
+    TakePages = fun
+        Loop('$end_of_table') -> ok;
+        Loop({Rows, Continuation}) -> TakeRows(Rows), Loop(ets:select(Continuation))
     end,
-    Pages(ets:select(Table, Spec, 2000)),
+    TakePages(ets:select(Table, MatchSpec, RowsInAPage)),
     ets:safe_fixtable(Table, false)
 end,
-Project = fun(Tag, Table, Spec) -> Scan(Table, Spec, fun(Rows) -> Send(Tag, Rows) end) end,
-Field = fun(Position) -> {element, Position, '$1'} end,
-Tables = maps:values(Layout) ++ TrieTables,
-OfType = fun(Type) -> ets:select(Exchanges, [{'$1', [{'=:=', Field(3), Type}], [Field(2)]}]) end,
+SendSelected = fun(Tag, Table, MatchSpec) ->
+    ScanTable(Table, MatchSpec, fun(Rows) -> Send(Tag, Rows) end)
+end,
+
+%% Parts of a match specification, in which '$1' is the whole row.
+Column = fun(Position) -> {element, Position, '$1'} end,
+ExchangeField = fun(Field) -> Column(maps:get(Field, ExchangePositions)) end,
+QueueField = fun(Field) -> Column(maps:get(Field, QueuePositions)) end,
+
+%%% The node and the cluster
+
+RoutingTables = maps:values(BindingTables) ++ TrieTables,
+RowCount = lists:sum([ets:info(Table, size) || Table <- RoutingTables, TableExists(Table)]),
+Send(node, #{version => Version, indexed => maps:is_key(index, BindingTables), rows => RowCount}),
+
+%% These two servers can be busy for a long time while a node is away, so they get two seconds.
+Partitions = try
+    [CutOffNode || not OnKhepri,
+                   CutOffNode <- gen_server:call(rabbit_node_monitor, partitions, 2000)]
+catch _:_ -> []
+end,
+Alarms = try
+    [{Resource, AlarmedNode}
+     || {{resource_limit, Resource, AlarmedNode}, _} <- rabbit_alarm:get_alarms(2000)]
+catch _:_ -> unknown
+end,
+Send(cluster_state, #{peers => Peers(), partitions => Partitions, needs_majority => OnKhepri,
+                      alarms => Alarms}),
+
+VHosts = rabbit_vhost:list_names(),
+StoppedAmong = fun(Names) ->
+    [Name || Name <- Names,
+             not rabbit_vhost_sup_sup:is_vhost_alive(Name),
+             rabbit_vhost:exists(Name)]
+end,
+%% A vhost that is being created or deleted is stopped for a moment, so each gets two seconds.
+StillStoppedAfter = fun
+    (_, []) ->
+        [];
+    (Pause, Names) ->
+        timer:sleep(Pause),
+        %% An empty page tells the relay that the job is alive.
+        Send(stopped_vhosts, []),
+        StoppedAmong(Names)
+end,
+Pauses = [100, 200, 400, 400, 400, 500],
+Send(stopped_vhosts, lists:foldl(StillStoppedAfter, StoppedAmong(VHosts), Pauses)),
+
+%% Of shovels, upstreams and permissions only the vhost is sent, since they hold accounts and
+%% passwords. Mnesia's tables are read directly: the broker's own functions take a lock on every
+%% node, and would wait for a frozen one. In KeyPattern, '$1' is the vhost.
+SendVHostsOf = fun(Kind, MnesiaTable, KeyPattern, ListObjects) ->
+    VHostOfEach = case OnKhepri of
+        true -> [proplists:get_value(vhost, Object) || Object <- ListObjects()];
+        false -> ets:select(MnesiaTable, [{{'_', KeyPattern, '_'}, [], ['$1']}])
+    end,
+    Send(unmodelled, {Kind, VHostOfEach})
+end,
+SendVHostsOfParameters = fun(Component) ->
+    SendVHostsOf(Component, rabbit_runtime_parameters, {'$1', Component, '_'},
+                 fun() -> rabbit_runtime_parameters:list_component(Component) end)
+end,
+IsEntry andalso begin
+    Send(cluster, rabbit_nodes:cluster_name()),
+    SendVHostsOfParameters(<<"shovel">>),
+    SendVHostsOfParameters(<<"federation-upstream">>),
+    SendVHostsOf(<<"permission">>, rabbit_user_permission, {user_vhost, '_', '$1'},
+                 fun rabbit_auth_backend_internal:list_permissions/0),
+    SendVHostsOf(<<"topic-permission">>, rabbit_topic_permission,
+                 {'_', {user_vhost, '_', '$1'}, '_'},
+                 fun rabbit_auth_backend_internal:list_topic_permissions/0)
+end,
+
+%%% The topology. Every node sends its own copy, because in a partition the copies differ.
+
+Send(vhosts, VHosts),
+
 %% `unread` if the vhost was deleted meanwhile.
-DefaultType = fun(OfVHost) ->
+DefaultQueueType = fun(VHost) ->
     try
-        case Exports(rabbit_vhost, default_queue_type, 1) of
-            true -> rabbit_vhost:default_queue_type(OfVHost);
-            false when Series < [3, 9] -> classic;
-            false -> maps:get(default_queue_type, vhost:get_metadata(rabbit_vhost:lookup(OfVHost)), classic)
+        case IsExported(rabbit_vhost, default_queue_type, 1) of
+            true ->
+                rabbit_vhost:default_queue_type(VHost);
+            false when Series < [3, 9] ->
+                classic;
+            false ->
+                Metadata = vhost:get_metadata(rabbit_vhost:lookup(VHost)),
+                maps:get(default_queue_type, Metadata, classic)
         end
     catch _:_ -> unread
     end
 end,
+IsEntry andalso Send(default_queue_types, [{VHost, DefaultQueueType(VHost)} || VHost <- VHosts]),
 
-Send(node, #{version => Version, indexed => maps:is_key(index, Layout),
-             rows => lists:sum([ets:info(Counted, size) || Counted <- Tables, Exists(Counted)])}),
-%% Both servers can be busy for long while a node is away, so neither is waited for.
-Partitions = try [Apart || not OnKhepri, Apart <- gen_server:call(rabbit_node_monitor, partitions, 2000)]
-             catch _:_ -> []
-             end,
-Alarms = try [{Resource, Alarmed} || {{resource_limit, Resource, Alarmed}, _} <- rabbit_alarm:get_alarms(2000)]
-         catch _:_ -> unknown
-         end,
-Send(cluster_state, #{peers => Peers(), partitions => Partitions, needs_majority => OnKhepri, alarms => Alarms}),
-VHosts = rabbit_vhost:list_names(),
-%% A vhost that is being created or deleted does not run for a moment either.
-Stopped = fun(Names) -> [Name || Name <- Names, not rabbit_vhost_sup_sup:is_vhost_alive(Name), rabbit_vhost:exists(Name)] end,
-LookAgain = fun(_, []) -> []; (Pause, Names) -> timer:sleep(Pause), Send(stopped_vhosts, []), Stopped(Names) end,
-Send(stopped_vhosts, lists:foldl(LookAgain, Stopped(VHosts), [100, 200, 400, 400, 400, 500])),
+ExchangeRow = lists:map(ExchangeField,
+                        [name, type, durable, auto_delete, internal, arguments, policy]),
+SendSelected(exchanges, ExchangeTable, [{'$1', [], [{list_to_tuple(ExchangeRow)}]}]),
 
-IsEntry andalso begin
-    Send(cluster, rabbit_nodes:cluster_name()),
-    %% Only their vhosts leave the node, since the rest holds accounts and passwords. Mnesia's tables are read
-    %% directly, because the broker's functions take locks on every node, and would wait for a frozen one.
-    VHostsOf = fun
-        (_, _, Listing) when OnKhepri -> [proplists:get_value(vhost, Object) || Object <- Listing()];
-        (Table, Key, _) -> ets:select(Table, [{{'_', Key, '_'}, [], ['$1']}])
-    end,
-    [Send(unmodelled, {Component, VHostsOf(rabbit_runtime_parameters, {'$1', Component, '_'},
-                                           fun() -> rabbit_runtime_parameters:list_component(Component) end)})
-     || Component <- [<<"shovel">>, <<"federation-upstream">>]],
-    Send(unmodelled, {<<"permission">>, VHostsOf(rabbit_user_permission, {user_vhost, '_', '$1'},
-                                                 fun rabbit_auth_backend_internal:list_permissions/0)}),
-    Send(unmodelled, {<<"topic-permission">>, VHostsOf(rabbit_topic_permission, {'_', {user_vhost, '_', '$1'}, '_'},
-                                                       fun rabbit_auth_backend_internal:list_topic_permissions/0)})
-end,
+%% A match specification has no `if`, so each way to find a queue's home node and its replicas is a
+%% {Condition, Value}, and each pair of them becomes a clause. A classic queue's pid is a process,
+%% and a quorum queue's is {Name, Node}.
+QueuePid = QueueField(pid),
+WaysToHome = [{{is_pid, QueuePid}, {node, QueuePid}},
+              {{is_tuple, QueuePid}, {element, 2, QueuePid}},
+              {true, none}],
+TypeState = QueueField(type_state),
+WaysToReplicas = [{{is_map_key, nodes, TypeState}, {map_get, nodes, TypeState}},
+                  {true, []}],
+IsExclusive = {'=/=', QueueField(exclusive_owner), none},
+QueueSpec = [{'$1', [HomeCondition, ReplicasCondition],
+              [{{QueueField(name), QueueField(durable), QueueField(auto_delete), IsExclusive,
+                 QueueField(arguments), Home, QueueField(policy), QueueField(state),
+                 QueueField(type), Replicas}}]}
+             || {HomeCondition, Home} <- WaysToHome,
+                {ReplicasCondition, Replicas} <- WaysToReplicas],
+SendSelected(queues, QueueTable, QueueSpec),
+%% In old releases, a queue whose node is down is only in this table.
+OnKhepri orelse SendSelected(durable_queues, rabbit_durable_queue, QueueSpec),
 
-%% Every node sends its own copy of the topology, because in a partition they differ.
-Send(vhosts, VHosts),
-IsEntry andalso Send(default_queue_types, [{Typed, DefaultType(Typed)} || Typed <- VHosts]),
-Project(exchanges, Exchanges, [{'$1', [], [{list_to_tuple(lists:map(Field, [2, 3, 4, 5, 6, 7, 9]))}]}]),
-Homes = [{{is_pid, Field(7)}, {node, Field(7)}}, {{is_tuple, Field(7)}, {element, 2, Field(7)}}, {true, none}],
-Replicas = [{{is_map_key, nodes, Field(21)}, {map_get, nodes, Field(21)}}, {true, []}],
-QueueSpec = [{'$1', [HasHome, HasReplicas],
-              [{{Field(2), Field(3), Field(4), {'=/=', Field(5), none}, Field(6), Home, Field(11), Field(15),
-                 Field(20), Replica}}]}
-             || {HasHome, Home} <- Homes, {HasReplicas, Replica} <- Replicas],
-Project(queues, Queues, QueueSpec),
-%% Old releases keep a queue whose node is down only here.
-OnKhepri orelse Project(durable_queues, rabbit_durable_queue, QueueSpec),
 Send(policies, rabbit_policy:list()),
 Send(operator_policies, rabbit_policy:list_op()),
-%% After the queues, so that a sample that has ended meanwhile does not look cut off.
-Send(traced_vhosts, [Traced || Traced <- VHosts, rabbit_trace:enabled(Traced)]),
-[Project(Depth, queue_coarse_metrics, [{'$1', [], [{{Field(1), Field(Column)}}]}])
- || Exists(queue_coarse_metrics), {Depth, Column} <- [{depths, 2}, {unacknowledged, 3}]],
-Exists(consumer_created) andalso Project(consumers, consumer_created, [{'$1', [], [{{{element, 1, Field(1)}, 1}}]}]),
+%% This comes after the queues. Otherwise a sample that has ended meanwhile would look cut off.
+Send(traced_vhosts, [VHost || VHost <- VHosts, rabbit_trace:enabled(VHost)]),
 
-lists:foreach(fun(Table) ->
-    case Exists(Table) of
+%%% What the queues hold
+
+%% A row of queue_coarse_metrics starts with {Queue, Ready, Unacknowledged}.
+TableExists(queue_coarse_metrics) andalso begin
+    SendSelected(depths, queue_coarse_metrics, [{'$1', [], [{{Column(1), Column(2)}}]}]),
+    SendSelected(unacknowledged, queue_coarse_metrics, [{'$1', [], [{{Column(1), Column(3)}}]}])
+end,
+%% The key of consumer_created starts with the queue. Each consumer is sent as {Queue, 1}.
+TableExists(consumer_created) andalso
+    SendSelected(consumers, consumer_created, [{'$1', [], [{{{element, 1, Column(1)}, 1}}]}]),
+
+%%% The routing tables
+
+SendTable = fun(Table) ->
+    case TableExists(Table) of
         true ->
+            %% An empty page first, so that the client knows of a table that has no rows.
             Send(rows, {Table, []}),
-            Scan(Table, [{'_', [], ['$_']}], fun(Rows) -> Send(rows, {Table, Rows}) end);
+            ScanTable(Table, [{'_', [], ['$_']}], fun(Rows) -> Send(rows, {Table, Rows}) end);
         false ->
             Send(unknown, Table)
     end
-end, Tables),
+end,
+lists:foreach(SendTable, RoutingTables),
 
-%% A headers exchange routes with the listing itself, so only the store can show that a row is missing.
-OnKhepri andalso Send(rows, {rabbitmq_metadata, lists:append([InStore(X, any, any, any) || X <- OfType(headers)])}),
-case {OfType('x-consistent-hash'), Exports(rabbit_exchange_type_consistent_hash, ring_state, 2)} of
-    {[], _} -> ok;
-    {Hashing, true} -> Send(rows, {consistent_hash_ring_state, lists:flatmap(Ring, Hashing)});
-    {_, false} -> Send(unknown, consistent_hash_ring_state)
+ExchangesOfType = fun(Type) ->
+    ets:select(ExchangeTable,
+               [{'$1', [{'=:=', ExchangeField(type), Type}], [ExchangeField(name)]}])
+end,
+
+%% A headers exchange routes with the listing itself, so only the store can show a missing row.
+OnKhepri andalso begin
+    HeadersBindings = lists:append([BindingsInKhepri(Exchange, any, any, any)
+                                    || Exchange <- ExchangesOfType(headers)]),
+    Send(rows, {rabbitmq_metadata, HeadersBindings})
+end,
+
+HashExchanges = ExchangesOfType('x-consistent-hash'),
+CanReadRings = IsExported(rabbit_exchange_type_consistent_hash, ring_state, 2),
+if
+    HashExchanges =:= [] ->
+        ok;
+    CanReadRings ->
+        Send(rows, {consistent_hash_ring_state, lists:flatmap(HashRing, HashExchanges)});
+    true ->
+        Send(unknown, consistent_hash_ring_state)
 end

@@ -1,57 +1,83 @@
-%% Runs on the node that was contacted. Starts a job on the members and passes their pages on.
-%% Given: Payload, MustPack, and Emit(Page), which blocks while the client is behind.
-{Source, Requests, Patience} = binary_to_term(Payload),
-{ok, Tokens, _} = erl_scan:string(binary_to_list(Source)),
+%% Runs on the node that the client contacted. It starts a job on the cluster's members, and passes
+%% their pages on to the client.
+%%
+%% Given: Payload   an encoded {JobSource, Requests, Timeout}. Requests is {each, Request} for every
+%%                  member, {entry, Request} for this node alone, or a map from members to requests.
+%%                  Timeout is how long the members may be silent, in milliseconds.
+%%        MustPack  true if every page must be compressed
+%%        Emit      sends one encoded page, and blocks while the client is behind
+%% Sends: `members`; for each member its job's pages and then `done` or `failed`; and `finished`.
+{JobSource, Requests, Timeout} = binary_to_term(Payload),
+{ok, Tokens, _} = erl_scan:string(binary_to_list(JobSource)),
 {ok, Job} = erl_parse:parse_exprs(Tokens),
 Relay = self(),
-Tell = fun(About, Tag, Body) -> Emit(term_to_binary({About, Tag, Body})) end,
+Report = fun(About, Tag, Body) -> Emit(term_to_binary({About, Tag, Body})) end,
 
-%% nodes() also lists connected strangers, so RabbitMQ is asked.
-Members = lists:usort(try rabbit_nodes:list_members()
-                      catch _:_ -> try rabbit_mnesia:cluster_nodes(all) catch _:_ -> [] end
-                      end),
+%% RabbitMQ is asked for the members, because nodes() also lists connected nodes that are none.
+Members = lists:usort(
+    try
+        rabbit_nodes:list_members()
+    catch _:_ ->
+        try rabbit_mnesia:cluster_nodes(all) catch _:_ -> [] end
+    end),
 
-%% Only nodes that are connected already are called: dialling one could change a partition.
-%% A helper makes the call, because a call to a frozen node blocks.
-Start = fun(Member, Request) ->
-    Bindings = [{'IsEntry', Member =:= node()}, {'MustPack', MustPack}, {'Relay', Relay}, {'Request', Request}],
+%% Returns {Member, Caller}. A process of its own makes the call, since a call to a frozen node
+%% blocks. Only nodes that are already connected are called: dialling one could change a partition.
+StartJob = fun(Member, Request) ->
+    Variables = [{'IsEntry', Member =:= node()}, {'MustPack', MustPack}, {'Relay', Relay},
+                 {'Request', Request}],
     Call = fun() ->
-        Relay ! {ended, Member, case lists:member(Member, [node() | nodes()]) of
-                                    true -> rpc:call(Member, erl_eval, exprs, [Job, Bindings]);
-                                    false -> down
-                                end}
+        Outcome = case lists:member(Member, [node() | nodes()]) of
+            true -> rpc:call(Member, erl_eval, exprs, [Job, Variables]);
+            false -> down
+        end,
+        Relay ! {ended, Member, Outcome}
     end,
     {Member, spawn(Call)}
 end,
-Drain = fun
-    Next([]) -> ok;
-    Next(Running) ->
+
+%% Passes pages on until all of the given jobs have ended. A job that is not among them was given
+%% up earlier, and is told to stop.
+AwaitJobs = fun
+    Await([]) ->
+        ok;
+    Await(Running) ->
         receive
             {page, Worker, Page} ->
                 case lists:keymember(node(Worker), 1, Running) of
                     true -> Emit(Page), Worker ! next;
                     false -> Worker ! stop
                 end,
-                Next(Running);
+                Await(Running);
             {ended, Ended, Result} ->
                 case {lists:keymember(Ended, 1, Running), Result} of
                     {false, _} -> ok;
-                    {true, done} -> Tell(Ended, done, ok);
-                    {true, {badrpc, nodedown}} -> Tell(Ended, failed, down);
-                    {true, _} -> Tell(Ended, failed, Result)
+                    {true, done} -> Report(Ended, done, ok);
+                    {true, {badrpc, nodedown}} -> Report(Ended, failed, down);
+                    {true, _} -> Report(Ended, failed, Result)
                 end,
-                Next(lists:keydelete(Ended, 1, Running))
-        after Patience ->
-            lists:foreach(fun({Silent, Helper}) -> exit(Helper, kill), Tell(Silent, failed, timeout) end, Running)
+                Await(lists:keydelete(Ended, 1, Running))
+        after Timeout ->
+            GiveUp = fun({SilentMember, Caller}) ->
+                exit(Caller, kill),
+                Report(SilentMember, failed, timeout)
+            end,
+            lists:foreach(GiveUp, Running)
         end
 end,
 
-Tell(node(), members, Members),
+Report(node(), members, Members),
 case {lists:member(node(), Members), Requests} of
-    {false, _} -> Tell(node(), failed, not_running);
-    %% One node at a time, so that neither the cluster nor the client carries more than one read.
-    {true, {each, Same}} -> lists:foreach(fun(One) -> Drain([Start(One, Same)]) end, [node() | Members -- [node()]]);
-    {true, {entry, Only}} -> Drain([Start(node(), Only)]);
-    {true, #{}} -> Drain([Start(Addressed, Own) || {Addressed, Own} <- maps:to_list(Requests)])
+    {false, _} ->
+        Report(node(), failed, not_running);
+    {true, {each, SameRequest}} ->
+        %% One node at a time, so that neither the cluster nor the client carries two reads.
+        RunOn = fun(NextMember) -> AwaitJobs([StartJob(NextMember, SameRequest)]) end,
+        lists:foreach(RunOn, [node() | Members -- [node()]]);
+    {true, {entry, EntryRequest}} ->
+        AwaitJobs([StartJob(node(), EntryRequest)]);
+    {true, #{}} ->
+        AwaitJobs([StartJob(Addressee, ItsRequest)
+                   || {Addressee, ItsRequest} <- maps:to_list(Requests)])
 end,
-Tell(node(), finished, ok)
+Report(node(), finished, ok)

@@ -1,179 +1,311 @@
-%% Samples each suspect, and sends every different state that it was seen in. Changes nothing and publishes nothing.
-%% Request is a list of {Number, MayStopEarly, Probe}, where a probe is one of
-%%   {link, {Source, Key, Destination}, Words, Witness, Seen}   Seen has what to look at, and how the client saw it
-%%   {branch, Source, Path, Words}
-%%   {object, Kind, VHost, Name}
-%%   peers
-%% The answers are {Number, IsComplete, [{Sample, Times}], RouterReaches, ArgumentsInKhepri}.
+%% Looks again, several times, at what seemed wrong in the first read. It changes nothing and
+%% publishes nothing. The client judges the samples.
+%%
+%% Given: what prelude.erl defines. Request is a list of suspects, each {Number, MayStopEarly,
+%%        Subject}. A subject is one of:
+%%          {link, Link, Words, Witness, Seen}  The bindings that share one Link, which is {Source,
+%%                                              Key, Destination}. Words are those of the key.
+%%                                              Witness is {Key, Headers} of a matching message, or
+%%                                              `none`. Seen maps each thing to look at to what the
+%%                                              first read found there.
+%%          {branch, Source, Path, Words}       A node of a topic trie whose counts seemed too low.
+%%          {object, Kind, VHost, Name}         An object that differed between nodes.
+%%          peers                               The nodes that this one works with.
+%% Sends: `answers`, a list of {Number, IsComplete, [{Sample, Times}], RouterReaches,
+%%        ArgumentsInKhepri}.
 
-%% A bind takes two transactions, so a busy binding looks dead in about one sample of three.
+%% Milliseconds before each round of samples. A bind takes two transactions, so a binding that
+%% clients keep changing looks dead in about one sample of three.
 Pauses = [0, 1, 2, 5, 10, 20, 30, 50, 80, 100, 150, 200, 300, 400, 500, 500, 500],
 
+%%% The node's own router
+
 %% Only these four types are asked. A plugin's type may store or deliver the message.
-Routers = #{direct => rabbit_exchange_type_direct, topic => rabbit_exchange_type_topic,
-            fanout => rabbit_exchange_type_fanout, headers => rabbit_exchange_type_headers},
-Reaches = fun
-    (_, none) -> unknown;
+Routers = #{direct => rabbit_exchange_type_direct,
+            topic => rabbit_exchange_type_topic,
+            fanout => rabbit_exchange_type_fanout,
+            headers => rabbit_exchange_type_headers},
+BuildMessage = fun(Source, Key, Headers) ->
+    Content = rabbit_basic:build_content(rabbit_basic:properties([{headers, Headers}]), <<>>),
+    case Series >= [3, 13] of
+        true ->
+            element(2, mc_amqpl:message(Source, Key, Content));
+        false ->
+            BasicMessage = element(2, rabbit_basic:message(Source, Key, Content)),
+            rabbit_basic:delivery(false, false, BasicMessage, undefined)
+    end
+end,
+%% true, false or unknown.
+RouterReaches = fun
+    (_, none) ->
+        unknown;
     ({Source, _, Destination}, {Key, Headers}) ->
         try
             {ok, Exchange} = rabbit_exchange:lookup(Source),
-            Router = maps:get(element(3, Exchange), Routers),
-            Content = rabbit_basic:build_content(rabbit_basic:properties([{headers, Headers}]), <<>>),
-            Message = case Series >= [3, 13] of
-                true -> element(2, mc_amqpl:message(Source, Key, Content));
-                false -> rabbit_basic:delivery(false, false, element(2, rabbit_basic:message(Source, Key, Content)), undefined)
-            end,
-            lists:member(Destination, Router:route(Exchange, Message))
+            Router = maps:get(element(maps:get(type, ExchangePositions), Exchange), Routers),
+            lists:member(Destination, Router:route(Exchange, BuildMessage(Source, Key, Headers)))
         catch _:_ -> unknown
         end
 end,
 
-%% The row of the edge that the words end with, and the place that it leads to.
-Edges = hd(TrieTables),
-Compact = TrieVersion =:= 4 orelse TrieVersion =:= 5,
-EdgeKey = fun({resource, VHost, _, Name} = Source, Place, Word) ->
-    if Compact -> {{VHost, Name}, Place, Word};
-       TrieVersion =:= mnesia, is_binary(Word) -> {trie_edge, Source, Place, binary_to_list(Word)};
-       true -> {trie_edge, Source, Place, Word}
+%%% The topic trie
+
+%% The rows of the table of edges:
+%%   Mnesia, v1 and v2  {_, EdgeKey, Child}
+%%   v3                 {_, EdgeKey, Child, Count}
+%%   v4 and v5          {EdgeKey, Child, Count}
+%% From v1 to v3, a trie node's bindings are the Child of an edge with the word `bindings`.
+EdgeTable = hd(TrieTables),
+IsTrieV4OrV5 = TrieVersion =:= 4 orelse TrieVersion =:= 5,
+ChildPosition = case IsTrieV4OrV5 of
+    true -> 2;
+    false -> 3
+end,
+CountPosition = ChildPosition + 1,
+EdgeKey = fun({resource, VHost, _, Name} = Source, TrieNode, Word) ->
+    if
+        IsTrieV4OrV5 ->
+            {{VHost, Name}, TrieNode, Word};
+        TrieVersion =:= mnesia, is_binary(Word) ->
+            {trie_edge, Source, TrieNode, binary_to_list(Word)};
+        true ->
+            {trie_edge, Source, TrieNode, Word}
     end
 end,
-Follow = fun({resource, VHost, _, Name} = Source, Words) ->
-    Root = case TrieVersion of 5 -> {root, {VHost, Name}}; _ -> root end,
-    lists:foldl(fun
-        (_, broken) -> broken;
-        (Word, {_, Place}) ->
-            case ets:lookup(Edges, EdgeKey(Source, Place, Word)) of
-                [Edge] when Compact -> {Edge, element(2, Edge)};
-                [Edge] -> {Edge, element(3, Edge)};
+%% Walks from the root as a message does. Returns {LastEdge, TrieNode}, or `broken`.
+FollowWords = fun({resource, VHost, _, Name} = Source, Words) ->
+    Root = case TrieVersion of
+        5 -> {root, {VHost, Name}};
+        _ -> root
+    end,
+    FollowWord = fun
+        (_, broken) ->
+            broken;
+        (Word, {_, TrieNode}) ->
+            case ets:lookup(EdgeTable, EdgeKey(Source, TrieNode, Word)) of
+                [Edge] -> {Edge, element(ChildPosition, Edge)};
                 [] -> broken
             end
-    end, {none, Root}, Words)
+    end,
+    lists:foldl(FollowWord, {none, Root}, Words)
 end,
-Count = fun(Table, Pattern) -> ets:select_count(Table, [{Pattern, [], [true]}]) end,
-%% The arguments of the link's rows. Trie v4 and v5 keep none.
-InTrie = fun({Source, Key, Destination}, Words) ->
-    case Follow(Source, Words) of
-        broken -> [];
-        {_, Place} when TrieVersion =:= mnesia ->
-            Leaf = {topic_trie_binding, {trie_binding, Source, Place, Destination, '$1'}, '_'},
+
+%% The arguments of each of the link's bindings in the trie. v4 and v5 keep no arguments.
+ArgumentsInTrie = fun({Source, Key, Destination}, Words) ->
+    case FollowWords(Source, Words) of
+        broken ->
+            [];
+        {_, TrieNode} when TrieVersion =:= mnesia ->
+            Leaf = {topic_trie_binding, {trie_binding, Source, TrieNode, Destination, '$1'}, '_'},
             ets:select(rabbit_topic_trie_binding, [{Leaf, [], ['$1']}]);
-        {_, Place} when Compact -> [[] || _ <- ets:lookup(lists:last(TrieTables), {Place, Key, Destination})];
-        {_, Place} ->
-            Bound = [sets:to_list(element(2, element(3, Row))) || Row <- ets:lookup(Edges, EdgeKey(Source, Place, bindings))],
-            Spec = ets:match_spec_compile([{{binding, '_', '_', Destination, '$1'}, [], ['$1']}]),
-            ets:match_spec_run(lists:append(Bound), Spec)
+        {_, TrieNode} when IsTrieV4OrV5 ->
+            [[] || _ <- ets:lookup(lists:last(TrieTables), {TrieNode, Key, Destination})];
+        {_, TrieNode} ->
+            Leaves = ets:lookup(EdgeTable, EdgeKey(Source, TrieNode, bindings)),
+            %% A leaf's Child is {bindings, Set}.
+            Bindings = lists:append([sets:to_list(element(2, element(ChildPosition, Row)))
+                                     || Row <- Leaves]),
+            ToDestination = [{{binding, '_', '_', Destination, '$1'}, [], ['$1']}],
+            ets:match_spec_run(Bindings, ets:match_spec_compile(ToDestination))
     end
 end,
-Undercounted = fun(Source, Path, Words) ->
-    case Follow(Source, Words) of
-        broken -> false;
-        {Edge, Place} ->
-            Listed = Count(maps:get(listing, Layout), {route, {binding, Source, Path, '_', '_'}, '_'}),
-            Below = EdgeKey(Source, Place, '$1'),
+
+CountRows = fun(Table, Pattern) -> ets:select_count(Table, [{Pattern, [], [true]}]) end,
+%% Whether a trie node counts fewer children or bindings than it has.
+IsUndercounted = fun(Source, Path, Words) ->
+    case FollowWords(Source, Words) of
+        broken ->
+            false;
+        {Edge, TrieNode} ->
+            ListedBindings = CountRows(maps:get(listing, BindingTables),
+                                       {route, {binding, Source, Path, '_', '_'}, '_'}),
+            ToAnyChild = EdgeKey(Source, TrieNode, '$1'),
             case TrieVersion of
                 mnesia ->
-                    [{_, _, Children, Bindings} | _] =
-                        ets:lookup(rabbit_topic_trie_node, {trie_node, Source, Place}) ++ [{none, none, 0, 0}],
-                    Children < Count(Edges, {'_', Below, '_'}) orelse Bindings < Listed;
-                3 -> element(4, Edge) < min(1, Listed) + ets:select_count(Edges, [{{'_', Below, '_', '_'}, [{is_binary, '$1'}], [true]}]);
-                _ -> element(3, Edge) < Count(Edges, {Below, '_', '_'})
+                    Counts = ets:lookup(rabbit_topic_trie_node, {trie_node, Source, TrieNode}),
+                    [{_, _, CountedChildren, CountedBindings} | _] = Counts ++ [{none, none, 0, 0}],
+                    CountedChildren < CountRows(EdgeTable, {'_', ToAnyChild, '_'}) orelse
+                        CountedBindings < ListedBindings;
+                3 ->
+                    %% All of a trie node's bindings count as one child.
+                    ByWord = [{{'_', ToAnyChild, '_', '_'}, [{is_binary, '$1'}], [true]}],
+                    Children = min(1, ListedBindings) + ets:select_count(EdgeTable, ByWord),
+                    element(CountPosition, Edge) < Children;
+                _ when IsTrieV4OrV5 ->
+                    element(CountPosition, Edge) < CountRows(EdgeTable, {ToAnyChild, '_', '_'});
+                %% v1 and v2 keep no counts.
+                _ ->
+                    false
             end
     end
 end,
 
-%% The flat tables are not all keyed by link, so each is scanned once a round for all the links in question.
-%% In a shape, '$1' to '$4' are the source, the key, the destination and the arguments.
-Route = {route, {binding, '$1', '$2', '$3', '$4'}, '_'},
-Scans = #{listing => {listing, Route, '$2'}, stored => {stored, Route, '$2'},
-          listing_of_any_key => {listing, Route, <<>>},
+%%% The other tables of bindings
+
+%% These tables are not all keyed by link, so each is scanned once a round, for all links together.
+%% A scan is {Role, RowPattern, LinkKey}. In a pattern, '$1' to '$4' are the source, the key, the
+%% destination and the arguments. LinkKey is the key under which a row is filed.
+RoutePattern = {route, {binding, '$1', '$2', '$3', '$4'}, '_'},
+Scans = #{listing => {listing, RoutePattern, '$2'},
+          stored => {stored, RoutePattern, '$2'},
+          listing_of_any_key => {listing, RoutePattern, <<>>},
           index => {index, {index_route, {'$1', '$2'}, '$3', '$4'}, '$2'},
           by_source => {by_source, {route_by_source, '$1', '$2', '$3', '$4'}, '$2'}},
-ScanFor = fun(What, {Role, Shape, KeyOfRow}, Suspects) ->
-    Empty = maps:from_list([{Link, []} || {{_, _, {link, Link, _, _, Seen}}, _} <- Suspects, maps:is_key(What, Seen)]),
-    LinkOfRow = {{'$1', KeyOfRow, '$3'}},
-    Found = case map_size(Empty) of
+%% Returns a map from each link that needs this scan to the arguments of its rows.
+RunScan = fun(ScanName, {Role, RowPattern, LinkKey}, Suspects) ->
+    Wanted = maps:from_list([{Link, []} || {{_, _, {link, Link, _, _, Seen}}, _} <- Suspects,
+                                           maps:is_key(ScanName, Seen)]),
+    LinkOfRow = {{'$1', LinkKey, '$3'}},
+    MatchSpec = [{RowPattern, [{is_map_key, LinkOfRow, {const, Wanted}}], [{{LinkOfRow, '$4'}}]}],
+    Rows = case map_size(Wanted) of
         0 -> [];
-        _ -> ets:select(maps:get(Role, Layout), [{Shape, [{is_map_key, LinkOfRow, {const, Empty}}], [{{LinkOfRow, '$4'}}]}])
+        _ -> ets:select(maps:get(Role, BindingTables), MatchSpec)
     end,
-    lists:foldl(fun({Link, Arguments}, Rows) -> Rows#{Link := [Arguments | maps:get(Link, Rows)]} end, Empty, Found)
+    AddRow = fun({Link, Arguments}, Found) ->
+        Found#{Link := [Arguments | maps:get(Link, Found)]}
+    end,
+    lists:foldl(AddRow, Wanted, Rows)
 end,
-Declared = fun(Resource, Position, Absent) ->
-    case case Resource of {_, _, queue, _} -> rabbit_amqqueue:lookup(Resource); _ -> rabbit_exchange:lookup(Resource) end of
-        {ok, Record} -> element(Position, Record);
-        _ when OnKhepri -> Absent;
-        _ -> hd([element(Position, Kept) || Kept <- ets:lookup(rabbit_durable_queue, Resource)] ++ [Absent])
-    end
+
+ArgumentsInKhepri = fun({Source, Key, {resource, _, Kind, Name}}) ->
+    [Arguments || OnKhepri,
+                  {binding, _, _, _, Arguments} <- BindingsInKhepri(Source, Kind, Name, Key)]
 end,
-InKhepri = fun({Source, Key, {_, _, Kind, Name}}) -> [element(5, Kept) || OnKhepri, Kept <- InStore(Source, Kind, Name, Key)] end,
-ObserveLink = fun(What, {Source, _, {_, _, Kind, _} = Destination} = Link, Words, Witness, Scanned) ->
-    case What of
-        trie -> InTrie(Link, Words);
-        ring -> [[] || {_, _, Buckets, _} <- Ring(Source), lists:member(Destination,
-                       maps:values(maps:with(lists:seq(0, map_size(Buckets) - 1), Buckets)))];
-        in_store -> InKhepri(Link);
-        router -> Reaches(Link, Witness);
-        type -> atom_to_binary(Declared(Source, 3, ''), utf8);
-        source_durable -> Declared(Source, 4, none);
-        destination_durable -> Declared(Destination, case Kind of queue -> 3; exchange -> 4 end, none);
-        _ -> maps:get(Link, maps:get(What, Scanned))
+
+%% One entry if the exchange's hash ring has a bucket for the destination. Only the buckets that the
+%% router can draw count.
+ArgumentsInRing = fun({Source, _, Destination}) ->
+    [[] || {_, _, Buckets, _} <- HashRing(Source),
+           Drawn <- [maps:with(lists:seq(0, map_size(Buckets) - 1), Buckets)],
+           lists:member(Destination, maps:values(Drawn))]
+end,
+
+%%% Declared objects
+
+%% One field of an exchange or a queue, or IfAbsent.
+DeclaredField = fun({resource, _, Kind, _} = Resource, Field, IfAbsent) ->
+    {Lookup, Positions} = case Kind of
+        queue -> {rabbit_amqqueue:lookup(Resource), QueuePositions};
+        exchange -> {rabbit_exchange:lookup(Resource), ExchangePositions}
+    end,
+    Records = case Lookup of
+        {ok, Record} -> [Record];
+        _ when OnKhepri -> [];
+        %% In old releases, a queue whose node is down is only in this table.
+        _ -> ets:lookup(rabbit_durable_queue, Resource)
+    end,
+    case Records of
+        [First | _] -> element(maps:get(Field, Positions), First);
+        [] -> IfAbsent
     end
 end,
 
-%% The fields that read.erl sends of an object, less those that change with a queue's leader or state.
-Fields = fun(Positions, Record) -> [element(Position, Record) || Position <- Positions, Position =< tuple_size(Record)] end,
-Settings = fun
-    (vhost, VHost, _) -> [exists || rabbit_vhost:exists(VHost)];
-    (exchange, VHost, Name) -> [Fields([3, 4, 5, 6, 7, 9], Row) || Row <- ets:lookup(Exchanges, {resource, VHost, exchange, Name})];
+FieldsOf = fun(Record, Fields, Positions) ->
+    [element(Position, Record) || Field <- Fields,
+                                  Position <- [maps:get(Field, Positions)],
+                                  Position =< tuple_size(Record)]
+end,
+%% The fields that read.erl sends of an object, less those that change with a queue's leader or
+%% state. The list is empty if the object is not there.
+SettingsOf = fun
+    (vhost, VHost, _) ->
+        [exists || rabbit_vhost:exists(VHost)];
+    (exchange, VHost, Name) ->
+        Fields = [type, durable, auto_delete, internal, arguments, policy],
+        [FieldsOf(Row, Fields, ExchangePositions)
+         || Row <- ets:lookup(ExchangeTable, {resource, VHost, exchange, Name})];
     (queue, VHost, Name) ->
-        Homes = [Queues | [rabbit_durable_queue || not OnKhepri]],
-        [Fields([3, 4, 5, 6, 11, 20], Row) || Table <- Homes, Row <- ets:lookup(Table, {resource, VHost, queue, Name})];
-    (policy, VHost, Name) -> [rabbit_policy:lookup(VHost, Name)] -- [not_found];
-    (operator_policy, VHost, Name) -> [rabbit_policy:lookup_op(VHost, Name)] -- [not_found]
+        Fields = [durable, auto_delete, exclusive_owner, arguments, policy, type],
+        Tables = [QueueTable | [rabbit_durable_queue || not OnKhepri]],
+        [FieldsOf(Row, Fields, QueuePositions)
+         || Table <- Tables, Row <- ets:lookup(Table, {resource, VHost, queue, Name})];
+    (policy, VHost, Name) ->
+        [rabbit_policy:lookup(VHost, Name)] -- [not_found];
+    (operator_policy, VHost, Name) ->
+        [rabbit_policy:lookup_op(VHost, Name)] -- [not_found]
 end,
 
-Observe = fun
+%%% Sampling
+
+ObserveLink = fun(What, {Source, _, Destination} = Link, Words, Witness, Scanned) ->
+    case What of
+        trie -> ArgumentsInTrie(Link, Words);
+        ring -> ArgumentsInRing(Link);
+        in_store -> ArgumentsInKhepri(Link);
+        router -> RouterReaches(Link, Witness);
+        type -> atom_to_binary(DeclaredField(Source, type, ''), utf8);
+        source_durable -> DeclaredField(Source, durable, none);
+        destination_durable -> DeclaredField(Destination, durable, none);
+        ScanName -> maps:get(Link, maps:get(ScanName, Scanned))
+    end
+end,
+TakeSample = fun
     ({link, Link, Words, Witness, Seen}, Scanned) ->
-        {link, maps:map(fun(What, _) -> ObserveLink(What, Link, Words, Witness, Scanned) end, Seen)};
-    ({branch, Source, Path, Words}, _) -> {branch, Undercounted(Source, Path, Words)};
+        Observe = fun(What, _) -> ObserveLink(What, Link, Words, Witness, Scanned) end,
+        {link, maps:map(Observe, Seen)};
+    ({branch, Source, Path, Words}, _) ->
+        {branch, IsUndercounted(Source, Path, Words)};
     ({object, Kind, VHost, Name}, _) ->
-        {object, case Settings(Kind, VHost, Name) of [] -> absent; [First | _] -> erlang:phash2(First, 1 bsl 32) end};
-    (peers, _) -> {peers, lists:sort(Peers())}
-end,
-%% Whether more samples are unlikely to be needed. The client judges, and asks again if they were.
-IsEnough = fun
-    ({link, _, _, _, _}, {link, #{router := true}}) -> true;
-    ({link, _, _, _, Seen}, {link, State}) ->
-        Numbers = maps:map(fun(_, Rows) when is_list(Rows) -> length(Rows); (_, Other) -> Other end, State),
-        Comparable = case State of
-            #{source_durable := true, destination_durable := true} -> Numbers;
-            _ -> maps:remove(stored, Numbers)
-        end,
-        Numbers =/= Seen andalso length(lists:usort(lists:filter(fun erlang:is_integer/1, maps:values(Comparable)))) =< 1;
-    (_, {branch, IsLow}) -> not IsLow;
-    (_, _) -> true
+        case SettingsOf(Kind, VHost, Name) of
+            [] -> {object, absent};
+            [Settings | _] -> {object, erlang:phash2(Settings, 1 bsl 32)}
+        end;
+    (peers, _) ->
+        {peers, lists:sort(Peers())}
 end,
 
-%% Each suspect travels with how often each sample was seen.
-Round = fun
-    (_, {[], Stopped}) -> {[], Stopped};
+RowsToCount = fun
+    (_, Rows) when is_list(Rows) -> length(Rows);
+    (_, Other) -> Other
+end,
+%% Whether more samples are unlikely to be needed. If they were, the client asks again.
+IsSampleEnough = fun
+    ({link, _, _, _, _}, {link, #{router := true}}) ->
+        true;
+    ({link, _, _, _, Seen}, {link, State}) ->
+        Counts = maps:map(RowsToCount, State),
+        %% Only a binding between two durable objects is stored on disk.
+        Comparable = case State of
+            #{source_durable := true, destination_durable := true} -> Counts;
+            _ -> maps:remove(stored, Counts)
+        end,
+        DistinctCounts = lists:usort(lists:filter(fun erlang:is_integer/1,
+                                                  maps:values(Comparable))),
+        %% The link has changed since the first read, and its tables now agree.
+        Counts =/= Seen andalso length(DistinctCounts) =< 1;
+    (_, {branch, IsTooLow}) ->
+        not IsTooLow;
+    (_, _) ->
+        true
+end,
+
+%% Open and Stopped are lists of {Suspect, Times}. Times maps each sample to how often it was seen.
+RunRound = fun
+    (_, {[], Stopped}) ->
+        {[], Stopped};
     (Pause, {Open, Stopped}) ->
         timer:sleep(Pause),
-        %% Tells the relay that the job is alive.
+        %% An empty page tells the relay that the job is alive.
         Send(answers, []),
-        Scanned = maps:map(fun(What, Scan) -> ScanFor(What, Scan, Open) end, Scans),
-        lists:foldl(fun({{_, MayStopEarly, Probe} = Suspect, Times}, {StillOpen, NowStopped}) ->
-            Sample = Observe(Probe, Scanned),
+        Scanned = maps:map(fun(ScanName, Scan) -> RunScan(ScanName, Scan, Open) end, Scans),
+        SampleOne = fun({{_, MayStopEarly, Subject} = Suspect, Times}, {StillOpen, NowStopped}) ->
+            Sample = TakeSample(Subject, Scanned),
             Sampled = {Suspect, Times#{Sample => maps:get(Sample, Times, 0) + 1}},
-            case MayStopEarly andalso IsEnough(Probe, Sample) of
+            case MayStopEarly andalso IsSampleEnough(Subject, Sample) of
                 true -> {StillOpen, [Sampled | NowStopped]};
                 false -> {[Sampled | StillOpen], NowStopped}
             end
-        end, {[], Stopped}, Open)
+        end,
+        lists:foldl(SampleOne, {[], Stopped}, Open)
 end,
 Answer = fun
     ({{Number, _, {link, Link, _, Witness, _}}, Times}, true) ->
-        {Number, true, maps:to_list(Times), Reaches(Link, Witness), InKhepri(Link)};
-    ({{Number, _, _}, Times}, IsComplete) -> {Number, IsComplete, maps:to_list(Times), unknown, []}
+        {Number, true, maps:to_list(Times), RouterReaches(Link, Witness), ArgumentsInKhepri(Link)};
+    ({{Number, _, _}, Times}, IsComplete) ->
+        {Number, IsComplete, maps:to_list(Times), unknown, []}
 end,
-{Completed, StoppedEarly} = lists:foldl(Round, {[{Asked, #{}} || Asked <- Request], []}, Pauses),
-Send(answers, [Answer(Whole, true) || Whole <- Completed] ++ [Answer(Part, false) || Part <- StoppedEarly])
+
+Unsampled = [{Asked, #{}} || Asked <- Request],
+{Completed, StoppedEarly} = lists:foldl(RunRound, {Unsampled, []}, Pauses),
+Send(answers, [Answer(Entry, true) || Entry <- Completed] ++
+              [Answer(Entry, false) || Entry <- StoppedEarly])

@@ -6,66 +6,55 @@ use reqwest::StatusCode;
 use serde_json::Value;
 use unrouted_core::Name;
 
+use crate::broker::Broker;
+use crate::error::{Error, ErrorKind};
 use crate::http::{Reply, Session, segment};
-use crate::{Api, Broker, Error, Login};
+use crate::login::Login;
 
+/// What an account may see through the management API.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Rights {
-    /// As the broker knows it.
+    /// The account's name, as the broker knows it.
     pub user: String,
-    /// Those whose objects the API shows it.
+    /// The vhosts whose exchanges and queues it may see.
     pub vhosts: BTreeSet<Name>,
     /// It may see the nodes, and figures of the whole cluster.
     pub monitors: bool,
+    /// It has the `administrator` tag.
     pub administers: bool,
 }
 
 impl Broker {
-    /// The same broker, with this account for the API and for AMQP.
-    pub(crate) fn as_account(&self, login: &Login) -> Self {
-        let api = self.api.clone().map(|api| Api {
-            login: login.clone(),
-            ..api
-        });
-        Self {
-            api,
-            amqp: self.amqp.as_ref().map(|amqp| amqp.as_account(login)),
-            ..self.clone()
-        }
-    }
-
-    /// `None` if the management API turns the account away.
+    /// `None` if the management API refuses the login.
     pub async fn rights_of(&self, login: &Login) -> Result<Option<Rights>, Error> {
-        let api = self.as_account(login).api;
-        let api = api.ok_or_else(|| {
-            Error::new("only the management API can check an account", "Add --api.")
-        })?;
+        let Some(api) = self.as_account(login).api else {
+            return Err(Error::of(
+                ErrorKind::NeedsApi,
+                "only the management API can check an account",
+                "Give the address of the management API.",
+            ));
+        };
         let session = api.session(self.timeout)?;
         if let Reply::Refused(StatusCode::UNAUTHORIZED, _) = session.get("whoami").await? {
             return Ok(None);
         }
-        let who: Value = session.get_json("whoami").await?;
-        let tags = tags(&who);
-        let administers = tags.contains(&"administrator");
-        let (monitors, mut vhosts) = (administers || tags.contains(&"monitoring"), BTreeSet::new());
-        for vhost in session
-            .get_json::<Vec<Value>>("vhosts?columns=name")
-            .await?
-        {
-            let Some(name) = vhost["name"].as_str() else {
-                continue;
-            };
-            // A monitor is told of every vhost, also of those whose contents it may not see.
-            let sample = format!(
-                "exchanges/{}/amq.direct?columns=name",
-                segment(name.as_bytes())
-            );
-            if !monitors || matches!(session.get(&sample).await?, Reply::Body(_)) {
+        let whoami: Value = session.get_json("whoami").await?;
+        let Some(user) = whoami["name"].as_str() else {
+            return Ok(None);
+        };
+        let administers = has_tag(&whoami, "administrator");
+        let monitors = administers || has_tag(&whoami, "monitoring");
+
+        let mut vhosts = BTreeSet::new();
+        let listed: Vec<Value> = session.get_json("vhosts?columns=name").await?;
+        for name in listed.iter().filter_map(|vhost| vhost["name"].as_str()) {
+            // A monitoring account is told of every vhost, also of those that it may not look into.
+            if !monitors || session.can_look_into(name).await? {
                 vhosts.insert(name.into());
             }
         }
-        Ok(who["name"].as_str().map(|user| Rights {
+        Ok(Some(Rights {
             user: user.into(),
             vhosts,
             monitors,
@@ -74,34 +63,32 @@ impl Broker {
     }
 }
 
-/// The tags in a reply to `whoami`. Before 3.9 they are one string.
-fn tags(who: &Value) -> Vec<&str> {
-    match &who["tags"] {
-        Value::String(tags) => tags.split(',').collect(),
-        tags => tags
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str)
-            .collect(),
+impl Session<'_> {
+    /// The random id that a cluster gets when it is formed, if the account may see it.
+    pub(crate) async fn cluster_id(&self) -> Option<String> {
+        // The broker logs a warning when an account asks without the right, so we check first.
+        let whoami: Value = self.get_json("whoami").await.ok()?;
+        if !has_tag(&whoami, "administrator") && !has_tag(&whoami, "policymaker") {
+            return None;
+        }
+        let path = "global-parameters/internal_cluster_id";
+        let parameter: Value = self.get_json(path).await.ok()?;
+        parameter["value"].as_str().map(String::from)
+    }
+
+    /// Asks for an exchange that every vhost has.
+    async fn can_look_into(&self, vhost: &str) -> Result<bool, Error> {
+        let vhost = segment(vhost.as_bytes());
+        let path = format!("exchanges/{vhost}/amq.direct?columns=name");
+        Ok(matches!(self.get(&path).await?, Reply::Body(_)))
     }
 }
 
-impl Session<'_> {
-    /// The id that a cluster draws when it is formed, if the account may see it.
-    pub(crate) async fn cluster_id(&self) -> Option<String> {
-        // The broker would log a warning for an account that asks without the right.
-        let who: Value = self.get_json("whoami").await.ok()?;
-        if !tags(&who)
-            .iter()
-            .any(|tag| ["administrator", "policymaker"].contains(tag))
-        {
-            return None;
-        }
-        let parameter: Value = self
-            .get_json("global-parameters/internal_cluster_id")
-            .await
-            .ok()?;
-        parameter["value"].as_str().map(String::from)
+fn has_tag(whoami: &Value, wanted: &str) -> bool {
+    match &whoami["tags"] {
+        Value::Array(tags) => tags.iter().any(|tag| tag == wanted),
+        // Before 3.9 the tags are one string.
+        Value::String(tags) => tags.split(',').any(|tag| tag == wanted),
+        _ => false,
     }
 }

@@ -96,6 +96,11 @@ impl Error {
         }
     }
 
+    pub(crate) fn no_such_vhost(message: impl ToString) -> Self {
+        let advice = "Check the name of the vhost.";
+        Self::of(ErrorKind::NoSuchVhost, message.to_string(), advice)
+    }
+
     pub(crate) fn no_random_numbers(error: getrandom::Error) -> Self {
         Self::of(
             ErrorKind::System,

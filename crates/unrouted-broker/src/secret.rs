@@ -1,3 +1,5 @@
+//! Passwords, tokens and cookies, kept out of logs and error messages.
+
 use std::fmt;
 use std::panic::RefUnwindSafe;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -12,7 +14,8 @@ pub struct Secret {
 }
 
 impl Secret {
-    /// Has `read` asked before each use, for a secret that expires. While it gives `None`, the last one is used.
+    /// For a secret that expires: `read` is called before each use. When it gives `None`, the last
+    /// known secret is used.
     #[must_use]
     pub fn renewed_by(
         self,
@@ -63,9 +66,8 @@ mod tests {
         let reads = Mutex::new(vec![None, Some("second".to_owned()), None]);
         let secret = Secret::from("first".to_owned())
             .renewed_by(move || reads.lock().unwrap().pop().flatten());
-        assert_eq!(
-            [secret.reveal(), secret.reveal(), secret.clone().reveal()],
-            ["first", "second", "second"]
-        );
+        assert_eq!(secret.reveal(), "first");
+        assert_eq!(secret.reveal(), "second");
+        assert_eq!(secret.clone().reveal(), "second");
     }
 }

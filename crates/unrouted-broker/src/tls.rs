@@ -1,5 +1,6 @@
 //! One TLS configuration for every transport.
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -7,14 +8,16 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
 
-use crate::Error;
+use crate::error::{Error, ErrorKind};
 
-pub(crate) const ADVICE: &str = "Give your own CA with --tls-ca-cert-file, and --tls-cert-file with --tls-key-file if the server asks for a certificate.";
+pub(crate) const ADVICE: &str = "Check that the server's certificate comes from a CA that you \
+                                 trust, and whether the server asks for a client certificate.";
 
-/// PEM files. Without a CA of its own, the system's are trusted.
+/// The PEM files for TLS.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Tls {
+    /// Without it, the system's CAs are trusted.
     pub ca_file: Option<PathBuf>,
     /// The client's certificate and its key.
     pub identity: Option<(PathBuf, PathBuf)>,
@@ -22,50 +25,64 @@ pub struct Tls {
     pub server_name: Option<String>,
 }
 
-fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::new(
-        format!("cannot use {}: {cause}", path.display()),
-        "Certificates and keys must be PEM files, the key without a passphrase.",
-    )
-}
-
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
-    let found: Vec<_> = CertificateDer::pem_file_iter(path)
-        .and_then(Iterator::collect)
-        .map_err(|error| unreadable(path, error))?;
-    if found.is_empty() {
-        Err(unreadable(path, "it holds no certificate"))
-    } else {
-        Ok(found)
-    }
-}
-
 impl Tls {
     pub(crate) fn server_name<'a>(&'a self, host: &'a str) -> &'a str {
         self.server_name.as_deref().unwrap_or(host)
     }
 
-    #[allow(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, and builds with nothing but a C compiler"
-    )]
     pub(crate) fn client_config(&self) -> Result<ClientConfig, Error> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(match &self.ca_file {
-            Some(path) => certificates(path)?,
+        let trusted = match &self.ca_file {
+            Some(path) => read_certificates(path)?,
             None => rustls_native_certs::load_native_certs().certs,
-        });
-        let builder =
-            ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
-                .with_safe_default_protocol_versions()
-                .map_err(|error| Error::new(error.to_string(), ADVICE))?
-                .with_root_certificates(roots);
-        let Some((certificate, key)) = &self.identity else {
+        };
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(trusted);
+
+        #[allow(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but needs only a C compiler to build"
+        )]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let builder = ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .map_err(|error| setup_failure(&error).caused_by(error))?
+            .with_root_certificates(roots);
+
+        let Some((certificate_file, key_file)) = &self.identity else {
             return Ok(builder.with_no_client_auth());
         };
-        let private = PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable(key, error))?;
+        let key = PrivateKeyDer::from_pem_file(key_file)
+            .map_err(|error| unusable_file(key_file, &error).caused_by(error))?;
         builder
-            .with_client_auth_cert(certificates(certificate)?, private)
-            .map_err(|error| unreadable(key, error))
+            .with_client_auth_cert(read_certificates(certificate_file)?, key)
+            .map_err(|error| unusable_file(key_file, &error).caused_by(error))
     }
+}
+
+fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
+    let certificates: Vec<_> = CertificateDer::pem_file_iter(path)
+        .and_then(Iterator::collect)
+        .map_err(|error| unusable_file(path, &error).caused_by(error))?;
+    if certificates.is_empty() {
+        return Err(unusable_file(path, "it holds no certificate"));
+    }
+    Ok(certificates)
+}
+
+fn unusable_file(path: &Path, cause: impl Display) -> Error {
+    Error::of(
+        ErrorKind::Tls,
+        format!("cannot use {}: {cause}", path.display()),
+        "Certificates and keys must be PEM files, and a key must have no passphrase.",
+    )
+}
+
+pub(crate) fn setup_failure(cause: impl Display) -> Error {
+    let message = format!("cannot set up TLS: {cause}");
+    Error::of(ErrorKind::Tls, message, ADVICE)
+}
+
+pub(crate) fn handshake_failure(address: &str, cause: impl Display) -> Error {
+    let message = format!("TLS with {address} failed: {cause}");
+    Error::of(ErrorKind::Tls, message, ADVICE)
 }

@@ -1,22 +1,27 @@
-//! The declared topology, through the management API.
+//! Reads the declared topology through the management API.
 //!
-//! Everything is asked for vhost by vhost. The lists for all vhosts silently leave out those that the account has
-//! no permission for, and an audit of nothing would pass.
+//! Everything is asked for vhost by vhost. The API's lists for all vhosts silently leave out those
+//! that the account has no permission for, and a check of nothing would pass.
 
+use reqwest::StatusCode;
 use serde::Deserialize;
 use unrouted_core::import::Importer;
 use unrouted_core::phrase::list;
-use unrouted_core::{Gap, GapKind, Name, Outage, Snapshot};
+use unrouted_core::{Gap, GapKind, Name, NodeStatus, Outage, Snapshot};
 
-use super::{Observer, Progress, Stage, no_such_vhost, now};
-use crate::Error;
+use super::tracing_marks;
+use crate::clock;
+use crate::error::Error;
 use crate::http::{Reply, Session, segment};
+use crate::progress::{Observer, Progress, Stage};
 
+/// The endpoint and the query of each list that is read for a vhost.
 const LISTS: [(&str, &str); 5] = [
     ("exchanges", ""),
     (
         "queues",
-        "?columns=name,vhost,type,durable,auto_delete,exclusive,arguments,policy,node,state,messages_ready,messages_unacknowledged,consumers",
+        "?columns=name,vhost,type,durable,auto_delete,exclusive,arguments,policy,node,state,\
+         messages_ready,messages_unacknowledged,consumers",
     ),
     (
         "bindings",
@@ -27,13 +32,18 @@ const LISTS: [(&str, &str); 5] = [
 ];
 
 #[derive(Deserialize)]
-struct Overview {
+struct VersionAndCluster {
     rabbitmq_version: String,
     cluster_name: Option<Name>,
 }
 
 #[derive(Deserialize)]
-struct Named {
+struct NamedObject {
+    name: Name,
+}
+
+#[derive(Deserialize)]
+struct ListedNode {
     name: Name,
     running: Option<bool>,
 }
@@ -50,16 +60,201 @@ struct FeatureFlag {
     state: Name,
 }
 
-/// A vhost that has no default gets classic queues. Releases say so with `undefined`, or by leaving the field out.
-async fn add_default_queue_types(api: &Session<'_>, snapshot: &mut Snapshot) -> Result<(), Error> {
-    for listed in api
-        .get_json::<Vec<VhostDefault>>("vhosts?columns=name,default_queue_type")
-        .await?
-    {
-        if let Some(vhost) = snapshot.vhosts.get_mut(&listed.name) {
-            let kind = listed.default_queue_type.filter(|kind| kind != "undefined");
-            vhost.default_queue_type = Some(kind.unwrap_or_else(|| "classic".into()));
+/// Two views of the reply to `/api/nodes`.
+struct NodeList {
+    nodes: Vec<ListedNode>,
+    statuses: Vec<NodeStatus>,
+}
+
+enum VhostRead {
+    Read(Box<Snapshot>),
+    /// The API refused one of the lists, for this reason.
+    Refused(String),
+}
+
+pub(super) async fn cluster_name(api: &Session<'_>) -> Result<Name, Error> {
+    let cluster: NamedObject = api.get_json("cluster-name").await?;
+    Ok(cluster.name)
+}
+
+pub(super) async fn vhost_names(api: &Session<'_>) -> Result<Vec<Name>, Error> {
+    let vhosts: Vec<NamedObject> = api.get_json("vhosts?columns=name").await?;
+    Ok(vhosts.into_iter().map(|vhost| vhost.name).collect())
+}
+
+pub(super) async fn read(
+    api: &Session<'_>,
+    only_vhost: Option<&Name>,
+    observer: Observer<'_>,
+) -> Result<Snapshot, Error> {
+    let started_at = clock::now();
+    let overview: VersionAndCluster = api.get_json("overview").await?;
+    let listed_vhosts = vhost_names(api).await?;
+    let node_list = read_nodes(api).await?;
+    // An account that may list the nodes has the `monitoring` tag, and is told of every vhost.
+    let knows_every_vhost = node_list.is_some();
+
+    let mut snapshot = match only_vhost {
+        Some(vhost) if knows_every_vhost && !listed_vhosts.contains(vhost) => {
+            let present = list(&listed_vhosts);
+            let message = format!("there is no vhost {vhost}; the broker has {present}");
+            return Err(Error::no_such_vhost(message));
         }
+        Some(vhost) => read_one_vhost(api, vhost, observer).await?,
+        None => read_vhosts(api, &listed_vhosts, observer).await?,
+    };
+    tracing_marks::read(api, &mut snapshot).await?;
+    add_default_queue_types(api, &mut snapshot).await?;
+    snapshot.uses_khepri = uses_khepri(api).await;
+    if !knows_every_vhost && only_vhost.is_none() {
+        let message = "the account lacks the `monitoring` tag, so the API does not show it the \
+                       nodes, or the vhosts that it has no permission for";
+        snapshot.gaps.push(Gap::new(GapKind::UnreadVhost, message));
+    }
+    if let Some(node_list) = node_list {
+        add_nodes(&mut snapshot, node_list);
+    }
+    if let Some(vhost) = only_vhost {
+        snapshot.keep_only(vhost).map_err(Error::no_such_vhost)?;
+    }
+
+    snapshot.notes.sort();
+    snapshot.notes.dedup();
+    snapshot.taken_at = Some(started_at);
+    snapshot.cluster = overview.cluster_name;
+    snapshot.rabbitmq_version = Some(overview.rabbitmq_version);
+    Ok(snapshot)
+}
+
+async fn read_one_vhost(
+    api: &Session<'_>,
+    vhost: &Name,
+    observer: Observer<'_>,
+) -> Result<Snapshot, Error> {
+    observer(Progress::new(Stage::Vhosts, 0, 1));
+    let mut snapshot = Snapshot::default();
+    add_vhost(&mut snapshot, vhost, read_lists(api, vhost).await?);
+    Ok(snapshot)
+}
+
+async fn read_vhosts(
+    api: &Session<'_>,
+    vhosts: &[Name],
+    observer: Observer<'_>,
+) -> Result<Snapshot, Error> {
+    let mut snapshot = Snapshot::default();
+    for (done, vhost) in (0..).zip(vhosts) {
+        observer(Progress::new(Stage::Vhosts, done, vhosts.len() as u64));
+        let read = read_lists(api, vhost).await?;
+        let was_deleted_meanwhile =
+            matches!(read, VhostRead::Refused(_)) && !vhost_names(api).await?.contains(vhost);
+        if !was_deleted_meanwhile {
+            add_vhost(&mut snapshot, vhost, read);
+        }
+    }
+    Ok(snapshot)
+}
+
+async fn read_lists(api: &Session<'_>, vhost: &Name) -> Result<VhostRead, Error> {
+    let mut importer = Importer::default();
+    for (endpoint, query) in LISTS {
+        let path = format!("{endpoint}/{}{query}", segment(vhost));
+        match api.get(&path).await? {
+            Reply::Body(body) => importer.add_reply(vhost, endpoint, body)?,
+            Reply::Refused(StatusCode::UNAUTHORIZED, _) => {
+                let reason = "the account has no permission for it. Give it one; the pattern \
+                              \"^$\" for configure, write and read is enough";
+                return Ok(VhostRead::Refused(reason.into()));
+            }
+            Reply::Refused(status, reason) => {
+                let reason = format!("listing its {endpoint} gave {status} {reason}");
+                return Ok(VhostRead::Refused(reason));
+            }
+        }
+    }
+    Ok(VhostRead::Read(Box::new(importer.finish(Some(vhost))?)))
+}
+
+fn add_vhost(snapshot: &mut Snapshot, vhost: &Name, read: VhostRead) {
+    match read {
+        VhostRead::Read(mut part) => {
+            snapshot.vhosts.append(&mut part.vhosts);
+            snapshot.notes.append(&mut part.notes);
+        }
+        VhostRead::Refused(reason) => {
+            let message = format!("vhost {vhost} was not read: {reason}");
+            let gap = Gap::new(GapKind::UnreadVhost, message).in_vhost(vhost);
+            snapshot.gaps.push(gap);
+        }
+    }
+}
+
+/// `None` if the API does not list the nodes for this account.
+async fn read_nodes(api: &Session<'_>) -> Result<Option<NodeList>, Error> {
+    let path = "nodes?columns=name,running,partitions,mem_alarm,disk_free_alarm";
+    let Reply::Body(body) = api.get(path).await? else {
+        return Ok(None);
+    };
+    let Ok(nodes) = serde_json::from_slice(&body) else {
+        return Ok(None);
+    };
+    let statuses = serde_json::from_slice(&body).unwrap_or_default();
+    Ok(Some(NodeList { nodes, statuses }))
+}
+
+fn add_nodes(snapshot: &mut Snapshot, node_list: NodeList) {
+    let mut down_nodes = Vec::new();
+    for node in node_list.nodes {
+        if node.running == Some(false) {
+            let name = node.name.bare();
+            let message = format!("node {name} is down, or cut off from the node that was asked");
+            let gap = Gap::new(GapKind::UnreadNode, message).on_node(&node.name);
+            snapshot.gaps.push(gap);
+            down_nodes.push(node.name.clone());
+        }
+        snapshot.members.push(node.name);
+    }
+    snapshot.add_node_statuses(node_list.statuses);
+    if !down_nodes.is_empty() {
+        add_outages(snapshot, &down_nodes);
+    }
+}
+
+/// A classic queue is down when its node is. For a replicated queue the API says whether it is
+/// down, and the nodes that are down are the likely cause.
+fn add_outages(snapshot: &mut Snapshot, down_nodes: &[Name]) {
+    for vhost in snapshot.vhosts.values_mut() {
+        for queue in vhost.queues.values_mut() {
+            let is_classic = queue
+                .type_name
+                .as_ref()
+                .is_none_or(|name| name == "classic");
+            if is_classic {
+                if let Some(home) = &queue.node
+                    && down_nodes.contains(home)
+                {
+                    queue.outage = Some(Outage::NodesDown(vec![home.clone()]));
+                }
+            } else if queue.outage.is_some() {
+                queue.outage = Some(Outage::NodesDown(down_nodes.to_vec()));
+            }
+        }
+    }
+}
+
+async fn add_default_queue_types(api: &Session<'_>, snapshot: &mut Snapshot) -> Result<(), Error> {
+    let path = "vhosts?columns=name,default_queue_type";
+    let defaults: Vec<VhostDefault> = api.get_json(path).await?;
+    for listed in defaults {
+        let Some(vhost) = snapshot.vhosts.get_mut(&listed.name) else {
+            continue;
+        };
+        // A vhost without a default gets classic queues. Some releases then send `undefined`, and
+        // others leave the field out.
+        vhost.default_queue_type = match listed.default_queue_type {
+            Some(queue_type) if queue_type != *"undefined" => Some(queue_type),
+            _ => Some("classic".into()),
+        };
     }
     Ok(())
 }
@@ -67,157 +262,6 @@ async fn add_default_queue_types(api: &Session<'_>, snapshot: &mut Snapshot) -> 
 /// `None` if the API does not tell this account.
 async fn uses_khepri(api: &Session<'_>) -> Option<bool> {
     let flags: Vec<FeatureFlag> = api.get_json("feature-flags").await.ok()?;
-    Some(
-        flags
-            .iter()
-            .any(|flag| flag.name == *"khepri_db" && flag.state == *"enabled"),
-    )
-}
-
-pub(super) async fn cluster_name(api: &Session<'_>) -> Result<Name, Error> {
-    Ok(api.get_json::<Named>("cluster-name").await?.name)
-}
-
-pub(super) async fn vhosts(api: &Session<'_>) -> Result<Vec<Name>, Error> {
-    Ok(api
-        .get_json::<Vec<Named>>("vhosts?columns=name")
-        .await?
-        .into_iter()
-        .map(|vhost| vhost.name)
-        .collect())
-}
-
-pub(super) async fn read(
-    api: &Session<'_>,
-    only: Option<&Name>,
-    observer: Observer<'_>,
-) -> Result<Snapshot, Error> {
-    let started = now();
-    let overview: Overview = api.get_json("overview").await?;
-    let mut vhosts = vhosts(api).await?;
-    // Only `monitoring` may list nodes, and only it is told of every vhost.
-    let (nodes, statuses) = match api
-        .get("nodes?columns=name,running,partitions,mem_alarm,disk_free_alarm")
-        .await?
-    {
-        Reply::Body(body) => (
-            serde_json::from_slice::<Vec<Named>>(&body).ok(),
-            serde_json::from_slice(&body).ok(),
-        ),
-        Reply::Refused(..) => (None, None),
-    };
-    match only {
-        Some(only) if nodes.is_some() && !vhosts.contains(only) => {
-            return Err(no_such_vhost(format!(
-                "there is no vhost {only}; the broker has {}",
-                list(&vhosts)
-            )));
-        }
-        Some(only) => vhosts = vec![only.clone()],
-        None => {}
-    }
-
-    let mut snapshot = Snapshot::default();
-    for (done, vhost) in (0..).zip(&vhosts) {
-        observer(Progress::new(Stage::Vhosts, done, vhosts.len() as u64));
-        match read_vhost(api, vhost).await? {
-            Ok(mut part) => {
-                snapshot.vhosts.append(&mut part.vhosts);
-                snapshot.notes.append(&mut part.notes);
-            }
-            // It was deleted after the vhosts were listed.
-            Err(_) if only.is_none() && !self::vhosts(api).await?.contains(vhost) => {}
-            Err(cause) => snapshot
-                .gaps
-                .push(Gap::new(GapKind::UnreadVhost, cause).in_vhost(vhost)),
-        }
-    }
-    super::tracing::read(api, &mut snapshot).await?;
-    add_default_queue_types(api, &mut snapshot).await?;
-    snapshot.uses_khepri = uses_khepri(api).await;
-    if nodes.is_none() && only.is_none() {
-        let message = "the account lacks the `monitoring` tag, so it is not told of nodes, or of vhosts that it has no permission for";
-        snapshot.gaps.push(Gap::new(GapKind::UnreadVhost, message));
-    }
-    snapshot.members = nodes
-        .iter()
-        .flatten()
-        .map(|node| node.name.clone())
-        .collect();
-    let down: Vec<Name> = nodes
-        .into_iter()
-        .flatten()
-        .filter(|node| node.running == Some(false))
-        .map(|node| node.name)
-        .collect();
-    for node in &down {
-        let message = format!(
-            "node {} is down, or cut off from the node that was asked",
-            node.bare()
-        );
-        snapshot
-            .gaps
-            .push(Gap::new(GapKind::UnreadNode, message).on_node(node));
-    }
-    snapshot.add_node_statuses(statuses.unwrap_or_default());
-    for queue in snapshot
-        .vhosts
-        .values_mut()
-        .flat_map(|vhost| vhost.queues.values_mut())
-    {
-        let is_replicated = queue
-            .type_name
-            .as_ref()
-            .is_some_and(|kind| kind != "classic");
-        match queue
-            .node
-            .clone()
-            .filter(|home| down.contains(home) && !is_replicated)
-        {
-            Some(home) => queue.outage = Some(Outage::NodesDown(vec![home])),
-            None if queue.outage.is_some() && is_replicated && !down.is_empty() => {
-                queue.outage = Some(Outage::NodesDown(down.clone()))
-            }
-            None => {}
-        }
-    }
-    if let Some(only) = only {
-        snapshot.keep_only(only).map_err(no_such_vhost)?;
-    }
-    snapshot.notes.sort();
-    snapshot.notes.dedup();
-    (
-        snapshot.taken_at,
-        snapshot.cluster,
-        snapshot.rabbitmq_version,
-    ) = (
-        Some(started),
-        overview.cluster_name,
-        Some(overview.rabbitmq_version),
-    );
-    Ok(snapshot)
-}
-
-/// The inner error says why this vhost alone could not be read.
-async fn read_vhost(api: &Session<'_>, vhost: &Name) -> Result<Result<Snapshot, String>, Error> {
-    let mut importer = Importer::default();
-    for (endpoint, query) in LISTS {
-        match api
-            .get(&format!("{endpoint}/{}{query}", segment(vhost)))
-            .await?
-        {
-            Reply::Body(body) => importer.add_reply(vhost, endpoint, body)?,
-            Reply::Refused(status, _) if status == 401 => {
-                return Ok(Err(format!(
-                    "vhost {vhost} was not read: the account has no permission for it (\"^$\" for all three is enough)"
-                )));
-            }
-            Reply::Refused(status, reason) => {
-                return Ok(Err(format!(
-                    "vhost {vhost} was not read: listing its {endpoint} gave {status} {reason}"
-                )));
-            }
-        }
-    }
-    Ok(Ok(importer.finish(Some(vhost))?))
+    let is_khepri = |flag: &FeatureFlag| flag.name == *"khepri_db" && flag.state == *"enabled";
+    Some(flags.iter().any(is_khepri))
 }

@@ -5,136 +5,146 @@ use unrouted_core::Name;
 use unrouted_core::live::Counting;
 use unrouted_core::traffic::{Counters, Drops, Measure};
 
-use crate::node::Job;
-use crate::{Api, Broker, Error, NodeAccess};
+use crate::broker::Broker;
+use crate::error::{Error, ErrorKind};
+use crate::http::Api;
+use crate::node::{Job, NodeAccess};
 
-const FAMILIES: &str = "family=channel_exchange_metrics&family=channel_queue_exchange_metrics&family=exchange_metrics&family=queue_exchange_metrics";
+const DETAILED_METRICS: &str = "metrics/detailed?family=channel_exchange_metrics\
+                                &family=channel_queue_exchange_metrics&family=exchange_metrics\
+                                &family=queue_exchange_metrics";
 
-/// One read of every node that answered.
+/// One read of the counters of every node that answered.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Poll {
+    /// Figures for the whole cluster, which come from the management API, have an empty node name.
     pub nodes: Vec<Counters>,
     /// What the counts lack, and why.
     pub notes: Vec<String>,
 }
 
 impl Broker {
-    /// Whether reading the counters starts rabbitmqctl, which costs a broker's machine about a second.
+    /// Whether reading the counters starts rabbitmqctl, which costs the broker's machine about a
+    /// second each time.
     pub fn counts_through_ctl(&self) -> bool {
         matches!(self.node, Some(NodeAccess::Ctl(_))) && self.prometheus.is_empty()
     }
 
+    /// Prefers Erlang distribution, then Prometheus, then rabbitmqctl, then the management API.
     pub async fn counters(&self) -> Result<Poll, Error> {
         let mut poll = match (&self.node, &self.api) {
-            (Some(node), _)
-                if matches!(node, NodeAccess::Dist(_)) || self.prometheus.is_empty() =>
-            {
-                let mut counting = Counting::default();
-                node.run(Job::Count, self.timeout, &mut |page| counting.accept(page))
-                    .await?;
-                Poll {
-                    nodes: counting.finish()?,
-                    notes: Vec::new(),
-                }
-            }
-            (_, Some(api)) if self.prometheus.is_empty() => {
-                let mut cluster = self.cluster_totals(api).await?;
-                self.add_exchange_stats(api, &mut cluster).await?;
-                let note = "the management API does not tie drops to exchanges; add --prometheus, --dist or --ctl";
-                Poll {
-                    nodes: vec![cluster],
-                    notes: vec![note.into()],
-                }
-            }
-            _ => self.scrape_all().await?,
+            (Some(node @ NodeAccess::Dist(_)), _) => self.count_on_nodes(node).await?,
+            _ if !self.prometheus.is_empty() => self.scrape_all().await?,
+            (Some(node), _) => self.count_on_nodes(node).await?,
+            (None, Some(api)) => self.count_through_api(api).await?,
+            (None, None) => Poll::default(),
         };
-        if poll
-            .nodes
-            .iter()
-            .all(|node| node.totals.is_none() && !node.node.is_empty())
-        {
-            let totals = async { self.cluster_totals(self.api.as_ref()?).await.ok() }.await;
-            let note = "before 3.9 only the management API has lasting totals, so drops on short-lived channels are missed; add --api";
-            poll.notes.extend(totals.is_none().then(|| note.into()));
-            poll.nodes.extend(totals);
+        let lacks_totals =
+            |counters: &Counters| counters.totals.is_none() && !counters.node.is_empty();
+        if poll.nodes.iter().all(lacks_totals) {
+            self.add_cluster_totals(&mut poll).await;
         }
-        poll.notes.extend(
-            poll.nodes
-                .iter()
-                .flat_map(|node| node.notes.iter().cloned()),
-        );
+        for counters in &poll.nodes {
+            poll.notes.extend_from_slice(&counters.notes);
+        }
         Ok(poll)
     }
 
-    /// It is an error only if no node answers.
+    async fn count_on_nodes(&self, node: &NodeAccess) -> Result<Poll, Error> {
+        let mut counting = Counting::default();
+        node.run(Job::Count, self.timeout, &mut |page| counting.accept(page))
+            .await?;
+        Ok(Poll {
+            nodes: counting.finish()?,
+            notes: Vec::new(),
+        })
+    }
+
+    async fn count_through_api(&self, api: &Api) -> Result<Poll, Error> {
+        let mut cluster = self.cluster_totals(api).await?;
+        self.add_exchange_stats(api, &mut cluster).await?;
+        let note = "the management API does not tie drops to exchanges. To see which exchange \
+                    drops messages, add --prometheus, --dist or --ctl";
+        Ok(Poll {
+            nodes: vec![cluster],
+            notes: vec![note.into()],
+        })
+    }
+
+    /// Before 3.9 a node has no totals that outlast its channels, but the management API has.
+    async fn add_cluster_totals(&self, poll: &mut Poll) {
+        if let Some(api) = &self.api
+            && let Ok(totals) = self.cluster_totals(api).await
+        {
+            poll.nodes.push(totals);
+            return;
+        }
+        let note = "drops on short-lived channels are missed, because before RabbitMQ 3.9 only \
+                    the management API keeps totals. To count them, add --api";
+        poll.notes.push(note.into());
+    }
+
+    /// Reads every Prometheus plugin. It fails only if none of them answers.
     pub(super) async fn scrape_all(&self) -> Result<Poll, Error> {
-        let (mut poll, mut failure) = (Poll::default(), None);
+        let mut poll = Poll::default();
+        let mut last_failure = None;
         for plugin in &self.prometheus {
             match self.scrape(plugin).await {
                 Ok(counters) if poll.nodes.iter().any(|known| known.node == counters.node) => {
                     poll.notes.push(format!(
-                        "two --prometheus lead to {}; give each node's own address",
+                        "two --prometheus addresses lead to node {}. Give each node's own address",
                         counters.node.bare()
                     ));
                 }
                 Ok(counters) => poll.nodes.push(counters),
                 Err(error) => {
-                    poll.notes
-                        .push(format!("a node's drops are not counted: {error}"));
-                    failure = Some(Error::new(
-                        error.to_string(),
-                        "Check --prometheus (port 15692 by default), and that rabbitmq_prometheus is enabled.",
-                    ));
+                    let note = format!("a node's drops are not counted: {error}");
+                    poll.notes.push(note);
+                    last_failure = Some(error);
                 }
             }
         }
-        failure
-            .filter(|_| poll.nodes.is_empty())
-            .map_or(Ok(poll), Err)
+        match last_failure {
+            Some(error) if poll.nodes.is_empty() => {
+                Err(scrape_failure(error.to_string()).caused_by(error))
+            }
+            _ => Ok(poll),
+        }
     }
 
     async fn scrape(&self, plugin: &Api) -> Result<Counters, Error> {
         let session = plugin.session(self.timeout)?;
         let summary = session.get_text("metrics").await?;
-        let detailed = match session
-            .get_text(&format!("metrics/detailed?{FAMILIES}"))
-            .await
-        {
-            Ok(text)
-                if text.contains("rabbitmq_detailed_") || !text.contains("rabbitmq_channel") =>
-            {
-                text
-            }
-            // 3.8 has no detailed endpoint.
+        // 3.8 has no detailed endpoint. It refuses the path, or answers with its summary.
+        let is_summary =
+            |text: &str| text.contains("rabbitmq_channel") && !text.contains("rabbitmq_detailed_");
+        let detailed = match session.get_text(DETAILED_METRICS).await {
+            Ok(text) if !is_summary(&text) => text,
             _ => session.get_text("metrics/per-object").await?,
         };
-        let wrong = |cause: String| Error::new(format!("{}: {cause}", plugin.shown()), "");
-        let counters =
-            Counters::from_scrape(&summary, &detailed).map_err(|error| wrong(error.to_string()))?;
+        let address = plugin.shown();
+        let counters = Counters::from_scrape(&summary, &detailed)
+            .map_err(|error| scrape_failure(format!("{address}: {error}")).caused_by(error))?;
         if counters.node.is_empty() {
-            Err(wrong("these are not the metrics of a RabbitMQ node".into()))
-        } else {
-            Ok(counters)
+            let message = format!("{address}: these are not the metrics of a RabbitMQ node");
+            return Err(scrape_failure(message));
         }
+        Ok(counters)
     }
 
     async fn cluster_totals(&self, api: &Api) -> Result<Counters, Error> {
         let overview: Value = api.session(self.timeout)?.get_json("overview").await?;
-        let (mut cluster, stat) = (Counters::default(), |name: &str| {
-            overview["message_stats"][name].as_u64().unwrap_or(0)
-        });
+        let mut cluster = Counters::default();
         cluster.version = overview["rabbitmq_version"].as_str().map(String::from);
         if overview["disable_stats"] == true {
-            cluster.notes.push(
-                "the management plugin's metrics collector is off, so the API counts no drops"
-                    .into(),
-            );
+            let note = "the API counts no drops, because the management plugin's metrics \
+                        collector is off";
+            cluster.notes.push(note.into());
         } else {
-            cluster.totals = Some(Drops::new(
-                stat("drop_unroutable"),
-                stat("return_unroutable"),
-            ));
+            let dropped = message_stat(&overview, "drop_unroutable");
+            let returned = message_stat(&overview, "return_unroutable");
+            cluster.totals = Some(Drops::new(dropped, returned));
         }
         Ok(cluster)
     }
@@ -142,26 +152,31 @@ impl Broker {
     async fn add_exchange_stats(&self, api: &Api, cluster: &mut Counters) -> Result<(), Error> {
         let path =
             "exchanges?columns=vhost,name,message_stats.publish_in,message_stats.publish_out";
-        for exchange in api
-            .session(self.timeout)?
-            .get_json::<Vec<Value>>(path)
-            .await?
-        {
-            let [vhost, name] = ["vhost", "name"]
-                .map(|field| Name::from(exchange[field].as_str().unwrap_or_default()));
-            for (measure, stat) in [
-                (Measure::Published, "publish_in"),
-                (Measure::Routed(Name::default()), "publish_out"),
-            ] {
-                cluster.add(
-                    &Name::default(),
-                    &vhost,
-                    &name,
-                    measure,
-                    exchange["message_stats"][stat].as_u64().unwrap_or(0),
-                );
-            }
+        let exchanges: Vec<Value> = api.session(self.timeout)?.get_json(path).await?;
+        // The API's figures name neither the channel nor the queue.
+        let unnamed = Name::default();
+        for exchange in exchanges {
+            let vhost = Name::from(exchange["vhost"].as_str().unwrap_or_default());
+            let name = Name::from(exchange["name"].as_str().unwrap_or_default());
+            let published = message_stat(&exchange, "publish_in");
+            cluster.add(&unnamed, &vhost, &name, Measure::Published, published);
+            let routed = message_stat(&exchange, "publish_out");
+            let to_any_queue = Measure::Routed(unnamed.clone());
+            cluster.add(&unnamed, &vhost, &name, to_any_queue, routed);
         }
         Ok(())
     }
+}
+
+/// The API leaves out a figure that is zero.
+fn message_stat(object: &Value, name: &str) -> u64 {
+    object["message_stats"][name].as_u64().unwrap_or(0)
+}
+
+fn scrape_failure(message: String) -> Error {
+    Error::of(
+        ErrorKind::PrometheusUnreachable,
+        message,
+        "Check the port (15692 by default), and that the plugin rabbitmq_prometheus is enabled.",
+    )
 }

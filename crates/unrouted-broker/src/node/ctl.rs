@@ -1,36 +1,39 @@
 //! Node access through a command that ends in `rabbitmqctl`.
 //!
-//! The script prints compressed pages and returns only `ok`: formatting a large value costs rabbitmqctl
-//! gigabytes, and inside a pod that counts against the broker's own memory limit.
+//! The script prints its pages compressed, and returns only `ok`. Formatting a large value would
+//! cost rabbitmqctl gigabytes, and inside a pod those count against the broker's own memory limit.
 
 use std::fmt;
-use std::process::Stdio;
+use std::io;
+use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
-use tokio::process::Command;
+use tokio::process::{ChildStdout, Command};
 use unrouted_core::live::LiveError;
 use unrouted_core::phrase::excerpt;
 use unrouted_core::term::Term;
 
-use super::{GRACE, Sink, script};
-use crate::Error;
+use super::pages::{EXTRA_WAIT, PageSink};
+use super::script;
+use crate::error::{Error, ErrorKind};
 
-const MARK: &str = "unrouted-page:";
-const EMIT: &str = "MustPack = true, Emit = fun(Out) -> io:put_chars([\"\\nunrouted-page:\", base64:encode(Out), \"\\n\"]) end,\n";
+/// Starts each line of output that holds a page, in base64.
+const PAGE_PREFIX: &str = "unrouted-page:";
 const LONGEST_LINE: u64 = 512 << 20;
-/// How much of the command's other output is kept to explain a failure.
-const KEPT: usize = 16 << 10;
+/// How many bytes of the command's other output are kept, to explain a failure.
+const KEPT_OUTPUT: usize = 16 << 10;
 
+/// A command that runs rabbitmqctl, such as `kubectl exec rabbitmq-0 -- rabbitmqctl`.
 #[derive(Clone)]
 pub struct Ctl {
     program: String,
     arguments: Vec<String>,
 }
 
-/// The arguments may hold `--erlang-cookie`.
+/// Leaves the arguments out, because they may hold `--erlang-cookie`.
 impl fmt::Debug for Ctl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Ctl")
@@ -40,169 +43,208 @@ impl fmt::Debug for Ctl {
 }
 
 impl Ctl {
-    /// Splits a command as a shell would. It is run without one.
+    /// Splits a command into words as a shell would. The command is later run without a shell.
     pub fn parse(command: &str) -> Result<Self, Error> {
-        let bad = |cause: String| {
-            Error::new(
-                cause,
+        let invalid = |problem: &str| {
+            Error::of(
+                ErrorKind::InvalidAddress,
+                format!("the command that runs rabbitmqctl {problem}"),
                 "Give a command such as 'kubectl exec rabbitmq-0 -- rabbitmqctl'.",
             )
         };
-        let mut words = shell_words::split(command)
-            .map_err(|error| bad(format!("the --ctl command cannot be split: {error}")))?
-            .into_iter();
+        let mut words = shell_words::split(command).map_err(|error| {
+            invalid(&format!("cannot be split into words: {error}")).caused_by(error)
+        })?;
+        if words.is_empty() {
+            return Err(invalid("is empty"));
+        }
         Ok(Self {
-            program: words
-                .next()
-                .ok_or_else(|| bad("the --ctl command is empty".into()))?,
-            arguments: words.collect(),
+            program: words.remove(0),
+            arguments: words,
         })
     }
 
     pub(crate) fn words(&self) -> Vec<String> {
-        [&self.program]
-            .into_iter()
-            .chain(&self.arguments)
-            .cloned()
-            .collect()
+        let mut words = vec![self.program.clone()];
+        words.extend_from_slice(&self.arguments);
+        words
     }
 
     pub(super) async fn run(
         &self,
         payload: &[u8],
         timeout: Duration,
-        sink: Sink<'_>,
+        sink: PageSink<'_>,
     ) -> Result<(), Error> {
+        let timeout = timeout + EXTRA_WAIT;
+        let mut command = self.command(payload);
+        let mut child = command.spawn().map_err(|error| self.cannot_run(error))?;
+        let stdout = child.stdout.take().ok_or(LiveError::Unfinished)?;
+        let stderr = child.stderr.take().ok_or(LiveError::Unfinished)?;
+        let stderr_reader = tokio::spawn(read_start_of(stderr));
+
+        let other_output = self.read_pages(stdout, timeout, sink).await?;
+        let status = self.within(timeout, child.wait()).await?;
+        if status.success() {
+            return Ok(());
+        }
+        // A shared ssh connection can keep the pipe open after the command has ended.
+        let error_output = match tokio::time::timeout(EXTRA_WAIT, stderr_reader).await {
+            Ok(Ok(text)) => text,
+            _ => String::new(),
+        };
+        Err(self.failure(status, &(error_output + &other_output)))
+    }
+
+    fn command(&self, payload: &[u8]) -> Command {
         let mut command = Command::new(&self.program);
         command
             .args(&self.arguments)
             .arg("eval")
-            .arg(expression(payload));
-        // Our variables may hold passwords, and are none of the command's business.
-        for (name, _) in std::env::vars_os()
-            .filter(|(name, _)| name.as_encoded_bytes().starts_with(b"UNROUTED_"))
-        {
-            command.env_remove(name);
-        }
-        command
+            .arg(expression(payload))
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .kill_on_drop(true);
-        let cannot_run = |error| {
-            Error::new(
-                format!("cannot run `{}`: {error}", self.program),
-                "Check --ctl, and that the program is on the PATH.",
-            )
-        };
-        let mut child = command.spawn().map_err(cannot_run)?;
-        let (Some(stdout), Some(stderr)) = (child.stdout.take(), child.stderr.take()) else {
-            return Err(LiveError::Unfinished.into());
-        };
-        let complaints = tokio::spawn(beginning(stderr));
-        let silent = |_| {
-            let advice = "Check that the command works by hand and asks for no password, or raise --timeout.";
-            Error::new(
-                format!(
-                    "`{}` timed out: no output for {}",
-                    self.program,
-                    humantime::format_duration(timeout + GRACE)
-                ),
-                advice,
-            )
-        };
+        // Our variables may hold passwords, which the command does not need.
+        for (name, _) in std::env::vars_os() {
+            if name.as_encoded_bytes().starts_with(b"UNROUTED_") {
+                command.env_remove(name);
+            }
+        }
+        command
+    }
 
-        let (mut stdout, mut line, mut chatter) =
-            (BufReader::new(stdout), Vec::new(), String::new());
+    /// Gives each page to `sink`, and returns the start of whatever else was printed.
+    async fn read_pages(
+        &self,
+        stdout: ChildStdout,
+        timeout: Duration,
+        sink: PageSink<'_>,
+    ) -> Result<String, Error> {
+        let mut stdout = BufReader::new(stdout);
+        let mut line = Vec::new();
+        let mut other_output = String::new();
         loop {
             line.clear();
-            let mut bounded = (&mut stdout).take(LONGEST_LINE);
-            let read =
-                tokio::time::timeout(timeout + GRACE, bounded.read_until(b'\n', &mut line)).await;
-            if read.map_err(silent)?.map_err(cannot_run)? == 0 {
-                break;
+            let mut limited = (&mut stdout).take(LONGEST_LINE);
+            let read_line = limited.read_until(b'\n', &mut line);
+            if self.within(timeout, read_line).await? == 0 {
+                return Ok(other_output);
             }
-            match line
-                .trim_ascii()
-                .strip_prefix(MARK.as_bytes())
-                .filter(|_| line.ends_with(b"\n"))
-            {
-                Some(page) => sink(
-                    &BASE64_STANDARD
-                        .decode(page)
-                        .map_err(|_| LiveError::Unfinished)?,
-                )?,
-                None if chatter.len() < KEPT && !line.starts_with(MARK.as_bytes()) => {
-                    chatter += &String::from_utf8_lossy(&line)
+            match line.trim_ascii().strip_prefix(PAGE_PREFIX.as_bytes()) {
+                Some(encoded) if line.ends_with(b"\n") => {
+                    let page = BASE64_STANDARD.decode(encoded);
+                    sink(&page.map_err(|_| LiveError::Unfinished)?)?;
+                }
+                // The page was cut off, so the job's last page will be missing too.
+                Some(_) => {}
+                None if other_output.len() < KEPT_OUTPUT => {
+                    other_output += &String::from_utf8_lossy(&line);
                 }
                 None => {}
             }
         }
-        let status = tokio::time::timeout(timeout + GRACE, child.wait())
-            .await
-            .map_err(silent)?
-            .map_err(cannot_run)?;
-        if status.success() {
-            return Ok(());
-        }
-        // A shared ssh connection can keep the pipe open after the command has gone.
-        let complaints = tokio::time::timeout(GRACE, complaints)
-            .await
-            .ok()
-            .and_then(Result::ok)
-            .unwrap_or_default();
-        Err(self.failure(status, &(complaints + &chatter)))
     }
 
-    fn failure(&self, status: std::process::ExitStatus, output: &str) -> Error {
-        let said = output
-            .lines()
-            .filter(|line| !line.trim().is_empty())
-            .take(3)
-            .collect::<Vec<_>>()
-            .join(" ");
-        let (cause, advice) =
-            if output.contains("TCP connection succeeded but Erlang distribution failed") {
-                (
-                    "the node refused rabbitmqctl's Erlang cookie".into(),
-                    "Run the command as the broker's own user, or with its cookie.",
-                )
-            } else if output.contains("unable to perform an operation on node") {
-                (
-                    excerpt(said.split(". Please see").next().unwrap_or(&said), 200),
-                    "Check that the node is running, or name another with `-n` in --ctl.",
-                )
-            } else {
-                (
-                    excerpt(&said, 300),
-                    "Check that the same command followed by `status` works by hand.",
-                )
-            };
-        Error::new(
-            format!("`{}` failed ({status}): {cause}", self.program),
-            advice,
+    async fn within<T>(
+        &self,
+        timeout: Duration,
+        work: impl Future<Output = io::Result<T>>,
+    ) -> Result<T, Error> {
+        let Ok(result) = tokio::time::timeout(timeout, work).await else {
+            let timeout = humantime::format_duration(timeout);
+            return Err(Error::of(
+                ErrorKind::TimedOut,
+                format!("`{}` timed out: no output for {timeout}", self.program),
+                "Check that the command works when you run it by hand, and that it does not ask \
+                 for a password.",
+            ));
+        };
+        result.map_err(|error| self.cannot_run(error))
+    }
+
+    fn cannot_run(&self, error: io::Error) -> Error {
+        Error::of(
+            ErrorKind::CtlFailed,
+            format!("cannot run `{}`: {error}", self.program),
+            "Check that the program is installed and on the PATH.",
+        )
+        .caused_by(error)
+    }
+
+    /// Knows rabbitmqctl's two most common complaints, which run to dozens of lines.
+    fn failure(&self, status: ExitStatus, output: &str) -> Error {
+        let failed = |cause: &str, advice: &str| {
+            let message = format!("`{}` failed ({status}): {cause}", self.program);
+            Error::of(ErrorKind::CtlFailed, message, advice)
+        };
+        if output.contains("TCP connection succeeded but Erlang distribution failed") {
+            return failed(
+                "the node refused rabbitmqctl's Erlang cookie",
+                "Run the command as the broker's own user, or with the broker's cookie.",
+            );
+        }
+        let lines = output.lines().filter(|line| !line.trim().is_empty());
+        let start = lines.take(3).collect::<Vec<_>>().join(" ");
+        if output.contains("unable to perform an operation on node") {
+            let first_sentence = start.split(". Please see").next().unwrap_or(&start);
+            return failed(
+                &excerpt(first_sentence, 200),
+                "Check that the node is running, or add `-n NODE` to the command to use another.",
+            );
+        }
+        failed(
+            &excerpt(&start, 300),
+            "Check that the command works when you run it by hand, followed by `status`.",
         )
     }
 }
 
-/// Reads to the end, so that the command never blocks on a full pipe, and keeps the start.
-async fn beginning(mut stream: impl AsyncRead + Unpin) -> String {
-    let mut kept = Vec::new();
-    let _ = (&mut stream).take(KEPT as u64).read_to_end(&mut kept).await;
+/// Keeps the start of a stream. It reads to the end, so that the writer never blocks on a full pipe.
+async fn read_start_of(mut stream: impl AsyncRead + Unpin) -> String {
+    let mut start = Vec::new();
+    let mut limited = (&mut stream).take(KEPT_OUTPUT as u64);
+    let _ = limited.read_to_end(&mut start).await;
     let _ = tokio::io::copy(&mut stream, &mut tokio::io::sink()).await;
-    String::from_utf8_lossy(&kept).into_owned()
+    String::from_utf8_lossy(&start).into_owned()
 }
 
-/// One argument that means the same whether or not a shell reads it on the way, as one does behind ssh.
-/// To Erlang the two `%'` are comments; to a shell they quote what stands between them.
+/// The argument of `rabbitmqctl eval`, which unpacks the relay and runs it.
+///
+/// It means the same whether or not a shell reads it on the way, as one does behind ssh. To Erlang
+/// the two `%'` are comments, and to a shell they quote what stands between them.
 fn expression(payload: &[u8]) -> String {
-    let relay = format!("{EMIT}{}.", script::RELAY);
-    let packed = BASE64_STANDARD.encode(
-        Term::tuple([Term::binary(relay.as_bytes()), Term::binary(payload)]).encode_compressed(),
+    let relay = format!(
+        "MustPack = true,\n\
+         Emit = fun(Out) -> io:put_chars([\"\\n{PAGE_PREFIX}\", base64:encode(Out), \"\\n\"]) end,\n\
+         {}.",
+        script::RELAY
     );
+    let relay_and_payload = Term::tuple([Term::binary(relay.as_bytes()), Term::binary(payload)]);
+    let packed = BASE64_STANDARD.encode(relay_and_payload.encode_compressed());
     format!(
         "%'\n{{Text, Data}} = binary_to_term(base64:decode(\"{packed}\")), \
-         {{ok, Script}} = erl_parse:parse_exprs(element(2, erl_scan:string(binary_to_list(Text)))), \
+         {{ok, Tokens, _}} = erl_scan:string(binary_to_list(Text)), \
+         {{ok, Script}} = erl_parse:parse_exprs(Tokens), \
          erl_eval:exprs(Script, [{{list_to_atom(\"Payload\"), Data}}]), ok. %'"
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::node::script::Job;
+
+    #[test]
+    fn the_largest_request_fits_into_one_argument_with_its_scripts() {
+        // Random bytes, because they cannot be compressed.
+        let mut bytes = vec![0; 64 << 10];
+        getrandom::fill(&mut bytes).unwrap();
+        let request = Term::binary(&bytes[..]).encode();
+        for job in [Job::SecondLook(&request), Job::Write(&request)] {
+            let payload = job.payload(Duration::from_secs(1)).unwrap();
+            assert!(expression(&payload).len() < 128 << 10, "{}", job.name());
+        }
+    }
 }

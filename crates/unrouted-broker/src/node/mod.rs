@@ -3,24 +3,22 @@
 mod ctl;
 mod dist;
 mod membership;
+mod pages;
 mod script;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use unrouted_core::live::LiveError;
 
 pub use ctl::Ctl;
 pub use dist::Dist;
 pub(crate) use membership::Membership;
+use pages::PageSink;
 pub(crate) use script::Job;
-use unrouted_core::live::LiveError;
 
-use crate::Error;
+use crate::error::Error;
 
-/// How much longer than the relay we wait, so that it is the relay that names a silent member.
-const GRACE: Duration = Duration::from_secs(5);
-
-/// Takes one page.
-pub(crate) type Sink<'a> = &'a mut (dyn FnMut(&[u8]) -> Result<(), LiveError> + Send);
-
+/// A way to run scripts on a cluster's nodes.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum NodeAccess {
@@ -29,25 +27,49 @@ pub enum NodeAccess {
 }
 
 impl NodeAccess {
-    /// `timeout` bounds each silence, and not the whole job.
+    /// `timeout` limits each silence, and not the whole job.
     pub(crate) async fn run(
         &self,
         job: Job<'_>,
         timeout: Duration,
-        sink: Sink<'_>,
+        sink: PageSink<'_>,
     ) -> Result<(), Error> {
         let payload = job.payload(timeout).map_err(LiveError::from)?;
-        match self {
+        let started = Instant::now();
+        let result = match self {
             Self::Dist(dist) => dist.run(&payload, timeout, sink).await,
             Self::Ctl(ctl) => ctl.run(&payload, timeout, sink).await,
-        }
+        };
+        tracing::debug!(
+            job = job.name(),
+            took = ?started.elapsed(),
+            succeeded = result.is_ok(),
+            "ran a script on the cluster"
+        );
+        result
     }
 
-    /// Linux allows 128 kB in one argument, which has to hold the scripts too, all in base64.
+    /// The most bytes that one job's request may have.
     pub(crate) fn largest_request(&self) -> usize {
         match self {
             Self::Dist(_) => usize::MAX,
+            // Linux allows 128 kB in one argument. That holds the scripts too, and all in base64.
             Self::Ctl(_) => 64 << 10,
         }
+    }
+
+    /// `job` is [`Job::Identify`] or [`Job::IdentifyAll`].
+    pub(crate) async fn membership(
+        &self,
+        job: Job<'_>,
+        timeout: Duration,
+    ) -> Result<Membership, Error> {
+        let mut membership = Membership::default();
+        self.run(job, timeout, &mut |page| membership.accept(page))
+            .await?;
+        if membership.all_names.is_empty() {
+            return Err(LiveError::Unfinished.into());
+        }
+        Ok(membership)
     }
 }

@@ -6,151 +6,212 @@ use std::time::Duration;
 use md5::{Digest, Md5};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use unrouted_core::escape;
+use unrouted_core::term::Term;
 
-use super::link::{Link, Stream};
-use crate::{Error, Secret};
+use super::connection::{DistConnection, DistStream};
+use crate::error::{Error, ErrorKind};
+use crate::secret::Secret;
 
-/// The flags that OTP 27 demands, small atoms, and a name given by the node. A node reuses such names, whereas
-/// each name of our own would cost it an atom for good. Atom caches and fragments stay off.
-const FLAGS: u64 = {
-    let (references, funs, pids, exports, bits, floats) = (0x4, 0x90, 0x100, 0x200, 0x400, 0x800);
-    let (small_atoms, utf8_atoms, maps, big_creation) = (0x4000, 0x1_0000, 0x2_0000, 0x4_0000);
-    let (handshake_23, unlink_id, name_me, v4_identifiers) = (1 << 24, 1 << 25, 1 << 33, 1 << 34);
-    let terms = references
-        | funs
-        | pids
-        | exports
-        | bits
-        | floats
-        | small_atoms
-        | utf8_atoms
-        | maps
-        | big_creation;
-    terms | handshake_23 | unlink_id | name_me | v4_identifiers
-};
-const HOST: &[u8] = b"unrouted";
-const LONGEST: usize = 1024;
+/// The capabilities that we announce, under the names that OTP gives them.
+mod flags {
+    const EXTENDED_REFERENCES: u64 = 0x4;
+    const FUN_TAGS: u64 = 0x10;
+    const NEW_FUN_TAGS: u64 = 0x80;
+    const EXTENDED_PIDS_PORTS: u64 = 0x100;
+    const EXPORT_PTR_TAG: u64 = 0x200;
+    const BIT_BINARIES: u64 = 0x400;
+    const NEW_FLOATS: u64 = 0x800;
+    const SMALL_ATOM_TAGS: u64 = 0x4000;
+    const UTF8_ATOMS: u64 = 0x1_0000;
+    const MAP_TAG: u64 = 0x2_0000;
+    const BIG_CREATION: u64 = 0x4_0000;
+    const HANDSHAKE_23: u64 = 1 << 24;
+    const UNLINK_ID: u64 = 1 << 25;
+    /// The node chooses our name. It reuses such names, whereas each name of our own choice would
+    /// cost it an atom for ever.
+    const NAME_ME: u64 = 1 << 33;
+    const V4_NC: u64 = 1 << 34;
 
-/// Each message starts with its length: two bytes of it, but four over TLS.
-#[derive(Clone, Copy)]
-pub(super) enum Framing {
-    Plain = 2,
-    Tls = 4,
+    /// Those that OTP 27 demands, small atoms and `NAME_ME`. Atom caches and fragments stay off.
+    pub(super) const OURS: u64 = EXTENDED_REFERENCES
+        | FUN_TAGS
+        | NEW_FUN_TAGS
+        | EXTENDED_PIDS_PORTS
+        | EXPORT_PTR_TAG
+        | BIT_BINARIES
+        | NEW_FLOATS
+        | SMALL_ATOM_TAGS
+        | UTF8_ATOMS
+        | MAP_TAG
+        | BIG_CREATION
+        | HANDSHAKE_23
+        | UNLINK_ID
+        | NAME_ME
+        | V4_NC;
 }
 
-struct Greeting {
-    stream: Box<dyn Stream>,
+/// The host part of the name that the node gives us.
+const OUR_HOST: &[u8] = b"unrouted";
+const LONGEST_MESSAGE: usize = 1024;
+
+/// Each message of the handshake starts with its length, and TLS uses more bytes for that.
+#[derive(Clone, Copy)]
+pub(super) enum Framing {
+    Plain,
+    Tls,
+}
+
+impl Framing {
+    /// The part of a big-endian `u32` that is sent as the length.
+    fn length_bytes(self) -> std::ops::Range<usize> {
+        match self {
+            Self::Plain => 2..4,
+            Self::Tls => 0..4,
+        }
+    }
+}
+
+/// What the node tells us before either side has proved that it has the cookie.
+struct Introduction {
+    our_pid: Term<'static>,
+    /// Escaped, for messages.
+    node_name: String,
+    challenge: u32,
+}
+
+struct Handshake {
+    stream: Box<dyn DistStream>,
     framing: Framing,
 }
 
-impl Greeting {
+/// `call_timeout` is for the calls that the connection makes later.
+pub(super) async fn perform(
+    stream: Box<dyn DistStream>,
+    framing: Framing,
+    cookie: &Secret,
+    address: &str,
+    call_timeout: Duration,
+) -> Result<DistConnection, Error> {
+    let mut handshake = Handshake { stream, framing };
+    let introduced = handshake.introduce().await;
+    let node = introduced.map_err(|error| introduction_failure(address, framing, error))?;
+
+    let our_challenge = getrandom::u32().map_err(Error::no_random_numbers)?;
+    let proof = handshake.prove_cookie(cookie, node.challenge, our_challenge);
+    // A node says nothing about a wrong cookie. It only hangs up.
+    if !matches!(proof.await, Ok(true)) {
+        let name = node.node_name;
+        return Err(Error::of(
+            ErrorKind::CookieRefused,
+            format!("node {name} at {address} refused the Erlang cookie"),
+            "Use the node's own .erlang.cookie, which is usually in /var/lib/rabbitmq.",
+        ));
+    }
+    tracing::debug!(node = node.node_name, "the node accepted the cookie");
+    Ok(DistConnection::new(
+        handshake.stream,
+        node.our_pid,
+        node.node_name,
+        call_timeout,
+    ))
+}
+
+impl Handshake {
+    async fn introduce(&mut self) -> io::Result<Introduction> {
+        let flags = flags::OURS.to_be_bytes();
+        let no_creation = [0; 4];
+        let host_length = (OUR_HOST.len() as u16).to_be_bytes();
+        self.send(&[b"N", &flags, &no_creation, &host_length, OUR_HOST])
+            .await?;
+
+        let status = self.receive().await?;
+        let Some(naming) = status.strip_prefix(b"snamed:") else {
+            let answer = escape(status.get(1..).unwrap_or_default());
+            return Err(io::Error::other(format!("it answered \"{answer}\"")));
+        };
+        let our_pid = parse_naming(naming).ok_or_else(other_protocol)?;
+
+        let message = self.receive().await?;
+        let (challenge, node_name) = parse_challenge(&message).ok_or_else(other_protocol)?;
+        Ok(Introduction {
+            our_pid,
+            node_name: escape(node_name),
+            challenge,
+        })
+    }
+
+    /// Answers the node's challenge, and returns whether the node's answer to ours is right.
+    async fn prove_cookie(
+        &mut self,
+        cookie: &Secret,
+        node_challenge: u32,
+        our_challenge: u32,
+    ) -> io::Result<bool> {
+        let cookie = cookie.reveal();
+        let digest = |challenge: u32| Md5::digest(format!("{cookie}{challenge}"));
+        self.send(&[b"r", &our_challenge.to_be_bytes(), &digest(node_challenge)])
+            .await?;
+        let answer = self.receive().await?;
+        Ok(answer.strip_prefix(b"a") == Some(&digest(our_challenge)[..]))
+    }
+
     async fn send(&mut self, parts: &[&[u8]]) -> io::Result<()> {
         let message = parts.concat();
         let length = (message.len() as u32).to_be_bytes();
-        self.stream
-            .write_all(&[&length[4 - self.framing as usize..], &message].concat())
-            .await?;
+        let frame = [&length[self.framing.length_bytes()], &message].concat();
+        self.stream.write_all(&frame).await?;
         self.stream.flush().await
     }
 
     async fn receive(&mut self) -> io::Result<Vec<u8>> {
         let mut length = [0; 4];
-        self.stream
-            .read_exact(&mut length[4 - self.framing as usize..])
-            .await?;
-        let length = Some(u32::from_be_bytes(length) as usize)
-            .filter(|length| *length <= LONGEST)
-            .ok_or_else(foreign)?;
+        let sent_part = &mut length[self.framing.length_bytes()];
+        self.stream.read_exact(sent_part).await?;
+        let length = u32::from_be_bytes(length) as usize;
+        if length > LONGEST_MESSAGE {
+            return Err(other_protocol());
+        }
         let mut message = vec![0; length];
         self.stream.read_exact(&mut message).await?;
         Ok(message)
     }
-
-    /// Returns our name and creation, the node's name, and its challenge.
-    async fn introduce(&mut self) -> io::Result<(Vec<u8>, u32, Vec<u8>, u32)> {
-        self.send(&[
-            b"N",
-            &FLAGS.to_be_bytes(),
-            &[0; 4],
-            &(HOST.len() as u16).to_be_bytes(),
-            HOST,
-        ])
-        .await?;
-        let status = self.receive().await?;
-        let refused = || {
-            io::Error::other(format!(
-                "it answered \"{}\"",
-                escape(status.get(1..).unwrap_or_default())
-            ))
-        };
-        let named = status.strip_prefix(b"snamed:").ok_or_else(refused)?;
-        let (name, creation) = named
-            .get(2..)
-            .and_then(<[u8]>::split_last_chunk)
-            .ok_or_else(foreign)?;
-        let challenge = self.receive().await?;
-        match challenge.split_at_checked(19) {
-            Some(([b'N', _, _, _, _, _, _, _, _, a, b, c, d, ..], node)) => Ok((
-                name.to_vec(),
-                u32::from_be_bytes(*creation),
-                node.to_vec(),
-                u32::from_be_bytes([*a, *b, *c, *d]),
-            )),
-            _ => Err(foreign()),
-        }
-    }
 }
 
-fn foreign() -> io::Error {
+/// Makes our pid from the name and the creation that the node gave us.
+fn parse_naming(naming: &[u8]) -> Option<Term<'static>> {
+    let (_name_length, rest) = naming.split_first_chunk::<2>()?;
+    let (name, creation) = rest.split_last_chunk()?;
+    Some(Term::pid(name, u32::from_be_bytes(*creation)))
+}
+
+/// Returns the challenge and the node's name.
+fn parse_challenge(message: &[u8]) -> Option<(u32, &[u8])> {
+    let rest = message.strip_prefix(b"N")?;
+    let (_flags, rest) = rest.split_first_chunk::<8>()?;
+    let (challenge, rest) = rest.split_first_chunk()?;
+    let (_creation, rest) = rest.split_first_chunk::<4>()?;
+    let (_name_length, name) = rest.split_first_chunk::<2>()?;
+    Some((u32::from_be_bytes(*challenge), name))
+}
+
+fn other_protocol() -> io::Error {
     io::Error::other("it answered in some other protocol")
 }
 
-pub(super) async fn greet(
-    stream: Box<dyn Stream>,
-    framing: Framing,
-    cookie: &Secret,
-    address: &str,
-    patience: Duration,
-) -> Result<Link, Error> {
-    let mut greeting = Greeting { stream, framing };
-    let (name, creation, node, challenge) = greeting.introduce().await.map_err(|error| {
-        let cause = if error.kind() == io::ErrorKind::UnexpectedEof {
-            "it closed the connection".into()
-        } else {
-            error.to_string()
-        };
-        let advice = match framing {
-            Framing::Plain => {
-                "Check that this is the distribution port (25672, not 5672 or 15672). Add --dist-tls if the nodes talk \
-                 over TLS; use --ctl for Erlang older than 23."
-            }
-            Framing::Tls => crate::tls::ADVICE,
-        };
-        Error::new(format!("{address} did not complete an Erlang handshake: {cause}"), advice)
-    })?;
-
-    let cookie = cookie.reveal();
-    let digest = |challenge: u32| Md5::digest(format!("{cookie}{challenge}"));
-    let ours = getrandom::u32().map_err(|error| {
-        Error::new(
-            format!("no random numbers: {error}"),
-            "Check the system's random source.",
-        )
-    })?;
-    let sent = greeting
-        .send(&[b"r", &ours.to_be_bytes(), &digest(challenge)])
-        .await;
-    // A node says nothing about a wrong cookie: it hangs up.
-    match (sent, greeting.receive().await) {
-        (Ok(()), Ok(answer)) if answer.strip_prefix(b"a") == Some(&digest(ours)[..]) => Ok(
-            Link::new(greeting.stream, &name, creation, escape(&node), patience),
+fn introduction_failure(address: &str, framing: Framing, error: io::Error) -> Error {
+    let cause = match error.kind() {
+        io::ErrorKind::UnexpectedEof => "it closed the connection".into(),
+        _ => error.to_string(),
+    };
+    let message = format!("{address} did not complete an Erlang handshake: {cause}");
+    let failure = match framing {
+        Framing::Plain => Error::of(
+            ErrorKind::DistUnreachable,
+            message,
+            "Check that this is the distribution port (25672, not 5672 or 15672), and whether the \
+             nodes use TLS. The node must run Erlang 23 or later.",
         ),
-        _ => Err(Error::new(
-            format!(
-                "node {} at {address} refused the Erlang cookie",
-                escape(&node)
-            ),
-            "Give --cookie-file the node's own .erlang.cookie, usually in /var/lib/rabbitmq.",
-        )),
-    }
+        Framing::Tls => Error::of(ErrorKind::Tls, message, crate::tls::ADVICE),
+    };
+    failure.caused_by(error)
 }

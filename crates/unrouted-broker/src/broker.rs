@@ -1,0 +1,53 @@
+//! One cluster, and all the addresses that lead to it.
+
+use std::time::Duration;
+
+use unrouted_core::Name;
+
+use crate::amqp::Amqp;
+use crate::http::Api;
+use crate::login::Login;
+use crate::node::NodeAccess;
+
+/// The ways to reach one cluster.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Broker {
+    pub node: Option<NodeAccess>,
+    pub api: Option<Api>,
+    pub amqp: Option<Amqp>,
+    /// The Prometheus plugin of each node.
+    pub prometheus: Vec<Api>,
+    /// How long to wait for any one answer.
+    pub timeout: Duration,
+    /// If this is set, reading a cluster with another name is an error.
+    pub cluster_name: Option<Name>,
+}
+
+impl Broker {
+    pub fn new(
+        node: Option<NodeAccess>,
+        api: Option<Api>,
+        amqp: Option<Amqp>,
+        timeout: Duration,
+    ) -> Self {
+        Self {
+            node,
+            api,
+            amqp,
+            prometheus: Vec::new(),
+            timeout,
+            cluster_name: None,
+        }
+    }
+
+    /// The same broker, with this account for the API and for AMQP.
+    pub(crate) fn as_account(&self, login: &Login) -> Self {
+        let mut broker = self.clone();
+        if let Some(api) = &mut broker.api {
+            api.login = login.clone();
+        }
+        broker.amqp = self.amqp.as_ref().map(|amqp| amqp.as_account(login));
+        broker
+    }
+}

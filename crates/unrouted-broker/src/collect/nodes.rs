@@ -1,0 +1,73 @@
+//! Reads the topology and the routing tables through node access.
+
+use unrouted_core::live::{Reading, SecondLook};
+use unrouted_core::{Name, Snapshot};
+
+use crate::broker::Broker;
+use crate::clock;
+use crate::error::Error;
+use crate::node::{Job, NodeAccess};
+use crate::progress::{Observer, Progress, Stage};
+
+impl Broker {
+    /// One read, with no second look. A binding that a client changes meanwhile may seem faulty in
+    /// it, but it is enough to see that a given binding is there.
+    pub(crate) async fn read_once(
+        &self,
+        node: &NodeAccess,
+        vhost: Option<&Name>,
+        observer: Observer<'_>,
+    ) -> Result<Snapshot, Error> {
+        let started_at = clock::now();
+        let mut reading = Reading::default();
+        let mut accept_page = |page: &[u8]| {
+            reading.accept(page)?;
+            let (done, total) = reading.progress();
+            observer(Progress::new(Stage::RoutingTables, done, total));
+            Ok(())
+        };
+        node.run(Job::Read, self.timeout, &mut accept_page).await?;
+        let mut snapshot = reading.finish(started_at)?;
+        if let Some(vhost) = vhost {
+            snapshot.keep_only(vhost).map_err(Error::no_such_vhost)?;
+        }
+        Ok(snapshot)
+    }
+
+    // TRANSITIONAL
+    pub(crate) async fn glance(
+        &self,
+        node: &NodeAccess,
+        vhost: Option<&Name>,
+        observer: Observer<'_>,
+    ) -> Result<Snapshot, Error> {
+        self.read_once(node, vhost, observer).await
+    }
+
+    /// Reads once, and then asks the nodes again about everything that seems wrong.
+    pub(super) async fn read_and_confirm(
+        &self,
+        node: &NodeAccess,
+        vhost: Option<&Name>,
+        observer: Observer<'_>,
+    ) -> Result<Snapshot, Error> {
+        let mut snapshot = self.read_once(node, vhost, observer).await?;
+        let mut second_look = SecondLook::new(&snapshot);
+        let total = second_look.waiting() as u64;
+        tracing::debug!(possible_faults = total, "finished the first read");
+        loop {
+            let done = total - second_look.waiting() as u64;
+            let next_batch = second_look.next_batch(&snapshot, node.largest_request());
+            let Some((mut batch, request)) = next_batch else {
+                break;
+            };
+            observer(Progress::new(Stage::SecondLook, done, total));
+            let job = Job::SecondLook(&request);
+            node.run(job, self.timeout, &mut |page| batch.accept(page))
+                .await?;
+            second_look.record(batch, &mut snapshot)?;
+        }
+        second_look.finish(&mut snapshot);
+        Ok(snapshot)
+    }
+}

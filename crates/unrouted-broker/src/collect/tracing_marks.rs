@@ -1,0 +1,53 @@
+//! Asks the management API whether tracing is still on where a probe or a sample left its mark.
+
+use reqwest::StatusCode;
+use serde::Deserialize;
+use unrouted_core::{Name, Snapshot, TracingMark};
+
+use crate::error::Error;
+use crate::http::{Reply, Session, segment};
+
+#[derive(Deserialize)]
+struct AnsweringNode {
+    node: Option<Name>,
+}
+
+#[derive(Deserialize)]
+struct VhostTracing {
+    name: Name,
+    tracing: Option<bool>,
+}
+
+/// Call this after the lists were read. Otherwise a sample that ends meanwhile would look cut off.
+pub(super) async fn read(api: &Session<'_>, snapshot: &mut Snapshot) -> Result<(), Error> {
+    let mut has_marks = false;
+    for vhost in snapshot.vhosts.values_mut() {
+        vhost.separate_tracing_marks();
+        has_marks |= !vhost.tracing.is_empty();
+    }
+    if !has_marks {
+        return Ok(());
+    }
+
+    let answering: AnsweringNode = api.get_json("overview?columns=node").await?;
+    let settings: Vec<VhostTracing> = api.get_json("vhosts?columns=name,tracing").await?;
+    for (name, vhost) in &mut snapshot.vhosts {
+        let setting = settings.iter().find(|setting| setting.name == *name);
+        for mark in &mut vhost.tracing {
+            // The API tells only the setting of the node that answers.
+            if answering.node.as_ref() == Some(&mark.node) {
+                mark.is_on = setting.and_then(|setting| setting.tracing);
+            } else if is_mark_gone(api, name, &mark.node).await? {
+                mark.is_on = Some(false);
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn is_mark_gone(api: &Session<'_>, vhost: &Name, node: &Name) -> Result<bool, Error> {
+    let exchange = TracingMark::name(node);
+    let path = format!("exchanges/{}/{}", segment(vhost), segment(&exchange));
+    let reply = api.get(&path).await?;
+    Ok(matches!(reply, Reply::Refused(StatusCode::NOT_FOUND, _)))
+}

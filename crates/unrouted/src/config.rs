@@ -1,6 +1,7 @@
-//! The config file. One that does not parse stops the program, and an unknown key does not parse.
+//! The config file. It holds the guards, so any mistake in it stops the program, an unknown key too.
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -9,7 +10,7 @@ use serde::Deserialize;
 use unrouted_broker::gate::{Guard, Mode};
 use unrouted_core::phrase::list;
 
-use crate::source::Access;
+use crate::access::Access;
 use crate::{files, render};
 
 const FORMAT: i64 = 1;
@@ -17,6 +18,7 @@ const FORMAT: i64 = 1;
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
+    /// Checked before the rest is parsed. It stands here so that it is not an unknown key.
     #[serde(rename = "format")]
     _format: Option<i64>,
     /// Rules that `check` leaves out.
@@ -26,7 +28,7 @@ pub(crate) struct Config {
     connections: BTreeMap<String, Access>,
     /// The file's path, if it holds no setting at all.
     #[serde(skip)]
-    empty: Option<PathBuf>,
+    empty_file: Option<PathBuf>,
 }
 
 #[derive(Deserialize)]
@@ -35,141 +37,147 @@ struct Environment {
     mode: Mode,
 }
 
-/// A file in the user's data folder.
+/// The path of a file in the user's data folder. `None` if the user has no home folder.
 pub(crate) fn data_file(name: &str) -> Option<PathBuf> {
-    Some(
-        etcetera::choose_base_strategy()
-            .ok()?
-            .data_dir()
-            .join("unrouted")
-            .join(name),
-    )
+    let folders = etcetera::choose_base_strategy().ok()?;
+    Some(folders.data_dir().join("unrouted").join(name))
+}
+
+/// The user's own config file, unless it certainly does not exist. A file that is there and cannot
+/// be read must be an error, and not the same as no file.
+fn default_file() -> Option<PathBuf> {
+    let folders = etcetera::choose_base_strategy().ok()?;
+    let path = folders.config_dir().join("unrouted").join("config.toml");
+    match path.symlink_metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => None,
+        _ => Some(path),
+    }
 }
 
 impl Config {
     /// Reads the given file, or else the user's own if there is one.
     pub(crate) fn load(given: Option<&Path>) -> Result<Self> {
-        let usual = || {
-            Some(
-                etcetera::choose_base_strategy()
-                    .ok()?
-                    .config_dir()
-                    .join("unrouted")
-                    .join("config.toml"),
-            )
-        };
-        // A file that is there and cannot be read is an error, and not the same as no file.
-        let is_absent = |path: &PathBuf| {
-            path.symlink_metadata()
-                .is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
-        };
-        let Some(path) = given
-            .map(Path::to_owned)
-            .or_else(|| usual().filter(|path| !is_absent(path)))
-        else {
+        let Some(path) = given.map(Path::to_owned).or_else(default_file) else {
             return Ok(Self::default());
         };
+        let shown = files::shown(&path);
+        tracing::debug!(path = %shown, "reading the config file");
         let text = files::read_text(&path)?;
-        let mut config = Self::parse(&text, path.parent().unwrap_or(Path::new("")))
-            .with_context(|| format!("the config file {} is not valid", files::shown(&path)))?;
-        let is_on_purpose = path == Path::new("/dev/null");
-        if !is_on_purpose
-            && toml::from_str::<toml::Table>(&text).is_ok_and(|settings| settings.is_empty())
-        {
-            render::remark(
-                "warning",
-                format_args!("the config file {} holds no settings", files::shown(&path)),
-            );
-            config.empty = Some(path);
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let mut config = Self::parse(&text, folder)
+            .with_context(|| format!("the config file {shown} is not valid"))?;
+
+        let is_empty = toml::from_str::<toml::Table>(&text).is_ok_and(|table| table.is_empty());
+        let is_empty_on_purpose = path == Path::new("/dev/null");
+        if is_empty && !is_empty_on_purpose {
+            let warning =
+                format!("the config file {shown} holds no settings, so every write will fail");
+            render::remark("warning", warning);
+            config.empty_file = Some(path.clone());
         }
         Ok(config)
     }
 
-    /// A file that a full disk or a failed deployment has emptied would otherwise lift every guard.
-    pub(crate) fn require_settings(&self) -> Result<()> {
-        let Some(path) = &self.empty else {
-            return Ok(());
-        };
-        bail!(
-            "the config file {} is empty, so its guards may have been lost. Nothing was changed. Restore the file, or \
-             write `format = 1` in it if you want no guards",
-            files::shown(path)
-        )
-    }
-
     fn parse(text: &str, folder: &Path) -> Result<Self> {
-        let format = toml::from_str::<toml::Table>(text)
-            .ok()
-            .and_then(|fields| fields.get("format")?.as_integer())
-            .unwrap_or(FORMAT);
-        ensure!(
-            format == FORMAT,
-            "it has format {format}, and this release reads format {FORMAT}; upgrade unrouted"
-        );
+        require_known_format(text)?;
         // The library's own report quotes the line, which may hold a password.
         let mut config: Self = toml::from_str(text).map_err(|error| {
-            let line = text.as_bytes()[..error.span().map_or(0, |span| span.start)]
-                .split(|byte| *byte == b'\n')
-                .count();
+            let position = error.span().map_or(0, |span| span.start);
+            let before = &text.as_bytes()[..position];
+            let line = before.split(|byte| *byte == b'\n').count();
             anyhow!("line {line}: {}", error.message())
         })?;
         for rule in &config.ignore {
             ensure!(
                 unrouted_core::rule_ids().any(|known| known == rule),
-                "`ignore` names {rule:?}, which is not a rule"
+                "`ignore` names {rule:?}, which is not a rule. Use the id that `check` prints in \
+                 brackets, such as \"dead-binding\""
             );
         }
-        config
-            .connections
-            .values_mut()
-            .for_each(|connection| connection.resolve_paths(folder));
+        for connection in config.connections.values_mut() {
+            connection.resolve_paths(folder);
+        }
         config.journal = config.journal.map(|path| folder.join(path));
+        // A mistake in any connection is reported now, and not only before a write.
         config.guards()?;
         Ok(config)
     }
 
-    /// One for each connection. A connection in an environment that is not defined is an error, not an open one.
-    pub(crate) fn guards(&self) -> Result<Vec<Guard>> {
-        let guard = |(name, connection): (&String, &Access)| {
-            let mode = |environment: &String| {
-                self.environments
-                    .get(environment)
-                    .map(|own| own.mode)
-                    .with_context(|| format!("there is no [environments.{environment}]"))
-            };
-            let mode = connection
-                .environment
-                .as_ref()
-                .map(mode)
-                .transpose()?
-                .unwrap_or_default();
-            let environment = connection.environment.clone();
-            anyhow::Ok(Guard {
-                connection: name.clone(),
-                environment,
-                mode,
-                frozen: connection.read_only,
-                identity: connection.identity()?,
-            })
+    /// Fails for an empty file. One that a full disk or a failed deployment has emptied would
+    /// otherwise lift every guard.
+    pub(crate) fn require_settings(&self) -> Result<()> {
+        let Some(path) = &self.empty_file else {
+            return Ok(());
         };
-        self.connections
-            .iter()
-            .map(|entry| guard(entry).with_context(|| format!("connection {:?}", entry.0)))
-            .collect()
+        bail!(
+            "the config file {} is empty, so its guards may have been lost. Nothing was changed. \
+             Restore the file, or write `format = 1` in it if you want no guards",
+            files::shown(path)
+        )
     }
 
-    /// The journal's path: as given, or as configured, or in the user's data folder.
+    /// One guard for each connection.
+    pub(crate) fn guards(&self) -> Result<Vec<Guard>> {
+        let mut guards = Vec::new();
+        for (name, connection) in &self.connections {
+            let guard = self.guard(name, connection);
+            guards.push(guard.with_context(|| format!("connection {name:?}"))?);
+        }
+        Ok(guards)
+    }
+
+    fn guard(&self, name: &str, connection: &Access) -> Result<Guard> {
+        let mode = match &connection.environment {
+            Some(environment) => self.mode_of(environment)?,
+            None => Mode::default(),
+        };
+        Ok(Guard {
+            connection: name.to_owned(),
+            environment: connection.environment.clone(),
+            mode,
+            frozen: connection.read_only,
+            identity: connection.identity()?,
+        })
+    }
+
+    /// An environment that is not defined is an error, so that a typing mistake lifts no guard.
+    fn mode_of(&self, name: &str) -> Result<Mode> {
+        match self.environments.get(name) {
+            Some(environment) => Ok(environment.mode),
+            None => bail!("there is no [environments.{name}]. Add it, or correct the name"),
+        }
+    }
+
+    /// The journal's path: as given, or else as configured, or else in the user's data folder.
     pub(crate) fn journal(&self, given: Option<PathBuf>) -> Result<PathBuf> {
         given
             .or_else(|| self.journal.clone())
             .or_else(|| data_file("journal.sqlite"))
-            .context("there is no home folder for the journal; give --journal")
+            .context("there is no home folder for the journal. Give a file with --journal")
     }
 
     pub(crate) fn connection(&self, name: &str) -> Result<&Access> {
-        self.connections.get(name).with_context(|| match self.connections.is_empty() {
-            true => format!("there is no connection {name:?}: no config file has any; name one with --config"),
-            false => format!("there is no connection {name:?}; the config file has {}", list(self.connections.keys())),
-        })
+        if let Some(connection) = self.connections.get(name) {
+            return Ok(connection);
+        }
+        if self.connections.is_empty() {
+            bail!(
+                "there is no connection {name:?}, because no config file defines any. Give the \
+                 file with --config"
+            );
+        }
+        let known = list(self.connections.keys());
+        bail!("there is no connection {name:?}; the config file has {known}")
+    }
+}
+
+/// Comes before the rest is parsed, since a newer file would fail there with a misleading error.
+fn require_known_format(text: &str) -> Result<()> {
+    let table: toml::Table = toml::from_str(text).unwrap_or_default();
+    match table.get("format").and_then(toml::Value::as_integer) {
+        Some(format) if format != FORMAT => bail!(
+            "it has format {format}, and this release reads format {FORMAT}; upgrade unrouted"
+        ),
+        _ => Ok(()),
     }
 }

@@ -1,4 +1,4 @@
-//! Exit codes, and what is said on stderr when a command cannot run.
+//! Exit codes, and what is printed on stderr when a command cannot run.
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -6,6 +6,10 @@ use std::process::ExitCode;
 use unrouted_broker::gate::GateError;
 
 use crate::render::{BAD, BOLD, paint};
+use crate::{error_advice, error_text};
+
+// TRANSITIONAL
+pub(crate) use crate::signals::{interruption, interruption_or_hangup};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Exit {
@@ -14,15 +18,18 @@ pub(crate) enum Exit {
     CouldNotRun = 2,
     /// No fault was found, but something could not be read or decided.
     Incomplete = 3,
+    /// A guard or a rule refused a write.
     Refused = 4,
 }
 
 impl Exit {
     pub(crate) fn of(has_fault: bool, is_complete: bool) -> Self {
-        match (has_fault, is_complete) {
-            (true, _) => Self::Fault,
-            (false, true) => Self::Well,
-            (false, false) => Self::Incomplete,
+        if has_fault {
+            Self::Fault
+        } else if is_complete {
+            Self::Well
+        } else {
+            Self::Incomplete
         }
     }
 }
@@ -33,51 +40,23 @@ impl From<Exit> for ExitCode {
     }
 }
 
+/// Prints the error with its advice, and returns the exit code for it.
 pub(crate) fn report(error: &anyhow::Error) -> Exit {
     let mut stderr = anstream::stderr();
-    let failure = match error.downcast_ref::<GateError>() {
+    let broker_error = match error.downcast_ref::<GateError>() {
         Some(GateError::Refused(why)) => {
-            let _ = writeln!(
-                stderr,
-                "{} {why}. Nothing was changed.",
-                paint(BAD, "refused:")
-            );
+            let label = paint(BAD, "refused:");
+            let _ = writeln!(stderr, "{label} {why}. Nothing was changed.");
             return Exit::Refused;
         }
-        Some(GateError::Failed(failure)) => Some(failure),
+        Some(GateError::Failed(broker_error)) => Some(broker_error),
         _ => error.downcast_ref::<unrouted_broker::Error>(),
     };
-    let _ = writeln!(
-        stderr,
-        "{} {}",
-        paint(BAD, "error:"),
-        crate::error_text::describe(error)
-    );
-    if let Some(error) = failure {
-        let _ = writeln!(stderr, "{} {}", paint(BOLD, "  try:"), error.advice());
+    let message = error_text::describe(error);
+    let _ = writeln!(stderr, "{} {message}", paint(BAD, "error:"));
+    if let Some(broker_error) = broker_error {
+        let advice = error_advice::for_error(broker_error);
+        let _ = writeln!(stderr, "{} {advice}", paint(BOLD, "  try:"));
     }
     Exit::CouldNotRun
-}
-
-/// Ends at Ctrl-C, or when a supervisor asks us to stop.
-pub(crate) async fn interruption() {
-    #[cfg(unix)]
-    if let Ok(mut terminate) =
-        tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())
-    {
-        return tokio::select! {
-            _ = terminate.recv() => {}
-            _ = tokio::signal::ctrl_c() => {}
-        };
-    }
-    let _ = tokio::signal::ctrl_c().await;
-}
-
-/// Also when the terminal goes. It is not for services, since it undoes `nohup`.
-pub(crate) async fn interruption_or_hangup() {
-    #[cfg(unix)]
-    if let Ok(mut hangup) = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup()) {
-        return tokio::select! { _ = hangup.recv() => {} () = interruption() => {} };
-    }
-    interruption().await;
 }

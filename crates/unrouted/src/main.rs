@@ -1,5 +1,6 @@
 //! The `unrouted` command line: thin commands over `unrouted-core` and `unrouted-broker`.
 
+mod access;
 mod baseline;
 mod batch;
 mod checking;
@@ -8,12 +9,15 @@ mod clock;
 mod config;
 mod console;
 mod direct_reply;
+mod error_advice;
 mod error_text;
 mod exit;
 mod files;
 mod header;
+mod logging;
 mod refusal_advice;
 mod render;
+mod signals;
 mod source;
 mod watch;
 

@@ -1,4 +1,4 @@
-//! One command a file.
+//! The commands. Each has its own file, with its options, its help and what it does.
 
 mod change;
 mod check;
@@ -23,11 +23,16 @@ mod snapshot;
 mod verdict;
 mod watch;
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Context, Result};
+use clap::builder::BoolishValueParser;
 use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 
 use crate::exit::Exit;
-use crate::render;
+use crate::logging::{self, LogDelivery};
+use crate::{files, render};
 
 /// RabbitMQ accepted your message, so why did no queue get it?
 #[derive(Parser)]
@@ -36,14 +41,22 @@ use crate::render;
     version,
     max_term_width = 120,
     after_help = "\
-Exit codes: 0 all is well; 1 a fault; 2 could not run; 3 no fault found, but not everything was read or decided;
-4 refused by a guard.
+Exit codes:
+  0  All is well.
+  1  A fault was found.
+  2  The command could not run.
+  3  No fault was found, but something could not be checked.
+  4  A write was refused, and nothing was changed.
 
 Start with `unrouted demo`, which needs no broker."
 )]
 pub(crate) struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Log each step on stderr. No secret is logged. RUST_LOG chooses other levels
+    #[arg(long, global = true, env = "UNROUTED_VERBOSE", display_order = 900)]
+    #[arg(value_parser = BoolishValueParser::new(), help_heading = "Logging")]
+    verbose: bool,
 }
 
 #[derive(Subcommand)]
@@ -71,23 +84,34 @@ enum Command {
     Demo(demo::Demo),
     #[cfg(unix)]
     Lab(lab::Lab),
-    /// Print completions for a shell
-    #[command(
-        after_help = "Example:\n  unrouted completions bash > ~/.local/share/bash-completion/completions/unrouted"
-    )]
+    /// Print a script that lets a shell complete commands and options
+    #[command(after_help = "\
+Example:
+  unrouted completions bash > ~/.local/share/bash-completion/completions/unrouted")]
     Completions {
-        shell: clap_complete::Shell,
+        shell: Shell,
     },
     /// Write a man page for each command into a folder
     #[command(after_help = "Example:\n  unrouted man ~/.local/share/man/man1")]
     Man {
-        folder: std::path::PathBuf,
+        folder: PathBuf,
     },
 }
 
 impl Cli {
     pub(crate) async fn run(self) -> Result<Exit> {
-        match self.command {
+        let delivery = match self.command {
+            Command::Watch(_) | Command::Serve(_) => LogDelivery::Queued,
+            _ => LogDelivery::Direct,
+        };
+        let _log = logging::start(self.verbose, delivery);
+        self.command.run().await
+    }
+}
+
+impl Command {
+    async fn run(self) -> Result<Exit> {
+        match self {
             Command::Check(command) => command.run().await,
             Command::Explain(command) => command.run().await,
             Command::Diff(command) => command.run().await,
@@ -111,55 +135,53 @@ impl Cli {
             Command::Demo(command) => command.run(),
             #[cfg(unix)]
             Command::Lab(command) => command.run().await,
-            Command::Man { folder } => {
-                let written = std::fs::create_dir_all(&folder)
-                    .and_then(|()| clap_mangen::generate_to(Self::command(), &folder));
-                written
-                    .map(|()| Exit::Well)
-                    .with_context(|| format!("cannot write to {}", crate::files::shown(&folder)))
-            }
-            Command::Completions { shell } => {
-                let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Self::command(), "unrouted", &mut script);
-                render::print(|out| out.write_all(&script))?;
-                Ok(Exit::Well)
-            }
+            Command::Man { folder } => write_man_pages(&folder),
+            Command::Completions { shell } => print_completions(shell),
         }
     }
+}
+
+fn write_man_pages(folder: &Path) -> Result<Exit> {
+    let failure = || format!("cannot write the man pages to {}", files::shown(folder));
+    std::fs::create_dir_all(folder).with_context(failure)?;
+    clap_mangen::generate_to(Cli::command(), folder).with_context(failure)?;
+    Ok(Exit::Well)
+}
+
+fn print_completions(shell: Shell) -> Result<Exit> {
+    // clap_complete panics when it cannot write, as at a closed pipe, so it writes to memory.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "unrouted", &mut script);
+    render::print(|out| out.write_all(&script))?;
+    Ok(Exit::Well)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn examples_parse(command: &clap::Command) {
-        let help = command
-            .get_after_help()
-            .map(ToString::to_string)
-            .unwrap_or_default();
-        let examples: Vec<&str> = help
-            .lines()
-            .filter(|line| line.starts_with("  unrouted "))
-            .collect();
+    fn assert_examples_parse(command: &clap::Command) {
+        let help = command.get_after_help().cloned().unwrap_or_default();
+        let help = help.to_string();
+        let is_example = |line: &&str| line.starts_with("  unrouted ");
+        let examples: Vec<&str> = help.lines().filter(is_example).collect();
         assert!(!examples.is_empty(), "{command} has no example");
         for example in examples {
-            let words = shell_words::split(example)
-                .unwrap()
-                .into_iter()
-                .take_while(|word| word != ">");
-            assert_eq!(
-                Cli::try_parse_from(words)
-                    .err()
-                    .map(|error| error.to_string()),
-                None,
-                "{example}"
-            );
+            let words = shell_words::split(example).unwrap();
+            let before_redirection = words.into_iter().take_while(|word| word != ">");
+            if let Err(error) = Cli::try_parse_from(before_redirection) {
+                panic!("{example}: {error}");
+            }
         }
-        command.get_subcommands().for_each(examples_parse);
+        for subcommand in command.get_subcommands() {
+            assert_examples_parse(subcommand);
+        }
     }
 
     #[test]
     fn every_command_has_an_example_that_parses() {
-        Cli::command().get_subcommands().for_each(examples_parse);
+        for command in Cli::command().get_subcommands() {
+            assert_examples_parse(command);
+        }
     }
 }

@@ -6,12 +6,11 @@ pub(crate) mod explain;
 pub(crate) mod github;
 pub(crate) mod journal;
 pub(crate) mod junit;
+pub(crate) mod progress;
+pub(crate) mod repair;
 pub(crate) mod sarif;
 pub(crate) mod survey;
 pub(crate) mod verdict;
-
-pub(crate) mod progress;
-pub(crate) mod repair;
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
@@ -35,12 +34,13 @@ pub(crate) enum Format {
 
 #[derive(clap::Args)]
 pub(crate) struct FormatOption {
-    /// How to write the result
+    /// The format of the result
     #[arg(long, env = "UNROUTED_FORMAT", default_value = "text")]
     pub(crate) format: Format,
 }
 
 impl FormatOption {
+    /// Prints `value` as JSON, or else what `text` writes.
     pub(crate) fn print(
         &self,
         value: &impl Serialize,
@@ -65,7 +65,7 @@ pub(crate) struct InCluster<'r, T> {
     pub(crate) cluster: Option<&'r Name>,
 }
 
-/// Colour is removed again unless stdout is a terminal that wants it.
+/// The colour is removed again on the way out, unless the output is a terminal that wants it.
 pub(crate) fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
 }
@@ -74,12 +74,12 @@ pub(crate) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io:
     print_as(Format::Text, write)
 }
 
-/// A closed pipe is quiet, and does not change the verdict.
+/// A reader that closes the pipe early causes no error, so the exit code stays that of the result.
 pub(crate) fn print_as(
     format: Format,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
-    // JSON has no colour to remove, and the filter that does so would also drop a DEL from a name.
+    // JSON has no colour to remove, and the filter would also remove a DEL character from a name.
     let stdout: Box<dyn Write> = if format == Format::Json {
         Box::new(io::stdout().lock())
     } else {
@@ -92,11 +92,8 @@ pub(crate) fn print_as(
     }
 }
 
-/// A remark beside the result, on stderr.
+/// Prints `label: text` on stderr, where it does not mix with the result.
 pub(crate) fn remark(label: &str, text: impl Display) {
-    let _ = writeln!(
-        anstream::stderr(),
-        "{} {text}",
-        paint(DOUBTFUL, format_args!("{label}:"))
-    );
+    let label = paint(DOUBTFUL, format_args!("{label}:"));
+    let _ = writeln!(anstream::stderr(), "{label} {text}");
 }

@@ -1,4 +1,4 @@
-//! A progress bar on stderr, drawn only if that is a terminal, and gone again when it is dropped.
+//! A progress bar on stderr. It is drawn only on a terminal, and is cleared when it is dropped.
 
 use std::time::Duration;
 
@@ -25,7 +25,7 @@ impl Bar {
         self.0.set_position(progress.done);
     }
 
-    /// Makes room for other output.
+    /// Hides the bar while `write` prints something else.
     pub(crate) fn aside(&self, write: impl FnOnce()) {
         self.0.suspend(write);
     }

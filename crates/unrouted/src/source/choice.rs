@@ -1,7 +1,8 @@
 //! Which source is meant, when flags, a connection and variables each name one.
 //!
-//! A flag beats the connection, which beats a variable. A variable may have been exported long ago for another broker,
-//! so its address never stands beside one from a flag or a connection. Its secrets still apply.
+//! A flag wins over the connection, which wins over a variable. A variable may have been exported
+//! long ago for another broker, so its address is never used together with an address from a flag
+//! or a connection. Secrets from variables still apply.
 
 use std::path::PathBuf;
 
@@ -11,66 +12,70 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use unrouted_core::Name;
 
-use super::{Access, rabbitmqadmin};
+use super::rabbitmqadmin;
+use crate::access::Access;
 use crate::config::Config;
 
-/// The options that name a source.
+/// The options that can name a source.
 #[derive(Default, clap::Args)]
-struct Naming {
-    /// A file, a folder, or - for stdin: snapshots, exports, listings, table dumps. Nothing is contacted
+struct SourceNames {
+    /// Read files and contact no broker. Give a file, a folder, or - for stdin. It can hold a
+    /// snapshot, a definitions export, rabbitmqctl's lists or dumps of routing tables. Repeatable
     #[arg(long, env = "UNROUTED_FROM", value_name = "PATH")]
     from: Vec<PathBuf>,
-    /// A connection of the config file
+    /// Use this connection from the config file
     #[arg(long, env = "UNROUTED_CONNECTION", value_name = "NAME")]
     connection: Option<String>,
-    /// A section of rabbitmqadmin's config file, such as default
+    /// Use the address and account in this section of rabbitmqadmin's config file, such as default
     #[arg(long, env = "UNROUTED_RABBITMQADMIN", value_name = "SECTION")]
     rabbitmqadmin: Option<String>,
-    /// That file [default: ~/.rabbitmqadmin.conf]
+    /// The config file for --rabbitmqadmin [default: ~/.rabbitmqadmin.conf]
     #[arg(long, env = "UNROUTED_RABBITMQADMIN_CONFIG", value_name = "FILE")]
     rabbitmqadmin_config: Option<PathBuf>,
     #[command(flatten)]
     access: Access,
 }
 
-/// Those options, by where their values came from.
-pub(super) struct Choices {
-    flags: Naming,
-    variables: Naming,
+/// The options that can name a source, split by where their values came from.
+pub(super) struct SourceChoices {
+    flags: SourceNames,
+    variables: SourceNames,
 }
 
 /// The source that is meant.
 #[derive(Default)]
-pub(super) struct Chosen {
-    /// If there are any, no broker is contacted.
+pub(super) struct ChosenSource {
+    /// If there are any files, no broker is contacted.
     pub(super) files: Vec<PathBuf>,
     pub(super) access: Access,
     pub(super) connection: Option<String>,
     /// The vhost in rabbitmqadmin's config file.
-    pub(super) usual_vhost: Option<Name>,
-    /// The variables that named a source, and lost.
-    pub(super) unused: Vec<&'static str>,
-    /// The connection of a variable that lost. The flags may still lead to its broker.
+    pub(super) default_vhost: Option<Name>,
+    /// The variables that named a source and were overruled.
+    pub(super) unused_variables: Vec<&'static str>,
+    /// The connection in an overruled `UNROUTED_CONNECTION`. The flags may still lead to its broker.
     pub(super) unused_connection: Option<String>,
 }
 
-impl Args for Choices {
+impl Args for SourceChoices {
     fn augment_args(command: Command) -> Command {
-        Naming::augment_args(command)
+        SourceNames::augment_args(command)
     }
 
     fn augment_args_for_update(command: Command) -> Command {
-        Naming::augment_args_for_update(command)
+        SourceNames::augment_args_for_update(command)
     }
 }
 
-impl FromArgMatches for Choices {
+impl FromArgMatches for SourceChoices {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let is_variable = |id: &str| matches.value_source(id) == Some(ValueSource::EnvVariable);
-        let mut flags = Naming::from_arg_matches(matches)?;
-        let mut variables = Naming {
+        // clap has merged flags and variables. What came from a variable is moved out again.
+        let mut flags = SourceNames::from_arg_matches(matches)?;
+        let mut variables = SourceNames {
             access: flags.access.split_off(is_variable),
-            ..Naming::default()
+            rabbitmqadmin_config: flags.rabbitmqadmin_config.clone(),
+            ..SourceNames::default()
         };
         if is_variable("from") {
             variables.from = std::mem::take(&mut flags.from);
@@ -81,21 +86,17 @@ impl FromArgMatches for Choices {
         if is_variable("rabbitmqadmin") {
             variables.rabbitmqadmin = flags.rabbitmqadmin.take();
         }
-        // As a variable it may wait for a section that is given only at times.
+
+        // The variable may be set for good, while a section is given only now and then.
+        let has_config_flag =
+            flags.rabbitmqadmin_config.is_some() && !is_variable("rabbitmqadmin_config");
         let has_section = flags.rabbitmqadmin.is_some() || variables.rabbitmqadmin.is_some();
-        if flags.rabbitmqadmin_config.is_some()
-            && !is_variable("rabbitmqadmin_config")
-            && !has_section
-        {
-            let message = "--rabbitmqadmin-config needs --rabbitmqadmin SECTION";
+        if has_config_flag && !has_section {
             return Err(clap::Error::raw(
                 ErrorKind::MissingRequiredArgument,
-                message,
+                "--rabbitmqadmin-config needs --rabbitmqadmin SECTION",
             ));
         }
-        variables
-            .rabbitmqadmin_config
-            .clone_from(&flags.rabbitmqadmin_config);
         Ok(Self { flags, variables })
     }
 
@@ -105,26 +106,108 @@ impl FromArgMatches for Choices {
     }
 }
 
-impl Naming {
+impl SourceChoices {
+    pub(super) fn choose(self, config: &Config) -> Result<ChosenSource> {
+        let is_broker_named = self.flags.names_a_broker() || self.variables.names_a_connection();
+        let has_files_flag = !self.flags.from.is_empty();
+        let has_files_variable = !self.variables.from.is_empty();
+        if has_files_flag || (has_files_variable && !is_broker_named) {
+            Ok(self.choose_files())
+        } else {
+            self.choose_broker(config)
+        }
+    }
+
+    /// The broker's options are kept, because they tell whose history belongs to the files.
+    fn choose_files(self) -> ChosenSource {
+        let Self { flags, variables } = self;
+        let files = if flags.from.is_empty() {
+            variables.from
+        } else {
+            flags.from
+        };
+        ChosenSource {
+            files,
+            access: flags.access.or(variables.access),
+            connection: flags.connection.or(variables.connection),
+            ..ChosenSource::default()
+        }
+    }
+
+    fn choose_broker(self, config: &Config) -> Result<ChosenSource> {
+        let flags = self.flags;
+        let mut variables = self.variables;
+        let mut unused_variables = Vec::new();
+        let mut unused_connection = None;
+        if !variables.from.is_empty() {
+            unused_variables.push("UNROUTED_FROM");
+        }
+        if flags.names_a_broker() && variables.rabbitmqadmin.take().is_some() {
+            unused_variables.push("UNROUTED_RABBITMQADMIN");
+        }
+        if let Some(name) = &variables.connection {
+            if flags.names_a_connection() {
+                unused_variables.push("UNROUTED_CONNECTION");
+            } else if flags.names_a_broker() && config.connection(name)?.names_a_broker() {
+                unused_variables.push("UNROUTED_CONNECTION");
+                unused_connection = variables.connection.take();
+            }
+        }
+        let connection = if flags.names_a_connection() {
+            flags.look_up_connection(config)?
+        } else {
+            variables.look_up_connection(config)?
+        };
+
+        // A connection may hold only a guard and an account, and leave the address to a variable.
+        let mut unused_addresses = Vec::new();
+        if flags.access.names_a_broker() || connection.access.names_a_broker() {
+            unused_addresses = variables.access.remove_addresses();
+        }
+        // Secrets that were exported together with another address are likely to be that broker's,
+        // so they then only fill in what the connection lacks.
+        let without_flags = if unused_addresses.is_empty() {
+            variables.access.or(connection.access)
+        } else {
+            connection.access.or(variables.access)
+        };
+        unused_variables.append(&mut unused_addresses);
+        Ok(ChosenSource {
+            access: flags.access.or(without_flags),
+            unused_variables,
+            unused_connection,
+            ..connection
+        })
+    }
+}
+
+impl SourceNames {
     fn names_a_connection(&self) -> bool {
         self.connection.is_some() || self.rabbitmqadmin.is_some()
     }
 
-    fn open_connection(&self, config: &Config) -> Result<Chosen> {
-        let mut chosen = Chosen {
-            connection: self.connection.clone(),
-            ..Chosen::default()
-        };
+    /// By an address or by a connection.
+    fn names_a_broker(&self) -> bool {
+        self.access.names_a_broker() || self.names_a_connection()
+    }
+
+    /// The result is empty if no connection is named.
+    fn look_up_connection(&self, config: &Config) -> Result<ChosenSource> {
+        let mut chosen = ChosenSource::default();
         match (&self.connection, &self.rabbitmqadmin) {
-            (Some(_), Some(_)) => {
-                bail!(
-                    "--connection and --rabbitmqadmin, or their variables, both name a broker; give only one"
-                )
+            (Some(_), Some(_)) => bail!(
+                "--connection and --rabbitmqadmin, or their variables, both name a broker; give \
+                 only one"
+            ),
+            (Some(name), None) => {
+                chosen.access = config.connection(name)?.clone();
+                chosen.connection = Some(name.clone());
             }
-            (Some(name), None) => chosen.access = config.connection(name)?.clone(),
             (None, Some(section)) => {
-                (chosen.access, chosen.usual_vhost) =
-                    rabbitmqadmin::connection(self.rabbitmqadmin_config.as_deref(), section)?;
+                let file = self.rabbitmqadmin_config.as_deref();
+                let connection = rabbitmqadmin::connection(file, section)?;
+                chosen.access = connection.access;
+                chosen.default_vhost = connection.vhost;
             }
             (None, None) => {}
         }
@@ -132,85 +215,18 @@ impl Naming {
     }
 }
 
-impl Chosen {
-    /// For `@CONNECTION`. Two sides share the variables, so those only fill in the secrets that a connection lacks.
+impl ChosenSource {
+    /// For `@CONNECTION` in `diff`. Both sides see the same variables, so those only fill in the
+    /// secrets that a connection lacks.
     pub(super) fn connection(name: &str, config: &Config) -> Result<Self> {
-        let only_variables =
-            Access::augment_args(Command::new("unrouted")).try_get_matches_from(["unrouted"])?;
-        let mut variables = Access::from_arg_matches(&only_variables)?;
+        // Parsing an empty command line gives the values of the variables.
+        let parser = Access::augment_args(Command::new("unrouted"));
+        let mut variables = Access::from_arg_matches(&parser.try_get_matches_from(["unrouted"])?)?;
         variables.remove_addresses();
-        let access = config.connection(name)?.clone().or(variables);
         Ok(Self {
-            access,
+            access: config.connection(name)?.clone().or(variables),
             connection: Some(name.into()),
             ..Self::default()
-        })
-    }
-}
-
-impl Choices {
-    pub(super) fn choose(self, config: &Config) -> Result<Chosen> {
-        let Self {
-            flags,
-            mut variables,
-        } = self;
-        let is_named_by_flag = flags.access.names_a_broker() || flags.names_a_connection();
-        let is_broker_named = is_named_by_flag || variables.names_a_connection();
-        if !flags.from.is_empty() || (!variables.from.is_empty() && !is_broker_named) {
-            return Ok(Chosen {
-                files: if flags.from.is_empty() {
-                    variables.from
-                } else {
-                    flags.from
-                },
-                access: flags.access.or(variables.access),
-                connection: flags.connection.or(variables.connection),
-                ..Chosen::default()
-            });
-        }
-
-        let mut unused = Vec::new();
-        let mut unused_connection = None;
-        if !variables.from.is_empty() {
-            unused.push("UNROUTED_FROM");
-        }
-        if is_named_by_flag && variables.rabbitmqadmin.take().is_some() {
-            unused.push("UNROUTED_RABBITMQADMIN");
-        }
-        if let Some(name) = &variables.connection {
-            if flags.names_a_connection() {
-                unused.push("UNROUTED_CONNECTION");
-            } else if is_named_by_flag && config.connection(name)?.names_a_broker() {
-                unused.push("UNROUTED_CONNECTION");
-                unused_connection = variables.connection.take();
-            }
-        }
-        let chosen = if flags.names_a_connection() {
-            &flags
-        } else {
-            &variables
-        }
-        .open_connection(config)?;
-
-        // A connection may hold only a guard and an account, and leave the address to a variable.
-        let is_addressed = flags.access.names_a_broker() || chosen.access.names_a_broker();
-        let unused_addresses = if is_addressed {
-            variables.access.remove_addresses()
-        } else {
-            Vec::new()
-        };
-        // Secrets that were exported with another address are more likely to be that broker's.
-        let fallback = if unused_addresses.is_empty() {
-            variables.access.or(chosen.access)
-        } else {
-            chosen.access.or(variables.access)
-        };
-        unused.extend(unused_addresses);
-        Ok(Chosen {
-            access: flags.access.or(fallback),
-            unused,
-            unused_connection,
-            ..chosen
         })
     }
 }

@@ -1,33 +1,34 @@
-//! What every command shares: output, configuration, and failures that no broker can be made to show.
+//! What every command shares: output, the config file, and failures that no broker can be made to
+//! show.
 
 use std::net::TcpListener;
 
-use crate::support::{Scratch, answer_once, data, unrouted};
+use crate::support::{Ran, Scratch, answer_once, data, unrouted};
+
+const WITH_A_DEAD_BINDING: &str = "dumps/natural-3.13.7";
 
 #[test]
-fn the_demo_shows_a_real_incident_verdict_first_and_coverage_last() {
-    let ran = unrouted("demo").run().exits(0).says(&[
-        "error[dead-binding]",
-        "What to do:",
-        "rabbit-2@localhost",
-    ]);
-    assert!(
-        ran.stdout.starts_with("FAULT: ")
-            && ran.stdout.lines().last().unwrap().starts_with("Examined: ")
-    );
-    assert!(!ran.stdout.contains('\x1b'));
-    unrouted("demo")
-        .env("CLICOLOR_FORCE", "1")
-        .run()
-        .says(&["\x1b[1m\x1b[31mFAULT:"]);
+fn the_demo_shows_a_real_incident_with_the_verdict_first() {
+    let ran = unrouted("demo").run().exits(0);
+    assert!(ran.stdout.starts_with("FAULT: "));
+    assert!(ran.stdout.lines().last().unwrap().starts_with("Examined: "));
+    ran.says(&["error[dead-binding]", "What to do:", "rabbit-2@localhost"]);
 }
 
 #[test]
-fn names_cannot_drive_the_terminal() {
-    let paste = "[{\"source_name\":\"x\",\"destination_name\":\"q\\u001b[2J\\n\",\"routing_key\":\"k\"}]\n\
-        [{index_route,{{resource,<<\"/\">>,exchange,<<\"x\">>},<<\"other\">>},{resource,<<\"/\">>,queue,<<\"q\">>},[]}]";
+fn colour_is_used_only_where_it_is_wanted() {
+    assert!(!unrouted("demo").run().stdout.contains('\x1b'));
+    let forced = unrouted("demo").env("CLICOLOR_FORCE", "1").run();
+    forced.says(&["\x1b[1m\x1b[31mFAULT:"]);
+}
+
+#[test]
+fn a_name_cannot_send_commands_to_the_terminal() {
+    let listing = r#"[{"source_name":"x","destination_name":"q\u001b[2J\n","routing_key":"k"}]"#;
+    let table = r#"[{index_route,{{resource,<<"/">>,exchange,<<"x">>},<<"other">>},
+                     {resource,<<"/">>,queue,<<"q">>},[]}]"#;
     let ran = unrouted("check --from -")
-        .stdin(paste)
+        .stdin(format!("{listing}\n{table}"))
         .env("CLICOLOR_FORCE", "1")
         .run()
         .exits(1)
@@ -36,42 +37,38 @@ fn names_cannot_drive_the_terminal() {
 }
 
 #[test]
-fn a_closed_pipe_is_quiet_and_keeps_the_verdict() {
-    let (mut child, _home) = unrouted("check")
-        .from([data("dumps/natural-3.13.7")])
-        .spawn();
+fn a_closed_pipe_prints_no_error_and_keeps_the_exit_code() {
+    let (mut child, _home) = unrouted("check").from([data(WITH_A_DEAD_BINDING)]).spawn();
     drop(child.stdout.take());
     let output = child.wait_with_output().unwrap();
-    assert_eq!(
-        (output.status.code(), &output.stderr[..]),
-        (Some(1), &b""[..])
-    );
+    assert_eq!(output.status.code(), Some(1));
+    assert_eq!(output.stderr, b"");
+}
+
+fn check_with_config(config: &str) -> Ran {
+    unrouted("check --config")
+        .file("config.toml", config)
+        .from([data(WITH_A_DEAD_BINDING)])
+        .run()
 }
 
 #[test]
-fn a_config_file_that_does_not_parse_stops_the_program() {
-    let scratch = Scratch::new();
-    let check = |config: &str| {
-        unrouted("check --config")
-            .args([scratch.write("config.toml", config)])
-            .from([data("dumps/natural-3.13.7")])
-            .run()
-    };
-    check("ignore = [\"dead-binding\"]")
+fn the_config_file_can_ignore_a_rule_but_not_a_misspelt_one() {
+    check_with_config(r#"ignore = ["dead-binding"]"#)
         .exits(0)
         .says(&["1 ignored finding"]);
-    check("ignore = [\"dead-bindings\"]")
+    check_with_config(r#"ignore = ["dead-bindings"]"#)
         .exits(2)
         .says(&["not a rule"]);
-    check("[connections.eu]\nreadonly = true")
+}
+
+#[test]
+fn a_mistake_in_the_config_file_is_named_by_its_line_without_quoting_a_password() {
+    check_with_config("[connections.eu]\nreadonly = true")
         .exits(2)
         .says(&["line 2", "readonly"]);
-    assert!(
-        !check("[connections.eu]\napi = \"http://u:hunter2@h")
-            .exits(2)
-            .stderr
-            .contains("hunter2")
-    );
+    let ran = check_with_config("[connections.eu]\napi = \"http://u:hunter2@h").exits(2);
+    assert!(!ran.stderr.contains("hunter2"));
 }
 
 #[test]
@@ -83,12 +80,8 @@ fn a_token_is_sent_as_a_bearer_and_a_proxys_page_is_not_taken_for_a_broker() {
         .run()
         .exits(2)
         .says(&["<html>Sign in!", "try:"]);
-    assert!(
-        server
-            .join()
-            .unwrap()
-            .contains(&"authorization: Bearer abc".to_owned())
-    );
+    let request = server.join().unwrap();
+    assert!(request.contains(&"authorization: Bearer abc".to_owned()));
 }
 
 #[test]
@@ -103,38 +96,58 @@ fn a_server_that_never_answers_times_out() {
 }
 
 #[test]
+fn the_cause_of_an_error_is_printed_once() {
+    let missing = Scratch::new().path("no-such-program");
+    let ran = unrouted("check --ctl").args([missing]).run().exits(2);
+    assert_eq!(ran.stderr.matches("os error").count(), 1, "{}", ran.stderr);
+    ran.says(&["try:", "--ctl"]);
+}
+
+#[test]
 fn a_connection_is_taken_from_either_kind_of_rabbitmqadmin_config() {
-    for section in [
-        "[default]\nport = 1\n[eu]\nhostname = \"127.0.0.1\"\nport = PORT\nusername = \"ops\"\npassword = \"50%25 @#;\"\npath_prefix = \"/mq/api\"",
-        "[eu]\nbase_uri = \"http://127.0.0.1:PORT/mq\"\nusername = \"ops\"\npassword = \"50%25 @#;\"",
-        "[DEFAULT]\r\nUsername: ops\r\n; the cluster\r\n[eu]\r\nhostname = 127.0.0.1\r\nport = PORT\r\npassword = 50%%25 @#;\r\npath_prefix = /mq\r\nssl = False",
-    ] {
+    let toml_with_host = r#"
+        [default]
+        port = 1
+        [eu]
+        hostname = "127.0.0.1"
+        port = PORT
+        username = "ops"
+        password = "50%25 @#;"
+        path_prefix = "/mq/api""#;
+    let toml_with_uri = r#"
+        [eu]
+        base_uri = "http://127.0.0.1:PORT/mq"
+        username = "ops"
+        password = "50%25 @#;""#;
+    let ini = "[DEFAULT]\r\nUsername: ops\r\n; the cluster\r\n\
+               [eu]\r\nhostname = 127.0.0.1\r\nport = PORT\r\npassword = 50%%25 @#;\r\n\
+               path_prefix = /mq\r\nssl = False";
+    // The account "ops:50%25 @#;" in base64.
+    let authorization = "authorization: Basic b3BzOjUwJTI1IEAjOw==".to_owned();
+
+    for config in [toml_with_host, toml_with_uri, ini] {
         let (url, server) = answer_once("HTTP/1.1 503 Busy\r\nContent-Length: 0\r\n\r\n");
-        let config = section.replace("PORT", url.rsplit(':').next().unwrap());
-        unrouted("check --rabbitmqadmin eu --rabbitmqadmin-config")
-            .file("conf", config)
-            .run()
-            .exits(2)
-            .says(&["answered 503"]);
-        let header = server.join().unwrap();
-        assert_eq!(header[0], "GET /mq/api/overview HTTP/1.1");
-        // "ops:50%25 @#;"
-        assert!(
-            header.contains(&"authorization: Basic b3BzOjUwJTI1IEAjOw==".into()),
-            "{header:?}"
-        );
+        let (_, port) = url.rsplit_once(':').unwrap();
+        check_with_rabbitmqadmin_config(&config.replace("PORT", port)).says(&["answered 503"]);
+        let request = server.join().unwrap();
+        assert_eq!(request[0], "GET /mq/api/overview HTTP/1.1");
+        assert!(request.contains(&authorization), "{request:?}");
     }
-    let with = |config| {
-        unrouted("check --rabbitmqadmin eu --rabbitmqadmin-config")
-            .file("conf", config)
-            .run()
-            .exits(2)
-    };
-    with("[us]\nport = 1").says(&["no section \"eu\"; it has us"]);
-    assert!(
-        !with("[eu]\nhostname = \"h\"\npassword = \"hunter2")
-            .says(&["not valid TOML"])
-            .stderr
-            .contains("hunter2")
-    );
+}
+
+#[test]
+fn a_mistake_in_rabbitmqadmins_config_is_named_without_quoting_a_password() {
+    check_with_rabbitmqadmin_config("[us]\nport = 1").says(&["no section \"eu\"; it has us"]);
+    let unclosed_quote = "[eu]\nhostname = \"h\"\npassword = \"hunter2";
+    let ran = check_with_rabbitmqadmin_config(unclosed_quote).says(&["not valid TOML"]);
+    assert!(!ran.stderr.contains("hunter2"));
+}
+
+/// No test here gets further than its first request, so each exits 2.
+#[track_caller]
+fn check_with_rabbitmqadmin_config(config: &str) -> Ran {
+    unrouted("check --rabbitmqadmin eu --rabbitmqadmin-config")
+        .file("conf", config)
+        .run()
+        .exits(2)
 }

@@ -16,6 +16,7 @@ mod identities;
 mod limits;
 mod lints;
 mod listings;
+mod logging;
 mod mutations;
 mod outputs;
 mod parsers;

@@ -1,4 +1,5 @@
-//! What users see, whole. A change of wording fails here until its snapshot has been read and accepted.
+//! Complete outputs, as users see them. A change of wording fails here until somebody has read and
+//! accepted the new snapshot.
 
 mod commands;
 mod help;
@@ -16,19 +17,23 @@ fn lab_snapshot() -> Value {
 
 /// The value of a name in one of a snapshot's lists of pairs.
 fn entry<'v>(pairs: &'v mut Value, name: &str) -> &'v mut Value {
-    &mut pairs
-        .as_array_mut()
-        .unwrap()
-        .iter_mut()
-        .find(|pair| pair[0] == name)
-        .unwrap()[1]
+    let pairs = pairs.as_array_mut().unwrap();
+    let pair = pairs.iter_mut().find(|pair| pair[0] == name).unwrap();
+    &mut pair[1]
 }
 
 fn with_partition() -> Value {
     let mut snapshot = lab_snapshot();
     snapshot["cluster_state"] = json!({
-        "splits": [{"node": "rabbit-0@localhost", "kind": "reported", "others": ["rabbit-1@localhost"]}],
-        "differences": [{"object": {"kind": "queue", "vhost": "/", "name": "billing"}, "missing_on": ["rabbit-1@localhost"]}],
+        "splits": [{
+            "node": "rabbit-0@localhost",
+            "kind": "reported",
+            "others": ["rabbit-1@localhost"],
+        }],
+        "differences": [{
+            "object": {"kind": "queue", "vhost": "/", "name": "billing"},
+            "missing_on": ["rabbit-1@localhost"],
+        }],
     });
     snapshot
 }
@@ -43,11 +48,13 @@ fn with_alarm() -> Value {
 fn with_queue_down(version: &str) -> Value {
     let mut snapshot = lab_snapshot();
     snapshot["rabbitmq_version"] = json!(version);
-    entry(&mut snapshot["vhosts"][0][1]["queues"], "refunds")["outage"] =
-        json!({"nodes-down": ["rabbit-1@localhost"]});
+    let vhost = entry(&mut snapshot["vhosts"], "/");
+    let queue = entry(&mut vhost["queues"], "refunds");
+    queue["outage"] = json!({"nodes-down": ["rabbit-1@localhost"]});
     snapshot
 }
 
+/// The text of one page of the manual.
 fn manual(page: &str) -> String {
     std::fs::read_to_string(format!("{}/../../docs/{page}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }

@@ -1,0 +1,42 @@
+//! What the command line adds to the advice of a broker error: the options that help.
+
+use unrouted_broker::{Error, ErrorKind};
+
+/// The library's advice, followed by ours.
+pub(crate) fn for_error(error: &Error) -> String {
+    match options_that_help(error.kind()) {
+        Some(ours) => format!("{} {ours}", error.advice()).trim_start().to_owned(),
+        None => error.advice().to_owned(),
+    }
+}
+
+fn options_that_help(kind: ErrorKind) -> Option<&'static str> {
+    Some(match kind {
+        ErrorKind::ApiUnreachable => {
+            "Set the URL with --api. You can also read the broker with --dist or --ctl, or read \
+             files with --from."
+        }
+        ErrorKind::AmqpUnreachable => "Set the address with --amqp.",
+        ErrorKind::DistUnreachable => {
+            "Set the address with --dist, and add --dist-tls if the nodes use TLS. If the port \
+             cannot be reached, use --ctl."
+        }
+        ErrorKind::CtlFailed => "The command is the one in --ctl.",
+        ErrorKind::PrometheusUnreachable => "Set each node's URL with --prometheus.",
+        ErrorKind::TimedOut => "To wait longer, raise --timeout.",
+        ErrorKind::Tls => {
+            "Give your CA with --tls-ca-cert-file, and a client certificate with --tls-cert-file \
+             and --tls-key-file."
+        }
+        ErrorKind::CookieRefused => "Give it with --cookie-file.",
+        ErrorKind::ReplyTooLarge | ErrorKind::NeedsNodeAccess => "Add --dist or --ctl.",
+        ErrorKind::NoSuchVhost | ErrorKind::NoSuchObject => "Choose the vhost with --vhost.",
+        ErrorKind::NeedsApi => "Add --api.",
+        ErrorKind::NeedsAmqp => "Add --amqp, such as --amqp amqp://user@host:5672.",
+        ErrorKind::NeedsAddress => "Add --api, --dist or --ctl.",
+        ErrorKind::TracingLeftOn => "Run `unrouted probe --restore` with the same options.",
+        ErrorKind::Journal => "You can name another file with --journal.",
+        ErrorKind::History => "You can name another file with --history.",
+        _ => return None,
+    })
+}

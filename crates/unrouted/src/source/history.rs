@@ -1,0 +1,34 @@
+//! Which file holds a broker's history.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::Source;
+use crate::config::data_file;
+
+#[derive(clap::Args)]
+pub(crate) struct HistoryOption {
+    /// The file in which `watch` records what it sees [default: the connection's `history`, or a
+    /// file for each broker in ~/.local/share/unrouted]
+    #[arg(long, env = "UNROUTED_HISTORY", value_name = "FILE")]
+    history: Option<PathBuf>,
+}
+
+impl HistoryOption {
+    pub(crate) fn is_given(&self) -> bool {
+        self.history.is_some()
+    }
+
+    pub(crate) fn path(&self, source: &Source) -> Result<PathBuf> {
+        if let Some(path) = self.history.as_ref().or(source.access.history.as_ref()) {
+            return Ok(path.clone());
+        }
+        let fingerprint = source.access.fingerprint()?;
+        let broker = source.connection.as_ref().unwrap_or(&fingerprint);
+        let is_unsafe = |character: char| !character.is_alphanumeric() && character != '.';
+        let file_name = format!("history-{}.sqlite", broker.replace(is_unsafe, "-"));
+        data_file(&file_name)
+            .context("there is no home folder for the history. Give a file with --history")
+    }
+}

@@ -6,86 +6,92 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use unrouted_lab::{Answer, Client, Node};
 
-use crate::measure::{Cost, median_of_five, once, resident_megabytes};
-use crate::{UNROUTED, VHOST, dist, through};
+use crate::measure::{TimeAndMemory, median_of_five, resident_megabytes, run_once};
+use crate::setup::{UNROUTED, VHOST, check_over_dist, ctl_command};
+
+const LATENCY_SPAN: Duration = Duration::from_secs(10);
 
 pub(crate) fn against_rabbitmqctl(node: &Node) -> Result<()> {
-    let (ctl, dist, pid) = (
-        node.ctl_path().display().to_string(),
-        dist(node),
-        node.pid()?,
-    );
-    // What loading left behind is given back slowly, and would hide a rise.
-    std::thread::sleep(Duration::from_secs(15));
-    let (mut least, mut rise) = (f64::MAX, 0.0_f64);
-    std::thread::scope(|scope| {
-        let checks = scope.spawn(|| median_of_five(&through(&dist, &["check"])));
-        while !checks.is_finished() {
-            let now = resident_megabytes(pid)?;
-            (least, rise) = (least.min(now), rise.max(now - least));
-            std::thread::sleep(Duration::from_millis(5));
-        }
-        anyhow::Ok(())
-    })?;
-    let direct = median_of_five(&through(&dist, &["check"]))?;
-    let relayed = median_of_five(&[UNROUTED, "check", "--ctl", &format!("{ctl:?}")])?;
-    let mut baseline = Cost::default();
-    for listing in ["list_exchanges", "list_queues", "list_bindings"] {
-        baseline += once(&[&ctl, listing, "-p", VHOST])?;
+    let memory_rise = brokers_memory_rise(node)?;
+    let over_dist = median_of_five(&check_over_dist(node))?;
+    let over_ctl = median_of_five(&[UNROUTED, "check", "--ctl", &ctl_command(node)])?;
+    let by_hand = list_and_dump(node)?;
+
+    println!("three listings and two dumps  {by_hand}");
+    for (label, ours) in [("check --dist", over_dist), ("check --ctl", over_ctl)] {
+        let ratio = by_hand.seconds / ours.seconds;
+        println!("{label:<30}{ours}  {ratio:.1} times faster");
     }
-    for table in ["edge", "binding"] {
-        baseline += once(&[
-            &ctl,
-            "eval",
-            &format!("ets:tab2list(rabbit_topic_trie_{table})."),
-        ])?;
-    }
-    println!("three listings and two dumps  {baseline}");
-    println!(
-        "check --dist                  {direct}  {:.1} times faster",
-        baseline.seconds / direct.seconds
-    );
-    println!(
-        "check --ctl                   {relayed}  {:.1} times faster",
-        baseline.seconds / relayed.seconds
-    );
-    println!("the broker's memory rose by at most {rise:.0} MB during five checks");
+    println!("the broker's memory rose by at most {memory_rise:.0} MB during five checks");
     Ok(())
 }
 
-pub(crate) async fn confirm_latency(node: &Node) -> Result<()> {
-    const SPAN: Duration = Duration::from_secs(10);
-    let mut client = Client::connect(node, "/").await?;
-    client
-        .queue("latency", &json!({"x-max-length": 100}))
-        .await?;
-    for (label, is_checked) in [("alone", false), ("beside one check after another", true)] {
-        let (started, dist, mut waits) = (Instant::now(), dist(node), Vec::new());
-        let checks = std::thread::spawn(move || {
-            while is_checked && started.elapsed() < SPAN {
-                once(&through(&dist, &["check"]))?;
-            }
-            anyhow::Ok(())
-        });
-        // Each publish is timed from when it was due, so that a stall counts for all that it holds up.
-        let mut ticks = tokio::time::interval(Duration::from_millis(5));
-        while started.elapsed() < SPAN {
-            let due = ticks.tick().await;
-            ensure!(
-                client
-                    .publish("", "latency", &Value::Null, &[0; 100])
-                    .await?
-                    == Answer::Confirmed
-            );
-            waits.push(due.elapsed());
-        }
-        checks.join().expect("it does not panic")?;
-        waits.sort();
-        println!(
-            "confirms {label}: median {:.1?}, p99 {:.1?}",
-            waits[waits.len() / 2],
-            waits[waits.len() * 99 / 100]
-        );
+/// The most megabytes by which the broker grows during five checks.
+fn brokers_memory_rise(node: &Node) -> Result<f64> {
+    // The memory that loading used is given back slowly, and that would hide a rise.
+    std::thread::sleep(Duration::from_secs(15));
+    let pid = node.pid()?;
+    let check = check_over_dist(node);
+    let checks = std::thread::spawn(move || median_of_five(&check));
+    let mut lowest = f64::MAX;
+    let mut largest_rise = 0.0_f64;
+    while !checks.is_finished() {
+        let megabytes = resident_megabytes(pid)?;
+        lowest = lowest.min(megabytes);
+        largest_rise = largest_rise.max(megabytes - lowest);
+        std::thread::sleep(Duration::from_millis(5));
     }
+    checks.join().expect("it does not panic")?;
+    Ok(largest_rise)
+}
+
+/// What an operator would run to get the same evidence.
+fn list_and_dump(node: &Node) -> Result<TimeAndMemory> {
+    let rabbitmqctl = node.ctl_path().display().to_string();
+    let mut total = TimeAndMemory::default();
+    for listing in ["list_exchanges", "list_queues", "list_bindings"] {
+        total += run_once(&[&rabbitmqctl, listing, "-p", VHOST])?;
+    }
+    for table in ["edge", "binding"] {
+        let dump = format!("ets:tab2list(rabbit_topic_trie_{table}).");
+        total += run_once(&[&rabbitmqctl, "eval", &dump])?;
+    }
+    Ok(total)
+}
+
+pub(crate) async fn confirm_latency(node: &Node) -> Result<()> {
+    let mut client = Client::connect(node, "/").await?;
+    let arguments = json!({"x-max-length": 100});
+    client.queue("latency", &arguments).await?;
+    print_latency("alone", &mut client).await?;
+
+    let check = check_over_dist(node);
+    let checks = std::thread::spawn(move || {
+        let started = Instant::now();
+        while started.elapsed() < LATENCY_SPAN {
+            run_once(&check)?;
+        }
+        anyhow::Ok(())
+    });
+    print_latency("beside one check after another", &mut client).await?;
+    checks.join().expect("it does not panic")
+}
+
+/// Publishes 200 messages a second.
+async fn print_latency(label: &str, client: &mut Client) -> Result<()> {
+    let started = Instant::now();
+    let mut waits = Vec::new();
+    let mut ticks = tokio::time::interval(Duration::from_millis(5));
+    while started.elapsed() < LATENCY_SPAN {
+        // Timed from when it was due, so that a stall counts for every publish that it holds up.
+        let due = ticks.tick().await;
+        let answer = client.publish("", "latency", &Value::Null, &[0; 100]);
+        ensure!(answer.await? == Answer::Confirmed);
+        waits.push(due.elapsed());
+    }
+    waits.sort();
+    let median = waits[waits.len() / 2];
+    let p99 = waits[waits.len() * 99 / 100];
+    println!("confirms {label}: median {median:.1?}, p99 {p99:.1?}");
     Ok(())
 }

@@ -7,89 +7,104 @@ use tokio::time::sleep;
 use unrouted_lab::Node;
 
 use crate::measure::load_during;
-use crate::support::{Service, http, unrouted};
-use crate::{VHOST, dist};
+use crate::setup::{VHOST, dist_options};
+use crate::support::{Service, http, unrouted, until};
 
+// Each address ends where the vhost is added.
+const OVERVIEW: &str = "?";
+const KEY_TESTER: &str = "routing?through=x3&test=1&key=svc4.ent2.id7.act3&";
 const PAGES: [&str; 7] = [
-    "?",
+    OVERVIEW,
     "exchanges?",
     "bindings?exchange=x3&q=ent4&page=3&",
     "queues?sort=ready&",
     "queue?name=q7&",
     "findings?",
-    "routing?through=x3&test=1&key=svc4.ent2.id7.act3&",
+    KEY_TESTER,
 ];
-/// As often as a page asks for its live parts.
+/// How often an open page asks for its live parts.
 const REFRESH: Duration = Duration::from_secs(5);
 
+struct SignedInClient {
+    client: reqwest::Client,
+    console_url: String,
+    cookie: String,
+}
+
+impl SignedInClient {
+    async fn sign_in(console_url: &str) -> Result<Self> {
+        let client = http().build()?;
+        let response = client
+            .post(format!("{console_url}/sign-in"))
+            .body("username=guest&password=guest")
+            .send()
+            .await?;
+        let set_cookie = response.headers()["set-cookie"].to_str()?;
+        Ok(Self {
+            client,
+            console_url: console_url.to_owned(),
+            cookie: set_cookie.split(';').next().unwrap_or_default().to_owned(),
+        })
+    }
+
+    async fn open(&self, page: &str) -> Result<String> {
+        let url = format!("{}/{page}vhost={VHOST}", self.console_url);
+        let request = self.client.get(url).header("cookie", &self.cookie);
+        let response = request.send().await?;
+        let status = response.status();
+        ensure!(status == 200, "{page} gave {status}");
+        Ok(response.text().await?)
+    }
+}
+
 pub(crate) async fn pages(node: &Node) -> Result<()> {
-    let console = Service::start(
-        unrouted("serve --listen 127.0.0.1:0 --interval 10s --api")
-            .args([node.api_url()])
-            .args(dist(node)),
-    );
-    let client = http().build()?;
-    let signed_in = client
-        .post(format!("{}/sign-in", console.url))
-        .body("username=guest&password=guest")
-        .send()
-        .await?;
-    let cookie = signed_in.headers()["set-cookie"]
-        .to_str()?
-        .split(';')
-        .next()
-        .unwrap_or_default()
-        .to_owned();
-    let open = async |page: &str| {
-        let (started, url) = (
-            Instant::now(),
-            format!("{}/{page}vhost={VHOST}", console.url),
-        );
-        let response = client.get(url).header("cookie", &cookie).send().await?;
-        ensure!(
-            response.status() == 200,
-            "{page} gave {}",
-            response.status()
-        );
-        anyhow::Ok((response.text().await?, started.elapsed()))
-    };
-    crate::support::until("the first check has ended", async || {
-        open(PAGES[0]).await.is_ok()
-    })
-    .await;
+    let serve = unrouted("serve --listen 127.0.0.1:0 --interval 10s --api")
+        .args([node.api_url()])
+        .args(dist_options(node));
+    let console = Service::start(serve);
+    let client = SignedInClient::sign_in(&console.url).await?;
+    let has_overview = async || client.open(OVERVIEW).await.is_ok();
+    until("the first check has ended", has_overview).await;
+    let tested_key = client.open(KEY_TESTER).await?;
     ensure!(
-        open(PAGES[6]).await?.0.contains("Routed"),
+        tested_key.contains("Routed"),
         "the key tester gave no route"
     );
 
-    // Long enough for several checks to replace the state under the pages.
-    let mut waits = PAGES.map(|_| Vec::new());
+    print_page_times(&client).await?;
+    for tabs in [1, 10] {
+        let load = load_during(node.pid()?, keep_open(&client, tabs)).await?;
+        println!("{tabs:>2} open: the broker uses {load:.1}% of a core");
+    }
+    Ok(())
+}
+
+/// It runs long enough for several checks to replace the state under the pages.
+async fn print_page_times(client: &SignedInClient) -> Result<()> {
+    let mut times_by_page = PAGES.map(|_| Vec::new());
     for _ in 0..100 {
-        for (page, waits) in PAGES.iter().zip(&mut waits) {
-            waits.push(open(page).await?.1);
+        for (page, times) in PAGES.iter().zip(&mut times_by_page) {
+            let started = Instant::now();
+            client.open(page).await?;
+            times.push(started.elapsed());
         }
         sleep(Duration::from_millis(300)).await;
     }
-    for (page, mut waits) in PAGES.into_iter().zip(waits) {
-        waits.sort();
-        println!(
-            "/{page:<52} median {:>7.1?}, slowest of 100 {:>7.1?}",
-            waits[50], waits[99]
-        );
-    }
-    for tabs in [1, 10] {
-        let keep_open = async {
-            for _ in 0..13 {
-                for page in PAGES.iter().cycle().take(tabs) {
-                    open(page).await.expect("it answered before");
-                }
-                sleep(REFRESH).await;
-            }
-        };
-        println!(
-            "{tabs:>2} open: the broker uses {:.1}% of a core",
-            load_during(node.pid()?, keep_open).await?
-        );
+    for (page, mut times) in PAGES.into_iter().zip(times_by_page) {
+        times.sort();
+        let median = times[50];
+        let slowest = times[99];
+        println!("/{page:<52} median {median:>7.1?}, slowest of 100 {slowest:>7.1?}");
     }
     Ok(())
+}
+
+/// Refreshes some tabs for about a minute.
+async fn keep_open(client: &SignedInClient, tabs: usize) {
+    for _ in 0..13 {
+        for page in PAGES.iter().cycle().take(tabs) {
+            client.open(page).await.expect("it answered before");
+        }
+        sleep(REFRESH).await;
+    }
 }

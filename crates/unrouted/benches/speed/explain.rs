@@ -1,113 +1,114 @@
 //! The router and `explain --batch`, beside the broker's own matcher.
 
-use std::fmt::Write;
 use std::hint::black_box;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use serde_json::json;
 use unrouted_core::import::{Chosen, Importer};
 use unrouted_core::{Message, Router, Table};
 use unrouted_lab::{Node, binding_key};
 
-use crate::measure::{median_of_five, once};
-use crate::{BINDINGS, UNROUTED, VHOST};
+use crate::measure::{TimeAndMemory, median_of_five, run_once};
+use crate::setup::{LARGE_NODE_BINDINGS, UNROUTED, VHOST, ctl_command};
+use crate::support::Scratch;
 
 const KEYS: usize = 1_000_000;
+/// The broker is much slower, so it gets fewer.
+const KEYS_FOR_THE_BROKER: usize = 50_000;
 
-/// Keys spread over every exchange and pattern. All are routed, each to two or three bindings.
-fn keys() -> Vec<(String, String)> {
-    let mut rng = fastrand::Rng::with_seed(1);
-    let key = |rng: &mut fastrand::Rng| {
-        binding_key(rng.usize(..BINDINGS / 10)).replace(['*', '#'], "other")
-    };
-    (0..KEYS)
-        .map(|_| (format!("x{}", rng.u8(..10)), key(&mut rng)))
-        .collect()
+struct AddressedKey {
+    exchange: String,
+    key: String,
 }
 
 pub(crate) async fn routing(node: &Node) -> Result<()> {
-    let (folder, keys) = (tempfile::tempdir()?, keys());
-    let [snapshot, batch, sample] = ["snapshot.json", "batch.jsonl", "sample"]
-        .map(|name| folder.path().join(name).display().to_string());
-    once(&[
-        UNROUTED,
-        "snapshot",
-        "--ctl",
-        &format!("{:?}", node.ctl_path()),
-        "--vhost",
-        VHOST,
-        "--output",
-        &snapshot,
+    let scratch = Scratch::new();
+    let keys = random_keys();
+    let snapshot = scratch.path("snapshot.json");
+    let ctl = ctl_command(node);
+    run_once(&[
+        UNROUTED, "snapshot", "--ctl", &ctl, "--vhost", VHOST, "--output", &snapshot,
     ])?;
 
-    // Compiled code does the looping, so that the evaluator's own slowness is not counted against the broker.
-    let of_one_exchange: Vec<&str> = keys
-        .iter()
-        .take(50_000)
-        .map(|(_, key)| key.as_str())
-        .collect();
-    std::fs::write(&sample, of_one_exchange.join("\n"))?;
-    let script = format!(
-        "{{ok, Text}} = file:read_file({sample:?}), Keys = binary:split(Text, <<10>>, [global]), \
-         Xs = [{{resource, <<\"{VHOST}\">>, exchange, <<\"x0\">>}} || _ <- Keys], Options = [#{{}} || _ <- Keys], \
-         element(1, timer:tc(lists, zipwith3, [fun rabbit_db_topic_exchange:match/3, Xs, Keys, Options]))."
-    );
-    let broker = of_one_exchange.len() as f64
-        / node.ctl(&["eval", &script]).await?.trim().parse::<f64>()?
-        * 1e6;
-    println!("the broker's topic matcher    {broker:>9.0} keys a second");
+    let brokers_rate = brokers_rate(node, &keys[..KEYS_FOR_THE_BROKER]).await?;
+    println!("the broker's topic matcher    {brokers_rate:>9.0} keys a second");
 
-    let mut importer = Importer::default();
-    importer.add("snapshot", std::fs::read(&snapshot)?, Chosen::ByName)?;
-    let loaded = importer.finish(None)?;
-    let (router, headers, started) = (
-        Router::new(&loaded, &VHOST.into())?,
-        Table::default(),
-        Instant::now(),
+    let rate = routers_rate(&snapshot, &keys)?;
+    let ratio = rate / brokers_rate;
+    println!("our router, one core          {rate:>9.0} keys a second  {ratio:.0} times as many");
+
+    let a_tenth = explain_batch(&snapshot, &keys[..KEYS / 10])?;
+    println!("explain --batch, a tenth      {a_tenth}");
+    let all = explain_batch(&snapshot, &keys)?;
+    let ratio = KEYS as f64 / all.seconds / brokers_rate;
+    println!("explain --batch, all          {all}  {ratio:.0} times as many");
+    Ok(())
+}
+
+/// Keys spread over every exchange and pattern. Each is routed, by two or three bindings.
+fn random_keys() -> Vec<AddressedKey> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut keys = Vec::new();
+    for _ in 0..KEYS {
+        let exchange = format!("x{}", random.u8(..10));
+        let pattern = binding_key(random.usize(..LARGE_NODE_BINDINGS / 10));
+        let key = pattern.replace(['*', '#'], "other");
+        keys.push(AddressedKey { exchange, key });
+    }
+    keys
+}
+
+/// Keys a second. All go to one exchange.
+async fn brokers_rate(node: &Node, keys: &[AddressedKey]) -> Result<f64> {
+    let scratch = Scratch::new();
+    let lines: Vec<&str> = keys.iter().map(|each| each.key.as_str()).collect();
+    let file = scratch.write("keys", lines.join("\n"));
+    // Compiled code runs the loop, so that the evaluator's slowness does not count against the broker.
+    let script = format!(
+        "{{ok, Text}} = file:read_file({file:?}), \
+         Keys = binary:split(Text, <<10>>, [global]), \
+         Exchanges = [{{resource, <<\"{VHOST}\">>, exchange, <<\"x0\">>}} || _ <- Keys], \
+         Options = [#{{}} || _ <- Keys], \
+         Match = fun rabbit_db_topic_exchange:match/3, \
+         element(1, timer:tc(lists, zipwith3, [Match, Exchanges, Keys, Options]))."
     );
-    let route = |(exchange, key): &(String, String)| {
-        router.route(&Message {
+    let microseconds: f64 = node.ctl(&["eval", &script]).await?.trim().parse()?;
+    Ok(keys.len() as f64 / microseconds * 1e6)
+}
+
+/// Keys a second. The time includes the index, which the router builds on first use.
+fn routers_rate(snapshot_file: &str, keys: &[AddressedKey]) -> Result<f64> {
+    let mut importer = Importer::default();
+    importer.add("snapshot", std::fs::read(snapshot_file)?, Chosen::ByName)?;
+    let snapshot = importer.finish(None)?;
+    let router = Router::new(&snapshot, &VHOST.into())?;
+    let headers = Table::default();
+
+    let started = Instant::now();
+    for AddressedKey { exchange, key } in keys {
+        let route = router.route(&Message {
             exchange: exchange.as_bytes(),
             routing_key: key.as_bytes(),
             headers: &headers,
-        })
-    };
-    ensure!(
-        keys.iter()
-            .all(|key| !black_box(route(key)).queues().is_empty()),
-        "a key was not routed"
-    );
-    let rate = KEYS as f64 / started.elapsed().as_secs_f64();
-    println!(
-        "our router, one core          {rate:>9.0} keys a second  {:.0} times the broker's",
-        rate / broker
-    );
+        });
+        ensure!(
+            !black_box(route).queues().is_empty(),
+            "{key} was not routed"
+        );
+    }
+    Ok(keys.len() as f64 / started.elapsed().as_secs_f64())
+}
 
+fn explain_batch(snapshot_file: &str, keys: &[AddressedKey]) -> Result<TimeAndMemory> {
     let mut lines = String::new();
-    keys.iter().try_for_each(|(exchange, key)| {
-        writeln!(
-            lines,
-            r#"{{"exchange":"{exchange}","routing_key":"{key}"}}"#
-        )
-    })?;
-    let explain = || {
-        median_of_five(&[
-            UNROUTED, "explain", "--from", &snapshot, "--batch", &batch, "--format", "json",
-        ])
-    };
-    std::fs::write(
-        &batch,
-        lines
-            .split_inclusive('\n')
-            .take(KEYS / 10)
-            .collect::<String>(),
-    )?;
-    println!("explain --batch, a tenth      {}", explain()?);
-    std::fs::write(&batch, lines)?;
-    let whole = explain()?;
-    println!(
-        "explain --batch, whole run    {whole}  {:.0} times the broker's",
-        KEYS as f64 / whole.seconds / broker
-    );
-    Ok(())
+    for AddressedKey { exchange, key } in keys {
+        lines += &json!({"exchange": exchange, "routing_key": key}).to_string();
+        lines.push('\n');
+    }
+    let scratch = Scratch::new();
+    let batch = scratch.write("batch.jsonl", lines);
+    let mut command = vec![UNROUTED, "explain", "--format", "json"];
+    command.extend(["--from", snapshot_file, "--batch", &batch]);
+    median_of_five(&command)
 }

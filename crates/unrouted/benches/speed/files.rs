@@ -1,128 +1,136 @@
-//! Work on files: contracts, and ten times the bindings.
+//! Work on files: contracts, and ten times as many bindings.
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use unrouted_lab::{Node, binding_key};
 
-use crate::measure::{ending_with, median_of_five};
+use crate::measure::{TimeAndMemory, median_of_five, run_expecting};
+use crate::setup::{LARGE_NODE_BINDINGS, UNROUTED, VHOST, check_over_dist, dist_options};
 use crate::support::{Scratch, unrouted};
-use crate::{BINDINGS, UNROUTED, VHOST, dist, through};
 
 pub(crate) fn contracts(node: &Node) -> Result<()> {
-    let (scratch, dist) = (Scratch::new(), dist(node));
-    // The lab gives an exchange's nth key to queue 10n + exchange, of 1,000. Every hundredth key ends in `#`.
-    let contract = |number: usize| {
-        let (exchange, place) = (number % 10, number / 10 * 100);
-        let (queue, other) = ((place * 10 + exchange) % 1000, (exchange + 1) % 10);
-        format!(
-            "[[route]]\nvhost = '{VHOST}'\nexchange = 'x{exchange}'\nkeys = '{}'\nreaches = ['q{queue}']\nnever = ['q{other}']\n",
-            binding_key(place)
-        )
-    };
-    let file = scratch.write("routes.toml", (0..1000).map(contract).collect::<String>());
-    println!(
-        "check --dist, 1,000 contracts {}",
-        median_of_five(&through(&dist, &["check", "--expect", &file]))?
-    );
+    let scratch = Scratch::new();
+    let contracts: String = (0..1000).map(true_contract).collect();
+    let mut check = check_over_dist(node);
+    check.extend(["--expect".into(), scratch.write("routes.toml", contracts)]);
+    println!("check --dist, 1,000 contracts {}", median_of_five(&check)?);
 
-    let stars = |count| vec!["*"; count].join(".");
-    let keys = (0..30)
-        .map(stars)
-        .chain([stars(30) + ".#", format!("#.a.{}", stars(28))]);
-    let bindings: Value = keys.map(|key| binding("amq.topic", "q", &key)).collect();
-    let topology = scratch.write(
-        "topology.json",
-        json!({"queues": [{"vhost": "/", "name": "q"}], "bindings": bindings}).to_string(),
-    );
-    let file = scratch.write(
-        "all.toml",
-        "[[route]]\nexchange = 'amq.topic'\nkeys = '#'\nreaches = ['q']",
-    );
-    println!(
-        "explosive, not decided        {}",
-        ending_with(
-            3,
-            &[UNROUTED, "check", "--from", &topology, "--expect", &file]
-        )?
-    );
+    let topology = scratch.write("topology.json", explosive_topology());
+    let every_key = "[[route]]\nexchange = 'amq.topic'\nkeys = '#'\nreaches = ['q']";
+    let contract = scratch.write("all.toml", every_key);
+    let check = [
+        UNROUTED, "check", "--from", &topology, "--expect", &contract,
+    ];
+    let not_decided = run_expecting(3, &check)?;
+    println!("explosive, not decided        {not_decided}");
     Ok(())
 }
 
-fn binding(source: &str, queue: &str, key: &str) -> Value {
-    json!({"vhost": "/", "source": source, "destination": queue, "destination_type": "queue", "routing_key": key, "arguments": {}})
-}
-
-/// The lab's topology as an export, at any size.
-fn definitions(size: usize) -> String {
-    let exchanges: Value = (0..10)
-        .map(|n| json!({"vhost": "/", "name": format!("x{n}"), "type": "topic", "durable": true}))
-        .collect();
-    let queues: Value = (0..size / 100)
-        .map(|n| json!({"vhost": "/", "name": format!("q{n}"), "durable": true}))
-        .collect();
-    let bindings = (0..size).map(|n| {
-        binding(
-            &format!("x{}", n % 10),
-            &format!("q{}", n % (size / 100)),
-            &binding_key(n / 10),
-        )
-        .to_string()
-    });
+/// A contract that holds on the lab's large node. The lab binds an exchange's key number `n` to
+/// queue `10n + exchange` of 1,000, and every hundredth key ends in `#`.
+fn true_contract(number: usize) -> String {
+    let exchange = number % 10;
+    let key_number = number / 10 * 100;
+    let key = binding_key(key_number);
+    let bound_queue = (key_number * 10 + exchange) % 1000;
+    let other_queue = (exchange + 1) % 10;
     format!(
-        r#"{{"exchanges": {exchanges}, "queues": {queues}, "bindings": [{}]}}"#,
-        Vec::from_iter(bindings).join(",")
+        "[[route]]\nvhost = '{VHOST}'\nexchange = 'x{exchange}'\nkeys = '{key}'\n\
+         reaches = ['q{bound_queue}']\nnever = ['q{other_queue}']\n"
     )
 }
 
-/// The node's snapshot with its vhost ten times over, routing tables and all.
-fn ten_copies(snapshot: &str) -> Result<String> {
-    let mut whole: Value = serde_json::from_str(snapshot)?;
-    let mut parts = Vec::new();
-    for pointer in ["/vhosts", "/nodes/0/vhosts"] {
-        let vhosts = whole
-            .pointer_mut(pointer)
-            .context("the snapshot's format has changed")?;
-        let content = std::mem::replace(vhosts, pointer.into())[0][1].to_string();
-        parts.push((
-            format!("{pointer:?}"),
-            Vec::from_iter((0..10).map(|copy| format!("[\"v{copy}\",{content}]"))).join(","),
-        ));
-    }
-    Ok(parts
+/// Patterns that together match every key, but need an automaton with 2^28 states to prove it.
+fn explosive_topology() -> String {
+    let stars = |count| vec!["*"; count].join(".");
+    let mut keys: Vec<String> = (0..30).map(stars).collect();
+    keys.push(format!("{}.#", stars(30)));
+    keys.push(format!("#.a.{}", stars(28)));
+    let bindings: Value = keys
         .iter()
-        .fold(whole.to_string(), |text, (mark, copies)| {
-            text.replacen(mark, &format!("[{copies}]"), 1)
-        }))
+        .map(|key| binding("amq.topic", "q", key))
+        .collect();
+    json!({"queues": [{"vhost": "/", "name": "q"}], "bindings": bindings}).to_string()
+}
+
+fn binding(source: &str, queue: &str, key: &str) -> Value {
+    json!({
+        "vhost": "/",
+        "source": source,
+        "destination": queue,
+        "destination_type": "queue",
+        "routing_key": key,
+        "arguments": {},
+    })
 }
 
 pub(crate) fn tenfold(node: &Node) -> Result<()> {
-    let scratch = Scratch::new();
-    let snapshot = unrouted("snapshot --output - --vhost")
+    let small_export = definitions(LARGE_NODE_BINDINGS);
+    let large_export = definitions(10 * LARGE_NODE_BINDINGS);
+    compare_sizes("an export", &small_export, &large_export)?;
+
+    let take_snapshot = unrouted("snapshot --output - --vhost")
         .args([VHOST])
-        .args(dist(node))
-        .run()
-        .exits(0)
-        .stdout;
-    for (kind, contents) in [
-        ("an export", [BINDINGS, 10 * BINDINGS].map(definitions)),
-        ("a snapshot", [snapshot.clone(), ten_copies(&snapshot)?]),
-    ] {
-        let size = contents[1].len() / 1_000_000;
-        let [small, large] = contents.map(|content| {
-            median_of_five(&[
-                UNROUTED,
-                "check",
-                "--from",
-                &scratch.write("input.json", content),
-            ])
-        });
-        let (small, large) = (small?, large?);
-        println!("check --from {kind}: {small}, and tenfold ({size} MB) {large}");
-        println!(
-            "  {:.1} times the time, {:.1} times the memory",
-            large.seconds / small.seconds,
-            large.megabytes / small.megabytes
-        );
-    }
+        .args(dist_options(node));
+    let snapshot = take_snapshot.run().exits(0).stdout;
+    compare_sizes("a snapshot", &snapshot, &ten_copies(&snapshot)?)
+}
+
+fn compare_sizes(kind: &str, small_file: &str, large_file: &str) -> Result<()> {
+    let small = check_file(small_file)?;
+    let large = check_file(large_file)?;
+    let megabytes = large_file.len() / 1_000_000;
+    println!("check --from {kind}: {small}, and tenfold ({megabytes} MB) {large}");
+    let time_ratio = large.seconds / small.seconds;
+    let memory_ratio = large.megabytes / small.megabytes;
+    println!("  {time_ratio:.1} times the time, {memory_ratio:.1} times the memory");
     Ok(())
+}
+
+fn check_file(content: &str) -> Result<TimeAndMemory> {
+    let scratch = Scratch::new();
+    let file = scratch.write("input.json", content);
+    median_of_five(&[UNROUTED, "check", "--from", &file])
+}
+
+/// The lab's topology as a definitions export, with this many bindings.
+fn definitions(size: usize) -> String {
+    let queue_count = size / 100;
+    let exchanges: Value = (0..10)
+        .map(|n| json!({"vhost": "/", "name": format!("x{n}"), "type": "topic", "durable": true}))
+        .collect();
+    let queues: Value = (0..queue_count)
+        .map(|n| json!({"vhost": "/", "name": format!("q{n}"), "durable": true}))
+        .collect();
+    // Kept as text, since a million JSON values would take gigabytes.
+    let mut bindings = Vec::new();
+    for number in 0..size {
+        let exchange = format!("x{}", number % 10);
+        let queue = format!("q{}", number % queue_count);
+        bindings.push(binding(&exchange, &queue, &binding_key(number / 10)).to_string());
+    }
+    let bindings = bindings.join(",");
+    format!(r#"{{"exchanges": {exchanges}, "queues": {queues}, "bindings": [{bindings}]}}"#)
+}
+
+/// The snapshot with its one vhost ten times over, in the topology and in the routing tables.
+///
+/// The copies are made as text, to save memory: each list of vhosts is first replaced by a
+/// placeholder, which is its own JSON pointer.
+fn ten_copies(snapshot: &str) -> Result<String> {
+    let mut document: Value = serde_json::from_str(snapshot)?;
+    let mut replacements = Vec::new();
+    for pointer in ["/vhosts", "/nodes/0/vhosts"] {
+        let slot = document.pointer_mut(pointer);
+        let slot = slot.context("the snapshot's format has changed")?;
+        let vhosts = std::mem::replace(slot, pointer.into());
+        let content = vhosts[0][1].to_string();
+        let copies: Vec<String> = (0..10).map(|n| format!("[\"v{n}\",{content}]")).collect();
+        replacements.push((format!("{pointer:?}"), format!("[{}]", copies.join(","))));
+    }
+    let mut text = document.to_string();
+    for (placeholder, copies) in replacements {
+        text = text.replacen(&placeholder, &copies, 1);
+    }
+    Ok(text)
 }

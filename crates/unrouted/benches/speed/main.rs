@@ -1,102 +1,92 @@
 //! Times the product beside its baselines, in one run, on lab nodes. It needs Linux, for `/proc`.
 //!
-//! `cargo bench --bench speed`, on a machine that is doing nothing else. Words after `--` choose parts.
+//! Run `cargo bench --bench speed` on a machine that is doing nothing else. Words after `--` choose
+//! the parts to run.
 
 mod check;
 mod console;
 mod explain;
 mod files;
 mod measure;
+mod setup;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 mod watch;
 
-use anyhow::{Result, ensure};
-use unrouted_lab::{Cluster, Node, Options, Server};
+use anyhow::Result;
+use clap::ValueEnum;
+use unrouted_lab::{Cluster, Node};
 
-const BINDINGS: usize = 100_000;
-const VHOST: &str = "scale";
-const UNROUTED: &str = env!("CARGO_BIN_EXE_unrouted");
-const ON_A_LARGE_NODE: [&str; 6] = [
-    "check",
-    "latency",
-    "explain",
-    "contracts",
-    "scale",
-    "console",
-];
-const OTHERS: [&str; 3] = ["small", "watch", "soak"];
+use setup::LARGE_NODE_BINDINGS;
+
+/// Parts that need the same node stand together, so that it is loaded only once.
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum BenchPart {
+    Check,
+    Latency,
+    Explain,
+    Contracts,
+    Scale,
+    Console,
+    Small,
+    Watch,
+    Soak,
+}
+
+impl BenchPart {
+    /// How many bindings its node has.
+    fn bindings(self) -> usize {
+        match self {
+            Self::Small | Self::Soak => 40,
+            Self::Watch => 10_000,
+            _ => LARGE_NODE_BINDINGS,
+        }
+    }
+
+    async fn run(self, node: &Node) -> Result<()> {
+        match self {
+            Self::Check | Self::Small => check::against_rabbitmqctl(node),
+            Self::Latency => check::confirm_latency(node).await,
+            Self::Explain => explain::routing(node).await,
+            Self::Contracts => files::contracts(node),
+            Self::Scale => files::tenfold(node),
+            Self::Console => console::pages(node).await,
+            Self::Watch => watch::cost(node).await,
+            Self::Soak => watch::soak(node).await,
+        }
+    }
+}
 
 fn main() -> Result<()> {
-    measure::serve_if_asked()?;
-    let words: Vec<String> = std::env::args()
-        .skip(1)
-        .filter(|word| !word.starts_with('-'))
-        .collect();
-    let parts = [&ON_A_LARGE_NODE[..], &OTHERS].concat();
-    ensure!(
-        words.iter().all(|word| parts.contains(&word.as_str())),
-        "the parts are {parts:?}"
-    );
-    let is_chosen = |part: &&str| words.is_empty() || words.iter().any(|word| word == part);
+    measure::measure_and_exit_if_asked()?;
+    let parts = chosen_parts()?;
     tokio::runtime::Runtime::new()?.block_on(async {
-        let mut running: Option<(usize, Cluster)> = None;
-        for part in parts.into_iter().filter(is_chosen) {
-            let bindings = match part {
-                "small" | "soak" => 40,
-                "watch" => 10_000,
-                _ => BINDINGS,
-            };
-            let cluster = match running.take().filter(|(size, _)| *size == bindings) {
-                Some((_, cluster)) => cluster,
-                None => loaded(bindings).await?,
-            };
-            println!("\n== {part}");
-            run(part, &cluster.nodes()[0]).await?;
-            running = Some((bindings, cluster));
+        for same_node in parts.chunk_by(|left, right| left.bindings() == right.bindings()) {
+            let cluster: Cluster = setup::loaded_node(same_node[0].bindings()).await?;
+            for part in same_node {
+                println!("\n== {part:?}");
+                part.run(&cluster.nodes()[0]).await?;
+            }
         }
         Ok(())
     })
 }
 
-async fn run(part: &str, node: &Node) -> Result<()> {
-    match part {
-        "check" | "small" => check::against_rabbitmqctl(node),
-        "latency" => check::confirm_latency(node).await,
-        "explain" => explain::routing(node).await,
-        "contracts" => files::contracts(node),
-        "scale" => files::tenfold(node),
-        "console" => console::pages(node).await,
-        "watch" => watch::cost(node).await,
-        _ => watch::soak(node).await,
+fn chosen_parts() -> Result<Vec<BenchPart>> {
+    let mut parts = BenchPart::value_variants().to_vec();
+    let mut named = Vec::new();
+    // Cargo adds flags of its own, such as --bench.
+    for word in std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+    {
+        match BenchPart::from_str(&word, true) {
+            Ok(part) => named.push(part),
+            Err(_) => anyhow::bail!("there is no part {word:?}; the parts are {parts:?}"),
+        }
     }
-}
-
-async fn loaded(bindings: usize) -> Result<Cluster> {
-    let server = Server::obtain(None)?;
-    let cluster = Cluster::start(&server, 1, &Options::default()).await?;
-    eprintln!(
-        "loading {bindings} bindings into RabbitMQ {}",
-        server.version()
-    );
-    unrouted_lab::load(&cluster.nodes()[0], VHOST, bindings).await?;
-    Ok(cluster)
-}
-
-fn dist(node: &Node) -> [String; 4] {
-    [
-        "--dist".into(),
-        node.dist_address(),
-        "--cookie-file".into(),
-        node.cookie_file().display().to_string(),
-    ]
-}
-
-/// Our binary with these words, through `--dist`.
-fn through<'w>(dist: &'w [String], words: &[&'w str]) -> Vec<&'w str> {
-    [UNROUTED]
-        .into_iter()
-        .chain(words.iter().copied())
-        .chain(dist.iter().map(String::as_str))
-        .collect()
+    if !named.is_empty() {
+        parts.retain(|part| named.contains(part));
+    }
+    Ok(parts)
 }

@@ -1,114 +1,109 @@
 //! The wall time and peak memory of a command, and what a running process uses.
 
+use std::ffi::OsStr;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::resource::{UsageWho, getrusage};
 
-const ASK: &str = "--measure";
+/// Makes this program measure a command: `--measure EXIT_CODE PROGRAM ARGUMENTS...`.
+const MEASURE_FLAG: &str = "--measure";
 
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Cost {
+pub(crate) struct TimeAndMemory {
     pub(crate) seconds: f64,
     pub(crate) megabytes: f64,
 }
 
-/// One command after another: the times add up, and the peaks do not.
-impl std::ops::AddAssign for Cost {
+/// For one command after another: the times add up, and the peaks do not.
+impl std::ops::AddAssign for TimeAndMemory {
     fn add_assign(&mut self, other: Self) {
-        *self = Self {
-            seconds: self.seconds + other.seconds,
-            megabytes: self.megabytes.max(other.megabytes),
-        };
+        self.seconds += other.seconds;
+        self.megabytes = self.megabytes.max(other.megabytes);
     }
 }
 
-impl std::fmt::Display for Cost {
+impl std::fmt::Display for TimeAndMemory {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{:>7.3} s {:>6.0} MB", self.seconds, self.megabytes)
     }
 }
 
-/// The kernel keeps one peak for all of a process's children, so each command gets a fresh copy of us as its parent.
-pub(crate) fn serve_if_asked() -> Result<()> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [ask, code, program, rest @ ..] = &arguments[..] else {
+/// The kernel keeps one peak of memory for all children of a process. So each measured command gets
+/// a new copy of this program as its parent, and this function is what that copy does.
+pub(crate) fn measure_and_exit_if_asked() -> Result<()> {
+    let words: Vec<String> = std::env::args().skip(1).collect();
+    let [flag, exit_code, program, arguments @ ..] = &words[..] else {
         return Ok(());
     };
-    if ask != ASK {
+    if flag != MEASURE_FLAG {
         return Ok(());
     }
     let started = Instant::now();
     let status = Command::new(program)
-        .args(rest)
+        .args(arguments)
         .stdout(Stdio::null())
         .status()?;
-    ensure!(
-        status.code() == Some(code.parse()?),
-        "{program} ended with {status}"
-    );
-    let unit = if cfg!(target_os = "macos") {
-        1e6
-    } else {
-        1e6 / 1024.0
-    };
-    println!(
-        "{} {}",
-        started.elapsed().as_secs_f64(),
-        getrusage(UsageWho::RUSAGE_CHILDREN)?.max_rss() as f64 / unit
-    );
+    let seconds = started.elapsed().as_secs_f64();
+    let expected = Some(exit_code.parse()?);
+    ensure!(status.code() == expected, "{program} ended with {status}");
+
+    let bytes_in_a_unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
+    let peak_bytes = getrusage(UsageWho::RUSAGE_CHILDREN)?.max_rss() * bytes_in_a_unit;
+    println!("{seconds} {}", peak_bytes as f64 / 1e6);
     std::process::exit(0)
 }
 
-pub(crate) fn once(command: &[&str]) -> Result<Cost> {
-    ending_with(0, command)
+pub(crate) fn run_once(command: &[impl AsRef<OsStr>]) -> Result<TimeAndMemory> {
+    run_expecting(0, command)
 }
 
-pub(crate) fn ending_with(code: u8, command: &[&str]) -> Result<Cost> {
+pub(crate) fn run_expecting(exit_code: u8, command: &[impl AsRef<OsStr>]) -> Result<TimeAndMemory> {
     let output = Command::new(std::env::current_exe()?)
-        .args([ASK, &code.to_string()])
+        .args([MEASURE_FLAG, &exit_code.to_string()])
         .args(command)
         .stderr(Stdio::inherit())
         .output()?;
     let text = String::from_utf8(output.stdout)?;
-    let (seconds, megabytes) = text
-        .trim()
-        .split_once(' ')
-        .with_context(|| format!("{command:?} failed"))?;
-    Ok(Cost {
+    let figures = text.trim().split_once(' ');
+    let (seconds, megabytes) = figures.context("the measured command failed")?;
+    Ok(TimeAndMemory {
         seconds: seconds.parse()?,
         megabytes: megabytes.parse()?,
     })
 }
 
-pub(crate) fn median_of_five(command: &[&str]) -> Result<Cost> {
-    let mut costs = (0..5).map(|_| once(command)).collect::<Result<Vec<_>>>()?;
-    costs.sort_by(|left, right| left.seconds.total_cmp(&right.seconds));
-    Ok(costs[2])
+pub(crate) fn median_of_five(command: &[impl AsRef<OsStr>]) -> Result<TimeAndMemory> {
+    let mut runs = Vec::new();
+    for _ in 0..5 {
+        runs.push(run_once(command)?);
+    }
+    runs.sort_by(|left, right| left.seconds.total_cmp(&right.seconds));
+    Ok(runs[2])
 }
 
 pub(crate) fn resident_megabytes(pid: i32) -> Result<f64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let line = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmRSS:"))
-        .context("the process has ended")?;
-    Ok(line.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0 / 1e6)
+    let field = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
+    let field = field.context("the process has ended")?;
+    let kibibytes: f64 = field.trim_end_matches("kB").trim().parse()?;
+    Ok(kibibytes * 1024.0 / 1e6)
 }
 
 /// The percentage of one core that a process uses while `meanwhile` runs.
 pub(crate) async fn load_during(pid: i32, meanwhile: impl Future<Output = ()>) -> Result<f64> {
-    // Linux counts in hundredths of a second, so ticks a second are percent.
-    let ticks = || -> Result<f64> {
-        let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))?;
-        stat.split(' ')
-            .skip(13)
-            .take(2)
-            .map(|field| Ok(field.parse::<f64>()?))
-            .sum()
-    };
-    let (before, started) = (ticks()?, Instant::now());
+    let ticks_before = cpu_ticks(pid)?;
+    let started = Instant::now();
     meanwhile.await;
-    Ok((ticks()? - before) / started.elapsed().as_secs_f64())
+    // A tick is a hundredth of a second, so ticks a second are percent.
+    Ok((cpu_ticks(pid)? - ticks_before) / started.elapsed().as_secs_f64())
+}
+
+fn cpu_ticks(pid: i32) -> Result<f64> {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let fields: Vec<&str> = stat.split(' ').collect();
+    let in_user_mode: f64 = fields[13].parse()?;
+    let in_kernel: f64 = fields[14].parse()?;
+    Ok(in_user_mode + in_kernel)
 }

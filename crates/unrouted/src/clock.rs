@@ -2,6 +2,7 @@
 //!
 //! A date without a zone is in UTC. A time of day without a date or a zone is local.
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
@@ -9,12 +10,32 @@ use jiff::civil::{self, Date, DateTime, Time};
 use jiff::fmt::temporal::{DateTimeParser, Pieces};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
-/// Seconds since 1970, with their fraction.
-pub(crate) fn precisely_now() -> f64 {
-    Timestamp::now().as_duration().as_secs_f64()
+/// Tells the time. A test gives the watcher a clock that it controls.
+#[derive(Clone)]
+pub(crate) struct Clock(Arc<dyn Fn() -> f64 + Send + Sync>);
+
+impl Clock {
+    /// `read` returns seconds since 1970.
+    pub(crate) fn new(read: impl Fn() -> f64 + Send + Sync + 'static) -> Self {
+        Self(Arc::new(read))
+    }
+
+    pub(crate) fn system() -> Self {
+        Self::new(|| Timestamp::now().as_duration().as_secs_f64())
+    }
+
+    /// Seconds since 1970, with their fraction.
+    pub(crate) fn precise_now(&self) -> f64 {
+        (self.0)()
+    }
+
+    /// Whole seconds since 1970.
+    pub(crate) fn now(&self) -> i64 {
+        self.precise_now() as i64
+    }
 }
 
-/// Whole seconds since 1970.
+/// Whole seconds since 1970, by this machine's clock.
 pub(crate) fn now() -> i64 {
     Timestamp::now().as_second()
 }

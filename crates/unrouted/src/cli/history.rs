@@ -1,18 +1,24 @@
+//! `unrouted history`: prints what a watcher has recorded.
+
+use std::io::{self, Write};
+
 use anyhow::Result;
 use serde_json::{Value, json};
 use unrouted_core::phrase::excerpt;
 
 use crate::clock::Moment;
 use crate::exit::Exit;
-use crate::render::{BOLD, FormatOption, paint};
+use crate::render::{self, BOLD, FormatOption, paint};
 use crate::source::{HistoryOption, SourceOptions};
 use crate::watch::past;
 
-/// Show what `watch` has recorded: findings, restarts, topology changes and drops. Nothing is contacted
+/// Show what `watch` has recorded: findings, restarts, topology changes and dropped messages
+///
+/// It reads only the history file, and does not contact the broker.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  unrouted history --connection production --since 2h")]
 pub(super) struct ShowHistory {
-    /// From this long ago, or from a time such as 2026-03-01T02:00:00Z
+    /// Start at this time, such as 14:02 (local time), 2026-03-01T02:00:00Z, or 2h (so long ago)
     #[arg(long, value_name = "WHEN", default_value = "24h", value_parser = Moment::parse)]
     since: Moment,
     #[command(flatten)]
@@ -25,53 +31,60 @@ pub(super) struct ShowHistory {
 
 impl ShowHistory {
     pub(super) fn run(self) -> Result<Exit> {
-        if let Some(interpretation) = &self.since.interpretation {
-            crate::render::remark("note", interpretation);
-        }
         let source = self.source.resolve_unopened()?;
         let history = past::existing_history(&self.history.path(&source)?)?;
-        let (mut events, mut drops) = (
-            history.events(self.since.time, source.vhost.as_ref(), u32::MAX)?,
-            history.drops(self.since.time)?,
-        );
+        if let Some(interpretation) = &self.since.interpretation {
+            render::remark("note", interpretation);
+        }
+        let mut events = history.events(self.since.time, source.vhost.as_ref(), u32::MAX)?;
         events.reverse();
-        drops.retain(|row| {
-            source
-                .vhost
-                .as_ref()
-                .is_none_or(|vhost| row["vhost"].as_str().is_none_or(|own| vhost == own))
-        });
-        self.format
-            .print(&json!({"events": events, "drops": drops}), |out| {
-                let text = |value: &Value| excerpt(value.as_str().unwrap_or_default(), usize::MAX);
-                for event in &events {
-                    writeln!(
-                        out,
-                        "{} {} {}",
-                        text(&event["time"]),
-                        paint(BOLD, text(&event["event"])),
-                        text(&event["message"])
-                    )?;
-                }
-                drops.iter().try_for_each(|row| {
-                    let place = if row["vhost"].is_null() {
-                        "unattributed".into()
-                    } else {
-                        format!("exchange {} in vhost {}", row["exchange"], row["vhost"])
-                    };
-                    writeln!(
-                        out,
-                        "{} dropped and {} returned on {}: {place}",
-                        row["dropped"],
-                        row["returned"],
-                        if row["node"] == "" {
-                            "the cluster".into()
-                        } else {
-                            text(&row["node"])
-                        }
-                    )
-                })
-            })?;
+        let mut drops = history.drops(self.since.time)?;
+        if let Some(wanted) = &source.vhost {
+            // Drops without a vhost stay, because they may belong to the wanted one.
+            drops.retain(|sum| sum["vhost"].as_str().is_none_or(|vhost| wanted == vhost));
+        }
+
+        let result = json!({"events": events, "drops": drops});
+        self.format.print(&result, |out| {
+            for event in &events {
+                write_event(out, event)?;
+            }
+            for sum in &drops {
+                write_drops(out, sum)?;
+            }
+            Ok(())
+        })?;
         Ok(Exit::Well)
     }
+}
+
+fn write_event(out: &mut dyn Write, event: &Value) -> io::Result<()> {
+    let time = printable(&event["time"]);
+    let kind = paint(BOLD, printable(&event["event"]));
+    let message = printable(&event["message"]);
+    writeln!(out, "{time} {kind} {message}")
+}
+
+fn write_drops(out: &mut dyn Write, sum: &Value) -> io::Result<()> {
+    let exchange = if sum["vhost"].is_null() {
+        "unknown exchanges".into()
+    } else {
+        format!("exchange {} in vhost {}", sum["exchange"], sum["vhost"])
+    };
+    let node = if sum["node"] == "" {
+        "the cluster".into()
+    } else {
+        printable(&sum["node"])
+    };
+    let dropped = &sum["dropped"];
+    let returned = &sum["returned"];
+    writeln!(
+        out,
+        "Messages to {exchange}: {dropped} dropped and {returned} returned on {node}"
+    )
+}
+
+/// A JSON string as one line that is safe for a terminal.
+fn printable(value: &Value) -> String {
+    excerpt(value.as_str().unwrap_or_default(), usize::MAX)
 }

@@ -1,103 +1,151 @@
-//! The lines that `watch` writes, and that the history keeps.
+//! The events that `watch` prints and the history keeps.
 
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use unrouted_core::diff::{Difference, changed_objects};
+use unrouted_core::diff::{Difference, ObjectChange, changed_objects};
 use unrouted_core::phrase::{count, list};
 use unrouted_core::{Gap, Snapshot};
 
-use super::{Examined, Status};
+use super::status::{Examined, WatchStatus};
 use crate::clock;
 
-/// How many changed objects one event spells out.
-const MOST_CHANGES: usize = 50;
+/// How many changed objects one event lists in its `changes` field.
+const MAX_LISTED_CHANGES: usize = 50;
 
-#[derive(Serialize)]
+/// What an event is about. Its id is the `event` field of the JSON, and never changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum EventKind {
+    FindingAppeared,
+    FindingCleared,
+    NodeJoined,
+    NodeLeft,
+    NodeBack,
+    NodeRestarted,
+    NodeChangedVersion,
+    BrokerAway,
+    BrokerBack,
+    /// A check has a new gap.
+    NotExamined,
+    /// The last gap has closed.
+    CheckComplete,
+    TopologyChanged,
+    DroppedKey,
+    Note,
+}
+
+impl EventKind {
+    /// `None` for an id that this release does not know.
+    pub(crate) fn from_id(id: &str) -> Option<Self> {
+        serde_json::from_value(json!(id)).ok()
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
 pub(crate) struct Event {
     time: String,
-    event: &'static str,
-    pub(crate) message: String,
+    #[serde(rename = "event")]
+    pub(super) kind: EventKind,
+    pub(super) message: String,
     #[serde(flatten)]
-    fields: Map<String, Value>,
+    pub(super) fields: Map<String, Value>,
 }
 
 impl Event {
-    pub(crate) fn new(event: &'static str, message: impl Into<String>) -> Self {
+    /// `time` is in seconds since 1970.
+    pub(crate) fn new(time: i64, kind: EventKind, message: impl Into<String>) -> Self {
         Self {
-            time: clock::written(clock::now()),
-            event,
+            time: clock::written(time),
+            kind,
             message: message.into(),
             fields: Map::new(),
         }
     }
 
-    /// Adds the fields of a JSON object.
-    pub(super) fn with(mut self, fields: Value) -> Self {
-        if let Value::Object(fields) = fields {
-            self.fields
-                .extend(fields.into_iter().filter(|(name, _)| name != "message"));
+    /// Adds the fields of a JSON object. The event keeps its own `message`.
+    pub(super) fn with_fields(mut self, object: Value) -> Self {
+        if let Value::Object(mut fields) = object {
+            fields.remove("message");
+            self.fields.extend(fields);
         }
         self
     }
 }
 
-/// The broker going and coming, and what can no longer be read of it.
-pub(super) fn about_reach(was: &Status, now: &Result<Arc<Examined>, String>) -> Vec<Event> {
-    let examined = match (now, &was.failure) {
-        (Err(cause), None) => return vec![Event::new("broker-away", cause)],
-        (Err(_), Some(_)) => return Vec::new(),
-        (Ok(examined), _) => examined,
+/// Events for a broker that stops or starts answering, and for gaps that open or close.
+pub(super) fn about_reachability(
+    now: i64,
+    before: &WatchStatus,
+    check: &Result<Arc<Examined>, String>,
+) -> Vec<Event> {
+    let was_away = before.failure.is_some();
+    let report = match check {
+        Ok(examined) => &examined.report,
+        Err(_) if was_away => return Vec::new(),
+        Err(cause) => return vec![Event::new(now, EventKind::BrokerAway, cause)],
     };
-    let known: &[Gap] = was
-        .examined
-        .as_ref()
-        .map_or(&[], |before| &before.report.gaps);
-    let back = was
-        .failure
-        .as_ref()
-        .map(|_| Event::new("broker-back", "the broker answers again"));
-    let gaps = examined
-        .report
-        .gaps
-        .iter()
-        .filter(|gap| !known.contains(gap));
-    let whole = (examined.report.complete && !known.is_empty())
-        .then(|| Event::new("check-complete", "everything is examined again"));
-    back.into_iter()
-        .chain(gaps.map(|gap| Event::new("not-examined", &gap.message).with(json!(gap))))
-        .chain(whole)
+    let mut events = Vec::new();
+    if was_away {
+        let message = "the broker answers again";
+        events.push(Event::new(now, EventKind::BrokerBack, message));
+    }
+    let known_gaps: &[Gap] = match &before.examined {
+        Some(previous) => &previous.report.gaps,
+        None => &[],
+    };
+    for gap in &report.gaps {
+        if !known_gaps.contains(gap) {
+            let event = Event::new(now, EventKind::NotExamined, &gap.message);
+            events.push(event.with_fields(json!(gap)));
+        }
+    }
+    if report.complete && !known_gaps.is_empty() {
+        let message = "everything can be checked again";
+        events.push(Event::new(now, EventKind::CheckComplete, message));
+    }
+    events
+}
+
+/// One event for each vhost in which objects changed, or a note if it is now another cluster.
+pub(super) fn about_topology(now: i64, before: &Snapshot, after: &Snapshot) -> Vec<Event> {
+    if let (Some(old_cluster), Some(new_cluster)) = (&before.cluster, &after.cluster)
+        && !after.may_be_cluster(old_cluster)
+    {
+        let message = format!(
+            "the address now leads to cluster {new_cluster}, and no longer to {old_cluster}. \
+             The findings of {old_cluster} stay open. Check the address. \
+             If the cluster was only renamed, restart the watcher"
+        );
+        return vec![Event::new(now, EventKind::Note, message)];
+    }
+    changed_objects(before, after)
+        .chunk_by(|left, right| left.vhost == right.vhost)
+        .map(|changes| topology_changed(now, changes))
         .collect()
 }
 
-/// One event for each vhost in which objects changed, unless it is another cluster altogether.
-pub(super) fn about_topology(before: &Snapshot, after: &Snapshot) -> Vec<Event> {
-    if let (Some(earlier), Some(later)) = (&before.cluster, &after.cluster)
-        && !after.may_be_cluster(earlier)
-    {
-        let message = format!(
-            "the address now leads to cluster {later}, and led to {earlier} before. The findings of {earlier} stay open. \
-             If it was only renamed, restart the watcher"
-        );
-        return vec![Event::new("note", message)];
-    }
-    let changes = changed_objects(before, after);
-    let event = |changes: &[unrouted_core::diff::ObjectChange]| {
-        let words = changes.iter().map(|change| match change.change {
-            Difference::Added => format!("{} was added", change.subject()),
-            Difference::Removed => format!("{} was removed", change.subject()),
-            _ => format!("{} was changed", change.subject()),
-        });
-        let fields = json!({"vhost": changes[0].vhost, "count": changes.len(), "changes": changes[..changes.len().min(MOST_CHANGES)]});
-        Event::new(
-            "topology-changed",
-            format!("{}: {}", count(changes.len(), "change"), list(words)),
-        )
-        .with(fields)
+/// `changes` are those of one vhost, and there is at least one.
+fn topology_changed(now: i64, changes: &[ObjectChange]) -> Event {
+    let message = format!(
+        "{}: {}",
+        count(changes.len(), "change"),
+        list(changes.iter().map(describe_change))
+    );
+    let listed = &changes[..changes.len().min(MAX_LISTED_CHANGES)];
+    Event::new(now, EventKind::TopologyChanged, message).with_fields(json!({
+        "vhost": changes[0].vhost,
+        "count": changes.len(),
+        "changes": listed,
+    }))
+}
+
+fn describe_change(change: &ObjectChange) -> String {
+    let verb = match change.change {
+        Difference::Added => "added",
+        Difference::Removed => "removed",
+        _ => "changed",
     };
-    changes
-        .chunk_by(|left, right| left.vhost == right.vhost)
-        .map(event)
-        .collect()
+    format!("{} was {verb}", change.subject())
 }

@@ -1,4 +1,4 @@
-//! `/metrics` and the health endpoints, made anew from the status for each request.
+//! Serves `/metrics` and the health endpoints. Each answer is made from the watcher's status.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,7 +6,7 @@ use std::fmt;
 use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
@@ -14,168 +14,180 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use unrouted_core::Severity;
 
-use super::{Handle, Status};
+use super::status::{FindingCount, FindingLabels, Handle, WatchStatus};
 
-/// Beyond so many series of findings, the rest are summed without vhost and exchange.
-const MOST_SERIES: usize = 2000;
+/// Findings beyond this many series are summed without their vhost and exchange.
+const MAX_FINDING_SERIES: usize = 2000;
+const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(crate) fn routes(handle: Handle) -> Router {
-    let ready = async |State(handle): State<Handle>| {
-        answer(handle.now().current().map(drop).map_err(String::from))
-    };
-    let healthy = async |State(handle): State<Handle>| answer(health(&handle.now()));
     Router::new()
         .route("/metrics", get(metrics))
-        .route("/healthz", get(async || answer(Ok(()))))
-        .route("/readyz", get(ready))
-        .route("/health", get(healthy))
+        .route("/healthz", get(async || ok()))
+        .route("/readyz", get(readiness))
+        .route("/health", get(health))
         .with_state(handle)
 }
 
-fn answer(state: Result<(), String>) -> (StatusCode, String) {
-    state.map_or_else(
-        |why| (StatusCode::SERVICE_UNAVAILABLE, why + "\n"),
-        |()| (StatusCode::OK, "ok\n".into()),
-    )
+fn ok() -> Response {
+    "ok\n".into_response()
 }
 
-fn health(status: &Status) -> Result<(), String> {
-    let report = &status.current()?.report;
-    let fault = report
-        .findings
-        .iter()
-        .find(|finding| finding.severity == Severity::Error)
-        .map(|finding| &finding.message);
-    fault
-        .or(report.gaps.first().map(|gap| &gap.message))
-        .cloned()
-        .map_or(Ok(()), Err)
+fn unavailable(reason: &str) -> Response {
+    (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")).into_response()
 }
 
-async fn metrics(State(handle): State<Handle>) -> impl IntoResponse {
-    let (mut registry, mut body) = (Registry::default(), String::new());
-    registry.register_collector(Box::new(Metrics(handle.now())));
-    let encoded = text::encode(&mut body, &registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
-    encoded.map(|()| {
-        (
-            [(
-                header::CONTENT_TYPE,
-                "application/openmetrics-text; version=1.0.0; charset=utf-8",
-            )],
-            body,
-        )
-    })
+async fn readiness(State(handle): State<Handle>) -> Response {
+    match handle.now().current() {
+        Ok(_) => ok(),
+        Err(reason) => unavailable(reason),
+    }
 }
 
-struct Metrics(Status);
+async fn health(State(handle): State<Handle>) -> Response {
+    let status = handle.now();
+    let report = match status.current() {
+        Ok(examined) => &examined.report,
+        Err(reason) => return unavailable(reason),
+    };
+    let mut findings = report.findings.iter();
+    if let Some(error) = findings.find(|finding| finding.severity == Severity::Error) {
+        return unavailable(&error.message);
+    }
+    match report.gaps.first() {
+        Some(gap) => unavailable(&gap.message),
+        None => ok(),
+    }
+}
 
-impl fmt::Debug for Metrics {
+async fn metrics(State(handle): State<Handle>) -> Response {
+    match to_text(handle.now()) {
+        Ok(body) => ([(header::CONTENT_TYPE, OPENMETRICS)], body).into_response(),
+        Err(fmt::Error) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
+}
+
+/// The body of `/metrics`.
+pub(super) fn to_text(status: WatchStatus) -> Result<String, fmt::Error> {
+    let mut registry = Registry::default();
+    registry.register_collector(Box::new(StatusCollector(status)));
+    let mut body = String::new();
+    text::encode(&mut body, &registry)?;
+    Ok(body)
+}
+
+struct StatusCollector(WatchStatus);
+
+impl fmt::Debug for StatusCollector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Metrics")
+        f.write_str("StatusCollector")
     }
 }
 
-impl Collector for Metrics {
+impl Collector for StatusCollector {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let (status, current) = (&self.0, self.0.current());
-        for (name, help, value) in [
-            (
-                "unrouted_check_complete",
-                "1 if the last check is current and examined everything",
-                current.is_ok_and(|own| own.report.complete).into(),
-            ),
-            (
-                "unrouted_broker_up",
-                "1 if the last check is current",
-                current.is_ok().into(),
-            ),
-            (
-                "unrouted_last_check_timestamp_seconds",
-                "When a check last ran to its end",
-                status.examined.as_ref().map_or(0, |own| own.time),
-            ),
-            (
-                "unrouted_counters_complete",
-                "1 if every node's drops are counted by exchange",
-                (status.is_counting && status.notes.is_empty()).into(),
-            ),
-            (
-                "unrouted_history_failing",
-                "1 if the history cannot be written",
-                status.history_failure.is_some().into(),
-            ),
-        ] {
-            encoder
-                .encode_descriptor(name, help, None, MetricType::Gauge)?
-                .encode_gauge(&value)?;
-        }
-
-        encoder
-            .encode_descriptor(
-                "unrouted_checks",
-                "Checks that were tried",
-                None,
-                MetricType::Counter,
-            )?
-            .encode_counter::<NoLabelSet, _, u64>(&status.attempts, None)?;
-
-        let mut findings = BTreeMap::<[&str; 4], i64>::new();
-        let (errors, others): (Vec<_>, Vec<_>) = status
-            .open
-            .iter()
-            .partition(|([_, severity, ..], _)| severity == "error");
-        for (place, ([rule, severity, vhost, exchange], open)) in
-            errors.into_iter().chain(others).enumerate()
-        {
-            let [vhost, exchange] = if place < MOST_SERIES {
-                [vhost.as_str(), exchange]
-            } else {
-                ["", ""]
-            };
-            *findings
-                .entry([rule, severity, vhost, exchange])
-                .or_default() += *open as i64;
-        }
-        let mut family = encoder.encode_descriptor(
-            "unrouted_findings",
-            "Open findings",
-            None,
-            MetricType::Gauge,
-        )?;
-        for (values, open) in findings {
-            let labels: Vec<_> = ["rule", "severity", "vhost", "exchange"]
-                .into_iter()
-                .zip(values)
-                .collect();
-            family.encode_family(&labels)?.encode_gauge(&open)?;
-        }
-
-        let mut family = encoder.encode_descriptor(
-            "unrouted_unroutable_messages",
-            "Messages that no queue got",
-            None,
-            MetricType::Counter,
-        )?;
-        for count in status.counts.iter() {
-            for (kind, value) in [
-                ("dropped", count.drops.dropped),
-                ("returned", count.drops.returned),
-            ] {
-                let mut labels = match &count.place {
-                    Some((vhost, exchange)) => {
-                        vec![("vhost", vhost.lossy()), ("exchange", exchange.lossy())]
-                    }
-                    None => vec![("attributed", "false".into())],
-                };
-                labels.extend([("node", count.node.lossy()), ("kind", kind.into())]);
-                if count.may_be_replies {
-                    labels.push(("possible_replies", "true".into()));
-                }
-                family
-                    .encode_family(&labels)?
-                    .encode_counter::<NoLabelSet, _, u64>(&value, None)?;
-            }
-        }
-        Ok(())
+        encode_watcher_state(&self.0, &mut encoder)?;
+        encode_findings(&self.0, &mut encoder)?;
+        encode_drops(&self.0, &mut encoder)
     }
+}
+
+fn encode_watcher_state(status: &WatchStatus, encoder: &mut DescriptorEncoder) -> fmt::Result {
+    let mut gauge = |name, help, value: i64| {
+        encoder
+            .encode_descriptor(name, help, None, MetricType::Gauge)?
+            .encode_gauge(&value)
+    };
+    let current = status.current();
+    let is_complete = current.is_ok_and(|examined| examined.report.complete);
+    gauge(
+        "unrouted_check_complete",
+        "1 if the last check is current and could check everything",
+        is_complete.into(),
+    )?;
+    gauge(
+        "unrouted_broker_up",
+        "1 if the last check succeeded and is current",
+        current.is_ok().into(),
+    )?;
+    gauge(
+        "unrouted_last_check_timestamp_seconds",
+        "When the last successful check ended",
+        status.examined.as_ref().map_or(0, |examined| examined.time),
+    )?;
+    gauge(
+        "unrouted_counters_complete",
+        "1 if every node's drops are counted by exchange",
+        (status.is_counting && status.notes.is_empty()).into(),
+    )?;
+    gauge(
+        "unrouted_history_failing",
+        "1 if the history cannot be written",
+        status.history_failure.is_some().into(),
+    )?;
+    let help = "Checks that were tried";
+    encoder
+        .encode_descriptor("unrouted_checks", help, None, MetricType::Counter)?
+        .encode_counter::<NoLabelSet, _, u64>(&status.attempts, None)
+}
+
+fn encode_findings(status: &WatchStatus, encoder: &mut DescriptorEncoder) -> fmt::Result {
+    let help = "Open findings";
+    let mut family =
+        encoder.encode_descriptor("unrouted_findings", help, None, MetricType::Gauge)?;
+    for (labels, open) in limit_series(&status.open) {
+        let labels = [
+            ("rule", labels.rule),
+            ("severity", labels.severity),
+            ("vhost", labels.vhost),
+            ("exchange", labels.exchange),
+        ];
+        family.encode_family(&labels)?.encode_gauge(&open)?;
+    }
+    Ok(())
+}
+
+/// Applies [`MAX_FINDING_SERIES`]. Errors are the last to lose their vhost and exchange.
+fn limit_series(counts: &[FindingCount]) -> BTreeMap<FindingLabels, i64> {
+    let mut errors_first: Vec<&FindingCount> = counts.iter().collect();
+    errors_first.sort_by_key(|count| count.labels.severity != Severity::Error.as_str());
+    let mut series = BTreeMap::new();
+    for (index, count) in errors_first.into_iter().enumerate() {
+        let mut labels = count.labels.clone();
+        if index >= MAX_FINDING_SERIES {
+            labels.vhost.clear();
+            labels.exchange.clear();
+        }
+        *series.entry(labels).or_default() += count.open;
+    }
+    series
+}
+
+fn encode_drops(status: &WatchStatus, encoder: &mut DescriptorEncoder) -> fmt::Result {
+    let mut family = encoder.encode_descriptor(
+        "unrouted_unroutable_messages",
+        "Messages that reached no queue",
+        None,
+        MetricType::Counter,
+    )?;
+    for count in status.counts.iter() {
+        let drops = count.drops;
+        for (kind, value) in [("dropped", drops.dropped), ("returned", drops.returned)] {
+            let mut labels = match &count.place {
+                Some((vhost, exchange)) => {
+                    vec![("vhost", vhost.lossy()), ("exchange", exchange.lossy())]
+                }
+                None => vec![("attributed", "false".into())],
+            };
+            labels.push(("node", count.node.lossy()));
+            labels.push(("kind", kind.into()));
+            if count.may_be_replies {
+                labels.push(("possible_replies", "true".into()));
+            }
+            family
+                .encode_family(&labels)?
+                .encode_counter::<NoLabelSet, _, u64>(&value, None)?;
+        }
+    }
+    Ok(())
 }

@@ -1,124 +1,152 @@
-//! Notices nodes that join, leave, restart or change version.
+//! Notices nodes that join, leave, restart or change their version.
+//!
+//! The field names of these types are part of the history's format. Times are seconds since 1970.
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use unrouted_core::Name;
 use unrouted_core::traffic::Counters;
 
-use super::Event;
+use super::events::{Event, EventKind};
 
-/// For how many seconds after a node's going or coming a new fault is put down to it.
-const AFTERMATH: i64 = 600;
-const FORGOTTEN: i64 = 7 * 24 * 3600;
+/// For this many seconds after a node left or restarted, that is taken as the cause of a new fault.
+const CAUSE_SECONDS: i64 = 600;
+/// A node is forgotten when it has not answered for this many seconds.
+const FORGET_SECONDS: i64 = 7 * 24 * 3600;
+/// An uptime may be this many seconds lower than expected without a restart. Reads take time.
+const UPTIME_TOLERANCE: i64 = 60;
 
-/// A node's going or coming.
+/// A node stopped answering, or restarted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Upheaval {
+pub(super) struct NodeChange {
     pub(super) node: Name,
     pub(super) time: i64,
-    /// Otherwise it has only gone so far.
+    /// False if the node has only stopped answering so far.
     pub(super) is_restart: bool,
 }
 
+/// A node as it was when it last answered.
 #[derive(Serialize, Deserialize)]
-struct Known {
+struct KnownNode {
     name: Name,
     version: Option<String>,
     uptime: Option<u64>,
     incarnation: Option<u64>,
     seen_at: i64,
+    /// It has stopped answering since then, and an event has said so.
     is_away: bool,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct Nodes {
-    known: Vec<Known>,
-    latest: Option<Upheaval>,
+impl KnownNode {
+    fn new(now: i64, read: &Counters) -> Self {
+        Self {
+            name: read.node.clone(),
+            version: read.version.clone(),
+            uptime: read.uptime,
+            incarnation: read.incarnation,
+            seen_at: now,
+            is_away: false,
+        }
+    }
+
+    /// When the node restarted, if `read` shows that it has.
+    fn restart_time(&self, now: i64, read: &Counters) -> Option<i64> {
+        if let (Some(old_uptime), Some(uptime)) = (self.uptime, read.uptime) {
+            let expected = old_uptime as i64 + (now - self.seen_at);
+            if uptime < old_uptime || uptime as i64 + UPTIME_TOLERANCE < expected {
+                return Some(now - uptime as i64);
+            }
+        }
+        // RabbitMQ can also restart within its Erlang VM. Then the uptime does not tell when.
+        match (self.incarnation, read.incarnation) {
+            (Some(old), Some(new)) if old != new => Some(now),
+            _ => None,
+        }
+    }
 }
 
-impl Nodes {
-    /// When nothing was read, nothing is concluded: it may be we who are cut off.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct KnownNodes {
+    known: Vec<KnownNode>,
+    latest: Option<NodeChange>,
+}
+
+impl KnownNodes {
+    /// Takes in a poll, and returns an event for each change of a node.
     pub(super) fn observe(&mut self, now: i64, reads: &[Counters]) -> Vec<Event> {
-        let (is_first, mut events) = (self.known.is_empty(), Vec::new());
-        let mut tell = |event, node: &Name, what: String| {
-            events.push(
-                Event::new(event, format!("{} {what}", node.bare())).with(json!({"node": node})),
-            );
-        };
+        // The management API's counters name no node.
         let reads: Vec<&Counters> = reads.iter().filter(|read| !read.node.is_empty()).collect();
+        let is_first_poll = self.known.is_empty();
+        let mut events = Vec::new();
         for read in &reads {
-            let before = self
-                .known
-                .extract_if(.., |known| known.name == read.node)
-                .next();
-            let new_vm = before
-                .as_ref()
-                .and_then(|before| Some((before.uptime?, read.uptime?, now - before.seen_at)));
-            let started = new_vm
-                .filter(|(was, is, gap)| is < was || (*is as i64) + 60 < *was as i64 + gap)
-                .map(|(_, is, _)| now - is as i64);
-            match before {
-                None if is_first => {}
-                None => tell("node-joined", &read.node, "joined".into()),
-                Some(before) => {
-                    if started.is_some()
-                        || before
-                            .incarnation
-                            .zip(read.incarnation)
-                            .is_some_and(|(was, is)| was != is)
-                    {
-                        self.latest = Some(Upheaval {
-                            node: read.node.clone(),
-                            time: started.unwrap_or(now),
-                            is_restart: true,
-                        });
-                        tell("node-restarted", &read.node, "restarted".into());
-                    } else if before.is_away {
-                        tell("node-back", &read.node, "answers again".into());
-                    }
-                    if let Some((was, is)) = before
-                        .version
-                        .as_ref()
-                        .zip(read.version.as_ref())
-                        .filter(|(was, is)| was != is)
-                    {
-                        tell(
-                            "node-changed-version",
-                            &read.node,
-                            format!("went from {was} to {is}"),
-                        );
-                    }
+            match self.known.iter().position(|known| known.name == read.node) {
+                Some(index) => {
+                    let before = self.known.remove(index);
+                    events.extend(self.compare(now, &before, read));
                 }
+                None if is_first_poll => {}
+                None => events.push(node_event(now, EventKind::NodeJoined, &read.node, "joined")),
             }
-            let (name, version) = (read.node.clone(), read.version.clone());
-            self.known.push(Known {
-                name,
-                version,
-                uptime: read.uptime,
-                incarnation: read.incarnation,
-                seen_at: now,
-                is_away: false,
-            });
+            self.known.push(KnownNode::new(now, read));
         }
-        let is_missing = |known: &&mut Known| {
-            !known.is_away && !reads.is_empty() && reads.iter().all(|read| read.node != known.name)
-        };
-        for known in self.known.iter_mut().filter(is_missing) {
+        // If no node answered, the fault may be in our own connection.
+        if !reads.is_empty() {
+            events.extend(self.mark_missing_nodes(now, &reads));
+        }
+        self.known
+            .retain(|known| now - known.seen_at < FORGET_SECONDS);
+        events
+    }
+
+    fn compare(&mut self, now: i64, before: &KnownNode, read: &Counters) -> Vec<Event> {
+        let node = &read.node;
+        let mut events = Vec::new();
+        if let Some(time) = before.restart_time(now, read) {
+            self.latest = Some(NodeChange {
+                node: node.clone(),
+                time,
+                is_restart: true,
+            });
+            events.push(node_event(now, EventKind::NodeRestarted, node, "restarted"));
+        } else if before.is_away {
+            events.push(node_event(now, EventKind::NodeBack, node, "answers again"));
+        }
+        if let (Some(old), Some(new)) = (&before.version, &read.version)
+            && old != new
+        {
+            let what = format!("changed from RabbitMQ {old} to {new}");
+            events.push(node_event(now, EventKind::NodeChangedVersion, node, &what));
+        }
+        events
+    }
+
+    fn mark_missing_nodes(&mut self, now: i64, reads: &[&Counters]) -> Vec<Event> {
+        let mut events = Vec::new();
+        for known in &mut self.known {
+            let has_answered = reads.iter().any(|read| read.node == known.name);
+            if has_answered || known.is_away {
+                continue;
+            }
             known.is_away = true;
-            self.latest = Some(Upheaval {
+            self.latest = Some(NodeChange {
                 node: known.name.clone(),
                 time: now,
                 is_restart: false,
             });
-            tell("node-left", &known.name, "no longer answers".into());
+            let what = "no longer answers";
+            events.push(node_event(now, EventKind::NodeLeft, &known.name, what));
         }
-        self.known.retain(|known| now - known.seen_at < FORGOTTEN);
         events
     }
 
-    pub(super) fn recent_upheaval(&self, now: i64) -> Option<&Upheaval> {
-        self.latest
-            .as_ref()
-            .filter(|upheaval| now - upheaval.time <= AFTERMATH)
+    /// The last change of a node, if it is recent enough to have caused a new fault.
+    pub(super) fn recent_change(&self, now: i64) -> Option<&NodeChange> {
+        let latest = self.latest.as_ref();
+        latest.filter(|change| now - change.time <= CAUSE_SECONDS)
     }
+}
+
+fn node_event(now: i64, kind: EventKind, node: &Name, what: &str) -> Event {
+    let message = format!("node {} {what}", node.bare());
+    Event::new(now, kind, message).with_fields(json!({"node": node}))
 }

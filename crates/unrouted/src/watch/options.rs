@@ -3,21 +3,31 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use unrouted_broker::Broker;
 use unrouted_broker::history::History;
 
-use super::Settings;
+use super::recorder::KeptHistory;
+use super::watcher::WatchSettings;
 use crate::checking::Criteria;
+use crate::clock::Clock;
 use crate::source::{HistoryOption, Source, duration};
 
 #[derive(clap::Args)]
 pub(crate) struct WatchOptions {
-    /// The time between checks [default: 30s, or more if a check costs the broker over 1% of that]
+    /// The time between checks [default: 30s, or up to 5m if checks are expensive]
     #[arg(long, env = "UNROUTED_INTERVAL", value_name = "DURATION", value_parser = duration)]
     interval: Option<Duration>,
-    /// How long the history is kept
-    #[arg(long, env = "UNROUTED_RETENTION", value_name = "DURATION", default_value = "14d", value_parser = humantime::parse_duration)]
+    /// How long the history keeps what it has recorded
+    #[arg(
+        long,
+        env = "UNROUTED_RETENTION",
+        value_name = "DURATION",
+        default_value = "14d",
+        value_parser = humantime::parse_duration
+    )]
     retention: Duration,
-    /// How many pairs of node and exchange get drop counters of their own; the rest is unattributed
+    /// How many pairs of node and exchange get their own drop counter. Other drops are counted
+    /// without an exchange
     #[arg(
         long,
         env = "UNROUTED_MAX_SERIES",
@@ -30,24 +40,29 @@ pub(crate) struct WatchOptions {
 }
 
 impl WatchOptions {
+    /// Without a `history`, the watcher records nothing.
     pub(crate) fn settings(
         &self,
         source: &Source,
         criteria: Criteria,
         history: Option<History>,
-    ) -> Result<Settings> {
+    ) -> Result<WatchSettings<Broker>> {
         let broker = source.broker("watching")?.clone();
         ensure!(
             broker.node.is_some() || broker.api.is_some(),
-            "there is nothing to read the broker through: give --dist, --ctl or --api"
+            "watching needs node access or the management API. Add --dist, --ctl or --api"
         );
-        let history = history.map(|history| (history, self.retention));
-        Ok(Settings {
+        let history = history.map(|file| KeptHistory {
+            file,
+            retention: self.retention,
+        });
+        Ok(WatchSettings {
             broker,
+            clock: Clock::system(),
             vhost: source.vhost.clone(),
             criteria,
             interval: self.interval,
-            most_series: self.max_series,
+            max_series: self.max_series,
             history,
         })
     }

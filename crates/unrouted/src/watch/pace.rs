@@ -1,37 +1,63 @@
-//! When to poll and when to check. Left to itself, it spends at most 1.5% of the time reading the broker.
+//! Decides when to poll and when to check.
+//!
+//! Unless the operator fixes the interval, polls take at most 0.5% of the time and checks 1%.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-const POLL: Duration = Duration::from_secs(5);
-const CHECK: Duration = Duration::from_secs(30);
-/// Over a slow link a read takes long and costs little.
-const SLOWEST: Duration = Duration::from_secs(300);
-/// Clients bind again for some seconds after a restart, and that is when bindings die.
-const AFTERSHOCK: Duration = Duration::from_secs(10);
-/// How late a round may be before its result is no longer served as current.
-const GRACE: Duration = Duration::from_secs(10);
+use tokio::time::Instant;
+use tracing::debug;
+
+use super::broker::WatchedBroker;
+
+const SHORTEST_POLL_INTERVAL: Duration = Duration::from_secs(5);
+const SHORTEST_CHECK_INTERVAL: Duration = Duration::from_secs(30);
+/// Intervals have a limit, because over a slow link a read takes long and yet costs little.
+const LONGEST_INTERVAL: Duration = Duration::from_secs(300);
+/// The next poll waits this many times as long as the last one took.
+const POLL_WAIT_FACTOR: u32 = 200;
+/// The next check waits this many times as long as the last one kept the broker busy.
+const CHECK_WAIT_FACTOR: u32 = 100;
+/// The wait after a failed check, and for a second check after the cluster changed. Clients bind
+/// again for some seconds after a restart, and that is when bindings die.
+const RECHECK_INTERVAL: Duration = Duration::from_secs(10);
+/// How late a round may be before the last check no longer counts as current.
+const ALLOWED_DELAY: Duration = Duration::from_secs(10);
+
+pub(super) struct CheckTiming {
+    /// For how long the check kept the broker busy.
+    pub(super) cost: Duration,
+    /// How long it took in all, with waiting and analysis.
+    pub(super) duration: Duration,
+}
 
 pub(super) struct Pace {
-    fixed: Option<Duration>,
-    polls_are_dear: bool,
+    fixed_check_interval: Option<Duration>,
+    fixed_poll_interval: Option<Duration>,
+    check_interval: Duration,
     next_poll: Instant,
     next_check: Instant,
-    interval: Duration,
-    last_check_took: Duration,
-    is_shaken: bool,
+    last_check_duration: Duration,
+    /// The cluster has changed, so the next successful check is soon followed by another.
+    needs_recheck: bool,
 }
 
 impl Pace {
-    pub(super) fn new(fixed: Option<Duration>, polls_are_dear: bool) -> Self {
-        let (now, interval) = (Instant::now(), fixed.unwrap_or(CHECK));
+    /// The first poll and the first check are due at once.
+    pub(super) fn new(fixed_interval: Option<Duration>, broker: &impl WatchedBroker) -> Self {
+        let fixed_poll_interval = if broker.polls_are_expensive() {
+            fixed_interval
+        } else {
+            fixed_interval.map(|interval| interval.min(SHORTEST_POLL_INTERVAL))
+        };
+        let now = Instant::now();
         Self {
-            fixed,
-            polls_are_dear,
+            fixed_check_interval: fixed_interval,
+            fixed_poll_interval,
+            check_interval: fixed_interval.unwrap_or(SHORTEST_CHECK_INTERVAL),
             next_poll: now,
             next_check: now,
-            interval,
-            last_check_took: Duration::ZERO,
-            is_shaken: false,
+            last_check_duration: Duration::ZERO,
+            needs_recheck: false,
         }
     }
 
@@ -43,50 +69,57 @@ impl Pace {
         self.next_check <= Instant::now()
     }
 
-    pub(super) fn next(&self) -> Instant {
+    /// When the next poll or check is due.
+    pub(super) fn next_round(&self) -> Instant {
         self.next_poll.min(self.next_check)
     }
 
+    /// The usual time between checks.
     pub(super) fn interval(&self) -> Duration {
-        self.interval
+        self.check_interval
     }
 
+    /// If the next round has not ended by this time, the broker has stopped answering.
     pub(super) fn overdue_at(&self) -> Instant {
-        self.next() + GRACE + 2 * self.last_check_took
+        self.next_round() + ALLOWED_DELAY + 2 * self.last_check_duration
     }
 
-    pub(super) fn hurry(&mut self) {
+    pub(super) fn check_now(&mut self) {
         self.next_check = Instant::now();
     }
 
-    pub(super) fn after_upheaval(&mut self) {
-        self.hurry();
-        self.is_shaken = true;
+    pub(super) fn after_cluster_change(&mut self) {
+        debug!("the nodes that answer have changed, so the next check starts now");
+        self.check_now();
+        self.needs_recheck = true;
     }
 
-    /// `cost` is how long the read took, if it worked.
-    pub(super) fn polled(&mut self, cost: Option<Duration>) {
-        self.next_poll = Instant::now()
-            + match self.fixed {
-                Some(interval) if self.polls_are_dear => interval,
-                Some(interval) => interval.min(POLL),
-                None => (200 * cost.unwrap_or_default()).clamp(POLL, SLOWEST),
-            };
+    /// `cost` is how long the poll took, or zero if it failed.
+    pub(super) fn after_poll(&mut self, cost: Duration) {
+        let by_cost = (POLL_WAIT_FACTOR * cost).clamp(SHORTEST_POLL_INTERVAL, LONGEST_INTERVAL);
+        let wait = self.fixed_poll_interval.unwrap_or(by_cost);
+        debug!(?cost, ?wait, "scheduled the next poll");
+        self.next_poll = Instant::now() + wait;
     }
 
-    pub(super) fn checked(&mut self, cost: Option<Duration>, took: Duration) {
-        if let Some(cost) = cost {
-            (self.interval, self.last_check_took) = (
-                self.fixed.unwrap_or((100 * cost).clamp(CHECK, SLOWEST)),
-                took,
-            );
-        }
-        let is_soon = cost.is_none() || std::mem::take(&mut self.is_shaken);
-        self.next_check = Instant::now()
-            + if is_soon {
-                self.interval.min(AFTERSHOCK)
-            } else {
-                self.interval
-            };
+    pub(super) fn after_check(&mut self, timing: CheckTiming) {
+        let CheckTiming { cost, duration } = timing;
+        let by_cost = (CHECK_WAIT_FACTOR * cost).clamp(SHORTEST_CHECK_INTERVAL, LONGEST_INTERVAL);
+        self.check_interval = self.fixed_check_interval.unwrap_or(by_cost);
+        self.last_check_duration = duration;
+        let wait = if self.needs_recheck {
+            self.check_interval.min(RECHECK_INTERVAL)
+        } else {
+            self.check_interval
+        };
+        self.needs_recheck = false;
+        debug!(?cost, ?wait, "scheduled the next check");
+        self.next_check = Instant::now() + wait;
+    }
+
+    pub(super) fn after_failed_check(&mut self) {
+        let wait = self.check_interval.min(RECHECK_INTERVAL);
+        debug!(?wait, "scheduled another attempt to check");
+        self.next_check = Instant::now() + wait;
     }
 }

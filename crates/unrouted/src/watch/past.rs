@@ -1,60 +1,66 @@
-//! Explains a message by the state that the history holds for its time.
+//! Explains a message by the state of the broker that the history holds for its time.
 
 use std::collections::VecDeque;
 use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
 use unrouted_broker::history::{History, Span};
-use unrouted_core::explain::{Explainer, Explanation, Hint, Question};
-use unrouted_core::phrase::list;
+use unrouted_core::explain::{Explainer, Explanation, Hint, HintCause, MatchStep, Question};
+use unrouted_core::phrase::{list, named};
 use unrouted_core::{Name, Outcome, Scope, Snapshot};
 
-use super::findings::Open;
-use crate::{clock, files};
+use super::findings::OpenFinding;
+use super::recorder::StateRemarks;
+use crate::clock::written;
+use crate::files;
 
-/// How many states are kept in memory. A log is mostly in order.
-const KEPT: usize = 3;
-/// Seconds that a check itself may take.
-const SLACK: i64 = 30;
+/// How many states are kept in memory. Few are enough, because a log is mostly in order.
+const CACHED_STATES: usize = 3;
+/// How many seconds a check itself may take.
+const CHECK_SECONDS: i64 = 30;
+const NO_CHECK_YET: &str =
+    "the history holds no check yet. Wait until `unrouted watch` has read the broker";
 
-/// What the watcher knew beside a state's snapshot.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(super) struct Remarks {
-    /// Seconds between its checks.
-    pub(super) interval: u64,
-    pub(super) dead: Vec<Open>,
-}
-
-self_cell::self_cell!(
-    struct Indexed {
-        owner: Snapshot,
-        #[not_covariant]
-        dependent: Explainer,
-    }
-);
-
-struct State {
-    span: Span,
-    indexed: Indexed,
-    remarks: Remarks,
-}
-
-pub(crate) struct Past {
-    history: History,
-    spans: Vec<Span>,
-    loaded: VecDeque<Rc<State>>,
-}
-
+/// Opens a history to read it. Unlike [`History::open`], this does not create one.
 pub(crate) fn existing_history(path: &Path) -> Result<History> {
     ensure!(
         path.try_exists()?,
-        "there is no history at {}; `unrouted watch` keeps one, and --history names it",
+        "there is no history at {}. Run `unrouted watch` to record one, or name another file \
+         with --history",
         files::shown(path)
     );
     Ok(History::open(path)?)
+}
+
+/// The states that a history holds.
+pub(crate) struct Past {
+    history: History,
+    /// Oldest first.
+    spans: Vec<Span>,
+    /// The state that was loaded last comes first.
+    cache: VecDeque<Rc<RecordedState>>,
+}
+
+pub(crate) struct PastExplanation {
+    pub(crate) explanation: Explanation,
+    /// Whether the watcher saw the broker at that time, and could read the whole vhost.
+    pub(crate) is_complete: bool,
+}
+
+impl PastExplanation {
+    /// Makes the outcome unknown, with `reason` as the first hint.
+    fn not_observed(mut explanation: Explanation, reason: String) -> Self {
+        let hint = Hint::of(HintCause::NotObserved, reason);
+        explanation.hints.insert(0, hint);
+        explanation.outcome = Outcome::Unknown;
+        explanation.queues.clear();
+        explanation.reaches_intended = None;
+        Self {
+            explanation,
+            is_complete: false,
+        }
+    }
 }
 
 impl Past {
@@ -63,160 +69,217 @@ impl Past {
         Ok(Self {
             spans: history.spans()?,
             history,
-            loaded: VecDeque::new(),
+            cache: VecDeque::new(),
         })
     }
 
+    /// The vhost that is meant when none is named, by the newest state.
     pub(crate) fn default_vhost(&mut self) -> Result<Name> {
-        let newest = *self
-            .spans
-            .last()
-            .context("the history holds no check yet")?;
-        Ok(self.state(newest)?.indexed.borrow_owner().default_vhost())
+        let newest = *self.spans.last().context(NO_CHECK_YET)?;
+        Ok(self.load(newest)?.snapshot().default_vhost())
     }
 
-    fn state(&mut self, span: Span) -> Result<Rc<State>> {
-        if let Some(state) = self.loaded.iter().find(|state| state.span == span) {
-            return Ok(Rc::clone(state));
-        }
-        let (snapshot, remarks) = self.history.state(span.id)?;
-        let indexed = Indexed::new(snapshot, |snapshot| Explainer::new(snapshot));
-        self.loaded.truncate(KEPT - 1);
-        self.loaded.push_front(Rc::new(State {
-            span,
-            indexed,
-            remarks: serde_json::from_value(remarks)?,
-        }));
-        Ok(Rc::clone(&self.loaded[0]))
-    }
-
-    /// The explanation, and whether all was read at that time. Where the history cannot tell, the outcome is unknown.
+    // TRANSITIONAL: use `explain_at`.
     pub(crate) fn explain(
         &mut self,
         time: i64,
         question: &Question<'_>,
     ) -> Result<(Explanation, bool)> {
-        let next = self.spans.partition_point(|span| span.since <= time);
-        let [before, after] =
-            [next.checked_sub(1), Some(next)].map(|place| self.spans.get(place?).copied());
-        let earlier = self.state(before.or(after).context("the history holds no check yet")?)?;
-        let (mut explanation, is_whole) = earlier.explain(question);
-        if (earlier.span.since..=earlier.span.until).contains(&time) {
-            return Ok((explanation, is_whole));
-        }
-        let (when, last_look) = (clock::written(time), clock::written(earlier.span.until));
-        let was_watched =
-            |until: i64| until - earlier.span.until <= 2 * earlier.remarks.interval as i64 + SLACK;
-        let doubt = match after {
-            _ if before.is_none() => format!(
-                "The history starts at {}, after {when}. This is how it was then.",
-                clock::written(earlier.span.since)
-            ),
-            None if was_watched(time) => return Ok((explanation, is_whole)),
-            Some(after) if was_watched(after.since) => {
-                let (later, is_later_whole) = self.state(after)?.explain(question);
-                if (later.outcome, &later.queues) == (explanation.outcome, &explanation.queues) {
-                    return Ok((explanation, is_whole && is_later_whole));
-                }
-                let reached = |own: &Explanation| {
-                    if own.queues.is_empty() {
-                        "no queue".into()
-                    } else {
-                        list(&own.queues)
-                    }
-                };
-                let doubt = format!(
-                    "The route changed between two checks: at {last_look} it reached {}, and at {} {}.",
-                    reached(&explanation),
-                    clock::written(after.since),
-                    reached(&later)
-                );
-                explanation.hints.extend(later.hints);
-                doubt
-            }
-            _ => format!("Nothing was watching at {when}. This is how it was at {last_look}."),
+        let past = self.explain_at(time, question)?;
+        Ok((past.explanation, past.is_complete))
+    }
+
+    /// Says where the message would have gone at `time`. If the history cannot tell, the outcome
+    /// is unknown.
+    pub(crate) fn explain_at(
+        &mut self,
+        time: i64,
+        question: &Question<'_>,
+    ) -> Result<PastExplanation> {
+        let begun = self.spans.partition_point(|span| span.since <= time);
+        let next_span = self.spans.get(begun).copied();
+        let Some(span) = self.spans[..begun].last().copied() else {
+            let first_span = next_span.context(NO_CHECK_YET)?;
+            let first = self.load(first_span)?.explain(question);
+            let reason = format!(
+                "The history does not go back to {}. This is the route at {}, when it begins.",
+                written(time),
+                written(first_span.since)
+            );
+            return Ok(PastExplanation::not_observed(first.explanation, reason));
         };
-        explanation
-            .hints
-            .insert(0, Hint::plain("not-observed", doubt));
-        (
-            explanation.outcome,
-            explanation.queues,
-            explanation.reaches_intended,
-        ) = (Outcome::Unknown, Vec::new(), None);
-        Ok((explanation, false))
+
+        let state = self.load(span)?;
+        let earlier = state.explain(question);
+        match next_span {
+            _ if time <= span.until => Ok(earlier),
+            None if state.was_watched_until(time) => Ok(earlier),
+            Some(next_span) if state.was_watched_until(next_span.since) => {
+                let later = self.load(next_span)?.explain(question);
+                Ok(between_checks(earlier, span.until, later, next_span.since))
+            }
+            _ => {
+                let reason = format!(
+                    "No watcher was reading the broker at {}. This is the route at {}, the last \
+                     check before that.",
+                    written(time),
+                    written(span.until)
+                );
+                Ok(PastExplanation::not_observed(earlier.explanation, reason))
+            }
+        }
+    }
+
+    fn load(&mut self, span: Span) -> Result<Rc<RecordedState>> {
+        if let Some(state) = self.cache.iter().find(|state| state.span == span) {
+            return Ok(Rc::clone(state));
+        }
+        let (snapshot, remarks) = self.history.state(span.id)?;
+        self.cache.truncate(CACHED_STATES - 1);
+        let state = Rc::new(RecordedState {
+            span,
+            indexed: IndexedState::new(snapshot, |snapshot| Explainer::new(snapshot)),
+            remarks: serde_json::from_value(remarks)?,
+        });
+        self.cache.push_front(Rc::clone(&state));
+        Ok(state)
     }
 }
 
-impl State {
-    fn explain(&self, question: &Question<'_>) -> (Explanation, bool) {
+/// The answer for a time between two checks that found different states. It is known only if the
+/// message takes the same route in both.
+fn between_checks(
+    earlier: PastExplanation,
+    earlier_time: i64,
+    later: PastExplanation,
+    later_time: i64,
+) -> PastExplanation {
+    let is_complete = earlier.is_complete && later.is_complete;
+    let mut explanation = earlier.explanation;
+    let later = later.explanation;
+    if explanation.outcome == later.outcome && explanation.queues == later.queues {
+        return PastExplanation {
+            explanation,
+            is_complete,
+        };
+    }
+    let reason = format!(
+        "The route changed between two checks. At {} it led to {}. At {} it led to {}.",
+        written(earlier_time),
+        reached_queues(&explanation),
+        written(later_time),
+        reached_queues(&later)
+    );
+    explanation.hints.extend(later.hints);
+    PastExplanation::not_observed(explanation, reason)
+}
+
+fn reached_queues(explanation: &Explanation) -> String {
+    if explanation.queues.is_empty() {
+        "no queue".into()
+    } else {
+        named("queue", &explanation.queues)
+    }
+}
+
+self_cell::self_cell!(
+    /// A snapshot together with the explainer that borrows it.
+    struct IndexedState {
+        owner: Snapshot,
+        #[not_covariant]
+        dependent: Explainer,
+    }
+);
+
+/// The broker as every check during `span` found it.
+struct RecordedState {
+    span: Span,
+    indexed: IndexedState,
+    remarks: StateRemarks,
+}
+
+impl RecordedState {
+    fn snapshot(&self) -> &Snapshot {
+        self.indexed.borrow_owner()
+    }
+
+    /// Whether `time` is so soon after the last check that the watcher was probably still running.
+    fn was_watched_until(&self, time: i64) -> bool {
+        time - self.span.until <= 2 * self.remarks.interval as i64 + CHECK_SECONDS
+    }
+
+    fn explain(&self, question: &Question<'_>) -> PastExplanation {
         let mut explanation = self
             .indexed
             .with_dependent(|_, explainer| explainer.explain(question));
-        let steps = explanation
-            .trace
-            .hops
-            .iter()
-            .flat_map(|hop| hop.matched.iter().map(move |step| (&hop.exchange, step)));
-        let since = |(exchange, step): (&Name, &unrouted_core::explain::MatchStep)| {
-            let wanted = [exchange, &step.destination, &step.routing_key].map(Some);
-            let is_it = |open: &&Open| {
-                [
-                    &open.identity.exchange,
-                    &open.identity.destination,
-                    &open.identity.routing_key,
-                ]
-                .map(Option::as_ref)
-                    == wanted
-            };
-            let open = self
-                .remarks
-                .dead
-                .iter()
-                .find(is_it)
-                .filter(|_| !step.dead_on.is_empty())?;
-            let since = match &open.after {
-                Some(upheaval) => {
-                    let who = if open.nodes == [upheaval.node.clone()] {
-                        "it".into()
-                    } else {
-                        upheaval.node.bare()
-                    };
-                    format!(
-                        "{who} {} at {}",
-                        if upheaval.is_restart {
-                            "restarted"
-                        } else {
-                            "went down"
-                        },
-                        clock::written(upheaval.time)
-                    )
-                }
-                None => format!("it was first seen so at {}", clock::written(open.since)),
-            };
-            let message = format!(
-                "The binding {} was dead on {} since {since}.",
-                step.summary,
-                list(open.nodes.iter().map(Name::bare))
-            );
-            Some(Hint::plain("dead-since", message))
-        };
-        let hints: Vec<Hint> = steps.filter_map(since).collect();
-        explanation.hints.splice(..0, hints);
-        let gaps = self
-            .indexed
-            .borrow_owner()
-            .coverage()
-            .gaps(Scope::everything().in_vhost(question.vhost));
-        let gaps: Vec<String> = gaps
-            .map(|gap| format!("Not examined then: {}.", gap.message))
-            .collect();
-        let [since, until] = [self.span.since, self.span.until].map(clock::written);
-        explanation.trace.caveats.push(format!(
-            "This is the state from {since} to {until}, and the queues' counts are from its start."
+        let dead_since = self.dead_since_hints(&explanation);
+        explanation.hints.splice(..0, dead_since);
+
+        let caveats = &mut explanation.trace.caveats;
+        caveats.push(format!(
+            "This is the broker's state from {} to {}. The numbers of messages and consumers are \
+             from the start of that period.",
+            written(self.span.since),
+            written(self.span.until)
         ));
-        let is_whole = gaps.is_empty();
-        explanation.trace.caveats.extend(gaps);
-        (explanation, is_whole)
+        let mut is_complete = true;
+        let vhost = Scope::everything().in_vhost(question.vhost);
+        for gap in self.snapshot().coverage().gaps(vhost) {
+            caveats.push(format!("Not examined at that time: {}.", gap.message));
+            is_complete = false;
+        }
+        PastExplanation {
+            explanation,
+            is_complete,
+        }
     }
+
+    /// A hint for each dead binding on the message's way, which says since when it was dead.
+    fn dead_since_hints(&self, explanation: &Explanation) -> Vec<Hint> {
+        let mut hints = Vec::new();
+        for hop in &explanation.trace.hops {
+            for step in &hop.matched {
+                if !step.dead_on.is_empty()
+                    && let Some(open) = self.dead_binding(&hop.exchange, step)
+                {
+                    hints.push(dead_since_hint(step, open));
+                }
+            }
+        }
+        hints
+    }
+
+    fn dead_binding(&self, exchange: &Name, step: &MatchStep) -> Option<&OpenFinding> {
+        self.remarks.dead.iter().find(|open| {
+            let identity = &open.identity;
+            identity.exchange.as_ref() == Some(exchange)
+                && identity.destination.as_ref() == Some(&step.destination)
+                && identity.routing_key.as_ref() == Some(&step.routing_key)
+        })
+    }
+}
+
+fn dead_since_hint(step: &MatchStep, open: &OpenFinding) -> Hint {
+    let since = match &open.after {
+        Some(change) => {
+            let node = if open.nodes == [change.node.clone()] {
+                "that node".into()
+            } else {
+                change.node.bare()
+            };
+            let verb = if change.is_restart {
+                "restarted"
+            } else {
+                "stopped answering"
+            };
+            format!("{node} {verb} at {}", written(change.time))
+        }
+        None => format!("{} or earlier", written(open.since)),
+    };
+    let nodes = list(open.nodes.iter().map(Name::bare));
+    let message = format!(
+        "The binding {} was dead on {nodes} since {since}.",
+        step.summary
+    );
+    Hint::of(HintCause::DeadSince, message)
 }

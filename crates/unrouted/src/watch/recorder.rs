@@ -1,116 +1,188 @@
-//! Writes to the history, if there is one. A failure is shown, and does not stop the watching.
+//! Writes what the watcher sees to the history, if it has one.
+//!
+//! A failure to write is reported, and does not stop the watcher.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tracing::{info, warn};
 use unrouted_broker::history::History;
-use unrouted_core::traffic::Count;
+use unrouted_core::traffic::{Count, Ledger};
 
-use super::findings::{Findings, Open};
-use super::outlet::{Outlet, Output};
-use super::past::Remarks;
-use super::{Event, Examined};
-use crate::{clock, render};
+use super::background_writer::{BackgroundWriter, Queued};
+use super::events::Event;
+use super::findings::{OpenFinding, OpenFindings};
+use super::nodes::KnownNodes;
+use super::status::Examined;
+use crate::render;
 
-pub(super) const COUNTS: &str = "counts";
-pub(super) const FINDINGS: &str = "findings";
-/// Seconds between two applications of the retention.
-const TIDY: i64 = 600;
+/// The names under which the history keeps what the next run continues from.
+const COUNTS_KEY: &str = "counts";
+const FINDINGS_KEY: &str = "findings";
+/// How often entries older than the retention are deleted.
+const CLEANUP_SECONDS: i64 = 600;
+
+/// A history that is open for writing, and for how long it keeps its entries.
+pub(super) struct KeptHistory {
+    pub(super) file: History,
+    pub(super) retention: Duration,
+}
+
+/// What the history stores with each snapshot. The field names are part of its format.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct StateRemarks {
+    /// The seconds between the watcher's checks.
+    pub(super) interval: u64,
+    /// The dead bindings.
+    pub(super) dead: Vec<OpenFinding>,
+}
+
+/// The newest state in the history. Each check that finds the same routing extends it.
+struct CurrentState {
+    id: i64,
+    examined: Arc<Examined>,
+    dead: Vec<OpenFinding>,
+}
 
 pub(super) struct Recorder {
-    history: Option<(History, Duration)>,
-    /// The span that is going on: its id, and what it holds.
-    span: Option<(i64, Arc<Examined>, Vec<Open>)>,
-    tidied_at: i64,
-    /// stderr often shares a pipe with stdout, and stalls with it.
-    errors: Outlet,
-    pub(super) failure: Option<String>,
+    history: Option<KeptHistory>,
+    current: Option<CurrentState>,
+    cleaned_at: i64,
+    /// stderr often shares a pipe with stdout, so writing to it directly could block.
+    stderr: BackgroundWriter,
+    failure: Option<String>,
 }
 
 impl Recorder {
-    pub(super) fn new(history: Option<(History, Duration)>) -> Self {
-        let errors = Outlet::start(|output| {
-            if let Output::Line(cause) = output {
+    pub(super) fn new(history: Option<KeptHistory>) -> Self {
+        let stderr = BackgroundWriter::start(|queued| {
+            if let Queued::Line(cause) = queued {
                 render::remark("error", cause);
             }
         });
         Self {
             history,
-            span: None,
-            tidied_at: 0,
-            errors,
+            current: None,
+            cleaned_at: 0,
+            stderr,
             failure: None,
         }
     }
 
-    pub(super) fn recall<T: serde::de::DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
-        Ok(self
-            .history
-            .as_ref()
-            .map(|(history, _)| history.recall(name))
-            .transpose()?
-            .unwrap_or_default())
+    /// Why the last write failed, if it did.
+    pub(super) fn failure(&self) -> Option<&str> {
+        self.failure.as_deref()
     }
 
-    fn note(&mut self, result: Result<(), unrouted_broker::Error>) {
-        let failure = result.err().map(|error| error.to_string());
-        if let (Some(cause), None) = (&failure, &self.failure) {
-            self.errors.send(cause.clone());
+    pub(super) fn load_counts(&self) -> Result<(Ledger, KnownNodes)> {
+        self.load(COUNTS_KEY)
+    }
+
+    pub(super) fn load_findings(&self) -> Result<OpenFindings> {
+        self.load(FINDINGS_KEY)
+    }
+
+    fn load<T: DeserializeOwned + Default>(&self, key: &str) -> Result<T> {
+        match &self.history {
+            Some(history) => Ok(history.file.recall(key)?),
+            None => Ok(T::default()),
         }
-        self.failure = failure;
     }
 
-    pub(super) fn record(
+    pub(super) fn record_poll(
         &mut self,
+        now: i64,
         events: &[Event],
         losses: &[Count],
-        name: &str,
-        memory: &impl Serialize,
+        ledger: &Ledger,
+        nodes: &KnownNodes,
     ) {
-        let Some((history, _)) = &self.history else {
+        self.record(now, events, losses, COUNTS_KEY, &(ledger, nodes));
+    }
+
+    pub(super) fn record_check(&mut self, now: i64, events: &[Event], findings: &OpenFindings) {
+        self.record(now, events, &[], FINDINGS_KEY, findings);
+    }
+
+    fn record(
+        &mut self,
+        now: i64,
+        events: &[Event],
+        losses: &[Count],
+        key: &str,
+        value: &impl Serialize,
+    ) {
+        let Some(history) = &self.history else {
             return;
         };
         let events: Vec<_> = events.iter().map(|event| json!(event)).collect();
-        self.note(history.record_or_keep(clock::now(), &events, losses, (name, json!(memory))));
+        let memory = (key, json!(value));
+        let result = history.file.record_or_keep(now, &events, losses, memory);
+        self.report(result);
     }
 
-    /// A failed check ends the span, so that the history claims nothing about that time.
+    /// Stores the check's snapshot, or extends the current state if the routing is the same.
     pub(super) fn record_state(
         &mut self,
-        examined: Option<&Arc<Examined>>,
-        findings: &Findings,
+        examined: &Arc<Examined>,
+        dead: Vec<OpenFinding>,
         interval: Duration,
     ) {
-        let (span, dead) = (self.span.take(), findings.dead());
-        let (Some((history, retention)), Some(examined)) = (&self.history, examined) else {
+        let Some(KeptHistory { file, retention }) = &self.history else {
             return;
         };
-        let mut recorded = match span.filter(|(_, before, was_dead)| {
-            *was_dead == dead && before.snapshot.routes_like(&examined.snapshot)
-        }) {
-            Some((id, ..)) => history.extend_state(id, examined.time).map(|()| id),
-            None => history.add_state(
-                examined.time,
-                &examined.snapshot,
-                &json!(Remarks {
+        let Examined { time, snapshot, .. } = &**examined;
+        let mut stored_id = match self.current.take() {
+            Some(state) if state.dead == dead && state.examined.snapshot.routes_like(snapshot) => {
+                file.extend_state(state.id, *time).map(|()| state.id)
+            }
+            _ => {
+                let remarks = StateRemarks {
                     interval: interval.as_secs(),
-                    dead: dead.clone()
-                }),
-            ),
+                    dead: dead.clone(),
+                };
+                file.add_state(*time, snapshot, &json!(remarks))
+            }
         };
-        if examined.time - self.tidied_at >= TIDY {
-            self.tidied_at = examined.time;
-            recorded = history
-                .forget_before(examined.time.saturating_sub_unsigned(retention.as_secs()))
-                .and(recorded);
+        if time - self.cleaned_at >= CLEANUP_SECONDS {
+            self.cleaned_at = *time;
+            let oldest_kept = time.saturating_sub_unsigned(retention.as_secs());
+            if let Err(error) = file.forget_before(oldest_kept) {
+                stored_id = Err(error);
+            }
         }
-        self.span = recorded
-            .as_ref()
-            .ok()
-            .map(|id| (*id, Arc::clone(examined), dead));
-        self.note(recorded.map(drop));
+        if let Ok(id) = stored_id {
+            self.current = Some(CurrentState {
+                id,
+                examined: Arc::clone(examined),
+                dead,
+            });
+        }
+        self.report(stored_id.map(drop));
+    }
+
+    /// Ends the current state after a failed check, so that the history claims nothing about the
+    /// time in which the broker was not read.
+    pub(super) fn end_state(&mut self) {
+        self.current = None;
+    }
+
+    /// Remembers the result of a write. Of several failures in a row, only the first is printed.
+    fn report(&mut self, result: Result<(), unrouted_broker::Error>) {
+        let failure = result.err().map(|error| error.to_string());
+        match (&self.failure, &failure) {
+            (None, Some(cause)) => {
+                warn!(%cause, "cannot write the history");
+                self.stderr.send(cause.clone());
+            }
+            (Some(_), None) => info!("the history can be written again"),
+            _ => {}
+        }
+        self.failure = failure;
     }
 }

@@ -1,80 +1,83 @@
-//! Names the keys that are dropped, and explains each.
+//! Samples the broker's firehose when messages are lost, and explains each dropped key.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
+use tracing::{info, warn};
 use unrouted_broker::gate::{Bounds, Sampled, Stray};
-use unrouted_core::explain::{Explainer, Hint, Question};
+use unrouted_core::explain::{Explainer, Hint, HintCause, Question};
 use unrouted_core::phrase::count;
 use unrouted_core::{Message, Name, Outcome, Snapshot};
 
-use super::{Event, Handle};
-use crate::exit;
+use super::events::{Event, EventKind};
+use super::status::{Handle, WatchStatus};
 use crate::source::{AuthorOptions, Source};
+use crate::{clock, exit};
 
+/// A sample ends when it has seen this many messages.
 pub(crate) const MOST_MESSAGES: u64 = 10_000;
-/// Tracing copies every message, so a broker that keeps losing some is left in peace for this long.
-const REST: Duration = Duration::from_secs(600);
+/// The pause between samples. Tracing copies every message, which is expensive for the broker.
+const PAUSE: Duration = Duration::from_secs(600);
 
+/// A key that a sample saw dropped, with the reasons that `explain` gives.
 #[derive(Serialize)]
-pub(crate) struct Explained<'e> {
+pub(crate) struct DroppedKey<'s> {
     #[serde(flatten)]
-    pub(crate) stray: &'e Stray,
+    pub(crate) stray: &'s Stray,
     pub(crate) hints: Vec<Hint>,
 }
 
-impl Explained<'_> {
+impl DroppedKey<'_> {
     pub(crate) fn headline(&self) -> String {
-        let Stray {
-            exchange,
-            routing_key,
-            user,
-            connection,
-            messages,
-            ..
-        } = self.stray;
+        let stray = self.stray;
         format!(
-            "{} with key {routing_key} to exchange {exchange} reached no queue, from user {user} on {connection}",
-            count(*messages as usize, "message")
+            "{} with key {} to exchange {} reached no queue. The sender is user {} on \
+             connection {}",
+            count(stray.messages as usize, "message"),
+            stray.routing_key,
+            stray.exchange,
+            stray.user,
+            stray.connection
         )
     }
 }
 
-pub(crate) fn explain<'e>(
-    sampled: &'e Sampled,
+/// Explains each key that a sample of `vhost` saw dropped.
+pub(crate) fn explain<'s>(
+    sampled: &'s Sampled,
     snapshot: &Snapshot,
     vhost: &Name,
-) -> Vec<Explained<'e>> {
+) -> Vec<DroppedKey<'s>> {
     let explainer = Explainer::new(snapshot);
-    let explained = |stray: &'e Stray| {
+    let mut keys = Vec::new();
+    for stray in &sampled.strays {
         let message = Message {
             exchange: &stray.exchange,
             routing_key: &stray.routing_key,
             headers: &stray.headers,
         };
-        let mut explanation = explainer.explain(&Question {
+        let explanation = explainer.explain(&Question {
             vhost,
             message,
             intended: None,
         });
-        if explanation.outcome == Outcome::Routed && explanation.hints.is_empty() {
-            let doubt = "By the declared bindings it is routed. One may be dead, which `check` with node access or `probe` shows.";
-            explanation
-                .hints
-                .push(Hint::plain("declared-but-dropped", doubt.into()));
+        let mut hints = explanation.hints;
+        if explanation.outcome == Outcome::Routed && hints.is_empty() {
+            let message = "The declared bindings route this key to a queue, so one of them may be \
+                           dead. Run `unrouted check` with node access, or `unrouted probe`.";
+            hints.push(Hint::of(HintCause::DeclaredButDropped, message.into()));
         }
-        Explained {
-            stray,
-            hints: explanation.hints,
-        }
-    };
-    sampled.strays.iter().map(explained).collect()
+        keys.push(DroppedKey { stray, hints });
+    }
+    keys
 }
 
-/// Samples whenever drops are seen. It ends at an interruption, once tracing is as it was.
+/// Takes a sample whenever the watcher sees drops.
+///
+/// It returns when the process is interrupted, after it has switched tracing back as it was.
 pub(crate) async fn keep_sampling(
     mut handle: Handle,
     source: &Source,
@@ -82,39 +85,26 @@ pub(crate) async fn keep_sampling(
     duration: Duration,
     announce: impl Fn(&Event),
 ) -> Result<()> {
+    let report_failure = |message: String| {
+        warn!("{message}");
+        announce(&Event::new(clock::now(), EventKind::Note, message));
+    };
     if let Err(error) = source.gate(author.clone())?.restore_tracing(None).await {
-        announce(&Event::new(
-            "note",
-            format!("the tracing of earlier samples was not put back: {error}"),
+        report_failure(format!(
+            "tracing may still be on from an earlier sample, and could not be restored: {error}"
         ));
     }
     let mut interruption = std::pin::pin!(exit::interruption());
     loop {
-        let is_losing = |status: &super::Status| {
-            status.examined.is_some()
-                && status.chart.back().is_some_and(|point| point.cluster > 0.0)
-        };
         let status = tokio::select! {
-            status = handle.status.wait_for(is_losing) => status?.clone(),
+            status = handle.status.wait_for(is_losing_messages) => status?.clone(),
             () = &mut interruption => return Ok(()),
         };
         let Some(examined) = &status.examined else {
             continue;
         };
-        let mut losing = BTreeMap::<&Name, BTreeSet<&Name>>::new();
-        for ((vhost, exchange), _) in status
-            .rates
-            .flows
-            .iter()
-            .filter(|(_, flow)| flow.drops.total() > 0)
-        {
-            losing.entry(vhost).or_default().insert(exchange);
-        }
-        let anywhere = source.chosen_vhost(&examined.snapshot);
-        if losing.is_empty() {
-            losing.insert(&anywhere, BTreeSet::new());
-        }
-        for (vhost, exchanges) in losing {
+        let default_vhost = source.chosen_vhost(&examined.snapshot);
+        for (vhost, exchanges) in exchanges_to_sample(&status, &default_vhost) {
             let mut is_interrupted = false;
             let stop = async {
                 interruption.as_mut().await;
@@ -124,32 +114,53 @@ pub(crate) async fn keep_sampling(
                 duration,
                 messages: MOST_MESSAGES,
             };
-            match source
-                .gate(author.clone())?
-                .sample(vhost, &Vec::from_iter(exchanges), bounds, stop)
-                .await
-            {
-                Ok(sampled) => explain(&sampled, &examined.snapshot, vhost)
-                    .iter()
-                    .for_each(|own| {
-                        announce(
-                            &Event::new("dropped-key", own.headline())
-                                .with(json!(own))
-                                .with(json!({"vhost": vhost, "node": sampled.node})),
-                        );
-                    }),
-                Err(error) => announce(&Event::new(
-                    "note",
-                    format!("no sample of vhost {vhost}: {error}"),
-                )),
+            info!(%vhost, "sampling, because messages are being lost");
+            let mut gate = source.gate(author.clone())?;
+            match gate.sample(vhost, &exchanges, bounds, stop).await {
+                Ok(sampled) => {
+                    for key in explain(&sampled, &examined.snapshot, vhost) {
+                        announce(&dropped_key_event(&key, vhost, &sampled.node));
+                    }
+                }
+                Err(error) => report_failure(format!("cannot sample vhost {vhost}: {error}")),
             }
             if is_interrupted {
                 return Ok(());
             }
         }
         tokio::select! {
-            () = tokio::time::sleep(REST) => {}
+            () = tokio::time::sleep(PAUSE) => {}
             () = &mut interruption => return Ok(()),
         }
     }
+}
+
+/// Also requires a finished check, because explaining a key needs its snapshot.
+fn is_losing_messages(status: &WatchStatus) -> bool {
+    let last_poll = status.chart.back();
+    status.examined.is_some() && last_poll.is_some_and(|point| point.cluster > 0.0)
+}
+
+/// The exchanges that are losing messages, by vhost. If none is known, the result is
+/// `default_vhost` with an empty list, which stands for all of its exchanges.
+fn exchanges_to_sample<'s>(
+    status: &'s WatchStatus,
+    default_vhost: &'s Name,
+) -> BTreeMap<&'s Name, Vec<&'s Name>> {
+    let mut losing = BTreeMap::<_, Vec<_>>::new();
+    for ((vhost, exchange), flow) in &status.rates.flows {
+        if flow.drops.total() > 0 {
+            losing.entry(vhost).or_default().push(exchange);
+        }
+    }
+    if losing.is_empty() {
+        losing.insert(default_vhost, Vec::new());
+    }
+    losing
+}
+
+fn dropped_key_event(key: &DroppedKey<'_>, vhost: &Name, node: &Name) -> Event {
+    Event::new(clock::now(), EventKind::DroppedKey, key.headline())
+        .with_fields(json!(key))
+        .with_fields(json!({"vhost": vhost, "node": node}))
 }

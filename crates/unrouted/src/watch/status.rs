@@ -1,28 +1,39 @@
-//! What the watcher knows at this moment. Cheap to clone.
+//! What the watcher knows at this moment, and the handle through which others read it.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::time::Instant;
 
-use unrouted_core::traffic::{Count, Traffic};
+use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
+use unrouted_core::traffic::{Count, Traffic, Window};
 use unrouted_core::{Coverage, Name, Report, Snapshot};
 
 use crate::checking::Criteria;
-use crate::clock;
+use crate::clock::Clock;
 
-/// A check that ran to its end.
+/// Half an hour, at one poll every five seconds.
+const CHART_POINTS: usize = 360;
+
+/// A snapshot, with the report of its check.
 pub(crate) struct Examined {
+    /// When the check ended, in seconds since 1970.
     pub(crate) time: i64,
     pub(crate) snapshot: Snapshot,
     pub(crate) report: Report,
 }
 
 impl Examined {
-    pub(crate) fn new(mut snapshot: Snapshot, criteria: &Criteria) -> Self {
+    /// Checks the snapshot. This can take seconds for a large broker.
+    pub(crate) fn new(snapshot: Snapshot, criteria: &Criteria) -> Self {
+        Self::with_clock(snapshot, criteria, &Clock::system())
+    }
+
+    pub(super) fn with_clock(mut snapshot: Snapshot, criteria: &Criteria, clock: &Clock) -> Self {
+        let report = criteria.check(&mut snapshot);
         Self {
-            report: criteria.check(&mut snapshot),
+            time: clock.now(),
             snapshot,
-            time: clock::now(),
+            report,
         }
     }
 
@@ -31,60 +42,84 @@ impl Examined {
     }
 }
 
-/// Unroutable messages a second, over one poll.
+/// The unroutable messages per second between two polls.
 #[derive(Clone)]
-pub(crate) struct Point {
+pub(crate) struct ChartPoint {
     pub(crate) time: i64,
     pub(crate) cluster: f64,
-    /// Only what can be tied to an exchange.
+    /// Leaves out the drops whose exchange is not known.
     pub(crate) by_vhost: BTreeMap<Name, f64>,
 }
 
-impl Point {
-    pub(super) fn new(lost: u64, seconds: f64, traffic: &Traffic) -> Self {
+impl ChartPoint {
+    /// `None` if the poll measured no time, because it failed or was the first.
+    pub(super) fn of(time: i64, window: &Window) -> Option<Self> {
+        let seconds = window.traffic.seconds.unwrap_or_default();
+        if seconds <= 0.0 {
+            return None;
+        }
         let mut by_vhost = BTreeMap::new();
-        for ((vhost, _), flow) in traffic
-            .flows
-            .iter()
-            .filter(|(_, flow)| flow.drops.total() > 0)
-        {
-            *by_vhost.entry(vhost.clone()).or_default() += flow.drops.total() as f64 / seconds;
+        for ((vhost, _), flow) in &window.traffic.flows {
+            let lost = flow.drops.total();
+            if lost > 0 {
+                *by_vhost.entry(vhost.clone()).or_default() += lost as f64 / seconds;
+            }
         }
-        Self {
-            time: clock::now(),
-            cluster: lost as f64 / seconds,
+        Some(Self {
+            time,
+            cluster: window.recent as f64 / seconds,
             by_vhost,
-        }
+        })
     }
 }
 
-/// Rule, severity, vhost and exchange, and how many findings are open there.
-pub(crate) type Tally = ([String; 4], u64);
+/// What the metrics group findings by.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct FindingLabels {
+    pub(super) rule: String,
+    pub(super) severity: String,
+    pub(super) vhost: String,
+    pub(super) exchange: String,
+}
 
+/// How many open findings have these labels.
+pub(super) struct FindingCount {
+    pub(super) labels: FindingLabels,
+    pub(super) open: i64,
+}
+
+/// The results of the watcher's last check and last poll. It is cheap to clone.
 #[derive(Clone, Default)]
-pub(crate) struct Status {
-    /// The last one, however old.
+pub(crate) struct WatchStatus {
+    /// The last successful check, however old. See [`Self::current`].
     pub(crate) examined: Option<Arc<Examined>>,
-    /// Why the last attempt failed, if it did.
+    /// Why the last check failed, if it did.
     pub(crate) failure: Option<String>,
+    /// When the last check began.
     pub(super) last_attempt: Option<Instant>,
     /// How many checks have been tried.
     pub(crate) attempts: u64,
-    /// If the loop has not come round again by then, the broker is stalling it.
+    /// The watcher renews this in every round. If it passes, the broker has stopped answering.
     pub(super) fresh_until: Option<Instant>,
-    pub(crate) open: Arc<[Tally]>,
+    pub(super) open: Arc<[FindingCount]>,
+    /// The drops since counting began.
     pub(crate) counts: Arc<[Count]>,
+    /// Whether the last poll read any counters.
     pub(crate) is_counting: bool,
-    /// Whether drops can be tied to exchanges at all.
+    /// Whether any node counts its drops by exchange.
     pub(crate) is_attributing: bool,
+    /// The traffic of the last few polls.
     pub(crate) rates: Arc<Traffic>,
-    pub(crate) chart: Arc<VecDeque<Point>>,
-    /// What the counts lack.
+    /// Oldest first.
+    pub(crate) chart: Arc<VecDeque<ChartPoint>>,
+    /// Sentences that say which drops are not counted, and why.
     pub(crate) notes: Vec<String>,
+    /// Why the history cannot be written, if it cannot.
     pub(crate) history_failure: Option<String>,
 }
 
-impl Status {
+impl WatchStatus {
+    /// The status of a source that was checked once, such as a file.
     pub(crate) fn of(examined: Examined) -> Self {
         Self {
             examined: Some(Arc::new(examined)),
@@ -92,15 +127,60 @@ impl Status {
         }
     }
 
-    /// The last check, or why it no longer speaks for the broker.
+    /// The last check, or the reason why it may not describe the broker as it is now.
     pub(crate) fn current(&self) -> Result<&Examined, &str> {
-        match (&self.failure, &self.examined) {
-            (Some(failure), _) => Err(failure),
-            (None, None) => Err("the first check has not ended yet"),
-            _ if self.fresh_until.is_some_and(|until| until < Instant::now()) => {
-                Err("the broker has stopped answering")
-            }
-            (None, Some(examined)) => Ok(examined),
+        if let Some(failure) = &self.failure {
+            return Err(failure);
         }
+        let Some(examined) = &self.examined else {
+            return Err("the first check has not ended yet");
+        };
+        if self.fresh_until.is_some_and(|until| until < Instant::now()) {
+            return Err("the broker has stopped answering");
+        }
+        Ok(examined)
+    }
+
+    pub(super) fn add_to_chart(&mut self, point: ChartPoint) {
+        let chart = Arc::make_mut(&mut self.chart);
+        chart.push_back(point);
+        if chart.len() > CHART_POINTS {
+            chart.pop_front();
+        }
+    }
+}
+
+/// Reads a watcher's status, and can ask it for a check.
+#[derive(Clone)]
+pub(crate) struct Handle {
+    pub(crate) status: watch::Receiver<WatchStatus>,
+    check_requested: Arc<Notify>,
+}
+
+impl Handle {
+    pub(super) fn new(status: watch::Receiver<WatchStatus>, check_requested: Arc<Notify>) -> Self {
+        Self {
+            status,
+            check_requested,
+        }
+    }
+
+    /// A handle without a watcher, for a source that never changes.
+    pub(crate) fn fixed(status: WatchStatus) -> Self {
+        let (_, receiver) = watch::channel(status);
+        Self::new(receiver, Arc::default())
+    }
+
+    pub(crate) fn now(&self) -> WatchStatus {
+        self.status.borrow().clone()
+    }
+
+    /// Asks for a check, and waits for the end of one that began after this call.
+    pub(crate) async fn refresh(&self) {
+        let asked = Instant::now();
+        self.check_requested.notify_one();
+        let is_new = |status: &WatchStatus| status.last_attempt >= Some(asked);
+        // An error means that there is no watcher, so there is nothing to wait for.
+        let _ = self.status.clone().wait_for(is_new).await;
     }
 }

@@ -1,0 +1,46 @@
+//! What the watcher needs from a broker. Tests implement it with a fake broker.
+
+use unrouted_broker::{Broker, Poll, Progress, Stage};
+use unrouted_core::{Name, Snapshot};
+
+/// An error is the message for the operator. The watcher treats all failures alike.
+pub(crate) trait WatchedBroker {
+    /// Whether a snapshot is read from the nodes, and not from the management API.
+    fn has_node_access(&self) -> bool;
+
+    /// Whether reading the counters costs the broker about as much as reading a snapshot.
+    fn polls_are_expensive(&self) -> bool;
+
+    async fn read_counters(&self) -> Result<Poll, String>;
+
+    /// Calls `on_progress` after each step of the read.
+    async fn read_snapshot(
+        &self,
+        vhost: Option<&Name>,
+        on_progress: &(dyn Fn(Stage) + Sync),
+    ) -> Result<Snapshot, String>;
+}
+
+impl WatchedBroker for Broker {
+    fn has_node_access(&self) -> bool {
+        self.node.is_some()
+    }
+
+    fn polls_are_expensive(&self) -> bool {
+        self.counts_through_ctl()
+    }
+
+    async fn read_counters(&self) -> Result<Poll, String> {
+        self.counters().await.map_err(|error| error.to_string())
+    }
+
+    async fn read_snapshot(
+        &self,
+        vhost: Option<&Name>,
+        on_progress: &(dyn Fn(Stage) + Sync),
+    ) -> Result<Snapshot, String> {
+        let observer = |progress: Progress| on_progress(progress.stage);
+        let snapshot = self.snapshot(vhost, &observer).await;
+        snapshot.map_err(|error| error.to_string())
+    }
+}

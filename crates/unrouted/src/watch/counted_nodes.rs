@@ -1,0 +1,94 @@
+//! Remembers since when each node's messages have been counted without a break.
+
+use std::collections::BTreeMap;
+
+use unrouted_core::Name;
+use unrouted_core::traffic::Counters;
+
+use super::recent_traffic::DIAGNOSIS_SECONDS;
+
+/// Times are seconds since 1970.
+#[derive(Default)]
+pub(super) struct CountedNodes {
+    /// The management API counts for the whole cluster, under the empty name.
+    since: BTreeMap<Name, f64>,
+}
+
+impl CountedNodes {
+    pub(super) fn observe(&mut self, now: f64, reads: &[Counters]) {
+        let earlier = std::mem::take(&mut self.since);
+        for read in reads {
+            // A note says that the node's counting is switched off.
+            if read.notes.is_empty() {
+                let since = earlier.get(&read.node).copied().unwrap_or(now);
+                self.since.insert(read.node.clone(), since);
+            }
+        }
+    }
+
+    pub(super) fn names(&self) -> Vec<Name> {
+        self.since.keys().cloned().collect()
+    }
+
+    /// Whether we would have noticed if a loss that was seen on `nodes` had continued.
+    ///
+    /// Each of them must have been counted ever since `last_seen`, or for as long as a diagnosis
+    /// looks back. A node that is no longer one of the cluster's `members` need not be counted.
+    pub(super) fn would_show_loss(
+        &self,
+        now: f64,
+        last_seen: Option<f64>,
+        nodes: &[Name],
+        members: &[Name],
+    ) -> bool {
+        let is_long_enough = |since: &f64| {
+            now - since >= DIAGNOSIS_SECONDS || last_seen.is_some_and(|seen| *since <= seen)
+        };
+        let would_show_on = |node: &Name| match self.since.get(node) {
+            Some(since) => is_long_enough(since),
+            None => !members.contains(node),
+        };
+        self.since.values().any(is_long_enough) && nodes.iter().all(would_show_on)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(node: &str) -> Counters {
+        let mut counters = Counters::default();
+        counters.node = node.into();
+        counters
+    }
+
+    #[test]
+    fn a_new_watcher_rules_out_a_loss_only_after_it_has_counted_for_five_minutes() {
+        let nodes = [Name::from("a")];
+        let mut counted = CountedNodes::default();
+        assert!(!counted.would_show_loss(0.0, None, &[], &nodes));
+
+        counted.observe(0.0, &[read("a")]);
+        counted.observe(10.0, &[read("a")]);
+        assert!(!counted.would_show_loss(10.0, None, &nodes, &nodes));
+        assert!(counted.would_show_loss(10.0, Some(5.0), &nodes, &nodes));
+        assert!(counted.would_show_loss(DIAGNOSIS_SECONDS, None, &nodes, &nodes));
+    }
+
+    #[test]
+    fn a_member_that_is_no_longer_counted_keeps_its_losses_unknown() {
+        let both = [Name::from("a"), Name::from("b")];
+        let mut counted = CountedNodes::default();
+        counted.observe(0.0, &[read("a"), read("b")]);
+        counted.observe(10.0, &[read("a")]);
+        assert!(!counted.would_show_loss(1000.0, Some(5.0), &both, &both));
+        assert!(
+            counted.would_show_loss(1000.0, Some(5.0), &both, &both[..1]),
+            "b has left the cluster"
+        );
+
+        counted.observe(1000.0, &[read("a"), read("b")]);
+        assert!(!counted.would_show_loss(1010.0, Some(5.0), &both, &both));
+        assert!(counted.would_show_loss(1000.0 + DIAGNOSIS_SECONDS, Some(5.0), &both, &both));
+    }
+}

@@ -1,0 +1,61 @@
+//! Keeps the traffic of the last minutes for diagnoses, and of the last seconds for rates.
+
+use std::collections::VecDeque;
+
+use unrouted_core::traffic::Traffic;
+
+/// How far back a diagnosis looks.
+pub(super) const DIAGNOSIS_SECONDS: f64 = 300.0;
+/// For diagnoses, polls are merged into periods of this length to save memory.
+const PERIOD_SECONDS: f64 = DIAGNOSIS_SECONDS / 10.0;
+/// How far back a rate looks.
+const RATE_SECONDS: f64 = 12.0;
+
+/// Both lists have the oldest traffic first.
+#[derive(Default)]
+pub(super) struct RecentTraffic {
+    periods: VecDeque<Traffic>,
+    polls: VecDeque<Traffic>,
+}
+
+impl RecentTraffic {
+    /// Adds the traffic since the previous poll, and returns that of the last few polls.
+    ///
+    /// A poll that failed, or was the first, measures no time. The result is then empty.
+    pub(super) fn add_poll(&mut self, traffic: Traffic) -> Traffic {
+        if seconds(&traffic) <= 0.0 {
+            return Traffic::default();
+        }
+        match self.periods.back_mut() {
+            Some(period) if seconds(period) < PERIOD_SECONDS => period.extend(&traffic),
+            _ => self.periods.push_back(traffic.clone()),
+        }
+        self.polls.push_back(traffic);
+        keep_last(&mut self.periods, DIAGNOSIS_SECONDS);
+        keep_last(&mut self.polls, RATE_SECONDS);
+        sum(&self.polls)
+    }
+
+    pub(super) fn for_diagnosis(&self) -> Traffic {
+        sum(&self.periods)
+    }
+}
+
+fn seconds(traffic: &Traffic) -> f64 {
+    traffic.seconds.unwrap_or_default()
+}
+
+/// Removes the oldest part for as long as the others are enough to span `wanted_seconds`.
+fn keep_last(parts: &mut VecDeque<Traffic>, wanted_seconds: f64) {
+    while parts.iter().skip(1).map(seconds).sum::<f64>() >= wanted_seconds {
+        parts.pop_front();
+    }
+}
+
+fn sum(parts: &VecDeque<Traffic>) -> Traffic {
+    let mut total = Traffic::default();
+    for part in parts {
+        total.extend(part);
+    }
+    total
+}

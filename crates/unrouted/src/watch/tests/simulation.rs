@@ -1,0 +1,110 @@
+//! A watcher that runs only while a test lets the time pass.
+
+use std::cell::RefCell;
+use std::convert::Infallible;
+use std::path::Path;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::time::Duration;
+
+use unrouted_broker::history::History;
+use unrouted_core::Rule;
+
+use super::fake_broker::FakeBroker;
+use crate::checking::Criteria;
+use crate::clock::Clock;
+use crate::watch::events::{Event, EventKind};
+use crate::watch::recorder::KeptHistory;
+use crate::watch::status::Handle;
+use crate::watch::watcher::{WatchSettings, Watcher};
+
+/// The clock's time when a test starts: 2027-01-01T00:00:00Z.
+pub(super) const START: i64 = 1_798_761_600;
+
+/// Settings that report only dead bindings and lost messages, and keep no history.
+pub(super) fn settings(broker: &FakeBroker) -> WatchSettings<FakeBroker> {
+    let reported = [Rule::DeadBinding.id(), Rule::LosingMessages.id()];
+    let ignored = unrouted_core::rule_ids().filter(|rule| !reported.contains(rule));
+    let started = broker.started;
+    WatchSettings {
+        broker: broker.clone(),
+        clock: Clock::new(move || START as f64 + started.elapsed().as_secs_f64()),
+        vhost: None,
+        criteria: Criteria {
+            ignore: ignored.map(String::from).collect(),
+            ..Criteria::default()
+        },
+        interval: None,
+        max_series: 1000,
+        history: None,
+    }
+}
+
+/// The same settings, with a history in this file.
+pub(super) fn settings_with_history(broker: &FakeBroker, path: &Path) -> WatchSettings<FakeBroker> {
+    let history = KeptHistory {
+        file: History::open(path).unwrap(),
+        retention: Duration::from_secs(14 * 24 * 3600),
+    };
+    WatchSettings {
+        history: Some(history),
+        ..settings(broker)
+    }
+}
+
+pub(super) struct Simulation {
+    pub(super) handle: Handle,
+    broker: FakeBroker,
+    watcher: Pin<Box<dyn Future<Output = Infallible>>>,
+    events: Rc<RefCell<Vec<Event>>>,
+}
+
+impl Simulation {
+    pub(super) fn new(settings: WatchSettings<FakeBroker>) -> Self {
+        let broker = settings.broker.clone();
+        let (watcher, handle) = Watcher::new(settings).unwrap();
+        let events = Rc::new(RefCell::new(Vec::new()));
+        let announced = Rc::clone(&events);
+        let announce = move |event: &Event| announced.borrow_mut().push(event.clone());
+        Self {
+            handle,
+            broker,
+            watcher: Box::pin(watcher.run(announce)),
+            events,
+        }
+    }
+
+    /// Runs the watcher until this second of the test, and returns its new events.
+    pub(super) async fn run_until(&mut self, second: u64) -> Vec<Event> {
+        // Half a second more lets a round that is due at `second` finish.
+        let end = self.broker.started + Duration::from_millis(1000 * second + 500);
+        self.run_during(tokio::time::sleep_until(end)).await
+    }
+
+    /// Runs the watcher until `task` ends, and returns its new events.
+    pub(super) async fn run_during(&mut self, task: impl Future<Output = ()>) -> Vec<Event> {
+        tokio::select! {
+            never = &mut self.watcher => match never {},
+            () = task => self.events.take(),
+        }
+    }
+
+    /// How many findings the metrics show as open.
+    pub(super) fn open_findings(&self) -> i64 {
+        self.handle.now().open.iter().map(|count| count.open).sum()
+    }
+
+    /// The sum of all drops that the metrics show.
+    pub(super) fn drops(&self) -> u64 {
+        let counts = self.handle.now().counts;
+        counts.iter().map(|count| count.drops.total()).sum()
+    }
+
+    pub(super) fn is_current(&self) -> bool {
+        self.handle.now().current().is_ok()
+    }
+}
+
+pub(super) fn kinds(events: &[Event]) -> Vec<EventKind> {
+    events.iter().map(|event| event.kind).collect()
+}

@@ -1,0 +1,250 @@
+//! Turns the result of each poll and check into events, entries in the history, and a new status.
+//!
+//! Its methods block while they write the history.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::sync::watch;
+use tokio::time::Instant;
+use unrouted_broker::Poll;
+use unrouted_core::traffic::{Count, Counters, Ledger, Window};
+use unrouted_core::{Name, Snapshot};
+
+use super::counted_nodes::CountedNodes;
+use super::events::{self, Event, EventKind};
+use super::findings::{CheckContext, OpenFindings};
+use super::nodes::KnownNodes;
+use super::recent_traffic::RecentTraffic;
+use super::recorder::Recorder;
+use super::status::{ChartPoint, Examined, WatchStatus};
+use crate::checking::Criteria;
+use crate::clock::Clock;
+
+/// Everything that the watcher remembers from one round to the next.
+pub(super) struct Tracker {
+    clock: Clock,
+    vhost: Option<Name>,
+    criteria: Arc<Criteria>,
+    max_series: usize,
+    recorder: Recorder,
+    ledger: Ledger,
+    nodes: KnownNodes,
+    findings: OpenFindings,
+    counted: CountedNodes,
+    traffic: RecentTraffic,
+    status: watch::Sender<WatchStatus>,
+}
+
+/// What a poll has shown.
+pub(super) struct PollChanges {
+    pub(super) events: Vec<Event>,
+    /// A node joined, left or restarted, or the counters became readable or unreadable.
+    pub(super) cluster_changed: bool,
+}
+
+/// A check that has ended, with or without success.
+pub(super) struct CheckAttempt {
+    pub(super) began: Instant,
+    pub(super) result: Result<Arc<Examined>, String>,
+    /// The time between checks from now on.
+    pub(super) interval: Duration,
+    /// When the result stops being current, if no other round follows.
+    pub(super) fresh_until: Instant,
+}
+
+impl Tracker {
+    /// Continues from what the recorder's history holds.
+    pub(super) fn load(
+        recorder: Recorder,
+        clock: Clock,
+        vhost: Option<Name>,
+        criteria: Arc<Criteria>,
+        max_series: usize,
+    ) -> Result<Self> {
+        let (ledger, nodes) = recorder.load_counts()?;
+        let findings = recorder.load_findings()?;
+        Ok(Self {
+            clock,
+            vhost,
+            criteria,
+            max_series,
+            recorder,
+            ledger,
+            nodes,
+            findings,
+            counted: CountedNodes::default(),
+            traffic: RecentTraffic::default(),
+            status: watch::Sender::new(WatchStatus::default()),
+        })
+    }
+
+    pub(super) fn subscribe(&self) -> watch::Receiver<WatchStatus> {
+        self.status.subscribe()
+    }
+
+    pub(super) fn add_poll(&mut self, counters: Result<Poll, String>) -> PollChanges {
+        let precise_now = self.clock.precise_now();
+        let now = precise_now as i64;
+        let before = self.status.borrow().clone();
+        let (reads, mut notes) = match counters {
+            Ok(poll) => (poll.nodes, poll.notes),
+            Err(cause) => (Vec::new(), vec![format!("no drops are counted: {cause}")]),
+        };
+        if let Some(examined) = &before.examined {
+            notes.extend(notes_on_unread_members(&examined.snapshot, &reads));
+        }
+        let is_counting = !reads.is_empty();
+
+        let mut events = self.nodes.observe(now, &reads);
+        let cluster_changed = !events.is_empty() || is_counting != before.is_counting;
+        for note in &notes {
+            if !before.notes.contains(note) {
+                events.push(Event::new(now, EventKind::Note, note));
+            }
+        }
+
+        self.counted.observe(precise_now, &reads);
+        let mut window = self.ledger.observe(precise_now, &reads, self.max_series);
+        self.drop_other_vhosts(&mut window);
+        self.recorder
+            .record_poll(now, &events, &window.losses, &self.ledger, &self.nodes);
+
+        let chart_point = ChartPoint::of(now, &window);
+        let rates = self.traffic.add_poll(window.traffic);
+        let mut counts = self.ledger.counts();
+        counts.retain(|count| self.is_watched(count));
+        self.status.send_modify(|status| {
+            status.counts = counts.into();
+            status.rates = Arc::new(rates);
+            status.notes = notes;
+            status.is_counting = is_counting;
+            status.is_attributing = reads.iter().any(counts_by_exchange);
+            if let Some(point) = chart_point {
+                status.add_to_chart(point);
+            }
+        });
+        PollChanges {
+            events,
+            cluster_changed,
+        }
+    }
+
+    /// An unattributed count may belong to any vhost, so it is always watched.
+    fn is_watched(&self, count: &Count) -> bool {
+        match (&self.vhost, &count.place) {
+            (Some(watched), Some((vhost, _))) => vhost == watched,
+            _ => true,
+        }
+    }
+
+    fn drop_other_vhosts(&self, window: &mut Window) {
+        let Some(watched) = &self.vhost else {
+            return;
+        };
+        let flows = &mut window.traffic.flows;
+        for (_, flow) in flows.extract_if(.., |(vhost, _), _| vhost != watched) {
+            window.recent = window.recent.saturating_sub(flow.drops.total());
+        }
+        window.losses.retain(|loss| self.is_watched(loss));
+    }
+
+    /// Replaces the snapshot's counters, which can be very old, by the last minutes' traffic.
+    pub(super) fn with_recent_traffic(&self, mut snapshot: Snapshot) -> Snapshot {
+        let mut counted_nodes = self.counted.names();
+        // The empty name stands for the management API, which does not count by exchange.
+        counted_nodes.retain(|node| !node.is_empty());
+        snapshot.traffic = self.traffic.for_diagnosis();
+        snapshot.counted_nodes = Some(counted_nodes);
+        snapshot
+    }
+
+    /// Returns the events to announce.
+    pub(super) fn add_check(&mut self, attempt: CheckAttempt) -> Vec<Event> {
+        let now = self.clock.now();
+        let before = self.status.borrow().clone();
+        let mut events = events::about_reachability(now, &before, &attempt.result);
+        let mut reminders = Vec::new();
+        if let Ok(examined) = &attempt.result {
+            let context = CheckContext {
+                examined,
+                criteria: &self.criteria,
+                vhost: self.vhost.as_ref(),
+                counted: &self.counted,
+                node_change: self.nodes.recent_change(examined.time),
+                now: self.clock.precise_now(),
+            };
+            if let Some(previous) = &before.examined {
+                let previous = &previous.snapshot;
+                events.extend(events::about_topology(now, previous, &examined.snapshot));
+                events.extend(self.findings.observe(&context));
+            } else {
+                // Whoever reads this run's events has not heard of the findings of earlier runs.
+                // The history has their events already, so it does not get the reminders.
+                let from_history = self.findings.identities();
+                events.extend(self.findings.observe(&context));
+                reminders = self.findings.reminders(now, &from_history);
+            }
+        }
+
+        self.recorder.record_check(now, &events, &self.findings);
+        match &attempt.result {
+            Ok(examined) => {
+                let dead = self.findings.dead_bindings();
+                self.recorder.record_state(examined, dead, attempt.interval);
+            }
+            Err(_) => self.recorder.end_state(),
+        }
+        self.publish_check(attempt);
+        reminders.extend(events);
+        reminders
+    }
+
+    fn publish_check(&self, attempt: CheckAttempt) {
+        let open = self.findings.counts();
+        self.status.send_modify(|status| {
+            status.attempts += 1;
+            status.last_attempt = Some(attempt.began);
+            status.fresh_until = Some(attempt.fresh_until);
+            status.open = open.into();
+            match attempt.result {
+                Ok(examined) => {
+                    status.examined = Some(examined);
+                    status.failure = None;
+                }
+                Err(cause) => status.failure = Some(cause),
+            }
+        });
+    }
+
+    /// Keeps the last check current until `fresh_until`. This does not block.
+    pub(super) fn end_round(&self, fresh_until: Instant) {
+        self.status.send_modify(|status| {
+            status.fresh_until = Some(fresh_until);
+            status.history_failure = self.recorder.failure().map(String::from);
+        });
+    }
+}
+
+fn counts_by_exchange(read: &Counters) -> bool {
+    !read.node.is_empty() && read.notes.is_empty()
+}
+
+/// A note for each member of the cluster that a successful poll has missed.
+fn notes_on_unread_members(snapshot: &Snapshot, reads: &[Counters]) -> Vec<String> {
+    let has_cluster_sum = reads.iter().any(|read| read.node.is_empty());
+    if reads.is_empty() || has_cluster_sum {
+        return Vec::new();
+    }
+    let mut notes = Vec::new();
+    for member in &snapshot.members {
+        if reads.iter().all(|read| read.node != *member) {
+            notes.push(format!(
+                "the drops on node {} are not counted, because its counters were not read",
+                member.bare()
+            ));
+        }
+    }
+    notes
+}

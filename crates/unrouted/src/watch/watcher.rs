@@ -1,0 +1,201 @@
+//! The loop that polls and checks the broker.
+//!
+//! The loop itself only waits, for the broker and for the next round. Analysis and writes to the
+//! history run on tokio's blocking threads, so they do not delay other tasks of the runtime.
+
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::sync::Notify;
+use tokio::task::spawn_blocking;
+use tokio::time::Instant;
+use tracing::{info, warn};
+use unrouted_broker::{Broker, Stage};
+use unrouted_core::{Name, Severity, Snapshot};
+
+use super::broker::WatchedBroker;
+use super::events::Event;
+use super::pace::{CheckTiming, Pace};
+use super::recorder::{KeptHistory, Recorder};
+use super::status::{Examined, Handle};
+use super::tracker::{CheckAttempt, Tracker};
+use crate::checking::Criteria;
+use crate::clock::Clock;
+
+/// What a watcher watches, and how.
+pub(crate) struct WatchSettings<B> {
+    pub(super) broker: B,
+    pub(super) clock: Clock,
+    /// The only vhost to watch. `None` watches all of them.
+    pub(super) vhost: Option<Name>,
+    pub(super) criteria: Criteria,
+    /// The time between checks. `None` lets the watcher choose it.
+    pub(super) interval: Option<Duration>,
+    /// How many pairs of node and exchange get a drop count of their own.
+    pub(super) max_series: usize,
+    pub(super) history: Option<KeptHistory>,
+}
+
+pub(crate) struct Watcher<B = Broker> {
+    broker: B,
+    clock: Clock,
+    vhost: Option<Name>,
+    criteria: Arc<Criteria>,
+    pace: Pace,
+    /// Shared only so that a blocking thread can use it. The loop waits for that thread.
+    tracker: Arc<Mutex<Tracker>>,
+    check_requested: Arc<Notify>,
+}
+
+impl<B: WatchedBroker> Watcher<B> {
+    /// Loads the counts and open findings that the history holds. The broker is not contacted yet.
+    pub(crate) fn new(settings: WatchSettings<B>) -> Result<(Self, Handle)> {
+        let criteria = Arc::new(settings.criteria);
+        let tracker = Tracker::load(
+            Recorder::new(settings.history),
+            settings.clock.clone(),
+            settings.vhost.clone(),
+            Arc::clone(&criteria),
+            settings.max_series,
+        )?;
+        let check_requested = Arc::new(Notify::new());
+        let handle = Handle::new(tracker.subscribe(), Arc::clone(&check_requested));
+        let watcher = Self {
+            pace: Pace::new(settings.interval, &settings.broker),
+            broker: settings.broker,
+            clock: settings.clock,
+            vhost: settings.vhost,
+            criteria,
+            tracker: Arc::new(Mutex::new(tracker)),
+            check_requested,
+        };
+        Ok((watcher, handle))
+    }
+
+    /// Watches until the future is dropped. `announce` gets each event, and must not block.
+    pub(crate) async fn run(mut self, announce: impl Fn(&Event)) -> Infallible {
+        loop {
+            if self.pace.poll_is_due() {
+                for event in self.poll().await {
+                    announce(&event);
+                }
+            }
+            if self.pace.check_is_due() {
+                for event in self.check().await {
+                    announce(&event);
+                }
+            }
+            lock(&self.tracker).end_round(self.pace.overdue_at());
+            tokio::select! {
+                () = tokio::time::sleep_until(self.pace.next_round()) => {}
+                () = self.check_requested.notified() => self.pace.check_now(),
+            }
+        }
+    }
+
+    async fn poll(&mut self) -> Vec<Event> {
+        let began = Instant::now();
+        let counters = self.broker.read_counters().await;
+        match &counters {
+            Ok(_) => self.pace.after_poll(began.elapsed()),
+            Err(cause) => {
+                warn!(%cause, "cannot read the counters");
+                self.pace.after_poll(Duration::ZERO);
+            }
+        }
+        let changes = self
+            .with_tracker(|tracker| tracker.add_poll(counters))
+            .await;
+        if changes.cluster_changed {
+            self.pace.after_cluster_change();
+        }
+        changes.events
+    }
+
+    async fn check(&mut self) -> Vec<Event> {
+        let began = Instant::now();
+        let (snapshot, cost) = self.read_snapshot().await;
+        let result = match snapshot {
+            Ok(snapshot) => self.examine(snapshot).await,
+            Err(cause) => Err(cause),
+        };
+        let duration = began.elapsed();
+        match &result {
+            Ok(examined) => {
+                let report = &examined.report;
+                info!(
+                    ?duration,
+                    findings = report.findings.len(),
+                    errors = report.count(Severity::Error),
+                    gaps = report.gaps.len(),
+                    "checked the broker"
+                );
+                self.pace.after_check(CheckTiming { cost, duration });
+            }
+            Err(cause) => {
+                warn!(?duration, %cause, "cannot check the broker");
+                self.pace.after_failed_check();
+            }
+        }
+        let attempt = CheckAttempt {
+            began,
+            result,
+            interval: self.pace.interval(),
+            fresh_until: self.pace.overdue_at(),
+        };
+        self.with_tracker(|tracker| tracker.add_check(attempt))
+            .await
+    }
+
+    /// Returns the snapshot, and for how long reading it kept the broker busy.
+    async fn read_snapshot(&self) -> (Result<Snapshot, String>, Duration) {
+        let began = Instant::now();
+        let reading_time = Mutex::new(None);
+        let on_progress = |stage| {
+            if matches!(stage, Stage::Vhosts | Stage::RoutingTables) {
+                *lock(&reading_time) = Some(began.elapsed());
+            }
+        };
+        let vhost = self.vhost.as_ref();
+        let snapshot = self.broker.read_snapshot(vhost, &on_progress).await;
+        let cost = match *lock(&reading_time) {
+            // The nodes are then asked again about possible faults, but that is mostly waiting.
+            Some(reading_time) if self.broker.has_node_access() => reading_time,
+            _ => began.elapsed(),
+        };
+        (snapshot, cost)
+    }
+
+    /// A panic in the analysis fails only this check.
+    async fn examine(&self, snapshot: Snapshot) -> Result<Arc<Examined>, String> {
+        let snapshot = self
+            .with_tracker(|tracker| tracker.with_recent_traffic(snapshot))
+            .await;
+        let criteria = Arc::clone(&self.criteria);
+        let clock = self.clock.clone();
+        let analysis = spawn_blocking(move || Examined::with_clock(snapshot, &criteria, &clock));
+        match analysis.await {
+            Ok(examined) => Ok(Arc::new(examined)),
+            Err(error) => Err(format!("unrouted failed to analyse the broker: {error}")),
+        }
+    }
+
+    /// Runs `work` on a blocking thread, and waits for its result.
+    async fn with_tracker<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Tracker) -> T + Send + 'static,
+    ) -> T {
+        let tracker = Arc::clone(&self.tracker);
+        match spawn_blocking(move || work(&mut lock(&tracker))).await {
+            Ok(result) => result,
+            // The task is never cancelled while this future lives, so it has panicked.
+            Err(error) => std::panic::resume_unwind(error.into_panic()),
+        }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

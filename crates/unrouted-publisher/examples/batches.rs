@@ -1,6 +1,6 @@
 //! Publishes 100 messages at a time, or as many as have come within 50 ms.
 //!
-//! `cargo run --example batches -- amqp://localhost`
+//! Run it with `cargo run --example batches -- amqp://localhost`.
 
 use std::time::Duration;
 
@@ -8,27 +8,24 @@ use unrouted_publisher::{Error, Message, Options, Outcome, Publisher};
 
 #[tokio::main]
 async fn main() -> Result<(), Error> {
-    let uri = std::env::args()
-        .nth(1)
-        .unwrap_or_else(|| "amqp://localhost".into());
-    let publisher = Publisher::connect(Options::new(&uri)?).await?;
-    let batches = publisher.batches(100, Duration::from_millis(50), |outcomes| {
-        let confirmed = outcomes
-            .iter()
-            .filter(|outcome| **outcome == Outcome::Confirmed)
-            .count();
-        println!("{confirmed} of {} confirmed", outcomes.len());
-    });
+    let argument = std::env::args().nth(1);
+    let uri = argument.as_deref().unwrap_or("amqp://localhost");
+    let publisher = Publisher::connect(Options::new(uri)?).await?;
+
+    let batches = publisher.batches(100, Duration::from_millis(50), print_summary);
     for number in 0..250 {
-        batches
-            .push(Message::new(
-                "orders",
-                "order.created.eu",
-                format!("order {number}"),
-            ))
-            .await?;
+        let message = Message::new("orders", "order.created.eu", format!("order {number}"));
+        batches.push(message).await?;
     }
     batches.finish().await;
     publisher.close().await;
     Ok(())
+}
+
+fn print_summary(outcomes: Vec<Outcome>) {
+    let confirmed = outcomes
+        .iter()
+        .filter(|outcome| **outcome == Outcome::Confirmed)
+        .count();
+    println!("{confirmed} of {} confirmed", outcomes.len());
 }

@@ -1,22 +1,21 @@
-//! Waits for each message. The simplest style, and the slowest: one round trip a message.
+//! Waits for each message. This is the simplest way, and the slowest: each message takes a round
+//! trip to the broker.
 //!
-//! `cargo run --example each -- amqp://localhost`
+//! Run it with `cargo run --example each -- amqp://localhost`.
 
 use unrouted_publisher::{Error, Message, Options, Outcome, Publisher};
 
 #[tokio::main]
 async fn main() -> Result<(), Error> {
-    let uri = std::env::args()
-        .nth(1)
-        .unwrap_or_else(|| "amqp://localhost".into());
-    let publisher = Publisher::connect(Options::new(&uri)?).await?;
+    let argument = std::env::args().nth(1);
+    let uri = argument.as_deref().unwrap_or("amqp://localhost");
+    let publisher = Publisher::connect(Options::new(uri)?).await?;
+
     for exchange in ["orders", "amq.direct", "no-such-exchange"] {
-        match publisher
-            .publish(Message::new(exchange, "order.created.eu", "{}").persistent())
-            .await?
-        {
+        let message = Message::new(exchange, "order.created.eu", "{}").persistent();
+        match publisher.publish(message).await? {
             Outcome::Unknown(failure) if !failure.was_sent => {
-                println!("{exchange}: never sent, so it is safe to try again")
+                println!("{exchange}: never sent, so it is safe to try again");
             }
             outcome => println!("{exchange}: {outcome}"),
         }

@@ -1,26 +1,18 @@
-//! Keeps up to 500 messages in flight. What is returned or nacked goes to a fallback exchange, and to a handler.
+//! Keeps up to 500 messages in flight. A message that is returned or nacked is copied to a fallback
+//! exchange, and then reported to a handler.
 //!
-//! `cargo run --example window -- amqp://localhost`
+//! Run it with `cargo run --example window -- amqp://localhost`.
 
-use unrouted_publisher::{Error, Message, Options, Publisher};
+use unrouted_publisher::{Error, Message, Options, Outcome, Publisher};
 
 #[tokio::main]
 async fn main() -> Result<(), Error> {
-    let uri = std::env::args()
-        .nth(1)
-        .unwrap_or_else(|| "amqp://localhost".into());
-    let options = Options::new(&uri)?
+    let argument = std::env::args().nth(1);
+    let uri = argument.as_deref().unwrap_or("amqp://localhost");
+    let options = Options::new(uri)?
         .window(500)
         .fallback_exchange("strays")
-        .on_failure(|outcome| {
-            let copy = outcome
-                .failure()
-                .and_then(|failure| failure.fallback.as_ref());
-            println!(
-                "{outcome}; the copy: {}",
-                copy.map_or("none", |copy| copy.name())
-            );
-        });
+        .on_failure(print_failure);
     let publisher = Publisher::connect(options).await?;
 
     let mut status = publisher.status();
@@ -29,19 +21,26 @@ async fn main() -> Result<(), Error> {
             println!("connection: {:?}", *status.borrow());
         }
     });
+
     for number in 0..1000 {
+        // In the lab's topology, `metrics` has no binding for this key.
         let exchange = if number % 400 == 0 {
             "metrics"
         } else {
             "orders"
         };
-        // The receipt could be awaited. The handler sees every failure either way.
-        drop(
-            publisher
-                .send(Message::new(exchange, "order.created.eu", "{}").header("number", number))
-                .await?,
-        );
+        let message = Message::new(exchange, "order.created.eu", "{}").header("number", number);
+        // The receipt could be awaited for the outcome. The handler sees every failure anyway.
+        let _receipt = publisher.send(message).await?;
     }
     publisher.close().await;
     Ok(())
+}
+
+fn print_failure(outcome: &Outcome) {
+    let failure = outcome.failure();
+    match failure.and_then(|failure| failure.fallback.as_ref()) {
+        Some(copy) => println!("{outcome}; the copy: {}", copy.name()),
+        None => println!("{outcome}; no copy was made"),
+    }
 }

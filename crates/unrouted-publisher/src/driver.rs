@@ -1,4 +1,5 @@
-//! The one task that owns the connection. It turns tickets into frames, and frames into verdicts.
+//! The task that owns the connection. It sends each ticket's message, and resolves the ticket when
+//! the broker answers or its deadline passes.
 
 use std::collections::{HashSet, VecDeque};
 use std::pin::pin;
@@ -8,47 +9,62 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::ledger::{Ledger, Reply, Verdict};
+use crate::error::Error;
+use crate::ledger::{BrokerReply, ConfirmLedger, Resolution};
+use crate::options::Options;
+use crate::status::Status;
 use crate::ticket::Ticket;
-use crate::wire::{Connection, Event};
-use crate::{Error, Options, Status};
+use crate::wire::{BrokerEvent, Connection};
 
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const SLOWEST_RETRY: Duration = Duration::from_secs(5);
-const MOST_PROVEN: usize = 10_000;
+const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(5);
+const MAX_KNOWN_EXCHANGES: usize = 10_000;
+/// How many commands are taken from the inbox at a time.
+const COMMAND_BATCH: usize = 256;
 
-#[allow(clippy::large_enum_variant, reason = "nearly every order is a ticket")]
-pub(crate) enum Order {
+/// What a `Publisher` asks of its driver.
+#[allow(
+    clippy::large_enum_variant,
+    reason = "nearly every command is a ticket"
+)]
+pub(crate) enum DriverCommand {
     Publish(Ticket),
-    /// The sender is dropped instead if sending has stopped.
+    /// Answer when no message is waiting to be sent. If sending has stopped, drop the sender.
     TellWhenSent(oneshot::Sender<()>),
+    /// Send nothing more, for this reason.
     StopSending(String),
+    /// Send nothing more, and also give up on the messages in flight.
     StopWaiting(String),
+    /// Finish the messages that were accepted, and close the connection.
     Close,
 }
 
 pub(crate) struct Driver {
     options: Arc<Options>,
-    inbox: mpsc::UnboundedReceiver<Order>,
+    inbox: mpsc::UnboundedReceiver<DriverCommand>,
+    /// The inbox is closed and empty.
     is_closing: bool,
     status: watch::Sender<Status>,
-    waiting: VecDeque<Ticket>,
-    ledger: Ledger<Ticket>,
-    /// The exchanges that have taken a publish on this connection. The first message to any other goes alone, so
-    /// that if it closes the channel it is known to be the cause, and no other message is left unknown.
-    proven: HashSet<String>,
-    /// The message in flight has to stay alone.
-    is_alone: bool,
-    /// Why nothing more is sent.
-    stopped: Option<String>,
-    /// Those who wait for `waiting` to be empty.
-    to_tell: Vec<oneshot::Sender<()>>,
+    /// The messages that have not been sent yet, oldest first.
+    unsent: VecDeque<Ticket>,
+    ledger: ConfirmLedger<Ticket>,
+    /// The exchanges that have accepted a publish on this connection.
+    ///
+    /// The first message to any other exchange is sent alone. If the broker closes the channel, we
+    /// then know which message is the cause, and no other message gets an unknown outcome.
+    known_exchanges: HashSet<String>,
+    /// The last message was sent alone, so no other may follow while it is in flight.
+    last_was_alone: bool,
+    /// Why nothing more is sent, once sending has stopped.
+    stop_reason: Option<String>,
+    /// The callers who wait for `unsent` to become empty.
+    waiting_until_sent: Vec<oneshot::Sender<()>>,
 }
 
 impl Driver {
     pub(crate) fn new(
         options: Arc<Options>,
-        inbox: mpsc::UnboundedReceiver<Order>,
+        inbox: mpsc::UnboundedReceiver<DriverCommand>,
         status: watch::Sender<Status>,
     ) -> Self {
         Self {
@@ -56,65 +72,72 @@ impl Driver {
             inbox,
             is_closing: false,
             status,
-            waiting: VecDeque::new(),
-            ledger: Ledger::default(),
-            proven: HashSet::new(),
-            is_alone: false,
-            stopped: None,
-            to_tell: Vec::new(),
+            unsent: VecDeque::new(),
+            ledger: ConfirmLedger::default(),
+            known_exchanges: HashSet::new(),
+            last_was_alone: false,
+            stop_reason: None,
+            waiting_until_sent: Vec::new(),
         }
     }
 
+    /// Runs until the publisher is closed and every message has its outcome.
     pub(crate) async fn run(mut self, first: Connection) {
         let mut next = Some(first);
         while let Some(mut connection) = next {
             self.status.send_replace(Status::Connected);
             let Err(error) = self.serve(&mut connection).await else {
+                // A broker that blocks the connection would never answer the close.
                 let is_blocked = matches!(*self.status.borrow(), Status::Blocked(_));
-                // A blocked broker would never answer.
                 if !is_blocked {
                     connection.close().await;
                 }
                 break;
             };
             drop(connection);
-            self.channel_gone(None, &format!("the connection was lost ({error})"));
+            self.end_channel(None, &format!("the connection was lost ({error})"));
             next = self.reconnect(error).await;
         }
         self.status.send_replace(Status::Closed);
     }
 
     fn is_done(&self) -> bool {
-        self.is_closing && self.waiting.is_empty() && self.ledger.is_empty()
+        self.is_closing && self.unsent.is_empty() && self.ledger.is_empty()
     }
 
-    /// Returns when the publisher is done, or with why the connection can no longer be used.
+    /// Publishes on this connection until the publisher is done, or the connection fails.
     async fn serve(&mut self, connection: &mut Connection) -> Result<(), Error> {
-        let (mut orders, mut settled) = (Vec::new(), Vec::new());
+        // Both buffers are reused, so that a round allocates nothing.
+        let mut commands = Vec::new();
+        let mut resolved = Vec::new();
         let mut timer = pin!(sleep_until(Instant::now()));
         while !self.is_done() {
-            self.write_waiting(connection)?;
-            self.tell_if_all_sent();
+            self.send_unsent(connection)?;
+            self.notify_if_all_sent();
             let deadline = self.next_deadline();
-            // The timer may fire early, but never late. Setting it for every message would cost more than the message.
-            if let Some(deadline) =
-                deadline.filter(|deadline| timer.is_elapsed() || *deadline < timer.deadline())
+            // Resetting the timer for every message would cost more than sending the message. So
+            // the timer may fire too early, but never too late.
+            if let Some(deadline) = deadline
+                && (timer.is_elapsed() || deadline < timer.deadline())
             {
                 timer.as_mut().reset(deadline);
             }
             tokio::select! {
-                taken = self.inbox.recv_many(&mut orders, 256), if !self.is_closing => self.take(&mut orders, taken),
-                moved = connection.exchange_bytes() => {
-                    moved?;
+                _ = self.inbox.recv_many(&mut commands, COMMAND_BATCH), if !self.is_closing => {
+                    self.obey(&mut commands);
+                }
+                transferred = connection.transfer() => {
+                    transferred?;
                     while let Some(event) = connection.next_event()? {
-                        self.handle(event, connection, &mut settled)?;
-                        settled.drain(..).for_each(|(ticket, verdict)| self.settle(ticket, verdict));
+                        self.handle_event(event, connection, &mut resolved)?;
                     }
                 }
                 () = &mut timer, if deadline.is_some() => {
-                    // Without a stamp, the late return of one message would be taken for the next one's.
-                    if self.expire() && !self.options.stamps {
-                        return Err(Error::Connection("it was dropped after a message went unanswered".into()));
+                    let gave_up_in_flight = self.expire_overdue();
+                    // Without the header, a late return would be taken for the next message's.
+                    if gave_up_in_flight && !self.options.adds_sequence_header {
+                        let reason = "the publisher closed it after a message got no answer";
+                        return Err(Error::Connection(reason.into()));
                     }
                 }
             }
@@ -122,223 +145,264 @@ impl Driver {
         Ok(())
     }
 
-    fn take(&mut self, orders: &mut Vec<Order>, taken: usize) {
-        self.is_closing |= taken == 0;
-        for order in orders.drain(..) {
-            match order {
-                Order::Publish(ticket) => self.enqueue(ticket),
-                Order::TellWhenSent(tell) => self.to_tell.push(tell),
-                Order::StopSending(why) => self.stop_sending(why),
-                Order::StopWaiting(why) => {
-                    self.stop_sending(why.clone());
-                    while let Some((ticket, verdict)) = self.ledger.give_up_oldest(why.clone()) {
-                        self.settle(ticket, verdict);
+    /// Carries out the commands that the inbox gave. It gives none only when it is closed.
+    fn obey(&mut self, commands: &mut Vec<DriverCommand>) {
+        if commands.is_empty() {
+            self.is_closing = true;
+        }
+        for command in commands.drain(..) {
+            match command {
+                DriverCommand::Publish(ticket) => self.enqueue(ticket),
+                DriverCommand::TellWhenSent(caller) => self.waiting_until_sent.push(caller),
+                DriverCommand::StopSending(reason) => self.stop_sending(reason),
+                DriverCommand::StopWaiting(reason) => {
+                    self.stop_sending(reason.clone());
+                    while let Some((ticket, resolution)) = self.ledger.give_up_oldest(&reason) {
+                        self.resolve(ticket, resolution);
                     }
                 }
-                // What is already in the inbox still comes out of it.
-                Order::Close => self.inbox.close(),
+                // A closed inbox still gives the commands that are already in it.
+                DriverCommand::Close => self.inbox.close(),
             }
         }
     }
 
     fn enqueue(&mut self, ticket: Ticket) {
-        match &self.stopped {
-            None => self.waiting.push_back(ticket),
-            Some(why) => drop(ticket.settle(Verdict::Stopped(why.clone()), None)),
+        match &self.stop_reason {
+            None => self.unsent.push_back(ticket),
+            Some(reason) => ticket.resolve(Resolution::Stopped(reason.clone())),
         }
     }
 
-    fn stop_sending(&mut self, why: String) {
-        self.stopped.get_or_insert(why);
-        for ticket in std::mem::take(&mut self.waiting) {
-            self.enqueue(ticket);
+    /// If sending has stopped before, the first reason stays.
+    fn stop_sending(&mut self, reason: String) {
+        let reason = self.stop_reason.get_or_insert(reason);
+        for ticket in self.unsent.drain(..) {
+            ticket.resolve(Resolution::Stopped(reason.clone()));
         }
     }
 
-    fn tell_if_all_sent(&mut self) {
-        if self.stopped.is_some() {
-            self.to_tell.clear();
-        } else if self.waiting.is_empty() {
-            for tell in self.to_tell.drain(..) {
-                let _ = tell.send(());
+    fn notify_if_all_sent(&mut self) {
+        if self.stop_reason.is_some() {
+            self.waiting_until_sent.clear();
+        } else if self.unsent.is_empty() {
+            for caller in self.waiting_until_sent.drain(..) {
+                let _ = caller.send(());
             }
         }
     }
 
-    fn write_waiting(&mut self, connection: &mut Connection) -> Result<(), Error> {
+    /// Writes as many unsent messages as the connection and the messages in flight allow.
+    fn send_unsent(&mut self, connection: &mut Connection) -> Result<(), Error> {
         if *self.status.borrow() != Status::Connected {
             return Ok(());
         }
-        while let Some(next) = self.waiting.front().filter(|_| connection.has_room()) {
+        while connection.has_room()
+            && let Some(next) = self.unsent.front()
+        {
             let message = &next.message;
-            let goes_alone = !self.options.stamps
-                || !self.proven.contains(&message.exchange)
-                || message.is_risky(&self.options.user);
-            if (goes_alone || self.is_alone) && !self.ledger.is_empty() {
+            let must_go_alone = !self.options.adds_sequence_header
+                || !self.known_exchanges.contains(&message.exchange)
+                || message.may_close_channel(&self.options.user);
+            if (must_go_alone || self.last_was_alone) && !self.ledger.is_empty() {
                 break;
             }
-            connection.publish(message, self.options.stamps.then(|| self.ledger.next_tag()))?;
-            self.is_alone = goes_alone;
-            self.waiting
-                .pop_front()
-                .into_iter()
-                .for_each(|ticket| self.ledger.sent(ticket));
+            let sequence = if self.options.adds_sequence_header {
+                Some(self.ledger.next_tag())
+            } else {
+                None
+            };
+            // The ticket stays in `unsent` if this fails.
+            connection.publish(message, sequence)?;
+            self.last_was_alone = must_go_alone;
+            if let Some(ticket) = self.unsent.pop_front() {
+                self.ledger.sent(ticket);
+            }
         }
         Ok(())
     }
 
-    fn handle(
+    /// `resolved` is an empty buffer, and is left empty.
+    fn handle_event(
         &mut self,
-        event: Event,
+        event: BrokerEvent,
         connection: &mut Connection,
-        settled: &mut Vec<(Ticket, Verdict)>,
+        resolved: &mut Vec<(Ticket, Resolution)>,
     ) -> Result<(), Error> {
         match event {
-            Event::Confirm(confirm, tag, multiple) => {
-                self.ledger.confirmed(confirm, tag, multiple, settled);
-                if let Some((ticket, _)) = settled
-                    .first()
-                    .filter(|_| self.is_alone && self.proven.len() < MOST_PROVEN)
+            BrokerEvent::Confirm(confirm) => {
+                self.ledger.confirmed(confirm, resolved);
+                if self.last_was_alone
+                    && self.known_exchanges.len() < MAX_KNOWN_EXCHANGES
+                    && let Some((ticket, _)) = resolved.first()
                 {
-                    self.proven.insert(ticket.message.exchange.clone());
+                    self.known_exchanges.insert(ticket.message.exchange.clone());
+                }
+                for (ticket, resolution) in resolved.drain(..) {
+                    self.resolve(ticket, resolution);
                 }
             }
-            Event::Returned(reply, stamp) => {
-                let tag = if self.options.stamps {
-                    stamp
-                } else {
-                    Some(self.ledger.next_tag() - 1)
-                };
-                // Its ack would pass for a success, so nothing in flight can be trusted any longer.
-                self.ledger.returned(
-                    tag.ok_or_else(|| {
-                        Error::Connection("a returned message has lost its sequence header".into())
-                    })?,
-                    reply,
-                );
+            BrokerEvent::Returned { reply, sequence } => {
+                let tag = self.tag_of_return(sequence)?;
+                self.ledger.returned(tag, reply);
             }
-            Event::ChannelClosed(reply) => {
-                let why = format!(
-                    "the broker closed the channel for this or another message in flight ({} {})",
-                    reply.0, reply.1
+            BrokerEvent::ChannelClosed(reply) => {
+                let reason = format!(
+                    "the broker closed the channel because of this message or another one in \
+                     flight ({} {})",
+                    reply.code, reply.text
                 );
-                self.channel_gone(Some(reply), &why);
+                self.end_channel(Some(reply), &reason);
                 connection.reopen_channel()?;
             }
-            Event::Blocked(reason) => drop(self.status.send_replace(Status::Blocked(reason))),
-            Event::Unblocked => drop(self.status.send_replace(Status::Connected)),
+            BrokerEvent::Blocked(reason) => {
+                self.status.send_replace(Status::Blocked(reason));
+            }
+            BrokerEvent::Unblocked => {
+                self.status.send_replace(Status::Connected);
+            }
         }
         Ok(())
     }
 
-    fn channel_gone(&mut self, refusal: Option<Reply>, why: &str) {
-        // Unless one message went alone and is to blame, an exchange that was proven may have gone.
-        if !self.is_alone || refusal.is_none() {
-            self.proven.clear();
+    /// Finds which message was returned, from the value of its sequence header.
+    fn tag_of_return(&self, sequence: Option<u64>) -> Result<u64, Error> {
+        if !self.options.adds_sequence_header {
+            // Only one message is in flight at a time.
+            return Ok(self.ledger.last_tag());
         }
-        for (ticket, verdict) in std::mem::take(&mut self.ledger).closed(refusal, why) {
-            self.settle(ticket, verdict);
+        // The ack that follows would look like a success, so no ack can be trusted any more.
+        sequence.ok_or_else(|| {
+            Error::Connection("the broker returned a message without its sequence header".into())
+        })
+    }
+
+    /// Resolves the messages in flight. `refusal` is the broker's reply if it closed the channel.
+    fn end_channel(&mut self, refusal: Option<BrokerReply>, reason: &str) {
+        // Unless a single message is the cause, a known exchange may have been deleted.
+        let is_cause_known = self.last_was_alone && refusal.is_some();
+        if !is_cause_known {
+            self.known_exchanges.clear();
+        }
+        for (ticket, resolution) in std::mem::take(&mut self.ledger).closed(refusal, reason) {
+            self.resolve(ticket, resolution);
         }
     }
 
-    fn settle(&mut self, ticket: Ticket, verdict: Verdict) {
-        if let Some(mut copy) = ticket.settle(verdict, self.options.fallback_exchange.as_deref()) {
+    /// Gives the ticket its outcome, unless a copy must first go to the fallback exchange.
+    fn resolve(&mut self, ticket: Ticket, resolution: Resolution) {
+        let Some(exchange) = &self.options.fallback_exchange else {
+            return ticket.resolve(resolution);
+        };
+        if let Some(mut copy) = ticket.resolve_or_fall_back(resolution, exchange) {
             copy.deadline = Instant::now() + self.options.deadline;
             self.enqueue(copy);
         }
     }
 
     fn next_deadline(&self) -> Option<Instant> {
-        self.ledger
-            .oldest()
-            .into_iter()
-            .chain(self.waiting.front())
-            .map(|ticket| ticket.deadline)
-            .min()
+        let in_flight = self.ledger.oldest().map(|ticket| ticket.deadline);
+        let unsent = self.unsent.front().map(|ticket| ticket.deadline);
+        [in_flight, unsent].into_iter().flatten().min()
     }
 
-    /// Gives up on what is overdue, and says whether any of it was in flight.
-    fn expire(&mut self) -> bool {
-        let (now, mut was_in_flight) = (Instant::now(), false);
-        let cause = match &*self.status.borrow() {
+    /// Gives up on each message whose deadline has passed. Returns whether one was in flight.
+    fn expire_overdue(&mut self) -> bool {
+        let now = Instant::now();
+        let limit = self.options.deadline;
+        let circumstance = match &*self.status.borrow() {
             Status::Blocked(reason) => {
                 format!(", while the broker blocked the connection ({reason})")
             }
             Status::Reconnecting(reason) => format!(", while there was no connection ({reason})"),
             _ => String::new(),
         };
-        let why = format!("the deadline of {:?} passed{cause}", self.options.deadline);
-        if self.options.patience.is_some()
-            && self.next_deadline().is_some_and(|deadline| deadline <= now)
-        {
+        let stops_at_first_gap = self.options.max_outage.is_some();
+        if stops_at_first_gap && self.next_deadline().is_some_and(|deadline| deadline <= now) {
             self.stop_sending(format!(
-                "the broker did not answer within {:?}{cause}",
-                self.options.deadline
+                "the broker did not answer within {limit:?}{circumstance}"
             ));
         }
-        while self
-            .ledger
-            .oldest()
-            .is_some_and(|ticket| ticket.deadline <= now)
+
+        let reason = format!("the deadline of {limit:?} passed{circumstance}");
+        let is_overdue = |ticket: &Ticket| ticket.deadline <= now;
+        let mut gave_up_in_flight = false;
+        while self.ledger.oldest().is_some_and(is_overdue)
+            && let Some((ticket, resolution)) = self.ledger.give_up_oldest(&reason)
         {
-            was_in_flight = true;
-            self.ledger
-                .give_up_oldest(why.clone())
-                .into_iter()
-                .for_each(|(ticket, verdict)| self.settle(ticket, verdict));
+            gave_up_in_flight = true;
+            self.resolve(ticket, resolution);
         }
-        while self
-            .waiting
-            .front()
-            .is_some_and(|ticket| ticket.deadline <= now)
+        while self.unsent.front().is_some_and(is_overdue)
+            && let Some(ticket) = self.unsent.pop_front()
         {
-            self.waiting
-                .pop_front()
-                .into_iter()
-                .for_each(|ticket| self.settle(ticket, Verdict::NotSent(why.clone())));
+            ticket.resolve(Resolution::NotSent(reason.clone()));
         }
-        was_in_flight
+        gave_up_in_flight
     }
 
-    /// Tries until it works, or until there is nothing left to publish and nobody to ask for more.
+    /// Tries to connect until it succeeds. Returns `None` if the publisher is done before that.
     async fn reconnect(&mut self, mut error: Error) -> Option<Connection> {
-        let (mut pause, mut orders) = (FIRST_RETRY, Vec::new());
-        let mut out_of_patience = None;
+        let mut pause = FIRST_RETRY_PAUSE;
+        let mut outage_deadline = None;
         loop {
             self.status
                 .send_replace(Status::Reconnecting(error.to_string()));
-            let options = Arc::clone(&self.options);
-            let mut attempt = pin!(async move {
-                sleep(pause).await;
-                Connection::open(&options).await
-            });
-            error = loop {
-                if self.is_done() {
-                    return None;
-                }
-                self.tell_if_all_sent();
-                let deadline = self.next_deadline();
-                if self.waiting.is_empty() {
-                    out_of_patience = None;
-                } else if out_of_patience.is_none() {
-                    out_of_patience = self
-                        .options
-                        .patience
-                        .map(|patience| Instant::now() + patience);
-                }
-                tokio::select! {
-                    () = sleep_until(out_of_patience.unwrap_or_else(Instant::now)), if out_of_patience.is_some() => {
-                        self.stop_sending(format!("the connection was lost and cannot be made again ({error})"));
-                    }
-                    taken = self.inbox.recv_many(&mut orders, 256), if !self.is_closing => self.take(&mut orders, taken),
-                    () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => { self.expire(); }
-                    opened = &mut attempt => match opened {
-                        Ok(connection) => return Some(connection),
-                        Err(error) => break error,
-                    },
-                }
-            };
-            pause = (pause * 2).min(SLOWEST_RETRY);
+            let attempt = self.try_to_connect(pause, &error, &mut outage_deadline);
+            match attempt.await? {
+                Ok(connection) => return Some(connection),
+                Err(new_error) => error = new_error,
+            }
+            pause = (pause * 2).min(LONGEST_RETRY_PAUSE);
         }
+    }
+
+    /// Makes one attempt after `pause`, and handles commands and deadlines meanwhile. Returns
+    /// `None` if the publisher is done first.
+    ///
+    /// `outage_deadline` is when `Options::without_gaps` stops the sending. It outlasts an attempt.
+    async fn try_to_connect(
+        &mut self,
+        pause: Duration,
+        last_error: &Error,
+        outage_deadline: &mut Option<Instant>,
+    ) -> Option<Result<Connection, Error>> {
+        let options = Arc::clone(&self.options);
+        let mut attempt = pin!(async move {
+            sleep(pause).await;
+            Connection::open(&options).await
+        });
+        let mut commands = Vec::new();
+        while !self.is_done() {
+            self.notify_if_all_sent();
+            let deadline = self.next_deadline();
+            // An outage counts only while messages are waiting.
+            if self.unsent.is_empty() {
+                *outage_deadline = None;
+            } else if let Some(max_outage) = self.options.max_outage {
+                outage_deadline.get_or_insert_with(|| Instant::now() + max_outage);
+            }
+            tokio::select! {
+                () = sleep_until_some(*outage_deadline) => self.stop_sending(format!(
+                    "the connection was lost and cannot be made again ({last_error})"
+                )),
+                _ = self.inbox.recv_many(&mut commands, COMMAND_BATCH), if !self.is_closing => {
+                    self.obey(&mut commands);
+                }
+                () = sleep_until_some(deadline) => {
+                    self.expire_overdue();
+                }
+                opened = &mut attempt => return Some(opened),
+            }
+        }
+        None
+    }
+}
+
+/// Sleeps for ever if there is no deadline.
+async fn sleep_until_some(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => sleep_until(deadline).await,
+        None => std::future::pending().await,
     }
 }

@@ -1,15 +1,18 @@
-/// Why a publisher could not start, or would not take a message. What becomes of a message that it did take is an
-/// [`Outcome`](crate::Outcome), never an error.
+//! The library's error type.
+
+/// Why a publisher could not start, or did not accept a message.
+///
+/// A message that the publisher has accepted gets an [`Outcome`](crate::Outcome), never an error.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The URI or an option cannot be used.
+    /// The URI or an option is not valid.
     #[error("{0}")]
     Options(String),
     /// The network or TLS failed, or the other end does not speak AMQP 0-9-1.
     #[error("{0}")]
     Connection(String),
-    /// The broker turned the login, the vhost or a request down.
+    /// The broker refused the login, the vhost or a request.
     #[error("the broker answered {reply_code} {reply_text}")]
     #[non_exhaustive]
     Refused {
@@ -24,6 +27,15 @@ pub enum Error {
     /// The publisher has been closed, so the message was not sent.
     #[error("the publisher has been closed")]
     Closed,
+}
+
+impl Error {
+    pub(crate) fn refused(reply_code: u16, reply_text: impl ToString) -> Self {
+        Self::Refused {
+            reply_code,
+            reply_text: reply_text.to_string(),
+        }
+    }
 }
 
 impl From<std::io::Error> for Error {

@@ -1,6 +1,21 @@
-//! A message, and what AMQP requires of one.
+//! A message, and the limits that AMQP and RabbitMQ set for one.
 
-use crate::Error;
+use crate::error::Error;
+
+/// The header that matches a return to its publish. See
+/// [`Options::untouched`](crate::Options::untouched).
+pub const SEQUENCE_HEADER: &str = "x-unrouted-sequence";
+
+/// The most bytes in an AMQP short string, such as a name or a routing key.
+pub(crate) const MAX_SHORT_STRING: usize = 255;
+/// The default limit of RabbitMQ 4. A broker is likely to refuse a larger body.
+const USUAL_MAX_BODY: usize = 16 << 20;
+/// How deeply tables and arrays may be nested in a header.
+const MAX_DEPTH: usize = 32;
+/// Bytes for the frame, the numeric properties, and the headers that the publisher may add.
+const FIXED_HEADER_SIZE: usize = 512;
+/// Enough bytes for a field's type, and for its length or its number.
+const FIXED_FIELD_SIZE: usize = 9;
 
 /// The value of a header. The variants are the types that RabbitMQ accepts.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,16 +44,23 @@ pub enum Field {
     Table(Vec<(String, Field)>),
 }
 
-macro_rules! fields_from {
-    ($($type:ty => $variant:ident),+) => {
-        $(impl From<$type> for Field {
+/// Implements `From<type>` for [`Field`], with the given variant.
+macro_rules! impl_from {
+    ($type:ty => $variant:ident) => {
+        impl From<$type> for Field {
             fn from(value: $type) -> Self {
                 Self::$variant(value.into())
             }
-        })+
+        }
     };
 }
-fields_from!(bool => Bool, i32 => I32, i64 => I64, f64 => F64, &str => Text, String => Text, Vec<Field> => Array);
+impl_from!(bool => Bool);
+impl_from!(i32 => I32);
+impl_from!(i64 => I64);
+impl_from!(f64 => F64);
+impl_from!(&str => Text);
+impl_from!(String => Text);
+impl_from!(Vec<Field> => Array);
 
 /// The properties of AMQP's `basic` class. Each text holds at most 255 bytes.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -64,7 +86,7 @@ pub struct Properties {
     pub cluster_id: Option<String>,
 }
 
-/// What is published, and where to.
+/// A message, with the exchange and the routing key that it is published to.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Message {
@@ -74,13 +96,9 @@ pub struct Message {
     pub routing_key: String,
     /// Any bytes.
     pub body: Vec<u8>,
-    /// Headers and the rest.
+    /// The headers and the other properties.
     pub properties: Properties,
 }
-
-/// RabbitMQ 4's default limit. A larger body may well be refused.
-const USUAL_LARGEST_BODY: usize = 16 << 20;
-const DEEPEST: usize = 32;
 
 impl Message {
     /// A transient message without properties.
@@ -97,7 +115,7 @@ impl Message {
         }
     }
 
-    /// Sets a header. To a headers exchange, `3` and `"3"` differ.
+    /// Sets a header. The type matters: for a headers exchange, `3` and `"3"` are different.
     #[must_use]
     pub fn header(mut self, name: impl Into<String>, value: impl Into<Field>) -> Self {
         let name = name.into();
@@ -113,83 +131,100 @@ impl Message {
         self
     }
 
-    /// Refuses what would cost the whole connection. `frame_size` is the most that the broker takes in one frame.
+    /// Refuses a message for which the broker would close the whole connection.
+    ///
+    /// `frame_size` is the most bytes that the broker accepts in one frame.
     pub(crate) fn validate(&self, frame_size: usize) -> Result<(), Error> {
-        let own = &self.properties;
-        short("the exchange's name", &self.exchange)?;
-        short("the routing key", &self.routing_key)?;
+        short_string_size("the exchange's name", &self.exchange)?;
+        short_string_size("the routing key", &self.routing_key)?;
+        let properties = &self.properties;
         let texts = [
-            &own.content_type,
-            &own.content_encoding,
-            &own.correlation_id,
-            &own.reply_to,
-            &own.expiration,
-            &own.message_id,
-            &own.message_type,
-            &own.user_id,
-            &own.app_id,
-            &own.cluster_id,
+            &properties.content_type,
+            &properties.content_encoding,
+            &properties.correlation_id,
+            &properties.reply_to,
+            &properties.expiration,
+            &properties.message_id,
+            &properties.message_type,
+            &properties.user_id,
+            &properties.app_id,
+            &properties.cluster_id,
         ];
-        // Room for the frame, the fixed properties, and the headers that the publisher itself may add.
-        let mut size = 512 + table_size(&own.headers, 0)?;
+        let mut size = FIXED_HEADER_SIZE + table_size(&properties.headers, 0)?;
         for text in texts.into_iter().flatten() {
-            size += short("a property", text)?;
+            size += short_string_size("a property", text)?;
         }
-        match size > frame_size {
-            true => Err(Error::InvalidMessage(format!(
+        if size > frame_size {
+            return Err(Error::InvalidMessage(format!(
                 "its headers and properties do not fit in a frame of {frame_size} bytes"
-            ))),
-            false => Ok(()),
+            )));
         }
+        Ok(())
     }
 
-    /// Whether it has one of the flaws for which a broker closes the channel.
-    pub(crate) fn is_risky(&self, user: &str) -> bool {
-        let own = &self.properties;
-        own.headers.iter().any(|(name, value)| {
+    /// Whether the message has a fault for which a broker is known to close the channel.
+    pub(crate) fn may_close_channel(&self, logged_in_user: &str) -> bool {
+        let Properties {
+            headers,
+            expiration,
+            user_id,
+            ..
+        } = &self.properties;
+        let has_invalid_cc = headers.iter().any(|(name, value)| {
             (name == "CC" || name == "BCC") && !matches!(value, Field::Array(_))
-        }) || own
-            .expiration
+        });
+        let has_invalid_expiration = expiration
             .as_ref()
-            .is_some_and(|expiration| expiration.parse::<u32>().is_err())
-            || own.user_id.as_ref().is_some_and(|claimed| claimed != user)
-            || self.body.len() > USUAL_LARGEST_BODY
+            .is_some_and(|milliseconds| milliseconds.parse::<u32>().is_err());
+        let names_other_user = user_id.as_ref().is_some_and(|user| user != logged_in_user);
+        has_invalid_cc
+            || has_invalid_expiration
+            || names_other_user
+            || self.body.len() > USUAL_MAX_BODY
     }
 }
 
-fn short(what: &str, text: &str) -> Result<usize, Error> {
-    match text.len() {
-        length @ ..=255 => Ok(1 + length),
-        length => Err(Error::InvalidMessage(format!(
-            "{what} has {length} bytes, and AMQP allows 255"
-        ))),
+/// The encoded size of a short string. `what` names it in the error if it is too long.
+fn short_string_size(what: &str, text: &str) -> Result<usize, Error> {
+    let length = text.len();
+    if length > MAX_SHORT_STRING {
+        return Err(Error::InvalidMessage(format!(
+            "{what} has {length} bytes, and AMQP allows {MAX_SHORT_STRING}"
+        )));
     }
+    Ok(1 + length)
 }
 
-/// At least as many bytes as the table takes on the wire, or why it cannot be sent.
-pub(crate) fn table_size(fields: &[(String, Field)], depth: usize) -> Result<usize, Error> {
-    fields
-        .iter()
-        .map(|(name, value)| Ok(short("a header's name", name)? + field_size(value, depth)?))
-        .sum()
+/// An upper limit for the encoded size of a table, or the reason why it cannot be sent.
+fn table_size(fields: &[(String, Field)], depth: usize) -> Result<usize, Error> {
+    let mut size = 0;
+    for (name, value) in fields {
+        size += short_string_size("a header's name", name)? + field_size(value, depth)?;
+    }
+    Ok(size)
 }
 
 fn field_size(field: &Field, depth: usize) -> Result<usize, Error> {
-    let invalid = |why: &str| Err(Error::InvalidMessage(why.into()));
-    Ok(9 + match field {
-        _ if depth > DEEPEST => return invalid("its headers are nested too deeply"),
-        Field::F32(number) if !number.is_finite() => {
-            return invalid("a header is not a finite number");
+    let invalid = |reason: &str| Err(Error::InvalidMessage(reason.into()));
+    if depth > MAX_DEPTH {
+        return invalid("its headers are nested too deeply");
+    }
+    let mut size = FIXED_FIELD_SIZE;
+    let mut is_finite = true;
+    match field {
+        Field::F32(number) => is_finite = number.is_finite(),
+        Field::F64(number) => is_finite = number.is_finite(),
+        Field::Text(bytes) | Field::Bytes(bytes) => size += bytes.len(),
+        Field::Array(items) => {
+            for item in items {
+                size += field_size(item, depth + 1)?;
+            }
         }
-        Field::F64(number) if !number.is_finite() => {
-            return invalid("a header is not a finite number");
-        }
-        Field::Text(bytes) | Field::Bytes(bytes) => bytes.len(),
-        Field::Array(items) => items
-            .iter()
-            .map(|item| field_size(item, depth + 1))
-            .sum::<Result<_, _>>()?,
-        Field::Table(fields) => table_size(fields, depth + 1)?,
-        _ => 0,
-    })
+        Field::Table(fields) => size += table_size(fields, depth + 1)?,
+        _ => {}
+    }
+    if !is_finite {
+        return invalid("a header is not a finite number");
+    }
+    Ok(size)
 }

@@ -1,4 +1,4 @@
-//! Where to connect, and how to behave.
+//! Where a publisher connects to, and how it behaves.
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,12 +8,16 @@ use percent_encoding::percent_decode_str;
 use tokio_rustls::rustls::ClientConfig;
 use url::Url;
 
-use crate::{Error, Outcome};
+use crate::error::Error;
+use crate::outcome::Outcome;
 
-pub(crate) type Handler = Arc<dyn Fn(&Outcome) + Send + Sync>;
+pub(crate) type FailureHandler = Arc<dyn Fn(&Outcome) + Send + Sync>;
 
-/// Long enough to mean "never", and short enough to add to any instant.
-const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+/// Long enough to mean "never", and short enough to be added to any instant without overflow.
+const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
+const MAX_WINDOW: usize = 1 << 24;
+const AMQP_PORT: u16 = 5672;
+const AMQPS_PORT: u16 = 5671;
 
 /// The settings of a [`Publisher`](crate::Publisher). Its `Debug` output has no password.
 #[derive(Clone)]
@@ -24,6 +28,7 @@ pub struct Options {
     pub(crate) vhost: String,
     pub(crate) user: String,
     pub(crate) password: String,
+    /// The URI starts with `amqps://`.
     pub(crate) wants_tls: bool,
     pub(crate) tls: Option<Arc<ClientConfig>>,
     pub(crate) server_name: Option<String>,
@@ -31,63 +36,54 @@ pub struct Options {
     pub(crate) connection_name: String,
     pub(crate) window: usize,
     pub(crate) deadline: Duration,
+    /// In seconds.
     pub(crate) heartbeat: u16,
-    pub(crate) stamps: bool,
-    /// How long messages wait for a lost connection, in a publisher that leaves no gaps.
-    pub(crate) patience: Option<Duration>,
+    pub(crate) adds_sequence_header: bool,
+    /// How long messages wait for a lost connection. Only [`Self::without_gaps`] sets it.
+    pub(crate) max_outage: Option<Duration>,
     pub(crate) fallback_exchange: Option<String>,
-    pub(crate) handler: Option<Handler>,
+    pub(crate) on_failure: Option<FailureHandler>,
 }
 
 impl Options {
-    /// Reads `amqp://user:password@host:port/vhost`, or `amqps://` with [`Self::tls`].
+    /// Reads a URI such as `amqp://user:password@host:port/vhost`. An `amqps://` URI also needs
+    /// [`Self::tls`].
     ///
-    /// Without a vhost, or with just a final slash, it is `/`. Without an account it is `guest`.
+    /// If the URI has no vhost, or only a final slash, the vhost is `/`. If it has no account, the
+    /// account is `guest`.
     pub fn new(uri: &str) -> Result<Self, Error> {
-        // The text may hold a password, so it is never repeated.
-        let bad =
-            |why: &dyn fmt::Display| Error::Options(format!("the AMQP URI is not valid: {why}"));
-        let url = Url::parse(uri).map_err(|error| bad(&error))?;
-        let decode = |text: &str| {
-            percent_decode_str(text)
-                .decode_utf8()
-                .map(String::from)
-                .map_err(|error| bad(&error))
-        };
+        let url = Url::parse(uri).map_err(invalid_uri)?;
         let wants_tls = match url.scheme() {
             "amqp" => false,
             "amqps" => true,
-            _ => return Err(bad(&"it must start with amqp:// or amqps://")),
+            _ => return Err(invalid_uri("it must start with amqp:// or amqps://")),
         };
-        if [Some(url.path()), url.query(), url.fragment()]
-            .into_iter()
-            .flatten()
-            .any(|rest| rest.contains('@'))
-        {
-            return Err(bad(
-                &"there is an `@` after the host; percent-encode it, and any `/`, `?` or `#` in the password",
+        let after_host = [Some(url.path()), url.query(), url.fragment()];
+        if after_host.iter().flatten().any(|part| part.contains('@')) {
+            return Err(invalid_uri(
+                "there is an `@` after the host. Percent-encode it, and also any `/`, `?` or `#` \
+                 in the password",
             ));
         }
-        let or = |text: String, default: &str| {
-            if text.is_empty() {
-                default.to_owned()
-            } else {
-                text
-            }
+        let Some(host) = url.host_str() else {
+            return Err(invalid_uri("it names no host"));
+        };
+        let default_port = if wants_tls { AMQPS_PORT } else { AMQP_PORT };
+        let vhost = match url.path().strip_prefix('/') {
+            None | Some("") => "/",
+            Some(vhost) => vhost,
+        };
+        let user = match url.username() {
+            "" => "guest",
+            user => user,
         };
         Ok(Self {
-            host: url
-                .host_str()
-                .ok_or_else(|| bad(&"it names no host"))?
-                .trim_matches(['[', ']'])
-                .into(),
-            port: url.port().unwrap_or(if wants_tls { 5671 } else { 5672 }),
-            vhost: or(
-                decode(url.path().strip_prefix('/').unwrap_or_default())?,
-                "/",
-            ),
-            user: or(decode(url.username())?, "guest"),
-            password: decode(url.password().unwrap_or("guest"))?,
+            // A URI has an IPv6 address in brackets, and a socket takes it without them.
+            host: host.trim_matches(['[', ']']).into(),
+            port: url.port().unwrap_or(default_port),
+            vhost: percent_decode(vhost)?,
+            user: percent_decode(user)?,
+            password: percent_decode(url.password().unwrap_or("guest"))?,
             wants_tls,
             tls: None,
             server_name: None,
@@ -96,10 +92,10 @@ impl Options {
             window: 2048,
             deadline: Duration::from_secs(30),
             heartbeat: 30,
-            stamps: true,
-            patience: None,
+            adds_sequence_header: true,
+            max_outage: None,
             fallback_exchange: None,
-            handler: None,
+            on_failure: None,
         })
     }
 
@@ -113,7 +109,7 @@ impl Options {
         }
     }
 
-    /// Logs in as the subject of the client certificate (SASL `EXTERNAL`), instead of with a password.
+    /// Logs in as the subject of the client certificate (SASL `EXTERNAL`), without a password.
     pub fn login_by_certificate(self) -> Self {
         Self {
             by_certificate: true,
@@ -129,7 +125,7 @@ impl Options {
         }
     }
 
-    /// Connects over TLS, trusting what `config` trusts and showing its client certificate if it has one.
+    /// Connects over TLS. `config` says whom to trust, and may hold a client certificate.
     pub fn tls(self, config: Arc<ClientConfig>) -> Self {
         Self {
             tls: Some(config),
@@ -145,7 +141,7 @@ impl Options {
         }
     }
 
-    /// What the management UI shows for the connection.
+    /// The name that the management UI shows for the connection.
     pub fn connection_name(self, name: impl Into<String>) -> Self {
         Self {
             connection_name: name.into(),
@@ -153,23 +149,26 @@ impl Options {
         }
     }
 
-    /// How many messages may be without an outcome before [`send`](crate::Publisher::send) waits. 2,048 by default.
+    /// How many messages may be without an outcome before [`send`](crate::Publisher::send) waits.
+    /// The default is 2,048.
     pub fn window(self, messages: usize) -> Self {
         Self {
-            window: messages.clamp(1, 1 << 24),
+            window: messages.clamp(1, MAX_WINDOW),
             ..self
         }
     }
 
-    /// How long a message waits for its answer, and a connection for its greeting. 30 seconds by default.
+    /// How long a message may wait for its answer, and how long connecting may take. The default is
+    /// 30 seconds.
     pub fn deadline(self, deadline: Duration) -> Self {
         Self {
-            deadline: deadline.min(LONGEST),
+            deadline: deadline.min(MAX_DURATION),
             ..self
         }
     }
 
-    /// After twice this long without a sign of life, the connection counts as lost. 30 seconds by default.
+    /// The heartbeat interval. The connection counts as lost when the broker has sent nothing for
+    /// twice this long. The default is 30 seconds.
     pub fn heartbeat(self, interval: Duration) -> Self {
         Self {
             heartbeat: interval.as_secs().clamp(1, u16::MAX.into()) as u16,
@@ -177,28 +176,34 @@ impl Options {
         }
     }
 
-    /// Adds no [`SEQUENCE_HEADER`](crate::SEQUENCE_HEADER). A return says nothing about which publish it is for,
-    /// so the price is that only one message is in flight at a time.
+    /// Sends messages without the [`SEQUENCE_HEADER`](crate::SEQUENCE_HEADER).
+    ///
+    /// Only one message is then in flight at a time, because a return does not say which publish it
+    /// belongs to.
     pub fn untouched(self) -> Self {
         Self {
-            stamps: false,
+            adds_sequence_header: false,
             ..self
         }
     }
 
-    /// Stops sending for good when any deadline passes, or when messages have waited this long for a lost
-    /// connection. No message is then sent after one that was not.
+    /// Never sends a message after an earlier one was left unsent.
+    ///
+    /// The publisher stops sending permanently when any deadline passes, or when messages have
+    /// waited for a lost connection for as long as `patience`.
     #[doc(hidden)]
     pub fn without_gaps(self, patience: Duration) -> Self {
         Self {
-            patience: Some(patience.min(LONGEST)),
+            max_outage: Some(patience.min(MAX_DURATION)),
             ..self
         }
     }
 
-    /// Publishes a copy of each returned or nacked message to this exchange, with the same key and the headers
-    /// `x-unrouted-exchange` and `x-unrouted-outcome`. The outcome stays what it was, and gains a
-    /// [`fallback`](crate::Failure::fallback).
+    /// Publishes a copy of each returned or nacked message to this exchange.
+    ///
+    /// The copy has the same routing key, and the headers `x-unrouted-exchange` and
+    /// `x-unrouted-outcome`. The original's outcome stays the same, and its
+    /// [`fallback`](crate::Failure::fallback) field holds the copy's outcome.
     pub fn fallback_exchange(self, exchange: impl Into<String>) -> Self {
         Self {
             fallback_exchange: Some(exchange.into()),
@@ -206,24 +211,40 @@ impl Options {
         }
     }
 
-    /// Calls `handler` with every outcome but `Confirmed`, also if its receipt was dropped. It runs on the
-    /// publisher's own task, so it must not block.
+    /// Calls `handler` with every outcome except `Confirmed`, even if the receipt was dropped.
+    ///
+    /// The handler runs on the publisher's own task, so it must not block.
     pub fn on_failure(self, handler: impl Fn(&Outcome) + Send + Sync + 'static) -> Self {
         Self {
-            handler: Some(Arc::new(handler)),
+            on_failure: Some(Arc::new(handler)),
             ..self
         }
+    }
+
+    /// The host, the port, the user and the vhost.
+    #[doc(hidden)]
+    pub fn address(&self) -> (&str, u16, &str, &str) {
+        (&self.host, self.port, &self.user, &self.vhost)
     }
 }
 
 impl fmt::Debug for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut options = f.debug_struct("Options");
-        options
+        f.debug_struct("Options")
             .field("host", &self.host)
             .field("port", &self.port)
             .field("vhost", &self.vhost)
-            .field("user", &self.user);
-        options.finish_non_exhaustive()
+            .field("user", &self.user)
+            .finish_non_exhaustive()
     }
+}
+
+/// The error never repeats the URI, because that may hold a password.
+fn invalid_uri(reason: impl fmt::Display) -> Error {
+    Error::Options(format!("the AMQP URI is not valid: {reason}"))
+}
+
+fn percent_decode(text: &str) -> Result<String, Error> {
+    let decoded = percent_decode_str(text).decode_utf8();
+    decoded.map(String::from).map_err(invalid_uri)
 }

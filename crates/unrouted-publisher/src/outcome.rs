@@ -2,27 +2,31 @@
 
 use std::fmt;
 
-use crate::Message;
+use crate::message::Message;
 
-/// The one answer that each message gets.
+/// What became of a message. Each message gets exactly one outcome.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 #[must_use = "a message that was not confirmed may be lost"]
 pub enum Outcome {
-    /// The broker accepted it and did not return it. That does not say that a queue has it, nor that a consumer got it.
+    /// The broker accepted the message and did not return it. This does not prove that a queue has
+    /// it, or that a consumer got it.
     ///
-    /// Usually a queue took it. But the broker also confirms a direct reply whose requester has gone, and what an
-    /// MQTT QoS 0 queue drops.
+    /// Usually a queue took it. But the broker also confirms a direct reply whose requester has
+    /// gone, and a message that an MQTT QoS 0 queue drops.
     Confirmed,
-    /// It was unroutable, and no queue has it. (A delayed-message exchange returns even what it routes later, and
-    /// some brokers return a direct reply that its requester does get.)
+    /// The message was unroutable, and no queue has it.
+    ///
+    /// There are two exceptions. A delayed-message exchange also returns messages that it routes
+    /// later, and some brokers return a direct reply that its requester does get.
     Returned(Box<Failure>),
-    /// A queue is full, or its node is down. Other queues that it was routed to keep their copies.
+    /// A queue is full, or its node is down. Any other queue that got the message keeps its copy.
     Nacked(Box<Failure>),
-    /// The broker refused it and closed the channel: no such exchange, an internal one, or no permission.
+    /// The broker refused the message and closed the channel. For example, the exchange does not
+    /// exist or is internal, or the account may not publish to it.
     ChannelError(Box<Failure>),
-    /// No answer came: the deadline passed, or the channel or the connection went. It may be in a queue or get
-    /// there yet, unless [`Failure::was_sent`] is false.
+    /// No answer came before the deadline, or before the channel or the connection was lost.
+    /// Unless [`Failure::was_sent`] is false, the message may be in a queue or still get there.
     Unknown(Box<Failure>),
 }
 
@@ -30,15 +34,16 @@ pub enum Outcome {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Failure {
-    /// As it was given to the publisher.
+    /// The message as it was given to the publisher.
     pub message: Message,
-    /// The broker's code, where it gave one for this message: 312 for a return, 404 for a missing exchange.
+    /// The broker's code, if it gave one for this message. For example, 312 is a return and 404 is
+    /// a missing exchange.
     pub reply_code: Option<u16>,
-    /// The broker's text beside that code, or else our own account.
+    /// The broker's text for that code. Without a code, it is the publisher's own explanation.
     pub reply_text: String,
-    /// False if it never left the publisher. Then sending it again cannot make a duplicate.
+    /// False if the message never left the publisher. Sending it again then makes no duplicate.
     pub was_sent: bool,
-    /// What became of the copy that went to the [fallback exchange](crate::Options::fallback_exchange).
+    /// What became of the copy for the [fallback exchange](crate::Options::fallback_exchange).
     pub fallback: Option<Outcome>,
 }
 
@@ -71,12 +76,12 @@ impl fmt::Display for Outcome {
         let Some(failure) = self.failure() else {
             return f.write_str("confirmed: the broker accepted it and did not return it");
         };
-        // The broker repeats the names that it was given, control characters and all.
+        // The broker's text repeats names, which can hold control characters.
         let text = failure.reply_text.replace(char::is_control, " ");
-        let code = failure
-            .reply_code
-            .map(|code| format!("{code} "))
-            .unwrap_or_default();
+        let code = match failure.reply_code {
+            Some(code) => format!("{code} "),
+            None => String::new(),
+        };
         match self {
             Self::Returned(_) => write!(f, "returned: no queue took it ({code}{text})"),
             Self::ChannelError(_) => write!(f, "channel error: no queue took it ({code}{text})"),

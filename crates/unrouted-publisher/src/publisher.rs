@@ -1,48 +1,42 @@
-//! The handle that applications hold.
+//! The handle through which an application publishes.
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use tokio::sync::mpsc::error::SendError;
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::time::Instant;
 
-use crate::driver::{Driver, Order};
-use crate::ticket::Ticket;
+use crate::driver::{Driver, DriverCommand};
+use crate::error::Error;
+use crate::ledger::Resolution;
+use crate::message::{MAX_SHORT_STRING, Message};
+use crate::options::Options;
+use crate::outcome::{Failure, Outcome};
+use crate::status::Status;
+use crate::ticket::{TASK_ENDED, Ticket};
 use crate::wire::Connection;
-use crate::{Error, Failure, Message, Options, Outcome};
 
-/// How long a full window waits for more than one free place.
+/// When the window is full, a sender waits up to this long for a quarter of it to become free.
 const REFILL_WAIT: Duration = Duration::from_millis(20);
 
-/// The state of the connection.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Status {
-    /// Messages flow.
-    Connected,
-    /// The broker has stopped reading, for this reason, such as "low on memory". New messages wait.
-    Blocked(String),
-    /// The connection was lost or cannot be made, for this reason. New messages wait.
-    Reconnecting(String),
-    /// Every message has its outcome, and the connection is closed.
-    Closed,
-}
-
-/// One connection with one channel. Clones share it; when the last is dropped it finishes its messages and closes.
+/// One connection with one channel. Messages are sent in the order in which they are given.
 ///
-/// Messages are sent in the order in which they are given.
+/// Clones share the connection. When the last clone is dropped, the publisher finishes its
+/// messages and closes.
 #[derive(Clone, Debug)]
 pub struct Publisher {
-    orders: mpsc::UnboundedSender<Order>,
+    commands: mpsc::UnboundedSender<DriverCommand>,
+    /// Each message holds one permit until it has its outcome.
     window: Arc<Semaphore>,
     status: watch::Receiver<Status>,
     options: Arc<Options>,
     frame_size: usize,
 }
 
-/// The outcome of one message, when it comes. Dropping it does not take the message back.
+/// A future for the outcome of one message. The message is sent even if this is dropped.
 #[derive(Debug)]
 pub struct Receipt(oneshot::Receiver<Outcome>);
 
@@ -50,43 +44,43 @@ impl Future for Receipt {
     type Output = Outcome;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Outcome> {
-        // A ticket answers even when it is dropped, so this is for one that was leaked.
-        let lost = |_| {
-            let reply_text = "the publisher's task has ended".into();
-            Outcome::Unknown(Box::new(Failure {
+        let outcome = match ready!(Pin::new(&mut self.0).poll(context)) {
+            Ok(outcome) => outcome,
+            // This is not expected, because a ticket answers even when it is dropped.
+            Err(_) => Outcome::Unknown(Box::new(Failure {
                 message: Message::default(),
                 reply_code: None,
-                reply_text,
+                reply_text: TASK_ENDED.into(),
                 was_sent: true,
                 fallback: None,
-            }))
+            })),
         };
-        Pin::new(&mut self.0)
-            .poll(context)
-            .map(|outcome| outcome.unwrap_or_else(lost))
+        Poll::Ready(outcome)
     }
 }
 
 impl Publisher {
-    /// Connects, and starts the publisher's task on the current tokio runtime. Only this first connection can fail:
-    /// later ones are tried again until they work.
+    /// Connects, and starts the publisher's task on the current tokio runtime.
+    ///
+    /// Only this first connection can fail. If it is lost later, the publisher keeps trying to
+    /// connect again.
     pub async fn connect(options: Options) -> Result<Self, Error> {
-        if options
-            .fallback_exchange
-            .as_ref()
-            .is_some_and(|exchange| exchange.len() > 255)
+        if let Some(exchange) = &options.fallback_exchange
+            && exchange.len() > MAX_SHORT_STRING
         {
-            return Err(Error::Options(
-                "the fallback exchange's name is longer than 255 bytes".into(),
-            ));
+            return Err(Error::Options(format!(
+                "the fallback exchange's name is longer than {MAX_SHORT_STRING} bytes"
+            )));
         }
         let connection = Connection::open(&options).await?;
-        let (options, frame_size) = (Arc::new(options), connection.frame_size());
-        let ((orders, inbox), (announce, status)) =
-            (mpsc::unbounded_channel(), watch::channel(Status::Connected));
-        tokio::spawn(Driver::new(Arc::clone(&options), inbox, announce).run(connection));
+        let frame_size = connection.frame_size();
+        let options = Arc::new(options);
+        let (commands, inbox) = mpsc::unbounded_channel();
+        let (status_sender, status) = watch::channel(Status::Connected);
+        let driver = Driver::new(Arc::clone(&options), inbox, status_sender);
+        tokio::spawn(driver.run(connection));
         Ok(Self {
-            orders,
+            commands,
             window: Arc::new(Semaphore::new(options.window)),
             status,
             options,
@@ -96,42 +90,35 @@ impl Publisher {
 
     /// Publishes one message and waits for its outcome.
     pub async fn publish(&self, message: Message) -> Result<Outcome, Error> {
-        Ok(self.send(message).await?.await)
+        let receipt = self.send(message).await?;
+        Ok(receipt.await)
     }
 
-    /// Hands a message over, waiting only while the [window](Options::window) is full.
+    /// Gives a message to the publisher. This waits only while the [window](Options::window) is
+    /// full.
     ///
     /// If this future is dropped before it is ready, the message is not sent.
     pub async fn send(&self, message: Message) -> Result<Receipt, Error> {
         self.validate(&message)?;
-        self.send_or_return(message)
-            .await
-            .map_err(|_| Error::Closed)
+        self.send_valid(message).await.map_err(|_| Error::Closed)
     }
 
-    /// Gives a valid message back if the publisher has been closed.
-    pub(crate) async fn send_or_return(&self, message: Message) -> Result<Receipt, Box<Message>> {
+    /// Sends a message that has been validated. Gives it back if the publisher has been closed.
+    pub(crate) async fn send_valid(&self, message: Message) -> Result<Receipt, Box<Message>> {
         if self.window.available_permits() == 0 {
-            // Refilling place by place makes many small writes, each of which wakes the broker.
+            // Refilling one place at a time makes many small writes, and each wakes the broker.
             let quarter = u32::try_from(self.options.window / 4).unwrap_or(u32::MAX);
             drop(tokio::time::timeout(REFILL_WAIT, self.window.acquire_many(quarter)).await);
         }
         let Ok(place) = Arc::clone(&self.window).acquire_owned().await else {
             return Err(message.into());
         };
-        let (ticket, outcome) = Ticket::new(
-            message,
-            Instant::now() + self.options.deadline,
-            self.options.handler.clone(),
-            place,
-        );
-        if let Err(mpsc::error::SendError(Order::Publish(ticket))) =
-            self.orders.send(Order::Publish(ticket))
-        {
-            ticket.settle(
-                crate::ledger::Verdict::NotSent(Error::Closed.to_string()),
-                None,
-            );
+        let deadline = Instant::now() + self.options.deadline;
+        let on_failure = self.options.on_failure.clone();
+        let (ticket, outcome) = Ticket::new(message, deadline, on_failure, place);
+        let sent = self.commands.send(DriverCommand::Publish(ticket));
+        if let Err(SendError(DriverCommand::Publish(ticket))) = sent {
+            ticket.resolve(Resolution::NotSent(Error::Closed.to_string()));
         }
         Ok(Receipt(outcome))
     }
@@ -140,38 +127,41 @@ impl Publisher {
         message.validate(self.frame_size)
     }
 
-    /// Tells of a blocked or lost connection. A broker announces a block only after the first publish that it holds.
+    /// Reports when the connection is blocked or lost. A broker announces that it blocks a
+    /// connection only after a message has been published on it.
     pub fn status(&self) -> watch::Receiver<Status> {
         self.status.clone()
     }
 
-    /// Waits until no message that was handed over is still waiting to be sent. False if the publisher has stopped
-    /// sending, so that some may never be.
+    /// Waits until every message that was given to the publisher has been sent. Returns false if
+    /// the publisher has stopped sending, so that some may never be sent.
     #[doc(hidden)]
     pub async fn has_sent_all(&self) -> bool {
-        let (tell, told) = oneshot::channel();
-        self.orders.send(Order::TellWhenSent(tell)).is_ok() && told.await.is_ok()
+        let (sender, all_sent) = oneshot::channel();
+        let asked = self.commands.send(DriverCommand::TellWhenSent(sender));
+        asked.is_ok() && all_sent.await.is_ok()
     }
 
-    /// Sends nothing more. What has not been sent ends as `Unknown`, with `was_sent` false and this reason.
+    /// Sends nothing more. Each unsent message gets the outcome `Unknown`, with this reason and
+    /// with `was_sent` false.
     #[doc(hidden)]
     pub fn stop_sending(&self, why: &str) {
-        let _ = self.orders.send(Order::StopSending(why.into()));
+        let _ = self.commands.send(DriverCommand::StopSending(why.into()));
     }
 
-    /// The same, and what is in flight ends as `Unknown` at once.
+    /// Like [`Self::stop_sending`], and each message in flight also gets `Unknown` at once.
     #[doc(hidden)]
     pub fn stop_waiting(&self, why: &str) {
-        let _ = self.orders.send(Order::StopWaiting(why.into()));
+        let _ = self.commands.send(DriverCommand::StopWaiting(why.into()));
     }
 
-    /// Takes no more messages, from any clone, waits until each has its outcome, and closes the connection.
+    /// Stops accepting messages, also from clones. Then waits until every message has its outcome,
+    /// and closes the connection.
     pub async fn close(mut self) {
         self.window.close();
-        let _ = self.orders.send(Order::Close);
-        let _ = self
-            .status
-            .wait_for(|status| *status == Status::Closed)
-            .await;
+        // Both calls fail only if the driver has already ended.
+        let _ = self.commands.send(DriverCommand::Close);
+        let is_closed = |status: &Status| *status == Status::Closed;
+        let _ = self.status.wait_for(is_closed).await;
     }
 }

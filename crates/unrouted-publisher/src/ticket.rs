@@ -1,57 +1,69 @@
-//! A message on its way to an outcome. However the publisher ends, dropping a ticket still gives one.
+//! A message that the publisher has accepted, and that has no outcome yet.
+//!
+//! A ticket gives an outcome even if it is dropped, so no caller waits for ever.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio::time::Instant;
 
-use crate::ledger::Verdict;
-use crate::options::Handler;
-use crate::{Failure, Message, Outcome};
+use crate::ledger::Resolution;
+use crate::message::Message;
+use crate::options::FailureHandler;
+use crate::outcome::{Failure, Outcome};
+
+/// Why the outcome is unknown when the driver ends early, as when its runtime shuts down.
+pub(crate) const TASK_ENDED: &str = "the publisher's task ended before the broker answered";
 
 pub(crate) struct Ticket {
     pub(crate) message: Message,
     pub(crate) deadline: Instant,
-    /// For the copy that goes to the fallback exchange: what became of the original.
+    /// The outcome of the original message, if `message` is its copy for the fallback exchange.
     original: Option<Outcome>,
+    /// `None` once the outcome has been given.
     receipt: Option<oneshot::Sender<Outcome>>,
-    handler: Option<Handler>,
+    on_failure: Option<FailureHandler>,
     _place_in_window: OwnedSemaphorePermit,
 }
 
 impl Ticket {
+    /// Returns the ticket, and the receiver of its outcome.
     pub(crate) fn new(
         message: Message,
         deadline: Instant,
-        handler: Option<Handler>,
-        place: OwnedSemaphorePermit,
+        on_failure: Option<FailureHandler>,
+        place_in_window: OwnedSemaphorePermit,
     ) -> (Self, oneshot::Receiver<Outcome>) {
         let (receipt, outcome) = oneshot::channel();
-        (
-            Self {
-                message,
-                deadline,
-                original: None,
-                receipt: Some(receipt),
-                handler,
-                _place_in_window: place,
-            },
-            outcome,
-        )
+        let ticket = Self {
+            message,
+            deadline,
+            original: None,
+            receipt: Some(receipt),
+            on_failure,
+            _place_in_window: place_in_window,
+        };
+        (ticket, outcome)
     }
 
-    /// Gives the outcome, or else comes back with the copy for the fallback exchange, to be sent.
-    pub(crate) fn settle(
+    /// Gives the message its outcome.
+    pub(crate) fn resolve(mut self, resolution: Resolution) {
+        let outcome = self.take_outcome(resolution);
+        self.report(outcome);
+    }
+
+    /// Like [`Self::resolve`], unless the message was returned or nacked. Then the result is a
+    /// ticket for its copy to `fallback_exchange`, which the caller must send.
+    pub(crate) fn resolve_or_fall_back(
         mut self,
-        verdict: Verdict,
-        fallback_exchange: Option<&str>,
+        resolution: Resolution,
+        fallback_exchange: &str,
     ) -> Option<Self> {
-        let outcome = self.outcome(verdict);
-        if let (Outcome::Returned(failure) | Outcome::Nacked(failure), Some(exchange), None) =
-            (&outcome, fallback_exchange, &self.original)
-        {
+        let outcome = self.take_outcome(resolution);
+        let is_copy = self.original.is_some();
+        if !is_copy && let Outcome::Returned(failure) | Outcome::Nacked(failure) = &outcome {
             let copy = Message {
-                exchange: exchange.into(),
+                exchange: fallback_exchange.into(),
                 ..failure.message.clone()
             };
             self.message = copy
@@ -60,12 +72,13 @@ impl Ticket {
             self.original = Some(outcome);
             return Some(self);
         }
-        self.deliver(outcome);
+        self.report(outcome);
         None
     }
 
-    fn outcome(&mut self, verdict: Verdict) -> Outcome {
-        let was_sent = !matches!(verdict, Verdict::NotSent(_) | Verdict::Stopped(_));
+    /// Any outcome but `Confirmed` takes the message out of the ticket.
+    fn take_outcome(&mut self, resolution: Resolution) -> Outcome {
+        let was_sent = !matches!(resolution, Resolution::NotSent(_) | Resolution::Stopped(_));
         let mut failure = |reply_code, reply_text| {
             Box::new(Failure {
                 message: std::mem::take(&mut self.message),
@@ -75,45 +88,52 @@ impl Ticket {
                 fallback: None,
             })
         };
-        match verdict {
-            Verdict::Confirmed => Outcome::Confirmed,
-            Verdict::Returned((code, text)) => Outcome::Returned(failure(Some(code), text)),
-            Verdict::ChannelError((code, text)) => Outcome::ChannelError(failure(Some(code), text)),
-            Verdict::Nacked => Outcome::Nacked(failure(
-                None,
-                "a queue is full or its node is down; any other queue keeps its copy".into(),
-            )),
-            Verdict::Unknown(why) | Verdict::Stopped(why) => Outcome::Unknown(failure(None, why)),
-            Verdict::NotSent(why) => {
-                Outcome::Unknown(failure(None, format!("it was not sent: {why}")))
+        match resolution {
+            Resolution::Confirmed => Outcome::Confirmed,
+            Resolution::Returned(reply) => Outcome::Returned(failure(Some(reply.code), reply.text)),
+            Resolution::ChannelError(reply) => {
+                Outcome::ChannelError(failure(Some(reply.code), reply.text))
+            }
+            Resolution::Nacked => {
+                let reason = "a queue is full or its node is down; any other queue keeps its copy";
+                Outcome::Nacked(failure(None, reason.into()))
+            }
+            Resolution::Unknown(reason) | Resolution::Stopped(reason) => {
+                Outcome::Unknown(failure(None, reason))
+            }
+            Resolution::NotSent(reason) => {
+                Outcome::Unknown(failure(None, format!("it was not sent: {reason}")))
             }
         }
     }
 
-    fn deliver(&mut self, mut outcome: Outcome) {
+    /// Passes the outcome to the failure handler and to the receipt.
+    fn report(&mut self, mut outcome: Outcome) {
+        // A copy's outcome is reported as part of the original's.
         if let Some(mut original) = self.original.take() {
             if let Outcome::Returned(failure) | Outcome::Nacked(failure) = &mut original {
                 failure.fallback = Some(outcome);
             }
             outcome = original;
         }
-        if let Some(handler) = self
-            .handler
-            .as_ref()
-            .filter(|_| outcome != Outcome::Confirmed)
+        if let Some(on_failure) = &self.on_failure
+            && outcome != Outcome::Confirmed
         {
-            // A handler that panics must not cost the other messages their outcomes.
-            let _ = catch_unwind(AssertUnwindSafe(|| handler(&outcome)));
+            // The other messages must get their outcomes even if the handler panics.
+            let _ = catch_unwind(AssertUnwindSafe(|| on_failure(&outcome)));
         }
-        self.receipt.take().map(|receipt| receipt.send(outcome));
+        if let Some(receipt) = self.receipt.take() {
+            // The application may have dropped its receipt.
+            let _ = receipt.send(outcome);
+        }
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
         if self.receipt.is_some() {
-            let outcome = self.outcome(Verdict::Unknown("the publisher's task has ended".into()));
-            self.deliver(outcome);
+            let outcome = self.take_outcome(Resolution::Unknown(TASK_ENDED.into()));
+            self.report(outcome);
         }
     }
 }

@@ -6,42 +6,49 @@ import java.util.Map;
 import java.util.concurrent.ConcurrentSkipListMap;
 import java.util.concurrent.Semaphore;
 
-/** The baseline: the Java client with mandatory publishes, asynchronous confirms and a bounded window. */
+/** Times the Java client with mandatory publishes, asynchronous confirms and a limited window. */
 public final class Confirms {
     private Confirms() {}
 
-    /** Takes a port, a queue, a count, a window and a body size. Prints the seconds of a round after one to warm up. */
+    /** Publishes two rounds, and prints the seconds of the second. The first warms up the JVM. */
     public static void main(String[] arguments) throws Exception {
+        int port = Integer.parseInt(arguments[0]);
+        String queue = arguments[1];
+        int count = Integer.parseInt(arguments[2]);
+        int windowSize = Integer.parseInt(arguments[3]);
+        byte[] body = new byte[Integer.parseInt(arguments[4])];
+
         ConnectionFactory factory = new ConnectionFactory();
         factory.setHost("127.0.0.1");
-        factory.setPort(Integer.parseInt(arguments[0]));
-        int window = Integer.parseInt(arguments[3]);
-        byte[] body = new byte[Integer.parseInt(arguments[4])];
+        factory.setPort(port);
         try (Connection connection = factory.newConnection()) {
             Channel channel = connection.createChannel();
             channel.confirmSelect();
-            Semaphore room = new Semaphore(window);
-            ConcurrentSkipListMap<Long, byte[]> open = new ConcurrentSkipListMap<>();
-            ConfirmCallback settle = (tag, multiple) -> {
-                Map<Long, byte[]> settled = multiple ? open.headMap(tag, true) : open.subMap(tag, true, tag, true);
-                int count = settled.size();
-                settled.clear();
-                room.release(count);
+            Semaphore window = new Semaphore(windowSize);
+            ConcurrentSkipListMap<Long, byte[]> inFlight = new ConcurrentSkipListMap<>();
+            ConfirmCallback onConfirm = (tag, multiple) -> {
+                Map<Long, byte[]> confirmed = multiple
+                        ? inFlight.headMap(tag, true)
+                        : inFlight.subMap(tag, true, tag, true);
+                int freed = confirmed.size();
+                confirmed.clear();
+                window.release(freed);
             };
-            channel.addConfirmListener(settle, settle);
-            long elapsed = 0;
+            channel.addConfirmListener(onConfirm, onConfirm);
+
+            long nanoseconds = 0;
             for (int round = 0; round < 2; round++) {
-                channel.queuePurge(arguments[1]);
+                channel.queuePurge(queue);
                 long started = System.nanoTime();
-                for (int left = Integer.parseInt(arguments[2]); left > 0; left--) {
-                    room.acquire();
-                    open.put(channel.getNextPublishSeqNo(), body);
-                    channel.basicPublish("", arguments[1], true, null, body);
+                for (int sent = 0; sent < count; sent++) {
+                    window.acquire();
+                    inFlight.put(channel.getNextPublishSeqNo(), body);
+                    channel.basicPublish("", queue, true, null, body);
                 }
                 channel.waitForConfirmsOrDie();
-                elapsed = System.nanoTime() - started;
+                nanoseconds = System.nanoTime() - started;
             }
-            System.out.println(elapsed / 1e9);
+            System.out.println(nanoseconds / 1e9);
         }
     }
 }

@@ -1,30 +1,77 @@
-//! The three styles beside amqprs without confirms and the Java client with them, in one run.
+//! Measures the three ways to publish, and compares them with amqprs without confirms and with the
+//! Java client with confirms.
 //!
-//! `cargo bench --bench rate`. It needs a JDK and Debian's `librabbitmq-client-java`.
+//! Run it with `cargo bench --bench rate`. It needs a JDK and Debian's `librabbitmq-client-java`.
 
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use amqprs::BasicProperties;
 use amqprs::channel::BasicPublishArguments;
+use amqprs::connection::{Connection, OpenConnectionArguments};
 use anyhow::{Context, Result, ensure};
 use unrouted_lab::{Client, Cluster, Node, Server};
 use unrouted_publisher::{Message, Options, Outcome, Publisher};
 
 const QUEUE: &str = "rate";
 const MESSAGES: usize = 100_000;
-const BODY: usize = 100;
+const BODY_BYTES: usize = 100;
 const WINDOW: usize = 2048;
 const ROUNDS: usize = 5;
 const JARS: &str =
     "/usr/share/java/amqp-client.jar:/usr/share/java/slf4j-api.jar:/usr/share/java/slf4j-nop.jar";
-const WAYS: [&str; 5] = [
-    "amqprs, no confirms",
-    "Java client, asynchronous confirms",
-    "window",
-    "batches of 500",
-    "wait for each",
+const JAVA_SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/rate/Confirms.java");
+
+#[derive(Clone, Copy)]
+enum Contender {
+    Amqprs,
+    Java,
+    Ours(PublishStyle),
+}
+
+#[derive(Clone, Copy)]
+enum PublishStyle {
+    Window,
+    Batches,
+    WaitForEach,
+}
+
+const CONTENDERS: [Contender; 5] = [
+    Contender::Amqprs,
+    Contender::Java,
+    Contender::Ours(PublishStyle::Window),
+    Contender::Ours(PublishStyle::Batches),
+    Contender::Ours(PublishStyle::WaitForEach),
 ];
+
+impl Contender {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Amqprs => "amqprs, no confirms",
+            Self::Java => "Java client, asynchronous confirms",
+            Self::Ours(PublishStyle::Window) => "window",
+            Self::Ours(PublishStyle::Batches) => "batches of 500",
+            Self::Ours(PublishStyle::WaitForEach) => "wait for each",
+        }
+    }
+
+    /// Publishes one round, and returns the messages per second.
+    async fn measure(self, node: &Node, client: &mut Client) -> Result<f64> {
+        let count = match self {
+            // This style is slow, so it gets fewer messages.
+            Self::Ours(PublishStyle::WaitForEach) => MESSAGES / 10,
+            _ => MESSAGES,
+        };
+        let time = match self {
+            Self::Amqprs => time_amqprs(node, count).await?,
+            Self::Java => time_java(node, count)?,
+            Self::Ours(style) => time_ours(node, style, count).await?,
+        };
+        let arrived = client.purge(QUEUE).await? as usize;
+        ensure!(arrived == count, "{} lost messages", self.name());
+        Ok(count as f64 / time.as_secs_f64())
+    }
+}
 
 #[tokio::main]
 async fn main() -> Result<()> {
@@ -32,58 +79,44 @@ async fn main() -> Result<()> {
     let node = &cluster.nodes()[0];
     let mut client = Client::connect(node, "/").await?;
     client.queue(QUEUE, &serde_json::Value::Null).await?;
-    // The ways take turns, so that a slow spell of the machine hits them all.
-    let mut rates = WAYS.map(|_| Vec::new());
+
+    // The contenders take turns, so that a slow period of the machine affects all of them.
+    let mut rates = CONTENDERS.map(|_| Vec::new());
     for _ in 0..ROUNDS {
-        for (way, rates) in rates.iter_mut().enumerate() {
-            let count = if way == 4 { MESSAGES / 10 } else { MESSAGES };
-            let time = match way {
-                0 => untracked(node, count).await?,
-                1 => java(node, count)?,
-                style => ours(node, style, count).await?,
-            };
-            ensure!(
-                client.purge(QUEUE).await? as usize == count,
-                "{} lost messages",
-                WAYS[way]
-            );
-            rates.push(count as f64 / time.as_secs_f64());
+        for (contender, rates) in CONTENDERS.iter().zip(&mut rates) {
+            rates.push(contender.measure(node, &mut client).await?);
         }
     }
-    let medians = rates.map(|mut rates| {
-        rates.sort_by(f64::total_cmp);
-        rates[ROUNDS / 2]
-    });
-    for (way, rate) in WAYS.iter().zip(medians) {
+    let medians = rates.map(median);
+    let [amqprs_rate, java_rate, ..] = medians;
+    for (contender, rate) in CONTENDERS.iter().zip(medians) {
         println!(
-            "{way:<36} {rate:>7.0} a second  {:>4.0}% of amqprs  {:>4.0}% of Java",
-            100.0 * rate / medians[0],
-            100.0 * rate / medians[1]
+            "{:<36} {rate:>7.0} a second  {:>4.0}% of amqprs  {:>4.0}% of Java",
+            contender.name(),
+            100.0 * rate / amqprs_rate,
+            100.0 * rate / java_rate
         );
     }
     Ok(())
 }
 
-/// Timed until the queue has them all, since nothing else says that the broker has kept up.
-async fn untracked(node: &Node, count: usize) -> Result<Duration> {
-    let arguments = amqprs::connection::OpenConnectionArguments::new(
-        "127.0.0.1",
-        node.amqp_port,
-        "guest",
-        "guest",
-    );
-    let (connection, mut observer) = (
-        amqprs::connection::Connection::open(&arguments).await?,
-        Client::connect(node, "/").await?,
-    );
-    let (channel, started) = (connection.open_channel(None).await?, Instant::now());
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// Without confirms, only the queue's length shows when the broker has processed every message.
+async fn time_amqprs(node: &Node, count: usize) -> Result<Duration> {
+    let address = OpenConnectionArguments::new("127.0.0.1", node.amqp_port, "guest", "guest");
+    let connection = Connection::open(&address).await?;
+    let mut observer = Client::connect(node, "/").await?;
+    let channel = connection.open_channel(None).await?;
+    let started = Instant::now();
     for _ in 0..count {
+        let body = vec![0; BODY_BYTES];
+        let destination = BasicPublishArguments::new("", QUEUE);
         channel
-            .basic_publish(
-                BasicProperties::default(),
-                vec![0; BODY],
-                BasicPublishArguments::new("", QUEUE),
-            )
+            .basic_publish(BasicProperties::default(), body, destination)
             .await?;
     }
     while (observer.depth(QUEUE).await? as usize) < count {
@@ -92,17 +125,10 @@ async fn untracked(node: &Node, count: usize) -> Result<Duration> {
     Ok(started.elapsed())
 }
 
-fn java(node: &Node, count: usize) -> Result<Duration> {
-    let mut java = Command::new("java");
-    java.args([
-        "-cp",
-        JARS,
-        concat!(env!("CARGO_MANIFEST_DIR"), "/benches/rate/Confirms.java"),
-        &node.amqp_port.to_string(),
-        QUEUE,
-    ]);
-    let output = java
-        .args([count, WINDOW, BODY].map(|number| number.to_string()))
+fn time_java(node: &Node, count: usize) -> Result<Duration> {
+    let output = Command::new("java")
+        .args(["-cp", JARS, JAVA_SOURCE, &node.amqp_port.to_string(), QUEUE])
+        .args([count, WINDOW, BODY_BYTES].map(|number| number.to_string()))
         .output()
         .context("cannot run java")?;
     ensure!(
@@ -110,23 +136,24 @@ fn java(node: &Node, count: usize) -> Result<Duration> {
         "java failed: {}",
         String::from_utf8_lossy(&output.stderr)
     );
-    Ok(Duration::from_secs_f64(
-        String::from_utf8(output.stdout)?.trim().parse()?,
-    ))
+    let seconds = String::from_utf8(output.stdout)?.trim().parse()?;
+    Ok(Duration::from_secs_f64(seconds))
 }
 
-async fn ours(node: &Node, style: usize, count: usize) -> Result<Duration> {
-    let publisher = Publisher::connect(Options::new(&node.amqp_uri())?.window(WINDOW)).await?;
-    let (messages, started) = (
-        (0..count).map(|_| Message::new("", QUEUE, vec![0; BODY])),
-        Instant::now(),
-    );
+async fn time_ours(node: &Node, style: PublishStyle, count: usize) -> Result<Duration> {
+    let options = Options::new(&node.amqp_uri())?.window(WINDOW);
+    let publisher = Publisher::connect(options).await?;
+    let started = Instant::now();
     let batches = publisher.batches(500, Duration::from_millis(10), drop);
-    for message in messages {
+    for _ in 0..count {
+        let message = Message::new("", QUEUE, vec![0; BODY_BYTES]);
         match style {
-            2 => drop(publisher.send(message).await?),
-            3 => batches.push(message).await?,
-            _ => ensure!(publisher.publish(message).await? == Outcome::Confirmed),
+            PublishStyle::Window => drop(publisher.send(message).await?),
+            PublishStyle::Batches => batches.push(message).await?,
+            PublishStyle::WaitForEach => {
+                let outcome = publisher.publish(message).await?;
+                ensure!(outcome == Outcome::Confirmed, "{outcome}");
+            }
         }
     }
     batches.finish().await;

@@ -1,34 +1,45 @@
-//! AMQP 0-9-1 on one connection with one channel. Not part of the interface: it is public for `unrouted` alone.
+//! Speaks AMQP 0-9-1 on one connection with one channel.
 //!
-//! Built on a bare codec, because the client libraries at hand either pair returns with the wrong publish, or
-//! do not ask to be told of a blocked connection and cannot let go of one.
+//! This module is public only for the `unrouted` tool. It is not part of the library's interface.
+//!
+//! It uses a codec and no client library. The available libraries either match returns to the
+//! wrong publish, or do not ask to be told of a blocked connection and cannot close one.
 
 mod encode;
-mod greeting;
-mod plain;
+mod handshake;
+mod requests;
 mod transport;
 
-use amq_protocol::frame::AMQPFrame;
+use std::time::Duration;
+
+use amq_protocol::frame::{AMQPContentHeader, AMQPFrame};
 use amq_protocol::protocol::{AMQPClass, basic, channel, confirm, connection};
-use amq_protocol::types::AMQPValue;
 pub use amq_protocol::{protocol, types};
 pub use encode::{short, table};
-pub use plain::Delivery;
-use transport::Transport;
+pub use requests::Delivery;
+use transport::{FRAME_OVERHEAD, Transport};
 
-use crate::ledger::{Confirm, Reply};
-use crate::{Error, Message, Options, SEQUENCE_HEADER};
+use crate::error::Error;
+use crate::ledger::{BrokerReply, ConfirmFrame, ConfirmKind};
+use crate::message::{Message, SEQUENCE_HEADER};
+use crate::options::Options;
 
+/// The number of our only channel.
 const CHANNEL: u16 = 1;
-/// How much may wait to be written. Beyond it messages stay with their tickets, where a deadline can still stop them.
-const BACKLOG: usize = 256 << 10;
-const GOODBYE: std::time::Duration = std::time::Duration::from_secs(2);
+/// How many bytes may wait to be written. Further messages stay with their tickets, where a
+/// deadline can still stop them.
+const MAX_BACKLOG: usize = 256 << 10;
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(crate) enum Event {
-    Confirm(Confirm, u64, bool),
-    /// With the stamp of the message, if it has one.
-    Returned(Reply, Option<u64>),
-    ChannelClosed(Reply),
+/// What the broker tells a publisher.
+pub(crate) enum BrokerEvent {
+    Confirm(ConfirmFrame),
+    Returned {
+        reply: BrokerReply,
+        /// The value of the message's sequence header, if it has one.
+        sequence: Option<u64>,
+    },
+    ChannelClosed(BrokerReply),
     Blocked(String),
     Unblocked,
 }
@@ -38,196 +49,205 @@ pub struct Connection {
     transport: Transport,
     frame_size: usize,
     cluster_name: Option<String>,
-    /// A return whose header frame is still to come.
-    returning: Option<Reply>,
-}
-
-fn refused(reply_code: u16, reply_text: impl ToString) -> Error {
-    Error::Refused {
-        reply_code,
-        reply_text: reply_text.to_string(),
-    }
-}
-
-impl Options {
-    /// Host, port, user and vhost.
-    #[doc(hidden)]
-    pub fn address(&self) -> (&str, u16, &str, &str) {
-        (&self.host, self.port, &self.user, &self.vhost)
-    }
+    /// A return whose header frame has not arrived yet.
+    pending_return: Option<BrokerReply>,
 }
 
 impl Connection {
     /// Connects, logs in and opens the channel in confirm mode, within the options' deadline.
     pub async fn open(options: &Options) -> Result<Self, Error> {
-        Self::open_with(
-            options,
-            Some(AMQPClass::Confirm(confirm::AMQPMethod::Select(
-                confirm::Select { nowait: false },
-            ))),
-        )
-        .await
-    }
-
-    /// The same without confirms, which a transaction rules out.
-    pub async fn open_plain(options: &Options) -> Result<Self, Error> {
-        Self::open_with(options, None).await
-    }
-
-    async fn open_with(options: &Options, mode: Option<AMQPClass>) -> Result<Self, Error> {
         let open = async {
-            let mut transport = Transport::connect(options).await?;
-            let (frame_size, cluster_name) = greeting::greet(&mut transport, options).await?;
-            let mut connection = Self {
-                transport,
-                frame_size,
-                cluster_name,
-                returning: None,
-            };
-            connection
-                .call(AMQPClass::Channel(channel::AMQPMethod::Open(
-                    channel::Open {},
-                )))
-                .await?;
-            if let Some(mode) = mode {
-                connection.call(mode).await?;
-            }
+            let mut connection = Self::open_channel(options).await?;
+            let select = confirm::AMQPMethod::Select(confirm::Select { nowait: false });
+            connection.call(AMQPClass::Confirm(select)).await?;
             Ok(connection)
         };
-        let late = |_| Error::Connection(format!("timed out after {:?}", options.deadline));
-        tokio::time::timeout(options.deadline, open)
-            .await
-            .map_err(late)?
+        within_deadline(options, open).await
     }
 
-    /// What the broker calls its cluster.
+    /// Like [`Self::open`], but without confirms. A transaction needs such a channel.
+    pub async fn open_plain(options: &Options) -> Result<Self, Error> {
+        within_deadline(options, Self::open_channel(options)).await
+    }
+
+    async fn open_channel(options: &Options) -> Result<Self, Error> {
+        let mut transport = Transport::connect(options).await?;
+        let cluster_name = handshake::read_greeting(&mut transport).await?;
+        let frame_size = handshake::log_in(&mut transport, options).await?;
+        let mut connection = Self {
+            transport,
+            frame_size,
+            cluster_name,
+            pending_return: None,
+        };
+        let open = channel::AMQPMethod::Open(channel::Open {});
+        connection.call(AMQPClass::Channel(open)).await?;
+        Ok(connection)
+    }
+
+    /// Asks for the name of the broker's cluster, which the broker tells before any login.
+    ///
+    /// If the name is not the `expected` one, the account is never sent. Otherwise this logs in and
+    /// out, because a broker logs a warning about a client that only disconnects.
+    pub async fn ask_cluster_name(
+        options: &Options,
+        expected: Option<&str>,
+    ) -> Result<Option<String>, Error> {
+        let greet = async {
+            let mut transport = Transport::connect(options).await?;
+            let name = handshake::read_greeting(&mut transport).await?;
+            Ok((transport, name))
+        };
+        let (mut transport, name) = within_deadline(options, greet).await?;
+        if expected.is_none() || expected == name.as_deref() {
+            let login = handshake::log_in(&mut transport, options);
+            if within_deadline(options, login).await.is_ok() {
+                let _ = tokio::time::timeout(CLOSE_TIMEOUT, handshake::log_out(transport)).await;
+            }
+        }
+        Ok(name)
+    }
+
+    /// The name of the broker's cluster.
     pub fn cluster_name(&self) -> Option<&str> {
         self.cluster_name.as_deref()
     }
 
     /// Sends a request on the channel and waits for its answer.
     pub async fn call(&mut self, request: AMQPClass) -> Result<(), Error> {
-        self.transport.queue(&AMQPFrame::Method(CHANNEL, request))?;
+        self.queue_method(request)?;
         loop {
             match self.transport.next_method().await? {
                 AMQPClass::Channel(channel::AMQPMethod::Close(close)) => {
-                    return Err(refused(close.reply_code, close.reply_text));
+                    return Err(Error::refused(close.reply_code, close.reply_text));
                 }
+                // A notice such as `connection.blocked` is not the answer.
                 AMQPClass::Connection(_) => {}
                 _ => return Ok(()),
             }
         }
     }
 
-    /// Says goodbye, without waiting long for the answer.
-    pub async fn close(mut self) {
-        let close = connection::Close {
-            reply_code: 200,
-            reply_text: "OK".into(),
-            class_id: 0,
-            method_id: 0,
-        };
-        let goodbye = async {
-            self.transport.queue(&AMQPFrame::Method(
-                0,
-                AMQPClass::Connection(connection::AMQPMethod::Close(close)),
-            ))?;
-            while !matches!(
-                self.transport.next_method().await?,
-                AMQPClass::Connection(connection::AMQPMethod::CloseOk(_))
-            ) {}
-            Ok::<_, Error>(())
-        };
-        let _ = tokio::time::timeout(GOODBYE, goodbye).await;
+    /// Closes the connection. It waits only briefly for the broker's answer.
+    pub async fn close(self) {
+        let _ = tokio::time::timeout(CLOSE_TIMEOUT, handshake::log_out(self.transport)).await;
     }
 
     pub(crate) fn frame_size(&self) -> usize {
         self.frame_size
     }
 
+    /// Whether another message may be queued for writing.
     pub(crate) fn has_room(&self) -> bool {
-        self.transport.backlog() < BACKLOG
+        self.transport.backlog() < MAX_BACKLOG
     }
 
-    pub(crate) fn publish(&mut self, message: &Message, stamp: Option<u64>) -> Result<(), Error> {
-        encode::publish(message, stamp)?
-            .iter()
-            .try_for_each(|frame| self.transport.queue(frame))?;
-        message
-            .body
-            .chunks(self.frame_size - transport::FRAMING)
-            .for_each(|part| self.transport.queue_body(CHANNEL, part));
+    fn queue_method(&mut self, method: AMQPClass) -> Result<(), Error> {
+        self.transport.queue(&AMQPFrame::Method(CHANNEL, method))
+    }
+
+    /// Queues a message for writing. `sequence` is the value for its sequence header.
+    pub(crate) fn publish(
+        &mut self,
+        message: &Message,
+        sequence: Option<u64>,
+    ) -> Result<(), Error> {
+        for frame in &encode::publish(message, sequence)? {
+            self.transport.queue(frame)?;
+        }
+        for part in message.body.chunks(self.frame_size - FRAME_OVERHEAD) {
+            self.transport.queue_body(CHANNEL, part);
+        }
         Ok(())
     }
 
-    /// A channel works in order, so publishes may follow at once.
+    /// Opens the channel again after the broker has closed it. Publishes may follow at once,
+    /// because the broker handles a channel's frames in order.
     pub(crate) fn reopen_channel(&mut self) -> Result<(), Error> {
-        let methods = [
-            AMQPClass::Channel(channel::AMQPMethod::CloseOk(channel::CloseOk {})),
-            AMQPClass::Channel(channel::AMQPMethod::Open(channel::Open {})),
-            AMQPClass::Confirm(confirm::AMQPMethod::Select(confirm::Select {
-                nowait: true,
-            })),
-        ];
-        methods
-            .into_iter()
-            .try_for_each(|method| self.transport.queue(&AMQPFrame::Method(CHANNEL, method)))
+        let close_ok = channel::AMQPMethod::CloseOk(channel::CloseOk {});
+        let open = channel::AMQPMethod::Open(channel::Open {});
+        let select = confirm::AMQPMethod::Select(confirm::Select { nowait: true });
+        self.queue_method(AMQPClass::Channel(close_ok))?;
+        self.queue_method(AMQPClass::Channel(open))?;
+        self.queue_method(AMQPClass::Confirm(select))
     }
 
-    /// Waits until bytes have moved in either direction. Safe to cancel.
-    pub(crate) async fn exchange_bytes(&mut self) -> Result<(), Error> {
-        self.transport.exchange_bytes().await
+    /// Waits until bytes have been read, or all queued bytes written. It is safe to cancel.
+    pub(crate) async fn transfer(&mut self) -> Result<(), Error> {
+        self.transport.transfer().await
     }
 
-    /// The next event among the bytes that have arrived.
-    pub(crate) fn next_event(&mut self) -> Result<Option<Event>, Error> {
-        use basic::AMQPMethod as Basic;
+    /// The next event in the bytes that have arrived. This does not wait for more.
+    pub(crate) fn next_event(&mut self) -> Result<Option<BrokerEvent>, Error> {
         while let Some(frame) = self.transport.next_frame()? {
-            let event =
-                match frame {
-                    AMQPFrame::Method(_, AMQPClass::Basic(Basic::Ack(ack))) => {
-                        Some(Event::Confirm(Confirm::Ack, ack.delivery_tag, ack.multiple))
-                    }
-                    AMQPFrame::Method(_, AMQPClass::Basic(Basic::Nack(nack))) => Some(
-                        Event::Confirm(Confirm::Nack, nack.delivery_tag, nack.multiple),
-                    ),
-                    AMQPFrame::Method(_, AMQPClass::Basic(Basic::Return(back))) => {
-                        self.returning = Some((back.reply_code, back.reply_text.to_string()));
-                        None
-                    }
-                    AMQPFrame::Header(_, header) => {
-                        let stamp = header
-                            .properties
-                            .headers()
-                            .as_ref()
-                            .and_then(|headers| headers.inner().get(SEQUENCE_HEADER));
-                        let stamp = stamp
-                            .and_then(AMQPValue::as_long_long_int)
-                            .map(|stamp| stamp as u64);
-                        self.returning
-                            .take()
-                            .map(|reply| Event::Returned(reply, stamp))
-                    }
-                    AMQPFrame::Method(_, AMQPClass::Channel(channel::AMQPMethod::Close(close))) => {
-                        Some(Event::ChannelClosed((
-                            close.reply_code,
-                            close.reply_text.to_string(),
-                        )))
-                    }
-                    AMQPFrame::Method(
-                        _,
-                        AMQPClass::Connection(connection::AMQPMethod::Blocked(blocked)),
-                    ) => Some(Event::Blocked(blocked.reason.to_string())),
-                    AMQPFrame::Method(
-                        _,
-                        AMQPClass::Connection(connection::AMQPMethod::Unblocked(_)),
-                    ) => Some(Event::Unblocked),
-                    _ => None,
-                };
+            let event = match frame {
+                AMQPFrame::Method(_, method) => self.event_of_method(method),
+                AMQPFrame::Header(_, header) => self.event_of_header(&header),
+                _ => None,
+            };
             if event.is_some() {
                 return Ok(event);
             }
         }
         Ok(None)
+    }
+
+    fn event_of_method(&mut self, method: AMQPClass) -> Option<BrokerEvent> {
+        let event = match method {
+            AMQPClass::Basic(basic::AMQPMethod::Ack(ack)) => BrokerEvent::Confirm(ConfirmFrame {
+                kind: ConfirmKind::Ack,
+                tag: ack.delivery_tag,
+                multiple: ack.multiple,
+            }),
+            AMQPClass::Basic(basic::AMQPMethod::Nack(nack)) => BrokerEvent::Confirm(ConfirmFrame {
+                kind: ConfirmKind::Nack,
+                tag: nack.delivery_tag,
+                multiple: nack.multiple,
+            }),
+            AMQPClass::Basic(basic::AMQPMethod::Return(returned)) => {
+                self.pending_return = Some(BrokerReply {
+                    code: returned.reply_code,
+                    text: returned.reply_text.to_string(),
+                });
+                return None;
+            }
+            AMQPClass::Channel(channel::AMQPMethod::Close(close)) => {
+                BrokerEvent::ChannelClosed(BrokerReply {
+                    code: close.reply_code,
+                    text: close.reply_text.to_string(),
+                })
+            }
+            AMQPClass::Connection(connection::AMQPMethod::Blocked(blocked)) => {
+                BrokerEvent::Blocked(blocked.reason.to_string())
+            }
+            AMQPClass::Connection(connection::AMQPMethod::Unblocked(_)) => BrokerEvent::Unblocked,
+            _ => return None,
+        };
+        Some(event)
+    }
+
+    /// A header frame completes the return that came before it.
+    fn event_of_header(&mut self, header: &AMQPContentHeader) -> Option<BrokerEvent> {
+        Some(BrokerEvent::Returned {
+            reply: self.pending_return.take()?,
+            sequence: sequence_of(header),
+        })
+    }
+}
+
+fn sequence_of(header: &AMQPContentHeader) -> Option<u64> {
+    let headers = header.properties.headers().as_ref()?;
+    let sequence = headers.inner().get(SEQUENCE_HEADER)?.as_long_long_int()?;
+    Some(sequence as u64)
+}
+
+async fn within_deadline<T>(
+    options: &Options,
+    work: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    let deadline = options.deadline;
+    match tokio::time::timeout(deadline, work).await {
+        Ok(result) => result,
+        Err(_) => Err(Error::Connection(format!("timed out after {deadline:?}"))),
     }
 }

@@ -1,211 +1,237 @@
-//! Frames in and out of a socket, with heartbeats. Reading never waits for writing, or a blocked broker would
-//! keep us from hearing that it is blocked.
+//! Moves frames into and out of a socket, and handles heartbeats.
+//!
+//! Reading never waits for writing. A broker that blocks a connection stops reading from it, and
+//! we must still receive its notice of that.
 
 use std::future::poll_fn;
+use std::ops::Range;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use amq_protocol::frame::{AMQPFrame, gen_frame, parse_frame};
 use amq_protocol::protocol::{AMQPClass, connection};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
-use tokio::time::{Interval, MissedTickBehavior, interval_at};
+use tokio::time::{Instant, Interval, MissedTickBehavior, interval_at};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::pki_types::ServerName;
 
-use crate::{Error, Options};
+use crate::error::Error;
+use crate::options::Options;
 
-/// The bytes of a frame that are not its payload: seven before and one after.
-pub(super) const FRAMING: usize = 8;
-/// The most that we send or take in one frame.
-pub(super) const LARGEST_FRAME: usize = 128 << 10;
-const BODY_FRAME: u8 = 3;
+/// The first bytes that a client sends.
+const PROTOCOL_HEADER: &[u8] = b"AMQP\0\0\x09\x01";
+/// A frame starts with its type (1 byte), its channel (2) and the size of its payload (4).
+const FRAME_PREFIX: usize = 7;
+/// The bytes of a frame that are not its payload: the prefix and the end marker.
+pub(super) const FRAME_OVERHEAD: usize = FRAME_PREFIX + 1;
+/// The most bytes that we send or accept in one frame.
+pub(super) const MAX_FRAME: usize = 128 << 10;
+const BODY_FRAME_TYPE: u8 = 3;
 const FRAME_END: u8 = 0xce;
-/// Ticks are half a heartbeat apart, so this is two heartbeats.
-const SILENT_TICKS: u8 = 4;
+/// Ticks are half a heartbeat apart, so this allows two heartbeats of silence.
+const MAX_SILENT_TICKS: u8 = 4;
+/// After a large message, the write buffer shrinks back to this size.
+const KEPT_CAPACITY: usize = 1 << 20;
 
-trait Stream: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
-impl<T: AsyncRead + AsyncWrite + Unpin + Send + Sync> Stream for T {}
+/// A TCP connection, with or without TLS.
+trait ByteStream: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
+impl<T: AsyncRead + AsyncWrite + Unpin + Send + Sync> ByteStream for T {}
 
 pub(super) struct Transport {
-    stream: Box<dyn Stream>,
+    stream: Box<dyn ByteStream>,
     outgoing: Vec<u8>,
+    /// How many bytes of `outgoing` the stream has taken.
     written: usize,
     /// TLS may hold written bytes back until it is flushed.
     is_flushed: bool,
     incoming: Box<[u8]>,
     /// The part of `incoming` that has been read and not yet parsed.
-    unparsed: std::ops::Range<usize>,
-    ticks: Interval,
+    unparsed: Range<usize>,
+    heartbeat_ticks: Interval,
+    /// The ticks since the broker last sent anything.
     silent_ticks: u8,
 }
 
 impl Transport {
     pub(super) async fn connect(options: &Options) -> Result<Self, Error> {
-        if options.wants_tls && options.tls.is_none() {
-            return Err(Error::Options(
-                "an amqps:// URI needs a TLS configuration".into(),
-            ));
-        }
-        let socket = TcpStream::connect((options.host.as_str(), options.port)).await?;
-        socket.set_nodelay(true)?;
-        let stream: Box<dyn Stream> = match &options.tls {
-            None => Box::new(socket),
-            Some(config) => {
-                let name = ServerName::try_from(
-                    options
-                        .server_name
-                        .as_ref()
-                        .unwrap_or(&options.host)
-                        .clone(),
-                );
-                let name = name.map_err(|error| Error::Options(error.to_string()))?;
-                Box::new(
-                    TlsConnector::from(config.clone())
-                        .connect(name, socket)
-                        .await?,
-                )
-            }
-        };
+        let stream = open_stream(options).await?;
         let period = Duration::from_secs(options.heartbeat.into()) / 2;
-        let mut ticks = interval_at(tokio::time::Instant::now() + period, period);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let incoming = vec![0; 2 * LARGEST_FRAME].into();
+        let mut heartbeat_ticks = interval_at(Instant::now() + period, period);
+        heartbeat_ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         Ok(Self {
             stream,
-            outgoing: b"AMQP\0\0\x09\x01".into(),
+            outgoing: PROTOCOL_HEADER.into(),
             written: 0,
             is_flushed: true,
-            incoming,
+            incoming: vec![0; 2 * MAX_FRAME].into(),
             unparsed: 0..0,
-            ticks,
+            heartbeat_ticks,
             silent_ticks: 0,
         })
     }
 
+    /// How many bytes have been queued since the write buffer was last empty.
     pub(super) fn backlog(&self) -> usize {
         self.outgoing.len()
     }
 
+    /// Adds a frame to the write buffer. [`Self::transfer`] writes it.
     pub(super) fn queue(&mut self, frame: &AMQPFrame) -> Result<(), Error> {
-        let written = gen_frame(frame)(std::mem::take(&mut self.outgoing).into());
-        self.outgoing = written
-            .map_err(|error| Error::Connection(format!("a frame cannot be written: {error}")))?
-            .write;
+        let buffer = std::mem::take(&mut self.outgoing);
+        let encoded = gen_frame(frame)(buffer.into())
+            .map_err(|error| Error::Connection(format!("cannot encode an AMQP frame: {error}")))?;
+        self.outgoing = encoded.write;
         Ok(())
     }
 
-    /// The codec would want a copy of the body.
+    /// Adds a body frame without the codec, which would need its own copy of the body.
     pub(super) fn queue_body(&mut self, channel: u16, part: &[u8]) {
-        for bytes in [
-            &[BODY_FRAME][..],
-            &channel.to_be_bytes(),
-            &(part.len() as u32).to_be_bytes(),
-            part,
-            &[FRAME_END],
-        ] {
-            self.outgoing.extend_from_slice(bytes);
-        }
+        let size = part.len() as u32;
+        self.outgoing.push(BODY_FRAME_TYPE);
+        self.outgoing.extend_from_slice(&channel.to_be_bytes());
+        self.outgoing.extend_from_slice(&size.to_be_bytes());
+        self.outgoing.extend_from_slice(part);
+        self.outgoing.push(FRAME_END);
     }
 
-    pub(super) async fn exchange_bytes(&mut self) -> Result<(), Error> {
-        poll_fn(|context| match self.poll_once(context) {
-            Ok(false) => Poll::Pending,
-            moved => Poll::Ready(moved.map(drop)),
-        })
-        .await
+    /// Waits until bytes have been read, or all queued bytes written. It is safe to cancel.
+    pub(super) async fn transfer(&mut self) -> Result<(), Error> {
+        poll_fn(|context| self.poll_transfer(context)).await
     }
 
-    fn poll_once(&mut self, context: &mut Context<'_>) -> Result<bool, Error> {
-        // What has arrived comes first: it may hold confirms, or the reason why writing is about to fail.
-        if self.poll_read(context)? {
-            return Ok(true);
+    fn poll_transfer(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        // Read first. The bytes may hold confirms, or the reason why writing is about to fail.
+        if self.poll_read(context)?.is_ready() {
+            return Poll::Ready(Ok(()));
         }
-        while self.ticks.poll_tick(context).is_ready() {
+        self.handle_heartbeats(context)?;
+        self.poll_write(context)
+    }
+
+    /// Is ready when it has read some bytes.
+    fn poll_read(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.incoming.copy_within(self.unparsed.clone(), 0);
+        self.unparsed = 0..self.unparsed.len();
+        let mut free_space = ReadBuf::new(&mut self.incoming[self.unparsed.end..]);
+        ready!(Pin::new(&mut self.stream).poll_read(context, &mut free_space))?;
+        let length = free_space.filled().len();
+        if length == 0 {
+            return Poll::Ready(Err(closed_by_peer()));
+        }
+        self.unparsed.end += length;
+        self.silent_ticks = 0;
+        Poll::Ready(Ok(()))
+    }
+
+    /// Queues our heartbeat when one is due. Fails if the broker has been silent for too long.
+    fn handle_heartbeats(&mut self, context: &mut Context<'_>) -> Result<(), Error> {
+        while self.heartbeat_ticks.poll_tick(context).is_ready() {
             self.silent_ticks += 1;
-            if self.silent_ticks > SILENT_TICKS {
-                return Err(Error::Connection(
-                    "the broker has missed its heartbeats".into(),
-                ));
+            if self.silent_ticks > MAX_SILENT_TICKS {
+                let reason = "the broker stopped sending heartbeats";
+                return Err(Error::Connection(reason.into()));
             }
             if self.outgoing.is_empty() {
                 self.queue(&AMQPFrame::Heartbeat)?;
             }
         }
-        self.poll_write(context)
+        Ok(())
     }
 
-    fn poll_read(&mut self, context: &mut Context<'_>) -> Result<bool, Error> {
-        self.incoming.copy_within(self.unparsed.clone(), 0);
-        self.unparsed = 0..self.unparsed.len();
-        let mut room = ReadBuf::new(&mut self.incoming[self.unparsed.end..]);
-        if Pin::new(&mut self.stream)
-            .poll_read(context, &mut room)?
-            .is_pending()
-        {
-            return Ok(false);
-        }
-        if room.filled().is_empty() {
-            return Err(Error::Connection("the other end closed it".into()));
-        }
-        self.unparsed.end += room.filled().len();
-        self.silent_ticks = 0;
-        Ok(true)
-    }
-
-    fn poll_write(&mut self, context: &mut Context<'_>) -> Result<bool, Error> {
-        let mut is_drained = false;
+    /// Is ready when it has written the last queued byte. With nothing to write, it is pending.
+    fn poll_write(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        let had_bytes = self.written < self.outgoing.len();
         while self.written < self.outgoing.len() {
-            match Pin::new(&mut self.stream).poll_write(context, &self.outgoing[self.written..])? {
-                Poll::Ready(0) => return Err(Error::Connection("the other end closed it".into())),
-                Poll::Ready(length) => {
-                    (self.written, self.is_flushed) = (self.written + length, false)
-                }
-                Poll::Pending => return Ok(false),
+            let rest = &self.outgoing[self.written..];
+            let length = ready!(Pin::new(&mut self.stream).poll_write(context, rest))?;
+            if length == 0 {
+                return Poll::Ready(Err(closed_by_peer()));
             }
-            is_drained = true;
+            self.written += length;
+            self.is_flushed = false;
         }
         self.outgoing.clear();
-        self.outgoing.shrink_to(1 << 20);
+        self.outgoing.shrink_to(KEPT_CAPACITY);
         self.written = 0;
-        self.is_flushed =
-            self.is_flushed || Pin::new(&mut self.stream).poll_flush(context)?.is_ready();
-        Ok(is_drained)
+        if !self.is_flushed {
+            self.is_flushed = Pin::new(&mut self.stream).poll_flush(context)?.is_ready();
+        }
+        if had_bytes {
+            Poll::Ready(Ok(()))
+        } else {
+            Poll::Pending
+        }
     }
 
-    /// The next whole frame that has arrived. A `connection.close` is an error with the broker's reason.
+    /// The next complete frame that has arrived. This does not wait for more bytes.
+    ///
+    /// A `connection.close` becomes an error with the broker's reason.
     pub(super) fn next_frame(&mut self) -> Result<Option<AMQPFrame>, Error> {
-        let foreign = || Error::Connection("the other end does not speak AMQP 0-9-1".into());
         let bytes = &self.incoming[self.unparsed.clone()];
-        let Some([_, _, _, size @ ..]) = bytes.first_chunk::<7>() else {
+        let Some([_type, _, _, size @ ..]) = bytes.first_chunk::<FRAME_PREFIX>() else {
             return Ok(None);
         };
-        let length = Some(u32::from_be_bytes(*size) as usize)
-            .filter(|size| *size <= LARGEST_FRAME)
-            .ok_or_else(foreign)?
-            + FRAMING;
-        let Some(frame) = bytes.get(..length) else {
+        let payload_size = u32::from_be_bytes(*size) as usize;
+        if payload_size > MAX_FRAME {
+            let reason = "the other end does not speak AMQP 0-9-1";
+            return Err(Error::Connection(reason.into()));
+        }
+        let length = payload_size + FRAME_OVERHEAD;
+        let Some(frame_bytes) = bytes.get(..length) else {
             return Ok(None);
         };
-        let (_, frame) = parse_frame(frame)
-            .map_err(|_| Error::Connection("a frame cannot be decoded as AMQP 0-9-1".into()))?;
+        let Ok((_, frame)) = parse_frame(frame_bytes) else {
+            let reason = "the other end sent a frame that is not valid AMQP 0-9-1";
+            return Err(Error::Connection(reason.into()));
+        };
         self.unparsed.start += length;
         match frame {
             AMQPFrame::Method(_, AMQPClass::Connection(connection::AMQPMethod::Close(close))) => {
-                Err(super::refused(close.reply_code, close.reply_text))
+                Err(Error::refused(close.reply_code, close.reply_text))
             }
             frame => Ok(Some(frame)),
         }
     }
 
+    /// Waits for the next frame, and writes queued bytes meanwhile. It is safe to cancel.
+    pub(super) async fn wait_for_frame(&mut self) -> Result<AMQPFrame, Error> {
+        loop {
+            if let Some(frame) = self.next_frame()? {
+                return Ok(frame);
+            }
+            self.transfer().await?;
+        }
+    }
+
+    /// Waits for the next method frame, and skips any other frame.
     pub(super) async fn next_method(&mut self) -> Result<AMQPClass, Error> {
         loop {
-            match self.next_frame()? {
-                Some(AMQPFrame::Method(_, method)) => return Ok(method),
-                Some(_) => {}
-                None => self.exchange_bytes().await?,
+            if let AMQPFrame::Method(_, method) = self.wait_for_frame().await? {
+                return Ok(method);
             }
         }
     }
+}
+
+async fn open_stream(options: &Options) -> Result<Box<dyn ByteStream>, Error> {
+    if options.wants_tls && options.tls.is_none() {
+        let reason = "an amqps:// URI needs a TLS configuration";
+        return Err(Error::Options(reason.into()));
+    }
+    let socket = TcpStream::connect((options.host.as_str(), options.port)).await?;
+    socket.set_nodelay(true)?;
+    let Some(config) = &options.tls else {
+        return Ok(Box::new(socket));
+    };
+    let name = options.server_name.as_ref().unwrap_or(&options.host);
+    let name =
+        ServerName::try_from(name.clone()).map_err(|error| Error::Options(error.to_string()))?;
+    let connector = TlsConnector::from(config.clone());
+    Ok(Box::new(connector.connect(name, socket).await?))
+}
+
+fn closed_by_peer() -> Error {
+    Error::Connection("the other end closed the connection".into())
 }

@@ -1,0 +1,102 @@
+//! Requests that only the `unrouted` tool makes: to read messages, and to publish step by step, as
+//! in a transaction that it rolls back.
+
+use amq_protocol::frame::AMQPFrame;
+use amq_protocol::protocol::basic::{self, AMQPMethod};
+use amq_protocol::protocol::{AMQPClass, BasicProperties, channel};
+use amq_protocol::types::{FieldTable, ShortString};
+
+use super::Connection;
+use crate::error::Error;
+use crate::message::Message;
+
+/// A message from a queue. The broker holds it for us until we ack or reject it, or disconnect.
+pub struct Delivery {
+    pub envelope: basic::GetOk,
+    pub properties: BasicProperties,
+    pub body: Vec<u8>,
+}
+
+impl Connection {
+    /// Gets the next message of a queue, without acking it. Returns `None` if none is ready.
+    pub async fn get(&mut self, queue: ShortString) -> Result<Option<Delivery>, Error> {
+        let get = basic::Get {
+            queue,
+            no_ack: false,
+        };
+        self.queue_method(AMQPClass::Basic(AMQPMethod::Get(get)))?;
+        let mut delivery = Delivery {
+            envelope: basic::GetOk::default(),
+            properties: BasicProperties::default(),
+            body: Vec::new(),
+        };
+        // The size is not known until the header frame arrives.
+        let mut body_size = None;
+        while body_size.is_none_or(|size| (delivery.body.len() as u64) < size) {
+            match self.wait_for_frame().await? {
+                AMQPFrame::Method(_, AMQPClass::Basic(AMQPMethod::GetEmpty(_))) => return Ok(None),
+                AMQPFrame::Method(_, AMQPClass::Basic(AMQPMethod::GetOk(envelope))) => {
+                    delivery.envelope = envelope;
+                }
+                AMQPFrame::Header(_, header) => {
+                    body_size = Some(header.body_size);
+                    delivery.properties = header.properties;
+                }
+                AMQPFrame::Body(_, part) => delivery.body.extend(part),
+                _ => {}
+            }
+        }
+        Ok(Some(delivery))
+    }
+
+    /// Sends methods that have no answer, and waits until the broker has processed them.
+    pub async fn tell(
+        &mut self,
+        methods: impl IntoIterator<Item = AMQPClass>,
+    ) -> Result<(), Error> {
+        for method in methods {
+            self.queue_method(method)?;
+        }
+        // A channel works in order, so the answer to this harmless request comes after them.
+        let qos = AMQPMethod::Qos(basic::Qos::default());
+        self.call(AMQPClass::Basic(qos)).await
+    }
+
+    /// Queues a publish. It is written when the connection next waits for the broker.
+    pub fn enqueue(&mut self, message: &Message) -> Result<(), Error> {
+        message.validate(self.frame_size)?;
+        self.publish(message, None)
+    }
+
+    /// Waits for the confirm of the only message in flight. Returns true for an ack, and false for
+    /// a nack.
+    pub async fn next_confirm(&mut self) -> Result<bool, Error> {
+        loop {
+            match self.wait_for_frame().await? {
+                AMQPFrame::Method(_, AMQPClass::Basic(AMQPMethod::Ack(_))) => return Ok(true),
+                AMQPFrame::Method(_, AMQPClass::Basic(AMQPMethod::Nack(_))) => return Ok(false),
+                _ => {}
+            }
+        }
+    }
+
+    /// Waits for the next message, and returns its headers. Its body is thrown away as it arrives.
+    /// It is safe to cancel.
+    pub async fn next_headers(&mut self) -> Result<FieldTable, Error> {
+        loop {
+            if let AMQPFrame::Header(_, header) = self.wait_for_frame().await? {
+                return Ok(header.properties.headers().clone().unwrap_or_default());
+            }
+        }
+    }
+
+    /// It is an error if the broker closes the channel.
+    async fn wait_for_frame(&mut self) -> Result<AMQPFrame, Error> {
+        match self.transport.wait_for_frame().await? {
+            AMQPFrame::Method(_, AMQPClass::Channel(channel::AMQPMethod::Close(close))) => {
+                Err(Error::refused(close.reply_code, close.reply_text))
+            }
+            frame => Ok(frame),
+        }
+    }
+}

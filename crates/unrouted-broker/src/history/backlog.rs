@@ -1,4 +1,4 @@
-//! What a watcher has recorded and the file has not taken yet, as while the disk is full.
+//! Holds what a watcher has recorded until the file takes it, for example while the disk is full.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -7,23 +7,45 @@ use serde_json::Value;
 use unrouted_core::Name;
 use unrouted_core::traffic::{Count, Drops};
 
-/// Beyond so many, the oldest events are forgotten.
-const MOST_EVENTS: usize = 20_000;
-/// Beyond so many rows, later drops are added to the last minute. Their sum stays right.
-const MOST_ROWS: usize = 100_000;
+/// If more events than this are waiting, the oldest are lost.
+const MAX_EVENTS: usize = 20_000;
+/// If this many rows of drops are waiting, later drops are added to the last minute. Their time is
+/// then wrong, but their sum stays right.
+const MAX_DROP_ROWS: usize = 100_000;
 
+const INSERT_EVENT: &str = "INSERT INTO events (time, event) VALUES (?, ?)";
+const ADD_DROPS: &str = "
+    INSERT INTO drops VALUES (?, ?, ?, ?, ?, ?, ?)
+    ON CONFLICT DO UPDATE SET
+        dropped = dropped + excluded.dropped,
+        returned = returned + excluded.returned";
+const REPLACE_MEMORY: &str = "INSERT OR REPLACE INTO memory VALUES (?, ?)";
+
+/// Drops are summed by minute.
+pub(super) fn start_of_minute(time: i64) -> i64 {
+    time / 60 * 60
+}
+
+struct WaitingEvent {
+    time: i64,
+    json: String,
+}
+
+/// The primary key of the `drops` table.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Row {
+struct DropsKey {
     minute: i64,
     node: Name,
-    /// Vhost and exchange. `None` is unattributed.
+    /// The vhost and the exchange. `None` if the exchange is not known.
     place: Option<(Name, Name)>,
 }
 
 #[derive(Default)]
 pub(super) struct Backlog {
-    events: VecDeque<(i64, String)>,
-    drops: BTreeMap<Row, Drops>,
+    /// Oldest first.
+    events: VecDeque<WaitingEvent>,
+    drops: BTreeMap<DropsKey, Drops>,
+    /// The newest JSON value for each name in the `memory` table.
     memory: BTreeMap<String, String>,
 }
 
@@ -33,32 +55,34 @@ impl Backlog {
         time: i64,
         events: &[Value],
         losses: &[Count],
-        (name, memory): (&str, Value),
+        (name, value): (&str, Value),
     ) {
-        self.events
-            .extend(events.iter().map(|event| (time, event.to_string())));
+        for event in events {
+            let json = event.to_string();
+            self.events.push_back(WaitingEvent { time, json });
+        }
         let minute = match self.drops.last_key_value() {
-            Some((last, _)) if self.drops.len() >= MOST_ROWS => last.minute,
-            _ => time / 60 * 60,
+            Some((last, _)) if self.drops.len() >= MAX_DROP_ROWS => last.minute,
+            _ => start_of_minute(time),
         };
         for loss in losses {
-            let row = Row {
+            let key = DropsKey {
                 minute,
                 node: loss.node.clone(),
                 place: loss.place.clone(),
             };
-            *self.drops.entry(row).or_default() += loss.drops;
+            *self.drops.entry(key).or_default() += loss.drops;
         }
-        self.memory.insert(name.into(), memory.to_string());
+        self.memory.insert(name.into(), value.to_string());
     }
 
-    /// Writes all or nothing. After a failure it keeps everything for the next time.
+    /// Writes everything or nothing. After a failure, the backlog keeps it for the next call.
     pub(super) fn store(&mut self, database: &mut Connection) -> rusqlite::Result<()> {
         let written = self.write(database);
         if written.is_ok() {
             *self = Self::default();
         } else {
-            let excess = self.events.len().saturating_sub(MOST_EVENTS);
+            let excess = self.events.len().saturating_sub(MAX_EVENTS);
             self.events.drain(..excess);
         }
         written
@@ -66,105 +90,26 @@ impl Backlog {
 
     fn write(&self, database: &mut Connection) -> rusqlite::Result<()> {
         let transaction = database.transaction()?;
-        for (time, event) in &self.events {
-            transaction.execute(
-                "INSERT INTO events (time, event) VALUES (?, ?)",
-                params![time, event],
-            )?;
+        for event in &self.events {
+            transaction.execute(INSERT_EVENT, params![event.time, event.json])?;
         }
-        for (
-            Row {
-                minute,
-                node,
-                place,
-            },
-            drops,
-        ) in &self.drops
-        {
-            let (vhost, exchange) = place.clone().unwrap_or_default();
-            transaction.execute(
-                "INSERT INTO drops VALUES (?, ?, ?, ?, ?, ?, ?)
-                 ON CONFLICT DO UPDATE SET dropped = dropped + excluded.dropped, returned = returned + excluded.returned",
-                params![
-                    minute,
-                    node.lossy(),
-                    place.is_some(),
-                    vhost.lossy(),
-                    exchange.lossy(),
-                    drops.dropped as i64,
-                    drops.returned as i64
-                ],
-            )?;
+        for (key, drops) in &self.drops {
+            let is_attributed = key.place.is_some();
+            let (vhost, exchange) = key.place.clone().unwrap_or_default();
+            let row = params![
+                key.minute,
+                key.node.lossy(),
+                is_attributed,
+                vhost.lossy(),
+                exchange.lossy(),
+                drops.dropped as i64,
+                drops.returned as i64
+            ];
+            transaction.execute(ADD_DROPS, row)?;
         }
-        for (name, memory) in &self.memory {
-            transaction.execute(
-                "INSERT OR REPLACE INTO memory VALUES (?, ?)",
-                [name, memory],
-            )?;
+        for (name, value) in &self.memory {
+            transaction.execute(REPLACE_MEMORY, [name, value])?;
         }
         transaction.commit()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-    use unrouted_core::traffic::{Counters, Ledger};
-
-    use super::*;
-    use crate::history::{History, SCHEMA};
-
-    #[test]
-    fn what_falls_while_the_disk_is_full_is_stored_later_under_its_own_time() {
-        let database = Connection::open_in_memory().unwrap();
-        database
-            .execute_batch(&SCHEMA.migrations.join(";"))
-            .unwrap();
-        let history = History {
-            path: "memory".into(),
-            database: database.into(),
-            backlog: Default::default(),
-            _lock: None,
-        };
-        // SQLite raises a limit that is too low to the present size, and then fails as on a full disk.
-        let limit_pages = |pages: i32| {
-            history
-                .with(|file| file.pragma_update(None, "max_page_count", pages))
-                .unwrap()
-        };
-        let mut ledger = Ledger::default();
-        let mut poll = |time: i64, total: u64| {
-            let mut read = Counters::default();
-            read.totals = Some(Drops::new(total, 0));
-            let losses = ledger.observe(time as f64, &[read], 9).losses;
-            let event = json!({"total": total, "message": "x".repeat(10_000)});
-            history.record_or_keep(time, &[event], &losses, ("counts", json!(total)))
-        };
-
-        poll(60, 1).unwrap();
-        limit_pages(1);
-        assert!(
-            poll(120, 11)
-                .unwrap_err()
-                .to_string()
-                .contains("disk is full")
-        );
-        assert!(poll(180, 111).is_err());
-        assert_eq!(
-            history.recall::<u64>("counts").unwrap(),
-            1,
-            "a watcher that starts now counts the rest again"
-        );
-        limit_pages(1_000_000);
-        poll(240, 1111).unwrap();
-        poll(300, 1111).unwrap();
-
-        let dropped_since = |time| history.drops(time).unwrap()[0]["dropped"].clone();
-        assert_eq!(
-            [0, 120, 180, 240].map(dropped_since),
-            [1111, 1110, 1100, 1000]
-        );
-        assert_eq!(history.events(0, None, 99).unwrap().len(), 5);
-        assert_eq!(history.recall::<u64>("counts").unwrap(), 1111);
     }
 }

@@ -1,4 +1,4 @@
-# From the repository's root: docker build --file deploy/Dockerfile --tag unrouted .
+# Build it from the repository's root: docker build --file deploy/Dockerfile --tag unrouted .
 FROM rust:1.91-bookworm AS build
 WORKDIR /source
 COPY . .

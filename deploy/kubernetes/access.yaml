@@ -1,4 +1,5 @@
-# What the watcher and the job share: the cluster operator's secrets, and no privileges.
+# A patch for the watcher and the job. It gives them the cluster operator's secrets, and removes
+# their privileges.
 apiVersion: any
 kind: any
 metadata: { name: any }

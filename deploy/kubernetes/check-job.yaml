@@ -1,4 +1,5 @@
-# Fails when a binding is dead after an upgrade. Helm and Argo CD run it by the annotations; otherwise apply it again.
+# This job fails if a binding is dead after an upgrade. The annotations make Helm and Argo CD run
+# it. Without those tools, apply it again after each upgrade.
 apiVersion: batch/v1
 kind: Job
 metadata:

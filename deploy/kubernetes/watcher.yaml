@@ -4,7 +4,7 @@ metadata:
   name: unrouted
   labels: { app.kubernetes.io/name: unrouted }
 spec:
-  # One history has one watcher.
+  # Only one watcher can write a history file.
   replicas: 1
   strategy: { type: Recreate }
   selector:
@@ -19,7 +19,7 @@ spec:
           args: [watch, --listen, "0.0.0.0:9419", --history, /var/lib/unrouted/history.sqlite]
           ports:
             - { name: metrics, containerPort: 9419 }
-          # There is no readiness probe: the metrics matter most while the broker is away.
+          # There is no readiness probe: the metrics matter most while the broker is down.
           livenessProbe:
             httpGet: { path: /healthz, port: metrics }
             timeoutSeconds: 10

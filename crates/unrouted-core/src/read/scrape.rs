@@ -4,8 +4,8 @@
 
 use crate::model::name::Name;
 use crate::model::phrase::excerpt;
-use crate::model::topology;
 use crate::model::traffic::{Counters, Drops, Measure, RestartSigns};
+use crate::model::version;
 
 /// A line is not in Prometheus's text format.
 #[derive(Debug, thiserror::Error)]
@@ -88,7 +88,7 @@ struct MetricNames {
 impl MetricNames {
     /// From 4.0 an exchange has counters of its own. Before, they are kept with each channel.
     fn of_version(version: Option<&str>) -> Self {
-        let release = version.and_then(topology::series);
+        let release = version.and_then(version::series);
         if release.is_some_and(|release| release >= (4, 0)) {
             Self {
                 exchange_prefix: "exchange_messages_",

@@ -11,11 +11,11 @@ use crate::model::coverage::{Evidence, Scope};
 use crate::model::finding::{Finding, Severity};
 use crate::model::name::Name;
 use crate::model::phrase::{agree, count, list, named};
+use crate::model::queue_type::QueueType;
 use crate::model::rule::{Cause, Rule};
 use crate::model::topology::{Destination, Queue};
 use crate::model::traffic::{Drops, Flow, counts_replies_as_drops};
 use crate::routing::keyset::Network;
-use crate::routing::queue::QueueType;
 use crate::routing::route::Router;
 
 /// The `losing-messages` findings of one vhost.
@@ -23,7 +23,7 @@ pub(crate) fn diagnose<'a>(audit: &Audit<'a>, router: &Router<'a>) -> Vec<Findin
     let version = audit.snapshot.rabbitmq_version.as_deref();
     let mut findings = Vec::new();
     for ((vhost, exchange), flow) in &audit.snapshot.traffic.flows {
-        if vhost != audit.name || !router.knows(exchange) {
+        if vhost != audit.name || !router.may_have_exchange(exchange) {
             continue;
         }
         let flow = separate_replies(flow, exchange, version);

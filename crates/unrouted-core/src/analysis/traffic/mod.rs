@@ -9,8 +9,3 @@ pub use ledger::{Count, Ledger, Window};
 // These live in lower layers. Other crates reach them through `unrouted_core::traffic`.
 pub use crate::model::traffic::{Counters, Drops, Flow, Measure, Traffic};
 pub use crate::read::scrape::ScrapeError;
-
-// TRANSITIONAL: use `crate::model::traffic::DropPeriod`.
-pub(crate) use crate::model::traffic::DropPeriod as Span;
-// TRANSITIONAL: use `Rule::LosingMessages`.
-pub(crate) const RULE: &str = crate::model::rule::Rule::LosingMessages.id();

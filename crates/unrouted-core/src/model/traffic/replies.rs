@@ -6,12 +6,12 @@
 //! nobody is replying.
 
 use super::counters::{Counters, DropPeriod, Series};
-use crate::model::topology;
+use crate::model::version;
 
 /// Whether this RabbitMQ version counts a direct reply as unroutable.
 pub(crate) fn counts_replies_as_drops(version: Option<&str>) -> bool {
     version
-        .and_then(topology::series)
+        .and_then(version::series)
         .is_some_and(|release| release < (4, 2))
 }
 

@@ -1,64 +1,12 @@
-//! Converts between seconds since 1970 and the times that people and logs write.
+//! Parses the times that people and logs write.
 //!
 //! A date without a zone is in UTC. A time of day without a date or a zone is local.
 
-use std::sync::Arc;
-use std::time::{Duration, SystemTime};
-
-use jiff::Timestamp;
 use jiff::civil::{self, Date, DateTime, Time};
 use jiff::fmt::temporal::{DateTimeParser, Pieces};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
-/// Tells the time. A test gives the watcher a clock that it controls.
-#[derive(Clone)]
-pub(crate) struct Clock(Arc<dyn Fn() -> f64 + Send + Sync>);
-
-impl Clock {
-    /// `read` returns seconds since 1970.
-    pub(crate) fn new(read: impl Fn() -> f64 + Send + Sync + 'static) -> Self {
-        Self(Arc::new(read))
-    }
-
-    pub(crate) fn system() -> Self {
-        Self::new(|| Timestamp::now().as_duration().as_secs_f64())
-    }
-
-    /// Seconds since 1970, with their fraction.
-    pub(crate) fn precise_now(&self) -> f64 {
-        (self.0)()
-    }
-
-    /// Whole seconds since 1970.
-    pub(crate) fn now(&self) -> i64 {
-        self.precise_now() as i64
-    }
-}
-
-/// Whole seconds since 1970, by this machine's clock.
-pub(crate) fn now() -> i64 {
-    Timestamp::now().as_second()
-}
-
-pub(crate) fn system_time(time: i64) -> SystemTime {
-    SystemTime::UNIX_EPOCH + Duration::from_secs(timestamp(time).as_second().unsigned_abs())
-}
-
-/// Formats a time as RFC 3339 in UTC, such as `2026-03-01T02:14:00Z`.
-pub(crate) fn written(time: i64) -> String {
-    timestamp(time).to_string()
-}
-
-/// Formats the time of day in UTC, such as `02:14:00`.
-pub(crate) fn time_of_day(time: i64) -> String {
-    timestamp(time).strftime("%H:%M:%S").to_string()
-}
-
-/// A time before 1970 or at the very end of the year 9999 becomes the nearest that can be written.
-fn timestamp(time: i64) -> Timestamp {
-    let time = time.clamp(0, Timestamp::MAX.as_second());
-    Timestamp::from_second(time).unwrap_or_default()
-}
+use super::{now, timestamp, written};
 
 /// Parses a time from a log: a date and time, or seconds or milliseconds since 1970.
 ///
@@ -72,11 +20,6 @@ pub(crate) fn instant(text: &str) -> Result<i64, String> {
             "{text:?} is not a time such as 2026-03-01T02:14:00Z"
         )),
     }
-}
-
-// TRANSITIONAL: use `Moment::parse`, and show its `interpretation`.
-pub(crate) fn moment(text: &str) -> Result<i64, String> {
-    Ok(Moment::parse(text)?.time)
 }
 
 /// A time that a user typed.
@@ -101,7 +44,7 @@ impl Moment {
         Self::parse_at(text, local, now())
     }
 
-    fn parse_at(text: &str, local: &TimeZone, now: i64) -> Result<Self, String> {
+    pub(super) fn parse_at(text: &str, local: &TimeZone, now: i64) -> Result<Self, String> {
         if let Ok(ago) = humantime::parse_duration(text) {
             return Ok(Self::exact(now.saturating_sub_unsigned(ago.as_secs())));
         }
@@ -290,166 +233,5 @@ fn zone_name(zone: &TimeZone, offset: Offset) -> String {
         Some("UTC" | "Etc/UTC") => "UTC".into(),
         Some(name) => format!("{name} (UTC{offset})"),
         None => format!("the time zone UTC{offset}"),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Berlin's rules, without need for a zone database. In 2026 its clocks go forward at 02:00
-    /// on 29 March, and back at 03:00 on 25 October.
-    fn central_europe() -> TimeZone {
-        TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap()
-    }
-
-    fn parse(text: &str, now: &str) -> Result<Moment, String> {
-        Moment::parse_at(text, &central_europe(), instant(now).unwrap())
-    }
-
-    fn in_utc(text: &str, now: &str) -> String {
-        written(parse(text, now).unwrap().time)
-    }
-
-    const NOON: &str = "2026-07-01T12:00:00Z";
-
-    #[test]
-    fn the_ways_that_logs_write_one_time_agree() {
-        for text in [
-            "2026-03-01T02:14:00Z",
-            "2026-03-01T02:14:00Z[UTC]",
-            "2026-03-01T02:14:00Z UTC",
-            "2026-03-01T02:14:00+00:00",
-            "2026-03-01T03:44:00.5+01:30",
-            "2026-03-01T03:14:00.123456789012+0100",
-            "2026-02-28 21:14:00 -0500",
-            "2026-02-28 22:44:00.999 -03:30",
-            " 2026-03-01T02:14:00 ",
-            "2026-03-01 02:14",
-            "2026-03-01T02:14",
-            "1772331240",
-            "1772331240.9",
-            "1772331240123",
-        ] {
-            let parsed = instant(text).map(written);
-            assert_eq!(parsed.as_deref(), Ok("2026-03-01T02:14:00Z"), "{text}");
-            assert_eq!(in_utc(text, NOON), "2026-03-01T02:14:00Z", "{text}");
-        }
-    }
-
-    #[test]
-    fn a_leap_second_and_the_last_day_are_accepted() {
-        let leap_second = in_utc("2016-12-31T23:59:60Z", NOON);
-        assert_eq!(leap_second, "2016-12-31T23:59:59Z");
-        assert_eq!(instant("9999-12-31T23:59:59Z"), Ok(253_402_300_799));
-    }
-
-    #[test]
-    fn a_log_cannot_give_a_time_that_depends_on_the_present() {
-        for text in ["02:14", "2h", "7"] {
-            assert!(instant(text).is_err(), "{text}");
-        }
-    }
-
-    #[test]
-    fn a_date_without_a_zone_is_utc_and_the_user_is_told() {
-        assert_eq!(in_utc("2026-03-01", NOON), "2026-03-01T00:00:00Z");
-        let moment = parse("2026-03-01 02:14", NOON).unwrap();
-        assert_eq!(
-            moment.interpretation.unwrap(),
-            "\"2026-03-01 02:14\" has no time zone, so it is taken as UTC: 2026-03-01T02:14:00Z. \
-             For local time, write \"2026-03-01 02:14 local\"."
-        );
-    }
-
-    #[test]
-    fn a_duration_or_an_offset_needs_no_interpretation() {
-        for text in ["2h", "2026-07-01T12:00:00+02:00"] {
-            assert_eq!(in_utc(text, NOON), "2026-07-01T10:00:00Z");
-            assert_eq!(parse(text, NOON).unwrap().interpretation, None);
-        }
-    }
-
-    #[test]
-    fn a_time_of_day_is_the_most_recent_such_local_time() {
-        assert_eq!(in_utc("9:05", NOON), "2026-07-01T07:05:00Z");
-        assert_eq!(in_utc("14:00", NOON), NOON);
-        assert_eq!(in_utc("14:00:01", NOON), "2026-06-30T12:00:01Z");
-        assert_eq!(in_utc("11:00 UTC", NOON), "2026-07-01T11:00:00Z");
-        // It is already the next day in this zone.
-        let late = "2026-07-01T23:00:00Z";
-        assert_eq!(in_utc("00:30", late), "2026-07-01T22:30:00Z");
-        assert_eq!(
-            parse("14:02", NOON).unwrap().interpretation.unwrap(),
-            "\"14:02\" is taken as 2026-06-30 14:02:00 in the time zone UTC+02. \
-             That is 2026-06-30T12:02:00Z."
-        );
-    }
-
-    #[test]
-    fn a_local_date_has_the_offset_of_that_date() {
-        let winter = in_utc("2026-01-10 14:02 local", NOON);
-        assert_eq!(winter, "2026-01-10T13:02:00Z");
-        assert_eq!(in_utc("2026-06-10 local", NOON), "2026-06-09T22:00:00Z");
-    }
-
-    #[test]
-    fn a_repeated_time_is_refused_with_both_of_its_meanings() {
-        let afterwards = "2026-10-25T08:00:00Z";
-        for text in ["02:30", "2026-10-25 02:30 local"] {
-            let error = parse(text, afterwards).unwrap_err();
-            assert!(error.contains("2026-10-25T02:30:00+02:00 for the first"));
-            assert!(error.contains("2026-10-25T02:30:00+01:00 for the second"));
-        }
-        assert_eq!(in_utc("03:30", afterwards), "2026-10-25T02:30:00Z");
-    }
-
-    #[test]
-    fn a_repeated_time_of_day_is_accepted_until_it_has_occurred_twice() {
-        let before_both = "2026-10-25T00:10:00Z";
-        assert_eq!(in_utc("02:30", before_both), "2026-10-24T00:30:00Z");
-        let between_them = "2026-10-25T01:10:00Z";
-        assert_eq!(in_utc("02:30", between_them), "2026-10-25T00:30:00Z");
-    }
-
-    #[test]
-    fn a_skipped_time_is_refused() {
-        let afterwards = "2026-03-29T08:00:00Z";
-        for text in ["02:30", "2026-03-29 02:30 local"] {
-            let error = parse(text, afterwards).unwrap_err();
-            assert!(error.contains("does not exist on 2026-03-29"), "{error}");
-        }
-        let beforehand = "2026-03-29T00:30:00Z";
-        assert_eq!(in_utc("02:30", beforehand), "2026-03-28T01:30:00Z");
-    }
-
-    #[test]
-    fn an_unknown_local_zone_is_named_as_the_reason_for_utc() {
-        let moment = Moment::parse_at("11:00", &TimeZone::unknown(), instant(NOON).unwrap());
-        let sentence = moment.unwrap().interpretation.unwrap();
-        assert!(sentence.contains("time zone is not known"), "{sentence}");
-    }
-
-    #[test]
-    fn an_unclear_time_is_refused() {
-        for text in [
-            "14",
-            "25:00",
-            "14:02 UTC+2",
-            "14:02 Nowhere/Land",
-            "2026-03-01 02.14",
-            "2026-03-01T02:14:00Z local",
-            "2026-02-30",
-            "1969-12-31",
-        ] {
-            assert!(parse(text, NOON).is_err(), "{text}");
-        }
-    }
-
-    #[test]
-    fn any_number_can_be_written() {
-        assert_eq!(written(i64::MIN), "1970-01-01T00:00:00Z");
-        assert!(written(i64::MAX).starts_with("9999-12-30T"));
-        assert_eq!(time_of_day(1_772_331_240), "02:14:00");
     }
 }

@@ -5,8 +5,7 @@ use unrouted_broker::{Error, ErrorKind};
 /// The library's advice, followed by ours.
 pub(crate) fn for_error(error: &Error) -> String {
     match options_that_help(error.kind()) {
-        Some(ours) => format!("{} {ours}", error.advice()).trim_start().to_owned(),
-        None => error.advice().to_owned(),
+        Some(ours) => format!("{} {ours}", error.advice()),
     }
 }
 
@@ -32,9 +31,16 @@ fn options_that_help(kind: ErrorKind) -> Option<&'static str> {
         ErrorKind::ReplyTooLarge | ErrorKind::NeedsNodeAccess => "Add --dist or --ctl.",
         ErrorKind::NoSuchVhost | ErrorKind::NoSuchObject => "Choose the vhost with --vhost.",
         ErrorKind::NeedsApi => "Add --api.",
-        ErrorKind::NeedsAmqp => "Add --amqp, such as --amqp amqp://user@host:5672.",
-        ErrorKind::NeedsAddress => "Add --api, --dist or --ctl.",
-        ErrorKind::TracingLeftOn => "Run `unrouted probe --restore` with the same options.",
+        ErrorKind::NeedsAmqp => {
+            "Add --amqp or --api. If the API does not show the port, use --amqp amqp://USER@HOST:PORT."
+        }
+        ErrorKind::NeedsAddress => "Use --connection, --api, --dist or --ctl.",
+        ErrorKind::TracingLeftOn => {
+            "Run `unrouted probe --restore` with the same options. If that fails, give that node's \
+             own --api, or add --dist or --ctl."
+        }
+        ErrorKind::WrongBroker => "Compare the addresses in --dist, --ctl, --api and --amqp.",
+        ErrorKind::WriteFailed => "Run `unrouted check` to see what state the broker is in.",
         ErrorKind::Journal => "You can name another file with --journal.",
         ErrorKind::History => "You can name another file with --history.",
         _ => return None,

@@ -1,11 +1,15 @@
-//! Replies over direct reply-to, which go to a channel and pass through no queue.
+//! Recognises a reply over direct reply-to, which goes to a channel and passes through no queue.
 
 use unrouted_publisher::Message;
 
-/// RabbitMQ 4.2.5 does the first, and 3.13.7 the second.
-pub(crate) const CAVEAT: &str = "the broker's answer to a direct reply does not show whether the requester got it. \
-                                 It can be confirmed after the requester has gone, and returned although it arrived";
+/// RabbitMQ 4.2.5 confirms a reply that nobody gets, and 3.13.7 returns one that arrives.
+pub(crate) const CAVEAT: &str = "the broker's answer to a direct reply does not show whether the \
+                                 requester got it. The broker can confirm it after the requester \
+                                 has gone, and can return it although it arrived";
 
-pub(crate) fn is_one(message: &Message) -> bool {
+pub(crate) fn is_direct_reply(message: &Message) -> bool {
     message.exchange.is_empty() && message.routing_key.starts_with("amq.rabbitmq.reply-to.")
 }
+
+// TRANSITIONAL
+pub(crate) use is_direct_reply as is_one;

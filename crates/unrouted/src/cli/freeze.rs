@@ -1,15 +1,17 @@
-//! `freeze` and `thaw`.
+//! `freeze` and `thaw`: stop every write to a broker, and allow writes again.
 
 use anyhow::Result;
+use serde_json::json;
 use unrouted_broker::gate::Gate;
 
 use crate::exit::Exit;
+use crate::render::journal::freeze_in_doubt;
 use crate::render::verdict::of_cluster;
 use crate::render::{self, FormatOption};
 use crate::source::{AuthorOptions, SourceOptions};
 
 #[derive(clap::Args)]
-struct Common {
+struct FreezeOptions {
     #[command(flatten)]
     author: AuthorOptions,
     #[command(flatten)]
@@ -18,82 +20,94 @@ struct Common {
     source: SourceOptions,
 }
 
-/// Refuse every write to a broker, by everyone who shares the journal, until `thaw`
+/// Refuse every write to a broker until `thaw`, for everyone who shares the journal
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  unrouted freeze --connection production --reason 'upgrade under way'"
-)]
+#[command(after_help = "Example:
+  unrouted freeze --connection production --reason 'upgrade under way'")]
 pub(super) struct Freeze {
     #[command(flatten)]
-    common: Common,
+    options: FreezeOptions,
 }
 
-/// Lift this broker's freeze. What the config file forbids stays forbidden
+/// Lift a broker's freeze. Writes that the config file forbids stay forbidden
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  unrouted thaw --connection production --reason 'the upgrade is done'"
-)]
+#[command(after_help = "Example:
+  unrouted thaw --connection production --reason 'the upgrade is done'")]
 pub(super) struct Thaw {
-    /// Lift the freeze with this id in the journal, although it may be another broker's
+    /// Lift the freeze that has this id in the journal, even if it may be for another broker
     #[arg(long, value_name = "ID")]
     entry: Option<i64>,
     #[command(flatten)]
-    common: Common,
+    options: FreezeOptions,
 }
 
 impl Freeze {
     pub(super) async fn run(self) -> Result<Exit> {
-        let mut gate = self.common.source.resolve()?.gate(self.common.author)?;
+        let FreezeOptions {
+            author,
+            format,
+            source,
+        } = self.options;
+        let mut gate = source.resolve()?.gate(author)?;
         gate.freeze().await?;
-        report(&gate, &self.common.format, "is frozen")?;
+        print_status(&gate, &format, "is frozen")?;
         Ok(Exit::Well)
     }
 }
 
 impl Thaw {
     pub(super) async fn run(self) -> Result<Exit> {
-        let mut gate = self.common.source.resolve()?.gate(self.common.author)?;
-        let has_lifted = match self.entry {
-            Some(id) => gate.thaw_entry(id).await.map(|()| true)?,
+        let FreezeOptions {
+            author,
+            format,
+            source,
+        } = self.options;
+        let mut gate = source.resolve()?.gate(author)?;
+        let has_lifted_a_freeze = match self.entry {
+            Some(id) => {
+                gate.thaw_entry(id).await?;
+                true
+            }
             None => gate.thaw().await?,
         };
-        let Some(freeze) = gate.standing()?.freeze else {
-            report(
-                &gate,
-                &self.common.format,
-                if has_lifted {
-                    "is thawed"
-                } else {
-                    "had no freeze to lift"
-                },
-            )?;
-            return Ok(Exit::Well);
-        };
-        report(&gate, &self.common.format, "is still frozen")?;
-        render::remark("note", render::journal::freeze_in_doubt(&freeze));
-        Ok(Exit::Incomplete)
+        if let Some(freeze) = gate.guard_status()?.freeze {
+            print_status(&gate, &format, "is still frozen")?;
+            render::remark("note", freeze_in_doubt(&freeze));
+            return Ok(Exit::Incomplete);
+        }
+        if has_lifted_a_freeze {
+            print_status(&gate, &format, "is thawed")?;
+        } else {
+            print_status(&gate, &format, "had no freeze to lift")?;
+        }
+        Ok(Exit::Well)
     }
 }
 
-fn report(gate: &Gate, format: &FormatOption, state: &str) -> Result<()> {
-    let standing = gate.standing()?;
-    let connection = &standing.connection;
-    let writable = standing.allows_writes();
-    let json = serde_json::json!({
+/// `result` completes a sentence about the connection, such as "is frozen".
+fn print_status(gate: &Gate, format: &FormatOption, result: &str) -> Result<()> {
+    let status = gate.guard_status()?;
+    let connection = &status.connection;
+    let cluster_name = gate.cluster_name();
+    let json = json!({
         "connection": connection,
-        "cluster": gate.cluster_name(),
-        "frozen": standing.freeze.is_some(),
-        "writable": writable,
+        "cluster": cluster_name,
+        "frozen": status.freeze.is_some(),
+        "writable": status.allows_writes(),
     });
-    let cluster = match gate.cluster_name() {
-        Some(name) => of_cluster(Some(&name)),
+    let writes = if status.allows_writes() {
+        "allowed"
+    } else {
+        "refused"
+    };
+    let cluster = match &cluster_name {
+        Some(name) => of_cluster(Some(name)),
         None => " The broker did not answer, so its cluster's name is not known.".into(),
     };
-    let writes = if writable { "allowed" } else { "refused" };
     format.print(&json, |out| {
         writeln!(
             out,
-            "Connection {connection:?} {state}. Writes are {writes}.{cluster}"
+            "Connection {connection:?} {result}. Writes are {writes}.{cluster}"
         )
     })?;
     Ok(())

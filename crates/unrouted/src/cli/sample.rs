@@ -1,32 +1,42 @@
+//! `sample`: listens to a node for a short time, and names the messages that reach no queue.
+
+use std::io::{self, Write};
 use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::json;
-use unrouted_broker::gate::{Action, Bounds};
-use unrouted_core::Name;
-use unrouted_core::phrase::count;
+use unrouted_broker::gate::{Action, Bounds, Sampled};
+use unrouted_core::phrase::{count, with_commas};
+use unrouted_core::{Name, Snapshot};
 
 use crate::exit::{self, Exit};
-use crate::render::verdict::of_cluster;
-use crate::render::{BAD, DOUBTFUL, FormatOption, GOOD, InCluster, paint};
+use crate::render::verdict::{Verdict, of_cluster};
+use crate::render::{FormatOption, InCluster};
 use crate::source::{AuthorOptions, SourceOptions, duration};
 use crate::watch::sampler;
 
-/// Name the routing keys that are being dropped, who sends them, and why they miss
+/// Show which routing keys reach no queue, who sends them, and why they do not match
 ///
-/// Listens to the firehose of the node that --api and --amqp lead to, and needs the `administrator` tag to switch
-/// tracing on for that long. No body is kept.
+/// This listens to the firehose (a copy of every publish) of the node that --api and --amqp lead
+/// to. It switches tracing on for that time, so the account needs the `administrator` tag. Message
+/// bodies are not kept.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  unrouted sample --vhost shop --exchange orders --duration 30s")]
+#[command(after_help = "Example:
+  unrouted sample --vhost shop --exchange orders --duration 30s")]
 pub(super) struct Sample {
-    /// Only publishes to this exchange; repeatable
+    /// Look only at messages published to this exchange. Can be repeated
     #[arg(long, env = "UNROUTED_EXCHANGE", value_name = "NAME")]
     exchange: Vec<String>,
     /// Stop after this long
     #[arg(long, env = "UNROUTED_DURATION", default_value = "10s", value_parser = duration)]
     duration: Duration,
     /// Stop after this many messages, routed or not
-    #[arg(long, env = "UNROUTED_MESSAGES", value_name = "COUNT", default_value_t = sampler::MOST_MESSAGES)]
+    #[arg(
+        long,
+        env = "UNROUTED_MESSAGES",
+        value_name = "COUNT",
+        default_value_t = sampler::MOST_MESSAGES
+    )]
     messages: u64,
     #[command(flatten)]
     author: AuthorOptions,
@@ -40,68 +50,97 @@ impl Sample {
     pub(super) async fn run(self) -> Result<Exit> {
         let source = self.source.resolve()?;
         let mut gate = source.gate(self.author)?;
-        let (vhost, exchanges) = (
-            source.vhost_to_write(&gate, Action::Sample).await,
-            self.exchange
-                .into_iter()
-                .map(Name::from)
-                .collect::<Vec<_>>(),
-        );
+        let vhost = source.vhost_to_write(&gate, Action::Sample).await;
+        let names: Vec<Name> = self.exchange.into_iter().map(Name::from).collect();
+        let exchanges: Vec<&Name> = names.iter().collect();
         let bounds = Bounds {
             duration: self.duration,
             messages: self.messages,
         };
-        let sampled = gate
-            .sample(
-                &vhost,
-                &Vec::from_iter(&exchanges),
-                bounds,
-                exit::interruption_or_hangup(),
-            )
-            .await?;
+        let stop = exit::interruption_or_hangup();
+        let sampled = gate.sample(&vhost, &exchanges, bounds, stop).await?;
+
+        // The topology is read only if there is something to explain.
         let snapshot = if sampled.strays.is_empty() {
-            Default::default()
+            Snapshot::default()
         } else {
             source.every_vhost().await?
         };
         let strays = sampler::explain(&sampled, &snapshot, &vhost);
-        let result = json!({"node": sampled.node, "seen": sampled.seen, "unroutable": sampled.unroutable, "strays": strays, "replies": sampled.replies, "undecided": sampled.undecided});
+        let result = json!({
+            "node": sampled.node,
+            "seen": sampled.seen,
+            "unroutable": sampled.unroutable,
+            "strays": strays,
+            "replies": sampled.replies,
+            "undecided": sampled.undecided,
+        });
         let cluster = gate.cluster_name();
-        self.format.print(&InCluster { result: &result, cluster: cluster.as_ref() }, |out| {
-            let (seen, node) = (count(sampled.seen as usize, "message"), sampled.node.bare());
-            let verdict = match (sampled.seen, sampled.unroutable) {
-                (0, _) => format!(
-                    "{} no message was seen on {node}. Publishers may use other nodes, or --amqp may lead to one.",
-                    paint(DOUBTFUL, "UNKNOWN:")
-                ),
-                (_, 0) if sampled.undecided > 0 => {
-                    format!("{} of {seen} through {node}, some may have reached no queue.", paint(DOUBTFUL, "UNKNOWN:"))
-                }
-                (_, 0) => {
-                    format!("{} of {seen} through {node}, none was seen to miss every queue.", paint(GOOD, "OK:"))
-                }
-                (_, lost) => {
-                    format!("{} of {seen} through {node}, {lost} reached no queue.", paint(BAD, "UNROUTABLE:"))
-                }
-            };
-            writeln!(out, "{verdict}{}", of_cluster(cluster.as_ref()))?;
-            if sampled.undecided > 0 {
-                let messages = count(sampled.undecided as usize, "message");
-                writeln!(out, "Not decided: {messages} for a queue that did not exist during the whole sample.")?;
-            }
-            if sampled.replies > 0 {
-                let replies = count(sampled.replies as usize, "message");
-                writeln!(out, "Not examined: {replies} to a direct reply-to address, whose arrival no node shows.")?;
-            }
+        let json = InCluster {
+            result: &result,
+            cluster: cluster.as_ref(),
+        };
+        self.format.print(&json, |out| {
+            writeln!(out, "{}{}", verdict(&sampled), of_cluster(cluster.as_ref()))?;
+            write_doubts(out, &sampled)?;
             for stray in &strays {
                 writeln!(out, "\n{}", stray.headline())?;
-                stray.hints.first().map_or(Ok(()), |hint| writeln!(out, "  {}", hint.message))?;
+                if let Some(hint) = stray.hints.first() {
+                    writeln!(out, "  {}", hint.message)?;
+                }
             }
             Ok(())
         })?;
-        Ok(Exit::of(
-            sampled.unroutable > 0,
-            sampled.seen > 0 && sampled.undecided == 0,
-        ))
+
+        let has_fault = sampled.unroutable > 0;
+        let is_complete = sampled.seen > 0 && sampled.undecided == 0;
+        Ok(Exit::of(has_fault, is_complete))
     }
+}
+
+fn verdict(sampled: &Sampled) -> Verdict {
+    let node = sampled.node.bare();
+    let seen = messages(sampled.seen);
+    if sampled.seen == 0 {
+        let text = format!(
+            "no message was seen on {node}. The publishers may use other nodes, or --amqp may \
+             lead to another node."
+        );
+        Verdict::doubtful("Unknown", text)
+    } else if sampled.unroutable > 0 {
+        let unroutable = with_commas(sampled.unroutable as usize);
+        let text = format!("{unroutable} of {seen} on {node} reached no queue.");
+        Verdict::bad("Unroutable", text)
+    } else if sampled.undecided > 0 {
+        let undecided = with_commas(sampled.undecided as usize);
+        let text = format!("{undecided} of {seen} on {node} may have reached no queue.");
+        Verdict::doubtful("Unknown", text)
+    } else {
+        let text = format!("no unroutable message was found in a sample of {seen} on {node}.");
+        Verdict::good("OK", text)
+    }
+}
+
+/// Counts the messages of which the firehose does not show whether they arrived.
+fn write_doubts(out: &mut dyn Write, sampled: &Sampled) -> io::Result<()> {
+    if sampled.undecided > 0 {
+        writeln!(
+            out,
+            "Not decided: {} for a queue that may have existed for only a part of the sample.",
+            messages(sampled.undecided)
+        )?;
+    }
+    if sampled.replies > 0 {
+        writeln!(
+            out,
+            "Not examined: {} to a direct reply-to address. The broker does not show whether \
+             such a reply arrives.",
+            messages(sampled.replies)
+        )?;
+    }
+    Ok(())
+}
+
+fn messages(number: u64) -> String {
+    count(number as usize, "message")
 }

@@ -1,105 +1,103 @@
-//! The journal's entries as text and as CSV.
+//! Writes the journal's entries as text and as CSV.
 
 use std::io::{self, Write};
 
-use unrouted_broker::journal::Entry;
+use unrouted_broker::gate::Action;
+use unrouted_broker::journal::{Entry, WriteOutcome};
 use unrouted_core::phrase::excerpt;
 
 use super::{BAD, BOLD, DIM, paint};
 
+/// The actions that the journal can be filtered by.
 pub(crate) const ACTIONS: [&str; 10] = [
-    "publish",
-    "bind",
-    "unbind",
-    "delete-exchange",
-    "repair",
-    "probe",
-    "sample",
-    "get",
-    "freeze",
-    "thaw",
+    Action::Publish.name(),
+    Action::Bind.name(),
+    Action::Unbind.name(),
+    Action::DeleteExchange.name(),
+    Action::Repair.name(),
+    Action::Probe.name(),
+    Action::Sample.name(),
+    Action::Get.name(),
+    Action::Freeze.name(),
+    Action::Thaw.name(),
+];
+
+const CSV_HEADER: [&str; 8] = [
+    "time",
+    "actor",
+    "connection",
+    "action",
+    "vhost",
+    "outcome",
+    "reason",
+    "summary",
 ];
 
 pub(crate) fn write_text(out: &mut dyn Write, entry: &Entry) -> io::Result<()> {
-    let line = |text: &str| excerpt(text, usize::MAX);
-    let outcome = paint(
-        if matches!(entry.outcome.as_str(), "applied" | "confirmed") {
-            BOLD
-        } else {
-            BAD
-        },
-        line(&entry.outcome),
-    );
-    let vhost = entry
-        .vhost
-        .as_ref()
-        .map(|vhost| format!(", vhost {vhost:?}"))
-        .unwrap_or_default();
-    writeln!(
-        out,
-        "{} {outcome} by {} on {}{vhost}\n  {}",
-        line(&entry.time),
-        line(&entry.actor),
-        line(&entry.connection),
-        line(&entry.summary)
-    )?;
-    entry
-        .reason
-        .iter()
-        .try_for_each(|reason| writeln!(out, "  {} {}", paint(DIM, "reason:"), line(reason)))
+    let style = match WriteOutcome::from_id(&entry.outcome) {
+        Some(WriteOutcome::Applied | WriteOutcome::Confirmed) => BOLD,
+        _ => BAD,
+    };
+    let time = printable(&entry.time);
+    let outcome = paint(style, printable(&entry.outcome));
+    let actor = printable(&entry.actor);
+    let connection = printable(&entry.connection);
+    write!(out, "{time} {outcome} by {actor} on {connection}")?;
+    if let Some(vhost) = &entry.vhost {
+        write!(out, ", vhost {vhost:?}")?;
+    }
+    writeln!(out, "\n  {}", printable(&entry.summary))?;
+    if let Some(reason) = &entry.reason {
+        writeln!(out, "  {} {}", paint(DIM, "reason:"), printable(reason))?;
+    }
+    Ok(())
+}
+
+/// Other people have written this text, so it loses its control characters.
+fn printable(text: &str) -> String {
+    excerpt(text, usize::MAX)
 }
 
 pub(crate) fn write_csv(out: &mut dyn Write, entries: &[Entry]) -> io::Result<()> {
     let mut writer = csv::Writer::from_writer(out);
-    writer.write_record([
-        "time",
-        "actor",
-        "connection",
-        "action",
-        "vhost",
-        "outcome",
-        "reason",
-        "summary",
-    ])?;
-    for Entry {
-        time,
-        actor,
-        connection,
-        action,
-        vhost,
-        outcome,
-        reason,
-        summary,
-        ..
-    } in entries
-    {
-        let (vhost, reason) = (
-            vhost.clone().unwrap_or_default(),
-            reason.clone().unwrap_or_default(),
-        );
-        // A spreadsheet would run a cell that starts like a formula.
-        let as_text = |cell: &String| {
-            if cell.trim_start().starts_with(['=', '+', '-', '@']) {
-                format!("'{cell}")
-            } else {
-                cell.clone()
-            }
-        };
-        writer.write_record(
-            [
-                time, actor, connection, action, &vhost, outcome, &reason, summary,
-            ]
-            .map(as_text),
-        )?;
+    writer.write_record(CSV_HEADER)?;
+    for entry in entries {
+        let cells: [&str; 8] = [
+            &entry.time,
+            &entry.actor,
+            &entry.connection,
+            &entry.action,
+            entry.vhost.as_deref().unwrap_or_default(),
+            &entry.outcome,
+            entry.reason.as_deref().unwrap_or_default(),
+            &entry.summary,
+        ];
+        writer.write_record(cells.map(escape_formula))?;
     }
     writer.flush()
 }
 
-/// For a freeze that a thaw has left standing.
+/// A spreadsheet would run a cell that starts like a formula. A leading `'` makes it text.
+fn escape_formula(cell: &str) -> String {
+    if cell.trim_start().starts_with(['=', '+', '-', '@']) {
+        format!("'{cell}")
+    } else {
+        cell.to_owned()
+    }
+}
+
+/// Explains why a thaw has left a freeze in place, and how to lift it.
 pub(crate) fn freeze_in_doubt(freeze: &Entry) -> String {
+    let Entry {
+        id,
+        time,
+        actor,
+        connection,
+        ..
+    } = freeze;
     format!(
-        "{:?} froze {:?} at {}. That may be another broker, so the freeze was not lifted. Thaw it with the options that \
-         froze it. If you are sure that it is this broker, add `--entry {}` to `unrouted thaw`.",
-        freeze.actor, freeze.connection, freeze.time, freeze.id
+        "{actor:?} froze {connection:?} at {time}. That may be another broker, so the freeze was \
+         not lifted. To lift it, run `unrouted thaw` with the options that were used to freeze. \
+         If you are sure that it is this broker, add `--entry {id}` instead."
     )
 }

@@ -1,57 +1,256 @@
-//! Writes the broker's answer to each message, in the order of the messages, as soon as it is there.
+//! Prints the broker's answer to each message as soon as it comes, in the order of the messages.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use serde::Serialize;
-use tokio::sync::mpsc;
-use unrouted_core::explain::{Explainer, Hint, Question};
-use unrouted_core::phrase::{count, list};
+use serde::{Serialize, Serializer};
+use tokio::sync::{OnceCell, mpsc};
+use unrouted_broker::journal::WriteOutcome;
+use unrouted_core::explain::{Explainer, Hint, HintCause, Question};
+use unrouted_core::phrase::{count, list, named};
 use unrouted_core::{Message, Name, Snapshot, Table};
 use unrouted_publisher::{Outcome, Receipt};
 
+use crate::error_text::describe;
+use crate::exit::Exit;
 use crate::render::explain::write_hints;
 use crate::render::verdict::of_cluster;
 use crate::render::{self, BAD, BOLD, Format, GOOD, InCluster, paint};
 use crate::source::Source;
 
-/// A message that has been dealt with.
-pub(super) struct Pending {
-    /// Its line, in a batch.
+/// A message that has been given to the gate, and whose answer has not been printed yet.
+pub(super) struct AwaitedAnswer {
+    /// Its line, if it is part of a batch.
     pub(super) line: Option<usize>,
     pub(super) vhost: Name,
     pub(super) headers: Table,
-    /// Its outcome to come, or the code and the reason for holding it back.
+    /// Its outcome to come, or the reply code and the reason with which the gate kept it back.
     pub(super) receipt: Result<Receipt, (u16, String)>,
 }
 
+/// The answer to one message.
 #[derive(Serialize)]
-struct Answer {
-    outcome: &'static str,
+struct PublishAnswer {
+    #[serde(serialize_with = "serialize_id")]
+    outcome: WriteOutcome,
     reply_code: Option<u16>,
     reply_text: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     hints: Vec<Hint>,
+    /// The answer for the text output.
     #[serde(skip)]
-    words: String,
+    text: String,
 }
 
-/// What came of the messages.
+/// The sum of all answers.
 #[derive(Default)]
-pub(super) struct Answers {
-    by_outcome: BTreeMap<&'static str, usize>,
-    /// The first line of a batch that was not sent, and why. No later line was sent.
-    pub(super) first_unsent: Option<(usize, String)>,
-    pub(super) write_error: Option<io::Error>,
+pub(super) struct AnswerTally {
+    by_outcome: BTreeMap<WriteOutcome, usize>,
+    /// The first line of a batch that the publisher did not send. It sent no later line.
+    pub(super) first_unsent: Option<UnsentLine>,
+    pub(super) print_error: Option<io::Error>,
 }
 
-impl Answers {
+pub(super) struct UnsentLine {
+    pub(super) line: usize,
+    pub(super) why: String,
+}
+
+pub(super) struct AnswerPrinter<'a> {
+    /// Where the topology is read from, to explain a returned message.
+    pub(super) source: &'a Source,
+    pub(super) format: Format,
+    pub(super) cluster: Option<Name>,
+}
+
+impl AnswerPrinter<'_> {
+    /// Prints until `awaited` ends, or a line was not sent. It closes `awaited` when no more
+    /// messages should be sent. Once `halted` is ready, it does not wait for hints.
+    pub(super) async fn print_all(
+        &self,
+        mut awaited: mpsc::Receiver<AwaitedAnswer>,
+        halted: impl Future,
+    ) -> AnswerTally {
+        let mut halted = std::pin::pin!(halted);
+        let mut tally = AnswerTally::default();
+        // The topology is read at the first returned message, since most publishes have none.
+        let topology = OnceCell::new();
+        let mut explainer = None;
+
+        while let Some(sent) = awaited.recv().await {
+            let answer = match sent.receipt {
+                Err((reply_code, why)) => PublishAnswer::kept_back(reply_code, why),
+                Ok(receipt) => {
+                    let outcome = receipt.await;
+                    if let Some(unsent) = UnsentLine::of(sent.line, &outcome) {
+                        tally.first_unsent = Some(unsent);
+                        break;
+                    }
+                    let mut answer = PublishAnswer::from_broker(&outcome);
+                    if let Outcome::Returned(failure) = &outcome
+                        && let Some(snapshot) = topology
+                            .get_or_init(|| self.read_topology(&mut halted))
+                            .await
+                    {
+                        let explainer = explainer.get_or_insert_with(|| Explainer::new(snapshot));
+                        answer.hints =
+                            explain_return(explainer, &sent.vhost, &failure.message, &sent.headers);
+                    }
+                    answer
+                }
+            };
+            *tally.by_outcome.entry(answer.outcome).or_default() += 1;
+            let printed = render::print_as(self.format, |out| self.write(out, &answer, sent.line));
+            if let Err(error) = printed {
+                tally.print_error = Some(error);
+                awaited.close();
+            }
+        }
+        tally
+    }
+
+    /// `None` if the read fails, or `halted` becomes ready first.
+    async fn read_topology(&self, halted: impl Future) -> Option<Snapshot> {
+        let read = tokio::select! {
+            read = self.source.every_vhost() => read,
+            _ = halted => return None,
+        };
+        if let Err(error) = &read {
+            let why = describe(error);
+            render::remark(
+                "note",
+                format_args!("returned messages cannot be explained: {why}"),
+            );
+        }
+        read.ok()
+    }
+
+    fn write(
+        &self,
+        out: &mut dyn Write,
+        answer: &PublishAnswer,
+        line: Option<usize>,
+    ) -> io::Result<()> {
+        let cluster = self.cluster.as_ref();
+        let is_confirmed = answer.outcome == WriteOutcome::Confirmed;
+        match (self.format, line) {
+            (Format::Json, _) => {
+                let json = InCluster {
+                    result: answer,
+                    cluster,
+                };
+                writeln!(out, "{}", serde_json::to_string(&json)?)
+            }
+            (Format::Text, None) => {
+                let text = paint(if is_confirmed { GOOD } else { BAD }, &answer.text);
+                writeln!(out, "{text}.{}", of_cluster(cluster))?;
+                write_hints(out, &answer.hints)
+            }
+            // The confirmed lines of a batch are only counted.
+            (Format::Text, Some(_)) if is_confirmed => Ok(()),
+            (Format::Text, Some(line)) => {
+                writeln!(out, "line {line}: {}", paint(BAD, &answer.text))?;
+                if let Some(hint) = answer.hints.first() {
+                    writeln!(out, "  {}", hint.message)?;
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+impl PublishAnswer {
+    fn from_broker(outcome: &Outcome) -> Self {
+        let failure = outcome.failure();
+        Self {
+            outcome: outcome.into(),
+            reply_code: failure.and_then(|failure| failure.reply_code),
+            reply_text: failure.map(|failure| failure.reply_text.clone()),
+            hints: Vec::new(),
+            text: outcome.to_string(),
+        }
+    }
+
+    /// The gate keeps back a message for which the broker would close the channel.
+    fn kept_back(reply_code: u16, why: String) -> Self {
+        Self {
+            outcome: WriteOutcome::ChannelError,
+            reply_code: Some(reply_code),
+            reply_text: Some(why.clone()),
+            hints: Vec::new(),
+            text: why,
+        }
+    }
+}
+
+fn serialize_id<S: Serializer>(outcome: &WriteOutcome, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(outcome.id())
+}
+
+impl UnsentLine {
+    /// `None` for a message that was sent, or that is not part of a batch.
+    fn of(line: Option<usize>, outcome: &Outcome) -> Option<Self> {
+        match outcome {
+            Outcome::Unknown(failure) if !failure.was_sent => Some(Self {
+                line: line?,
+                why: failure.reply_text.clone(),
+            }),
+            _ => None,
+        }
+    }
+}
+
+/// Hints at why the broker returned a message.
+fn explain_return(
+    explainer: &Explainer<'_>,
+    vhost: &Name,
+    returned: &unrouted_publisher::Message,
+    headers: &Table,
+) -> Vec<Hint> {
+    let message = Message {
+        exchange: returned.exchange.as_bytes(),
+        routing_key: returned.routing_key.as_bytes(),
+        headers,
+    };
+    let explanation = explainer.explain(&Question {
+        vhost,
+        message,
+        intended: None,
+    });
+    let should_have_routed = explanation.outcome == unrouted_core::Outcome::Routed;
+    if !should_have_routed || !explanation.hints.is_empty() {
+        return explanation.hints;
+    }
+    let possible_cause = match explanation.trace.caveats.first() {
+        Some(caveat) => caveat.as_str(),
+        None => {
+            "A binding may be dead: listed, but not routing. To find out, run `unrouted check` \
+             with --dist or --ctl."
+        }
+    };
+    let message = format!(
+        "According to the listed bindings, the message should reach {}. {possible_cause}",
+        named("queue", &explanation.queues)
+    );
+    vec![Hint::of(HintCause::DeclaredButReturned, message)]
+}
+
+impl AnswerTally {
     pub(super) fn not_confirmed(&self) -> usize {
-        self.by_outcome
-            .iter()
-            .filter(|(outcome, _)| **outcome != "confirmed")
-            .map(|(_, messages)| messages)
-            .sum()
+        let confirmed = self.by_outcome.get(&WriteOutcome::Confirmed).unwrap_or(&0);
+        self.total() - confirmed
+    }
+
+    fn total(&self) -> usize {
+        self.by_outcome.values().sum()
+    }
+
+    pub(super) fn exit(&self) -> Exit {
+        if self.not_confirmed() > 0 {
+            Exit::Fault
+        } else {
+            Exit::Well
+        }
     }
 
     /// Such as "3 messages: 2 confirmed and 1 returned."
@@ -59,158 +258,15 @@ impl Answers {
         if self.by_outcome.is_empty() {
             return "No message was sent.".into();
         }
-        let total = count(self.by_outcome.values().sum(), "message");
-        let parts = list(
-            self.by_outcome
-                .iter()
-                .map(|(outcome, messages)| format!("{messages} {outcome}")),
-        );
+        let total = paint(BOLD, count(self.total(), "message") + ":");
+        let mut parts = Vec::new();
+        for (outcome, messages) in &self.by_outcome {
+            parts.push(format!("{messages} {}", outcome.id()));
+        }
         format!(
-            "{} {parts}. Confirmed means that the broker accepted it and did not return it.",
-            paint(BOLD, total + ":")
+            "{total} {}. Confirmed means that the broker accepted the message and did not return \
+             it.",
+            list(parts)
         )
-    }
-}
-
-/// It closes `pending` when no more should be sent. Once `hurry` is ready, it does not wait for a read to give hints.
-pub(super) async fn write_all(
-    mut pending: mpsc::Receiver<Pending>,
-    source: &Source,
-    format: Format,
-    cluster: Option<&Name>,
-    hurry: impl Future,
-) -> Answers {
-    let mut hurry = std::pin::pin!(hurry);
-    let mut answers = Answers::default();
-    // Read at the first return, since most publishes need no explaining.
-    let snapshot = tokio::sync::OnceCell::<Option<Snapshot>>::new();
-    let mut explainer = None;
-    while let Some(Pending {
-        line,
-        vhost,
-        headers,
-        receipt,
-    }) = pending.recv().await
-    {
-        let outcome = match receipt {
-            Ok(receipt) => Ok(receipt.await),
-            Err(withheld) => Err(withheld),
-        };
-        if let (Some(line), Ok(Outcome::Unknown(failure))) = (line, &outcome)
-            && !failure.was_sent
-        {
-            answers.first_unsent = Some((line, failure.reply_text.clone()));
-            break;
-        }
-        let mut answer = Answer::new(&outcome);
-        if let Ok(Outcome::Returned(failure)) = &outcome {
-            let read = async || {
-                tokio::select! {
-                    read = source.every_vhost() => {
-                        read.inspect_err(|error| render::remark("no hints", format_args!("{error:#}"))).ok()
-                    }
-                    _ = &mut hurry => None,
-                }
-            };
-            if let Some(snapshot) = snapshot.get_or_init(read).await {
-                let message = Message {
-                    exchange: failure.message.exchange.as_bytes(),
-                    routing_key: failure.message.routing_key.as_bytes(),
-                    headers: &headers,
-                };
-                answer.explain(
-                    explainer.get_or_insert_with(|| Explainer::new(snapshot)),
-                    &Question {
-                        vhost: &vhost,
-                        message,
-                        intended: None,
-                    },
-                );
-            }
-        }
-        *answers.by_outcome.entry(answer.outcome).or_default() += 1;
-        if let Err(error) = render::print_as(format, |out| answer.write(out, line, format, cluster))
-        {
-            answers.write_error = Some(error);
-            pending.close();
-        }
-    }
-    answers
-}
-
-impl Answer {
-    fn new(outcome: &Result<Outcome, (u16, String)>) -> Self {
-        match outcome {
-            Ok(outcome) => {
-                let (reply_code, reply_text) = outcome
-                    .failure()
-                    .map(|failure| (failure.reply_code, failure.reply_text.clone()))
-                    .unzip();
-                Self {
-                    outcome: outcome.name(),
-                    reply_code: reply_code.flatten(),
-                    reply_text,
-                    hints: Vec::new(),
-                    words: outcome.to_string(),
-                }
-            }
-            Err((code, why)) => Self {
-                outcome: "channel-error",
-                reply_code: Some(*code),
-                reply_text: Some(why.clone()),
-                hints: Vec::new(),
-                words: why.clone(),
-            },
-        }
-    }
-
-    fn explain(&mut self, explainer: &Explainer<'_>, question: &Question<'_>) {
-        let explanation = explainer.explain(question);
-        if explanation.outcome == unrouted_core::Outcome::Routed && explanation.hints.is_empty() {
-            let doubt = explanation.trace.caveats.first().map_or(
-                "A binding may be dead: `unrouted check` with --dist or --ctl tells.",
-                String::as_str,
-            );
-            self.hints.push(Hint::plain(
-                "declared-but-returned",
-                format!(
-                    "By the declared bindings it reaches {}. {doubt}",
-                    list(&explanation.queues)
-                ),
-            ));
-        }
-        self.hints.extend(explanation.hints);
-    }
-
-    fn write(
-        &self,
-        out: &mut dyn Write,
-        line: Option<usize>,
-        format: Format,
-        cluster: Option<&Name>,
-    ) -> io::Result<()> {
-        let is_confirmed = self.outcome == "confirmed";
-        match (format, line) {
-            (Format::Json, _) => writeln!(
-                out,
-                "{}",
-                serde_json::to_string(&InCluster {
-                    result: self,
-                    cluster
-                })?
-            ),
-            (Format::Text, None) => {
-                let words = paint(if is_confirmed { GOOD } else { BAD }, &self.words);
-                writeln!(out, "{words}.{}", of_cluster(cluster))?;
-                write_hints(out, &self.hints)
-            }
-            (Format::Text, Some(_)) if is_confirmed => Ok(()),
-            (Format::Text, Some(line)) => {
-                writeln!(out, "line {line}: {}", paint(BAD, &self.words))?;
-                self.hints
-                    .first()
-                    .map_or(Ok(()), |hint| writeln!(out, "  {}", hint.message))
-            }
-        }
     }
 }

@@ -1,249 +1,215 @@
-//! The lines of a batch as messages to publish.
+//! Turns the lines of a batch into messages, and warns about lines that may not do what is meant.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use unrouted_core::phrase::excerpt;
+use anyhow::{Result, ensure};
 use unrouted_core::{Name, Table, Value};
 use unrouted_publisher::{Message, Properties};
 
+use super::body::{self, BodyCount};
 use super::{Outgoing, properties};
 use crate::batch::{self, Batch, Line};
 use crate::{direct_reply, header, render};
 
-pub(super) struct Lines {
-    batch: Batch,
+pub(super) struct BatchLines {
+    reader: Batch,
     pub(super) start_line: usize,
-    /// It is no pipe, so its end cannot be that of a writer who was stopped.
+    /// False for a pipe, which also ends when the program that writes to it is stopped.
     pub(super) is_file: bool,
-    options: Properties,
-    has_started: bool,
-    warned_of: BTreeSet<Concern>,
-    /// The previous line's field names. Most lines have the same.
-    field_names: Vec<String>,
+    /// The properties from the command line.
+    default_properties: Properties,
+    has_reached_start: bool,
+    warnings_given: BTreeSet<LineWarning>,
+    /// The field names of the previous line. Most lines have the same, and need no second check.
+    previous_fields: Vec<String>,
 }
 
-/// What is worth a warning, once in a batch.
+/// One line of a batch.
+pub(super) struct ParsedLine {
+    pub(super) number: usize,
+    /// Its message, or why it has none.
+    pub(super) outgoing: Result<Outgoing>,
+}
+
+/// Each of these warnings is given only once in a batch.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Concern {
+enum LineWarning {
     NamesAQueue,
     NoBody,
     TwoBodies,
     DirectReply,
-    StrayProperty(&'static str),
+    /// This property is a field of the line, and not one of its `properties`.
+    MisplacedProperty(&'static str),
 }
 
-/// How many different bodies a line gives, as `body` and as `payload`.
-#[derive(Clone, Copy, PartialEq)]
-enum Bodies {
-    None,
-    One,
-    Two,
-}
-
-impl Bodies {
-    fn of(line: &Line<'_>) -> Self {
-        match (&line.body, &line.payload) {
-            (None, None) => Self::None,
-            (Some(body), Some(payload)) if body.get() != payload.get() => Self::Two,
-            _ => Self::One,
-        }
-    }
-}
-
-impl Lines {
-    pub(super) fn open(path: &Path, start_line: usize, options: Properties) -> Result<Self> {
-        let batch = Batch::open(path)?;
+impl BatchLines {
+    pub(super) fn open(
+        path: &Path,
+        start_line: usize,
+        default_properties: Properties,
+    ) -> Result<Self> {
+        let reader = Batch::open(path)?;
         if start_line > 1 {
-            render::remark(
-                "note",
-                format_args!("the lines before line {start_line} are skipped."),
-            );
+            let note = format!("the lines before line {start_line} are skipped.");
+            render::remark("note", note);
         }
         Ok(Self {
-            batch,
+            reader,
             start_line,
             is_file: path != Path::new("-") && path.is_file(),
-            options,
-            has_started: false,
-            warned_of: BTreeSet::new(),
-            field_names: Vec::new(),
+            default_properties,
+            has_reached_start: false,
+            warnings_given: BTreeSet::new(),
+            previous_fields: Vec::new(),
         })
     }
 
+    /// What messages call the batch's file.
     pub(super) fn name(&self) -> &str {
-        &self.batch.name
+        &self.reader.name
     }
 
-    /// The number of the line after the last message.
+    /// The number of the line after the last message that was read.
     pub(super) fn next_line(&self) -> usize {
-        self.batch.next_line()
+        self.reader.next_line()
     }
 
-    /// The next message with its line number. The inner error is one bad line; the outer ends the batch.
-    pub(super) fn next(&mut self) -> Result<Option<(usize, Result<Outgoing>)>> {
-        loop {
-            let Some((number, line)) = self.batch.next()? else {
-                ensure!(
-                    self.has_started,
-                    "{} has no message at or after line {}",
-                    self.name(),
-                    self.start_line
-                );
-                return Ok(None);
-            };
+    /// The next line, or `None` at the end. After an error, no further line can be read.
+    pub(super) fn next(&mut self) -> Result<Option<ParsedLine>> {
+        while let Some((number, line)) = self.reader.next()? {
             if number < self.start_line {
                 continue;
             }
-            self.has_started = true;
-            let bodies = line.as_ref().map_or(Bodies::One, Bodies::of);
-            let outgoing = line.and_then(|line| outgoing(number, line, &self.options));
+            self.has_reached_start = true;
+            let line = match line {
+                Ok(line) => line,
+                Err(error) => {
+                    return Ok(Some(ParsedLine {
+                        number,
+                        outgoing: Err(error),
+                    }));
+                }
+            };
+            let body_count = BodyCount::of(&line);
+            let outgoing = to_outgoing(number, &line, &self.default_properties);
             if let Ok(outgoing) = &outgoing {
-                self.warn_of_surprises(number, outgoing, bodies);
+                self.warn_about_message(number, outgoing, body_count);
+                self.warn_about_misplaced_properties(number);
             }
-            return Ok(Some((number, outgoing)));
+            return Ok(Some(ParsedLine { number, outgoing }));
+        }
+        ensure!(
+            self.has_reached_start,
+            "{} has no message at or after line {}",
+            self.name(),
+            self.start_line
+        );
+        Ok(None)
+    }
+
+    fn warn_about_message(&mut self, number: usize, outgoing: &Outgoing, body_count: BodyCount) {
+        let message = &outgoing.message;
+        if let Some(queue) = &outgoing.intended_queue
+            && !is_addressed_to_queue(message, queue)
+        {
+            let text = format_args!(
+                "it names queue {queue}, but a message goes to every queue that its exchange and \
+                 key lead to. Other queues may get a duplicate, and --dry-run lists them. To \
+                 reach only one queue, use the exchange \"\" and the queue's name as the \
+                 routing_key"
+            );
+            self.warn_once(LineWarning::NamesAQueue, number, text);
+        }
+        match body_count {
+            BodyCount::None => {
+                let text = "it has no body or payload, so its message is empty";
+                self.warn_once(LineWarning::NoBody, number, text);
+            }
+            BodyCount::One => {}
+            BodyCount::Two => {
+                let text = "its body and its payload differ, and only body is sent";
+                self.warn_once(LineWarning::TwoBodies, number, text);
+            }
+        }
+        if direct_reply::is_direct_reply(message) {
+            self.warn_once(LineWarning::DirectReply, number, direct_reply::CAVEAT);
         }
     }
 
-    fn warn_of_surprises(&mut self, number: usize, outgoing: &Outgoing, bodies: Bodies) {
-        let message = &outgoing.message;
-        if let Some(queue) = &outgoing.queue
-            && !(message.exchange.is_empty() && **queue == *message.routing_key.as_bytes())
-        {
-            let words = format_args!(
-                "it names queue {queue}, but a message goes to every queue that its exchange and key lead to, so other \
-                 queues may get a duplicate. --dry-run lists them. To reach one queue only, use the exchange \"\" with \
-                 the queue's name as the routing_key"
-            );
-            self.warn_once(Concern::NamesAQueue, number, words);
-        }
-        match bodies {
-            Bodies::None => {
-                self.warn_once(
-                    Concern::NoBody,
-                    number,
-                    "it has no body or payload, so its message is empty",
-                );
-            }
-            Bodies::Two => {
-                self.warn_once(
-                    Concern::TwoBodies,
-                    number,
-                    "its body and its payload differ, and only body is sent",
-                );
-            }
-            Bodies::One => {}
-        }
-        if direct_reply::is_one(message) {
-            self.warn_once(Concern::DirectReply, number, direct_reply::CAVEAT);
-        }
-        let field_names = self.batch.field_names();
-        if field_names == self.field_names {
+    fn warn_about_misplaced_properties(&mut self, number: usize) {
+        let fields = self.reader.field_names();
+        if fields == self.previous_fields {
             return;
         }
-        // Beside the other fields, `headers` is read, and `timestamp` is the time of a log's line.
-        for property in properties::NAMES
-            .into_iter()
-            .filter(|name| !["headers", "timestamp"].contains(name))
-        {
-            if field_names
-                .iter()
-                .any(|name| batch::plain(name) == batch::plain(property))
-            {
-                let words = format_args!(
-                    "its field {property} is not sent. To send it, put it in properties"
+        for property in properties::NAMES {
+            // As fields of a line, `headers` is sent, and `timestamp` is the time of a log entry.
+            if matches!(property, "headers" | "timestamp") {
+                continue;
+            }
+            let wanted = batch::plain(property);
+            if fields.iter().any(|field| batch::plain(field) == wanted) {
+                let text = format_args!(
+                    "its field {property} is not sent. To send it, move it into the field \
+                     properties"
                 );
-                self.warn_once(Concern::StrayProperty(property), number, words);
+                self.warn_once(LineWarning::MisplacedProperty(property), number, text);
             }
         }
-        self.field_names = field_names;
+        self.previous_fields = fields;
     }
 
-    fn warn_once(&mut self, concern: Concern, number: usize, words: impl std::fmt::Display) {
-        if self.warned_of.insert(concern) {
-            render::remark(
-                "warning",
-                format_args!("line {number}: {words}. This is not repeated for later lines."),
-            );
+    fn warn_once(&mut self, warning: LineWarning, number: usize, text: impl fmt::Display) {
+        if self.warnings_given.insert(warning) {
+            let text =
+                format!("line {number}: {text}. This warning is not repeated for later lines.");
+            render::remark("warning", text);
         }
     }
 }
 
-fn outgoing(number: usize, line: Line<'_>, options: &Properties) -> Result<Outgoing> {
+/// Whether the default exchange takes the message to this queue and to no other.
+fn is_addressed_to_queue(message: &Message, queue: &Name) -> bool {
+    message.exchange.is_empty() && **queue == *message.routing_key.as_bytes()
+}
+
+fn to_outgoing(
+    number: usize,
+    line: &Line<'_>,
+    default_properties: &Properties,
+) -> Result<Outgoing> {
     let headers = line.headers()?;
-    require_short_names(&headers)?;
-    let mut message = Message::new(&*line.exchange, &*line.routing_key, body(&line)?);
-    message.properties = properties::of_line(line.properties.as_ref(), options)?;
+    check_header_names(&headers)?;
+    let mut message = Message::new(&*line.exchange, &*line.routing_key, body::from_line(line)?);
+    message.properties = properties::from_line(line.properties.as_ref(), default_properties)?;
     Ok(Outgoing {
         line: Some(number),
         vhost: line.vhost.as_deref().map(Name::from),
-        queue: line.queue.as_deref().map(Name::from),
+        intended_queue: line.queue.as_deref().map(Name::from),
         message,
         headers,
     })
 }
 
-fn require_short_names(headers: &Table) -> Result<()> {
-    fn within(value: &Value) -> Result<()> {
-        match value {
-            Value::Table(table) => require_short_names(table),
-            Value::Array(items) => items.iter().try_for_each(within),
-            _ => Ok(()),
-        }
-    }
+/// Fails if a name is too long for AMQP, also in a nested table.
+fn check_header_names(headers: &Table) -> Result<()> {
     for (name, value) in headers.iter() {
         header::short("a header's name", name)?;
-        within(value)?;
+        check_nested_names(value)?;
     }
     Ok(())
 }
 
-fn body(line: &Line<'_>) -> Result<Vec<u8>> {
-    let text = match line
-        .body
-        .as_ref()
-        .or(line.payload.as_ref())
-        .map(|given| given.get())
-    {
-        None => String::new(),
-        Some(string) if string.starts_with('"') => serde_json::from_str(string)
-            .map_err(|_| anyhow!("its body has an escape that is no character"))?,
-        // What is not a string is sent as its JSON.
-        Some(json) => json.to_owned(),
-    };
-    if Bodies::of(line) == Bodies::Two {
-        // The encoding and the size are those of the payload, which is not sent.
-        return Ok(text.into_bytes());
-    }
-    let bytes = match line.payload_encoding.as_ref() {
-        None => text.into_bytes(),
-        Some(encoding) if encoding == "string" => text.into_bytes(),
-        Some(encoding) if encoding == "base64" => {
-            // Some versions of the management API break it into lines.
-            let unbroken = text.replace(|character: char| character.is_ascii_whitespace(), "");
-            BASE64_STANDARD
-                .decode(unbroken)
-                .context("its payload is not base64")?
+fn check_nested_names(value: &Value) -> Result<()> {
+    match value {
+        Value::Table(table) => check_header_names(table)?,
+        Value::Array(items) => {
+            for item in items {
+                check_nested_names(item)?;
+            }
         }
-        Some(other) => {
-            bail!(
-                "its payload_encoding is {}; use \"string\" or \"base64\"",
-                excerpt(&other.to_string(), 40)
-            )
-        }
-    };
-    if let Some(stated) = &line.payload_bytes {
-        let stated =
-            properties::whole_number(stated).context("its payload_bytes is not a whole number")?;
-        ensure!(
-            stated == bytes.len() as u64,
-            "its payload has {} bytes, and payload_bytes says {stated}. If it was cut short, get the message again \
-             without `truncate`. If you edited it, remove payload_bytes",
-            bytes.len()
-        );
+        _ => {}
     }
-    Ok(bytes)
+    Ok(())
 }

@@ -1,38 +1,44 @@
+//! `publish`: sends one message or a batch, and reports the broker's answer to each.
+
 mod answers;
+mod batch;
+mod body;
 mod dry_run;
 mod lines;
 mod properties;
-mod sending;
+mod single;
 
-use std::io::IsTerminal;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use clap::builder::BoolishValueParser;
 use unrouted_broker::gate::Action;
 use unrouted_core::{Name, Table};
 use unrouted_publisher::Message;
 
+use super::message::MessageOptions;
+use crate::direct_reply;
 use crate::exit::Exit;
 use crate::render::{self, FormatOption};
 use crate::source::{AuthorOptions, SourceOptions};
-use crate::{direct_reply, files};
-use lines::Lines;
+use lines::BatchLines;
 use properties::PropertyOptions;
 
-/// Publish for real, and say what the broker did with it
+/// Publish a real message or a batch, and show what the broker did with each
 ///
-/// Confirms and `mandatory` are on. "Confirmed" means that the broker accepted the message and did not return it, and
-/// no more.
+/// Publisher confirms and `mandatory` are on. "Confirmed" means only that the broker accepted the
+/// message and did not return it.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   unrouted publish --exchange orders --routing-key order.created --body '{\"id\": 7}' --persistent
   unrouted publish --batch failed-events.jsonl --dry-run
-  unrouted publish --amqp amqp://localhost --batch failed-events.jsonl --reason 'replay after the repair'")]
+  unrouted publish --amqp amqp://localhost --batch failed-events.jsonl \
+  --reason 'replay after the repair'")]
 pub(super) struct Publish {
     #[command(flatten)]
-    message: super::message::MessageOptions,
-    /// The body [default: what is piped in, or else nothing]
+    message: MessageOptions,
+    /// The message's body [default: what is piped in, or else an empty body]
     #[arg(
         long,
         env = "UNROUTED_BODY",
@@ -41,7 +47,7 @@ pub(super) struct Publish {
         hide_env_values = true
     )]
     body: Option<String>,
-    /// A file with the body, byte for byte; - for stdin
+    /// Read the body from this file, byte for byte. Use - for stdin
     #[arg(
         long,
         env = "UNROUTED_BODY_FILE",
@@ -49,8 +55,14 @@ pub(super) struct Publish {
         conflicts_with = "body"
     )]
     body_file: Option<PathBuf>,
-    /// Publish each line of a file, as JSON lines or CSV; - for stdin. It stops at a line that it cannot read
-    #[arg(long, env = "UNROUTED_BATCH", value_name = "FILE", conflicts_with_all = ["exchange", "routing_key", "header", "body", "body_file"])]
+    /// Publish one message for each line of this file (JSON lines or CSV). Use - for stdin. The
+    /// batch stops at the first line that cannot be read
+    #[arg(
+        long,
+        env = "UNROUTED_BATCH",
+        value_name = "FILE",
+        conflicts_with_all = ["exchange", "routing_key", "header", "body", "body_file"]
+    )]
     batch: Option<PathBuf>,
     /// Skip the lines before this one, to resume a batch that stopped
     #[arg(
@@ -61,8 +73,8 @@ pub(super) struct Publish {
         conflicts_with = "exchange"
     )]
     start_line: Option<NonZeroUsize>,
-    /// Send nothing: read every message, and show which queues would get it
-    #[arg(long, env = "UNROUTED_DRY_RUN", value_parser = clap::builder::BoolishValueParser::new())]
+    /// Send nothing. Read every message, and show which queues would get it
+    #[arg(long, env = "UNROUTED_DRY_RUN", value_parser = BoolishValueParser::new())]
     dry_run: bool,
     #[command(flatten)]
     author: AuthorOptions,
@@ -74,73 +86,72 @@ pub(super) struct Publish {
     source: SourceOptions,
 }
 
-/// A message to be published.
+/// A message that is to be published.
 struct Outgoing {
+    /// Its line, if it is part of a batch.
     line: Option<usize>,
+    /// The vhost that its line names.
     vhost: Option<Name>,
-    /// The queue that its line says it is meant for. That plays no part in routing.
-    queue: Option<Name>,
+    /// The queue that its line says it is meant for. This does not affect its route.
+    intended_queue: Option<Name>,
     message: Message,
     headers: Table,
 }
 
 impl Publish {
-    pub(super) async fn run(self) -> Result<Exit> {
+    pub(super) async fn run(mut self) -> Result<Exit> {
+        match self.batch.take() {
+            Some(path) => self.run_batch(&path).await,
+            None => self.run_single().await,
+        }
+    }
+
+    async fn run_batch(self, path: &Path) -> Result<Exit> {
         let source = self.source.resolve()?;
         let format = self.format.format;
         let properties = self.properties.resolve()?;
-        if let Some(path) = self.batch.as_deref().or(self.body_file.as_deref()) {
+        source.leave_stdin_to(path)?;
+        let start_line = self.start_line.map_or(1, NonZeroUsize::get);
+        if self.dry_run {
+            let lines = BatchLines::open(path, start_line, properties)?;
+            return dry_run::batch(lines, &source, format).await;
+        }
+        let gate = source.gate(self.author)?;
+        let vhost = source.vhost_to_write(&gate, Action::Publish).await;
+        let lines = BatchLines::open(path, start_line, properties)?;
+        batch::publish(gate, vhost, lines, &source, format).await
+    }
+
+    async fn run_single(self) -> Result<Exit> {
+        let source = self.source.resolve()?;
+        let format = self.format.format;
+        let properties = self.properties.resolve()?;
+        if let Some(path) = &self.body_file {
             source.leave_stdin_to(path)?;
         }
-
-        if let Some(path) = &self.batch {
-            let start_line = self.start_line.map_or(1, NonZeroUsize::get);
-            if self.dry_run {
-                return dry_run::batch(Lines::open(path, start_line, properties)?, &source, format)
-                    .await;
-            }
-            let gate = source.gate(self.author)?;
-            let vhost = source.vhost_to_write(&gate, Action::Publish).await;
-            return sending::batch(
-                gate,
-                vhost,
-                Lines::open(path, start_line, properties)?,
-                &source,
-                format,
-            )
-            .await;
-        }
-
-        let (exchange, routing_key, headers) = self.message.resolve()?;
+        let parts = self.message.into_parts()?;
         if self.body.is_none() && self.body_file.is_none() {
             source.leave_stdin_to(Path::new("-"))?;
         }
-        let mut message = Message::new(exchange, routing_key, body(self.body, self.body_file)?);
-        message.properties = properties::plain(&properties);
+        let body = body::from_options(self.body, self.body_file.as_deref())?;
+        let mut message = Message::new(parts.exchange, parts.routing_key, body);
+        message.properties = properties::with_default_content_type(&properties);
+        if direct_reply::is_direct_reply(&message) {
+            render::remark("note", direct_reply::CAVEAT);
+        }
+
         let outgoing = Outgoing {
             line: None,
             vhost: None,
-            queue: None,
+            intended_queue: None,
             message,
-            headers,
+            headers: parts.headers,
         };
-        if direct_reply::is_one(&outgoing.message) {
-            render::remark("note", direct_reply::CAVEAT);
-        }
         if self.dry_run {
             return dry_run::single(&outgoing, &source, format).await;
         }
         let gate = source.gate(self.author)?;
         let vhost = source.vhost_to_write(&gate, Action::Publish).await;
-        sending::single(gate, vhost, outgoing, &source, format).await
-    }
-}
-
-fn body(text: Option<String>, file: Option<PathBuf>) -> Result<Vec<u8>> {
-    match (text, file) {
-        (Some(text), _) => Ok(text.into_bytes()),
-        (None, Some(file)) => files::read(&file),
-        (None, None) if std::io::stdin().is_terminal() => Ok(Vec::new()),
-        (None, None) => files::read(Path::new("-")),
+        single::publish(gate, vhost, outgoing, &source, format).await
     }
 }

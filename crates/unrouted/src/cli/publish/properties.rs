@@ -1,13 +1,14 @@
-//! A message's properties, from options and from a batch line.
+//! Reads a message's properties, from the options and from a line of a batch.
 
 use anyhow::{Context, Result, bail};
+use clap::builder::BoolishValueParser;
 use serde_json::Value as Json;
 use unrouted_core::phrase::excerpt;
 use unrouted_publisher::Properties;
 
 use crate::header;
 
-/// AMQP's names, as the management API writes them.
+/// AMQP's properties, as the management API spells them.
 pub(super) const NAMES: [&str; 14] = [
     "content_type",
     "content_encoding",
@@ -25,94 +26,156 @@ pub(super) const NAMES: [&str; 14] = [
     "cluster_id",
 ];
 
+/// The values of `delivery_mode`.
+const TRANSIENT: u64 = 1;
+const PERSISTENT: u64 = 2;
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Properties")]
 pub(super) struct PropertyOptions {
-    /// Ask durable queues to keep it on disk
-    #[arg(long, env = "UNROUTED_PERSISTENT", value_parser = clap::builder::BoolishValueParser::new())]
+    /// Ask durable queues to keep the message on disk
+    #[arg(long, env = "UNROUTED_PERSISTENT", value_parser = BoolishValueParser::new())]
     persistent: bool,
-    /// [default: text/plain, except for a batch line that has `properties`]
+    /// The body's media type [default: text/plain, except for a batch line that has `properties`]
     #[arg(long, env = "UNROUTED_CONTENT_TYPE", value_name = "TYPE")]
     content_type: Option<String>,
+    /// The body's encoding, such as gzip. The body itself is not changed
     #[arg(long, env = "UNROUTED_CONTENT_ENCODING", value_name = "ENCODING")]
     content_encoding: Option<String>,
+    /// The message's priority, for queues that support priorities
     #[arg(long, env = "UNROUTED_PRIORITY", value_name = "0..255")]
     priority: Option<u8>,
+    /// An id that links a reply to its request
     #[arg(long, env = "UNROUTED_CORRELATION_ID", value_name = "ID")]
     correlation_id: Option<String>,
+    /// The queue that replies should be sent to
     #[arg(long, env = "UNROUTED_REPLY_TO", value_name = "QUEUE")]
     reply_to: Option<String>,
+    /// How long the message may wait in a queue before it expires
     #[arg(long, env = "UNROUTED_EXPIRATION", value_name = "MILLISECONDS")]
     expiration: Option<u32>,
+    /// An id for the message
     #[arg(long, env = "UNROUTED_MESSAGE_ID", value_name = "ID")]
     message_id: Option<String>,
+    /// The message's time, in seconds since 1970
     #[arg(long, env = "UNROUTED_TIMESTAMP", value_name = "SECONDS")]
     timestamp: Option<u64>,
+    /// The application's name for this kind of message
     #[arg(long = "type", env = "UNROUTED_TYPE", value_name = "TYPE")]
     message_type: Option<String>,
+    /// The publishing user. The broker compares it with the account that logged in
     #[arg(long, env = "UNROUTED_USER_ID", value_name = "NAME")]
     user_id: Option<String>,
+    /// The name of the publishing application
     #[arg(long, env = "UNROUTED_APP_ID", value_name = "ID")]
     app_id: Option<String>,
 }
 
 impl PropertyOptions {
     pub(super) fn resolve(self) -> Result<Properties> {
-        let mut own = Properties::default();
-        own.persistent = self.persistent;
-        own.priority = self.priority;
-        own.timestamp = self.timestamp;
-        own.expiration = self.expiration.map(|milliseconds| milliseconds.to_string());
-        own.content_type = short("--content-type", self.content_type)?;
-        own.content_encoding = short("--content-encoding", self.content_encoding)?;
-        own.correlation_id = short("--correlation-id", self.correlation_id)?;
-        own.reply_to = short("--reply-to", self.reply_to)?;
-        own.message_id = short("--message-id", self.message_id)?;
-        own.message_type = short("--type", self.message_type)?;
-        own.user_id = short("--user-id", self.user_id)?;
-        own.app_id = short("--app-id", self.app_id)?;
-        Ok(own)
+        let mut properties = Properties::default();
+        properties.persistent = self.persistent;
+        properties.priority = self.priority;
+        properties.timestamp = self.timestamp;
+        properties.expiration = self.expiration.map(|milliseconds| milliseconds.to_string());
+        properties.content_type = short_option("--content-type", self.content_type)?;
+        properties.content_encoding = short_option("--content-encoding", self.content_encoding)?;
+        properties.correlation_id = short_option("--correlation-id", self.correlation_id)?;
+        properties.reply_to = short_option("--reply-to", self.reply_to)?;
+        properties.message_id = short_option("--message-id", self.message_id)?;
+        properties.message_type = short_option("--type", self.message_type)?;
+        properties.user_id = short_option("--user-id", self.user_id)?;
+        properties.app_id = short_option("--app-id", self.app_id)?;
+        Ok(properties)
     }
 }
 
-fn short(what: &str, text: Option<String>) -> Result<Option<String>> {
-    header::short(what, text.as_deref().unwrap_or_default().as_bytes())?;
-    Ok(text)
+/// Fails if the option's value is too long for AMQP.
+fn short_option(flag: &str, value: Option<String>) -> Result<Option<String>> {
+    if let Some(text) = &value {
+        header::short(flag, text.as_bytes())?;
+    }
+    Ok(value)
 }
 
-/// For a message that states no properties of its own.
-pub(super) fn plain(options: &Properties) -> Properties {
-    let mut own = options.clone();
-    own.content_type.get_or_insert_with(|| "text/plain".into());
-    own
+/// The properties of a message that has only those of the options.
+pub(super) fn with_default_content_type(options: &Properties) -> Properties {
+    let mut properties = options.clone();
+    if properties.content_type.is_none() {
+        properties.content_type = Some("text/plain".into());
+    }
+    properties
 }
 
-/// A line's `properties`, with the options for those that it leaves out. Headers are read elsewhere.
-pub(super) fn of_line(given: Option<&Json>, options: &Properties) -> Result<Properties> {
+/// A line's `properties`, with the options for those that it leaves out.
+pub(super) fn from_line(given: Option<&Json>, options: &Properties) -> Result<Properties> {
     let Some(given) = given else {
-        return Ok(plain(options));
+        return Ok(with_default_content_type(options));
     };
-    let mut own = options.clone();
+    let mut properties = options.clone();
     if is_empty_list(given) {
-        return Ok(own);
+        return Ok(properties);
     }
-    for (name, value) in given
+    let fields = given
         .as_object()
-        .context("properties must be a JSON object")?
-    {
+        .context("properties must be a JSON object")?;
+    for (name, value) in fields {
         if !NAMES.contains(&name.as_str()) {
-            bail!(
-                "AMQP has no property {:?}; it has {}",
-                excerpt(name, 40),
-                NAMES.join(", ")
-            );
+            let name = excerpt(name, 40);
+            let known = NAMES.join(", ");
+            bail!("AMQP has no property {name:?}. Its properties are {known}");
         }
-        if !value.is_null() {
-            let shown = || format!("the property {name} is {}", excerpt(&value.to_string(), 40));
-            set(&mut own, name, value).with_context(shown)?;
+        if value.is_null() {
+            continue;
         }
+        set_property(&mut properties, name, value).with_context(|| {
+            let value = excerpt(&value.to_string(), 40);
+            format!("the property {name} is {value}")
+        })?;
     }
-    Ok(own)
+    Ok(properties)
+}
+
+/// `name` is one of [`NAMES`]. The caller's context names the property, so errors call it "it".
+fn set_property(properties: &mut Properties, name: &str, value: &Json) -> Result<()> {
+    match name {
+        "content_type" => properties.content_type = Some(short_text(value)?),
+        "content_encoding" => properties.content_encoding = Some(short_text(value)?),
+        "correlation_id" => properties.correlation_id = Some(short_text(value)?),
+        "reply_to" => properties.reply_to = Some(short_text(value)?),
+        "message_id" => properties.message_id = Some(short_text(value)?),
+        "type" => properties.message_type = Some(short_text(value)?),
+        "user_id" => properties.user_id = Some(short_text(value)?),
+        "app_id" => properties.app_id = Some(short_text(value)?),
+        "cluster_id" => properties.cluster_id = Some(short_text(value)?),
+        "delivery_mode" => match whole_number(value) {
+            Some(TRANSIENT) => properties.persistent = false,
+            Some(PERSISTENT) => properties.persistent = true,
+            _ => bail!("it must be 1 for transient, or 2 for persistent"),
+        },
+        "priority" => match whole_number(value).map(u8::try_from) {
+            Some(Ok(priority)) => properties.priority = Some(priority),
+            _ => bail!("it must be a whole number from 0 to 255"),
+        },
+        "timestamp" => match whole_number(value) {
+            Some(seconds) => properties.timestamp = Some(seconds),
+            None => bail!("it must be a whole number of seconds since 1970"),
+        },
+        "expiration" => match whole_number(value) {
+            Some(milliseconds) => properties.expiration = Some(milliseconds.to_string()),
+            None => bail!("it must be a whole number of milliseconds"),
+        },
+        // Only `headers` is left. The batch's reader takes its contents.
+        _ if value.is_object() || is_empty_list(value) => {}
+        _ => bail!("it must be a JSON object"),
+    }
+    Ok(())
+}
+
+fn short_text(value: &Json) -> Result<String> {
+    let text = value.as_str().context("it must be a string")?;
+    header::short("it", text.as_bytes())?;
+    Ok(text.to_owned())
 }
 
 /// The management API writes an empty object as `[]`.
@@ -120,75 +183,39 @@ fn is_empty_list(value: &Json) -> bool {
     value.as_array().is_some_and(Vec::is_empty)
 }
 
-/// Also as `"2"` or `2.0`, which is how some exports write it.
+/// Accepts `2`, and also `"2"` and `2.0`, which some exports write.
 pub(super) fn whole_number(value: &Json) -> Option<u64> {
-    let text = value
-        .as_str()
-        .map_or_else(|| value.to_string(), String::from);
+    let text = match value {
+        Json::String(text) => text.clone(),
+        other => other.to_string(),
+    };
     text.strip_suffix(".0").unwrap_or(&text).parse().ok()
 }
 
-fn set(own: &mut Properties, name: &str, value: &Json) -> Result<()> {
-    let text = || {
-        short(
-            "it",
-            Some(value.as_str().context("it must be a string")?.to_owned()),
-        )
+/// The properties that are set, apart from the headers, under AMQP's names.
+pub(super) fn to_json(properties: &Properties) -> serde_json::Map<String, Json> {
+    let delivery_mode = if properties.persistent {
+        PERSISTENT
+    } else {
+        TRANSIENT
     };
-    match name {
-        "content_type" => own.content_type = text()?,
-        "content_encoding" => own.content_encoding = text()?,
-        "correlation_id" => own.correlation_id = text()?,
-        "reply_to" => own.reply_to = text()?,
-        "message_id" => own.message_id = text()?,
-        "type" => own.message_type = text()?,
-        "user_id" => own.user_id = text()?,
-        "app_id" => own.app_id = text()?,
-        "cluster_id" => own.cluster_id = text()?,
-        "delivery_mode" => match whole_number(value) {
-            Some(1) => own.persistent = false,
-            Some(2) => own.persistent = true,
-            _ => bail!("it must be 1 for transient, or 2 for persistent"),
-        },
-        "priority" => {
-            let priority = whole_number(value).and_then(|number| u8::try_from(number).ok());
-            own.priority = Some(priority.context("it must be a whole number from 0 to 255")?);
-        }
-        "timestamp" => {
-            own.timestamp = Some(
-                whole_number(value).context("it must be a whole number of seconds since 1970")?,
-            )
-        }
-        "expiration" => {
-            let milliseconds = whole_number(value);
-            own.expiration = Some(
-                milliseconds
-                    .context("it must be a whole number of milliseconds")?
-                    .to_string(),
-            );
-        }
-        _ if value.is_object() || is_empty_list(value) => {}
-        _ => bail!("it must be a JSON object"),
-    }
-    Ok(())
-}
-
-/// The properties under AMQP's names, without the headers.
-pub(super) fn to_json(own: &Properties) -> serde_json::Map<String, Json> {
     let all: [(&str, Json); 13] = [
-        ("content_type", own.content_type.clone().into()),
-        ("content_encoding", own.content_encoding.clone().into()),
-        ("delivery_mode", if own.persistent { 2 } else { 1 }.into()),
-        ("priority", own.priority.into()),
-        ("correlation_id", own.correlation_id.clone().into()),
-        ("reply_to", own.reply_to.clone().into()),
-        ("expiration", own.expiration.clone().into()),
-        ("message_id", own.message_id.clone().into()),
-        ("timestamp", own.timestamp.into()),
-        ("type", own.message_type.clone().into()),
-        ("user_id", own.user_id.clone().into()),
-        ("app_id", own.app_id.clone().into()),
-        ("cluster_id", own.cluster_id.clone().into()),
+        ("content_type", properties.content_type.clone().into()),
+        (
+            "content_encoding",
+            properties.content_encoding.clone().into(),
+        ),
+        ("delivery_mode", delivery_mode.into()),
+        ("priority", properties.priority.into()),
+        ("correlation_id", properties.correlation_id.clone().into()),
+        ("reply_to", properties.reply_to.clone().into()),
+        ("expiration", properties.expiration.clone().into()),
+        ("message_id", properties.message_id.clone().into()),
+        ("timestamp", properties.timestamp.into()),
+        ("type", properties.message_type.clone().into()),
+        ("user_id", properties.user_id.clone().into()),
+        ("app_id", properties.app_id.clone().into()),
+        ("cluster_id", properties.cluster_id.clone().into()),
     ];
     all.into_iter()
         .filter(|(_, value)| !value.is_null())

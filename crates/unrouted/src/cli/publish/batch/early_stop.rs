@@ -1,0 +1,89 @@
+//! Says at which line a batch stopped early, why, and how to resume it.
+
+use anyhow::anyhow;
+use unrouted_core::phrase::{agree, count};
+
+use super::feed::FeedEnd;
+use super::halt::Halt;
+use crate::cli::publish::answers::{AnswerTally, UnsentLine};
+use crate::error_text::describe;
+use crate::exit::{self, Exit};
+use crate::render;
+
+pub(super) struct EarlyStop {
+    /// The first line that was not sent. No later line was sent.
+    line: usize,
+    cause: anyhow::Error,
+    is_frozen: bool,
+}
+
+impl EarlyStop {
+    /// `next_line` is the first line that was not handed to the gate.
+    ///
+    /// A halt also leaves lines unsent, and an unsent line also ends the feeding. So the first of
+    /// the three that is given is the cause.
+    pub(super) fn new(
+        halt: Option<Halt>,
+        unsent: Option<UnsentLine>,
+        feed_end: FeedEnd,
+        next_line: usize,
+    ) -> Self {
+        let line = unsent.as_ref().map_or(next_line, |unsent| unsent.line);
+        let is_frozen = matches!(halt, Some(Halt::Frozen(_)));
+        let cause = match (halt, unsent, feed_end) {
+            (Some(halt), _, _) => anyhow!("{}", halt.why()),
+            (None, Some(unsent), _) => anyhow!(unsent.why),
+            (None, None, FeedEnd::Failed(error)) => error,
+            (None, None, _) => anyhow!("the broker's answers cannot be printed"),
+        };
+        Self {
+            line,
+            cause,
+            is_frozen,
+        }
+    }
+
+    /// The stop in words, for the journal.
+    pub(super) fn describe(&self) -> String {
+        format!("{}: {}", self.what_was_not_sent(), describe(&self.cause))
+    }
+
+    fn what_was_not_sent(&self) -> String {
+        format!("line {} and those after it were not sent", self.line)
+    }
+
+    /// Tells the user about the stop on stderr, and returns the exit code.
+    pub(super) fn report(self, file_name: &str, start_line: usize, answers: &AnswerTally) -> Exit {
+        let context = format!("{file_name}, {}", self.what_was_not_sent());
+        let error = self.cause.context(context);
+        let exit = if self.is_frozen {
+            render::remark("refused", describe(&error));
+            Exit::Refused
+        } else {
+            exit::report(&error);
+            Exit::CouldNotRun
+        };
+
+        let not_confirmed = answers.not_confirmed();
+        if not_confirmed > 0 {
+            let note = format!(
+                "{} got no confirm, as the answers show. Resuming does not send {} again.",
+                count(not_confirmed, "earlier line"),
+                agree(not_confirmed, "it", "them")
+            );
+            render::remark("note", note);
+        }
+        if self.line > start_line {
+            let when = if self.is_frozen {
+                "after `unrouted thaw`, "
+            } else {
+                ""
+            };
+            let line = self.line;
+            let advice =
+                format!("{when}run the same command on the same lines, with --start-line {line}");
+            render::remark("resume", advice);
+        }
+        exit
+    }
+}

@@ -247,7 +247,7 @@ impl Publishing {
         if self.topology.is_none() {
             let broker = &self.gate.broker;
             self.topology = broker
-                .glance(broker.node.as_ref()?, None, &|_| {})
+                .read_once(broker.node.as_ref()?, None, &|_| {})
                 .await
                 .ok();
         }

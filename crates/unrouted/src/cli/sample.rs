@@ -9,9 +9,10 @@ use unrouted_broker::gate::{Action, Bounds, Sampled};
 use unrouted_core::phrase::{count, with_commas};
 use unrouted_core::{Name, Snapshot};
 
-use crate::exit::{self, Exit};
+use crate::exit::Exit;
 use crate::render::verdict::{Verdict, of_cluster};
 use crate::render::{FormatOption, InCluster};
+use crate::signals;
 use crate::source::{AuthorOptions, SourceOptions, duration};
 use crate::watch::sampler;
 
@@ -57,7 +58,7 @@ impl Sample {
             duration: self.duration,
             messages: self.messages,
         };
-        let stop = exit::interruption_or_hangup();
+        let stop = signals::interruption_or_hangup();
         let sampled = gate.sample(&vhost, &exchanges, bounds, stop).await?;
 
         // The topology is read only if there is something to explain.

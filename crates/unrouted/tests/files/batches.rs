@@ -2,45 +2,58 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Run, Scratch};
+use crate::support::{Run, text};
 use crate::topology::on;
 
-fn dry_run(batch: impl AsRef<[u8]>) -> Run {
+/// A command on a broker with three queues.
+fn on_broker(line: &str) -> Run {
     let topology = json!([
         ["b", "amq.topic", "billing", "order.#"],
         ["b", "amq.topic", "audit", "*.paid"],
         ["b", "amq.match", "printer", "", {"format": "pdf"}],
     ]);
-    on(&topology, "publish --dry-run --batch").file("batch", batch)
+    on(&topology, line)
 }
 
-/// A line to the queue `billing`, with these fields too.
-fn line(mut fields: Value) -> String {
-    fields["exchange"] = "".into();
-    fields["routing_key"] = "billing".into();
-    format!("{fields}\n")
+fn dry_run(batch: impl AsRef<[u8]>) -> Run {
+    on_broker("publish --dry-run --batch").file("batch", batch)
+}
+
+/// A line with these fields, addressed to the queue `billing`.
+fn line(fields: &Value) -> String {
+    let mut line = fields.clone();
+    line["exchange"] = "".into();
+    line["routing_key"] = "billing".into();
+    format!("{line}\n")
 }
 
 #[test]
 fn a_body_is_read_in_every_form() {
-    let cases = [
-        (json!({"body": "é"}), 2, ""),
-        (json!({"body": {"n": 1}}), 7, ""),
+    for (fields, body_bytes) in [
+        (json!({"body": "é"}), 2),
+        (json!({"body": {"n": 1}}), 7),
         (
             json!({"payload": "abc", "payload_encoding": "string", "payload_bytes": 3}),
             3,
-            "",
         ),
         (
             json!({"payload": "AP8A\nAP8A", "payload_encoding": "base64", "payload_bytes": 6}),
             6,
-            "",
         ),
         (
             json!({"payload": "AP8A", "body": "AP8A", "payload_encoding": "base64"}),
             3,
-            "",
         ),
+    ] {
+        let ran = dry_run(line(&fields)).json().exits(0);
+        assert_eq!(ran.lines()[0]["body_bytes"], body_bytes, "{fields}");
+        assert!(!ran.stderr.contains("warning"), "{fields}: {}", ran.stderr);
+    }
+}
+
+#[test]
+fn a_field_that_is_not_sent_gets_a_warning() {
+    for (fields, body_bytes, warning) in [
         (
             json!({"payload": "AP8A", "body": "other", "payload_encoding": "base64"}),
             5,
@@ -52,72 +65,58 @@ fn a_body_is_read_in_every_form() {
             3,
             "its field message_id is not sent",
         ),
-    ];
-    for (fields, bytes, warning) in cases {
-        let ran = dry_run(line(fields.clone()))
-            .json()
-            .exits(0)
-            .says(&[warning]);
-        assert_eq!(ran.lines()[0]["body_bytes"], bytes, "{fields}");
-        assert_eq!(
-            ran.stderr.contains("warning"),
-            !warning.is_empty(),
-            "{fields}: {}",
-            ran.stderr
-        );
+    ] {
+        let ran = dry_run(line(&fields)).json().exits(0).says(&[warning]);
+        assert_eq!(ran.lines()[0]["body_bytes"], body_bytes, "{fields}");
+        assert!(ran.stderr.contains("warning"), "{fields}: {}", ran.stderr);
     }
 }
 
 #[test]
-fn the_properties_of_a_line_come_before_the_options() {
+fn the_properties_of_a_line_override_the_options() {
+    let properties =
+        json!({"app_id": "shop", "delivery_mode": "1", "expiration": 5.0, "type": null});
     let lines = [
-        line(json!({"body": ""})),
-        line(json!({"body": "", "properties": []})),
-        line(
-            json!({"body": "", "properties": {"app_id": "shop", "delivery_mode": "1", "expiration": 5.0, "type": null}}),
-        ),
+        line(&json!({"body": ""})),
+        line(&json!({"body": "", "properties": []})),
+        line(&json!({"body": "", "properties": properties})),
     ];
+    let options = ["--persistent", "--app-id", "replay"];
     let forecasts = dry_run(lines.concat())
-        .args(["--persistent", "--app-id", "replay"])
+        .args(options)
         .json()
         .exits(0)
         .lines();
-    assert_eq!(
-        forecasts
-            .iter()
-            .map(|forecast| forecast["properties"].clone())
-            .collect::<Value>(),
-        json!([
-            {"app_id": "replay", "delivery_mode": 2, "content_type": "text/plain"},
-            {"app_id": "replay", "delivery_mode": 2},
-            {"app_id": "shop", "delivery_mode": 1, "expiration": "5"},
-        ])
-    );
+    let sent: Value = forecasts
+        .iter()
+        .map(|forecast| forecast["properties"].clone())
+        .collect();
+    let expected = json!([
+        {"app_id": "replay", "delivery_mode": 2, "content_type": "text/plain"},
+        {"app_id": "replay", "delivery_mode": 2},
+        {"app_id": "shop", "delivery_mode": 1, "expiration": "5"},
+    ]);
+    assert_eq!(sent, expected);
 }
 
 #[test]
-fn headers_among_the_properties_are_routed_on() {
-    let message = r#"{"exchange": "amq.match", "routing_key": "", "properties": {"headers": {"format": "pdf"}}}"#;
-    assert_eq!(
-        dry_run(message).json().exits(0).lines()[0]["queues"],
-        json!(["printer"])
-    );
-    let scratch = Scratch::new();
-    let explain = on(
-        &json!([["b", "amq.match", "printer", "", {"format": "pdf"}]]),
-        "explain --batch",
-    );
-    assert_eq!(
-        explain
-            .args([scratch.write("batch", message)])
-            .json()
-            .lines()[0]["queues"],
-        json!(["printer"])
-    );
+fn headers_among_the_properties_are_used_for_routing() {
+    let message = json!({
+        "exchange": "amq.match",
+        "routing_key": "",
+        "properties": {"headers": {"format": "pdf"}},
+    });
+    let publish = dry_run(message.to_string()).json().exits(0);
+    assert_eq!(publish.lines()[0]["queues"], json!(["printer"]));
+    let explain = on_broker("explain --batch")
+        .file("batch", message.to_string())
+        .json();
+    assert_eq!(explain.lines()[0]["queues"], json!(["printer"]));
 }
 
 #[test]
 fn a_line_that_would_lose_something_is_refused_with_its_cause() {
+    let property = |name: &str, value: Value| json!({"properties": {name: value}});
     let cases = [
         (
             json!({"payload": "!", "payload_encoding": "base64"}),
@@ -136,53 +135,39 @@ fn a_line_that_would_lose_something_is_refused_with_its_cause() {
             "properties must be a JSON object",
         ),
         (
-            json!({"properties": {"messageId": "m1"}}),
+            property("messageId", json!("m1")),
             "no property \"messageId\"",
         ),
+        (property("message_id", json!("m".repeat(256))), "256 bytes"),
+        (property("delivery_mode", json!(3)), "2 for persistent"),
+        (property("priority", json!(256)), "from 0 to 255"),
         (
-            json!({"properties": {"message_id": "m".repeat(256)}}),
-            "256 bytes",
-        ),
-        (
-            json!({"properties": {"delivery_mode": 3}}),
-            "2 for persistent",
-        ),
-        (json!({"properties": {"priority": 256}}), "from 0 to 255"),
-        (
-            json!({"properties": {"timestamp": "today"}}),
+            property("timestamp", json!("today")),
             "whole number of seconds",
         ),
         (
-            json!({"properties": {"expiration": "-1"}}),
+            property("expiration", json!("-1")),
             "whole number of milliseconds",
         ),
-        (
-            json!({"properties": {"headers": "a=1"}}),
-            "the property headers",
-        ),
+        (property("headers", json!("a=1")), "the property headers"),
         (
             json!({"properties": {"headers": {"a": 1}}, "headers": {"a": 2}}),
             "another in properties",
         ),
     ];
-    let lines: String = cases
-        .iter()
-        .map(|(fields, _)| line(fields.clone()))
-        .collect();
-    let answers = dry_run(lines).json().exits(2).lines();
+    let batch: String = cases.iter().map(|(fields, _)| line(fields)).collect();
+    let answers = dry_run(batch).json().exits(2).lines();
     assert_eq!(answers.len(), cases.len());
     for (answer, (_, cause)) in answers.iter().zip(cases) {
-        assert!(
-            answer["error"]
-                .as_str()
-                .is_some_and(|error| error.contains(cause)),
-            "no {cause:?} in {answer}"
-        );
+        let error = text(&answer["error"]);
+        assert!(error.contains(cause), "no {cause:?} in {error}");
     }
-    for array in [
-        "[{\"exchange\": \"\", \"routing_key\": \"q\"}]",
-        "[\n{\"exchange\": \"\", \"routing_key\": \"q\"}\n]",
-    ] {
+}
+
+#[test]
+fn a_json_array_is_refused_with_a_way_to_convert_it() {
+    let message = r#"{"exchange": "", "routing_key": "q"}"#;
+    for array in [format!("[{message}]"), format!("[\n{message}\n]")] {
         dry_run(array)
             .run()
             .exits(2)
@@ -192,40 +177,35 @@ fn a_line_that_would_lose_something_is_refused_with_its_cause() {
 
 #[test]
 fn a_dry_run_counts_what_each_queue_would_get() {
+    // The first message takes lines 2 and 3.
     let batch = "exchange,routing_key,queue,body\n\
                  amq.topic,order.paid,billing,\"two\nlines\"\n\
                  amq.topic,refund.paid,billing,b\n\
                  amq.topic,order.created,billing,c\n";
     dry_run(batch).run().exits(1).says(&[
-        "line 4: a message to exchange \"amq.topic\" with key \"refund.paid\" would be routed to queue \"audit\", and not",
-        "3 lines: 2 would be routed and 1 would miss. Nothing has been sent.",
+        "line 4: a message to exchange \"amq.topic\" with key \"refund.paid\" would be routed to \
+         queue \"audit\", and not",
+        "3 lines: 2 would be routed and 1 would not be routed as intended. Nothing has been sent.",
         "queue \"audit\" in vhost \"/\" would get 2 messages, 2 of them meant for another queue\n",
         "queue \"billing\" in vhost \"/\" would get 2 messages\n",
     ]);
-    dry_run(batch)
-        .args(["--start-line", "5"])
-        .run()
-        .exits(0)
-        .says(&["1 line: 1 would be routed"]);
-    dry_run(batch)
-        .args(["--start-line", "6"])
-        .run()
+    let from_line = |number| dry_run(batch).args(["--start-line", number]).run();
+    from_line("5").exits(0).says(&["1 line: 1 would be routed"]);
+    from_line("6")
         .exits(2)
         .says(&["no message at or after line 6"]);
 }
 
 #[test]
-fn spaces_after_the_commas_of_a_csv_file_are_not_sent() {
-    let read = |batch: &str| {
-        let forecast = dry_run(batch).json().lines().remove(0);
-        json!([forecast["routing_key"], forecast["body_bytes"]])
-    };
-    assert_eq!(
-        read("exchange, routing_key, body\namq.topic, order.paid, \"a, \"\" b\n c\"\n"),
-        json!(["order.paid", 9])
-    );
-    assert_eq!(
-        read("exchange,routing_key,body\namq.topic, order.paid, a\n"),
-        json!([" order.paid", 2])
-    );
+fn spaces_after_commas_are_dropped_only_if_the_csv_header_has_them() {
+    let first_forecast = |batch: &str| dry_run(batch).json().lines().remove(0);
+
+    let spaced =
+        first_forecast("exchange, routing_key, body\namq.topic, order.paid, \"a, \"\" b\n c\"\n");
+    assert_eq!(spaced["routing_key"], "order.paid");
+    assert_eq!(spaced["body_bytes"], 9);
+
+    let unspaced = first_forecast("exchange,routing_key,body\namq.topic, order.paid, a\n");
+    assert_eq!(unspaced["routing_key"], " order.paid");
+    assert_eq!(unspaced["body_bytes"], 2);
 }

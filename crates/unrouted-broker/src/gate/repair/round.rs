@@ -113,7 +113,7 @@ impl RepairRound<'_> {
             let read = self
                 .gate
                 .broker
-                .glance(self.node, self.vhost, &|_| {})
+                .read_once(self.node, self.vhost, &|_| {})
                 .await;
             for report in &mut unconfirmed {
                 let result = match &read {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use unrouted_broker::gate::{GateError, StopHandle};
 
-use crate::{exit, render};
+use crate::{render, signals};
 
 /// How often the journal is read for a freeze, even while the batch is waiting.
 const FREEZE_CHECK_INTERVAL: Duration = Duration::from_millis(200);
@@ -55,14 +55,14 @@ impl HaltSwitch {
 
     /// The first signal stops the sending, and the second stops the wait for answers.
     pub(super) async fn halt_on_signals(&self) -> Infallible {
-        exit::interruption().await;
+        signals::interruption().await;
         self.halt(Halt::Interrupted);
         render::remark(
             "stopping",
             "waiting for the broker's answers to the messages that were sent. Interrupt again to \
              stop at once.",
         );
-        exit::interruption().await;
+        signals::interruption().await;
         self.publishers
             .stop_waiting("the batch was interrupted before the answer came");
         std::future::pending().await

@@ -5,9 +5,9 @@ use unrouted_core::{Name, Scope, Snapshot};
 use unrouted_publisher::Error as WireError;
 
 use super::Gate;
-use crate::collect::Observer;
 use crate::error::{Error, ErrorKind};
 use crate::node::{Job, NodeAccess};
+use crate::progress::Observer;
 
 impl Gate {
     /// Reads one vhost. It fails unless the snapshot contains that vhost.

@@ -14,10 +14,10 @@ use super::calls::no_address_to_write_to;
 use super::refusal::{Denial, RefusalKind};
 use super::{Gate, GateError, Intent, amqp_methods};
 use crate::amqp::Amqp;
-use crate::collect::Observer;
 use crate::error::{Error, ErrorKind};
 use crate::journal::action::Action;
 use crate::journal::outcome::WriteOutcome;
+use crate::progress::Observer;
 pub use report::Changed;
 
 impl Action {

@@ -43,10 +43,11 @@ use std::sync::Arc;
 use unrouted_core::Name;
 
 use crate::amqp::Overview;
-use crate::collect::Broker;
+use crate::broker::Broker;
 use crate::error::Error;
-use crate::http::{Api, Login};
+use crate::http::Api;
 use crate::journal::Journal;
+use crate::login::Login;
 use contact::Contact;
 use recording::UnrecordedWrite;
 use refusal::RefusalAdvice;

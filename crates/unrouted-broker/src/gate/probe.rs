@@ -10,10 +10,10 @@ use unrouted_core::{Expected, Gap, GapKind, Name, Report, Snapshot};
 
 use super::firehose::Firehose;
 use super::{Gate, GateError, Intent};
-use crate::collect::Observer;
 use crate::error::{Error, ErrorKind};
 use crate::journal::action::Action;
 use crate::journal::outcome::WriteOutcome;
+use crate::progress::Observer;
 use sender::ProbeSender;
 
 /// The pause before the second try. It gives a binding that was just being made time to route.

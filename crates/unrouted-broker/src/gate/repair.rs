@@ -12,10 +12,10 @@ use unrouted_core::plan::{Filter, Job, Receipt, Repair, Steps};
 use unrouted_core::{Gap, GapKind, Name, Snapshot};
 
 use super::{Gate, GateError, Intent, new_run_id};
-use crate::collect::Observer;
 use crate::error::{Error, ErrorKind};
 use crate::journal::action::Action;
 use crate::node::NodeAccess;
+use crate::progress::Observer;
 pub use report::{JobReport, Repaired, StepOutcome, StepReport};
 use report::{finds_nothing, require_filtered_objects};
 use round::RepairRound;

@@ -8,10 +8,10 @@ use unrouted_publisher::wire::Connection;
 
 use super::calls::no_address_to_write_to;
 use super::{Gate, GateError, Intent, amqp_methods};
-use crate::collect::Observer;
 use crate::error::{Error, ErrorKind};
 use crate::journal::action::Action;
 use crate::journal::outcome::WriteOutcome;
+use crate::progress::Observer;
 
 /// What was declared, and what is still missing.
 #[derive(Clone, Debug, serde::Serialize)]

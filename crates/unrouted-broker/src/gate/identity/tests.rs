@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::http::Login;
+use crate::login::Login;
 use crate::node::Ctl;
 use crate::tls::Tls;
 

@@ -10,10 +10,10 @@ use unrouted_publisher::wire::protocol::{AMQPClass, tx};
 use unrouted_publisher::{Error as WireError, Message, Options};
 
 use super::Delivery;
-use crate::collect::{Observer, Progress, Stage};
 use crate::error::{Error, ErrorKind};
 use crate::gate::firehose::Firehose;
 use crate::gate::{Gate, new_run_id};
+use crate::progress::{Observer, Progress, Stage};
 
 /// How many messages are sent before the firehose is read.
 const BATCH_SIZE: usize = 200;

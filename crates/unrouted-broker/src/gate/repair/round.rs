@@ -11,12 +11,12 @@ use unrouted_core::plan::{Job, Steps};
 use unrouted_core::{Name, Snapshot};
 
 use super::report::JobReport;
-use crate::collect::{Observer, Progress, Stage};
 use crate::error::Error;
 use crate::gate::{Gate, Intent};
 use crate::journal::action::Action;
 use crate::journal::outcome::WriteOutcome;
 use crate::node::NodeAccess;
+use crate::progress::{Observer, Progress, Stage};
 
 /// The pause before each read of a check. A node may lag, so a check fails only at the last read.
 const PAUSES_BEFORE_READS: [Duration; 4] = [

@@ -9,11 +9,11 @@ use crate::analysis::{lint, traffic};
 use crate::model::coverage::{Coverage, Evidence, Gap, GapKind, Omission, OmissionKind, Scope};
 use crate::model::finding::{Finding, Identity, Severity};
 use crate::model::name::Name;
+use crate::model::node::Node;
 use crate::model::phrase::named;
 use crate::model::rule::Rule;
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::Vhost;
-use crate::read::runtime::Node;
 use crate::routing::route::Router;
 
 /// The id for ignoring the gap that an exchange of a plugin's type leaves. It is not a rule, but

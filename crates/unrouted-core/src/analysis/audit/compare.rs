@@ -3,9 +3,9 @@
 use super::differences::RowDifferences;
 use super::{Audit, Defect, SHARED_ROOT_EXCHANGE, counts};
 use crate::model::name::Name;
+use crate::model::node::{ExchangeView, MetadataStore, Role};
 use crate::model::topology::{Binding, Destination, Extent};
 use crate::model::value::Table;
-use crate::read::runtime::{Role, Store, View};
 
 pub(super) fn defects(audit: &Audit<'_>, exchange: &Name, node: usize) -> Vec<(Binding, Defect)> {
     let declared = audit.vhost.bindings_from(exchange);
@@ -34,7 +34,11 @@ pub(super) fn defects(audit: &Audit<'_>, exchange: &Name, node: usize) -> Vec<(B
 }
 
 /// Where the routing table could not be read, the second look asked the node's own router.
-fn missed_by_router(audit: &Audit<'_>, exchange: &Name, view: View<'_>) -> Vec<(Binding, Defect)> {
+fn missed_by_router(
+    audit: &Audit<'_>,
+    exchange: &Name,
+    view: ExchangeView<'_>,
+) -> Vec<(Binding, Defect)> {
     let mut defects = Vec::new();
     for binding in view.declared {
         if let Some(recheck) = audit.recheck_of(exchange, binding)
@@ -50,7 +54,7 @@ fn missed_by_router(audit: &Audit<'_>, exchange: &Name, view: View<'_>) -> Vec<(
 struct TableComparison<'c> {
     audit: &'c Audit<'c>,
     exchange: &'c Name,
-    view: View<'c>,
+    view: ExchangeView<'c>,
     /// The table with which the node routes the exchange.
     role: Role,
     /// The rows of that table.
@@ -97,7 +101,7 @@ impl<'c> TableComparison<'c> {
 
         // Khepri builds its tables from its store, so a binding there should route. Mnesia's
         // durable table is only a copy for the next restart.
-        let only_stored = if layout.store == Some(Store::Khepri) {
+        let only_stored = if layout.store == Some(MetadataStore::Khepri) {
             Defect::Dead
         } else {
             Defect::Dormant

@@ -7,8 +7,8 @@
 use foldhash::HashMap;
 
 use crate::model::name::Name;
+use crate::model::node::{Branch, ExchangeView, TrieVersion};
 use crate::model::topology::Binding;
-use crate::read::runtime::{Branch, TrieVersion, View};
 use crate::routing::route::topic::prefixes;
 
 /// What a branch should count, going by the declared bindings.
@@ -69,7 +69,7 @@ impl PruningRisk {
 }
 
 /// The load of each branch, in the order of the view's branches.
-fn loads(view: View<'_>) -> Vec<Load> {
+fn loads(view: ExchangeView<'_>) -> Vec<Load> {
     let branches = &view.tables.branches;
     let positions: HashMap<&[u8], usize> = branches
         .iter()
@@ -105,7 +105,7 @@ fn loads(view: View<'_>) -> Vec<Load> {
 }
 
 /// The branches whose counts are too low, each with what it should count.
-pub(crate) fn low_branches<'a>(view: View<'a>) -> impl Iterator<Item = (&'a Branch, Load)> {
+pub(crate) fn low_branches<'a>(view: ExchangeView<'a>) -> impl Iterator<Item = (&'a Branch, Load)> {
     let version = view.node.layout.trie.unwrap_or(TrieVersion::Uncounted);
     let loads = if version == TrieVersion::Uncounted {
         Vec::new()
@@ -117,7 +117,7 @@ pub(crate) fn low_branches<'a>(view: View<'a>) -> impl Iterator<Item = (&'a Bran
 }
 
 /// Each binding that is at risk, with the path of the highest branch that puts it at risk.
-pub(super) fn undercounted(view: View<'_>, version: TrieVersion) -> Vec<(&Binding, Name)> {
+pub(super) fn undercounted(view: ExchangeView<'_>, version: TrieVersion) -> Vec<(&Binding, Name)> {
     let risks: HashMap<&[u8], PruningRisk> = low_branches(view)
         .map(|(branch, load)| (&*branch.path, PruningRisk::of(version, branch, load)))
         .collect();

@@ -6,8 +6,8 @@ use crate::model::coverage::{Gap, GapKind};
 use crate::model::finding::{Finding, Severity};
 use crate::model::name::Name;
 use crate::model::phrase::sentence;
+use crate::model::recheck::Recheck;
 use crate::model::rule::Rule;
-use crate::model::snapshot::Recheck;
 use crate::model::topology::Binding;
 use crate::routing::route::Router;
 

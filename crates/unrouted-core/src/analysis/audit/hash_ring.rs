@@ -6,9 +6,9 @@
 use super::Audit;
 use crate::model::finding::{Finding, Severity};
 use crate::model::name::Name;
+use crate::model::node::{Ring, Role};
 use crate::model::phrase::{agree, count};
 use crate::model::rule::Rule;
-use crate::read::runtime::{Ring, Role};
 
 const ADVICE: &str = "Declare a new exchange with the same bindings, one for each queue, and move \
                       the publishers to it.";

@@ -3,7 +3,7 @@
 use super::{Audit, BindingFault};
 use crate::model::finding::{Break, Finding, Missing};
 use crate::model::name::Name;
-use crate::read::runtime::Role;
+use crate::model::node::Role;
 use crate::routing::route::topic;
 
 #[derive(PartialEq)]

@@ -25,11 +25,12 @@ pub use paths::{Path, paths};
 use crate::model::coverage::Gap;
 use crate::model::finding::Finding;
 use crate::model::name::Name;
+use crate::model::node::{Node, Role};
 use crate::model::phrase::{count, list};
-use crate::model::snapshot::{Recheck, Snapshot, Subject};
+use crate::model::recheck::{Recheck, RecheckSubject};
+use crate::model::snapshot::Snapshot;
 use crate::model::topology::{Binding, Extent, Vhost};
 use crate::model::value::Table;
-use crate::read::runtime::{Node, Role};
 use crate::routing::route::{Overlay, Router};
 
 /// The exchange under which routes on the shared root of the v4 topic tables are reported.
@@ -83,7 +84,7 @@ pub(crate) struct Audit<'a> {
 #[derive(PartialEq, Eq, Hash)]
 struct RecheckKey<'a> {
     exchange: &'a Name,
-    subject: &'a Subject,
+    subject: &'a RecheckSubject,
     /// `None` for a recheck that holds for all twins.
     arguments: Option<&'a Table>,
 }
@@ -198,7 +199,7 @@ impl<'a> Audit<'a> {
         match &fault.defect {
             Defect::Undercounted(path) => self.find_recheck(
                 &fault.exchange,
-                &Subject::Branch(path.clone()),
+                &RecheckSubject::Branch(path.clone()),
                 &fault.binding,
             ),
             _ => self.recheck_of(&fault.exchange, &fault.binding),
@@ -210,7 +211,7 @@ impl<'a> Audit<'a> {
         if self.rechecks.is_empty() {
             return None;
         }
-        let subject = Subject::Link(binding.key.clone(), binding.destination.clone());
+        let subject = RecheckSubject::Link(binding.key.clone(), binding.destination.clone());
         self.find_recheck(exchange, &subject, binding)
     }
 
@@ -218,7 +219,7 @@ impl<'a> Audit<'a> {
     fn find_recheck(
         &self,
         exchange: &Name,
-        subject: &Subject,
+        subject: &RecheckSubject,
         binding: &Binding,
     ) -> Option<&'a Recheck> {
         let find = |arguments| {

@@ -7,10 +7,10 @@ use std::collections::BTreeSet;
 use super::{Audit, witness};
 use crate::model::finding::{Finding, Severity};
 use crate::model::name::Name;
+use crate::model::node::Role;
 use crate::model::phrase::{agree, named};
 use crate::model::rule::Rule;
 use crate::model::topology::{Binding, Outage, Queue};
-use crate::read::runtime::Role;
 
 const COST_IF_LISTED: &str = "Messages for this queue are nacked or never confirmed. A publisher \
                               that does not use confirms loses them.";

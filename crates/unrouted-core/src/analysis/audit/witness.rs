@@ -98,7 +98,7 @@ fn headers_candidates(binding: &Binding) -> Vec<Witness> {
         key: binding.key.clone(),
         headers: headers.into(),
     };
-    if headers::Mode::of(&binding.arguments).any {
+    if headers::XMatch::of(&binding.arguments).any {
         wanted
             .into_iter()
             .map(|header| with_headers(vec![header]))

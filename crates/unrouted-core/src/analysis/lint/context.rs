@@ -7,15 +7,16 @@ use crate::analysis::audit::Audit;
 use crate::model::digraph::reachable;
 use crate::model::finding::{Finding, Severity};
 use crate::model::name::Name;
+use crate::model::node::MetadataStore;
+use crate::model::queue_type::QueueType;
 use crate::model::rule::Rule;
 use crate::model::snapshot::Snapshot;
-use crate::model::topology::{Binding, Destination, ExchangeType, Extent, Vhost, series};
-use crate::read::runtime::Store;
+use crate::model::topology::{Binding, Destination, ExchangeType, Extent, Vhost};
+use crate::model::version::series;
 use crate::routing::dead_letter::DeadLetterTarget;
 use crate::routing::policy::{
-    ALTERNATE, DEAD_LETTER_EXCHANGE, DEAD_LETTER_KEY, Key, Object, Origin,
+    ALTERNATE, DEAD_LETTER_EXCHANGE, DEAD_LETTER_KEY, PolicyTarget, SetBy, SettingName,
 };
-use crate::routing::queue::QueueType;
 use crate::routing::route::Router;
 
 pub(super) struct LintContext<'c, 'a> {
@@ -34,15 +35,15 @@ pub(super) struct LintContext<'c, 'a> {
 pub(super) struct AlternateSetting<'a> {
     pub(super) exchange: &'a Name,
     pub(super) alternate: &'a Name,
-    pub(super) origin: Origin<'a>,
+    pub(super) origin: SetBy<'a>,
 }
 
 /// A setting of one exchange or queue by which a policy can change where messages go.
 pub(super) struct RoutingSetting<'a> {
     pub(super) owner: Destination,
     /// The owner, in the form that policies are matched against.
-    pub(super) object: Object<'a>,
-    pub(super) key: Key,
+    pub(super) object: PolicyTarget<'a>,
+    pub(super) key: SettingName,
 }
 
 impl<'c, 'a> LintContext<'c, 'a> {
@@ -129,7 +130,7 @@ impl<'c, 'a> LintContext<'c, 'a> {
             if !name.is_empty() {
                 settings.push(RoutingSetting {
                     owner: Destination::exchange(name.clone()),
-                    object: Object::exchange(name, exchange),
+                    object: PolicyTarget::exchange(name, exchange),
                     key: ALTERNATE,
                 });
             }
@@ -144,7 +145,7 @@ impl<'c, 'a> LintContext<'c, 'a> {
             for key in [DEAD_LETTER_EXCHANGE, DEAD_LETTER_KEY] {
                 settings.push(RoutingSetting {
                     owner: Destination::queue(name.clone()),
-                    object: Object::queue(name, queue, vhost),
+                    object: PolicyTarget::queue(name, queue, vhost),
                     key,
                 });
             }
@@ -160,16 +161,16 @@ impl<'c, 'a> LintContext<'c, 'a> {
     }
 
     /// The metadata store, if a node or the API showed it, or if the version allows only one.
-    pub(super) fn store(&self) -> Option<Store> {
+    pub(super) fn store(&self) -> Option<MetadataStore> {
         let nodes = &self.snapshot.nodes;
         if let Some(store) = nodes.iter().find_map(|node| node.layout.store) {
             return Some(store);
         }
         match (self.snapshot.uses_khepri, self.series()) {
-            (Some(true), _) => Some(Store::Khepri),
-            (Some(false), _) => Some(Store::Mnesia),
-            (None, Some(series)) if series < (4, 0) => Some(Store::Mnesia),
-            (None, Some(series)) if series >= (4, 3) => Some(Store::Khepri),
+            (Some(true), _) => Some(MetadataStore::Khepri),
+            (Some(false), _) => Some(MetadataStore::Mnesia),
+            (None, Some(series)) if series < (4, 0) => Some(MetadataStore::Mnesia),
+            (None, Some(series)) if series >= (4, 3) => Some(MetadataStore::Khepri),
             (None, _) => None,
         }
     }

@@ -4,13 +4,13 @@ use super::context::LintContext;
 use crate::model::finding::{Finding, Severity};
 use crate::model::rule::Rule;
 use crate::model::topology::{Binding, ExchangeType};
-use crate::routing::route::headers::{Mode, conditions, skipped};
+use crate::routing::route::headers::{XMatch, conditions, skipped};
 
 pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (source, binding) in context.bindings_of(&[ExchangeType::Headers]) {
         let has_condition = conditions(&binding.arguments).next().is_some();
-        if !has_condition && !Mode::of(&binding.arguments).any {
+        if !has_condition && !XMatch::of(&binding.arguments).any {
             findings.push(describe(context, binding).at_binding(source, binding));
         }
     }

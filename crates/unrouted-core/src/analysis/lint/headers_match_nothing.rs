@@ -4,7 +4,7 @@ use super::context::LintContext;
 use crate::model::finding::Finding;
 use crate::model::rule::Rule;
 use crate::model::topology::{Binding, ExchangeType};
-use crate::routing::route::headers::{Mode, conditions, skipped};
+use crate::routing::route::headers::{XMatch, conditions, skipped};
 
 pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -22,7 +22,7 @@ fn check_binding(context: &LintContext<'_, '_>, binding: &Binding) -> Option<Fin
         context.warning(Rule::HeadersMatchNothing, message, advice)
     };
     let arguments = &binding.arguments;
-    let one_match_is_enough = Mode::of(arguments).any;
+    let one_match_is_enough = XMatch::of(arguments).any;
     let all_conditions = conditions(arguments).count();
     let bcc_conditions = conditions(arguments)
         .filter(|(name, _)| name == "BCC")

@@ -10,7 +10,7 @@ use crate::model::name::Name;
 use crate::model::phrase::list;
 use crate::model::rule::Rule;
 use crate::model::topology::Destination;
-use crate::routing::policy::DEAD_LETTER_KEY;
+use crate::routing::policy::{DEAD_LETTER_KEY, HiddenPolicy};
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct HiddenSetting<'a> {
@@ -28,7 +28,10 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
             continue;
         }
         // Equal priorities are reported by `policy-tie`.
-        if let Some((hidden, winner)) = context.router.policies.hidden(setting.object, setting.key)
+        if let Some(HiddenPolicy { hidden, winner }) = context
+            .router
+            .policies
+            .hidden_policy(setting.object, setting.key)
             && hidden.priority < winner.priority
         {
             let hidden_setting = HiddenSetting {

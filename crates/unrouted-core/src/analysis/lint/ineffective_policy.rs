@@ -9,12 +9,12 @@ use crate::model::finding::{Finding, Involved, Severity, ShortList};
 use crate::model::name::Name;
 use crate::model::phrase::{agree, list, list_or, named};
 use crate::model::rule::Rule;
-use crate::routing::policy::{Ineffective, Object, PolicyKind};
+use crate::routing::policy::{IneffectivePolicy, PolicyKind, PolicyTarget};
 
 /// The queues of one type to which one policy does not apply.
 struct SkippedPolicy<'a> {
     /// Why it does not apply to the first queue. The reason is the same for the others.
-    reason: Ineffective<'a>,
+    reason: IneffectivePolicy<'a>,
     queues: Vec<&'a Name>,
     /// The policy's supported keys that one of the queues does not get from another policy.
     lost: BTreeSet<&'a Name>,
@@ -23,7 +23,7 @@ struct SkippedPolicy<'a> {
 pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
     let mut skipped_policies = BTreeMap::new();
     for (name, queue) in &context.vhost.queues {
-        let object = Object::queue(name, queue, context.vhost);
+        let object = PolicyTarget::queue(name, queue, context.vhost);
         for reason in context.router.policies.ineffective(object) {
             // One policy for each queue type, all with the same pattern, is the right way to set
             // up a vhost with several types.
@@ -125,7 +125,7 @@ impl SkippedPolicy<'_> {
     fn fits_some_queue(&self, context: &LintContext<'_, '_>) -> bool {
         let policies = &context.router.policies;
         context.vhost.queues.iter().any(|(name, queue)| {
-            let object = Object::queue(name, queue, context.vhost);
+            let object = PolicyTarget::queue(name, queue, context.vhost);
             policies.fits(self.reason.policy_kind, self.reason.policy, object)
         })
     }

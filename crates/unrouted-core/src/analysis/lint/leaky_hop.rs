@@ -48,7 +48,7 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
         let depends_on_headers = downstream
             .iter()
             .any(|exchange| router.kind(exchange) == Some(ExchangeType::Headers));
-        let has_its_own_rule = !router.knows(target) || context.is_dead_end(target);
+        let has_its_own_rule = !router.may_have_exchange(target) || context.is_dead_end(target);
         if router.kind(source).is_none() || depends_on_headers || has_its_own_rule {
             continue;
         }

@@ -12,7 +12,7 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
     // One finding for each alternate exchange and each place that sets it, such as one policy.
     let mut affected = BTreeMap::<(&Name, String), Vec<&Name>>::new();
     for setting in &context.alternates {
-        if !context.router.knows(setting.alternate) {
+        if !context.router.may_have_exchange(setting.alternate) {
             let group = (setting.alternate, setting.origin.to_string());
             affected.entry(group).or_default().push(setting.exchange);
         }

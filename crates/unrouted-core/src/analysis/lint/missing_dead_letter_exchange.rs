@@ -12,7 +12,7 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
     // One finding for each exchange and each place that sets it, such as one policy.
     let mut affected = BTreeMap::<(&Name, String), Vec<&Name>>::new();
     for target in &context.dead_letter_targets {
-        if !context.router.knows(target.exchange) {
+        if !context.router.may_have_exchange(target.exchange) {
             let group = (target.exchange, target.origin.to_string());
             affected.entry(group).or_default().push(target.queue);
         }

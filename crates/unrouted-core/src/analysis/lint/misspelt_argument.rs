@@ -7,7 +7,7 @@ use std::fmt::Display;
 use super::context::LintContext;
 use crate::model::finding::Finding;
 use crate::model::rule::Rule;
-use crate::model::spelling::{EXCHANGE_ARGUMENTS, QUEUE_ARGUMENTS, misspelt};
+use crate::model::spelling::{ArgumentTypo, EXCHANGE_ARGUMENTS, QUEUE_ARGUMENTS, argument_typos};
 use crate::model::topology::ExchangeType;
 use crate::model::value::Table;
 
@@ -62,7 +62,7 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
 /// A message for each argument that looks like one of the `known` names.
 fn messages(owner: impl Display, arguments: &Table, known: &[&'static str]) -> Vec<String> {
     let mut messages = Vec::new();
-    for (given, _, meant) in misspelt(arguments, known) {
+    for ArgumentTypo { given, meant, .. } in argument_typos(arguments, known) {
         messages.push(format!(
             "{owner} has the argument {given}, which RabbitMQ does not know; \"{meant}\" was \
              probably meant"

@@ -4,9 +4,9 @@
 
 use super::context::LintContext;
 use crate::model::finding::Finding;
+use crate::model::node::TrieVersion;
 use crate::model::rule::Rule;
 use crate::model::topology::ExchangeType;
-use crate::read::runtime::TrieVersion;
 
 const ADVICE: &str = "Enable the feature flag topic_binding_projection_v5, which needs RabbitMQ \
                       4.3.1 or later. An upgrade alone does not enable it.";

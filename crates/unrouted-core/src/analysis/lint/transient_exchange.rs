@@ -7,13 +7,13 @@ use std::collections::BTreeSet;
 use super::context::LintContext;
 use crate::model::finding::{Finding, Severity};
 use crate::model::name::Name;
+use crate::model::node::MetadataStore;
 use crate::model::phrase::{agree, named};
 use crate::model::rule::Rule;
 use crate::model::topology::{Queue, Vhost};
-use crate::read::runtime::Store;
 
 pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
-    if context.store() == Some(Store::Khepri) {
+    if context.store() == Some(MetadataStore::Khepri) {
         return Vec::new();
     }
     let mut findings = Vec::new();

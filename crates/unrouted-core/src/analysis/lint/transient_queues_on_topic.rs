@@ -8,10 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::context::LintContext;
 use crate::model::finding::Finding;
 use crate::model::name::Name;
+use crate::model::node::MetadataStore;
 use crate::model::phrase::count;
 use crate::model::rule::Rule;
 use crate::model::topology::{Destination, ExchangeType, Vhost};
-use crate::read::runtime::Store;
 
 /// The race needs the other nodes to delete several batches of ten queues. It happened in every
 /// trial with 60 queues, and in none with 30.
@@ -22,7 +22,7 @@ const ADVICE: &str = "Make the queues durable, or move to Khepri. Until then, ru
 
 pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
     let is_cluster = context.snapshot.members.len() > 1 || context.snapshot.nodes.len() > 1;
-    if !is_cluster || context.store() != Some(Store::Mnesia) {
+    if !is_cluster || context.store() != Some(MetadataStore::Mnesia) {
         return Vec::new();
     }
     let mut queues_by_exchange = BTreeMap::<&Name, BTreeSet<&Name>>::new();

@@ -3,7 +3,8 @@
 use super::Judgement;
 use super::answer::{NodeAnswer, SampledState};
 use super::suspect::BranchSuspect;
-use crate::model::snapshot::{Recheck, Snapshot, Subject};
+use crate::model::recheck::{Recheck, RecheckSubject};
+use crate::model::snapshot::Snapshot;
 
 /// In how many percent of its samples a count must be too low.
 ///
@@ -24,7 +25,7 @@ pub(super) fn settle(
     } else {
         Judgement::Dismissed
     };
-    let subject = Subject::Branch(branch.path.clone());
+    let subject = RecheckSubject::Branch(branch.path.clone());
     snapshot.rechecks.push(Recheck {
         changed: judgement == Judgement::Dismissed,
         ..Recheck::new(&branch.vhost, &branch.exchange, subject)

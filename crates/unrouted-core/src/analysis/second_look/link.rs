@@ -6,7 +6,8 @@ use super::link_evidence::{LinkEvidence, SuspectedBinding};
 use super::suspect::{LinkSuspect, Sampling, Suspicion};
 use crate::model::coverage::{Gap, GapKind};
 use crate::model::name::Name;
-use crate::model::snapshot::{Recheck, Snapshot, Subject};
+use crate::model::recheck::{Recheck, RecheckSubject};
+use crate::model::snapshot::Snapshot;
 use crate::model::topology::Binding;
 use crate::model::value::Table;
 
@@ -185,7 +186,7 @@ fn binding_of(link: &LinkSuspect, arguments: &Table) -> Binding {
 }
 
 fn recheck_of(link: &LinkSuspect) -> Recheck {
-    let subject = Subject::Link(link.key.clone(), link.destination.clone());
+    let subject = RecheckSubject::Link(link.key.clone(), link.destination.clone());
     Recheck {
         witness: link.witness.as_ref().map(|witness| witness.key.clone()),
         ..Recheck::new(&link.vhost, &link.exchange, subject)

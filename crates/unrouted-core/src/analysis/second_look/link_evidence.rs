@@ -7,9 +7,9 @@ use super::Judgement;
 use super::answer::{NodeAnswer, SampledState};
 use super::link_state::LinkState;
 use super::suspect::{LinkSuspect, Suspicion};
+use crate::model::node::{MetadataStore, Role};
 use crate::model::snapshot::Snapshot;
 use crate::model::value::Table;
-use crate::read::runtime::{Role, Store};
 
 /// What one node showed of a link, in the first read and in its samples.
 pub(super) struct LinkEvidence<'e> {
@@ -58,7 +58,7 @@ impl<'e> LinkEvidence<'e> {
             answer,
             twins_share_row: routing_table.is_some_and(|role| !layout.keeps_arguments(role)),
             is_hash_ring: routing_table == Some(Role::Ring),
-            stores_every_binding: layout.store == Some(Store::Khepri),
+            stores_every_binding: layout.store == Some(MetadataStore::Khepri),
         })
     }
 

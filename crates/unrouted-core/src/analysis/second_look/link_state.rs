@@ -2,10 +2,10 @@
 
 use super::suspect::LinkSuspect;
 use crate::model::name::Name;
+use crate::model::node::{MetadataStore, Role};
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::ExchangeType;
 use crate::model::value::Table;
-use crate::read::runtime::{Role, Store};
 use crate::read::term::Term;
 
 /// For each table, the sorted arguments of the link's rows. `None` if the table is not looked at.
@@ -104,9 +104,9 @@ impl LinkEnds {
 fn was_store_read(snapshot: &Snapshot, link: &LinkSuspect, node: usize) -> bool {
     let layout = &snapshot.nodes[node].layout;
     match layout.store {
-        Some(Store::Mnesia) => layout.durable,
+        Some(MetadataStore::Mnesia) => layout.durable,
         // The first read asks the Khepri store only about headers exchanges.
-        Some(Store::Khepri) => {
+        Some(MetadataStore::Khepri) => {
             snapshot.exchange_type(&link.vhost, &link.exchange) == Some(ExchangeType::Headers)
         }
         None => false,

@@ -3,10 +3,10 @@
 use super::link_state::LinkState;
 use super::suspect::{BranchSuspect, LinkSuspect, Sampling, Suspect, SuspectKind, Suspicion};
 use crate::model::cluster_state::{Disagreement, SharedKind};
+use crate::model::node::{MetadataStore, Role};
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::DestinationKind;
 use crate::model::value::Table;
-use crate::read::runtime::{Role, Store};
 use crate::read::term::Term;
 use crate::routing::route::topic;
 
@@ -100,7 +100,7 @@ fn seen_in_first_read(snapshot: &Snapshot, link: &LinkSuspect, node: usize) -> T
         add(listing_name(link, node), row_count(rows));
     }
     if let Some(rows) = state.stored {
-        let is_khepri = snapshot.nodes[node].layout.store == Some(Store::Khepri);
+        let is_khepri = snapshot.nodes[node].layout.store == Some(MetadataStore::Khepri);
         let name = if is_khepri { "in_store" } else { "stored" };
         add(name, row_count(rows));
     }

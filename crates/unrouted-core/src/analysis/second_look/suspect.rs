@@ -6,10 +6,10 @@ use crate::analysis::audit::witness::{self, Witness};
 use crate::analysis::audit::{Audit, BindingFault, Defect};
 use crate::model::cluster_state::Disagreement;
 use crate::model::name::Name;
+use crate::model::node::Role;
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::{Binding, Destination, ExchangeType};
 use crate::model::value::Table;
-use crate::read::runtime::Role;
 use crate::routing::route::{Overlay, Router};
 
 pub(super) struct Suspect {
@@ -193,7 +193,7 @@ impl VhostSuspects<'_, '_> {
                 if !can_ask_router {
                     return None;
                 }
-                let without_it = Overlay::default().unbinding(exchange, binding);
+                let without_it = Overlay::default().without_binding(exchange, binding);
                 witness::most_specific(router, exchange, binding, &[&without_it])
             };
             let lacks_end = kind.is_none() || audit.vhost.has(&binding.destination) == Some(false);

@@ -216,7 +216,7 @@ impl Reading {
 
     fn add_vhosts(&mut self, page: &Page<'_>) -> Option<()> {
         for name in page.names()? {
-            self.topology().insert(name, Vhost::nothing());
+            self.topology().insert(name, Vhost::known_empty());
         }
         Some(())
     }

@@ -76,7 +76,7 @@ fn an_old_baseline_accepts_tracing_only_on_the_node_that_it_names() {
     }
 }
 
-/// The snapshot is a stored format. If it changes, baselines that users have written stop matching.
+/// The fixture pins a stored format. If that changes, users' baselines stop matching.
 #[test]
 fn a_new_baseline_holds_names_and_no_sentence() {
     let definitions = fixture("definitions.json");
@@ -86,7 +86,8 @@ fn a_new_baseline_holds_names_and_no_sentence() {
         let ran = check_policies(&definitions).args([option, &path]).json();
         assert_eq!(ran.exits(0).value()["counts"]["accepted"], POLICY_FINDINGS);
     }
-    insta::assert_snapshot!(std::fs::read_to_string(path).unwrap());
+    let written: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    assert_eq!(written, fixture("policies-baseline-migrated.json"));
 }
 
 #[test]

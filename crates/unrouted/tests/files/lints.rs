@@ -34,7 +34,7 @@ fn assert_lint(rule: &str, bad: &Value, good: &Value) {
         .exits(0);
 }
 
-/// The direct exchange `x` with these arguments. `amq.fanout` has a queue, and `amq.topic` has none.
+/// The direct exchange `x` with these arguments. Of the others, only `amq.fanout` has a queue.
 fn exchange_with(arguments: Value) -> Value {
     json!([
         ["x", "x", "direct", arguments],

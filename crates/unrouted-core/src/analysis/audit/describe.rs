@@ -232,8 +232,7 @@ impl FaultWording<'_> {
         );
         let evidence = format!(
             "A binding is similar if its key is {path} or starts with those words. The routing \
-             table (the topic trie) counts too few entries there, so RabbitMQ can delete them too \
-             early."
+             table counts too few entries there, so RabbitMQ can delete them too early."
         );
         Finding {
             details: vec![evidence],

@@ -77,17 +77,12 @@ impl MissingPart {
                 position,
                 word,
             }) => {
-                format!(
-                    "the topic trie lacks word {} of its key, {word}",
-                    position + 1
-                )
+                format!("the table lacks word {} of its key, {word}", position + 1)
             }
             Self::InTrie(Break {
                 missing: Missing::Binding,
                 ..
-            }) => {
-                "the topic trie has every word of its key, but no entry for the binding".to_owned()
-            }
+            }) => "the table has every word of its key, but no entry for the binding".to_owned(),
             Self::RowIn(role) => format!("it has no entry in the {}", role.describe()),
             Self::Unknown => {
                 return format!(

@@ -136,12 +136,12 @@ fn describe(context: &LintContext<'_, '_>, cycle: &[Name], kind: CycleKind) -> F
         CycleKind::EveryQueueHasTtl => (
             Severity::Warning,
             "so a message that expires in each of these queues is dropped",
-            "Dead-letter one of these queues to a queue that has no message TTL.",
+            "Make one of these queues dead-letter to a queue that has no message TTL.",
         ),
         CycleKind::NoQueueHasTtl => (
             Severity::Warning,
             "so a message that is always rejected loops without a pause",
-            "Dead-letter one of these queues to a queue that has no dead-letter exchange.",
+            "Make one of these queues dead-letter to a queue that has no dead-letter exchange.",
         ),
         CycleKind::Retry => (
             Severity::Info,

@@ -95,8 +95,8 @@ fn examine(network: Network<'_, '_>, source: &Name, hop: &Binding) -> HopResult 
 fn describe_impassable(context: &LintContext<'_, '_>, hop: &Binding) -> Finding {
     let target = &hop.destination;
     let message = format!(
-        "no message reaches a queue through binding {hop}: {target} takes none of its keys to a \
-         queue"
+        "no message reaches a queue through binding {hop}: for the keys that it matches, {target} \
+         has no route to a queue"
     );
     let advice = "Change the binding keys so that both exchanges match the same routing key. A \
                   message keeps its key from one exchange to the next.";

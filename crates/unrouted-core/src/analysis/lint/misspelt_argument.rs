@@ -13,7 +13,8 @@ use crate::model::value::Table;
 
 const DECLARE_AGAIN: &str = "Set the value with a policy, if a policy can set it. Otherwise \
                              delete the object and declare it with the right argument, because \
-                             arguments cannot be changed. Deleting a queue deletes its messages.";
+                             arguments cannot be changed. Deleting it also deletes its bindings, \
+                             and the messages of a queue.";
 const BIND_AGAIN: &str = "Add a binding with the right argument, and then remove this one.";
 
 pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {

@@ -11,8 +11,7 @@ use crate::model::value::Table;
 use crate::routing::route::topic::words;
 
 const ADVICE: &str = "Remove the white space where the text is made, often in a config value or a \
-                      list that is split at commas. RabbitMQ does not match the same text \
-                      without it.";
+                      list that is split at commas. RabbitMQ treats it as part of the text.";
 
 pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
     let warning = |what: String| {

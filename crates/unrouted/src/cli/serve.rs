@@ -1,28 +1,38 @@
-use std::net::ToSocketAddrs;
+//! `unrouted serve`: starts the web console.
+
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::BoolishValueParser;
 use unrouted_broker::history::History;
+use unrouted_core::phrase::list;
 
 use crate::checking::{Criteria, CriteriaOptions};
-use crate::console::{self, Backing, Console, Door, Exposure, Live};
+use crate::console::security::Exposure;
+use crate::console::server::{ConsoleListener, ServerTlsFiles};
+use crate::console::state::{Console, ConsoleSource, LiveBroker};
 use crate::exit::Exit;
+use crate::files;
 use crate::render::{self, FormatOption};
 use crate::source::{AuthorOptions, Origin, Source, SourceOptions, duration};
-use crate::watch::{Examined, Handle, Status, WatchOptions, Watcher};
+use crate::watch::{Examined, Handle, WatchOptions, WatchStatus, Watcher};
 
-/// Open the console: overview, routing graph, key tester, publish, repair and journal in a browser
+/// Start the web console: findings, routing graph, key tester, publish, repair and journal
 ///
-/// People sign in with their own RabbitMQ account, which --api checks. The options' own access is what the console
-/// watches with. With --from or --demo it shows files, without a sign-in.
+/// The console watches the broker with the access that you give here. People sign in with their
+/// own RabbitMQ accounts. The management API checks those, so a live broker needs --api.
+///
+/// With --from or --demo, the console shows files and has no sign-in.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   unrouted serve --demo
   unrouted serve --api http://monitor@localhost:15672 --dist localhost:25672")]
 pub(super) struct Serve {
-    /// Where to listen. Beyond loopback it needs TLS or --behind-proxy, and --public-url
+    /// The address to listen on. If it is not loopback, you need --public-url, and either
+    /// --listen-cert-file or --behind-proxy
     #[arg(
         long,
         env = "UNROUTED_LISTEN",
@@ -30,7 +40,7 @@ pub(super) struct Serve {
         default_value = "127.0.0.1:9420"
     )]
     listen: String,
-    /// Show the built-in incident; needs no broker
+    /// Show the built-in recording of an incident. This needs no broker
     #[arg(long, env = "UNROUTED_DEMO", value_parser = BoolishValueParser::new())]
     demo: bool,
     /// The address that people open, such as https://unrouted.example.com
@@ -44,7 +54,7 @@ pub(super) struct Serve {
         requires = "listen_key_file"
     )]
     listen_cert_file: Option<PathBuf>,
-    /// Its key (PEM)
+    /// The private key for --listen-cert-file (PEM)
     #[arg(
         long,
         env = "UNROUTED_LISTEN_KEY_FILE",
@@ -52,17 +62,23 @@ pub(super) struct Serve {
         requires = "listen_cert_file"
     )]
     listen_key_file: Option<PathBuf>,
-    /// A proxy ends TLS, and sets X-Forwarded-For
+    /// The console is behind a proxy that provides TLS and sets X-Forwarded-For
     #[arg(long, env = "UNROUTED_BEHIND_PROXY", value_parser = BoolishValueParser::new())]
     behind_proxy: bool,
     /// How long a sign-in lasts
-    #[arg(long, env = "UNROUTED_SESSION_LIFETIME", value_name = "DURATION", default_value = "8h", value_parser = duration)]
+    #[arg(
+        long,
+        env = "UNROUTED_SESSION_LIFETIME",
+        value_name = "DURATION",
+        default_value = "8h",
+        value_parser = duration
+    )]
     session_lifetime: Duration,
     #[command(flatten)]
     watch: WatchOptions,
     #[command(flatten)]
     criteria: CriteriaOptions,
-    /// Nothing goes to stdout either way.
+    // Accepted like in every other command, but unused: `serve` writes nothing to stdout.
     #[command(flatten)]
     _format: FormatOption,
     #[command(flatten)]
@@ -71,96 +87,93 @@ pub(super) struct Serve {
 
 impl Serve {
     pub(super) async fn run(self) -> Result<Exit> {
-        let addresses: Vec<_> = self
+        let addresses: Vec<SocketAddr> = self
             .listen
             .to_socket_addrs()
             .with_context(|| format!("cannot listen on {}", self.listen))?
             .collect();
-        let identity = self
-            .listen_cert_file
-            .as_deref()
-            .zip(self.listen_key_file.as_deref());
-        let exposure = Exposure::new(
-            &addresses,
-            self.public_url,
-            identity.is_some(),
-            self.behind_proxy,
-        )?;
-        let door = Door::open(&addresses, identity).await?;
-        let recording = |name: &str, examined| {
-            (
-                Backing::Recording(name.into()),
-                Handle::fixed(Status::of(examined)),
-            )
+        let exposure = Exposure {
+            public_url: self.public_url.clone(),
+            has_tls: self.tls_files().is_some(),
+            is_behind_proxy: self.behind_proxy,
         };
-        let (backing, watcher) = if self.demo {
-            recording(
-                "Demo incident",
-                Examined::new(super::demo::incident()?, &Criteria::default()),
-            )
-        } else {
-            let source = self.source.resolve()?;
-            let criteria = self.criteria.resolve(&source)?;
-            match &source.origin {
-                Origin::Live(_) => watch_live(&source, criteria, &self.watch).await?,
-                Origin::Files(paths) => {
-                    ensure!(
-                        !exposure.is_public(),
-                        "files have no accounts to sign in with, so they are served on loopback only"
-                    );
-                    let names = unrouted_core::phrase::list(
-                        paths.iter().map(|path| crate::files::shown(path)),
-                    );
-                    recording(&names, Examined::new(source.snapshot().await?, &criteria))
-                }
-            }
-        };
-        render::remark("serving", door.url()?);
-        console::serve(
-            Console::new(
-                backing,
-                watcher,
-                exposure,
-                door.port()?,
-                self.session_lifetime,
-            ),
-            door,
-        )
-        .await;
+        exposure.validate(&addresses)?;
+        let listener = ConsoleListener::bind(&addresses, self.tls_files()).await?;
+
+        let session_lifetime = self.session_lifetime;
+        let (source, watcher) = self.open_source(&exposure).await?;
+        render::remark("serving", listener.url()?);
+        let port = listener.port()?;
+        let console = Console::new(source, watcher, exposure, port, session_lifetime);
+        listener.serve(console).await;
         Ok(Exit::Well)
+    }
+
+    fn tls_files(&self) -> Option<ServerTlsFiles<'_>> {
+        Some(ServerTlsFiles {
+            certificate: self.listen_cert_file.as_deref()?,
+            key: self.listen_key_file.as_deref()?,
+        })
+    }
+
+    /// Returns what the console shows, and the watcher that supplies its checks.
+    async fn open_source(self, exposure: &Exposure) -> Result<(ConsoleSource, Handle)> {
+        if self.demo {
+            let check = Examined::new(super::demo::incident()?, &Criteria::default());
+            return Ok(recording("Demo incident".into(), check));
+        }
+        let source = self.source.resolve()?;
+        let criteria = self.criteria.resolve(&source)?;
+        match &source.origin {
+            Origin::Live(_) => watch_live_broker(&source, criteria, &self.watch).await,
+            Origin::Files(paths) => {
+                ensure!(
+                    !exposure.is_public(),
+                    "the console shows files only on loopback, because files have no accounts to \
+                     sign in with. Remove --public-url, and listen on a loopback address"
+                );
+                let name = list(paths.iter().map(|path| files::shown(path)));
+                let check = Examined::new(source.snapshot().await?, &criteria);
+                Ok(recording(name, check))
+            }
+        }
     }
 }
 
-async fn watch_live(
+fn recording(name: String, check: Examined) -> (ConsoleSource, Handle) {
+    let watcher = Handle::fixed(WatchStatus::of(check));
+    (ConsoleSource::Recording { name }, watcher)
+}
+
+async fn watch_live_broker(
     source: &Source,
     criteria: Criteria,
     options: &WatchOptions,
-) -> Result<(Backing, Handle)> {
+) -> Result<(ConsoleSource, Handle)> {
     let broker = source.broker("the console")?.clone();
     ensure!(
         broker.api.is_some(),
-        "people sign in with their RabbitMQ accounts, which the management API checks: add --api"
+        "the console needs the management API to check the accounts that people sign in with. \
+         Add --api"
     );
-    let (mut gate, path) = (
-        source.gate(AuthorOptions::default())?,
-        options.history.path(source)?,
-    );
-    gate.acquaint().await;
-    // If a `watch` is writing the history already, the timeline shows what that records.
-    let (watcher, handle) =
-        Watcher::new(options.settings(source, criteria, History::open_to_write(&path)?)?)?;
-    // On a thread of its own, so that decoding a large broker holds up no page.
+    let mut gate = source.gate(AuthorOptions::default())?;
+    let history_path = options.history.path(source)?;
+    gate.identify_broker().await;
+
+    // If `unrouted watch` already writes this history, the timeline shows what that records.
+    let history_writer = History::open_to_write(&history_path)?;
+    let (watcher, handle) = Watcher::new(options.settings(source, criteria, history_writer)?)?;
+    // The watcher has its own thread, so that decoding a large broker delays no page.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
     std::thread::spawn(move || runtime.block_on(watcher.run(|_| {})));
-    Ok((
-        Backing::Live(Box::new(Live {
-            broker,
-            gate,
-            history: History::open(&path)?,
-            vhost: source.vhost.clone(),
-        })),
-        handle,
-    ))
+
+    let live = LiveBroker {
+        broker,
+        gate,
+        history: History::open(&history_path)?,
+        only_vhost: source.vhost.clone(),
+    };
+    Ok((ConsoleSource::Live(Arc::new(live)), handle))
 }

@@ -1,15 +1,17 @@
-//! The parts that forms share, each with the function that reads it back.
+//! The fields that forms share, and the functions that read them back.
 
 use maud::{Markup, html};
-use unrouted_core::{ExchangeType, Name, Table};
+use unrouted_broker::gate::Mode;
+use unrouted_core::{ExchangeType, Name, Table, Value};
 
+use super::notice::{Notice, Tone};
 use super::params::Params;
-use super::reply::Problem;
-use super::visit::Visit;
-use super::widgets::{Notice, Tone};
+use super::problem::Problem;
+use super::request::PageRequest;
 use crate::header;
 
-const TYPES: [&str; 7] = [
+/// The types that a form offers for a header or an argument.
+const VALUE_TYPES: [&str; 7] = [
     "string",
     "int",
     "double",
@@ -19,128 +21,252 @@ const TYPES: [&str; 7] = [
     "json",
 ];
 
-pub(super) fn token(visit: &Visit<'_>) -> Markup {
-    html! { @if let Some(session) = visit.session() { input type="hidden" name="token" value=(session.token); } }
+pub(super) const PLUGIN_KEY_HINT: &str = "The exchange's plugin decides what the key means.";
+
+pub(super) fn csrf_token(request: &PageRequest) -> Markup {
+    html! {
+        @if let Some(session) = request.session() {
+            input type="hidden" name="token" value=(session.csrf_token);
+        }
+    }
 }
 
+/// A text input that keeps the value that was sent. The hint may be empty.
 pub(super) fn text(params: &Params, field: &str, label: &str, hint: &str) -> Markup {
     html! {
         label .field {
             span { (label) }
-            input .name name=(field) value=(params.text(field)) autocomplete="off" spellcheck="false";
-            @if !hint.is_empty() { small { (hint) } }
+            input .name name=(field) value=(params.text(field))
+                autocomplete="off" spellcheck="false";
+            @if !hint.is_empty() {
+                small { (hint) }
+            }
         }
     }
 }
 
-/// A name or a key, which AMQP bounds.
-pub(super) fn read_short(params: &Params, field: &str, what: &str) -> Result<Name, Problem> {
-    let name = params.get(field).unwrap_or_default();
-    header::short(what, &name).map_err(Problem::mistake)?;
+/// Reads a name or a key, and fails if it is too long for AMQP. `what` names it in the error.
+pub(super) fn read_name(params: &Params, field: &str, what: &str) -> Result<Name, Problem> {
+    let name = params.name(field);
+    header::short(what, &name).map_err(Problem::bad_request)?;
     Ok(name)
 }
 
-pub(super) fn select(field: &str, label: &str, chosen: &str, options: &[(&str, &str)]) -> Markup {
+/// A menu that keeps the choice that was sent. Each option is a value and its text.
+pub(super) fn select(
+    params: &Params,
+    field: &str,
+    label: &str,
+    options: &[(&str, &str)],
+) -> Markup {
+    let chosen = params.text(field);
     html! {
         label .field {
             span { (label) }
-            select name=(field) { @for (value, text) in options { option value=(value) selected[*value == chosen] { (text) } } }
-        }
-    }
-}
-
-pub(super) fn checkbox(field: &str, label: &str, is_ticked: bool) -> Markup {
-    html! { label .check { input type="checkbox" name=(field) value="1" checked[is_ticked]; (label) } }
-}
-
-/// How an exchange reads a published message's key.
-pub(super) fn key_hint(exchange: &Name, kind: Option<ExchangeType>) -> &'static str {
-    match kind {
-        _ if exchange.is_empty() => "On the default exchange, the key is the name of a queue.",
-        Some(ExchangeType::Direct) => {
-            "A direct exchange needs the binding's key exactly, in the same case."
-        }
-        Some(ExchangeType::Topic) => {
-            "Words between dots. In a published key, * and # are plain characters."
-        }
-        Some(ExchangeType::Fanout) => {
-            "Ignored: a fanout exchange copies to everything that is bound."
-        }
-        Some(ExchangeType::Headers) => "Ignored: a headers exchange matches on the headers.",
-        Some(ExchangeType::ConsistentHash | ExchangeType::ModulusHash) => {
-            "Its hash picks one of the destinations."
-        }
-        _ => "The exchange's plugin decides what it means.",
-    }
-}
-
-/// Headers or arguments: the rows that were sent, and one more.
-pub(super) fn typed_rows(params: &Params, legend: &str) -> Markup {
-    let blank = Name::default();
-    let rows = rows(params).chain([[&blank; 3]]);
-    html! {
-        fieldset .rows {
-            legend { (legend) }
-            @for [name, kind, value] in rows {
-                .row {
-                    input .name name="name" value=(name.lossy()) placeholder="Name" aria-label="Name" autocomplete="off";
-                    select name="type" aria-label="Type" { @for own in TYPES { option selected[kind == own] { (own) } } }
-                    input .name name="value" value=(value.lossy()) placeholder="Value" aria-label="Value" autocomplete="off";
+            select name=(field) {
+                @for (value, text) in options {
+                    option value=(value) selected[*value == chosen] { (text) }
                 }
             }
-            small { button .quiet type="button" data-add-row { "Add another" } " Types count: the number 3 does not match the string \"3\"." }
         }
     }
 }
 
-fn rows(params: &Params) -> impl Iterator<Item = [&Name; 3]> {
-    let rows = params
+/// A checkbox that is ticked if it was sent ticked.
+pub(super) fn checkbox(params: &Params, field: &str, label: &str) -> Markup {
+    html! {
+        label .check {
+            input type="checkbox" name=(field) value="1" checked[params.has(field)];
+            (label)
+        }
+    }
+}
+
+/// Says how an exchange reads the routing key of a published message.
+pub(super) fn routing_key_hint(
+    exchange: &Name,
+    exchange_type: Option<ExchangeType>,
+) -> &'static str {
+    if exchange.is_empty() {
+        return "On the default exchange, the key is the name of a queue.";
+    }
+    match exchange_type {
+        Some(ExchangeType::Direct) => {
+            "The key must equal a binding's key. Upper and lower case are different."
+        }
+        Some(ExchangeType::Topic) => {
+            "Words with dots between them. In a message's key, * and # are not wildcards."
+        }
+        Some(ExchangeType::Fanout) => {
+            "A fanout exchange ignores the key, and copies the message to every destination."
+        }
+        Some(ExchangeType::Headers) => {
+            "A headers exchange ignores the key, and matches on the headers."
+        }
+        Some(ExchangeType::ConsistentHash | ExchangeType::ModulusHash) => {
+            "The hash of the key picks one of the destinations."
+        }
+        _ => PLUGIN_KEY_HINT,
+    }
+}
+
+/// One header or argument, as it was typed into a form.
+#[derive(Default)]
+struct TypedRow {
+    name: Name,
+    value_type: Name,
+    value: Name,
+}
+
+impl TypedRow {
+    fn inputs(&self) -> Markup {
+        html! {
+            .row {
+                input .name name="name" value=(self.name.lossy())
+                    placeholder="Name" aria-label="Name" autocomplete="off";
+                select name="type" aria-label="Type" {
+                    @for value_type in VALUE_TYPES {
+                        option selected[self.value_type == *value_type] { (value_type) }
+                    }
+                }
+                input .name name="value" value=(self.value.lossy())
+                    placeholder="Value" aria-label="Value" autocomplete="off";
+            }
+        }
+    }
+
+    fn parse_value(&self) -> Result<Value, Problem> {
+        let Self {
+            name,
+            value_type,
+            value,
+        } = self;
+        if name.is_empty() {
+            return Err(Problem::bad_request(format!(
+                "The value {value} has no name. Give it a name, or clear it."
+            )));
+        }
+        match header::typed(&value_type.lossy(), &value.lossy()) {
+            Some(Ok(value)) => Ok(value),
+            Some(Err(error)) => Err(Problem::bad_request(format!(
+                "The value of {name} does not fit its type: {error}"
+            ))),
+            None => Err(Problem::bad_request(format!(
+                "There is no type {value_type}. Choose one from the list."
+            ))),
+        }
+    }
+}
+
+/// The rows that were sent, without the empty ones.
+fn sent_rows(params: &Params) -> Vec<TypedRow> {
+    let columns = params
         .all("name")
         .zip(params.all("type"))
         .zip(params.all("value"));
-    rows.map(|((name, kind), value)| [name, kind, value])
-        .filter(|[name, _, value]| !name.is_empty() || !value.is_empty())
+    let mut rows = Vec::new();
+    for ((name, value_type), value) in columns {
+        if !name.is_empty() || !value.is_empty() {
+            rows.push(TypedRow {
+                name: name.clone(),
+                value_type: value_type.clone(),
+                value: value.clone(),
+            });
+        }
+    }
+    rows
 }
 
-pub(super) fn read_table(params: &Params) -> Result<Table, Problem> {
-    let field = |[name, kind, value]: [&Name; 3]| match header::typed(&kind.lossy(), &value.lossy())
-    {
-        _ if name.is_empty() => Err(Problem::mistake(format!("the value {value} has no name"))),
-        Some(typed) => Ok((
-            name.clone(),
-            typed.map_err(|cause| Problem::mistake(format!("{name}: {cause}")))?,
-        )),
-        None => Err(Problem::mistake(format!("{kind} is not a type"))),
-    };
-    header::table(rows(params).map(field).collect::<Result<_, _>>()?).map_err(Problem::mistake)
-}
-
-pub(super) fn reason(visit: &Visit<'_>, is_needed: bool) -> Markup {
+/// Inputs for headers or arguments: the rows that were sent, and an empty one.
+pub(super) fn typed_rows(params: &Params, legend: &str) -> Markup {
     html! {
-        label .field {
-            span { "Reason" @if !is_needed { span .muted { " (optional)" } } }
-            input name="reason" value=(visit.params.text("reason")) required[is_needed] maxlength="1000" autocomplete="off";
-            small { "It goes into the journal, with your account's name." }
+        fieldset .rows {
+            legend { (legend) }
+            @for row in sent_rows(params) {
+                (row.inputs())
+            }
+            (TypedRow::default().inputs())
+            small {
+                button .quiet type="button" data-add-row { "Add another" }
+                " The type matters: the number 3 does not match the string \"3\"."
+            }
         }
     }
 }
 
-/// The button of a write. It stays on where a guard will refuse, since it is the server that guards.
-pub(super) fn submit(visit: &Visit<'_>, label: &str, takes_away: bool) -> Markup {
-    let is_recording = visit.standing.is_none();
+/// Reads what [`typed_rows`] sent.
+pub(super) fn read_table(params: &Params) -> Result<Table, Problem> {
+    let mut fields = Vec::new();
+    for row in sent_rows(params) {
+        let value = row.parse_value()?;
+        fields.push((row.name, value));
+    }
+    header::table(fields).map_err(Problem::bad_request)
+}
+
+/// When a form asks the browser to insist on a reason. The gate checks it in any case.
+#[derive(Clone, Copy)]
+pub(super) enum ReasonNeed {
+    Required,
+    RequiredIfGuarded,
+    Optional,
+}
+
+pub(super) fn reason(request: &PageRequest, need: ReasonNeed) -> Markup {
+    let mode = request.write_access.known().map(|guards| guards.mode);
+    let is_required = match need {
+        ReasonNeed::Required => true,
+        ReasonNeed::RequiredIfGuarded => mode == Some(Mode::Guarded),
+        ReasonNeed::Optional => false,
+    };
     html! {
-        (token(visit))
-        button #submit .primary[!takes_away] .danger[takes_away] disabled[is_recording] { (label) }
+        label .field {
+            span {
+                "Reason"
+                @if !is_required {
+                    span .muted { " (optional)" }
+                }
+            }
+            input name="reason" value=(request.params().text("reason")) required[is_required]
+                maxlength="1000" autocomplete="off";
+            small { "The journal records the reason and your account's name." }
+        }
     }
 }
 
-/// Says beforehand that a write will not go through.
-pub(super) fn forewarning(visit: &Visit<'_>) -> Markup {
+#[derive(Clone, Copy)]
+pub(super) enum ButtonStyle {
+    Primary,
+    /// Red, for a write that removes or stops something.
+    Danger,
+}
+
+/// The button that sends a write, and the token that the write needs.
+///
+/// The button stays enabled even if a guard will refuse, because the server enforces the guards.
+pub(super) fn submit(request: &PageRequest, label: &str, style: ButtonStyle) -> Markup {
+    let class = match style {
+        ButtonStyle::Primary => "primary",
+        ButtonStyle::Danger => "danger",
+    };
     html! {
-        @if visit.standing.is_none() {
-            (Notice::new(Tone::Notable, "This is a recording", "There is no broker to write to."))
-        } @else if !visit.allows_writes() && !visit.is_post() {
-            (Notice::new(Tone::Doubtful, "Writes are off", "This connection is read-only or frozen. The attempt would be refused, and recorded."))
+        (csrf_token(request))
+        button #submit .(class) disabled[request.is_recording()] { (label) }
+    }
+}
+
+/// Warns above a form if its write cannot succeed.
+pub(super) fn writes_off_notice(request: &PageRequest) -> Markup {
+    html! {
+        @if request.is_recording() {
+            (Notice::new(Tone::Info, "This is a recording", "There is no broker to write to."))
+        } @else if !request.are_writes_allowed() && !request.is_post() {
+            (Notice::new(
+                Tone::Warning,
+                "Writes are off",
+                "This connection is read-only or frozen. If you send this form, the console \
+                 refuses it and records the attempt in the journal.",
+            ))
         }
     }
 }

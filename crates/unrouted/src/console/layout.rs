@@ -1,18 +1,22 @@
-//! What surrounds every page: the sections, the connection with its environment and vhost, and how fresh it all is.
+//! What surrounds every page: the sidebar, the top bar, and warnings that the page is out of date.
 
 use maud::{DOCTYPE, Markup, html};
-use unrouted_broker::gate::{Mode, Standing};
+use unrouted_broker::gate::{GuardStatus, Mode};
 use unrouted_core::Severity;
 
-use super::Backing;
 use super::fields;
-use super::reply::Page;
-use super::visit::Visit;
-use super::widgets::{self, Notice, Tone, badge};
+use super::notice::{Notice, Tone};
+use super::request::{PageRequest, WriteAccess};
+use super::state::ConsoleSource;
+use super::widgets::{self, badge};
 use crate::clock;
 
+/// `console.js` sends this header when it refreshes a page in the background.
+const REFRESH_HEADER: &str = "unrouted-refresh";
+
+/// An entry of the sidebar.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Section {
+pub(super) enum NavSection {
     Overview,
     Exchanges,
     Routing,
@@ -21,41 +25,52 @@ pub(super) enum Section {
     Journal,
 }
 
-/// Each with its path, its name and the strokes of its icon.
-const SECTIONS: [(Section, &str, &str, &str); 6] = [
-    (Section::Overview, "/", "Overview", "M2 9h3l2-5 4 10 2-5h3"),
-    (
-        Section::Exchanges,
-        "/exchanges",
-        "Exchanges",
-        "M2 9h5l5-5h4M7 9l5 5h4M7 9h9",
-    ),
-    (
-        Section::Routing,
-        "/routing",
-        "Routing",
-        "M2 3h5v4H2zM11 11h5v4h-5zM7 5h6.5v6",
-    ),
-    (
-        Section::Queues,
-        "/queues",
-        "Queues",
-        "M2 5h14v8H2zM12.5 5v8M9 5v8",
-    ),
-    (
-        Section::Findings,
-        "/findings",
-        "Findings",
-        "M9 2.5 16 15H2zM9 7.5v3.5M9 12.8v.2",
-    ),
-    (
-        Section::Journal,
-        "/journal",
-        "Journal",
-        "M4 2h10v14H4zM7 6h4M7 9h4M7 12h2",
-    ),
-];
+impl NavSection {
+    const ALL: [Self; 6] = [
+        Self::Overview,
+        Self::Exchanges,
+        Self::Routing,
+        Self::Queues,
+        Self::Findings,
+        Self::Journal,
+    ];
 
+    fn path(self) -> &'static str {
+        match self {
+            Self::Overview => "/",
+            Self::Exchanges => "/exchanges",
+            Self::Routing => "/routing",
+            Self::Queues => "/queues",
+            Self::Findings => "/findings",
+            Self::Journal => "/journal",
+        }
+    }
+
+    fn label(self) -> &'static str {
+        match self {
+            Self::Overview => "Overview",
+            Self::Exchanges => "Exchanges",
+            Self::Routing => "Routing",
+            Self::Queues => "Queues",
+            Self::Findings => "Findings",
+            Self::Journal => "Journal",
+        }
+    }
+
+    /// SVG path data, on a grid of 18 by 18.
+    fn icon(self) -> &'static str {
+        match self {
+            Self::Overview => "M2 9h3l2-5 4 10 2-5h3",
+            Self::Exchanges => "M2 9h5l5-5h4M7 9l5 5h4M7 9h9",
+            Self::Routing => "M2 3h5v4H2zM11 11h5v4h-5zM7 5h6.5v6",
+            Self::Queues => "M2 5h14v8H2zM12.5 5v8M9 5v8",
+            Self::Findings => "M9 2.5 16 15H2zM9 7.5v3.5M9 12.8v.2",
+            Self::Journal => "M4 2h10v14H4zM7 6h4M7 9h4M7 12h2",
+        }
+    }
+}
+
+/// An HTML document with the console's styles and scripts.
 pub(super) fn document(title: &str, body: Markup) -> Markup {
     html! {
         (DOCTYPE)
@@ -75,109 +90,185 @@ pub(super) fn document(title: &str, body: Markup) -> Markup {
 }
 
 pub(super) fn brand() -> Markup {
-    html! { img src="/icon.svg" alt="" width="26" height="26"; "unrouted" }
+    html! {
+        img src="/icon.svg" alt="" width="26" height="26";
+        "unrouted"
+    }
 }
 
-pub(super) fn frame(visit: &Visit<'_>, page: &Page) -> Markup {
-    // A tab that only refreshes itself must not take the notice of a write in another.
-    let is_refresh = visit.head.headers.contains_key("unrouted-refresh");
-    let notice = visit
-        .session()
-        .filter(|_| !is_refresh)
-        .and_then(|session| session.swap_notice(None));
-    let refreshes =
-        !visit.is_post() && (visit.console.live().is_some() || visit.shown.index.is_none());
+/// A complete document: a page's content, with the sidebar and the top bar around it.
+pub(super) fn frame(
+    request: &PageRequest,
+    section: Option<NavSection>,
+    title: &str,
+    content: Markup,
+) -> Markup {
+    // A recording changes only once, when its index is ready.
+    let can_change = !request.is_recording() || request.indexed_check().is_none();
+    let should_refresh = can_change && !request.is_post();
     let body = html! {
         a .skip href="#content" { "Skip to the content" }
-        (sidebar(visit, page.section))
+        aside .sidebar {
+            a .brand href=(request.link("/")) { (brand()) }
+            (navigation(request, section))
+            (account(request))
+        }
         .column {
-            (top_bar(visit, page.section))
-            main #content tabindex="-1" data-refreshes[refreshes] {
-                #offline hidden { (Notice::new(Tone::Bad, "This page is out of date", "The console does not answer.")) }
-                #staleness data-live { (staleness(visit)) }
-                @if let Some(notice) = notice { (notice) }
-                (page.body)
+            (top_bar(request, section))
+            main #content tabindex="-1" data-refreshes[should_refresh] {
+                #offline hidden { (offline_notice()) }
+                #staleness data-live { (staleness_notice(request)) }
+                @if let Some(notice) = take_write_notice(request) {
+                    (notice)
+                }
+                (content)
             }
         }
     };
-    document(&page.title, body)
+    document(title, body)
 }
 
-fn sidebar(visit: &Visit<'_>, current: Option<Section>) -> Markup {
-    let errors = visit
+/// The result of the user's last write, which is shown once.
+fn take_write_notice(request: &PageRequest) -> Option<Notice> {
+    // A background refresh in another tab must not take the notice away.
+    if request.browser.headers.contains_key(REFRESH_HEADER) {
+        return None;
+    }
+    request.session()?.take_notice()
+}
+
+/// `console.js` shows this when a refresh fails.
+fn offline_notice() -> Notice {
+    let text = "The console does not answer. The page keeps trying to reach it.";
+    Notice::new(Tone::Bad, "This page is out of date", text)
+}
+
+fn staleness_notice(request: &PageRequest) -> Markup {
+    let Err(why) = request.status().current() else {
+        return html! {};
+    };
+    // Before the first check, the page itself says what is wrong.
+    let Some(check) = request.last_check() else {
+        return html! {};
+    };
+    let age = format!(
+        "This page shows the check from {}.",
+        clock::written(check.time)
+    );
+    html! { (Notice::new(Tone::Bad, "The broker cannot be read", why).and(&age)) }
+}
+
+fn navigation(request: &PageRequest, current: Option<NavSection>) -> Markup {
+    let errors = request
         .findings_here()
         .filter(|finding| finding.severity == Severity::Error)
         .count();
     html! {
-        aside .sidebar {
-            a .brand href=(visit.link("/")) { (brand()) }
-            nav #sections data-live aria-label="Sections" {
-                @for (section, path, name, strokes) in SECTIONS {
-                    a href=(visit.link(path)) aria-current=[(current == Some(section)).then_some("page")] {
-                        svg viewBox="0 0 18 18" aria-hidden="true" { path d=(strokes) {} }
-                        (name)
-                        @if section == Section::Findings && errors > 0 { span .count title="Errors in this vhost" { (errors) } }
+        nav #sections data-live aria-label="Sections" {
+            @for section in NavSection::ALL {
+                @let aria_current = (current == Some(section)).then_some("page");
+                a href=(request.link(section.path())) aria-current=[aria_current] {
+                    svg viewBox="0 0 18 18" aria-hidden="true" {
+                        path d=(section.icon()) {}
+                    }
+                    (section.label())
+                    @if section == NavSection::Findings && errors > 0 {
+                        span .count title="Errors in this vhost" { (errors) }
                     }
                 }
             }
-            .account {
-                @if let Some(rights) = visit.rights() {
-                    span title="Your RabbitMQ account" { (rights.user) }
-                    form method="post" action="/sign-out" { (fields::token(visit)) button .quiet { "Sign out" } }
-                }
-                button #theme .quiet type="button" { "Light or dark" }
-            }
         }
     }
 }
 
-pub(super) fn environment(standing: &Standing) -> Markup {
-    let (tone, mode) = match standing.mode {
-        Mode::Open => (Tone::Plain, "open"),
-        Mode::Guarded => (Tone::Doubtful, "guarded"),
-        _ => (Tone::Bad, "read-only"),
-    };
+fn account(request: &PageRequest) -> Markup {
     html! {
-        (badge(tone, format!("{} · {mode}", standing.environment.as_deref().unwrap_or("no environment"))))
-        @if standing.frozen_by_config || standing.freeze.is_some() { (badge(Tone::Bad, "frozen")) }
+        .account {
+            @if let Some(rights) = request.rights() {
+                span title="Your RabbitMQ account" { (rights.user) }
+                form method="post" action="/sign-out" {
+                    (fields::csrf_token(request))
+                    button .quiet { "Sign out" }
+                }
+            }
+            button #theme .quiet type="button" { "Light or dark" }
+        }
     }
 }
 
-fn top_bar(visit: &Visit<'_>, section: Option<Section>) -> Markup {
-    let path = SECTIONS
-        .iter()
-        .find(|(own, ..)| Some(*own) == section)
-        .map_or("/", |(_, path, ..)| path);
+fn top_bar(request: &PageRequest, section: Option<NavSection>) -> Markup {
     html! {
         header #context .top data-live {
             span .label { "Connection" }
-            @match (&visit.standing, &visit.console.backing) {
-                (Some(Ok(standing)), _) => { strong { (standing.connection) } (environment(standing)) }
-                (Some(Err(cause)), _) => { span title=(cause) { (badge(Tone::Bad, "the journal fails, so nothing can be written")) } }
-                (None, Backing::Recording(name)) => { strong { (name) } (badge(Tone::Notable, "recording · read-only")) }
-                (None, Backing::Live(_)) => {}
-            }
+            (connection(request))
             span .label { "Vhost" }
-            details .menu.vhosts {
-                summary { (widgets::name(&visit.vhost)) }
-                .items { @for vhost in visit.vhosts() { a href=(visit.link(path).with("vhost", &*vhost)) { (widgets::name(&vhost)) } } }
-            }
+            (vhost_menu(request, section.unwrap_or(NavSection::Overview)))
             span .spacer {}
-            @if let (Some(examined), Some(_)) = (&visit.shown.status.examined, &visit.standing) {
-                span .muted { "Checked at " time { (clock::written(examined.time)[11..19]) " UTC" } }
+            @if !request.is_recording() {
+                (check_time(request))
             }
-            @if let Some(Ok(standing)) = &visit.standing {
-                a .button href=(visit.link("/freeze")) { @if standing.freeze.is_some() { "Thaw" } @else { "Freeze" } }
+            @if let Some(guards) = request.write_access.known() {
+                @let label = if guards.freeze.is_some() { "Thaw" } else { "Freeze" };
+                a .button href=(request.link("/freeze")) { (label) }
             }
         }
     }
 }
 
-fn staleness(visit: &Visit<'_>) -> Markup {
-    let status = &visit.shown.status;
+fn connection(request: &PageRequest) -> Markup {
     html! {
-        @if let (Err(why), Some(last)) = (status.current(), &status.examined) {
-            (Notice::new(Tone::Bad, "The broker cannot be read", format!("{why}. What you see is from {}.", clock::written(last.time))))
+        @if let ConsoleSource::Recording { name } = &request.console.source {
+            strong { (name) }
+            (badge(Tone::Info, "recording · read-only"))
+        } @else if let WriteAccess::Known(guards) = &request.write_access {
+            strong { (guards.connection) }
+            (environment_badges(guards))
+        } @else if let WriteAccess::JournalFailed(error) = &request.write_access {
+            span title=(error) {
+                (badge(Tone::Bad, "writes are off: the journal cannot be read"))
+            }
+        }
+    }
+}
+
+/// The connection's environment and mode, and whether it is frozen.
+pub(super) fn environment_badges(guards: &GuardStatus) -> Markup {
+    let environment = guards.environment.as_deref().unwrap_or("no environment");
+    let (tone, mode) = match guards.mode {
+        Mode::Open => (Tone::Neutral, "open"),
+        Mode::Guarded => (Tone::Warning, "guarded"),
+        _ => (Tone::Bad, "read-only"),
+    };
+    html! {
+        (badge(tone, format!("{environment} · {mode}")))
+        @if guards.frozen_by_config || guards.freeze.is_some() {
+            (badge(Tone::Bad, "frozen"))
+        }
+    }
+}
+
+/// Each entry opens the same section in another vhost.
+fn vhost_menu(request: &PageRequest, section: NavSection) -> Markup {
+    html! {
+        details .menu.vhosts {
+            summary { (widgets::name(&request.vhost)) }
+            .items {
+                @for vhost in request.visible_vhosts() {
+                    a href=(request.link(section.path()).with("vhost", &vhost)) {
+                        (widgets::name(&vhost))
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn check_time(request: &PageRequest) -> Markup {
+    html! {
+        @if let Some(check) = request.last_check() {
+            span .muted {
+                "Checked at " time { (clock::time_of_day(check.time)) " UTC" }
+            }
         }
     }
 }

@@ -1,97 +1,130 @@
-//! Search, sort and paging, all of them in the URL.
+//! Searching, sorting and paging of a list. The URL holds all of that state.
 
 use maud::{Markup, html};
 
-use super::visit::Visit;
+use super::request::PageRequest;
 use super::widgets::number;
 
-const PAGE: usize = 50;
+const ROWS_PER_PAGE: usize = 50;
 
-pub(super) struct Listing<'l> {
-    visit: &'l Visit<'l>,
-    query: String,
-    pub(super) sort: String,
+pub(super) struct Listing<'a> {
+    request: &'a PageRequest,
+    /// In lower case.
+    search: String,
+    /// The column to sort by. The caller sorts, because only it knows the rows.
+    pub(super) sort_key: String,
     is_reversed: bool,
 }
 
-impl<'l> Listing<'l> {
-    pub(super) fn new(visit: &'l Visit<'l>) -> Self {
-        let params = visit.params;
+/// The rows of one page of a list.
+pub(super) struct ListPage<T> {
+    pub(super) rows: Vec<T>,
+    /// Links to the previous and the next page.
+    pub(super) pager: Markup,
+}
+
+impl<'a> Listing<'a> {
+    pub(super) fn new(request: &'a PageRequest) -> Self {
+        let params = request.params();
         Self {
-            visit,
-            query: params.text("q").trim().to_lowercase(),
-            sort: params.filled("sort").unwrap_or("name".into()),
+            request,
+            search: params.text("q").trim().to_lowercase(),
+            sort_key: params.non_blank("sort").unwrap_or("name".into()),
             is_reversed: params.has("reverse"),
         }
     }
 
     pub(super) fn is_searching(&self) -> bool {
-        !self.query.is_empty()
+        !self.search.is_empty()
     }
 
-    pub(super) fn admits(&self, texts: &[&[u8]]) -> bool {
-        !self.is_searching()
-            || texts.iter().any(|text| {
-                String::from_utf8_lossy(text)
-                    .to_lowercase()
-                    .contains(&self.query)
-            })
+    /// Whether the search, if there is one, finds a row that has these texts.
+    pub(super) fn matches(&self, texts: &[&[u8]]) -> bool {
+        if !self.is_searching() {
+            return true;
+        }
+        texts.iter().any(|text| {
+            let lowercase = String::from_utf8_lossy(text).to_lowercase();
+            lowercase.contains(&self.search)
+        })
     }
 
-    pub(super) fn search(&self, label: &str) -> Markup {
+    pub(super) fn search_form(&self, label: &str) -> Markup {
+        let other_params = self.request.self_link().without("q").without("page");
         html! {
             form .search role="search" {
-                (self.visit.here().without("q").without("page").hidden_fields())
-                input type="search" name="q" value=(self.visit.params.text("q")) placeholder=(label) aria-label=(label) data-slash;
+                (other_params.hidden_fields())
+                input type="search" name="q" value=(self.request.params().text("q"))
+                    placeholder=(label) aria-label=(label) data-search;
             }
         }
     }
 
-    /// Names go from A and figures from the largest, until the heading is chosen again.
-    pub(super) fn column(&self, label: &str, key: &str, is_figure: bool) -> Markup {
-        let link = self
-            .visit
-            .here()
-            .without("page")
-            .without("reverse")
-            .with("sort", key);
-        let order = (self.sort == key).then_some(if is_figure == self.is_reversed {
-            "ascending"
-        } else {
-            "descending"
-        });
-        let link = if self.sort == key && !self.is_reversed {
-            link.with("reverse", "1")
-        } else {
-            link
-        };
-        html! { th .figure[is_figure] aria-sort=[order] { a href=(link) { (label) } } }
+    /// The heading of a column that sorts from A to Z at the first click.
+    pub(super) fn text_column(&self, label: &str, key: &str) -> Markup {
+        let order = self.aria_sort(key, "ascending", "descending");
+        html! { th aria-sort=[order] { (self.sort_link(label, key)) } }
     }
 
-    /// The page's rows, and the links to the others.
-    pub(super) fn page<T>(&self, mut rows: Vec<T>) -> (Vec<T>, Markup) {
+    /// The heading of a column that sorts from the largest number at the first click.
+    pub(super) fn number_column(&self, label: &str, key: &str) -> Markup {
+        let order = self.aria_sort(key, "descending", "ascending");
+        html! { th .numeric aria-sort=[order] { (self.sort_link(label, key)) } }
+    }
+
+    fn aria_sort<'o>(&self, key: &str, normal: &'o str, reversed: &'o str) -> Option<&'o str> {
+        if self.sort_key != key {
+            None
+        } else if self.is_reversed {
+            Some(reversed)
+        } else {
+            Some(normal)
+        }
+    }
+
+    /// A click on the column that the list is already sorted by reverses the order.
+    fn sort_link(&self, label: &str, key: &str) -> Markup {
+        let mut link = self.request.self_link().without("page").without("reverse");
+        link = link.with("sort", key.as_bytes());
+        if self.sort_key == key && !self.is_reversed {
+            link = link.with("reverse", b"1");
+        }
+        html! { a href=(link) { (label) } }
+    }
+
+    /// Reverses the sorted rows if the URL says so, and cuts out the page that it asks for.
+    pub(super) fn page<T>(&self, mut rows: Vec<T>) -> ListPage<T> {
         if self.is_reversed {
             rows.reverse();
         }
-        let (total, last) = (rows.len(), rows.len().div_ceil(PAGE).max(1));
-        let page = self
-            .visit
-            .params
-            .text("page")
-            .parse()
-            .unwrap_or(1)
-            .clamp(1, last);
-        let (from, to) = ((page - 1) * PAGE, total.min(page * PAGE));
+        let total = rows.len();
+        let last_page = total.div_ceil(ROWS_PER_PAGE).max(1);
+        let wanted_page: usize = self.request.params().text("page").parse().unwrap_or(1);
+        let page = wanted_page.clamp(1, last_page);
+        let start = (page - 1) * ROWS_PER_PAGE;
+        let end = total.min(start + ROWS_PER_PAGE);
         let pager = html! {
-            @if last > 1 {
+            @if last_page > 1 {
                 nav .pager aria-label="Pages" {
-                    span .muted { (from + 1) "–" (to) " of " (number(Some(total as u64))) }
-                    @for (label, other) in [("Previous", page - 1), ("Next", page + 1)] {
-                        @if (1..=last).contains(&other) { a .button href=(self.visit.here().with("page", other.to_string())) { (label) } }
+                    span .muted { (start + 1) "–" (end) " of " (number(total)) }
+                    @if page > 1 {
+                        (self.page_button("Previous", page - 1))
+                    }
+                    @if page < last_page {
+                        (self.page_button("Next", page + 1))
                     }
                 }
             }
         };
-        (rows.drain(from..to).collect(), pager)
+        ListPage {
+            rows: rows.drain(start..end).collect(),
+            pager,
+        }
+    }
+
+    fn page_button(&self, label: &str, page: usize) -> Markup {
+        let page = page.to_string();
+        let link = self.request.self_link().with("page", page.as_bytes());
+        html! { a .button href=(link) { (label) } }
     }
 }

@@ -1,179 +1,120 @@
-//! What a page's function returns.
+//! What a page's function returns, and how that becomes an HTTP response.
 
 use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use maud::{Markup, html};
-use unrouted_broker::gate::GateError;
+use url::{Position, Url};
 
-use super::layout::{self, Section};
-use super::params::Link;
-use super::visit::Visit;
-use super::widgets::{Notice, Tone};
+use super::layout::{self, NavSection};
+use super::link::{PageLink, local_path};
+use super::notice::Notice;
+use super::problem::Problem;
+use super::request::PageRequest;
 
-pub(super) struct Page {
-    pub(super) section: Option<Section>,
-    pub(super) title: String,
-    pub(super) body: Markup,
-    pub(super) status: StatusCode,
+pub(super) type PageResult = Result<PageReply, Problem>;
+
+pub(super) enum PageReply {
+    Html(HtmlPage),
+    /// Follows a write, so that a reload does not repeat it. The next page shows the notice.
+    Redirect(PageLink, Notice),
+    Download {
+        file_name: &'static str,
+        content_type: &'static str,
+        bytes: Vec<u8>,
+    },
+    Raw(Response),
 }
 
-impl Page {
-    pub(super) fn new(section: Section, title: impl Into<String>, body: Markup) -> Self {
+/// The content of a page, without the sidebar and the top bar.
+pub(super) struct HtmlPage {
+    /// The entry of the sidebar to highlight.
+    section: Option<NavSection>,
+    title: String,
+    body: Markup,
+    status: StatusCode,
+}
+
+impl HtmlPage {
+    pub(super) fn new(section: NavSection, title: &str, body: Markup) -> Self {
         Self {
             section: Some(section),
+            ..Self::without_section(title, body)
+        }
+    }
+
+    pub(super) fn without_section(title: &str, body: Markup) -> Self {
+        Self {
+            section: None,
             title: title.into(),
             body,
             status: StatusCode::OK,
         }
     }
 
-    /// For a form that is shown again with what went wrong.
-    pub(super) fn despite(self, problem: Option<&Problem>) -> Self {
-        Self {
-            status: problem.map_or(self.status, |problem| problem.status),
-            ..self
+    /// For a form that is shown again, together with its problem.
+    pub(super) fn with_status_of(mut self, problem: Option<&Problem>) -> Self {
+        if let Some(problem) = problem {
+            self.status = problem.status;
         }
+        self
     }
 }
 
-pub(super) enum Reply {
-    Page(Page),
-    /// After a write, so that reloading does not repeat it.
-    Onwards(Link, Notice),
-    Download {
-        name: &'static str,
-        kind: &'static str,
-        bytes: Vec<u8>,
-    },
-    Raw(Response),
-}
-
-impl From<Page> for Reply {
-    fn from(page: Page) -> Self {
-        Self::Page(page)
+impl From<HtmlPage> for PageReply {
+    fn from(page: HtmlPage) -> Self {
+        Self::Html(page)
     }
 }
 
-impl Reply {
-    pub(super) fn respond(self, visit: &Visit<'_>) -> Response {
-        match self {
-            Self::Page(page) => {
-                (page.status, Html(layout::frame(visit, &page).into_string())).into_response()
+pub(super) fn respond(request: &PageRequest, result: PageResult) -> Response {
+    let reply = result.unwrap_or_else(|problem| problem_page(request, &problem).into());
+    match reply {
+        PageReply::Html(page) => {
+            let document = layout::frame(request, page.section, &page.title, page.body);
+            (page.status, Html(document.into_string())).into_response()
+        }
+        PageReply::Redirect(link, notice) => {
+            if let Some(session) = request.session() {
+                session.keep_notice(notice);
             }
-            Self::Onwards(link, notice) => {
-                visit
-                    .session()
-                    .map(|session| session.swap_notice(Some(notice)));
-                Redirect::to(&link.to_string()).into_response()
-            }
-            Self::Download { name, kind, bytes } => {
-                let disposition = format!("attachment; filename=\"{name}\"");
-                (
-                    [
-                        (header::CONTENT_TYPE, kind),
-                        (header::CONTENT_DISPOSITION, &disposition),
-                    ],
-                    bytes,
-                )
-                    .into_response()
-            }
-            Self::Raw(response) => response,
+            Redirect::to(&link.to_string()).into_response()
         }
-    }
-}
-
-pub(super) struct Problem {
-    pub(super) status: StatusCode,
-    pub(super) notice: Notice,
-}
-
-impl Problem {
-    pub(super) fn new(status: StatusCode, title: &str, text: impl ToString) -> Self {
-        Self {
-            status,
-            notice: Notice::new(Tone::Bad, title, text.to_string()),
+        PageReply::Download {
+            file_name,
+            content_type,
+            bytes,
+        } => {
+            let disposition = format!("attachment; filename=\"{file_name}\"");
+            let headers = [
+                (header::CONTENT_TYPE, content_type),
+                (header::CONTENT_DISPOSITION, &disposition),
+            ];
+            (headers, bytes).into_response()
         }
+        PageReply::Raw(response) => response,
     }
+}
 
-    pub(super) fn not_found(text: impl ToString) -> Self {
-        Self::new(StatusCode::NOT_FOUND, "Not found", text)
-    }
-
-    pub(super) fn mistake(text: impl std::fmt::Display) -> Self {
-        Self::new(
-            StatusCode::BAD_REQUEST,
-            "That cannot be done",
-            format!("{text:#}"),
-        )
-    }
-
-    pub(super) fn forbidden(text: impl ToString) -> Self {
-        Self::new(StatusCode::FORBIDDEN, "Not allowed", text)
-    }
-
-    pub(super) fn page(self, visit: &Visit<'_>) -> Page {
-        let referrer = visit
-            .head
-            .headers
-            .get(header::REFERER)
-            .and_then(|value| url::Url::parse(value.to_str().ok()?).ok());
-        let form = referrer
-            .filter(|_| visit.is_post())
-            .map(|url| super::protect::local_path(&url[url::Position::BeforePath..]).to_owned());
-        let body = html! {
-            // What is merely not there yet shows up by itself.
-            div #problem data-until-ready[self.status == StatusCode::SERVICE_UNAVAILABLE] { (self.notice) }
-            @if let Some(form) = form { p { a href=(form) { "Back to the form" } } }
-            @else if !visit.vhosts().is_empty() { p { a href="/" { "Back to the overview" } } }
-        };
-        Page {
-            section: None,
-            title: self.notice.title,
-            body,
-            status: self.status,
+fn problem_page(request: &PageRequest, problem: &Problem) -> HtmlPage {
+    let body = html! {
+        div #problem data-until-ready[problem.may_pass_by_itself()] {
+            (problem.notice)
         }
-    }
-}
-
-/// The gate words its refusals for the command line.
-pub(super) fn for_a_form(text: &str) -> String {
-    text.replace("needs --reason", "needs a reason").replace(
-        "--even-if-used deletes",
-        "Clearing \"Delete only if unused\" deletes",
-    )
-}
-
-impl From<GateError> for Problem {
-    fn from(error: GateError) -> Self {
-        match error {
-            GateError::Failed(error) => error.into(),
-            refusal => {
-                let text = format!(
-                    "{}. Nothing was changed, and the journal has the attempt.",
-                    for_a_form(&refusal.to_string())
-                );
-                Self::new(StatusCode::FORBIDDEN, "Refused", text)
-            }
+        @if let Some(form) = path_of_sent_form(request) {
+            p { a href=(form) { "Back to the form" } }
+        } @else if !request.visible_vhosts().is_empty() {
+            p { a href="/" { "Back to the overview" } }
         }
-    }
+    };
+    HtmlPage::without_section(&problem.notice.title, body).with_status_of(Some(problem))
 }
 
-impl From<unrouted_broker::Error> for Problem {
-    fn from(error: unrouted_broker::Error) -> Self {
-        // Advice about options is for whoever runs the console.
-        let advice = Some(error.advice())
-            .filter(|advice| !advice.contains("--"))
-            .unwrap_or_default();
-        Self::new(
-            StatusCode::BAD_GATEWAY,
-            "It failed",
-            format!("{error}. {advice}"),
-        )
+/// The page that a POST was sent from.
+fn path_of_sent_form(request: &PageRequest) -> Option<String> {
+    if !request.is_post() {
+        return None;
     }
-}
-
-impl From<std::io::Error> for Problem {
-    fn from(error: std::io::Error) -> Self {
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "It failed", error)
-    }
+    let referrer = request.browser.headers.get(header::REFERER)?;
+    let url = Url::parse(referrer.to_str().ok()?).ok()?;
+    Some(local_path(&url[Position::BeforePath..]).to_owned())
 }

@@ -1,161 +1,181 @@
-//! Who is signed in. Passwords stay in memory, for as long as their sessions.
+//! Who is signed in. A password stays in memory for as long as its session.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
 use axum::http::{HeaderMap, header};
+use subtle::ConstantTimeEq;
 use unrouted_broker::{Login, Rights};
 
-use super::Console;
-use super::widgets::Notice;
+use super::notice::Notice;
+use super::security::Exposure;
 
-/// How long rights are believed before the broker is asked again, however many tabs are open.
-const TRUSTED: Duration = Duration::from_secs(30);
-const MOST_OF_ONE_USER: usize = 20;
+/// How long a session's rights are used before the broker is asked again.
+const RIGHTS_MAX_AGE: Duration = Duration::from_secs(30);
+/// One more sign-in ends the user's oldest session.
+const MAX_SESSIONS_PER_USER: usize = 20;
 
-pub(super) struct Session {
+pub(super) struct UserSession {
+    /// The value of the cookie.
     id: String,
     pub(super) login: Login,
-    /// Every form carries it.
-    pub(super) token: String,
+    /// Every form must send this back. Another site cannot know it.
+    pub(super) csrf_token: String,
     user: String,
-    began: Instant,
-    rights: Mutex<(Instant, Arc<Rights>)>,
-    /// For the page that a write leads to.
+    started: Instant,
+    rights: Mutex<CachedRights>,
+    /// The result of a write, kept for the page that the write redirects to.
     notice: Mutex<Option<Notice>>,
 }
 
+struct CachedRights {
+    rights: Arc<Rights>,
+    asked_at: Instant,
+}
+
+impl CachedRights {
+    fn new(rights: Arc<Rights>) -> Self {
+        Self {
+            rights,
+            asked_at: Instant::now(),
+        }
+    }
+}
+
+impl UserSession {
+    pub(super) fn cached_rights(&self) -> Arc<Rights> {
+        Arc::clone(&lock(&self.rights).rights)
+    }
+
+    pub(super) fn set_rights(&self, rights: Arc<Rights>) {
+        *lock(&self.rights) = CachedRights::new(rights);
+    }
+
+    /// Whether the caller must now ask the broker for the rights. It is true for only one caller
+    /// in each period, so more open tabs do not cost the broker more.
+    pub(super) fn claim_rights_reload(&self) -> bool {
+        let mut cached = lock(&self.rights);
+        let is_due = cached.asked_at.elapsed() >= RIGHTS_MAX_AGE;
+        if is_due {
+            cached.asked_at = Instant::now();
+        }
+        is_due
+    }
+
+    /// Compares in constant time, so that the response time does not reveal the token.
+    pub(super) fn has_csrf_token(&self, token: &[u8]) -> bool {
+        self.csrf_token.as_bytes().ct_eq(token).into()
+    }
+
+    pub(super) fn keep_notice(&self, notice: Notice) {
+        *lock(&self.notice) = Some(notice);
+    }
+
+    pub(super) fn take_notice(&self) -> Option<Notice> {
+        lock(&self.notice).take()
+    }
+}
+
+type SessionsById = HashMap<String, Arc<UserSession>>;
+
 pub(super) struct Sessions {
-    /// It holds the port, since a browser shares cookies among all the consoles of one host.
+    /// The name includes the port, because a browser shares cookies between all ports of a host.
     cookie_name: String,
+    is_cookie_secure: bool,
     lifetime: Duration,
-    open: Mutex<HashMap<String, Arc<Session>>>,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn unguessable() -> Result<String> {
-    let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes).map_err(anyhow::Error::msg)?;
-    Ok(bytes.map(|byte| format!("{byte:02x}")).concat())
+    by_id: Mutex<SessionsById>,
 }
 
 impl Sessions {
-    fn cookie(&self, value: &str, lifetime: Duration, is_secure: bool) -> String {
-        let (seconds, secure) = (lifetime.as_secs(), if is_secure { "; Secure" } else { "" });
-        format!(
-            "{}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}",
-            self.cookie_name
-        )
-    }
-
-    pub(super) fn new(port: u16, lifetime: Duration) -> Self {
+    pub(super) fn new(exposure: &Exposure, port: u16, lifetime: Duration) -> Self {
         Self {
             cookie_name: format!("unrouted_session_{port}"),
+            is_cookie_secure: exposure.uses_https(),
             lifetime,
-            open: Mutex::default(),
+            by_id: Mutex::default(),
         }
     }
 
-    /// Returns the cookie.
-    pub(super) fn begin(&self, login: Login, rights: Rights, is_secure: bool) -> Result<String> {
-        let (id, began, user) = (unguessable()?, Instant::now(), rights.user.clone());
-        let mut open = locked(&self.open);
-        let own: Vec<_> = open
-            .values()
-            .filter(|session| session.user == user)
-            .cloned()
-            .collect();
-        if let Some(oldest) = own
-            .iter()
-            .min_by_key(|session| session.began)
-            .filter(|_| own.len() >= MOST_OF_ONE_USER)
-        {
-            open.remove(&oldest.id);
-        }
-        let rights = Mutex::new((began, Arc::new(rights)));
-        let session = Session {
-            id: id.clone(),
+    /// Starts a session, and returns its `Set-Cookie` value.
+    pub(super) fn start(&self, login: Login, rights: Rights) -> Result<String, getrandom::Error> {
+        let session = UserSession {
+            id: random_token()?,
             login,
-            token: unguessable()?,
-            user,
-            began,
-            rights,
+            csrf_token: random_token()?,
+            user: rights.user.clone(),
+            started: Instant::now(),
+            rights: Mutex::new(CachedRights::new(Arc::new(rights))),
             notice: Mutex::default(),
         };
-        open.insert(id.clone(), Arc::new(session));
-        Ok(self.cookie(&id, self.lifetime, is_secure))
+        let cookie = self.cookie(&session.id, self.lifetime);
+        let mut sessions = self.unexpired();
+        make_room_for(&session.user, &mut sessions);
+        sessions.insert(session.id.clone(), Arc::new(session));
+        Ok(cookie)
     }
 
-    /// Returns the cookie that takes the browser's away.
-    pub(super) fn end(&self, session: &Session, is_secure: bool) -> String {
-        locked(&self.open).remove(&session.id);
-        self.cookie("", Duration::ZERO, is_secure)
+    pub(super) fn end(&self, session: &UserSession) {
+        lock(&self.by_id).remove(&session.id);
     }
 
-    pub(super) fn find(&self, headers: &HeaderMap) -> Option<Arc<Session>> {
-        let mut open = locked(&self.open);
-        open.retain(|_, session| session.began.elapsed() < self.lifetime);
-        let cookies = headers
-            .get_all(header::COOKIE)
-            .iter()
-            .filter_map(|line| line.to_str().ok())
-            .flat_map(|line| line.split(';'));
-        cookies
-            .filter_map(|cookie| {
-                cookie
-                    .trim()
-                    .strip_prefix(&self.cookie_name)?
-                    .strip_prefix('=')
-            })
-            .find_map(|id| open.get(id).cloned())
+    /// The `Set-Cookie` value that removes the cookie from the browser.
+    pub(super) fn expired_cookie(&self) -> String {
+        self.cookie("", Duration::ZERO)
+    }
+
+    /// The session that one of a request's cookies names.
+    pub(super) fn find(&self, headers: &HeaderMap) -> Option<Arc<UserSession>> {
+        let sessions = self.unexpired();
+        for header in headers.get_all(header::COOKIE) {
+            for cookie in header.to_str().unwrap_or_default().split(';') {
+                if let Some((name, id)) = cookie.trim().split_once('=')
+                    && name == self.cookie_name
+                    && let Some(session) = sessions.get(id)
+                {
+                    return Some(Arc::clone(session));
+                }
+            }
+        }
+        None
+    }
+
+    /// Locks the sessions, and drops those that have expired.
+    fn unexpired(&self) -> MutexGuard<'_, SessionsById> {
+        let mut sessions = lock(&self.by_id);
+        sessions.retain(|_, session| session.started.elapsed() < self.lifetime);
+        sessions
+    }
+
+    fn cookie(&self, value: &str, lifetime: Duration) -> String {
+        let name = &self.cookie_name;
+        let seconds = lifetime.as_secs();
+        let mut cookie =
+            format!("{name}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax");
+        if self.is_cookie_secure {
+            cookie.push_str("; Secure");
+        }
+        cookie
     }
 }
 
-impl Session {
-    /// `None` once the broker turns the account away. While it does not answer, the last rights stand: that is when
-    /// the console is needed, and a write still has to get past the broker.
-    pub(super) fn rights(&self, console: &Console) -> Option<Arc<Rights>> {
-        let (was_due, known) = {
-            let mut rights = locked(&self.rights);
-            let is_due = rights.0.elapsed() >= TRUSTED;
-            rights.0 = if is_due { Instant::now() } else { rights.0 };
-            (is_due, Arc::clone(&rights.1))
-        };
-        if was_due {
-            self.ask_again(console).unwrap_or(Some(known))
-        } else {
-            Some(known)
-        }
+fn make_room_for(user: &str, sessions: &mut SessionsById) {
+    let of_user = || sessions.values().filter(|session| session.user == user);
+    if of_user().count() < MAX_SESSIONS_PER_USER {
+        return;
     }
+    if let Some(oldest) = of_user().min_by_key(|session| session.started).cloned() {
+        sessions.remove(&oldest.id);
+    }
+}
 
-    pub(super) fn ask_again(
-        &self,
-        console: &Console,
-    ) -> Result<Option<Arc<Rights>>, unrouted_broker::Error> {
-        let Some(live) = console.live() else {
-            return Ok(None);
-        };
-        let rights = console
-            .wait(live.broker.rights_of(&self.login))?
-            .map(Arc::new);
-        match &rights {
-            Some(rights) => *locked(&self.rights) = (Instant::now(), Arc::clone(rights)),
-            None => drop(console.sessions.end(self, false)),
-        }
-        Ok(rights)
-    }
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
-    /// Takes as long however much of it is right.
-    pub(super) fn has_token(&self, given: &[u8]) -> bool {
-        subtle::ConstantTimeEq::ct_eq(self.token.as_bytes(), given).into()
-    }
-
-    pub(super) fn swap_notice(&self, notice: Option<Notice>) -> Option<Notice> {
-        std::mem::replace(&mut locked(&self.notice), notice)
-    }
+/// 256 random bits in hexadecimal.
+fn random_token() -> Result<String, getrandom::Error> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes)?;
+    Ok(bytes.map(|byte| format!("{byte:02x}")).concat())
 }

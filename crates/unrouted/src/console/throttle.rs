@@ -1,55 +1,80 @@
-//! A limit on failed sign-ins.
+//! Limits failed sign-ins, so that nobody can guess passwords through the console.
 
-use std::collections::VecDeque;
 use std::net::IpAddr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-const SPAN: Duration = Duration::from_secs(300);
-/// Of one address for one user, of one address, for one user, and of all.
-const MOST: [usize; 4] = [5, 25, 50, 10_000];
+/// How long an attempt counts.
+const WINDOW: Duration = Duration::from_secs(5 * 60);
+const MAX_PER_ADDRESS_AND_USER: usize = 5;
+const MAX_PER_ADDRESS: usize = 25;
+const MAX_PER_USER: usize = 50;
+const MAX_IN_TOTAL: usize = 10_000;
+
+struct SignInAttempt {
+    time: Instant,
+    client: IpAddr,
+    user: String,
+}
+
+impl SignInAttempt {
+    fn is_by(&self, client: IpAddr, user: &str) -> bool {
+        self.client == client && self.user == user
+    }
+}
 
 #[derive(Default)]
-pub(super) struct Throttle(Mutex<VecDeque<(Instant, IpAddr, String)>>);
+pub(super) struct Throttle {
+    attempts: Mutex<Vec<SignInAttempt>>,
+}
 
 impl Throttle {
-    fn attempts(&self) -> MutexGuard<'_, VecDeque<(Instant, IpAddr, String)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+    /// Counts an attempt, or returns false if a limit is reached. The attempt counts before its
+    /// password is checked, so that many parallel attempts cannot pass the limit.
+    pub(super) fn try_attempt(&self, now: Instant, client: IpAddr, user: &str) -> bool {
+        let mut attempts = self.lock();
+        attempts.retain(|attempt| now.duration_since(attempt.time) < WINDOW);
 
-    /// An attempt counts from before it is tried, so that many at once gain nothing.
-    pub(super) fn admit(&self, now: Instant, client: IpAddr, user: &str) -> bool {
-        let (mut attempts, mut counts) = (self.attempts(), [0; 4]);
-        attempts.retain(|(time, ..)| now.duration_since(*time) < SPAN);
-        for (_, from, of) in attempts.iter() {
-            let is_alike = [
-                *from == client && of == user,
-                *from == client,
-                of == user,
-                true,
-            ];
-            counts
-                .iter_mut()
-                .zip(is_alike)
-                .for_each(|(count, is_alike)| *count += usize::from(is_alike));
+        let mut from_address = 0;
+        let mut for_user = 0;
+        let mut from_address_for_user = 0;
+        for attempt in attempts.iter() {
+            from_address += usize::from(attempt.client == client);
+            for_user += usize::from(attempt.user == user);
+            from_address_for_user += usize::from(attempt.is_by(client, user));
         }
-        let has_room = counts.iter().zip(MOST).all(|(count, most)| *count < most);
-        attempts.extend(has_room.then(|| (now, client, user.to_owned())));
-        has_room
+        let is_allowed = from_address_for_user < MAX_PER_ADDRESS_AND_USER
+            && from_address < MAX_PER_ADDRESS
+            && for_user < MAX_PER_USER
+            && attempts.len() < MAX_IN_TOTAL;
+        if is_allowed {
+            attempts.push(SignInAttempt {
+                time: now,
+                client,
+                user: user.to_owned(),
+            });
+        }
+        is_allowed
     }
 
-    /// For an attempt that the broker never judged.
-    pub(super) fn take_back(&self, client: IpAddr, user: &str) {
-        let mut attempts = self.attempts();
+    /// Forgets an attempt whose password the broker could not check.
+    pub(super) fn forget_last(&self, client: IpAddr, user: &str) {
+        let mut attempts = self.lock();
         let last = attempts
             .iter()
-            .rposition(|(_, from, of)| (*from, of.as_str()) == (client, user));
-        last.map(|last| attempts.remove(last));
+            .rposition(|attempt| attempt.is_by(client, user));
+        if let Some(index) = last {
+            attempts.remove(index);
+        }
     }
 
-    pub(super) fn forgive(&self, client: IpAddr, user: &str) {
-        self.attempts()
-            .retain(|(_, from, of)| (*from, of.as_str()) != (client, user));
+    /// Forgets the user's attempts from this address, after one of them has succeeded.
+    pub(super) fn forget_all(&self, client: IpAddr, user: &str) {
+        self.lock().retain(|attempt| !attempt.is_by(client, user));
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Vec<SignInAttempt>> {
+        self.attempts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -58,22 +83,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_guesser_waits_and_others_do_not() {
-        let (throttle, now) = (Throttle::default(), Instant::now());
-        let [guesser, owner] = [[10, 0, 0, 1], [10, 0, 0, 2]].map(IpAddr::from);
-        assert_eq!(
-            (0..9)
-                .filter(|_| throttle.admit(now, guesser, "admin"))
-                .count(),
-            5
-        );
-        assert_eq!(
-            (0..90)
-                .filter(|user| throttle.admit(now, guesser, &user.to_string()))
-                .count(),
-            20
-        );
-        assert!(throttle.admit(now, owner, "admin"));
-        assert!(throttle.admit(now + SPAN, guesser, "admin"));
+    fn someone_who_guesses_must_wait_and_others_need_not() {
+        let throttle = Throttle::default();
+        let now = Instant::now();
+        let guesser = IpAddr::from([10, 0, 0, 1]);
+        let owner = IpAddr::from([10, 0, 0, 2]);
+
+        for attempt in 0..9 {
+            assert_eq!(throttle.try_attempt(now, guesser, "admin"), attempt < 5);
+        }
+        for attempt in 0..90 {
+            let user = format!("user-{attempt}");
+            assert_eq!(throttle.try_attempt(now, guesser, &user), attempt < 20);
+        }
+        assert!(throttle.try_attempt(now, owner, "admin"));
+        assert!(throttle.try_attempt(now + WINDOW, guesser, "admin"));
     }
 }

@@ -1,155 +1,170 @@
-//! Small pieces that many pages use.
+//! Small pieces of HTML that many pages use.
 
 use maud::{Markup, Render, html};
 use unrouted_core::diff::{Direction, Effects};
-use unrouted_core::phrase::{count, list};
-use unrouted_core::{Binding, Destination, ExchangeType, Name, Severity};
+use unrouted_core::phrase::{list, with_commas};
+use unrouted_core::{Binding, Destination, ExchangeType, Name};
 
-use super::visit::{View, Visit};
-use crate::render::verdict::Mood;
+use super::notice::{Tone, sentence};
+use super::request::PageRequest;
+use super::vhost_view::VhostView;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Tone {
-    Good,
-    Bad,
-    Doubtful,
-    Notable,
-    Plain,
+/// Stands in a table for a figure that is not known.
+const UNKNOWN: &str = "–";
+const MAX_EFFECTS: usize = 20;
+
+pub(super) fn heading(title: impl Render, subtitle: impl Render) -> Markup {
+    heading_with_actions(title, subtitle, html! {})
 }
 
-impl Tone {
-    pub(super) fn class(self) -> &'static str {
-        match self {
-            Self::Good => "good",
-            Self::Bad => "bad",
-            Self::Doubtful => "doubtful",
-            Self::Notable => "notable",
-            Self::Plain => "plain",
-        }
-    }
-
-    pub(super) fn of(severity: Severity) -> Self {
-        match severity {
-            Severity::Error => Self::Bad,
-            Severity::Warning => Self::Doubtful,
-            _ => Self::Notable,
+pub(super) fn heading_with_actions(
+    title: impl Render,
+    subtitle: impl Render,
+    actions: Markup,
+) -> Markup {
+    html! {
+        .heading {
+            div {
+                h1 { (title) }
+                p .muted { (subtitle) }
+            }
+            .actions { (actions) }
         }
     }
 }
 
-pub(super) struct Notice {
-    tone: Tone,
-    pub(super) title: String,
-    text: String,
-}
-
-impl Notice {
-    pub(super) fn new(tone: Tone, title: &str, text: impl AsRef<str>) -> Self {
-        Self {
-            tone,
-            title: title.into(),
-            text: sentence(text.as_ref()),
-        }
-    }
-
-    pub(super) fn and(self, more: &str) -> Self {
-        Self {
-            text: format!("{} {}", self.text, sentence(more)),
-            ..self
+/// Says why a list or a picture has nothing to show.
+pub(super) fn empty(title: &str, text: impl Render) -> Markup {
+    html! {
+        .empty {
+            strong { (title) }
+            p { (text) }
         }
     }
 }
 
-impl Render for Notice {
-    fn render(&self) -> Markup {
-        html! {
-            .notice.(self.tone.class()) role=(if self.tone == Tone::Bad { "alert" } else { "status" }) {
-                strong { (self.title) } p { (self.text) }
+/// The same, in a card of its own.
+pub(super) fn empty_card(title: &str, text: impl Render) -> Markup {
+    html! { section .card { (empty(title, text)) } }
+}
+
+pub(super) fn badge(tone: Tone, text: impl Render) -> Markup {
+    html! { span .badge.(tone.css_class()) { (text) } }
+}
+
+/// A badge and a space for a flag such as "durable", if the flag is known to be set.
+pub(super) fn flag(label: &str, value: Option<bool>) -> Markup {
+    html! {
+        @if value == Some(true) {
+            (badge(Tone::Neutral, label)) " "
+        }
+    }
+}
+
+/// The last item of a list that shows at most `max` of its `total` items.
+pub(super) fn more_items(total: usize, max: usize) -> Markup {
+    html! {
+        @if total > max {
+            li .muted { "And " (total - max) " more." }
+        }
+    }
+}
+
+/// Shows the parts between backticks as code.
+pub(super) fn with_code_spans(text: &str) -> Markup {
+    html! {
+        @for (index, part) in text.split('`').enumerate() {
+            @if index % 2 == 1 {
+                code { (part) }
+            } @else {
+                (part)
             }
         }
     }
 }
 
-/// The analyses word things to follow a label, in lower case and without a full stop.
-pub(super) fn sentence(text: &str) -> String {
-    let text = text.trim();
-    let starts_with_a_word = text
-        .split([' ', ':'])
-        .next()
-        .is_some_and(|word| word.chars().all(|letter| letter.is_ascii_lowercase()));
-    let (first, rest) = text.split_at(usize::from(starts_with_a_word && !text.is_empty()));
-    format!(
-        "{}{rest}{}",
-        first.to_uppercase(),
-        if text.ends_with('.') || text.is_empty() {
-            ""
-        } else {
-            "."
-        }
-    )
-}
-
-/// Our own advice, in which backticks mark commands.
-pub(super) fn advice(text: &str) -> Markup {
-    html! { @for (place, part) in text.split('`').enumerate() { @if place % 2 == 1 { code { (part) } } @else { (part) } } }
-}
-
-pub(super) fn badge(tone: Tone, text: impl Render) -> Markup {
-    html! { span .badge.(tone.class()) { (text) } }
-}
-
-/// With invisible characters spelt out.
-pub(super) fn plain(name: &Name) -> String {
+/// A name without quotes around it, and with its invisible characters escaped.
+pub(super) fn name_text(name: &Name) -> String {
+    // A quote inside the name needs no backslash here.
     name.bare().replace("\\\"", "\"")
 }
 
+/// `bdi` stops a right-to-left name from reordering the text around it.
 pub(super) fn name(name: &Name) -> Markup {
-    html! { bdi .name { (plain(name)) } }
+    html! { bdi .name { (name_text(name)) } }
 }
 
 pub(super) fn exchange_title(name: &Name) -> String {
     if name.is_empty() {
         "(default)".into()
     } else {
-        plain(name)
+        name_text(name)
     }
 }
 
-pub(super) fn object(visit: &Visit<'_>, object: &Destination) -> Markup {
-    html! { a .name href=(visit.link_to(object)) { bdi { (exchange_title(&object.name)) } } }
+/// The name of a queue or an exchange, as a link to its page.
+pub(super) fn object(request: &PageRequest, object: &Destination) -> Markup {
+    html! {
+        a .name href=(request.object_link(object)) {
+            bdi { (exchange_title(&object.name)) }
+        }
+    }
 }
 
-pub(super) fn exchange(visit: &Visit<'_>, name: &Name) -> Markup {
-    object(visit, &Destination::exchange(name.clone()))
+pub(super) fn exchange(request: &PageRequest, name: &Name) -> Markup {
+    object(request, &Destination::exchange(name.clone()))
 }
 
-pub(super) fn queue(visit: &Visit<'_>, name: &Name) -> Markup {
-    object(visit, &Destination::queue(name.clone()))
+pub(super) fn queue(request: &PageRequest, name: &Name) -> Markup {
+    object(request, &Destination::queue(name.clone()))
 }
 
-pub(super) fn nodes(nodes: &[Name]) -> String {
+/// The link above a form that leads back to its exchange.
+pub(super) fn back_to_exchange(request: &PageRequest, name: &Name) -> Markup {
+    html! {
+        a .back href=(request.exchange_link("/bindings", name)) { (exchange_title(name)) }
+    }
+}
+
+pub(super) fn node_list(nodes: &[Name]) -> String {
     list(nodes.iter().map(Name::bare))
 }
 
-/// What a binding matches on, as its exchange's type reads it.
-pub(super) fn criterion(kind: Option<ExchangeType>, binding: &Binding) -> Markup {
+pub(super) fn dead_on_badge(nodes: &[Name]) -> Markup {
+    badge(Tone::Bad, format!("dead on {}", node_list(nodes)))
+}
+
+/// What a binding matches on an exchange of this type.
+pub(super) fn binding_pattern(exchange_type: Option<ExchangeType>, binding: &Binding) -> Markup {
+    if exchange_type == Some(ExchangeType::Headers) {
+        return html! {
+            span .muted { "matched on headers " }
+            code { (binding.arguments) }
+        };
+    }
     html! {
-        @match kind {
-            Some(ExchangeType::Headers) => { span .muted { "matched on headers " } code { (binding.arguments) } }
-            _ if binding.key.is_empty() => span .muted { "(no routing key)" },
-            Some(ExchangeType::Fanout) => { code { (name(&binding.key)) } span .muted { " ignored by a fanout" } }
-            _ => code { (name(&binding.key)) },
+        @if binding.key.is_empty() {
+            span .muted { "(no routing key)" }
+        } @else {
+            code { (name(&binding.key)) }
+            @if exchange_type == Some(ExchangeType::Fanout) {
+                span .muted { " ignored by a fanout exchange" }
+            }
         }
-        @if kind != Some(ExchangeType::Headers) && !binding.arguments.is_empty() { span .muted { " with " } code { (binding.arguments) } }
+        @if !binding.arguments.is_empty() {
+            span .muted { " with " }
+            code { (binding.arguments) }
+        }
     }
 }
 
-/// Whether the nodes route a binding. Where their tables were not read, it claims nothing.
-pub(super) fn health(view: &View<'_, '_>, exchange: &Name, binding: &Binding) -> Markup {
+/// What is wrong with a binding. Otherwise it says "listed" and not "routes", because the nodes'
+/// routing tables may not have been read.
+pub(super) fn binding_state(view: &VhostView, exchange: &Name, binding: &Binding) -> Markup {
     let dead_on = view.outline.dead_on(exchange, binding);
     html! {
         @if !dead_on.is_empty() {
-            a href=(view.link("/findings")) { (badge(Tone::Bad, format!("dead on {}", nodes(&dead_on)))) }
+            a href=(view.link("/findings")) { (dead_on_badge(&dead_on)) }
         } @else if !view.outline.has(&binding.destination) {
             (badge(Tone::Bad, "the destination does not exist"))
         } @else {
@@ -158,55 +173,52 @@ pub(super) fn health(view: &View<'_, '_>, exchange: &Name, binding: &Binding) ->
     }
 }
 
-pub(super) fn number(value: Option<u64>) -> String {
-    value.map_or("–".into(), |value| {
-        count(value as usize, "")
-            .trim_end_matches([' ', 's'])
-            .to_owned()
-    })
+/// Which queues gain or lose routing keys through a change.
+pub(super) fn effects(effects: &Effects) -> Markup {
+    let known = &effects.effects;
+    html! {
+        ul .effects {
+            @for effect in known.iter().take(MAX_EFFECTS) {
+                @let class = if effect.effect == Direction::Lost { "lost" } else { "gained" };
+                li .(class) { (sentence(&effect.to_string())) }
+            }
+            (more_items(known.len(), MAX_EFFECTS))
+            @for doubt in &effects.undecided {
+                li { (sentence(doubt)) }
+            }
+            @if known.is_empty() && effects.undecided.is_empty() {
+                li { "No queue gains or loses any key." }
+            }
+        }
+    }
+}
+
+/// With commas between the thousands.
+pub(super) fn number(value: usize) -> String {
+    with_commas(value)
+}
+
+pub(super) fn optional_number(value: Option<u64>) -> String {
+    match value {
+        Some(value) => number(value as usize),
+        None => UNKNOWN.into(),
+    }
 }
 
 pub(super) fn rate(per_second: f64) -> String {
     if per_second < 100.0 {
         format!("{per_second:.1}/s")
     } else {
-        number(Some(per_second as u64)) + "/s"
+        format!("{}/s", number(per_second as usize))
     }
 }
 
-/// From RFC 3339.
-pub(super) fn time(written: &str) -> Markup {
-    html! { time datetime=(written) { (written.replace('T', " ").trim_end_matches('Z')) } }
+pub(super) fn optional_rate(per_second: Option<f64>) -> String {
+    per_second.map_or(UNKNOWN.into(), rate)
 }
 
-pub(super) fn heading(title: impl Render, about: impl Render, actions: Markup) -> Markup {
-    html! { .heading { div { h1 { (title) } p .muted { (about) } } .actions { (actions) } } }
-}
-
-pub(super) fn empty(title: &str, text: impl Render) -> Markup {
-    html! { .empty { strong { (title) } p { (text) } } }
-}
-
-pub(super) fn effects(effects: &Effects) -> Markup {
-    const SHOWN: usize = 20;
-    html! {
-        ul .effects {
-            @for effect in effects.effects.iter().take(SHOWN) {
-                li .(if effect.effect == Direction::Lost { "lost" } else { "gained" }) { (sentence(&effect.to_string())) }
-            }
-            @if effects.effects.len() > SHOWN { li { "And " (effects.effects.len() - SHOWN) " more." } }
-            @for doubt in &effects.undecided { li { (sentence(doubt)) } }
-            @if effects.effects.is_empty() && effects.undecided.is_empty() { li { "No queue gains or loses any key." } }
-        }
-    }
-}
-
-impl From<Mood> for Tone {
-    fn from(mood: Mood) -> Self {
-        match mood {
-            Mood::Good => Self::Good,
-            Mood::Doubtful => Self::Doubtful,
-            Mood::Bad => Self::Bad,
-        }
-    }
+/// Shows `2026-03-01T02:14:00Z` as `2026-03-01 02:14:00`.
+pub(super) fn time(rfc3339: &str) -> Markup {
+    let readable = rfc3339.trim_end_matches('Z').replace('T', " ");
+    html! { time datetime=(rfc3339) { (readable) } }
 }

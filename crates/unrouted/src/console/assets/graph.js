@@ -1,127 +1,237 @@
-// Pan, zoom and search in the routing graph.
+// Lets the user pan, zoom and search the routing graph.
 
-const STEP = 1.25;
-/** Pixels of the screen to one of the drawing. */
-const SCALES = { least: 0.05, readable: 0.5, fitted: 1.15, most: 4 };
+const ZOOM_STEP = 1.25;
+const PAN_STEP_PIXELS = 60;
 
-/** @param {HTMLElement} frame
- * @param {SVGSVGElement} svg */
-function makeMovable(frame, svg) {
-  const { width, height } = svg.viewBox.baseVal;
-  const view = { x: 0, y: 0, scale: 1 };
+// A scale is the number of screen pixels for one unit of the drawing.
+const MIN_SCALE = 0.05;
+const MAX_SCALE = 4;
+const MIN_READABLE_SCALE = 0.5;
+/** "Fit" does not enlarge a small graph beyond this. */
+const MAX_FIT_SCALE = 1.15;
 
-  function draw() {
-    const [across, down] = [frame.clientWidth / view.scale, frame.clientHeight / view.scale];
-    svg.setAttribute("viewBox", `${view.x - across / 2} ${view.y - down / 2} ${across} ${down}`);
+/** Where a large graph opens, best first: at the traced path, or else at a dead binding. */
+const STARTING_POINTS = [".edge.lit text", ".queue.lit", ".dead text"];
+
+/**
+ * @param {number} value
+ * @param {number} min
+ * @param {number} max
+ */
+function clamp(value, min, max) {
+  return Math.min(Math.max(value, min), max);
+}
+
+/** The part of the drawing that the frame shows. */
+class Viewport {
+  /**
+   * @param {HTMLElement} frame
+   * @param {SVGSVGElement} svg
+   */
+  constructor(frame, svg) {
+    this.frame = frame;
+    this.svg = svg;
+    this.drawingWidth = svg.viewBox.baseVal.width;
+    this.drawingHeight = svg.viewBox.baseVal.height;
+    // The point of the drawing that is in the centre of the frame.
+    this.x = 0;
+    this.y = 0;
+    this.scale = 1;
   }
 
-  function fit() {
-    const scale = Math.min(frame.clientWidth / width, frame.clientHeight / height, SCALES.fitted);
-    Object.assign(view, { x: width / 2, y: height / 2, scale });
-    draw();
+  draw() {
+    const width = this.frame.clientWidth / this.scale;
+    const height = this.frame.clientHeight / this.scale;
+    const left = this.x - width / 2;
+    const top = this.y - height / 2;
+    this.svg.setAttribute("viewBox", `${left} ${top} ${width} ${height}`);
   }
 
-  /** @param {number} right
-   * @param {number} down */
-  function pan(right, down) {
-    view.x += right / view.scale;
-    view.y += down / view.scale;
-    draw();
+  /**
+   * @param {number} x
+   * @param {number} y
+   * @param {number} scale
+   */
+  moveTo(x, y, scale) {
+    this.x = x;
+    this.y = y;
+    this.scale = scale;
+    this.draw();
   }
 
-  /** The point at this offset from the middle stays where it is.
-   * @param {number} factor */
-  function zoom(factor, right = 0, down = 0) {
-    pan(right, down);
-    view.scale = Math.min(Math.max(view.scale * factor, SCALES.least), SCALES.most);
-    pan(-right, -down);
+  fit() {
+    const scaleForWidth = this.frame.clientWidth / this.drawingWidth;
+    const scaleForHeight = this.frame.clientHeight / this.drawingHeight;
+    const scale = Math.min(scaleForWidth, scaleForHeight, MAX_FIT_SCALE);
+    this.moveTo(this.drawingWidth / 2, this.drawingHeight / 2, scale);
+  }
+
+  /** Shows the complete graph if that is readable. Otherwise it shows the most useful part. */
+  showFirstView() {
+    this.fit();
+    if (this.scale >= MIN_READABLE_SCALE) return;
+    const scale = clamp(this.frame.clientWidth / this.drawingWidth, MIN_READABLE_SCALE, 1);
+    const xForLeftEdge = this.frame.clientWidth / scale / 2;
+    const yForTopEdge = this.frame.clientHeight / scale / 2;
+    const shapes = STARTING_POINTS.map((selector) => this.svg.querySelector(selector));
+    const start = shapes.find((shape) => shape instanceof SVGGraphicsElement);
+    this.moveTo(xForLeftEdge, start ? start.getBBox().y : yForTopEdge, scale);
+  }
+
+  /**
+   * Moves by so many screen pixels.
+   * @param {number} right
+   * @param {number} down
+   */
+  pan(right, down) {
+    this.moveTo(this.x + right / this.scale, this.y + down / this.scale, this.scale);
+  }
+
+  /**
+   * Zooms around the point that is `right` and `down` pixels from the centre of the frame.
+   * @param {number} factor
+   */
+  zoom(factor, right = 0, down = 0) {
+    this.pan(right, down);
+    this.scale = clamp(this.scale * factor, MIN_SCALE, MAX_SCALE);
+    this.pan(-right, -down);
   }
 
   /** @param {SVGGraphicsElement} shape */
-  function centre(shape) {
+  centreOn(shape) {
     const box = shape.getBBox();
-    Object.assign(view, { x: box.x + box.width / 2, y: box.y + box.height / 2, scale: Math.max(view.scale, 1) });
-    draw();
+    this.moveTo(box.x + box.width / 2, box.y + box.height / 2, Math.max(this.scale, 1));
   }
+}
 
+/** @param {Viewport} viewport */
+function listenToButtons(viewport) {
+  const actions = {
+    in: () => viewport.zoom(ZOOM_STEP),
+    out: () => viewport.zoom(1 / ZOOM_STEP),
+    fit: () => viewport.fit(),
+  };
+  for (const [name, action] of Object.entries(actions)) {
+    document.querySelector(`[data-zoom=${name}]`)?.addEventListener("click", action);
+  }
+}
+
+/** @param {Viewport} viewport */
+function listenToKeyboard(viewport) {
   /** @type {Record<string, () => void>} */
   const actions = {
-    in: () => zoom(STEP),
-    out: () => zoom(1 / STEP),
-    fit,
-    "+": () => zoom(STEP),
-    "-": () => zoom(1 / STEP),
-    0: fit,
-    ArrowLeft: () => pan(-60, 0),
-    ArrowRight: () => pan(60, 0),
-    ArrowUp: () => pan(0, -60),
-    ArrowDown: () => pan(0, 60),
+    "+": () => viewport.zoom(ZOOM_STEP),
+    "-": () => viewport.zoom(1 / ZOOM_STEP),
+    0: () => viewport.fit(),
+    ArrowLeft: () => viewport.pan(-PAN_STEP_PIXELS, 0),
+    ArrowRight: () => viewport.pan(PAN_STEP_PIXELS, 0),
+    ArrowUp: () => viewport.pan(0, -PAN_STEP_PIXELS),
+    ArrowDown: () => viewport.pan(0, PAN_STEP_PIXELS),
   };
-  for (const button of document.querySelectorAll("[data-zoom]")) {
-    button.addEventListener("click", () => actions[button.getAttribute("data-zoom") ?? ""]?.());
-  }
-  frame.addEventListener("keydown", (event) => {
+  viewport.frame.addEventListener("keydown", (event) => {
     const action = actions[event.key];
-    if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
+    const isBrowserShortcut = event.ctrlKey || event.metaKey || event.altKey;
+    if (!action || isBrowserShortcut) return;
     event.preventDefault();
     action();
   });
+  // The Tab key can move the focus to a box that is outside the frame.
+  viewport.frame.addEventListener("focusin", ({ target }) => {
+    if (target instanceof SVGGraphicsElement && target.matches(":focus-visible")) {
+      viewport.centreOn(target);
+    }
+  });
+}
+
+/** @param {Viewport} viewport */
+function listenToPointer(viewport) {
+  const { frame } = viewport;
   frame.addEventListener("wheel", (event) => {
     event.preventDefault();
     const box = frame.getBoundingClientRect();
-    zoom(STEP ** -Math.sign(event.deltaY), event.clientX - box.x - box.width / 2, event.clientY - box.y - box.height / 2);
+    const right = event.clientX - box.x - box.width / 2;
+    const down = event.clientY - box.y - box.height / 2;
+    viewport.zoom(ZOOM_STEP ** -Math.sign(event.deltaY), right, down);
   });
   frame.addEventListener("pointerdown", (event) => {
-    if (event.target instanceof Element && !event.target.closest("a")) frame.setPointerCapture(event.pointerId);
+    // Capturing the pointer on a link would swallow the click.
+    if (event.target instanceof Element && !event.target.closest("a")) {
+      frame.setPointerCapture(event.pointerId);
+    }
   });
   frame.addEventListener("pointermove", (event) => {
-    if (frame.hasPointerCapture(event.pointerId)) pan(-event.movementX, -event.movementY);
+    if (frame.hasPointerCapture(event.pointerId)) {
+      viewport.pan(-event.movementX, -event.movementY);
+    }
   });
-  frame.addEventListener("focusin", ({ target }) => {
-    if (target instanceof SVGGraphicsElement && target.matches(":focus-visible")) centre(target);
-  });
-  new ResizeObserver(draw).observe(frame);
-  fit();
-  if (view.scale < SCALES.readable) {
-    // Fitted, it could not be read. It opens at the traced path, or else at a dead binding, or else at the top.
-    const places = [".edge.lit text", ".queue.lit", ".dead text"].map((selector) => svg.querySelector(selector));
-    const place = places.find((shape) => shape instanceof SVGGraphicsElement);
-    const scale = Math.min(Math.max(frame.clientWidth / width, SCALES.readable), 1);
-    Object.assign(view, { x: frame.clientWidth / scale / 2, y: place?.getBBox().y ?? frame.clientHeight / scale / 2, scale });
-    draw();
-  }
-  return centre;
 }
 
-/** Enter goes from one match to the next.
- * @param {HTMLInputElement} input
+/**
+ * Highlights the boxes and arrows whose label contains the text, and returns them.
  * @param {SVGSVGElement} svg
- * @param {(shape: SVGGraphicsElement) => void} centre */
-function makeSearchable(input, svg, centre) {
+ * @param {string} text in lower case
+ */
+function highlightMatches(svg, text) {
+  const matches = [];
+  for (const shape of svg.querySelectorAll("g")) {
+    const labels = [...shape.querySelectorAll("text:not(.caption), title")];
+    const hasText = labels.some((label) => label.textContent?.toLowerCase().includes(text));
+    const isMatch = text !== "" && hasText;
+    shape.classList.toggle("found", isMatch);
+    if (isMatch) matches.push(shape);
+  }
+  // The SVG has the arrows first, but people usually look for a box.
+  return matches.reverse();
+}
+
+/**
+ * Typing shows the first match, and Enter shows the next one.
+ * @param {Viewport} viewport
+ * @param {HTMLInputElement} input
+ */
+function listenToSearch(viewport, input) {
   /** @type {SVGGElement[]} */
-  let found = [];
+  let matches = [];
+  let current = 0;
   input.addEventListener("input", () => {
-    const wanted = input.value.trim().toLowerCase();
-    const holds = (/** @type {Element} */ text) => wanted !== "" && (text.textContent ?? "").toLowerCase().includes(wanted);
-    found = [...svg.querySelectorAll("g")].filter((shape) =>
-      shape.classList.toggle("found", [...shape.querySelectorAll("text:not(.caption), title")].some(holds)),
-    );
-    found.reverse();
-    document.getElementById("found")?.replaceChildren(wanted === "" ? "" : `${found.length} found`);
-    if (found[0]) centre(found[0]);
+    const text = input.value.trim().toLowerCase();
+    matches = highlightMatches(viewport.svg, text);
+    current = 0;
+    const summary = text === "" ? "" : `${matches.length} found`;
+    document.getElementById("found")?.replaceChildren(summary);
+    if (matches.length > 0) viewport.centreOn(matches[current]);
   });
   input.addEventListener("keydown", (event) => {
     if (event.key !== "Enter") return;
     event.preventDefault();
-    found.push(...found.splice(0, 1));
-    if (found[0]) centre(found[0]);
+    if (matches.length === 0) return;
+    current = (current + 1) % matches.length;
+    viewport.centreOn(matches[current]);
   });
 }
 
-const frame = document.getElementById("graph");
-const svg = frame?.querySelector("svg");
-const input = document.getElementById("find");
-if (frame && svg && input instanceof HTMLInputElement) makeSearchable(input, svg, makeMovable(frame, svg));
-for (const tick of document.querySelectorAll(".controls [type=checkbox]")) {
-  tick.addEventListener("change", () => document.getElementById(document.querySelector(".tracing") ? "trace" : "draw")?.click());
+function setUpGraph() {
+  const frame = document.getElementById("graph");
+  const svg = frame?.querySelector("svg");
+  const searchInput = document.getElementById("find");
+  if (!frame || !svg || !(searchInput instanceof HTMLInputElement)) return;
+
+  const viewport = new Viewport(frame, svg);
+  listenToButtons(viewport);
+  listenToKeyboard(viewport);
+  listenToPointer(viewport);
+  listenToSearch(viewport, searchInput);
+  new ResizeObserver(() => viewport.draw()).observe(frame);
+  viewport.showFirstView();
+}
+
+/** Sends the form again. If a key is being traced, it stays traced. */
+function redraw() {
+  const isTracing = document.querySelector(".tracing") !== null;
+  document.getElementById(isTracing ? "trace" : "draw")?.click();
+}
+
+setUpGraph();
+for (const checkbox of document.querySelectorAll(".controls [type=checkbox]")) {
+  checkbox.addEventListener("change", redraw);
 }

@@ -1,126 +1,170 @@
-use maud::html;
+//! The form that creates a binding.
+
+use maud::{Markup, html};
 use unrouted_core::plan::{Change, Plan};
-use unrouted_core::{Binding, Destination, ExchangeType, Value};
+use unrouted_core::{Binding, Destination, ExchangeType, Name, Value};
 
-use super::{bindings, remove};
-use crate::console::fields;
-use crate::console::layout::Section;
-use crate::console::reply::{Page, Problem, Reply};
-use crate::console::visit::View;
-use crate::console::widgets::{self, Notice, Tone};
+use super::{bindings, change};
+use crate::console::fields::{self, ButtonStyle, ReasonNeed};
+use crate::console::layout::NavSection;
+use crate::console::notice::{Notice, Tone};
+use crate::console::params::Params;
+use crate::console::problem::Problem;
+use crate::console::reply::{HtmlPage, PageResult};
+use crate::console::vhost_view::VhostView;
+use crate::console::widgets;
 
-const MATCHES: [(&str, &str); 4] = [
-    ("all", "all: every argument must match"),
-    ("any", "any: one is enough"),
-    ("all-with-x", "all-with-x: also those that start with x-"),
-    ("any-with-x", "any-with-x: also those that start with x-"),
+const DESTINATION_KINDS: [(&str, &str); 2] = [
+    ("queue", "A queue or a stream"),
+    ("exchange", "An exchange"),
 ];
-const MOST_SUGGESTIONS: usize = 500;
+const X_MATCH_MODES: [(&str, &str); 4] = [
+    ("all", "all: every argument must match"),
+    ("any", "any: one argument must match"),
+    ("all-with-x", "all-with-x: like all, and x- arguments count"),
+    ("any-with-x", "any-with-x: like any, and x- arguments count"),
+];
+const MAX_SUGGESTED_QUEUES: usize = 500;
 
-pub(in crate::console) fn form(view: &View<'_, '_>) -> Result<Reply, Problem> {
+pub(in crate::console) fn show(view: &VhostView) -> PageResult {
     page(view, None, &[])
 }
 
-pub(in crate::console) fn submit(view: &View<'_, '_>) -> Result<Reply, Problem> {
-    let change = match read(view) {
-        Ok(change) => change,
-        Err(problem) => return page(view, Some(problem), &[]),
+pub(in crate::console) fn submit(view: &VhostView) -> PageResult {
+    let bind = match read_change(view.params()) {
+        Ok(bind) => bind,
+        Err(problem) => return page(view, Some(&problem), &[]),
     };
-    if view.allows_writes() && !view.params.has("warned") {
-        let plan = Plan::new(Some(&view.examined.snapshot), &view.vhost, change.clone());
-        if let Some(plan) = plan.ok().filter(|plan| !plan.warnings.is_empty()) {
-            return page(view, None, &plan.warnings);
-        }
+    let warnings = unconfirmed_warnings(view, &bind);
+    if !warnings.is_empty() {
+        return page(view, None, &warnings);
     }
-    remove::make(view, change).or_else(|problem| page(view, Some(problem), &[]))
+    change::apply(view, bind).or_else(|problem| page(view, Some(&problem), &[]))
 }
 
-fn read(view: &View<'_, '_>) -> Result<Change, Problem> {
-    let (params, name) = (
-        view.params,
-        fields::read_short(view.params, "destination", "the destination's name")?,
-    );
+fn read_change(params: &Params) -> Result<Change, Problem> {
+    let name = fields::read_name(params, "destination", "the destination's name")?;
     let destination = if params.text("kind") == "exchange" {
         Destination::exchange(name)
     } else {
         Destination::queue(name)
     };
-    let arguments = params
-        .get("x-match")
-        .into_iter()
-        .fold(fields::read_table(params)?, |table, mode| {
-            table.with("x-match", Value::text(mode))
-        });
-    let binding = Binding::new(
-        fields::read_short(params, "key", "the key")?,
-        destination,
-        arguments,
-    );
+    let mut arguments = fields::read_table(params)?;
+    if let Some(mode) = params.get("x-match") {
+        arguments = arguments.with("x-match", Value::text(mode));
+    }
+    let key = fields::read_name(params, "key", "the routing key")?;
     Ok(Change::Bind {
-        source: params.get("exchange").unwrap_or_default(),
-        binding,
+        source: params.name("exchange"),
+        binding: Binding::new(key, destination, arguments),
     })
 }
 
-fn key_hint(kind: Option<ExchangeType>) -> &'static str {
-    match kind {
+/// The warnings that the user must confirm before the binding is created. There are none for a
+/// write that will be refused, so that it reaches the gate and is recorded.
+fn unconfirmed_warnings(view: &VhostView, bind: &Change) -> Vec<String> {
+    if view.params().has("warned") || !view.are_writes_allowed() {
+        return Vec::new();
+    }
+    match Plan::new(Some(&view.check.snapshot), &view.vhost, bind.clone()) {
+        Ok(plan) => plan.warnings,
+        Err(_) => Vec::new(),
+    }
+}
+
+fn page(view: &VhostView, problem: Option<&Problem>, warnings: &[String]) -> PageResult {
+    let exchange = view.params().name("exchange");
+    view.require_exchange(&exchange)?;
+    let subtitle = html! { "From exchange " (widgets::exchange(view, &exchange)) };
+    let body = html! {
+        (widgets::back_to_exchange(view, &exchange))
+        (widgets::heading("New binding", subtitle))
+        @if let Some(problem) = problem {
+            (problem.notice)
+        }
+        @if exchange.is_empty() {
+            (bindings::default_exchange_card())
+        } @else {
+            (fields::writes_off_notice(view))
+            (form(view, &exchange, warnings))
+        }
+    };
+    let page = HtmlPage::new(NavSection::Exchanges, "New binding", body);
+    Ok(page.with_status_of(problem).into())
+}
+
+fn form(view: &VhostView, exchange: &Name, warnings: &[String]) -> Markup {
+    let params = view.params();
+    let exchange_type = view.outline.matching(exchange);
+    html! {
+        form .card.narrow method="post" action=(view.exchange_link("/bind", exchange)) {
+            (fields::select(params, "kind", "To", &DESTINATION_KINDS))
+            (destination_field(view))
+            (fields::text(params, "key", "Routing key", binding_key_hint(exchange_type)))
+            (argument_fields(params, exchange_type))
+            (fields::reason(view, ReasonNeed::RequiredIfGuarded))
+            @for warning in warnings {
+                (Notice::new(Tone::Warning, "Nothing has been created yet", warning))
+            }
+            @if !warnings.is_empty() {
+                (fields::checkbox(params, "warned", "Create the binding anyway"))
+            }
+            .actions {
+                (fields::submit(view, "Create binding", ButtonStyle::Primary))
+                a .button href=(view.exchange_link("/bindings", exchange)) { "Cancel" }
+            }
+        }
+    }
+}
+
+fn destination_field(view: &VhostView) -> Markup {
+    let queues = view.outline.vhost().queues.keys();
+    html! {
+        label .field {
+            span { "Name of the queue or exchange" }
+            input .name name="destination" value=(view.params().text("destination"))
+                list="queues" required autocomplete="off";
+        }
+        datalist #queues {
+            @for queue in queues.take(MAX_SUGGESTED_QUEUES) {
+                option value=(queue.lossy()) {}
+            }
+        }
+    }
+}
+
+fn argument_fields(params: &Params, exchange_type: Option<ExchangeType>) -> Markup {
+    html! {
+        @if exchange_type == Some(ExchangeType::Headers) {
+            (fields::select(params, "x-match", "x-match", &X_MATCH_MODES))
+            (fields::typed_rows(params, "Headers to match"))
+        } @else {
+            details open[params.has_non_empty("name")] {
+                summary { "Arguments" }
+                (fields::typed_rows(params, "This type of exchange rarely needs any"))
+            }
+        }
+    }
+}
+
+/// Says how an exchange reads the key of a binding.
+fn binding_key_hint(exchange_type: Option<ExchangeType>) -> &'static str {
+    match exchange_type {
         Some(ExchangeType::Direct) => {
-            "A direct exchange compares the whole key exactly. * and # are plain characters here."
+            "A message's key must equal this key exactly. * and # are not wildcards here."
         }
         Some(ExchangeType::Topic) => {
-            "Words between dots: * stands for exactly one word, and # for any number, even none."
+            "Words with dots between them. * matches exactly one word. # matches zero or more."
         }
         Some(ExchangeType::Fanout) => {
-            "A fanout exchange ignores the key: the destination gets every message."
+            "A fanout exchange ignores the key. The destination gets every message."
         }
         Some(ExchangeType::Headers) => {
             "A headers exchange ignores the key, and matches on the arguments below."
         }
         Some(ExchangeType::ConsistentHash) => {
-            "A whole number: the destination's weight on the hash ring."
+            "Enter a whole number. It is the destination's weight on the hash ring."
         }
-        _ => "The exchange's plugin decides what it means.",
+        _ => fields::PLUGIN_KEY_HINT,
     }
-}
-
-fn page(
-    view: &View<'_, '_>,
-    problem: Option<Problem>,
-    warnings: &[String],
-) -> Result<Reply, Problem> {
-    let ((name, _), params) = (view.exchange()?, view.params);
-    let (kind, back) = (
-        view.outline.matching(&name),
-        view.link("/bindings").with("exchange", &*name),
-    );
-    let body = html! {
-        a .back href=(back) { (widgets::exchange_title(&name)) }
-        (widgets::heading("New binding", html! { "From exchange " (widgets::exchange(view, &name)) }, html! {}))
-        @if let Some(problem) = &problem { (problem.notice) }
-        @if name.is_empty() { section .card { (widgets::empty("No bindings to make", bindings::DEFAULT_EXCHANGE)) } } @else {
-            (fields::forewarning(view))
-            form .card.narrow method="post" action=(view.link("/bind").with("exchange", &*name)) {
-                (fields::select("kind", "To", &params.text("kind"), &[("queue", "A queue (a stream is bound as a queue)"), ("exchange", "An exchange")]))
-                label .field {
-                    span { "Its name" }
-                    input .name name="destination" value=(params.text("destination")) list="queues" required autocomplete="off";
-                }
-                datalist #queues { @for queue in view.outline.vhost().queues.keys().take(MOST_SUGGESTIONS) { option value=(queue.lossy()) {} } }
-                (fields::text(params, "key", "Routing key", key_hint(kind)))
-                @if kind == Some(ExchangeType::Headers) {
-                    (fields::select("x-match", "x-match", &params.text("x-match"), &MATCHES))
-                    (fields::typed_rows(params, "Headers to match"))
-                } @else {
-                    details open[params.all("name").any(|name| !name.is_empty())] { summary { "Arguments" } (fields::typed_rows(params, "Rarely needed on this type")) }
-                }
-                (fields::reason(view, view.is_guarded()))
-                @for warning in warnings { (Notice::new(Tone::Doubtful, "Nothing has been created yet", warning)) }
-                @if !warnings.is_empty() { (fields::checkbox("warned", "Create it all the same", false)) }
-                .actions { (fields::submit(view, "Create binding", false)) a .button href=(back) { "Cancel" } }
-            }
-        }
-    };
-    Ok(Page::new(Section::Exchanges, "New binding", body)
-        .despite(problem.as_ref())
-        .into())
 }

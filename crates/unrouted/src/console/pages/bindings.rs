@@ -1,98 +1,190 @@
-//! One exchange, and its bindings.
+//! The page of one exchange: its rates and its bindings.
 
 use maud::{Markup, html};
 use unrouted_core::{Binding, Destination, Name};
 
 use super::rates::Rates;
-use super::{exchanges, remove};
-use crate::console::layout::Section;
-use crate::console::listing::Listing;
-use crate::console::reply::{Page, Problem, Reply};
-use crate::console::visit::View;
-use crate::console::widgets;
+use super::{exchanges, remove, routing};
+use crate::console::layout::NavSection;
+use crate::console::listing::{ListPage, Listing};
+use crate::console::reply::{HtmlPage, PageResult};
+use crate::console::vhost_view::VhostView;
+use crate::console::widgets::{self, optional_rate};
 
-pub(super) const DEFAULT_EXCHANGE: &str = "Nothing can be bound to the default exchange. It routes to every queue by that queue's name, and in no other way.";
-const MOST_FEEDERS: usize = 20;
+const MAX_INCOMING_BINDINGS: usize = 20;
 
-pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
-    let (name, exchange) = view.exchange()?;
-    let own = |path| view.link(path).with("exchange", &*name);
-    let actions = html! {
-        a .button href=(super::findings::trace_link(view, &name, None)) { "Trace a key" }
-        a .button href=(own("/publish")) { "Publish" }
-        @match exchanges::why_undeletable(&name) {
-            Some(why) => button disabled title=(why) { "Delete" },
-            None => a .button href=(own("/delete-exchange")) { "Delete" },
-        }
-        @if !name.is_empty() { a .button.primary href=(own("/bind")) { "New binding" } }
-    };
-    let feeders = view.outline.sources(&Destination::exchange(name.clone()));
-    let title = widgets::exchange_title(&name);
+pub(in crate::console) fn show(view: &VhostView) -> PageResult {
+    let name = view.params().name("exchange");
+    view.require_exchange(&name)?;
     let body = html! {
         a .back href=(view.link("/exchanges")) { "Exchanges" }
-        (widgets::heading(html! { bdi .name { (title) } }, html! { (exchanges::type_name(&exchange)) " exchange " (exchanges::flags(&exchange)) }, actions))
-        dl #facts .facts data-live {
-            @let rates = Rates::of(view, &name);
-            @for (label, rate) in [("In", rates.map(|own| own.arriving)), ("Out", rates.map(|own| own.routed)), ("Unroutable", rates.and_then(|own| own.unroutable))] {
-                div { dt { (label) } dd .big.bad-text[label == "Unroutable" && rate > Some(0.0)] { (rate.map_or("–".into(), widgets::rate)) } }
-            }
-            div { dt { "Alternate exchange" } dd { (exchanges::alternate(view, &name)) } }
+        (heading(view, &name))
+        (facts(view, &name))
+        @if name.is_empty() {
+            (default_exchange_card())
+        } @else {
+            (outgoing_bindings(view, &name))
         }
-        @if name.is_empty() { section .card { (widgets::empty("No bindings to make", DEFAULT_EXCHANGE)) } } @else { (table(view, &name)) }
-        @if !feeders.is_empty() {
-            section .card {
-                h2 { "Exchanges that route into it" }
-                ul .plain-list {
-                    @for (source, binding) in feeders.iter().take(MOST_FEEDERS) {
-                        li { (widgets::exchange(view, source)) " " (widgets::criterion(view.outline.matching(source), binding)) }
-                    }
-                    @if feeders.len() > MOST_FEEDERS { li .muted { "And " (feeders.len() - MOST_FEEDERS) " more." } }
-                }
-            }
-        }
+        (incoming_bindings(view, &name))
     };
-    Ok(Page::new(Section::Exchanges, title, body).into())
+    let title = widgets::exchange_title(&name);
+    Ok(HtmlPage::new(NavSection::Exchanges, &title, body).into())
 }
 
-fn table(view: &View<'_, '_>, exchange: &Name) -> Markup {
-    let (listing, kind) = (Listing::new(view), view.outline.matching(exchange));
-    let all = view.outline.vhost().bindings_from(exchange).iter();
-    let mut rows: Vec<&Binding> = all
-        .filter(|binding| listing.admits(&[&binding.key, &binding.destination.name]))
-        .collect();
-    match listing.sort.as_str() {
-        "destination" => rows.sort_by_key(|binding| &binding.destination.name),
-        "state" => {
-            rows.sort_by_cached_key(|binding| view.outline.dead_on(exchange, binding).is_empty())
+pub(super) fn default_exchange_card() -> Markup {
+    widgets::empty_card(
+        "Nothing can be bound to the default exchange",
+        "It routes a message only to the queue whose name is the routing key.",
+    )
+}
+
+fn heading(view: &VhostView, name: &Name) -> Markup {
+    let exchange = view.exchange(name);
+    let title = html! { bdi .name { (widgets::exchange_title(name)) } };
+    let subtitle = html! {
+        (exchanges::type_name(&exchange)) " exchange " (exchanges::flags(&exchange))
+    };
+    let actions = html! {
+        a .button href=(routing::key_tester_link(view, name, None)) { "Trace a key" }
+        a .button href=(view.exchange_link("/publish", name)) { "Publish" }
+        @if let Some(why) = exchanges::why_undeletable(name) {
+            button disabled title=(why) { "Delete" }
+        } @else {
+            a .button href=(view.exchange_link("/delete-exchange", name)) { "Delete" }
         }
-        _ => {}
+        @if !name.is_empty() {
+            a .button.primary href=(view.exchange_link("/bind", name)) { "New binding" }
+        }
+    };
+    widgets::heading_with_actions(title, subtitle, actions)
+}
+
+fn facts(view: &VhostView, name: &Name) -> Markup {
+    let rates = Rates::of(view, name);
+    let unroutable = rates.and_then(|rates| rates.unroutable);
+    let is_losing = unroutable.is_some_and(|rate| rate > 0.0);
+    html! {
+        dl #facts .facts data-live {
+            div {
+                dt { "In" }
+                dd .big { (optional_rate(rates.map(|rates| rates.incoming))) }
+            }
+            div {
+                dt { "Out" }
+                dd .big { (optional_rate(rates.map(|rates| rates.routed))) }
+            }
+            div {
+                dt { "Unroutable" }
+                dd .big.bad-text[is_losing] { (optional_rate(unroutable)) }
+            }
+            div {
+                dt { "Alternate exchange" }
+                dd { (exchanges::alternate(view, name)) }
+            }
+        }
     }
-    let (rows, pager) = listing.page(rows);
+}
+
+fn outgoing_bindings(view: &VhostView, exchange: &Name) -> Markup {
+    let listing = Listing::new(view);
+    let ListPage { rows, pager } = listing.page(sorted_matches(view, exchange, &listing));
     html! {
         section .card.flush {
-            header { h2 { "Bindings" } (listing.search("Search by key or destination")) }
+            header {
+                h2 { "Bindings" }
+                (listing.search_form("Search by key or destination"))
+            }
             #list data-live {
-                @if rows.is_empty() && listing.is_searching() { (widgets::empty("No binding matches", "Try fewer letters.")) }
-                @else if rows.is_empty() { (widgets::empty("No bindings", "Whatever is published here is unroutable, unless an alternate exchange takes it.")) }
-                @else {
-                    table {
-                        thead { tr {
-                            (listing.column("Matches", "name", false)) (listing.column("Destination", "destination", false))
-                            (listing.column("State", "state", false)) th { span .unseen { "Actions" } }
-                        } }
-                        tbody {
-                            @for binding in rows {
-                                tr {
-                                    td { (widgets::criterion(kind, binding)) }
-                                    td { span .muted { (binding.destination.kind.as_str()) " " } (widgets::object(view, &binding.destination)) }
-                                    td { (widgets::health(view, exchange, binding)) }
-                                    td .figure { a href=(remove::unbind_link(view, exchange, binding)) { "Remove" } }
-                                }
-                            }
-                        }
-                    }
+                @if !rows.is_empty() {
+                    (table(view, exchange, &listing, &rows))
+                } @else if listing.is_searching() {
+                    (widgets::empty("No binding matches", "Try a shorter search."))
+                } @else {
+                    (widgets::empty(
+                        "No bindings",
+                        "Every message to this exchange is unroutable, unless an alternate \
+                         exchange takes it.",
+                    ))
                 }
                 (pager)
+            }
+        }
+    }
+}
+
+fn sorted_matches<'check>(
+    view: &VhostView<'_, 'check>,
+    exchange: &Name,
+    listing: &Listing,
+) -> Vec<&'check Binding> {
+    let all = view.outline.vhost().bindings_from(exchange);
+    let mut bindings: Vec<&Binding> = all
+        .iter()
+        .filter(|binding| listing.matches(&[&binding.key, &binding.destination.name]))
+        .collect();
+    match listing.sort_key.as_str() {
+        "destination" => bindings.sort_by_key(|binding| &binding.destination.name),
+        // Dead bindings come first.
+        "state" => bindings
+            .sort_by_cached_key(|binding| view.outline.dead_on(exchange, binding).is_empty()),
+        // They are already sorted by key.
+        _ => {}
+    }
+    bindings
+}
+
+fn table(view: &VhostView, exchange: &Name, listing: &Listing, bindings: &[&Binding]) -> Markup {
+    html! {
+        table {
+            thead {
+                tr {
+                    (listing.text_column("Matches", "name"))
+                    (listing.text_column("Destination", "destination"))
+                    (listing.text_column("State", "state"))
+                    th { span .visually-hidden { "Actions" } }
+                }
+            }
+            tbody {
+                @for binding in bindings {
+                    (row(view, exchange, binding))
+                }
+            }
+        }
+    }
+}
+
+fn row(view: &VhostView, exchange: &Name, binding: &Binding) -> Markup {
+    html! {
+        tr {
+            td { (widgets::binding_pattern(view.outline.matching(exchange), binding)) }
+            td {
+                span .muted { (binding.destination.kind.as_str()) " " }
+                (widgets::object(view, &binding.destination))
+            }
+            td { (widgets::binding_state(view, exchange, binding)) }
+            td .numeric {
+                a href=(remove::unbind_link(view, exchange, binding)) { "Remove" }
+            }
+        }
+    }
+}
+
+fn incoming_bindings(view: &VhostView, name: &Name) -> Markup {
+    let incoming = view.outline.sources(&Destination::exchange(name.clone()));
+    if incoming.is_empty() {
+        return html! {};
+    }
+    html! {
+        section .card {
+            h2 { "Exchanges that route to this exchange" }
+            ul .plain-list {
+                @for (source, binding) in incoming.iter().take(MAX_INCOMING_BINDINGS) {
+                    li {
+                        (widgets::exchange(view, source)) " "
+                        (widgets::binding_pattern(view.outline.matching(source), binding))
+                    }
+                }
+                (widgets::more_items(incoming.len(), MAX_INCOMING_BINDINGS))
             }
         }
     }

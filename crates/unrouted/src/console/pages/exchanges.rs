@@ -1,165 +1,220 @@
+//! The list of a vhost's exchanges.
+
 use maud::{Markup, html};
+use unrouted_core::phrase::count;
 use unrouted_core::plan::Change;
 use unrouted_core::{Exchange, Name, Severity};
 
 use super::rates::Rates;
-use crate::console::layout::Section;
-use crate::console::listing::Listing;
-use crate::console::reply::{Page, Problem, Reply};
-use crate::console::visit::View;
-use crate::console::widgets::{self, Tone, badge, sentence};
+use super::routing;
+use crate::console::layout::NavSection;
+use crate::console::listing::{ListPage, Listing};
+use crate::console::notice::{Tone, sentence};
+use crate::console::reply::{HtmlPage, PageResult};
+use crate::console::vhost_view::VhostView;
+use crate::console::widgets::{self, badge, flag, optional_rate};
 
-struct Row<'r> {
-    name: &'r Name,
-    exchange: &'r Exchange,
+struct ExchangeRow<'a> {
+    name: &'a Name,
+    exchange: &'a Exchange,
     bindings: usize,
     rates: Option<Rates>,
 }
 
-pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
-    let (listing, vhost) = (Listing::new(view), view.outline.vhost());
-    let found = view.outline.exchanges().filter(|(name, own)| {
-        listing.admits(&[name, own.type_name.as_deref().unwrap_or_default()])
-    });
-    let bindings = |name: &Name| {
-        if name.is_empty() {
-            vhost.queues.len()
-        } else {
-            vhost.bindings_from(name).len()
-        }
-    };
-    let mut rows: Vec<Row> = found
-        .map(|(name, exchange)| Row {
-            name,
-            exchange,
-            bindings: bindings(name),
-            rates: Rates::of(view, name),
-        })
-        .collect();
-    // The broker's own exchanges are rarely the ones that are looked for.
-    rows.sort_by_key(|row| {
-        (
-            row.name.is_empty() || row.name.starts_with(b"amq."),
-            row.name,
-        )
-    });
-    let figure = |row: &Row| match (listing.sort.as_str(), row.rates.unwrap_or_default()) {
-        ("bindings", _) => row.bindings as f64,
-        ("in", rates) => rates.arriving,
-        ("out", rates) => rates.routed,
-        _ => 0.0,
-    };
-    rows.sort_by(|left, right| figure(right).total_cmp(&figure(left)));
-    if listing.sort == "type" {
-        rows.sort_by_key(|row| &row.exchange.type_name);
-    }
-    let (rows, pager) = listing.page(rows);
+pub(in crate::console) fn show(view: &VhostView) -> PageResult {
+    let listing = Listing::new(view);
+    let mut rows = matching_rows(view, &listing);
+    sort(&mut rows, &listing.sort_key);
+    let ListPage { rows, pager } = listing.page(rows);
     let body = html! {
-        (widgets::heading("Exchanges", "Where messages enter. A marked pair of rates means that they arrive and none is routed on.", listing.search("Search by name or type")))
+        (widgets::heading_with_actions(
+            "Exchanges",
+            "Red rates mean that messages come in, and the exchange routes none of them.",
+            listing.search_form("Search by name or type"),
+        ))
         section #list .card.flush data-live {
-            @if rows.is_empty() { (widgets::empty("No exchange matches", "Try fewer letters, or another vhost.")) } @else {
-                table {
-                    thead { tr {
-                        (listing.column("Name", "name", false)) (listing.column("Type", "type", false)) th { "Flags" } th { "Alternate exchange" }
-                        (listing.column("Bindings", "bindings", true)) (listing.column("In", "in", true)) (listing.column("Out", "out", true))
-                        th { span .unseen { "Actions" } }
-                    } }
-                    tbody { @for own in &rows { (row(view, own)) } }
-                }
+            @if rows.is_empty() {
+                (widgets::empty("No exchange matches", "Try a shorter search, or another vhost."))
+            } @else {
+                (table(view, &listing, &rows))
             }
             (pager)
         }
     };
-    Ok(Page::new(Section::Exchanges, "Exchanges", body).into())
+    Ok(HtmlPage::new(NavSection::Exchanges, "Exchanges", body).into())
 }
 
-fn row(
-    view: &View<'_, '_>,
-    Row {
-        name,
-        exchange,
-        bindings,
-        rates,
-    }: &Row<'_>,
-) -> Markup {
-    let is_marked = rates.is_some_and(|rates| rates.routes_none(name));
-    let faults = view
-        .findings()
-        .filter(|own| {
-            own.severity == Severity::Error
-                && own.vhost == view.vhost
-                && own.exchange.as_ref() == Some(name)
-        })
-        .count();
-    let shown =
-        |rate: fn(Rates) -> f64| rates.map_or("–".into(), |rates| widgets::rate(rate(rates)));
+fn matching_rows<'check>(
+    view: &VhostView<'_, 'check>,
+    listing: &Listing,
+) -> Vec<ExchangeRow<'check>> {
+    let vhost = view.outline.vhost();
+    let mut rows = Vec::new();
+    for (name, exchange) in view.outline.exchanges() {
+        let type_name = exchange.type_name.as_deref().unwrap_or_default();
+        if !listing.matches(&[name, type_name]) {
+            continue;
+        }
+        // Every queue is bound to the default exchange, although no such binding is stored.
+        let bindings = if name.is_empty() {
+            vhost.queues.len()
+        } else {
+            vhost.bindings_from(name).len()
+        };
+        rows.push(ExchangeRow {
+            name,
+            exchange,
+            bindings,
+            rates: Rates::of(view, name),
+        });
+    }
+    rows
+}
+
+fn sort(rows: &mut [ExchangeRow], key: &str) {
+    // Built-in exchanges come last, because people rarely look for them. The sorts below are
+    // stable, so this order also decides their ties.
+    let is_built_in = |name: &Name| name.is_empty() || name.starts_with(b"amq.");
+    rows.sort_by_key(|row| (is_built_in(row.name), row.name));
+    match key {
+        "type" => rows.sort_by_key(|row| &row.exchange.type_name),
+        "bindings" => sort_descending(rows, |row| row.bindings as f64),
+        "in" => sort_descending(rows, |row| row.rates.unwrap_or_default().incoming),
+        "out" => sort_descending(rows, |row| row.rates.unwrap_or_default().routed),
+        _ => {}
+    }
+}
+
+fn sort_descending(rows: &mut [ExchangeRow], number: fn(&ExchangeRow) -> f64) {
+    rows.sort_by(|left, right| number(right).total_cmp(&number(left)));
+}
+
+fn table(view: &VhostView, listing: &Listing, rows: &[ExchangeRow]) -> Markup {
     html! {
-        tr .marked[is_marked] {
-            td {
-                (widgets::exchange(view, name))
-                @if faults > 0 { " " a href=(view.link("/findings").with("q", &***name)) { (badge(Tone::Bad, unrouted_core::phrase::count(faults, "fault"))) } }
-                @if is_marked { " " (badge(Tone::Bad, "none routed on")) }
+        table {
+            thead {
+                tr {
+                    (listing.text_column("Name", "name"))
+                    (listing.text_column("Type", "type"))
+                    th { "Flags" }
+                    th { "Alternate exchange" }
+                    (listing.number_column("Bindings", "bindings"))
+                    (listing.number_column("In", "in"))
+                    (listing.number_column("Out", "out"))
+                    th { span .visually-hidden { "Actions" } }
+                }
             }
-            td { (type_name(exchange)) }
-            td { (flags(exchange)) }
-            td { (alternate(view, name)) }
-            td .figure { (widgets::number(Some(*bindings as u64))) }
-            td .figure.rate { (shown(|rates| rates.arriving)) }
-            td .figure.rate { (shown(|rates| rates.routed)) }
-            td .figure {
-                details .menu {
-                    summary aria-label=(format!("Actions for {}", widgets::exchange_title(name))) { "⋯" }
-                    .items {
-                        a href=(view.link("/publish").with("exchange", &***name)) { "Publish" }
-                        a href=(view.link("/bindings").with("exchange", &***name)) { "Bindings" }
-                        a href=(super::findings::trace_link(view, name, None)) { "Trace a key" }
-                        @match why_undeletable(name) {
-                            Some(why) => span .off aria-disabled="true" { "Delete" small { (why) } },
-                            None => a .bad-text href=(view.link("/delete-exchange").with("exchange", &***name)) { "Delete" },
-                        }
-                    }
+            tbody {
+                @for row in rows {
+                    (table_row(view, row))
                 }
             }
         }
     }
 }
 
+fn table_row(view: &VhostView, row: &ExchangeRow) -> Markup {
+    let routes_nothing = row
+        .rates
+        .is_some_and(|rates| rates.routes_nothing(row.name));
+    html! {
+        tr .marked[routes_nothing] {
+            td {
+                (widgets::exchange(view, row.name))
+                (faults_badge(view, row.name))
+                @if routes_nothing {
+                    " " (badge(Tone::Bad, "routes no messages"))
+                }
+            }
+            td { (type_name(row.exchange)) }
+            td { (flags(row.exchange)) }
+            td { (alternate(view, row.name)) }
+            td .numeric { (widgets::number(row.bindings)) }
+            td .numeric.rate { (optional_rate(row.rates.map(|rates| rates.incoming))) }
+            td .numeric.rate { (optional_rate(row.rates.map(|rates| rates.routed))) }
+            td .numeric { (actions_menu(view, row.name)) }
+        }
+    }
+}
+
+fn faults_badge(view: &VhostView, exchange: &Name) -> Markup {
+    let faults = view
+        .visible_findings()
+        .filter(|finding| finding.severity == Severity::Error && finding.vhost == view.vhost)
+        .filter(|finding| finding.exchange.as_ref() == Some(exchange))
+        .count();
+    html! {
+        @if faults > 0 {
+            " "
+            a href=(view.link("/findings").with("q", exchange)) {
+                (badge(Tone::Bad, count(faults, "fault")))
+            }
+        }
+    }
+}
+
+fn actions_menu(view: &VhostView, name: &Name) -> Markup {
+    let label = format!("Actions for {}", widgets::exchange_title(name));
+    html! {
+        details .menu {
+            summary aria-label=(label) { "⋯" }
+            .items {
+                a href=(view.exchange_link("/publish", name)) { "Publish" }
+                a href=(view.exchange_link("/bindings", name)) { "Bindings" }
+                a href=(routing::key_tester_link(view, name, None)) { "Trace a key" }
+                @if let Some(why) = why_undeletable(name) {
+                    span .disabled aria-disabled="true" {
+                        "Delete"
+                        small { (why) }
+                    }
+                } @else {
+                    a .bad-text href=(view.exchange_link("/delete-exchange", name)) { "Delete" }
+                }
+            }
+        }
+    }
+}
+
+/// `None` if the broker lets clients delete an exchange of this name.
 pub(super) fn why_undeletable(name: &Name) -> Option<String> {
-    Change::DeleteExchange {
+    let deletion = Change::DeleteExchange {
         name: name.clone(),
         only_if_unused: true,
-    }
-    .forbidden()
-    .map(|why| sentence(&why))
+    };
+    Some(sentence(&deletion.forbidden()?))
 }
 
 pub(super) fn type_name(exchange: &Exchange) -> String {
-    exchange
-        .type_name
-        .as_ref()
-        .map_or("unknown type".into(), widgets::plain)
+    match &exchange.type_name {
+        Some(name) => widgets::name_text(name),
+        None => "unknown type".into(),
+    }
 }
 
 pub(super) fn flags(exchange: &Exchange) -> Markup {
-    let flags = [
-        ("durable", exchange.durable),
-        ("transient", exchange.durable.map(|durable| !durable)),
-        ("auto-delete", exchange.auto_delete),
-        ("internal", exchange.internal),
-    ];
-    html! { @for (flag, is_set) in flags { @if is_set == Some(true) { (badge(Tone::Plain, flag)) " " } } }
+    html! {
+        (flag("durable", exchange.durable))
+        (flag("transient", exchange.durable.map(|durable| !durable)))
+        (flag("auto-delete", exchange.auto_delete))
+        (flag("internal", exchange.internal))
+    }
 }
 
-pub(super) fn alternate(view: &View<'_, '_>, name: &Name) -> Markup {
+/// An exchange's alternate exchange. The tooltip says which argument or policy sets it.
+pub(super) fn alternate(view: &VhostView, name: &Name) -> Markup {
+    let alternate = match view.outline.alternate(name) {
+        Ok(Some(alternate)) => alternate,
+        Ok(None) => return html! { span .muted { "none" } },
+        Err(why) => return html! { span .muted title=(sentence(&why)) { "not known" } },
+    };
     html! {
-        @match view.outline.alternate(name) {
-            Ok(None) => span .muted { "none" },
-            Err(why) => span .muted title=(sentence(&why)) { "not known" },
-            Ok(Some(alternate)) => span .alternate title=(format!("Set by {}", alternate.set_by)) {
-                @if alternate.exists { (widgets::exchange(view, &alternate.exchange)) }
-                @else { (widgets::name(&alternate.exchange)) " " (badge(Tone::Bad, "does not exist")) }
-                span .unseen { ", set by " (alternate.set_by) }
-            },
+        span .alternate title={ "Set by " (alternate.set_by) } {
+            @if alternate.exists {
+                (widgets::exchange(view, &alternate.exchange))
+            } @else {
+                (widgets::name(&alternate.exchange)) " " (badge(Tone::Bad, "does not exist"))
+            }
+            span .visually-hidden { ", set by " (alternate.set_by) }
         }
     }
 }

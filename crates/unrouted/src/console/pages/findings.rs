@@ -1,187 +1,239 @@
+//! The findings of the last check.
+
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::io::Write;
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use maud::{Markup, html};
-use unrouted_core::{Break, Finding, Missing, Name, Scope, Severity};
+use unrouted_core::{Finding, Missing, Name, Rule, Scope, Severity};
 
 use super::routing;
-use crate::console::layout::Section;
-use crate::console::listing::Listing;
-use crate::console::params::Link;
-use crate::console::reply::{Page, Problem, Reply};
-use crate::console::visit::{View, Visit};
-use crate::console::widgets::{self, Notice, Tone, badge, sentence};
+use crate::console::layout::NavSection;
+use crate::console::listing::{ListPage, Listing};
+use crate::console::notice::{Notice, Tone, sentence};
+use crate::console::reply::{HtmlPage, PageResult};
+use crate::console::request::PageRequest;
+use crate::console::vhost_view::VhostView;
+use crate::console::widgets::{self, badge};
 
-const REPAIRABLE: [&str; 4] = [
-    "dead-binding",
-    "stale-route",
-    "fragile-binding",
-    "unfinished-repair",
+const REPAIRABLE_RULES: [Rule; 4] = [
+    Rule::DeadBinding,
+    Rule::StaleRoute,
+    Rule::FragileBinding,
+    Rule::UnfinishedRepair,
 ];
 
-/// The key tester, with a finding's own key if it has one.
-pub(super) fn trace_link(visit: &Visit<'_>, exchange: &Name, finding: Option<&Finding>) -> Link {
-    let link = visit
-        .link("/routing")
-        .with("through", routing::as_parameter(exchange));
-    let key = finding
-        .filter(|finding| finding.witness_headers.is_none())
-        .and_then(|finding| finding.witness_key.as_ref());
-    key.into_iter()
-        .fold(link, |link, key| link.with("key", &**key).with("test", "1"))
-}
+const TABS: [(&str, &str); 3] = [
+    ("/findings", "Open findings"),
+    ("/repair", "Repair"),
+    ("/timeline", "Timeline"),
+];
 
-pub(super) fn tabs(visit: &Visit<'_>) -> Markup {
-    html! {
-        nav .tabs aria-label="Findings" {
-            @for (path, name) in [("/findings", "Open findings"), ("/repair", "Repair"), ("/timeline", "Timeline")] {
-                a href=(visit.link(path)) aria-current=[(visit.head.uri.path() == path).then_some("page")] { (name) }
-            }
-        }
-    }
-}
-
-pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
-    let (listing, here) = (Listing::new(view), view.findings_here());
-    let is_repairable = here
-        .clone()
-        .any(|finding| REPAIRABLE.contains(&finding.rule))
-        && view.examined.snapshot.partition().is_none();
-    let mut rows: Vec<&Finding> = here
-        .filter(|own| {
-            listing.admits(&[
-                own.rule.as_bytes(),
-                own.message.as_bytes(),
-                own.exchange.as_deref().unwrap_or_default(),
-            ])
-        })
+pub(in crate::console) fn show(view: &VhostView) -> PageResult {
+    let listing = Listing::new(view);
+    let mut findings: Vec<&Finding> = view
+        .findings_here()
+        .filter(|finding| matches_search(&listing, finding))
         .collect();
-    rows.sort_by_key(|finding| Reverse(finding.severity));
-    let (rows, pager) = listing.page(rows);
-    let elsewhere: BTreeSet<&Name> = view
-        .findings()
-        .filter(|own| {
-            own.severity == Severity::Error && own.vhost != view.vhost && !own.vhost.is_empty()
-        })
-        .map(|own| &own.vhost)
-        .collect();
-    let actions = html! {
-        (listing.search("Search findings"))
-        @if view.monitors() { a .button href=(view.link("/snapshot.json.gz")) { "Download a snapshot" } }
-        @if is_repairable { a .button.primary href=(view.link("/repair")) { "Plan a repair" } }
-    };
+    findings.sort_by_key(|finding| Reverse(finding.severity));
+    let ListPage { rows, pager } = listing.page(findings);
+    let scope = Scope::everything().in_vhost(&view.vhost);
     let body = html! {
-        (widgets::heading("Findings", "What the last check found in this vhost, the most severe first.", actions))
+        (heading(view, &listing))
         (tabs(view))
         #list data-live {
-            @for gap in view.examined.coverage().gaps(Scope::everything().in_vhost(&view.vhost)) { (Notice::new(Tone::Doubtful, "Not examined", &gap.message)) }
-            @if !elsewhere.is_empty() {
-                p { "There are errors in other vhosts too: " @for vhost in elsewhere { a href=(view.link("/findings").with("vhost", &**vhost)) { (widgets::name(vhost)) } " " } }
+            @for gap in view.check.coverage().gaps(scope) {
+                (Notice::new(Tone::Warning, "Not examined", &gap.message))
             }
+            (other_vhosts_with_errors(view))
             @if rows.is_empty() {
-                section .card { (widgets::empty(if listing.is_searching() { "No finding matches" } else { "No findings" }, "That holds for what was examined in this vhost.")) }
+                (no_findings(&listing))
             }
-            @for finding in rows { (card(view, finding)) }
+            @for finding in rows {
+                (card(view, finding))
+            }
             (pager)
         }
     };
-    Ok(Page::new(Section::Findings, "Findings", body).into())
+    Ok(HtmlPage::new(NavSection::Findings, "Findings", body).into())
 }
 
-fn card(view: &View<'_, '_>, finding: &Finding) -> Markup {
-    let tone = Tone::of(finding.severity);
-    // A node with a gap is not known to route it.
-    let is_known = |node: &&Name| {
-        finding.nodes.contains(node) || view.gaps().all(|gap| gap.node.as_ref() != Some(node))
-    };
-    let nodes = view
-        .examined
-        .report
-        .nodes
-        .iter()
-        .map(|node| &node.name)
-        .filter(is_known);
-    // The details of the cluster's own findings can name objects of any vhost.
-    let details = if finding.vhost.is_empty() && !view.sees_everything() {
-        &[]
-    } else {
-        finding.details.as_slice()
-    };
+/// The links between the three pages of the Findings section.
+pub(super) fn tabs(request: &PageRequest) -> Markup {
     html! {
-        article .card.finding.(tone.class()) {
-            header {
-                (badge(tone, finding.severity.as_str())) code { (finding.rule) }
-                @if let Some(exchange) = &finding.exchange {
-                    span .muted { "on exchange " (widgets::exchange(view, exchange)) }
-                    span .spacer {}
-                    a href=(trace_link(view, exchange, Some(finding))) { "Trace a key" }
-                }
+        nav .tabs aria-label="Findings" {
+            @for (path, label) in TABS {
+                @let aria_current = (request.browser.uri.path() == path).then_some("page");
+                a href=(request.link(path)) aria-current=[aria_current] { (label) }
             }
-            h2 { (sentence(&finding.message)) }
-            @if finding.rule == "dead-binding" { table .paths { tbody { @for node in nodes { (path_on(finding, node)) } } } }
-            @for detail in details.iter().chain(&finding.trace) { p .muted { (detail) } }
-            p { (widgets::advice(&finding.advice)) }
         }
     }
 }
 
-/// The words of the key, as far as one node follows them.
-fn path_on(finding: &Finding, node: &Name) -> Markup {
-    let (key, is_dead) = (
-        finding.routing_key.clone().unwrap_or_default(),
-        finding.nodes.contains(node),
-    );
-    let at = finding
-        .breaks_by_node
-        .iter()
-        .find(|(own, _)| own == node)
-        .map(|(_, at)| at);
-    let words: Vec<Name> = if finding.breaks_at.is_some() {
-        key.split(|byte| *byte == b'.').map(Name::from).collect()
+fn matches_search(listing: &Listing, finding: &Finding) -> bool {
+    listing.matches(&[
+        finding.rule.as_bytes(),
+        finding.message.as_bytes(),
+        finding.exchange.as_deref().unwrap_or_default(),
+    ])
+}
+
+fn heading(view: &VhostView, listing: &Listing) -> Markup {
+    let actions = html! {
+        (listing.search_form("Search findings"))
+        @if view.may_monitor() {
+            a .button href=(view.link("/snapshot.json.gz")) { "Download a snapshot" }
+        }
+        @if can_repair(view) {
+            a .button.primary href=(view.link("/repair")) { "Plan a repair" }
+        }
+    };
+    let subtitle = "What the last check found in this vhost. The most severe findings come first.";
+    widgets::heading_with_actions("Findings", subtitle, actions)
+}
+
+/// A repair is refused during a partition, so it is not offered then.
+fn can_repair(view: &VhostView) -> bool {
+    let is_repairable =
+        |finding: &Finding| REPAIRABLE_RULES.iter().any(|rule| finding.has_rule(*rule));
+    view.findings_here().any(is_repairable) && view.check.snapshot.partition().is_none()
+}
+
+fn other_vhosts_with_errors(view: &VhostView) -> Markup {
+    let vhosts: BTreeSet<&Name> = view
+        .visible_findings()
+        .filter(|finding| finding.severity == Severity::Error)
+        .map(|finding| &finding.vhost)
+        .filter(|vhost| !vhost.is_empty() && **vhost != view.vhost)
+        .collect();
+    html! {
+        @if !vhosts.is_empty() {
+            p {
+                "Errors in other vhosts: "
+                @for vhost in vhosts {
+                    a href=(view.link("/findings").with("vhost", vhost)) { (widgets::name(vhost)) }
+                    " "
+                }
+            }
+        }
+    }
+}
+
+fn no_findings(listing: &Listing) -> Markup {
+    let title = if listing.is_searching() {
+        "No finding matches"
     } else {
-        vec![key]
+        "No findings"
     };
-    let broken = match at {
-        _ if !is_dead => usize::MAX,
-        Some(Break {
-            missing: Missing::Edge,
-            position,
-            ..
-        }) => *position,
-        _ => words.len(),
+    widgets::empty_card(
+        title,
+        "This covers only what could be checked in this vhost.",
+    )
+}
+
+fn card(view: &VhostView, finding: &Finding) -> Markup {
+    let tone = Tone::from(finding.severity);
+    // The details of a finding about the whole cluster can name objects of any vhost.
+    let may_see_details = !finding.vhost.is_empty() || view.may_see_everything();
+    html! {
+        article .card.finding.(tone.css_class()) {
+            header {
+                (badge(tone, finding.severity.as_str()))
+                code { (finding.rule) }
+                @if let Some(exchange) = &finding.exchange {
+                    span .muted { "on exchange " (widgets::exchange(view, exchange)) }
+                    span .spacer {}
+                    a href=(routing::key_tester_link(view, exchange, Some(finding))) {
+                        "Trace a key"
+                    }
+                }
+            }
+            h2 { (sentence(&finding.message)) }
+            @if finding.has_rule(Rule::DeadBinding) {
+                (paths_table(view, finding))
+            }
+            @if may_see_details {
+                @for detail in &finding.details {
+                    p .muted { (detail) }
+                }
+            }
+            @for hop in &finding.trace {
+                p .muted { (hop) }
+            }
+            p { (widgets::with_code_spans(&finding.advice)) }
+        }
+    }
+}
+
+/// Shows for each node how far it can follow a dead binding's key.
+fn paths_table(view: &VhostView, finding: &Finding) -> Markup {
+    // A node that was not read completely is left out, because "routes" could be false for it.
+    let has_gap = |node: &Name| {
+        view.visible_gaps()
+            .any(|gap| gap.node.as_ref() == Some(node))
     };
+    html! {
+        table .paths {
+            tbody {
+                @for node in &view.check.report.nodes {
+                    @if finding.nodes.contains(&node.name) || !has_gap(&node.name) {
+                        (path_row(finding, &node.name))
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The steps of a path are the words of the key, and then the destination.
+fn path_row(finding: &Finding, node: &Name) -> Markup {
+    let words = key_words(finding);
+    let broken_step = broken_step(finding, node, words.len());
     html! {
         tr {
             th scope="row" { (widgets::name(node)) }
             td {
                 ol .words {
-                    @for (place, word) in words.iter().chain(&finding.destination).enumerate() {
-                        li .broken[place == broken] .unreached[place > broken] .end[place == words.len()] { @if word.is_empty() { "(empty)" } @else { (widgets::name(word)) } }
+                    @for (step, name) in words.iter().chain(&finding.destination).enumerate() {
+                        @let is_broken = broken_step == Some(step);
+                        @let is_unreached = broken_step.is_some_and(|broken| step > broken);
+                        li .broken[is_broken] .unreached[is_unreached] .end[step == words.len()] {
+                            @if name.is_empty() {
+                                "(empty)"
+                            } @else {
+                                (widgets::name(name))
+                            }
+                        }
                     }
                 }
             }
-            td { @if is_dead { (badge(Tone::Bad, "does not route")) } @else { (badge(Tone::Good, "routes")) } }
+            td {
+                @if broken_step.is_some() {
+                    (badge(Tone::Bad, "does not route"))
+                } @else {
+                    (badge(Tone::Good, "routes"))
+                }
+            }
         }
     }
 }
 
-pub(in crate::console) fn snapshot(view: &View<'_, '_>) -> Result<Reply, Problem> {
-    if !view.monitors() {
-        return Err(Problem::forbidden(
-            "A snapshot holds the nodes' tables, which takes the monitoring tag.",
-        ));
+/// Only a topic exchange follows a key word by word, and only its findings say where that breaks.
+fn key_words(finding: &Finding) -> Vec<Name> {
+    let key = finding.routing_key.clone().unwrap_or_default();
+    if finding.breaks_at.is_some() {
+        key.split(|byte| *byte == b'.').map(Name::from).collect()
+    } else {
+        vec![key]
     }
-    let mut snapshot = view.examined.snapshot.clone();
-    snapshot.retain_vhosts(|vhost| view.may_see(vhost));
-    snapshot.notes.retain(|_| view.sees_everything());
-    let mut packer = std::io::BufWriter::new(GzEncoder::new(Vec::new(), Compression::fast()));
-    snapshot.write(&mut packer).and_then(|()| packer.flush())?;
-    Ok(Reply::Download {
-        name: "snapshot.json.gz",
-        kind: "application/gzip",
-        bytes: packer.into_parts().0.finish()?,
-    })
+}
+
+/// The first step that a node cannot take. `None` if the node routes the binding.
+fn broken_step(finding: &Finding, node: &Name, destination_step: usize) -> Option<usize> {
+    if !finding.nodes.contains(node) {
+        return None;
+    }
+    match finding.breaks_by_node.iter().find(|(name, _)| name == node) {
+        Some((_, broken)) if broken.missing == Missing::Edge => Some(broken.position),
+        _ => Some(destination_step),
+    }
 }

@@ -1,66 +1,95 @@
-use maud::html;
-use unrouted_broker::gate::Action;
+//! The switch that freezes a broker, so that `unrouted` refuses every write to it, and thaws it.
 
-use crate::console::fields;
-use crate::console::layout::Section;
-use crate::console::reply::{Page, Problem, Reply};
-use crate::console::visit::Visit;
-use crate::console::widgets::{self, Notice, Tone};
+use maud::{Markup, html};
+use unrouted_broker::gate::Action;
+use unrouted_broker::journal::Entry;
+
+use crate::console::fields::{self, ButtonStyle, ReasonNeed};
+use crate::console::notice::{Notice, Tone};
+use crate::console::problem::Problem;
+use crate::console::reply::{HtmlPage, PageReply, PageResult};
+use crate::console::request::{PageRequest, WriteAccess};
+use crate::console::widgets;
 use crate::render::journal::freeze_in_doubt;
 
-pub(in crate::console) fn form(visit: &Visit<'_>) -> Result<Reply, Problem> {
-    let standing = visit
-        .standing
-        .clone()
-        .ok_or_else(|| Problem::forbidden("This is a recording."))?
-        .map_err(Problem::mistake)?;
-    let (title, path) = if standing.freeze.is_some() {
-        ("Thaw", "/thaw")
-    } else {
-        ("Freeze", "/freeze")
+pub(in crate::console) fn show(request: &PageRequest) -> PageResult {
+    let guards = match &request.write_access {
+        WriteAccess::Known(guards) => guards,
+        WriteAccess::Recording => return Err(Problem::only_a_recording()),
+        WriteAccess::JournalFailed(error) => return Err(Problem::bad_request(error)),
     };
+    let (title, form) = match &guards.freeze {
+        Some(freeze) => ("Thaw", thaw_form(request, freeze)),
+        None => ("Freeze", freeze_form(request)),
+    };
+    let subtitle = html! { "Connection " strong { (guards.connection) } ", in every vhost" };
     let body = html! {
-        (widgets::heading(title, html! { "Connection " strong { (standing.connection) } ", in every vhost" }, html! {}))
-        @if standing.frozen_by_config { (Notice::new(Tone::Doubtful, "The config file freezes this connection", "Only a change to that file, and a restart of the console, lifts that.")) }
-        form .card.narrow method="post" action=(visit.link(path)) {
-            @if let Some(freeze) = &standing.freeze {
-                p { strong { bdi { (freeze.actor) } } " froze it at " (widgets::time(&freeze.time)) " UTC." @if let Some(reason) = &freeze.reason { " Reason: " (reason) } }
-            }
-            p { "While it is frozen, every write is refused and recorded: for administrators too, here and on every command line that shares the journal. Applications go on as before." }
-            p .muted { "The switch needs the administrator tag." }
-            (fields::reason(visit, standing.freeze.is_some()))
-            .actions { (fields::submit(visit, title, standing.freeze.is_none())) }
+        (widgets::heading(title, subtitle))
+        @if guards.frozen_by_config {
+            (Notice::new(
+                Tone::Warning,
+                "The config file freezes this connection",
+                "To allow writes, change that file and restart the console.",
+            ))
         }
+        (form)
     };
-    Ok(Page {
-        section: None,
-        ..Page::new(Section::Overview, title, body)
-    }
-    .into())
+    Ok(HtmlPage::without_section(title, body).into())
 }
 
-pub(in crate::console) fn submit(visit: &Visit<'_>) -> Result<Reply, Problem> {
-    let notice = if visit.head.uri.path() == "/thaw" {
-        let mut gate = visit.gate_for_administrators(Action::Thaw, None)?;
-        let was_frozen = visit.console.wait(gate.thaw())?;
-        match gate.standing()?.freeze {
-            Some(freeze) => Notice::new(Tone::Doubtful, "Still frozen", freeze_in_doubt(&freeze)),
-            None => {
-                let title = if was_frozen {
-                    "Thawed"
-                } else {
-                    "It was not frozen"
-                };
-                Notice::new(Tone::Good, title, "Writes are as the config file allows.")
-            }
+fn freeze_form(request: &PageRequest) -> Markup {
+    html! {
+        form .card.narrow method="post" action=(request.link("/freeze")) {
+            (about_freezes())
+            (fields::reason(request, ReasonNeed::Optional))
+            .actions { (fields::submit(request, "Freeze", ButtonStyle::Danger)) }
         }
-    } else {
-        visit.console.wait(
-            visit
-                .gate_for_administrators(Action::Freeze, None)?
-                .freeze(),
-        )?;
-        Notice::new(Tone::Good, "Frozen", "Every write is now refused.")
+    }
+}
+
+fn thaw_form(request: &PageRequest, freeze: &Entry) -> Markup {
+    html! {
+        form .card.narrow method="post" action=(request.link("/thaw")) {
+            p {
+                strong { bdi { (freeze.actor) } }
+                " froze this broker at " (widgets::time(&freeze.time)) " UTC."
+                @if let Some(reason) = &freeze.reason {
+                    " Reason: " (reason)
+                }
+            }
+            (about_freezes())
+            (fields::reason(request, ReasonNeed::Required))
+            .actions { (fields::submit(request, "Thaw", ButtonStyle::Primary)) }
+        }
+    }
+}
+
+fn about_freezes() -> Markup {
+    html! {
+        p {
+            "While a broker is frozen, unrouted refuses every write to it and records the attempt. "
+            "This applies to administrators too, in this console and on every command line that "
+            "uses the same journal. Your applications are not affected."
+        }
+        p .muted { "To freeze or thaw, your account needs the administrator tag." }
+    }
+}
+
+pub(in crate::console) fn freeze(request: &PageRequest) -> PageResult {
+    let mut gate = request.administrator_gate(Action::Freeze, None)?;
+    request.console.block_on(gate.freeze())?;
+    let notice = Notice::new(Tone::Good, "Frozen", "Every write is now refused.");
+    Ok(PageReply::Redirect(request.link("/freeze"), notice))
+}
+
+pub(in crate::console) fn thaw(request: &PageRequest) -> PageResult {
+    const CONFIG_APPLIES: &str = "Writes are allowed, unless the config file forbids them.";
+    let mut gate = request.administrator_gate(Action::Thaw, None)?;
+    let was_frozen = request.console.block_on(gate.thaw())?;
+    let notice = match gate.guard_status()?.freeze {
+        Some(freeze) => Notice::new(Tone::Warning, "Still frozen", freeze_in_doubt(&freeze)),
+        None if was_frozen => Notice::new(Tone::Good, "Thawed", CONFIG_APPLIES),
+        None => Notice::new(Tone::Good, "The broker was not frozen", CONFIG_APPLIES),
     };
-    Ok(Reply::Onwards(visit.link("/freeze"), notice))
+    Ok(PageReply::Redirect(request.link("/freeze"), notice))
 }

@@ -1,129 +1,187 @@
-use maud::{Markup, html};
-use unrouted_broker::journal::{Entry, Selection};
+//! The journal's entries about this broker, as a page and as CSV.
 
-use crate::clock;
+use std::time::SystemTime;
+
+use jiff::tz::TimeZone;
+use maud::{Markup, html};
+use unrouted_broker::journal::{Entry, Selection, WriteOutcome};
+
+use crate::clock::{self, Moment};
 use crate::console::fields;
-use crate::console::layout::Section;
-use crate::console::listing::Listing;
-use crate::console::reply::{Page, Problem, Reply, for_a_form};
-use crate::console::visit::Visit;
-use crate::console::widgets::{self, Tone, badge, sentence};
+use crate::console::layout::NavSection;
+use crate::console::listing::{ListPage, Listing};
+use crate::console::notice::{Tone, sentence};
+use crate::console::params::Params;
+use crate::console::problem::Problem;
+use crate::console::reply::{HtmlPage, PageReply, PageResult};
+use crate::console::request::PageRequest;
+use crate::console::widgets::{self, badge};
 use crate::render::journal::{ACTIONS, write_csv};
 
-/// A page filters in SQL, and shows the newest so many. The export has all.
-const NEWEST: u32 = 2000;
-const OUTCOMES: [&str; 12] = [
-    "applied",
-    "confirmed",
-    "refused",
-    "returned",
-    "nacked",
-    "channel-error",
-    "failed",
-    "unverified",
-    "unknown",
-    "started",
-    "interrupted",
-    "mixed",
-];
-const SPANS: [(&str, &str); 4] = [
+/// The page shows only this many of the newest entries that match. The CSV has all.
+const MAX_ENTRIES: u32 = 2000;
+const PERIODS: [(&str, &str); 4] = [
     ("", "any time"),
     ("1h", "the last hour"),
     ("24h", "the last day"),
     ("7d", "the last week"),
 ];
 
-/// Those who do not monitor the broker see only their own.
-fn entries(visit: &Visit<'_>, last: Option<u32>) -> Result<Vec<Entry>, Problem> {
-    visit.require_vhost()?;
-    let (Some(live), Some(rights)) = (visit.console.live(), visit.rights()) else {
-        return Ok(Vec::new());
+pub(in crate::console) fn show(request: &PageRequest) -> PageResult {
+    let mut entries = read_entries(request, Some(MAX_ENTRIES))?;
+    let is_truncated = entries.len() == MAX_ENTRIES as usize;
+    entries.reverse();
+    let ListPage { rows, pager } = Listing::new(request).page(entries);
+    let body = html! {
+        (heading(request))
+        (filter_form(request))
+        section #list .card.flush data-live {
+            @if request.is_recording() {
+                (widgets::empty(
+                    "A recording has no journal",
+                    "With a live broker, this page lists who changed what, and why.",
+                ))
+            } @else if rows.is_empty() {
+                (widgets::empty("No entries", "No write and no refusal matches these filters."))
+            } @else {
+                (table(&rows))
+            }
+            (pager)
+            @if is_truncated {
+                p .footnote {
+                    "These are the newest " (MAX_ENTRIES) " entries. Export CSV gives all of them."
+                }
+            }
+        }
     };
-    let (params, mut selection) = (visit.params, Selection::default());
-    (selection.vhost, selection.or_no_vhost, selection.last) =
-        (Some(visit.vhost.lossy().into()), true, last);
-    (selection.action, selection.outcome, selection.containing) = (
-        params.filled("action"),
-        params.filled("outcome"),
-        params.filled("q"),
-    );
-    selection.actor = if rights.monitors {
-        params.filled("actor")
-    } else {
-        Some(rights.user.clone())
-    };
-    selection.since = params
-        .filled("since")
-        .map(|since| clock::moment(&since).map(clock::system_time))
-        .transpose()
-        .map_err(Problem::mistake)?;
-    Ok(live.gate.entries(selection)?)
+    Ok(HtmlPage::new(NavSection::Journal, "Journal", body).into())
 }
 
-pub(in crate::console) fn export(visit: &Visit<'_>) -> Result<Reply, Problem> {
+pub(in crate::console) fn download(request: &PageRequest) -> PageResult {
     let mut bytes = Vec::new();
-    write_csv(&mut bytes, &entries(visit, None)?)?;
-    Ok(Reply::Download {
-        name: "journal.csv",
-        kind: "text/csv; charset=utf-8",
+    write_csv(&mut bytes, &read_entries(request, None)?)?;
+    Ok(PageReply::Download {
+        file_name: "journal.csv",
+        content_type: "text/csv; charset=utf-8",
         bytes,
     })
 }
 
-pub(in crate::console) fn show(visit: &Visit<'_>) -> Result<Reply, Problem> {
-    let (params, all) = (visit.params, entries(visit, Some(NEWEST))?);
-    let is_cut = all.len() == NEWEST as usize;
-    let (rows, pager) = Listing::new(visit).page(all.into_iter().rev().collect());
-    let options = |own: &[&'static str]| {
-        [("", "any")]
-            .into_iter()
-            .chain(own.iter().map(|word| (*word, *word)))
-            .collect::<Vec<_>>()
+/// The entries that match the filters, oldest first. `limit` keeps only so many of the newest.
+fn read_entries(request: &PageRequest, limit: Option<u32>) -> Result<Vec<Entry>, Problem> {
+    let Some(live) = request.console.live() else {
+        return Ok(Vec::new());
     };
-    let about = if visit.monitors() {
-        "Every write and every refusal in this vhost, the newest first."
+    let params = request.params();
+    let mut selection = Selection::default();
+    selection.vhost = Some(request.vhost.lossy().into());
+    selection.or_no_vhost = true;
+    selection.last = limit;
+    selection.action = params.non_blank("action");
+    selection.outcome = params.non_blank("outcome");
+    selection.containing = params.non_blank("q");
+    selection.since = read_since(params)?;
+    // Users without the monitoring tag see only their own entries.
+    selection.actor = match request.rights() {
+        Some(rights) if rights.monitors => params.non_blank("actor"),
+        Some(rights) => Some(rights.user.clone()),
+        None => return Ok(Vec::new()),
+    };
+    Ok(live.gate.entries(selection)?)
+}
+
+/// A time without a zone is UTC here, like every time that the console shows.
+fn read_since(params: &Params) -> Result<Option<SystemTime>, Problem> {
+    let Some(text) = params.non_blank("since") else {
+        return Ok(None);
+    };
+    let moment = Moment::parse_in(&text, &TimeZone::UTC).map_err(Problem::bad_request)?;
+    Ok(Some(clock::system_time(moment.time)))
+}
+
+fn heading(request: &PageRequest) -> Markup {
+    let subtitle = if request.may_monitor() {
+        "Every write and every refusal in this vhost. The newest come first."
     } else {
-        "Your own writes and refusals in this vhost, the newest first."
+        "Your own writes and refusals in this vhost. The newest come first."
     };
-    let body = html! {
-        (widgets::heading("Journal", about, html! { a .button href=(visit.here().to("/journal.csv")) { "Export CSV" } }))
+    let export = html! {
+        a .button href=(request.self_link().with_path("/journal.csv")) { "Export CSV" }
+    };
+    widgets::heading_with_actions("Journal", subtitle, export)
+}
+
+fn filter_form(request: &PageRequest) -> Markup {
+    let params = request.params();
+    let outcomes: Vec<&str> = WriteOutcome::ALL
+        .iter()
+        .map(|outcome| outcome.id())
+        .collect();
+    html! {
         form .filters {
-            (visit.link("/journal").hidden_fields())
-            (fields::select("action", "Action", &params.text("action"), &options(&ACTIONS)))
-            (fields::select("outcome", "Outcome", &params.text("outcome"), &options(&OUTCOMES)))
-            (fields::select("since", "When", &params.text("since"), &SPANS))
-            @if visit.monitors() { (fields::text(params, "actor", "Actor", "")) }
+            (request.link("/journal").hidden_fields())
+            (fields::select(params, "action", "Action", &any_or_one_of(&ACTIONS)))
+            (fields::select(params, "outcome", "Outcome", &any_or_one_of(&outcomes)))
+            (fields::select(params, "since", "When", &PERIODS))
+            @if request.may_monitor() {
+                (fields::text(params, "actor", "Actor", ""))
+            }
             (fields::text(params, "q", "Containing", ""))
             button #filter { "Filter" }
         }
-        section #list .card.flush data-live {
-            @if visit.standing.is_none() { (widgets::empty("A recording has no journal", "Against a live broker, this lists who changed what, and why.")) }
-            @else if rows.is_empty() { (widgets::empty("No entries", "Nothing that fits has been written or refused.")) }
-            @else {
-                table {
-                    thead { tr { th { "Time (UTC)" } th { "Actor" } th { "Outcome" } th { "What happened" } } }
-                    tbody { @for entry in &rows { (row(entry)) } }
+    }
+}
+
+/// The options of a filter's menu.
+fn any_or_one_of<'a>(ids: &[&'a str]) -> Vec<(&'a str, &'a str)> {
+    let mut options = vec![("", "any")];
+    for &id in ids {
+        options.push((id, id));
+    }
+    options
+}
+
+fn table(entries: &[Entry]) -> Markup {
+    html! {
+        table {
+            thead {
+                tr {
+                    th { "Time (UTC)" }
+                    th { "Actor" }
+                    th { "Outcome" }
+                    th { "What happened" }
                 }
             }
-            (pager)
-            @if is_cut { p .footnote { "These are the newest " (NEWEST) ". The export has all." } }
+            tbody {
+                @for entry in entries {
+                    (row(entry))
+                }
+            }
         }
-    };
-    Ok(Page::new(Section::Journal, "Journal", body).into())
+    }
 }
 
 fn row(entry: &Entry) -> Markup {
-    let tone = match entry.outcome.as_str() {
-        "applied" | "confirmed" => Tone::Good,
-        "refused" | "failed" | "returned" | "nacked" | "channel-error" => Tone::Bad,
-        _ => Tone::Doubtful,
-    };
     html! {
         tr {
             td { (widgets::time(&entry.time)) }
             td { bdi { (entry.actor) } }
-            td { (badge(tone, &entry.outcome)) }
-            td { (sentence(&for_a_form(&entry.summary))) @if let Some(reason) = &entry.reason { small { "Reason: " (reason) } } }
+            td { (badge(outcome_tone(entry), &entry.outcome)) }
+            td {
+                (sentence(&entry.summary))
+                @if let Some(reason) = &entry.reason {
+                    small { "Reason: " (reason) }
+                }
+            }
         }
+    }
+}
+
+fn outcome_tone(entry: &Entry) -> Tone {
+    use WriteOutcome::{Applied, ChannelError, Confirmed, Failed, Nacked, Refused, Returned};
+    match WriteOutcome::from_id(&entry.outcome) {
+        Some(Applied | Confirmed) => Tone::Good,
+        Some(Refused | Failed | Returned | Nacked | ChannelError) => Tone::Bad,
+        _ => Tone::Warning,
     }
 }

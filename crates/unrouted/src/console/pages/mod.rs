@@ -1,20 +1,24 @@
-//! One screen a file.
+//! The screens, one in each file. The private modules hold what several screens share.
 
 pub(super) mod bind;
 pub(super) mod bindings;
-mod chart;
 pub(super) mod exchanges;
 pub(super) mod findings;
 pub(super) mod freeze;
-pub(super) mod get;
+pub(super) mod get_messages;
 pub(super) mod journal;
 pub(super) mod overview;
 pub(super) mod publish;
 pub(super) mod queue;
 pub(super) mod queues;
-mod rates;
 pub(super) mod remove;
 pub(super) mod repair;
 pub(super) mod routing;
 pub(super) mod sign_in;
+pub(super) mod snapshot;
 pub(super) mod timeline;
+
+mod change;
+mod chart;
+mod losses;
+mod rates;

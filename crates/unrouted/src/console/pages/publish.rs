@@ -1,162 +1,230 @@
+//! The form that publishes a real message, and predicts its route while the user types.
+
 use maud::{Markup, html};
-use unrouted_core::Name;
+use unrouted_broker::gate::Gate;
+use unrouted_core::{Name, Table};
 use unrouted_publisher::{Message, Outcome};
 
-use crate::console::layout::Section;
-use crate::console::reply::{Page, Problem, Reply};
-use crate::console::visit::View;
-use crate::console::widgets::{self, Notice, Tone};
-use crate::console::{fields, route};
+use crate::console::explanation;
+use crate::console::fields::{self, ButtonStyle, ReasonNeed};
+use crate::console::layout::NavSection;
+use crate::console::notice::{Notice, Tone};
+use crate::console::params::Params;
+use crate::console::problem::Problem;
+use crate::console::reply::{HtmlPage, PageResult};
+use crate::console::vhost_view::VhostView;
+use crate::console::widgets;
 use crate::direct_reply;
 
-const INTERNAL: &str = "Only other exchanges may route into it. The broker would close the channel with 403, so nothing will be sent. Publish to an exchange that is bound to it.";
-
-pub(in crate::console) fn form(view: &View<'_, '_>) -> Result<Reply, Problem> {
-    let key = view.params.get("key").unwrap_or_default();
-    if str::from_utf8(&key).is_ok_and(|key| !key.contains(['\n', '\r', '\0'])) {
-        page(view, None)
-    } else {
-        Err(Problem::mistake(format!(
-            "a browser would change the key {key}, and the message would go elsewhere. Use `unrouted publish`"
-        )))
+pub(in crate::console) fn show(view: &VhostView) -> PageResult {
+    let key = view.params().name("key");
+    if !survives_a_text_input(&key) {
+        return Err(Problem::bad_request(format!(
+            "The console cannot publish with the key {key}. A browser would change the key, and \
+             the message would take another route. Use `unrouted publish`."
+        )));
     }
+    Ok(page(view, None).into())
 }
 
-pub(in crate::console) fn submit(view: &View<'_, '_>) -> Result<Reply, Problem> {
-    page(view, (!view.params.has("predict")).then(|| send(view)))
+/// A browser removes or replaces line breaks, NUL and bytes that are not UTF-8.
+fn survives_a_text_input(key: &Name) -> bool {
+    str::from_utf8(key).is_ok_and(|key| !key.contains(['\n', '\r', '\0']))
 }
 
-fn send(view: &View<'_, '_>) -> Result<Notice, Problem> {
-    let (exchange, params) = (view.params.get("exchange").unwrap_or_default(), view.params);
-    let (key, headers) = (
-        fields::read_short(params, "key", "the routing key")?,
-        fields::read_table(params)?,
-    );
-    let text = |name: &Name| {
-        String::from_utf8(name.to_vec())
-            .map_err(|_| Problem::mistake(format!("{name} is not UTF-8")))
+pub(in crate::console) fn submit(view: &VhostView) -> PageResult {
+    if view.params().has("predict") {
+        return Ok(page(view, None).into());
+    }
+    let page = match publish(view) {
+        Ok(answer) => page(view, Some(&answer)),
+        Err(problem) => page(view, Some(&problem.notice)).with_status_of(Some(&problem)),
     };
-    // A browser sends each line end of a text area as CRLF, whatever was typed.
-    let mut message = Message::new(
-        text(&exchange)?,
-        text(&key)?,
-        params.text("body").replace("\r\n", "\n"),
-    );
+    Ok(page.into())
+}
+
+/// Returns the broker's answer.
+fn publish(view: &VhostView) -> Result<Notice, Problem> {
+    let params = view.params();
+    let exchange = params.name("exchange");
+    let key = fields::read_name(params, "key", "the routing key")?;
+    let headers = fields::read_table(params)?;
+    let message = read_message(params, &exchange, &key)?;
+    let description = format!("publish to exchange {exchange} with key {key}");
+    let sending = send(view.gate()?, &view.vhost, description, message, &headers);
+    view.console.block_on(sending)
+}
+
+fn read_message(params: &Params, exchange: &Name, key: &Name) -> Result<Message, Problem> {
+    // A browser sends each line break of a text area as CRLF, whatever was typed.
+    let body = params.text("body").replace("\r\n", "\n");
+    let mut message = Message::new(require_utf8(exchange)?, require_utf8(key)?, body);
     message.properties.persistent = params.has("persistent");
-    message.properties.content_type = params.filled("content-type");
-    let is_direct_reply = direct_reply::is_one(&message);
-    let gate = view.gate()?;
-    view.console.wait(async {
-        let mut publishing = gate
-            .publish(
-                &view.vhost,
-                format!("publish to exchange {exchange} with key {key}"),
-                true,
-            )
-            .await?;
-        let sent = publishing.send(&view.vhost, message, &headers).await;
-        let recorded = publishing
-            .finish(sent.as_ref().err().map(ToString::to_string))
-            .await;
-        let notice = match sent? {
-            Ok(receipt) if is_direct_reply => answer(&receipt.await).and(direct_reply::CAVEAT),
-            Ok(receipt) => answer(&receipt.await),
-            Err((_, why)) => Notice::new(Tone::Bad, "Not sent", why),
-        };
-        Ok(recorded
-            .err()
-            .into_iter()
-            .fold(notice, |notice, error| notice.and(&error.to_string())))
+    message.properties.content_type = params.non_blank("content-type");
+    Ok(message)
+}
+
+fn require_utf8(name: &Name) -> Result<String, Problem> {
+    String::from_utf8(name.to_vec()).map_err(|_| {
+        Problem::bad_request(format!(
+            "The console cannot publish with {name}, because that is not UTF-8."
+        ))
     })
 }
 
-fn answer(outcome: &Outcome) -> Notice {
-    let reply = outcome.failure().map(|failure| {
-        failure
-            .reply_code
-            .map_or(failure.reply_text.clone(), |code| {
-                format!("{code} {}", failure.reply_text)
-            })
-    });
-    let reply = reply.unwrap_or_default();
+async fn send(
+    gate: Gate,
+    vhost: &Name,
+    description: String,
+    message: Message,
+    headers: &Table,
+) -> Result<Notice, Problem> {
+    let is_direct_reply = direct_reply::is_direct_reply(&message);
+    let is_single_message = true;
+    let mut publishing = gate.publish(vhost, description, is_single_message).await?;
+    let sent = publishing.send(vhost, message, headers).await;
+    // The journal entry must be completed also if sending failed.
+    let send_error = sent.as_ref().err().map(ToString::to_string);
+    let recorded = publishing.finish(send_error).await;
+
+    let mut answer = match sent? {
+        Ok(receipt) if is_direct_reply => describe(&receipt.await).and(direct_reply::CAVEAT),
+        Ok(receipt) => describe(&receipt.await),
+        Err((_reply_code, why)) => Notice::new(Tone::Bad, "Not sent", why),
+    };
+    if let Err(error) = recorded {
+        answer = answer.and(&error.to_string());
+    }
+    Ok(answer)
+}
+
+fn describe(outcome: &Outcome) -> Notice {
+    let not_routed = || {
+        let reply = broker_reply(outcome);
+        format!("No queue took the message. The broker replied {reply}")
+    };
     match outcome {
         Outcome::Confirmed => Notice::new(
             Tone::Good,
             "Confirmed",
-            "The broker accepted it and did not return it. That does not say that a queue has it, nor that a consumer got it.",
+            "The broker accepted the message and did not return it. This does not prove that a \
+             queue has it, or that a consumer got it.",
         ),
-        Outcome::Returned(_) => Notice::new(
-            Tone::Bad,
-            "Returned",
-            format!("No queue took it. The broker replied {reply}"),
-        ),
+        Outcome::Returned(_) => Notice::new(Tone::Bad, "Returned", not_routed()),
         Outcome::Nacked(_) => Notice::new(
             Tone::Bad,
             "Refused",
-            "The broker nacked it: a queue is full, or its node is down. Other queues that it was routed to keep their copies.",
+            "The broker nacked the message, because a queue is full or its node is down. Other \
+             queues that the message was routed to keep their copies.",
         ),
-        Outcome::ChannelError(_) => Notice::new(
-            Tone::Bad,
-            "The broker closed the channel",
-            format!("No queue took it. The broker replied {reply}"),
-        ),
-        _ => Notice::new(Tone::Doubtful, "No answer", outcome.to_string()),
+        Outcome::ChannelError(_) => {
+            Notice::new(Tone::Bad, "The broker closed the channel", not_routed())
+        }
+        _ => Notice::new(Tone::Warning, "No answer", outcome.to_string()),
     }
 }
 
-fn prediction(view: &View<'_, '_>, exchange: &Name) -> Markup {
-    html! {
-        section #prediction .card aria-live="polite" {
-            h2 { "Predicted route" }
-            @match route::explain(view, exchange) {
-                Ok(explanation) => (route::show(view, &explanation)),
-                Err(problem) => (problem.notice),
+/// Such as "312 NO_ROUTE".
+fn broker_reply(outcome: &Outcome) -> String {
+    let Some(failure) = outcome.failure() else {
+        return String::new();
+    };
+    match failure.reply_code {
+        Some(code) => format!("{code} {}", failure.reply_text),
+        None => failure.reply_text.clone(),
+    }
+}
+
+fn page(view: &VhostView, answer: Option<&Notice>) -> HtmlPage {
+    // The exchange need not be in the last check: it may be newer. The broker then decides.
+    let exchange = view.params().name("exchange");
+    let subtitle = html! {
+        "This sends a real message to exchange " (widgets::exchange(view, &exchange))
+        ", over AMQP with confirms and " code { "mandatory" } "."
+    };
+    let body = html! {
+        (widgets::back_to_exchange(view, &exchange))
+        (widgets::heading("Publish", subtitle))
+        #answer {
+            @if let Some(answer) = answer {
+                (answer)
             }
         }
-    }
-}
-
-fn page(view: &View<'_, '_>, result: Option<Result<Notice, Problem>>) -> Result<Reply, Problem> {
-    // An exchange may be newer than the last check, and then the broker has the last word.
-    let (name, params) = (view.params.get("exchange").unwrap_or_default(), view.params);
-    let exchange = view
-        .outline
-        .vhost()
-        .exchange(&name)
-        .cloned()
-        .unwrap_or_default();
-    let action = view.link("/publish").with("exchange", &*name);
-    let about = html! { "To exchange " (widgets::exchange(view, &name)) ", over AMQP with confirms and " code { "mandatory" } ". This is a real message." };
-    let body = html! {
-        a .back href=(view.link("/bindings").with("exchange", &*name)) { (widgets::exchange_title(&name)) }
-        (widgets::heading("Publish", about, html! {}))
-        #answer { @match &result { Some(Ok(notice)) => (notice), Some(Err(problem)) => (problem.notice), None => {} } }
-        @if exchange.internal == Some(true) { (Notice::new(Tone::Doubtful, "This exchange is internal", INTERNAL)) } @else {
-            (fields::forewarning(view))
-            @if name.is_empty() { (Notice::new(Tone::Notable, "This tests the consumer, and not the routing", "The default exchange puts the message straight into the queue that the key names, past every binding.")) }
+        @if view.exchange(&exchange).internal == Some(true) {
+            (internal_exchange_notice())
+        } @else {
+            (fields::writes_off_notice(view))
+            @if exchange.is_empty() {
+                (default_exchange_notice())
+            }
             .pair {
-                form .card method="post" action=(action) data-predicts {
-                    (fields::text(params, "key", "Routing key", fields::key_hint(&name, view.outline.matching(&name))))
-                    (fields::typed_rows(params, "Headers"))
-                    (fields::checkbox("persistent", "Persistent: durable queues keep it on disk", params.has("persistent")))
-                    label .field {
-                        span { "Content type" }
-                        input .name name="content-type" value=(params.get("content-type").map_or("text/plain".into(), |own| own.lossy().into_owned()));
-                    }
-                    // A parser drops a line end that comes first.
-                    label .field { span { "Body" } textarea .name name="body" rows="5" { "\n" (params.text("body")) } }
-                    (fields::reason(view, view.is_guarded()))
-                    .actions {
-                        // First, so that Enter in a field never publishes.
-                        button name="predict" formnovalidate disabled[view.standing.is_none()] { "Predict the route" }
-                        (fields::submit(view, "Publish", false))
-                    }
-                }
-                (prediction(view, &name))
+                (form(view, &exchange))
+                (prediction(view, &exchange))
             }
         }
     };
-    Ok(Page::new(Section::Exchanges, "Publish", body)
-        .despite(result.and_then(Result::err).as_ref())
-        .into())
+    HtmlPage::new(NavSection::Exchanges, "Publish", body)
+}
+
+fn internal_exchange_notice() -> Notice {
+    Notice::new(
+        Tone::Warning,
+        "This exchange is internal",
+        "Only other exchanges may route to it. The broker would close the channel with 403, so \
+         nothing will be sent. Publish to an exchange that routes to this one.",
+    )
+}
+
+fn default_exchange_notice() -> Notice {
+    Notice::new(
+        Tone::Info,
+        "This tests the consumer, and not the routing",
+        "The default exchange uses none of your bindings. It puts the message directly into the \
+         queue whose name is the key.",
+    )
+}
+
+fn form(view: &VhostView, exchange: &Name) -> Markup {
+    let params = view.params();
+    let key_hint = fields::routing_key_hint(exchange, view.outline.matching(exchange));
+    html! {
+        form .card method="post" action=(view.exchange_link("/publish", exchange)) data-predicts {
+            (fields::text(params, "key", "Routing key", key_hint))
+            (fields::typed_rows(params, "Headers"))
+            (fields::checkbox(params, "persistent", "Persistent: durable queues keep it on disk"))
+            (content_fields(params))
+            (fields::reason(view, ReasonNeed::RequiredIfGuarded))
+            .actions {
+                // Enter presses a form's first button. This one is first, so Enter never publishes.
+                button name="predict" formnovalidate disabled[view.is_recording()] {
+                    "Predict the route"
+                }
+                (fields::submit(view, "Publish", ButtonStyle::Primary))
+            }
+        }
+    }
+}
+
+fn content_fields(params: &Params) -> Markup {
+    let content_type = params.get("content-type").unwrap_or("text/plain".into());
+    html! {
+        label .field {
+            span { "Content type" }
+            input .name name="content-type" value=(content_type.lossy());
+        }
+        label .field {
+            span { "Body" }
+            // A browser drops the first line break here. This one protects the body's own.
+            textarea .name name="body" rows="5" { "\n" (params.text("body")) }
+        }
+    }
+}
+
+fn prediction(view: &VhostView, exchange: &Name) -> Markup {
+    html! {
+        section #prediction .card aria-live="polite" {
+            h2 { "Predicted route" }
+            (explanation::show(view, &explanation::explain(view, exchange)))
+        }
+    }
 }

@@ -1,66 +1,89 @@
+//! The page of one queue: its counts, its bindings, its dead letters, and "Get messages".
+
 use maud::{Markup, html};
-use unrouted_core::{Destination, Name};
+use unrouted_core::explain::Diversion;
+use unrouted_core::{Binding, Destination, Name, Queue};
 
-use super::{get, queues};
-use crate::console::layout::Section;
-use crate::console::listing::Listing;
-use crate::console::reply::{Page, Problem, Reply};
-use crate::console::visit::View;
-use crate::console::widgets::{self, Tone, badge};
+use super::{get_messages, queues};
+use crate::console::layout::NavSection;
+use crate::console::listing::{ListPage, Listing};
+use crate::console::notice::Tone;
+use crate::console::problem::Problem;
+use crate::console::reply::{HtmlPage, PageResult};
+use crate::console::vhost_view::VhostView;
+use crate::console::widgets::{self, badge};
 
-pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
-    let name = view.params.get("name").unwrap_or_default();
-    let missing = || {
-        Problem::not_found(format!(
+pub(in crate::console) fn show(view: &VhostView) -> PageResult {
+    let name = view.params().name("name");
+    let Some(queue) = view.outline.vhost().queues.get(&name) else {
+        return Err(Problem::not_found(format!(
             "The last check found no queue {name} in vhost {}.",
             view.vhost
-        ))
+        )));
     };
-    let queue = view.outline.vhost().queues.get(&name).ok_or_else(missing)?;
     let body = html! {
         a .back href=(view.link("/queues")) { "Queues" }
-        (widgets::heading(widgets::name(&name), html! { (queues::kind(queue)) @if let Some(node) = &queue.node { " on " (widgets::name(node)) } }, html! {}))
+        (heading(&name, queue))
         dl #facts .facts data-live {
-            @for (label, figure) in [("Ready", queue.ready), ("Unacknowledged", queue.unacknowledged), ("Consumers", queue.consumers)] {
-                div { dt { (label) } dd .big { (widgets::number(figure)) } }
-            }
+            (fact("Ready", queue.ready))
+            (fact("Unacknowledged", queue.unacknowledged))
+            (fact("Consumers", queue.consumers))
         }
-        (sources(view, &name))
+        (bindings_card(view, &name))
         .pair {
             div {
-                section #dead-letters .card { h2 { "Dead letters" } (dead_letters(view, &name)) }
-                section .card {
-                    h2 { "Publish to this queue" }
-                    p { "This goes through the default exchange, so it tests the consumer and not the routing." }
-                    .actions { a .button href=(view.link("/publish").with("exchange", "").with("key", &*name)) { "Publish" } }
-                }
+                (dead_letters_card(view, &name))
+                (publish_card(view, &name))
             }
-            (get::form(view, &name, queue))
+            (get_messages::form(view, &name, queue))
         }
     };
-    Ok(Page::new(Section::Queues, widgets::plain(&name), body).into())
+    Ok(HtmlPage::new(NavSection::Queues, &widgets::name_text(&name), body).into())
 }
 
-fn sources(view: &View<'_, '_>, name: &Name) -> Markup {
-    let (rows, pager) = Listing::new(view).page(
-        view.outline
-            .sources(&Destination::queue(name.clone()))
-            .to_vec(),
-    );
+fn heading(name: &Name, queue: &Queue) -> Markup {
+    let subtitle = html! {
+        (queues::type_and_flags(queue))
+        @if let Some(node) = &queue.node {
+            " on " (widgets::name(node))
+        }
+    };
+    widgets::heading(widgets::name(name), subtitle)
+}
+
+fn fact(label: &str, value: Option<u64>) -> Markup {
+    html! {
+        div {
+            dt { (label) }
+            dd .big { (widgets::optional_number(value)) }
+        }
+    }
+}
+
+fn bindings_card(view: &VhostView, queue: &Name) -> Markup {
+    let bindings = view.outline.sources(&Destination::queue(queue.clone()));
+    let ListPage { rows, pager } = Listing::new(view).page(bindings.to_vec());
+    let default_exchange = Name::default();
     html! {
         section #sources .card.flush data-live {
             h2 { "Where its messages come from" }
             table {
-                thead { tr { th { "Exchange" } th { "Matches" } th { "State" } } }
+                thead {
+                    tr {
+                        th { "Exchange" }
+                        th { "Matches" }
+                        th { "State" }
+                    }
+                }
                 tbody {
                     @for (source, binding) in rows {
-                        tr {
-                            td { (widgets::exchange(view, source)) }
-                            td { (widgets::criterion(view.outline.matching(source), binding)) }
-                            td { (widgets::health(view, source, binding)) }
-                        }
+                        (binding_row(view, source, binding))
                     }
-                    tr { td { (widgets::exchange(view, &Name::default())) } td { code { (widgets::name(name)) } } td .muted { "every queue has this" } }
+                    tr {
+                        td { (widgets::exchange(view, &default_exchange)) }
+                        td { code { (widgets::name(queue)) } }
+                        td .muted { "every queue has this binding" }
+                    }
                 }
             }
             (pager)
@@ -68,20 +91,69 @@ fn sources(view: &View<'_, '_>, name: &Name) -> Markup {
     }
 }
 
-fn dead_letters(view: &View<'_, '_>, name: &Name) -> Markup {
+fn binding_row(view: &VhostView, source: &Name, binding: &Binding) -> Markup {
     html! {
-        @match view.outline.dead_letters(name) {
-            Err(why) => p { "Not known: " (why) "." },
-            Ok(None) => p { "It has no dead-letter exchange. What expires, is rejected or is pushed out is dropped." },
-            Ok(Some(target)) => {
-                p {
-                    "To exchange " (widgets::exchange(view, &target.exchange))
-                    @match &target.key { Some(key) => { " with key " code { (widgets::name(key)) } } None => " with their own keys" }
-                    ", set by " (target.set_by) "."
-                    @if !target.exists { " " (badge(Tone::Bad, "it does not exist, so they are dropped")) }
+        tr {
+            td { (widgets::exchange(view, source)) }
+            td { (widgets::binding_pattern(view.outline.matching(source), binding)) }
+            td { (widgets::binding_state(view, source, binding)) }
+        }
+    }
+}
+
+fn dead_letters_card(view: &VhostView, queue: &Name) -> Markup {
+    html! {
+        section #dead-letters .card {
+            h2 { "Dead letters" }
+            @match view.outline.dead_letters(queue) {
+                Ok(Some(target)) => {
+                    (dead_letter_target(view, &target))
                 }
-                p .muted { "A dead letter has left this queue. An unroutable message was never in one." }
+                Ok(None) => {
+                    p {
+                        "This queue has no dead-letter exchange. It drops messages that expire, "
+                        "are rejected, or are pushed out by a length limit."
+                    }
+                }
+                Err(why) => {
+                    p { "The dead-letter exchange is not known: " (why) "." }
+                }
             }
+        }
+    }
+}
+
+fn dead_letter_target(view: &VhostView, target: &Diversion) -> Markup {
+    html! {
+        p {
+            "They go to exchange " (widgets::exchange(view, &target.exchange))
+            @if let Some(key) = &target.key {
+                " with key " code { (widgets::name(key)) }
+            } @else {
+                " with their own keys"
+            }
+            ". This is set by " (target.set_by) "."
+            @if !target.exists {
+                " " (badge(Tone::Bad, "the exchange does not exist, so they are dropped"))
+            }
+        }
+        p .muted {
+            "A dead letter is a message that was in this queue and left it. An unroutable message "
+            "never reached a queue."
+        }
+    }
+}
+
+fn publish_card(view: &VhostView, queue: &Name) -> Markup {
+    let default_exchange = Name::default();
+    let link = view
+        .exchange_link("/publish", &default_exchange)
+        .with("key", queue);
+    html! {
+        section .card {
+            h2 { "Publish to this queue" }
+            p { "This uses the default exchange, so it tests the consumer and not the routing." }
+            .actions { a .button href=(link) { "Publish" } }
         }
     }
 }

@@ -1,69 +1,109 @@
+//! The list of a vhost's queues.
+
 use std::cmp::Reverse;
 
 use maud::{Markup, html};
-use unrouted_core::{Destination, Queue};
+use unrouted_core::phrase::count;
+use unrouted_core::{Destination, Name, Queue};
 
-use crate::console::layout::Section;
-use crate::console::listing::Listing;
-use crate::console::reply::{Page, Problem, Reply};
-use crate::console::visit::View;
-use crate::console::widgets::{self, Tone, badge, number};
+use crate::console::layout::NavSection;
+use crate::console::listing::{ListPage, Listing};
+use crate::console::notice::Tone;
+use crate::console::reply::{HtmlPage, PageResult};
+use crate::console::vhost_view::VhostView;
+use crate::console::widgets::{self, badge, flag, optional_number};
 
-pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
+pub(in crate::console) fn show(view: &VhostView) -> PageResult {
     let listing = Listing::new(view);
-    let mut rows: Vec<_> = view
-        .outline
-        .vhost()
-        .queues
-        .iter()
-        .filter(|(name, _)| listing.admits(&[name]))
-        .collect();
-    rows.sort_by_key(|(_, queue)| match listing.sort.as_str() {
-        "ready" => Reverse(queue.ready),
-        "unacknowledged" => Reverse(queue.unacknowledged),
-        "consumers" => Reverse(queue.consumers),
-        _ => Reverse(None),
-    });
-    let (rows, pager) = listing.page(rows);
+    let all = view.outline.vhost().queues.iter();
+    let mut queues: Vec<(&Name, &Queue)> =
+        all.filter(|(name, _)| listing.matches(&[name])).collect();
+    match listing.sort_key.as_str() {
+        "ready" => queues.sort_by_key(|(_, queue)| Reverse(queue.ready)),
+        "unacknowledged" => queues.sort_by_key(|(_, queue)| Reverse(queue.unacknowledged)),
+        "consumers" => queues.sort_by_key(|(_, queue)| Reverse(queue.consumers)),
+        // They are already sorted by name.
+        _ => {}
+    }
+    let ListPage { rows, pager } = listing.page(queues);
     let body = html! {
-        (widgets::heading("Queues", "Where routing ends. The counts are from the last check.", listing.search("Search by name")))
+        (widgets::heading_with_actions(
+            "Queues",
+            "The counts are from the last check.",
+            listing.search_form("Search by name"),
+        ))
         section #list .card.flush data-live {
-            @if rows.is_empty() && listing.is_searching() { (widgets::empty("No queue matches", "Try fewer letters, or another vhost.")) }
-            @else if rows.is_empty() { (widgets::empty("No queues", "Without one, every message in this vhost is unroutable.")) }
-            @else {
-                table {
-                    thead { tr {
-                        (listing.column("Name", "name", false)) th { "Type" } th .figure { "Bindings" } (listing.column("Ready", "ready", true))
-                        (listing.column("Unacknowledged", "unacknowledged", true)) (listing.column("Consumers", "consumers", true))
-                    } }
-                    tbody {
-                        @for (name, queue) in rows {
-                            @let sources = view.outline.sources(&Destination::queue(name.clone()));
-                            @let dead = sources.iter().filter(|(source, binding)| !view.outline.dead_on(source, binding).is_empty()).count();
-                            tr {
-                                td { (widgets::queue(view, name)) @if dead > 0 { " " (badge(Tone::Bad, unrouted_core::phrase::count(dead, "dead binding"))) } }
-                                td { (kind(queue)) }
-                                @for figure in [Some(sources.len() as u64), queue.ready, queue.unacknowledged, queue.consumers] { td .figure { (number(figure)) } }
-                            }
-                        }
-                    }
-                }
+            @if !rows.is_empty() {
+                (table(view, &listing, &rows))
+            } @else if listing.is_searching() {
+                (widgets::empty("No queue matches", "Try a shorter search, or another vhost."))
+            } @else {
+                (widgets::empty(
+                    "No queues",
+                    "Without a queue, every message in this vhost is unroutable.",
+                ))
             }
             (pager)
         }
     };
-    Ok(Page::new(Section::Queues, "Queues", body).into())
+    Ok(HtmlPage::new(NavSection::Queues, "Queues", body).into())
 }
 
-pub(super) fn kind(queue: &Queue) -> Markup {
-    let flags = [
-        ("durable", queue.durable),
-        ("auto-delete", queue.auto_delete),
-        ("exclusive", queue.exclusive),
-    ];
+fn table(view: &VhostView, listing: &Listing, queues: &[(&Name, &Queue)]) -> Markup {
     html! {
-        @if let Some(kind) = &queue.type_name { (widgets::plain(kind)) " " }
-        @for (flag, is_set) in flags { @if is_set == Some(true) { (badge(Tone::Plain, flag)) " " } }
-        @if queue.outage.is_some() { (badge(Tone::Bad, "down")) }
+        table {
+            thead {
+                tr {
+                    (listing.text_column("Name", "name"))
+                    th { "Type" }
+                    th .numeric { "Bindings" }
+                    (listing.number_column("Ready", "ready"))
+                    (listing.number_column("Unacknowledged", "unacknowledged"))
+                    (listing.number_column("Consumers", "consumers"))
+                }
+            }
+            tbody {
+                @for (name, queue) in queues {
+                    (row(view, name, queue))
+                }
+            }
+        }
+    }
+}
+
+fn row(view: &VhostView, name: &Name, queue: &Queue) -> Markup {
+    let bindings = view.outline.sources(&Destination::queue(name.clone()));
+    let dead_bindings = bindings
+        .iter()
+        .filter(|(source, binding)| !view.outline.dead_on(source, binding).is_empty())
+        .count();
+    html! {
+        tr {
+            td {
+                (widgets::queue(view, name))
+                @if dead_bindings > 0 {
+                    " " (badge(Tone::Bad, count(dead_bindings, "dead binding")))
+                }
+            }
+            td { (type_and_flags(queue)) }
+            td .numeric { (widgets::number(bindings.len())) }
+            td .numeric { (optional_number(queue.ready)) }
+            td .numeric { (optional_number(queue.unacknowledged)) }
+            td .numeric { (optional_number(queue.consumers)) }
+        }
+    }
+}
+
+pub(super) fn type_and_flags(queue: &Queue) -> Markup {
+    html! {
+        @if let Some(type_name) = &queue.type_name {
+            (widgets::name_text(type_name)) " "
+        }
+        (flag("durable", queue.durable))
+        (flag("auto-delete", queue.auto_delete))
+        (flag("exclusive", queue.exclusive))
+        @if queue.outage.is_some() {
+            (badge(Tone::Bad, "down"))
+        }
     }
 }

@@ -1,44 +1,44 @@
-//! An exchange's messages a second, over the watcher's last few polls.
+//! An exchange's message rates, over the watcher's last few polls.
 
 use unrouted_core::Name;
 
-use crate::console::visit::Visit;
+use crate::console::request::PageRequest;
 
+/// In messages per second.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Rates {
-    pub(super) arriving: f64,
-    /// Copies, of which one message can make several.
+    pub(super) incoming: f64,
+    /// This counts copies, so it can be higher than `incoming`.
     pub(super) routed: f64,
-    /// `None` where the source does not tie drops to exchanges.
+    /// `None` if the broker's counters do not say which exchange dropped a message.
     pub(super) unroutable: Option<f64>,
 }
 
 impl Rates {
     /// `None` while nothing is being counted, which is not the same as no traffic.
-    pub(super) fn of(visit: &Visit<'_>, exchange: &Name) -> Option<Self> {
-        let (status, traffic) = (&visit.shown.status, &visit.shown.status.rates);
-        let seconds = traffic
-            .seconds
-            .filter(|seconds| *seconds > 0.0 && status.current().is_ok())?;
-        let flow = traffic.flows.get(&(visit.vhost.clone(), exchange.clone()));
-        let counts = flow.map_or([0; 3], |flow| {
-            [
-                flow.published,
-                flow.routed.values().sum(),
-                flow.drops.total(),
-            ]
-        });
-        let [arriving, routed, unroutable] = counts.map(|count| count as f64 / seconds);
+    pub(super) fn of(request: &PageRequest, exchange: &Name) -> Option<Self> {
+        let status = request.status();
+        let seconds = status.rates.seconds.filter(|seconds| *seconds > 0.0)?;
+        if !request.is_check_current() {
+            return None;
+        }
+        let key = (request.vhost.clone(), exchange.clone());
+        let flow = status.rates.flows.get(&key);
+        let published = flow.map_or(0, |flow| flow.published);
+        let routed: u64 = flow.map_or(0, |flow| flow.routed.values().sum());
+        let dropped = flow.map_or(0, |flow| flow.drops.total());
         Some(Self {
-            arriving,
-            routed,
-            unroutable: status.is_attributing.then_some(unroutable),
+            incoming: published as f64 / seconds,
+            routed: routed as f64 / seconds,
+            unroutable: status.is_attributing.then_some(dropped as f64 / seconds),
         })
     }
 
-    /// A direct reply goes through the default exchange to no queue, so there only a counted drop is a loss.
-    pub(super) fn routes_none(self, exchange: &Name) -> bool {
+    /// Whether messages come in and none is routed.
+    pub(super) fn routes_nothing(self, exchange: &Name) -> bool {
+        // A direct reply passes the default exchange and reaches no queue, but it is not lost.
+        // So on that exchange only a counted drop shows a loss.
         let may_be_replies = exchange.is_empty() && self.unroutable.is_none_or(|rate| rate == 0.0);
-        self.arriving > 0.0 && self.routed == 0.0 && !may_be_replies
+        self.incoming > 0.0 && self.routed == 0.0 && !may_be_replies
     }
 }

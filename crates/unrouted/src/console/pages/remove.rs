@@ -1,141 +1,178 @@
-//! Removing a binding or an exchange: the effect first, and then the reason.
+//! The form that removes a binding or deletes an exchange. It shows the effect first, and then asks
+//! for a reason.
 
-use maud::html;
+use maud::{Markup, html};
 use unrouted_core::plan::{Change, Plan};
 use unrouted_core::{Binding, Name};
 
-use crate::console::fields;
-use crate::console::layout::Section;
-use crate::console::params::Link;
-use crate::console::reply::{Page, Problem, Reply};
-use crate::console::visit::View;
-use crate::console::widgets::{self, Notice, Tone, sentence};
+use super::change;
+use crate::console::advice;
+use crate::console::fields::{self, ButtonStyle, ReasonNeed};
+use crate::console::layout::NavSection;
+use crate::console::link::PageLink;
+use crate::console::notice::{Notice, Tone, sentence};
+use crate::console::params::Params;
+use crate::console::problem::Problem;
+use crate::console::reply::{HtmlPage, PageResult};
+use crate::console::vhost_view::VhostView;
+use crate::console::widgets;
 
-const LOOK_ALIKES: &str = "several bindings look like this one, and the management API does not tell their argument \
-                           types. To remove one, start the console with --dist or --ctl, or use `unrouted unbind`";
-
-/// The binding travels as JSON, which keeps its arguments' exact types.
-pub(super) fn unbind_link(view: &View<'_, '_>, exchange: &Name, binding: &Binding) -> Link {
-    view.link("/unbind")
-        .with("exchange", &**exchange)
-        .with("binding", serde_json::json!(binding).to_string())
+/// The link holds the binding as JSON, which keeps the exact types of its arguments.
+pub(super) fn unbind_link(view: &VhostView, exchange: &Name, binding: &Binding) -> PageLink {
+    let json = serde_json::json!(binding).to_string();
+    view.exchange_link("/unbind", exchange)
+        .with("binding", json.as_bytes())
 }
 
-fn read(view: &View<'_, '_>, only_if_unused: bool) -> Result<Change, Problem> {
-    let name = view.params.get("exchange").unwrap_or_default();
-    if view.head.uri.path() == "/delete-exchange" {
-        return Ok(Change::DeleteExchange {
-            name,
-            only_if_unused,
-        });
-    }
-    let binding = serde_json::from_str(&view.params.text("binding"))
-        .map_err(|_| Problem::mistake("the address names no binding"))?;
+pub(in crate::console) fn show_unbind(view: &VhostView) -> PageResult {
+    page(view, read_unbind(view.params())?, None)
+}
+
+pub(in crate::console) fn submit_unbind(view: &VhostView) -> PageResult {
+    let unbind = read_unbind(view.params())?;
+    change::apply(view, unbind.clone()).or_else(|problem| page(view, unbind, Some(problem)))
+}
+
+fn read_unbind(params: &Params) -> Result<Change, Problem> {
+    let Ok(binding) = serde_json::from_str(&params.text("binding")) else {
+        return Err(Problem::bad_request(
+            "This address does not name a binding. Use a Remove link on the exchange's page.",
+        ));
+    };
     Ok(Change::Unbind {
-        source: name,
+        source: params.name("exchange"),
         binding,
     })
 }
 
-pub(in crate::console) fn form(view: &View<'_, '_>) -> Result<Reply, Problem> {
-    page(view, None)
+pub(in crate::console) fn show_delete(view: &VhostView) -> PageResult {
+    delete_page(view, None)
 }
 
-/// A request that lost its fields must not count as a cleared tick, so the form says that it offered one.
-fn wants_only_unused(view: &View<'_, '_>) -> bool {
-    view.params.has("only-if-unused") || !view.params.has("tick-offered")
+pub(in crate::console) fn submit_delete(view: &VhostView) -> PageResult {
+    let deletion = Change::DeleteExchange {
+        name: view.params().name("exchange"),
+        only_if_unused: wants_only_if_unused(view.params()),
+    };
+    change::apply(view, deletion).or_else(|problem| delete_page(view, Some(problem)))
 }
 
-pub(in crate::console) fn submit(view: &View<'_, '_>) -> Result<Reply, Problem> {
-    make(view, read(view, wants_only_unused(view))?).or_else(|problem| page(view, Some(problem)))
+/// A browser sends nothing for a cleared checkbox. A request that has lost its fields must not
+/// count as that choice, so the form also sends `tick-offered`.
+fn wants_only_if_unused(params: &Params) -> bool {
+    params.has("only-if-unused") || !params.has("tick-offered")
 }
 
-/// Takes any change through the gate, and leads on to where it shows.
-pub(super) fn make(view: &View<'_, '_>, change: Change) -> Result<Reply, Problem> {
-    let changed = view
-        .console
-        .wait(view.gate()?.change(&view.vhost, change, |_| {}, &|_| {}))?;
-    view.settle();
-    let (tone, title) = match changed.outcome {
-        "applied" => (Tone::Good, "Done"),
-        "unverified" => (Tone::Doubtful, "Done, by the broker's word"),
-        _ => (Tone::Bad, "The broker agreed, and something is wrong"),
+fn delete_page(view: &VhostView, problem: Option<Problem>) -> PageResult {
+    // Without `only_if_unused`, the page can also show the effect on an exchange that is in use.
+    let deletion = Change::DeleteExchange {
+        name: view.params().name("exchange"),
+        only_if_unused: false,
     };
-    let exchange = view.params.get("exchange").unwrap_or_default();
-    let remains = view.console.feed.now().status.examined.is_some_and(|now| {
-        now.snapshot
-            .vhost(&view.vhost)
-            .is_ok_and(|vhost| vhost.exchange(&exchange).is_some())
-    });
-    let next = if remains {
-        view.link("/bindings").with("exchange", &*exchange)
-    } else {
-        view.link("/exchanges")
-    };
-    Ok(Reply::Onwards(
-        next,
-        Notice::new(tone, title, changed.summary),
-    ))
+    page(view, deletion, problem)
 }
 
-fn page(view: &View<'_, '_>, problem: Option<Problem>) -> Result<Reply, Problem> {
-    // Planned as if the tick were cleared, so that the effect on an exchange in use shows too.
-    let chosen = read(view, false)?;
-    let plan = match Plan::new(Some(&view.examined.snapshot), &view.vhost, chosen.clone()) {
-        Ok(plan) if plan.change == chosen => plan,
-        // The plan has found a similar binding, which is not the one that was chosen.
-        Ok(_) => {
-            return Err(
-                problem.unwrap_or_else(|| Problem::mistake("that binding is no longer there"))
-            );
-        }
-        Err(objection) => return Err(problem.unwrap_or_else(|| Problem::mistake(objection))),
-    };
-    let exchange = view.params.get("exchange").unwrap_or_default();
-    let back = view.link("/bindings").with("exchange", &*exchange);
-    let (title, action, about) = match &plan.change {
-        Change::Unbind { binding, .. } => {
-            let criterion = widgets::criterion(view.outline.matching(&exchange), binding);
-            let about = html! { (widgets::exchange(view, &exchange)) " → " (widgets::object(view, &binding.destination)) ", " (criterion) };
-            (
-                "Remove binding",
-                unbind_link(view, &exchange, binding),
-                about,
-            )
-        }
-        _ => (
-            "Delete exchange",
-            view.link("/delete-exchange").with("exchange", &*exchange),
-            widgets::exchange(view, &exchange),
-        ),
-    };
-    if plan.is_ambiguous {
-        return Err(problem.unwrap_or_else(|| Problem::mistake(LOOK_ALIKES)));
+/// Plans a removal against the last check.
+fn plan_removal(view: &VhostView, removal: Change) -> Result<Plan, Problem> {
+    let plan = Plan::new(Some(&view.check.snapshot), &view.vhost, removal.clone())
+        .map_err(Problem::bad_request)?;
+    // The plan may have found a similar binding, which the user did not choose.
+    if plan.change != removal {
+        return Err(Problem::bad_request(
+            "That binding is no longer there. Open the exchange's page again.",
+        ));
     }
-    let consequence = plan
-        .summary
-        .strip_prefix(&plan.change.act())
-        .unwrap_or(&plan.summary)
-        .trim_start_matches([':', ' ']);
+    if plan.is_ambiguous {
+        let why = "Several bindings look like this one, and the management API does not show the \
+                   types of their arguments.";
+        return Err(Problem::bad_request(why).and(advice::AMBIGUOUS_BINDING));
+    }
+    Ok(plan)
+}
+
+/// `problem` is why the last attempt failed. It matters more than a failure to plan again.
+fn page(view: &VhostView, removal: Change, problem: Option<Problem>) -> PageResult {
+    let plan = match plan_removal(view, removal) {
+        Ok(plan) => plan,
+        Err(objection) => return Err(problem.unwrap_or(objection)),
+    };
+    let exchange = view.params().name("exchange");
+    let labels = RemovalLabels::new(view, &exchange, &plan.change);
     let body = html! {
-        a .back href=(back) { (widgets::exchange_title(&exchange)) }
-        (widgets::heading(title, about, html! {}))
-        @if let Some(problem) = &problem { (problem.notice) }
-        (fields::forewarning(view))
-        form .card.narrow method="post" action=(action) {
-            h2 { "Afterwards" }
-            p { (sentence(consequence)) }
-            @if let Some(effects) = &plan.effects { (widgets::effects(effects)) }
-            @for warning in &plan.warnings { (Notice::new(Tone::Doubtful, "Take care", warning)) }
+        (widgets::back_to_exchange(view, &exchange))
+        (widgets::heading(labels.title, &labels.subtitle))
+        @if let Some(problem) = &problem {
+            (problem.notice)
+        }
+        (fields::writes_off_notice(view))
+        form .card.narrow method="post" action=(labels.form_action) {
+            (consequences(&plan))
             @if matches!(plan.change, Change::DeleteExchange { .. }) {
-                input type="hidden" name="tick-offered" value="1";
-                div { (fields::checkbox("only-if-unused", "Delete only if unused", !view.is_post() || wants_only_unused(view))) small { "Clearing this is recorded as deliberate." } }
+                (only_if_unused_checkbox(view))
             }
-            (fields::reason(view, true))
-            .actions { (fields::submit(view, title, true)) a .button href=(back) { "Cancel" } }
+            (fields::reason(view, ReasonNeed::Required))
+            .actions {
+                (fields::submit(view, labels.title, ButtonStyle::Danger))
+                a .button href=(view.exchange_link("/bindings", &exchange)) { "Cancel" }
+            }
         }
     };
-    Ok(Page::new(Section::Exchanges, title, body)
-        .despite(problem.as_ref())
-        .into())
+    let page = HtmlPage::new(NavSection::Exchanges, labels.title, body);
+    Ok(page.with_status_of(problem.as_ref()).into())
+}
+
+/// What differs between the page for a binding and the page for an exchange.
+struct RemovalLabels {
+    title: &'static str,
+    subtitle: Markup,
+    form_action: PageLink,
+}
+
+impl RemovalLabels {
+    fn new(view: &VhostView, exchange: &Name, removal: &Change) -> Self {
+        match removal {
+            Change::Unbind { binding, .. } => Self {
+                title: "Remove binding",
+                subtitle: html! {
+                    (widgets::exchange(view, exchange)) " → "
+                    (widgets::object(view, &binding.destination)) ", "
+                    (widgets::binding_pattern(view.outline.matching(exchange), binding))
+                },
+                form_action: unbind_link(view, exchange, binding),
+            },
+            _ => Self {
+                title: "Delete exchange",
+                subtitle: widgets::exchange(view, exchange),
+                form_action: view.exchange_link("/delete-exchange", exchange),
+            },
+        }
+    }
+}
+
+fn consequences(plan: &Plan) -> Markup {
+    html! {
+        h2 { "What will change" }
+        p { (sentence(plan.consequence())) }
+        @if let Some(effects) = &plan.effects {
+            (widgets::effects(effects))
+        }
+        @for warning in &plan.warnings {
+            (Notice::new(Tone::Warning, "Warning", warning))
+        }
+    }
+}
+
+fn only_if_unused_checkbox(view: &VhostView) -> Markup {
+    // A link must not be able to clear the box. Only a form that is shown again keeps the choice.
+    let is_ticked = !view.is_post() || wants_only_if_unused(view.params());
+    html! {
+        input type="hidden" name="tick-offered" value="1";
+        div {
+            label .check {
+                input type="checkbox" name="only-if-unused" value="1" checked[is_ticked];
+                "Delete only if unused"
+            }
+            small { "If you clear this box, the journal records that you chose to." }
+        }
+    }
 }

@@ -1,108 +1,144 @@
-//! A repair's plan, and what came of applying it.
+//! The plan for a repair of the chosen vhost, and the result of applying it.
 
 use maud::{Markup, html};
-use unrouted_broker::gate::{Action, JobReport, Repaired};
+use unrouted_broker::gate::{Action, JobReport, Repaired, StepOutcome, StepReport};
 use unrouted_core::phrase::count;
-use unrouted_core::plan::Filter;
+use unrouted_core::plan::{Filter, Mend};
 
 use super::findings;
-use crate::console::fields;
-use crate::console::layout::Section;
-use crate::console::reply::{Page, Problem, Reply};
-use crate::console::visit::{View, Visit};
-use crate::console::widgets::{self, Notice, Tone, badge, sentence};
+use crate::console::fields::{self, ButtonStyle, ReasonNeed};
+use crate::console::layout::NavSection;
+use crate::console::notice::{Notice, Tone, sentence};
+use crate::console::problem::Problem;
+use crate::console::reply::{HtmlPage, PageReply, PageResult};
+use crate::console::request::PageRequest;
+use crate::console::vhost_view::VhostView;
+use crate::console::widgets::{self, badge};
 
-pub(in crate::console) fn plan(view: &View<'_, '_>) -> Result<Reply, Problem> {
-    if view.examined.snapshot.nodes.is_empty() {
-        let why = "The management API lists a dead binding like any other. Start the console with --dist or --ctl.";
-        return Ok(page(
-            view,
-            html! { section .card { (widgets::empty("A repair needs node access", why)) } },
-        ));
+pub(in crate::console) fn show(view: &VhostView) -> PageResult {
+    if view.check.snapshot.nodes.is_empty() {
+        let body = widgets::empty_card(
+            "A repair needs node access",
+            "The management API lists a dead binding like any other. Start the console with \
+             --dist or --ctl, so that it can read the nodes' routing tables.",
+        );
+        return Ok(page(view, body));
     }
-    let mut plan = Repaired::planned(&view.examined.snapshot, &Filter::default())?;
-    plan.jobs.retain(|report| report.job.vhost == view.vhost);
-    plan.refused.retain(|refusal| refusal.vhost == view.vhost);
-    plan.gaps
-        .retain(|gap| gap.vhost.as_ref().is_none_or(|vhost| *vhost == view.vhost));
+    let plan = plan_for_chosen_vhost(view)?;
     let body = html! {
-        @if !plan.has_faults() { section .card { (widgets::empty("Nothing to repair", "The last check found no dead, stale or fragile binding in this vhost.")) } }
+        @if !plan.has_faults() {
+            (widgets::empty_card(
+                "Nothing to repair",
+                "The last check found no dead binding, stale route or fragile binding in this \
+                 vhost.",
+            ))
+        }
         (report(view, &plan))
         @if !plan.jobs.is_empty() {
-            (fields::forewarning(view))
-            form .card.narrow method="post" action=(view.link("/repair")) {
-                h2 { "Apply" }
-                p { "It is planned again from a fresh read, and goes on if you close this tab. It needs the administrator tag." }
-                (fields::reason(view, true))
-                .actions { (fields::submit(view, &format!("Repair {}", count(plan.jobs.len(), "exchange")), false)) }
-            }
+            (fields::writes_off_notice(view))
+            (form(view, &plan))
         }
     };
     Ok(page(view, body))
 }
 
-pub(in crate::console) fn apply(visit: &Visit<'_>) -> Result<Reply, Problem> {
-    let mut gate = visit.gate_for_administrators(Action::Repair, Some(&visit.vhost))?;
-    let repaired =
-        visit
-            .console
-            .wait(gate.repair(Some(&visit.vhost), &Filter::default(), &|_| {}))?;
-    visit.settle();
-    let verdict = match (repaired.verified, repaired.has_faults()) {
-        (true, _) if repaired.jobs.is_empty() => Notice::new(
-            Tone::Good,
-            "Nothing to repair",
-            "A fresh read of every node found no fault.",
-        ),
-        (true, _) => Notice::new(
-            Tone::Good,
-            "Repaired",
-            "Verified on every node, by a fresh read of its routing tables.",
-        ),
-        (false, true) => Notice::new(Tone::Bad, "Not repaired", "Faults remain."),
-        (false, false) => Notice::new(
-            Tone::Doubtful,
-            "Incomplete",
-            "Nothing is left to repair in what was read, but not everything could be.",
-        ),
-    };
-    Ok(page(visit, html! { (verdict) (report(visit, &repaired)) }))
+fn plan_for_chosen_vhost(view: &VhostView) -> Result<Repaired, Problem> {
+    let mut plan = Repaired::planned(&view.check.snapshot, &Filter::default())?;
+    plan.jobs.retain(|report| report.job.vhost == view.vhost);
+    plan.refused.retain(|refusal| refusal.vhost == view.vhost);
+    plan.gaps
+        .retain(|gap| gap.vhost.as_ref().is_none_or(|vhost| *vhost == view.vhost));
+    Ok(plan)
 }
 
-fn page(visit: &Visit<'_>, body: Markup) -> Reply {
-    let about = "A temporary exchange carries the messages while the bindings are made anew, so none is lost.";
-    Page::new(
-        Section::Findings,
-        "Repair",
-        html! { (widgets::heading("Repair", about, html! {})) (findings::tabs(visit)) (body) },
-    )
-    .into()
-}
-
-fn report(visit: &Visit<'_>, repaired: &Repaired) -> Markup {
+fn form(view: &VhostView, plan: &Repaired) -> Markup {
+    let label = format!("Repair {}", count(plan.jobs.len(), "exchange"));
     html! {
-        @for refusal in &repaired.refused { (Notice::new(Tone::Bad, &format!("Exchange {} cannot be repaired safely", refusal.exchange), &refusal.message)) }
-        @for job in &repaired.remaining {
-            (Notice::new(Tone::Bad, &format!("Exchange {} is not mended", job.exchange), format!("{}.", job.remedy())))
+        form .card.narrow method="post" action=(view.link("/repair")) {
+            h2 { "Apply" }
+            p {
+                "The console reads the broker again, and makes a new plan from that. The repair "
+                "continues if you close this tab. Your account needs the administrator tag."
+            }
+            (fields::reason(view, ReasonNeed::Required))
+            .actions { (fields::submit(view, &label, ButtonStyle::Primary)) }
         }
-        @for gap in &repaired.gaps { (Notice::new(Tone::Doubtful, "Not examined", &gap.message)) }
-        @for own in &repaired.jobs { (job(visit, own)) }
     }
 }
 
-fn job(visit: &Visit<'_>, JobReport { job, steps, .. }: &JobReport) -> Markup {
+pub(in crate::console) fn submit(request: &PageRequest) -> PageResult {
+    let vhost = Some(&request.vhost);
+    let mut gate = request.administrator_gate(Action::Repair, vhost)?;
+    let everything = Filter::default();
+    let repairing = gate.repair(vhost, &everything, &|_progress| {});
+    let repaired = request.console.block_on(repairing)?;
+    request.wait_for_new_check();
+    let body = html! {
+        (result_notice(&repaired))
+        (report(request, &repaired))
+    };
+    Ok(page(request, body))
+}
+
+fn result_notice(repaired: &Repaired) -> Notice {
+    if repaired.verified && repaired.jobs.is_empty() {
+        let text = "The console read every node again, and found no fault.";
+        Notice::new(Tone::Good, "Nothing to repair", text)
+    } else if repaired.verified {
+        let text = "Verified on every node: the routing tables were read again after the repair.";
+        Notice::new(Tone::Good, "Repaired", text)
+    } else if repaired.has_faults() {
+        let text = "Some faults remain. They are listed below.";
+        Notice::new(Tone::Bad, "Not repaired", text)
+    } else {
+        let text = "Some parts could not be checked, and may still need a repair. They are listed \
+                    below. The other parts have no fault now.";
+        Notice::new(Tone::Warning, "Incomplete", text)
+    }
+}
+
+fn page(request: &PageRequest, content: Markup) -> PageReply {
+    let subtitle = "A repair removes the bindings and creates them again. A temporary exchange, \
+                    the bridge, routes the messages meanwhile, so none is lost.";
+    let body = html! {
+        (widgets::heading("Repair", subtitle))
+        (findings::tabs(request))
+        (content)
+    };
+    HtmlPage::new(NavSection::Findings, "Repair", body).into()
+}
+
+/// Shows a plan or a result. Both are a `Repaired`.
+fn report(request: &PageRequest, repaired: &Repaired) -> Markup {
+    html! {
+        @for refusal in &repaired.refused {
+            @let title = format!("Exchange {} cannot be repaired safely", refusal.exchange);
+            (Notice::new(Tone::Bad, &title, &refusal.message))
+        }
+        @for job in &repaired.remaining {
+            @let title = format!("Exchange {} is not repaired", job.exchange);
+            (Notice::new(Tone::Bad, &title, job.remedy()))
+        }
+        @for gap in &repaired.gaps {
+            (Notice::new(Tone::Warning, "Not examined", &gap.message))
+        }
+        @for job in &repaired.jobs {
+            (job_card(request, job))
+        }
+    }
+}
+
+fn job_card(request: &PageRequest, report: &JobReport) -> Markup {
+    let job = &report.job;
     html! {
         section .card.job {
-            h2 { "Exchange " (widgets::exchange(visit, &job.exchange)) }
+            h2 { "Exchange " (widgets::exchange(request, &job.exchange)) }
             .pair {
                 div {
                     h3 { "Bindings" }
                     ul .plain-list {
-                        @for mend in job.rebind.iter().chain(&job.remove) {
-                            li {
-                                (badge(if mend.why == "neighbour" { Tone::Plain } else { Tone::Bad }, mend.why)) " "
-                                (widgets::criterion(None, &mend.binding)) " → " (widgets::object(visit, &mend.binding.destination))
-                            }
+                        @for binding in job.rebind.iter().chain(&job.remove) {
+                            (binding_item(request, binding))
                         }
                     }
                     h3 { "Effect" }
@@ -111,20 +147,45 @@ fn job(visit: &Visit<'_>, JobReport { job, steps, .. }: &JobReport) -> Markup {
                 div {
                     h3 { "Steps" }
                     ol .steps {
-                        @for step in steps {
-                            li {
-                                (sentence(&step.step)) " "
-                                @match (step.outcome, &step.error) {
-                                    (_, Some(error)) => { (badge(Tone::Bad, "failed")) small { (sentence(error)) } }
-                                    ("planned", _) => {}
-                                    (outcome, _) => (badge(if outcome == "done" { Tone::Good } else { Tone::Plain }, outcome)),
-                                }
-                            }
+                        @for step in &report.steps {
+                            li { (sentence(&step.step)) " " (step_outcome(step)) }
                         }
                     }
                 }
             }
-            @for note in &job.notes { p .doubtful-text { (sentence(note)) } }
+            @for note in &job.notes {
+                p .warning-text { (sentence(note)) }
+            }
         }
+    }
+}
+
+fn binding_item(request: &PageRequest, repair: &Mend) -> Markup {
+    // A neighbour has no fault of its own. It is only created again together with a faulty binding.
+    let tone = if repair.is_neighbour() {
+        Tone::Neutral
+    } else {
+        Tone::Bad
+    };
+    html! {
+        li {
+            (badge(tone, repair.why)) " "
+            (widgets::binding_pattern(None, &repair.binding)) " → "
+            (widgets::object(request, &repair.binding.destination))
+        }
+    }
+}
+
+fn step_outcome(step: &StepReport) -> Markup {
+    if let Some(error) = &step.error {
+        return html! {
+            (badge(Tone::Bad, "failed"))
+            small { (sentence(error)) }
+        };
+    }
+    match StepOutcome::from_id(step.outcome) {
+        Some(StepOutcome::Planned) => html! {},
+        Some(StepOutcome::Done) => badge(Tone::Good, step.outcome),
+        _ => badge(Tone::Neutral, step.outcome),
     }
 }

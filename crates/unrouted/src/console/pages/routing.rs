@@ -1,141 +1,248 @@
-//! The graph, and the key tester.
+//! The routing graph, and the key tester that traces a message through it.
 
 use maud::{Markup, PreEscaped, html};
-use unrouted_core::explain::Explanation;
-use unrouted_core::{Destination, GraphOptions, Name};
+use unrouted_core::explain::{Explanation, Trace};
+use unrouted_core::{Destination, ExchangeType, Finding, Graph, GraphOptions, Name};
 
-use crate::console::layout::Section;
-use crate::console::reply::{Page, Problem, Reply};
-use crate::console::visit::View;
-use crate::console::{fields, route, widgets};
+use crate::console::layout::NavSection;
+use crate::console::link::PageLink;
+use crate::console::notice::sentence;
+use crate::console::params::Params;
+use crate::console::problem::Problem;
+use crate::console::reply::{HtmlPage, PageResult};
+use crate::console::request::PageRequest;
+use crate::console::vhost_view::VhostView;
+use crate::console::{explanation, fields, widgets};
 
-/// Beyond so many edges or boxes nobody can read the picture.
-const READABLE: usize = 250;
-const MOST_SUGGESTIONS: usize = 1000;
-/// No client may declare this name, so it can stand for the one that is empty.
-const DEFAULT_EXCHANGE: &str = "amq.default";
+/// Nobody can read a graph with more arrows or boxes than this.
+const MAX_GRAPH_SIZE: usize = 250;
+const MAX_SUGGESTED_EXCHANGES: usize = 1000;
+const MAX_START_BUTTONS: usize = 12;
+/// An empty "Publish through" field means "any exchange", so the default exchange needs another
+/// name there. No client may declare this one.
+const DEFAULT_EXCHANGE_ALIAS: &str = "amq.default";
 
-pub(super) fn as_parameter(exchange: &Name) -> &[u8] {
+/// Opens the key tester at an exchange. If the finding has an example key, that is traced at once.
+pub(super) fn key_tester_link(
+    request: &PageRequest,
+    exchange: &Name,
+    finding: Option<&Finding>,
+) -> PageLink {
+    let link = request
+        .link("/routing")
+        .with("through", name_or_alias(exchange));
+    // The link carries no headers, so it cannot trace an example that needs them.
+    if let Some(finding) = finding
+        && let Some(key) = &finding.witness_key
+        && finding.witness_headers.is_none()
+    {
+        return link.with("key", key).with("test", b"1");
+    }
+    link
+}
+
+fn name_or_alias(exchange: &Name) -> &[u8] {
     if exchange.is_empty() {
-        DEFAULT_EXCHANGE.as_bytes()
+        DEFAULT_EXCHANGE_ALIAS.as_bytes()
     } else {
         exchange
     }
 }
 
-pub(in crate::console) fn show(view: &View<'_, '_>) -> Result<Reply, Problem> {
-    let params = view.params;
-    let through = params.get("through").filter(|name| !name.is_empty());
-    let through = through.map(|name| {
-        if name == *DEFAULT_EXCHANGE {
-            Name::default()
-        } else {
-            name
-        }
-    });
-    let tested = through
-        .as_ref()
-        .filter(|_| params.has("test"))
-        .map(|exchange| route::explain(view, exchange));
+/// The exchange under "Publish through".
+fn read_start(params: &Params) -> Option<Name> {
+    let name = params.name("through");
+    if name.is_empty() {
+        None
+    } else if name == *DEFAULT_EXCHANGE_ALIAS {
+        Some(Name::default())
+    } else {
+        Some(name)
+    }
+}
+
+pub(in crate::console) fn show(view: &VhostView) -> PageResult {
+    let start = read_start(view.params());
+    let test = match &start {
+        Some(exchange) if view.params().has("test") => Some(explanation::explain(view, exchange)),
+        _ => None,
+    };
+    let trace = match &test {
+        Some(Ok(explanation)) => Some(&explanation.trace),
+        _ => None,
+    };
     let body = html! {
-        (widgets::heading("Routing", "How messages travel in this vhost, from left to right. Nothing is published here.", html! {}))
+        (widgets::heading(
+            "Routing",
+            "How messages travel in this vhost, from left to right. This page publishes nothing.",
+        ))
         form .routing {
             (view.link("/routing").hidden_fields())
-            .controls {
-                label .field.inline {
-                    span { "Publish through" }
-                    input .name name="through" value=(params.text("through")) list="exchanges" placeholder="any exchange" autocomplete="off";
-                }
-                datalist #exchanges { @for (name, _) in view.outline.exchanges().take(MOST_SUGGESTIONS) { option value=(String::from_utf8_lossy(as_parameter(name))) {} } }
-                (fields::checkbox("default", "Include the default exchange", params.has("default")))
-                (fields::checkbox("built-in", "Include built-in exchanges", params.has("built-in")))
-                // Enter presses a form's first button, and in the tester that should trace.
-                button .unseen name="test" value="1" tabindex="-1" aria-hidden="true" { "Trace" }
-                button #draw { "Draw" }
-            }
-            section .card.flush.picture { (picture(view, through.as_ref(), tested.as_ref().and_then(|tested| tested.as_ref().ok()))) }
-            section #tester .card {
-                h2 { "Key tester" }
-                @let hint = through.as_ref().map_or("First choose an exchange to publish through.", |name| fields::key_hint(name, view.outline.matching(name)));
-                (fields::text(params, "key", "Routing key", hint))
-                details open[params.all("name").chain(params.all("meant")).any(|name| !name.is_empty()) || through.as_ref().and_then(|name| view.outline.matching(name)) == Some(unrouted_core::ExchangeType::Headers)] {
-                    summary { "Headers, and the queue that you mean" }
-                    (fields::typed_rows(params, "Headers"))
-                    (fields::text(params, "meant", "Meant for queue", "With it, a miss gets the smallest fix."))
-                }
-                .actions {
-                    button #trace .primary name="test" value="1" { "Trace" }
-                    @if let (Some(exchange), Some(Ok(_))) = (&through, &tested) {
-                        a .button href=(view.here().to("/publish").without("through").without("test").with("exchange", &**exchange)) { "Publish it" }
-                    }
-                }
-                #trace-result { @match &tested { Some(Ok(explanation)) => (route::show(view, explanation)), Some(Err(problem)) => (problem.notice), None => {} } }
-            }
+            (controls(view))
+            section .card.flush.picture { (picture(view, start.as_ref(), trace)) }
+            (key_tester(view, start.as_ref(), test.as_ref()))
         }
     };
-    Ok(Page::new(Section::Routing, "Routing", body).into())
+    Ok(HtmlPage::new(NavSection::Routing, "Routing", body).into())
 }
 
-fn picture(view: &View<'_, '_>, through: Option<&Name>, tested: Option<&Explanation>) -> Markup {
-    let (mut options, path) = (
-        GraphOptions::default(),
-        tested.map(|explanation| &explanation.trace),
-    );
-    (options.through, options.default_exchange, options.built_ins) = (
-        through.cloned(),
-        view.params.has("default"),
-        view.params.has("built-in"),
-    );
-    let mut drawn = view.outline.graph(&options, path, READABLE);
-    if matches!(drawn, Ok(None)) && path.is_some() {
-        options.only_the_path = true;
-        drawn = view.outline.graph(&options, path, READABLE);
+fn controls(view: &VhostView) -> Markup {
+    let params = view.params();
+    html! {
+        .controls {
+            label .field.inline {
+                span { "Publish through" }
+                input .name name="through" value=(params.text("through"))
+                    list="exchanges" placeholder="any exchange" autocomplete="off";
+            }
+            datalist #exchanges {
+                @for (name, _) in view.outline.exchanges().take(MAX_SUGGESTED_EXCHANGES) {
+                    option value=(String::from_utf8_lossy(name_or_alias(name))) {}
+                }
+            }
+            (fields::checkbox(params, "default", "Include the default exchange"))
+            (fields::checkbox(params, "built-in", "Include built-in exchanges"))
+            // Enter presses a form's first button. In the key tester, that must be Trace.
+            button .visually-hidden name="test" value="1" tabindex="-1" aria-hidden="true" {
+                "Trace"
+            }
+            button #draw { "Draw" }
+        }
     }
-    let graph = match drawn {
-        Err(missing) => {
-            return widgets::empty("Nothing to draw", widgets::sentence(&missing.to_string()));
-        }
-        Ok(None) => return too_large(view, through.is_some()),
-        Ok(Some(graph)) if graph.is_empty() => {
-            return widgets::empty(
-                "Nothing to draw",
-                "This vhost has no queue, and no exchange but the built-in ones.",
-            );
-        }
-        Ok(Some(graph)) => graph,
+}
+
+fn key_tester(
+    view: &VhostView,
+    start: Option<&Name>,
+    test: Option<&Result<Explanation, Problem>>,
+) -> Markup {
+    let params = view.params();
+    let exchange_type = start.and_then(|exchange| view.outline.matching(exchange));
+    let key_hint = match start {
+        Some(exchange) => fields::routing_key_hint(exchange, exchange_type),
+        None => "First choose an exchange under \"Publish through\".",
     };
+    let are_details_open = exchange_type == Some(ExchangeType::Headers)
+        || params.has_non_empty("name")
+        || params.has_non_empty("meant");
+    html! {
+        section #tester .card {
+            h2 { "Key tester" }
+            (fields::text(params, "key", "Routing key", key_hint))
+            details open[are_details_open] {
+                summary { "Headers, and the queue that should get the message" }
+                (fields::typed_rows(params, "Headers"))
+                (fields::text(
+                    params,
+                    "meant",
+                    "Meant for queue",
+                    "If the message misses this queue, the tester suggests the smallest fix.",
+                ))
+            }
+            .actions {
+                button #trace .primary name="test" value="1" { "Trace" }
+                @if let (Some(exchange), Some(Ok(_))) = (start, test) {
+                    a .button href=(publish_link(view, exchange)) { "Publish it" }
+                }
+            }
+            #trace-result {
+                @if let Some(result) = test {
+                    (explanation::show(view, result))
+                }
+            }
+        }
+    }
+}
+
+/// Opens the publish form with the tester's key and headers.
+fn publish_link(view: &VhostView, exchange: &Name) -> PageLink {
+    view.self_link()
+        .with_path("/publish")
+        .without("through")
+        .without("test")
+        .with("exchange", exchange)
+}
+
+/// The graph. If that is too large, only the traced path, or else advice on how to see less.
+fn picture(view: &VhostView, start: Option<&Name>, trace: Option<&Trace>) -> Markup {
+    let mut options = GraphOptions::default();
+    options.through = start.cloned();
+    options.default_exchange = view.params().has("default");
+    options.built_ins = view.params().has("built-in");
+    let mut graph = view.outline.graph(&options, trace, MAX_GRAPH_SIZE);
+    let is_too_large = matches!(graph, Ok(None));
+    if is_too_large && trace.is_some() {
+        options.only_the_path = true;
+        graph = view.outline.graph(&options, trace, MAX_GRAPH_SIZE);
+    }
+    match graph {
+        Err(missing) => widgets::empty("Nothing to draw", sentence(&missing.to_string())),
+        Ok(None) if start.is_some() => widgets::empty(
+            "The graph is too large",
+            "This exchange leads to too many bindings or queues. Trace a key to draw only its \
+             path.",
+        ),
+        Ok(None) => widgets::empty("The graph is too large", start_buttons(view)),
+        Ok(Some(graph)) if graph.is_empty() => widgets::empty(
+            "Nothing to draw",
+            "This vhost has no queues, and only the built-in exchanges.",
+        ),
+        Ok(Some(graph)) => html! {
+            (toolbar(&options))
+            (canvas(view, &graph, trace))
+            (legend())
+        },
+    }
+}
+
+fn start_buttons(view: &VhostView) -> Markup {
+    let exchanges_with_bindings = view.outline.vhost().bindings.keys();
+    html! {
+        "Choose an exchange to start from. Enter it under \"Publish through\", or pick one here: "
+        @for exchange in exchanges_with_bindings.take(MAX_START_BUTTONS) {
+            a .button.name href=(view.self_link().with("through", exchange)) {
+                (widgets::name_text(exchange))
+            }
+            " "
+        }
+    }
+}
+
+fn toolbar(options: &GraphOptions) -> Markup {
     html! {
         .tools {
-            input #find type="search" placeholder="Find in the graph" aria-label="Find in the graph" data-slash;
+            input #find type="search" placeholder="Find in the graph"
+                aria-label="Find in the graph" data-search;
             span #found .muted aria-live="polite" {}
             span .spacer {}
-            @if options.only_the_path { span .muted { "Only the path is drawn: the whole is too large." } }
-            @for (zoom, sign, label) in [("out", "−", "Zoom out"), ("in", "+", "Zoom in"), ("fit", "Fit", "Fit the graph")] {
-                button type="button" data-zoom=(zoom) aria-label=(label) { (sign) }
+            @if options.only_the_path {
+                span .muted { "Only the path is drawn, because the complete graph is too large." }
             }
-        }
-        #graph .tracing[path.is_some()] tabindex="0" role="group" aria-label="Routing graph. Arrow keys pan, plus and minus zoom." {
-            (PreEscaped(graph.svg_for_a_page(|object: &Destination| view.link_to(object).to_string())))
-        }
-        ul .legend {
-            @for (class, word) in [("binding", "binding"), ("dead", "dead binding"), ("alternate", "alternate exchange"), ("dead-letter", "dead letters")] {
-                li .(class) { (word) }
-            }
+            button type="button" data-zoom="out" aria-label="Zoom out" { "−" }
+            button type="button" data-zoom="in" aria-label="Zoom in" { "+" }
+            button type="button" data-zoom="fit" aria-label="Fit the graph" { "Fit" }
         }
     }
 }
 
-fn too_large(view: &View<'_, '_>, has_start: bool) -> Markup {
-    if has_start {
-        return widgets::empty(
-            "Too large to read",
-            "Even this exchange reaches too much. Trace a key, and only its path is drawn.",
-        );
+fn canvas(view: &VhostView, graph: &Graph, trace: Option<&Trace>) -> Markup {
+    // The SVG writer escapes every name itself.
+    let svg = graph.svg_for_a_page(|object: &Destination| view.object_link(object).to_string());
+    let description = "Routing graph. Use the arrow keys to move it, and plus and minus to zoom.";
+    html! {
+        #graph .tracing[trace.is_some()] tabindex="0" role="group" aria-label=(description) {
+            (PreEscaped(svg))
+        }
     }
-    let busy = view.outline.vhost().bindings.keys().take(12);
-    let starts = html! {
-        "Choose an exchange to start from, under Publish through, or take one of these: "
-        @for exchange in busy { a .button.name href=(view.here().with("through", &**exchange)) { (widgets::plain(exchange)) } " " }
-    };
-    widgets::empty("Too large to read", starts)
+}
+
+fn legend() -> Markup {
+    html! {
+        ul .legend {
+            li .binding { "binding" }
+            li .dead { "dead binding" }
+            li .alternate { "alternate exchange" }
+            li .dead-letter { "dead letters" }
+        }
+    }
 }

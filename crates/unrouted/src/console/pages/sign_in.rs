@@ -1,107 +1,142 @@
-use std::net::IpAddr;
+//! Signing in with a RabbitMQ account, and signing out.
+
 use std::time::Instant;
 
-use axum::http::{StatusCode, header};
+use axum::http::{Method, StatusCode, header};
 use axum::response::{Html, IntoResponse, Redirect, Response};
-use maud::html;
+use maud::{Markup, html};
 use unrouted_broker::Login;
 use unrouted_core::phrase::excerpt;
 
+use crate::console::layout;
+use crate::console::link::local_path;
 use crate::console::params::Params;
-use crate::console::protect::local_path;
-use crate::console::reply::{Problem, Reply};
-use crate::console::visit::Visit;
-use crate::console::{Console, Live, layout};
+use crate::console::problem::Problem;
+use crate::console::reply::{PageReply, PageResult};
+use crate::console::request::{BrowserRequest, PageRequest};
+use crate::console::state::{Console, LiveBroker};
 
-pub(in crate::console) fn form(live: &Live, params: &Params, problem: Option<Problem>) -> Response {
+/// The throttle keeps only so much of a user name, which bounds its memory.
+const MAX_THROTTLED_NAME_CHARS: usize = 255;
+
+/// Shows the form for a GET, and tries to sign in for a POST.
+pub(in crate::console) fn respond(
+    console: &Console,
+    live: &LiveBroker,
+    browser: &BrowserRequest,
+) -> Response {
+    let params = &browser.params;
+    if browser.method != Method::POST {
+        return page(live, params, None);
+    }
+    match start_session(console, live, browser) {
+        Ok(cookie) => {
+            let redirect = Redirect::to(local_path(&params.text("next")));
+            ([(header::SET_COOKIE, cookie)], redirect).into_response()
+        }
+        Err(problem) => page(live, params, Some(&problem)),
+    }
+}
+
+/// Returns the new session's `Set-Cookie` value.
+fn start_session(
+    console: &Console,
+    live: &LiveBroker,
+    browser: &BrowserRequest,
+) -> Result<String, Problem> {
+    let user = browser.params.text("username");
+    let throttle = &console.throttle;
+    let throttled_name = excerpt(&user, MAX_THROTTLED_NAME_CHARS).to_lowercase();
+    if !throttle.try_attempt(Instant::now(), browser.client, &throttled_name) {
+        return Err(Problem::new(
+            StatusCode::TOO_MANY_REQUESTS,
+            "Too many failed sign-ins",
+            "Wait five minutes, and then try again.",
+        ));
+    }
+    // The broker sees the console's address and not the browser's. A public console on the
+    // broker's machine would therefore let anyone in as guest.
+    if console.exposure.is_public() && is_guest(&user) {
+        return Err(Problem::forbidden(
+            "RabbitMQ allows the guest account only on its own machine. Use another account.",
+        ));
+    }
+
+    let login = Login::Password(user, browser.params.text("password").into());
+    let rights = match console.block_on(live.broker.rights_of(&login)) {
+        Ok(Some(rights)) => rights,
+        Ok(None) => {
+            return Err(Problem::new(
+                StatusCode::UNAUTHORIZED,
+                "The broker refused the sign-in",
+                "The user name or the password is wrong, or the account has no management tag.",
+            ));
+        }
+        Err(error) => {
+            throttle.forget_last(browser.client, &throttled_name);
+            return Err(error.into());
+        }
+    };
+    throttle.forget_all(browser.client, &throttled_name);
+    console.sessions.start(login, rights).map_err(|error| {
+        Problem::bad_request(format!(
+            "The console cannot start a session, because its machine gave no random numbers: \
+             {error}"
+        ))
+    })
+}
+
+/// In HTTP basic authentication, the user name ends at the first colon.
+fn is_guest(user: &str) -> bool {
+    user.split(':').next() == Some("guest")
+}
+
+fn page(live: &LiveBroker, params: &Params, problem: Option<&Problem>) -> Response {
     let body = html! {
-        main .door {
+        main .sign-in {
             form .card method="post" action="/sign-in" {
                 .brand { (layout::brand()) }
                 h1 { "Sign in" }
-                @if let Ok(standing) = live.gate.standing() { p { strong { (standing.connection) } " " (layout::environment(&standing)) } }
-                p .muted { "With your own RabbitMQ account. You see and do what that account may." }
-                @if let Some(problem) = &problem { (problem.notice) }
-                input type="hidden" name="next" value=(params.text("next"));
-                label .field { span { "User" } input name="username" value=(params.text("username")) autocomplete="username" required autofocus; }
-                label .field { span { "Password" } input name="password" type="password" autocomplete="current-password" required; }
+                @if let Ok(guards) = live.gate.guard_status() {
+                    p { strong { (guards.connection) } " " (layout::environment_badges(&guards)) }
+                }
+                p .muted {
+                    "Use your own RabbitMQ account. Its permissions decide what you can see and do."
+                }
+                @if let Some(problem) = problem {
+                    (problem.notice)
+                }
+                (inputs(params))
                 button #submit .primary { "Sign in" }
             }
         }
     };
     let status = problem.map_or(StatusCode::OK, |problem| problem.status);
-    (
-        status,
-        Html(layout::document("Sign in", body).into_string()),
-    )
-        .into_response()
+    let document = layout::document("Sign in", body);
+    (status, Html(document.into_string())).into_response()
 }
 
-pub(in crate::console) fn attempt(
-    console: &Console,
-    live: &Live,
-    params: &Params,
-    client: IpAddr,
-) -> Response {
-    match begin_session(console, live, params, client) {
-        Ok(cookie) => (
-            [(header::SET_COOKIE, cookie)],
-            Redirect::to(local_path(&params.text("next"))),
-        )
-            .into_response(),
-        Err(problem) => form(live, params, Some(problem)),
+fn inputs(params: &Params) -> Markup {
+    html! {
+        input type="hidden" name="next" value=(params.text("next"));
+        label .field {
+            span { "User" }
+            input name="username" value=(params.text("username"))
+                autocomplete="username" required autofocus;
+        }
+        label .field {
+            span { "Password" }
+            input name="password" type="password" autocomplete="current-password" required;
+        }
     }
 }
 
-fn begin_session(
-    console: &Console,
-    live: &Live,
-    params: &Params,
-    client: IpAddr,
-) -> Result<String, Problem> {
-    let (user, counted) = (
-        params.text("username"),
-        excerpt(&params.text("username"), 255).to_lowercase(),
-    );
-    if !console.throttle.admit(Instant::now(), client, &counted) {
-        return Err(Problem::new(
-            StatusCode::TOO_MANY_REQUESTS,
-            "Too many attempts",
-            "Wait five minutes.",
-        ));
+pub(in crate::console) fn sign_out(request: &PageRequest) -> PageResult {
+    let sessions = &request.console.sessions;
+    if let Some(session) = request.session() {
+        sessions.end(session);
     }
-    // Beside the broker, the console would lend its own address to anyone.
-    if console.exposure.is_public() && user.split(':').next() == Some("guest") {
-        return Err(Problem::forbidden(
-            "RabbitMQ allows guest only on its own machine. Use another account.",
-        ));
-    }
-    let login = Login::Password(user, params.text("password").into());
-    let why = "The user or the password is wrong, or the account has no management tag.";
-    let rights = console
-        .wait(live.broker.rights_of(&login))
-        .inspect_err(|_| console.throttle.take_back(client, &counted))?;
-    let rights =
-        rights.ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "The broker said no", why))?;
-    console.throttle.forgive(client, &counted);
-    console
-        .sessions
-        .begin(login, rights, console.exposure.is_secure())
-        .map_err(Problem::mistake)
-}
-
-pub(in crate::console) fn leave(visit: &Visit<'_>) -> Result<Reply, Problem> {
-    let cookie = visit.session().map(|session| {
-        visit
-            .console
-            .sessions
-            .end(session, visit.console.exposure.is_secure())
-    });
-    Ok(Reply::Raw(
-        (
-            [(header::SET_COOKIE, cookie.unwrap_or_default())],
-            Redirect::to("/sign-in"),
-        )
-            .into_response(),
-    ))
+    let headers = [(header::SET_COOKIE, sessions.expired_cookie())];
+    let response = (headers, Redirect::to("/sign-in")).into_response();
+    Ok(PageReply::Raw(response))
 }

@@ -1,65 +1,121 @@
-//! What the history holds.
+//! The events in the watcher's history. Each is a JSON object, as `unrouted watch` prints it.
 
 use maud::{Markup, html};
 use serde_json::Value;
+use unrouted_core::Severity;
 
 use super::findings;
-use crate::console::layout::Section;
-use crate::console::listing::Listing;
-use crate::console::reply::{Page, Problem, Reply};
-use crate::console::visit::Visit;
-use crate::console::widgets::{self, Notice, Tone, badge, sentence};
+use crate::console::layout::NavSection;
+use crate::console::listing::{ListPage, Listing};
+use crate::console::notice::{Notice, Tone, sentence};
+use crate::console::problem::Problem;
+use crate::console::reply::{HtmlPage, PageResult};
+use crate::console::request::PageRequest;
+use crate::console::widgets::{self, badge};
+use crate::watch::EventKind;
 
-const NEWEST: u32 = 2000;
+/// The page reads only this many of the newest events.
+const MAX_EVENTS: u32 = 2000;
 
-pub(in crate::console) fn show(visit: &Visit<'_>) -> Result<Reply, Problem> {
-    visit.require_vhost()?;
-    let (listing, live) = (Listing::new(visit), visit.console.live());
-    let mut events = live
-        .map(|live| live.history.events(0, Some(&visit.vhost), NEWEST))
-        .transpose()?
-        .unwrap_or_default();
-    // What concerns no vhost concerns the nodes.
-    events.retain(|event| {
-        (visit.monitors() || !event["vhost"].is_null())
-            && listing.admits(
-                &["event", "message", "exchange"].map(|field| text(event, field).as_bytes()),
-            )
-    });
-    let (events, pager) = listing.page(events);
+pub(in crate::console) fn show(request: &PageRequest) -> PageResult {
+    let listing = Listing::new(request);
+    let mut events = visible_events(request)?;
+    events.retain(|event| matches_search(&listing, event));
+    let ListPage { rows, pager } = listing.page(events);
     let body = html! {
-        (widgets::heading("Timeline", "Findings, restarts and topology changes as the watcher saw them, the newest first.", listing.search("Search events")))
-        (findings::tabs(visit))
-        @if let Some(failure) = &visit.shown.status.history_failure { (Notice::new(Tone::Bad, "The history is not being written", failure)) }
+        (widgets::heading_with_actions(
+            "Timeline",
+            "When findings came and went, nodes restarted and the topology changed. The newest \
+             events come first.",
+            listing.search_form("Search events"),
+        ))
+        (findings::tabs(request))
+        @if let Some(failure) = &request.status().history_failure {
+            (Notice::new(Tone::Bad, "The history is not being written", failure))
+        }
         section #list .card data-live {
-            @if live.is_none() { (widgets::empty("A recording is one moment", "Against a live broker, this shows when each fault came and went.")) }
-            @else if events.is_empty() { (widgets::empty("Nothing to show", "Events appear here when something changes.")) }
-            ol .timeline { @for own in &events { (event(visit, own)) } }
+            @if request.is_recording() {
+                (widgets::empty(
+                    "A recording has no timeline",
+                    "With a live broker, this page shows when each fault came and went.",
+                ))
+            } @else if rows.is_empty() {
+                (widgets::empty("No events", "Events appear here when something changes."))
+            }
+            ol .timeline {
+                @for event in &rows {
+                    (event_item(request, event))
+                }
+            }
             (pager)
         }
     };
-    Ok(Page::new(Section::Findings, "Timeline", body).into())
+    Ok(HtmlPage::new(NavSection::Findings, "Timeline", body).into())
 }
 
-fn text<'e>(event: &'e Value, field: &str) -> &'e str {
+/// The events of the chosen vhost, newest first.
+fn visible_events(request: &PageRequest) -> Result<Vec<Value>, Problem> {
+    let Some(live) = request.console.live() else {
+        return Ok(Vec::new());
+    };
+    let since = 0;
+    let mut events = live
+        .history
+        .events(since, Some(&request.vhost), MAX_EVENTS)?;
+    // An event without a vhost is about the nodes, so it needs the monitoring tag.
+    if !request.may_monitor() {
+        events.retain(|event| !event["vhost"].is_null());
+    }
+    Ok(events)
+}
+
+fn matches_search(listing: &Listing, event: &Value) -> bool {
+    listing.matches(&[
+        text(event, "event").as_bytes(),
+        text(event, "message").as_bytes(),
+        text(event, "exchange").as_bytes(),
+    ])
+}
+
+fn text<'a>(event: &'a Value, field: &str) -> &'a str {
     event[field].as_str().unwrap_or_default()
 }
 
-fn event(visit: &Visit<'_>, event: &Value) -> Markup {
-    let tone = match (text(event, "event"), text(event, "severity")) {
-        ("finding-cleared" | "broker-back" | "node-back" | "check-complete", _) => Tone::Good,
-        ("broker-away" | "node-left", _) | (_, "error") => Tone::Bad,
-        ("node-restarted" | "not-examined", _) | (_, "warning") => Tone::Doubtful,
-        _ => Tone::Plain,
-    };
+fn event_item(request: &PageRequest, event: &Value) -> Markup {
+    let id = text(event, "event");
+    let kind = EventKind::from_id(id);
+    let tone = event_tone(kind, text(event, "severity"));
+    let message = text(event, "message");
     html! {
-        li .(tone.class()) {
+        li .(tone.css_class()) {
             (widgets::time(text(event, "time")))
             div {
-                (badge(tone, text(event, "event").replace('-', " ")))
-                @if let Some(exchange) = event["exchange"].as_str() { " " (widgets::exchange(visit, &exchange.into())) }
-                @if text(event, "event") == "finding-cleared" { p .muted { "No longer so: " (text(event, "message")) "." } } @else { p { (sentence(text(event, "message"))) } }
+                (badge(tone, id.replace('-', " ")))
+                @if let Some(exchange) = event["exchange"].as_str() {
+                    " " (widgets::exchange(request, &exchange.into()))
+                }
+                @if kind == Some(EventKind::FindingCleared) {
+                    p .muted { "No longer true: " (message) "." }
+                } @else {
+                    p { (sentence(message)) }
+                }
             }
         }
+    }
+}
+
+/// Only the events about a finding have a severity.
+fn event_tone(kind: Option<EventKind>, severity: &str) -> Tone {
+    use EventKind::{
+        BrokerAway, BrokerBack, CheckComplete, FindingCleared, NodeBack, NodeLeft, NodeRestarted,
+        NotExamined,
+    };
+    match kind {
+        Some(FindingCleared | BrokerBack | NodeBack | CheckComplete) => Tone::Good,
+        Some(BrokerAway | NodeLeft) => Tone::Bad,
+        _ if severity == Severity::Error.as_str() => Tone::Bad,
+        Some(NodeRestarted | NotExamined) => Tone::Warning,
+        _ if severity == Severity::Warning.as_str() => Tone::Warning,
+        _ => Tone::Neutral,
     }
 }

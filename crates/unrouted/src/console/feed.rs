@@ -1,0 +1,95 @@
+//! Follows the watcher, and indexes each new check in the background so that no page waits for it.
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use tokio::task::spawn_blocking;
+use unrouted_core::explain::Explainer;
+
+use crate::watch::{Examined, Handle, WatchStatus};
+
+self_cell::self_cell!(
+    /// A check, together with the `Explainer` that borrows its snapshot.
+    pub(super) struct IndexedCheck {
+        owner: Arc<Examined>,
+        #[not_covariant]
+        dependent: Explainer,
+    }
+);
+
+/// The watcher's status, as pages use it. Cheap to clone.
+#[derive(Clone, Default)]
+pub(super) struct IndexedStatus {
+    pub(super) status: WatchStatus,
+    /// The last check in `status`, if there is one.
+    pub(super) check: Option<Arc<IndexedCheck>>,
+}
+
+pub(super) struct StatusFeed {
+    watcher: Handle,
+    latest: watch::Receiver<IndexedStatus>,
+}
+
+impl StatusFeed {
+    pub(super) fn start(watcher: Handle) -> Self {
+        let (sender, latest) = watch::channel(IndexedStatus::default());
+        tokio::spawn(follow(watcher.status.clone(), sender));
+        Self { watcher, latest }
+    }
+
+    pub(super) fn latest(&self) -> IndexedStatus {
+        self.latest.borrow().clone()
+    }
+
+    /// Asks for a new check. Returns when pages show its result, or that the broker cannot be read.
+    pub(super) async fn refresh(&self) {
+        self.watcher.refresh().await;
+        let attempts = self.watcher.now().attempts;
+        let mut latest = self.latest.clone();
+        // An error means that the watcher has ended, so there is nothing to wait for.
+        let _ = latest
+            .wait_for(|indexed| indexed.status.attempts >= attempts)
+            .await;
+    }
+}
+
+/// Passes on each status with its index, until the watcher ends.
+async fn follow(mut statuses: watch::Receiver<WatchStatus>, sender: watch::Sender<IndexedStatus>) {
+    loop {
+        let status = statuses.borrow_and_update().clone();
+        let previous = sender.borrow().check.clone();
+        let check = reuse_or_index(&status, previous).await;
+        let outdated = sender.send_replace(IndexedStatus { status, check });
+        // Freeing a large snapshot on this thread would delay every request.
+        spawn_blocking(|| drop(outdated));
+        if statuses.changed().await.is_err() {
+            return;
+        }
+    }
+}
+
+/// The status also changes between checks, when only the rates are new.
+async fn reuse_or_index(
+    status: &WatchStatus,
+    previous: Option<Arc<IndexedCheck>>,
+) -> Option<Arc<IndexedCheck>> {
+    let check = status.examined.clone()?;
+    if let Some(previous) = previous
+        && Arc::ptr_eq(&check, previous.borrow_owner())
+    {
+        return Some(previous);
+    }
+    spawn_blocking(|| Arc::new(index(check))).await.ok()
+}
+
+fn index(check: Arc<Examined>) -> IndexedCheck {
+    IndexedCheck::new(check, |check| {
+        let explainer = Explainer::new(&check.snapshot);
+        for vhost in check.snapshot.vhosts.keys() {
+            if let Some(outline) = explainer.outline(vhost) {
+                outline.prepare();
+            }
+        }
+        explainer
+    })
+}

@@ -1,0 +1,189 @@
+//! The checks that a request passes before it reaches a page. `routes` puts them in order.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Extension;
+use axum::body::{Body, to_bytes};
+use axum::extract::{ConnectInfo, MatchedPath, Request, State};
+use axum::http::{Method, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Redirect, Response};
+use tokio::task::{JoinError, spawn_blocking};
+use tokio::time::timeout;
+
+use super::link::PageLink;
+use super::params::Params;
+use super::request::{BrowserRequest, PageRequest, SignedInUser};
+use super::state::Console;
+use super::{reply, security};
+
+const MAX_BODY_BYTES: usize = 1 << 20;
+/// How long a client may take for each of the TLS handshake, the headers and the body.
+pub(super) const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Logs the method, the route and the status. It logs nothing else of the request, because a
+/// path, a query, a form or a header can hold a secret.
+pub(super) async fn log(route: Option<MatchedPath>, request: Request, next: Next) -> Response {
+    let method = request.method().clone();
+    let response = next.run(request).await;
+    let route = route.as_ref().map_or("(none)", MatchedPath::as_str);
+    let status = response.status();
+    if is_failure(status) {
+        tracing::warn!(%method, route, status = status.as_u16(), "a request failed");
+    } else {
+        tracing::debug!(%method, route, status = status.as_u16(), "answered a request");
+    }
+    response
+}
+
+fn is_failure(status: StatusCode) -> bool {
+    // An open tab gets these again and again: for a queue that is gone, or before the first check.
+    let is_routine = [StatusCode::NOT_FOUND, StatusCode::SERVICE_UNAVAILABLE].contains(&status);
+    !is_routine && (status.is_client_error() || status.is_server_error())
+}
+
+pub(super) async fn add_security_headers(mut response: Response) -> Response {
+    security::add_security_headers(response.headers_mut());
+    response
+}
+
+/// Refuses a request for another host, and a form from another site.
+pub(super) async fn require_own_site(
+    State(console): State<Arc<Console>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let headers = request.headers();
+    let Some(site) = console.exposure.requested_site(headers) else {
+        let text = "This console does not answer to this host name. Open its public address, or \
+                    start it with this address as --public-url.";
+        return (StatusCode::MISDIRECTED_REQUEST, text).into_response();
+    };
+    if request.method() == Method::POST && !console.exposure.is_same_origin(&site, headers) {
+        let text = "This form was sent from another site, so nothing was changed. Open the form \
+                    in the console itself.";
+        return (StatusCode::FORBIDDEN, text).into_response();
+    }
+    next.run(request).await
+}
+
+/// Reads the query and the body, and adds them to the request as an `Arc<BrowserRequest>`.
+pub(super) async fn read_form(
+    State(console): State<Arc<Console>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let (mut head, body) = request.into_parts();
+    let Ok(body) = timeout(CLIENT_TIMEOUT, to_bytes(body, MAX_BODY_BYTES)).await else {
+        let text = "The form took too long to arrive. Send it again.";
+        return (StatusCode::REQUEST_TIMEOUT, text).into_response();
+    };
+    let Ok(body) = body else {
+        let text = "The form is larger than 1 MiB. To send a larger body, use `unrouted publish`.";
+        return (StatusCode::PAYLOAD_TOO_LARGE, text).into_response();
+    };
+    let mut params = Params::default();
+    params.add_encoded(head.uri.query().unwrap_or_default().as_bytes());
+    params.add_encoded(&body);
+    head.extensions.insert(Arc::new(BrowserRequest {
+        method: head.method.clone(),
+        uri: head.uri.clone(),
+        headers: head.headers.clone(),
+        params,
+        client: console.exposure.client_address(peer, &head.headers),
+    }));
+    next.run(Request::from_parts(head, Body::empty())).await
+}
+
+/// The checks against other sites cover only POST, so no other method may be able to write.
+pub(super) async fn require_get_or_post(request: Request, next: Next) -> Response {
+    if [Method::GET, Method::HEAD, Method::POST].contains(request.method()) {
+        next.run(request).await
+    } else {
+        StatusCode::METHOD_NOT_ALLOWED.into_response()
+    }
+}
+
+/// Runs the rest of the request in a task of its own. Closing the tab then cannot cancel a write,
+/// and the console waits for the write before it stops.
+pub(super) async fn run_to_completion(
+    State(console): State<Arc<Console>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let running = Arc::clone(&console.running_requests).read_owned().await;
+    let task = tokio::spawn(async move {
+        let response = next.run(request).await;
+        drop(running);
+        response
+    });
+    task.await.unwrap_or_else(panic_response)
+}
+
+/// Requires a signed-in user, unless the console shows a recording, and requires that user's token
+/// in every POST. Then it adds a `PageRequest` to the request.
+pub(super) async fn require_user(
+    State(console): State<Arc<Console>>,
+    Extension(browser): Extension<Arc<BrowserRequest>>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    // It blocks, because it may ask the broker and it reads the journal.
+    match spawn_blocking(|| authenticate(console, browser)).await {
+        Ok(Ok(page_request)) => {
+            request.extensions_mut().insert(page_request);
+            next.run(request).await
+        }
+        Ok(Err(refusal)) => *refusal,
+        Err(panic) => panic_response(panic),
+    }
+}
+
+fn authenticate(
+    console: Arc<Console>,
+    browser: Arc<BrowserRequest>,
+) -> Result<PageRequest, Box<Response>> {
+    let user = signed_in_user(&console, &browser);
+    if user.is_none() && console.live().is_some() {
+        return Err(Box::new(redirect_to_sign_in(&browser)));
+    }
+    let request = PageRequest::new(console, browser, user);
+    if request.is_post()
+        && let Err(problem) = request.require_csrf_token()
+    {
+        return Err(Box::new(reply::respond(&request, Err(problem))));
+    }
+    Ok(request)
+}
+
+fn signed_in_user(console: &Console, browser: &BrowserRequest) -> Option<SignedInUser> {
+    let session = console.sessions.find(&browser.headers)?;
+    let rights = console.current_rights(&session)?;
+    Some(SignedInUser { session, rights })
+}
+
+fn redirect_to_sign_in(browser: &BrowserRequest) -> Response {
+    // A redirect cannot repeat a POST, so the user then continues at the overview.
+    let next = match browser.uri.path_and_query() {
+        Some(wanted) if browser.method != Method::POST => wanted.as_str(),
+        _ => "/",
+    };
+    let link = PageLink::new("/sign-in", Params::default()).with("next", next.as_bytes());
+    Redirect::to(&link.to_string()).into_response()
+}
+
+/// Makes a response on a thread that may block.
+pub(super) async fn on_blocking_thread(
+    respond: impl FnOnce() -> Response + Send + 'static,
+) -> Response {
+    spawn_blocking(respond).await.unwrap_or_else(panic_response)
+}
+
+fn panic_response(_: JoinError) -> Response {
+    let text = "The console failed because of a bug. If this was a write, the Journal page shows \
+                how far it got.";
+    (StatusCode::INTERNAL_SERVER_ERROR, text).into_response()
+}

@@ -1,0 +1,81 @@
+//! Why a request failed: an HTTP status, and a notice for the user.
+
+use std::fmt::Display;
+
+use axum::http::StatusCode;
+use unrouted_broker::gate::GateError;
+
+use super::advice;
+use super::notice::{Notice, Tone};
+
+pub(super) struct Problem {
+    pub(super) status: StatusCode,
+    pub(super) notice: Notice,
+}
+
+impl Problem {
+    pub(super) fn new(status: StatusCode, title: &str, text: impl Display) -> Self {
+        Self {
+            status,
+            notice: Notice::new(Tone::Bad, title, text.to_string()),
+        }
+    }
+
+    pub(super) fn not_found(text: impl Display) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "Not found", text)
+    }
+
+    pub(super) fn bad_request(text: impl Display) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "That cannot be done", text)
+    }
+
+    pub(super) fn forbidden(text: impl Display) -> Self {
+        Self::new(StatusCode::FORBIDDEN, "Not allowed", text)
+    }
+
+    /// For a write while the console shows files or the demo.
+    pub(super) fn only_a_recording() -> Self {
+        Self::forbidden("This console shows a recording, so there is no broker to change.")
+    }
+
+    /// For data that a later check may bring. The page reloads itself until then.
+    pub(super) fn not_read_yet(why: &str) -> Self {
+        let status = StatusCode::SERVICE_UNAVAILABLE;
+        Self::new(status, "Nothing to show yet", why).and("This page tries again by itself.")
+    }
+
+    pub(super) fn may_pass_by_itself(&self) -> bool {
+        self.status == StatusCode::SERVICE_UNAVAILABLE
+    }
+
+    /// Adds a sentence.
+    pub(super) fn and(mut self, more: &str) -> Self {
+        self.notice = self.notice.and(more);
+        self
+    }
+}
+
+impl From<GateError> for Problem {
+    fn from(error: GateError) -> Self {
+        match error {
+            GateError::Failed(error) => error.into(),
+            refusal => Self::new(StatusCode::FORBIDDEN, "Refused", refusal)
+                .and("Nothing was changed. The attempt is in the journal."),
+        }
+    }
+}
+
+impl From<unrouted_broker::Error> for Problem {
+    fn from(error: unrouted_broker::Error) -> Self {
+        Self::new(StatusCode::BAD_GATEWAY, "The request failed", &error)
+            .and(error.advice())
+            .and(advice::for_error(error.kind()).unwrap_or_default())
+    }
+}
+
+impl From<std::io::Error> for Problem {
+    fn from(error: std::io::Error) -> Self {
+        let status = StatusCode::INTERNAL_SERVER_ERROR;
+        Self::new(status, "The request failed", error)
+    }
+}

@@ -1,0 +1,339 @@
+//! One request by one user: what the user may see, and the user's way to the gate.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::http::{HeaderMap, Method, Uri};
+use unrouted_broker::Rights;
+use unrouted_broker::gate::{Action, Author, Gate, GuardStatus};
+use unrouted_core::{Destination, Finding, Name};
+
+use super::advice;
+use super::feed::{IndexedCheck, IndexedStatus};
+use super::link::PageLink;
+use super::params::Params;
+use super::problem::Problem;
+use super::sessions::UserSession;
+use super::state::Console;
+use crate::watch::{Examined, WatchStatus};
+
+const NO_VHOST_PERMISSION: &str = "the account has no permission for this vhost";
+
+/// What the browser sent.
+pub(super) struct BrowserRequest {
+    pub(super) method: Method,
+    pub(super) uri: Uri,
+    pub(super) headers: HeaderMap,
+    /// The fields of the query, and then those of the form.
+    pub(super) params: Params,
+    pub(super) client: IpAddr,
+}
+
+#[derive(Clone)]
+pub(super) struct SignedInUser {
+    pub(super) session: Arc<UserSession>,
+    pub(super) rights: Arc<Rights>,
+}
+
+/// What the guards and freezes allow.
+#[derive(Clone)]
+pub(super) enum WriteAccess {
+    /// There is no broker to write to.
+    Recording,
+    Known(Box<GuardStatus>),
+    /// The journal, which holds the freezes, cannot be read. This is the error.
+    JournalFailed(String),
+}
+
+impl WriteAccess {
+    fn read(console: &Console) -> Self {
+        let Some(live) = console.live() else {
+            return Self::Recording;
+        };
+        match live.gate.guard_status() {
+            Ok(guards) => Self::Known(Box::new(guards)),
+            Err(error) => Self::JournalFailed(error.to_string()),
+        }
+    }
+
+    pub(super) fn known(&self) -> Option<&GuardStatus> {
+        match self {
+            Self::Known(guards) => Some(guards),
+            Self::Recording | Self::JournalFailed(_) => None,
+        }
+    }
+}
+
+/// All that a page is given. Only `middleware::require_user` makes one.
+#[derive(Clone)]
+pub(super) struct PageRequest {
+    pub(super) console: Arc<Console>,
+    pub(super) browser: Arc<BrowserRequest>,
+    /// The vhost that was asked for. The user may have no permission for it.
+    pub(super) vhost: Name,
+    pub(super) write_access: WriteAccess,
+    /// A copy, so that all parts of a page show the same check.
+    indexed: IndexedStatus,
+    /// `None` only for a recording, which anyone may see.
+    user: Option<SignedInUser>,
+}
+
+impl PageRequest {
+    pub(super) fn new(
+        console: Arc<Console>,
+        browser: Arc<BrowserRequest>,
+        user: Option<SignedInUser>,
+    ) -> Self {
+        let mut request = Self {
+            indexed: console.feed.latest(),
+            write_access: WriteAccess::read(&console),
+            vhost: Name::default(),
+            console,
+            browser,
+            user,
+        };
+        request.vhost = match request.params().get("vhost") {
+            Some(vhost) => vhost,
+            None => request.default_vhost(),
+        };
+        request
+    }
+
+    /// Takes the latest check and freezes, which a write may have changed.
+    pub(super) fn reload(&mut self) {
+        self.indexed = self.console.feed.latest();
+        self.write_access = WriteAccess::read(&self.console);
+    }
+
+    /// Prefers a vhost that has bindings, then `/`, then the first by name.
+    fn default_vhost(&self) -> Name {
+        let vhosts = self.visible_vhosts().into_iter();
+        let best = vhosts.min_by_key(|name| (!self.has_bindings(name), name != "/"));
+        best.unwrap_or_else(|| "/".into())
+    }
+
+    fn has_bindings(&self, vhost: &Name) -> bool {
+        self.last_check()
+            .and_then(|check| check.snapshot.vhosts.get(vhost))
+            .is_some_and(|vhost| !vhost.bindings.is_empty())
+    }
+
+    pub(super) fn params(&self) -> &Params {
+        &self.browser.params
+    }
+
+    pub(super) fn is_post(&self) -> bool {
+        self.browser.method == Method::POST
+    }
+
+    pub(super) fn is_recording(&self) -> bool {
+        self.console.live().is_none()
+    }
+
+    /// The watcher's status. It covers every vhost, so filter it with [`Self::may_see`].
+    pub(super) fn status(&self) -> &WatchStatus {
+        &self.indexed.status
+    }
+
+    /// The last check, however old it is.
+    pub(super) fn last_check(&self) -> Option<&Examined> {
+        self.status().examined.as_deref()
+    }
+
+    pub(super) fn indexed_check(&self) -> Option<&IndexedCheck> {
+        self.indexed.check.as_deref()
+    }
+
+    /// Whether the last check is recent, and the broker still answers.
+    pub(super) fn is_check_current(&self) -> bool {
+        self.status().current().is_ok()
+    }
+
+    /// The only vhost that the console watches. `None` if it watches all.
+    pub(super) fn only_watched_vhost(&self) -> Option<&Name> {
+        self.console.live()?.only_vhost.as_ref()
+    }
+}
+
+// What the user may see.
+impl PageRequest {
+    pub(super) fn session(&self) -> Option<&UserSession> {
+        Some(&self.user.as_ref()?.session)
+    }
+
+    pub(super) fn rights(&self) -> Option<&Rights> {
+        Some(&self.user.as_ref()?.rights)
+    }
+
+    pub(super) fn may_see(&self, vhost: &[u8]) -> bool {
+        self.rights()
+            .is_none_or(|rights| rights.vhosts.contains(vhost))
+    }
+
+    /// Whether the user may see the nodes, and figures of the whole cluster.
+    pub(super) fn may_monitor(&self) -> bool {
+        self.rights().is_none_or(|rights| rights.monitors)
+    }
+
+    /// Whether the user may see text that can name objects of any vhost.
+    pub(super) fn may_see_everything(&self) -> bool {
+        self.may_monitor() && self.checked_vhosts().all(|vhost| self.may_see(vhost))
+    }
+
+    fn checked_vhosts(&self) -> impl Iterator<Item = &Name> {
+        self.last_check()
+            .into_iter()
+            .flat_map(|check| check.snapshot.vhosts.keys())
+    }
+
+    /// The vhosts that the user can choose from.
+    pub(super) fn visible_vhosts(&self) -> Vec<Name> {
+        let Some(rights) = self.rights() else {
+            return self.checked_vhosts().cloned().collect();
+        };
+        let is_watched =
+            |vhost: &&Name| self.only_watched_vhost().is_none_or(|only| only == *vhost);
+        rights.vhosts.iter().filter(is_watched).cloned().collect()
+    }
+
+    /// Fails if the user may not see the chosen vhost. The answer does not reveal whether that
+    /// vhost exists.
+    pub(super) fn require_vhost_permission(&self) -> Result<(), Problem> {
+        if self.may_see(&self.vhost) {
+            return Ok(());
+        }
+        let user = self.rights().map_or("", |rights| &rights.user);
+        let vhost = if self.params().has("vhost") {
+            format!("vhost {}", self.vhost)
+        } else {
+            "any vhost that this console shows".into()
+        };
+        Err(Problem::forbidden(format!(
+            "The account {user:?} has no permission for {vhost}. A RabbitMQ administrator can \
+             give it one."
+        )))
+    }
+
+    /// The findings about the whole cluster, and about the vhosts that the user may see.
+    pub(super) fn visible_findings(&self) -> impl Iterator<Item = &Finding> {
+        self.last_check()
+            .into_iter()
+            .flat_map(|check| &check.report.findings)
+            .filter(|finding| finding.vhost.is_empty() || self.may_see(&finding.vhost))
+    }
+
+    /// The findings about the whole cluster, and about the chosen vhost.
+    pub(super) fn findings_here(&self) -> impl Iterator<Item = &Finding> {
+        self.visible_findings()
+            .filter(|finding| finding.vhost.is_empty() || finding.vhost == self.vhost)
+    }
+}
+
+// What the user may write.
+impl PageRequest {
+    pub(super) fn require_csrf_token(&self) -> Result<(), Problem> {
+        let session = self.session().ok_or_else(Problem::only_a_recording)?;
+        if session.has_csrf_token(&self.params().name("token")) {
+            return Ok(());
+        }
+        Err(Problem::forbidden(
+            "This form belongs to another sign-in, so nothing was changed. Open the form again.",
+        ))
+    }
+
+    /// Fails if the user has no permission for the chosen vhost, and records that in the journal.
+    pub(super) fn require_vhost_permission_to(&self, action: Action) -> Result<(), Problem> {
+        if self.may_see(&self.vhost) {
+            return Ok(());
+        }
+        let gate = self.gate()?;
+        Err(refuse(
+            &gate,
+            action,
+            Some(&self.vhost),
+            NO_VHOST_PERMISSION,
+        ))
+    }
+
+    /// The gate, with the user's own account and the reason from the form.
+    pub(super) fn gate(&self) -> Result<Gate, Problem> {
+        let live = self.console.live().ok_or_else(Problem::only_a_recording)?;
+        let user = self.user.as_ref().ok_or_else(Problem::only_a_recording)?;
+        let author = Author {
+            actor: user.rights.user.clone(),
+            reason: self.params().non_blank("reason"),
+        };
+        let gate = live.gate.on_behalf(&user.session.login, author);
+        Ok(gate.with_refusal_advice(advice::for_refusal))
+    }
+
+    /// The gate for a repair, a freeze or a thaw. The broker cannot check the user's rights for
+    /// these: a repair uses node access, and the other two write only to the journal.
+    pub(super) fn administrator_gate(
+        &self,
+        action: Action,
+        vhost: Option<&Name>,
+    ) -> Result<Gate, Problem> {
+        let gate = self.gate()?;
+        let user = self.user.as_ref().ok_or_else(Problem::only_a_recording)?;
+        let rights = match self.console.reload_rights(&user.session) {
+            Ok(rights) => rights,
+            // A freeze must also work while the broker does not answer.
+            Err(_) if action == Action::Freeze => Some(Arc::clone(&user.rights)),
+            Err(error) => return Err(error.into()),
+        };
+        let Some(rights) = rights else {
+            return Err(refuse(&gate, action, vhost, NO_VHOST_PERMISSION));
+        };
+        if !rights.administers {
+            let why = "the account does not have the administrator tag";
+            return Err(refuse(&gate, action, vhost, why));
+        }
+        if vhost.is_some_and(|vhost| !rights.vhosts.contains(vhost)) {
+            return Err(refuse(&gate, action, vhost, NO_VHOST_PERMISSION));
+        }
+        Ok(gate)
+    }
+
+    pub(super) fn are_writes_allowed(&self) -> bool {
+        self.write_access
+            .known()
+            .is_some_and(GuardStatus::allows_writes)
+    }
+
+    /// Waits for a new check, so that the next page shows the effect of a write.
+    pub(super) fn wait_for_new_check(&self) {
+        self.console.block_on(self.console.feed.refresh());
+    }
+}
+
+/// Records a refusal in the journal, and returns it.
+fn refuse(gate: &Gate, action: Action, vhost: Option<&Name>, why: &str) -> Problem {
+    gate.turn_down(action, vhost, action.name(), why).into()
+}
+
+// Links that stay in the chosen vhost.
+impl PageRequest {
+    pub(super) fn link(&self, path: &str) -> PageLink {
+        PageLink::new(path, Params::default()).with("vhost", &self.vhost)
+    }
+
+    /// A link to a page that is about one exchange, such as `/publish`.
+    pub(super) fn exchange_link(&self, path: &str, exchange: &Name) -> PageLink {
+        self.link(path).with("exchange", exchange)
+    }
+
+    /// A link to the main page of a queue or an exchange.
+    pub(super) fn object_link(&self, object: &Destination) -> PageLink {
+        if object.is_queue() {
+            self.link("/queue").with("name", &object.name)
+        } else {
+            self.exchange_link("/bindings", &object.name)
+        }
+    }
+
+    /// A link to this page, with all of its parameters.
+    pub(super) fn self_link(&self) -> PageLink {
+        PageLink::new(self.browser.uri.path(), self.params().clone()).with("vhost", &self.vhost)
+    }
+}

@@ -6,6 +6,7 @@ use unrouted_broker::{Error, ErrorKind};
 pub(crate) fn for_error(error: &Error) -> String {
     match options_that_help(error.kind()) {
         Some(ours) => format!("{} {ours}", error.advice()),
+        None => error.advice().to_owned(),
     }
 }
 

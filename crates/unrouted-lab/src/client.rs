@@ -1,12 +1,12 @@
-//! A plain AMQP client that sets topologies up and finds out where a real publish goes.
+//! A plain AMQP client that declares topologies and finds out where a real publish goes.
 
 use std::time::Duration;
 
 use amqprs::callbacks::{ChannelCallback, DefaultConnectionCallback};
 use amqprs::channel::{
-    BasicGetArguments, BasicPublishArguments, Channel, ConfirmSelectArguments,
-    ExchangeBindArguments, ExchangeDeclareArguments, QueueBindArguments, QueueDeclareArguments,
-    QueuePurgeArguments, QueueUnbindArguments,
+    BasicAckArguments, BasicCancelArguments, BasicConsumeArguments, BasicPublishArguments, Channel,
+    ConfirmSelectArguments, ConsumerMessage, ExchangeBindArguments, ExchangeDeclareArguments,
+    QueueBindArguments, QueueDeclareArguments, QueuePurgeArguments, QueueUnbindArguments,
 };
 use amqprs::connection::{Connection, OpenConnectionArguments};
 use amqprs::error::Error as AmqpError;
@@ -14,76 +14,94 @@ use amqprs::{Ack, BasicProperties, Cancel, CloseChannel, FieldTable, FieldValue,
 use anyhow::{Context, Result};
 use serde_json::Value;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::time::timeout;
 
-use crate::Node;
+use crate::node::Node;
+
+/// How long the broker may take to answer a publish, or to deliver the next message.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What the broker said about one mandatory publish.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Answer {
+    /// The broker confirmed the message and did not return it.
     Confirmed,
+    /// The message reached no queue.
     Returned,
+    /// A queue refused the message.
     Nacked,
+    /// The broker closed the channel, for example because the exchange does not exist.
     ChannelClosed,
 }
 
-/// A field table from a JSON object: whole numbers are 64 bits wide, and `null` is void.
+/// Builds a field table from a JSON object. Integers become 64 bits wide, and `null` becomes void.
 ///
 /// # Panics
 /// If a name is longer than 255 bytes.
 pub fn table(fields: &Value) -> FieldTable {
-    fn field(value: &Value) -> FieldValue {
-        match value {
-            Value::Null => FieldValue::V,
-            Value::Bool(flag) => FieldValue::t(*flag),
-            Value::Number(number) => number.as_i64().map_or_else(
-                || FieldValue::d(number.as_f64().unwrap_or_default()),
-                FieldValue::l,
-            ),
-            Value::String(text) => text.as_str().into(),
-            Value::Array(items) => FieldValue::A(
-                items
-                    .iter()
-                    .map(field)
-                    .collect::<Vec<_>>()
-                    .try_into()
-                    .expect("a short array"),
-            ),
-            Value::Object(_) => FieldValue::F(table(value)),
-        }
-    }
     let mut table = FieldTable::new();
-    for (name, value) in fields.as_object().into_iter().flatten() {
-        table.insert(
-            name.as_str().try_into().expect("a short name"),
-            field(value),
-        );
+    if let Value::Object(fields) = fields {
+        for (name, value) in fields {
+            let name = name.as_str().try_into().expect("a short name");
+            table.insert(name, field_value(value));
+        }
     }
     table
 }
 
-struct Listener(UnboundedSender<Answer>);
+fn field_value(value: &Value) -> FieldValue {
+    match value {
+        Value::Null => FieldValue::V,
+        Value::Bool(flag) => FieldValue::t(*flag),
+        Value::Number(number) => match number.as_i64() {
+            Some(integer) => FieldValue::l(integer),
+            None => FieldValue::d(number.as_f64().unwrap_or_default()),
+        },
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => {
+            let items: Vec<FieldValue> = items.iter().map(field_value).collect();
+            FieldValue::A(items.try_into().expect("a short array"))
+        }
+        Value::Object(_) => FieldValue::F(table(value)),
+    }
+}
+
+/// Passes the broker's answers from the library's callbacks to [`Client::publish`].
+struct AnswerForwarder(UnboundedSender<Answer>);
+
+impl AnswerForwarder {
+    fn forward(&self, answer: Answer) {
+        // Sending fails only when the client is gone, and then nobody waits for the answer.
+        let _ = self.0.send(answer);
+    }
+}
 
 #[async_trait::async_trait]
-impl ChannelCallback for Listener {
+impl ChannelCallback for AnswerForwarder {
     async fn close(&mut self, _: &Channel, _: CloseChannel) -> Result<(), AmqpError> {
-        let _ = self.0.send(Answer::ChannelClosed);
+        self.forward(Answer::ChannelClosed);
         Ok(())
     }
+
     async fn cancel(&mut self, _: &Channel, _: Cancel) -> Result<(), AmqpError> {
         Ok(())
     }
+
     async fn flow(&mut self, _: &Channel, active: bool) -> Result<bool, AmqpError> {
         Ok(active)
     }
+
     async fn publish_ack(&mut self, _: &Channel, _: Ack) {
-        let _ = self.0.send(Answer::Confirmed);
+        self.forward(Answer::Confirmed);
     }
+
     async fn publish_nack(&mut self, _: &Channel, _: Nack) {
-        let _ = self.0.send(Answer::Nacked);
+        self.forward(Answer::Nacked);
     }
+
     async fn publish_return(&mut self, _: &Channel, _: Return, _: BasicProperties, _: Vec<u8>) {
-        let _ = self.0.send(Answer::Returned);
+        self.forward(Answer::Returned);
     }
 }
 
@@ -94,20 +112,23 @@ pub struct Client {
     answers: UnboundedReceiver<Answer>,
 }
 
+/// Opens a channel in confirm mode, and returns it with the broker's answers to its publishes.
 async fn open_channel(connection: &Connection) -> Result<(Channel, UnboundedReceiver<Answer>)> {
-    let (channel, (sender, answers)) = (connection.open_channel(None).await?, unbounded_channel());
-    channel.register_callback(Listener(sender)).await?;
-    channel
-        .confirm_select(ConfirmSelectArguments::default())
-        .await?;
+    let channel = connection.open_channel(None).await?;
+    let (sender, answers) = unbounded_channel();
+    channel.register_callback(AnswerForwarder(sender)).await?;
+    let confirm_mode = ConfirmSelectArguments::default();
+    channel.confirm_select(confirm_mode).await?;
     Ok((channel, answers))
 }
 
 impl Client {
+    /// Connects as `guest`.
     pub async fn connect(node: &Node, vhost: &str) -> Result<Self> {
         let mut arguments =
             OpenConnectionArguments::new("127.0.0.1", node.amqp_port, "guest", "guest");
-        let connection = Connection::open(arguments.virtual_host(vhost).heartbeat(600)).await?;
+        arguments.virtual_host(vhost).heartbeat(600);
+        let connection = Connection::open(&arguments).await?;
         connection
             .register_callback(DefaultConnectionCallback)
             .await?;
@@ -119,12 +140,19 @@ impl Client {
         })
     }
 
-    /// For what the methods here do not cover.
+    /// The open channel, for operations that have no method here.
+    ///
+    /// Do not call its `basic_get`. In amqprs 2.1 that can panic if the broker answers quickly.
     pub async fn channel(&mut self) -> Result<&Channel> {
         if !self.channel.is_open() {
-            (self.channel, self.answers) = open_channel(&self.connection).await?;
+            self.reopen_channel().await?;
         }
         Ok(&self.channel)
+    }
+
+    async fn reopen_channel(&mut self) -> Result<()> {
+        (self.channel, self.answers) = open_channel(&self.connection).await?;
+        Ok(())
     }
 
     /// Declares a durable exchange.
@@ -142,14 +170,11 @@ impl Client {
             .durable(true)
             .arguments(table(arguments))
             .finish();
-        Ok(self
-            .channel()
-            .await?
-            .queue_declare(declare)
-            .await
-            .map(drop)?)
+        self.channel().await?.queue_declare(declare).await?;
+        Ok(())
     }
 
+    /// Binds a queue to an exchange.
     pub async fn bind(
         &mut self,
         exchange: &str,
@@ -163,6 +188,7 @@ impl Client {
         Ok(self.channel().await?.queue_bind(bind).await?)
     }
 
+    /// Binds the exchange `destination` to the exchange `source`.
     pub async fn bind_exchange(
         &mut self,
         source: &str,
@@ -176,6 +202,7 @@ impl Client {
         Ok(self.channel().await?.exchange_bind(bind).await?)
     }
 
+    /// Removes a queue's binding.
     pub async fn unbind(
         &mut self,
         exchange: &str,
@@ -189,7 +216,7 @@ impl Client {
         Ok(self.channel().await?.queue_unbind(unbind).await?)
     }
 
-    /// Publishes one mandatory message and waits for the broker's last word on it.
+    /// Publishes one mandatory message and waits for the broker's final answer.
     pub async fn publish(
         &mut self,
         exchange: &str,
@@ -203,27 +230,28 @@ impl Client {
         let publish = BasicPublishArguments::new(exchange, key)
             .mandatory(true)
             .finish();
-        self.channel()
-            .await?
+        let channel = self.channel().await?;
+        channel
             .basic_publish(properties, body.into(), publish)
             .await?;
-        let mut next = async || {
-            let answer = tokio::time::timeout(Duration::from_secs(60), self.answers.recv()).await;
-            answer
-                .ok()
-                .flatten()
-                .context("the broker did not answer a publish")
-        };
-        let answer = next().await?;
+
+        let answer = self.next_answer().await?;
         match answer {
-            Answer::Returned => drop(next().await?),
-            // The library marks the channel closed only after it has told us.
-            Answer::ChannelClosed => {
-                (self.channel, self.answers) = open_channel(&self.connection).await?
+            // A confirm follows each return. It must not pass for the next message's answer.
+            Answer::Returned => {
+                self.next_answer().await?;
             }
-            _ => {}
+            // The library marks a channel closed only after its callback, so `is_open` may be late.
+            Answer::ChannelClosed => self.reopen_channel().await?,
+            Answer::Confirmed | Answer::Nacked => {}
         }
         Ok(answer)
+    }
+
+    async fn next_answer(&mut self) -> Result<Answer> {
+        let answer = timeout(ANSWER_TIMEOUT, self.answers.recv()).await;
+        let answer = answer.ok().flatten();
+        answer.context("the broker did not answer a publish")
     }
 
     /// Whether a real publish puts a message into this queue. The queue is emptied.
@@ -241,33 +269,60 @@ impl Client {
 
     /// Empties a queue, and returns how many messages it had.
     pub async fn purge(&mut self, queue: &str) -> Result<u32> {
-        Ok(self
-            .channel()
-            .await?
-            .queue_purge(QueuePurgeArguments::new(queue))
-            .await?
-            .unwrap_or_default())
+        let purge = QueuePurgeArguments::new(queue);
+        let purged = self.channel().await?.queue_purge(purge).await?;
+        Ok(purged.unwrap_or_default())
     }
 
+    /// How many messages are ready in a queue.
     pub async fn depth(&mut self, queue: &str) -> Result<u32> {
         let passive = QueueDeclareArguments::new(queue).passive(true).finish();
-        Ok(self
-            .channel()
-            .await?
-            .queue_declare(passive)
-            .await?
-            .map_or(0, |(_, messages, _)| messages))
+        let declared = self.channel().await?.queue_declare(passive).await?;
+        Ok(declared.map_or(0, |(_name, messages, _consumers)| messages))
     }
 
-    /// Takes every message out of a queue.
+    /// Takes every message out of a queue, and returns their properties and bodies in order.
     pub async fn drain(&mut self, queue: &str) -> Result<Vec<(BasicProperties, Vec<u8>)>> {
-        let (channel, mut messages) = (self.channel().await?, Vec::new());
-        while let Some((_, properties, body)) = channel
-            .basic_get(BasicGetArguments::new(queue).no_ack(true).finish())
-            .await?
-        {
-            messages.push((properties, body));
+        let mut messages = Vec::new();
+        loop {
+            let ready = self.depth(queue).await? as usize;
+            if ready == 0 {
+                return Ok(messages);
+            }
+            for message in self.consume(queue, ready).await? {
+                let properties = message.basic_properties.unwrap_or_default();
+                messages.push((properties, message.content.unwrap_or_default()));
+            }
         }
-        Ok(messages)
     }
+
+    /// Consumes until `wanted` messages have arrived, or until the queue stops delivering.
+    async fn consume(&self, queue: &str, wanted: usize) -> Result<Vec<ConsumerMessage>> {
+        // This consumer acknowledges only what it has received, and has a channel of its own.
+        // Closing that channel gives the queue back any message that arrives after the cancel.
+        let (channel, _) = open_channel(&self.connection).await?;
+        let consume = BasicConsumeArguments::new(queue, "");
+        let (consumer_tag, mut deliveries) = channel.basic_consume_rx(consume).await?;
+        let mut received = Vec::new();
+        while received.len() < wanted {
+            let next_batch = deliveries.recv_many(&mut received, wanted);
+            match timeout(ANSWER_TIMEOUT, next_batch).await {
+                // The remaining messages have expired, or another consumer has taken them.
+                Ok(0) | Err(_) => break,
+                // A quorum queue stops delivering while too many messages are unacknowledged.
+                Ok(_) => acknowledge_all(&channel, &received).await?,
+            }
+        }
+        let cancel = BasicCancelArguments::new(&consumer_tag);
+        channel.basic_cancel(cancel).await?;
+        channel.close().await?;
+        Ok(received)
+    }
+}
+
+/// Acknowledges the last of these messages, and with it all earlier ones.
+async fn acknowledge_all(channel: &Channel, messages: &[ConsumerMessage]) -> Result<()> {
+    let last = messages.last().and_then(|last| last.deliver.as_ref());
+    let tag = last.context("a delivery has no tag")?.delivery_tag();
+    Ok(channel.basic_ack(BasicAckArguments::new(tag, true)).await?)
 }

@@ -62,21 +62,11 @@ impl Traffic {
 
 /// Requires a queue that was dead to have every round from its first on, once.
 async fn has_no_gap(client: &mut Client, queue: &str, rounds: u32) {
-    let depth = client.depth(queue).await.unwrap();
-    let get = amqprs::channel::BasicGetArguments::new(queue)
-        .no_ack(true)
-        .finish();
-    let (_, _, first) = client
-        .channel()
-        .await
-        .unwrap()
-        .basic_get(get)
-        .await
-        .unwrap()
-        .unwrap_or_else(|| panic!("{queue} is still dead"));
+    let messages = client.drain(queue).await.unwrap();
+    let (_, first) = messages.first().expect("the queue is still dead");
     assert_eq!(
-        depth,
-        rounds - u32::from_be_bytes(first.try_into().unwrap()),
+        messages.len() as u32,
+        rounds - u32::from_be_bytes(first[..].try_into().unwrap()),
         "{queue} lost or doubled messages"
     );
 }

@@ -4,7 +4,7 @@ mod files;
 mod tracing;
 
 use amqprs::BasicProperties;
-use amqprs::channel::{BasicGetArguments, BasicPublishArguments};
+use amqprs::channel::{BasicConsumeArguments, BasicPublishArguments};
 use serde_json::{Value, json};
 use unrouted_lab::{Answer, Client, Node, Store};
 
@@ -180,9 +180,8 @@ async fn each_cause_is_named(node: &Node) {
         .channel()
         .await
         .unwrap()
-        .basic_get(BasicGetArguments::new("held"))
+        .basic_consume_rx(BasicConsumeArguments::new("held", ""))
         .await
-        .unwrap()
         .unwrap();
 
     let wanted = [

@@ -1,89 +1,63 @@
-//! Starts and stops a lab of one or more nodes.
+//! Starts and stops a lab of one or more nodes, and finds the labs that other processes run.
 
 use std::fs;
-use std::path::PathBuf;
+use std::net::TcpStream;
+use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::install::home;
-use crate::node::{free_port, write_script};
+use crate::install::{Server, lab_home};
+use crate::node::Node;
+use crate::node_files;
+use crate::options::{Options, Store};
+use crate::ports::{self, ReservedPorts};
 use crate::supervised::Supervised;
-use crate::{Node, Server};
 
+/// The file in a lab's folder that lists its nodes. It is written when they are all ready.
 const MANIFEST: &str = "nodes.json";
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Store {
-    Mnesia,
-    Khepri,
-}
-
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Options {
-    /// Without one, the version's own default.
-    pub store: Option<Store>,
-    /// A folder with `ca.pem`, `server.pem` and `server.key`. Every TLS port then asks for a client certificate.
-    pub tls: Option<PathBuf>,
-    /// More lines for `rabbitmq.conf`.
-    pub configuration: Vec<String>,
-    pub plugins: Vec<String>,
-}
-
-/// Running nodes. Dropping it ends them and removes their files, and so does our death.
+/// Running nodes. They are stopped, and their files are removed, when this value is dropped or
+/// this process ends.
 pub struct Cluster {
     nodes: Vec<Node>,
-    // Dropped in this order: the nodes would start an epmd of their own if ours went first.
+    // Fields are dropped in this order. If epmd ended first, the nodes would start another one.
     servers: Vec<Option<Supervised>>,
     _epmd: Supervised,
-    _folder: Supervised,
+    _folder_remover: Supervised,
+    _ports: ReservedPorts,
 }
 
 impl Cluster {
+    /// Starts `size` nodes, joins them into one cluster, and waits until all are ready.
     pub async fn start(server: &Server, size: usize, options: &Options) -> Result<Self> {
-        let (version, series) = (server.version(), server.series());
-        ensure!(size > 0, "a lab needs a node");
-        ensure!(
-            options.store != Some(Store::Khepri) || series >= (3, 13),
-            "RabbitMQ {version} has no Khepri; that came with 3.13"
-        );
-        ensure!(
-            options.store != Some(Store::Mnesia) || series < (4, 3),
-            "RabbitMQ {version} has no Mnesia; that went with 4.3"
-        );
+        ensure!(size > 0, "a lab needs at least one node");
+        ensure_store_exists(server, options.store)?;
+
         let folder = tempfile::Builder::new()
             .prefix("run-")
-            .tempdir_in(home()?)?
+            .tempdir_in(lab_home()?)?
             .keep();
-        let cleaner = Supervised::folder(&folder)?;
+        let folder_remover = Supervised::folder_remover(&folder)?;
+        let mut ports = ReservedPorts::default();
+        let epmd_port = ports.reserve()?;
+        let epmd = start_epmd(server, &folder, epmd_port)?;
 
-        // An epmd of its own keeps this lab apart from every other node on the machine, and leaves no daemon behind.
-        let epmd_port = free_port()?;
-        write_script(
-            &folder.join("epmd"),
-            server,
-            &[],
-            &format!("epmd -address 127.0.0.1 -port {epmd_port}"),
-        )?;
-        let epmd = Supervised::start(&folder.join("epmd"), &folder.join("epmd.log"))?;
-        let cookie = format!(
-            "{:016x}{:016x}",
-            getrandom::u64().ok().context("no random numbers")?,
-            fastrand::u64(..)
-        );
-        let nodes = (0..size)
-            .map(|number| Node::create(&folder, number, epmd_port, &cookie, server, options))
-            .collect::<Result<Vec<_>>>()?;
-        let servers = nodes
-            .iter()
-            .map(|node| launch(node).map(Some))
-            .collect::<Result<_>>()?;
+        let cookie = random_cookie()?;
+        let mut nodes = Vec::new();
+        let mut servers = Vec::new();
+        for number in 0..size {
+            let node = Node::new(&folder, number, epmd_port, &mut ports, options)?;
+            node_files::write_all(&node, &cookie, server, options)?;
+            servers.push(Some(start_server(&node)?));
+            nodes.push(node);
+        }
         let cluster = Self {
             nodes,
             servers,
             _epmd: epmd,
-            _folder: cleaner,
+            _folder_remover: folder_remover,
+            _ports: ports,
         };
 
         for node in &cluster.nodes {
@@ -95,15 +69,15 @@ impl Cluster {
             node.ctl(&["join_cluster", &first.name]).await?;
             node.ctl(&["start_app"]).await?;
         }
-        if options.store == Some(Store::Khepri) && series < (4, 2) {
-            first
-                .ctl(&["eval", "ok = rabbit_feature_flags:enable(khepri_db)."])
-                .await?;
+        if options.store == Some(Store::Khepri) && !server.defaults_to_khepri() {
+            let enable_khepri = "ok = rabbit_feature_flags:enable(khepri_db).";
+            first.ctl(&["eval", enable_khepri]).await?;
         }
         fs::write(folder.join(MANIFEST), serde_json::to_vec(&cluster.nodes)?)?;
         Ok(cluster)
     }
 
+    /// The nodes, in the order of their numbers.
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
     }
@@ -113,63 +87,79 @@ impl Cluster {
         self.servers[number] = None;
     }
 
-    /// Starts a node again on its data, killing it first if it runs.
+    /// Starts a node again on its data. If the node is running, it is killed first.
     pub async fn revive(&mut self, number: usize) -> Result<()> {
         self.kill(number);
         let node = &self.nodes[number];
-        while std::net::TcpListener::bind(("127.0.0.1", node.dist_port)).is_err() {
-            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        while !ports::is_free(node.dist_port) {
+            tokio::time::sleep(Duration::from_millis(50)).await;
         }
-        self.servers[number] = Some(launch(node)?);
+        self.servers[number] = Some(start_server(node)?);
         node.wait_until_ready().await
     }
 }
 
-fn launch(node: &Node) -> Result<Supervised> {
-    Supervised::start(
-        &node.folder.join("rabbitmq-server"),
-        &node.folder.join("output"),
-    )
+fn ensure_store_exists(server: &Server, store: Option<Store>) -> Result<()> {
+    let version = server.version();
+    match store {
+        Some(Store::Khepri) if server.series() < (3, 13) => {
+            bail!("RabbitMQ {version} has no Khepri. Use Mnesia, or RabbitMQ 3.13 or later")
+        }
+        Some(Store::Mnesia) if server.series() >= (4, 3) => {
+            bail!("RabbitMQ {version} has no Mnesia. Use Khepri, or RabbitMQ 4.2 or earlier")
+        }
+        _ => Ok(()),
+    }
 }
 
-/// The nodes of a lab that another process runs: the one with this id, or the only one.
+/// Each lab has its own epmd. That keeps its nodes apart from all others on the machine, and leaves
+/// no daemon behind.
+fn start_epmd(server: &Server, folder: &Path, port: u16) -> Result<Supervised> {
+    let script = folder.join("epmd");
+    let command = format!("epmd -address 127.0.0.1 -port {port}");
+    node_files::write_script(&script, server, &[], &command)?;
+    Supervised::start(&script, &folder.join("epmd.log"))
+}
+
+fn start_server(node: &Node) -> Result<Supervised> {
+    Supervised::start(&node.folder.join("rabbitmq-server"), &node.output_file())
+}
+
+fn random_cookie() -> Result<String> {
+    let secret = getrandom::u64()
+        .ok()
+        .context("the system gave no random number for the lab's Erlang cookie")?;
+    Ok(format!("{secret:016x}{:016x}", fastrand::u64(..)))
+}
+
+/// The nodes of a lab that another process runs: the lab with this id, or else the only lab.
 pub fn running(id: Option<&str>) -> Result<Vec<Node>> {
-    let mut labs: Vec<PathBuf> = fs::read_dir(home()?)?
-        .flatten()
-        .map(|entry| entry.path())
-        .collect();
-    labs.retain(|lab| lab.join(MANIFEST).exists() && id.is_none_or(|id| lab.ends_with(id)));
-    let read = |lab: &PathBuf| {
-        serde_json::from_slice::<Vec<Node>>(&fs::read(lab.join(MANIFEST)).ok()?).ok()
-    };
-    // A power cut leaves a lab's files behind.
-    let is_alive = |nodes: &Vec<Node>| {
-        nodes
-            .first()
-            .is_some_and(|node| std::net::TcpStream::connect(("127.0.0.1", node.epmd_port)).is_ok())
-    };
-    let mut labs: Vec<Vec<Node>> = labs.iter().filter_map(read).filter(is_alive).collect();
-    match labs.len() {
-        0 => bail!("no such lab is running; start one with `unrouted lab up`"),
-        1 => Ok(labs.remove(0)),
-        _ => bail!(
-            "several labs are running; choose with --lab: {}",
-            labs.iter()
-                .map(|nodes| nodes[0].lab_id())
-                .collect::<Vec<_>>()
-                .join(", ")
-        ),
+    let mut labs = Vec::new();
+    for entry in fs::read_dir(lab_home()?)?.flatten() {
+        let folder = entry.path();
+        if id.is_none_or(|id| folder.ends_with(id))
+            && let Some(nodes) = nodes_if_running(&folder)
+        {
+            labs.push(nodes);
+        }
     }
+    if labs.len() > 1 {
+        let ids: Vec<String> = labs.iter().map(|nodes| nodes[0].lab_id()).collect();
+        bail!(
+            "several labs are running. Choose one with --lab: {}",
+            ids.join(", ")
+        );
+    }
+    labs.pop().with_context(|| match id {
+        Some(id) => format!("lab {id:?} is not running. Start a lab with `unrouted lab up`"),
+        None => "no lab is running. Start one with `unrouted lab up`".to_owned(),
+    })
 }
 
-impl Node {
-    /// What tells this node's lab from others on the machine.
-    pub fn lab_id(&self) -> String {
-        self.folder
-            .parent()
-            .and_then(|lab| lab.file_name())
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned()
-    }
+fn nodes_if_running(lab_folder: &Path) -> Option<Vec<Node>> {
+    let manifest = fs::read(lab_folder.join(MANIFEST)).ok()?;
+    let nodes: Vec<Node> = serde_json::from_slice(&manifest).ok()?;
+    // A power cut leaves a lab's files behind, so the lab counts only if its epmd answers.
+    TcpStream::connect(("127.0.0.1", nodes.first()?.epmd_port)).ok()?;
+    Some(nodes)
 }

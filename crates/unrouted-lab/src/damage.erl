@@ -1,94 +1,156 @@
-%% Damages one row for each entry of Faults: {Kind, Reach, VHost, Exchange, Queue, Key}.
-%% Every step matches the row that it expects, so a fault that finds nothing to damage fails.
+%% Damages a lab node's routing tables, once for each entry of Faults.
+%%
+%% Given: Faults, a list of {Kind, Reach, VHost, ExchangeName, QueueName, Key}.
+%% Returns: the atom `damaged`.
+%% Each step matches the row that it expects, so a fault that finds nothing to damage fails.
+
+%% Positions in RabbitMQ's records. Position 1 is the record's name.
+RowKeyPosition = 2,           % any row: its key
+EdgeTargetPosition = 3,       % topic_trie_edge: the trie node that the edge leads to
+KhepriChildCountPosition = 4, % topic_trie_edge on Khepri: how many children that node has
+MnesiaEdgeCountPosition = 3,  % topic_trie_node on Mnesia: how many edges leave the node
+
 OnKhepri = try rabbit_khepri:is_enabled() catch error:undef -> false end,
 FirstExisting = fun(Tables) -> hd([T || T <- Tables, ets:info(T, size) =/= undefined]) end,
 
-%% Only the process that owns a Khepri table may write to it, and each node has its own.
+%% RabbitMQ has renamed these tables several times. The newest name comes first.
+TrieTable = case OnKhepri of
+    true ->
+        FirstExisting([rabbit_khepri_topic_trie_v3, rabbit_khepri_topic_trie_v2,
+                       rabbit_khepri_topic_trie, rabbit_topic_trie_edge]);
+    false -> rabbit_topic_trie_edge
+end,
+IndexTable = fun
+    () when OnKhepri ->
+        FirstExisting([rabbit_khepri_route_by_source_key, rabbit_khepri_index_route,
+                       rabbit_index_route]);
+    () -> FirstExisting([rabbit_index_route])
+end,
+DiskTables = [rabbit_durable_route, rabbit_semi_durable_route],
+
+%% Operation is `insert` or `delete_object`.
 Write = fun
-    (_, Op, Table, Row) when OnKhepri ->
-        sys:replace_state(ets:info(Table, owner), fun(State) -> ets:Op(Table, Row), State end);
-    (one_node, Op, Table, Row) -> ets:Op(Table, Row);
-    (all_nodes, insert, Table, Row) -> mnesia:sync_dirty(fun() -> mnesia:write(Table, Row, write) end);
-    (all_nodes, delete_object, Table, Row) -> mnesia:sync_dirty(fun() -> mnesia:delete_object(Table, Row, write) end)
+    (_, Operation, Table, Row) when OnKhepri ->
+        %% Each node has its own Khepri tables, and only the owning process may write to them.
+        Owner = ets:info(Table, owner),
+        sys:replace_state(Owner, fun(State) -> ets:Operation(Table, Row), State end);
+    (one_node, Operation, Table, Row) ->
+        ets:Operation(Table, Row);
+    (all_nodes, insert, Table, Row) ->
+        mnesia:sync_dirty(fun() -> mnesia:write(Table, Row, write) end);
+    (all_nodes, delete_object, Table, Row) ->
+        mnesia:sync_dirty(fun() -> mnesia:delete_object(Table, Row, write) end)
 end,
 
-lists:foreach(fun({Kind, Reach, VHost, XName, QName, Key}) ->
-    X = {resource, VHost, exchange, XName},
-    Q = {resource, VHost, queue, QName},
-    [{binding, _, _, _, Args} = B | _] =
-        lists:sort([Bound || {binding, _, K, D, _} = Bound <- rabbit_binding:list_for_source(X), K =:= Key, D =:= Q]),
+Apply = fun({Kind, Reach, VHost, ExchangeName, QueueName, Key}) ->
+    Source = {resource, VHost, exchange, ExchangeName},
+    Queue = {resource, VHost, queue, QueueName},
+    Candidates = [Listed || {binding, _, ListedKey, Destination, _} = Listed
+                                <- rabbit_binding:list_for_source(Source),
+                            ListedKey =:= Key, Destination =:= Queue],
+    [{binding, _, _, _, Arguments} = Binding | _] = lists:sort(Candidates),
+    RouteRow = {route, Binding, const},
+    ReverseRow = {reverse_route, {reverse_binding, Queue, Key, Source, Arguments}, const},
+    IndexRow = {index_route, {Source, Key}, Queue, Arguments},
+
     Insert = fun(Table, Row) -> Write(Reach, insert, Table, Row) end,
     Delete = fun(Table, Row) ->
-        true = lists:member(Row, ets:lookup(Table, element(2, Row))),
+        true = lists:member(Row, ets:lookup(Table, element(RowKeyPosition, Row))),
         Write(Reach, delete_object, Table, Row)
     end,
-    DeleteIfThere = fun(Table, Row) -> try Delete(Table, Row) catch error:_ -> absent end end,
-    Unbind = fun() -> ok = rabbit_binding:remove(B, <<"lab">>) end,
-
-    Trie = FirstExisting([Candidate || OnKhepri, Candidate <- [rabbit_khepri_topic_trie_v3, rabbit_khepri_topic_trie_v2,
-                                                               rabbit_khepri_topic_trie]] ++ [rabbit_topic_trie_edge]),
-    %% The rows of the key's edges, from the leaf up to the root.
-    Upwards = fun() ->
-        lists:foldl(fun(Word, Above) ->
-            From = case Above of [] -> root; [Parent | _] -> element(3, Parent) end,
-            [Edge] = ets:lookup(Trie, {trie_edge, X, From, if OnKhepri -> Word; true -> binary_to_list(Word) end}),
-            [Edge | Above]
-        end, [], [Part || Key =/= <<>>, Part <- binary:split(Key, <<".">>, [global])])
-    end,
-    Leaf = fun() -> hd([element(3, Last) || Last <- Upwards()] ++ [root]) end,
-    BindingSet = fun() -> hd(ets:lookup(Trie, {trie_edge, X, Leaf(), bindings})) end,
-    ParentCounts = fun() -> hd(ets:lookup(rabbit_topic_trie_node, {trie_node, X, element(3, lists:nth(2, Upwards()))})) end,
-    Miscount = fun(By) ->
-        {Table, Row, Position} = if OnKhepri -> {Trie, lists:nth(2, Upwards()), 4};
-                                    true -> {rabbit_topic_trie_node, ParentCounts(), 3}
-                                 end,
-        Insert(Table, setelement(Position, Row, element(Position, Row) + By))
-    end,
-    Index = fun() ->
-        FirstExisting([Own || OnKhepri, Own <- [rabbit_khepri_route_by_source_key, rabbit_khepri_index_route]]
-                      ++ [rabbit_index_route])
-    end,
-    IndexRow = {index_route, {X, Key}, Q, Args},
-    Route = {route, B, const},
+    DeleteIfPresent = fun(Table, Row) -> try Delete(Table, Row) catch error:_ -> absent end end,
+    Unbind = fun() -> ok = rabbit_binding:remove(Binding, <<"lab">>) end,
+    %% Mnesia only: removes the binding from memory, but not from the trie or from disk.
     Unlist = fun() ->
-        Delete(rabbit_route, Route),
-        Delete(rabbit_reverse_route, {reverse_route, {reverse_binding, Q, Key, X, Args}, const}),
-        DeleteIfThere(rabbit_index_route, IndexRow)
+        Delete(rabbit_route, RouteRow),
+        Delete(rabbit_reverse_route, ReverseRow),
+        DeleteIfPresent(rabbit_index_route, IndexRow)
     end,
 
-    case {Kind, OnKhepri} of
-        {trie_binding, false} -> Delete(rabbit_topic_trie_binding, {topic_trie_binding, {trie_binding, X, Leaf(), Q, Args}, const});
-        {trie_binding, true} ->
-            Whole = BindingSet(),
-            Rest = sets:del_element(B, element(2, element(3, Whole))),
-            case sets:is_empty(Rest) of
-                true -> Delete(Trie, Whole);
-                false -> Insert(Trie, setelement(3, Whole, {bindings, Rest}))
+    Words = case Key of
+        <<>> -> [];
+        _ -> binary:split(Key, <<".">>, [global])
+    end,
+    %% The trie node at which a path ends. A path is a list of edges, the last word's edge first.
+    EndOf = fun
+        ([]) -> root;
+        ([LastEdge | _]) -> element(EdgeTargetPosition, LastEdge)
+    end,
+    FollowWord = fun(Word, PathSoFar) ->
+        StoredWord = if OnKhepri -> Word; true -> binary_to_list(Word) end,
+        [Edge] = ets:lookup(TrieTable, {trie_edge, Source, EndOf(PathSoFar), StoredWord}),
+        [Edge | PathSoFar]
+    end,
+    Path = fun() -> lists:foldl(FollowWord, [], Words) end,
+    %% Khepri only: the row that holds the set of all bindings with this key.
+    BindingSetRow = fun() ->
+        hd(ets:lookup(TrieTable, {trie_edge, Source, EndOf(Path()), bindings}))
+    end,
+    %% The parent is the trie node before the key's last word.
+    ParentEdge = fun() -> lists:nth(2, Path()) end,
+    ParentCountsRow = fun() ->
+        Parent = element(EdgeTargetPosition, ParentEdge()),
+        hd(ets:lookup(rabbit_topic_trie_node, {trie_node, Source, Parent}))
+    end,
+    AddToField = fun(Table, Row, Position, Amount) ->
+        Insert(Table, setelement(Position, Row, element(Position, Row) + Amount))
+    end,
+    AddToParentCount = fun
+        (Amount) when OnKhepri ->
+            AddToField(TrieTable, ParentEdge(), KhepriChildCountPosition, Amount);
+        (Amount) ->
+            AddToField(rabbit_topic_trie_node, ParentCountsRow(), MnesiaEdgeCountPosition, Amount)
+    end,
+
+    Store = if OnKhepri -> khepri; true -> mnesia end,
+    case {Kind, Store} of
+        {trie_binding, mnesia} ->
+            TrieBinding = {trie_binding, Source, EndOf(Path()), Queue, Arguments},
+            Delete(rabbit_topic_trie_binding, {topic_trie_binding, TrieBinding, const});
+        {trie_binding, khepri} ->
+            SetRow = BindingSetRow(),
+            {_, BindingSet} = element(EdgeTargetPosition, SetRow),
+            Others = sets:del_element(Binding, BindingSet),
+            case sets:is_empty(Others) of
+                true ->
+                    Delete(TrieTable, SetRow);
+                false ->
+                    Insert(TrieTable, setelement(EdgeTargetPosition, SetRow, {bindings, Others}))
             end;
-        {pruned, false} ->
-            {ok, Exchange} = rabbit_exchange:lookup(X),
-            {atomic, _} = mnesia:sync_transaction(fun() -> rabbit_exchange_type_topic:remove_bindings(transaction, Exchange, [B]) end);
-        {first_edge, _} -> Delete(Trie, lists:last(Upwards()));
-        {middle_edge, _} -> Delete(Trie, lists:nth((length(Upwards()) + 1) div 2, Upwards()));
-        {last_edge, _} -> Delete(Trie, hd(Upwards()));
-        {stale_trie, false} ->
+        {pruned, mnesia} ->
+            {ok, Exchange} = rabbit_exchange:lookup(Source),
+            {atomic, _} = mnesia:sync_transaction(fun() ->
+                rabbit_exchange_type_topic:remove_bindings(transaction, Exchange, [Binding])
+            end);
+        {first_edge, _} -> Delete(TrieTable, lists:last(Path()));
+        {middle_edge, _} -> Delete(TrieTable, lists:nth((length(Words) + 1) div 2, Path()));
+        {last_edge, _} -> Delete(TrieTable, hd(Path()));
+        {stale_trie, mnesia} ->
             Unlist(),
-            [DeleteIfThere(Copy, Route) || Copy <- [rabbit_durable_route, rabbit_semi_durable_route]];
-        {stale_trie, true} ->
-            Before = [BindingSet() | Upwards()],
+            [DeleteIfPresent(DiskTable, RouteRow) || DiskTable <- DiskTables];
+        {stale_trie, khepri} ->
+            TrieRows = [BindingSetRow() | Path()],
             Unbind(),
-            [Insert(Trie, Old) || Old <- Before];
-        {count_missing, false} -> Delete(rabbit_topic_trie_node, ParentCounts());
-        {count_low, _} -> Miscount(-1);
-        {count_high, _} -> Miscount(1);
-        {index_row, _} -> Delete(Index(), IndexRow);
-        {stale_index, _} -> true = ets:member(Index(), {X, Key}), Unbind(), Insert(Index(), IndexRow);
-        {durable_only, false} -> Unlist();
-        {route_only, false} -> [Delete(Copy, Route) || Copy <- [rabbit_durable_route, rabbit_semi_durable_route]];
-        {source_row, true} -> Delete(rabbit_khepri_route_by_source, {route_by_source, X, Key, Q, Args});
-        {listing_row, true} -> Delete(FirstExisting([rabbit_khepri_binding, rabbit_khepri_bindings]), Route);
-        {foreign_row, _} -> Insert(Trie, setelement(2, hd(Upwards()), {of_a_later_release, X}));
+            [Insert(TrieTable, TrieRow) || TrieRow <- TrieRows];
+        {count_missing, mnesia} -> Delete(rabbit_topic_trie_node, ParentCountsRow());
+        {count_low, _} -> AddToParentCount(-1);
+        {count_high, _} -> AddToParentCount(1);
+        {index_row, _} -> Delete(IndexTable(), IndexRow);
+        {stale_index, _} ->
+            true = ets:member(IndexTable(), {Source, Key}),
+            Unbind(),
+            Insert(IndexTable(), IndexRow);
+        {durable_only, mnesia} -> Unlist();
+        {route_only, mnesia} -> [Delete(DiskTable, RouteRow) || DiskTable <- DiskTables];
+        {source_row, khepri} ->
+            Delete(rabbit_khepri_route_by_source, {route_by_source, Source, Key, Queue, Arguments});
+        {listing_row, khepri} ->
+            Delete(FirstExisting([rabbit_khepri_binding, rabbit_khepri_bindings]), RouteRow);
+        {foreign_row, _} ->
+            Insert(TrieTable, setelement(RowKeyPosition, hd(Path()), {of_a_later_release, Source}));
         _ -> error(this_store_has_no_such_fault)
     end
-end, Faults),
+end,
+
+lists:foreach(Apply, Faults),
 damaged.

@@ -2,95 +2,105 @@
 
 use anyhow::{Context, Result};
 
-use crate::Node;
+use crate::node::Node;
 
-/// A kind of damage, by the name that `unrouted lab break` takes.
+/// A kind of damage.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Fault {
+    /// The name that `unrouted lab break` takes.
     pub name: &'static str,
+    /// What the damage does, and where it is possible.
     pub effect: &'static str,
 }
 
 impl Fault {
+    /// Every fault that the lab can cause.
     pub const ALL: [Self; 16] = [
-        Self::new(
-            "trie-binding",
-            "topic: the binding's row is gone from the trie, as after a node restart",
-        ),
-        Self::new(
-            "pruned",
-            "topic, Mnesia: the row, its count and its empty path are gone",
-        ),
-        Self::new(
-            "first-edge",
-            "topic: the edge of the key's first word is gone",
-        ),
-        Self::new(
-            "middle-edge",
-            "topic: an edge in the middle of the key is gone",
-        ),
-        Self::new(
-            "last-edge",
-            "topic: the edge of the key's last word is gone",
-        ),
-        Self::new(
-            "stale-trie",
-            "topic: the binding is unlisted and stays in the trie",
-        ),
-        Self::new(
-            "count-missing",
-            "topic, Mnesia: the counts of the key's parent branch are gone",
-        ),
-        Self::new(
-            "count-low",
-            "topic, not Khepri before 4.2.5: the parent branch counts one child too few",
-        ),
-        Self::new(
-            "count-high",
-            "topic, not Khepri before 4.2.5: one child too many, which is harmless",
-        ),
-        Self::new(
-            "index-row",
-            "direct, from 3.11: the binding's row is gone from the index",
-        ),
-        Self::new(
-            "stale-index",
-            "direct, from 3.11: the binding is unlisted and stays in the index",
-        ),
-        Self::new(
-            "durable-only",
-            "Mnesia: the binding is unlisted and stays on disk",
-        ),
-        Self::new(
-            "route-only",
-            "Mnesia: the binding is listed and gone from disk",
-        ),
-        Self::new(
-            "source-row",
-            "fanout, Khepri from 4.2: the binding's row is gone",
-        ),
-        Self::new(
-            "listing-row",
-            "Khepri: the binding is gone from the listing",
-        ),
-        Self::new(
-            "foreign-row",
-            "topic: the trie has a row of an unknown shape, as a later release might",
-        ),
+        Self {
+            name: "trie-binding",
+            effect: "Removes a topic binding from the routing table, as a node restart can",
+        },
+        Self {
+            name: "pruned",
+            effect: "Removes a topic binding from the routing table, with the words of its key \
+                     that no other binding uses. Needs Mnesia",
+        },
+        Self {
+            name: "first-edge",
+            effect: "Removes the first word of a topic binding's key from the routing table",
+        },
+        Self {
+            name: "middle-edge",
+            effect: "Removes a middle word of a topic binding's key from the routing table",
+        },
+        Self {
+            name: "last-edge",
+            effect: "Removes the last word of a topic binding's key from the routing table",
+        },
+        Self {
+            name: "stale-trie",
+            effect: "Removes a topic binding from the list of bindings, but it still routes",
+        },
+        Self {
+            name: "count-missing",
+            effect: "Removes the count of topic keys that differ only in their last word. A later \
+                     unbind can then break the binding. Needs Mnesia",
+        },
+        Self {
+            name: "count-low",
+            effect: "Lowers the count of topic keys that differ only in their last word. A later \
+                     unbind can then break the binding. Needs Mnesia, or RabbitMQ 4.2.5 or later",
+        },
+        Self {
+            name: "count-high",
+            effect: "Raises the count of topic keys that differ only in their last word, which \
+                     does no harm. Needs Mnesia, or RabbitMQ 4.2.5 or later",
+        },
+        Self {
+            name: "index-row",
+            effect: "Removes a direct binding from the routing table. Needs RabbitMQ 3.11 or later",
+        },
+        Self {
+            name: "stale-index",
+            effect: "Removes a direct binding from the list of bindings, but it still routes. \
+                     Needs RabbitMQ 3.11 or later",
+        },
+        Self {
+            name: "durable-only",
+            effect: "Removes a binding from the list of bindings, but keeps it on disk. \
+                     Needs Mnesia",
+        },
+        Self {
+            name: "route-only",
+            effect: "Removes a binding from disk, but keeps it in the list of bindings. \
+                     Needs Mnesia",
+        },
+        Self {
+            name: "source-row",
+            effect: "Removes a fanout binding from the routing table. Needs Khepri and \
+                     RabbitMQ 4.2 or later",
+        },
+        Self {
+            name: "listing-row",
+            effect: "Removes a binding from one node's list of bindings. Needs Khepri",
+        },
+        Self {
+            name: "foreign-row",
+            effect: "Adds an entry of an unknown form to the topic routing table, as a later \
+                     RabbitMQ version might",
+        },
     ];
 
-    const fn new(name: &'static str, effect: &'static str) -> Self {
-        Self { name, effect }
-    }
-
+    /// The fault with this name. An underscore may stand for a hyphen.
     pub fn named(name: &str) -> Option<Self> {
-        Self::ALL
-            .into_iter()
-            .find(|fault| fault.name == name.replace('_', "-"))
+        let name = name.replace('_', "-");
+        Self::ALL.into_iter().find(|fault| fault.name == name)
     }
 }
 
-/// On Khepri every node has its own tables, so damage never reaches further than the node that is addressed.
+/// Which nodes a damage affects.
+///
+/// On Khepri every node has its own tables, so damage always affects only the addressed node.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Reach {
@@ -98,7 +108,7 @@ pub enum Reach {
     OneNode,
 }
 
-/// A fault, and the binding that it is to hit.
+/// A fault, and the binding that it damages.
 #[derive(Clone, Copy, Debug)]
 pub struct Damage<'a> {
     pub fault: Fault,
@@ -109,43 +119,44 @@ pub struct Damage<'a> {
     pub key: &'a str,
 }
 
+impl Damage<'_> {
+    /// This damage as an entry of `Faults` in damage.erl.
+    fn to_erlang(self) -> Result<String> {
+        // `Fault` has public fields, and only a known name may become code.
+        let fault = Fault::named(self.fault.name)
+            .with_context(|| format!("the lab has no fault {:?}", self.fault.name))?;
+        let kind = fault.name.replace('-', "_");
+        let reach = match self.reach {
+            Reach::AllNodes => "all_nodes",
+            Reach::OneNode => "one_node",
+        };
+        let names = [self.vhost, self.exchange, self.queue, self.key].map(erlang_binary);
+        Ok(format!("{{{kind},{reach},{}}}", names.join(",")))
+    }
+}
+
+/// Writes each byte as a number, so that no name can become code.
+fn erlang_binary(text: &str) -> String {
+    let numbers: Vec<String> = text.bytes().map(|byte| byte.to_string()).collect();
+    format!("<<{}>>", numbers.join(","))
+}
+
 impl Node {
+    /// Applies each damage in turn. Fails at the first one that finds nothing to damage.
     pub async fn damage(&self, damages: &[Damage<'_>]) -> Result<()> {
-        // Names go in as numbers, so that no name can become code.
-        let binary = |text: &str| {
-            format!(
-                "<<{}>>",
-                text.bytes()
-                    .map(|byte| byte.to_string())
-                    .collect::<Vec<_>>()
-                    .join(",")
-            )
-        };
-        let entry = |damage: &Damage| {
-            let reach = if damage.reach == Reach::OneNode {
-                "one_node"
-            } else {
-                "all_nodes"
-            };
-            let names = [damage.vhost, damage.exchange, damage.queue, damage.key]
-                .map(binary)
-                .join(",");
-            let fault = Fault::named(damage.fault.name).context("not one of the lab's faults")?;
-            Ok(format!(
-                "{{{},{reach},{names}}}",
-                fault.name.replace('-', "_")
-            ))
-        };
-        let entries = damages.iter().map(entry).collect::<Result<Vec<_>>>()?;
+        let mut entries = Vec::new();
+        for damage in damages {
+            entries.push(damage.to_erlang()?);
+        }
         let script = format!(
             "Faults = [{}],\n{}",
             entries.join(","),
             include_str!("damage.erl")
         );
-        let context = "nothing was there to damage: check that the binding exists, and that the fault fits its exchange type and this store";
-        self.ctl(&["eval", &script])
-            .await
-            .map(drop)
-            .context(context)
+        self.ctl(&["eval", &script]).await.context(
+            "the lab found nothing to damage. Check that the binding exists, and that the fault \
+             fits its exchange type, the RabbitMQ version and the metadata store",
+        )?;
+        Ok(())
     }
 }

@@ -1,22 +1,26 @@
-//! Kills bindings the way production does, with no table touched: by restarting a node of a Mnesia cluster.
+//! Kills bindings the way production does: it restarts a node of a Mnesia cluster, and writes to no
+//! table.
 //!
-//! The survivors delete the lost node's transient queues ten at a time, and remove their trie rows only after the
-//! last batch. A client that binds again in between writes the old row anew, and the late removal takes it.
+//! The surviving nodes delete the stopped node's transient queues ten at a time, but remove their
+//! trie rows only after the last batch. A client that binds again in between writes the same row
+//! again, and the late removal then deletes it.
 
 use std::time::Duration;
 
-use amqprs::channel::QueueDeclareArguments;
+use amqprs::channel::{QueueDeclareArguments, QueueDeleteArguments};
 use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
 
-use crate::node::segment;
-use crate::{Answer, Client, Node};
+use crate::client::{Answer, Client};
+use crate::node::{Node, path_segment};
 
+const EXCHANGE: &str = "provisioning";
 const QUEUES: usize = 120;
 const CLIENTS: usize = 4;
-const ATTEMPTS: usize = 8;
+const MAX_RESTARTS: usize = 8;
 const SERVICES: [&str; 8] = [
     "billing",
     "inventory",
@@ -32,149 +36,149 @@ const SERVICES: [&str; 8] = [
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Incident {
+    /// The source of all the bindings.
     pub exchange: &'static str,
-    /// Queue and key of each binding that is listed and that no node routes, sorted.
+    /// The queue and key of each binding that is listed but that no node routes, sorted.
     pub dead: Vec<(String, String)>,
-    /// The same for every listed binding.
+    /// The queue and key of every listed binding, sorted.
     pub listed: Vec<(String, String)>,
 }
 
-const EXCHANGE: &str = "provisioning";
-
-fn binding(number: usize) -> (String, String) {
-    let (service, instance) = (SERVICES[number % SERVICES.len()], number / SERVICES.len());
-    (
-        format!("{service}-{instance:02}"),
-        format!("m.event.{service}.{instance:02}"),
-    )
+/// The transient queue of one instance of a service, and the key that binds it.
+struct Subscription {
+    queue: String,
+    key: String,
 }
 
-async fn declare(client: &mut Client, number: usize) -> Result<()> {
-    let (queue, key) = binding(number);
-    client
-        .channel()
-        .await?
-        .queue_declare(
-            QueueDeclareArguments::new(&queue)
-                .auto_delete(true)
-                .finish(),
+impl Subscription {
+    fn numbered(number: usize) -> Self {
+        let service = SERVICES[number % SERVICES.len()];
+        let instance = number / SERVICES.len();
+        Self {
+            queue: format!("{service}-{instance:02}"),
+            key: format!("m.event.{service}.{instance:02}"),
+        }
+    }
+
+    async fn declare(&self, client: &mut Client) -> Result<()> {
+        let declare = QueueDeclareArguments::new(&self.queue)
+            .auto_delete(true)
+            .finish();
+        client.channel().await?.queue_declare(declare).await?;
+        client
+            .bind(EXCHANGE, &self.queue, &self.key, &Value::Null)
+            .await
+    }
+
+    /// Tries until the broker agrees, as a client library does when it recovers.
+    async fn recover(&self, client: &mut Client, node: &Node, vhost: &str) -> Result<()> {
+        for _ in 0..1000 {
+            // amqprs leaves a call unanswered when the broker closes the connection instead.
+            let attempt = timeout(Duration::from_secs(20), self.declare(client)).await;
+            if let Ok(Ok(())) = attempt {
+                return Ok(());
+            }
+            sleep(Duration::from_millis(10)).await;
+            if !client.connection.is_open() {
+                *client = Client::connect(node, vhost).await?;
+            }
+        }
+        bail!(
+            "queue {:?} could not be declared again after the restart",
+            self.queue
         )
-        .await?;
-    client.bind(EXCHANGE, &queue, &key, &Value::Null).await
+    }
 }
 
-/// Restarts the first node until that has killed a binding in this vhost. It is a race, and nearly always won at once.
+/// Restarts the first node until that has killed a binding in this vhost.
+///
+/// The fault is a race. One restart is nearly always enough.
 pub async fn restart_incident(nodes: &[Node], vhost: &str) -> Result<Incident> {
     let [victim, survivors @ ..] = nodes else {
-        bail!("there is no node")
+        bail!("the lab has no node to restart")
     };
     ensure!(
         !survivors.is_empty(),
-        "a restart kills bindings only in a cluster; start the lab with --nodes 3"
+        "a restart kills bindings only in a cluster. Start the lab with --nodes 3"
     );
-    let store = victim
+    let is_khepri = victim
         .ctl(&["eval", "catch rabbit_khepri:is_enabled()."])
         .await?;
     ensure!(
-        store.trim() != "true",
-        "a restart kills bindings only on Mnesia; start the lab with --store mnesia"
+        is_khepri.trim() != "true",
+        "a restart kills bindings only on Mnesia. Start the lab with --store mnesia"
     );
-    for _ in 0..ATTEMPTS {
+    for _ in 0..MAX_RESTARTS {
         restart_once(victim, survivors, vhost).await?;
-        let incident = observe(nodes, vhost).await?;
+        let incident = find_dead_bindings(nodes, vhost).await?;
         if !incident.dead.is_empty() {
             return Ok(incident);
         }
     }
-    bail!("{ATTEMPTS} restarts killed no binding")
+    bail!("{MAX_RESTARTS} restarts killed no binding. The fault is a race, so try again")
 }
 
 async fn restart_once(victim: &Node, survivors: &[Node], vhost: &str) -> Result<()> {
-    let mut home = Client::connect(victim, vhost).await?;
-    home.exchange(EXCHANGE, "topic", &Value::Null).await?;
-    for number in 0..QUEUES {
-        // A queue from an earlier round lives on a survivor.
-        home.channel()
-            .await?
-            .queue_delete(amqprs::channel::QueueDeleteArguments::new(
-                &binding(number).0,
-            ))
-            .await?;
-        declare(&mut home, number).await?;
-    }
-    let (announce, gone) = watch::channel(false);
-    let mut clients = JoinSet::new();
-    for first in 0..CLIENTS {
-        let (node, vhost, mut gone) = (
-            survivors[first % survivors.len()].clone(),
-            vhost.to_owned(),
-            gone.clone(),
-        );
+    let victim_client = declare_queues_on(victim, vhost).await?;
+
+    let (announce_stop, has_stopped) = watch::channel(false);
+    let mut recovering_clients = JoinSet::new();
+    for client_number in 0..CLIENTS {
+        let node = survivors[client_number % survivors.len()].clone();
+        let vhost = vhost.to_owned();
+        let mut has_stopped = has_stopped.clone();
         let mut client = Client::connect(&node, &vhost).await?;
-        clients.spawn(async move {
-            gone.wait_for(|gone| *gone).await?;
-            for number in (first..QUEUES).step_by(CLIENTS) {
-                recover(&mut client, &node, &vhost, number).await?;
+        recovering_clients.spawn(async move {
+            has_stopped.wait_for(|stopped| *stopped).await?;
+            for number in (client_number..QUEUES).step_by(CLIENTS) {
+                let subscription = Subscription::numbered(number);
+                subscription.recover(&mut client, &node, &vhost).await?;
             }
             anyhow::Ok(())
         });
     }
-    let dropped = async {
-        // The moment at which real clients react.
-        while home.connection.is_open() {
-            tokio::time::sleep(Duration::from_millis(1)).await;
+
+    // Real clients react as soon as their connection closes, long before rabbitmqctl returns.
+    let notice_stop = async {
+        while victim_client.connection.is_open() {
+            sleep(Duration::from_millis(1)).await;
         }
-        announce.send_replace(true);
+        announce_stop.send_replace(true);
         Ok(())
     };
-    tokio::try_join!(victim.ctl(&["stop_app"]), dropped)?;
-    clients
-        .join_all()
-        .await
-        .into_iter()
-        .collect::<Result<()>>()?;
-    victim.ctl(&["start_app"]).await.map(drop)
-}
-
-/// Declares and binds until the broker agrees, as a recovering client library does.
-async fn recover(client: &mut Client, node: &Node, vhost: &str, number: usize) -> Result<()> {
-    for _ in 0..1000 {
-        // The library leaves a call unanswered when the broker closes the connection instead.
-        match tokio::time::timeout(Duration::from_secs(20), declare(client, number)).await {
-            Ok(Ok(())) => return Ok(()),
-            _ => tokio::time::sleep(Duration::from_millis(10)).await,
-        }
-        if !client.connection.is_open() {
-            *client = Client::connect(node, vhost).await?;
-        }
+    tokio::try_join!(victim.ctl(&["stop_app"]), notice_stop)?;
+    for recovery in recovering_clients.join_all().await {
+        recovery?;
     }
-    bail!("queue {} could not be declared again", binding(number).0)
+    victim.ctl(&["start_app"]).await?;
+    Ok(())
 }
 
-async fn observe(nodes: &[Node], vhost: &str) -> Result<Incident> {
-    let bindings = nodes[0]
-        .api(
-            "GET",
-            &format!("exchanges/{}/{EXCHANGE}/bindings/source", segment(vhost)),
-            None,
-        )
-        .await?;
-    let text =
-        |binding: &Value, field: &str| binding[field].as_str().unwrap_or_default().to_owned();
-    let mut listed: Vec<_> = bindings
-        .as_array()
-        .into_iter()
-        .flatten()
-        .map(|b| (text(b, "destination"), text(b, "routing_key")))
-        .collect();
-    listed.sort();
+/// Declares all the queues so that they live on this node, and returns the client that did it.
+async fn declare_queues_on(node: &Node, vhost: &str) -> Result<Client> {
+    let mut client = Client::connect(node, vhost).await?;
+    client.exchange(EXCHANGE, "topic", &Value::Null).await?;
+    for number in 0..QUEUES {
+        let subscription = Subscription::numbered(number);
+        // After an earlier restart, the queue already exists on another node.
+        let delete = QueueDeleteArguments::new(&subscription.queue);
+        client.channel().await?.queue_delete(delete).await?;
+        subscription.declare(&mut client).await?;
+    }
+    Ok(client)
+}
+
+/// Publishes each listed key through each node. A binding is dead if every node returns its key.
+async fn find_dead_bindings(nodes: &[Node], vhost: &str) -> Result<Incident> {
+    let listed = listed_bindings(&nodes[0], vhost).await?;
     let mut dead = listed.clone();
     for node in nodes {
         let mut client = Client::connect(node, vhost).await?;
         for (queue, key) in &listed {
-            if client.publish(EXCHANGE, key, &Value::Null, b"").await? != Answer::Returned {
+            let answer = client.publish(EXCHANGE, key, &Value::Null, b"").await?;
+            if answer != Answer::Returned {
                 client.purge(queue).await?;
-                dead.retain(|(other, _)| other != queue);
+                dead.retain(|(dead_queue, _)| dead_queue != queue);
             }
         }
     }
@@ -183,4 +187,19 @@ async fn observe(nodes: &[Node], vhost: &str) -> Result<Incident> {
         dead,
         listed,
     })
+}
+
+/// The queue and key of each binding that the management API lists, sorted.
+async fn listed_bindings(node: &Node, vhost: &str) -> Result<Vec<(String, String)>> {
+    let vhost = path_segment(vhost);
+    let path = format!("exchanges/{vhost}/{EXCHANGE}/bindings/source");
+    let bindings = node.api("GET", &path, None).await?;
+    let mut listed = Vec::new();
+    for binding in bindings.as_array().into_iter().flatten() {
+        let queue = binding["destination"].as_str().unwrap_or_default();
+        let key = binding["routing_key"].as_str().unwrap_or_default();
+        listed.push((queue.to_owned(), key.to_owned()));
+    }
+    listed.sort();
+    Ok(listed)
 }

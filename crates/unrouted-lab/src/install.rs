@@ -1,4 +1,4 @@
-//! Finds a RabbitMQ server, installing it from conda-forge if need be.
+//! Finds a RabbitMQ server, and installs it from conda-forge if necessary.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -8,131 +8,148 @@ use anyhow::{Context, Result, bail, ensure};
 use etcetera::BaseStrategy;
 
 const INSTALLERS: [&str; 3] = ["micromamba", "mamba", "conda"];
-/// Where Debian and Red Hat keep the real scripts. Those on the PATH switch to the service's user and files.
-const PACKAGED: &str = "/usr/lib/rabbitmq/bin";
+
+/// Where Debian and Red Hat keep the real script. The one on the PATH is a wrapper, which switches
+/// to the service's user and files.
+const PACKAGED_SERVER: &str = "/usr/lib/rabbitmq/bin/rabbitmq-server";
+
+/// The file that marks an installation as complete.
+const INSTALLED_MARKER: &str = "unrouted-installed";
 
 /// An installed RabbitMQ.
 #[derive(Clone, Debug)]
 pub struct Server {
-    pub(crate) version: String,
-    /// Put before the PATH: the server's scripts, then its Erlang.
+    version: String,
+    /// The folders to put before the PATH: the server's scripts, then its Erlang.
     pub(crate) path: Vec<PathBuf>,
 }
 
-/// Where servers are installed and running labs keep their files.
-pub(crate) fn home() -> Result<PathBuf> {
+/// The folder where servers are installed and where running labs keep their files.
+pub(crate) fn lab_home() -> Result<PathBuf> {
     let home = match std::env::var_os("UNROUTED_LAB_DIR") {
         Some(folder) => std::path::absolute(folder)?,
-        None => etcetera::choose_base_strategy()?
-            .cache_dir()
-            .join("unrouted")
-            .join("lab"),
+        None => {
+            let cache = etcetera::choose_base_strategy()?.cache_dir();
+            cache.join("unrouted").join("lab")
+        }
     };
     fs::create_dir_all(&home).with_context(|| format!("cannot create {}", home.display()))?;
     Ok(home)
 }
 
-fn on_path(program: &str) -> Option<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH")?)
-        .map(|folder| folder.join(program))
-        .find(|path| path.is_file())
-}
-
 impl Server {
+    /// The version that a lab runs unless it is given another.
     pub const DEFAULT_VERSION: &str = "3.13.7";
 
+    /// The version, such as `3.13.7`.
     pub fn version(&self) -> &str {
         &self.version
     }
 
+    /// The major and minor version.
     pub(crate) fn series(&self) -> (u32, u32) {
-        let mut numbers = self
-            .version
-            .split('.')
-            .map(|number| number.parse().unwrap_or(0));
-        (numbers.next().unwrap_or(0), numbers.next().unwrap_or(0))
+        let mut numbers = self.version.split('.').map(str::parse);
+        let major = numbers.next().and_then(Result::ok).unwrap_or(0);
+        let minor = numbers.next().and_then(Result::ok).unwrap_or(0);
+        (major, minor)
     }
 
-    /// The server that is installed on this machine, if there is one.
+    pub(crate) fn defaults_to_khepri(&self) -> bool {
+        self.series() >= (4, 2)
+    }
+
+    /// The machine's own server, if it has one.
     pub fn installed() -> Option<Self> {
-        let script =
-            Some(Path::new(PACKAGED).join("rabbitmq-server")).filter(|script| script.is_file());
-        let script = script
-            .or_else(|| on_path("rabbitmq-server"))?
-            .canonicalize()
-            .ok()?;
-        let scripts = script.parent()?;
-        let is_core = |name: &String| name.starts_with("rabbit_common-");
-        let mut plugins = fs::read_dir(scripts.parent()?.join("plugins"))
-            .ok()?
-            .flatten();
-        let core =
-            plugins.find_map(|entry| entry.file_name().into_string().ok().filter(is_core))?;
+        let mut script = PathBuf::from(PACKAGED_SERVER);
+        if !script.is_file() {
+            script = find_on_path("rabbitmq-server")?;
+        }
+        let script = script.canonicalize().ok()?;
+        let scripts_folder = script.parent()?;
+        let plugins_folder = scripts_folder.parent()?.join("plugins");
         Some(Self {
-            version: core
-                .trim_start_matches("rabbit_common-")
-                .trim_end_matches(".ez")
-                .into(),
-            path: vec![scripts.into()],
+            version: version_of_plugins(&plugins_folder)?,
+            path: vec![scripts_folder.into()],
         })
     }
 
-    /// This version, or without one the default version, or failing that whichever is installed.
+    /// Finds or installs this version.
+    ///
+    /// `None` means the default version. If there is no installer for that, the machine's own
+    /// server is used.
     pub fn obtain(version: Option<&str>) -> Result<Self> {
         let wanted = version.unwrap_or(Self::DEFAULT_VERSION);
         ensure!(
             wanted.split('.').all(|part| part.parse::<u16>().is_ok()),
-            "{wanted:?} is not a version; give one such as 4.2.5"
+            "{wanted:?} is not a version. Give a version such as 4.2.5"
         );
-        let prefix = home()?.join(wanted);
-        let server = Self {
+        let home = lab_home()?;
+        let prefix = home.join(wanted);
+        let from_conda = Self {
             version: wanted.into(),
             path: vec![prefix.join("lib/rabbitmq/sbin"), prefix.join("bin")],
         };
-        // Tests in several processes may want the same version at once.
-        let lock = File::create(home()?.join("install.lock"))?;
+
+        // Several processes may want the same version at once.
+        let lock = File::create(home.join("install.lock"))?;
         lock.lock()?;
-        let finished = prefix.join("unrouted-installed");
-        if finished.exists() {
-            return Ok(server);
+        if prefix.join(INSTALLED_MARKER).exists() {
+            return Ok(from_conda);
         }
-        let installer = INSTALLERS.into_iter().find_map(on_path);
+        let installer = INSTALLERS.into_iter().find_map(find_on_path);
         match (Self::installed(), installer) {
             (Some(installed), _) if installed.version == wanted => Ok(installed),
             (_, Some(installer)) => {
-                eprintln!(
-                    "installing RabbitMQ {wanted} from conda-forge into {}",
-                    prefix.display()
-                );
-                let _ = fs::remove_dir_all(&prefix);
-                let mut command = Command::new(&installer);
-                command
-                    .args([
-                        "create",
-                        "--yes",
-                        "--quiet",
-                        "--override-channels",
-                        "--channel",
-                        "conda-forge",
-                        "--prefix",
-                    ])
-                    .arg(&prefix);
-                let output = command
-                    .arg(format!("rabbitmq-server={wanted}"))
-                    .stdin(Stdio::null())
-                    .output()?;
-                ensure!(
-                    output.status.success(),
-                    "cannot install RabbitMQ {wanted}: {}",
-                    String::from_utf8_lossy(&output.stderr).trim()
-                );
-                File::create(finished)?;
-                Ok(server)
+                install(&installer, wanted, &prefix)?;
+                Ok(from_conda)
             }
             (Some(installed), None) if version.is_none() => Ok(installed),
             _ => bail!(
-                "RabbitMQ {wanted} is not installed, and there is no micromamba or conda on the PATH to install it with"
+                "RabbitMQ {wanted} is not installed. Put micromamba, mamba or conda on the PATH, \
+                 and the lab will install it"
             ),
         }
     }
+}
+
+fn find_on_path(program: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH")?;
+    std::env::split_paths(&path)
+        .map(|folder| folder.join(program))
+        .find(|candidate| candidate.is_file())
+}
+
+/// Reads a server's version from the name of its plugin `rabbit_common-VERSION`.
+fn version_of_plugins(plugins_folder: &Path) -> Option<String> {
+    for entry in fs::read_dir(plugins_folder).ok()?.flatten() {
+        let name = entry.file_name();
+        if let Some(version) = name.to_string_lossy().strip_prefix("rabbit_common-") {
+            return Some(version.trim_end_matches(".ez").into());
+        }
+    }
+    None
+}
+
+fn install(installer: &Path, version: &str, prefix: &Path) -> Result<()> {
+    eprintln!(
+        "installing RabbitMQ {version} from conda-forge into {}",
+        prefix.display()
+    );
+    // An interrupted installation may have left files here.
+    let _ = fs::remove_dir_all(prefix);
+    let output = Command::new(installer)
+        .args(["create", "--yes", "--quiet"])
+        .args(["--override-channels", "--channel", "conda-forge"])
+        .arg("--prefix")
+        .arg(prefix)
+        .arg(format!("rabbitmq-server={version}"))
+        .stdin(Stdio::null())
+        .output()?;
+    ensure!(
+        output.status.success(),
+        "cannot install RabbitMQ {version}: {}",
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
+    File::create(prefix.join(INSTALLED_MARKER))?;
+    Ok(())
 }

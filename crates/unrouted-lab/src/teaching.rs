@@ -1,36 +1,53 @@
-//! A small topology with one of each thing that can happen to a message, and traffic through it.
+//! A small topology that shows each thing that can happen to a message, and traffic through it.
+
+use std::convert::Infallible;
+use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::{Answer, Client, Node};
+use crate::client::{Answer, Client};
+use crate::node::Node;
 
-/// Exchange, queue and key of the binding that `unrouted lab break` hits unless it is told another.
+const NO_ARGUMENTS: &Value = &Value::Null;
+
+/// The exchange, queue and key of the binding that `unrouted lab break` damages by default.
 pub const TARGET: (&str, &str, &str) = ("orders", "billing", "order.created.#");
 
-/// A message of the traffic: exchange, key, the `format` header, and what becomes of it.
+/// The messages of one round. Each has an exchange, a routing key, a `format` header (empty for
+/// none), and a phrase that says what happens to it.
 pub const MESSAGES: [(&str, &str, &str, &str); 8] = [
-    ("orders", "order.created.eu", "", "reaches billing"),
+    (
+        "orders",
+        "order.created.eu",
+        "",
+        "reaches queue \"billing\"",
+    ),
     (
         "orders",
         "order.shipped.eu",
         "",
-        "takes a hop through \"logistics\" to shipping",
+        "passes exchange \"logistics\" and reaches queue \"shipping\"",
     ),
     (
         "orders",
         "orders.created.eu",
         "",
-        "is one word off, and the alternate exchange catches it",
+        "has one wrong word, so it goes to the alternate exchange",
     ),
     (
         "metrics",
         "cpu",
         "",
-        "is unroutable: the exchange has no binding",
+        "reaches no queue, because the exchange has no binding",
     ),
-    ("reports", "", "pdf", "matches on a header"),
-    ("reports", "", "csv", "is unroutable: no header matches"),
+    ("reports", "", "pdf", "reaches queue \"printer\""),
+    (
+        "reports",
+        "",
+        "csv",
+        "reaches no queue, because no binding matches its header",
+    ),
     (
         "jobs",
         "resize",
@@ -41,17 +58,16 @@ pub const MESSAGES: [(&str, &str, &str, &str); 8] = [
         "jobs",
         "export",
         "",
-        "is nacked: the queue is full and rejects",
+        "is nacked, because the queue is full and rejects messages",
     ),
 ];
 
 /// Declares the topology in the vhost `/`.
 pub async fn declare(node: &Node) -> Result<()> {
     let mut client = Client::connect(node, "/").await?;
-    let none = Value::Null;
-    client
-        .exchange("orders", "topic", &json!({"alternate-exchange": "strays"}))
-        .await?;
+
+    let with_alternate = json!({"alternate-exchange": "strays"});
+    client.exchange("orders", "topic", &with_alternate).await?;
     for (name, kind) in [
         ("strays", "fanout"),
         ("logistics", "topic"),
@@ -60,58 +76,67 @@ pub async fn declare(node: &Node) -> Result<()> {
         ("jobs", "direct"),
         ("failed", "fanout"),
     ] {
-        client.exchange(name, kind, &none).await?;
+        client.exchange(name, kind, NO_ARGUMENTS).await?;
     }
     client
-        .bind_exchange("orders", "logistics", "order.shipped.#", &none)
+        .bind_exchange("orders", "logistics", "order.shipped.#", NO_ARGUMENTS)
         .await?;
-    // Nobody consumes here, so each queue keeps only its newest messages.
+
+    // Nobody consumes in the lab, so these queues keep only their newest messages.
     let bounded = json!({"x-max-length": 1000});
-    let expiring = json!({"x-message-ttl": 1000, "x-dead-letter-exchange": "failed"});
-    let full = json!({"x-max-length": 0, "x-overflow": "reject-publish"});
-    let pdf = json!({"x-match": "all", "format": "pdf"});
-    for (exchange, queue, key, queue_arguments, binding_arguments) in [
-        (TARGET.0, TARGET.1, TARGET.2, &bounded, &none),
-        ("orders", "refunds", "order.cancelled.#", &bounded, &none),
-        ("logistics", "shipping", "*.shipped.*", &bounded, &none),
-        ("strays", "strays", "", &bounded, &none),
-        ("reports", "printer", "", &bounded, &pdf),
-        ("jobs", "thumbnails", "resize", &expiring, &none),
-        ("jobs", "exports", "export", &full, &none),
-        ("failed", "dead-letters", "", &bounded, &none),
+    for queue in [
+        "billing",
+        "refunds",
+        "shipping",
+        "strays",
+        "printer",
+        "dead-letters",
     ] {
-        client.queue(queue, queue_arguments).await?;
-        client.bind(exchange, queue, key, binding_arguments).await?;
+        client.queue(queue, &bounded).await?;
     }
-    Ok(())
+    let expiring = json!({"x-message-ttl": 1000, "x-dead-letter-exchange": "failed"});
+    client.queue("thumbnails", &expiring).await?;
+    let always_full = json!({"x-max-length": 0, "x-overflow": "reject-publish"});
+    client.queue("exports", &always_full).await?;
+
+    for (exchange, queue, key) in [
+        TARGET,
+        ("orders", "refunds", "order.cancelled.#"),
+        ("logistics", "shipping", "*.shipped.*"),
+        ("strays", "strays", ""),
+        ("jobs", "thumbnails", "resize"),
+        ("jobs", "exports", "export"),
+        ("failed", "dead-letters", ""),
+    ] {
+        client.bind(exchange, queue, key, NO_ARGUMENTS).await?;
+    }
+    let only_pdf = json!({"x-match": "all", "format": "pdf"});
+    client.bind("reports", "printer", "", &only_pdf).await
 }
 
-/// Publishes each of [`MESSAGES`] once.
+/// Publishes each of [`MESSAGES`] once, and returns the broker's answers.
 pub async fn publish_round(client: &mut Client) -> Result<Vec<Answer>> {
     let mut answers = Vec::new();
-    for (exchange, key, format, fate) in MESSAGES {
-        let headers = if format.is_empty() {
-            Value::Null
-        } else {
-            json!({"format": format})
+    for (exchange, key, format, outcome) in MESSAGES {
+        let headers = match format {
+            "" => Value::Null,
+            _ => json!({"format": format}),
         };
-        answers.push(
-            client
-                .publish(exchange, key, &headers, fate.as_bytes())
-                .await?,
-        );
+        let body = outcome.as_bytes();
+        answers.push(client.publish(exchange, key, &headers, body).await?);
     }
     Ok(answers)
 }
 
-/// Publishes a round each second, through restarts of the node, until it is dropped.
-pub async fn keep_publishing(node: &Node) -> std::convert::Infallible {
-    let mut client = None;
+/// Publishes one round a second until the future is dropped. It reconnects when the node restarts.
+pub async fn keep_publishing(node: &Node) -> Infallible {
+    let pause = Duration::from_secs(1);
     loop {
-        client = match client {
-            Some(mut client) => publish_round(&mut client).await.ok().map(|_| client),
-            None => Client::connect(node, "/").await.ok(),
-        };
-        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        if let Ok(mut client) = Client::connect(node, "/").await {
+            while publish_round(&mut client).await.is_ok() {
+                tokio::time::sleep(pause).await;
+            }
+        }
+        tokio::time::sleep(pause).await;
     }
 }

@@ -1,8 +1,10 @@
+//! `unrouted lab`: runs a throwaway RabbitMQ, and breaks its bindings.
+
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValue, PossibleValuesParser};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 use unrouted_core::phrase::count;
 use unrouted_lab::{Cluster, Damage, Fault, Node, Options, Reach, Server, Store, teaching};
@@ -10,256 +12,310 @@ use unrouted_lab::{Cluster, Damage, Fault, Node, Options, Reach, Server, Store, 
 use crate::exit::Exit;
 use crate::render::{self, BOLD, FormatOption, paint};
 
-/// Run a throwaway RabbitMQ on loopback, and break its bindings
+const DEFAULT_VHOST: &str = "/";
+const DEFAULT_EXCHANGE: &str = teaching::TARGET.0;
+const DEFAULT_QUEUE: &str = teaching::TARGET.1;
+const DEFAULT_KEY: &str = teaching::TARGET.2;
+
+/// Run a throwaway RabbitMQ on this machine, and break its bindings
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   unrouted lab up --nodes 3        # leave it running; Ctrl-C removes it
   unrouted lab break restart       # in another terminal")]
 pub(super) struct Lab {
     #[command(subcommand)]
-    action: Action,
+    command: LabCommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
-    /// Start real nodes with a small topology and traffic, say how to connect, and run until Ctrl-C
+enum LabCommand {
+    /// Start real nodes with example traffic, show how to connect, and run until Ctrl-C
     #[command(after_help = "Example:\n  unrouted lab up --rabbitmq 4.2.5 --break last-edge")]
-    Up(Up),
+    Up(LabUp),
     /// Break bindings in a running lab
     #[command(after_help = "Example:\n  unrouted lab break trie-binding --node 1")]
-    Break(Break),
-    /// Install RabbitMQ versions ahead of time
+    Break(LabBreak),
+    /// Install RabbitMQ versions now, so that a lab starts faster later
     #[command(after_help = "Example:\n  unrouted lab install 3.13.7 4.2.5")]
     Install {
+        /// The RabbitMQ versions to install
         #[arg(required = true)]
         versions: Vec<String>,
     },
 }
 
 #[derive(clap::Args)]
-struct Up {
-    /// The version; installed through micromamba or conda if need be [default: 3.13.7, or the installed server]
+struct LabUp {
+    /// The RabbitMQ version. If it is missing, micromamba or conda installs it
+    /// [default: 3.13.7, or the installed server]
     #[arg(long, env = "UNROUTED_RABBITMQ", value_name = "VERSION")]
     rabbitmq: Option<String>,
-    /// How many nodes
-    #[arg(long, env = "UNROUTED_NODES", default_value = "1", value_parser = clap::value_parser!(u8).range(1..=5))]
+    /// How many nodes to start, from 1 to 5
+    #[arg(
+        long,
+        env = "UNROUTED_NODES",
+        default_value = "1",
+        value_parser = clap::value_parser!(u8).range(1..=5)
+    )]
     nodes: u8,
-    /// The metadata store [default: the version's own]
-    #[arg(long, env = "UNROUTED_STORE", value_parser = ["mnesia", "khepri"])]
-    store: Option<String>,
-    /// Break bindings at once, as `lab break` does
-    #[arg(long = "break", value_name = "HOW", value_parser = ways_to_break(), hide_possible_values = true)]
+    /// The metadata store [default: that of the RabbitMQ version]
+    #[arg(long, env = "UNROUTED_STORE")]
+    store: Option<StoreName>,
+    /// Break bindings as soon as the lab runs. `unrouted lab break --help` lists the ways
+    #[arg(
+        long = "break",
+        value_name = "HOW",
+        value_parser = ways_to_break(),
+        hide_possible_values = true
+    )]
     how: Option<String>,
     #[command(flatten)]
     format: FormatOption,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum StoreName {
+    Mnesia,
+    Khepri,
+}
+
 #[derive(clap::Args)]
-struct Break {
+struct LabBreak {
+    /// How to break the bindings
     #[arg(value_parser = ways_to_break())]
     how: String,
-    /// Damage only this node, counted from 0 [default: all on Mnesia, the first on Khepri]
-    #[arg(long, value_name = "NUMBER")]
-    node: Option<usize>,
-    #[arg(long, default_value = "/", value_name = "NAME")]
-    vhost: String,
-    /// The source of the binding to hit
-    #[arg(long, default_value = teaching::TARGET.0, value_name = "NAME")]
-    exchange: String,
-    /// Its queue
-    #[arg(long, default_value = teaching::TARGET.1, value_name = "NAME")]
-    queue: String,
-    /// Its key
-    #[arg(long, default_value = teaching::TARGET.2, value_name = "KEY")]
-    routing_key: String,
-    /// Which lab, if several are running
+    #[command(flatten)]
+    target: DamageTarget,
+    /// The id of the lab, if several labs are running
     #[arg(long, value_name = "ID")]
     lab: Option<String>,
     #[command(flatten)]
     format: FormatOption,
 }
 
+/// The binding to damage, and the node to damage it on.
+#[derive(clap::Args)]
+struct DamageTarget {
+    /// Damage only this node. The first node is 0 [default: all on Mnesia, the first on Khepri]
+    #[arg(long, value_name = "NUMBER")]
+    node: Option<usize>,
+    /// The vhost of the binding to damage
+    #[arg(long, default_value = DEFAULT_VHOST, value_name = "NAME")]
+    vhost: String,
+    /// The exchange of the binding to damage
+    #[arg(long, default_value = DEFAULT_EXCHANGE, value_name = "NAME")]
+    exchange: String,
+    /// The queue of the binding to damage
+    #[arg(long, default_value = DEFAULT_QUEUE, value_name = "NAME")]
+    queue: String,
+    /// The routing key of the binding to damage
+    #[arg(long, default_value = DEFAULT_KEY, value_name = "KEY")]
+    routing_key: String,
+}
+
+impl Default for DamageTarget {
+    fn default() -> Self {
+        Self {
+            node: None,
+            vhost: DEFAULT_VHOST.into(),
+            exchange: DEFAULT_EXCHANGE.into(),
+            queue: DEFAULT_QUEUE.into(),
+            routing_key: DEFAULT_KEY.into(),
+        }
+    }
+}
+
 fn ways_to_break() -> PossibleValuesParser {
-    let restart = PossibleValue::new("restart")
-        .help("Mnesia, several nodes: restart one while clients declare their queues again");
-    PossibleValuesParser::new(
-        [restart]
-            .into_iter()
-            .chain(Fault::ALL.map(|fault| PossibleValue::new(fault.name).help(fault.effect))),
-    )
+    let restart = PossibleValue::new("restart").help(
+        "Restarts a node while clients declare their queues again. Needs Mnesia and several nodes",
+    );
+    let mut ways = vec![restart];
+    for fault in Fault::ALL {
+        ways.push(PossibleValue::new(fault.name).help(fault.effect));
+    }
+    PossibleValuesParser::new(ways)
 }
 
 impl Lab {
     pub(super) async fn run(self) -> Result<Exit> {
-        match self.action {
-            Action::Up(up) => {
-                let server = Server::obtain(up.rabbitmq.as_deref())?;
-                let (mut interrupt, mut terminate) = (
-                    signal(SignalKind::interrupt())?,
-                    signal(SignalKind::terminate())?,
-                );
-                // Dropping the future drops the cluster, which cleans up.
-                tokio::select! {
-                    result = up.run(&server) => result?,
-                    _ = interrupt.recv() => {}
-                    _ = terminate.recv() => {}
+        match self.command {
+            LabCommand::Up(up) => up.run_until_signal().await?,
+            LabCommand::Break(request) => request.run().await?,
+            LabCommand::Install { versions } => {
+                for version in &versions {
+                    Server::obtain(Some(version))?;
                 }
-                render::remark("lab", "stopped, and its files removed");
             }
-            Action::Break(order) => {
-                let nodes = unrouted_lab::running(order.lab.as_deref())?;
-                let target = (
-                    order.exchange.as_str(),
-                    order.queue.as_str(),
-                    order.routing_key.as_str(),
-                );
-                let done =
-                    break_bindings(&nodes, &order.how, order.node, &order.vhost, target).await?;
-                order
-                    .format
-                    .print(&json!({"broken": done}), |out| writeln!(out, "{done}"))?;
-            }
-            Action::Install { versions } => versions
-                .iter()
-                .try_for_each(|version| Server::obtain(Some(version)).map(drop))?,
         }
         Ok(Exit::Well)
     }
 }
 
-impl Up {
+impl LabUp {
+    async fn run_until_signal(&self) -> Result<()> {
+        let server = Server::obtain(self.rabbitmq.as_deref())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
+        // A signal drops the future that owns the cluster, and the cluster then cleans up.
+        tokio::select! {
+            result = self.run(&server) => result?,
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+        render::remark("lab", "stopped the nodes and removed their files");
+        Ok(())
+    }
+
+    /// Returns only if the lab cannot be started.
     async fn run(&self, server: &Server) -> Result<()> {
-        render::remark(
-            "lab",
-            format_args!(
-                "starting {} of RabbitMQ {}",
-                count(self.nodes.into(), "node"),
-                server.version()
-            ),
-        );
+        let size = usize::from(self.nodes);
+        let what = format!("{} of RabbitMQ {}", count(size, "node"), server.version());
+        render::remark("lab", format_args!("starting {what}"));
+
         let mut options = Options::default();
-        options.store = self.store.as_deref().map(|store| {
-            if store == "khepri" {
-                Store::Khepri
-            } else {
-                Store::Mnesia
-            }
+        options.store = self.store.map(|store| match store {
+            StoreName::Mnesia => Store::Mnesia,
+            StoreName::Khepri => Store::Khepri,
         });
-        let cluster = Cluster::start(server, self.nodes.into(), &options).await?;
-        // The last node is the one that `break restart` leaves alone.
-        let (nodes, host) = (
-            cluster.nodes(),
-            &cluster.nodes()[usize::from(self.nodes) - 1],
-        );
-        teaching::declare(host).await?;
-        let broken = match &self.how {
-            Some(how) => Some(break_bindings(nodes, how, None, "/", teaching::TARGET).await?),
+        let cluster = Cluster::start(server, size, &options).await?;
+        let nodes = cluster.nodes();
+        // `lab break restart` restarts the first node, so the queues live on the last.
+        let last_node = &nodes[size - 1];
+        teaching::declare(last_node).await?;
+
+        let damage_report = match &self.how {
+            Some(how) => Some(break_bindings(nodes, how, &DamageTarget::default()).await?),
             None => None,
         };
-        let describe = |node: &Node| {
-            let (ctl, cookie) = (node.ctl_path(), node.cookie_file());
-            json!({"name": node.name, "dist": node.dist_address(), "cookie_file": cookie, "ctl": ctl, "api": node.api_url(), "amqp": node.amqp_uri()})
-        };
-        let json = json!({"lab": host.lab_id(), "nodes": nodes.iter().map(describe).collect::<Vec<_>>(), "broken": broken});
-        self.format
-            .print(&json, |out| write_directions(out, nodes, broken.as_deref()))?;
-        match teaching::keep_publishing(host).await {}
+        let addresses: Vec<Value> = nodes.iter().map(addresses_as_json).collect();
+        let json = json!({"lab": last_node.lab_id(), "nodes": addresses, "broken": damage_report});
+        self.format.print(&json, |out| {
+            write_addresses(out, nodes)?;
+            write_traffic(out)?;
+            write_next_steps(out, nodes)?;
+            if let Some(report) = &damage_report {
+                writeln!(out, "{report}")?;
+            }
+            writeln!(out, "Ctrl-C stops the lab and removes its files.")
+        })?;
+        match teaching::keep_publishing(last_node).await {}
     }
 }
 
-async fn break_bindings(
-    nodes: &[Node],
-    how: &str,
-    only: Option<usize>,
-    vhost: &str,
-    (exchange, queue, key): (&str, &str, &str),
-) -> Result<String> {
-    let Some(fault) = Fault::named(how) else {
-        let incident = unrouted_lab::restart_incident(nodes, vhost).await?;
-        let (dead, listed) = (
-            incident.dead.len(),
-            count(incident.listed.len(), "listed binding"),
-        );
-        return Ok(format!(
-            "Restarted {}. Real publishes now miss {dead} of the {listed} of exchange {:?}.",
-            nodes[0].name, incident.exchange
-        ));
-    };
-    let node = nodes
-        .get(only.unwrap_or(0))
-        .with_context(|| format!("the lab has only {}", count(nodes.len(), "node")))?;
-    let reach = if only.is_some() {
-        Reach::OneNode
-    } else {
-        Reach::AllNodes
-    };
-    node.damage(&[Damage {
-        fault,
-        reach,
-        vhost,
-        exchange,
-        queue,
-        key,
-    }])
-    .await?;
+impl LabBreak {
+    async fn run(&self) -> Result<()> {
+        let nodes = unrouted_lab::running(self.lab.as_deref())?;
+        let report = break_bindings(&nodes, &self.how, &self.target).await?;
+        let json = json!({"broken": report});
+        self.format.print(&json, |out| writeln!(out, "{report}"))?;
+        Ok(())
+    }
+}
+
+/// Breaks bindings in one of the [`ways_to_break`], and says what it did.
+async fn break_bindings(nodes: &[Node], how: &str, target: &DamageTarget) -> Result<String> {
+    match Fault::named(how) {
+        Some(fault) => damage_binding(nodes, fault, target).await,
+        None => restart_first_node(nodes, &target.vhost).await,
+    }
+}
+
+async fn restart_first_node(nodes: &[Node], vhost: &str) -> Result<String> {
+    let incident = unrouted_lab::restart_incident(nodes, vhost).await?;
     Ok(format!(
-        "Damaged the binding {key:?} from {exchange:?} to {queue:?} ({}).",
-        fault.effect
+        "Restarted {}. Exchange {:?} now has {} out of {}. Run `unrouted check` to see the damage.",
+        nodes[0].name,
+        incident.exchange,
+        count(incident.dead.len(), "dead binding"),
+        incident.listed.len()
     ))
 }
 
-fn write_directions(out: &mut dyn Write, nodes: &[Node], broken: Option<&str>) -> io::Result<()> {
+async fn damage_binding(nodes: &[Node], fault: Fault, target: &DamageTarget) -> Result<String> {
+    let number = target.node.unwrap_or(0);
+    let node = nodes.get(number).with_context(|| {
+        let size = count(nodes.len(), "node");
+        format!("the lab has no node {number}. It has {size}, and the first is node 0")
+    })?;
+    let damage = Damage {
+        fault,
+        reach: match target.node {
+            Some(_) => Reach::OneNode,
+            None => Reach::AllNodes,
+        },
+        vhost: &target.vhost,
+        exchange: &target.exchange,
+        queue: &target.queue,
+        key: &target.routing_key,
+    };
+    node.damage(&[damage]).await?;
+    Ok(format!(
+        "Damaged the binding {:?} from exchange {:?} to queue {:?}.\n{}: {}.",
+        damage.key, damage.exchange, damage.queue, fault.name, fault.effect
+    ))
+}
+
+fn addresses_as_json(node: &Node) -> Value {
+    json!({
+        "name": node.name,
+        "dist": node.dist_address(),
+        "cookie_file": node.cookie_file(),
+        "ctl": node.ctl_path(),
+        "api": node.api_url(),
+        "amqp": node.amqp_uri(),
+    })
+}
+
+fn write_addresses(out: &mut dyn Write, nodes: &[Node]) -> io::Result<()> {
     for node in nodes {
-        writeln!(
-            out,
-            "{}\n  --api {}\n  --amqp {}",
-            paint(BOLD, &node.name),
-            node.api_url(),
-            node.amqp_uri()
-        )?;
-        writeln!(
-            out,
-            "  --dist {} --cookie-file {:?}\n  --ctl {:?}",
-            node.dist_address(),
-            node.cookie_file(),
-            node.ctl_path()
-        )?;
+        let dist = node.dist_address();
+        let cookie_file = node.cookie_file();
+        writeln!(out, "{}", paint(BOLD, &node.name))?;
+        writeln!(out, "  --api {}", node.api_url())?;
+        writeln!(out, "  --amqp {}", node.amqp_uri())?;
+        writeln!(out, "  --dist {dist} --cookie-file {cookie_file:?}")?;
+        writeln!(out, "  --ctl {:?}", node.ctl_path())?;
     }
-    writeln!(out, "\n{}", paint(BOLD, "Published every second"))?;
-    for (exchange, key, format, fate) in teaching::MESSAGES {
-        let header = if format.is_empty() {
-            String::new()
-        } else {
-            format!(" and header format={format}")
-        };
-        writeln!(out, "  to {exchange:?} with key {key:?}{header}: {fate}")?;
+    Ok(())
+}
+
+fn write_traffic(out: &mut dyn Write) -> io::Result<()> {
+    let heading = "The lab publishes these messages every second";
+    writeln!(out, "\n{}", paint(BOLD, heading))?;
+    for (exchange, key, format, outcome) in teaching::MESSAGES {
+        write!(out, "  to {exchange:?} with key {key:?}")?;
+        if !format.is_empty() {
+            write!(out, " and header format={format}")?;
+        }
+        writeln!(out, ": {outcome}")?;
     }
-    writeln!(out, "\n{}", paint(BOLD, "In another terminal"))?;
-    // Each of these would beat the lab's addresses, or add another broker's beside them.
+    Ok(())
+}
+
+fn write_next_steps(out: &mut dyn Write, nodes: &[Node]) -> io::Result<()> {
+    let first = &nodes[0];
+    let how = match nodes.len() {
+        1 => "trie-binding",
+        _ => "restart",
+    };
+    writeln!(out, "\n{}", paint(BOLD, "Try this in another terminal"))?;
+    // Each of these variables would override the lab's addresses, or add another broker's.
     writeln!(
         out,
-        "  unset UNROUTED_CONNECTION UNROUTED_RABBITMQADMIN UNROUTED_FROM UNROUTED_AMQP UNROUTED_PROMETHEUS"
+        "  unset UNROUTED_CONNECTION UNROUTED_RABBITMQADMIN UNROUTED_FROM UNROUTED_AMQP \
+         UNROUTED_PROMETHEUS"
     )?;
     writeln!(
         out,
         "  export UNROUTED_DIST={} UNROUTED_COOKIE_FILE={:?} UNROUTED_API={}",
-        nodes[0].dist_address(),
-        nodes[0].cookie_file(),
-        nodes[0].api_url()
+        first.dist_address(),
+        first.cookie_file(),
+        first.api_url()
     )?;
+    writeln!(out, "  unrouted lab break {how}")?;
+    writeln!(out, "  unrouted check\n")?;
     writeln!(
         out,
-        "  unrouted lab break {}\n  unrouted check\n",
-        if nodes.len() > 1 {
-            "restart"
-        } else {
-            "trie-binding"
-        }
-    )?;
-    writeln!(
-        out,
-        "A command with an address or a --connection of its own does not use the exported addresses."
-    )?;
-    broken.map_or(Ok(()), |broken| writeln!(out, "{broken}"))?;
-    writeln!(out, "Ctrl-C stops the lab and removes its files.")
+        "If you give a command an address or --connection, it ignores the exported addresses."
+    )
 }

@@ -276,24 +276,25 @@ impl Client {
 
     /// How many messages are ready in a queue.
     pub async fn depth(&mut self, queue: &str) -> Result<u32> {
-        let passive = QueueDeclareArguments::new(queue).passive(true).finish();
-        let declared = self.channel().await?.queue_declare(passive).await?;
-        Ok(declared.map_or(0, |(_name, messages, _consumers)| messages))
+        ready_messages(self.channel().await?, queue).await
     }
 
     /// Takes every message out of a queue, and returns their properties and bodies in order.
+    ///
+    /// This uses a consumer, so the broker then deletes an auto-delete queue that had messages.
     pub async fn drain(&mut self, queue: &str) -> Result<Vec<(BasicProperties, Vec<u8>)>> {
         let mut messages = Vec::new();
-        loop {
-            let ready = self.depth(queue).await? as usize;
-            if ready == 0 {
-                return Ok(messages);
-            }
-            for message in self.consume(queue, ready).await? {
+        let mut ready = self.depth(queue).await?;
+        while ready > 0 {
+            for message in self.consume(queue, ready as usize).await? {
                 let properties = message.basic_properties.unwrap_or_default();
                 messages.push((properties, message.content.unwrap_or_default()));
             }
+            // If the queue has deleted itself, this question fails and closes its channel.
+            let (channel, _) = open_channel(&self.connection).await?;
+            ready = ready_messages(&channel, queue).await.unwrap_or(0);
         }
+        Ok(messages)
     }
 
     /// Consumes until `wanted` messages have arrived, or until the queue stops delivering.
@@ -318,6 +319,12 @@ impl Client {
         channel.close().await?;
         Ok(received)
     }
+}
+
+async fn ready_messages(channel: &Channel, queue: &str) -> Result<u32> {
+    let passive = QueueDeclareArguments::new(queue).passive(true).finish();
+    let declared = channel.queue_declare(passive).await?;
+    Ok(declared.map_or(0, |(_name, messages, _consumers)| messages))
 }
 
 /// Acknowledges the last of these messages, and with it all earlier ones.

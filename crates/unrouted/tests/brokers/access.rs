@@ -1,231 +1,157 @@
-//! The ways into a broker, and what each says when it is barred.
+//! Each way to reach a broker works, and says why when it does not.
 
-use std::net::TcpListener;
+use std::fs;
 
-use serde_json::{Value, json};
-use unrouted_lab::{Client, Options};
+use serde_json::json;
+use unrouted_lab::{Node, Options};
 
-use crate::support::{Scratch, unrouted};
-use crate::{ANY, api, ctl, dist, start, start_with};
+use crate::harness::{RabbitVersion, TestBroker, admin, api, ctl, dist};
+use crate::support::{Ran, Scratch, free_port, unrouted};
+
+fn cookie_of(node: &Node) -> String {
+    fs::read_to_string(node.cookie_file()).unwrap()
+}
 
 #[tokio::test(flavor = "multi_thread")]
-async fn every_way_in_works_and_says_why_when_it_does_not() {
-    let cluster = start(ANY, None, 1).await;
-    let (node, scratch) = (&cluster.nodes()[0], Scratch::new());
-    let cookie = std::fs::read_to_string(node.cookie_file()).unwrap();
-    let by_name = |name| {
-        unrouted("check --dist")
-            .args([name])
-            .env("UNROUTED_COOKIE", &cookie)
+async fn a_node_is_found_by_its_name_through_epmd() {
+    let broker = TestBroker::shared(RabbitVersion::any()).await;
+    let node = broker.node();
+    let check_node = |name: &str| {
+        unrouted(&format!("check --dist {name}"))
+            .env("UNROUTED_COOKIE", cookie_of(node))
             .env("ERL_EPMD_PORT", node.epmd_port.to_string())
             .run()
     };
-    by_name(node.name.as_str())
-        .exits(0)
-        .says(&["OK:", &node.name]);
-    by_name("stranger@localhost")
-        .exits(2)
-        .says(&["no node named `stranger`"]);
 
-    // As ssh does, this joins the words and hands them to a shell.
-    let count = scratch.path("invocations");
-    let remote = scratch.write("ssh", format!("echo >>{count}; shift; exec sh -c \"$*\""));
-    unrouted("check --ctl")
-        .args([format!("sh {remote} host {}", node.ctl_path().display())])
-        .run()
-        .exits(0);
-    assert_eq!(
-        std::fs::read_to_string(&count).unwrap().lines().count(),
-        1,
-        "a healthy cluster takes one invocation"
-    );
+    check_node(&node.name).exits(0).says(&["OK:", &node.name]);
+    let stranger = check_node("stranger@localhost");
+    stranger.exits(2).says(&["no node named `stranger`"]);
+}
 
-    std::fs::copy(node.cookie_file(), scratch.path("cookie")).unwrap();
-    let config = scratch.write(
-        "config.toml",
-        format!(
-            "[connections.lab]\ndist = {:?}\ncookie_file = \"cookie\"\n",
-            node.dist_address()
-        ),
-    );
+#[tokio::test(flavor = "multi_thread")]
+async fn a_healthy_broker_is_checked_with_one_run_of_rabbitmqctl_over_ssh() {
+    let broker = TestBroker::shared(RabbitVersion::any()).await;
+    let scratch = Scratch::new();
+    let runs = scratch.path("runs");
+    // Like ssh, this script drops the host, joins the other words, and gives them to a shell.
+    let ssh = scratch.write("ssh", format!("echo >>{runs}; shift; exec sh -c \"$*\""));
+    let command = format!("sh {ssh} host {}", broker.node().ctl_path().display());
+
+    unrouted("check --ctl").args([command]).run().exits(0);
+    assert_eq!(fs::read_to_string(&runs).unwrap().lines().count(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_cookie_file_is_found_beside_the_config_file() {
+    let broker = TestBroker::shared(RabbitVersion::any()).await;
+    let node = broker.node();
+    let scratch = Scratch::new();
+    scratch.write("cookie", cookie_of(node));
+    let address = node.dist_address();
+    let config = format!("[connections.lab]\ndist = {address:?}\ncookie_file = \"cookie\"\n");
+
     unrouted("check --connection lab --config")
-        .args([&config])
+        .args([scratch.write("config.toml", config)])
         .run()
         .exits(0);
+}
 
-    let with_cookie = |address: String, cookie: &str| {
-        unrouted("check --timeout 5s --dist")
-            .args([address])
+#[tokio::test(flavor = "multi_thread")]
+async fn dist_says_why_it_cannot_connect() {
+    let broker = TestBroker::shared(RabbitVersion::any()).await;
+    let node = broker.node();
+    let failed_check = |port: u16, cookie: &str| {
+        unrouted(&format!("check --timeout 30s --dist 127.0.0.1:{port}"))
             .env("UNROUTED_COOKIE", cookie)
             .run()
             .exits(2)
     };
-    let wrong = with_cookie(node.dist_address(), "hunter2")
-        .says(&["refused the Erlang cookie", "--cookie-file"]);
-    assert!(!wrong.stderr.contains("hunter2"));
-    with_cookie(format!("127.0.0.1:{}", node.amqp_port), &cookie)
-        .says(&["did not complete an Erlang handshake", "25672"]);
-    let closed = TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap();
-    with_cookie(closed.to_string(), &cookie).says(&["cannot connect", "refused", "try:"]);
 
-    unrouted("check --api")
-        .args([format!("http://{closed}")])
-        .run()
-        .exits(2)
-        .says(&["cannot connect", "try:"]);
-    let login = unrouted("check")
+    failed_check(node.dist_port, "hunter2")
+        .says(&["refused the Erlang cookie", "--cookie-file"])
+        .never_says("hunter2");
+    failed_check(node.amqp_port, &cookie_of(node))
+        .says(&["did not complete an Erlang handshake", "25672"]);
+    failed_check(free_port(), &cookie_of(node)).says(&["cannot connect", "refused", "try:"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_api_says_why_it_cannot_connect() {
+    let broker = TestBroker::shared(RabbitVersion::any()).await;
+    let node = broker.node();
+    let failed_check = |port: u16| {
+        let line = format!("check --api http://127.0.0.1:{port}");
+        unrouted(&line).run().exits(2)
+    };
+
+    failed_check(free_port()).says(&["cannot connect", "try:"]);
+    failed_check(node.prometheus_port).says(&["404", "management port"]);
+    unrouted("check")
         .args(api(node))
         .env("UNROUTED_PASSWORD", "hunter2")
         .run()
         .exits(2)
-        .says(&["refused the login", "try:"]);
-    assert!(!login.stderr.contains("hunter2"));
-    unrouted("check --api")
-        .args([format!("http://127.0.0.1:{}", node.prometheus_port)])
-        .run()
-        .exits(2)
-        .says(&["404", "management port"]);
+        .says(&["refused the login", "try:"])
+        .never_says("hunter2");
+}
 
-    let other_node = format!("sh {} -n absent@localhost", node.ctl_path().display());
-    unrouted("check --ctl")
-        .args([other_node])
-        .run()
-        .exits(2)
+#[tokio::test(flavor = "multi_thread")]
+async fn ctl_says_why_it_cannot_read() {
+    fn failed_check(command: &str) -> Ran {
+        unrouted("check --ctl").args([command]).run().exits(2)
+    }
+    let broker = TestBroker::shared(RabbitVersion::any()).await;
+    let node = broker.node();
+    let rabbitmqctl = format!("sh {}", node.ctl_path().display());
+    let scratch = Scratch::new();
+    let truncating = scratch.write("truncating", format!("{rabbitmqctl} \"$@\" | head -n 12"));
+
+    failed_check(&format!("{rabbitmqctl} -n absent@localhost"))
         .says(&["unable to perform an operation", "try:"]);
-    unrouted("check --ctl no-such-program")
-        .run()
-        .exits(2)
-        .says(&["cannot run `no-such-program`"]);
-    unrouted("check --ctl true")
-        .run()
-        .exits(2)
-        .says(&["stopped before the end"]);
-    let cut = scratch.write(
-        "cut",
-        format!("sh {} \"$@\" | head -n 12", node.ctl_path().display()),
-    );
-    unrouted("check --ctl")
-        .args([format!("sh {cut}")])
-        .run()
-        .exits(2)
-        .says(&["stopped before the end"]);
-    unrouted("check --vhost nowhere")
-        .args(ctl(node))
-        .run()
-        .exits(2)
-        .says(&["no vhost \"nowhere\""]);
+    failed_check("no-such-program").says(&["cannot run `no-such-program`"]);
+    failed_check("true").says(&["stopped before the end"]);
+    failed_check(&format!("sh {truncating}")).says(&["stopped before the end"]);
+    let unknown_vhost = unrouted("check --vhost nowhere").args(ctl(node)).run();
+    unknown_vhost.exits(2).says(&["no vhost \"nowhere\""]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_snapshot_has_types_and_versions_and_no_secrets() {
     let mut options = Options::default();
     options.configuration = vec!["management.path_prefix = /mq".into()];
-    let cluster = start_with(ANY, 1, &options).await;
-    let node = &cluster.nodes()[0];
-    let mut client = Client::connect(node, "/").await.unwrap();
-    client.queue("q", &Value::Null).await.unwrap();
-    client
-        .bind("amq.match", "q", "", &json!({"n": 3, "s": "3", "v": null}))
-        .await
-        .unwrap();
-    node.ctl(&[
-        "set_global_parameter",
-        "upstream",
-        "\"amqp://user:hunter2@elsewhere\"",
-    ])
-    .await
-    .unwrap();
-    node.ctl(&[
+    let broker = TestBroker::private_with(RabbitVersion::any(), options).await;
+    let node = broker.node();
+    let mut client = broker.client().await;
+    client.queue("q").await;
+    let arguments = json!({"n": 3, "s": "3", "v": null});
+    client.bind_with("amq.match", "q", "", &arguments).await;
+    let secret_uri = "\"amqp://user:hunter2@elsewhere\"";
+    admin::rabbitmqctl(node, &["set_global_parameter", "upstream", secret_uri]).await;
+    let policy = r#"{"alternate-exchange":"amq.fanout"}"#;
+    let set_policy = [
         "set_policy",
-        "--apply-to",
-        "exchanges",
+        "--apply-to=exchanges",
         "strays",
         "^amq",
-        r#"{"alternate-exchange":"amq.fanout"}"#,
-    ])
-    .await
-    .unwrap();
+        policy,
+    ];
+    admin::rabbitmqctl(node, &set_policy).await;
 
-    let saved = unrouted("snapshot --output -")
-        .args(dist(node))
-        .run()
-        .exits(0);
-    saved.says(&[
+    let snapshot = |source| unrouted("snapshot --output -").args(source).run().exits(0);
+    let through_dist = snapshot(dist(node)).says(&[
         r#"[["n",{"long":3}],["s",{"longstr":"3"}],["v","void"]]"#,
         r#""policy":{"policy":"strays"}"#,
         r#""cluster":"unrouted-lab""#,
     ]);
-    let prefixed = vec!["--api".to_owned(), format!("{}/mq", node.api_url())];
-    for source in [dist(node), prefixed] {
-        let saved = unrouted("snapshot --output -").args(source).run().exits(0);
+    let through_api = snapshot(vec!["--api".into(), format!("{}/mq", node.api_url())]);
+    for saved in [through_dist, through_api] {
         let value = saved.value();
-        assert_eq!(
-            (&value["format"], &value["version"]),
-            (&json!("unrouted-snapshot"), &json!(1))
-        );
-        assert!(value["taken_at"].is_string() && value["rabbitmq_version"].is_string());
-        for secret in [
-            "hunter2",
-            "guest",
-            &std::fs::read_to_string(node.cookie_file()).unwrap(),
-        ] {
-            assert!(!saved.stdout.contains(secret), "{secret}");
+        assert_eq!(value["format"], "unrouted-snapshot");
+        assert_eq!(value["version"], 1);
+        assert!(value["taken_at"].is_string());
+        assert!(value["rabbitmq_version"].is_string());
+        for secret in ["hunter2", "guest", &cookie_of(node)] {
+            assert!(!saved.stdout.contains(secret), "{secret} is in a snapshot");
         }
-    }
-}
-
-/// Erlang's own linter, on the scripts as they are put together.
-#[tokio::test(flavor = "multi_thread")]
-async fn the_erlang_scripts_pass_erl_lint() {
-    let cluster = start(ANY, None, 1).await;
-    let crates = format!("{}/..", env!("CARGO_MANIFEST_DIR"));
-    let scripts = format!("{crates}/unrouted-broker/src/node/scripts");
-    let read = |path: String| std::fs::read_to_string(path).unwrap();
-    let mut sources = vec![
-        (
-            "Emit, MustPack, Payload",
-            read(format!("{scripts}/relay.erl")) + ".",
-        ),
-        (
-            "Faults",
-            read(format!("{crates}/unrouted-lab/src/damage.erl")),
-        ),
-    ];
-    for entry in std::fs::read_dir(&scripts)
-        .unwrap()
-        .flatten()
-        .filter(|entry| {
-            !["relay.erl", "prelude.erl"].contains(&entry.file_name().to_str().unwrap())
-        })
-    {
-        // Each job uses only part of the prelude.
-        let job = format!(
-            "{},\n_ = [IsEntry, Request, Exists, Layout, TrieTables, InStore, Ring, Exchanges, Queues, Peers],\n{}.",
-            read(format!("{scripts}/prelude.erl")),
-            read(entry.path().display().to_string())
-        );
-        sources.push(("IsEntry, MustPack, Relay, Request", job));
-    }
-    let scratch = Scratch::new();
-    for (given, source) in sources {
-        let module = scratch.write(
-            "script.erl",
-            format!("-module(script).\n-export([run/1]).\nrun({{{given}}}) ->\n{source}\n"),
-        );
-        let lint =
-            format!("{{ok, Forms}} = epp:parse_file({module:?}, []), erl_lint:module(Forms).");
-        assert_eq!(
-            cluster.nodes()[0]
-                .ctl(&["eval", &lint])
-                .await
-                .unwrap()
-                .trim(),
-            "{ok,[]}",
-            "{}",
-            source.lines().last().unwrap()
-        );
     }
 }

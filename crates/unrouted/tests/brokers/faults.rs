@@ -1,432 +1,255 @@
-//! Every known kind of damage, each in a vhost of its own, beside an undamaged twin.
+//! `check` finds every known kind of damage, and nothing in an undamaged vhost beside it.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use unrouted_lab::{Client, Damage, Fault, Node, Reach, Store};
+use unrouted_lab::{Node, Reach};
 
-use crate::support::{set, text, texts, unrouted};
-use crate::{check_every_way, dist, on_versions, start};
-
-/// Exchange, queue, key, and a key that only this binding matches. Each binding has a queue of its own.
-pub(crate) const BINDINGS: [(&str, &str, &str, &str); 10] = [
-    (
-        "events",
-        "a",
-        "m.event.prov.started",
-        "m.event.prov.started",
-    ),
-    ("events", "c", "m.event.prov.done", "m.event.prov.done"),
-    ("events", "d", "m.other.#", "m.other"),
-    ("events", "empty", "", ""),
-    ("events", "odd \"é\" 'name'", "t.*..café", "t.1..café"),
-    ("jobs", "run", "run", "run"),
-    ("jobs", "run-too", "run", "run"),
-    ("cast", "cast", "", ""),
-    ("cast", "cast-too", "k", ""),
-    ("match", "match", "", ""),
-];
-
-pub(crate) fn headers() -> Value {
-    json!({"kind": "a", "n": 3})
-}
-
-pub(crate) async fn declare(node: &Node, vhost: &str) {
-    node.add_vhost(vhost).await.unwrap();
-    let mut client = Client::connect(node, vhost).await.unwrap();
-    for (name, kind) in [
-        ("events", "topic"),
-        ("jobs", "direct"),
-        ("cast", "fanout"),
-        ("match", "headers"),
-    ] {
-        client.exchange(name, kind, &Value::Null).await.unwrap();
-    }
-    for (exchange, queue, key, _) in BINDINGS {
-        client.queue(queue, &Value::Null).await.unwrap();
-        let arguments = if exchange == "match" || key.contains('é') {
-            headers()
-        } else {
-            Value::Null
-        };
-        client.bind(exchange, queue, key, &arguments).await.unwrap();
-    }
-}
-
-/// The faults that a version can have, each with the queue whose binding it hits.
-pub(crate) fn faults(version: &str, store: Store) -> Vec<(&'static str, &'static str)> {
-    let mut faults = vec![
-        ("trie-binding", "a"),
-        ("trie-binding", "empty"),
-        ("trie-binding", BINDINGS[4].1),
-    ];
-    faults
-        .extend(["first-edge", "middle-edge", "last-edge", "stale-trie"].map(|fault| (fault, "a")));
-    if store == Store::Mnesia {
-        faults.extend(
-            ["pruned", "count-missing", "count-low", "count-high"].map(|fault| (fault, "a")),
-        );
-        faults.extend(
-            ["a", "run", "cast", "match"]
-                .into_iter()
-                .flat_map(|queue| [("durable-only", queue), ("route-only", queue)]),
-        );
-    } else {
-        faults.extend(["a", "run", "cast", "match"].map(|queue| ("listing-row", queue)));
-        match version {
-            "4.2.5" => faults.extend([
-                ("count-low", "a"),
-                ("count-high", "a"),
-                ("source-row", "cast"),
-            ]),
-            _ => faults.push(("index-row", "cast")),
-        }
-    }
-    if !matches!(version, "3.8.19" | "3.10.8") {
-        faults.extend([("index-row", "run"), ("stale-index", "run")]);
-    }
-    faults
-}
-
-pub(crate) fn vhost_of(fault: &str, queue: &str) -> String {
-    format!("{fault}-{}", queue.split(' ').next().unwrap())
-}
-
-pub(crate) async fn damage(node: &Node, reach: Reach, faults: &[(&str, &str)]) {
-    let vhosts: Vec<String> = faults
-        .iter()
-        .map(|(fault, queue)| vhost_of(fault, queue))
-        .collect();
-    let damages = faults.iter().zip(&vhosts).map(|((fault, queue), vhost)| {
-        let (exchange, queue, key, _) = BINDINGS
-            .into_iter()
-            .find(|binding| binding.1 == *queue)
-            .unwrap();
-        Damage {
-            fault: Fault::named(fault).unwrap(),
-            reach,
-            vhost,
-            exchange,
-            queue,
-            key,
-        }
-    });
-    node.damage(&damages.collect::<Vec<_>>()).await.unwrap();
-}
-
-/// The dead bindings and stale routes that real publishes through a node show.
-pub(crate) async fn truth(node: &Node, vhost: &str) -> BTreeSet<String> {
-    let listing = node
-        .api("GET", &format!("bindings/{vhost}"), None)
-        .await
-        .unwrap();
-    let mut client = Client::connect(node, vhost).await.unwrap();
-    let mut wrong = BTreeSet::new();
-    for (exchange, queue, key, probe) in BINDINGS {
-        let listed = listing
-            .as_array()
-            .unwrap()
-            .iter()
-            .any(|b| b["source"] == exchange && b["destination"] == queue);
-        match (
-            listed,
-            client
-                .reaches(exchange, probe, &headers(), queue)
-                .await
-                .unwrap(),
-        ) {
-            (true, false) => wrong.insert(format!("dead-binding {vhost} {exchange} {queue} {key}")),
-            (false, true) => wrong.insert(format!("stale-route {vhost} {exchange} {queue} {key}")),
-            _ => false,
-        };
-    }
-    wrong
-}
-
-/// What no publish can show yet, or what is missing from the listing too.
-fn latent(fault: &str, queue: &str) -> Vec<String> {
-    let (rule, queues) = match (fault, queue) {
-        ("count-low" | "count-missing", _) => ("fragile-binding", vec!["a", "c"]),
-        ("route-only", _) => ("fragile-binding", vec![queue]),
-        ("durable-only", "run" | "cast" | "match") => ("dormant-binding", vec![queue]),
-        ("listing-row", "match") => ("dead-binding", vec![queue]),
-        _ => ("", vec![]),
-    };
-    let bindings = BINDINGS
-        .into_iter()
-        .filter(|binding| queues.contains(&binding.1));
-    bindings
-        .map(|(exchange, own, key, _)| {
-            format!("{rule} {} {exchange} {own} {key}", vhost_of(fault, queue))
-        })
-        .collect()
-}
+use crate::harness::fixture::{
+    self, BINDINGS, DEAD_STARTED, DIRECT, DONE, FANOUT, FaultCase, HEADERS, STARTED, WILDCARD, case,
+};
+use crate::harness::{
+    RabbitVersion, TestBroker, TestClient, admin, check, check_every_way, dist, on_versions,
+    repair_all,
+};
+use crate::support::{Ran, items, set, text, unrouted};
 
 on_versions!(check_names_exactly_what_real_publishes_miss:
-    on_3_8_19 = "3.8.19" Mnesia, on_3_10_8 = "3.10.8" Mnesia, on_3_13_7 = "3.13.7" Mnesia, on_3_13_7_khepri = "3.13.7" Khepri,
-    on_4_1_3 = "4.1.3" Khepri, on_4_2_5 = "4.2.5" Khepri, on_4_2_5_mnesia = "4.2.5" Mnesia);
-async fn check_names_exactly_what_real_publishes_miss(version: &str, store: Store) {
-    let cluster = start(version, Some(store), 1).await;
-    let (node, faults) = (&cluster.nodes()[0], faults(version, store));
-    let vhosts: Vec<String> = faults
-        .iter()
-        .map(|(fault, queue)| vhost_of(fault, queue))
-        .chain(["healthy".into()])
-        .collect();
+    on_3_8_19, on_3_10_8, on_3_13_7, on_3_13_7_khepri, on_4_1_3, on_4_2_5, on_4_2_5_mnesia);
+async fn check_names_exactly_what_real_publishes_miss(version: RabbitVersion) {
+    let broker = TestBroker::private(version).await;
+    let node = broker.node();
+    let cases = fixture::all_cases(version);
+    let mut vhosts: Vec<String> = cases.iter().map(|case| case.vhost()).collect();
+    vhosts.push("healthy".into());
     for vhost in &vhosts {
-        declare(node, vhost).await;
+        fixture::declare(node, vhost).await;
     }
-    assert_eq!(
-        unrouted("check").args(dist(node)).json().exits(0).value()["findings"],
-        json!([])
-    );
+    assert_eq!(check(node).exits(0).value()["findings"], json!([]));
 
-    damage(node, Reach::AllNodes, &faults).await;
+    fixture::damage(node, Reach::AllNodes, &cases).await;
     let ran = check_every_way(node).exits(1);
     assert_eq!(ran.value()["complete"], true);
-    let mut expected = set(faults
-        .iter()
-        .flat_map(|(fault, queue)| latent(fault, queue)));
+
+    let mut expected = set(cases.iter().flat_map(damage_that_no_publish_shows));
     for vhost in &vhosts {
-        let mut client = Client::connect(node, vhost).await.unwrap();
-        for (_, queue, ..) in BINDINGS {
-            assert_eq!(
-                client.depth(queue).await.unwrap(),
-                0,
-                "a check put a message into {queue}"
-            );
-        }
-        expected.extend(truth(node, vhost).await);
+        assert_queues_are_empty(node, vhost).await;
+        expected.extend(fixture::observed_damage(node, vhost).await);
     }
     assert_eq!(ran.audit(), expected);
-    for (fault, queue) in faults.iter().filter(|(fault, _)| *fault != "count-high") {
+    for case in &cases {
+        let vhost = format!(" {} ", case.vhost());
+        let did_harm = expected.iter().any(|finding| finding.contains(&vhost));
         assert!(
-            expected
-                .iter()
-                .any(|line| line.contains(&format!(" {} ", vhost_of(fault, queue)))),
-            "{fault} did no harm"
+            did_harm || case.fault == "count-high",
+            "{case:?} did no harm"
         );
     }
 
-    for finding in ran.findings("dead-binding") {
-        let mut client = Client::connect(node, text(&finding["vhost"]))
-            .await
-            .unwrap();
-        let [exchange, key, queue] =
-            ["exchange", "witness_key", "destination"].map(|field| text(&finding[field]));
-        assert!(
-            !client
-                .reaches(exchange, key, &finding["witness_headers"], queue)
-                .await
-                .unwrap(),
-            "{finding}"
-        );
-        assert_eq!(
-            (&finding["still_carried"], &finding["confirmed"]),
-            (&json!(false), &json!(true)),
-            "{finding}"
-        );
+    example_keys_really_miss_their_queues(node, &ran).await;
+    findings_say_where_the_key_breaks(&ran);
+    for case in &cases {
+        if case.fault.starts_with("count-") {
+            a_count_that_is_too_low_lets_an_unbind_kill_a_neighbour(node, *case).await;
+        }
     }
-    let breaks_at = |vhost: &str| {
-        ran.findings("dead-binding")
-            .into_iter()
-            .find(|f| f["vhost"] == vhost && f["destination"] == "a")
-            .unwrap()["breaks_at"]
-            .clone()
+
+    // A restart rebuilds the routing tables, which fixes every fault.
+    admin::restart(node).await;
+    check(node).exits(0).finds_no_damage();
+    if !version.uses_khepri() {
+        let not_on_disk = case("route-only", STARTED);
+        let mut client = TestClient::connect(node, &not_on_disk.vhost()).await;
+        let has_survived = STARTED.routes(&mut client).await;
+        assert!(!has_survived, "the binding was wrongly called fragile");
+    }
+}
+
+/// The findings for damage that has no effect yet, or whose binding is not listed either.
+fn damage_that_no_publish_shows(case: &FaultCase) -> Vec<String> {
+    let vhost = case.vhost();
+    let binding = case.binding;
+    match case.fault {
+        "count-low" | "count-missing" => vec![
+            STARTED.finding("fragile-binding", &vhost),
+            DONE.finding("fragile-binding", &vhost),
+        ],
+        "route-only" => vec![binding.finding("fragile-binding", &vhost)],
+        "durable-only" if binding != STARTED => vec![binding.finding("dormant-binding", &vhost)],
+        "listing-row" if binding == HEADERS => vec![binding.finding("dead-binding", &vhost)],
+        _ => Vec::new(),
+    }
+}
+
+async fn assert_queues_are_empty(node: &Node, vhost: &str) {
+    let mut client = TestClient::connect(node, vhost).await;
+    for binding in BINDINGS {
+        let depth = client.depth(binding.queue).await;
+        assert_eq!(depth, 0, "a check put a message into {}", binding.queue);
+    }
+}
+
+async fn example_keys_really_miss_their_queues(node: &Node, ran: &Ran) {
+    for finding in ran.findings("dead-binding") {
+        let mut client = TestClient::connect(node, text(&finding["vhost"])).await;
+        let exchange = text(&finding["exchange"]);
+        let key = text(&finding["witness_key"]);
+        let headers = &finding["witness_headers"];
+        let queue = text(&finding["destination"]);
+        let reaches = client.reaches_with(exchange, key, headers, queue).await;
+        assert!(!reaches, "{finding}");
+        assert_eq!(finding["still_carried"], false, "{finding}");
+        assert_eq!(finding["confirmed"], true, "{finding}");
+    }
+}
+
+fn findings_say_where_the_key_breaks(ran: &Ran) {
+    let findings = ran.findings("dead-binding");
+    let breaks_at = |fault| {
+        let vhost = case(fault, STARTED).vhost();
+        let is_the_damaged_binding =
+            |finding: &&Value| finding["vhost"] == vhost && finding["destination"] == STARTED.queue;
+        &findings.iter().find(is_the_damaged_binding).unwrap()["breaks_at"]
     };
     assert_eq!(
-        breaks_at("middle-edge-a"),
+        *breaks_at("middle-edge"),
         json!({"position": 2, "word": "prov", "missing": "edge"})
     );
     assert_eq!(
-        breaks_at("trie-binding-a"),
+        *breaks_at("trie-binding"),
         json!({"position": 4, "word": "started", "missing": "binding"})
     );
-
-    fragile_bindings_really_die(node, &vhosts).await;
-    node.ctl(&["stop_app"]).await.unwrap();
-    node.ctl(&["start_app"]).await.unwrap();
-    assert_eq!(
-        unrouted("check").args(dist(node)).json().exits(0).audit(),
-        set::<&str>([]),
-        "a restart cures every fault"
-    );
-    if store == Store::Mnesia {
-        let mut client = Client::connect(node, "route-only-a").await.unwrap();
-        assert!(
-            !client
-                .reaches("events", BINDINGS[0].2, &Value::Null, "a")
-                .await
-                .unwrap(),
-            "it was not fragile"
-        );
-    }
 }
 
-async fn fragile_bindings_really_die(node: &Node, vhosts: &[String]) {
-    let none = Value::Null;
-    for vhost in vhosts.iter().filter(|vhost| vhost.starts_with("count-")) {
-        let mut client = Client::connect(node, vhost).await.unwrap();
-        client
-            .bind("events", "d", "m.event.prov.passing", &none)
-            .await
-            .unwrap();
-        client
-            .unbind("events", "d", "m.event.prov.passing", &none)
-            .await
-            .unwrap();
-        client
-            .unbind("events", "a", BINDINGS[0].2, &none)
-            .await
-            .unwrap();
-        assert_eq!(
-            client
-                .reaches("events", BINDINGS[1].2, &none, "c")
-                .await
-                .unwrap(),
-            vhost == "count-high-a",
-            "{vhost}"
-        );
-    }
+/// This is why `check` calls such bindings fragile. A count that is too high does no harm.
+async fn a_count_that_is_too_low_lets_an_unbind_kill_a_neighbour(node: &Node, case: FaultCase) {
+    let mut client = TestClient::connect(node, &case.vhost()).await;
+    let similar_key = "m.event.prov.passing";
+    client.bind("events", WILDCARD.queue, similar_key).await;
+    client.unbind("events", WILDCARD.queue, similar_key).await;
+    client.unbind("events", STARTED.queue, STARTED.key).await;
+
+    let has_survived = DONE.routes(&mut client).await;
+    assert_eq!(has_survived, case.fault == "count-high", "{case:?}");
 }
 
-on_versions!(a_fault_on_one_node_is_reported_for_that_node_alone:
-    #[ignore = "slow, and 3.13.7 runs the same store"] on_3_10_8 = "3.10.8" Mnesia,
-    #[ignore = "slow, and the restart test reads a Mnesia cluster"] on_3_13_7 = "3.13.7" Mnesia,
-    on_4_2_5 = "4.2.5" Khepri);
-async fn a_fault_on_one_node_is_reported_for_that_node_alone(version: &str, store: Store) {
-    let cluster = start(version, Some(store), 3).await;
-    let nodes = cluster.nodes();
-    let mut faults = vec![("trie-binding", "a"), ("middle-edge", "a")];
-    faults.extend((version != "3.10.8").then_some(("index-row", "run")));
-    faults.extend(if store == Store::Khepri {
-        [("listing-row", "a"), ("source-row", "cast")]
+on_versions!(a_fault_on_one_node_is_reported_for_that_node_alone: on_3_10_8, on_3_13_7, on_4_2_5);
+async fn a_fault_on_one_node_is_reported_for_that_node_alone(version: RabbitVersion) {
+    let broker = TestBroker::shared_cluster(version, 3).await;
+    let [first, damaged, third] = broker.nodes() else {
+        unreachable!()
+    };
+    let mut cases = vec![DEAD_STARTED, case("middle-edge", STARTED)];
+    if version.is_at_least(3, 11) {
+        cases.push(case("index-row", DIRECT));
+    }
+    if version.uses_khepri() {
+        cases.extend([case("listing-row", STARTED), case("source-row", FANOUT)]);
     } else {
-        [("durable-only", "a"), ("first-edge", "a")]
-    });
-    for (fault, queue) in &faults {
-        declare(&nodes[0], &vhost_of(fault, queue)).await;
+        cases.extend([case("durable-only", STARTED), case("first-edge", STARTED)]);
     }
-    unrouted("check").args(dist(&nodes[0])).run().exits(0);
+    for case in &cases {
+        fixture::declare(first, &case.vhost()).await;
+    }
+    check(first).exits(0);
 
-    damage(&nodes[1], Reach::OneNode, &faults).await;
+    fixture::damage(damaged, Reach::OneNode, &cases).await;
     let mut expected = BTreeSet::new();
-    for (fault, queue) in &faults {
-        assert!(truth(&nodes[2], &vhost_of(fault, queue)).await.is_empty());
-        expected.extend(truth(&nodes[1], &vhost_of(fault, queue)).await);
+    for case in &cases {
+        let vhost = case.vhost();
+        assert!(fixture::observed_damage(third, &vhost).await.is_empty());
+        expected.extend(fixture::observed_damage(damaged, &vhost).await);
     }
-    for ran in [
-        check_every_way(&nodes[0]),
-        unrouted("check").args(dist(&nodes[1])).json(),
-    ] {
+    for ran in [check_every_way(first), check(damaged)] {
         assert_eq!(ran.audit(), expected);
         for finding in [ran.findings("dead-binding"), ran.findings("stale-route")].concat() {
-            assert_eq!(texts(&finding["nodes"]), [&nodes[1].name]);
+            assert_eq!(finding["nodes"], json!([damaged.name]));
         }
     }
-    let paths = unrouted("paths --vhost trie-binding-a --exchange events")
-        .args(dist(&nodes[0]))
-        .json()
-        .exits(0)
-        .value();
-    let holders = paths["paths"]
-        .as_array()
-        .unwrap()
+
+    let paths = unrouted("paths --exchange events --vhost").args([DEAD_STARTED.vhost()]);
+    let paths = paths.args(dist(first)).json().exits(0).value();
+    let nodes_that_route = items(&paths["paths"])
         .iter()
-        .filter(|path| path["destination"] == "a")
+        .filter(|path| path["destination"] == STARTED.queue)
         .map(|path| text(&path["node"]));
-    assert_eq!(set(holders), set([&nodes[0].name, &nodes[2].name]));
+    assert_eq!(set(nodes_that_route), set([&first.name, &third.name]));
+
+    // The restart also makes the cluster fit for the next test.
+    admin::restart(damaged).await;
+    check(first).exits(0).finds_no_damage();
 }
 
-on_versions!(faults_that_clients_cause_alone_are_found: on_3_8_19 = "3.8.19" Mnesia, on_4_1_3 = "4.1.3" Khepri, on_4_2_5 = "4.2.5" Khepri);
-async fn faults_that_clients_cause_alone_are_found(version: &str, store: Store) {
-    let cluster = start(version, Some(store), 1).await;
-    let (node, none, twin) = (&cluster.nodes()[0], Value::Null, json!({"extra": 1}));
-    let mut client = Client::connect(node, "/").await.unwrap();
-    client.queue("q", &none).await.unwrap();
-    client
-        .exchange("ring", "x-consistent-hash", &none)
-        .await
-        .unwrap();
-    let pairs = [
-        ("ring", "1", "10", &none),
-        ("amq.direct", "k", "k", &twin),
-        ("amq.fanout", "k", "k", &twin),
-        ("amq.topic", "k", "k", &twin),
-    ];
-    for (exchange, key, other_key, arguments) in pairs {
-        client.bind(exchange, "q", key, &none).await.unwrap();
-        client
-            .bind(exchange, "q", other_key, arguments)
-            .await
-            .unwrap();
-    }
-    assert_eq!(
-        unrouted("check").args(dist(node)).json().exits(0).audit(),
-        set::<&str>([])
-    );
+on_versions!(faults_that_clients_cause_alone_are_found: on_3_8_19, on_4_1_3, on_4_2_5);
+async fn faults_that_clients_cause_alone_are_found(version: RabbitVersion) {
+    const EXCHANGES: [&str; 3] = ["amq.direct", "amq.fanout", "amq.topic"];
+    let broker = TestBroker::shared(version).await;
+    let node = broker.node();
+    let twin = json!({"extra": 1});
 
+    // Each exchange gets two similar bindings to the same queue.
+    let mut client = broker.client().await;
+    client.exchange("ring", "x-consistent-hash").await;
+    client.bound_queue("ring", "q", "1").await;
+    client.bind("ring", "q", "10").await;
+    for exchange in EXCHANGES {
+        client.bind(exchange, "q", "k").await;
+        client.bind_with(exchange, "q", "k", &twin).await;
+    }
+    check(node).exits(0).finds_no_damage();
+
+    // Removing the second binding of a pair can kill the first.
     let mut expected = BTreeSet::new();
-    for (exchange, key, other_key, arguments) in pairs {
-        client
-            .unbind(exchange, "q", other_key, arguments)
-            .await
-            .unwrap();
-        if !client.reaches(exchange, "k", &none, "q").await.unwrap() {
-            expected.insert(format!("dead-binding / {exchange} q {key}"));
+    client.unbind("ring", "q", "10").await;
+    if !client.reaches("ring", "k", "q").await {
+        expected.insert("dead-binding / ring q 1".to_owned());
+    }
+    for exchange in EXCHANGES {
+        client.unbind_with(exchange, "q", "k", &twin).await;
+        if !client.reaches(exchange, "k", "q").await {
+            expected.insert(format!("dead-binding / {exchange} q k"));
         }
     }
-    assert_eq!(expected.len(), if version == "4.1.3" { 3 } else { 1 });
+    // Every version breaks the ring. 4.1 also breaks the direct and the fanout binding.
+    let dead_bindings = if version.number == "4.1.3" { 3 } else { 1 };
+    assert_eq!(expected.len(), dead_bindings);
     assert_eq!(check_every_way(node).exits(1).audit(), expected);
+    repair_all(node);
 }
 
-on_versions!(an_unknown_layout_falls_back_on_the_brokers_router: on_3_10_8 = "3.10.8" Mnesia, on_4_2_5 = "4.2.5" Khepri);
-async fn an_unknown_layout_falls_back_on_the_brokers_router(version: &str, store: Store) {
-    let cluster = start(version, Some(store), 1).await;
-    let node = &cluster.nodes()[0];
-    for vhost in ["foreign-row-a", "middle-edge-a"] {
-        declare(node, vhost).await;
-    }
-    damage(node, Reach::OneNode, &[("foreign-row", "a")]).await;
-    assert_eq!(
-        unrouted("check")
-            .args(dist(node))
-            .json()
-            .exits(3)
-            .says(&["unknown-layout", "of_a_later_release"])
-            .audit(),
-        set::<&str>([])
-    );
+on_versions!(an_unknown_table_layout_falls_back_on_the_brokers_router: on_3_10_8, on_4_2_5);
+async fn an_unknown_table_layout_falls_back_on_the_brokers_router(version: RabbitVersion) {
+    let broker = TestBroker::private(version).await;
+    let node = broker.node();
+    let unknown_layout = case("foreign-row", STARTED);
+    let dead_binding = case("middle-edge", STARTED);
+    fixture::declare(node, &unknown_layout.vhost()).await;
+    fixture::declare(node, &dead_binding.vhost()).await;
 
-    damage(node, Reach::OneNode, &[("middle-edge", "a")]).await;
+    fixture::damage(node, Reach::OneNode, &[unknown_layout]).await;
+    check(node)
+        .exits(3)
+        .says(&["unknown-layout", "of_a_later_release"])
+        .finds_no_damage();
+
+    fixture::damage(node, Reach::OneNode, &[dead_binding]).await;
     assert_eq!(
         check_every_way(node).exits(1).audit(),
-        truth(node, "middle-edge-a").await
+        fixture::observed_damage(node, &dead_binding.vhost()).await
     );
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_dead_binding_says_whether_another_still_carries_its_key() {
-    let cluster = start(crate::ANY, None, 1).await;
-    let node = &cluster.nodes()[0];
-    declare(node, "trie-binding-a").await;
-    let mut client = Client::connect(node, "trie-binding-a").await.unwrap();
-    client
-        .bind("events", "a", "m.event.#", &Value::Null)
-        .await
-        .unwrap();
-    damage(node, Reach::AllNodes, &[("trie-binding", "a")]).await;
+    let broker = TestBroker::shared(RabbitVersion::any()).await;
+    let node = broker.node();
+    let mut client = fixture::declare(node, &DEAD_STARTED.vhost()).await;
+    client.bind("events", STARTED.queue, "m.event.#").await;
+    fixture::damage(node, Reach::AllNodes, &[DEAD_STARTED]).await;
 
-    let finding = &unrouted("check")
-        .args(dist(node))
-        .json()
-        .exits(1)
-        .findings("dead-binding")[0];
+    let finding = &check(node).exits(1).findings("dead-binding")[0];
     assert_eq!(finding["still_carried"], true);
-    assert!(
-        client
-            .reaches("events", text(&finding["witness_key"]), &Value::Null, "a")
-            .await
-            .unwrap()
-    );
+    let example_key = text(&finding["witness_key"]);
+    assert!(client.reaches("events", example_key, STARTED.queue).await);
+    repair_all(node);
 }

@@ -1,147 +1,148 @@
-//! A healthy broker must stay silent, whatever its clients do.
+//! A healthy broker has no findings, whatever its clients do.
 
+use std::fs;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use amqprs::channel::{ExchangeDeleteArguments, QueueDeclareArguments, QueueDeleteArguments};
-use serde_json::{Value, json};
-use unrouted_lab::{Client, Node, Store};
+use serde_json::json;
+use tokio::task::JoinSet;
 
-use crate::support::{Scratch, set, unrouted};
-use crate::{api, ctl, dist, faults, on_versions, start};
+use crate::harness::{
+    Flags, RabbitVersion, TestBroker, TestClient, admin, ctl, declared_only, dist, fixture,
+    from_file, on_versions, save_snapshot,
+};
+use crate::support::{Scratch, unrouted};
 
-/// Binds and unbinds as fast as it can, and returns how often.
-async fn churn(node: Node, worker: usize, stop: Arc<AtomicBool>) -> usize {
-    let mut client = Client::connect(&node, "busy").await.unwrap();
-    let (queue, own, none) = (
-        format!("churn{worker}"),
-        format!("own{worker}"),
-        Value::Null,
-    );
-    let mut rounds = 0;
-    while !stop.load(Ordering::Relaxed) {
-        // Half the workers hammer the same few bindings; the others' queues and exchanges come and go.
-        let transient = worker % 2 == 1;
-        if transient || rounds == 0 {
-            let declare = QueueDeclareArguments::new(&queue)
-                .durable(true)
-                .exclusive(worker == 1)
-                .finish();
-            client
-                .channel()
-                .await
-                .unwrap()
-                .queue_declare(declare)
-                .await
-                .unwrap();
-            client
-                .exchange(&own, ["topic", "direct", "fanout"][rounds % 3], &none)
-                .await
-                .unwrap();
+const VHOST: &str = "busy";
+const CLIENTS: usize = 6;
+const MIN_ROUNDS: usize = 4;
+const MAX_ROUNDS: usize = 20;
+
+/// A client that changes bindings as fast as it can.
+struct BusyClient {
+    client: TestClient,
+    number: usize,
+    queue: String,
+    own_exchange: String,
+}
+
+impl BusyClient {
+    fn new(client: TestClient, number: usize) -> Self {
+        Self {
+            client,
+            number,
+            queue: format!("churn{number}"),
+            own_exchange: format!("own{number}"),
         }
-        let key = format!(
-            "m.event.prov.{}.w{worker}",
-            if transient { rounds } else { 0 }
-        );
-        for exchange in ["events", "jobs", "cast", "match", &own] {
-            client
-                .bind(exchange, &queue, &key, &json!({"w": worker}))
-                .await
-                .unwrap();
-            if !transient {
-                client
-                    .unbind(exchange, &queue, &key, &json!({"w": worker}))
-                    .await
-                    .unwrap();
-            }
-        }
-        if transient {
-            client
-                .channel()
-                .await
-                .unwrap()
-                .queue_delete(QueueDeleteArguments::new(&queue))
-                .await
-                .unwrap();
-            client
-                .channel()
-                .await
-                .unwrap()
-                .exchange_delete(ExchangeDeleteArguments::new(&own))
-                .await
-                .unwrap();
-        }
-        rounds += 1;
     }
-    rounds
+
+    /// Works until `stop` is set, and returns how many rounds it did.
+    async fn run(mut self, stop: Arc<AtomicBool>) -> usize {
+        let mut round = 0;
+        while !stop.load(Ordering::Relaxed) {
+            if self.number.is_multiple_of(2) {
+                self.bind_and_unbind_the_same_key(round).await;
+            } else {
+                self.declare_bind_and_delete(round).await;
+            }
+            round += 1;
+        }
+        round
+    }
+
+    async fn bind_and_unbind_the_same_key(&mut self, round: usize) {
+        if round == 0 {
+            self.declare(round).await;
+        }
+        let key = self.key(0);
+        let arguments = json!({"w": self.number});
+        let client = &mut self.client;
+        for exchange in ["events", "jobs", "cast", "match", &self.own_exchange] {
+            let queue = &self.queue;
+            client.bind_with(exchange, queue, &key, &arguments).await;
+            client.unbind_with(exchange, queue, &key, &arguments).await;
+        }
+    }
+
+    async fn declare_bind_and_delete(&mut self, round: usize) {
+        self.declare(round).await;
+        let key = self.key(round);
+        let arguments = json!({"w": self.number});
+        let client = &mut self.client;
+        let queue = &self.queue;
+        for exchange in ["events", "jobs", "cast", "match", &self.own_exchange] {
+            client.bind_with(exchange, queue, &key, &arguments).await;
+        }
+        let channel = client.channel().await;
+        let delete_queue = QueueDeleteArguments::new(queue);
+        channel.queue_delete(delete_queue).await.unwrap();
+        let delete_exchange = ExchangeDeleteArguments::new(&self.own_exchange);
+        channel.exchange_delete(delete_exchange).await.unwrap();
+    }
+
+    async fn declare(&mut self, round: usize) {
+        let mut queue = QueueDeclareArguments::new(&self.queue);
+        queue.durable(true).exclusive(self.number == 1);
+        self.client.declare_queue(&mut queue).await;
+        let kind = ["topic", "direct", "fanout"][round % 3];
+        self.client.exchange(&self.own_exchange, kind).await;
+    }
+
+    fn key(&self, round: usize) -> String {
+        format!("m.event.prov.{round}.w{}", self.number)
+    }
+}
+
+#[track_caller]
+fn assert_no_warning(source: Flags) {
+    // Nothing is published here, but a shared broker may still count an earlier test's messages.
+    let check = unrouted("check --fail-on warning --ignore losing-messages");
+    check.args(source).json().exits(0).finds_no_damage();
 }
 
 on_versions!(nothing_is_reported_while_clients_bind_and_unbind:
-    #[ignore = "slow, and 3.13.7 runs the same store"] on_3_10_8 = "3.10.8" Mnesia,
-    on_3_13_7 = "3.13.7" Mnesia,
-    #[ignore = "slow, and 4.2.5 runs the same store"] on_4_1_3 = "4.1.3" Khepri,
-    on_4_2_5 = "4.2.5" Khepri);
-async fn nothing_is_reported_while_clients_bind_and_unbind(version: &str, store: Store) {
-    let cluster = start(
-        version,
-        Some(store),
-        if matches!(version, "3.13.7" | "4.2.5") {
-            3
-        } else {
-            1
-        },
-    )
-    .await;
-    let (nodes, stop, scratch) = (
-        cluster.nodes(),
-        Arc::new(AtomicBool::new(false)),
-        Scratch::new(),
-    );
-    faults::declare(&nodes[0], "busy").await;
-    let workers: Vec<_> = (0..6)
-        .map(|worker| {
-            tokio::spawn(churn(
-                nodes[worker % nodes.len()].clone(),
-                worker,
-                stop.clone(),
-            ))
-        })
-        .collect();
-
-    let (file, mut suspects) = (scratch.path("snapshot.json"), 0);
-    let check = |source: Vec<String>| {
-        let ran = unrouted("check --fail-on warning").args(source).json();
-        assert_eq!(ran.exits(0).audit(), set::<&str>([]));
+    on_3_10_8, on_3_13_7, on_4_1_3, on_4_2_5);
+async fn nothing_is_reported_while_clients_bind_and_unbind(version: RabbitVersion) {
+    let size = match version.number {
+        "3.13.7" | "4.2.5" => 3,
+        _ => 1,
     };
-    for round in 0..20 {
-        if round >= 4 && suspects > 0 {
+    let broker = TestBroker::shared_cluster(version, size).await;
+    let nodes = broker.nodes();
+    fixture::declare(&nodes[0], VHOST).await;
+    let stop = Arc::new(AtomicBool::new(false));
+    let mut busy_clients = JoinSet::new();
+    for number in 0..CLIENTS {
+        let client = TestClient::connect(&nodes[number % size], VHOST).await;
+        busy_clients.spawn(BusyClient::new(client, number).run(Arc::clone(&stop)));
+    }
+
+    let scratch = Scratch::new();
+    let snapshot = scratch.path("snapshot.json");
+    let mut has_seen_a_change = false;
+    for round in 0..MAX_ROUNDS {
+        if round >= MIN_ROUNDS && has_seen_a_change {
             break;
         }
-        let node = &nodes[round % nodes.len()];
-        check(if round == 0 { ctl(node) } else { dist(node) });
-        check([api(node), vec!["--declared-only".into()]].concat());
-        unrouted("snapshot --output")
-            .args([&file])
-            .args(dist(node))
-            .run()
-            .exits(0);
-        check(vec!["--from".into(), file.clone()]);
-        suspects += std::fs::read_to_string(&file)
-            .unwrap()
-            .matches("\"changed\":true")
-            .count();
+        let node = &nodes[round % size];
+        assert_no_warning(if round == 0 { ctl(node) } else { dist(node) });
+        assert_no_warning(declared_only(node));
+        save_snapshot(dist(node), &snapshot);
+        assert_no_warning(from_file(&snapshot));
+        // A snapshot marks each binding that changed between its first and its second read.
+        let saved = fs::read_to_string(&snapshot).unwrap();
+        has_seen_a_change |= saved.contains("\"changed\":true");
     }
     stop.store(true, Ordering::Relaxed);
-    for worker in workers {
-        assert!(worker.await.unwrap() > 0);
+    for rounds in busy_clients.join_all().await {
+        assert!(rounds > 0);
     }
     assert!(
-        suspects > 0,
-        "the clients never got in a read's way, so this proved nothing"
+        has_seen_a_change,
+        "no binding changed during a read, so this test proved nothing"
     );
 
-    let last = nodes.last().unwrap();
-    last.ctl(&["stop_app"]).await.unwrap();
-    last.ctl(&["start_app"]).await.unwrap();
-    check(dist(&nodes[0]));
+    admin::restart(&nodes[size - 1]).await;
+    assert_no_warning(dist(&nodes[0]));
 }

@@ -1,98 +1,142 @@
-//! `unrouted lab`, as a user runs it.
+//! `unrouted lab` as a user runs it, and the lab's own client.
 
 use std::net::TcpStream;
 use std::path::Path;
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
-use serde_json::Value;
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+use unrouted_lab::Answer::{Confirmed, Nacked, Returned};
+use unrouted_lab::teaching;
 
-use crate::support::{Run, eventually, set, text, unrouted};
+use crate::harness::{RabbitVersion, TestBroker, on_versions};
+use crate::support::{Background, Ran, Run, eventually, interruptible, set, text, unrouted};
 
-/// The lab keeps its servers under the real home, so that they are installed once.
-fn lab(line: &str) -> Run {
-    std::env::vars()
-        .filter(|(name, _)| !name.starts_with("UNROUTED_") || name == "UNROUTED_LAB_DIR")
-        .fold(unrouted(line), |run, (name, value)| run.env(&name, value))
+/// Prepares a command with the real home and environment, where the servers are installed.
+fn lab_command(line: &str) -> Run {
+    let mut run = interruptible(line);
+    for (name, value) in std::env::vars() {
+        if !name.starts_with("UNROUTED_") || name == "UNROUTED_LAB_DIR" {
+            run = run.env(&name, value);
+        }
+    }
+    run
+}
+
+/// A running `unrouted lab up`.
+struct RunningLab {
+    process: Background,
+    id: String,
+    dist_address: String,
+    cookie_file: String,
+}
+
+impl RunningLab {
+    fn start() -> Self {
+        let mut process = Background::start(lab_command("lab up --format json"));
+        let description: Value = loop {
+            process.wait_for_lines(1);
+            if let Ok(complete) = serde_json::from_str(&process.stdout) {
+                break complete;
+            }
+        };
+        let node = &description["nodes"][0];
+        Self {
+            process,
+            id: text(&description["lab"]).into(),
+            dist_address: text(&node["dist"]).into(),
+            cookie_file: text(&node["cookie_file"]).into(),
+        }
+    }
+
+    /// Runs a command with node access, and asks for JSON.
+    fn read(&self, line: &str) -> Ran {
+        unrouted(line)
+            .args(["--dist", &self.dist_address])
+            .args(["--cookie-file", &self.cookie_file])
+            .json()
+    }
+
+    fn break_bindings(&self, how: &str) -> Ran {
+        lab_command(&format!("lab break {how} --lab {}", self.id)).run()
+    }
+
+    fn wait_until_nothing_is_left(&self) {
+        let lab_folder = Path::new(&self.cookie_file).ancestors().nth(2).unwrap();
+        eventually("the lab's files are removed", || !lab_folder.exists());
+        eventually("the lab's node has stopped", || {
+            TcpStream::connect(&self.dist_address).is_err()
+        });
+    }
 }
 
 #[test]
-fn the_lab_starts_breaks_on_request_and_leaves_nothing_behind() {
-    for signal in [Signal::SIGINT, Signal::SIGKILL] {
-        let (mut child, _home) = lab("lab up --format json").spawn();
-        let started: Value = serde_json::Deserializer::from_reader(child.stdout.as_mut().unwrap())
-            .into_iter()
-            .next()
-            .unwrap()
-            .unwrap();
-        let [address, cookie] =
-            ["dist", "cookie_file"].map(|field| text(&started["nodes"][0][field]));
-        let check = || {
-            unrouted("check --dist")
-                .args([address, "--cookie-file", cookie])
-                .json()
-        };
-        if signal == Signal::SIGINT {
-            assert_eq!(check().exits(0).audit(), set::<&str>([]));
-            let strays = || {
-                unrouted("explain --exchange strays --dist")
-                    .args([address, "--cookie-file", cookie])
-                    .json()
-                    .value()
-            };
-            eventually("traffic reaches the alternate exchange", || {
-                strays()["trace"]["queues"][0]["ready"].as_u64() > Some(0)
-            });
-            let order = |line| lab(line).args(["--lab", text(&started["lab"])]).run();
-            order("lab break restart").exits(2).says(&["--nodes 3"]);
-            order("lab break trie-binding --queue nobody")
-                .exits(2)
-                .says(&["nothing was there to damage"]);
-            order("lab break trie-binding").exits(0);
-            assert_eq!(
-                check().exits(1).audit(),
-                set(["dead-binding / orders billing order.created.#"])
-            );
-        }
+fn the_lab_starts_breaks_on_request_and_cleans_up_after_ctrl_c() {
+    let mut lab = RunningLab::start();
+    lab.read("check").exits(0).finds_no_damage();
+    eventually("traffic reaches the alternate exchange", || {
+        let explanation = lab.read("explain --exchange strays").value();
+        explanation["trace"]["queues"][0]["ready"].as_u64() > Some(0)
+    });
 
-        kill(Pid::from_raw(child.id() as i32), signal).unwrap();
-        assert_eq!(child.wait().unwrap().success(), signal == Signal::SIGINT);
-        let is_gone = || {
-            TcpStream::connect(address).is_err()
-                && !Path::new(cookie)
-                    .parent()
-                    .unwrap()
-                    .parent()
-                    .unwrap()
-                    .exists()
-        };
-        eventually("the lab is gone", is_gone);
-    }
+    lab.break_bindings("restart").exits(2).says(&["--nodes 3"]);
+    let missing_binding = lab.break_bindings("trie-binding --queue nobody");
+    missing_binding.exits(2).says(&["found nothing to damage"]);
+    lab.break_bindings("trie-binding").exits(0);
+    assert_eq!(
+        lab.read("check").exits(1).audit(),
+        set(["dead-binding / orders billing order.created.#"])
+    );
+
+    lab.process.signal(Signal::SIGINT);
+    assert!(lab.process.wait().success());
+    lab.wait_until_nothing_is_left();
+}
+
+#[test]
+fn the_lab_leaves_nothing_behind_after_kill_9() {
+    let mut lab = RunningLab::start();
+    lab.process.signal(Signal::SIGKILL);
+    lab.process.dies_of(Signal::SIGKILL);
+    lab.wait_until_nothing_is_left();
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn each_teaching_message_has_the_fate_that_it_is_said_to_have() {
-    use unrouted_lab::Answer::{Confirmed, Nacked, Returned};
-    let cluster = crate::start(crate::ANY, None, 1).await;
-    let node = &cluster.nodes()[0];
-    unrouted_lab::teaching::declare(node).await.unwrap();
-    let mut client = unrouted_lab::Client::connect(node, "/").await.unwrap();
-    let answers = unrouted_lab::teaching::publish_round(&mut client)
-        .await
-        .unwrap();
-    assert_eq!(
-        answers,
-        [
-            Confirmed, Confirmed, Confirmed, Returned, Confirmed, Returned, Confirmed, Nacked
-        ]
-    );
-    for _ in 0..600 {
-        if client.depth("dead-letters").await.unwrap() > 0 {
-            break;
-        }
-        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
-    }
+async fn each_example_message_does_what_the_lab_says() {
+    let broker = TestBroker::shared(RabbitVersion::any()).await;
+    let node = broker.node();
+    teaching::declare(node).await.unwrap();
+    let mut client = broker.client().await;
+
+    let answers = teaching::publish_round(&mut client.inner).await.unwrap();
+    let expected = [
+        Confirmed, Confirmed, Confirmed, Returned, Confirmed, Returned, Confirmed, Nacked,
+    ];
+    assert_eq!(answers, expected);
+    client.wait_for_depth("dead-letters", 1).await;
     for queue in ["billing", "shipping", "strays", "printer", "dead-letters"] {
-        assert_eq!(client.depth(queue).await.unwrap(), 1, "{queue}");
+        assert_eq!(client.depth(queue).await, 1, "{queue}");
+    }
+}
+
+on_versions!(drain_returns_every_message_once_and_in_order: on_3_8_19, on_3_13_7, on_4_2_5);
+async fn drain_returns_every_message_once_and_in_order(version: RabbitVersion) {
+    // A quorum queue delivers at most 2,000 messages before it waits for acknowledgements.
+    let mut bodies: Vec<Vec<u8>> = (0..2500).map(|n: u32| n.to_string().into()).collect();
+    bodies[0].clear();
+    bodies[2499].clear();
+    let broker = TestBroker::shared(version).await;
+
+    for kind in ["classic", "quorum"] {
+        let mut client = broker.client().await;
+        client
+            .queue_with(kind, &json!({"x-queue-type": kind}))
+            .await;
+        for body in &bodies {
+            client.send("", kind, Default::default(), body).await;
+        }
+        client.wait_for_depth(kind, bodies.len()).await;
+
+        assert!(client.take_bodies(kind).await == bodies, "{kind}");
+        assert!(client.take_bodies(kind).await.is_empty(), "{kind}");
     }
 }

@@ -1,177 +1,128 @@
-//! What cannot be read is named, and never passes.
+//! What cannot be read is named, and never passes as healthy.
 
-use serde_json::{Value, json};
-use unrouted_lab::{Answer, Client, Options, Store};
+use serde_json::json;
+use unrouted_lab::{Answer, Node, Options};
 
-use crate::support::{set, texts, unrouted};
-use crate::{ANY, api, check_every_way, dist, on_versions, start, start_with};
+use crate::harness::{
+    RabbitVersion, TestBroker, TestClient, admin, check, check_every_way, declared_only, dist,
+    fixture, on_versions,
+};
+use crate::support::{set, unrouted};
 
-on_versions!(a_member_that_is_down_is_named_with_its_queues:
-    #[ignore = "slow, and 3.13.7 runs the same store"] on_3_10_8 = "3.10.8" Mnesia,
-    on_3_13_7 = "3.13.7" Mnesia,
-    #[ignore = "slow, and 3.13.7 runs the same relay"] on_4_2_5 = "4.2.5" Khepri);
-async fn a_member_that_is_down_is_named_with_its_queues(version: &str, store: Store) {
-    let mut cluster = start(version, Some(store), 3).await;
-    let (nodes, none) = (cluster.nodes().to_vec(), Value::Null);
-    let mut client = Client::connect(&nodes[2], "/").await.unwrap();
-    for (queue, arguments) in [
-        ("homed", json!({})),
-        ("replicated", json!({"x-queue-type": "quorum"})),
-    ] {
-        client.queue(queue, &arguments).await.unwrap();
-        client.bind("amq.topic", queue, queue, &none).await.unwrap();
-    }
-    unrouted("check").args(dist(&nodes[0])).run().exits(0);
+on_versions!(a_node_that_is_down_is_named_with_its_queues: on_3_10_8, on_3_13_7, on_4_2_5);
+async fn a_node_that_is_down_is_named_with_its_queues(version: RabbitVersion) {
+    let mut broker = TestBroker::shared_cluster(version, 3).await;
+    let nodes = broker.nodes().to_vec();
+    let [first, second, victim] = &nodes[..] else {
+        unreachable!()
+    };
+    let mut client = TestClient::connect(victim, "/").await;
+    client.bound_queue("amq.topic", "homed", "homed").await;
+    let quorum = json!({"x-queue-type": "quorum"});
+    client.queue_with("replicated", &quorum).await;
+    client.bind("amq.topic", "replicated", "replicated").await;
+    check(first).exits(0);
 
-    nodes[2].signal("SIGSTOP").unwrap();
-    let frozen = unrouted("check --timeout 3s").args(dist(&nodes[0])).run();
-    let unreachable = unrouted("check --timeout 1s").args(dist(&nodes[2])).run();
-    nodes[2].signal("SIGCONT").unwrap();
-    frozen.exits(3).says(&[
+    a_node_that_hangs_is_named(first, victim);
+    a_stopped_node_is_named_with_its_classic_queue(first, victim).await;
+
+    broker.cluster_mut().kill(2);
+    let report = check(second).exits(3).value();
+    assert_eq!(report["complete"], false);
+    assert_eq!(report["gaps"][0]["node"], victim.name);
+    let through_api = unrouted("check").args(declared_only(first)).run();
+    through_api.exits(3).says(&["rabbit-2@localhost is down"]);
+
+    broker.cluster_mut().revive(2).await.unwrap();
+    check(first).exits(0).finds_no_damage();
+}
+
+fn a_node_that_hangs_is_named(healthy: &Node, victim: &Node) {
+    admin::pause(victim);
+    let from_healthy = unrouted("check --timeout 6s").args(dist(healthy)).run();
+    let from_victim = unrouted("check --timeout 1s").args(dist(victim)).run();
+    admin::resume(victim);
+
+    from_healthy.exits(3).says(&[
         "INCOMPLETE",
         "node rabbit-2@localhost was not read: it stopped answering",
     ]);
-    unreachable.exits(2).says(&["timed out", "try:"]);
-
-    nodes[2].ctl(&["stop_app"]).await.unwrap();
-    let stopped = check_every_way(&nodes[0])
-        .exits(3)
-        .says(&["rabbit-2@localhost was not read"]);
-    assert_eq!(stopped.audit(), set(["queue-down / amq.topic homed homed"]));
-    assert_eq!(
-        texts(&stopped.findings("queue-down")[0]["nodes"]),
-        [&nodes[2].name]
-    );
-    let mut client = Client::connect(&nodes[0], "/").await.unwrap();
-    assert_ne!(
-        client
-            .publish("amq.topic", "homed", &none, b"")
-            .await
-            .unwrap(),
-        Answer::Confirmed
-    );
-    unrouted("check")
-        .args(dist(&nodes[2]))
-        .run()
-        .exits(2)
-        .says(&["RabbitMQ is not running", "try:"]);
-
-    cluster.kill(2);
-    let dead = unrouted("check").args(dist(&nodes[1])).json().exits(3);
-    assert_eq!(
-        (&dead.value()["complete"], &dead.value()["gaps"][0]["node"]),
-        (&json!(false), &json!(nodes[2].name))
-    );
-    unrouted("check --declared-only")
-        .args(api(&nodes[0]))
-        .run()
-        .exits(3)
-        .says(&["rabbit-2@localhost is down"]);
-
-    cluster.revive(2).await.unwrap();
-    assert_eq!(
-        unrouted("check")
-            .args(dist(&nodes[0]))
-            .json()
-            .exits(0)
-            .audit(),
-        set::<&str>([])
-    );
+    from_victim.exits(2).says(&["timed out", "try:"]);
 }
 
-on_versions!(the_api_needs_only_a_monitoring_account:
-    on_3_8_19 = "3.8.19" Mnesia,
-    #[ignore = "slow, and an older and a newer version run"] on_3_10_8 = "3.10.8" Mnesia,
-    on_4_2_5 = "4.2.5" Khepri);
-async fn the_api_needs_only_a_monitoring_account(version: &str, store: Store) {
-    let cluster = start(version, Some(store), 1).await;
-    let node = &cluster.nodes()[0];
-    crate::faults::declare(node, "odd/é 50%").await;
-    let put = async |path: &str, body| node.api("PUT", path, Some(body)).await.unwrap();
-    let nothing = json!({"configure": "^$", "write": "^$", "read": "^$"});
-    put(
-        "users/watcher",
-        json!({"password": "p@ss:word", "tags": "monitoring"}),
-    )
-    .await;
-    put("permissions/%2F/watcher", nothing.clone()).await;
-    let url = format!(
-        "http://watcher:p%40ss%3Aword@127.0.0.1:{}/api/",
-        node.http_port
+async fn a_stopped_node_is_named_with_its_classic_queue(healthy: &Node, victim: &Node) {
+    admin::rabbitmqctl(victim, &["stop_app"]).await;
+
+    let ran = check_every_way(healthy).exits(3);
+    assert_eq!(ran.value()["gaps"][0]["node"], victim.name);
+    assert_eq!(ran.audit(), set(["queue-down / amq.topic homed homed"]));
+    assert_eq!(ran.findings("queue-down")[0]["nodes"], json!([victim.name]));
+    let mut client = TestClient::connect(healthy, "/").await;
+    assert_ne!(
+        client.publish("amq.topic", "homed").await,
+        Answer::Confirmed
     );
-    let check = |line| unrouted(line).args(["--api", &url]).json();
 
-    let partial = check("check --declared-only")
+    let from_victim = unrouted("check").args(dist(victim)).run().exits(2);
+    from_victim.says(&["RabbitMQ is not running", "try:"]);
+}
+
+on_versions!(the_api_needs_only_a_monitoring_account: on_3_8_19, on_3_10_8, on_4_2_5);
+async fn the_api_needs_only_a_monitoring_account(version: RabbitVersion) {
+    const ODD_VHOST: &str = "odd/é 50%";
+    const NOTHING: &str = "^$";
+    let broker = TestBroker::shared(version).await;
+    let node = broker.node();
+    fixture::declare(node, ODD_VHOST).await;
+    admin::set_user(node, "watcher", "p@ss:word", "monitoring").await;
+    admin::permit(node, "watcher", "/", NOTHING).await;
+    let port = node.http_port;
+    let url = format!("http://watcher:p%40ss%3Aword@127.0.0.1:{port}/api/");
+    let as_watcher = |line| unrouted(line).args(["--api", &url]).json();
+
+    let partial = as_watcher("check --declared-only")
         .exits(3)
-        .says(&["no permission"]);
-    assert_eq!(partial.value()["gaps"][0]["vhost"], "odd/é 50%");
-    assert!(!partial.stdout.contains("ss:word") && !partial.stdout.contains("ss%3Aword"));
-    check("check --declared-only --vhost /").exits(0);
-    check("check --declared-only --vhost nowhere")
-        .exits(2)
-        .says(&["no vhost \"nowhere\""]);
+        .says(&["no permission"])
+        .never_says("ss:word")
+        .never_says("ss%3Aword");
+    assert_eq!(partial.value()["gaps"][0]["vhost"], ODD_VHOST);
+    as_watcher("check --declared-only --vhost /").exits(0);
+    let unknown_vhost = as_watcher("check --declared-only --vhost nowhere");
+    unknown_vhost.exits(2).says(&["no vhost \"nowhere\""]);
 
-    put("permissions/odd%2F%C3%A9%2050%25/watcher", nothing).await;
-    let counts = check("check --declared-only").exits(0).value()["counts"].clone();
-    assert_eq!(
-        counts,
-        unrouted("check").args(dist(node)).json().value()["counts"]
-    );
-    assert_eq!(counts["bindings"], 10);
-    check("check").exits(3).says(&["--declared-only"]);
+    admin::permit(node, "watcher", ODD_VHOST, NOTHING).await;
+    let complete = as_watcher("check --declared-only").exits(0).value();
+    assert_eq!(complete["counts"], check(node).value()["counts"]);
+    assert_eq!(complete["counts"]["bindings"], 10);
+    as_watcher("check").exits(3).says(&["--declared-only"]);
 
-    put(
-        "users/watcher",
-        json!({"password": "p@ss:word", "tags": "management"}),
-    )
-    .await;
-    check("check --declared-only")
-        .exits(3)
-        .says(&["monitoring"]);
+    admin::set_user(node, "watcher", "p@ss:word", "management").await;
+    let without_the_tag = as_watcher("check --declared-only");
+    without_the_tag.exits(3).says(&["monitoring"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_plugin_exchange_and_a_stopped_vhost_are_named() {
     let mut options = Options::default();
     options.plugins = vec!["rabbitmq_jms_topic_exchange".into()];
-    let cluster = start_with(ANY, 1, &options).await;
-    let (node, none) = (&cluster.nodes()[0], Value::Null);
-    let mut client = Client::connect(node, "/").await.unwrap();
-    client.queue("q", &none).await.unwrap();
-    client
-        .exchange("selectors", "x-jms-topic", &none)
-        .await
-        .unwrap();
-    client
-        .bind(
-            "selectors",
-            "q",
-            "k",
-            &json!({"rjms_erlang_selector": "true."}),
-        )
-        .await
-        .unwrap();
-    unrouted("check")
-        .args(dist(node))
-        .run()
+    let broker = TestBroker::private_with(RabbitVersion::any(), options).await;
+    let node = broker.node();
+    let mut client = broker.client().await;
+    client.queue("q").await;
+    client.exchange("selectors", "x-jms-topic").await;
+    let selector = json!({"rjms_erlang_selector": "true."});
+    client.bind_with("selectors", "q", "k", &selector).await;
+    let run = |line| unrouted(line).args(dist(node)).run();
+
+    run("check")
         .exits(3)
         .says(&["\"selectors\"", "x-jms-topic"]);
-    unrouted("check --ignore plugin-exchange")
-        .args(dist(node))
-        .run()
-        .exits(0)
-        .says(&["x-jms-topic"]);
+    let ignoring = run("check --ignore plugin-exchange");
+    ignoring.exits(0).says(&["x-jms-topic"]);
 
-    node.add_vhost("halted").await.unwrap();
-    node.ctl(&[
-        "eval",
-        "rabbit_vhost_sup_sup:stop_and_delete_vhost(<<\"halted\">>).",
-    ])
-    .await
-    .unwrap();
-    unrouted("check --ignore plugin-exchange")
-        .args(dist(node))
-        .run()
-        .exits(3)
-        .says(&["vhost \"halted\" is not running"]);
+    admin::add_vhost(node, "halted").await;
+    let stop_vhost = r#"rabbit_vhost_sup_sup:stop_and_delete_vhost(<<"halted">>)."#;
+    admin::eval(node, stop_vhost).await;
+    let halted = run("check --ignore plugin-exchange");
+    halted.exits(3).says(&["vhost \"halted\" is not running"]);
 }

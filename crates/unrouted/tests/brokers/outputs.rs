@@ -1,14 +1,12 @@
-//! The whole text and JSON of the commands that need a broker.
+//! Snapshots of the complete text and JSON of the commands that need a broker.
 
-use serde_json::Value;
-use unrouted_lab::{Client, Reach};
+use unrouted_lab::{Node, Reach};
 
-use crate::support::{Scratch, Transcript, eventually, unrouted};
-use crate::{api, dist, faults, start};
+use crate::harness::fixture::{self, DEAD_STARTED};
+use crate::harness::{RabbitVersion, TestBroker, TestJournal, admin, api, dist};
+use crate::support::{Transcript, until};
 
-const VHOST: &str = "trie-binding-a";
-
-/// In this order, each round leaves the broker as it found it.
+/// In this order, the commands repair the damage and leave nothing behind, so they can run again.
 const COMMANDS: [&str; 15] = [
     "probe --exchange events",
     "repair --apply",
@@ -27,44 +25,38 @@ const COMMANDS: [&str; 15] = [
     "thaw --reason 'the upgrade is done'",
 ];
 
+fn run_all_commands(node: &Node, format: &str) -> Transcript {
+    let journal = TestJournal::new();
+    let mut transcript = Transcript::default();
+    for command in COMMANDS {
+        transcript.run_with(&format!("{command} --format {format}"), |mut run| {
+            // With node access, a probe also reports the counters, which lag by some seconds.
+            if !command.starts_with("probe") {
+                run = run.args(dist(node));
+            }
+            run.args(api(node))
+                .env("UNROUTED_VHOST", DEAD_STARTED.vhost())
+                .env("UNROUTED_JOURNAL", journal.path())
+                .env("UNROUTED_ACTOR", "operator")
+        });
+    }
+    transcript
+}
+
 #[tokio::test(flavor = "multi_thread")]
-async fn every_write_on_4_2_5() {
-    let cluster = start("4.2.5", None, 1).await;
-    let node = &cluster.nodes()[0];
-    faults::declare(node, VHOST).await;
-    let mut client = Client::connect(node, VHOST).await.unwrap();
-    let scratch = Scratch::new();
-    eventually("the API has its first statistics", || {
-        !unrouted("check")
-            .args(api(node))
-            .run()
-            .stdout
-            .contains("alarms")
-    });
+async fn every_write_prints_what_its_snapshot_holds_on_4_2_5() {
+    let broker = TestBroker::private(RabbitVersion::for_test("on_4_2_5")).await;
+    let node = broker.node();
+    let mut client = fixture::declare(node, &DEAD_STARTED.vhost()).await;
+    until("the API has its first statistics", async || {
+        admin::get(node, "nodes").await[0]["mem_alarm"].is_boolean()
+    })
+    .await;
 
     for format in ["text", "json"] {
-        client
-            .exchange("old", "direct", &Value::Null)
-            .await
-            .unwrap();
-        faults::damage(node, Reach::AllNodes, &[("trie-binding", "a")]).await;
-        let mut transcript = Transcript::default();
-        for command in COMMANDS {
-            transcript.run_with(&format!("{command} --format {format}"), |run| {
-                // With node access a probe also reports the counters, which lag by some seconds.
-                let node_access = if command.starts_with("probe") {
-                    Vec::new()
-                } else {
-                    dist(node)
-                };
-                let run = run
-                    .args(node_access)
-                    .args(api(node))
-                    .env("UNROUTED_VHOST", VHOST);
-                run.env("UNROUTED_JOURNAL", scratch.path(format))
-                    .env("UNROUTED_ACTOR", "operator")
-            });
-        }
+        client.exchange("old", "direct").await;
+        fixture::damage(node, Reach::AllNodes, &[DEAD_STARTED]).await;
+        let transcript = run_all_commands(node, format);
         let filters = vec![
             (r"\d{4}-\d\d-\d\dT[\d:.]+Z", "TIME"),
             (r"(127\.0\.0\.1|localhost):\d+", "ADDRESS"),

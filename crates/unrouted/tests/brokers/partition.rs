@@ -1,266 +1,201 @@
-//! A cluster whose nodes do not share one state is never called healthy, and is not changed.
+//! A cluster whose nodes do not share one state is never called healthy, and is never changed.
 
-use serde_json::{Value, json};
-use unrouted_lab::{Answer, Client, Node, Reach, Store};
+use serde_json::json;
+use unrouted_lab::{Answer, Client, Node, Reach};
 
 use crate::console::{Script, serve};
-use crate::support::{Service, eventually, set, text, texts, unrouted, until};
-use crate::{check_every_way, dist, faults, start};
+use crate::harness::fixture::{self, DEAD_STARTED, DONE, STARTED, WILDCARD};
+use crate::harness::{
+    RabbitVersion, TestBroker, TestClient, admin, check, check_every_way, dist, repair_all,
+};
+use crate::support::{Ran, Service, eventually, set, unrouted, until};
 
+/// The vhost of [`DEAD_STARTED`].
 const VHOST: &str = "trie-binding-a";
 
-/// With a wrong cookie for each other, the nodes cannot connect again.
-async fn cut(node: &Node, others: &[Node]) {
-    for other in others {
-        let cut = format!(
-            "erlang:set_cookie('{0}', wrong), erlang:disconnect_node('{0}').",
-            other.name
-        );
-        node.ctl(&["eval", &cut]).await.unwrap();
-    }
+/// Disconnects two nodes. A wrong cookie keeps them from connecting again.
+async fn disconnect(node: &Node, peer: &Node) {
+    let peer = &peer.name;
+    let script = format!("erlang:set_cookie('{peer}', wrong), erlang:disconnect_node('{peer}').");
+    admin::eval(node, &script).await;
 }
 
-async fn connect(node: &Node, others: &[Node]) {
-    for other in others {
-        let connect = format!(
-            "erlang:set_cookie('{0}', erlang:get_cookie()), net_adm:ping('{0}').",
-            other.name
-        );
-        node.ctl(&["eval", &connect]).await.unwrap();
-    }
+async fn reconnect(node: &Node, peer: &Node) {
+    let peer = &peer.name;
+    let script =
+        format!("erlang:set_cookie('{peer}', erlang:get_cookie()), net_adm:ping('{peer}').");
+    admin::eval(node, &script).await;
 }
 
-fn explain(node: &Node, key: &str) -> crate::support::Ran {
-    unrouted("explain --exchange events --vhost")
-        .args([VHOST, "--routing-key", key])
-        .args(dist(node))
-        .json()
+fn run(node: &Node, line: &str) -> Ran {
+    unrouted(line).args(dist(node)).run()
+}
+
+fn explain(node: &Node, key: &str) -> Ran {
+    let line = format!("explain --vhost {VHOST} --exchange events --routing-key {key}");
+    unrouted(&line).args(dist(node)).json()
+}
+
+fn bind_new_key(node: &Node) -> Ran {
+    let binding = "--source events --destination c --routing-key new";
+    let line = format!("bind --vhost {VHOST} {binding} --reason test");
+    unrouted(&line).args(dist(node)).json()
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_split_mnesia_cluster_is_reported_from_either_side_and_left_alone_on_3_13_7() {
-    let cluster = start("3.13.7", Some(Store::Mnesia), 2).await;
-    let (nodes, none) = (cluster.nodes(), Value::Null);
-    faults::declare(&nodes[0], VHOST).await;
-    let watcher =
-        Service::start(unrouted("watch --listen 127.0.0.1:0 --interval 1s").args(dist(&nodes[1])));
-    assert_eq!(
-        unrouted("check")
-            .args(dist(&nodes[1]))
-            .json()
-            .exits(0)
-            .value()["findings"],
-        json!([])
-    );
-    explain(&nodes[0], "m.other").exits(0);
+    let broker = TestBroker::private_cluster(RabbitVersion::for_test("on_3_13_7"), 2).await;
+    let [first, second] = broker.nodes() else {
+        unreachable!()
+    };
+    fixture::declare(first, VHOST).await;
+    let watch = unrouted("watch --listen 127.0.0.1:0 --interval 1s");
+    let watcher = Service::start(watch.args(dist(second)));
+    assert_eq!(check(second).exits(0).value()["findings"], json!([]));
+    explain(first, "m.other").exits(0);
 
-    cut(&nodes[1], &nodes[..1]).await;
-    connect(&nodes[1], &nodes[..1]).await;
-    // Nothing differs yet, and every message through the second node is lost all the same.
-    let mut second = Client::connect(&nodes[1], VHOST).await.unwrap();
-    assert_ne!(
-        second
-            .publish("events", "m.other", &none, b"")
-            .await
-            .unwrap(),
-        Answer::Returned
-    );
-    for node in nodes {
-        let found = unrouted("check")
-            .args(dist(node))
-            .json()
-            .exits(1)
-            .findings("partition");
-        assert_eq!(texts(&found[0]["nodes"]), [&nodes[0].name, &nodes[1].name]);
+    disconnect(second, first).await;
+    reconnect(second, first).await;
+    a_partition_is_reported_before_the_sides_differ(first, second).await;
+    make_the_sides_differ(first, second).await;
+    check_names_each_difference(first, second);
+    explain_cannot_tell_where_a_message_goes(first);
+    explain_cannot_tell_where_a_message_goes(second);
+    no_command_changes_either_side(first, second).await;
+    the_console_shows_the_partition(first).await;
+    until("the watcher reports the partition", async || {
+        watcher.metric(&["unrouted_findings", "partition"]).await == 1.0
+    })
+    .await;
+    assert_eq!(watcher.status("/health").await, 503);
+
+    admin::restart(second).await;
+    assert!(check(first).findings("partition").is_empty());
+    eventually("the watcher clears the partition", || {
+        let cleared = watcher.events("finding-cleared");
+        cleared.iter().any(|event| event["rule"] == "partition")
+    });
+    repair_all(first);
+}
+
+async fn a_partition_is_reported_before_the_sides_differ(first: &Node, second: &Node) {
+    // The second node does not return this message, although its queue is on the other side.
+    let mut client = TestClient::connect(second, VHOST).await;
+    assert_ne!(client.publish("events", "m.other").await, Answer::Returned);
+
+    for node in [first, second] {
+        let partitions = check(node).exits(1).findings("partition");
+        assert_eq!(partitions[0]["nodes"], json!([first.name, second.name]));
     }
+}
 
-    let mut first = Client::connect(&nodes[0], VHOST).await.unwrap();
-    first
-        .unbind("events", "c", "m.event.prov.done", &none)
-        .await
-        .unwrap();
-    first.queue("late", &none).await.unwrap();
-    first.bind("events", "late", "late", &none).await.unwrap();
-    second.exchange("elsewhere", "topic", &none).await.unwrap();
+async fn make_the_sides_differ(first: &Node, second: &Node) {
+    let mut on_first = TestClient::connect(first, VHOST).await;
+    let mut on_second = TestClient::connect(second, VHOST).await;
+    on_first.unbind("events", DONE.queue, DONE.key).await;
+    on_first.bound_queue("events", "late", "late").await;
+    on_second.exchange("elsewhere", "topic").await;
     let policy = json!({"pattern": "^late$", "definition": {"max-length": 5}});
-    nodes[0]
-        .api("PUT", &format!("policies/{VHOST}/short"), Some(policy))
-        .await
-        .unwrap();
-    faults::damage(&nodes[0], Reach::OneNode, &[("trie-binding", "a")]).await;
-    assert!(
-        first
-            .reaches("events", "late", &none, "late")
-            .await
-            .unwrap()
-    );
-    assert_eq!(
-        second.publish("events", "late", &none, b"").await.unwrap(),
-        Answer::Returned
-    );
+    admin::put(first, &format!("policies/{VHOST}/short"), policy).await;
+    fixture::damage(first, Reach::OneNode, &[DEAD_STARTED]).await;
 
-    for ran in [
-        check_every_way(&nodes[0]),
-        unrouted("check").args(dist(&nodes[1])).json(),
-    ] {
-        let ran = ran.exits(1).says(&[
+    assert!(on_first.reaches("events", "late", "late").await);
+    assert_eq!(on_second.publish("events", "late").await, Answer::Returned);
+}
+
+fn check_names_each_difference(first: &Node, second: &Node) {
+    for ran in [check_every_way(first), check(second)] {
+        let ran = ran.exits(1).never_says("unrouted repair").says(&[
             r#"Queue \"late\" in vhost \"trie-binding-a\" is missing on rabbit-1@localhost"#,
-            r#"Exchange \"elsewhere\" in vhost \"trie-binding-a\" is missing on rabbit-0@localhost"#,
+            r#"Exchange \"elsewhere\" in vhost \"trie-binding-a\" is missing on rabbit-0@"#,
             r#"Policy \"short\" in vhost \"trie-binding-a\" is missing on rabbit-1@localhost"#,
             r#"Binding \"m.event.prov.done\" -> queue \"c\" of exchange \"events\""#,
         ]);
         assert_eq!(ran.value()["complete"], false);
-        assert_eq!(
-            ran.audit(),
-            set(["dead-binding trie-binding-a events a m.event.prov.started"])
-        );
-        assert!(!ran.stdout.contains("unrouted repair"), "{}", ran.stdout);
+        assert_eq!(ran.audit(), set([STARTED.finding("dead-binding", VHOST)]));
     }
-    unrouted("check --declared-only")
-        .args(dist(&nodes[0]))
-        .run()
-        .exits(1)
-        .says(&["the cluster is partitioned"]);
-    unrouted("check --ignore partition,dead-binding")
-        .args(dist(&nodes[0]))
-        .run()
-        .exits(3);
-    for node in nodes {
-        let answer = explain(node, "m.other").exits(3).value();
-        assert_eq!(
-            (text(&answer["outcome"]), text(&answer["hints"][0]["cause"])),
-            ("unknown", "partition")
-        );
-        assert_eq!(
-            explain(node, "late").exits(1).value()["hints"][0]["cause"],
-            "partition"
-        );
+    let declared = run(first, "check --declared-only");
+    declared.exits(1).says(&["the cluster is partitioned"]);
+    run(first, "check --ignore partition,dead-binding").exits(3);
+}
 
-        let plan = unrouted("repair")
-            .args(dist(node))
-            .json()
-            .exits(1)
-            .says(&["partitioned"]);
-        assert_eq!(plan.value()["jobs"], json!([]));
-        unrouted("repair --apply --reason test")
-            .args(dist(node))
-            .run()
-            .exits(4)
-            .says(&["partitioned"]);
+fn explain_cannot_tell_where_a_message_goes(node: &Node) {
+    let bound_on_both_sides = explain(node, "m.other").exits(3).value();
+    assert_eq!(bound_on_both_sides["outcome"], "unknown");
+    assert_eq!(bound_on_both_sides["hints"][0]["cause"], "partition");
+
+    let bound_on_one_side = explain(node, "late").exits(1).value();
+    assert_eq!(bound_on_one_side["hints"][0]["cause"], "partition");
+}
+
+async fn no_command_changes_either_side(first: &Node, second: &Node) {
+    for node in [first, second] {
+        let plan = unrouted("repair").args(dist(node)).json().exits(1);
+        assert_eq!(plan.says(&["partitioned"]).value()["jobs"], json!([]));
+        let repair = run(node, "repair --apply --reason test");
+        repair.exits(4).says(&["partitioned"]);
     }
-    let bind = format!(
-        "bind --vhost {VHOST} --source events --destination c --routing-key k --reason test"
-    );
-    unrouted(&bind)
-        .args(dist(&nodes[0]))
-        .run()
-        .exits(4)
-        .says(&["partitioned"]);
-    assert!(
-        !first
-            .reaches("events", "m.event.prov.done", &none, "c")
-            .await
-            .unwrap(),
-        "its owner removed it"
-    );
+    bind_new_key(first).exits(4).says(&["partitioned"]);
 
-    until("the watcher reports it", async || {
-        watcher.metric(&["unrouted_findings", "partition"]).await == 1.0
-    })
-    .await;
-    assert_eq!(watcher.get("/health").await.0, 503);
-    let console = Service::start(serve(&nodes[0]));
+    let mut client = TestClient::connect(first, VHOST).await;
+    let is_back = DONE.routes(&mut client).await;
+    assert!(!is_back, "a binding that its owner removed was restored");
+}
+
+async fn the_console_shows_the_partition(node: &Node) {
+    let console = Service::start(serve(node));
     let visitor = Script::sign_in(&console, "guest").await;
-    for page in [
-        "/",
-        "/findings",
-        "/routing?vhost=trie-binding-a&through=events&key=m.other&test=1",
-    ] {
-        assert!(
-            visitor
-                .get(page)
-                .await
-                .1
-                .contains("he cluster is partitioned"),
-            "{page}"
-        );
+    let routing = format!("/routing?vhost={VHOST}&through=events&key=m.other&test=1");
+    for path in ["/", "/findings", &routing] {
+        let (_status, page) = visitor.get(path).await;
+        let page = page.to_lowercase();
+        assert!(page.contains("the cluster is partitioned"), "{path}");
     }
-
-    nodes[1].ctl(&["stop_app"]).await.unwrap();
-    nodes[1].ctl(&["start_app"]).await.unwrap();
-    assert!(
-        unrouted("check")
-            .args(dist(&nodes[0]))
-            .json()
-            .findings("partition")
-            .is_empty()
-    );
-    let is_cleared = async || {
-        watcher
-            .events("finding-cleared")
-            .iter()
-            .any(|event| event["rule"] == "partition")
-    };
-    until("the watcher clears it", is_cleared).await;
-    unrouted("repair --apply --reason test")
-        .args(dist(&nodes[0]))
-        .run()
-        .exits(0);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_khepri_minority_is_reported_and_left_alone_on_4_2_5() {
-    let cluster = start("4.2.5", Some(Store::Khepri), 3).await;
-    let (nodes, none) = (cluster.nodes(), Value::Null);
-    faults::declare(&nodes[0], VHOST).await;
-    unrouted("check").args(dist(&nodes[2])).run().exits(0);
+    let broker = TestBroker::private_cluster(RabbitVersion::for_test("on_4_2_5"), 3).await;
+    let [first, second, minority] = broker.nodes() else {
+        unreachable!()
+    };
+    fixture::declare(first, VHOST).await;
+    check(minority).exits(0);
 
-    cut(&nodes[2], &nodes[..2]).await;
-    // If the leader was cut off, a change fails until the majority has elected another.
-    let unbind = async || {
-        Client::connect(&nodes[0], VHOST)
-            .await?
-            .unbind("events", "d", "m.other.#", &none)
+    disconnect(minority, first).await;
+    disconnect(minority, second).await;
+    // If the leader is cut off, a change fails until the majority has elected a new one.
+    let try_to_unbind = async || {
+        let mut client = Client::connect(first, VHOST).await?;
+        let arguments = WILDCARD.arguments();
+        client
+            .unbind("events", WILDCARD.queue, WILDCARD.key, &arguments)
             .await
     };
-    until("the majority takes a change", async || {
-        unbind().await.is_ok()
+    until("the majority accepts a change", async || {
+        try_to_unbind().await.is_ok()
     })
     .await;
-    check_every_way(&nodes[2]).exits(1).says(&[
+
+    check_every_way(minority).exits(1).says(&[
         "partition",
         "rabbit-2@localhost cannot reach",
         "no majority",
     ]);
-    assert_eq!(
-        explain(&nodes[2], "m.other").exits(3).value()["hints"][0]["cause"],
-        "partition"
-    );
-    unrouted("repair --apply --reason test")
-        .args(dist(&nodes[2]))
-        .run()
-        .exits(4)
-        .says(&["no majority"]);
-    // The majority cannot tell a node that is cut off from one that is down.
-    unrouted("check")
-        .args(dist(&nodes[0]))
-        .run()
-        .exits(3)
-        .says(&["rabbit-2@localhost was not read", "cut off"]);
-    let bind = format!("bind --vhost {VHOST} --source events --destination c --routing-key new");
-    let bound = unrouted(&bind)
-        .args(dist(&nodes[0]))
-        .json()
-        .exits(3)
-        .value();
-    assert_eq!(
-        (text(&bound["outcome"]), text(&bound["gaps"][0]["node"])),
-        ("unverified", nodes[2].name.as_str())
-    );
+    let explanation = explain(minority, "m.other").exits(3).value();
+    assert_eq!(explanation["hints"][0]["cause"], "partition");
+    let repair = run(minority, "repair --apply --reason test");
+    repair.exits(4).says(&["no majority"]);
 
-    connect(&nodes[2], &nodes[..2]).await;
-    eventually("the minority has caught up", || {
-        unrouted("check").args(dist(&nodes[2])).run().code == 0
-    });
-    explain(&nodes[2], "m.other").exits(1);
+    // The majority cannot tell a node that is cut off from one that is down.
+    let from_majority = run(first, "check").exits(3);
+    from_majority.says(&["rabbit-2@localhost was not read", "cut off"]);
+    let bound = bind_new_key(first).exits(3).value();
+    assert_eq!(bound["outcome"], "unverified");
+    assert_eq!(bound["gaps"][0]["node"], minority.name);
+
+    reconnect(minority, first).await;
+    reconnect(minority, second).await;
+    eventually("the minority has caught up", || check(minority).code == 0);
+    explain(minority, "m.other").exits(1);
 }

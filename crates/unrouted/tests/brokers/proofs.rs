@@ -1,378 +1,200 @@
-//! Contracts, diffs, `repair --expect` and `probe` against what real publishes do.
+//! `diff`, `check --expect` and `repair --expect` agree with what real publishes do.
 
-use serde_json::{Value, json};
-use unrouted_lab::{Client, Damage, Fault, Node, Reach, Store};
+use fastrand::Rng;
+use serde_json::json;
+use unrouted_lab::Node;
 
-use crate::support::{Run, Scratch, eventually, set, text, unrouted};
-use crate::{api, dist, on_versions, start_with};
+use crate::harness::{
+    Flags, RabbitVersion, TestBroker, TestClient, admin, api, declared_only, dist, on_versions,
+};
+use crate::support::{Background, Scratch, items, text, unrouted};
 
 const QUEUES: [&str; 4] = ["q0", "q1", "q2", "q3"];
 
-on_versions!(proofs_hold_on_a_real_broker:
-    #[ignore = "slow, and 3.13.7 runs the same store"] on_3_8_19 = "3.8.19" Mnesia,
-    on_3_13_7 = "3.13.7" Mnesia,
-    on_4_2_5 = "4.2.5" Khepri);
-async fn proofs_hold_on_a_real_broker(version: &str, store: Store) {
-    let mut options = unrouted_lab::Options::default();
-    (options.store, options.plugins) =
-        (Some(store), vec!["rabbitmq_recent_history_exchange".into()]);
-    let cluster = start_with(version, 1, &options).await;
-    let node = &cluster.nodes()[0];
-    witnesses_behave_as_predicted(node).await;
-    what_is_missing_is_declared_again(node).await;
-    a_probe_finds_what_is_dead_and_leaves_no_trace(node).await;
-    for vhost in ["%2F", "before", "after", "by-node", "by-api"] {
-        node.api("DELETE", &format!("vhosts/{vhost}"), None)
-            .await
-            .unwrap();
+fn random_exchange(rng: &mut Rng) -> String {
+    format!("x{}", rng.u8(..4))
+}
+
+fn random_pattern(rng: &mut Rng) -> String {
+    const WORDS: [&str; 5] = ["a", "b", "c", "*", "#"];
+    let length = rng.usize(1..4);
+    let words: Vec<&str> = (0..length).map(|_| WORDS[rng.usize(..5)]).collect();
+    words.join(".")
+}
+
+/// Creates a vhost with four exchanges, four queues and random bindings.
+///
+/// The seed is fixed, so a vhost with more bindings has all those of a vhost with fewer.
+async fn declare_random_vhost(node: &Node, vhost: &str, bindings: usize) -> TestClient {
+    let mut client = TestClient::in_new_vhost(node, vhost).await;
+    for (number, kind) in ["topic", "topic", "topic", "direct"].iter().enumerate() {
+        // The alternate exchanges of x2 and x3 do not exist.
+        let alternate = json!({"alternate-exchange": format!("x{}", number + 2)});
+        let name = format!("x{number}");
+        client.exchange_with(&name, kind, &alternate).await;
     }
-    unrouted("publish --exchange amq.direct --routing-key k --body only")
-        .args(api(node))
-        .run()
-        .exits(0);
-}
-
-fn pattern(rng: &mut fastrand::Rng) -> String {
-    (0..rng.usize(1..4))
-        .map(|_| ["a", "b", "c", "*", "#"][rng.usize(..5)])
-        .collect::<Vec<_>>()
-        .join(".")
-}
-
-async fn bind_at_random(client: &mut Client, rng: &mut fastrand::Rng, bindings: usize) {
+    for queue in QUEUES {
+        client.queue(queue).await;
+    }
+    let mut rng = Rng::with_seed(9);
     for _ in 0..bindings {
-        let (source, key) = (format!("x{}", rng.u8(..4)), pattern(rng));
+        let source = random_exchange(&mut rng);
+        let key = random_pattern(&mut rng);
+        // One binding in three leads to an exchange.
         match QUEUES.get(rng.usize(..6)) {
-            Some(queue) => client
-                .bind(&source, queue, &key, &Value::Null)
-                .await
-                .unwrap(),
-            None => client
-                .bind_exchange(&source, &format!("x{}", rng.u8(..4)), &key, &Value::Null)
-                .await
-                .unwrap(),
+            Some(queue) => client.bind(&source, queue, &key).await,
+            None => {
+                let destination = random_exchange(&mut rng);
+                client.bind_exchange(&source, &destination, &key).await;
+            }
         }
+    }
+    client
+}
+
+/// Exports a vhost's definitions without its name, so that two vhosts can be compared.
+async fn export(node: &Node, vhost: &str, scratch: &Scratch) -> String {
+    let mut definitions = admin::get(node, &format!("definitions/{vhost}")).await;
+    let fields = definitions.as_object_mut().unwrap();
+    fields.remove("original_vhost_name");
+    scratch.write(vhost, definitions.to_string())
+}
+
+on_versions!(the_example_keys_of_a_diff_route_as_predicted: on_3_8_19, on_3_13_7, on_4_2_5);
+async fn the_example_keys_of_a_diff_route_as_predicted(version: RabbitVersion) {
+    let broker = TestBroker::shared(version).await;
+    let node = broker.node();
+    let mut before = declare_random_vhost(node, "before", 16).await;
+    let mut after = declare_random_vhost(node, "after", 22).await;
+    let scratch = Scratch::new();
+    let files = [
+        export(node, "before", &scratch).await,
+        export(node, "after", &scratch).await,
+    ];
+
+    let diff = unrouted("diff").args(files).json().exits(1).value();
+    let effects = items(&diff["effects"]);
+    assert!(effects.len() >= 4, "{diff}");
+    for effect in effects {
+        let exchange = text(&effect["exchange"]);
+        let key = text(&effect["witness_key"]);
+        let queue = text(&effect["queue"]);
+        let reached_before = before.reaches(exchange, key, queue).await;
+        let reaches_after = after.reaches(exchange, key, queue).await;
+        assert_eq!(reached_before, effect["effect"] == "lost", "{effect}");
+        assert_eq!(reaches_after, effect["effect"] == "gained", "{effect}");
     }
 }
 
-async fn witnesses_behave_as_predicted(node: &Node) {
-    let (mut rng, scratch) = (fastrand::Rng::with_seed(5), Scratch::new());
-    let mut clients = Vec::new();
-    for (vhost, bindings) in [("before", 16), ("after", 22)] {
-        node.add_vhost(vhost).await.unwrap();
-        let mut client = Client::connect(node, vhost).await.unwrap();
-        for (number, queue) in QUEUES.iter().enumerate() {
-            let alternate = json!({"alternate-exchange": format!("x{}", number + 2)});
-            client
-                .exchange(
-                    &format!("x{number}"),
-                    if number == 3 { "direct" } else { "topic" },
-                    &alternate,
-                )
-                .await
-                .unwrap();
-            client.queue(queue, &Value::Null).await.unwrap();
-        }
-        bind_at_random(&mut client, &mut fastrand::Rng::with_seed(9), bindings).await;
-        let mut export = node
-            .api("GET", &format!("definitions/{vhost}"), None)
-            .await
-            .unwrap();
-        export
-            .as_object_mut()
-            .unwrap()
-            .remove("original_vhost_name");
-        scratch.write(vhost, export.to_string());
-        clients.push(client);
+on_versions!(the_example_keys_of_broken_contracts_route_as_predicted:
+    on_3_8_19, on_3_13_7, on_4_2_5);
+async fn the_example_keys_of_broken_contracts_route_as_predicted(version: RabbitVersion) {
+    let broker = TestBroker::shared(version).await;
+    let node = broker.node();
+    let mut client = declare_random_vhost(node, "random", 22).await;
+    let mut rng = Rng::with_seed(5);
+    let mut contracts = String::new();
+    for _ in 0..25 {
+        let exchange = random_exchange(&mut rng);
+        let keys = random_pattern(&mut rng);
+        contracts += &format!("[[route]]\nexchange = '{exchange}'\nkeys = '{keys}'\n");
+        contracts += "reaches = ['q0', 'q1']\nnever = ['q2', 'q3']\n";
     }
-    let effects = unrouted("diff")
-        .args([scratch.path("before"), scratch.path("after")])
+
+    let findings = unrouted("check --vhost random --expect")
+        .file("routes.toml", contracts)
+        .args(dist(node))
         .json()
         .exits(1)
-        .value()["effects"]
-        .clone();
-    assert!(effects.as_array().unwrap().len() >= 4, "{effects}");
-    for effect in effects.as_array().unwrap() {
-        for (client, has_it) in clients.iter_mut().zip(["lost", "gained"]) {
-            let [exchange, key, queue] =
-                ["exchange", "witness_key", "queue"].map(|field| text(&effect[field]));
-            assert_eq!(
-                client
-                    .reaches(exchange, key, &Value::Null, queue)
-                    .await
-                    .unwrap(),
-                effect["effect"] == has_it,
-                "{effect}"
-            );
-        }
-    }
-    let route = |_| {
-        format!(
-            "[[route]]\nexchange = 'x{}'\nkeys = '{}'\nreaches = ['q0', 'q1']\nnever = ['q2', 'q3']\n",
-            rng.u8(..4),
-            pattern(&mut rng)
-        )
-    };
-    let ran = unrouted("check --vhost after --expect")
-        .file("routes.toml", (0..25).map(route).collect::<String>())
-        .args(dist(node))
-        .json();
-    assert!(ran.findings("broken-route").len() >= 25, "{ran:?}");
-    for finding in ran.exits(1).findings("broken-route") {
-        let [exchange, key, queue] =
-            ["exchange", "witness_key", "destination"].map(|field| text(&finding[field]));
-        assert_eq!(
-            clients[1]
-                .reaches(exchange, key, &Value::Null, queue)
-                .await
-                .unwrap(),
-            queue >= "q2",
-            "{finding}"
-        );
-    }
-    unrouted("probe --vhost after")
-        .args(api(node))
-        .run()
-        .exits(0);
-}
-
-async fn what_is_missing_is_declared_again(node: &Node) {
-    for (vhost, way) in [
-        ("by-node", dist(node)),
-        (
-            "by-api",
-            [api(node), vec!["--declared-only".into()]].concat(),
-        ),
-    ] {
-        node.add_vhost(vhost).await.unwrap();
-        let mut client = Client::connect(node, vhost).await.unwrap();
-        client.queue("other", &Value::Null).await.unwrap();
-        client
-            .publish("", "other", &Value::Null, b"")
-            .await
-            .unwrap();
-        let wanted = json!({
-            "exchanges": [{"name": "x", "type": "headers", "durable": true, "auto_delete": false, "internal": false, "arguments": {}}],
-            "queues": [{"name": "q", "durable": true, "auto_delete": false, "arguments": {"x-max-length": 7}}],
-            "bindings": [{"source": "x", "destination": "q", "destination_type": "queue", "routing_key": "", "arguments": {"n": 3}}],
-        });
-        let run = |line: &str| -> Run {
-            unrouted(line)
-                .args(["--vhost", vhost])
-                .args(&way)
-                .args(["--expect"])
-                .file("wanted.json", wanted.to_string())
-        };
-        run("check --wait 1s").run().exits(1).says(&[
-            "waiting:",
-            "missing-exchange",
-            "missing-queue",
-            "missing-binding",
-        ]);
-        run("repair")
-            .run()
-            .exits(1)
-            .says(&["PLAN:", "3 missing objects", "gains messages"]);
-        run("repair --apply").run().exits(4);
-        let (waiting, _home) = run("check --wait 2m").spawn();
-        run("repair --apply --reason gone")
-            .run()
-            .exits(0)
-            .says(&["Declared in vhost"]);
-        assert!(waiting.wait_with_output().unwrap().status.success());
-        run("repair --apply --reason again")
-            .run()
-            .exits(0)
-            .says(&["nothing to repair"]);
-        assert!(
-            client
-                .reaches("x", "", &json!({"n": 3}), "q")
-                .await
-                .unwrap()
-        );
-        assert_eq!(client.depth("other").await.unwrap(), 1);
+        .findings("broken-route");
+    assert!(findings.len() >= 25, "{findings:?}");
+    for finding in findings {
+        let exchange = text(&finding["exchange"]);
+        let key = text(&finding["witness_key"]);
+        let queue = text(&finding["destination"]);
+        // A contract is broken by a key that misses a wanted queue or reaches a forbidden one.
+        let is_forbidden = matches!(queue, "q2" | "q3");
+        let reaches = client.reaches(exchange, key, queue).await;
+        assert_eq!(reaches, is_forbidden, "{finding}");
     }
 }
 
-async fn a_probe_finds_what_is_dead_and_leaves_no_trace(node: &Node) {
-    node.add_vhost("shop").await.unwrap();
-    node.api(
-        "PUT",
-        "vhosts/shop",
-        Some(json!({"description": "ours", "tags": "eu,prod", "default_queue_type": "quorum"})),
-    )
-    .await
-    .unwrap();
-    let settings = async || {
-        let vhost = node.api("GET", "vhosts/shop", None).await.unwrap();
-        ["tracing", "description", "tags", "default_queue_type"].map(|field| vhost[field].clone())
+on_versions!(a_probe_passes_on_a_random_healthy_topology: on_3_8_19, on_3_13_7, on_4_2_5);
+async fn a_probe_passes_on_a_random_healthy_topology(version: RabbitVersion) {
+    let broker = TestBroker::shared(version).await;
+    let node = broker.node();
+    declare_random_vhost(node, "random", 22).await;
+    let probe = unrouted("probe --vhost random").args(api(node));
+    probe.run().exits(0);
+}
+
+on_versions!(repair_declares_expected_objects_that_are_missing: on_3_8_19, on_3_13_7, on_4_2_5);
+async fn repair_declares_expected_objects_that_are_missing(version: RabbitVersion) {
+    let broker = TestBroker::shared(version).await;
+    let node = broker.node();
+    missing_objects_are_declared(node, "by-node", dist(node)).await;
+    missing_objects_are_declared(node, "by-api", declared_only(node)).await;
+}
+
+async fn missing_objects_are_declared(node: &Node, vhost: &str, source: Flags) {
+    let mut client = TestClient::in_new_vhost(node, vhost).await;
+    client.queue("other").await;
+    client.publish("", "other").await;
+    let expected = json!({
+        "exchanges": [{
+            "name": "x", "type": "headers", "durable": true, "auto_delete": false,
+            "internal": false, "arguments": {},
+        }],
+        "queues": [{
+            "name": "q", "durable": true, "auto_delete": false, "arguments": {"x-max-length": 7},
+        }],
+        "bindings": [{
+            "source": "x", "destination": "q", "destination_type": "queue", "routing_key": "",
+            "arguments": {"n": 3},
+        }],
+    });
+    let command = |line: &str| {
+        unrouted(&format!("{line} --vhost {vhost} --expect"))
+            .file("expected.json", expected.to_string())
+            .args(&source)
     };
-    let (before, scratch, none) = (settings().await, Scratch::new(), Value::Null);
-    let mut client = Client::connect(node, "shop").await.unwrap();
-    client.exchange("x", "topic", &none).await.unwrap();
-    node.api(
-        "PUT",
-        "exchanges/shop/inner",
-        Some(json!({"type": "topic", "internal": true, "durable": true})),
-    )
-    .await
-    .unwrap();
-    client
-        .bind_exchange("x", "inner", "in.#", &none)
-        .await
-        .unwrap();
-    for queue in QUEUES {
-        client
-            .queue(queue, &json!({"x-queue-type": "classic"}))
-            .await
-            .unwrap();
-    }
-    let bound = [
-        ("x", "q0", "a.#"),
-        ("x", "q0", "a.b"),
-        ("x", "q1", "a.*"),
-        ("inner", "q2", "in.2"),
-        ("inner", "q3", "in.3"),
-    ];
-    for (exchange, queue, key) in bound {
-        client.bind(exchange, queue, key, &none).await.unwrap();
-    }
-    let probe = |more: &str| {
-        unrouted(&format!("probe --vhost shop {more} --journal"))
-            .args([scratch.path("journal")])
-            .args(api(node))
-    };
-    probe("").run().exits(0).says(&[
-        "\"a.b\" -> queue \"q0\" of exchange \"x\" in vhost \"shop\" cannot be told apart",
-        &node.name,
+
+    // The wait is long enough for a second try, even on a busy machine.
+    command("check --wait 3s").run().exits(1).says(&[
+        "waiting:",
+        "missing-exchange",
+        "missing-queue",
+        "missing-binding",
     ]);
+    let plan = command("repair").run().exits(1);
+    plan.says(&["PLAN:", "3 missing objects", "gains messages"]);
+    command("repair --apply").run().exits(4);
 
-    let kill = |(exchange, queue, key)| Damage {
-        fault: Fault::named("trie-binding").unwrap(),
-        reach: Reach::AllNodes,
-        vhost: "shop",
-        exchange,
-        queue,
-        key,
-    };
-    node.damage(&[kill(bound[2]), kill(bound[3])])
-        .await
-        .unwrap();
-    client
-        .exchange("history", "x-recent-history", &none)
-        .await
-        .unwrap();
-    client.bind("history", "q0", "", &none).await.unwrap();
-    let ran = probe("").json().exits(1).says(&["may keep a message"]);
-    assert_eq!(
-        ran.audit(),
-        set([
-            "dead-binding shop x q1 a.*",
-            "dead-binding shop inner q2 in.2"
-        ])
-    );
-    client.bind("history", "q1", "", &none).await.unwrap();
-    for queue in QUEUES {
-        assert_eq!(client.depth(queue).await.unwrap(), 0, "{queue}");
-    }
-    assert_eq!(settings().await, before);
+    let waiting_check = Background::start(command("check --wait 2m"));
+    let repair = command("repair --apply --reason gone").run();
+    repair.exits(0).says(&["Declared in vhost"]);
+    waiting_check.finish().exits(0);
+    let second_repair = command("repair --apply --reason again").run();
+    second_repair.exits(0).says(&["nothing to repair"]);
 
-    let is_tracing = || {
-        tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(settings()))[0]
-            == true
-    };
-    let (mut doomed, _home) = probe("").spawn();
-    eventually("tracing is on", is_tracing);
-    doomed.kill().and_then(|()| doomed.wait()).unwrap();
-    assert_eq!(settings().await[1..], before[1..]);
-    let contract =
-        |queue: &str| format!("[[route]]\nexchange = 'x'\nkey = 'in.3'\nreaches = ['{queue}']");
-    probe("--deliver")
-        .args(["--expect"])
-        .file("routes.toml", contract("q3"))
-        .run()
-        .exits(0);
-    assert_eq!(settings().await, before);
-    let delivered = client.drain("q3").await.unwrap();
-    assert_eq!(
-        (
-            delivered.len(),
-            delivered[0].0.message_type().unwrap().as_str()
-        ),
-        (1, "unrouted.probe")
-    );
-    probe("")
-        .args(["--expect"])
-        .file("routes.toml", contract("q2"))
-        .run()
-        .exits(1)
-        .says(&["broken-route"]);
+    assert!(client.reaches_with("x", "", &json!({"n": 3}), "q").await);
+    assert_eq!(client.depth("other").await, 1);
+}
 
-    // The listed bindings break this contract for a key that no probe would choose.
-    let barred = "[[route]]\nexchange = 'x'\nkeys = 'in.#'\nnever = ['q3']";
-    probe("")
-        .args(["--expect"])
-        .file("routes.toml", barred)
-        .run()
-        .exits(1)
-        .says(&["broken-route"]);
+#[tokio::test(flavor = "multi_thread")]
+async fn a_declaration_that_the_broker_refuses_is_reported_in_words() {
+    let broker = TestBroker::shared(RabbitVersion::any()).await;
+    let invalid_queue = json!({"name": "q", "durable": true, "arguments": {"x-max-length": -1}});
 
-    client
-        .queue(
-            "full",
-            &json!({"x-queue-type": "classic", "x-max-length": 1}),
+    unrouted("repair --apply --reason r --vhost / --expect")
+        .file(
+            "expected.json",
+            json!({"queues": [invalid_queue]}).to_string(),
         )
-        .await
-        .unwrap();
-    client.bind("amq.direct", "full", "k", &none).await.unwrap();
-    client.publish("", "full", &none, b"real").await.unwrap();
-    probe("--deliver --exchange amq.direct")
-        .run()
-        .exits(3)
-        .says(&["push the oldest out"]);
-    assert_eq!(client.drain("full").await.unwrap()[0].1, b"real");
-
-    let sample = || {
-        unrouted("sample --vhost shop --duration 2m --journal")
-            .args([scratch.path("journal")])
-            .args(api(node))
-            .spawn()
-    };
-    let (mut running, _home) = sample();
-    eventually("tracing is on", is_tracing);
-    unrouted("probe --vhost shop")
-        .args(api(node))
+        .args(dist(broker.node()))
         .run()
         .exits(2)
-        .says(&["another probe or sample"]);
-    nix::sys::signal::kill(
-        nix::unistd::Pid::from_raw(running.id() as i32),
-        nix::sys::signal::SIGHUP,
-    )
-    .unwrap();
-    running.wait().unwrap();
-    assert_eq!(settings().await, before);
-    let (mut doomed, _home) = sample();
-    eventually("tracing is on", is_tracing);
-    doomed.kill().and_then(|()| doomed.wait()).unwrap();
-    unrouted("probe --restore --journal")
-        .args([scratch.path("journal")])
-        .args(api(node))
-        .run()
-        .exits(0)
-        .says(&["\"shop\""]);
-    assert_eq!(settings().await, before);
-
-    let frozen = scratch.write(
-        "config.toml",
-        format!(
-            "[connections.it]\napi = {:?}\nread_only = true",
-            node.api_url()
-        ),
-    );
-    probe("").args(["--config", &frozen]).run().exits(4);
-    unrouted("journal --journal")
-        .args([scratch.path("journal")])
-        .run()
-        .says(&["interrupted", "refused", "no queue got any"]);
+        .says(&["the broker refused the request: invalid arg"])
+        .never_says("badrpc")
+        .never_says("amqp_error");
 }

@@ -1,303 +1,228 @@
-//! Direct reply-to is healthy traffic, and a key that names no queue is not.
+//! Direct reply-to is healthy traffic, but a key that names no queue is not.
+//!
+//! Before 4.2, RabbitMQ counts each direct reply as a message that the default exchange dropped.
+
+use std::time::{Duration, Instant};
 
 use amqprs::BasicProperties;
-use amqprs::channel::{BasicConsumeArguments, BasicPublishArguments, ConsumerMessage};
-use serde_json::Value;
+use amqprs::channel::ConsumerMessage;
 use tokio::sync::mpsc::UnboundedReceiver;
-use unrouted_lab::{Client, Node, Options, Store};
+use unrouted_lab::{Node, Options};
 
+use crate::console::Script;
+use crate::harness::{
+    Flags, RabbitVersion, TestBroker, TestClient, api, dist, on_versions, prometheus_plugin,
+};
 use crate::support::{Service, text, unrouted, until};
-use crate::{api, dist, on_versions, start_with};
 
 const REPLY_TO: &str = "amq.rabbitmq.reply-to";
-const CHECKS: &str = "unrouted_checks_total";
 const DROPS: &str = "unrouted_unroutable_messages_total";
+const PATIENCE: Duration = Duration::from_secs(120);
 
-on_versions!(direct_replies_are_not_lost_messages:
-    on_3_10_8 = "3.10.8" Mnesia,
-    on_3_13_7 = "3.13.7" Mnesia,
-    on_4_1_3 = "4.1.3" Khepri,
-    on_4_2_5 = "4.2.5" Khepri);
-async fn direct_replies_are_not_lost_messages(version: &str, store: Store) {
-    let mut options = Options::default();
-    options.store = Some(store);
-    options.configuration = vec!["collect_statistics_interval = 500".into()];
-    let cluster = start_with(version, 1, &options).await;
-    let node = &cluster.nodes()[0];
-    let plugin = vec![
-        "--prometheus".into(),
-        format!("http://127.0.0.1:{}", node.prometheus_port),
-    ];
-    let sources = [
-        [api(node), dist(node)].concat(),
-        [api(node), plugin].concat(),
-        api(node),
-    ];
-    let start = |command, source| {
-        Service::start(
-            unrouted(command)
-                .args(["--listen", "127.0.0.1:0", "--interval", "2s"])
-                .args(source),
-        )
-    };
-    let watchers = sources.each_ref().map(|source| start("watch", source));
-    let consoles = [&sources[0], &sources[2]].map(|source| start("serve", source));
-    for watcher in &watchers {
-        until("it has read twice", async || {
-            watcher.metric(&[CHECKS]).await >= 2.0
-        })
-        .await;
-    }
-    let cookies = [sign_in(&consoles[0]).await, sign_in(&consoles[1]).await];
-
-    let mut service = Rpc::start(node, "/").await;
-    let mut requester = Requester::start(node, "/").await;
-    let is_counted_as_dropped = version != "4.2.5";
-    let enough_checks = watchers[0].metric(&[CHECKS]).await + 5.0;
-    let mut has_seen_replies = [!is_counted_as_dropped; 2];
-    for round in 0.. {
-        requester.call(&mut service, Reply::OnOwnConnection).await;
-        for (number, (console, cookie)) in consoles.iter().zip(&cookies).enumerate() {
-            let overview = page(console, cookie, "/").await;
-            assert!(
-                !overview.contains("Losing messages")
-                    && !overview.contains("Messages reach no queue"),
-                "{number}: {overview}"
-            );
-            assert!(
-                !page(console, cookie, "/exchanges")
-                    .await
-                    .contains("none routed on")
-            );
-            has_seen_replies[number] |= overview.contains("may be direct replies");
-        }
-        if has_seen_replies == [true; 2] && watchers[0].metric(&[CHECKS]).await >= enough_checks {
-            break;
-        }
-        assert!(
-            round < 400,
-            "the consoles saw no replies: {has_seen_replies:?}"
-        );
-        tokio::time::sleep(std::time::Duration::from_millis(300)).await;
-    }
-    for watcher in &watchers {
-        if is_counted_as_dropped {
-            until("replies are counted apart", async || {
-                watcher.metric(&[DROPS, "possible_replies"]).await > 0.0
-            })
-            .await;
-        }
-        let (_, metrics) = watcher.get("/metrics").await;
-        let mut losses = metrics
-            .lines()
-            .filter(|line| line.starts_with(DROPS) && !line.contains("possible_replies"));
-        assert!(losses.all(|line| line.ends_with(" 0")), "{metrics}");
-        assert_eq!(
-            watcher
-                .metric(&["unrouted_findings", "losing-messages", "warning"])
-                .await,
-            0.0
-        );
-    }
-    for source in &sources[..2] {
-        assert_eq!(warnings(source, "/"), Vec::<String>::new(), "{source:?}");
-    }
-    let address = requester.call(&mut service, Reply::OnOwnConnection).await;
-    let explained = unrouted("explain --vhost / --exchange= --routing-key")
-        .args([&address])
-        .args(dist(node))
-        .json();
-    assert_eq!(
-        explained.exits(3).says(&["It needs no queue"]).value()["outcome"],
-        "unknown"
-    );
-
-    // A responder that consumes shows that replies are possible, also when its requesters have gone.
-    node.add_vhost("gone").await.unwrap();
-    let mut lasting = Rpc::start(node, "gone").await;
-    let mut brief = Requester::start(node, "gone").await;
-    brief.call(&mut lasting, Reply::OnConsumingConnection).await;
-    brief
-        .client
-        .channel()
-        .await
-        .unwrap()
-        .clone()
-        .close()
-        .await
-        .unwrap();
-    assert_eq!(warnings(&dist(node), "gone"), Vec::<String>::new());
-
-    node.add_vhost("typo").await.unwrap();
-    let mut publisher = Client::connect(node, "typo").await.unwrap();
-    publisher
-        .publish("", "no-such-queue", &Value::Null, b"")
-        .await
-        .unwrap();
-    assert_eq!(warnings(&dist(node), "typo"), ["no-matching-binding"]);
-    until("the console says so", async || {
-        page(&consoles[0], &cookies[0], "/")
-            .await
-            .contains("Losing messages")
-    })
-    .await;
-}
-
-fn warnings(source: &[String], vhost: &str) -> Vec<String> {
-    let findings = unrouted("check --vhost")
-        .args([vhost])
-        .args(source)
-        .json()
-        .findings("losing-messages");
-    let serious = findings
-        .iter()
-        .filter(|finding| finding["severity"] != "info");
-    serious
-        .map(|finding| text(&finding["cause"]).to_owned())
-        .collect()
-}
-
-async fn sign_in(console: &Service) -> String {
-    let request = crate::support::http()
-        .build()
-        .unwrap()
-        .post(format!("{}/sign-in", console.url));
-    let answer = request
-        .body("username=guest&password=guest")
-        .send()
-        .await
-        .unwrap();
-    let cookie = answer.headers()["set-cookie"]
-        .to_str()
-        .unwrap()
-        .split(';')
-        .next()
-        .unwrap();
-    let overview = || {
-        crate::support::http()
-            .build()
-            .unwrap()
-            .get(&console.url)
-            .header("cookie", cookie)
-            .send()
-    };
-    until("the first check has ended", async || {
-        overview().await.unwrap().status() == 200
-    })
-    .await;
-    cookie.into()
-}
-
-async fn page(console: &Service, cookie: &str, path: &str) -> String {
-    let request = crate::support::http()
-        .build()
-        .unwrap()
-        .get(format!("{}{path}", console.url));
-    request
-        .header("cookie", cookie)
-        .send()
-        .await
-        .unwrap()
-        .error_for_status()
-        .unwrap()
-        .text()
-        .await
-        .unwrap()
-}
-
-async fn consume(client: &mut Client, queue: &str) -> UnboundedReceiver<ConsumerMessage> {
-    let arguments = BasicConsumeArguments::new(queue, "")
-        .manual_ack(false)
-        .finish();
-    client
-        .channel()
-        .await
-        .unwrap()
-        .basic_consume_rx(arguments)
-        .await
-        .unwrap()
-        .1
-}
-
-async fn next(messages: &mut UnboundedReceiver<ConsumerMessage>) -> ConsumerMessage {
-    tokio::time::timeout(std::time::Duration::from_secs(120), messages.recv())
-        .await
-        .unwrap()
-        .unwrap()
-}
-
-enum Reply {
-    OnConsumingConnection,
-    OnOwnConnection,
-}
-
-/// Takes its requests through `amq.direct`, so that the default exchange carries nothing but replies.
-struct Rpc {
-    consumer: Client,
-    publisher: Client,
+/// The server side of RPC. It takes its requests through `amq.direct`, so that the default exchange
+/// carries nothing but replies.
+struct Responder {
+    consumer: TestClient,
     requests: UnboundedReceiver<ConsumerMessage>,
+    /// Without this second connection, replies go out on the one that consumes.
+    publisher: Option<TestClient>,
 }
 
-impl Rpc {
-    async fn start(node: &Node, vhost: &str) -> Self {
-        let mut consumer = Client::connect(node, vhost).await.unwrap();
-        consumer.queue("rpc", &Value::Null).await.unwrap();
-        consumer
-            .bind("amq.direct", "rpc", "rpc", &Value::Null)
-            .await
-            .unwrap();
-        let requests = consume(&mut consumer, "rpc").await;
+impl Responder {
+    async fn on_one_connection(node: &Node, vhost: &str) -> Self {
+        let mut consumer = TestClient::connect(node, vhost).await;
+        consumer.bound_queue("amq.direct", "rpc", "rpc").await;
         Self {
+            requests: consumer.consume("rpc").await,
             consumer,
-            publisher: Client::connect(node, vhost).await.unwrap(),
-            requests,
+            publisher: None,
         }
+    }
+
+    async fn on_two_connections(node: &Node, vhost: &str) -> Self {
+        let mut responder = Self::on_one_connection(node, vhost).await;
+        responder.publisher = Some(TestClient::connect(node, vhost).await);
+        responder
+    }
+
+    /// Answers the next request, and returns the routing key of the reply.
+    async fn answer(&mut self) -> String {
+        let request = next_message(&mut self.requests).await;
+        let properties = request.basic_properties.unwrap();
+        let reply_key = properties.reply_to().unwrap();
+        let client = self.publisher.as_mut().unwrap_or(&mut self.consumer);
+        client.send("", reply_key, Default::default(), b"42").await;
+        reply_key.clone()
     }
 }
 
 struct Requester {
-    client: Client,
+    client: TestClient,
     replies: UnboundedReceiver<ConsumerMessage>,
 }
 
 impl Requester {
-    async fn start(node: &Node, vhost: &str) -> Self {
-        let mut client = Client::connect(node, vhost).await.unwrap();
-        let replies = consume(&mut client, REPLY_TO).await;
+    async fn connect(node: &Node, vhost: &str) -> Self {
+        let mut client = TestClient::connect(node, vhost).await;
+        let replies = client.consume(REPLY_TO).await;
         Self { client, replies }
     }
 
-    /// Requires the reply to arrive, and returns its address.
-    async fn call(&mut self, service: &mut Rpc, reply: Reply) -> String {
+    /// Makes one call, asserts that the reply arrives, and returns the routing key of the reply.
+    async fn call(&mut self, responder: &mut Responder) -> String {
         let properties = BasicProperties::default().with_reply_to(REPLY_TO).finish();
-        let request = BasicPublishArguments::new("amq.direct", "rpc");
-        self.client
-            .channel()
-            .await
-            .unwrap()
-            .basic_publish(properties, Vec::new(), request)
-            .await
-            .unwrap();
-        let address = next(&mut service.requests)
-            .await
-            .basic_properties
-            .unwrap()
-            .reply_to()
-            .unwrap()
-            .clone();
-        let responder = match reply {
-            Reply::OnConsumingConnection => &mut service.consumer,
-            Reply::OnOwnConnection => &mut service.publisher,
-        };
-        let answer = BasicPublishArguments::new("", &address);
-        responder
-            .channel()
-            .await
-            .unwrap()
-            .basic_publish(BasicProperties::default(), b"42".into(), answer)
-            .await
-            .unwrap();
-        assert_eq!(next(&mut self.replies).await.content.unwrap(), b"42");
-        address
+        self.client.send("amq.direct", "rpc", properties, b"").await;
+        let reply_key = responder.answer().await;
+        let reply = next_message(&mut self.replies).await;
+        assert_eq!(reply.content.unwrap(), b"42");
+        reply_key
     }
+}
+
+async fn next_message(messages: &mut UnboundedReceiver<ConsumerMessage>) -> ConsumerMessage {
+    let next = tokio::time::timeout(PATIENCE, messages.recv()).await;
+    next.unwrap().unwrap()
+}
+
+/// A running console, and a visitor who is signed in.
+struct OpenConsole {
+    _server: Service,
+    visitor: Script,
+}
+
+impl OpenConsole {
+    async fn start(source: &Flags) -> Self {
+        let server = start_service("serve", source);
+        Self {
+            visitor: Script::sign_in(&server, "guest").await,
+            _server: server,
+        }
+    }
+
+    async fn page(&self, path: &str) -> String {
+        let (status, page) = self.visitor.get(path).await;
+        assert_eq!(status, 200, "{path}");
+        page
+    }
+
+    /// Asserts that no page shows a loss, and returns whether the overview mentions replies.
+    async fn shows_replies_and_no_loss(&self) -> bool {
+        let overview = self.page("/").await;
+        assert!(!overview.contains("Losing messages"), "{overview}");
+        assert!(!overview.contains("Messages reach no queue"), "{overview}");
+        let exchanges = self.page("/exchanges").await;
+        assert!(!exchanges.contains("none routed on"), "{exchanges}");
+        overview.contains("may be direct replies")
+    }
+}
+
+fn start_service(command: &str, source: &Flags) -> Service {
+    let line = format!("{command} --listen 127.0.0.1:0 --interval 2s");
+    Service::start(unrouted(&line).args(source))
+}
+
+/// The causes of the warnings about lost messages in a vhost.
+fn loss_warnings(source: &Flags, vhost: &str) -> Vec<String> {
+    let ran = unrouted("check --vhost").args([vhost]).args(source).json();
+    ran.findings("losing-messages")
+        .iter()
+        .filter(|finding| finding["severity"] != "info")
+        .map(|finding| text(&finding["cause"]).to_owned())
+        .collect()
+}
+
+// The test reads the node's counters, so it needs a private broker.
+on_versions!(direct_replies_are_not_lost_messages: on_3_10_8, on_3_13_7, on_4_1_3, on_4_2_5);
+async fn direct_replies_are_not_lost_messages(version: RabbitVersion) {
+    let mut options = Options::default();
+    options.configuration = vec!["collect_statistics_interval = 500".into()];
+    let broker = TestBroker::private_with(version, options).await;
+    let node = broker.node();
+    let replies_count_as_drops = !version.is_at_least(4, 2);
+
+    let with_node_access = [api(node), dist(node)].concat();
+    let with_plugin = [api(node), prometheus_plugin(node)].concat();
+    let watchers = [
+        start_service("watch", &with_node_access),
+        start_service("watch", &with_plugin),
+        start_service("watch", &api(node)),
+    ];
+    let console_with_node_access = OpenConsole::start(&with_node_access).await;
+    let console_with_api = OpenConsole::start(&api(node)).await;
+    for watcher in &watchers {
+        watcher.wait_for_checks(2).await;
+    }
+
+    // Make calls for five checks, and until both consoles have mentioned the replies.
+    let mut responder = Responder::on_two_connections(node, "/").await;
+    let mut requester = Requester::connect(node, "/").await;
+    let enough_checks = watchers[0].checks().await + 5;
+    let mut first_has_mentioned = false;
+    let mut second_has_mentioned = false;
+    let started = Instant::now();
+    let reply_key = loop {
+        let reply_key = requester.call(&mut responder).await;
+        first_has_mentioned |= console_with_node_access.shows_replies_and_no_loss().await;
+        second_has_mentioned |= console_with_api.shows_replies_and_no_loss().await;
+        let has_seen_enough =
+            !replies_count_as_drops || (first_has_mentioned && second_has_mentioned);
+        if has_seen_enough && watchers[0].checks().await >= enough_checks {
+            break reply_key;
+        }
+        assert!(started.elapsed() < PATIENCE, "a console saw no replies");
+        tokio::time::sleep(Duration::from_millis(300)).await;
+    };
+
+    for watcher in &watchers {
+        if replies_count_as_drops {
+            until("replies have their own counter", async || {
+                watcher.metric(&[DROPS, "possible_replies"]).await > 0.0
+            })
+            .await;
+        }
+        assert_counts_no_loss(watcher).await;
+    }
+    for source in [&with_node_access, &with_plugin] {
+        assert_eq!(loss_warnings(source, "/"), [""; 0], "{source:?}");
+    }
+    explain_recognises_the_key_of_a_reply(node, &reply_key);
+    replies_are_no_loss_after_their_requester_has_gone(node).await;
+
+    let mut careless = TestClient::in_new_vhost(node, "typo").await;
+    careless.publish("", "no-such-queue").await;
+    assert_eq!(loss_warnings(&dist(node), "typo"), ["no-matching-binding"]);
+    until("the console shows the real loss", async || {
+        let overview = console_with_node_access.page("/").await;
+        overview.contains("Losing messages")
+    })
+    .await;
+}
+
+async fn assert_counts_no_loss(watcher: &Service) {
+    for line in watcher.metrics().await.lines() {
+        if line.starts_with(DROPS) && !line.contains("possible_replies") {
+            assert!(line.ends_with(" 0"), "{line}");
+        }
+    }
+    let warnings = ["unrouted_findings", "losing-messages", "warning"];
+    assert_eq!(watcher.metric(&warnings).await, 0.0);
+}
+
+fn explain_recognises_the_key_of_a_reply(node: &Node, reply_key: &str) {
+    let explain = unrouted("explain --vhost / --exchange= --routing-key").args([reply_key]);
+    let ran = explain.args(dist(node)).json().exits(3);
+    assert_eq!(
+        ran.says(&["It needs no queue"]).value()["outcome"],
+        "unknown"
+    );
+}
+
+/// A connection that both consumes and drops may be replying, even if no requester is left.
+async fn replies_are_no_loss_after_their_requester_has_gone(node: &Node) {
+    node.add_vhost("gone").await.unwrap();
+    let mut responder = Responder::on_one_connection(node, "gone").await;
+    let mut requester = Requester::connect(node, "gone").await;
+    requester.call(&mut responder).await;
+    requester.client.close_channel().await;
+    assert_eq!(loss_warnings(&dist(node), "gone"), [""; 0]);
 }

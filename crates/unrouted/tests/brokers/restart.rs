@@ -1,133 +1,106 @@
-//! The incident itself: one node of three restarts, and no table is touched.
+//! The real incident: one node of three restarts, and bindings die without any table being touched.
 
-use serde_json::json;
-use unrouted_lab::{Client, Store, restart_incident};
+use serde_json::Value;
+use unrouted_lab::{Incident, Node, restart_incident};
 
-use crate::prometheus::Prometheus;
-use crate::support::{Scratch, Service, set, text, texts, unrouted, until};
-use crate::{api, check_every_way, dist, on_versions, start};
+use crate::harness::{
+    Prometheus, RabbitVersion, TestBroker, TestClient, admin, amqp, api, check_every_way, dist,
+    on_versions, repair_all,
+};
+use crate::support::{Scratch, Service, eventually, set, text, texts, unrouted, until};
 
 const ALERT: &str = "ALERTS{alertname='UnroutedDeadBinding', alertstate='firing'}";
 
-on_versions!(a_restart_is_noticed_named_and_repaired:
-    #[ignore = "slow, and 3.13.7 runs the same store"] on_3_10_8 = "3.10.8" Mnesia,
-    on_3_13_7 = "3.13.7" Mnesia);
-async fn a_restart_is_noticed_named_and_repaired(version: &str, store: Store) {
-    let cluster = start(version, Some(store), 3).await;
-    let nodes = cluster.nodes();
+on_versions!(a_restart_is_noticed_named_and_repaired: on_3_10_8, on_3_13_7);
+async fn a_restart_is_noticed_named_and_repaired(version: RabbitVersion) {
+    let broker = TestBroker::private_cluster(version, 3).await;
+    let nodes = broker.nodes();
+    let restarted = &nodes[0];
+    let survivor = &nodes[1];
     let scratch = Scratch::new();
-    let history = ["--history".into(), scratch.path("history")];
-    let watcher = Service::start(
-        unrouted("watch --listen 127.0.0.1:0 --interval 3s")
-            .args(dist(&nodes[1]))
-            .args(&history),
-    );
+    let history = scratch.path("history");
+    let watch = unrouted("watch --listen 127.0.0.1:0 --interval 3s --history").args([&history]);
+    let watcher = Service::start(watch.args(dist(survivor)));
     let prometheus = Prometheus::scraping(&watcher);
-    until("a whole check is scraped", async || {
-        prometheus.query("unrouted_check_complete == 1").await.len() == 1
-    })
-    .await;
+    let complete_check = "unrouted_check_complete == 1";
+    prometheus.wait_for_series(complete_check, 1).await;
     assert!(prometheus.query(ALERT).await.is_empty());
 
     let incident = restart_incident(nodes, "/").await.unwrap();
+    check_and_probe_find_exactly_the_dead_bindings(nodes, &incident).await;
+    the_alert_fires(&prometheus, &incident).await;
+    assert_eq!(watcher.status("/health").await, 503);
+    prometheus.wait_for_data_in_every_panel().await;
+    wait_for_event(&watcher, "node-restarted", |event| {
+        event["node"] == restarted.name
+    });
 
-    let ran = check_every_way(&nodes[1]).exits(1);
-    let expected = incident
-        .dead
-        .iter()
-        .map(|(queue, key)| format!("dead-binding / {} {queue} {key}", incident.exchange));
-    assert_eq!(ran.audit(), set(expected));
-    let hosted = ["--amqp".into(), nodes[2].amqp_uri()];
-    assert_eq!(
-        unrouted("probe")
-            .args(api(&nodes[2]))
-            .args(hosted)
-            .json()
-            .exits(1)
-            .audit(),
-        ran.audit()
-    );
-    assert_eq!(
-        nodes[2].api("GET", "vhosts/%2F", None).await.unwrap()["tracing"],
-        false
-    );
-    assert_eq!(
-        ran.value()["counts"]["bindings"],
-        json!(incident.listed.len())
-    );
-    for finding in ran.findings("dead-binding") {
-        assert_eq!(
-            set(texts(&finding["nodes"])),
-            set(nodes.iter().map(|node| &node.name))
-        );
-    }
-    let mut client = Client::connect(&nodes[0], "/").await.unwrap();
-    for (queue, _) in &incident.listed {
-        assert_eq!(
-            client.depth(queue).await.unwrap(),
-            0,
-            "a check or the probe put a message into {queue}"
-        );
-    }
-
-    let all_dead = format!(
-        "unrouted_findings{{rule='dead-binding'}} == {}",
-        incident.dead.len()
-    );
-    until("every dead binding is counted", async || {
-        prometheus.query(&all_dead).await.len() == 1
+    let last_check = "unrouted_last_check_timestamp_seconds";
+    let last_check_with_damage = prometheus.query(last_check).await;
+    repair_all(survivor);
+    prometheus.wait_for_series(ALERT, 0).await;
+    until("all is well", async || {
+        watcher.status("/health").await == 200
     })
     .await;
-    until("the alert fires", async || {
-        prometheus.query(ALERT).await.len() == 1
-    })
-    .await;
-    assert_eq!(
-        prometheus.query(ALERT).await[0]["metric"]["exchange"],
+    let (queue, key) = &incident.dead[0];
+    for name in ["finding-appeared", "finding-cleared"] {
+        wait_for_event(&watcher, name, |event| {
+            event["rule"] == "dead-binding" && event["destination"] == *queue
+        });
+    }
+
+    // The key routes again, and the history still shows that it did not.
+    let explain = format!(
+        "explain --exchange {} --routing-key {key}",
         incident.exchange
     );
-    assert_eq!(watcher.get("/health").await.0, 503);
-    prometheus.answers_the_dashboard().await;
-    assert!(
-        watcher
-            .events("node-restarted")
-            .iter()
-            .any(|event| event["node"] == *nodes[0].name)
-    );
-
-    let (queue, key) = &incident.dead[0];
-    let last_check = prometheus
-        .query("unrouted_last_check_timestamp_seconds")
-        .await;
-    unrouted("repair --apply --reason restart")
-        .args(dist(&nodes[1]))
+    unrouted(&explain).args(dist(survivor)).run().exits(0);
+    let then = text(&last_check_with_damage[0]["value"][1]);
+    let since_restart = format!("since {} restarted at", restarted.name);
+    unrouted(&explain)
+        .args(["--at", then, "--history", &history])
         .run()
-        .exits(0);
-    until("the alert clears", async || {
-        prometheus.query(ALERT).await.is_empty()
-    })
-    .await;
-    until("all is well", async || {
-        watcher.get("/health").await.0 == 200
-    })
-    .await;
-    for event in ["finding-appeared", "finding-cleared"] {
-        let is_it = |own: &&serde_json::Value| {
-            own["rule"] == "dead-binding" && own["destination"] == **queue
-        };
-        assert!(
-            watcher.events(event).iter().any(|own| is_it(&own)),
-            "{event}"
-        );
+        .exits(1)
+        .says(&["was dead on", &since_restart]);
+}
+
+fn wait_for_event(watcher: &Service, name: &str, is_wanted: impl Fn(&Value) -> bool) {
+    eventually(&format!("the watcher prints {name}"), || {
+        watcher.events(name).iter().any(&is_wanted)
+    });
+}
+
+async fn check_and_probe_find_exactly_the_dead_bindings(nodes: &[Node], incident: &Incident) {
+    let exchange = incident.exchange;
+    let as_finding = |(queue, key): &_| format!("dead-binding / {exchange} {queue} {key}");
+    let expected = set(incident.dead.iter().map(as_finding));
+
+    let ran = check_every_way(&nodes[1]).exits(1);
+    assert_eq!(ran.audit(), expected);
+    assert_eq!(ran.value()["counts"]["bindings"], incident.listed.len());
+    let all_nodes = set(nodes.iter().map(|node| &node.name));
+    for finding in ran.findings("dead-binding") {
+        assert_eq!(set(texts(&finding["nodes"])), all_nodes);
     }
 
-    let explain = || unrouted("explain --exchange").args([incident.exchange, "--routing-key", key]);
-    explain().args(dist(&nodes[1])).run().exits(0);
-    let past = explain()
-        .args(["--at", text(&last_check[0]["value"][1])])
-        .args(&history);
-    past.run().exits(1).says(&[
-        "was dead on",
-        &format!("since {} restarted at", nodes[0].name),
-    ]);
+    // A hosted broker offers only its API and AMQP.
+    let probe = unrouted("probe").args(api(&nodes[2])).args(amqp(&nodes[2]));
+    assert_eq!(probe.json().exits(1).audit(), expected);
+    assert!(!admin::is_tracing(&nodes[2], "/").await);
+
+    let mut client = TestClient::connect(&nodes[0], "/").await;
+    for (queue, _key) in &incident.listed {
+        let depth = client.depth(queue).await;
+        assert_eq!(depth, 0, "a check or the probe put a message into {queue}");
+    }
+}
+
+async fn the_alert_fires(prometheus: &Prometheus, incident: &Incident) {
+    let dead_bindings = incident.dead.len();
+    let all_are_counted = format!("unrouted_findings{{rule='dead-binding'}} == {dead_bindings}");
+    prometheus.wait_for_series(&all_are_counted, 1).await;
+    prometheus.wait_for_series(ALERT, 1).await;
+    let alerts = prometheus.query(ALERT).await;
+    assert_eq!(alerts[0]["metric"]["exchange"], incident.exchange);
 }

@@ -1,95 +1,67 @@
-//! TLS with a CA of one's own and a client certificate.
+//! Every way to reach a broker works over TLS, with a private CA and a client certificate.
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use unrouted_lab::Options;
 
+use crate::harness::{RabbitVersion, TestBroker, dist};
 use crate::support::{Scratch, unrouted};
-use crate::{ANY, dist, start_with};
 
-/// Writes `ca.pem`, and a certificate and key each for `server` and `client`.
-pub(crate) fn certificates() -> Scratch {
-    let scratch = Scratch::new();
+/// Writes `ca.pem`, and a certificate and a key each for `server` and `client`.
+fn write_certificates() -> Scratch {
+    let folder = Scratch::new();
     let mut authority = CertificateParams::new([]).unwrap();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    authority
-        .distinguished_name
-        .push(DnType::CommonName, "test authority");
+    let authority_name = &mut authority.distinguished_name;
+    authority_name.push(DnType::CommonName, "test authority");
     let issuer = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-    scratch.write("ca.pem", issuer.pem());
+    folder.write("ca.pem", issuer.pem());
+
     for name in ["server", "client"] {
         let key = KeyPair::generate().unwrap();
-        scratch.write(
-            &format!("{name}.pem"),
-            CertificateParams::new(["localhost".into()])
-                .unwrap()
-                .signed_by(&key, &issuer)
-                .unwrap()
-                .pem(),
-        );
-        scratch.write(&format!("{name}.key"), key.serialize_pem());
+        let request = CertificateParams::new(["localhost".into()]).unwrap();
+        let certificate = request.signed_by(&key, &issuer).unwrap();
+        folder.write(&format!("{name}.pem"), certificate.pem());
+        folder.write(&format!("{name}.key"), key.serialize_pem());
     }
-    scratch
+    folder
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn distribution_amqp_and_the_api_work_over_tls() {
-    let files = certificates();
+    let certificates = write_certificates();
     let mut options = Options::default();
-    options.tls = Some(files.path("").into());
-    let cluster = start_with(ANY, 1, &options).await;
-    let node = &cluster.nodes()[0];
-    let authority = ["--tls-ca-cert-file".to_owned(), files.path("ca.pem")];
-    let identity = [
-        "--tls-cert-file".to_owned(),
-        files.path("client.pem"),
-        "--tls-key-file".to_owned(),
-        files.path("client.key"),
-    ];
+    options.tls = Some(certificates.path("").into());
+    let broker = TestBroker::private_with(RabbitVersion::any(), options).await;
+    let node = broker.node();
+    let (amqps_port, https_port) = node.tls_ports.unwrap();
 
-    let over_dist = |line| unrouted(line).args(dist(node));
-    over_dist("check --dist-tls --tls-server-name localhost")
-        .args(&authority)
-        .args(&identity)
-        .run()
-        .exits(0)
-        .says(&[&node.name]);
-    over_dist("check --dist-tls")
-        .args(&authority)
-        .args(&identity)
-        .run()
-        .exits(2)
-        .says(&["not valid for name"]);
-    over_dist("check --dist-tls --tls-server-name localhost")
-        .args(&authority)
-        .run()
-        .exits(2)
-        .says(&["--tls-cert-file"]);
-    over_dist("check --timeout 10s")
-        .run()
-        .exits(2)
-        .says(&["--dist-tls"]);
+    // The commands run in the folder with the certificates.
+    let authority = "--tls-ca-cert-file ca.pem";
+    let identity = "--tls-cert-file client.pem --tls-key-file client.key";
+    let command = |line: String| unrouted(&line).in_folder(certificates.path(""));
 
-    let amqps = || {
-        unrouted("publish --exchange amq.direct --amqp")
-            .args([format!("amqps://localhost:{}", node.tls_ports.unwrap().0)])
-            .args(&authority)
-    };
-    amqps()
-        .args(&identity)
-        .run()
-        .exits(1)
-        .says(&["returned: no queue took it"]);
-    amqps().run().exits(2).says(&["--tls-cert-file"]);
+    let over_dist = |flags| command(format!("check {flags}")).args(dist(node)).run();
+    let dist_tls = "--dist-tls --tls-server-name localhost";
+    let complete = over_dist(format!("{dist_tls} {authority} {identity}"));
+    complete.exits(0).says(&[&node.name]);
+    let wrong_name = over_dist(format!("--dist-tls {authority} {identity}"));
+    wrong_name.exits(2).says(&["not valid for name"]);
+    let anonymous = over_dist(format!("{dist_tls} {authority}"));
+    anonymous.exits(2).says(&["--tls-cert-file"]);
+    let without_tls = over_dist("--timeout 10s".into());
+    without_tls.exits(2).says(&["--dist-tls"]);
 
-    let over_https = || {
-        unrouted("check --declared-only --api")
-            .args([format!("https://localhost:{}", node.tls_ports.unwrap().1)])
-    };
-    over_https().args(&authority).args(&identity).run().exits(0);
-    over_https()
-        .args(&identity)
-        .run()
-        .exits(2)
-        .says(&["TLS", "--tls-ca-cert-file"]);
-    over_https().args(&authority).run().exits(2);
+    let publish = format!("publish --exchange amq.direct --amqp amqps://localhost:{amqps_port}");
+    let complete = command(format!("{publish} {authority} {identity}")).json();
+    assert_eq!(complete.exits(1).value()["outcome"], "returned");
+    let anonymous = command(format!("{publish} {authority}")).run();
+    anonymous.exits(2).says(&["--tls-cert-file"]);
+
+    let check = format!("check --declared-only --api https://localhost:{https_port}");
+    let complete = command(format!("{check} {authority} {identity}")).run();
+    complete.exits(0);
+    let unknown_authority = command(format!("{check} {identity}")).run().exits(2);
+    unknown_authority.says(&["TLS", "--tls-ca-cert-file"]);
+    let anonymous = command(format!("{check} {authority}")).run();
+    anonymous.exits(2);
 }

@@ -28,3 +28,4 @@ mod replies;
 mod support;
 mod topology;
 mod trie_v4_v5;
+mod watcher_files;

@@ -1,10 +1,13 @@
-//! An HTTP server for the answers that a broker cannot be made to give.
+//! An HTTP server for the answers that a real broker cannot be made to give.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::thread::JoinHandle;
 
-/// Answers one request, and returns its header.
-pub(crate) fn answer_once(reply: &'static str) -> (String, std::thread::JoinHandle<Vec<String>>) {
+/// Starts a server that answers one request with `reply`.
+///
+/// Returns the server's URL, and a thread that ends with the lines of the request's header.
+pub(crate) fn answer_once(reply: &'static str) -> (String, JoinHandle<Vec<String>>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     let server = std::thread::spawn(move || {

@@ -2,13 +2,16 @@
 
 use std::fmt::Write;
 
-use super::{Run, data, unrouted};
+use super::files::data;
+use super::run::{Run, unrouted};
 
 #[derive(Default)]
 pub(crate) struct Transcript(String);
 
 impl Transcript {
-    /// Runs a command line in `tests/data`. `prepare` adds what is not shown, such as a broker's address.
+    /// Runs a command line in `tests/data`, and records it with its output.
+    ///
+    /// `prepare` adds what the transcript must not show, such as a broker's address.
     pub(crate) fn run_with(&mut self, line: &str, prepare: impl FnOnce(Run) -> Run) {
         let run = unrouted("")
             .args(shell_words::split(line).unwrap())
@@ -16,8 +19,8 @@ impl Transcript {
         let ran = prepare(run).run();
         writeln!(self.0, "$ unrouted {line}").unwrap();
         self.0 += &ran.stdout;
-        for remark in ran.stderr.lines() {
-            writeln!(self.0, "[stderr] {remark}").unwrap();
+        for stderr_line in ran.stderr.lines() {
+            writeln!(self.0, "[stderr] {stderr_line}").unwrap();
         }
         writeln!(self.0, "[exit {}]\n", ran.code).unwrap();
     }

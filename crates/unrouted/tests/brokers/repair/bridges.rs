@@ -1,305 +1,252 @@
-//! What becomes of a bridge that a killed repair has left standing.
+//! A bridge that a killed repair has left behind does no harm, and the next repair removes it.
 
-use std::process::{Child, Output};
+use std::fs;
 
-use serde_json::{Value, json};
-use unrouted_lab::{Client, Node, Store};
+use serde_json::json;
+use unrouted_lab::Node;
 
-use super::{NONE, Traffic, declared, has_no_gap, hit, is_clean, killed_after, repair};
-use crate::support::{Scratch, eventually, text, unrouted};
-use crate::{api, dist, on_versions, start};
+use super::publisher::{
+    RepeatedMessage, SteadyPublisher, assert_has_every_round, assert_has_every_round_since_repair,
+};
+use super::steps::{
+    RepairStep, assert_is_repaired, damage, kill_repair_after, listed_objects, repair,
+};
+use crate::harness::{
+    RabbitVersion, TestBroker, TestClient, admin, api, dist, on_versions, repair_all,
+};
+use crate::support::{Background, Ran, Scratch, eventually, text, unrouted};
 
-on_versions!(a_bridge_that_was_left_does_no_harm_and_is_removed:
-    on_3_10_8 = "3.10.8" Mnesia,
-    on_3_13_7 = "3.13.7" Mnesia,
-    on_4_2_5 = "4.2.5" Khepri);
-async fn a_bridge_that_was_left_does_no_harm_and_is_removed(version: &str, store: Store) {
-    let cluster = start(version, Some(store), 1).await;
-    let node = &cluster.nodes()[0];
-    a_cc_key_does_not_reach_the_alternate(node).await;
-    a_bridge_does_not_outlive_its_exchange(node).await;
-    a_ring_gets_its_queue_back_and_a_new_ring_does_not(node).await;
-    an_exchange_that_is_replaced_during_the_read_gets_no_old_binding(node).await;
-    bridges_of_the_first_release_are_finished(node).await;
-    a_second_repair_finishes_what_was_built_during_its_read(node).await;
+const KEY: &str = "a.b";
+
+/// Declares a topic exchange, and a queue of the same name that is bound with [`KEY`].
+async fn declare_with_queue(client: &mut TestClient, name: &str) {
+    client.exchange(name, "topic").await;
+    client.bound_queue(name, name, KEY).await;
 }
 
-/// Declares a topic exchange with a queue of the same name, bound with `a.b`.
-async fn declare(client: &mut Client, name: &str, arguments: &Value) {
-    client.exchange(name, "topic", arguments).await.unwrap();
-    client.queue(name, NONE).await.unwrap();
-    client.bind(name, name, "a.b", NONE).await.unwrap();
+/// Kills the binding that [`declare_with_queue`] made.
+async fn kill_binding(node: &Node, name: &str) {
+    damage(node, "trie-binding", name, name, KEY).await;
 }
 
-/// A linked bridge for that binding, as the first release builds it.
-async fn leave_bridge(node: &Node, client: &mut Client, source: &str, number: usize) {
+/// Builds a bridge for the binding that [`declare_with_queue`] made, as the first release does.
+async fn build_old_bridge(node: &Node, client: &mut TestClient, source: &str, number: usize) {
     let bridge = format!("unrouted.bridge.{source}.{number}");
-    let arguments = json!({
-        "alternate-exchange": bridge,
-        "x-internal-purpose": "unrouted-repair",
-        "x-unrouted-source": source,
-        "x-unrouted-stale": [],
+    let settings = json!({
+        "type": "topic",
+        "durable": true,
+        "internal": true,
+        "arguments": {
+            "alternate-exchange": bridge,
+            "x-internal-purpose": "unrouted-repair",
+            "x-unrouted-source": source,
+            "x-unrouted-stale": [],
+        },
     });
-    let exchange =
-        json!({"type": "topic", "durable": true, "internal": true, "arguments": arguments});
-    node.api("PUT", &format!("exchanges/%2F/{bridge}"), Some(exchange))
-        .await
-        .unwrap();
-    client.bind(&bridge, source, "a.b", NONE).await.unwrap();
-    client
-        .bind_exchange(source, &bridge, "#.a.b", NONE)
-        .await
-        .unwrap();
+    admin::put(node, &format!("exchanges/%2F/{bridge}"), settings).await;
+    client.bind(&bridge, source, KEY).await;
+    client.bind_exchange(source, &bridge, "#.a.b").await;
 }
 
-/// A repair through rabbitmqctl that is waiting after one of its calls.
-struct Held {
-    child: Child,
+/// A repair through rabbitmqctl that waits after one of its steps.
+struct PausedRepair {
+    repair: Background,
     scratch: Scratch,
-    _home: Scratch,
 }
 
-impl Held {
-    fn after(calls: usize, node: &Node) -> Self {
+impl PausedRepair {
+    fn after(step: RepairStep, node: &Node) -> Self {
         let scratch = Scratch::new();
-        let count = scratch.write("calls", "");
-        let hold = scratch.write("hold", "");
-        let ctl = node.ctl_path().display().to_string();
-        let wait =
-            format!("while [ -e {hold} ] && [ $(wc -l <{count}) -ge {calls} ]; do sleep 0.1; done");
-        let script = scratch.write("held", format!("sh {ctl} \"$@\"; echo >>{count}; {wait}"));
-        let source = vec![
-            "--ctl".into(),
-            format!("sh {script}"),
-            "--timeout".into(),
-            "5m".into(),
-        ];
-        let (child, _home) = repair(source).spawn();
-        eventually("the repair is held", || {
-            std::fs::read(&count).unwrap().len() == calls
+        let runs = scratch.write("runs", "");
+        let pause = scratch.write("pause", "");
+        let rabbitmqctl = node.ctl_path();
+        let last_run = step as usize;
+        let script = format!(
+            "sh {rabbitmqctl:?} \"$@\"
+             echo >>{runs}
+             while [ -e {pause} ] && [ $(wc -l <{runs}) -ge {last_run} ]; do sleep 0.1; done"
+        );
+        let pausing_ctl = format!("sh {}", scratch.write("pausing-ctl", script));
+        let command = repair(vec!["--ctl".into(), pausing_ctl]).args(["--timeout", "5m"]);
+        let repair = Background::start(command);
+        eventually("the repair has paused", || {
+            fs::read_to_string(&runs).unwrap().lines().count() == last_run
         });
-        Self {
-            child,
-            scratch,
-            _home,
-        }
+        Self { repair, scratch }
     }
 
-    fn finish(self) -> Output {
-        std::fs::remove_file(self.scratch.path("hold")).unwrap();
-        self.child.wait_with_output().unwrap()
+    fn finish(self) -> Ran {
+        fs::remove_file(self.scratch.path("pause")).unwrap();
+        self.repair.finish()
     }
 }
 
-async fn a_cc_key_does_not_reach_the_alternate(node: &Node) {
-    let mut client = Client::connect(node, "/").await.unwrap();
-    declare(
-        &mut client,
-        "netted",
-        &json!({"alternate-exchange": "amq.fanout"}),
-    )
-    .await;
-    for (exchange, queue) in [("netted", "healthy"), ("amq.fanout", "strays")] {
-        client.queue(queue, NONE).await.unwrap();
-        client.bind(exchange, queue, "healthy", NONE).await.unwrap();
-    }
-    hit(node, "trie-binding", "netted", &("netted", "a.b")).await;
-    killed_after(3, node, "netted", &[]);
+on_versions!(a_cc_key_does_not_reach_the_alternate_exchange: on_3_10_8, on_3_13_7, on_4_2_5);
+async fn a_cc_key_does_not_reach_the_alternate_exchange(version: RabbitVersion) {
+    // This key enters the bridge, which is bound with `#.a.b`, but matches no real binding.
+    const ONLY_BRIDGE: &str = "y.a.b";
+    let broker = TestBroker::shared(version).await;
+    let node = broker.node();
+    let mut client = broker.client().await;
+    let alternate = json!({"alternate-exchange": "amq.fanout"});
+    client.exchange_with("netted", "topic", &alternate).await;
+    client.bound_queue("netted", "netted", KEY).await;
+    client.bound_queue("netted", "healthy", "healthy").await;
+    client.bound_queue("amq.fanout", "strays", "").await;
+    kill_binding(node, "netted").await;
+    kill_repair_after(RepairStep::BuildBridge, node, "netted");
 
-    // `y.a.b` matches the link `#.a.b`, and no binding.
-    let mut strays = async |key, cc| {
-        client
-            .reaches("netted", key, &json!({"CC": [cc]}), "strays")
-            .await
-            .unwrap()
+    let mut reaches_alternate = async |key, cc_key| {
+        let headers = json!({"CC": [cc_key]});
+        client.reaches_with("netted", key, &headers, "strays").await
     };
-    assert!(!strays("healthy", "y.a.b").await);
-    assert!(!strays("y.a.b", "healthy").await);
-    assert!(!strays("a.b", "y.a.b").await);
-    assert!(strays("unbound", "y.a.b").await);
-    assert_eq!(
-        (
-            client.depth("healthy").await.unwrap(),
-            client.depth("netted").await.unwrap()
-        ),
-        (2, 1)
-    );
-    repair(dist(node)).run().exits(0);
-    is_clean(node);
+    assert!(!reaches_alternate("healthy", ONLY_BRIDGE).await);
+    assert!(!reaches_alternate(ONLY_BRIDGE, "healthy").await);
+    assert!(!reaches_alternate(KEY, ONLY_BRIDGE).await);
+    assert!(reaches_alternate("unbound", ONLY_BRIDGE).await);
+    assert_eq!(client.depth("healthy").await, 2);
+    assert_eq!(client.depth("netted").await, 1);
+
+    repair_all(node);
+    assert_is_repaired(node);
 }
 
-async fn a_bridge_does_not_outlive_its_exchange(node: &Node) {
-    let mut client = Client::connect(node, "/").await.unwrap();
-    let cases = [
-        ("gone", None),
-        ("fanned", Some("fanout")),
-        ("same", Some("topic")),
-        ("ring", Some("x-consistent-hash")),
-    ];
-    for (name, new_type) in cases {
-        declare(&mut client, name, NONE).await;
-        leave_bridge(node, &mut client, name, 0).await;
-        node.api("DELETE", &format!("exchanges/%2F/{name}"), None)
-            .await
-            .unwrap();
-        if let Some(new_type) = new_type {
-            client.exchange(name, new_type, NONE).await.unwrap();
-        }
+on_versions!(a_bridge_of_a_deleted_exchange_is_discarded: on_3_10_8, on_3_13_7, on_4_2_5);
+async fn a_bridge_of_a_deleted_exchange_is_discarded(version: RabbitVersion) {
+    let broker = TestBroker::shared(version).await;
+    let node = broker.node();
+    let mut client = broker.client().await;
+    let names = ["gone", "fanned", "same", "ring"];
+    for name in names {
+        declare_with_queue(&mut client, name).await;
+        build_old_bridge(node, &mut client, name, 0).await;
+        admin::delete(node, &format!("exchanges/%2F/{name}")).await;
     }
-    let mut expected = declared(node).await;
-    expected.retain(|row| !row.contains("unrouted.bridge."));
+    // Three of the names now belong to new exchanges, which must not get the old bindings.
+    client.exchange("fanned", "fanout").await;
+    client.exchange("same", "topic").await;
+    client.exchange("ring", "x-consistent-hash").await;
+    let mut without_bridges = listed_objects(node).await;
+    without_bridges.retain(|object| !object.contains("unrouted.bridge."));
+
     for source in [dist(node), api(node)] {
-        let findings = unrouted("check")
-            .args(source)
-            .json()
-            .findings("unfinished-repair");
-        assert_eq!(findings.len(), cases.len());
-        assert!(
-            findings
-                .iter()
-                .all(|finding| text(&finding["advice"]).contains("carries no messages"))
-        );
+        let ran = unrouted("check").args(source).json();
+        let findings = ran.findings("unfinished-repair");
+        assert_eq!(findings.len(), names.len());
+        for finding in findings {
+            let advice = text(&finding["advice"]);
+            assert!(advice.contains("carries no messages"), "{advice}");
+        }
     }
 
-    repair(dist(node))
-        .args(["--exchange", "gone"])
-        .run()
-        .exits(0)
-        .says(&["has been deleted"]);
-    let ran = repair(dist(node)).json().exits(0);
-    assert_eq!(
-        ran.value()["jobs"][0]["discarded"][0]["destination"],
-        "fanned"
-    );
-    assert_eq!(declared(node).await, expected);
-    assert!(
-        !client
-            .reaches("fanned", "a.b", NONE, "fanned")
-            .await
-            .unwrap()
-    );
-    is_clean(node);
+    let only_gone = repair(dist(node)).args(["--exchange", "gone"]).run();
+    only_gone.exits(0).says(&["has been deleted"]);
+    let report = repair(dist(node)).json().exits(0).value();
+    assert_eq!(report["jobs"][0]["discarded"][0]["destination"], "fanned");
+    assert_eq!(listed_objects(node).await, without_bridges);
+    assert!(!client.reaches("fanned", KEY, "fanned").await);
+    assert_is_repaired(node);
 }
 
-async fn a_ring_gets_its_queue_back_and_a_new_ring_does_not(node: &Node) {
-    let mut client = Client::connect(node, "/").await.unwrap();
-    for name in ["kept-ring", "new-ring"] {
-        client
-            .exchange(name, "x-consistent-hash", NONE)
-            .await
-            .unwrap();
-        for (queue, weight) in [("stays", "1"), ("falls", "1"), ("falls", "10")] {
-            client.queue(queue, NONE).await.unwrap();
-            client.bind(name, queue, weight, NONE).await.unwrap();
-        }
-        // This takes the queue out of the ring, while its other binding stays listed.
-        client.unbind(name, "falls", "10", NONE).await.unwrap();
-        killed_after(3, node, name, &[]);
+on_versions!(a_hash_ring_gets_its_queue_back_but_a_new_ring_does_not:
+    on_3_10_8, on_3_13_7, on_4_2_5);
+async fn a_hash_ring_gets_its_queue_back_but_a_new_ring_does_not(version: RabbitVersion) {
+    let broker = TestBroker::shared(version).await;
+    let node = broker.node();
+    let mut client = broker.client().await;
+    for ring in ["kept-ring", "new-ring"] {
+        client.exchange(ring, "x-consistent-hash").await;
+        client.bound_queue(ring, "stays", "1").await;
+        client.bound_queue(ring, "falls", "1").await;
+        // Removing a second binding takes the queue out of the ring, while the first stays listed.
+        client.bind(ring, "falls", "10").await;
+        client.unbind(ring, "falls", "10").await;
+        kill_repair_after(RepairStep::BuildBridge, node, ring);
     }
-    // As if it had been killed between its unbind and its bind.
-    client
-        .unbind("kept-ring", "falls", "1", NONE)
-        .await
-        .unwrap();
-    node.api("DELETE", "exchanges/%2F/new-ring", None)
-        .await
-        .unwrap();
-    client
-        .exchange("new-ring", "x-consistent-hash", NONE)
-        .await
-        .unwrap();
-    client.bind("new-ring", "stays", "1", NONE).await.unwrap();
+    // This is the state of a repair that was killed between its unbind and its bind.
+    client.unbind("kept-ring", "falls", "1").await;
+    admin::delete(node, "exchanges/%2F/new-ring").await;
+    client.exchange("new-ring", "x-consistent-hash").await;
+    client.bind("new-ring", "stays", "1").await;
 
-    repair(dist(node)).run().exits(0);
-    for (name, gets_a_share) in [("new-ring", false), ("kept-ring", true)] {
+    repair_all(node);
+    let mut share_of_40_keys = async |ring| {
         for key in 0..40 {
-            client
-                .publish(name, &key.to_string(), NONE, b"")
-                .await
-                .unwrap();
+            client.publish(ring, &key.to_string()).await;
         }
-        assert_eq!(
-            client.purge("falls").await.unwrap() > 0,
-            gets_a_share,
-            "{name}"
-        );
-    }
-    is_clean(node);
+        client.purge("falls").await
+    };
+    assert_eq!(share_of_40_keys("new-ring").await, 0);
+    assert!(share_of_40_keys("kept-ring").await > 0);
+    assert_is_repaired(node);
 }
 
-async fn an_exchange_that_is_replaced_during_the_read_gets_no_old_binding(node: &Node) {
-    let mut client = Client::connect(node, "/").await.unwrap();
-    declare(&mut client, "swapped", NONE).await;
-    hit(node, "trie-binding", "swapped", &("swapped", "a.b")).await;
-    let held = Held::after(2, node);
-    node.api("DELETE", "exchanges/%2F/swapped", None)
-        .await
-        .unwrap();
-    client.exchange("swapped", "fanout", NONE).await.unwrap();
-    let expected = declared(node).await;
+on_versions!(an_exchange_that_is_replaced_after_the_read_gets_no_old_binding:
+    on_3_10_8, on_3_13_7, on_4_2_5);
+async fn an_exchange_that_is_replaced_after_the_read_gets_no_old_binding(version: RabbitVersion) {
+    let broker = TestBroker::shared(version).await;
+    let node = broker.node();
+    let mut client = broker.client().await;
+    declare_with_queue(&mut client, "swapped").await;
+    kill_binding(node, "swapped").await;
 
-    let output = held.finish();
-    assert_eq!(declared(node).await, expected, "{output:?}");
-    assert!(
-        !client
-            .reaches("swapped", "a.b", NONE, "swapped")
-            .await
-            .unwrap()
-    );
+    let paused = PausedRepair::after(RepairStep::ReadAgain, node);
+    admin::delete(node, "exchanges/%2F/swapped").await;
+    client.exchange("swapped", "fanout").await;
+    let expected = listed_objects(node).await;
+    let ran = paused.finish();
+
+    assert_eq!(listed_objects(node).await, expected, "{ran:?}");
+    assert!(!client.reaches("swapped", KEY, "swapped").await);
+    assert_is_repaired(node);
 }
 
-async fn bridges_of_the_first_release_are_finished(node: &Node) {
-    let mut client = Client::connect(node, "/").await.unwrap();
-    for name in ["unbound", "crowded"] {
-        declare(&mut client, name, NONE).await;
-    }
-    let before = declared(node).await;
-    // It was killed between its unbind and its bind.
-    leave_bridge(node, &mut client, "unbound", 0).await;
-    client
-        .unbind("unbound", "unbound", "a.b", NONE)
-        .await
-        .unwrap();
+on_versions!(bridges_of_the_first_release_are_finished: on_3_10_8, on_3_13_7, on_4_2_5);
+async fn bridges_of_the_first_release_are_finished(version: RabbitVersion) {
+    let broker = TestBroker::shared(version).await;
+    let node = broker.node();
+    let mut client = broker.client().await;
+    declare_with_queue(&mut client, "unbound").await;
+    declare_with_queue(&mut client, "crowded").await;
+    let before = listed_objects(node).await;
+    // One repair was killed between its unbind and its bind, and three left a bridge each.
+    build_old_bridge(node, &mut client, "unbound", 0).await;
+    client.unbind("unbound", "unbound", KEY).await;
     for number in 0..3 {
-        leave_bridge(node, &mut client, "crowded", number).await;
+        build_old_bridge(node, &mut client, "crowded", number).await;
     }
 
     let messages = vec![
-        ("unbound", "a.b", Value::Null),
-        ("crowded", "a.b", Value::Null),
+        RepeatedMessage::to("unbound", KEY),
+        RepeatedMessage::to("crowded", KEY),
     ];
-    let traffic = Traffic::start(std::slice::from_ref(node), messages).await;
-    let ran = repair(dist(node)).run();
-    let rounds = traffic.stop().await;
-    ran.exits(0);
-    assert_eq!(
-        (
-            client.depth("unbound").await.unwrap(),
-            client.depth("crowded").await.unwrap()
-        ),
-        (rounds, rounds)
-    );
-    assert_eq!(declared(node).await, before);
+    let publisher = SteadyPublisher::start(broker.nodes(), messages).await;
+    repair_all(node);
+    let rounds = publisher.stop().await;
+
+    assert_has_every_round(&mut client, "unbound", rounds).await;
+    assert_has_every_round(&mut client, "crowded", rounds).await;
+    assert_eq!(listed_objects(node).await, before);
 }
 
-async fn a_second_repair_finishes_what_was_built_during_its_read(node: &Node) {
-    let mut client = Client::connect(node, "/").await.unwrap();
-    declare(&mut client, "raced", NONE).await;
-    hit(node, "trie-binding", "raced", &("raced", "a.b")).await;
-    let before = declared(node).await;
-    let traffic = Traffic::start(
-        std::slice::from_ref(node),
-        vec![("raced", "a.b", Value::Null)],
-    )
-    .await;
+on_versions!(a_repair_finishes_a_bridge_that_another_built_during_its_read:
+    on_3_10_8, on_3_13_7, on_4_2_5);
+async fn a_repair_finishes_a_bridge_that_another_built_during_its_read(version: RabbitVersion) {
+    let broker = TestBroker::shared(version).await;
+    let node = broker.node();
+    let mut client = broker.client().await;
+    declare_with_queue(&mut client, "raced").await;
+    kill_binding(node, "raced").await;
+    let before = listed_objects(node).await;
 
-    // It is held between its first read and its second look.
-    let second = Held::after(1, node);
-    killed_after(5, node, "raced", &[]);
-    let output = second.finish();
-    let rounds = traffic.stop().await;
+    let paused = PausedRepair::after(RepairStep::Read, node);
+    let messages = vec![RepeatedMessage::to("raced", KEY)];
+    let publisher = SteadyPublisher::start(broker.nodes(), messages).await;
+    kill_repair_after(RepairStep::Rebind, node, "raced");
+    let ran = paused.finish();
+    let rounds = publisher.stop().await;
 
-    assert_eq!(output.status.code(), Some(0), "{output:?}");
-    assert_eq!(declared(node).await, before);
-    has_no_gap(&mut client, "raced", rounds).await;
+    ran.exits(0);
+    assert_eq!(listed_objects(node).await, before);
+    assert_has_every_round_since_repair(&mut client, "raced", rounds).await;
 }

@@ -1,218 +1,174 @@
 //! Tracing that a killed sample has left on is reported, and can be switched off from anywhere.
 
-use std::process::Child;
-
 use serde_json::{Value, json};
 use unrouted_lab::Node;
 
-use crate::support::{Run, Scratch, text, unrouted, until};
-use crate::{ANY, api, dist, start};
+use crate::harness::admin::{self, is_tracing};
+use crate::harness::{
+    Flags, RabbitVersion, TestBroker, TestJournal, amqp, api, dist, from_file, save_snapshot,
+};
+use crate::support::{Background, Run, Scratch, unrouted, until};
 
+// The steps leave tracing on in some vhosts, so they take turns on a private cluster.
 #[tokio::test(flavor = "multi_thread")]
-async fn tracing_that_was_left_on_is_reported_and_put_back() {
-    let cluster = start(ANY, None, 2).await;
-    let [first, second] = cluster.nodes() else {
+async fn tracing_that_was_left_on_is_reported_and_switched_off() {
+    let broker = TestBroker::private_cluster(RabbitVersion::any(), 2).await;
+    let [first, second] = broker.nodes() else {
         unreachable!()
     };
-    a_deleted_vhost_holds_up_no_other(first).await;
+    a_deleted_vhost_does_not_block_the_others(first).await;
     another_node_says_what_it_cannot_reach(first, second).await;
-    a_new_journal_is_enough(first).await;
-    only_what_we_left_on_is_reported(first, second).await;
+    a_command_with_a_new_journal_still_switches_it_off(first).await;
+    only_tracing_that_we_left_on_is_reported(first, second).await;
 }
 
-/// A sample that is running. It is killed when it is dropped.
-struct Sample(
-    Child,
-    #[allow(dead_code, reason = "it is the sample's home")] Scratch,
-);
+/// Prepares a command that has no node access.
+fn command(line: &str, node: &Node, journal: &TestJournal) -> Run {
+    journal.command(line).args(api(node)).args(amqp(node))
+}
 
-impl Sample {
-    async fn start(node: &Node, vhost: &str, journal: &Scratch) -> Self {
-        node.add_vhost(vhost).await.unwrap();
-        let (child, home) = through(
-            node,
-            &format!("sample --vhost {vhost} --duration 10m"),
-            journal,
-        )
-        .spawn();
-        let sample = Self(child, home);
-        until("it traces", async || {
-            is_tracing(node, vhost).await && has_queue(node, vhost).await
-        })
-        .await;
-        sample
+async fn has_a_queue(node: &Node, vhost: &str) -> bool {
+    admin::get(node, &format!("queues/{vhost}")).await != json!([])
+}
+
+/// Creates the vhost, starts a sample in it, and waits until the sample traces.
+async fn start_sample(node: &Node, vhost: &str, journal: &TestJournal) -> Background {
+    admin::add_vhost(node, vhost).await;
+    let line = format!("sample --vhost {vhost} --duration 10m");
+    let sample = Background::start(command(&line, node, journal));
+    until("the sample traces", async || {
+        is_tracing(node, vhost).await && has_a_queue(node, vhost).await
+    })
+    .await;
+    sample
+}
+
+async fn kill_sample(sample: Background, node: &Node, vhost: &str) {
+    drop(sample);
+    until("its queue is gone", async || {
+        !has_a_queue(node, vhost).await
+    })
+    .await;
+}
+
+async fn leave_tracing_on(node: &Node, vhost: &str, journal: &TestJournal) {
+    let sample = start_sample(node, vhost, journal).await;
+    kill_sample(sample, node, vhost).await;
+}
+
+/// Changes a vhost's settings as an operator would, without us.
+async fn set_by_hand(node: &Node, vhost: &str, settings: Value) {
+    admin::put(node, &format!("vhosts/{vhost}"), settings).await;
+}
+
+fn tracing_findings(source: &Flags) -> Vec<Value> {
+    let ran = unrouted("check").args(source).json();
+    ran.findings("tracing-left-on")
+}
+
+#[track_caller]
+fn assert_nothing_is_reported(sources: &[Flags]) {
+    for source in sources {
+        let findings = tracing_findings(source);
+        assert!(findings.is_empty(), "{source:?}: {findings:?}");
     }
 }
 
-impl Drop for Sample {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
-
-async fn leave_tracing_on(node: &Node, vhost: &str, journal: &Scratch) {
-    drop(Sample::start(node, vhost, journal).await);
-    until("its queue has gone", async || !has_queue(node, vhost).await).await;
-}
-
-fn through(node: &Node, line: &str, journal: &Scratch) -> Run {
-    unrouted(line).args(api(node)).args([
-        "--amqp",
-        &node.amqp_uri(),
-        "--journal",
-        &journal.path("journal"),
-    ])
-}
-
-async fn is_tracing(node: &Node, vhost: &str) -> bool {
-    node.api("GET", &format!("vhosts/{vhost}"), None)
-        .await
-        .unwrap()["tracing"]
-        == true
-}
-
-async fn has_queue(node: &Node, vhost: &str) -> bool {
-    node.api("GET", &format!("queues/{vhost}"), None)
-        .await
-        .unwrap()
-        != json!([])
-}
-
-async fn switch_by_hand(node: &Node, vhost: &str, tracing: bool) {
-    node.api(
-        "PUT",
-        &format!("vhosts/{vhost}"),
-        Some(json!({"tracing": tracing})),
-    )
-    .await
-    .unwrap();
-}
-
-fn findings(source: Vec<String>) -> Vec<Value> {
-    unrouted("check")
-        .args(source)
-        .json()
-        .findings("tracing-left-on")
-}
-
-async fn a_deleted_vhost_holds_up_no_other(node: &Node) {
-    let journal = Scratch::new();
+async fn a_deleted_vhost_does_not_block_the_others(node: &Node) {
+    let journal = TestJournal::new();
     for vhost in ["a-deleted", "b-deleted", "kept"] {
         leave_tracing_on(node, vhost, &journal).await;
     }
-    for vhost in ["a-deleted", "b-deleted"] {
-        node.api("DELETE", &format!("vhosts/{vhost}"), None)
-            .await
-            .unwrap();
-    }
-    let restore = || through(node, "probe --restore", &journal);
-    restore()
-        .run()
-        .exits(0)
-        .says(&["as it was in vhost \"kept\"", "\"a-deleted\" was deleted"]);
-    assert!(!is_tracing(node, "kept").await);
-    assert!(node.api("GET", "vhosts/a-deleted", None).await.is_err());
+    admin::delete(node, "vhosts/a-deleted").await;
+    admin::delete(node, "vhosts/b-deleted").await;
+    let restore = || command("probe --restore", node, &journal);
 
-    // The node keeps the setting under the name.
-    node.add_vhost("a-deleted").await.unwrap();
+    let ran = restore().run().exits(0);
+    ran.says(&["as it was in vhost \"kept\"", "\"a-deleted\" was deleted"]);
+    assert!(!is_tracing(node, "kept").await);
+    assert!(!admin::exists(node, "vhosts/a-deleted").await);
+
+    // The node remembers the setting by name, so a new vhost with the same name is traced.
+    admin::add_vhost(node, "a-deleted").await;
     assert!(is_tracing(node, "a-deleted").await);
-    restore()
-        .args(dist(node))
-        .run()
-        .exits(0)
-        .says(&["\"a-deleted\" and \"b-deleted\""]);
-    node.add_vhost("b-deleted").await.unwrap();
-    assert!(!is_tracing(node, "a-deleted").await && !is_tracing(node, "b-deleted").await);
-    restore()
-        .run()
-        .exits(0)
-        .says(&["no probe or sample that was cut off"]);
+    let with_node_access = restore().args(dist(node)).run().exits(0);
+    with_node_access.says(&["\"a-deleted\" and \"b-deleted\""]);
+    admin::add_vhost(node, "b-deleted").await;
+    assert!(!is_tracing(node, "a-deleted").await);
+    assert!(!is_tracing(node, "b-deleted").await);
+
+    let nothing_left = restore().run().exits(0);
+    nothing_left.says(&["no probe or sample that was cut off"]);
 }
 
 async fn another_node_says_what_it_cannot_reach(traced: &Node, other: &Node) {
-    let journal = Scratch::new();
+    let journal = TestJournal::new();
     leave_tracing_on(traced, "far", &journal).await;
-    let restore = || through(other, "probe --restore", &journal);
-    restore()
-        .run()
-        .exits(2)
-        .says(&["may still be on in vhost \"far\"", &traced.name, "--dist"]);
+    let restore = || command("probe --restore", other, &journal);
+
+    let ran = restore().run().exits(2);
+    ran.says(&["may still be on in vhost \"far\"", &traced.name, "--dist"]);
     assert!(is_tracing(traced, "far").await);
 
-    switch_by_hand(other, "far", true).await;
+    // Tracing is a setting of each node. What an operator switches on elsewhere must stay on.
+    set_by_hand(other, "far", json!({"tracing": true})).await;
     restore().args(dist(other)).run().exits(0);
     assert!(!is_tracing(traced, "far").await);
-    assert!(
-        is_tracing(other, "far").await,
-        "somebody else's tracing was switched off"
-    );
+    assert!(is_tracing(other, "far").await);
 }
 
-async fn a_new_journal_is_enough(node: &Node) {
-    for (command, code) in [
+async fn a_command_with_a_new_journal_still_switches_it_off(node: &Node) {
+    for (line, exit_code) in [
         ("probe --restore", 0),
         ("sample --vhost new --duration 1s", 3),
         ("probe --vhost new", 3),
     ] {
-        leave_tracing_on(node, "new", &Scratch::new()).await;
-        let ran = through(node, command, &Scratch::new()).run().exits(code);
-        assert!(!is_tracing(node, "new").await, "{command}");
+        leave_tracing_on(node, "new", &TestJournal::new()).await;
+        let ran = command(line, node, &TestJournal::new()).run();
+        let ran = ran.exits(exit_code);
+
+        assert!(!is_tracing(node, "new").await, "{line}");
         assert!(!ran.stdout.contains("tracing-left-on"), "{}", ran.stdout);
-        assert!(
-            !node
-                .api("GET", "exchanges/new", None)
-                .await
-                .unwrap()
-                .to_string()
-                .contains("unrouted"),
-            "{command}"
-        );
+        let exchanges = admin::get(node, "exchanges/new").await.to_string();
+        assert!(!exchanges.contains("unrouted"), "{line}: {exchanges}");
     }
 }
 
-async fn only_what_we_left_on_is_reported(node: &Node, other: &Node) {
-    let journal = Scratch::new();
-    let sources = [dist(node), api(node), dist(other), api(other)];
-    node.add_vhost("theirs").await.unwrap();
-    switch_by_hand(node, "theirs", true).await;
-    leave_tracing_on(node, "theirs", &journal).await;
-    let running = Sample::start(node, "ours", &journal).await;
-    for source in sources.clone() {
-        assert_eq!(findings(source), [] as [Value; 0]);
-    }
+async fn only_tracing_that_we_left_on_is_reported(node: &Node, other: &Node) {
+    let journal = TestJournal::new();
+    let mut sources = vec![dist(node), api(node), dist(other), api(other)];
 
-    drop(running);
-    until("its queue has gone", async || {
-        !has_queue(node, "ours").await
-    })
-    .await;
-    let saved = journal.path("snapshot.json");
-    unrouted("snapshot --output")
-        .args([&saved])
-        .args(dist(other))
-        .run()
-        .exits(0);
-    for source in sources.into_iter().chain([vec!["--from".into(), saved]]) {
-        let [finding] = &findings(source.clone())[..] else {
-            panic!("not one finding with {source:?}")
+    // Tracing that was on before our sample is not ours, and a running sample has left nothing.
+    admin::add_vhost(node, "theirs").await;
+    set_by_hand(node, "theirs", json!({"tracing": true})).await;
+    leave_tracing_on(node, "theirs", &journal).await;
+    let sample = start_sample(node, "ours", &journal).await;
+    assert_nothing_is_reported(&sources);
+
+    kill_sample(sample, node, "ours").await;
+    let scratch = Scratch::new();
+    let snapshot = scratch.path("snapshot.json");
+    save_snapshot(dist(other), &snapshot);
+    sources.push(from_file(&snapshot));
+    for source in &sources {
+        let [finding] = &tracing_findings(source)[..] else {
+            panic!("expected one finding with {source:?}")
         };
-        assert_eq!(
-            [text(&finding["severity"]), text(&finding["vhost"])],
-            ["warning", "ours"]
-        );
+        assert_eq!(finding["severity"], "warning");
+        assert_eq!(finding["vhost"], "ours");
         assert_eq!(finding["nodes"], json!([node.name]));
+        // Another node's API cannot show the setting itself, and the details say so.
+        let cannot_see_the_setting = *source == api(other);
         assert_eq!(
             finding["details"].is_array(),
-            source == api(other),
+            cannot_see_the_setting,
             "{finding}"
         );
     }
 
-    switch_by_hand(node, "ours", false).await;
-    for source in [dist(other), api(node)] {
-        assert_eq!(findings(source), [] as [Value; 0]);
-    }
-    through(node, "probe --restore", &journal).run().exits(0);
-    assert_eq!(findings(api(other)), [] as [Value; 0]);
+    set_by_hand(node, "ours", json!({"tracing": false})).await;
+    assert_nothing_is_reported(&[dist(other), api(node)]);
+    command("probe --restore", node, &journal).run().exits(0);
+    assert_nothing_is_reported(&[api(other)]);
     assert!(is_tracing(node, "theirs").await);
 }

@@ -1,0 +1,4 @@
+//! `publish --batch`: what a line sends, and how a batch stops.
+
+mod lines;
+mod stopping;

@@ -1,0 +1,40 @@
+//! The flags that point a command at a node or at a file.
+
+use unrouted_lab::Node;
+
+pub(crate) type Flags = Vec<String>;
+
+pub(crate) fn dist(node: &Node) -> Flags {
+    vec![
+        "--dist".into(),
+        node.dist_address(),
+        "--cookie-file".into(),
+        node.cookie_file().display().to_string(),
+    ]
+}
+
+pub(crate) fn ctl(node: &Node) -> Flags {
+    vec!["--ctl".into(), format!("sh {:?}", node.ctl_path())]
+}
+
+pub(crate) fn api(node: &Node) -> Flags {
+    vec!["--api".into(), node.api_url()]
+}
+
+/// The API alone cannot show routing tables, so a check through it passes only with this flag.
+pub(crate) fn declared_only(node: &Node) -> Flags {
+    vec!["--api".into(), node.api_url(), "--declared-only".into()]
+}
+
+pub(crate) fn amqp(node: &Node) -> Flags {
+    vec!["--amqp".into(), node.amqp_uri()]
+}
+
+pub(crate) fn prometheus_plugin(node: &Node) -> Flags {
+    let url = format!("http://127.0.0.1:{}", node.prometheus_port);
+    vec!["--prometheus".into(), url]
+}
+
+pub(crate) fn from_file(path: &str) -> Flags {
+    vec!["--from".into(), path.into()]
+}

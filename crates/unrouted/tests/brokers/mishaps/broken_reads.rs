@@ -1,0 +1,116 @@
+//! A read that does not reach its end gives no verdict.
+
+use std::io::{self, Read};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::mpsc;
+
+use nix::sys::signal::Signal;
+use unrouted_lab::Node;
+
+use crate::harness::{Flags, RabbitVersion, TestBroker, check};
+use crate::support::{Background, Scratch, interruptible, unrouted};
+
+/// Starts a relay to the node's distribution port, and returns the flags that lead through it.
+///
+/// The relay passes on at most `limit` bytes from the node. Then it calls `at_limit` with the
+/// number of bytes that it passed on, and with its connection to the command.
+fn relay(
+    node: &Node,
+    limit: u64,
+    at_limit: impl FnOnce(u64, &TcpStream) + Send + 'static,
+) -> Flags {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let relay_address = listener.local_addr().unwrap().to_string();
+    let node_address = node.dist_address();
+    std::thread::spawn(move || {
+        let (command, _) = listener.accept().unwrap();
+        let node = TcpStream::connect(node_address).unwrap();
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let _ = io::copy(&mut &command, &mut &node);
+                let _ = node.shutdown(Shutdown::Both);
+            });
+            let passed = io::copy(&mut (&node).take(limit), &mut &command);
+            at_limit(passed.unwrap_or_default(), &command);
+        });
+    });
+    let cookie_file = node.cookie_file().display().to_string();
+    vec![
+        "--dist".into(),
+        relay_address,
+        "--cookie-file".into(),
+        cookie_file,
+    ]
+}
+
+fn disconnect(command: &TcpStream) {
+    let _ = command.shutdown(Shutdown::Both);
+}
+
+/// How many bytes the node sends during a complete check.
+fn size_of_a_complete_read(node: &Node) -> u64 {
+    let (sender, size) = mpsc::channel();
+    let measuring = relay(node, u64::MAX, move |bytes, _| sender.send(bytes).unwrap());
+    unrouted("check").args(measuring).run().exits(0);
+    size.recv().unwrap()
+}
+
+// The steps share one large topology, and the last one kills the node.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_read_that_does_not_end_gives_no_verdict() {
+    let broker = TestBroker::private(RabbitVersion::any()).await;
+    let node = broker.node();
+    unrouted_lab::load(node, "many", 3000).await.unwrap();
+    let size = size_of_a_complete_read(node);
+
+    a_closed_connection_prints_no_report(node, size);
+    a_stalled_connection_times_out(node, size);
+    truncated_output_of_rabbitmqctl_is_noticed(node);
+    an_interrupted_snapshot_keeps_the_earlier_file(node, size);
+    check(node).exits(0);
+    a_node_that_dies_is_named_as_a_lost_connection(node, size);
+}
+
+fn a_closed_connection_prints_no_report(node: &Node, size: u64) {
+    for percent in [0, 10, 30, 50] {
+        let closing = relay(node, size * percent / 100, |_, command| disconnect(command));
+        assert_eq!(unrouted("check").args(closing).run().exits(2).stdout, "");
+    }
+}
+
+fn a_stalled_connection_times_out(node: &Node, size: u64) {
+    let stalling = relay(node, size / 2, |_, _| {});
+    let ran = unrouted("check --timeout 1s").args(stalling).run();
+    ran.exits(2).says(&["timed out"]);
+}
+
+fn truncated_output_of_rabbitmqctl_is_noticed(node: &Node) {
+    let truncating = format!(r#"sh -c 'sh "$0" "$@" | head -n 24' {:?}"#, node.ctl_path());
+    let ran = unrouted("check --ctl").args([truncating]).run();
+    ran.exits(2).says(&["stopped before the end"]);
+}
+
+fn an_interrupted_snapshot_keeps_the_earlier_file(node: &Node, size: u64) {
+    let scratch = Scratch::new();
+    let file = scratch.write("snapshot.json", "the earlier one");
+    let (sender, has_stalled) = mpsc::channel();
+    let stalling = relay(node, size / 2, move |_, _| sender.send(()).unwrap());
+    let command = interruptible("snapshot --output").args([&file]);
+    let mut snapshot = Background::start(command.args(stalling));
+
+    has_stalled.recv().unwrap();
+    snapshot.signal(Signal::SIGINT);
+    snapshot.dies_of(Signal::SIGINT);
+    assert_eq!(snapshot.stdout, "");
+    assert_eq!(std::fs::read_to_string(file).unwrap(), "the earlier one");
+}
+
+fn a_node_that_dies_is_named_as_a_lost_connection(node: &Node, size: u64) {
+    let victim = node.clone();
+    let killing = relay(node, size / 2, move |_, command| {
+        victim.signal("SIGKILL").unwrap();
+        disconnect(command);
+    });
+    let ran = unrouted("check").args(killing).run();
+    ran.exits(2).says(&["lost the connection"]);
+}

@@ -10,6 +10,3 @@ pub(crate) const CAVEAT: &str = "the broker's answer to a direct reply does not 
 pub(crate) fn is_direct_reply(message: &Message) -> bool {
     message.exchange.is_empty() && message.routing_key.starts_with("amq.rabbitmq.reply-to.")
 }
-
-// TRANSITIONAL
-pub(crate) use is_direct_reply as is_one;

@@ -343,5 +343,5 @@ fn a_fault_that_was_read_only_once_from_a_live_broker_is_not_repaired() {
     snapshot["rechecks"] = json!([]);
     plan(&snapshot)
         .exits(3)
-        .says(&["no second look has confirmed"]);
+        .says(&["no second read has confirmed"]);
 }

@@ -1,15 +1,22 @@
-use serde_json::Value;
-use unrouted_lab::{Client, Damage, Fault, Node, Reach, teaching};
+//! Sign-in, permissions, and the defences against other sites.
+
+use reqwest::Method;
+use unrouted_lab::{Node, teaching};
 
 use super::browser::Browser;
-use super::{Script, add_user, answer, journal, serve};
-use crate::support::{Scratch, Service, unrouted, until};
-use crate::{ANY, start};
+use super::client::{ConsoleClient, FetchedPage, try_sign_in};
+use super::{WRITES, add_user, journal_lines, kill_binding, serve};
+use crate::harness::{RabbitVersion, TestBroker, TestClient, TestJournal, admin, api};
+use crate::support::{Service, unrouted, until};
 
+/// Each address ends so that `vhost=` can follow.
+const OVERVIEW: &str = "/?";
+const EXCHANGES: &str = "/exchanges?";
+const KEY_TESTER: &str = "/routing?through=orders&test=1&key=salary&meant=payslips&";
 const PAGES: [&str; 12] = [
-    "/?",
-    "/exchanges?",
-    "/routing?through=orders&test=1&key=salary&meant=payslips&",
+    OVERVIEW,
+    EXCHANGES,
+    KEY_TESTER,
     "/bindings?exchange=orders&",
     "/publish?exchange=orders&key=salary&",
     "/queues?",
@@ -20,283 +27,208 @@ const PAGES: [&str; 12] = [
     "/journal?",
     "/journal.csv?",
 ];
+const PUBLISH_TO_SECRET_VHOST: &str = "/publish?vhost=hush&exchange=orders";
 
 #[tokio::test(flavor = "multi_thread")]
 async fn people_see_and_do_only_what_their_accounts_may() {
-    let (cluster, scratch) = (start(ANY, None, 1).await, Scratch::new());
-    let (node, path) = (&cluster.nodes()[0], scratch.path("journal.sqlite"));
+    let broker = TestBroker::private(RabbitVersion::any()).await;
+    let node = broker.node();
     teaching::declare(node).await.unwrap();
-    node.add_vhost("hush").await.unwrap();
-    let mut hidden = Client::connect(node, "hush").await.unwrap();
-    hidden
-        .exchange("orders", "topic", &Value::Null)
-        .await
-        .unwrap();
-    hidden.queue("payslips", &Value::Null).await.unwrap();
-    for key in ["salary", "hush.bonus"] {
-        hidden
-            .bind("orders", "payslips", key, &Value::Null)
-            .await
-            .unwrap();
-    }
-    let (fault, reach) = (Fault::named("trie-binding").unwrap(), Reach::AllNodes);
-    node.damage(&[Damage {
-        fault,
-        reach,
-        vhost: "hush",
-        exchange: "orders",
-        queue: "payslips",
-        key: "hush.bonus",
-    }])
-    .await
-    .unwrap();
-    for (user, tags) in [("reader", "management"), ("monitor", "monitoring")] {
-        add_user(node, user, tags, "^$").await;
-    }
-    let console = Service::start(serve(node).args(["--journal", &path]));
+    let mut secret = declare_secret_vhost(node).await;
+    add_user(node, "reader", "management", "^$").await;
+    add_user(node, "monitor", "monitoring", "^$").await;
+    let journal = TestJournal::new();
+    let console = Service::start(serve(node).args(["--journal", &journal.path()]));
 
-    // The twin: with a permission, all of it shows.
-    let guest = Script::sign_in(&console, "guest").await;
-    for page in &PAGES[..3] {
-        assert!(
-            guest
-                .get(&format!("{page}vhost=%2F"))
-                .await
-                .1
-                .contains("hush")
-        );
-    }
-    assert!(guest.get(PAGES[2]).await.1.contains("connect to vhost"));
-    assert_eq!(
-        guest
-            .post("/publish?vhost=hush&exchange=orders", "key=salary")
-            .await
-            .0,
-        200
-    );
-
+    let guest = ConsoleClient::sign_in(&console, "guest").await;
+    a_permitted_user_sees_the_secret_vhost(&guest).await;
     for user in ["reader", "monitor"] {
-        let script = Script::sign_in(&console, user).await;
-        for page in PAGES {
-            let (status, text) = script.get(&format!("{page}vhost=%2F")).await;
-            assert!(
-                status == 200 && !text.contains("hush") && !text.contains("dead binding."),
-                "{user} {page} {status} {text}"
-            );
-            let (status, text) = script.get(&format!("{page}vhost=hush")).await;
-            assert!(
-                status == 403 && !text.contains("bonus"),
-                "{user} {page} {status}"
-            );
-        }
-        let download = script
-            .request("GET", "/snapshot.json.gz")
-            .send()
-            .await
-            .unwrap();
-        assert_eq!(download.status(), if user == "reader" { 403 } else { 200 });
-        if user != "reader" {
-            let report = unrouted("check --from -")
-                .stdin(download.bytes().await.unwrap())
-                .json()
-                .exits(0)
-                .value();
-            assert_eq!(report["counts"]["vhosts"], 1);
-        }
-        writes_are_the_brokers_to_refuse(node, &script).await;
-        let recorded = [
-            "publish refused",
-            "repair refused",
-            "publish channel-error",
-            "bind failed",
-            "unbind failed",
-            "delete-exchange failed",
-            "get failed",
-        ];
-        let own: Vec<String> = journal(&path)
-            .iter()
-            .filter_map(|entry| Some(entry.strip_prefix(user)?.trim().into()))
-            .collect();
-        assert_eq!(own[..7], recorded);
+        let client = ConsoleClient::sign_in(&console, user).await;
+        no_page_reveals_the_secret_vhost(&client).await;
+        every_write_is_refused(node, &client).await;
+        the_refused_writes_are_recorded(&journal, user);
     }
-    assert!(
-        !hidden
-            .reaches("orders", "hush.bonus", &Value::Null, "payslips")
-            .await
-            .unwrap()
-    );
+    let is_repaired = secret.reaches("orders", "hush.bonus", "payslips").await;
+    assert!(!is_repaired);
+    a_snapshot_needs_the_monitoring_tag(&console).await;
+    a_reader_signs_in_and_out_in_a_browser(&console).await;
+    losses_show_without_node_access(node).await;
+    requests_from_other_sites_are_refused(&guest, &journal).await;
+    failed_sign_ins_are_limited(&console).await;
+    a_public_console_refuses_guest_and_ends_sessions(node).await;
+}
 
-    let browser = Browser::start(&console).await;
-    browser.sign_in(&console, "reader").await;
+/// The vhost `hush`, in which only `guest` has a permission. It has one dead binding.
+async fn declare_secret_vhost(node: &Node) -> TestClient {
+    let mut client = TestClient::in_new_vhost(node, "hush").await;
+    client.exchange("orders", "topic").await;
+    client.queue("payslips").await;
+    client.bind("orders", "payslips", "salary").await;
+    client.bind("orders", "payslips", "hush.bonus").await;
+    kill_binding(node, "hush", "orders", "payslips", "hush.bonus").await;
+    client
+}
+
+/// This shows that the pages would reveal the vhost, if nothing stopped them.
+async fn a_permitted_user_sees_the_secret_vhost(guest: &ConsoleClient) {
+    for page in [OVERVIEW, EXCHANGES, KEY_TESTER] {
+        guest.get(&format!("{page}vhost=%2F")).await.shows("hush");
+    }
+    guest.get(KEY_TESTER).await.shows("connect to vhost");
+    let published = guest.post(PUBLISH_TO_SECRET_VHOST, "key=salary").await;
+    published.has_status(200);
+}
+
+async fn no_page_reveals_the_secret_vhost(client: &ConsoleClient) {
+    for page in PAGES {
+        let permitted = client.get(&format!("{page}vhost=%2F")).await;
+        permitted.has_status(200).never_shows("hush");
+        permitted.never_shows("1 dead binding");
+        let forbidden = client.get(&format!("{page}vhost=hush")).await;
+        forbidden.has_status(403).never_shows("bonus");
+    }
+}
+
+async fn every_write_is_refused(node: &Node, client: &ConsoleClient) {
+    let definitions = admin::get(node, "definitions").await;
+    let publish = client.post(PUBLISH_TO_SECRET_VHOST, "key=salary").await;
+    publish.has_status(403);
+    let repair = client.post("/repair?vhost=hush", "reason=why").await;
+    repair.has_status(403);
+
+    let [checked_by_broker @ .., _repair] = WRITES;
+    for (path, fields) in checked_by_broker {
+        let page = client
+            .post(path, &format!("{fields}&reason=why"))
+            .await
+            .text;
+        let is_refused_by_broker = page.contains("ACCESS_REFUSED") || page.contains("401");
+        assert!(is_refused_by_broker, "{path}: {page}");
+    }
+    for path in ["/repair", "/freeze", "/thaw"] {
+        let page = client.post(path, "reason=why").await;
+        page.has_status(403).shows("administrator tag");
+    }
+    assert_eq!(admin::get(node, "definitions").await, definitions);
+}
+
+fn the_refused_writes_are_recorded(journal: &TestJournal, user: &str) {
+    let expected = [
+        "publish refused",
+        "repair refused",
+        "publish channel-error",
+        "bind failed",
+        "unbind failed",
+        "delete-exchange failed",
+        "get failed",
+    ]
+    .map(|entry| format!("{user} {entry}"));
+    let mut recorded = journal_lines(journal);
+    recorded.retain(|line| line.starts_with(user));
+    assert_eq!(recorded[..expected.len()], expected);
+}
+
+async fn a_snapshot_needs_the_monitoring_tag(console: &Service) {
+    let reader = ConsoleClient::sign_in(console, "reader").await;
+    reader.get("/snapshot.json.gz").await.has_status(403);
+
+    let monitor = ConsoleClient::sign_in(console, "monitor").await;
+    let request = monitor.request(Method::GET, "/snapshot.json.gz");
+    let download = request.send().await.unwrap();
+    assert_eq!(download.status(), 200);
+    let snapshot = download.bytes().await.unwrap();
+    let report = unrouted("check --from -").stdin(snapshot).json().exits(0);
+    assert_eq!(report.value()["counts"]["vhosts"], 1);
+}
+
+async fn a_reader_signs_in_and_out_in_a_browser(console: &Service) {
+    let browser = Browser::start(console).await;
+    browser.sign_in(console, "reader").await;
     browser.open("/queues?vhost=hush").await;
     browser
         .sees("main", &["Not allowed", "no permission"])
         .await;
-    browser.photograph("no-permission").await;
+    browser.screenshot("no-permission").await;
+
     browser.open("/journal").await;
-    assert!(
-        browser
-            .text("tbody bdi")
-            .await
-            .lines()
-            .all(|actor| actor == "reader")
-    );
-    assert_eq!(browser.run("return document.cookie").await, "");
-    browser.press(".account form button").await;
+    let actors = browser.text("tbody bdi").await;
+    assert!(actors.lines().all(|actor| actor == "reader"), "{actors}");
+    assert_eq!(browser.run_script("return document.cookie").await, "");
+
+    browser.click_through(".account form button").await;
     browser.open("/queues").await;
     browser.sees("h1", &["Sign in"]).await;
-
-    the_api_alone_shows_no_false_calm(node).await;
-    requests_from_elsewhere_are_turned_away(&guest, &path).await;
-    sign_ins_are_limited_and_expire(node, &console).await;
 }
 
-async fn writes_are_the_brokers_to_refuse(node: &Node, script: &Script) {
-    let before = node.api("GET", "definitions", None).await.unwrap();
-    assert_eq!(
-        script
-            .post("/publish?vhost=hush&exchange=orders", "key=salary")
-            .await
-            .0,
-        403
-    );
-    assert_eq!(script.post("/repair?vhost=hush", "reason=why").await.0, 403);
-    for (path, fields) in super::guards::WRITES.into_iter().take(5) {
-        let (_, page) = script.post(path, &format!("{fields}&reason=why")).await;
-        assert!(
-            page.contains("ACCESS_REFUSED") || page.contains("401"),
-            "{path}: {:?}",
-            page.split_once("<main").map(|(_, main)| main)
-        );
+/// With only the API no check explains a loss, so the verdict must come from the counters.
+async fn losses_show_without_node_access(node: &Node) {
+    let serve = unrouted("serve --listen 127.0.0.1:0 --interval 1s --declared-only --vhost /");
+    let console = Service::start(serve.args(api(node)));
+    let reader = ConsoleClient::sign_in(&console, "reader").await;
+    let shows_loss = async || reader.get("/").await.text.contains("<h1>Losing messages");
+    tokio::select! {
+        () = until("the verdict tells of the loss", shows_loss) => {}
+        never = teaching::keep_publishing(node) => match never {},
     }
+    let overview = reader.get("/").await;
+    overview.shows("watches only vhost").never_shows("0.0/s");
 
-    for path in ["/repair", "/freeze", "/thaw"] {
-        let (status, page) = script.post(path, "reason=why").await;
-        assert!(
-            status == 403 && page.contains("administrator tag"),
-            "{path}"
-        );
-    }
-    assert_eq!(node.api("GET", "definitions", None).await.unwrap(), before);
+    let guest = ConsoleClient::sign_in(&console, "guest").await;
+    guest.get("/?vhost=hush").await.has_status(404);
 }
 
-async fn requests_from_elsewhere_are_turned_away(script: &Script, path: &str) {
-    let (before, form) = (
-        journal(path),
-        format!("token={}&key=order.created.eu", script.token),
-    );
-    let publish = || script.request("POST", "/publish?exchange=orders");
+async fn requests_from_other_sites_are_refused(client: &ConsoleClient, journal: &TestJournal) {
+    const PUBLISH: &str = "/publish?exchange=orders";
+    let entries_before = journal_lines(journal);
+    let publish = |form: &str| client.request(Method::POST, PUBLISH).body(form.to_owned());
+    let without_token = "key=order.created.eu";
+    let wrong_token = format!("token={}&{without_token}", "0".repeat(64));
+    let valid = format!("token={}&{without_token}", client.token);
+    let too_large = format!("{valid}&body={}", "x".repeat(1 << 20));
     for (request, status) in [
-        (publish().body("key=order.created.eu"), 403),
-        (
-            publish().body(form.replace(&script.token, &"0".repeat(64))),
-            403,
-        ),
-        (
-            publish()
-                .body(form.clone())
-                .header("origin", "http://127.0.0.1:1"),
-            403,
-        ),
-        (
-            publish()
-                .body(form.clone())
-                .header("sec-fetch-site", "same-site"),
-            403,
-        ),
-        (
-            publish()
-                .body(form.clone())
-                .header("host", "rebound.example"),
-            421,
-        ),
-        (
-            publish().body(format!("{form}&body={}", "x".repeat(1 << 20))),
-            413,
-        ),
-        (
-            script.request("GET", &format!("/publish?exchange=orders&{form}")),
-            200,
-        ),
+        (publish(without_token), 403),
+        (publish(&wrong_token), 403),
+        (publish(&valid).header("origin", "http://127.0.0.1:1"), 403),
+        (publish(&valid).header("sec-fetch-site", "same-site"), 403),
+        (publish(&valid).header("host", "rebound.example"), 421),
+        (publish(&too_large), 413),
     ] {
-        assert_eq!(answer(request).await.0, status);
+        FetchedPage::fetch(request).await.has_status(status);
     }
-    assert_eq!(journal(path), before);
-    assert!(
-        answer(publish().body(form).header("origin", &script.site))
-            .await
-            .1
-            .contains("Confirmed")
-    );
+    // A GET only fills in the form, and a page without a form accepts no POST.
+    let filled_in = client.get(&format!("{PUBLISH}&{valid}")).await;
+    filled_in.has_status(200);
+    client.post("/queues", "").await.has_status(404);
+    assert_eq!(journal_lines(journal), entries_before);
+
+    let from_this_site = publish(&valid).header("origin", &client.site);
+    FetchedPage::fetch(from_this_site).await.shows("Confirmed");
 }
 
-async fn sign_ins_are_limited_and_expire(node: &Node, console: &Service) {
-    let attempt = async |console: &Service, user: &str, password: &str| {
-        let request = crate::support::http()
-            .build()
-            .unwrap()
-            .post(format!("{}/sign-in", console.url));
-        request
-            .body(format!("username={user}&password={password}"))
-            .send()
-            .await
-            .unwrap()
-    };
+async fn failed_sign_ins_are_limited(console: &Service) {
     for _ in 0..5 {
-        assert_eq!(attempt(console, "monitor", "wrong").await.status(), 401);
+        assert_eq!(try_sign_in(console, "monitor", "wrong").await.status(), 401);
     }
-    assert_eq!(attempt(console, "monitor", "monitor").await.status(), 429);
+    let with_right_password = try_sign_in(console, "monitor", "monitor").await;
+    assert_eq!(with_right_password.status(), 429);
+}
 
-    let public = Service::start(serve(node).args([
-        "--behind-proxy",
-        "--public-url",
-        "https://console.example",
-        "--session-lifetime",
-        "1s",
-    ]));
-    assert_eq!(attempt(&public, "guest", "guest").await.status(), 403);
-    let signed_in = attempt(&public, "reader", "reader").await;
-    let (cookie, attributes) = signed_in.headers()["set-cookie"]
-        .to_str()
-        .unwrap()
-        .split_once("; ")
-        .unwrap();
+async fn a_public_console_refuses_guest_and_ends_sessions(node: &Node) {
+    let serve = serve(node)
+        .args(["--behind-proxy", "--public-url", "https://console.example"])
+        .args(["--session-lifetime", "1s"]);
+    let console = Service::start(serve);
+    assert_eq!(try_sign_in(&console, "guest", "guest").await.status(), 403);
+
+    let signed_in = try_sign_in(&console, "reader", "reader").await;
+    let cookie = signed_in.headers()["set-cookie"].to_str().unwrap();
+    let (_, attributes) = cookie.split_once("; ").unwrap();
     assert_eq!(
         attributes,
         "Path=/; Max-Age=1; HttpOnly; SameSite=Lax; Secure"
     );
-    let kept = Script {
-        site: public.url.clone(),
-        cookie: cookie.into(),
-        token: String::new(),
-    };
-    until("the session has expired", async || {
-        kept.get("/journal").await.0 == 303
-    })
-    .await;
-}
-
-async fn the_api_alone_shows_no_false_calm(node: &Node) {
-    let console = Service::start(
-        unrouted("serve --listen 127.0.0.1:0 --interval 1s --declared-only --vhost /")
-            .args(crate::api(node)),
-    );
-    let reader = Script::sign_in(&console, "reader").await;
-    let loss_shows = until("the verdict tells of the loss", async || {
-        reader.get("/").await.1.contains("<h1>Losing messages")
-    });
-    tokio::select! { () = loss_shows => {} never = teaching::keep_publishing(node) => match never {} }
-    let (_, page) = reader.get("/").await;
-    assert!(
-        page.contains("watches only vhost") && !page.contains("0.0/s"),
-        "{page}"
-    );
-    assert_eq!(
-        Script::sign_in(&console, "guest")
-            .await
-            .get("/?vhost=hush")
-            .await
-            .0,
-        404
-    );
+    // A browser would drop the cookie. This client keeps it, so the server must end the session.
+    let client = ConsoleClient::with_cookie_of(&console, &signed_in);
+    let is_redirected = async || client.get("/journal").await.status == 303;
+    until("the session has expired", is_redirected).await;
 }

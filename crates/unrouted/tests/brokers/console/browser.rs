@@ -1,70 +1,92 @@
-//! A real Chromium, steered through chromedriver.
+//! A real Chromium, controlled through chromedriver.
 
+use std::net::TcpStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use fantoccini::elements::Element;
+use fantoccini::wd::Capabilities;
 use fantoccini::{Client, ClientBuilder, Locator};
 use hyper_util::client::legacy::connect::HttpConnector;
 use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, geteuid};
 use serde_json::{Value, json};
 
 use crate::support::{Scratch, Service, free_port, until};
 
-pub(super) struct Browser {
-    client: Client,
-    site: String,
-    _driver: Driver,
-}
+/// `Browser::sees` looks this often, for a minute in all.
+const MAX_LOOKS: usize = 300;
+const PAUSE_BETWEEN_LOOKS: Duration = Duration::from_millis(200);
 
-struct Driver {
-    child: Child,
+struct ChromeDriver {
+    process: Child,
+    port: u16,
     _profile: Scratch,
 }
 
-impl Drop for Driver {
-    fn drop(&mut self) {
-        let _ = killpg(Pid::from_raw(self.child.id() as i32), Signal::SIGKILL);
-        let _ = self.child.wait();
+impl ChromeDriver {
+    async fn start() -> Self {
+        let port = free_port();
+        let profile = Scratch::new();
+        let process = Command::new("chromedriver")
+            .arg(format!("--port={port}"))
+            .env("TMPDIR", profile.path(""))
+            .stdout(Stdio::null())
+            // With a process group of its own, one signal also ends Chromium.
+            .process_group(0)
+            .spawn()
+            .expect("chromedriver must be installed");
+        let driver = Self {
+            process,
+            port,
+            _profile: profile,
+        };
+        let is_listening = async || TcpStream::connect(("127.0.0.1", port)).is_ok();
+        until("chromedriver listens", is_listening).await;
+        driver
     }
+}
+
+impl Drop for ChromeDriver {
+    fn drop(&mut self) {
+        let _ = killpg(Pid::from_raw(self.process.id() as i32), Signal::SIGKILL);
+        let _ = self.process.wait();
+    }
+}
+
+/// A Chromium without a window, which can reach only 127.0.0.1.
+fn capabilities() -> Capabilities {
+    let mut arguments = vec![
+        "--headless",
+        "--window-size=1400,980",
+        "--disable-dev-shm-usage",
+        "--disable-background-networking",
+        "--no-proxy-server",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    ];
+    // Chromium refuses to start its sandbox as root.
+    if geteuid().is_root() {
+        arguments.push("--no-sandbox");
+    }
+    let mut capabilities = Capabilities::new();
+    capabilities.insert("goog:chromeOptions".into(), json!({"args": arguments}));
+    capabilities
+}
+
+pub(super) struct Browser {
+    client: Client,
+    /// The console that [`Self::open`] uses: scheme, host and port.
+    site: String,
+    _driver: ChromeDriver,
 }
 
 impl Browser {
     pub(super) async fn start(console: &Service) -> Self {
-        let (port, profile) = (free_port(), Scratch::new());
-        let mut command = Command::new("chromedriver");
-        command
-            .arg(format!("--port={port}"))
-            .env("TMPDIR", profile.path(""))
-            .stdout(Stdio::null())
-            .process_group(0);
-        let driver = Driver {
-            child: command.spawn().expect("chromedriver is installed"),
-            _profile: profile,
-        };
-        until("chromedriver listens", async || {
-            std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()
-        })
-        .await;
-        let mut arguments = vec![
-            "--headless",
-            "--window-size=1400,980",
-            "--disable-dev-shm-usage",
-            "--disable-background-networking",
-            "--no-proxy-server",
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        ];
-        // Chromium does not start its sandbox for root.
-        arguments.extend(nix::unistd::geteuid().is_root().then_some("--no-sandbox"));
-        let mut builder = ClientBuilder::new(HttpConnector::new());
-        builder.capabilities(
-            [("goog:chromeOptions".into(), json!({"args": arguments}))]
-                .into_iter()
-                .collect(),
-        );
-        let client = builder
-            .connect(&format!("http://127.0.0.1:{port}"))
+        let driver = ChromeDriver::start().await;
+        let client = ClientBuilder::new(HttpConnector::new())
+            .capabilities(capabilities())
+            .connect(&format!("http://127.0.0.1:{}", driver.port))
             .await
             .unwrap();
         Self {
@@ -75,131 +97,116 @@ impl Browser {
     }
 
     pub(super) async fn open(&self, path: &str) {
-        self.client
-            .goto(&format!("{}{path}", self.site))
-            .await
-            .unwrap();
+        let url = format!("{}{path}", self.site);
+        self.client.goto(&url).await.unwrap();
     }
 
-    /// Every account in these tests has its name for its password.
     pub(super) async fn sign_in(&self, console: &Service, user: &str) {
-        self.client
-            .goto(&format!("{}/sign-in", console.url))
-            .await
-            .unwrap();
+        let url = format!("{}/sign-in", console.url);
+        self.client.goto(&url).await.unwrap();
         self.fill("username", user).await;
         self.fill("password", user).await;
-        self.press("#submit").await;
+        self.submit().await;
         self.sees(".account", &[user]).await;
     }
 
-    pub(super) async fn run(&self, script: &str) -> Value {
+    pub(super) async fn run_script(&self, script: &str) -> Value {
         self.client.execute(script, Vec::new()).await.unwrap()
     }
 
     async fn find(&self, selector: &str) -> Element {
-        self.client
-            .find(Locator::Css(selector))
-            .await
-            .unwrap_or_else(|error| panic!("{selector}: {error}"))
+        let found = self.client.find(Locator::Css(selector)).await;
+        found.unwrap_or_else(|error| panic!("{selector}: {error}"))
     }
 
-    /// What is visible of all that the selector finds.
+    /// The visible text of every element that the selector finds. Empty while a page is loading.
     pub(super) async fn text(&self, selector: &str) -> String {
-        let script = "return [...document.querySelectorAll(arguments[0])].map(own => own.innerText ?? own.textContent).join('\\n')";
-        let text = self
-            .client
-            .execute(script, vec![selector.into()])
-            .await
-            .unwrap_or_default();
+        // SVG elements have no `innerText`.
+        let script = r"return [...document.querySelectorAll(arguments[0])]
+            .map((element) => element.innerText ?? element.textContent)
+            .join('\n')";
+        let result = self.client.execute(script, vec![selector.into()]).await;
+        let text = result.unwrap_or_default();
         text.as_str().unwrap_or_default().into()
     }
 
-    /// Waits for the phrases without reloading, so the page has to keep itself current.
+    /// Waits until the elements show all the phrases. It does not reload, so the page must keep
+    /// itself up to date.
     pub(super) async fn sees(&self, selector: &str, phrases: &[&str]) {
-        for _ in 0..300 {
+        for _ in 0..MAX_LOOKS {
             let text = self.text(selector).await;
             if phrases.iter().all(|phrase| text.contains(phrase)) {
                 return;
             }
-            tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+            tokio::time::sleep(PAUSE_BETWEEN_LOOKS).await;
         }
-        panic!(
-            "{selector} does not show {phrases:?}. The page is:\n{}",
-            self.text("body").await
-        );
+        let page = self.text("body").await;
+        panic!("{selector} does not show {phrases:?}. The page is:\n{page}");
     }
 
+    /// Replaces the text in the form field that has this name.
     pub(super) async fn fill(&self, field: &str, text: &str) {
-        let input = self
-            .find(&format!("[name={field}]:not([type=hidden])"))
-            .await;
+        let selector = format!("[name={field}]:not([type=hidden])");
+        let input = self.find(&selector).await;
         input.clear().await.unwrap();
         input.send_keys(text).await.unwrap();
     }
 
-    pub(super) async fn keys(&self, selector: &str, keys: &str) {
+    pub(super) async fn type_into(&self, selector: &str, keys: &str) {
         self.find(selector).await.send_keys(keys).await.unwrap();
     }
 
-    /// For what leads to no other page.
+    /// Clicks something that does not load another page.
     pub(super) async fn click(&self, selector: &str) {
         self.find(selector).await.click().await.unwrap();
     }
 
-    pub(super) async fn press(&self, selector: &str) {
-        self.leave_by(Locator::Css(selector)).await;
+    /// Clicks something that loads another page, and waits for that page.
+    pub(super) async fn click_through(&self, selector: &str) {
+        self.navigate_by(Locator::Css(selector)).await;
     }
 
-    pub(super) async fn follow(&self, link: &str) {
-        let visible = "not(ancestor::details[not(@open)])";
-        self.leave_by(Locator::XPath(&format!(
-            "//a[starts-with(normalize-space(), '{link}') and {visible}]"
-        )))
-        .await;
+    /// Follows the first link whose text starts like this, unless it is in a closed menu.
+    pub(super) async fn follow(&self, text: &str) {
+        let is_visible = "not(ancestor::details[not(@open)])";
+        let link = format!("//a[starts-with(normalize-space(), '{text}') and {is_visible}]");
+        self.navigate_by(Locator::XPath(&link)).await;
     }
 
-    async fn leave_by(&self, locator: Locator<'_>) {
-        self.run("window.isOld = true").await;
-        // A refresh may replace the element between finding and clicking it.
+    pub(super) async fn submit(&self) {
+        self.click_through("#submit").await;
+    }
+
+    /// Submits the form even if a required field is empty, to test the server's own check.
+    pub(super) async fn submit_without_validation(&self) {
+        let script = "for (const form of document.forms) form.noValidate = true";
+        self.run_script(script).await;
+        self.submit().await;
+    }
+
+    async fn navigate_by(&self, locator: Locator<'_>) {
+        self.run_script("window.isOldPage = true").await;
         let click = async || self.client.find(locator).await?.click().await;
+        // A refresh can replace the element between finding and clicking it, so try twice.
         if click().await.is_err()
             && let Err(error) = click().await
         {
-            panic!(
-                "{locator:?}: {error}. The page is:\n{}",
-                self.text("body").await
-            );
+            let page = self.text("body").await;
+            panic!("{locator:?}: {error}. The page is:\n{page}");
         }
-        let is_new = async || {
-            self.client
-                .execute(
-                    "return !window.isOld && document.readyState == 'complete'",
-                    Vec::new(),
-                )
-                .await
+        let has_loaded = async || {
+            let script = "return !window.isOldPage && document.readyState == 'complete'";
+            let result = self.client.execute(script, Vec::new()).await;
+            result.is_ok_and(|has_loaded| has_loaded == true)
         };
-        until("the next page has loaded", async || {
-            is_new().await.is_ok_and(|is_new| is_new == true)
-        })
-        .await;
+        until("the next page has loaded", has_loaded).await;
     }
 
-    /// Sends the form as someone would who had taken the browser's own checks out.
-    pub(super) async fn force(&self, selector: &str) {
-        self.run("for (const form of document.forms) form.noValidate = true")
-            .await;
-        self.press(selector).await;
-    }
-
-    /// Only when `UNROUTED_SCREENSHOTS` names a folder.
-    pub(super) async fn photograph(&self, name: &str) {
+    /// Saves a picture of the page, if `UNROUTED_SCREENSHOTS` names a folder.
+    pub(super) async fn screenshot(&self, name: &str) {
         if let Ok(folder) = std::env::var("UNROUTED_SCREENSHOTS") {
-            std::fs::write(
-                format!("{folder}/{name}.png"),
-                self.client.screenshot().await.unwrap(),
-            )
-            .unwrap();
+            let picture = self.client.screenshot().await.unwrap();
+            std::fs::write(format!("{folder}/{name}.png"), picture).unwrap();
         }
     }
 }

@@ -1,315 +1,286 @@
+//! Guards, freezes and the other checks that come before a write from the console.
+
 use serde_json::{Value, json};
-use unrouted_lab::{Client, Node, teaching};
+use unrouted_lab::{Node, teaching};
 
 use super::browser::Browser;
-use super::{Script, journal, serve};
-use crate::support::{Scratch, Service, unrouted};
-use crate::{ANY, api, dist, start};
+use super::client::ConsoleClient;
+use super::{WRITES, journal_lines, serve};
+use crate::harness::{RabbitVersion, TestBroker, TestClient, TestJournal, admin, api, dist};
+use crate::support::{Service, unrouted, until};
 
-/// Every kind of write.
-pub(super) const WRITES: [(&str, &str); 6] = [
-    ("/publish?exchange=orders", "key=order.created.eu"),
-    ("/bind?exchange=orders", "destination=billing&key=new"),
-    (
-        "/unbind?exchange=orders",
-        "binding=%5B%22order.created.%23%22,%22queue%22,%22billing%22,%5B%5D%5D",
-    ),
-    ("/delete-exchange?exchange=metrics", ""),
-    ("/get?name=billing", "mode=ack_requeue_false&count=1"),
-    ("/repair", ""),
-];
+const NEEDS_A_REASON: [&str; 3] = ["Refused", "needs a reason", "Fill in the Reason field"];
 
-fn serve_in(node: &Node, journal: &str, mode: &str, frozen: bool) -> Service {
-    let config = format!(
-        "[environments.live]\nmode = '{mode}'\n[connections.eu]\nenvironment = 'live'\nread_only = {frozen}\napi = '{}'",
-        node.api_url()
-    );
-    Service::start(
-        serve(node)
-            .args(["--journal", journal, "--config"])
-            .file("config.toml", config),
-    )
+#[tokio::test(flavor = "multi_thread")]
+async fn each_guard_refuses_an_administrator_and_records_it() {
+    let broker = TestBroker::shared(RabbitVersion::any()).await;
+    let node = broker.node();
+    teaching::declare(node).await.unwrap();
+    let mut client = broker.client().await;
+    enqueue(&mut client, "billing", b"the only one").await;
+    let internal = json!({"type": "fanout", "internal": true});
+    admin::put(node, "exchanges/%2F/inner", internal).await;
+    let definitions = admin::get(node, "definitions").await;
+    let journal = TestJournal::new();
+
+    let guarded = start_console(node, &journal, "guarded", "");
+    let browser = Browser::start(&guarded).await;
+    let read_only = start_console(node, &journal, "read-only", "");
+    the_config_file_stops_writes(read_only, &browser, &journal, "read-only environment").await;
+    let frozen = start_console(node, &journal, "open", "read_only = true");
+    the_config_file_stops_writes(frozen, &browser, &journal, "read_only = true").await;
+    browser.sign_in(&guarded, "guest").await;
+    a_freeze_in_the_console_also_stops_commands(node, &guarded, &browser, &journal).await;
+    a_freeze_by_a_command_shows_in_the_console(node, &browser, &journal).await;
+
+    browser
+        .open("/publish?exchange=orders&key=order.created.eu")
+        .await;
+    browser.submit_without_validation().await;
+    browser
+        .sees("#answer", &["Refused", "guarded environment"])
+        .await;
+    assert_eq!(admin::get(node, "definitions").await, definitions);
+    assert_eq!(client.depth("billing").await, 1);
+    browser.fill("reason", "a test").await;
+    browser.submit().await;
+    browser.sees("#answer", &["Confirmed"]).await;
+
+    browser.open("/publish?exchange=inner").await;
+    let warning = ["This exchange is internal", "nothing will be sent"];
+    browser.sees("main", &warning).await;
+    drop(guarded);
+
+    let open = start_console(node, &journal, "open", "");
+    let browser = Browser::start(&open).await;
+    browser.sign_in(&open, "guest").await;
+    browser.sees("#verdict", &["OK"]).await;
+    removing_messages_needs_a_reason(&browser, &mut client).await;
+    an_unbind_shows_its_effect_and_needs_a_reason(&browser, &mut client).await;
+    deleting_a_used_exchange_must_be_chosen(&browser).await;
+    an_empty_headers_binding_gets_a_warning(&browser, &mut client).await;
+    let guest = ConsoleClient::sign_in(&open, "guest").await;
+    a_line_break_in_a_name_deletes_no_other_exchange(node, &guest).await;
+    getting_unusual_messages_loses_nothing(&broker, &guest).await;
 }
 
-async fn refuses_everything(console: &Service, journal_path: &str, why: &str) {
-    let (script, before) = (
-        Script::sign_in(console, "guest").await,
-        journal(journal_path).len(),
+/// Starts a console whose connection is in an environment with this mode.
+fn start_console(node: &Node, journal: &TestJournal, mode: &str, more_config: &str) -> Service {
+    let api_url = node.api_url();
+    let config = format!(
+        "[environments.live]
+        mode = '{mode}'
+        [connections.eu]
+        environment = 'live'
+        api = '{api_url}'
+        {more_config}"
     );
+    let serve = serve(node).args(["--journal", &journal.path(), "--config"]);
+    Service::start(serve.file("config.toml", config))
+}
+
+async fn enqueue(client: &mut TestClient, queue: &str, body: &[u8]) {
+    client.publish_with("", queue, &Value::Null, body).await;
+}
+
+async fn assert_every_write_is_refused(console: &Service, journal: &TestJournal, why: &str) {
+    let guest = ConsoleClient::sign_in(console, "guest").await;
+    let entries_before = journal_lines(journal).len();
     for (path, fields) in WRITES {
-        let (status, page) = script.post(path, &format!("{fields}&reason=urgent")).await;
-        assert!(
-            status == 403 && page.contains(why),
-            "{path} gave {status}: {page}"
-        );
+        let page = guest.post(path, &format!("{fields}&reason=urgent")).await;
+        page.has_status(403).shows(why);
     }
-    let recorded = [
+    let actions = [
         "publish",
         "bind",
         "unbind",
         "delete-exchange",
         "get",
         "repair",
-    ]
-    .map(|action| format!("guest {action} refused"));
-    assert_eq!(journal(journal_path)[before..], recorded);
+    ];
+    let expected = actions.map(|action| format!("guest {action} refused"));
+    assert_eq!(journal_lines(journal)[entries_before..], expected);
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn each_guard_refuses_an_administrator_and_records_it() {
-    let (cluster, scratch) = (start(ANY, None, 1).await, Scratch::new());
-    let (node, path) = (&cluster.nodes()[0], scratch.path("journal.sqlite"));
-    teaching::declare(node).await.unwrap();
-    let mut client = Client::connect(node, "/").await.unwrap();
-    client
-        .publish("", "billing", &Value::Null, b"the only one")
-        .await
-        .unwrap();
-    node.api(
-        "PUT",
-        "exchanges/%2F/inner",
-        Some(json!({"type": "fanout", "internal": true})),
-    )
-    .await
-    .unwrap();
-    let before = node.api("GET", "definitions", None).await.unwrap();
-
-    let console = serve_in(node, &path, "guarded", false);
-    let browser = Browser::start(&console).await;
-    for (mode, frozen, why) in [
-        ("read-only", false, "read-only environment"),
-        ("open", true, "frozen"),
-    ] {
-        let console = serve_in(node, &path, mode, frozen);
-        refuses_everything(&console, &path, why).await;
-        browser.sign_in(&console, "guest").await;
-        browser.follow("Queues").await;
-        browser.follow("billing").await;
-        browser.press("#submit").await;
-        browser.sees("main", &["Refused", why]).await;
-    }
-
+async fn the_config_file_stops_writes(
+    console: Service,
+    browser: &Browser,
+    journal: &TestJournal,
+    why: &str,
+) {
+    assert_every_write_is_refused(&console, journal, why).await;
     browser.sign_in(&console, "guest").await;
+    browser.follow("Queues").await;
+    browser.follow("billing").await;
+    browser.submit().await;
+    browser.sees("main", &["Refused", why]).await;
+}
+
+const BIND_COMMAND: &str = "bind --source jobs --destination billing --reason test";
+
+async fn a_freeze_in_the_console_also_stops_commands(
+    node: &Node,
+    console: &Service,
+    browser: &Browser,
+    journal: &TestJournal,
+) {
     browser.follow("Freeze").await;
-    browser.press("#submit").await;
+    browser.submit().await;
     browser.sees("#context", &["frozen"]).await;
-    browser.photograph("frozen").await;
-    refuses_everything(&console, &path, "froze this broker").await;
-    let bind = || {
-        unrouted("bind --source jobs --destination billing --reason test --journal").args([&path])
-    };
-    bind()
-        .args(dist(node))
-        .run()
-        .exits(4)
-        .says(&["froze this broker"]);
-    browser.force("#submit").await;
-    browser.sees("main", &["Refused", "needs a reason"]).await;
+    browser.screenshot("frozen").await;
+    assert_every_write_is_refused(console, journal, "froze this broker").await;
+    let bind = journal.command(BIND_COMMAND).args(dist(node));
+    bind.run().exits(4).says(&["froze this broker"]);
+
+    // The page now has the form to thaw.
+    browser.submit_without_validation().await;
+    browser.sees("main", &NEEDS_A_REASON).await;
     browser.follow("Thaw").await;
     browser.fill("reason", "the upgrade is done").await;
-    browser.press("#submit").await;
+    browser.submit().await;
     browser.sees("main", &["Thawed"]).await;
-    unrouted("freeze --journal")
-        .args([&path])
-        .args(dist(node))
-        .run()
-        .exits(0);
-    bind().args(api(node)).run().exits(4);
-    browser.sees("#context", &["frozen"]).await;
-    unrouted("thaw --reason done --journal")
-        .args([&path])
-        .args(api(node))
-        .run()
-        .exits(0)
-        .says(&["allowed"]);
-
-    browser
-        .open("/publish?exchange=orders&key=order.created.eu")
-        .await;
-    browser.force("#submit").await;
-    browser
-        .sees("#answer", &["Refused", "guarded environment"])
-        .await;
-    assert_eq!(node.api("GET", "definitions", None).await.unwrap(), before);
-    assert_eq!(client.depth("billing").await.unwrap(), 1);
-    browser.fill("reason", "a test").await;
-    browser.press("#submit").await;
-    browser.sees("#answer", &["Confirmed"]).await;
-    browser.open("/publish?exchange=inner").await;
-    browser
-        .sees(
-            "main",
-            &["This exchange is internal", "nothing will be sent"],
-        )
-        .await;
-
-    drop(console);
-    let console = serve_in(node, &path, "open", false);
-    let browser = Browser::start(&console).await;
-    browser.sign_in(&console, "guest").await;
-    removals_show_their_effect_and_need_a_reason(&browser, &mut client).await;
-    an_empty_headers_binding_is_warned_of(&browser, &mut client).await;
-    awkward_names_and_messages_lose_nothing(
-        node,
-        &Script::sign_in(&console, "guest").await,
-        &mut client,
-    )
-    .await;
 }
 
-async fn removals_show_their_effect_and_need_a_reason(browser: &Browser, client: &mut Client) {
-    browser.sees("#verdict", &["OK"]).await;
-    browser.open("/queue?name=billing").await;
-    browser.click("[value=ack_requeue_false]").await;
-    browser.press("#submit").await;
-    browser.sees("main", &["Refused", "needs a reason"]).await;
-    browser.open("/queue?name=billing").await;
-    browser.click("[value=ack_requeue_false]").await;
-    browser.fill("reason", "poison").await;
-    browser.press("#submit").await;
-    browser
-        .sees("main", &["1 message removed for good", "the only one"])
-        .await;
-    assert_eq!(client.depth("billing").await.unwrap(), 1);
+async fn a_freeze_by_a_command_shows_in_the_console(
+    node: &Node,
+    browser: &Browser,
+    journal: &TestJournal,
+) {
+    journal.command("freeze").args(dist(node)).run().exits(0);
+    journal.command(BIND_COMMAND).args(api(node)).run().exits(4);
+    browser.sees("#context", &["frozen"]).await;
+    let thaw = journal.command("thaw --reason done").args(api(node));
+    thaw.run().exits(0).says(&["allowed"]);
+}
 
+async fn removing_messages_needs_a_reason(browser: &Browser, client: &mut TestClient) {
+    const REMOVE_MODE: &str = "[value=ack_requeue_false]";
+    browser.open("/queue?name=billing").await;
+    browser.click(REMOVE_MODE).await;
+    browser.submit().await;
+    browser.sees("main", &NEEDS_A_REASON).await;
+
+    browser.open("/queue?name=billing").await;
+    browser.click(REMOVE_MODE).await;
+    browser.fill("reason", "poison").await;
+    browser.submit().await;
+    browser
+        .sees("main", &["1 message removed permanently", "the only one"])
+        .await;
+    // The message that the console published remains.
+    assert_eq!(client.depth("billing").await, 1);
+}
+
+/// Whether the headers exchange `reports` routes these headers to the queue `printer`.
+async fn reaches_printer(client: &mut TestClient, headers: Value) -> bool {
+    client
+        .reaches_with("reports", "", &headers, "printer")
+        .await
+}
+
+async fn an_unbind_shows_its_effect_and_needs_a_reason(browser: &Browser, client: &mut TestClient) {
     browser.open("/bindings?exchange=reports").await;
     browser.follow("Remove").await;
     browser.sees(".effects", &["\"printer\" loses"]).await;
-    browser.photograph("unbind").await;
-    browser.force("#submit").await;
-    browser.sees("main", &["Refused", "needs a reason"]).await;
-    assert!(
-        client
-            .reaches("reports", "", &json!({"format": "pdf"}), "printer")
-            .await
-            .unwrap()
-    );
-    browser.fill("reason", "no more paper").await;
-    browser.press("#submit").await;
-    browser.sees("main", &["Done", "No bindings"]).await;
-    assert!(
-        !client
-            .reaches("reports", "", &json!({"format": "pdf"}), "printer")
-            .await
-            .unwrap()
-    );
+    browser.screenshot("unbind").await;
+    browser.submit_without_validation().await;
+    browser.sees("main", &NEEDS_A_REASON).await;
+    assert!(reaches_printer(client, json!({"format": "pdf"})).await);
 
+    browser.fill("reason", "no more paper").await;
+    browser.submit().await;
+    browser.sees("main", &["Done", "No bindings"]).await;
+    assert!(!reaches_printer(client, json!({"format": "pdf"})).await);
+}
+
+async fn deleting_a_used_exchange_must_be_chosen(browser: &Browser) {
     browser.open("/delete-exchange?exchange=jobs").await;
     browser.sees(".effects", &["\"thumbnails\" loses"]).await;
-    browser.photograph("delete").await;
+    browser.screenshot("delete").await;
     browser.fill("reason", "replaced").await;
-    browser.press("#submit").await;
-    browser.sees("main", &["Refused", "is in use"]).await;
+    browser.submit().await;
+    let refusal = ["Refused", "is in use", "clear \"Delete only if unused\""];
+    browser.sees("main", &refusal).await;
+
     browser.click("[name=only-if-unused]").await;
-    browser.press("#submit").await;
+    browser.submit().await;
     browser.sees("main", &["Done"]).await;
     assert!(!browser.text("#list").await.contains("jobs"));
     browser.follow("Journal").await;
-    browser
-        .sees(
-            "tbody tr:first-child",
-            &["deliberately also if it is in use", "Reason: replaced"],
-        )
-        .await;
+    let entry = ["deliberately, even if it is in use", "Reason: replaced"];
+    browser.sees("tbody tr:first-child", &entry).await;
 }
 
-async fn an_empty_headers_binding_is_warned_of(browser: &Browser, client: &mut Client) {
+async fn an_empty_headers_binding_gets_a_warning(browser: &Browser, client: &mut TestClient) {
     browser.open("/bind?exchange=").await;
     browser.sees("main", &["Nothing can be bound"]).await;
+
     browser.open("/bind?exchange=reports").await;
     browser.fill("destination", "printer").await;
-    browser.press("#submit").await;
-    browser
-        .sees(
-            "main",
-            &["Nothing has been created yet", "will match every message"],
-        )
-        .await;
-    browser.photograph("bind").await;
-    assert!(
-        !client
-            .reaches("reports", "", &Value::Null, "printer")
-            .await
-            .unwrap()
-    );
+    browser.submit().await;
+    let warning = ["Nothing has been created yet", "will match every message"];
+    browser.sees("main", &warning).await;
+    browser.screenshot("bind").await;
+    assert!(!reaches_printer(client, Value::Null).await);
+
     browser.fill("name", "pages").await;
-    browser.keys("[name=type]", "int").await;
+    browser.type_into("[name=type]", "int").await;
     browser.fill("value", "3").await;
-    browser.press("#submit").await;
+    browser.submit().await;
     browser.sees("main", &["Done"]).await;
-    assert!(
-        client
-            .reaches("reports", "", &json!({"pages": 3}), "printer")
-            .await
-            .unwrap()
-    );
-    assert!(
-        !client
-            .reaches("reports", "", &json!({"pages": "3"}), "printer")
-            .await
-            .unwrap()
-    );
+    assert!(reaches_printer(client, json!({"pages": 3})).await);
+    assert!(!reaches_printer(client, json!({"pages": "3"})).await);
 }
 
-async fn awkward_names_and_messages_lose_nothing(
-    node: &Node,
-    script: &Script,
-    client: &mut Client,
-) {
-    let exchange = |name| json!({"vhost": "/", "name": name, "type": "fanout", "durable": true, "auto_delete": false, "arguments": {}});
-    node.api(
-        "POST",
-        "definitions",
-        Some(json!({"exchanges": [exchange("x\ny"), exchange("xy")]})),
-    )
-    .await
-    .unwrap();
-    assert_eq!(
-        script
-            .post("/delete-exchange?exchange=x%0Ay", "reason=odd")
-            .await
-            .0,
-        403
-    );
+/// Over AMQP the broker strips line breaks from a name, so it would delete `xy` for `x\ny`.
+async fn a_line_break_in_a_name_deletes_no_other_exchange(node: &Node, guest: &ConsoleClient) {
+    let exchanges = ["x\ny", "xy"].map(|name| {
+        json!({
+            "vhost": "/",
+            "name": name,
+            "type": "fanout",
+            "durable": true,
+            "auto_delete": false,
+            "arguments": {},
+        })
+    });
+    admin::post(node, "definitions", json!({"exchanges": exchanges})).await;
+    let page = guest
+        .post("/delete-exchange?exchange=x%0Ay", "reason=odd")
+        .await;
+    page.has_status(403);
     unrouted("delete-exchange --reason odd --name")
         .args(["x\ny"])
         .args(api(node))
         .args(dist(node))
         .run()
         .exits(0);
-    node.api("GET", "exchanges/%2F/xy", None).await.unwrap();
+    assert!(admin::exists(node, "exchanges/%2F/xy").await);
+}
 
-    let take = async || {
-        script
-            .post(
-                "/get?name=refunds",
-                "mode=ack_requeue_false&count=9&reason=odd",
-            )
-            .await
+/// Our AMQP clients cannot send a correlation id that is not UTF-8, so the node itself does.
+const PUBLISH_UNDECODABLE_MESSAGE: &str = r#"
+    Params = {amqp_params_direct, none, none, <<"/">>, node(), none, []},
+    {ok, Connection} = amqp_connection:start(Params),
+    {ok, Channel} = amqp_connection:open_channel(Connection),
+    Publish = {'basic.publish', 0, <<>>, <<"refunds">>, false, false},
+    Message = {amqp_msg, rabbit_basic:properties([{correlation_id, <<255>>}]), <<>>},
+    amqp_channel:call(Channel, Publish, Message),
+    amqp_connection:close(Connection)."#;
+
+async fn getting_unusual_messages_loses_nothing(broker: &TestBroker, guest: &ConsoleClient) {
+    let remove_all = async || {
+        let fields = "mode=ack_requeue_false&count=9&reason=odd";
+        guest.post("/get?name=refunds", fields).await
     };
-    client
-        .publish("", "refunds", &Value::Null, b"a\r\n\0")
-        .await
-        .unwrap();
-    assert!(take().await.1.contains("YQ0KAA=="));
-    client
-        .publish("", "refunds", &Value::Null, b"good")
-        .await
-        .unwrap();
-    let publish = r#"{ok, C} = amqp_connection:start({amqp_params_direct, none, none, <<"/">>, node(), none, []}),
-        {ok, Channel} = amqp_connection:open_channel(C),
-        amqp_channel:call(Channel, {'basic.publish', 0, <<>>, <<"refunds">>, false, false},
-            {amqp_msg, rabbit_basic:properties([{correlation_id, <<255>>}]), <<>>}),
-        amqp_connection:close(C)."#;
-    node.ctl(&["eval", publish]).await.unwrap();
-    assert_eq!(take().await.0, 502);
-    let depth = async || {
-        Client::connect(node, "/")
-            .await
-            .unwrap()
-            .depth("refunds")
-            .await
-            .unwrap()
-    };
-    crate::support::until("both are in the queue again", async || depth().await == 2).await;
+    let mut client = broker.client().await;
+    enqueue(&mut client, "refunds", b"a\r\n\0").await;
+    let body_as_base64 = "YQ0KAA==";
+    remove_all().await.shows(body_as_base64);
+
+    enqueue(&mut client, "refunds", b"good").await;
+    admin::eval(broker.node(), PUBLISH_UNDECODABLE_MESSAGE).await;
+    remove_all().await.has_status(502);
+    let has_both = async || broker.client().await.depth("refunds").await == 2;
+    until("both messages are in the queue again", has_both).await;
 }

@@ -1,204 +1,204 @@
-use serde_json::{Value, json};
-use unrouted_lab::{Client, Damage, Fault, Reach, teaching};
+//! Someone on call works through an incident in the browser, from the first sign to the journal.
+
+use serde_json::json;
+use unrouted_lab::teaching;
 
 use super::browser::Browser;
-use super::{add_user, serve};
+use super::{add_user, kill_binding, serve};
+use crate::harness::{RabbitVersion, TestBroker};
 use crate::support::Service;
-use crate::{ANY, start};
+
+const CONFIG: &str = "
+[environments.production]
+mode = 'open'
+[connections.eu-west]
+environment = 'production'
+";
 
 #[tokio::test(flavor = "multi_thread")]
-async fn an_incident_is_walked_from_the_marked_exchange_to_the_journal() {
-    let cluster = start(ANY, None, 1).await;
-    let node = &cluster.nodes()[0];
+async fn an_incident_is_found_fixed_and_recorded_in_the_browser() {
+    let broker = TestBroker::private(RabbitVersion::any()).await;
+    let node = broker.node();
     teaching::declare(node).await.unwrap();
     add_user(node, "on-call", "administrator", ".*").await;
-    let mut client = Client::connect(node, "/").await.unwrap();
+    let mut client = broker.client().await;
     client
-        .queue("graphs", &json!({"x-max-length": 1000}))
-        .await
-        .unwrap();
+        .queue_with("graphs", &json!({"x-max-length": 1000}))
+        .await;
+    let missing_alternate = json!({"alternate-exchange": "undeliverable"});
     client
-        .exchange(
-            "mail",
-            "direct",
-            &json!({"alternate-exchange": "undeliverable"}),
-        )
-        .await
-        .unwrap();
-    let config = "[environments.production]\nmode = 'open'\n[connections.eu-west]\nenvironment = 'production'";
-    let console = Service::start(
-        serve(node)
-            .args(["--connection", "eu-west", "--config"])
-            .file("config.toml", config),
-    );
+        .exchange_with("mail", "direct", &missing_alternate)
+        .await;
+    let serve = serve(node).args(["--connection", "eu-west", "--config"]);
+    let console = Service::start(serve.file("config.toml", CONFIG));
     let browser = Browser::start(&console).await;
-    let walk = async {
+
+    let work = async {
         browser.open("/exchanges").await;
-        browser.photograph("sign-in").await;
+        browser.screenshot("sign-in").await;
         browser.sign_in(&console, "on-call").await;
         browser.sees("#context", &["eu-west", "production"]).await;
-        mend_a_missing_binding(&browser).await;
-        assert!(
-            client
-                .reaches("metrics", "cpu", &Value::Null, "graphs")
-                .await
-                .unwrap()
-        );
+
+        find_the_exchange_that_loses_messages(&browser).await;
+        trace_and_publish_an_unroutable_key(&browser).await;
+        add_the_missing_binding(&browser).await;
+        assert!(client.reaches("metrics", "cpu", "graphs").await);
+        publish_to_a_full_queue(&browser).await;
 
         let (exchange, queue, key) = teaching::TARGET;
-        let fault = Fault::named("trie-binding").unwrap();
-        node.damage(&[Damage {
-            fault,
-            reach: Reach::AllNodes,
-            vhost: "/",
-            exchange,
-            queue,
-            key,
-        }])
-        .await
-        .unwrap();
-        assert!(
-            !client
-                .reaches(exchange, "order.created.eu", &Value::Null, queue)
-                .await
-                .unwrap()
-        );
-        repair_a_dead_binding(&browser).await;
-        assert!(
-            client
-                .reaches(exchange, "order.created.eu", &Value::Null, queue)
-                .await
-                .unwrap()
-        );
+        kill_binding(node, "/", exchange, queue, key).await;
+        assert!(!client.reaches(exchange, "order.created.eu", queue).await);
+        find_the_dead_binding(&browser).await;
+        repair_the_dead_binding(&browser).await;
+        assert!(client.reaches(exchange, "order.created.eu", queue).await);
 
-        read_the_record(&browser).await;
+        read_the_timeline(&browser).await;
+        read_the_journal(&browser).await;
         look_at_queues(&browser).await;
-        move_about_the_graph(&browser).await;
+        explore_the_graph(&browser).await;
     };
-    tokio::select! { () = walk => {} never = teaching::keep_publishing(node) => match never {} }
+    tokio::select! {
+        () = work => {}
+        never = teaching::keep_publishing(node) => match never {},
+    }
 
+    // An open page notices by itself when the broker goes, and when the console goes.
     browser.open("/").await;
     node.signal("SIGKILL").unwrap();
     browser
         .sees("main", &["The broker cannot be read", "Unknown"])
         .await;
-    browser.photograph("broker-away").await;
+    browser.screenshot("broker-away").await;
     drop(console);
     browser.sees("main", &["This page is out of date"]).await;
 }
 
-async fn mend_a_missing_binding(browser: &Browser) {
+async fn find_the_exchange_that_loses_messages(browser: &Browser) {
     browser.sees("#losing", &["metrics", "unroutable"]).await;
     browser.follow("Exchanges").await;
     browser
-        .sees(".marked", &["metrics", "none routed on"])
+        .sees(".marked", &["metrics", "routes no messages"])
         .await;
     assert!(!browser.text(".marked").await.contains("orders"));
+    let alternates = "tbody .alternate[title='Set by an argument']";
     browser
-        .sees(
-            "tbody .alternate[title='Set by an argument']",
-            &["strays", "undeliverable does not exist"],
-        )
+        .sees(alternates, &["strays", "undeliverable does not exist"])
         .await;
     browser.click("[aria-label='Actions for amq.topic']").await;
     browser
-        .sees(".menu[open] .off", &["Delete", "the broker's own"])
+        .sees(".menu[open] .disabled", &["Delete", "cannot be deleted"])
         .await;
     browser.click("[aria-label='Actions for metrics']").await;
-    browser.photograph("exchanges").await;
+    browser.screenshot("exchanges").await;
+}
 
+async fn trace_and_publish_an_unroutable_key(browser: &Browser) {
     browser.follow("Trace a key").await;
     browser.fill("key", "cpu").await;
-    browser.press("#trace").await;
+    browser.click_through("#trace").await;
     browser
         .sees("#tester", &["Unroutable", "No binding matches"])
         .await;
     browser.follow("Publish it").await;
     browser.sees("#prediction", &["Unroutable"]).await;
-    browser.press("#submit").await;
+    browser.submit().await;
     browser.sees("#answer", &["Returned", "312 NO_ROUTE"]).await;
-    browser.photograph("returned").await;
+    browser.screenshot("returned").await;
+}
 
-    browser.press(".back").await;
+async fn add_the_missing_binding(browser: &Browser) {
+    browser.click_through(".back").await;
     browser.follow("New binding").await;
     browser
-        .sees("form.card", &["compares the whole key exactly"])
+        .sees("form.card", &["must equal this key exactly"])
         .await;
     browser.fill("destination", "graphs").await;
     browser.fill("key", "cpu").await;
-    browser.press("#submit").await;
+    browser.submit().await;
     browser
         .sees("main", &["Done", "are now routed to queue \"graphs\""])
         .await;
-    browser.photograph("bindings").await;
+    browser.screenshot("bindings").await;
+
     browser.follow("Publish").await;
     browser.fill("key", "cpu").await;
     browser.sees("#prediction", &["Routed", "graphs"]).await;
-    browser.press("#submit").await;
+    browser.submit().await;
     browser
-        .sees("#answer", &["Confirmed", "nor that a consumer got it"])
+        .sees("#answer", &["Confirmed", "does not prove"])
         .await;
-    browser.photograph("confirmed").await;
+    browser.screenshot("confirmed").await;
+}
 
+async fn publish_to_a_full_queue(browser: &Browser) {
     browser.open("/publish?exchange=jobs&key=export").await;
     browser.sees("#prediction", &["would reject it"]).await;
-    browser.press("#submit").await;
+    browser.submit().await;
     browser.sees("#answer", &["Refused", "nacked"]).await;
 }
 
-async fn repair_a_dead_binding(browser: &Browser) {
+async fn find_the_dead_binding(browser: &Browser) {
     browser.follow("Overview").await;
     browser.sees("#verdict", &["Fault", "1 dead binding"]).await;
-    browser.photograph("overview").await;
+    browser.screenshot("overview").await;
     browser.follow("Findings").await;
     browser.sees(".finding .paths", &["does not route"]).await;
     assert_eq!(browser.text(".words .broken").await, "billing");
-    browser.photograph("findings").await;
+    browser.screenshot("findings").await;
+
     browser.follow("Trace a key").await;
     browser
         .sees("#graph .dead.lit", &["order.created.# (dead)"])
         .await;
     browser.sees("#graph .queue.lit", &["strays"]).await;
     browser.sees("#tester", &["Real path on", "strays"]).await;
-    browser.photograph("routing").await;
+    // This picture is docs/console.png.
+    browser.screenshot("routing").await;
     browser.click("#theme").await;
-    browser.photograph("routing-dark").await;
+    browser.screenshot("routing-dark").await;
     browser.click("#theme").await;
+}
 
+async fn repair_the_dead_binding(browser: &Browser) {
     browser.follow("Findings").await;
     browser.follow("Plan a repair").await;
     browser
         .sees(".job", &["order.created.#", "\"billing\" gains"])
         .await;
-    browser.photograph("repair-plan").await;
-    browser.force("#submit").await;
+    browser.screenshot("repair-plan").await;
+    browser.submit_without_validation().await;
     browser.sees("main", &["Refused", "needs a reason"]).await;
+
     browser.open("/repair").await;
     browser.fill("reason", "billing gets no orders").await;
-    browser.press("#submit").await;
+    browser.submit().await;
     browser
         .sees("main", &["Repaired", "Verified on every node"])
         .await;
-    browser.photograph("repaired").await;
+    browser.screenshot("repaired").await;
 }
 
-async fn read_the_record(browser: &Browser) {
+async fn read_the_timeline(browser: &Browser) {
     browser.follow("Timeline").await;
     browser.fill("q", "is listed but").await;
-    browser.keys("[name=q]", "\n").await;
+    browser.type_into("[name=q]", "\n").await;
     browser
         .sees(".timeline", &["finding appeared", "finding cleared"])
         .await;
     browser.open("/timeline").await;
-    browser.photograph("timeline").await;
+    browser.screenshot("timeline").await;
+}
+
+async fn read_the_journal(browser: &Browser) {
     browser.follow("Journal").await;
-    browser.photograph("journal").await;
+    browser.screenshot("journal").await;
+    let outcomes = browser.text("tbody .badge").await;
     assert_eq!(
-        browser.text("tbody .badge").await,
+        outcomes,
         "applied\nrefused\nnacked\nconfirmed\napplied\nreturned"
     );
     browser.click("[name=action] [value=repair]").await;
-    browser.press("#filter").await;
+    browser.click_through("#filter").await;
     assert_eq!(browser.text("tbody bdi").await, "on-call\non-call");
     browser
         .sees("tbody", &["Reason: billing gets no orders"])
@@ -207,64 +207,57 @@ async fn read_the_record(browser: &Browser) {
 
 async fn look_at_queues(browser: &Browser) {
     browser.follow("Queues").await;
-    browser.photograph("queues").await;
+    browser.screenshot("queues").await;
     browser.follow("thumbnails").await;
-    browser
-        .sees(
-            "#dead-letters",
-            &["To exchange failed", "set by an argument"],
-        )
-        .await;
-    browser.photograph("queue").await;
+    let dead_letters = ["go to exchange failed", "set by an argument"];
+    browser.sees("#dead-letters", &dead_letters).await;
+    browser.screenshot("queue").await;
     browser.follow("Publish").await;
     browser
-        .sees(
-            "main",
-            &[
-                "tests the consumer, and not the routing",
-                "the key is the name of a queue",
-            ],
-        )
+        .sees("main", &["tests the consumer, and not the routing"])
         .await;
-    for (queue, source) in [
-        ("strays", "(no routing key)"),
-        ("printer", "matched on headers"),
-    ] {
-        browser.open(&format!("/queue?name={queue}")).await;
-        browser.sees("#sources", &[source]).await;
-    }
-    browser.sees("#get", &["not a peek"]).await;
-    browser.press("#submit").await;
+    browser
+        .sees("main", &["the key is the name of a queue"])
+        .await;
+
+    browser.open("/queue?name=strays").await;
+    browser.sees("#sources", &["(no routing key)"]).await;
+    browser.open("/queue?name=printer").await;
+    browser.sees("#sources", &["matched on headers"]).await;
+    browser
+        .sees("#get", &["Every mode changes the queue"])
+        .await;
+    browser.submit().await;
     browser
         .sees("main", &["1 message put back", "matches on a header"])
         .await;
-    browser.photograph("messages").await;
+    browser.screenshot("messages").await;
 }
 
-async fn move_about_the_graph(browser: &Browser) {
+async fn explore_the_graph(browser: &Browser) {
     browser.follow("Routing").await;
-    browser.photograph("graph").await;
-    let drawn = browser.text("#graph .name").await;
-    assert!(
-        drawn.contains("orders") && !drawn.contains("amq.") && !drawn.contains("(default)"),
-        "{drawn}"
-    );
-    let view = async || {
-        browser
-            .run("return document.querySelector('#graph svg').getAttribute('viewBox')")
-            .await
+    browser.screenshot("graph").await;
+    let names = browser.text("#graph .name").await;
+    assert!(names.contains("orders"), "{names}");
+    assert!(!names.contains("amq."), "{names}");
+    assert!(!names.contains("(default)"), "{names}");
+
+    let view_box = async || {
+        let script = "return document.querySelector('#graph svg').getAttribute('viewBox')";
+        browser.run_script(script).await
     };
-    let fitted = view().await;
-    browser.keys("#graph", "+").await;
-    assert_ne!(view().await, fitted);
+    let fitted = view_box().await;
+    browser.type_into("#graph", "+").await;
+    assert_ne!(view_box().await, fitted);
     browser.click("[data-zoom=fit]").await;
-    assert_eq!(view().await, fitted);
-    browser.keys("#find", "refund").await;
+    assert_eq!(view_box().await, fitted);
+
+    browser.type_into("#find", "refund").await;
     assert_eq!(browser.text("#graph .found .name").await, "refunds");
-    browser.press("[name=default]").await;
-    browser.press("[name=built-in]").await;
+    browser.click_through("[name=default]").await;
+    browser.click_through("[name=built-in]").await;
     browser.sees("#graph", &["(default)", "amq.topic"]).await;
-    browser.keys("#find", "refunds").await;
-    browser.press("#graph .queue.found").await;
+    browser.type_into("#find", "refunds").await;
+    browser.click_through("#graph .queue.found").await;
     browser.sees("h1", &["refunds"]).await;
 }

@@ -1,119 +1,80 @@
-//! The console, in a real browser, against a real broker.
+//! The console against a real broker, through a real browser and through plain HTTP.
+//!
+//! Every account in these tests has its name as its password.
 
 mod access;
 mod browser;
+pub(crate) mod client;
 mod guards;
 mod incident;
 mod markup;
 mod removals;
 
-use serde_json::{Value, json};
-use unrouted_lab::Node;
+use serde_json::Value;
+use unrouted_lab::{Damage, Fault, Node, Reach};
 
-use crate::support::{Run, Service, unrouted};
-use crate::{api, dist};
+use crate::harness::{TestJournal, admin, api, dist};
+use crate::support::{Run, text, unrouted};
 
+/// A console with node access, which checks the broker every second.
 pub(crate) fn serve(node: &Node) -> Run {
     unrouted("serve --listen 127.0.0.1:0 --interval 1s")
         .args(api(node))
         .args(dist(node))
 }
 
-/// Its password is its name. `may` is what it may configure, write and read in the vhost `/`.
-async fn add_user(node: &Node, name: &str, tags: &str, may: &str) {
-    node.api(
-        "PUT",
-        &format!("users/{name}"),
-        Some(json!({"password": name, "tags": tags})),
-    )
-    .await
-    .unwrap();
-    let permissions = json!({"configure": may, "write": may, "read": may});
-    node.api("PUT", &format!("permissions/%2F/{name}"), Some(permissions))
-        .await
-        .unwrap();
+/// `pattern` matches what the user may configure, write and read in the vhost `/`.
+async fn add_user(node: &Node, name: &str, tags: &str, pattern: &str) {
+    admin::set_user(node, name, name, tags).await;
+    admin::permit(node, name, "/", pattern).await;
 }
 
-/// Each entry as `actor action outcome`.
-fn journal(path: &str) -> Vec<String> {
-    let entries = unrouted("journal --journal")
-        .args([path])
-        .json()
-        .exits(0)
-        .value();
-    let line = |entry: &Value| {
-        ["actor", "action", "outcome"]
-            .map(|field| entry[field].as_str().unwrap())
-            .join(" ")
+/// Makes a topic binding dead on every node.
+async fn kill_binding(node: &Node, vhost: &str, exchange: &str, queue: &str, key: &str) {
+    let damage = Damage {
+        fault: Fault::named("trie-binding").unwrap(),
+        reach: Reach::AllNodes,
+        vhost,
+        exchange,
+        queue,
+        key,
     };
-    entries["entries"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(line)
-        .collect()
+    node.damage(&[damage]).await.unwrap();
 }
 
-/// Signed in without a browser, to send what no page offers.
-pub(crate) struct Script {
-    site: String,
-    cookie: String,
-    token: String,
+/// Each entry of the journal as `actor action outcome`, oldest first.
+fn journal_lines(journal: &TestJournal) -> Vec<String> {
+    let line = |entry: &Value| {
+        let fields = ["actor", "action", "outcome"].map(|field| text(&entry[field]));
+        fields.join(" ")
+    };
+    journal.entries("").iter().map(line).collect()
 }
+
+/// The path and the fields of one form for each kind of write, on the teaching topology. The
+/// broker itself checks a user's permission for all but the last.
+const WRITES: [(&str, &str); 6] = [
+    ("/publish?exchange=orders", "key=order.created.eu"),
+    ("/bind?exchange=orders", "destination=billing&key=new"),
+    (
+        "/unbind?exchange=orders",
+        "binding=%5B%22order.created.%23%22,%22queue%22,%22billing%22,%5B%5D%5D",
+    ),
+    ("/delete-exchange?exchange=metrics", ""),
+    ("/get?name=billing", "mode=ack_requeue_false&count=1"),
+    ("/repair", ""),
+];
+
+// TRANSITIONAL: use `client::ConsoleClient`.
+pub(crate) struct Script(client::ConsoleClient);
 
 impl Script {
-    pub(crate) async fn sign_in(console: &Service, user: &str) -> Self {
-        let mut script = Self {
-            site: console.url.clone(),
-            cookie: String::new(),
-            token: String::new(),
-        };
-        let answer = script
-            .request("POST", "/sign-in")
-            .body(format!("username={user}&password={user}"))
-            .send()
-            .await
-            .unwrap();
-        script.cookie = answer.headers()["set-cookie"]
-            .to_str()
-            .unwrap()
-            .split(';')
-            .next()
-            .unwrap()
-            .into();
-        crate::support::until("the first check has ended", async || {
-            script.get("/").await.0 == 200
-        })
-        .await;
-        let (_, page) = script.get("/").await;
-        script.token = page.split("name=\"token\" value=\"").nth(1).unwrap()[..64].into();
-        script
-    }
-
-    fn request(&self, method: &str, path: &str) -> reqwest::RequestBuilder {
-        let client = crate::support::http().build().unwrap();
-        client
-            .request(method.parse().unwrap(), format!("{}{path}", self.site))
-            .header("cookie", &self.cookie)
+    pub(crate) async fn sign_in(console: &crate::support::Service, user: &str) -> Self {
+        Self(client::ConsoleClient::sign_in(console, user).await)
     }
 
     pub(crate) async fn get(&self, path: &str) -> (u16, String) {
-        answer(self.request("GET", path)).await
+        let page = self.0.get(path).await;
+        (page.status, page.text)
     }
-
-    async fn post(&self, path: &str, fields: &str) -> (u16, String) {
-        answer(
-            self.request("POST", path)
-                .body(format!("token={}&{fields}", self.token)),
-        )
-        .await
-    }
-}
-
-async fn answer(request: reqwest::RequestBuilder) -> (u16, String) {
-    let response = request.send().await.unwrap();
-    (
-        response.status().as_u16(),
-        String::from_utf8_lossy(&response.bytes().await.unwrap()).into(),
-    )
 }

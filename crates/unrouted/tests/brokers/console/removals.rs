@@ -1,93 +1,96 @@
+//! Removing a binding in the console removes exactly that binding, and says what follows.
+
 use amqprs::FieldValue;
 use serde_json::{Value, json};
-use unrouted_lab::Client;
+use unrouted_lab::Node;
+use url::form_urlencoded::Serializer;
 
-use super::{Script, serve};
+use super::client::ConsoleClient;
+use super::serve;
+use crate::harness::{RabbitVersion, TestBroker, TestClient, admin, api};
 use crate::removals::{bind_twins, declare_chain, twin_types};
 use crate::support::{Service, unrouted};
-use crate::{ANY, api, start};
 
-/// The address behind a binding's "Remove".
-fn unbind(exchange: &str, key: &str, arguments: Value) -> String {
-    let binding = json!([key, "queue", "q", arguments]).to_string();
-    let mut query = url::form_urlencoded::Serializer::new(String::new());
-    format!(
-        "/unbind?{}",
-        query
-            .append_pair("exchange", exchange)
-            .append_pair("binding", &binding)
-            .finish()
-    )
-}
-
-#[track_caller]
-fn shows((status, page): (u16, String), expected: u16, phrase: &str) {
-    assert!(
-        status == expected && page.contains(phrase),
-        "no {phrase:?} in {status}: {page}"
-    );
-}
+/// Twins are bindings that differ only in the type of an argument: here `signedint` and `long`.
+const TWIN_VALUES: [FieldValue; 2] = [FieldValue::I(3), FieldValue::l(3)];
+/// The status of the redirect that follows a successful write.
+const SEE_OTHER: u16 = 303;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_console_says_what_a_removal_leaves_and_removes_no_other_twin() {
-    let cluster = start(ANY, None, 1).await;
-    let node = &cluster.nodes()[0];
-    let mut client = Client::connect(node, "/").await.unwrap();
-    client.queue("q", &Value::Null).await.unwrap();
-    for key in ["m.created", "m.#"] {
-        client
-            .bind("amq.topic", "q", key, &Value::Null)
-            .await
-            .unwrap();
-    }
-    declare_chain(&mut client).await;
-    bind_twins(&mut client, [FieldValue::I(3), FieldValue::l(3)]).await;
-    let twin = |type_name: &str| unbind("amq.headers", "", json!([["n", {type_name: 3}]]));
+    let broker = TestBroker::shared(RabbitVersion::any()).await;
+    let node = broker.node();
+    let mut client = broker.client().await;
+    client.queue("q").await;
+    client.bind("amq.topic", "q", "m.created").await;
+    client.bind("amq.topic", "q", "m.#").await;
+    declare_chain(&mut client.inner).await;
+    bind_twins(&mut client.inner, TWIN_VALUES).await;
 
-    let without_types =
-        Service::start(unrouted("serve --listen 127.0.0.1:0 --interval 1s").args(api(node)));
-    let script = Script::sign_in(&without_types, "guest").await;
-    shows(
-        script.get(&twin("long")).await,
-        400,
-        "bindings look like this one",
-    );
-    shows(
-        script.post(&twin("long"), "reason=r").await,
-        403,
-        "bindings look like this one",
-    );
-    drop(without_types);
-
+    without_node_access_no_twin_is_removed(node).await;
     let console = Service::start(serve(node));
-    let script = Script::sign_in(&console, "guest").await;
-    shows(script.get(&twin("signedint")).await, 200, "signedint 3");
-    for (chosen, other) in [("signedint", "[long]"), ("long", "[signedint]")] {
-        bind_twins(&mut client, [FieldValue::I(3), FieldValue::l(3)]).await;
-        assert_eq!(script.post(&twin(chosen), "reason=r").await.0, 303);
-        assert_eq!(twin_types(node).await, other);
-        // The same form again, as after a reload.
-        assert_ne!(script.post(&twin(chosen), "reason=r").await.0, 303);
-        assert_eq!(twin_types(node).await, other);
-    }
+    let guest = ConsoleClient::sign_in(&console, "guest").await;
+    only_the_chosen_twin_is_removed(node, &guest, &mut client).await;
+    the_effect_is_shown_before_and_after(node, &guest).await;
+}
 
-    for (path, phrase) in [
-        (
-            unbind("amq.topic", "m.created", json!([])),
-            "are still routed to queue",
-        ),
-        (
-            unbind("amq.topic", "m.#", json!([])),
-            "are no longer routed to queue",
-        ),
-        (
-            unbind("inner", "a.#", json!([])),
-            "3 auto-delete exchanges go too",
-        ),
-    ] {
-        shows(script.get(&path).await, 200, phrase);
-        assert_eq!(script.post(&path, "reason=r").await.0, 303);
-        shows(script.get("/exchanges").await, 200, phrase);
+/// The address of the "Remove" link of a binding to the queue `q`.
+fn unbind_path(exchange: &str, key: &str, arguments: Value) -> String {
+    let binding = json!([key, "queue", "q", arguments]).to_string();
+    let query = Serializer::new(String::new())
+        .append_pair("exchange", exchange)
+        .append_pair("binding", &binding)
+        .finish();
+    format!("/unbind?{query}")
+}
+
+fn unbind_twin_path(type_name: &str) -> String {
+    unbind_path("amq.headers", "", json!([["n", {type_name: 3}]]))
+}
+
+async fn without_node_access_no_twin_is_removed(node: &Node) {
+    let serve = unrouted("serve --listen 127.0.0.1:0 --interval 1s").args(api(node));
+    let console = Service::start(serve);
+    let guest = ConsoleClient::sign_in(&console, "guest").await;
+    let path = unbind_twin_path("long");
+    let form = guest.get(&path).await;
+    form.has_status(400).shows("bindings look like this one");
+    let refusal = guest.post(&path, "reason=r").await;
+    refusal.has_status(403).shows("bindings look like this one");
+}
+
+async fn only_the_chosen_twin_is_removed(
+    node: &Node,
+    guest: &ConsoleClient,
+    client: &mut TestClient,
+) {
+    let form = guest.get(&unbind_twin_path("signedint")).await;
+    form.has_status(200).shows("signedint 3");
+    for (chosen, remaining) in [("signedint", "[long]"), ("long", "[signedint]")] {
+        bind_twins(&mut client.inner, TWIN_VALUES).await;
+        let path = unbind_twin_path(chosen);
+        guest.post(&path, "reason=r").await.has_status(SEE_OTHER);
+        assert_eq!(twin_types(node).await, remaining);
+        // A reload sends the same form again.
+        assert_ne!(guest.post(&path, "reason=r").await.status, SEE_OTHER);
+        assert_eq!(twin_types(node).await, remaining);
     }
-    assert!(node.api("GET", "exchanges/%2F/outer", None).await.is_err());
+}
+
+async fn the_effect_is_shown_before_and_after(node: &Node, guest: &ConsoleClient) {
+    let cascade = guest.get(&unbind_path("inner", "a.#", json!([]))).await;
+    for exchange in ["inner", "middle", "outer"] {
+        cascade.shows(&format!("&quot;{exchange}&quot;"));
+    }
+    for (exchange, key, effect) in [
+        ("amq.topic", "m.created", "are still routed to queue"),
+        ("amq.topic", "m.#", "are no longer routed to queue"),
+        ("inner", "a.#", "are deleted too"),
+    ] {
+        let path = unbind_path(exchange, key, json!([]));
+        guest.get(&path).await.has_status(200).shows(effect);
+        guest.post(&path, "reason=r").await.has_status(SEE_OTHER);
+        guest.get("/exchanges").await.has_status(200).shows(effect);
+    }
+    assert!(!admin::exists(node, "exchanges/%2F/outer").await);
 }

@@ -22,7 +22,7 @@ const PAGES: [(&str, &str); 17] = [
     ("bind", "/bind?exchange=provisioning"),
     (
         "unbind",
-        r#"/unbind?exchange=provisioning&binding=["m.event.shipping.01","queue","shipping-01",[]]"#,
+        r#"/unbind?exchange=provisioning&binding=["m.event.shipping.03","queue","shipping-03",[]]"#,
     ),
     ("delete-exchange", "/delete-exchange?exchange=provisioning"),
     ("findings", "/findings"),

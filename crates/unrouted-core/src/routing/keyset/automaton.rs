@@ -1,166 +1,244 @@
-//! Sets of keys as tries of words, one for each label, walked all at once.
+//! An automaton that reads a key word by word, and says which labels the key has.
+//!
+//! The patterns of each label form a trie of words. A key can be at several positions of these
+//! tries at once, and the set of those positions is the automaton's state.
 
 use foldhash::HashMap;
 
-use super::Keys;
+use super::keys::Keys;
 use crate::model::name::Name;
 use crate::routing::route::topic::words;
 
+/// Stands for one set of keys.
 pub(crate) type Label = u32;
-/// The places that some key leads to, sorted.
-pub(super) type State = Vec<u32>;
+/// An index into [`Automaton::positions`].
+pub(super) type PositionId = u32;
+/// An index into [`Automaton::words`].
+type WordId = u32;
+/// The positions that some key leads to, sorted.
+pub(super) type AutomatonState = Vec<PositionId>;
 
+/// A position in the trie of one label.
 #[derive(Default)]
-struct Place {
+struct TriePosition {
     label: Label,
+    /// A pattern ends here, so a key that ends here has the label.
     accepts: bool,
-    /// Reached by `#`, so it takes any further word and stays.
+    /// A `#` leads here, so any further word stays here.
     repeats: bool,
-    star: Option<u32>,
-    hash: Option<u32>,
-    /// A word's number, and where it leads.
-    children: Vec<(u32, u32)>,
+    after_star: Option<PositionId>,
+    after_hash: Option<PositionId>,
+    after_word: Vec<WordMove>,
+}
+
+/// Where one particular word leads.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct WordMove {
+    pub(super) word: WordId,
+    pub(super) to: PositionId,
+}
+
+/// Where the next word leads from one state.
+pub(super) struct Moves {
+    /// Every word leads to these positions.
+    pub(super) by_any_word: Vec<PositionId>,
+    /// Particular words also lead to these. Sorted by word.
+    pub(super) by_word: Vec<WordMove>,
+}
+
+struct LabelTrie {
+    root: PositionId,
+    /// Stands for "this key has the label, and so has every longer key".
+    always: PositionId,
 }
 
 #[derive(Default)]
 pub(super) struct Automaton {
-    places: Vec<Place>,
-    /// For each label its root, and a place that stands for "every key from here on".
-    roots: Vec<(u32, u32)>,
+    positions: Vec<TriePosition>,
+    /// One for each label.
+    tries: Vec<LabelTrie>,
     words: Vec<Name>,
-    numbers: HashMap<Name, u32>,
-    edges: HashMap<(u32, u32), u32>,
+    word_ids: HashMap<Name, WordId>,
+    /// The same as every position's `after_word`, for a quick look-up while patterns are added.
+    word_moves: HashMap<(PositionId, WordId), PositionId>,
 }
 
 impl Automaton {
-    pub(super) fn size(&self) -> usize {
-        self.places.len()
+    pub(super) fn position_count(&self) -> usize {
+        self.positions.len()
     }
 
-    pub(super) fn labels(&self) -> usize {
-        self.roots.len()
+    pub(super) fn label_count(&self) -> usize {
+        self.tries.len()
     }
 
-    pub(super) fn word(&self, number: u32) -> &[u8] {
-        &self.words[number as usize]
+    pub(super) fn word(&self, id: WordId) -> &[u8] {
+        &self.words[id as usize]
     }
 
-    pub(super) fn label(&mut self) -> Label {
-        let (label, root) = (self.roots.len() as Label, self.places.len() as u32);
-        self.places.push(Place {
+    pub(super) fn label_of(&self, id: PositionId) -> Label {
+        self.position(id).label
+    }
+
+    fn position(&self, id: PositionId) -> &TriePosition {
+        &self.positions[id as usize]
+    }
+
+    /// A label that no key has yet.
+    pub(super) fn new_label(&mut self) -> Label {
+        let label = self.tries.len() as Label;
+        let root = self.positions.len() as PositionId;
+        self.positions.push(TriePosition {
             label,
-            ..Place::default()
+            ..TriePosition::default()
         });
-        self.places.push(Place {
+        self.positions.push(TriePosition {
             label,
             accepts: true,
             repeats: true,
-            ..Place::default()
+            ..TriePosition::default()
         });
-        self.roots.push((root, root + 1));
+        self.tries.push(LabelTrie {
+            root,
+            always: root + 1,
+        });
         label
     }
 
+    /// Gives the label to these keys.
     pub(super) fn add(&mut self, label: Label, keys: &Keys) {
-        let is_pattern = matches!(keys, Keys::Pattern(_));
-        let mut here = self.roots[label as usize].0;
+        let mut here = self.tries[label as usize].root;
         for word in words(keys.text()) {
-            let (fresh, repeats) = (self.places.len() as u32, is_pattern && word == b"#");
-            let next = if repeats {
-                *self.places[here as usize].hash.get_or_insert(fresh)
-            } else if is_pattern && word == b"*" {
-                *self.places[here as usize].star.get_or_insert(fresh)
+            let is_hash = keys.is_pattern() && word == b"#";
+            let is_star = keys.is_pattern() && word == b"*";
+            // The id that the next position gets, unless another pattern has already made it.
+            let unused = self.positions.len() as PositionId;
+            here = if is_hash {
+                *self.positions[here as usize]
+                    .after_hash
+                    .get_or_insert(unused)
+            } else if is_star {
+                *self.positions[here as usize]
+                    .after_star
+                    .get_or_insert(unused)
             } else {
-                let number = self.number(word);
-                let next = *self.edges.entry((here, number)).or_insert(fresh);
-                self.places[here as usize]
-                    .children
-                    .extend((next == fresh).then_some((number, fresh)));
-                next
+                self.word_move_or_insert(here, word, unused)
             };
-            self.places.extend((next == fresh).then(|| Place {
-                label,
-                repeats,
-                ..Place::default()
-            }));
-            here = next;
-        }
-        self.places[here as usize].accepts = true;
-    }
-
-    fn number(&mut self, word: &[u8]) -> u32 {
-        self.numbers.get(word).copied().unwrap_or_else(|| {
-            self.words.push(word.into());
-            self.numbers
-                .insert(word.into(), self.words.len() as u32 - 1);
-            self.words.len() as u32 - 1
-        })
-    }
-
-    pub(super) fn start(&self) -> State {
-        self.settle(self.roots.iter().map(|(root, _)| *root))
-    }
-
-    /// The state that these places make. A label that holds for every longer key too keeps only the place that says
-    /// so, because what else it has matched can no longer matter.
-    pub(super) fn settle(&self, places: impl Iterator<Item = u32>) -> State {
-        let with_hashes =
-            |place| std::iter::successors(Some(place), |place| self.places[*place as usize].hash);
-        let mut state: State = places.flat_map(with_hashes).collect();
-        let all = state.iter().map(|place| &self.places[*place as usize]);
-        let mut certain: Vec<Label> = all
-            .filter(|place| place.accepts && place.repeats)
-            .map(|place| place.label)
-            .collect();
-        certain.sort_unstable();
-        for place in &mut state {
-            let label = self.places[*place as usize].label;
-            if certain.binary_search(&label).is_ok() {
-                *place = self.roots[label as usize].1;
+            if here == unused {
+                self.positions.push(TriePosition {
+                    label,
+                    repeats: is_hash,
+                    ..TriePosition::default()
+                });
             }
         }
+        self.positions[here as usize].accepts = true;
+    }
+
+    /// Where a word leads from a position. If it leads nowhere yet, it now leads to `unused`.
+    fn word_move_or_insert(
+        &mut self,
+        from: PositionId,
+        word: &[u8],
+        unused: PositionId,
+    ) -> PositionId {
+        let word = self.word_id(word);
+        let to = *self.word_moves.entry((from, word)).or_insert(unused);
+        if to == unused {
+            let moves = &mut self.positions[from as usize].after_word;
+            moves.push(WordMove { word, to });
+        }
+        to
+    }
+
+    fn word_id(&mut self, word: &[u8]) -> WordId {
+        if let Some(id) = self.word_ids.get(word) {
+            return *id;
+        }
+        let id = self.words.len() as WordId;
+        self.words.push(word.into());
+        self.word_ids.insert(word.into(), id);
+        id
+    }
+
+    /// The state before the first word.
+    pub(super) fn start(&self) -> AutomatonState {
+        self.state_at(self.tries.iter().map(|trie| trie.root))
+    }
+
+    /// The state of a key that is at these positions.
+    pub(super) fn state_at(&self, positions: impl Iterator<Item = PositionId>) -> AutomatonState {
+        // A `#` can match no word at all, so the key is also behind each `#` that comes next.
+        let mut state = AutomatonState::new();
+        for id in positions {
+            state.extend(std::iter::successors(Some(id), |id| {
+                self.position(*id).after_hash
+            }));
+        }
+
+        // Once a label holds for every longer key too, its other positions no longer matter. To
+        // replace them all with one position keeps the number of states small.
+        let mut settled_labels: Vec<Label> = state
+            .iter()
+            .map(|id| self.position(*id))
+            .filter(|position| position.accepts && position.repeats)
+            .map(|position| position.label)
+            .collect();
+        settled_labels.sort_unstable();
+        for id in &mut state {
+            let label = self.label_of(*id);
+            if settled_labels.binary_search(&label).is_ok() {
+                *id = self.tries[label as usize].always;
+            }
+        }
+
         state.sort_unstable();
         state.dedup();
         state
     }
 
-    /// Where any word leads, and where particular words lead besides, sorted by word.
-    pub(super) fn moves(&self, state: &State) -> (Vec<u32>, Vec<(u32, u32)>) {
-        let (mut by_any, mut by_word) = (Vec::new(), Vec::new());
-        for &here in state {
-            let place = &self.places[here as usize];
-            by_any.extend(place.star.into_iter().chain(place.repeats.then_some(here)));
-            by_word.extend(&place.children);
+    pub(super) fn moves(&self, state: &AutomatonState) -> Moves {
+        let mut by_any_word = Vec::new();
+        let mut by_word = Vec::new();
+        for &id in state {
+            let position = self.position(id);
+            if let Some(after_star) = position.after_star {
+                by_any_word.push(after_star);
+            }
+            if position.repeats {
+                by_any_word.push(id);
+            }
+            by_word.extend_from_slice(&position.after_word);
         }
         by_word.sort_unstable();
-        (by_any, by_word)
+        Moves {
+            by_any_word,
+            by_word,
+        }
     }
 
-    pub(super) fn label_of(&self, place: u32) -> Label {
-        self.places[place as usize].label
-    }
-
-    pub(super) fn accepted(&self, state: &State) -> impl Iterator<Item = Label> {
+    /// The labels of a key that ends in this state.
+    pub(super) fn accepted_labels(&self, state: &AutomatonState) -> impl Iterator<Item = Label> {
         state
             .iter()
-            .map(|place| &self.places[*place as usize])
-            .filter(|place| place.accepts)
-            .map(|place| place.label)
+            .map(|id| self.position(*id))
+            .filter(|position| position.accepts)
+            .map(|position| position.label)
     }
 
-    /// A word that none of these moves names, and so stands for all the others.
-    pub(super) fn other_word(&self, by_word: &[(u32, u32)]) -> String {
+    /// A short word that none of the moves names. It stands for all such words.
+    pub(super) fn unnamed_word(&self, moves: &Moves) -> String {
         let is_named = |word: &String| {
-            let number = self.numbers.get(word.as_bytes());
-            number.is_some_and(|number| {
-                by_word
-                    .binary_search_by_key(number, |(word, _)| *word)
-                    .is_ok()
-            })
+            let Some(id) = self.word_ids.get(word.as_bytes()) else {
+                return false;
+            };
+            let by_word = &moves.by_word;
+            by_word.binary_search_by_key(id, |to| to.word).is_ok()
         };
         let letters = ('x'..='z').chain('a'..='w').map(String::from);
+        let numbered = (0..).map(|number| format!("x{number}"));
         letters
-            .chain((0..).map(|number| format!("x{number}")))
+            .chain(numbered)
             .find(|word| !is_named(word))
             .unwrap_or_default()
     }

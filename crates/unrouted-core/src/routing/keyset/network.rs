@@ -1,4 +1,4 @@
-//! A vhost as one node routes it: the declared bindings with that node's departures.
+//! The exchanges and bindings of a vhost as one node routes with them.
 
 use std::collections::BTreeSet;
 
@@ -7,52 +7,34 @@ use crate::model::name::Name;
 use crate::model::topology::{Binding, Destination};
 use crate::routing::route::{DECLARED, Overlay, Router};
 
+/// The declared bindings, without those that are dead on one node and with its stale routes.
 #[derive(Clone, Copy)]
 pub(crate) struct Network<'n, 'a> {
     pub(crate) router: &'n Router<'a>,
+    /// How the node differs from the declared bindings.
     pub(crate) overlay: &'n Overlay,
 }
 
 impl<'n, 'a> Network<'n, 'a> {
+    pub(crate) fn new(router: &'n Router<'a>, overlay: &'n Overlay) -> Self {
+        Self { router, overlay }
+    }
+
+    /// The network of a healthy node.
     pub(crate) fn declared(router: &'n Router<'a>) -> Self {
-        Self {
-            router,
-            overlay: &DECLARED,
-        }
+        Self::new(router, &DECLARED)
     }
 
-    /// Of these declared bindings those that hold here, and the undeclared ones that `wanted` picks.
-    fn patched(
-        self,
-        exchange: &Name,
-        declared: impl Iterator<Item = &'n Binding>,
-        wanted: impl Fn(&Binding) -> bool,
-    ) -> Vec<&'n Binding> {
-        let Some(patch) = self.overlay.get(exchange) else {
-            return declared.collect();
-        };
-        let extra = patch.extra.iter().filter(|binding| wanted(binding));
-        declared
-            .filter(|binding| !patch.absent.contains(*binding))
-            .chain(extra)
-            .collect()
-    }
-
+    /// All bindings from an exchange.
     pub(crate) fn bindings(self, exchange: &Name) -> Vec<&'n Binding> {
-        self.patched(
-            exchange,
-            self.router.vhost.bindings_from(exchange).iter(),
-            |_| true,
-        )
+        let declared = self.router.vhost.bindings_from(exchange).iter();
+        self.with_overlay(exchange, declared, |_| true)
     }
 
-    /// The bindings to other exchanges.
+    /// The bindings from an exchange to other exchanges.
     pub(crate) fn hops(self, exchange: &Name) -> Vec<&'n Binding> {
-        self.patched(
-            exchange,
-            self.router.hops_from(exchange).iter().copied(),
-            |extra| !extra.destination.is_queue(),
-        )
+        let declared = self.router.hops_from(exchange).iter().copied();
+        self.with_overlay(exchange, declared, |extra| !extra.destination.is_queue())
     }
 
     pub(crate) fn bindings_between(
@@ -60,65 +42,93 @@ impl<'n, 'a> Network<'n, 'a> {
         exchange: &Name,
         destination: &Destination,
     ) -> Vec<&'n Binding> {
+        // The bindings to a destination are sorted by their source.
         let inbound = self.router.bindings_to(destination);
-        let rest = &inbound[inbound.partition_point(|(source, _)| *source < exchange)..];
-        let own = rest
+        let start = inbound.partition_point(|(source, _)| *source < exchange);
+        let declared = inbound[start..]
             .iter()
             .take_while(|(source, _)| *source == exchange)
             .map(|(_, binding)| *binding);
-        self.patched(exchange, own, |extra| extra.destination == *destination)
+        self.with_overlay(exchange, declared, |extra| {
+            extra.destination == *destination
+        })
+    }
+
+    /// Those of `declared` that route on this node, and then the undeclared bindings of the
+    /// exchange that `is_wanted` accepts.
+    fn with_overlay(
+        self,
+        exchange: &Name,
+        declared: impl Iterator<Item = &'n Binding>,
+        is_wanted: impl Fn(&Binding) -> bool,
+    ) -> Vec<&'n Binding> {
+        let Some(patch) = self.overlay.get(exchange) else {
+            return declared.collect();
+        };
+        let routing = declared.filter(|binding| !patch.absent.contains(*binding));
+        let undeclared = patch.extra.iter().filter(|binding| is_wanted(binding));
+        routing.chain(undeclared).collect()
     }
 
     pub(crate) fn alternate(self, exchange: &Name) -> Option<&'n Name> {
-        self.router.alternate(exchange).name().map(|(name, _)| name)
+        let (alternate, _origin) = self.router.alternate(exchange).name()?;
+        Some(alternate)
     }
 
-    /// These exchanges and all that a hop or an alternate leads to, whatever the keys.
+    /// The exchanges that an exchange can pass a message to, by a binding or as its alternate.
+    pub(super) fn next_exchanges(self, exchange: &Name) -> Vec<&'n Name> {
+        let hops = self.hops(exchange).into_iter();
+        let mut next: Vec<&Name> = hops.map(|hop| &hop.destination.name).collect();
+        if let Some(alternate) = self.alternate(exchange) {
+            next.push(alternate);
+        }
+        next
+    }
+
+    /// These exchanges, and all exchanges that they lead to, whatever the keys.
     pub(crate) fn downstream(self, exchanges: impl IntoIterator<Item = Name>) -> BTreeSet<Name> {
         reachable(exchanges, |exchange| {
-            let hops = self
-                .hops(exchange)
-                .into_iter()
-                .map(|hop| &hop.destination.name);
-            hops.chain(self.alternate(exchange))
-                .cloned()
-                .collect::<Vec<_>>()
+            self.next_exchanges(exchange).into_iter().cloned()
         })
     }
 
-    /// These exchanges and all that lead to them, whatever the keys.
+    /// These exchanges, and all exchanges that lead to them, whatever the keys.
     pub(crate) fn upstream(self, exchanges: impl IntoIterator<Item = Name>) -> BTreeSet<Name> {
-        reachable(exchanges, |exchange| {
-            let target = Destination::exchange(exchange.clone());
-            let undeclared = self
-                .overlay
-                .extras()
-                .filter(|(_, extra)| extra.destination == target);
-            let feeders = self
-                .router
-                .feeders(exchange)
-                .into_iter()
-                .chain(undeclared.map(|(source, _)| source));
-            feeders.cloned().collect::<Vec<_>>()
-        })
+        reachable(exchanges, |exchange| self.previous_exchanges(exchange))
     }
 
-    /// The queues that these destinations are or lead to, whatever the keys.
+    fn previous_exchanges(self, exchange: &Name) -> Vec<Name> {
+        let mut previous: Vec<Name> = self.router.feeders(exchange).into_iter().cloned().collect();
+        let destination = Destination::exchange(exchange.clone());
+        for (source, undeclared) in self.overlay.extras() {
+            if undeclared.destination == destination {
+                previous.push(source.clone());
+            }
+        }
+        previous
+    }
+
+    /// The queues that these destinations are, or lead to, whatever the keys.
     pub(crate) fn queues_behind(
         self,
         destinations: impl IntoIterator<Item = Destination>,
     ) -> BTreeSet<Name> {
-        let (queues, exchanges): (Vec<_>, Vec<_>) =
-            destinations.into_iter().partition(Destination::is_queue);
-        let exchanges = self.downstream(exchanges.into_iter().map(|exchange| exchange.name));
-        let bound = exchanges
-            .iter()
-            .flat_map(|exchange| self.bindings(exchange))
-            .map(|binding| &binding.destination);
-        bound
-            .filter(|to| to.is_queue())
-            .chain(&queues)
-            .map(|queue| queue.name.clone())
-            .collect()
+        let mut queues = BTreeSet::new();
+        let mut exchanges = Vec::new();
+        for destination in destinations {
+            if destination.is_queue() {
+                queues.insert(destination.name);
+            } else {
+                exchanges.push(destination.name);
+            }
+        }
+        for exchange in self.downstream(exchanges) {
+            for binding in self.bindings(&exchange) {
+                if binding.destination.is_queue() {
+                    queues.insert(binding.destination.name.clone());
+                }
+            }
+        }
+        queues
     }
 }

@@ -1,143 +1,267 @@
-//! The breadth-first search through an automaton's states.
+//! The breadth-first search for a witness through the states of an automaton.
+
+use std::collections::hash_map::Entry;
 
 use foldhash::{HashMap, HashSet};
 
-use super::automaton::State;
+use super::automaton::{AutomatonState, WordMove};
 use super::{Matched, Query};
 use crate::model::name::{MAX_NAME_BYTES, Name};
 
-/// Steps for any question, and more for each place, so that a large topology is not taken for an explosive one.
-const BUDGET: usize = 2_000_000;
-const BUDGET_PER_PLACE: usize = 200;
+/// How many steps any search may take. Some patterns make the number of states explode.
+const BASE_STEPS: usize = 2_000_000;
+/// More steps for each position of the automaton, so that a topology that is only large is decided.
+const STEPS_PER_POSITION: usize = 200;
 
-/// What a question makes of the keys that share one state.
-pub(crate) enum Verdict<'v> {
+/// What a question makes of the keys that have one set of labels.
+pub(crate) enum KeyVerdict<'v> {
+    /// These keys are not what the search looks for.
     Fine,
+    /// These keys are what the search looks for.
     Witness,
+    /// It cannot be told, for this reason.
     Doubt(&'v str),
 }
 
+/// The result of a search for one witness.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Answer {
-    /// A key of the fewest words.
+pub(crate) enum KeySearch {
+    /// A witness with the fewest words.
     Found(Name),
-    /// Proved: there is no such key.
+    /// It is proved that there is no witness.
     Nothing,
-    /// Why it cannot be told.
+    /// No witness was found, but for this reason there may be one.
     Undecided(String),
 }
 
-impl Answer {
+impl KeySearch {
     pub(crate) fn found(self) -> Option<Name> {
-        if let Self::Found(key) = self {
-            Some(key)
-        } else {
-            None
+        match self {
+            Self::Found(key) => Some(key),
+            Self::Nothing | Self::Undecided(_) => None,
         }
     }
 }
 
+/// The result of a search for several witnesses.
+#[derive(Default)]
+pub(crate) struct Witnesses {
+    /// Keys that the patterns tell apart, the shortest first.
+    pub(crate) keys: Vec<Name>,
+    /// Why there may be witnesses that the search did not find.
+    pub(crate) doubt: Option<String>,
+}
+
 impl Query<'_> {
-    pub(crate) fn find<'v>(&self, judge: impl Fn(&Matched<'_>) -> Verdict<'v>) -> Answer {
-        match self.find_several(1, judge) {
-            (mut keys, _) if !keys.is_empty() => Answer::Found(keys.remove(0)),
-            (_, Some(why)) => Answer::Undecided(why),
-            (_, None) => Answer::Nothing,
+    /// A shortest key that `judge` calls a witness.
+    pub(crate) fn find<'v>(&self, judge: impl Fn(&Matched<'_>) -> KeyVerdict<'v>) -> KeySearch {
+        let witnesses = self.find_up_to(1, judge);
+        if let Some(key) = witnesses.keys.into_iter().next() {
+            return KeySearch::Found(key);
+        }
+        match witnesses.doubt {
+            Some(why) => KeySearch::Undecided(why),
+            None => KeySearch::Nothing,
         }
     }
 
-    /// Up to so many witnesses that the patterns tell apart, the shortest first, and why there may be others.
-    pub(crate) fn find_several<'v>(
+    /// At most `limit` keys that `judge` calls a witness.
+    pub(crate) fn find_up_to<'v>(
         &self,
-        most: usize,
-        judge: impl Fn(&Matched<'_>) -> Verdict<'v>,
-    ) -> (Vec<Name>, Option<String>) {
-        let automaton = &self.automaton;
-        let (mut found, mut doubt) = (Vec::new(), None);
-        let (mut steps, budget) = (0, BUDGET + BUDGET_PER_PLACE * automaton.size());
-        let (mut seen, mut matched) =
-            (HashSet::<State>::default(), vec![false; automaton.labels()]);
-        let mut level = vec![(Vec::new(), automaton.start())];
-        for words in 0.. {
-            // One empty word spells no key, since the empty key has no words. Longer keys may start with it.
-            let is_key = |key: &[u8]| words != 1 || !key.is_empty();
-            for (key, state) in level.iter().filter(|(key, _)| is_key(key)) {
-                seen.insert(state.clone());
-                matched.fill(false);
-                automaton
-                    .accepted(state)
-                    .for_each(|label| matched[label as usize] = true);
-                steps += matched.len();
-                match if matched[self.scope as usize] {
-                    judge(&Matched(&matched))
-                } else {
-                    Verdict::Fine
-                } {
-                    Verdict::Fine => {}
-                    Verdict::Witness if key.len() <= MAX_NAME_BYTES => {
-                        found.push(Name::from(&key[..]))
-                    }
-                    Verdict::Witness => {
-                        doubt = Some("the key that would show it is longer than 255 bytes".into())
-                    }
-                    Verdict::Doubt(why) => doubt = doubt.or_else(|| Some(why.into())),
-                }
-                if found.len() == most {
-                    return (found, doubt);
+        limit: usize,
+        judge: impl Fn(&Matched<'_>) -> KeyVerdict<'v>,
+    ) -> Witnesses {
+        let mut search = Search::new(self);
+        let mut level = vec![Candidate {
+            key: Vec::new(),
+            word_count: 0,
+            state: self.automaton.start(),
+        }];
+        while !level.is_empty() {
+            for candidate in level.iter().filter(|candidate| candidate.is_a_key()) {
+                search.visit(candidate, &judge);
+                if search.witnesses.keys.len() == limit {
+                    return search.witnesses;
                 }
             }
-            let (mut next, mut keyless) = (HashMap::<State, Vec<u8>>::default(), None);
-            for (key, state) in &level {
-                let (by_any, by_word) = automaton.moves(state);
-                let other = automaton.other_word(&by_word);
-                let named = by_word.chunk_by(|left, right| left.0 == right.0);
-                let named = named.map(|moves| (automaton.word(moves[0].0), moves));
-                for (word, moves) in [(other.as_bytes(), &[][..])].into_iter().chain(named) {
-                    let places = by_any
-                        .iter()
-                        .copied()
-                        .chain(moves.iter().map(|(_, place)| *place));
-                    steps += 1 + by_any.len() + moves.len();
-                    if steps > budget {
-                        return (
-                            found,
-                            Some("the patterns overlap in too many ways to search them all".into()),
-                        );
-                    }
-                    if places
-                        .clone()
-                        .all(|place| automaton.label_of(place) != self.scope)
-                    {
-                        continue;
-                    }
-                    let state = automaton.settle(places);
-                    let longer = if words == 0 {
-                        word.to_vec()
-                    } else {
-                        [key, &b"."[..], word].concat()
-                    };
-                    if longer.is_empty() {
-                        keyless = Some((longer, state));
-                    } else if !seen.contains(&state) {
-                        let shortest = next.entry(state).or_insert_with(|| longer.clone());
-                        if longer.len() < shortest.len() {
-                            *shortest = longer;
-                        }
-                    }
-                }
-            }
-            level = next
-                .into_iter()
-                .map(|(state, key)| (key, state))
-                .chain(keyless)
-                .collect();
-            level.sort_by(|(left, _), (right, _)| {
-                left.len().cmp(&right.len()).then_with(|| left.cmp(right))
-            });
-            if level.is_empty() {
+            let Ok(next_level) = search.next_level(&level) else {
+                let why = "the patterns overlap in too many ways to search them all";
+                search.witnesses.doubt = Some(why.into());
                 break;
+            };
+            level = next_level;
+        }
+        search.witnesses
+    }
+}
+
+/// A sequence of words, and the state that it leads to.
+struct Candidate {
+    /// The words, joined with dots.
+    key: Vec<u8>,
+    word_count: usize,
+    state: AutomatonState,
+}
+
+impl Candidate {
+    /// One empty word is no key, because the empty key has no words at all. But longer keys can
+    /// start with an empty word.
+    fn is_a_key(&self) -> bool {
+        self.word_count != 1 || !self.key.is_empty()
+    }
+
+    fn key_with(&self, word: &[u8]) -> Vec<u8> {
+        if self.word_count == 0 {
+            word.to_vec()
+        } else {
+            [&self.key, &b"."[..], word].concat()
+        }
+    }
+}
+
+struct OutOfSteps;
+
+/// A search in progress.
+struct Search<'s> {
+    query: &'s Query<'s>,
+    witnesses: Witnesses,
+    visited: HashSet<AutomatonState>,
+    /// For each label, whether the key that is being judged has it. Kept to save allocations.
+    labels: Vec<bool>,
+    steps: usize,
+    max_steps: usize,
+}
+
+impl<'s> Search<'s> {
+    fn new(query: &'s Query<'s>) -> Self {
+        let automaton = &query.automaton;
+        Self {
+            query,
+            witnesses: Witnesses::default(),
+            visited: HashSet::default(),
+            labels: vec![false; automaton.label_count()],
+            steps: 0,
+            max_steps: BASE_STEPS + STEPS_PER_POSITION * automaton.position_count(),
+        }
+    }
+
+    /// Judges one key, and with it all keys that lead to the same state.
+    fn visit<'v>(&mut self, candidate: &Candidate, judge: impl Fn(&Matched<'_>) -> KeyVerdict<'v>) {
+        self.visited.insert(candidate.state.clone());
+        self.steps += self.labels.len();
+        self.labels.fill(false);
+        for label in self.query.automaton.accepted_labels(&candidate.state) {
+            self.labels[label as usize] = true;
+        }
+        let matched = Matched(&self.labels);
+        if !matched.has(self.query.scope) {
+            return;
+        }
+
+        let witnesses = &mut self.witnesses;
+        match judge(&matched) {
+            KeyVerdict::Fine => {}
+            KeyVerdict::Witness if candidate.key.len() <= MAX_NAME_BYTES => {
+                witnesses.keys.push(Name::from(&candidate.key[..]));
+            }
+            KeyVerdict::Witness => {
+                let why = "the key that would show it is longer than 255 bytes";
+                witnesses.doubt = Some(why.into());
+            }
+            KeyVerdict::Doubt(why) => {
+                witnesses.doubt.get_or_insert_with(|| why.into());
             }
         }
-        (found, doubt)
+    }
+
+    /// The candidates with one more word: the shortest key for each new state, sorted by length.
+    fn next_level(&mut self, level: &[Candidate]) -> Result<Vec<Candidate>, OutOfSteps> {
+        let query = self.query;
+        let automaton = &query.automaton;
+        let mut next = NextLevel::default();
+        for candidate in level {
+            let moves = automaton.moves(&candidate.state);
+            let unnamed_word = automaton.unnamed_word(&moves);
+            let no_moves: &[WordMove] = &[];
+            let named_words = moves
+                .by_word
+                .chunk_by(|left, right| left.word == right.word)
+                .map(|word_moves| (automaton.word(word_moves[0].word), word_moves));
+
+            for (word, word_moves) in [(unnamed_word.as_bytes(), no_moves)]
+                .into_iter()
+                .chain(named_words)
+            {
+                self.steps += 1 + moves.by_any_word.len() + word_moves.len();
+                if self.steps > self.max_steps {
+                    return Err(OutOfSteps);
+                }
+                let by_any_word = moves.by_any_word.iter().copied();
+                let positions = by_any_word.chain(word_moves.iter().map(|step| step.to));
+                let is_in_scope = |id| automaton.label_of(id) == query.scope;
+                if positions.clone().any(is_in_scope) {
+                    let longer = Candidate {
+                        key: candidate.key_with(word),
+                        word_count: candidate.word_count + 1,
+                        state: automaton.state_at(positions),
+                    };
+                    next.add(longer, &self.visited);
+                }
+            }
+        }
+        Ok(next.into_sorted())
+    }
+}
+
+/// Collects the candidates that have the same number of words.
+#[derive(Default)]
+struct NextLevel {
+    word_count: usize,
+    shortest_keys: HashMap<AutomatonState, Vec<u8>>,
+    /// The candidate that is one empty word. It is no key, so it must not stand for its state.
+    empty_word: Option<Candidate>,
+}
+
+impl NextLevel {
+    fn add(&mut self, candidate: Candidate, visited: &HashSet<AutomatonState>) {
+        self.word_count = candidate.word_count;
+        if !candidate.is_a_key() {
+            self.empty_word = Some(candidate);
+            return;
+        }
+        if visited.contains(&candidate.state) {
+            return;
+        }
+        match self.shortest_keys.entry(candidate.state) {
+            Entry::Vacant(entry) => {
+                entry.insert(candidate.key);
+            }
+            Entry::Occupied(mut entry) => {
+                if candidate.key.len() < entry.get().len() {
+                    entry.insert(candidate.key);
+                }
+            }
+        }
+    }
+
+    fn into_sorted(self) -> Vec<Candidate> {
+        let word_count = self.word_count;
+        let mut level: Vec<Candidate> = self
+            .shortest_keys
+            .into_iter()
+            .map(|(state, key)| Candidate {
+                key,
+                word_count,
+                state,
+            })
+            .collect();
+        if let Some(empty_word) = self.empty_word {
+            level.push(empty_word);
+        }
+        level.sort_by(|left, right| {
+            let by_length = left.key.len().cmp(&right.key.len());
+            by_length.then_with(|| left.key.cmp(&right.key))
+        });
+        level
     }
 }

@@ -1,0 +1,251 @@
+//! Cuts a [`Slice`] out of a network, and adds the patterns of its bindings to a query.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Query;
+use super::automaton::Label;
+use super::keys::Keys;
+use super::network::Network;
+use super::slice::{Fallback, Slice, SliceAlternate, SliceExchange, SliceHop};
+use crate::model::digraph::reachable;
+use crate::model::name::Name;
+use crate::model::topology::{Binding, Destination, ExchangeType, Extent};
+use crate::model::value::Table;
+use crate::routing::policy::Setting;
+use crate::routing::route::headers;
+
+/// Where a message must get to.
+#[derive(Clone, Copy)]
+pub(crate) enum Goal<'g> {
+    Queue(&'g Name),
+    AnyQueueBut(&'g [Name]),
+}
+
+impl Goal<'_> {
+    fn includes(self, queue: &Name) -> bool {
+        match self {
+            Self::Queue(wanted) => wanted == queue,
+            Self::AnyQueueBut(excluded) => !excluded.contains(queue),
+        }
+    }
+}
+
+impl Query<'_> {
+    /// The slice for messages that are published to `entry`. This does not check whether `entry`
+    /// is internal.
+    pub(crate) fn slice(
+        &mut self,
+        network: Network<'_, '_>,
+        entry: &Name,
+        goal: Goal<'_>,
+    ) -> Slice {
+        if entry.is_empty() {
+            return self.default_exchange_slice(network, goal);
+        }
+        let mut downstream = network.downstream([entry.clone()]);
+        downstream.retain(|exchange| network.router.may_have_exchange(exchange));
+        let to_goal: BTreeMap<&Name, Vec<&Binding>> = downstream
+            .iter()
+            .map(|exchange| (exchange, bindings_to_goal(network, exchange, goal)))
+            .collect();
+
+        // Only the exchanges on the way to one that may send a message to the goal matter.
+        let last_exchanges = downstream.iter().filter(|exchange| {
+            !to_goal[exchange].is_empty()
+                || self.unknown_routing(network, exchange).is_some()
+                || unknown_alternate(network, exchange).is_some()
+        });
+        let mut on_the_way = leading_to(network, &downstream, last_exchanges);
+        if !on_the_way.remove(entry) {
+            return Slice::default();
+        }
+
+        let mut order = vec![entry];
+        order.extend(on_the_way);
+        let positions: BTreeMap<&Name, usize> = order.iter().copied().zip(0..).collect();
+        let exchanges = order
+            .iter()
+            .map(|exchange| self.slice_exchange(network, exchange, &to_goal[exchange], &positions))
+            .collect();
+        Slice { exchanges }
+    }
+
+    /// The default exchange sends a key to the queue with that name.
+    fn default_exchange_slice(&mut self, network: Network<'_, '_>, goal: Goal<'_>) -> Slice {
+        let vhost = network.router.vhost;
+        let queues = vhost.queues.keys().filter(|queue| goal.includes(queue));
+        let mut exchange = SliceExchange {
+            to_goal: Some(self.union(queues.cloned().map(Keys::Literal))),
+            ..SliceExchange::default()
+        };
+        if vhost.known.queues == Extent::Unread {
+            exchange.unknown_routing = Some("the list of queues was not read".into());
+        }
+        Slice {
+            exchanges: vec![exchange],
+        }
+    }
+
+    /// Why it is not known where an exchange sends this query's messages, if that is so.
+    fn unknown_routing(&self, network: Network<'_, '_>, exchange: &Name) -> Option<String> {
+        let router = network.router;
+        let Some(kind) = router.kind(exchange) else {
+            return Some(format!("the type of exchange {exchange} is not known"));
+        };
+        // A delayed-message exchange routes like its inner type, unless a message asks for a delay.
+        let declared = router.vhost.exchange(exchange);
+        let delays = declared.and_then(|declared| declared.kind()) == Some(ExchangeType::Delayed)
+            && self.headers.get("x-delay").is_some();
+        if delays || matches!(kind, ExchangeType::Other | ExchangeType::Delayed) {
+            let type_name = declared
+                .and_then(|declared| declared.type_name.clone())
+                .unwrap_or_default();
+            return Some(format!(
+                "exchange {exchange} has the plugin type {type_name}, whose routing is not known"
+            ));
+        }
+        if router.vhost.known.bindings == Extent::Unread {
+            return Some("the list of bindings was not read".into());
+        }
+        None
+    }
+
+    /// `positions` says where each exchange of the slice stands in it.
+    fn slice_exchange(
+        &mut self,
+        network: Network<'_, '_>,
+        exchange: &Name,
+        to_goal: &[&Binding],
+        positions: &BTreeMap<&Name, usize>,
+    ) -> SliceExchange {
+        let mut sliced = SliceExchange {
+            unknown_routing: self.unknown_routing(network, exchange),
+            ..SliceExchange::default()
+        };
+        if sliced.unknown_routing.is_some() {
+            return sliced;
+        }
+        if picks_one_destination(network, exchange) {
+            sliced.picks_one = Some(format!("exchange {exchange} picks one of its destinations"));
+        }
+        sliced.to_goal = Some(self.label_bindings(network, exchange, to_goal));
+
+        let mut hops_by_position = BTreeMap::<usize, Vec<&Binding>>::new();
+        for hop in network.hops(exchange) {
+            if let Some(position) = positions.get(&hop.destination.name) {
+                hops_by_position.entry(*position).or_default().push(hop);
+            }
+        }
+        for (to, hops) in hops_by_position {
+            let keys = self.label_bindings(network, exchange, &hops);
+            sliced.hops.push(SliceHop { keys, to });
+        }
+
+        let alternate = network.alternate(exchange);
+        let alternate = match alternate.and_then(|name| positions.get(name)) {
+            Some(position) => Some(SliceAlternate::At(*position)),
+            None => unknown_alternate(network, exchange).map(SliceAlternate::Unknown),
+        };
+        if let Some(alternate) = alternate {
+            sliced.fallback = Some(Fallback {
+                bound_keys: self.label_bound_keys(network, exchange),
+                alternate,
+            });
+        }
+        sliced
+    }
+
+    /// A label for the keys that an exchange does not pass to its alternate exchange.
+    fn label_bound_keys(&mut self, network: Network<'_, '_>, exchange: &Name) -> Label {
+        // In the v4 topic tables, a binding of another vhost can match the empty key.
+        let foreign_binding = Binding::new("", Destination::queue(""), Table::default());
+        let mut bindings = network.bindings(exchange);
+        let patch = network.overlay.get(exchange);
+        if patch.is_some_and(|patch| !patch.foreign.is_empty()) {
+            bindings.push(&foreign_binding);
+        }
+        self.label_bindings(network, exchange, &bindings)
+    }
+
+    /// A label for the keys that match one of these bindings, given the query's headers.
+    fn label_bindings(
+        &mut self,
+        network: Network<'_, '_>,
+        exchange: &Name,
+        bindings: &[&Binding],
+    ) -> Label {
+        let kind = network.router.kind(exchange);
+        let message_headers = self.headers;
+        let matching = bindings.iter().filter(|binding| {
+            kind != Some(ExchangeType::Headers)
+                || headers::matches(&binding.arguments, message_headers, network.router.numbers)
+        });
+        self.union(matching.map(|binding| Keys::of(kind, binding)))
+    }
+}
+
+/// The `targets`, and those of `exchanges` that lead to one of them.
+fn leading_to<'e>(
+    network: Network<'_, '_>,
+    exchanges: &'e BTreeSet<Name>,
+    targets: impl Iterator<Item = &'e Name>,
+) -> BTreeSet<&'e Name> {
+    let mut previous = BTreeMap::<&Name, Vec<&'e Name>>::new();
+    for exchange in exchanges {
+        for next in network.next_exchanges(exchange) {
+            previous.entry(next).or_default().push(exchange);
+        }
+    }
+    reachable(targets, |exchange| {
+        previous.get(*exchange).cloned().unwrap_or_default()
+    })
+}
+
+/// The bindings from an exchange to a queue that exists and is part of the goal.
+fn bindings_to_goal<'n>(
+    network: Network<'n, '_>,
+    exchange: &Name,
+    goal: Goal<'_>,
+) -> Vec<&'n Binding> {
+    let mut bindings = match goal {
+        // The look-up by destination saves a pass over all bindings of a large exchange.
+        Goal::Queue(queue) => {
+            network.bindings_between(exchange, &Destination::queue(queue.clone()))
+        }
+        Goal::AnyQueueBut(_) => network.bindings(exchange),
+    };
+    bindings.retain(|binding| {
+        let destination = &binding.destination;
+        destination.is_queue()
+            && goal.includes(&destination.name)
+            && network.router.leads_somewhere(destination)
+    });
+    bindings
+}
+
+fn picks_one_destination(network: Network<'_, '_>, exchange: &Name) -> bool {
+    match network.router.kind(exchange) {
+        // With a single destination, these have no choice.
+        Some(ExchangeType::ConsistentHash | ExchangeType::ModulusHash | ExchangeType::Random) => {
+            let bindings = network.bindings(exchange);
+            bindings
+                .windows(2)
+                .any(|pair| pair[0].destination != pair[1].destination)
+        }
+        Some(ExchangeType::LocalRandom) => true,
+        _ => false,
+    }
+}
+
+/// Why it is not known which alternate exchange an exchange has, if that is so.
+fn unknown_alternate(network: Network<'_, '_>, exchange: &Name) -> Option<String> {
+    match network.router.alternate(exchange) {
+        Setting::Ambiguous(_) => Some(format!(
+            "policies with the same priority disagree about the alternate exchange of {exchange}"
+        )),
+        Setting::Unseen => Some(format!(
+            "the data that was read does not show whether {exchange} has an alternate exchange"
+        )),
+        Setting::Set(..) | Setting::Unset => None,
+    }
+}

@@ -1,12 +1,13 @@
-//! What a change to a broker will do, worked out before it is made. Making it is the gate's business.
+//! What a change to a broker will do, worked out before it is made. The gate makes the change.
 
 mod change;
+mod receipt;
 mod repair;
 mod restore;
 mod steps;
 
-pub(crate) use crate::analysis::bridge::Bridge; // TRANSITIONAL
 pub use change::{Change, Objection, Plan};
+pub use receipt::Receipt;
 pub use repair::{Filter, Job, Mend, Refusal, Repair};
 pub use restore::{Declaration, Declarations, Restore};
-pub use steps::{Receipt, Steps};
+pub use steps::Steps;

@@ -1,19 +1,20 @@
-//! Declares again what is expected and missing. Nothing is deleted or changed.
+//! Plans to declare the expected objects that are missing. Nothing is deleted or changed.
 
 use serde::Serialize;
 
 use super::steps::{Step, Steps};
-use crate::analysis::diff::{Difference, Effects, Object};
+use crate::analysis::diff::{BeforeAndAfter, Difference, Effects, Object, ObjectChange};
 use crate::analysis::expect::Expected;
 use crate::model::coverage::Gap;
 use crate::model::name::Name;
+use crate::model::queue_type::QueueType;
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::{Binding, Destination, Exchange, Queue, Vhost};
 use crate::routing::keyset::Network;
-use crate::routing::policy::{Origin, Setting};
-use crate::routing::queue::QueueType;
+use crate::routing::policy::{SetBy, Setting};
 use crate::routing::route::Router;
 
+/// One object to declare, with its name. For a binding, the name is that of its source exchange.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -23,171 +24,267 @@ pub enum Declaration {
     Binding(Name, Binding),
 }
 
-/// What to declare in one vhost, in an order that works.
+/// What to declare in one vhost. Exchanges and queues come before the bindings that need them.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Declarations {
     pub vhost: Name,
     /// Each declaration in words.
     pub missing: Vec<String>,
+    /// Which queues gain or lose keys by the declarations.
     #[serde(flatten)]
     pub effects: Effects,
     #[serde(skip)]
     pub declarations: Vec<Declaration>,
 }
 
+/// The plan that gives a broker its expected objects back.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Restore {
     pub declare: Vec<Declarations>,
-    /// What is not as expected and cannot be put right by declaring, with the reason.
+    /// What is not as expected and cannot be fixed by declaring, with the reason and what to do.
     pub left_alone: Vec<String>,
+    /// What could not be compared.
     #[serde(skip)]
     pub gaps: Vec<Gap>,
 }
 
+/// Why declaring cannot make an object as expected.
+#[derive(Clone, Copy)]
+enum Undeclarable {
+    Differs,
+    NotDescribed,
+    UnknownQueueType,
+    ConflictingDefaultTypes,
+    MqttQueue,
+    MissingEnd,
+    Policy,
+}
+
+impl Undeclarable {
+    /// The rest of a sentence that starts with the object.
+    fn describe(self) -> &'static str {
+        match self {
+            Self::Differs => {
+                "is not as expected, and a repair never changes an object that exists. Change \
+                 the object or the file yourself"
+            }
+            Self::NotDescribed => {
+                "is missing, and the file does not say how to declare it. Use a definitions \
+                 export, or declare it yourself"
+            }
+            Self::UnknownQueueType => {
+                "is missing, and the file does not say which type it has. Give the queue an \
+                 x-queue-type in the file"
+            }
+            Self::ConflictingDefaultTypes => {
+                "is missing and states no type, and the file and the broker give the vhost \
+                 different default types. Give the queue an x-queue-type, or correct the vhost's \
+                 default type"
+            }
+            Self::MqttQueue => {
+                "is missing, and only its MQTT client can create it. Let the client subscribe again"
+            }
+            Self::MissingEnd => {
+                "is missing, and cannot be declared because its exchange or its destination is \
+                 missing too. Declare that first, or add it to the file"
+            }
+            Self::Policy => {
+                "is missing, and a repair sets no policy, because a limit or a TTL can remove \
+                 messages. Set the policy yourself"
+            }
+        }
+    }
+}
+
 impl Restore {
+    /// Compares the snapshot with the expected objects, and plans to declare the missing ones.
     pub fn plan(snapshot: &Snapshot, expected: &Expected) -> Self {
         let mut restore = Self::default();
-        let departures = expected.departures(snapshot, &mut restore.gaps);
-        for changes in departures.chunk_by(|left, right| left.vhost == right.vhost) {
-            let name = &changes[0].vhost;
-            let (Some(wanted), Some(held)) = (expected.vhosts.get(name), snapshot.vhosts.get(name))
-            else {
-                restore
-                    .left_alone
-                    .push(format!("there is no vhost {name}; create it first"));
-                continue;
-            };
-            let (mut after, mut missing, mut declarations) = (held.clone(), Vec::new(), Vec::new());
-            for change in changes
-                .iter()
-                .filter(|change| change.change != Difference::Added)
-            {
-                let own = &change.name;
-                let mut subject = change.subject();
-                let declaration = match (change.change, change.object, &change.binding) {
-                    (Difference::Changed, ..) => {
-                        Err("differs, and a repair changes nothing that exists")
-                    }
-                    (_, Object::Exchange, _) if wanted.exchanges[own].type_name.is_some() => {
-                        after
-                            .exchanges
-                            .insert(own.clone(), wanted.exchanges[own].clone());
-                        Ok(Declaration::Exchange(
-                            own.clone(),
-                            wanted.exchanges[own].clone(),
-                        ))
-                    }
-                    (_, Object::Queue, _) if wanted.queues[own].durable.is_some() => {
-                        with_type(&wanted.queues[own], wanted, held).map(|(queue, words)| {
-                            after.queues.insert(own.clone(), queue.clone());
-                            subject += &format!(" ({words})");
-                            Declaration::Queue(own.clone(), queue)
-                        })
-                    }
-                    (_, Object::Exchange | Object::Queue, _) => {
-                        Err("is missing, and the file does not say how to declare it")
-                    }
-                    (.., Some(binding)) => {
-                        let ends = [&Destination::exchange(own.clone()), &binding.destination]
-                            .map(|end| after.has(end));
-                        if ends == [Some(true); 2] {
-                            after.bind(own, binding.clone());
-                            Ok(Declaration::Binding(own.clone(), binding.clone()))
-                        } else {
-                            Err("is missing, and so is one of its ends, which no file declares")
-                        }
-                    }
-                    _ => Err(
-                        "is missing, and a repair sets no policy, since a limit or a TTL can remove messages",
-                    ),
-                };
-                match declaration {
-                    Ok(declaration) => {
-                        missing.push(subject);
-                        declarations.push(declaration);
-                    }
-                    Err(why) => restore
-                        .left_alone
-                        .push(format!("{subject} in vhost {name} {why}")),
-                }
-            }
-            if !declarations.is_empty() {
-                let routers = [held, &after].map(|vhost| Router::of(snapshot, name, vhost));
-                let effects = Effects::between(name, routers.each_ref().map(Network::declared));
-                restore.declare.push(Declarations {
-                    vhost: name.clone(),
-                    missing,
-                    effects,
-                    declarations,
-                });
-            }
+        let differences = expected.differences(snapshot, &mut restore.gaps);
+        for in_vhost in differences.chunk_by(|left, right| left.vhost == right.vhost) {
+            restore.add_vhost(snapshot, expected, in_vhost);
         }
         restore
     }
+
+    /// `differences` are those of one vhost, and there is at least one.
+    fn add_vhost(
+        &mut self,
+        snapshot: &Snapshot,
+        expected: &Expected,
+        differences: &[ObjectChange],
+    ) {
+        let name = &differences[0].vhost;
+        let (Some(wanted), Some(actual)) = (expected.vhosts.get(name), snapshot.vhosts.get(name))
+        else {
+            self.left_alone.push(format!(
+                "there is no vhost {name}. Create it, and run the repair again"
+            ));
+            return;
+        };
+
+        let mut restored = RestoredVhost {
+            wanted,
+            after: actual.clone(),
+            declarations: Vec::new(),
+            descriptions: Vec::new(),
+        };
+        for difference in differences {
+            if let Err(why) = restored.restore(difference) {
+                let object = difference.subject();
+                self.left_alone
+                    .push(format!("{object} in vhost {name} {}", why.describe()));
+            }
+        }
+        if restored.declarations.is_empty() {
+            return;
+        }
+
+        let router_before = Router::of(snapshot, name, actual);
+        let router_after = Router::of(snapshot, name, &restored.after);
+        let networks = BeforeAndAfter {
+            before: Network::declared(&router_before),
+            after: Network::declared(&router_after),
+        };
+        self.declare.push(Declarations {
+            vhost: name.clone(),
+            effects: Effects::between(name, networks),
+            missing: restored.descriptions,
+            declarations: restored.declarations,
+        });
+    }
 }
 
-/// The queue with the type that its application's own declare would give it, and its type and durability in words.
-fn with_type(queue: &Queue, wanted: &Vhost, held: &Vhost) -> Result<(Queue, String), &'static str> {
-    let by_file = wanted.default_queue_type.as_ref();
-    let by_broker = held.default_queue_type.as_ref();
-    let Setting::Set(kind, origin) = queue.type_under(by_broker.or(by_file)) else {
-        return Err("is missing, and the file does not say which type it has");
-    };
-    if queue.type_under(by_file.or(by_broker)).value() != Some(kind) {
-        return Err(
-            "is missing and states no type, and the file and the broker give the vhost different default \
-                    types; give the queue an x-queue-type, or correct the vhost's default",
+/// One vhost while its declarations are being collected.
+struct RestoredVhost<'e> {
+    wanted: &'e Vhost,
+    /// The broker's vhost, with the declarations so far.
+    after: Vhost,
+    declarations: Vec<Declaration>,
+    /// Each declaration in words.
+    descriptions: Vec<String>,
+}
+
+impl RestoredVhost<'_> {
+    fn restore(&mut self, difference: &ObjectChange) -> Result<(), Undeclarable> {
+        match difference.change {
+            Difference::Added => return Ok(()),
+            Difference::Changed => return Err(Undeclarable::Differs),
+            Difference::Removed => {}
+        }
+        let name = &difference.name;
+        let description = difference.subject();
+        match (difference.object, &difference.binding) {
+            (Object::Exchange, _) => self.declare_exchange(name, description),
+            (Object::Queue, _) => self.declare_queue(name, description),
+            (_, Some(binding)) => self.declare_binding(name, binding, description),
+            (_, None) => Err(Undeclarable::Policy),
+        }
+    }
+
+    fn declare_exchange(&mut self, name: &Name, description: String) -> Result<(), Undeclarable> {
+        let exchange = self.wanted.exchanges[name].clone();
+        if exchange.type_name.is_none() {
+            return Err(Undeclarable::NotDescribed);
+        }
+        self.after.exchanges.insert(name.clone(), exchange.clone());
+        self.add(Declaration::Exchange(name.clone(), exchange), description);
+        Ok(())
+    }
+
+    /// The queue gets the type that its application's own declare would give it.
+    fn declare_queue(&mut self, name: &Name, description: String) -> Result<(), Undeclarable> {
+        let mut queue = self.wanted.queues[name].clone();
+        if queue.durable.is_none() {
+            return Err(Undeclarable::NotDescribed);
+        }
+        let file_default = self.wanted.default_queue_type.as_ref();
+        let broker_default = self.after.default_queue_type.as_ref();
+        let Setting::Set(kind, origin) = queue.type_under(broker_default.or(file_default)) else {
+            return Err(Undeclarable::UnknownQueueType);
+        };
+        if queue.type_under(file_default.or(broker_default)).value() != Some(kind) {
+            return Err(Undeclarable::ConflictingDefaultTypes);
+        }
+        if kind == QueueType::MqttQos0 {
+            return Err(Undeclarable::MqttQueue);
+        }
+
+        let mut properties = describe_lifetime(&queue);
+        properties += &format!(", {kind}");
+        if origin == SetBy::Vhost {
+            properties += &format!(" by {origin}");
+        }
+        let description = format!("{description} ({properties})");
+
+        queue.type_name = Some(kind.name().into());
+        self.after.queues.insert(name.clone(), queue.clone());
+        self.add(Declaration::Queue(name.clone(), queue), description);
+        Ok(())
+    }
+
+    fn declare_binding(
+        &mut self,
+        source: &Name,
+        binding: &Binding,
+        description: String,
+    ) -> Result<(), Undeclarable> {
+        let has_source = self.after.has(&Destination::exchange(source.clone())) == Some(true);
+        let has_destination = self.after.has(&binding.destination) == Some(true);
+        if !has_source || !has_destination {
+            return Err(Undeclarable::MissingEnd);
+        }
+        self.after.bind(source, binding.clone());
+        self.add(
+            Declaration::Binding(source.clone(), binding.clone()),
+            description,
         );
+        Ok(())
     }
-    if kind == QueueType::MqttQos0 {
-        return Err("is missing, and only its MQTT client can make it");
+
+    fn add(&mut self, declaration: Declaration, description: String) {
+        self.declarations.push(declaration);
+        self.descriptions.push(description);
     }
-    let mut words = if queue.durable == Some(true) {
+}
+
+/// Such as "durable" or "transient, auto-delete".
+fn describe_lifetime(queue: &Queue) -> String {
+    let durability = if queue.durable == Some(true) {
         "durable"
     } else {
         "transient"
-    }
-    .to_owned();
+    };
     if queue.auto_delete == Some(true) {
-        words += ", auto-delete";
+        format!("{durability}, auto-delete")
+    } else {
+        durability.to_owned()
     }
-    words += &format!(", {kind}");
-    if origin == Origin::Vhost {
-        words += &format!(" by {origin}");
-    }
-    Ok((
-        Queue {
-            type_name: Some(kind.name().into()),
-            ..queue.clone()
-        },
-        words,
-    ))
 }
 
 impl Declarations {
-    /// The declarations as calls on the node that the snapshot was read through.
+    /// The declarations as calls on the node that the snapshot was read through. `None` without
+    /// node access.
     pub fn steps(&self, snapshot: &Snapshot) -> Option<Steps> {
-        let step = |declaration: &Declaration| match declaration.clone() {
-            Declaration::Exchange(name, exchange) => Step::DeclareExchange(name, exchange),
-            Declaration::Queue(name, queue) => Step::DeclareQueue(
+        let node = snapshot.nodes.first()?;
+        let steps = self.declarations.iter().map(Declaration::step).collect();
+        Some(Steps::new(&node.name, &self.vhost, steps))
+    }
+}
+
+impl Declaration {
+    fn step(&self) -> Step {
+        match self.clone() {
+            Self::Exchange(name, exchange) => Step::DeclareExchange(name, exchange),
+            Self::Queue(name, queue) => Step::DeclareQueue {
                 name,
-                queue.durable == Some(true),
-                queue.auto_delete == Some(true),
-                queue.arguments_to_declare(),
-            ),
-            Declaration::Binding(source, binding) => Step::Bind(source, binding),
-        };
-        let (node, steps) = (
-            snapshot.nodes.first()?.name.clone(),
-            self.declarations.iter().map(step).collect(),
-        );
-        Some(Steps {
-            node,
-            vhost: self.vhost.clone(),
-            requires: None,
-            steps,
-        })
+                durable: queue.durable == Some(true),
+                auto_delete: queue.auto_delete == Some(true),
+                arguments: queue.arguments_to_declare(),
+            },
+            Self::Binding(source, binding) => Step::Bind(source, binding),
+        }
     }
 }

@@ -1,172 +1,173 @@
-//! Calls to the broker's own functions, in the form that `write.erl` takes.
+//! Calls to the broker's own functions, encoded in the form that the script `write.erl` takes.
 
-use crate::analysis::live::{LiveError, Page};
 use crate::model::name::Name;
-use crate::model::topology::{Binding, DestinationKind};
+use crate::model::topology::{Binding, DestinationKind, Exchange};
 use crate::model::value::Table;
 use crate::read::term::Term;
 
+const MAX_STEPS_IN_A_REQUEST: usize = 2000;
+/// How many bindings a [`Step::RequireOneOf`] names. It names several, because a client may remove
+/// any one of them.
+const MAX_REQUIRED_BINDINGS: usize = 20;
+
+/// One call. In a variant with a name and bindings, the name is that of their source exchange.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Step {
-    /// A durable internal exchange: name, type and arguments.
-    Declare(Name, Name, Table),
-    DeclareExchange(Name, crate::model::topology::Exchange),
-    /// Name, durable, auto-delete and arguments.
-    DeclareQueue(Name, bool, bool, Table),
+    /// Declares a durable, internal exchange.
+    DeclareBridge {
+        name: Name,
+        type_name: Name,
+        arguments: Table,
+    },
+    DeclareExchange(Name, Exchange),
+    DeclareQueue {
+        name: Name,
+        durable: bool,
+        auto_delete: bool,
+        arguments: Table,
+    },
     Bind(Name, Binding),
-    /// The destination may have been deleted meanwhile, and then needs no binding.
-    BindIfThere(Name, Binding),
+    /// A destination that was deleted meanwhile needs no binding, so that is no failure.
+    BindIfDestinationExists(Name, Binding),
     Unbind(Name, Binding),
-    /// Binds and unbinds, which takes a stale route away, unless someone has bound it meanwhile.
-    Flush(Name, Binding),
-    Delete {
-        exchange: Name,
+    /// Binds and unbinds, which removes a stale route. It does nothing if a client has bound the
+    /// route meanwhile.
+    RemoveStaleRoute(Name, Binding),
+    DeleteExchange {
+        name: Name,
         only_if_unused: bool,
     },
-    /// Unlinks and deletes a bridge, unless one of the bindings that it covers is missing from its source.
-    Retire {
+    /// Unlinks and deletes a bridge. It fails if the source lacks a binding that the bridge covers.
+    RetireBridge {
         source: Name,
         bridge: Name,
     },
-    /// Deletes a bridge with all that it covers, unless its source is linked to it.
-    Discard {
+    /// Deletes a bridge with all that it covers. It fails if the source has a link to the bridge.
+    DiscardBridge {
         source: Name,
         bridge: Name,
     },
-    /// Fails unless the exchange lists one of these bindings. Deleting an exchange removes all from it and to it, so
-    /// this also fails for one that was declared again.
+    /// Fails unless the exchange lists one of these bindings. Deleting an exchange removes all
+    /// bindings from it and to it, so this also fails for an exchange that was declared again.
     RequireOneOf(Name, Vec<Binding>),
     /// Fails unless this bridge exists.
     RequireBridge(Name),
-    /// Waits for every other request to end, and then tells which bridges are standing in any vhost.
+    /// Waits for every other request to end, and then lists the bridges of all vhosts.
     ListBridges,
     StopTracing,
 }
 
 impl Step {
-    /// Nothing if there are no bindings to ask for.
+    /// A [`Self::RequireOneOf`] for some of these bindings, or `None` if there are none.
     pub(super) fn require_one_of<'b>(
         source: &Name,
         bindings: impl Iterator<Item = &'b Binding>,
     ) -> Option<Self> {
-        // Several, since a client may remove any one of them.
-        let some: Vec<Binding> = bindings.take(20).cloned().collect();
-        if some.is_empty() {
+        let required: Vec<Binding> = bindings.take(MAX_REQUIRED_BINDINGS).cloned().collect();
+        if required.is_empty() {
             None
         } else {
-            Some(Self::RequireOneOf(source.clone(), some))
+            Some(Self::RequireOneOf(source.clone(), required))
         }
     }
 }
 
-/// Steps for one node to take in order.
+/// Steps for one node to take in order, in one vhost.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Steps {
-    pub(super) node: Name,
-    pub(super) vhost: Name,
-    /// A check with which every request begins.
-    pub(super) requires: Option<Step>,
-    pub(super) steps: Vec<Step>,
+    node: Name,
+    vhost: Name,
+    /// A check that is repeated at the start of every request.
+    precondition: Option<Step>,
+    steps: Vec<Step>,
 }
 
 impl Steps {
-    /// Switches tracing off on one node. The vhost need not exist.
-    pub fn stop_tracing(node: &Name, vhost: &Name) -> Self {
+    pub(super) fn new(node: &Name, vhost: &Name, steps: Vec<Step>) -> Self {
         Self {
             node: node.clone(),
             vhost: vhost.clone(),
-            requires: None,
-            steps: vec![Step::StopTracing],
+            precondition: None,
+            steps,
         }
     }
 
-    /// Changes nothing. The answer is in [`Receipt::bridges`].
-    pub fn list_bridges(node: &Name) -> Self {
+    pub(super) fn with_precondition(self, precondition: Option<Step>) -> Self {
         Self {
-            node: node.clone(),
-            vhost: Name::default(),
-            requires: None,
-            steps: vec![Step::ListBridges],
+            precondition,
+            ..self
         }
     }
 
-    /// The encoded requests, each of at most this many bytes. `actor` appears in the broker's events.
+    /// Switches tracing off on one node. The vhost need not exist.
+    pub fn stop_tracing(node: &Name, vhost: &Name) -> Self {
+        Self::new(node, vhost, vec![Step::StopTracing])
+    }
+
+    /// Asks which bridges exist, and changes nothing. The answer is in
+    /// [`Receipt::bridges`](super::Receipt::bridges).
+    pub fn list_bridges(node: &Name) -> Self {
+        Self::new(node, &Name::default(), vec![Step::ListBridges])
+    }
+
+    /// The steps as encoded requests, to be sent in order. `actor` appears in the broker's events.
+    ///
+    /// A request has at most `most_bytes` bytes, unless a single step needs more.
     pub fn requests(&self, actor: &str, most_bytes: usize) -> Vec<Vec<u8>> {
-        let (mut requests, mut rest) = (Vec::new(), self.steps.as_slice());
-        while !rest.is_empty() {
-            let mut sizes = std::iter::successors(Some(rest.len().min(2000)), |size| {
-                (*size > 1).then_some(size / 2)
-            });
-            let fitting = sizes.find_map(|size| {
-                Some((size, self.request(actor, &rest[..size])))
-                    .filter(|(_, bytes)| bytes.len() <= most_bytes || size == 1)
-            });
-            let Some((size, request)) = fitting else {
-                break;
-            };
+        let mut requests = Vec::new();
+        let mut remaining = self.steps.as_slice();
+        while !remaining.is_empty() {
+            let mut step_count = remaining.len().min(MAX_STEPS_IN_A_REQUEST);
+            let mut request = self.encode_request(actor, &remaining[..step_count]);
+            while request.len() > most_bytes && step_count > 1 {
+                step_count /= 2;
+                request = self.encode_request(actor, &remaining[..step_count]);
+            }
             requests.push(request);
-            rest = &rest[size..];
+            remaining = &remaining[step_count..];
         }
         requests
     }
 
-    fn request(&self, actor: &str, steps: &[Step]) -> Vec<u8> {
-        let steps = Term::List(
-            self.requires
-                .iter()
-                .chain(steps)
-                .map(|step| self.term(step))
-                .collect(),
-        );
-        Term::Map(vec![(
-            Term::Atom((&*self.node).into()),
-            Term::tuple([Term::binary(actor.as_bytes()), steps]),
-        )])
-        .encode_compressed()
+    /// `#{Node => {Actor, Steps}}`
+    fn encode_request(&self, actor: &str, steps: &[Step]) -> Vec<u8> {
+        let steps = self
+            .precondition
+            .iter()
+            .chain(steps)
+            .map(|step| self.step_term(step))
+            .collect();
+        let node = Term::Atom((&*self.node).into());
+        let request = Term::tuple([Term::binary(actor.as_bytes()), Term::List(steps)]);
+        Term::Map(vec![(node, request)]).encode_compressed()
     }
 
-    fn exchange<'a>(&'a self, name: &'a Name) -> Term<'a> {
-        Term::resource(&self.vhost, DestinationKind::Exchange, name)
-    }
-
-    fn binding<'a>(&'a self, source: &'a Name, binding: &'a Binding) -> Term<'a> {
-        let Binding {
-            key,
-            destination,
-            arguments,
-        } = binding;
-        let destination = Term::resource(&self.vhost, destination.kind, &destination.name);
-        Term::tuple([
-            Term::atom("binding"),
-            self.exchange(source),
-            Term::binary(key),
-            destination,
-            Term::table(arguments),
-        ])
-    }
-
-    fn term<'a>(&'a self, step: &'a Step) -> Term<'a> {
-        let on_binding =
-            |verb, source, binding| Term::tuple([Term::atom(verb), self.binding(source, binding)]);
+    fn step_term<'a>(&'a self, step: &'a Step) -> Term<'a> {
+        let on_binding = |tag, source, binding| {
+            Term::tuple([Term::atom(tag), self.binding_term(source, binding)])
+        };
+        let on_bridge = |tag, source, bridge| {
+            let source = self.exchange_term(source);
+            Term::tuple([Term::atom(tag), source, self.exchange_term(bridge)])
+        };
         match step {
-            Step::Declare(name, kind, arguments) => Term::tuple([
+            Step::DeclareBridge {
+                name,
+                type_name,
+                arguments,
+            } => Term::tuple([
                 Term::atom("declare"),
-                self.exchange(name),
-                Term::binary(kind),
+                self.exchange_term(name),
+                Term::binary(type_name),
                 Term::table(arguments),
             ]),
-            Step::DeclareExchange(name, own) => Term::tuple([
-                Term::atom("declare_exchange"),
-                self.exchange(name),
-                Term::binary(own.type_name.as_deref().unwrap_or_default()),
-                Term::flag(own.durable != Some(false)),
-                Term::flag(own.auto_delete == Some(true)),
-                Term::flag(own.internal == Some(true)),
-                own.arguments
-                    .as_ref()
-                    .map_or(Term::List(Vec::new()), Term::table),
-            ]),
-            Step::DeclareQueue(name, durable, auto_delete, arguments) => Term::tuple([
+            Step::DeclareExchange(name, exchange) => self.declare_exchange_term(name, exchange),
+            Step::DeclareQueue {
+                name,
+                durable,
+                auto_delete,
+                arguments,
+            } => Term::tuple([
                 Term::atom("declare_queue"),
                 Term::resource(&self.vhost, DestinationKind::Queue, name),
                 Term::flag(*durable),
@@ -174,36 +175,30 @@ impl Steps {
                 Term::table(arguments),
             ]),
             Step::Bind(source, binding) => on_binding("bind", source, binding),
-            Step::BindIfThere(source, binding) => on_binding("bind_if_there", source, binding),
+            Step::BindIfDestinationExists(source, binding) => {
+                on_binding("bind_if_there", source, binding)
+            }
             Step::Unbind(source, binding) => on_binding("unbind", source, binding),
-            Step::Flush(source, binding) => on_binding("flush", source, binding),
-            Step::Delete {
-                exchange,
+            Step::RemoveStaleRoute(source, binding) => on_binding("flush", source, binding),
+            Step::DeleteExchange {
+                name,
                 only_if_unused,
             } => Term::tuple([
                 Term::atom("delete"),
-                self.exchange(exchange),
+                self.exchange_term(name),
                 Term::flag(*only_if_unused),
             ]),
-            Step::Retire { source, bridge } => Term::tuple([
-                Term::atom("retire"),
-                self.exchange(source),
-                self.exchange(bridge),
-            ]),
-            Step::Discard { source, bridge } => Term::tuple([
-                Term::atom("discard"),
-                self.exchange(source),
-                self.exchange(bridge),
-            ]),
+            Step::RetireBridge { source, bridge } => on_bridge("retire", source, bridge),
+            Step::DiscardBridge { source, bridge } => on_bridge("discard", source, bridge),
             Step::RequireOneOf(source, bindings) => {
-                let records = bindings
+                let bindings = bindings
                     .iter()
-                    .map(|binding| self.binding(source, binding))
+                    .map(|binding| self.binding_term(source, binding))
                     .collect();
-                Term::tuple([Term::atom("require_one_of"), Term::List(records)])
+                Term::tuple([Term::atom("require_one_of"), Term::List(bindings)])
             }
             Step::RequireBridge(bridge) => {
-                Term::tuple([Term::atom("require_bridge"), self.exchange(bridge)])
+                Term::tuple([Term::atom("require_bridge"), self.exchange_term(bridge)])
             }
             Step::ListBridges => Term::atom("list_bridges"),
             Step::StopTracing => {
@@ -211,47 +206,38 @@ impl Steps {
             }
         }
     }
-}
 
-/// What a node said about one request.
-#[derive(Default)]
-pub struct Receipt {
-    result: Option<Result<(), String>>,
-    bridges: Vec<(Name, Name)>,
-}
-
-impl Receipt {
-    pub fn accept(&mut self, page: &[u8]) -> Result<(), LiveError> {
-        Page::open(page, |page| {
-            match page.tag {
-                b"done" => self.result = Some(Ok(())),
-                b"failed" => {
-                    self.result = Some(Err(format!(
-                        "node {} did not finish: {}",
-                        page.node.bare(),
-                        page.failure()
-                    )))
-                }
-                b"bridges" => {
-                    for bridge in page.body.as_list()? {
-                        let (vhost, _, name) = bridge.as_resource()?;
-                        self.bridges.push((vhost.into(), name.into()));
-                    }
-                }
-                _ => {}
-            }
-            Some(())
-        })
+    /// A flag that the exchange does not state is taken as: durable, not auto-delete, not internal.
+    fn declare_exchange_term<'a>(&'a self, name: &'a Name, exchange: &'a Exchange) -> Term<'a> {
+        let arguments = match &exchange.arguments {
+            Some(arguments) => Term::table(arguments),
+            None => Term::List(Vec::new()),
+        };
+        Term::tuple([
+            Term::atom("declare_exchange"),
+            self.exchange_term(name),
+            Term::binary(exchange.type_name.as_deref().unwrap_or_default()),
+            Term::flag(exchange.durable != Some(false)),
+            Term::flag(exchange.auto_delete == Some(true)),
+            Term::flag(exchange.internal == Some(true)),
+            arguments,
+        ])
     }
 
-    /// The vhost and name of each bridge that [`Steps::list_bridges`] found.
-    pub fn bridges(&self) -> &[(Name, Name)] {
-        &self.bridges
+    /// The broker's `#resource{}` record for an exchange.
+    fn exchange_term<'a>(&'a self, name: &'a Name) -> Term<'a> {
+        Term::resource(&self.vhost, DestinationKind::Exchange, name)
     }
 
-    /// Why not every step is known to have been taken, if so.
-    pub fn result(self) -> Result<(), String> {
-        self.result
-            .unwrap_or_else(|| Err(LiveError::Unfinished.to_string()))
+    /// The broker's `#binding{}` record.
+    fn binding_term<'a>(&'a self, source: &'a Name, binding: &'a Binding) -> Term<'a> {
+        let destination = &binding.destination;
+        Term::tuple([
+            Term::atom("binding"),
+            self.exchange_term(source),
+            Term::binary(&binding.key),
+            Term::resource(&self.vhost, destination.kind, &destination.name),
+            Term::table(&binding.arguments),
+        ])
     }
 }

@@ -1,20 +1,22 @@
 //! For each exchange, the queues that gain or lose keys from one network to another.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt;
 
-use foldhash::HashSet;
 use serde::Serialize;
 
+use super::BeforeAndAfter;
+use super::affected::affected_queues;
 use crate::analysis::audit::witness;
 use crate::model::name::Name;
-use crate::model::topology::{Binding, Destination, ExchangeType, Extent};
+use crate::model::topology::{ExchangeType, Extent};
 use crate::model::value::Table;
-use crate::routing::keyset::{Answer, Goal, Keys, Network, Query, Slice};
+use crate::routing::keyset::{Goal, KeySearch, Keys, Network, Query, Slice};
 
 /// How many sets of headers are tried for one exchange and queue.
-const MOST_HEADER_SETS: usize = 256;
+const MAX_HEADER_SETS: usize = 256;
 
+/// Whether a queue loses or gains messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -23,6 +25,7 @@ pub enum Direction {
     Gained,
 }
 
+/// A queue gains or loses some of the messages that are published to an exchange.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Effect {
@@ -30,8 +33,9 @@ pub struct Effect {
     pub exchange: Name,
     pub queue: Name,
     pub effect: Direction,
-    /// A key of the fewest words that shows it.
+    /// A key with the fewest words that shows the effect.
     pub witness_key: Name,
+    /// The headers that a message needs to show the effect, if any.
     #[serde(
         skip_serializing_if = "Option::is_none",
         serialize_with = "crate::model::finding::plain"
@@ -39,25 +43,44 @@ pub struct Effect {
     pub witness_headers: Option<Table>,
 }
 
+impl Effect {
+    /// A removed queue no longer gets what is published to the default exchange under its name.
+    pub(super) fn lost_default_route(vhost: &Name, queue: &Name) -> Self {
+        Self {
+            vhost: vhost.clone(),
+            exchange: Name::default(),
+            queue: queue.clone(),
+            effect: Direction::Lost,
+            witness_key: queue.clone(),
+            witness_headers: None,
+        }
+    }
+
+    /// Two effects with the same key differ only in their witness.
+    fn sort_key(&self) -> (Name, Name, Direction) {
+        (self.exchange.clone(), self.queue.clone(), self.effect)
+    }
+}
+
 impl fmt::Display for Effect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let verb = if self.effect == Direction::Lost {
-            "loses"
-        } else {
-            "gains"
+        let verb = match self.effect {
+            Direction::Lost => "loses",
+            Direction::Gained => "gains",
         };
         write!(
             f,
             "queue {} {verb} messages published to exchange {}, such as key {}",
             self.queue, self.exchange, self.witness_key
         )?;
-        self.witness_headers
-            .iter()
-            .try_for_each(|headers| write!(f, " with headers {headers}"))
+        if let Some(headers) = &self.witness_headers {
+            write!(f, " with headers {headers}")?;
+        }
+        Ok(())
     }
 }
 
-/// What a change does to messages. With neither effects nor doubts, it is proved to do nothing.
+/// What a change does to messages. If both fields are empty, it is proved to do nothing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Effects {
@@ -68,228 +91,167 @@ pub struct Effects {
 }
 
 impl Effects {
-    pub(crate) fn between(vhost: &Name, sides: [Network<'_, '_>; 2]) -> Self {
+    pub(crate) fn between(vhost: &Name, networks: BeforeAndAfter<Network<'_, '_>>) -> Self {
         let mut effects = Self::default();
-        effects.add(vhost, sides);
+        effects.add(vhost, networks);
         effects
     }
 
-    /// A sentence for each effect and each doubt.
+    /// A line for each effect and for each thing that is not decided. There is at least one.
     pub fn lines(&self) -> Vec<String> {
-        let lines: Vec<String> = self
-            .effects
-            .iter()
-            .map(Effect::to_string)
-            .chain(self.undecided.iter().cloned())
-            .collect();
+        let mut lines: Vec<String> = self.effects.iter().map(Effect::to_string).collect();
+        lines.extend(self.undecided.iter().cloned());
         if lines.is_empty() {
-            vec!["no queue gains or loses any key".into()]
-        } else {
-            lines
+            lines.push("no queue gains or loses any key".into());
         }
+        lines
     }
 
-    pub(crate) fn add(&mut self, vhost: &Name, sides: [Network<'_, '_>; 2]) {
-        if sides
-            .iter()
-            .any(|side| side.router.vhost.known.bindings == Extent::Unread)
-        {
+    /// Adds the effects between two networks. An effect that is known already keeps its witness.
+    pub(crate) fn add(&mut self, vhost: &Name, networks: BeforeAndAfter<Network<'_, '_>>) {
+        if networks.any(|network| network.router.vhost.known.bindings == Extent::Unread) {
             self.undecided.insert(format!(
-                "the effects in vhost {vhost} are not decided: one side lacks the bindings"
+                "the effects in vhost {vhost} are not decided: the bindings of one side were not \
+                 read"
             ));
             return;
         }
-        for (exchange, queues) in affected(sides) {
-            let downstream: BTreeSet<Name> = sides
-                .iter()
-                .flat_map(|side| side.downstream([exchange.clone()]))
-                .collect();
+        for (exchange, queues) in &affected_queues(networks) {
+            let mut downstream = networks.before.downstream([exchange.clone()]);
+            downstream.extend(networks.after.downstream([exchange.clone()]));
             for queue in queues {
-                let (header_sets, are_all) = header_sets(sides, &downstream, &queue);
-                for effect in [Direction::Lost, Direction::Gained] {
-                    let mut doubt = (!are_all)
-                        .then(|| "not every combination of headers can be tried".to_owned());
-                    let found = header_sets.iter().find_map(|headers| {
-                        match witness(sides, &exchange, &queue, headers, effect) {
-                            Answer::Found(key) => Some((
-                                key,
-                                Some(headers.clone()).filter(|headers| !headers.is_empty()),
-                            )),
-                            Answer::Undecided(why) => doubt.replace(why).and(None),
-                            Answer::Nothing => None,
-                        }
-                    });
-                    let Some((witness_key, witness_headers)) = found else {
-                        self.undecided.extend(doubt.map(|why| {
-                            format!(
-                                "the effect on queue {queue} of publishing to exchange {exchange} is not decided: {why}"
-                            )
-                        }));
-                        continue;
-                    };
-                    let (vhost, exchange, queue) = (vhost.clone(), exchange.clone(), queue.clone());
-                    self.effects.push(Effect {
-                        vhost,
-                        exchange,
-                        queue,
-                        effect,
-                        witness_key,
-                        witness_headers,
-                    });
+                let search = EffectSearch {
+                    vhost,
+                    networks,
+                    exchange,
+                    queue,
+                    header_sets: HeaderSets::new(networks, &downstream, queue),
+                };
+                search.run(Direction::Lost, self);
+                search.run(Direction::Gained, self);
+            }
+        }
+        self.effects.sort_by_key(Effect::sort_key);
+        self.effects.dedup_by_key(|effect| effect.sort_key());
+    }
+}
+
+/// Looks for a message to one exchange that reaches one queue on only one side.
+struct EffectSearch<'s, 'n, 'a> {
+    vhost: &'s Name,
+    networks: BeforeAndAfter<Network<'n, 'a>>,
+    exchange: &'s Name,
+    queue: &'s Name,
+    header_sets: HeaderSets,
+}
+
+impl EffectSearch<'_, '_, '_> {
+    /// Adds the effect in this direction, or why it is not decided, or nothing if there is none.
+    fn run(&self, direction: Direction, effects: &mut Effects) {
+        let mut doubt = None;
+        if !self.header_sets.suffice_for_proof {
+            doubt = Some("not every combination of headers can be tried".to_owned());
+        }
+        for headers in &self.header_sets.sets {
+            match self.find_key(headers, direction) {
+                KeySearch::Found(key) => {
+                    effects.effects.push(self.effect(direction, key, headers));
+                    return;
+                }
+                KeySearch::Undecided(why) => doubt = Some(why),
+                KeySearch::Nothing => {}
+            }
+        }
+        if let Some(why) = doubt {
+            effects.undecided.insert(format!(
+                "it is not decided whether queue {} gains or loses messages published to \
+                 exchange {}: {why}",
+                self.queue, self.exchange
+            ));
+        }
+    }
+
+    fn find_key(&self, headers: &Table, direction: Direction) -> KeySearch {
+        // An exchange that is internal on both sides still takes dead letters, so it is compared.
+        // Only one that is internal on one side counts as closed on that side.
+        let is_internal = |network: Network<'_, '_>| network.router.is_internal(self.exchange);
+        let is_always_internal =
+            is_internal(self.networks.before) && is_internal(self.networks.after);
+
+        let mut query = Query::new(Keys::all(), headers);
+        let slices = self.networks.map(|network| {
+            if is_internal(network) && !is_always_internal {
+                Slice::default()
+            } else {
+                query.slice(network, self.exchange, Goal::Queue(self.queue))
+            }
+        });
+        match direction {
+            Direction::Lost => query.only_through(&slices.before, &slices.after),
+            Direction::Gained => query.only_through(&slices.after, &slices.before),
+        }
+    }
+
+    fn effect(&self, direction: Direction, key: Name, headers: &Table) -> Effect {
+        let witness_headers = if headers.is_empty() {
+            None
+        } else {
+            Some(headers.clone())
+        };
+        Effect {
+            vhost: self.vhost.clone(),
+            exchange: self.exchange.clone(),
+            queue: self.queue.clone(),
+            effect: direction,
+            witness_key: key,
+            witness_headers,
+        }
+    }
+}
+
+/// The headers that are worth trying for one queue: none, and the fewest that each headers binding
+/// on the way needs.
+struct HeaderSets {
+    sets: Vec<Table>,
+    /// More headers can only match more bindings. So these sets are enough for a proof if only one
+    /// headers exchange is on the way, and none has an alternate exchange.
+    suffice_for_proof: bool,
+}
+
+impl HeaderSets {
+    fn new(
+        networks: BeforeAndAfter<Network<'_, '_>>,
+        exchanges: &BTreeSet<Name>,
+        queue: &Name,
+    ) -> Self {
+        let headers_type = Some(ExchangeType::Headers);
+        let mut sets = BTreeSet::from([Table::default()]);
+        let mut on_the_way = BTreeSet::new();
+        let mut any_has_alternate = false;
+        for network in networks.both() {
+            for exchange in exchanges {
+                if network.router.kind(exchange) != headers_type {
+                    continue;
+                }
+                let has_alternate = network.alternate(exchange).is_some();
+                any_has_alternate |= has_alternate;
+                for binding in network.bindings(exchange) {
+                    // A binding to another queue matters only if it keeps a message from an
+                    // alternate exchange.
+                    let destination = &binding.destination;
+                    if !destination.is_queue() || destination.name == *queue || has_alternate {
+                        on_the_way.insert(exchange);
+                        let examples = witness::candidates(headers_type, binding);
+                        sets.extend(examples.into_iter().map(|example| example.headers));
+                    }
                 }
             }
         }
-        let identity =
-            |effect: &Effect| (effect.exchange.clone(), effect.queue.clone(), effect.effect);
-        self.effects.sort_by_key(identity);
-        self.effects.dedup_by_key(|effect| identity(effect));
-    }
-}
 
-fn witness(
-    sides: [Network<'_, '_>; 2],
-    exchange: &Name,
-    queue: &Name,
-    headers: &Table,
-    effect: Direction,
-) -> Answer {
-    let mut query = Query::new(Keys::all(), headers);
-    // An exchange that is internal on both sides still takes dead letters, so only turning internal closes it.
-    let is_always_internal = sides.iter().all(|side| side.router.is_internal(exchange));
-    let [before, after] =
-        sides.map(
-            |side| match side.router.is_internal(exchange) && !is_always_internal {
-                true => Slice::default(),
-                false => query.slice(side, exchange, Goal::Queue(queue)),
-            },
-        );
-    if effect == Direction::Lost {
-        query.only_through(&before, &after)
-    } else {
-        query.only_through(&after, &before)
-    }
-}
-
-/// For each exchange, the queues that lie behind something that differs. No other pair can have changed.
-fn affected(sides: [Network<'_, '_>; 2]) -> BTreeMap<Name, BTreeSet<Name>> {
-    let vhosts = sides.map(|side| side.router.vhost);
-    let declared = vhosts
-        .iter()
-        .flat_map(|vhost| vhost.exchanges.keys().chain(vhost.bindings.keys()));
-    let patched = sides
-        .iter()
-        .flat_map(|side| side.overlay.extras())
-        .map(|(source, _)| source);
-    let mut affected = BTreeMap::<Name, BTreeSet<Name>>::new();
-    for exchange in declared.chain(patched).collect::<BTreeSet<_>>() {
-        let changed = changed_destinations(sides, exchange);
-        if changed.is_empty() {
-            continue;
-        }
-        let queues: BTreeSet<Name> = sides
-            .iter()
-            .flat_map(|side| side.queues_behind(changed.iter().cloned()))
-            .collect();
-        for entry in sides
-            .iter()
-            .flat_map(|side| side.upstream([exchange.clone()]))
-            .filter(|entry| !entry.is_empty())
-        {
-            affected
-                .entry(entry)
-                .or_default()
-                .extend(queues.iter().cloned());
+        let is_simple = sets.len() == 1 || (on_the_way.len() == 1 && !any_has_alternate);
+        Self {
+            suffice_for_proof: is_simple && sets.len() <= MAX_HEADER_SETS,
+            sets: sets.into_iter().take(MAX_HEADER_SETS).collect(),
         }
     }
-    affected
-}
-
-fn changed_destinations(sides: [Network<'_, '_>; 2], exchange: &Name) -> BTreeSet<Destination> {
-    let [old, new] = sides.map(|side| {
-        side.bindings(exchange)
-            .into_iter()
-            .collect::<HashSet<&Binding>>()
-    });
-    let [old_nature, new_nature] = sides.map(|side| {
-        let (router, name) = (
-            side.router,
-            side.router
-                .vhost
-                .exchange(exchange)
-                .map(|own| &own.type_name),
-        );
-        (
-            name,
-            router.knows(exchange),
-            router.kind(exchange),
-            router.is_internal(exchange),
-            side.alternate(exchange),
-        )
-    });
-    let compares_each = new_nature.2.is_some_and(ExchangeType::is_standard);
-    // An export leaves exclusive queues out, so their absence from one says nothing.
-    let is_unexported = |to: &Destination| {
-        let vhosts = sides.map(|side| side.router.vhost);
-        to.is_queue()
-            && vhosts
-                .iter()
-                .any(|vhost| vhost.known.queues == Extent::Exported)
-            && vhosts.iter().any(|vhost| {
-                vhost
-                    .queues
-                    .get(&to.name)
-                    .is_some_and(|queue| queue.exclusive == Some(true))
-            })
-    };
-    let comes_or_goes = |binding: &&&Binding| {
-        let [was, is] = sides.map(|side| side.router.leads_somewhere(&binding.destination));
-        was != is
-    };
-    let differing = old
-        .symmetric_difference(&new)
-        .chain(old.iter().filter(comes_or_goes));
-    let mut changed: BTreeSet<Destination> = differing
-        .map(|binding| binding.destination.clone())
-        .filter(|to| !is_unexported(to))
-        .collect();
-    if old_nature != new_nature || (!changed.is_empty() && !compares_each) {
-        changed.insert(Destination::exchange(exchange.clone()));
-    } else if !changed.is_empty() {
-        changed.extend(new_nature.4.cloned().map(Destination::exchange));
-    }
-    changed
-}
-
-/// Headers worth trying, and whether they are enough for a proof. More headers only match more bindings, so with one
-/// headers exchange and no alternate of it, the least that each binding needs is enough.
-fn header_sets(
-    sides: [Network<'_, '_>; 2],
-    exchanges: &BTreeSet<Name>,
-    queue: &Name,
-) -> (Vec<Table>, bool) {
-    let (mut sets, mut involved, mut has_alternate) =
-        (BTreeSet::from([Table::default()]), BTreeSet::new(), false);
-    for side in sides {
-        for exchange in exchanges
-            .iter()
-            .filter(|exchange| side.router.kind(exchange) == Some(ExchangeType::Headers))
-        {
-            has_alternate |= side.alternate(exchange).is_some();
-            let matters = |binding: &&Binding| {
-                let to = &binding.destination;
-                !to.is_queue() || to.name == *queue || side.alternate(exchange).is_some()
-            };
-            for binding in side.bindings(exchange).into_iter().filter(matters) {
-                involved.insert(exchange);
-                sets.extend(
-                    witness::candidates(Some(ExchangeType::Headers), binding)
-                        .into_iter()
-                        .map(|own| own.headers),
-                );
-            }
-        }
-    }
-    let are_all = sets.len() <= MOST_HEADER_SETS
-        && (sets.len() == 1 || (involved.len() == 1 && !has_alternate));
-    (sets.into_iter().take(MOST_HEADER_SETS).collect(), are_all)
 }

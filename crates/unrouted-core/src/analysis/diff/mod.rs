@@ -1,6 +1,8 @@
 //! What changed between two snapshots, and what that does to messages.
 
+mod affected;
 mod effects;
+mod fields;
 mod objects;
 
 use std::collections::BTreeSet;
@@ -8,162 +10,225 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 pub use effects::{Direction, Effect, Effects};
-pub use objects::{Difference, FieldChange, Object, ObjectChange};
+pub use fields::FieldChange;
+pub use objects::{Difference, Object, ObjectChange};
 
-pub(crate) use objects::changes;
+pub(crate) use objects::object_changes;
 
 use crate::analysis::audit::Audit;
 use crate::model::coverage::{Gap, GapKind, Omission, Scope};
 use crate::model::name::Name;
-use crate::model::phrase::list;
+use crate::model::phrase::named;
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::Vhost;
 use crate::routing::keyset::Network;
 use crate::routing::route::{DECLARED, Overlay, Router};
 
+/// The same thing on the two sides of a comparison.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct BeforeAndAfter<T> {
+    pub(crate) before: T,
+    pub(crate) after: T,
+}
+
+impl<T> BeforeAndAfter<T> {
+    fn both(self) -> [T; 2] {
+        [self.before, self.after]
+    }
+
+    fn any(self, is_so: impl Fn(T) -> bool) -> bool {
+        is_so(self.before) || is_so(self.after)
+    }
+
+    fn map<U>(self, mut convert: impl FnMut(T) -> U) -> BeforeAndAfter<U> {
+        BeforeAndAfter {
+            before: convert(self.before),
+            after: convert(self.after),
+        }
+    }
+}
+
+/// The differences between two snapshots.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Diff {
     /// False when there are gaps.
     pub complete: bool,
+    /// The exchanges, queues, bindings and policies that differ.
     pub changes: Vec<ObjectChange>,
+    /// The queues that gain or lose keys.
     pub effects: Vec<Effect>,
+    /// What could not be compared.
     pub gaps: Vec<Gap>,
-    /// What was not compared, though nothing went wrong.
+    /// What is not compared, although nothing went wrong.
     pub not_examined: Vec<Omission>,
-    /// The name of each side's cluster, if the side tells it.
+    /// The name of the cluster before and after, where the snapshot has one.
     pub clusters: [Option<Name>; 2],
 }
 
-/// The objects that changed, without working out their effect.
+/// The objects that changed, without working out their effects.
 pub fn changed_objects(before: &Snapshot, after: &Snapshot) -> Vec<ObjectChange> {
-    let nothing = Vhost::nothing();
-    comparable(before, after, &nothing)
-        .flat_map(|(name, old, new)| changes(name, old, new, &mut Vec::new()))
+    let snapshots = BeforeAndAfter { before, after };
+    let empty = Vhost::known_empty();
+    let mut changes = Vec::new();
+    let mut unused_gaps = Vec::new();
+    for name in comparable_vhosts(snapshots) {
+        let vhosts = snapshots.map(|snapshot| snapshot.vhosts.get(name).unwrap_or(&empty));
+        changes.extend(object_changes(name, vhosts, &mut unused_gaps));
+    }
+    changes
+}
+
+/// Compares two snapshots. Where a snapshot has routing tables, the effects are those on what its
+/// nodes really route.
+pub fn diff(before: &Snapshot, after: &Snapshot) -> Diff {
+    let snapshots = BeforeAndAfter { before, after };
+    let mut diff = Diff {
+        clusters: [before.cluster.clone(), after.cluster.clone()],
+        ..Diff::default()
+    };
+    for snapshot in snapshots.both() {
+        diff.gaps.extend_from_slice(&snapshot.gaps);
+        let omissions = snapshot.coverage().omissions(Scope::topology());
+        diff.not_examined.extend(omissions);
+    }
+    diff.add_gap_for_left_out_vhosts(before, after);
+    diff.add_gap_for_left_out_vhosts(after, before);
+    for name in comparable_vhosts(snapshots) {
+        diff.add_vhost(snapshots, name);
+    }
+
+    diff.not_examined.sort();
+    diff.not_examined.dedup();
+    diff.gaps.sort();
+    diff.gaps.dedup();
+    diff.complete = diff.gaps.is_empty();
+    diff
+}
+
+impl Diff {
+    /// A snapshot that was taken of one vhost says nothing about the other snapshot's other vhosts.
+    fn add_gap_for_left_out_vhosts(&mut self, narrow: &Snapshot, other: &Snapshot) {
+        let Some(only) = &narrow.only_vhost else {
+            return;
+        };
+        let left_out: Vec<&Name> = other.vhosts.keys().filter(|name| *name != only).collect();
+        if !left_out.is_empty() {
+            let message = format!(
+                "{} could not be compared, because one side holds only vhost {only}",
+                named("vhost", left_out)
+            );
+            self.gaps.push(Gap::new(GapKind::UnreadVhost, message));
+        }
+    }
+
+    fn add_vhost(&mut self, snapshots: BeforeAndAfter<&Snapshot>, name: &Name) {
+        let BeforeAndAfter { before, after } = snapshots;
+        let empty = Vhost::known_empty();
+        let vhosts = snapshots.map(|snapshot| snapshot.vhosts.get(name).unwrap_or(&empty));
+        let changes = object_changes(name, vhosts, &mut self.gaps);
+        let effects = effects_on_every_node(snapshots, name, vhosts);
+
+        // Every removed queue loses its route from the default exchange. That is worth saying only
+        // of a queue that loses nothing else.
+        let losing_queues: BTreeSet<&Name> = effects
+            .effects
+            .iter()
+            .filter(|effect| effect.effect == Direction::Lost)
+            .map(|effect| &effect.queue)
+            .collect();
+        for change in &changes {
+            let queue = &change.name;
+            let is_removed_queue =
+                change.object == Object::Queue && change.change == Difference::Removed;
+            if is_removed_queue
+                && !losing_queues.contains(queue)
+                && !vhosts.before.is_temporary_queue(queue)
+            {
+                self.effects.push(Effect::lost_default_route(name, queue));
+            }
+        }
+
+        self.changes.extend(changes);
+        self.effects.extend(effects.effects);
+        self.gaps
+            .extend(before.unmodelled.losses(&after.unmodelled, name));
+        for why in effects.undecided {
+            self.gaps
+                .push(Gap::new(GapKind::Undecided, why).in_vhost(name));
+        }
+    }
+}
+
+/// The vhosts of either snapshot, without those that one of the two could not read.
+fn comparable_vhosts(snapshots: BeforeAndAfter<&Snapshot>) -> BTreeSet<&Name> {
+    let BeforeAndAfter { before, after } = snapshots;
+    let mut names: BTreeSet<&Name> = before.vhosts.keys().chain(after.vhosts.keys()).collect();
+    names.retain(|name| !snapshots.any(|snapshot| snapshot.coverage().hides_vhost(name)));
+    names
+}
+
+fn effects_on_every_node(
+    snapshots: BeforeAndAfter<&Snapshot>,
+    name: &Name,
+    vhosts: BeforeAndAfter<&Vhost>,
+) -> Effects {
+    let audit_before = Audit::new(snapshots.before, name, vhosts.before);
+    let audit_after = Audit::new(snapshots.after, name, vhosts.after);
+    let router_before = Router::of(snapshots.before, name, vhosts.before);
+    let router_after = Router::of(snapshots.after, name, vhosts.after);
+    let mut effects = Effects::default();
+    for overlays in overlays_to_compare(&audit_before, &audit_after) {
+        let networks = BeforeAndAfter {
+            before: Network::new(&router_before, overlays.before),
+            after: Network::new(&router_after, overlays.after),
+        };
+        effects.add(name, networks);
+    }
+    effects
+}
+
+/// How one node routes. A snapshot without routing tables has one such node, without a name.
+struct NodeOverlay<'o> {
+    node: Option<&'o Name>,
+    overlay: &'o Overlay,
+}
+
+fn node_overlays<'o>(audit: &'o Audit<'_>) -> Vec<NodeOverlay<'o>> {
+    if audit.overlays.is_empty() {
+        return vec![NodeOverlay {
+            node: None,
+            overlay: &DECLARED,
+        }];
+    }
+    let nodes = audit.snapshot.nodes.iter().zip(&audit.overlays);
+    nodes
+        .map(|(node, overlay)| NodeOverlay {
+            node: Some(&node.name),
+            overlay,
+        })
         .collect()
 }
 
-/// Where a side has routing tables, the effects are those on what its nodes really route.
-pub fn diff(before: &Snapshot, after: &Snapshot) -> Diff {
-    let (nothing, mut diff) = (Vhost::nothing(), Diff::default());
-    diff.gaps = [&before.gaps[..], &after.gaps].concat();
-    diff.gaps.extend(
-        left_out_vhosts(before, after)
-            .into_iter()
-            .chain(left_out_vhosts(after, before)),
-    );
-    diff.clusters = [before.cluster.clone(), after.cluster.clone()];
-    diff.not_examined = [before, after]
-        .map(|side| side.coverage().omissions(Scope::topology()))
-        .concat();
-    diff.not_examined.sort();
-    diff.not_examined.dedup();
-    for (name, old, new) in comparable(before, after, &nothing) {
-        diff.changes.extend(changes(name, old, new, &mut diff.gaps));
-        diff.gaps
-            .extend(before.unmodelled.losses(&after.unmodelled, name));
-        let audits = [Audit::new(before, name, old), Audit::new(after, name, new)];
-        let routers = [Router::of(before, name, old), Router::of(after, name, new)];
-        let mut effects = Effects::default();
-        for (earlier, later) in overlay_pairs(&audits) {
-            let sides = [
-                Network {
-                    router: &routers[0],
-                    overlay: earlier,
-                },
-                Network {
-                    router: &routers[1],
-                    overlay: later,
-                },
-            ];
-            effects.add(name, sides);
-        }
-        // Every queue has the default exchange's route, so that is named only where no other loss is.
-        let is_gone = |change: &&ObjectChange| {
-            (&change.vhost, change.object, change.change)
-                == (name, Object::Queue, Difference::Removed)
-        };
-        let losers: BTreeSet<&Name> = effects
-            .effects
-            .iter()
-            .filter(|own| own.effect == Direction::Lost)
-            .map(|own| &own.queue)
-            .collect();
-        let gone = diff
-            .changes
-            .iter()
-            .filter(is_gone)
-            .map(|change| &change.name)
-            .filter(|queue| !losers.contains(queue) && !old.is_fleeting(queue));
-        diff.effects.extend(gone.map(|queue| Effect {
-            vhost: name.clone(),
-            exchange: Name::default(),
-            queue: queue.clone(),
-            effect: Direction::Lost,
-            witness_key: queue.clone(),
-            witness_headers: None,
-        }));
-        diff.effects.extend(effects.effects);
-        diff.gaps.extend(
-            effects
-                .undecided
-                .into_iter()
-                .map(|why| Gap::new(GapKind::Undecided, why).in_vhost(name)),
-        );
-    }
-    diff.gaps.sort();
-    diff.gaps.dedup();
-    Diff {
-        complete: diff.gaps.is_empty(),
-        ..diff
-    }
-}
-
-/// A side that was taken of one vhost says nothing about the other side's other vhosts.
-fn left_out_vhosts(narrow: &Snapshot, other: &Snapshot) -> Option<Gap> {
-    let only = narrow.only_vhost.as_ref()?;
-    let others = list(other.vhosts.keys().filter(|name| *name != only));
-    let message = format!(
-        "one side was taken of vhost {only} alone, so vhost {others} could not be compared"
-    );
-    (!others.is_empty()).then(|| Gap::new(GapKind::UnreadVhost, message))
-}
-
-/// The vhosts of either side, less those that one could not read.
-fn comparable<'a>(
-    before: &'a Snapshot,
-    after: &'a Snapshot,
-    nothing: &'a Vhost,
-) -> impl Iterator<Item = (&'a Name, &'a Vhost, &'a Vhost)> {
-    let names: BTreeSet<&Name> = before.vhosts.keys().chain(after.vhosts.keys()).collect();
-    let side = move |snapshot: &'a Snapshot, name| snapshot.vhosts.get(name).unwrap_or(nothing);
-    let names = names
-        .into_iter()
-        .filter(|name| !before.coverage().hides_vhost(name) && !after.coverage().hides_vhost(name));
-    names.map(move |name| (name, side(before, name), side(after, name)))
-}
-
-/// A node is compared with itself where both sides have it, and otherwise with every node of the other side.
-fn overlay_pairs<'a>(audits: &'a [Audit<'_>; 2]) -> Vec<(&'a Overlay, &'a Overlay)> {
-    let [before, after] = audits.each_ref().map(|audit| {
-        let nodes = audit
-            .snapshot
-            .nodes
-            .iter()
-            .map(|node| Some(&node.name))
-            .zip(&audit.overlays);
-        nodes
-            .chain(audit.overlays.is_empty().then(|| (None, &*DECLARED)))
-            .collect::<Vec<_>>()
-    });
-    let has = |side: &[(Option<&Name>, &Overlay)], node| side.iter().any(|(own, _)| *own == node);
+/// A node that both sides have is compared with itself. Any other is compared with every node of
+/// the other side.
+fn overlays_to_compare<'o>(
+    before: &'o Audit<'_>,
+    after: &'o Audit<'_>,
+) -> Vec<BeforeAndAfter<&'o Overlay>> {
+    let nodes_before = node_overlays(before);
+    let nodes_after = node_overlays(after);
     let mut pairs = Vec::new();
-    for (old_node, old) in &before {
-        for (new_node, new) in &after {
-            let is_due =
-                old_node == new_node || !has(&after, *old_node) || !has(&before, *new_node);
-            if is_due && !pairs.contains(&(*old, *new)) {
-                pairs.push((*old, *new));
+    for old in &nodes_before {
+        let has_left = !nodes_after.iter().any(|new| new.node == old.node);
+        for new in &nodes_after {
+            let has_joined = !nodes_before.iter().any(|old| old.node == new.node);
+            let pair = BeforeAndAfter {
+                before: old.overlay,
+                after: new.overlay,
+            };
+            if (old.node == new.node || has_left || has_joined) && !pairs.contains(&pair) {
+                pairs.push(pair);
             }
         }
     }

@@ -1,9 +1,9 @@
-//! The contract file.
+//! Reads a TOML file of route contracts.
 
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::Contract;
+use super::contract::Contract;
 use crate::model::finding::Location;
 use crate::model::name::{MAX_NAME_BYTES, Name};
 use crate::model::phrase::excerpt;
@@ -11,23 +11,29 @@ use crate::model::value::Table;
 use crate::read::import::ImportError;
 use crate::routing::keyset::Keys;
 
+/// The version of the file format that this release reads.
 const FORMAT: i64 = 1;
 
+/// An unknown field is an error, because a misspelt one would silently promise less.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct File {
+struct ContractFile {
+    /// This is checked earlier. It is here so that it is no unknown field.
     #[serde(rename = "format")]
     _format: Option<i64>,
     #[serde(default)]
-    route: Vec<Spanned<Route>>,
+    route: Vec<Spanned<RouteEntry>>,
 }
 
+/// One `[[route]]`, as it is written.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Route {
+struct RouteEntry {
     vhost: Option<String>,
     exchange: String,
+    /// A topic pattern.
     keys: Option<String>,
+    /// One literal key.
     key: Option<String>,
     #[serde(default)]
     headers: serde_json::Map<String, serde_json::Value>,
@@ -35,110 +41,135 @@ struct Route {
     reaches: Vec<String>,
     #[serde(default)]
     never: Vec<String>,
-    only: Option<Only>,
+    only: Option<OnlyField>,
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, expecting = "true, or a list of queues")]
-enum Only {
-    ThoseThatItReaches(bool),
-    These(Vec<String>),
+#[serde(untagged, expecting = "`only` must be true, or a list of queues")]
+enum OnlyField {
+    /// If true, only the queues in `reaches` may get the keys.
+    Flag(bool),
+    /// Only the queues in `reaches` and these may get the keys.
+    Queues(Vec<String>),
 }
 
-pub(super) fn is_contracts(name: &str, text: &str) -> bool {
-    let opens_a_route = |line: &str| {
-        let inside = line.trim_start().strip_prefix("[[");
-        inside.is_some_and(|rest| rest.trim_start().to_ascii_lowercase().starts_with("route"))
-    };
+/// Whether a file is meant to hold contracts, even if it has mistakes.
+pub(super) fn holds_contracts(name: &str, text: &str) -> bool {
     name.ends_with(".toml") || text.lines().any(opens_a_route)
 }
 
+fn opens_a_route(line: &str) -> bool {
+    let Some(table_name) = line.trim_start().strip_prefix("[[") else {
+        return false;
+    };
+    let table_name = table_name.trim_start().to_ascii_lowercase();
+    table_name.starts_with("route")
+}
+
+/// `default_vhost` is for the routes that name no vhost.
 pub(super) fn read(
     name: &str,
     text: &str,
-    vhost: Option<&Name>,
+    default_vhost: Option<&Name>,
 ) -> Result<Vec<Contract>, ImportError> {
-    let ends: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
-    let line = |offset: usize| 1 + ends.partition_point(|end| *end < offset);
-    let syntax = |error: toml::de::Error| {
-        ImportError::at_line(
-            name,
-            line(error.span().map_or(0, |span| span.start)),
-            excerpt(error.message(), 300),
-        )
+    let line_ends: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
+    let line_at = |offset: usize| 1 + line_ends.partition_point(|end| *end < offset);
+    let syntax_error = |error: toml::de::Error| {
+        let offset = error.span().map_or(0, |span| span.start);
+        ImportError::at_line(name, line_at(offset), excerpt(error.message(), 300))
     };
-    let fields: toml::Table = toml::from_str(text).map_err(syntax)?;
-    if let Some(format) = fields
-        .get("format")
-        .and_then(toml::Value::as_integer)
-        .filter(|format| *format != FORMAT)
+
+    // The format comes first, because another format can have fields that are unknown here.
+    let fields: toml::Table = toml::from_str(text).map_err(syntax_error)?;
+    if let Some(format) = fields.get("format").and_then(toml::Value::as_integer)
+        && format != FORMAT
     {
         let cause = format!(
-            "these are contracts of format {format}, and this release reads format {FORMAT}; upgrade unrouted"
+            "the contracts have format {format}, but this release reads only format {FORMAT}. To \
+             read them, upgrade unrouted"
         );
         return Err(ImportError::in_input(name, cause));
     }
-    let routes = toml::from_str::<File>(text).map_err(syntax)?.route;
-    if routes.is_empty() {
-        return Err(ImportError::in_input(name, "it holds no [[route]]"));
+
+    let file: ContractFile = toml::from_str(text).map_err(syntax_error)?;
+    if file.route.is_empty() {
+        let cause = "the file has no [[route]]. Add one, or let `unrouted contracts` write a file";
+        return Err(ImportError::in_input(name, cause));
     }
-    let contract = |route: Spanned<Route>| {
+    let mut contracts = Vec::new();
+    for entry in file.route {
+        let line = line_at(entry.span().start);
         let location = Location {
             file: name.into(),
-            line: line(route.span().start),
+            line,
         };
-        route
-            .into_inner()
-            .contract(&location, vhost)
-            .map_err(|cause| ImportError::at_line(name, location.line, cause))
-    };
-    routes.into_iter().map(contract).collect()
+        let contract = entry.into_inner().into_contract(location, default_vhost);
+        contracts.push(contract.map_err(|cause| ImportError::at_line(name, line, cause))?);
+    }
+    Ok(contracts)
 }
 
-impl Route {
-    fn contract(self, location: &Location, vhost: Option<&Name>) -> Result<Contract, String> {
-        let names = |names: Vec<String>| names.into_iter().map(Name::from).collect::<Vec<_>>();
+impl RouteEntry {
+    fn into_contract(
+        self,
+        location: Location,
+        default_vhost: Option<&Name>,
+    ) -> Result<Contract, String> {
         let keys = match (self.keys, self.key) {
             (Some(pattern), None) => Keys::Pattern(pattern.into()),
             (None, Some(key)) => Keys::Literal(key.into()),
             (None, None) if !self.headers.is_empty() => Keys::all(),
             _ => {
                 return Err(
-                    "a route needs either `keys`, a topic pattern, or `key`, one literal key"
+                    "a route needs either `keys` (a topic pattern) or `key` (one literal \
+                            key), and not both"
                         .into(),
                 );
             }
         };
-        let (reaches, never) = (names(self.reaches), names(self.never));
+        let reaches = into_names(self.reaches);
+        let never = into_names(self.never);
         let only = match self.only {
-            Some(Only::These(others)) => Some([reaches.clone(), names(others)].concat()),
-            Some(Only::ThoseThatItReaches(true)) => Some(reaches.clone()),
-            _ => None,
+            Some(OnlyField::Queues(others)) => Some([reaches.clone(), into_names(others)].concat()),
+            Some(OnlyField::Flag(true)) => Some(reaches.clone()),
+            Some(OnlyField::Flag(false)) | None => None,
         };
+
         if reaches.is_empty() && never.is_empty() && only.is_none() {
-            return Err("this route promises nothing: give `reaches`, `never` or `only`".into());
+            return Err("this route promises nothing. Add `reaches`, `never` or `only`".into());
         }
-        if let Some(both) = reaches.iter().find(|queue| never.contains(queue)) {
-            return Err(format!("queue {both} is in both `reaches` and `never`"));
+        if let Some(queue) = reaches.iter().find(|queue| never.contains(queue)) {
+            return Err(format!(
+                "queue {queue} is in both `reaches` and `never`. Remove it from one of them"
+            ));
         }
         if keys.text().len() > MAX_NAME_BYTES {
             return Err(format!(
-                "the key has {} bytes, and AMQP allows {MAX_NAME_BYTES}",
+                "the key has {} bytes, but AMQP allows at most {MAX_NAME_BYTES}",
                 keys.text().len()
             ));
         }
         if self.headers.contains_key("CC") || self.headers.contains_key("BCC") {
-            return Err("CC and BCC add routing keys; write a route for each key instead".into());
+            return Err(
+                "`headers` cannot have CC or BCC, because those add routing keys. Write \
+                        one route for each key instead"
+                    .into(),
+            );
         }
+
         Ok(Contract {
-            vhost: self.vhost.map(Name::from).or_else(|| vhost.cloned()),
+            vhost: self.vhost.map(Name::from).or(default_vhost.cloned()),
             exchange: self.exchange.into(),
             keys,
             headers: Table::from_json(&self.headers),
             reaches,
             never,
             only,
-            location: location.clone(),
+            location,
         })
     }
+}
+
+fn into_names(texts: Vec<String>) -> Vec<Name> {
+    texts.into_iter().map(Name::from).collect()
 }

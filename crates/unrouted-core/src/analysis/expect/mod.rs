@@ -1,8 +1,12 @@
-//! What a deployment is expected to have and to do, and where a snapshot falls short of it.
+//! What a deployment is expected to have and to do, and where a snapshot differs from that.
+//!
+//! There are two kinds of expectation. *Objects* are the exchanges, queues, bindings and policies
+//! that must exist. A *contract* says which queues must, or must not, get a set of keys.
 
 mod contract;
 mod draft;
 mod file;
+mod judge;
 mod objects;
 
 use std::collections::BTreeMap;
@@ -11,44 +15,31 @@ pub use draft::draft_contracts;
 
 pub(crate) use contract::Contract;
 
-use crate::analysis::audit::Audit;
 use crate::analysis::check::Report;
+use crate::model::coverage::Scope;
 use crate::model::finding::Identity;
 use crate::model::name::Name;
-use crate::model::phrase::list;
+use crate::model::rule::Rule;
 use crate::model::snapshot::Snapshot;
-use crate::model::topology::{Destination, Vhost};
+use crate::model::topology::Vhost;
 use crate::read::import::{Chosen, ImportError, Importer, decode};
-use crate::routing::route::Router;
-
-pub(crate) const RULES: [&str; 12] = [
-    "missing-exchange",
-    "missing-queue",
-    "missing-binding",
-    "missing-policy",
-    "different-exchange",
-    "different-queue",
-    "different-policy",
-    "extra-exchange",
-    "extra-queue",
-    "extra-binding",
-    "extra-policy",
-    contract::RULE,
-];
 
 /// Expected objects and route contracts, from any number of files.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Expected {
-    /// Also report what is there and not expected.
+    /// Also report the objects that exist and are not expected.
     pub report_extra: bool,
+    /// The expected objects.
     pub(crate) vhosts: BTreeMap<Name, Vhost>,
     pub(crate) contracts: Vec<Contract>,
+    /// What the report should say about the files.
     notes: Vec<String>,
 }
 
 impl Expected {
-    /// Adds contracts, definitions, a snapshot or the topology operator's YAML. `vhost` is for what names none.
+    /// Adds one file: contracts, a definitions export, a snapshot or the topology operator's YAML.
+    /// `vhost` is used for what the file puts in no vhost.
     pub fn add(
         &mut self,
         name: &str,
@@ -57,10 +48,11 @@ impl Expected {
         vhost: Option<&Name>,
     ) -> Result<(), ImportError> {
         let text = decode(name, bytes)?;
-        if file::is_contracts(name, &text) {
+        if file::holds_contracts(name, &text) {
             self.contracts.extend(file::read(name, &text, vhost)?);
             return Ok(());
         }
+
         let mut importer = Importer::default();
         importer.add(name, text.into_bytes(), chosen)?;
         if let Some(note) = importer.passed_over() {
@@ -68,13 +60,12 @@ impl Expected {
             return Ok(());
         }
         let snapshot = importer.finish(vhost)?;
-        let unread = snapshot
-            .coverage()
-            .gaps(crate::model::coverage::Scope::topology());
-        self.notes
-            .extend(unread.map(|gap| format!("{name} is not whole: {}", gap.message)));
-        for (name, part) in snapshot.vhosts {
-            objects::merge(self.vhosts.entry(name).or_default(), part);
+        for gap in snapshot.coverage().gaps(Scope::topology()) {
+            self.notes
+                .push(format!("{name} is not complete: {}", gap.message));
+        }
+        for (vhost, objects) in snapshot.vhosts {
+            objects::merge(self.vhosts.entry(vhost).or_default(), objects);
         }
         Ok(())
     }
@@ -82,76 +73,51 @@ impl Expected {
     /// Forgets what is expected of other vhosts.
     pub fn keep_only(&mut self, vhost: &Name) {
         self.vhosts.retain(|name, _| name == vhost);
-        self.contracts
-            .retain(|contract| contract.vhost.as_ref().is_none_or(|own| own == vhost));
+        self.contracts.retain(|contract| contract.may_be_in(vhost));
     }
 
-    /// Whether there is nothing that could fail.
+    /// Whether nothing is expected, so that no check could fail.
     pub fn is_empty(&self) -> bool {
-        let is_empty = |vhost: &Vhost| {
+        let has_no_objects = |vhost: &Vhost| {
             vhost.exchanges.is_empty()
                 && vhost.queues.is_empty()
                 && vhost.bindings.is_empty()
                 && vhost.policies.is_empty()
         };
-        self.contracts.is_empty() && self.vhosts.values().all(is_empty)
+        self.contracts.is_empty() && self.vhosts.values().all(has_no_objects)
     }
 
-    /// Whether a finding is about something that other files expected, and these do not.
+    /// Whether an earlier finding is about something that other files expected, and these do not.
+    /// A check with these files then cannot tell whether that finding is fixed.
     pub fn leaves_out(&self, finding: &Identity) -> bool {
-        if finding.rule == contract::RULE {
-            let is_about_it = |contract: &Contract| {
-                contract
-                    .vhost
-                    .as_ref()
-                    .is_none_or(|vhost| *vhost == finding.vhost)
-                    && finding.exchange.as_ref() == Some(&contract.exchange)
-                    && finding.routing_key.as_ref() == Some(contract.keys.text())
-            };
-            return !self.contracts.iter().any(is_about_it);
+        match Rule::from_id(&finding.rule) {
+            Some(Rule::BrokenRoute) => {
+                let mut contracts = self.contracts.iter();
+                !contracts.any(|contract| contract.could_report(finding))
+            }
+            Some(rule) if rule.needs_expectations() => !objects::could_report(self, rule, finding),
+            _ => false,
         }
-        RULES.contains(&finding.rule.as_str()) && !objects::could_report(self, finding)
     }
 
-    /// Adds to a report what is missing or differs, and the contracts that fail or cannot be decided.
+    /// Adds to a report the objects that are missing or differ, and the contracts that are broken
+    /// or cannot be decided.
     pub fn check(&self, snapshot: &Snapshot, report: &mut Report) {
-        let (mut findings, mut gaps) = (Vec::new(), Vec::new());
-        objects::compare(self, snapshot, &mut findings, &mut gaps);
+        let mut gaps = Vec::new();
+        let mut findings = objects::findings(self, snapshot, &mut gaps);
+
         let mut by_vhost = BTreeMap::<Name, Vec<&Contract>>::new();
         for contract in &self.contracts {
-            by_vhost
-                .entry(contract.vhost_in(snapshot))
-                .or_default()
-                .push(contract);
+            let vhost = contract.vhost_in(snapshot);
+            by_vhost.entry(vhost).or_default().push(contract);
         }
-        let nothing = Vhost::nothing();
-        for (name, contracts) in &by_vhost {
-            if snapshot.coverage().hides_vhost(name) {
-                gaps.extend(
-                    contracts
-                        .iter()
-                        .map(|contract| contract.undecided(name, "its vhost was not read")),
-                );
-                continue;
-            }
-            let vhost = snapshot.vhosts.get(name).unwrap_or(&nothing);
-            let (audit, router) = (
-                Audit::new(snapshot, name, vhost),
-                Router::of(snapshot, name, vhost),
-            );
-            for contract in contracts {
-                let absent = list(contract.never.iter().filter(|queue| {
-                    vhost.has(&Destination::queue((*queue).clone())) == Some(false)
-                }));
-                report.notes.extend((!absent.is_empty()).then(|| {
-                    format!(
-                        "the contract at {} bars queue {absent}, which does not exist; is it misspelt?",
-                        contract.location
-                    )
-                }));
-            }
-            contract::decide(contracts, &audit, &router, &mut findings, &mut gaps);
+        for (vhost, contracts) in &by_vhost {
+            let results = judge::judge_contracts(snapshot, vhost, contracts);
+            findings.extend(results.findings);
+            gaps.extend(results.gaps);
+            report.notes.extend(results.notes);
         }
+
         report.counts.contracts += self.contracts.len();
         report.notes.extend(self.notes.iter().cloned());
         report.add(findings, gaps);

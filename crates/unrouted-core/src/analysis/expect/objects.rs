@@ -1,165 +1,189 @@
-//! Expected exchanges, queues, bindings and policies against those that are there.
+//! Compares the expected exchanges, queues, bindings and policies with those that exist.
+
+use std::collections::BTreeSet;
 
 use super::Expected;
-use crate::analysis::diff::{Difference, Object, ObjectChange, changes};
+use crate::analysis::diff::{BeforeAndAfter, Difference, Object, ObjectChange, object_changes};
 use crate::model::coverage::{Gap, GapKind};
-use crate::model::finding::{Finding, Identity, Severity};
+use crate::model::finding::{Finding, Identity, Involved, Severity};
 use crate::model::name::Name;
+use crate::model::rule::Rule;
 use crate::model::snapshot::Snapshot;
-use crate::model::topology::{Destination, Vhost};
+use crate::model::topology::{Binding, Destination, Vhost};
 
-/// Adds one file's objects to those of the others. What lasts only as long as one connection is not expected back.
-pub(super) fn merge(all: &mut Vhost, mut part: Vhost) {
-    let fleeting: Vec<Name> = part
-        .queues
-        .keys()
-        .filter(|queue| part.is_fleeting(queue))
+/// Adds the objects of one file to those of the files before it.
+pub(super) fn merge(all: &mut Vhost, mut added: Vhost) {
+    // A queue that lasts only as long as one connection is not expected, nor are its bindings.
+    let queue_names = added.queues.keys();
+    let temporary: BTreeSet<Name> = queue_names
+        .filter(|queue| added.is_temporary_queue(queue))
         .cloned()
         .collect();
-    let is_fleeting = |to: &Destination| to.is_queue() && fleeting.binary_search(&to.name).is_ok();
-    part.queues
-        .retain(|queue, _| fleeting.binary_search(queue).is_err());
-    for (source, bindings) in part.bindings {
-        let known = all.bindings.entry(source).or_default();
-        known.extend(
-            bindings
-                .into_iter()
-                .filter(|binding| !is_fleeting(&binding.destination)),
-        );
-        known.sort();
-        known.dedup();
+    let is_lasting = |binding: &Binding| {
+        !(binding.destination.is_queue() && temporary.contains(&binding.destination.name))
+    };
+    added.queues.retain(|queue, _| !temporary.contains(queue));
+
+    for (source, bindings) in added.bindings {
+        let merged = all.bindings.entry(source).or_default();
+        merged.extend(bindings.into_iter().filter(is_lasting));
+        merged.sort();
+        merged.dedup();
     }
     all.bindings.retain(|_, bindings| !bindings.is_empty());
-    all.exchanges.append(&mut part.exchanges);
-    all.queues.append(&mut part.queues);
-    all.policies.append(&mut part.policies);
-    all.operator_policies.append(&mut part.operator_policies);
-    all.default_queue_type = part.default_queue_type.or(all.default_queue_type.take());
-    all.known = Vhost::nothing().known;
+    all.exchanges.append(&mut added.exchanges);
+    all.queues.append(&mut added.queues);
+    all.policies.append(&mut added.policies);
+    all.operator_policies.append(&mut added.operator_policies);
+    if added.default_queue_type.is_some() {
+        all.default_queue_type = added.default_queue_type;
+    }
+    // A file that lists no policies expects none. It has not failed to read them.
+    all.known = Vhost::known_empty().known;
 }
 
 impl Expected {
-    /// How each vhost that was read departs from what is expected of it.
-    pub(crate) fn departures(&self, snapshot: &Snapshot, gaps: &mut Vec<Gap>) -> Vec<ObjectChange> {
-        let (nothing, mut departures) = (Vhost::nothing(), Vec::new());
+    /// How the snapshot differs from the expected objects, by vhost. An object that is expected and
+    /// missing is `Removed`, and one that exists and is not expected is `Added`.
+    pub(crate) fn differences(
+        &self,
+        snapshot: &Snapshot,
+        gaps: &mut Vec<Gap>,
+    ) -> Vec<ObjectChange> {
+        let empty = Vhost::known_empty();
+        let mut differences = Vec::new();
         for (name, expected) in &self.vhosts {
             if snapshot.coverage().hides_vhost(name) {
                 let message = format!(
-                    "vhost {name} was not read, so it is not known whether it has what is expected"
+                    "vhost {name} was not read, so it is not known whether it has the expected \
+                     objects"
                 );
                 gaps.push(Gap::new(GapKind::UnreadVhost, message).in_vhost(name));
                 continue;
             }
-            departures.extend(changes(
-                name,
-                expected,
-                snapshot.vhosts.get(name).unwrap_or(&nothing),
-                gaps,
-            ));
+            let vhosts = BeforeAndAfter {
+                before: expected,
+                after: snapshot.vhosts.get(name).unwrap_or(&empty),
+            };
+            differences.extend(object_changes(name, vhosts, gaps));
         }
-        departures
+        differences
     }
 }
 
-pub(super) fn compare(
+/// A finding for each object that is missing or differs. With `report_extra`, also one for each
+/// lasting object that is not expected.
+pub(super) fn findings(
     expected: &Expected,
     snapshot: &Snapshot,
-    findings: &mut Vec<Finding>,
     gaps: &mut Vec<Gap>,
-) {
-    let is_reported = |change: &ObjectChange| {
-        let is_fleeting = || {
-            let queue = change.target().filter(Destination::is_queue);
-            queue
-                .zip(snapshot.vhosts.get(&change.vhost))
-                .is_some_and(|(queue, vhost)| vhost.is_fleeting(&queue.name))
-        };
-        change.change != Difference::Added || (expected.report_extra && !is_fleeting())
-    };
-    findings.extend(
-        expected
-            .departures(snapshot, gaps)
-            .into_iter()
-            .filter(is_reported)
-            .map(finding),
-    );
+) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for difference in expected.differences(snapshot, gaps) {
+        let is_extra = difference.change == Difference::Added;
+        if !is_extra || (expected.report_extra && !is_of_temporary_queue(snapshot, &difference)) {
+            findings.push(finding(difference));
+        }
+    }
+    findings
 }
 
-/// Whether a comparison looks at the object of an earlier finding.
-pub(super) fn could_report(expected: &Expected, finding: &Identity) -> bool {
+/// Whether the object is a temporary queue, or a binding to one.
+fn is_of_temporary_queue(snapshot: &Snapshot, difference: &ObjectChange) -> bool {
+    let (Some(target), Some(vhost)) = (difference.target(), snapshot.vhosts.get(&difference.vhost))
+    else {
+        return false;
+    };
+    target.is_queue() && vhost.is_temporary_queue(&target.name)
+}
+
+/// Whether a comparison with these objects looks at the object of an earlier finding.
+pub(super) fn could_report(expected: &Expected, rule: Rule, finding: &Identity) -> bool {
     let Some(vhost) = expected.vhosts.get(&finding.vhost) else {
         return false;
     };
     let exchange = finding.exchange.clone().unwrap_or_default();
     let destination = finding.destination.clone().unwrap_or_default();
-    match finding.rule.as_str() {
-        "missing-exchange" | "different-exchange" => vhost.exchanges.contains_key(&exchange),
-        "missing-queue" | "different-queue" => vhost.queues.contains_key(&destination),
-        "missing-binding" => vhost.bindings_from(&exchange).iter().any(|binding| {
+    match rule {
+        Rule::MissingExchange | Rule::DifferentExchange => vhost.exchanges.contains_key(&exchange),
+        Rule::MissingQueue | Rule::DifferentQueue => vhost.queues.contains_key(&destination),
+        Rule::MissingBinding => vhost.bindings_from(&exchange).iter().any(|binding| {
             binding.destination.name == destination
                 && finding.routing_key.as_ref() == Some(&binding.key)
         }),
-        "missing-policy" | "different-policy" => {
+        Rule::MissingPolicy | Rule::DifferentPolicy => {
             !vhost.policies.is_empty() || !vhost.operator_policies.is_empty()
         }
+        // These are the rules about extra objects.
         _ => expected.report_extra,
     }
 }
 
-fn finding(change: ObjectChange) -> Finding {
-    let [missing, different, extra] = match change.object {
-        Object::Exchange => ["missing-exchange", "different-exchange", "extra-exchange"],
-        Object::Queue => ["missing-queue", "different-queue", "extra-queue"],
-        Object::Binding => ["missing-binding", "", "extra-binding"],
-        Object::Policy | Object::OperatorPolicy => {
-            ["missing-policy", "different-policy", "extra-policy"]
+fn finding(difference: ObjectChange) -> Finding {
+    let rule = rule_for(&difference);
+    let object = difference.subject();
+    let message = match difference.change {
+        Difference::Removed => format!("{object} is expected, but does not exist"),
+        Difference::Changed => format!("{object} is not as expected"),
+        Difference::Added => format!("{object} exists, but is not expected"),
+    };
+    let severity = match difference.change {
+        Difference::Removed | Difference::Changed => Severity::Error,
+        Difference::Added => Severity::Warning,
+    };
+
+    let mut finding = Finding::new(rule, severity, &difference.vhost, message, advice_for(rule));
+    for field in &difference.fields {
+        finding.details.push(format!(
+            "Its {} is {}, and {} is expected.",
+            field.field, field.after, field.before
+        ));
+    }
+
+    let name = difference.name;
+    if let Some(binding) = &difference.binding {
+        return finding.at_binding(&name, binding);
+    }
+    match difference.object {
+        Object::Exchange | Object::Binding => finding.at_exchange(&name),
+        Object::Queue => finding.at_destination(&Destination::queue(name)),
+        Object::Policy => finding.involving(Involved::Policy(name)),
+        Object::OperatorPolicy => finding.involving(Involved::OperatorPolicy(name)),
+    }
+}
+
+fn rule_for(difference: &ObjectChange) -> Rule {
+    use Difference::{Added, Changed, Removed};
+    match (difference.object, difference.change) {
+        (Object::Exchange, Removed) => Rule::MissingExchange,
+        (Object::Exchange, Changed) => Rule::DifferentExchange,
+        (Object::Exchange, Added) => Rule::ExtraExchange,
+        (Object::Queue, Removed) => Rule::MissingQueue,
+        (Object::Queue, Changed) => Rule::DifferentQueue,
+        (Object::Queue, Added) => Rule::ExtraQueue,
+        // A binding with other arguments is another binding, so none is ever changed.
+        (Object::Binding, Removed | Changed) => Rule::MissingBinding,
+        (Object::Binding, Added) => Rule::ExtraBinding,
+        (Object::Policy | Object::OperatorPolicy, Removed) => Rule::MissingPolicy,
+        (Object::Policy | Object::OperatorPolicy, Changed) => Rule::DifferentPolicy,
+        (Object::Policy | Object::OperatorPolicy, Added) => Rule::ExtraPolicy,
+    }
+}
+
+fn advice_for(rule: Rule) -> &'static str {
+    match rule {
+        Rule::MissingExchange | Rule::MissingQueue | Rule::MissingBinding => {
+            "To declare what is missing, run `unrouted repair` with the same --expect."
         }
-    };
-    let (rule, severity, what, advice) = match change.change {
-        Difference::Removed if missing == "missing-policy" => (
-            missing,
-            Severity::Error,
-            "is expected, and is not there",
-            "Set the policy again.",
-        ),
-        Difference::Removed => (
-            missing,
-            Severity::Error,
-            "is expected, and is not there",
-            "`unrouted repair` with the same --expect declares what is missing.",
-        ),
-        Difference::Changed => (
-            different,
-            Severity::Error,
-            "is not as expected",
-            "Change whichever is out of date. An exchange or a queue changes only by being deleted and declared anew.",
-        ),
-        Difference::Added => (
-            extra,
-            Severity::Warning,
-            "is there, and is not expected",
-            "Remove it, or add it to what is expected.",
-        ),
-    };
-    let mut finding = Finding::new(
-        rule,
-        severity,
-        &change.vhost,
-        format!("{} {what}", change.subject()),
-        advice,
-    );
-    finding.details = (change.fields.iter())
-        .map(|field| {
-            format!(
-                "Its {} is {}, and {} is expected.",
-                field.field, field.after, field.before
-            )
-        })
-        .collect();
-    match (change.object, &change.binding) {
-        (_, Some(binding)) => finding.at_binding(&change.name, binding),
-        (Object::Exchange, _) => finding.at_exchange(&change.name),
-        (Object::Queue, _) => finding.at_destination(&Destination::queue(change.name)),
-        _ => finding,
+        Rule::MissingPolicy => "Set the policy again.",
+        Rule::DifferentExchange | Rule::DifferentQueue => {
+            "If the file of expected objects is out of date, correct it. On the broker, the only \
+             way to change an exchange or a queue is to delete it and declare it again."
+        }
+        Rule::DifferentPolicy => {
+            "Set the policy as expected, or correct the file of expected objects."
+        }
+        // These are the rules about extra objects.
+        _ => "Remove it from the broker, or add it to the file of expected objects.",
     }
 }

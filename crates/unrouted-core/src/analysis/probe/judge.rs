@@ -1,43 +1,47 @@
-//! Compares where the probes were routed with where the bindings say they go.
+//! Compares where the broker routed the probes with where the listed bindings send them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Observation, Observations, Probe, ProbePlan, RULES};
+use super::suspects::{Blame, SourcedBinding, blame};
+use super::{Observation, Observations, Probe, ProbePlan, ProbedBinding, RouteProof};
 use crate::analysis::check::Report;
-use crate::analysis::expect::Expected;
+use crate::analysis::expect::{Contract, Expected};
 use crate::model::coverage::{Gap, GapKind};
-use crate::model::finding::{Finding, Severity};
+use crate::model::finding::{Finding, Identity, Severity};
 use crate::model::name::Name;
-use crate::model::phrase::{count, list};
+use crate::model::phrase::{count, named};
+use crate::model::rule::Rule;
 use crate::model::snapshot::Snapshot;
-use crate::model::topology::{Binding, Destination};
+use crate::model::topology::Destination;
 use crate::routing::route::{Route, Router};
 
-const REMEDY: &str = "With node access, `unrouted repair` mends it without losing a message. On a hosted broker, bind a second key that covers it until the provider can.";
-
-type Link<'l> = (&'l Name, &'l Binding);
+const DEAD_BINDING_ADVICE: &str = "With node access, run `unrouted repair`: it fixes the binding \
+    without losing a message. On a hosted broker, ask the provider to fix it. Until then, bind a \
+    second key that matches the same messages.";
+const STALE_ROUTE_ADVICE: &str = "With node access, run `unrouted repair`: it removes the route. \
+    On a hosted broker, ask the provider to fix or restart the node.";
+const REJECTED_PROBE_ADVICE: &str =
+    "Check whether a queue is full and rejects new messages, or whether its node is down.";
 
 impl ProbePlan {
-    /// The probes that did not go where this snapshot's bindings say.
+    /// The probes that did not go where this snapshot's bindings send them.
     pub fn surprises<'o>(&self, snapshot: &Snapshot, observed: &'o Observations) -> Vec<&'o Probe> {
         let Ok(router) = Router::new(snapshot, &self.vhost) else {
             return Vec::new();
         };
-        let surprises = |(probe, seen): &(&Probe, &Observation)| {
+        let mut surprises = Vec::new();
+        for (probe, observation) in observed {
             let route = router.route(&probe.message());
-            missed(&route, seen)
-                .chain(strangers(&router, &route, seen))
-                .next()
-                .is_some()
-        };
-        observed
-            .iter()
-            .filter(surprises)
-            .map(|(probe, _)| probe)
-            .collect()
+            if !missed_queues(&route, observation).is_empty()
+                || !unexpected_queues(&router, &route, observation).is_empty()
+            {
+                surprises.push(probe);
+            }
+        }
+        surprises
     }
 
-    /// Adds to a report what the observations on one node show, by the bindings of this snapshot.
+    /// Adds to a report what the observations on one node show, by this snapshot's bindings.
     pub fn judge(
         &self,
         snapshot: &Snapshot,
@@ -49,258 +53,272 @@ impl ProbePlan {
         let Ok(router) = Router::new(snapshot, &self.vhost) else {
             return;
         };
-        let (mut findings, mut gaps) = (Vec::new(), self.gaps.clone());
-        let unanswered = self
-            .probes
-            .iter()
-            .filter(|probe| !observed.contains_key(probe))
-            .count();
-        if unanswered > 0 {
-            let message = format!(
-                "{} in vhost {} got no answer",
-                count(unanswered, "probe"),
-                self.vhost
-            );
-            gaps.push(Gap::new(GapKind::Undecided, message).in_vhost(&self.vhost));
-        }
-        let is_proved = |(probe, queue): &(Probe, Name)| {
-            observed
-                .get(probe)
-                .is_some_and(|seen| seen.queues.contains(queue))
+        let mut contracts: Vec<&Contract> = expected.contracts.iter().collect();
+        contracts.retain(|contract| contract.vhost_in(snapshot) == self.vhost);
+        let mut judge = ProbeJudge {
+            vhost: &self.vhost,
+            node,
+            contracts,
+            working: self.working_bindings(observed),
+            dead: BTreeMap::new(),
+            unexplained_misses: Vec::new(),
+            findings: Vec::new(),
         };
-        let proved = self
-            .subjects
-            .iter()
-            .filter(|subject| subject.proofs.iter().any(is_proved));
-        let alive: BTreeSet<Link> = proved
-            .map(|subject| (&subject.source, &subject.binding))
-            .collect();
-
-        let (mut dead, mut unsure) = (BTreeMap::<Link, &Probe>::new(), Vec::new());
-        for (probe, seen) in observed {
+        for (probe, observation) in observed {
             let route = router.route(&probe.message());
-            for queue in missed(&route, seen) {
-                let (suspects, are_all_dead) = suspects(&route, queue, &alive);
-                if are_all_dead || suspects.len() == 1 {
-                    dead.extend(suspects.into_iter().map(|link| (link, probe)));
-                } else {
-                    unsure.push((probe, queue.clone(), suspects));
-                }
-            }
-            let mut others = self.contract_breaches(snapshot, expected, probe, seen);
-            // A dead binding sends a message to the alternate exchange, whose queues are then no news.
-            if missed(&route, seen).next().is_none() {
-                others.extend(strangers(&router, &route, seen).map(|queue| {
-                    let message = format!(
-                        "key {} reaches queue {queue} on {}, and no listed binding says so",
-                        probe.routing_key,
-                        node.bare()
-                    );
-                    self.finding("stale-route", message, probe)
-                        .at_destination(&Destination::queue(queue.clone()))
-                }));
-            }
-            others.extend(seen.nacked.then(|| {
-                let message = format!(
-                    "key {} was routed to {}, and a queue did not take it",
-                    probe.routing_key,
-                    list(&seen.queues)
-                );
-                Finding {
-                    advice: "A queue is full and rejects, or its node is down.".into(),
-                    ..self.finding(RULES[0], message, probe)
-                }
-            }));
-            findings.extend(others);
+            judge.judge_probe(&router, &route, probe, observation);
         }
-        for ((source, binding), probe) in &dead {
-            let message = format!(
-                "binding {binding} is listed but does not route on {}",
-                node.bare()
-            );
-            let details = vec![format!(
-                "Two probes with key {} did not get through it.",
-                probe.routing_key
-            )];
-            findings.push(Finding {
-                details,
-                ..self
-                    .finding("dead-binding", message, probe)
-                    .at_binding(source, binding)
-            });
-        }
-        for (probe, queue, suspects) in unsure
-            .iter()
-            .filter(|(.., suspects)| !suspects.iter().any(|link| dead.contains_key(link)))
-        {
-            let message = format!(
-                "key {} does not reach queue {queue} on {}: a listed binding on its way is dead",
-                probe.routing_key,
-                node.bare()
-            );
-            let details = suspects
-                .iter()
-                .map(|(source, binding)| format!("It may be {binding} of exchange {source}."))
-                .collect();
-            findings.push(Finding {
-                details,
-                ..self
-                    .finding("dead-binding", message, probe)
-                    .at_destination(&Destination::queue(queue.clone()))
-            });
-        }
-        // A contract that the listed bindings already break is in the report.
-        let mut said: BTreeSet<_> = report
-            .findings
-            .iter()
-            .map(|own| (own.identity(), own.location.as_ref().map(|at| at.line)))
-            .collect();
-        findings.retain(|finding| {
-            said.insert((
-                finding.identity(),
-                finding.location.as_ref().map(|at| at.line),
-            ))
-        });
-        findings
-            .iter_mut()
-            .for_each(|finding| finding.nodes = vec![node.clone()]);
+        judge.report_dead_bindings();
+        judge.report_unexplained_misses();
 
-        for subject in self
-            .subjects
-            .iter()
-            .filter(|subject| subject.proofs.is_empty())
-        {
-            if !dead.contains_key(&(&subject.source, &subject.binding)) {
+        for probed in &self.bindings {
+            if probed.proofs.is_empty() && !judge.dead.contains_key(&probed.sourced()) {
                 report.notes.push(format!(
-                    "binding {} of exchange {} in vhost {} cannot be told apart from a neighbour: no key reaches a queue through it alone",
-                    subject.binding, subject.source, self.vhost
+                    "binding {} of exchange {} in vhost {} cannot be probed on its own, because \
+                     no key reaches a queue through this binding alone",
+                    probed.binding, probed.source, self.vhost
                 ));
             }
+        }
+        if self.is_only_for_contracts {
+            let note = "only the bindings that the contracts need were probed";
+            report.notes.push(note.into());
+        }
+
+        // A contract that the listed bindings already break is in the report.
+        let mut reported: BTreeSet<_> = report.findings.iter().map(identity_and_line).collect();
+        let mut findings = judge.findings;
+        findings.retain(|finding| reported.insert(identity_and_line(finding)));
+        for finding in &mut findings {
+            finding.nodes = vec![node.clone()];
+        }
+        report.counts.probes += observed.len();
+        report.add(findings, self.gaps_after(observed));
+    }
+
+    /// The bindings that some observation proves to route.
+    fn working_bindings(&self, observed: &Observations) -> BTreeSet<SourcedBinding<'_>> {
+        let has_arrived = |proof: &RouteProof| {
+            let observation = observed.get(&proof.probe);
+            observation.is_some_and(|observation| observation.queues.contains(&proof.queue))
+        };
+        self.bindings
+            .iter()
+            .filter(|probed| probed.proofs.iter().any(has_arrived))
+            .map(ProbedBinding::sourced)
+            .collect()
+    }
+
+    /// The gaps of the plan, and those that the observations leave.
+    fn gaps_after(&self, observed: &Observations) -> Vec<Gap> {
+        let vhost = &self.vhost;
+        let gap = |message: String| Gap::new(GapKind::Undecided, message).in_vhost(vhost);
+        let mut gaps = self.gaps.clone();
+        let unanswered = self.probes().filter(|probe| !observed.contains_key(probe));
+        let unanswered = unanswered.count();
+        if unanswered > 0 {
+            let probes = count(unanswered, "probe");
+            gaps.push(gap(format!("{probes} in vhost {vhost} got no answer")));
         }
         if self.probes.is_empty() {
-            gaps.push(
-                Gap::new(
-                    GapKind::Undecided,
-                    format!("nothing was probed in vhost {}", self.vhost),
-                )
-                .in_vhost(&self.vhost),
-            );
+            gaps.push(gap(format!("nothing was probed in vhost {vhost}")));
         }
-        report.notes.extend(
-            self.is_narrowed
-                .then(|| "only the bindings that the contracts need were probed".into()),
-        );
-        report.counts.probes += observed.len();
-        report.add(findings, gaps);
+        gaps
     }
+}
 
-    fn finding(&self, rule: &'static str, message: String, probe: &Probe) -> Finding {
-        Finding {
-            witness_key: Some(probe.routing_key.clone()),
-            witness_headers: Some(probe.headers.clone()).filter(|headers| !headers.is_empty()),
-            confirmed: Some(true),
-            ..Finding::new(rule, Severity::Error, &self.vhost, message, REMEDY)
-                .at_exchange(&probe.exchange)
+impl ProbedBinding {
+    fn sourced(&self) -> SourcedBinding<'_> {
+        SourcedBinding {
+            source: &self.source,
+            binding: &self.binding,
         }
     }
+}
 
-    fn contract_breaches(
-        &self,
-        snapshot: &Snapshot,
-        expected: &Expected,
-        probe: &Probe,
-        seen: &Observation,
-    ) -> Vec<Finding> {
-        let mut findings = Vec::new();
-        for contract in &expected.contracts {
-            if (&contract.exchange, &contract.headers) != (&probe.exchange, &probe.headers)
-                || contract.vhost_in(snapshot) != self.vhost
-                || !contract.keys.contains(&probe.routing_key)
-            {
+/// Two contracts can give findings with the same identity. Their lines tell them apart.
+fn identity_and_line(finding: &Finding) -> (Identity, Option<usize>) {
+    let line = finding.location.as_ref().map(|location| location.line);
+    (finding.identity(), line)
+}
+
+/// A probe missed a queue, and any of several bindings may be the dead one.
+struct UnexplainedMiss<'j> {
+    probe: &'j Probe,
+    queue: &'j Name,
+    suspects: Vec<SourcedBinding<'j>>,
+}
+
+/// Collects the findings of one node's observations.
+struct ProbeJudge<'j> {
+    vhost: &'j Name,
+    node: &'j Name,
+    /// The contracts of the vhost.
+    contracts: Vec<&'j Contract>,
+    working: BTreeSet<SourcedBinding<'j>>,
+    /// Each binding that is certainly dead, with a probe that shows it.
+    dead: BTreeMap<SourcedBinding<'j>, &'j Probe>,
+    unexplained_misses: Vec<UnexplainedMiss<'j>>,
+    findings: Vec<Finding>,
+}
+
+impl<'j> ProbeJudge<'j> {
+    fn judge_probe(
+        &mut self,
+        router: &Router<'_>,
+        route: &Route<'j>,
+        probe: &'j Probe,
+        observation: &Observation,
+    ) {
+        let missed = missed_queues(route, observation);
+        for &queue in &missed {
+            match blame(route, queue, &self.working) {
+                Blame::All(bindings) => {
+                    for binding in bindings {
+                        self.dead.insert(binding, probe);
+                    }
+                }
+                Blame::OneOf(suspects) => self.unexplained_misses.push(UnexplainedMiss {
+                    probe,
+                    queue,
+                    suspects,
+                }),
+            }
+        }
+
+        self.report_broken_contracts(probe, observation);
+        // A dead binding sends the message to the alternate exchange. So after a miss, an
+        // unexpected queue is no sign of a stale route.
+        if missed.is_empty() {
+            for queue in unexpected_queues(router, route, observation) {
+                self.report_stale_route(probe, queue);
+            }
+        }
+        if observation.nacked {
+            self.report_rejection(probe, observation);
+        }
+    }
+
+    fn report_broken_contracts(&mut self, probe: &Probe, observation: &Observation) {
+        for contract in &self.contracts {
+            let is_about_probe = contract.exchange == probe.exchange
+                && contract.headers == probe.headers
+                && contract.keys.contains(&probe.routing_key);
+            if !is_about_probe {
                 continue;
             }
-            let is_barred = |queue: &&Name| {
-                contract.never.contains(queue)
-                    || contract
-                        .only
-                        .as_ref()
-                        .is_some_and(|only| !only.contains(queue))
-            };
-            let missed = contract
-                .reaches
-                .iter()
-                .filter(|queue| !seen.queues.contains(*queue))
-                .map(|queue| (queue, "did not reach"));
-            for (queue, verb) in missed.chain(
-                seen.queues
-                    .iter()
-                    .filter(is_barred)
-                    .map(|queue| (queue, "reached")),
-            ) {
+            let finding = |verb: &str, queue: &Name| {
                 let queue = Destination::queue(queue.clone());
-                findings.push(contract.finding(
-                    &self.vhost,
-                    &queue,
-                    &probe.routing_key,
-                    &format!("{verb} {queue} when it was sent"),
-                ));
+                let what_happened = format!("{verb} {queue} when it was sent as a probe");
+                contract.finding(self.vhost, &queue, &probe.routing_key, &what_happened)
+            };
+            for queue in &contract.reaches {
+                if !observation.queues.contains(queue) {
+                    self.findings.push(finding("did not reach", queue));
+                }
+            }
+            for queue in &observation.queues {
+                if contract.forbids(queue) {
+                    self.findings.push(finding("reached", queue));
+                }
             }
         }
-        findings
+    }
+
+    fn report_stale_route(&mut self, probe: &Probe, queue: &Name) {
+        let queue = Destination::queue(queue.clone());
+        let message = format!(
+            "key {} reaches {queue} on {}, although no listed binding sends it there",
+            probe.routing_key,
+            self.node.bare()
+        );
+        let finding = self.finding(Rule::StaleRoute, probe, message, STALE_ROUTE_ADVICE);
+        self.findings.push(finding.at_destination(&queue));
+    }
+
+    fn report_rejection(&mut self, probe: &Probe, observation: &Observation) {
+        let mut message = format!(
+            "the broker rejected (nacked) a probe with key {}, because a queue did not take it",
+            probe.routing_key
+        );
+        if !observation.queues.is_empty() {
+            let queues = named("queue", &observation.queues);
+            message += &format!(". The probe was routed to {queues}");
+        }
+        let finding = self.finding(Rule::RejectedProbe, probe, message, REJECTED_PROBE_ADVICE);
+        self.findings.push(finding);
+    }
+
+    fn report_dead_bindings(&mut self) {
+        for (SourcedBinding { source, binding }, probe) in &self.dead {
+            let message = format!(
+                "binding {binding} is listed but does not route on {}",
+                self.node.bare()
+            );
+            let mut finding = self.finding(Rule::DeadBinding, probe, message, DEAD_BINDING_ADVICE);
+            finding.details.push(format!(
+                "Two probes with key {} did not get through it.",
+                probe.routing_key
+            ));
+            self.findings.push(finding.at_binding(source, binding));
+        }
+    }
+
+    /// Reports the misses that no binding that is certainly dead explains.
+    fn report_unexplained_misses(&mut self) {
+        for miss in &self.unexplained_misses {
+            let mut suspects = miss.suspects.iter();
+            if suspects.any(|suspect| self.dead.contains_key(suspect)) {
+                continue;
+            }
+            let queue = Destination::queue(miss.queue.clone());
+            let message = format!(
+                "key {} does not reach {queue} on {}, because a listed binding on its way is dead",
+                miss.probe.routing_key,
+                self.node.bare()
+            );
+            let mut finding =
+                self.finding(Rule::DeadBinding, miss.probe, message, DEAD_BINDING_ADVICE);
+            for SourcedBinding { source, binding } in &miss.suspects {
+                finding.details.push(format!(
+                    "The dead binding may be {binding} of exchange {source}."
+                ));
+            }
+            self.findings.push(finding.at_destination(&queue));
+        }
+    }
+
+    fn finding(&self, rule: Rule, probe: &Probe, message: String, advice: &str) -> Finding {
+        let mut finding = Finding::new(rule, Severity::Error, self.vhost, message, advice)
+            .at_exchange(&probe.exchange);
+        finding.confirmed = Some(true);
+        finding.witness_key = Some(probe.routing_key.clone());
+        if !probe.headers.is_empty() {
+            finding.witness_headers = Some(probe.headers.clone());
+        }
+        finding
     }
 }
 
-fn missed<'r>(route: &Route<'r>, seen: &Observation) -> impl Iterator<Item = &'r Name> {
-    route
-        .queues
-        .iter()
-        .copied()
-        .filter(|queue| !seen.queues.contains(*queue))
+/// The queues that the listed bindings send the probe to, and that the broker did not.
+fn missed_queues<'r>(route: &Route<'r>, observation: &Observation) -> Vec<&'r Name> {
+    let mut queues = route.queues.clone();
+    queues.retain(|queue| !observation.queues.contains(*queue));
+    queues
 }
 
-/// The firehose also names queues that no longer exist, and those get nothing.
-fn strangers<'s>(
+/// The queues that the broker sent the probe to, and that no listed binding does.
+fn unexpected_queues<'o>(
     router: &Router<'_>,
     route: &Route<'_>,
-    seen: &'s Observation,
-) -> impl Iterator<Item = &'s Name> {
+    observation: &'o Observation,
+) -> Vec<&'o Name> {
     let is_expected =
         |queue: &Name| route.queues.contains(&queue) || route.candidates.contains(&queue);
-    seen.queues
-        .iter()
-        .filter(move |queue| !is_expected(queue) && router.vhost.queues.contains_key(*queue))
-}
-
-/// The bindings that may be at fault for a missed queue, and whether all of them certainly are.
-fn suspects<'r>(
-    route: &Route<'r>,
-    queue: &Name,
-    alive: &BTreeSet<Link<'_>>,
-) -> (Vec<Link<'r>>, bool) {
-    let matched = route
-        .hops
-        .iter()
-        .flat_map(|hop| hop.matched.iter().map(|binding| (hop.exchange, *binding)));
-    let on_the_way =
-        |(_, binding): &Link| !binding.destination.is_queue() || binding.destination.name == *queue;
-    let suspects: Vec<Link> = matched
-        .filter(on_the_way)
-        .filter(|link| !alive.contains(link))
-        .collect();
-    // The entry exchange certainly had the message, and so had every other if no hop is in doubt.
-    let no_hop_in_doubt = suspects
-        .iter()
-        .all(|(_, binding)| binding.destination.is_queue());
-    let is_certain = |(source, binding): &Link| {
-        binding.destination.is_queue() && (no_hop_in_doubt || *source == route.hops[0].exchange)
-    };
-    match suspects
-        .iter()
-        .copied()
-        .filter(is_certain)
-        .collect::<Vec<_>>()
-    {
-        certain if certain.is_empty() => (suspects, false),
-        certain => (certain, true),
-    }
+    // The firehose also names queues that no longer exist, and those get nothing.
+    let exists = |queue: &Name| router.vhost.queues.contains_key(queue);
+    let queues = observation.queues.iter();
+    queues
+        .filter(|queue| !is_expected(queue) && exists(queue))
+        .collect()
 }

@@ -1,7 +1,13 @@
-//! Finds dead bindings from outside: which messages to send, and what to conclude from where they were routed.
+//! Finds dead bindings from outside a broker.
+//!
+//! A *probe* is a test message. `plan` chooses the probes, the gate sends them and observes where
+//! the broker routes them, and `judge` draws the conclusions.
 
 mod judge;
 mod plan;
+mod suspects;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,8 +15,7 @@ use crate::model::coverage::Gap;
 use crate::model::name::Name;
 use crate::model::topology::Binding;
 use crate::model::value::Table;
-
-pub(crate) const RULES: [&str; 1] = ["rejected-probe"];
+use crate::routing::route::Message;
 
 /// One message to send.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,34 +26,38 @@ pub struct Probe {
     pub headers: Table,
 }
 
-/// What the broker said about one.
+impl Probe {
+    fn message(&self) -> Message<'_> {
+        Message {
+            exchange: &self.exchange,
+            routing_key: &self.routing_key,
+            headers: &self.headers,
+        }
+    }
+}
+
+/// What the broker did with one probe.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Observation {
-    /// The router's answer, from the firehose.
+    /// The queues that the broker routed the probe to, as the firehose names them.
     pub queues: BTreeSet<Name>,
-    /// It was really published, and a queue did not take it.
+    /// The probe was really published, and a queue did not take it.
     pub nacked: bool,
 }
 
+/// What the broker did with each probe that it answered.
 pub type Observations = BTreeMap<Probe, Observation>;
 
-/// A binding, and the messages that reach a queue only through it.
-#[derive(Clone, Debug)]
-struct Subject {
-    source: Name,
-    binding: Binding,
-    proofs: Vec<(Probe, Name)>,
-}
-
-/// What to send in one vhost.
+/// The probes to send in one vhost, and what each of them proves.
 #[derive(Clone, Debug)]
 pub struct ProbePlan {
     vhost: Name,
-    subjects: Vec<Subject>,
+    bindings: Vec<ProbedBinding>,
     probes: BTreeSet<Probe>,
+    /// What cannot be probed.
     gaps: Vec<Gap>,
-    /// To what contracts cover.
-    is_narrowed: bool,
+    /// Whether only the bindings that the contracts need are probed.
+    is_only_for_contracts: bool,
 }
 
 impl ProbePlan {
@@ -57,12 +66,18 @@ impl ProbePlan {
     }
 }
 
-impl Probe {
-    fn message(&self) -> crate::routing::route::Message<'_> {
-        crate::routing::route::Message {
-            exchange: &self.exchange,
-            routing_key: &self.routing_key,
-            headers: &self.headers,
-        }
-    }
+#[derive(Clone, Debug)]
+struct ProbedBinding {
+    source: Name,
+    binding: Binding,
+    /// Any one of these shows that the binding routes. There are none if other bindings carry all
+    /// its messages too.
+    proofs: Vec<RouteProof>,
+}
+
+/// A probe that can reach a queue through only one binding.
+#[derive(Clone, Debug)]
+struct RouteProof {
+    probe: Probe,
+    queue: Name,
 }

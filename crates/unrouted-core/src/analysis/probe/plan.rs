@@ -2,24 +2,48 @@
 
 use std::collections::BTreeSet;
 
-use super::{Probe, ProbePlan, Subject};
+use super::{Probe, ProbePlan, ProbedBinding, RouteProof};
 use crate::analysis::audit::witness;
 use crate::analysis::expect::{Contract, Expected};
 use crate::model::coverage::{Gap, GapKind};
 use crate::model::name::Name;
+use crate::model::phrase::named;
 use crate::model::snapshot::{NoSuchVhost, Snapshot};
-use crate::model::topology::{Binding, ExchangeType};
+use crate::model::topology::{Binding, Destination, ExchangeType};
 use crate::model::value::Table;
-use crate::routing::keyset::{Goal, Keys, Network, Query, Verdict};
+use crate::routing::keyset::{Goal, Keys, Network, Query};
+use crate::routing::policy::Setting;
 use crate::routing::route::{Overlay, Router};
 
-/// How many queues behind a hop are used to prove it, in case their own bindings are dead.
-const PROOFS: usize = 3;
-/// How many queues behind a hop, and how many exchanges before an internal one, are tried.
-const TRIES: usize = 50;
+/// A binding to an exchange is proved with several queues, in case their own bindings are dead.
+const MAX_PROOFS: usize = 3;
+/// How many of the queues behind a binding are tried for a proof.
+const MAX_QUEUES_TRIED: usize = 50;
+/// How many of the exchanges that lead to an internal exchange are tried as a way into it.
+const MAX_ENTRIES_TRIED: usize = 50;
+
+/// Where a probe is published, and with which headers. Only its key is still to be found.
+#[derive(Clone, Copy)]
+struct WayIn<'w> {
+    exchange: &'w Name,
+    headers: &'w Table,
+}
+
+impl WayIn<'_> {
+    fn probe(self, routing_key: Name) -> Probe {
+        Probe {
+            exchange: self.exchange.clone(),
+            routing_key,
+            headers: self.headers.clone(),
+        }
+    }
+}
 
 impl ProbePlan {
-    /// With contracts and no expected objects, only the messages that they cover are sent. `only` narrows it to one exchange's bindings.
+    /// Plans the probes for the vhost `name`.
+    ///
+    /// If `expected` has contracts and no objects, only what the contracts need is probed. `only`
+    /// narrows the plan to the bindings and contracts of one exchange.
     pub fn new(
         snapshot: &Snapshot,
         name: &Name,
@@ -30,258 +54,257 @@ impl ProbePlan {
         let network = Network::declared(&router);
         let mut plan = Self {
             vhost: name.clone(),
-            subjects: Vec::new(),
+            bindings: Vec::new(),
             probes: BTreeSet::new(),
             gaps: Vec::new(),
-            is_narrowed: false,
+            is_only_for_contracts: !expected.contracts.is_empty() && expected.vhosts.is_empty(),
         };
         let is_chosen = |exchange: &Name| only.is_none_or(|only| only == exchange);
-        if !expected.contracts.is_empty() {
-            let own = |contract: &&Contract| {
-                contract.vhost_in(snapshot) == *name && is_chosen(&contract.exchange)
-            };
-            expected
-                .contracts
-                .iter()
-                .filter(own)
-                .for_each(|contract| plan.add_contract(network, contract));
-            if expected.vhosts.is_empty() {
-                plan.is_narrowed = true;
-                return Ok(plan);
+
+        for contract in &expected.contracts {
+            if contract.vhost_in(snapshot) == *name && is_chosen(&contract.exchange) {
+                plan.add_contract(network, contract);
             }
         }
-        for (source, bindings) in router
-            .vhost
-            .bindings
-            .iter()
-            .filter(|(source, _)| is_chosen(source))
-        {
-            let entries = match router.is_internal(source) {
-                true => network.upstream([source.clone()]),
-                false => [source.clone()].into(),
-            };
-            let refusals: Vec<_> = entries
-                .iter()
-                .map(|entry| refusal(network, entry))
-                .collect();
-            let open: Vec<&Name> = entries
-                .iter()
-                .zip(&refusals)
-                .filter(|(_, why)| why.is_none())
-                .map(|(entry, _)| entry)
-                .take(TRIES)
-                .collect();
-            let picks = !router.kind(source).is_some_and(ExchangeType::is_standard);
-            match refusals.iter().flatten().next() {
-                // Those are the broker's own, and one of the bindings there is the probe's.
-                _ if source.starts_with(b"amq.rabbitmq.") => {}
-                Some(why) if open.is_empty() => {
-                    plan.skip(&format!("the bindings of exchange {source}"), why)
-                }
-                _ if picks => plan.skip(
-                    &format!("the bindings of exchange {source}"),
-                    "it picks its destinations itself",
-                ),
-                _ => {
-                    for binding in bindings {
-                        let header_sets = witness::candidates(router.kind(source), binding)
-                            .into_iter()
-                            .map(|own| own.headers);
-                        let ways = header_sets.collect::<BTreeSet<Table>>();
-                        let ways = ways
-                            .iter()
-                            .flat_map(|headers| open.iter().map(move |entry| (*entry, headers)));
-                        plan.add_binding(
-                            network,
-                            source,
-                            binding,
-                            &Keys::of(router.kind(source), binding),
-                            ways.collect(),
-                        );
-                    }
-                }
+        if plan.is_only_for_contracts {
+            return Ok(plan);
+        }
+        for (source, bindings) in &router.vhost.bindings {
+            // These exchanges are the broker's own, and the probe itself is bound to one of them.
+            let is_the_brokers = source.starts_with(b"amq.rabbitmq.");
+            if is_chosen(source) && !is_the_brokers {
+                plan.add_exchange(network, source, bindings);
             }
         }
         Ok(plan)
     }
 
-    /// For a real delivery, which could push the oldest message out of a queue that is full.
+    /// Removes the probes that could push the oldest message out of a full queue. Call this before
+    /// probes are really published.
     pub fn spare_bounded_queues(&mut self, snapshot: &Snapshot) {
         let Ok(router) = Router::new(snapshot, &self.vhost) else {
             return;
         };
-        let (network, mut spared) = (Network::declared(&router), BTreeSet::new());
-        let pushes_out = |name: &Name| {
-            router
-                .queue_settings(name)
-                .is_some_and(|settings| settings.may_push_out())
+        let may_push_out = |queue: &Name| {
+            let settings = router.queue_settings(queue);
+            settings.is_some_and(|settings| settings.may_push_out())
         };
+        let mut spared = BTreeSet::new();
         self.probes.retain(|probe| {
-            let route = router.route(&probe.message());
-            // Past a dead binding, the message goes to an alternate.
-            let alternates = route
-                .hops
-                .iter()
-                .filter_map(|hop| network.alternate(hop.exchange))
-                .cloned();
-            let mut reached = network
-                .queues_behind(alternates.map(crate::model::topology::Destination::exchange));
-            reached.extend(
-                route
-                    .queues
-                    .iter()
-                    .chain(&route.candidates)
-                    .copied()
-                    .cloned(),
-            );
-            reached.retain(pushes_out);
-            let is_safe = reached.is_empty();
-            spared.append(&mut reached);
+            let mut at_risk = reachable_queues(&router, probe);
+            at_risk.retain(may_push_out);
+            let is_safe = at_risk.is_empty();
+            spared.append(&mut at_risk);
             is_safe
         });
         if !spared.is_empty() {
-            let what = format!("the routes to queue {}", crate::model::phrase::list(spared));
-            self.skip(
-                &what,
-                "a real message can push the oldest out of a queue with a length limit",
+            self.add_gap(
+                &format!("the routes to {}", named("queue", spared)),
+                "in a queue with a length limit, a real message can push the oldest out",
             );
         }
     }
 
-    fn skip(&mut self, what: &str, why: &str) {
-        let message = format!("{what} in vhost {} were not probed: {why}", self.vhost);
-        self.gaps
-            .push(Gap::new(GapKind::Undecided, message).in_vhost(&self.vhost));
-    }
-
+    /// Probes the bindings that take a contract's keys towards the queues in its `reaches`.
     fn add_contract(&mut self, network: Network<'_, '_>, contract: &Contract) {
-        let (entry, headers) = (&contract.exchange, &contract.headers);
-        if let Some(why) = refusal(network, entry) {
-            return self.skip(
-                &format!("the keys of the contract at {}", contract.location),
-                &why,
-            );
+        if let Some(why) = why_not_probe(network, &contract.exchange) {
+            let what = format!("the keys of the contract at {}", contract.location);
+            self.add_gap(&what, &why);
+            return;
         }
-        self.add_example(entry, &contract.keys, headers);
-        let promised: Vec<_> = contract
-            .reaches
-            .iter()
-            .cloned()
-            .map(crate::model::topology::Destination::queue)
-            .collect();
-        for source in network.downstream([entry.clone()]) {
-            let finals = promised
-                .iter()
-                .flat_map(|queue| network.bindings_between(&source, queue));
-            for binding in finals.chain(network.hops(&source)) {
-                let proofs = proofs(
-                    network,
-                    &source,
-                    binding,
-                    &contract.keys,
-                    &[(entry, headers)],
-                );
+        let way_in = WayIn {
+            exchange: &contract.exchange,
+            headers: &contract.headers,
+        };
+        self.add_any_key(way_in, &contract.keys);
+
+        for source in network.downstream([contract.exchange.clone()]) {
+            let mut bindings = Vec::new();
+            for queue in &contract.reaches {
+                let queue = Destination::queue(queue.clone());
+                bindings.extend(network.bindings_between(&source, &queue));
+            }
+            bindings.extend(network.hops(&source));
+            for binding in bindings {
+                let proofs = find_proofs(network, &source, binding, &contract.keys, &[way_in]);
                 if !proofs.is_empty() {
-                    self.add_subject(&source, binding, proofs);
+                    self.add_probed_binding(&source, binding, proofs);
                 }
             }
         }
     }
 
-    fn add_binding(
-        &mut self,
-        network: Network<'_, '_>,
-        source: &Name,
-        binding: &Binding,
-        keys: &Keys,
-        ways: Vec<(&Name, &Table)>,
-    ) {
-        let proofs = proofs(network, source, binding, keys, &ways);
-        // Bindings that cover each other may all be dead, which any of their keys shows.
-        if let Some((entry, headers)) = ways.first().filter(|_| proofs.is_empty()) {
-            self.add_example(entry, keys, headers);
+    /// Probes all bindings of one exchange.
+    fn add_exchange(&mut self, network: Network<'_, '_>, source: &Name, bindings: &[Binding]) {
+        let what = format!("the bindings of exchange {source}");
+        let entries = match entry_exchanges(network, source) {
+            Ok(entries) => entries,
+            Err(why) => return self.add_gap(&what, &why),
+        };
+        let kind = network.router.kind(source);
+        if !kind.is_some_and(ExchangeType::is_standard) {
+            return self.add_gap(
+                &what,
+                "this type of exchange chooses its destinations itself",
+            );
         }
-        self.add_subject(source, binding, proofs);
+
+        for binding in bindings {
+            let examples = witness::candidates(kind, binding).into_iter();
+            let header_sets: BTreeSet<Table> = examples.map(|example| example.headers).collect();
+            let mut ways_in = Vec::new();
+            for headers in &header_sets {
+                for exchange in &entries {
+                    ways_in.push(WayIn { exchange, headers });
+                }
+            }
+
+            let keys = Keys::of(kind, binding);
+            let proofs = find_proofs(network, source, binding, &keys, &ways_in);
+            // Bindings that carry the same messages have no proof. But they may all be dead, and
+            // any of their keys shows that.
+            if proofs.is_empty()
+                && let Some(way_in) = ways_in.first()
+            {
+                self.add_any_key(*way_in, &keys);
+            }
+            self.add_probed_binding(source, binding, proofs);
+        }
     }
 
-    fn add_subject(&mut self, source: &Name, binding: &Binding, proofs: Vec<(Probe, Name)>) {
-        self.probes
-            .extend(proofs.iter().map(|(probe, _)| probe.clone()));
-        self.subjects.push(Subject {
+    fn add_probed_binding(&mut self, source: &Name, binding: &Binding, proofs: Vec<RouteProof>) {
+        for proof in &proofs {
+            self.probes.insert(proof.probe.clone());
+        }
+        self.bindings.push(ProbedBinding {
             source: source.clone(),
             binding: binding.clone(),
             proofs,
         });
     }
 
-    fn add_example(&mut self, exchange: &Name, keys: &Keys, headers: &Table) {
-        let key = Query::new(keys.clone(), headers)
-            .find(|_| Verdict::Witness)
-            .found();
-        self.probes.extend(key.map(|routing_key| Probe {
-            exchange: exchange.clone(),
-            routing_key,
-            headers: headers.clone(),
-        }));
+    fn add_any_key(&mut self, way_in: WayIn<'_>, keys: &Keys) {
+        if let Some(key) = Query::new(keys.clone(), way_in.headers).any_key().found() {
+            self.probes.insert(way_in.probe(key));
+        }
+    }
+
+    /// `what` is in the plural.
+    fn add_gap(&mut self, what: &str, why: &str) {
+        let message = format!("{what} in vhost {} were not probed: {why}", self.vhost);
+        self.gaps
+            .push(Gap::new(GapKind::Undecided, message).in_vhost(&self.vhost));
     }
 }
 
-/// Why nothing may be sent to an exchange. A rollback does not undo what a plugin has stored, and a dead binding can
-/// send a message anywhere that an alternate leads, so everything behind the exchange counts.
-fn refusal(network: Network<'_, '_>, entry: &Name) -> Option<String> {
+/// The queues that a probe can reach. If a binding is dead, those include the queues behind an
+/// alternate exchange.
+fn reachable_queues(router: &Router<'_>, probe: &Probe) -> BTreeSet<Name> {
+    let network = Network::declared(router);
+    let route = router.route(&probe.message());
+    let alternates = route
+        .hops
+        .iter()
+        .filter_map(|hop| network.alternate(hop.exchange))
+        .map(|alternate| Destination::exchange(alternate.clone()));
+    let mut queues = network.queues_behind(alternates);
+    for &queue in route.queues.iter().chain(&route.candidates) {
+        queues.insert(queue.clone());
+    }
+    queues
+}
+
+/// The exchanges to publish to, so that a probe gets to `source`. That is `source` itself, unless
+/// it is internal. The error says why the first of them must not be probed, if none may.
+fn entry_exchanges(network: Network<'_, '_>, source: &Name) -> Result<Vec<Name>, String> {
+    let candidates = if network.router.is_internal(source) {
+        network.upstream([source.clone()])
+    } else {
+        BTreeSet::from([source.clone()])
+    };
+    let mut entries = Vec::new();
+    let mut first_obstacle = None;
+    for candidate in candidates {
+        match why_not_probe(network, &candidate) {
+            Some(why) => first_obstacle = first_obstacle.or(Some(why)),
+            None => entries.push(candidate),
+        }
+    }
+    entries.truncate(MAX_ENTRIES_TRIED);
+    match first_obstacle {
+        Some(why) if entries.is_empty() => Err(why),
+        _ => Ok(entries),
+    }
+}
+
+/// Why no probe may be published to an exchange, if that is so.
+///
+/// A rollback does not undo what a plugin has stored. And a dead binding can send a message
+/// wherever an alternate exchange leads. So every exchange behind `entry` counts.
+fn why_not_probe(network: Network<'_, '_>, entry: &Name) -> Option<String> {
     let router = network.router;
-    if entry.is_empty() || !router.knows(entry) || router.is_internal(entry) {
+    if entry.is_empty() {
+        return Some("the default exchange has no bindings to probe".into());
+    }
+    if !router.may_have_exchange(entry) {
+        return Some(format!("exchange {entry} does not exist"));
+    }
+    if router.is_internal(entry) {
         return Some(format!(
-            "exchange {entry} is internal, the default one, or missing"
+            "exchange {entry} is internal, so clients cannot publish to it"
         ));
     }
-    network.downstream([entry.clone()]).iter().find_map(|exchange| {
-        let declared = router.vhost.exchange(exchange)?;
-        let stores = matches!(
-            declared.kind(),
+    for name in network.downstream([entry.clone()]) {
+        let Some(exchange) = router.vhost.exchange(&name) else {
+            continue;
+        };
+        let may_store_messages = matches!(
+            exchange.kind(),
             None | Some(ExchangeType::RecentHistory | ExchangeType::Delayed | ExchangeType::Other)
         );
-        let is_ambiguous = matches!(router.alternate(exchange), crate::routing::policy::Setting::Ambiguous(_));
-        let kind = declared.type_name.clone().unwrap_or_default();
-        (stores
-            .then(|| format!("exchange {exchange} has the type {kind}, which may keep a message that is rolled back")))
-        .or(is_ambiguous.then(|| format!("policies tie over the alternate exchange of {exchange}")))
-    })
+        if may_store_messages {
+            let type_name = exchange.type_name.clone().unwrap_or_default();
+            return Some(format!(
+                "exchange {name} has the type {type_name}, which may keep a message although the \
+                 probe is rolled back"
+            ));
+        }
+        if matches!(router.alternate(&name), Setting::Ambiguous(_)) {
+            return Some(format!(
+                "policies with the same priority disagree about the alternate exchange of {name}"
+            ));
+        }
+    }
+    None
 }
 
-fn proofs(
+/// Probes with one of `keys` that reach a queue with the binding, and not without it.
+fn find_proofs(
     network: Network<'_, '_>,
     source: &Name,
     binding: &Binding,
     keys: &Keys,
-    ways: &[(&Name, &Table)],
-) -> Vec<(Probe, Name)> {
-    let without = Overlay::default().unbinding(source, binding);
-    let proof = |queue: Name| {
-        let probe = ways.iter().find_map(|(entry, headers)| {
-            let mut query = Query::new(keys.clone(), headers);
-            let [whole, rest] = [
-                network,
-                Network {
-                    overlay: &without,
-                    ..network
-                },
-            ]
-            .map(|side| query.slice(side, entry, Goal::Queue(&queue)));
-            let routing_key = query.only_through(&whole, &rest).found()?;
-            Some(Probe {
-                exchange: (*entry).clone(),
-                routing_key,
-                headers: (*headers).clone(),
-            })
-        });
-        Some((probe?, queue))
+    ways_in: &[WayIn<'_>],
+) -> Vec<RouteProof> {
+    let unbound = Overlay::default().without_binding(source, binding);
+    let without_binding = Network::new(network.router, &unbound);
+    let find_probe = |way_in: &WayIn<'_>, queue: &Name| {
+        let mut query = Query::new(keys.clone(), way_in.headers);
+        let with = query.slice(network, way_in.exchange, Goal::Queue(queue));
+        let without = query.slice(without_binding, way_in.exchange, Goal::Queue(queue));
+        let key = query.only_through(&with, &without).found()?;
+        Some(way_in.probe(key))
     };
-    network
-        .queues_behind([binding.destination.clone()])
-        .into_iter()
-        .take(TRIES)
-        .filter_map(proof)
-        .take(PROOFS)
-        .collect()
+
+    let queues = network.queues_behind([binding.destination.clone()]);
+    let mut proofs = Vec::new();
+    for queue in queues.into_iter().take(MAX_QUEUES_TRIED) {
+        if let Some(probe) = ways_in.iter().find_map(|way_in| find_probe(way_in, &queue)) {
+            proofs.push(RouteProof { probe, queue });
+        }
+        if proofs.len() == MAX_PROOFS {
+            break;
+        }
+    }
+    proofs
 }

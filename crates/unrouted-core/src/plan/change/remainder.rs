@@ -1,83 +1,82 @@
-//! Which of a removed binding's messages still reach its destination, by any other way.
+//! Which messages of a removed binding still reach its destination by another way.
 
-use crate::analysis::audit::witness;
-use crate::model::name::Name;
-use crate::model::snapshot::Snapshot;
+use super::{Change, Plan, distinct_overlays};
+use crate::analysis::audit::{Audit, witness};
+use crate::model::name::{MAX_NAME_BYTES, Name};
 use crate::model::topology::{Binding, Destination, Exchange, ExchangeType, Queue, Vhost};
 use crate::model::value::Table;
-use crate::routing::keyset::{Answer, Goal, Keys, Network, Query};
-use crate::routing::route::{Overlay, Router};
+use crate::routing::keyset::{Goal, KeySearch, Keys, Network, Query};
+use crate::routing::route::Router;
 
-/// Stands for a destination that is an exchange. No real name is this long.
-const STAND_IN: [u8; 256] = [b'?'; 256];
+/// The name of a made-up queue. It is too long to be the name of a real one.
+const STAND_IN_QUEUE: [u8; MAX_NAME_BYTES + 1] = [b'?'; MAX_NAME_BYTES + 1];
 
+/// The messages of a removed binding that still reach its destination.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Remainder {
     Nothing,
-    /// Those with this key, and not all.
-    Keys(Name),
+    /// Those with some keys, but not all.
+    SomeKeys {
+        example: Name,
+    },
     /// Only those whose headers match another binding.
     ByHeaders,
     Everything,
+    /// It is not known, for this reason.
     Undecided(String),
 }
 
-/// A vhost after an unbind.
-pub(super) struct Unbound<'u> {
-    pub(super) snapshot: &'u Snapshot,
-    pub(super) name: &'u Name,
-    pub(super) vhost: &'u Vhost,
-    /// What each node routes with. A dead binding carries nothing.
-    pub(super) overlays: &'u [Overlay],
+impl Remainder {
+    pub(super) fn relies_on_other_bindings(&self) -> bool {
+        !matches!(self, Self::Nothing | Self::Undecided(_))
+    }
 }
 
-impl Unbound<'_> {
-    pub(super) fn remainder(&self, source: &Name, removed: &Binding) -> Remainder {
-        let mut vhost = self.vhost.clone();
-        let queue = if removed.destination.is_queue() {
-            removed.destination.name.clone()
-        } else {
-            end_in_a_queue(&mut vhost, &removed.destination.name)
+impl Plan {
+    /// The remainder of an unbind, if all nodes agree on it. Any other change has none.
+    ///
+    /// `after` is the vhost after the change, and `audit` says which bindings are dead on a node.
+    pub(super) fn remainder(&self, audit: &Audit<'_>, after: &Vhost) -> Remainder {
+        let Change::Unbind { source, binding } = &self.change else {
+            return Remainder::Nothing;
         };
-        let router = Router::of(self.snapshot, self.name, &vhost);
-        let mut remainders: Vec<Remainder> = self
-            .overlays
+        if self.also_deleted.contains(source) {
+            return Remainder::Nothing;
+        }
+
+        let mut vhost = after.clone();
+        let queue = if binding.destination.is_queue() {
+            binding.destination.name.clone()
+        } else {
+            add_stand_in_queue(&mut vhost, &binding.destination.name)
+        };
+        let router = Router::of(audit.snapshot, audit.name, &vhost);
+        let mut remainders: Vec<Remainder> = distinct_overlays(audit)
             .iter()
-            .map(|overlay| {
-                on_one_node(
-                    Network {
-                        router: &router,
-                        overlay,
-                    },
-                    source,
-                    removed,
-                    &queue,
-                )
-            })
+            .map(|overlay| on_one_node(Network::new(&router, overlay), source, binding, &queue))
             .collect();
         remainders.dedup();
-        match <[Remainder; 1]>::try_from(remainders) {
-            Ok([same]) => same,
-            Err(_) => Remainder::Undecided(
-                "the nodes route them differently; run `unrouted check`".into(),
+        match remainders.as_slice() {
+            [on_every_node] => on_every_node.clone(),
+            _ => Remainder::Undecided(
+                "the nodes route them differently. Run `unrouted check`".into(),
             ),
         }
     }
 }
 
-/// Makes an exchange pass everything to one new queue, since key sets are searched from an exchange to a queue.
-fn end_in_a_queue(vhost: &mut Vhost, exchange: &Name) -> Name {
-    let queue = Name::from(&STAND_IN[..]);
+/// Makes an exchange pass every message to one new queue, and returns that queue's name. A search
+/// for keys can only ask whether they reach a queue.
+fn add_stand_in_queue(vhost: &mut Vhost, exchange: &Name) -> Name {
+    let queue = Name::from(&STAND_IN_QUEUE[..]);
     let fanout = Exchange {
         type_name: Some("fanout".into()),
         ..Exchange::default()
     };
+    let binding = Binding::new("", Destination::queue(queue.clone()), Table::default());
     vhost.exchanges.insert(exchange.clone(), fanout);
     vhost.queues.insert(queue.clone(), Queue::default());
-    vhost.bind(
-        exchange,
-        Binding::new("", Destination::queue(queue.clone()), Table::default()),
-    );
+    vhost.bind(exchange, binding);
     queue
 }
 
@@ -88,52 +87,69 @@ fn on_one_node(
     queue: &Name,
 ) -> Remainder {
     let kind = network.router.kind(source);
-    let mut header_sets: Vec<Table> = Vec::new();
+    let mut reaching_key = None;
+    let mut some_key_misses = false;
+    for headers in &fewest_matching_headers(kind, removed) {
+        let mut query = Query::new(Keys::of(kind, removed), headers);
+        let slice = query.slice(network, source, Goal::Queue(queue));
+        match (query.reaching(&slice), query.missing(&slice)) {
+            (KeySearch::Undecided(why), _) | (_, KeySearch::Undecided(why)) => {
+                return Remainder::Undecided(why);
+            }
+            (KeySearch::Found(key), missing) => {
+                reaching_key = Some(key);
+                some_key_misses |= matches!(missing, KeySearch::Found(_));
+            }
+            (KeySearch::Nothing, _) => some_key_misses = true,
+        }
+    }
+
+    // Only the fewest headers were tried. A message with more can match more bindings, which can
+    // take it to the queue, or keep it from an alternate exchange that leads there.
+    let headers_exchanges = headers_exchanges_between(network, source, queue);
+    let Some(example) = reaching_key else {
+        return if headers_exchanges.is_empty() {
+            Remainder::Nothing
+        } else {
+            Remainder::ByHeaders
+        };
+    };
+    let has_alternate = |exchange: &Name| network.alternate(exchange).is_some();
+    if headers_exchanges.iter().any(has_alternate) {
+        Remainder::Undecided("it depends on their other headers".into())
+    } else if !some_key_misses {
+        Remainder::Everything
+    } else if kind == Some(ExchangeType::Headers) {
+        Remainder::ByHeaders
+    } else {
+        Remainder::SomeKeys { example }
+    }
+}
+
+/// The smallest sets of headers that match a binding. There is always at least one set to try.
+fn fewest_matching_headers(kind: Option<ExchangeType>, binding: &Binding) -> Vec<Table> {
+    let mut header_sets = Vec::new();
     if kind == Some(ExchangeType::Headers) {
-        header_sets.extend(
-            witness::candidates(kind, removed)
-                .into_iter()
-                .map(|witness| witness.headers),
-        );
+        for example in witness::candidates(kind, binding) {
+            header_sets.push(example.headers);
+        }
     }
     if header_sets.is_empty() {
         header_sets.push(Table::default());
     }
-    let mut reaching_key = None;
-    let mut some_miss = false;
-    for headers in &header_sets {
-        let mut query = Query::new(Keys::of(kind, removed), headers);
-        let slice = query.slice(network, source, Goal::Queue(queue));
-        match (query.reaching(&slice), query.missing(&slice)) {
-            (Answer::Undecided(why), _) | (_, Answer::Undecided(why)) => {
-                return Remainder::Undecided(why);
-            }
-            (Answer::Found(key), missing) => {
-                reaching_key = Some(key);
-                some_miss |= matches!(missing, Answer::Found(_));
-            }
-            (Answer::Nothing, _) => some_miss = true,
-        }
-    }
+    header_sets
+}
 
-    // Only the fewest headers were tried. More can match more bindings, and so keep a message from an alternate.
-    let mut headers_exchanges = network.downstream([source.clone()]);
-    headers_exchanges.retain(|exchange| {
-        network.router.kind(exchange) == Some(ExchangeType::Headers)
-            && network
-                .queues_behind([Destination::exchange(exchange.clone())])
-                .contains(queue)
-    });
-    let has_alternate = headers_exchanges
-        .iter()
-        .any(|exchange| network.alternate(exchange).is_some());
-    match reaching_key {
-        Some(_) if has_alternate => {
-            Remainder::Undecided("it depends on their other headers".into())
-        }
-        Some(_) if !some_miss => Remainder::Everything,
-        Some(key) if kind != Some(ExchangeType::Headers) => Remainder::Keys(key),
-        None if headers_exchanges.is_empty() => Remainder::Nothing,
-        _ => Remainder::ByHeaders,
-    }
+/// The headers exchanges on some way from `source` to `queue`, whatever the keys.
+fn headers_exchanges_between(network: Network<'_, '_>, source: &Name, queue: &Name) -> Vec<Name> {
+    let leads_to_queue = |exchange: &Name| {
+        let behind = network.queues_behind([Destination::exchange(exchange.clone())]);
+        behind.contains(queue)
+    };
+    network
+        .downstream([source.clone()])
+        .into_iter()
+        .filter(|exchange| network.router.kind(exchange) == Some(ExchangeType::Headers))
+        .filter(leads_to_queue)
+        .collect()
 }

@@ -1,4 +1,8 @@
-//! Which binding an unbind means. Twins have the same key and destination, and differ only in their arguments.
+//! Finds the binding that an unbind means, among twins.
+//!
+//! *Twins* have the same key and destination, and differ only in their arguments. To the broker,
+//! arguments of different types are different. The management API lists them as JSON, which loses
+//! the types, so twins can *look alike* there.
 
 use super::Objection;
 use crate::model::name::Name;
@@ -7,24 +11,65 @@ use crate::model::topology::{Binding, Vhost};
 use crate::model::value::{Table, Value};
 use crate::routing::route::headers::tables_alike;
 
-/// Whether the two may be the same but for types that JSON loses.
-pub(super) fn look_alike(left: &Table, right: &Table) -> bool {
-    tables_alike(&as_listed(left), &as_listed(right))
+/// The binding to unbind, with the argument types that the broker has.
+///
+/// An operator rarely knows how wide a client made its numbers, and the broker silently ignores an
+/// unbind that gets that wrong.
+pub(super) fn binding_to_remove(
+    vhost: &Vhost,
+    source: &Name,
+    wanted: &Binding,
+) -> Result<Binding, Objection> {
+    let twins = Binding::twins_in(vhost.bindings_from(source), wanted.link());
+    if twins.contains(wanted) {
+        return Ok(wanted.clone());
+    }
+
+    let mut candidates = look_alikes(vhost, source, wanted);
+    let types_are_given = has_a_type_that_json_lacks(&wanted.arguments);
+    if vhost.known.argument_types {
+        // Given types would have matched above, so with them no other binding is meant.
+        candidates
+            .retain(|twin| !types_are_given && tables_alike(&twin.arguments, &wanted.arguments));
+    } else if candidates.len() > 1 || (types_are_given && candidates.len() == 1) {
+        // The listing has no types to choose by, so the types in the request decide.
+        return Ok(wanted.clone());
+    }
+    if let [candidate] = candidates[..] {
+        return Ok(candidate.clone());
+    }
+
+    match twins {
+        [] => Err(Objection::Mistaken(format!(
+            "exchange {source} has no binding {wanted}"
+        ))),
+        [only] if wanted.arguments.is_empty() => Ok(only.clone()),
+        _ => {
+            let describe = if vhost.known.argument_types {
+                describe_with_types
+            } else {
+                Table::to_string
+            };
+            Err(Objection::Mistaken(format!(
+                "the arguments do not identify one binding. For key {} and {}, exchange {source} \
+                 has the arguments {}. Give the arguments of the binding to remove",
+                wanted.key,
+                wanted.destination,
+                list(twins.iter().map(|twin| describe(&twin.arguments)))
+            )))
+        }
+    }
 }
 
-fn as_listed(table: &Table) -> Table {
-    table
-        .iter()
-        .map(|(name, value)| (name.clone(), value_as_listed(value)))
-        .collect()
-}
-
-fn value_as_listed(value: &Value) -> Value {
-    match value {
-        Value::Void => Value::text("undefined"),
-        Value::Array(items) => Value::Array(items.iter().map(value_as_listed).collect()),
-        Value::Table(table) => Value::Table(as_listed(table)),
-        other => other.clone(),
+/// Removes `binding`, or else one that looks like it. Without their types two twins can be equal,
+/// and then only one of them is removed.
+pub(super) fn remove_one(bindings: &mut Vec<Binding>, binding: &Binding) {
+    let is_look_alike = |other: &Binding| {
+        other.link() == binding.link() && look_alike(&other.arguments, &binding.arguments)
+    };
+    let exact = bindings.iter().position(|other| other == binding);
+    if let Some(position) = exact.or_else(|| bindings.iter().position(is_look_alike)) {
+        bindings.remove(position);
     }
 }
 
@@ -34,62 +79,43 @@ pub(super) fn look_alikes<'v>(
     source: &Name,
     binding: &Binding,
 ) -> Vec<&'v Binding> {
-    let twins = Binding::twins_in(vhost.bindings_from(source), binding.link());
-    twins
+    Binding::twins_in(vhost.bindings_from(source), binding.link())
         .iter()
         .filter(|twin| look_alike(&twin.arguments, &binding.arguments))
         .collect()
 }
 
-/// Whoever gives such a type knows the types, and means no binding that has others.
+/// Whether two tables are the same, apart from the types that JSON loses.
+fn look_alike(left: &Table, right: &Table) -> bool {
+    tables_alike(&table_as_listed(left), &table_as_listed(right))
+}
+
+fn table_as_listed(table: &Table) -> Table {
+    table
+        .iter()
+        .map(|(name, value)| (name.clone(), value_as_listed(value)))
+        .collect()
+}
+
+/// The management API lists void as the string "undefined".
+fn value_as_listed(value: &Value) -> Value {
+    match value {
+        Value::Void => Value::text("undefined"),
+        Value::Array(items) => Value::Array(items.iter().map(value_as_listed).collect()),
+        Value::Table(table) => Value::Table(table_as_listed(table)),
+        other => other.clone(),
+    }
+}
+
+/// An operator who gives such a type knows the types, and means no binding that has others.
 pub(super) fn has_a_type_that_json_lacks(table: &Table) -> bool {
     table
         .iter()
         .any(|(_, value)| Value::from_json(&value.to_json()) != *value)
 }
 
-/// Nobody knows how wide a client made its numbers, and a broker quietly ignores an unbind that gets that wrong.
-pub(super) fn the_one_meant(
-    vhost: &Vhost,
-    source: &Name,
-    wanted: &Binding,
-) -> Result<Binding, Objection> {
-    let twins = Binding::twins_in(vhost.bindings_from(source), wanted.link());
-    if twins.contains(wanted) {
-        return Ok(wanted.clone());
-    }
-    let mut candidates = look_alikes(vhost, source, wanted);
-    let is_exact = has_a_type_that_json_lacks(&wanted.arguments);
-    if vhost.known.argument_types {
-        candidates.retain(|twin| !is_exact && tables_alike(&twin.arguments, &wanted.arguments));
-    } else if candidates.len() > 1 || (is_exact && candidates.len() == 1) {
-        // The listing cannot choose, so the types that were given do.
-        return Ok(wanted.clone());
-    }
-    match (candidates.as_slice(), twins) {
-        ([one], _) => Ok((*one).clone()),
-        (_, [only]) if wanted.arguments.is_empty() => Ok(only.clone()),
-        (_, []) => Err(Objection::Mistaken(format!(
-            "exchange {source} has no binding {wanted}"
-        ))),
-        _ => {
-            let show = if vhost.known.argument_types {
-                with_types
-            } else {
-                Table::to_string
-            };
-            Err(Objection::Mistaken(format!(
-                "exchange {source} binds {} with key {} with the arguments {}; choose one with --argument",
-                wanted.destination,
-                wanted.key,
-                list(twins.iter().map(|twin| show(&twin.arguments)))
-            )))
-        }
-    }
-}
-
-/// Such as `{"n": signedint 3}`. The types have the names that `--argument` takes.
-pub(super) fn with_types(table: &Table) -> String {
+/// Such as `{"n": signedint 3}`. The types have the names that the command line accepts.
+pub(super) fn describe_with_types(table: &Table) -> String {
     let fields: Vec<String> = table
         .iter()
         .map(|(name, value)| format!("{name}: {}", value_with_type(value)))
@@ -100,16 +126,10 @@ pub(super) fn with_types(table: &Table) -> String {
 fn value_with_type(value: &Value) -> String {
     let type_name = match value {
         Value::Void => return value.to_string(),
-        Value::Table(table) => return with_types(table),
+        Value::Table(table) => return describe_with_types(table),
         Value::Array(items) => {
-            return format!(
-                "[{}]",
-                items
-                    .iter()
-                    .map(value_with_type)
-                    .collect::<Vec<_>>()
-                    .join(", ")
-            );
+            let items: Vec<String> = items.iter().map(value_with_type).collect();
+            return format!("[{}]", items.join(", "));
         }
         Value::Bool(_) => "bool",
         Value::Byte(_) => "byte",

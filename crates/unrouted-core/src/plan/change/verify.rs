@@ -1,17 +1,17 @@
-//! Holds a plan against what the broker has after the write.
+//! Compares a plan with what the broker has after the change was made.
 
 use super::remainder::Remainder;
-use super::{Change, Plan, cascade, consequence, twins};
-use crate::analysis::audit::{Audit, Defect, Fault};
+use super::{Change, Plan, cascade, effects_on_every_node, twins, wording};
+use crate::analysis::audit::{Audit, BindingFault, Defect};
 use crate::model::name::Name;
-use crate::model::phrase::list;
+use crate::model::phrase::{agree, named};
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::{Binding, Vhost};
 use crate::routing::keyset::Network;
 use crate::routing::route::Router;
 
 impl Plan {
-    /// Whether the broker now is as planned. If not, what is wrong.
+    /// Checks that the broker is now as planned. The error says what is wrong.
     pub fn verify(&self, before: &Snapshot, after: &Snapshot) -> Result<(), String> {
         let old = before
             .vhost(&self.vhost)
@@ -19,136 +19,155 @@ impl Plan {
         let new = after
             .vhost(&self.vhost)
             .map_err(|error| error.to_string())?;
-        match &self.change {
-            Change::DeleteExchange { name, .. } if new.exchange(name).is_some() => {
-                return Err("the exchange is still there".into());
-            }
-            Change::Bind { source, binding } if !is_now_listed(old, new, source, binding) => {
-                return Err("the broker agreed, but the binding is not listed".into());
-            }
-            Change::Unbind { source, binding } if is_still_listed(old, new, source, binding) => {
-                let took_types_on_trust = self.exact_argument_types
-                    && !old.known.argument_types
-                    && !binding.arguments.is_empty();
-                return Err(if took_types_on_trust {
-                    "nothing was removed, because no binding has exactly these argument types. With --dist or --ctl, \
-                     `unbind --dry-run` shows their types"
-                        .into()
-                } else {
-                    "the broker agreed, but the binding is still listed".into()
-                });
-            }
-            _ => {}
-        }
-        let mut unplanned = self.gone_upstream(before, old, new);
+        self.verify_listing(old, new)?;
+
+        let mut unplanned = self.auto_deleted(&Router::of(before, &self.vhost, old), new);
         unplanned.retain(|name| !self.also_deleted.contains(name));
         if !unplanned.is_empty() {
             return Err(format!(
-                "the auto-delete exchange {} went too, which the plan did not foresee",
-                list(unplanned)
+                "{} {} deleted too, which the plan did not predict",
+                named("the auto-delete exchange", &unplanned),
+                agree(unplanned.len(), "was", "were")
             ));
         }
 
-        let (Change::Bind { source, binding } | Change::Unbind { source, binding }) = &self.change
-        else {
-            return Ok(());
-        };
-        let earlier = Audit::new(before, &self.vhost, old).faults;
-        let now = Audit::new(after, &self.vhost, new).faults;
-        let is_harmful = |fault: &&Fault| {
-            fault.exchange == *source && matches!(fault.defect, Defect::Dead | Defect::Stale)
-        };
-        let is_ours = |fault: &&Fault| {
-            fault.binding.link() == binding.link()
-                || earlier
-                    .iter()
-                    .all(|old| (&old.binding, &old.defect) != (&fault.binding, &fault.defect))
-        };
-        let faults = list(
-            now.iter()
-                .filter(is_harmful)
-                .filter(is_ours)
-                .map(|fault| &fault.binding),
-        );
-        if faults.is_empty() {
-            return Ok(());
+        match &self.change {
+            Change::Bind { source, binding } | Change::Unbind { source, binding } => {
+                let faults_before = Audit::new(before, &self.vhost, old).faults;
+                let faults_after = Audit::new(after, &self.vhost, new).faults;
+                verify_routing_tables(source, binding, &faults_before, &faults_after)
+            }
+            Change::DeleteExchange { .. } => Ok(()),
         }
-        Err(format!(
-            "the routing tables disagree with the listing about {faults}; run `unrouted repair`"
-        ))
     }
 
-    /// The plan with its summary, its effects and the exchanges that went worked out again, from the read after the
-    /// write. Other clients may have changed bindings in between.
+    /// Checks that the broker lists the change itself.
+    fn verify_listing(&self, old: &Vhost, new: &Vhost) -> Result<(), String> {
+        let problem = match &self.change {
+            Change::DeleteExchange { name, .. } if new.exchange(name).is_some() => {
+                "the broker accepted the deletion, but the exchange still exists"
+            }
+            Change::Bind { source, binding } if !is_now_listed(old, new, source, binding) => {
+                "the broker accepted the bind, but does not list the binding"
+            }
+            Change::Unbind { source, binding } if is_still_listed(old, new, source, binding) => {
+                let types_were_trusted = self.exact_argument_types
+                    && !old.known.argument_types
+                    && !binding.arguments.is_empty();
+                if types_were_trusted {
+                    "nothing was removed, because no binding has exactly these argument types. \
+                     A dry run of the unbind with node access shows the types"
+                } else {
+                    "the broker accepted the unbind, but still lists the binding"
+                }
+            }
+            _ => return Ok(()),
+        };
+        Err(problem.into())
+    }
+
+    /// The plan with its summary, its effects and the deleted exchanges worked out again from the
+    /// read after the change. Other clients may have changed bindings between the two reads.
     pub fn as_carried_out(&self, before: &Snapshot, after: &Snapshot) -> Self {
         let mut done = self.clone();
         let (Ok(old), Ok(new)) = (before.vhost(&self.vhost), after.vhost(&self.vhost)) else {
             return done;
         };
         let router = Router::of(before, &self.vhost, old);
-        done.also_deleted = self.gone_upstream(before, old, new);
+
+        done.also_deleted = self.auto_deleted(&router, new);
         if done.also_deleted != self.also_deleted {
-            let (mut changed, _) = self.applied_to(old);
+            // `new` also holds what other clients did, which is no effect of this change.
+            let mut changed = old.clone();
+            self.apply_to(&mut changed);
             for name in &done.also_deleted {
                 cascade::remove_exchange(&mut changed, name);
             }
-            done.effects = Some(consequence::effects(
-                &Audit::new(before, &self.vhost, old),
-                &changed,
-            ));
+            let audit = Audit::new(before, &self.vhost, old);
+            done.effects = Some(effects_on_every_node(&audit, &changed));
             done.record_removals(&router);
         }
+
+        // Only routing tables settle a doubt about a twin.
         let remainder = match self.doubt_about_twin(before, &router) {
-            // Routing tables settle the doubt.
-            Some(doubt) if after.nodes.is_empty() => Some(Remainder::Undecided(doubt.into())),
+            Some(doubt) if after.nodes.is_empty() => Remainder::Undecided(doubt.into()),
             _ => done.remainder(&Audit::new(after, &self.vhost, new), new),
         };
-        done.set_consequence(done.summarise(after, &router, remainder));
+        done.set_consequence(wording::consequence(&done, after, &router, &remainder));
         done
     }
 
-    /// The auto-delete exchanges that led to what was removed, and are no longer there. The planned ones come first.
-    fn gone_upstream(&self, before: &Snapshot, old: &Vhost, new: &Vhost) -> Vec<Name> {
-        let start = match &self.change {
+    /// The auto-delete exchanges that led to what was removed, and that `new` no longer has. Those
+    /// that the plan predicted come first.
+    fn auto_deleted(&self, before: &Router<'_>, new: &Vhost) -> Vec<Name> {
+        let changed_exchange = match &self.change {
             Change::Bind { .. } => return Vec::new(),
             Change::Unbind { source, .. } => source,
             Change::DeleteExchange { name, .. } => name,
         };
-        let router = Router::of(before, &self.vhost, old);
         let is_gone = |name: &Name| new.exchange(name).is_none();
-        let mut gone: Vec<Name> = self
-            .also_deleted
-            .iter()
-            .filter(|name| is_gone(name))
-            .cloned()
-            .collect();
-        if !is_gone(start) {
-            return gone;
+        let mut deleted = self.also_deleted.clone();
+        deleted.retain(is_gone);
+        // A cascade starts with the changed exchange.
+        if !is_gone(changed_exchange) {
+            return deleted;
         }
-        for name in Network::declared(&router).upstream([start.clone()]) {
-            let is_auto_delete = old
-                .exchange(&name)
-                .is_some_and(|exchange| exchange.auto_delete == Some(true));
-            let was_asked_for =
-                name == *start && matches!(self.change, Change::DeleteExchange { .. });
-            if is_auto_delete && is_gone(&name) && !was_asked_for && !gone.contains(&name) {
-                gone.push(name);
+
+        let is_deletion = matches!(self.change, Change::DeleteExchange { .. });
+        for name in Network::declared(before).upstream([changed_exchange.clone()]) {
+            let exchange = before.vhost.exchange(&name);
+            let is_auto_delete =
+                exchange.is_some_and(|exchange| exchange.auto_delete == Some(true));
+            let was_asked_for = is_deletion && name == *changed_exchange;
+            if is_auto_delete && is_gone(&name) && !was_asked_for && !deleted.contains(&name) {
+                deleted.push(name);
             }
         }
-        gone
+        deleted
     }
 }
 
+/// Fails if the changed binding is dead or stale now, or if another binding of `source` has become
+/// so. A fault of another binding that was there before is not the change's.
+fn verify_routing_tables(
+    source: &Name,
+    changed: &Binding,
+    faults_before: &[BindingFault],
+    faults_after: &[BindingFault],
+) -> Result<(), String> {
+    let is_new = |fault: &BindingFault| {
+        !faults_before
+            .iter()
+            .any(|old| old.binding == fault.binding && old.defect == fault.defect)
+    };
+    let wrong: Vec<&Binding> = faults_after
+        .iter()
+        .filter(|fault| fault.exchange == *source)
+        .filter(|fault| matches!(fault.defect, Defect::Dead | Defect::Stale))
+        .filter(|fault| fault.binding.link() == changed.link() || is_new(fault))
+        .map(|fault| &fault.binding)
+        .collect();
+    if wrong.is_empty() {
+        return Ok(());
+    }
+    Err(format!(
+        "the routing tables and the list of bindings disagree about {}. Run `unrouted repair`",
+        named("binding", wrong)
+    ))
+}
+
 fn is_now_listed(old: &Vhost, new: &Vhost, source: &Name, binding: &Binding) -> bool {
-    // JSON changes some values beyond recognition, such as text that is not UTF-8.
-    let twins =
+    // JSON changes some values so much that they no longer look alike, such as text that is not
+    // UTF-8. Then one more twin is the proof.
+    let twin_count =
         |vhost: &Vhost| Binding::twins_in(vhost.bindings_from(source), binding.link()).len();
-    !twins::look_alikes(new, source, binding).is_empty() || twins(new) > twins(old)
+    !twins::look_alikes(new, source, binding).is_empty() || twin_count(new) > twin_count(old)
 }
 
 fn is_still_listed(old: &Vhost, new: &Vhost, source: &Name, binding: &Binding) -> bool {
     if new.known.argument_types {
         return new.bindings_from(source).contains(binding);
     }
-    twins::look_alikes(new, source, binding).len() >= twins::look_alikes(old, source, binding).len()
+    let look_alike_count = |vhost: &Vhost| twins::look_alikes(vhost, source, binding).len();
+    look_alike_count(new) >= look_alike_count(old)
 }

@@ -1,20 +1,17 @@
-//! From 4.3.5 a topic exchange refuses a new binding whose key has more than two `#` words
-//! (`rabbit_exchange_type_topic:validate_binding`). An older binding goes on routing, and cannot be made again.
+//! The limit on `#` words in a topic key.
+//!
+//! From RabbitMQ 4.3.5, a topic exchange rejects a new binding whose key has more than two `#`
+//! words (`rabbit_exchange_type_topic:validate_binding`). An older binding with such a key goes on
+//! routing, but once it is unbound it cannot be made again.
 
-use std::collections::BTreeSet;
-
-use super::trie::Tries;
-use crate::analysis::audit::{Audit, Fault};
-use crate::analysis::bridge::Bridge;
 use crate::model::name::Name;
 use crate::model::snapshot::Snapshot;
-use crate::model::topology::Binding;
 use crate::routing::route::topic::{is_wildcard, words};
 
-const MOST_HASHES: usize = 2;
-const SINCE: [u32; 3] = [4, 3, 5];
+pub(super) const MAX_HASHES: usize = 2;
+const FIRST_VERSION_WITH_LIMIT: [u32; 3] = [4, 3, 5];
 
-/// Which keys a cluster's topic exchanges take.
+/// How many `#` words a cluster's topic exchanges accept in a key.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum HashLimit {
     None,
@@ -22,6 +19,7 @@ pub(super) enum HashLimit {
 }
 
 impl HashLimit {
+    /// The limit holds as soon as one node has it.
     pub(super) fn of(snapshot: &Snapshot) -> Self {
         let mut versions = snapshot
             .nodes
@@ -35,90 +33,46 @@ impl HashLimit {
     }
 
     pub(super) fn allows(self, key: &[u8]) -> bool {
-        self == Self::None || words(key).filter(|word| *word == b"#").count() <= MOST_HASHES
+        self == Self::None || hash_count(key) <= MAX_HASHES
     }
 
-    /// A key that can be bound and matches exactly what this one does, if there is one.
-    pub(super) fn equivalent(self, key: &Name) -> Option<Name> {
+    /// A key that can be bound and matches exactly what `key` matches, if there is one.
+    pub(super) fn equivalent_key(self, key: &Name) -> Option<Name> {
         if self.allows(key) {
             return Some(key.clone());
         }
-        // In a row of wildcards, one `#` matches as much as several.
-        let mut kept = Vec::new();
-        let mut row_has_hash = false;
-        for word in words(key) {
-            if word != b"#" || !row_has_hash {
-                kept.push(word);
-            }
-            row_has_hash = word == b"#" || (row_has_hash && is_wildcard(word));
-        }
-        let shorter = kept.join(&b'.');
-        self.allows(&shorter).then(|| shorter.into())
-    }
-}
-
-/// Takes out the faults of a topic exchange whose repair would unbind an old key, and says why for each. One by one,
-/// so that an old key does not hold up the faults on other branches.
-pub(super) fn take_out_blocked<'a>(
-    audit: &Audit<'a>,
-    exchange: &Name,
-    faults: &mut Vec<&Fault>,
-    standing: &[&Bridge<'a>],
-) -> Vec<String> {
-    let limit = HashLimit::of(audit.snapshot);
-    let mut refusals = Vec::new();
-    if limit == HashLimit::None {
-        return refusals;
-    }
-    let tries = Tries::new(audit, exchange);
-    // A standing bridge keeps its own faults, since it may be all that carries their messages.
-    let covered: BTreeSet<&Binding> = standing
-        .iter()
-        .flat_map(|bridge| bridge.covered_bindings(audit.vhost))
-        .collect();
-    let has_old_key = audit
-        .vhost
-        .bindings_from(exchange)
-        .iter()
-        .any(|binding| !limit.allows(&binding.key));
-    faults.retain(|fault| {
-        let neighbours = if has_old_key {
-            tries.neighbours([&*fault.binding.key].into_iter())
+        let shorter = without_redundant_hashes(key);
+        if self.allows(&shorter) {
+            Some(shorter)
         } else {
-            BTreeSet::new()
-        };
-        match [&fault.binding]
-            .into_iter()
-            .chain(neighbours)
-            .find(|binding| !limit.allows(&binding.key))
-        {
-            Some(old) if !covered.contains(&fault.binding) => {
-                refusals.push(format!(
-                    "{} must stay as it is: {}",
-                    fault.binding,
-                    objection(old)
-                ));
-                false
-            }
-            _ => true,
+            None
         }
-    });
-    refusals
+    }
 }
 
-/// Why a repair must not touch this binding, and the remedy.
-pub(super) fn objection(binding: &Binding) -> String {
-    format!(
-        "the key {} would have to be bound again, and from 4.3.5 RabbitMQ binds no key with more than two `#`. Restarting the node builds its tables anew",
-        binding.key
-    )
+pub(super) fn hash_count(key: &[u8]) -> usize {
+    words(key).filter(|word| *word == b"#").count()
+}
+
+/// In a run of wildcards, one `#` matches as much as several. This keeps the first of each run.
+fn without_redundant_hashes(key: &[u8]) -> Name {
+    let mut kept = Vec::new();
+    let mut run_has_hash = false;
+    for word in words(key) {
+        let is_hash = word == b"#";
+        if !(is_hash && run_has_hash) {
+            kept.push(word);
+        }
+        run_has_hash = is_hash || (run_has_hash && is_wildcard(word));
+    }
+    kept.join(&b'.').into()
 }
 
 fn has_limit(version: &str) -> bool {
-    let numbers = version.split(|character: char| !character.is_ascii_digit());
-    numbers
-        .map_while(|number| number.parse::<u32>().ok())
-        .ge(SINCE)
+    let numbers = version
+        .split(|character: char| !character.is_ascii_digit())
+        .map_while(|number| number.parse::<u32>().ok());
+    numbers.ge(FIRST_VERSION_WITH_LIMIT)
 }
 
 #[cfg(test)]
@@ -144,10 +98,12 @@ mod tests {
             pattern in r"([a*##]\.){2,5}[a*#]",
             keys in prop::collection::vec(r"(([ab]\.){0,6}[ab])?", 40),
         ) {
-            if let Some(equivalent) = HashLimit::Two.equivalent(&pattern.as_str().into()) {
+            let pattern = Name::from(pattern);
+            if let Some(equivalent) = HashLimit::Two.equivalent_key(&pattern) {
                 prop_assert!(HashLimit::Two.allows(&equivalent));
                 for key in keys {
-                    prop_assert_eq!(matches(&equivalent, key.as_bytes()), matches(pattern.as_bytes(), key.as_bytes()));
+                    let key = key.as_bytes();
+                    prop_assert_eq!(matches(&equivalent, key), matches(&pattern, key));
                 }
             }
         }

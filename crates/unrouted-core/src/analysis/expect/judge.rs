@@ -1,0 +1,311 @@
+//! Decides contracts for all their keys, by the declared bindings and on each node.
+
+use super::contract::Contract;
+use crate::analysis::audit::Audit;
+use crate::model::coverage::{Gap, GapKind};
+use crate::model::finding::Finding;
+use crate::model::name::Name;
+use crate::model::phrase::{agree, list, named};
+use crate::model::snapshot::Snapshot;
+use crate::model::topology::{Destination, Vhost};
+use crate::routing::keyset::{Goal, KeySearch, Network, Query, Slice};
+use crate::routing::route::topic::words;
+use crate::routing::route::{Message, Overlay, Route, Router};
+
+/// How many queues that break `only` are reported for one contract.
+const MAX_UNWANTED_QUEUES: usize = 20;
+
+/// What the contracts of one vhost add to a report.
+#[derive(Default)]
+pub(super) struct ContractResults {
+    pub(super) findings: Vec<Finding>,
+    pub(super) gaps: Vec<Gap>,
+    pub(super) notes: Vec<String>,
+}
+
+pub(super) fn judge_contracts(
+    snapshot: &Snapshot,
+    name: &Name,
+    contracts: &[&Contract],
+) -> ContractResults {
+    let mut results = ContractResults::default();
+    if snapshot.coverage().hides_vhost(name) {
+        for contract in contracts {
+            let gap = undecided(contract, name, "its vhost was not read");
+            results.gaps.push(gap);
+        }
+        return results;
+    }
+
+    let empty = Vhost::known_empty();
+    let vhost = snapshot.vhosts.get(name).unwrap_or(&empty);
+    let router = Router::of(snapshot, name, vhost);
+    let groups = group_nodes(&Audit::new(snapshot, name, vhost), &router);
+    for contract in contracts {
+        let judge = ContractJudge {
+            contract,
+            vhost: name,
+            router: &router,
+            groups: &groups,
+        };
+        judge.note_missing_queues(&mut results);
+        judge.judge_all_promises(&mut results);
+    }
+    results
+}
+
+fn undecided(contract: &Contract, vhost: &Name, why: &str) -> Gap {
+    let message = format!(
+        "the contract at {} is not decided: {why}",
+        contract.location
+    );
+    Gap::new(GapKind::Undecided, message).in_vhost(vhost)
+}
+
+/// Nodes that all route in the same way.
+struct NodeGroup {
+    /// How they differ from the declared bindings.
+    overlay: Overlay,
+    nodes: Vec<Name>,
+}
+
+/// The first group routes by the declared bindings. It is there even if it has no node.
+fn group_nodes(audit: &Audit<'_>, router: &Router<'_>) -> Vec<NodeGroup> {
+    let mut groups = vec![NodeGroup {
+        overlay: Overlay::default(),
+        nodes: Vec::new(),
+    }];
+    for (node, overlay) in audit.snapshot.nodes.iter().zip(&audit.overlays) {
+        let overlay = overlay.clone().with_shared_root(node, audit.name, router);
+        match groups.iter_mut().find(|group| group.overlay == overlay) {
+            Some(group) => group.nodes.push(node.name.clone()),
+            None => groups.push(NodeGroup {
+                overlay,
+                nodes: vec![node.name.clone()],
+            }),
+        }
+    }
+    groups
+}
+
+/// One promise of a contract.
+#[derive(Clone, Copy)]
+enum Promise<'c> {
+    Reaches(&'c Name),
+    Never(&'c Name),
+    Only(&'c [Name]),
+}
+
+/// A key that breaks a promise in one group of nodes.
+struct Breach<'g> {
+    key: Name,
+    group: &'g NodeGroup,
+}
+
+struct ContractJudge<'j, 'a> {
+    contract: &'j Contract,
+    vhost: &'j Name,
+    router: &'j Router<'a>,
+    groups: &'j [NodeGroup],
+}
+
+impl ContractJudge<'_, '_> {
+    /// A misspelt name in `never` would keep that promise for ever.
+    fn note_missing_queues(&self, results: &mut ContractResults) {
+        let is_missing = |queue: &&Name| {
+            let queue = Destination::queue((*queue).clone());
+            self.router.vhost.has(&queue) == Some(false)
+        };
+        let missing: Vec<&Name> = self.contract.never.iter().filter(is_missing).collect();
+        if !missing.is_empty() {
+            results.notes.push(format!(
+                "the contract at {} has {} in `never`, but {} not exist. Check the spelling",
+                self.contract.location,
+                named("queue", &missing),
+                agree(missing.len(), "that queue does", "those queues do")
+            ));
+        }
+    }
+
+    fn judge_all_promises(&self, results: &mut ContractResults) {
+        let contract = self.contract;
+        for queue in &contract.reaches {
+            self.judge(Promise::Reaches(queue), results);
+        }
+        for queue in &contract.never {
+            self.judge(Promise::Never(queue), results);
+        }
+
+        // One search finds one queue that breaks `only`. The next search then allows that queue.
+        // Those in `never` are allowed from the start, because they were judged above.
+        let Some(only) = &contract.only else {
+            return;
+        };
+        let mut allowed = [&only[..], &contract.never[..]].concat();
+        for _ in 0..MAX_UNWANTED_QUEUES {
+            match self.judge(Promise::Only(&allowed), results) {
+                Some(queue) => allowed.push(queue),
+                None => break,
+            }
+        }
+    }
+
+    /// Adds a finding if the promise is broken, and then returns the queue of that finding.
+    ///
+    /// A breach in one group of nodes counts even if another group is undecided. Without a breach,
+    /// an undecided group gives a gap.
+    fn judge(&self, promise: Promise<'_>, results: &mut ContractResults) -> Option<Name> {
+        let mut breaches = Vec::new();
+        let mut doubt = None;
+        for group in self.groups {
+            match self.find_breaking_key(promise, Network::new(self.router, &group.overlay)) {
+                KeySearch::Found(key) => breaches.push(Breach { key, group }),
+                KeySearch::Undecided(why) => doubt = Some(why),
+                KeySearch::Nothing => {}
+            }
+        }
+
+        // The example is a key that fails on a real node if there is one, and as short as possible.
+        let example = breaches
+            .iter()
+            .min_by_key(|breach| (breach.group.nodes.is_empty(), words(&breach.key).count()));
+        let Some(example) = example else {
+            if let Some(why) = doubt {
+                results
+                    .gaps
+                    .push(undecided(self.contract, self.vhost, &why));
+            }
+            return None;
+        };
+        let finding = self.finding(promise, example, &breaches);
+        let queue = finding.destination.clone();
+        results.findings.push(finding);
+        queue
+    }
+
+    fn find_breaking_key(&self, promise: Promise<'_>, network: Network<'_, '_>) -> KeySearch {
+        let contract = self.contract;
+        let exchange = &contract.exchange;
+        let mut query = Query::new(contract.keys.clone(), &contract.headers);
+        let goal = match promise {
+            Promise::Reaches(queue) | Promise::Never(queue) => Goal::Queue(queue),
+            Promise::Only(allowed) => Goal::AnyQueueBut(allowed),
+        };
+        let accepts_publishes =
+            self.router.may_have_exchange(exchange) && !self.router.is_internal(exchange);
+        let slice = if accepts_publishes {
+            query.slice(network, exchange, goal)
+        } else {
+            Slice::default()
+        };
+        match promise {
+            Promise::Reaches(_) => query.missing(&slice),
+            Promise::Never(_) | Promise::Only(_) if accepts_publishes => query.reaching(&slice),
+            // A misspelt exchange reaches nothing, and so would keep every such promise.
+            Promise::Never(_) | Promise::Only(_) => KeySearch::Undecided(format!(
+                "there is no exchange {exchange} that clients can publish to"
+            )),
+        }
+    }
+
+    fn finding(&self, promise: Promise<'_>, example: &Breach, breaches: &[Breach]) -> Finding {
+        let contract = self.contract;
+        let overlay = &example.group.overlay;
+        let message = Message {
+            exchange: &contract.exchange,
+            routing_key: &example.key,
+            headers: &contract.headers,
+        };
+        let route = self.router.publish(&message, overlay);
+        let queue = match promise {
+            Promise::Reaches(queue) | Promise::Never(queue) => queue.clone(),
+            Promise::Only(allowed) => {
+                let mut reached = route.queues.iter().copied();
+                let unwanted = reached.find(|queue| !allowed.contains(queue));
+                unwanted.cloned().unwrap_or_default()
+            }
+        };
+        let queue = Destination::queue(queue);
+
+        let mut nodes = Vec::new();
+        for breach in breaches {
+            nodes.extend_from_slice(&breach.group.nodes);
+        }
+        nodes.sort();
+        let is_only_on_nodes = breaches
+            .iter()
+            .all(|breach| !breach.group.overlay.is_empty());
+
+        let mut what_happens = match promise {
+            Promise::Reaches(_) => format!("does not reach {queue}"),
+            Promise::Never(_) | Promise::Only(_) => format!("reaches {queue}"),
+        };
+        if is_only_on_nodes {
+            what_happens += &format!(" on {}", list(nodes.iter().map(Name::bare)));
+        }
+
+        let mut finding = contract.finding(self.vhost, &queue, &example.key, &what_happens);
+        if is_only_on_nodes {
+            finding.advice = advice_for_nodes(&example.key, &route, overlay).into();
+        }
+        finding.nodes = nodes;
+        finding.trace = trace(self.router, &contract.exchange, &route);
+        if !self.router.leads_somewhere(&queue) {
+            finding.details.push(format!("There is no {queue}."));
+        }
+        finding
+    }
+}
+
+/// The advice for a contract that the declared bindings keep, and the routing tables break.
+fn advice_for_nodes(key: &Name, route: &Route<'_>, overlay: &Overlay) -> &'static str {
+    let shares_the_empty_key = route
+        .hops
+        .iter()
+        .filter_map(|hop| overlay.get(hop.exchange))
+        .any(|patch| !patch.shared.is_empty() || !patch.foreign.is_empty());
+    if key.is_empty() && shares_the_empty_key {
+        "Enable the feature flag topic_binding_projection_v5. The declared bindings keep this \
+         contract, but this broker's topic routing tables (v4) share the empty key among all \
+         exchanges."
+    } else {
+        "Run `unrouted repair`. The declared bindings keep this contract, but the nodes route \
+         differently."
+    }
+}
+
+/// The route in words, with a line for each exchange on the way.
+fn trace(router: &Router<'_>, entry: &Name, route: &Route<'_>) -> Vec<String> {
+    if route.refusal.is_some() {
+        let why = if router.may_have_exchange(entry) {
+            "is internal"
+        } else {
+            "does not exist"
+        };
+        return vec![format!(
+            "exchange {entry} {why}, so a publish to it closes the channel"
+        )];
+    }
+
+    let mut lines = Vec::new();
+    for hop in &route.hops {
+        let mut line = if hop.matched.is_empty() {
+            format!("exchange {}: no binding matches", hop.exchange)
+        } else {
+            format!("exchange {}: {}", hop.exchange, list(&hop.matched))
+        };
+        if let Some((alternate, _origin)) = hop.alternate {
+            line += &format!(", so the message goes to the alternate exchange {alternate}");
+        }
+        lines.push(line);
+    }
+    if route.queues.is_empty() {
+        lines.push("the message reaches no queue".into());
+    } else {
+        lines.push(format!(
+            "the message reaches {}",
+            named("queue", &route.queues)
+        ));
+    }
+    lines
+}

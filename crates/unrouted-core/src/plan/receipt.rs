@@ -1,0 +1,48 @@
+//! Reads what a node answers to a request of [`Steps`](super::Steps).
+
+use crate::model::name::Name;
+use crate::read::live::{LiveError, Page};
+
+/// What a node said about one request.
+#[derive(Default)]
+pub struct Receipt {
+    /// `None` until the node has said how the request ended.
+    result: Option<Result<(), String>>,
+    bridges: Vec<(Name, Name)>,
+}
+
+impl Receipt {
+    /// Takes the next page of the node's answer.
+    pub fn accept(&mut self, page: &[u8]) -> Result<(), LiveError> {
+        Page::open(page, |page| {
+            match page.tag {
+                b"done" => self.result = Some(Ok(())),
+                b"failed" => {
+                    let node = page.node.bare();
+                    let cause = page.failure();
+                    self.result = Some(Err(format!("node {node} did not finish: {cause}")));
+                }
+                b"bridges" => {
+                    for bridge in page.body.as_list()? {
+                        let (vhost, _kind, name) = bridge.as_resource()?;
+                        self.bridges.push((vhost.into(), name.into()));
+                    }
+                }
+                _ => {}
+            }
+            Some(())
+        })
+    }
+
+    /// The vhost and the name of each bridge that
+    /// [`Steps::list_bridges`](super::Steps::list_bridges) found.
+    pub fn bridges(&self) -> &[(Name, Name)] {
+        &self.bridges
+    }
+
+    /// `Ok` if the node took every step. Otherwise a sentence that says why that is not known.
+    pub fn result(self) -> Result<(), String> {
+        self.result
+            .unwrap_or_else(|| Err(LiveError::Unfinished.to_string()))
+    }
+}

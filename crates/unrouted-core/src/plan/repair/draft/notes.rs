@@ -1,0 +1,95 @@
+//! The side effects of a job that an operator should know before agreeing to it.
+
+use super::Draft;
+use super::shadows::Shadows;
+use crate::model::phrase::{agree, list, named};
+use crate::model::topology::{Binding, ExchangeType};
+
+const EXTRA_COPY: &str = "during the repair, the alternate exchange can get an extra copy of";
+
+impl Draft<'_, '_> {
+    /// Each note starts in lower case, and has no final full stop.
+    pub(super) fn notes(&self, links: &[Binding], shadows: &Shadows) -> Vec<String> {
+        let mut notes = self.notes_on_extra_copies(links, shadows);
+        if !self.formerly_stale.is_empty() {
+            let number = self.formerly_stale.len();
+            let them = agree(number, "it", "them");
+            notes.push(format!(
+                "{} {}. A client may have bound {them}, so the repair leaves {them}. Unbind \
+                 {them} if no application needs {them}",
+                list(&self.formerly_stale),
+                agree(
+                    number,
+                    "was a stale route and is now a listed binding",
+                    "were stale routes and are now listed bindings"
+                ),
+            ));
+        }
+        if self.is_resumed() {
+            notes.push(
+                "this finishes an earlier repair. The bindings of that repair are made again, \
+                 even if someone has removed them since"
+                    .into(),
+            );
+        }
+        if let Some(alternate) = self.shared_alternate()
+            && !self.rebind.is_empty()
+        {
+            notes.push(format!(
+                "during the repair, messages that match no binding still go to the alternate \
+                 exchange {alternate}"
+            ));
+        }
+        if !self.stale.is_empty() {
+            notes.push(
+                "a stale route must be bound before it can be unbound, so for a moment every \
+                 node routes messages through it"
+                    .into(),
+            );
+        }
+        if self.kind == ExchangeType::ConsistentHash {
+            notes
+                .push("the repair changes the hash ring, so some keys move to other queues".into());
+        }
+        notes
+    }
+
+    /// A note for each kind of key that cannot have a shadow.
+    fn notes_on_extra_copies(&self, links: &[Binding], shadows: &Shadows) -> Vec<String> {
+        let mut notes = Vec::new();
+        if self.shared_alternate().is_none() || links.is_empty() {
+            return notes;
+        }
+
+        // Where such a binding is dead, a shadow would keep its messages from the alternate
+        // exchange, and so lose them.
+        let node_count = self.audit.overlays.len();
+        let partly_dead: Vec<&Binding> = self
+            .declared()
+            .iter()
+            .filter(|binding| (1..node_count).contains(&self.dead_node_count(binding)))
+            .filter(|binding| !self.rebind.contains_key(*binding))
+            .collect();
+        if !partly_dead.is_empty() {
+            notes.push(format!(
+                "{EXTRA_COPY} the messages of {}, because {} dead on some nodes only",
+                named("binding", &partly_dead),
+                agree(partly_dead.len(), "that binding is", "those bindings are")
+            ));
+        }
+        if !shadows.unbindable_keys.is_empty() {
+            notes.push(format!(
+                "{EXTRA_COPY} the messages that match {}, because this RabbitMQ version rejects \
+                 a key with more than two `#`",
+                list(&shadows.unbindable_keys)
+            ));
+        }
+        if shadows.leaves_out_cc {
+            notes.push(format!(
+                "{EXTRA_COPY} a message with CC or BCC keys, because the exchange has too many \
+                 keys to copy them all to the bridge"
+            ));
+        }
+        notes
+    }
+}

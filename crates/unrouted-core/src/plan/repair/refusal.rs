@@ -1,0 +1,151 @@
+//! What a repair refuses to touch, why, and what the operator can do next.
+
+use serde::Serialize;
+
+use crate::analysis::audit::BindingFault;
+use crate::model::name::Name;
+use crate::model::phrase::named;
+use crate::model::topology::Destination;
+
+pub(super) const RESTART_THE_NODE: &str =
+    "Restart the node, so that it rebuilds its routing tables";
+
+/// A fault that cannot be repaired safely.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Refusal {
+    pub vhost: Name,
+    pub exchange: Name,
+    /// What is not repaired, why, and what to do next. It has no final full stop.
+    pub message: String,
+}
+
+/// What a refusal leaves as it is.
+#[derive(Clone, Copy)]
+pub(super) enum Unrepaired<'u> {
+    /// Everything that is wrong with the exchange.
+    Exchange,
+    Bindings(&'u [&'u BindingFault]),
+    /// The bridge of an earlier run.
+    Bridge(&'u Name),
+}
+
+/// Why there is no safe repair.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Obstacle {
+    /// Some routing tables were not read. This is the message of the gap.
+    Unverifiable(String),
+    NoNodeAccess,
+    /// The buckets of the exchange's hash ring are numbered wrongly.
+    BrokenRing,
+    MissingDestination(Destination),
+    QueueDown(Destination),
+    /// The repair would unbind this key, which the broker would not bind again.
+    TooManyHashes(Name),
+    /// The bridge needs the empty key, and trie v4 shares that key among all exchanges.
+    SharedEmptyKey,
+    /// The trie is also damaged on the branch of a link, so the link could break other bindings.
+    DamagedLinkBranch,
+    /// The exchange chooses among its bindings or replays messages, and a link would change that.
+    UnbridgeableType,
+    /// The destination is in the hash ring on some node, and a link would take a share of the ring.
+    StillInRing,
+    /// The stale routes are all that an auto-delete exchange has.
+    WouldDeleteExchange,
+}
+
+impl Refusal {
+    pub(super) fn new(
+        vhost: &Name,
+        exchange: &Name,
+        unrepaired: Unrepaired<'_>,
+        obstacle: &Obstacle,
+    ) -> Self {
+        let message = format!(
+            "{}, because {}. {}",
+            unrepaired.verdict(),
+            obstacle.reason(),
+            obstacle.advice()
+        );
+        Self {
+            vhost: vhost.clone(),
+            exchange: exchange.clone(),
+            message,
+        }
+    }
+}
+
+impl Unrepaired<'_> {
+    fn verdict(self) -> String {
+        match self {
+            Self::Exchange => "the exchange cannot be repaired".into(),
+            Self::Bindings(faults) => {
+                let bindings = named("binding", faults.iter().map(|fault| &fault.binding));
+                format!("{bindings} cannot be repaired")
+            }
+            Self::Bridge(bridge) => {
+                format!("the bridge {bridge} of an earlier repair cannot be removed")
+            }
+        }
+    }
+}
+
+impl Obstacle {
+    /// A clause that follows "because".
+    fn reason(&self) -> String {
+        match self {
+            Self::Unverifiable(gap) => {
+                format!("the result could not be verified on every node: {gap}")
+            }
+            Self::NoNodeAccess => "the routing tables of the nodes were not read".into(),
+            Self::BrokenRing => {
+                "the buckets of its hash ring have wrong numbers, and no unbind fixes that".into()
+            }
+            Self::MissingDestination(destination) => format!("{destination} does not exist"),
+            Self::QueueDown(queue) => format!("{queue} is down, and could not be bound again"),
+            Self::TooManyHashes(key) => format!(
+                "the repair would have to bind the key {key} again, and RabbitMQ 4.3.5 and later \
+                 reject a key with more than two `#`"
+            ),
+            Self::SharedEmptyKey => "the temporary route for the messages needs the empty key, \
+                 and this broker's topic routing tables (v4) share that key among all exchanges"
+                .into(),
+            Self::DamagedLinkBranch => "the temporary route for the messages would use a part of \
+                 the routing table that is damaged too"
+                .into(),
+            Self::UnbridgeableType => "a temporary route would change which queues this type of \
+                 exchange chooses, or which messages it replays"
+                .into(),
+            Self::StillInRing => "the repair would take a destination out of the hash ring, and \
+                 its messages would go to other queues for a moment"
+                .into(),
+            Self::WouldDeleteExchange => "the exchange is auto-delete and has no other binding, \
+                 so an unbind would delete it"
+                .into(),
+        }
+    }
+
+    /// What to do next, without the final full stop.
+    fn advice(&self) -> String {
+        match self {
+            Self::Unverifiable(_) => "Fix that first, and run the repair again".into(),
+            Self::NoNodeAccess => "Run the repair with node access".into(),
+            Self::BrokenRing => "Move the bindings and the publishers to a new exchange".into(),
+            Self::MissingDestination(destination) => {
+                format!("Declare {destination}, and run the repair again")
+            }
+            Self::QueueDown(_) => "Start the queue or its node, and run the repair again".into(),
+            Self::TooManyHashes(_) => RESTART_THE_NODE.into(),
+            Self::SharedEmptyKey => {
+                "Enable the feature flag topic_binding_projection_v5, which rebuilds these tables"
+                    .into()
+            }
+            Self::DamagedLinkBranch | Self::UnbridgeableType | Self::StillInRing => {
+                format!("{RESTART_THE_NODE}. On Mnesia, restart the node that hosts the queue")
+            }
+            Self::WouldDeleteExchange => {
+                "Bind a queue to the exchange, and run the repair again".into()
+            }
+        }
+    }
+}

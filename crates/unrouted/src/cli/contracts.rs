@@ -1,18 +1,27 @@
-use anyhow::{Result, ensure};
-use unrouted_core::Scope;
-use unrouted_core::phrase::count;
+//! `unrouted contracts`: writes a first file of route contracts.
 
+use anyhow::{Result, ensure};
+use serde_json::json;
+use unrouted_core::phrase::count;
+use unrouted_core::{Scope, draft_contracts};
+
+use super::verdict::name_gaps;
 use crate::exit::Exit;
 use crate::render::{self, Format, FormatOption};
 use crate::source::SourceOptions;
 
-/// Write a first contract file from a healthy topology
+const EXAMPLES: &str = "\
+Example:
+  unrouted contracts --vhost shop > routes.toml
+  unrouted check --expect routes.toml";
+
+/// Write a first file of route contracts from a healthy topology
 ///
-/// One contract for each key that an exchange binds, with the queues that are proved to get all of it.
+/// A contract says which queues must get which routing keys, and `check --expect` tests it. This
+/// command writes one contract for each key that an exchange binds. The contract names the queues
+/// that get every message with such a key today.
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  unrouted contracts --vhost shop > routes.toml\n  unrouted check --expect routes.toml"
-)]
+#[command(after_help = EXAMPLES)]
 pub(super) struct Contracts {
     #[command(flatten)]
     format: FormatOption,
@@ -23,22 +32,25 @@ pub(super) struct Contracts {
 impl Contracts {
     pub(super) async fn run(self) -> Result<Exit> {
         let snapshot = self.source.resolve()?.snapshot().await?;
-        let (text, contracts) = unrouted_core::draft_contracts(&snapshot);
+        let (toml, contracts) = draft_contracts(&snapshot);
         ensure!(
             contracts > 0,
-            "no binding is proved to take its keys to a lasting queue, so there is nothing to promise"
+            "there are no contracts to write: no binding is certain to route its keys to a queue \
+             that outlasts its connection. Check that this is the right broker and --vhost"
         );
         match self.format.format {
-            Format::Text => render::print_as(Format::Json, |out| out.write_all(text.as_bytes()))?,
-            Format::Json => self.format.print(
-                &serde_json::json!({"contracts": contracts, "toml": text}),
-                |_| Ok(()),
-            )?,
+            // The TOML is printed like JSON, byte for byte, without the filter for colours.
+            Format::Text => render::print_as(Format::Json, |out| out.write_all(toml.as_bytes()))?,
+            Format::Json => {
+                let result = json!({"contracts": contracts, "toml": toml});
+                self.format.print(&result, |_| Ok(()))?;
+            }
         }
+        let contracts = count(contracts, "contract");
         render::remark(
             "note",
-            format_args!("{}, by the declared bindings", count(contracts, "contract")),
+            format!("wrote {contracts} from the declared bindings"),
         );
-        Ok(super::verdict::name_gaps(&snapshot, Scope::everything()))
+        Ok(name_gaps(&snapshot, Scope::everything()))
     }
 }

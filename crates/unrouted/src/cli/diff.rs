@@ -1,55 +1,71 @@
-use std::path::PathBuf;
+//! `unrouted diff`: compares two topologies.
+
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use unrouted_core::diff::diff;
 
 use crate::exit::Exit;
 use crate::render::{self, FormatOption};
 use crate::source::SideOptions;
 
-/// Show what changed between two topologies, and which queues gain or lose keys by it
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
+const EXAMPLES: &str = "\
+Examples:
   unrouted diff before-upgrade.json.gz @production
-  unrouted diff definitions.json proposed.json --fail-on effect")]
+  unrouted diff definitions.json proposed.json --fail-on effect";
+
+/// Show what changed between two topologies, and which queues gain or lose messages
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(super) struct Diff {
-    /// A file, a folder, or @CONNECTION from the config file
+    /// The old topology: a file, a folder, or @CONNECTION from the config file
     before: PathBuf,
-    /// The same
+    /// The new topology: a file, a folder, or @CONNECTION from the config file
     after: PathBuf,
-    /// What gives exit 1: any change, or only one that moves messages
-    #[arg(long, default_value = "change", value_parser = ["change", "effect"], value_name = "WHAT")]
-    fail_on: String,
+    /// When to exit with 1: for any change, or only for a change that has an effect on routing
+    #[arg(long, default_value = "change", value_name = "WHAT")]
+    fail_on: FailOnDifference,
     #[command(flatten)]
     format: FormatOption,
     #[command(flatten)]
     sides: SideOptions,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum FailOnDifference {
+    Change,
+    Effect,
+}
+
 impl Diff {
     pub(super) async fn run(self) -> Result<Exit> {
         ensure!(
-            [&self.before, &self.after]
-                .iter()
-                .any(|side| side.as_os_str() != "-"),
-            "both sides cannot be stdin"
+            !(is_stdin(&self.before) && is_stdin(&self.after)),
+            "only one side of a diff can be stdin (-). Save the other side to a file"
         );
-        let before = self.sides.resolve(&self.before)?.every_vhost().await?;
-        let after = self.sides.resolve(&self.after)?.every_vhost().await?;
-        let mut sides = [before, after];
+        let mut before = self.sides.resolve(&self.before)?.every_vhost().await?;
+        let mut after = self.sides.resolve(&self.after)?.every_vhost().await?;
         if let Some(vhost) = self.sides.vhost() {
-            // A vhost may be on one side only, but not on neither.
-            let [kept, _] = sides.each_ref().map(|side| side.vhost(&vhost).map(drop));
-            kept.or_else(|_| sides[1].vhost(&vhost).map(drop))?;
-            sides
-                .iter_mut()
-                .for_each(|side| side.retain_vhosts(|own| *own == vhost));
+            // The vhost may have been added or removed, but one side must have it.
+            if before.vhost(&vhost).is_err() {
+                after.vhost(&vhost)?;
+            }
+            before.retain_vhosts(|name| *name == vhost);
+            after.retain_vhosts(|name| *name == vhost);
         }
-        let diff = unrouted_core::diff::diff(&sides[0], &sides[1]);
+
+        let diff = diff(&before, &after);
         self.format
             .print(&diff, |out| render::diff::write(out, &diff))?;
-        Ok(Exit::of(
-            !diff.effects.is_empty() || (self.fail_on == "change" && !diff.changes.is_empty()),
-            diff.complete,
-        ))
+
+        let fails = match self.fail_on {
+            FailOnDifference::Change => !diff.effects.is_empty() || !diff.changes.is_empty(),
+            FailOnDifference::Effect => !diff.effects.is_empty(),
+        };
+        Ok(Exit::of(fails, diff.complete))
     }
+}
+
+fn is_stdin(path: &Path) -> bool {
+    path.as_os_str() == "-"
 }

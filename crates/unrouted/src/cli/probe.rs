@@ -1,34 +1,48 @@
+//! `unrouted probe`: finds dead bindings without node access.
+
 use anyhow::Result;
 use clap::builder::BoolishValueParser;
 use unrouted_broker::gate::{Action, Delivery, Gate, ProbeOptions};
 use unrouted_core::Name;
-use unrouted_core::phrase::list;
+use unrouted_core::phrase::named;
 
 use super::verdict::VerdictOptions;
 use crate::checking::CriteriaOptions;
-use crate::exit::{self, Exit};
+use crate::exit::Exit;
 use crate::render::verdict::of_cluster;
 use crate::render::{self, progress::Bar};
+use crate::signals;
 use crate::source::{AuthorOptions, SourceOptions};
 
-/// Find dead bindings from outside, on a broker that gives no shell and no cookie
+const EXAMPLES: &str = "\
+Example:
+  unrouted probe --api https://admin@broker.example.com --vhost shop --reason 'after the upgrade'";
+
+/// Find dead bindings without node access, for example on a hosted broker
 ///
-/// For each binding, or each contract of --expect, it sends a key in a transaction that is rolled back, and reads from
-/// the firehose where the broker routed it. No queue gets anything. It works in one vhost, on the node that --api and
-/// --amqp lead to, and needs the `administrator` tag to switch tracing on for that long.
+/// For each binding, or each contract of --expect, this sends a test message (a probe) in a
+/// transaction, and rolls the transaction back. No queue gets the message. RabbitMQ's firehose
+/// tracer shows where the broker routed it.
+///
+/// It works in one vhost, on the node that --api and --amqp lead to. The account needs the
+/// `administrator` tag, to switch tracing on while the command runs.
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  unrouted probe --api https://admin@broker.example.com --vhost shop --reason 'after the upgrade'"
-)]
+#[command(after_help = EXAMPLES)]
 pub(super) struct Probe {
-    /// Really publish the messages, marked with the type unrouted.probe. Consumers get them
+    /// Really publish the test messages, with the type unrouted.probe. Consumers will get them
     #[arg(long, env = "UNROUTED_DELIVER", value_parser = BoolishValueParser::new())]
     deliver: bool,
-    /// Only the bindings or contracts of this exchange
+    /// Probe only the bindings or contracts of this exchange
     #[arg(long, env = "UNROUTED_EXCHANGE", value_name = "NAME")]
     exchange: Option<String>,
-    /// Only put tracing back, after a probe or a sample that was killed. The next probe does that too
-    #[arg(long, env = "UNROUTED_RESTORE", conflicts_with = "deliver", value_parser = BoolishValueParser::new())]
+    /// Send nothing, and only switch off the tracing that a killed probe or sample left on. The
+    /// next probe does that too
+    #[arg(
+        long,
+        env = "UNROUTED_RESTORE",
+        conflicts_with = "deliver",
+        value_parser = BoolishValueParser::new()
+    )]
     restore: bool,
     #[command(flatten)]
     criteria: CriteriaOptions,
@@ -45,57 +59,59 @@ impl Probe {
         let mut source = self.source.resolve()?;
         let mut gate = source.gate(self.author)?;
         if self.restore {
-            return restore(&mut gate, source.vhost.as_ref()).await;
+            return restore_tracing(&mut gate, source.vhost.as_ref()).await;
         }
+
+        // Expected objects and contracts that name no vhost belong to the one that is probed.
         let vhost = source.vhost_to_write(&gate, Action::Probe).await;
         source.vhost = Some(vhost.clone());
-        let (criteria, verdict) = (self.criteria.resolve(&source)?, self.verdict.resolve()?);
+        let criteria = self.criteria.resolve(&source)?;
+        let reporter = self.verdict.resolve()?;
+
         let mut options = ProbeOptions::default();
-        (options.expected, options.ignore, options.exchange) = (
-            criteria.expected,
-            criteria.ignore,
-            self.exchange.map(Name::from),
-        );
+        options.expected = criteria.expected;
+        options.ignore = criteria.ignore;
+        options.exchange = self.exchange.map(Name::from);
         options.delivery = if self.deliver {
             Delivery::Real
         } else {
             Delivery::RolledBack
         };
+
         let bar = Bar::new();
-        let report = gate
-            .probe(
-                &vhost,
-                &options,
-                exit::interruption_or_hangup(),
-                &|progress| bar.show(progress),
-            )
-            .await?;
+        let show = |progress| bar.show(progress);
+        let interruption = signals::interruption_or_hangup();
+        let report = gate.probe(&vhost, &options, interruption, &show).await?;
         drop(bar);
-        verdict.deliver(report)
+        reporter.deliver(report)
     }
 }
 
-async fn restore(gate: &mut Gate, only: Option<&Name>) -> Result<Exit> {
-    let restored = gate.restore_tracing(only).await?;
-    let mut deleted = gate.unrestored_tracing()?;
-    deleted.retain(|vhost| only.is_none_or(|only| only == vhost));
+/// `--restore`, in the chosen vhost or else in all.
+async fn restore_tracing(gate: &mut Gate, chosen_vhost: Option<&Name>) -> Result<Exit> {
+    let restored_vhosts = gate.restore_tracing(chosen_vhost).await?;
+    let mut deleted_vhosts = gate.unrestored_tracing()?;
+    deleted_vhosts.retain(|vhost| chosen_vhost.is_none_or(|chosen| chosen == vhost));
+
     let cluster = of_cluster(gate.cluster_name().as_ref());
-    if !restored.is_empty() {
+    if !restored_vhosts.is_empty() {
+        let vhosts = named("vhost", restored_vhosts);
         render::remark(
             "done",
-            format_args!("tracing is as it was in vhost {}.{cluster}", list(restored)),
+            format!("tracing is back as it was in {vhosts}.{cluster}"),
         );
-    } else if deleted.is_empty() {
-        render::remark(
-            "done",
-            format_args!(
-                "the broker and this journal show no probe or sample that was cut off.{cluster}"
-            ),
+    } else if deleted_vhosts.is_empty() {
+        let text = format!(
+            "there is nothing to restore. The broker and this journal show no probe or sample \
+             that was cut off.{cluster}"
         );
+        render::remark("done", text);
     }
-    for vhost in deleted {
+    for vhost in deleted_vhosts {
         let note = format!(
-            "vhost {vhost} was deleted while it was traced. Until the node restarts, it will trace a new vhost of that name. Run this again with --dist or --ctl, or when the vhost exists"
+            "vhost {vhost} was deleted while tracing was on. Until the node restarts, it will \
+             trace a new vhost with that name. To stop that, run this command again with --dist \
+             or --ctl, or when the vhost exists again"
         );
         render::remark("note", note);
     }

@@ -1,28 +1,37 @@
+//! `unrouted repair`: prints the plan of a repair, or carries it out.
+
 use anyhow::{Result, ensure};
-use unrouted_broker::gate::{Repaired, Restored};
+use clap::builder::BoolishValueParser;
+use unrouted_broker::gate::{Gate, Repaired, Restored};
 use unrouted_core::plan::{Filter, Restore};
-use unrouted_core::{Gap, Name};
+use unrouted_core::{Expected, Gap, Name, Snapshot};
 
 use crate::checking::{self, ExpectOptions};
 use crate::exit::Exit;
 use crate::render::progress::Bar;
 use crate::render::{self, FormatOption, InCluster};
-use crate::source::{AuthorOptions, SourceOptions};
+use crate::source::{AuthorOptions, Source, SourceOptions};
 
-/// Mend dead, stale and fragile bindings without losing a message
-///
-/// Prints the plan. With --apply, a temporary exchange carries the messages while the bindings are made anew. It is
-/// safe to stop at any point: the next run finishes the job. With --expect, it first declares what is missing, and
-/// deletes nothing.
-#[derive(clap::Args)]
-#[command(after_help = "Example:
+const EXAMPLES: &str = "\
+Examples:
   unrouted repair --ctl rabbitmqctl
-  unrouted repair --ctl rabbitmqctl --apply --reason 'dead bindings after the restart of rabbitmq-0'")]
+  unrouted repair --ctl rabbitmqctl --apply --reason 'dead bindings after a restart'";
+
+/// Fix dead, stale and fragile bindings without losing a message
+///
+/// Without --apply, this only prints the plan. With --apply, a temporary exchange (the bridge)
+/// carries the messages while the bindings are made again. It is safe to stop at any point: the
+/// next run finishes the repair.
+///
+/// With --expect, it first declares the expected objects that are missing. It deletes no object
+/// that is not expected.
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(super) struct RepairBindings {
-    /// Carry the plan out, as it stands at that moment
-    #[arg(long, env = "UNROUTED_APPLY", value_parser = clap::builder::BoolishValueParser::new())]
+    /// Make the changes. The plan is made again from a new read of the broker
+    #[arg(long, env = "UNROUTED_APPLY", value_parser = BoolishValueParser::new())]
     apply: bool,
-    /// Only the bindings of this exchange
+    /// Repair only the bindings of this exchange
     #[arg(
         long,
         env = "UNROUTED_EXCHANGE",
@@ -30,7 +39,8 @@ pub(super) struct RepairBindings {
         conflicts_with = "expect"
     )]
     exchange: Option<String>,
-    /// Only the bindings to this queue, and the neighbours that have to go with them
+    /// Repair only the bindings to this queue. Other bindings that this could break are made again
+    /// too
     #[arg(
         long,
         env = "UNROUTED_QUEUE",
@@ -50,62 +60,100 @@ pub(super) struct RepairBindings {
 
 impl RepairBindings {
     pub(super) async fn run(self) -> Result<Exit> {
-        let (source, mut filter) = (self.source.resolve()?, Filter::default());
-        (filter.exchange, filter.queue) =
-            (self.exchange.map(Name::from), self.queue.map(Name::from));
-        filter.ignore.clone_from(&source.config.ignore);
-        let expected = (!self.expect.expect.is_empty())
-            .then(|| self.expect.load(&source))
-            .transpose()?;
-        ensure!(
-            expected.is_some() || self.apply || !source.lacks_node_access(),
-            "a repair needs node access, because the API lists a dead binding like any other: give --dist or --ctl"
-        );
-        let unexamined = |gaps: Vec<Gap>| {
-            let tables = (!self.expect.declared_only).then(checking::unread_tables);
-            Repaired::unexamined(self.apply, gaps.into_iter().chain(tables).collect())
+        let source = self.source.resolve()?;
+        let mut request = RepairRequest {
+            filter: Filter::default(),
+            expected: None,
+            declared_only: self.expect.declared_only,
         };
+        request.filter.exchange = self.exchange.map(Name::from);
+        request.filter.queue = self.queue.map(Name::from);
+        request.filter.ignore.clone_from(&source.config.ignore);
+        if !self.expect.expect.is_empty() {
+            request.expected = Some(self.expect.load(&source)?);
+        }
+
+        let report;
         let cluster;
-        let (report, restored) = if self.apply {
-            let (mut gate, bar, vhost) =
-                (source.gate(self.author)?, Bar::new(), source.vhost.as_ref());
-            let show = |progress| bar.show(progress);
-            // Declared first, so that the audit also sees whether the new bindings route.
-            let restored = match &expected {
-                Some(expected) => Some(gate.restore(vhost, expected, &show).await?),
-                None => None,
-            };
-            let report = if restored.is_some() && source.lacks_node_access() {
-                unexamined(Vec::new())
-            } else {
-                gate.repair(vhost, &filter, &show).await?
-            };
+        if self.apply {
+            // The gate checks for node access itself, so that the journal records the attempt.
+            let mut gate = source.gate(self.author)?;
+            report = request.apply(&mut gate, &source).await?;
             cluster = gate.cluster_name();
-            (report, restored)
         } else {
+            ensure!(
+                request.expected.is_some() || !source.lacks_node_access(),
+                "a repair needs node access, because the management API lists a dead binding \
+                 like any other. Add --dist or --ctl"
+            );
             let snapshot = source.snapshot().await?;
-            cluster = snapshot.cluster.clone();
-            let restored =
-                expected.map(|expected| Restored::planned(Restore::plan(&snapshot, &expected)));
-            if snapshot.nodes.is_empty() {
-                ensure!(
-                    restored.is_some(),
-                    "this source holds no routing tables, so it cannot show what to repair"
-                );
-                (unexamined(snapshot.gaps), restored)
-            } else {
-                (Repaired::planned(&snapshot, &filter)?, restored)
-            }
-        };
-        let report = restored.into_iter().fold(report, Repaired::with);
-        let is_narrowed = filter.exchange.is_some() || filter.queue.is_some();
+            report = request.plan(&snapshot)?;
+            cluster = snapshot.cluster;
+        }
+
         let json = InCluster {
             result: &report,
             cluster: cluster.as_ref(),
         };
         self.format.print(&json, |out| {
-            render::repair::write(out, &report, is_narrowed, cluster.as_ref())
+            render::repair::write(out, &report, &request.filter, cluster.as_ref())
         })?;
         Ok(Exit::of(report.has_faults(), report.verified))
+    }
+}
+
+/// What the options ask to repair.
+struct RepairRequest {
+    filter: Filter,
+    /// The objects to declare if they are missing.
+    expected: Option<Expected>,
+    /// Whether the operator accepts that the routing tables are not read.
+    declared_only: bool,
+}
+
+impl RepairRequest {
+    fn plan(&self, snapshot: &Snapshot) -> Result<Repaired> {
+        let has_routing_tables = !snapshot.nodes.is_empty();
+        let Some(expected) = &self.expected else {
+            ensure!(
+                has_routing_tables,
+                "a repair cannot be planned, because this source has no routing tables. Use \
+                 --dist or --ctl, or a snapshot that was taken with one of them"
+            );
+            return Ok(Repaired::planned(snapshot, &self.filter)?);
+        };
+
+        let report = if has_routing_tables {
+            Repaired::planned(snapshot, &self.filter)?
+        } else {
+            let gaps = self.with_gap_for_routing_tables(snapshot.gaps.clone());
+            Repaired::unexamined(false, gaps)
+        };
+        Ok(report.with(Restored::planned(Restore::plan(snapshot, expected))))
+    }
+
+    async fn apply(&self, gate: &mut Gate, source: &Source) -> Result<Repaired> {
+        let vhost = source.vhost.as_ref();
+        let bar = Bar::new();
+        let show = |progress| bar.show(progress);
+        let Some(expected) = &self.expected else {
+            return Ok(gate.repair(vhost, &self.filter, &show).await?);
+        };
+
+        // Declaring comes first, so that the repair also checks whether the new bindings route.
+        let restored = gate.restore(vhost, expected, &show).await?;
+        let report = if source.lacks_node_access() {
+            Repaired::unexamined(true, self.with_gap_for_routing_tables(Vec::new()))
+        } else {
+            gate.repair(vhost, &self.filter, &show).await?
+        };
+        Ok(report.with(restored))
+    }
+
+    fn with_gap_for_routing_tables(&self, mut gaps: Vec<Gap>) -> Vec<Gap> {
+        if !self.declared_only {
+            gaps.push(checking::unread_tables());
+        }
+        gaps
     }
 }

@@ -1,13 +1,16 @@
-//! A diff, and the effects in a plan.
+//! Writes a diff as text, and the effects that a plan has on routing.
 
 use std::io::{self, Write};
 
 use unrouted_core::Name;
-use unrouted_core::diff::{Diff, Difference, Direction, Effects};
+use unrouted_core::diff::{Diff, Difference, Direction, Effect, Effects, ObjectChange};
 use unrouted_core::phrase::count;
 
-use super::verdict::{Mood, Verdict, not_examined, of_cluster};
+use super::verdict::{Verdict, not_examined, of_cluster};
 use super::{BAD, BOLD, DOUBTFUL, GOOD, NOTABLE, paint};
+
+/// How many effects of a plan are written as text. A diff writes all of its effects.
+const MAX_PLAN_EFFECTS: usize = 10;
 
 pub(crate) fn write(out: &mut dyn Write, diff: &Diff) -> io::Result<()> {
     writeln!(out, "{}{}", verdict(diff), clusters(diff))?;
@@ -15,44 +18,13 @@ pub(crate) fn write(out: &mut dyn Write, diff: &Diff) -> io::Result<()> {
         .effects
         .chunk_by(|left, right| left.vhost == right.vhost)
     {
-        writeln!(
-            out,
-            "\n{}",
-            paint(BOLD, format_args!("Effects in vhost {}", effects[0].vhost))
-        )?;
-        for effect in effects {
-            let mark = if effect.effect == Direction::Lost {
-                paint(BAD, "-")
-            } else {
-                paint(GOOD, "+")
-            };
-            writeln!(out, "  {mark} {effect}")?;
-        }
+        write_effects_in_vhost(out, effects)?;
     }
     for changes in diff
         .changes
         .chunk_by(|left, right| left.vhost == right.vhost)
     {
-        writeln!(
-            out,
-            "\n{}",
-            paint(BOLD, format_args!("Changes in vhost {}", changes[0].vhost))
-        )?;
-        for change in changes {
-            let mark = match change.change {
-                Difference::Added => paint(GOOD, "+"),
-                Difference::Removed => paint(BAD, "-"),
-                _ => paint(DOUBTFUL, "~"),
-            };
-            writeln!(out, "  {mark} {}", change.subject())?;
-            change.fields.iter().try_for_each(|field| {
-                writeln!(
-                    out,
-                    "      {}: {} -> {}",
-                    field.field, field.before, field.after
-                )
-            })?;
-        }
+        write_changes_in_vhost(out, changes)?;
     }
     for gap in &diff.gaps {
         writeln!(out, "{} {}", paint(DOUBTFUL, "not examined:"), gap.message)?;
@@ -63,54 +35,79 @@ pub(crate) fn write(out: &mut dyn Write, diff: &Diff) -> io::Result<()> {
 fn verdict(diff: &Diff) -> Verdict {
     let changes = count(diff.changes.len(), "change");
     if !diff.effects.is_empty() {
-        Mood::Bad.says(
-            "Different",
-            format!(
-                "{changes}, and {} on routing.",
-                count(diff.effects.len(), "effect")
-            ),
-        )
+        let effects = count(diff.effects.len(), "effect");
+        Verdict::bad("Different", format!("{changes}, and {effects} on routing."))
     } else if !diff.complete {
-        Mood::Doubtful.says(
-            "Incomplete",
-            format!("{changes}. No effect was found, but not everything was decided."),
-        )
+        let text = format!(
+            "{changes}. No effect on routing was found, but some things could not be compared."
+        );
+        Verdict::doubtful("Incomplete", text)
     } else if !diff.changes.is_empty() {
-        Mood::Good.says(
-            "No effect",
-            format!("{changes}, and every key is routed as before."),
-        )
+        let text = format!("{changes}, but every key is routed as before.");
+        Verdict::good("No effect", text)
     } else {
-        Mood::Good.says("Same", "no exchange, queue, binding or policy differs.")
+        Verdict::good("Same", "no exchange, queue, binding or policy differs.")
     }
 }
 
+/// The end of the first line, which names the cluster of each side.
 fn clusters(diff: &Diff) -> String {
-    match &diff.clusters {
-        [before, after] if before == after => of_cluster(before.as_ref()),
-        [before, after] => {
-            let named = |side: &Option<Name>| {
-                side.as_ref()
-                    .map_or("not named".to_owned(), Name::to_string)
-            };
-            format!(
-                " Cluster before: {}. Cluster after: {}.",
-                named(before),
-                named(after)
-            )
+    let [before, after] = &diff.clusters;
+    if before == after {
+        return of_cluster(before.as_ref());
+    }
+    let name = |cluster: &Option<Name>| match cluster {
+        Some(name) => name.to_string(),
+        None => "unknown".to_owned(),
+    };
+    format!(
+        " Cluster before: {}. Cluster after: {}.",
+        name(before),
+        name(after)
+    )
+}
+
+fn write_effects_in_vhost(out: &mut dyn Write, effects: &[Effect]) -> io::Result<()> {
+    let title = format!("Effects in vhost {}", effects[0].vhost);
+    writeln!(out, "\n{}", paint(BOLD, title))?;
+    for effect in effects {
+        let mark = if effect.effect == Direction::Lost {
+            paint(BAD, "-")
+        } else {
+            paint(GOOD, "+")
+        };
+        writeln!(out, "  {mark} {effect}")?;
+    }
+    Ok(())
+}
+
+fn write_changes_in_vhost(out: &mut dyn Write, changes: &[ObjectChange]) -> io::Result<()> {
+    let title = format!("Changes in vhost {}", changes[0].vhost);
+    writeln!(out, "\n{}", paint(BOLD, title))?;
+    for change in changes {
+        let mark = match change.change {
+            Difference::Added => paint(GOOD, "+"),
+            Difference::Removed => paint(BAD, "-"),
+            _ => paint(DOUBTFUL, "~"),
+        };
+        writeln!(out, "  {mark} {}", change.subject())?;
+        for field in &change.fields {
+            let name = &field.field;
+            writeln!(out, "      {name}: {} -> {}", field.before, field.after)?;
         }
     }
+    Ok(())
 }
 
+/// Writes the first effects of a planned change or repair.
 pub(crate) fn write_effects(out: &mut dyn Write, effects: &Effects) -> io::Result<()> {
-    const SHOWN: usize = 10;
     let lines = effects.lines();
-    lines
-        .iter()
-        .take(SHOWN)
-        .try_for_each(|line| writeln!(out, "  {} {line}", paint(NOTABLE, "effect:")))?;
-    match lines.len().saturating_sub(SHOWN) {
-        0 => Ok(()),
-        more => writeln!(out, "  ... and {more} more; --format json has them all"),
+    for line in lines.iter().take(MAX_PLAN_EFFECTS) {
+        writeln!(out, "  {} {line}", paint(NOTABLE, "effect:"))?;
     }
+    if lines.len() > MAX_PLAN_EFFECTS {
+        let more = lines.len() - MAX_PLAN_EFFECTS;
+        writeln!(out, "  ... and {more} more. To see all, add --format json.")?;
+    }
+    Ok(())
 }

@@ -1,164 +1,204 @@
-//! A repair's plan, or what came of it.
+//! Writes the plan of a repair, or its result, as text.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use unrouted_broker::gate::{JobReport, Repaired};
-use unrouted_core::Name;
-use unrouted_core::phrase::{count, list};
+use unrouted_broker::gate::{JobReport, Repaired, Restored, StepOutcome, StepReport};
+use unrouted_core::phrase::{agree, count, list, named};
+use unrouted_core::plan::{Declarations, Filter, Job};
+use unrouted_core::{Binding, Name};
 
-use super::verdict::of_cluster;
+use super::diff::write_effects;
+use super::verdict::{Verdict, of_cluster};
 use super::{BAD, BOLD, DIM, DOUBTFUL, GOOD, NOTABLE, paint};
 
 pub(crate) fn write(
     out: &mut dyn Write,
     report: &Repaired,
-    is_narrowed: bool,
+    filter: &Filter,
     cluster: Option<&Name>,
 ) -> io::Result<()> {
-    let scope = if is_narrowed {
-        " That is only of what --exchange and --queue chose."
-    } else {
-        ""
-    };
-    writeln!(out, "{}{scope}{}", verdict(report), of_cluster(cluster))?;
-    if let Some(restored) = &report.restored {
-        let done = restored.declared.iter().map(|part| ("Declared", part));
-        for (title, part) in done.chain(restored.left.declare.iter().map(|part| ("Missing", part)))
-        {
-            writeln!(
-                out,
-                "\n{}",
-                paint(BOLD, format_args!("{title} in vhost {}", part.vhost))
-            )?;
-            part.missing
-                .iter()
-                .try_for_each(|object| writeln!(out, "  {object}"))?;
-            super::diff::write_effects(out, &part.effects)?;
-        }
-        restored
-            .left
-            .left_alone
-            .iter()
-            .try_for_each(|why| writeln!(out, "{} {why}.", paint(BAD, "left alone:")))?;
-    }
-    report.jobs.iter().try_for_each(|job| write_job(out, job))?;
-    if !(report.refused.is_empty() && report.remaining.is_empty() && report.gaps.is_empty()) {
-        writeln!(out)?;
-    }
-    for refusal in &report.refused {
-        writeln!(
-            out,
-            "{} exchange {} in vhost {}: {}.",
-            paint(BAD, "refused:"),
-            refusal.exchange,
-            refusal.vhost,
-            refusal.message
-        )?;
-    }
-    for job in &report.remaining {
-        let bindings = list(
-            job.rebind
-                .iter()
-                .chain(&job.remove)
-                .filter(|mend| mend.why != "neighbour")
-                .map(|mend| &mend.binding),
-        );
-        let bindings = if bindings.is_empty() {
-            format!("the bridge {} is left", job.bridge)
-        } else {
-            bindings
-        };
-        let remedy = job.remedy();
-        writeln!(
-            out,
-            "{} exchange {} in vhost {}: {bindings}. {remedy}.",
-            paint(BAD, "not mended:"),
-            job.exchange,
-            job.vhost
-        )?;
-    }
-    report
-        .gaps
-        .iter()
-        .try_for_each(|gap| writeln!(out, "{} {}", paint(DOUBTFUL, "not examined:"), gap.message))
-}
-
-fn verdict(report: &Repaired) -> String {
-    let mut exchanges: Vec<_> = report
-        .jobs
-        .iter()
-        .map(|report| (&report.job.vhost, &report.job.exchange))
-        .collect();
-    exchanges.sort();
-    exchanges.dedup();
-    let parts = report.restored.iter().flat_map(|own| {
-        if report.applied {
-            &own.declared
-        } else {
-            &own.left.declare
-        }
-    });
-    let work = [
-        (exchanges.len(), "exchange"),
-        (parts.map(|part| part.missing.len()).sum(), "missing object"),
-    ];
-    let exchanges = list(
-        work.into_iter()
-            .filter(|(number, _)| *number > 0)
-            .map(|(number, noun)| count(number, noun)),
-    );
-    let is_idle = exchanges.is_empty();
-    match (report.applied, report.verified) {
-        (_, true) if is_idle => format!("{} there is nothing to repair.", paint(GOOD, "OK:")),
-        (_, true) => format!(
-            "{} {exchanges}, verified on every node.",
-            paint(GOOD, "REPAIRED:")
-        ),
-        (false, _) if !is_idle => format!(
-            "{} repair {exchanges}. Nothing has been changed; --apply --reason TEXT does it.",
-            paint(DOUBTFUL, "PLAN:")
-        ),
-        _ if !report.has_faults() => {
-            format!(
-                "{} nothing is left to repair in what was read, but not everything could be.",
-                paint(DOUBTFUL, "INCOMPLETE:")
-            )
-        }
-        _ => format!("{} faults remain.", paint(BAD, "NOT REPAIRED:")),
-    }
-}
-
-fn write_job(out: &mut dyn Write, JobReport { job, steps, .. }: &JobReport) -> io::Result<()> {
     writeln!(
         out,
-        "\n{}",
-        paint(
-            BOLD,
-            format_args!("Exchange {} in vhost {}", job.exchange, job.vhost)
-        )
+        "{}{}{}",
+        verdict(report),
+        scope(filter),
+        of_cluster(cluster)
     )?;
-    for mend in job.rebind.iter().chain(&job.remove) {
-        let remark = if mend.why == "neighbour" {
-            paint(
-                DIM,
-                "  (an unbind could take it along, so it is covered too)",
-            )
+    if let Some(restored) = &report.restored {
+        write_expected_objects(out, restored)?;
+    }
+    for job in &report.jobs {
+        write_job(out, job)?;
+    }
+    write_what_is_left(out, report)
+}
+
+fn verdict(report: &Repaired) -> Verdict {
+    let work = work(report);
+    if report.verified {
+        if work.is_empty() {
+            return Verdict::good("OK", "there is nothing to repair.");
+        }
+        // Declaring needs no node access, so without a job the nodes may not have been read.
+        let proof = if report.jobs.is_empty() {
+            "A second read shows that nothing is missing now."
         } else {
-            String::new()
+            "The result is verified on every node."
         };
-        writeln!(out, "  {:<10} {}{remark}", mend.why, mend.binding)?;
+        return Verdict::good("Repaired", format!("{work}. {proof}"));
     }
-    super::diff::write_effects(out, &job.effects)?;
-    for (number, step) in (1..).zip(steps) {
-        let outcome = match (step.outcome, &step.error) {
-            ("planned", _) => String::new(),
-            (_, Some(error)) => paint(BAD, format_args!("  failed: {error}")),
-            ("done", _) => paint(GOOD, "  done"),
-            (other, _) => paint(DIM, format_args!("  {other}")),
-        };
-        writeln!(out, "  {number}. {}{outcome}", step.step)?;
+    if !report.applied && !work.is_empty() {
+        let text = format!(
+            "repair {work}. Nothing has been changed. To make the changes, add --apply --reason \
+             TEXT."
+        );
+        return Verdict::doubtful("Plan", text);
     }
-    job.notes
-        .iter()
-        .try_for_each(|note| writeln!(out, "  {} {note}", paint(NOTABLE, "note:")))
+    if report.has_faults() {
+        let text = "at least one fault remains. See below for why, and for what to do.";
+        return Verdict::bad("Not repaired", text);
+    }
+
+    let found = if work.is_empty() {
+        "found no fault".to_owned()
+    } else {
+        format!("found no fault after the repair of {work}")
+    };
+    let text = format!("{found}, but could not check everything. See \"not examined\" below.");
+    Verdict::doubtful("Incomplete", text)
+}
+
+/// What the repair works on, such as "2 exchanges and 1 missing object". Empty if nothing.
+fn work(report: &Repaired) -> String {
+    let jobs = report.jobs.iter().map(|report| &report.job);
+    let exchanges: BTreeSet<_> = jobs.map(|job| (&job.vhost, &job.exchange)).collect();
+    let declarations: &[Declarations] = match &report.restored {
+        Some(restored) if report.applied => &restored.declared,
+        Some(restored) => &restored.left.declare,
+        None => &[],
+    };
+    let objects: usize = declarations.iter().map(|vhost| vhost.missing.len()).sum();
+
+    let mut parts = Vec::new();
+    if !exchanges.is_empty() {
+        parts.push(count(exchanges.len(), "exchange"));
+    }
+    if objects > 0 {
+        parts.push(count(objects, "missing object"));
+    }
+    list(parts)
+}
+
+/// A sentence that keeps the verdict of a narrowed repair from being read as one on everything.
+fn scope(filter: &Filter) -> String {
+    let bindings = match (&filter.exchange, &filter.queue) {
+        (Some(exchange), Some(queue)) => format!("from exchange {exchange} to queue {queue}"),
+        (Some(exchange), None) => format!("of exchange {exchange}"),
+        (None, Some(queue)) => format!("to queue {queue}"),
+        (None, None) => return String::new(),
+    };
+    format!(" This is only about the bindings {bindings}.")
+}
+
+fn write_expected_objects(out: &mut dyn Write, restored: &Restored) -> io::Result<()> {
+    for declarations in &restored.declared {
+        write_declarations(out, "Declared", declarations)?;
+    }
+    for declarations in &restored.left.declare {
+        write_declarations(out, "Missing", declarations)?;
+    }
+    for why in &restored.left.left_alone {
+        writeln!(out, "{} {why}.", paint(BAD, "left alone:"))?;
+    }
+    Ok(())
+}
+
+fn write_declarations(
+    out: &mut dyn Write,
+    state: &str,
+    declarations: &Declarations,
+) -> io::Result<()> {
+    let title = format!("{state} in vhost {}", declarations.vhost);
+    writeln!(out, "\n{}", paint(BOLD, title))?;
+    for object in &declarations.missing {
+        writeln!(out, "  {object}")?;
+    }
+    write_effects(out, &declarations.effects)
+}
+
+fn write_job(out: &mut dyn Write, report: &JobReport) -> io::Result<()> {
+    let job = &report.job;
+    let title = format!("Exchange {} in vhost {}", job.exchange, job.vhost);
+    writeln!(out, "\n{}", paint(BOLD, title))?;
+    for mend in job.rebind.iter().chain(&job.remove) {
+        write!(out, "  {:<10} {}", mend.why, mend.binding)?;
+        if mend.is_neighbour() {
+            let remark = "(an unbind could break it, so it is made again too)";
+            write!(out, "  {}", paint(DIM, remark))?;
+        }
+        writeln!(out)?;
+    }
+    write_effects(out, &job.effects)?;
+    for (number, step) in (1..).zip(&report.steps) {
+        writeln!(out, "  {number}. {}{}", step.step, outcome(step))?;
+    }
+    for note in &job.notes {
+        writeln!(out, "  {} {note}", paint(NOTABLE, "note:"))?;
+    }
+    Ok(())
+}
+
+/// The end of a step's line. A step that is only planned has none.
+fn outcome(step: &StepReport) -> String {
+    if let Some(error) = &step.error {
+        return paint(BAD, format!("  failed: {error}"));
+    }
+    match StepOutcome::from_id(step.outcome) {
+        Some(StepOutcome::Planned) => String::new(),
+        Some(StepOutcome::Done) => paint(GOOD, "  done"),
+        _ => paint(DIM, format!("  {}", step.outcome)),
+    }
+}
+
+/// Writes the refusals, the jobs that are still not done, and the gaps.
+fn write_what_is_left(out: &mut dyn Write, report: &Repaired) -> io::Result<()> {
+    if report.refused.is_empty() && report.remaining.is_empty() && report.gaps.is_empty() {
+        return Ok(());
+    }
+    writeln!(out)?;
+    for refusal in &report.refused {
+        let label = paint(BAD, "refused:");
+        let exchange = format!("exchange {} in vhost {}", refusal.exchange, refusal.vhost);
+        writeln!(out, "{label} {exchange}: {}.", refusal.message)?;
+    }
+    for job in &report.remaining {
+        let label = paint(BAD, "not repaired:");
+        let exchange = format!("exchange {} in vhost {}", job.exchange, job.vhost);
+        writeln!(out, "{label} {exchange}: {}", describe_remaining(job))?;
+    }
+    for gap in &report.gaps {
+        writeln!(out, "{} {}", paint(DOUBTFUL, "not examined:"), gap.message)?;
+    }
+    Ok(())
+}
+
+/// What is still wrong after the last round, and what to do.
+fn describe_remaining(job: &Job) -> String {
+    let mends = job.rebind.iter().chain(&job.remove);
+    let bindings: Vec<&Binding> = mends
+        .filter(|mend| !mend.is_neighbour())
+        .map(|mend| &mend.binding)
+        .collect();
+    let mut text = if bindings.is_empty() {
+        format!("the bridge {} is still there.", job.bridge)
+    } else {
+        let needs = agree(bindings.len(), "needs", "need");
+        format!("{} still {needs} repair.", named("binding", bindings))
+    };
+    text += &format!(" {}.", job.remedy());
+    if job.resumed {
+        text += " Run the repair again to finish it.";
+    }
+    text
 }

@@ -5,119 +5,124 @@ use serde_json::{Value, json};
 use crate::support::{text, texts};
 use crate::topology::on;
 
-fn plan(topology: &Value, line: &str) -> Value {
-    on(topology, line)
+const ALL_ARRIVE: &str = "are still routed";
+const SOME_ARRIVE: &str = "only some are still routed";
+const NONE_ARRIVES: &str = "are no longer routed";
+const NOT_KNOWN: &str = "it is not known whether";
+
+fn plan(topology: &Value, command: &str) -> Value {
+    on(topology, command)
         .args(["--dry-run"])
         .json()
         .exits(0)
         .value()
 }
 
-#[test]
-fn an_unbind_says_which_of_its_messages_still_arrive() {
-    let (all, some, none) = (
-        "are still routed",
-        "only some are still routed",
-        "are no longer routed",
+fn summary(topology: &Value, command: &str) -> String {
+    text(&plan(topology, command)["summary"]).to_owned()
+}
+
+/// Removes the binding "m.*" from the topic exchange "x" to the queue "q", in a topology that also
+/// has the `others`. The summary must contain `expected`.
+#[track_caller]
+fn assert_unbind_says(expected: &str, others: Value) {
+    let mut topology = vec![json!(["x", "x", "topic"]), json!(["b", "x", "q", "m.*"])];
+    topology.extend_from_slice(others.as_array().unwrap());
+    let unbind = "unbind --source x --destination q --routing-key m.*";
+    let summary = summary(&topology.into(), unbind);
+
+    assert!(summary.contains(expected), "{summary}");
+    // The words for "some" contain the words for "all".
+    assert_eq!(
+        summary.contains(SOME_ARRIVE),
+        expected == SOME_ARRIVE,
+        "{summary}"
     );
-    let cases = [
-        (json!([]), none),
-        (json!([["b", "x", "other", "#"]]), none),
-        (json!([["b", "x", "q", "n.#"]]), none),
-        (json!([["b", "x", "q", "m.#"]]), all),
-        (json!([["b", "x", "q", "m.*", {"twin": true}]]), all),
-        (json!([["b", "x", "q", "m.created"]]), some),
-        (
-            json!([["e", "x", "amq.fanout", "#"], ["b", "amq.fanout", "q", ""]]),
-            all,
-        ),
-        (
-            json!([
-                ["e", "x", "amq.direct", "#"],
-                ["b", "amq.direct", "q", "m.created"]
-            ]),
-            some,
-        ),
-        (
-            json!([["p", "net", "^x$", 0, {"alternate-exchange": "amq.fanout"}], ["b", "amq.fanout", "q", ""]]),
-            all,
-        ),
-        (
-            json!([["e", "x", "amq.match", "#"], ["b", "amq.match", "q", "", {"n": 1}]]),
-            "only if their headers match",
-        ),
-        (
-            json!([
-                ["x", "odd", "x-unknown"],
-                ["e", "x", "odd", "#"],
-                ["b", "odd", "q", ""]
-            ]),
-            "it is not known whether",
-        ),
-    ];
-    for (others, words) in cases {
-        let mut topology = vec![json!(["x", "x", "topic"]), json!(["b", "x", "q", "m.*"])];
-        topology.extend(others.as_array().unwrap().iter().cloned());
-        let plan = plan(
-            &topology.into(),
-            "unbind --source x --destination q --routing-key m.*",
-        );
-        let summary = text(&plan["summary"]);
-        assert!(
-            summary.contains(words) && summary.contains(some) == (words == some),
-            "{others}: {summary}"
-        );
-        let is_promise = words != none && !words.contains("not known");
-        assert_eq!(
-            summary.contains("That is by the listing"),
-            is_promise,
-            "{others}: {summary}"
-        );
-    }
+    // Without routing tables, a promise that messages still arrive must name its condition.
+    let is_promise = expected != NONE_ARRIVES && expected != NOT_KNOWN;
+    let has_condition = summary.contains("assumes that the other bindings work");
+    assert_eq!(has_condition, is_promise, "{summary}");
+}
+
+#[test]
+fn an_unbind_says_when_none_of_its_messages_arrives_any_more() {
+    assert_unbind_says(NONE_ARRIVES, json!([]));
+    assert_unbind_says(NONE_ARRIVES, json!([["b", "x", "other", "#"]]));
+    assert_unbind_says(NONE_ARRIVES, json!([["b", "x", "q", "n.#"]]));
+}
+
+#[test]
+fn an_unbind_says_when_all_its_messages_still_arrive() {
+    assert_unbind_says(ALL_ARRIVE, json!([["b", "x", "q", "m.#"]]));
+    assert_unbind_says(ALL_ARRIVE, json!([["b", "x", "q", "m.*", {"twin": true}]]));
+
+    let through_an_exchange = json!([["e", "x", "amq.fanout", "#"], ["b", "amq.fanout", "q", ""]]);
+    assert_unbind_says(ALL_ARRIVE, through_an_exchange);
+
+    let through_the_alternate = json!([
+        ["p", "net", "^x$", 0, {"alternate-exchange": "amq.fanout"}],
+        ["b", "amq.fanout", "q", ""]
+    ]);
+    assert_unbind_says(ALL_ARRIVE, through_the_alternate);
+}
+
+#[test]
+fn an_unbind_says_when_only_some_of_its_messages_still_arrive() {
+    assert_unbind_says(SOME_ARRIVE, json!([["b", "x", "q", "m.created"]]));
+
+    let through_an_exchange = json!([
+        ["e", "x", "amq.direct", "#"],
+        ["b", "amq.direct", "q", "m.created"]
+    ]);
+    assert_unbind_says(SOME_ARRIVE, through_an_exchange);
+
+    let through_headers = json!([
+        ["e", "x", "amq.match", "#"],
+        ["b", "amq.match", "q", "", {"n": 1}]
+    ]);
+    assert_unbind_says("only if their headers match", through_headers);
+}
+
+#[test]
+fn an_unbind_does_not_guess_what_an_unknown_exchange_type_does() {
+    let through_a_plugin = json!([
+        ["x", "odd", "x-unknown"],
+        ["e", "x", "odd", "#"],
+        ["b", "odd", "q", ""]
+    ]);
+    assert_unbind_says(NOT_KNOWN, through_a_plugin);
 }
 
 #[test]
 fn a_second_binding_in_a_hash_ring_is_not_trusted_to_carry_on() {
-    let summary = |other_queue| {
+    for (second_queue, expected) in [("q", "out of the hash ring"), ("other", NONE_ARRIVES)] {
         let topology = json!([
             ["x", "x", "x-consistent-hash"],
             ["b", "x", "q", "1"],
-            ["b", "x", other_queue, "2"]
+            ["b", "x", second_queue, "2"]
         ]);
-        let unbind = on(
+        let summary = summary(
             &topology,
-            "unbind --source x --destination q --routing-key 1 --dry-run",
-        )
-        .json();
-        text(&unbind.value()["summary"]).to_owned()
-    };
-    assert!(
-        summary("q").contains("out of the hash ring"),
-        "{}",
-        summary("q")
-    );
-    assert!(
-        summary("other").contains("no longer routed"),
-        "{}",
-        summary("other")
-    );
+            "unbind --source x --destination q --routing-key 1",
+        );
+        assert!(summary.contains(expected), "{summary}");
+    }
 }
 
 #[test]
-fn an_unbind_between_exchanges_says_so_too() {
-    let line = "unbind --source amq.topic --destination amq.fanout --destination-type exchange --routing-key m.a";
-    for (other, words) in [
+fn an_unbind_between_exchanges_says_which_messages_still_arrive() {
+    let unbind = "unbind --source amq.topic --destination amq.fanout --destination-type exchange \
+                  --routing-key m.a";
+    for (other_key, expected) in [
         ("m.#", "are still routed to exchange"),
         ("n.#", "are no longer routed to exchange"),
     ] {
         let topology = json!([
             ["e", "amq.topic", "amq.fanout", "m.a"],
-            ["e", "amq.topic", "amq.fanout", other]
+            ["e", "amq.topic", "amq.fanout", other_key]
         ]);
-        assert!(
-            text(&plan(&topology, line)["summary"]).contains(words),
-            "{other}"
-        );
+        let summary = summary(&topology, unbind);
+        assert!(summary.contains(expected), "{summary}");
     }
 }
 
@@ -126,16 +131,28 @@ fn a_cascade_ends_at_an_exchange_with_another_binding_and_names_what_depends_on_
     let auto_delete = |name| json!(["x", name, "fanout", {}, {"auto_delete": true}]);
     let topology = json!([
         ["x", "last", "fanout"],
-        auto_delete("net"), ["e", "net", "last", "a"], ["e", "net", "last", "b"],
-        auto_delete("ring"), ["e", "ring", "net", ""], ["e", "ring", "ring", ""],
-        auto_delete("first"), ["e", "first", "net", ""], ["e", "first", "last", ""],
+        // Both bindings of "net" go with "last".
+        auto_delete("net"),
+        ["e", "net", "last", "a"],
+        ["e", "net", "last", "b"],
+        // "ring" keeps its binding to itself.
+        auto_delete("ring"),
+        ["e", "ring", "net", ""],
+        ["e", "ring", "ring", ""],
+        // "first" loses its last binding when "net" goes.
+        auto_delete("first"),
+        ["e", "first", "net", ""],
+        ["e", "first", "last", ""],
         auto_delete("never-bound"),
         ["x", "orders", "topic", {"alternate-exchange": "net"}],
     ]);
     let plan = plan(&topology, "delete-exchange --name last --even-if-used");
     assert_eq!(texts(&plan["also_deleted"]), ["net", "first"]);
-    let warns = |warning: &&str| {
+    let names_the_dependant = |warning: &&str| {
         warning.contains("auto-delete") && warning.contains("alternate exchange of \"orders\"")
     };
-    assert!(texts(&plan["warnings"]).iter().any(warns), "{plan}");
+    assert!(
+        texts(&plan["warnings"]).iter().any(names_the_dependant),
+        "{plan}"
+    );
 }

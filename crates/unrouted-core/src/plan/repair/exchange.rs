@@ -151,6 +151,11 @@ impl<'a> ExchangePlanner<'_, 'a> {
 
     /// Adds the job that finishes an earlier run, with the faults that its bridge covers.
     fn add_resumed_job(&mut self, faults: &[&BindingFault], bridge: &Bridge<'a>) {
+        // A fault needs routing tables to be seen, but a bridge shows in any listing.
+        if self.audit.snapshot.nodes.is_empty() {
+            self.refuse(Unrepaired::Bridge(bridge.name), Obstacle::NoNodeAccess);
+            return;
+        }
         let covered: BTreeSet<&Binding> = bridge.covered_bindings(self.audit.vhost).collect();
         let mut faults = faults.to_vec();
         faults.retain(|fault| covered.contains(&fault.binding));

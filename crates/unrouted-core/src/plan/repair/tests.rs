@@ -224,3 +224,17 @@ fn a_linked_bridge_is_said_to_carry_messages() {
     );
     assert!(advice(&snapshot).contains("carries messages"));
 }
+
+#[test]
+fn without_routing_tables_a_bridge_is_refused_whether_it_is_linked_or_not() {
+    for mut snapshot in [with_linked_bridge(), with_unlinked_bridge()] {
+        snapshot.nodes.clear();
+        let repair = plan(&snapshot);
+        assert_eq!(repair.jobs, []);
+        let [refusal] = &repair.refused[..] else {
+            panic!("{:?}", repair.refused)
+        };
+        assert!(refusal.message.contains(BRIDGE));
+        assert!(refusal.message.contains("node access"));
+    }
+}

@@ -1,5 +1,7 @@
 //! Reads what a node answers to a request of [`Steps`](super::Steps).
 
+mod failure;
+
 use crate::model::name::Name;
 use crate::read::live::{LiveError, Page};
 
@@ -19,8 +21,10 @@ impl Receipt {
                 b"done" => self.result = Some(Ok(())),
                 b"failed" => {
                     let node = page.node.bare();
-                    let cause = page.failure();
-                    self.result = Some(Err(format!("node {node} did not finish: {cause}")));
+                    let cause = failure::describe(page.body).unwrap_or_else(|| page.failure());
+                    self.result = Some(Err(format!(
+                        "node {node} did not finish the change: {cause}"
+                    )));
                 }
                 b"bridges" => {
                     for bridge in page.body.as_list()? {

@@ -17,7 +17,7 @@ Examples:
 /// Show what changed between two topologies, and which queues gain or lose messages
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub(super) struct Diff {
+pub(super) struct DiffCommand {
     /// The old topology: a file, a folder, or @CONNECTION from the config file
     before: PathBuf,
     /// The new topology: a file, a folder, or @CONNECTION from the config file
@@ -37,7 +37,7 @@ enum FailOnDifference {
     Effect,
 }
 
-impl Diff {
+impl DiffCommand {
     pub(super) async fn run(self) -> Result<Exit> {
         ensure!(
             !(is_stdin(&self.before) && is_stdin(&self.after)),
@@ -69,3 +69,5 @@ impl Diff {
 fn is_stdin(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
+
+pub(super) use DiffCommand as Diff; // TRANSITIONAL

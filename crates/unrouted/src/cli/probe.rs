@@ -28,7 +28,7 @@ Example:
 /// `administrator` tag, to switch tracing on while the command runs.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
-pub(super) struct Probe {
+pub(super) struct ProbeCommand {
     /// Really publish the test messages, with the type unrouted.probe. Consumers will get them
     #[arg(long, env = "UNROUTED_DELIVER", value_parser = BoolishValueParser::new())]
     deliver: bool,
@@ -54,7 +54,7 @@ pub(super) struct Probe {
     source: SourceOptions,
 }
 
-impl Probe {
+impl ProbeCommand {
     pub(super) async fn run(self) -> Result<Exit> {
         let mut source = self.source.resolve()?;
         let mut gate = source.gate(self.author)?;
@@ -117,3 +117,5 @@ async fn restore_tracing(gate: &mut Gate, chosen_vhost: Option<&Name>) -> Result
     }
     Ok(Exit::Well)
 }
+
+pub(super) use ProbeCommand as Probe; // TRANSITIONAL

@@ -63,15 +63,15 @@ fn undecided(contract: &Contract, vhost: &Name, why: &str) -> Gap {
 }
 
 /// Nodes that all route in the same way.
-struct NodeGroup {
+struct RoutingGroup {
     /// How they differ from the declared bindings.
     overlay: Overlay,
     nodes: Vec<Name>,
 }
 
 /// The first group routes by the declared bindings. It is there even if it has no node.
-fn group_nodes(audit: &Audit<'_>, router: &Router<'_>) -> Vec<NodeGroup> {
-    let mut groups = vec![NodeGroup {
+fn group_nodes(audit: &Audit<'_>, router: &Router<'_>) -> Vec<RoutingGroup> {
+    let mut groups = vec![RoutingGroup {
         overlay: Overlay::default(),
         nodes: Vec::new(),
     }];
@@ -79,7 +79,7 @@ fn group_nodes(audit: &Audit<'_>, router: &Router<'_>) -> Vec<NodeGroup> {
         let overlay = overlay.clone().with_shared_root(node, audit.name, router);
         match groups.iter_mut().find(|group| group.overlay == overlay) {
             Some(group) => group.nodes.push(node.name.clone()),
-            None => groups.push(NodeGroup {
+            None => groups.push(RoutingGroup {
                 overlay,
                 nodes: vec![node.name.clone()],
             }),
@@ -99,14 +99,14 @@ enum Promise<'c> {
 /// A key that breaks a promise in one group of nodes.
 struct Breach<'g> {
     key: Name,
-    group: &'g NodeGroup,
+    group: &'g RoutingGroup,
 }
 
 struct ContractJudge<'j, 'a> {
     contract: &'j Contract,
     vhost: &'j Name,
     router: &'j Router<'a>,
-    groups: &'j [NodeGroup],
+    groups: &'j [RoutingGroup],
 }
 
 impl ContractJudge<'_, '_> {

@@ -14,7 +14,7 @@ pub(crate) type Label = u32;
 /// An index into [`Automaton::positions`].
 pub(super) type PositionId = u32;
 /// An index into [`Automaton::words`].
-type WordId = u32;
+type WordNumber = u32;
 /// The positions that some key leads to, sorted.
 pub(super) type AutomatonState = Vec<PositionId>;
 
@@ -28,13 +28,13 @@ struct TriePosition {
     repeats: bool,
     after_star: Option<PositionId>,
     after_hash: Option<PositionId>,
-    after_word: Vec<WordMove>,
+    after_word: Vec<WordTransition>,
 }
 
 /// Where one particular word leads.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct WordMove {
-    pub(super) word: WordId,
+pub(super) struct WordTransition {
+    pub(super) word: WordNumber,
     pub(super) to: PositionId,
 }
 
@@ -43,7 +43,7 @@ pub(super) struct Moves {
     /// Every word leads to these positions.
     pub(super) by_any_word: Vec<PositionId>,
     /// Particular words also lead to these. Sorted by word.
-    pub(super) by_word: Vec<WordMove>,
+    pub(super) by_word: Vec<WordTransition>,
 }
 
 struct LabelTrie {
@@ -58,9 +58,9 @@ pub(super) struct Automaton {
     /// One for each label.
     tries: Vec<LabelTrie>,
     words: Vec<Name>,
-    word_ids: HashMap<Name, WordId>,
+    word_ids: HashMap<Name, WordNumber>,
     /// The same as every position's `after_word`, for a quick look-up while patterns are added.
-    word_moves: HashMap<(PositionId, WordId), PositionId>,
+    word_moves: HashMap<(PositionId, WordNumber), PositionId>,
 }
 
 impl Automaton {
@@ -72,7 +72,7 @@ impl Automaton {
         self.tries.len()
     }
 
-    pub(super) fn word(&self, id: WordId) -> &[u8] {
+    pub(super) fn word(&self, id: WordNumber) -> &[u8] {
         &self.words[id as usize]
     }
 
@@ -146,16 +146,16 @@ impl Automaton {
         let to = *self.word_moves.entry((from, word)).or_insert(unused);
         if to == unused {
             let moves = &mut self.positions[from as usize].after_word;
-            moves.push(WordMove { word, to });
+            moves.push(WordTransition { word, to });
         }
         to
     }
 
-    fn word_id(&mut self, word: &[u8]) -> WordId {
+    fn word_id(&mut self, word: &[u8]) -> WordNumber {
         if let Some(id) = self.word_ids.get(word) {
             return *id;
         }
-        let id = self.words.len() as WordId;
+        let id = self.words.len() as WordNumber;
         self.words.push(word.into());
         self.word_ids.insert(word.into(), id);
         id

@@ -18,7 +18,7 @@ mod slicing;
 pub(crate) use keys::Keys;
 pub(crate) use network::Network;
 pub(crate) use search::{KeySearch, KeyVerdict};
-pub(crate) use slice::{Arrival, Slice};
+pub(crate) use slice::{ReachesGoal, Slice};
 pub(crate) use slicing::Goal;
 
 #[allow(unused_imports)] // TRANSITIONAL
@@ -71,24 +71,29 @@ impl<'q> Query<'q> {
 
     /// A shortest key that certainly reaches the slice's goal.
     pub(crate) fn reaching(&self, slice: &Slice) -> KeySearch {
-        self.find(|matched| slice.arrival(matched).witness_if_it_arrives())
+        self.find(|matched| slice.reaches_goal(matched).witness_if_it_arrives())
     }
 
     /// A shortest key that certainly does not reach the slice's goal.
     pub(crate) fn missing(&self, slice: &Slice) -> KeySearch {
-        self.find(|matched| slice.arrival(matched).witness_if_it_misses())
+        self.find(|matched| slice.reaches_goal(matched).witness_if_it_misses())
     }
 
     /// A shortest key that certainly reaches the goal of one slice, and certainly not that of the
     /// other.
     pub(crate) fn only_through(&self, reaching: &Slice, missing: &Slice) -> KeySearch {
-        self.find(
-            |matched| match (reaching.arrival(matched), missing.arrival(matched)) {
-                (Arrival::Yes, Arrival::No) => KeyVerdict::Witness,
-                (Arrival::No, _) | (_, Arrival::Yes) => KeyVerdict::Fine,
-                (Arrival::Maybe(why), _) | (_, Arrival::Maybe(why)) => KeyVerdict::Doubt(why),
-            },
-        )
+        self.find(|matched| {
+            match (
+                reaching.reaches_goal(matched),
+                missing.reaches_goal(matched),
+            ) {
+                (ReachesGoal::Yes, ReachesGoal::No) => KeyVerdict::Witness,
+                (ReachesGoal::No, _) | (_, ReachesGoal::Yes) => KeyVerdict::Fine,
+                (ReachesGoal::Maybe(why), _) | (_, ReachesGoal::Maybe(why)) => {
+                    KeyVerdict::Doubt(why)
+                }
+            }
+        })
     }
 
     /// A shortest one of the keys in question.
@@ -111,12 +116,12 @@ impl Query<'_> {
 }
 #[allow(dead_code)] // TRANSITIONAL
 impl Slice {
-    pub(crate) fn reach(&self, matched: &Matched<'_>) -> Arrival<'_> {
-        self.arrival(matched)
+    pub(crate) fn reach(&self, matched: &Matched<'_>) -> ReachesGoal<'_> {
+        self.reaches_goal(matched)
     }
 }
 #[allow(dead_code)] // TRANSITIONAL
-impl<'r> Arrival<'r> {
+impl<'r> ReachesGoal<'r> {
     pub(crate) fn against_a_miss(self) -> KeyVerdict<'r> {
         self.witness_if_it_misses()
     }

@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 
 use foldhash::{HashMap, HashSet};
 
-use super::automaton::{AutomatonState, WordMove};
+use super::automaton::{AutomatonState, WordTransition};
 use super::{Matched, Query};
 use crate::model::name::{MAX_NAME_BYTES, Name};
 
@@ -182,7 +182,7 @@ impl<'s> Search<'s> {
         for candidate in level {
             let moves = automaton.moves(&candidate.state);
             let unnamed_word = automaton.unnamed_word(&moves);
-            let no_moves: &[WordMove] = &[];
+            let no_moves: &[WordTransition] = &[];
             let named_words = moves
                 .by_word
                 .chunk_by(|left, right| left.word == right.word)

@@ -8,14 +8,14 @@ use super::search::KeyVerdict;
 
 /// Whether a message reaches the goal.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Arrival<'r> {
+pub(crate) enum ReachesGoal<'r> {
     No,
     /// It cannot be told, for this reason.
     Maybe(&'r str),
     Yes,
 }
 
-impl<'r> Arrival<'r> {
+impl<'r> ReachesGoal<'r> {
     pub(crate) fn witness_if_it_arrives(self) -> KeyVerdict<'r> {
         match self {
             Self::Yes => KeyVerdict::Witness,
@@ -92,10 +92,10 @@ enum Visited {
 
 impl Slice {
     /// Whether a key with these labels reaches the goal.
-    pub(crate) fn arrival(&self, matched: &Matched<'_>) -> Arrival<'_> {
-        let mut arrival = Arrival::No;
+    pub(crate) fn reaches_goal(&self, matched: &Matched<'_>) -> ReachesGoal<'_> {
+        let mut reaches_goal = ReachesGoal::No;
         if self.exchanges.is_empty() {
-            return arrival;
+            return reaches_goal;
         }
         let mut visited = vec![Visited::No; self.exchanges.len()];
         let mut pending = vec![Entering {
@@ -116,11 +116,11 @@ impl Slice {
             let exchange = &self.exchanges[position];
             let onward_doubt = doubt.or(exchange.picks_one.as_deref());
             if let Some(why) = &exchange.unknown_routing {
-                arrival = Arrival::Maybe(why);
+                reaches_goal = ReachesGoal::Maybe(why);
             } else if exchange.to_goal.is_some_and(|label| matched.has(label)) {
                 match onward_doubt {
-                    Some(why) => arrival = Arrival::Maybe(why),
-                    None => return Arrival::Yes,
+                    Some(why) => reaches_goal = ReachesGoal::Maybe(why),
+                    None => return ReachesGoal::Yes,
                 }
             }
 
@@ -138,10 +138,10 @@ impl Slice {
                         position: *position,
                         doubt,
                     }),
-                    SliceAlternate::Unknown(why) => arrival = Arrival::Maybe(why),
+                    SliceAlternate::Unknown(why) => reaches_goal = ReachesGoal::Maybe(why),
                 }
             }
         }
-        arrival
+        reaches_goal
     }
 }

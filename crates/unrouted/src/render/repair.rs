@@ -35,8 +35,9 @@ pub(crate) fn write(
 }
 
 fn verdict(report: &Repaired) -> Verdict {
-    let work = work(report);
+    let size = RepairSize::of(report);
     if report.verified {
+        let work = size.describe("declared", "fixed");
         if work.is_empty() {
             return Verdict::good("OK", "there is nothing to repair.");
         }
@@ -48,10 +49,10 @@ fn verdict(report: &Repaired) -> Verdict {
         };
         return Verdict::good("Repaired", format!("{work}. {proof}"));
     }
-    if !report.applied && !work.is_empty() {
+    let plan = size.describe("declare", "fix");
+    if !report.applied && !plan.is_empty() {
         let text = format!(
-            "repair {work}. Nothing has been changed. To make the changes, add --apply --reason \
-             TEXT."
+            "{plan}. Nothing has been changed. To make the changes, add --apply --reason TEXT."
         );
         return Verdict::doubtful("Plan", text);
     }
@@ -60,34 +61,56 @@ fn verdict(report: &Repaired) -> Verdict {
         return Verdict::bad("Not repaired", text);
     }
 
+    // A job may have failed on a node that could not be checked, so this does not say "fixed".
+    let work = size.describe("declared", "worked on");
     let found = if work.is_empty() {
         "found no fault".to_owned()
     } else {
-        format!("found no fault after the repair of {work}")
+        format!("{work}. Found no fault afterwards")
     };
     let text = format!("{found}, but could not check everything. See \"not examined\" below.");
     Verdict::doubtful("Incomplete", text)
 }
 
-/// What the repair works on, such as "2 exchanges and 1 missing object". Empty if nothing.
-fn work(report: &Repaired) -> String {
-    let jobs = report.jobs.iter().map(|report| &report.job);
-    let exchanges: BTreeSet<_> = jobs.map(|job| (&job.vhost, &job.exchange)).collect();
-    let declarations: &[Declarations] = match &report.restored {
-        Some(restored) if report.applied => &restored.declared,
-        Some(restored) => &restored.left.declare,
-        None => &[],
-    };
-    let objects: usize = declarations.iter().map(|vhost| vhost.missing.len()).sum();
+/// How much a repair works on.
+struct RepairSize {
+    exchanges: usize,
+    missing_objects: usize,
+}
 
-    let mut parts = Vec::new();
-    if !exchanges.is_empty() {
-        parts.push(count(exchanges.len(), "exchange"));
+impl RepairSize {
+    fn of(report: &Repaired) -> Self {
+        let jobs = report.jobs.iter().map(|report| &report.job);
+        let exchanges: BTreeSet<_> = jobs.map(|job| (&job.vhost, &job.exchange)).collect();
+        let declarations: &[Declarations] = match &report.restored {
+            Some(restored) if report.applied => &restored.declared,
+            Some(restored) => &restored.left.declare,
+            None => &[],
+        };
+        Self {
+            exchanges: exchanges.len(),
+            missing_objects: declarations.iter().map(|vhost| vhost.missing.len()).sum(),
+        }
     }
-    if objects > 0 {
-        parts.push(count(objects, "missing object"));
+
+    /// Such as "declare 1 missing object and fix the bindings of 2 exchanges", with these two
+    /// verbs. Empty if there is no work.
+    fn describe(&self, declare: &str, repair: &str) -> String {
+        let mut parts = Vec::new();
+        if self.missing_objects > 0 {
+            parts.push(format!(
+                "{declare} {}",
+                count(self.missing_objects, "missing object")
+            ));
+        }
+        if self.exchanges > 0 {
+            parts.push(format!(
+                "{repair} the bindings of {}",
+                count(self.exchanges, "exchange")
+            ));
+        }
+        list(parts)
     }
-    list(parts)
 }
 
 /// A sentence that keeps the verdict of a narrowed repair from being read as one on everything.

@@ -61,7 +61,7 @@ impl Contract {
         what_happens: &str,
     ) -> Finding {
         let message = format!(
-            "the contract for {} at {} is broken: key {key} {what_happens}",
+            "key {key} {what_happens}, which breaks the contract for {} at {}",
             self.keys.text(),
             self.location
         );

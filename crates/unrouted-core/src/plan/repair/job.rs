@@ -263,7 +263,7 @@ impl Job {
             for binding in &bindings {
                 if routed.binary_search(binding).is_err() {
                     return Err(format!(
-                        "node {} does not route the binding {binding} of exchange {source}",
+                        "{} does not route the binding {binding} of exchange {source}",
                         node.name.bare()
                     ));
                 }

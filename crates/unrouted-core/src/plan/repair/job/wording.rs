@@ -37,7 +37,7 @@ impl Job {
         [
             build,
             check_bridge.into(),
-            format!("{}, on node {}", self.describe_changes(), self.node.bare()),
+            format!("{}, on {}", self.describe_changes(), self.node.bare()),
             "check that every node routes the repaired bindings".into(),
             format!("remove the bridge {bridge}"),
         ]

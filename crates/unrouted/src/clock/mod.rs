@@ -60,8 +60,3 @@ fn timestamp(time: i64) -> Timestamp {
     let time = time.clamp(0, Timestamp::MAX.as_second());
     Timestamp::from_second(time).unwrap_or_default()
 }
-
-// TRANSITIONAL: use `Moment::parse`, and show its `interpretation`.
-pub(crate) fn moment(text: &str) -> Result<i64, String> {
-    Ok(Moment::parse(text)?.time)
-}

@@ -31,9 +31,6 @@ pub(crate) use options::WatchOptions;
 pub(crate) use status::{ChartPoint, Examined, Handle, WatchStatus};
 pub(crate) use watcher::Watcher;
 
-// TRANSITIONAL: use `ChartPoint` and `WatchStatus`.
-pub(crate) use {ChartPoint as Point, WatchStatus as Status};
-
 // TRANSITIONAL: use `background_writer`.
 pub(crate) mod outlet {
     pub(crate) use super::background_writer::{BackgroundWriter as Outlet, Queued as Output};

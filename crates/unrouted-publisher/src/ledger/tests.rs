@@ -14,7 +14,7 @@ fn no_route() -> BrokerReply {
 
 /// A message for which the simulated broker has not sent its confirm yet.
 #[derive(Clone, Copy)]
-struct Unconfirmed {
+struct AwaitingConfirm {
     tag: u64,
     confirm: ConfirmKind,
     /// The message is unroutable, and its return has not been sent yet.
@@ -26,7 +26,7 @@ struct Unconfirmed {
 struct SimulatedChannel {
     ledger: ConfirmLedger<u64>,
     resolved: Vec<(u64, Resolution)>,
-    unconfirmed: Vec<Unconfirmed>,
+    unconfirmed: Vec<AwaitingConfirm>,
     /// The right resolution of each tag: the first thing that happened to its message.
     expected: BTreeMap<u64, Resolution>,
 }
@@ -46,7 +46,7 @@ impl SimulatedChannel {
             Treatment::Accept | Treatment::Return => ConfirmKind::Ack,
             Treatment::Reject => ConfirmKind::Nack,
         };
-        self.unconfirmed.push(Unconfirmed {
+        self.unconfirmed.push(AwaitingConfirm {
             tag,
             confirm,
             owes_return: treatment == Treatment::Return,
@@ -69,7 +69,7 @@ impl SimulatedChannel {
             return;
         }
         let is_due_too =
-            |older: &Unconfirmed| older.confirm == message.confirm && !older.owes_return;
+            |older: &AwaitingConfirm| older.confirm == message.confirm && !older.owes_return;
         let multiple = prefers_multiple && self.unconfirmed[..index].iter().all(is_due_too);
         let first = if multiple { 0 } else { index };
         let resolution = match message.confirm {

@@ -47,7 +47,7 @@ pub(super) fn with_unread_node(mut snapshot: Snapshot) -> Snapshot {
     snapshot
 }
 
-pub(super) struct FakeNode {
+pub(super) struct ScriptedNode {
     pub(super) name: &'static str,
     pub(super) version: &'static str,
     pub(super) answers: bool,
@@ -56,7 +56,7 @@ pub(super) struct FakeNode {
     incarnation: u64,
 }
 
-impl FakeNode {
+impl ScriptedNode {
     pub(super) fn new(name: &'static str) -> Self {
         Self {
             name,
@@ -90,7 +90,7 @@ impl FakeNode {
 #[derive(Default)]
 pub(super) struct FakeState {
     pub(super) snapshot: Snapshot,
-    pub(super) nodes: Vec<FakeNode>,
+    pub(super) nodes: Vec<ScriptedNode>,
     /// Every read fails at once.
     pub(super) is_away: bool,
     pub(super) polls_are_expensive: bool,
@@ -116,7 +116,7 @@ impl FakeBroker {
     pub(super) fn new(snapshot: Snapshot) -> Self {
         let state = FakeState {
             snapshot,
-            nodes: NODES.map(FakeNode::new).into(),
+            nodes: NODES.map(ScriptedNode::new).into(),
             ..FakeState::default()
         };
         Self {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use unrouted_core::Snapshot;
 
-use super::fake_broker::{FakeBroker, FakeNode};
+use super::fake_broker::{FakeBroker, ScriptedNode};
 use super::simulation::{Simulation, kinds, settings};
 use crate::watch::events::EventKind::*;
 
@@ -89,7 +89,7 @@ async fn each_change_of_a_node_is_reported_once() {
     assert_eq!(kinds(&watcher.run_until(20).await), [NodeLeft]);
     broker.state().nodes[0].answers = true;
     assert_eq!(kinds(&watcher.run_until(40).await), [NodeBack]);
-    broker.state().nodes.push(FakeNode::new("rabbit@new"));
+    broker.state().nodes.push(ScriptedNode::new("rabbit@new"));
     assert_eq!(kinds(&watcher.run_until(60).await), [NodeJoined]);
     broker.state().nodes[0].restart();
     broker.state().nodes[0].version = "4.1.3";

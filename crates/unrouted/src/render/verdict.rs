@@ -18,8 +18,7 @@ pub(crate) enum VerdictKind {
 pub(crate) use VerdictKind as Mood;
 
 pub(crate) struct Verdict {
-    // TRANSITIONAL: becomes a private `kind`.
-    pub(crate) mood: VerdictKind,
+    kind: VerdictKind,
     /// The result in one word, such as "OK" or "Fault".
     pub(crate) word: &'static str,
     /// The sentences after the word.
@@ -40,15 +39,11 @@ impl Verdict {
     }
 
     fn new(kind: VerdictKind, word: &'static str, text: String) -> Self {
-        Self {
-            mood: kind,
-            word,
-            text,
-        }
+        Self { kind, word, text }
     }
 
     pub(crate) fn kind(&self) -> VerdictKind {
-        self.mood
+        self.kind
     }
 }
 

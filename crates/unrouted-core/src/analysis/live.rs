@@ -7,7 +7,5 @@ pub use crate::analysis::second_look::{Batch, SecondLook};
 pub use crate::read::live::{Counting, LiveError, Reading};
 
 // TRANSITIONAL
-pub(crate) use crate::read::live::Page;
-// TRANSITIONAL
 #[cfg(test)]
 pub(crate) use crate::read::live::fake_cluster;

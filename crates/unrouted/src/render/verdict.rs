@@ -14,9 +14,6 @@ pub(crate) enum VerdictKind {
     Bad,
 }
 
-// TRANSITIONAL
-pub(crate) use VerdictKind as Mood;
-
 pub(crate) struct Verdict {
     kind: VerdictKind,
     /// The result in one word, such as "OK" or "Fault".
@@ -44,13 +41,6 @@ impl Verdict {
 
     pub(crate) fn kind(&self) -> VerdictKind {
         self.kind
-    }
-}
-
-// TRANSITIONAL
-impl VerdictKind {
-    pub(crate) fn says(self, word: &'static str, text: impl Into<String>) -> Verdict {
-        Verdict::new(self, word, text.into())
     }
 }
 

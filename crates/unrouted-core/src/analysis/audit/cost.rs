@@ -9,7 +9,7 @@ use crate::model::name::Name;
 use crate::model::phrase::{named, sentence};
 use crate::model::topology::{Destination, ExchangeType};
 use crate::model::value::Table;
-use crate::routing::keyset::{Answer, Goal, Keys, Network, Query};
+use crate::routing::keyset::{Goal, KeySearch, Keys, Network, Query};
 use crate::routing::route::{Router, topic};
 
 /// Adds what happens to the example message, and for a topic binding what happens to all its keys.
@@ -130,11 +130,11 @@ fn search_keys(
     let mut examples = KeyExamples::default();
     for overlay in overlays {
         let mut query = Query::new(Keys::of(kind, &fault.binding), &no_headers);
-        let network = Network { router, overlay };
+        let network = Network::new(router, overlay);
         let to_queue = query.slice(network, &fault.exchange, Goal::Queue(&queue.name));
         let lost = query.missing(&to_queue);
         let arriving = query.reaching(&to_queue);
-        if matches!(lost, Answer::Undecided(_)) || matches!(arriving, Answer::Undecided(_)) {
+        if matches!(lost, KeySearch::Undecided(_)) || matches!(arriving, KeySearch::Undecided(_)) {
             return None;
         }
         examples.lost = examples.lost.or(lost.found());

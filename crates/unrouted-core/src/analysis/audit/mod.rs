@@ -66,9 +66,6 @@ pub(crate) struct BindingFault {
     pub(crate) nodes: Vec<usize>,
 }
 
-// TRANSITIONAL
-pub(crate) use BindingFault as Fault;
-
 /// The audit of one vhost.
 pub(crate) struct Audit<'a> {
     pub(crate) snapshot: &'a Snapshot,

@@ -8,7 +8,7 @@ use crate::model::name::Name;
 use crate::model::rule::Rule;
 use crate::model::topology::{Binding, ExchangeType};
 use crate::model::value::Table;
-use crate::routing::keyset::{Answer, Goal, Keys, Network, Query};
+use crate::routing::keyset::{Goal, KeySearch, Keys, Network, Query};
 
 const BOTH_RULES: &[Rule] = &[Rule::ImpassableHop, Rule::LeakyHop];
 
@@ -74,9 +74,9 @@ fn examine(network: Network<'_, '_>, source: &Name, hop: &Binding) -> HopResult 
 
     let from_target = query.slice(network, &hop.destination.name, Goal::AnyQueueBut(&[]));
     match query.reaching(&from_target) {
-        Answer::Nothing => return HopResult::Impassable,
-        Answer::Undecided(_) => return HopResult::Undecided(BOTH_RULES),
-        Answer::Found(_) => {}
+        KeySearch::Nothing => return HopResult::Impassable,
+        KeySearch::Undecided(_) => return HopResult::Undecided(BOTH_RULES),
+        KeySearch::Found(_) => {}
     }
 
     let routes_by_key = matches!(kind, Some(ExchangeType::Topic | ExchangeType::Direct));
@@ -86,9 +86,9 @@ fn examine(network: Network<'_, '_>, source: &Name, hop: &Binding) -> HopResult 
     // A key is not lost if another binding of the source takes it to a queue.
     let from_source = query.slice(network, source, Goal::AnyQueueBut(&[]));
     match query.missing(&from_source) {
-        Answer::Nothing => HopResult::Fine,
-        Answer::Found(key) => HopResult::Leaky(key),
-        Answer::Undecided(_) => HopResult::Undecided(&[Rule::LeakyHop]),
+        KeySearch::Nothing => HopResult::Fine,
+        KeySearch::Found(key) => HopResult::Leaky(key),
+        KeySearch::Undecided(_) => HopResult::Undecided(&[Rule::LeakyHop]),
     }
 }
 

@@ -9,7 +9,7 @@ use crate::model::phrase::{agree, list};
 use crate::model::rule::Rule;
 use crate::model::topology::{Binding, Destination, ExchangeType};
 use crate::model::value::Table;
-use crate::routing::keyset::{Answer, Keys, Query, Verdict};
+use crate::routing::keyset::{KeySearch, KeyVerdict, Keys, Query};
 use crate::routing::route::topic::{is_wildcard, prefixes, words};
 
 // The rule is only advice, so it stops at limits that keep a check fast.
@@ -107,9 +107,9 @@ impl RedundancySearch<'_, '_, '_> {
         }
         self.proofs += 1;
         match find_key_only_of(binding, others) {
-            Answer::Nothing => true,
-            Answer::Found(_) => false,
-            Answer::Undecided(_) => {
+            KeySearch::Nothing => true,
+            KeySearch::Found(_) => false,
+            KeySearch::Undecided(_) => {
                 self.undecided += 1;
                 self.mark_unfinished();
                 false
@@ -150,15 +150,15 @@ fn keys_of(binding: &Binding) -> Keys {
 }
 
 /// Searches for a key that the binding matches and none of the others does.
-fn find_key_only_of(binding: &Binding, others: &[&Binding]) -> Answer {
+fn find_key_only_of(binding: &Binding, others: &[&Binding]) -> KeySearch {
     let no_headers = Table::default();
     let mut query = Query::new(keys_of(binding), &no_headers);
     let keys_of_others = query.union(others.iter().map(|other| keys_of(other)));
     query.find(|matched| {
         if matched.has(keys_of_others) {
-            Verdict::Fine
+            KeyVerdict::Fine
         } else {
-            Verdict::Witness
+            KeyVerdict::Witness
         }
     })
 }

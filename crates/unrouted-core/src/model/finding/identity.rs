@@ -114,11 +114,6 @@ impl Finding {
         if let Some(cause) = self.cause {
             return Some(cause.into());
         }
-        // TRANSITIONAL: until expect/objects.rs calls `involving`.
-        if self.involved.is_none() && self.rule.ends_with("-policy") && self.destination.is_none() {
-            let involved = old_messages::parse(Rule::from_id(self.rule)?, &self.message);
-            return Some(involved.map_or(self.message.clone(), |involved| involved.to_json()));
-        }
         self.involved.as_deref().map(Involved::to_json)
     }
 

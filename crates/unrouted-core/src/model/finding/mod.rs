@@ -162,23 +162,6 @@ pub(crate) fn plain<S: Serializer>(
     table.as_ref().map(Table::to_json).serialize(serializer)
 }
 
-// TRANSITIONAL: `Finding::new` will take only a `Rule`.
-pub(crate) trait RuleId {
-    fn rule_id(self) -> &'static str;
-}
-
-impl RuleId for Rule {
-    fn rule_id(self) -> &'static str {
-        self.id()
-    }
-}
-
-impl RuleId for &'static str {
-    fn rule_id(self) -> &'static str {
-        self
-    }
-}
-
 impl Finding {
     /// Whether the finding belongs to this rule.
     pub fn has_rule(&self, rule: Rule) -> bool {
@@ -191,14 +174,14 @@ impl Finding {
     }
 
     pub(crate) fn new(
-        rule: impl RuleId,
+        rule: Rule,
         severity: Severity,
         vhost: &Name,
         message: String,
         advice: impl Into<String>,
     ) -> Self {
         Self {
-            rule: rule.rule_id(),
+            rule: rule.id(),
             severity,
             message,
             vhost: vhost.clone(),

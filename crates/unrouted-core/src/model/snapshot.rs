@@ -11,12 +11,10 @@ use crate::model::coverage::{Gap, GapKind};
 use crate::model::name::{Name, pairs};
 use crate::model::node::Node;
 use crate::model::phrase::named;
+use crate::model::recheck::Recheck;
 use crate::model::topology::{Binding, Exchange, ExchangeType, Extent, Vhost};
 use crate::model::traffic::{Counters, Traffic};
 use crate::model::unmodelled::Unmodelled;
-
-// TRANSITIONAL: make this a private import of Recheck alone.
-pub(crate) use crate::model::recheck::{Recheck, RecheckSubject as Subject};
 
 /// The `format` field of a snapshot file.
 pub(crate) const FORMAT: &str = "unrouted-snapshot";

@@ -3,10 +3,6 @@
 use crate::model::name::Name;
 use crate::model::value::{Table, Value};
 
-// TRANSITIONAL
-#[allow(unused_imports)]
-pub(crate) use {is_typo as is_slip, similarity as likeness};
-
 /// The exchange arguments that change where a message goes.
 pub(crate) const EXCHANGE_ARGUMENTS: [&str; 4] = [
     "alternate-exchange",
@@ -91,18 +87,6 @@ pub(crate) fn argument_typos<'a>(
         }
     }
     typos
-}
-
-// TRANSITIONAL
-#[allow(dead_code)]
-pub(crate) fn misspelt<'a>(
-    arguments: &'a Table,
-    known: &[&'static str],
-) -> Vec<(&'a Name, &'a Value, &'static str)> {
-    let typos = argument_typos(arguments, known).into_iter();
-    typos
-        .map(|typo| (typo.given, typo.value, typo.meant))
-        .collect()
 }
 
 /// Allows one edit for every eight letters, and "alternative" for "alternate".

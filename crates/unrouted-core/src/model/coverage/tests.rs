@@ -3,10 +3,10 @@
 use super::{Evidence, GapKind, Scope};
 use crate::analysis::check::check;
 use crate::analysis::explain::{Explainer, Question};
-use crate::analysis::live::fake_cluster::{FakeNode, read};
 use crate::model::name::Name;
 use crate::model::snapshot::Snapshot;
 use crate::model::value::Table;
+use crate::read::live::fake_cluster::{FakeNode, read};
 use crate::routing::route::{Message, Outcome};
 
 /// Key, queue and arguments.

@@ -39,12 +39,6 @@ impl Exchange {
         }
     }
 
-    // TRANSITIONAL
-    #[allow(dead_code)]
-    pub(crate) fn matching(&self) -> Option<ExchangeType> {
-        self.matching_type()
-    }
-
     pub(crate) fn is_built_in(name: &Name) -> bool {
         BUILT_IN.contains_key(name)
     }

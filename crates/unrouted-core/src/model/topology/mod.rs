@@ -18,10 +18,6 @@ use crate::model::name::{Name, pairs};
 use crate::model::tracing_mark::TracingMark;
 use exchange::BUILT_IN;
 
-// TRANSITIONAL
-#[allow(unused_imports)]
-pub(crate) use crate::model::version::{Release, release, series};
-
 /// One vhost. The default exchange's bindings are not stored, because the queues imply them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -84,18 +80,6 @@ impl Vhost {
             known,
             ..Self::default()
         }
-    }
-
-    // TRANSITIONAL
-    #[allow(dead_code)]
-    pub(crate) fn nothing() -> Self {
-        Self::known_empty()
-    }
-
-    // TRANSITIONAL
-    #[allow(dead_code)]
-    pub(crate) fn is_fleeting(&self, queue: &Name) -> bool {
-        self.is_temporary_queue(queue)
     }
 
     /// The exchange of this name. It can be a built-in exchange that the source left out.

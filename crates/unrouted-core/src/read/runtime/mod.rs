@@ -9,9 +9,3 @@ mod trie;
 
 pub(crate) use broker_table::BrokerTable;
 pub(crate) use builder::NodeBuilder;
-
-// TRANSITIONAL
-#[allow(unused_imports)]
-pub(crate) use crate::model::node::{
-    Branch, ExchangeView as View, MetadataStore as Store, Node, Ring, Role, TrieVersion,
-};

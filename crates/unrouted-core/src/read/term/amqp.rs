@@ -1,11 +1,15 @@
-//! The broker's representation of field tables and resources (`rabbit.hrl`, `rabbit_binary_parser`).
+//! Converts between the model and the broker's terms for field tables and resources.
+//!
+//! The terms are those of `rabbit.hrl` and `rabbit_binary_parser`.
 
-use super::{Term, decode_prefix};
+use super::Term;
+use super::external::decode_prefix;
+use crate::model::name::Name;
 use crate::model::topology::DestinationKind;
 use crate::model::value::{Table, Value};
 
 impl<'a> Term<'a> {
-    /// Vhost, kind and name of `{resource, ...}`.
+    /// The fields of `{resource, VHost, Kind, Name}`, which names a queue or an exchange.
     pub(crate) fn as_resource(&self) -> Option<(&[u8], DestinationKind, &[u8])> {
         match self.as_record("resource")? {
             [Self::Binary(vhost), Self::Atom(kind), Self::Binary(name)] => {
@@ -24,160 +28,200 @@ impl<'a> Term<'a> {
         ])
     }
 
-    /// Reads `[{Name, Type, Value}]`. Whatever else a plugin has put in the list is kept as opaque.
+    /// Reads `[{Name, Type, Value}]`.
+    ///
+    /// A plugin can put other items in the list. Each is kept as an opaque field without a name.
     pub(crate) fn as_table(&self) -> Option<Table> {
-        let field = |term: &Term| {
-            let [Term::Binary(name), kind, value] = term.as_tuple()? else {
-                return None;
-            };
-            Some((name.as_ref().into(), typed_value(kind, value)?))
-        };
-        let opaque = |term: &Term| ("".into(), Value::Opaque(term.encode().into()));
-        Some(
-            self.as_list()?
-                .iter()
-                .map(|term| field(term).unwrap_or_else(|| opaque(term)))
-                .collect(),
-        )
+        let fields = self.as_list()?.iter().map(|item| {
+            typed_field(item).unwrap_or_else(|| ("".into(), Value::Opaque(item.encode().into())))
+        });
+        Some(fields.collect())
     }
 
     /// The inverse of [`Self::as_table`].
     pub(crate) fn table(table: &'a Table) -> Self {
-        let field = |(name, value): &'a (crate::model::name::Name, Value)| match typed_term(value) {
-            (Some(kind), term) => Self::tuple([Self::binary(name), Self::atom(kind), term]),
-            (None, opaque) => opaque,
-        };
-        Self::List(table.iter().map(field).collect())
+        let mut items = Vec::new();
+        for (name, value) in table.iter() {
+            let item = match type_name(value) {
+                Some(type_name) => {
+                    Self::tuple([Self::binary(name), Self::atom(type_name), value_term(value)])
+                }
+                None => value_term(value),
+            };
+            items.push(item);
+        }
+        Self::List(items)
     }
 
-    /// Reads a value that has no type beside it: one of a policy, or in the arguments column of a listing.
+    /// Reads a value that comes without its type, as in a policy or in a listing's arguments.
     pub(crate) fn as_untyped_value(&self) -> Option<Value> {
-        Some(match self {
-            Self::Atom(name) => match (self.as_flag(), &**name) {
-                (Some(flag), _) => Value::Bool(flag),
-                (None, b"undefined" | b"null") => Value::Void,
-                (None, name) => Value::text(name),
+        let value = match self {
+            Self::Atom(name) => match &**name {
+                b"true" => Value::Bool(true),
+                b"false" => Value::Bool(false),
+                b"undefined" | b"null" => Value::Void,
+                other => Value::text(other),
             },
             Self::Integer(_) => Value::Long(self.as_integer()?),
             Self::Float(number) => Value::Double((*number).into()),
             Self::Binary(bytes) | Self::String(bytes) => Value::text(&**bytes),
-            Self::List(items) if !matches!(items.first(), Some(Self::Tuple(_))) => Value::Array(
-                items
-                    .iter()
-                    .map(Self::as_untyped_value)
-                    .collect::<Option<_>>()?,
-            ),
+            // A list of tuples is a table. Any other list is an array.
+            Self::List(items) if !matches!(items.first(), Some(Self::Tuple(_))) => {
+                let values = items.iter().map(Self::as_untyped_value);
+                Value::Array(values.collect::<Option<_>>()?)
+            }
             Self::List(_) | Self::Map(_) => Value::Table(self.as_untyped_table()?),
-            Self::Tuple(_) => typed_value(&Term::atom("decimal"), self)?,
+            Self::Tuple(_) => decimal(self)?,
             Self::Handle(_) => return None,
-        })
+        };
+        Some(value)
     }
 
+    /// Reads a map, or a list in which each item is `{Name, Value}` or `{Name, Type, Value}`.
     pub(crate) fn as_untyped_table(&self) -> Option<Table> {
-        let field = |name: &Term, value: &Term| Some((name.as_name()?, value.as_untyped_value()?));
-        let listed = |item: &Term| match (item.as_tuple(), item.as_tuple()) {
-            (Some([name, value]), _) => field(name, value),
-            (_, Some([name, kind, value])) => Some((name.as_name()?, typed_value(kind, value)?)),
-            _ => None,
-        };
-        match self {
-            Self::Map(fields) => fields
-                .iter()
-                .map(|(name, value)| field(name, value))
-                .collect(),
-            _ => self.as_list()?.iter().map(listed).collect(),
+        let mut fields = Vec::new();
+        if let Self::Map(entries) = self {
+            for (name, value) in entries {
+                fields.push((name.as_name()?, value.as_untyped_value()?));
+            }
+            return Some(fields.into());
         }
+        for item in self.as_list()? {
+            if let Some([name, value]) = item.as_tuple() {
+                fields.push((name.as_name()?, value.as_untyped_value()?));
+            } else {
+                let [name, type_name, value] = item.as_tuple()?;
+                fields.push((name.as_name()?, typed_value(type_name, value)?));
+            }
+        }
+        Some(fields.into())
     }
 }
 
-fn typed_value(kind: &Term, value: &Term) -> Option<Value> {
-    Some(match (kind.as_atom()?, value) {
+/// Reads `{Name, Type, Value}`.
+fn typed_field(item: &Term) -> Option<(Name, Value)> {
+    let [Term::Binary(name), type_name, value] = item.as_tuple()? else {
+        return None;
+    };
+    Some((name.as_ref().into(), typed_value(type_name, value)?))
+}
+
+fn typed_value(type_name: &Term, term: &Term) -> Option<Value> {
+    let value = match (type_name.as_atom()?, term) {
         (b"void", _) => Value::Void,
-        (b"bool", _) => Value::Bool(value.as_flag()?),
-        (b"byte", _) => Value::Byte(value.as_integer()?),
-        (b"unsignedbyte", _) => Value::UnsignedByte(value.as_integer()?),
-        (b"short", _) => Value::Short(value.as_integer()?),
-        (b"unsignedshort", _) => Value::UnsignedShort(value.as_integer()?),
-        (b"signedint", _) => Value::SignedInt(value.as_integer()?),
-        (b"unsignedint", _) => Value::UnsignedInt(value.as_integer()?),
-        (b"long", _) => Value::Long(value.as_integer()?),
-        (b"timestamp", _) => Value::Timestamp(value.as_integer()?),
+        (b"bool", _) => Value::Bool(term.as_flag()?),
+        (b"byte", _) => Value::Byte(term.as_integer()?),
+        (b"unsignedbyte", _) => Value::UnsignedByte(term.as_integer()?),
+        (b"short", _) => Value::Short(term.as_integer()?),
+        (b"unsignedshort", _) => Value::UnsignedShort(term.as_integer()?),
+        (b"signedint", _) => Value::SignedInt(term.as_integer()?),
+        (b"unsignedint", _) => Value::UnsignedInt(term.as_integer()?),
+        (b"long", _) => Value::Long(term.as_integer()?),
+        (b"timestamp", _) => Value::Timestamp(term.as_integer()?),
         (b"float", Term::Float(number)) => Value::Float((*number).into()),
         (b"double", Term::Float(number)) => Value::Double((*number).into()),
-        (b"decimal", _) => {
-            let [scale, digits] = value.as_tuple()?;
-            Value::Decimal(scale.as_integer()?, digits.as_integer()?)
-        }
+        (b"decimal", _) => decimal(term)?,
         (b"longstr", Term::Binary(bytes)) => Value::text(&**bytes),
         (b"binary", Term::Binary(bytes)) => Value::Binary(bytes.as_ref().into()),
-        (b"table", _) => Value::Table(value.as_table()?),
+        (b"table", _) => Value::Table(term.as_table()?),
         (b"array", Term::List(items)) => {
-            let item = |item: &Term| {
-                item.as_tuple()
-                    .and_then(|[kind, value]| typed_value(kind, value))
-            };
-            Value::Array(items.iter().map(item).collect::<Option<_>>()?)
+            let mut values = Vec::new();
+            for item in items {
+                let [type_name, value] = item.as_tuple()?;
+                values.push(typed_value(type_name, value)?);
+            }
+            Value::Array(values)
         }
         _ => return None,
-    })
+    };
+    Some(value)
 }
 
-/// The broker's name for the type, which an opaque value lacks, and the value.
-fn typed_term(value: &Value) -> (Option<&'static str>, Term<'_>) {
-    let whole = Term::Integer(value.as_integer().unwrap_or_default().into());
-    let (kind, term) = match value {
-        Value::Void => ("void", Term::atom("undefined")),
-        Value::Bool(flag) => ("bool", Term::flag(*flag)),
-        Value::Byte(_) => ("byte", whole),
-        Value::UnsignedByte(_) => ("unsignedbyte", whole),
-        Value::Short(_) => ("short", whole),
-        Value::UnsignedShort(_) => ("unsignedshort", whole),
-        Value::SignedInt(_) => ("signedint", whole),
-        Value::UnsignedInt(_) => ("unsignedint", whole),
-        Value::Long(_) => ("long", whole),
-        Value::Timestamp(seconds) => ("timestamp", Term::Integer((*seconds).into())),
-        Value::Float(real) => ("float", Term::Float((*real).into())),
-        Value::Double(real) => ("double", Term::Float((*real).into())),
-        Value::Decimal(scale, digits) => (
-            "decimal",
-            Term::tuple([(*scale).into(), (*digits).into()].map(Term::Integer)),
-        ),
-        Value::LongStr(bytes) => ("longstr", Term::binary(bytes)),
-        Value::Binary(bytes) => ("binary", Term::binary(bytes)),
-        Value::Table(table) => ("table", Term::table(table)),
-        Value::Array(items) => {
-            let items = items.iter().map(typed_term);
-            (
-                "array",
-                Term::List(
-                    items
-                        .filter_map(|(kind, term)| Some(Term::tuple([Term::atom(kind?), term])))
-                        .collect(),
-                ),
-            )
-        }
-        Value::Opaque(bytes) => {
-            return (
-                None,
-                decode_prefix(bytes).map_or(Term::binary(bytes), |(term, _)| term),
-            );
-        }
+fn decimal(term: &Term) -> Option<Value> {
+    let [scale, digits] = term.as_tuple()?;
+    Some(Value::Decimal(scale.as_integer()?, digits.as_integer()?))
+}
+
+/// The broker's name for a value's type. An opaque value has none.
+fn type_name(value: &Value) -> Option<&'static str> {
+    let name = match value {
+        Value::Void => "void",
+        Value::Bool(_) => "bool",
+        Value::Byte(_) => "byte",
+        Value::UnsignedByte(_) => "unsignedbyte",
+        Value::Short(_) => "short",
+        Value::UnsignedShort(_) => "unsignedshort",
+        Value::SignedInt(_) => "signedint",
+        Value::UnsignedInt(_) => "unsignedint",
+        Value::Long(_) => "long",
+        Value::Timestamp(_) => "timestamp",
+        Value::Float(_) => "float",
+        Value::Double(_) => "double",
+        Value::Decimal(..) => "decimal",
+        Value::LongStr(_) => "longstr",
+        Value::Binary(_) => "binary",
+        Value::Table(_) => "table",
+        Value::Array(_) => "array",
+        Value::Opaque(_) => return None,
     };
-    (Some(kind), term)
+    Some(name)
+}
+
+/// A value as the broker holds it, without its type.
+fn value_term(value: &Value) -> Term<'_> {
+    match value {
+        Value::Void => Term::atom("undefined"),
+        Value::Bool(flag) => Term::flag(*flag),
+        Value::Byte(_)
+        | Value::UnsignedByte(_)
+        | Value::Short(_)
+        | Value::UnsignedShort(_)
+        | Value::SignedInt(_)
+        | Value::UnsignedInt(_)
+        | Value::Long(_) => Term::Integer(value.as_integer().unwrap_or_default().into()),
+        Value::Timestamp(seconds) => Term::Integer((*seconds).into()),
+        Value::Float(real) | Value::Double(real) => Term::Float((*real).into()),
+        Value::Decimal(scale, digits) => Term::tuple([
+            Term::Integer((*scale).into()),
+            Term::Integer((*digits).into()),
+        ]),
+        Value::LongStr(bytes) | Value::Binary(bytes) => Term::binary(bytes),
+        Value::Table(table) => Term::table(table),
+        Value::Array(values) => {
+            let mut items = Vec::new();
+            for value in values {
+                if let Some(type_name) = type_name(value) {
+                    items.push(Term::tuple([Term::atom(type_name), value_term(value)]));
+                }
+            }
+            Term::List(items)
+        }
+        Value::Opaque(bytes) => match decode_prefix(bytes) {
+            Ok((term, _)) => term,
+            Err(_) => Term::binary(bytes),
+        },
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::super::printed::{Characters, Parser};
     use super::*;
+    use crate::read::term::printed::{Characters, Parser};
 
     #[test]
     fn every_argument_type_goes_back_to_the_broker_as_it_came() {
-        let text = r#"[{<<"a">>,void,undefined},{<<"b">>,bool,true},{<<"c">>,byte,-1},{<<"d">>,unsignedbyte,255},
-            {<<"e">>,short,3},{<<"f">>,unsignedshort,3},{<<"g">>,signedint,3},{<<"h">>,unsignedint,3},{<<"i">>,long,3},
-            {<<"j">>,float,1.5},{<<"k">>,double,1.5},{<<"l">>,decimal,{1,11}},{<<"m">>,timestamp,18446744073709551615},
-            {<<"n">>,longstr,<<255>>},{<<"o">>,binary,<<1>>},{<<"p">>,array,[{byte,1},{longstr,<<>>}]},
-            {<<"q">>,table,[{<<"z">>,long,1},{<<"a">>,long,2}]},{<<"r">>,double,nan},{plugin_record,1}]"#;
+        let text = r#"[
+            {<<"a">>,void,undefined}, {<<"b">>,bool,true},
+            {<<"c">>,byte,-1}, {<<"d">>,unsignedbyte,255},
+            {<<"e">>,short,3}, {<<"f">>,unsignedshort,3},
+            {<<"g">>,signedint,3}, {<<"h">>,unsignedint,3}, {<<"i">>,long,3},
+            {<<"j">>,float,1.5}, {<<"k">>,double,1.5}, {<<"l">>,decimal,{1,11}},
+            {<<"m">>,timestamp,18446744073709551615},
+            {<<"n">>,longstr,<<255>>}, {<<"o">>,binary,<<1>>},
+            {<<"p">>,array,[{byte,1},{longstr,<<>>}]},
+            {<<"q">>,table,[{<<"z">>,long,1},{<<"a">>,long,2}]},
+            {<<"r">>,double,nan}, {plugin_record,1}
+        ]"#;
         let term = Parser::new(text, 0, Characters::Latin1).term().unwrap();
         let table = term.as_table().unwrap();
         assert_eq!(table.get("g"), Some(&Value::SignedInt(3)));

@@ -9,7 +9,10 @@ use std::fmt;
 
 pub use external::{DecodeError, decode_prefix, inflate};
 
-use crate::model::name::Name;
+use crate::model::name::{Name, escape};
+
+/// The deepest nesting that is read. No row of a broker is as deep, and the stack can hold it.
+const MAX_DEPTH: usize = 128;
 
 /// A term that borrows its bytes from the input where it can.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,7 +27,8 @@ pub enum Term<'a> {
     List(Vec<Term<'a>>),
     Tuple(Vec<Term<'a>>),
     Map(Vec<(Term<'a>, Term<'a>)>),
-    /// A pid, port or reference, of which only the identity matters: its encoding or its printed form.
+    /// A pid, a port or a reference. Only its identity matters, so this is its encoding or its
+    /// printed form.
     Handle(Cow<'a, [u8]>),
 }
 
@@ -41,15 +45,15 @@ impl<'a> Term<'a> {
         Self::Tuple(items.into())
     }
 
+    /// The atom `true` or `false`.
     pub(crate) fn flag(value: bool) -> Self {
         Self::atom(if value { "true" } else { "false" })
     }
 
     pub(crate) fn as_atom(&self) -> Option<&[u8]> {
-        if let Self::Atom(name) = self {
-            Some(name)
-        } else {
-            None
+        match self {
+            Self::Atom(name) => Some(name),
+            _ => None,
         }
     }
 
@@ -65,52 +69,51 @@ impl<'a> Term<'a> {
         }
     }
 
+    /// `None` also for an integer that does not fit in `T`.
     pub(crate) fn as_integer<T: TryFrom<i128>>(&self) -> Option<T> {
-        if let Self::Integer(number) = self {
-            T::try_from(*number).ok()
-        } else {
-            None
+        match self {
+            Self::Integer(number) => T::try_from(*number).ok(),
+            _ => None,
         }
     }
 
-    /// The bytes of a binary or of a string, which arrives as an empty list when it is empty.
+    /// The bytes of a binary or a string. A string can also arrive as a list of integers, and an
+    /// empty string always does.
     pub fn as_bytes(&self) -> Option<Cow<'_, [u8]>> {
         match self {
             Self::Binary(bytes) | Self::String(bytes) => Some(Cow::Borrowed(bytes)),
-            Self::List(items) => items
-                .iter()
-                .map(Self::as_integer)
-                .collect::<Option<Vec<u8>>>()
-                .map(Cow::Owned),
+            Self::List(items) => {
+                let bytes: Option<Vec<u8>> = items.iter().map(Self::as_integer).collect();
+                bytes.map(Cow::Owned)
+            }
             _ => None,
         }
     }
 
     /// An atom, binary or string as a name.
     pub(crate) fn as_name(&self) -> Option<Name> {
-        self.as_atom()
-            .map(Name::from)
-            .or_else(|| Some(self.as_bytes()?.as_ref().into()))
+        if let Some(atom) = self.as_atom() {
+            return Some(atom.into());
+        }
+        Some(self.as_bytes()?.as_ref().into())
     }
 
     pub(crate) fn as_list(&self) -> Option<&[Term<'a>]> {
-        if let Self::List(items) = self {
-            Some(items)
-        } else {
-            None
+        match self {
+            Self::List(items) => Some(items),
+            _ => None,
         }
     }
 
     /// The elements of a tuple of exactly this size.
     pub(crate) fn as_tuple<const N: usize>(&self) -> Option<&[Term<'a>; N]> {
-        if let Self::Tuple(items) = self {
-            items.as_slice().try_into().ok()
-        } else {
-            None
+        match self {
+            Self::Tuple(items) => items.as_slice().try_into().ok(),
+            _ => None,
         }
     }
 
-    /// The fields of a record with this tag and exactly this many fields.
+    /// The fields of a record, which is a tuple of the atom `tag` and exactly `N` fields.
     pub fn as_record<const N: usize>(&self, tag: &str) -> Option<&[Term<'a>; N]> {
         let Self::Tuple(items) = self else {
             return None;
@@ -123,7 +126,7 @@ impl<'a> Term<'a> {
         }
     }
 
-    /// The value under an atom in a map or a property list.
+    /// The value for the atom `key` in a map, or in a list of `{Key, Value}`.
     pub(crate) fn field(&self, key: &str) -> Option<&Term<'a>> {
         match self {
             Self::Map(fields) => fields
@@ -138,24 +141,17 @@ impl<'a> Term<'a> {
     }
 }
 
-/// Near enough to Erlang's syntax for an error message.
+/// Close to Erlang's syntax, for error messages.
 impl fmt::Display for Term<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let joined = |items: &[Term]| {
-            items
-                .iter()
-                .map(Term::to_string)
-                .collect::<Vec<_>>()
-                .join(",")
-        };
         match self {
-            Self::Atom(name) => f.write_str(&crate::model::name::escape(name)),
+            Self::Atom(name) => f.write_str(&escape(name)),
             Self::Integer(number) => number.fmt(f),
             Self::Float(number) => number.fmt(f),
             Self::Binary(bytes) => write!(f, "<<{}>>", Name::from(&**bytes)),
             Self::String(bytes) => Name::from(&**bytes).fmt(f),
-            Self::List(items) => write!(f, "[{}]", joined(items)),
-            Self::Tuple(items) => write!(f, "{{{}}}", joined(items)),
+            Self::List(items) => write!(f, "[{}]", comma_separated(items)),
+            Self::Tuple(items) => write!(f, "{{{}}}", comma_separated(items)),
             Self::Map(fields) => {
                 let fields: Vec<String> = fields
                     .iter()
@@ -168,5 +164,7 @@ impl fmt::Display for Term<'_> {
     }
 }
 
-/// Deeper than any row that a broker holds, and shallow enough for the stack.
-const MAX_DEPTH: usize = 128;
+fn comma_separated(items: &[Term<'_>]) -> String {
+    let items: Vec<String> = items.iter().map(Term::to_string).collect();
+    items.join(",")
+}

@@ -1,149 +1,176 @@
-//! Reads files and folders, and replaces a file whole.
+//! Reads files and folders, and replaces a file safely.
 
 use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use unrouted_core::import::{Chosen, Importer, LARGEST_INPUT};
+use unrouted_core::import::{Chosen, Importer, LARGEST_INPUT, decode};
 use unrouted_core::{Name, Snapshot};
 
-/// A folder for each node is one level; more than this is a link that loops.
-const DEEPEST: usize = 8;
+/// One folder for each node is one level. A much deeper tree means that a link forms a loop.
+const MAX_FOLDER_DEPTH: usize = 8;
 
+/// A file that the user named, or that is in a folder that the user named.
+pub(crate) struct InputFile {
+    pub(crate) path: PathBuf,
+    pub(crate) chosen: Chosen,
+}
+
+impl InputFile {
+    /// Such a file is taken to be someone's notes, and is not read.
+    pub(crate) fn is_markdown_in_folder(&self) -> bool {
+        self.chosen == Chosen::WithFolder
+            && self.path.extension().is_some_and(|ending| ending == "md")
+    }
+
+    // TRANSITIONAL
+    #[allow(dead_code)]
+    pub(crate) fn is_notes(&self) -> bool {
+        self.is_markdown_in_folder()
+    }
+}
+
+/// Reads files and folders into one snapshot. `vhost` is for the inputs that name none.
 pub(crate) fn import(paths: &[PathBuf], vhost: Option<&Name>) -> Result<Snapshot> {
     let mut importer = Importer::default();
     for path in paths {
         for file in list(path)? {
-            if file.is_notes() {
-                importer.pass_over(
-                    &shown(&file.path),
-                    "a Markdown file is read only when --from names it",
-                );
+            let name = shown(&file.path);
+            if file.is_markdown_in_folder() {
+                importer.pass_over(&name, "a Markdown file is read only if --from names it");
             } else {
-                importer.add(&shown(&file.path), read(&file.path)?, file.chosen)?;
+                importer.add(&name, read(&file.path)?, file.chosen)?;
             }
         }
     }
     Ok(importer.finish(vhost)?)
 }
 
-/// A path for messages, in which `-` is stdin.
+/// A path as messages show it: "stdin" for `-`, and without control characters.
 pub(crate) fn shown(path: &Path) -> String {
-    if path == Path::new("-") {
+    if is_stdin(path) {
         "stdin".into()
     } else {
         path.to_string_lossy().replace(char::is_control, "?")
     }
 }
 
+/// Opens a file, or stdin for `-`.
 pub(crate) fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
-    if path == Path::new("-") {
-        return Ok(Box::new(std::io::stdin()));
+    if is_stdin(path) {
+        return Ok(Box::new(io::stdin()));
     }
-    Ok(Box::new(
-        fs::File::open(path).with_context(|| format!("cannot read {}", shown(path)))?,
-    ))
+    let file = fs::File::open(path).with_context(|| cannot_read(path))?;
+    Ok(Box::new(file))
 }
 
+/// All the bytes of a file, or of stdin for `-`.
 pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
-    let (mut bytes, stated) = (Vec::new(), path.metadata().map_or(0, |file| file.len()));
-    let fits = |size: u64| {
-        ensure!(
-            size <= LARGEST_INPUT,
-            "{} is larger than 1 GiB",
-            shown(path)
-        );
-        Ok(())
-    };
-    fits(stated)?;
-    // Without room, reading says so itself.
-    let _ = bytes.try_reserve_exact(stated as usize);
-    open(path)?
-        .take(LARGEST_INPUT + 1)
-        .read_to_end(&mut bytes)
-        .with_context(|| format!("cannot read {}", shown(path)))?;
-    fits(bytes.len() as u64).map(|()| bytes)
+    let stated_size = path.metadata().map_or(0, |file| file.len());
+    check_size(path, stated_size)?;
+    let mut bytes = Vec::new();
+    // If there is not enough memory, the read below reports it.
+    let _ = bytes.try_reserve_exact(stated_size as usize);
+    // A pipe or a device states no size, so the read needs a limit of its own.
+    let mut file = open(path)?.take(LARGEST_INPUT + 1);
+    file.read_to_end(&mut bytes)
+        .with_context(|| cannot_read(path))?;
+    check_size(path, bytes.len() as u64)?;
+    Ok(bytes)
 }
 
-/// Text, however it was saved.
+/// The text of a file, in any of the forms that [`decode`] takes.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
-    Ok(unrouted_core::import::decode(&shown(path), read(path)?)?)
+    Ok(decode(&shown(path), read(path)?)?)
 }
 
-pub(crate) struct File {
-    pub(crate) path: PathBuf,
-    pub(crate) chosen: Chosen,
-}
-
-impl File {
-    pub(crate) fn is_notes(&self) -> bool {
-        self.chosen == Chosen::WithFolder
-            && self.path.extension().is_some_and(|ending| ending == "md")
+/// The file at `path`, or all the files below that folder except the hidden ones.
+pub(crate) fn list(path: &Path) -> Result<Vec<InputFile>> {
+    if path.is_dir() {
+        return list_folder(path, 0);
     }
+    Ok(vec![InputFile {
+        path: path.into(),
+        chosen: Chosen::ByName,
+    }])
 }
 
-/// The file itself, or all that a folder holds, less the hidden ones.
-pub(crate) fn list(path: &Path) -> Result<Vec<File>> {
-    list_at(path, 0)
-}
-
-fn list_at(path: &Path, depth: usize) -> Result<Vec<File>> {
-    if !path.is_dir() {
-        return Ok(vec![File {
-            path: path.into(),
-            chosen: if depth == 0 {
-                Chosen::ByName
-            } else {
-                Chosen::WithFolder
-            },
-        }]);
-    }
-    ensure!(
-        depth < DEEPEST,
-        "{}: folders are nested more than {DEEPEST} deep",
-        shown(path)
-    );
-    let entries =
-        fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut entries: Vec<PathBuf> =
-        entries.with_context(|| format!("cannot read {}", shown(path)))?;
-    entries.retain(|entry| {
-        !entry
-            .file_name()
-            .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-    });
-    entries.sort();
-    let files: Vec<Vec<File>> = entries
-        .iter()
-        .map(|entry| list_at(entry, depth + 1))
-        .collect::<Result<_>>()?;
-    ensure!(
-        files.iter().flatten().any(|file| !file.is_notes()),
-        "{}: the folder is empty",
-        shown(path)
-    );
-    Ok(files.into_iter().flatten().collect())
-}
-
-/// What was there survives a failure, because the new file is put in place whole.
+/// Replaces a file with what `write` writes. If that fails, the old file stays as it was.
 pub(crate) fn replace(path: &Path, write: impl FnOnce(&fs::File) -> io::Result<()>) -> Result<()> {
-    let replace = || {
-        // A device, a pipe or a link must be written to, not replaced.
-        if path
-            .symlink_metadata()
-            .is_ok_and(|existing| !existing.is_file())
-        {
-            return write(&fs::File::create(path)?);
+    write_and_rename(path, write).with_context(|| format!("cannot write {}", shown(path)))
+}
+
+fn list_folder(folder: &Path, depth: usize) -> Result<Vec<InputFile>> {
+    ensure!(
+        depth < MAX_FOLDER_DEPTH,
+        "{}: folders are nested more than {MAX_FOLDER_DEPTH} deep. Check for a link that forms a \
+         loop",
+        shown(folder)
+    );
+    let mut files = Vec::new();
+    for path in visible_entries(folder).with_context(|| cannot_read(folder))? {
+        if path.is_dir() {
+            files.extend(list_folder(&path, depth + 1)?);
+        } else {
+            let chosen = Chosen::WithFolder;
+            files.push(InputFile { path, chosen });
         }
-        let file = tempfile::NamedTempFile::new_in(
-            std::path::absolute(path)?
-                .parent()
-                .unwrap_or(Path::new("/")),
-        )?;
-        write(file.as_file())?;
-        file.as_file().sync_all()?;
-        file.persist(path).map(drop).map_err(|error| error.error)
-    };
-    replace().with_context(|| format!("cannot write {}", shown(path)))
+    }
+    ensure!(
+        files.iter().any(|file| !file.is_markdown_in_folder()),
+        "{}: the folder is empty, or has only hidden files and Markdown",
+        shown(folder)
+    );
+    Ok(files)
+}
+
+/// The paths in a folder whose names do not start with a dot, sorted.
+fn visible_entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if !entry.file_name().as_encoded_bytes().starts_with(b".") {
+            paths.push(entry.path());
+        }
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+fn write_and_rename(
+    path: &Path,
+    write: impl FnOnce(&fs::File) -> io::Result<()>,
+) -> io::Result<()> {
+    // A rename would destroy a device, a pipe or a link, so those are written to directly.
+    if path
+        .symlink_metadata()
+        .is_ok_and(|existing| !existing.is_file())
+    {
+        return write(&fs::File::create(path)?);
+    }
+    let absolute_path = std::path::absolute(path)?;
+    let folder = absolute_path.parent().unwrap_or(Path::new("/"));
+    let temporary = tempfile::NamedTempFile::new_in(folder)?;
+    write(temporary.as_file())?;
+    temporary.as_file().sync_all()?;
+    temporary.persist(path)?;
+    Ok(())
+}
+
+fn check_size(path: &Path, size: u64) -> Result<()> {
+    ensure!(
+        size <= LARGEST_INPUT,
+        "{} is larger than 1 GiB, which is the limit for one input",
+        shown(path)
+    );
+    Ok(())
+}
+
+fn is_stdin(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+fn cannot_read(path: &Path) -> String {
+    format!("cannot read {}", shown(path))
 }

@@ -1,113 +1,98 @@
-//! `NAME=VALUE` and `NAME:TYPE=VALUE` on the command line.
+//! Reads message headers and binding arguments that are given as `NAME=VALUE` or `NAME:TYPE=VALUE`.
+
+use std::str::FromStr;
 
 use anyhow::{Result, bail, ensure};
 use unrouted_core::{MAX_NAME_BYTES, Name, Table, Value};
 
-pub(crate) const HELP: &str = "NAME=VALUE is a string; NAME:TYPE=VALUE has the type int, double, bool, void, timestamp or json. Repeatable";
+// TRANSITIONAL
+#[allow(unused_imports)]
+pub(crate) use check_length as short;
 
+pub(crate) const HELP: &str = "NAME=VALUE gives a string. For another type use NAME:TYPE=VALUE, \
+                               where TYPE is int, double, bool, void, timestamp or json. \
+                               Can be repeated";
+
+/// Reads `NAME=VALUE`, `NAME:TYPE=VALUE` or `NAME:void`.
 pub(crate) fn parse(text: &str) -> Result<(Name, Value), String> {
-    let (name, value) = text
-        .split_once('=')
-        .or(text.ends_with(":void").then_some((text, "")))
-        .ok_or("expected NAME=VALUE or NAME:TYPE=VALUE")?;
-    let (bare, kind) = name.rsplit_once(':').unwrap_or((name, ""));
-    match typed(kind, value) {
-        Some(typed) => Ok((bare.into(), typed?)),
-        // The colon is part of the name.
-        None => Ok((name.into(), Value::text(value))),
+    let (name_and_type, value) = match text.split_once('=') {
+        Some(parts) => parts,
+        None if text.ends_with(":void") => (text, ""),
+        None => return Err("write it as NAME=VALUE or NAME:TYPE=VALUE".into()),
+    };
+    if let Some((name, type_name)) = name_and_type.rsplit_once(':')
+        && let Some(value) = typed(type_name, value)
+    {
+        return Ok((name.into(), value?));
     }
+    // No type is given, so any colon is part of the name.
+    Ok((name_and_type.into(), Value::text(value)))
 }
 
-/// `None` if there is no such type.
-pub(crate) fn typed(kind: &str, value: &str) -> Option<Result<Value, String>> {
-    let (parsed, what) = match kind {
-        "string" | "str" => (Some(Value::text(value)), "text"),
-        "int" | "integer" | "long" => (value.parse().ok().map(Value::Long), "a whole number"),
-        "double" | "float" => (
-            value
-                .parse::<f64>()
-                .ok()
-                .filter(|number| number.is_finite())
-                .map(|number| Value::Double(number.into())),
-            "a number",
-        ),
-        // The rest of AMQP's types, which tell bindings apart that look alike.
-        "byte" => (
-            value.parse().ok().map(Value::Byte),
-            "a whole number from -128 to 127",
-        ),
-        "unsignedbyte" => (
-            value.parse().ok().map(Value::UnsignedByte),
-            "a whole number from 0 to 255",
-        ),
-        "short" => (
-            value.parse().ok().map(Value::Short),
-            "a whole number of 16 bits",
-        ),
-        "unsignedshort" => (
-            value.parse().ok().map(Value::UnsignedShort),
-            "a whole number from 0 to 65535",
-        ),
-        "signedint" => (
-            value.parse().ok().map(Value::SignedInt),
-            "a whole number of 32 bits",
-        ),
-        "unsignedint" => (
-            value.parse().ok().map(Value::UnsignedInt),
-            "a whole number from 0 to 4294967295",
-        ),
-        "float32" => {
-            let number = value
-                .parse::<f32>()
-                .ok()
-                .filter(|number| number.is_finite());
-            (
-                number.map(|number| Value::Float(f64::from(number).into())),
-                "a number",
-            )
+/// Reads `text` as a value of the named type. Returns `None` if there is no such type.
+pub(crate) fn typed(type_name: &str, text: &str) -> Option<Result<Value, String>> {
+    let value = match type_name {
+        "string" | "str" => Ok(Value::text(text)),
+        "int" | "integer" | "long" => parse_as(text, "a whole number").map(Value::Long),
+        "double" | "float" => finite::<f64>(text).map(|number| Value::Double(number.into())),
+        "bool" | "boolean" => parse_as(text, "true or false").map(Value::Bool),
+        "timestamp" => parse_as(text, "a count of seconds").map(Value::Timestamp),
+        "void" | "null" if text.is_empty() => Ok(Value::Void),
+        "void" | "null" => Err("the type void takes no value".into()),
+        "json" | "array" => parse_as(text, "valid JSON").map(|json| Value::from_json(&json)),
+
+        // The other types of AMQP are needed to name one of two bindings that differ only in type.
+        "byte" => parse_as(text, "a whole number from -128 to 127").map(Value::Byte),
+        "unsignedbyte" => parse_as(text, "a whole number from 0 to 255").map(Value::UnsignedByte),
+        "short" => parse_as(text, "a whole number from -32768 to 32767").map(Value::Short),
+        "unsignedshort" => {
+            parse_as(text, "a whole number from 0 to 65535").map(Value::UnsignedShort)
         }
-        "binary" => (Some(Value::Binary(value.into())), "text"),
-        "bool" | "boolean" => (value.parse().ok().map(Value::Bool), "true or false"),
-        "timestamp" => (
-            value.parse().ok().map(Value::Timestamp),
-            "a count of seconds",
-        ),
-        "void" | "null" => {
-            return Some(
-                value
-                    .is_empty()
-                    .then_some(Value::Void)
-                    .ok_or("void takes no value".into()),
-            );
+        "signedint" => {
+            parse_as(text, "a whole number from -2147483648 to 2147483647").map(Value::SignedInt)
         }
-        "json" | "array" => (
-            serde_json::from_str(value)
-                .ok()
-                .as_ref()
-                .map(Value::from_json),
-            "JSON",
-        ),
+        "unsignedint" => {
+            parse_as(text, "a whole number from 0 to 4294967295").map(Value::UnsignedInt)
+        }
+        "float32" => finite::<f32>(text).map(|number| Value::Float(number.into())),
+        "binary" => Ok(Value::Binary(text.into())),
         _ => return None,
     };
-    Some(parsed.ok_or_else(|| format!("{value:?} is not {what}")))
+    Some(value)
 }
 
+/// Makes a table of the fields. Fails if a name is too long or is given twice.
 pub(crate) fn table(fields: Vec<(Name, Value)>) -> Result<Table> {
-    for (place, (name, _)) in fields.iter().enumerate() {
-        short("a header's name", name)?;
-        if fields[..place].iter().any(|(earlier, _)| earlier == name) {
-            bail!("{name} is given twice");
+    for (index, (name, _)) in fields.iter().enumerate() {
+        check_length("a header's name", name)?;
+        if fields[..index].iter().any(|(earlier, _)| earlier == name) {
+            bail!("the name {name} is given twice. Give each name only once");
         }
     }
     Ok(fields.into())
 }
 
-/// Requires what AMQP requires of a name or a key.
-pub(crate) fn short(what: &str, text: &[u8]) -> Result<()> {
+/// Fails if a name or a key is too long for AMQP. `what` is the subject of the error message.
+pub(crate) fn check_length(what: &str, text: &[u8]) -> Result<()> {
     ensure!(
         text.len() <= MAX_NAME_BYTES,
-        "{what} has {} bytes, and AMQP allows {MAX_NAME_BYTES}",
+        "{what} is too long: it has {} bytes, and AMQP allows {MAX_NAME_BYTES}",
         text.len()
     );
     Ok(())
+}
+
+/// `expected` completes the error message `"abc" is not ...`.
+fn parse_as<T: FromStr>(text: &str, expected: &str) -> Result<T, String> {
+    text.parse()
+        .map_err(|_| format!("{text:?} is not {expected}"))
+}
+
+/// A number with the precision of `T`. Infinity and NaN are refused.
+fn finite<T: FromStr + Into<f64>>(text: &str) -> Result<f64, String> {
+    let number: f64 = parse_as::<T>(text, "a number")?.into();
+    if !number.is_finite() {
+        return Err(format!("{text:?} is not a finite number"));
+    }
+    Ok(number)
 }

@@ -1,4 +1,4 @@
-//! Input beyond the limits is refused by name, within a small part of the memory that it would take.
+//! An input beyond a limit is refused with its name, in far less memory than reading it would take.
 
 use std::io::Write;
 
@@ -7,46 +7,72 @@ use flate2::write::GzEncoder;
 
 use crate::support::{Run, Scratch, answer_once, data, unrouted_under};
 
-/// 400 MB of address space and a minute of processor time.
-fn capped(line: &str) -> Run {
-    unrouted_under("ulimit -v 400000; ulimit -t 60", line)
+const SNAPSHOT: &str = "format-1/snapshot.json";
+
+/// A command that gets 400 MB of address space and one minute of processor time.
+fn limited(command_line: &str) -> Run {
+    unrouted_under("ulimit -v 400000; ulimit -t 60", command_line)
 }
 
-fn packed(bytes: &[u8]) -> Vec<u8> {
-    let mut packer = GzEncoder::new(Vec::new(), Compression::default());
-    packer.write_all(bytes).unwrap();
-    packer.finish().unwrap()
+pub(crate) fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+/// Gzip data that unpacks to 16 MiB of spaces. It can be repeated to make more.
+fn gzipped_spaces() -> Vec<u8> {
+    gzip(&vec![b' '; 16 << 20])
+}
+
+/// A list that is nested 100,000 deep. The syntax is the same in JSON, TOML and Erlang.
+fn deep_list() -> String {
+    "[".repeat(100_000) + &"]".repeat(100_000)
+}
+
+/// YAML in which each of eleven levels repeats the level before it nine times.
+fn yaml_that_expands_hugely() -> String {
+    let mut yaml = "apiVersion: rabbitmq.com/v1beta1\nkind: Queue\nl0: &l0 [a]\n".to_owned();
+    for level in 1..12 {
+        let aliases = format!("*l{},", level - 1).repeat(9);
+        yaml += &format!("l{level}: &l{level} [{aliases}]\n");
+    }
+    yaml
 }
 
 #[test]
-fn a_file_that_is_or_unpacks_too_large_is_refused_unread() {
+fn a_file_that_is_too_large_is_refused_unread() {
     let scratch = Scratch::new();
-    let sparse = scratch.write("large.json", "");
-    std::fs::File::options()
-        .write(true)
-        .open(&sparse)
-        .unwrap()
-        .set_len((1 << 30) + 1)
-        .unwrap();
-    capped("check")
-        .from([&sparse])
+    let path = scratch.path("large.json");
+    let sparse_file = std::fs::File::create(&path).unwrap();
+    sparse_file.set_len((1 << 30) + 1).unwrap();
+    limited("check")
+        .from([&path])
         .run()
         .exits(2)
         .says(&["large.json", "larger than 1 GiB"]);
-    let blanks = packed(&vec![b' '; 16 << 20]);
-    capped("check --from -")
-        .stdin(blanks.repeat(65))
-        .run()
-        .exits(2)
-        .says(&["unpacks to more than 1 GiB"]);
-    capped("check --from /dev/zero")
+}
+
+#[test]
+fn a_file_without_an_end_is_refused() {
+    limited("check --from /dev/zero")
         .run()
         .exits(2)
         .says(&["out of memory"]);
+}
 
-    let snapshot = packed(&std::fs::read(data("format-1/snapshot.json")).unwrap());
-    capped("check --from -")
-        .stdin([snapshot, blanks.repeat(5)].concat())
+#[test]
+fn gzip_is_refused_only_if_it_unpacks_to_too_much() {
+    let spaces = gzipped_spaces();
+    limited("check --from -")
+        .stdin(spaces.repeat(65))
+        .run()
+        .exits(2)
+        .says(&["unpacks to more than 1 GiB"]);
+
+    let snapshot = gzip(&std::fs::read(data(SNAPSHOT)).unwrap());
+    limited("check --from -")
+        .stdin([snapshot, spaces.repeat(5)].concat())
         .run()
         .exits(1)
         .says(&["1 dead binding"]);
@@ -54,48 +80,34 @@ fn a_file_that_is_or_unpacks_too_large_is_refused_unread() {
 
 #[test]
 fn deep_nesting_and_endless_repetition_are_refused() {
-    let deep = "[".repeat(100_000) + &"]".repeat(100_000);
-    let laughs: String = (1..12)
-        .map(|level| {
-            format!(
-                "l{level}: &l{level} [{}]\n",
-                format!("*l{},", level - 1).repeat(9)
-            )
-        })
-        .collect();
-    for (name, input, cause) in [
-        (
-            "terms.txt",
-            format!("[{{route,{deep},undefined}}]."),
-            "nested",
-        ),
-        (
-            "export.json",
-            format!(r#"{{"queues":[{{"name":"q","arguments":{{"a":{deep}}}}}]}}"#),
-            "recursion limit",
-        ),
-        (
-            "routes.toml",
-            format!("[[route]]\nheaders = {{a = {deep}}}"),
-            "recurs",
-        ),
-        (
-            "queue.yaml",
-            format!("apiVersion: rabbitmq.com/v1beta1\nkind: Queue\nl0: &l0 [a]\n{laughs}"),
-            "queue.yaml",
-        ),
-        ("blank.txt", "\n".repeat(1_000_000), "it is empty"),
-    ] {
-        capped("check --expect")
-            .file(name, input)
-            .from([data("format-1/snapshot.json")])
+    let assert_refused = |name: &str, content: String, cause: &str| {
+        limited("check --expect")
+            .file(name, content)
+            .from([data(SNAPSHOT)])
             .run()
             .exits(2)
             .says(&[name, cause]);
-    }
+    };
+    let deep = deep_list();
+    assert_refused(
+        "terms.txt",
+        format!("[{{route,{deep},undefined}}]."),
+        "nested",
+    );
+    let export = format!(r#"{{"queues":[{{"name":"q","arguments":{{"a":{deep}}}}}]}}"#);
+    assert_refused("export.json", export, "recursion limit");
+    let contracts = format!("[[route]]\nheaders = {{a = {deep}}}");
+    assert_refused("routes.toml", contracts, "recurs");
+    assert_refused("queue.yaml", yaml_that_expands_hugely(), "queue.yaml");
+    assert_refused("blank.txt", "\n".repeat(1_000_000), "it is empty");
+}
+
+#[test]
+fn deep_nesting_in_a_batch_is_refused() {
+    let deep = deep_list();
     let line = format!(r#"{{"exchange":"","routing_key":"","headers":{{"a":{deep}}}}}"#);
-    capped("explain --batch -")
-        .from([data("format-1/snapshot.json")])
+    limited("explain --batch -")
+        .from([data(SNAPSHOT)])
         .stdin(line)
         .run()
         .exits(2)
@@ -105,15 +117,18 @@ fn deep_nesting_and_endless_repetition_are_refused() {
 #[test]
 fn a_reply_that_is_too_large_is_refused_unread() {
     let (url, _server) = answer_once("HTTP/1.1 200 OK\r\nContent-Length: 1073741825\r\n\r\n{");
-    capped("check --api")
+    limited("check --api")
         .args([url])
         .run()
         .exits(2)
         .says(&["more than 1 GiB in one reply"]);
-    // A page that claims to unpack to 4 GB.
-    let node = r#"sh -c 'echo unrouted-page:g1D/////eJw=' --"#;
-    capped("check --ctl")
-        .args([node])
+}
+
+#[test]
+fn a_page_that_claims_to_unpack_to_4_gb_is_refused() {
+    let fake_rabbitmqctl = "sh -c 'echo unrouted-page:g1D/////eJw=' --";
+    limited("check --ctl")
+        .args([fake_rabbitmqctl])
         .run()
         .exits(2)
         .says(&["too large"]);

@@ -2,41 +2,40 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::support::{Run, data, read, text, unrouted};
 
-/// Source, key, kind and destination of each binding that was read.
-pub(crate) fn bindings(run: Run) -> BTreeSet<[String; 4]> {
+/// The source, key, destination kind and destination name of a binding.
+type BindingRow = [String; 4];
+
+/// Runs `snapshot --output -`, and returns the bindings in the snapshot.
+pub(crate) fn bindings(run: Run) -> BTreeSet<BindingRow> {
     let snapshot = run.run().exits(0).value();
-    let by_source = snapshot["vhosts"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .flat_map(|vhost| vhost[1]["bindings"].as_array().unwrap());
-    let rows = by_source.flat_map(|entry| {
-        entry[1]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|row| [&entry[0], &row[0], &row[1], &row[2]])
-    });
-    rows.map(|row| row.map(|cell| text(cell).to_owned()))
-        .collect()
+    let mut rows = BTreeSet::new();
+    // A snapshot stores each map as a list of `[name, value]`.
+    for vhost in snapshot["vhosts"].as_array().unwrap() {
+        for source in vhost[1]["bindings"].as_array().unwrap() {
+            for binding in source[1].as_array().unwrap() {
+                let cells = [&source[0], &binding[0], &binding[1], &binding[2]];
+                rows.insert(cells.map(|cell| text(cell).to_owned()));
+            }
+        }
+    }
+    rows
 }
 
-fn expected() -> BTreeSet<[String; 4]> {
-    let listed: Vec<Value> =
-        serde_json::from_str(&read("listings/4.2.5/api-bindings.json")).unwrap();
-    let row = |binding: &Value| {
-        ["source", "routing_key", "destination_type", "destination"]
-            .map(|field| text(&binding[field]).to_owned())
-    };
-    listed
-        .iter()
-        .filter(|binding| binding["source"] != "")
-        .map(row)
-        .collect()
+/// The bindings of the sample topology, without those of the default exchange.
+fn expected_bindings() -> BTreeSet<BindingRow> {
+    let reply = read("listings/4.2.5/api-bindings.json");
+    let mut rows = BTreeSet::new();
+    for binding in serde_json::from_str::<Vec<Value>>(&reply).unwrap() {
+        if binding["source"] != "" {
+            let fields = ["source", "routing_key", "destination_type", "destination"];
+            rows.insert(fields.map(|field| text(&binding[field]).to_owned()));
+        }
+    }
+    rows
 }
 
 #[test]
@@ -50,45 +49,40 @@ fn every_format_gives_the_same_bindings() {
             "definitions.json",
             "definitions-vhost.json",
         ] {
-            if (version, file) == ("4.2.5", "list_bindings.csv") {
+            // rabbitmqctl failed partway through this listing. A test below covers that.
+            if version == "4.2.5" && file == "list_bindings.csv" {
                 continue;
             }
-            let mut expected = expected();
-            expected.retain(|row| !file.starts_with("definitions") || row[3] != "exclusive.q");
-            assert_eq!(
-                bindings(
-                    unrouted("snapshot --output -")
-                        .from([data(&format!("listings/{version}/{file}"))])
-                ),
-                expected,
-                "{version} {file}"
-            );
+            let mut expected = expected_bindings();
+            if file.starts_with("definitions") {
+                expected.retain(|[.., destination]| destination != "exclusive.q");
+            }
+            let path = data(&format!("listings/{version}/{file}"));
+            let found = bindings(unrouted("snapshot --output -").from([path]));
+            assert_eq!(found, expected, "{version} {file}");
         }
     }
 }
 
 #[test]
-fn three_listings_in_any_format_count_the_same() {
+fn three_listings_in_any_format_give_the_same_counts() {
     for format in ["txt", "json", "csv"] {
         let files = ["queues", "bindings", "exchanges"]
             .map(|kind| data(&format!("listings/3.13.7/list_{kind}.{format}")));
-        let counts = unrouted("check").from(files).json().exits(0).value()["counts"].clone();
-        assert_eq!(
-            [&counts["exchanges"], &counts["queues"], &counts["bindings"]],
-            [&json!(14), &json!(13), &json!(expected().len())],
-            "{format}"
-        );
+        let report = unrouted("check").from(files).json().exits(0).value();
+        let counts = &report["counts"];
+        assert_eq!(counts["exchanges"], 14, "{format}");
+        assert_eq!(counts["queues"], 13, "{format}");
+        assert_eq!(counts["bindings"], expected_bindings().len(), "{format}");
     }
 }
 
 #[test]
-fn a_csv_listing_that_rabbitmqctl_abandoned_is_not_taken_for_whole() {
-    let (partial, complaint) = (
-        read("listings/4.2.5/list_bindings.csv"),
-        read("listings/4.2.5/list_bindings.csv.stderr"),
-    );
+fn a_csv_listing_that_rabbitmqctl_abandoned_is_not_taken_as_complete() {
+    let partial = read("listings/4.2.5/list_bindings.csv");
+    let stderr = read("listings/4.2.5/list_bindings.csv.stderr");
     unrouted("check --from -")
-        .stdin(partial.clone() + &complaint)
+        .stdin(partial.clone() + &stderr)
         .run()
         .exits(2)
         .says(&["the command failed", "--formatter json"]);
@@ -101,25 +95,40 @@ fn a_csv_listing_that_rabbitmqctl_abandoned_is_not_taken_for_whole() {
 #[test]
 fn columns_may_come_in_any_order_with_or_without_a_header() {
     let pastes = [
+        // The header gives the columns.
         "routing_key\tdestination_name\tsource_name\na.#\tq\tx\n",
+        // The command gives the columns.
         "$ rabbitmqctl -s list_bindings routing_key source_name destination_name\na.#\tx\tq\n$ ",
+        // The banner implies the default columns.
         "Listing bindings for vhost /...\nx\texchange\tq\tqueue\ta.#\t[]\n",
-        "\"Friday's, all\",\"\",\"\"\n\"Source Name\",\" Destination Name \",\"Routing Key\"\n\"\",\"\",\"\"\n\"x\",\"q\",\"a.#\"\n",
+        // A spreadsheet's CSV, with a title and an empty row.
+        concat!(
+            "\"Friday's, all\",\"\",\"\"\n",
+            "\"Source Name\",\" Destination Name \",\"Routing Key\"\n",
+            "\"\",\"\",\"\"\n",
+            "\"x\",\"q\",\"a.#\"\n",
+        ),
+        // Lines that end in spaces and a carriage return.
         "Source Name\tDestination Name\tRouting Key\tdestination_kind \rx\tq\ta.#\tqueue  \r",
+        // Semicolons.
         "Bindings on Friday\n\nSource_Name;Destination_Name;Routing_Key\nx;q;a.#\n;;\n",
-        "source_name     source_kind     destination_name        destination_kind        routing_key     arguments\n        exchange        q       queue   q       []\nx       exchange        q       queue   a.#     [{\"a b\",1}]\n",
+        // Tabs that a terminal turned into spaces.
+        concat!(
+            "source_name     source_kind     destination_name        destination_kind        ",
+            "routing_key     arguments\n",
+            "        exchange        q       queue   q       []\n",
+            "x       exchange        q       queue   a.#     [{\"a b\",1}]\n",
+        ),
     ];
+    let expected = BTreeSet::from([["x", "a.#", "queue", "q"].map(String::from)]);
     for paste in pastes {
-        assert_eq!(
-            bindings(unrouted("snapshot --output - --from -").stdin(paste)),
-            [["x", "a.#", "queue", "q"].map(String::from)].into(),
-            "{paste}"
-        );
+        let found = bindings(unrouted("snapshot --output - --from -").stdin(paste));
+        assert_eq!(found, expected, "{paste}");
     }
 }
 
 #[test]
-fn what_cannot_be_read_in_one_way_is_refused_with_the_cause() {
+fn an_input_that_cannot_be_read_is_refused_with_the_cause() {
     let refusals = [
         (
             "source_name\tdestination_name\nx\tq\n",
@@ -157,7 +166,7 @@ fn what_cannot_be_read_in_one_way_is_refused_with_the_cause() {
             "name,type,messages\nq,classic,3\nTotal,,3\n",
             "line 3: the row has no `type`",
         ),
-        ("[]", "nothing to say which table"),
+        ("[]", "no command or file name says which table"),
         ("", "empty"),
     ];
     for (input, cause) in refusals {

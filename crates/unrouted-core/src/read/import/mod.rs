@@ -1,176 +1,95 @@
 //! Reads files and pasted terminal output into a snapshot. Formats are recognised by content.
+//!
+//! [`Importer::add`] turns an input into text, and finds the lists of objects and the table dumps
+//! in it. [`Importer::finish`] then merges what all the inputs hold.
 
+mod arguments;
+mod columns;
+mod command;
 mod context;
 mod dumps;
+mod error;
+mod fields;
+mod input;
 mod json;
+mod lines;
 mod listing;
 mod merge;
+mod object_list;
 mod operator;
 mod paste;
-mod record;
 mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::sync::Arc;
 
-pub use text::{LARGEST_INPUT, decode};
+pub use error::{ImportError, ImportErrorKind};
+pub use text::{LARGEST_INPUT, decode, utf8_reader};
 
 use crate::model::name::Name;
 use crate::model::snapshot::Snapshot;
 use crate::model::unmodelled::Unmodelled;
-use context::{Context, Kind};
-use dumps::Dump;
-use merge::Section;
+use columns::ObjectKind;
+use dumps::TableDump;
+use input::InputText;
+use object_list::ObjectList;
 
-/// An input that cannot be used: which, where, and why.
-#[derive(Debug, thiserror::Error)]
-pub struct ImportError {
-    input: Option<String>,
-    line: Option<usize>,
-    cause: String,
-}
-
-impl fmt::Display for ImportError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.input, self.line) {
-            (Some(input), Some(line)) => write!(f, "{input}, line {line}: {}", self.cause),
-            (Some(input), None) => write!(f, "{input}: {}", self.cause),
-            (None, _) => f.write_str(&self.cause),
-        }
-    }
-}
-
-impl ImportError {
-    fn general(cause: impl Into<String>) -> Self {
-        Self {
-            input: None,
-            line: None,
-            cause: cause.into(),
-        }
-    }
-
-    pub(crate) fn at_line(name: &str, line: usize, cause: impl Into<String>) -> Self {
-        Self {
-            line: Some(line),
-            ..Self::in_input(name, cause)
-        }
-    }
-
-    pub(crate) fn in_input(name: &str, cause: impl Into<String>) -> Self {
-        Self {
-            input: Some(name.into()),
-            ..Self::general(cause)
-        }
-    }
-}
-
-/// The decoded text of one input.
-struct Input {
-    name: String,
-    text: String,
-}
-
-impl Input {
-    fn error(&self, offset: usize, cause: impl Into<String>) -> ImportError {
-        let before = &self.text.as_bytes()[..offset.min(self.text.trim_end().len())];
-        let line = 1 + before.iter().filter(|byte| **byte == b'\n').count();
-        ImportError {
-            line: Some(line),
-            ..ImportError::in_input(&self.name, cause)
-        }
-    }
-
-    /// Where a slice of the text begins.
-    fn offset_of(&self, part: &str) -> usize {
-        part.as_ptr()
-            .addr()
-            .saturating_sub(self.text.as_ptr().addr())
-    }
-}
-
-/// How an input came to be read.
+/// How the user chose an input. That decides what happens if it holds nothing of use.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Chosen {
+    /// The user named the file. It is an error if the file holds nothing of use.
     ByName,
-    /// It lies in a folder, where whole files of some other kind are passed over with a note.
+    /// The user named its folder. A complete file of some other kind is skipped, with a note.
     WithFolder,
 }
 
-/// Gathers any number of inputs, in any order, into one snapshot.
+/// Collects any number of inputs, in any order, into one snapshot.
 #[derive(Default)]
 pub struct Importer {
-    sections: Vec<Section>,
-    dumps: Vec<Dump>,
-    listed_on: BTreeSet<String>,
-    snapshots: Vec<(String, Snapshot)>,
-    version: Option<String>,
+    lists: Vec<ObjectList>,
+    dumps: Vec<TableDump>,
+    snapshots: Vec<SavedSnapshot>,
+    /// The nodes on which a `rabbitmqctl list_*` command was run.
+    nodes_with_listings: BTreeSet<String>,
+    rabbitmq_version: Option<String>,
     cluster: Option<Name>,
-    /// By vhost. `None` is the vhost of an input that names none.
+    /// The default queue type of each vhost. `None` is the vhost of an input that names none.
     default_queue_types: BTreeMap<Option<Name>, Name>,
     unmodelled: Unmodelled,
     notes: Vec<String>,
 }
 
+/// A snapshot that was found in an input.
+struct SavedSnapshot {
+    input_name: String,
+    snapshot: Snapshot,
+}
+
 impl Importer {
-    /// `name` is a path as the user would know it. It may also tell which node and table a dump is from.
+    /// Reads one input.
+    ///
+    /// `name` is the path as the user knows it, for messages. It can also show which node and
+    /// which table a dump is from.
     pub fn add(&mut self, name: &str, bytes: Vec<u8>, chosen: Chosen) -> Result<(), ImportError> {
-        let mut text = decode(name, bytes)?;
-        if operator::is_manifest(&text) {
-            let why = "it has no Exchange, Queue, Binding or Policy of the topology operator";
-            match operator::definitions(name, &text)? {
-                Some(definitions) => text = definitions,
-                None if chosen == Chosen::ByName => return Err(ImportError::in_input(name, why)),
-                None => {
-                    self.pass_over(name, why);
-                    return Ok(());
-                }
-            }
+        let text = decode(name, bytes)?;
+        if !operator::is_manifest(&text) {
+            return self.add_text(name, text, chosen);
         }
-        let input = Arc::new(Input {
-            name: name.into(),
-            text,
-        });
-        let found = |importer: &Self| {
-            importer.sections.len() + importer.dumps.len() + importer.snapshots.len()
-        };
-        let before = found(self);
-        let unused = paste::read(self, &input)?;
-        match unused {
-            _ if found(self) > before => self
-                .notes
-                .extend(unused.map(|(_, what)| format!("{name} also holds {what}"))),
-            Some((_, what)) if chosen == Chosen::WithFolder => {
-                self.pass_over(name, &format!("it holds {what}"))
-            }
-            Some((offset, what)) => {
-                return Err(input.error(offset, format!("not recognised: it holds {what}")));
-            }
-            None if input.text.trim().is_empty() => {
-                return Err(ImportError::in_input(name, "it is empty"));
-            }
-            None => {
-                let cause = "not recognised. Expected a snapshot, a definitions export, a reply of the management API, or the \
-                             output of rabbitmqctl list_exchanges, list_queues, list_bindings or eval 'ets:tab2list(...).'";
-                return Err(input.error(0, cause));
-            }
+        if let Some(definitions) = operator::to_definitions(name, &text)? {
+            return self.add_text(name, definitions, chosen);
         }
+        let why = "it has no Exchange, Queue, Binding or Policy of the topology operator";
+        if chosen == Chosen::ByName {
+            return Err(ImportError::of(ImportErrorKind::Unrecognised, why).with_input(name));
+        }
+        self.pass_over(name, why);
         Ok(())
     }
 
-    /// Why nothing has been read, if every input was passed over.
-    pub(crate) fn passed_over(&self) -> Option<String> {
-        (self.sections.is_empty() && self.dumps.is_empty() && self.snapshots.is_empty())
-            .then(|| self.notes.join("; "))
-    }
-
-    /// Notes a file of a folder that is not read.
-    pub fn pass_over(&mut self, name: &str, why: &str) {
-        self.notes.push(format!("{name} was passed over: {why}"));
-    }
-
-    /// Adds the management API's whole answer for `exchanges`, `queues`, `bindings`, `policies` or `operator-policies`.
+    /// Adds the management API's complete list of one kind of object in a vhost.
+    ///
+    /// `endpoint` is `exchanges`, `queues`, `bindings`, `policies` or `operator-policies`.
     pub fn add_reply(
         &mut self,
         vhost: &Name,
@@ -178,55 +97,111 @@ impl Importer {
         body: Vec<u8>,
     ) -> Result<(), ImportError> {
         let name = format!("the API's list of {endpoint} in vhost {vhost}");
-        let input = Input {
-            text: decode(&name, body)?,
-            name,
-        };
-        let context = Context {
-            kind: Kind::named(endpoint),
-            vhost: Some(vhost.clone()),
-            ..Context::default()
-        };
-        self.sections.push(json::whole_reply(&input, &context)?);
+        let text = decode(&name, body)?;
+        let input = InputText { name, text };
+        let list = json::read_api_reply(&input, ObjectKind::named(endpoint), vhost)?;
+        self.lists.push(list);
         Ok(())
     }
 
-    /// `vhost` is given to inputs that do not name theirs.
+    /// Adds a note that a file in a folder was skipped.
+    pub fn pass_over(&mut self, name: &str, why: &str) {
+        self.notes.push(format!("{name} was skipped: {why}"));
+    }
+
+    /// Merges the inputs. Objects in an input that names no vhost are put in `vhost`.
     pub fn finish(mut self, vhost: Option<&Name>) -> Result<Snapshot, ImportError> {
-        if let Some((name, snapshot)) = self.snapshots.pop() {
-            if self.snapshots.is_empty() && self.sections.is_empty() && self.dumps.is_empty() {
-                return Ok(snapshot);
+        if let Some(saved) = self.snapshots.pop() {
+            if self.parts_found() > 0 {
+                let message = "a snapshot cannot be combined with other inputs. Read it alone";
+                let error = ImportError::of(ImportErrorKind::SnapshotNotAlone, message);
+                return Err(error.with_input(&saved.input_name));
             }
-            return Err(ImportError::in_input(
-                &name,
-                "a snapshot is whole in itself, and cannot be combined with other inputs",
-            ));
+            return Ok(saved.snapshot);
         }
         let mut snapshot = Snapshot {
-            rabbitmq_version: self.version,
+            rabbitmq_version: self.rabbitmq_version,
             cluster: self.cluster,
             notes: self.notes,
             unmodelled: self.unmodelled,
             ..Snapshot::default()
         };
-        let nodes = dumps::nodes(self.dumps, &self.listed_on, &mut snapshot)?;
-        if self.sections.is_empty() && nodes.is_empty() {
-            return Err(ImportError::general(format!(
-                "nothing to read: {}",
-                snapshot.notes.join("; ")
-            )));
+        let nodes = dumps::into_nodes(self.dumps, &self.nodes_with_listings, &mut snapshot)?;
+        if self.lists.is_empty() && nodes.is_empty() {
+            return Err(nothing_to_read(&snapshot.notes));
         }
-        merge::merge(self.sections, nodes, vhost, &mut snapshot)?;
-        for (name, kind) in self.default_queue_types {
-            let name = name
-                .or_else(|| vhost.cloned())
-                .unwrap_or_else(|| snapshot.default_vhost());
+        merge::merge(self.lists, nodes, vhost, &mut snapshot)?;
+        for (named_vhost, queue_type) in self.default_queue_types {
+            let name = match named_vhost.as_ref().or(vhost) {
+                Some(name) => name.clone(),
+                None => snapshot.default_vhost(),
+            };
             if let Some(vhost) = snapshot.vhosts.get_mut(&name) {
-                vhost.set_default_queue_type(&kind);
+                vhost.set_default_queue_type(&queue_type);
             }
         }
         snapshot.notes.sort();
         snapshot.notes.dedup();
         Ok(snapshot)
     }
+
+    /// If every input was skipped, the notes that say why.
+    pub(crate) fn passed_over(&self) -> Option<String> {
+        if self.parts_found() > 0 {
+            return None;
+        }
+        Some(self.notes.join("; "))
+    }
+
+    fn add_text(&mut self, name: &str, text: String, chosen: Chosen) -> Result<(), ImportError> {
+        let input = Arc::new(InputText {
+            name: name.into(),
+            text,
+        });
+        let found_before = self.parts_found();
+        let unused = paste::read(self, &input)?;
+        let was_useful = self.parts_found() > found_before;
+        let Some(unused) = unused else {
+            return if was_useful {
+                Ok(())
+            } else {
+                Err(unrecognised(&input))
+            };
+        };
+        let contents = unused.description;
+        if was_useful {
+            self.notes
+                .push(format!("a part of {name} was skipped: it is {contents}"));
+        } else if chosen == Chosen::WithFolder {
+            self.pass_over(name, &format!("it is {contents}"));
+        } else {
+            let message = format!("the format is not recognised: this is {contents}");
+            return Err(input.error(unused.offset, ImportErrorKind::Unrecognised, message));
+        }
+        Ok(())
+    }
+
+    fn parts_found(&self) -> usize {
+        self.lists.len() + self.dumps.len() + self.snapshots.len()
+    }
+}
+
+/// The error for an input in which nothing was recognised.
+fn unrecognised(input: &InputText) -> ImportError {
+    if input.text.trim().is_empty() {
+        return ImportError::of(ImportErrorKind::Empty, "it is empty").with_input(&input.name);
+    }
+    let message = "the format is not recognised. Give a snapshot, a definitions export, a reply \
+                   of the management API, or the output of rabbitmqctl list_exchanges, \
+                   list_queues, list_bindings or eval 'ets:tab2list(...).', saved as UTF-8";
+    input.error(0, ImportErrorKind::Unrecognised, message)
+}
+
+fn nothing_to_read(notes: &[String]) -> ImportError {
+    let mut message =
+        "the inputs have no exchanges, queues, bindings, policies or routing tables".to_owned();
+    if !notes.is_empty() {
+        message += &format!(": {}", notes.join("; "));
+    }
+    ImportError::of(ImportErrorKind::Empty, message)
 }

@@ -1,200 +1,266 @@
-//! The YAML of the Kubernetes topology operator, turned into the definitions that it would declare.
+//! Turns the YAML of the Kubernetes topology operator into the definitions that it would declare.
+//!
+//! The defaults for absent fields are those of the operator's resource definitions.
 
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
 
-use super::ImportError;
+use super::error::ImportError;
 use crate::model::phrase::excerpt;
 
+/// One Kubernetes resource, or a `List` of them.
 #[derive(Deserialize)]
-struct Document {
+struct Manifest {
     #[serde(rename = "apiVersion", default)]
     api_version: String,
     #[serde(default)]
     kind: String,
     #[serde(default)]
-    metadata: Value,
+    metadata: Json,
     #[serde(default)]
-    spec: Value,
+    spec: Json,
     #[serde(default)]
-    items: Vec<Document>,
+    items: Vec<Manifest>,
 }
 
-#[derive(Default, serde::Serialize)]
-struct Definitions {
-    vhosts: Vec<Value>,
-    exchanges: Vec<Value>,
-    queues: Vec<Value>,
-    bindings: Vec<Value>,
-    policies: Vec<Value>,
-    /// An empty list would say that there are no shovels, which are not read from manifests.
+/// The parts of a definitions export that manifests can fill.
+#[derive(Default, Serialize)]
+struct DeclaredObjects {
+    /// The vhost of every resource. A name can occur many times.
+    vhosts: Vec<Json>,
+    exchanges: Vec<Json>,
+    queues: Vec<Json>,
+    bindings: Vec<Json>,
+    policies: Vec<Json>,
+    /// Left out when empty. An empty list would claim that there are no shovels, but shovels are
+    /// not read from manifests.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    parameters: Vec<Value>,
+    parameters: Vec<Json>,
 }
 
+/// What is wrong with one resource.
+#[derive(Debug, thiserror::Error)]
+enum ManifestError {
+    #[error("`{0}` is missing from its spec")]
+    Missing(&'static str),
+    #[error("`{0}` is null. In YAML a # starts a comment, so put the value in quotes")]
+    Null(&'static str),
+    #[error("`{field}` must be a string, but it is {found}. Put the value in quotes")]
+    NotString { field: &'static str, found: String },
+    #[error("`{0}` must be true or false")]
+    NotBoolean(&'static str),
+    #[error(
+        "unrouted cannot read a SuperStream. List the Exchange, Queues and Bindings that the \
+         operator creates for it instead"
+    )]
+    SuperStream,
+}
+
+/// Whether the text is Kubernetes resources of any kind, in YAML or JSON.
 pub(super) fn is_manifest(text: &str) -> bool {
-    let is_json = text.trim_start().strip_prefix('{').is_some_and(|rest| {
-        ["\"apiVersion\"", "\"kind\""]
-            .iter()
-            .any(|field| rest.trim_start().starts_with(field))
-    });
-    is_json
-        || ["apiVersion:", "kind:"]
-            .iter()
-            .all(|field| text.starts_with(field) || text.contains(&format!("\n{field}")))
-}
-
-/// The definitions as JSON, or `None` if the manifests declare nothing on a broker.
-pub(super) fn definitions(name: &str, text: &str) -> Result<Option<String>, ImportError> {
-    // Rendered manifests of other kinds may hold braces too, so those alone are no reason to refuse.
-    let braces = (1..)
-        .zip(text.lines())
-        .find(|(_, line)| line.contains("{{") && !line.trim_start().starts_with('#'));
-    match (read(name, text), braces) {
-        (Ok(declared), _) if declared.as_ref().is_none_or(|json| !json.contains("{{")) => {
-            Ok(declared)
+    if let Some(fields) = text.trim_start().strip_prefix('{') {
+        let fields = fields.trim_start();
+        if fields.starts_with("\"apiVersion\"") || fields.starts_with("\"kind\"") {
+            return true;
         }
-        (_, Some((line, _))) => Err(ImportError::at_line(
-            name,
-            line,
-            "this is a template: render it first, with `helm template` for example",
-        )),
-        (read, None) => read,
     }
+    has_line_starting_with(text, "apiVersion:") && has_line_starting_with(text, "kind:")
 }
 
-fn read(name: &str, text: &str) -> Result<Option<String>, ImportError> {
-    let fail = |cause: String| ImportError::in_input(name, cause);
+fn has_line_starting_with(text: &str, start: &str) -> bool {
+    text.starts_with(start) || text.contains(&format!("\n{start}"))
+}
+
+/// Returns a definitions export as JSON, or `None` if the manifests declare nothing on a broker.
+pub(super) fn to_definitions(name: &str, text: &str) -> Result<Option<String>, ImportError> {
+    let result = convert(name, text);
+    // Other resources can hold `{{` after they are rendered. So the braces show a template only
+    // if the file cannot be read, or if they end up in the definitions.
+    let may_be_template = match &result {
+        Ok(Some(definitions)) => definitions.contains("{{"),
+        Ok(None) => false,
+        Err(_) => true,
+    };
+    if may_be_template && let Some(index) = text.lines().position(has_placeholder) {
+        let message = "this is a template. Render it first, for example with `helm template`";
+        return Err(ImportError::at_line(name, index + 1, message));
+    }
+    result
+}
+
+fn has_placeholder(line: &str) -> bool {
+    line.contains("{{") && !line.trim_start().starts_with('#')
+}
+
+fn convert(name: &str, text: &str) -> Result<Option<String>, ImportError> {
+    let documents = parse_yaml(name, text)?;
+    let mut resources = Vec::new();
+    for document in documents.iter().flatten() {
+        resources.extend(&document.items);
+        resources.push(document);
+    }
+    resources.retain(|resource| resource.api_version.starts_with("rabbitmq.com/"));
+
+    let mut declared = DeclaredObjects::default();
+    for resource in &resources {
+        if let Err(error) = declared.add(resource) {
+            let message = format!("{} {}: {error}", resource.kind, resource.metadata["name"]);
+            return Err(ImportError::in_input(name, excerpt(&message, 400)).caused_by(error));
+        }
+    }
+    require_one_cluster(name, &resources)?;
+    if declared.vhosts.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(json!(declared).to_string()))
+}
+
+/// An empty document is `None`.
+fn parse_yaml(name: &str, text: &str) -> Result<Vec<Option<Manifest>>, ImportError> {
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
-    let documents: Vec<Option<Document>> = serde_saphyr::from_multiple_with_options(text, options)
-        .map_err(|error| {
-            fail(format!(
-                "invalid YAML: {}",
-                excerpt(&error.to_string(), 300)
-            ))
-        })?;
-    let (mut definitions, mut clusters) = (Definitions::default(), Vec::new());
-    let documents = documents
+    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
+        let message = format!("this is invalid YAML: {}", excerpt(&error.to_string(), 300));
+        ImportError::in_input(name, message).caused_by(error)
+    })
+}
+
+fn require_one_cluster(name: &str, resources: &[&Manifest]) -> Result<(), ImportError> {
+    let mut clusters = resources
         .iter()
-        .flatten()
-        .flat_map(|document| document.items.iter().chain([document]));
-    for document in documents.filter(|document| document.api_version.starts_with("rabbitmq.com/")) {
-        let none = Map::new();
-        let spec = document.spec.as_object().unwrap_or(&none);
-        let own = |cause| {
-            fail(excerpt(
-                &format!("{} {}: {cause}", document.kind, document.metadata["name"]),
-                400,
-            ))
-        };
-        definitions.add(&document.kind, &Spec(spec)).map_err(own)?;
-        clusters.extend(document.spec["rabbitmqClusterReference"]["name"].as_str());
+        .filter_map(|resource| resource.spec["rabbitmqClusterReference"]["name"].as_str());
+    if let Some(first) = clusters.next()
+        && let Some(other) = clusters.find(|cluster| *cluster != first)
+    {
+        let message = format!(
+            "it declares objects on two clusters, {first:?} and {other:?}. \
+             Split it into one file for each cluster"
+        );
+        return Err(ImportError::in_input(name, message));
     }
-    if let Some(pair) = clusters.windows(2).find(|pair| pair[0] != pair[1]) {
-        return Err(fail(format!(
-            "it declares objects on two clusters, {:?} and {:?}; split it",
-            pair[0], pair[1]
-        )));
-    }
-    Ok((!definitions.vhosts.is_empty()).then(|| json!(definitions).to_string()))
+    Ok(())
 }
 
-struct Spec<'s>(&'s Map<String, Value>);
-
-impl Spec<'_> {
-    fn text(&self, field: &str, default: Option<&str>) -> Result<String, String> {
-        match (self.0.get(field), default) {
-            (Some(Value::String(text)), _) => Ok(text.clone()),
-            (None, Some(default)) => Ok(default.into()),
-            (None, None) => Err(format!("it has no `{field}`")),
-            (Some(Value::Null), _) => Err(format!(
-                "`{field}` is null. An unquoted # starts a comment, so quote the value"
-            )),
-            (Some(other), _) => Err(format!(
-                "`{field}` is {other}, and must be a string; quote it"
-            )),
-        }
-    }
-
-    fn flag(&self, field: &str, default: bool) -> Result<bool, String> {
-        self.0.get(field).map_or(Ok(default), |value| {
-            value
-                .as_bool()
-                .ok_or(format!("`{field}` must be true or false"))
-        })
-    }
-
-    fn table(&self, field: &str) -> Value {
-        self.0
-            .get(field)
-            .filter(|value| !value.is_null())
-            .cloned()
-            .unwrap_or(json!({}))
-    }
-}
-
-impl Definitions {
-    /// The defaults are those of the operator's resource definitions.
-    fn add(&mut self, kind: &str, spec: &Spec<'_>) -> Result<(), String> {
-        let vhost = if kind == "Vhost" {
-            spec.text("name", None)?
+impl DeclaredObjects {
+    fn add(&mut self, resource: &Manifest) -> Result<(), ManifestError> {
+        let vhost = if resource.kind == "Vhost" {
+            resource.required_text("name")?
         } else {
-            spec.text("vhost", Some("/"))?
+            resource.text("vhost")?.unwrap_or("/")
         };
-        // From the operator's v1.20. An Exchange is still transient unless it says otherwise.
-        let is_durable_by_default = kind == "Queue";
-        let declared = |more: (&str, Value), arguments: Value| {
-            Ok::<_, String>(json!({
-                "vhost": vhost, "name": spec.text("name", None)?, "durable": spec.flag("durable", is_durable_by_default)?,
-                "auto_delete": spec.flag("autoDelete", false)?, "arguments": arguments, more.0: more.1,
-            }))
-        };
-        let policy = |apply_to| {
-            Ok::<_, String>(json!({
-                "vhost": vhost, "name": spec.text("name", None)?, "pattern": spec.text("pattern", None)?,
-                "apply-to": spec.text("applyTo", Some(apply_to))?, "definition": spec.table("definition"),
-                "priority": spec.0.get("priority").unwrap_or(&json!(0)),
-            }))
-        };
-        match kind {
-            "Exchange" => {
-                self.exchanges
-                    .push(declared(("type", spec.text("type", Some("direct"))?.into()), spec.table("arguments"))?);
-            }
-            "Queue" => {
-                let (mut arguments, kind) = (spec.table("arguments"), spec.text("type", Some(""))?);
-                if let Some(fields) = arguments.as_object_mut().filter(|_| !kind.is_empty()) {
-                    fields.insert("x-queue-type".into(), kind.into());
-                }
-                self.queues.push(declared(("exclusive", false.into()), arguments)?);
-            }
-            "Binding" => self.bindings.push(json!({
-                "vhost": vhost, "source": spec.text("source", None)?, "destination": spec.text("destination", None)?,
-                "destination_type": spec.text("destinationType", None)?,
-                "routing_key": spec.text("routingKey", Some(""))?, "arguments": spec.table("arguments"),
-            })),
-            "Policy" => self.policies.push(policy("all")?),
-            "OperatorPolicy" => {
-                let policy = policy("queues")?;
-                self.parameters.push(
-                    json!({"component": "operator_policy", "vhost": vhost, "name": policy["name"], "value": policy}),
-                );
-            }
-            "SuperStream" => {
-                return Err(
-                    "a SuperStream is not read; expect the Exchange, Queues and Bindings that the operator makes of it"
-                        .into(),
-                );
-            }
+        match resource.kind.as_str() {
+            "Exchange" => self.exchanges.push(resource.to_exchange(vhost)?),
+            "Queue" => self.queues.push(resource.to_queue(vhost)?),
+            "Binding" => self.bindings.push(resource.to_binding(vhost)?),
+            "Policy" => self.policies.push(resource.to_policy(vhost, "all")?),
+            "OperatorPolicy" => self.parameters.push(resource.to_operator_policy(vhost)?),
+            "SuperStream" => return Err(ManifestError::SuperStream),
             "Vhost" => {
-                let default = spec.text("defaultQueueType", Some(""))?;
-                if !default.is_empty() {
-                    self.vhosts.push(json!({"name": vhost, "metadata": {"default_queue_type": default}}));
+                let queue_type = resource.text("defaultQueueType")?.unwrap_or_default();
+                if !queue_type.is_empty() {
+                    let metadata = json!({"default_queue_type": queue_type});
+                    self.vhosts
+                        .push(json!({"name": vhost, "metadata": metadata}));
                 }
             }
             _ => return Ok(()),
         }
         self.vhosts.push(json!({"name": vhost}));
         Ok(())
+    }
+}
+
+impl Manifest {
+    fn to_exchange(&self, vhost: &str) -> Result<Json, ManifestError> {
+        Ok(json!({
+            "vhost": vhost,
+            "name": self.required_text("name")?,
+            "type": self.text("type")?.unwrap_or("direct"),
+            "durable": self.boolean("durable")?.unwrap_or(false),
+            "auto_delete": self.boolean("autoDelete")?.unwrap_or(false),
+            "arguments": self.table("arguments"),
+        }))
+    }
+
+    fn to_queue(&self, vhost: &str) -> Result<Json, ManifestError> {
+        let mut arguments = self.table("arguments");
+        let queue_type = self.text("type")?.unwrap_or_default();
+        if !queue_type.is_empty()
+            && let Some(fields) = arguments.as_object_mut()
+        {
+            fields.insert("x-queue-type".into(), queue_type.into());
+        }
+        Ok(json!({
+            "vhost": vhost,
+            "name": self.required_text("name")?,
+            // From the operator's v1.20, a Queue is durable by default. An Exchange is not.
+            "durable": self.boolean("durable")?.unwrap_or(true),
+            "auto_delete": self.boolean("autoDelete")?.unwrap_or(false),
+            "exclusive": false,
+            "arguments": arguments,
+        }))
+    }
+
+    fn to_binding(&self, vhost: &str) -> Result<Json, ManifestError> {
+        Ok(json!({
+            "vhost": vhost,
+            "source": self.required_text("source")?,
+            "destination": self.required_text("destination")?,
+            "destination_type": self.required_text("destinationType")?,
+            "routing_key": self.text("routingKey")?.unwrap_or_default(),
+            "arguments": self.table("arguments"),
+        }))
+    }
+
+    fn to_policy(&self, vhost: &str, default_apply_to: &str) -> Result<Json, ManifestError> {
+        Ok(json!({
+            "vhost": vhost,
+            "name": self.required_text("name")?,
+            "pattern": self.required_text("pattern")?,
+            "apply-to": self.text("applyTo")?.unwrap_or(default_apply_to),
+            "definition": self.table("definition"),
+            "priority": self.spec.get("priority").unwrap_or(&json!(0)),
+        }))
+    }
+
+    fn to_operator_policy(&self, vhost: &str) -> Result<Json, ManifestError> {
+        let policy = self.to_policy(vhost, "queues")?;
+        Ok(json!({
+            "component": "operator_policy",
+            "vhost": vhost,
+            "name": policy["name"],
+            "value": policy,
+        }))
+    }
+
+    /// A string in the spec. `None` if the field is absent.
+    fn text(&self, field: &'static str) -> Result<Option<&str>, ManifestError> {
+        match self.spec.get(field) {
+            None => Ok(None),
+            Some(Json::String(text)) => Ok(Some(text)),
+            Some(Json::Null) => Err(ManifestError::Null(field)),
+            Some(other) => {
+                let found = other.to_string();
+                Err(ManifestError::NotString { field, found })
+            }
+        }
+    }
+
+    fn required_text(&self, field: &'static str) -> Result<&str, ManifestError> {
+        self.text(field)?.ok_or(ManifestError::Missing(field))
+    }
+
+    fn boolean(&self, field: &'static str) -> Result<Option<bool>, ManifestError> {
+        match self.spec.get(field) {
+            None => Ok(None),
+            Some(Json::Bool(value)) => Ok(Some(*value)),
+            Some(_) => Err(ManifestError::NotBoolean(field)),
+        }
+    }
+
+    fn table(&self, field: &str) -> Json {
+        match self.spec.get(field) {
+            None | Some(Json::Null) => json!({}),
+            Some(table) => table.clone(),
+        }
     }
 }

@@ -1,203 +1,227 @@
 //! Finds the outputs in a text, among prompts, commands and banners.
 //!
-//! A line that is none of these is passed over, unless it looks like a piece of an output. Then the output's
-//! beginning is missing or it is damaged, and reading on would give half a table.
+//! Any other line is skipped, unless it looks like a piece of an output. That output is then
+//! damaged or lacks its start, and it is refused, because half a table would give false findings.
 
 use std::sync::Arc;
 
-use super::context::{Context, is_prompt};
-use super::{ImportError, Importer, Input, dumps, json, listing};
+use super::command::parse_command;
+use super::context::{Banner, OutputContext};
+use super::error::{ImportError, ImportErrorKind};
+use super::input::InputText;
+use super::lines::{Opening, is_failure, is_prompt, is_timeout_notice};
+use super::{Importer, dumps, json, listing};
 use crate::model::phrase::excerpt;
 
-/// Where something whole but of no use begins, and what it is.
-pub(super) type Unused = Option<(usize, &'static str)>;
-
-/// What starts at the beginning of a line.
-#[derive(PartialEq)]
-enum Opening {
-    Json,
-    Terms,
-    /// `[]`, which is both.
-    EmptyList,
+/// A part of an input that is not damaged, but is of no use.
+pub(super) struct UnusedPart {
+    pub(super) offset: usize,
+    /// Words that can follow "it is".
+    pub(super) description: &'static str,
 }
 
-fn opening(text: &str) -> Option<Opening> {
-    let mut characters = text.chars().filter(|character| !character.is_whitespace());
-    match (characters.next()?, characters.next(), characters.next()) {
-        ('[', Some(']'), _) => Some(Opening::EmptyList),
-        ('[', Some('{'), Some('a'..='z' | '{')) => Some(Opening::Terms),
-        ('[', Some('{' | '"') | None, _) | ('{', Some('"' | '}' | '/') | None, _) => {
-            Some(Opening::Json)
-        }
-        _ => None,
-    }
-}
-
-/// Whether a line ends the listing before it.
-pub(super) fn starts_something_else(line: &str) -> bool {
-    let is_banner = Context::default().read_banner(line) || line.starts_with("Timeout: ");
-    is_banner
-        || is_prompt(line)
-        || is_failure(line)
-        || Context::of_command(line).is_some()
-        || (!line.contains('\t') && opening(line).is_some())
-}
-
-fn is_failure(line: &str) -> bool {
-    let starts = [
-        "Error:",
-        "Error (",
-        "%ArgumentError",
-        "** (",
-        "Stack trace",
-        "{:badrpc",
-        "{badrpc",
-        "command terminated with exit code",
-    ];
-    !line.contains('\t') && starts.iter().any(|start| line.starts_with(start))
-}
-
-pub(super) fn read(importer: &mut Importer, input: &Arc<Input>) -> Result<Unused, ImportError> {
-    let text = input.text.as_str();
-    if text.starts_with("# TYPE ") || text.starts_with("# HELP ") {
-        return Ok(Some((0, "Prometheus metrics, and no topology")));
-    }
-    let (mut offset, mut context, mut unused) = (0, Context::default(), None);
-    let no_output = |offset| {
-        input.error(
-            offset,
-            "it is cut short: the table that the command dumps does not follow",
-        )
-    };
-    while let Some(whole_line) = text[offset..].split_inclusive('\n').next() {
-        let (line, next) = (whole_line.trim_end_matches('\n'), offset + whole_line.len());
-        let opening = (!line.trim().is_empty())
-            .then(|| opening(&text[offset..]))
-            .flatten();
-        let end = if let Some(opening) = opening {
-            Some(structured(
-                importer,
-                input,
-                offset,
-                opening,
-                &context,
-                &mut unused,
-            )?)
-        } else if let Some(command) = Context::of_command(line) {
-            if context.dumps {
-                return Err(no_output(offset));
-            }
-            if let Some(filter) = command
-                .filter
-                .filter(|_| command.kind.is_some() || command.dumps)
-            {
-                let cause = format!(
-                    "the output went through {filter}, so it is not whole. Leave it out, or list again without"
-                );
-                return Err(input.error(offset, cause));
-            }
-            if command.kind.is_some() && line.contains("rabbitmqctl") {
-                importer
-                    .listed_on
-                    .extend(command.node.clone().or(command.host.clone()));
-            }
-            context = command;
-            None
-        } else if line.trim().is_empty()
-            || line.starts_with("Timeout: ")
-            || context.read_banner(line)
-            || context.unrelated
-        {
-            None
-        } else if is_failure(line) {
-            let hint = if line.starts_with("%ArgumentError") {
-                ". RabbitMQ 4.2 cannot list arguments as CSV: use --formatter json"
-            } else {
-                ""
-            };
-            return Err(input.error(
-                offset,
-                format!(
-                    "the command failed, so its output is not whole: {}{hint}",
-                    excerpt(line, 100)
-                ),
-            ));
-        } else if let Some((section, end)) = listing::read(input, offset, &context)? {
-            importer.notes.extend(section.note.clone());
-            importer.sections.push(section);
-            Some(end)
-        } else if let Some(cause) = fragment(line) {
-            return Err(input.error(offset, cause));
-        } else {
-            None
-        };
-        if end.is_some() {
-            context = Context::default();
-        }
-        offset = end.unwrap_or(next);
-    }
-    if context.dumps {
-        return Err(no_output(offset));
-    }
-    // A vhost without such objects prints just its banner, and so does a listing that was cut off there.
-    Ok(unused.or(context.kind.map(|_| {
-        (
-            offset,
-            "the start of a listing with no rows, which is either empty or cut short",
-        )
-    })))
-}
-
-/// Reads JSON or printed terms, and returns where they end.
-fn structured(
+/// Adds every output in the text to `importer`. Returns the first part that was of no use.
+pub(super) fn read(
     importer: &mut Importer,
-    input: &Arc<Input>,
-    offset: usize,
-    opening: Opening,
-    context: &Context,
-    unused: &mut Unused,
-) -> Result<usize, ImportError> {
-    let is_table =
-        opening == Opening::Terms || (opening == Opening::EmptyList && context.kind.is_none());
-    if !is_table {
-        let (end, other) = json::read(importer, input, offset, context)?;
-        *unused = unused.or(other.map(|what| (offset, what)));
-        return Ok(end);
+    input: &Arc<InputText>,
+) -> Result<Option<UnusedPart>, ImportError> {
+    if input.text.starts_with("# TYPE ") || input.text.starts_with("# HELP ") {
+        return Ok(Some(UnusedPart {
+            offset: 0,
+            description: "a page of Prometheus metrics, which has no topology",
+        }));
     }
-    let (dump, end) = dumps::find(input, offset, context)?;
-    match dump {
-        Some(dump) => importer.dumps.push(dump),
-        None if context.unrelated => {}
-        None => {
-            *unused = unused.or(Some((
-                offset,
-                "an empty list, with nothing to say which table it is",
-            )))
+    let mut reader = PasteReader {
+        importer,
+        input,
+        offset: 0,
+        context: OutputContext::default(),
+        first_unused: None,
+    };
+    while let Some(line) = input.lines_from(reader.offset).next() {
+        match reader.read_from_line(line.trim_end_matches('\n'))? {
+            Some(end_of_output) => {
+                reader.offset = end_of_output;
+                reader.context = OutputContext::default();
+            }
+            None => reader.offset += line.len(),
         }
     }
-    Ok(end)
+    reader.require_no_missing_dump()?;
+    // A vhost without such objects prints only the banner. So does a listing that was cut there.
+    if reader.context.kind.is_some() {
+        reader.note_unused("a listing without rows, which is either empty or cut short");
+    }
+    Ok(reader.first_unused)
 }
 
-fn fragment(line: &str) -> Option<&'static str> {
-    let start = line.trim_start();
-    // A spreadsheet pads a title with empty cells.
-    let first_cell = line.trim_end_matches(['"', ',', ';', '\t', ' ']);
-    if is_prompt(line) {
-        None
-    } else if start.starts_with(['│', '┌']) || start.starts_with("+--") {
-        Some("a drawn table, which loses names; list again with --formatter json")
-    } else if line.contains("{resource,")
-        || line.contains("<<\"")
-        || start.starts_with("{topic_trie")
-    {
-        Some("a table's rows without its beginning: the paste is cut short at the top")
-    } else if start.starts_with(",{\"") || (start.starts_with('"') && line.contains("\":")) {
-        Some("a piece of JSON without its beginning: the paste is cut short at the top")
-    } else if first_cell.trim().contains('\t') || first_cell.contains("\",\"") {
-        Some(
-            "a row of a listing with no header, banner or command above it, so its columns are not known",
-        )
-    } else {
-        None
+struct PasteReader<'a> {
+    importer: &'a mut Importer,
+    input: &'a Arc<InputText>,
+    /// The start of the current line.
+    offset: usize,
+    context: OutputContext,
+    first_unused: Option<UnusedPart>,
+}
+
+impl PasteReader<'_> {
+    /// Reads the current line. If an output starts there, reads all of it and returns its end.
+    fn read_from_line(&mut self, line: &str) -> Result<Option<usize>, ImportError> {
+        if line.trim().is_empty() {
+            return Ok(None);
+        }
+        if let Some(opening) = Opening::of(&self.input.text[self.offset..]) {
+            let end = match opening {
+                Opening::ErlangTerms => self.read_dump()?,
+                Opening::EmptyList if self.context.kind.is_none() => self.read_dump()?,
+                Opening::EmptyList | Opening::Json => self.read_json()?,
+            };
+            return Ok(Some(end));
+        }
+        if let Some(command) = parse_command(line) {
+            self.start_command(line, command)?;
+            return Ok(None);
+        }
+        if let Some(banner) = Banner::parse(line) {
+            self.context.add_banner(&banner);
+            return Ok(None);
+        }
+        if is_timeout_notice(line) || self.context.is_unrelated {
+            return Ok(None);
+        }
+        if is_failure(line) {
+            return Err(self.failed_command(line));
+        }
+        if let Some(listing) = listing::read(self.input, self.offset, &self.context)? {
+            if let Some(note) = listing.note {
+                self.importer.notes.push(note);
+            }
+            self.importer.lists.push(listing.objects);
+            return Ok(Some(listing.end));
+        }
+        self.refuse_piece_of_output(line)?;
+        Ok(None)
     }
+
+    fn start_command(&mut self, line: &str, command: OutputContext) -> Result<(), ImportError> {
+        self.require_no_missing_dump()?;
+        if let Some(filter) = command.filter
+            && (command.kind.is_some() || command.expects_dump)
+        {
+            let message = format!(
+                "the output went through {filter}, so rows may be missing. \
+                 Run the command again without {filter}, or remove this output from the file"
+            );
+            return Err(self.error(ImportErrorKind::Incomplete, message));
+        }
+        if command.kind.is_some()
+            && line.contains("rabbitmqctl")
+            && let Some(node) = command.node.as_ref().or(command.prompt_host.as_ref())
+        {
+            self.importer.nodes_with_listings.insert(node.clone());
+        }
+        self.context = command;
+        Ok(())
+    }
+
+    /// Returns where the JSON value ends.
+    fn read_json(&mut self) -> Result<usize, ImportError> {
+        let value = json::value_at(self.input, self.offset)?;
+        let was_used = json::read(self.importer, self.input, self.offset, value, &self.context)?;
+        if !was_used {
+            self.note_unused(json::OTHER_JSON);
+        }
+        Ok(self.input.offset_of(value.get()) + value.get().len())
+    }
+
+    /// Returns where the list of Erlang terms ends.
+    fn read_dump(&mut self) -> Result<usize, ImportError> {
+        let (dump, end) = dumps::find(self.input, self.offset, &self.context)?;
+        if let Some(dump) = dump {
+            self.importer.dumps.push(dump);
+        } else if !self.context.is_unrelated {
+            self.note_unused("an empty list, and no command or file name says which table it is");
+        }
+        Ok(end)
+    }
+
+    fn require_no_missing_dump(&self) -> Result<(), ImportError> {
+        if self.context.expects_dump {
+            let message = "the text is cut short: a command dumps a table, but its output is \
+                           missing. Copy the command together with its output";
+            return Err(self.error(ImportErrorKind::Incomplete, message));
+        }
+        Ok(())
+    }
+
+    fn failed_command(&self, line: &str) -> ImportError {
+        let advice = if line.starts_with("%ArgumentError") {
+            "RabbitMQ 4.2 cannot list arguments as CSV. Run rabbitmqctl with --formatter json"
+        } else {
+            "Run the command again"
+        };
+        let message = format!(
+            "the command failed with `{}`, so its output is not complete. {advice}",
+            excerpt(line, 100)
+        );
+        self.error(ImportErrorKind::Incomplete, message)
+    }
+
+    /// Fails if a line that belongs to no output looks like a piece of one.
+    fn refuse_piece_of_output(&self, line: &str) -> Result<(), ImportError> {
+        if is_prompt(line) {
+            return Ok(());
+        }
+        if is_part_of_drawn_table(line) {
+            let message = "a table with drawn borders cannot be read, because it does not keep \
+                           names exactly. Run rabbitmqctl with --formatter json";
+            return Err(self.error(ImportErrorKind::Unrecognised, message));
+        }
+        let message = if is_part_of_erlang_terms(line) {
+            "the text is cut short at the top: these rows of a table dump lack their start. \
+             Copy the output from its first line"
+        } else if is_part_of_json(line) {
+            "the text is cut short at the top: this JSON lacks its start. \
+             Copy the output from its first line"
+        } else if is_row_of_listing(line) {
+            "this looks like a row of a listing, but its columns are not known. \
+             Include the header, the banner or the command above it, and save it as UTF-8"
+        } else {
+            return Ok(());
+        };
+        Err(self.error(ImportErrorKind::Incomplete, message))
+    }
+
+    fn note_unused(&mut self, description: &'static str) {
+        self.first_unused.get_or_insert(UnusedPart {
+            offset: self.offset,
+            description,
+        });
+    }
+
+    fn error(&self, kind: ImportErrorKind, message: impl Into<String>) -> ImportError {
+        self.input.error(self.offset, kind, message)
+    }
+}
+
+fn is_part_of_drawn_table(line: &str) -> bool {
+    let line = line.trim_start();
+    line.starts_with(['│', '┌']) || line.starts_with("+--")
+}
+
+fn is_part_of_erlang_terms(line: &str) -> bool {
+    line.contains("{resource,")
+        || line.contains("<<\"")
+        || line.trim_start().starts_with("{topic_trie")
+}
+
+fn is_part_of_json(line: &str) -> bool {
+    let line = line.trim_start();
+    line.starts_with(",{\"") || (line.starts_with('"') && line.contains("\":"))
+}
+
+fn is_row_of_listing(line: &str) -> bool {
+    // A spreadsheet pads a title with empty cells, and a title is not a row.
+    let cells = line.trim_end_matches(['"', ',', ';', '\t', ' ']);
+    cells.trim().contains('\t') || cells.contains("\",\"")
 }

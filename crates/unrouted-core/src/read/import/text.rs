@@ -1,106 +1,190 @@
-//! Undoes what terminals, editors and Windows do to a file.
+//! Turns a file's bytes into plain text, undoing what terminals, editors and Windows do to it.
 
-use std::io::Read;
+use std::io::{self, Read};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
-use super::ImportError;
+use super::error::{ImportError, ImportErrorKind};
+use super::input::line_at;
 
-/// Of a file, of what it unpacks to, and of a reply. A million bindings are about 400 MB of printed terms.
+/// The most bytes in a file, in what a file unpacks to, and in a reply of the management API.
+///
+/// A million bindings are about 400 MB as printed Erlang terms.
 pub const LARGEST_INPUT: u64 = 1 << 30;
-const UNPACKED_ON_TRUST: u64 = 32 << 20;
 
-/// Gives plain text with `\n` line ends from gzip, UTF-16, a byte order mark, CRLF and colour codes.
+/// Up to this many bytes are unpacked without first finding the total size.
+const UNPACKED_WITHOUT_COUNTING: u64 = 32 << 20;
+const GZIP_SIGNATURE: [u8; 2] = [0x1f, 0x8b];
+/// The start of a terminal's escape sequence, such as one that sets a colour.
+const ESCAPE_SEQUENCE: &str = "\x1b[";
+
+/// Reads text as UTF-8. A byte order mark is dropped, and UTF-16 that has one is converted.
+///
+/// All other bytes pass unchanged, so the caller can refuse those that are not UTF-8.
+pub fn utf8_reader(text: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(text)
+}
+
+/// Returns a file's text, with `\n` line ends and without colour codes.
+///
+/// The file can be gzipped. It must be UTF-8, or UTF-16 with a byte order mark. `name` is for the
+/// error message.
 pub fn decode(name: &str, mut bytes: Vec<u8>) -> Result<String, ImportError> {
-    let fail = |cause: String| ImportError::in_input(name, cause);
-    if bytes.starts_with(&[0x1f, 0x8b]) {
-        bytes = unpack(&bytes).map_err(fail)?;
+    if bytes.starts_with(&GZIP_SIGNATURE) {
+        bytes = gunzip(&bytes).map_err(|error| error.with_input(name))?;
     }
-    let mut text = match bytes[..] {
-        [0xff, 0xfe, ..] | [1..=255, 0, _, 0, ..] => {
-            utf16(&bytes, u16::from_le_bytes).ok_or_else(|| fail(BAD_UTF16.into()))?
-        }
-        [0xfe, 0xff, ..] | [0, 1..=255, 0, ..] => {
-            utf16(&bytes, u16::from_be_bytes).ok_or_else(|| fail(BAD_UTF16.into()))?
-        }
-        _ => String::from_utf8(bytes).map_err(|error| {
-            let good = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-            let cause = match error.utf8_error().error_len() {
-                None => "it is cut short in the middle of a character",
-                Some(_) => "not recognised: it is neither UTF-8 nor UTF-16 text. If it is text, save it as UTF-8",
-            };
-            ImportError { line: Some(good.split(|byte| *byte == b'\n').count()), ..fail(cause.into()) }
-        })?,
-    };
-    if text.contains('\r') {
-        // A terminal session inside a terminal session doubles the CR.
-        text = if text.contains("\r\n") || text.matches('\n').count() >= text.matches('\r').count()
-        {
-            text.replace("\r\r\n", "\n").replace("\r\n", "\n")
-        } else {
-            text.replace('\r', "\n")
-        };
-    }
+    let text = into_text(bytes).map_err(|error| error.with_input(name))?;
+    let mut text = with_unix_line_ends(text);
+    // Files that were joined with `cat` each bring their own byte order mark.
     if text.contains("\n\u{feff}") {
         text = text.replace("\n\u{feff}", "\n");
     }
-    if text.starts_with('\u{feff}') {
-        text.remove(0);
+    if text.contains(ESCAPE_SEQUENCE) {
+        text = without_escape_sequences(&text);
     }
-    Ok(if text.contains("\x1b[") {
-        without_colours(&text)
-    } else {
-        text
-    })
+    Ok(text)
 }
 
-/// What is large is first only counted, so that refusing it takes no memory.
-fn unpack(packed: &[u8]) -> Result<Vec<u8>, String> {
-    let damaged = |error: std::io::Error| format!("the gzip data is cut short or damaged: {error}");
-    let (mut unpacker, mut plain) = (
-        MultiGzDecoder::new(packed).take(LARGEST_INPUT + 1),
-        Vec::new(),
-    );
-    (&mut unpacker)
-        .take(UNPACKED_ON_TRUST)
-        .read_to_end(&mut plain)
-        .map_err(damaged)?;
-    let rest = std::io::copy(&mut unpacker, &mut std::io::sink()).map_err(damaged)?;
-    if rest + plain.len() as u64 > LARGEST_INPUT {
-        return Err("it unpacks to more than 1 GiB".into());
+/// Counts the size of large data before it keeps any, so that refusing it takes little memory.
+fn gunzip(packed: &[u8]) -> Result<Vec<u8>, ImportError> {
+    let mut decoder = MultiGzDecoder::new(packed).take(LARGEST_INPUT + 1);
+    let mut unpacked = Vec::new();
+    let mut first_part = decoder.by_ref().take(UNPACKED_WITHOUT_COUNTING);
+    first_part
+        .read_to_end(&mut unpacked)
+        .map_err(damaged_gzip)?;
+    let remaining = io::copy(&mut decoder, &mut io::sink()).map_err(damaged_gzip)?;
+    if unpacked.len() as u64 + remaining > LARGEST_INPUT {
+        let message = "it unpacks to more than 1 GiB, which is the limit for one input";
+        return Err(ImportError::of(ImportErrorKind::TooLarge, message));
     }
-    if rest > 0 {
-        plain
-            .try_reserve_exact(rest as usize)
-            .map_err(|_| "out of memory")?;
-        plain.clear();
-        MultiGzDecoder::new(packed)
-            .read_to_end(&mut plain)
-            .map_err(damaged)?;
+    if remaining > 0 {
+        unpacked
+            .try_reserve_exact(remaining as usize)
+            .map_err(out_of_memory)?;
+        unpacked.clear();
+        let mut decoder = MultiGzDecoder::new(packed);
+        decoder.read_to_end(&mut unpacked).map_err(damaged_gzip)?;
     }
-    Ok(plain)
+    Ok(unpacked)
 }
 
-const BAD_UTF16: &str = "the UTF-16 text is cut short or damaged";
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
-    let (units, []) = bytes.as_chunks() else {
-        return None;
-    };
-    char::decode_utf16(units.iter().copied().map(unit))
-        .collect::<Result<_, _>>()
-        .ok()
+fn into_text(bytes: Vec<u8>) -> Result<String, ImportError> {
+    let mut utf8 = Vec::new();
+    utf8.try_reserve_exact(bytes.len()).map_err(out_of_memory)?;
+    // Reading from memory can fail only for lack of memory.
+    utf8_reader(&bytes[..])
+        .read_to_end(&mut utf8)
+        .map_err(out_of_memory)?;
+    let text = String::from_utf8(utf8).map_err(not_utf8)?;
+    // The library puts U+FFFD in place of damaged UTF-16, which would silently change a name.
+    if let Some(offset) = text.find(char::REPLACEMENT_CHARACTER)
+        && !bytes.ends_with(text.as_bytes())
+    {
+        let message = "the UTF-16 text is cut short or damaged. Save it again, as UTF-8";
+        let error = ImportError::of(ImportErrorKind::NotText, message);
+        return Err(error.with_line(line_at(text.as_bytes(), offset)));
+    }
+    Ok(text)
 }
 
-fn without_colours(text: &str) -> String {
-    let mut pieces = text.split("\x1b[");
-    let first = pieces.next().unwrap_or_default();
-    let rest = pieces.map(|piece| {
-        let after_parameters =
-            piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';' || c == '?');
-        after_parameters
+fn with_unix_line_ends(text: String) -> String {
+    if !text.contains('\r') {
+        return text;
+    }
+    let lines_end_in_cr =
+        !text.contains("\r\n") && text.matches('\r').count() > text.matches('\n').count();
+    if lines_end_in_cr {
+        return text.replace('\r', "\n");
+    }
+    // A terminal session inside another terminal session doubles the CR.
+    text.replace("\r\r\n", "\n").replace("\r\n", "\n")
+}
+
+/// Removes each `ESC [`, the parameters after it, and the letter that ends the sequence.
+fn without_escape_sequences(text: &str) -> String {
+    let is_parameter = |c: char| c.is_ascii_digit() || c == ';' || c == '?';
+    let mut pieces = text.split(ESCAPE_SEQUENCE);
+    let mut plain = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let rest = piece.trim_start_matches(is_parameter);
+        plain += rest
             .strip_prefix(|c: char| c.is_ascii_alphabetic())
-            .unwrap_or(after_parameters)
-    });
-    std::iter::once(first).chain(rest).collect()
+            .unwrap_or(rest);
+    }
+    plain
+}
+
+fn damaged_gzip(error: io::Error) -> ImportError {
+    let message = format!("the gzip data is cut short or damaged ({error}). Copy the file again");
+    ImportError::of(ImportErrorKind::Incomplete, message).caused_by(error)
+}
+
+fn out_of_memory(error: impl std::error::Error + Send + Sync + 'static) -> ImportError {
+    let message = "unrouted ran out of memory while reading it";
+    ImportError::of(ImportErrorKind::TooLarge, message).caused_by(error)
+}
+
+fn not_utf8(error: std::string::FromUtf8Error) -> ImportError {
+    let cause = error.utf8_error();
+    let line = line_at(error.as_bytes(), cause.valid_up_to());
+    let error = match cause.error_len() {
+        None => ImportError::of(
+            ImportErrorKind::Incomplete,
+            "the text is cut short in the middle of a character. Copy the file again",
+        ),
+        Some(_) => ImportError::of(
+            ImportErrorKind::NotText,
+            "this is not UTF-8 text. If the file is text, save it as UTF-8",
+        ),
+    };
+    error.with_line(line).caused_by(cause)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn utf16(text: &str) -> Vec<u8> {
+        let with_mark = format!("\u{feff}{text}");
+        with_mark
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect()
+    }
+
+    fn refusal(bytes: Vec<u8>) -> ImportErrorKind {
+        decode("input", bytes).unwrap_err().kind()
+    }
+
+    #[test]
+    fn a_byte_order_mark_says_the_encoding_and_is_dropped() {
+        assert_eq!(decode("input", utf16("café\r\n")).unwrap(), "café\n");
+        assert_eq!(decode("input", "\u{feff}café".into()).unwrap(), "café");
+    }
+
+    #[test]
+    fn bytes_that_are_not_text_are_refused_and_never_replaced() {
+        assert_eq!(refusal(b"caf\xe9\n".into()), ImportErrorKind::NotText);
+        assert_eq!(
+            refusal(b"\xef\xbb\xbfcaf\xe9\n".into()),
+            ImportErrorKind::NotText
+        );
+
+        let mut cut_in_a_character = utf16("key");
+        cut_in_a_character.pop();
+        assert_eq!(refusal(cut_in_a_character), ImportErrorKind::NotText);
+    }
+
+    #[test]
+    fn a_replacement_character_that_a_utf8_file_holds_is_kept() {
+        assert_eq!(
+            decode("input", "\u{feff}a\u{fffd}".into()).unwrap(),
+            "a\u{fffd}"
+        );
+    }
 }

@@ -1,0 +1,215 @@
+//! Reads a command that was typed in a pasted terminal session, to learn what its output is.
+
+use super::columns::ObjectKind;
+use super::context::OutputContext;
+use crate::model::name::Name;
+use crate::read::runtime::BrokerTable;
+
+/// The Erlang function with which a table is dumped.
+const DUMP_FUNCTION: &str = "tab2list";
+const PROGRAMS: &[&str] = &[
+    "rabbitmqctl",
+    "rabbitmq-diagnostics",
+    "rabbitmqadmin",
+    "curl",
+];
+/// Programs that drop rows from what is piped through them.
+const FILTERS: &[&str] = &[
+    "grep",
+    "egrep",
+    "fgrep",
+    "rg",
+    "head",
+    "tail",
+    "findstr",
+    "Select-String",
+];
+/// The words at which a command ends in a shell.
+const SHELL_OPERATORS: &[&str] = &["|", ">", ">>", ";", "&&"];
+/// The options of rabbitmqctl, kubectl, docker and ssh that are followed by a value.
+const OPTIONS_WITH_VALUE: &[&str] = &[
+    "-n",
+    "--node",
+    "-p",
+    "--vhost",
+    "-t",
+    "--timeout",
+    "--formatter",
+    "--namespace",
+    "--context",
+    "-c",
+    "--container",
+    "-u",
+    "--user",
+    "-l",
+    "-o",
+];
+/// Further options that are followed by a value, but only in ssh.
+const SSH_OPTIONS_WITH_VALUE: &[&str] = &["-i", "-J", "-F", "-L", "-R", "-D", "-S"];
+
+/// What a command says about its output. `None` if the line is not a command that we know.
+pub(super) fn parse_command(line: &str) -> Option<OutputContext> {
+    // A row of a listing can hold a program's name too.
+    if line.contains('\t') || line.starts_with('"') {
+        return None;
+    }
+    let is_dump = line.contains(DUMP_FUNCTION);
+    if !is_dump && !PROGRAMS.iter().any(|program| line.contains(program)) {
+        return None;
+    }
+    let words = words_of(line);
+    let words: Vec<&str> = words.iter().map(String::as_str).collect();
+    let program_index = match words.iter().position(|word| is_program(word)) {
+        Some(index) => index,
+        None if is_dump => 0,
+        None => return None,
+    };
+    // The prefix is the prompt and anything like `kubectl exec POD --`.
+    let (prefix, rest) = words.split_at(program_index);
+    let mut commands = rest.split(|word| SHELL_OPERATORS.contains(word));
+    let command = commands.next().unwrap_or_default();
+
+    let mut context = OutputContext {
+        table: dumped_table(line),
+        expects_dump: is_dump && !line.contains(" > "),
+        filter: filter_in_pipeline(line),
+        node: option_value(command, "-n", "--node")
+            .or_else(|| remote_target(prefix))
+            .map(String::from),
+        prompt_host: prefix
+            .iter()
+            .find_map(|word| host_in_prompt(word))
+            .map(String::from),
+        ..OutputContext::default()
+    };
+    let operands = operands(command, |word| OPTIONS_WITH_VALUE.contains(&word));
+    let list_index = operands.iter().position(|word| listed_kind(word).is_some());
+    if let Some(index) = list_index {
+        context.kind = listed_kind(operands[index]);
+        context.columns = column_names(&operands[index + 1..]);
+    } else {
+        context.kind = command.iter().find_map(|word| kind_in_api_url(word));
+    }
+    if command
+        .first()
+        .is_some_and(|program| program.contains("rabbitmqctl"))
+    {
+        context.vhost = option_value(command, "-p", "--vhost").map(Name::from);
+        context.is_unrelated =
+            !is_dump && list_index.is_none() && !operands.contains(&"export_definitions");
+    }
+    Some(context)
+}
+
+fn words_of(line: &str) -> Vec<String> {
+    // Here `#` ends root's prompt and `\` is part of a Windows path. A shell would read them as a
+    // comment and an escape.
+    let line = line.replace("# ", "$ ").replace('\\', "/");
+    let mut words = Vec::new();
+    for word in split_as_shell(&line) {
+        // A command for another host can be quoted as one word.
+        if word.contains("rabbitmqctl ") {
+            words.extend(split_as_shell(&word));
+        } else {
+            words.push(word);
+        }
+    }
+    words
+}
+
+/// Splits at white space if the quotes in the text do not match.
+fn split_as_shell(text: &str) -> Vec<String> {
+    shell_words::split(text).unwrap_or_else(|_| text.split_whitespace().map(String::from).collect())
+}
+
+/// The program's name can follow a path, or a Windows prompt that ends in `>`.
+fn is_program(word: &str) -> bool {
+    let name = word.rsplit(['/', '>']).next().unwrap_or(word);
+    PROGRAMS.contains(&name.trim_end_matches(".bat"))
+}
+
+fn dumped_table(line: &str) -> Option<BrokerTable> {
+    let (_, argument) = line.split_once(DUMP_FUNCTION)?;
+    let (_, table) = BrokerTable::mentioned_in(argument)?;
+    Some(table)
+}
+
+fn filter_in_pipeline(line: &str) -> Option<&'static str> {
+    line.split('|').skip(1).find_map(|command| {
+        let program = command.split_whitespace().next()?;
+        FILTERS.iter().copied().find(|filter| *filter == program)
+    })
+}
+
+/// The value in `-n VALUE`, `--node VALUE` or `--node=VALUE`.
+fn option_value<'a>(command: &[&'a str], short: &str, long: &str) -> Option<&'a str> {
+    for pair in command.windows(2) {
+        if pair[0] == short || pair[0] == long {
+            return Some(pair[1]);
+        }
+    }
+    command
+        .iter()
+        .find_map(|word| word.strip_prefix(long)?.strip_prefix('='))
+}
+
+/// The words that are neither an option nor an option's value.
+fn operands<'a>(words: &[&'a str], takes_value: impl Fn(&str) -> bool) -> Vec<&'a str> {
+    let mut operands = Vec::new();
+    let mut is_value = false;
+    for &word in words {
+        if !is_value && !word.starts_with('-') {
+            operands.push(word);
+        }
+        is_value = takes_value(word);
+    }
+    operands
+}
+
+/// The kind of object that a word such as `list_queues` lists.
+fn listed_kind(word: &str) -> Option<ObjectKind> {
+    ObjectKind::named(word.strip_prefix("list_")?)
+}
+
+/// rabbitmqctl takes columns with spaces or with commas between them.
+fn column_names(words: &[&str]) -> Vec<String> {
+    words
+        .iter()
+        .flat_map(|word| word.split(','))
+        .filter(|name| !name.is_empty())
+        .map(String::from)
+        .collect()
+}
+
+fn kind_in_api_url(url: &str) -> Option<ObjectKind> {
+    let (_, path_and_query) = url.split_once("/api/")?;
+    let path = path_and_query.split('?').next()?;
+    // The bindings of one object are below that object's path.
+    if path.contains("bindings") {
+        return Some(ObjectKind::Bindings);
+    }
+    ObjectKind::named(path.split('/').next()?)
+}
+
+/// The pod, container or host in `kubectl exec`, `docker exec`, `oc rsh` or `ssh`.
+fn remote_target<'a>(prefix: &[&'a str]) -> Option<&'a str> {
+    let start = prefix
+        .iter()
+        .rposition(|word| ["exec", "rsh", "ssh"].contains(word))?;
+    let is_ssh = prefix[start] == "ssh";
+    let mut arguments = prefix[start + 1..].to_vec();
+    // In these programs, `-t` asks for a terminal and takes no value.
+    arguments.retain(|word| *word != "-t");
+    let takes_value = |word: &str| {
+        OPTIONS_WITH_VALUE.contains(&word) || (is_ssh && SSH_OPTIONS_WITH_VALUE.contains(&word))
+    };
+    let target = *operands(&arguments, takes_value).first()?;
+    // The target can be written as `pod/NAME` or `USER@HOST`.
+    target.rsplit(['/', '@']).next()
+}
+
+/// `mq1` in `root@mq1:~$` or in `[root@mq1]$`.
+fn host_in_prompt(word: &str) -> Option<&str> {
+    let (_, host_and_rest) = word.split_once('@')?;
+    host_and_rest.split([':', ']', '$']).next()
+}

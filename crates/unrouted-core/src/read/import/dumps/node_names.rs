@@ -1,0 +1,140 @@
+//! Works out which node each dump is from, by its command, its prompt, its file or its folder.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::TableDump;
+use crate::read::import::input::{InputText, last_part_of_path};
+use crate::read::runtime::BrokerTable;
+
+/// The name of the node if all dumps are from one node and nothing names it.
+const UNNAMED_NODE: &str = "the dumped node";
+const WORD_SEPARATORS: [char; 4] = ['.', '-', '_', ' '];
+/// Words in a file's name that describe its content or its format, and so do not name a node.
+const CONTENT_WORDS: &[&str] = &[
+    "gz", "txt", "erl", "out", "log", "dump", "dumps", "table", "tables", "trie", "topic", "edge",
+    "edges", "binding", "bindings", "index", "route", "routes", "nodes", "counts", "eval",
+];
+
+/// A dump, with the parts of its path that can name a node.
+struct LocatedDump<'a> {
+    dump: &'a TableDump,
+    folder: &'a str,
+    /// The file's name without table names and [`CONTENT_WORDS`]: `mq1` for `mq1.edges.txt`.
+    stem: String,
+}
+
+/// The name of each dump's node, in the order of `dumps`.
+pub(super) fn node_names(dumps: &[TableDump]) -> Vec<String> {
+    let files: Vec<LocatedDump> = dumps.iter().map(LocatedDump::new).collect();
+    let nodes: BTreeSet<&str> = dumps
+        .iter()
+        .filter_map(|dump| dump.node.as_deref())
+        .collect();
+    let hosts: BTreeSet<&str> = dumps
+        .iter()
+        .filter_map(|dump| dump.prompt_host.as_deref())
+        .collect();
+    let tables: BTreeSet<BrokerTable> = dumps.iter().map(|dump| dump.table).collect();
+
+    let has_repeated_table = tables.len() < dumps.len();
+    let has_several_nodes = has_repeated_table
+        || nodes.len() > 1
+        || hosts.len() > 1
+        || files_are_named_after_nodes(&files);
+    if !has_several_nodes {
+        let name = nodes.first().copied().or_else(|| shared_stem(&files));
+        return vec![name.unwrap_or(UNNAMED_NODE).to_owned(); dumps.len()];
+    }
+
+    let mut names = Vec::new();
+    for file in &files {
+        // One host in every prompt is where the user sat, and does not tell the nodes apart.
+        let name = match (&file.dump.node, &file.dump.prompt_host) {
+            (Some(node), _) => node.clone(),
+            (None, Some(host)) if hosts.len() > 1 => host.clone(),
+            _ => file.name_from_path(&files),
+        };
+        names.push(name);
+    }
+    names
+}
+
+/// A file with one table can be named after anything. But a file with a terminal session is
+/// named after its node, and then so are the other files.
+fn files_are_named_after_nodes(files: &[LocatedDump<'_>]) -> bool {
+    let has_session_with_other_stem = |stem: &str| {
+        files.iter().any(|other| {
+            !other.stem.is_empty() && other.stem != stem && other.is_part_of_session(files)
+        })
+    };
+    files.iter().any(|file| {
+        !file.stem.is_empty() && !file.names_its_origin() && has_session_with_other_stem(&file.stem)
+    })
+}
+
+/// `mq1` for separate files such as `mq1.rabbit_route.txt` and `mq1.rabbit_index_route.txt`.
+fn shared_stem<'a>(files: &'a [LocatedDump<'_>]) -> Option<&'a str> {
+    let [first, second, ..] = files else {
+        return None;
+    };
+    if first.stem.is_empty() || first.dump.input.name == second.dump.input.name {
+        return None;
+    }
+    for file in files {
+        if file.stem != first.stem || !file.dump.is_table_named || file.dump.prompt_host.is_some() {
+            return None;
+        }
+    }
+    Some(&first.stem)
+}
+
+impl<'a> LocatedDump<'a> {
+    fn new(dump: &'a TableDump) -> Self {
+        let path = &dump.input.name;
+        let folder = &path[..path.len() - dump.input.file_name().len()];
+        Self {
+            dump,
+            folder: folder.trim_end_matches(['/', '\\']),
+            stem: stem_of(&dump.input),
+        }
+    }
+
+    /// Whether the command or the prompt says where the dump was made.
+    fn names_its_origin(&self) -> bool {
+        self.dump.node.is_some() || self.dump.prompt_host.is_some()
+    }
+
+    fn is_part_of_session(&self, files: &[Self]) -> bool {
+        let in_same_file = files
+            .iter()
+            .filter(|other| Arc::ptr_eq(&other.dump.input, &self.dump.input));
+        self.names_its_origin() || in_same_file.count() > 1
+    }
+
+    fn name_from_path(&self, files: &[Self]) -> String {
+        let folder_name = last_part_of_path(self.folder);
+        if self.stem.is_empty() {
+            return folder_name.to_owned();
+        }
+        let is_also_in_other_folder = files
+            .iter()
+            .any(|other| other.stem == self.stem && other.folder != self.folder);
+        if is_also_in_other_folder {
+            return format!("{folder_name}/{}", self.stem);
+        }
+        self.stem.clone()
+    }
+}
+
+fn stem_of(input: &InputText) -> String {
+    let mut name = input.file_name().to_owned();
+    if let Some((table_name, _)) = BrokerTable::mentioned_in(&name) {
+        name = name.replace(table_name, "");
+    }
+    let stem: String = name
+        .split_inclusive(WORD_SEPARATORS)
+        .filter(|word| !CONTENT_WORDS.contains(&word.trim_end_matches(WORD_SEPARATORS)))
+        .collect();
+    stem.trim_matches(WORD_SEPARATORS).to_owned()
+}

@@ -1,0 +1,116 @@
+//! Parses JSON piece by piece, so that a large export is never held in memory as a tree.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use crate::model::phrase::excerpt;
+use crate::read::import::error::{ImportError, ImportErrorKind};
+use crate::read::import::fields::ObjectFields;
+use crate::read::import::input::InputText;
+use crate::read::import::object_list::ObjectList;
+
+/// How placeholders start in the usual template languages.
+const TEMPLATE_MARKS: [&str; 4] = ["${", "{{", "{%", "<%"];
+
+/// A JSON object whose values have not been parsed yet.
+pub(super) struct JsonObject<'a>(BTreeMap<String, &'a RawValue>);
+
+impl<'de> Deserialize<'de> for JsonObject<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        BTreeMap::deserialize(deserializer).map(Self)
+    }
+}
+
+impl<'a> JsonObject<'a> {
+    /// A field's value. `None` if the field is absent or has another type.
+    pub(super) fn get<T: Deserialize<'a>>(&self, field: &str) -> Option<T> {
+        serde_json::from_str(self.raw(field)?.get()).ok()
+    }
+
+    /// A field's value, if it is a list of objects.
+    pub(super) fn objects(&self, field: &str) -> Option<Vec<JsonObject<'a>>> {
+        self.get(field)
+    }
+
+    pub(super) fn raw(&self, field: &str) -> Option<&'a RawValue> {
+        self.0.get(field).copied()
+    }
+}
+
+/// The JSON value that starts at `offset`. Other text can follow it.
+pub(in crate::read::import) fn value_at(
+    input: &InputText,
+    offset: usize,
+) -> Result<&RawValue, ImportError> {
+    let text = &input.text[offset..];
+    match serde_json::Deserializer::from_str(text).into_iter().next() {
+        Some(result) => result.map_err(|error| describe_error(input, text, error)),
+        None => Err(input.error(offset, ImportErrorKind::Empty, "it is empty")),
+    }
+}
+
+/// `value` must be a slice of the input's text.
+pub(super) fn parse<'a, T: Deserialize<'a>>(
+    input: &InputText,
+    value: &'a RawValue,
+) -> Result<T, ImportError> {
+    serde_json::from_str(value.get()).map_err(|error| describe_error(input, value.get(), error))
+}
+
+/// Parses each item as an object of the list's kind, and adds it to the list.
+pub(super) fn add_items(
+    input: &InputText,
+    items: &[&RawValue],
+    list: &mut ObjectList,
+) -> Result<(), ImportError> {
+    for item in items {
+        let fields = ObjectFields(parse(input, item)?);
+        if let Err(error) = list.add(&fields) {
+            let offset = input.offset_of(item.get());
+            let message = format!("{error}. Fix this object: {}", excerpt(item.get(), 120));
+            return Err(input
+                .error(offset, ImportErrorKind::Invalid, message)
+                .caused_by(error));
+        }
+    }
+    Ok(())
+}
+
+/// `text` is the slice of the input in which `error` counts its lines and columns.
+fn describe_error(input: &InputText, text: &str, error: serde_json::Error) -> ImportError {
+    let line_index = error.line().saturating_sub(1);
+    let line = text.split('\n').nth(line_index).unwrap_or(text);
+    let column = error.column();
+    let cause = excerpt(&without_position(&error), 200);
+
+    let message = if error.is_eof() {
+        format!("the JSON is cut short at column {column}. Copy all of it")
+    } else if !error.is_syntax() {
+        format!("the JSON has an unexpected value at column {column}: {cause}")
+    } else if TEMPLATE_MARKS.iter().any(|mark| line.contains(mark)) {
+        format!(
+            "this is a template, not JSON: `{}` has not been filled in. Render the template first",
+            excerpt(line, 60)
+        )
+    } else {
+        let from_column = line.get(column.saturating_sub(1)..).unwrap_or(line);
+        let near = excerpt(from_column, 20);
+        format!("the JSON is not valid at column {column}, near `{near}`: {cause}")
+    };
+    let kind = if error.is_eof() {
+        ImportErrorKind::Incomplete
+    } else {
+        ImportErrorKind::Invalid
+    };
+    input
+        .error(input.offset_of(line), kind, message)
+        .caused_by(error)
+}
+
+/// serde_json ends its message with a line number, which would be wrong for the input as a whole.
+fn without_position(error: &serde_json::Error) -> String {
+    let position = format!(" at line {} column {}", error.line(), error.column());
+    error.to_string().trim_end_matches(&position).to_owned()
+}

@@ -1,0 +1,152 @@
+//! Reads the text or CSV output of `rabbitmqctl list_*`, with any columns.
+
+mod csv_rows;
+mod header;
+mod text_rows;
+
+use super::columns::{ObjectKind, holds_free_text};
+use super::context::OutputContext;
+use super::error::{ImportError, ImportErrorKind};
+use super::fields::{ObjectFields, SourceFormat, guess_kind};
+use super::input::InputText;
+use super::lines::ends_listing;
+use super::object_list::ObjectList;
+use header::{ListingHeader, Separator};
+
+/// A listing that has been read.
+pub(super) struct ParsedListing {
+    pub(super) objects: ObjectList,
+    /// A warning for the user about this listing.
+    pub(super) note: Option<String>,
+    /// The offset at which the listing ends.
+    pub(super) end: usize,
+}
+
+/// The rows of a listing, split into cells.
+#[derive(Default)]
+struct ListingRows {
+    fields: Vec<ObjectFields>,
+    /// The offset of each row in `fields`, for error messages.
+    offsets: Vec<usize>,
+    /// The offset at which the listing ends.
+    end: usize,
+}
+
+impl ListingRows {
+    fn push<'c>(
+        &mut self,
+        offset: usize,
+        columns: &[String],
+        cells: impl IntoIterator<Item = &'c str>,
+    ) {
+        let mut fields = serde_json::Map::new();
+        for (column, cell) in columns.iter().zip(cells) {
+            // White space is part of a name or a key. Elsewhere it is padding.
+            let value = if holds_free_text(column) {
+                cell
+            } else {
+                cell.trim()
+            };
+            fields.insert(column.clone(), value.into());
+        }
+        self.fields.push(ObjectFields(fields));
+        self.offsets.push(offset);
+    }
+}
+
+/// Reads the listing that starts at `offset`. Returns `None` if no listing starts there.
+pub(super) fn read(
+    input: &InputText,
+    offset: usize,
+    context: &OutputContext,
+) -> Result<Option<ParsedListing>, ImportError> {
+    let first_line = input.lines_from(offset).next().unwrap_or_default();
+    let mut first_row = offset;
+    let header = if let Some(header) = ListingHeader::parse(first_line, &context.columns) {
+        first_row += first_line.len();
+        header
+    } else if let Some(header) = header_from_context(first_line, context) {
+        header
+    } else {
+        return Ok(None);
+    };
+    let rows = match header.separator {
+        Separator::Csv(delimiter) => csv_rows::read(input, first_row, &header.columns, delimiter)?,
+        Separator::Tab | Separator::Spaces => text_rows::read(input, first_row, &header)?,
+    };
+    let mut objects = to_objects(input, &header, &rows, context)?;
+    objects.lacks_arguments = objects.kind == ObjectKind::Bindings && !header.has("arguments");
+
+    let mut note = None;
+    if matches!(header.separator, Separator::Csv(_))
+        && rows
+            .fields
+            .iter()
+            .all(|row| row.str("arguments") == Some(""))
+    {
+        note = Some(format!(
+            "{} may be partial, because RabbitMQ 4.2 ends a CSV listing at the first row that has \
+             arguments. To be sure, run rabbitmqctl with --formatter json",
+            input.name
+        ));
+    }
+    Ok(Some(ParsedListing {
+        objects,
+        note,
+        end: rows.end,
+    }))
+}
+
+/// The columns of a listing without a header, if a command or a banner announced the listing and
+/// `line` can be its first row.
+fn header_from_context(line: &str, context: &OutputContext) -> Option<ListingHeader> {
+    let kind = context.kind?;
+    let is_row = line.contains('\t') || (context.columns.len() == 1 && !ends_listing(line));
+    if !is_row {
+        return None;
+    }
+    let columns = if context.columns.is_empty() {
+        kind.default_columns()
+            .iter()
+            .copied()
+            .map(String::from)
+            .collect()
+    } else {
+        context.columns.clone()
+    };
+    Some(ListingHeader {
+        columns,
+        separator: Separator::Tab,
+    })
+}
+
+fn to_objects(
+    input: &InputText,
+    header: &ListingHeader,
+    rows: &ListingRows,
+    context: &OutputContext,
+) -> Result<ObjectList, ImportError> {
+    // rabbitmqctl prints the header only if there is a row.
+    if rows.fields.is_empty() {
+        let message = "the listing is cut short after its header. Copy all of the output";
+        return Err(input.error(rows.end, ImportErrorKind::Incomplete, message));
+    }
+    let columns = header.columns.join(", ");
+    let Some(kind) = context.kind.or_else(|| guess_kind(&rows.fields)) else {
+        let message = format!(
+            "the columns ({columns}) do not show what kind of object this listing has. \
+             Include the command or the banner above it"
+        );
+        return Err(input.error(rows.end, ImportErrorKind::Unrecognised, message));
+    };
+    let mut objects = ObjectList::new(kind, SourceFormat::Listing, context.vhost.clone());
+    for (fields, &offset) in rows.fields.iter().zip(&rows.offsets) {
+        if let Err(error) = objects.add(fields) {
+            let message = format!("{error}. The listing has these columns: {columns}");
+            return Err(input
+                .error(offset, ImportErrorKind::Invalid, message)
+                .caused_by(error));
+        }
+    }
+    Ok(objects)
+}

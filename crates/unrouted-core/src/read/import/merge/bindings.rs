@@ -1,0 +1,115 @@
+//! Adds one list's bindings to a vhost, and makes up for what the list's format leaves out.
+
+use std::collections::BTreeMap;
+
+use crate::model::name::Name;
+use crate::model::topology::{Binding, DestinationKind, Exchange, ExchangeType, Extent, Vhost};
+use crate::model::value::Value;
+use crate::read::import::fields::{ImportedBinding, SourceFormat};
+use crate::read::import::object_list::ObjectList;
+
+/// `bindings` are those that `list` had in this vhost.
+pub(super) fn add(
+    vhost: &mut Vhost,
+    mut bindings: Vec<ImportedBinding>,
+    list: &ObjectList,
+    notes: &mut Vec<String>,
+) {
+    // The default exchange has one binding for each queue, so its bindings list the queues.
+    for imported in bindings.extract_if(.., |imported| imported.source.is_empty()) {
+        vhost
+            .queues
+            .entry(imported.binding.destination.name)
+            .or_default();
+        if list.extent == Extent::Whole {
+            vhost.known.queues = Extent::Whole;
+        }
+    }
+    for (source, new) in new_bindings_by_source(vhost, bindings, list, notes) {
+        vhost.known.argument_types = false;
+        if list.lacks_arguments && matches_on_headers(vhost, &source) {
+            notes.push(format!(
+                "the listing has no arguments column, so the routes of headers exchange {source} \
+                 are not known. List the bindings again with that column"
+            ));
+            // Without arguments, each binding would seem to match every message.
+            vhost.exchanges.entry(source.clone()).or_default().type_name = None;
+        }
+        let known = vhost.bindings.entry(source).or_default();
+        known.extend(new);
+        known.sort();
+        // In other formats, two equal entries can be bindings that differ only in the width of a
+        // number. In definitions they are one binding.
+        if list.format == SourceFormat::Definitions {
+            known.dedup();
+        }
+    }
+}
+
+/// The bindings that no earlier input gave.
+fn new_bindings_by_source(
+    vhost: &Vhost,
+    bindings: Vec<ImportedBinding>,
+    list: &ObjectList,
+    notes: &mut Vec<String>,
+) -> BTreeMap<Name, Vec<Binding>> {
+    // Formats write one binding with different argument types, so a binding is new only if its
+    // key and destination are. The files of one split export share a format, and all are new.
+    let has_only_exports = list.format == SourceFormat::Definitions
+        && vhost.known.bindings == Extent::Exported
+        && !vhost.known.argument_types;
+    let writes_void_as_text = matches!(list.format, SourceFormat::Api | SourceFormat::Definitions);
+
+    let mut by_source = BTreeMap::<Name, Vec<Binding>>::new();
+    for imported in bindings {
+        let source = imported.source;
+        let mut binding = imported.binding;
+        if !imported.has_destination_kind {
+            binding.destination.kind = guess_destination_kind(vhost, &binding.destination.name);
+        }
+        if writes_void_as_text && matches_on_headers(vhost, &source) {
+            restore_void_arguments(&mut binding, notes);
+        }
+        let known_twins = Binding::twins_in(vhost.bindings_from(&source), binding.link());
+        if known_twins.is_empty() || has_only_exports {
+            by_source.entry(source).or_default().push(binding);
+        }
+    }
+    by_source
+}
+
+fn guess_destination_kind(vhost: &Vhost, name: &Name) -> DestinationKind {
+    if vhost.queues.contains_key(name) {
+        DestinationKind::Queue
+    } else if vhost.known.queues == Extent::Whole || vhost.exchange(name).is_some() {
+        DestinationKind::Exchange
+    } else {
+        DestinationKind::Queue
+    }
+}
+
+fn matches_on_headers(vhost: &Vhost, exchange: &Name) -> bool {
+    vhost.exchange(exchange).and_then(Exchange::matching_type) == Some(ExchangeType::Headers)
+}
+
+/// The broker's JSON has the string `"undefined"` for a void argument.
+fn restore_void_arguments(binding: &mut Binding, notes: &mut Vec<String>) {
+    let undefined = Value::text("undefined");
+    if !binding
+        .arguments
+        .iter()
+        .any(|(_, value)| *value == undefined)
+    {
+        return;
+    }
+    let mut arguments = Vec::from(binding.arguments.clone());
+    for (_, value) in &mut arguments {
+        if *value == undefined {
+            *value = Value::Void;
+        }
+    }
+    binding.arguments = arguments.into();
+    let note = "the value \"undefined\" in a headers binding was read as void (no value). \
+                RabbitMQ's JSON writes void and that string in the same way";
+    notes.push(note.into());
+}

@@ -1,0 +1,189 @@
+//! Reads the header and the rows of a batch in CSV.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use csv::StringRecord;
+use serde_json::Value as Json;
+use serde_json::value::to_raw_value;
+use unrouted_core::phrase::count;
+
+use super::line::Line;
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+const REQUIRED_COLUMNS: [&str; 2] = ["exchange", "routing_key"];
+/// The columns that are read. They have the names of the fields of [`Line`].
+const COLUMNS: [&str; 12] = [
+    "vhost",
+    "exchange",
+    "routing_key",
+    "headers",
+    "queue",
+    "body",
+    "time",
+    "timestamp",
+    "payload",
+    "payload_encoding",
+    "payload_bytes",
+    "properties",
+];
+
+pub(super) struct CsvHeader {
+    /// Every cell of the header, as it was written.
+    pub(super) names: Vec<String>,
+    delimiter: u8,
+    /// The number of columns. Empty cells at the end of the header do not count.
+    width: usize,
+    /// The index in a row of each of [`COLUMNS`] that the file has.
+    indexes: BTreeMap<&'static str, usize>,
+    /// Whether the header has a space after each delimiter. Such spaces are then not part of a
+    /// cell in the rows either.
+    has_padding: bool,
+}
+
+/// A name in lower case and without punctuation, which is the same for `Routing Key`,
+/// `routingKey` and `routing_key`.
+pub(crate) fn normalized_name(name: &str) -> String {
+    name.to_lowercase()
+        .replace(|character: char| !character.is_alphanumeric(), "")
+}
+
+impl CsvHeader {
+    /// Returns `None` if the line does not have the required columns, with any delimiter.
+    pub(super) fn parse(line: &[u8]) -> Result<Option<Self>> {
+        for delimiter in DELIMITERS {
+            let cells = split_cells(line, delimiter).unwrap_or_default();
+            let normalized: Vec<String> = cells.iter().map(normalized_name).collect();
+            let has_column = |column: &&str| normalized.contains(&normalized_name(column));
+            if !REQUIRED_COLUMNS.iter().all(has_column) {
+                continue;
+            }
+            let empty_at_end = normalized.iter().rev().take_while(|name| name.is_empty());
+            return Ok(Some(Self {
+                names: cells.iter().map(String::from).collect(),
+                delimiter,
+                width: normalized.len() - empty_at_end.count(),
+                indexes: column_indexes(&normalized)?,
+                has_padding: cells.iter().skip(1).all(|name| name.starts_with(' ')),
+            }));
+        }
+        Ok(None)
+    }
+
+    /// Removes the spaces at the start of each cell, if the header has such spaces.
+    pub(super) fn remove_padding(&self, row: &mut Vec<u8>) {
+        if !self.has_padding {
+            return;
+        }
+        let mut state = CsvState::CellStart;
+        row.retain(|&byte| {
+            if state == CsvState::CellStart && byte == b' ' {
+                return false;
+            }
+            state = state.after(byte, self.delimiter);
+            true
+        });
+    }
+
+    /// Whether the text ends inside a quoted cell.
+    pub(super) fn has_open_quote(&self, row: &[u8]) -> bool {
+        let mut state = CsvState::CellStart;
+        for &byte in row {
+            state = state.after(byte, self.delimiter);
+        }
+        state == CsvState::Quoted
+    }
+
+    pub(super) fn parse_row(&self, text: &str) -> Result<Line<'static>> {
+        ensure!(
+            !self.has_open_quote(text.as_bytes()),
+            "a quoted cell is never closed. Add the missing quote"
+        );
+        let row = split_cells(text.as_bytes(), self.delimiter)?;
+        ensure!(
+            row.len() >= self.width && row.iter().skip(self.width).all(str::is_empty),
+            "the row has {}, but the header has {}",
+            count(row.len(), "cell"),
+            self.width
+        );
+        let cell = |column| self.cell(&row, column);
+        let owned = |column| cell(column).map(|text| Cow::Owned(text.to_owned()));
+        let headers = cell("headers").map(serde_json::from_str).transpose();
+        Ok(Line {
+            vhost: owned("vhost"),
+            exchange: owned("exchange").unwrap_or_default(),
+            routing_key: owned("routing_key").unwrap_or_default(),
+            headers: headers.context("the headers cell must be a JSON object")?,
+            queue: owned("queue"),
+            body: cell("body").map(to_raw_value).transpose()?,
+            payload: cell("payload").map(to_raw_value).transpose()?,
+            payload_encoding: cell("payload_encoding").map(Json::from),
+            payload_bytes: cell("payload_bytes").map(json_or_string),
+            properties: cell("properties").map(json_or_string),
+            time: cell("time").map(Json::from),
+            timestamp: cell("timestamp").map(Json::from),
+        })
+    }
+
+    /// `None` if the file lacks the column or the cell is empty.
+    fn cell<'r>(&self, row: &'r StringRecord, column: &str) -> Option<&'r str> {
+        let cell = row.get(*self.indexes.get(column)?)?;
+        if cell.is_empty() { None } else { Some(cell) }
+    }
+}
+
+fn column_indexes(normalized_header: &[String]) -> Result<BTreeMap<&'static str, usize>> {
+    let mut indexes = BTreeMap::new();
+    for column in COLUMNS {
+        let wanted = normalized_name(column);
+        for (index, name) in normalized_header.iter().enumerate() {
+            if *name == wanted {
+                let earlier = indexes.insert(column, index);
+                ensure!(
+                    earlier.is_none(),
+                    "the header has the column {column} twice. Remove one"
+                );
+            }
+        }
+    }
+    Ok(indexes)
+}
+
+fn split_cells(row: &[u8], delimiter: u8) -> Result<StringRecord> {
+    let mut reader = csv::ReaderBuilder::new()
+        .has_headers(false)
+        .delimiter(delimiter)
+        .buffer_capacity(row.len() + 1)
+        .from_reader(row);
+    let mut cells = StringRecord::new();
+    reader.read_record(&mut cells)?;
+    Ok(cells)
+}
+
+fn json_or_string(cell: &str) -> Json {
+    serde_json::from_str(cell).unwrap_or_else(|_| cell.into())
+}
+
+/// Where in a cell a CSV reader is.
+#[derive(Clone, Copy, PartialEq)]
+enum CsvState {
+    CellStart,
+    Unquoted,
+    Quoted,
+    /// After a quote in a quoted cell. That quote ends the cell, unless another one follows.
+    AfterQuote,
+}
+
+impl CsvState {
+    /// A quote is special only in a cell that starts with one.
+    fn after(self, byte: u8, delimiter: u8) -> Self {
+        match self {
+            Self::Quoted if byte == b'"' => Self::AfterQuote,
+            Self::Quoted => Self::Quoted,
+            Self::CellStart | Self::AfterQuote if byte == b'"' => Self::Quoted,
+            _ if byte == delimiter => Self::CellStart,
+            _ => Self::Unquoted,
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! Reads a batch, which is a file of messages in JSON lines or CSV.
+//!
+//! The file is streamed, so the memory that is needed does not grow with its size.
+
+mod csv_format;
+mod line;
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use flate2::bufread::MultiGzDecoder;
+use serde::de::IgnoredAny;
+use unrouted_core::import::utf8_reader;
+
+pub(crate) use csv_format::normalized_name;
+pub(crate) use line::Line;
+
+// TRANSITIONAL
+#[allow(unused_imports)]
+pub(crate) use {BatchReader as Batch, normalized_name as plain};
+
+use crate::{files, header};
+use csv_format::CsvHeader;
+
+/// A little more than RabbitMQ's own limit for a message, which is 512 MiB.
+const MAX_LINE_BYTES: u64 = 600 << 20;
+/// The last line on which a CSV header can be. A title can stand above it.
+const LAST_LINE_FOR_HEADER: usize = 10;
+const BUFFER_BYTES: usize = 64 << 10;
+const GZIP_SIGNATURE: [u8; 2] = [0x1f, 0x8b];
+
+enum BatchFormat {
+    /// No line has shown the format yet.
+    Unknown,
+    JsonLines,
+    Csv(CsvHeader),
+}
+
+pub(crate) struct BatchReader {
+    /// The file's name, for messages.
+    pub(crate) name: String,
+    reader: BufReader<Box<dyn Read + Send>>,
+    format: BatchFormat,
+    /// The text of the current message. In CSV that can be several lines.
+    text: Vec<u8>,
+    lines_read: usize,
+    has_messages: bool,
+}
+
+impl BatchReader {
+    /// Opens a file, or stdin for `-`. The file can be gzipped.
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let name = files::shown(path);
+        let mut file = BufReader::new(files::open(path)?);
+        let start = file
+            .fill_buf()
+            .with_context(|| format!("cannot read {name}"))?;
+        let text: Box<dyn Read + Send> = if start.starts_with(&GZIP_SIGNATURE) {
+            Box::new(MultiGzDecoder::new(file))
+        } else {
+            Box::new(file)
+        };
+        Ok(Self {
+            name,
+            reader: BufReader::with_capacity(BUFFER_BYTES, Box::new(utf8_reader(text))),
+            format: BatchFormat::Unknown,
+            text: Vec::new(),
+            lines_read: 0,
+            has_messages: false,
+        })
+    }
+
+    /// The number of the next message's first line, and the message. `None` at the end.
+    ///
+    /// The inner error is about that one message. The outer error ends the batch.
+    pub(crate) fn next(&mut self) -> Result<Option<(usize, Result<Line<'_>>)>> {
+        loop {
+            self.text.clear();
+            let number = self.next_line();
+            if !self.read_line()? {
+                self.check_end(number)?;
+                return Ok(None);
+            }
+            if number == 1 && self.text.trim_ascii_end().contains(&b'\r') {
+                bail!(
+                    "{}: its lines end in a carriage return alone. Save it with LF or CRLF line \
+                     ends",
+                    self.name
+                );
+            }
+            if has_no_values(&self.text) {
+                continue;
+            }
+            match self.format {
+                BatchFormat::Unknown if self.text.trim_ascii_start().starts_with(b"{") => {
+                    self.format = BatchFormat::JsonLines;
+                }
+                BatchFormat::Unknown => {
+                    self.look_for_csv_header(number)?;
+                    continue;
+                }
+                BatchFormat::JsonLines => {}
+                BatchFormat::Csv(_) => self.read_rest_of_csv_row()?,
+            }
+            self.has_messages = true;
+            return Ok(Some((number, self.parse())));
+        }
+    }
+
+    /// Whether reading the next line may have to wait. That is the time to flush any output.
+    pub(crate) fn is_drained(&self) -> bool {
+        !self.reader.buffer().contains(&b'\n')
+    }
+
+    /// The number of the line after the current message.
+    pub(crate) fn next_line(&self) -> usize {
+        self.lines_read + 1
+    }
+
+    /// The names of the current message's fields, including those that are ignored.
+    pub(crate) fn field_names(&self) -> Vec<String> {
+        if let BatchFormat::Csv(header) = &self.format {
+            return header.names.clone();
+        }
+        let fields: BTreeMap<String, IgnoredAny> =
+            serde_json::from_slice(&self.text).unwrap_or_default();
+        fields.into_keys().collect()
+    }
+
+    /// Fails if the file ended without any message. What a failed export leaves behind must not
+    /// look like a batch in which everything went well.
+    fn check_end(&self, line_number: usize) -> Result<()> {
+        if matches!(self.format, BatchFormat::Unknown) && line_number > 1 {
+            return Err(self.unrecognised());
+        }
+        ensure!(self.has_messages, "{} has no messages", self.name);
+        Ok(())
+    }
+
+    /// Takes the current line as the CSV header if it is one, and otherwise as a title.
+    fn look_for_csv_header(&mut self, line_number: usize) -> Result<()> {
+        ensure!(
+            !starts_json_array(&self.text),
+            "{} is a JSON array, but a batch needs one JSON object on each line. Convert it with \
+             `jq -c '.[]'`",
+            self.name
+        );
+        let header = CsvHeader::parse(&self.text)
+            .with_context(|| format!("{}, line {line_number}", self.name))?;
+        match header {
+            Some(header) => self.format = BatchFormat::Csv(header),
+            None if line_number >= LAST_LINE_FOR_HEADER => return Err(self.unrecognised()),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Reads more lines while a quoted cell is open, because such a cell can hold a newline.
+    fn read_rest_of_csv_row(&mut self) -> Result<()> {
+        while let BatchFormat::Csv(header) = &self.format {
+            header.remove_padding(&mut self.text);
+            if !header.has_open_quote(&self.text) || !self.read_line()? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Appends the next line to `text`. Returns false at the end of the file.
+    fn read_line(&mut self) -> Result<bool> {
+        let number = self.next_line();
+        let room = MAX_LINE_BYTES - self.text.len() as u64;
+        let mut limited = self.reader.by_ref().take(room);
+        let bytes_read = limited
+            .read_until(b'\n', &mut self.text)
+            .with_context(|| format!("{}, line {number}: cannot read the line", self.name))?;
+        ensure!(
+            (bytes_read as u64) < room,
+            "{}, line {number}: the line is longer than 600 MiB, which is the limit",
+            self.name
+        );
+        self.lines_read += 1;
+        Ok(bytes_read > 0)
+    }
+
+    fn parse(&self) -> Result<Line<'_>> {
+        let Ok(text) = str::from_utf8(&self.text) else {
+            bail!("the line is not UTF-8. Save the file as UTF-8");
+        };
+        let line = match &self.format {
+            BatchFormat::Csv(header) => header.parse_row(text)?,
+            BatchFormat::JsonLines | BatchFormat::Unknown => Line::from_json(text)?,
+        };
+        header::check_length("the exchange's name", line.exchange.as_bytes())?;
+        header::check_length("the routing key", line.routing_key.as_bytes())?;
+        Ok(line)
+    }
+
+    fn unrecognised(&self) -> anyhow::Error {
+        anyhow!(
+            "{}: the format is not recognised. Give one JSON object on each line, or CSV with the \
+             columns exchange and routing_key, saved as UTF-8",
+            self.name
+        )
+    }
+}
+
+/// Whether a line is blank, or is a row of empty CSV cells.
+fn has_no_values(line: &[u8]) -> bool {
+    line.iter().all(|byte| b" \t\r\n,;".contains(byte))
+}
+
+/// The management API returns messages as a JSON array, so users often have such a file.
+fn starts_json_array(line: &[u8]) -> bool {
+    let Some(rest) = line.trim_ascii().strip_prefix(b"[") else {
+        return false;
+    };
+    matches!(rest.trim_ascii_start().first(), None | Some(b'{' | b']'))
+}

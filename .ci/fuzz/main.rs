@@ -1,4 +1,4 @@
-//! The target of `scripts/fuzz`, which names the parser in `PARSER`.
+//! The program that `scripts/fuzz` runs. The environment variable `PARSER` names the parser.
 #![no_main]
 
 #[path = "../../crates/unrouted/tests/files/parsers.rs"]

@@ -1,10 +1,10 @@
-//! Table dumps, judged against what real publishes reached when they were taken.
+//! Checks of table dumps, compared with what real publishes reached when the dumps were taken.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::support::{Scratch, data, read, set, text, texts, unrouted};
+use crate::support::{Ran, Scratch, data, read, set, text, texts, unrouted};
 
 pub(crate) const BROKERS: [&str; 7] = [
     "3.8.19-mnesia",
@@ -16,36 +16,30 @@ pub(crate) const BROKERS: [&str; 7] = [
     "4.3.5-khepri",
 ];
 
+/// The findings that a folder's `truth.json` calls for, in the form of [`Ran::audit`].
 pub(crate) fn truth(folder: &str) -> BTreeSet<String> {
     let truth: Value = serde_json::from_str(&read(&format!("{folder}/truth.json"))).unwrap();
-    let line = |rule, [exchange, queue, key]: [&Value; 3]| {
-        format!(
-            "{rule} lab {} {} {}",
-            text(exchange),
-            text(queue),
-            text(key)
-        )
-    };
-    let missed = truth["probes"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|probe| probe["delivered"] == false);
-    let stale = truth["injected"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter(|fault| fault[0] == "stale_trie");
-    let dead = missed.map(|probe| {
-        line(
-            "dead-binding",
-            [&probe["exchange"], &probe["queue"], &probe["key"]],
-        )
-    });
-    dead.chain(stale.map(|fault| line("stale-route", [&fault[1], &fault[2], &fault[3]])))
-        .collect()
+    let mut findings = BTreeSet::new();
+    for probe in truth["probes"].as_array().unwrap() {
+        if probe["delivered"] == false {
+            let exchange = text(&probe["exchange"]);
+            let queue = text(&probe["queue"]);
+            let key = text(&probe["key"]);
+            findings.insert(format!("dead-binding lab {exchange} {queue} {key}"));
+        }
+    }
+    for fault in truth["injected"].as_array().unwrap() {
+        if fault[0] == "stale_trie" {
+            let exchange = text(&fault[1]);
+            let queue = text(&fault[2]);
+            let key = text(&fault[3]);
+            findings.insert(format!("stale-route lab {exchange} {queue} {key}"));
+        }
+    }
+    findings
 }
 
+/// The files that hold the topic trie of one of the [`BROKERS`].
 pub(crate) fn trie_files(broker: &str) -> &'static [&'static str] {
     match broker {
         "4.1.3-khepri" => &["rabbit_khepri_topic_trie.txt"],
@@ -66,52 +60,58 @@ pub(crate) fn trie_files(broker: &str) -> &'static [&'static str] {
     }
 }
 
+/// The paths of a broker's trie files. `state` is "healthy" or "damaged".
+fn trie_paths(broker: &str, state: &str) -> Vec<String> {
+    let files = trie_files(broker).iter();
+    files
+        .map(|file| data(&format!("dumps/{broker}/{state}/{file}")))
+        .collect()
+}
+
+fn healthy_mnesia_path(file: &str) -> String {
+    data(&format!("dumps/3.13.7-mnesia/healthy/{file}"))
+}
+
 #[test]
 fn a_folder_of_dumps_gives_the_faults_that_publishes_showed() {
+    let check = |folder: &str| unrouted("check").from([data(folder)]).json();
     for broker in BROKERS {
         let damaged = format!("dumps/{broker}/damaged");
         assert_eq!(
-            unrouted("check")
-                .from([data(&damaged)])
-                .json()
-                .exits(1)
-                .audit(),
+            check(&damaged).exits(1).audit(),
             truth(&damaged),
             "{broker}"
         );
-        let healthy = unrouted("check")
-            .from([data(&format!("dumps/{broker}/healthy"))])
-            .json()
-            .exits(0);
-        assert_eq!(healthy.audit(), set::<&str>([]), "{broker}");
+
+        let healthy = format!("dumps/{broker}/healthy");
+        assert_eq!(
+            check(&healthy).exits(0).audit(),
+            BTreeSet::new(),
+            "{broker}"
+        );
     }
 }
 
 #[test]
-fn the_trie_and_any_listing_of_bindings_are_enough() {
+fn the_trie_and_any_listing_of_bindings_are_enough_to_check_topic_exchanges() {
     for broker in BROKERS {
+        let mut topic_faults = truth(&format!("dumps/{broker}/damaged"));
+        topic_faults.retain(|finding| finding.contains(" events "));
+
         for listing in ["list_bindings.txt", "bindings.json", "definitions.json"] {
             let check = |state| {
-                let files = trie_files(broker)
-                    .iter()
-                    .chain([&listing])
-                    .map(|file| data(&format!("dumps/{broker}/{state}/{file}")));
-                unrouted("check").from(files).json()
+                unrouted("check")
+                    .from(trie_paths(broker, state))
+                    .from([data(&format!("dumps/{broker}/{state}/{listing}"))])
+                    .json()
             };
-            let mut expected = truth(&format!("dumps/{broker}/damaged"));
-            expected.retain(|line| line.contains(" events "));
-            assert_eq!(
-                check("damaged").exits(1).audit(),
-                expected,
-                "{broker} {listing}"
-            );
-            assert_eq!(
-                check("healthy")
-                    .exits(0)
-                    .says(&["no routing table for", "jobs"])
-                    .audit(),
-                set::<&str>([])
-            );
+            let damaged = check("damaged").exits(1);
+            assert_eq!(damaged.audit(), topic_faults, "{broker} {listing}");
+
+            let healthy = check("healthy")
+                .exits(0)
+                .says(&["no routing table for", "jobs"]);
+            assert_eq!(healthy.audit(), BTreeSet::new());
         }
     }
 }
@@ -125,66 +125,61 @@ fn a_dump_for_each_node_gives_findings_for_each_node() {
     let [finding] = &ran.findings("dead-binding")[..] else {
         panic!("{ran:?}")
     };
-    assert_eq!(
-        (text(&finding["destination"]), texts(&finding["nodes"])),
-        ("q0000", vec!["r10", "r11", "r12"])
-    );
+    assert_eq!(finding["destination"], "q0000");
+    assert_eq!(texts(&finding["nodes"]), ["r10", "r11", "r12"]);
+}
 
-    let table = |state, name| {
-        read(&format!(
-            "dumps/3.13.7-mnesia/{state}/rabbit_topic_trie_{name}.txt"
-        ))
-    };
-    let (files, folders) = (Scratch::new(), Scratch::new());
+#[test]
+fn a_file_or_a_folder_can_name_the_node() {
+    let file_for_each_node = Scratch::new();
+    let folder_for_each_node = Scratch::new();
     for (node, state) in [
         ("node-1", "healthy"),
         ("node-2", "damaged"),
         ("node-3", "healthy"),
     ] {
-        files.write(
-            &format!("{node}.txt"),
-            table(state, "binding") + &table(state, "edge"),
-        );
-        folders.write(&format!("{node}/edges.txt"), table(state, "edge"));
-        folders.write(&format!("{node}/bindings.txt"), table(state, "binding"));
+        let folder = format!("dumps/3.13.7-mnesia/{state}");
+        let edges = read(&format!("{folder}/rabbit_topic_trie_edge.txt"));
+        let bindings = read(&format!("{folder}/rabbit_topic_trie_binding.txt"));
+        file_for_each_node.write(&format!("{node}.txt"), format!("{bindings}{edges}"));
+        folder_for_each_node.write(&format!("{node}/edges.txt"), edges);
+        folder_for_each_node.write(&format!("{node}/bindings.txt"), bindings);
     }
-    for scratch in [files, folders] {
-        let ran = unrouted("check")
-            .from([
-                scratch.path(""),
-                data("dumps/3.13.7-mnesia/healthy/list_bindings.txt"),
-            ])
+    for scratch in [file_for_each_node, folder_for_each_node] {
+        let dead = unrouted("check")
+            .from([scratch.path(""), healthy_mnesia_path("list_bindings.txt")])
             .json()
-            .exits(1);
-        assert_eq!(
-            ran.findings("dead-binding")
-                .iter()
-                .map(|finding| finding["nodes"].clone())
-                .collect::<Vec<_>>(),
-            vec![json!(["node-2"]); 3]
-        );
+            .exits(1)
+            .findings("dead-binding");
+        assert_eq!(dead.len(), 3);
+        for finding in dead {
+            assert_eq!(finding["nodes"], json!(["node-2"]));
+        }
     }
 }
 
 #[test]
 fn paths_rebuilds_keys_by_walking_the_trie() {
     for broker in BROKERS {
-        let files = trie_files(broker)
-            .iter()
-            .map(|file| data(&format!("dumps/{broker}/damaged/{file}")));
-        let paths = unrouted("paths").from(files).json().exits(0).value();
-        let keys = paths["paths"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|path| text(&path["routing_key"]));
+        let output = unrouted("paths")
+            .from(trie_paths(broker, "damaged"))
+            .json()
+            .exits(0)
+            .value();
+        let paths = output["paths"].as_array().unwrap();
+        let keys = set(paths.iter().map(|path| text(&path["routing_key"])));
+
         let mut expected = set(["", "cast.*", "n.*.done", "old.key", "t.café"]);
         if broker == "4.3.0-khepri" {
-            // On v4 the row of the empty key names no exchange, so it takes a listing to place it.
+            // In trie v4 the row of the empty key names no exchange. Only a listing shows which.
             expected.remove("");
         }
-        assert_eq!(set(keys), expected, "{broker}");
+        assert_eq!(keys, expected, "{broker}");
     }
+}
+
+#[test]
+fn paths_needs_routing_tables() {
     unrouted("paths")
         .from([data("listings/4.2.5/definitions.json")])
         .run()
@@ -194,64 +189,68 @@ fn paths_rebuilds_keys_by_walking_the_trie() {
 
 #[test]
 fn half_of_what_an_audit_needs_never_passes() {
-    let file = |name| data(&format!("dumps/3.13.7-mnesia/healthy/{name}.txt"));
-    let check = |names: &[&'static str]| {
-        unrouted("check")
-            .from(names.iter().copied().map(file))
-            .run()
-            .exits(3)
-    };
-    check(&["list_bindings", "rabbit_topic_trie_edge"])
-        .says(&["needs both", "rabbit_topic_trie_binding"]);
-    check(&["rabbit_topic_trie_edge", "rabbit_topic_trie_binding"])
-        .says(&["no listing of its bindings"]);
-    check(&["list_bindings", "rabbit_khepri_topic_trie"]).says(&["are empty"]);
-}
-
-#[test]
-fn an_exchange_whose_whole_trie_is_gone_is_not_passed_over() {
-    let scratch = Scratch::new();
-    let tables = ["edge", "binding"]
-        .map(|name| scratch.write(&format!("rabbit_topic_trie_{name}.txt"), "[]\n"));
-    let beside = |name: &str| {
-        unrouted("check")
-            .from(&tables)
-            .from([data(&format!("dumps/3.13.7-mnesia/healthy/{name}"))])
-            .json()
-    };
-    beside("list_bindings.txt")
+    let check = |files: [&str; 2]| unrouted("check").from(files.map(healthy_mnesia_path)).run();
+    check(["list_bindings.txt", "rabbit_topic_trie_edge.txt"])
         .exits(3)
-        .says(&["if it is a topic exchange"]);
-    assert_eq!(
-        beside("definitions.json")
-            .exits(1)
-            .findings("dead-binding")
-            .len(),
-        7
-    );
+        .says(&["needs both", "rabbit_topic_trie_binding"]);
+    check([
+        "rabbit_topic_trie_edge.txt",
+        "rabbit_topic_trie_binding.txt",
+    ])
+    .exits(3)
+    .says(&["no listing of its bindings"]);
+    check(["list_bindings.txt", "rabbit_khepri_topic_trie.txt"])
+        .exits(3)
+        .says(&["are empty"]);
 }
 
 #[test]
-fn a_ring_is_judged_by_who_owns_its_buckets() {
-    let check = |buckets: &[(u8, &str)]| {
-        let buckets: Vec<String> = buckets
-            .iter()
-            .map(|(n, queue)| format!(r#"{n} => {{resource,<<"/">>,queue,<<"{queue}">>}}"#))
-            .collect();
-        let ring = format!(
-            r#"[{{chx_hash_ring,{{resource,<<"/">>,exchange,<<"x">>}},#{{{}}},2}}]"#,
-            buckets.join(",")
-        );
-        unrouted("check --from -")
-            .stdin(format!(
-                "source_name\tdestination_name\trouting_key\nx\ta\t1\nx\tb\t1\n{ring}"
-            ))
+fn an_exchange_that_lost_all_of_its_trie_is_not_skipped() {
+    let scratch = Scratch::new();
+    let empty_trie = [
+        scratch.write("rabbit_topic_trie_edge.txt", "[]\n"),
+        scratch.write("rabbit_topic_trie_binding.txt", "[]\n"),
+    ];
+    let check_with = |file| {
+        unrouted("check")
+            .from(&empty_trie)
+            .from([healthy_mnesia_path(file)])
             .json()
-            .audit()
     };
-    assert_eq!(check(&[(0, "a"), (1, "b")]), set::<&str>([]));
+
+    // A listing of bindings does not give the types of the exchanges. Definitions do.
+    check_with("list_bindings.txt")
+        .exits(3)
+        .says(&["If it is a topic exchange"]);
+    let dead = check_with("definitions.json")
+        .exits(1)
+        .findings("dead-binding");
+    assert_eq!(dead.len(), 7);
+}
+
+/// Checks an exchange with bindings to the queues `a` and `b`. `buckets` has the number and the
+/// queue of each bucket in its hash ring.
+fn check_ring(buckets: &[(u8, &str)]) -> Ran {
+    let mut entries = Vec::new();
+    for (number, queue) in buckets {
+        entries.push(format!(
+            r#"{number} => {{resource,<<"/">>,queue,<<"{queue}">>}}"#
+        ));
+    }
+    let entries = entries.join(",");
+    let exchange = r#"{resource,<<"/">>,exchange,<<"x">>}"#;
+    let ring = format!("[{{chx_hash_ring,{exchange},#{{{entries}}},2}}]");
+    let listing = "source_name\tdestination_name\trouting_key\nx\ta\t1\nx\tb\t1\n";
+    unrouted("check --from -")
+        .stdin(format!("{listing}{ring}"))
+        .json()
+}
+
+#[test]
+fn a_ring_is_broken_if_a_bucket_has_no_destination() {
+    assert_eq!(check_ring(&[(0, "a"), (1, "b")]).audit(), BTreeSet::new());
     assert_eq!(
-        check(&[(0, "a"), (5, "b")]),
+        check_ring(&[(0, "a"), (5, "b")]).audit(),
         set(["broken-ring / x - -", "dead-binding / x b 1"])
     );
 }

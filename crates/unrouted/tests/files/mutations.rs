@@ -1,55 +1,64 @@
-//! Real samples, damaged at random from a fixed seed. `scripts/fuzz` searches further.
+//! Gives each parser real samples that were damaged at random. `scripts/fuzz` searches further.
+
+use fastrand::Rng;
 
 use crate::parsers;
 use crate::support::data;
 
 const ROUNDS: usize = 300;
+/// The seed is fixed, so that a failure can be repeated.
+const SEED: u64 = 1;
+const SPECIAL_TEXTS: [&str; 8] = ["é", "\n", "\t", "\"", "#.", "[", "}", "\\"];
 
-fn damage(sample: &[u8], random: &mut fastrand::Rng) -> Vec<u8> {
+/// A copy of the sample in which one to three short pieces are replaced.
+fn damage(sample: &[u8], random: &mut Rng) -> Vec<u8> {
     let mut bytes = sample.to_vec();
     for _ in 0..random.usize(1..4) {
         let start = random.usize(..=bytes.len());
         let end = bytes.len().min(start + random.usize(..24));
-        let elsewhere = &sample[random.usize(..sample.len())..];
+        let other_part = &sample[random.usize(..sample.len())..];
         let replacement = match random.u8(..5) {
             0 => Vec::new(),
             1 => (start..end).map(|_| random.u8(..)).collect(),
-            2 => elsewhere[..elsewhere.len().min(random.usize(..80))].to_vec(),
-            3 => b"18446744073709551615".to_vec(),
-            _ => random
-                .choice(["é", "\n", "\t", "\"", "#.", "[", "}", "\\"])
-                .unwrap()
-                .into(),
+            2 => other_part
+                .iter()
+                .take(random.usize(..80))
+                .copied()
+                .collect(),
+            3 => u64::MAX.to_string().into_bytes(),
+            _ => random.choice(SPECIAL_TEXTS).unwrap().into(),
         };
         bytes.splice(start..end, replacement);
     }
     bytes
 }
 
+fn parse_damaged_copies(accepts: fn(&[u8]) -> bool, file: &str) {
+    let sample = std::fs::read(data(file)).unwrap();
+    assert!(accepts(&sample), "{file} is refused without any damage");
+
+    let mut random = Rng::with_seed(SEED);
+    let mut refused = 0;
+    for _ in 0..ROUNDS {
+        if !accepts(&damage(&sample, &mut random)) {
+            refused += 1;
+        }
+    }
+    // Both outcomes must occur, or the damage tests only one path through the parser.
+    assert!(
+        0 < refused && refused < ROUNDS,
+        "{refused} damaged copies of {file} are refused"
+    );
+}
+
 #[test]
 fn no_damage_to_a_sample_makes_a_parser_panic() {
-    let file: fn(&[u8]) -> bool = parsers::file;
-    for (parser, sample) in [
-        (file, "format-1/snapshot.json"),
-        (file, "listings/3.13.7/list_bindings.txt"),
-        (file, "listings/3.13.7/list_bindings.csv"),
-        (file, "listings/3.13.7/definitions.json"),
-        (file, "wire/dumps.txt"),
-        (parsers::contracts, "format-1/routes.toml"),
-        (parsers::scrape, "wire/scrape.txt"),
-        (parsers::frames, "wire/pages.etf"),
-    ] {
-        let (whole, mut random) = (
-            std::fs::read(data(sample)).unwrap(),
-            fastrand::Rng::with_seed(1),
-        );
-        assert!(parser(&whole), "{sample} is refused as it is");
-        let refused = (0..ROUNDS)
-            .filter(|_| !parser(&damage(&whole, &mut random)))
-            .count();
-        assert!(
-            0 < refused && refused < ROUNDS,
-            "{refused} damaged copies of {sample} are refused"
-        );
-    }
+    parse_damaged_copies(parsers::file, "format-1/snapshot.json");
+    parse_damaged_copies(parsers::file, "listings/3.13.7/list_bindings.txt");
+    parse_damaged_copies(parsers::file, "listings/3.13.7/list_bindings.csv");
+    parse_damaged_copies(parsers::file, "listings/3.13.7/definitions.json");
+    parse_damaged_copies(parsers::file, "wire/dumps.txt");
+    parse_damaged_copies(parsers::contracts, "format-1/routes.toml");
+    parse_damaged_copies(parsers::scrape, "wire/scrape.txt");
+    parse_damaged_copies(parsers::frames, "wire/pages.etf");
 }

@@ -1,4 +1,7 @@
-//! What any input at all is put through, by the mutation test and by the fuzzer. Nothing here may panic.
+//! The entry points through which the mutation test and the fuzzer give arbitrary bytes to each
+//! parser.
+//!
+//! Each returns whether the input was accepted. None may panic, whatever the input.
 
 use unrouted_core::explain::{Explainer, Question};
 use unrouted_core::import::{Chosen, ImportError, Importer};
@@ -14,6 +17,7 @@ fn import(bytes: &[u8]) -> Result<Snapshot, ImportError> {
     importer.finish(None)
 }
 
+/// Runs the analyses, because a damaged input that is accepted must not make them panic either.
 fn analyse(snapshot: &Snapshot) {
     check(snapshot, &[]);
     Repair::plan(snapshot, &Filter::default(), "id");
@@ -34,7 +38,7 @@ fn analyse(snapshot: &Snapshot) {
     }
 }
 
-/// Printed terms, listings, exports and snapshots. Each returns whether the input was accepted.
+/// Table dumps, listings, exports and snapshots.
 pub(crate) fn file(bytes: &[u8]) -> bool {
     let Ok(snapshot) = import(bytes) else {
         return false;
@@ -46,17 +50,22 @@ pub(crate) fn file(bytes: &[u8]) -> bool {
     true
 }
 
+/// A file of contracts, or any other file that `--expect` takes.
 pub(crate) fn contracts(bytes: &[u8]) -> bool {
-    let (mut expected, snapshot) = (
-        Expected::default(),
-        import(include_bytes!("../data/format-1/snapshot.json")).unwrap(),
-    );
-    expected
+    let mut expected = Expected::default();
+    if expected
         .add("input", bytes.to_vec(), Chosen::ByName, None)
-        .map(|()| expected.check(&snapshot, &mut check(&snapshot, &[])))
-        .is_ok()
+        .is_err()
+    {
+        return false;
+    }
+    let snapshot = import(include_bytes!("../data/format-1/snapshot.json")).unwrap();
+    let mut report = check(&snapshot, &[]);
+    expected.check(&snapshot, &mut report);
+    true
 }
 
+/// A page of Prometheus metrics.
 pub(crate) fn scrape(bytes: &[u8]) -> bool {
     let text = String::from_utf8_lossy(bytes);
     let Ok(counters) = Counters::from_scrape(&text, &text) else {
@@ -69,19 +78,24 @@ pub(crate) fn scrape(bytes: &[u8]) -> bool {
     true
 }
 
-/// Erlang terms one after another, as a distribution frame holds them, each taken for a page of a read.
+/// Encoded Erlang terms, one after another. Each is taken as one page from a live node.
 pub(crate) fn frames(mut bytes: &[u8]) -> bool {
     let mut reading = Reading::default();
     while !bytes.is_empty() {
-        // A packed page does not tell where it ends.
-        let rest = decode_prefix(bytes).map_or(&[][..], |(_, rest)| rest);
-        if reading.accept(&bytes[..bytes.len() - rest.len()]).is_err() {
+        // A compressed page does not say where it ends, so it gets all the remaining bytes.
+        let page_length = match decode_prefix(bytes) {
+            Ok((_, rest)) => bytes.len() - rest.len(),
+            Err(_) => bytes.len(),
+        };
+        let (page, rest) = bytes.split_at(page_length);
+        if reading.accept(page).is_err() {
             return false;
         }
         bytes = rest;
     }
-    reading
-        .finish(String::new())
-        .map(|snapshot| analyse(&snapshot))
-        .is_ok()
+    let Ok(snapshot) = reading.finish(String::new()) else {
+        return false;
+    };
+    analyse(&snapshot);
+    true
 }

@@ -4,6 +4,8 @@
 //! [`check`] audits one, and a [`Router`] says where a message would go.
 
 mod analysis;
+#[cfg(test)]
+mod layer_tests;
 mod model;
 pub mod plan;
 mod read;

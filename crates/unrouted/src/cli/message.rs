@@ -52,12 +52,6 @@ impl MessageOptions {
             headers: header::table(self.header)?,
         })
     }
-
-    // TRANSITIONAL
-    pub(super) fn resolve(self) -> Result<(String, String, Table)> {
-        let parts = self.into_parts()?;
-        Ok((parts.exchange, parts.routing_key, parts.headers))
-    }
 }
 
 impl MessageParts {

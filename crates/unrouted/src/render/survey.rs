@@ -26,7 +26,7 @@ fn verdict(survey: &Survey) -> Verdict {
     if !survey.dropped.is_empty() {
         let examples: Vec<String> = survey.dropped.iter().map(Name::to_string).collect();
         let text = format!(
-            "of the keys that match {pattern}, exchange {exchange} drops for example {}. To see \
+            "exchange {exchange} drops some of the keys that match {pattern}, such as {}. To see \
              why, explain a dropped key with --routing-key.",
             examples.join(", ")
         );

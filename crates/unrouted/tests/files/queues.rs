@@ -247,6 +247,19 @@ fn an_mqtt_qos_0_queue_ignores_limits_and_dead_letter_settings() {
 }
 
 #[test]
+fn a_dead_letter_exchange_is_advised_only_for_a_queue_that_can_have_one() {
+    let is_advised = |queue_type| {
+        let topology = json!([["q", "q", {}, {"type": queue_type}]]);
+        let step = queue_step(on(&topology, TO_QUEUE));
+        text(&step["dead_letters"]["summary"]).contains("give the queue a dead-letter exchange")
+    };
+    assert!(is_advised("classic"));
+    assert!(is_advised("quorum"));
+    assert!(!is_advised("stream"));
+    assert!(!is_advised("rabbit_mqtt_qos0_queue"));
+}
+
+#[test]
 fn a_queue_without_a_type_has_its_vhosts_default() {
     // A delivery limit is an ineffective policy for a classic queue, but not for a quorum queue.
     let ineffective_policies = |default_type, fields: Value| {

@@ -47,7 +47,7 @@ pub(super) fn remarks(router: &Router<'_>, name: &Name) -> Vec<String> {
     let mut remarks = setting_remarks(&settings);
     remarks.extend(ineffective_policy_remarks(router, name));
     if would_reject(router, name) == Some(true) {
-        remarks.push("it is full, so consume its messages or raise its limit".into());
+        remarks.push("it is full, so let consumers catch up or raise its limit".into());
     }
     remarks
 }

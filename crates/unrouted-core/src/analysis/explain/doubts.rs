@@ -41,8 +41,8 @@ pub(super) fn describe_doubt(router: &Router<'_>, hop: &Hop<'_>) -> Option<Strin
                 .into()
         }
         Doubt::DirectReply => {
-            "The key is a direct reply-to address, so the message goes to a client and needs no \
-             queue. That client gets the reply only if it is still connected. Before RabbitMQ \
+            "The key is a direct reply-to address, so the message goes straight to a client. It \
+             needs no queue, but the client gets it only if it is still connected. Before RabbitMQ \
              4.2, such a reply is counted as unroutable even when it arrives, and is returned if \
              it is mandatory. If replies are missing, check that the client stays connected."
                 .into()

@@ -7,10 +7,11 @@ use super::{Question, admission, doubts, to_owned_names};
 use crate::model::coverage::Scope;
 use crate::model::name::Name;
 use crate::model::phrase::list_or;
+use crate::model::queue_type::QueueType;
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::{Binding, ExchangeType};
 use crate::routing::policy::Setting;
-use crate::routing::route::{Hop, Message, Outcome, Route};
+use crate::routing::route::{Hop, Message, Outcome, Route, Router};
 
 /// A trace that only names the message and the cluster.
 pub(super) fn empty_trace(snapshot: &Snapshot, question: &Question<'_>) -> Trace {
@@ -155,7 +156,7 @@ fn dead_letter_step(
 ) -> DeadLetterStep {
     let router = &vhost.router;
     let Some(target) = router.dead_letter_target(queue) else {
-        return step_without_exchange(&router.dead_letter_setting(queue));
+        return step_without_exchange(router, queue);
     };
     let letter = target.letter(message);
     let worst_route = vhost
@@ -194,7 +195,11 @@ fn dead_letter_step(
 }
 
 /// The step for a queue that has no dead-letter exchange, or none that is known.
-fn step_without_exchange(setting: &Setting<'_>) -> DeadLetterStep {
+fn step_without_exchange(router: &Router<'_>, queue: &Name) -> DeadLetterStep {
+    let setting = router.dead_letter_setting(queue);
+    let queue_type = router
+        .queue_settings(queue)
+        .and_then(|settings| settings.kind.value());
     let kept = match setting {
         Setting::Ambiguous(_) | Setting::Unseen => None,
         Setting::Unset | Setting::Set(..) => Some(false),
@@ -207,9 +212,13 @@ fn step_without_exchange(setting: &Setting<'_>) -> DeadLetterStep {
         Setting::Unseen => "where it goes is not known, because the source lacks the queue's \
                             arguments or the policies"
             .into(),
-        Setting::Unset | Setting::Set(..) => {
-            "it is dropped. To keep it, give the queue a dead-letter exchange".into()
-        }
+        Setting::Unset | Setting::Set(..) => match queue_type {
+            Some(QueueType::Stream | QueueType::MqttQos0) => {
+                "it is dropped, because this type of queue cannot have a dead-letter exchange"
+                    .into()
+            }
+            _ => "it is dropped. To keep it, give the queue a dead-letter exchange".into(),
+        },
     };
     DeadLetterStep {
         exchange: None,

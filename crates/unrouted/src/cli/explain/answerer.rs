@@ -6,7 +6,7 @@ use unrouted_core::explain::{Explainer, Explanation, Question};
 
 use crate::batch::Line;
 use crate::render;
-use crate::watch::past::Past;
+use crate::watch::past::{Past, PastExplanation};
 
 pub(super) struct MessageAnswer {
     pub(super) explanation: Explanation,
@@ -73,7 +73,10 @@ impl<'o, 'a> Answerer<'o, 'a> {
         if let Some(time) = time
             && let Some(past) = &mut self.past
         {
-            let (explanation, is_complete) = past.explain(time, question)?;
+            let PastExplanation {
+                explanation,
+                is_complete,
+            } = past.explain_at(time, question)?;
             return Ok(MessageAnswer {
                 explanation,
                 is_complete,

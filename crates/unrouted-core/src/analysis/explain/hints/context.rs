@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::hint::Fix;
 use crate::analysis::explain::prepared_vhost::PreparedVhost;
+use crate::analysis::explain::routes::ClusterRoutes;
 use crate::analysis::explain::{Explainer, Question};
 use crate::model::name::{MAX_NAME_BYTES, Name};
 use crate::model::topology::{Binding, Destination};
@@ -18,6 +19,8 @@ pub(super) struct HintContext<'c, 'a> {
     pub(super) message: Message<'c>,
     /// The route by the declared bindings.
     pub(super) route: &'c Route<'c>,
+    /// Whether some node routes the message differently from the declared bindings.
+    pub(super) some_node_differs: bool,
     pub(super) intended: Option<Destination>,
     /// The exchanges from which some key could reach the intended queue.
     pub(super) upstream: BTreeSet<&'a Name>,
@@ -36,7 +39,7 @@ impl<'c, 'a> HintContext<'c, 'a> {
         explainer: &'c Explainer<'a>,
         vhost: &'c PreparedVhost<'a>,
         question: &'c Question<'c>,
-        route: &'c Route<'c>,
+        routes: &'c ClusterRoutes<'c>,
     ) -> Self {
         let router = &vhost.router;
         let intended = question.intended.map(Destination::queue);
@@ -51,7 +54,8 @@ impl<'c, 'a> HintContext<'c, 'a> {
             router,
             question,
             message: question.message,
-            route,
+            route: &routes.declared,
+            some_node_differs: routes.departures().next().is_some(),
             intended,
             upstream,
         }

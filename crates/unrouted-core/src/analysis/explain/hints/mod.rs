@@ -41,7 +41,7 @@ pub(super) fn hints<'a>(
     routes: &ClusterRoutes<'_>,
 ) -> Vec<Hint> {
     let declared = &routes.declared;
-    let context = HintContext::new(explainer, vhost, question, declared);
+    let context = HintContext::new(explainer, vhost, question, routes);
 
     let mut hints = nodes::hints(&context, routes);
     for hop in &declared.hops {

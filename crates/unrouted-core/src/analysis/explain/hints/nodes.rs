@@ -43,9 +43,9 @@ fn dead_bindings(context: &HintContext<'_, '_>, real: &NodeRoute<'_>) -> Vec<Hin
                 continue;
             }
             let message = format!(
-                "The message does not reach {destination}, because the binding {binding} of \
-                 exchange {} is dead on {}. The binding is listed, but it is missing from the \
-                 routing table. Run `unrouted repair` to fix it.",
+                "The binding {binding} of exchange {} matches, but it is dead on {}, so the \
+                 message does not reach {destination} there. A dead binding is listed, but is \
+                 missing from the routing table. Run `unrouted repair` to fix it.",
                 hop.exchange,
                 node_names(real)
             );
@@ -70,8 +70,8 @@ fn stale_routes(context: &HintContext<'_, '_>, real: &NodeRoute<'_>) -> Vec<Hint
             }
             let message = format!(
                 "On {}, exchange {} also routes the message by the binding {binding}, which is \
-                 not listed. This stale route is still in the routing table. Run `unrouted check` \
-                 to see how to remove it.",
+                 not listed. If that queue or exchange should get such messages, declare the \
+                 binding. If not, `unrouted repair` removes this stale route.",
                 node_names(real),
                 hop.exchange
             );

@@ -101,7 +101,12 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
         let (cause_at_first_exchange, what_it_lacks) = self.diagnose();
         let goes_on = !self.hop.matched.is_empty() || self.hop.alternate.is_some();
         let verb = if goes_on { "passes" } else { "stops at" };
-        let mut problem = format!("The message {verb} exchange {exchange}, which {what_it_lacks}");
+        let subject = if self.context.some_node_differs {
+            "By the declared bindings, the message"
+        } else {
+            "The message"
+        };
+        let mut problem = format!("{subject} {verb} exchange {exchange}, which {what_it_lacks}");
         let other_sources = self.other_sources_of_intended();
         if !other_sources.is_empty() {
             problem += &format!(

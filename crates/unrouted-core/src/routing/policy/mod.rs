@@ -10,11 +10,6 @@ pub(crate) use setting::{
     ALTERNATE, DEAD_LETTER_EXCHANGE, DEAD_LETTER_KEY, SetBy, Setting, SettingName,
 };
 pub(crate) use target::PolicyTarget;
-// TRANSITIONAL
-#[allow(unused_imports)]
-pub(crate) use {
-    IneffectivePolicy as Ineffective, PolicyTarget as Object, SetBy as Origin, SettingName as Key,
-};
 
 use crate::model::name::Name;
 use crate::model::queue_type::QueueType;
@@ -165,16 +160,6 @@ impl<'a> Policies<'a> {
             .into_iter()
             .find(|policy| policy.definition.get(setting.policy).is_some())?;
         Some(HiddenPolicy { hidden, winner })
-    }
-
-    // TRANSITIONAL
-    pub(crate) fn hidden(
-        &self,
-        target: PolicyTarget<'a>,
-        setting: SettingName,
-    ) -> Option<(&'a Policy, &'a Policy)> {
-        let found = self.hidden_policy(target, setting)?;
-        Some((found.hidden, found.winner))
     }
 
     fn ineffective_of_kind(

@@ -6,9 +6,7 @@
 mod kind;
 pub(super) mod unsupported;
 
-// TRANSITIONAL: becomes a private import.
-pub(crate) use crate::model::queue_type::QueueType;
-
+use crate::model::queue_type::QueueType;
 use crate::model::value::{Table, Value};
 use crate::model::version::Release;
 use crate::routing::policy::{

@@ -24,10 +24,6 @@ impl NumberComparison {
     }
 }
 
-// TRANSITIONAL
-#[allow(unused_imports)]
-pub(crate) use XMatch as Mode;
-
 /// A binding's `x-match` argument.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct XMatch {

@@ -114,11 +114,6 @@ impl<'a> Router<'a> {
         self.resolve_exchange(exchange) != ResolvedDestination::Missing
     }
 
-    // TRANSITIONAL
-    pub(crate) fn knows(&self, exchange: &[u8]) -> bool {
-        self.may_have_exchange(exchange)
-    }
-
     /// Whether a queue or an exchange exists or may exist.
     pub(crate) fn leads_somewhere(&self, destination: &Destination) -> bool {
         self.resolve(destination) != ResolvedDestination::Missing

@@ -74,9 +74,4 @@ impl Overlay {
         self.patch(exchange).absent.insert(binding.clone());
         self
     }
-
-    // TRANSITIONAL
-    pub(crate) fn unbinding(self, exchange: &Name, binding: &Binding) -> Self {
-        self.without_binding(exchange, binding)
-    }
 }

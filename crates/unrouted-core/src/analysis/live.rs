@@ -5,7 +5,3 @@
 
 pub use crate::analysis::second_look::{Batch, SecondLook};
 pub use crate::read::live::{Counting, LiveError, Reading};
-
-// TRANSITIONAL
-#[cfg(test)]
-pub(crate) use crate::read::live::fake_cluster;

@@ -229,7 +229,7 @@ async fn look_at_queues(browser: &Browser) {
         .await;
     browser.submit().await;
     browser
-        .sees("main", &["1 message put back", "matches on a header"])
+        .sees("main", &["1 message put back", "reaches queue \"printer\""])
         .await;
     browser.screenshot("messages").await;
 }

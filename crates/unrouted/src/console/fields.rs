@@ -48,7 +48,7 @@ pub(super) fn text(params: &Params, field: &str, label: &str, hint: &str) -> Mar
 /// Reads a name or a key, and fails if it is too long for AMQP. `what` names it in the error.
 pub(super) fn read_name(params: &Params, field: &str, what: &str) -> Result<Name, Problem> {
     let name = params.name(field);
-    header::short(what, &name).map_err(Problem::bad_request)?;
+    header::check_length(what, &name).map_err(Problem::bad_request)?;
     Ok(name)
 }
 

@@ -8,7 +8,7 @@ use unrouted_core::Name;
 
 use crate::broker::Broker;
 use crate::error::{Error, ErrorKind};
-use crate::http::{Reply, Session, segment};
+use crate::http::{ApiReply, ApiSession, segment};
 use crate::login::Login;
 
 /// What an account may see through the management API.
@@ -29,14 +29,14 @@ impl Broker {
     /// `None` if the management API refuses the login.
     pub async fn rights_of(&self, login: &Login) -> Result<Option<Rights>, Error> {
         let Some(api) = self.as_account(login).api else {
-            return Err(Error::of(
+            return Err(Error::new(
                 ErrorKind::NeedsApi,
                 "only the management API can check an account",
                 "Give the address of the management API.",
             ));
         };
         let session = api.session(self.timeout)?;
-        if let Reply::Refused(StatusCode::UNAUTHORIZED, _) = session.get("whoami").await? {
+        if let ApiReply::Refused(StatusCode::UNAUTHORIZED, _) = session.get("whoami").await? {
             return Ok(None);
         }
         let whoami: Value = session.get_json("whoami").await?;
@@ -63,7 +63,7 @@ impl Broker {
     }
 }
 
-impl Session<'_> {
+impl ApiSession<'_> {
     /// The random id that a cluster gets when it is formed, if the account may see it.
     pub(crate) async fn cluster_id(&self) -> Option<String> {
         // The broker logs a warning when an account asks without the right, so we check first.
@@ -80,7 +80,7 @@ impl Session<'_> {
     async fn can_look_into(&self, vhost: &str) -> Result<bool, Error> {
         let vhost = segment(vhost.as_bytes());
         let path = format!("exchanges/{vhost}/amq.direct?columns=name");
-        Ok(matches!(self.get(&path).await?, Reply::Body(_)))
+        Ok(matches!(self.get(&path).await?, ApiReply::Body(_)))
     }
 }
 

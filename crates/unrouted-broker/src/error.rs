@@ -66,17 +66,13 @@ pub struct Error {
     message: String,
     advice: String,
     // Callers may rely on an error being unwind safe, which a bare `dyn Error` is not.
-    source: Option<Arc<std::panic::AssertUnwindSafe<Source>>>,
+    source: Option<Arc<std::panic::AssertUnwindSafe<BoxedSource>>>,
 }
 
-type Source = Box<dyn std::error::Error + Send + Sync>;
+type BoxedSource = Box<dyn std::error::Error + Send + Sync>;
 
 impl Error {
-    pub(crate) fn new(message: impl Into<String>, advice: impl Into<String>) -> Self {
-        Self::of(ErrorKind::UnexpectedReply, message, advice)
-    }
-
-    pub(crate) fn of(
+    pub(crate) fn new(
         kind: ErrorKind,
         message: impl Into<String>,
         advice: impl Into<String>,
@@ -89,7 +85,7 @@ impl Error {
         }
     }
 
-    pub(crate) fn caused_by(self, source: impl Into<Source>) -> Self {
+    pub(crate) fn caused_by(self, source: impl Into<BoxedSource>) -> Self {
         Self {
             source: Some(Arc::new(std::panic::AssertUnwindSafe(source.into()))),
             ..self
@@ -98,11 +94,11 @@ impl Error {
 
     pub(crate) fn no_such_vhost(message: impl ToString) -> Self {
         let advice = "Check the name of the vhost.";
-        Self::of(ErrorKind::NoSuchVhost, message.to_string(), advice)
+        Self::new(ErrorKind::NoSuchVhost, message.to_string(), advice)
     }
 
     pub(crate) fn no_random_numbers(error: getrandom::Error) -> Self {
-        Self::of(
+        Self::new(
             ErrorKind::System,
             format!("this machine gave no random numbers: {error}"),
             "Check the system's source of random numbers.",
@@ -142,7 +138,7 @@ impl From<LiveError> for Error {
             }
             _ => "Check that the node runs RabbitMQ 3.8 or later.",
         };
-        Self::of(ErrorKind::UnexpectedReply, error.to_string(), advice).caused_by(error)
+        Self::new(ErrorKind::UnexpectedReply, error.to_string(), advice).caused_by(error)
     }
 }
 
@@ -150,7 +146,7 @@ impl From<ImportError> for Error {
     fn from(error: ImportError) -> Self {
         let advice = "Check that the URL leads to RabbitMQ's management API, and that no proxy \
                       changes its replies.";
-        Self::of(ErrorKind::UnexpectedReply, error.to_string(), advice).caused_by(error)
+        Self::new(ErrorKind::UnexpectedReply, error.to_string(), advice).caused_by(error)
     }
 }
 

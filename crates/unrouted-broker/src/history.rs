@@ -266,7 +266,7 @@ fn history_error(path: &Path, cause: impl Into<Box<dyn std::error::Error + Send 
     let cause = cause.into();
     let message = format!("cannot use the history {}: {cause}", path.display());
     let advice = "Fix that problem, or use another file for the history.";
-    Error::of(ErrorKind::History, message, advice).caused_by(cause)
+    Error::new(ErrorKind::History, message, advice).caused_by(cause)
 }
 
 /// Returns the locked file, or `None` if another process holds the lock.

@@ -255,7 +255,7 @@ impl Journal {
 }
 
 fn unusable(path: &Path, cause: &dyn std::fmt::Display) -> Error {
-    Error::of(
+    Error::new(
         ErrorKind::Journal,
         format!("cannot use the journal {}: {cause}", path.display()),
         "Nothing is written to a broker without the journal. Fix the problem with this file, or \

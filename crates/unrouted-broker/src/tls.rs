@@ -70,7 +70,7 @@ fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Error>
 }
 
 fn unusable_file(path: &Path, cause: impl Display) -> Error {
-    Error::of(
+    Error::new(
         ErrorKind::Tls,
         format!("cannot use {}: {cause}", path.display()),
         "Certificates and keys must be PEM files, and a key must have no passphrase.",
@@ -79,10 +79,10 @@ fn unusable_file(path: &Path, cause: impl Display) -> Error {
 
 pub(crate) fn setup_failure(cause: impl Display) -> Error {
     let message = format!("cannot set up TLS: {cause}");
-    Error::of(ErrorKind::Tls, message, ADVICE)
+    Error::new(ErrorKind::Tls, message, ADVICE)
 }
 
 pub(crate) fn handshake_failure(address: &str, cause: impl Display) -> Error {
     let message = format!("TLS with {address} failed: {cause}");
-    Error::of(ErrorKind::Tls, message, ADVICE)
+    Error::new(ErrorKind::Tls, message, ADVICE)
 }

@@ -78,7 +78,7 @@ impl ExpectOptions {
 fn add_files(expected: &mut Expected, path: &Path, source: &Source) -> Result<()> {
     source.leave_stdin_to(path)?;
     for file in files::list(path)? {
-        if file.is_notes() {
+        if file.is_markdown_in_folder() {
             continue;
         }
         let name = files::shown(&file.path);

@@ -1,4 +1,5 @@
-//! The config file. It holds the guards, so any mistake in it stops the program, an unknown key too.
+//! The config file. It holds the guards, so any mistake in it stops the program. An unknown key is
+//! such a mistake.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;

@@ -33,9 +33,12 @@ fn options_that_help(kind: ErrorKind) -> Option<&'static str> {
         ErrorKind::NoSuchVhost | ErrorKind::NoSuchObject => "Choose the vhost with --vhost.",
         ErrorKind::NeedsApi => "Add --api.",
         ErrorKind::NeedsAmqp => {
-            "Add --amqp or --api. If the API does not show the port, use --amqp amqp://USER@HOST:PORT."
+            "Add --amqp or --api. If the API does not show the port, use \
+             --amqp amqp://USER@HOST:PORT."
         }
-        ErrorKind::NeedsAddress => "Use --connection, --api, --dist or --ctl.",
+        ErrorKind::NeedsAddress => {
+            "The options are --connection, --api, --dist, --ctl and, for a write, --amqp."
+        }
         ErrorKind::TracingLeftOn => {
             "Run `unrouted probe --restore` with the same options. If that fails, give that node's \
              own --api, or add --dist or --ctl."

@@ -8,9 +8,6 @@ use unrouted_broker::gate::GateError;
 use crate::render::{BAD, BOLD, paint};
 use crate::{error_advice, error_text};
 
-// TRANSITIONAL
-pub(crate) use crate::signals::{interruption, interruption_or_hangup};
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Exit {
     Well = 0,

@@ -8,7 +8,7 @@ use tracing_subscriber::filter::{EnvFilter, filter_fn};
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::prelude::*;
 
-use crate::watch::outlet::{Outlet, Output};
+use crate::watch::background_writer::{BackgroundWriter, Queued};
 
 /// The start of the name of each of our crates.
 const OUR_CRATES: &str = "unrouted";
@@ -62,14 +62,14 @@ pub(crate) fn start(is_verbose: bool, delivery: LogDelivery) -> Option<RunningLo
     Some(RunningLog { queue })
 }
 
-struct LogQueue(Outlet);
+struct LogQueue(BackgroundWriter);
 
 impl LogQueue {
     fn start() -> Self {
-        Self(Outlet::start(|queued| {
+        Self(BackgroundWriter::start(|queued| {
             let _ = match queued {
-                Output::Line(line) => write!(io::stderr(), "{line}"),
-                Output::Skipped(count) => writeln!(
+                Queued::Line(line) => write!(io::stderr(), "{line}"),
+                Queued::Skipped(count) => writeln!(
                     io::stderr(),
                     "log lines left out because stderr was not read: {count}"
                 ),

@@ -108,12 +108,12 @@ impl Amqp {
         let (host, port) = self.address();
         let cause = excerpt(&error.to_string(), 400);
         let message = format!("AMQP at {host}:{port} failed: {cause}");
-        Error::of(kind, message, advice).caused_by(error.clone())
+        Error::new(kind, message, advice).caused_by(error.clone())
     }
 }
 
 fn invalid_uri(error: impl std::error::Error + Send + Sync + 'static) -> Error {
-    Error::of(
+    Error::new(
         ErrorKind::InvalidAddress,
         error.to_string(),
         "Give a URI such as amqp://user:password@localhost:5672/%2f.",

@@ -73,7 +73,7 @@ fn unknown_port(api: &Api, overview: &Overview) -> Error {
         "shows no AMQP listener"
     };
     let address = api.shown();
-    Error::of(
+    Error::new(
         ErrorKind::NeedsAmqp,
         format!("the AMQP port is not known: the API at {address} {why}"),
         "Give this broker's AMQP address.",

@@ -12,7 +12,7 @@ use unrouted_core::{Gap, GapKind, Name, NodeStatus, Outage, Snapshot};
 use super::tracing_marks;
 use crate::clock;
 use crate::error::Error;
-use crate::http::{Reply, Session, segment};
+use crate::http::{ApiReply, ApiSession, segment};
 use crate::progress::{Observer, Progress, Stage};
 
 /// The endpoint and the query of each list that is read for a vhost.
@@ -43,7 +43,7 @@ struct NamedObject {
 }
 
 #[derive(Deserialize)]
-struct ListedNode {
+struct NodeState {
     name: Name,
     running: Option<bool>,
 }
@@ -62,7 +62,7 @@ struct FeatureFlag {
 
 /// Two views of the reply to `/api/nodes`.
 struct NodeList {
-    nodes: Vec<ListedNode>,
+    nodes: Vec<NodeState>,
     statuses: Vec<NodeStatus>,
 }
 
@@ -72,18 +72,18 @@ enum VhostRead {
     Refused(String),
 }
 
-pub(super) async fn cluster_name(api: &Session<'_>) -> Result<Name, Error> {
+pub(super) async fn cluster_name(api: &ApiSession<'_>) -> Result<Name, Error> {
     let cluster: NamedObject = api.get_json("cluster-name").await?;
     Ok(cluster.name)
 }
 
-pub(super) async fn vhost_names(api: &Session<'_>) -> Result<Vec<Name>, Error> {
+pub(super) async fn vhost_names(api: &ApiSession<'_>) -> Result<Vec<Name>, Error> {
     let vhosts: Vec<NamedObject> = api.get_json("vhosts?columns=name").await?;
     Ok(vhosts.into_iter().map(|vhost| vhost.name).collect())
 }
 
 pub(super) async fn read(
-    api: &Session<'_>,
+    api: &ApiSession<'_>,
     only_vhost: Option<&Name>,
     observer: Observer<'_>,
 ) -> Result<Snapshot, Error> {
@@ -127,7 +127,7 @@ pub(super) async fn read(
 }
 
 async fn read_one_vhost(
-    api: &Session<'_>,
+    api: &ApiSession<'_>,
     vhost: &Name,
     observer: Observer<'_>,
 ) -> Result<Snapshot, Error> {
@@ -138,7 +138,7 @@ async fn read_one_vhost(
 }
 
 async fn read_vhosts(
-    api: &Session<'_>,
+    api: &ApiSession<'_>,
     vhosts: &[Name],
     observer: Observer<'_>,
 ) -> Result<Snapshot, Error> {
@@ -155,18 +155,18 @@ async fn read_vhosts(
     Ok(snapshot)
 }
 
-async fn read_lists(api: &Session<'_>, vhost: &Name) -> Result<VhostRead, Error> {
+async fn read_lists(api: &ApiSession<'_>, vhost: &Name) -> Result<VhostRead, Error> {
     let mut importer = Importer::default();
     for (endpoint, query) in LISTS {
         let path = format!("{endpoint}/{}{query}", segment(vhost));
         match api.get(&path).await? {
-            Reply::Body(body) => importer.add_reply(vhost, endpoint, body)?,
-            Reply::Refused(StatusCode::UNAUTHORIZED, _) => {
+            ApiReply::Body(body) => importer.add_reply(vhost, endpoint, body)?,
+            ApiReply::Refused(StatusCode::UNAUTHORIZED, _) => {
                 let reason = "the account has no permission for it. Give it one; the pattern \
                               \"^$\" for configure, write and read is enough";
                 return Ok(VhostRead::Refused(reason.into()));
             }
-            Reply::Refused(status, reason) => {
+            ApiReply::Refused(status, reason) => {
                 let reason = format!("listing its {endpoint} gave {status} {reason}");
                 return Ok(VhostRead::Refused(reason));
             }
@@ -190,9 +190,9 @@ fn add_vhost(snapshot: &mut Snapshot, vhost: &Name, read: VhostRead) {
 }
 
 /// `None` if the API does not list the nodes for this account.
-async fn read_nodes(api: &Session<'_>) -> Result<Option<NodeList>, Error> {
+async fn read_nodes(api: &ApiSession<'_>) -> Result<Option<NodeList>, Error> {
     let path = "nodes?columns=name,running,partitions,mem_alarm,disk_free_alarm";
-    let Reply::Body(body) = api.get(path).await? else {
+    let ApiReply::Body(body) = api.get(path).await? else {
         return Ok(None);
     };
     let Ok(nodes) = serde_json::from_slice(&body) else {
@@ -242,7 +242,10 @@ fn add_outages(snapshot: &mut Snapshot, down_nodes: &[Name]) {
     }
 }
 
-async fn add_default_queue_types(api: &Session<'_>, snapshot: &mut Snapshot) -> Result<(), Error> {
+async fn add_default_queue_types(
+    api: &ApiSession<'_>,
+    snapshot: &mut Snapshot,
+) -> Result<(), Error> {
     let path = "vhosts?columns=name,default_queue_type";
     let defaults: Vec<VhostDefault> = api.get_json(path).await?;
     for listed in defaults {
@@ -260,7 +263,7 @@ async fn add_default_queue_types(api: &Session<'_>, snapshot: &mut Snapshot) -> 
 }
 
 /// `None` if the API does not tell this account.
-async fn uses_khepri(api: &Session<'_>) -> Option<bool> {
+async fn uses_khepri(api: &ApiSession<'_>) -> Option<bool> {
     let flags: Vec<FeatureFlag> = api.get_json("feature-flags").await.ok()?;
     let is_khepri = |flag: &FeatureFlag| flag.name == *"khepri_db" && flag.state == *"enabled";
     Some(flags.iter().any(is_khepri))

@@ -8,7 +8,7 @@ use unrouted_core::traffic::{Counters, Drops, Measure};
 use crate::broker::Broker;
 use crate::error::{Error, ErrorKind};
 use crate::http::Api;
-use crate::node::{Job, NodeAccess};
+use crate::node::{NodeAccess, NodeJob};
 
 const DETAILED_METRICS: &str = "metrics/detailed?family=channel_exchange_metrics\
                                 &family=channel_queue_exchange_metrics&family=exchange_metrics\
@@ -53,8 +53,10 @@ impl Broker {
 
     async fn count_on_nodes(&self, node: &NodeAccess) -> Result<Poll, Error> {
         let mut counting = Counting::default();
-        node.run(Job::Count, self.timeout, &mut |page| counting.accept(page))
-            .await?;
+        node.run(NodeJob::Count, self.timeout, &mut |page| {
+            counting.accept(page)
+        })
+        .await?;
         Ok(Poll {
             nodes: counting.finish()?,
             notes: Vec::new(),
@@ -174,7 +176,7 @@ fn message_stat(object: &Value, name: &str) -> u64 {
 }
 
 fn scrape_failure(message: String) -> Error {
-    Error::of(
+    Error::new(
         ErrorKind::PrometheusUnreachable,
         message,
         "Check the port (15692 by default), and that the plugin rabbitmq_prometheus is enabled.",

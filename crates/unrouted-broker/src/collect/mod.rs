@@ -46,7 +46,7 @@ impl Broker {
         match (&self.node, &self.api) {
             (Some(node), _) => self.read_and_confirm(node, vhost, observer).await,
             (None, Some(api)) => self.read_through_api(api, vhost, observer).await,
-            (None, None) => Err(Error::of(
+            (None, None) => Err(Error::new(
                 ErrorKind::NeedsAddress,
                 "the broker cannot be read through AMQP alone",
                 "Give node access, or the address of the management API.",
@@ -88,7 +88,7 @@ impl Broker {
         if snapshot.may_be_cluster(expected) {
             return Ok(());
         }
-        Err(Error::of(
+        Err(Error::new(
             ErrorKind::WrongBroker,
             format!(
                 "the address leads to cluster {found}, but the connection's `cluster_name` is \
@@ -130,12 +130,9 @@ fn require_same_cluster(snapshot: &mut Snapshot, api_cluster: &Name) -> Result<(
         ));
         return Ok(());
     }
-    Err(Error::of(
+    Err(Error::new(
         ErrorKind::WrongBroker,
         mismatch,
         "Give addresses of one cluster.",
     ))
 }
-
-// TRANSITIONAL
-pub(crate) use crate::clock::now;

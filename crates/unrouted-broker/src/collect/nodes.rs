@@ -6,7 +6,7 @@ use unrouted_core::{Name, Snapshot};
 use crate::broker::Broker;
 use crate::clock;
 use crate::error::Error;
-use crate::node::{Job, NodeAccess};
+use crate::node::{NodeAccess, NodeJob};
 use crate::progress::{Observer, Progress, Stage};
 
 impl Broker {
@@ -26,22 +26,13 @@ impl Broker {
             observer(Progress::new(Stage::RoutingTables, done, total));
             Ok(())
         };
-        node.run(Job::Read, self.timeout, &mut accept_page).await?;
+        node.run(NodeJob::Read, self.timeout, &mut accept_page)
+            .await?;
         let mut snapshot = reading.finish(started_at)?;
         if let Some(vhost) = vhost {
             snapshot.keep_only(vhost).map_err(Error::no_such_vhost)?;
         }
         Ok(snapshot)
-    }
-
-    // TRANSITIONAL
-    pub(crate) async fn glance(
-        &self,
-        node: &NodeAccess,
-        vhost: Option<&Name>,
-        observer: Observer<'_>,
-    ) -> Result<Snapshot, Error> {
-        self.read_once(node, vhost, observer).await
     }
 
     /// Reads once, and then asks the nodes again about everything that seems wrong.
@@ -62,7 +53,7 @@ impl Broker {
                 break;
             };
             observer(Progress::new(Stage::SecondLook, done, total));
-            let job = Job::SecondLook(&request);
+            let job = NodeJob::SecondLook(&request);
             node.run(job, self.timeout, &mut |page| batch.accept(page))
                 .await?;
             second_look.record(batch, &mut snapshot)?;

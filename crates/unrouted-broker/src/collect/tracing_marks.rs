@@ -5,10 +5,10 @@ use serde::Deserialize;
 use unrouted_core::{Name, Snapshot, TracingMark};
 
 use crate::error::Error;
-use crate::http::{Reply, Session, segment};
+use crate::http::{ApiReply, ApiSession, segment};
 
 #[derive(Deserialize)]
-struct AnsweringNode {
+struct OverviewNode {
     node: Option<Name>,
 }
 
@@ -19,7 +19,7 @@ struct VhostTracing {
 }
 
 /// Call this after the lists were read. Otherwise a sample that ends meanwhile would look cut off.
-pub(super) async fn read(api: &Session<'_>, snapshot: &mut Snapshot) -> Result<(), Error> {
+pub(super) async fn read(api: &ApiSession<'_>, snapshot: &mut Snapshot) -> Result<(), Error> {
     let mut has_marks = false;
     for vhost in snapshot.vhosts.values_mut() {
         vhost.separate_tracing_marks();
@@ -29,7 +29,7 @@ pub(super) async fn read(api: &Session<'_>, snapshot: &mut Snapshot) -> Result<(
         return Ok(());
     }
 
-    let answering: AnsweringNode = api.get_json("overview?columns=node").await?;
+    let answering: OverviewNode = api.get_json("overview?columns=node").await?;
     let settings: Vec<VhostTracing> = api.get_json("vhosts?columns=name,tracing").await?;
     for (name, vhost) in &mut snapshot.vhosts {
         let setting = settings.iter().find(|setting| setting.name == *name);
@@ -45,9 +45,9 @@ pub(super) async fn read(api: &Session<'_>, snapshot: &mut Snapshot) -> Result<(
     Ok(())
 }
 
-async fn is_mark_gone(api: &Session<'_>, vhost: &Name, node: &Name) -> Result<bool, Error> {
+async fn is_mark_gone(api: &ApiSession<'_>, vhost: &Name, node: &Name) -> Result<bool, Error> {
     let exchange = TracingMark::name(node);
     let path = format!("exchanges/{}/{}", segment(vhost), segment(&exchange));
     let reply = api.get(&path).await?;
-    Ok(matches!(reply, Reply::Refused(StatusCode::NOT_FOUND, _)))
+    Ok(matches!(reply, ApiReply::Refused(StatusCode::NOT_FOUND, _)))
 }

@@ -41,7 +41,7 @@ impl Gate {
         self.admit(intent).await?;
         let Some(amqp) = self.amqp()? else {
             let action = intent.action.name();
-            return Err(GateError::Failed(Error::of(
+            return Err(GateError::Failed(Error::new(
                 ErrorKind::NeedsAmqp,
                 format!("{action} needs AMQP, and only node access was given"),
                 "Give the address of AMQP or of the management API.",

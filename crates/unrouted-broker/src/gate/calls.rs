@@ -6,7 +6,7 @@ use unrouted_publisher::Error as WireError;
 
 use super::Gate;
 use crate::error::{Error, ErrorKind};
-use crate::node::{Job, NodeAccess};
+use crate::node::{NodeAccess, NodeJob};
 use crate::progress::Observer;
 
 impl Gate {
@@ -25,7 +25,7 @@ impl Gate {
             Some(gap) => gap.message.clone(),
             None => format!("vhost {vhost} was not read"),
         };
-        Err(Error::of(
+        Err(Error::new(
             ErrorKind::NotPermitted,
             message,
             "Give the account a permission in that vhost.",
@@ -52,11 +52,11 @@ impl Gate {
             tracing::debug!("sending a write request to a node");
             let mut receipt = Receipt::default();
             let mut accept = |page: &[u8]| receipt.accept(page);
-            node.run(Job::Write(&request), self.broker.timeout, &mut accept)
+            node.run(NodeJob::Write(&request), self.broker.timeout, &mut accept)
                 .await?;
             if let Err(why) = receipt.result() {
                 let advice = "Look at the node's log, and check the broker's state.";
-                return Err(Error::of(ErrorKind::WriteFailed, why, advice));
+                return Err(Error::new(ErrorKind::WriteFailed, why, advice));
             }
         }
         Ok(())
@@ -65,7 +65,7 @@ impl Gate {
 
 /// For a write that can use neither AMQP nor a node.
 pub(super) fn no_address_to_write_to() -> Error {
-    Error::of(
+    Error::new(
         ErrorKind::NeedsAddress,
         "no address is known that this write can use",
         "Give the address of AMQP or of the management API, or give node access.",

@@ -126,7 +126,7 @@ impl Gate {
             }
             Err(mistake) => {
                 let advice = "Nothing was changed. Check the names and the vhost.";
-                let error = Error::of(ErrorKind::NoSuchObject, mistake.to_string(), advice);
+                let error = Error::new(ErrorKind::NoSuchObject, mistake.to_string(), advice);
                 return Err(error.caused_by(mistake).into());
             }
         };
@@ -145,7 +145,7 @@ impl Gate {
         plan: &Plan,
     ) -> Result<(), GateError> {
         if plan.change != *chosen {
-            return Err(GateError::Failed(Error::of(
+            return Err(GateError::Failed(Error::new(
                 ErrorKind::NoSuchObject,
                 "that binding is no longer there",
                 "Nothing was changed. List the bindings again.",

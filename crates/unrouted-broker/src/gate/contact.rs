@@ -12,7 +12,7 @@ use super::{Gate, Intent};
 use crate::amqp::{Amqp, Overview};
 use crate::error::Error;
 use crate::journal::action::Action;
-use crate::node::Job;
+use crate::node::NodeJob;
 
 /// The longest wait for an address that the write can do without.
 const OPTIONAL_TIMEOUT: Duration = Duration::from_secs(15);
@@ -59,7 +59,7 @@ impl Gate {
             self.ask_api_for_cluster_id(timeout).await;
         }
         if self.contact.claims.api.is_none() {
-            let _ = self.ask_node(Job::Identify, timeout).await;
+            let _ = self.ask_node(NodeJob::Identify, timeout).await;
         }
         if self.contact.claims.cluster_name().is_none()
             && let Some(amqp) = self.broker.amqp.clone()
@@ -109,7 +109,7 @@ impl Gate {
         if has_something_to_compare {
             let node_need = need_for_node(intent.action);
             let node_result = self
-                .ask_node(Job::Identify, self.timeout_for(node_need))
+                .ask_node(NodeJob::Identify, self.timeout_for(node_need))
                 .await;
             if node_need == Need::Required {
                 node_result?;
@@ -204,7 +204,7 @@ impl Gate {
         }
     }
 
-    async fn ask_node(&mut self, job: Job<'_>, timeout: Duration) -> Result<(), Error> {
+    async fn ask_node(&mut self, job: NodeJob<'_>, timeout: Duration) -> Result<(), Error> {
         let Some(node) = &self.broker.node else {
             return Ok(());
         };
@@ -259,7 +259,7 @@ impl Gate {
     async fn ask_for_all_members(&mut self) {
         let timeout = self.timeout_for(Need::Optional);
         if self.contact.claims.node.is_some() {
-            let _ = self.ask_node(Job::IdentifyAll, timeout).await;
+            let _ = self.ask_node(NodeJob::IdentifyAll, timeout).await;
             return;
         }
         if let Some(api) = &self.discovery_api

@@ -161,7 +161,7 @@ impl Gate {
 
     fn amqp_for_firehose(&self) -> Result<Amqp, Error> {
         self.amqp()?.ok_or_else(|| {
-            Error::of(
+            Error::new(
                 ErrorKind::NeedsAmqp,
                 "the firehose is read over AMQP, and no AMQP address is known",
                 "Give the node's AMQP address.",
@@ -190,7 +190,7 @@ impl Gate {
                 Err(error) => return Err(amqp.failure(&error)),
             }
         }
-        Err(Error::of(
+        Err(Error::new(
             ErrorKind::Conflict,
             format!(
                 "another probe or sample is tracing vhost {} on {}",
@@ -310,7 +310,7 @@ impl TracingScope {
 fn tracing_left_on(message: String) -> Error {
     let advice = "Tracing slows the node down. Restore it through that node's own management API, \
                   or with node access.";
-    Error::of(ErrorKind::TracingLeftOn, message, advice)
+    Error::new(ErrorKind::TracingLeftOn, message, advice)
 }
 
 fn mark_left_behind(scope: &TracingScope, error: Error) -> Error {
@@ -319,5 +319,5 @@ fn mark_left_behind(scope: &TracingScope, error: Error) -> Error {
         "tracing is off again, but the temporary exchange {mark} could not be deleted: {error}"
     );
     let advice = "Restoring tracing deletes that exchange.";
-    Error::of(ErrorKind::TracingLeftOn, message, advice).caused_by(error)
+    Error::new(ErrorKind::TracingLeftOn, message, advice).caused_by(error)
 }

@@ -90,7 +90,7 @@ impl Gate {
         let intent = self.begin_thaw().await?;
         let freezes = self.matching_freezes(BrokerMatch::Possible)?;
         if !freezes.iter().any(|freeze| freeze.id == id) {
-            let error = Error::of(
+            let error = Error::new(
                 ErrorKind::InvalidRequest,
                 format!("entry {id} of the journal is not a freeze that applies to this broker"),
                 "Thaw again without giving an entry. If a freeze is left, that shows its entry.",
@@ -115,7 +115,7 @@ impl Gate {
         if has_answered || self.chosen_connection.is_some() || !self.identity.labels().is_empty() {
             return Ok(());
         }
-        let error = Error::of(
+        let error = Error::new(
             ErrorKind::NeedsAddress,
             "the broker does not answer, and a rabbitmqctl command alone does not say which \
              broker is meant",

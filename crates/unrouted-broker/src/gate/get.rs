@@ -239,5 +239,5 @@ fn fetch_failure(error: Error) -> Error {
     let message = format!("{error}. Any message that was already fetched is {consequence}");
     let advice = "One possible cause is a message whose key or properties are not UTF-8. Such a \
                   message cannot be shown.";
-    Error::of(error.kind(), message, advice).caused_by(error)
+    Error::new(error.kind(), message, advice).caused_by(error)
 }

@@ -153,7 +153,7 @@ fn plan_probes(
         && snapshot.vhosts[vhost].exchange(exchange).is_none()
     {
         let message = format!("there is no exchange {exchange} in vhost {vhost}");
-        return Err(Error::of(ErrorKind::NoSuchObject, message, advice));
+        return Err(Error::new(ErrorKind::NoSuchObject, message, advice));
     }
     let mut plan = ProbePlan::new(
         snapshot,
@@ -162,7 +162,7 @@ fn plan_probes(
         options.exchange.as_ref(),
     )
     .map_err(|error| {
-        Error::of(ErrorKind::NoSuchVhost, error.to_string(), advice).caused_by(error)
+        Error::new(ErrorKind::NoSuchVhost, error.to_string(), advice).caused_by(error)
     })?;
     if options.delivery == Delivery::Real {
         plan.spare_bounded_queues(snapshot);
@@ -228,7 +228,7 @@ fn unprobed_node_gap(node: &Name) -> Gap {
 }
 
 fn interrupted() -> Error {
-    Error::of(
+    Error::new(
         ErrorKind::Interrupted,
         "the probe was interrupted",
         "Run it again.",

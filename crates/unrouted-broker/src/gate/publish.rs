@@ -14,7 +14,7 @@ use unrouted_publisher::{Message, Publisher, Receipt};
 use super::{Gate, GateError, Intent};
 use crate::amqp::Amqp;
 use crate::error::{Error, ErrorKind};
-use crate::http::{Api, Reply, segment};
+use crate::http::{Api, ApiReply, segment};
 use crate::journal::action::Action;
 pub use stop_handle::StopHandle;
 use tally::{PublishTally, Unconfirmed};
@@ -143,7 +143,7 @@ impl Publishing {
             .send(message)
             .await
             .map_err(|error| {
-                Error::of(
+                Error::new(
                     ErrorKind::InvalidRequest,
                     error.to_string(),
                     "Make the message smaller.",
@@ -217,7 +217,7 @@ impl Publishing {
             Err(GateError::Failed(error)) => return Err(error),
             Err(GateError::Refused(why)) => {
                 let advice = "Resume the batch after the broker has been thawed.";
-                return Err(Error::of(ErrorKind::Conflict, why, advice));
+                return Err(Error::new(ErrorKind::Conflict, why, advice));
             }
         }
         let pause = started.elapsed() * FREEZE_CHECK_SHARE;
@@ -268,7 +268,7 @@ async fn ask_api_if_internal(
         segment(exchange.as_bytes())
     );
     let session = api.session(timeout).ok()?;
-    let Ok(Reply::Body(body)) = session.get(&path).await else {
+    let Ok(ApiReply::Body(body)) = session.get(&path).await else {
         return None;
     };
     let listed: Json = serde_json::from_slice(&body).ok()?;
@@ -280,7 +280,7 @@ fn lock(unconfirmed: &Mutex<Unconfirmed>) -> MutexGuard<'_, Unconfirmed> {
 }
 
 fn unsendable_header() -> Error {
-    Error::of(
+    Error::new(
         ErrorKind::InvalidRequest,
         "a header has a name or a value that AMQP cannot carry",
         "Correct or remove that header.",

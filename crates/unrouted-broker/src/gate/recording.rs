@@ -124,7 +124,7 @@ impl Gate {
             return error.into();
         };
         let message = format!("{error} (this was not recorded: {journal_error})");
-        let both = Error::of(error.kind(), message, error.advice());
+        let both = Error::new(error.kind(), message, error.advice());
         both.caused_by(error).into()
     }
 

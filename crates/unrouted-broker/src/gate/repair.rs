@@ -113,7 +113,7 @@ impl Gate {
         let steps = Steps::list_bridges(&first_node.name);
         let mut receipt = Receipt::default();
         for request in steps.requests(&self.author.actor, node.largest_request()) {
-            let job = crate::node::Job::Write(&request);
+            let job = crate::node::NodeJob::Write(&request);
             node.run(job, self.broker.timeout, &mut |page| receipt.accept(page))
                 .await?;
         }
@@ -128,7 +128,7 @@ impl Gate {
         });
         match receipt.result() {
             Ok(()) => Ok(has_new),
-            Err(why) => Err(Error::of(
+            Err(why) => Err(Error::new(
                 ErrorKind::UnexpectedReply,
                 why,
                 "Run the repair again.",
@@ -178,7 +178,7 @@ fn repeats(job: &Job, earlier: &Job) -> bool {
 }
 
 fn needs_node_access() -> Error {
-    Error::of(
+    Error::new(
         ErrorKind::NeedsNodeAccess,
         "a repair needs node access",
         "The management API is not enough: it lists a dead binding like any other, and does not \

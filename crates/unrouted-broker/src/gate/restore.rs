@@ -157,5 +157,5 @@ fn with_declare_advice(error: Error) -> Error {
     }
     let advice = "If the broker refused an object, correct it in the file of expected objects and \
                   repair again. Otherwise look at the node's log.";
-    Error::of(error.kind(), error.to_string(), advice).caused_by(error)
+    Error::new(error.kind(), error.to_string(), advice).caused_by(error)
 }

@@ -24,7 +24,7 @@ impl Api {
         login: impl FnOnce(Option<String>, Option<Secret>) -> Login,
     ) -> Result<Self, Error> {
         let mut base = parse_base_url(url).map_err(|cause| {
-            Error::of(
+            Error::new(
                 ErrorKind::InvalidAddress,
                 format!("the API's URL is not valid: {cause}"),
                 "Give a URL such as http://user:password@localhost:15672. Percent-encode any \
@@ -39,7 +39,7 @@ impl Api {
     /// A node's Prometheus plugin. It is sent an account only if its own URL holds one.
     pub fn prometheus(url: &str, tls: Tls) -> Result<Self, Error> {
         let mut base = parse_base_url(url).map_err(|cause| {
-            Error::of(
+            Error::new(
                 ErrorKind::InvalidAddress,
                 format!("the URL of a Prometheus plugin is not valid: {cause}"),
                 "Give a URL such as http://rabbitmq-0:15692.",

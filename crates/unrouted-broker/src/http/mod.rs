@@ -6,7 +6,7 @@ mod session;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 
 pub use address::Api;
-pub(crate) use session::{Reply, Session};
+pub(crate) use session::{ApiReply, ApiSession};
 
 /// A name as one segment of a URL's path.
 pub(crate) fn segment(name: &[u8]) -> String {

@@ -17,13 +17,13 @@ const CHECK_THE_URL: &str = "Check the URL. It needs the management port (15672 
                              the path prefix if the broker has one.";
 
 /// Requests that share their connections.
-pub(crate) struct Session<'a> {
+pub(crate) struct ApiSession<'a> {
     api: &'a Api,
     client: Client,
     timeout: Duration,
 }
 
-pub(crate) enum Reply {
+pub(crate) enum ApiReply {
     Body(Vec<u8>),
     /// Any status but success, with the reason that the broker gave, if it gave one.
     Refused(StatusCode, String),
@@ -31,7 +31,7 @@ pub(crate) enum Reply {
 
 impl Api {
     /// `timeout` limits each silence, and not a whole request.
-    pub(crate) fn session(&self, timeout: Duration) -> Result<Session<'_>, Error> {
+    pub(crate) fn session(&self, timeout: Duration) -> Result<ApiSession<'_>, Error> {
         let mut builder = Client::builder()
             // A redirect would send the account to an address that the user did not give.
             .redirect(redirect::Policy::none())
@@ -45,7 +45,7 @@ impl Api {
         let client = builder
             .build()
             .map_err(|error| tls::setup_failure(root_cause(&error)).caused_by(error))?;
-        Ok(Session {
+        Ok(ApiSession {
             api: self,
             client,
             timeout,
@@ -53,9 +53,9 @@ impl Api {
     }
 }
 
-impl Session<'_> {
+impl ApiSession<'_> {
     /// `path` is below `/api/`.
-    pub(crate) async fn get(&self, path: &str) -> Result<Reply, Error> {
+    pub(crate) async fn get(&self, path: &str) -> Result<ApiReply, Error> {
         self.request(Method::GET, path, None).await
     }
 
@@ -65,15 +65,15 @@ impl Session<'_> {
         method: Method,
         path: &str,
         body: Option<&Value>,
-    ) -> Result<Reply, Error> {
+    ) -> Result<ApiReply, Error> {
         self.send(method, &format!("api/{path}"), body).await
     }
 
     /// For a path that is not below `/api/`.
     pub(crate) async fn get_text(&self, path: &str) -> Result<String, Error> {
         match self.send(Method::GET, path, None).await? {
-            Reply::Body(body) => Ok(String::from_utf8_lossy(&body).into_owned()),
-            Reply::Refused(status, _) => Err(Error::of(
+            ApiReply::Body(body) => Ok(String::from_utf8_lossy(&body).into_owned()),
+            ApiReply::Refused(status, _) => Err(Error::new(
                 ErrorKind::UnexpectedReply,
                 format!("{}/{path} answered {status}", self.api.shown()),
                 "Check the URL.",
@@ -86,23 +86,28 @@ impl Session<'_> {
         let endpoint = path.split('?').next().unwrap_or(path);
         let unexpected = |what: &str| {
             let message = format!("{}/api/{endpoint} {}", self.api.shown(), what.trim_end());
-            Error::of(ErrorKind::UnexpectedReply, message, CHECK_THE_URL)
+            Error::new(ErrorKind::UnexpectedReply, message, CHECK_THE_URL)
         };
         match self.get(path).await? {
-            Reply::Body(body) => serde_json::from_slice(&body).map_err(|error| {
+            ApiReply::Body(body) => serde_json::from_slice(&body).map_err(|error| {
                 let start = String::from_utf8_lossy(&body[..body.len().min(200)]);
                 let start = excerpt(&start, 60);
                 let what = format!("did not answer with RabbitMQ's JSON, but with `{start}`");
                 unexpected(&what).caused_by(error)
             }),
-            Reply::Refused(StatusCode::UNAUTHORIZED, reason) => Err(self.login_refused(&reason)),
-            Reply::Refused(status, reason) => {
+            ApiReply::Refused(StatusCode::UNAUTHORIZED, reason) => Err(self.login_refused(&reason)),
+            ApiReply::Refused(status, reason) => {
                 Err(unexpected(&format!("answered {status} {reason}")))
             }
         }
     }
 
-    async fn send(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Reply, Error> {
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+    ) -> Result<ApiReply, Error> {
         let url = format!("{}/{path}", self.api.shown());
         let mut request = self.with_login(self.client.request(method.clone(), &url));
         if let Some(body) = body {
@@ -122,11 +127,11 @@ impl Session<'_> {
         );
 
         if status.is_success() {
-            return Ok(Reply::Body(body));
+            return Ok(ApiReply::Body(body));
         }
         let refusal: Value = serde_json::from_slice(&body).unwrap_or_default();
         let reason = refusal["reason"].as_str().unwrap_or_default();
-        Ok(Reply::Refused(status, excerpt(reason, 120)))
+        Ok(ApiReply::Refused(status, excerpt(reason, 120)))
     }
 
     fn with_login(&self, request: RequestBuilder) -> RequestBuilder {
@@ -158,7 +163,7 @@ impl Session<'_> {
     }
 
     fn too_large(&self, amount: &str) -> Error {
-        Error::of(
+        Error::new(
             ErrorKind::ReplyTooLarge,
             format!("{} sent {amount} in one reply", self.api.shown()),
             "Read this broker through node access, which reads in pages.",
@@ -170,7 +175,7 @@ impl Session<'_> {
             Login::Password(user, _) => format!("the login of user {user:?}"),
             Login::Token(_) => "the token".to_owned(),
         };
-        Error::of(
+        Error::new(
             ErrorKind::LoginRefused,
             format!("{} refused {login} (401 {reason})", self.api.shown()),
             "Check the user and the password. The account needs the `monitoring` tag, and `guest` \
@@ -183,7 +188,7 @@ impl Session<'_> {
         let cause = root_cause(&error);
         let failure = if error.is_timeout() {
             let timeout = humantime::format_duration(self.timeout);
-            Error::of(
+            Error::new(
                 ErrorKind::TimedOut,
                 format!("{address} timed out: no answer for {timeout}"),
                 "The API of a large broker is slow. Node access reads such a broker much faster.",
@@ -191,7 +196,7 @@ impl Session<'_> {
         } else if is_certificate_failure(&error) {
             tls::handshake_failure(address, cause)
         } else {
-            Error::of(
+            Error::new(
                 ErrorKind::ApiUnreachable,
                 format!("cannot connect to {address}: {cause}"),
                 "Check the host, the port, and whether it needs http or https. Check that the \

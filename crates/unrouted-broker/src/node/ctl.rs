@@ -46,7 +46,7 @@ impl Ctl {
     /// Splits a command into words as a shell would. The command is later run without a shell.
     pub fn parse(command: &str) -> Result<Self, Error> {
         let invalid = |problem: &str| {
-            Error::of(
+            Error::new(
                 ErrorKind::InvalidAddress,
                 format!("the command that runs rabbitmqctl {problem}"),
                 "Give a command such as 'kubectl exec rabbitmq-0 -- rabbitmqctl'.",
@@ -154,7 +154,7 @@ impl Ctl {
     ) -> Result<T, Error> {
         let Ok(result) = tokio::time::timeout(timeout, work).await else {
             let timeout = humantime::format_duration(timeout);
-            return Err(Error::of(
+            return Err(Error::new(
                 ErrorKind::TimedOut,
                 format!("`{}` timed out: no output for {timeout}", self.program),
                 "Check that the command works when you run it by hand, and that it does not ask \
@@ -165,7 +165,7 @@ impl Ctl {
     }
 
     fn cannot_run(&self, error: io::Error) -> Error {
-        Error::of(
+        Error::new(
             ErrorKind::CtlFailed,
             format!("cannot run `{}`: {error}", self.program),
             "Check that the program is installed and on the PATH.",
@@ -177,7 +177,7 @@ impl Ctl {
     fn failure(&self, status: ExitStatus, output: &str) -> Error {
         let failed = |cause: &str, advice: &str| {
             let message = format!("`{}` failed ({status}): {cause}", self.program);
-            Error::of(ErrorKind::CtlFailed, message, advice)
+            Error::new(ErrorKind::CtlFailed, message, advice)
         };
         if output.contains("TCP connection succeeded but Erlang distribution failed") {
             return failed(
@@ -201,7 +201,7 @@ impl Ctl {
     }
 }
 
-/// Keeps the start of a stream. It reads to the end, so that the writer never blocks on a full pipe.
+/// Keeps the start of a stream. It reads to the end, so the writer never blocks on a full pipe.
 async fn read_start_of(mut stream: impl AsyncRead + Unpin) -> String {
     let mut start = Vec::new();
     let mut limited = (&mut stream).take(KEPT_OUTPUT as u64);
@@ -217,7 +217,9 @@ async fn read_start_of(mut stream: impl AsyncRead + Unpin) -> String {
 fn expression(payload: &[u8]) -> String {
     let relay = format!(
         "MustPack = true,\n\
-         Emit = fun(Out) -> io:put_chars([\"\\n{PAGE_PREFIX}\", base64:encode(Out), \"\\n\"]) end,\n\
+         Emit = fun(Out) ->\n\
+         io:put_chars([\"\\n{PAGE_PREFIX}\", base64:encode(Out), \"\\n\"])\n\
+         end,\n\
          {}.",
         script::RELAY
     );
@@ -234,7 +236,7 @@ fn expression(payload: &[u8]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::node::script::Job;
+    use crate::node::script::NodeJob;
 
     #[test]
     fn the_largest_request_fits_into_one_argument_with_its_scripts() {
@@ -242,7 +244,7 @@ mod tests {
         let mut bytes = vec![0; 64 << 10];
         getrandom::fill(&mut bytes).unwrap();
         let request = Term::binary(&bytes[..]).encode();
-        for job in [Job::SecondLook(&request), Job::Write(&request)] {
+        for job in [NodeJob::SecondLook(&request), NodeJob::Write(&request)] {
             let payload = job.payload(Duration::from_secs(1)).unwrap();
             assert!(expression(&payload).len() < 128 << 10, "{}", job.name());
         }

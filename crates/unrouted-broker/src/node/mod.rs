@@ -14,7 +14,7 @@ pub use ctl::Ctl;
 pub use dist::Dist;
 pub(crate) use membership::Membership;
 use pages::PageSink;
-pub(crate) use script::Job;
+pub(crate) use script::NodeJob;
 
 use crate::error::Error;
 
@@ -30,7 +30,7 @@ impl NodeAccess {
     /// `timeout` limits each silence, and not the whole job.
     pub(crate) async fn run(
         &self,
-        job: Job<'_>,
+        job: NodeJob<'_>,
         timeout: Duration,
         sink: PageSink<'_>,
     ) -> Result<(), Error> {
@@ -58,10 +58,10 @@ impl NodeAccess {
         }
     }
 
-    /// `job` is [`Job::Identify`] or [`Job::IdentifyAll`].
+    /// `job` is [`NodeJob::Identify`] or [`NodeJob::IdentifyAll`].
     pub(crate) async fn membership(
         &self,
-        job: Job<'_>,
+        job: NodeJob<'_>,
         timeout: Duration,
     ) -> Result<Membership, Error> {
         let mut membership = Membership::default();

@@ -24,7 +24,7 @@ pub(super) const RELAY: &str = include_str!("scripts/relay.erl");
 
 /// What the nodes of a cluster are asked to do.
 #[derive(Clone, Copy)]
-pub(crate) enum Job<'a> {
+pub(crate) enum NodeJob<'a> {
     /// Reads the topology, the routing tables and the counters of every member, one at a time.
     Read,
     /// Reads only the message counters of every member.
@@ -40,7 +40,7 @@ pub(crate) enum Job<'a> {
     Write(&'a [u8]),
 }
 
-impl Job<'_> {
+impl NodeJob<'_> {
     /// For the log.
     pub(super) fn name(self) -> &'static str {
         match self {

@@ -64,7 +64,7 @@ async fn brokers_rate(node: &Node, keys: &[AddressedKey]) -> Result<f64> {
     let scratch = Scratch::new();
     let lines: Vec<&str> = keys.iter().map(|each| each.key.as_str()).collect();
     let file = scratch.write("keys", lines.join("\n"));
-    // Compiled code runs the loop, so that the evaluator's slowness does not count against the broker.
+    // Compiled code runs the loop, so the evaluator's slowness does not count against the broker.
     let script = format!(
         "{{ok, Text}} = file:read_file({file:?}), \
          Keys = binary:split(Text, <<10>>, [global]), \

@@ -137,7 +137,7 @@ impl Unbind {
 
 impl DeleteExchange {
     pub(super) async fn run(self) -> Result<Exit> {
-        header::short("the exchange's name", self.name.as_bytes())?;
+        header::check_length("the exchange's name", self.name.as_bytes())?;
         let change = Change::DeleteExchange {
             name: self.name.into(),
             only_if_unused: !self.even_if_used,
@@ -156,9 +156,9 @@ fn names_no_single_object(error: &anyhow::Error) -> bool {
 
 impl BindingOptions {
     fn into_source_and_binding(self) -> Result<(Name, Binding)> {
-        header::short("the source's name", self.source.as_bytes())?;
-        header::short("the destination's name", self.destination.as_bytes())?;
-        header::short("the key", self.routing_key.as_bytes())?;
+        header::check_length("the source's name", self.source.as_bytes())?;
+        header::check_length("the destination's name", self.destination.as_bytes())?;
+        header::check_length("the key", self.routing_key.as_bytes())?;
         let destination = match self.destination_type {
             DestinationType::Queue => Destination::queue(self.destination),
             DestinationType::Exchange => Destination::exchange(self.destination),

@@ -44,8 +44,8 @@ pub(super) struct MessageParts {
 impl MessageOptions {
     pub(super) fn into_parts(self) -> Result<MessageParts> {
         let exchange = self.exchange.unwrap_or_default();
-        header::short("the exchange's name", exchange.as_bytes())?;
-        header::short("the routing key", self.routing_key.as_bytes())?;
+        header::check_length("the exchange's name", exchange.as_bytes())?;
+        header::check_length("the routing key", self.routing_key.as_bytes())?;
         Ok(MessageParts {
             exchange,
             routing_key: self.routing_key,

@@ -63,8 +63,8 @@ pub(crate) struct Cli {
 enum Command {
     Check(check::Check),
     Explain(explain::Explain),
-    Diff(diff::Diff),
-    Probe(probe::Probe),
+    Diff(diff::DiffCommand),
+    Probe(probe::ProbeCommand),
     Contracts(contracts::Contracts),
     Watch(watch::Watch),
     Serve(serve::Serve),

@@ -10,8 +10,9 @@ use unrouted_broker::history::History;
 use unrouted_core::phrase::{agree, count};
 
 use crate::checking::CriteriaOptions;
-use crate::exit::{self, Exit};
+use crate::exit::Exit;
 use crate::render::{self, Format, FormatOption};
+use crate::signals;
 use crate::source::{AuthorOptions, SourceOptions, duration};
 use crate::watch::background_writer::{BackgroundWriter, Queued};
 use crate::watch::{Event, EventKind, Handle, WatchOptions, Watcher, metrics, sampler};
@@ -82,7 +83,7 @@ impl Watch {
         let announce = |event: &Event| stdout.send(json!(event).to_string());
         let until_interrupted = async {
             let Some(duration) = self.sample else {
-                exit::interruption().await;
+                signals::interruption().await;
                 return Ok(());
             };
             sampler::keep_sampling(handle.clone(), &source, self.author, duration, announce).await

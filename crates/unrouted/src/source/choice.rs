@@ -53,7 +53,7 @@ pub(super) struct ChosenSource {
     pub(super) default_vhost: Option<Name>,
     /// The variables that named a source and were overruled.
     pub(super) unused_variables: Vec<&'static str>,
-    /// The connection in an overruled `UNROUTED_CONNECTION`. The flags may still lead to its broker.
+    /// The connection in an overruled `UNROUTED_CONNECTION`. The flags may lead to its broker.
     pub(super) unused_connection: Option<String>,
 }
 

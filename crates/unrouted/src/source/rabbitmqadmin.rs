@@ -92,7 +92,7 @@ fn ini_sections(text: &str) -> Result<BTreeMap<String, AdminSection>> {
 }
 
 impl AdminSection {
-    /// The value of the first of these keys that is set. The two versions name many keys differently.
+    /// The value of the first of these keys that is set. The two versions use different keys.
     fn get(&self, keys: &[&str]) -> Option<&str> {
         let value = keys.iter().find_map(|key| self.0.get(*key));
         value.map(String::as_str)

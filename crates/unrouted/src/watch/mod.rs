@@ -30,8 +30,3 @@ pub(crate) use events::{Event, EventKind};
 pub(crate) use options::WatchOptions;
 pub(crate) use status::{ChartPoint, Examined, Handle, WatchStatus};
 pub(crate) use watcher::Watcher;
-
-// TRANSITIONAL: use `background_writer`.
-pub(crate) mod outlet {
-    pub(crate) use super::background_writer::{BackgroundWriter as Outlet, Queued as Output};
-}

@@ -79,16 +79,6 @@ impl Past {
         Ok(self.load(newest)?.snapshot().default_vhost())
     }
 
-    // TRANSITIONAL: use `explain_at`.
-    pub(crate) fn explain(
-        &mut self,
-        time: i64,
-        question: &Question<'_>,
-    ) -> Result<(Explanation, bool)> {
-        let past = self.explain_at(time, question)?;
-        Ok((past.explanation, past.is_complete))
-    }
-
     /// Says where the message would have gone at `time`. If the history cannot tell, the outcome
     /// is unknown.
     pub(crate) fn explain_at(

@@ -94,7 +94,7 @@ pub(crate) async fn keep_sampling(
             "tracing may still be on from an earlier sample, and could not be restored: {error}"
         ));
     }
-    let mut interruption = std::pin::pin!(exit::interruption());
+    let mut interruption = std::pin::pin!(signals::interruption());
     loop {
         let status = tokio::select! {
             status = handle.status.wait_for(is_losing_messages) => status?.clone(),

@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 use unrouted_core::{Binding, Name};
 
 use crate::error::{Error, ErrorKind};
-use crate::http::{Api, Reply, segment};
+use crate::http::{Api, ApiReply, segment};
 
 pub(super) async fn unbind(
     api: &Api,
@@ -33,8 +33,8 @@ pub(super) async fn unbind(
 
     let path = format!("{list_path}/{}", segment(properties_key.as_bytes()));
     match session.request(Method::DELETE, &path, None).await? {
-        Reply::Body(_) => Ok(()),
-        Reply::Refused(status, reason) => Err(Error::of(
+        ApiReply::Body(_) => Ok(()),
+        ApiReply::Refused(status, reason) => Err(Error::new(
             ErrorKind::NotPermitted,
             format!("the API did not remove the binding: it answered {status} {reason}"),
             "Check the account's permissions in the vhost.",
@@ -50,7 +50,7 @@ fn find_properties_key<'a>(listed: &'a [Json], binding: &Binding) -> Result<&'a 
         .filter(|row| row["routing_key"] == *binding.key.lossy() && row["arguments"] == arguments)
         .collect();
     if matching.len() > 1 {
-        return Err(Error::of(
+        return Err(Error::new(
             ErrorKind::NeedsNodeAccess,
             format!(
                 "the API lists {} bindings that look like this one, so none was removed",
@@ -64,7 +64,7 @@ fn find_properties_key<'a>(listed: &'a [Json], binding: &Binding) -> Result<&'a 
         .and_then(|row| row["properties_key"].as_str())
     {
         Some(properties_key) => Ok(properties_key),
-        None => Err(Error::of(
+        None => Err(Error::new(
             ErrorKind::NoSuchObject,
             "the binding is no longer listed",
             "Somebody else may have removed it. List the bindings again.",

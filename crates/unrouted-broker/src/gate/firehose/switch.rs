@@ -13,7 +13,7 @@ use unrouted_core::plan::Steps;
 use super::TracingScope;
 use crate::error::{Error, ErrorKind};
 use crate::gate::Gate;
-use crate::http::{Reply, Session, segment};
+use crate::http::{ApiReply, ApiSession, segment};
 use crate::node::NodeAccess;
 
 /// Behind a load balancer, each new connection may lead to another node. This many are tried.
@@ -90,8 +90,8 @@ impl Gate {
             .request(Method::PUT, &vhost_path(&scope.vhost), Some(&body))
             .await?
         {
-            Reply::Body(_) => Ok(()),
-            Reply::Refused(status, reason) => Err(Error::of(
+            ApiReply::Body(_) => Ok(()),
+            ApiReply::Refused(status, reason) => Err(Error::new(
                 ErrorKind::NotPermitted,
                 format!("cannot switch tracing: the API answered {status} {reason}"),
                 PERMISSION_ADVICE,
@@ -99,10 +99,10 @@ impl Gate {
         }
     }
 
-    pub(super) fn api_session(&self) -> Result<Session<'_>, Error> {
+    pub(super) fn api_session(&self) -> Result<ApiSession<'_>, Error> {
         match &self.broker.api {
             Some(api) => api.session(self.broker.timeout),
-            None => Err(Error::of(
+            None => Err(Error::new(
                 ErrorKind::NeedsApi,
                 "switching tracing needs the management API, and its address was not given",
                 "Give the address of the node's management API.",
@@ -111,7 +111,7 @@ impl Gate {
     }
 
     /// A session whose connection leads to `node`.
-    async fn api_session_on(&self, node: &Name) -> Result<Session<'_>, Error> {
+    async fn api_session_on(&self, node: &Name) -> Result<ApiSession<'_>, Error> {
         for _ in 0..MAX_CONNECTIONS {
             let session = self.api_session()?;
             let answering: AnsweringNode = session.get_json("overview?columns=node").await?;
@@ -125,7 +125,7 @@ impl Gate {
             node.bare()
         );
         let advice = "Give the address of that node's own management API.";
-        Err(Error::of(ErrorKind::WrongBroker, message, advice))
+        Err(Error::new(ErrorKind::WrongBroker, message, advice))
     }
 
     pub(super) async fn node_names(&self) -> Result<BTreeSet<Name>, Error> {
@@ -151,13 +151,13 @@ fn vhost_path(vhost: &Name) -> String {
     format!("vhosts/{}", segment(vhost))
 }
 
-async fn vhost_settings(session: &Session<'_>, vhost: &Name) -> Result<Json, Error> {
+async fn vhost_settings(session: &ApiSession<'_>, vhost: &Name) -> Result<Json, Error> {
     match session.get(&vhost_path(vhost)).await? {
-        Reply::Body(body) => serde_json::from_slice(&body).map_err(|error| {
+        ApiReply::Body(body) => serde_json::from_slice(&body).map_err(|error| {
             let message = format!("the API's answer about vhost {vhost} is not JSON: {error}");
-            Error::of(ErrorKind::UnexpectedReply, message, PERMISSION_ADVICE).caused_by(error)
+            Error::new(ErrorKind::UnexpectedReply, message, PERMISSION_ADVICE).caused_by(error)
         }),
-        Reply::Refused(status, reason) => Err(Error::of(
+        ApiReply::Refused(status, reason) => Err(Error::new(
             ErrorKind::NotPermitted,
             format!("the API answered {status} {reason} for vhost {vhost}"),
             PERMISSION_ADVICE,

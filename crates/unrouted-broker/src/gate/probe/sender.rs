@@ -180,7 +180,7 @@ async fn open_connection(options: &Options, delivery: Delivery) -> Result<Connec
 }
 
 fn firehose_is_silent(node: &Name) -> Error {
-    Error::of(
+    Error::new(
         ErrorKind::WrongBroker,
         format!(
             "the firehose of {} showed none of the probe messages",

@@ -219,7 +219,7 @@ fn has_work(snapshot: &Snapshot, filter: &Filter) -> bool {
 }
 
 fn no_such_object(kind: &str, name: &Name) -> Error {
-    Error::of(
+    Error::new(
         ErrorKind::NoSuchObject,
         format!("there is no {kind} {name}"),
         "Check the name and the vhost.",

@@ -173,7 +173,7 @@ impl DistConnection {
     }
 
     fn connection_lost(&self, error: io::Error) -> Error {
-        Error::of(
+        Error::new(
             ErrorKind::DistUnreachable,
             format!("lost the connection to node {}: {error}", self.node_name),
             "Try again, or connect to another node of the cluster.",
@@ -183,7 +183,7 @@ impl DistConnection {
 
     fn timed_out(&self) -> Error {
         let timeout = humantime::format_duration(self.timeout);
-        Error::of(
+        Error::new(
             ErrorKind::TimedOut,
             format!("node {} timed out: no answer for {timeout}", self.node_name),
             "Connect to another node of the cluster.",

@@ -18,7 +18,7 @@ const FOUND: u8 = 0;
 pub(super) async fn port_of(name: &str, host: &str, timeout: Duration) -> Result<u16, Error> {
     let epmd_port = epmd_port();
     let failed = |error: io::Error| {
-        Error::of(
+        Error::new(
             ErrorKind::DistUnreachable,
             format!("cannot ask epmd at {host}:{epmd_port} for the node's port: {error}"),
             "Give the node's distribution port in place of its name, as in HOST:25672.",
@@ -28,7 +28,7 @@ pub(super) async fn port_of(name: &str, host: &str, timeout: Duration) -> Result
     let socket = dial(host, epmd_port, timeout).await.map_err(failed)?;
     let port = within(timeout, ask(socket, name)).await.map_err(failed)?;
     port.ok_or_else(|| {
-        Error::of(
+        Error::new(
             ErrorKind::DistUnreachable,
             format!("epmd at {host} knows no node named `{name}`"),
             "Run `epmd -names` on that host to list the nodes that are running.",

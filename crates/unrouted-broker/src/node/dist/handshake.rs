@@ -101,7 +101,7 @@ pub(super) async fn perform(
     // A node says nothing about a wrong cookie. It only hangs up.
     if !matches!(proof.await, Ok(true)) {
         let name = node.node_name;
-        return Err(Error::of(
+        return Err(Error::new(
             ErrorKind::CookieRefused,
             format!("node {name} at {address} refused the Erlang cookie"),
             "Use the node's own .erlang.cookie, which is usually in /var/lib/rabbitmq.",
@@ -205,13 +205,13 @@ fn introduction_failure(address: &str, framing: Framing, error: io::Error) -> Er
     };
     let message = format!("{address} did not complete an Erlang handshake: {cause}");
     let failure = match framing {
-        Framing::Plain => Error::of(
+        Framing::Plain => Error::new(
             ErrorKind::DistUnreachable,
             message,
             "Check that this is the distribution port (25672, not 5672 or 15672), and whether the \
              nodes use TLS. The node must run Erlang 23 or later.",
         ),
-        Framing::Tls => Error::of(ErrorKind::Tls, message, crate::tls::ADVICE),
+        Framing::Tls => Error::new(ErrorKind::Tls, message, crate::tls::ADVICE),
     };
     failure.caused_by(error)
 }

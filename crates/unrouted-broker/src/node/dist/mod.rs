@@ -66,7 +66,7 @@ impl Dist {
                 cookie,
                 tls,
             }),
-            _ => Err(Error::of(
+            _ => Err(Error::new(
                 ErrorKind::InvalidAddress,
                 format!("`{}` is not a node's address", excerpt(address, 80)),
                 "Give HOST:PORT, such as localhost:25672, or a node's name, such as \
@@ -118,7 +118,7 @@ impl Dist {
             return Ok(());
         }
         let details = excerpt(&outcome.to_string(), 400);
-        Err(Error::of(
+        Err(Error::new(
             ErrorKind::UnexpectedReply,
             format!(
                 "the node at {} could not run unrouted's script (Erlang's details: {details})",
@@ -136,7 +136,7 @@ impl Dist {
         let address = format!("{}:{port}", self.host);
         let dialled = socket::dial(&self.host, port, timeout).await;
         let socket = dialled.map_err(|error| {
-            Error::of(
+            Error::new(
                 ErrorKind::DistUnreachable,
                 format!("cannot connect to {address}: {error}"),
                 "Check that the node is running. Its distribution port is 25672 by default. On \
@@ -148,7 +148,7 @@ impl Dist {
         let handshake = self.shake_hands(socket, &address, timeout + EXTRA_WAIT);
         let Ok(result) = tokio::time::timeout(timeout, handshake).await else {
             let timeout = humantime::format_duration(timeout);
-            return Err(Error::of(
+            return Err(Error::new(
                 ErrorKind::TimedOut,
                 format!("{address} timed out: no Erlang handshake within {timeout}"),
                 "Check that this is the node's distribution port, and that the node is not frozen.",

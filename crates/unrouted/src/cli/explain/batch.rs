@@ -9,7 +9,7 @@ use unrouted_core::{Message, Name, Snapshot, Table};
 
 use super::answerer::Answerer;
 use super::summary::BatchSummary;
-use crate::batch::{Batch, Line};
+use crate::batch::{BatchReader, Line};
 use crate::error_text::describe;
 use crate::exit::Exit;
 use crate::render::{self, Format};
@@ -24,7 +24,7 @@ pub(super) struct BatchExplainer<'b, 'o, 'a> {
 }
 
 /// A line whose time and headers are valid.
-struct ParsedLine<'l> {
+struct QuestionLine<'l> {
     number: usize,
     line: Line<'l>,
     time: Option<i64>,
@@ -32,7 +32,11 @@ struct ParsedLine<'l> {
 }
 
 impl BatchExplainer<'_, '_, '_> {
-    pub(super) fn run(mut self, mut batch: Batch, snapshot: Option<&Snapshot>) -> Result<Exit> {
+    pub(super) fn run(
+        mut self,
+        mut batch: BatchReader,
+        snapshot: Option<&Snapshot>,
+    ) -> Result<Exit> {
         let mut summary = BatchSummary::default();
         let mut read_error = None;
         render::print_as(self.format, |out| {
@@ -54,7 +58,7 @@ impl BatchExplainer<'_, '_, '_> {
     fn answer_all(
         &mut self,
         out: &mut dyn Write,
-        batch: &mut Batch,
+        batch: &mut BatchReader,
         summary: &mut BatchSummary,
     ) -> io::Result<Option<anyhow::Error>> {
         let file_name = batch.name.clone();
@@ -78,8 +82,8 @@ impl BatchExplainer<'_, '_, '_> {
         }
     }
 
-    fn parse<'l>(&mut self, number: usize, line: Line<'l>) -> Result<ParsedLine<'l>> {
-        Ok(ParsedLine {
+    fn parse<'l>(&mut self, number: usize, line: Line<'l>) -> Result<QuestionLine<'l>> {
+        Ok(QuestionLine {
             number,
             time: self.answerer.time_of(&line)?,
             headers: line.headers()?,
@@ -107,7 +111,7 @@ impl BatchExplainer<'_, '_, '_> {
     fn answer(
         &mut self,
         out: &mut dyn Write,
-        parsed: &ParsedLine<'_>,
+        parsed: &QuestionLine<'_>,
         summary: &mut BatchSummary,
     ) -> io::Result<()> {
         let question = parsed.question(self.default_vhost, self.default_queue);
@@ -134,7 +138,7 @@ impl BatchExplainer<'_, '_, '_> {
     }
 }
 
-impl ParsedLine<'_> {
+impl QuestionLine<'_> {
     fn question<'q>(
         &'q self,
         default_vhost: &'q [u8],

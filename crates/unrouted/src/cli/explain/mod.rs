@@ -11,7 +11,7 @@ use unrouted_core::explain::{Explainer, Explanation, Question};
 use unrouted_core::{Name, Outcome, Scope, Snapshot};
 
 use super::message::{MessageOptions, MessageParts};
-use crate::batch::Batch;
+use crate::batch::BatchReader;
 use crate::clock::Moment;
 use crate::error_text::describe;
 use crate::exit::Exit;
@@ -132,7 +132,7 @@ impl ExplainCommand {
                 default_queue: self.intended.as_deref(),
                 format: self.format.format,
             };
-            return batch_explainer.run(Batch::open(path)?, snapshot.as_ref());
+            return batch_explainer.run(BatchReader::open(path)?, snapshot.as_ref());
         }
         if let Some(snapshot) = &snapshot {
             require_vhost(snapshot, &vhost)?;

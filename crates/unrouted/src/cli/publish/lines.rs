@@ -10,11 +10,11 @@ use unrouted_publisher::{Message, Properties};
 
 use super::body::{self, BodyCount};
 use super::{Outgoing, properties};
-use crate::batch::{self, Batch, Line};
+use crate::batch::{self, BatchReader, Line};
 use crate::{direct_reply, header, render};
 
 pub(super) struct BatchLines {
-    reader: Batch,
+    reader: BatchReader,
     pub(super) start_line: usize,
     /// False for a pipe, which also ends when the program that writes to it is stopped.
     pub(super) is_file: bool,
@@ -50,7 +50,7 @@ impl BatchLines {
         start_line: usize,
         default_properties: Properties,
     ) -> Result<Self> {
-        let reader = Batch::open(path)?;
+        let reader = BatchReader::open(path)?;
         if start_line > 1 {
             let note = format!("the lines before line {start_line} are skipped.");
             render::remark("note", note);
@@ -148,8 +148,11 @@ impl BatchLines {
             if matches!(property, "headers" | "timestamp") {
                 continue;
             }
-            let wanted = batch::plain(property);
-            if fields.iter().any(|field| batch::plain(field) == wanted) {
+            let wanted = batch::normalized_name(property);
+            if fields
+                .iter()
+                .any(|field| batch::normalized_name(field) == wanted)
+            {
                 let text = format_args!(
                     "its field {property} is not sent. To send it, move it into the field \
                      properties"
@@ -195,7 +198,7 @@ fn to_outgoing(
 /// Fails if a name is too long for AMQP, also in a nested table.
 fn check_header_names(headers: &Table) -> Result<()> {
     for (name, value) in headers.iter() {
-        header::short("a header's name", name)?;
+        header::check_length("a header's name", name)?;
         check_nested_names(value)?;
     }
     Ok(())

@@ -93,7 +93,7 @@ impl PropertyOptions {
 /// Fails if the option's value is too long for AMQP.
 fn short_option(flag: &str, value: Option<String>) -> Result<Option<String>> {
     if let Some(text) = &value {
-        header::short(flag, text.as_bytes())?;
+        header::check_length(flag, text.as_bytes())?;
     }
     Ok(value)
 }
@@ -174,7 +174,7 @@ fn set_property(properties: &mut Properties, name: &str, value: &Json) -> Result
 
 fn short_text(value: &Json) -> Result<String> {
     let text = value.as_str().context("it must be a string")?;
-    header::short("it", text.as_bytes())?;
+    header::check_length("it", text.as_bytes())?;
     Ok(text.to_owned())
 }
 

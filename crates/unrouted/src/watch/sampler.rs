@@ -15,7 +15,7 @@ use unrouted_core::{Message, Name, Outcome, Snapshot};
 use super::events::{Event, EventKind};
 use super::status::{Handle, WatchStatus};
 use crate::source::{AuthorOptions, Source};
-use crate::{clock, exit};
+use crate::{clock, signals};
 
 /// A sample ends when it has seen this many messages.
 pub(crate) const MOST_MESSAGES: u64 = 10_000;

@@ -1,4 +1,4 @@
-//! `bind`, `unbind` and `delete-exchange` change the broker as they say, through each kind of access.
+//! `bind`, `unbind` and `delete-exchange` change the broker as they say, with any kind of access.
 
 use amqprs::FieldValue;
 use amqprs::channel::QueueDeclareArguments;
@@ -33,7 +33,9 @@ async fn a_binding_is_added_and_removed_and_then_its_exchange_is_deleted() {
         assert_ne!(run(DELETE).says(&["in use"]).code, 0);
 
         let without_reason = run(&format!("unbind {BINDING}"));
-        without_reason.exits(4).says(&["needs --reason"]);
+        without_reason
+            .exits(4)
+            .says(&["needs a reason", "--reason"]);
         run(&format!("unbind {BINDING} --reason r")).exits(0);
         assert!(!client.reaches("x", "a.b", "q").await);
 

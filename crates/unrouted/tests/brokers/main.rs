@@ -32,10 +32,3 @@ mod routing;
 mod support;
 mod tls;
 mod watch;
-
-// TRANSITIONAL: the console's tests still use these.
-use harness::{api, dist};
-const ANY: &str = "";
-async fn start(_: &str, _: Option<unrouted_lab::Store>, size: usize) -> harness::TestBroker {
-    harness::TestBroker::private_cluster(harness::RabbitVersion::any(), size).await
-}

@@ -3,7 +3,8 @@
 use serde_json::json;
 use unrouted_lab::{Answer, Client, Node, Reach};
 
-use crate::console::{Script, serve};
+use crate::console::client::ConsoleClient;
+use crate::console::serve;
 use crate::harness::fixture::{self, DEAD_STARTED, DONE, STARTED, WILDCARD};
 use crate::harness::{
     RabbitVersion, TestBroker, TestClient, admin, check, check_every_way, dist, repair_all,
@@ -144,11 +145,10 @@ async fn no_command_changes_either_side(first: &Node, second: &Node) {
 
 async fn the_console_shows_the_partition(node: &Node) {
     let console = Service::start(serve(node));
-    let visitor = Script::sign_in(&console, "guest").await;
+    let visitor = ConsoleClient::sign_in(&console, "guest").await;
     let routing = format!("/routing?vhost={VHOST}&through=events&key=m.other&test=1");
     for path in ["/", "/findings", &routing] {
-        let (_status, page) = visitor.get(path).await;
-        let page = page.to_lowercase();
+        let page = visitor.get(path).await.text.to_lowercase();
         assert!(page.contains("the cluster is partitioned"), "{path}");
     }
 }

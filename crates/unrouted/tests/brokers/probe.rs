@@ -101,7 +101,7 @@ async fn a_probe_finds_dead_bindings_and_leaves_no_trace(version: RabbitVersion)
     let node = broker.node();
     let mut shop = Shop::declare(node).await;
     shop.command("probe").run().exits(0).says(&[
-        "\"a.b\" -> queue \"q0\" of exchange \"x\" in vhost \"shop\" cannot be told apart",
+        "\"a.b\" -> queue \"q0\" of exchange \"x\" in vhost \"shop\" cannot be probed on its own",
         &node.name,
     ]);
 

@@ -9,7 +9,7 @@ use amqprs::channel::ConsumerMessage;
 use tokio::sync::mpsc::UnboundedReceiver;
 use unrouted_lab::{Node, Options};
 
-use crate::console::Script;
+use crate::console::client::ConsoleClient;
 use crate::harness::{
     Flags, RabbitVersion, TestBroker, TestClient, api, dist, on_versions, prometheus_plugin,
 };
@@ -87,22 +87,22 @@ async fn next_message(messages: &mut UnboundedReceiver<ConsumerMessage>) -> Cons
 /// A running console, and a visitor who is signed in.
 struct OpenConsole {
     _server: Service,
-    visitor: Script,
+    visitor: ConsoleClient,
 }
 
 impl OpenConsole {
     async fn start(source: &Flags) -> Self {
         let server = start_service("serve", source);
         Self {
-            visitor: Script::sign_in(&server, "guest").await,
+            visitor: ConsoleClient::sign_in(&server, "guest").await,
             _server: server,
         }
     }
 
     async fn page(&self, path: &str) -> String {
-        let (status, page) = self.visitor.get(path).await;
-        assert_eq!(status, 200, "{path}");
-        page
+        let page = self.visitor.get(path).await;
+        assert_eq!(page.status, 200, "{path}");
+        page.text
     }
 
     /// Asserts that no page shows a loss, and returns whether the overview mentions replies.
@@ -111,7 +111,7 @@ impl OpenConsole {
         assert!(!overview.contains("Losing messages"), "{overview}");
         assert!(!overview.contains("Messages reach no queue"), "{overview}");
         let exchanges = self.page("/exchanges").await;
-        assert!(!exchanges.contains("none routed on"), "{exchanges}");
+        assert!(!exchanges.contains("routes no messages"), "{exchanges}");
         overview.contains("may be direct replies")
     }
 }
@@ -212,7 +212,7 @@ fn explain_recognises_the_key_of_a_reply(node: &Node, reply_key: &str) {
     let explain = unrouted("explain --vhost / --exchange= --routing-key").args([reply_key]);
     let ran = explain.args(dist(node)).json().exits(3);
     assert_eq!(
-        ran.says(&["It needs no queue"]).value()["outcome"],
+        ran.says(&["only if it is still connected"]).value()["outcome"],
         "unknown"
     );
 }

@@ -64,17 +64,3 @@ const WRITES: [(&str, &str); 6] = [
     ("/get?name=billing", "mode=ack_requeue_false&count=1"),
     ("/repair", ""),
 ];
-
-// TRANSITIONAL: use `client::ConsoleClient`.
-pub(crate) struct Script(client::ConsoleClient);
-
-impl Script {
-    pub(crate) async fn sign_in(console: &crate::support::Service, user: &str) -> Self {
-        Self(client::ConsoleClient::sign_in(console, user).await)
-    }
-
-    pub(crate) async fn get(&self, path: &str) -> (u16, String) {
-        let page = self.0.get(path).await;
-        (page.status, page.text)
-    }
-}

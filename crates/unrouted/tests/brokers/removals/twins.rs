@@ -48,7 +48,7 @@ async fn twins_that_the_api_shows_as_equal_are_told_apart(version: RabbitVersion
     for removed in ["n:void", "n=undefined"] {
         bind_twins(&mut client.inner, [FieldValue::V, "undefined".into()]).await;
         let ran = unbind_twin(removed, api(node)).exits(0);
-        ran.says(&["2 bindings look alike", "by the broker's word"]);
+        ran.says(&["2 bindings look alike", "DONE, but not verified"]);
 
         let mut routes =
             async |headers| client.reaches_with("amq.headers", "", &headers, "q").await;

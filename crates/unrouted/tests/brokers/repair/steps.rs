@@ -1,4 +1,4 @@
-//! Steps that the repair tests share: damaging a binding, killing a repair, and checking the result.
+//! Steps that the repair tests share: damaging a binding, killing a repair, checking the result.
 
 use std::collections::BTreeSet;
 

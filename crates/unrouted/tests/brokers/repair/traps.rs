@@ -15,7 +15,7 @@ on_versions!(an_auto_delete_exchange_and_typed_arguments_survive: on_3_13_7, on_
 async fn an_auto_delete_exchange_and_typed_arguments_survive(version: RabbitVersion) {
     let broker = TestBroker::shared(version).await;
     let node = broker.node();
-    // The exchange has one binding. It leads to an exclusive queue, and JSON would change its types.
+    // The exchange's only binding leads to an exclusive queue, and JSON would change its types.
     let arguments = field_table([
         ("byte", FieldValue::b(3)),
         ("decimal", FieldValue::D(DecimalValue::new(1, 11))),

@@ -41,7 +41,7 @@ struct DeclaredObjects {
 /// What is wrong with one resource.
 #[derive(Debug, thiserror::Error)]
 enum ManifestError {
-    #[error("`{0}` is missing from its spec")]
+    #[error("its spec has no `{0}`")]
     Missing(&'static str),
     #[error("`{0}` is null. In YAML a # starts a comment, so put the value in quotes")]
     Null(&'static str),
@@ -104,7 +104,7 @@ fn convert(name: &str, text: &str) -> Result<Option<String>, ImportError> {
     let mut declared = DeclaredObjects::default();
     for resource in &resources {
         if let Err(error) = declared.add(resource) {
-            let message = format!("{} {}: {error}", resource.kind, resource.metadata["name"]);
+            let message = format!("{}: {error}", resource.label());
             return Err(ImportError::in_input(name, excerpt(&message, 400)).caused_by(error));
         }
     }
@@ -170,6 +170,14 @@ impl DeclaredObjects {
 }
 
 impl Manifest {
+    /// What messages call the resource.
+    fn label(&self) -> String {
+        match self.metadata.get("name") {
+            Some(name) => format!("{} {name}", self.kind),
+            None => format!("an unnamed {}", self.kind),
+        }
+    }
+
     fn to_exchange(&self, vhost: &str) -> Result<Json, ManifestError> {
         Ok(json!({
             "vhost": vhost,

@@ -52,6 +52,11 @@ pub(crate) fn normalized_name(name: &str) -> String {
 impl CsvHeader {
     /// Returns `None` if the line does not have the required columns, with any delimiter.
     pub(super) fn parse(line: &[u8]) -> Result<Option<Self>> {
+        // Names are compared without their punctuation. With NUL bytes between its letters, a line
+        // would pass as a header, and every name in the rows would then have such bytes too.
+        if line.contains(&0) {
+            return Ok(None);
+        }
         for delimiter in DELIMITERS {
             let cells = split_cells(line, delimiter).unwrap_or_default();
             let normalized: Vec<String> = cells.iter().map(normalized_name).collect();
@@ -185,5 +190,19 @@ impl CsvState {
             _ if byte == delimiter => Self::CellStart,
             _ => Self::Unquoted,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn utf16_without_a_byte_order_mark_is_not_a_header() {
+        let header = "exchange,routing_key\n";
+        assert!(CsvHeader::parse(header.as_bytes()).unwrap().is_some());
+
+        let utf16: Vec<u8> = header.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert!(CsvHeader::parse(&utf16).unwrap().is_none());
     }
 }

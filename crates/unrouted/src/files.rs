@@ -23,12 +23,6 @@ impl InputFile {
         self.chosen == Chosen::WithFolder
             && self.path.extension().is_some_and(|ending| ending == "md")
     }
-
-    // TRANSITIONAL
-    #[allow(dead_code)]
-    pub(crate) fn is_notes(&self) -> bool {
-        self.is_markdown_in_folder()
-    }
 }
 
 /// Reads files and folders into one snapshot. `vhost` is for the inputs that name none.

@@ -5,10 +5,6 @@ use std::str::FromStr;
 use anyhow::{Result, bail, ensure};
 use unrouted_core::{MAX_NAME_BYTES, Name, Table, Value};
 
-// TRANSITIONAL
-#[allow(unused_imports)]
-pub(crate) use check_length as short;
-
 pub(crate) const HELP: &str = "NAME=VALUE gives a string. For another type use NAME:TYPE=VALUE, \
                                where TYPE is int, double, bool, void, timestamp or json. \
                                Can be repeated";

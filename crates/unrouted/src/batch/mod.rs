@@ -17,10 +17,6 @@ use unrouted_core::import::utf8_reader;
 pub(crate) use csv_format::normalized_name;
 pub(crate) use line::Line;
 
-// TRANSITIONAL
-#[allow(unused_imports)]
-pub(crate) use {BatchReader as Batch, normalized_name as plain};
-
 use crate::{files, header};
 use csv_format::CsvHeader;
 

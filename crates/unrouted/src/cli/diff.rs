@@ -69,5 +69,3 @@ impl DiffCommand {
 fn is_stdin(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
-
-pub(super) use DiffCommand as Diff; // TRANSITIONAL

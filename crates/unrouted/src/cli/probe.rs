@@ -117,5 +117,3 @@ async fn restore_tracing(gate: &mut Gate, chosen_vhost: Option<&Name>) -> Result
     }
     Ok(Exit::Well)
 }
-
-pub(super) use ProbeCommand as Probe; // TRANSITIONAL

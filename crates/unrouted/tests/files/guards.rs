@@ -315,7 +315,7 @@ fn a_repair_can_be_planned_from_files_and_not_applied_to_them() {
         unrouted(line).from([files]).run()
     };
     repair("repair", "damaged").exits(1).says(&[
-        "PLAN: repair 2 exchanges",
+        "PLAN: fix the bindings of 2 exchanges",
         "dead       \"m.event.#\"",
         "stale      \"old.key\"",
     ]);

@@ -10,7 +10,7 @@ use crate::model::coverage::{Omission, Scope};
 use crate::model::name::Name;
 use crate::model::topology::Destination;
 use crate::model::value::Table;
-use crate::routing::keyset::{Answer, Goal, Keys, Network, Query};
+use crate::routing::keyset::{Goal, KeySearch, Keys, Network, Query};
 use crate::routing::route::{Message, Outcome};
 
 /// How many dropped keys are searched for on each group of nodes.
@@ -160,15 +160,15 @@ impl<'s, 'a> PatternSearch<'s, 'a> {
             let network = Network { router, overlay };
             let mut query = Query::new(Keys::Pattern(self.pattern.clone()), self.headers);
             let slice = query.slice(network, self.exchange, Goal::AnyQueueBut(&[]));
-            let (keys, doubt) = query.find_several(MAX_DROPPED_EXAMPLES, |matched| {
-                slice.reach(matched).against_a_miss()
+            let witnesses = query.find_up_to(MAX_DROPPED_EXAMPLES, |matched| {
+                slice.reaches_goal(matched).witness_if_it_misses()
             });
-            for key in keys {
+            for key in witnesses.keys {
                 if !dropped.contains(&key) {
                     dropped.push(key);
                 }
             }
-            if let Some(doubt) = doubt {
+            if let Some(doubt) = witnesses.doubt {
                 self.undecided.push(doubt);
             }
         }
@@ -207,7 +207,7 @@ impl<'s, 'a> PatternSearch<'s, 'a> {
             let slice = query.slice(network, self.exchange, Goal::Queue(&queue));
             let reaching = query.reaching(&slice);
             let missing = query.missing(&slice);
-            gets_all &= missing == Answer::Nothing;
+            gets_all &= missing == KeySearch::Nothing;
             gets = gets.or(self.example_from(reaching));
             misses = misses.or(self.example_from(missing));
         }
@@ -220,9 +220,9 @@ impl<'s, 'a> PatternSearch<'s, 'a> {
     }
 
     /// The key that a search found. If the search gave up, this records why.
-    fn example_from(&mut self, answer: Answer) -> Option<Name> {
+    fn example_from(&mut self, answer: KeySearch) -> Option<Name> {
         match answer {
-            Answer::Undecided(why) => {
+            KeySearch::Undecided(why) => {
                 self.undecided.push(why);
                 None
             }

@@ -21,9 +21,6 @@ pub(crate) use search::{KeySearch, KeyVerdict};
 pub(crate) use slice::{ReachesGoal, Slice};
 pub(crate) use slicing::Goal;
 
-#[allow(unused_imports)] // TRANSITIONAL
-pub(crate) use search::{KeySearch as Answer, KeyVerdict as Verdict};
-
 use crate::model::value::Table;
 use automaton::{Automaton, Label};
 
@@ -99,30 +96,5 @@ impl<'q> Query<'q> {
     /// A shortest one of the keys in question.
     pub(crate) fn any_key(&self) -> KeySearch {
         self.find(|_| KeyVerdict::Witness)
-    }
-}
-
-// TRANSITIONAL: the names that explain/survey.rs still uses.
-#[allow(dead_code)]
-impl Query<'_> {
-    pub(crate) fn find_several<'v>(
-        &self,
-        limit: usize,
-        judge: impl Fn(&Matched<'_>) -> KeyVerdict<'v>,
-    ) -> (Vec<crate::model::name::Name>, Option<String>) {
-        let witnesses = self.find_up_to(limit, judge);
-        (witnesses.keys, witnesses.doubt)
-    }
-}
-#[allow(dead_code)] // TRANSITIONAL
-impl Slice {
-    pub(crate) fn reach(&self, matched: &Matched<'_>) -> ReachesGoal<'_> {
-        self.reaches_goal(matched)
-    }
-}
-#[allow(dead_code)] // TRANSITIONAL
-impl<'r> ReachesGoal<'r> {
-    pub(crate) fn against_a_miss(self) -> KeyVerdict<'r> {
-        self.witness_if_it_misses()
     }
 }

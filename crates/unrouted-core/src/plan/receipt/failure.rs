@@ -11,8 +11,8 @@ pub(super) fn describe(failure: &Term<'_>) -> Option<String> {
     if let Some(reason) = failure.as_atom() {
         return describe_atom(reason).map(String::from);
     }
-    // `rpc:call` wraps an exit, and the broker's functions wrap most errors.
-    for wrapper in ["badrpc", "EXIT", "error"] {
+    // `rpc:call` and our script wrap an exit, and the broker's functions wrap most errors.
+    for wrapper in ["badrpc", "EXIT", "exit", "error"] {
         if let Some([inner]) = failure.as_record(wrapper) {
             return describe(inner);
         }

@@ -31,7 +31,7 @@ pub(super) fn healthy() -> Snapshot {
     let mut snapshot = damaged();
     for vhost in snapshot.vhosts.values_mut() {
         for bindings in vhost.bindings.values_mut() {
-            bindings.retain(|binding| binding.key != Name::from(DEAD_KEY));
+            bindings.retain(|binding| binding.key != *DEAD_KEY);
         }
     }
     snapshot

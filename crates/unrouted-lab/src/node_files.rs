@@ -140,6 +140,7 @@ fn environment(node: &Node, server: &Server, options: &Options) -> Vec<(&'static
     let mut variables = vec![
         ("HOME", path("")),
         ("LC_ALL", "C.UTF-8".into()),
+        ("ERL_CRASH_DUMP", path("erl_crash.dump")),
         ("ERL_EPMD_ADDRESS", "127.0.0.1".into()),
         ("ERL_EPMD_PORT", node.epmd_port.to_string()),
         ("RABBITMQ_NODENAME", node.name.clone()),

@@ -189,7 +189,7 @@ async fn a_removal_reports_what_happened_if_a_client_interferes(version: RabbitV
     let changed = change.await.unwrap();
     assert_eq!(changed.outcome, "failed");
     let summary = changed.summary;
-    assert!(summary.contains("\"outer\" was deleted too"), "{summary}");
+    assert!(summary.contains("\"outer\" were deleted too"), "{summary}");
     undo(node, &journal.last_entry("")).await;
     assert!(client.reaches("outer", "a.b", "q").await);
 }

@@ -167,7 +167,7 @@ async fn watch_live_broker(
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
-    std::thread::spawn(move || runtime.block_on(watcher.run(|_| {})));
+    std::thread::spawn(move || runtime.block_on(watcher.run(|_| {}, std::future::pending())));
 
     let live = LiveBroker {
         broker,

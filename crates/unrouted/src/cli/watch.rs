@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 use tokio::net::TcpListener;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 use unrouted_broker::history::History;
 use unrouted_core::phrase::{agree, count};
 
@@ -88,11 +88,17 @@ impl Watch {
             };
             sampler::keep_sampling(handle.clone(), &source, self.author, duration, announce).await
         };
-        let result = tokio::select! {
-            never = watcher.run(announce) => match never {},
-            result = serve_metrics(listener, handle.clone()) => result,
-            result = until_interrupted => result,
+        // The watcher is asked to stop, and not dropped, so that it announces all that it records.
+        let stop = Notify::new();
+        let serve_then_stop = async {
+            let result = tokio::select! {
+                result = serve_metrics(listener, handle.clone()) => result,
+                result = until_interrupted => result,
+            };
+            stop.notify_one();
+            result
         };
+        let (result, ()) = tokio::join!(serve_then_stop, watcher.run(announce, stop.notified()));
         stdout.flush(FLUSH_TIMEOUT);
         result?;
         Ok(Exit::Well)

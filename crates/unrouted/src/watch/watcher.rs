@@ -3,7 +3,7 @@
 //! The loop itself only waits, for the broker and for the next round. Analysis and writes to the
 //! history run on tokio's blocking threads, so they do not delay other tasks of the runtime.
 
-use std::convert::Infallible;
+use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 use tracing::{info, warn};
-use unrouted_broker::{Broker, Stage};
+use unrouted_broker::{Broker, Poll, Stage};
 use unrouted_core::{Name, Severity, Snapshot};
 
 use super::broker::WatchedBroker;
@@ -74,28 +74,46 @@ impl<B: WatchedBroker> Watcher<B> {
         Ok((watcher, handle))
     }
 
-    /// Watches until the future is dropped. `announce` gets each event, and must not block.
-    pub(crate) async fn run(mut self, announce: impl Fn(&Event)) -> Infallible {
+    /// Watches until `stop` ends. `announce` gets each event, and must not block.
+    ///
+    /// A stop interrupts a read, an analysis or a sleep at once. It waits for a write to the
+    /// history that has begun, because no later run announces the events of that write. Dropping
+    /// the future instead can lose them.
+    pub(crate) async fn run(mut self, announce: impl Fn(&Event), stop: impl Future<Output = ()>) {
+        let mut stop = pin!(stop);
         loop {
             if self.pace.poll_is_due() {
-                for event in self.poll().await {
+                let Some(counters) = unless_stopped(&mut stop, self.poll()).await else {
+                    return;
+                };
+                for event in self.record_poll(counters).await {
                     announce(&event);
                 }
             }
             if self.pace.check_is_due() {
-                for event in self.check().await {
+                let Some(attempt) = unless_stopped(&mut stop, self.check()).await else {
+                    return;
+                };
+                for event in self.record_check(attempt).await {
                     announce(&event);
                 }
             }
             lock(&self.tracker).end_round(self.pace.overdue_at());
-            tokio::select! {
-                () = tokio::time::sleep_until(self.pace.next_round()) => {}
-                () = self.check_requested.notified() => self.pace.check_now(),
-            }
+            let Some(()) = unless_stopped(&mut stop, self.wait_for_next_round()).await else {
+                return;
+            };
         }
     }
 
-    async fn poll(&mut self) -> Vec<Event> {
+    async fn wait_for_next_round(&mut self) {
+        tokio::select! {
+            () = tokio::time::sleep_until(self.pace.next_round()) => {}
+            () = self.check_requested.notified() => self.pace.check_now(),
+        }
+    }
+
+    /// Reads the counters, and schedules the next poll.
+    async fn poll(&mut self) -> Result<Poll, String> {
         let began = Instant::now();
         let counters = self.broker.read_counters().await;
         match &counters {
@@ -105,6 +123,11 @@ impl<B: WatchedBroker> Watcher<B> {
                 self.pace.after_poll(Duration::ZERO);
             }
         }
+        counters
+    }
+
+    /// Writes a poll to the history and the status, and returns the events to announce.
+    async fn record_poll(&mut self, counters: Result<Poll, String>) -> Vec<Event> {
         let changes = self
             .with_tracker(|tracker| tracker.add_poll(counters))
             .await;
@@ -114,7 +137,8 @@ impl<B: WatchedBroker> Watcher<B> {
         changes.events
     }
 
-    async fn check(&mut self) -> Vec<Event> {
+    /// Reads and analyses the broker, and schedules the next check.
+    async fn check(&mut self) -> CheckAttempt {
         let began = Instant::now();
         let (snapshot, cost) = self.read_snapshot().await;
         let result = match snapshot {
@@ -139,12 +163,16 @@ impl<B: WatchedBroker> Watcher<B> {
                 self.pace.after_failed_check();
             }
         }
-        let attempt = CheckAttempt {
+        CheckAttempt {
             began,
             result,
             interval: self.pace.interval(),
             fresh_until: self.pace.overdue_at(),
-        };
+        }
+    }
+
+    /// Writes a check to the history and the status, and returns the events to announce.
+    async fn record_check(&self, attempt: CheckAttempt) -> Vec<Event> {
         self.with_tracker(|tracker| tracker.add_check(attempt))
             .await
     }
@@ -193,6 +221,18 @@ impl<B: WatchedBroker> Watcher<B> {
             // The task is never cancelled while this future lives, so it has panicked.
             Err(error) => std::panic::resume_unwind(error.into_panic()),
         }
+    }
+}
+
+/// Returns `None` if `stop` ends before `work` does. After a stop, `work` does not even begin.
+async fn unless_stopped<T>(
+    stop: impl Future<Output = ()>,
+    work: impl Future<Output = T>,
+) -> Option<T> {
+    tokio::select! {
+        biased;
+        () = stop => None,
+        result = work => Some(result),
     }
 }
 

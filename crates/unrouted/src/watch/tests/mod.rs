@@ -6,3 +6,4 @@ mod history;
 mod outputs;
 mod pacing;
 mod simulation;
+mod stopping;

@@ -1,12 +1,12 @@
 //! A watcher that runs only while a test lets the time pass.
 
 use std::cell::RefCell;
-use std::convert::Infallible;
 use std::path::Path;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::time::Duration;
 
+use tokio::sync::Notify;
 use unrouted_broker::history::History;
 use unrouted_core::Rule;
 
@@ -55,7 +55,8 @@ pub(super) fn settings_with_history(broker: &FakeBroker, path: &Path) -> WatchSe
 pub(super) struct Simulation {
     pub(super) handle: Handle,
     broker: FakeBroker,
-    watcher: Pin<Box<dyn Future<Output = Infallible>>>,
+    watcher: Pin<Box<dyn Future<Output = ()>>>,
+    stop: Rc<Notify>,
     events: Rc<RefCell<Vec<Event>>>,
 }
 
@@ -66,10 +67,14 @@ impl Simulation {
         let events = Rc::new(RefCell::new(Vec::new()));
         let announced = Rc::clone(&events);
         let announce = move |event: &Event| announced.borrow_mut().push(event.clone());
+        let stop = Rc::new(Notify::new());
+        let stop_signal = Rc::clone(&stop);
+        let stopped = async move { stop_signal.notified().await };
         Self {
             handle,
             broker,
-            watcher: Box::pin(watcher.run(announce)),
+            watcher: Box::pin(watcher.run(announce, stopped)),
+            stop,
             events,
         }
     }
@@ -84,9 +89,17 @@ impl Simulation {
     /// Runs the watcher until `task` ends, and returns its new events.
     pub(super) async fn run_during(&mut self, task: impl Future<Output = ()>) -> Vec<Event> {
         tokio::select! {
-            never = &mut self.watcher => match never {},
+            biased;
             () = task => self.events.take(),
+            () = &mut self.watcher => panic!("the watcher ended without a stop"),
         }
+    }
+
+    /// Stops the watcher, waits for its end, and returns its last events.
+    pub(super) async fn stop(self) -> Vec<Event> {
+        self.stop.notify_one();
+        self.watcher.await;
+        self.events.take()
     }
 
     /// How many findings the metrics show as open.

@@ -237,7 +237,8 @@ impl Client {
 
         let answer = self.next_answer().await?;
         match answer {
-            // A confirm follows each return. It must not pass for the next message's answer.
+            // A confirm follows each return. Skip that confirm, or the next publish would take it
+            // for its own answer.
             Answer::Returned => {
                 self.next_answer().await?;
             }
@@ -281,7 +282,8 @@ impl Client {
 
     /// Takes every message out of a queue, and returns their properties and bodies in order.
     ///
-    /// This uses a consumer, so the broker then deletes an auto-delete queue that had messages.
+    /// The messages are taken with a consumer, so the broker then deletes an auto-delete queue that
+    /// had messages.
     pub async fn drain(&mut self, queue: &str) -> Result<Vec<(BasicProperties, Vec<u8>)>> {
         let mut messages = Vec::new();
         let mut ready = self.depth(queue).await?;
@@ -290,7 +292,8 @@ impl Client {
                 let properties = message.basic_properties.unwrap_or_default();
                 messages.push((properties, message.content.unwrap_or_default()));
             }
-            // If the queue has deleted itself, this question fails and closes its channel.
+            // Counting the messages of a queue that has deleted itself fails and closes the
+            // channel, so the count gets a channel of its own.
             let (channel, _) = open_channel(&self.connection).await?;
             ready = ready_messages(&channel, queue).await.unwrap_or(0);
         }

@@ -1,4 +1,7 @@
 //! Starts and stops a lab of one or more nodes, and finds the labs that other processes run.
+//!
+//! A lab is a throwaway RabbitMQ cluster on loopback. epmd is Erlang's name server, through which
+//! the nodes find each other.
 
 use std::fs;
 use std::net::TcpStream;
@@ -22,7 +25,8 @@ const MANIFEST: &str = "nodes.json";
 pub struct Cluster {
     nodes: Vec<Node>,
     // Fields are dropped in this order. If epmd ended first, the nodes would start another one.
-    servers: Vec<Option<Supervised>>,
+    /// The process of each node. `None` for a node that has been killed.
+    processes: Vec<Option<Supervised>>,
     _epmd: Supervised,
     _folder_remover: Supervised,
     _ports: ReservedPorts,
@@ -45,16 +49,18 @@ impl Cluster {
 
         let cookie = random_cookie()?;
         let mut nodes = Vec::new();
-        let mut servers = Vec::new();
+        let mut processes = Vec::new();
         for number in 0..size {
             let node = Node::new(&folder, number, epmd_port, &mut ports, options)?;
             node_files::write_all(&node, &cookie, server, options)?;
-            servers.push(Some(start_server(&node)?));
+            processes.push(Some(start_server(&node)?));
             nodes.push(node);
         }
+        // From here on, an error drops the cluster, which stops its parts in the order of the
+        // fields.
         let cluster = Self {
             nodes,
-            servers,
+            processes,
             _epmd: epmd,
             _folder_remover: folder_remover,
             _ports: ports,
@@ -84,17 +90,18 @@ impl Cluster {
 
     /// Ends a node as a crash would. Its data stays.
     pub fn kill(&mut self, number: usize) {
-        self.servers[number] = None;
+        self.processes[number] = None;
     }
 
     /// Starts a node again on its data. If the node is running, it is killed first.
     pub async fn revive(&mut self, number: usize) -> Result<()> {
         self.kill(number);
         let node = &self.nodes[number];
+        // The killed process may still hold the port that the new one needs.
         while !ports::is_free(node.dist_port) {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
-        self.servers[number] = Some(start_server(node)?);
+        self.processes[number] = Some(start_server(node)?);
         node.wait_until_ready().await
     }
 }
@@ -112,8 +119,8 @@ fn ensure_store_exists(server: &Server, store: Option<Store>) -> Result<()> {
     }
 }
 
-/// Each lab has its own epmd. That keeps its nodes apart from all others on the machine, and leaves
-/// no daemon behind.
+/// Starts an epmd for this lab alone. That keeps the lab's nodes apart from all others on the
+/// machine, and leaves no daemon behind.
 fn start_epmd(server: &Server, folder: &Path, port: u16) -> Result<Supervised> {
     let script = folder.join("epmd");
     let command = format!("epmd -address 127.0.0.1 -port {port}");

@@ -3,6 +3,10 @@
 %% Given: Faults, a list of {Kind, Reach, VHost, ExchangeName, QueueName, Key}.
 %% Returns: the atom `damaged`.
 %% Each step matches the row that it expects, so a fault that finds nothing to damage fails.
+%%
+%% Kind is a name from Fault::ALL in damage.rs, with underscores for hyphens. Reach is one_node or
+%% all_nodes. The trie is the routing table of a topic exchange: a tree with one edge for each word
+%% of a key. The index is the routing table of a direct exchange.
 
 %% Positions in RabbitMQ's records. Position 1 is the record's name.
 RowKeyPosition = 2,           % any row: its key

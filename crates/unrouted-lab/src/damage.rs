@@ -1,4 +1,8 @@
 //! Damages single rows of a lab node's routing tables.
+//!
+//! A fault is a kind of damage, and a [`Damage`] is one fault on one binding. The script
+//! `damage.erl` does the work on the node. The trie is the routing table of a topic exchange: a
+//! tree with one edge for each word of a key.
 
 use anyhow::{Context, Result};
 
@@ -104,7 +108,9 @@ impl Fault {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Reach {
+    /// On Mnesia, the change is replicated to every node.
     AllNodes,
+    /// Only the addressed node's copy of the table changes.
     OneNode,
 }
 

@@ -4,6 +4,9 @@
 //! The surviving nodes delete the stopped node's transient queues ten at a time, but remove their
 //! trie rows only after the last batch. A client that binds again in between writes the same row
 //! again, and the late removal then deletes it.
+//!
+//! To kill a binding is to make it dead: still listed, but missing from the routing table. A trie
+//! row is a binding's entry in the routing table of a topic exchange.
 
 use std::time::Duration;
 
@@ -101,11 +104,11 @@ pub async fn restart_incident(nodes: &[Node], vhost: &str) -> Result<Incident> {
         !survivors.is_empty(),
         "a restart kills bindings only in a cluster. Start the lab with --nodes 3"
     );
-    let is_khepri = victim
+    let khepri_answer = victim
         .ctl(&["eval", "catch rabbit_khepri:is_enabled()."])
         .await?;
     ensure!(
-        is_khepri.trim() != "true",
+        khepri_answer.trim() != "true",
         "a restart kills bindings only on Mnesia. Start the lab with --store mnesia"
     );
     for _ in 0..MAX_RESTARTS {
@@ -121,15 +124,15 @@ pub async fn restart_incident(nodes: &[Node], vhost: &str) -> Result<Incident> {
 async fn restart_once(victim: &Node, survivors: &[Node], vhost: &str) -> Result<()> {
     let victim_client = declare_queues_on(victim, vhost).await?;
 
-    let (announce_stop, has_stopped) = watch::channel(false);
+    let (announce_stop, stop_signal) = watch::channel(false);
     let mut recovering_clients = JoinSet::new();
     for client_number in 0..CLIENTS {
         let node = survivors[client_number % survivors.len()].clone();
         let vhost = vhost.to_owned();
-        let mut has_stopped = has_stopped.clone();
+        let mut stop_signal = stop_signal.clone();
         let mut client = Client::connect(&node, &vhost).await?;
         recovering_clients.spawn(async move {
-            has_stopped.wait_for(|stopped| *stopped).await?;
+            stop_signal.wait_for(|stopped| *stopped).await?;
             for number in (client_number..QUEUES).step_by(CLIENTS) {
                 let subscription = Subscription::numbered(number);
                 subscription.recover(&mut client, &node, &vhost).await?;

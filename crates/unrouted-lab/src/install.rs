@@ -84,23 +84,26 @@ impl Server {
             "{wanted:?} is not a version. Give a version such as 4.2.5"
         );
         let home = lab_home()?;
-        let prefix = home.join(wanted);
+        let install_folder = home.join(wanted);
         let from_conda = Self {
             version: wanted.into(),
-            path: vec![prefix.join("lib/rabbitmq/sbin"), prefix.join("bin")],
+            path: vec![
+                install_folder.join("lib/rabbitmq/sbin"),
+                install_folder.join("bin"),
+            ],
         };
 
         // Several processes may want the same version at once.
         let lock = File::create(home.join("install.lock"))?;
         lock.lock()?;
-        if prefix.join(INSTALLED_MARKER).exists() {
+        if install_folder.join(INSTALLED_MARKER).exists() {
             return Ok(from_conda);
         }
         let installer = INSTALLERS.into_iter().find_map(find_on_path);
         match (Self::installed(), installer) {
             (Some(installed), _) if installed.version == wanted => Ok(installed),
             (_, Some(installer)) => {
-                install(&installer, wanted, &prefix)?;
+                install(&installer, wanted, &install_folder)?;
                 Ok(from_conda)
             }
             (Some(installed), None) if version.is_none() => Ok(installed),
@@ -130,18 +133,18 @@ fn version_of_plugins(plugins_folder: &Path) -> Option<String> {
     None
 }
 
-fn install(installer: &Path, version: &str, prefix: &Path) -> Result<()> {
+fn install(installer: &Path, version: &str, install_folder: &Path) -> Result<()> {
     eprintln!(
         "installing RabbitMQ {version} from conda-forge into {}",
-        prefix.display()
+        install_folder.display()
     );
     // An interrupted installation may have left files here.
-    let _ = fs::remove_dir_all(prefix);
+    let _ = fs::remove_dir_all(install_folder);
     let output = Command::new(installer)
         .args(["create", "--yes", "--quiet"])
         .args(["--override-channels", "--channel", "conda-forge"])
         .arg("--prefix")
-        .arg(prefix)
+        .arg(install_folder)
         .arg(format!("rabbitmq-server={version}"))
         .stdin(Stdio::null())
         .output()?;
@@ -150,6 +153,6 @@ fn install(installer: &Path, version: &str, prefix: &Path) -> Result<()> {
         "cannot install RabbitMQ {version}: {}",
         String::from_utf8_lossy(&output.stderr).trim()
     );
-    File::create(prefix.join(INSTALLED_MARKER))?;
+    File::create(install_folder.join(INSTALLED_MARKER))?;
     Ok(())
 }

@@ -46,13 +46,14 @@ async fn load_exchange(mut client: Client, exchange_number: usize, total: usize)
 
     let binding_numbers = (exchange_number..total).step_by(EXCHANGES);
     let last_position = binding_numbers.len().saturating_sub(1);
-    for (position, number) in binding_numbers.enumerate() {
+    for (position_in_exchange, number) in binding_numbers.enumerate() {
         let queue = format!("q{}", number % QUEUES);
         if number < QUEUES {
             client.queue(&queue, &Value::Null).await?;
         }
-        let waits_for_answer = position % BINDS_PER_ANSWER == 0 || position == last_position;
-        let bind = QueueBindArguments::new(&queue, &exchange, &binding_key(position))
+        let waits_for_answer =
+            position_in_exchange % BINDS_PER_ANSWER == 0 || position_in_exchange == last_position;
+        let bind = QueueBindArguments::new(&queue, &exchange, &binding_key(position_in_exchange))
             .no_wait(!waits_for_answer)
             .finish();
         client.channel().await?.queue_bind(bind).await?;

@@ -1,4 +1,7 @@
 //! One node of a lab: its addresses, and ways to talk to it.
+//!
+//! A lab is a throwaway RabbitMQ cluster on loopback. epmd is Erlang's name server, and Erlang
+//! distribution is the protocol between nodes.
 
 use std::fs;
 use std::path::{Path, PathBuf};

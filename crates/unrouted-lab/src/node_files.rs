@@ -20,8 +20,9 @@ const STANDARD_PLUGINS: [&str; 3] = [
 /// few cores, that spinning makes each start of rabbitmqctl several times slower.
 const NO_BUSY_WAITING: &str = "+sbwt none +sbwtdcpu none +sbwtdio none";
 
-/// Two schedulers keep a node's races real. They are not bound to cores, as RabbitMQ would have
-/// it, because all the nodes on the machine would then compete for the same two.
+/// Two schedulers let a node's processes really race. RabbitMQ's default binds schedulers to cores.
+/// These are unbound, because all the nodes on the machine would otherwise compete for the same two
+/// cores.
 const NODE_SCHEDULERS: &str = "+S 2:2 +stbt u";
 
 /// Creates the node's folder and everything in it. Nothing is started.

@@ -1,4 +1,6 @@
 //! The choices that a caller has when it starts a lab.
+//!
+//! A lab is a throwaway RabbitMQ cluster on loopback.
 
 use std::path::PathBuf;
 

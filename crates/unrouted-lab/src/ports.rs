@@ -1,11 +1,14 @@
 //! Reserves loopback ports for a lab, so that two labs never choose the same one.
+//!
+//! A marker is a UDP socket that shows other processes that the TCP port of the same number is
+//! taken.
 
 use std::net::{TcpListener, UdpSocket};
 use std::ops::Range;
 
 use anyhow::{Result, bail};
 
-/// These lie below the ports that the kernel gives to outgoing connections.
+/// The range lies below the ports that the kernel gives to outgoing connections.
 const LAB_PORTS: Range<u16> = 26_000..32_000;
 const ATTEMPTS: usize = 1000;
 

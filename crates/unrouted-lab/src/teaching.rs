@@ -1,4 +1,6 @@
 //! A small topology that shows each thing that can happen to a message, and traffic through it.
+//!
+//! In one round, each of [`MESSAGES`] is published once.
 
 use std::convert::Infallible;
 use std::time::Duration;

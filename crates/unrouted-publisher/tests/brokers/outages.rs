@@ -1,4 +1,7 @@
 //! A broker that is blocked, paused or killed leaves no message without an outcome.
+//!
+//! An outcome is the publisher's final word on one message, and a receipt is the future that gives
+//! it. The queues `classic` and `quorum` are declared in `setup.rs`.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -54,8 +57,8 @@ async fn every_message_gets_a_true_outcome_through_an_alarm_a_pause_and_a_crash(
         .window(200);
     let publisher = Publisher::connect(options).await.unwrap();
     let mut status = publisher.status();
-    let (stop, stopped) = oneshot::channel();
-    let sender = tokio::spawn(keep_sending(publisher, stopped));
+    let (stop, stop_signal) = oneshot::channel();
+    let sender = tokio::spawn(keep_sending(publisher, stop_signal));
 
     // A memory alarm blocks the publisher for longer than its deadline.
     let set_memory_limit = async |limit| {
@@ -103,7 +106,8 @@ fn assert_outcomes_are_true(outcomes: &[Outcome], numbers_in_queue: &[usize]) {
     }
 }
 
-/// Without such failures, the test would have proved nothing.
+/// Asserts that the outages made messages fail, both sent and unsent ones. Otherwise the test would
+/// prove nothing.
 fn assert_each_outage_failed_a_message(outcomes: &[Outcome]) {
     let (sent, not_sent): (Vec<_>, Vec<_>) = outcomes
         .iter()

@@ -1,4 +1,8 @@
 //! On a working broker, each message gets its own true outcome.
+//!
+//! An outcome is the publisher's final word on one message, and a receipt is the future that gives
+//! it. The keys `classic` and `quorum` reach queues of those types, `full` reaches a queue that
+//! rejects every message, and `nowhere` has no binding.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -71,14 +75,15 @@ async fn identical_messages_get_their_own_returns() {
         assert_eq!(names, ["confirmed", "returned", "returned"].repeat(100));
     }
 
-    // Only the first publisher has added the sequence header.
+    // Only the first publisher has added the sequence header, which `untouched` leaves out.
     let sequence_header = SEQUENCE_HEADER.try_into().unwrap();
-    let mut has_header = Vec::new();
+    let mut header_presence = Vec::new();
     for (properties, _body) in vhost.client().await.drain("quorum").await.unwrap() {
         let headers = properties.headers();
-        has_header.push(headers.is_some_and(|headers| headers.get(&sequence_header).is_some()));
+        header_presence
+            .push(headers.is_some_and(|headers| headers.get(&sequence_header).is_some()));
     }
-    assert_eq!(has_header, [[true; 100], [false; 100]].concat());
+    assert_eq!(header_presence, [[true; 100], [false; 100]].concat());
 }
 
 #[tokio::test(flavor = "multi_thread")]

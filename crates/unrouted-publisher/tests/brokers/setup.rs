@@ -1,4 +1,6 @@
 //! Gives each test a vhost with a few queues, and ways to fill and read them.
+//!
+//! A receipt is the future that gives the outcome of one sent message.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;

@@ -1,4 +1,7 @@
 //! Each way to reach a broker works, and says why when it does not.
+//!
+//! The ways are `--dist` (Erlang distribution), `--ctl` (a rabbitmqctl command) and `--api` (the
+//! management API).
 
 use std::fs;
 
@@ -24,8 +27,8 @@ async fn a_node_is_found_by_its_name_through_epmd() {
     };
 
     check_node(&node.name).exits(0).says(&["OK:", &node.name]);
-    let stranger = check_node("stranger@localhost");
-    stranger.exits(2).says(&["no node named `stranger`"]);
+    let unknown_node = check_node("stranger@localhost");
+    unknown_node.exits(2).says(&["no node named `stranger`"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,4 +1,6 @@
 //! `bind`, `unbind` and `delete-exchange` change the broker as they say, with any kind of access.
+//!
+//! The kinds are `--api`, `--amqp` and node access, which here is `--dist`.
 
 use amqprs::FieldValue;
 use amqprs::channel::QueueDeclareArguments;
@@ -17,11 +19,11 @@ async fn a_binding_is_added_and_removed_and_then_its_exchange_is_deleted() {
     client.queue("q").await;
     let journal = TestJournal::new();
 
-    for source in [api(node), dist(node), amqp(node)] {
+    for access in [api(node), dist(node), amqp(node)] {
         let run = |line: &str| {
             journal
                 .command(line)
-                .args(&source)
+                .args(&access)
                 .env("USER", "oncall")
                 .run()
         };
@@ -56,8 +58,8 @@ async fn bind_names_a_missing_queue_and_warns_of_a_useless_binding() {
     let node = broker.node();
     broker.client().await.queue("q").await;
 
-    for source in [api(node), dist(node), amqp(node)] {
-        let run = |line| unrouted(line).args(&source).run();
+    for access in [api(node), dist(node), amqp(node)] {
+        let run = |line| unrouted(line).args(&access).run();
         let no_queue = run("bind --source amq.topic --destination nobody");
         no_queue.exits(2).says(&["nobody"]);
         let no_headers = run("bind --source amq.match --destination q --argument x-match=any");
@@ -73,16 +75,16 @@ async fn unbind_finds_a_binding_whose_integer_has_32_bits() {
     let mut client = broker.client().await;
     client.queue("q").await;
 
-    for source in [api(node), dist(node)] {
+    for access in [api(node), dist(node)] {
         // The broker would ignore an unbind with JSON's 64 bits, and report no error.
         let arguments = field_table([("n", FieldValue::I(3))]);
         client.bind_typed("amq.headers", "q", "", arguments).await;
         let unbind = unrouted(UNBIND).args(["--argument", "n:int=3"]);
-        unbind.args(&source).run().exits(0);
+        unbind.args(&access).run().exits(0);
         let headers = json!({"n": 3});
         assert!(!client.reaches_with("amq.headers", "", &headers, "q").await);
 
-        let nothing_left = unrouted(UNBIND).args(&source).run();
+        let nothing_left = unrouted(UNBIND).args(&access).run();
         nothing_left.exits(2).says(&["has no binding"]);
     }
 }

@@ -1,4 +1,7 @@
 //! The Erlang scripts pass Erlang's own linter, in the form in which they are sent to a node.
+//!
+//! The relay is the script that starts a job on each node and passes its output on. Each job is
+//! sent with the prelude, which holds shared definitions, in front of it.
 
 use std::fs;
 

@@ -1,4 +1,9 @@
 //! `check` finds every known kind of damage, and nothing in an undamaged vhost beside it.
+//!
+//! The fixture is the standard topology in `harness/fixture.rs`, and names such as `STARTED` are
+//! its bindings. A case is one fault on one of those bindings, in a vhost of its own. The faults
+//! are described in `unrouted_lab::Fault::ALL`. A fragile binding works now, but a restart or the
+//! removal of a similar binding can break it.
 
 use std::collections::BTreeSet;
 
@@ -36,7 +41,7 @@ async fn check_names_exactly_what_real_publishes_miss(version: RabbitVersion) {
         assert_queues_are_empty(node, vhost).await;
         expected.extend(fixture::observed_damage(node, vhost).await);
     }
-    assert_eq!(ran.audit(), expected);
+    assert_eq!(ran.damage_findings(), expected);
     for case in &cases {
         let vhost = format!(" {} ", case.vhost());
         let did_harm = expected.iter().any(|finding| finding.contains(&vhost));
@@ -121,7 +126,8 @@ fn findings_say_where_the_key_breaks(ran: &Ran) {
     );
 }
 
-/// This is why `check` calls such bindings fragile. A count that is too high does no harm.
+/// Shows why `check` calls a binding fragile if the routing table counts too few keys beside it:
+/// removing one of those keys kills the binding. A count that is too high does no harm.
 async fn a_count_that_is_too_low_lets_an_unbind_kill_a_neighbour(node: &Node, case: FaultCase) {
     let mut client = TestClient::connect(node, &case.vhost()).await;
     let similar_key = "m.event.prov.passing";
@@ -161,7 +167,7 @@ async fn a_fault_on_one_node_is_reported_for_that_node_alone(version: RabbitVers
         expected.extend(fixture::observed_damage(damaged, &vhost).await);
     }
     for ran in [check_every_way(first), check(damaged)] {
-        assert_eq!(ran.audit(), expected);
+        assert_eq!(ran.damage_findings(), expected);
         for finding in [ran.findings("dead-binding"), ran.findings("stale-route")].concat() {
             assert_eq!(finding["nodes"], json!([damaged.name]));
         }
@@ -185,7 +191,7 @@ async fn faults_that_clients_cause_alone_are_found(version: RabbitVersion) {
     const EXCHANGES: [&str; 3] = ["amq.direct", "amq.fanout", "amq.topic"];
     let broker = TestBroker::shared(version).await;
     let node = broker.node();
-    let twin = json!({"extra": 1});
+    let extra_argument = json!({"extra": 1});
 
     // Each exchange gets two similar bindings to the same queue.
     let mut client = broker.client().await;
@@ -194,7 +200,7 @@ async fn faults_that_clients_cause_alone_are_found(version: RabbitVersion) {
     client.bind("ring", "q", "10").await;
     for exchange in EXCHANGES {
         client.bind(exchange, "q", "k").await;
-        client.bind_with(exchange, "q", "k", &twin).await;
+        client.bind_with(exchange, "q", "k", &extra_argument).await;
     }
     check(node).exits(0).finds_no_damage();
 
@@ -205,15 +211,17 @@ async fn faults_that_clients_cause_alone_are_found(version: RabbitVersion) {
         expected.insert("dead-binding / ring q 1".to_owned());
     }
     for exchange in EXCHANGES {
-        client.unbind_with(exchange, "q", "k", &twin).await;
+        client
+            .unbind_with(exchange, "q", "k", &extra_argument)
+            .await;
         if !client.reaches(exchange, "k", "q").await {
             expected.insert(format!("dead-binding / {exchange} q k"));
         }
     }
     // Every version breaks the ring. 4.1 also breaks the direct and the fanout binding.
-    let dead_bindings = if version.number == "4.1.3" { 3 } else { 1 };
-    assert_eq!(expected.len(), dead_bindings);
-    assert_eq!(check_every_way(node).exits(1).audit(), expected);
+    let dead_binding_count = if version.number == "4.1.3" { 3 } else { 1 };
+    assert_eq!(expected.len(), dead_binding_count);
+    assert_eq!(check_every_way(node).exits(1).damage_findings(), expected);
     repair_all(node);
 }
 
@@ -234,7 +242,7 @@ async fn an_unknown_table_layout_falls_back_on_the_brokers_router(version: Rabbi
 
     fixture::damage(node, Reach::OneNode, &[dead_binding]).await;
     assert_eq!(
-        check_every_way(node).exits(1).audit(),
+        check_every_way(node).exits(1).damage_findings(),
         fixture::observed_damage(node, &dead_binding.vhost()).await
     );
 }

@@ -1,4 +1,7 @@
 //! A guard stops a write, by whichever address the command names the broker.
+//!
+//! A guard is a rule in the config file that refuses writes to a broker, or demands a reason for
+//! them. A refused write exits with 4.
 
 use unrouted_lab::Node;
 
@@ -44,9 +47,9 @@ async fn a_read_only_connection_is_recognised_by_every_address_of_its_broker() {
         format!("dist = '{}'", node.dist_address()),
         "ctl = 'elsewhere'\ncluster_name = 'unrouted-lab'".to_owned(),
     ] {
-        for source in [api(node), amqp(node), dist(node)] {
+        for access in [api(node), amqp(node), dist(node)] {
             with_config(BIND, "read-only", &settings)
-                .args(source)
+                .args(access)
                 .args(["--reason", "r"])
                 .run()
                 .exits(4)
@@ -64,14 +67,14 @@ async fn a_read_only_connection_is_recognised_by_every_address_of_its_broker() {
 async fn naming_an_unguarded_connection_does_not_lift_the_guard_of_the_address() {
     let broker = TestBroker::shared(RabbitVersion::any()).await;
     let node = broker.node();
-    let run_as_dev = |line, eu: &str, dev: &str, source| {
+    let run_as_dev = |line, eu: &str, dev: &str, access| {
         with_config(
             line,
             "read-only",
             &format!("{eu}\n[connections.dev]\n{dev}"),
         )
         .args(["--connection", "dev"])
-        .args(source)
+        .args(access)
         .run()
     };
 

@@ -1,4 +1,7 @@
 //! A healthy broker has no findings, whatever its clients do.
+//!
+//! In one round, a busy client binds its queue to five exchanges and removes those bindings again.
+//! Four of the exchanges come from the standard topology in `harness/fixture.rs`.
 
 use std::fs;
 use std::sync::Arc;
@@ -16,8 +19,8 @@ use crate::support::{Scratch, unrouted};
 
 const VHOST: &str = "busy";
 const CLIENTS: usize = 6;
-const MIN_ROUNDS: usize = 4;
-const MAX_ROUNDS: usize = 20;
+const MIN_CHECKS: usize = 4;
+const MAX_CHECKS: usize = 20;
 
 /// A client that changes bindings as fast as it can.
 struct BusyClient {
@@ -104,29 +107,33 @@ fn assert_no_warning(source: Flags) {
 on_versions!(nothing_is_reported_while_clients_bind_and_unbind:
     on_3_10_8, on_3_13_7, on_4_1_3, on_4_2_5);
 async fn nothing_is_reported_while_clients_bind_and_unbind(version: RabbitVersion) {
-    let size = match version.number {
+    let node_count = match version.number {
         "3.13.7" | "4.2.5" => 3,
         _ => 1,
     };
-    let broker = TestBroker::shared_cluster(version, size).await;
+    let broker = TestBroker::shared_cluster(version, node_count).await;
     let nodes = broker.nodes();
     fixture::declare(&nodes[0], VHOST).await;
     let stop = Arc::new(AtomicBool::new(false));
     let mut busy_clients = JoinSet::new();
     for number in 0..CLIENTS {
-        let client = TestClient::connect(&nodes[number % size], VHOST).await;
+        let client = TestClient::connect(&nodes[number % node_count], VHOST).await;
         busy_clients.spawn(BusyClient::new(client, number).run(Arc::clone(&stop)));
     }
 
     let scratch = Scratch::new();
     let snapshot = scratch.path("snapshot.json");
     let mut has_seen_a_change = false;
-    for round in 0..MAX_ROUNDS {
-        if round >= MIN_ROUNDS && has_seen_a_change {
+    for check_number in 0..MAX_CHECKS {
+        if check_number >= MIN_CHECKS && has_seen_a_change {
             break;
         }
-        let node = &nodes[round % size];
-        assert_no_warning(if round == 0 { ctl(node) } else { dist(node) });
+        let node = &nodes[check_number % node_count];
+        assert_no_warning(if check_number == 0 {
+            ctl(node)
+        } else {
+            dist(node)
+        });
         assert_no_warning(declared_only(node));
         save_snapshot(dist(node), &snapshot);
         assert_no_warning(from_file(&snapshot));
@@ -143,6 +150,6 @@ async fn nothing_is_reported_while_clients_bind_and_unbind(version: RabbitVersio
         "no binding changed during a read, so this test proved nothing"
     );
 
-    admin::restart(&nodes[size - 1]).await;
+    admin::restart(&nodes[node_count - 1]).await;
     assert_no_warning(dist(&nodes[0]));
 }

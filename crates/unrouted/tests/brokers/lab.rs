@@ -1,4 +1,6 @@
 //! `unrouted lab` as a user runs it, and the lab's own client.
+//!
+//! A lab is a throwaway RabbitMQ on this machine, with example messages and ways to break bindings.
 
 use std::net::TcpStream;
 use std::path::Path;
@@ -83,7 +85,7 @@ fn the_lab_starts_breaks_on_request_and_cleans_up_after_ctrl_c() {
     missing_binding.exits(2).says(&["found nothing to damage"]);
     lab.break_bindings("trie-binding").exits(0);
     assert_eq!(
-        lab.read("check").exits(1).audit(),
+        lab.read("check").exits(1).damage_findings(),
         set(["dead-binding / orders billing order.created.#"])
     );
 

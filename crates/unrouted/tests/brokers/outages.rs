@@ -1,4 +1,6 @@
 //! What cannot be read is named, and never passes as healthy.
+//!
+//! Exit code 3 means that the check is incomplete, and its `gaps` say what could not be read.
 
 use serde_json::json;
 use unrouted_lab::{Answer, Node, Options};
@@ -55,7 +57,10 @@ async fn a_stopped_node_is_named_with_its_classic_queue(healthy: &Node, victim: 
 
     let ran = check_every_way(healthy).exits(3);
     assert_eq!(ran.value()["gaps"][0]["node"], victim.name);
-    assert_eq!(ran.audit(), set(["queue-down / amq.topic homed homed"]));
+    assert_eq!(
+        ran.damage_findings(),
+        set(["queue-down / amq.topic homed homed"])
+    );
     assert_eq!(ran.findings("queue-down")[0]["nodes"], json!([victim.name]));
     let mut client = TestClient::connect(healthy, "/").await;
     assert_ne!(
@@ -78,26 +83,28 @@ async fn the_api_needs_only_a_monitoring_account(version: RabbitVersion) {
     admin::permit(node, "watcher", "/", NOTHING).await;
     let port = node.http_port;
     let url = format!("http://watcher:p%40ss%3Aword@127.0.0.1:{port}/api/");
-    let as_watcher = |line| unrouted(line).args(["--api", &url]).json();
+    let as_monitoring_user = |line| unrouted(line).args(["--api", &url]).json();
 
-    let partial = as_watcher("check --declared-only")
+    let partial = as_monitoring_user("check --declared-only")
         .exits(3)
         .says(&["no permission"])
         .never_says("ss:word")
         .never_says("ss%3Aword");
     assert_eq!(partial.value()["gaps"][0]["vhost"], ODD_VHOST);
-    as_watcher("check --declared-only --vhost /").exits(0);
-    let unknown_vhost = as_watcher("check --declared-only --vhost nowhere");
+    as_monitoring_user("check --declared-only --vhost /").exits(0);
+    let unknown_vhost = as_monitoring_user("check --declared-only --vhost nowhere");
     unknown_vhost.exits(2).says(&["no vhost \"nowhere\""]);
 
     admin::permit(node, "watcher", ODD_VHOST, NOTHING).await;
-    let complete = as_watcher("check --declared-only").exits(0).value();
+    let complete = as_monitoring_user("check --declared-only").exits(0).value();
     assert_eq!(complete["counts"], check(node).value()["counts"]);
     assert_eq!(complete["counts"]["bindings"], 10);
-    as_watcher("check").exits(3).says(&["--declared-only"]);
+    as_monitoring_user("check")
+        .exits(3)
+        .says(&["--declared-only"]);
 
     admin::set_user(node, "watcher", "p@ss:word", "management").await;
-    let without_the_tag = as_watcher("check --declared-only");
+    let without_the_tag = as_monitoring_user("check --declared-only");
     without_the_tag.exits(3).says(&["monitoring"]);
 }
 

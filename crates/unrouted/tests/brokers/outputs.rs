@@ -1,4 +1,8 @@
-//! Snapshots of the complete text and JSON of the commands that need a broker.
+//! The complete text and JSON of the commands that need a broker, compared with reviewed copies
+//! (insta snapshots).
+//!
+//! The commands run on the standard topology in `harness/fixture.rs`, with the one dead binding of
+//! `DEAD_STARTED`.
 
 use unrouted_lab::{Node, Reach};
 

@@ -1,4 +1,7 @@
 //! A cluster whose nodes do not share one state is never called healthy, and is never changed.
+//!
+//! A side is a group of nodes that still share one state. The fixture is the standard topology in
+//! `harness/fixture.rs`, and names such as `STARTED` are its bindings.
 
 use serde_json::json;
 use unrouted_lab::{Answer, Client, Node, Reach};
@@ -113,7 +116,10 @@ fn check_names_each_difference(first: &Node, second: &Node) {
             r#"Binding \"m.event.prov.done\" -> queue \"c\" of exchange \"events\""#,
         ]);
         assert_eq!(ran.value()["complete"], false);
-        assert_eq!(ran.audit(), set([STARTED.finding("dead-binding", VHOST)]));
+        assert_eq!(
+            ran.damage_findings(),
+            set([STARTED.finding("dead-binding", VHOST)])
+        );
     }
     let declared = run(first, "check --declared-only");
     declared.exits(1).says(&["the cluster is partitioned"]);

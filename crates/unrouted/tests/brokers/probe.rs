@@ -1,4 +1,9 @@
 //! `probe` finds dead bindings without node access, and leaves the broker as it found it.
+//!
+//! A probe publishes marked messages, and follows them with RabbitMQ's tracing, which it switches
+//! on for that time. `sample` uses tracing too, to record real messages. A dead binding is listed,
+//! but is missing from a node's routing table. A contract states which routing keys must, or must
+//! not, reach which queues.
 
 use amqprs::channel::ExchangeDeclareArguments;
 use nix::sys::signal::Signal;
@@ -114,7 +119,10 @@ async fn a_probe_finds_dead_bindings_and_leaves_no_trace(version: RabbitVersion)
         "dead-binding shop x q1 a.*",
         "dead-binding shop inner q2 in.2",
     ];
-    assert_eq!(ran.says(&["may keep a message"]).audit(), set(expected));
+    assert_eq!(
+        ran.says(&["may keep a message"]).damage_findings(),
+        set(expected)
+    );
 
     // If the exchange `history` had kept a probe message, this binding would get it now.
     shop.client.bind("history", "q1", "").await;
@@ -154,7 +162,7 @@ on_versions!(a_probe_reports_broken_contracts: on_3_8_19, on_3_13_7, on_4_2_5);
 async fn a_probe_reports_broken_contracts(version: RabbitVersion) {
     let broker = TestBroker::shared(version).await;
     let shop = Shop::declare(broker.node()).await;
-    // The listed bindings break this one for a key that no probe would choose by itself.
+    // The listed bindings break this contract, for a key that no probe would choose by itself.
     let forbids_q3 = "[[route]]\nexchange = 'x'\nkeys = 'in.#'\nnever = ['q3']";
 
     for contract in [&contract_for_in_3("q2"), forbids_q3] {

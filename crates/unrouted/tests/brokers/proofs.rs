@@ -1,4 +1,7 @@
 //! `diff`, `check --expect` and `repair --expect` agree with what real publishes do.
+//!
+//! A contract states which routing keys must, or must not, reach which queues. An example key
+//! (`witness_key` in JSON) is a routing key that shows a finding or an effect.
 
 use fastrand::Rng;
 use serde_json::json;
@@ -136,7 +139,7 @@ async fn repair_declares_expected_objects_that_are_missing(version: RabbitVersio
     missing_objects_are_declared(node, "by-api", declared_only(node)).await;
 }
 
-async fn missing_objects_are_declared(node: &Node, vhost: &str, source: Flags) {
+async fn missing_objects_are_declared(node: &Node, vhost: &str, access: Flags) {
     let mut client = TestClient::in_new_vhost(node, vhost).await;
     client.queue("other").await;
     client.publish("", "other").await;
@@ -156,7 +159,7 @@ async fn missing_objects_are_declared(node: &Node, vhost: &str, source: Flags) {
     let command = |line: &str| {
         unrouted(&format!("{line} --vhost {vhost} --expect"))
             .file("expected.json", expected.to_string())
-            .args(&source)
+            .args(&access)
     };
 
     // The wait is long enough for a second try, even on a busy machine.

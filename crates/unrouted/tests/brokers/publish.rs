@@ -1,4 +1,6 @@
 //! `publish` sends what it was given, and reports the broker's true answer.
+//!
+//! Most tests use the lab's example topology, `unrouted_lab::teaching`.
 
 use amqprs::BasicProperties;
 use amqprs::channel::ExchangeDeclareArguments;
@@ -150,15 +152,15 @@ on_versions!(a_reply_to_a_requester_that_has_gone_is_not_said_to_be_in_a_queue: 
 async fn a_reply_to_a_requester_that_has_gone_is_not_said_to_be_in_a_queue(version: RabbitVersion) {
     const REPLY_TO: &str = "amq.rabbitmq.reply-to";
     let broker = TestBroker::shared(version).await;
-    let mut server = broker.client().await;
-    server.queue("requests").await;
+    let mut responder = broker.client().await;
+    responder.queue("requests").await;
     let mut requester = broker.client().await;
     let _replies = requester.consume(REPLY_TO).await;
     let properties = BasicProperties::default().with_reply_to(REPLY_TO).finish();
     requester.send("", "requests", properties, b"").await;
     requester.close_channel().await;
-    server.wait_for_depth("requests", 1).await;
-    let (request, _body) = server.take_only_message("requests").await;
+    responder.wait_for_depth("requests", 1).await;
+    let (request, _body) = responder.take_only_message("requests").await;
     let reply_key = request.reply_to().unwrap().as_str();
 
     for key in [reply_key, "requests"] {

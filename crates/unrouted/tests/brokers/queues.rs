@@ -35,6 +35,7 @@ async fn a_policy_is_called_ineffective_if_the_broker_does_not_apply_it(version:
 
     let list_queues = ["-q", "list_queues", "-p", "keys", "name", "policy"];
     let listing = admin::rabbitmqctl(node, &list_queues).await;
+    // The line of a queue without a policy ends in a tab, because its last column is empty.
     let without_policy = set(listing.lines().filter_map(|line| line.strip_suffix('\t')));
     let not_applied = &matched & &without_policy;
     assert!(!not_applied.is_empty(), "{listing}");
@@ -124,9 +125,9 @@ async fn dead_letters_go_where_explain_says(version: RabbitVersion) {
         for queue in queues {
             let line = format!("explain --vhost / --exchange= --routing-key {queue}");
             let explanation = unrouted(&line).args(&source).json().value();
-            let is_said_to_be_kept = &explanation["trace"]["queues"][0]["dead_letters"]["kept"];
+            let predicted_kept = &explanation["trace"]["queues"][0]["dead_letters"]["kept"];
             let was_kept = dead_letters.contains(&queue.into());
-            assert_eq!(*is_said_to_be_kept, was_kept, "{queue} {source:?}");
+            assert_eq!(*predicted_kept, was_kept, "{queue} {source:?}");
         }
     }
 }

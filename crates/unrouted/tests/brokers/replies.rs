@@ -1,6 +1,8 @@
 //! Direct reply-to is healthy traffic, but a key that names no queue is not.
 //!
 //! Before 4.2, RabbitMQ counts each direct reply as a message that the default exchange dropped.
+//!
+//! A watcher is a running `unrouted watch`.
 
 use std::time::{Duration, Instant};
 
@@ -16,11 +18,11 @@ use crate::harness::{
 use crate::support::{Service, text, unrouted, until};
 
 const REPLY_TO: &str = "amq.rabbitmq.reply-to";
-const DROPS: &str = "unrouted_unroutable_messages_total";
-const PATIENCE: Duration = Duration::from_secs(120);
+const UNROUTABLE_METRIC: &str = "unrouted_unroutable_messages_total";
+const GIVE_UP_AFTER: Duration = Duration::from_secs(120);
 
-/// The server side of RPC. It takes its requests through `amq.direct`, so that the default exchange
-/// carries nothing but replies.
+/// The server side of a remote procedure call. Requests arrive through `amq.direct`, so that the
+/// default exchange carries nothing but replies.
 struct Responder {
     consumer: TestClient,
     requests: UnboundedReceiver<ConsumerMessage>,
@@ -80,7 +82,7 @@ impl Requester {
 }
 
 async fn next_message(messages: &mut UnboundedReceiver<ConsumerMessage>) -> ConsumerMessage {
-    let next = tokio::time::timeout(PATIENCE, messages.recv()).await;
+    let next = tokio::time::timeout(GIVE_UP_AFTER, messages.recv()).await;
     next.unwrap().unwrap()
 }
 
@@ -157,26 +159,32 @@ async fn direct_replies_are_not_lost_messages(version: RabbitVersion) {
     let mut responder = Responder::on_two_connections(node, "/").await;
     let mut requester = Requester::connect(node, "/").await;
     let enough_checks = watchers[0].checks().await + 5;
-    let mut first_has_mentioned = false;
-    let mut second_has_mentioned = false;
+    let mut is_mentioned_with_node_access = false;
+    let mut is_mentioned_with_api = false;
     let started = Instant::now();
     let reply_key = loop {
         let reply_key = requester.call(&mut responder).await;
-        first_has_mentioned |= console_with_node_access.shows_replies_and_no_loss().await;
-        second_has_mentioned |= console_with_api.shows_replies_and_no_loss().await;
+        is_mentioned_with_node_access |= console_with_node_access.shows_replies_and_no_loss().await;
+        is_mentioned_with_api |= console_with_api.shows_replies_and_no_loss().await;
         let has_seen_enough =
-            !replies_count_as_drops || (first_has_mentioned && second_has_mentioned);
+            !replies_count_as_drops || (is_mentioned_with_node_access && is_mentioned_with_api);
         if has_seen_enough && watchers[0].checks().await >= enough_checks {
             break reply_key;
         }
-        assert!(started.elapsed() < PATIENCE, "a console saw no replies");
+        assert!(
+            started.elapsed() < GIVE_UP_AFTER,
+            "a console saw no replies"
+        );
         tokio::time::sleep(Duration::from_millis(300)).await;
     };
 
     for watcher in &watchers {
         if replies_count_as_drops {
             until("replies have their own counter", async || {
-                watcher.metric(&[DROPS, "possible_replies"]).await > 0.0
+                watcher
+                    .metric(&[UNROUTABLE_METRIC, "possible_replies"])
+                    .await
+                    > 0.0
             })
             .await;
         }
@@ -188,8 +196,8 @@ async fn direct_replies_are_not_lost_messages(version: RabbitVersion) {
     explain_recognises_the_key_of_a_reply(node, &reply_key);
     replies_are_no_loss_after_their_requester_has_gone(node).await;
 
-    let mut careless = TestClient::in_new_vhost(node, "typo").await;
-    careless.publish("", "no-such-queue").await;
+    let mut misspelling_client = TestClient::in_new_vhost(node, "typo").await;
+    misspelling_client.publish("", "no-such-queue").await;
     assert_eq!(loss_warnings(&dist(node), "typo"), ["no-matching-binding"]);
     until("the console shows the real loss", async || {
         let overview = console_with_node_access.page("/").await;
@@ -200,7 +208,7 @@ async fn direct_replies_are_not_lost_messages(version: RabbitVersion) {
 
 async fn assert_counts_no_loss(watcher: &Service) {
     for line in watcher.metrics().await.lines() {
-        if line.starts_with(DROPS) && !line.contains("possible_replies") {
+        if line.starts_with(UNROUTABLE_METRIC) && !line.contains("possible_replies") {
             assert!(line.ends_with(" 0"), "{line}");
         }
     }

@@ -1,4 +1,8 @@
-//! The real incident: one node of three restarts, and bindings die without any table being touched.
+//! The real incident: one node of three restarts, and bindings die although the test touches no
+//! table.
+//!
+//! A dead binding is listed, but is missing from a node's routing table. The watcher is a running
+//! `unrouted watch`, and its history is the file in which it records what it sees.
 
 use serde_json::Value;
 use unrouted_lab::{Incident, Node, restart_incident};
@@ -56,10 +60,10 @@ async fn a_restart_is_noticed_named_and_repaired(version: RabbitVersion) {
         incident.exchange
     );
     unrouted(&explain).args(dist(survivor)).run().exits(0);
-    let then = text(&last_check_with_damage[0]["value"][1]);
+    let time_of_damage = text(&last_check_with_damage[0]["value"][1]);
     let since_restart = format!("since {} restarted at", restarted.name);
     unrouted(&explain)
-        .args(["--at", then, "--history", &history])
+        .args(["--at", time_of_damage, "--history", &history])
         .run()
         .exits(1)
         .says(&["was dead on", &since_restart]);
@@ -77,7 +81,7 @@ async fn check_and_probe_find_exactly_the_dead_bindings(nodes: &[Node], incident
     let expected = set(incident.dead.iter().map(as_finding));
 
     let ran = check_every_way(&nodes[1]).exits(1);
-    assert_eq!(ran.audit(), expected);
+    assert_eq!(ran.damage_findings(), expected);
     assert_eq!(ran.value()["counts"]["bindings"], incident.listed.len());
     let all_nodes = set(nodes.iter().map(|node| &node.name));
     for finding in ran.findings("dead-binding") {
@@ -86,7 +90,7 @@ async fn check_and_probe_find_exactly_the_dead_bindings(nodes: &[Node], incident
 
     // A hosted broker offers only its API and AMQP.
     let probe = unrouted("probe").args(api(&nodes[2])).args(amqp(&nodes[2]));
-    assert_eq!(probe.json().exits(1).audit(), expected);
+    assert_eq!(probe.json().exits(1).damage_findings(), expected);
     assert!(!admin::is_tracing(&nodes[2], "/").await);
 
     let mut client = TestClient::connect(&nodes[0], "/").await;

@@ -42,26 +42,26 @@ async fn distribution_amqp_and_the_api_work_over_tls() {
 
     let over_dist = |flags| command(format!("check {flags}")).args(dist(node)).run();
     let dist_tls = "--dist-tls --tls-server-name localhost";
-    let complete = over_dist(format!("{dist_tls} {authority} {identity}"));
-    complete.exits(0).says(&[&node.name]);
+    let with_all_flags = over_dist(format!("{dist_tls} {authority} {identity}"));
+    with_all_flags.exits(0).says(&[&node.name]);
     let wrong_name = over_dist(format!("--dist-tls {authority} {identity}"));
     wrong_name.exits(2).says(&["not valid for name"]);
-    let anonymous = over_dist(format!("{dist_tls} {authority}"));
-    anonymous.exits(2).says(&["--tls-cert-file"]);
+    let without_certificate = over_dist(format!("{dist_tls} {authority}"));
+    without_certificate.exits(2).says(&["--tls-cert-file"]);
     let without_tls = over_dist("--timeout 10s".into());
     without_tls.exits(2).says(&["--dist-tls"]);
 
     let publish = format!("publish --exchange amq.direct --amqp amqps://localhost:{amqps_port}");
-    let complete = command(format!("{publish} {authority} {identity}")).json();
-    assert_eq!(complete.exits(1).value()["outcome"], "returned");
-    let anonymous = command(format!("{publish} {authority}")).run();
-    anonymous.exits(2).says(&["--tls-cert-file"]);
+    let with_all_flags = command(format!("{publish} {authority} {identity}")).json();
+    assert_eq!(with_all_flags.exits(1).value()["outcome"], "returned");
+    let without_certificate = command(format!("{publish} {authority}")).run();
+    without_certificate.exits(2).says(&["--tls-cert-file"]);
 
     let check = format!("check --declared-only --api https://localhost:{https_port}");
-    let complete = command(format!("{check} {authority} {identity}")).run();
-    complete.exits(0);
+    let with_all_flags = command(format!("{check} {authority} {identity}")).run();
+    with_all_flags.exits(0);
     let unknown_authority = command(format!("{check} {identity}")).run().exits(2);
     unknown_authority.says(&["TLS", "--tls-ca-cert-file"]);
-    let anonymous = command(format!("{check} {authority}")).run();
-    anonymous.exits(2);
+    let without_certificate = command(format!("{check} {authority}")).run();
+    without_certificate.exits(2);
 }

@@ -2,6 +2,9 @@
 //!
 //! Every address is a port of the test's own. Every `--ctl` command is one that does not exist, so
 //! the error shows which was chosen.
+//!
+//! A connection is a named set of addresses in the config file, and a variable is an environment
+//! variable. The source is the broker or the files that a command reads.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
@@ -150,6 +153,8 @@ fn a_flag_that_replaces_a_variables_connection_does_not_lift_its_guard() {
     fails_with(publish("read_only = false"), "Add --amqp");
 }
 
+/// A variable's token is used, unless the connection has its own and either is named with `@` or
+/// replaces addresses that variables give.
 #[test]
 fn secrets_from_variables_still_apply() {
     let exported = ExportedBroker::new();

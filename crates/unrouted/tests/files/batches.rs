@@ -1,9 +1,15 @@
 //! How `publish` reads a batch, as its dry run shows.
+//!
+//! A batch is a file with one message a line, as JSON or CSV. A forecast is the dry run's answer
+//! for one line.
+//!
+//! Topologies are in the short form of `crate::topology`: each entry declares an exchange ("x"), a
+//! queue ("q"), a binding to a queue ("b") or to an exchange ("e"), or a policy ("p").
 
 use serde_json::{Value, json};
 
 use crate::support::{Run, text};
-use crate::topology::on;
+use crate::topology::on_topology;
 
 /// A command on a broker with three queues.
 fn on_broker(line: &str) -> Run {
@@ -12,7 +18,7 @@ fn on_broker(line: &str) -> Run {
         ["b", "amq.topic", "audit", "*.paid"],
         ["b", "amq.match", "printer", "", {"format": "pdf"}],
     ]);
-    on(&topology, line)
+    on_topology(&topology, line)
 }
 
 fn dry_run(batch: impl AsRef<[u8]>) -> Run {

@@ -1,5 +1,7 @@
 //! What every command shares: output, the config file, and failures that no broker can be made to
 //! show.
+//!
+//! A verdict is the first line of a report.
 
 use std::net::TcpListener;
 

@@ -1,4 +1,7 @@
 //! The console when it shows files: its pages, its routes, and where it agrees to listen.
+//!
+//! A recording is a file that the console shows in place of a live broker. `--demo` shows a
+//! built-in one.
 
 mod wording;
 
@@ -43,7 +46,7 @@ async fn the_demo_shows_the_incident_on_every_page() {
         assert_eq!(status, 200, "{path}");
         assert!(page.contains(phrase), "{path}: {page}");
         assert!(page.contains("Demo incident"), "{path}: {page}");
-        // The content security policy would block both.
+        // The content security policy would block both another host's files and inline styles.
         assert!(!page.contains("//"), "{path} refers to another host");
         assert!(!page.contains("style="), "{path} has an inline style");
     }

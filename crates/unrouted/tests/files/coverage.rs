@@ -1,4 +1,7 @@
 //! A result names what its files leave out, and does not take that to be absent.
+//!
+//! An omission is an entry of the result's `not_examined`. A lint is a rule of `check` about the
+//! declared topology.
 
 use std::collections::BTreeSet;
 

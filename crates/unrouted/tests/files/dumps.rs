@@ -1,4 +1,8 @@
 //! Checks of table dumps, compared with what real publishes reached when the dumps were taken.
+//!
+//! A dump is a routing table as `rabbitmqctl eval` prints it. The `truth.json` beside it lists the
+//! test publishes (`probes`) and the faults that were caused (`injected`). The trie is the routing
+//! table of a topic exchange: a tree with one edge for each word of a key.
 
 use std::collections::BTreeSet;
 
@@ -16,7 +20,7 @@ pub(crate) const BROKERS: [&str; 7] = [
     "4.3.5-khepri",
 ];
 
-/// The findings that a folder's `truth.json` calls for, in the form of [`Ran::audit`].
+/// The findings that a folder's `truth.json` calls for, in the form of [`Ran::damage_findings`].
 pub(crate) fn truth(folder: &str) -> BTreeSet<String> {
     let truth: Value = serde_json::from_str(&read(&format!("{folder}/truth.json"))).unwrap();
     let mut findings = BTreeSet::new();
@@ -29,6 +33,7 @@ pub(crate) fn truth(folder: &str) -> BTreeSet<String> {
         }
     }
     for fault in truth["injected"].as_array().unwrap() {
+        // Each fault is `[kind, exchange, queue, key]`.
         if fault[0] == "stale_trie" {
             let exchange = text(&fault[1]);
             let queue = text(&fault[2]);
@@ -78,14 +83,14 @@ fn a_folder_of_dumps_gives_the_faults_that_publishes_showed() {
     for broker in BROKERS {
         let damaged = format!("dumps/{broker}/damaged");
         assert_eq!(
-            check(&damaged).exits(1).audit(),
+            check(&damaged).exits(1).damage_findings(),
             truth(&damaged),
             "{broker}"
         );
 
         let healthy = format!("dumps/{broker}/healthy");
         assert_eq!(
-            check(&healthy).exits(0).audit(),
+            check(&healthy).exits(0).damage_findings(),
             BTreeSet::new(),
             "{broker}"
         );
@@ -106,12 +111,16 @@ fn the_trie_and_any_listing_of_bindings_are_enough_to_check_topic_exchanges() {
                     .json()
             };
             let damaged = check("damaged").exits(1);
-            assert_eq!(damaged.audit(), topic_faults, "{broker} {listing}");
+            assert_eq!(
+                damaged.damage_findings(),
+                topic_faults,
+                "{broker} {listing}"
+            );
 
             let healthy = check("healthy")
                 .exits(0)
                 .says(&["no routing table for", "jobs"]);
-            assert_eq!(healthy.audit(), BTreeSet::new());
+            assert_eq!(healthy.damage_findings(), BTreeSet::new());
         }
     }
 }
@@ -188,7 +197,7 @@ fn paths_needs_routing_tables() {
 }
 
 #[test]
-fn half_of_what_an_audit_needs_never_passes() {
+fn half_of_the_files_that_a_check_needs_never_passes() {
     let check = |files: [&str; 2]| unrouted("check").from(files.map(healthy_mnesia_path)).run();
     check(["list_bindings.txt", "rabbit_topic_trie_edge.txt"])
         .exits(3)
@@ -248,9 +257,12 @@ fn check_ring(buckets: &[(u8, &str)]) -> Ran {
 
 #[test]
 fn a_ring_is_broken_if_a_bucket_has_no_destination() {
-    assert_eq!(check_ring(&[(0, "a"), (1, "b")]).audit(), BTreeSet::new());
     assert_eq!(
-        check_ring(&[(0, "a"), (5, "b")]).audit(),
+        check_ring(&[(0, "a"), (1, "b")]).damage_findings(),
+        BTreeSet::new()
+    );
+    assert_eq!(
+        check_ring(&[(0, "a"), (5, "b")]).damage_findings(),
         set(["broken-ring / x - -", "dead-binding / x b 1"])
     );
 }

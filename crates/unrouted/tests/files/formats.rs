@@ -1,4 +1,7 @@
 //! Files that users have stored open in every release with nothing lost. A newer format is refused.
+//!
+//! Format 1 is the first released version of each stored file. Its samples are in
+//! `tests/data/format-1`.
 
 use serde_json::Value;
 

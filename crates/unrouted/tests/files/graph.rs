@@ -1,11 +1,17 @@
 //! What `graph` draws, and where.
+//!
+//! A vertex is an exchange or a queue. An edge is a binding, or leads to an alternate or
+//! dead-letter exchange.
+//!
+//! Topologies are in the short form of `crate::topology`: each entry declares an exchange ("x"), a
+//! queue ("q"), a binding to a queue ("b") or to an exchange ("e"), or a policy ("p").
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
 use crate::support::{data, set, text, unrouted};
-use crate::topology::on;
+use crate::topology::on_topology;
 
 fn shop() -> Value {
     json!([
@@ -45,7 +51,7 @@ fn edges(graph: &Value) -> BTreeSet<String> {
 
 #[test]
 fn each_vertex_stands_one_column_right_of_its_furthest_predecessor() {
-    let graph = on(&shop(), "graph").json().exits(0).value();
+    let graph = on_topology(&shop(), "graph").json().exits(0).value();
     assert_eq!(
         columns(&graph),
         set([
@@ -72,25 +78,29 @@ fn each_binding_alternate_and_dead_letter_exchange_is_one_edge() {
         "alternate [alternate]",
         "dead-letter [dead letters] back",
     ];
-    let graph = on(&shop(), "graph").json().exits(0).value();
+    let graph = on_topology(&shop(), "graph").json().exits(0).value();
     assert_eq!(edges(&graph), set(expected));
-    let svg = on(&shop(), "graph").run().stdout;
+    let svg = on_topology(&shop(), "graph").run().stdout;
     assert_eq!(svg.matches("<path ").count(), expected.len());
 }
 
 #[test]
 fn options_choose_what_is_drawn() {
-    let from_strays = on(&shop(), "graph --through strays").json().value();
+    let from_strays = on_topology(&shop(), "graph --through strays")
+        .json()
+        .value();
     assert_eq!(columns(&from_strays), set(["strays 0", "lost 1"]));
 
     // The default exchange has the empty name.
-    let with_default = on(&shop(), "graph --include-default").json().value();
+    let with_default = on_topology(&shop(), "graph --include-default")
+        .json()
+        .value();
     assert!(columns(&with_default).contains(" 0"));
 
-    on(&shop(), "graph --include-built-in")
+    on_topology(&shop(), "graph --include-built-in")
         .run()
         .says(&["amq.direct", "federation: orders -&gt; far"]);
-    on(&shop(), "graph --through nowhere")
+    on_topology(&shop(), "graph --through nowhere")
         .run()
         .exits(2)
         .says(&["no exchange or queue \"nowhere\""]);
@@ -140,7 +150,7 @@ fn special_characters_in_names_are_escaped_in_every_format() {
         ["e", name, name, "self"]
     ]);
     let draw = |format| {
-        on(&topology, "graph --format")
+        on_topology(&topology, "graph --format")
             .args([format])
             .run()
             .exits(0)

@@ -1,4 +1,8 @@
 //! Refusals, freezes and the journal that records them. None of these needs a broker.
+//!
+//! A guard is a rule in the config file that refuses writes to a broker, or demands a reason for
+//! them. A freeze stops all writes through unrouted to one broker, until a thaw. A refused write
+//! exits with 4.
 
 use std::net::TcpListener;
 
@@ -19,7 +23,7 @@ const WRITES: [&str; 5] = [
 /// A port of the test's own that never answers, and that shows whether it was contacted.
 struct SilentBroker {
     listener: TcpListener,
-    /// It holds a password, which must never reach the journal.
+    /// The URL holds a password, which must never reach the journal.
     url: String,
 }
 
@@ -244,7 +248,7 @@ fn several_processes_share_one_journal_and_its_text_stays_text() {
     let scratch = Scratch::new();
     let broker = SilentBroker::new();
     let journal = scratch.path("new/folder/journal.sqlite");
-    // This would be code to a spreadsheet, to SQLite and to a terminal.
+    // Unless it is escaped, this reason is code to a spreadsheet, to SQLite and to a terminal.
     let reason = "=1+1'); DROP TABLE entries; --\x1b[2J";
 
     let mut writers = Vec::new();
@@ -340,6 +344,7 @@ fn a_fault_that_was_read_only_once_from_a_live_broker_is_not_repaired() {
             .run()
     };
     plan(&snapshot).exits(1).says(&["PLAN:"]);
+    // `rechecks` holds the results of the second read.
     snapshot["rechecks"] = json!([]);
     plan(&snapshot)
         .exits(3)

@@ -1,14 +1,21 @@
 //! Each kind of miss gets the right cause as its first hint, with a fix that works.
+//!
+//! A hint is a reason that `explain` gives why a message misses a queue. Its cause is a fixed id,
+//! such as `one-word-off`.
+//!
+//! Topologies are in the short form of `crate::topology`: each entry declares an exchange ("x"), a
+//! queue ("q"), a binding to a queue ("b") or to an exchange ("e"), or a policy ("p").
 
 use serde_json::{Value, json};
 
 use crate::support::{text, unrouted};
-use crate::topology::on;
+use crate::topology::on_topology;
 
-/// `arguments` start with the name of the exchange.
+/// Runs `explain`, and asserts the cause and some phrases of its first hint. `arguments` start with
+/// the name of the exchange.
 #[track_caller]
 fn assert_first_hint(topology: &Value, arguments: &[&str], cause: &str, phrases: &[&str]) {
-    let answer = on(topology, "explain --exchange")
+    let answer = on_topology(topology, "explain --exchange")
         .args(arguments)
         .json()
         .exits(1)
@@ -189,7 +196,7 @@ fn headers_that_nearly_match_name_the_header() {
     );
 
     let explain = |headers| {
-        on(
+        on_topology(
             &topology,
             &format!("explain --exchange amq.match {headers}"),
         )
@@ -332,14 +339,14 @@ fn a_fix_that_would_not_work_is_not_offered() {
         ["b", "hop", "q", "unrelated"]
     ]);
     let explain = "explain --exchange x --routing-key order.created --queue q";
-    let answer = on(&topology, explain).json().exits(1).stdout;
+    let answer = on_topology(&topology, explain).json().exits(1).stdout;
     assert!(!answer.contains("orders.created"), "{answer}");
 }
 
 #[test]
 fn a_name_that_reads_like_one_of_our_sentences_is_shown_complete() {
     let topology = json!([["b", "amq.direct", "a Fix: b", "orders"]]);
-    on(
+    on_topology(
         &topology,
         "explain --exchange amq.direct --routing-key order",
     )

@@ -1,4 +1,8 @@
 //! Baselines that hold a finding's message as its identity go on accepting the same findings.
+//!
+//! A baseline is a file of accepted findings, which no longer fail a check. A finding's identity is
+//! what matches it with an entry there. Old baselines identify some findings by their message, and
+//! new ones by the names of objects.
 
 use serde_json::{Value, json};
 
@@ -7,7 +11,7 @@ use crate::support::{Ran, Run, Scratch, data, read, set, text, texts, unrouted};
 /// How many findings `policies-baseline.json` holds.
 const POLICY_FINDINGS: usize = 11;
 
-fn fixture(name: &str) -> Value {
+fn sample(name: &str) -> Value {
     serde_json::from_str(&read(&format!("old-identities/{name}"))).unwrap()
 }
 
@@ -30,7 +34,7 @@ fn add(definitions: &mut Value, list: &str, object: Value) {
 
 #[test]
 fn an_old_baseline_accepts_every_finding_that_it_holds() {
-    let ran = check_against_old_baseline(&fixture("definitions.json"));
+    let ran = check_against_old_baseline(&sample("definitions.json"));
     assert_eq!(ran.exits(0).value()["counts"]["accepted"], POLICY_FINDINGS);
 }
 
@@ -42,7 +46,7 @@ fn an_old_baseline_does_not_accept_the_same_fault_for_one_more_queue() {
         ("hidden.c", "hidden-policy"),
         ("classic.c", "ineffective-policy"),
     ] {
-        let mut definitions = fixture("definitions.json");
+        let mut definitions = sample("definitions.json");
         let arguments = json!({"x-queue-type": "classic"});
         let queue = json!({"vhost": "/", "name": queue, "durable": true, "arguments": arguments});
         add(&mut definitions, "queues", queue);
@@ -56,7 +60,7 @@ fn an_old_baseline_does_not_accept_another_policy() {
     // The baseline accepts an operator policy of this name.
     let policy =
         json!({"vhost": "/", "name": "mirror", "pattern": "^$", "definition": {"max-length": 1}});
-    let mut definitions = fixture("definitions.json");
+    let mut definitions = sample("definitions.json");
     add(&mut definitions, "policies", policy);
     let ran = check_against_old_baseline(&definitions);
     assert_eq!(ran.findings("extra-policy").len(), 1, "{ran:?}");
@@ -64,7 +68,7 @@ fn an_old_baseline_does_not_accept_another_policy() {
 
 #[test]
 fn an_old_baseline_accepts_tracing_only_on_the_node_that_it_names() {
-    for (node, reported) in [("rabbit@a", 0), ("rabbit@b", 1)] {
+    for (node, finding_count) in [("rabbit@a", 0), ("rabbit@b", 1)] {
         let mut snapshot: Value = serde_json::from_str(&read("format-1/snapshot.json")).unwrap();
         snapshot["members"] = json!([]);
         snapshot["vhosts"][0][1]["tracing"] = json!([{"node": node, "is_on": true}]);
@@ -72,14 +76,18 @@ fn an_old_baseline_accepts_tracing_only_on_the_node_that_it_names() {
             .args([data("old-identities/tracing-baseline.json")])
             .stdin(snapshot.to_string())
             .json();
-        assert_eq!(ran.findings("tracing-left-on").len(), reported, "{ran:?}");
+        assert_eq!(
+            ran.findings("tracing-left-on").len(),
+            finding_count,
+            "{ran:?}"
+        );
     }
 }
 
-/// The fixture pins a stored format. If that changes, users' baselines stop matching.
+/// The sample file pins a stored format. If that format changes, users' baselines stop matching.
 #[test]
 fn a_new_baseline_holds_names_and_no_sentence() {
-    let definitions = fixture("definitions.json");
+    let definitions = sample("definitions.json");
     let scratch = Scratch::new();
     let path = scratch.path("baseline.json");
     for option in ["--write-baseline", "--baseline"] {
@@ -87,12 +95,12 @@ fn a_new_baseline_holds_names_and_no_sentence() {
         assert_eq!(ran.exits(0).value()["counts"]["accepted"], POLICY_FINDINGS);
     }
     let written: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
-    assert_eq!(written, fixture("policies-baseline-migrated.json"));
+    assert_eq!(written, sample("policies-baseline-migrated.json"));
 }
 
 #[test]
 fn sarif_fingerprints_are_those_of_the_old_release() {
-    let sarif = check_policies(&fixture("definitions.json"))
+    let sarif = check_policies(&sample("definitions.json"))
         .args(["--format", "sarif"])
         .run()
         .value();
@@ -100,5 +108,5 @@ fn sarif_fingerprints_are_those_of_the_old_release() {
     let fingerprints = results
         .iter()
         .map(|result| text(&result["partialFingerprints"]["unrouted/v1"]));
-    assert_eq!(set(fingerprints), set(texts(&fixture("fingerprints.json"))));
+    assert_eq!(set(fingerprints), set(texts(&sample("fingerprints.json"))));
 }

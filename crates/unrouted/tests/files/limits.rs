@@ -126,6 +126,8 @@ fn a_reply_that_is_too_large_is_refused_unread() {
 
 #[test]
 fn a_page_that_claims_to_unpack_to_4_gb_is_refused() {
+    // A page is one piece of a node's reply. This one is a compressed Erlang term, in base64, whose
+    // header gives the largest possible size.
     let fake_rabbitmqctl = "sh -c 'echo unrouted-page:g1D/////eJw=' --";
     limited("check --ctl")
         .args([fake_rabbitmqctl])

@@ -1,4 +1,5 @@
-//! Each lint reports a bad topology, and does not report a good one that is almost the same.
+//! Each lint reports a bad topology, and does not report a good one that is almost the same. A lint
+//! is a rule of `check` about the declared topology.
 //!
 //! `crate::topology` explains the short form in which the topologies are written.
 
@@ -7,11 +8,11 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use crate::support::{data, read, set, text, unrouted};
-use crate::topology::on;
+use crate::topology::on_topology;
 
 /// The rules that give a warning for the topology, which must have no error.
 fn warning_rules(topology: &Value) -> BTreeSet<String> {
-    let report = on(topology, "check").json().exits(0).value();
+    let report = on_topology(topology, "check").json().exits(0).value();
     let findings = report["findings"].as_array().unwrap();
     let warnings = findings
         .iter()
@@ -24,11 +25,11 @@ fn warning_rules(topology: &Value) -> BTreeSet<String> {
 fn assert_lint(rule: &str, bad: &Value, good: &Value) {
     assert_eq!(warning_rules(bad), set([rule]), "{bad}");
     assert_eq!(warning_rules(good), BTreeSet::new(), "{good}");
-    on(bad, "check --fail-on warning")
+    on_topology(bad, "check --fail-on warning")
         .run()
         .exits(1)
         .says(&[&format!("warning[{rule}]")]);
-    on(bad, "check --fail-on warning --ignore")
+    on_topology(bad, "check --fail-on warning --ignore")
         .args([rule])
         .run()
         .exits(0);
@@ -239,7 +240,7 @@ fn a_missing_dead_letter_exchange_is_an_error_when_messages_expire_without_a_con
     let check = |consumers| {
         let arguments = json!({"x-message-ttl": 1000, "x-dead-letter-exchange": "gone"});
         let counts = json!({"messages_ready": 4, "consumers": consumers});
-        on(&json!([["q", "delay", arguments, counts]]), "check").run()
+        on_topology(&json!([["q", "delay", arguments, counts]]), "check").run()
     };
     check(0)
         .exits(1)
@@ -266,6 +267,7 @@ fn many_transient_queues_on_a_topic_exchange_are_a_risk_only_in_a_mnesia_cluster
     assert_eq!(warnings_with(&["r10"]), 0);
 }
 
+/// Twins are bindings that differ only in their arguments.
 #[test]
 fn twins_on_a_direct_exchange_are_a_risk_only_on_khepri_before_4_2() {
     let warnings_on = |broker, index_table| {

@@ -1,4 +1,6 @@
 //! Listings, exports and API replies of one topology with awkward names must all read the same.
+//!
+//! A listing is the output of a command such as `rabbitmqctl list_bindings`.
 
 use std::collections::BTreeSet;
 
@@ -17,6 +19,8 @@ pub(crate) fn bindings(run: Run) -> BTreeSet<BindingRow> {
     for vhost in snapshot["vhosts"].as_array().unwrap() {
         for source in vhost[1]["bindings"].as_array().unwrap() {
             for binding in source[1].as_array().unwrap() {
+                // A binding starts with its key, the kind of its destination, and that
+                // destination's name.
                 let cells = [&source[0], &binding[0], &binding[1], &binding[2]];
                 rows.insert(cells.map(|cell| text(cell).to_owned()));
             }
@@ -49,7 +53,7 @@ fn every_format_gives_the_same_bindings() {
             "definitions.json",
             "definitions-vhost.json",
         ] {
-            // rabbitmqctl failed partway through this listing. A test below covers that.
+            // rabbitmqctl failed partway through this listing, which has a test of its own below.
             if version == "4.2.5" && file == "list_bindings.csv" {
                 continue;
             }

@@ -5,7 +5,7 @@ use fastrand::Rng;
 use crate::parsers;
 use crate::support::data;
 
-const ROUNDS: usize = 300;
+const COPIES_PER_SAMPLE: usize = 300;
 /// The seed is fixed, so that a failure can be repeated.
 const SEED: u64 = 1;
 const SPECIAL_TEXTS: [&str; 8] = ["é", "\n", "\t", "\"", "#.", "[", "}", "\\"];
@@ -38,16 +38,16 @@ fn parse_damaged_copies(accepts: fn(&[u8]) -> bool, file: &str) {
     assert!(accepts(&sample), "{file} is refused without any damage");
 
     let mut random = Rng::with_seed(SEED);
-    let mut refused = 0;
-    for _ in 0..ROUNDS {
+    let mut refused_count = 0;
+    for _ in 0..COPIES_PER_SAMPLE {
         if !accepts(&damage(&sample, &mut random)) {
-            refused += 1;
+            refused_count += 1;
         }
     }
     // Both outcomes must occur, or the damage tests only one path through the parser.
     assert!(
-        0 < refused && refused < ROUNDS,
-        "{refused} damaged copies of {file} are refused"
+        0 < refused_count && refused_count < COPIES_PER_SAMPLE,
+        "{refused_count} damaged copies of {file} are refused"
     );
 }
 

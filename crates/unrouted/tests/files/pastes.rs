@@ -1,4 +1,7 @@
 //! Terminal sessions, as people paste and save them.
+//!
+//! A dump is a routing table as `rabbitmqctl eval` prints it, and a listing is the output of
+//! `rabbitmqctl list_bindings`.
 
 use unrouted_core::import::{Chosen, ImportErrorKind, Importer};
 
@@ -68,7 +71,7 @@ fn a_session_reads_the_same_however_it_was_saved() {
     ];
     for (variant, bytes) in variants {
         let ran = unrouted("check --from -").stdin(bytes).json().exits(1);
-        assert_eq!(ran.audit(), truth(DAMAGED), "{variant}");
+        assert_eq!(ran.damage_findings(), truth(DAMAGED), "{variant}");
     }
 }
 

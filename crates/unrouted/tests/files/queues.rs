@@ -1,9 +1,12 @@
 //! A queue's type and effective settings are worked out from files as the broker would.
+//!
+//! Topologies are in the short form of `crate::topology`: each entry declares an exchange ("x"), a
+//! queue ("q"), a binding to a queue ("b") or to an exchange ("e"), or a policy ("p").
 
 use serde_json::{Value, json};
 
 use crate::support::{Ran, Run, Scratch, text, texts, unrouted};
-use crate::topology::{definitions, on};
+use crate::topology::{definitions, on_topology};
 
 /// Explains a message that the default exchange routes to queue "q".
 const TO_QUEUE: &str = "explain --exchange= --routing-key q";
@@ -49,25 +52,26 @@ fn dead_letter_policy(queue_type: &str, other_key: &str) -> Value {
 }
 
 /// What `explain` says about the first queue that the message reaches.
-fn queue_step(run: Run) -> Value {
+fn explained_queue(run: Run) -> Value {
     run.json().exits(0).value()["trace"]["queues"][0].clone()
 }
 
+/// The sentences in which `explain` gives the first queue's settings, joined into one text.
 fn remarks(run: Run) -> String {
-    match queue_step(run).get("remarks") {
+    match explained_queue(run).get("remarks") {
         Some(remarks) => texts(remarks).join("; "),
         None => String::new(),
     }
 }
 
-fn check_against(held: &Value, expected: &Value) -> Run {
-    on_file(held, "check")
+fn check_against(actual: &Value, expected: &Value) -> Run {
+    on_file(actual, "check")
         .args(["--expect"])
         .file("wanted.json", expected.to_string())
 }
 
-fn plan_repair(held: &Value, expected_file: &str, expected: &str) -> Ran {
-    on_file(held, "repair --declared-only")
+fn plan_repair(actual: &Value, expected_file: &str, expected: &str) -> Ran {
+    on_file(actual, "repair --declared-only")
         .args(["--expect"])
         .file(expected_file, expected)
         .run()
@@ -90,8 +94,8 @@ fn one_unsupported_key_keeps_the_whole_policy_from_applying() {
     ] {
         let case = format!("{version} {queue_type} {key}");
         let topology = dead_letter_policy(queue_type, key);
-        let step = queue_step(on_version(version, &topology, TO_QUEUE));
-        assert_eq!(step["dead_letters"]["kept"], applies, "{case}");
+        let explained = explained_queue(on_version(version, &topology, TO_QUEUE));
+        assert_eq!(explained["dead_letters"]["kept"], applies, "{case}");
 
         let findings = on_version(version, &topology, "check")
             .json()
@@ -110,7 +114,7 @@ fn one_unsupported_key_keeps_the_whole_policy_from_applying() {
 #[test]
 fn explain_names_the_policy_that_would_have_led_to_the_intended_queue() {
     let first_cause = |queue_type| {
-        let answer = on(&dead_letter_policy(queue_type, "delivery-limit"), TO_QUEUE)
+        let answer = on_topology(&dead_letter_policy(queue_type, "delivery-limit"), TO_QUEUE)
             .args(["--queue", "morgue"])
             .json()
             .exits(1)
@@ -131,10 +135,10 @@ fn a_policy_that_does_not_apply_hides_nothing_and_ties_with_nothing() {
             ["p", "for-quorum", "^q$", priority, for_quorum],
             ["p", "for-classic", "^q$", 1, {"dead-letter-exchange": "amq.fanout"}]
         ]);
-        let report = on(&topology, "check").json().exits(0).value();
+        let report = on_topology(&topology, "check").json().exits(0).value();
         assert_eq!(report["findings"], json!([]));
-        let step = queue_step(on(&topology, TO_QUEUE));
-        assert_eq!(step["dead_letters"]["queues"], json!(["morgue"]));
+        let explained = explained_queue(on_topology(&topology, TO_QUEUE));
+        assert_eq!(explained["dead_letters"]["queues"], json!(["morgue"]));
     }
 }
 
@@ -173,9 +177,9 @@ fn each_setting_names_what_sets_it() {
         ["p", "p", "^q$", 0, {"message-ttl": 20, "max-length": 8, "expires": 60000}]
     ]);
     let file = with_operator_policy(&json!({"max-length": 7}), &topology);
-    let step = queue_step(on_file(&file, TO_QUEUE));
+    let explained = explained_queue(on_file(&file, TO_QUEUE));
     assert_eq!(
-        texts(&step["remarks"]),
+        texts(&explained["remarks"]),
         [
             "messages expire after 10 ms (set by an argument)",
             "beyond 7 messages it pushes out its oldest messages (set by operator policy \"cap\")",
@@ -228,8 +232,8 @@ fn policies_that_tie_over_a_limit_leave_it_open_whether_the_queue_rejects() {
         ["p", "a", "^q$", 0, {"max-length": 0, "overflow": "reject-publish"}],
         ["p", "b", "^q$", 0, {"message-ttl": 5}],
     ]);
-    let step = queue_step(on(&topology, TO_QUEUE));
-    assert_eq!(step["would_reject"], Value::Null);
+    let explained = explained_queue(on_topology(&topology, TO_QUEUE));
+    assert_eq!(explained["would_reject"], Value::Null);
 }
 
 #[test]
@@ -238,9 +242,9 @@ fn an_mqtt_qos_0_queue_ignores_limits_and_dead_letter_settings() {
         json!({"max-length": 0, "overflow": "reject-publish", "dead-letter-exchange": "gone"});
     for (queue_type, obeys_policy) in [("rabbit_mqtt_qos0_queue", false), ("classic", true)] {
         let topology = json!([["q", "q", {}, {"type": queue_type}], ["p", "p", ".*", 0, policy]]);
-        let step = queue_step(on(&topology, TO_QUEUE));
-        assert_eq!(step["would_reject"], obeys_policy, "{queue_type}");
-        let report = on(&topology, "check").json();
+        let explained = explained_queue(on_topology(&topology, TO_QUEUE));
+        assert_eq!(explained["would_reject"], obeys_policy, "{queue_type}");
+        let report = on_topology(&topology, "check").json();
         let findings = report.findings("missing-dead-letter-exchange");
         assert_eq!(findings.len(), usize::from(obeys_policy), "{queue_type}");
     }
@@ -250,8 +254,9 @@ fn an_mqtt_qos_0_queue_ignores_limits_and_dead_letter_settings() {
 fn a_dead_letter_exchange_is_advised_only_for_a_queue_that_can_have_one() {
     let is_advised = |queue_type| {
         let topology = json!([["q", "q", {}, {"type": queue_type}]]);
-        let step = queue_step(on(&topology, TO_QUEUE));
-        text(&step["dead_letters"]["summary"]).contains("give the queue a dead-letter exchange")
+        let explained = explained_queue(on_topology(&topology, TO_QUEUE));
+        text(&explained["dead_letters"]["summary"])
+            .contains("give the queue a dead-letter exchange")
     };
     assert!(is_advised("classic"));
     assert!(is_advised("quorum"));
@@ -280,13 +285,13 @@ fn a_queue_without_a_type_has_its_vhosts_default() {
 
 #[test]
 fn the_plan_shows_type_and_durability() {
-    let held = with_default_type("quorum", &json!([]));
-    let wanted = definitions(&json!([
+    let actual = with_default_type("quorum", &json!([]));
+    let expected = definitions(&json!([
         ["q", "a"],
         ["q", "b", {}, {"durable": false}],
         ["q", "c", {"x-queue-type": "stream"}],
     ]));
-    plan_repair(&held, "wanted.json", &wanted.to_string()).says(&[
+    plan_repair(&actual, "wanted.json", &expected.to_string()).says(&[
         "queue \"a\" (durable, quorum by the vhost's default)",
         "queue \"b\" (transient, classic)",
         "queue \"c\" (durable, stream)",
@@ -295,9 +300,9 @@ fn the_plan_shows_type_and_durability() {
 
 #[test]
 fn a_queue_is_not_declared_while_file_and_broker_disagree_about_the_default() {
-    let held = with_default_type("classic", &json!([]));
-    let wanted = with_default_type("quorum", &json!([["q", "a"]]));
-    let ran = plan_repair(&held, "wanted.json", &wanted.to_string())
+    let actual = with_default_type("classic", &json!([]));
+    let expected = with_default_type("quorum", &json!([["q", "a"]]));
+    let ran = plan_repair(&actual, "wanted.json", &expected.to_string())
         .exits(1)
         .says(&["different default types"]);
     assert!(!ran.stdout.contains("PLAN"));
@@ -307,8 +312,9 @@ fn a_queue_is_not_declared_while_file_and_broker_disagree_about_the_default() {
 fn an_expected_queue_without_a_type_is_compared_under_the_brokers_default() {
     let expected = definitions(&json!([["q", "q"]]));
     let check = |queue_type| {
-        let held = with_default_type("quorum", &json!([["q", "q", {"x-queue-type": queue_type}]]));
-        check_against(&held, &expected).run()
+        let actual =
+            with_default_type("quorum", &json!([["q", "q", {"x-queue-type": queue_type}]]));
+        check_against(&actual, &expected).run()
     };
     check("quorum").exits(0);
     check("classic").exits(1).says(&[
@@ -326,8 +332,8 @@ fn the_topology_operators_queue_is_durable_and_its_vhost_has_a_default() {
         manifest("Queue", "{name: a}"),
         manifest("Queue", "{name: b, durable: false}"),
     ];
-    let held = definitions(&json!([]));
-    plan_repair(&held, "wanted.yaml", &manifests.join("---\n")).says(&[
+    let actual = definitions(&json!([]));
+    plan_repair(&actual, "wanted.yaml", &manifests.join("---\n")).says(&[
         "queue \"a\" (durable, quorum by the vhost's default)",
         "queue \"b\" (transient, classic)",
     ]);
@@ -380,11 +386,11 @@ fn a_transient_exchange_is_a_risk_only_where_the_store_may_be_mnesia() {
 fn a_queue_that_is_older_than_its_vhosts_default_matches_an_export_that_states_no_type() {
     let export = with_default_type("quorum", &json!([["q", "q"]]));
     let check = |arguments: Value| {
-        let mut held = export.clone();
-        held["queues"][0]["type"] = json!("classic");
-        held["queues"][0]["node"] = json!("rabbit@a");
-        held["queues"][0]["arguments"] = arguments;
-        check_against(&held, &export).json()
+        let mut actual = export.clone();
+        actual["queues"][0]["type"] = json!("classic");
+        actual["queues"][0]["node"] = json!("rabbit@a");
+        actual["queues"][0]["arguments"] = arguments;
+        check_against(&actual, &export).json()
     };
     check(json!({})).exits(0);
     let declared_as_classic = check(json!({"x-queue-type": "classic"})).exits(1);

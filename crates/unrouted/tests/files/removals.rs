@@ -1,9 +1,15 @@
 //! The plans of `unbind` and `delete-exchange`.
+//!
+//! A plan is what a dry run prints. A cascade is the deletion of auto-delete exchanges that lose
+//! their last binding.
+//!
+//! Topologies are in the short form of `crate::topology`: each entry declares an exchange ("x"), a
+//! queue ("q"), a binding to a queue ("b") or to an exchange ("e"), or a policy ("p").
 
 use serde_json::{Value, json};
 
 use crate::support::{text, texts};
-use crate::topology::on;
+use crate::topology::on_topology;
 
 const ALL_ARRIVE: &str = "are still routed";
 const SOME_ARRIVE: &str = "only some are still routed";
@@ -11,7 +17,7 @@ const NONE_ARRIVES: &str = "are no longer routed";
 const NOT_KNOWN: &str = "it is not known whether";
 
 fn plan(topology: &Value, command: &str) -> Value {
-    on(topology, command)
+    on_topology(topology, command)
         .args(["--dry-run"])
         .json()
         .exits(0)

@@ -1,4 +1,7 @@
 //! Snapshots of format 1 count direct replies as dropped messages, and `check` allows for that.
+//!
+//! A snapshot is a file with everything that unrouted read from a broker. A direct reply is a
+//! message sent with RabbitMQ's direct reply-to.
 
 use serde_json::{Value, json};
 
@@ -8,8 +11,9 @@ use crate::support::{read, unrouted};
 fn findings_for_drops(version: &str, exchange: &str) -> Value {
     let mut snapshot: Value = serde_json::from_str(&read("format-1/snapshot.json")).unwrap();
     let vhost = snapshot["vhosts"][0][0].clone();
-    let flow = json!({"published": 5, "drops": {"dropped": 5, "returned": 0}, "routed": []});
-    snapshot["traffic"] = json!([null, [[[vhost, exchange], flow]]]);
+    let counters = json!({"published": 5, "drops": {"dropped": 5, "returned": 0}, "routed": []});
+    // The second item lists the counters, as `[[vhost, exchange], counters]`.
+    snapshot["traffic"] = json!([null, [[[vhost, exchange], counters]]]);
     snapshot["rabbitmq_version"] = json!(version);
     unrouted("check --from -")
         .stdin(snapshot.to_string())

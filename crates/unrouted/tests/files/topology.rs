@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use crate::support::{Run, text, unrouted};
 
 /// A command that reads the topology from stdin.
-pub(crate) fn on(entries: &Value, command_line: &str) -> Run {
+pub(crate) fn on_topology(entries: &Value, command_line: &str) -> Run {
     unrouted(command_line)
         .env("UNROUTED_FROM", "-")
         .stdin(definitions(entries).to_string())

@@ -3,6 +3,10 @@
 //! In v4 all topic exchanges share one root, so a binding with the empty key applies to them all.
 //! In the healthy samples, exchange `events` of vhost `lab` has such a binding to queue `other`.
 //! For damage that the samples lack, a test edits one captured row.
+//!
+//! The trie is the routing table of a topic exchange: a tree with one edge for each word of a key.
+//! v4 and v5 are two layouts of it. A dump is a table as `rabbitmqctl eval` prints it, and its
+//! `truth.json` says which queues real publishes reached.
 
 use std::collections::BTreeSet;
 
@@ -41,9 +45,13 @@ fn a_snapshot_gives_the_faults_that_publishes_showed() {
     for broker in [V4, V5] {
         let check = |state| unrouted("check").from([snapshot(broker, state)]).json();
         let faults = truth(&format!("dumps/{broker}/damaged"));
-        assert_eq!(check("damaged").exits(1).audit(), faults, "{broker}");
         assert_eq!(
-            check("healthy").exits(0).audit(),
+            check("damaged").exits(1).damage_findings(),
+            faults,
+            "{broker}"
+        );
+        assert_eq!(
+            check("healthy").exits(0).damage_findings(),
             BTreeSet::new(),
             "{broker}"
         );
@@ -102,11 +110,11 @@ fn a_count_that_is_too_low_makes_the_bindings_below_it_fragile() {
     ]);
     // Each piece is the end of the id of the trie node `m.event.provisioning`, and its count.
     assert_eq!(
-        check_edited(V4, "148338>,2}", "148338>,1}").audit(),
+        check_edited(V4, "148338>,2}", "148338>,1}").damage_findings(),
         fragile
     );
     assert_eq!(
-        check_edited(V5, "230083>,2}", "230083>,1}").audit(),
+        check_edited(V5, "230083>,2}", "230083>,1}").damage_findings(),
         fragile
     );
 }
@@ -122,7 +130,7 @@ fn a_wrong_row_on_the_root_is_found_though_v4_names_no_exchange_for_it() {
             format!("stale-route lab {exchange} prov "),
         ]);
         assert_eq!(
-            check_edited(broker, &row("other"), &row("prov")).audit(),
+            check_edited(broker, &row("other"), &row("prov")).damage_findings(),
             expected
         );
     }

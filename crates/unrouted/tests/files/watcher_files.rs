@@ -1,6 +1,9 @@
 //! A watcher keeps working when its history or its stdout is in trouble.
 //!
 //! These tests need no broker: `--ctl false` makes every read fail at once.
+//!
+//! A watcher is a running `unrouted watch`. Its history is the SQLite file in which it records what
+//! it sees.
 
 use std::time::{Duration, Instant};
 

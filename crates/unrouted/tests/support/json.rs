@@ -30,7 +30,8 @@ pub(crate) fn set<T: ToString>(items: impl IntoIterator<Item = T>) -> BTreeSet<S
     items.into_iter().map(|item| item.to_string()).collect()
 }
 
-/// Asserts that an answer of `explain` predicts what a real broker did with the message in `case`.
+/// Asserts that an answer of `explain` predicts what a real broker did. `case` is a message with
+/// the `outcome` and the `queues` that the broker gave it.
 ///
 /// In these cases, a queue whose name starts with `full.` rejects every message.
 #[track_caller]

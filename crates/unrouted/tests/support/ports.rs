@@ -4,7 +4,8 @@ use std::net::{TcpListener, UdpSocket};
 use std::ops::Range;
 use std::sync::Mutex;
 
-/// These lie below the lab's ports, and below those that the kernel gives to outgoing connections.
+/// The range lies below the ports of lab nodes, and below those that the kernel gives to outgoing
+/// connections.
 const TEST_PORTS: Range<u16> = 16_000..24_000;
 
 /// A loopback port on which nothing listens, and which no other test will get.

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::json::items;
 
 /// The rules that compare routing tables with the listed bindings.
-const AUDIT_RULES: [&str; 7] = [
+const DAMAGE_RULES: [&str; 7] = [
     "dead-binding",
     "stale-route",
     "fragile-binding",
@@ -105,10 +105,10 @@ impl Ran {
 
     /// Each finding about the routing tables, as `rule vhost exchange destination key`.
     #[track_caller]
-    pub(crate) fn audit(&self) -> BTreeSet<String> {
+    pub(crate) fn damage_findings(&self) -> BTreeSet<String> {
         let mut lines = BTreeSet::new();
         for finding in self.all_findings() {
-            if AUDIT_RULES.iter().any(|rule| finding["rule"] == *rule) {
+            if DAMAGE_RULES.iter().any(|rule| finding["rule"] == *rule) {
                 let fields = ["rule", "vhost", "exchange", "destination", "routing_key"];
                 let words = fields.map(|field| finding[field].as_str().unwrap_or("-"));
                 lines.insert(words.join(" "));
@@ -120,7 +120,7 @@ impl Ran {
     /// Asserts that there is no finding about the routing tables.
     #[track_caller]
     pub(crate) fn finds_no_damage(self) -> Self {
-        assert_eq!(self.audit(), BTreeSet::new());
+        assert_eq!(self.damage_findings(), BTreeSet::new());
         self
     }
 }

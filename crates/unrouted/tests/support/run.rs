@@ -1,4 +1,6 @@
 //! Runs the real binary, away from the user's own configuration.
+//!
+//! A [`Run`] is a command before it starts, and a [`Ran`] is its result.
 
 use std::ffi::OsStr;
 use std::io::Write;
@@ -105,7 +107,8 @@ impl Run {
         let input = std::mem::take(&mut self.stdin);
         let (mut child, _home) = self.spawn();
         let mut stdin = child.stdin.take().unwrap();
-        // The command may fill its stdout before it has read all its input.
+        // Stdin is written on a thread of its own, because the command may fill its stdout before
+        // it has read all its input.
         std::thread::spawn(move || stdin.write_all(&input));
         let output = child.wait_with_output().unwrap();
         let stdout = String::from_utf8(output.stdout).unwrap();

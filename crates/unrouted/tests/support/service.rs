@@ -1,4 +1,7 @@
 //! A command that keeps running and serves HTTP, such as `watch` or `serve`.
+//!
+//! A watcher is such a command that checks a broker again and again. An event is one line of JSON
+//! on its stdout.
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, ChildStderr, ChildStdout};

@@ -1,4 +1,4 @@
-//! Commands and all that they print, as one text for a snapshot.
+//! Commands and all that they print, as one text that a test compares with a reviewed copy.
 
 use std::fmt::Write;
 

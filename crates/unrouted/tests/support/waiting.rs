@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-/// This limit only keeps a failing test from hanging.
+/// The limit only keeps a failing test from hanging.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(120);
 
 /// Waits until the condition holds. `what` describes it, for the failure message.

@@ -121,15 +121,15 @@ async fn a_dry_run_names_the_queues_and_sends_nothing(version: RabbitVersion) {
     let mut client = declare_queues(&broker).await;
     let journal = TestJournal::new();
 
-    let forecasts = journal
+    let dry_run_answers = journal
         .command("publish --batch - --dry-run")
         .args(api(broker.node()))
         .stdin(missed_by_billing())
         .json()
         .exits(0)
         .lines();
-    assert_eq!(forecasts[0]["queues"], json!(["audit", "billing"]));
-    assert_eq!(forecasts[0]["other_queues"], json!(["audit"]));
+    assert_eq!(dry_run_answers[0]["queues"], json!(["audit", "billing"]));
+    assert_eq!(dry_run_answers[0]["other_queues"], json!(["audit"]));
     assert_eq!(client.depth("billing").await, 0);
     assert_eq!(client.depth("audit").await, 0);
     assert!(!std::fs::exists(journal.path()).unwrap());
@@ -148,9 +148,10 @@ async fn a_line_for_one_queue_warns_if_others_get_it_too(version: RabbitVersion)
     assert_eq!(client.purge("billing").await, 1);
     assert_eq!(client.purge("audit").await, 1);
 
-    let advised =
+    // The default exchange reaches only the named queue, so this line gets no warning.
+    let only_to_billing =
         json!({"exchange": "", "routing_key": "billing", "queue": "billing", "body": "b"});
-    assert_eq!(publish(format!("{advised}\n")).stderr, "");
+    assert_eq!(publish(format!("{only_to_billing}\n")).stderr, "");
     assert_eq!(client.purge("billing").await, 1);
     assert_eq!(client.purge("audit").await, 0);
 }

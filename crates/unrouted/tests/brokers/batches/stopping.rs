@@ -1,4 +1,7 @@
 //! A batch that stops early says from which line to resume.
+//!
+//! A batch is the input of `publish --batch`, with one message a line. A freeze stops all writes
+//! through unrouted to one broker, until a thaw.
 
 use std::net::TcpStream;
 use std::ops::RangeInclusive;
@@ -34,7 +37,8 @@ fn start_batch(node: &Node, journal: &TestJournal) -> Background {
     batch
 }
 
-/// Asserts that the batch says to resume at the first line without an answer, and returns it.
+/// Asserts that the batch says to resume at the first line without an answer, and returns the
+/// number of that line.
 #[track_caller]
 fn line_to_resume_at(ran: &Ran) -> usize {
     let line = ran.lines().len() + 1;

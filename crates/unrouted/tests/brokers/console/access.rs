@@ -1,15 +1,21 @@
-//! Sign-in, permissions, and the defences against other sites.
+//! The console's sign-in, its permissions, and its defences against other sites.
+//!
+//! The secret vhost is `hush`, in which only `guest` has a permission. The users `reader` and
+//! `monitor` may see the vhost `/`, but write nothing. The one test runs each function below as a
+//! step, in order.
 
 use reqwest::Method;
 use unrouted_lab::{Node, teaching};
 
 use super::browser::Browser;
 use super::client::{ConsoleClient, FetchedPage, try_sign_in};
-use super::{WRITES, add_user, journal_lines, kill_binding, serve};
-use crate::harness::{RabbitVersion, TestBroker, TestClient, TestJournal, admin, api};
+use super::{WRITES, add_user, journal_lines, serve};
+use crate::harness::{
+    RabbitVersion, TestBroker, TestClient, TestJournal, admin, api, kill_topic_binding,
+};
 use crate::support::{Service, unrouted, until};
 
-/// Each address ends so that `vhost=` can follow.
+/// Each page's address ends in `?` or `&`, so that `vhost=` can follow.
 const OVERVIEW: &str = "/?";
 const EXCHANGES: &str = "/exchanges?";
 const KEY_TESTER: &str = "/routing?through=orders&test=1&key=salary&meant=payslips&";
@@ -34,7 +40,7 @@ async fn people_see_and_do_only_what_their_accounts_may() {
     let broker = TestBroker::private(RabbitVersion::any()).await;
     let node = broker.node();
     teaching::declare(node).await.unwrap();
-    let mut secret = declare_secret_vhost(node).await;
+    let mut secret_vhost_client = declare_secret_vhost(node).await;
     add_user(node, "reader", "management", "^$").await;
     add_user(node, "monitor", "monitoring", "^$").await;
     let journal = TestJournal::new();
@@ -48,7 +54,9 @@ async fn people_see_and_do_only_what_their_accounts_may() {
         every_write_is_refused(node, &client).await;
         the_refused_writes_are_recorded(&journal, user);
     }
-    let is_repaired = secret.reaches("orders", "hush.bonus", "payslips").await;
+    let is_repaired = secret_vhost_client
+        .reaches("orders", "hush.bonus", "payslips")
+        .await;
     assert!(!is_repaired);
     a_snapshot_needs_the_monitoring_tag(&console).await;
     a_reader_signs_in_and_out_in_a_browser(&console).await;
@@ -65,11 +73,11 @@ async fn declare_secret_vhost(node: &Node) -> TestClient {
     client.queue("payslips").await;
     client.bind("orders", "payslips", "salary").await;
     client.bind("orders", "payslips", "hush.bonus").await;
-    kill_binding(node, "hush", "orders", "payslips", "hush.bonus").await;
+    kill_topic_binding(node, "hush", "orders", "payslips", "hush.bonus").await;
     client
 }
 
-/// This shows that the pages would reveal the vhost, if nothing stopped them.
+/// A control for the next step: the pages do show the vhost to a user who may see it.
 async fn a_permitted_user_sees_the_secret_vhost(guest: &ConsoleClient) {
     for page in [OVERVIEW, EXCHANGES, KEY_TESTER] {
         guest.get(&format!("{page}vhost=%2F")).await.shows("hush");
@@ -160,7 +168,8 @@ async fn a_reader_signs_in_and_out_in_a_browser(console: &Service) {
     browser.sees("h1", &["Sign in"]).await;
 }
 
-/// With only the API no check explains a loss, so the verdict must come from the counters.
+/// With only the API, no check explains why messages are lost. So the overview's headline must come
+/// from the broker's counters.
 async fn losses_show_without_node_access(node: &Node) {
     let serve = unrouted("serve --listen 127.0.0.1:0 --interval 1s --declared-only --vhost /");
     let console = Service::start(serve.args(api(node)));

@@ -101,6 +101,7 @@ impl Browser {
         self.client.goto(&url).await.unwrap();
     }
 
+    /// Signs in with the user's name as the password.
     pub(super) async fn sign_in(&self, console: &Service, user: &str) {
         let url = format!("{}/sign-in", console.url);
         self.client.goto(&url).await.unwrap();
@@ -130,7 +131,7 @@ impl Browser {
         text.as_str().unwrap_or_default().into()
     }
 
-    /// Waits until the elements show all the phrases. It does not reload, so the page must keep
+    /// Waits until the elements show all the phrases. The page is not reloaded, so it must keep
     /// itself up to date.
     pub(super) async fn sees(&self, selector: &str, phrases: &[&str]) {
         for _ in 0..MAX_LOOKS {
@@ -185,6 +186,7 @@ impl Browser {
     }
 
     async fn navigate_by(&self, locator: Locator<'_>) {
+        // A newly loaded page lacks this variable, which is how `has_loaded` tells the two apart.
         self.run_script("window.isOldPage = true").await;
         let click = async || self.client.find(locator).await?.click().await;
         // A refresh can replace the element between finding and clicking it, so try twice.

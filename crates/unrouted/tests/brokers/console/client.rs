@@ -1,4 +1,4 @@
-//! A signed-in user without a browser, who can also send what no page offers.
+//! A signed-in user of the console without a browser, who can also send what no page offers.
 
 use reqwest::{Method, RequestBuilder, Response};
 
@@ -9,7 +9,9 @@ const TOKEN_LENGTH: usize = 64;
 pub(crate) struct ConsoleClient {
     /// Scheme, host and port.
     pub(super) site: String,
+    /// The session's cookie, as `name=value`.
     cookie: String,
+    /// The value that each form must carry, to prove that it comes from the console's own page.
     pub(super) token: String,
 }
 
@@ -26,7 +28,8 @@ impl ConsoleClient {
         client
     }
 
-    /// Uses the session of a successful sign-in. It has no token, so it can only read.
+    /// A client with the session of a successful sign-in. The client has no token, so it can only
+    /// read.
     pub(super) fn with_cookie_of(console: &Service, signed_in: &Response) -> Self {
         let set_cookie = signed_in.headers()["set-cookie"].to_str().unwrap();
         let (cookie, _attributes) = set_cookie.split_once(';').unwrap();

@@ -1,4 +1,9 @@
 //! Guards, freezes and the other checks that come before a write from the console.
+//!
+//! A guard is a rule in the config file that refuses writes to a broker, or demands a reason for
+//! them. A freeze stops all writes through unrouted to one broker, until a thaw. The exchanges and
+//! queues come from the lab's example topology, `unrouted_lab::teaching`. The one test runs the
+//! other scenarios in this file as steps, in order.
 
 use serde_json::{Value, json};
 use unrouted_lab::{Node, teaching};
@@ -27,8 +32,9 @@ async fn each_guard_refuses_an_administrator_and_records_it() {
     let browser = Browser::start(&guarded).await;
     let read_only = start_console(node, &journal, "read-only", "");
     the_config_file_stops_writes(read_only, &browser, &journal, "read-only environment").await;
-    let frozen = start_console(node, &journal, "open", "read_only = true");
-    the_config_file_stops_writes(frozen, &browser, &journal, "read_only = true").await;
+    let read_only_connection = start_console(node, &journal, "open", "read_only = true");
+    the_config_file_stops_writes(read_only_connection, &browser, &journal, "read_only = true")
+        .await;
     browser.sign_in(&guarded, "guest").await;
     a_freeze_in_the_console_also_stops_commands(node, &guarded, &browser, &journal).await;
     a_freeze_by_a_command_shows_in_the_console(node, &browser, &journal).await;
@@ -83,6 +89,7 @@ async fn enqueue(client: &mut TestClient, queue: &str, body: &[u8]) {
     client.publish_with("", queue, &Value::Null, body).await;
 }
 
+/// `why` is a phrase that each refusal must show.
 async fn assert_every_write_is_refused(console: &Service, journal: &TestJournal, why: &str) {
     let guest = ConsoleClient::sign_in(console, "guest").await;
     let entries_before = journal_lines(journal).len();

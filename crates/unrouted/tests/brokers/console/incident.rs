@@ -1,11 +1,14 @@
 //! Someone on call works through an incident in the browser, from the first sign to the journal.
+//!
+//! The exchanges and queues come from the lab's example topology, `unrouted_lab::teaching`. A dead
+//! binding is listed, but is missing from a node's routing table.
 
 use serde_json::json;
 use unrouted_lab::teaching;
 
 use super::browser::Browser;
-use super::{add_user, kill_binding, serve};
-use crate::harness::{RabbitVersion, TestBroker};
+use super::{add_user, serve};
+use crate::harness::{RabbitVersion, TestBroker, kill_topic_binding};
 use crate::support::Service;
 
 const CONFIG: &str = "
@@ -46,7 +49,7 @@ async fn an_incident_is_found_fixed_and_recorded_in_the_browser() {
         publish_to_a_full_queue(&browser).await;
 
         let (exchange, queue, key) = teaching::TARGET;
-        kill_binding(node, "/", exchange, queue, key).await;
+        kill_topic_binding(node, "/", exchange, queue, key).await;
         assert!(!client.reaches(exchange, "order.created.eu", queue).await);
         find_the_dead_binding(&browser).await;
         repair_the_dead_binding(&browser).await;

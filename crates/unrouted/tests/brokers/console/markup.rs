@@ -5,8 +5,8 @@ use unrouted_lab::Node;
 
 use super::browser::Browser;
 use super::client::ConsoleClient;
-use super::{kill_binding, serve};
-use crate::harness::{RabbitVersion, TestBroker, TestClient, admin};
+use super::serve;
+use crate::harness::{RabbitVersion, TestBroker, TestClient, admin, kill_topic_binding};
 use crate::support::Service;
 
 /// Unless it is escaped, this breaks out of an attribute, a text area and an SVG title.
@@ -46,7 +46,7 @@ async fn declare_with_markup_everywhere(node: &Node) {
         .await;
     let dead_key = format!("{MARKUP}.dead");
     client.bind(MARKUP, MARKUP, &dead_key).await;
-    kill_binding(node, MARKUP, MARKUP, MARKUP, &dead_key).await;
+    kill_topic_binding(node, MARKUP, MARKUP, MARKUP, &dead_key).await;
 }
 
 async fn assert_stays_text(browser: &Browser, selector: &str) {

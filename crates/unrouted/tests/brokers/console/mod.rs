@@ -11,7 +11,7 @@ mod markup;
 mod removals;
 
 use serde_json::Value;
-use unrouted_lab::{Damage, Fault, Node, Reach};
+use unrouted_lab::Node;
 
 use crate::harness::{TestJournal, admin, api, dist};
 use crate::support::{Run, text, unrouted};
@@ -27,19 +27,6 @@ pub(crate) fn serve(node: &Node) -> Run {
 async fn add_user(node: &Node, name: &str, tags: &str, pattern: &str) {
     admin::set_user(node, name, name, tags).await;
     admin::permit(node, name, "/", pattern).await;
-}
-
-/// Makes a topic binding dead on every node.
-async fn kill_binding(node: &Node, vhost: &str, exchange: &str, queue: &str, key: &str) {
-    let damage = Damage {
-        fault: Fault::named("trie-binding").unwrap(),
-        reach: Reach::AllNodes,
-        vhost,
-        exchange,
-        queue,
-        key,
-    };
-    node.damage(&[damage]).await.unwrap();
 }
 
 /// Each entry of the journal as `actor action outcome`, oldest first.

@@ -1,4 +1,7 @@
 //! Removing a binding in the console removes exactly that binding, and says what follows.
+//!
+//! Twins are bindings that differ only in the type of an argument. Node access is `--dist` or
+//! `--ctl`, and only it shows the routing tables. Without it the twins look the same.
 
 use amqprs::FieldValue;
 use serde_json::{Value, json};
@@ -11,7 +14,7 @@ use crate::harness::{RabbitVersion, TestBroker, TestClient, admin, api};
 use crate::removals::{bind_twins, declare_chain, twin_types};
 use crate::support::{Service, unrouted};
 
-/// Twins are bindings that differ only in the type of an argument: here `signedint` and `long`.
+/// The number 3 in the two types that the broker calls `signedint` and `long`.
 const TWIN_VALUES: [FieldValue; 2] = [FieldValue::I(3), FieldValue::l(3)];
 /// The status of the redirect that follows a successful write.
 const SEE_OTHER: u16 = 303;
@@ -78,6 +81,7 @@ async fn only_the_chosen_twin_is_removed(
 }
 
 async fn the_effect_is_shown_before_and_after(node: &Node, guest: &ConsoleClient) {
+    // `declare_chain` made these exchanges auto-delete, so they all go with the last binding.
     let cascade = guest.get(&unbind_path("inner", "a.#", json!([]))).await;
     for exchange in ["inner", "middle", "outer"] {
         cascade.shows(&format!("&quot;{exchange}&quot;"));

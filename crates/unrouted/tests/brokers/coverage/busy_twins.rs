@@ -1,6 +1,10 @@
 //! A binding that keeps changing does not hide a dead twin.
 //!
 //! Twins are bindings that differ only in their arguments.
+//!
+//! A dead binding is listed, but is missing from a node's routing table. The fixture is the
+//! standard topology in `harness/fixture.rs`, and names such as `STARTED` are its bindings. A case
+//! is one fault on one of those bindings, in a vhost of its own.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -65,7 +69,7 @@ async fn a_busy_twin_does_not_hide_a_dead_binding(version: RabbitVersion) {
     assert_eq!(dead.len(), cases.len());
     for ran in checks {
         let ran = ran.exits(1);
-        assert_eq!(ran.audit(), dead);
+        assert_eq!(ran.damage_findings(), dead);
         assert_eq!(ran.value()["gaps"], json!([]));
     }
     repair_all(node);

@@ -1,4 +1,7 @@
 //! Each report names its cluster and what it did not examine.
+//!
+//! A verdict is the first line of a report. `DEAD_STARTED` is a fault on the standard topology in
+//! `harness/fixture.rs`, and its vhost is `trie-binding-a`.
 
 use serde_json::json;
 use unrouted_lab::{Answer, Node, Options};

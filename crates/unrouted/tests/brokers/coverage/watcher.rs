@@ -1,4 +1,7 @@
 //! A watcher does not clear an earlier finding that it has not looked for.
+//!
+//! A watcher is a running `unrouted watch`. It records findings in a history file, and clears a
+//! finding when a later check shows that the problem is gone.
 
 use std::collections::BTreeSet;
 
@@ -31,7 +34,8 @@ fn wait_for_note(watcher: &Service, phrase: &str) {
     });
 }
 
-/// The node must be called `eu-west`, and have the fixture in the vhost of [`DEAD_STARTED`].
+/// The node's cluster must be called `eu-west`, and have the standard topology of
+/// `harness/fixture.rs` in the vhost of [`DEAD_STARTED`].
 pub(super) async fn a_watcher_clears_only_what_it_looked_for(node: &Node) {
     let scratch = Scratch::new();
     let history = scratch.path("history");
@@ -48,6 +52,7 @@ pub(super) async fn a_watcher_clears_only_what_it_looked_for(node: &Node) {
     first.wait_for_checks(first.checks().await + 1).await;
     drop(first);
 
+    // Each of these watchers does not look for the dead binding, so it must not clear it.
     for flags in [
         "--vhost /",
         "--declared-only",

@@ -11,7 +11,7 @@ use unrouted_lab::{Answer, Client, Node};
 
 use crate::support::until;
 
-const NONE: &Value = &Value::Null;
+const EMPTY_TABLE: &Value = &Value::Null;
 
 /// A field table with exact AMQP types, which JSON cannot express.
 pub(crate) fn field_table<const N: usize>(fields: [(&str, FieldValue); N]) -> FieldTable {
@@ -50,7 +50,7 @@ impl TestClient {
 
     /// Declares a durable exchange.
     pub(crate) async fn exchange(&mut self, name: &str, kind: &str) {
-        self.exchange_with(name, kind, NONE).await;
+        self.exchange_with(name, kind, EMPTY_TABLE).await;
     }
 
     pub(crate) async fn exchange_with(&mut self, name: &str, kind: &str, arguments: &Value) {
@@ -65,7 +65,7 @@ impl TestClient {
 
     /// Declares a durable queue.
     pub(crate) async fn queue(&mut self, name: &str) {
-        self.queue_with(name, NONE).await;
+        self.queue_with(name, EMPTY_TABLE).await;
     }
 
     pub(crate) async fn queue_with(&mut self, name: &str, arguments: &Value) {
@@ -85,7 +85,7 @@ impl TestClient {
     }
 
     pub(crate) async fn bind(&mut self, exchange: &str, queue: &str, key: &str) {
-        self.bind_with(exchange, queue, key, NONE).await;
+        self.bind_with(exchange, queue, key, EMPTY_TABLE).await;
     }
 
     pub(crate) async fn bind_with(
@@ -113,12 +113,14 @@ impl TestClient {
     }
 
     pub(crate) async fn bind_exchange(&mut self, source: &str, destination: &str, key: &str) {
-        let bound = self.inner.bind_exchange(source, destination, key, NONE);
+        let bound = self
+            .inner
+            .bind_exchange(source, destination, key, EMPTY_TABLE);
         bound.await.unwrap();
     }
 
     pub(crate) async fn unbind(&mut self, exchange: &str, queue: &str, key: &str) {
-        self.unbind_with(exchange, queue, key, NONE).await;
+        self.unbind_with(exchange, queue, key, EMPTY_TABLE).await;
     }
 
     pub(crate) async fn unbind_with(
@@ -134,7 +136,7 @@ impl TestClient {
 
     /// Publishes an empty mandatory message, and returns the broker's answer.
     pub(crate) async fn publish(&mut self, exchange: &str, key: &str) -> Answer {
-        self.publish_with(exchange, key, NONE, b"").await
+        self.publish_with(exchange, key, EMPTY_TABLE, b"").await
     }
 
     pub(crate) async fn publish_with(
@@ -166,7 +168,7 @@ impl TestClient {
 
     /// Whether a real publish puts a message into the queue. The queue is emptied.
     pub(crate) async fn reaches(&mut self, exchange: &str, key: &str, queue: &str) -> bool {
-        self.reaches_with(exchange, key, NONE, queue).await
+        self.reaches_with(exchange, key, EMPTY_TABLE, queue).await
     }
 
     pub(crate) async fn reaches_with(

@@ -1,4 +1,7 @@
 //! Steps that many tests take: checking a broker, damaging one binding, and repairing it.
+//!
+//! Node access is `--dist` or `--ctl`, and only it shows the routing tables. A dead binding is
+//! listed, but is missing from a node's routing table.
 
 use unrouted_lab::{Damage, Fault, Node, Reach};
 
@@ -25,7 +28,8 @@ pub(crate) fn check_every_way(node: &Node) -> Ran {
     let snapshot = scratch.path("snapshot.json.gz");
     let check_with = |source: Flags| unrouted("check").args(source).json();
 
-    // Each read of a damaged broker pauses before it looks again, so the three run side by side.
+    // Each command waits before it reads a damaged broker a second time, so the three run side by
+    // side.
     let (through_dist, through_ctl) = std::thread::scope(|scope| {
         let through_ctl = scope.spawn(|| check_with(ctl(node)));
         scope.spawn(|| {
@@ -63,7 +67,7 @@ pub(crate) async fn kill_topic_binding(
     node.damage(&[damage]).await.unwrap();
 }
 
-/// Repairs all damage. A test that has damaged a shared broker ends with this.
+/// Repairs all damage. A test that has damaged a shared broker must call this function last.
 #[track_caller]
 pub(crate) fn repair_all(node: &Node) -> Ran {
     let repair = unrouted("repair --apply --reason test").args(dist(node));

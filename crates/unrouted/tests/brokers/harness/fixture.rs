@@ -1,4 +1,8 @@
 //! A standard topology with one binding of each kind, and the faults that can damage them.
+//!
+//! Tests call this topology the fixture. A case is one fault on one of its bindings. A dead binding
+//! is listed, but is missing from a node's routing table. A stale route is the opposite: it routes,
+//! but is not listed.
 
 use std::collections::BTreeSet;
 
@@ -36,7 +40,7 @@ pub(crate) struct FixtureBinding {
 }
 
 pub(crate) const STARTED: FixtureBinding = binding(EVENTS, "a", "m.event.prov.started");
-/// Its key differs from that of [`STARTED`] only in the last word.
+/// A binding whose key differs from that of [`STARTED`] only in the last word.
 pub(crate) const DONE: FixtureBinding = binding(EVENTS, "c", "m.event.prov.done");
 pub(crate) const WILDCARD: FixtureBinding = binding(EVENTS, "d", "m.other.#").matching("m.other");
 pub(crate) const EMPTY_KEY: FixtureBinding = binding(EVENTS, "empty", "");
@@ -79,12 +83,14 @@ pub(crate) fn matching_headers() -> Value {
 }
 
 impl FixtureBinding {
+    /// The same binding with another example key.
     pub(crate) const fn matching(mut self, example_key: &'static str) -> Self {
         self.example_key = example_key;
         self
     }
 
-    /// One topic binding has arguments too. They do not affect routing, but identify the binding.
+    /// The binding's arguments. Those of the topic binding [`ODD_NAMES`] do not affect routing, but
+    /// are part of its identity.
     pub(crate) fn arguments(self) -> Value {
         if self == HEADERS || self == ODD_NAMES {
             matching_headers()
@@ -101,7 +107,7 @@ impl FixtureBinding {
             .await
     }
 
-    /// A finding about this binding, in the form that `Ran::audit` uses.
+    /// A finding about this binding, in the form that `Ran::damage_findings` uses.
     pub(crate) fn finding(self, rule: &str, vhost: &str) -> String {
         [rule, vhost, self.exchange.name, self.queue, self.key].join(" ")
     }

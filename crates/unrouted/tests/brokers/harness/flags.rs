@@ -4,6 +4,7 @@ use unrouted_lab::Node;
 
 pub(crate) type Flags = Vec<String>;
 
+/// Reads the node over Erlang distribution.
 pub(crate) fn dist(node: &Node) -> Flags {
     vec![
         "--dist".into(),
@@ -13,6 +14,7 @@ pub(crate) fn dist(node: &Node) -> Flags {
     ]
 }
 
+/// Reads the node through rabbitmqctl.
 pub(crate) fn ctl(node: &Node) -> Flags {
     vec!["--ctl".into(), format!("sh {:?}", node.ctl_path())]
 }
@@ -21,7 +23,8 @@ pub(crate) fn api(node: &Node) -> Flags {
     vec!["--api".into(), node.api_url()]
 }
 
-/// The API alone cannot show routing tables, so a check through it passes only with this flag.
+/// The API, with `--declared-only`. The API cannot show routing tables, so a check through it
+/// passes only with that flag.
 pub(crate) fn declared_only(node: &Node) -> Flags {
     vec!["--api".into(), node.api_url(), "--declared-only".into()]
 }

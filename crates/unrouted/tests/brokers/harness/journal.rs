@@ -1,4 +1,6 @@
 //! A journal that several commands of one test share.
+//!
+//! The journal is the file that records each write and each refusal.
 
 use serde_json::Value;
 

@@ -1,4 +1,6 @@
 //! A real Prometheus with the alert rules from `deploy`.
+//!
+//! The watcher that it scrapes is a running `unrouted watch`.
 
 use std::process::{Child, Command, Stdio};
 

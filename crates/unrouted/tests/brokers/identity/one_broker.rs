@@ -1,4 +1,6 @@
 //! A write guesses no address, records a refused login, and takes no other run's answers.
+//!
+//! A write is a command that changes the broker or publishes, and a run is one process of unrouted.
 
 use unrouted_lab::Node;
 

@@ -1,4 +1,7 @@
 //! Two brokers are never taken for one, even if they have the same name.
+//!
+//! A freeze stops all writes through unrouted to one broker, until a thaw. A verdict is the first
+//! line of a command's output. A refused write exits with 4.
 
 use serde_json::json;
 use unrouted_lab::Node;
@@ -9,7 +12,7 @@ use crate::harness::{
 };
 use crate::support::{text, unrouted, until};
 
-// The steps rename a cluster, so they take turns on private brokers.
+// The steps rename a cluster, so they take turns in one test, and that cluster is private.
 #[tokio::test(flavor = "multi_thread")]
 async fn two_brokers_are_never_taken_for_one() {
     let version = RabbitVersion::any();

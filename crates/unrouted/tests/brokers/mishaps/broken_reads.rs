@@ -1,4 +1,7 @@
 //! A read that does not reach its end gives no verdict.
+//!
+//! A read is one command's fetching of a node's tables, and a verdict is the report's statement
+//! that the broker is healthy or not. A relay between the command and the node cuts the read short.
 
 use std::io::{self, Read};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -49,10 +52,10 @@ fn disconnect(command: &TcpStream) {
 
 /// How many bytes the node sends during a complete check.
 fn size_of_a_complete_read(node: &Node) -> u64 {
-    let (sender, size) = mpsc::channel();
+    let (sender, receiver) = mpsc::channel();
     let measuring = relay(node, u64::MAX, move |bytes, _| sender.send(bytes).unwrap());
     unrouted("check").args(measuring).run().exits(0);
-    size.recv().unwrap()
+    receiver.recv().unwrap()
 }
 
 // The steps share one large topology, and the last one kills the node.
@@ -61,25 +64,27 @@ async fn a_read_that_does_not_end_gives_no_verdict() {
     let broker = TestBroker::private(RabbitVersion::any()).await;
     let node = broker.node();
     unrouted_lab::load(node, "many", 3000).await.unwrap();
-    let size = size_of_a_complete_read(node);
+    let read_bytes = size_of_a_complete_read(node);
 
-    a_closed_connection_prints_no_report(node, size);
-    a_stalled_connection_times_out(node, size);
+    a_closed_connection_prints_no_report(node, read_bytes);
+    a_stalled_connection_times_out(node, read_bytes);
     truncated_output_of_rabbitmqctl_is_noticed(node);
-    an_interrupted_snapshot_keeps_the_earlier_file(node, size);
+    an_interrupted_snapshot_keeps_the_earlier_file(node, read_bytes);
     check(node).exits(0);
-    a_node_that_dies_is_named_as_a_lost_connection(node, size);
+    a_node_that_dies_is_named_as_a_lost_connection(node, read_bytes);
 }
 
-fn a_closed_connection_prints_no_report(node: &Node, size: u64) {
+fn a_closed_connection_prints_no_report(node: &Node, read_bytes: u64) {
     for percent in [0, 10, 30, 50] {
-        let closing = relay(node, size * percent / 100, |_, command| disconnect(command));
+        let closing = relay(node, read_bytes * percent / 100, |_, command| {
+            disconnect(command);
+        });
         assert_eq!(unrouted("check").args(closing).run().exits(2).stdout, "");
     }
 }
 
-fn a_stalled_connection_times_out(node: &Node, size: u64) {
-    let stalling = relay(node, size / 2, |_, _| {});
+fn a_stalled_connection_times_out(node: &Node, read_bytes: u64) {
+    let stalling = relay(node, read_bytes / 2, |_, _| {});
     let ran = unrouted("check --timeout 1s").args(stalling).run();
     ran.exits(2).says(&["timed out"]);
 }
@@ -90,24 +95,24 @@ fn truncated_output_of_rabbitmqctl_is_noticed(node: &Node) {
     ran.exits(2).says(&["stopped before the end"]);
 }
 
-fn an_interrupted_snapshot_keeps_the_earlier_file(node: &Node, size: u64) {
+fn an_interrupted_snapshot_keeps_the_earlier_file(node: &Node, read_bytes: u64) {
     let scratch = Scratch::new();
     let file = scratch.write("snapshot.json", "the earlier one");
-    let (sender, has_stalled) = mpsc::channel();
-    let stalling = relay(node, size / 2, move |_, _| sender.send(()).unwrap());
+    let (sender, stall_signal) = mpsc::channel();
+    let stalling = relay(node, read_bytes / 2, move |_, _| sender.send(()).unwrap());
     let command = interruptible("snapshot --output").args([&file]);
     let mut snapshot = Background::start(command.args(stalling));
 
-    has_stalled.recv().unwrap();
+    stall_signal.recv().unwrap();
     snapshot.signal(Signal::SIGINT);
     snapshot.dies_of(Signal::SIGINT);
     assert_eq!(snapshot.stdout, "");
     assert_eq!(std::fs::read_to_string(file).unwrap(), "the earlier one");
 }
 
-fn a_node_that_dies_is_named_as_a_lost_connection(node: &Node, size: u64) {
+fn a_node_that_dies_is_named_as_a_lost_connection(node: &Node, read_bytes: u64) {
     let victim = node.clone();
-    let killing = relay(node, size / 2, move |_, command| {
+    let killing = relay(node, read_bytes / 2, move |_, command| {
         victim.signal("SIGKILL").unwrap();
         disconnect(command);
     });

@@ -1,4 +1,7 @@
 //! A full disk is an error, and stops a write before it reaches the broker.
+//!
+//! The journal is the file that records each write and each refusal. A limit on the size of files
+//! stands in for the full disk.
 
 use unrouted_lab::teaching;
 
@@ -17,6 +20,7 @@ async fn a_write_whose_journal_entry_does_not_fit_changes_nothing() {
     first_write.args(api(node)).run().exits(0);
 
     let unbind_with_file_limit = |blocks: usize, reason: &str| {
+        // With SIGXFSZ ignored, a write beyond the limit fails and does not kill the command.
         unrouted_under(&format!("trap '' XFSZ; ulimit -f {blocks}"), UNBIND)
             .args(["--reason", reason, "--journal", &journal.path()])
             .args(api(node))

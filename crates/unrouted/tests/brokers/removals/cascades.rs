@@ -1,4 +1,7 @@
 //! A removal names the auto-delete exchanges that go with it, and the journal can bring them back.
+//!
+//! The journal is the file that records each write and each refusal. The gate is the library's only
+//! way to write to a broker.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -50,6 +53,8 @@ async fn exchanges_and_bindings(node: &Node) -> BTreeSet<String> {
 
 /// Declares what a journal entry says was removed, using nothing but the entry.
 async fn undo(node: &Node, entry: &Value) {
+    // The entry stores exchanges as `[name, settings]`, and bindings as `[source, bindings]`. Each
+    // binding starts with its key, the kind of its destination, and that destination's name.
     let removed = &entry["details"]["removes"];
     for pair in items(&removed["exchanges"]) {
         let name = text(&pair[0]);
@@ -86,10 +91,10 @@ async fn auto_delete_exchanges_are_named_and_can_be_brought_back(version: Rabbit
     let journal = TestJournal::new();
     let unbind_last = format!("{UNBIND} a.#");
 
-    for source in [api(node), dist(node)] {
+    for access in [api(node), dist(node)] {
         let remove = |line: &str| {
             let command = journal.command(line).args(["--reason", "r"]);
-            command.args(&source).json().exits(0)
+            command.args(&access).json().exits(0)
         };
         for (line, also_deleted) in [
             (unbind_last.as_str(), vec!["inner", "middle", "outer"]),
@@ -150,7 +155,8 @@ fn block_on<T>(work: impl Future<Output = T>) -> T {
     tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(work))
 }
 
-// This test calls the library, because only its callback can act between the plan and the write.
+// The test calls the library, because only the gate's callback can act between the plan and the
+// write.
 on_versions!(a_removal_reports_what_happened_if_a_client_interferes:
     on_3_8_19, on_3_10_8, on_3_13_7, on_4_1_3, on_4_2_5);
 async fn a_removal_reports_what_happened_if_a_client_interferes(version: RabbitVersion) {

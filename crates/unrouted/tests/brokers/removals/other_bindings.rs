@@ -1,4 +1,6 @@
 //! `unbind` says whether other bindings still route the messages of the one that it removed.
+//!
+//! A dead binding is listed, but is missing from a node's routing table.
 
 use crate::harness::{
     Flags, RabbitVersion, TestBroker, api, dist, kill_topic_binding, on_versions, repair_all,
@@ -6,9 +8,9 @@ use crate::harness::{
 use crate::support::{Ran, unrouted};
 
 #[track_caller]
-fn unbind(key: &str, source: &Flags) -> Ran {
+fn unbind(key: &str, access: &Flags) -> Ran {
     let line = format!("unbind --source events --destination q --routing-key {key} --reason r");
-    unrouted(&line).args(source).run().exits(0)
+    unrouted(&line).args(access).run().exits(0)
 }
 
 on_versions!(an_unbind_says_which_messages_are_still_routed:
@@ -18,21 +20,21 @@ async fn an_unbind_says_which_messages_are_still_routed(version: RabbitVersion) 
     let mut client = broker.client().await;
     client.exchange("events", "topic").await;
 
-    for source in [api(broker.node()), dist(broker.node())] {
+    for access in [api(broker.node()), dist(broker.node())] {
         for key in ["m.created", "m.#", "m.*"] {
             client.bound_queue("events", "q", key).await;
         }
 
-        unbind("m.created", &source)
+        unbind("m.created", &access)
             .says(&["DONE:", "are still routed to queue \"q\""])
             .never_says("no longer routed");
         assert!(client.reaches("events", "m.created", "q").await);
 
-        unbind("m.#", &source).says(&["only some are still routed to queue \"q\""]);
+        unbind("m.#", &access).says(&["only some are still routed to queue \"q\""]);
         assert!(client.reaches("events", "m.created", "q").await);
         assert!(!client.reaches("events", "m.created.eu", "q").await);
 
-        unbind("m.*", &source).says(&["are no longer routed to queue \"q\""]);
+        unbind("m.*", &access).says(&["are no longer routed to queue \"q\""]);
         assert!(!client.reaches("events", "m.created", "q").await);
     }
 }

@@ -31,9 +31,9 @@ pub(crate) async fn twin_types(node: &Node) -> String {
     admin::eval(node, script).await
 }
 
-fn unbind_twin(argument: &str, source: Flags) -> Ran {
+fn unbind_twin(argument: &str, access: Flags) -> Ran {
     let unbind = unrouted("unbind --source amq.headers --destination q --reason r");
-    unbind.args(["--argument", argument]).args(source).run()
+    unbind.args(["--argument", argument]).args(access).run()
 }
 
 on_versions!(twins_that_the_api_shows_as_equal_are_told_apart:
@@ -100,14 +100,14 @@ async fn a_twin_that_the_unbind_kills_is_not_said_to_route(version: RabbitVersio
     // Before 4.2, Khepri keeps one index row for both twins, and either unbind removes it.
     let twin_survives = !version.uses_khepri() || version.is_at_least(4, 2);
 
-    for (key, source) in [("by-api", api(node)), ("by-node", dist(node))] {
+    for (key, access) in [("by-api", api(node)), ("by-node", dist(node))] {
         for number in [1, 2] {
             let arguments = json!({"n": number});
             client.bind_with("amq.direct", "q", key, &arguments).await;
         }
         let ran = unrouted("unbind --source amq.direct --destination q --argument n:int=1")
             .args(["--routing-key", key, "--reason", "r"])
-            .args(source)
+            .args(access)
             .json();
 
         assert_eq!(client.reaches("amq.direct", key, "q").await, twin_survives);

@@ -1,4 +1,9 @@
 //! A bridge that a killed repair has left behind does no harm, and the next repair removes it.
+//!
+//! A bridge is a temporary exchange that carries a binding's messages while a repair removes and
+//! adds that binding. To kill a binding is to make it dead: still listed, but missing from the
+//! routing table. In one round, the test's publisher sends each of its messages once. A ring is a
+//! consistent hash exchange.
 
 use std::fs;
 
@@ -60,6 +65,8 @@ impl PausedRepair {
         let runs = scratch.write("runs", "");
         let pause = scratch.write("pause", "");
         let rabbitmqctl = node.ctl_path();
+        // A repair runs rabbitmqctl once for each step. The script counts the runs, and from the
+        // chosen one on it waits for as long as the file `pause` exists.
         let last_run = step as usize;
         let script = format!(
             "sh {rabbitmqctl:?} \"$@\"
@@ -129,8 +136,8 @@ async fn a_bridge_of_a_deleted_exchange_is_discarded(version: RabbitVersion) {
     let mut without_bridges = listed_objects(node).await;
     without_bridges.retain(|object| !object.contains("unrouted.bridge."));
 
-    for source in [dist(node), api(node)] {
-        let ran = unrouted("check").args(source).json();
+    for access in [dist(node), api(node)] {
+        let ran = unrouted("check").args(access).json();
         let findings = ran.findings("unfinished-repair");
         assert_eq!(findings.len(), names.len());
         for finding in findings {
@@ -163,7 +170,7 @@ async fn a_hash_ring_gets_its_queue_back_but_a_new_ring_does_not(version: Rabbit
         client.unbind(ring, "falls", "10").await;
         kill_repair_after(RepairStep::BuildBridge, node, ring);
     }
-    // This is the state of a repair that was killed between its unbind and its bind.
+    // Leave `kept-ring` as a repair does that is killed between its unbind and its bind.
     client.unbind("kept-ring", "falls", "1").await;
     admin::delete(node, "exchanges/%2F/new-ring").await;
     client.exchange("new-ring", "x-consistent-hash").await;

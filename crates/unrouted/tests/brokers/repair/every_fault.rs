@@ -1,4 +1,8 @@
 //! A repair fixes every known fault under traffic, on one node and in a cluster.
+//!
+//! The fixture is the standard topology in `harness/fixture.rs`, and names such as `STARTED` are
+//! its bindings. A case is one fault on one such binding, on an exchange of its own. In one round,
+//! the test's publisher sends each of its messages once.
 
 use std::collections::BTreeSet;
 
@@ -26,18 +30,24 @@ const NEIGHBOURS: [FixtureBinding; 4] = [SAME_KEY, LONGER_KEY, HASH_FIRST, STAR_
 
 /// A fault on an exchange of its own, which has the fixture's bindings of the same exchange type.
 struct RepairCase {
-    fault: FaultCase,
+    fault_case: FaultCase,
     neighbours: &'static [FixtureBinding],
 }
 
-fn plain(fault: FaultCase) -> RepairCase {
+fn without_neighbours(fault_case: FaultCase) -> RepairCase {
     let neighbours = &[];
-    RepairCase { fault, neighbours }
+    RepairCase {
+        fault_case,
+        neighbours,
+    }
 }
 
-fn with_neighbours(fault: FaultCase) -> RepairCase {
+fn with_neighbours(fault_case: FaultCase) -> RepairCase {
     let neighbours = &NEIGHBOURS;
-    RepairCase { fault, neighbours }
+    RepairCase {
+        fault_case,
+        neighbours,
+    }
 }
 
 /// A binding as it was declared for a case.
@@ -50,7 +60,8 @@ struct CaseBinding {
 }
 
 impl CaseBinding {
-    /// Such a binding routes but is not listed, so the repair must remove it.
+    /// Whether the fault leaves a stale route: one that routes but is not listed. The repair must
+    /// remove those.
     fn is_stale(&self) -> bool {
         self.fault
             .is_some_and(|fault| matches!(fault.name, "stale-trie" | "stale-index"))
@@ -67,7 +78,7 @@ async fn declare_cases(client: &mut TestClient, cases: &[RepairCase]) -> Vec<Cas
     client.exchange("front", "fanout").await;
     let mut declared = Vec::new();
     for (number, case) in cases.iter().enumerate() {
-        let target = case.fault.binding;
+        let target = case.fault_case.binding;
         let exchange = format!("x{number}");
         client.exchange(&exchange, target.exchange.kind).await;
         client.bind_exchange("front", &exchange, "").await;
@@ -83,7 +94,7 @@ async fn declare_cases(client: &mut TestClient, cases: &[RepairCase]) -> Vec<Cas
                 .bind_with(&exchange, &queue, binding.key, &binding.arguments())
                 .await;
             let fault = if binding == target {
-                Some(Fault::named(case.fault.fault).unwrap())
+                Some(Fault::named(case.fault_case.fault).unwrap())
             } else {
                 None
             };
@@ -127,7 +138,8 @@ fn message_for_every_binding() -> RepeatedMessage {
     }
 }
 
-/// The queues that one such message reaches through this node. Each may get only one copy.
+/// The queues that [`message_for_every_binding`] reaches through this node. Each may get only one
+/// copy.
 async fn queues_reached(node: &Node, bindings: &[CaseBinding]) -> BTreeSet<String> {
     let mut client = TestClient::connect(node, "/").await;
     for binding in bindings {
@@ -198,7 +210,10 @@ on_versions!(every_fault_is_repaired_without_loss:
 async fn every_fault_is_repaired_without_loss(version: RabbitVersion) {
     // A repair leaves harmless damage as it is, so this broker cannot be shared.
     let broker = TestBroker::private(version).await;
-    let mut cases: Vec<_> = fixture::all_cases(version).into_iter().map(plain).collect();
+    let mut cases: Vec<_> = fixture::all_cases(version)
+        .into_iter()
+        .map(without_neighbours)
+        .collect();
     cases.extend([
         with_neighbours(case("middle-edge", STARTED)),
         with_neighbours(case("last-edge", HASH_FIRST)),
@@ -220,7 +235,7 @@ async fn rabbitmqctl_is_enough_for_a_repair(version: RabbitVersion) {
     // Each step of each case starts rabbitmqctl again, so two cases stand for all.
     let cases = [
         with_neighbours(case("pruned", STARTED)),
-        plain(case("stale-trie", STARTED)),
+        without_neighbours(case("stale-trie", STARTED)),
     ];
     assert_repairs_without_loss(broker.nodes(), &cases, ctl(broker.node())).await;
 }
@@ -236,10 +251,10 @@ async fn a_fault_on_one_node_is_repaired_without_loss(version: RabbitVersion) {
     let cases = [
         with_neighbours(case("trie-binding", STARTED)),
         with_neighbours(case("middle-edge", STARTED)),
-        plain(case("first-edge", STARTED)),
-        plain(case("count-low", STARTED)),
-        plain(case("index-row", DIRECT)),
-        plain(case(not_listed, STARTED)),
+        without_neighbours(case("first-edge", STARTED)),
+        without_neighbours(case("count-low", STARTED)),
+        without_neighbours(case("index-row", DIRECT)),
+        without_neighbours(case(not_listed, STARTED)),
     ];
     assert_repairs_without_loss(broker.nodes(), &cases, dist(broker.node())).await;
 }
@@ -269,7 +284,8 @@ async fn the_damage_of_a_real_restart_is_repaired_without_loss(version: RabbitVe
     assert_eq!(listed_objects(first).await, before);
     assert_is_repaired(&nodes[1]);
 
-    // This comes last, because taking the messages out of an auto-delete queue deletes the queue.
+    // The queues are read only now, because taking the messages out of an auto-delete queue deletes
+    // the queue.
     let mut client = broker.client().await;
     for binding @ (queue, _key) in &incident.listed {
         if incident.dead.contains(binding) {

@@ -1,4 +1,9 @@
 //! A repair that is killed loses nothing, and the next repair finishes its work.
+//!
+//! A bridge is a temporary exchange that carries a binding's messages while a repair removes and
+//! adds that binding. A dead binding is listed, but is missing from a node's routing table. A stale
+//! route is the opposite: it routes, but is not listed. In one round, the test's publisher sends
+//! each of its messages once.
 
 use unrouted_lab::Node;
 
@@ -125,8 +130,11 @@ async fn after_kill_9_at_any_step_nothing_is_lost_and_the_next_repair_finishes()
     let stale_key = DamagedExchange::STALE_KEY;
     client.bind(&last.name, &last.stale_queue, stale_key).await;
     // Only the repair that was killed after it had removed its bridge has left none.
-    let bridges = steps.len() - 1;
-    assert_eq!(check(node).findings("unfinished-repair").len(), bridges);
+    let bridge_count = steps.len() - 1;
+    assert_eq!(
+        check(node).findings("unfinished-repair").len(),
+        bridge_count
+    );
     let ran = journalled_repair().args(dist(node)).run();
     let rounds = publisher.stop().await;
 

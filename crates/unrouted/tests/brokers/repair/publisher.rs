@@ -1,4 +1,7 @@
 //! A publisher that never pauses, and assertions about what its queues then hold.
+//!
+//! In one round, the publisher sends each of its messages once. A dead binding is listed, but is
+//! missing from a node's routing table.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -1,4 +1,7 @@
-//! Steps that the repair tests share: damaging a binding, killing a repair, checking the result.
+//! What the repair tests share: damaging a binding, killing a repair, and checking the result.
+//!
+//! A bridge is a temporary exchange that carries a binding's messages while a repair removes and
+//! adds that binding.
 
 use std::collections::BTreeSet;
 
@@ -39,6 +42,8 @@ pub(super) fn kill_after(step: RepairStep, node: &Node, repair: Run) {
     let runs = scratch.path("runs");
     let rabbitmqctl = node.ctl_path();
     let last_run = step as usize;
+    // The script runs rabbitmqctl and counts its runs. After the chosen step, it kills its parent,
+    // which is the repair.
     let script = format!(
         "sh {rabbitmqctl:?} \"$@\"
          echo >>{runs}

@@ -1,4 +1,9 @@
 //! A repair avoids the harm that a plain unbind and bind would do.
+//!
+//! A bridge is a temporary exchange that carries a binding's messages while a repair removes and
+//! adds that binding. The fault `trie-binding` makes a topic binding dead: still listed, but
+//! missing from the routing table. Twins are bindings that differ only in their arguments. In one
+//! round, the test's publisher sends each of its messages once.
 
 use amqprs::channel::{ExchangeDeclareArguments, QueueDeclareArguments, QueueUnbindArguments};
 use amqprs::{DecimalValue, FieldValue};

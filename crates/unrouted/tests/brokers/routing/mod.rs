@@ -1,6 +1,9 @@
 //! `explain` agrees with the broker, on awkward random topologies that are made from a seed.
 //!
 //! `UNROUTED_TEST_SEEDS=7,8` tries other seeds.
+//!
+//! A case is one message as JSON, to which the test adds what the broker did with it. A hint is a
+//! reason that `explain` gives why a message misses a queue.
 
 mod random_topology;
 
@@ -95,9 +98,9 @@ async fn suggested_fixes_reach_a_queue(
         let fixed = |field: &str| fix.get(field).unwrap_or(&case[field]);
         let exchange = text(fixed("exchange"));
         let key = text(fixed("routing_key"));
-        let answer = client.publish_with(exchange, key, fixed("headers"), b"");
+        let publish = client.publish_with(exchange, key, fixed("headers"), b"");
         // A nack also shows that a queue was reached.
-        let reaches_a_queue = matches!(answer.await, Answer::Confirmed | Answer::Nacked);
+        let reaches_a_queue = matches!(publish.await, Answer::Confirmed | Answer::Nacked);
         assert!(reaches_a_queue, "{fix} does not fix {case}");
         tried += 1;
     }

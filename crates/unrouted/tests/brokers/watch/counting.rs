@@ -1,4 +1,8 @@
 //! A watcher counts each lost message once, across its own restarts and those of the broker.
+//!
+//! A watcher is a running `unrouted watch`. Its history is the SQLite file in which it records what
+//! it sees. A lost message matches no binding: it is returned if it is mandatory, and otherwise
+//! dropped.
 
 use unrouted_lab::{Answer, Node, Options};
 

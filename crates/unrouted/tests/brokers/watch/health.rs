@@ -1,16 +1,18 @@
 //! A watcher's health follows its broker.
+//!
+//! A watcher is a running `unrouted watch`.
 
 use crate::harness::{RabbitVersion, TestBroker, admin, dist, on_versions};
 use crate::support::{Service, eventually, unrouted, until};
 
 /// Waits until `/health` has this status, and `unrouted_check_complete` has this value.
-async fn wait_for_health(watcher: &Service, status: u16, complete: f64) {
+async fn wait_for_health(watcher: &Service, status: u16, check_complete_value: f64) {
     until(&format!("/health gives {status}"), async || {
         watcher.status("/health").await == status
-            && watcher.metric(&["unrouted_check_complete"]).await == complete
+            && watcher.metric(&["unrouted_check_complete"]).await == check_complete_value
     })
     .await;
-    // This one only says that the watcher itself is alive.
+    // `/healthz` says only that the watcher itself is alive.
     assert_eq!(watcher.status("/healthz").await, 200);
 }
 

@@ -1,4 +1,7 @@
 //! `sample` shows which messages reach no queue, and who sends them.
+//!
+//! A sample is a short recording of the messages that publishers send. In its report, a stray is a
+//! routing key that reached no queue.
 
 use std::time::Duration;
 

@@ -1,4 +1,8 @@
 //! Tracing that a killed sample has left on is reported, and can be switched off from anywhere.
+//!
+//! Tracing is the broker's setting that copies each published message to `amq.rabbitmq.trace`.
+//! `sample` and `probe` switch it on while they run. Node access is `--dist` or `--ctl`, and only
+//! it shows the routing tables.
 
 use serde_json::{Value, json};
 use unrouted_lab::Node;
@@ -57,7 +61,7 @@ async fn leave_tracing_on(node: &Node, vhost: &str, journal: &TestJournal) {
 }
 
 /// Changes a vhost's settings as an operator would, without us.
-async fn set_by_hand(node: &Node, vhost: &str, settings: Value) {
+async fn set_as_operator(node: &Node, vhost: &str, settings: Value) {
     admin::put(node, &format!("vhosts/{vhost}"), settings).await;
 }
 
@@ -111,7 +115,7 @@ async fn another_node_says_what_it_cannot_reach(traced: &Node, other: &Node) {
     assert!(is_tracing(traced, "far").await);
 
     // Tracing is a setting of each node. What an operator switches on elsewhere must stay on.
-    set_by_hand(other, "far", json!({"tracing": true})).await;
+    set_as_operator(other, "far", json!({"tracing": true})).await;
     restore().args(dist(other)).run().exits(0);
     assert!(!is_tracing(traced, "far").await);
     assert!(is_tracing(other, "far").await);
@@ -140,7 +144,7 @@ async fn only_tracing_that_we_left_on_is_reported(node: &Node, other: &Node) {
 
     // Tracing that was on before our sample is not ours, and a running sample has left nothing.
     admin::add_vhost(node, "theirs").await;
-    set_by_hand(node, "theirs", json!({"tracing": true})).await;
+    set_as_operator(node, "theirs", json!({"tracing": true})).await;
     leave_tracing_on(node, "theirs", &journal).await;
     let sample = start_sample(node, "ours", &journal).await;
     assert_nothing_is_reported(&sources);
@@ -166,7 +170,7 @@ async fn only_tracing_that_we_left_on_is_reported(node: &Node, other: &Node) {
         );
     }
 
-    set_by_hand(node, "ours", json!({"tracing": false})).await;
+    set_as_operator(node, "ours", json!({"tracing": false})).await;
     assert_nothing_is_reported(&[dist(other), api(node)]);
     command("probe --restore", node, &journal).run().exits(0);
     assert_nothing_is_reported(&[api(other)]);

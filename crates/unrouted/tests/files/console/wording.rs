@@ -33,12 +33,12 @@ const PAGES: [(&str, &str); 17] = [
     ("not-found", "/nowhere"),
 ];
 
-/// These start and end a line.
+/// The HTML elements that start and end a line.
 const BLOCKS: [&str; 20] = [
     "article", "aside", "details", "div", "fieldset", "form", "h1", "h2", "h3", "header", "label",
     "legend", "li", "nav", "p", "section", "small", "summary", "tr", "ul",
 ];
-/// The styles set these apart from their neighbours.
+/// The HTML elements that the style sheet sets apart from their neighbours.
 const SPACED: [&str; 7] = ["a", "button", "dd", "option", "span", "td", "th"];
 
 #[tokio::test]
@@ -47,8 +47,8 @@ async fn the_text_of_every_page() {
     for (name, path) in PAGES {
         let (status, page) = console.get(path).await;
         // The sidebar and the top bar are the same everywhere, so only one snapshot has them.
-        let start = if path == "/" { "<body" } else { "<main" };
-        let html = &page[page.find(start).unwrap()..];
+        let first_tag = if path == "/" { "<body" } else { "<main" };
+        let html = &page[page.find(first_tag).unwrap()..];
         let html = remove_between(html, "<div id=\"offline\"", "</div></div>");
         let html = remove_between(&html, "<svg", "</svg>");
         let text = format!("GET {path}\n{status}\n\n{}", visible_text(&html));

@@ -1,8 +1,12 @@
 //! `check --expect` as a deployment gate: baselines, and the formats of CI systems.
+//!
+//! A contract states which routing keys must, or must not, reach which queues. A baseline is a file
+//! of accepted findings, which no longer fail a check. A gap is something that a check could not
+//! read or decide.
 
 use super::{check_against, contract, shop};
 use crate::support::{Ran, Scratch, data, text};
-use crate::topology::on;
+use crate::topology::on_topology;
 
 fn broken_contract() -> String {
     contract("keys = 'order.#'\nreaches = ['billing']")
@@ -50,7 +54,7 @@ fn a_baseline_of_format_1_is_read_and_a_newer_one_is_refused() {
 fn report_as(format: &str) -> Ran {
     let broken = contract("keys = 'a'\nreaches = [\"<b>&\\n::stop-commands::x\"]");
     let undecided = "[[route]]\nexchange = 'gone'\nkeys = '#'\nnever = ['a']";
-    on(&shop(), &format!("check --format {format} --expect"))
+    on_topology(&shop(), &format!("check --format {format} --expect"))
         .file("my routes.toml", broken + undecided)
         .run()
         .exits(1)

@@ -1,4 +1,10 @@
 //! Route contracts: when they hold, when they are broken, and when they cannot be decided.
+//!
+//! A contract states which routing keys must, or must not, reach which queues. `shop` in `mod.rs`
+//! is the topology that most tests use.
+//!
+//! Topologies are in the short form of `crate::topology`: each entry declares an exchange ("x"), a
+//! queue ("q"), a binding to a queue ("b") or to an exchange ("e"), or a policy ("p").
 
 use serde_json::{Value, json};
 

@@ -1,10 +1,16 @@
 //! `diff`: the objects that changed, and the effects on queues.
+//!
+//! An effect is that a queue loses or gains messages, and its `witness_key` is one routing key that
+//! shows it.
+//!
+//! Topologies are in the short form of `crate::topology`: each entry declares an exchange ("x"), a
+//! queue ("q"), a binding to a queue ("b") or to an exchange ("e"), or a policy ("p").
 
 use serde_json::{Value, json};
 
 use super::shop;
 use crate::support::{Ran, Scratch, data, unrouted};
-use crate::topology::{definitions, on};
+use crate::topology::{definitions, on_topology};
 
 fn diff(before: &Value, after: &Value, options: &str) -> Ran {
     let scratch = Scratch::new();
@@ -89,7 +95,7 @@ fn a_dead_binding_is_an_effect_although_the_definitions_are_the_same() {
 #[test]
 fn a_dry_run_shows_its_effect_on_an_exchange_further_upstream() {
     let unbind = "unbind --dry-run --source eu --destination audit --routing-key eu.*.#";
-    on(&shop(), unbind)
+    on_topology(&shop(), unbind)
         .run()
         .exits(0)
         .says(&["loses messages published to exchange \"orders\", such as key \"eu.x\""]);

@@ -1,4 +1,9 @@
 //! `check --expect`, `diff`, and the other answers that are proved for all keys.
+//!
+//! A contract states which routing keys must, or must not, reach which queues.
+//!
+//! Topologies are in the short form of `crate::topology`: each entry declares an exchange ("x"), a
+//! queue ("q"), a binding to a queue ("b") or to an exchange ("e"), or a policy ("p").
 
 mod ci;
 mod contracts;
@@ -9,7 +14,7 @@ mod objects;
 use serde_json::{Value, json};
 
 use crate::support::Ran;
-use crate::topology::on;
+use crate::topology::on_topology;
 
 /// "orders" sends `order.*` to "billing", and `eu.#` to the exchange "eu", which passes `eu.*.#` on
 /// to "audit". Everything else goes through the alternate exchange "strays" to "lost".
@@ -32,7 +37,7 @@ fn contract(fields: &str) -> String {
 
 /// Runs `check --expect` on a topology with one file of expectations, and asks for JSON.
 fn check_against(topology: &Value, file_name: &str, content: &str, options: &str) -> Ran {
-    on(topology, &format!("check {options} --expect"))
+    on_topology(topology, &format!("check {options} --expect"))
         .file(file_name, content)
         .json()
 }

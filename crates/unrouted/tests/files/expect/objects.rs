@@ -1,10 +1,16 @@
 //! Expected objects, from a definitions export and from the topology operator's YAML.
+//!
+//! An expected object is an exchange, queue, binding or policy that a file given to `--expect` says
+//! must exist. The topology operator is RabbitMQ's Kubernetes operator for those objects.
+//!
+//! Topologies are in the short form of `crate::topology`: each entry declares an exchange ("x"), a
+//! queue ("q"), a binding to a queue ("b") or to an exchange ("e"), or a policy ("p").
 
 use serde_json::{Value, json};
 
 use super::{check_against, shop};
 use crate::support::{Ran, Scratch, set, text};
-use crate::topology::{definitions, on};
+use crate::topology::{definitions, on_topology};
 
 /// The rule of each warning and each error.
 fn rules(ran: &Ran) -> Vec<String> {
@@ -118,7 +124,7 @@ fn check_against_folder(folder: &Scratch, bound_key: &str) -> Ran {
         ["q", "no", {"x-queue-type": "quorum"}],
         ["b", "orders", "no", bound_key]
     ]);
-    on(&topology, "check --expect")
+    on_topology(&topology, "check --expect")
         .args([folder.path("k8s")])
         .json()
 }

@@ -1,11 +1,14 @@
 //! `explain --batch` reads JSON lines and CSV, and answers each line in its place.
+//!
+//! Topologies are in the short form of `crate::topology`: each entry declares an exchange ("x"), a
+//! queue ("q"), a binding to a queue ("b") or to an exchange ("e"), or a policy ("p").
 
 use std::io::{BufRead, BufReader, Write};
 
 use serde_json::{Value, json};
 
 use crate::support::{Ran, Scratch, data, unrouted};
-use crate::topology::on;
+use crate::topology::on_topology;
 
 const JSON_LINES: &str = r#"{"exchange":"amq.topic","routing_key":"a.b","time":1}
 
@@ -20,7 +23,8 @@ amq.topic,A.b,,
 amq.match,,"{""n"":3}",5" disk
 "#;
 
-/// The CSV as a spreadsheet may save it: a title, semicolons, CRLF, and UTF-16 with its mark.
+/// The CSV as a spreadsheet may save it: a title, semicolons, CRLF, and UTF-16 with a byte order
+/// mark.
 fn spreadsheet_export() -> Vec<u8> {
     let table = CSV.replace(',', ";").replace("routing_key", "Routing Key");
     let text = format!("\u{feff}Failed events\n\n{table}").replace('\n', "\r\n");
@@ -38,7 +42,7 @@ fn a_batch_reads_the_same_as_json_lines_and_as_csv() {
     let topology = json!([["b", "amq.topic", "q", "a.#"], ["b", "amq.match", "h", "", {"n": 3}]]);
     for content in [JSON_LINES.into(), CSV.into(), spreadsheet_export()] {
         let file = scratch.write("batch", &content);
-        let explain = || on(&topology, "explain --batch").args([&file]);
+        let explain = || on_topology(&topology, "explain --batch").args([&file]);
         let queues = field_of_each_answer(&explain().json().exits(0), "queues");
         assert_eq!(queues, json!([["q"], [], ["h"]]));
         explain()
@@ -52,7 +56,7 @@ fn a_batch_reads_the_same_as_json_lines_and_as_csv() {
 fn a_bad_line_keeps_its_place_and_the_rest_are_answered() {
     let good = r#"{"exchange":"","routing_key":"q"}"#;
     let lines = [good, r#"{"exchange":"x"}"#, r#"{"exchange":"#, good];
-    let ran = on(&json!([["q", "q"]]), "explain --batch")
+    let ran = on_topology(&json!([["q", "q"]]), "explain --batch")
         .file("batch", lines.join("\n"))
         .json()
         .exits(2)
@@ -72,7 +76,7 @@ fn a_file_without_usable_lines_is_an_error() {
         ("exchange,routing_key\n", "no messages"),
         ("exchange,routing_key\r,q\r", "carriage return"),
     ] {
-        on(&json!([]), "explain --batch")
+        on_topology(&json!([]), "explain --batch")
             .file("unusable", content)
             .run()
             .exits(2)

@@ -1,4 +1,9 @@
 //! `explain` gives the routes that real brokers took, and says where it cannot know them.
+//!
+//! A hint is a reason that `explain` gives why a message misses a queue.
+//!
+//! Topologies are in the short form of `crate::topology`: each entry declares an exchange ("x"), a
+//! queue ("q"), a binding to a queue ("b") or to an exchange ("e"), or a policy ("p").
 
 mod batch;
 mod times;
@@ -6,7 +11,7 @@ mod times;
 use serde_json::{Value, json};
 
 use crate::support::{agrees_with_broker, data, read, text, texts, unrouted};
-use crate::topology::on;
+use crate::topology::on_topology;
 
 #[test]
 fn every_recorded_message_gets_the_queues_that_it_really_reached() {
@@ -201,7 +206,7 @@ fn plugin_exchanges_are_followed_as_far_as_their_routing_is_known() {
         ["e", "front", "odd", ""],
     ]);
     let explain = |exchange| {
-        on(&topology, "explain --routing-key a.b --exchange")
+        on_topology(&topology, "explain --routing-key a.b --exchange")
             .args([exchange])
             .json()
     };
@@ -232,10 +237,10 @@ fn a_policy_tie_is_ambiguous_only_where_it_matters() {
         ["p", "one", "^x$", 0, {"alternate-exchange": "ae"}],
         ["p", "this and that", "^(?!amq)x", 0, {"max-length": 1}],
     ]);
-    on(&topology, "explain --exchange x --routing-key k")
+    on_topology(&topology, "explain --exchange x --routing-key k")
         .run()
         .exits(0);
-    on(&topology, "explain --exchange x --routing-key other")
+    on_topology(&topology, "explain --exchange x --routing-key other")
         .run()
         .exits(3)
         .says(&["UNKNOWN:", "ambiguous", "\"one\" or \"this and that\""]);
@@ -252,7 +257,7 @@ fn each_queue_says_whether_it_would_reject_and_where_its_dead_letters_go() {
         ["b", "amq.fanout", "retried", ""],
         ["b", "amq.fanout", "stranded", ""],
     ]);
-    let answer = on(&topology, "explain --exchange amq.fanout")
+    let answer = on_topology(&topology, "explain --exchange amq.fanout")
         .json()
         .exits(0)
         .value();

@@ -1,4 +1,6 @@
 //! `explain --at` takes local times, and says which time zone it used.
+//!
+//! `--at` asks about the past, from the history file that `unrouted watch` has recorded.
 
 use crate::support::{Ran, Scratch, data, unrouted};
 

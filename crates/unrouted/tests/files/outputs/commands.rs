@@ -1,9 +1,14 @@
 //! The text and the JSON of every command that needs no broker.
+//!
+//! A transcript is the command lines with all that they print. Each is compared with a reviewed
+//! copy, which insta calls a snapshot. The command `snapshot` and its files are something else:
+//! they hold what was read from a broker.
 
 use serde_json::json;
 
 use crate::support::{Scratch, Transcript, data};
 
+/// The lab's example topology, with one dead binding.
 const LAB: &str = "--from format-1/snapshot.json";
 const DAMAGED: &str = "--from dumps/3.13.7-mnesia/damaged --vhost lab";
 const HEALTHY: &str = "--from dumps/3.13.7-mnesia/healthy --vhost lab";
@@ -124,7 +129,7 @@ fn dry_runs() {
     ]));
 }
 
-/// Opening a database writes beside it, so the released files are copied first.
+/// Opening a database writes files beside it, so the test works on copies of the samples.
 #[test]
 fn journal_and_history() {
     let scratch = Scratch::new();

@@ -36,7 +36,8 @@ fn all_commands() -> Vec<String> {
     found
 }
 
-/// Such as `unrouted-lab-up`.
+/// The name of a command's man page and of the reviewed copy of its help, such as
+/// `unrouted-lab-up`.
 fn page_name(command: &str) -> String {
     format!("unrouted{}", command.replace(' ', "-"))
 }

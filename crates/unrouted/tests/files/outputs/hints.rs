@@ -1,4 +1,10 @@
 //! Provokes every cause of a hint, and pins the wording of the first hint of each in a snapshot.
+//!
+//! A hint is a reason that `explain` gives why a message misses a queue. Its cause is a fixed id,
+//! such as `one-word-off`. A question is one line for `explain --batch`.
+//!
+//! Topologies are in the short form of `crate::topology`: each entry declares an exchange ("x"), a
+//! queue ("q"), a binding to a queue ("b") or to an exchange ("e"), or a policy ("p").
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::{manual, with_alarm, with_partition, with_queue_down};
 use crate::support::{Run, data, read, set, text, unrouted};
-use crate::topology::on;
+use crate::topology::on_topology;
 
 /// Asks one question as a batch, because a line of a batch can hold any header and vhost.
 fn ask(source: Run, question: &Value) -> Run {
@@ -40,7 +46,7 @@ fn public_reports() -> Vec<Run> {
 }
 
 fn ask_about(topology: &Value, question: &Value) -> Run {
-    ask(on(topology, "explain"), question)
+    ask(on_topology(topology, "explain"), question)
 }
 
 /// Queue "q" is bound to `amq.topic` with this key.

@@ -1,5 +1,8 @@
 //! Complete outputs, as users see them. A change of wording fails here until somebody has read and
-//! accepted the new snapshot.
+//! accepted the new output with insta.
+//!
+//! The helpers here edit a snapshot, which is a file with everything that unrouted read from a
+//! broker. A snapshot stores each map as a list of `[name, value]` pairs.
 
 mod commands;
 mod help;
@@ -16,7 +19,7 @@ fn lab_snapshot() -> Value {
 }
 
 /// The value of a name in one of a snapshot's lists of pairs.
-fn entry<'v>(pairs: &'v mut Value, name: &str) -> &'v mut Value {
+fn value_named<'v>(pairs: &'v mut Value, name: &str) -> &'v mut Value {
     let pairs = pairs.as_array_mut().unwrap();
     let pair = pairs.iter_mut().find(|pair| pair[0] == name).unwrap();
     &mut pair[1]
@@ -48,8 +51,8 @@ fn with_alarm() -> Value {
 fn with_queue_down(version: &str) -> Value {
     let mut snapshot = lab_snapshot();
     snapshot["rabbitmq_version"] = json!(version);
-    let vhost = entry(&mut snapshot["vhosts"], "/");
-    let queue = entry(&mut vhost["queues"], "refunds");
+    let vhost = value_named(&mut snapshot["vhosts"], "/");
+    let queue = value_named(&mut vhost["queues"], "refunds");
     queue["outage"] = json!({"nodes-down": ["rabbit-1@localhost"]});
     snapshot
 }

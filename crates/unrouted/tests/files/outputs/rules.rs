@@ -1,15 +1,23 @@
 //! Pins the wording of each rule, by the first finding that these checks give for it.
+//!
+//! The functions `with_...` edit a snapshot, which is a file with everything that unrouted read
+//! from a broker. A snapshot stores each map as a list of `[name, value]` pairs, so
+//! `["vhosts"][0][1]` is the first vhost. A lint is a rule about the declared topology.
+//!
+//! Topologies are in the short form of `crate::topology`: each entry declares an exchange ("x"), a
+//! queue ("q"), a binding to a queue ("b") or to an exchange ("e"), or a policy ("p").
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{entry, lab_snapshot, with_alarm, with_partition, with_queue_down};
+use super::{lab_snapshot, value_named, with_alarm, with_partition, with_queue_down};
 use crate::support::{Run, Scratch, data, set, text, texts, unrouted};
-use crate::topology::{definitions, on};
+use crate::topology::{definitions, on_topology};
 
-/// `rejected-probe` needs a broker, so a unit test of the probe pins its wording.
-/// `plugin-exchange` is a gap, and not a finding.
+/// The rules that no check of files gives as a finding. `rejected-probe` needs a broker, so a unit
+/// test of the probe pins its wording. `plugin-exchange` is reported as a gap: something that could
+/// not be decided.
 const NOT_FROM_FILES: [&str; 2] = ["rejected-probe", "plugin-exchange"];
 
 /// Small topologies that together break the lints.
@@ -80,7 +88,7 @@ fn checks_for_lints() -> Vec<Run> {
     ];
     topologies
         .iter()
-        .map(|topology| on(topology, "check"))
+        .map(|topology| on_topology(topology, "check"))
         .collect()
 }
 
@@ -96,7 +104,8 @@ fn check_against_expectations() -> Run {
         ["q", "changed", {"x-max-length": 2}], ["b", "removed", "removed", "k"],
         ["p", "changed", "^a", 0, {"max-length": 2}], ["p", "removed", "^c", 0, {"max-length": 1}],
     ]);
-    on(&actual, "check --extra --expect").file("expected.json", definitions(&expected).to_string())
+    on_topology(&actual, "check --extra --expect")
+        .file("expected.json", definitions(&expected).to_string())
 }
 
 /// `resize` is not on disk, `print` is only on disk, and `old` is left over in the index.
@@ -104,7 +113,7 @@ fn with_damaged_tables() -> Value {
     let mut snapshot = lab_snapshot();
     let export = json!(["export", "queue", "exports", []]);
     let resize = json!(["resize", "queue", "thumbnails", []]);
-    let jobs = entry(
+    let jobs = value_named(
         &mut snapshot["nodes"][0]["vhosts"][0][1]["exchanges"],
         "jobs",
     );
@@ -115,10 +124,10 @@ fn with_damaged_tables() -> Value {
 
 fn with_broken_ring() -> Value {
     let mut snapshot = lab_snapshot();
-    entry(&mut snapshot["vhosts"][0][1]["exchanges"], "failed")["type"] =
+    value_named(&mut snapshot["vhosts"][0][1]["exchanges"], "failed")["type"] =
         json!("x-consistent-hash");
     snapshot["nodes"][0]["layout"]["rings"] = json!(true);
-    let tables = entry(
+    let tables = value_named(
         &mut snapshot["nodes"][0]["vhosts"][0][1]["exchanges"],
         "failed",
     );
@@ -193,7 +202,8 @@ fn the_wording_of_each_rule() {
     insta::assert_snapshot!(sections.join("\n\n"));
 }
 
-/// Without that, a baseline that accepts one finding would accept the others of its rule too.
+/// A baseline is a file of accepted findings, which it knows by their identities. If an identity
+/// named no object, accepting one finding would accept the others of its rule too.
 #[test]
 fn every_finding_in_a_vhost_has_an_object_in_its_identity() {
     for check in checks_for_every_rule() {

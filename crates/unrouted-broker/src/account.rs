@@ -19,14 +19,14 @@ pub struct Rights {
     pub user: String,
     /// The vhosts whose exchanges and queues it may see.
     pub vhosts: BTreeSet<Name>,
-    /// It may see the nodes, and figures of the whole cluster.
+    /// Whether the account may see the nodes, and figures of the whole cluster.
     pub monitors: bool,
-    /// It has the `administrator` tag.
+    /// Whether the account has the `administrator` tag.
     pub administers: bool,
 }
 
 impl Broker {
-    /// `None` if the management API refuses the login.
+    /// Asks the management API what `login` may see. `None` if the API refuses the login.
     pub async fn rights_of(&self, login: &Login) -> Result<Option<Rights>, Error> {
         let Some(api) = self.as_account(login).api else {
             return Err(Error::new(
@@ -76,7 +76,8 @@ impl ApiSession<'_> {
         parameter["value"].as_str().map(String::from)
     }
 
-    /// Asks for an exchange that every vhost has.
+    /// Whether the account may see the objects in `vhost`. The test is to ask for `amq.direct`,
+    /// which every vhost has.
     async fn can_look_into(&self, vhost: &str) -> Result<bool, Error> {
         let vhost = segment(vhost.as_bytes());
         let path = format!("exchanges/{vhost}/amq.direct?columns=name");

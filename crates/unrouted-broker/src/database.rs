@@ -74,14 +74,15 @@ impl Schema {
 
     fn migrate(&self, database: &mut Connection) -> Result<(), OpenError> {
         let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let number = |query: &str| transaction.query_row(query, [], |row| row.get::<_, i32>(0));
-        let application_id = number("PRAGMA application_id")?;
-        let found = number("PRAGMA user_version")?;
+        let query_number =
+            |query: &str| transaction.query_row(query, [], |row| row.get::<_, i32>(0));
+        let application_id = query_number("PRAGMA application_id")?;
+        let found = query_number("PRAGMA user_version")?;
         let newest = self.migrations.len();
 
         // A new file has neither our id nor any table.
         if application_id != self.application_id
-            && number("SELECT count(*) FROM sqlite_schema")? > 0
+            && query_number("SELECT count(*) FROM sqlite_schema")? > 0
         {
             return Err(OpenError::OtherKindOfFile);
         }

@@ -52,7 +52,7 @@ pub enum ErrorKind {
     WriteFailed,
     Journal,
     History,
-    /// This machine failed us, as by giving no random numbers.
+    /// The operating system failed, for example to give random numbers.
     System,
 }
 
@@ -109,7 +109,7 @@ impl Error {
         self.kind
     }
 
-    /// What to try, as whole sentences.
+    /// What to try, as complete sentences.
     pub fn advice(&self) -> &str {
         &self.advice
     }

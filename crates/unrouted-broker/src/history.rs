@@ -1,6 +1,11 @@
 //! Stores what a watcher has seen of one cluster in a SQLite file: its events, its drop counts, and
 //! each state of the routing.
 //!
+//! A *state* is a snapshot, and its *span* is the period in which every check found that routing.
+//! Its *remarks* are JSON that the watcher keeps with it, such as the dead bindings. The *memory*
+//! holds named values from which the watcher continues after a restart. *Drops* are unroutable
+//! messages, dropped or returned. A drop is *attributed* if its exchange is known.
+//!
 //! Times are seconds since 1970.
 
 mod backlog;
@@ -74,6 +79,7 @@ pub struct Span {
 pub struct History {
     path: PathBuf,
     database: Mutex<Connection>,
+    /// What [`Self::record_or_keep`] could not write yet.
     backlog: Mutex<Backlog>,
     /// Keeps other writers out for as long as it is open.
     _write_lock: Option<File>,
@@ -130,11 +136,11 @@ impl History {
         &self,
         time: i64,
         events: &[Value],
-        losses: &[Count],
+        drops: &[Count],
         memory: (&str, Value),
     ) -> Result<(), Error> {
         let mut batch = Backlog::default();
-        batch.add(time, events, losses, memory);
+        batch.add(time, events, drops, memory);
         self.with_database(|database| batch.store(database))
     }
 
@@ -143,11 +149,11 @@ impl History {
         &self,
         time: i64,
         events: &[Value],
-        losses: &[Count],
+        drops: &[Count],
         memory: (&str, Value),
     ) -> Result<(), Error> {
         let mut backlog = self.backlog.lock().unwrap_or_else(PoisonError::into_inner);
-        backlog.add(time, events, losses, memory);
+        backlog.add(time, events, drops, memory);
         self.with_database(|database| backlog.store(database))
     }
 
@@ -333,9 +339,9 @@ mod tests {
         let mut poll = |time: i64, total: u64| {
             let mut read = Counters::default();
             read.totals = Some(Drops::new(total, 0));
-            let losses = ledger.observe(time as f64, &[read], 9).losses;
+            let drops = ledger.observe(time as f64, &[read], 9).losses;
             let event = json!({"total": total, "message": "x".repeat(10_000)});
-            history.record_or_keep(time, &[event], &losses, ("counts", json!(total)))
+            history.record_or_keep(time, &[event], &drops, ("counts", json!(total)))
         };
 
         poll(60, 1).unwrap();

@@ -1,4 +1,8 @@
 //! The record of every write and every refusal, in a SQLite file that several processes can share.
+//!
+//! A write's entry is added with the outcome `started` before the broker is changed, and is
+//! *concluded* with the real outcome afterwards. A freeze (a stop on all writes to a broker) and
+//! the thaw that lifts it are entries too.
 
 pub(crate) mod action;
 pub(crate) mod outcome;
@@ -149,8 +153,8 @@ impl Journal {
 
     /// The freezes that no thaw has lifted, of every broker.
     pub(crate) fn active_freezes(&self) -> Result<Vec<Entry>, Error> {
-        let mut freezes = self.applied(Action::Freeze)?;
-        for thaw in self.applied(Action::Thaw)? {
+        let mut freezes = self.applied_entries(Action::Freeze)?;
+        for thaw in self.applied_entries(Action::Thaw)? {
             if let Some(lifted_ids) = thaw.details["lifts"].as_array() {
                 freezes.retain(|freeze| !lifted_ids.iter().any(|id| *id == freeze.id));
             }
@@ -158,7 +162,7 @@ impl Journal {
         Ok(freezes)
     }
 
-    fn applied(&self, action: Action) -> Result<Vec<Entry>, Error> {
+    fn applied_entries(&self, action: Action) -> Result<Vec<Entry>, Error> {
         self.entries(&Selection {
             action: Some(action.name().into()),
             outcome: Some(WriteOutcome::Applied.id().into()),
@@ -229,7 +233,8 @@ impl Journal {
         Ok(())
     }
 
-    /// Closes the entries of earlier repairs that used `bridge`, now that another takes it over.
+    /// Closes the entries of earlier repairs that used `bridge`, now that another takes it over. A
+    /// bridge is the temporary exchange that carries messages during a repair.
     pub(crate) fn mark_repairs_interrupted(&self, bridge: &str) -> Result<(), Error> {
         let update = "UPDATE entries SET outcome = :interrupted
             WHERE outcome = :started AND action = :repair AND details ->> 'bridge' = :bridge";

@@ -41,10 +41,11 @@ pub enum Stage {
     /// Asking the nodes again about what looked wrong. Most of this time is spent waiting.
     SecondLook,
     Probing,
+    /// Adding the temporary exchanges that carry messages while a repair fixes their bindings.
     AddingBridges,
     FixingBindings,
     RemovingBridges,
 }
 
-/// Told of each step of a task.
+/// A callback that is told of each step of a task.
 pub type Observer<'a> = &'a (dyn Fn(Progress) + Sync);

@@ -1,9 +1,10 @@
-//! Passwords, tokens and cookies, kept out of logs and error messages.
+//! Passwords, tokens and Erlang cookies, kept out of logs and error messages.
 
 use std::fmt;
 use std::panic::RefUnwindSafe;
 use std::sync::{Arc, Mutex, PoisonError};
 
+/// Reads the current value of a secret that expires.
 type Renewal = dyn Fn() -> Option<String> + Send + Sync + RefUnwindSafe;
 
 /// A password, token or cookie. It does not show in `Debug` output.

@@ -17,7 +17,7 @@ pub(crate) const ADVICE: &str = "Check that the server's certificate comes from 
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Tls {
-    /// Without it, the system's CAs are trusted.
+    /// The CAs to trust. Without this file, the system's CAs are trusted.
     pub ca_file: Option<PathBuf>,
     /// The client's certificate and its key.
     pub identity: Option<(PathBuf, PathBuf)>,

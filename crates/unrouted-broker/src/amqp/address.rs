@@ -16,7 +16,8 @@ use crate::tls::Tls;
 /// The address of a broker's AMQP listener.
 #[derive(Clone, Debug)]
 pub struct Amqp {
-    /// The account in here is not used. Each connection asks `login`, as a token may be renewed.
+    /// The parsed URI. Its account is not used: each connection takes the account from `login`,
+    /// because a token may have been renewed.
     options: Options,
     login: Login,
     logs_in_by_certificate: bool,

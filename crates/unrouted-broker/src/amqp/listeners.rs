@@ -34,7 +34,7 @@ impl Overview {
 
 impl Amqp {
     /// The API's host and account, with the AMQP port of the node that answered.
-    pub(crate) fn beside(api: &Api, overview: &Overview) -> Result<Self, Error> {
+    pub(crate) fn from_listeners(api: &Api, overview: &Overview) -> Result<Self, Error> {
         let Some((scheme, port)) = scheme_and_port(api, overview) else {
             return Err(unknown_port(api, overview));
         };
@@ -44,7 +44,8 @@ impl Amqp {
     }
 }
 
-/// An account that reaches the API over TLS is never sent over AMQP without TLS.
+/// Chooses the AMQP listener. An account that reaches the API over TLS is never sent over AMQP
+/// without TLS.
 fn scheme_and_port(api: &Api, overview: &Overview) -> Option<(&'static str, u16)> {
     let api_scheme = api.base.scheme();
     if api_scheme == "http"
@@ -72,7 +73,7 @@ fn unknown_port(api: &Api, overview: &Overview) -> Error {
     } else {
         "shows no AMQP listener"
     };
-    let address = api.shown();
+    let address = api.base_url();
     Error::new(
         ErrorKind::NeedsAmqp,
         format!("the AMQP port is not known: the API at {address} {why}"),
@@ -90,7 +91,7 @@ mod tests {
     const WITH_TLS: (&str, u16) = ("amqp/ssl", 5001);
 
     /// The address that would be dialled. Nothing is contacted.
-    fn beside(url: &str, listeners: &[(&str, u16)]) -> Result<String, Error> {
+    fn amqp_address(url: &str, listeners: &[(&str, u16)]) -> Result<String, Error> {
         let no_login = |_, _| Login::Token(String::new().into());
         let api = Api::new(url, Tls::default(), no_login).unwrap();
         let mut overview = Overview {
@@ -104,7 +105,7 @@ mod tests {
                 port,
             });
         }
-        let amqp = Amqp::beside(&api, &overview)?;
+        let amqp = Amqp::from_listeners(&api, &overview)?;
         let scheme = if amqp.tls.is_some() { "amqps" } else { "amqp" };
         let (host, port) = amqp.address();
         Ok(format!("{scheme}://{host}:{port}"))
@@ -112,8 +113,14 @@ mod tests {
 
     #[test]
     fn a_port_is_guessed_only_beside_the_standard_port_of_the_api() {
-        assert_eq!(beside("http://mq:15672", &[]).unwrap(), "amqp://mq:5672");
-        assert_eq!(beside("https://mq:15671", &[]).unwrap(), "amqps://mq:5671");
+        assert_eq!(
+            amqp_address("http://mq:15672", &[]).unwrap(),
+            "amqp://mq:5672"
+        );
+        assert_eq!(
+            amqp_address("https://mq:15671", &[]).unwrap(),
+            "amqps://mq:5671"
+        );
         for url in [
             "http://localhost:25000",
             "http://mq",
@@ -121,7 +128,7 @@ mod tests {
             "http://mq:15671",
             "https://mq:15672",
         ] {
-            let error = beside(url, &[]).unwrap_err();
+            let error = amqp_address(url, &[]).unwrap_err();
             assert_eq!(error.kind(), ErrorKind::NeedsAmqp, "{url}");
             assert!(error.to_string().contains("shows no listeners"), "{url}");
         }
@@ -130,16 +137,22 @@ mod tests {
     #[test]
     fn a_listener_that_is_shown_is_used() {
         let both = [PLAIN, WITH_TLS];
-        assert_eq!(beside("http://mq:8080", &both).unwrap(), "amqp://mq:5000");
-        assert_eq!(beside("https://mq", &both).unwrap(), "amqps://mq:5001");
-        let only_tls = beside("http://mq:8080", &[WITH_TLS]);
+        assert_eq!(
+            amqp_address("http://mq:8080", &both).unwrap(),
+            "amqp://mq:5000"
+        );
+        assert_eq!(
+            amqp_address("https://mq", &both).unwrap(),
+            "amqps://mq:5001"
+        );
+        let only_tls = amqp_address("http://mq:8080", &[WITH_TLS]);
         assert_eq!(only_tls.unwrap(), "amqps://mq:5001");
-        assert!(beside("http://mq:15672", &[("http", 15672)]).is_err());
+        assert!(amqp_address("http://mq:15672", &[("http", 15672)]).is_err());
     }
 
     #[test]
     fn tls_is_never_given_up() {
-        let error = beside("https://mq", &[PLAIN]).unwrap_err();
+        let error = amqp_address("https://mq", &[PLAIN]).unwrap_err();
         assert!(error.to_string().contains("no AMQP listener with TLS"));
     }
 }

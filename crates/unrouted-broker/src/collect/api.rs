@@ -60,7 +60,8 @@ struct FeatureFlag {
     state: Name,
 }
 
-/// Two views of the reply to `/api/nodes`.
+/// The reply to `/api/nodes`, parsed twice: for which nodes run, and for their partitions and
+/// alarms.
 struct NodeList {
     nodes: Vec<NodeState>,
     statuses: Vec<NodeStatus>,
@@ -68,7 +69,7 @@ struct NodeList {
 
 enum VhostRead {
     Read(Box<Snapshot>),
-    /// The API refused one of the lists, for this reason.
+    /// The API refused one of the lists. The text says why.
     Refused(String),
 }
 
@@ -220,6 +221,8 @@ fn add_nodes(snapshot: &mut Snapshot, node_list: NodeList) {
     }
 }
 
+/// Notes on each queue that is down which nodes are the cause.
+///
 /// A classic queue is down when its node is. For a replicated queue the API says whether it is
 /// down, and the nodes that are down are the likely cause.
 fn add_outages(snapshot: &mut Snapshot, down_nodes: &[Name]) {

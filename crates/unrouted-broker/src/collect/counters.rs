@@ -1,4 +1,8 @@
-//! Reads the message counters, through the cheapest way that ties drops to exchanges.
+//! Reads the broker's message counters, from the cheapest source that says which exchange dropped a
+//! message.
+//!
+//! A *poll* is one read of all nodes' counters. To *scrape* is to read one node's Prometheus
+//! plugin. A node's *totals* count its dropped and returned messages over all exchanges.
 
 use serde_json::Value;
 use unrouted_core::Name;
@@ -31,7 +35,8 @@ impl Broker {
         matches!(self.node, Some(NodeAccess::Ctl(_))) && self.prometheus.is_empty()
     }
 
-    /// Prefers Erlang distribution, then Prometheus, then rabbitmqctl, then the management API.
+    /// Reads the counters once. It prefers Erlang distribution, then Prometheus, then rabbitmqctl,
+    /// then the management API.
     pub async fn counters(&self) -> Result<Poll, Error> {
         let mut poll = match (&self.node, &self.api) {
             (Some(node @ NodeAccess::Dist(_)), _) => self.count_on_nodes(node).await?,
@@ -40,6 +45,7 @@ impl Broker {
             (None, Some(api)) => self.count_through_api(api).await?,
             (None, None) => Poll::default(),
         };
+        // Counters without a node name come from the API, and are already cluster totals.
         let lacks_totals =
             |counters: &Counters| counters.totals.is_none() && !counters.node.is_empty();
         if poll.nodes.iter().all(lacks_totals) {
@@ -74,7 +80,8 @@ impl Broker {
         })
     }
 
-    /// Before 3.9 a node has no totals that outlast its channels, but the management API has.
+    /// Adds the API's totals for the cluster. Before 3.9 a node has no totals that outlast its
+    /// channels, but the management API has.
     async fn add_cluster_totals(&self, poll: &mut Poll) {
         if let Some(api) = &self.api
             && let Ok(totals) = self.cluster_totals(api).await
@@ -125,7 +132,7 @@ impl Broker {
             Ok(text) if !is_summary(&text) => text,
             _ => session.get_text("metrics/per-object").await?,
         };
-        let address = plugin.shown();
+        let address = plugin.base_url();
         let counters = Counters::from_scrape(&summary, &detailed)
             .map_err(|error| scrape_failure(format!("{address}: {error}")).caused_by(error))?;
         if counters.node.is_empty() {
@@ -170,7 +177,7 @@ impl Broker {
     }
 }
 
-/// The API leaves out a figure that is zero.
+/// One figure of an object's `message_stats`. The API leaves out a figure that is zero.
 fn message_stat(object: &Value, name: &str) -> u64 {
     object["message_stats"][name].as_u64().unwrap_or(0)
 }

@@ -1,4 +1,7 @@
 //! Reads a live broker into a snapshot. Nothing here publishes or changes anything.
+//!
+//! *Node access* means running scripts on the nodes, over Erlang distribution or rabbitmqctl. Only
+//! node access shows the routing tables.
 
 mod api;
 mod counters;
@@ -26,8 +29,10 @@ impl Broker {
         vhost: Option<&Name>,
         observer: Observer<'_>,
     ) -> Result<Snapshot, Error> {
-        let (snapshot, api_cluster) =
-            tokio::join!(self.read(vhost, observer), self.cluster_of_unused_api());
+        let (snapshot, api_cluster) = tokio::join!(
+            self.read(vhost, observer),
+            self.api_cluster_name_to_compare()
+        );
         let mut snapshot = snapshot?;
         if let Some(api_cluster) = api_cluster {
             require_same_cluster(&mut snapshot, &api_cluster)?;
@@ -71,9 +76,9 @@ impl Broker {
         Ok(snapshot)
     }
 
-    /// The name of the API's cluster, when node access does the reading. The API is then not
-    /// needed, so it gets little time and may fail.
-    async fn cluster_of_unused_api(&self) -> Option<Name> {
+    /// The name of the API's cluster, to compare with the cluster that node access reads. `None`
+    /// unless both were given. The read does not need the API, so it gets little time and may fail.
+    async fn api_cluster_name_to_compare(&self) -> Option<Name> {
         let (Some(_), Some(api)) = (&self.node, &self.api) else {
             return None;
         };

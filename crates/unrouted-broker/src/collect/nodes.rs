@@ -1,4 +1,7 @@
 //! Reads the topology and the routing tables through node access.
+//!
+//! The nodes send their tables in pieces, called *pages*. Clients can change bindings during that
+//! read, so a *second look* asks the nodes again about whatever seems wrong.
 
 use unrouted_core::live::{Reading, SecondLook};
 use unrouted_core::{Name, Snapshot};

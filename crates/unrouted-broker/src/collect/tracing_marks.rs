@@ -1,4 +1,8 @@
 //! Asks the management API whether tracing is still on where a probe or a sample left its mark.
+//!
+//! A *mark* is an internal exchange that a probe or a sample declares before it switches tracing
+//! on, and deletes after it has switched tracing off. Its name says on which node. A mark with
+//! tracing still on can mean that the run was killed.
 
 use reqwest::StatusCode;
 use serde::Deserialize;
@@ -18,7 +22,10 @@ struct VhostTracing {
     tracing: Option<bool>,
 }
 
-/// Call this after the lists were read. Otherwise a sample that ends meanwhile would look cut off.
+/// Sets `is_on` for each mark in the snapshot, where the API can tell.
+///
+/// Call this after the vhosts' exchanges and queues were read. Otherwise a sample that ends
+/// meanwhile would look as if it had been killed.
 pub(super) async fn read(api: &ApiSession<'_>, snapshot: &mut Snapshot) -> Result<(), Error> {
     let mut has_marks = false;
     for vhost in snapshot.vhosts.values_mut() {
@@ -38,6 +45,7 @@ pub(super) async fn read(api: &ApiSession<'_>, snapshot: &mut Snapshot) -> Resul
             if answering.node.as_ref() == Some(&mark.node) {
                 mark.is_on = setting.and_then(|setting| setting.tracing);
             } else if is_mark_gone(api, name, &mark.node).await? {
+                // The run has ended since the exchanges were read.
                 mark.is_on = Some(false);
             }
         }

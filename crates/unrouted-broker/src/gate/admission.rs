@@ -1,10 +1,16 @@
 //! Decides whether a write may begin, by the freezes and guards that apply to this broker.
+//!
+//! A *guard* is what the config file allows for one of its connections. A *freeze* is a journal
+//! entry that stops all writes to a broker until it is thawed.
+//!
+//! A broker can have several addresses and names, so it is not always certain that a guard or a
+//! freeze is about this broker. [`BrokerMatch`] says what to do then.
 
 use unrouted_core::{Name, Snapshot};
 
 use super::guard::{self, Guard};
 use super::identity::Identity;
-use super::refusal::{Denial, RefusalKind};
+use super::refusal::{RefusalKind, WriteRefusal};
 use super::{Gate, GateError, Intent, partition};
 use crate::amqp::Amqp;
 use crate::error::{Error, ErrorKind};
@@ -14,9 +20,11 @@ use crate::journal::action::Action;
 /// How well the broker of a guard or a freeze must match this one, for it to apply.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum BrokerMatch {
-    /// For use before the broker is contacted, because its answers may still remove a doubt.
+    /// They share an address, a command or a cluster name. Used before the broker is contacted,
+    /// because its answers may still rule out a match that is only possible.
     Certain,
-    /// For use once nothing more will be learnt. A doubt then counts as a match.
+    /// It is enough that they share a host and nothing tells them apart. Used once the broker has
+    /// answered.
     Possible,
 }
 
@@ -24,13 +32,16 @@ impl Gate {
     /// Asks the guards twice: before any contact, so that an obvious refusal needs no broker, and
     /// again once the broker has said who it is.
     pub(super) async fn admit(&mut self, intent: &Intent) -> Result<(), GateError> {
-        self.unrecorded.begin(intent);
+        self.unrecorded_write.begin(intent);
         self.ask_guards(intent, BrokerMatch::Certain)?;
         self.ask_every_address(intent).await?;
         self.resolve_guarded_hosts().await;
         self.ask_guards(intent, BrokerMatch::Possible)?;
         if let Some(why) = self.cluster_conflict() {
-            return Err(self.refuse(intent, Denial::new(RefusalKind::DifferentClusters, why)));
+            return Err(self.refuse(
+                intent,
+                WriteRefusal::new(RefusalKind::DifferentClusters, why),
+            ));
         }
         tracing::debug!(action = intent.action.name(), "the guards allow the write");
         Ok(())
@@ -61,8 +72,8 @@ impl Gate {
         self.cluster_in_snapshot.clone_from(&snapshot.cluster);
         self.resolve_guarded_hosts().await;
         self.ask_guards(intent, BrokerMatch::Possible)?;
-        match partition::denial(intent.action, snapshot) {
-            Some(denial) => Err(self.refuse(intent, denial)),
+        match partition::refusal(intent.action, snapshot) {
+            Some(refusal) => Err(self.refuse(intent, refusal)),
             None => Ok(()),
         }
     }
@@ -70,7 +81,7 @@ impl Gate {
     /// The broker's only vhost, or else `/`. The broker is not contacted if `action` is certain
     /// to be refused.
     pub async fn default_vhost(&self, action: Action) -> Name {
-        let may_be_allowed = matches!(self.denial(action, BrokerMatch::Certain), Ok(None));
+        let may_be_allowed = matches!(self.refusal(action, BrokerMatch::Certain), Ok(None));
         if may_be_allowed && let Some(vhost) = self.broker.only_vhost().await {
             return vhost;
         }
@@ -78,27 +89,38 @@ impl Gate {
     }
 
     /// Refuses the write if a freeze or a guard forbids it, by what is known of the broker so far.
-    pub(super) fn ask_guards(&self, intent: &Intent, needed: BrokerMatch) -> Result<(), GateError> {
-        match self.denial(intent.action, needed)? {
-            Some(denial) => Err(self.refuse(intent, denial)),
+    pub(super) fn ask_guards(
+        &self,
+        intent: &Intent,
+        required_match: BrokerMatch,
+    ) -> Result<(), GateError> {
+        match self.refusal(intent.action, required_match)? {
+            Some(refusal) => Err(self.refuse(intent, refusal)),
             None => Ok(()),
         }
     }
 
-    fn denial(&self, action: Action, needed: BrokerMatch) -> Result<Option<Denial>, Error> {
-        if let Some(denial) = self.denial_by_freeze(needed)? {
-            return Ok(Some(denial));
+    fn refusal(
+        &self,
+        action: Action,
+        required_match: BrokerMatch,
+    ) -> Result<Option<WriteRefusal>, Error> {
+        if let Some(refusal) = self.refusal_by_freeze(required_match)? {
+            return Ok(Some(refusal));
         }
-        let guards = self.matching_guards(needed);
-        Ok(guard::denial(
+        let guards = self.matching_guards(required_match);
+        Ok(guard::refusal(
             &guards,
             action,
             self.author.reason.as_deref(),
         ))
     }
 
-    pub(super) fn denial_by_freeze(&self, needed: BrokerMatch) -> Result<Option<Denial>, Error> {
-        let freezes = self.matching_freezes(needed)?;
+    pub(super) fn refusal_by_freeze(
+        &self,
+        required_match: BrokerMatch,
+    ) -> Result<Option<WriteRefusal>, Error> {
+        let freezes = self.matching_freezes(required_match)?;
         let Some(freeze) = freezes.first() else {
             return Ok(None);
         };
@@ -106,32 +128,36 @@ impl Gate {
         if let Some(reason) = &freeze.reason {
             why += &format!(", with the reason {reason:?}");
         }
-        Ok(Some(Denial::new(RefusalKind::Frozen, why)))
+        Ok(Some(WriteRefusal::new(RefusalKind::Frozen, why)))
     }
 
-    pub(super) fn matching_guards(&self, needed: BrokerMatch) -> Vec<&Guard> {
-        // A broker that is exactly one connection does not get another's guard from a mere doubt.
-        let needed = if self.is_exactly_chosen_connection {
+    pub(super) fn matching_guards(&self, required_match: BrokerMatch) -> Vec<&Guard> {
+        // If every address comes from the chosen connection, we know which broker this is. Another
+        // connection's guard then applies only if its match is certain.
+        let required_match = if self.is_exactly_chosen_connection {
             BrokerMatch::Certain
         } else {
-            needed
+            required_match
         };
         self.guards
             .iter()
             .filter(|guard| {
                 self.is_chosen_connection(&guard.connection)
-                    || self.matches_broker(&guard.identity, needed)
+                    || self.matches_broker(&guard.identity, required_match)
             })
             .collect()
     }
 
-    pub(super) fn matching_freezes(&self, needed: BrokerMatch) -> Result<Vec<Entry>, Error> {
+    pub(super) fn matching_freezes(
+        &self,
+        required_match: BrokerMatch,
+    ) -> Result<Vec<Entry>, Error> {
         let mut freezes = self.journal.active_freezes()?;
-        freezes.retain(|freeze| self.freeze_applies(freeze, needed));
+        freezes.retain(|freeze| self.freeze_applies(freeze, required_match));
         Ok(freezes)
     }
 
-    fn freeze_applies(&self, freeze: &Entry, needed: BrokerMatch) -> bool {
+    fn freeze_applies(&self, freeze: &Entry, required_match: BrokerMatch) -> bool {
         // A freeze whose broker cannot be read from the journal applies to every broker.
         let Some(frozen) = frozen_broker(freeze) else {
             return true;
@@ -139,12 +165,12 @@ impl Gate {
         if self.is_chosen_connection(&freeze.connection) {
             return true;
         }
-        self.matches_broker(&frozen, needed) && !self.identity.is_proven_different(&frozen)
+        self.matches_broker(&frozen, required_match) && !self.identity.is_proven_different(&frozen)
     }
 
-    fn matches_broker(&self, other: &Identity, needed: BrokerMatch) -> bool {
+    fn matches_broker(&self, other: &Identity, required_match: BrokerMatch) -> bool {
         self.identity.matches(other)
-            || (needed == BrokerMatch::Possible && self.identity.may_match(other))
+            || (required_match == BrokerMatch::Possible && self.identity.may_match(other))
     }
 
     /// Looks up the IP addresses of hosts, but only if a freeze or a guard could depend on them.

@@ -45,7 +45,8 @@ impl Gate {
         }
     }
 
-    /// Has a node take the steps. It stops at the first request that fails.
+    /// Sends `steps`, such as binds and unbinds, to a node that carries them out. It stops at the
+    /// first request that fails.
     pub(super) async fn run_on_node(&self, node: &NodeAccess, steps: &Steps) -> Result<(), Error> {
         let acting_user = format!("unrouted ({})", self.author.actor);
         for request in steps.requests(&acting_user, node.largest_request()) {

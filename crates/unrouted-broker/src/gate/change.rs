@@ -1,4 +1,7 @@
 //! Binds, unbinds, and deletes an exchange.
+//!
+//! A change is planned from a read of the vhost, written over AMQP or through node access, and
+//! verified by a second read. The *intent* describes it for the guards and the journal.
 
 mod report;
 mod unbind_by_api;
@@ -11,7 +14,7 @@ use unrouted_publisher::wire::Connection;
 
 use super::admission::BrokerMatch;
 use super::calls::no_address_to_write_to;
-use super::refusal::{Denial, RefusalKind};
+use super::refusal::{RefusalKind, WriteRefusal};
 use super::{Gate, GateError, Intent, amqp_methods};
 use crate::amqp::Amqp;
 use crate::error::{Error, ErrorKind};
@@ -31,7 +34,7 @@ impl Action {
     }
 }
 
-/// How a change can reach the broker. AMQP is used if it is here, and otherwise the node.
+/// How a change reaches the broker: over `amqp` if that is set, and otherwise as `node_steps`.
 struct ChangePath {
     amqp: Option<OpenAmqp>,
     node_steps: Option<Steps>,
@@ -65,7 +68,7 @@ impl Gate {
     ) -> Result<Changed, GateError> {
         let intent = Intent::new(Action::of(&change), Some(vhost), change.act());
         if let Some(why) = change.forbidden() {
-            return Err(self.refuse(&intent, Denial::new(RefusalKind::Other, why)));
+            return Err(self.refuse(&intent, WriteRefusal::new(RefusalKind::Other, why)));
         }
         self.admit(&intent).await?;
         let before = self.read_vhost_if_possible(vhost, observer).await?;
@@ -85,7 +88,7 @@ impl Gate {
         }
 
         let after = self.read_vhost_if_possible(vhost, observer).await;
-        let verified = match (&before, after) {
+        let judged = match (&before, after) {
             (Some(before), Ok(Some(after))) => {
                 let carried_out = plan.as_carried_out(before, &after);
                 self.record_unplanned_deletions(&intent, &plan, &carried_out)?;
@@ -95,8 +98,8 @@ impl Gate {
             _ => report::unverified(plan),
         };
         self.journal
-            .conclude(entry, verified.outcome, &verified.changed.summary)?;
-        Ok(verified.changed)
+            .conclude(entry, judged.outcome, &judged.changed.summary)?;
+        Ok(judged.changed)
     }
 
     /// `None` if there is only AMQP, which cannot list anything.
@@ -122,12 +125,12 @@ impl Gate {
             Ok(plan) => plan,
             Err(Objection::Forbidden(why)) => {
                 let kind = RefusalKind::of_forbidden(snapshot, vhost, change);
-                return Err(self.refuse(intent, Denial::new(kind, why)));
+                return Err(self.refuse(intent, WriteRefusal::new(kind, why)));
             }
-            Err(mistake) => {
+            Err(objection) => {
                 let advice = "Nothing was changed. Check the names and the vhost.";
-                let error = Error::new(ErrorKind::NoSuchObject, mistake.to_string(), advice);
-                return Err(error.caused_by(mistake).into());
+                let error = Error::new(ErrorKind::NoSuchObject, objection.to_string(), advice);
+                return Err(error.caused_by(objection).into());
             }
         };
         if self.uses_authors_account {
@@ -136,8 +139,9 @@ impl Gate {
         Ok(plan)
     }
 
-    /// In the console, a binding is chosen from a list. A similar binding must not be removed in
-    /// its place, as would happen if the form were sent twice.
+    /// Fails unless the plan is for exactly the chosen binding. In the console, a binding is chosen
+    /// from a list. A similar binding must not be removed in its place, as would happen if the form
+    /// were sent twice.
     fn require_exact_binding(
         &self,
         intent: &Intent,
@@ -154,18 +158,23 @@ impl Gate {
         if plan.is_ambiguous {
             let why = "several bindings look like this one, and the management API does not show \
                        the types of their arguments";
-            return Err(self.refuse(intent, Denial::new(RefusalKind::AmbiguousBinding, why)));
+            return Err(self.refuse(
+                intent,
+                WriteRefusal::new(RefusalKind::AmbiguousBinding, why),
+            ));
         }
         Ok(())
     }
 
-    /// Chooses between AMQP and the node. If it is AMQP, this connects and asks the guards again.
+    /// Chooses between AMQP and the node. For AMQP it connects, and asks the guards again with the
+    /// cluster name that the connection reports.
     async fn choose_path(
         &mut self,
         intent: &Intent,
         plan: &Plan,
         before: Option<&Snapshot>,
     ) -> Result<ChangePath, GateError> {
+        // Node access would bypass the permissions of an author's own account.
         let node_steps = match before {
             Some(snapshot) if !self.uses_authors_account => plan.steps(snapshot),
             _ => None,
@@ -185,11 +194,12 @@ impl Gate {
         if plan.needs_node_access {
             let why = "the queue is exclusive, so only its own connection or node access can \
                        change its bindings";
-            return Err(self.refuse(intent, Denial::new(RefusalKind::NeedsNodeAccess, why)));
+            return Err(self.refuse(intent, WriteRefusal::new(RefusalKind::NeedsNodeAccess, why)));
         }
         if !amqp_can_carry {
-            let denial = Denial::new(RefusalKind::NeedsNodeAccess, amqp_methods::CANNOT_CARRY);
-            return Err(self.refuse(intent, denial));
+            let refusal =
+                WriteRefusal::new(RefusalKind::NeedsNodeAccess, amqp_methods::CANNOT_CARRY);
+            return Err(self.refuse(intent, refusal));
         }
         let Some(address) = address else {
             return Ok(ChangePath {
@@ -299,8 +309,8 @@ fn amqp_can_unbind_exactly(plan: &Plan, binding: &Binding) -> bool {
             .all(|(_, value)| keeps_field_order(value))
 }
 
-/// Our AMQP encoder sorts the fields of a nested table. To the broker, another order is another
-/// binding.
+/// Whether encoding leaves the fields of every nested table in their order. Our AMQP encoder sorts
+/// them, and to the broker another order is another binding.
 fn keeps_field_order(value: &Value) -> bool {
     match value {
         Value::Array(items) => items.iter().all(keeps_field_order),

@@ -1,4 +1,7 @@
 //! Asks each of the broker's addresses (the API, a node and AMQP) which cluster it leads to.
+//!
+//! An address's answer is its *claim*. `same_cluster` compares the claims. The answers also add to
+//! the gate's `identity`, by which the broker's guards and freezes are found.
 
 use std::time::Duration;
 
@@ -85,7 +88,7 @@ impl Gate {
             return Ok(Some(given.clone()));
         }
         match (&self.broker.api, &self.overview) {
-            (Some(api), Some(overview)) => Amqp::beside(api, overview).map(Some),
+            (Some(api), Some(overview)) => Amqp::from_listeners(api, overview).map(Some),
             _ => Ok(None),
         }
     }
@@ -121,7 +124,7 @@ impl Gate {
         }
 
         // AMQP's failure is kept for later, because it stops only a write that uses AMQP.
-        if let Err(failure) = self.ask_amqp_before(intent).await {
+        if let Err(failure) = self.ask_amqp_for_write(intent).await {
             tracing::debug!(kind = ?failure.kind(), "AMQP cannot be used for this write");
             self.contact.amqp_failure = Some(failure);
         }
@@ -189,7 +192,7 @@ impl Gate {
         tracing::debug!("asking the API which cluster it leads to");
         let overview: Overview = api.session(timeout)?.get_json("overview").await?;
         self.identity.learn_listeners(&overview);
-        self.contact.claims.api = ApiClaim::from_overview(api.shown(), &overview);
+        self.contact.claims.api = ApiClaim::from_overview(api.base_url(), &overview);
         self.overview = Some(overview);
         Ok(())
     }
@@ -215,7 +218,7 @@ impl Gate {
         Ok(())
     }
 
-    async fn ask_amqp_before(&mut self, intent: &Intent) -> Result<(), Error> {
+    async fn ask_amqp_for_write(&mut self, intent: &Intent) -> Result<(), Error> {
         let repairs_through_node = intent.action == Action::Repair && self.broker.node.is_some();
         if repairs_through_node && self.broker.amqp.is_none() {
             // AMQP was not given and is not needed. Without the overview, `amqp` finds no address.
@@ -254,8 +257,8 @@ impl Gate {
         Ok(())
     }
 
-    /// Different names may still be those of one cluster's members. If the members cannot be
-    /// listed, the conflict stays.
+    /// Learns the cluster's members, because in a cluster that was never named each member gives
+    /// another cluster name. If the members cannot be listed, the conflict stays.
     async fn ask_for_all_members(&mut self) {
         let timeout = self.timeout_for(Need::Optional);
         if self.contact.claims.node.is_some() {

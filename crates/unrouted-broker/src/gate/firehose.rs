@@ -1,8 +1,11 @@
 //! Listens to one node's firehose, and puts tracing back as it was, even after a crash.
 //!
-//! While tracing is on, a node copies every publish to the exchange `amq.rabbitmq.trace`. Two
-//! records say that a run has switched it on: an open journal entry, and a [`TracingMark`] on the
-//! broker. With either of them, a later run can switch it off.
+//! The *firehose* is RabbitMQ's tracing: while it is on, a node copies every publish to the
+//! exchange `amq.rabbitmq.trace`. A *run* is one probe or one sample.
+//!
+//! Two records say that a run has switched tracing on: a journal entry that has no outcome yet, and
+//! a *mark* ([`TracingMark`]), which is an internal exchange on the broker. If the run is killed,
+//! either record lets a later run switch tracing off.
 
 mod mark;
 mod restore;
@@ -26,7 +29,8 @@ use crate::journal::Selection;
 use crate::journal::outcome::WriteOutcome;
 pub(super) use traced_publish::TracedPublish;
 
-/// The most that the broker keeps for us if we fall behind. It drops the oldest copies first.
+/// The most bytes of copies that the broker keeps for us if we fall behind. It drops the oldest
+/// first.
 const MAX_BACKLOG_BYTES: i64 = 32 << 20;
 /// The reply code for an exclusive queue that belongs to another connection.
 const RESOURCE_LOCKED: u16 = 405;
@@ -40,18 +44,18 @@ struct TracingBefore {
     was_on: bool,
 }
 
-/// Each node has its own tracing setting for each vhost.
+/// One vhost on one node. Each such pair has its own tracing setting.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct TracingScope {
     vhost: Name,
     node: Name,
 }
 
-/// A run whose journal entry is still open, so that it may not have put tracing back.
+/// A run whose journal entry has no outcome yet. It may have left tracing on.
 struct UnfinishedRun {
     entry: i64,
     scope: TracingScope,
-    /// Tracing was off before the run.
+    /// Whether the run found tracing off, so that putting it back means switching it off.
     must_switch_off: bool,
 }
 
@@ -64,7 +68,7 @@ pub(super) struct Firehose {
     /// Somebody else had switched tracing on, so it stays on.
     was_on: bool,
     entry: i64,
-    /// The runs that were cut off here. This run puts tracing back for them.
+    /// The earlier runs in this scope that were killed. This run puts tracing back for them.
     unfinished_runs: Vec<UnfinishedRun>,
 }
 
@@ -133,7 +137,7 @@ impl Gate {
         let scope = &firehose.scope;
         if !firehose.was_on {
             if let Err(error) = self.switch_tracing_off(scope).await {
-                return Err(tracing_left_on(scope.may_still_be_on(&error)).caused_by(error));
+                return Err(tracing_left_on(scope.describe_left_on(&error)).caused_by(error));
             }
             let vhost_exists = self.vhost_names().await?.contains(&scope.vhost);
             if vhost_exists && let Err(error) = self.remove_mark(&firehose.amqp, scope).await {
@@ -298,7 +302,8 @@ fn binding_keys(exchanges: &[&Name]) -> Vec<String> {
 }
 
 impl TracingScope {
-    fn may_still_be_on(&self, cause: &Error) -> String {
+    /// The message for a failure to switch tracing off here.
+    fn describe_left_on(&self, cause: &Error) -> String {
         format!(
             "tracing may still be on in vhost {} on {}: {cause}",
             self.vhost,

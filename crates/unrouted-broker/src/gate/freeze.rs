@@ -2,6 +2,8 @@
 //!
 //! A freeze is an entry in the journal. So it outlasts a restart, and it applies to every process
 //! that shares the journal.
+//!
+//! A *guard* is what the config file allows for one of its connections. A thaw does not change it.
 
 use serde_json::json;
 
@@ -102,9 +104,10 @@ impl Gate {
 
     async fn begin_thaw(&mut self) -> Result<Intent, GateError> {
         let intent = Intent::new(Action::Thaw, None, "thaw");
-        // A thaw needs a reason. No connection's guard applies, since it changes only the journal.
-        if let Some(denial) = guard::denial(&[], Action::Thaw, self.author.reason.as_deref()) {
-            return Err(self.refuse(&intent, denial));
+        // A thaw needs a reason. No connection's guard applies, since a thaw changes only the
+        // journal.
+        if let Some(refusal) = guard::refusal(&[], Action::Thaw, self.author.reason.as_deref()) {
+            return Err(self.refuse(&intent, refusal));
         }
         self.require_known_broker(&intent).await?;
         Ok(intent)

@@ -1,7 +1,9 @@
-//! Gets messages from a queue. Every mode changes the queue, so this is a write.
+//! Gets messages from a queue. Even putting them back changes the queue, so a get counts as a
+//! write.
 //!
-//! It uses AMQP, and settles the messages only once all of them have arrived. The management API
-//! is not used: it removes messages first, and loses them if it then cannot write one as JSON.
+//! It uses AMQP, and *settles* the messages (acks, nacks or rejects them) only once all of them
+//! have arrived. The management API is not used: it removes messages first, and loses them if it
+//! then cannot write one as JSON.
 
 use serde_json::json;
 use unrouted_core::phrase::count;

@@ -1,7 +1,10 @@
 //! What the config file allows, and which writes need a reason.
+//!
+//! A *guard* holds these rules for one connection of the config file. A *reason* is the text with
+//! which the author of a write explains it.
 
 use super::identity::Identity;
-use super::refusal::{Denial, RefusalKind};
+use super::refusal::{RefusalKind, WriteRefusal};
 use crate::journal::action::Action;
 
 /// Which writes an environment of the config file allows.
@@ -50,7 +53,7 @@ impl Guard {
         self.frozen || self.mode == Mode::ReadOnly
     }
 
-    fn read_only_denial(&self) -> Denial {
+    fn read_only_refusal(&self) -> WriteRefusal {
         let connection = &self.connection;
         let environment = self.environment.as_deref().unwrap_or_default();
         let why = if self.frozen {
@@ -64,24 +67,28 @@ impl Guard {
                  environment {environment:?}"
             )
         };
-        Denial::new(RefusalKind::ReadOnly, why)
+        WriteRefusal::new(RefusalKind::ReadOnly, why)
     }
 
-    fn guarded_denial(&self) -> Denial {
+    fn guarded_refusal(&self) -> WriteRefusal {
         let connection = &self.connection;
         let environment = self.environment.as_deref().unwrap_or_default();
         let why = format!(
             "this broker counts as connection {connection:?}, and every write in its guarded \
              environment {environment:?} needs a reason"
         );
-        Denial::new(RefusalKind::NeedsReason, why)
+        WriteRefusal::new(RefusalKind::NeedsReason, why)
     }
 }
 
 /// Why the write is refused, if it is. The strictest of the guards decides.
-pub(super) fn denial(guards: &[&Guard], action: Action, reason: Option<&str>) -> Option<Denial> {
+pub(super) fn refusal(
+    guards: &[&Guard],
+    action: Action,
+    reason: Option<&str>,
+) -> Option<WriteRefusal> {
     if let Some(guard) = guards.iter().find(|guard| guard.is_read_only()) {
-        return Some(guard.read_only_denial());
+        return Some(guard.read_only_refusal());
     }
     if reason.is_some_and(has_visible_text) {
         return None;
@@ -92,10 +99,10 @@ pub(super) fn denial(guards: &[&Guard], action: Action, reason: Option<&str>) ->
             _ => action.name(),
         };
         let why = format!("{what} always needs a reason");
-        return Some(Denial::new(RefusalKind::NeedsReason, why));
+        return Some(WriteRefusal::new(RefusalKind::NeedsReason, why));
     }
     let guard = guards.iter().find(|guard| guard.mode == Mode::Guarded)?;
-    Some(guard.guarded_denial())
+    Some(guard.guarded_refusal())
 }
 
 /// Spaces and invisible characters are no reason.

@@ -1,8 +1,11 @@
 //! Decides whether two descriptions mean the same broker.
 //!
-//! A doubt counts as yes when a guard is to be applied, and as no when a freeze is to be lifted.
-//! The config file's brokers are never contacted to find out. Only the broker that is to be
-//! written to is asked about itself.
+//! An [`Identity`] is such a description. It comes from the options, from a connection in the
+//! config file (for its guard), or from a freeze in the journal.
+//!
+//! If the answer is not certain, it counts as yes when a guard is to be applied, and as no when a
+//! freeze is to be lifted. The config file's brokers are never contacted to find out. Only the
+//! broker that is to be written to is asked about itself.
 
 mod address;
 #[cfg(test)]
@@ -15,7 +18,7 @@ use unrouted_core::Snapshot;
 
 use crate::amqp::{Amqp, Overview};
 use crate::http::Api;
-use crate::node::{Membership, NodeAccess};
+use crate::node::{DistPort, Membership, NodeAccess};
 use address::{BrokerAddress, THIS_MACHINE};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -33,21 +36,23 @@ enum Protocol {
 pub struct Identity {
     /// The addresses that were given, and those that the broker has told of.
     addresses: BTreeSet<BrokerAddress>,
-    /// Only the addresses that were given. Behind a port-forward, the others may be anyone's.
+    /// Only the addresses from the options or the config file. Behind a port-forward, an address
+    /// that the broker tells of may lead to another broker from here.
     given: BTreeSet<BrokerAddress>,
     /// The hosts whose IP addresses have been looked up.
     #[serde(skip)]
     resolved_hosts: BTreeSet<String>,
     /// The protocols for which a port was given.
     protocols: BTreeSet<Protocol>,
-    /// The command that runs rabbitmqctl. It is never stored, since it may hold a cookie.
+    /// The command that runs rabbitmqctl. It is never stored, since it may hold an Erlang cookie.
     #[serde(skip)]
     command: Option<Vec<String>>,
-    /// There are several if the cluster was never named, or the addresses lead to several clusters.
+    /// The cluster's names. There are several if the cluster was never named, or the addresses lead
+    /// to several clusters.
     cluster_names: BTreeSet<String>,
     /// A cluster gets a random id when it is formed. An import of definitions can copy that id.
     cluster_ids: BTreeSet<String>,
-    /// `addresses` holds every port that the cluster listens on.
+    /// Whether `addresses` holds every port that the cluster listens on.
     knows_every_port: bool,
 }
 
@@ -81,8 +86,8 @@ impl Identity {
     fn add_node_access(&mut self, node: &NodeAccess) {
         match node {
             NodeAccess::Dist(dist) => match dist.address() {
-                (host, Ok(port)) => self.add_port(Protocol::Dist, host, port),
-                (host, Err(node_name)) => {
+                (host, DistPort::Fixed(port)) => self.add_port(Protocol::Dist, host, *port),
+                (host, DistPort::OfNode(node_name)) => {
                     self.addresses.insert(BrokerAddress::new(host, node_name));
                 }
             },
@@ -218,6 +223,7 @@ impl Identity {
             .collect()
     }
 
+    /// The addresses that are node names, such as `rabbit@host`.
     fn members(&self) -> BTreeSet<&BrokerAddress> {
         self.addresses
             .iter()
@@ -287,12 +293,12 @@ impl Identity {
         if !self.given.is_empty() && !other.given.is_empty() {
             return self.shares_given_address(other);
         }
-        !self.contradicts(other) && !differ(&self.cluster_names, &other.cluster_names)
+        !self.contradicts(other) && !known_to_differ(&self.cluster_names, &other.cluster_names)
     }
 
     /// Whether they share no more than unrelated brokers do, such as the node `rabbit@localhost`.
     pub(super) fn is_proven_different(&self, other: &Self) -> bool {
-        differ(&self.cluster_names, &other.cluster_names)
+        known_to_differ(&self.cluster_names, &other.cluster_names)
             && self.contradicts(other)
             && !self.shares_given_address(other)
     }
@@ -310,14 +316,15 @@ impl Identity {
     fn contradicts(&self, other: &Self) -> bool {
         let have_different_ports = self.knows_every_port
             && other.knows_every_port
-            && differ(&self.port_numbers(), &other.port_numbers());
+            && known_to_differ(&self.port_numbers(), &other.port_numbers());
         have_different_ports
-            || differ(&self.cluster_ids, &other.cluster_ids)
-            || differ(&self.members(), &other.members())
+            || known_to_differ(&self.cluster_ids, &other.cluster_ids)
+            || known_to_differ(&self.members(), &other.members())
     }
 }
 
-/// Words that one command adds at the end make no difference, unless they choose a node.
+/// Whether two rabbitmqctl commands reach the same node. Words that one command adds at the end
+/// make no difference, unless they choose a node.
 fn is_same_command(left: &[String], right: &[String]) -> bool {
     let Some(added_words) = left.strip_prefix(right).or(right.strip_prefix(left)) else {
         return false;
@@ -331,6 +338,6 @@ fn overlap<T: Ord>(left: &BTreeSet<T>, right: &BTreeSet<T>) -> bool {
 }
 
 /// Whether both sets are known, and have nothing in common.
-fn differ<T: Ord>(left: &BTreeSet<T>, right: &BTreeSet<T>) -> bool {
+fn known_to_differ<T: Ord>(left: &BTreeSet<T>, right: &BTreeSet<T>) -> bool {
     !left.is_empty() && !right.is_empty() && left.is_disjoint(right)
 }

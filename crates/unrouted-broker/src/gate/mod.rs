@@ -11,6 +11,9 @@
 //!
 //! A refusal or an early failure is recorded too. All code that can write is private to this
 //! crate, so the compiler makes sure that no program skips a step.
+//!
+//! A *guard* is what the config file allows for one of its connections. A *freeze* is a journal
+//! entry that stops all writes to a broker until it is thawed.
 
 // The steps that all writes share.
 mod admission;
@@ -116,7 +119,8 @@ pub struct Gate {
     discovery_api: Option<Api>,
     journal: Arc<Journal>,
     author: Author,
-    /// The author writes with their own account, whose rights node access must not widen.
+    /// Whether the author writes with their own account. Node access must then not be used to
+    /// bypass that account's permissions.
     uses_authors_account: bool,
     refusal_advice: RefusalAdvice,
 
@@ -124,7 +128,8 @@ pub struct Gate {
     guards: Vec<Guard>,
     /// The connection that was chosen by name, if one was.
     chosen_connection: Option<String>,
-    /// Every address comes from the chosen connection, so it is certain which broker this is.
+    /// Whether every address comes from the chosen connection, so that it is certain which broker
+    /// this is.
     is_exactly_chosen_connection: bool,
 
     /// All that is known about which broker this is. It grows as the broker answers.
@@ -133,10 +138,12 @@ pub struct Gate {
     given_address: Option<String>,
     /// The API's last overview, which says where AMQP listens.
     overview: Option<Overview>,
+    /// What each address has answered about its cluster, for the write that is under way.
     contact: Contact,
     /// The cluster's name in the last snapshot.
     cluster_in_snapshot: Option<Name>,
-    unrecorded: UnrecordedWrite,
+    /// The write that has begun, until the journal has an entry for it.
+    unrecorded_write: UnrecordedWrite,
 }
 
 impl Gate {
@@ -174,7 +181,7 @@ impl Gate {
             overview: None,
             contact: Contact::default(),
             cluster_in_snapshot: None,
-            unrecorded: UnrecordedWrite::default(),
+            unrecorded_write: UnrecordedWrite::default(),
         }
     }
 
@@ -206,7 +213,8 @@ impl Gate {
     }
 }
 
-/// A random id, which keeps the bridges and the probe messages of different runs apart.
+/// A random id for the names of a repair's temporary exchanges and a probe's messages. It keeps
+/// different runs apart.
 fn new_run_id() -> Result<String, Error> {
     let number = getrandom::u32().map_err(Error::no_random_numbers)?;
     Ok(format!("{number:08x}"))

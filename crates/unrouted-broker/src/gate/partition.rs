@@ -5,10 +5,10 @@
 
 use unrouted_core::Snapshot;
 
-use super::refusal::{Denial, RefusalKind};
+use super::refusal::{RefusalKind, WriteRefusal};
 use crate::journal::action::Action;
 
-pub(super) fn denial(action: Action, snapshot: &Snapshot) -> Option<Denial> {
+pub(super) fn refusal(action: Action, snapshot: &Snapshot) -> Option<WriteRefusal> {
     let changes_topology = matches!(
         action,
         Action::Repair | Action::Bind | Action::Unbind | Action::DeleteExchange
@@ -19,5 +19,5 @@ pub(super) fn denial(action: Action, snapshot: &Snapshot) -> Option<Denial> {
     let partition = snapshot.partition()?;
     let why =
         format!("{partition}. A change now would not reach every node: end the partition first");
-    Some(Denial::new(RefusalKind::Partitioned, why))
+    Some(WriteRefusal::new(RefusalKind::Partitioned, why))
 }

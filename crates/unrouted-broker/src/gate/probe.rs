@@ -1,4 +1,8 @@
 //! Tests a vhost's bindings on one node, by sending messages and watching where they are routed.
+//!
+//! Each such test message is a `Probe`. Where it was routed is its *observation*, which is read
+//! from the firehose. The *firehose* is RabbitMQ's tracing: while it is on, a node sends a copy of
+//! each publish, with the queues that it was routed to.
 
 mod sender;
 
@@ -94,7 +98,7 @@ impl Gate {
         };
         self.end_tracing(firehose, outcome, &format!("{description}: {result}"))
             .await?;
-        Ok(judge(evidence?, &plan, options, node))
+        Ok(build_report(evidence?, &plan, options, node))
     }
 
     /// Sends every probe. If a result is unexpected, it reads the bindings again and repeats the
@@ -187,13 +191,19 @@ fn consequence(evidence: &ProbeEvidence, delivery: Delivery) -> String {
 }
 
 /// The report of a check in which the observations take the place of the routing tables.
-fn judge(evidence: ProbeEvidence, plan: &ProbePlan, options: &ProbeOptions, node: Name) -> Report {
+fn build_report(
+    evidence: ProbeEvidence,
+    plan: &ProbePlan,
+    options: &ProbeOptions,
+    node: Name,
+) -> Report {
     let ProbeEvidence {
         observations,
         mut snapshot,
     } = evidence;
     snapshot.forget_routing_tables();
-    // The snapshot may show this node's tracing mark, which has been removed since.
+    // The snapshot may show this node's tracing mark (the exchange that says that we have switched
+    // tracing on), which has been removed since.
     for vhost in snapshot.vhosts.values_mut() {
         vhost.tracing.retain(|mark| mark.node != node);
     }

@@ -1,4 +1,7 @@
 //! Publishes one message or one batch, with one journal entry for all of it.
+//!
+//! Each vhost has its own `Publisher`, to which messages are *handed over*. A batch checks as it
+//! goes whether somebody has frozen the broker, which stops all writes to it.
 
 mod stop_handle;
 mod tally;
@@ -22,8 +25,8 @@ use tally::{PublishTally, Unconfirmed};
 /// How long a batch waits for a lost connection to come back. It is short, because a batch that
 /// has stopped is easy to resume.
 const RECONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Checks for a freeze may take one part in this many of a batch's time.
-const FREEZE_CHECK_SHARE: u32 = 20;
+/// The next check for a freeze is due after this many times the duration of the last check.
+const FREEZE_CHECK_PAUSE_FACTOR: u32 = 20;
 const MAX_TIME_BETWEEN_FREEZE_CHECKS: Duration = Duration::from_millis(200);
 /// The reply code with which the broker refuses a publish to an internal exchange.
 const ACCESS_REFUSED: u16 = 403;
@@ -32,6 +35,7 @@ const ACCESS_REFUSED: u16 = 403;
 pub struct Publishing {
     gate: Gate,
     amqp: Amqp,
+    /// The id of the journal entry.
     entry: i64,
     description: String,
     is_batch: bool,
@@ -41,12 +45,12 @@ pub struct Publishing {
     stop_handle: StopHandle,
     next_freeze_check: Instant,
     /// Whether an exchange is internal, by its vhost and name.
-    known_exchanges: HashMap<(Name, String), bool>,
+    is_internal_by_exchange: HashMap<(Name, String), bool>,
     /// Read through node access, to look up exchanges when there is no API.
     topology: Option<Snapshot>,
     /// How many messages the publishers have taken.
     handed_over: usize,
-    /// How many messages were kept back, because their exchange is internal.
+    /// How many messages were withheld, because their exchange is internal.
     withheld: usize,
     unconfirmed: Arc<Mutex<Unconfirmed>>,
 }
@@ -82,7 +86,7 @@ impl Gate {
             publishers: HashMap::new(),
             last_vhost: None,
             next_freeze_check: Instant::now(),
-            known_exchanges: HashMap::new(),
+            is_internal_by_exchange: HashMap::new(),
             topology: None,
             handed_over: 0,
             withheld: 0,
@@ -109,7 +113,7 @@ impl Publishing {
 
     /// Hands a message to the publisher. In a batch, it fails once the broker has been frozen.
     ///
-    /// The inner error is the reply code and the reason for a message that was kept back.
+    /// The inner error is the reply code and the reason for a message that was withheld.
     ///
     /// A batch sends no message after one that was not sent. So the first receipt whose `was_sent`
     /// is false shows where to resume. If this future is dropped before it is ready, the message
@@ -206,7 +210,8 @@ impl Publishing {
         self.last_vhost = Some(vhost.clone());
     }
 
-    /// Checks before each message, unless that would slow the batch down.
+    /// Fails if the broker has been frozen. The check is skipped if the last one was too recent, so
+    /// that checks do not slow the batch down.
     fn check_freeze_if_due(&mut self) -> Result<(), Error> {
         let started = Instant::now();
         if started < self.next_freeze_check {
@@ -220,18 +225,19 @@ impl Publishing {
                 return Err(Error::new(ErrorKind::Conflict, why, advice));
             }
         }
-        let pause = started.elapsed() * FREEZE_CHECK_SHARE;
+        let pause = started.elapsed() * FREEZE_CHECK_PAUSE_FACTOR;
         self.next_freeze_check = started + pause.min(MAX_TIME_BETWEEN_FREEZE_CHECKS);
         Ok(())
     }
 
-    /// False if the exchange cannot be looked up. The broker then refuses the message itself.
+    /// Whether the exchange is internal. False if it cannot be looked up: the broker then refuses
+    /// the message itself.
     async fn is_internal(&mut self, vhost: &Name, exchange: &str) -> bool {
         if exchange.is_empty() {
             return false;
         }
         let key = (vhost.clone(), exchange.to_owned());
-        if let Some(is_internal) = self.known_exchanges.get(&key) {
+        if let Some(is_internal) = self.is_internal_by_exchange.get(&key) {
             return *is_internal;
         }
         let answer = match &self.gate.broker.api {
@@ -239,7 +245,7 @@ impl Publishing {
             None => self.ask_node_if_internal(vhost, exchange).await,
         };
         let is_internal = answer.unwrap_or(false);
-        self.known_exchanges.insert(key, is_internal);
+        self.is_internal_by_exchange.insert(key, is_internal);
         is_internal
     }
 

@@ -1,4 +1,7 @@
 //! Puts a gate's writes, refusals and early failures into the journal, and reads them back.
+//!
+//! An `Intent` describes a write that somebody wants to make. An *early failure* is an error before
+//! the write has its journal entry, when nothing has been changed yet.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -6,7 +9,7 @@ use serde_json::{Value as Json, json};
 use unrouted_core::Name;
 
 use super::admission::BrokerMatch;
-use super::refusal::{Denial, RefusalKind};
+use super::refusal::{RefusalKind, WriteRefusal};
 use super::{Gate, GateError, Intent};
 use crate::error::Error;
 use crate::journal::action::Action;
@@ -79,20 +82,20 @@ impl Gate {
         why: &str,
     ) -> GateError {
         let intent = Intent::new(action, vhost, act);
-        self.refuse(&intent, Denial::new(RefusalKind::Other, why))
+        self.refuse(&intent, WriteRefusal::new(RefusalKind::Other, why))
     }
 
     /// Records a refusal, and returns it as an error with the program's advice.
-    pub(super) fn refuse(&self, intent: &Intent, denial: Denial) -> GateError {
-        let why = self.record_refusal(intent, &denial.why);
-        match (self.refusal_advice)(denial.kind) {
+    pub(super) fn refuse(&self, intent: &Intent, refusal: WriteRefusal) -> GateError {
+        let why = self.record_refusal(intent, &refusal.why);
+        match (self.refusal_advice)(refusal.kind) {
             Some(advice) => GateError::Refused(format!("{why}. {advice}")),
             None => GateError::Refused(why),
         }
     }
 
-    /// Returns `why`. A refusal holds even if the journal fails, so that failure is only added to
-    /// the text.
+    /// Records a refusal, and returns `why`. A refusal holds even if the journal fails, so that
+    /// failure is only added to the text.
     pub(super) fn record_refusal(&self, intent: &Intent, why: &str) -> String {
         let description = &intent.description;
         let summary = format!("{description}: refused, because {why}; nothing was changed");
@@ -108,7 +111,7 @@ impl Gate {
         &self,
         result: Result<T, GateError>,
     ) -> Result<T, GateError> {
-        match (self.unrecorded.take(), result) {
+        match (self.unrecorded_write.take(), result) {
             (Some(intent), Err(GateError::Failed(error))) => Err(self.fail(&intent, error)),
             (_, result) => result,
         }
@@ -142,7 +145,7 @@ impl Gate {
         summary: &str,
         mut details: Json,
     ) -> Result<i64, Error> {
-        self.unrecorded.clear();
+        self.unrecorded_write.clear();
         if let Some(account) = self.account_name()
             && let Some(fields) = details.as_object_mut()
         {

@@ -30,13 +30,13 @@ pub(super) type RefusalAdvice = fn(RefusalKind) -> Option<&'static str>;
 
 /// A decision not to write.
 #[derive(Clone, Debug)]
-pub(super) struct Denial {
+pub(super) struct WriteRefusal {
     pub(super) kind: RefusalKind,
     /// A clause that can follow "because". It names no option and no form.
     pub(super) why: String,
 }
 
-impl Denial {
+impl WriteRefusal {
     pub(super) fn new(kind: RefusalKind, why: impl Into<String>) -> Self {
         Self {
             kind,

@@ -1,7 +1,11 @@
 //! Repairs routing tables, in rounds.
 //!
-//! Each round is planned from a fresh read. So a plan is never out of date, and the next round
-//! sees whatever one round has left.
+//! A *job* repairs one exchange, and a *round* runs at most one job for each exchange. Each round
+//! is planned from a fresh read. So a plan is never out of date, and the next round sees whatever
+//! one round has left.
+//!
+//! A *bridge* is a temporary exchange that carries a binding's messages while a repair removes and
+//! adds that binding. A *gap* is something that could not be read or decided.
 
 mod report;
 mod round;

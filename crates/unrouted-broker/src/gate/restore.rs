@@ -1,4 +1,7 @@
 //! Declares the exchanges, queues and bindings that are expected but missing.
+//!
+//! The *expected* objects are those that the user has listed in a file. Declaring them is called a
+//! *restore*, and counts as a repair for the guards and the journal.
 
 use serde_json::json;
 use unrouted_core::phrase::list;
@@ -64,14 +67,14 @@ impl Gate {
         }
 
         let mut entries = Vec::new();
-        for in_vhost in &plan.declare {
-            entries.push(self.record_and_declare(in_vhost, &before).await?);
+        for vhost_plan in &plan.declare {
+            entries.push(self.record_and_declare(vhost_plan, &before).await?);
         }
 
         let after = self.broker.snapshot(vhost, observer).await?;
         let left = Restore::plan(&after, expected);
-        for (in_vhost, entry) in plan.declare.iter().zip(entries) {
-            self.conclude_declarations(entry, in_vhost, &left)?;
+        for (vhost_plan, entry) in plan.declare.iter().zip(entries) {
+            self.conclude_declarations(entry, vhost_plan, &left)?;
         }
         Ok(Restored {
             declared: plan.declare,
@@ -82,17 +85,21 @@ impl Gate {
     /// Returns the id of the journal entry, which stays open until the result has been read.
     async fn record_and_declare(
         &self,
-        in_vhost: &Declarations,
+        vhost_plan: &Declarations,
         before: &Snapshot,
     ) -> Result<i64, Error> {
-        let intent = Intent::new(Action::Repair, Some(&in_vhost.vhost), describe(in_vhost));
-        let entry = self.record_start(&intent, json!({"declarations": in_vhost.declarations}))?;
-        let result = match (&self.broker.node, in_vhost.steps(before)) {
+        let intent = Intent::new(
+            Action::Repair,
+            Some(&vhost_plan.vhost),
+            describe(vhost_plan),
+        );
+        let entry = self.record_start(&intent, json!({"declarations": vhost_plan.declarations}))?;
+        let result = match (&self.broker.node, vhost_plan.steps(before)) {
             (Some(node), Some(steps)) => self
                 .run_on_node(node, &steps)
                 .await
                 .map_err(with_declare_advice),
-            _ => self.declare_over_amqp(in_vhost).await,
+            _ => self.declare_over_amqp(vhost_plan).await,
         };
         if let Err(error) = result {
             let summary = format!("{}: failed: {error}", intent.description);
@@ -103,12 +110,12 @@ impl Gate {
         Ok(entry)
     }
 
-    async fn declare_over_amqp(&self, in_vhost: &Declarations) -> Result<(), Error> {
+    async fn declare_over_amqp(&self, vhost_plan: &Declarations) -> Result<(), Error> {
         let amqp = self.amqp()?.ok_or_else(no_address_to_write_to)?;
         let failure = |error| amqp.failure(&error);
-        let options = amqp.options(&in_vhost.vhost, self.broker.timeout)?;
+        let options = amqp.options(&vhost_plan.vhost, self.broker.timeout)?;
         let mut connection = Connection::open(&options).await.map_err(failure)?;
-        for declaration in &in_vhost.declarations {
+        for declaration in &vhost_plan.declarations {
             let method = amqp_methods::for_declaration(declaration).map_err(failure)?;
             self.with_timeout(connection.call(method))
                 .await
@@ -121,17 +128,17 @@ impl Gate {
     fn conclude_declarations(
         &self,
         entry: i64,
-        in_vhost: &Declarations,
-        left: &Restore,
+        vhost_plan: &Declarations,
+        remaining: &Restore,
     ) -> Result<(), Error> {
-        let description = describe(in_vhost);
-        let still_to_declare = left
+        let description = describe(vhost_plan);
+        let still_to_declare = remaining
             .declare
             .iter()
-            .find(|other| other.vhost == in_vhost.vhost);
+            .find(|other| other.vhost == vhost_plan.vhost);
         match still_to_declare {
             None => {
-                let summary = format!("{description}: {}", list(in_vhost.effects.lines()));
+                let summary = format!("{description}: {}", list(vhost_plan.effects.lines()));
                 self.journal
                     .conclude(entry, WriteOutcome::Applied, &summary)
             }
@@ -146,8 +153,8 @@ impl Gate {
     }
 }
 
-fn describe(in_vhost: &Declarations) -> String {
-    format!("declare {}", list(&in_vhost.missing))
+fn describe(vhost_plan: &Declarations) -> String {
+    format!("declare {}", list(&vhost_plan.missing))
 }
 
 /// When a node does not declare an object, the cause is most often in the object's definition.

@@ -1,10 +1,11 @@
-//! Decides whether the API, the node and AMQP belong to one cluster, by what each of them says.
+//! Decides whether the API, the node and AMQP belong to one cluster. What each of them says about
+//! its cluster is its *claim*.
 //!
 //! A cluster that was never named has no single name: each node answers with its own,
 //! `rabbit@MACHINE` (`rabbit_nodes:cluster_name/0`, 3.8 to 4.3). Different names are then accepted
 //! if they are those of members.
 //!
-//! `Snapshot::may_be_cluster` asks a similar question for reads, and says yes in a doubt: it
+//! `Snapshot::may_be_cluster` asks a similar question for reads, and says yes when unsure: it
 //! ignores domains, and accepts any node if the members are not known. A write needs evidence.
 
 #[cfg(test)]

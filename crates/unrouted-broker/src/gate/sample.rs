@@ -1,5 +1,8 @@
 //! Listens to the firehose for a limited time, to find the messages that reach no queue.
 //!
+//! That is a *sample*. The *firehose* is RabbitMQ's tracing: while it is on, a node sends a copy of
+//! each publish, with the queues that it was routed to.
+//!
 //! Bodies are never kept. A `#` binding on the exchange cannot do this job: it would route the
 //! messages that are being dropped, and so hide them.
 

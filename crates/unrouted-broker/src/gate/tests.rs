@@ -1,4 +1,7 @@
 //! The gate's own rules. Each address is a port of the test's own: a closed one, or a stand-in.
+//!
+//! A *guard* is what the config file allows for one of its connections. A *freeze* is a journal
+//! entry that stops all writes to a broker until it is thawed.
 
 use std::path::PathBuf;
 use std::time::Duration;

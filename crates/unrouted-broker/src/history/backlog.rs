@@ -1,4 +1,8 @@
-//! Holds what a watcher has recorded until the file takes it, for example while the disk is full.
+//! Holds what a watcher has recorded until the history file takes it, for example while the disk is
+//! full.
+//!
+//! That is events, *drops* (counts of unroutable messages) and the *memory* (named values from
+//! which the watcher continues after a restart).
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -36,8 +40,8 @@ struct WaitingEvent {
 struct DropsKey {
     minute: i64,
     node: Name,
-    /// The vhost and the exchange. `None` if the exchange is not known.
-    place: Option<(Name, Name)>,
+    /// `None` if it is not known which exchange dropped the messages.
+    vhost_and_exchange: Option<(Name, Name)>,
 }
 
 #[derive(Default)]
@@ -54,8 +58,8 @@ impl Backlog {
         &mut self,
         time: i64,
         events: &[Value],
-        losses: &[Count],
-        (name, value): (&str, Value),
+        drop_counts: &[Count],
+        (memory_name, memory_value): (&str, Value),
     ) {
         for event in events {
             let json = event.to_string();
@@ -65,15 +69,16 @@ impl Backlog {
             Some((last, _)) if self.drops.len() >= MAX_DROP_ROWS => last.minute,
             _ => start_of_minute(time),
         };
-        for loss in losses {
+        for count in drop_counts {
             let key = DropsKey {
                 minute,
-                node: loss.node.clone(),
-                place: loss.place.clone(),
+                node: count.node.clone(),
+                vhost_and_exchange: count.place.clone(),
             };
-            *self.drops.entry(key).or_default() += loss.drops;
+            *self.drops.entry(key).or_default() += count.drops;
         }
-        self.memory.insert(name.into(), value.to_string());
+        self.memory
+            .insert(memory_name.into(), memory_value.to_string());
     }
 
     /// Writes everything or nothing. After a failure, the backlog keeps it for the next call.
@@ -94,8 +99,8 @@ impl Backlog {
             transaction.execute(INSERT_EVENT, params![event.time, event.json])?;
         }
         for (key, drops) in &self.drops {
-            let is_attributed = key.place.is_some();
-            let (vhost, exchange) = key.place.clone().unwrap_or_default();
+            let is_attributed = key.vhost_and_exchange.is_some();
+            let (vhost, exchange) = key.vhost_and_exchange.clone().unwrap_or_default();
             let row = params![
                 key.minute,
                 key.node.lossy(),

@@ -56,7 +56,7 @@ impl Api {
     }
 
     /// The URL for messages and requests: no account, and no final slash.
-    pub(crate) fn shown(&self) -> &str {
+    pub(crate) fn base_url(&self) -> &str {
         self.base.as_str().trim_end_matches('/')
     }
 

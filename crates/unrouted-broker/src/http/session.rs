@@ -30,7 +30,8 @@ pub(crate) enum ApiReply {
 }
 
 impl Api {
-    /// `timeout` limits each silence, and not a whole request.
+    /// Starts a session. `timeout` limits how long the server may send nothing, and not a whole
+    /// request.
     pub(crate) fn session(&self, timeout: Duration) -> Result<ApiSession<'_>, Error> {
         let mut builder = Client::builder()
             // A redirect would send the account to an address that the user did not give.
@@ -69,23 +70,24 @@ impl ApiSession<'_> {
         self.send(method, &format!("api/{path}"), body).await
     }
 
-    /// For a path that is not below `/api/`.
+    /// Gets a page of text, such as Prometheus metrics. `path` is below the base URL, not `/api/`.
     pub(crate) async fn get_text(&self, path: &str) -> Result<String, Error> {
         match self.send(Method::GET, path, None).await? {
             ApiReply::Body(body) => Ok(String::from_utf8_lossy(&body).into_owned()),
             ApiReply::Refused(status, _) => Err(Error::new(
                 ErrorKind::UnexpectedReply,
-                format!("{}/{path} answered {status}", self.api.shown()),
+                format!("{}/{path} answered {status}", self.api.base_url()),
                 "Check the URL.",
             )),
         }
     }
 
-    /// For what every management account may read. A refusal then means a wrong login or URL.
+    /// Gets and parses a path below `/api/`. Use it for what every management account may read,
+    /// because it reports a refusal as a wrong login or URL.
     pub(crate) async fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
         let endpoint = path.split('?').next().unwrap_or(path);
         let unexpected = |what: &str| {
-            let message = format!("{}/api/{endpoint} {}", self.api.shown(), what.trim_end());
+            let message = format!("{}/api/{endpoint} {}", self.api.base_url(), what.trim_end());
             Error::new(ErrorKind::UnexpectedReply, message, CHECK_THE_URL)
         };
         match self.get(path).await? {
@@ -108,7 +110,7 @@ impl ApiSession<'_> {
         path: &str,
         body: Option<&Value>,
     ) -> Result<ApiReply, Error> {
-        let url = format!("{}/{path}", self.api.shown());
+        let url = format!("{}/{path}", self.api.base_url());
         let mut request = self.with_login(self.client.request(method.clone(), &url));
         if let Some(body) = body {
             request = request.json(body);
@@ -165,7 +167,7 @@ impl ApiSession<'_> {
     fn too_large(&self, amount: &str) -> Error {
         Error::new(
             ErrorKind::ReplyTooLarge,
-            format!("{} sent {amount} in one reply", self.api.shown()),
+            format!("{} sent {amount} in one reply", self.api.base_url()),
             "Read this broker through node access, which reads in pages.",
         )
     }
@@ -177,14 +179,14 @@ impl ApiSession<'_> {
         };
         Error::new(
             ErrorKind::LoginRefused,
-            format!("{} refused {login} (401 {reason})", self.api.shown()),
+            format!("{} refused {login} (401 {reason})", self.api.base_url()),
             "Check the user and the password. The account needs the `monitoring` tag, and `guest` \
              works only on the broker's own machine.",
         )
     }
 
     fn failure(&self, error: reqwest::Error) -> Error {
-        let address = self.api.shown();
+        let address = self.api.base_url();
         let cause = root_cause(&error);
         let failure = if error.is_timeout() {
             let timeout = humantime::format_duration(self.timeout);

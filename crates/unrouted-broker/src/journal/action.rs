@@ -9,13 +9,17 @@ pub enum Action {
     Unbind,
     DeleteExchange,
     Repair,
+    /// Testing bindings by publishing marked messages, with tracing on.
     Probe,
+    /// Recording real publishes for a short time, with tracing on.
     Sample,
     /// Getting messages from a queue, and putting them back.
     Get,
     /// Getting messages from a queue, and removing them.
     Take,
+    /// Stopping all writes to a broker.
     Freeze,
+    /// Lifting a freeze.
     Thaw,
 }
 

@@ -1,6 +1,9 @@
 //! Node access through a command that ends in `rabbitmqctl`.
 //!
-//! The script prints its pages compressed, and returns only `ok`. Formatting a large value would
+//! The command evaluates the *relay* (`relay.erl`), which starts a job on the cluster's members.
+//! The *payload* tells it which job. The output comes back in encoded pieces, called *pages*.
+//!
+//! The relay prints its pages compressed, and returns only `ok`. Formatting a large value would
 //! cost rabbitmqctl gigabytes, and inside a pod those count against the broker's own memory limit.
 
 use std::fmt;
@@ -106,7 +109,7 @@ impl Ctl {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .kill_on_drop(true);
-        // Our variables may hold passwords, which the command does not need.
+        // Our environment variables may hold passwords, which the command does not need.
         for (name, _) in std::env::vars_os() {
             if name.as_encoded_bytes().starts_with(b"UNROUTED_") {
                 command.env_remove(name);
@@ -173,7 +176,8 @@ impl Ctl {
         .caused_by(error)
     }
 
-    /// Knows rabbitmqctl's two most common complaints, which run to dozens of lines.
+    /// The error for a command that failed. rabbitmqctl's two most common messages run to dozens of
+    /// lines, so they are shortened.
     fn failure(&self, status: ExitStatus, output: &str) -> Error {
         let failed = |cause: &str, advice: &str| {
             let message = format!("`{}` failed ({status}): {cause}", self.program);

@@ -1,4 +1,7 @@
 //! Which cluster a node is in, from the pages of `identify.erl`.
+//!
+//! Each *page* of the script's output is an encoded `{Node, Tag, Body}`. The *entry node* is the
+//! one that we contacted.
 
 use std::collections::BTreeSet;
 
@@ -17,6 +20,7 @@ pub(crate) struct Membership {
 }
 
 impl Membership {
+    /// Adds what one page says.
     pub(super) fn accept(&mut self, page: &[u8]) -> Result<(), LiveError> {
         let inflated = inflate(page)?;
         let (page, _) = decode_prefix(&inflated)?;

@@ -1,4 +1,7 @@
-//! Node access: two ways to run the same scripts on a cluster and get their pages back.
+//! Node access: runs our Erlang scripts on a cluster, over Erlang distribution or rabbitmqctl.
+//!
+//! A *job* says which scripts to run, and on which nodes. Their output comes back in encoded
+//! pieces, called *pages*.
 
 mod ctl;
 mod dist;
@@ -12,6 +15,7 @@ use unrouted_core::live::LiveError;
 
 pub use ctl::Ctl;
 pub use dist::Dist;
+pub(crate) use dist::DistPort;
 pub(crate) use membership::Membership;
 use pages::PageSink;
 pub(crate) use script::NodeJob;
@@ -27,7 +31,8 @@ pub enum NodeAccess {
 }
 
 impl NodeAccess {
-    /// `timeout` limits each silence, and not the whole job.
+    /// Runs a job, and gives each page to `sink`. `timeout` limits how long a node may send
+    /// nothing, and not the whole job.
     pub(crate) async fn run(
         &self,
         job: NodeJob<'_>,
@@ -53,12 +58,14 @@ impl NodeAccess {
     pub(crate) fn largest_request(&self) -> usize {
         match self {
             Self::Dist(_) => usize::MAX,
-            // Linux allows 128 kB in one argument. That holds the scripts too, and all in base64.
+            // Linux allows 128 kB in one argument. The request and the scripts must fit into it
+            // together, in base64.
             Self::Ctl(_) => 64 << 10,
         }
     }
 
-    /// `job` is [`NodeJob::Identify`] or [`NodeJob::IdentifyAll`].
+    /// Asks which cluster the node is in. `job` is [`NodeJob::Identify`] or
+    /// [`NodeJob::IdentifyAll`].
     pub(crate) async fn membership(
         &self,
         job: NodeJob<'_>,

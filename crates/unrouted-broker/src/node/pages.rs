@@ -1,4 +1,7 @@
 //! What both kinds of node access share about receiving a script's pages.
+//!
+//! A *page* is one encoded piece of a script's output. The *relay* (`relay.erl`) is the script that
+//! starts a job on the cluster's members and passes their pages on to us.
 
 use std::time::Duration;
 

@@ -1,5 +1,8 @@
-//! The fixed Erlang that runs on a node. Names never become part of its text: they travel as data
-//! beside it.
+//! The fixed Erlang that runs on a node. The names of exchanges, queues and the like never become
+//! part of its text: they travel as data beside it.
+//!
+//! A *job* is `prelude.erl` followed by one or more scripts. The *relay* (`relay.erl`) runs on the
+//! *entry* node, which is the one that we contact, and starts the job on the cluster's members.
 
 use std::time::Duration;
 
@@ -81,6 +84,7 @@ impl NodeJob<'_> {
         }
     }
 
+    /// Which members run the job, and what each is asked. `relay.erl` describes the forms.
     fn encoded_requests(self) -> Vec<u8> {
         let empty_request_to = |whom| Term::tuple([Term::atom(whom), Term::atom("none")]).encode();
         match self {

@@ -1,4 +1,6 @@
 //! Judges a change that the broker has accepted, by the reads from before and after it.
+//!
+//! A *gap* is something that a read could not cover, such as a node that is down.
 
 use unrouted_core::diff::Effects;
 use unrouted_core::phrase::list;
@@ -62,7 +64,8 @@ pub(super) fn unreadable_afterwards(plan: Plan, error: &Error) -> JudgedChange {
     judged
 }
 
-/// `carried_out` is the plan with the deletions that really happened.
+/// Compares the broker's state with the plan. `carried_out` is the plan with the deletions that
+/// really happened.
 pub(super) fn verify(
     plan: &Plan,
     carried_out: Plan,
@@ -78,6 +81,7 @@ pub(super) fn verify(
     }
 
     let has_routing_tables = !after.nodes.is_empty();
+    // A binding that was listed already may be dead, and binding it again does not fix that.
     if !has_routing_tables && plan.repeats(before) {
         let result = if count_similar_bindings(plan, after) > count_similar_bindings(plan, before) {
             "a binding that looks the same but has other argument types was listed already, so \

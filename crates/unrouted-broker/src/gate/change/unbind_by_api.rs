@@ -72,7 +72,7 @@ fn find_properties_key<'a>(listed: &'a [Json], binding: &Binding) -> Result<&'a 
     }
 }
 
-/// The API writes a void value as the string "undefined".
+/// The arguments in the API's form, which has the string "undefined" for a void value.
 fn as_the_api_lists(arguments: Json) -> Json {
     match arguments {
         Json::Null => "undefined".into(),

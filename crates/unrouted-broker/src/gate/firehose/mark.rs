@@ -1,7 +1,9 @@
-//! Keeps the [`TracingMark`]: an exchange that says that we have switched tracing on.
+//! Finds, declares and deletes a [`TracingMark`]: an internal exchange that says that a probe or a
+//! sample has switched tracing on in its vhost, on one node. If that run is killed, the mark tells
+//! a later run to switch tracing off.
 //!
-//! The mark has the same name as the firehose's queue, so one permission covers both. It is
-//! durable, because tracing outlasts `rabbitmqctl stop_app`.
+//! The mark has the same name as the queue that gets the traced messages, so one permission covers
+//! both. It is durable, because tracing outlasts `rabbitmqctl stop_app`.
 
 use unrouted_core::TracingMark;
 use unrouted_publisher::wire::protocol::{AMQPClass, exchange};
@@ -26,7 +28,7 @@ impl Gate {
     pub(super) async fn has_mark(&self, amqp: &Amqp, scope: &TracingScope) -> Result<bool, Error> {
         let options = amqp.options(&scope.vhost, self.broker.timeout)?;
         match self
-            .with_timeout(send(&options, scope, MarkCall::Find))
+            .with_timeout(call_broker(&options, scope, MarkCall::Find))
             .await
         {
             Ok(()) => Ok(true),
@@ -53,14 +55,19 @@ impl Gate {
         call: MarkCall,
     ) -> Result<(), Error> {
         let options = amqp.options(&scope.vhost, self.broker.timeout)?;
-        self.with_timeout(send(&options, scope, call))
+        self.with_timeout(call_broker(&options, scope, call))
             .await
             .map_err(|error| amqp.failure(&error))
     }
 }
 
-/// Opens a connection for this one call, since the firehose's connection may be dead or busy.
-async fn send(options: &Options, scope: &TracingScope, call: MarkCall) -> Result<(), WireError> {
+/// Opens a connection for this one call, since the connection that reads the traced messages may be
+/// dead or busy.
+async fn call_broker(
+    options: &Options,
+    scope: &TracingScope,
+    call: MarkCall,
+) -> Result<(), WireError> {
     let exchange = wire::short(&TracingMark::name(&scope.node).lossy())?;
     let method = match call {
         MarkCall::Delete => exchange::AMQPMethod::Delete(exchange::Delete {

@@ -1,7 +1,12 @@
-//! Puts tracing back wherever a probe or a sample was cut off.
+//! Switches tracing off where a probe or a sample was killed before it could do so itself.
 //!
-//! The marks on the broker show where that is, even if the journal is a new one. The journal adds
-//! the cases without a mark: a vhost that has been deleted, and runs of releases that set no mark.
+//! Such a *run* switches tracing on in one *scope*, which is one vhost on one node. It leaves two
+//! records, and either is enough to find the scope:
+//!
+//! - A *mark*: an internal exchange in the vhost, named after the node. It is found even if the run
+//!   used another journal.
+//! - A journal entry that has no outcome yet. It is the only record if the vhost was deleted, and
+//!   the mark with it, or if the run was made by an older unrouted that declared no marks.
 
 use std::collections::BTreeSet;
 
@@ -24,23 +29,25 @@ struct ListedExchange {
     internal: bool,
 }
 
+/// How the restore of one scope ended.
 enum TracingRestore {
     Done,
-    /// Only node access can help. The node keeps the setting under the vhost's name, and the API
-    /// would create the vhost again in order to change it.
+    /// Tracing is left on, because the vhost was deleted and there is no node access. The node
+    /// keeps the setting under the vhost's name, and the API would create the vhost again in order
+    /// to change it.
     VhostIsDeleted,
 }
 
 /// What has to be undone in one vhost on one node.
 struct TracingLeftovers {
     must_switch_off: bool,
-    /// The address through which the mark was found, if there is a mark.
-    mark_at: Option<Amqp>,
+    /// The AMQP address through which to delete the mark. `None` if there is no mark.
+    amqp_to_delete_mark: Option<Amqp>,
 }
 
 impl Gate {
-    /// Puts tracing back wherever a probe or a sample was cut off, and returns those vhosts. With
-    /// `only`, it looks at that vhost alone.
+    /// Switches tracing off wherever a killed probe or sample has left it on, and returns those
+    /// vhosts. With `only`, it looks at that vhost alone.
     ///
     /// After a failure it goes on with the other vhosts and nodes, and fails at the end.
     pub async fn restore_tracing(
@@ -64,7 +71,7 @@ impl Gate {
                     restored.insert(scope.vhost);
                 }
                 Ok(TracingRestore::VhostIsDeleted) => {}
-                Err(GateError::Failed(error)) => failures.push(scope.may_still_be_on(&error)),
+                Err(GateError::Failed(error)) => failures.push(scope.describe_left_on(&error)),
                 Err(refusal) => return Err(refusal),
             }
         }
@@ -83,6 +90,7 @@ impl Gate {
         Ok(runs.into_iter().map(|run| run.scope.vhost).collect())
     }
 
+    /// The scopes that have an unfinished journal entry or a mark.
     async fn scopes_with_leftovers(&self) -> Result<BTreeSet<TracingScope>, Error> {
         let mut scopes = BTreeSet::new();
         for run in self.unfinished_runs()? {
@@ -108,22 +116,27 @@ impl Gate {
         self.admit(&intent).await?;
         // The nodes are listed first. An account that may list them also sees every vhost, so a
         // vhost that is missing from its list has really been deleted.
-        let is_member = self.node_names().await?.contains(&scope.node);
+        let node_is_in_cluster = self.node_names().await?.contains(&scope.node);
         let vhost_exists = self.vhost_names().await?.contains(&scope.vhost);
 
-        let mut lock = None;
-        let mut mark_at = None;
+        let mut lock_connection = None;
+        let mut amqp_to_delete_mark = None;
         if vhost_exists {
             self.find_api_node(&intent).await?;
             let amqp = self.amqp_for_firehose()?;
-            lock = Some(self.lock_tracing(&amqp, scope).await?);
+            // The lock cannot be taken while a run in this scope is still alive, so such a run
+            // keeps its tracing.
+            lock_connection = Some(self.lock_tracing(&amqp, scope).await?);
             if self.has_mark(&amqp, scope).await? {
-                mark_at = Some(amqp);
+                amqp_to_delete_mark = Some(amqp);
             }
         }
         let runs = self.unfinished_runs_in(scope)?;
-        let was_left_on = mark_at.is_some() || runs.iter().any(|run| run.must_switch_off);
-        let must_switch_off = is_member && was_left_on;
+        let has_mark = amqp_to_delete_mark.is_some();
+        let was_left_on = has_mark || runs.iter().any(|run| run.must_switch_off);
+        // A node that has left the cluster cannot be reached through it, so switching its tracing
+        // off would fail every time. Its mark and its journal entries are still cleared.
+        let must_switch_off = node_is_in_cluster && was_left_on;
         if must_switch_off && !vhost_exists && self.node_access_for_writes().is_none() {
             return Ok(TracingRestore::VhostIsDeleted);
         }
@@ -131,11 +144,11 @@ impl Gate {
         let entry = self.record_start(&intent, json!({"node": scope.node}))?;
         let leftovers = TracingLeftovers {
             must_switch_off,
-            mark_at,
+            amqp_to_delete_mark,
         };
         let result = self.remove_leftovers(scope, &leftovers).await;
-        if let Some(lock) = lock {
-            lock.close().await;
+        if let Some(connection) = lock_connection {
+            connection.close().await;
         }
         if let Err(error) = result {
             let summary = format!("restore tracing: it may still be on: {error}");
@@ -152,7 +165,8 @@ impl Gate {
         Ok(TracingRestore::Done)
     }
 
-    /// The mark is removed last, so that it stays for as long as tracing may be on.
+    /// Switches tracing off and deletes the mark. The mark goes last, so that it stays for as long
+    /// as tracing may be on.
     async fn remove_leftovers(
         &self,
         scope: &TracingScope,
@@ -161,7 +175,7 @@ impl Gate {
         if leftovers.must_switch_off {
             self.switch_tracing_off(scope).await?;
         }
-        if let Some(amqp) = &leftovers.mark_at {
+        if let Some(amqp) = &leftovers.amqp_to_delete_mark {
             self.remove_mark(amqp, scope).await?;
         }
         Ok(())

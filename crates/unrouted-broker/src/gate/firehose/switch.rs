@@ -1,6 +1,8 @@
-//! Switches tracing on one node, through the management API.
+//! Switches tracing on and off for one vhost on one node, through the management API. It also lists
+//! the names of nodes, vhosts and queues for the code that traces.
 //!
-//! Each node has its own setting, and the API reaches only the setting of the node that answers.
+//! Each node has its own tracing setting, and the API reaches only the setting of the node that
+//! answers.
 
 use std::collections::BTreeSet;
 
@@ -51,8 +53,8 @@ impl Gate {
         self.switch_by_api(scope, TracingSwitch::On).await
     }
 
-    /// If the API fails, this uses node access. That also reaches another node, and the setting
-    /// of a vhost that has been deleted.
+    /// Tries the API first, and then node access. Node access also reaches another node than the
+    /// API's, and the setting of a vhost that has been deleted.
     pub(super) async fn switch_tracing_off(&self, scope: &TracingScope) -> Result<(), Error> {
         tracing::debug!(vhost = %scope.vhost, node = %scope.node, "switching tracing off");
         let by_api = self.switch_by_api(scope, TracingSwitch::Off).await;
@@ -65,7 +67,8 @@ impl Gate {
         by_api
     }
 
-    /// `None` for an author with their own account, whose rights node access must not widen.
+    /// The node access that a write may use. `None` if the author writes with their own account,
+    /// because node access would bypass that account's permissions.
     pub(super) fn node_access_for_writes(&self) -> Option<&NodeAccess> {
         if self.uses_authors_account {
             return None;
@@ -165,7 +168,8 @@ async fn vhost_settings(session: &ApiSession<'_>, vhost: &Name) -> Result<Json, 
     }
 }
 
-/// A PUT erases a vhost's tags, description and default queue type, unless it repeats them.
+/// The settings that a PUT must repeat. It would otherwise erase the vhost's tags, description and
+/// default queue type.
 fn settings_to_keep(settings: &Json) -> Json {
     let tags: Vec<&str> = match settings["tags"].as_array() {
         Some(tags) => tags.iter().filter_map(Json::as_str).collect(),

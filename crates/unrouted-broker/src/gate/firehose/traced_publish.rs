@@ -1,4 +1,7 @@
 //! Reads what the firehose says about one publish.
+//!
+//! The *firehose* is RabbitMQ's tracing: while it is on, a node sends a copy of each publish, with
+//! the queues that it was routed to.
 
 use unrouted_core::{Name, Table, Value};
 

@@ -9,12 +9,13 @@ use serde::{Deserialize, Serialize};
 pub(super) const THIS_MACHINE: &str = "localhost";
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The journal stores it as the pair `[host, port]`.
+/// A host with a port or a node's name. The journal stores it as the pair `[host, port]`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(from = "(String, String)", into = "(String, String)")]
 pub(super) struct BrokerAddress {
     pub(super) host: String,
-    /// A number, or a node's name before its `@`. Such a name stands for the port that epmd knows.
+    /// A number, or a node's name before its `@`. Such a name stands for the node's distribution
+    /// port, which Erlang's port mapper knows.
     pub(super) port: String,
 }
 

@@ -1,4 +1,8 @@
 //! Which descriptions count as the same broker. No address here is contacted.
+//!
+//! `matches` and `may_match` decide whether a guard or a freeze applies. `is_proven_same` is
+//! stricter, and decides whether a freeze may be lifted. In these tests, `frozen` is the broker
+//! that a freeze was recorded for.
 
 use serde_json::json;
 
@@ -24,7 +28,12 @@ fn by_command(command: &str) -> Identity {
 }
 
 /// A broker whose API has answered, and has told of one node that listens on 5672.
-fn answered(address: &str, cluster_name: &str, node: &str, cluster_id: Option<&str>) -> Identity {
+fn after_contact(
+    address: &str,
+    cluster_name: &str,
+    node: &str,
+    cluster_id: Option<&str>,
+) -> Identity {
     let overview = json!({
         "cluster_name": cluster_name,
         "listeners": [{"node": node, "protocol": "amqp", "port": 5672}],
@@ -74,7 +83,7 @@ fn the_stored_form_stays_that_of_format_1() {
         "knows_every_port": true,
     });
     assert_eq!(
-        json!(answered("mq:1", "eu", "rabbit@a", Some("id"))),
+        json!(after_contact("mq:1", "eu", "rabbit@a", Some("id"))),
         stored
     );
 }
@@ -85,31 +94,34 @@ fn another_port_on_another_machine_leaves_a_doubt_until_the_cluster_names_differ
     assert!(!by_api("mq:1").may_match(&by_api("other:1")));
     assert!(!by_api("localhost:1").may_match(&by_api("localhost:2")));
 
-    let eu = answered("mq:1", "eu", "a@mq", None);
-    let us = answered("mq:2", "us", "b@mq", None);
+    let eu = after_contact("mq:1", "eu", "a@mq", None);
+    let us = after_contact("mq:2", "us", "b@mq", None);
     assert!(!eu.may_match(&us));
 }
 
 #[test]
 fn what_two_brokers_can_share_proves_nothing() {
-    let frozen = answered("localhost:1", "eu", "rabbit@a", Some("id"));
+    let frozen = after_contact("localhost:1", "eu", "rabbit@a", Some("id"));
     let cases = [
         (
             "the forwarded port",
-            answered("localhost:1", "us", "rabbit@b", None),
+            after_contact("localhost:1", "us", "rabbit@b", None),
         ),
         (
             "the listener and the node's name",
-            answered("localhost:2", "us", "rabbit@a", None),
+            after_contact("localhost:2", "us", "rabbit@a", None),
         ),
-        ("the name", answered("localhost:2", "eu", "rabbit@b", None)),
+        (
+            "the name",
+            after_contact("localhost:2", "eu", "rabbit@b", None),
+        ),
         (
             "all but the id",
-            answered("localhost:1", "eu", "rabbit@a", Some("other")),
+            after_contact("localhost:1", "eu", "rabbit@a", Some("other")),
         ),
         (
             "imported definitions",
-            answered("localhost:2", "eu", "rabbit@b", Some("id")),
+            after_contact("localhost:2", "eu", "rabbit@b", Some("id")),
         ),
         ("a port that was only learnt", by_api("localhost:5672")),
     ];
@@ -121,9 +133,9 @@ fn what_two_brokers_can_share_proves_nothing() {
 
 #[test]
 fn a_broker_is_recognised_through_another_address_and_while_it_is_down() {
-    let frozen = answered("localhost:1", "eu", "rabbit@a", Some("id"));
-    assert!(answered("mq:2", "eu", "rabbit@a", None).is_proven_same(&frozen));
-    assert!(answered("mq:2", "renamed", "rabbit@a", Some("id")).is_proven_same(&frozen));
+    let frozen = after_contact("localhost:1", "eu", "rabbit@a", Some("id"));
+    assert!(after_contact("mq:2", "eu", "rabbit@a", None).is_proven_same(&frozen));
+    assert!(after_contact("mq:2", "renamed", "rabbit@a", Some("id")).is_proven_same(&frozen));
     assert!(by_api("localhost:1").is_proven_same(&frozen));
     assert!(frozen.is_proven_same(&by_api("localhost:1")));
 
@@ -137,13 +149,13 @@ fn a_broker_is_recognised_through_another_address_and_while_it_is_down() {
 
 #[test]
 fn a_different_broker_needs_another_name_another_address_and_one_more_difference() {
-    let frozen = answered("localhost:1", "eu", "rabbit@a", Some("id"));
-    let different = answered("localhost:2", "us", "rabbit@b", None);
+    let frozen = after_contact("localhost:1", "eu", "rabbit@a", Some("id"));
+    let different = after_contact("localhost:2", "us", "rabbit@b", None);
     assert!(different.is_proven_different(&frozen));
 
-    let same_member = answered("localhost:2", "renamed", "rabbit@a", None);
-    let same_name = answered("localhost:2", "eu", "rabbit@b", Some("rebuilt"));
-    let same_address = answered("localhost:1", "us", "rabbit@b", Some("rebuilt"));
+    let same_member = after_contact("localhost:2", "renamed", "rabbit@a", None);
+    let same_name = after_contact("localhost:2", "eu", "rabbit@b", Some("rebuilt"));
+    let same_address = after_contact("localhost:1", "us", "rabbit@b", Some("rebuilt"));
     for other in [same_member, same_name, same_address] {
         assert!(!other.is_proven_different(&frozen), "{other:?}");
     }
@@ -151,8 +163,8 @@ fn a_different_broker_needs_another_name_another_address_and_one_more_difference
 
 #[test]
 fn a_connection_stays_the_same_when_its_cluster_is_rebuilt() {
-    let frozen = answered("mq:1", "eu", "rabbit@blue", Some("id"));
-    assert!(answered("mq:1", "eu", "rabbit@green", Some("new")).is_same_connection(&frozen));
+    let frozen = after_contact("mq:1", "eu", "rabbit@blue", Some("id"));
+    assert!(after_contact("mq:1", "eu", "rabbit@green", Some("new")).is_same_connection(&frozen));
     assert!(!by_api("staging:1").is_same_connection(&frozen));
     assert!(by_command("rabbitmqctl").is_same_connection(&by_command("rabbitmqctl")));
 }

@@ -1,4 +1,8 @@
 //! Publishes a probe's messages, and reads from the firehose where each one was routed.
+//!
+//! A `Probe` is one test message, and its *observation* is where it was routed. The *firehose* is
+//! RabbitMQ's tracing: while it is on, a node sends a copy of each publish, with the queues that it
+//! was routed to.
 
 use std::time::Duration;
 
@@ -166,7 +170,8 @@ impl<'a> ProbeSender<'a> {
     }
 }
 
-/// Real messages need confirms, and the others need a transaction.
+/// Opens a connection with confirms for real messages, and with a transaction for messages that are
+/// rolled back.
 async fn open_connection(options: &Options, delivery: Delivery) -> Result<Connection, WireError> {
     match delivery {
         Delivery::Real => Connection::open(options).await,

@@ -1,4 +1,7 @@
 //! Stops a running batch from outside, for an interruption or a freeze.
+//!
+//! A *batch* is many messages that are published under one journal entry. A *freeze* is a stop on
+//! all writes to a broker, which another process can record while the batch runs.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -74,20 +77,21 @@ impl StopHandle {
     }
 
     /// If the broker has been frozen, stops sending and returns the refusal. The journal records
-    /// it only once. It has no advice, since the caller knows best how to resume the batch.
+    /// the refusal only once. The refusal has no advice, since the caller knows best how to resume
+    /// the batch.
     pub fn check_freeze(&self) -> Result<(), GateError> {
         let mut state = self.state();
         if let Some(why) = &state.refusal {
             return Err(GateError::Refused(why.clone()));
         }
-        let Some(denial) = state.gate.denial_by_freeze(BrokerMatch::Possible)? else {
+        let Some(refusal) = state.gate.refusal_by_freeze(BrokerMatch::Possible)? else {
             return Ok(());
         };
-        state.stop_sending(&denial.why);
-        state.refusal = Some(denial.why.clone());
+        state.stop_sending(&refusal.why);
+        state.refusal = Some(refusal.why.clone());
         let why = state
             .gate
-            .record_refusal(&state.intent_to_continue, &denial.why);
+            .record_refusal(&state.intent_to_continue, &refusal.why);
         Err(GateError::Refused(why))
     }
 }

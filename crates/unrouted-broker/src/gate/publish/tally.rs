@@ -34,7 +34,7 @@ impl Unconfirmed {
 
 /// What happened to all of the messages of a publish that has ended.
 pub(super) struct PublishTally {
-    /// It has no count of zero.
+    /// How many messages had each outcome. An outcome that no message had is left out.
     by_outcome: BTreeMap<WriteOutcome, usize>,
     first_channel_error: String,
     /// Why the publish stopped early, if it did.
@@ -69,6 +69,7 @@ impl PublishTally {
         }
     }
 
+    /// The one outcome that the journal records for the whole publish.
     pub(super) fn outcome(&self) -> WriteOutcome {
         let outcomes: Vec<WriteOutcome> = self.by_outcome.keys().copied().collect();
         match outcomes[..] {

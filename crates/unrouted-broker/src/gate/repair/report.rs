@@ -1,4 +1,8 @@
 //! What a repair plans to do, or has done.
+//!
+//! A *job* repairs one exchange. A *bridge* is a temporary exchange that carries a binding's
+//! messages while a repair removes and adds that binding. A *gap* is something that could not be
+//! read or decided.
 
 use serde::Serialize;
 use unrouted_core::plan::{Filter, Job, Refusal, Repair};

@@ -1,8 +1,9 @@
 //! One round of a repair: takes a set of jobs through their five steps, side by side.
 //!
-//! A job adds a bridge (a temporary route), fixes the bindings, and removes the bridge. Between
-//! those writes, every node must show the result. A job that fails a step takes no later step, so
-//! its bridge stays and goes on carrying the messages.
+//! A *job* repairs one exchange. It adds a *bridge* (a temporary exchange that carries the messages
+//! meanwhile), fixes the bindings, and removes the bridge. Between those writes, every node must
+//! show the result. A job that fails a step takes no later step, so its bridge stays and goes on
+//! carrying the messages.
 
 use std::time::Duration;
 
@@ -25,11 +26,12 @@ const PAUSES_BEFORE_READS: [Duration; 4] = [
     Duration::from_secs(1),
     Duration::from_secs(3),
 ];
-/// The time for messages that are being routed by the old route, before that route is removed.
+/// The pause after a check. It lets messages finish on the old route before the next step removes
+/// that route.
 const IN_FLIGHT_PAUSE: Duration = Duration::from_millis(500);
 
 enum RoundStep {
-    /// Sends the job's steps to its node.
+    /// Sends a list of operations, such as binds and unbinds, to the job's node.
     Write(Stage, fn(&Job) -> Steps),
     /// Reads every node, and asks the job whether it is safe to go on.
     Check(fn(&Job, &Snapshot) -> Result<(), String>),
@@ -38,8 +40,10 @@ enum RoundStep {
 /// In the order of [`Job::describe`], so an index here is also one into [`JobReport::steps`].
 const STEPS: [RoundStep; 5] = [
     RoundStep::Write(Stage::AddingBridges, Job::build),
+    // Does every node route through the bridge?
     RoundStep::Check(Job::cover_routes),
     RoundStep::Write(Stage::FixingBindings, Job::mend),
+    // Does every node route by the repaired bindings themselves?
     RoundStep::Check(Job::bindings_route),
     RoundStep::Write(Stage::RemovingBridges, Job::retire),
 ];
@@ -54,7 +58,8 @@ pub(super) struct RepairRound<'a> {
 }
 
 impl RepairRound<'_> {
-    /// A step that fails is noted in its job's report. Only the journal can make this fail.
+    /// Takes every job through the steps. A step that fails is noted in its job's report, so the
+    /// only error is a failure of the journal.
     pub(super) async fn run(mut self) -> Result<Vec<JobReport>, Error> {
         let mut entries = Vec::new();
         for report in &self.jobs {
@@ -67,7 +72,9 @@ impl RepairRound<'_> {
                 "taking a repair step"
             );
             match *step {
-                RoundStep::Write(stage, steps_of) => self.write(index, stage, steps_of).await,
+                RoundStep::Write(stage, operations_of) => {
+                    self.write(index, stage, operations_of).await
+                }
                 RoundStep::Check(check) => {
                     self.check_every_node(index, check).await;
                     tokio::time::sleep(IN_FLIGHT_PAUSE).await;
@@ -80,7 +87,7 @@ impl RepairRound<'_> {
         Ok(self.jobs)
     }
 
-    async fn write(&mut self, step_index: usize, stage: Stage, steps_of: fn(&Job) -> Steps) {
+    async fn write(&mut self, step_index: usize, stage: Stage, operations_of: fn(&Job) -> Steps) {
         let total = self.jobs.len() as u64;
         for (done, report) in self.jobs.iter_mut().enumerate() {
             if report.has_failed() {
@@ -89,7 +96,7 @@ impl RepairRound<'_> {
             (self.observer)(Progress::new(stage, done as u64, total));
             let result = self
                 .gate
-                .run_on_node(self.node, &steps_of(&report.job))
+                .run_on_node(self.node, &operations_of(&report.job))
                 .await;
             report.set_result(step_index, result.map_err(|error| error.to_string()));
         }
@@ -100,13 +107,13 @@ impl RepairRound<'_> {
         step_index: usize,
         check: fn(&Job, &Snapshot) -> Result<(), String>,
     ) {
-        let mut unconfirmed: Vec<&mut JobReport> = self
+        let mut not_yet_passed: Vec<&mut JobReport> = self
             .jobs
             .iter_mut()
             .filter(|report| !report.has_failed())
             .collect();
         for pause in PAUSES_BEFORE_READS {
-            if unconfirmed.is_empty() {
+            if not_yet_passed.is_empty() {
                 return;
             }
             tokio::time::sleep(pause).await;
@@ -115,17 +122,18 @@ impl RepairRound<'_> {
                 .broker
                 .read_once(self.node, self.vhost, &|_| {})
                 .await;
-            for report in &mut unconfirmed {
+            for report in &mut not_yet_passed {
                 let result = match &read {
                     Ok(snapshot) => check(&report.job, snapshot),
                     Err(error) => Err(error.to_string()),
                 };
                 report.set_result(step_index, result);
             }
-            unconfirmed.retain(|report| report.has_failed());
+            not_yet_passed.retain(|report| report.has_failed());
         }
     }
 
+    /// Adds the job's journal entry, and closes those of killed repairs whose bridge it takes over.
     fn record_start(&self, job: &Job) -> Result<i64, Error> {
         self.gate
             .journal

@@ -1,4 +1,7 @@
 //! Counts the publishes of a sample, and decides which of them reached no queue.
+//!
+//! A *sample* is a short recording from the firehose, RabbitMQ's tracing, which lists the queues
+//! that each publish was routed to. A *stray* is a group of messages that reached no queue.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,4 +1,9 @@
 //! An open distribution connection: remote calls, and the pages that arrive while one runs.
+//!
+//! The *relay* (`relay.erl`) is the script that starts a job on the cluster's members and passes
+//! their pages on to us. A *page* is one encoded piece of a script's output. In Erlang, `rex` is
+//! the server for remote calls, and a *creation* is a number in each pid that tells apart nodes
+//! that have had the same name.
 
 use std::io;
 use std::time::Duration;
@@ -100,6 +105,8 @@ impl DistConnection {
         }
     }
 
+    /// Whether a message is addressed to this connection's pid.
+    ///
     /// A node gives the name of a closed connection to the next one, with another creation. It
     /// routes by name alone, so what the script of a stopped run still sends arrives here.
     fn is_for_us(&self, control: &Term<'_>) -> bool {
@@ -116,8 +123,8 @@ impl DistConnection {
         recipient.last_chunk::<PID_NUMBERS>() == our_pid.last_chunk()
     }
 
-    /// The relay of an earlier run may have missed that its client has gone, and would then keep
-    /// its locks.
+    /// Tells the relay of an earlier run to stop. It may have missed that its client has gone, and
+    /// would then keep its locks.
     async fn dismiss_old_relay(&mut self, its_message: &Term<'_>) -> Result<(), Error> {
         let Some([relay, _]) = its_message.as_record("page") else {
             return Ok(());
@@ -126,7 +133,7 @@ impl DistConnection {
         self.send_to(relay, &dismissal).await
     }
 
-    /// Without a proper end of TLS, the node logs an error.
+    /// Shuts the stream down. If TLS is only cut off, the node logs an error.
     pub(super) async fn close(mut self) {
         let _ = tokio::time::timeout(self.timeout, self.stream.shutdown()).await;
     }

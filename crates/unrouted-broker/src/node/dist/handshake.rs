@@ -1,4 +1,8 @@
 //! The distribution handshake of OTP 23 and later.
+//!
+//! We send our capabilities, and the node answers with a name for us and a *challenge*, a random
+//! number. Each side then proves that it has the cookie, by a digest of the cookie and the other
+//! side's challenge. A *creation* is a number that tells apart nodes that have had the same name.
 
 use std::io;
 use std::time::Duration;
@@ -32,7 +36,8 @@ mod flags {
     const NAME_ME: u64 = 1 << 33;
     const V4_NC: u64 = 1 << 34;
 
-    /// Those that OTP 27 demands, small atoms and `NAME_ME`. Atom caches and fragments stay off.
+    /// The flags that OTP 27 demands, plus small atoms and `NAME_ME`. Atom caches and fragments
+    /// stay off.
     pub(super) const OURS: u64 = EXTENDED_REFERENCES
         | FUN_TAGS
         | NEW_FUN_TAGS
@@ -84,7 +89,7 @@ struct Handshake {
     framing: Framing,
 }
 
-/// `call_timeout` is for the calls that the connection makes later.
+/// Performs the handshake. `call_timeout` is for the calls that the connection makes later.
 pub(super) async fn perform(
     stream: Box<dyn DistStream>,
     framing: Framing,
@@ -125,11 +130,11 @@ impl Handshake {
             .await?;
 
         let status = self.receive().await?;
-        let Some(naming) = status.strip_prefix(b"snamed:") else {
+        let Some(name_and_creation) = status.strip_prefix(b"snamed:") else {
             let answer = escape(status.get(1..).unwrap_or_default());
             return Err(io::Error::other(format!("it answered \"{answer}\"")));
         };
-        let our_pid = parse_naming(naming).ok_or_else(other_protocol)?;
+        let our_pid = parse_our_pid(name_and_creation).ok_or_else(other_protocol)?;
 
         let message = self.receive().await?;
         let (challenge, node_name) = parse_challenge(&message).ok_or_else(other_protocol)?;
@@ -178,8 +183,8 @@ impl Handshake {
 }
 
 /// Makes our pid from the name and the creation that the node gave us.
-fn parse_naming(naming: &[u8]) -> Option<Term<'static>> {
-    let (_name_length, rest) = naming.split_first_chunk::<2>()?;
+fn parse_our_pid(name_and_creation: &[u8]) -> Option<Term<'static>> {
+    let (_name_length, rest) = name_and_creation.split_first_chunk::<2>()?;
     let (name, creation) = rest.split_last_chunk()?;
     Some(Term::pid(name, u32::from_be_bytes(*creation)))
 }

@@ -2,6 +2,10 @@
 //!
 //! We speak the protocol ourselves. Existing crates either insist on epmd and on the host in the
 //! node's name, which defeats a port-forward, or frame the handshake in a way that TLS rejects.
+//!
+//! The *relay* (`relay.erl`) is the script that starts a job on the cluster's members and passes
+//! their pages on to us. A *page* is one encoded piece of a script's output. epmd is Erlang's port
+//! mapper, which knows the port of each node on its host.
 
 mod connection;
 mod epmd;
@@ -26,8 +30,8 @@ use crate::tls::{Tls, handshake_failure};
 use connection::{DistConnection, DistStream};
 use handshake::Framing;
 
-/// Defines what `relay.erl` is given. `Emit` waits for `next` after each page, so a slow client
-/// never makes the node buffer a whole table.
+/// Defines what `relay.erl` is given. `Owner` is our own pid. `Emit` waits for `next` after each
+/// page, so a slow client never makes the node buffer a whole table.
 const RELAY_SETUP: &str = "
     monitor_node(node(Owner), true),
     MustPack = false,
@@ -41,7 +45,7 @@ const RELAY_SETUP: &str = "
 ";
 
 #[derive(Clone, Debug)]
-enum DistPort {
+pub(crate) enum DistPort {
     Fixed(u16),
     /// epmd knows the port of the node with this name.
     OfNode(String),
@@ -75,15 +79,13 @@ impl Dist {
         }
     }
 
-    /// The host, and the port or else the node's name.
-    pub(crate) fn address(&self) -> (&str, Result<u16, &str>) {
-        match &self.port {
-            DistPort::Fixed(port) => (&self.host, Ok(*port)),
-            DistPort::OfNode(name) => (&self.host, Err(name)),
-        }
+    /// The host and the port.
+    pub(crate) fn address(&self) -> (&str, &DistPort) {
+        (&self.host, &self.port)
     }
 
-    /// Has the node scan, parse and evaluate the relay, in three calls.
+    /// Has the node scan, parse and evaluate the relay, in three calls. `payload` tells the relay
+    /// which job to run, and `sink` gets the pages.
     pub(super) async fn run(
         &self,
         payload: &[u8],
@@ -186,7 +188,8 @@ impl Dist {
     }
 }
 
-/// A port wins over a name, so `rabbit@host:25672` does not ask epmd.
+/// Splits an address into host and port. A port wins over a name, so `rabbit@host:25672` does not
+/// ask epmd.
 fn parse_address(address: &str) -> Option<(&str, DistPort)> {
     let (name, location) = address.split_once('@').unwrap_or(("", address));
     if let Some((host, port)) = location.rsplit_once(':') {

@@ -13,7 +13,8 @@ Totals = [{maps:get(messages_unroutable_dropped_total, Counters, 0),
           || IsExported(rabbit_global_counters, overview, 0),
              Counters <- maps:values(rabbit_global_counters:overview())],
 Uptime = erlang:monotonic_time() - erlang:system_info(start_time),
-%% It changes with stop_app and start_app too, which leave the Erlang node running.
+%% Incarnation tells one run of RabbitMQ from the next. It changes with stop_app and start_app too,
+%% which leave the Erlang node running.
 Incarnation = erlang:phash2({erlang:system_info(creation), whereis(rabbit_sup)}),
 IsCollecting = application:get_env(rabbit, collect_statistics) =:= {ok, fine},
 Send(counting, #{version => Version,
@@ -22,6 +23,7 @@ Send(counting, #{version => Version,
                  incarnation => Incarnation,
                  collecting => IsCollecting}),
 
+%% Sends each row of Table that matches RowPattern, in the shape of SentRow.
 SendCounts = fun(Tag, Table, RowPattern, SentRow) ->
     true = ets:safe_fixtable(Table, true),
     SendPages = fun
@@ -40,6 +42,7 @@ Published = '$4',
 Returned = '$5',
 Dropped = '$6',
 Routed = '$7',
+%% Series is RabbitMQ's major and minor version.
 case Series >= [4, 0] andalso TableExists(exchange_metrics) of
     true ->
         SendCounts(exchange_counts, exchange_metrics,

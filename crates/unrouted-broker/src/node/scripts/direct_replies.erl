@@ -1,8 +1,10 @@
 %% Finds the vhosts in which drops of the default exchange are real losses. Changes nothing.
 %%
-%% Before 4.2 the broker counts each direct reply as a drop of the default exchange. A vhost's drops
-%% are not replies if no connection that drops has received a message, and no channel waits for a
-%% reply. Where that cannot be told in time, the drops may be replies.
+%% A direct reply is an answer that a server publishes to amq.rabbitmq.reply-to, for the client that
+%% sent the request (the requester). Before 4.2 the broker counts each direct reply as a drop of the
+%% default exchange. A vhost's drops are not replies if no connection that drops has received a
+%% message, and no channel waits for a reply. Where that cannot be told in time, the drops may be
+%% replies.
 %%
 %% Given: what prelude.erl defines.
 %% Sends: `without_replies`, a list of {VHost, AllOpen}, before 4.2 only. AllOpen says that channels
@@ -84,6 +86,7 @@ Series < [4, 2] andalso begin
         end
     end,
 
+    %% For lists:filtermap: keeps a vhost only if its drops cannot be direct replies.
     JudgeVHost = fun(VHost) ->
         Dropping = [{Channel, Drops}
                     || {ItsVHost, Channel, Drops} <- DropsByChannel, ItsVHost =:= VHost],

@@ -1,4 +1,6 @@
-%% The start of every job. It finds out which tables this node routes with.
+%% The start of every job that relay.erl runs on a node. It finds out which tables this node routes
+%% with. The client is unrouted, and a page is one encoded piece of the job's output. The trie is
+%% the routing table of topic exchanges.
 %%
 %% Given:   IsEntry   true on the node that the client contacted
 %%          MustPack  true if every page must be compressed
@@ -55,6 +57,7 @@ Series = [element(1, string:to_integer(Part))
 %% The node is asked which tables it uses. That a table exists proves nothing, because a node keeps
 %% empty tables of the other store and of other versions.
 OnKhepri = IsExported(rabbit_khepri, is_enabled, 0) andalso rabbit_khepri:is_enabled(),
+%% Newest first. Which of these functions the release has tells the version of its trie.
 TrieVersionFunctions = [Candidate
                         || Candidate <- [get_effective_topic_binding_projection_version,
                                          supports_rabbit_khepri_topic_trie_version,
@@ -82,7 +85,8 @@ MnesiaHasIndex = fun() ->
         (Series =:= [3, 11] andalso
          rabbit_feature_flags:is_enabled(direct_exchange_routing_v2, non_blocking) =:= true)
 end,
-%% The other tables of bindings, by their role.
+%% The other tables of bindings, by their role: `listing` is what list_bindings shows, `stored` is
+%% Mnesia's copy on disk, and `index` and `by_source` are lookup tables for routing.
 BindingTables = if
     not OnKhepri ->
         maps:from_list([{listing, rabbit_route}, {stored, rabbit_durable_route}] ++

@@ -1,5 +1,8 @@
 %% Reads this node's view of the cluster, its topology and its routing tables. Changes nothing.
 %%
+%% The entry node is the one that the client contacted. `unmodelled` says which vhosts have shovels,
+%% federation upstreams or permissions, which unrouted does not examine.
+%%
 %% Given: what prelude.erl defines.
 %% Sends: the node and the cluster  `node`, `cluster_state`, `stopped_vhosts`
 %%        from the entry node only  `cluster`, `unmodelled`, `default_queue_types`
@@ -9,8 +12,9 @@
 %%        the routing tables        `rows`, or `unknown` for a table that is not there
 
 RowsInAPage = 2000,
-%% The table is fixed meanwhile, so that no row is missed or seen twice. The whole scan is in one
-%% process, because a continuation works only in the process that made it.
+%% Gives the rows that match to TakeRows, a page at a time. safe_fixtable makes sure that no row is
+%% missed or seen twice. The whole scan is in one process, because a continuation works only in the
+%% process that made it.
 ScanTable = fun(Table, MatchSpec, TakeRows) ->
     true = ets:safe_fixtable(Table, true),
     TakePages = fun
@@ -35,7 +39,8 @@ RoutingTables = maps:values(BindingTables) ++ TrieTables,
 RowCount = lists:sum([ets:info(Table, size) || Table <- RoutingTables, TableExists(Table)]),
 Send(node, #{version => Version, indexed => maps:is_key(index, BindingTables), rows => RowCount}),
 
-%% These two servers can be busy for a long time while a node is away, so they get two seconds.
+%% The node monitor and the alarm handler can be busy for a long time while a node is away, so each
+%% gets two seconds.
 Partitions = try
     [CutOffNode || not OnKhepri,
                    CutOffNode <- gen_server:call(rabbit_node_monitor, partitions, 2000)]
@@ -141,7 +146,8 @@ OnKhepri orelse SendSelected(durable_queues, rabbit_durable_queue, QueueSpec),
 
 Send(policies, rabbit_policy:list()),
 Send(operator_policies, rabbit_policy:list_op()),
-%% This comes after the queues. Otherwise a sample that has ended meanwhile would look cut off.
+%% Tracing is read after the queues. Otherwise a probe or a sample (which switch tracing on) that
+%% has ended meanwhile would look as if it had been killed.
 Send(traced_vhosts, [VHost || VHost <- VHosts, rabbit_trace:enabled(VHost)]),
 
 %%% What the queues hold

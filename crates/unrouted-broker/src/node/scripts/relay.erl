@@ -1,5 +1,6 @@
-%% Runs on the node that the client contacted. It starts a job on the cluster's members, and passes
-%% their pages on to the client.
+%% The relay. It runs on the node that the client (unrouted) contacted. It starts a job (an Erlang
+%% script) on the cluster's members, and passes their output on to the client. That output comes in
+%% encoded pieces, called pages.
 %%
 %% Given: Payload   an encoded {JobSource, Requests, Timeout}. Requests is {each, Request} for every
 %%                  member, {entry, Request} for this node alone, or a map from members to requests.
@@ -13,7 +14,8 @@
 Relay = self(),
 Report = fun(About, Tag, Body) -> Emit(term_to_binary({About, Tag, Body})) end,
 
-%% RabbitMQ is asked for the members, because nodes() also lists connected nodes that are none.
+%% RabbitMQ is asked for the members, because nodes() also lists connected nodes that are not
+%% members.
 Members = lists:usort(
     try
         rabbit_nodes:list_members()

@@ -1,5 +1,8 @@
 %% Looks again, several times, at what seemed wrong in the first read. It changes nothing and
-%% publishes nothing. The client judges the samples.
+%% publishes nothing.
+%%
+%% A suspect is one thing that seemed wrong, and a sample is one look at it. Each round takes one
+%% sample of every suspect that is still open. The client (unrouted) judges the samples.
 %%
 %% Given: what prelude.erl defines. Request is a list of suspects, each {Number, MayStopEarly,
 %%        Subject}. A subject is one of:
@@ -12,7 +15,8 @@
 %%          {object, Kind, VHost, Name}         An object that differed between nodes.
 %%          peers                               The nodes that this one works with.
 %% Sends: `answers`, a list of {Number, IsComplete, [{Sample, Times}], RouterReaches,
-%%        ArgumentsInKhepri}.
+%%        ArgumentsInKhepri}. IsComplete is false if sampling stopped early, and Times is how often
+%%        that sample was seen.
 
 %% Milliseconds before each round of samples. A bind takes two transactions, so a binding that
 %% clients keep changing looks dead in about one sample of three.
@@ -35,7 +39,8 @@ BuildMessage = fun(Source, Key, Headers) ->
             rabbit_basic:delivery(false, false, BasicMessage, undefined)
     end
 end,
-%% true, false or unknown.
+%% Whether the node's own router sends the witness message to the link's destination: true, false or
+%% unknown.
 RouterReaches = fun
     (_, none) ->
         unknown;
@@ -143,8 +148,10 @@ end,
 %%% The other tables of bindings
 
 %% These tables are not all keyed by link, so each is scanned once a round, for all links together.
-%% A scan is {Role, RowPattern, LinkKey}. In a pattern, '$1' to '$4' are the source, the key, the
-%% destination and the arguments. LinkKey is the key under which a row is filed.
+%% A scan is {Role, RowPattern, LinkKey}, where Role is a key of BindingTables. In a pattern, '$1'
+%% to '$4' are the source, the key, the destination and the arguments. LinkKey is the routing key of
+%% the link that a row counts for. A hash ring has no keys, so listing_of_any_key counts every row
+%% for the empty key.
 RoutePattern = {route, {binding, '$1', '$2', '$3', '$4'}, '_'},
 Scans = #{listing => {listing, RoutePattern, '$2'},
           stored => {stored, RoutePattern, '$2'},

@@ -1,6 +1,10 @@
 %% Takes steps through the broker's own functions, the same ones that AMQP's bind and unbind use.
 %% It writes no table itself. A step that cannot be taken throws, and no later step is taken.
 %%
+%% A bridge is a temporary exchange that carries a binding's messages while a repair removes and
+%% adds that binding. A link is a binding from the repaired exchange (the source) to its bridge. An
+%% anchor is a binding that only ties a bridge without links to its source.
+%%
 %% Given: what prelude.erl defines. Request is {User, Steps}; the clauses of TakeStep list the
 %%        steps. A binding is RabbitMQ's record {binding, Source, Key, Destination, Arguments}.
 %% Sends: `taken` after every hundred steps, and `bridges` for the step list_bridges.
@@ -17,12 +21,12 @@ IsDeclared = fun
 end,
 BindingsBetween = fun rabbit_binding:list_for_source_and_destination/2,
 
-%% Change is `add` or `remove`. A failure is none if a client has deleted the destination.
+%% Change is `add` or `remove`. A failure is ignored if a client has deleted the destination.
 ChangeUnlessGone = fun(Change, {binding, _, _, Destination, _} = Binding) ->
     Result = rabbit_binding:Change(Binding, User),
     Result =:= ok orelse not IsDeclared(Destination) orelse RequireOk(Result)
 end,
-%% With any arguments.
+%% Whether the source binds this key to the destination, with any arguments.
 IsKeyBound = fun({binding, Source, Key, Destination, _}) ->
     BoundKeys = [BoundKey || {binding, _, BoundKey, _, _} <- BindingsBetween(Source, Destination)],
     lists:member(Key, BoundKeys)
@@ -104,7 +108,7 @@ TakeStep = fun
 end,
 TakeAndCount = fun(Step, Number) ->
     TakeStep(Step),
-    %% This tells the relay that the job is alive.
+    %% Sending something tells the relay that the job is alive.
     Number rem 100 =:= 0 andalso Send(taken, Number),
     Number + 1
 end,

@@ -23,7 +23,7 @@ async fn main() -> Result<(), Error> {
     });
 
     for number in 0..1000 {
-        // In the lab's topology, `metrics` has no binding for this key.
+        // On the broker of `unrouted lab`, `metrics` has no binding for this key.
         let exchange = if number % 400 == 0 {
             "metrics"
         } else {

@@ -89,7 +89,8 @@ fn not_sent(message: Message) -> Outcome {
 }
 
 impl Batches {
-    /// Adds a message. This waits if the next batch is full while the previous one is in flight.
+    /// Adds a message. The call waits if the next batch is full while the previous one is in
+    /// flight.
     pub async fn push(&self, message: Message) -> Result<(), Error> {
         self.publisher.validate(&message)?;
         self.messages.send(message).await.map_err(|_| Error::Closed)

@@ -1,5 +1,10 @@
 //! The task that owns the connection. It sends each ticket's message, and resolves the ticket when
 //! the broker answers or its deadline passes.
+//!
+//! A *ticket* is an accepted message that has no outcome yet, and to *resolve* it is to give it
+//! one. The *ledger* holds the tickets that are in flight: sent, and not yet answered. The
+//! *sequence header* numbers each message, because a return does not say which publish it belongs
+//! to.
 
 use std::collections::{HashSet, VecDeque};
 use std::pin::pin;
@@ -31,7 +36,7 @@ pub(crate) enum DriverCommand {
     Publish(Ticket),
     /// Answer when no message is waiting to be sent. If sending has stopped, drop the sender.
     TellWhenSent(oneshot::Sender<()>),
-    /// Send nothing more, for this reason.
+    /// Send nothing more. The text becomes the reason in the outcome of each unsent message.
     StopSending(String),
     /// Send nothing more, and also give up on the messages in flight.
     StopWaiting(String),
@@ -42,7 +47,7 @@ pub(crate) enum DriverCommand {
 pub(crate) struct Driver {
     options: Arc<Options>,
     inbox: mpsc::UnboundedReceiver<DriverCommand>,
-    /// The inbox is closed and empty.
+    /// Whether the inbox is closed and empty.
     is_closing: bool,
     status: watch::Sender<Status>,
     /// The messages that have not been sent yet, oldest first.
@@ -53,7 +58,7 @@ pub(crate) struct Driver {
     /// The first message to any other exchange is sent alone. If the broker closes the channel, we
     /// then know which message is the cause, and no other message gets an unknown outcome.
     known_exchanges: HashSet<String>,
-    /// The last message was sent alone, so no other may follow while it is in flight.
+    /// Whether the last message was sent alone, so that no other may follow while it is in flight.
     last_was_alone: bool,
     /// Why nothing more is sent, once sending has stopped.
     stop_reason: Option<String>,
@@ -107,7 +112,7 @@ impl Driver {
 
     /// Publishes on this connection until the publisher is done, or the connection fails.
     async fn serve(&mut self, connection: &mut Connection) -> Result<(), Error> {
-        // Both buffers are reused, so that a round allocates nothing.
+        // Both buffers are reused, so that a turn of the loop allocates nothing.
         let mut commands = Vec::new();
         let mut resolved = Vec::new();
         let mut timer = pin!(sleep_until(Instant::now()));
@@ -124,7 +129,7 @@ impl Driver {
             }
             tokio::select! {
                 _ = self.inbox.recv_many(&mut commands, COMMAND_BATCH), if !self.is_closing => {
-                    self.obey(&mut commands);
+                    self.handle_commands(&mut commands);
                 }
                 transferred = connection.transfer() => {
                     transferred?;
@@ -134,7 +139,8 @@ impl Driver {
                 }
                 () = &mut timer, if deadline.is_some() => {
                     let gave_up_in_flight = self.expire_overdue();
-                    // Without the header, a late return would be taken for the next message's.
+                    // Without the sequence header, a late return would be taken for the next
+                    // message's.
                     if gave_up_in_flight && !self.options.adds_sequence_header {
                         let reason = "the publisher closed it after a message got no answer";
                         return Err(Error::Connection(reason.into()));
@@ -146,7 +152,7 @@ impl Driver {
     }
 
     /// Carries out the commands that the inbox gave. It gives none only when it is closed.
-    fn obey(&mut self, commands: &mut Vec<DriverCommand>) {
+    fn handle_commands(&mut self, commands: &mut Vec<DriverCommand>) {
         if commands.is_empty() {
             self.is_closing = true;
         }
@@ -222,7 +228,7 @@ impl Driver {
         Ok(())
     }
 
-    /// `resolved` is an empty buffer, and is left empty.
+    /// Acts on one event from the broker. `resolved` is an empty buffer, and is left empty.
     fn handle_event(
         &mut self,
         event: BrokerEvent,
@@ -271,7 +277,8 @@ impl Driver {
             // Only one message is in flight at a time.
             return Ok(self.ledger.last_tag());
         }
-        // The ack that follows would look like a success, so no ack can be trusted any more.
+        // A return without the header cannot be matched, and the ack that follows it would look
+        // like a success. So no ack on this connection can be trusted any more.
         sequence.ok_or_else(|| {
             Error::Connection("the broker returned a message without its sequence header".into())
         })
@@ -317,8 +324,9 @@ impl Driver {
             Status::Reconnecting(reason) => format!(", while there was no connection ({reason})"),
             _ => String::new(),
         };
-        let stops_at_first_gap = self.options.max_outage.is_some();
-        if stops_at_first_gap && self.next_deadline().is_some_and(|deadline| deadline <= now) {
+        // `Options::without_gaps` forbids sending a message after an earlier one was left unsent.
+        let must_not_skip_messages = self.options.max_outage.is_some();
+        if must_not_skip_messages && self.next_deadline().is_some_and(|deadline| deadline <= now) {
             self.stop_sending(format!(
                 "the broker did not answer within {limit:?}{circumstance}"
             ));
@@ -387,7 +395,7 @@ impl Driver {
                     "the connection was lost and cannot be made again ({last_error})"
                 )),
                 _ = self.inbox.recv_many(&mut commands, COMMAND_BATCH), if !self.is_closing => {
-                    self.obey(&mut commands);
+                    self.handle_commands(&mut commands);
                 }
                 () = sleep_until_some(deadline) => {
                     self.expire_overdue();

@@ -12,7 +12,8 @@ pub(crate) const MAX_SHORT_STRING: usize = 255;
 const USUAL_MAX_BODY: usize = 16 << 20;
 /// How deeply tables and arrays may be nested in a header.
 const MAX_DEPTH: usize = 32;
-/// Bytes for the frame, the numeric properties, and the headers that the publisher may add.
+/// The bytes that are reserved in a header frame for the framing, the numeric properties, and the
+/// headers that the publisher may add.
 const FIXED_HEADER_SIZE: usize = 512;
 /// Enough bytes for a field's type, and for its length or its number.
 const FIXED_FIELD_SIZE: usize = 9;

@@ -28,7 +28,7 @@ pub struct Options {
     pub(crate) vhost: String,
     pub(crate) user: String,
     pub(crate) password: String,
-    /// The URI starts with `amqps://`.
+    /// Whether the URI starts with `amqps://`.
     pub(crate) wants_tls: bool,
     pub(crate) tls: Option<Arc<ClientConfig>>,
     pub(crate) server_name: Option<String>,
@@ -190,11 +190,11 @@ impl Options {
     /// Never sends a message after an earlier one was left unsent.
     ///
     /// The publisher stops sending permanently when any deadline passes, or when messages have
-    /// waited for a lost connection for as long as `patience`.
+    /// waited for a lost connection for as long as `max_outage`.
     #[doc(hidden)]
-    pub fn without_gaps(self, patience: Duration) -> Self {
+    pub fn without_gaps(self, max_outage: Duration) -> Self {
         Self {
-            max_outage: Some(patience.min(MAX_DURATION)),
+            max_outage: Some(max_outage.min(MAX_DURATION)),
             ..self
         }
     }

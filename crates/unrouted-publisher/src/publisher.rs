@@ -1,4 +1,7 @@
 //! The handle through which an application publishes.
+//!
+//! The handle gives each message, as a `Ticket`, to the *driver*: the task that owns the
+//! connection. The *window* limits how many messages may be without an outcome.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -46,7 +49,8 @@ impl Future for Receipt {
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Outcome> {
         let outcome = match ready!(Pin::new(&mut self.0).poll(context)) {
             Ok(outcome) => outcome,
-            // This is not expected, because a ticket answers even when it is dropped.
+            // A ticket gives an outcome even when it is dropped, so the channel should never close
+            // without one.
             Err(_) => Outcome::Unknown(Box::new(Failure {
                 message: Message::default(),
                 reply_code: None,
@@ -106,7 +110,8 @@ impl Publisher {
     /// Sends a message that has been validated. Gives it back if the publisher has been closed.
     pub(crate) async fn send_valid(&self, message: Message) -> Result<Receipt, Box<Message>> {
         if self.window.available_permits() == 0 {
-            // Refilling one place at a time makes many small writes, and each wakes the broker.
+            // Wait for a quarter of the window, and release it again. Refilling one place at a time
+            // would make many small writes, and each wakes the broker.
             let quarter = u32::try_from(self.options.window / 4).unwrap_or(u32::MAX);
             drop(tokio::time::timeout(REFILL_WAIT, self.window.acquire_many(quarter)).await);
         }
@@ -142,8 +147,8 @@ impl Publisher {
         asked.is_ok() && all_sent.await.is_ok()
     }
 
-    /// Sends nothing more. Each unsent message gets the outcome `Unknown`, with this reason and
-    /// with `was_sent` false.
+    /// Sends nothing more. Each unsent message gets the outcome `Unknown`, with `why` as its text
+    /// and with `was_sent` false.
     #[doc(hidden)]
     pub fn stop_sending(&self, why: &str) {
         let _ = self.commands.send(DriverCommand::StopSending(why.into()));

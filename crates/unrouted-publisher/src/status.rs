@@ -6,9 +6,11 @@
 pub enum Status {
     /// Messages are being sent.
     Connected,
-    /// The broker has stopped reading, for this reason, such as "low on memory". New messages wait.
+    /// The broker has stopped reading from the connection, and new messages wait. The text is the
+    /// broker's reason, such as "low on memory".
     Blocked(String),
-    /// The connection was lost or cannot be made, for this reason. New messages wait.
+    /// The publisher is trying to connect again, and new messages wait. The text says why the
+    /// connection was lost, or why the last attempt failed.
     Reconnecting(String),
     /// Every message has its outcome, and the connection is closed.
     Closed,

@@ -1,4 +1,5 @@
-//! A message that the publisher has accepted, and that has no outcome yet.
+//! A *ticket* is a message that the publisher has accepted, and that has no outcome yet. The
+//! application holds the other end, its *receipt*, and gets the outcome through that.
 //!
 //! A ticket gives an outcome even if it is dropped, so no caller waits for ever.
 
@@ -12,7 +13,7 @@ use crate::message::Message;
 use crate::options::FailureHandler;
 use crate::outcome::{Failure, Outcome};
 
-/// Why the outcome is unknown when the driver ends early, as when its runtime shuts down.
+/// Why the outcome is unknown when the publisher's task ends early, as when its runtime shuts down.
 pub(crate) const TASK_ENDED: &str = "the publisher's task ended before the broker answered";
 
 pub(crate) struct Ticket {
@@ -23,6 +24,7 @@ pub(crate) struct Ticket {
     /// `None` once the outcome has been given.
     receipt: Option<oneshot::Sender<Outcome>>,
     on_failure: Option<FailureHandler>,
+    /// Counts this message against the limit of messages without an outcome, until it is dropped.
     _place_in_window: OwnedSemaphorePermit,
 }
 
@@ -76,7 +78,8 @@ impl Ticket {
         None
     }
 
-    /// Any outcome but `Confirmed` takes the message out of the ticket.
+    /// Turns a resolution into the public outcome. Any outcome but `Confirmed` takes the message
+    /// out of the ticket.
     fn take_outcome(&mut self, resolution: Resolution) -> Outcome {
         let was_sent = !matches!(resolution, Resolution::NotSent(_) | Resolution::Stopped(_));
         let mut failure = |reply_code, reply_text| {

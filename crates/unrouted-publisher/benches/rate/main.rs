@@ -1,5 +1,5 @@
-//! Measures the three ways to publish, and compares them with amqprs without confirms and with the
-//! Java client with confirms.
+//! Measures the three ways to publish, and compares them with the Rust client amqprs (without
+//! confirms) and with the Java client (with confirms).
 //!
 //! Run it with `cargo bench --bench rate`. It needs a JDK and Debian's `librabbitmq-client-java`.
 

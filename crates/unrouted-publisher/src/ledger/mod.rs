@@ -15,18 +15,18 @@ pub(crate) struct BrokerReply {
     pub(crate) text: String,
 }
 
-/// What became of a message. Its ticket turns this into the public `Outcome`.
+/// What became of a message. `Ticket::resolve` turns it into the public `Outcome`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Resolution {
     Confirmed,
     Returned(BrokerReply),
     Nacked,
     ChannelError(BrokerReply),
-    /// It was sent, and for this reason no answer will come.
+    /// The message was sent, but no answer is expected any more. The text says why.
     Unknown(String),
-    /// For this reason it was never written to a connection, so no ledger has seen it.
+    /// The message was never written to a connection, so no ledger has seen it. The text says why.
     NotSent(String),
-    /// It was not sent, because the publisher has stopped sending for this reason.
+    /// The message was not sent, because the publisher has stopped sending. The text says why.
     Stopped(String),
 }
 
@@ -35,7 +35,8 @@ pub(crate) enum Resolution {
 pub(crate) struct ConfirmFrame {
     pub(crate) kind: ConfirmKind,
     pub(crate) tag: u64,
-    /// It also applies to every unanswered message with a lower tag. With tag 0, it applies to all.
+    /// Whether the frame also applies to every unanswered message with a lower tag. With tag 0, it
+    /// then applies to all.
     pub(crate) multiple: bool,
 }
 
@@ -71,7 +72,8 @@ impl<T> InFlight<T> {
     }
 }
 
-/// `T` is what the caller keeps for each message. It comes back with the message's resolution.
+/// The *ledger*: the messages that were sent and have no confirm yet, by tag. `T` is what the
+/// caller keeps for each message, and comes back with the message's resolution.
 pub(crate) struct ConfirmLedger<T> {
     in_flight: BTreeMap<u64, InFlight<T>>,
     last_sent: u64,
@@ -117,7 +119,8 @@ impl<T> ConfirmLedger<T> {
         self.in_flight.insert(self.last_sent, message);
     }
 
-    /// A return carries no tag, so the caller takes `tag` from the message's sequence header.
+    /// Notes that a message was returned. A return carries no tag, so the caller takes `tag` from a
+    /// header that it has added to the message.
     pub(crate) fn returned(&mut self, tag: u64, reply: BrokerReply) {
         if let Some(message) = self.in_flight.get_mut(&tag) {
             message.returned = Some(reply);

@@ -1,4 +1,7 @@
 //! Tests that each message is resolved once and correctly, in any order of the broker's answers.
+//!
+//! The *ledger* tracks the messages in flight by their *tag*, which is a message's number on its
+//! channel. A *resolution* is what became of one message.
 
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -113,6 +116,7 @@ proptest! {
         let mut channel = SimulatedChannel::default();
         for (action, which, prefers_multiple) in steps {
             match action {
+                // Of 12 steps, about 5 send a message, 1 times out, and 6 answer.
                 0..5 => channel.send(*which.get(&treatments)),
                 5 => channel.time_out(),
                 _ if channel.unconfirmed.is_empty() => {}

@@ -57,8 +57,8 @@ fn value(field: &Field) -> Result<AMQPValue, Error> {
     })
 }
 
-/// The method frame and the header frame of a mandatory publish. `sequence` is the value for the
-/// sequence header.
+/// The method frame and the header frame of a mandatory publish. `sequence` is the message's number
+/// for [`SEQUENCE_HEADER`], by which a return is matched to its publish.
 pub(super) fn publish(message: &Message, sequence: Option<u64>) -> Result<[AMQPFrame; 2], Error> {
     let header = AMQPContentHeader {
         class_id: BASIC_CLASS,

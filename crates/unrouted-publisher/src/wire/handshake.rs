@@ -1,4 +1,4 @@
-//! The exchanges of frames that open and close a connection.
+//! The frames that open and close a connection.
 
 use amq_protocol::frame::AMQPFrame;
 use amq_protocol::protocol::AMQPClass;
@@ -34,7 +34,7 @@ pub(super) async fn read_greeting(transport: &mut Transport) -> Result<Option<St
 
 /// Logs in and opens the vhost. Returns the agreed limit for the size of a frame.
 pub(super) async fn log_in(transport: &mut Transport, options: &Options) -> Result<usize, Error> {
-    send(transport, AMQPMethod::StartOk(login(options)?))?;
+    send(transport, AMQPMethod::StartOk(login_request(options)?))?;
     let AMQPMethod::Tune(tune) = receive(transport).await? else {
         return Err(out_of_order());
     };
@@ -58,7 +58,7 @@ pub(super) async fn log_in(transport: &mut Transport, options: &Options) -> Resu
     }
 }
 
-fn login(options: &Options) -> Result<StartOk, Error> {
+fn login_request(options: &Options) -> Result<StartOk, Error> {
     let capabilities = CAPABILITIES.map(|name| (name.into(), true.into()));
     let connection_name = options.connection_name.as_str();
     let client_properties = table(&[

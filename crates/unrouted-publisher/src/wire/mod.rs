@@ -4,6 +4,9 @@
 //!
 //! It uses a codec and no client library. The available libraries either match returns to the
 //! wrong publish, or do not ask to be told of a blocked connection and cannot close one.
+//!
+//! The *sequence header* numbers each message, because a return does not say which publish it
+//! belongs to.
 
 mod encode;
 mod handshake;
@@ -26,7 +29,7 @@ use crate::options::Options;
 
 /// The number of our only channel.
 const CHANNEL: u16 = 1;
-/// How many bytes may wait to be written. Further messages stay with their tickets, where a
+/// How many bytes may wait to be written. Further messages stay in the publisher's queue, where a
 /// deadline can still stop them.
 const MAX_BACKLOG: usize = 256 << 10;
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);

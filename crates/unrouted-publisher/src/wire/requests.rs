@@ -90,7 +90,7 @@ impl Connection {
         }
     }
 
-    /// It is an error if the broker closes the channel.
+    /// Waits for the next frame. It is an error if the broker closes the channel.
     async fn wait_for_frame(&mut self) -> Result<AMQPFrame, Error> {
         match self.transport.wait_for_frame().await? {
             AMQPFrame::Method(_, AMQPClass::Channel(channel::AMQPMethod::Close(close))) => {

@@ -44,7 +44,8 @@ pub(super) struct Transport {
     outgoing: Vec<u8>,
     /// How many bytes of `outgoing` the stream has taken.
     written: usize,
-    /// TLS may hold written bytes back until it is flushed.
+    /// Whether the stream has been flushed since the last write. TLS may hold bytes back until
+    /// then.
     is_flushed: bool,
     incoming: Box<[u8]>,
     /// The part of `incoming` that has been read and not yet parsed.
@@ -112,6 +113,7 @@ impl Transport {
 
     /// Is ready when it has read some bytes.
     fn poll_read(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        // Move the unparsed bytes to the front, to make room behind them.
         self.incoming.copy_within(self.unparsed.clone(), 0);
         self.unparsed = 0..self.unparsed.len();
         let mut free_space = ReadBuf::new(&mut self.incoming[self.unparsed.end..]);

@@ -1,4 +1,5 @@
-//! `check` beside listing and dumping by hand, and what it does to the broker.
+//! Compares the time of `unrouted check` with getting the same data from rabbitmqctl. It also
+//! measures what a check does to the broker's memory, and to the time that confirms take.
 
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,7 @@ use unrouted_lab::{Answer, Client, Node};
 use crate::measure::{TimeAndMemory, median_of_five, resident_megabytes, run_once};
 use crate::setup::{UNROUTED, VHOST, check_over_dist, ctl_command};
 
-const LATENCY_SPAN: Duration = Duration::from_secs(10);
+const LATENCY_MEASURING_TIME: Duration = Duration::from_secs(10);
 
 pub(crate) fn against_rabbitmqctl(node: &Node) -> Result<()> {
     let memory_rise = brokers_memory_rise(node)?;
@@ -28,7 +29,8 @@ pub(crate) fn against_rabbitmqctl(node: &Node) -> Result<()> {
 
 /// The most megabytes by which the broker grows during five checks.
 fn brokers_memory_rise(node: &Node) -> Result<f64> {
-    // The memory that loading used is given back slowly, and that would hide a rise.
+    // The broker is slow to give back the memory that loading the bindings used, and that would
+    // hide a rise.
     std::thread::sleep(Duration::from_secs(15));
     let pid = node.pid()?;
     let check = check_over_dist(node);
@@ -45,7 +47,8 @@ fn brokers_memory_rise(node: &Node) -> Result<f64> {
     Ok(largest_rise)
 }
 
-/// What an operator would run to get the same evidence.
+/// Measures what an operator would run to get the same data: three listings, and dumps of the two
+/// tables that topic exchanges route with.
 fn list_and_dump(node: &Node) -> Result<TimeAndMemory> {
     let rabbitmqctl = node.ctl_path().display().to_string();
     let mut total = TimeAndMemory::default();
@@ -59,6 +62,7 @@ fn list_and_dump(node: &Node) -> Result<TimeAndMemory> {
     Ok(total)
 }
 
+/// Prints how long confirms take, first on a quiet broker and then while checks run.
 pub(crate) async fn confirm_latency(node: &Node) -> Result<()> {
     let mut client = Client::connect(node, "/").await?;
     let arguments = json!({"x-max-length": 100});
@@ -68,7 +72,7 @@ pub(crate) async fn confirm_latency(node: &Node) -> Result<()> {
     let check = check_over_dist(node);
     let checks = std::thread::spawn(move || {
         let started = Instant::now();
-        while started.elapsed() < LATENCY_SPAN {
+        while started.elapsed() < LATENCY_MEASURING_TIME {
             run_once(&check)?;
         }
         anyhow::Ok(())
@@ -77,12 +81,12 @@ pub(crate) async fn confirm_latency(node: &Node) -> Result<()> {
     checks.join().expect("it does not panic")
 }
 
-/// Publishes 200 messages a second.
+/// Publishes 200 messages a second, and prints how long their confirms take.
 async fn print_latency(label: &str, client: &mut Client) -> Result<()> {
     let started = Instant::now();
     let mut waits = Vec::new();
     let mut ticks = tokio::time::interval(Duration::from_millis(5));
-    while started.elapsed() < LATENCY_SPAN {
+    while started.elapsed() < LATENCY_MEASURING_TIME {
         // Timed from when it was due, so that a stall counts for every publish that it holds up.
         let due = ticks.tick().await;
         let answer = client.publish("", "latency", &Value::Null, &[0; 100]);

@@ -10,7 +10,7 @@ use crate::measure::load_during;
 use crate::setup::{VHOST, dist_options};
 use crate::support::{Service, http, unrouted, until};
 
-// Each address ends where the vhost is added.
+// Each address ends in `?` or `&`, because `SignedInClient::open` appends `vhost=...`.
 const OVERVIEW: &str = "?";
 const KEY_TESTER: &str = "routing?through=x3&test=1&key=svc4.ent2.id7.act3&";
 const PAGES: [&str; 7] = [
@@ -79,7 +79,8 @@ pub(crate) async fn pages(node: &Node) -> Result<()> {
     Ok(())
 }
 
-/// It runs long enough for several checks to replace the state under the pages.
+/// Opens each page 100 times, and prints the times. The pauses make that last for several of the
+/// console's checks, so that the times include pages served while its data is replaced.
 async fn print_page_times(client: &SignedInClient) -> Result<()> {
     let mut times_by_page = PAGES.map(|_| Vec::new());
     for _ in 0..100 {

@@ -1,4 +1,5 @@
-//! The router and `explain --batch`, beside the broker's own matcher.
+//! Compares how many routing keys a second our router and `explain --batch` handle with the
+//! broker's own topic matcher.
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -14,7 +15,7 @@ use crate::setup::{LARGE_NODE_BINDINGS, UNROUTED, VHOST, ctl_command};
 use crate::support::Scratch;
 
 const KEYS: usize = 1_000_000;
-/// The broker is much slower, so it gets fewer.
+/// The broker is much slower, so it gets fewer keys.
 const KEYS_FOR_THE_BROKER: usize = 50_000;
 
 struct AddressedKey {
@@ -59,7 +60,7 @@ fn random_keys() -> Vec<AddressedKey> {
     keys
 }
 
-/// Keys a second. All go to one exchange.
+/// How many keys a second the broker matches. All keys go to one exchange.
 async fn brokers_rate(node: &Node, keys: &[AddressedKey]) -> Result<f64> {
     let scratch = Scratch::new();
     let lines: Vec<&str> = keys.iter().map(|each| each.key.as_str()).collect();
@@ -77,7 +78,8 @@ async fn brokers_rate(node: &Node, keys: &[AddressedKey]) -> Result<f64> {
     Ok(keys.len() as f64 / microseconds * 1e6)
 }
 
-/// Keys a second. The time includes the index, which the router builds on first use.
+/// How many keys a second our router routes. The time includes the index, which the router builds
+/// on first use.
 fn routers_rate(snapshot_file: &str, keys: &[AddressedKey]) -> Result<f64> {
     let mut importer = Importer::default();
     importer.add("snapshot", std::fs::read(snapshot_file)?, Chosen::ByName)?;

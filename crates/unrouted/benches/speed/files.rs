@@ -1,4 +1,7 @@
-//! Work on files: contracts, and ten times as many bindings.
+//! Times `check` with contracts, and on files with ten times as many bindings.
+//!
+//! A *contract* says which routing keys must reach which queues. `check` decides it with an
+//! automaton, and a topology is *explosive* if that automaton would be too large to build.
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
@@ -10,7 +13,7 @@ use crate::support::{Scratch, unrouted};
 
 pub(crate) fn contracts(node: &Node) -> Result<()> {
     let scratch = Scratch::new();
-    let contracts: String = (0..1000).map(true_contract).collect();
+    let contracts: String = (0..1000).map(satisfied_contract).collect();
     let mut check = check_over_dist(node);
     check.extend(["--expect".into(), scratch.write("routes.toml", contracts)]);
     println!("check --dist, 1,000 contracts {}", median_of_five(&check)?);
@@ -21,6 +24,7 @@ pub(crate) fn contracts(node: &Node) -> Result<()> {
     let check = [
         UNROUTED, "check", "--from", &topology, "--expect", &contract,
     ];
+    // Exit code 3 means that the contract could not be decided.
     let not_decided = run_expecting(3, &check)?;
     println!("explosive, not decided        {not_decided}");
     Ok(())
@@ -28,7 +32,7 @@ pub(crate) fn contracts(node: &Node) -> Result<()> {
 
 /// A contract that holds on the lab's large node. The lab binds an exchange's key number `n` to
 /// queue `10n + exchange` of 1,000, and every hundredth key ends in `#`.
-fn true_contract(number: usize) -> String {
+fn satisfied_contract(number: usize) -> String {
     let exchange = number % 10;
     let key_number = number / 10 * 100;
     let key = binding_key(key_number);
@@ -64,6 +68,7 @@ fn binding(source: &str, queue: &str, key: &str) -> Value {
     })
 }
 
+/// Prints how time and memory grow with ten times the bindings, for an export and a snapshot.
 pub(crate) fn tenfold(node: &Node) -> Result<()> {
     let small_export = definitions(LARGE_NODE_BINDINGS);
     let large_export = definitions(10 * LARGE_NODE_BINDINGS);
@@ -124,6 +129,7 @@ fn ten_copies(snapshot: &str) -> Result<String> {
         let slot = document.pointer_mut(pointer);
         let slot = slot.context("the snapshot's format has changed")?;
         let vhosts = std::mem::replace(slot, pointer.into());
+        // The list holds pairs of a name and its content.
         let content = vhosts[0][1].to_string();
         let copies: Vec<String> = (0..10).map(|n| format!("[\"v{n}\",{content}]")).collect();
         replacements.push((format!("{pointer:?}"), format!("[{}]", copies.join(","))));

@@ -1,4 +1,5 @@
-//! Times the product beside its baselines, in one run, on lab nodes. It needs Linux, for `/proc`.
+//! Times unrouted, and the tools that it is compared with, on real RabbitMQ nodes that
+//! `unrouted-lab` starts. It needs Linux, for `/proc`.
 //!
 //! Run `cargo bench --bench speed` on a machine that is doing nothing else. Words after `--` choose
 //! the parts to run.
@@ -26,15 +27,18 @@ enum BenchPart {
     Latency,
     Explain,
     Contracts,
+    /// Files with ten times as many bindings.
     Scale,
     Console,
+    /// Like `Check`, on a node with few bindings.
     Small,
     Watch,
+    /// Whether the memory of `watch` grows over many checks.
     Soak,
 }
 
 impl BenchPart {
-    /// How many bindings its node has.
+    /// How many bindings the node for this part has.
     fn bindings(self) -> usize {
         match self {
             Self::Small | Self::Soak => 40,

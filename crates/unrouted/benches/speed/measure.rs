@@ -30,8 +30,11 @@ impl std::fmt::Display for TimeAndMemory {
     }
 }
 
+/// If this program was started with [`MEASURE_FLAG`], runs the command, prints its seconds and
+/// megabytes, and exits.
+///
 /// The kernel keeps one peak of memory for all children of a process. So each measured command gets
-/// a new copy of this program as its parent, and this function is what that copy does.
+/// a new copy of this program as its parent.
 pub(crate) fn measure_and_exit_if_asked() -> Result<()> {
     let words: Vec<String> = std::env::args().skip(1).collect();
     let [flag, exit_code, program, arguments @ ..] = &words[..] else {
@@ -74,6 +77,7 @@ pub(crate) fn run_expecting(exit_code: u8, command: &[impl AsRef<OsStr>]) -> Res
     })
 }
 
+/// Runs the command five times, and returns the run with the median time.
 pub(crate) fn median_of_five(command: &[impl AsRef<OsStr>]) -> Result<TimeAndMemory> {
     let mut runs = Vec::new();
     for _ in 0..5 {
@@ -103,6 +107,7 @@ pub(crate) async fn load_during(pid: i32, meanwhile: impl Future<Output = ()>) -
 fn cpu_ticks(pid: i32) -> Result<f64> {
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))?;
     let fields: Vec<&str> = stat.split(' ').collect();
+    // These are `utime` and `stime` in proc(5).
     let in_user_mode: f64 = fields[13].parse()?;
     let in_kernel: f64 = fields[14].parse()?;
     Ok(in_user_mode + in_kernel)

@@ -7,6 +7,7 @@ pub(crate) const LARGE_NODE_BINDINGS: usize = 100_000;
 pub(crate) const VHOST: &str = "scale";
 pub(crate) const UNROUTED: &str = env!("CARGO_BIN_EXE_unrouted");
 
+/// Starts a cluster of one node, and gives [`VHOST`] this many bindings.
 pub(crate) async fn loaded_node(bindings: usize) -> Result<Cluster> {
     let server = Server::obtain(None)?;
     let cluster = Cluster::start(&server, 1, &Options::default()).await?;

@@ -1,9 +1,9 @@
 //! One vhost's topology as the broker applies it, for front ends that list or draw it.
+//!
+//! `Outline::graph` is in `analysis::graph`, which builds on this module.
 
 use super::Explainer;
 use super::prepared_vhost::PreparedVhost;
-use super::trace::Trace;
-use crate::analysis::graph::{Graph, GraphOptions, NoSuchObject};
 use crate::model::name::Name;
 use crate::model::phrase::list_or;
 use crate::model::topology::{Binding, Destination, Exchange, ExchangeType, Vhost};
@@ -14,7 +14,7 @@ use crate::routing::route::{Message, Router};
 /// One vhost's topology, with its policies applied and its dead bindings known.
 #[derive(Clone, Copy)]
 pub struct Outline<'o, 'a> {
-    prepared: &'o PreparedVhost<'a>,
+    pub(in crate::analysis) prepared: &'o PreparedVhost<'a>,
 }
 
 /// An alternate exchange or a dead-letter exchange.
@@ -94,17 +94,6 @@ impl<'o, 'a> Outline<'o, 'a> {
         let target = self.router().dead_letter_target(queue);
         let key = target.and_then(|target| target.key.cloned());
         self.diversion(&self.router().dead_letter_setting(queue), key)
-    }
-
-    /// The vhost's graph, with a message's path highlighted if one is given.
-    /// `None` if the graph would have more than `most` edges or vertices.
-    pub fn graph(
-        self,
-        options: &GraphOptions,
-        path: Option<&Trace>,
-        most: usize,
-    ) -> Result<Option<Graph>, NoSuchObject> {
-        Graph::of(self.prepared, options, path, most)
     }
 
     fn router(self) -> &'o Router<'a> {

@@ -12,6 +12,7 @@ mod spacing;
 mod style;
 mod svg;
 
+use crate::analysis::explain::Outline;
 use crate::analysis::explain::prepared_vhost::PreparedVhost;
 use crate::analysis::explain::trace::Trace;
 use crate::model::name::Name;
@@ -104,7 +105,7 @@ impl Graph {
     }
 
     /// `None` if the graph would have more than `max_size` edges or vertices.
-    pub(crate) fn of(
+    fn of(
         vhost: &PreparedVhost<'_>,
         options: &GraphOptions,
         path: Option<&Trace>,
@@ -120,6 +121,19 @@ impl Graph {
     /// The number of edges. A picture with more than a few hundred is hard to read.
     pub fn size(&self) -> usize {
         self.edges.len()
+    }
+}
+
+impl Outline<'_, '_> {
+    /// The vhost's graph. If a `trace` is given, the path of its message is highlighted.
+    /// `None` if the graph would have more than `max_size` edges or vertices.
+    pub fn graph(
+        self,
+        options: &GraphOptions,
+        trace: Option<&Trace>,
+        max_size: usize,
+    ) -> Result<Option<Graph>, NoSuchObject> {
+        Graph::of(self.prepared, options, trace, max_size)
     }
 }
 

@@ -3,6 +3,7 @@
 mod ranked;
 pub(crate) mod setting;
 mod target;
+mod unsupported;
 
 use std::fmt;
 

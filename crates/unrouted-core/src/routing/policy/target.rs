@@ -6,7 +6,7 @@ use crate::model::topology::{Applied, Exchange, Policy, Queue, Vhost};
 use crate::model::value::{Table, Value};
 use crate::model::version::Release;
 use crate::routing::policy::setting::SettingName;
-use crate::routing::queue::unsupported::is_unsupported;
+use crate::routing::policy::unsupported::is_unsupported;
 
 #[derive(Clone, Copy)]
 pub(crate) struct PolicyTarget<'a> {

@@ -4,7 +4,6 @@
 //! `rabbit_amqqueue_process`, `rabbit_quorum_queue` and `rabbit_stream_queue`, 3.8 to 4.3.
 
 mod kind;
-pub(super) mod unsupported;
 
 use crate::model::queue_type::QueueType;
 use crate::model::value::{Table, Value};

@@ -11,7 +11,7 @@ use crate::routing::route::{Message, Overlay, Route, Router};
 pub(crate) struct DeadLetterTarget<'a> {
     pub(crate) queue: &'a Name,
     pub(crate) exchange: &'a Name,
-    /// What sets the exchange.
+    /// The argument or policy that gives the queue this exchange.
     pub(crate) origin: SetBy<'a>,
     /// The dead-letter routing key. Without one, a message keeps the keys that it came with.
     pub(crate) key: Option<&'a Name>,
@@ -34,6 +34,7 @@ impl DeadLetter {
         }
     }
 
+    /// Where the dead letter goes, by the declared bindings as `overlay` changes them.
     pub(crate) fn route<'r>(&self, router: &'r Router<'_>, overlay: &'r Overlay) -> Route<'r> {
         router.follow(&self.message(), overlay)
     }
@@ -42,8 +43,8 @@ impl DeadLetter {
 impl DeadLetterTarget<'_> {
     /// The dead letter that `message` becomes.
     ///
-    /// Its headers give a rejection as the reason. Only a headers exchange could route another
-    /// reason differently.
+    /// The broker adds headers that say why the message died. The reason here is always a
+    /// rejection. Only a headers exchange could route another reason differently.
     pub(crate) fn letter(&self, message: &Message<'_>) -> DeadLetter {
         let mut headers: Vec<(Name, Value)> = message.headers.iter().cloned().collect();
         let key = match self.key {
@@ -54,13 +55,13 @@ impl DeadLetterTarget<'_> {
             }
             None => message.routing_key.into(),
         };
-        let death = [
+        let death_fields = [
             ("queue", &**self.queue),
             ("exchange", message.exchange),
             ("reason", b"rejected"),
         ];
         for prefix in ["x-first-death", "x-last-death"] {
-            for (field, value) in death {
+            for (field, value) in death_fields {
                 headers.push((format!("{prefix}-{field}").into(), Value::text(value)));
             }
         }

@@ -1,4 +1,7 @@
 //! What a queue does with a message that is routed to it: take it, reject it, or lose it later.
+//!
+//! The *source* is the broker or file that the snapshot was read from. A *remark* is a clause about
+//! the queue, which front ends show after its name.
 
 use crate::model::name::Name;
 use crate::model::phrase::{agree, count, list, list_or, named};
@@ -11,6 +14,7 @@ use crate::routing::route::Router;
 /// Whether a queue would reject a message now. `None` if the source cannot tell.
 pub(crate) fn would_reject(router: &Router<'_>, name: &Name) -> Option<bool> {
     let queue = router.vhost.queues.get(name)?;
+    // An outage means that the queue has stopped, or that its nodes are down.
     if queue.outage.is_some() {
         return Some(true);
     }
@@ -91,7 +95,7 @@ fn setting_remarks(settings: &QueueSettings<'_>) -> Vec<String> {
     remarks.into_iter().flatten().collect()
 }
 
-/// Mentions the type only where it may surprise the reader.
+/// A remark on the queue's type, only where that type may surprise the reader.
 fn type_remark(settings: &QueueSettings<'_>) -> Option<String> {
     match settings.kind {
         Setting::Set(QueueType::MqttQos0, _) => {

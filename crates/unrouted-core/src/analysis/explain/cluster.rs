@@ -1,4 +1,7 @@
 //! Corrects an explanation for the state of the cluster: a partition, an alarm, or a node down.
+//!
+//! A *miss* is a message that reaches no queue, or not the *intended* queue that the user named. A
+//! *side* is a group of nodes that a partition has cut off from the others.
 
 use super::hints::{Hint, HintCause};
 use super::prepared_vhost::PreparedVhost;
@@ -28,7 +31,7 @@ pub(super) fn add_partition_and_alarms(state: &ClusterState, explanation: &mut E
 
 /// Replaces the hints for a miss, if the cause may be a queue whose node is down.
 pub(super) fn blame_down_queues(
-    vhost: &PreparedVhost<'_>,
+    prepared: &PreparedVhost<'_>,
     question: &Question<'_>,
     explanation: &mut Explanation,
 ) {
@@ -37,7 +40,7 @@ pub(super) fn blame_down_queues(
     if !is_miss {
         return;
     }
-    let mut down = vhost.queues_with_hidden_bindings.clone();
+    let mut down = prepared.queues_with_hidden_bindings.clone();
     if let Some(intended) = question.intended {
         down.retain(|queue| queue[..] == *intended);
     }
@@ -55,6 +58,7 @@ pub(super) fn blame_down_queues(
     explanation.hints = vec![Hint::of(HintCause::QueueDown, message)];
 }
 
+/// A hint with a finding's message and advice.
 /// The hint leaves out the finding's details, because they can name objects in any vhost.
 fn hint_from(cause: HintCause, finding: &Finding) -> Hint {
     let message = format!("{} {}", sentence(&finding.message), finding.advice);

@@ -1,4 +1,8 @@
 //! Follows the empty key into other vhosts, where the v4 topic tables send it.
+//!
+//! In those tables of RabbitMQ 4.3, all topic exchanges share one root, which holds every topic
+//! binding with the empty key. A *crossing* is the part of a route that leaves its vhost this way.
+//! A router knows only one vhost, so it lists the destinations there, and this file follows them.
 
 use super::Explainer;
 use super::prepared_vhost::PreparedVhost;
@@ -10,13 +14,13 @@ impl Explainer<'_> {
     /// A message's routes, with the queues that it reaches in other vhosts.
     pub(super) fn routes_across_vhosts<'r>(
         &self,
-        vhost: &'r PreparedVhost<'_>,
+        prepared: &'r PreparedVhost<'_>,
         message: &Message<'_>,
     ) -> ClusterRoutes<'r> {
-        let mut routes = vhost.routes(message);
-        for real in &mut routes.real {
-            if let Some(crossing) = &mut real.route.crossing {
-                self.follow_crossing(crossing, real.nodes, message);
+        let mut routes = prepared.routes(message);
+        for node_route in &mut routes.on_nodes {
+            if let Some(crossing) = &mut node_route.route.crossing {
+                self.follow_crossing(crossing, node_route.nodes, message);
             }
         }
         routes
@@ -32,7 +36,7 @@ impl Explainer<'_> {
         crossing.is_followed = true;
         for (vhost_name, destination) in crossing.destinations {
             // The queues of a vhost that this explainer may not see stay unnamed.
-            let Some(vhost) = self.prepared(vhost_name) else {
+            let Some(prepared) = self.prepared(vhost_name) else {
                 crossing.is_followed = false;
                 continue;
             };
@@ -41,9 +45,9 @@ impl Explainer<'_> {
                     exchange: &destination.name,
                     ..*message
                 };
-                follow_exchange(crossing, vhost, nodes, &onward);
-            } else if vhost.router.leads_somewhere(destination) {
-                add_queue(crossing, vhost, &destination.name);
+                follow_exchange(crossing, prepared, nodes, &onward);
+            } else if prepared.router.leads_somewhere(destination) {
+                add_queue(crossing, prepared, &destination.name);
             }
         }
         let queues = &mut crossing.queues;
@@ -52,16 +56,16 @@ impl Explainer<'_> {
     }
 }
 
-/// Adds the queues behind the exchange in another vhost that `message` names.
+/// Adds the queues that all of `nodes` route `message` to in the other vhost, `prepared`.
 fn follow_exchange(
     crossing: &mut VhostCrossing<'_>,
-    vhost: &PreparedVhost<'_>,
+    prepared: &PreparedVhost<'_>,
     nodes: &[Name],
     message: &Message<'_>,
 ) {
     let mut routes: Vec<Route> = Vec::new();
     for node in nodes {
-        let mut route = vhost.router.follow(message, vhost.overlay_of(node));
+        let mut route = prepared.router.follow(message, prepared.overlay_of(node));
         // A topic exchange there leads back to the same shared root, which is being followed.
         route.crossing = None;
         routes.push(route);
@@ -76,14 +80,14 @@ fn follow_exchange(
     }
     for queue in &first.queues {
         if routes.iter().all(|route| route.queues.contains(queue)) {
-            add_queue(crossing, vhost, queue);
+            add_queue(crossing, prepared, queue);
         }
     }
 }
 
-fn add_queue(crossing: &mut VhostCrossing<'_>, vhost: &PreparedVhost<'_>, queue: &Name) {
+fn add_queue(crossing: &mut VhostCrossing<'_>, prepared: &PreparedVhost<'_>, queue: &Name) {
     crossing.queues.push(ForeignQueue {
-        vhost: vhost.name.clone(),
+        vhost: prepared.name.clone(),
         queue: queue.clone(),
     });
 }

@@ -1,4 +1,9 @@
 //! The sentences for what the source cannot show about one exchange on a route.
+//!
+//! The *source* is the broker or file that the snapshot was read from. A *hop* is one exchange that
+//! the message passes. A *doubt* means that it is not known what that exchange does. A *caveat* is
+//! a warning about a hop whose result is known. The exchange with the empty name is the default
+//! exchange.
 
 use super::prepared_vhost::PreparedVhost;
 use crate::model::name::Name;
@@ -74,10 +79,10 @@ pub(super) fn may_have_alternate(router: &Router<'_>, hop: &Hop<'_>) -> bool {
         && *router.alternate(hop.exchange) == Setting::Unseen
 }
 
-/// What the reader should know about a hop that was decided.
+/// The warnings about one hop. There are none for a hop with a doubt.
 pub(super) fn caveats(
     snapshot: &Snapshot,
-    vhost: &PreparedVhost<'_>,
+    prepared: &PreparedVhost<'_>,
     hop: &Hop<'_>,
     message: &Message<'_>,
 ) -> Vec<String> {
@@ -86,13 +91,13 @@ pub(super) fn caveats(
     if exchange.is_empty() || hop.doubt.is_some() {
         return caveats;
     }
-    if may_have_alternate(&vhost.router, hop) {
+    if may_have_alternate(&prepared.router, hop) {
         caveats.push(format!(
             "Exchange {exchange} may have an alternate exchange that takes the message. To see \
              that, use a source with policies and exchange arguments."
         ));
     }
-    let declared_type = snapshot.exchange_type(vhost.name, exchange);
+    let declared_type = snapshot.exchange_type(prepared.name, exchange);
     match declared_type {
         Some(ExchangeType::Delayed) => caveats.push(format!(
             "Exchange {exchange} routes a delayed message only when it is due, but returns it to \

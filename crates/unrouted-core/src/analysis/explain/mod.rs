@@ -1,4 +1,9 @@
 //! Says where a message goes and why it misses a queue, without publishing it.
+//!
+//! The *source* is the broker or file that the snapshot was read from. A message has one route by
+//! the declared bindings, and one on each group of nodes whose routing tables agree. A node's route
+//! that ends elsewhere than the declared one is a *departure*. A vhost is *prepared* once its
+//! router is built and those groups are known.
 
 mod admission;
 mod cluster;
@@ -45,11 +50,11 @@ pub struct Question<'q> {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Explanation {
-    /// If the source has routing tables, this is the worst outcome on any node.
+    /// What the broker does. If the source has routing tables, the worst outcome on any node.
     pub outcome: Outcome,
     /// The queues that every node routes the message to, sorted.
     ///
-    /// This includes a queue that would then reject the message. It also includes a queue in
+    /// The list includes a queue that would then reject the message. It also includes a queue in
     /// another vhost, for which [`Trace::departures`] names the vhost.
     pub queues: Vec<Name>,
     /// Queues behind a hash or random exchange, of which only some get the message.
@@ -60,6 +65,7 @@ pub struct Explanation {
     pub reaches_intended: Option<bool>,
     /// The likeliest cause first.
     pub hints: Vec<Hint>,
+    /// The message's path, exchange by exchange.
     pub trace: Trace,
 }
 
@@ -93,7 +99,7 @@ impl<'a> Explainer<'a> {
     /// A fast answer for a message that needs no explanation: the queues that it goes to.
     ///
     /// That is a message which is routed, in the same way on every node, and to the intended queue
-    /// if there is one. For any other this gives `None`, and [`Self::explain`] has the answer.
+    /// if there is one. For any other message the result is `None`: ask [`Self::explain`].
     pub fn plainly_routed(&self, question: &Question<'_>) -> Option<Vec<&Name>> {
         let routes = self.prepared(question.vhost)?.routes(&question.message);
         let is_plain = routes.declared.outcome() == Outcome::Routed
@@ -110,17 +116,18 @@ impl<'a> Explainer<'a> {
         }
     }
 
+    /// Where a message goes, with its path and the likely causes if it misses.
     pub fn explain(&self, question: &Question<'_>) -> Explanation {
         let mut explanation = match self.prepared(question.vhost) {
-            Some(vhost) => self.explain_in(vhost, question),
+            Some(prepared) => self.explain_in(prepared, question),
             None => self.explain_unknown_vhost(question),
         };
         cluster::add_partition_and_alarms(&self.snapshot.cluster_state, &mut explanation);
         explanation
     }
 
-    fn explain_in(&self, vhost: &PreparedVhost<'a>, question: &Question<'_>) -> Explanation {
-        let routes = self.routes_across_vhosts(vhost, &question.message);
+    fn explain_in(&self, prepared: &PreparedVhost<'a>, question: &Question<'_>) -> Explanation {
+        let routes = self.routes_across_vhosts(prepared, &question.message);
         let local_queues = routes.queues_on_every_node();
         let reaches_intended = question
             .intended
@@ -136,10 +143,10 @@ impl<'a> Explainer<'a> {
             queues,
             candidates: to_owned_names(&routes.first().candidates),
             reaches_intended,
-            hints: hints::hints(self, vhost, question, &routes),
-            trace: trace_builder::trace(self.snapshot, vhost, question, &routes),
+            hints: hints::hints(self, prepared, question, &routes),
+            trace: trace_builder::trace(self.snapshot, prepared, question, &routes),
         };
-        cluster::blame_down_queues(vhost, question, &mut explanation);
+        cluster::blame_down_queues(prepared, question, &mut explanation);
         explanation
     }
 

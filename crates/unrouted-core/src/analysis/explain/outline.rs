@@ -1,6 +1,9 @@
 //! One vhost's topology as the broker applies it, for front ends that list or draw it.
 //!
 //! `Outline::graph` is in `analysis::graph`, which builds on this module.
+//!
+//! The *source* is the broker or file that the snapshot was read from. In `Outline::sources` alone,
+//! the word means the exchange that a binding leads from.
 
 use super::Explainer;
 use super::prepared_vhost::PreparedVhost;
@@ -24,7 +27,7 @@ pub struct Diversion {
     pub exchange: Name,
     /// The key that dead letters get in place of their own.
     pub key: Option<Name>,
-    /// An argument or a policy, in words.
+    /// The argument or policy that names the exchange, in words.
     pub set_by: String,
     pub exists: bool,
 }
@@ -44,7 +47,8 @@ impl<'o, 'a> Outline<'o, 'a> {
 
     /// Builds the indexes now, so that the first question does not wait for them.
     pub fn prepare(self) {
-        // Each index is built when it is first used, so this uses each once.
+        // Each index is built when it is first used. So these calls are made for their effect:
+        // one builds the index of bindings by destination, and the others each exchange's own.
         self.sources(&Destination::queue(""));
         for exchange in self.vhost().bindings.keys() {
             self.router().route(&Message {

@@ -1,4 +1,7 @@
 //! One vhost with what every question about it needs: its router, and how each node really routes.
+//!
+//! An *overlay* says how one node's routing tables differ from the declared bindings. Nodes with
+//! equal overlays form a *group*, so that a message is routed once for all of them.
 
 use super::routes::{ClusterRoutes, NodeRoute};
 use crate::analysis::audit::Audit;
@@ -34,6 +37,11 @@ impl<'a> PreparedVhost<'a> {
         }
     }
 
+    /// The declared exchanges, queues, bindings and policies.
+    pub(crate) fn topology(&self) -> &'a Vhost {
+        self.router.vhost
+    }
+
     /// The nodes that do not route by this declared binding.
     pub(crate) fn dead_on(&self, exchange: &Name, binding: &Binding) -> Vec<Name> {
         let mut nodes = Vec::new();
@@ -47,14 +55,14 @@ impl<'a> PreparedVhost<'a> {
 
     /// A message's routes inside this vhost.
     pub(super) fn routes(&self, message: &Message<'_>) -> ClusterRoutes<'_> {
-        let real = self.node_groups.iter().map(|group| NodeRoute {
+        let on_nodes = self.node_groups.iter().map(|group| NodeRoute {
             route: self.router.publish(message, &group.overlay),
             overlay: &group.overlay,
             nodes: &group.nodes,
         });
         ClusterRoutes {
             declared: self.router.route(message),
-            real: real.collect(),
+            on_nodes: on_nodes.collect(),
         }
     }
 
@@ -80,6 +88,8 @@ fn group_nodes(snapshot: &Snapshot, vhost_name: &Name, router: &Router<'_>) -> V
     let overlays = Audit::new(snapshot, vhost_name, router.vhost).overlays;
     let mut groups: Vec<NodeGroup> = Vec::new();
     for (overlay, node) in overlays.into_iter().zip(&snapshot.nodes) {
+        // With the v4 topic tables of RabbitMQ 4.3, a node also routes the empty key by the
+        // bindings of other exchanges.
         let overlay = overlay.with_shared_root(node, vhost_name, router);
         match groups.iter_mut().find(|group| group.overlay == overlay) {
             Some(group) => group.nodes.push(node.name.clone()),

@@ -1,4 +1,8 @@
 //! One message's routes on all nodes, and what they have in common.
+//!
+//! A node routes by its own routing tables, which can differ from the declared bindings. An
+//! *overlay* holds those differences. A route's *candidates* are the queues of which a hash or
+//! random exchange picks one, and its *crossing* is the part that leads into other vhosts.
 
 use crate::model::name::Name;
 use crate::model::phrase::{list_or, named};
@@ -8,7 +12,7 @@ pub(super) struct ClusterRoutes<'r> {
     /// The route by the declared bindings.
     pub(super) declared: Route<'r>,
     /// The route on each group of nodes. Empty when all nodes route by the declared bindings.
-    pub(super) real: Vec<NodeRoute<'r>>,
+    pub(super) on_nodes: Vec<NodeRoute<'r>>,
 }
 
 /// The route on nodes whose routing tables agree with each other.
@@ -19,17 +23,21 @@ pub(super) struct NodeRoute<'r> {
 }
 
 impl<'r> ClusterRoutes<'r> {
-    /// The route on the first group of nodes.
+    /// The route on the first group of nodes, or the declared route if all nodes follow that.
     pub(super) fn first(&self) -> &Route<'r> {
-        match self.real.first() {
-            Some(real) => &real.route,
+        match self.on_nodes.first() {
+            Some(node_route) => &node_route.route,
             None => &self.declared,
         }
     }
 
     /// Each route that the message takes on some node.
     pub(super) fn all(&self) -> impl Iterator<Item = &Route<'r>> {
-        let others = self.real.iter().skip(1).map(|real| &real.route);
+        let others = self
+            .on_nodes
+            .iter()
+            .skip(1)
+            .map(|node_route| &node_route.route);
         std::iter::once(self.first()).chain(others)
     }
 
@@ -60,12 +68,12 @@ impl<'r> ClusterRoutes<'r> {
         common.into_iter().map(|foreign| foreign.queue).collect()
     }
 
-    /// The real routes that end somewhere else than the declared route does.
+    /// The routes on nodes that end somewhere else than the declared route does.
     pub(super) fn departures(&self) -> impl Iterator<Item = &NodeRoute<'r>> {
-        self.real.iter().filter(|real| {
-            real.route.queues != self.declared.queues
-                || real.route.candidates != self.declared.candidates
-                || real.route.crossing.is_some()
+        self.on_nodes.iter().filter(|node_route| {
+            node_route.route.queues != self.declared.queues
+                || node_route.route.candidates != self.declared.candidates
+                || node_route.route.crossing.is_some()
         })
     }
 }

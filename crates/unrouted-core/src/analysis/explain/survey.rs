@@ -1,4 +1,10 @@
 //! Where all the keys of a pattern go: which queues get them, and which keys are dropped.
+//!
+//! The answer comes from a search through all keys, once for each group of nodes that route alike.
+//! An *overlay* says how one node's routing tables differ from the declared bindings. A *slice* is
+//! the exchanges that lie between the one that is published to and the queues in question. A
+//! *witness* is a key that the search found. The *v4 topic tables* of RabbitMQ 4.3 send the empty
+//! key to the empty-key topic bindings of every vhost.
 
 use std::collections::BTreeSet;
 
@@ -27,7 +33,7 @@ pub struct Survey {
     /// The queues that get any of the keys.
     pub queues: Vec<Share>,
     /// Examples of keys that reach no queue on some node, the shortest first.
-    /// If this and `undecided` are both empty, it is proved that no key is dropped.
+    /// If `dropped` and `undecided` are both empty, it is proved that no key is dropped.
     pub dropped: Vec<Name>,
     /// The reasons why parts of the answer could not be worked out.
     pub undecided: Vec<String>,
@@ -112,7 +118,7 @@ impl Explainer<'_> {
 
     fn empty_key_may_be_routed_elsewhere(
         &self,
-        vhost: &PreparedVhost<'_>,
+        prepared: &PreparedVhost<'_>,
         exchange: &Name,
         headers: &Table,
     ) -> bool {
@@ -121,7 +127,7 @@ impl Explainer<'_> {
             routing_key: b"",
             headers,
         };
-        let routes = self.routes_across_vhosts(vhost, &message);
+        let routes = self.routes_across_vhosts(prepared, &message);
         routes.outcome() != Outcome::Unroutable
             && routes.all().any(|route| route.crossing.is_some())
     }
@@ -129,7 +135,7 @@ impl Explainer<'_> {
 
 /// Searches the keys of one pattern, on every group of nodes.
 struct PatternSearch<'s, 'a> {
-    vhost: &'s PreparedVhost<'a>,
+    prepared: &'s PreparedVhost<'a>,
     exchange: &'s Name,
     pattern: &'s Name,
     headers: &'s Table,
@@ -139,13 +145,13 @@ struct PatternSearch<'s, 'a> {
 
 impl<'s, 'a> PatternSearch<'s, 'a> {
     fn new(
-        vhost: &'s PreparedVhost<'a>,
+        prepared: &'s PreparedVhost<'a>,
         exchange: &'s Name,
         pattern: &'s Name,
         headers: &'s Table,
     ) -> Self {
         Self {
-            vhost,
+            prepared,
             exchange,
             pattern,
             headers,
@@ -154,14 +160,15 @@ impl<'s, 'a> PatternSearch<'s, 'a> {
     }
 
     fn dropped_keys(&mut self) -> Vec<Name> {
-        let router = &self.vhost.router;
+        let router = &self.prepared.router;
         let mut dropped = Vec::new();
-        for overlay in self.vhost.overlays() {
+        for overlay in self.prepared.overlays() {
             let network = Network { router, overlay };
             let mut query = Query::new(Keys::Pattern(self.pattern.clone()), self.headers);
-            let slice = query.slice(network, self.exchange, Goal::AnyQueueBut(&[]));
-            let witnesses = query.find_up_to(MAX_DROPPED_EXAMPLES, |matched| {
-                slice.reaches_goal(matched).witness_if_it_misses()
+            let any_queue = Goal::AnyQueueBut(&[]);
+            let slice = query.slice(network, self.exchange, any_queue);
+            let witnesses = query.find_up_to(MAX_DROPPED_EXAMPLES, |labels| {
+                slice.reaches_goal(labels).witness_if_it_misses()
             });
             for key in witnesses.keys {
                 if !dropped.contains(&key) {
@@ -182,13 +189,13 @@ impl<'s, 'a> PatternSearch<'s, 'a> {
 
     /// The queues that some binding leads to, whatever its key.
     fn queues_behind_the_exchange(&self) -> BTreeSet<Name> {
-        let router = &self.vhost.router;
+        let router = &self.prepared.router;
         let mut queues = BTreeSet::new();
-        for overlay in self.vhost.overlays() {
+        for overlay in self.prepared.overlays() {
             let start = Destination::exchange(self.exchange.clone());
             queues.extend(Network { router, overlay }.queues_behind([start]));
         }
-        // The default exchange leads to every queue, without any listed binding.
+        // The default exchange, whose name is empty, leads to every queue without a listed binding.
         if self.exchange.is_empty() {
             queues.extend(router.vhost.queues.keys().cloned());
         }
@@ -197,11 +204,11 @@ impl<'s, 'a> PatternSearch<'s, 'a> {
 
     /// `None` if no key was found that the queue gets.
     fn share_of(&mut self, queue: Name) -> Option<Share> {
-        let router = &self.vhost.router;
+        let router = &self.prepared.router;
         let mut gets = None;
         let mut misses = None;
         let mut gets_all = true;
-        for overlay in self.vhost.overlays() {
+        for overlay in self.prepared.overlays() {
             let network = Network { router, overlay };
             let mut query = Query::new(Keys::Pattern(self.pattern.clone()), self.headers);
             let slice = query.slice(network, self.exchange, Goal::Queue(&queue));
@@ -219,7 +226,7 @@ impl<'s, 'a> PatternSearch<'s, 'a> {
         })
     }
 
-    /// The key that a search found. If the search gave up, this records why.
+    /// The key that a search found. If the search gave up, its reason is added to `undecided`.
     fn example_from(&mut self, answer: KeySearch) -> Option<Name> {
         match answer {
             KeySearch::Undecided(why) => {

@@ -1,4 +1,8 @@
-//! A message's route as plain data, which the terminal, JSON and the console all show.
+//! A message's path as plain data, which the terminal, JSON and the console all show.
+//!
+//! Each *step* is one part of the [`Trace`]. The *source* is the broker or file that the snapshot
+//! was read from. A node routes by its own routing tables, which can differ from the declared
+//! bindings.
 
 use serde::Serialize;
 
@@ -18,7 +22,7 @@ pub struct Trace {
     pub hops: Vec<HopStep>,
     /// Each queue that the message reaches by the declared bindings, or on any node.
     pub queues: Vec<QueueStep>,
-    /// The routes on nodes that differ from the declared route.
+    /// The paths on nodes that do not follow the declared bindings.
     pub departures: Vec<NodeStep>,
     /// The nodes whose routing tables were read.
     pub nodes: Vec<Name>,
@@ -76,7 +80,7 @@ pub struct MatchStep {
 #[non_exhaustive]
 pub struct AlternateStep {
     pub exchange: Name,
-    /// An argument or a policy, in words.
+    /// The argument or policy that sets the alternate exchange, in words.
     pub set_by: String,
     pub exists: bool,
 }
@@ -105,14 +109,15 @@ pub struct DeadLetterStep {
     pub exchange: Option<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub routing_key: Option<Name>,
+    /// The queues that the dead letter would reach.
     pub queues: Vec<Name>,
     /// Whether the message would then be in a queue. `None` if the source cannot tell.
     pub kept: Option<bool>,
-    /// The same in words.
+    /// What becomes of the message, in words.
     pub summary: String,
 }
 
-/// The real route on nodes that do not route the message as the declared bindings say.
+/// The real path on nodes that do not route the message as the declared bindings say.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct NodeStep {

@@ -1,4 +1,9 @@
 //! Turns a message's routes into a [`Trace`].
+//!
+//! A message has one route by the declared bindings, and one on each group of nodes whose routing
+//! tables agree. A *departure* is such a route that ends elsewhere than the declared one. A *hop*
+//! is one exchange that the message passes. An *overlay* says how one node's routing tables differ
+//! from the declared bindings.
 
 use super::prepared_vhost::PreparedVhost;
 use super::routes::{ClusterRoutes, NodeRoute, describe_queues};
@@ -31,67 +36,81 @@ pub(super) fn empty_trace(snapshot: &Snapshot, question: &Question<'_>) -> Trace
 
 pub(super) fn trace(
     snapshot: &Snapshot,
-    vhost: &PreparedVhost<'_>,
+    prepared: &PreparedVhost<'_>,
     question: &Question<'_>,
     routes: &ClusterRoutes<'_>,
 ) -> Trace {
     let message = &question.message;
     let mut trace = empty_trace(snapshot, question);
-    trace.hops = hop_steps(vhost, &routes.declared, message);
+    trace.hops = hop_steps(prepared, &routes.declared, message);
     for queue in queues_on_any_route(routes) {
-        trace.queues.push(queue_step(vhost, queue, message));
+        trace.queues.push(queue_step(prepared, queue, message));
     }
-    for real in routes.departures() {
-        trace.departures.push(node_step(vhost, real, message));
+    for node_route in routes.departures() {
+        trace
+            .departures
+            .push(node_step(prepared, node_route, message));
     }
     for node in &snapshot.nodes {
         trace.nodes.push(node.name.clone());
     }
     trace.nodes.sort();
     for hop in &routes.declared.hops {
-        let caveats = doubts::caveats(snapshot, vhost, hop, message);
+        let caveats = doubts::caveats(snapshot, prepared, hop, message);
         trace.caveats.extend(caveats);
     }
-    let scope = Scope::everything().in_vhost(vhost.name);
+    let scope = Scope::everything().in_vhost(prepared.name);
     trace.not_examined = snapshot.coverage().omissions(scope);
     trace
 }
 
 fn queues_on_any_route<'r>(routes: &ClusterRoutes<'r>) -> Vec<&'r Name> {
     let mut queues: Vec<&Name> = routes.declared.possible_queues().collect();
-    for real in &routes.real {
-        queues.extend(real.route.possible_queues());
+    for node_route in &routes.on_nodes {
+        queues.extend(node_route.route.possible_queues());
     }
     queues.sort();
     queues.dedup();
     queues
 }
 
-fn node_step(vhost: &PreparedVhost<'_>, real: &NodeRoute<'_>, message: &Message<'_>) -> NodeStep {
+fn node_step(
+    prepared: &PreparedVhost<'_>,
+    node_route: &NodeRoute<'_>,
+    message: &Message<'_>,
+) -> NodeStep {
     NodeStep {
-        nodes: real.nodes.to_vec(),
-        outcome: real.route.outcome(),
-        queues: to_owned_names(&real.route.queues),
-        other_vhosts: real.route.foreign_queues().to_vec(),
-        hops: hop_steps(vhost, &real.route, message),
+        nodes: node_route.nodes.to_vec(),
+        outcome: node_route.route.outcome(),
+        queues: to_owned_names(&node_route.route.queues),
+        other_vhosts: node_route.route.foreign_queues().to_vec(),
+        hops: hop_steps(prepared, &node_route.route, message),
     }
 }
 
-fn hop_steps(vhost: &PreparedVhost<'_>, route: &Route<'_>, message: &Message<'_>) -> Vec<HopStep> {
-    let mut steps: Vec<HopStep> = route.hops.iter().map(|hop| hop_step(vhost, hop)).collect();
-    // The router has no name for a first exchange that the source never mentions.
+fn hop_steps(
+    prepared: &PreparedVhost<'_>,
+    route: &Route<'_>,
+    message: &Message<'_>,
+) -> Vec<HopStep> {
+    let mut steps: Vec<HopStep> = route
+        .hops
+        .iter()
+        .map(|hop| hop_step(prepared, hop))
+        .collect();
+    // The router has no name for a first exchange that the snapshot never mentions.
     if let Some(first) = steps.first_mut() {
         first.exchange = message.exchange.into();
     }
     steps
 }
 
-fn hop_step(vhost: &PreparedVhost<'_>, hop: &Hop<'_>) -> HopStep {
-    let router = &vhost.router;
+fn hop_step(prepared: &PreparedVhost<'_>, hop: &Hop<'_>) -> HopStep {
+    let router = &prepared.router;
     let matched = hop
         .matched
         .iter()
-        .map(|binding| match_step(vhost, hop, binding))
+        .map(|binding| match_step(prepared, hop, binding))
         .collect();
     let alternate = hop.alternate.map(|(name, set_by)| AlternateStep {
         exchange: name.clone(),
@@ -110,7 +129,7 @@ fn hop_step(vhost: &PreparedVhost<'_>, hop: &Hop<'_>) -> HopStep {
     }
 }
 
-fn match_step(vhost: &PreparedVhost<'_>, hop: &Hop<'_>, binding: &Binding) -> MatchStep {
+fn match_step(prepared: &PreparedVhost<'_>, hop: &Hop<'_>, binding: &Binding) -> MatchStep {
     let destination = &binding.destination;
     let arguments = if binding.arguments.is_empty() {
         None
@@ -130,36 +149,37 @@ fn match_step(vhost: &PreparedVhost<'_>, hop: &Hop<'_>, binding: &Binding) -> Ma
         destination: destination.name.clone(),
         destination_type: destination.kind,
         arguments,
-        destination_exists: vhost.router.leads_somewhere(destination),
-        dead_on: vhost.dead_on(hop.exchange, binding),
+        destination_exists: prepared.router.leads_somewhere(destination),
+        dead_on: prepared.dead_on(hop.exchange, binding),
         binding: binding.clone(),
         summary,
     }
 }
 
-fn queue_step(vhost: &PreparedVhost<'_>, name: &Name, message: &Message<'_>) -> QueueStep {
-    let queue = vhost.router.vhost.queues.get(name);
+fn queue_step(prepared: &PreparedVhost<'_>, name: &Name, message: &Message<'_>) -> QueueStep {
+    let queue = prepared.topology().queues.get(name);
     QueueStep {
         name: name.clone(),
         ready: queue.and_then(|queue| queue.ready),
         consumers: queue.and_then(|queue| queue.consumers),
-        would_reject: admission::would_reject(&vhost.router, name),
-        remarks: admission::remarks(&vhost.router, name),
-        dead_letters: dead_letter_step(vhost, name, message),
+        would_reject: admission::would_reject(&prepared.router, name),
+        remarks: admission::remarks(&prepared.router, name),
+        dead_letters: dead_letter_step(prepared, name, message),
     }
 }
 
 fn dead_letter_step(
-    vhost: &PreparedVhost<'_>,
+    prepared: &PreparedVhost<'_>,
     queue: &Name,
     message: &Message<'_>,
 ) -> DeadLetterStep {
-    let router = &vhost.router;
+    let router = &prepared.router;
     let Some(target) = router.dead_letter_target(queue) else {
         return step_without_exchange(router, queue);
     };
     let letter = target.letter(message);
-    let worst_route = vhost
+    // Nodes can route the dead letter differently. The step shows the route with the fewest queues.
+    let worst_route = prepared
         .overlays()
         .into_iter()
         .map(|overlay| letter.route(router, overlay))

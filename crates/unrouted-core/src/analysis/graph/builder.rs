@@ -1,9 +1,13 @@
 //! Chooses the exchanges and queues that a graph shows, and builds its vertices and edges.
+//!
+//! An *object* is an exchange or a queue, and is named by a [`Destination`]. The exchange with the
+//! empty name is the default exchange. A [`Trace`] records where one message goes, and what that
+//! message passes is *traced*.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::arrows::{Arrow, ArrowFinder};
 use super::columns::assign_columns;
+use super::edges::{EdgeFinder, OutgoingEdge};
 use super::{EdgeKind, Graph, GraphEdge, GraphOptions, NoSuchObject, Vertex};
 use crate::analysis::explain::prepared_vhost::PreparedVhost;
 use crate::analysis::explain::trace::Trace;
@@ -13,9 +17,9 @@ use crate::model::topology::{Destination, Vhost};
 use crate::model::value::Table;
 
 pub(super) struct GraphBuilder<'g, 'a> {
-    vhost: &'g PreparedVhost<'a>,
+    prepared: &'g PreparedVhost<'a>,
     options: &'g GraphOptions,
-    path: Option<&'g Trace>,
+    trace: Option<&'g Trace>,
     /// The object that `options.through` names.
     start: Option<Destination>,
     shows_default_exchange: bool,
@@ -23,19 +27,19 @@ pub(super) struct GraphBuilder<'g, 'a> {
 
 impl<'g, 'a> GraphBuilder<'g, 'a> {
     pub(super) fn new(
-        vhost: &'g PreparedVhost<'a>,
+        prepared: &'g PreparedVhost<'a>,
         options: &'g GraphOptions,
-        path: Option<&'g Trace>,
+        trace: Option<&'g Trace>,
     ) -> Result<Self, NoSuchObject> {
         let start = match &options.through {
-            Some(name) => Some(find_start(vhost, name)?),
+            Some(name) => Some(find_start(prepared, name)?),
             None => None,
         };
         let starts_at_default_exchange = start == Some(Destination::exchange(""));
         Ok(Self {
-            vhost,
+            prepared,
             options,
-            path,
+            trace,
             start,
             shows_default_exchange: options.default_exchange || starts_at_default_exchange,
         })
@@ -44,28 +48,29 @@ impl<'g, 'a> GraphBuilder<'g, 'a> {
     /// `None` if the graph would have more than `max_size` edges or vertices.
     pub(super) fn build(&self, max_size: usize) -> Option<Graph> {
         let mut objects = self.first_objects();
-        let arrows = self.follow_arrows(&mut objects, max_size)?;
+        let outgoing_edges = self.follow_edges(&mut objects, max_size)?;
 
         let positions: BTreeMap<&Destination, usize> = objects.iter().zip(0..).collect();
         let mut vertices: Vec<Vertex> = objects.iter().map(|object| self.vertex(object)).collect();
         let mut edges = Vec::new();
-        for (source, arrow) in arrows {
-            let to = positions[&arrow.to];
-            if arrow.is_on_path && arrow.kind != EdgeKind::DeadBinding {
-                vertices[to].is_on_path = true;
+        for edge in outgoing_edges {
+            let to = positions[&edge.to];
+            // A dead binding matches the traced message, but does not get it to the other end.
+            if edge.is_traced && edge.kind != EdgeKind::DeadBinding {
+                vertices[to].is_traced = true;
             }
             edges.push(GraphEdge {
-                from: positions[&source],
+                from: positions[&edge.from],
                 to,
-                kind: arrow.kind,
-                label: arrow.label,
+                kind: edge.kind,
+                label: edge.label,
                 backward: false,
-                is_on_path: arrow.is_on_path,
+                is_traced: edge.is_traced,
             });
         }
 
         let mut graph = Graph {
-            vhost: self.vhost.name.clone(),
+            vhost: self.prepared.name.clone(),
             vertices,
             edges,
         };
@@ -79,12 +84,12 @@ impl<'g, 'a> GraphBuilder<'g, 'a> {
         if let Some(start) = &self.start {
             return BTreeSet::from([start.clone()]);
         }
-        let vhost = self.vhost.router.vhost;
+        let vhost = self.prepared.topology();
         let mut objects = BTreeSet::new();
         for (name, _) in vhost.all_exchanges() {
             objects.insert(Destination::exchange(name.clone()));
         }
-        // A source can have an exchange's bindings without the exchange.
+        // An export can have an exchange's bindings without the exchange.
         for (name, bindings) in &vhost.bindings {
             if !bindings.is_empty() {
                 objects.insert(Destination::exchange(name.clone()));
@@ -95,40 +100,41 @@ impl<'g, 'a> GraphBuilder<'g, 'a> {
         objects
     }
 
-    /// Adds everything that `objects` lead to, and returns the arrows with their sources.
+    /// Adds everything that `objects` lead to, and returns the edges on the way.
     /// Gives up as soon as there are more than `max_size` of either.
-    fn follow_arrows(
+    fn follow_edges(
         &self,
         objects: &mut BTreeSet<Destination>,
         max_size: usize,
-    ) -> Option<Vec<(Destination, Arrow)>> {
-        let finder = ArrowFinder {
-            vhost: self.vhost,
+    ) -> Option<Vec<OutgoingEdge>> {
+        let finder = EdgeFinder {
+            prepared: self.prepared,
             shows_default_exchange: self.shows_default_exchange,
-            path: self.path,
-            only_the_path: self.options.only_the_path,
+            trace: self.trace,
+            only_traced: self.options.only_the_path,
         };
         let mut pending: Vec<Destination> = objects.iter().rev().cloned().collect();
-        let mut arrows = Vec::new();
-        while let Some(source) = pending.pop() {
+        let mut edges = Vec::new();
+        while let Some(object) = pending.pop() {
             let shown = finder
-                .arrows_from(&source)
-                .filter(|arrow| arrow.is_on_path || self.is_shown(&arrow.to));
-            for arrow in shown.take(max_size.saturating_add(1)) {
-                if objects.insert(arrow.to.clone()) {
-                    pending.push(arrow.to.clone());
+                .edges_from(&object)
+                .filter(|edge| edge.is_traced || self.is_shown(&edge.to));
+            // One edge more than the limit is enough to show that the graph is too large.
+            for edge in shown.take(max_size.saturating_add(1)) {
+                if objects.insert(edge.to.clone()) {
+                    pending.push(edge.to.clone());
                 }
-                arrows.push((source.clone(), arrow));
+                edges.push(edge);
             }
-            if arrows.len() > max_size || objects.len() > max_size {
+            if edges.len() > max_size || objects.len() > max_size {
                 return None;
             }
         }
-        arrows.sort_by(|(left, _), (right, _)| {
-            let exchanges_first = left.is_queue().cmp(&right.is_queue());
-            exchanges_first.then(left.name.cmp(&right.name))
+        edges.sort_by(|left, right| {
+            let exchanges_first = left.from.is_queue().cmp(&right.from.is_queue());
+            exchanges_first.then(left.from.name.cmp(&right.from.name))
         });
-        Some(arrows)
+        Some(edges)
     }
 
     fn is_shown(&self, object: &Destination) -> bool {
@@ -137,11 +143,11 @@ impl<'g, 'a> GraphBuilder<'g, 'a> {
         }
         self.options.built_ins
             || self.start.as_ref() == Some(object)
-            || !is_built_in(self.vhost.router.vhost, object)
+            || !is_built_in(self.prepared.topology(), object)
     }
 
     fn vertex(&self, object: &Destination) -> Vertex {
-        let router = &self.vhost.router;
+        let router = &self.prepared.router;
         let missing = !router.leads_somewhere(object);
         let caption = if missing {
             format!("missing {}", object.kind.as_str())
@@ -150,24 +156,25 @@ impl<'g, 'a> GraphBuilder<'g, 'a> {
         } else {
             exchange_caption(router.vhost, &object.name)
         };
-        let is_published_to = |path: &Trace| !object.is_queue() && path.exchange == object.name;
+        let is_published_to = |trace: &Trace| !object.is_queue() && trace.exchange == object.name;
         Vertex {
             object: object.clone(),
             caption,
             missing,
             column: 0,
-            is_on_path: self.path.is_some_and(is_published_to),
+            is_traced: self.trace.is_some_and(is_published_to),
         }
     }
 
     fn queue_caption(&self, name: &Name) -> String {
-        let router = &self.vhost.router;
+        let router = &self.prepared.router;
         let queue = router.vhost.queues.get(name);
         let mut caption = match queue.and_then(|queue| router.vhost.queue_type(queue).value()) {
             None | Some(QueueType::Classic) => "queue".to_owned(),
             Some(kind) => format!("{kind} queue"),
         };
-        // Such dead letters go to whichever queue their own key names, which no edge can show.
+        // Dead letters that go to the default exchange with their own key reach whichever queue
+        // that key names. While that exchange is hidden, no edge can show this.
         if !self.shows_default_exchange
             && let Some(target) = router.dead_letter_target(name)
             && target.exchange.is_empty()
@@ -181,7 +188,7 @@ impl<'g, 'a> GraphBuilder<'g, 'a> {
 
 /// The exchange with this name, or else the queue.
 fn find_start(prepared: &PreparedVhost<'_>, name: &Name) -> Result<Destination, NoSuchObject> {
-    let vhost = prepared.router.vhost;
+    let vhost = prepared.topology();
     let exchange = Destination::exchange(name.clone());
     if vhost.has(&exchange) == Some(true) || vhost.bindings.contains_key(name) {
         return Ok(exchange);
@@ -210,8 +217,8 @@ fn exchange_caption(vhost: &Vhost, name: &Name) -> String {
     caption
 }
 
-/// Whether this is an `amq.*` exchange that no queue is bound to, or something that federation or
-/// a shovel declared for itself.
+/// Whether the object is an `amq.*` exchange that no queue is bound to, or something that
+/// federation or a shovel declared for itself.
 fn is_built_in(vhost: &Vhost, object: &Destination) -> bool {
     let name = &object.name;
     if name.starts_with(b"federation: ") || name.starts_with(b"shovel: ") {

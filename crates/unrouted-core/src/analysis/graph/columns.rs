@@ -1,4 +1,8 @@
 //! Puts each vertex one column to the right of its furthest predecessor.
+//!
+//! A *predecessor* of a vertex has an edge to it, and a *successor* has an edge from it. Vertices
+//! and edges are named by their positions in the graph's lists. A cycle has no left-to-right order,
+//! so one of its edges is marked *backward* and does not count.
 
 use std::collections::BTreeSet;
 
@@ -35,6 +39,7 @@ fn break_cycles(graph: &mut Graph, start: Option<usize>) -> Vec<BTreeSet<usize>>
     let mut successors = vec![BTreeSet::new(); graph.vertices.len()];
     for index in edges_by_importance(graph, start) {
         let edge = &mut graph.edges[index];
+        // A second edge between the same two vertices adds no cycle, so it needs no search.
         let closes_cycle = || {
             !successors[edge.from].contains(&edge.to)
                 && reachable([edge.to], |vertex| successors[*vertex].clone()).contains(&edge.from)
@@ -61,6 +66,8 @@ fn edges_by_importance(graph: &Graph, start: Option<usize>) -> Vec<usize> {
         };
         let leaves_start = Some(edge.from) == start;
         let source_has_predecessor = targets.contains(&edge.from);
+        // `false` sorts first. So within a kind, the edges from the start come first, and then
+        // those from a vertex that nothing leads to.
         (kind_order, !leaves_start, source_has_predecessor)
     });
     order

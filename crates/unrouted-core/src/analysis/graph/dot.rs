@@ -23,6 +23,7 @@ impl Graph {
             column.push(format!("n{id};"));
         }
         lines.extend(self.edges.iter().map(edge_line));
+        // Graphviz puts the vertices of one rank in one column.
         for column in columns.values() {
             lines.push(format!("{{ rank=same; {} }}", column.join(" ")));
         }
@@ -57,6 +58,7 @@ fn edge_line(edge: &GraphEdge) -> String {
     }
     attributes.push(format!("style={line_style}"));
     attributes.push(format!("color=\"{}\"", edge.kind.style().colour));
+    // An edge that closes a cycle must not affect the columns that Graphviz gives its ends.
     if edge.backward {
         attributes.push("constraint=false".into());
     }

@@ -3,6 +3,10 @@
 //! The picture is a row of vertical layers. Even layers hold the columns of vertices. In the odd
 //! layers between them, each edge has a level stretch of its own for its label. So no label covers
 //! another, and no curve crosses a label.
+//!
+//! A *stretch* is a horizontal line across one layer. A *slot* is the place in one layer for a
+//! vertex, or for an edge that passes, and is named by its index in one list. An edge's slots are
+//! its *chain*. A *component* is a group of slots that lines connect.
 
 use std::collections::BTreeSet;
 
@@ -68,6 +72,7 @@ pub(super) struct Stretch {
 pub(super) struct GraphLayout {
     pub(super) width: f64,
     pub(super) height: f64,
+    /// For each vertex, the middle line of its box.
     pub(super) vertices: Vec<Stretch>,
     /// For each edge, its level stretches from left to right. The last one carries the label.
     pub(super) edges: Vec<Vec<Stretch>>,
@@ -195,20 +200,20 @@ fn place_component(
     untangle(slots, &mut layers);
     space_out(slots, &layers);
 
-    let mut upper_edge = f64::MAX;
+    let mut component_top = f64::MAX;
     for &slot in component {
-        upper_edge = upper_edge.min(slots[slot].y - slots[slot].height / 2.0);
+        component_top = component_top.min(slots[slot].y - slots[slot].height / 2.0);
     }
-    let mut lower_edge = top;
+    let mut component_bottom = top;
     for &slot in component {
-        slots[slot].y += top - upper_edge;
-        lower_edge = lower_edge.max(slots[slot].y + slots[slot].height / 2.0);
+        slots[slot].y += top - component_top;
+        component_bottom = component_bottom.max(slots[slot].y + slots[slot].height / 2.0);
     }
     // Vertices without edges are listed close together.
     if component.len() > 1 {
-        lower_edge + LABEL_HEIGHT
+        component_bottom + LABEL_HEIGHT
     } else {
-        lower_edge
+        component_bottom
     }
 }
 
@@ -235,7 +240,7 @@ fn layer_widths(
     widths
 }
 
-/// The left edge of each layer, and as the last entry the width of the picture.
+/// The x at which each layer starts, and as the last entry the width of the picture.
 fn layer_lefts(slots: &[LayerSlot], widths: &[f64]) -> Vec<f64> {
     let mut steepest_rises = vec![0.0_f64; widths.len()];
     for slot in slots {

@@ -4,6 +4,7 @@
 use super::style::RED;
 use super::{EdgeKind, Graph, GraphEdge, Vertex};
 
+/// The characters that are escaped in every label.
 /// Mermaid reads HTML, Markdown and its own entities even inside quotes.
 const ALWAYS_ESCAPED: &str = "\"&<>`\\%$;";
 

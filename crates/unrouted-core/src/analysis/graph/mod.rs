@@ -1,9 +1,12 @@
 //! One vhost as a graph of exchanges and queues, which can be written as SVG, DOT or Mermaid.
+//!
+//! A [`Trace`] records where one message goes. If a graph is given one, it highlights the vertices
+//! and edges of that *traced* message.
 
-mod arrows;
 mod builder;
 mod columns;
 mod dot;
+mod edges;
 mod layout;
 mod mermaid;
 mod order;
@@ -30,7 +33,7 @@ pub struct GraphOptions {
     pub default_exchange: bool,
     /// Include unused `amq.*` exchanges, and what federation and shovels declare.
     pub built_ins: bool,
-    /// If a message's path is given, leave out everything else.
+    /// If a trace is given, leave out everything that its message does not pass.
     pub only_the_path: bool,
 }
 
@@ -48,10 +51,11 @@ struct Vertex {
     caption: String,
     /// An edge leads here, but the exchange or queue does not exist.
     missing: bool,
+    /// The vertex's column in the picture, counted from 0 at the left.
     column: usize,
-    /// The message whose path is shown gets here.
+    /// The traced message gets here.
     #[serde(skip)]
-    is_on_path: bool,
+    is_traced: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
@@ -63,7 +67,7 @@ enum EdgeKind {
     DeadLetter,
 }
 
-/// A binding, or the link to an alternate or dead-letter exchange.
+/// A binding, or the way to an alternate or dead-letter exchange.
 #[derive(Debug, serde::Serialize)]
 struct GraphEdge {
     /// A position in `Graph::vertices`.
@@ -71,13 +75,13 @@ struct GraphEdge {
     /// A position in `Graph::vertices`.
     to: usize,
     kind: EdgeKind,
-    /// Already escaped for display, as names are.
+    /// The text on the edge. Names in it are escaped for display, but not yet for an output format.
     label: String,
     /// The edge closes a cycle, so it does not run from left to right.
     backward: bool,
-    /// The message whose path is shown takes this edge.
+    /// The traced message takes this edge.
     #[serde(skip)]
-    is_on_path: bool,
+    is_traced: bool,
 }
 
 /// Exchanges and queues in columns, with one edge for each binding, alternate exchange and
@@ -106,12 +110,12 @@ impl Graph {
 
     /// `None` if the graph would have more than `max_size` edges or vertices.
     fn of(
-        vhost: &PreparedVhost<'_>,
+        prepared: &PreparedVhost<'_>,
         options: &GraphOptions,
-        path: Option<&Trace>,
+        trace: Option<&Trace>,
         max_size: usize,
     ) -> Result<Option<Self>, NoSuchObject> {
-        Ok(GraphBuilder::new(vhost, options, path)?.build(max_size))
+        Ok(GraphBuilder::new(prepared, options, trace)?.build(max_size))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -139,6 +143,7 @@ impl Outline<'_, '_> {
 
 impl Vertex {
     fn title(&self) -> String {
+        // The empty name is the default exchange.
         if self.object.name.is_empty() {
             "(default)".into()
         } else {

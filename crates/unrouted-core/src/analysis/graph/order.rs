@@ -1,4 +1,9 @@
 //! Orders the slots in each layer so that few lines cross.
+//!
+//! The picture is a row of vertical *layers*. A *slot* is the place in a layer for a vertex, or for
+//! an edge that passes, and its *rank* is its position from the top. A layer is a list of indexes
+//! into `slots`. A *sweep* sorts each layer in turn by the slots' neighbours. *Sifting* then moves
+//! single slots to their best ranks.
 
 use super::slot::{LayerSide, LayerSlot, sweep_order, sweep_start};
 
@@ -36,10 +41,10 @@ fn update_ranks(slots: &mut [LayerSlot], layer: &[usize]) {
 }
 
 /// A slot with the mean ranks of its neighbours, which say where it should be.
-struct PulledSlot {
+struct MovingSlot {
     slot: usize,
-    main_side: f64,
-    other_side: f64,
+    mean_on_main_side: f64,
+    mean_on_other_side: f64,
 }
 
 /// Sorts a layer by the mean rank of each slot's neighbours on one side. The other side breaks
@@ -51,19 +56,19 @@ fn sort_by_neighbours(slots: &mut [LayerSlot], layer: &mut [usize], side: LayerS
         let neighbours = slots[slot].neighbours(side);
         if !neighbours.is_empty() {
             free_ranks.push(rank);
-            moving.push(PulledSlot {
+            moving.push(MovingSlot {
                 slot,
-                main_side: mean_rank(slots, neighbours),
-                other_side: mean_rank(slots, slots[slot].neighbours(side.opposite())),
+                mean_on_main_side: mean_rank(slots, neighbours),
+                mean_on_other_side: mean_rank(slots, slots[slot].neighbours(side.opposite())),
             });
         }
     }
     moving.sort_by(|left, right| {
-        let by_main_side = left.main_side.total_cmp(&right.main_side);
-        by_main_side.then(left.other_side.total_cmp(&right.other_side))
+        let by_main_side = left.mean_on_main_side.total_cmp(&right.mean_on_main_side);
+        by_main_side.then(left.mean_on_other_side.total_cmp(&right.mean_on_other_side))
     });
-    for (rank, pulled) in free_ranks.into_iter().zip(moving) {
-        layer[rank] = pulled.slot;
+    for (rank, moved) in free_ranks.into_iter().zip(moving) {
+        layer[rank] = moved.slot;
     }
     update_ranks(slots, layer);
 }
@@ -106,6 +111,7 @@ fn crossings_added_by_passing(slots: &[LayerSlot], slot: usize, other: usize) ->
         for &slots_end in slots[slot].neighbours(side) {
             for &others_end in slots[other].neighbours(side) {
                 // The two lines start to cross if the other one ends lower, and stop if higher.
+                // As a number, an `Ordering` is 1, 0 or -1.
                 change += slots[others_end].rank.cmp(&slots[slots_end].rank) as i64;
             }
         }
@@ -120,7 +126,8 @@ fn count_crossings(slots: &[LayerSlot], layers: &[Vec<usize>]) -> usize {
         .sum()
 }
 
-/// Goes down the left layer. A line crosses each earlier line that ends below its own end.
+/// The crossings between two neighbouring layers, counted from the top of the left one down.
+/// A line crosses each earlier line that ends below its own end.
 fn crossings_between(slots: &[LayerSlot], left_layer: &[usize], right_layer: &[usize]) -> usize {
     let mut earlier_ends = RankCounter::new(right_layer.len());
     let mut crossings = 0;

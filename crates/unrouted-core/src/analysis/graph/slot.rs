@@ -1,4 +1,7 @@
 //! The unit of a layout: a place in one vertical layer, for a vertex or for an edge that passes.
+//!
+//! The picture is a row of layers, and lines connect only slots in neighbouring layers. A *sweep*
+//! is one pass over all layers, from one side to the other. Sweeps are numbered from 0.
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum LayerSide {

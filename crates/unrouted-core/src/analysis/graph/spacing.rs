@@ -1,4 +1,9 @@
 //! Gives ordered slots their vertical positions, so that most lines run level.
+//!
+//! The picture is a row of vertical *layers*. A *slot* is the place in a layer for a vertex, or for
+//! an edge that passes. Its *neighbours* are the slots in the layers beside it that a line connects
+//! it to. A layer is a list of indexes into `slots`, from the top. A *sweep* is one pass over all
+//! layers.
 
 use super::slot::{LayerSide, LayerSlot, sweep_order};
 
@@ -14,12 +19,12 @@ pub(super) fn space_out(slots: &mut [LayerSlot], layers: &[Vec<usize>]) {
 }
 
 /// Slots that touch each other, and so move together.
-struct SlotCluster {
+struct SlotGroup {
     sum_of_wanted_shifts: f64,
     size: usize,
 }
 
-impl SlotCluster {
+impl SlotGroup {
     fn shift(&self) -> f64 {
         self.sum_of_wanted_shifts / self.size as f64
     }
@@ -32,28 +37,28 @@ impl SlotCluster {
 fn space_out_layer(slots: &mut [LayerSlot], layer: &[usize]) {
     let mut stacked_positions = Vec::new();
     let mut stack_height = 0.0;
-    let mut clusters: Vec<SlotCluster> = Vec::new();
+    let mut groups: Vec<SlotGroup> = Vec::new();
     for &slot in layer {
         let slot = &slots[slot];
         let stacked_position = stack_height + slot.height / 2.0;
         stacked_positions.push(stacked_position);
         stack_height += slot.height;
 
-        let mut cluster = SlotCluster {
+        let mut group = SlotGroup {
             sum_of_wanted_shifts: wanted_position(slots, slot) - stacked_position,
             size: 1,
         };
-        while let Some(above) = clusters.pop_if(|above| above.shift() > cluster.shift()) {
-            cluster.sum_of_wanted_shifts += above.sum_of_wanted_shifts;
-            cluster.size += above.size;
+        while let Some(above) = groups.pop_if(|above| above.shift() > group.shift()) {
+            group.sum_of_wanted_shifts += above.sum_of_wanted_shifts;
+            group.size += above.size;
         }
-        clusters.push(cluster);
+        groups.push(group);
     }
 
     let mut rank = 0;
-    for cluster in clusters {
-        for _ in 0..cluster.size {
-            slots[layer[rank]].y = cluster.shift() + stacked_positions[rank];
+    for group in groups {
+        for _ in 0..group.size {
+            slots[layer[rank]].y = group.shift() + stacked_positions[rank];
             rank += 1;
         }
     }

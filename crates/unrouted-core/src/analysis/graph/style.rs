@@ -5,15 +5,18 @@ use super::{EdgeKind, Vertex};
 pub(super) const RED: &str = "#dc2626";
 
 pub(super) struct EdgeStyle {
+    /// The CSS class in SVG.
     pub(super) class: &'static str,
     pub(super) colour: &'static str,
-    /// An SVG dash pattern. It tells the kinds apart where colour cannot.
+    /// An SVG dash pattern, which tells the kinds of edge apart where colour cannot.
     pub(super) dashes: &'static str,
     pub(super) width: f64,
+    /// What the picture's legend calls this kind of edge.
     pub(super) legend: &'static str,
 }
 
 pub(super) struct VertexStyle {
+    /// The CSS class in SVG.
     pub(super) class: &'static str,
     pub(super) fill: &'static str,
     pub(super) border: &'static str,

@@ -1,4 +1,8 @@
 //! Writes a graph as SVG that needs no script, font file or style sheet from elsewhere.
+//!
+//! The layout gives each box and each level part of an edge as a *stretch*: a horizontal line. A
+//! *backward* edge closes a cycle, so it does not run from left to right. What a highlighted
+//! message passes is *traced*, and gets the class `lit` for the page's styles.
 
 use super::layout::{BOX_HEIGHT, GraphLayout, MARGIN, Stretch, shortened, text_width};
 use super::style::{EdgeStyle, VertexStyle};
@@ -149,7 +153,7 @@ fn stroke_attributes(kind: EdgeKind) -> String {
 
 fn edge_shape(edge: &GraphEdge, stretches: &[Stretch], boxes: &[Stretch]) -> String {
     let class = edge.kind.style().class;
-    let highlight = if edge.is_on_path { " lit" } else { "" };
+    let highlight = if edge.is_traced { " lit" } else { "" };
     let curve = curve_through(&edge_points(boxes[edge.from], stretches, boxes[edge.to]));
     let stroke = stroke_attributes(edge.kind);
     let mut svg = format!(r#"<g class="edge {class}{highlight}"><path d="{curve}" {stroke}/>"#);
@@ -172,7 +176,7 @@ fn vertex_shape(vertex: &Vertex, Stretch { x, y, width }: Stretch) -> String {
         border,
         corner_radius,
     } = vertex.style();
-    let highlight = if vertex.is_on_path { " lit" } else { "" };
+    let highlight = if vertex.is_traced { " lit" } else { "" };
     let dashes = if vertex.missing {
         r#" stroke-dasharray="4 3""#
     } else {
@@ -246,6 +250,7 @@ fn curve_through(points: &[(f64, f64)]) -> String {
         if y0 == y1 {
             path += &format!("H{x1:.0}");
         } else {
+            // Where an edge turns round, the bend bulges to the right.
             let bend = if x0 == x1 { x0 + 10.0 } else { (x0 + x1) / 2.0 };
             path += &format!("C{bend:.0} {y0:.0} {bend:.0} {y1:.0} {x1:.0} {y1:.0}");
         }

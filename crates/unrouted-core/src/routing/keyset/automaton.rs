@@ -2,6 +2,10 @@
 //!
 //! The patterns of each label form a trie of words. A key can be at several positions of these
 //! tries at once, and the set of those positions is the automaton's state.
+//!
+//! A *label* is a number that stands for one set of routing keys, such as those that match some
+//! bindings. A *move* leads from one position to the next by reading a word. `star` and `hash` are
+//! the wildcards `*` and `#`.
 
 use foldhash::HashMap;
 
@@ -14,7 +18,7 @@ pub(crate) type Label = u32;
 /// An index into [`Automaton::positions`].
 pub(super) type PositionId = u32;
 /// An index into [`Automaton::words`].
-type WordNumber = u32;
+type WordId = u32;
 /// The positions that some key leads to, sorted.
 pub(super) type AutomatonState = Vec<PositionId>;
 
@@ -28,13 +32,13 @@ struct TriePosition {
     repeats: bool,
     after_star: Option<PositionId>,
     after_hash: Option<PositionId>,
-    after_word: Vec<WordTransition>,
+    after_word: Vec<WordMove>,
 }
 
 /// Where one particular word leads.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct WordTransition {
-    pub(super) word: WordNumber,
+pub(super) struct WordMove {
+    pub(super) word: WordId,
     pub(super) to: PositionId,
 }
 
@@ -43,13 +47,13 @@ pub(super) struct Moves {
     /// Every word leads to these positions.
     pub(super) by_any_word: Vec<PositionId>,
     /// Particular words also lead to these. Sorted by word.
-    pub(super) by_word: Vec<WordTransition>,
+    pub(super) by_word: Vec<WordMove>,
 }
 
 struct LabelTrie {
     root: PositionId,
-    /// Stands for "this key has the label, and so has every longer key".
-    always: PositionId,
+    /// The position of a key that has the label, and keeps it whatever words follow.
+    settled: PositionId,
 }
 
 #[derive(Default)]
@@ -58,9 +62,9 @@ pub(super) struct Automaton {
     /// One for each label.
     tries: Vec<LabelTrie>,
     words: Vec<Name>,
-    word_ids: HashMap<Name, WordNumber>,
+    word_ids: HashMap<Name, WordId>,
     /// The same as every position's `after_word`, for a quick look-up while patterns are added.
-    word_moves: HashMap<(PositionId, WordNumber), PositionId>,
+    word_moves: HashMap<(PositionId, WordId), PositionId>,
 }
 
 impl Automaton {
@@ -72,7 +76,7 @@ impl Automaton {
         self.tries.len()
     }
 
-    pub(super) fn word(&self, id: WordNumber) -> &[u8] {
+    pub(super) fn word(&self, id: WordId) -> &[u8] {
         &self.words[id as usize]
     }
 
@@ -92,16 +96,14 @@ impl Automaton {
             label,
             ..TriePosition::default()
         });
+        let settled = self.positions.len() as PositionId;
         self.positions.push(TriePosition {
             label,
             accepts: true,
             repeats: true,
             ..TriePosition::default()
         });
-        self.tries.push(LabelTrie {
-            root,
-            always: root + 1,
-        });
+        self.tries.push(LabelTrie { root, settled });
         label
     }
 
@@ -111,20 +113,20 @@ impl Automaton {
         for word in words(keys.text()) {
             let is_hash = keys.is_pattern() && word == b"#";
             let is_star = keys.is_pattern() && word == b"*";
-            // The id that the next position gets, unless another pattern has already made it.
-            let unused = self.positions.len() as PositionId;
+            // The next position gets `new_id`, unless another pattern has already made it.
+            let new_id = self.positions.len() as PositionId;
             here = if is_hash {
                 *self.positions[here as usize]
                     .after_hash
-                    .get_or_insert(unused)
+                    .get_or_insert(new_id)
             } else if is_star {
                 *self.positions[here as usize]
                     .after_star
-                    .get_or_insert(unused)
+                    .get_or_insert(new_id)
             } else {
-                self.word_move_or_insert(here, word, unused)
+                self.word_move_or_insert(here, word, new_id)
             };
-            if here == unused {
+            if here == new_id {
                 self.positions.push(TriePosition {
                     label,
                     repeats: is_hash,
@@ -135,27 +137,27 @@ impl Automaton {
         self.positions[here as usize].accepts = true;
     }
 
-    /// Where a word leads from a position. If it leads nowhere yet, it now leads to `unused`.
+    /// Where a word leads from a position. If it leads nowhere yet, it now leads to `new_id`.
     fn word_move_or_insert(
         &mut self,
         from: PositionId,
         word: &[u8],
-        unused: PositionId,
+        new_id: PositionId,
     ) -> PositionId {
         let word = self.word_id(word);
-        let to = *self.word_moves.entry((from, word)).or_insert(unused);
-        if to == unused {
+        let to = *self.word_moves.entry((from, word)).or_insert(new_id);
+        if to == new_id {
             let moves = &mut self.positions[from as usize].after_word;
-            moves.push(WordTransition { word, to });
+            moves.push(WordMove { word, to });
         }
         to
     }
 
-    fn word_id(&mut self, word: &[u8]) -> WordNumber {
+    fn word_id(&mut self, word: &[u8]) -> WordId {
         if let Some(id) = self.word_ids.get(word) {
             return *id;
         }
-        let id = self.words.len() as WordNumber;
+        let id = self.words.len() as WordId;
         self.words.push(word.into());
         self.word_ids.insert(word.into(), id);
         id
@@ -188,7 +190,7 @@ impl Automaton {
         for id in &mut state {
             let label = self.label_of(*id);
             if settled_labels.binary_search(&label).is_ok() {
-                *id = self.tries[label as usize].always;
+                *id = self.tries[label as usize].settled;
             }
         }
 
@@ -233,7 +235,9 @@ impl Automaton {
                 return false;
             };
             let by_word = &moves.by_word;
-            by_word.binary_search_by_key(id, |to| to.word).is_ok()
+            by_word
+                .binary_search_by_key(id, |word_move| word_move.word)
+                .is_ok()
         };
         let letters = ('x'..='z').chain('a'..='w').map(String::from);
         let numbered = (0..).map(|number| format!("x{number}"));

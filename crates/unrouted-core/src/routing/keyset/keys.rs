@@ -25,6 +25,7 @@ impl Keys {
         }
     }
 
+    /// The pattern, or the one key.
     pub(crate) fn text(&self) -> &Name {
         let (Self::Pattern(text) | Self::Literal(text)) = self;
         text
@@ -37,8 +38,8 @@ impl Keys {
         }
     }
 
-    /// False only if no key is in both sets. This compares just the words before the first `#`,
-    /// which rules out most pairs cheaply.
+    /// Whether some key may be in both sets. Only the words before the first `#` are compared,
+    /// which rules out most pairs cheaply. So `false` is certain, and `true` is not.
     pub(crate) fn may_overlap(&self, other: &Self) -> bool {
         let mut our_words = words(self.text());
         let mut their_words = words(other.text());

@@ -1,8 +1,9 @@
 //! Answers questions about all routing keys at once, such as "does every key reach this queue?".
 //!
 //! A [`Query`] holds the keys in question, and an automaton with every pattern that matters. Each
-//! set of patterns has a *label*, and the automaton says which labels a key has. A [`Slice`] of a
-//! [`Network`] turns those labels into an answer: does the key get from one exchange to one goal?
+//! set of patterns has a *label*, and the automaton says which labels a key has. A [`Network`] is a
+//! vhost's exchanges and bindings on one node. A [`Slice`] is the part of it between one exchange
+//! and a *goal*, which is one or more queues. It says from a key's labels whether the key arrives.
 //!
 //! Keys that leave the automaton in the same state have the same labels, and so do all their
 //! continuations. The search visits each state once, with the shortest keys first. So it ends with
@@ -33,10 +34,10 @@ pub(crate) struct Query<'q> {
     scope: Label,
 }
 
-/// The labels that one key has.
-pub(crate) struct Matched<'m>(&'m [bool]);
+/// The labels that one key has: an entry for each label, which is true if the key has it.
+pub(crate) struct KeyLabels<'m>(&'m [bool]);
 
-impl Matched<'_> {
+impl KeyLabels<'_> {
     pub(crate) fn has(&self, label: Label) -> bool {
         self.0[label as usize]
     }
@@ -68,22 +69,21 @@ impl<'q> Query<'q> {
 
     /// A shortest key that certainly reaches the slice's goal.
     pub(crate) fn reaching(&self, slice: &Slice) -> KeySearch {
-        self.find(|matched| slice.reaches_goal(matched).witness_if_it_arrives())
+        self.find(|labels| slice.reaches_goal(labels).witness_if_it_arrives())
     }
 
     /// A shortest key that certainly does not reach the slice's goal.
     pub(crate) fn missing(&self, slice: &Slice) -> KeySearch {
-        self.find(|matched| slice.reaches_goal(matched).witness_if_it_misses())
+        self.find(|labels| slice.reaches_goal(labels).witness_if_it_misses())
     }
 
-    /// A shortest key that certainly reaches the goal of one slice, and certainly not that of the
-    /// other.
+    /// A shortest key that certainly reaches the goal of `reaching`, and certainly not that of
+    /// `missing`.
     pub(crate) fn only_through(&self, reaching: &Slice, missing: &Slice) -> KeySearch {
-        self.find(|matched| {
-            match (
-                reaching.reaches_goal(matched),
-                missing.reaches_goal(matched),
-            ) {
+        self.find(|labels| {
+            let in_reaching = reaching.reaches_goal(labels);
+            let in_missing = missing.reaches_goal(labels);
+            match (in_reaching, in_missing) {
                 (ReachesGoal::Yes, ReachesGoal::No) => KeyVerdict::Witness,
                 (ReachesGoal::No, _) | (_, ReachesGoal::Yes) => KeyVerdict::Fine,
                 (ReachesGoal::Maybe(why), _) | (_, ReachesGoal::Maybe(why)) => {

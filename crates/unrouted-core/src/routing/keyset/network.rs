@@ -1,4 +1,9 @@
 //! The exchanges and bindings of a vhost as one node routes with them.
+//!
+//! The node's *overlay* has a *patch* for each exchange that differs from its declaration. The
+//! patch lists the declared bindings that do not route (`absent`, or *dead*), and those that route
+//! without being declared (`extra`, or *stale*). A *hop* here is a binding from one exchange to
+//! another.
 
 use std::collections::BTreeSet;
 
@@ -33,7 +38,7 @@ impl<'n, 'a> Network<'n, 'a> {
 
     /// The bindings from an exchange to other exchanges.
     pub(crate) fn hops(self, exchange: &Name) -> Vec<&'n Binding> {
-        let declared = self.router.hops_from(exchange).iter().copied();
+        let declared = self.router.exchange_bindings_from(exchange).iter().copied();
         self.with_overlay(exchange, declared, |extra| !extra.destination.is_queue())
     }
 
@@ -71,7 +76,7 @@ impl<'n, 'a> Network<'n, 'a> {
     }
 
     pub(crate) fn alternate(self, exchange: &Name) -> Option<&'n Name> {
-        let (alternate, _origin) = self.router.alternate(exchange).name()?;
+        let (alternate, _set_by) = self.router.alternate(exchange).name()?;
         Some(alternate)
     }
 

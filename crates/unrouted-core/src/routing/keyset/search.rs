@@ -1,11 +1,18 @@
 //! The breadth-first search for a witness through the states of an automaton.
+//!
+//! A *witness* is a routing key that shows what a question asks for, such as a key that misses a
+//! queue. A *label* is a number that stands for one set of routing keys, such as those that match
+//! some bindings. The automaton reads a key word by word. Its *state* is a set of *positions* in
+//! the patterns, and decides which labels the key has. So one key is enough for each state. A
+//! *level* holds the keys with the same number of words. The query's *scope* is the label of the
+//! keys that the question is about.
 
 use std::collections::hash_map::Entry;
 
 use foldhash::{HashMap, HashSet};
 
-use super::automaton::{AutomatonState, WordTransition};
-use super::{Matched, Query};
+use super::automaton::{AutomatonState, WordMove};
+use super::{KeyLabels, Query};
 use crate::model::name::{MAX_NAME_BYTES, Name};
 
 /// How many steps any search may take. Some patterns make the number of states explode.
@@ -19,7 +26,7 @@ pub(crate) enum KeyVerdict<'v> {
     Fine,
     /// These keys are what the search looks for.
     Witness,
-    /// It cannot be told, for this reason.
+    /// It is not known whether these keys are witnesses, for this reason.
     Doubt(&'v str),
 }
 
@@ -54,7 +61,7 @@ pub(crate) struct Witnesses {
 
 impl Query<'_> {
     /// A shortest key that `judge` calls a witness.
-    pub(crate) fn find<'v>(&self, judge: impl Fn(&Matched<'_>) -> KeyVerdict<'v>) -> KeySearch {
+    pub(crate) fn find<'v>(&self, judge: impl Fn(&KeyLabels<'_>) -> KeyVerdict<'v>) -> KeySearch {
         let witnesses = self.find_up_to(1, judge);
         if let Some(key) = witnesses.keys.into_iter().next() {
             return KeySearch::Found(key);
@@ -69,7 +76,7 @@ impl Query<'_> {
     pub(crate) fn find_up_to<'v>(
         &self,
         limit: usize,
-        judge: impl Fn(&Matched<'_>) -> KeyVerdict<'v>,
+        judge: impl Fn(&KeyLabels<'_>) -> KeyVerdict<'v>,
     ) -> Witnesses {
         let mut search = Search::new(self);
         let mut level = vec![Candidate {
@@ -128,6 +135,7 @@ struct Search<'s> {
     visited: HashSet<AutomatonState>,
     /// For each label, whether the key that is being judged has it. Kept to save allocations.
     labels: Vec<bool>,
+    /// The work done so far. The search gives up when it passes `max_steps`.
     steps: usize,
     max_steps: usize,
 }
@@ -146,20 +154,24 @@ impl<'s> Search<'s> {
     }
 
     /// Judges one key, and with it all keys that lead to the same state.
-    fn visit<'v>(&mut self, candidate: &Candidate, judge: impl Fn(&Matched<'_>) -> KeyVerdict<'v>) {
+    fn visit<'v>(
+        &mut self,
+        candidate: &Candidate,
+        judge: impl Fn(&KeyLabels<'_>) -> KeyVerdict<'v>,
+    ) {
         self.visited.insert(candidate.state.clone());
         self.steps += self.labels.len();
         self.labels.fill(false);
         for label in self.query.automaton.accepted_labels(&candidate.state) {
             self.labels[label as usize] = true;
         }
-        let matched = Matched(&self.labels);
-        if !matched.has(self.query.scope) {
+        let labels = KeyLabels(&self.labels);
+        if !labels.has(self.query.scope) {
             return;
         }
 
         let witnesses = &mut self.witnesses;
-        match judge(&matched) {
+        match judge(&labels) {
             KeyVerdict::Fine => {}
             KeyVerdict::Witness if candidate.key.len() <= MAX_NAME_BYTES => {
                 witnesses.keys.push(Name::from(&candidate.key[..]));
@@ -182,22 +194,25 @@ impl<'s> Search<'s> {
         for candidate in level {
             let moves = automaton.moves(&candidate.state);
             let unnamed_word = automaton.unnamed_word(&moves);
-            let no_moves: &[WordTransition] = &[];
+            let no_moves: &[WordMove] = &[];
             let named_words = moves
                 .by_word
                 .chunk_by(|left, right| left.word == right.word)
                 .map(|word_moves| (automaton.word(word_moves[0].word), word_moves));
 
-            for (word, word_moves) in [(unnamed_word.as_bytes(), no_moves)]
-                .into_iter()
-                .chain(named_words)
-            {
+            // All words that no pattern names here lead to one state, so one of them is enough.
+            let words_to_try =
+                std::iter::once((unnamed_word.as_bytes(), no_moves)).chain(named_words);
+
+            for (word, word_moves) in words_to_try {
                 self.steps += 1 + moves.by_any_word.len() + word_moves.len();
                 if self.steps > self.max_steps {
                     return Err(OutOfSteps);
                 }
                 let by_any_word = moves.by_any_word.iter().copied();
-                let positions = by_any_word.chain(word_moves.iter().map(|step| step.to));
+                let positions = by_any_word.chain(word_moves.iter().map(|word_move| word_move.to));
+                // A key with no position in the scope's patterns cannot grow into a key in
+                // question.
                 let is_in_scope = |id| automaton.label_of(id) == query.scope;
                 if positions.clone().any(is_in_scope) {
                     let longer = Candidate {

@@ -1,8 +1,12 @@
 //! Decides from a key's labels whether a message gets from one exchange to one goal.
 //!
-//! This follows the same rules as `route::walk`, and property tests keep the two in agreement.
+//! The rules are the same as in `route::walk`, and property tests keep the two in agreement.
+//!
+//! The *goal* is one or more queues. A *slice* is the exchanges that lie on the way there, and a
+//! *position* is an index into them. A *label* is a number that stands for one set of routing keys,
+//! such as those that match some bindings. In a slice, labels stand in place of the bindings.
 
-use super::Matched;
+use super::KeyLabels;
 use super::automaton::Label;
 use super::search::KeyVerdict;
 
@@ -10,12 +14,13 @@ use super::search::KeyVerdict;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum ReachesGoal<'r> {
     No,
-    /// It cannot be told, for this reason.
+    /// It is not known whether the message arrives, for this reason.
     Maybe(&'r str),
     Yes,
 }
 
 impl<'r> ReachesGoal<'r> {
+    /// The verdict for a search that wants a key which arrives. Such a key is its *witness*.
     pub(crate) fn witness_if_it_arrives(self) -> KeyVerdict<'r> {
         match self {
             Self::Yes => KeyVerdict::Witness,
@@ -24,6 +29,7 @@ impl<'r> ReachesGoal<'r> {
         }
     }
 
+    /// The verdict for a search that wants a key which does not arrive.
     pub(crate) fn witness_if_it_misses(self) -> KeyVerdict<'r> {
         match self {
             Self::No => KeyVerdict::Witness,
@@ -45,9 +51,9 @@ pub(crate) struct Slice {
 pub(super) struct SliceExchange {
     /// Why it is not known where the exchange sends any message, if that is so.
     pub(super) unknown_routing: Option<String>,
-    /// Set if the exchange gives a message to only one of the destinations that match. The text
-    /// says so.
-    pub(super) picks_one: Option<String>,
+    /// The reason for doubt, if the exchange gives a message to only one of the destinations that
+    /// match.
+    pub(super) picks_one_doubt: Option<String>,
     /// The keys that the exchange sends straight to the goal.
     pub(super) to_goal: Option<Label>,
     pub(super) hops: Vec<SliceHop>,
@@ -76,7 +82,7 @@ pub(super) enum SliceAlternate {
 }
 
 /// A message that comes to an exchange.
-struct Entering<'s> {
+struct PendingExchange<'s> {
     position: usize,
     /// Why the message may not come here after all.
     doubt: Option<&'s str>,
@@ -92,17 +98,17 @@ enum Visited {
 
 impl Slice {
     /// Whether a key with these labels reaches the goal.
-    pub(crate) fn reaches_goal(&self, matched: &Matched<'_>) -> ReachesGoal<'_> {
+    pub(crate) fn reaches_goal(&self, labels: &KeyLabels<'_>) -> ReachesGoal<'_> {
         let mut reaches_goal = ReachesGoal::No;
         if self.exchanges.is_empty() {
             return reaches_goal;
         }
         let mut visited = vec![Visited::No; self.exchanges.len()];
-        let mut pending = vec![Entering {
+        let mut pending = vec![PendingExchange {
             position: 0,
             doubt: None,
         }];
-        while let Some(Entering { position, doubt }) = pending.pop() {
+        while let Some(PendingExchange { position, doubt }) = pending.pop() {
             // An exchange is visited a second time only to replace a doubt with certainty.
             let visit = match doubt {
                 Some(_) => Visited::Maybe,
@@ -114,27 +120,27 @@ impl Slice {
             visited[position] = visit;
 
             let exchange = &self.exchanges[position];
-            let onward_doubt = doubt.or(exchange.picks_one.as_deref());
+            let onward_doubt = doubt.or(exchange.picks_one_doubt.as_deref());
             if let Some(why) = &exchange.unknown_routing {
                 reaches_goal = ReachesGoal::Maybe(why);
-            } else if exchange.to_goal.is_some_and(|label| matched.has(label)) {
+            } else if exchange.to_goal.is_some_and(|label| labels.has(label)) {
                 match onward_doubt {
                     Some(why) => reaches_goal = ReachesGoal::Maybe(why),
                     None => return ReachesGoal::Yes,
                 }
             }
 
-            for hop in exchange.hops.iter().filter(|hop| matched.has(hop.keys)) {
-                pending.push(Entering {
+            for hop in exchange.hops.iter().filter(|hop| labels.has(hop.keys)) {
+                pending.push(PendingExchange {
                     position: hop.to,
                     doubt: onward_doubt,
                 });
             }
             if let Some(fallback) = &exchange.fallback
-                && !matched.has(fallback.bound_keys)
+                && !labels.has(fallback.bound_keys)
             {
                 match &fallback.alternate {
-                    SliceAlternate::At(position) => pending.push(Entering {
+                    SliceAlternate::At(position) => pending.push(PendingExchange {
                         position: *position,
                         doubt,
                     }),

@@ -1,4 +1,9 @@
 //! Cuts a [`Slice`] out of a network, and adds the patterns of its bindings to a query.
+//!
+//! A *network* is a vhost's exchanges and bindings on one node. A *slice* is those of its exchanges
+//! that lie between the one that is published to and a [`Goal`]. In a slice, each set of bindings
+//! is replaced by a *label*: a number for the keys that match them. A *hop* is a binding to another
+//! exchange. The exchange with the empty name is the default exchange.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -31,8 +36,8 @@ impl Goal<'_> {
 }
 
 impl Query<'_> {
-    /// The slice for messages that are published to `entry`. This does not check whether `entry`
-    /// is internal.
+    /// The slice for messages that are published to the exchange `entry`. The caller must check
+    /// whether `entry` is internal, if that matters.
     pub(crate) fn slice(
         &mut self,
         network: Network<'_, '_>,
@@ -60,6 +65,7 @@ impl Query<'_> {
             return Slice::default();
         }
 
+        // A slice starts with the exchange that the message is published to.
         let mut order = vec![entry];
         order.extend(on_the_way);
         let positions: BTreeMap<&Name, usize> = order.iter().copied().zip(0..).collect();
@@ -126,7 +132,8 @@ impl Query<'_> {
             return sliced;
         }
         if picks_one_destination(network, exchange) {
-            sliced.picks_one = Some(format!("exchange {exchange} picks one of its destinations"));
+            sliced.picks_one_doubt =
+                Some(format!("exchange {exchange} picks one of its destinations"));
         }
         sliced.to_goal = Some(self.label_bindings(network, exchange, to_goal));
 
@@ -141,8 +148,8 @@ impl Query<'_> {
             sliced.hops.push(SliceHop { keys, to });
         }
 
-        let alternate = network.alternate(exchange);
-        let alternate = match alternate.and_then(|name| positions.get(name)) {
+        let alternate_name = network.alternate(exchange);
+        let alternate = match alternate_name.and_then(|name| positions.get(name)) {
             Some(position) => Some(SliceAlternate::At(*position)),
             None => unknown_alternate(network, exchange).map(SliceAlternate::Unknown),
         };
@@ -157,7 +164,8 @@ impl Query<'_> {
 
     /// A label for the keys that an exchange does not pass to its alternate exchange.
     fn label_bound_keys(&mut self, network: Network<'_, '_>, exchange: &Name) -> Label {
-        // In the v4 topic tables, a binding of another vhost can match the empty key.
+        // In the v4 topic tables of RabbitMQ 4.3, a binding of another vhost can match the empty
+        // key. `foreign_binding` stands for it. Only its key is used.
         let foreign_binding = Binding::new("", Destination::queue(""), Table::default());
         let mut bindings = network.bindings(exchange);
         let patch = network.overlay.get(exchange);
@@ -178,7 +186,11 @@ impl Query<'_> {
         let message_headers = self.headers;
         let matching = bindings.iter().filter(|binding| {
             kind != Some(ExchangeType::Headers)
-                || headers::matches(&binding.arguments, message_headers, network.router.numbers)
+                || headers::matches(
+                    &binding.arguments,
+                    message_headers,
+                    network.router.number_comparison,
+                )
         });
         self.union(matching.map(|binding| Keys::of(kind, binding)))
     }
@@ -225,13 +237,14 @@ fn bindings_to_goal<'n>(
 
 fn picks_one_destination(network: Network<'_, '_>, exchange: &Name) -> bool {
     match network.router.kind(exchange) {
-        // With a single destination, these have no choice.
+        // With a single destination, a hash or random exchange has no choice.
         Some(ExchangeType::ConsistentHash | ExchangeType::ModulusHash | ExchangeType::Random) => {
             let bindings = network.bindings(exchange);
             bindings
                 .windows(2)
                 .any(|pair| pair[0].destination != pair[1].destination)
         }
+        // A local-random exchange may pick no queue, so even one destination is not certain.
         Some(ExchangeType::LocalRandom) => true,
         _ => false,
     }

@@ -1,4 +1,9 @@
 //! Which policy applies to an exchange or a queue, and what it sets (`rabbit_policy`).
+//!
+//! An *object*, or *target*, is an exchange or a queue. A policy *fits* it if the pattern and
+//! `apply-to` match, and the queue's type supports all of the policy's keys. Of those that fit, the
+//! one with the highest priority *applies*. The *contenders* are the policies that may be that one:
+//! there are several if priorities are equal, or if a pattern cannot be evaluated here.
 
 mod ranked;
 pub(crate) mod setting;
@@ -58,6 +63,7 @@ pub(crate) struct IneffectivePolicy<'a> {
     pub(crate) policy: &'a Policy,
     pub(crate) policy_kind: PolicyKind,
     pub(crate) queue_type: QueueType<'a>,
+    /// The policy's keys that the queue's type does not support.
     pub(crate) unsupported: Vec<&'a Name>,
     /// The supported keys that the queue does not get from the policy that applies instead.
     pub(crate) lost: Vec<&'a Name>,
@@ -214,6 +220,7 @@ impl<'a> Policies<'a> {
             .collect()
     }
 
+    /// The contender with the highest priority. Among equals, that is the first by name.
     fn likeliest_winner(&self, kind: PolicyKind, target: PolicyTarget<'_>) -> Option<&'a Policy> {
         let contenders = match kind {
             PolicyKind::Regular => self.regular_contenders(target),
@@ -222,7 +229,8 @@ impl<'a> Policies<'a> {
         contenders.into_iter().flatten().next()
     }
 
-    /// Where the broker reports which policy applies, that counts more than our own matching.
+    /// The contenders among the regular policies. If the broker reports which policy applies, its
+    /// report counts more than our own matching.
     fn regular_contenders(&self, target: PolicyTarget<'_>) -> Contenders<'a> {
         match target.applied {
             Applied::Nothing => vec![None],
@@ -234,7 +242,7 @@ impl<'a> Policies<'a> {
         }
     }
 
-    /// `None` if the policies were not read and one of them may apply.
+    /// The regular contenders. `None` if the policies were not read and one of them may apply.
     fn known_contenders(&self, target: PolicyTarget<'_>) -> Option<Contenders<'a>> {
         if self.were_read || *target.applied == Applied::Nothing {
             Some(self.regular_contenders(target))

@@ -1,4 +1,9 @@
 //! The policies of one kind in order of priority, and which of them fit an exchange or a queue.
+//!
+//! An *object*, or *target*, is an exchange or a queue. A policy *fits* it if the pattern and
+//! `apply-to` match, and the queue's type supports all of the policy's keys. Of those that fit, the
+//! one with the highest priority *applies*. The *contenders* are the policies that may be that one:
+//! there are several if priorities are equal, or if a pattern cannot be evaluated here.
 
 use pcre2::bytes::Regex;
 
@@ -76,7 +81,7 @@ impl<'a> RankedPolicies<'a> {
         })
     }
 
-    /// The best policy that would fit, if the queue's type supported all of its keys.
+    /// The highest-ranked policy that would fit, if the queue's type supported all of its keys.
     pub(super) fn best_unsupported(&self, target: PolicyTarget<'_>) -> Option<&'a Policy> {
         let best = self.policies.iter().find(|compiled| {
             target.fits_apply_to(compiled.policy)
@@ -86,7 +91,8 @@ impl<'a> RankedPolicies<'a> {
         Some(best.policy)
     }
 
-    /// The best policy that certainly fits, and each that may fit with at least its priority.
+    /// The highest-ranked policy that certainly fits, and each other that fits or may fit with at
+    /// least its priority.
     pub(super) fn contenders(&self, target: PolicyTarget<'_>) -> Contenders<'a> {
         let mut contenders = Vec::new();
         let mut priority_to_beat = None;
@@ -99,6 +105,7 @@ impl<'a> RankedPolicies<'a> {
             }
             contenders.push(Some(fitting.policy));
         }
+        // No policy certainly fits, so perhaps none applies.
         if priority_to_beat.is_none() {
             contenders.push(None);
         }

@@ -8,9 +8,9 @@ use crate::model::value::Value;
 /// The two names of one setting.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct SettingName {
-    /// Its name among the arguments of a declaration.
+    /// The name among the arguments of a declaration.
     pub(crate) argument: &'static str,
-    /// Its name in a policy's definition.
+    /// The name in a policy's definition.
     pub(crate) policy: &'static str,
 }
 
@@ -80,7 +80,7 @@ impl<'a> Setting<'a> {
     }
 }
 
-/// Where the value of a setting comes from. It is displayed to follow the words "set by".
+/// Where the value of a setting comes from. `Display` writes the words that follow "set by".
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum SetBy<'a> {
     Argument,
@@ -90,7 +90,7 @@ pub(crate) enum SetBy<'a> {
     Vhost,
     /// The default of this version of RabbitMQ.
     Version,
-    /// The source states the value, but not where it comes from.
+    /// The broker or file that was read states the value, but not where it comes from.
     Source,
 }
 

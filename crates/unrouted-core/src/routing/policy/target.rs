@@ -61,7 +61,8 @@ impl<'a> PolicyTarget<'a> {
         )
     }
 
-    /// The keys of a policy that keep it from applying to this queue.
+    /// The keys of a policy that this queue's type does not support. One such key keeps the
+    /// complete policy from applying. There are none for an exchange, or for an assumed type.
     pub(super) fn unsupported_keys(
         self,
         policy: &Policy,

@@ -1,6 +1,6 @@
 //! The policy keys that each queue type does not support.
 //!
-//! One such key keeps the whole policy from applying. The lists are RabbitMQ's
+//! One such key keeps the complete policy from applying. The lists are RabbitMQ's
 //! `unsupported_policies` of each type, compared over the tags from v3.8.0 to v4.3.5.
 
 use std::ops::Range;
@@ -8,8 +8,9 @@ use std::ops::Range;
 use crate::model::queue_type::QueueType;
 use crate::model::version::Release;
 
+/// Starts a range that includes every earlier release.
 const FIRST: Release = (0, 0, 0);
-/// Stands for a release that the source does not name.
+/// Stands for the broker's release when that is not known.
 const NEWEST: Release = (u32::MAX, 0, 0);
 /// Ends a range that includes every later release.
 const END: Release = (u32::MAX, u32::MAX, 0);

@@ -1,5 +1,8 @@
 //! A queue's type: the stated one, or else the default of its vhost
 //! (`rabbit_amqqueue:augment_declare_args`).
+//!
+//! A queue *states* its type if the broker or file that was read gives one, or if the queue has the
+//! argument `x-queue-type`.
 
 use crate::model::name::Name;
 use crate::model::queue_type::QueueType;
@@ -47,7 +50,7 @@ impl Queue {
         Some((QueueType::parse(argument)?, SetBy::Argument))
     }
 
-    /// The type that the queue has in a vhost with this default type.
+    /// The type that the queue has in a vhost whose default queue type is `default`.
     pub(crate) fn type_under<'a>(
         &'a self,
         default: Option<&'a Name>,
@@ -55,6 +58,7 @@ impl Queue {
         if let Some((kind, set_by)) = self.stated_type() {
             return Setting::Set(kind, set_by);
         }
+        // The arguments were not read, and they may state a type.
         if self.arguments.is_none() {
             return Setting::Unseen;
         }

@@ -59,7 +59,7 @@ pub(crate) struct QueueSettings<'a> {
     pub(crate) kind: Setting<'a, QueueType<'a>>,
     pub(crate) max_length: Setting<'a, u64>,
     pub(crate) max_bytes: Setting<'a, u64>,
-    /// When this is `Unset`, a full queue drops its oldest message.
+    /// Without an overflow setting, a full queue drops its oldest message.
     pub(crate) overflow: Setting<'a, Overflow>,
     /// The milliseconds after which a message expires.
     pub(crate) ttl: Setting<'a, u64>,
@@ -90,7 +90,7 @@ impl<'a> QueueSettings<'a> {
         self.kind.value() == Some(kind)
     }
 
-    /// Whether a full queue rejects the new message. `None` if the source cannot tell.
+    /// Whether a full queue rejects the new message. `None` if the setting is not known.
     pub(crate) fn rejects_when_full(&self) -> Option<bool> {
         match self.overflow {
             Setting::Unset => Some(false),
@@ -107,14 +107,14 @@ impl<'a> QueueSettings<'a> {
 }
 
 impl<'a> Router<'a> {
-    /// `None` if the source does not hold the queue.
+    /// `None` if the snapshot does not hold the queue.
     pub(crate) fn queue_settings(&self, name: &[u8]) -> Option<QueueSettings<'a>> {
         let (name, queue) = self.vhost.queues.get_key_value(name)?;
         let kind = self.vhost.queue_type(queue);
         let policies = self
             .policies
             .in_force(PolicyTarget::queue(name, queue, self.vhost));
-        let sources = SettingSources {
+        let inputs = SettingInputs {
             arguments: queue.arguments.as_ref(),
             policies,
         };
@@ -123,11 +123,11 @@ impl<'a> Router<'a> {
             // An MQTT QoS 0 queue stores nothing. It hands each message to the client at once.
             Some(QueueType::MqttQos0) => unset,
             Some(QueueType::Stream) => QueueSettings {
-                max_bytes: as_number(sources.policy_first(MAX_BYTES)),
+                max_bytes: as_number(inputs.policy_first(MAX_BYTES)),
                 ..unset
             },
-            Some(QueueType::Quorum) => sources.quorum(unset, self.policies.release),
-            Some(QueueType::Classic | QueueType::Other(_)) | None => sources.classic(unset),
+            Some(QueueType::Quorum) => inputs.quorum(unset, self.policies.release),
+            Some(QueueType::Classic | QueueType::Other(_)) | None => inputs.classic(unset),
         })
     }
 
@@ -138,12 +138,13 @@ impl<'a> Router<'a> {
 }
 
 /// The arguments and policies that can give one queue its settings.
-struct SettingSources<'a> {
+struct SettingInputs<'a> {
     arguments: Option<&'a Table>,
     policies: PoliciesInForce<'a>,
 }
 
-impl<'a> SettingSources<'a> {
+impl<'a> SettingInputs<'a> {
+    /// The settings of a classic queue. `unset` supplies the type, and what such a queue lacks.
     fn classic(&self, unset: QueueSettings<'a>) -> QueueSettings<'a> {
         QueueSettings {
             max_length: self.smallest(MAX_LENGTH),
@@ -157,6 +158,7 @@ impl<'a> SettingSources<'a> {
         }
     }
 
+    /// The settings of a quorum queue, as differences from those of a classic queue.
     fn quorum(&self, unset: QueueSettings<'a>, release: Option<Release>) -> QueueSettings<'a> {
         let mut settings = self.classic(unset);
         // A quorum queue does not know `reject-publish-dlx`. It logs that and uses `drop-head`.
@@ -164,22 +166,25 @@ impl<'a> SettingSources<'a> {
             |value| parse_overflow(value).filter(|mode| *mode != Overflow::RejectPublishDlx);
         settings.overflow = self.policy_first(OVERFLOW).and_then(known_mode);
         settings.delivery_limit = self.delivery_limit(release);
+        // Before 4.0, a policy's expiry wins even if the argument's is smaller.
         if release.is_some_and(|release| release < (4, 0, 0)) {
             settings.expires = as_number(self.policy_first(EXPIRES));
         }
+        // Before 3.10, messages in a quorum queue do not expire.
         if release.is_some_and(|release| release < (3, 10, 0)) {
             settings.ttl = Setting::Unset;
         }
         settings
     }
 
+    /// A quorum queue's delivery limit.
     /// A negative limit switches the default off, and loses against any other limit.
     fn delivery_limit(&self, release: Option<Release>) -> Setting<'a, u64> {
-        let is_never_given = self
-            .all(DELIVERY_LIMIT)
+        let is_unset_everywhere = self
+            .all_values(DELIVERY_LIMIT)
             .iter()
-            .all(|source| *source == Setting::Unset);
-        if !is_never_given {
+            .all(|value| *value == Setting::Unset);
+        if !is_unset_everywhere {
             return self.smallest(DELIVERY_LIMIT);
         }
         match release {
@@ -192,7 +197,7 @@ impl<'a> SettingSources<'a> {
     }
 
     /// The values from the argument, the operator policy and the policy, in that order.
-    fn all(&self, setting: SettingName) -> [Setting<'a>; 3] {
+    fn all_values(&self, setting: SettingName) -> [Setting<'a>; 3] {
         let argument = match self.arguments {
             Some(arguments) => match arguments.get(setting.argument) {
                 Some(value) => Setting::Set(value, SetBy::Argument),
@@ -207,22 +212,24 @@ impl<'a> SettingSources<'a> {
         ]
     }
 
+    /// The value of a setting for which an argument wins over the policies.
     fn argument_first(&self, setting: SettingName) -> Setting<'a> {
-        let [argument, operator, policy] = self.all(setting);
+        let [argument, operator, policy] = self.all_values(setting);
         argument.or(operator).or(policy)
     }
 
+    /// The value of a setting for which the policies win over an argument.
     fn policy_first(&self, setting: SettingName) -> Setting<'a> {
-        let [argument, operator, policy] = self.all(setting);
+        let [argument, operator, policy] = self.all_values(setting);
         operator.or(policy).or(argument)
     }
 
-    /// The smallest of the limits that were read. What was not read could only lower that limit,
-    /// so it is reported all the same.
+    /// The smallest of the limits that were read. That limit is returned even if the arguments or
+    /// the policies were not read, because they could only lower it.
     fn smallest(&self, setting: SettingName) -> Setting<'a, u64> {
         let mut smallest = Setting::Unset;
-        for source in self.all(setting).map(as_number) {
-            smallest = match (smallest, source) {
+        for limit in self.all_values(setting).map(as_number) {
+            smallest = match (smallest, limit) {
                 (Setting::Ambiguous(policies), _) | (_, Setting::Ambiguous(policies)) => {
                     Setting::Ambiguous(policies)
                 }

@@ -1,4 +1,6 @@
 //! Matches a message's headers with a binding's arguments (`rabbit_exchange_type_headers`).
+//!
+//! A *condition* is an argument of the binding that names a header and the value that it must have.
 
 use crate::model::name::Name;
 use crate::model::value::{Table, Value};
@@ -35,17 +37,17 @@ pub(crate) struct XMatch {
 
 impl XMatch {
     pub(crate) fn of(arguments: &Table) -> Self {
-        let mode = arguments
-            .get("x-match")
-            .and_then(Value::as_text)
-            .map_or(&b"all"[..], |mode| mode);
+        let mode: &[u8] = match arguments.get("x-match").and_then(Value::as_text) {
+            Some(mode) => mode,
+            None => b"all",
+        };
         Self {
             any: matches!(mode, b"any" | b"any-with-x"),
             with_x: matches!(mode, b"all-with-x" | b"any-with-x"),
         }
     }
 
-    /// The value of the argument.
+    /// The text that `x-match` has for this mode, such as `all-with-x`.
     pub(crate) fn name(self) -> &'static str {
         match (self.any, self.with_x) {
             (false, false) => "all",
@@ -72,8 +74,9 @@ pub(crate) fn skipped(arguments: &Table) -> impl Iterator<Item = &(Name, Value)>
         .filter(move |(name, _)| name != "x-match" && !with_x && name.starts_with(b"x-"))
 }
 
-pub(crate) fn matches(arguments: &Table, headers: &Table, numbers: NumberComparison) -> bool {
-    let is_met = |(name, wanted): &(Name, Value)| holds(name, wanted, headers, numbers);
+/// Whether a message with these headers matches a binding with these arguments.
+pub(crate) fn matches(arguments: &Table, headers: &Table, comparison: NumberComparison) -> bool {
+    let is_met = |(name, wanted): &(Name, Value)| holds(name, wanted, headers, comparison);
     if XMatch::of(arguments).any {
         conditions(arguments).any(is_met)
     } else {
@@ -86,7 +89,7 @@ pub(crate) fn holds(
     name: &Name,
     wanted: &Value,
     headers: &Table,
-    numbers: NumberComparison,
+    comparison: NumberComparison,
 ) -> bool {
     let Some(given) = headers.get(&**name) else {
         return false;
@@ -99,7 +102,7 @@ pub(crate) fn holds(
     if matches!(wanted, Value::Void) {
         return true;
     }
-    match (numbers, given) {
+    match (comparison, given) {
         (NumberComparison::ByType, Value::Timestamp(seconds)) => {
             as_integer(wanted) == Some(i128::from(*seconds) * 1000)
         }

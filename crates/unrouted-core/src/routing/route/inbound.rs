@@ -1,4 +1,7 @@
 //! The topology read backwards: what leads into a queue or an exchange.
+//!
+//! A binding leads from its *source* exchange to its *destination*. The index also lists the
+//! bindings between exchanges, so that a search can follow them without reading those to queues.
 
 use std::collections::BTreeSet;
 
@@ -16,7 +19,7 @@ pub(super) struct InboundIndex<'a> {
     /// For each alternate exchange, the exchanges that use it.
     users_of_alternate: HashMap<&'a Name, Vec<&'a Name>>,
     /// For each exchange, its bindings to other exchanges.
-    hops_from: HashMap<&'a Name, Vec<&'a Binding>>,
+    exchange_bindings_from: HashMap<&'a Name, Vec<&'a Binding>>,
 }
 
 impl<'a> InboundIndex<'a> {
@@ -26,7 +29,11 @@ impl<'a> InboundIndex<'a> {
             let bindings = index.bindings_to.entry(&binding.destination).or_default();
             bindings.push((source, binding));
             if !binding.destination.is_queue() {
-                index.hops_from.entry(source).or_default().push(binding);
+                index
+                    .exchange_bindings_from
+                    .entry(source)
+                    .or_default()
+                    .push(binding);
             }
         }
         for (exchange, _) in router.vhost.all_exchanges() {
@@ -45,9 +52,9 @@ impl<'a> Router<'a> {
     }
 
     /// An exchange's bindings to other exchanges.
-    pub(crate) fn hops_from(&self, exchange: &Name) -> &[&'a Binding] {
-        let hops = self.inbound().hops_from.get(exchange);
-        hops.map_or(&[], Vec::as_slice)
+    pub(crate) fn exchange_bindings_from(&self, exchange: &Name) -> &[&'a Binding] {
+        let bindings = self.inbound().exchange_bindings_from.get(exchange);
+        bindings.map_or(&[], Vec::as_slice)
     }
 
     /// The bindings to a destination, each with its source exchange, sorted by source.

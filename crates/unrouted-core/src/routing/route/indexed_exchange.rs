@@ -1,4 +1,8 @@
 //! One exchange, with the indexes that find the bindings which a message matches.
+//!
+//! A binding's *position* is its index in the exchange's sorted list. A [`Patch`] takes bindings
+//! away from the declared ones and adds others, as a damaged node or a fix does. A *near miss* is a
+//! binding that almost matches a key.
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -14,9 +18,9 @@ use crate::routing::policy::Setting;
 
 /// Up to this many bindings, a search for near misses takes all of them.
 const FEW_BINDINGS: usize = 64;
-/// Among more bindings, it takes this many similar patterns for each key.
+/// Among more bindings, the search takes this many similar patterns for each key.
 const NEAR_PATTERNS: usize = 16;
-/// It also takes this many bindings on each side of the key in sorted order.
+/// The search also takes this many bindings on each side of the key in sorted order.
 const SORTED_NEIGHBOURS: usize = 2;
 
 /// Buffers that are reused from one message to the next, so that matching does not allocate.
@@ -25,13 +29,13 @@ pub(super) struct MatchBuffers {
     topic: TopicBuffers,
     /// The positions of the declared bindings that match.
     positions: Vec<u32>,
-    /// The destination of each binding that was selected last, in the same order.
+    /// The destination of each binding that `select` last returned, in the same order.
     pub(super) destinations: Vec<ResolvedDestination>,
 }
 
 pub(super) struct IndexedExchange<'a> {
     pub(super) name: &'a Name,
-    /// `None` when the source has only the exchange's bindings.
+    /// `None` when only the exchange's bindings were read.
     pub(super) declaration: Option<&'a Exchange>,
     pub(super) kind: Option<ExchangeType>,
     pub(super) alternate: OnceLock<Setting<'a>>,
@@ -69,7 +73,7 @@ impl<'a> IndexedExchange<'a> {
         message: &Message<'_>,
         buffers: &mut MatchBuffers,
     ) -> Vec<&'r Binding> {
-        self.find_positions(kind, router.numbers, message, buffers);
+        self.find_positions(kind, router.number_comparison, message, buffers);
         let destinations = self.destinations(router);
         let mut matched = Vec::new();
         buffers.destinations.clear();
@@ -82,7 +86,7 @@ impl<'a> IndexedExchange<'a> {
         }
         if let Some(patch) = patch {
             for extra in &patch.extra {
-                if binding_matches(kind, extra, message, router.numbers) {
+                if binding_matches(kind, extra, message, router.number_comparison) {
                     matched.push(extra);
                     buffers
                         .destinations
@@ -119,7 +123,7 @@ impl<'a> IndexedExchange<'a> {
     fn find_positions(
         &self,
         kind: ExchangeType,
-        numbers: NumberComparison,
+        number_comparison: NumberComparison,
         message: &Message<'_>,
         buffers: &mut MatchBuffers,
     ) {
@@ -139,7 +143,7 @@ impl<'a> IndexedExchange<'a> {
             }
             _ => {
                 for (binding, position) in self.bindings.iter().zip(0..) {
-                    if binding_matches(kind, binding, message, numbers) {
+                    if binding_matches(kind, binding, message, number_comparison) {
                         positions.push(position);
                     }
                 }
@@ -181,12 +185,15 @@ fn binding_matches(
     kind: ExchangeType,
     binding: &Binding,
     message: &Message<'_>,
-    numbers: NumberComparison,
+    number_comparison: NumberComparison,
 ) -> bool {
     match kind {
         ExchangeType::Direct => message.keys().any(|key| *binding.key == *key),
         ExchangeType::Topic => message.keys().any(|key| topic::matches(&binding.key, key)),
-        ExchangeType::Headers => headers::matches(&binding.arguments, message.headers, numbers),
+        ExchangeType::Headers => {
+            headers::matches(&binding.arguments, message.headers, number_comparison)
+        }
+        // A fanout, hash or random exchange considers all of its bindings.
         _ => true,
     }
 }

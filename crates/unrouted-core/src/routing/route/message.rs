@@ -8,7 +8,7 @@ pub(super) const COPY_HEADERS: [&str; 2] = ["CC", "BCC"];
 /// The parts of a published message that decide its route.
 #[derive(Clone, Copy, Debug)]
 pub struct Message<'m> {
-    /// The exchange that it is published to. The empty name is the default exchange.
+    /// The exchange that the message is published to. The empty name is the default exchange.
     pub exchange: &'m [u8],
     pub routing_key: &'m [u8],
     pub headers: &'m Table,
@@ -37,6 +37,7 @@ fn array_items<'m>(headers: &'m Table, name: &str) -> &'m [Value] {
     }
 }
 
+/// An item of `CC` or `BCC` counts as a key only if it is a string.
 fn as_key(item: &Value) -> Option<&[u8]> {
     match item {
         Value::LongStr(key) => Some(key),

@@ -1,4 +1,8 @@
 //! Works out where a message goes, without a broker (`rabbit_exchange:route`).
+//!
+//! An [`Overlay`] changes the bindings that the router uses: to those that one node really has, or
+//! to those after a fix. The *source* is the broker or file that the snapshot was read from. It may
+//! lack some lists, so a queue or an exchange can be unknown without being missing.
 
 pub(crate) mod headers;
 mod inbound;
@@ -35,7 +39,7 @@ use message::COPY_HEADERS;
 pub struct Router<'a> {
     pub(crate) vhost: &'a Vhost,
     pub(crate) policies: Policies<'a>,
-    pub(crate) numbers: NumberComparison,
+    pub(crate) number_comparison: NumberComparison,
     exchanges: Vec<IndexedExchange<'a>>,
     /// Each exchange's position in `exchanges`, by name.
     positions: HashMap<&'a [u8], u32>,
@@ -71,7 +75,7 @@ impl<'a> Router<'a> {
         Self {
             vhost,
             policies: Policies::new(vhost, version.and_then(release)),
-            numbers: NumberComparison::of_version(version),
+            number_comparison: NumberComparison::of_version(version),
             exchanges,
             positions,
             inbound: OnceLock::new(),
@@ -87,8 +91,8 @@ impl<'a> Router<'a> {
     pub(crate) fn publish<'r>(&'r self, message: &Message<'_>, overlay: &'r Overlay) -> Route<'r> {
         match self.refusal_of(message) {
             None => self.follow(message, overlay),
-            refusal => Route {
-                refusal,
+            Some(refusal) => Route {
+                refusal: Some(refusal),
                 ..Route::default()
             },
         }
@@ -193,8 +197,9 @@ fn exchanges_of<'a>(
     vhost_name: &Name,
     vhost: &'a Vhost,
 ) -> Vec<IndexedExchange<'a>> {
-    // A node's index without arguments also holds fanout bindings. So a row in that index does not
-    // prove that its exchange is direct.
+    // An exchange's type can be inferred from the routing table that holds its bindings. But where
+    // a node's index of direct bindings leaves out arguments, it also holds fanout bindings. So a
+    // row in that index does not prove that its exchange is direct.
     let index_holds_fanouts = snapshot
         .nodes
         .iter()

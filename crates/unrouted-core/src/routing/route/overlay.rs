@@ -1,4 +1,8 @@
 //! Differences from the declared topology: what one node really routes by, or a fix to try out.
+//!
+//! An [`Overlay`] holds the differences for one vhost, and a [`Patch`] those for one exchange. The
+//! *shared root* is a fault in the v4 topic tables of RabbitMQ 4.3: every topic exchange sends the
+//! empty key to the empty-key topic bindings of every vhost.
 
 use std::sync::{Arc, LazyLock};
 
@@ -35,7 +39,7 @@ impl Overlay {
     }
 
     pub(crate) fn get(&self, exchange: &[u8]) -> Option<&Patch> {
-        // Most messages are routed by the empty overlay, and this spares them a hash.
+        // Most messages are routed by the empty overlay, which needs no hash of the name.
         if self.is_empty() {
             return None;
         }

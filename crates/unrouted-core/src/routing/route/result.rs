@@ -1,4 +1,8 @@
 //! The router's answer: the exchanges that a message passes and the queues that it reaches.
+//!
+//! The *source* is the broker or file that the snapshot was read from. The *candidates* are queues
+//! that may get the message, because a hash or random exchange picks one destination. The *v4 topic
+//! tables* of RabbitMQ 4.3 send the empty key to the empty-key topic bindings of every vhost.
 
 use crate::model::name::Name;
 use crate::model::topology::{Binding, Destination, ExchangeType};
@@ -51,6 +55,7 @@ pub(crate) struct Hop<'r> {
     pub(crate) kind: Option<ExchangeType>,
     /// Whether the message surely gets here. False behind an exchange that picks one destination.
     pub(crate) certain: bool,
+    /// The bindings that match the message.
     pub(crate) matched: Vec<&'r Binding>,
     /// Only one of the matched bindings gets the message.
     pub(crate) picks_one: bool,
@@ -99,6 +104,7 @@ pub(crate) struct VhostCrossing<'r> {
 pub struct Route<'r> {
     pub(crate) refusal: Option<PublishRefusal>,
     pub(crate) hops: Vec<Hop<'r>>,
+    /// The queues that certainly get the message, sorted.
     pub(crate) queues: Vec<&'r Name>,
     /// Queues behind a hash or random exchange, of which only some get the message.
     pub(crate) candidates: Vec<&'r Name>,
@@ -108,6 +114,7 @@ pub struct Route<'r> {
 }
 
 impl<'r> Route<'r> {
+    /// What the broker does with the message. A doubt at any exchange makes that unknown.
     pub fn outcome(&self) -> Outcome {
         let crossing = self.crossing.as_ref();
         let reaches_other_vhost = crossing.is_some_and(|crossing| !crossing.queues.is_empty());

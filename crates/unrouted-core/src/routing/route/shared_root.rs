@@ -3,6 +3,10 @@
 //! A topic binding with the empty key is stored on that root. So every topic exchange of every
 //! vhost routes the empty key to all such bindings (`rabbit_db_topic_exchange:match`). Such a match
 //! also keeps the message from the alternate exchange.
+//!
+//! The topic tables are a tree with one branch for each word of a key, and *v4* is one version of
+//! their layout. An [`Overlay`] says how one node routes differently from the declared bindings,
+//! with one *patch* for each exchange.
 
 use std::sync::Arc;
 
@@ -46,7 +50,8 @@ impl Overlay {
             let declared = router.vhost.bindings_from(exchange.name);
             let patch = self.patch(exchange.name);
             for binding in &in_this_vhost {
-                let is_declared = !Binding::twins_in(declared, binding.link()).is_empty();
+                let same_key_and_destination = Binding::twins_in(declared, binding.link());
+                let is_declared = !same_key_and_destination.is_empty();
                 if !is_declared && !patch.extra.contains(binding) {
                     patch.extra.push(binding.clone());
                     patch.shared.push(binding.destination.clone());

@@ -20,6 +20,7 @@ pub(crate) fn is_wildcard(word: &[u8]) -> bool {
     word == b"*" || word == b"#"
 }
 
+/// Whether a pattern matches a key. `*` matches exactly one word, and `#` any number of words.
 pub(crate) fn matches(pattern: &[u8], key: &[u8]) -> bool {
     let key: Vec<&[u8]> = words(key).collect();
     // `fits[count]` says whether the pattern so far matches the first `count` words of the key.
@@ -27,10 +28,12 @@ pub(crate) fn matches(pattern: &[u8], key: &[u8]) -> bool {
     fits[0] = true;
     for word in words(pattern) {
         if word == b"#" {
+            // A `#` extends each match so far by any number of words.
             for count in 1..fits.len() {
                 fits[count] |= fits[count - 1];
             }
         } else {
+            // Going backwards reads `fits[count - 1]` before this word of the pattern changes it.
             for count in (1..fits.len()).rev() {
                 fits[count] = fits[count - 1] && (word == b"*" || word == key[count - 1]);
             }

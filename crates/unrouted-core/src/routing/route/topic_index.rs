@@ -2,6 +2,11 @@
 //!
 //! The broker backtracks at each `#`. This index follows all branches at once. So whatever the
 //! patterns are, a key costs at most its words times the trie nodes that are active together.
+//!
+//! A node is *active* while it matches the words of the key that were read so far. A *near miss* is
+//! a pattern that would match after one *edit*: a word of the key is changed, added or removed. A
+//! binding's *position* is its index in the list that the trie was built from. `star` and `hash`
+//! are the wildcards `*` and `#`.
 
 use std::sync::OnceLock;
 
@@ -31,7 +36,7 @@ struct PatternNode {
     hash: PatternNodeId,
     /// The node's own word is `#`, so the node takes any further word and stays active.
     is_hash: bool,
-    /// False lets a search skip the lookup in `literal_children`.
+    /// A search skips the lookup in `literal_children` for a node that has none.
     has_literal_children: bool,
     /// The bindings whose pattern ends here are at `first_binding..end_binding`.
     first_binding: u32,
@@ -64,9 +69,17 @@ pub(super) struct TopicBuffers {
     next: Vec<PatternNodeId>,
 }
 
+/// A pattern that the search for near misses found. The cheapest edit sorts first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct NearMiss {
+    /// `None` if the pattern matches without an edit.
+    edit_cost: Option<usize>,
+    first_binding: u32,
+}
+
 /// One state of the search for near misses.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct NearMatch {
+struct NearMissState {
     node: PatternNodeId,
     /// How many words of the key have been used.
     words_used: usize,
@@ -74,7 +87,7 @@ struct NearMatch {
     edit_cost: Option<usize>,
 }
 
-impl NearMatch {
+impl NearMissState {
     /// Goes to `node` and uses one word of the key.
     fn advance(self, node: PatternNodeId) -> Self {
         Self {
@@ -193,13 +206,13 @@ impl<'a> TopicIndex<'a> {
     /// For each of the `limit` nearest, appends the position of its first binding to `found`.
     pub(super) fn find_near(&self, key: &[u8], limit: usize, found: &mut Vec<u32>) {
         let key: Vec<&[u8]> = words(key).collect();
-        let mut pending = vec![NearMatch {
+        let mut pending = vec![NearMissState {
             node: ROOT,
             words_used: 0,
             edit_cost: None,
         }];
         let mut seen = HashSet::default();
-        let mut costs_and_positions = Vec::new();
+        let mut near_misses = Vec::new();
         while let Some(state) = pending.pop() {
             let node = &self.nodes[state.node as usize];
             // Patterns with several `#` lead to the same state in very many ways.
@@ -208,24 +221,27 @@ impl<'a> TopicIndex<'a> {
             }
             let word = key.get(state.words_used).copied();
             if word.is_none() && node.end_binding > node.first_binding {
-                costs_and_positions.push((state.edit_cost, node.first_binding));
+                near_misses.push(NearMiss {
+                    edit_cost: state.edit_cost,
+                    first_binding: node.first_binding,
+                });
             }
             self.push_exact_steps(state, word, &mut pending);
             if state.edit_cost.is_none() {
                 self.push_edits(state, word, &mut pending);
             }
         }
-        costs_and_positions.sort_unstable();
-        let nearest = costs_and_positions.into_iter().take(limit);
-        found.extend(nearest.map(|(_, position)| position));
+        near_misses.sort_unstable();
+        let nearest = near_misses.into_iter().take(limit);
+        found.extend(nearest.map(|near_miss| near_miss.first_binding));
     }
 
     /// Adds the states that follow without an edit. `word` is the key's next word, if it has one.
     fn push_exact_steps(
         &self,
-        state: NearMatch,
+        state: NearMissState,
         word: Option<&[u8]>,
-        pending: &mut Vec<NearMatch>,
+        pending: &mut Vec<NearMissState>,
     ) {
         let node = &self.nodes[state.node as usize];
         if node.hash != NO_CHILD {
@@ -248,7 +264,12 @@ impl<'a> TopicIndex<'a> {
     }
 
     /// Adds the states that follow if a word is removed from the key, added to it, or changed.
-    fn push_edits(&self, state: NearMatch, word: Option<&[u8]>, pending: &mut Vec<NearMatch>) {
+    fn push_edits(
+        &self,
+        state: NearMissState,
+        word: Option<&[u8]>,
+        pending: &mut Vec<NearMissState>,
+    ) {
         let node = &self.nodes[state.node as usize];
         if word.is_some() {
             pending.push(state.advance(state.node).with_edit(WORD_EDIT_COST));
@@ -289,7 +310,7 @@ impl<'a> TopicIndex<'a> {
 }
 
 /// The length of the longer word without the start and the end that both words share.
-/// This is much cheaper than an edit distance, and close enough to rank near misses.
+/// That length is much cheaper than an edit distance, and close enough to rank near misses.
 fn differing_bytes(left: &[u8], right: &[u8]) -> usize {
     let is_same = |(left, right): &(&u8, &u8)| left.eq_ignore_ascii_case(right);
     let from_the_start = left.iter().zip(right);

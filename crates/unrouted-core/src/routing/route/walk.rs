@@ -1,4 +1,9 @@
 //! Follows one message from exchange to exchange. Each is visited once, so a cycle does no harm.
+//!
+//! Each visit adds a [`Hop`] to the route. An exchange's *position* is its index in the router. The
+//! overlay's *patch* for an exchange says how its bindings differ from the declared ones. The *v4
+//! topic tables* of RabbitMQ 4.3 send the empty key to the empty-key topic bindings of every vhost.
+//! Such a route has a *crossing*.
 
 use std::cell::RefCell;
 use std::sync::LazyLock;
@@ -19,8 +24,8 @@ thread_local! {
     static BUFFERS: RefCell<MatchBuffers> = RefCell::default();
 }
 
-/// Names the first exchange when the source never mentions it. A route cannot borrow the real
-/// name, because it outlives the message.
+/// Stands for the name of the first exchange when the snapshot never mentions that exchange.
+/// A route outlives its message, so it cannot borrow the real name from there.
 static UNNAMED: LazyLock<Name> = LazyLock::new(|| "?".into());
 
 const DIRECT_REPLY_PREFIX: &[u8] = b"amq.rabbitmq.reply-to.";
@@ -38,6 +43,7 @@ pub(super) fn walk<'r>(
         pending: Vec::new(),
     };
     match router.positions.get(message.exchange) {
+        // The empty name is the default exchange.
         Some(&first) if message.exchange.is_empty() => {
             walk.route_by_queue_name(&router.exchanges[first as usize], message);
         }
@@ -50,6 +56,7 @@ pub(super) fn walk<'r>(
         queues.sort_unstable();
         queues.dedup();
     }
+    // A queue that certainly gets the message is not also listed as one that may.
     route
         .candidates
         .retain(|queue| route.queues.binary_search(queue).is_err());
@@ -64,6 +71,7 @@ enum Arrival {
     Possible,
 }
 
+/// The positions of the exchanges that have been visited.
 /// Most routes pass one exchange, so the set is allocated only for a second one.
 #[derive(Default)]
 struct VisitedExchanges {
@@ -130,6 +138,7 @@ impl<'r, 'a> Walk<'r, 'a> {
             }
         }
         while let Some(position) = possible.pop() {
+            // Whatever a possible exchange passes the message to is only possible too.
             self.pending.clear();
             self.visit(position, Arrival::Possible, message, buffers);
             possible.extend(self.pending.iter().map(|pending| pending.position));
@@ -155,13 +164,13 @@ impl<'r, 'a> Walk<'r, 'a> {
             Ok(kind) => {
                 let patch = self.overlay.get(exchange.name);
                 hop.matched = exchange.select(router, kind, patch, message, buffers);
-                self.note_choice(&mut hop, kind, &buffers.destinations);
-                let leaves_vhost = self.note_crossing(&mut hop, patch, message);
+                self.record_choice(&mut hop, kind, &buffers.destinations);
+                let leaves_vhost = self.record_crossing(&mut hop, patch, message);
                 let matches_nothing = hop.matched.is_empty() && !leaves_vhost;
                 // A delayed message matches nothing when it is published. It is routed again
                 // when it is due.
                 if matches_nothing || is_delayed(exchange, message) {
-                    self.note_alternate(&mut hop, exchange, patch);
+                    self.record_alternate(&mut hop, exchange, patch);
                 }
                 self.add_hop_and_pass_on(hop, arrival, &buffers.destinations);
             }
@@ -185,7 +194,7 @@ impl<'r, 'a> Walk<'r, 'a> {
     }
 
     /// Records whether the exchange gives the message to only one of its destinations.
-    fn note_choice(
+    fn record_choice(
         &mut self,
         hop: &mut Hop<'r>,
         kind: ExchangeType,
@@ -207,7 +216,7 @@ impl<'r, 'a> Walk<'r, 'a> {
     }
 
     /// Records that the v4 topic tables send the message to other vhosts. Returns whether they do.
-    fn note_crossing(
+    fn record_crossing(
         &mut self,
         hop: &mut Hop<'r>,
         patch: Option<&'r Patch>,
@@ -231,7 +240,7 @@ impl<'r, 'a> Walk<'r, 'a> {
     }
 
     /// Records the alternate exchange that gets the message, if there is one.
-    fn note_alternate(
+    fn record_alternate(
         &self,
         hop: &mut Hop<'r>,
         exchange: &'r IndexedExchange<'a>,
@@ -301,7 +310,8 @@ fn have_different_destinations(bindings: &[&Binding]) -> bool {
         .any(|binding| binding.destination != bindings[0].destination)
 }
 
-/// Whether a delayed-message exchange holds the message back. It ignores a delay beyond 32 bits.
+/// Whether a delayed-message exchange holds the message back.
+/// Such an exchange ignores a delay that does not fit in 32 bits.
 fn is_delayed(exchange: &IndexedExchange<'_>, message: &Message<'_>) -> bool {
     let declared_type = exchange.declaration.and_then(|declared| declared.kind());
     if declared_type != Some(ExchangeType::Delayed) {

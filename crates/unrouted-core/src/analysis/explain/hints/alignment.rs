@@ -1,4 +1,9 @@
 //! The cheapest changes, word by word, that make a key match a binding.
+//!
+//! The *key* is the message's, and the *pattern* is the binding's. An *alignment* sets their words
+//! against each other, as an edit distance does with letters. A word of the key is `given`, and one
+//! of the pattern is `wanted`. A *move* goes forward in one or both, and its *step* says what that
+//! does to the key.
 
 use crate::model::spelling::similarity;
 use crate::routing::route::topic;
@@ -68,8 +73,9 @@ impl<'a> Alignment<'a> {
         // The table has a row for each position in the pattern, and a column for each in the key.
         // It is filled from the end, because each cell depends on later ones.
         let width = key.len() + 1;
-        let cell_after =
-            |cell: usize, by: WordMove<'_>| cell + by.pattern_words * width + by.key_words;
+        let cell_after = |cell: usize, word_move: WordMove<'_>| {
+            cell + word_move.pattern_words * width + word_move.key_words
+        };
         let mut table = vec![BestRest::default(); (pattern.len() + 1) * width];
         for cell in (0..table.len()).rev() {
             let wanted = pattern.get(cell / width).copied();
@@ -117,6 +123,7 @@ impl<'a> Alignment<'a> {
         let mut words: Vec<&[u8]> = Vec::new();
         for step in &self.steps {
             match *step {
+                // Any word matches `*`, so `x` serves as an example.
                 WordStep::Add(b"*") => words.push(b"x"),
                 WordStep::Same(word) | WordStep::Wildcard(word) | WordStep::Add(word) => {
                     words.push(word);

@@ -1,4 +1,8 @@
 //! Hints for an alternate exchange that was meant to catch the message, and does not.
+//!
+//! A *hop* is one exchange that the message passes. The *intended* queue is the one that the user
+//! says the message is meant for. `context.upstream` holds the exchanges from which some key could
+//! reach it. `try_alternate` gives a fix only if that fix works on every node.
 
 use super::cause::HintCause;
 use super::context::HintContext;
@@ -17,6 +21,7 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
 }
 
 fn hint_for_hop(context: &HintContext<'_, '_>, hop: &Hop<'_>) -> Option<Hint> {
+    // `hop.alternate` is set only if the message was passed to the alternate exchange.
     if let Some((alternate, set_by)) = hop.alternate {
         return if context.router.may_have_exchange(alternate) {
             alternate_also_misses(context, hop.exchange, alternate, set_by)
@@ -34,6 +39,8 @@ fn hint_for_hop(context: &HintContext<'_, '_>, hop: &Hop<'_>) -> Option<Hint> {
     misspelt_argument(context, name, exchange).or_else(|| hidden_policy(context, name, exchange))
 }
 
+/// The rank of a hint about an alternate exchange.
+///
 /// With an intended queue, the alternate exchange is the cause only if fixing it leads there.
 /// Without one, a mistake in the key is likelier.
 fn rank(context: &HintContext<'_, '_>, fix: Option<&Fix>) -> HintRank {
@@ -59,6 +66,7 @@ fn alternate_missing(
     let mut rank = rank(context, fix.as_ref());
     // If no binding leads to the intended queue, only the alternate exchange could have.
     if !context.upstream.contains(exchange) {
+        // The smaller rank is the likelier one.
         rank = rank.min(HintRank::FailedFallback);
     }
     let problem = format!(
@@ -89,19 +97,21 @@ fn alternate_also_misses(
     Some(Hint::of(HintCause::AlternateAlsoMisses, message).with_rank(HintRank::FailedFallback))
 }
 
+/// A hint if a binding matches, and so keeps the message from an alternate exchange that would
+/// route it as intended.
 fn alternate_suppressed(
     context: &HintContext<'_, '_>,
     hop: &Hop<'_>,
     alternate: &Name,
 ) -> Option<Hint> {
     let exchange = hop.exchange;
-    let works_without_the_matches = context.works_after(|mut overlay| {
+    let succeeds_without_the_matches = context.succeeds_after(|mut overlay| {
         for binding in &hop.matched {
             overlay = overlay.without_binding(exchange, binding);
         }
         overlay
     });
-    if !works_without_the_matches {
+    if !succeeds_without_the_matches {
         return None;
     }
     let bindings = named("binding", &hop.matched);

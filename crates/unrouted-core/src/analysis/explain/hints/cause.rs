@@ -1,4 +1,8 @@
 //! The causes that a hint can name, each with its stable id.
+//!
+//! The *intended* queue is the one that the user says the message is meant for. The *source* is the
+//! broker or file that the snapshot was read from. The *history* is the file in which `watch`
+//! records what it sees.
 
 use std::fmt;
 
@@ -35,7 +39,7 @@ hint_causes! {
     DeadBinding = "dead-binding",
     /// A node routes by a binding that is no longer listed.
     StaleRoute = "stale-route",
-    /// The v4 topic tables send the empty key to the bindings of other exchanges.
+    /// The v4 topic tables of RabbitMQ 4.3 send the empty key to the bindings of other exchanges.
     SharedEmptyKey = "shared-empty-key",
     /// A queue's node is down, and the broker hides that queue's bindings.
     QueueDown = "queue-down",

@@ -1,4 +1,9 @@
 //! What every family of hints needs to know about a miss, and the tests for their fixes.
+//!
+//! The *intended* queue is the one that the user says the message is meant for. A route *succeeds*
+//! if it may reach that queue, or reaches any queue when none is named. Otherwise it is a *miss*. A
+//! *hop* is one exchange that the message passes. An *overlay* says how one node's routing tables
+//! differ from the declared bindings. A fix to the topology is tested by adding it to each overlay.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +18,7 @@ use crate::routing::route::{DECLARED, Hop, Message, Outcome, Overlay, Route, Rou
 
 pub(super) struct HintContext<'c, 'a> {
     pub(super) explainer: &'c Explainer<'a>,
-    pub(super) vhost: &'c PreparedVhost<'a>,
+    pub(super) prepared: &'c PreparedVhost<'a>,
     pub(super) router: &'c Router<'a>,
     pub(super) question: &'c Question<'c>,
     pub(super) message: Message<'c>,
@@ -37,11 +42,11 @@ pub(super) fn succeeds(route: &Route<'_>, intended: Option<&[u8]>) -> bool {
 impl<'c, 'a> HintContext<'c, 'a> {
     pub(super) fn new(
         explainer: &'c Explainer<'a>,
-        vhost: &'c PreparedVhost<'a>,
+        prepared: &'c PreparedVhost<'a>,
         question: &'c Question<'c>,
         routes: &'c ClusterRoutes<'c>,
     ) -> Self {
-        let router = &vhost.router;
+        let router = &prepared.router;
         let intended = question.intended.map(Destination::queue);
         let mut upstream = BTreeSet::new();
         if let Some(queue) = &intended {
@@ -50,7 +55,7 @@ impl<'c, 'a> HintContext<'c, 'a> {
         }
         Self {
             explainer,
-            vhost,
+            prepared,
             router,
             question,
             message: question.message,
@@ -95,24 +100,24 @@ impl<'c, 'a> HintContext<'c, 'a> {
         succeeds(route, self.question.intended)
     }
 
-    /// Whether the declared bindings get a message there that the broker itself passes on, as it
-    /// does with a dead letter.
+    /// Whether a message that the broker itself passes on, such as a dead letter, succeeds by the
+    /// declared bindings.
     pub(super) fn succeeds_inside_broker(&self, message: &Message<'_>) -> bool {
         self.succeeds(&self.router.follow(message, &DECLARED))
     }
 
-    /// Whether a changed message gets there on every node, with its real routing tables.
-    fn works_as(&self, message: &Message<'_>) -> bool {
+    /// Whether a changed message succeeds on every node, with its real routing tables.
+    fn succeeds_as(&self, message: &Message<'_>) -> bool {
         if message.routing_key.len() > MAX_NAME_BYTES {
             return false;
         }
-        let mut overlays = self.vhost.overlays().into_iter();
+        let mut overlays = self.prepared.overlays().into_iter();
         overlays.all(|overlay| self.succeeds(&self.router.publish(message, overlay)))
     }
 
-    /// Whether the message gets there on every node after a change to the topology.
-    pub(super) fn works_after(&self, change: impl Fn(Overlay) -> Overlay) -> bool {
-        self.vhost.overlays().into_iter().all(|overlay| {
+    /// Whether the message succeeds on every node after a change to the topology.
+    pub(super) fn succeeds_after(&self, change: impl Fn(Overlay) -> Overlay) -> bool {
+        self.prepared.overlays().into_iter().all(|overlay| {
             let changed = change(overlay.clone());
             self.succeeds(&self.router.publish(&self.message, &changed))
         })
@@ -122,7 +127,7 @@ impl<'c, 'a> HintContext<'c, 'a> {
     pub(super) fn try_key(&self, key: &[u8]) -> Option<Fix> {
         let mut message = self.message;
         message.routing_key = key;
-        if !self.works_as(&message) {
+        if !self.succeeds_as(&message) {
             return None;
         }
         let key = Name::from(key);
@@ -135,7 +140,7 @@ impl<'c, 'a> HintContext<'c, 'a> {
     pub(super) fn try_exchange(&self, exchange: &Name) -> Option<Fix> {
         let mut message = self.message;
         message.exchange = exchange;
-        if !self.works_as(&message) {
+        if !self.succeeds_as(&message) {
             return None;
         }
         let mut fix = Fix::new(format!("publish to exchange {exchange}"));
@@ -147,7 +152,7 @@ impl<'c, 'a> HintContext<'c, 'a> {
     pub(super) fn try_headers(&self, headers: &Table) -> Option<Fix> {
         let mut message = self.message;
         message.headers = headers;
-        if !self.works_as(&message) {
+        if !self.succeeds_as(&message) {
             return None;
         }
         let mut fix = Fix::new(format!("publish with headers {headers}"));
@@ -155,10 +160,11 @@ impl<'c, 'a> HintContext<'c, 'a> {
         Some(fix)
     }
 
-    /// The fix of adding this binding, if that works. The default exchange takes no bindings.
+    /// The fix of adding this binding, if that works.
+    /// The default exchange, whose name is empty, takes no bindings.
     pub(super) fn try_binding(&self, exchange: &Name, binding: &Binding) -> Option<Fix> {
         let add_it = |overlay: Overlay| overlay.with_binding(exchange, binding.clone());
-        if exchange.is_empty() || !self.works_after(add_it) {
+        if exchange.is_empty() || !self.succeeds_after(add_it) {
             return None;
         }
         Some(Fix::add_binding(exchange, binding))
@@ -171,7 +177,7 @@ impl<'c, 'a> HintContext<'c, 'a> {
         alternate: &Name,
         summary: String,
     ) -> Option<Fix> {
-        if !self.works_after(|overlay| overlay.with_alternate(exchange, alternate)) {
+        if !self.succeeds_after(|overlay| overlay.with_alternate(exchange, alternate)) {
             return None;
         }
         Some(Fix::new(summary))

@@ -1,4 +1,9 @@
 //! Hints for an intended queue that is meant to get the message as a dead letter of another queue.
+//!
+//! The *intended* queue is the one that the user says the message is meant for. `context.upstream`
+//! holds the exchanges from which some key could reach it. A queue's *target* is its dead-letter
+//! exchange and key, and a *letter* is the message as the broker publishes it there. The fixes in
+//! this file are tested by the declared bindings only, and not with each node's routing tables.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -16,47 +21,63 @@ use crate::routing::policy::{
 };
 use crate::routing::route::{DECLARED, Message, Outcome, Overlay};
 
+/// A queue whose dead letters are still to be followed.
+struct PendingQueue<'q> {
+    queue: &'q Name,
+    /// The message as it arrives in the queue.
+    arrived: DeadLetter,
+}
+
 /// Follows the dead letters of each queue that the message reaches, from queue to queue.
 pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
     let Some(intended) = &context.intended else {
         return Vec::new();
     };
+    // The published message is no dead letter yet, but `DeadLetter` holds the same three parts.
     let published = DeadLetter {
         exchange: context.message.exchange.into(),
         key: context.key(),
         headers: context.message.headers.clone(),
     };
-    // Each queue waits here with the message as it arrives in that queue.
-    let mut pending: VecDeque<(&Name, DeadLetter)> = VecDeque::new();
+    let mut pending = VecDeque::new();
     for queue in &context.route.queues {
-        pending.push_back((queue, published.clone()));
+        pending.push_back(PendingQueue {
+            queue,
+            arrived: published.clone(),
+        });
     }
     let mut seen = BTreeSet::new();
     let mut hints = Vec::new();
-    while let Some((queue, arrived)) = pending.pop_front() {
+    while let Some(PendingQueue { queue, arrived }) = pending.pop_front() {
         if !seen.insert(queue) {
             continue;
         }
         let Some(target) = context.router.dead_letter_target(queue) else {
-            hints.push(setting_has_no_effect(context, queue, &arrived.message()));
+            hints.extend(setting_has_no_effect(context, queue, &arrived.message()));
             continue;
         };
         let letter = target.letter(&arrived.message());
         let route = letter.route(context.router, &DECLARED);
-        hints.push(match route.outcome() {
+        let hint = match route.outcome() {
             _ if context.succeeds(&route) => Some(only_dead_lettered(target, intended)),
             Outcome::Refused => Some(exchange_missing(context, target, &letter)),
             Outcome::Unknown => None,
+            // The dead letter is kept, by an exchange that has nothing to do with the intended
+            // queue.
             Outcome::Routed if !context.upstream.contains(target.exchange) => None,
             outcome => Some(no_matching_binding(
                 context, target, &letter, outcome, intended,
             )),
-        });
+        };
+        hints.extend(hint);
         for next in &route.queues {
-            pending.push_back((next, letter.clone()));
+            pending.push_back(PendingQueue {
+                queue: next,
+                arrived: letter.clone(),
+            });
         }
     }
-    hints.into_iter().flatten().collect()
+    hints
 }
 
 fn only_dead_lettered(target: DeadLetterTarget<'_>, intended: &Destination) -> Hint {
@@ -106,6 +127,7 @@ fn exchange_missing(
     Hint::new(rank, HintCause::DeadLetterPath, problem, [fix]).or_advice(&advice)
 }
 
+/// A hint for a dead letter that misses the intended queue.
 /// `outcome` says whether the dead letter is routed to other queues, or to none.
 fn no_matching_binding(
     context: &HintContext<'_, '_>,
@@ -130,6 +152,7 @@ fn no_matching_binding(
     let binding = Binding::new(letter.key.clone(), intended.clone(), Table::default());
     let with_binding = Overlay::default().with_binding(exchange, binding.clone());
     let mut fix = None;
+    // The default exchange, whose name is empty, takes no bindings.
     if !exchange.is_empty() && context.succeeds(&letter.route(context.router, &with_binding)) {
         fix = Some(Fix::add_binding(exchange, &binding));
     }
@@ -145,8 +168,8 @@ fn no_matching_binding(
     Hint::new(rank, HintCause::DeadLetterPath, problem, [fix]).or_advice(&advice)
 }
 
-/// For a queue without a dead-letter exchange: a setting that tries to give it one, and that would
-/// lead to the intended queue if it had an effect.
+/// A hint for a queue without a dead-letter exchange, if an argument or a policy tries to give it
+/// one that would lead to the intended queue.
 fn setting_has_no_effect(
     context: &HintContext<'_, '_>,
     queue: &Name,

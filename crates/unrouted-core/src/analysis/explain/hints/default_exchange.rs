@@ -1,4 +1,7 @@
 //! Hints for a message that is published to the default exchange, which routes by queue name.
+//!
+//! The name of the default exchange is empty. The *intended* queue is the one that the user says
+//! the message is meant for. Each `try_` method of the context gives a fix only if that fix works.
 
 use super::cause::HintCause;
 use super::context::HintContext;
@@ -48,6 +51,7 @@ fn goes_to_another_queue(context: &HintContext<'_, '_>) -> Hint {
     .or_advice("Check that the intended queue exists, and use its name as the key.")
 }
 
+/// A hint if the default exchange has an alternate exchange, which the broker never uses.
 fn unused_alternate(context: &HintContext<'_, '_>) -> Option<Hint> {
     let (alternate, set_by) = context.router.alternate(b"").name()?;
     let problem = format!(
@@ -59,6 +63,7 @@ fn unused_alternate(context: &HintContext<'_, '_>) -> Option<Hint> {
         exchange: alternate,
         ..context.message
     };
+    // The unused alternate exchange is a likely cause only if it leads to the intended queue.
     let rank = if context.intended.is_some() && context.succeeds_inside_broker(&to_alternate) {
         HintRank::SmallMistake
     } else {
@@ -94,7 +99,12 @@ fn similar_queue(context: &HintContext<'_, '_>, key: &Name, queue: &Name) -> Opt
         problem,
         [context.try_key(queue)],
     );
-    let distance = u32::from(cause == HintCause::SimilarQueue);
+    // A name that differs only in case or white space is likelier than one that is just similar.
+    let distance = if cause == HintCause::SimilarQueue {
+        1
+    } else {
+        0
+    };
     hint.with_distance(distance).if_fixable()
 }
 
@@ -107,6 +117,7 @@ fn no_such_queue(context: &HintContext<'_, '_>, key: &Name) -> Hint {
         problem += " If the key names a reply queue, that queue may have been deleted when its \
                     connection closed.";
     }
+    // The publisher may have left out the exchange, or given its name as the key.
     let exchanges = context.router.vhost.bindings.keys();
     let by_exchange = exchanges
         .take(MAX_EXCHANGES_TRIED)
@@ -122,8 +133,9 @@ fn no_such_queue(context: &HintContext<'_, '_>, key: &Name) -> Hint {
     .or_advice("Check the key, or name the exchange that was meant.")
 }
 
-/// Whether the message would match a binding that has a key. This rules out a fanout exchange,
-/// which takes any message and so says nothing about what the publisher meant.
+/// Whether the message, if published to `exchange`, would match a binding whose key is not empty.
+/// The test is meant to rule out a fanout exchange, which takes any message and so says nothing
+/// about what the publisher meant.
 fn routes_by_key(context: &HintContext<'_, '_>, exchange: &Name) -> bool {
     let route = context.router.route(&Message {
         exchange,

@@ -1,4 +1,9 @@
 //! Hints for a message that is refused, or published to the wrong vhost or exchange.
+//!
+//! These mistakes are made where the message *enters* the broker. The *intended* queue is the one
+//! that the user says the message is meant for. The exchange with the empty name is the default
+//! exchange. Each `try_` method of the context gives a fix only if that fix works. Hints are sorted
+//! by rank, and within a rank the smallest distance comes first.
 
 use super::cause::HintCause;
 use super::context::{HintContext, succeeds};
@@ -42,8 +47,8 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
     hints
 }
 
-/// If this vhost is set up for the message too, the other vhost is probably only a copy of it,
-/// such as a staging environment.
+/// The rank of a hint that another vhost would route the message. If the question's vhost is set up
+/// for the message too, the other is probably only a copy of it, such as a staging environment.
 fn rank_of_other_vhost(context: &HintContext<'_, '_>) -> HintRank {
     let vhost = context.router.vhost;
     let is_set_up_here = match &context.intended {
@@ -87,7 +92,7 @@ fn missing_exchange(context: &HintContext<'_, '_>, exchange: &Name) -> Hint {
     let message = format!(
         "There is no exchange {exchange} in vhost {}, so the broker closes the channel with 404. \
          Check the name and the vhost, or declare the exchange.",
-        context.vhost.name
+        context.prepared.name
     );
     Hint::of(HintCause::MissingExchange, message).with_distance(1)
 }
@@ -97,11 +102,12 @@ fn internal_exchange(context: &HintContext<'_, '_>, exchange: &Name) -> Hint {
         "Exchange {exchange} is internal, so the broker closes the channel with 403. Only other \
          exchanges may route into an internal exchange."
     );
-    let entry = context.router.vhost.exchange_entry(exchange);
-    let sources = context.router.upstream(entry.map(|(name, _)| name));
-    let fix = sources
+    // `upstream` needs a name that lives as long as the vhost, so the name is looked up there.
+    let declared = context.router.vhost.exchange_entry(exchange);
+    let leading_here = context.router.upstream(declared.map(|(name, _)| name));
+    let fix = leading_here
         .into_iter()
-        .find_map(|source| context.try_exchange(source));
+        .find_map(|other| context.try_exchange(other));
     Hint::new(
         HintRank::Certain,
         HintCause::InternalExchange,
@@ -172,7 +178,7 @@ fn similar_exchange(
 }
 
 /// Whether one name is the other with a prefix or a suffix that punctuation sets off.
-/// `orders.exchange` and `prod-orders` are that for `orders`.
+/// For example, `orders.exchange` and `prod-orders` are both `orders` with such an addition.
 fn is_affixed(left: &[u8], right: &[u8]) -> bool {
     let mut names = [left, right];
     names.sort_by_key(|name| name.len());
@@ -189,7 +195,7 @@ pub(in crate::analysis::explain) fn other_vhosts(
     question: &Question<'_>,
 ) -> Vec<Hint> {
     let message = &question.message;
-    // Preparing a vhost is expensive, so a cheap test comes first.
+    // Routing in a vhost first builds its indexes, which is expensive. So a cheap test comes first.
     let worth_trying = explainer.visible_vhosts().filter(|(name, vhost)| {
         let may_route = vhost.bindings.contains_key(message.exchange)
             || vhost.queues.contains_key(message.routing_key);
@@ -202,6 +208,7 @@ pub(in crate::analysis::explain) fn other_vhosts(
         .collect()
 }
 
+/// A hint if the message would succeed in the vhost `other`, by the bindings declared there.
 fn other_vhost(explainer: &Explainer<'_>, question: &Question<'_>, other: &Name) -> Option<Hint> {
     let route = explainer.prepared(other)?.router.route(&question.message);
     if !succeeds(&route, question.intended) {
@@ -231,7 +238,7 @@ fn missing_queue(context: &HintContext<'_, '_>) -> Option<Hint> {
     }
     let mut message = format!(
         "There is no {queue} in vhost {}, so the message cannot reach it.",
-        context.vhost.name
+        context.prepared.name
     );
 
     let names = vhost.queues.keys();

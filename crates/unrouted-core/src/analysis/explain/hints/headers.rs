@@ -1,4 +1,9 @@
 //! Hints for headers that nearly match a binding of a headers exchange.
+//!
+//! A *condition* is an argument of the binding that names a header. The binding's value is
+//! `wanted`, and the message's header is `given`. A *hop* is one exchange that the message passes.
+//! Each `try_` method of the context gives a fix only if that fix works. `if_fixable` drops a hint
+//! that has no such fix.
 
 use super::cause::HintCause;
 use super::context::HintContext;
@@ -12,7 +17,8 @@ use crate::routing::route::headers::{XMatch, conditions, holds, skipped};
 
 const MAX_BINDINGS_TRIED: usize = 20;
 const MAX_HINTS_PER_EXCHANGE: usize = 3;
-/// Each header that must change weighs as much as one wrong word in a key.
+/// Hints of one rank are sorted by distance. Each header that must change weighs as much as one
+/// wrong word in a key.
 const DISTANCE_PER_HEADER: u32 = 10;
 
 /// A condition of a binding that the message does not meet.
@@ -44,6 +50,8 @@ fn hints_for_hop(context: &HintContext<'_, '_>, hop: &Hop<'_>) -> Vec<Hint> {
             bindings.push((binding, nearest_failure(context, binding)));
         }
     }
+    // The smallest mistake comes first. Before it come the bindings in which no condition fails,
+    // because only their `x-match` can be at fault.
     bindings.sort_by_key(|(_, failure)| {
         let failure = failure.as_ref()?;
         Some((failure.rank, failure.changes_needed))
@@ -65,7 +73,7 @@ fn unmet_conditions<'b>(
 ) -> Vec<&'b (Name, Value)> {
     let headers = context.message.headers;
     conditions(&binding.arguments)
-        .filter(|(name, wanted)| !holds(name, wanted, headers, context.router.numbers))
+        .filter(|(name, wanted)| !holds(name, wanted, headers, context.router.number_comparison))
         .collect()
 }
 
@@ -212,6 +220,7 @@ fn corrected_headers(
 ) -> Table {
     let mut headers = context.message.headers.clone();
     for (name, wanted) in unmet_conditions(context, binding) {
+        // With `x-match: any`, one condition is enough. Otherwise every unmet one must change.
         if failure.changes_needed > 1 || name == failure.name {
             let value = match wanted {
                 // A void condition accepts any value.

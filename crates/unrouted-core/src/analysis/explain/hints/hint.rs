@@ -12,7 +12,7 @@ use crate::model::topology::Binding;
 pub struct Hint {
     /// The stable id of the cause. [`Hint::kind`] gives it as an enum.
     pub cause: &'static str,
-    /// What happens to the message, and then the fixes or other advice.
+    /// The hint's text: what happens to the published message, and then the fixes or other advice.
     pub message: String,
     /// Changes that each get the message to its queue.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -20,9 +20,10 @@ pub struct Hint {
     /// How many bytes at the end of `message` describe the fixes.
     #[serde(skip)]
     fixes_length: usize,
+    /// Hints are sorted by rank, and then by distance.
     #[serde(skip)]
     pub(super) rank: HintRank,
-    /// Among hints of one rank, a smaller distance comes first.
+    /// Orders the hints of one rank, the smallest first. For a key, it is the size of the mistake.
     #[serde(skip)]
     pub(super) distance: u32,
 }
@@ -30,6 +31,7 @@ pub struct Hint {
 /// How likely a hint is to name the real cause, the likeliest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum HintRank {
+    /// The hint names something that is known to stop the message.
     Certain,
     /// The topology shows what was intended, and a small mistake defeats it.
     SmallMistake,
@@ -129,7 +131,8 @@ impl Hint {
         self.message.get(..end).unwrap_or(&self.message)
     }
 
-    /// `problem` says what happens to the message. A `None` in `fixes` is a fix that did not work.
+    /// A hint whose message is `problem`, followed by the fixes. `problem` says what happens to the
+    /// published message. A `None` in `fixes` is a fix that did not work, and is left out.
     pub(super) fn new(
         rank: HintRank,
         cause: HintCause,

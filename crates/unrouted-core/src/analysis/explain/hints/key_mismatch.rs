@@ -1,4 +1,8 @@
 //! Names the mistake that keeps one key from matching one binding, and keys that may fix it.
+//!
+//! The *key* is the message's routing key, and the *pattern* is the binding's, even in a direct
+//! exchange. Their *alignment* is the cheapest list of changes to the key's words that makes it
+//! match. `keys.rs` tests the proposed keys, and makes the hints.
 
 use super::alignment::{Alignment, Wildcards, WordStep};
 use super::cause::HintCause;
@@ -85,7 +89,7 @@ impl<'k> KeyComparison<'k> {
         }
     }
 
-    /// Matches as this exchange does.
+    /// Whether a pattern matches a key, by the rules of this exchange's type.
     fn matches(&self, pattern: &[u8], key: &[u8]) -> bool {
         match self.wildcards {
             Wildcards::Active => topic::matches(pattern, key),
@@ -117,20 +121,26 @@ impl<'k> KeyComparison<'k> {
              complete words.",
             Name::from(word)
         );
-        // For `order*`, these are `order.#` and `*`.
-        let split_off = replace_words_with_wildcard_inside(self.pattern, |word| {
+        // Two patterns may have been meant. For `order*`, they are `order.#` and `*`.
+        let with_hash_as_next_word = replace_words_with_wildcard_inside(self.pattern, |word| {
             let stem = word.strip_suffix(b"*").or(word.strip_suffix(b"#"));
             [stem.unwrap_or(word), b".#"].concat()
         });
-        let any_word = replace_words_with_wildcard_inside(self.pattern, |_| b"*".into());
+        let with_star_for_the_word =
+            replace_words_with_wildcard_inside(self.pattern, |_| b"*".into());
         Some(KeyMismatch {
-            keys_to_bind: vec![split_off, any_word, self.key.to_vec()],
+            keys_to_bind: vec![
+                with_hash_as_next_word,
+                with_star_for_the_word,
+                self.key.to_vec(),
+            ],
             ..self.mismatch(HintCause::WildcardInsideWord, &reason)
         })
     }
 
     fn wildcard_in_key(&self) -> Option<KeyMismatch> {
         let matching_key = match self.wildcards {
+            // `fill` puts one word, `x`, in place of each wildcard.
             Wildcards::Active => fill(&self.binding.key, b"x", 1).to_vec(),
             Wildcards::Literal => self.pattern.to_vec(),
         };

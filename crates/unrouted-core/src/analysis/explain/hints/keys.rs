@@ -1,4 +1,8 @@
 //! Hints for a key that nearly matches a binding of a direct or topic exchange.
+//!
+//! A *hop* is one exchange that the message passes. The *intended* queue is the one that the user
+//! says the message is meant for. `key_mismatch.rs` names the mistake and proposes other keys. This
+//! file chooses the bindings to compare, and keeps a hint only if a proposed key works.
 
 use super::alignment::Wildcards;
 use super::context::HintContext;
@@ -54,7 +58,8 @@ fn hints_for_hop(context: &HintContext<'_, '_>, hop: &Hop<'_>, wildcards: Wildca
     hints
 }
 
-/// The bindings that are near the key or a tidied form of it, and those of the intended queue.
+/// The bindings that nearly match the key, and those of the intended queue. The key is also tried
+/// in lower case, without white space, and with dots for other separators.
 fn bindings_to_compare<'a>(context: &HintContext<'_, 'a>, hop: &Hop<'_>) -> Vec<&'a Binding> {
     let key = context.message.routing_key;
     let tidied_keys = [

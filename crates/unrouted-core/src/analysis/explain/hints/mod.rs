@@ -1,8 +1,13 @@
 //! Finds the likely causes of a miss, and ranks them.
 //!
 //! Each family of causes has a file with a `hints` function. To add a cause, give it a variant in
-//! `cause.rs`, report it from its family's file, and list it in `docs/explain.md`. Offer a fix only
-//! through `HintContext`, which first checks with the router that the fix works.
+//! `cause.rs`, report it from its family's file, and list it in `docs/explain.md`.
+//!
+//! A *miss* is a message that reaches no queue, or not the one that the user named. Offer a fix
+//! only after the router has shown that it works. The `try_` methods of `HintContext` test a fix on
+//! every node, and then build it. Three files test and build a `Fix` themselves: `alternates.rs`
+//! tests the removal of bindings on every node, while `dead_letters.rs` and, for another vhost,
+//! `entry.rs` test only by the declared bindings.
 
 mod alignment;
 mod alternates;
@@ -36,19 +41,21 @@ const MAX_HINTS: usize = 5;
 /// The hints for one message, the likeliest cause first.
 pub(super) fn hints<'a>(
     explainer: &Explainer<'a>,
-    vhost: &PreparedVhost<'a>,
+    prepared: &PreparedVhost<'a>,
     question: &Question<'_>,
     routes: &ClusterRoutes<'_>,
 ) -> Vec<Hint> {
     let declared = &routes.declared;
-    let context = HintContext::new(explainer, vhost, question, routes);
+    let context = HintContext::new(explainer, prepared, question, routes);
 
     let mut hints = nodes::hints(&context, routes);
     for hop in &declared.hops {
-        if let Some(doubt) = describe_doubt(&vhost.router, hop) {
+        if let Some(doubt) = describe_doubt(&prepared.router, hop) {
             hints.push(Hint::of(HintCause::Undecidable, doubt));
         }
     }
+    // The other families look for a mistake in the message or in the declared topology. So they
+    // apply only if the declared bindings are known to miss.
     if !context.succeeds(declared) && declared.outcome() != Outcome::Unknown {
         hints.extend(entry::hints(&context));
         hints.extend(keys::hints(&context));

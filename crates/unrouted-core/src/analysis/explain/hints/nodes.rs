@@ -1,4 +1,10 @@
 //! Hints for nodes whose routing tables do not agree with the declared bindings.
+//!
+//! `context.route` follows the declared bindings, and a `NodeRoute` follows the tables of one group
+//! of nodes. Its *overlay* has a *patch* for each exchange that differs there. A binding is *dead*
+//! if it is declared but does not route, and *stale* if it routes but is not declared. The *shared
+//! root* is a fault in the v4 topic tables of RabbitMQ 4.3: every topic exchange sends the empty
+//! key to the empty-key topic bindings of every vhost.
 
 use super::cause::HintCause;
 use super::context::HintContext;
@@ -9,19 +15,25 @@ use crate::model::phrase::list;
 use crate::model::topology::Binding;
 use crate::routing::route::Patch;
 
+// Among hints of one rank, a smaller distance comes first.
+const DEAD_TO_INTENDED_DISTANCE: u32 = 0;
+const DEAD_TO_OTHER_DISTANCE: u32 = 1;
+const STALE_DISTANCE: u32 = 2;
+
 pub(super) fn hints(context: &HintContext<'_, '_>, routes: &ClusterRoutes<'_>) -> Vec<Hint> {
     let mut hints = Vec::new();
-    for real in routes.departures() {
-        hints.extend(dead_bindings(context, real));
-        if let Some(hint) = shared_empty_key(context, real) {
+    for node_route in routes.departures() {
+        hints.extend(dead_bindings(context, node_route));
+        if let Some(hint) = shared_empty_key(context, node_route) {
             hints.push(hint);
         }
-        hints.extend(stale_routes(context, real));
+        hints.extend(stale_routes(context, node_route));
     }
     hints
 }
 
-/// If the declared bindings miss too, a fault in the routing tables is not the cause.
+/// The rank of a hint about a fault in the routing tables. If the declared bindings miss too, that
+/// fault is not the cause.
 fn rank(context: &HintContext<'_, '_>) -> HintRank {
     if context.succeeds(context.route) {
         HintRank::Certain
@@ -30,16 +42,18 @@ fn rank(context: &HintContext<'_, '_>) -> HintRank {
     }
 }
 
-fn node_names(real: &NodeRoute<'_>) -> String {
-    list(real.nodes.iter().map(Name::bare))
+fn node_names(node_route: &NodeRoute<'_>) -> String {
+    list(node_route.nodes.iter().map(Name::bare))
 }
 
-fn dead_bindings(context: &HintContext<'_, '_>, real: &NodeRoute<'_>) -> Vec<Hint> {
+fn dead_bindings(context: &HintContext<'_, '_>, node_route: &NodeRoute<'_>) -> Vec<Hint> {
     let mut hints = Vec::new();
     for hop in &context.route.hops {
         for binding in &hop.matched {
             let destination = &binding.destination;
-            if !real.overlay.lacks(hop.exchange, binding) || real.route.reaches(destination) {
+            if !node_route.overlay.lacks(hop.exchange, binding)
+                || node_route.route.reaches(destination)
+            {
                 continue;
             }
             let message = format!(
@@ -47,10 +61,14 @@ fn dead_bindings(context: &HintContext<'_, '_>, real: &NodeRoute<'_>) -> Vec<Hin
                  message does not reach {destination} there. A dead binding is listed, but is \
                  missing from the routing table. Run `unrouted repair` to fix it.",
                 hop.exchange,
-                node_names(real)
+                node_names(node_route)
             );
             let is_intended = context.intended.as_ref() == Some(destination);
-            let distance = if is_intended { 0 } else { 1 };
+            let distance = if is_intended {
+                DEAD_TO_INTENDED_DISTANCE
+            } else {
+                DEAD_TO_OTHER_DISTANCE
+            };
             let hint = Hint::of(HintCause::DeadBinding, message);
             hints.push(hint.with_rank(rank(context)).with_distance(distance));
         }
@@ -58,10 +76,10 @@ fn dead_bindings(context: &HintContext<'_, '_>, real: &NodeRoute<'_>) -> Vec<Hin
     hints
 }
 
-fn stale_routes(context: &HintContext<'_, '_>, real: &NodeRoute<'_>) -> Vec<Hint> {
+fn stale_routes(context: &HintContext<'_, '_>, node_route: &NodeRoute<'_>) -> Vec<Hint> {
     let mut hints = Vec::new();
-    for hop in &real.route.hops {
-        let Some(patch) = real.overlay.get(hop.exchange) else {
+    for hop in &node_route.route.hops {
+        let Some(patch) = node_route.overlay.get(hop.exchange) else {
             continue;
         };
         for binding in &hop.matched {
@@ -72,11 +90,11 @@ fn stale_routes(context: &HintContext<'_, '_>, real: &NodeRoute<'_>) -> Vec<Hint
                 "On {}, exchange {} also routes the message by the binding {binding}, which is \
                  not listed. If that queue or exchange should get such messages, declare the \
                  binding. If not, `unrouted repair` removes this stale route.",
-                node_names(real),
+                node_names(node_route),
                 hop.exchange
             );
             let hint = Hint::of(HintCause::StaleRoute, message);
-            hints.push(hint.with_rank(rank(context)).with_distance(2));
+            hints.push(hint.with_rank(rank(context)).with_distance(STALE_DISTANCE));
         }
     }
     hints
@@ -87,18 +105,18 @@ fn is_from_shared_root(patch: &Patch, binding: &Binding) -> bool {
     binding.key.is_empty() && patch.shared.contains(&binding.destination)
 }
 
-fn shared_empty_key(context: &HintContext<'_, '_>, real: &NodeRoute<'_>) -> Option<Hint> {
-    let destinations = shared_destinations(real);
+fn shared_empty_key(context: &HintContext<'_, '_>, node_route: &NodeRoute<'_>) -> Option<Hint> {
+    let destinations = shared_destinations(node_route);
     if destinations.is_empty() {
         return None;
     }
     let mut message = format!(
         "On {} the empty key also goes to {}. With the v4 topic tables of RabbitMQ 4.3, every \
          topic exchange uses every topic binding with the empty key, in all vhosts.",
-        node_names(real),
+        node_names(node_route),
         list(destinations)
     );
-    if let Some(alternate) = skipped_alternate(context, real) {
+    if let Some(alternate) = skipped_alternate(context, node_route) {
         message +=
             &format!(" That match keeps the message from the alternate exchange {alternate}.");
     }
@@ -107,10 +125,10 @@ fn shared_empty_key(context: &HintContext<'_, '_>, real: &NodeRoute<'_>) -> Opti
 }
 
 /// Where the shared root sends the message, in words: first in this vhost, then in others.
-fn shared_destinations(real: &NodeRoute<'_>) -> Vec<String> {
+fn shared_destinations(node_route: &NodeRoute<'_>) -> Vec<String> {
     let mut destinations = Vec::new();
-    for hop in &real.route.hops {
-        let Some(patch) = real.overlay.get(hop.exchange) else {
+    for hop in &node_route.route.hops {
+        let Some(patch) = node_route.overlay.get(hop.exchange) else {
             continue;
         };
         for binding in &hop.matched {
@@ -121,7 +139,7 @@ fn shared_destinations(real: &NodeRoute<'_>) -> Vec<String> {
     }
     destinations.sort();
     destinations.dedup();
-    if let Some(crossing) = &real.route.crossing {
+    if let Some(crossing) = &node_route.route.crossing {
         for foreign in &crossing.queues {
             destinations.push(format!(
                 "queue {} in vhost {}",
@@ -135,12 +153,15 @@ fn shared_destinations(real: &NodeRoute<'_>) -> Vec<String> {
     destinations
 }
 
-/// An alternate exchange that the declared route uses and the real route does not.
-fn skipped_alternate<'c>(context: &HintContext<'c, '_>, real: &NodeRoute<'_>) -> Option<&'c Name> {
+/// An alternate exchange that the declared route uses and the route on these nodes does not.
+fn skipped_alternate<'c>(
+    context: &HintContext<'c, '_>,
+    node_route: &NodeRoute<'_>,
+) -> Option<&'c Name> {
     context.route.hops.iter().find_map(|declared| {
         let (alternate, _) = declared.alternate?;
-        let mut real_hops = real.route.hops.iter();
-        let at_same_exchange = real_hops.find(|hop| hop.exchange == declared.exchange)?;
+        let mut hops_on_nodes = node_route.route.hops.iter();
+        let at_same_exchange = hops_on_nodes.find(|hop| hop.exchange == declared.exchange)?;
         match at_same_exchange.alternate {
             Some(_) => None,
             None => Some(alternate),

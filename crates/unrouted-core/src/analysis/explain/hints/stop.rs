@@ -1,4 +1,10 @@
 //! Hints that say where the route ends. They remain when no smaller mistake is found.
+//!
+//! A *hop* is one exchange that the message passes. The *intended* queue is the one that the user
+//! says the message is meant for. `context.upstream` holds the exchanges from which some key could
+//! reach it. A binding is *helpful* if it did not match, but leads towards that queue. Without an
+//! intended queue, every binding that did not match is helpful. Each `try_` method of the context
+//! gives a fix only if that fix works.
 
 use super::cause::HintCause;
 use super::context::HintContext;
@@ -10,14 +16,14 @@ use crate::model::topology::{Binding, ExchangeType};
 use crate::model::value::Table;
 use crate::routing::route::Hop;
 
-const MAX_STOPS: usize = 2;
+const MAX_ROUTE_ENDS: usize = 2;
 const MAX_KEYS_SHOWN: usize = 5;
 const MAX_KEYS_TRIED: usize = 3;
 
 pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
     let hops: Vec<&Hop> = context.compared_hops().collect();
     let mut hints = Vec::new();
-    for hop in stops(context, &hops) {
+    for hop in route_ends(context, &hops) {
         hints.push(RouteEnd::new(context, hop).hint());
     }
     for hop in &hops {
@@ -34,10 +40,10 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
 }
 
 /// The hops at which the message should have gone on.
-fn stops<'h>(context: &HintContext<'_, '_>, hops: &[&'h Hop<'h>]) -> Vec<&'h Hop<'h>> {
+fn route_ends<'h>(context: &HintContext<'_, '_>, hops: &[&'h Hop<'h>]) -> Vec<&'h Hop<'h>> {
     if context.intended.is_none() {
         let without_match = hops.iter().filter(|hop| hop.matched.is_empty());
-        return without_match.take(MAX_STOPS).copied().collect();
+        return without_match.take(MAX_ROUTE_ENDS).copied().collect();
     }
     let last_on_the_way = hops
         .iter()
@@ -129,7 +135,7 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
         )
     }
 
-    /// The cause, and the end of a sentence whose subject is the exchange.
+    /// The cause, and the words that follow "exchange X, which" in the hint.
     fn diagnose(&self) -> (HintCause, String) {
         let context = self.context;
         if context
@@ -142,8 +148,8 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
         }
         let no_binding = match &context.intended {
             Some(queue) if self.helpful_bindings.is_empty() => {
-                let lack = format!("has no binding that leads to {queue}.");
-                return (HintCause::NotBound, lack);
+                let what_it_lacks = format!("has no binding that leads to {queue}.");
+                return (HintCause::NotBound, what_it_lacks);
             }
             Some(queue) => format!("has no binding towards {queue}"),
             None => "has no binding".into(),
@@ -151,17 +157,18 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
         let key = context.key();
         if !self.routes_by_key() {
             let headers = context.message.headers;
-            let lack = format!("{no_binding} that matches the headers {headers}.");
-            (HintCause::NoMatchingBinding, lack)
+            let what_it_lacks = format!("{no_binding} that matches the headers {headers}.");
+            (HintCause::NoMatchingBinding, what_it_lacks)
         } else if key.is_empty() {
-            let lack = format!(
+            let what_it_lacks = format!(
                 "{no_binding} for the message's empty key. {}",
                 self.bound_keys()
             );
-            (HintCause::EmptyKey, lack)
+            (HintCause::EmptyKey, what_it_lacks)
         } else {
-            let lack = format!("{no_binding} that matches key {key}. {}", self.bound_keys());
-            (HintCause::NoMatchingBinding, lack)
+            let what_it_lacks =
+                format!("{no_binding} that matches key {key}. {}", self.bound_keys());
+            (HintCause::NoMatchingBinding, what_it_lacks)
         }
     }
 
@@ -198,6 +205,7 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
         if !self.routes_by_key() {
             return None;
         }
+        // A witness is an example of a message that matches the binding.
         self.helpful_bindings
             .iter()
             .flat_map(|binding| witness::candidates(self.hop.kind, binding))

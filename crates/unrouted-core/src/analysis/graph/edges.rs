@@ -1,0 +1,165 @@
+//! Finds the edges that lead out of one exchange or queue.
+//!
+//! A [`Trace`] records where one message goes, with a *hop* for each exchange that it passes. An
+//! edge is *traced* if that message takes it. The exchange with the empty name is the default
+//! exchange.
+
+use std::collections::BTreeSet;
+
+use super::EdgeKind;
+use crate::analysis::explain::prepared_vhost::PreparedVhost;
+use crate::analysis::explain::trace::{HopStep, Trace};
+use crate::model::name::Name;
+use crate::model::topology::{Binding, Destination, ExchangeType};
+
+const DEFAULT_EXCHANGE: &str = "";
+
+/// An edge whose ends have no positions in a graph yet.
+pub(super) struct OutgoingEdge {
+    pub(super) from: Destination,
+    pub(super) to: Destination,
+    pub(super) kind: EdgeKind,
+    pub(super) label: String,
+    pub(super) is_traced: bool,
+}
+
+pub(super) struct EdgeFinder<'p, 'a> {
+    pub(super) prepared: &'p PreparedVhost<'a>,
+    pub(super) shows_default_exchange: bool,
+    pub(super) trace: Option<&'p Trace>,
+    /// Leave out the edges that are not traced.
+    pub(super) only_traced: bool,
+}
+
+impl<'p> EdgeFinder<'p, '_> {
+    /// The edges that lead out of an exchange or a queue.
+    /// They are made one at a time, so that a graph which is too large is given up early.
+    pub(super) fn edges_from(
+        &self,
+        object: &Destination,
+    ) -> Box<dyn Iterator<Item = OutgoingEdge> + '_> {
+        let name = &object.name;
+        let edges: Box<dyn Iterator<Item = OutgoingEdge>> = if object.is_queue() {
+            Box::new(self.dead_letter_edge(name).into_iter())
+        } else if name == DEFAULT_EXCHANGE {
+            Box::new(self.default_exchange_edges())
+        } else {
+            let bindings = self.binding_edges(name.clone());
+            Box::new(bindings.chain(self.alternate_edge(name)))
+        };
+        Box::new(edges.filter(|edge| edge.is_traced || !self.only_traced))
+    }
+
+    /// The trace's hops through an exchange: by the declared bindings, and on each node whose
+    /// routing tables send the message elsewhere.
+    fn hops_through(&self, exchange: &[u8]) -> Vec<&'p HopStep> {
+        let Some(trace) = self.trace else {
+            return Vec::new();
+        };
+        let declared_hops = trace.hops.iter();
+        let hops_on_differing_nodes = trace.departures.iter().flat_map(|step| &step.hops);
+        let hops = declared_hops.chain(hops_on_differing_nodes);
+        hops.filter(|hop| *hop.exchange == *exchange).collect()
+    }
+
+    fn binding_edges(&self, source: Name) -> impl Iterator<Item = OutgoingEdge> {
+        let mut matched: BTreeSet<&Binding> = BTreeSet::new();
+        for hop in self.hops_through(&source) {
+            matched.extend(hop.matched.iter().map(|step| &step.binding));
+        }
+        let bindings = self.prepared.topology().bindings_from(&source);
+        bindings.iter().filter_map(move |binding| {
+            let is_traced = matched.contains(binding);
+            // Skipping a binding here saves making its label.
+            if self.only_traced && !is_traced {
+                return None;
+            }
+            Some(OutgoingEdge {
+                is_traced,
+                ..self.binding_edge(&source, binding)
+            })
+        })
+    }
+
+    fn binding_edge(&self, source: &Name, binding: &Binding) -> OutgoingEdge {
+        let mut label = match self.prepared.router.kind(source) {
+            Some(ExchangeType::Fanout | ExchangeType::RecentHistory) => String::new(),
+            Some(ExchangeType::Headers) => "headers".into(),
+            _ => key_label(&binding.key),
+        };
+        let mut kind = EdgeKind::Binding;
+        if !self.prepared.dead_on(source, binding).is_empty() {
+            kind = EdgeKind::DeadBinding;
+            label = format!("{label} (dead)").trim_start().into();
+        }
+        OutgoingEdge {
+            from: Destination::exchange(source.clone()),
+            to: binding.destination.clone(),
+            kind,
+            label,
+            is_traced: false,
+        }
+    }
+
+    fn alternate_edge(&self, exchange: &Name) -> Option<OutgoingEdge> {
+        let (alternate, _) = self.prepared.router.alternate(exchange).name()?;
+        let hops = self.hops_through(exchange);
+        Some(OutgoingEdge {
+            from: Destination::exchange(exchange.clone()),
+            to: Destination::exchange(alternate.clone()),
+            kind: EdgeKind::Alternate,
+            label: "alternate".into(),
+            is_traced: hops.iter().any(|hop| hop.alternate.is_some()),
+        })
+    }
+
+    /// The default exchange has an unlisted binding to every queue, with the queue's name as its
+    /// key.
+    fn default_exchange_edges(&self) -> impl Iterator<Item = OutgoingEdge> {
+        let reached = match self.trace {
+            Some(trace) if !self.hops_through(DEFAULT_EXCHANGE.as_bytes()).is_empty() => {
+                trace.queues.as_slice()
+            }
+            _ => &[],
+        };
+        self.prepared
+            .topology()
+            .queues
+            .keys()
+            .map(|name| OutgoingEdge {
+                from: Destination::exchange(DEFAULT_EXCHANGE),
+                to: Destination::queue(name.clone()),
+                kind: EdgeKind::Binding,
+                label: name.bare(),
+                is_traced: reached.iter().any(|queue| queue.name == *name),
+            })
+    }
+
+    fn dead_letter_edge(&self, queue: &Name) -> Option<OutgoingEdge> {
+        let target = self.prepared.router.dead_letter_target(queue)?;
+        let mut edge = OutgoingEdge {
+            from: Destination::queue(queue.clone()),
+            to: Destination::exchange(target.exchange.clone()),
+            kind: EdgeKind::DeadLetter,
+            label: "dead letters".into(),
+            is_traced: false,
+        };
+        if let Some(key) = target.key {
+            if target.exchange == DEFAULT_EXCHANGE && !self.shows_default_exchange {
+                // The edge skips the hidden default exchange, and goes to the key's queue.
+                edge.to = Destination::queue(key.clone());
+            } else {
+                edge.label = format!("dead letters: {}", key_label(key));
+            }
+        }
+        Some(edge)
+    }
+}
+
+fn key_label(key: &Name) -> String {
+    if key.is_empty() {
+        "(empty key)".into()
+    } else {
+        key.bare()
+    }
+}

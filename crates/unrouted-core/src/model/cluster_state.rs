@@ -2,9 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::coverage::{Gap, GapKind};
+use crate::model::gap::{Gap, GapKind};
 use crate::model::name::Name;
-use crate::model::snapshot::Snapshot;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -91,9 +90,9 @@ pub(crate) enum Disagreement {
 /// One entry of the management API's `nodes`.
 #[derive(Clone, Debug, Deserialize)]
 pub struct NodeStatus {
-    name: Name,
+    pub(super) name: Name,
     #[serde(default)]
-    partitions: Vec<Name>,
+    pub(super) partitions: Vec<Name>,
     mem_alarm: Option<bool>,
     disk_free_alarm: Option<bool>,
 }
@@ -148,7 +147,7 @@ impl ClusterState {
 
 impl NodeStatus {
     /// `None` if the API does not show the node's alarms.
-    fn alarms(&self) -> Option<Vec<Alarm>> {
+    pub(super) fn alarms(&self) -> Option<Vec<Alarm>> {
         if self.mem_alarm.is_none() && self.disk_free_alarm.is_none() {
             return None;
         }
@@ -164,50 +163,5 @@ impl NodeStatus {
             alarms.push(alarm(Resource::Disk));
         }
         Some(alarms)
-    }
-}
-
-impl Snapshot {
-    /// Adds the alarms and partitions that the management API shows. It shows none if its
-    /// statistics are switched off.
-    pub fn add_node_statuses(&mut self, nodes: Vec<NodeStatus>) {
-        for node in nodes {
-            if let Some(alarms) = node.alarms() {
-                self.cluster_state.add_alarms(alarms);
-            }
-            if !node.partitions.is_empty() {
-                self.add_split(Split {
-                    node: node.name,
-                    kind: SplitKind::Reported,
-                    others: node.partitions,
-                });
-            }
-        }
-    }
-
-    /// Only a node's first split is kept. Callers add the most certain kind first.
-    pub(crate) fn add_split(&mut self, split: Split) {
-        self.add_partition_gap();
-        let splits = &mut self.cluster_state.splits;
-        if splits.iter().all(|known| known.node != split.node) {
-            splits.push(split);
-            splits.sort();
-        }
-    }
-
-    pub(crate) fn add_difference(&mut self, difference: ObjectDifference) {
-        self.add_partition_gap();
-        let differences = &mut self.cluster_state.differences;
-        let position = differences.partition_point(|known| *known < difference);
-        differences.insert(position, difference);
-    }
-
-    /// Call this before adding a split or a difference. It adds the gap only for the first.
-    fn add_partition_gap(&mut self) {
-        if !self.cluster_state.is_partitioned() {
-            let message = "the cluster is partitioned, so what was read from one node may not be \
-                           true of the others";
-            self.gaps.push(Gap::new(GapKind::Undecided, message));
-        }
     }
 }

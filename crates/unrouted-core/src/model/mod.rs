@@ -4,6 +4,7 @@ pub(crate) mod cluster_state;
 pub(crate) mod coverage;
 pub(crate) mod digraph;
 pub(crate) mod finding;
+pub(crate) mod gap;
 pub(crate) mod name;
 pub(crate) mod node;
 pub mod phrase;

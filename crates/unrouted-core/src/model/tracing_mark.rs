@@ -9,7 +9,6 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::name::Name;
-use crate::model::topology::Vhost;
 
 const PREFIX: &str = "unrouted.firehose.";
 
@@ -31,20 +30,5 @@ impl TracingMark {
     /// The node's name, if `exchange` has the form of a mark's name.
     pub fn node_of(exchange: &Name) -> Option<Name> {
         exchange.strip_prefix(PREFIX.as_bytes()).map(Name::from)
-    }
-}
-
-impl Vhost {
-    /// Moves the marks from `exchanges` to `tracing`. They are not part of the user's topology.
-    pub fn separate_tracing_marks(&mut self) {
-        self.exchanges.retain(|name, exchange| {
-            if exchange.internal == Some(true)
-                && let Some(node) = TracingMark::node_of(name)
-            {
-                self.tracing.push(TracingMark { node, is_on: None });
-                return false;
-            }
-            true
-        });
     }
 }

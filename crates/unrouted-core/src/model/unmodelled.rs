@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::coverage::{Gap, GapKind};
+use crate::model::gap::{Gap, GapKind};
 use crate::model::name::Name;
 use crate::model::phrase::count;
 

@@ -2,16 +2,15 @@
 //!
 //! Exit codes, reports, the watcher, repairs and the console all use this one answer.
 
-mod gap;
 mod omission;
 mod scope;
 #[cfg(test)]
 mod tests;
 
-pub use gap::{Gap, GapKind};
 pub use omission::Omission;
 pub use scope::Scope;
 
+pub(crate) use crate::model::gap::{Gap, GapKind};
 pub(crate) use omission::OmissionKind;
 pub(crate) use scope::Evidence;
 

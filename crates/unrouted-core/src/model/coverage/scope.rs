@@ -1,6 +1,6 @@
 //! The part of a cluster that a question is about.
 
-use super::gap::Gap;
+use crate::model::gap::Gap;
 
 /// What must have been read to answer a question.
 #[derive(Clone, Copy, Debug, PartialEq)]

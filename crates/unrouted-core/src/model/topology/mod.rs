@@ -165,6 +165,19 @@ impl Vhost {
         queue.is_some_and(|queue| queue.exclusive == Some(true))
     }
 
+    /// Moves the marks from `exchanges` to `tracing`. They are not part of the user's topology.
+    pub fn separate_tracing_marks(&mut self) {
+        self.exchanges.retain(|name, exchange| {
+            if exchange.internal == Some(true)
+                && let Some(node) = TracingMark::node_of(name)
+            {
+                self.tracing.push(TracingMark { node, is_on: None });
+                return false;
+            }
+            true
+        });
+    }
+
     /// Whether the two have the same objects. The counts of their queues may differ.
     pub(super) fn routes_like(&self, other: &Self) -> bool {
         let queues = self.queues.values().map(Queue::without_counts);

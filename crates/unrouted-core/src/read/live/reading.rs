@@ -6,7 +6,7 @@ use super::agreement::Agreement;
 use super::counting::Counting;
 use super::declared::{self, ResourceName};
 use super::{LiveError, NodeFailure, Page};
-use crate::model::coverage::{Gap, GapKind};
+use crate::model::gap::{Gap, GapKind};
 use crate::model::name::{Interner, Name};
 use crate::model::phrase::excerpt;
 use crate::model::snapshot::Snapshot;

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use super::context::OutputContext;
 use super::error::{ImportError, ImportErrorKind};
 use super::input::InputText;
-use crate::model::coverage::{Gap, GapKind};
+use crate::model::gap::{Gap, GapKind};
 use crate::model::name::{Interner, Name};
 use crate::model::node::Node;
 use crate::model::phrase::excerpt;

@@ -4,7 +4,7 @@
 //! So only a table with rows shows what the node routes with.
 
 use super::{TableDump, for_each_row};
-use crate::model::coverage::{Gap, GapKind};
+use crate::model::gap::{Gap, GapKind};
 use crate::model::name::{Interner, Name};
 use crate::model::node::{MetadataStore, Node};
 use crate::model::phrase::excerpt;

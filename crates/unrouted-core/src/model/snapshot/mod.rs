@@ -1,5 +1,7 @@
 //! Everything that was read from a cluster or from files. Every analysis starts from it.
 
+mod partitions;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{self, Write};
@@ -7,7 +9,7 @@ use std::io::{self, Write};
 use serde::{Deserialize, Serialize};
 
 use crate::model::cluster_state::ClusterState;
-use crate::model::coverage::{Gap, GapKind};
+use crate::model::gap::{Gap, GapKind};
 use crate::model::name::{Name, pairs};
 use crate::model::node::Node;
 use crate::model::phrase::named;

@@ -1,4 +1,6 @@
 //! Checks that each layer imports only from itself and the layers below it. Tests are exempt.
+//!
+//! A layer is one of the top folders of `src`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -34,12 +36,14 @@ fn the_check_sees_each_kind_of_violation() {
     assert!(breaks("use super::super::Name;"));
 }
 
-/// `path` is that of the line's file, below `src`.
+/// Whether a line of code imports from a layer that is not allowed, or through `lib.rs`. `path` is
+/// that of the line's file, below `src`.
 fn breaks_layering(line: &str, path: &Path, allowed_layers: &[&str]) -> bool {
     let mut module_depth = path.components().count();
     if path.ends_with("mod.rs") {
         module_depth -= 1;
     }
+    // As many `super::` as the module is deep lead to `lib.rs`.
     if line.contains(&"super::".repeat(module_depth)) {
         return true;
     }

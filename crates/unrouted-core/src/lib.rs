@@ -1,7 +1,7 @@
 //! The analyses behind `unrouted`. Nothing here touches a socket, a file or a clock.
 //!
 //! Every source becomes a [`Snapshot`]: a live cluster through [`live`], files through [`import`].
-//! [`check`] audits one, and a [`Router`] says where a message would go.
+//! [`check`] looks for faults in a snapshot, and a [`Router`] says where a message would go.
 
 mod analysis;
 #[cfg(test)]

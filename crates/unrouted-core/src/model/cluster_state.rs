@@ -1,4 +1,8 @@
 //! The state of a cluster as a whole: whether it is partitioned, and which alarms it has.
+//!
+//! A partition shows as a [`Split`] or as an [`ObjectDifference`]. A live cluster changes while it
+//! is read, so nodes that disagree are asked again, which is called the second look. A gap is
+//! something that could not be read or decided.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,10 +16,10 @@ pub(crate) struct ClusterState {
     alarms: Option<Vec<Alarm>>,
     /// At most one for each node, sorted.
     pub(crate) splits: Vec<Split>,
-    /// Those that a second look has confirmed, sorted.
+    /// The differences that a second look has confirmed, sorted.
     pub(crate) differences: Vec<ObjectDifference>,
-    /// How the nodes disagreed in the first read. It may have caught a change halfway, so only a
-    /// second look turns these into splits and differences.
+    /// How the nodes disagreed in the first read. That read may have caught a change halfway, so
+    /// only a second look turns these into splits and differences.
     #[serde(skip)]
     pub(crate) unconfirmed: Vec<Disagreement>,
 }
@@ -102,6 +106,7 @@ impl ClusterState {
         *self == Self::default()
     }
 
+    /// Whether any node reported its alarms, even if it had none.
     pub(crate) fn was_read(&self) -> bool {
         self.alarms.is_some()
     }
@@ -121,10 +126,10 @@ impl ClusterState {
 
     /// Adds the alarms that one node knows of. An empty list records that the alarms were read.
     pub(crate) fn add_alarms(&mut self, alarms: impl IntoIterator<Item = Alarm>) {
-        let known = self.alarms.get_or_insert_default();
-        known.extend(alarms);
-        known.sort();
-        known.dedup();
+        let all_alarms = self.alarms.get_or_insert_default();
+        all_alarms.extend(alarms);
+        all_alarms.sort();
+        all_alarms.dedup();
     }
 
     pub(crate) fn retain_vhosts(&mut self, keep: impl Fn(&Name) -> bool) {

@@ -1,4 +1,6 @@
 //! Walks over directed graphs. They use no recursion, because users decide how deep a graph is.
+//!
+//! A node here is a vertex of the graph, and not a RabbitMQ node.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,4 +1,6 @@
 //! One thing that could not be read or decided.
+//!
+//! "The source" is where the data came from: a live cluster, or files.
 
 use serde::{Deserialize, Serialize};
 

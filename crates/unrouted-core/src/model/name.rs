@@ -152,9 +152,10 @@ impl<'de> Visitor<'de> for NameVisitor {
 pub(crate) struct Interner(foldhash::HashSet<Name>);
 
 impl Interner {
+    /// The name with these bytes, shared with any equal name that was asked for earlier.
     pub(crate) fn name(&mut self, bytes: &[u8]) -> Name {
-        if let Some(known) = self.0.get(bytes) {
-            return known.clone();
+        if let Some(shared) = self.0.get(bytes) {
+            return shared.clone();
         }
         let name = Name::from(bytes);
         self.0.insert(name.clone());

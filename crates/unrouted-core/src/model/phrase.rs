@@ -31,7 +31,7 @@ pub fn named<T: Display>(noun: &str, names: impl IntoIterator<Item = T>) -> Stri
     format!("{} {}", noun_for(names.len(), noun), list(&names))
 }
 
-/// One of our own clauses, with a capital and a full stop.
+/// Makes a sentence of one of our own clauses, with a capital and a full stop.
 pub(crate) fn sentence(clause: &str) -> String {
     let mut sentence = format!("{clause}.");
     if let Some(first_letter) = sentence.get_mut(..1) {
@@ -40,12 +40,11 @@ pub(crate) fn sentence(clause: &str) -> String {
     sentence
 }
 
-/// The first `most` characters of text that came from elsewhere, on one line and safe for a
-/// terminal.
-pub fn excerpt(text: &str, most: usize) -> String {
+/// The start of a text that came from elsewhere, on one line and safe for a terminal.
+pub fn excerpt(text: &str, max_characters: usize) -> String {
     let mut characters = text.trim().chars();
     let mut shown = String::new();
-    for character in characters.by_ref().take(most) {
+    for character in characters.by_ref().take(max_characters) {
         if character.is_control() {
             shown.push(' ');
         } else {

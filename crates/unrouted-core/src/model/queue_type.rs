@@ -1,4 +1,4 @@
-//! The types of queue, and the names that sources give them.
+//! The types of queue, and the names that brokers and files give them.
 
 use std::fmt;
 
@@ -54,9 +54,10 @@ impl fmt::Display for QueueType<'_> {
 }
 
 impl Vhost {
-    /// Sets the default type by any name that a source uses. `undefined` means classic.
+    /// Sets the default type from any name that [`QueueType::parse`] reads. `undefined` means
+    /// classic.
     pub(crate) fn set_default_queue_type(&mut self, name: &[u8]) {
-        let kind = QueueType::parse(name).unwrap_or(QueueType::Classic);
-        self.default_queue_type = Some(kind.name().into());
+        let queue_type = QueueType::parse(name).unwrap_or(QueueType::Classic);
+        self.default_queue_type = Some(queue_type.name().into());
     }
 }

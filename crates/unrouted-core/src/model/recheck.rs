@@ -1,6 +1,9 @@
 //! The result of reading a possible fault a second time.
 //!
 //! A live cluster changes while it is read, so one read alone does not prove a fault.
+//!
+//! For the second read, each node can also be asked to route an example key that should show the
+//! fault.
 
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +17,7 @@ use crate::model::value::Table;
 pub(crate) enum RecheckSubject {
     /// The bindings that have this key and this destination.
     Link(Name, Destination),
-    /// The node of the topic trie at this path.
+    /// The place in a topic exchange's tree of words (its trie) that this start of a key leads to.
     Branch(Name),
 }
 
@@ -24,7 +27,8 @@ pub(crate) struct Recheck {
     pub(crate) vhost: Name,
     pub(crate) exchange: Name,
     pub(crate) subject: RecheckSubject,
-    /// The arguments of the one binding that this is about. `None` means all of the subject's.
+    /// The arguments of the one binding that was read again. `None` means all the bindings of the
+    /// subject.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) arguments: Option<Table>,
     /// Whether clients changed the subject between the reads. The first read then proves nothing.

@@ -27,7 +27,7 @@ macro_rules! enum_with_ids {
 
             /// `None` for an id that this release does not know.
             pub fn from_id(id: &str) -> Option<Self> {
-                Self::ALL.iter().copied().find(|known| known.id() == id)
+                Self::ALL.iter().copied().find(|variant| variant.id() == id)
             }
         }
     };
@@ -94,7 +94,7 @@ enum_with_ids! {
 enum_with_ids! {
     /// Why an exchange loses messages, or which resource of a node has run out.
     Cause {
-        /// A binding that the messages should follow is dead.
+        /// A binding that the messages should follow is missing from a node's routing table.
         DeadBinding = "dead-binding",
         /// The routing keys of the messages match no binding.
         NoMatchingBinding = "no-matching-binding",
@@ -116,7 +116,8 @@ enum_with_ids! {
 }
 
 impl Rule {
-    /// Whether the rule compares a topology with expected objects or contracts.
+    /// Whether the rule compares a topology with what the user expects: objects that must exist, or
+    /// keys that must reach certain queues.
     pub(crate) fn needs_expectations(self) -> bool {
         matches!(
             self,

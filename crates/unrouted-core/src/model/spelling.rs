@@ -64,17 +64,20 @@ pub(crate) fn without_blanks(name: &[u8]) -> Vec<u8> {
         .into_bytes()
 }
 
-/// The arguments whose names look like typing mistakes for one of the `known` names.
+/// The arguments whose names look like typing mistakes for one of the `correct_names`.
 pub(crate) fn argument_typos<'a>(
     arguments: &'a Table,
-    known: &[&'static str],
+    correct_names: &[&'static str],
 ) -> Vec<ArgumentTypo<'a>> {
     let mut typos = Vec::new();
     for (given, value) in arguments.iter() {
-        if known.iter().any(|name| given == *name) {
+        if correct_names.iter().any(|name| given == *name) {
             continue;
         }
-        let Some(&meant) = known.iter().find(|name| is_argument_typo(given, name)) else {
+        let Some(&meant) = correct_names
+            .iter()
+            .find(|name| is_argument_typo(given, name))
+        else {
             continue;
         };
         // The mistake does no harm if the argument is also given under its correct name.
@@ -89,12 +92,13 @@ pub(crate) fn argument_typos<'a>(
     typos
 }
 
-/// Allows one edit for every eight letters, and "alternative" for "alternate".
-fn is_argument_typo(given: &[u8], known: &str) -> bool {
+/// Whether `given` looks like a mistake for `correct`. One edit is allowed for every eight letters,
+/// and so is "alternative" for "alternate".
+fn is_argument_typo(given: &[u8], correct: &str) -> bool {
     let given = argument_letters(given);
-    let known = argument_letters(known.as_bytes());
-    strsim::generic_damerau_levenshtein(&given, &known) <= known.len() / 8
-        || (given == b"alternativeexchange" && known == b"alternateexchange")
+    let correct = argument_letters(correct.as_bytes());
+    strsim::generic_damerau_levenshtein(&given, &correct) <= correct.len() / 8
+        || (given == b"alternativeexchange" && correct == b"alternateexchange")
 }
 
 /// An argument's letters and digits in lower case, without the `x` that most names start with.
@@ -107,6 +111,7 @@ fn argument_letters(name: &[u8]) -> Vec<u8> {
     letters
 }
 
+/// Removes every ASCII character that is neither a letter nor a digit.
 fn without_punctuation(name: &[u8]) -> Vec<u8> {
     let mut letters = name.to_vec();
     letters.retain(|byte| !byte.is_ascii() || byte.is_ascii_alphanumeric());

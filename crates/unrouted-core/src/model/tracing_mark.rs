@@ -1,6 +1,9 @@
 //! The mark that a probe or a sample leaves on the broker while it has tracing switched on.
 //!
-//! The broker does not record who switched tracing on, and a journal can be lost. So a run first
+//! A probe publishes test messages, and a sample records the keys that publishers send. A run is
+//! one probe or one sample.
+//!
+//! The broker does not record who switched tracing on, and our journal can be lost. So a run first
 //! declares an internal exchange as its mark, and deletes it when tracing is off again.
 //!
 //! The run also has an exclusive queue of the same name, which the broker deletes when the run's
@@ -17,7 +20,7 @@ const PREFIX: &str = "unrouted.firehose.";
 #[non_exhaustive]
 pub struct TracingMark {
     pub node: Name,
-    /// Whether the node traces the vhost now. `None` if the source did not say.
+    /// Whether the node traces the vhost now. `None` if that was not read.
     pub is_on: Option<bool>,
 }
 

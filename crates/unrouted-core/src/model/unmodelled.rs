@@ -20,7 +20,7 @@ pub(crate) enum UnmodelledKind {
     TopicPermission,
 }
 
-/// For each kind that the source listed, the count in each vhost.
+/// For each kind that the cluster or the files listed, the count in each vhost.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Unmodelled(BTreeMap<UnmodelledKind, Vec<(Name, usize)>>);
 
@@ -67,18 +67,19 @@ impl Unmodelled {
         }
     }
 
-    /// One gap for each kind of which `vhost` has fewer in `after`. Both sides must list the kind.
+    /// One gap (a question that cannot be decided) for each kind of which `vhost` has fewer in
+    /// `after` than in `self`. A kind is compared only if both list it.
     pub(crate) fn losses(&self, after: &Self, vhost: &Name) -> Vec<Gap> {
         let mut gaps = Vec::new();
         for &kind in self.0.keys() {
-            if let Some(earlier) = self.count_in(kind, vhost)
-                && let Some(later) = after.count_in(kind, vhost)
-                && later < earlier
+            if let Some(count_before) = self.count_in(kind, vhost)
+                && let Some(count_after) = after.count_in(kind, vhost)
+                && count_after < count_before
             {
                 let message = format!(
-                    "vhost {vhost} had {} and now has {later}. \
+                    "vhost {vhost} had {} and now has {count_after}. \
                      unrouted cannot tell how this affects messages",
-                    count(earlier, kind.noun())
+                    count(count_before, kind.noun())
                 );
                 gaps.push(Gap::new(GapKind::Undecided, message).in_vhost(vhost));
             }
@@ -86,7 +87,7 @@ impl Unmodelled {
         gaps
     }
 
-    /// `None` if the source did not list this kind.
+    /// `None` if this kind was not listed.
     fn count_in(&self, kind: UnmodelledKind, vhost: &Name) -> Option<usize> {
         let counts = self.0.get(&kind)?;
         let entry = counts.iter().find(|(name, _)| name == vhost);

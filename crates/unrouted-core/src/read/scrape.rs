@@ -1,6 +1,9 @@
 //! Reads a node's counters from the text that its Prometheus plugin serves.
 //!
 //! Labels hold names that users chose, so they can contain any punctuation.
+//!
+//! One fetch of that text is called a scrape. A restart sign is a metric by which a later scrape
+//! can tell that RabbitMQ has started again.
 
 use crate::model::name::Name;
 use crate::model::phrase::excerpt;
@@ -81,15 +84,17 @@ fn add_restart_sign(signs: &mut RestartSigns, metric: &MetricLine<'_>) {
 
 /// What a RabbitMQ version calls the metrics that we use.
 struct MetricNames {
+    /// How the names of the counters of published, dropped and returned messages start.
     exchange_prefix: &'static str,
+    /// The counter of copies that went from an exchange to a queue.
     routed: &'static str,
 }
 
 impl MetricNames {
     /// From 4.0 an exchange has counters of its own. Before, they are kept with each channel.
     fn of_version(version: Option<&str>) -> Self {
-        let release = version.and_then(version::series);
-        if release.is_some_and(|release| release >= (4, 0)) {
+        let series = version.and_then(version::series);
+        if series.is_some_and(|series| series >= (4, 0)) {
             Self {
                 exchange_prefix: "exchange_messages_",
                 routed: "queue_exchange_messages_published_total",
@@ -102,6 +107,7 @@ impl MetricNames {
         }
     }
 
+    /// What a metric counts. `None` for a metric that we do not use.
     fn measure(&self, metric: &MetricLine<'_>) -> Option<Measure> {
         let name = metric
             .name
@@ -210,8 +216,8 @@ mod tests {
             r#"{channel="<0.1.0>",vhost="/",exchange="a\"},b=\"\\\n 9"} 34.0"#
         );
         let traffic = Traffic::of(&[Counters::from_scrape("", line).unwrap()]);
-        let place = ("/".into(), "a\"},b=\"\\\n 9".into());
-        assert_eq!(traffic.flows[&place].drops, Drops::new(34, 0));
+        let vhost_and_exchange = ("/".into(), "a\"},b=\"\\\n 9".into());
+        assert_eq!(traffic.flows[&vhost_and_exchange].drops, Drops::new(34, 0));
     }
 
     #[test]

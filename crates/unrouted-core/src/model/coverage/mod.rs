@@ -1,6 +1,10 @@
 //! Says which parts of a cluster a snapshot has complete knowledge of.
 //!
-//! Exit codes, reports, the watcher, repairs and the console all use this one answer.
+//! Exit codes, reports, the watcher, repairs and the console all ask [`Coverage`], so they agree.
+//!
+//! A [`Scope`] is the part that a question is about, and its [`Evidence`] is the kind of data that
+//! the question needs. A gap is something that could not be read or decided. A scope is known if it
+//! was part of the read, and no gap affects it.
 
 mod omission;
 mod scope;
@@ -28,6 +32,7 @@ pub struct Coverage<'a> {
 }
 
 impl Snapshot {
+    /// Which parts of the cluster this snapshot has complete knowledge of.
     pub fn coverage(&self) -> Coverage<'_> {
         Coverage::new(self, &self.gaps)
     }
@@ -41,7 +46,7 @@ impl<'a> Coverage<'a> {
     /// Whether all of the scope was read. If it was, an object that the snapshot lacks does not
     /// exist.
     pub fn is_known(&self, scope: Scope<'_>) -> bool {
-        self.was_asked_for(scope) && self.gaps(scope).next().is_none()
+        self.was_part_of_read(scope) && self.gaps(scope).next().is_none()
     }
 
     /// What could not be read or decided in the scope.
@@ -81,7 +86,7 @@ impl<'a> Coverage<'a> {
     }
 
     /// Whether the read that made the snapshot included the scope.
-    fn was_asked_for(&self, scope: Scope<'_>) -> bool {
+    fn was_part_of_read(&self, scope: Scope<'_>) -> bool {
         let snapshot = self.snapshot;
         if let Some(wanted) = scope.vhost
             && let Some(only) = snapshot.only_vhost.as_deref()
@@ -110,7 +115,8 @@ impl<'a> Coverage<'a> {
             _ if gap.kind == GapKind::Undecided => self.is_undecided_gap_relevant(gap, scope),
             Evidence::RoutingTables | Evidence::Audit => true,
             Evidence::Topology | Evidence::Expectations => match gap.kind {
-                GapKind::UnreadVhost => !self.holds_topology(scope),
+                GapKind::UnreadVhost => !self.bindings_were_read(scope),
+                // A node that is down matters to the topology only if it hides bindings.
                 GapKind::UnreadNode => scope
                     .vhost
                     .is_some_and(|vhost| !self.queues_with_hidden_bindings(vhost).is_empty()),
@@ -119,6 +125,8 @@ impl<'a> Coverage<'a> {
         }
     }
 
+    /// As [`Self::is_relevant`], for a gap of the kind `Undecided`. A partition affects all
+    /// evidence.
     fn is_undecided_gap_relevant(&self, gap: &Gap, scope: Scope<'_>) -> bool {
         if self.snapshot.cluster_state.is_partition_gap(gap) {
             return true;
@@ -132,8 +140,8 @@ impl<'a> Coverage<'a> {
     }
 
     /// Whether the bindings of the scope's vhost were read. That is possible despite a gap: the
-    /// vhost may have stopped on only one node, or the gap may be about other, hidden vhosts.
-    fn holds_topology(&self, scope: Scope<'_>) -> bool {
+    /// vhost may have stopped on only one node, or the gap may be about other vhosts.
+    fn bindings_were_read(&self, scope: Scope<'_>) -> bool {
         let vhost = scope.vhost.and_then(|name| self.snapshot.vhosts.get(name));
         vhost.is_some_and(|vhost| vhost.known.bindings != Extent::Unread)
     }

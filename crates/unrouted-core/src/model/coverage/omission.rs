@@ -1,6 +1,8 @@
 //! What an answer leaves out although nothing went wrong.
 //!
-//! A report lists these omissions, but they do not change its exit code.
+//! A report lists these omissions, but they do not change its exit code. An example is a list of
+//! policies that the source (the live cluster or the files) does not offer. A scope is the part of
+//! the cluster that the answer is about.
 
 use std::fmt;
 
@@ -33,6 +35,7 @@ pub(crate) enum OmissionKind {
     Shovels,
     Federation,
     Permissions,
+    /// Messages that are lost after they have reached a queue.
     QueueLosses,
 }
 
@@ -72,14 +75,14 @@ impl Coverage<'_> {
             omissions.push(Omission::new(OmissionKind::OtherVhosts, message));
         }
         let unread_lists = [
-            self.unread_list(scope, OmissionKind::Exchanges, "exchanges", |known| {
+            self.omission_for_unread(scope, OmissionKind::Exchanges, "exchanges", |known| {
                 known.exchanges
             }),
-            self.unread_list(scope, OmissionKind::Queues, "queues", |known| known.queues),
-            self.unread_list(scope, OmissionKind::Bindings, "bindings", |known| {
+            self.omission_for_unread(scope, OmissionKind::Queues, "queues", |known| known.queues),
+            self.omission_for_unread(scope, OmissionKind::Bindings, "bindings", |known| {
                 known.bindings
             }),
-            self.unread_list(scope, OmissionKind::Policies, "policies", |known| {
+            self.omission_for_unread(scope, OmissionKind::Policies, "policies", |known| {
                 known.policies
             }),
         ];
@@ -97,14 +100,14 @@ impl Coverage<'_> {
 
     /// The omission for the nodes whose counts of dropped messages were not read, if any.
     pub(crate) fn uncounted(&self) -> Option<Omission> {
-        let counted = self.snapshot.counted_nodes.as_ref()?;
-        if counted.is_empty() {
+        let counted_nodes = self.snapshot.counted_nodes.as_ref()?;
+        if counted_nodes.is_empty() {
             let message = "the counts of dropped messages";
             return Some(Omission::new(OmissionKind::Counters, message));
         }
         let members = self.snapshot.members.iter();
         let uncounted: Vec<String> = members
-            .filter(|node| !counted.contains(node))
+            .filter(|node| !counted_nodes.contains(node))
             .map(Name::bare)
             .collect();
         if uncounted.is_empty() {
@@ -114,8 +117,9 @@ impl Coverage<'_> {
         Some(Omission::new(OmissionKind::Counters, message))
     }
 
-    /// The omission for the vhosts in which one kind of object was not read, if any.
-    fn unread_list(
+    /// The omission for the vhosts in which one kind of object was not read, if any. `objects` is
+    /// the plural for the message, and `extent_of` picks how much of that kind a vhost has.
+    fn omission_for_unread(
         &self,
         scope: Scope<'_>,
         kind: OmissionKind,

@@ -1,4 +1,8 @@
 //! The part of a cluster that a question is about.
+//!
+//! A gap is something that could not be read or decided. "The source" is where the data came from:
+//! a live cluster, or files. A contract is a user's statement of which keys must reach which
+//! queues.
 
 use crate::model::gap::Gap;
 
@@ -22,6 +26,8 @@ pub(crate) enum Evidence {
 }
 
 /// A part of a cluster. [`Coverage`](super::Coverage) says whether all of it was read.
+///
+/// A scope without a vhost covers every vhost. The same holds for the exchange and the node.
 #[derive(Clone, Copy, Debug)]
 pub struct Scope<'a> {
     pub(super) evidence: Evidence,

@@ -1,4 +1,7 @@
 //! Tests of what a snapshot is said to know, on clusters that could be read only in part.
+//!
+//! `FakeNode::mnesia` is given the bindings that the node lists, and then those that it routes
+//! with. `read` is given the nodes that answer, and then the names of those that are down.
 
 use super::{Evidence, GapKind, Scope};
 use crate::analysis::check::check;
@@ -41,7 +44,8 @@ fn a_snapshot_of_one_vhost_knows_nothing_of_the_others() {
 #[test]
 fn a_listing_that_could_not_be_read_is_not_an_empty_one() {
     let mut node = FakeNode::mnesia(&[BINDING], &[BINDING]);
-    node.tables[0].1 = vec!["{route_of_a_later_release}".into()];
+    let (_, listed_rows) = &mut node.tables[0];
+    *listed_rows = vec!["{route_of_a_later_release}".into()];
     let mut snapshot = read(&[node], &[]);
     let message = Message {
         exchange: b"jobs",

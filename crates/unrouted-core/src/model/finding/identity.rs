@@ -1,4 +1,8 @@
 //! What tells one finding from another, so that baselines and histories can recognise it.
+//!
+//! A baseline is a file of findings that the user has accepted. A history is the file in which
+//! `watch` records what it sees. A contract is the user's statement of which keys must reach which
+//! queues.
 
 use serde::{Deserialize, Serialize};
 
@@ -120,6 +124,7 @@ impl Finding {
     /// The arguments of the binding, or the headers of the contract, that the finding is about.
     /// Any other headers are only an example.
     fn identifying_arguments(&self) -> Option<&Table> {
+        // Only a contract has a location: the line in its file.
         let is_about_contract = self.location.is_some();
         if self.arguments.is_none() && is_about_contract {
             return self.witness_headers.as_ref();

@@ -1,7 +1,7 @@
 //! What identifies a finding that is not about one exchange, one queue or one binding.
 //!
-//! Baselines and histories hold these types as JSON. If a name or the order of the fields changes,
-//! they stop matching.
+//! Baselines (files of accepted findings) and histories hold these types as JSON. If a name or the
+//! order of the fields changes, the stored findings are no longer recognised.
 
 use serde::Serialize;
 
@@ -10,25 +10,28 @@ use crate::model::topology::Destination;
 
 /// The policies or the node that a finding is about.
 ///
-/// The affected objects are part of it. So a baseline that accepts a fault for some queues does
-/// not accept it for one more.
+/// The affected objects are included. So a baseline that accepts a fault for some queues does not
+/// accept it for one more.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Involved {
     Policy(Name),
     OperatorPolicy(Name),
     Node(Name),
+    /// Policies of equal priority match the same objects, and disagree about a setting.
     TiedPolicies {
         policies: ShortList<Name>,
         setting: Name,
         objects: ShortList<Destination>,
     },
+    /// The objects lack a setting of the policy `hidden`, because `winner` applies in its place.
     HiddenPolicy {
         hidden: Name,
         winner: Name,
         setting: Name,
         objects: ShortList<Destination>,
     },
+    /// A policy does not apply to some queues, because their type does not support it.
     IneffectivePolicy {
         policy: Name,
         is_operator_policy: bool,
@@ -58,14 +61,14 @@ pub(crate) struct ShortList<T> {
 
 impl<T> ShortList<T> {
     /// The first release stored this many names, so another number would not match its files.
-    const MOST_KEPT: usize = 5;
+    const MAX_KEPT: usize = 5;
 
     pub(crate) fn of<'a>(items: impl IntoIterator<Item = &'a T>) -> Self
     where
         T: Clone + 'a,
     {
         let mut items = items.into_iter();
-        let first = items.by_ref().take(Self::MOST_KEPT).cloned().collect();
+        let first = items.by_ref().take(Self::MAX_KEPT).cloned().collect();
         Self {
             first,
             more: items.count(),

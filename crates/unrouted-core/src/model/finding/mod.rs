@@ -1,4 +1,8 @@
 //! A finding: one fault or risk, with its evidence and what to do about it.
+//!
+//! A dead binding is one that the broker lists, but that is missing from a node's routing table. A
+//! contract is the user's statement of which keys must reach which queues. A baseline is a file of
+//! findings that the user has accepted.
 
 mod identity;
 mod involved;
@@ -74,10 +78,10 @@ pub struct Finding {
     /// The missing part on each affected node, since nodes can differ.
     #[serde(skip)]
     pub breaks_by_node: Vec<(Name, Break)>,
-    /// Whether the example message reaches the destination by another route on every such node.
+    /// Whether the example message reaches the destination by another route on all of `nodes`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub still_carried: Option<bool>,
-    /// Whether a second read of a live node showed the fault too. It is false for pasted tables.
+    /// Whether a second read of a live node showed the fault too. False for pasted tables.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub confirmed: Option<bool>,
     /// How many of a dead topic binding's keys reach its queue in no other way.
@@ -150,6 +154,7 @@ impl std::fmt::Display for Location {
     }
 }
 
+/// For serde's `skip_serializing_if`.
 fn is_empty(name: &Name) -> bool {
     name.is_empty()
 }
@@ -214,8 +219,8 @@ impl Finding {
         }
     }
 
-    /// A finding in a vhost needs this unless it names an exchange or a destination. Otherwise a
-    /// baseline could not tell it from the other findings of its rule.
+    /// Sets what identifies a finding in a vhost that names neither an exchange nor a destination.
+    /// Without that, a baseline could not tell it from the other findings of its rule.
     pub(crate) fn involving(self, involved: Involved) -> Self {
         Self {
             involved: Some(Box::new(involved)),

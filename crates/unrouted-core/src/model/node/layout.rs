@@ -1,4 +1,7 @@
 //! Which tables were read from a node, and which of them each exchange type routes with.
+//!
+//! The listing is the table of bindings that the broker shows to users. Many exchange types route
+//! with another table, which the broker derives from the listing.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +15,7 @@ pub(crate) enum MetadataStore {
     Khepri,
 }
 
-/// What a table is used for. Its name differs between RabbitMQ versions.
+/// What a table is used for. The name of the table differs between RabbitMQ versions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Role {
@@ -53,7 +56,8 @@ impl Role {
     }
 }
 
-/// The form of a node's topic trie. The forms differ in what the broker counts.
+/// The form of a node's topic trie. `V3` to `V5` are Khepri's. The forms differ in the counts that
+/// the broker keeps, to know when it can delete a branch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum TrieVersion {
@@ -78,8 +82,11 @@ pub(crate) struct TableLayout {
     pub(crate) direct: Option<Role>,
     /// The table that fanout exchanges route with.
     pub(crate) fanout: Option<Role>,
+    /// Whether the listing was read.
     pub(crate) listing: bool,
+    /// Whether Mnesia's table of durable bindings was read. Its role is [`Role::Stored`].
     pub(crate) durable: bool,
+    /// Whether the rings of consistent-hash exchanges were read.
     pub(crate) rings: bool,
     /// Khepri before 4.2 leaves the arguments out of its index. Bindings that differ only in
     /// their arguments then share one row.

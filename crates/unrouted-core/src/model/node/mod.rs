@@ -1,4 +1,9 @@
 //! The tables that one node routes with, in one form for every RabbitMQ version.
+//!
+//! The declared bindings are those that the broker lists. A node routes with tables that it derives
+//! from them, and these can come to differ. A trie is a topic exchange's routing table: a tree with
+//! one edge for each word of a binding key. We read a trie by a walk from its root, and a path is
+//! the words on the way, joined with dots.
 
 mod layout;
 mod view;
@@ -79,7 +84,9 @@ pub(crate) enum TableRows {
 #[serde(from = "StoredBranch", into = "StoredBranch")]
 pub(crate) struct Branch {
     pub(crate) path: Name,
+    /// The broker's count of the children, which can be wrong.
     pub(crate) children: i32,
+    /// The broker's count of the bindings at this trie node. Only Mnesia keeps one.
     pub(crate) bindings: i32,
 }
 
@@ -167,6 +174,7 @@ impl Node {
 }
 
 impl Tables {
+    /// The trie node at this path.
     pub(crate) fn branch(&self, path: &[u8]) -> Option<&Branch> {
         let index = self
             .branches
@@ -175,7 +183,7 @@ impl Tables {
         Some(&self.branches[index])
     }
 
-    /// The exchange type that has its rows in the tables that hold this exchange's rows.
+    /// The exchange's type, judged by which tables hold its rows.
     pub(super) fn implied_exchange_type(&self) -> Option<ExchangeType> {
         if !self.trie.is_empty() || !self.branches.is_empty() || self.cut_off > 0 {
             Some(ExchangeType::Topic)
@@ -197,7 +205,7 @@ impl Tables {
         if declared.is_empty() {
             return;
         }
-        for rows in self.all_rows() {
+        for rows in self.rows_of_each_table() {
             if rows.resolve(&[]) == declared {
                 *rows = TableRows::AsDeclared;
             }
@@ -206,7 +214,7 @@ impl Tables {
 
     /// Undoes [`Self::share_rows_with`], so that the declared bindings can change.
     pub(super) fn copy_shared_rows(&mut self, declared: &[Binding]) {
-        for rows in self.all_rows() {
+        for rows in self.rows_of_each_table() {
             if *rows == TableRows::AsDeclared {
                 *rows = TableRows::Rows(declared.to_vec());
             }
@@ -219,7 +227,7 @@ impl Tables {
         if let Some(ring) = &mut self.ring {
             ring.destinations.sort();
         }
-        for rows in self.all_rows() {
+        for rows in self.rows_of_each_table() {
             if let TableRows::Rows(rows) = rows {
                 rows.sort_unstable();
                 rows.dedup();
@@ -227,7 +235,7 @@ impl Tables {
         }
     }
 
-    fn all_rows(&mut self) -> [&mut TableRows; 5] {
+    fn rows_of_each_table(&mut self) -> [&mut TableRows; 5] {
         [
             &mut self.listing,
             &mut self.stored,

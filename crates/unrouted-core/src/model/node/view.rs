@@ -1,4 +1,8 @@
 //! One exchange's rows on one node, in a form that can be compared with its declared bindings.
+//!
+//! The declared bindings are those that the broker lists. A [`Role`] picks one of the node's
+//! tables. A link is a key and a destination, and twins are bindings that share a link. A ring is
+//! the table of a consistent-hash exchange.
 
 use std::borrow::Cow;
 
@@ -15,6 +19,8 @@ pub(crate) struct ExchangeView<'a> {
     pub(crate) node: &'a Node,
     pub(crate) tables: &'a Tables,
     pub(crate) declared: &'a [Binding],
+    /// The destinations of the vhost's topic bindings with an empty key. Version 4 of the topic
+    /// trie stores them under one root for all exchanges.
     pub(super) shared_root: &'a [Destination],
 }
 
@@ -107,15 +113,15 @@ impl<'a> ExchangeView<'a> {
     fn ring_as_bindings(&self) -> Vec<Binding> {
         let in_ring = self.ring_destinations();
         let mut bindings = Vec::new();
-        let mut bound = HashSet::default();
+        let mut declared_destinations = HashSet::default();
         for binding in self.declared {
             if in_ring.binary_search(&binding.destination).is_ok() {
                 bindings.push(binding.clone());
-                bound.insert(&binding.destination);
+                declared_destinations.insert(&binding.destination);
             }
         }
         for destination in in_ring {
-            if !bound.contains(destination) {
+            if !declared_destinations.contains(destination) {
                 bindings.push(Binding::new("", destination.clone(), Table::default()));
             }
         }

@@ -1,4 +1,8 @@
 //! Everything that was read from a cluster or from files. Every analysis starts from it.
+//!
+//! "The source" is where the data came from: a live cluster, or files. The topology is what has
+//! been declared, and each node routes with tables that it derives from that. A gap is something
+//! that could not be read or decided.
 
 mod partitions;
 
@@ -40,6 +44,7 @@ pub struct Snapshot {
     pub gaps: Vec<Gap>,
     /// Limits of the source that do not make a check incomplete.
     pub notes: Vec<String>,
+    /// What a second read of each possible fault showed.
     pub(crate) rechecks: Vec<Recheck>,
     #[serde(with = "pairs")]
     pub vhosts: BTreeMap<Name, Vhost>,
@@ -55,6 +60,7 @@ pub struct Snapshot {
     pub(crate) only_vhost: Option<Name>,
     #[serde(default, skip_serializing_if = "ClusterState::is_empty")]
     pub(crate) cluster_state: ClusterState,
+    /// The counts of shovels and other objects that no analysis looks at.
     #[serde(default, skip_serializing_if = "Unmodelled::is_empty")]
     pub(crate) unmodelled: Unmodelled,
 }
@@ -117,6 +123,7 @@ impl Snapshot {
     /// Stores one read of the nodes' counters. `notes` say what the counters lack.
     pub fn set_counters(&mut self, nodes: &[Counters], notes: impl IntoIterator<Item = String>) {
         self.traffic = Traffic::of(nodes);
+        // A node has a note if it does not count drops by exchange.
         let complete = nodes.iter().filter(|counters| counters.notes.is_empty());
         self.counted_nodes = Some(complete.map(|counters| counters.node.clone()).collect());
         self.notes.extend(notes);
@@ -137,6 +144,7 @@ impl Snapshot {
         both_are_node_names && self.may_have_member(name)
     }
 
+    /// Whether the node is a member, or the members are not known.
     fn may_have_member(&self, node: &Name) -> bool {
         let wanted = without_domain(node);
         let mut members = self.members.iter().map(without_domain);
@@ -165,6 +173,7 @@ impl Snapshot {
     pub fn keep_only(&mut self, name: &Name) -> Result<(), NoSuchVhost> {
         let has_gap = self.gaps.iter().any(|gap| gap.vhost.as_ref() == Some(name));
         if !has_gap {
+            // A vhost without a gap must be in the snapshot.
             self.vhost(name)?;
         }
         self.retain_vhosts(|vhost| vhost == name);
@@ -210,6 +219,8 @@ impl Snapshot {
                 let declared = vhost.bindings_from(exchange);
                 let listed = tables.listing.resolve(declared);
                 if !contains_all(declared, listed) {
+                    // The declared bindings are about to grow. Earlier nodes whose rows only refer
+                    // to them need their own copy first.
                     for earlier in &mut self.nodes {
                         if let Some(tables) = earlier.existing_tables_mut(vhost_name, exchange) {
                             tables.copy_shared_rows(declared);
@@ -234,6 +245,7 @@ impl Snapshot {
         if let Some(kind) = declared.and_then(Exchange::kind) {
             return Some(kind);
         }
+        // The exchange does not exist, whatever rows it has left behind.
         if declared.is_none() && topology.known.exchanges == Extent::Whole {
             return None;
         }

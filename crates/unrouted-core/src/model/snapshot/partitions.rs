@@ -9,7 +9,7 @@ use crate::model::cluster_state::{NodeStatus, ObjectDifference, Split, SplitKind
 use crate::model::gap::{Gap, GapKind};
 
 impl Snapshot {
-    /// Adds the alarms and partitions that the management API shows. It shows none if its
+    /// Adds the alarms and partitions that the management API shows. The API shows none if its
     /// statistics are switched off.
     pub fn add_node_statuses(&mut self, nodes: Vec<NodeStatus>) {
         for node in nodes {
@@ -26,11 +26,11 @@ impl Snapshot {
         }
     }
 
-    /// Only a node's first split is kept. Callers add the most certain kind first.
+    /// Adds a split, unless its node already has one. Callers add the most certain kind first.
     pub(crate) fn add_split(&mut self, split: Split) {
         self.add_partition_gap();
         let splits = &mut self.cluster_state.splits;
-        if splits.iter().all(|known| known.node != split.node) {
+        if splits.iter().all(|earlier| earlier.node != split.node) {
             splits.push(split);
             splits.sort();
         }
@@ -39,11 +39,12 @@ impl Snapshot {
     pub(crate) fn add_difference(&mut self, difference: ObjectDifference) {
         self.add_partition_gap();
         let differences = &mut self.cluster_state.differences;
-        let position = differences.partition_point(|known| *known < difference);
+        let position = differences.partition_point(|earlier| *earlier < difference);
         differences.insert(position, difference);
     }
 
-    /// Call this before adding a split or a difference. It adds the gap only for the first.
+    /// Adds the gap for a partition, unless the cluster is already known to be partitioned. It must
+    /// therefore be called before the split or the difference is added.
     fn add_partition_gap(&mut self) {
         if !self.cluster_state.is_partitioned() {
             let message = "the cluster is partitioned, so what was read from one node may not be \

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::name::Name;
 use crate::model::value::Table;
 
-/// A binding. Its vhost and its source exchange are the keys under which it is stored.
+/// A binding, without its vhost and its source exchange. A `Vhost` stores it under that exchange.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "StoredBinding", into = "StoredBinding")]
 #[non_exhaustive]
@@ -54,8 +54,8 @@ impl fmt::Display for Binding {
     }
 }
 
-/// A [`Binding`] in a snapshot file: key, destination and arguments. Field names would take most
-/// of the space.
+/// A [`Binding`] in a snapshot file: the key, the destination's kind and name, and the arguments.
+/// Field names would take most of the space.
 type StoredBinding = (Name, DestinationKind, Name, Table);
 
 impl From<StoredBinding> for Binding {

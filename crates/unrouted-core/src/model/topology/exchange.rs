@@ -1,4 +1,6 @@
 //! Exchanges, their types, and the exchanges that every vhost has.
+//!
+//! "The source" is where the data came from: a live cluster, or files.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -23,6 +25,7 @@ pub struct Exchange {
 }
 
 impl Exchange {
+    /// The type that `type_name` names.
     pub fn kind(&self) -> Option<ExchangeType> {
         self.type_name.as_deref().map(ExchangeType::parse)
     }
@@ -32,8 +35,8 @@ impl Exchange {
     pub(crate) fn matching_type(&self) -> Option<ExchangeType> {
         match self.kind()? {
             ExchangeType::Delayed => {
-                let inner = self.arguments.as_ref()?.get("x-delayed-type")?.as_text()?;
-                Some(ExchangeType::parse(inner))
+                let delayed_type = self.arguments.as_ref()?.get("x-delayed-type")?.as_text()?;
+                Some(ExchangeType::parse(delayed_type))
             }
             kind => Some(kind),
         }

@@ -1,4 +1,7 @@
 //! What has been declared in a vhost: exchanges, queues, bindings and policies.
+//!
+//! "The source" is where the data came from: a live cluster, or files. The exchange that a binding
+//! starts from is always called its source exchange.
 
 mod binding;
 mod exchange;
@@ -35,7 +38,7 @@ pub struct Vhost {
     /// The type of a queue that is declared without one. `None` if the source did not give it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub default_queue_type: Option<Name>,
-    /// The nodes on which a probe or a sample has switched tracing on.
+    /// The nodes on which unrouted has switched the broker's tracing on, to see published messages.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tracing: Vec<TracingMark>,
 }
@@ -93,19 +96,19 @@ impl Vhost {
             return Some(entry);
         }
         let built_in = BUILT_IN.get_key_value(name);
-        built_in.filter(|(name, _)| self.must_have_built_in(name))
+        built_in.filter(|(name, _)| self.has_unlisted_built_in(name))
     }
 
     /// Every exchange, including the built-in ones that the source left out.
     pub(crate) fn all_exchanges(&self) -> impl Iterator<Item = (&Name, &Exchange)> {
         let left_out = BUILT_IN.iter().filter(|(name, _)| {
-            !self.exchanges.contains_key(*name) && self.must_have_built_in(name)
+            !self.exchanges.contains_key(*name) && self.has_unlisted_built_in(name)
         });
         self.exchanges.iter().chain(left_out)
     }
 
     /// Whether a built-in exchange exists although the source did not list it.
-    fn must_have_built_in(&self, name: &Name) -> bool {
+    fn has_unlisted_built_in(&self, name: &Name) -> bool {
         if name == "amq.rabbitmq.log" || name == "amq.rabbitmq.event" {
             // These two exist only where their feature is on. A binding from them proves that.
             return self.known.exchanges != Extent::Whole && self.bindings.contains_key(name);
@@ -113,21 +116,21 @@ impl Vhost {
         true
     }
 
-    /// The bindings whose source is this exchange, sorted.
+    /// The bindings of this source exchange, sorted.
     pub fn bindings_from(&self, exchange: &[u8]) -> &[Binding] {
         self.bindings.get(exchange).map_or(&[], Vec::as_slice)
     }
 
-    /// Every binding with its source.
+    /// Every binding with its source exchange.
     pub fn all_bindings(&self) -> impl Iterator<Item = (&Name, &Binding)> {
-        self.bindings
-            .iter()
-            .flat_map(|(source, bindings)| bindings.iter().map(move |binding| (source, binding)))
+        self.bindings.iter().flat_map(|(exchange, bindings)| {
+            bindings.iter().map(move |binding| (exchange, binding))
+        })
     }
 
     /// Adds a binding, unless the vhost already has it.
-    pub(crate) fn bind(&mut self, source: &Name, binding: Binding) {
-        let bindings = self.bindings.entry(source.clone()).or_default();
+    pub(crate) fn bind(&mut self, exchange: &Name, binding: Binding) {
+        let bindings = self.bindings.entry(exchange.clone()).or_default();
         if let Err(index) = bindings.binary_search(&binding) {
             bindings.insert(index, binding);
         }
@@ -165,7 +168,8 @@ impl Vhost {
         queue.is_some_and(|queue| queue.exclusive == Some(true))
     }
 
-    /// Moves the marks from `exchanges` to `tracing`. They are not part of the user's topology.
+    /// Moves the marks from `exchanges` to `tracing`. A mark is an exchange that unrouted declares
+    /// while it has tracing on, so it is not part of the user's topology.
     pub fn separate_tracing_marks(&mut self) {
         self.exchanges.retain(|name, exchange| {
             if exchange.internal == Some(true)

@@ -1,4 +1,6 @@
 //! Policies as they are declared, and which one the broker says it applies.
+//!
+//! "The source" is where the data came from: a live cluster, or files.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,6 @@
 //! Queues, and why one may be unable to take messages.
+//!
+//! "The source" is where the data came from: a live cluster, or files.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,8 @@
 //! The message counters of one node, as they were at one read.
+//!
+//! A drop is a message that reached no queue, whether it was thrown away or returned. A direct
+//! reply is a message sent to `amq.rabbitmq.reply-to`. Before RabbitMQ 4.2 it counts as a drop
+//! although it arrives.
 
 use std::collections::BTreeMap;
 
@@ -91,13 +95,14 @@ pub struct Counters {
     pub version: Option<String>,
     /// The seconds for which the node's Erlang VM has run.
     pub uptime: Option<u64>,
-    /// Changes whenever RabbitMQ starts, also within one VM.
+    /// A number that changes whenever RabbitMQ starts, also within one VM.
     pub incarnation: Option<u64>,
     /// The node's total drops. They outlast channels, but name no exchange. RabbitMQ 3.8 has them
     /// only for the cluster.
     pub totals: Option<Drops>,
     /// Sentences about settings that keep the node from counting drops by exchange.
     pub notes: Vec<String>,
+    /// Each counter that is not zero, with its value.
     pub(crate) values: Vec<(Series, u64)>,
     /// The vhosts in which the default exchange's drops are known not to be direct replies.
     pub(crate) without_replies: BTreeMap<Name, DropPeriod>,

@@ -1,4 +1,8 @@
 //! What was published to each exchange, and what became of it.
+//!
+//! A direct reply is a message sent to `amq.rabbitmq.reply-to`. Before RabbitMQ 4.2 the default
+//! exchange counts it as unroutable although it arrives, so such counts are kept apart as possible
+//! replies. A [`Series`] identifies one counter.
 
 use std::collections::BTreeMap;
 
@@ -57,7 +61,8 @@ pub struct Traffic {
     pub flows: BTreeMap<(Name, Name), Flow>,
 }
 
-/// `Traffic` as a snapshot stores it. JSON has no map with pairs as keys.
+/// `Traffic` as a snapshot stores it: `seconds`, and `flows` as a list. JSON has no map with pairs
+/// as keys.
 type StoredTraffic = (Option<f64>, Vec<((Name, Name), Flow)>);
 
 impl From<StoredTraffic> for Traffic {
@@ -94,14 +99,17 @@ impl Traffic {
     /// Adds the traffic of a later period.
     pub fn extend(&mut self, later: &Self) {
         self.seconds = Some(self.seconds.unwrap_or_default() + later.seconds.unwrap_or_default());
-        for (place, flow) in &later.flows {
-            self.flows.entry(place.clone()).or_default().add(flow);
+        for (vhost_and_exchange, flow) in &later.flows {
+            self.flows
+                .entry(vhost_and_exchange.clone())
+                .or_default()
+                .add(flow);
         }
     }
 
     pub(crate) fn flow_of(&mut self, series: &Series) -> &mut Flow {
-        let place = (series.vhost.clone(), series.exchange.clone());
-        self.flows.entry(place).or_default()
+        let vhost_and_exchange = (series.vhost.clone(), series.exchange.clone());
+        self.flows.entry(vhost_and_exchange).or_default()
     }
 
     /// Adds a counter's value, which must not include possible replies.

@@ -7,11 +7,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// Values that a restart changes. Node access gives the incarnation. The Prometheus plugin gives
-/// only the other signs.
+/// Values that a restart changes. Our script on a node gives `incarnation`. The Prometheus plugin
+/// gives only the other signs.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct RestartSigns {
+    /// A number that changes whenever RabbitMQ starts.
     pub(crate) incarnation: Option<u64>,
     /// Counters, by name, that fall only when RabbitMQ starts.
     pub(crate) counters: BTreeMap<String, u64>,
@@ -22,6 +23,7 @@ pub(crate) struct RestartSigns {
 }
 
 impl RestartSigns {
+    /// Whether these signs show that RabbitMQ has started again since `earlier` was read.
     pub(crate) fn show_restart_since(&self, earlier: &Self) -> bool {
         if let (Some(now), Some(before)) = (self.incarnation, earlier.incarnation) {
             return now != before;

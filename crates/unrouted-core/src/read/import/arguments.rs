@@ -1,4 +1,7 @@
 //! Reads the arguments of an object, or a policy's definition, as rabbitmqctl prints them.
+//!
+//! A listing is the text or CSV that `rabbitmqctl list_*` prints. A table is an AMQP field table:
+//! names with typed values.
 
 use serde_json::Value as Json;
 

@@ -1,8 +1,12 @@
 //! The kinds of object that can be listed, and the columns that their lists have.
+//!
+//! A banner is the line above the output of `rabbitmqctl list_*`, such as `Listing queues for vhost
+//! / ...`.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum ObjectKind {
-    // Lists are merged in this order, because bindings are read by what is known of their ends.
+    // Lists are merged in this order. How a binding is read depends on the type of its exchange,
+    // and on which queues exist.
     Exchanges,
     Queues,
     Bindings,
@@ -50,6 +54,7 @@ impl ObjectKind {
     }
 }
 
+/// The columns that the lists of several kinds have.
 const SHARED_COLUMNS: &[&str] = &[
     "name",
     "type",

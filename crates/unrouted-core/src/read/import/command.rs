@@ -1,4 +1,7 @@
 //! Reads a command that was typed in a pasted terminal session, to learn what its output is.
+//!
+//! A dump is one of a node's routing tables, as `rabbitmqctl eval` prints it. A listing is the text
+//! or CSV that `rabbitmqctl list_*` prints.
 
 use super::columns::ObjectKind;
 use super::context::OutputContext;
@@ -7,6 +10,7 @@ use crate::read::runtime::BrokerTable;
 
 /// The Erlang function with which a table is dumped.
 const DUMP_FUNCTION: &str = "tab2list";
+/// The programs whose output can be imported.
 const PROGRAMS: &[&str] = &[
     "rabbitmqctl",
     "rabbitmq-diagnostics",
@@ -49,7 +53,7 @@ const SSH_OPTIONS_WITH_VALUE: &[&str] = &["-i", "-J", "-F", "-L", "-R", "-D", "-
 
 /// What a command says about its output. `None` if the line is not a command that we know.
 pub(super) fn parse_command(line: &str) -> Option<OutputContext> {
-    // A row of a listing can hold a program's name too.
+    // A line with a tab or a leading quote is a row of a listing, even if it names a program.
     if line.contains('\t') || line.starts_with('"') {
         return None;
     }
@@ -69,9 +73,10 @@ pub(super) fn parse_command(line: &str) -> Option<OutputContext> {
     let mut commands = rest.split(|word| SHELL_OPERATORS.contains(word));
     let command = commands.next().unwrap_or_default();
 
+    let is_redirected = line.contains(" > ");
     let mut context = OutputContext {
         table: dumped_table(line),
-        expects_dump: is_dump && !line.contains(" > "),
+        expects_dump: is_dump && !is_redirected,
         filter: filter_in_pipeline(line),
         node: option_value(command, "-n", "--node")
             .or_else(|| remote_target(prefix))
@@ -82,7 +87,7 @@ pub(super) fn parse_command(line: &str) -> Option<OutputContext> {
             .map(String::from),
         ..OutputContext::default()
     };
-    let operands = operands(command, |word| OPTIONS_WITH_VALUE.contains(&word));
+    let operands = operands_in(command, |word| OPTIONS_WITH_VALUE.contains(&word));
     let list_index = operands.iter().position(|word| listed_kind(word).is_some());
     if let Some(index) = list_index {
         context.kind = listed_kind(operands[index]);
@@ -117,12 +122,13 @@ fn words_of(line: &str) -> Vec<String> {
     words
 }
 
-/// Splits at white space if the quotes in the text do not match.
+/// Splits the text into words as a shell does, or at white space if its quotes do not match.
 fn split_as_shell(text: &str) -> Vec<String> {
     shell_words::split(text).unwrap_or_else(|_| text.split_whitespace().map(String::from).collect())
 }
 
-/// The program's name can follow a path, or a Windows prompt that ends in `>`.
+/// Whether a word names one of [`PROGRAMS`]. The name can follow a path, or a Windows prompt that
+/// ends in `>`.
 fn is_program(word: &str) -> bool {
     let name = word.rsplit(['/', '>']).next().unwrap_or(word);
     PROGRAMS.contains(&name.trim_end_matches(".bat"))
@@ -154,7 +160,7 @@ fn option_value<'a>(command: &[&'a str], short: &str, long: &str) -> Option<&'a 
 }
 
 /// The words that are neither an option nor an option's value.
-fn operands<'a>(words: &[&'a str], takes_value: impl Fn(&str) -> bool) -> Vec<&'a str> {
+fn operands_in<'a>(words: &[&'a str], takes_value: impl Fn(&str) -> bool) -> Vec<&'a str> {
     let mut operands = Vec::new();
     let mut is_value = false;
     for &word in words {
@@ -171,7 +177,7 @@ fn listed_kind(word: &str) -> Option<ObjectKind> {
     ObjectKind::named(word.strip_prefix("list_")?)
 }
 
-/// rabbitmqctl takes columns with spaces or with commas between them.
+/// The columns that these words name. rabbitmqctl accepts spaces or commas between them.
 fn column_names(words: &[&str]) -> Vec<String> {
     words
         .iter()
@@ -203,7 +209,7 @@ fn remote_target<'a>(prefix: &[&'a str]) -> Option<&'a str> {
     let takes_value = |word: &str| {
         OPTIONS_WITH_VALUE.contains(&word) || (is_ssh && SSH_OPTIONS_WITH_VALUE.contains(&word))
     };
-    let target = *operands(&arguments, takes_value).first()?;
+    let target = *operands_in(&arguments, takes_value).first()?;
     // The target can be written as `pod/NAME` or `USER@HOST`.
     target.rsplit(['/', '@']).next()
 }

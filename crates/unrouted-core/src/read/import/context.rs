@@ -1,10 +1,13 @@
 //! What the lines above an output say about it: the prompt, the command and the banner.
+//!
+//! An output is what one command printed in a pasted terminal session. It is a listing, from
+//! `rabbitmqctl list_*`, or a dump of a routing table, from `rabbitmqctl eval`.
 
 use super::columns::ObjectKind;
 use crate::model::name::Name;
 use crate::read::runtime::BrokerTable;
 
-/// What is known about the next output in a paste. The default is that nothing is known.
+/// What is known about the next output. The default is that nothing is known.
 #[derive(Clone, Debug, Default)]
 pub(super) struct OutputContext {
     /// The kind of object that the output lists.

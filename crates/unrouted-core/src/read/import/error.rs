@@ -1,10 +1,10 @@
-//! Why an input cannot be used.
+//! Why an input, which is a file or a reply of the management API, cannot be used.
 
 use std::error::Error;
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 
-/// What kind of problem an input has. A program decides by this, and never by the message.
+/// What kind of problem an input has. A program should test the kind, and never the message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ImportErrorKind {
@@ -30,7 +30,7 @@ pub enum ImportErrorKind {
 
 /// An input that cannot be used: which one, at which line, and why.
 ///
-/// The message is complete by itself, and already holds the words of its source.
+/// The message is complete by itself. It already includes the text of the error that caused it.
 #[derive(Debug)]
 pub struct ImportError {
     kind: ImportErrorKind,

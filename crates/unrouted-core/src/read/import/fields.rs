@@ -1,4 +1,7 @@
 //! Turns the fields of one JSON object, or of one row of a listing, into an object of the model.
+//!
+//! A listing is the text or CSV that `rabbitmqctl list_*` prints. Definitions are the broker's own
+//! export, as JSON. A table is an AMQP field table, such as the arguments of a binding.
 
 use serde_json::{Map, Value as Json};
 
@@ -95,7 +98,7 @@ pub(super) fn guess_kind(objects: &[ObjectFields]) -> Option<ObjectKind> {
     }
 }
 
-/// A queue's type is given by its short name, or by the name of its Erlang module.
+/// Whether this is a queue type's short name, or the name of its Erlang module.
 fn is_queue_type(name: &str) -> bool {
     matches!(name, "classic" | "quorum" | "stream") || name.starts_with("rabbit_")
 }
@@ -108,11 +111,11 @@ impl ObjectFields {
     ) -> Result<ImportedObject, FieldError> {
         match kind {
             ObjectKind::Exchanges => {
-                let name = self.required_text(&["name"])?;
+                let name = self.required_name(&["name"])?;
                 Ok(ImportedObject::Exchange(name, self.exchange(format)?))
             }
             ObjectKind::Queues => {
-                let name = self.required_text(&["name"])?;
+                let name = self.required_name(&["name"])?;
                 if name.is_empty() {
                     return Err(FieldError::QueueWithoutName);
                 }
@@ -126,7 +129,7 @@ impl ObjectFields {
 
     fn exchange(&self, format: SourceFormat) -> Result<Exchange, FieldError> {
         let mut exchange = Exchange {
-            type_name: self.text("type"),
+            type_name: self.optional_name("type"),
             durable: self.boolean("durable")?,
             auto_delete: self.boolean("auto_delete")?,
             internal: self.boolean("internal")?,
@@ -134,7 +137,7 @@ impl ObjectFields {
             policy: self.applied_policy(ObjectKind::Exchanges, format),
         };
         if format == SourceFormat::Definitions {
-            exchange.type_name = Some(self.required_text(&["type"])?);
+            exchange.type_name = Some(self.required_name(&["type"])?);
             exchange.internal.get_or_insert(false);
         }
         Ok(exchange)
@@ -146,13 +149,13 @@ impl ObjectFields {
             _ => None,
         };
         Ok(Queue {
-            type_name: self.text("type").filter(|name| !name.is_empty()),
+            type_name: self.optional_name("type").filter(|name| !name.is_empty()),
             durable: self.boolean("durable")?,
             auto_delete: self.boolean("auto_delete")?,
             exclusive: self.boolean("exclusive")?,
             arguments: self.arguments(format)?,
             policy: self.applied_policy(ObjectKind::Queues, format),
-            node: self.text("node"),
+            node: self.optional_name("node"),
             outage,
             ready: self.count("messages_ready"),
             unacknowledged: self.count("messages_unacknowledged"),
@@ -166,26 +169,26 @@ impl ObjectFields {
             // The broker uses this key when it imports a binding that has none.
             "undefined".into()
         } else {
-            self.required_text(&["routing_key"])?
+            self.required_name(&["routing_key"])?
         };
         let destination = Destination {
             kind: kind.unwrap_or(DestinationKind::Queue),
-            name: self.required_text(&["destination", "destination_name"])?,
+            name: self.required_name(&["destination", "destination_name"])?,
         };
         let arguments = self.arguments(format)?.unwrap_or_default();
         Ok(ImportedBinding {
-            source: self.required_text(&["source", "source_name"])?,
+            source: self.required_name(&["source", "source_name"])?,
             binding: Binding::new(key, destination, arguments),
             has_destination_kind: kind.is_some(),
         })
     }
 
-    /// Only definitions must give the kind. A listing can leave that column out.
+    /// `None` if a listing leaves that column out. Definitions must give the kind.
     fn destination_kind(
         &self,
         format: SourceFormat,
     ) -> Result<Option<DestinationKind>, FieldError> {
-        let word = match self.required_text(&["destination_type", "destination_kind"]) {
+        let word = match self.required_name(&["destination_type", "destination_kind"]) {
             Ok(word) => word,
             Err(error) if format == SourceFormat::Definitions => return Err(error),
             Err(_) => return Ok(None),
@@ -198,8 +201,8 @@ impl ObjectFields {
 
     fn policy(&self) -> Result<Policy, FieldError> {
         Ok(Policy {
-            name: self.required_text(&["name"])?,
-            pattern: self.required_text(&["pattern"])?,
+            name: self.required_name(&["name"])?,
+            pattern: self.required_name(&["pattern"])?,
             apply_to: self.str("apply-to").unwrap_or("all").into(),
             priority: self.number("priority").unwrap_or(0.0),
             definition: self
@@ -208,9 +211,12 @@ impl ObjectFields {
         })
     }
 
+    /// The policy that the broker says it applies.
+    ///
     /// rabbitmqctl leaves the policy empty if none applies. The API leaves the field out, but it
     /// also does that for a new queue to which a policy applies. So a missing field proves
-    /// something only in an exchange of which the API gave all fields.
+    /// something only in an exchange of which the API gave all fields. `user_who_performed_action`
+    /// is taken as the sign of that.
     fn applied_policy(&self, kind: ObjectKind, format: SourceFormat) -> Applied {
         if let Some(name) = self.str("policy")
             && !name.is_empty()
@@ -246,12 +252,13 @@ impl ObjectFields {
         self.0.get(field)?.as_str()
     }
 
-    pub(super) fn text(&self, field: &str) -> Option<Name> {
+    /// A string field as a [`Name`]. `None` if the field is absent or is not a string.
+    pub(super) fn optional_name(&self, field: &str) -> Option<Name> {
         self.str(field).map(Name::from)
     }
 
     /// The first of these fields that is present. Formats have different names for one field.
-    fn required_text(&self, fields: &'static [&'static str]) -> Result<Name, FieldError> {
+    fn required_name(&self, fields: &'static [&'static str]) -> Result<Name, FieldError> {
         for &field in fields {
             match self.0.get(field) {
                 None => {}

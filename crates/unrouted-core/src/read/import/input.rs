@@ -1,9 +1,12 @@
 //! The text of one input, and errors that point at a line in it.
+//!
+//! An input is one file or one reply of the management API.
 
 use super::error::{ImportError, ImportErrorKind};
 
 /// The decoded text of one input. An offset is a position in `text`, in bytes.
 pub(super) struct InputText {
+    /// What messages call the input. For a file, its path.
     pub(super) name: String,
     pub(super) text: String,
 }
@@ -22,7 +25,7 @@ impl InputText {
             .with_line(line_at(self.text.as_bytes(), offset))
     }
 
-    /// The offset at which `part` starts. It must be a slice of the text.
+    /// The offset at which `part` starts. `part` must be a slice of `text`.
     pub(super) fn offset_of(&self, part: &str) -> usize {
         let start_of_text = self.text.as_ptr().addr();
         part.as_ptr().addr().saturating_sub(start_of_text)
@@ -44,7 +47,7 @@ pub(super) fn line_at(text: &[u8], offset: usize) -> usize {
     1 + text[..offset].iter().filter(|byte| **byte == b'\n').count()
 }
 
-/// Takes the paths of both Unix and Windows.
+/// What follows the last `/` or `\`, so that the paths of both Unix and Windows work.
 pub(super) fn last_part_of_path(path: &str) -> &str {
     path.rsplit(['/', '\\']).next().unwrap_or(path)
 }

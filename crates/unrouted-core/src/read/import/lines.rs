@@ -1,4 +1,8 @@
 //! Tells what a line of a pasted terminal session is, from how it looks.
+//!
+//! A listing is the text or CSV that `rabbitmqctl list_*` prints. Its text form has tabs between
+//! the cells, so a line with a tab is taken for a row. A banner is the line above a listing, such
+//! as `Listing queues for vhost / ...`.
 
 use super::command::parse_command;
 use super::context::Banner;
@@ -27,7 +31,7 @@ pub(super) enum Opening {
 }
 
 impl Opening {
-    /// Looks at the first three characters that are not white space.
+    /// Judges by the first three characters that are not white space. `None` for any other text.
     pub(super) fn of(text: &str) -> Option<Self> {
         let mut characters = text.chars().filter(|character| !character.is_whitespace());
         let first = characters.next()?;
@@ -54,7 +58,8 @@ pub(super) fn ends_listing(line: &str) -> bool {
         || (!line.contains('\t') && Opening::of(line).is_some())
 }
 
-/// `list_queues` states its time limit before its banner. That is not a failure.
+/// Whether a line is the time limit that `list_queues` states before its banner. That is not a
+/// failure.
 pub(super) fn is_timeout_notice(line: &str) -> bool {
     line.starts_with("Timeout: ")
 }

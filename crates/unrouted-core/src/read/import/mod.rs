@@ -2,6 +2,9 @@
 //!
 //! [`Importer::add`] turns an input into text, and finds the lists of objects and the table dumps
 //! in it. [`Importer::finish`] then merges what all the inputs hold.
+//!
+//! An input is one file or one reply of the management API. A dump is one of a node's routing
+//! tables, as `rabbitmqctl eval` prints it.
 
 mod arguments;
 mod columns;
@@ -56,6 +59,7 @@ pub struct Importer {
     cluster: Option<Name>,
     /// The default queue type of each vhost. `None` is the vhost of an input that names none.
     default_queue_types: BTreeMap<Option<Name>, Name>,
+    /// The counts of shovels and other objects that no analysis looks at.
     unmodelled: Unmodelled,
     notes: Vec<String>,
 }
@@ -73,6 +77,7 @@ impl Importer {
     /// which table a dump is from.
     pub fn add(&mut self, name: &str, bytes: Vec<u8>, chosen: Chosen) -> Result<(), ImportError> {
         let text = decode(name, bytes)?;
+        // A manifest of the Kubernetes topology operator is first turned into a definitions export.
         if !operator::is_manifest(&text) {
             return self.add_text(name, text, chosen);
         }
@@ -112,7 +117,7 @@ impl Importer {
     /// Merges the inputs. Objects in an input that names no vhost are put in `vhost`.
     pub fn finish(mut self, vhost: Option<&Name>) -> Result<Snapshot, ImportError> {
         if let Some(saved) = self.snapshots.pop() {
-            if self.parts_found() > 0 {
+            if self.outputs_found() > 0 {
                 let message = "a snapshot cannot be combined with other inputs. Read it alone";
                 let error = ImportError::of(ImportErrorKind::SnapshotNotAlone, message);
                 return Err(error.with_input(&saved.input_name));
@@ -147,7 +152,7 @@ impl Importer {
 
     /// If every input was skipped, the notes that say why.
     pub(crate) fn passed_over(&self) -> Option<String> {
-        if self.parts_found() > 0 {
+        if self.outputs_found() > 0 {
             return None;
         }
         Some(self.notes.join("; "))
@@ -158,30 +163,31 @@ impl Importer {
             name: name.into(),
             text,
         });
-        let found_before = self.parts_found();
-        let unused = paste::read(self, &input)?;
-        let was_useful = self.parts_found() > found_before;
-        let Some(unused) = unused else {
+        let found_before = self.outputs_found();
+        let first_unused_part = paste::read(self, &input)?;
+        let was_useful = self.outputs_found() > found_before;
+        let Some(unused) = first_unused_part else {
             return if was_useful {
                 Ok(())
             } else {
                 Err(unrecognised(&input))
             };
         };
-        let contents = unused.description;
+        let description = unused.description;
         if was_useful {
             self.notes
-                .push(format!("a part of {name} was skipped: it is {contents}"));
+                .push(format!("a part of {name} was skipped: it is {description}"));
         } else if chosen == Chosen::WithFolder {
-            self.pass_over(name, &format!("it is {contents}"));
+            self.pass_over(name, &format!("it is {description}"));
         } else {
-            let message = format!("the format is not recognised: this is {contents}");
+            let message = format!("the format is not recognised: this is {description}");
             return Err(input.error(unused.offset, ImportErrorKind::Unrecognised, message));
         }
         Ok(())
     }
 
-    fn parts_found(&self) -> usize {
+    /// How many lists, dumps and snapshots the inputs have given so far.
+    fn outputs_found(&self) -> usize {
         self.lists.len() + self.dumps.len() + self.snapshots.len()
     }
 }

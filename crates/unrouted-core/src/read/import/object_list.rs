@@ -1,4 +1,6 @@
 //! One list of exchanges, queues, bindings or policies, as one input gave it.
+//!
+//! An input is one file or one reply of the management API.
 
 use std::collections::BTreeMap;
 
@@ -16,13 +18,13 @@ pub(super) struct ObjectList {
     pub(super) other_vhosts: Vec<Name>,
     /// Set if the list is one page of a longer reply.
     pub(super) page: Option<PageOfReply>,
-    /// Whether this is a listing of bindings without the `arguments` column.
+    /// Whether the list is `rabbitmqctl list_bindings` without the `arguments` column.
     pub(super) lacks_arguments: bool,
     /// The objects by vhost. `None` has those whose vhost the input does not give.
     pub(super) objects: BTreeMap<Option<Name>, Vec<ImportedObject>>,
     /// The vhost of the objects that do not name one, if the input gives it.
-    vhost: Option<Name>,
-    names: Interner,
+    default_vhost: Option<Name>,
+    interner: Interner,
 }
 
 pub(super) struct PageOfReply {
@@ -32,7 +34,7 @@ pub(super) struct PageOfReply {
 }
 
 impl ObjectList {
-    pub(super) fn new(kind: ObjectKind, format: SourceFormat, vhost: Option<Name>) -> Self {
+    pub(super) fn new(kind: ObjectKind, format: SourceFormat, default_vhost: Option<Name>) -> Self {
         let extent = if format == SourceFormat::Definitions {
             Extent::Exported
         } else {
@@ -46,8 +48,8 @@ impl ObjectList {
             page: None,
             lacks_arguments: false,
             objects: BTreeMap::new(),
-            vhost,
-            names: Interner::default(),
+            default_vhost,
+            interner: Interner::default(),
         }
     }
 
@@ -55,11 +57,13 @@ impl ObjectList {
         let mut object = fields.to_object(self.kind, self.format)?;
         // Many bindings have the same source or destination, so they share those names' memory.
         if let ImportedObject::Binding(imported) = &mut object {
-            imported.source = self.names.name(&imported.source);
+            imported.source = self.interner.name(&imported.source);
             let destination = &mut imported.binding.destination;
-            destination.name = self.names.name(&destination.name);
+            destination.name = self.interner.name(&destination.name);
         }
-        let vhost = fields.text("vhost").or_else(|| self.vhost.clone());
+        let vhost = fields
+            .optional_name("vhost")
+            .or_else(|| self.default_vhost.clone());
         self.objects.entry(vhost).or_default().push(object);
         Ok(())
     }
@@ -82,6 +86,8 @@ impl ObjectList {
     /// Every vhost that the input names for this list. A name can occur more than once.
     pub(super) fn named_vhosts(&self) -> impl Iterator<Item = &Name> {
         let of_objects = self.objects.keys().flatten();
-        of_objects.chain(&self.vhost).chain(&self.other_vhosts)
+        of_objects
+            .chain(&self.default_vhost)
+            .chain(&self.other_vhosts)
     }
 }

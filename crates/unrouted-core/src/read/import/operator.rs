@@ -1,6 +1,7 @@
 //! Turns the YAML of the Kubernetes topology operator into the definitions that it would declare.
 //!
-//! The defaults for absent fields are those of the operator's resource definitions.
+//! A manifest is one YAML document, and describes a resource such as a `Queue`. The defaults for
+//! absent fields are the operator's.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
@@ -32,8 +33,8 @@ struct DeclaredObjects {
     queues: Vec<Json>,
     bindings: Vec<Json>,
     policies: Vec<Json>,
-    /// Left out when empty. An empty list would claim that there are no shovels, but shovels are
-    /// not read from manifests.
+    /// The operator policies. The field is left out when empty: an export also lists its shovels
+    /// here, so an empty list would claim that there are none.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     parameters: Vec<Json>,
 }
@@ -72,8 +73,8 @@ fn has_line_starting_with(text: &str, start: &str) -> bool {
 }
 
 /// Returns a definitions export as JSON, or `None` if the manifests declare nothing on a broker.
-pub(super) fn to_definitions(name: &str, text: &str) -> Result<Option<String>, ImportError> {
-    let result = convert(name, text);
+pub(super) fn to_definitions(file_name: &str, text: &str) -> Result<Option<String>, ImportError> {
+    let result = convert(file_name, text);
     // Other resources can hold `{{` after they are rendered. So the braces show a template only
     // if the file cannot be read, or if they end up in the definitions.
     let may_be_template = match &result {
@@ -83,7 +84,7 @@ pub(super) fn to_definitions(name: &str, text: &str) -> Result<Option<String>, I
     };
     if may_be_template && let Some(index) = text.lines().position(has_placeholder) {
         let message = "this is a template. Render it first, for example with `helm template`";
-        return Err(ImportError::at_line(name, index + 1, message));
+        return Err(ImportError::at_line(file_name, index + 1, message));
     }
     result
 }
@@ -92,8 +93,8 @@ fn has_placeholder(line: &str) -> bool {
     line.contains("{{") && !line.trim_start().starts_with('#')
 }
 
-fn convert(name: &str, text: &str) -> Result<Option<String>, ImportError> {
-    let documents = parse_yaml(name, text)?;
+fn convert(file_name: &str, text: &str) -> Result<Option<String>, ImportError> {
+    let documents = parse_yaml(file_name, text)?;
     let mut resources = Vec::new();
     for document in documents.iter().flatten() {
         resources.extend(&document.items);
@@ -105,26 +106,27 @@ fn convert(name: &str, text: &str) -> Result<Option<String>, ImportError> {
     for resource in &resources {
         if let Err(error) = declared.add(resource) {
             let message = format!("{}: {error}", resource.label());
-            return Err(ImportError::in_input(name, excerpt(&message, 400)).caused_by(error));
+            return Err(ImportError::in_input(file_name, excerpt(&message, 400)).caused_by(error));
         }
     }
-    require_one_cluster(name, &resources)?;
+    require_one_cluster(file_name, &resources)?;
+    // Every resource that declares something has added its vhost.
     if declared.vhosts.is_empty() {
         return Ok(None);
     }
     Ok(Some(json!(declared).to_string()))
 }
 
-/// An empty document is `None`.
-fn parse_yaml(name: &str, text: &str) -> Result<Vec<Option<Manifest>>, ImportError> {
+/// One entry for each YAML document in the text. An empty document is `None`.
+fn parse_yaml(file_name: &str, text: &str) -> Result<Vec<Option<Manifest>>, ImportError> {
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
     serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
         let message = format!("this is invalid YAML: {}", excerpt(&error.to_string(), 300));
-        ImportError::in_input(name, message).caused_by(error)
+        ImportError::in_input(file_name, message).caused_by(error)
     })
 }
 
-fn require_one_cluster(name: &str, resources: &[&Manifest]) -> Result<(), ImportError> {
+fn require_one_cluster(file_name: &str, resources: &[&Manifest]) -> Result<(), ImportError> {
     let mut clusters = resources
         .iter()
         .filter_map(|resource| resource.spec["rabbitmqClusterReference"]["name"].as_str());
@@ -135,7 +137,7 @@ fn require_one_cluster(name: &str, resources: &[&Manifest]) -> Result<(), Import
             "it declares objects on two clusters, {first:?} and {other:?}. \
              Split it into one file for each cluster"
         );
-        return Err(ImportError::in_input(name, message));
+        return Err(ImportError::in_input(file_name, message));
     }
     Ok(())
 }
@@ -265,6 +267,7 @@ impl Manifest {
         }
     }
 
+    /// An object in the spec, such as the arguments. It is empty if the field is absent.
     fn table(&self, field: &str) -> Json {
         match self.spec.get(field) {
             None | Some(Json::Null) => json!({}),

@@ -1,5 +1,9 @@
 //! Finds the outputs in a text, among prompts, commands and banners.
 //!
+//! An output is JSON, a listing from `rabbitmqctl list_*`, or a dump of a routing table from
+//! `rabbitmqctl eval`. A banner is the line above a listing, such as `Listing queues for vhost /
+//! ...`.
+//!
 //! Any other line is skipped, unless it looks like a piece of an output. That output is then
 //! damaged or lacks its start, and it is refused, because half a table would give false findings.
 
@@ -48,9 +52,10 @@ pub(super) fn read(
         }
     }
     reader.require_no_missing_dump()?;
-    // A vhost without such objects prints only the banner. So does a listing that was cut there.
+    // A listing was announced, but no rows followed. rabbitmqctl prints only the banner for a vhost
+    // without such objects, but a listing that was cut there looks the same.
     if reader.context.kind.is_some() {
-        reader.note_unused("a listing without rows, which is either empty or cut short");
+        reader.record_unused("a listing without rows, which is either empty or cut short");
     }
     Ok(reader.first_unused)
 }
@@ -60,6 +65,7 @@ struct PasteReader<'a> {
     input: &'a Arc<InputText>,
     /// The start of the current line.
     offset: usize,
+    /// What the lines since the last output say about the next one.
     context: OutputContext,
     first_unused: Option<UnusedPart>,
 }
@@ -124,25 +130,25 @@ impl PasteReader<'_> {
         Ok(())
     }
 
-    /// Returns where the JSON value ends.
+    /// Reads the JSON value at the current line, and returns where it ends.
     fn read_json(&mut self) -> Result<usize, ImportError> {
         let value = json::value_at(self.input, self.offset)?;
         let was_used = json::read(self.importer, self.input, self.offset, value, &self.context)?;
         if !was_used {
-            self.note_unused(json::OTHER_JSON);
+            self.record_unused(json::OTHER_JSON);
         }
         Ok(self.input.offset_of(value.get()) + value.get().len())
     }
 
-    /// Returns where the list of Erlang terms ends.
+    /// Reads the list of Erlang terms at the current line, and returns where it ends.
     fn read_dump(&mut self) -> Result<usize, ImportError> {
-        let (dump, end) = dumps::find(self.input, self.offset, &self.context)?;
-        if let Some(dump) = dump {
+        let list = dumps::find(self.input, self.offset, &self.context)?;
+        if let Some(dump) = list.dump {
             self.importer.dumps.push(dump);
         } else if !self.context.is_unrelated {
-            self.note_unused("an empty list, and no command or file name says which table it is");
+            self.record_unused("an empty list, and no command or file name says which table it is");
         }
-        Ok(end)
+        Ok(list.end)
     }
 
     fn require_no_missing_dump(&self) -> Result<(), ImportError> {
@@ -192,7 +198,7 @@ impl PasteReader<'_> {
         Err(self.error(ImportErrorKind::Incomplete, message))
     }
 
-    fn note_unused(&mut self, description: &'static str) {
+    fn record_unused(&mut self, description: &'static str) {
         self.first_unused.get_or_insert(UnusedPart {
             offset: self.offset,
             description,

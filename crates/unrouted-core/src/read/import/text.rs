@@ -49,7 +49,8 @@ pub fn decode(name: &str, mut bytes: Vec<u8>) -> Result<String, ImportError> {
     Ok(text)
 }
 
-/// Counts the size of large data before it keeps any, so that refusing it takes little memory.
+/// Unpacks gzip data. Large data is unpacked twice, first only to count its size, so that refusing
+/// it takes little memory.
 fn gunzip(packed: &[u8]) -> Result<Vec<u8>, ImportError> {
     let mut decoder = MultiGzDecoder::new(packed).take(LARGEST_INPUT + 1);
     let mut unpacked = Vec::new();
@@ -57,14 +58,14 @@ fn gunzip(packed: &[u8]) -> Result<Vec<u8>, ImportError> {
     first_part
         .read_to_end(&mut unpacked)
         .map_err(damaged_gzip)?;
-    let remaining = io::copy(&mut decoder, &mut io::sink()).map_err(damaged_gzip)?;
-    if unpacked.len() as u64 + remaining > LARGEST_INPUT {
+    let remaining_bytes = io::copy(&mut decoder, &mut io::sink()).map_err(damaged_gzip)?;
+    if unpacked.len() as u64 + remaining_bytes > LARGEST_INPUT {
         let message = "it unpacks to more than 1 GiB, which is the limit for one input";
         return Err(ImportError::of(ImportErrorKind::TooLarge, message));
     }
-    if remaining > 0 {
+    if remaining_bytes > 0 {
         unpacked
-            .try_reserve_exact(remaining as usize)
+            .try_reserve_exact(remaining_bytes as usize)
             .map_err(out_of_memory)?;
         unpacked.clear();
         let mut decoder = MultiGzDecoder::new(packed);
@@ -81,7 +82,8 @@ fn into_text(bytes: Vec<u8>) -> Result<String, ImportError> {
         .read_to_end(&mut utf8)
         .map_err(out_of_memory)?;
     let text = String::from_utf8(utf8).map_err(not_utf8)?;
-    // The library puts U+FFFD in place of damaged UTF-16, which would silently change a name.
+    // The library puts U+FFFD in place of damaged UTF-16, which would silently change a name. If
+    // the bytes end with the text, they were UTF-8 already, and the file itself has that character.
     if let Some(offset) = text.find(char::REPLACEMENT_CHARACTER)
         && !bytes.ends_with(text.as_bytes())
     {

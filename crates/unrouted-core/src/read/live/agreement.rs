@@ -1,4 +1,9 @@
 //! Looks for signs of a partition: nodes that hold different objects, or see different members.
+//!
+//! The entry node runs our script and is read first, and the other nodes are compared with it. A
+//! node's peers are the members that it works with. A page is one message from our Erlang script on
+//! a node: a tag and a body. A function that returns `Option` gives `None` for data that it does
+//! not understand.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,8 +19,8 @@ use crate::read::term::Term;
 /// How far the nodes that have been read agree with each other.
 #[derive(Default)]
 pub(super) struct Agreement {
-    /// The members that the first node works with.
-    first_peers: Option<BTreeSet<Name>>,
+    /// The members that the entry node works with.
+    entry_peers: Option<BTreeSet<Name>>,
     disagreements: BTreeSet<Disagreement>,
 }
 
@@ -58,17 +63,17 @@ impl Agreement {
     }
 
     fn compare_peers(&mut self, peers: BTreeSet<Name>) {
-        let Some(first_peers) = &self.first_peers else {
-            self.first_peers = Some(peers);
+        let Some(entry_peers) = &self.entry_peers else {
+            self.entry_peers = Some(peers);
             return;
         };
-        if *first_peers != peers {
+        if *entry_peers != peers {
             self.disagreements.insert(Disagreement::Peers);
         }
     }
 
     /// Records the objects in which another node differs from the entry node. Their bindings are
-    /// compared later, by the audit.
+    /// compared later, with the routing tables.
     pub(super) fn compare(&mut self, entry: &BTreeMap<Name, Vhost>, other: &BTreeMap<Name, Vhost>) {
         let names: BTreeSet<&Name> = entry.keys().chain(other.keys()).collect();
         for name in names {
@@ -80,10 +85,10 @@ impl Agreement {
     }
 
     fn compare_vhost(&mut self, vhost: &Name, entry: &Vhost, other: &Vhost) {
-        let exchanges = differing(&entry.exchanges, &other.exchanges, PartialEq::eq);
+        let exchanges = differing_names(&entry.exchanges, &other.exchanges, PartialEq::eq);
         self.add_objects(SharedKind::Exchange, vhost, exchanges);
 
-        let queues = differing(&entry.queues, &other.queues, have_same_settings);
+        let queues = differing_names(&entry.queues, &other.queues, have_same_settings);
         self.add_objects(SharedKind::Queue, vhost, queues);
 
         let policies = differing_policies(&entry.policies, &other.policies);
@@ -104,7 +109,7 @@ impl Agreement {
         }
     }
 
-    /// Leaves the disagreements in the snapshot, for the second look.
+    /// Leaves the disagreements in the snapshot. They count only if a second read shows them too.
     pub(super) fn finish(self, snapshot: &mut Snapshot) {
         snapshot.cluster_state.unconfirmed = self.disagreements.into_iter().collect();
     }
@@ -124,7 +129,7 @@ fn decode_alarm(term: &Term) -> Option<Alarm> {
 }
 
 /// The names that only one side has, or whose objects are not the same.
-fn differing<T>(
+fn differing_names<T>(
     left: &BTreeMap<Name, T>,
     right: &BTreeMap<Name, T>,
     are_same: impl Fn(&T, &T) -> bool,
@@ -144,7 +149,7 @@ fn differing<T>(
 }
 
 fn differing_policies(left: &[Policy], right: &[Policy]) -> Vec<Name> {
-    differing(&by_name(left), &by_name(right), PartialEq::eq)
+    differing_names(&by_name(left), &by_name(right), PartialEq::eq)
 }
 
 fn by_name(policies: &[Policy]) -> BTreeMap<Name, &Policy> {
@@ -154,7 +159,8 @@ fn by_name(policies: &[Policy]) -> BTreeMap<Name, &Policy> {
         .collect()
 }
 
-/// A queue's leader, state and counts are not compared, because they change all the time.
+/// Whether two copies of a queue agree. The leader, the state and the counts are not compared,
+/// because they change all the time.
 fn have_same_settings(left: &Queue, right: &Queue) -> bool {
     left.type_name == right.type_name
         && left.durable == right.durable

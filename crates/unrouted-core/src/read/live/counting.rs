@@ -1,4 +1,8 @@
 //! Builds each node's message counters from the pages of the counting script.
+//!
+//! A page is one message from our Erlang script on a node: a tag and a body. A function that
+//! returns `Option` gives `None` for data that it does not understand. A direct reply is a message
+//! sent to `amq.rabbitmq.reply-to`.
 
 use super::declared::ResourceName;
 use super::{LiveError, NodeFailure, Page};
@@ -9,14 +13,14 @@ use crate::read::term::Term;
 /// A read of the counters that is in progress. Give it every page, and then call `finish`.
 #[derive(Default)]
 pub struct Counting {
-    /// The last one belongs to the node whose pages are coming now.
+    /// The counters of each node. The last entry is for the node whose pages are coming now.
     nodes: Vec<Counters>,
     last_failure: Option<NodeFailure>,
-    finished: bool,
+    is_finished: bool,
 }
 
 impl Counting {
-    /// The pages that hold counters. The reading script sends them too.
+    /// The tags of the pages that hold counters. The script that reads a snapshot sends them too.
     pub(super) const TAGS: [&[u8]; 4] = [
         b"counting",
         b"exchange_counts",
@@ -36,7 +40,7 @@ impl Counting {
         {
             return Err(failure.into_error());
         }
-        if !self.finished {
+        if !self.is_finished {
             return Err(LiveError::Unfinished);
         }
         Ok(self.nodes)
@@ -65,7 +69,7 @@ impl Counting {
                 self.nodes.retain(|counters| counters.node != page.node);
                 self.last_failure = Some(NodeFailure::of(page));
             }
-            b"finished" => self.finished = true,
+            b"finished" => self.is_finished = true,
             _ => {}
         }
         Some(())
@@ -104,6 +108,7 @@ fn add_channel_counts(counters: &mut Counters, row: &Term) -> Option<()> {
     let [channel, exchange, counts @ ..] = &fields[..] else {
         return None;
     };
+    // A channel is only told apart from others, so its encoded term serves as its name.
     let channel = Name::from(channel.encode());
     let exchange = ResourceName::decode(exchange)?;
     let mut add = |measure, value: &Term| {
@@ -133,8 +138,9 @@ fn add_channel_counts(counters: &mut Counters, row: &Term) -> Option<()> {
 
 /// Adds a vhost in which the counted drops cannot be direct replies.
 fn add_vhost_without_replies(counters: &mut Counters, row: &Term) -> Option<()> {
-    let [vhost, are_all_open] = row.as_tuple()?;
-    let period = if are_all_open.as_flag()? {
+    let [vhost, open_channels_have_all_drops] = row.as_tuple()?;
+    // The flag says that channels which are still open account for all of the vhost's drops.
+    let period = if open_channels_have_all_drops.as_flag()? {
         DropPeriod::All
     } else {
         DropPeriod::Recent

@@ -1,4 +1,7 @@
 //! Decodes the exchanges, queues and policies that the reading script sends.
+//!
+//! The script is `read.erl` in `unrouted-broker`, and sends one tuple, or row, for each object. A
+//! function that returns `Option` gives `None` for data that it does not understand.
 
 use std::collections::BTreeMap;
 
@@ -24,16 +27,16 @@ impl ResourceName {
 
 pub(super) struct QueueRow {
     pub(super) resource: ResourceName,
-    /// Its `outage` does not yet take account of nodes that are down.
+    /// The queue, whose `outage` does not yet take account of nodes that are down.
     pub(super) queue: Queue,
-    /// The nodes that hold the queue. It needs a majority of them.
+    /// The nodes that hold the queue. The queue works only while a majority of them is running.
     pub(super) members: Vec<Name>,
 }
 
-pub(super) fn exchange(row: &Term) -> Option<(ResourceName, Exchange)> {
+pub(super) fn decode_exchange(row: &Term) -> Option<(ResourceName, Exchange)> {
     let [
         resource,
-        kind,
+        type_name,
         durable,
         auto_delete,
         internal,
@@ -41,7 +44,7 @@ pub(super) fn exchange(row: &Term) -> Option<(ResourceName, Exchange)> {
         policy,
     ] = row.as_tuple()?;
     let exchange = Exchange {
-        type_name: Some(kind.as_name()?),
+        type_name: Some(type_name.as_name()?),
         durable: durable.as_flag(),
         auto_delete: auto_delete.as_flag(),
         internal: internal.as_flag(),
@@ -51,7 +54,7 @@ pub(super) fn exchange(row: &Term) -> Option<(ResourceName, Exchange)> {
     Some((ResourceName::decode(resource)?, exchange))
 }
 
-pub(super) fn queue(row: &Term) -> Option<QueueRow> {
+pub(super) fn decode_queue(row: &Term) -> Option<QueueRow> {
     let [
         resource,
         durable,
@@ -104,7 +107,8 @@ fn queue_type(module: &Term) -> Option<Name> {
     Some(short_name.unwrap_or(module).into())
 }
 
-/// A replicated queue has a list or a map of members. Any other queue has only its own node.
+/// The nodes that hold a queue. A replicated queue has a list or a map of members. Any other queue
+/// has only its own node.
 fn queue_members(members: &Term, node: Option<&Name>) -> Vec<Name> {
     match members {
         Term::List(members) if !members.is_empty() => {
@@ -127,17 +131,17 @@ fn applied_policy(policy: &Term) -> Applied {
 
 /// Gives a vhost its default queue type, if the script could read that.
 pub(super) fn set_default_queue_type(row: &Term, vhosts: &mut BTreeMap<Name, Vhost>) -> Option<()> {
-    let [vhost, kind] = row.as_tuple()?;
+    let [vhost, type_name] = row.as_tuple()?;
     if let Some(vhost) = vhosts.get_mut(&vhost.as_name()?)
-        && !kind.is_atom("unread")
+        && !type_name.is_atom("unread")
     {
-        vhost.set_default_queue_type(&kind.as_name()?);
+        vhost.set_default_queue_type(&type_name.as_name()?);
     }
     Some(())
 }
 
 /// The name of a policy's vhost, and the policy.
-pub(super) fn policy(row: &Term) -> Option<(Name, Policy)> {
+pub(super) fn decode_policy(row: &Term) -> Option<(Name, Policy)> {
     let text = |key| row.field(key).and_then(Term::as_name);
     let priority = match row.field("priority") {
         Some(Term::Float(priority)) => *priority,

@@ -1,7 +1,7 @@
 //! For tests: makes the pages that the nodes of a cluster would send.
 //!
-//! It gives states that a real broker cannot be made to show. The pages are written as Erlang
-//! prints them.
+//! A page is one message from our Erlang script on a node: a tag and a body. Fake pages give states
+//! that a real broker cannot be made to show. They are written as Erlang prints them.
 
 use super::Reading;
 use crate::model::snapshot::Snapshot;
@@ -10,6 +10,7 @@ use crate::read::term::printed::{Characters, Parser};
 /// The exchange that all bindings here start from.
 const SOURCE: &str = r#"{resource,<<"/">>,exchange,<<"jobs">>}"#;
 
+/// Encodes one page. `body` is a printed Erlang term.
 pub(crate) fn page(node: &str, tag: &str, body: &str) -> Vec<u8> {
     let text = format!("{{{node},{tag},{body}}}");
     Parser::new(&text, 0, Characters::Latin1)
@@ -30,7 +31,7 @@ pub(crate) struct FakeNode {
     pub(crate) name: &'static str,
     /// Each table's name, and its rows as printed terms.
     pub(crate) tables: Vec<(&'static str, Vec<String>)>,
-    /// The members that it works with, as a printed list.
+    /// The members that the node works with, as a printed list.
     pub(crate) peers: &'static str,
     pub(crate) queues: Vec<&'static str>,
 }
@@ -64,7 +65,7 @@ fn index_rows(bindings: &[FakeBinding<'_>]) -> Vec<String> {
 }
 
 impl FakeNode {
-    /// A node that lists some bindings, and has others in its routing table.
+    /// A node that lists the bindings in `listed`, and has those in `routed` in its routing table.
     pub(crate) fn mnesia(listed: &[FakeBinding<'_>], routed: &[FakeBinding<'_>]) -> Self {
         Self::with_tables(vec![
             ("rabbit_route", route_rows(listed)),
@@ -73,7 +74,7 @@ impl FakeNode {
         ])
     }
 
-    /// The same on Khepri in 4.1, whose index keeps no arguments.
+    /// As [`Self::mnesia`], but on Khepri in 4.1, whose index keeps no arguments.
     pub(crate) fn khepri(listed: &[FakeBinding<'_>], routed: &[FakeBinding<'_>]) -> Self {
         Self::with_tables(vec![
             ("rabbit_khepri_binding", route_rows(listed)),

@@ -19,7 +19,7 @@ use crate::model::phrase::excerpt;
 use crate::read::term::{DecodeError, Term, decode_prefix, inflate};
 
 /// How many characters of an Erlang error are shown.
-const LONGEST_ERLANG_ERROR: usize = 400;
+const MAX_ERROR_CHARACTERS: usize = 400;
 
 /// Why the pages from a cluster give no result.
 #[derive(Debug, thiserror::Error)]
@@ -52,7 +52,7 @@ pub(crate) struct Page<'p> {
 /// A node on which a script ended early.
 pub(crate) struct NodeFailure {
     pub(crate) node: Name,
-    /// A clause for people, from [`Page::failure`].
+    /// Why the script ended, as words for a message. [`Page::failure`] makes them.
     pub(crate) cause: String,
 }
 
@@ -65,6 +65,7 @@ impl NodeFailure {
         }
     }
 
+    /// The error for a failure that leaves the whole read without a result.
     fn into_error(self) -> LiveError {
         LiveError::Entry {
             node: self.node,
@@ -108,7 +109,7 @@ impl Page<'_> {
             Some(b"timeout") => "it stopped answering".into(),
             _ => format!(
                 "unrouted's script failed on it with an unexpected error. Erlang reported: {}",
-                excerpt(&self.body.to_string(), LONGEST_ERLANG_ERROR)
+                excerpt(&self.body.to_string(), MAX_ERROR_CHARACTERS)
             ),
         }
     }

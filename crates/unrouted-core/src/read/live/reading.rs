@@ -1,4 +1,8 @@
 //! Builds a snapshot from the pages of the reading script.
+//!
+//! The script is `read.erl` in `unrouted-broker`. A page is one of its messages: a tag and a body.
+//! A function that returns `Option` gives `None` for data that it does not understand. A gap
+//! records something that could not be read. A topology is the declared objects of each vhost.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,7 +20,7 @@ use crate::read::runtime::{BrokerTable, NodeBuilder};
 use crate::read::term::Term;
 
 /// How many characters of a row with an unknown shape are shown.
-const LONGEST_ROW_SHOWN: usize = 120;
+const MAX_ROW_CHARACTERS: usize = 120;
 
 /// A read of a cluster that is in progress. Give it every page, and then call `finish`.
 ///
@@ -25,8 +29,10 @@ const LONGEST_ROW_SHOWN: usize = 120;
 #[derive(Default)]
 pub struct Reading {
     snapshot: Snapshot,
-    names: Interner,
+    interner: Interner,
+    /// The message counters, which the script sends too.
     counting: Counting,
+    /// Where the members disagree with the entry node.
     agreement: Agreement,
     entry_node: Option<Name>,
     entry_failure: Option<NodeFailure>,
@@ -36,14 +42,14 @@ pub struct Reading {
     queue_members: Vec<(ResourceName, Vec<Name>)>,
     rows_read: u64,
     rows_expected: u64,
-    finished: bool,
+    is_finished: bool,
 }
 
 /// The node whose pages are coming now.
 struct NodeInProgress {
     version: String,
     /// Whether the node routes direct exchanges with an index.
-    indexed: bool,
+    has_index: bool,
     builder: NodeBuilder,
     unreadable_tables: BTreeSet<Name>,
     /// `None` for the entry node, whose topology goes into the snapshot.
@@ -67,10 +73,11 @@ impl Reading {
         if let Some(failure) = self.entry_failure {
             return Err(failure.into_error());
         }
-        if !self.finished || self.snapshot.nodes.is_empty() {
+        if !self.is_finished || self.snapshot.nodes.is_empty() {
             return Err(LiveError::Unfinished);
         }
-        self.mark_queues_without_majority();
+        self.set_outage_of_queues_without_majority();
+        // The bindings come from the nodes' binding tables. If none was read, they are not known.
         if !self.snapshot.nodes.iter().any(|node| node.layout.listing) {
             for (name, vhost) in &mut self.snapshot.vhosts {
                 vhost.known.bindings = Extent::Unread;
@@ -85,7 +92,7 @@ impl Reading {
         Ok(self.snapshot)
     }
 
-    fn mark_queues_without_majority(&mut self) {
+    fn set_outage_of_queues_without_majority(&mut self) {
         for (resource, members) in &self.queue_members {
             let is_down = |member: &&Name| self.down_nodes.contains(*member);
             let down: Vec<Name> = members.iter().filter(is_down).cloned().collect();
@@ -118,7 +125,7 @@ impl Reading {
             }
             b"done" => self.end_node(page)?,
             b"failed" => self.fail_node(page),
-            b"finished" => self.finished = true,
+            b"finished" => self.is_finished = true,
             tag if Counting::TAGS.contains(&tag) => self.counting.handle(page)?,
             tag => {
                 for row in page.body.as_list()? {
@@ -139,7 +146,7 @@ impl Reading {
         let is_entry_node = self.entry_node.as_ref() == Some(&page.node);
         let node = NodeInProgress {
             version: page.body.field("version")?.as_name()?.bare(),
-            indexed: page.body.field("indexed")?.as_flag()?,
+            has_index: page.body.field("indexed")?.as_flag()?,
             builder: NodeBuilder::default(),
             unreadable_tables: BTreeSet::new(),
             topology: if is_entry_node {
@@ -170,8 +177,8 @@ impl Reading {
         let node = current.builder.finish(
             page.node.clone(),
             Some(current.version),
-            Some(current.indexed),
-            &mut self.names,
+            Some(current.has_index),
+            &mut self.interner,
         );
         self.snapshot.add_node(node);
         Some(())
@@ -206,6 +213,7 @@ impl Reading {
         }
     }
 
+    /// Counts the shovels, or other objects that no analysis looks at.
     fn add_unmodelled(&mut self, page: &Page<'_>) -> Option<()> {
         let [kind, vhosts] = page.body.as_tuple()?;
         let kind = UnmodelledKind::named(&kind.as_name()?)?;
@@ -235,6 +243,8 @@ impl Reading {
         Some(())
     }
 
+    /// Reads the vhosts that a node traces. While unrouted has tracing on, it keeps an exchange as
+    /// a mark on the broker. Each mark for this node is told whether tracing is still on.
     fn add_traced_vhosts(&mut self, page: &Page<'_>) -> Option<()> {
         let traced: Vec<Name> = page
             .body
@@ -251,20 +261,20 @@ impl Reading {
         Some(())
     }
 
-    /// Adds one object to the topology. It is skipped if its vhost is not there, which means that
-    /// the vhost was created after the vhosts were listed.
+    /// Adds one object to the topology. An object is skipped if its vhost is not there, which means
+    /// that the vhost was created after the vhosts were listed.
     fn add_declared(&mut self, tag: &[u8], row: &Term) -> Option<()> {
         let is_entry_node = self.current_node.as_ref()?.topology.is_none();
         let vhosts = self.topology();
         match tag {
             b"exchanges" => {
-                let (resource, exchange) = declared::exchange(row)?;
+                let (resource, exchange) = declared::decode_exchange(row)?;
                 if let Some(vhost) = vhosts.get_mut(&resource.vhost) {
                     vhost.exchanges.insert(resource.name, exchange);
                 }
             }
             b"queues" | b"durable_queues" => {
-                let row = declared::queue(row)?;
+                let row = declared::decode_queue(row)?;
                 // A queue can be in both lists, and then its first row counts.
                 if let Some(vhost) = vhosts.get_mut(&row.resource.vhost)
                     && !vhost.queues.contains_key(&row.resource.name)
@@ -277,13 +287,13 @@ impl Reading {
             }
             b"default_queue_types" => declared::set_default_queue_type(row, vhosts)?,
             b"policies" => {
-                let (vhost, policy) = declared::policy(row)?;
+                let (vhost, policy) = declared::decode_policy(row)?;
                 if let Some(vhost) = vhosts.get_mut(&vhost) {
                     vhost.policies.push(policy);
                 }
             }
             b"operator_policies" => {
-                let (vhost, policy) = declared::policy(row)?;
+                let (vhost, policy) = declared::decode_policy(row)?;
                 if let Some(vhost) = vhosts.get_mut(&vhost) {
                     vhost.operator_policies.push(policy);
                 }
@@ -293,7 +303,8 @@ impl Reading {
         Some(())
     }
 
-    /// Each node sends the counts of the queues that it leads, and a row for each consumer.
+    /// Adds one count to a queue. Each node sends the counts of the queues that it leads, and a row
+    /// for each consumer.
     fn add_queue_count(&mut self, tag: &[u8], row: &Term) -> Option<()> {
         let [resource, number] = row.as_tuple()?;
         if let Some(queue) = find_queue(&mut self.snapshot, &ResourceName::decode(resource)?) {
@@ -321,9 +332,9 @@ impl Reading {
 
         node.builder.begin(table);
         for row in rows {
-            if node.builder.add(table, row, &mut self.names).is_none() {
-                node.builder.distrust(table);
-                let row = excerpt(&row.to_string(), LONGEST_ROW_SHOWN);
+            if node.builder.add(table, row, &mut self.interner).is_none() {
+                node.builder.mark_unread(table);
+                let row = excerpt(&row.to_string(), MAX_ROW_CHARACTERS);
                 let reason = format!("it has a row of an unknown shape, {row}");
                 self.give_up_on_table(&page.node, table_name, &reason);
                 break;

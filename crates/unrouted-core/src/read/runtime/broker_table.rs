@@ -1,4 +1,8 @@
 //! The routing tables of RabbitMQ 3.8 to 4.3: their names, and how to tell them by their rows.
+//!
+//! A trie is a topic exchange's routing table: a tree with one edge for each word of a binding key.
+//! Khepri's trie has had five versions. A variant without `Khepri` in its name is Mnesia's table,
+//! except for `Rings` and `Unused`. A row's shape is its record name and its fields.
 
 use crate::model::node::MetadataStore;
 use crate::read::term::Term;
@@ -6,17 +10,25 @@ use crate::read::term::Term;
 /// A table of the broker's. Tables whose rows have the same shape and meaning share a variant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum BrokerTable {
+    /// The bindings that the broker lists.
     Route,
+    /// The bindings that a restart reloads.
     DurableRoute,
+    /// The bindings by exchange and key, for direct exchanges.
     IndexRoute,
     TrieEdge,
     TrieBinding,
+    /// The counts of edges and bindings at each node of the trie.
     TrieNode,
+    /// The bindings that the broker lists.
     KhepriBinding,
     /// The bindings in the Khepri store itself, which is not a table.
     KhepriStore,
+    /// The bindings by exchange and key, for both direct and fanout exchanges.
     KhepriIndexRoute,
+    /// The later index by exchange and key, for direct exchanges.
     KhepriBySourceKey,
+    /// The later index by exchange alone, for fanout exchanges.
     KhepriBySource,
     /// The trie of versions 1 and 2, which differ only in their name.
     KhepriTrie,
@@ -25,6 +37,7 @@ pub(crate) enum BrokerTable {
     KhepriEdges,
     /// The bindings of trie version 4 or 5.
     KhepriLeaves,
+    /// The buckets of consistent-hash exchanges.
     Rings,
     /// A table of bindings that no message is routed with.
     Unused,
@@ -66,7 +79,7 @@ impl BrokerTable {
     pub(crate) fn named(name: &[u8]) -> Option<Self> {
         NAMES
             .iter()
-            .find(|(known, _)| known.as_bytes() == name)
+            .find(|(table_name, _)| table_name.as_bytes() == name)
             .map(|(_, table)| *table)
     }
 

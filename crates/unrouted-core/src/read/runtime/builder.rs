@@ -1,4 +1,7 @@
 //! Collects the rows of one node's tables, and works out which table each exchange type uses.
+//!
+//! The listing is the table of bindings that the broker shows to users. A trie is a topic
+//! exchange's routing table: a tree with one edge for each word of a binding key.
 
 use std::collections::BTreeSet;
 
@@ -22,7 +25,7 @@ impl NodeBuilder {
     }
 
     /// Undoes [`Self::begin`], for a table whose rows turned out to have an unknown shape.
-    pub(crate) fn distrust(&mut self, table: BrokerTable) {
+    pub(crate) fn mark_unread(&mut self, table: BrokerTable) {
         self.tables_read.remove(&table);
     }
 
@@ -35,24 +38,25 @@ impl NodeBuilder {
         &mut self,
         table: BrokerTable,
         row: &Term,
-        names: &mut Interner,
+        interner: &mut Interner,
     ) -> Option<()> {
-        self.rows.add(table, row, names)
+        self.rows.add(table, row, interner)
     }
 
-    /// `has_index` says whether the node routes direct exchanges with an index, if that is known.
+    /// Builds the node. `has_index` says whether it routes direct exchanges with an index, if that
+    /// is known.
     pub(crate) fn finish(
         self,
         name: Name,
         version: Option<String>,
         has_index: Option<bool>,
-        names: &mut Interner,
+        interner: &mut Interner,
     ) -> Node {
         let layout = self.layout(has_index);
-        let mut vhosts = self.rows.into_vhosts(names);
+        let mut vhosts = self.rows.into_vhosts(interner);
         if !layout.listing {
-            // The bindings that a node lists count as declared, so drop those of a listing that
-            // was only partly understood.
+            // A snapshot takes the bindings in any node's listing as declared. So the rows of a
+            // listing that was only partly understood are dropped.
             for vhost in vhosts.values_mut() {
                 for tables in vhost.exchanges.values_mut() {
                     tables.listing = TableRows::default();
@@ -97,7 +101,8 @@ impl NodeBuilder {
         self.has_read(BrokerTable::Route) || self.has_read(BrokerTable::KhepriBinding)
     }
 
-    /// Mnesia routes with the listing itself wherever it has no other table.
+    /// Whether Mnesia's listing was read. Mnesia routes with the listing itself wherever it has no
+    /// other table.
     fn has_mnesia_listing(&self) -> bool {
         self.store() == Some(MetadataStore::Mnesia) && self.has_listing()
     }

@@ -2,6 +2,10 @@
 //!
 //! The shapes are those of `rabbit.hrl` and `rabbit_khepri.erl`, from 3.8 to 4.3. Each decoder
 //! returns `None` for a row that does not have its shape.
+//!
+//! A trie is a topic exchange's routing table: a tree with one edge for each word of a binding key.
+//! v1 to v5 are the versions of Khepri's trie. A source is the exchange that a binding starts from,
+//! and a [`Role`] says which of its tables a row belongs in.
 
 use std::collections::BTreeMap;
 
@@ -18,9 +22,9 @@ use crate::read::term::Term;
 /// The rows that have been decoded from one node so far.
 #[derive(Default)]
 pub(super) struct DecodedRows {
-    /// Indexed by [`ExchangeId`].
+    /// The name of each exchange, indexed by [`ExchangeId`].
     exchanges: Vec<VhostAndExchange>,
-    /// Indexed by [`ExchangeId`].
+    /// The tables of each exchange, indexed by [`ExchangeId`].
     tables: Vec<Tables>,
     exchange_ids: HashMap<VhostAndExchange, ExchangeId>,
     /// The exchange of the previous row. Ordered tables give long runs of one exchange.
@@ -42,9 +46,12 @@ impl DecodedRows {
         &mut self,
         table: BrokerTable,
         row: &Term,
-        names: &mut Interner,
+        interner: &mut Interner,
     ) -> Option<()> {
-        let mut decoder = RowDecoder { rows: self, names };
+        let mut decoder = RowDecoder {
+            rows: self,
+            interner,
+        };
         match table {
             BrokerTable::Route | BrokerTable::KhepriBinding => decoder.route(row, Role::Listing),
             BrokerTable::DurableRoute => decoder.route(row, Role::Stored),
@@ -65,8 +72,8 @@ impl DecodedRows {
                 decoder.edge(edge, target, None)
             }
             BrokerTable::KhepriTrieV3 => {
-                let [edge, target, children] = row.as_record("topic_trie_edge_v2")?;
-                decoder.edge(edge, target, Some(children))
+                let [edge, target, child_count] = row.as_record("topic_trie_edge_v2")?;
+                decoder.edge(edge, target, Some(child_count))
             }
             BrokerTable::TrieBinding => decoder.mnesia_trie_binding(row),
             BrokerTable::TrieNode => decoder.mnesia_trie_counts(row),
@@ -83,8 +90,8 @@ impl DecodedRows {
     }
 
     /// Walks the tries, and groups every exchange's tables by vhost. The rows are not sorted.
-    pub(super) fn into_vhosts(mut self, names: &mut Interner) -> BTreeMap<Name, VhostTables> {
-        self.trie_rows.walk(names, &mut self.tables);
+    pub(super) fn into_vhosts(mut self, interner: &mut Interner) -> BTreeMap<Name, VhostTables> {
+        self.trie_rows.walk(interner, &mut self.tables);
         let mut vhosts = BTreeMap::<Name, VhostTables>::new();
         for (key, tables) in self.exchanges.into_iter().zip(self.tables) {
             let vhost = vhosts.entry(key.vhost).or_default();
@@ -99,7 +106,7 @@ impl DecodedRows {
 
 struct RowDecoder<'a> {
     rows: &'a mut DecodedRows,
-    names: &'a mut Interner,
+    interner: &'a mut Interner,
 }
 
 impl RowDecoder<'_> {
@@ -124,7 +131,7 @@ impl RowDecoder<'_> {
         }
         let exchange = self.source(source)?;
         let binding = Binding::new(
-            self.names.name(&key.as_bytes()?),
+            self.interner.name(&key.as_bytes()?),
             self.destination(destination)?,
             arguments.as_table()?,
         );
@@ -141,12 +148,13 @@ impl RowDecoder<'_> {
     /// An edge of Mnesia's trie, or of Khepri's up to v3: `{trie_edge, Source, Parent, Word}`.
     ///
     /// In Khepri, the atom `bindings` in place of a word marks a row that holds a set of bindings.
-    fn edge(&mut self, edge: &Term, target: &Term, children: Option<&Term>) -> Option<()> {
+    /// `target` is then that set, and otherwise the id of the child.
+    fn edge(&mut self, edge: &Term, target: &Term, child_count: Option<&Term>) -> Option<()> {
         let [source, parent, word] = edge.as_record("trie_edge")?;
         let exchange = self.source(source)?;
         let parent = self.trie_node(exchange, parent)?;
         if !word.is_atom("bindings") {
-            return self.add_edge(exchange, parent, word, target, children);
+            return self.add_edge(exchange, parent, word, target, child_count);
         }
         let [set] = target.as_record("bindings")?;
         for binding in set_members(set)? {
@@ -167,8 +175,8 @@ impl RowDecoder<'_> {
 
     /// `{topic_trie_node, {trie_node, Source, Node}, EdgeCount, BindingCount}`
     fn mnesia_trie_counts(&mut self, row: &Term) -> Option<()> {
-        let [key, edges, bindings] = row.as_record("topic_trie_node")?;
-        let [source, node] = key.as_record("trie_node")?;
+        let [row_key, edges, bindings] = row.as_record("topic_trie_node")?;
+        let [source, node] = row_key.as_record("trie_node")?;
         let exchange = self.source(source)?;
         let node = self.trie_node(exchange, node)?;
         let counts = TrieCounts {
@@ -181,24 +189,24 @@ impl RowDecoder<'_> {
 
     /// `{{{VHost, Exchange}, Parent, Word}, Child, ChildCount}`, in v4 and v5.
     fn v4_edge(&mut self, row: &Term) -> Option<()> {
-        let [key, child, children] = row.as_tuple()?;
-        let [source, parent, word] = key.as_tuple()?;
+        let [row_key, child, child_count] = row.as_tuple()?;
+        let [source, parent, word] = row_key.as_tuple()?;
         if parent.is_atom("root") {
             self.rows.has_shared_root = true;
         }
         let exchange = self.v4_source(source)?;
         let parent = self.trie_node(exchange, parent)?;
-        self.add_edge(exchange, parent, word, child, Some(children))
+        self.add_edge(exchange, parent, word, child, Some(child_count))
     }
 
     /// `{{Node, Key, Destination}}`, in v4 and v5.
     fn v4_binding(&mut self, row: &Term) -> Option<()> {
-        let [key] = row.as_tuple()?;
-        let [node, _, resource] = key.as_tuple()?;
+        let [row_key] = row.as_tuple()?;
+        let [node, _, resource] = row_key.as_tuple()?;
         let destination = self.destination(resource)?;
         if node.is_atom("root") {
             let (vhost, _, _) = resource.as_resource()?;
-            let vhost = self.names.name(vhost);
+            let vhost = self.interner.name(vhost);
             self.rows.has_shared_root = true;
             let on_root = self.rows.shared_root.entry(vhost).or_default();
             on_root.push(destination);
@@ -243,20 +251,22 @@ impl RowDecoder<'_> {
         Some(())
     }
 
+    /// Adds an edge. `child_count` is the broker's count of what is below `child`, if the row has
+    /// one.
     fn add_edge(
         &mut self,
         exchange: ExchangeId,
         parent: TrieNodeId,
         word: &Term,
         child: &Term,
-        children_of_child: Option<&Term>,
+        child_count: Option<&Term>,
     ) -> Option<()> {
         let child = self.trie_node_below_root(child)?;
-        let word = self.names.name(&word.as_bytes()?);
+        let word = self.interner.name(&word.as_bytes()?);
         self.rows.trie_rows.add_edge(exchange, parent, word, child);
-        if let Some(children) = children_of_child {
+        if let Some(count) = child_count {
             let counts = TrieCounts {
-                children: children.as_integer()?,
+                children: count.as_integer()?,
                 bindings: 0,
             };
             self.rows.trie_rows.set_counts(child, counts);
@@ -297,7 +307,7 @@ impl RowDecoder<'_> {
         let (_, kind, name) = resource.as_resource()?;
         Some(Destination {
             kind,
-            name: self.names.name(name),
+            name: self.interner.name(name),
         })
     }
 
@@ -315,6 +325,7 @@ impl RowDecoder<'_> {
         Some(self.exchange_id(&vhost.as_bytes()?, &exchange.as_bytes()?))
     }
 
+    /// The exchange's id. An exchange that is seen for the first time gets empty tables.
     fn exchange_id(&mut self, vhost: &[u8], exchange: &[u8]) -> ExchangeId {
         let rows = &mut *self.rows;
         if let Some(last) = rows.exchanges.get(rows.last_exchange)
@@ -324,8 +335,8 @@ impl RowDecoder<'_> {
             return rows.last_exchange;
         }
         let key = VhostAndExchange {
-            vhost: self.names.name(vhost),
-            exchange: self.names.name(exchange),
+            vhost: self.interner.name(vhost),
+            exchange: self.interner.name(exchange),
         };
         rows.last_exchange = *rows.exchange_ids.entry(key).or_insert_with_key(|key| {
             rows.exchanges.push(key.clone());

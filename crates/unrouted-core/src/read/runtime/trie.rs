@@ -1,7 +1,10 @@
-//! Collects the rows of a node's topic tries, and walks each trie from its root as a message does.
+//! Collects the rows of a broker's topic tries, and walks each from its root as a message does.
 //!
 //! A trie is a tree in which each edge has one word of a binding key. The rows can come in any
 //! order.
+//!
+//! A node here is a node of that tree. Its path is the words from the root to it, joined with dots,
+//! and a branch is any node below the root. Rows that the walk does not reach are called cut off.
 
 use foldhash::HashMap;
 
@@ -41,7 +44,7 @@ struct BindingRow {
     arguments: Table,
 }
 
-/// The rows of all the tries on one node.
+/// The rows of all the tries on one member of a cluster.
 #[derive(Default)]
 pub(super) struct TrieRows {
     nodes_by_broker_id: HashMap<Box<[u8]>, TrieNodeId>,
@@ -94,7 +97,8 @@ impl TrieRows {
         });
     }
 
-    /// `exchange` is `None` in v4 and v5, whose binding rows do not name their exchange.
+    /// Adds a binding at `node`. `exchange` is `None` in versions 4 and 5 of Khepri's trie, whose
+    /// binding rows do not name their exchange.
     pub(super) fn add_binding(
         &mut self,
         exchange: Option<ExchangeId>,
@@ -117,21 +121,22 @@ impl TrieRows {
     }
 
     /// Fills in `trie`, `branches` and `cut_off` in the tables of each exchange.
-    pub(super) fn walk(self, names: &mut Interner, tables: &mut [Tables]) {
+    pub(super) fn walk(self, interner: &mut Interner, tables: &mut [Tables]) {
         // Free the broker's ids first, to keep the peak of memory low.
         drop(self.nodes_by_broker_id);
-        let nodes = self.counts.len();
+        let node_count = self.counts.len();
         let mut walk = TrieWalk {
-            edges: RowsByNode::new(self.edges, nodes, |edge| edge.parent),
-            bindings: RowsByNode::new(self.bindings, nodes, |binding| binding.node),
+            edges: RowsByNode::new(self.edges, node_count, |edge| edge.parent),
+            bindings: RowsByNode::new(self.bindings, node_count, |binding| binding.node),
             counts: self.counts,
-            visited: vec![false; nodes],
+            visited: vec![false; node_count],
         };
         for (exchange, root) in self.roots {
-            walk.visit_all_below(root, names, &mut tables[exchange]);
+            walk.visit_all_below(root, interner, &mut tables[exchange]);
         }
         for (exchange, rows) in self.rows_per_exchange {
             let tables = &mut tables[exchange];
+            // Each branch was reached by one edge row.
             let reached = tables.branches.len() + tables.trie.resolve(&[]).len();
             tables.cut_off = rows.saturating_sub(reached);
         }
@@ -155,7 +160,7 @@ struct TrieWalk {
 
 impl TrieWalk {
     /// Adds each branch and binding that can be reached from `root` to `tables`.
-    fn visit_all_below(&mut self, root: TrieNodeId, names: &mut Interner, tables: &mut Tables) {
+    fn visit_all_below(&mut self, root: TrieNodeId, interner: &mut Interner, tables: &mut Tables) {
         let mut child_path = Vec::new();
         let mut to_visit = vec![(root, Name::default())];
         while let Some((node, path)) = to_visit.pop() {
@@ -177,7 +182,7 @@ impl TrieWalk {
                     continue;
                 }
                 self.visited[edge.child.index()] = true;
-                let child_path = names.name(&child_path);
+                let child_path = interner.name(&child_path);
                 let counts = self.counts[edge.child.index()];
                 tables.branches.push(Branch {
                     path: child_path.clone(),
@@ -198,13 +203,14 @@ struct RowsByNode<T> {
 }
 
 impl<T> RowsByNode<T> {
-    fn new(mut rows: Vec<T>, nodes: usize, node_of: impl Fn(&T) -> TrieNodeId) -> Self {
+    fn new(mut rows: Vec<T>, node_count: usize, node_of: impl Fn(&T) -> TrieNodeId) -> Self {
         rows.sort_unstable_by_key(&node_of);
-        let mut starts = vec![0; nodes + 1];
+        let mut starts = vec![0; node_count + 1];
+        // Count the rows of each node, and then add up the counts to get the starts.
         for row in &rows {
             starts[node_of(row).index() + 1] += 1;
         }
-        for index in 0..nodes {
+        for index in 0..node_count {
             starts[index + 1] += starts[index];
         }
         Self { rows, starts }

@@ -1,6 +1,9 @@
 //! Converts between the model and the broker's terms for field tables and resources.
 //!
 //! The terms are those of `rabbit.hrl` and `rabbit_binary_parser`.
+//!
+//! A term is an Erlang value. A field table holds names with typed values, such as a binding's
+//! arguments. A value that has no AMQP type is kept as its encoded term, and is called opaque.
 
 use super::Term;
 use super::external::decode_prefix;

@@ -1,4 +1,4 @@
-//! Erlang terms, as a node sends them and as `rabbitmqctl eval` prints them.
+//! Erlang terms (values), as a node sends them and as `rabbitmqctl eval` prints them.
 
 mod amqp;
 mod external;
@@ -27,8 +27,8 @@ pub enum Term<'a> {
     List(Vec<Term<'a>>),
     Tuple(Vec<Term<'a>>),
     Map(Vec<(Term<'a>, Term<'a>)>),
-    /// A pid, a port or a reference. Only its identity matters, so this is its encoding or its
-    /// printed form.
+    /// A pid, a port or a reference. Only its identity matters, so the bytes are its encoding or
+    /// its printed form.
     Handle(Cow<'a, [u8]>),
 }
 
@@ -61,6 +61,7 @@ impl<'a> Term<'a> {
         self.as_atom() == Some(name.as_bytes())
     }
 
+    /// The value of the atom `true` or `false`.
     pub(crate) fn as_flag(&self) -> Option<bool> {
         match self.as_atom()? {
             b"true" => Some(true),
@@ -69,7 +70,7 @@ impl<'a> Term<'a> {
         }
     }
 
-    /// `None` also for an integer that does not fit in `T`.
+    /// The integer. `None` for any other term, and for an integer that does not fit in `T`.
     pub(crate) fn as_integer<T: TryFrom<i128>>(&self) -> Option<T> {
         match self {
             Self::Integer(number) => T::try_from(*number).ok(),

@@ -2,6 +2,9 @@
 //!
 //! The sentences in this file are a file format, and must never be reworded. For the same reason
 //! the file does not use `phrase`. `tests/data/old-identities` has baselines that hold them.
+//!
+//! An identity is what lets a baseline (a file of accepted findings) recognise a finding in a later
+//! check. This release stores an [`Involved`] in place of the message.
 
 use std::fmt::Display;
 
@@ -15,11 +18,14 @@ const TRACING_LEFT_ON: &str = "a probe or a sample was cut off, and left tracing
 const MQTT_IN_MESSAGES: &str = "MQTT QoS 0";
 const MQTT_TYPE_NAME: &str = "mqtt_qos0";
 
-/// The message that old releases stored as the identity of such a finding.
+/// The message that old releases stored as the identity of a finding. `None` if they had no message
+/// for this rule.
 pub(super) fn write(rule: Rule, involved: &Involved) -> Option<String> {
     let message = match involved {
-        Involved::Policy(name) => format!("policy {name} {}", difference(rule)?),
-        Involved::OperatorPolicy(name) => format!("operator policy {name} {}", difference(rule)?),
+        Involved::Policy(name) => format!("policy {name} {}", end_of_policy_message(rule)?),
+        Involved::OperatorPolicy(name) => {
+            format!("operator policy {name} {}", end_of_policy_message(rule)?)
+        }
         Involved::Node(node) => format!("{TRACING_LEFT_ON}{}", node.bare()),
         Involved::TiedPolicies {
             policies,
@@ -69,7 +75,7 @@ pub(super) fn write(rule: Rule, involved: &Involved) -> Option<String> {
     Some(message)
 }
 
-fn difference(rule: Rule) -> Option<&'static str> {
+fn end_of_policy_message(rule: Rule) -> Option<&'static str> {
     match rule {
         Rule::MissingPolicy => Some("is expected, and is not there"),
         Rule::DifferentPolicy => Some("is not as expected"),
@@ -108,7 +114,7 @@ pub(super) fn parse(rule: Rule, message: &str) -> Option<Involved> {
     Some(involved)
 }
 
-/// Takes a message apart from left to right. It stops after the last name.
+/// Takes a message apart from left to right. The words after the last name are not read.
 struct MessageParser<'m> {
     rest: &'m str,
 }
@@ -190,12 +196,14 @@ impl MessageParser<'_> {
         Some(ShortList { first, more })
     }
 
+    /// Reads the 7 in `7 more`.
     fn number_of_more(&mut self) -> Option<usize> {
         let (number, rest) = self.rest.split_once(" more")?;
         self.rest = rest;
         number.parse().ok()
     }
 
+    /// Reads `queue "a"` or `exchange "a"`.
     fn object(&mut self) -> Option<Destination> {
         match self.name_after("queue ") {
             Some(name) => Some(Destination::queue(name)),

@@ -1,4 +1,7 @@
 //! Any old message is read back to exactly what it involves, and no other text is.
+//!
+//! An old message is the sentence that old releases stored to identify a finding. An `Involved`
+//! holds the policies or the node that the sentence names.
 
 use proptest::prelude::*;
 

@@ -1,7 +1,11 @@
 //! Reads routing tables as `rabbitmqctl eval 'ets:tab2list(...).'` prints them.
 //!
-//! This takes two passes. The first finds each dump and its table. The rows are decoded in the
-//! second, when all inputs are known and show which node each dump is from.
+//! One printed table is called a dump. Reading takes two passes. [`find`] locates each dump and
+//! works out its table. [`into_nodes`] decodes the rows later, when all the input files are known
+//! and show which node each dump is from.
+//!
+//! A row's shape is the table that the row looks like. A listing is the text or CSV that
+//! `rabbitmqctl list_*` prints. A gap is something that could not be read or decided.
 
 mod node;
 mod node_names;
@@ -33,18 +37,25 @@ pub(super) struct TableDump {
     is_empty: bool,
     /// The node that the command names.
     node: Option<String>,
+    /// The host in the prompt before the command.
     prompt_host: Option<String>,
 }
 
-/// Checks the list at `offset`, and returns its dump and where it ends.
-///
-/// There is no dump if nothing shows which table the list is, as with an empty list that has no
-/// command above it.
+/// A list of Erlang terms in an input.
+pub(super) struct FoundList {
+    /// `None` if nothing shows which table the list is, as with an empty list that has no command
+    /// above it.
+    pub(super) dump: Option<TableDump>,
+    /// The offset at which the list ends.
+    pub(super) end: usize,
+}
+
+/// Checks the syntax of the list at `offset`, and works out which table it is.
 pub(super) fn find(
     input: &Arc<InputText>,
     offset: usize,
     context: &OutputContext,
-) -> Result<(Option<TableDump>, usize), ImportError> {
+) -> Result<FoundList, ImportError> {
     let mut shape = None;
     let end = for_each_row(input, offset, |row, row_offset| {
         if shape.is_some() || context.is_unrelated {
@@ -68,6 +79,7 @@ pub(super) fn find(
     if named_table.is_none() && is_alone_in_file {
         named_table = BrokerTable::mentioned_in(input.file_name()).map(|(_, table)| table);
     }
+    // If the name and the rows disagree, the rows decide.
     let named_table = named_table.filter(|table| can_have_rows_like(*table, shape));
     let dump = named_table.or(shape).map(|table| TableDump {
         input: Arc::clone(input),
@@ -78,7 +90,7 @@ pub(super) fn find(
         node: context.node.clone(),
         prompt_host: context.prompt_host.clone(),
     });
-    Ok((dump, end))
+    Ok(FoundList { dump, end })
 }
 
 /// Groups the dumps by node and decodes them. Adds to the gaps and notes of `snapshot`.
@@ -96,15 +108,15 @@ pub(super) fn into_nodes(
     for (name, dump) in node_names(&dumps).into_iter().zip(dumps) {
         dumps_by_node.entry(name).or_default().push(dump);
     }
-    let mut names = Interner::default();
+    let mut interner = Interner::default();
     let mut nodes = Vec::new();
     for (name, dumps) in dumps_by_node {
-        nodes.push(node::decode(name.into(), dumps, &mut names, snapshot)?);
+        nodes.push(node::decode(name.into(), dumps, &mut interner, snapshot)?);
     }
     Ok(nodes)
 }
 
-/// `shape` is what the first row looks like, or `None` if there are no rows.
+/// Whether `table` can have rows of this shape. `shape` is `None` if there are no rows.
 fn can_have_rows_like(table: BrokerTable, shape: Option<BrokerTable>) -> bool {
     table == BrokerTable::Unused || shape.is_none_or(|shape| shape == table.shape())
 }

@@ -1,5 +1,10 @@
 //! Decodes the dumps of one node.
 //!
+//! A dump is one of a node's routing tables, as `rabbitmqctl eval` prints it. If no command or file
+//! name says which table it is, the table is a guess from the shape of its rows. A trie is a topic
+//! exchange's routing table: a tree with one edge for each word of a binding key. A gap is
+//! something that could not be read or decided.
+//!
 //! A node keeps empty tables for the metadata store and the trie versions that it does not use.
 //! So only a table with rows shows what the node routes with.
 
@@ -26,7 +31,7 @@ const FIRST_VERSION_WITH_INDEX: (u32, u32) = (3, 11);
 pub(super) fn decode(
     name: Name,
     mut dumps: Vec<TableDump>,
-    names: &mut Interner,
+    interner: &mut Interner,
     snapshot: &mut Snapshot,
 ) -> Result<Node, ImportError> {
     let proven_store = dumps.iter().find_map(store_proven_by);
@@ -44,7 +49,7 @@ pub(super) fn decode(
 
     let mut builder = NodeBuilder::default();
     for dump in &dumps {
-        add_dump(&mut builder, dump, &name, names)?;
+        add_dump(&mut builder, dump, &name, interner)?;
         if dump.table == BrokerTable::Route && !dump.is_table_named {
             snapshot.notes.push(format!(
                 "{} does not say which table its bindings are from, so rabbit_route was assumed",
@@ -62,8 +67,9 @@ pub(super) fn decode(
 
     let version = snapshot.rabbitmq_version.as_deref().and_then(series);
     let has_index = version.map(|version| version >= FIRST_VERSION_WITH_INDEX);
-    let mut node = builder.finish(name, None, has_index, names);
-    // A guessed index may be the later one, which has no fanout bindings. Those would look dead.
+    let mut node = builder.finish(name, None, has_index, interner);
+    // A guessed index may really be `KhepriBySourceKey`, which has no fanout bindings. Fanout
+    // exchanges are then left unchecked, or all their bindings would seem to be missing.
     let is_index_guessed = dumps
         .iter()
         .any(|dump| dump.table == BrokerTable::KhepriIndexRoute && !dump.is_table_named);
@@ -73,6 +79,7 @@ pub(super) fn decode(
     Ok(node)
 }
 
+/// The metadata store that the node must use, if this dump shows it.
 fn store_proven_by(dump: &TableDump) -> Option<MetadataStore> {
     // The rows of these two tables have the same shape in both stores.
     let could_be_either =
@@ -102,7 +109,8 @@ fn is_khepri_trie(table: BrokerTable) -> bool {
     )
 }
 
-/// A guess from the shape of the rows names Mnesia's table. This changes it to Khepri's.
+/// Changes guessed tables to Khepri's. Where both stores have rows of one shape, a guess names
+/// Mnesia's table.
 fn correct_guesses_for_khepri(dumps: &mut [TableDump]) {
     // The versions that have these tables keep separate indexes for direct and fanout exchanges.
     let has_separate_indexes = dumps.iter().any(|dump| {
@@ -128,7 +136,7 @@ fn add_dump(
     builder: &mut NodeBuilder,
     dump: &TableDump,
     node: &Name,
-    names: &mut Interner,
+    interner: &mut Interner,
 ) -> Result<(), ImportError> {
     let input = &dump.input;
     if builder.has_read(dump.table) {
@@ -142,7 +150,7 @@ fn add_dump(
     }
     builder.begin(dump.table);
     for_each_row(input, dump.offset, |row, row_offset| {
-        builder.add(dump.table, row, names).ok_or_else(|| {
+        builder.add(dump.table, row, interner).ok_or_else(|| {
             let message = format!(
                 "this row does not have the form of table {}: `{}`. Dump the table again",
                 dump.table.name(),

@@ -1,4 +1,7 @@
 //! Works out which node each dump is from, by its command, its prompt, its file or its folder.
+//!
+//! A dump is one of a node's routing tables, as `rabbitmqctl eval` prints it. A session is a file
+//! that shows where its commands ran, or that has several dumps.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -26,7 +29,7 @@ struct LocatedDump<'a> {
 
 /// The name of each dump's node, in the order of `dumps`.
 pub(super) fn node_names(dumps: &[TableDump]) -> Vec<String> {
-    let files: Vec<LocatedDump> = dumps.iter().map(LocatedDump::new).collect();
+    let all_dumps: Vec<LocatedDump> = dumps.iter().map(LocatedDump::new).collect();
     let nodes: BTreeSet<&str> = dumps
         .iter()
         .filter_map(|dump| dump.node.as_deref())
@@ -37,52 +40,60 @@ pub(super) fn node_names(dumps: &[TableDump]) -> Vec<String> {
         .collect();
     let tables: BTreeSet<BrokerTable> = dumps.iter().map(|dump| dump.table).collect();
 
+    // A node has each table only once.
     let has_repeated_table = tables.len() < dumps.len();
     let has_several_nodes = has_repeated_table
         || nodes.len() > 1
         || hosts.len() > 1
-        || files_are_named_after_nodes(&files);
+        || files_are_named_after_nodes(&all_dumps);
     if !has_several_nodes {
-        let name = nodes.first().copied().or_else(|| shared_stem(&files));
+        let name = nodes.first().copied().or_else(|| shared_stem(&all_dumps));
         return vec![name.unwrap_or(UNNAMED_NODE).to_owned(); dumps.len()];
     }
 
     let mut names = Vec::new();
-    for file in &files {
+    for located in &all_dumps {
         // One host in every prompt is where the user sat, and does not tell the nodes apart.
-        let name = match (&file.dump.node, &file.dump.prompt_host) {
+        let name = match (&located.dump.node, &located.dump.prompt_host) {
             (Some(node), _) => node.clone(),
             (None, Some(host)) if hosts.len() > 1 => host.clone(),
-            _ => file.name_from_path(&files),
+            _ => located.name_from_path(&all_dumps),
         };
         names.push(name);
     }
     names
 }
 
-/// A file with one table can be named after anything. But a file with a terminal session is
-/// named after its node, and then so are the other files.
-fn files_are_named_after_nodes(files: &[LocatedDump<'_>]) -> bool {
+/// Whether the names of the files show that the dumps are from several nodes.
+///
+/// A file with one table can be named after anything. But a session is named after its node. So a
+/// dump is from another node if its file has another stem, and nothing else says where it was made.
+fn files_are_named_after_nodes(all_dumps: &[LocatedDump<'_>]) -> bool {
     let has_session_with_other_stem = |stem: &str| {
-        files.iter().any(|other| {
-            !other.stem.is_empty() && other.stem != stem && other.is_part_of_session(files)
+        all_dumps.iter().any(|other| {
+            !other.stem.is_empty() && other.stem != stem && other.is_part_of_session(all_dumps)
         })
     };
-    files.iter().any(|file| {
-        !file.stem.is_empty() && !file.names_its_origin() && has_session_with_other_stem(&file.stem)
+    all_dumps.iter().any(|located| {
+        !located.stem.is_empty()
+            && !located.names_its_origin()
+            && has_session_with_other_stem(&located.stem)
     })
 }
 
 /// `mq1` for separate files such as `mq1.rabbit_route.txt` and `mq1.rabbit_index_route.txt`.
-fn shared_stem<'a>(files: &'a [LocatedDump<'_>]) -> Option<&'a str> {
-    let [first, second, ..] = files else {
+fn shared_stem<'a>(all_dumps: &'a [LocatedDump<'_>]) -> Option<&'a str> {
+    let [first, second, ..] = all_dumps else {
         return None;
     };
     if first.stem.is_empty() || first.dump.input.name == second.dump.input.name {
         return None;
     }
-    for file in files {
-        if file.stem != first.stem || !file.dump.is_table_named || file.dump.prompt_host.is_some() {
+    for located in all_dumps {
+        if located.stem != first.stem
+            || !located.dump.is_table_named
+            || located.dump.prompt_host.is_some()
+        {
             return None;
         }
     }
@@ -105,19 +116,21 @@ impl<'a> LocatedDump<'a> {
         self.dump.node.is_some() || self.dump.prompt_host.is_some()
     }
 
-    fn is_part_of_session(&self, files: &[Self]) -> bool {
-        let in_same_file = files
+    fn is_part_of_session(&self, all_dumps: &[Self]) -> bool {
+        let in_same_file = all_dumps
             .iter()
             .filter(|other| Arc::ptr_eq(&other.dump.input, &self.dump.input));
         self.names_its_origin() || in_same_file.count() > 1
     }
 
-    fn name_from_path(&self, files: &[Self]) -> String {
+    /// The node's name: the stem, the folder's name if there is no stem, or both if the stem is
+    /// also in another folder.
+    fn name_from_path(&self, all_dumps: &[Self]) -> String {
         let folder_name = last_part_of_path(self.folder);
         if self.stem.is_empty() {
             return folder_name.to_owned();
         }
-        let is_also_in_other_folder = files
+        let is_also_in_other_folder = all_dumps
             .iter()
             .any(|other| other.stem == self.stem && other.folder != self.folder);
         if is_also_in_other_folder {

@@ -1,4 +1,6 @@
 //! Reads a definitions export, of the whole cluster or of one vhost.
+//!
+//! The export is the JSON that `rabbitmqctl export_definitions` or the management UI saves.
 
 use serde_json::value::RawValue;
 
@@ -28,6 +30,7 @@ pub(super) fn is_export(object: &JsonObject<'_>) -> bool {
         || object.objects("vhosts").is_some()
 }
 
+/// Adds everything in an export to the importer. `context` is what the command above it said.
 pub(super) fn read(
     importer: &mut Importer,
     input: &InputText,
@@ -85,7 +88,8 @@ pub(super) fn read(
     Ok(())
 }
 
-/// An export has operator policies among its `parameters`, with most fields below `value`.
+/// Adds the operator policies to `list`. An export has them among its `parameters`, with most
+/// fields below `value`.
 fn add_operator_policies(
     input: &InputText,
     export: &JsonObject<'_>,
@@ -109,7 +113,7 @@ fn add_operator_policies(
     Ok(())
 }
 
-/// Takes an entry of `vhosts`, or the export of one vhost.
+/// A vhost's default queue type. `vhost` is an entry of `vhosts`, or the export of one vhost.
 fn default_queue_type(vhost: &JsonObject<'_>) -> Option<Name> {
     // The broker reads only the metadata when it imports definitions, so that value wins.
     if let Some(metadata) = vhost.get::<JsonObject>("metadata")
@@ -128,7 +132,8 @@ fn cluster_name(export: &JsonObject<'_>) -> Option<Name> {
     parameter.get("value")
 }
 
-/// Counts the shovels, federation upstreams and permissions in each vhost.
+/// Counts the shovels, federation upstreams and permissions in each vhost. No analysis looks at
+/// these, so only their numbers are kept.
 fn count_unmodelled(export: &JsonObject<'_>, fallback_vhost: &Name, counts: &mut Unmodelled) {
     let mut add = |kind, field: &str, component: Option<&str>| {
         let Some(objects) = export.objects(field) else {

@@ -1,4 +1,7 @@
 //! Reads JSON: a snapshot, a definitions export, a reply of the API, or rabbitmqctl's output.
+//!
+//! In a pasted terminal session, the `context` is what the command above the JSON says about it. A
+//! list's `extent` says how complete the list is.
 
 mod definitions;
 mod parse;
@@ -25,7 +28,7 @@ pub(super) const OTHER_JSON: &str = "JSON, but not a snapshot, a definitions exp
                                      exchanges, queues, bindings or policies";
 
 /// The kind of a list is judged by this many of its first objects.
-const SAMPLE_SIZE: usize = 200;
+const OBJECTS_TO_JUDGE_BY: usize = 200;
 
 /// How the name of a file of operator policies starts, in lower case and with `-` for `_`.
 const OPERATOR_POLICY_FILES: [&str; 3] = [
@@ -78,7 +81,8 @@ pub(super) fn read(
     Ok(true)
 }
 
-/// Reads a reply that is known to be the complete list of one kind of object in a vhost.
+/// Reads a reply that is known to be the complete list of one kind of object in a vhost. It is an
+/// error if `kind` is `None`.
 pub(super) fn read_api_reply(
     input: &InputText,
     kind: Option<ObjectKind>,
@@ -140,6 +144,7 @@ fn refuse_api_error(
     Err(input.error(offset, ImportErrorKind::Incomplete, message))
 }
 
+/// Reads one page of a paged reply of the API. All pages together have `total_count` objects.
 fn read_page(
     input: &InputText,
     items: &[&RawValue],
@@ -156,7 +161,8 @@ fn read_page(
     Ok(list)
 }
 
-/// Reads the API's reply about one object. It says nothing about which other objects exist.
+/// Reads the API's reply about one object. Such a reply says nothing about which other objects
+/// exist, so their list counts as unread.
 fn read_single_object(
     input: &InputText,
     value: &RawValue,
@@ -178,23 +184,24 @@ fn read_list(
     items: &[&RawValue],
     context: &OutputContext,
 ) -> Result<Option<ObjectList>, ImportError> {
-    let sample: Vec<ObjectFields> = items
+    let first_objects: Vec<ObjectFields> = items
         .iter()
-        .take(SAMPLE_SIZE)
+        .take(OBJECTS_TO_JUDGE_BY)
         .map_while(|item| serde_json::from_str(item.get()).ok())
         .map(ObjectFields)
         .collect();
-    let Some(kind) = kind_of_list(input, &sample, context) else {
+    let Some(kind) = kind_of_list(input, &first_objects, context) else {
         return Ok(None);
     };
-    let format = match sample.first() {
+    // The API names the vhost in each object. Only rabbitmqctl has the field `source_name`.
+    let format = match first_objects.first() {
         Some(first) if first.has("vhost") && !first.has("source_name") => SourceFormat::Api,
         _ => SourceFormat::CtlJson,
     };
     let mut list = ObjectList::new(kind, format, context.vhost.clone());
     add_items(input, items, &mut list)?;
     // Only the API's complete list of bindings has those of the default exchange. A list without
-    // them has the bindings of one exchange or queue.
+    // them has the bindings of one exchange or queue, so like an export it is not complete.
     if kind == ObjectKind::Bindings
         && format == SourceFormat::Api
         && !list.has_bindings_of_default_exchange()
@@ -206,11 +213,11 @@ fn read_list(
 
 fn kind_of_list(
     input: &InputText,
-    sample: &[ObjectFields],
+    first_objects: &[ObjectFields],
     context: &OutputContext,
 ) -> Option<ObjectKind> {
-    match guess_kind(sample) {
-        Some(ObjectKind::Policies) if are_operator_policies(input, sample, context) => {
+    match guess_kind(first_objects) {
+        Some(ObjectKind::Policies) if are_operator_policies(input, first_objects, context) => {
             Some(ObjectKind::OperatorPolicies)
         }
         // Exchanges and queues can have the same fields, so the command is the better evidence.
@@ -222,8 +229,8 @@ fn kind_of_list(
     }
 }
 
-/// Both kinds of policy have the same fields. The command tells them apart, or else the name of
-/// the file does.
+/// Whether these are operator policies, which have the same fields as regular ones. The command
+/// tells them apart, or else the name of the file does.
 fn are_operator_policies(
     input: &InputText,
     policies: &[ObjectFields],

@@ -1,4 +1,6 @@
 //! Parses JSON piece by piece, so that a large export is never held in memory as a tree.
+//!
+//! An offset is a position in the text of the input file, in bytes.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +14,7 @@ use crate::read::import::input::InputText;
 use crate::read::import::object_list::ObjectList;
 
 /// How placeholders start in the usual template languages.
-const TEMPLATE_MARKS: [&str; 4] = ["${", "{{", "{%", "<%"];
+const PLACEHOLDER_STARTS: [&str; 4] = ["${", "{{", "{%", "<%"];
 
 /// A JSON object whose values have not been parsed yet.
 pub(super) struct JsonObject<'a>(BTreeMap<String, &'a RawValue>);
@@ -51,7 +53,7 @@ pub(in crate::read::import) fn value_at(
     }
 }
 
-/// `value` must be a slice of the input's text.
+/// Parses `value`, which must be a slice of the input's text so that an error can name its line.
 pub(super) fn parse<'a, T: Deserialize<'a>>(
     input: &InputText,
     value: &'a RawValue,
@@ -78,7 +80,8 @@ pub(super) fn add_items(
     Ok(())
 }
 
-/// `text` is the slice of the input in which `error` counts its lines and columns.
+/// Turns serde_json's error into ours. `text` is the slice of the input in which `error` counts its
+/// lines and columns.
 fn describe_error(input: &InputText, text: &str, error: serde_json::Error) -> ImportError {
     let line_index = error.line().saturating_sub(1);
     let line = text.split('\n').nth(line_index).unwrap_or(text);
@@ -89,7 +92,7 @@ fn describe_error(input: &InputText, text: &str, error: serde_json::Error) -> Im
         format!("the JSON is cut short at column {column}. Copy all of it")
     } else if !error.is_syntax() {
         format!("the JSON has an unexpected value at column {column}: {cause}")
-    } else if TEMPLATE_MARKS.iter().any(|mark| line.contains(mark)) {
+    } else if PLACEHOLDER_STARTS.iter().any(|start| line.contains(start)) {
         format!(
             "this is a template, not JSON: `{}` has not been filled in. Render the template first",
             excerpt(line, 60)
@@ -109,7 +112,8 @@ fn describe_error(input: &InputText, text: &str, error: serde_json::Error) -> Im
         .caused_by(error)
 }
 
-/// serde_json ends its message with a line number, which would be wrong for the input as a whole.
+/// serde_json's message without the position at its end, which would be wrong for the input as a
+/// whole.
 fn without_position(error: &serde_json::Error) -> String {
     let position = format!(" at line {} column {}", error.line(), error.column());
     error.to_string().trim_end_matches(&position).to_owned()

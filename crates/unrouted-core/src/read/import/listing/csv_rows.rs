@@ -1,4 +1,7 @@
 //! Reads the rows of a CSV listing, as rabbitmqctl prints it or as a spreadsheet saves it.
+//!
+//! A listing is the output of `rabbitmqctl list_*`. An offset is a position in the text of the
+//! input, in bytes.
 
 use csv::StringRecord;
 
@@ -9,6 +12,7 @@ use crate::read::import::error::{ImportError, ImportErrorKind};
 use crate::read::import::input::InputText;
 use crate::read::import::lines::ends_listing;
 
+/// Reads the rows from the offset `start` to the end of the listing.
 pub(super) fn read(
     input: &InputText,
     start: usize,
@@ -32,10 +36,8 @@ pub(super) fn read(
                 .error(start, ImportErrorKind::Invalid, message)
                 .caused_by(error)
         })?;
-        let offset = start
-            + row
-                .position()
-                .map_or(0, |position| position.byte() as usize);
+        let offset_in_listing = row.position().map_or(0, |position| position.byte());
+        let offset = start + offset_in_listing as usize;
         let is_quoted = input.text[offset..].starts_with('"');
         if is_blank(&row) && !can_be_default_exchange(&row, columns, is_quoted) {
             continue;
@@ -79,6 +81,7 @@ fn is_blank(row: &StringRecord) -> bool {
 /// Whether a blank row can be that of the default exchange, whose name is empty. Otherwise it is
 /// spacing that a person added.
 fn can_be_default_exchange(row: &StringRecord, columns: &[String], is_quoted: bool) -> bool {
+    // A row that reaches a column such as `type` would have a value there.
     let lacks_required_value =
         row.len() >= columns.len() && columns.iter().any(|column| is_never_empty(column));
     !lacks_required_value && (is_quoted || columns.len() <= 1)

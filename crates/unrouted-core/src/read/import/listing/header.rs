@@ -1,4 +1,6 @@
 //! Recognises the header line of a listing.
+//!
+//! A listing is the text or CSV that `rabbitmqctl list_*` prints.
 
 use crate::read::import::columns::is_known_column;
 
@@ -24,16 +26,17 @@ impl ListingHeader {
         let line = line.trim_end();
         let separator = separator_of(line);
         let columns = column_names(line, separator);
-        let known = columns
+        let known_count = columns
             .iter()
             .filter(|column| is_known_column(column) || requested.contains(column))
             .count();
         let is_header = if separator == Separator::Spaces {
             // Any sentence has spaces, so every word must be a column.
-            known > 0 && known == columns.len()
+            known_count > 0 && known_count == columns.len()
         } else {
             // Newer RabbitMQ versions add columns, so it is enough that most are known.
-            known * 2 > columns.len() && columns.iter().all(|column| can_be_column(column))
+            known_count * 2 > columns.len()
+                && columns.iter().all(|column| has_form_of_column_name(column))
         };
         if !is_header {
             return None;
@@ -74,7 +77,7 @@ fn column_names(line: &str, separator: Separator) -> Vec<String> {
     columns
 }
 
-fn can_be_column(name: &str) -> bool {
+fn has_form_of_column_name(name: &str) -> bool {
     name.bytes()
         .all(|byte| byte.is_ascii_lowercase() || byte == b'_' || byte == b'-')
 }

@@ -1,4 +1,7 @@
 //! Reads the text or CSV output of `rabbitmqctl list_*`, with any columns.
+//!
+//! Such an output is called a listing. A banner is the line above a listing, such as `Listing
+//! queues for vhost / ...`. The `context` is what the command and the banner say about the listing.
 
 mod csv_rows;
 mod header;
@@ -25,6 +28,7 @@ pub(super) struct ParsedListing {
 /// The rows of a listing, split into cells.
 #[derive(Default)]
 struct ListingRows {
+    /// For each row, its cells by the names of their columns.
     fields: Vec<ObjectFields>,
     /// The offset of each row in `fields`, for error messages.
     offsets: Vec<usize>,
@@ -78,12 +82,9 @@ pub(super) fn read(
     objects.lacks_arguments = objects.kind == ObjectKind::Bindings && !header.has("arguments");
 
     let mut note = None;
-    if matches!(header.separator, Separator::Csv(_))
-        && rows
-            .fields
-            .iter()
-            .all(|row| row.str("arguments") == Some(""))
-    {
+    let is_csv = matches!(header.separator, Separator::Csv(_));
+    let has_empty_arguments = |row: &ObjectFields| row.str("arguments") == Some("");
+    if is_csv && rows.fields.iter().all(has_empty_arguments) {
         note = Some(format!(
             "{} may be partial, because RabbitMQ 4.2 ends a CSV listing at the first row that has \
              arguments. To be sure, run rabbitmqctl with --formatter json",

@@ -1,8 +1,11 @@
 //! Reads the rows of a listing whose cells are separated by tabs or spaces.
 //!
-//! This form escapes nothing. A name can hold the tab that separates the cells, and a key can hold
-//! the newline that ends the row. So a row is accepted only if there is exactly one way to split
-//! it in which every cell is valid for its column.
+//! rabbitmqctl escapes nothing. A name can hold the tab that separates the cells, and a key can
+//! hold the newline that ends the row. So a row is accepted only if there is exactly one way to
+//! split it in which every cell is valid for its column.
+//!
+//! A listing is the output of `rabbitmqctl list_*`. Its cells are separated by spaces only where a
+//! terminal has replaced the tabs.
 
 use super::ListingRows;
 use super::header::{ListingHeader, Separator};
@@ -115,6 +118,7 @@ struct RowSplitter<'t> {
     separator: Separator,
     /// The cells that have been chosen for the earlier columns.
     cells: Vec<&'t str>,
+    /// The complete ways to split the row that have been found.
     splits: Vec<Vec<&'t str>>,
 }
 
@@ -149,6 +153,8 @@ impl<'t> RowSplitter<'t> {
     }
 }
 
+/// The ways to take the next cell from a row with tabs. Only a name or a key can hold a tab, so any
+/// other cell ends at the first one.
 fn choices_at_tabs<'t>(rest: Option<&'t str>, column: &str) -> Vec<CellChoice<'t>> {
     let Some(row) = rest else {
         return Vec::new();
@@ -169,6 +175,8 @@ fn choices_at_tabs<'t>(rest: Option<&'t str>, column: &str) -> Vec<CellChoice<'t
     up_to_a_tab.chain([all_that_is_left]).take(limit).collect()
 }
 
+/// The ways to take the next cell from a row with spaces. Only arguments and a policy's definition
+/// may hold a space, so any other cell ends at the first one.
 fn choices_at_spaces<'t>(rest: Option<&'t str>, column: &str) -> Vec<CellChoice<'t>> {
     let mut choices = Vec::new();
     // These cells are often empty, and an empty cell cannot be seen between spaces.

@@ -1,4 +1,7 @@
 //! Adds one list's bindings to a vhost, and makes up for what the list's format leaves out.
+//!
+//! Twins are bindings with the same key and destination. `vhost.known` says how complete the
+//! vhost's lists are so far. A void argument is one that has a name and no value.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +11,7 @@ use crate::model::value::Value;
 use crate::read::import::fields::{ImportedBinding, SourceFormat};
 use crate::read::import::object_list::ObjectList;
 
-/// `bindings` are those that `list` had in this vhost.
+/// Adds `bindings`, which are those that `list` had in this vhost.
 pub(super) fn add(
     vhost: &mut Vhost,
     mut bindings: Vec<ImportedBinding>,
@@ -26,22 +29,24 @@ pub(super) fn add(
         }
     }
     for (source, new) in new_bindings_by_source(vhost, bindings, list, notes) {
+        // No list gives the exact AMQP types of arguments.
         vhost.known.argument_types = false;
         if list.lacks_arguments && matches_on_headers(vhost, &source) {
             notes.push(format!(
                 "the listing has no arguments column, so the routes of headers exchange {source} \
                  are not known. List the bindings again with that column"
             ));
-            // Without arguments, each binding would seem to match every message.
+            // Without arguments, each binding would seem to match every message. So the exchange's
+            // type is made unknown.
             vhost.exchanges.entry(source.clone()).or_default().type_name = None;
         }
-        let known = vhost.bindings.entry(source).or_default();
-        known.extend(new);
-        known.sort();
+        let merged = vhost.bindings.entry(source).or_default();
+        merged.extend(new);
+        merged.sort();
         // In other formats, two equal entries can be bindings that differ only in the width of a
         // number. In definitions they are one binding.
         if list.format == SourceFormat::Definitions {
-            known.dedup();
+            merged.dedup();
         }
     }
 }
@@ -53,8 +58,9 @@ fn new_bindings_by_source(
     list: &ObjectList,
     notes: &mut Vec<String>,
 ) -> BTreeMap<Name, Vec<Binding>> {
-    // Formats write one binding with different argument types, so a binding is new only if its
-    // key and destination are. The files of one split export share a format, and all are new.
+    // Formats write one binding with different argument types, so a binding is new only if it has
+    // no twin yet. The exception is an export that is split into several files. They share a
+    // format, so a twin there is another binding.
     let has_only_exports = list.format == SourceFormat::Definitions
         && vhost.known.bindings == Extent::Exported
         && !vhost.known.argument_types;
@@ -70,8 +76,8 @@ fn new_bindings_by_source(
         if writes_void_as_text && matches_on_headers(vhost, &source) {
             restore_void_arguments(&mut binding, notes);
         }
-        let known_twins = Binding::twins_in(vhost.bindings_from(&source), binding.link());
-        if known_twins.is_empty() || has_only_exports {
+        let earlier_twins = Binding::twins_in(vhost.bindings_from(&source), binding.link());
+        if earlier_twins.is_empty() || has_only_exports {
             by_source.entry(source).or_default().push(binding);
         }
     }
@@ -92,7 +98,7 @@ fn matches_on_headers(vhost: &Vhost, exchange: &Name) -> bool {
     vhost.exchange(exchange).and_then(Exchange::matching_type) == Some(ExchangeType::Headers)
 }
 
-/// The broker's JSON has the string `"undefined"` for a void argument.
+/// Turns each `"undefined"` back into void. The broker's JSON has that string for a void argument.
 fn restore_void_arguments(binding: &mut Binding, notes: &mut Vec<String>) {
     let undefined = Value::text("undefined");
     if !binding

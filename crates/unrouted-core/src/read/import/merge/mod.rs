@@ -1,4 +1,8 @@
 //! Merges the lists and the nodes' tables from all inputs into one snapshot.
+//!
+//! An input is one file or one reply of the management API. A list holds the objects of one kind
+//! from one input. A node's `listing` is its binding table, which holds the bindings that the
+//! broker shows to users.
 
 mod bindings;
 mod objects;
@@ -14,7 +18,8 @@ use crate::model::phrase::count;
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::Extent;
 
-/// `given_vhost` is the user's choice for the objects whose input names no vhost.
+/// Adds the lists and the nodes to `snapshot`. `given_vhost` is the user's choice for the objects
+/// whose input names no vhost.
 pub(super) fn merge(
     mut lists: Vec<ObjectList>,
     nodes: Vec<Node>,
@@ -44,6 +49,7 @@ pub(super) fn merge(
     Ok(())
 }
 
+/// Fails if the API's reply came in pages, and the inputs lack some of them.
 fn require_all_pages(lists: &[ObjectList]) -> Result<(), ImportError> {
     for list in lists {
         let Some(page) = &list.page else {
@@ -168,6 +174,7 @@ fn add_nodes(nodes: Vec<Node>, snapshot: &mut Snapshot) {
     }
 }
 
+/// Whether an exchange has rows in a table that is derived from the bindings.
 fn has_routes(tables: &Tables) -> bool {
     [&tables.trie, &tables.index, &tables.by_source]
         .iter()

@@ -1,4 +1,7 @@
 //! Adds one list's objects to a vhost. Where inputs disagree, the one that was merged first wins.
+//!
+//! A list holds the objects of one kind from one input file. Its extent says how complete it is,
+//! and `vhost.known` keeps the best extent for each kind.
 
 use super::bindings;
 use crate::model::topology::{Applied, Exchange, Policy, Queue, Vhost};
@@ -6,7 +9,7 @@ use crate::read::import::columns::ObjectKind;
 use crate::read::import::fields::ImportedObject;
 use crate::read::import::object_list::ObjectList;
 
-/// `objects` are those that `list` had in this vhost.
+/// Adds `objects`, which are those that `list` had in this vhost.
 pub(super) fn add(
     vhost: &mut Vhost,
     objects: Vec<ImportedObject>,
@@ -42,43 +45,43 @@ pub(super) fn add(
 }
 
 fn add_policy(policies: &mut Vec<Policy>, new: Policy) {
-    if policies.iter().all(|known| known.name != new.name) {
+    if policies.iter().all(|merged| merged.name != new.name) {
         policies.push(new);
     }
 }
 
-fn fill_exchange(known: &mut Exchange, new: Exchange) {
-    fill(&mut known.type_name, new.type_name);
-    fill(&mut known.durable, new.durable);
-    fill(&mut known.auto_delete, new.auto_delete);
-    fill(&mut known.internal, new.internal);
-    fill(&mut known.arguments, new.arguments);
-    fill_applied_policy(&mut known.policy, new.policy);
+fn fill_exchange(merged: &mut Exchange, new: Exchange) {
+    fill(&mut merged.type_name, new.type_name);
+    fill(&mut merged.durable, new.durable);
+    fill(&mut merged.auto_delete, new.auto_delete);
+    fill(&mut merged.internal, new.internal);
+    fill(&mut merged.arguments, new.arguments);
+    fill_applied_policy(&mut merged.policy, new.policy);
 }
 
-fn fill_queue(known: &mut Queue, new: Queue) {
-    fill(&mut known.type_name, new.type_name);
-    fill(&mut known.durable, new.durable);
-    fill(&mut known.auto_delete, new.auto_delete);
-    fill(&mut known.exclusive, new.exclusive);
-    fill(&mut known.arguments, new.arguments);
-    fill(&mut known.node, new.node);
-    fill(&mut known.outage, new.outage);
-    fill(&mut known.ready, new.ready);
-    fill(&mut known.unacknowledged, new.unacknowledged);
-    fill(&mut known.consumers, new.consumers);
-    fill_applied_policy(&mut known.policy, new.policy);
+fn fill_queue(merged: &mut Queue, new: Queue) {
+    fill(&mut merged.type_name, new.type_name);
+    fill(&mut merged.durable, new.durable);
+    fill(&mut merged.auto_delete, new.auto_delete);
+    fill(&mut merged.exclusive, new.exclusive);
+    fill(&mut merged.arguments, new.arguments);
+    fill(&mut merged.node, new.node);
+    fill(&mut merged.outage, new.outage);
+    fill(&mut merged.ready, new.ready);
+    fill(&mut merged.unacknowledged, new.unacknowledged);
+    fill(&mut merged.consumers, new.consumers);
+    fill_applied_policy(&mut merged.policy, new.policy);
 }
 
 /// Sets a field that no earlier input gave.
-fn fill<T>(known: &mut Option<T>, new: Option<T>) {
-    if known.is_none() {
-        *known = new;
+fn fill<T>(merged: &mut Option<T>, new: Option<T>) {
+    if merged.is_none() {
+        *merged = new;
     }
 }
 
-fn fill_applied_policy(known: &mut Applied, new: Applied) {
-    if *known == Applied::Unreported {
-        *known = new;
+fn fill_applied_policy(merged: &mut Applied, new: Applied) {
+    if *merged == Applied::Unreported {
+        *merged = new;
     }
 }

@@ -1,4 +1,7 @@
-//! Decodes a term, as `binary_to_term` does.
+//! Decodes a term (an Erlang value), as Erlang's `binary_to_term` does.
+//!
+//! Each encoded term starts with a tag, which is one byte that says what kind of term follows. A
+//! handle is a pid, a port, a reference or a function, and is kept as its bytes.
 
 use std::borrow::Cow;
 use std::io::Read;
@@ -8,7 +11,8 @@ use flate2::read::ZlibDecoder;
 use super::tag;
 use crate::read::term::{MAX_DEPTH, Term};
 
-/// A page of 2,000 rows unpacks to about 300 kB, but one Khepri row can hold a million bindings.
+/// A node's usual message of 2,000 rows unpacks to about 300 kB, but one Khepri row can hold a
+/// million bindings.
 const MAX_UNPACKED_BYTES: usize = 512 << 20;
 
 // The input can claim any length, so no more than this is reserved before the data has been seen.
@@ -54,7 +58,7 @@ pub fn inflate(bytes: &[u8]) -> Result<Cow<'_, [u8]>, DecodeError> {
 /// Decodes the uncompressed term at the start of `bytes`. Returns it and the bytes after it.
 pub fn decode_prefix(bytes: &[u8]) -> Result<(Term<'_>, &[u8]), DecodeError> {
     let mut reader = TermReader { rest: bytes };
-    let [version] = reader.array()?;
+    let [version] = reader.take_array()?;
     if version != tag::VERSION {
         return Err(DecodeError::Tag(version));
     }
@@ -62,7 +66,8 @@ pub fn decode_prefix(bytes: &[u8]) -> Result<(Term<'_>, &[u8]), DecodeError> {
     Ok((term, reader.rest))
 }
 
-/// In its methods, `N` is the number of bytes in the length that comes first.
+/// Reads terms from the front of `rest`. Where a method has an `N`, the data starts with a length
+/// of `N` bytes.
 struct TermReader<'a> {
     rest: &'a [u8],
 }
@@ -73,7 +78,7 @@ impl<'a> TermReader<'a> {
             return Err(DecodeError::TooLarge);
         }
         let start = self.rest;
-        let [tag] = self.array()?;
+        let [tag] = self.take_array()?;
         let term = match tag {
             tag::SMALL_ATOM | tag::SMALL_ATOM_UTF8 => Term::Atom(self.bytes::<1>()?),
             tag::ATOM | tag::ATOM_UTF8 => Term::Atom(self.bytes::<2>()?),
@@ -84,10 +89,10 @@ impl<'a> TermReader<'a> {
             tag::NIL => Term::List(Vec::new()),
             tag::LIST => self.list(depth)?,
             tag::MAP => self.map(depth)?,
-            tag::SMALL_INTEGER => Term::Integer(u8::from_be_bytes(self.array()?).into()),
-            tag::INTEGER => Term::Integer(i32::from_be_bytes(self.array()?).into()),
+            tag::SMALL_INTEGER => Term::Integer(u8::from_be_bytes(self.take_array()?).into()),
+            tag::INTEGER => Term::Integer(i32::from_be_bytes(self.take_array()?).into()),
             tag::SMALL_BIG => self.big_integer()?,
-            tag::NEW_FLOAT => Term::Float(f64::from_be_bytes(self.array()?)),
+            tag::NEW_FLOAT => Term::Float(f64::from_be_bytes(self.take_array()?)),
             _ => {
                 self.skip_handle(tag, depth)?;
                 let length = start.len() - self.rest.len();
@@ -97,7 +102,8 @@ impl<'a> TermReader<'a> {
         Ok(term)
     }
 
-    /// A list ends with a tail, which is normally `[]`. Any other tail becomes the last item.
+    /// Reads a list. Its encoding ends with a tail, which is normally `[]`. Any other tail becomes
+    /// the last item.
     fn list(&mut self, depth: usize) -> Result<Term<'a>, DecodeError> {
         let mut items = self.items::<4>(depth)?;
         let tail = self.term(depth + 1)?;
@@ -117,9 +123,9 @@ impl<'a> TermReader<'a> {
         Ok(Term::Map(fields))
     }
 
-    /// A length, a sign, and then the bytes of the magnitude, lowest first.
+    /// Reads a length, a sign, and then the bytes of the magnitude, lowest first.
     fn big_integer(&mut self) -> Result<Term<'a>, DecodeError> {
-        let [length, sign] = self.array()?;
+        let [length, sign] = self.take_array()?;
         if length > MAX_INTEGER_BYTES {
             return Err(DecodeError::TooLarge);
         }
@@ -137,7 +143,7 @@ impl<'a> TermReader<'a> {
     /// Skips a pid, a port, a reference or a function.
     fn skip_handle(&mut self, tag: u8, depth: usize) -> Result<(), DecodeError> {
         // Each consists of some terms, such as its node's name, and then some plain bytes.
-        let (terms, bytes) = match tag {
+        let (term_count, byte_count) = match tag {
             tag::PID => (1, 9),
             tag::NEW_PID | tag::V4_PORT => (1, 12),
             tag::NEW_PORT => (1, 8),
@@ -148,14 +154,14 @@ impl<'a> TermReader<'a> {
             tag::NEW_FUN => (0, self.length::<4>()?.saturating_sub(4)),
             other => return Err(DecodeError::Tag(other)),
         };
-        for _ in 0..terms {
+        for _ in 0..term_count {
             self.term(depth + 1)?;
         }
-        self.take(bytes)?;
+        self.take(byte_count)?;
         Ok(())
     }
 
-    /// A length, and then that many terms.
+    /// Reads a length, and then that many terms.
     fn items<const N: usize>(&mut self, depth: usize) -> Result<Vec<Term<'a>>, DecodeError> {
         let length = self.length::<N>()?;
         let mut items = Vec::with_capacity(length.min(MAX_RESERVED_ITEMS));
@@ -165,22 +171,22 @@ impl<'a> TermReader<'a> {
         Ok(items)
     }
 
-    /// A length, and then that many bytes.
+    /// Reads a length, and then that many bytes.
     fn bytes<const N: usize>(&mut self) -> Result<Cow<'a, [u8]>, DecodeError> {
         let length = self.length::<N>()?;
         self.take(length).map(Cow::Borrowed)
     }
 
-    /// A big-endian number of `N` bytes.
+    /// Reads a big-endian number of `N` bytes.
     fn length<const N: usize>(&mut self) -> Result<usize, DecodeError> {
         let mut length = 0;
-        for byte in self.array::<N>()? {
+        for byte in self.take_array::<N>()? {
             length = length << 8 | usize::from(byte);
         }
         Ok(length)
     }
 
-    fn array<const SIZE: usize>(&mut self) -> Result<[u8; SIZE], DecodeError> {
+    fn take_array<const SIZE: usize>(&mut self) -> Result<[u8; SIZE], DecodeError> {
         let (first, rest) = self
             .rest
             .split_first_chunk()

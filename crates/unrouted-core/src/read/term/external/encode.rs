@@ -1,4 +1,4 @@
-//! Encodes a term, as `term_to_binary` does.
+//! Encodes a term (an Erlang value), as Erlang's `term_to_binary` does.
 
 use std::io::{self, Write};
 
@@ -9,7 +9,8 @@ use super::tag;
 use crate::read::term::Term;
 
 impl Term<'_> {
-    /// A pid for our end of a connection, where we act as a node that has one process.
+    /// A pid for our end of a connection, where we act as a node that has one process. `creation`
+    /// is the number by which Erlang tells apart the runs of a node with one name.
     pub fn pid(node: &[u8], creation: u32) -> Term<'static> {
         const ID: u32 = 1;
         const SERIAL: u32 = 0;
@@ -85,7 +86,7 @@ impl Term<'_> {
     }
 }
 
-/// `term` is an encoding without its version byte.
+/// Compresses `term`, which is an encoding without its version byte.
 fn compress(term: &[u8]) -> io::Result<Vec<u8>> {
     let mut header = vec![tag::VERSION];
     write_tag_and_length(&mut header, tag::COMPRESSED, term.len());
@@ -99,7 +100,7 @@ fn write_tag_and_length(out: &mut Vec<u8>, tag: u8, length: usize) {
     out.extend((length as u32).to_be_bytes());
 }
 
-/// Uses the shortest of the three forms that the number fits in.
+/// Writes a number in the shortest of the three forms that it fits in.
 fn write_integer(out: &mut Vec<u8>, number: i128) {
     if let Ok(byte) = u8::try_from(number) {
         out.extend([tag::SMALL_INTEGER, byte]);

@@ -1,4 +1,6 @@
-//! Parses Erlang terms as the format `~p` prints them, which `rabbitmqctl eval` uses.
+//! Parses Erlang terms as `rabbitmqctl eval` prints them, with Erlang's format `~p`.
+//!
+//! The errors speak of a table dump, which is one of a node's routing tables printed in that way.
 
 mod quoted;
 #[cfg(test)]
@@ -70,15 +72,15 @@ impl<'a> Parser<'a> {
 
     /// Reads the `[` of a list, and returns whether an item follows.
     ///
-    /// With [`Self::continue_list`], this reads a large table one row at a time.
+    /// Together with [`Self::continue_list`], it lets a large table be read one row at a time.
     pub(crate) fn start_list(&mut self) -> Parsed<bool> {
         self.expect("[")?;
-        Ok(!self.eat("]"))
+        Ok(!self.skip_if_next("]"))
     }
 
     /// Reads the `,` or `]` after an item, and returns whether another item follows.
     pub(crate) fn continue_list(&mut self) -> Parsed<bool> {
-        if self.eat(",") {
+        if self.skip_if_next(",") {
             self.skip_space();
             return Ok(true);
         }
@@ -97,7 +99,7 @@ impl<'a> Parser<'a> {
             [b'[', ..] => self.sequence("[", "]", item).map(Term::List),
             [b'#', b'{', ..] => self.map(depth),
             [b'<', b'<', ..] => self.binary(),
-            [b'#' | b'<', ..] => self.handle(),
+            [b'#' | b'<', ..] => self.pid_or_reference(),
             [b'"', ..] => self.quoted('"').map(Term::String),
             [b'\'', ..] => self.quoted('\'').map(Term::Atom),
             [b'0'..=b'9' | b'-', ..] => self.number(),
@@ -121,7 +123,7 @@ impl<'a> Parser<'a> {
     }
 
     /// `#Ref<0.1.2.3>`, `#Port<0.1>` or `<0.1.0>`
-    fn handle(&mut self) -> Parsed<Term<'a>> {
+    fn pid_or_reference(&mut self) -> Parsed<Term<'a>> {
         let printed = self.take_while(|c| c != '>' && c != '\n');
         self.expect(">")?;
         Ok(Term::Handle(printed.as_bytes().into()))
@@ -149,7 +151,8 @@ impl<'a> Parser<'a> {
         Ok(Term::Binary(bytes))
     }
 
-    /// A segment is a byte's number, `"text"` or `"text"/utf8`.
+    /// Reads one segment of a binary into `bytes`. A segment is a byte's number, `"text"` or
+    /// `"text"/utf8`.
     fn add_segment(&mut self, bytes: &mut Cow<'a, [u8]>) -> Parsed<()> {
         self.skip_space();
         if !self.rest().starts_with('"') {
@@ -161,7 +164,7 @@ impl<'a> Parser<'a> {
         }
         let start = self.offset;
         let mut segment = self.quoted('"')?;
-        if self.eat("/utf8") {
+        if self.skip_if_next("/utf8") {
             segment = Self::new(self.text, start, Characters::Unicode).quoted('"')?;
         }
         if bytes.is_empty() {
@@ -181,11 +184,11 @@ impl<'a> Parser<'a> {
     ) -> Parsed<Vec<T>> {
         self.expect(open)?;
         let mut items = Vec::new();
-        if self.eat(close) {
+        if self.skip_if_next(close) {
             return Ok(items);
         }
         items.push(item(self)?);
-        while self.eat(",") {
+        while self.skip_if_next(",") {
             items.push(item(self)?);
         }
         self.expect(close)?;
@@ -201,7 +204,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Skips white space, and then `token` if it comes next. Returns whether it did come next.
-    fn eat(&mut self, token: &str) -> bool {
+    fn skip_if_next(&mut self, token: &str) -> bool {
         self.skip_space();
         let is_next = self.rest().starts_with(token);
         if is_next {
@@ -211,7 +214,7 @@ impl<'a> Parser<'a> {
     }
 
     fn expect(&mut self, token: &str) -> Parsed<()> {
-        if self.eat(token) {
+        if self.skip_if_next(token) {
             Ok(())
         } else {
             Err(self.unexpected(&format!("`{token}`")))

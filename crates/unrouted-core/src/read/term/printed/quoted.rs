@@ -1,4 +1,7 @@
 //! Reads the quoted text of a printed string, atom or binary, with its escape sequences.
+//!
+//! `rabbitmqctl eval` prints each byte as one Latin-1 character, with the Erlang format `~p`. Other
+//! output has real Unicode characters. [`Characters`] says which of the two a text has.
 
 use std::borrow::Cow;
 
@@ -56,6 +59,7 @@ impl<'a> Parser<'a> {
 }
 
 impl Characters {
+    /// Adds the bytes that a character stands for.
     fn append(self, character: char, bytes: &mut Vec<u8>) {
         match u8::try_from(character) {
             Ok(byte) if self == Self::Latin1 => bytes.push(byte),
@@ -64,8 +68,8 @@ impl Characters {
     }
 }
 
-/// Takes the text after a backslash. Returns the character that is meant, and how many bytes of
-/// the text stand for it.
+/// The character that an escape sequence means, and how many bytes of `text` stand for it. `text`
+/// starts after the backslash.
 fn unescape(text: &str) -> Option<(char, usize)> {
     if let Some(rest) = text.strip_prefix("x{")
         && let Some((digits, _)) = rest.split_once('}')

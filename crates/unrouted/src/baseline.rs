@@ -32,7 +32,7 @@ impl Baseline {
     }
 
     pub(crate) fn load(path: &Path) -> Result<Self> {
-        let name = files::shown(path);
+        let name = files::display_name(path);
         let text = files::read_text(path)?;
         let json: serde_json::Value = serde_json::from_str(&text)
             .with_context(|| format!("the baseline {name} is not JSON"))?;

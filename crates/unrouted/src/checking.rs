@@ -1,4 +1,6 @@
 //! The criteria by which `check`, `probe`, `watch` and the console judge a broker.
+//!
+//! A *gap* is something that could not be read. It makes a check incomplete.
 
 use std::path::{Path, PathBuf};
 
@@ -54,7 +56,7 @@ pub(crate) struct Criteria {
 }
 
 impl ExpectOptions {
-    /// It is an error if the files expect nothing, because such a check could never fail.
+    /// Reads the files of `--expect`. Fails if they expect nothing, since no check could then fail.
     pub(crate) fn load(&self, source: &Source) -> Result<Expected> {
         let mut expected = Expected::default();
         for path in &self.expect {
@@ -76,12 +78,12 @@ impl ExpectOptions {
 }
 
 fn add_files(expected: &mut Expected, path: &Path, source: &Source) -> Result<()> {
-    source.leave_stdin_to(path)?;
+    source.refuse_second_use_of_stdin(path)?;
     for file in files::list(path)? {
         if file.is_markdown_in_folder() {
             continue;
         }
-        let name = files::shown(&file.path);
+        let name = files::display_name(&file.path);
         let content = files::read(&file.path)?;
         expected.add(&name, content, file.chosen, source.vhost.as_ref())?;
     }
@@ -109,13 +111,18 @@ pub(crate) fn unread_tables() -> Gap {
 }
 
 impl Criteria {
-    /// Runs a check. It first changes the snapshot to say which routing tables count.
+    /// Checks the snapshot by the rules, and against what is expected.
+    ///
+    /// The snapshot is changed first. With `declared_only`, it loses its routing tables. Otherwise,
+    /// if it comes from a broker whose tables were not read, it gets a gap that says so.
     pub(crate) fn check(&self, snapshot: &mut Snapshot) -> Report {
-        // This is also true of a saved snapshot of such a read, which has the same gap.
-        let is_live_without_tables = snapshot.taken_at.is_some() && snapshot.nodes.is_empty();
+        // Only a snapshot that was read from a broker has a time. It keeps the time when it is
+        // saved to a file. An export or pasted output has none.
+        let was_read_from_broker = snapshot.taken_at.is_some();
+        let has_routing_tables = !snapshot.nodes.is_empty();
         if self.declared_only {
             snapshot.forget_routing_tables();
-        } else if is_live_without_tables {
+        } else if was_read_from_broker && !has_routing_tables {
             snapshot.gaps.push(unread_tables());
         }
         let mut report = unrouted_core::check(snapshot, &self.ignore);

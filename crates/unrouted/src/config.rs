@@ -1,5 +1,7 @@
-//! The config file. It holds the guards, so any mistake in it stops the program. An unknown key is
-//! such a mistake.
+//! The config file.
+//!
+//! The file holds the *guards*: rules that refuse writes to a broker, or demand a reason for them.
+//! So any mistake in it stops the program, even an unknown key.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
@@ -19,7 +21,7 @@ const FORMAT: i64 = 1;
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
-    /// Checked before the rest is parsed. It stands here so that it is not an unknown key.
+    /// `require_known_format` reads the key `format`. This field only makes it a known key.
     #[serde(rename = "format")]
     _format: Option<i64>,
     /// Rules that `check` leaves out.
@@ -61,7 +63,7 @@ impl Config {
         let Some(path) = given.map(Path::to_owned).or_else(default_file) else {
             return Ok(Self::default());
         };
-        let shown = files::shown(&path);
+        let shown = files::display_name(&path);
         tracing::debug!(path = %shown, "reading the config file");
         let text = files::read_text(&path)?;
         let folder = path.parent().unwrap_or(Path::new(""));
@@ -81,7 +83,7 @@ impl Config {
 
     fn parse(text: &str, folder: &Path) -> Result<Self> {
         require_known_format(text)?;
-        // The library's own report quotes the line, which may hold a password.
+        // The TOML parser's own report quotes the line, which may hold a password.
         let mut config: Self = toml::from_str(text).map_err(|error| {
             let position = error.span().map_or(0, |span| span.start);
             let before = &text.as_bytes()[..position];
@@ -113,7 +115,7 @@ impl Config {
         bail!(
             "the config file {} is empty, so its guards may have been lost. Nothing was changed. \
              Restore the file, or write `format = 1` in it if you want no guards",
-            files::shown(path)
+            files::display_name(path)
         )
     }
 
@@ -172,7 +174,7 @@ impl Config {
     }
 }
 
-/// Comes before the rest is parsed, since a newer file would fail there with a misleading error.
+/// Reads only `format`, because parsing all of a newer file would fail with a misleading error.
 fn require_known_format(text: &str) -> Result<()> {
     let table: toml::Table = toml::from_str(text).unwrap_or_default();
     match table.get("format").and_then(toml::Value::as_integer) {

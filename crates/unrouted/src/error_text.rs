@@ -9,10 +9,10 @@ pub(crate) fn describe(error: &anyhow::Error) -> String {
     let mut parts = Vec::new();
     for cause in error.chain() {
         parts.push(cause.to_string());
-        let is_complete = cause.is::<unrouted_broker::Error>()
+        let includes_its_sources = cause.is::<unrouted_broker::Error>()
             || cause.is::<GateError>()
             || cause.is::<ImportError>();
-        if is_complete {
+        if includes_its_sources {
             break;
         }
     }

@@ -10,7 +10,8 @@ use crate::{error_advice, error_text};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Exit {
-    Well = 0,
+    /// Everything was checked or done, and no fault was found.
+    Success = 0,
     Fault = 1,
     CouldNotRun = 2,
     /// No fault was found, but something could not be read or decided.
@@ -24,7 +25,7 @@ impl Exit {
         if has_fault {
             Self::Fault
         } else if is_complete {
-            Self::Well
+            Self::Success
         } else {
             Self::Incomplete
         }

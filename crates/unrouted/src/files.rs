@@ -8,17 +8,18 @@ use anyhow::{Context, Result, ensure};
 use unrouted_core::import::{Chosen, Importer, LARGEST_INPUT, decode};
 use unrouted_core::{Name, Snapshot};
 
-/// One folder for each node is one level. A much deeper tree means that a link forms a loop.
+/// Real inputs are shallow, such as one folder for each node. A deep tree suggests a loop of links.
 const MAX_FOLDER_DEPTH: usize = 8;
 
 /// A file that the user named, or that is in a folder that the user named.
 pub(crate) struct InputFile {
     pub(crate) path: PathBuf,
+    /// Whether the user named the file itself, or its folder.
     pub(crate) chosen: Chosen,
 }
 
 impl InputFile {
-    /// Such a file is taken to be someone's notes, and is not read.
+    /// A Markdown file that was only found in a folder is taken to be notes, and is not read.
     pub(crate) fn is_markdown_in_folder(&self) -> bool {
         self.chosen == Chosen::WithFolder
             && self.path.extension().is_some_and(|ending| ending == "md")
@@ -30,7 +31,7 @@ pub(crate) fn import(paths: &[PathBuf], vhost: Option<&Name>) -> Result<Snapshot
     let mut importer = Importer::default();
     for path in paths {
         for file in list(path)? {
-            let name = shown(&file.path);
+            let name = display_name(&file.path);
             if file.is_markdown_in_folder() {
                 importer.pass_over(&name, "a Markdown file is read only if --from names it");
             } else {
@@ -42,7 +43,7 @@ pub(crate) fn import(paths: &[PathBuf], vhost: Option<&Name>) -> Result<Snapshot
 }
 
 /// A path as messages show it: "stdin" for `-`, and without control characters.
-pub(crate) fn shown(path: &Path) -> String {
+pub(crate) fn display_name(path: &Path) -> String {
     if is_stdin(path) {
         "stdin".into()
     } else {
@@ -76,7 +77,7 @@ pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
 
 /// The text of a file, in any of the forms that [`decode`] takes.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
-    Ok(decode(&shown(path), read(path)?)?)
+    Ok(decode(&display_name(path), read(path)?)?)
 }
 
 /// The file at `path`, or all the files below that folder except the hidden ones.
@@ -92,7 +93,7 @@ pub(crate) fn list(path: &Path) -> Result<Vec<InputFile>> {
 
 /// Replaces a file with what `write` writes. If that fails, the old file stays as it was.
 pub(crate) fn replace(path: &Path, write: impl FnOnce(&fs::File) -> io::Result<()>) -> Result<()> {
-    write_and_rename(path, write).with_context(|| format!("cannot write {}", shown(path)))
+    write_and_rename(path, write).with_context(|| format!("cannot write {}", display_name(path)))
 }
 
 fn list_folder(folder: &Path, depth: usize) -> Result<Vec<InputFile>> {
@@ -100,7 +101,7 @@ fn list_folder(folder: &Path, depth: usize) -> Result<Vec<InputFile>> {
         depth < MAX_FOLDER_DEPTH,
         "{}: folders are nested more than {MAX_FOLDER_DEPTH} deep. Check for a link that forms a \
          loop",
-        shown(folder)
+        display_name(folder)
     );
     let mut files = Vec::new();
     for path in visible_entries(folder).with_context(|| cannot_read(folder))? {
@@ -114,7 +115,7 @@ fn list_folder(folder: &Path, depth: usize) -> Result<Vec<InputFile>> {
     ensure!(
         files.iter().any(|file| !file.is_markdown_in_folder()),
         "{}: the folder is empty, or has only hidden files and Markdown",
-        shown(folder)
+        display_name(folder)
     );
     Ok(files)
 }
@@ -156,7 +157,7 @@ fn check_size(path: &Path, size: u64) -> Result<()> {
     ensure!(
         size <= LARGEST_INPUT,
         "{} is larger than 1 GiB, which is the limit for one input",
-        shown(path)
+        display_name(path)
     );
     Ok(())
 }
@@ -166,5 +167,5 @@ fn is_stdin(path: &Path) -> bool {
 }
 
 fn cannot_read(path: &Path) -> String {
-    format!("cannot read {}", shown(path))
+    format!("cannot read {}", display_name(path))
 }

@@ -20,7 +20,7 @@ pub(crate) enum LogDelivery {
     Queued,
 }
 
-/// When it is dropped, queued lines get a moment to be written.
+/// Dropping a `RunningLog` gives the queued lines a moment to be written.
 pub(crate) struct RunningLog {
     queue: Option<Arc<LogQueue>>,
 }

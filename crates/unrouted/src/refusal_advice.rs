@@ -1,4 +1,7 @@
 //! What the command line tells its user to do when the gate refuses a write.
+//!
+//! The *gate* is the only way to write to a broker. It applies the guards, and records each write
+//! in the journal.
 
 use unrouted_broker::gate::RefusalKind;
 

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use clap::builder::BoolishValueParser;
 use serde::Deserialize;
 
-/// The heading of these options in `--help`.
+/// The heading in `--help` of the options for logging in.
 const LOGIN: &str = "Accounts and TLS";
 
 #[derive(Clone, Default, clap::Args, Deserialize)]

@@ -32,7 +32,7 @@ impl Access {
 
     /// The names and addresses by which guards recognise the broker.
     ///
-    /// No secret is read for this, since a connection's secret files may belong to somebody else.
+    /// No secret is read, since a connection's secret files may belong to somebody else.
     pub(crate) fn identity(&self) -> Result<Identity> {
         let no_secret = || Secret::from(String::new());
         let no_login = |_, _| Login::Token(no_secret());
@@ -60,7 +60,7 @@ impl Access {
         ))
     }
 
-    /// Tells this broker from others in the name of a file.
+    /// A text that tells this broker from others, for the name of its history file.
     pub(crate) fn fingerprint(&self) -> Result<String> {
         let label = self.identity()?.label();
         let Some(command) = &self.ctl else {
@@ -72,7 +72,7 @@ impl Access {
         Ok(format!("{label}-{:08x}", checksum.sum()))
     }
 
-    /// The default applies only when no other address is given.
+    /// [`DEFAULT_API`] applies only when no other address is given.
     fn api_url(&self) -> Option<&str> {
         if self.names_a_broker() {
             self.api.as_deref()

@@ -86,7 +86,7 @@ fn read_secret(file: &Path) -> Result<String> {
     ensure!(
         !text.is_empty(),
         "{} is empty. It should hold a cookie, a password or a token",
-        files::shown(file)
+        files::display_name(file)
     );
     Ok(text)
 }

@@ -63,7 +63,7 @@ impl<'l> Line<'l> {
             Some(Json::String(text)) => text.clone(),
             Some(number) => number.to_string(),
         };
-        let time = clock::instant(&text).map_err(anyhow::Error::msg)?;
+        let time = clock::parse_log_time(&text).map_err(anyhow::Error::msg)?;
         Ok(Some(time))
     }
 

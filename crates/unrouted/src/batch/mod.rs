@@ -48,7 +48,7 @@ pub(crate) struct BatchReader {
 impl BatchReader {
     /// Opens a file, or stdin for `-`. The file can be gzipped.
     pub(crate) fn open(path: &Path) -> Result<Self> {
-        let name = files::shown(path);
+        let name = files::display_name(path);
         let mut file = BufReader::new(files::open(path)?);
         let start = file
             .fill_buf()
@@ -105,8 +105,8 @@ impl BatchReader {
         }
     }
 
-    /// Whether reading the next line may have to wait. That is the time to flush any output.
-    pub(crate) fn is_drained(&self) -> bool {
+    /// Whether reading the next line may have to wait. The caller should then flush its output.
+    pub(crate) fn may_have_to_wait(&self) -> bool {
         !self.reader.buffer().contains(&b'\n')
     }
 

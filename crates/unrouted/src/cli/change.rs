@@ -1,4 +1,7 @@
 //! `bind`, `unbind` and `delete-exchange`.
+//!
+//! The *gate* is the only way to write to a broker. It applies the guards, and records each write
+//! in the journal.
 
 use std::io::{self, Write};
 
@@ -12,9 +15,9 @@ use unrouted_core::plan::{Change, Objection, Plan};
 use unrouted_core::{Binding, Destination, Name, Value};
 
 use crate::exit::{self, Exit};
-use crate::render::progress::Bar;
-use crate::render::verdict::of_cluster;
-use crate::render::{self, BAD, DOUBTFUL, FormatOption, GOOD, InCluster, paint};
+use crate::render::progress::ProgressDisplay;
+use crate::render::verdict::cluster_sentence;
+use crate::render::{self, BAD, DOUBTFUL, FormatOption, GOOD, WithClusterName, paint};
 use crate::source::{AuthorOptions, Source, SourceOptions};
 use crate::{header, refusal_advice};
 
@@ -181,7 +184,7 @@ impl ChangeOptions {
 }
 
 async fn show_plan(source: &Source, change: Change, format: &FormatOption) -> Result<Exit> {
-    let snapshot = source.every_vhost().await?;
+    let snapshot = source.snapshot_of_all_vhosts().await?;
     let vhost = source
         .named_vhost()
         .unwrap_or_else(|| snapshot.default_vhost());
@@ -199,21 +202,21 @@ async fn show_plan(source: &Source, change: Change, format: &FormatOption) -> Re
     print_warnings(&plan);
 
     let cluster = snapshot.cluster.as_ref();
-    let json = InCluster {
+    let json = WithClusterName {
         result: &plan,
         cluster,
     };
     format.print(&json, |out| {
         let verdict = paint(DOUBTFUL, "PLAN:");
         let summary = &plan.summary;
-        let cluster = of_cluster(cluster);
+        let cluster = cluster_sentence(cluster);
         writeln!(
             out,
             "{verdict} {summary}. Nothing has been changed.{cluster}"
         )?;
         write_known_effects(out, plan.effects.as_ref())
     })?;
-    Ok(Exit::Well)
+    Ok(Exit::Success)
 }
 
 async fn apply(
@@ -223,19 +226,19 @@ async fn apply(
     format: &FormatOption,
 ) -> Result<Exit> {
     let mut gate = source.gate(author)?;
-    let bar = Bar::new();
+    let bar = ProgressDisplay::new();
     let vhost = source.vhost_to_write(&gate, Action::of(&change)).await;
-    let on_plan = |plan: &Plan| bar.aside(|| print_warnings(plan));
+    let on_plan = |plan: &Plan| bar.hide_while(|| print_warnings(plan));
     let changed = gate
         .change(&vhost, change, on_plan, &|progress| bar.show(progress))
         .await?;
     drop(bar);
 
     let (verdict, exit) = match WriteOutcome::from_id(changed.outcome) {
-        Some(WriteOutcome::Applied) => (paint(GOOD, "DONE:"), Exit::Well),
+        Some(WriteOutcome::Applied) => (paint(GOOD, "DONE:"), Exit::Success),
         Some(WriteOutcome::Unverified) => {
             let exit = if changed.gaps.is_empty() {
-                Exit::Well
+                Exit::Success
             } else {
                 Exit::Incomplete
             };
@@ -244,12 +247,12 @@ async fn apply(
         _ => (paint(BAD, "FAULT:"), Exit::Fault),
     };
     let cluster = gate.cluster_name();
-    let json = InCluster {
+    let json = WithClusterName {
         result: &changed,
         cluster: cluster.as_ref(),
     };
     format.print(&json, |out| {
-        let cluster = of_cluster(cluster.as_ref());
+        let cluster = cluster_sentence(cluster.as_ref());
         writeln!(out, "{verdict} {}.{cluster}", changed.summary)?;
         write_known_effects(out, changed.effects.as_ref())
     })?;

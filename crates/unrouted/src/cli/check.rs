@@ -10,7 +10,7 @@ use crate::checking::CriteriaOptions;
 use crate::error_text;
 use crate::exit::Exit;
 use crate::render;
-use crate::source::{Origin, SourceOptions, duration};
+use crate::source::{SourceKind, SourceOptions, duration};
 
 /// The shortest time between two attempts of `--wait`.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
@@ -44,8 +44,8 @@ impl Check {
         let criteria = self.criteria.resolve(&source)?;
         let reporter = self.verdict.resolve()?;
         // Waiting cannot change what is in a file.
-        let wait = match source.origin {
-            Origin::Live(_) => self.wait.unwrap_or_default(),
+        let wait = match source.kind {
+            SourceKind::Live(_) => self.wait.unwrap_or_default(),
             _ => Duration::ZERO,
         };
         let deadline = Instant::now() + wait;
@@ -61,7 +61,8 @@ impl Check {
                     match reason_to_wait(&reporter, &mut report) {
                         Some(reason) if !time_left.is_zero() => reason,
                         _ => {
-                            // The exit frees a million names much faster than dropping them would.
+                            // The process ends now, which frees a large snapshot much faster
+                            // than dropping it would.
                             std::mem::forget(snapshot);
                             return reporter.deliver(report);
                         }

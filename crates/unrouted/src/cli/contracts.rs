@@ -5,9 +5,9 @@ use serde_json::json;
 use unrouted_core::phrase::count;
 use unrouted_core::{Scope, draft_contracts};
 
-use super::verdict::name_gaps;
+use super::verdict::report_gaps;
 use crate::exit::Exit;
-use crate::render::{self, Format, FormatOption};
+use crate::render::{self, FormatOption, OutputFormat};
 use crate::source::SourceOptions;
 
 const EXAMPLES: &str = "\
@@ -32,25 +32,24 @@ pub(super) struct Contracts {
 impl Contracts {
     pub(super) async fn run(self) -> Result<Exit> {
         let snapshot = self.source.resolve()?.snapshot().await?;
-        let (toml, contracts) = draft_contracts(&snapshot);
+        let (toml, contract_count) = draft_contracts(&snapshot);
         ensure!(
-            contracts > 0,
+            contract_count > 0,
             "there are no contracts to write: no binding is certain to route its keys to a queue \
              that outlasts its connection. Check that this is the right broker and --vhost"
         );
         match self.format.format {
-            // The TOML is printed like JSON, byte for byte, without the filter for colours.
-            Format::Text => render::print_as(Format::Json, |out| out.write_all(toml.as_bytes()))?,
-            Format::Json => {
-                let result = json!({"contracts": contracts, "toml": toml});
+            OutputFormat::Text => render::print_unfiltered(|out| out.write_all(toml.as_bytes()))?,
+            OutputFormat::Json => {
+                let result = json!({"contracts": contract_count, "toml": toml});
                 self.format.print(&result, |_| Ok(()))?;
             }
         }
-        let contracts = count(contracts, "contract");
+        let contracts = count(contract_count, "contract");
         render::remark(
             "note",
             format!("wrote {contracts} from the declared bindings"),
         );
-        Ok(name_gaps(&snapshot, Scope::everything()))
+        Ok(report_gaps(&snapshot, Scope::everything()))
     }
 }

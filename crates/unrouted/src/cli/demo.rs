@@ -40,6 +40,6 @@ impl Demo {
             "this was a recording of a real cluster after one node was restarted. To check your \
              own cluster, run `unrouted check --ctl rabbitmqctl` on one of its nodes",
         );
-        Ok(Exit::Well)
+        Ok(Exit::Success)
     }
 }

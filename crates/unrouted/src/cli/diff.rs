@@ -7,7 +7,7 @@ use unrouted_core::diff::diff;
 
 use crate::exit::Exit;
 use crate::render::{self, FormatOption};
-use crate::source::SideOptions;
+use crate::source::SourceSettings;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -28,7 +28,7 @@ pub(super) struct DiffCommand {
     #[command(flatten)]
     format: FormatOption,
     #[command(flatten)]
-    sides: SideOptions,
+    settings: SourceSettings,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -43,9 +43,17 @@ impl DiffCommand {
             !(is_stdin(&self.before) && is_stdin(&self.after)),
             "only one side of a diff can be stdin (-). Save the other side to a file"
         );
-        let mut before = self.sides.resolve(&self.before)?.every_vhost().await?;
-        let mut after = self.sides.resolve(&self.after)?.every_vhost().await?;
-        if let Some(vhost) = self.sides.vhost() {
+        let mut before = self
+            .settings
+            .resolve_diff_side(&self.before)?
+            .snapshot_of_all_vhosts()
+            .await?;
+        let mut after = self
+            .settings
+            .resolve_diff_side(&self.after)?
+            .snapshot_of_all_vhosts()
+            .await?;
+        if let Some(vhost) = self.settings.vhost() {
             // The vhost may have been added or removed, but one side must have it.
             if before.vhost(&vhost).is_err() {
                 after.vhost(&vhost)?;

@@ -1,4 +1,7 @@
 //! `freeze` and `thaw`: stop every write to a broker, and allow writes again.
+//!
+//! The *gate* is the only way to write to a broker. It applies the guards, and records each write
+//! in the journal.
 
 use anyhow::Result;
 use serde_json::json;
@@ -6,7 +9,7 @@ use unrouted_broker::gate::Gate;
 
 use crate::exit::Exit;
 use crate::render::journal::freeze_in_doubt;
-use crate::render::verdict::of_cluster;
+use crate::render::verdict::cluster_sentence;
 use crate::render::{self, FormatOption};
 use crate::source::{AuthorOptions, SourceOptions};
 
@@ -51,7 +54,7 @@ impl Freeze {
         let mut gate = source.resolve()?.gate(author)?;
         gate.freeze().await?;
         print_status(&gate, &format, "is frozen")?;
-        Ok(Exit::Well)
+        Ok(Exit::Success)
     }
 }
 
@@ -80,7 +83,7 @@ impl Thaw {
         } else {
             print_status(&gate, &format, "had no freeze to lift")?;
         }
-        Ok(Exit::Well)
+        Ok(Exit::Success)
     }
 }
 
@@ -101,7 +104,7 @@ fn print_status(gate: &Gate, format: &FormatOption, result: &str) -> Result<()> 
         "refused"
     };
     let cluster = match &cluster_name {
-        Some(name) => of_cluster(Some(name)),
+        Some(name) => cluster_sentence(Some(name)),
         None => " The broker did not answer, so its cluster's name is not known.".into(),
     };
     format.print(&json, |out| {

@@ -5,7 +5,7 @@ use clap::builder::BoolishValueParser;
 use unrouted_core::phrase::{count, list_or};
 use unrouted_core::{Graph, GraphOptions, Name, Scope, Snapshot};
 
-use super::verdict::name_gaps;
+use super::verdict::report_gaps;
 use crate::exit::Exit;
 use crate::render;
 use crate::source::SourceOptions;
@@ -68,7 +68,7 @@ impl DrawGraph {
             GraphFormat::Json => serde_json::to_string_pretty(&graph)? + "\n",
         };
         render::print(|out| out.write_all(drawing.as_bytes()))?;
-        Ok(name_gaps(&snapshot, Scope::everything().in_vhost(&vhost)))
+        Ok(report_gaps(&snapshot, Scope::everything().in_vhost(&vhost)))
     }
 }
 

@@ -31,7 +31,7 @@ pub(super) struct ShowHistory {
 
 impl ShowHistory {
     pub(super) fn run(self) -> Result<Exit> {
-        let source = self.source.resolve_unopened()?;
+        let source = self.source.resolve_offline()?;
         let history = past::existing_history(&self.history.path(&source)?)?;
         if let Some(interpretation) = &self.since.interpretation {
             render::remark("note", interpretation);
@@ -54,7 +54,7 @@ impl ShowHistory {
             }
             Ok(())
         })?;
-        Ok(Exit::Well)
+        Ok(Exit::Success)
     }
 }
 

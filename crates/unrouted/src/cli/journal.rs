@@ -12,7 +12,7 @@ use crate::config::Config;
 use crate::exit::Exit;
 use crate::files;
 use crate::render::journal::{ACTIONS, write_csv, write_text};
-use crate::render::{self, Format};
+use crate::render::{self, OutputFormat};
 
 /// Show every write and every refusal, oldest first
 #[derive(clap::Args)]
@@ -81,12 +81,12 @@ impl ShowJournal {
         let entries = if path.try_exists()? {
             Journal::open(&path)?.entries(&self.filter.into_selection())?
         } else {
-            let path = files::shown(&path);
+            let path = files::display_name(&path);
             render::remark("note", format_args!("there is no journal at {path} yet"));
             Vec::new()
         };
         print_entries(&entries, self.format)?;
-        Ok(Exit::Well)
+        Ok(Exit::Success)
     }
 }
 
@@ -113,10 +113,9 @@ fn print_entries(entries: &[Entry], format: JournalFormat) -> io::Result<()> {
             }
             Ok(())
         }),
-        JournalFormat::Json => render::print_as(Format::Json, |out| {
+        JournalFormat::Json => render::print_as(OutputFormat::Json, |out| {
             writeln!(out, "{:#}", json!({"entries": entries}))
         }),
-        // CSV is printed as JSON is, so that the filter for colours does not change it.
-        JournalFormat::Csv => render::print_as(Format::Json, |out| write_csv(out, entries)),
+        JournalFormat::Csv => render::print_unfiltered(|out| write_csv(out, entries)),
     }
 }

@@ -147,7 +147,7 @@ impl Lab {
                 }
             }
         }
-        Ok(Exit::Well)
+        Ok(Exit::Success)
     }
 }
 

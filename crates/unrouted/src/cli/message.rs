@@ -34,19 +34,20 @@ pub(super) struct MessageOptions {
     header: Vec<(Name, Value)>,
 }
 
-/// A message whose names and headers fit into AMQP.
-pub(super) struct MessageParts {
+/// The exchange, key and headers of a message, none of them too long for AMQP. It has no body.
+pub(super) struct ValidatedMessage {
     pub(super) exchange: String,
     pub(super) routing_key: String,
     pub(super) headers: Table,
 }
 
 impl MessageOptions {
-    pub(super) fn into_parts(self) -> Result<MessageParts> {
+    pub(super) fn validate(self) -> Result<ValidatedMessage> {
+        // The exchange is absent only with `--batch`, whose lines name their own.
         let exchange = self.exchange.unwrap_or_default();
         header::check_length("the exchange's name", exchange.as_bytes())?;
         header::check_length("the routing key", self.routing_key.as_bytes())?;
-        Ok(MessageParts {
+        Ok(ValidatedMessage {
             exchange,
             routing_key: self.routing_key,
             headers: header::table(self.header)?,
@@ -54,7 +55,7 @@ impl MessageOptions {
     }
 }
 
-impl MessageParts {
+impl ValidatedMessage {
     pub(super) fn as_message(&self) -> Message<'_> {
         Message {
             exchange: self.exchange.as_bytes(),

@@ -142,10 +142,15 @@ impl Command {
 }
 
 fn write_man_pages(folder: &Path) -> Result<Exit> {
-    let failure = || format!("cannot write the man pages to {}", files::shown(folder));
+    let failure = || {
+        format!(
+            "cannot write the man pages to {}",
+            files::display_name(folder)
+        )
+    };
     std::fs::create_dir_all(folder).with_context(failure)?;
     clap_mangen::generate_to(Cli::command(), folder).with_context(failure)?;
-    Ok(Exit::Well)
+    Ok(Exit::Success)
 }
 
 fn print_completions(shell: Shell) -> Result<Exit> {
@@ -153,7 +158,7 @@ fn print_completions(shell: Shell) -> Result<Exit> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "unrouted", &mut script);
     render::print(|out| out.write_all(&script))?;
-    Ok(Exit::Well)
+    Ok(Exit::Success)
 }
 
 #[cfg(test)]

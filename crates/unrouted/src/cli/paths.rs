@@ -1,4 +1,6 @@
 //! `unrouted paths`: lists the bindings that the routing tables hold.
+//!
+//! A *path* is one binding as the routing table of one node holds it.
 
 use std::io::{self, Write};
 
@@ -48,7 +50,7 @@ impl Paths {
         });
         self.format
             .print(&json, |out| write(out, &paths, snapshot.nodes.len()))?;
-        Ok(super::verdict::name_gaps(&snapshot, Scope::everything()))
+        Ok(super::verdict::report_gaps(&snapshot, Scope::everything()))
     }
 }
 

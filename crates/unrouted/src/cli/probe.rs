@@ -9,8 +9,8 @@ use unrouted_core::phrase::named;
 use super::verdict::VerdictOptions;
 use crate::checking::CriteriaOptions;
 use crate::exit::Exit;
-use crate::render::verdict::of_cluster;
-use crate::render::{self, progress::Bar};
+use crate::render::verdict::cluster_sentence;
+use crate::render::{self, progress::ProgressDisplay};
 use crate::signals;
 use crate::source::{AuthorOptions, SourceOptions};
 
@@ -78,7 +78,7 @@ impl ProbeCommand {
             Delivery::RolledBack
         };
 
-        let bar = Bar::new();
+        let bar = ProgressDisplay::new();
         let show = |progress| bar.show(progress);
         let interruption = signals::interruption_or_hangup();
         let report = gate.probe(&vhost, &options, interruption, &show).await?;
@@ -93,7 +93,7 @@ async fn restore_tracing(gate: &mut Gate, chosen_vhost: Option<&Name>) -> Result
     let mut deleted_vhosts = gate.unrestored_tracing()?;
     deleted_vhosts.retain(|vhost| chosen_vhost.is_none_or(|chosen| chosen == vhost));
 
-    let cluster = of_cluster(gate.cluster_name().as_ref());
+    let cluster = cluster_sentence(gate.cluster_name().as_ref());
     if !restored_vhosts.is_empty() {
         let vhosts = named("vhost", restored_vhosts);
         render::remark(
@@ -115,5 +115,5 @@ async fn restore_tracing(gate: &mut Gate, chosen_vhost: Option<&Name>) -> Result
         );
         render::remark("note", note);
     }
-    Ok(Exit::Well)
+    Ok(Exit::Success)
 }

@@ -1,4 +1,7 @@
 //! `unrouted repair`: prints the plan of a repair, or carries it out.
+//!
+//! A `Repaired` is the report of either. With `--expect` it includes a `Restored`, which is about
+//! declaring the expected objects that are missing.
 
 use anyhow::{Result, ensure};
 use clap::builder::BoolishValueParser;
@@ -8,8 +11,8 @@ use unrouted_core::{Expected, Gap, Name, Snapshot};
 
 use crate::checking::{self, ExpectOptions};
 use crate::exit::Exit;
-use crate::render::progress::Bar;
-use crate::render::{self, FormatOption, InCluster};
+use crate::render::progress::ProgressDisplay;
+use crate::render::{self, FormatOption, WithClusterName};
 use crate::source::{AuthorOptions, Source, SourceOptions};
 
 const EXAMPLES: &str = "\
@@ -91,7 +94,7 @@ impl RepairBindings {
             cluster = snapshot.cluster;
         }
 
-        let json = InCluster {
+        let json = WithClusterName {
             result: &report,
             cluster: cluster.as_ref(),
         };
@@ -127,14 +130,15 @@ impl RepairRequest {
             Repaired::planned(snapshot, &self.filter)?
         } else {
             let gaps = self.with_gap_for_routing_tables(snapshot.gaps.clone());
-            Repaired::unexamined(false, gaps)
+            let applied = false;
+            Repaired::unexamined(applied, gaps)
         };
         Ok(report.with(Restored::planned(Restore::plan(snapshot, expected))))
     }
 
     async fn apply(&self, gate: &mut Gate, source: &Source) -> Result<Repaired> {
         let vhost = source.vhost.as_ref();
-        let bar = Bar::new();
+        let bar = ProgressDisplay::new();
         let show = |progress| bar.show(progress);
         let Some(expected) = &self.expected else {
             return Ok(gate.repair(vhost, &self.filter, &show).await?);
@@ -143,7 +147,8 @@ impl RepairRequest {
         // Declaring comes first, so that the repair also checks whether the new bindings route.
         let restored = gate.restore(vhost, expected, &show).await?;
         let report = if source.lacks_node_access() {
-            Repaired::unexamined(true, self.with_gap_for_routing_tables(Vec::new()))
+            let applied = true;
+            Repaired::unexamined(applied, self.with_gap_for_routing_tables(Vec::new()))
         } else {
             gate.repair(vhost, &self.filter, &show).await?
         };

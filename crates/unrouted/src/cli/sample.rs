@@ -1,4 +1,7 @@
 //! `sample`: listens to a node for a short time, and names the messages that reach no queue.
+//!
+//! A *stray* is a group of sampled messages that reached no queue, and that share an exchange, a
+//! key and a user.
 
 use std::io::{self, Write};
 use std::time::Duration;
@@ -10,8 +13,8 @@ use unrouted_core::phrase::{count, with_commas};
 use unrouted_core::{Name, Snapshot};
 
 use crate::exit::Exit;
-use crate::render::verdict::{Verdict, of_cluster};
-use crate::render::{FormatOption, InCluster};
+use crate::render::verdict::{Verdict, cluster_sentence};
+use crate::render::{FormatOption, WithClusterName};
 use crate::signals;
 use crate::source::{AuthorOptions, SourceOptions, duration};
 use crate::watch::sampler;
@@ -36,7 +39,7 @@ pub(super) struct Sample {
         long,
         env = "UNROUTED_MESSAGES",
         value_name = "COUNT",
-        default_value_t = sampler::MOST_MESSAGES
+        default_value_t = sampler::MAX_MESSAGES
     )]
     messages: u64,
     #[command(flatten)]
@@ -65,7 +68,7 @@ impl Sample {
         let snapshot = if sampled.strays.is_empty() {
             Snapshot::default()
         } else {
-            source.every_vhost().await?
+            source.snapshot_of_all_vhosts().await?
         };
         let strays = sampler::explain(&sampled, &snapshot, &vhost);
         let result = json!({
@@ -77,13 +80,18 @@ impl Sample {
             "undecided": sampled.undecided,
         });
         let cluster = gate.cluster_name();
-        let json = InCluster {
+        let json = WithClusterName {
             result: &result,
             cluster: cluster.as_ref(),
         };
         self.format.print(&json, |out| {
-            writeln!(out, "{}{}", verdict(&sampled), of_cluster(cluster.as_ref()))?;
-            write_doubts(out, &sampled)?;
+            writeln!(
+                out,
+                "{}{}",
+                verdict(&sampled),
+                cluster_sentence(cluster.as_ref())
+            )?;
+            write_uncertain_counts(out, &sampled)?;
             for stray in &strays {
                 writeln!(out, "\n{}", stray.headline())?;
                 if let Some(hint) = stray.hints.first() {
@@ -123,7 +131,7 @@ fn verdict(sampled: &Sampled) -> Verdict {
 }
 
 /// Counts the messages of which the firehose does not show whether they arrived.
-fn write_doubts(out: &mut dyn Write, sampled: &Sampled) -> io::Result<()> {
+fn write_uncertain_counts(out: &mut dyn Write, sampled: &Sampled) -> io::Result<()> {
     if sampled.undecided > 0 {
         writeln!(
             out,

@@ -17,8 +17,8 @@ use crate::console::state::{Console, ConsoleSource, LiveBroker};
 use crate::exit::Exit;
 use crate::files;
 use crate::render::{self, FormatOption};
-use crate::source::{AuthorOptions, Origin, Source, SourceOptions, duration};
-use crate::watch::{Examined, Handle, WatchOptions, WatchStatus, Watcher};
+use crate::source::{AuthorOptions, Source, SourceKind, SourceOptions, duration};
+use crate::watch::{CheckedSnapshot, WatchHandle, WatchOptions, WatchStatus, Watcher};
 
 /// Start the web console: findings, routing graph, key tester, publish, repair and journal
 ///
@@ -106,7 +106,7 @@ impl Serve {
         let port = listener.port()?;
         let console = Console::new(source, watcher, exposure, port, session_lifetime);
         listener.serve(console).await;
-        Ok(Exit::Well)
+        Ok(Exit::Success)
     }
 
     fn tls_files(&self) -> Option<ServerTlsFiles<'_>> {
@@ -116,32 +116,33 @@ impl Serve {
         })
     }
 
-    /// Returns what the console shows, and the watcher that supplies its checks.
-    async fn open_source(self, exposure: &Exposure) -> Result<(ConsoleSource, Handle)> {
+    /// Returns what the console shows, and the handle through which it gets each check.
+    async fn open_source(self, exposure: &Exposure) -> Result<(ConsoleSource, WatchHandle)> {
         if self.demo {
-            let check = Examined::new(super::demo::incident()?, &Criteria::default());
+            let check = CheckedSnapshot::new(super::demo::incident()?, &Criteria::default());
             return Ok(recording("Demo incident".into(), check));
         }
         let source = self.source.resolve()?;
         let criteria = self.criteria.resolve(&source)?;
-        match &source.origin {
-            Origin::Live(_) => watch_live_broker(&source, criteria, &self.watch).await,
-            Origin::Files(paths) => {
+        match &source.kind {
+            SourceKind::Live(_) => watch_live_broker(&source, criteria, &self.watch).await,
+            SourceKind::Files(paths) => {
                 ensure!(
                     !exposure.is_public(),
                     "the console shows files only on loopback, because files have no accounts to \
                      sign in with. Remove --public-url, and listen on a loopback address"
                 );
-                let name = list(paths.iter().map(|path| files::shown(path)));
-                let check = Examined::new(source.snapshot().await?, &criteria);
+                let name = list(paths.iter().map(|path| files::display_name(path)));
+                let check = CheckedSnapshot::new(source.snapshot().await?, &criteria);
                 Ok(recording(name, check))
             }
         }
     }
 }
 
-fn recording(name: String, check: Examined) -> (ConsoleSource, Handle) {
-    let watcher = Handle::fixed(WatchStatus::of(check));
+/// A recording is a source that is checked once and never changes: files, or the demo.
+fn recording(name: String, check: CheckedSnapshot) -> (ConsoleSource, WatchHandle) {
+    let watcher = WatchHandle::fixed(WatchStatus::of(check));
     (ConsoleSource::Recording { name }, watcher)
 }
 
@@ -149,7 +150,7 @@ async fn watch_live_broker(
     source: &Source,
     criteria: Criteria,
     options: &WatchOptions,
-) -> Result<(ConsoleSource, Handle)> {
+) -> Result<(ConsoleSource, WatchHandle)> {
     let broker = source.broker("the console")?.clone();
     ensure!(
         broker.api.is_some(),

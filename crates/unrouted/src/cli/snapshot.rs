@@ -42,7 +42,7 @@ impl TakeSnapshot {
             save(&snapshot, &self.output)?;
             print_summary(&snapshot, &self.output, &self.format)?;
         }
-        Ok(super::verdict::name_gaps(&snapshot, Scope::everything()))
+        Ok(super::verdict::report_gaps(&snapshot, Scope::everything()))
     }
 }
 
@@ -60,14 +60,14 @@ fn save(snapshot: &Snapshot, path: &Path) -> Result<()> {
         }
     })?;
     if had_content {
-        let name = files::shown(path);
+        let name = files::display_name(path);
         render::remark("note", format!("{name} already existed, and was replaced"));
     }
     Ok(())
 }
 
 fn print_summary(snapshot: &Snapshot, path: &Path, format: &FormatOption) -> io::Result<()> {
-    let name = files::shown(path);
+    let name = files::display_name(path);
     let nodes: Vec<&Name> = snapshot.nodes.iter().map(|node| &node.name).collect();
     let json = serde_json::json!({
         "output": name,
@@ -82,7 +82,7 @@ fn print_summary(snapshot: &Snapshot, path: &Path, format: &FormatOption) -> io:
     } else {
         format!("the routing tables of {}", count(nodes.len(), "node"))
     };
-    let cluster = render::verdict::of_cluster(snapshot.cluster.as_ref());
+    let cluster = render::verdict::cluster_sentence(snapshot.cluster.as_ref());
     format.print(&json, |out| {
         writeln!(out, "Saved {vhosts} and {tables} to {name}.{cluster}")
     })

@@ -1,4 +1,7 @@
 //! Turns a report into output and an exit code, as the options of `check` and `probe` ask.
+//!
+//! A *baseline* is a file of findings that the user has accepted. A *gap* is something that could
+//! not be read or decided.
 
 use std::io;
 use std::path::PathBuf;
@@ -9,7 +12,7 @@ use unrouted_core::{Report, Scope, Severity, Snapshot};
 use crate::baseline::Baseline;
 use crate::exit::Exit;
 use crate::render::check::Detail;
-use crate::render::{self, Format, FormatOption};
+use crate::render::{self, FormatOption, OutputFormat};
 
 #[derive(clap::Args)]
 pub(super) struct VerdictOptions {
@@ -118,15 +121,14 @@ impl Reporter {
         let print_text_or_json = |format| {
             FormatOption { format }.print(report, |out| render::check::write(out, report, detail))
         };
-        // JUnit and SARIF are printed like JSON: without the filter that removes colours.
         match self.options.format {
-            ReportFormat::Text => print_text_or_json(Format::Text),
-            ReportFormat::Json => print_text_or_json(Format::Json),
-            ReportFormat::Junit => render::print_as(Format::Json, |out| {
-                render::junit::write(out, report, self.threshold)
-            }),
+            ReportFormat::Text => print_text_or_json(OutputFormat::Text),
+            ReportFormat::Json => print_text_or_json(OutputFormat::Json),
+            ReportFormat::Junit => {
+                render::print_unfiltered(|out| render::junit::write(out, report, self.threshold))
+            }
             ReportFormat::Sarif => {
-                render::print_as(Format::Json, |out| render::sarif::write(out, report))
+                render::print_unfiltered(|out| render::sarif::write(out, report))
             }
             ReportFormat::Github => render::print(|out| render::github::write(out, report)),
         }
@@ -134,7 +136,7 @@ impl Reporter {
 }
 
 /// For a command that reports no findings: prints the gaps in a scope, and gives the exit code.
-pub(super) fn name_gaps(snapshot: &Snapshot, scope: Scope<'_>) -> Exit {
+pub(super) fn report_gaps(snapshot: &Snapshot, scope: Scope<'_>) -> Exit {
     let coverage = snapshot.coverage();
     for gap in coverage.gaps(scope) {
         render::remark("not examined", &gap.message);

@@ -11,11 +11,11 @@ use unrouted_core::phrase::{agree, count};
 
 use crate::checking::CriteriaOptions;
 use crate::exit::Exit;
-use crate::render::{self, Format, FormatOption};
+use crate::render::{self, FormatOption, OutputFormat};
 use crate::signals;
 use crate::source::{AuthorOptions, SourceOptions, duration};
 use crate::watch::background_writer::{BackgroundWriter, Queued};
-use crate::watch::{Event, EventKind, Handle, WatchOptions, Watcher, metrics, sampler};
+use crate::watch::{Event, EventKind, WatchHandle, WatchOptions, Watcher, metrics, sampler};
 use crate::{clock, files};
 
 /// How long the command waits at its end for the reader of stdout to take the last events.
@@ -70,7 +70,7 @@ impl Watch {
             bail!(
                 "another `watch` or `serve` writes the history {}. Stop it, or give this watcher \
                  its own file with --history",
-                files::shown(&path)
+                files::display_name(&path)
             );
         };
         let criteria = self.criteria.resolve(&source)?;
@@ -101,13 +101,13 @@ impl Watch {
         let (result, ()) = tokio::join!(serve_then_stop, watcher.run(announce, stop.notified()));
         stdout.flush(FLUSH_TIMEOUT);
         result?;
-        Ok(Exit::Well)
+        Ok(Exit::Success)
     }
 }
 
 /// Serves from a separate thread. This thread decodes the broker's replies and writes the journal
 /// of samples, and neither may delay an answer.
-async fn serve_metrics(listener: TcpListener, handle: Handle) -> Result<()> {
+async fn serve_metrics(listener: TcpListener, handle: WatchHandle) -> Result<()> {
     let listener = listener.into_std()?;
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
@@ -134,5 +134,5 @@ fn print_event(queued: Queued) {
         }
     };
     // If stdout is closed, the watcher must still serve its metrics.
-    let _ = render::print_as(Format::Json, |out| writeln!(out, "{line}"));
+    let _ = render::print_as(OutputFormat::Json, |out| writeln!(out, "{line}"));
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 
-pub(crate) use parse::{Moment, instant};
+pub(crate) use parse::{Moment, parse_log_time};
 
 /// Tells the time. A test gives the watcher a clock that it controls.
 #[derive(Clone)]
@@ -46,7 +46,7 @@ pub(crate) fn system_time(time: i64) -> SystemTime {
 }
 
 /// Formats a time as RFC 3339 in UTC, such as `2026-03-01T02:14:00Z`.
-pub(crate) fn written(time: i64) -> String {
+pub(crate) fn to_rfc3339(time: i64) -> String {
     timestamp(time).to_string()
 }
 

@@ -1,18 +1,20 @@
 //! Parses the times that people and logs write.
 //!
 //! A date without a zone is in UTC. A time of day without a date or a zone is local.
+//!
+//! A *wall clock* time is a date and time as clocks show it, without a zone or an offset.
 
 use jiff::civil::{self, Date, DateTime, Time};
 use jiff::fmt::temporal::{DateTimeParser, Pieces};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
-use super::{now, timestamp, written};
+use super::{now, timestamp, to_rfc3339};
 
 /// Parses a time from a log: a date and time, or seconds or milliseconds since 1970.
 ///
 /// A duration or a time of day is refused, because its meaning would depend on when the log is
 /// read.
-pub(crate) fn instant(text: &str) -> Result<i64, String> {
+pub(crate) fn parse_log_time(text: &str) -> Result<i64, String> {
     let text = text.trim();
     match parse_absolute(text, &TimeZone::system()) {
         Some(parsed) => Ok(parsed?.time),
@@ -34,7 +36,8 @@ pub(crate) struct Moment {
 
 impl Moment {
     /// Parses `2h` (so long ago), `14:02` (the most recent such local time), or any form of
-    /// [`instant`]. A last word may name the zone: `local`, `UTC`, `Europe/Berlin` or `+01:00`.
+    /// [`parse_log_time`]. A last word may name the zone: `local`, `UTC`, `Europe/Berlin` or
+    /// `+01:00`.
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
         Self::parse_in(text, &TimeZone::system())
     }
@@ -69,14 +72,14 @@ impl Moment {
         }
     }
 
-    /// The moment at which clocks in `zone`, which then has `offset`, show `shown`.
-    fn in_zone(text: &str, shown: DateTime, offset: Offset, zone: &TimeZone) -> Self {
-        let time = seconds_since_1970(shown, offset);
+    /// The moment at which clocks in `zone`, which then has `offset`, show `wall_clock`.
+    fn in_zone(text: &str, wall_clock: DateTime, offset: Offset, zone: &TimeZone) -> Self {
+        let time = seconds_since_1970(wall_clock, offset);
         let interpretation = format!(
             "{text:?} is taken as {} in {}. That is {}.",
-            shown.strftime("%Y-%m-%d %H:%M:%S"),
+            wall_clock.strftime("%Y-%m-%d %H:%M:%S"),
             zone_name(zone, offset),
-            written(time)
+            to_rfc3339(time)
         );
         Self {
             time,
@@ -98,19 +101,19 @@ fn parse_absolute(text: &str, local: &TimeZone) -> Option<Result<Moment, String>
         return None;
     }
     let time_of_day = pieces.time().unwrap_or(Time::midnight());
-    let shown = pieces.date().to_datetime(time_of_day);
+    let wall_clock = pieces.date().to_datetime(time_of_day);
 
     if let Some(offset) = pieces.to_numeric_offset() {
         let contradicts = |zone: TimeZone| zone.to_fixed_offset().ok() != Some(offset);
         if named_zone.is_some_and(contradicts) {
             return Some(Err(format!("{text:?} has two time zones. Remove one")));
         }
-        return Some(Ok(Moment::exact(seconds_since_1970(shown, offset))));
+        return Some(Ok(Moment::exact(seconds_since_1970(wall_clock, offset))));
     }
     let zone_in_brackets = pieces.to_time_zone().ok()?;
     match named_zone.or(zone_in_brackets) {
-        Some(zone) => Some(resolve(text, shown, &zone)),
-        None => Some(Ok(assume_utc(text, shown))),
+        Some(zone) => Some(resolve(text, wall_clock, &zone)),
+        None => Some(Ok(assume_utc(text, wall_clock))),
     }
 }
 
@@ -166,12 +169,12 @@ fn without_fraction(text: &str) -> String {
     }
 }
 
-fn assume_utc(text: &str, shown: DateTime) -> Moment {
-    let time = seconds_since_1970(shown, Offset::UTC);
+fn assume_utc(text: &str, wall_clock: DateTime) -> Moment {
+    let time = seconds_since_1970(wall_clock, Offset::UTC);
     let interpretation = format!(
         "{text:?} has no time zone, so it is taken as UTC: {}. \
          For local time, write \"{text} local\".",
-        written(time)
+        to_rfc3339(time)
     );
     Moment {
         time,
@@ -179,13 +182,16 @@ fn assume_utc(text: &str, shown: DateTime) -> Moment {
     }
 }
 
-/// Finds when clocks in `zone` show `shown`. Refuses a time that a clock change skips or repeats.
-fn resolve(text: &str, shown: DateTime, zone: &TimeZone) -> Result<Moment, String> {
-    let with_offset = |offset| Pieces::from(shown).with_offset(offset).to_string();
+/// Finds when clocks in `zone` show `wall_clock`. Refuses a time that a clock change skips or
+/// repeats.
+fn resolve(text: &str, wall_clock: DateTime, zone: &TimeZone) -> Result<Moment, String> {
+    let with_offset = |offset| Pieces::from(wall_clock).with_offset(offset).to_string();
     let name = zone.iana_name().unwrap_or("the local time zone");
-    let date = shown.date();
-    match zone.to_ambiguous_timestamp(shown).offset() {
-        AmbiguousOffset::Unambiguous { offset } => Ok(Moment::in_zone(text, shown, offset, zone)),
+    let date = wall_clock.date();
+    match zone.to_ambiguous_timestamp(wall_clock).offset() {
+        AmbiguousOffset::Unambiguous { offset } => {
+            Ok(Moment::in_zone(text, wall_clock, offset, zone))
+        }
         AmbiguousOffset::Fold { before, after } => Err(format!(
             "{text:?} occurs twice on {date} in {name}, because the clocks go back. \
              Write {} for the first time, or {} for the second",
@@ -220,9 +226,9 @@ fn most_recent(text: &str, time: Time, zone: &TimeZone, now: i64) -> Result<Mome
     resolve(text, yesterday.to_datetime(time), zone)
 }
 
-fn seconds_since_1970(shown: DateTime, offset: Offset) -> i64 {
+fn seconds_since_1970(wall_clock: DateTime, offset: Offset) -> i64 {
     let start = civil::date(1970, 1, 1).at(0, 0, 0, 0);
-    shown.duration_since(start).as_secs() - i64::from(offset.seconds())
+    wall_clock.duration_since(start).as_secs() - i64::from(offset.seconds())
 }
 
 fn zone_name(zone: &TimeZone, offset: Offset) -> String {

@@ -11,11 +11,11 @@ fn central_europe() -> TimeZone {
 }
 
 fn parse(text: &str, now: &str) -> Result<Moment, String> {
-    Moment::parse_at(text, &central_europe(), instant(now).unwrap())
+    Moment::parse_at(text, &central_europe(), parse_log_time(now).unwrap())
 }
 
 fn in_utc(text: &str, now: &str) -> String {
-    written(parse(text, now).unwrap().time)
+    to_rfc3339(parse(text, now).unwrap().time)
 }
 
 const NOON: &str = "2026-07-01T12:00:00Z";
@@ -38,7 +38,7 @@ fn the_ways_that_logs_write_one_time_agree() {
         "1772331240.9",
         "1772331240123",
     ] {
-        let parsed = instant(text).map(written);
+        let parsed = parse_log_time(text).map(to_rfc3339);
         assert_eq!(parsed.as_deref(), Ok("2026-03-01T02:14:00Z"), "{text}");
         assert_eq!(in_utc(text, NOON), "2026-03-01T02:14:00Z", "{text}");
     }
@@ -48,13 +48,13 @@ fn the_ways_that_logs_write_one_time_agree() {
 fn a_leap_second_and_the_last_day_are_accepted() {
     let leap_second = in_utc("2016-12-31T23:59:60Z", NOON);
     assert_eq!(leap_second, "2016-12-31T23:59:59Z");
-    assert_eq!(instant("9999-12-31T23:59:59Z"), Ok(253_402_300_799));
+    assert_eq!(parse_log_time("9999-12-31T23:59:59Z"), Ok(253_402_300_799));
 }
 
 #[test]
 fn a_log_cannot_give_a_time_that_depends_on_the_present() {
     for text in ["02:14", "2h", "7"] {
-        assert!(instant(text).is_err(), "{text}");
+        assert!(parse_log_time(text).is_err(), "{text}");
     }
 }
 
@@ -132,7 +132,7 @@ fn a_skipped_time_is_refused() {
 
 #[test]
 fn an_unknown_local_zone_is_named_as_the_reason_for_utc() {
-    let moment = Moment::parse_at("11:00", &TimeZone::unknown(), instant(NOON).unwrap());
+    let moment = Moment::parse_at("11:00", &TimeZone::unknown(), parse_log_time(NOON).unwrap());
     let sentence = moment.unwrap().interpretation.unwrap();
     assert!(sentence.contains("time zone is not known"), "{sentence}");
 }
@@ -155,7 +155,7 @@ fn an_unclear_time_is_refused() {
 
 #[test]
 fn any_number_can_be_written() {
-    assert_eq!(written(i64::MIN), "1970-01-01T00:00:00Z");
-    assert!(written(i64::MAX).starts_with("9999-12-30T"));
+    assert_eq!(to_rfc3339(i64::MIN), "1970-01-01T00:00:00Z");
+    assert!(to_rfc3339(i64::MAX).starts_with("9999-12-30T"));
     assert_eq!(time_of_day(1_772_331_240), "02:14:00");
 }

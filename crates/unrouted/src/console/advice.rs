@@ -45,7 +45,7 @@ pub(super) fn for_error(kind: ErrorKind) -> Option<&'static str> {
     Some(advice)
 }
 
-/// The gate appends this to its refusal, and wants it without the last full stop.
+/// The advice is appended to the text of a refused write, so it has no last full stop.
 pub(super) fn for_refusal(kind: RefusalKind) -> Option<&'static str> {
     let advice = match kind {
         RefusalKind::NeedsReason => "Fill in the Reason field, and send the form again",

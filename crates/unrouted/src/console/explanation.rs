@@ -1,4 +1,7 @@
 //! Explains the route of a message that a form describes: the verdict, the hints and each hop.
+//!
+//! A *hop* is one exchange on the message's path. A *departure* is the path on nodes whose routing
+//! tables differ from the listed bindings.
 
 use maud::{Markup, html};
 use unrouted_core::explain::{
@@ -83,7 +86,8 @@ fn hint_list(view: &VhostView, hints: &[Hint]) -> Markup {
         ol .hints {
             @for hint in hints {
                 li {
-                    (hint.culprit())
+                    @let message_without_fixes = hint.culprit();
+                    (message_without_fixes)
                     @for fix in &hint.fixes {
                         (fix_line(view, fix))
                     }

@@ -1,4 +1,6 @@
 //! Follows the watcher, and indexes each new check in the background so that no page waits for it.
+//!
+//! To *index* a check is to prepare the `Explainer` from which pages look up routes and bindings.
 
 use std::sync::Arc;
 
@@ -6,12 +8,12 @@ use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use unrouted_core::explain::Explainer;
 
-use crate::watch::{Examined, Handle, WatchStatus};
+use crate::watch::{CheckedSnapshot, WatchHandle, WatchStatus};
 
 self_cell::self_cell!(
     /// A check, together with the `Explainer` that borrows its snapshot.
     pub(super) struct IndexedCheck {
-        owner: Arc<Examined>,
+        owner: Arc<CheckedSnapshot>,
         #[not_covariant]
         dependent: Explainer,
     }
@@ -26,12 +28,12 @@ pub(super) struct IndexedStatus {
 }
 
 pub(super) struct StatusFeed {
-    watcher: Handle,
+    watcher: WatchHandle,
     latest: watch::Receiver<IndexedStatus>,
 }
 
 impl StatusFeed {
-    pub(super) fn start(watcher: Handle) -> Self {
+    pub(super) fn start(watcher: WatchHandle) -> Self {
         let (sender, latest) = watch::channel(IndexedStatus::default());
         tokio::spawn(follow(watcher.status.clone(), sender));
         Self { watcher, latest }
@@ -44,7 +46,7 @@ impl StatusFeed {
     /// Asks for a new check. Returns when pages show its result, or that the broker cannot be read.
     pub(super) async fn refresh(&self) {
         self.watcher.refresh().await;
-        let attempts = self.watcher.now().attempts;
+        let attempts = self.watcher.latest_status().attempts;
         let mut latest = self.latest.clone();
         // An error means that the watcher has ended, so there is nothing to wait for.
         let _ = latest
@@ -73,7 +75,7 @@ async fn reuse_or_index(
     status: &WatchStatus,
     previous: Option<Arc<IndexedCheck>>,
 ) -> Option<Arc<IndexedCheck>> {
-    let check = status.examined.clone()?;
+    let check = status.checked.clone()?;
     if let Some(previous) = previous
         && Arc::ptr_eq(&check, previous.borrow_owner())
     {
@@ -82,7 +84,7 @@ async fn reuse_or_index(
     spawn_blocking(|| Arc::new(index(check))).await.ok()
 }
 
-fn index(check: Arc<Examined>) -> IndexedCheck {
+fn index(check: Arc<CheckedSnapshot>) -> IndexedCheck {
     IndexedCheck::new(check, |check| {
         let explainer = Explainer::new(&check.snapshot);
         for vhost in check.snapshot.vhosts.keys() {

@@ -1,4 +1,6 @@
 //! The fields that forms share, and the functions that read them back.
+//!
+//! A *recording* is a console that shows files or the demo, and has no broker.
 
 use maud::{Markup, html};
 use unrouted_broker::gate::Mode;

@@ -1,4 +1,6 @@
 //! What surrounds every page: the sidebar, the top bar, and warnings that the page is out of date.
+//!
+//! A *recording* is a console that shows files or the demo, and has no broker.
 
 use maud::{DOCTYPE, Markup, html};
 use unrouted_broker::gate::{GuardStatus, Mode};
@@ -153,7 +155,7 @@ fn staleness_notice(request: &PageRequest) -> Markup {
     };
     let age = format!(
         "This page shows the check from {}.",
-        clock::written(check.time)
+        clock::to_rfc3339(check.time)
     );
     html! { (Notice::new(Tone::Bad, "The broker cannot be read", why).and(&age)) }
 }

@@ -1,4 +1,6 @@
 //! The checks that a request passes before it reaches a page. `routes` puts them in order.
+//!
+//! A *recording* is a console that shows files or the demo, and has no broker.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -131,7 +133,7 @@ pub(super) async fn require_user(
     mut request: Request,
     next: Next,
 ) -> Response {
-    // It blocks, because it may ask the broker and it reads the journal.
+    // `authenticate` blocks, because it may ask the broker and it reads the journal.
     match spawn_blocking(|| authenticate(console, browser)).await {
         Ok(Ok(page_request)) => {
             request.extensions_mut().insert(page_request);

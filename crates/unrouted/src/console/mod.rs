@@ -14,6 +14,9 @@
 //! | What one user may see and do | `vhost_view`, `request` |
 //! | What all requests share | `state`, `feed`, `sessions`, `throttle`, `security` |
 //! | Values | `problem`, `advice`, `notice`, `link`, `params` |
+//!
+//! The *gate* is the only way to write to a broker. It applies the guards, and records each write
+//! in the journal.
 
 mod advice;
 mod explanation;

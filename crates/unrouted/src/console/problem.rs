@@ -1,4 +1,6 @@
 //! Why a request failed: an HTTP status, and a notice for the user.
+//!
+//! A *recording* is a console that shows files or the demo, and has no broker.
 
 use std::fmt::Display;
 

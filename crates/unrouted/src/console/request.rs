@@ -1,4 +1,9 @@
 //! One request by one user: what the user may see, and the user's way to the gate.
+//!
+//! The *gate* is the only way to write to a broker. It applies the guards, and records each write
+//! in the journal.
+//!
+//! A *recording* is a console that shows files or the demo, and has no broker.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -15,7 +20,7 @@ use super::params::Params;
 use super::problem::Problem;
 use super::sessions::UserSession;
 use super::state::Console;
-use crate::watch::{Examined, WatchStatus};
+use crate::watch::{CheckedSnapshot, WatchStatus};
 
 const NO_VHOST_PERMISSION: &str = "the account has no permission for this vhost";
 
@@ -41,7 +46,7 @@ pub(super) enum WriteAccess {
     /// There is no broker to write to.
     Recording,
     Known(Box<GuardStatus>),
-    /// The journal, which holds the freezes, cannot be read. This is the error.
+    /// The journal, which holds the freezes, cannot be read. The text says why.
     JournalFailed(String),
 }
 
@@ -136,8 +141,8 @@ impl PageRequest {
     }
 
     /// The last check, however old it is.
-    pub(super) fn last_check(&self) -> Option<&Examined> {
-        self.status().examined.as_deref()
+    pub(super) fn last_check(&self) -> Option<&CheckedSnapshot> {
+        self.status().checked.as_deref()
     }
 
     pub(super) fn indexed_check(&self) -> Option<&IndexedCheck> {

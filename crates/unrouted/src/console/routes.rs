@@ -1,4 +1,6 @@
 //! Which function answers which request, and which checks come first.
+//!
+//! A *recording* is a console that shows files or the demo, and has no broker.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -85,7 +87,7 @@ pub(super) fn router(console: &Arc<Console>) -> Router {
         .route("/healthz", any(async || "ok\n"))
         .layer(map_response(middleware::add_security_headers))
         .layer(from_fn(middleware::log))
-        // This builds each route once now, and not again for every request.
+        // Giving a state builds each route once now, and not again for every request.
         .with_state(())
 }
 
@@ -151,7 +153,7 @@ fn not_found(request: &PageRequest) -> PageResult {
 enum PageHandler {
     /// The function is called only if the user may see the chosen vhost.
     ReadsVhost(fn(&VhostView) -> PageResult),
-    /// The same, and a refusal goes into the journal as an attempt at this action.
+    /// Like `ReadsVhost`, and a refusal goes into the journal as an attempt at this action.
     WritesVhost(Action, fn(&VhostView) -> PageResult),
     /// Like `ReadsVhost`, for the journal and the history. They work even if no check succeeds.
     ReadsLog(fn(&PageRequest) -> PageResult),

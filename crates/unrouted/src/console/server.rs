@@ -116,11 +116,11 @@ fn tls_acceptor(tls_files: ServerTlsFiles<'_>) -> Result<TlsAcceptor> {
         .with_context(|| {
             format!(
                 "cannot read a PEM certificate from {}",
-                files::shown(certificate)
+                files::display_name(certificate)
             )
         })?;
     let key = PrivateKeyDer::from_pem_file(key)
-        .with_context(|| format!("cannot read a PEM key from {}", files::shown(key)))?;
+        .with_context(|| format!("cannot read a PEM key from {}", files::display_name(key)))?;
     let config = ServerConfig::builder_with_provider(Arc::new(crypto::ring::default_provider()))
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
@@ -135,7 +135,7 @@ async fn serve_connection(
     tls: Option<TlsAcceptor>,
     router: Router,
 ) {
-    // If this fails, responses are only a little slower.
+    // If `set_nodelay` fails, responses are only a little slower.
     let _ = stream.set_nodelay(true);
     let Some(tls) = tls else {
         return serve_http(stream, peer, router).await;

@@ -20,7 +20,7 @@ pub(super) struct UserSession {
     /// The value of the cookie.
     id: String,
     pub(super) login: Login,
-    /// Every form must send this back. Another site cannot know it.
+    /// A secret that every form must send back. Another site cannot know it.
     pub(super) csrf_token: String,
     user: String,
     started: Instant,

@@ -1,4 +1,7 @@
 //! The state that all requests share.
+//!
+//! The *gate* is the only way to write to a broker. It applies the guards, and records each write
+//! in the journal.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +16,7 @@ use super::feed::StatusFeed;
 use super::security::Exposure;
 use super::sessions::{Sessions, UserSession};
 use super::throttle::Throttle;
-use crate::watch::Handle;
+use crate::watch::WatchHandle;
 
 /// What the console shows.
 pub(crate) enum ConsoleSource {
@@ -48,7 +51,7 @@ pub(crate) struct Console {
 impl Console {
     pub(crate) fn new(
         source: ConsoleSource,
-        watcher: Handle,
+        watcher: WatchHandle,
         exposure: Exposure,
         port: u16,
         session_lifetime: Duration,

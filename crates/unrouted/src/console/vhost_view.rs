@@ -7,15 +7,15 @@ use unrouted_core::{Destination, Exchange, Gap, Name, Scope};
 
 use super::problem::Problem;
 use super::request::PageRequest;
-use crate::watch::Examined;
+use crate::watch::CheckedSnapshot;
 
 /// A request for a vhost that the user may see, and that the last check has read.
 ///
 /// It dereferences to its [`PageRequest`], so it can be passed wherever one is needed.
 pub(super) struct VhostView<'request, 'check> {
     request: &'request PageRequest,
-    pub(super) check: &'request Examined,
-    /// It knows only the vhosts that the user may see.
+    pub(super) check: &'request CheckedSnapshot,
+    /// Routes messages, and knows only the vhosts that the user may see.
     pub(super) explainer: &'request Explainer<'check>,
     /// The chosen vhost's exchanges, queues and bindings.
     pub(super) outline: Outline<'request, 'check>,
@@ -46,7 +46,7 @@ pub(super) fn with_vhost_view<T>(
     })
 }
 
-fn why_vhost_is_missing(check: &Examined, vhost: &Name) -> Problem {
+fn why_vhost_is_missing(check: &CheckedSnapshot, vhost: &Name) -> Problem {
     let scope = Scope::topology().in_vhost(vhost);
     match check.coverage().gaps(scope).next() {
         Some(gap) => Problem::not_read_yet(&gap.message),

@@ -43,7 +43,7 @@ pub(super) fn empty(title: &str, text: impl Render) -> Markup {
     }
 }
 
-/// The same, in a card of its own.
+/// Like [`empty`], in a card of its own.
 pub(super) fn empty_card(title: &str, text: impl Render) -> Markup {
     html! { section .card { (empty(title, text)) } }
 }

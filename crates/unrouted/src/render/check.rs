@@ -7,16 +7,16 @@ use std::io::{self, Write};
 use unrouted_core::phrase::{count, list};
 use unrouted_core::{Finding, Name, NodeSummary, Report, Rule, Severity, escape};
 
-use super::verdict::{Verdict, not_examined, of_cluster};
+use super::verdict::{Verdict, cluster_sentence, not_examined};
 use super::{BAD, BOLD, DIM, DOUBTFUL, NOTABLE, paint};
 
 /// How many findings of one rule and one exchange a brief report shows. More would push the
 /// verdict off the screen.
-const MOST_SHOWN: usize = 10;
+const MAX_SHOWN: usize = 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Detail {
-    /// At most [`MOST_SHOWN`] of a kind, and none of severity info.
+    /// At most [`MAX_SHOWN`] of a kind, and none of severity info.
     Brief,
     All,
 }
@@ -86,7 +86,7 @@ pub(crate) fn verdict<'f>(
     if warnings > 0 {
         verdict.text += &format!(" See {} below.", count(warnings, "warning"));
     }
-    verdict.text += &of_cluster(report.cluster.as_ref());
+    verdict.text += &cluster_sentence(report.cluster.as_ref());
     verdict
 }
 
@@ -146,7 +146,7 @@ fn heading(finding: &Finding) -> String {
 fn write_with_advice(out: &mut dyn Write, findings: &[&Finding], detail: Detail) -> io::Result<()> {
     let shown = match detail {
         Detail::All => findings,
-        Detail::Brief => &findings[..findings.len().min(MOST_SHOWN)],
+        Detail::Brief => &findings[..findings.len().min(MAX_SHOWN)],
     };
     let left_out = findings.len() - shown.len();
     for (position, finding) in shown.iter().enumerate() {

@@ -1,4 +1,7 @@
 //! Writes a diff as text, and the effects that a plan has on routing.
+//!
+//! A *change* is an object that differs. An *effect* is a queue that gains or loses messages
+//! through the changes.
 
 use std::io::{self, Write};
 
@@ -6,7 +9,7 @@ use unrouted_core::Name;
 use unrouted_core::diff::{Diff, Difference, Direction, Effect, Effects, ObjectChange};
 use unrouted_core::phrase::count;
 
-use super::verdict::{Verdict, not_examined, of_cluster};
+use super::verdict::{Verdict, cluster_sentence, not_examined};
 use super::{BAD, BOLD, DOUBTFUL, GOOD, NOTABLE, paint};
 
 /// How many effects of a plan are written as text. A diff writes all of its effects.
@@ -54,7 +57,7 @@ fn verdict(diff: &Diff) -> Verdict {
 fn clusters(diff: &Diff) -> String {
     let [before, after] = &diff.clusters;
     if before == after {
-        return of_cluster(before.as_ref());
+        return cluster_sentence(before.as_ref());
     }
     let name = |cluster: &Option<Name>| match cluster {
         Some(name) => name.to_string(),

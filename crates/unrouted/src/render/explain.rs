@@ -1,4 +1,7 @@
 //! Writes an explanation as text: the verdict, the hints, and then the path of the message.
+//!
+//! A *hop* is one exchange on the path. A *departure* is the path on nodes whose routing tables
+//! differ from the declared bindings. A *foreign* queue is one in another vhost.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -10,7 +13,7 @@ use unrouted_core::explain::{
 use unrouted_core::phrase::{count, list, list_or};
 use unrouted_core::{Name, Outcome};
 
-use super::verdict::{Verdict, not_examined, of_cluster};
+use super::verdict::{Verdict, cluster_sentence, not_examined};
 use super::{BAD, BOLD, DIM, DOUBTFUL, GOOD, NOTABLE, paint};
 
 /// What happens to the message, as one clause without a full stop. The hints say what to do.
@@ -132,7 +135,7 @@ pub(crate) fn write(
     intended: Option<&Name>,
 ) -> io::Result<()> {
     let trace = &explanation.trace;
-    let cluster = of_cluster(trace.cluster.as_ref());
+    let cluster = cluster_sentence(trace.cluster.as_ref());
     writeln!(out, "{}.{cluster}", verdict(explanation, intended))?;
     write_hints(out, &explanation.hints)?;
     write_paths(out, trace)?;
@@ -143,7 +146,7 @@ pub(crate) fn write(
         write_queue(out, queue)?;
     }
     writeln!(out)?;
-    write_limits(out, trace)
+    write_caveats(out, trace)
 }
 
 fn write_heading(out: &mut dyn Write, heading: impl Display) -> io::Result<()> {
@@ -156,7 +159,8 @@ pub(crate) fn write_hints(out: &mut dyn Write, hints: &[Hint]) -> io::Result<()>
     }
     for (number, hint) in (1..).zip(hints) {
         let cause = paint(DIM, format_args!("[{}]", hint.cause));
-        writeln!(out, "  {number}. {} {cause}", hint.culprit())?;
+        let message_without_fixes = hint.culprit();
+        writeln!(out, "  {number}. {message_without_fixes} {cause}")?;
         for (index, fix) in hint.fixes.iter().enumerate() {
             let label = if index == 0 { "Fix:" } else { " or:" };
             writeln!(out, "     {} {}", paint(GOOD, label), fix.summary)?;
@@ -282,7 +286,7 @@ fn write_queue(out: &mut dyn Write, queue: &QueueStep) -> io::Result<()> {
 }
 
 /// The last lines, which say what the answer rests on and what it leaves out.
-fn write_limits(out: &mut dyn Write, trace: &Trace) -> io::Result<()> {
+fn write_caveats(out: &mut dyn Write, trace: &Trace) -> io::Result<()> {
     for caveat in &trace.caveats {
         writeln!(out, "{} {caveat}", paint(NOTABLE, "note:"))?;
     }

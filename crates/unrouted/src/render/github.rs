@@ -1,4 +1,6 @@
 //! A report as workflow commands, which GitHub Actions shows as annotations.
+//!
+//! A *gap* is something that the check could not read or decide.
 
 use std::io::{self, Write};
 

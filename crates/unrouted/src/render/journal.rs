@@ -53,7 +53,7 @@ pub(crate) fn write_text(out: &mut dyn Write, entry: &Entry) -> io::Result<()> {
     Ok(())
 }
 
-/// Other people have written this text, so it loses its control characters.
+/// Removes control characters, because other people have written the text of an entry.
 fn printable(text: &str) -> String {
     excerpt(text, usize::MAX)
 }

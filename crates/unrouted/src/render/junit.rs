@@ -1,4 +1,6 @@
 //! A report as JUnit XML: a test case for each finding, each gap, and the check itself.
+//!
+//! A *gap* is something that the check could not read or decide.
 
 use std::io::{self, Write};
 

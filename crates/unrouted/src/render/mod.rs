@@ -27,7 +27,7 @@ pub(crate) const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
 pub(crate) const NOTABLE: Style = AnsiColor::Cyan.on_default();
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub(crate) enum Format {
+pub(crate) enum OutputFormat {
     Text,
     Json,
 }
@@ -36,7 +36,7 @@ pub(crate) enum Format {
 pub(crate) struct FormatOption {
     /// The format of the result
     #[arg(long, env = "UNROUTED_FORMAT", default_value = "text")]
-    pub(crate) format: Format,
+    pub(crate) format: OutputFormat,
 }
 
 impl FormatOption {
@@ -47,8 +47,8 @@ impl FormatOption {
         text: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> io::Result<()> {
         print_as(self.format, |out| match self.format {
-            Format::Text => text(out),
-            Format::Json => {
+            OutputFormat::Text => text(out),
+            OutputFormat::Json => {
                 serde_json::to_writer_pretty(&mut *out, value)?;
                 writeln!(out)
             }
@@ -58,29 +58,39 @@ impl FormatOption {
 
 /// A result's JSON with one more field, which names the cluster.
 #[derive(Serialize)]
-pub(crate) struct InCluster<'r, T> {
+pub(crate) struct WithClusterName<'r, T> {
     #[serde(flatten)]
     pub(crate) result: &'r T,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) cluster: Option<&'r Name>,
 }
 
-/// The colour is removed again on the way out, unless the output is a terminal that wants it.
+/// Adds a colour. Printing removes it again, unless the output is a terminal that wants it.
 pub(crate) fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
 }
 
+/// Prints text on stdout, through the filter that removes colours where they are not wanted.
 pub(crate) fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    print_as(Format::Text, write)
+    print_as(OutputFormat::Text, write)
 }
 
+/// Prints byte for byte, as JSON is printed. For other formats that programs read, such as CSV.
+pub(crate) fn print_unfiltered(
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    print_as(OutputFormat::Json, write)
+}
+
+/// Prints on stdout. Only text passes the filter that removes colours.
+///
 /// A reader that closes the pipe early causes no error, so the exit code stays that of the result.
 pub(crate) fn print_as(
-    format: Format,
+    format: OutputFormat,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
     // JSON has no colour to remove, and the filter would also remove a DEL character from a name.
-    let stdout: Box<dyn Write> = if format == Format::Json {
+    let stdout: Box<dyn Write> = if format == OutputFormat::Json {
         Box::new(io::stdout().lock())
     } else {
         Box::new(anstream::stdout().lock())

@@ -5,9 +5,9 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use unrouted_broker::Progress;
 
-pub(crate) struct Bar(ProgressBar);
+pub(crate) struct ProgressDisplay(ProgressBar);
 
-impl Bar {
+impl ProgressDisplay {
     pub(crate) fn new() -> Self {
         let style = ProgressStyle::with_template("{spinner} {msg} {wide_bar} {percent:>3}%")
             .unwrap_or_else(|_| ProgressStyle::default_bar());
@@ -26,7 +26,7 @@ impl Bar {
     }
 
     /// Hides the bar while `write` prints something else.
-    pub(crate) fn aside(&self, write: impl FnOnce()) {
+    pub(crate) fn hide_while(&self, write: impl FnOnce()) {
         self.0.suspend(write);
     }
 }

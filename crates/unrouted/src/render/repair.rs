@@ -1,4 +1,8 @@
 //! Writes the plan of a repair, or its result, as text.
+//!
+//! A *job* is the repair of one exchange. Each `Mend` in it is one binding to make again or to
+//! remove. A *neighbour* is a healthy binding that is made again because an unbind could break it.
+//! The *bridge* is a temporary exchange that carries the messages meanwhile.
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
@@ -9,7 +13,7 @@ use unrouted_core::plan::{Declarations, Filter, Job};
 use unrouted_core::{Binding, Name};
 
 use super::diff::write_effects;
-use super::verdict::{Verdict, of_cluster};
+use super::verdict::{Verdict, cluster_sentence};
 use super::{BAD, BOLD, DIM, DOUBTFUL, GOOD, NOTABLE, paint};
 
 pub(crate) fn write(
@@ -22,8 +26,8 @@ pub(crate) fn write(
         out,
         "{}{}{}",
         verdict(report),
-        scope(filter),
-        of_cluster(cluster)
+        scope_sentence(filter),
+        cluster_sentence(cluster)
     )?;
     if let Some(restored) = &report.restored {
         write_expected_objects(out, restored)?;
@@ -114,7 +118,7 @@ impl RepairSize {
 }
 
 /// A sentence that keeps the verdict of a narrowed repair from being read as one on everything.
-fn scope(filter: &Filter) -> String {
+fn scope_sentence(filter: &Filter) -> String {
     let bindings = match (&filter.exchange, &filter.queue) {
         (Some(exchange), Some(queue)) => format!("from exchange {exchange} to queue {queue}"),
         (Some(exchange), None) => format!("of exchange {exchange}"),
@@ -154,9 +158,9 @@ fn write_job(out: &mut dyn Write, report: &JobReport) -> io::Result<()> {
     let job = &report.job;
     let title = format!("Exchange {} in vhost {}", job.exchange, job.vhost);
     writeln!(out, "\n{}", paint(BOLD, title))?;
-    for mend in job.rebind.iter().chain(&job.remove) {
-        write!(out, "  {:<10} {}", mend.why, mend.binding)?;
-        if mend.is_neighbour() {
+    for fix in job.rebind.iter().chain(&job.remove) {
+        write!(out, "  {:<10} {}", fix.why, fix.binding)?;
+        if fix.is_neighbour() {
             let remark = "(an unbind could break it, so it is made again too)";
             write!(out, "  {}", paint(DIM, remark))?;
         }
@@ -206,12 +210,12 @@ fn write_what_is_left(out: &mut dyn Write, report: &Repaired) -> io::Result<()> 
     Ok(())
 }
 
-/// What is still wrong after the last round, and what to do.
+/// What is still wrong after the repair, and what to do.
 fn describe_remaining(job: &Job) -> String {
-    let mends = job.rebind.iter().chain(&job.remove);
-    let bindings: Vec<&Binding> = mends
-        .filter(|mend| !mend.is_neighbour())
-        .map(|mend| &mend.binding)
+    let fixes = job.rebind.iter().chain(&job.remove);
+    let bindings: Vec<&Binding> = fixes
+        .filter(|fix| !fix.is_neighbour())
+        .map(|fix| &fix.binding)
         .collect();
     let mut text = if bindings.is_empty() {
         format!("the bridge {} is still there.", job.bridge)

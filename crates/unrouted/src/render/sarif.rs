@@ -1,4 +1,6 @@
 //! A report as SARIF 2.1.0, the format that code-scanning tools read.
+//!
+//! A *gap* is something that the check could not read or decide.
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};

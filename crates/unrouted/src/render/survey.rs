@@ -1,15 +1,17 @@
 //! Writes the answer of `explain --keys` as text: where all the keys of a pattern go.
+//!
+//! That answer is a `Survey`. A `Share` says which of the keys one queue gets.
 
 use std::io::{self, Write};
 
 use unrouted_core::Name;
 use unrouted_core::explain::{Share, Survey};
 
-use super::verdict::{Verdict, not_examined, of_cluster};
+use super::verdict::{Verdict, cluster_sentence, not_examined};
 use super::{DOUBTFUL, paint};
 
 pub(crate) fn write(out: &mut dyn Write, survey: &Survey) -> io::Result<()> {
-    let cluster = of_cluster(survey.cluster.as_ref());
+    let cluster = cluster_sentence(survey.cluster.as_ref());
     writeln!(out, "{}{cluster}", verdict(survey))?;
     for share in &survey.queues {
         writeln!(out, "  queue {} {}", share.queue, describe_share(share))?;

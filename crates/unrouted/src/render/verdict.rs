@@ -1,4 +1,6 @@
 //! The first line of a result, such as `FAULT: 1 dead binding.`, for the terminal and the console.
+//!
+//! An *omission* is something that unrouted does not look at, such as shovels.
 
 use std::fmt;
 
@@ -58,7 +60,7 @@ impl fmt::Display for Verdict {
 
 /// The last sentence of a verdict, which names the cluster, so that nobody takes one broker's
 /// answer for another's. It is empty if the source does not name the cluster.
-pub(crate) fn of_cluster(cluster: Option<&Name>) -> String {
+pub(crate) fn cluster_sentence(cluster: Option<&Name>) -> String {
     match cluster {
         Some(cluster) => format!(" Cluster: {cluster}."),
         None => String::new(),

@@ -3,6 +3,9 @@
 //! A flag wins over the connection, which wins over a variable. A variable may have been exported
 //! long ago for another broker, so its address is never used together with an address from a flag
 //! or a connection. Secrets from variables still apply.
+//!
+//! A *connection* is a named set of addresses, in our config file or in that of rabbitmqadmin. A
+//! *variable* is an environment variable such as `UNROUTED_API`.
 
 use std::path::PathBuf;
 
@@ -87,7 +90,8 @@ impl FromArgMatches for SourceChoices {
             variables.rabbitmqadmin = flags.rabbitmqadmin.take();
         }
 
-        // The variable may be set for good, while a section is given only now and then.
+        // Only the flag needs a section. UNROUTED_RABBITMQADMIN_CONFIG may be set permanently,
+        // while a section is given only now and then.
         let has_config_flag =
             flags.rabbitmqadmin_config.is_some() && !is_variable("rabbitmqadmin_config");
         let has_section = flags.rabbitmqadmin.is_some() || variables.rabbitmqadmin.is_some();
@@ -186,7 +190,7 @@ impl SourceNames {
         self.connection.is_some() || self.rabbitmqadmin.is_some()
     }
 
-    /// By an address or by a connection.
+    /// Whether an address or a connection names a broker.
     fn names_a_broker(&self) -> bool {
         self.access.names_a_broker() || self.names_a_connection()
     }

@@ -15,28 +15,30 @@ use unrouted_core::{Name, Snapshot};
 
 pub(crate) use duration::duration;
 pub(crate) use history::HistoryOption;
-pub(crate) use options::{SideOptions, SourceOptions};
+pub(crate) use options::{SourceOptions, SourceSettings};
 pub(crate) use writing::AuthorOptions;
 
 use crate::access::Access;
 use crate::config::Config;
 use crate::files;
-use crate::render::progress::Bar;
+use crate::render::progress::ProgressDisplay;
 
-pub(crate) enum Origin {
+/// Whether a source is files or a live broker.
+pub(crate) enum SourceKind {
     Files(Vec<PathBuf>),
     Live(Box<Broker>),
 }
 
 /// The options that say where to read from, once they are resolved.
 pub(crate) struct Source {
-    pub(crate) origin: Origin,
+    pub(crate) kind: SourceKind,
     /// The vhost that the user chose.
     pub(crate) vhost: Option<Name>,
     /// The default for commands that work on one vhost. Unlike `vhost`, it never narrows a check.
     default_vhost: Option<Name>,
     pub(crate) config: Config,
     access: Access,
+    /// The name of the connection in the config file, if one is used.
     connection: Option<String>,
     /// The connection that `UNROUTED_CONNECTION` names, if flags have replaced it.
     unused_connection: Option<String>,
@@ -50,13 +52,13 @@ impl Source {
     }
 
     /// Reads all vhosts, whichever was chosen.
-    pub(crate) async fn every_vhost(&self) -> Result<Snapshot> {
+    pub(crate) async fn snapshot_of_all_vhosts(&self) -> Result<Snapshot> {
         self.read(None).await
     }
 
     async fn read(&self, only_vhost: Option<&Name>) -> Result<Snapshot> {
-        match &self.origin {
-            Origin::Files(paths) => {
+        match &self.kind {
+            SourceKind::Files(paths) => {
                 tracing::info!(?paths, "reading files");
                 let mut snapshot = files::import(paths, self.vhost.as_ref())?;
                 if let Some(vhost) = only_vhost {
@@ -64,8 +66,8 @@ impl Source {
                 }
                 Ok(snapshot)
             }
-            Origin::Live(broker) => {
-                let bar = Bar::new();
+            SourceKind::Live(broker) => {
+                let bar = ProgressDisplay::new();
                 let show_progress = |progress| bar.show(progress);
                 Ok(broker.snapshot(only_vhost, &show_progress).await?)
             }
@@ -85,7 +87,7 @@ impl Source {
         if self.vhost.is_some() {
             return self.vhost.clone();
         }
-        if let Origin::Live(broker) = &self.origin
+        if let SourceKind::Live(broker) = &self.kind
             && let Some(amqp) = &broker.amqp
         {
             return Some(amqp.vhost());
@@ -95,9 +97,9 @@ impl Source {
 
     /// `purpose` names what needs a live broker, for the error when the source is files.
     pub(crate) fn broker(&self, purpose: &str) -> Result<&Broker> {
-        match &self.origin {
-            Origin::Live(broker) => Ok(broker),
-            Origin::Files(_) => bail!(
+        match &self.kind {
+            SourceKind::Live(broker) => Ok(broker),
+            SourceKind::Files(_) => bail!(
                 "--from names files, and {purpose} needs a broker. Give the broker's address in \
                  place of --from"
             ),
@@ -106,13 +108,13 @@ impl Source {
 
     /// Whether the options name a source. If they do not, the default API is used.
     pub(crate) fn is_named(&self) -> bool {
-        matches!(self.origin, Origin::Files(_)) || self.access.names_a_broker()
+        matches!(self.kind, SourceKind::Files(_)) || self.access.names_a_broker()
     }
 
     /// Fails if `path` is stdin and `--from` reads stdin too.
-    pub(crate) fn leave_stdin_to(&self, path: &Path) -> Result<()> {
+    pub(crate) fn refuse_second_use_of_stdin(&self, path: &Path) -> Result<()> {
         let stdin = Path::new("-");
-        if let Origin::Files(own_paths) = &self.origin
+        if let SourceKind::Files(own_paths) = &self.kind
             && path == stdin
             && own_paths.iter().any(|own_path| own_path == stdin)
         {
@@ -123,6 +125,6 @@ impl Source {
 
     /// Whether this is a live broker whose routing tables cannot be read.
     pub(crate) fn lacks_node_access(&self) -> bool {
-        matches!(&self.origin, Origin::Live(broker) if broker.node.is_none())
+        matches!(&self.kind, SourceKind::Live(broker) if broker.node.is_none())
     }
 }

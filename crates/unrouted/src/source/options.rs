@@ -9,7 +9,7 @@ use unrouted_core::phrase::list;
 
 use super::choice::{ChosenSource, SourceChoices};
 use super::duration::duration;
-use super::{Origin, Source};
+use super::{Source, SourceKind};
 use crate::config::Config;
 use crate::render;
 
@@ -23,12 +23,12 @@ pub(crate) struct SourceOptions {
     #[arg(long, env = "UNROUTED_JOURNAL", value_name = "FILE")]
     journal: Option<PathBuf>,
     #[command(flatten)]
-    settings: SideOptions,
+    settings: SourceSettings,
 }
 
 /// What a source needs besides its address. `diff` takes these once, for both of its sides.
 #[derive(Clone, clap::Args)]
-pub(crate) struct SideOptions {
+pub(crate) struct SourceSettings {
     /// The config file, with connections and guards [default: ~/.config/unrouted/config.toml]
     #[arg(long, env = "UNROUTED_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
@@ -45,29 +45,29 @@ impl SourceOptions {
     pub(crate) fn resolve(self) -> Result<Source> {
         let config = Config::load(self.settings.config.as_deref())?;
         let chosen = self.choices.choose(&config)?;
-        let mut source = self.settings.open(chosen, config)?;
+        let mut source = self.settings.source(chosen, config)?;
         source.journal = self.journal;
         Ok(source)
     }
 
     /// For a command that only needs to know which broker is meant. No secret is read, and a broker
     /// is treated as an empty list of files, so that it cannot be contacted.
-    pub(crate) fn resolve_unopened(self) -> Result<Source> {
+    pub(crate) fn resolve_offline(self) -> Result<Source> {
         let config = Config::load(self.settings.config.as_deref())?;
         let chosen = self.choices.choose(&config)?;
-        let mut source = self.settings.unopened(chosen, config);
+        let mut source = self.settings.offline_source(chosen, config);
         source.journal = self.journal;
         Ok(source)
     }
 }
 
-impl SideOptions {
+impl SourceSettings {
     pub(crate) fn vhost(&self) -> Option<Name> {
         self.vhost.as_deref().map(Name::from)
     }
 
     /// Resolves one side of `diff`, which is a path or `@CONNECTION`.
-    pub(crate) fn resolve(&self, side: &Path) -> Result<Source> {
+    pub(crate) fn resolve_diff_side(&self, side: &Path) -> Result<Source> {
         let config = Config::load(self.config.as_deref())?;
         let chosen = match side.to_str().and_then(|text| text.strip_prefix('@')) {
             Some(connection) => ChosenSource::connection(connection, &config)?,
@@ -76,19 +76,21 @@ impl SideOptions {
                 ..ChosenSource::default()
             },
         };
-        self.open(chosen, config)
+        self.source(chosen, config)
     }
 
-    fn open(&self, chosen: ChosenSource, config: Config) -> Result<Source> {
+    /// A source that can contact its broker, if it names one. Reads the secrets for that.
+    fn source(&self, chosen: ChosenSource, config: Config) -> Result<Source> {
         let is_broker = chosen.files.is_empty();
-        let mut source = self.unopened(chosen, config);
+        let mut source = self.offline_source(chosen, config);
         if is_broker {
-            source.origin = Origin::Live(Box::new(source.access.broker(self.timeout)?));
+            source.kind = SourceKind::Live(Box::new(source.access.broker(self.timeout)?));
         }
         Ok(source)
     }
 
-    fn unopened(&self, chosen: ChosenSource, config: Config) -> Source {
+    /// A source that cannot contact a broker. Also names the variables that were overruled.
+    fn offline_source(&self, chosen: ChosenSource, config: Config) -> Source {
         if !chosen.unused_variables.is_empty() {
             let variables = list(&chosen.unused_variables);
             let note =
@@ -96,7 +98,7 @@ impl SideOptions {
             render::remark("note", note);
         }
         Source {
-            origin: Origin::Files(chosen.files),
+            kind: SourceKind::Files(chosen.files),
             vhost: self.vhost(),
             default_vhost: chosen.default_vhost,
             config,

@@ -29,7 +29,12 @@ pub(super) fn connection(file: Option<&Path>, section_name: &str) -> Result<Admi
     let text = files::read_text(&path)?;
     find_section(&text, section_name)
         .and_then(|section| section.connection())
-        .with_context(|| format!("cannot take a connection from {}", files::shown(&path)))
+        .with_context(|| {
+            format!(
+                "cannot take a connection from {}",
+                files::display_name(&path)
+            )
+        })
 }
 
 /// The section's settings, with those of `[DEFAULT]` for whatever it does not set.

@@ -1,4 +1,7 @@
 //! Opens the gate to a source's broker, with its guards, its journal and the author of the writes.
+//!
+//! The *gate* is the only way to write to a broker. It applies the guards, and records each write
+//! in the journal.
 
 use anyhow::Result;
 use unrouted_broker::gate::{Action, Author, Gate, Guard, Mode};

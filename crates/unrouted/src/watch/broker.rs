@@ -1,4 +1,7 @@
 //! What the watcher needs from a broker. Tests implement it with a fake broker.
+//!
+//! A *poll* reads only the message counters. A *check* reads a snapshot of the broker and looks for
+//! findings.
 
 use unrouted_broker::{Broker, Poll, Progress, Stage};
 use unrouted_core::{Name, Snapshot};

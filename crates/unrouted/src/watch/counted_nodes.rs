@@ -1,4 +1,7 @@
 //! Remembers since when each node's messages have been counted without a break.
+//!
+//! A *diagnosis* is the part of a check that says why an exchange loses messages. It uses the
+//! traffic of the last [`DIAGNOSIS_SECONDS`].
 
 use std::collections::BTreeMap;
 

@@ -8,7 +8,7 @@ use unrouted_core::diff::{Difference, ObjectChange, changed_objects};
 use unrouted_core::phrase::{count, list};
 use unrouted_core::{Gap, Snapshot};
 
-use super::status::{Examined, WatchStatus};
+use super::status::{CheckedSnapshot, WatchStatus};
 use crate::clock;
 
 /// How many changed objects one event lists in its `changes` field.
@@ -57,7 +57,7 @@ impl Event {
     /// `time` is in seconds since 1970.
     pub(crate) fn new(time: i64, kind: EventKind, message: impl Into<String>) -> Self {
         Self {
-            time: clock::written(time),
+            time: clock::to_rfc3339(time),
             kind,
             message: message.into(),
             fields: Map::new(),
@@ -78,11 +78,11 @@ impl Event {
 pub(super) fn about_reachability(
     now: i64,
     before: &WatchStatus,
-    check: &Result<Arc<Examined>, String>,
+    check: &Result<Arc<CheckedSnapshot>, String>,
 ) -> Vec<Event> {
     let was_away = before.failure.is_some();
     let report = match check {
-        Ok(examined) => &examined.report,
+        Ok(checked) => &checked.report,
         Err(_) if was_away => return Vec::new(),
         Err(cause) => return vec![Event::new(now, EventKind::BrokerAway, cause)],
     };
@@ -91,7 +91,7 @@ pub(super) fn about_reachability(
         let message = "the broker answers again";
         events.push(Event::new(now, EventKind::BrokerBack, message));
     }
-    let known_gaps: &[Gap] = match &before.examined {
+    let known_gaps: &[Gap] = match &before.checked {
         Some(previous) => &previous.report.gaps,
         None => &[],
     };

@@ -1,6 +1,9 @@
 //! Remembers which findings are open, and since when.
 //!
 //! A finding clears only when a check has looked for it and has not found it.
+//!
+//! A *run* is one process of the watcher. The history carries open findings from one run to the
+//! next.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +15,7 @@ use unrouted_core::{Finding, Identity, Name, Rule};
 use super::counted_nodes::CountedNodes;
 use super::events::{Event, EventKind};
 use super::nodes::NodeChange;
-use super::status::{Examined, FindingCount, FindingLabels};
+use super::status::{CheckedSnapshot, FindingCount, FindingLabels};
 use crate::checking::Criteria;
 use crate::clock;
 
@@ -26,11 +29,11 @@ pub(super) struct OpenFinding {
     severity: String,
     message: String,
     pub(super) nodes: Vec<Name>,
-    /// When it was first seen.
+    /// When the finding was first seen.
     pub(super) since: i64,
     /// What happened to a node shortly before, and is the likely cause.
     pub(super) after: Option<NodeChange>,
-    /// The cluster in which it was last seen. The same address may later lead to another cluster.
+    /// Where the finding was last seen. The same address may later lead to another cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     cluster: Option<Name>,
     /// For `losing-messages`: the nodes that were being counted when it was last seen.
@@ -48,7 +51,7 @@ pub(super) struct OpenFinding {
 
 /// A check, with what the watcher was told to look at and what it knew at that time.
 pub(super) struct CheckContext<'c> {
-    pub(super) examined: &'c Examined,
+    pub(super) checked: &'c CheckedSnapshot,
     pub(super) criteria: &'c Criteria,
     pub(super) vhost: Option<&'c Name>,
     pub(super) counted: &'c CountedNodes,
@@ -77,7 +80,7 @@ impl CheckContext<'_> {
 
     fn is_of_other_cluster(&self, open: &OpenFinding) -> bool {
         let cluster = open.cluster.as_ref();
-        cluster.is_some_and(|cluster| !self.examined.snapshot.may_be_cluster(cluster))
+        cluster.is_some_and(|cluster| !self.checked.snapshot.may_be_cluster(cluster))
     }
 
     /// Whether this check would have found the finding if it were still there.
@@ -85,7 +88,7 @@ impl CheckContext<'_> {
         if self.is_of_other_cluster(open) {
             return false;
         }
-        let snapshot = &self.examined.snapshot;
+        let snapshot = &self.checked.snapshot;
         if open.identity.has_rule(Rule::LosingMessages) {
             let counted = self.counted;
             let members = &snapshot.members;
@@ -93,7 +96,7 @@ impl CheckContext<'_> {
                 return false;
             }
         }
-        let report = &self.examined.report;
+        let report = &self.checked.report;
         report.has_looked_for(snapshot, &open.identity, &open.nodes)
     }
 }
@@ -111,9 +114,9 @@ impl OpenFinding {
             severity: finding.severity.as_str().into(),
             message: finding.message.clone(),
             nodes: finding.nodes.clone(),
-            since: check.examined.time,
+            since: check.checked.time,
             after: check.node_change.cloned(),
-            cluster: check.examined.snapshot.cluster.clone(),
+            cluster: check.checked.snapshot.cluster.clone(),
             counted_on: Vec::new(),
             last_seen: None,
             was_seen_by_this_run: true,
@@ -142,7 +145,7 @@ impl OpenFinding {
             Some(noted) => !noted.is_restart && noted.node == change.node,
             None => {
                 let limit = self.since + LATE_NOTICE_SECONDS;
-                check.examined.time <= limit && change.time <= limit
+                check.checked.time <= limit && change.time <= limit
             }
         }
     }
@@ -153,7 +156,7 @@ impl OpenFinding {
             .with_fields(json!({
                 "severity": self.severity,
                 "nodes": self.nodes,
-                "since": clock::written(self.since),
+                "since": clock::to_rfc3339(self.since),
             }))
     }
 
@@ -176,7 +179,7 @@ impl OpenFindings {
     pub(super) fn observe(&mut self, check: &CheckContext<'_>) -> Vec<Event> {
         let now = check.now as i64;
         let mut found = BTreeMap::new();
-        for finding in &check.examined.report.findings {
+        for finding in &check.checked.report.findings {
             found.insert(finding.identity(), finding);
         }
         let mut not_found = BTreeMap::new();

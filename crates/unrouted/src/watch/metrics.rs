@@ -1,4 +1,6 @@
 //! Serves `/metrics` and the health endpoints. Each answer is made from the watcher's status.
+//!
+//! A *series* is a metric with one set of label values.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,13 +16,13 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use unrouted_core::Severity;
 
-use super::status::{FindingCount, FindingLabels, Handle, WatchStatus};
+use super::status::{FindingCount, FindingLabels, WatchHandle, WatchStatus};
 
 /// Findings beyond this many series are summed without their vhost and exchange.
 const MAX_FINDING_SERIES: usize = 2000;
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub(crate) fn routes(handle: Handle) -> Router {
+pub(crate) fn routes(handle: WatchHandle) -> Router {
     Router::new()
         .route("/metrics", get(metrics))
         .route("/healthz", get(async || ok()))
@@ -37,17 +39,17 @@ fn unavailable(reason: &str) -> Response {
     (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")).into_response()
 }
 
-async fn readiness(State(handle): State<Handle>) -> Response {
-    match handle.now().current() {
+async fn readiness(State(handle): State<WatchHandle>) -> Response {
+    match handle.latest_status().current() {
         Ok(_) => ok(),
         Err(reason) => unavailable(reason),
     }
 }
 
-async fn health(State(handle): State<Handle>) -> Response {
-    let status = handle.now();
+async fn health(State(handle): State<WatchHandle>) -> Response {
+    let status = handle.latest_status();
     let report = match status.current() {
-        Ok(examined) => &examined.report,
+        Ok(checked) => &checked.report,
         Err(reason) => return unavailable(reason),
     };
     let mut findings = report.findings.iter();
@@ -60,8 +62,8 @@ async fn health(State(handle): State<Handle>) -> Response {
     }
 }
 
-async fn metrics(State(handle): State<Handle>) -> Response {
-    match to_text(handle.now()) {
+async fn metrics(State(handle): State<WatchHandle>) -> Response {
+    match to_text(handle.latest_status()) {
         Ok(body) => ([(header::CONTENT_TYPE, OPENMETRICS)], body).into_response(),
         Err(fmt::Error) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
@@ -99,7 +101,7 @@ fn encode_watcher_state(status: &WatchStatus, encoder: &mut DescriptorEncoder) -
             .encode_gauge(&value)
     };
     let current = status.current();
-    let is_complete = current.is_ok_and(|examined| examined.report.complete);
+    let is_complete = current.is_ok_and(|checked| checked.report.complete);
     gauge(
         "unrouted_check_complete",
         "1 if the last check is current and could check everything",
@@ -113,7 +115,7 @@ fn encode_watcher_state(status: &WatchStatus, encoder: &mut DescriptorEncoder) -
     gauge(
         "unrouted_last_check_timestamp_seconds",
         "When the last successful check ended",
-        status.examined.as_ref().map_or(0, |examined| examined.time),
+        status.checked.as_ref().map_or(0, |checked| checked.time),
     )?;
     gauge(
         "unrouted_counters_complete",
@@ -135,7 +137,7 @@ fn encode_findings(status: &WatchStatus, encoder: &mut DescriptorEncoder) -> fmt
     let help = "Open findings";
     let mut family =
         encoder.encode_descriptor("unrouted_findings", help, None, MetricType::Gauge)?;
-    for (labels, open) in limit_series(&status.open) {
+    for (labels, open) in limit_series(&status.open_findings) {
         let labels = [
             ("rule", labels.rule),
             ("severity", labels.severity),

@@ -1,11 +1,12 @@
 //! Watches a broker, for `unrouted watch` and for the console.
 //!
-//! Only the [`Watcher`] reads the broker. Everyone else reads its status through a [`Handle`], so
-//! more readers cost the broker nothing.
+//! Only the [`Watcher`] reads the broker. Everyone else reads its status through a [`WatchHandle`],
+//! so more readers cost the broker nothing.
 //!
 //! A *poll* reads the message counters. It is cheap and frequent, and also shows that a node has
-//! restarted. A *check* reads the whole broker and looks for findings. One follows each interval,
-//! and one follows at once when a poll shows that the nodes have changed.
+//! restarted. A *check* reads the whole broker and looks for findings. A check follows each
+//! interval, and also at once when a poll shows that the nodes have changed. A *round* is one pass
+//! of the watcher's loop: a poll if one is due, and then a check if one is due.
 
 pub(crate) mod background_writer;
 mod broker;
@@ -28,5 +29,5 @@ mod watcher;
 
 pub(crate) use events::{Event, EventKind};
 pub(crate) use options::WatchOptions;
-pub(crate) use status::{ChartPoint, Examined, Handle, WatchStatus};
+pub(crate) use status::{ChartPoint, CheckedSnapshot, WatchHandle, WatchStatus};
 pub(crate) use watcher::Watcher;

@@ -1,6 +1,8 @@
 //! Notices nodes that join, leave, restart or change their version.
 //!
 //! The field names of these types are part of the history's format. Times are seconds since 1970.
+//!
+//! A *poll* reads the counters of every node that answers, with the node's version and uptime.
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -31,9 +33,10 @@ struct KnownNode {
     name: Name,
     version: Option<String>,
     uptime: Option<u64>,
+    /// Changes whenever RabbitMQ starts on the node.
     incarnation: Option<u64>,
     seen_at: i64,
-    /// It has stopped answering since then, and an event has said so.
+    /// The node has stopped answering since `seen_at`, and an event has said so.
     is_away: bool,
 }
 

@@ -1,6 +1,9 @@
 //! Decides when to poll and when to check.
 //!
 //! Unless the operator fixes the interval, polls take at most 0.5% of the time and checks 1%.
+//!
+//! A *poll* reads only the message counters. A *check* reads a snapshot of the broker and looks for
+//! findings. A *round* is one pass of the watcher's loop, with a poll, a check or both.
 
 use std::time::Duration;
 
@@ -26,7 +29,7 @@ const ALLOWED_DELAY: Duration = Duration::from_secs(10);
 pub(super) struct CheckTiming {
     /// For how long the check kept the broker busy.
     pub(super) cost: Duration,
-    /// How long it took in all, with waiting and analysis.
+    /// How long the check took in all, with waiting and analysis.
     pub(super) duration: Duration,
 }
 

@@ -1,4 +1,7 @@
 //! Explains a message by the state of the broker that the history holds for its time.
+//!
+//! A *state* is a snapshot that the watcher stored. Its *span* is the period in which every check
+//! found the same routing.
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -12,7 +15,7 @@ use unrouted_core::{Name, Outcome, Scope, Snapshot};
 
 use super::findings::OpenFinding;
 use super::recorder::StateRemarks;
-use crate::clock::written;
+use crate::clock::to_rfc3339;
 use crate::files;
 
 /// How many states are kept in memory. Few are enough, because a log is mostly in order.
@@ -28,7 +31,7 @@ pub(crate) fn existing_history(path: &Path) -> Result<History> {
         path.try_exists()?,
         "there is no history at {}. Run `unrouted watch` to record one, or name another file \
          with --history",
-        files::shown(path)
+        files::display_name(path)
     );
     Ok(History::open(path)?)
 }
@@ -86,15 +89,15 @@ impl Past {
         time: i64,
         question: &Question<'_>,
     ) -> Result<PastExplanation> {
-        let begun = self.spans.partition_point(|span| span.since <= time);
-        let next_span = self.spans.get(begun).copied();
-        let Some(span) = self.spans[..begun].last().copied() else {
+        let spans_begun = self.spans.partition_point(|span| span.since <= time);
+        let next_span = self.spans.get(spans_begun).copied();
+        let Some(span) = self.spans[..spans_begun].last().copied() else {
             let first_span = next_span.context(NO_CHECK_YET)?;
             let first = self.load(first_span)?.explain(question);
             let reason = format!(
                 "The history does not go back to {}. This is the route at {}, when it begins.",
-                written(time),
-                written(first_span.since)
+                to_rfc3339(time),
+                to_rfc3339(first_span.since)
             );
             return Ok(PastExplanation::not_observed(first.explanation, reason));
         };
@@ -112,8 +115,8 @@ impl Past {
                 let reason = format!(
                     "No watcher was reading the broker at {}. This is the route at {}, the last \
                      check before that.",
-                    written(time),
-                    written(span.until)
+                    to_rfc3339(time),
+                    to_rfc3339(span.until)
                 );
                 Ok(PastExplanation::not_observed(earlier.explanation, reason))
             }
@@ -155,9 +158,9 @@ fn between_checks(
     }
     let reason = format!(
         "The route changed between two checks. At {} it led to {}. At {} it led to {}.",
-        written(earlier_time),
+        to_rfc3339(earlier_time),
         reached_queues(&explanation),
-        written(later_time),
+        to_rfc3339(later_time),
         reached_queues(&later)
     );
     explanation.hints.extend(later.hints);
@@ -209,12 +212,12 @@ impl RecordedState {
         caveats.push(format!(
             "This is the broker's state from {} to {}. The numbers of messages and consumers are \
              from the start of that period.",
-            written(self.span.since),
-            written(self.span.until)
+            to_rfc3339(self.span.since),
+            to_rfc3339(self.span.until)
         ));
         let mut is_complete = true;
-        let vhost = Scope::everything().in_vhost(question.vhost);
-        for gap in self.snapshot().coverage().gaps(vhost) {
+        let scope = Scope::everything().in_vhost(question.vhost);
+        for gap in self.snapshot().coverage().gaps(scope) {
             caveats.push(format!("Not examined at that time: {}.", gap.message));
             is_complete = false;
         }
@@ -262,9 +265,9 @@ fn dead_since_hint(step: &MatchStep, open: &OpenFinding) -> Hint {
             } else {
                 "stopped answering"
             };
-            format!("{node} {verb} at {}", written(change.time))
+            format!("{node} {verb} at {}", to_rfc3339(change.time))
         }
-        None => format!("{} or earlier", written(open.since)),
+        None => format!("{} or earlier", to_rfc3339(open.since)),
     };
     let nodes = list(open.nodes.iter().map(Name::bare));
     let message = format!(

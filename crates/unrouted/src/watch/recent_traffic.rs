@@ -1,4 +1,7 @@
 //! Keeps the traffic of the last minutes for diagnoses, and of the last seconds for rates.
+//!
+//! A *poll* is one read of the message counters. A *diagnosis* is the part of a check that says why
+//! an exchange loses messages.
 
 use std::collections::VecDeque;
 

@@ -1,6 +1,10 @@
 //! Writes what the watcher sees to the history, if it has one.
 //!
 //! A failure to write is reported, and does not stop the watcher.
+//!
+//! A *poll* reads only the message counters. A *check* reads a snapshot of the broker and looks for
+//! findings. A *state* is a stored snapshot, with the period in which every check found the same
+//! routing.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +21,7 @@ use super::background_writer::{BackgroundWriter, Queued};
 use super::events::Event;
 use super::findings::{OpenFinding, OpenFindings};
 use super::nodes::KnownNodes;
-use super::status::Examined;
+use super::status::CheckedSnapshot;
 use crate::render;
 
 /// The names under which the history keeps what the next run continues from.
@@ -45,7 +49,7 @@ pub(super) struct StateRemarks {
 /// The newest state in the history. Each check that finds the same routing extends it.
 struct CurrentState {
     id: i64,
-    examined: Arc<Examined>,
+    checked: Arc<CheckedSnapshot>,
     dead: Vec<OpenFinding>,
 }
 
@@ -109,6 +113,7 @@ impl Recorder {
         self.record(now, events, &[], FINDINGS_KEY, findings);
     }
 
+    /// Stores the events and the losses, and keeps `value` under `key` for the next run.
     fn record(
         &mut self,
         now: i64,
@@ -121,24 +126,26 @@ impl Recorder {
             return;
         };
         let events: Vec<_> = events.iter().map(|event| json!(event)).collect();
-        let memory = (key, json!(value));
-        let result = history.file.record_or_keep(now, &events, losses, memory);
+        let for_next_run = (key, json!(value));
+        let result = history
+            .file
+            .record_or_keep(now, &events, losses, for_next_run);
         self.report(result);
     }
 
     /// Stores the check's snapshot, or extends the current state if the routing is the same.
     pub(super) fn record_state(
         &mut self,
-        examined: &Arc<Examined>,
+        checked: &Arc<CheckedSnapshot>,
         dead: Vec<OpenFinding>,
         interval: Duration,
     ) {
         let Some(KeptHistory { file, retention }) = &self.history else {
             return;
         };
-        let Examined { time, snapshot, .. } = &**examined;
+        let CheckedSnapshot { time, snapshot, .. } = &**checked;
         let mut stored_id = match self.current.take() {
-            Some(state) if state.dead == dead && state.examined.snapshot.routes_like(snapshot) => {
+            Some(state) if state.dead == dead && state.checked.snapshot.routes_like(snapshot) => {
                 file.extend_state(state.id, *time).map(|()| state.id)
             }
             _ => {
@@ -159,7 +166,7 @@ impl Recorder {
         if let Ok(id) = stored_id {
             self.current = Some(CurrentState {
                 id,
-                examined: Arc::clone(examined),
+                checked: Arc::clone(checked),
                 dead,
             });
         }

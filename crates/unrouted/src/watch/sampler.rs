@@ -1,4 +1,8 @@
 //! Samples the broker's firehose when messages are lost, and explains each dropped key.
+//!
+//! The *firehose* is a copy of every published message, which the broker makes while tracing is on.
+//! A *sample* listens to it for a short time. A *stray* is a group of sampled messages that reached
+//! no queue, and that share an exchange, a key and a user.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -13,12 +17,12 @@ use unrouted_core::phrase::count;
 use unrouted_core::{Message, Name, Outcome, Snapshot};
 
 use super::events::{Event, EventKind};
-use super::status::{Handle, WatchStatus};
+use super::status::{WatchHandle, WatchStatus};
 use crate::source::{AuthorOptions, Source};
 use crate::{clock, signals};
 
 /// A sample ends when it has seen this many messages.
-pub(crate) const MOST_MESSAGES: u64 = 10_000;
+pub(crate) const MAX_MESSAGES: u64 = 10_000;
 /// The pause between samples. Tracing copies every message, which is expensive for the broker.
 const PAUSE: Duration = Duration::from_secs(600);
 
@@ -79,7 +83,7 @@ pub(crate) fn explain<'s>(
 ///
 /// It returns when the process is interrupted, after it has switched tracing back as it was.
 pub(crate) async fn keep_sampling(
-    mut handle: Handle,
+    mut handle: WatchHandle,
     source: &Source,
     author: AuthorOptions,
     duration: Duration,
@@ -100,10 +104,10 @@ pub(crate) async fn keep_sampling(
             status = handle.status.wait_for(is_losing_messages) => status?.clone(),
             () = &mut interruption => return Ok(()),
         };
-        let Some(examined) = &status.examined else {
+        let Some(checked) = &status.checked else {
             continue;
         };
-        let default_vhost = source.chosen_vhost(&examined.snapshot);
+        let default_vhost = source.chosen_vhost(&checked.snapshot);
         for (vhost, exchanges) in exchanges_to_sample(&status, &default_vhost) {
             let mut is_interrupted = false;
             let stop = async {
@@ -112,13 +116,13 @@ pub(crate) async fn keep_sampling(
             };
             let bounds = Bounds {
                 duration,
-                messages: MOST_MESSAGES,
+                messages: MAX_MESSAGES,
             };
             info!(%vhost, "sampling, because messages are being lost");
             let mut gate = source.gate(author.clone())?;
             match gate.sample(vhost, &exchanges, bounds, stop).await {
                 Ok(sampled) => {
-                    for key in explain(&sampled, &examined.snapshot, vhost) {
+                    for key in explain(&sampled, &checked.snapshot, vhost) {
                         announce(&dropped_key_event(&key, vhost, &sampled.node));
                     }
                 }
@@ -138,7 +142,7 @@ pub(crate) async fn keep_sampling(
 /// Also requires a finished check, because explaining a key needs its snapshot.
 fn is_losing_messages(status: &WatchStatus) -> bool {
     let last_poll = status.chart.back();
-    status.examined.is_some() && last_poll.is_some_and(|point| point.cluster > 0.0)
+    status.checked.is_some() && last_poll.is_some_and(|point| point.cluster > 0.0)
 }
 
 /// The exchanges that are losing messages, by vhost. If none is known, the result is

@@ -1,4 +1,7 @@
 //! What the watcher knows at this moment, and the handle through which others read it.
+//!
+//! A *poll* reads only the message counters. A *check* reads a snapshot of the broker and looks for
+//! findings. A *round* is one pass of the watcher's loop, with a poll, a check or both.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -15,15 +18,15 @@ use crate::clock::Clock;
 const CHART_POINTS: usize = 360;
 
 /// A snapshot, with the report of its check.
-pub(crate) struct Examined {
+pub(crate) struct CheckedSnapshot {
     /// When the check ended, in seconds since 1970.
     pub(crate) time: i64,
     pub(crate) snapshot: Snapshot,
     pub(crate) report: Report,
 }
 
-impl Examined {
-    /// Checks the snapshot. This can take seconds for a large broker.
+impl CheckedSnapshot {
+    /// Checks the snapshot, which can take seconds for a large broker.
     pub(crate) fn new(snapshot: Snapshot, criteria: &Criteria) -> Self {
         Self::with_clock(snapshot, criteria, &Clock::system())
     }
@@ -46,8 +49,9 @@ impl Examined {
 #[derive(Clone)]
 pub(crate) struct ChartPoint {
     pub(crate) time: i64,
+    /// The rate of all that is watched.
     pub(crate) cluster: f64,
-    /// Leaves out the drops whose exchange is not known.
+    /// The rate of each vhost, without the drops whose exchange is not known.
     pub(crate) by_vhost: BTreeMap<Name, f64>,
 }
 
@@ -92,25 +96,25 @@ pub(super) struct FindingCount {
 #[derive(Clone, Default)]
 pub(crate) struct WatchStatus {
     /// The last successful check, however old. See [`Self::current`].
-    pub(crate) examined: Option<Arc<Examined>>,
+    pub(crate) checked: Option<Arc<CheckedSnapshot>>,
     /// Why the last check failed, if it did.
     pub(crate) failure: Option<String>,
     /// When the last check began.
     pub(super) last_attempt: Option<Instant>,
     /// How many checks have been tried.
     pub(crate) attempts: u64,
-    /// The watcher renews this in every round. If it passes, the broker has stopped answering.
+    /// A deadline that every round moves on. If it passes, the broker has stopped answering.
     pub(super) fresh_until: Option<Instant>,
-    pub(super) open: Arc<[FindingCount]>,
+    pub(super) open_findings: Arc<[FindingCount]>,
     /// The drops since counting began.
     pub(crate) counts: Arc<[Count]>,
     /// Whether the last poll read any counters.
     pub(crate) is_counting: bool,
     /// Whether any node counts its drops by exchange.
-    pub(crate) is_attributing: bool,
+    pub(crate) counts_by_exchange: bool,
     /// The traffic of the last few polls.
     pub(crate) rates: Arc<Traffic>,
-    /// Oldest first.
+    /// The unroutable rate at each recent poll, oldest first.
     pub(crate) chart: Arc<VecDeque<ChartPoint>>,
     /// Sentences that say which drops are not counted, and why.
     pub(crate) notes: Vec<String>,
@@ -120,25 +124,25 @@ pub(crate) struct WatchStatus {
 
 impl WatchStatus {
     /// The status of a source that was checked once, such as a file.
-    pub(crate) fn of(examined: Examined) -> Self {
+    pub(crate) fn of(checked: CheckedSnapshot) -> Self {
         Self {
-            examined: Some(Arc::new(examined)),
+            checked: Some(Arc::new(checked)),
             ..Self::default()
         }
     }
 
     /// The last check, or the reason why it may not describe the broker as it is now.
-    pub(crate) fn current(&self) -> Result<&Examined, &str> {
+    pub(crate) fn current(&self) -> Result<&CheckedSnapshot, &str> {
         if let Some(failure) = &self.failure {
             return Err(failure);
         }
-        let Some(examined) = &self.examined else {
+        let Some(checked) = &self.checked else {
             return Err("the first check has not ended yet");
         };
         if self.fresh_until.is_some_and(|until| until < Instant::now()) {
             return Err("the broker has stopped answering");
         }
-        Ok(examined)
+        Ok(checked)
     }
 
     pub(super) fn add_to_chart(&mut self, point: ChartPoint) {
@@ -152,12 +156,12 @@ impl WatchStatus {
 
 /// Reads a watcher's status, and can ask it for a check.
 #[derive(Clone)]
-pub(crate) struct Handle {
+pub(crate) struct WatchHandle {
     pub(crate) status: watch::Receiver<WatchStatus>,
     check_requested: Arc<Notify>,
 }
 
-impl Handle {
+impl WatchHandle {
     pub(super) fn new(status: watch::Receiver<WatchStatus>, check_requested: Arc<Notify>) -> Self {
         Self {
             status,
@@ -171,7 +175,7 @@ impl Handle {
         Self::new(receiver, Arc::default())
     }
 
-    pub(crate) fn now(&self) -> WatchStatus {
+    pub(crate) fn latest_status(&self) -> WatchStatus {
         self.status.borrow().clone()
     }
 

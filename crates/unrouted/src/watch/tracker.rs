@@ -1,6 +1,9 @@
 //! Turns the result of each poll and check into events, entries in the history, and a new status.
 //!
-//! Its methods block while they write the history.
+//! The tracker's methods block while they write the history.
+//!
+//! A *poll* reads only the message counters. A *check* reads a snapshot of the broker and looks for
+//! findings. A *round* is one pass of the watcher's loop, with a poll, a check or both.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,7 +21,7 @@ use super::findings::{CheckContext, OpenFindings};
 use super::nodes::KnownNodes;
 use super::recent_traffic::RecentTraffic;
 use super::recorder::Recorder;
-use super::status::{ChartPoint, Examined, WatchStatus};
+use super::status::{ChartPoint, CheckedSnapshot, WatchStatus};
 use crate::checking::Criteria;
 use crate::clock::Clock;
 
@@ -29,6 +32,7 @@ pub(super) struct Tracker {
     criteria: Arc<Criteria>,
     max_series: usize,
     recorder: Recorder,
+    /// The drops of every node since counting began.
     ledger: Ledger,
     nodes: KnownNodes,
     findings: OpenFindings,
@@ -47,7 +51,7 @@ pub(super) struct PollChanges {
 /// A check that has ended, with or without success.
 pub(super) struct CheckAttempt {
     pub(super) began: Instant,
-    pub(super) result: Result<Arc<Examined>, String>,
+    pub(super) result: Result<Arc<CheckedSnapshot>, String>,
     /// The time between checks from now on.
     pub(super) interval: Duration,
     /// When the result stops being current, if no other round follows.
@@ -92,8 +96,8 @@ impl Tracker {
             Ok(poll) => (poll.nodes, poll.notes),
             Err(cause) => (Vec::new(), vec![format!("no drops are counted: {cause}")]),
         };
-        if let Some(examined) = &before.examined {
-            notes.extend(notes_on_unread_members(&examined.snapshot, &reads));
+        if let Some(checked) = &before.checked {
+            notes.extend(notes_on_unread_members(&checked.snapshot, &reads));
         }
         let is_counting = !reads.is_empty();
 
@@ -107,7 +111,7 @@ impl Tracker {
 
         self.counted.observe(precise_now, &reads);
         let mut window = self.ledger.observe(precise_now, &reads, self.max_series);
-        self.drop_other_vhosts(&mut window);
+        self.remove_other_vhosts(&mut window);
         self.recorder
             .record_poll(now, &events, &window.losses, &self.ledger, &self.nodes);
 
@@ -120,7 +124,7 @@ impl Tracker {
             status.rates = Arc::new(rates);
             status.notes = notes;
             status.is_counting = is_counting;
-            status.is_attributing = reads.iter().any(counts_by_exchange);
+            status.counts_by_exchange = reads.iter().any(has_counts_by_exchange);
             if let Some(point) = chart_point {
                 status.add_to_chart(point);
             }
@@ -131,7 +135,7 @@ impl Tracker {
         }
     }
 
-    /// An unattributed count may belong to any vhost, so it is always watched.
+    /// A count whose exchange is not known may belong to any vhost, so it is always watched.
     fn is_watched(&self, count: &Count) -> bool {
         match (&self.vhost, &count.place) {
             (Some(watched), Some((vhost, _))) => vhost == watched,
@@ -139,7 +143,7 @@ impl Tracker {
         }
     }
 
-    fn drop_other_vhosts(&self, window: &mut Window) {
+    fn remove_other_vhosts(&self, window: &mut Window) {
         let Some(watched) = &self.vhost else {
             return;
         };
@@ -166,18 +170,18 @@ impl Tracker {
         let before = self.status.borrow().clone();
         let mut events = events::about_reachability(now, &before, &attempt.result);
         let mut reminders = Vec::new();
-        if let Ok(examined) = &attempt.result {
+        if let Ok(checked) = &attempt.result {
             let context = CheckContext {
-                examined,
+                checked,
                 criteria: &self.criteria,
                 vhost: self.vhost.as_ref(),
                 counted: &self.counted,
-                node_change: self.nodes.recent_change(examined.time),
+                node_change: self.nodes.recent_change(checked.time),
                 now: self.clock.precise_now(),
             };
-            if let Some(previous) = &before.examined {
+            if let Some(previous) = &before.checked {
                 let previous = &previous.snapshot;
-                events.extend(events::about_topology(now, previous, &examined.snapshot));
+                events.extend(events::about_topology(now, previous, &checked.snapshot));
                 events.extend(self.findings.observe(&context));
             } else {
                 // Whoever reads this run's events has not heard of the findings of earlier runs.
@@ -190,9 +194,9 @@ impl Tracker {
 
         self.recorder.record_check(now, &events, &self.findings);
         match &attempt.result {
-            Ok(examined) => {
+            Ok(checked) => {
                 let dead = self.findings.dead_bindings();
-                self.recorder.record_state(examined, dead, attempt.interval);
+                self.recorder.record_state(checked, dead, attempt.interval);
             }
             Err(_) => self.recorder.end_state(),
         }
@@ -207,10 +211,10 @@ impl Tracker {
             status.attempts += 1;
             status.last_attempt = Some(attempt.began);
             status.fresh_until = Some(attempt.fresh_until);
-            status.open = open.into();
+            status.open_findings = open.into();
             match attempt.result {
-                Ok(examined) => {
-                    status.examined = Some(examined);
+                Ok(checked) => {
+                    status.checked = Some(checked);
                     status.failure = None;
                 }
                 Err(cause) => status.failure = Some(cause),
@@ -218,7 +222,7 @@ impl Tracker {
         });
     }
 
-    /// Keeps the last check current until `fresh_until`. This does not block.
+    /// Keeps the last check current until `fresh_until`, without a write to the history.
     pub(super) fn end_round(&self, fresh_until: Instant) {
         self.status.send_modify(|status| {
             status.fresh_until = Some(fresh_until);
@@ -227,7 +231,8 @@ impl Tracker {
     }
 }
 
-fn counts_by_exchange(read: &Counters) -> bool {
+/// The management API's counters have no node name. A node's note says that it does not count.
+fn has_counts_by_exchange(read: &Counters) -> bool {
     !read.node.is_empty() && read.notes.is_empty()
 }
 

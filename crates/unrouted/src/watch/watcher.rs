@@ -1,5 +1,9 @@
 //! The loop that polls and checks the broker.
 //!
+//! A *poll* reads only the message counters, which is cheap. A *check* reads a snapshot of the
+//! broker and looks for findings in it. A *round* is one pass of the loop: a poll if one is due,
+//! and then a check if one is due.
+//!
 //! The loop itself only waits, for the broker and for the next round. Analysis and writes to the
 //! history run on tokio's blocking threads, so they do not delay other tasks of the runtime.
 
@@ -19,7 +23,7 @@ use super::broker::WatchedBroker;
 use super::events::Event;
 use super::pace::{CheckTiming, Pace};
 use super::recorder::{KeptHistory, Recorder};
-use super::status::{Examined, Handle};
+use super::status::{CheckedSnapshot, WatchHandle};
 use super::tracker::{CheckAttempt, Tracker};
 use crate::checking::Criteria;
 use crate::clock::Clock;
@@ -43,15 +47,24 @@ pub(crate) struct Watcher<B = Broker> {
     clock: Clock,
     vhost: Option<Name>,
     criteria: Arc<Criteria>,
+    /// Decides when the next poll and the next check are due.
     pace: Pace,
-    /// Shared only so that a blocking thread can use it. The loop waits for that thread.
+    /// What the watcher remembers between rounds. The mutex only lends the tracker to a blocking
+    /// thread, for which the loop waits.
     tracker: Arc<Mutex<Tracker>>,
     check_requested: Arc<Notify>,
 }
 
+/// One attempt to read a snapshot.
+struct TimedRead {
+    snapshot: Result<Snapshot, String>,
+    /// For how long the read kept the broker busy.
+    cost: Duration,
+}
+
 impl<B: WatchedBroker> Watcher<B> {
     /// Loads the counts and open findings that the history holds. The broker is not contacted yet.
-    pub(crate) fn new(settings: WatchSettings<B>) -> Result<(Self, Handle)> {
+    pub(crate) fn new(settings: WatchSettings<B>) -> Result<(Self, WatchHandle)> {
         let criteria = Arc::new(settings.criteria);
         let tracker = Tracker::load(
             Recorder::new(settings.history),
@@ -61,7 +74,7 @@ impl<B: WatchedBroker> Watcher<B> {
             settings.max_series,
         )?;
         let check_requested = Arc::new(Notify::new());
-        let handle = Handle::new(tracker.subscribe(), Arc::clone(&check_requested));
+        let handle = WatchHandle::new(tracker.subscribe(), Arc::clone(&check_requested));
         let watcher = Self {
             pace: Pace::new(settings.interval, &settings.broker),
             broker: settings.broker,
@@ -140,15 +153,15 @@ impl<B: WatchedBroker> Watcher<B> {
     /// Reads and analyses the broker, and schedules the next check.
     async fn check(&mut self) -> CheckAttempt {
         let began = Instant::now();
-        let (snapshot, cost) = self.read_snapshot().await;
+        let TimedRead { snapshot, cost } = self.read_snapshot().await;
         let result = match snapshot {
-            Ok(snapshot) => self.examine(snapshot).await,
+            Ok(snapshot) => self.analyse(snapshot).await,
             Err(cause) => Err(cause),
         };
         let duration = began.elapsed();
         match &result {
-            Ok(examined) => {
-                let report = &examined.report;
+            Ok(checked) => {
+                let report = &checked.report;
                 info!(
                     ?duration,
                     findings = report.findings.len(),
@@ -177,8 +190,7 @@ impl<B: WatchedBroker> Watcher<B> {
             .await
     }
 
-    /// Returns the snapshot, and for how long reading it kept the broker busy.
-    async fn read_snapshot(&self) -> (Result<Snapshot, String>, Duration) {
+    async fn read_snapshot(&self) -> TimedRead {
         let began = Instant::now();
         let reading_time = Mutex::new(None);
         let on_progress = |stage| {
@@ -189,23 +201,25 @@ impl<B: WatchedBroker> Watcher<B> {
         let vhost = self.vhost.as_ref();
         let snapshot = self.broker.read_snapshot(vhost, &on_progress).await;
         let cost = match *lock(&reading_time) {
-            // The nodes are then asked again about possible faults, but that is mostly waiting.
+            // After the tables are read, the nodes are asked again about possible faults. That
+            // is mostly waiting, so it does not count.
             Some(reading_time) if self.broker.has_node_access() => reading_time,
             _ => began.elapsed(),
         };
-        (snapshot, cost)
+        TimedRead { snapshot, cost }
     }
 
-    /// A panic in the analysis fails only this check.
-    async fn examine(&self, snapshot: Snapshot) -> Result<Arc<Examined>, String> {
+    /// Looks for findings in the snapshot. A panic in the analysis fails only this check.
+    async fn analyse(&self, snapshot: Snapshot) -> Result<Arc<CheckedSnapshot>, String> {
         let snapshot = self
             .with_tracker(|tracker| tracker.with_recent_traffic(snapshot))
             .await;
         let criteria = Arc::clone(&self.criteria);
         let clock = self.clock.clone();
-        let analysis = spawn_blocking(move || Examined::with_clock(snapshot, &criteria, &clock));
+        let analysis =
+            spawn_blocking(move || CheckedSnapshot::with_clock(snapshot, &criteria, &clock));
         match analysis.await {
-            Ok(examined) => Ok(Arc::new(examined)),
+            Ok(checked) => Ok(Arc::new(checked)),
             Err(error) => Err(format!("unrouted failed to analyse the broker: {error}")),
         }
     }

@@ -1,4 +1,7 @@
 //! Answers each question from the right place: the source as it is now, or the history.
+//!
+//! A *question* asks where one message would go. The *history* is the file in which `watch` records
+//! the states of a broker.
 
 use anyhow::{Result, bail};
 use unrouted_core::Name;
@@ -15,7 +18,9 @@ pub(super) struct MessageAnswer {
 }
 
 pub(super) struct Answerer<'o, 'a> {
+    /// Answers for now. `None` if the source was not read.
     present: Option<&'o Explainer<'a>>,
+    /// Answers for an earlier time. `None` if no history is used.
     past: Option<Past>,
     /// The time of `--at`, for the lines of a batch that have no time of their own.
     default_time: Option<i64>,

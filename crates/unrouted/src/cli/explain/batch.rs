@@ -12,7 +12,7 @@ use super::summary::BatchSummary;
 use crate::batch::{BatchReader, Line};
 use crate::error_text::describe;
 use crate::exit::Exit;
-use crate::render::{self, Format};
+use crate::render::{self, OutputFormat};
 
 pub(super) struct BatchExplainer<'b, 'o, 'a> {
     pub(super) answerer: Answerer<'o, 'a>,
@@ -20,7 +20,7 @@ pub(super) struct BatchExplainer<'b, 'o, 'a> {
     pub(super) default_vhost: &'b Name,
     /// The intended queue for a line that names none.
     pub(super) default_queue: Option<&'b [u8]>,
-    pub(super) format: Format,
+    pub(super) format: OutputFormat,
 }
 
 /// A line whose time and headers are valid.
@@ -44,13 +44,13 @@ impl BatchExplainer<'_, '_, '_> {
             Ok(())
         })?;
         // The lines before a read error were answered, so they are summed up all the same.
-        if self.format == Format::Text {
+        if self.format == OutputFormat::Text {
             render::print(|out| summary.write(out, snapshot, self.default_vhost))?;
         }
         match read_error {
             Some(error) => Err(error),
             None if summary.unreadable > 0 => Ok(Exit::CouldNotRun),
-            None => Ok(Exit::Well),
+            None => Ok(Exit::Success),
         }
     }
 
@@ -64,7 +64,7 @@ impl BatchExplainer<'_, '_, '_> {
         let file_name = batch.name.clone();
         loop {
             // A program that feeds us through a pipe may wait for an answer before it sends more.
-            if batch.is_drained() {
+            if batch.may_have_to_wait() {
                 out.flush()?;
             }
             let (number, line) = match batch.next() {
@@ -101,7 +101,7 @@ impl BatchExplainer<'_, '_, '_> {
     ) -> io::Result<()> {
         let why = describe(error);
         render::remark("error", format_args!("{file_name}, line {number}: {why}"));
-        if self.format == Format::Json {
+        if self.format == OutputFormat::Json {
             let answer = json!({"outcome": "unknown", "queues": [], "line": number, "error": why});
             writeln!(out, "{answer}")?;
         }
@@ -117,23 +117,25 @@ impl BatchExplainer<'_, '_, '_> {
         let question = parsed.question(self.default_vhost, self.default_queue);
         // Most lines are simply routed, and get a short answer that is much faster to make.
         // In JSON, an intended queue needs the full answer, which has `reaches_intended`.
-        let needs_full_answer =
-            parsed.time.is_some() || (self.format == Format::Json && question.intended.is_some());
+        let needs_full_answer = parsed.time.is_some()
+            || (self.format == OutputFormat::Json && question.intended.is_some());
         if !needs_full_answer && let Some(queues) = self.answerer.plainly_routed(&question) {
             match self.format {
-                Format::Json => write_routed_as_json(out, &queues)?,
-                Format::Text => summary.routed += 1,
+                OutputFormat::Json => write_routed_as_json(out, &queues)?,
+                OutputFormat::Text => summary.routed += 1,
             }
             return Ok(());
         }
         let answer = self.answerer.explain(parsed.time, &question);
         let explanation = answer.map_err(io::Error::other)?.explanation;
         match self.format {
-            Format::Json => {
+            OutputFormat::Json => {
                 serde_json::to_writer(&mut *out, &explanation)?;
                 out.write_all(b"\n")
             }
-            Format::Text => summary.add_and_write_miss(out, parsed.number, &question, &explanation),
+            OutputFormat::Text => {
+                summary.add_and_write_miss(out, parsed.number, &question, &explanation)
+            }
         }
     }
 }

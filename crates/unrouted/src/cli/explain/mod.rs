@@ -10,13 +10,13 @@ use anyhow::{Result, bail};
 use unrouted_core::explain::{Explainer, Explanation, Question};
 use unrouted_core::{Name, Outcome, Scope, Snapshot};
 
-use super::message::{MessageOptions, MessageParts};
+use super::message::{MessageOptions, ValidatedMessage};
 use crate::batch::BatchReader;
 use crate::clock::Moment;
 use crate::error_text::describe;
 use crate::exit::Exit;
 use crate::render::{self, FormatOption};
-use crate::source::{HistoryOption, Source, SourceOptions};
+use crate::source::{HistoryOption, Source, SourceKind, SourceOptions};
 use crate::watch::past::Past;
 use answerer::Answerer;
 use batch::BatchExplainer;
@@ -74,7 +74,7 @@ pub(super) struct Explain {
 /// The options after they have been checked and the source has been chosen.
 struct ExplainCommand {
     source: Source,
-    message: MessageParts,
+    message: ValidatedMessage,
     keys: Option<Name>,
     intended: Option<Name>,
     batch: Option<PathBuf>,
@@ -86,12 +86,12 @@ struct ExplainCommand {
 impl Explain {
     pub(super) async fn run(self) -> Result<Exit> {
         let source = match self.at {
-            Some(_) => self.source.resolve_unopened()?,
+            Some(_) => self.source.resolve_offline()?,
             None => self.source.resolve()?,
         };
-        let message = self.message.into_parts()?;
+        let message = self.message.validate()?;
         if let Some(path) = &self.batch {
-            source.leave_stdin_to(path)?;
+            source.refuse_second_use_of_stdin(path)?;
         }
         if let Some(at) = &self.at
             && let Some(interpretation) = &at.interpretation
@@ -141,7 +141,7 @@ impl ExplainCommand {
             (Some(pattern), Some(explainer)) => self.explain_pattern(explainer, &vhost, pattern)?,
             _ => self.explain_message(&mut answerer, &vhost)?,
         };
-        if exit == Exit::Well && !is_complete {
+        if exit == Exit::Success && !is_complete {
             return Ok(Exit::Incomplete);
         }
         Ok(exit)
@@ -158,7 +158,7 @@ impl ExplainCommand {
     }
 
     fn broker_has_history(&self) -> bool {
-        let is_live_broker = self.source.broker("").is_ok();
+        let is_live_broker = matches!(self.source.kind, SourceKind::Live(_));
         is_live_broker
             && self
                 .history
@@ -174,7 +174,7 @@ impl ExplainCommand {
             return Ok(None);
         }
         // Every vhost is read, because the exchange that was meant may be in another one.
-        match self.source.every_vhost().await {
+        match self.source.snapshot_of_all_vhosts().await {
             Ok(snapshot) => Ok(Some(snapshot)),
             Err(error) if past.is_some() => {
                 let why = describe(&error);
@@ -213,7 +213,7 @@ impl ExplainCommand {
         } else if !survey.undecided.is_empty() {
             Ok(Exit::Incomplete)
         } else {
-            Ok(Exit::Well)
+            Ok(Exit::Success)
         }
     }
 
@@ -230,7 +230,7 @@ impl ExplainCommand {
             render::explain::write(out, explanation, intended)
         })?;
         match exit_for(explanation, intended) {
-            Exit::Well if !answer.is_complete => Ok(Exit::Incomplete),
+            Exit::Success if !answer.is_complete => Ok(Exit::Incomplete),
             exit => Ok(exit),
         }
     }
@@ -266,7 +266,7 @@ fn require_vhost(snapshot: &Snapshot, vhost: &Name) -> Result<()> {
 fn exit_for(explanation: &Explanation, intended: Option<&Name>) -> Exit {
     let may_reach_intended = intended.is_some_and(|queue| explanation.candidates.contains(queue));
     match explanation.outcome {
-        Outcome::Routed if explanation.reaches_intended != Some(false) => Exit::Well,
+        Outcome::Routed if explanation.reaches_intended != Some(false) => Exit::Success,
         Outcome::Routed if may_reach_intended => Exit::Incomplete,
         Outcome::Unknown => Exit::Incomplete,
         _ => Exit::Fault,

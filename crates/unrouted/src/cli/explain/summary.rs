@@ -1,4 +1,7 @@
 //! The text output of `explain --batch`: a line for each miss, and a summary by cause.
+//!
+//! A *miss* is a line whose explanation has a hint. A *hint* is a reason why a message does not go
+//! where it should.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,7 +12,7 @@ use unrouted_core::phrase::count;
 use unrouted_core::{Name, Outcome, Scope, Snapshot};
 
 use crate::render::explain::verdict;
-use crate::render::verdict::{not_examined, of_cluster};
+use crate::render::verdict::{cluster_sentence, not_examined};
 use crate::render::{BAD, BOLD, paint};
 
 #[derive(Default)]
@@ -112,6 +115,6 @@ impl BatchSummary {
             let unreadable = format!(", {} could not be read", self.unreadable);
             write!(out, "{}", paint(BAD, unreadable))?;
         }
-        writeln!(out, ".{}", of_cluster(cluster))
+        writeln!(out, ".{}", cluster_sentence(cluster))
     }
 }

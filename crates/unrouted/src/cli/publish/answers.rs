@@ -1,4 +1,7 @@
 //! Prints the broker's answer to each message as soon as it comes, in the order of the messages.
+//!
+//! The *gate* is the only way to write to a broker. It applies the guards, and records each write
+//! in the journal.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -14,17 +17,17 @@ use unrouted_publisher::{Outcome, Receipt};
 use crate::error_text::describe;
 use crate::exit::Exit;
 use crate::render::explain::write_hints;
-use crate::render::verdict::of_cluster;
-use crate::render::{self, BAD, BOLD, Format, GOOD, InCluster, paint};
+use crate::render::verdict::cluster_sentence;
+use crate::render::{self, BAD, BOLD, GOOD, OutputFormat, WithClusterName, paint};
 use crate::source::Source;
 
 /// A message that has been given to the gate, and whose answer has not been printed yet.
 pub(super) struct AwaitedAnswer {
-    /// Its line, if it is part of a batch.
+    /// The message's line, if it is part of a batch.
     pub(super) line: Option<usize>,
     pub(super) vhost: Name,
     pub(super) headers: Table,
-    /// Its outcome to come, or the reply code and the reason with which the gate kept it back.
+    /// The outcome to come, or the reply code and the reason with which the gate kept it back.
     pub(super) receipt: Result<Receipt, (u16, String)>,
 }
 
@@ -59,13 +62,13 @@ pub(super) struct UnsentLine {
 pub(super) struct AnswerPrinter<'a> {
     /// Where the topology is read from, to explain a returned message.
     pub(super) source: &'a Source,
-    pub(super) format: Format,
+    pub(super) format: OutputFormat,
     pub(super) cluster: Option<Name>,
 }
 
 impl AnswerPrinter<'_> {
-    /// Prints until `awaited` ends, or a line was not sent. It closes `awaited` when no more
-    /// messages should be sent. Once `halted` is ready, it does not wait for hints.
+    /// Prints until `awaited` ends, or a line was not sent. Closes `awaited` when no more messages
+    /// should be sent. Once `halted` is ready, no answer waits for its hints.
     pub(super) async fn print_all(
         &self,
         mut awaited: mpsc::Receiver<AwaitedAnswer>,
@@ -112,7 +115,7 @@ impl AnswerPrinter<'_> {
     /// `None` if the read fails, or `halted` becomes ready first.
     async fn read_topology(&self, halted: impl Future) -> Option<Snapshot> {
         let read = tokio::select! {
-            read = self.source.every_vhost() => read,
+            read = self.source.snapshot_of_all_vhosts() => read,
             _ = halted => return None,
         };
         if let Err(error) = &read {
@@ -134,21 +137,21 @@ impl AnswerPrinter<'_> {
         let cluster = self.cluster.as_ref();
         let is_confirmed = answer.outcome == WriteOutcome::Confirmed;
         match (self.format, line) {
-            (Format::Json, _) => {
-                let json = InCluster {
+            (OutputFormat::Json, _) => {
+                let json = WithClusterName {
                     result: answer,
                     cluster,
                 };
                 writeln!(out, "{}", serde_json::to_string(&json)?)
             }
-            (Format::Text, None) => {
+            (OutputFormat::Text, None) => {
                 let text = paint(if is_confirmed { GOOD } else { BAD }, &answer.text);
-                writeln!(out, "{text}.{}", of_cluster(cluster))?;
+                writeln!(out, "{text}.{}", cluster_sentence(cluster))?;
                 write_hints(out, &answer.hints)
             }
             // The confirmed lines of a batch are only counted.
-            (Format::Text, Some(_)) if is_confirmed => Ok(()),
-            (Format::Text, Some(line)) => {
+            (OutputFormat::Text, Some(_)) if is_confirmed => Ok(()),
+            (OutputFormat::Text, Some(line)) => {
                 writeln!(out, "line {line}: {}", paint(BAD, &answer.text))?;
                 if let Some(hint) = answer.hints.first() {
                     writeln!(out, "  {}", hint.message)?;
@@ -249,7 +252,7 @@ impl AnswerTally {
         if self.not_confirmed() > 0 {
             Exit::Fault
         } else {
-            Exit::Well
+            Exit::Success
         }
     }
 

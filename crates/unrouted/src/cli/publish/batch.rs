@@ -2,6 +2,9 @@
 //!
 //! Four tasks run side by side. One feeds the lines to the gate, and one prints the answers. The
 //! other two wait for a signal and for a freeze, and halt the batch.
+//!
+//! The *gate* is the only way to write to a broker. It applies the guards, and records each write
+//! in the journal.
 
 mod early_stop;
 mod feed;
@@ -15,8 +18,8 @@ use unrouted_core::Name;
 use super::answers::{AnswerPrinter, AnswerTally};
 use super::lines::BatchLines;
 use crate::exit::Exit;
-use crate::render::verdict::of_cluster;
-use crate::render::{self, Format};
+use crate::render::verdict::cluster_sentence;
+use crate::render::{self, OutputFormat};
 use crate::source::Source;
 use early_stop::EarlyStop;
 use feed::{FeedEnd, Feeder};
@@ -36,7 +39,7 @@ pub(super) async fn publish(
     vhost: Name,
     lines: BatchLines,
     source: &Source,
-    format: Format,
+    format: OutputFormat,
 ) -> Result<Exit> {
     let name = lines.name().to_owned();
     let start_line = lines.start_line;
@@ -57,8 +60,8 @@ pub(super) async fn publish(
     let cut_short = result.early_stop.as_ref().map(EarlyStop::describe);
     let recorded = publishing.finish(cut_short).await;
     let printed = match format {
-        Format::Text => print_summary(&result, printer.cluster.as_ref()),
-        Format::Json => Ok(()),
+        OutputFormat::Text => print_summary(&result, printer.cluster.as_ref()),
+        OutputFormat::Json => Ok(()),
     };
     let exit = match result.early_stop {
         Some(early_stop) => early_stop.report(&name, start_line, &result.answers),
@@ -124,5 +127,5 @@ fn print_summary(result: &BatchResult, cluster: Option<&Name>) -> std::io::Resul
     if result.early_stop.is_some() {
         summary += " The batch stopped early.";
     }
-    render::print(|out| writeln!(out, "{summary}{}", of_cluster(cluster)))
+    render::print(|out| writeln!(out, "{summary}{}", cluster_sentence(cluster)))
 }

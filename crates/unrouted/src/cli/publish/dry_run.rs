@@ -1,6 +1,8 @@
 //! `publish --dry-run`: shows what would be sent and where it would go.
 //!
 //! It publishes nothing, and writes nothing to the journal.
+//!
+//! A *forecast* says where one message would go.
 
 mod forecast;
 mod totals;
@@ -18,25 +20,35 @@ use super::lines::{BatchLines, ParsedLine};
 use crate::error_text::describe;
 use crate::exit::Exit;
 use crate::render::explain::write_hints;
-use crate::render::verdict::of_cluster;
-use crate::render::{self, BAD, DOUBTFUL, Format, paint};
+use crate::render::verdict::cluster_sentence;
+use crate::render::{self, BAD, DOUBTFUL, OutputFormat, paint};
 use crate::source::Source;
 use forecast::{DRY_RUN_OUTCOME, Forecast, Forecaster, LineVerdict};
 use totals::DryRunTotals;
 
-pub(super) async fn single(outgoing: &Outgoing, source: &Source, format: Format) -> Result<Exit> {
+pub(super) async fn single(
+    outgoing: &Outgoing,
+    source: &Source,
+    format: OutputFormat,
+) -> Result<Exit> {
     let snapshot = read_topology(source).await?;
     let mut forecaster = Forecaster::new(snapshot.as_ref(), source.named_vhost());
     let forecast = forecaster.forecast(outgoing);
     match format {
-        Format::Json => print_json_line(&forecast)?,
-        Format::Text => render::print(|out| write_plan(out, &forecast, forecaster.cluster()))?,
+        OutputFormat::Json => print_json_line(&forecast)?,
+        OutputFormat::Text => {
+            render::print(|out| write_plan(out, &forecast, forecaster.cluster()))?
+        }
     }
     Ok(forecaster.exit(forecast.verdict()))
 }
 
-/// Unlike a real run, this goes on after a bad line, so that one run shows all of them.
-pub(super) async fn batch(mut lines: BatchLines, source: &Source, format: Format) -> Result<Exit> {
+/// Unlike a real run, a dry run goes on after a bad line, so that it shows all bad lines.
+pub(super) async fn batch(
+    mut lines: BatchLines,
+    source: &Source,
+    format: OutputFormat,
+) -> Result<Exit> {
     let snapshot = read_topology(source).await?;
     let mut forecaster = Forecaster::new(snapshot.as_ref(), source.named_vhost());
     let mut totals = DryRunTotals::default();
@@ -53,14 +65,14 @@ pub(super) async fn batch(mut lines: BatchLines, source: &Source, format: Format
         totals.add(&forecast);
         // Without a snapshot every line is undecided, and listing them all would say nothing.
         let is_worth_listing = snapshot.is_some() && forecast.verdict() != LineVerdict::Routed;
-        if format == Format::Json {
+        if format == OutputFormat::Json {
             print_json_line(&forecast)?;
         } else if is_worth_listing {
             let text = paint(BAD, forecast.describe());
             render::print(|out| writeln!(out, "line {number}: {text}"))?;
         }
     }
-    if format == Format::Text {
+    if format == OutputFormat::Text {
         render::print(|out| totals.write(out, forecaster.cluster()))?;
     }
     Ok(forecaster.exit(totals.worst_verdict()))
@@ -76,7 +88,7 @@ async fn read_topology(source: &Source) -> Result<Option<Snapshot>> {
         render::remark("not examined", text);
         return Ok(None);
     }
-    let snapshot = source.every_vhost().await?;
+    let snapshot = source.snapshot_of_all_vhosts().await?;
     for gap in &snapshot.gaps {
         render::remark("not examined", &gap.message);
     }
@@ -91,7 +103,7 @@ async fn read_topology(source: &Source) -> Result<Option<Snapshot>> {
 fn write_plan(out: &mut dyn Write, forecast: &Forecast, cluster: Option<&Name>) -> io::Result<()> {
     let verdict = paint(DOUBTFUL, "PLAN:");
     let route = forecast.describe();
-    let cluster = of_cluster(cluster);
+    let cluster = cluster_sentence(cluster);
     writeln!(out, "{verdict} {route}. Nothing has been sent.{cluster}")?;
     let size = count(forecast.body_bytes, "byte");
     writeln!(out, "  {size}, properties {}", json!(forecast.properties))?;
@@ -102,18 +114,18 @@ fn report_unreadable_line(
     file_name: &str,
     number: usize,
     error: &anyhow::Error,
-    format: Format,
+    format: OutputFormat,
 ) -> io::Result<()> {
     let why = describe(error);
     render::remark("error", format_args!("{file_name}, line {number}: {why}"));
-    if format == Format::Json {
+    if format == OutputFormat::Json {
         print_json_line(&json!({"outcome": DRY_RUN_OUTCOME, "line": number, "error": why}))?;
     }
     Ok(())
 }
 
 fn print_json_line(value: &impl Serialize) -> io::Result<()> {
-    render::print_as(Format::Json, |out| {
+    render::print_as(OutputFormat::Json, |out| {
         writeln!(out, "{}", serde_json::to_string(value)?)
     })
 }

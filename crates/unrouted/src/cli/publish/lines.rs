@@ -29,7 +29,7 @@ pub(super) struct BatchLines {
 /// One line of a batch.
 pub(super) struct ParsedLine {
     pub(super) number: usize,
-    /// Its message, or why it has none.
+    /// The line's message, or why it has none.
     pub(super) outgoing: Result<Outgoing>,
 }
 
@@ -66,7 +66,7 @@ impl BatchLines {
         })
     }
 
-    /// What messages call the batch's file.
+    /// The name of the batch's file, for errors and notes.
     pub(super) fn name(&self) -> &str {
         &self.reader.name
     }

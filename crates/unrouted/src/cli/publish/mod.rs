@@ -1,4 +1,7 @@
 //! `publish`: sends one message or a batch, and reports the broker's answer to each.
+//!
+//! The *gate* is the only way to write to a broker. It applies the guards, and records each write
+//! in the journal.
 
 mod answers;
 mod batch;
@@ -88,11 +91,11 @@ pub(super) struct Publish {
 
 /// A message that is to be published.
 struct Outgoing {
-    /// Its line, if it is part of a batch.
+    /// The message's line, if it is part of a batch.
     line: Option<usize>,
     /// The vhost that its line names.
     vhost: Option<Name>,
-    /// The queue that its line says it is meant for. This does not affect its route.
+    /// The queue that its line says it is meant for. The route does not depend on that.
     intended_queue: Option<Name>,
     message: Message,
     headers: Table,
@@ -110,7 +113,7 @@ impl Publish {
         let source = self.source.resolve()?;
         let format = self.format.format;
         let properties = self.properties.resolve()?;
-        source.leave_stdin_to(path)?;
+        source.refuse_second_use_of_stdin(path)?;
         let start_line = self.start_line.map_or(1, NonZeroUsize::get);
         if self.dry_run {
             let lines = BatchLines::open(path, start_line, properties)?;
@@ -127,14 +130,14 @@ impl Publish {
         let format = self.format.format;
         let properties = self.properties.resolve()?;
         if let Some(path) = &self.body_file {
-            source.leave_stdin_to(path)?;
+            source.refuse_second_use_of_stdin(path)?;
         }
-        let parts = self.message.into_parts()?;
+        let validated = self.message.validate()?;
         if self.body.is_none() && self.body_file.is_none() {
-            source.leave_stdin_to(Path::new("-"))?;
+            source.refuse_second_use_of_stdin(Path::new("-"))?;
         }
         let body = body::from_options(self.body, self.body_file.as_deref())?;
-        let mut message = Message::new(parts.exchange, parts.routing_key, body);
+        let mut message = Message::new(validated.exchange, validated.routing_key, body);
         message.properties = properties::with_default_content_type(&properties);
         if direct_reply::is_direct_reply(&message) {
             render::remark("note", direct_reply::CAVEAT);
@@ -145,7 +148,7 @@ impl Publish {
             vhost: None,
             intended_queue: None,
             message,
-            headers: parts.headers,
+            headers: validated.headers,
         };
         if self.dry_run {
             return dry_run::single(&outgoing, &source, format).await;

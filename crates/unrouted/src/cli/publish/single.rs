@@ -1,4 +1,7 @@
 //! Publishes one message.
+//!
+//! The *gate* is the only way to write to a broker. It applies the guards, and records each write
+//! in the journal.
 
 use anyhow::Result;
 use tokio::sync::mpsc;
@@ -8,7 +11,7 @@ use unrouted_core::Name;
 use super::Outgoing;
 use super::answers::{AnswerPrinter, AwaitedAnswer};
 use crate::exit::Exit;
-use crate::render::Format;
+use crate::render::OutputFormat;
 use crate::source::Source;
 
 pub(super) async fn publish(
@@ -16,7 +19,7 @@ pub(super) async fn publish(
     vhost: Name,
     outgoing: Outgoing,
     source: &Source,
-    format: Format,
+    format: OutputFormat,
 ) -> Result<Exit> {
     let Outgoing {
         message, headers, ..

@@ -1,4 +1,7 @@
 //! The form that creates a binding.
+//!
+//! `view.outline` is the chosen vhost's topology, with its policies applied and its dead bindings
+//! known.
 
 use maud::{Markup, html};
 use unrouted_core::plan::{Change, Plan};

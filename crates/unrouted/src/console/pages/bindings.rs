@@ -1,4 +1,7 @@
 //! The page of one exchange: its rates and its bindings.
+//!
+//! `view.outline` is the chosen vhost's topology, with its policies applied and its dead bindings
+//! known.
 
 use maud::{Markup, html};
 use unrouted_core::{Binding, Destination, Name};
@@ -127,7 +130,7 @@ fn sorted_matches<'check>(
         // Dead bindings come first.
         "state" => bindings
             .sort_by_cached_key(|binding| view.outline.dead_on(exchange, binding).is_empty()),
-        // They are already sorted by key.
+        // The bindings are already sorted by key.
         _ => {}
     }
     bindings

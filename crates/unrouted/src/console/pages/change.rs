@@ -1,4 +1,7 @@
 //! Makes the change that a bind, unbind or delete form asks for.
+//!
+//! The *gate* is the only way to write to a broker. It applies the guards, and records each write
+//! in the journal.
 
 use unrouted_broker::journal::WriteOutcome;
 use unrouted_core::Name;
@@ -34,9 +37,9 @@ pub(super) fn apply(request: &PageRequest, change: Change) -> PageResult {
     Ok(PageReply::Redirect(next, notice))
 }
 
-/// Asks the feed, because the request still holds the check from before the change.
+/// Looks at the console's latest check, because the request holds the one from before the change.
 fn exchange_still_exists(request: &PageRequest, exchange: &Name) -> bool {
-    let Some(check) = request.console.feed.latest().status.examined else {
+    let Some(check) = request.console.feed.latest().status.checked else {
         return false;
     };
     let vhost = check.snapshot.vhost(&request.vhost);

@@ -12,7 +12,7 @@ const HEADROOM: f64 = 1.15;
 /// The shortest time axis, so that the first few points do not look like a long history.
 const MIN_SECONDS: i64 = 120;
 /// The line has a hole where two points are more than this many usual intervals apart.
-const MAX_INTERVALS_BRIDGED: i64 = 4;
+const MAX_INTERVALS_JOINED: i64 = 4;
 
 #[derive(Clone, Copy)]
 pub(super) struct RateAt {
@@ -50,7 +50,7 @@ pub(super) fn draw(points: &[RateAt]) -> Markup {
         end: last.time,
         top_rate: (peak * HEADROOM).ceil().max(1.0),
     };
-    let max_interval = MAX_INTERVALS_BRIDGED * median_interval(points);
+    let max_interval = MAX_INTERVALS_JOINED * median_interval(points);
     let runs = points.chunk_by(|earlier, later| later.time - earlier.time <= max_interval);
     // The margin of 2 above and below keeps the line's stroke inside the picture.
     let view_box = format!("0 -2 {WIDTH} {}", HEIGHT + 4.0);
@@ -84,7 +84,7 @@ fn median_interval(points: &[RateAt]) -> i64 {
     median.copied().unwrap_or(1).max(1)
 }
 
-/// `run` is never empty.
+/// Draws points that have no hole between them. `run` is never empty.
 fn line_and_area(axes: &Axes, run: &[RateAt]) -> Markup {
     let line: String = run
         .iter()

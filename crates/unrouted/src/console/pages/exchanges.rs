@@ -1,4 +1,7 @@
 //! The list of a vhost's exchanges.
+//!
+//! `view.outline` is the chosen vhost's topology, with its policies applied and its dead bindings
+//! known.
 
 use maud::{Markup, html};
 use unrouted_core::phrase::count;

@@ -1,4 +1,6 @@
 //! The switch that freezes a broker, so that `unrouted` refuses every write to it, and thaws it.
+//!
+//! A *recording* is a console that shows files or the demo, and has no broker.
 
 use maud::{Markup, html};
 use unrouted_broker::gate::Action;

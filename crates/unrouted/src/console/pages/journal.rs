@@ -1,4 +1,6 @@
 //! The journal's entries about this broker, as a page and as CSV.
+//!
+//! A *recording* is a console that shows files or the demo, and has no broker.
 
 use std::time::SystemTime;
 

@@ -42,7 +42,7 @@ fn is_losing(exchange: &Name, flow: &Flow) -> bool {
 /// their own vhosts, or none if the counters do not say where a message was dropped.
 fn unroutable_rates(view: &VhostView) -> Vec<RateAt> {
     let status = view.status();
-    if !view.may_monitor() && !status.is_attributing {
+    if !view.may_monitor() && !status.counts_by_exchange {
         return Vec::new();
     }
     let visible_point = |point: &ChartPoint| RateAt {
@@ -149,7 +149,8 @@ impl LosingExchange<'_> {
     }
 }
 
-/// Of the chosen vhost. Those with an error come first, and then those with the highest rate.
+/// The chosen vhost's exchanges that lose messages. Those with an error come first, and then those
+/// with the highest rate.
 fn losing_exchanges<'a>(view: &'a VhostView) -> Vec<LosingExchange<'a>> {
     let mut findings_by_exchange = BTreeMap::<&Name, Vec<&Finding>>::new();
     for finding in view.visible_findings() {
@@ -192,7 +193,7 @@ pub(super) fn warns_of_loss(finding: &Finding) -> bool {
 
 pub(super) fn exchanges_card(view: &VhostView) -> Markup {
     let exchanges = losing_exchanges(view);
-    let none_seen = if view.status().is_attributing {
+    let none_seen = if view.status().counts_by_exchange {
         "No check and no counter shows a loss in this vhost."
     } else {
         "No check shows a loss in this vhost. Dropped messages are not counted by exchange."

@@ -1,4 +1,7 @@
 //! The page of one queue: its counts, its bindings, its dead letters, and "Get messages".
+//!
+//! `view.outline` is the chosen vhost's topology, with its policies applied and its dead bindings
+//! known.
 
 use maud::{Markup, html};
 use unrouted_core::explain::Diversion;

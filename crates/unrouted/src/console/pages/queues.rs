@@ -1,4 +1,7 @@
 //! The list of a vhost's queues.
+//!
+//! `view.outline` is the chosen vhost's topology, with its policies applied and its dead bindings
+//! known.
 
 use std::cmp::Reverse;
 
@@ -22,7 +25,7 @@ pub(in crate::console) fn show(view: &VhostView) -> PageResult {
         "ready" => queues.sort_by_key(|(_, queue)| Reverse(queue.ready)),
         "unacknowledged" => queues.sort_by_key(|(_, queue)| Reverse(queue.unacknowledged)),
         "consumers" => queues.sort_by_key(|(_, queue)| Reverse(queue.consumers)),
-        // They are already sorted by name.
+        // The queues are already sorted by name.
         _ => {}
     }
     let ListPage { rows, pager } = listing.page(queues);

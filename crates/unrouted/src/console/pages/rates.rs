@@ -1,4 +1,6 @@
 //! An exchange's message rates, over the watcher's last few polls.
+//!
+//! A *poll* is one read of the broker's message counters.
 
 use unrouted_core::Name;
 
@@ -8,7 +10,7 @@ use crate::console::request::PageRequest;
 #[derive(Clone, Copy, Default)]
 pub(super) struct Rates {
     pub(super) incoming: f64,
-    /// This counts copies, so it can be higher than `incoming`.
+    /// Each copy of a message counts, so `routed` can be higher than `incoming`.
     pub(super) routed: f64,
     /// `None` if the broker's counters do not say which exchange dropped a message.
     pub(super) unroutable: Option<f64>,
@@ -30,7 +32,9 @@ impl Rates {
         Some(Self {
             incoming: published as f64 / seconds,
             routed: routed as f64 / seconds,
-            unroutable: status.is_attributing.then_some(dropped as f64 / seconds),
+            unroutable: status
+                .counts_by_exchange
+                .then_some(dropped as f64 / seconds),
         })
     }
 

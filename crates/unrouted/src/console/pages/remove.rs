@@ -90,7 +90,7 @@ fn plan_removal(view: &VhostView, removal: Change) -> Result<Plan, Problem> {
     Ok(plan)
 }
 
-/// `problem` is why the last attempt failed. It matters more than a failure to plan again.
+/// `problem` is why the last attempt failed. If planning fails too, the user sees `problem`.
 fn page(view: &VhostView, removal: Change, problem: Option<Problem>) -> PageResult {
     let plan = match plan_removal(view, removal) {
         Ok(plan) => plan,

@@ -1,4 +1,8 @@
 //! The plan for a repair of the chosen vhost, and the result of applying it.
+//!
+//! A *job* is the repair of one exchange. Each `Mend` in it is one binding to make again or to
+//! remove. A *neighbour* is a healthy binding that is made again because an unbind could break it.
+//! The *bridge* is a temporary exchange that carries the messages meanwhile.
 
 use maud::{Markup, html};
 use unrouted_broker::gate::{Action, JobReport, Repaired, StepOutcome, StepReport};
@@ -160,18 +164,18 @@ fn job_card(request: &PageRequest, report: &JobReport) -> Markup {
     }
 }
 
-fn binding_item(request: &PageRequest, repair: &Mend) -> Markup {
+fn binding_item(request: &PageRequest, fix: &Mend) -> Markup {
     // A neighbour has no fault of its own. It is only created again together with a faulty binding.
-    let tone = if repair.is_neighbour() {
+    let tone = if fix.is_neighbour() {
         Tone::Neutral
     } else {
         Tone::Bad
     };
     html! {
         li {
-            (badge(tone, repair.why)) " "
-            (widgets::binding_pattern(None, &repair.binding)) " → "
-            (widgets::object(request, &repair.binding.destination))
+            (badge(tone, fix.why)) " "
+            (widgets::binding_pattern(None, &fix.binding)) " → "
+            (widgets::object(request, &fix.binding.destination))
         }
     }
 }

@@ -1,4 +1,7 @@
 //! The routing graph, and the key tester that traces a message through it.
+//!
+//! `view.outline` is the chosen vhost's topology, with its policies applied and its dead bindings
+//! known.
 
 use maud::{Markup, PreEscaped, html};
 use unrouted_core::explain::{Explanation, Trace};

@@ -16,7 +16,8 @@ use crate::console::reply::{PageReply, PageResult};
 use crate::console::request::{BrowserRequest, PageRequest};
 use crate::console::state::{Console, LiveBroker};
 
-/// The throttle keeps only so much of a user name, which bounds its memory.
+/// The throttle, which limits failed sign-ins, keeps only so much of a user name. That bounds its
+/// memory.
 const MAX_THROTTLED_NAME_CHARS: usize = 255;
 
 /// Shows the form for a GET, and tries to sign in for a POST.

@@ -1,4 +1,6 @@
 //! The events in the watcher's history. Each is a JSON object, as `unrouted watch` prints it.
+//!
+//! A *recording* is a console that shows files or the demo, and has no broker.
 
 use maud::{Markup, html};
 use serde_json::Value;

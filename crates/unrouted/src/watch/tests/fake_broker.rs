@@ -1,4 +1,7 @@
 //! A broker whose state a test sets, and which notes when it is read.
+//!
+//! A *poll* reads only the message counters. A *check* reads a snapshot of the broker and looks for
+//! findings.
 
 use std::cell::{RefCell, RefMut};
 use std::rc::Rc;
@@ -51,8 +54,9 @@ pub(super) struct ScriptedNode {
     pub(super) name: &'static str,
     pub(super) version: &'static str,
     pub(super) answers: bool,
-    /// Messages to [`EXCHANGE`] that it has dropped since it started.
+    /// Messages to [`EXCHANGE`] that the node has dropped since it started.
     pub(super) dropped: u64,
+    /// Changes at each restart.
     incarnation: u64,
 }
 

@@ -11,7 +11,7 @@ use unrouted_core::import::{Chosen, Importer};
 use super::fake_broker::{FakeBroker, damaged};
 use super::simulation::{START, Simulation, kinds, settings_with_history};
 use crate::checking::Criteria;
-use crate::clock::written;
+use crate::clock::to_rfc3339;
 use crate::watch::events::Event;
 use crate::watch::events::EventKind::{FindingAppeared, FindingCleared};
 
@@ -58,7 +58,7 @@ async fn a_new_run_announces_an_open_finding_again_but_does_not_record_it_again(
     watcher = Simulation::new(settings_with_history(&broker, &history));
     let events = watcher.run_until(20).await;
     assert_eq!(kinds(&events), [FindingAppeared]);
-    assert_eq!(events[0].fields["since"], written(START));
+    assert_eq!(events[0].fields["since"], to_rfc3339(START));
     let stored = History::open(&history).unwrap().events(0, None, 99);
     assert_eq!(stored.unwrap().len(), 1);
 }
@@ -83,7 +83,7 @@ async fn the_findings_in_a_history_of_format_1_neither_clear_nor_appear_as_new()
     assert!(!kinds(&events).contains(&FindingCleared), "{events:#?}");
     let mut rules = Vec::new();
     for event in events.iter().filter(|event| event.kind == FindingAppeared) {
-        assert_ne!(event.fields["since"], written(START), "{event:#?}");
+        assert_ne!(event.fields["since"], to_rfc3339(START), "{event:#?}");
         rules.push(event.fields["rule"].as_str().unwrap());
     }
     assert!(rules.contains(&"dead-binding"), "{rules:?}");
@@ -116,7 +116,7 @@ async fn a_finding_that_was_stored_by_its_old_wording_stays_the_same_finding() {
     assert!(!kinds(&events).contains(&FindingCleared), "{events:#?}");
     let reminder = &events[0];
     assert_eq!(reminder.fields["rule"], "hidden-policy");
-    assert_eq!(reminder.fields["since"], written(since));
+    assert_eq!(reminder.fields["since"], to_rfc3339(since));
     let repeats = events.iter().filter(|new| new.message == reminder.message);
     assert_eq!(repeats.count(), 1);
 }
@@ -137,11 +137,14 @@ async fn a_locked_history_does_not_block_other_tasks_on_the_watchers_thread() {
             tokio::task::yield_now().await;
         }
         tokio::time::sleep(Duration::from_millis(200)).await;
-        assert!(!handle.now().is_counting, "the poll waits for the lock");
+        assert!(
+            !handle.latest_status().is_counting,
+            "the poll waits for the lock"
+        );
         other_process.execute_batch("ROLLBACK").unwrap();
         handle.refresh().await;
     };
     watcher.run_during(other_task).await;
-    assert!(handle.now().is_counting);
-    assert_eq!(handle.now().history_failure, None);
+    assert!(handle.latest_status().is_counting);
+    assert_eq!(handle.latest_status().history_failure, None);
 }

@@ -16,7 +16,7 @@ async fn the_events_and_metrics_of_an_incident() {
     let broker = FakeBroker::new(healthy());
     let mut watcher = Simulation::new(settings(&broker));
     let mut events = watcher.run_until(10).await;
-    let body = metrics::to_text(watcher.handle.now()).unwrap();
+    let body = metrics::to_text(watcher.handle.latest_status()).unwrap();
     insta::assert_snapshot!("metrics_of_a_healthy_cluster", body);
 
     broker.state().nodes[2].answers = false;
@@ -28,12 +28,12 @@ async fn the_events_and_metrics_of_an_incident() {
     broker.state().nodes[0].dropped = 1;
     broker.state().snapshot = damaged();
     events.extend(watcher.run_until(30).await);
-    let body = metrics::to_text(watcher.handle.now()).unwrap();
+    let body = metrics::to_text(watcher.handle.latest_status()).unwrap();
     insta::assert_snapshot!("metrics_of_a_damaged_cluster", body);
 
     broker.state().is_away = true;
     events.extend(watcher.run_until(40).await);
-    let body = metrics::to_text(watcher.handle.now()).unwrap();
+    let body = metrics::to_text(watcher.handle.latest_status()).unwrap();
     insta::assert_snapshot!("metrics_while_the_broker_is_away", body);
 
     broker.state().is_away = false;

@@ -1,4 +1,7 @@
 //! When the watcher reads the broker, and what it says when the broker or a node goes away.
+//!
+//! A *poll* reads only the message counters. A *check* reads a snapshot of the broker and looks for
+//! findings. A *round* is one pass of the watcher's loop, with a poll, a check or both.
 
 use std::time::Duration;
 
@@ -134,5 +137,5 @@ async fn a_refresh_waits_for_a_new_check() {
     let handle = watcher.handle.clone();
     watcher.run_during(handle.refresh()).await;
     assert_eq!(broker.state().checks, [0, 10, 12]);
-    assert_eq!(handle.now().attempts, 3);
+    assert_eq!(handle.latest_status().attempts, 3);
 }

@@ -1,4 +1,6 @@
 //! A watcher that runs only while a test lets the time pass.
+//!
+//! A *round* is one pass of the watcher's loop, with a poll, a check or both.
 
 use std::cell::RefCell;
 use std::path::Path;
@@ -15,7 +17,7 @@ use crate::checking::Criteria;
 use crate::clock::Clock;
 use crate::watch::events::{Event, EventKind};
 use crate::watch::recorder::KeptHistory;
-use crate::watch::status::Handle;
+use crate::watch::status::WatchHandle;
 use crate::watch::watcher::{WatchSettings, Watcher};
 
 /// The clock's time when a test starts: 2027-01-01T00:00:00Z.
@@ -53,7 +55,7 @@ pub(super) fn settings_with_history(broker: &FakeBroker, path: &Path) -> WatchSe
 }
 
 pub(super) struct Simulation {
-    pub(super) handle: Handle,
+    pub(super) handle: WatchHandle,
     broker: FakeBroker,
     watcher: Pin<Box<dyn Future<Output = ()>>>,
     stop: Rc<Notify>,
@@ -104,17 +106,22 @@ impl Simulation {
 
     /// How many findings the metrics show as open.
     pub(super) fn open_findings(&self) -> i64 {
-        self.handle.now().open.iter().map(|count| count.open).sum()
+        self.handle
+            .latest_status()
+            .open_findings
+            .iter()
+            .map(|count| count.open)
+            .sum()
     }
 
     /// The sum of all drops that the metrics show.
     pub(super) fn drops(&self) -> u64 {
-        let counts = self.handle.now().counts;
+        let counts = self.handle.latest_status().counts;
         counts.iter().map(|count| count.drops.total()).sum()
     }
 
     pub(super) fn is_current(&self) -> bool {
-        self.handle.now().current().is_ok()
+        self.handle.latest_status().current().is_ok()
     }
 }
 

@@ -1,4 +1,7 @@
 //! A watcher stops at once, but first announces the events that it has recorded.
+//!
+//! A *poll* reads only the message counters. A *check* reads a snapshot of the broker and looks for
+//! findings. A *round* is one pass of the watcher's loop, with a poll, a check or both.
 
 use std::time::Duration;
 

@@ -1,4 +1,7 @@
 //! Says at which line a batch stopped early, why, and how to resume it.
+//!
+//! A batch stops early for one of three reasons: a *halt* (a signal or a freeze), a line that the
+//! publisher could not send, or the end of the *feeding*, which hands the lines over for sending.
 
 use anyhow::anyhow;
 use unrouted_core::phrase::{agree, count};
@@ -18,7 +21,7 @@ pub(super) struct EarlyStop {
 }
 
 impl EarlyStop {
-    /// `next_line` is the first line that was not handed to the gate.
+    /// `next_line` is the first line that was not handed over.
     ///
     /// A halt also leaves lines unsent, and an unsent line also ends the feeding. So the first of
     /// the three that is given is the cause.

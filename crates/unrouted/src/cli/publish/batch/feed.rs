@@ -1,4 +1,7 @@
 //! Hands the lines of a batch to the gate, and keeps track of the first line not handed over.
+//!
+//! The *gate* is the only way to write to a broker. It applies the guards, and records each write
+//! in the journal.
 
 use anyhow::Result;
 use tokio::sync::mpsc;
@@ -84,8 +87,8 @@ impl Feeder<'_> {
     }
 }
 
-/// Reads up to the first error. It has its own thread, because waiting for a pipe must not stop
-/// the connection's heartbeats.
+/// Reads the lines up to the first error. The reading has its own thread, because waiting for a
+/// pipe must not stop the connection's heartbeats.
 fn read_in_background(mut lines: BatchLines) -> mpsc::Receiver<Result<QueuedLine>> {
     let (sender, queue) = mpsc::channel(MAX_LINES_AHEAD);
     std::thread::spawn(move || {

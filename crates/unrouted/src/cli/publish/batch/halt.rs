@@ -1,4 +1,6 @@
 //! Halts a batch from outside, when a signal comes or the broker is frozen.
+//!
+//! A *freeze* is an entry in the journal that forbids every write to a broker.
 
 use std::convert::Infallible;
 use std::time::Duration;

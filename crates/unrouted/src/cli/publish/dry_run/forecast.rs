@@ -96,7 +96,7 @@ impl<'s> Forecaster<'s> {
     /// The exit code of a dry run whose worst line has this verdict.
     pub(super) fn exit(&self, worst: LineVerdict) -> Exit {
         match worst {
-            LineVerdict::Routed if !self.has_met_gap => Exit::Well,
+            LineVerdict::Routed if !self.has_met_gap => Exit::Success,
             LineVerdict::Routed | LineVerdict::Undecided => Exit::Incomplete,
             LineVerdict::Missed => Exit::Fault,
             LineVerdict::Unreadable => Exit::CouldNotRun,

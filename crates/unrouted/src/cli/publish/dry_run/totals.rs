@@ -1,4 +1,6 @@
 //! Sums up the dry run of a batch: the lines by verdict, and what each queue would get.
+//!
+//! A *forecast* says where the message of one line would go.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -7,7 +9,7 @@ use unrouted_core::Name;
 use unrouted_core::phrase::{count, list};
 
 use super::forecast::{Forecast, LineVerdict};
-use crate::render::verdict::of_cluster;
+use crate::render::verdict::cluster_sentence;
 use crate::render::{BAD, DOUBTFUL, paint};
 
 #[derive(Default)]
@@ -57,7 +59,7 @@ impl DryRunTotals {
             paint(DOUBTFUL, "PLAN:"),
             count(self.lines_by_verdict.values().sum(), "line"),
             list(parts),
-            of_cluster(cluster)
+            cluster_sentence(cluster)
         )?;
         for (vhost, in_vhost) in &self.queues {
             for (queue, total) in in_vhost {

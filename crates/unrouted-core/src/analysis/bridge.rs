@@ -7,6 +7,9 @@
 //! A bridge is also the record of its own repair. The bindings that it covers are the ones that
 //! the source must have in the end, and its arguments hold the rest. So a later run can finish the
 //! repair from any machine.
+//!
+//! An *anchor* is a binding back to the source, from a bridge that cannot have a link. A *scratch
+//! binding* is short-lived, and only changes the counts in the source's topic trie.
 
 use crate::analysis::audit::{Audit, Defect};
 use crate::model::name::Name;
@@ -163,8 +166,8 @@ impl<'a> Bridge<'a> {
 
 /// The arguments to declare a bridge with.
 ///
-/// They always name an alternate exchange, so that no policy can give the bridge one that the
-/// source does not have.
+/// The arguments always name an alternate exchange, so that no policy can give the bridge one that
+/// the source does not have.
 pub(crate) fn arguments(source: &Name, alternate: &Name, stale_routes: &[Binding]) -> Table {
     let stale_routes = stale_routes.iter().map(encode_stale_route).collect();
     let fields = [

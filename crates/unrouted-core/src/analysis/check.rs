@@ -1,4 +1,8 @@
 //! `check`: runs every analysis on a snapshot, and reports what was and was not examined.
+//!
+//! A *gap* is something that should have been checked and could not be. An *omission* is something
+//! that is left out although nothing went wrong. The *coverage* says which parts of a snapshot are
+//! known.
 
 use std::cmp::{Ordering, Reverse};
 
@@ -16,8 +20,8 @@ use crate::model::snapshot::Snapshot;
 use crate::model::topology::Vhost;
 use crate::routing::route::Router;
 
-/// The id for ignoring the gap that an exchange of a plugin's type leaves. It is not a rule, but
-/// users can close that gap in no other way.
+/// The id for ignoring the gap that an exchange of a plugin's type leaves. The id names no rule,
+/// but users can close that gap in no other way.
 const PLUGIN_EXCHANGE: &str = "plugin-exchange";
 
 /// Replaces the advice of every finding in a vhost while the cluster is partitioned.
@@ -146,7 +150,7 @@ pub fn check(snapshot: &Snapshot, ignore: &[String]) -> Report {
     findings.extend(cluster.alarm_findings());
 
     let mut unfinished_lints = results.unfinished_lints;
-    unfinished_lints.retain(|lint| !is_listed(lint.rule.id(), ignore));
+    unfinished_lints.retain(|lint| !is_ignored_id(lint.rule.id(), ignore));
     let mut nodes: Vec<NodeSummary> = snapshot.nodes.iter().map(NodeSummary::of).collect();
     nodes.sort_by(|left, right| left.name.cmp(&right.name));
 
@@ -226,8 +230,8 @@ fn omissions(snapshot: &Snapshot, unfinished_lints: &[UnfinishedLint]) -> Vec<Om
     omissions
 }
 
-fn is_listed(id: &str, ids: &[String]) -> bool {
-    ids.iter().any(|listed| listed == id)
+fn is_ignored_id(id: &str, ignored_ids: &[String]) -> bool {
+    ignored_ids.iter().any(|ignored| ignored == id)
 }
 
 /// By vhost, then by exchange with the findings that have none last, then the most severe first.
@@ -250,7 +254,7 @@ impl Report {
     /// note.
     pub fn add(&mut self, findings: Vec<Finding>, gaps: Vec<Gap>) {
         for mut finding in findings {
-            if is_listed(finding.rule, &self.ignored_ids) {
+            if is_ignored_id(finding.rule, &self.ignored_ids) {
                 self.counts.ignored += 1;
                 continue;
             }
@@ -281,8 +285,8 @@ impl Report {
             .count()
     }
 
-    /// What is known of the snapshot from which this report was made. It includes the gaps that
-    /// the analyses added.
+    /// What is known of the snapshot from which this report was made, with the gaps that the
+    /// analyses added.
     pub fn coverage<'a>(&'a self, snapshot: &'a Snapshot) -> Coverage<'a> {
         Coverage::new(snapshot, &self.gaps)
     }
@@ -312,17 +316,17 @@ impl Report {
             return false;
         }
 
-        let from_vhost = if Rule::from_id(&finding.rule).is_some_and(Rule::needs_expectations) {
+        let vhost_evidence = if Rule::from_id(&finding.rule).is_some_and(Rule::needs_expectations) {
             Evidence::Expectations
         } else {
             Evidence::Topology
         };
-        let from_nodes = if finding.rests_on_routing_tables(nodes) {
+        let node_evidence = if finding.rests_on_routing_tables(nodes) {
             Evidence::Audit
         } else {
             Evidence::Running
         };
-        coverage.is_known(scope_of(finding, from_vhost)) && is_known_on_nodes(from_nodes)
+        coverage.is_known(scope_of(finding, vhost_evidence)) && is_known_on_nodes(node_evidence)
     }
 }
 
@@ -357,6 +361,6 @@ impl Identity {
 
 impl Gap {
     pub(crate) fn is_ignored(&self, ignored_ids: &[String]) -> bool {
-        self.kind == GapKind::PluginExchange && is_listed(PLUGIN_EXCHANGE, ignored_ids)
+        self.kind == GapKind::PluginExchange && is_ignored_id(PLUGIN_EXCHANGE, ignored_ids)
     }
 }

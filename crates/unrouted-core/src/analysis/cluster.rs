@@ -1,4 +1,6 @@
 //! The findings about a whole cluster: a partition, and an alarm that blocks publishers.
+//!
+//! A *split* is one sign of a partition: a node, and the other nodes that it is apart from.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +13,7 @@ use crate::model::phrase::{agree, count, list};
 use crate::model::rule::{Cause, Rule};
 use crate::model::snapshot::Snapshot;
 
-const MOST_DIFFERENCES_SHOWN: usize = 10;
+const MAX_DIFFERENCES_SHOWN: usize = 10;
 
 impl Snapshot {
     /// Says that the cluster is partitioned, and which nodes are apart. `None` if it is not.
@@ -72,8 +74,8 @@ impl ClusterState {
         let total = self.differences.len() + one_sided_bindings.len();
         let differences = self.differences.iter().map(describe_difference);
         let differences = differences.chain(one_sided_bindings);
-        details.extend(differences.take(MOST_DIFFERENCES_SHOWN));
-        if total > MOST_DIFFERENCES_SHOWN {
+        details.extend(differences.take(MAX_DIFFERENCES_SHOWN));
+        if total > MAX_DIFFERENCES_SHOWN {
             let objects = count(total, "object");
             details.push(format!("In all, {objects} differ between the nodes."));
         }
@@ -101,7 +103,7 @@ impl ClusterState {
     }
 }
 
-/// All the alarms are about the same resource.
+/// The finding for alarms that are all about one resource. There must be at least one.
 fn alarm_finding(alarms: &[Alarm]) -> Finding {
     let nodes: Vec<Name> = alarms.iter().map(|alarm| alarm.node.clone()).collect();
     let names = list(nodes.iter().map(Name::bare));

@@ -2,6 +2,8 @@
 //!
 //! [`Reading`] takes the pages of the first read. [`SecondLook`] then asks the nodes again about
 //! everything that looked wrong. [`Counting`] takes the pages of a read of the counters alone.
+//!
+//! A *page* is one part of a node's answer, as an encoded Erlang term.
 
 pub use crate::analysis::second_look::{Batch, SecondLook};
 pub use crate::read::live::{Counting, LiveError, Reading};

@@ -1,4 +1,6 @@
-//! What a change to a broker will do, worked out before it is made. The gate makes the change.
+//! What a change to a broker will do, worked out before it is made.
+//!
+//! Nothing here writes to a broker. The `Gate` in `unrouted-broker` makes the change.
 
 mod change;
 mod receipt;

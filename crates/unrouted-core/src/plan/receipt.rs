@@ -1,4 +1,7 @@
 //! Reads what a node answers to a request of [`Steps`](super::Steps).
+//!
+//! The answer comes in *pages*: Erlang terms, each with a tag that says what it holds. A *bridge*
+//! is a temporary exchange that carries the messages during a repair.
 
 mod failure;
 
@@ -10,6 +13,7 @@ use crate::read::live::{LiveError, Page};
 pub struct Receipt {
     /// `None` until the node has said how the request ended.
     result: Option<Result<(), String>>,
+    /// The vhost and the name of each bridge.
     bridges: Vec<(Name, Name)>,
 }
 
@@ -44,7 +48,8 @@ impl Receipt {
         &self.bridges
     }
 
-    /// `Ok` if the node took every step. Otherwise a sentence that says why that is not known.
+    /// `Ok` if the node said that it took every step. Otherwise the error says why it failed, or
+    /// that its answer is incomplete.
     pub fn result(self) -> Result<(), String> {
         self.result
             .unwrap_or_else(|| Err(LiveError::Unfinished.to_string()))

@@ -1,4 +1,6 @@
 //! Plans to declare the expected objects that are missing. Nothing is deleted or changed.
+//!
+//! The *expected objects* are the exchanges, queues, bindings and policies in the operator's files.
 
 use serde::Serialize;
 
@@ -58,6 +60,7 @@ enum Undeclarable {
     UnknownQueueType,
     ConflictingDefaultTypes,
     MqttQueue,
+    /// The exchange or the destination of a binding is missing.
     MissingEnd,
     Policy,
 }
@@ -117,7 +120,8 @@ impl Restore {
         differences: &[ObjectChange],
     ) {
         let name = &differences[0].vhost;
-        let (Some(wanted), Some(actual)) = (expected.vhosts.get(name), snapshot.vhosts.get(name))
+        let (Some(expected_vhost), Some(actual)) =
+            (expected.vhosts.get(name), snapshot.vhosts.get(name))
         else {
             self.left_alone.push(format!(
                 "there is no vhost {name}. Create it, and run the repair again"
@@ -126,7 +130,7 @@ impl Restore {
         };
 
         let mut restored = RestoredVhost {
-            wanted,
+            expected: expected_vhost,
             after: actual.clone(),
             declarations: Vec::new(),
             descriptions: Vec::new(),
@@ -159,7 +163,7 @@ impl Restore {
 
 /// One vhost while its declarations are being collected.
 struct RestoredVhost<'e> {
-    wanted: &'e Vhost,
+    expected: &'e Vhost,
     /// The broker's vhost, with the declarations so far.
     after: Vhost,
     declarations: Vec<Declaration>,
@@ -168,6 +172,8 @@ struct RestoredVhost<'e> {
 }
 
 impl RestoredVhost<'_> {
+    /// Adds a declaration if the object is missing. The expected vhost is the "before" of the
+    /// comparison, so a missing object is `Removed`.
     fn restore(&mut self, difference: &ObjectChange) -> Result<(), Undeclarable> {
         match difference.change {
             Difference::Added => return Ok(()),
@@ -185,7 +191,7 @@ impl RestoredVhost<'_> {
     }
 
     fn declare_exchange(&mut self, name: &Name, description: String) -> Result<(), Undeclarable> {
-        let exchange = self.wanted.exchanges[name].clone();
+        let exchange = self.expected.exchanges[name].clone();
         if exchange.type_name.is_none() {
             return Err(Undeclarable::NotDescribed);
         }
@@ -196,15 +202,16 @@ impl RestoredVhost<'_> {
 
     /// The queue gets the type that its application's own declare would give it.
     fn declare_queue(&mut self, name: &Name, description: String) -> Result<(), Undeclarable> {
-        let mut queue = self.wanted.queues[name].clone();
+        let mut queue = self.expected.queues[name].clone();
         if queue.durable.is_none() {
             return Err(Undeclarable::NotDescribed);
         }
-        let file_default = self.wanted.default_queue_type.as_ref();
+        let file_default = self.expected.default_queue_type.as_ref();
         let broker_default = self.after.default_queue_type.as_ref();
         let Setting::Set(kind, origin) = queue.type_under(broker_default.or(file_default)) else {
             return Err(Undeclarable::UnknownQueueType);
         };
+        // The type must be the same whichever of the two defaults comes first.
         if queue.type_under(file_default.or(broker_default)).value() != Some(kind) {
             return Err(Undeclarable::ConflictingDefaultTypes);
         }

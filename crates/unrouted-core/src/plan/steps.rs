@@ -1,4 +1,8 @@
 //! Calls to the broker's own functions, encoded in the form that the script `write.erl` takes.
+//!
+//! A *bridge* is a temporary exchange that carries the messages during a repair. A *link* is a
+//! binding from the exchange under repair to the bridge. The bridge *covers* a binding by having a
+//! copy of it.
 
 use crate::model::name::Name;
 use crate::model::topology::{Binding, DestinationKind, Exchange};
@@ -6,8 +10,8 @@ use crate::model::value::Table;
 use crate::read::term::Term;
 
 const MAX_STEPS_IN_A_REQUEST: usize = 2000;
-/// How many bindings a [`Step::RequireOneOf`] names. It names several, because a client may remove
-/// any one of them.
+/// The most bindings that a [`Step::RequireOneOf`] names. The step names several, because a client
+/// may remove any one of them.
 const MAX_REQUIRED_BINDINGS: usize = 20;
 
 /// One call. In a variant with a name and bindings, the name is that of their source exchange.
@@ -27,28 +31,29 @@ pub(super) enum Step {
         arguments: Table,
     },
     Bind(Name, Binding),
-    /// A destination that was deleted meanwhile needs no binding, so that is no failure.
+    /// Binds, but does not fail if the destination was deleted meanwhile and so needs no binding.
     BindIfDestinationExists(Name, Binding),
     Unbind(Name, Binding),
-    /// Binds and unbinds, which removes a stale route. It does nothing if a client has bound the
-    /// route meanwhile.
+    /// Binds and unbinds, which removes a stale route. The step does nothing if a client has bound
+    /// the route meanwhile.
     RemoveStaleRoute(Name, Binding),
     DeleteExchange {
         name: Name,
         only_if_unused: bool,
     },
-    /// Unlinks and deletes a bridge. It fails if the source lacks a binding that the bridge covers.
+    /// Removes the links and deletes the bridge. Fails if the source lacks a binding that the
+    /// bridge covers.
     RetireBridge {
         source: Name,
         bridge: Name,
     },
-    /// Deletes a bridge with all that it covers. It fails if the source has a link to the bridge.
+    /// Deletes a bridge with all that it covers. Fails if the source has a link to the bridge.
     DiscardBridge {
         source: Name,
         bridge: Name,
     },
     /// Fails unless the exchange lists one of these bindings. Deleting an exchange removes all
-    /// bindings from it and to it, so this also fails for an exchange that was declared again.
+    /// bindings from it and to it, so the step also fails for an exchange that was declared again.
     RequireOneOf(Name, Vec<Binding>),
     /// Fails unless this bridge exists.
     RequireBridge(Name),
@@ -112,14 +117,14 @@ impl Steps {
 
     /// The steps as encoded requests, to be sent in order. `actor` appears in the broker's events.
     ///
-    /// A request has at most `most_bytes` bytes, unless a single step needs more.
-    pub fn requests(&self, actor: &str, most_bytes: usize) -> Vec<Vec<u8>> {
+    /// A request has at most `max_bytes` bytes, unless a single step needs more.
+    pub fn requests(&self, actor: &str, max_bytes: usize) -> Vec<Vec<u8>> {
         let mut requests = Vec::new();
         let mut remaining = self.steps.as_slice();
         while !remaining.is_empty() {
             let mut step_count = remaining.len().min(MAX_STEPS_IN_A_REQUEST);
             let mut request = self.encode_request(actor, &remaining[..step_count]);
-            while request.len() > most_bytes && step_count > 1 {
+            while request.len() > max_bytes && step_count > 1 {
                 step_count /= 2;
                 request = self.encode_request(actor, &remaining[..step_count]);
             }
@@ -129,7 +134,7 @@ impl Steps {
         requests
     }
 
-    /// `#{Node => {Actor, Steps}}`
+    /// Encodes the Erlang map `#{Node => {Actor, Steps}}`, with the precondition as its first step.
     fn encode_request(&self, actor: &str, steps: &[Step]) -> Vec<u8> {
         let steps = self
             .precondition

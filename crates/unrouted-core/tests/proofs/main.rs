@@ -1,5 +1,8 @@
 //! Compares contracts, diffs and lints with brute force: the router, asked about every short key
 //! on random topologies.
+//!
+//! A *contract* says which queues must, or must not, get a set of keys. An *effect* of a diff is a
+//! queue that gains or loses keys. A *witness* is the example key that shows either.
 
 mod model;
 
@@ -19,8 +22,8 @@ use model::{
     bindings, headers_with, import, matches, reached_queues, router, short_keys, topology, words,
 };
 
-/// How many of the short keys a diff is tried with. These are all keys of up to three words, and a
-/// few of four.
+/// How many of the short keys a diff is tried with: all keys of up to three words, and a few of
+/// four.
 const KEYS_FOR_A_DIFF: usize = 260;
 
 proptest! {

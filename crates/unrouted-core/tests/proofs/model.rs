@@ -1,4 +1,4 @@
-//! Small random topologies, and the brute force that the proofs are compared with.
+//! Small random topologies, and the brute force that contracts, diffs and lints are compared with.
 
 use std::collections::BTreeSet;
 use std::ops::Range;

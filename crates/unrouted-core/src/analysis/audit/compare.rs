@@ -1,4 +1,9 @@
 //! Finds the defects of one exchange on one node, by comparing its tables with what is declared.
+//!
+//! A *role* names one of a node's tables by its use, such as the listing or the topic trie. A
+//! binding is *listed* if the broker shows it, *stored* if a restart loads it, and *routed* if the
+//! routing table has it. A *row* is one binding in one table. A *recheck* is the record of what the
+//! nodes answered when they were asked a second time.
 
 use super::differences::RowDifferences;
 use super::{Audit, Defect, SHARED_ROOT_EXCHANGE, counts};
@@ -7,6 +12,7 @@ use crate::model::node::{ExchangeView, MetadataStore, Role};
 use crate::model::topology::{Binding, Destination, Extent};
 use crate::model::value::Table;
 
+/// `node` is a position in the snapshot's nodes.
 pub(super) fn defects(audit: &Audit<'_>, exchange: &Name, node: usize) -> Vec<(Binding, Defect)> {
     let declared = audit.vhost.bindings_from(exchange);
     let view = audit.snapshot.nodes[node].view(audit.name, exchange, declared);
@@ -33,7 +39,8 @@ pub(super) fn defects(audit: &Audit<'_>, exchange: &Name, node: usize) -> Vec<(B
     comparison.defects
 }
 
-/// Where the routing table could not be read, the second look asked the node's own router.
+/// The dead bindings of an exchange whose routing table could not be read. For those, the second
+/// look asked the node's own router.
 fn missed_by_router(
     audit: &Audit<'_>,
     exchange: &Name,
@@ -101,7 +108,7 @@ impl<'c> TableComparison<'c> {
 
         // Khepri builds its tables from its store, so a binding there should route. Mnesia's
         // durable table is only a copy for the next restart.
-        let only_stored = if layout.store == Some(MetadataStore::Khepri) {
+        let defect_if_only_stored = if layout.store == Some(MetadataStore::Khepri) {
             Defect::Dead
         } else {
             Defect::Dormant
@@ -109,7 +116,7 @@ impl<'c> TableComparison<'c> {
         for row in differences.extra {
             let is_routed = self.routed.binary_search(row).is_ok();
             if !is_routed && !self.is_queue_down(&row.destination) {
-                self.add(row, only_stored.clone());
+                self.add(row, defect_if_only_stored.clone());
             }
         }
 
@@ -173,7 +180,8 @@ impl<'c> TableComparison<'c> {
         destination.is_queue() && queue.is_some_and(|queue| queue.outage.is_some())
     }
 
-    /// The routes on the shared root of the v4 topic tables that no exchange declares.
+    /// The routes that no exchange declares, on the root that all exchanges share in version 4 of
+    /// the topic tables.
     fn undeclared_on_shared_root(&self) -> Vec<Binding> {
         if self.exchange != SHARED_ROOT_EXCHANGE {
             return Vec::new();

@@ -1,6 +1,10 @@
 //! What a dead binding costs: which messages its destination does not get.
 //!
 //! Other bindings may carry some or all of the same keys.
+//!
+//! A *witness* is an example message that a binding matches. An *overlay* says how one node's
+//! routing differs from the declared bindings. A *network* is the exchanges and bindings of a
+//! vhost, as declared or as one node routes them.
 
 use super::witness::Witness;
 use super::{Audit, BindingFault};
@@ -12,7 +16,8 @@ use crate::model::value::Table;
 use crate::routing::keyset::{Goal, KeySearch, Keys, Network, Query};
 use crate::routing::route::{Router, topic};
 
-/// Adds what happens to the example message, and for a topic binding what happens to all its keys.
+/// Adds to the finding what happens to the witness, and for a topic binding what happens to all its
+/// keys.
 pub(super) fn add_to(
     finding: &mut Finding,
     audit: &Audit<'_>,
@@ -20,33 +25,36 @@ pub(super) fn add_to(
     fault: &BindingFault,
     witness: Option<&Witness>,
 ) {
-    let keys = search_keys(audit, router, fault);
+    let examples = search_keys(audit, router, fault);
 
     if let Some(witness) = witness {
-        let fate = follow_witness(audit, router, fault, witness);
-        let lost_key = keys.as_ref().and_then(|keys| keys.lost.as_ref());
-        if fate.arrives && lost_key.is_some() {
+        let outcome = follow_witness(audit, router, fault, witness);
+        let lost_key = examples
+            .as_ref()
+            .and_then(|examples| examples.lost.as_ref());
+        if outcome.arrives && lost_key.is_some() {
             // The witness happens to arrive, so the key that was found is a better example.
             finding.witness_key = lost_key.cloned();
             finding.still_carried = Some(false);
         } else {
-            finding.still_carried = Some(fate.arrives);
-            finding.details.push(fate.sentence);
+            finding.still_carried = Some(outcome.arrives);
+            finding.details.push(outcome.sentence);
         }
     }
 
-    if let Some(keys) = keys {
-        finding.lost_keys = Some(keys.cost());
-        // A binding without wildcards matches one key, and the witness has told its fate.
+    if let Some(examples) = examples {
+        finding.lost_keys = Some(examples.cost());
+        // A binding without wildcards matches one key, and the witness has shown what happens to
+        // it.
         if topic::words(&fault.binding.key).any(topic::is_wildcard) {
             finding
                 .details
-                .push(keys.describe(&fault.binding.destination));
+                .push(examples.describe(&fault.binding.destination));
         }
     }
 }
 
-struct WitnessFate {
+struct WitnessOutcome {
     /// Whether the message reaches the destination on every affected node.
     arrives: bool,
     sentence: String,
@@ -57,7 +65,7 @@ fn follow_witness(
     router: &Router<'_>,
     fault: &BindingFault,
     witness: &Witness,
-) -> WitnessFate {
+) -> WitnessOutcome {
     let destination = &fault.binding.destination;
     let message = witness.message(&fault.exchange);
     let routes: Vec<_> = fault
@@ -81,7 +89,7 @@ fn follow_witness(
                 named("queue", &failed.queues)
             )
         };
-        return WitnessFate {
+        return WitnessOutcome {
             arrives: false,
             sentence,
         };
@@ -93,7 +101,7 @@ fn follow_witness(
         Some(other) => format!("through the binding with key {}", other.key),
         None => "which is an alternate exchange".to_owned(),
     };
-    WitnessFate {
+    WitnessOutcome {
         arrives: true,
         sentence: format!("{a_message} still reaches {destination}, {how}."),
     }
@@ -131,6 +139,7 @@ fn search_keys(
     for overlay in overlays {
         let mut query = Query::new(Keys::of(kind, &fault.binding), &no_headers);
         let network = Network::new(router, overlay);
+        // The slice is the part of the network that decides whether a key gets to the queue.
         let to_queue = query.slice(network, &fault.exchange, Goal::Queue(&queue.name));
         let lost = query.missing(&to_queue);
         let arriving = query.reaching(&to_queue);

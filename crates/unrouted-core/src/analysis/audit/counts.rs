@@ -1,8 +1,9 @@
 //! Finds the bindings that a topic trie would delete while they are still declared.
 //!
-//! Each branch of the trie counts what is on it, and the broker deletes a branch whose counts
-//! reach zero. Only a count that is too low matters. One that is too high only leaves unused rows,
-//! and healthy nodes have such counts after a restart.
+//! The trie has a *branch* for each prefix of a bound key, and that prefix is the branch's *path*.
+//! Each branch counts what is on it, and the broker deletes (*prunes*) a branch whose counts reach
+//! zero. Only a count that is too low matters. One that is too high only leaves unused rows, and
+//! healthy nodes have such counts after a restart.
 
 use foldhash::HashMap;
 
@@ -13,7 +14,7 @@ use crate::routing::route::topic::prefixes;
 
 /// What a branch should count, going by the declared bindings.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Load {
+pub(crate) struct ActualCounts {
     /// The branches directly below it that lead to a binding. Others are never removed, so they
     /// never lower the count.
     pub(crate) children: i32,
@@ -21,7 +22,7 @@ pub(crate) struct Load {
     pub(crate) bindings: i32,
 }
 
-impl Load {
+impl ActualCounts {
     fn is_empty(self) -> bool {
         self.children + self.bindings == 0
     }
@@ -35,21 +36,22 @@ struct PruningRisk {
 }
 
 impl PruningRisk {
-    fn of(version: TrieVersion, counted: &Branch, load: Load) -> Self {
+    fn of(version: TrieVersion, counted: &Branch, actual: ActualCounts) -> Self {
         match version {
-            // Mnesia deletes a branch when both counts are zero. One that is too high never is.
+            // Mnesia deletes a branch when both counts are zero. A count that is too high never
+            // gets there.
             TrieVersion::Mnesia
-                if counted.children > load.children || counted.bindings > load.bindings =>
+                if counted.children > actual.children || counted.bindings > actual.bindings =>
             {
                 Self::default()
             }
             TrieVersion::Mnesia => Self {
-                on_branch: counted.bindings < load.bindings,
-                below_branch: counted.children < load.children,
+                on_branch: counted.bindings < actual.bindings,
+                below_branch: counted.children < actual.children,
             },
             TrieVersion::V3 => {
                 // There is one count, in which all the bindings of the branch are one entry.
-                let is_low = counted.children < load.children + load.bindings.min(1);
+                let is_low = counted.children < actual.children + actual.bindings.min(1);
                 Self {
                     on_branch: is_low,
                     below_branch: is_low,
@@ -57,7 +59,7 @@ impl PruningRisk {
             }
             TrieVersion::V4 | TrieVersion::V5 => Self {
                 on_branch: false,
-                below_branch: counted.children < load.children,
+                below_branch: counted.children < actual.children,
             },
             TrieVersion::Uncounted => Self::default(),
         }
@@ -68,17 +70,17 @@ impl PruningRisk {
     }
 }
 
-/// The load of each branch, in the order of the view's branches.
-fn loads(view: ExchangeView<'_>) -> Vec<Load> {
+/// What each branch should count, in the order of the view's branches.
+fn actual_counts(view: ExchangeView<'_>) -> Vec<ActualCounts> {
     let branches = &view.tables.branches;
     let positions: HashMap<&[u8], usize> = branches
         .iter()
         .enumerate()
         .map(|(position, branch)| (&*branch.path, position))
         .collect();
-    let mut loads = vec![Load::default(); branches.len()];
+    let mut by_branch = vec![ActualCounts::default(); branches.len()];
     for same_key in view.declared.chunk_by(|left, right| left.key == right.key) {
-        let mut added = Load {
+        let mut added = ActualCounts {
             children: 0,
             bindings: same_key.len() as i32,
         };
@@ -88,38 +90,40 @@ fn loads(view: ExchangeView<'_>) -> Vec<Load> {
             let Some(&position) = positions.get(path) else {
                 break;
             };
-            let load = &mut loads[position];
-            let is_known_to_parent = !load.is_empty();
-            load.children += added.children;
-            load.bindings += added.bindings;
+            let actual = &mut by_branch[position];
+            let is_known_to_parent = !actual.is_empty();
+            actual.children += added.children;
+            actual.bindings += added.bindings;
             if is_known_to_parent {
                 break;
             }
-            added = Load {
+            added = ActualCounts {
                 children: 1,
                 bindings: 0,
             };
         }
     }
-    loads
+    by_branch
 }
 
 /// The branches whose counts are too low, each with what it should count.
-pub(crate) fn low_branches<'a>(view: ExchangeView<'a>) -> impl Iterator<Item = (&'a Branch, Load)> {
+pub(crate) fn low_branches<'a>(
+    view: ExchangeView<'a>,
+) -> impl Iterator<Item = (&'a Branch, ActualCounts)> {
     let version = view.node.layout.trie.unwrap_or(TrieVersion::Uncounted);
-    let loads = if version == TrieVersion::Uncounted {
+    let by_branch = if version == TrieVersion::Uncounted {
         Vec::new()
     } else {
-        loads(view)
+        actual_counts(view)
     };
-    let with_loads = view.tables.branches.iter().zip(loads);
-    with_loads.filter(move |(branch, load)| PruningRisk::of(version, branch, *load).exists())
+    let with_counts = view.tables.branches.iter().zip(by_branch);
+    with_counts.filter(move |(branch, actual)| PruningRisk::of(version, branch, *actual).exists())
 }
 
 /// Each binding that is at risk, with the path of the highest branch that puts it at risk.
 pub(super) fn undercounted(view: ExchangeView<'_>, version: TrieVersion) -> Vec<(&Binding, Name)> {
     let risks: HashMap<&[u8], PruningRisk> = low_branches(view)
-        .map(|(branch, load)| (&*branch.path, PruningRisk::of(version, branch, load)))
+        .map(|(branch, actual)| (&*branch.path, PruningRisk::of(version, branch, actual)))
         .collect();
     if risks.is_empty() {
         return Vec::new();

@@ -1,4 +1,6 @@
 //! Reports the bindings that the audit could not compare with a routing table.
+//!
+//! Each becomes a *gap*, which makes the check incomplete, or a *note*, which does not.
 
 use std::collections::BTreeMap;
 
@@ -11,9 +13,9 @@ use crate::routing::route::topic;
 
 /// Why an exchange was not compared with the routing tables of some nodes.
 enum Unaudited {
-    /// That makes the check incomplete.
+    /// The table should have been compared, so the check is incomplete.
     Gap(Gap),
-    /// The files were not meant to hold its table. That is only a note.
+    /// The files were not meant to hold the exchange's table, so a note is enough.
     NotInFiles,
     /// A live read has a gap for each unknown table already, and an exchange without a type was
     /// deleted during the read.
@@ -112,7 +114,8 @@ fn why_unaudited(audit: &Audit<'_>, exchange: &Name, nodes_without_table: &[Stri
     Unaudited::NotInFiles
 }
 
-/// For an exchange of unknown type. If it had a row in the topic trie, its type would be known.
+/// Whether an exchange of unknown type may be a topic exchange whose rows are all missing. If it
+/// had a row in the topic trie, its type would be known.
 fn may_be_topic_without_rows(audit: &Audit<'_>, exchange: &Name) -> bool {
     let was_trie_read = audit
         .snapshot

@@ -1,4 +1,9 @@
 //! Turns a fault of a binding into a finding: what is wrong, what it costs, and what to do.
+//!
+//! A *witness* is an example message that a binding matches. A *recheck* is the record of what the
+//! nodes answered when they were asked a second time. A node's *own router* is RabbitMQ's routing
+//! code, which is then asked about the witness. *Twins* are bindings with the same key and
+//! destination, which differ only in their arguments.
 
 use super::witness::Witness;
 use super::{Audit, BindingFault, Defect, cost, missing_part};
@@ -13,8 +18,8 @@ use crate::routing::route::Router;
 
 const RUN_REPAIR: &str = "Run `unrouted repair` for a plan that fixes this and loses no message.";
 
-/// `None` if the own router of every affected node contradicts the fault. Each node that does so
-/// adds a gap.
+/// The finding for a fault. Adds a gap for each node whose own router contradicts the fault, and
+/// returns `None` if every affected node does.
 pub(super) fn finding(
     audit: &Audit<'_>,
     router: &Router<'_>,
@@ -153,16 +158,16 @@ impl FaultWording<'_> {
         ))
     }
 
-    fn dead_binding(&self, fault: String) -> Finding {
+    fn dead_binding(&self, problem: String) -> Finding {
         let advice = format!(
             "{RUN_REPAIR} Binding it again by hand changes nothing, and unbinding it first loses \
              messages."
         );
-        self.finding(Rule::DeadBinding, Severity::Error, fault, advice)
+        self.finding(Rule::DeadBinding, Severity::Error, problem, advice)
     }
 
     fn stale(&self) -> Finding {
-        let fault = format!("is not listed but still routes {}", self.on_nodes);
+        let problem = format!("is not listed but still routes {}", self.on_nodes);
         let advice = format!("{RUN_REPAIR} Unbinding it by hand does nothing.");
         let cost = format!(
             "{} gets messages that it should not get",
@@ -170,12 +175,12 @@ impl FaultWording<'_> {
         );
         Finding {
             details: vec![sentence(&cost)],
-            ..self.finding(Rule::StaleRoute, Severity::Error, fault, advice)
+            ..self.finding(Rule::StaleRoute, Severity::Error, problem, advice)
         }
     }
 
     fn stale_without_destination(&self) -> Finding {
-        let fault = format!(
+        let problem = format!(
             "is not listed and its destination is gone, but it still matches messages {}, so they \
              do not go to the alternate exchange",
             self.on_nodes
@@ -183,50 +188,50 @@ impl FaultWording<'_> {
         let advice = format!(
             "First declare the destination again, so that the route can be removed. {RUN_REPAIR}"
         );
-        self.finding(Rule::StaleRoute, Severity::Error, fault, advice)
+        self.finding(Rule::StaleRoute, Severity::Error, problem, advice)
     }
 
     fn leftover(&self) -> Finding {
-        let fault = format!(
+        let problem = format!(
             "is left over in the routing table {}, although its destination no longer exists",
             self.on_nodes
         );
         let advice = "Nothing for now, because it carries no messages. If you declare a \
                       destination of that name, it will get the matching messages. If you add an \
                       alternate exchange, it will not get them.";
-        self.finding(Rule::LeftoverRoute, Severity::Info, fault, advice)
+        self.finding(Rule::LeftoverRoute, Severity::Info, problem, advice)
     }
 
     fn unlisted(&self) -> Finding {
-        let fault = format!("routes, but is not listed {}", self.on_nodes);
+        let problem = format!("routes, but is not listed {}", self.on_nodes);
         let advice = format!(
             "{RUN_REPAIR} Do not remove the binding: the broker still holds it, and it only needs \
              to be listed again."
         );
-        self.finding(Rule::StaleRoute, Severity::Error, fault, advice)
+        self.finding(Rule::StaleRoute, Severity::Error, problem, advice)
     }
 
     fn dormant(&self) -> Finding {
-        let fault = format!(
+        let problem = format!(
             "is not listed and does not route {}, but it is saved on disk and will come back \
              after a restart",
             self.on_nodes
         );
         let advice = "If you need the binding, bind it now, because until then its messages are \
                       lost. If you do not need it, bind it and then unbind it.";
-        self.finding(Rule::DormantBinding, Severity::Warning, fault, advice)
+        self.finding(Rule::DormantBinding, Severity::Warning, problem, advice)
     }
 
     fn unpersisted(&self) -> Finding {
-        let fault = format!(
+        let problem = format!(
             "works now, but it is not saved on disk {}, so a restart will remove it",
             self.on_nodes
         );
-        self.finding(Rule::FragileBinding, Severity::Warning, fault, RUN_REPAIR)
+        self.finding(Rule::FragileBinding, Severity::Warning, problem, RUN_REPAIR)
     }
 
     fn undercounted(&self, path: &Name) -> Finding {
-        let fault = format!(
+        let problem = format!(
             "works now, but removing a similar binding can break it {}",
             self.on_nodes
         );
@@ -236,19 +241,19 @@ impl FaultWording<'_> {
         );
         Finding {
             details: vec![evidence],
-            ..self.finding(Rule::FragileBinding, Severity::Warning, fault, RUN_REPAIR)
+            ..self.finding(Rule::FragileBinding, Severity::Warning, problem, RUN_REPAIR)
         }
     }
 
-    /// `fault` continues a message that starts with the binding.
+    /// `problem` continues a message that starts with the binding.
     fn finding(
         &self,
         rule: Rule,
         severity: Severity,
-        fault: String,
+        problem: String,
         advice: impl Into<String>,
     ) -> Finding {
-        let message = format!("binding {} {fault}", self.binding);
+        let message = format!("binding {} {problem}", self.binding);
         Finding::new(rule, severity, self.vhost, message, advice)
     }
 }

@@ -1,11 +1,14 @@
 //! Compares a sorted list of declared bindings with the sorted rows of a table.
+//!
+//! A *link* is one key and one destination of an exchange. Its bindings are *twins*: they differ
+//! only in their arguments.
 
 use crate::model::name::Name;
 use crate::model::topology::{Binding, Destination, Known};
 use crate::model::value::Table;
 use crate::routing::route::headers::tables_alike;
 
-/// Both lists are sorted.
+/// What only one of the two has. Both fields are sorted.
 #[derive(Default)]
 pub(super) struct RowDifferences<'a> {
     /// The declared bindings that have no row.

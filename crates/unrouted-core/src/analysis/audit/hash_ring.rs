@@ -1,7 +1,7 @@
 //! Finds consistent-hash exchanges whose ring has buckets without a destination.
 //!
-//! In RabbitMQ 3.8 an unbind can number the remaining buckets wrongly. A ring is one row of a
-//! table, so a single read is proof, and needs no second look.
+//! Such a bucket is a *hole*. In RabbitMQ 3.8 an unbind can number the remaining buckets wrongly. A
+//! ring is one row of a table, so a single read is proof, and the node need not be asked again.
 
 use super::Audit;
 use crate::model::finding::{Finding, Severity};

@@ -1,4 +1,8 @@
 //! The evidence for a dead binding: which part of it each node's routing table lacks.
+//!
+//! The *trie* of a topic exchange has an *edge* for each word of a key. A *break* is the first edge
+//! that is missing, or the binding's own row if every edge is there. A *role* names one of a node's
+//! tables by its use, such as the listing or the topic trie.
 
 use super::{Audit, BindingFault};
 use crate::model::finding::{Break, Finding, Missing};

@@ -2,6 +2,12 @@
 //!
 //! `compare` finds the faults, and `describe` turns them into findings. Bindings with the same key
 //! and destination, which differ only in their arguments, are called *twins*.
+//!
+//! A *defect* is one way in which a node's tables can be wrong about a binding, and a *fault* is
+//! one defect of one binding, with the nodes that have it. A *role* names one of a node's tables by
+//! its use, such as the listing or the topic trie. An *overlay* says how one node's routing differs
+//! from the declared bindings. The *second look* asks the nodes again about what seemed wrong, and
+//! a *recheck* is its record of the answer.
 
 mod compare;
 mod cost;
@@ -98,7 +104,7 @@ impl<'a> Audit<'a> {
         audit
     }
 
-    /// An audit that compares nothing. It is cheap, and serves for looking things up.
+    /// An audit that compares nothing, and so is cheap. Use it for looking things up.
     pub(crate) fn without_faults(snapshot: &'a Snapshot, name: &'a Name, vhost: &'a Vhost) -> Self {
         let mut rechecks = HashMap::default();
         for recheck in &snapshot.rechecks {
@@ -142,6 +148,7 @@ impl<'a> Audit<'a> {
         }
     }
 
+    /// Records in each node's overlay the dead bindings, and the routes that are not declared.
     fn fill_overlays(&mut self) {
         for fault in &self.faults {
             let is_extra = matches!(fault.defect, Defect::Stale | Defect::Unlisted)
@@ -212,7 +219,7 @@ impl<'a> Audit<'a> {
         self.find_recheck(exchange, &subject, binding)
     }
 
-    /// A recheck of this one binding comes before a recheck of all its twins.
+    /// Finds a recheck of this one binding, or else one of all its twins.
     fn find_recheck(
         &self,
         exchange: &Name,
@@ -233,7 +240,8 @@ impl<'a> Audit<'a> {
 
     /// Whether a fault is a stale route to a destination that is gone, and so does no harm.
     ///
-    /// With an alternate exchange it does harm: its messages match, and never get there.
+    /// If the exchange has an alternate exchange, such a route does harm: its messages match, and
+    /// so never get to the alternate exchange.
     pub(crate) fn is_harmless(&self, router: &Router<'_>, fault: &BindingFault) -> bool {
         fault.defect == Defect::Stale
             && self.vhost.has(&fault.binding.destination) == Some(false)

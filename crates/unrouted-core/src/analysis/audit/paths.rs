@@ -1,4 +1,6 @@
 //! Lists the bindings that the routing tables hold, whether or not the broker lists them.
+//!
+//! A [`Path`] is one such binding on one node.
 
 use serde::Serialize;
 

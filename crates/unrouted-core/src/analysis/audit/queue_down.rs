@@ -49,7 +49,8 @@ pub(super) fn findings(audit: &Audit<'_>) -> Vec<Finding> {
     findings
 }
 
-/// This is only a warning, because the node that is down already keeps the check from passing.
+/// The finding is only a warning, because the node that is down already keeps the check from
+/// passing.
 fn describe_nodes_down(audit: &Audit<'_>, binding: &Binding, nodes: &[Name]) -> Finding {
     let message = format!(
         "binding {binding} leads to a queue whose {} {} down or cut off",
@@ -89,6 +90,7 @@ fn describe_stopped(audit: &Audit<'_>, binding: &Binding, queue: &Queue) -> Find
     }
 }
 
+/// Adds the binding, an example key (the witness), and what happens to its messages.
 fn with_cost(finding: Finding, audit: &Audit<'_>, exchange: &Name, binding: &Binding) -> Finding {
     let cost = if audit.is_declared(exchange, binding) {
         COST_IF_LISTED

@@ -1,4 +1,6 @@
 //! Makes up witnesses. A witness is an example message that a given binding matches.
+//!
+//! An *overlay* says how routing differs from the declared bindings, such as by lacking one.
 
 use super::{Audit, BindingFault, Defect};
 use crate::model::name::{MAX_NAME_BYTES, Name};
@@ -108,17 +110,18 @@ fn headers_candidates(binding: &Binding) -> Vec<Witness> {
     }
 }
 
-/// The witness that depends most on this binding. If possible, no other route takes it to the
-/// binding's destination. `without_it` are the topologies in which to test that.
+/// The witness that depends most on this binding: if possible, no other route takes it to the
+/// binding's destination. `without_binding` has an overlay for each way of routing in which to test
+/// that.
 pub(crate) fn most_specific(
     router: &Router<'_>,
     exchange: &Name,
     binding: &Binding,
-    without_it: &[&Overlay],
+    without_binding: &[&Overlay],
 ) -> Option<Witness> {
     let times_it_arrives = |witness: &Witness| {
         let message = witness.message(exchange);
-        let routes = without_it
+        let routes = without_binding
             .iter()
             .map(|overlay| router.follow(&message, overlay));
         routes
@@ -131,11 +134,11 @@ pub(crate) fn most_specific(
 }
 
 impl Audit<'_> {
-    /// A message that shows the fault. If the second look asked the broker about a key, it has
-    /// that key.
+    /// A message that shows the fault. If the nodes were asked a second time about a key, the
+    /// message has that key.
     pub(crate) fn witness(&self, router: &Router<'_>, fault: &BindingFault) -> Option<Witness> {
         let as_declared = Overlay::default();
-        let without_it: Vec<&Overlay> = if fault.defect == Defect::Dead {
+        let without_binding: Vec<&Overlay> = if fault.defect == Defect::Dead {
             fault
                 .nodes
                 .iter()
@@ -144,7 +147,7 @@ impl Audit<'_> {
         } else {
             vec![&as_declared]
         };
-        let mut witness = most_specific(router, &fault.exchange, &fault.binding, &without_it)?;
+        let mut witness = most_specific(router, &fault.exchange, &fault.binding, &without_binding)?;
         if let Some(recheck) = self.recheck(fault)
             && let Some(asked_key) = &recheck.witness
         {

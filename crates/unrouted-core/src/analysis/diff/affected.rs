@@ -1,4 +1,7 @@
 //! Narrows a comparison to the pairs of an exchange and a queue whose routing can have changed.
+//!
+//! A *network* is the exchanges and bindings of a vhost, as declared or as one node routes them. A
+//! *side* is the network before or the network after.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,16 +31,16 @@ pub(super) fn affected_queues(
             continue;
         }
         let mut queues = BTreeSet::new();
-        let mut entries = BTreeSet::new();
+        let mut upstream_exchanges = BTreeSet::new();
         for network in networks.both() {
             queues.extend(network.queues_behind(changed.iter().cloned()));
-            entries.extend(network.upstream([exchange.clone()]));
+            upstream_exchanges.extend(network.upstream([exchange.clone()]));
         }
         // The default exchange has no bindings to compare.
-        entries.remove(&Name::default());
-        for entry in entries {
-            let known = affected.entry(entry).or_default();
-            known.extend(queues.iter().cloned());
+        upstream_exchanges.remove(&Name::default());
+        for upstream in upstream_exchanges {
+            let affected_queues = affected.entry(upstream).or_default();
+            affected_queues.extend(queues.iter().cloned());
         }
     }
     affected
@@ -91,8 +94,8 @@ fn changed_destinations(
     changed
 }
 
-/// The destinations of the bindings that only one side has, and those that only one side has
-/// themselves.
+/// The destinations of the bindings that only one side has, and the destinations that exist on only
+/// one side.
 fn destinations_of_changed_bindings(
     networks: BeforeAndAfter<Network<'_, '_>>,
     exchange: &Name,

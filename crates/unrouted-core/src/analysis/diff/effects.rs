@@ -1,4 +1,9 @@
 //! For each exchange, the queues that gain or lose keys from one network to another.
+//!
+//! A *network* is the exchanges and bindings of a vhost, as declared or as one node routes them. A
+//! *side* is the network before or the network after. A *slice* is the part of a network that
+//! decides whether a message gets to a queue. A *witness* is an example message that shows an
+//! effect.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -56,7 +61,7 @@ impl Effect {
         }
     }
 
-    /// Two effects with the same key differ only in their witness.
+    /// Two effects with the same sort key differ only in their witness.
     fn sort_key(&self) -> (Name, Name, Direction) {
         (self.exchange.clone(), self.queue.clone(), self.effect)
     }
@@ -80,7 +85,7 @@ impl fmt::Display for Effect {
     }
 }
 
-/// What a change does to messages. If both fields are empty, it is proved to do nothing.
+/// What a change does to messages. If both fields are empty, the change is proved to do nothing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Effects {

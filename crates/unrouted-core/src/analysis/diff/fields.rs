@@ -1,4 +1,6 @@
 //! The fields that differ between two exchanges, queues or policies with the same name.
+//!
+//! A *side* is the state before or the state after.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -30,7 +32,7 @@ pub(super) fn of_exchanges(before: &Exchange, after: &Exchange) -> Vec<FieldChan
     if let (Some(before), Some(after)) = (&before.arguments, &after.arguments) {
         changes.compare_arguments(before, after, &[]);
     }
-    changes.0
+    changes.found
 }
 
 /// `default_types` are those of the vhost, for a queue that states no type.
@@ -50,7 +52,7 @@ pub(super) fn of_queues(
     if let (Some(before), Some(after)) = (&before.arguments, &after.arguments) {
         changes.compare_arguments(before, after, &["x-queue-type"]);
     }
-    changes.0
+    changes.found
 }
 
 fn queue_type(queue: &Queue, default_type: Option<&Name>) -> Option<Name> {
@@ -70,17 +72,19 @@ pub(super) fn of_policies(before: &Policy, after: &Policy) -> Vec<FieldChange> {
     changes.compare("apply-to", Some(&before.apply_to), Some(&after.apply_to));
     changes.compare("priority", Some(before.priority), Some(after.priority));
     changes.compare_arguments(&before.definition, &after.definition, &[]);
-    changes.0
+    changes.found
 }
 
 pub(super) fn are_same_arguments(before: &Table, after: &Table) -> bool {
     let mut changes = FieldChanges::default();
     changes.compare_arguments(before, after, &[]);
-    changes.0.is_empty()
+    changes.found.is_empty()
 }
 
 #[derive(Default)]
-struct FieldChanges(Vec<FieldChange>);
+struct FieldChanges {
+    found: Vec<FieldChange>,
+}
 
 impl FieldChanges {
     /// A field that one side does not state is no difference.
@@ -93,7 +97,7 @@ impl FieldChanges {
         if let (Some(before), Some(after)) = (before, after)
             && before != after
         {
-            self.0.push(FieldChange {
+            self.found.push(FieldChange {
                 field: field.into(),
                 before: before.to_string(),
                 after: after.to_string(),
@@ -116,7 +120,7 @@ impl FieldChanges {
             {
                 continue;
             }
-            self.0.push(FieldChange {
+            self.found.push(FieldChange {
                 field: format!("setting {name}"),
                 before: old.map_or("absent".into(), Value::to_string),
                 after: new.map_or("absent".into(), Value::to_string),

@@ -1,4 +1,8 @@
 //! What changed between two snapshots, and what that does to messages.
+//!
+//! A *side* is one of the two snapshots. An *overlay* says how one node's routing differs from the
+//! declared bindings. A *network* is the exchanges and bindings of a vhost, as declared or as one
+//! node routes them.
 
 mod affected;
 mod effects;
@@ -36,8 +40,8 @@ impl<T> BeforeAndAfter<T> {
         [self.before, self.after]
     }
 
-    fn any(self, is_so: impl Fn(T) -> bool) -> bool {
-        is_so(self.before) || is_so(self.after)
+    fn any(self, test: impl Fn(T) -> bool) -> bool {
+        test(self.before) || test(self.after)
     }
 
     fn map<U>(self, mut convert: impl FnMut(T) -> U) -> BeforeAndAfter<U> {
@@ -188,7 +192,7 @@ fn effects_on_every_node(
     effects
 }
 
-/// How one node routes. A snapshot without routing tables has one such node, without a name.
+/// How one node routes. A snapshot without routing tables counts as one node, without a name.
 struct NodeOverlay<'o> {
     node: Option<&'o Name>,
     overlay: &'o Overlay,
@@ -210,8 +214,8 @@ fn node_overlays<'o>(audit: &'o Audit<'_>) -> Vec<NodeOverlay<'o>> {
         .collect()
 }
 
-/// A node that both sides have is compared with itself. Any other is compared with every node of
-/// the other side.
+/// The pairs of overlays to compare. A node that both sides have is compared with itself. Any other
+/// is compared with every node of the other side.
 fn overlays_to_compare<'o>(
     before: &'o Audit<'_>,
     after: &'o Audit<'_>,

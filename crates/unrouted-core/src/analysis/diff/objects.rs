@@ -1,6 +1,9 @@
 //! The exchanges, queues, bindings and policies that differ between two topologies.
 //!
 //! What a broker adds by itself, such as the built-in exchanges, is no difference.
+//!
+//! A *side* is one of the two topologies. An *extent* says how completely a list of objects was
+//! read.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -43,7 +46,7 @@ pub struct ObjectChange {
     pub vhost: Name,
     pub object: Object,
     pub change: Difference,
-    /// The object's name. For a binding, this is the name of its source exchange.
+    /// The object's name. A binding has the name of its source exchange.
     pub name: Name,
     #[serde(
         skip_serializing_if = "Option::is_none",
@@ -125,12 +128,12 @@ struct VhostComparison<'c> {
 
 impl VhostComparison<'_> {
     fn compare_exchanges(&mut self) {
-        let has_some = self.vhosts.any(|vhost| !vhost.exchanges.is_empty());
+        let either_side_has_any = self.vhosts.any(|vhost| !vhost.exchanges.is_empty());
         if self
             .vhosts
             .any(|vhost| vhost.known.exchanges == Extent::Unread)
         {
-            if has_some {
+            if either_side_has_any {
                 self.add_gap("exchanges");
             }
             return;
@@ -144,12 +147,12 @@ impl VhostComparison<'_> {
     }
 
     fn compare_queues(&mut self) {
-        let has_some = self.vhosts.any(|vhost| !vhost.queues.is_empty());
+        let either_side_has_any = self.vhosts.any(|vhost| !vhost.queues.is_empty());
         if self
             .vhosts
             .any(|vhost| vhost.known.queues == Extent::Unread)
         {
-            if has_some {
+            if either_side_has_any {
                 self.add_gap("queues");
             }
             return;
@@ -171,12 +174,12 @@ impl VhostComparison<'_> {
     }
 
     fn compare_bindings(&mut self) {
-        let has_some = self.vhosts.any(|vhost| !vhost.bindings.is_empty());
+        let either_side_has_any = self.vhosts.any(|vhost| !vhost.bindings.is_empty());
         if self
             .vhosts
             .any(|vhost| vhost.known.bindings == Extent::Unread)
         {
-            if has_some {
+            if either_side_has_any {
                 self.add_gap("bindings");
             }
             return;
@@ -209,12 +212,12 @@ impl VhostComparison<'_> {
     }
 
     fn compare_policies(&mut self) {
-        let has_some = self.vhosts.any(|vhost| !vhost.policies.is_empty());
+        let either_side_has_any = self.vhosts.any(|vhost| !vhost.policies.is_empty());
         if self
             .vhosts
             .any(|vhost| vhost.known.policies == Extent::Unread)
         {
-            if has_some {
+            if either_side_has_any {
                 self.add_gap("policies");
             }
             return;

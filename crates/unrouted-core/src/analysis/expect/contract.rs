@@ -20,7 +20,7 @@ pub(crate) struct Contract {
     pub(crate) reaches: Vec<Name>,
     /// None of these queues may get any of the keys.
     pub(crate) never: Vec<Name>,
-    /// Only these queues may get any of the keys. They include those in `reaches`.
+    /// If set, only these queues may get any of the keys. The list includes those in `reaches`.
     pub(crate) only: Option<Vec<Name>>,
     pub(crate) location: Location,
 }

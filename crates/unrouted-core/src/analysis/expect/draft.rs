@@ -1,4 +1,8 @@
 //! Writes a first contract file from what a topology does today.
+//!
+//! A *contract* says which queues must get a set of keys, and is one `[[route]]` in the file. A
+//! queue is *temporary* if it is exclusive or the broker chose its name. Any other queue is
+//! *lasting*.
 
 use std::collections::BTreeSet;
 
@@ -17,8 +21,8 @@ const FILE_START: &str = "\
 format = 1
 ";
 
-/// Drafts one contract for each key that an exchange binds. It promises the keys to the lasting
-/// queues that are proved to get all of them.
+/// Drafts one contract for each key that an exchange binds. The contract promises the keys to the
+/// lasting queues that are proved to get all of them.
 ///
 /// Returns the text of the file, and how many contracts it has.
 pub fn draft_contracts(snapshot: &Snapshot) -> (String, usize) {
@@ -72,7 +76,8 @@ fn queues_that_get_all(
     messages: &ContractMessages,
 ) -> Vec<Name> {
     let ContractMessages { keys, headers } = messages;
-    // A queue that gets every key gets this one, so its route gives all the candidates.
+    // A queue that gets every key also gets any one example key. So only the queues that the
+    // example reaches need a proof.
     let Some(example_key) = Query::new(keys.clone(), headers).any_key().found() else {
         return Vec::new();
     };
@@ -88,6 +93,7 @@ fn queues_that_get_all(
             continue;
         }
         let mut query = Query::new(keys.clone(), headers);
+        // The slice is the part of the vhost that decides whether a key gets to the queue.
         let slice = query.slice(Network::declared(router), exchange, Goal::Queue(queue));
         if query.missing(&slice) == KeySearch::Nothing {
             queues.push(queue.clone());

@@ -1,4 +1,7 @@
 //! Reads a TOML file of route contracts.
+//!
+//! A *contract* says which queues must, or must not, get a set of keys. Each `[[route]]` in the
+//! file is one contract.
 
 use serde::Deserialize;
 use toml::Spanned;
@@ -18,7 +21,8 @@ const FORMAT: i64 = 1;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ContractFile {
-    /// This is checked earlier. It is here so that it is no unknown field.
+    /// [`read`] has checked the format already. The field is here only so that serde does not
+    /// reject it as unknown.
     #[serde(rename = "format")]
     _format: Option<i64>,
     #[serde(default)]
@@ -66,7 +70,7 @@ fn opens_a_route(line: &str) -> bool {
     table_name.starts_with("route")
 }
 
-/// `default_vhost` is for the routes that name no vhost.
+/// The contracts in the file `name`. `default_vhost` is for the routes that name no vhost.
 pub(super) fn read(
     name: &str,
     text: &str,

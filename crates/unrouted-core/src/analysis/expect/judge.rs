@@ -1,4 +1,10 @@
 //! Decides contracts for all their keys, by the declared bindings and on each node.
+//!
+//! A *contract* makes *promises* about a set of keys: they reach a queue, never reach one, or reach
+//! only certain queues. A *breach* is a key that breaks a promise. An *overlay* says how one node's
+//! routing differs from the declared bindings. A *network* is the exchanges and bindings of a
+//! vhost, as declared or as one node routes them. A *slice* is the part of a network that decides
+//! whether a message gets to a queue.
 
 use super::contract::Contract;
 use crate::analysis::audit::Audit;
@@ -12,7 +18,7 @@ use crate::routing::keyset::{Goal, KeySearch, Network, Query, Slice};
 use crate::routing::route::topic::words;
 use crate::routing::route::{Message, Overlay, Route, Router};
 
-/// How many queues that break `only` are reported for one contract.
+/// The most queues that are reported for one contract because they break `only`.
 const MAX_UNWANTED_QUEUES: usize = 20;
 
 /// What the contracts of one vhost add to a report.
@@ -64,12 +70,13 @@ fn undecided(contract: &Contract, vhost: &Name, why: &str) -> Gap {
 
 /// Nodes that all route in the same way.
 struct RoutingGroup {
-    /// How they differ from the declared bindings.
+    /// How the nodes' routing differs from the declared bindings.
     overlay: Overlay,
     nodes: Vec<Name>,
 }
 
-/// The first group routes by the declared bindings. It is there even if it has no node.
+/// Groups the nodes by how they route. The first group routes by the declared bindings, and is
+/// there even if it has no node.
 fn group_nodes(audit: &Audit<'_>, router: &Router<'_>) -> Vec<RoutingGroup> {
     let mut groups = vec![RoutingGroup {
         overlay: Overlay::default(),
@@ -110,7 +117,8 @@ struct ContractJudge<'j, 'a> {
 }
 
 impl ContractJudge<'_, '_> {
-    /// A misspelt name in `never` would keep that promise for ever.
+    /// Adds a note if a queue in `never` does not exist. A misspelt name would keep that promise
+    /// for ever.
     fn note_missing_queues(&self, results: &mut ContractResults) {
         let is_missing = |queue: &&Name| {
             let queue = Destination::queue((*queue).clone());

@@ -1,4 +1,7 @@
 //! Compares the expected exchanges, queues, bindings and policies with those that exist.
+//!
+//! A queue is *temporary* if it is exclusive or the broker chose its name. Any other queue is
+//! *lasting*.
 
 use std::collections::BTreeSet;
 

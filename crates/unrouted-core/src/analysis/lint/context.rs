@@ -1,4 +1,7 @@
 //! The vhost that is being linted, with what several lints need to know about it.
+//!
+//! A *lint* looks for one way in which a topology loses messages. A rule is *unfinished* if its
+//! lint skipped something. An *extent* says how completely a list of objects was read.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -40,6 +43,7 @@ pub(super) struct AlternateSetting<'a> {
 
 /// A setting of one exchange or queue by which a policy can change where messages go.
 pub(super) struct RoutingSetting<'a> {
+    /// The exchange or the queue that has the setting.
     pub(super) owner: Destination,
     /// The owner, in the form that policies are matched against.
     pub(super) object: PolicyTarget<'a>,
@@ -181,7 +185,8 @@ impl<'c, 'a> LintContext<'c, 'a> {
     }
 }
 
-/// The default exchange is left out, because it never uses an alternate exchange.
+/// Every exchange that has an alternate exchange. The default exchange is left out, because it
+/// never uses one.
 fn alternates<'a>(vhost: &'a Vhost, router: &Router<'a>) -> Vec<AlternateSetting<'a>> {
     let mut alternates = Vec::new();
     for (exchange, _) in vhost.all_exchanges() {
@@ -247,7 +252,8 @@ impl Finding {
         }
     }
 
-    /// For a finding about a missing object: says if the source may only have left it out.
+    /// For a finding about a missing object: adds a warning if the list came from an export, which
+    /// may only have left the object out.
     pub(super) fn with_export_caveat(mut self, extent: Extent) -> Self {
         if extent == Extent::Exported {
             let caveat = "It may exist even so. An export can leave out internal exchanges and \

@@ -1,4 +1,6 @@
 //! Finds bindings whose source or destination is not declared.
+//!
+//! Such a binding *dangles*. Its source and its destination are its *ends*.
 
 use super::context::LintContext;
 use crate::model::finding::Finding;
@@ -31,8 +33,9 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
     findings
 }
 
-/// A live broker's lists are read one after another, so a busy client can make a binding seem to
-/// dangle. There, only a second look is proof.
+/// Whether the binding really dangles. A live broker's lists are read one after another, so a busy
+/// client can make a binding seem to dangle. There, the proof is a recheck: the record that the
+/// nodes were asked again.
 fn is_certain(context: &LintContext<'_, '_>, source: &Name, binding: &Binding) -> bool {
     let is_from_files = context.snapshot.taken_at.is_none();
     if is_from_files {
@@ -40,6 +43,7 @@ fn is_certain(context: &LintContext<'_, '_>, source: &Name, binding: &Binding) -
     }
     let recheck = context.audit.recheck_of(source, binding);
     let is_confirmed = recheck.is_some_and(|recheck| !recheck.changed);
+    // In a partition, a binding that only some nodes list is a change on one side, and not damage.
     is_confirmed && !context.audit.is_one_sided(source, binding)
 }
 

@@ -1,7 +1,7 @@
 //! Finds exchanges that lead to no queue, so that every message to them is unroutable.
 //!
-//! An exchange whose subscribers come and go often has no bindings. So this is a warning only if
-//! a binding from or to the exchange shows that messages are meant to pass through it.
+//! An exchange whose subscribers come and go often has no bindings. So the finding is a warning
+//! only if a binding from or to the exchange shows that messages are meant to pass through it.
 
 use std::collections::BTreeSet;
 
@@ -14,10 +14,10 @@ const ADVICE: &str = "Bind a queue to the exchange. If nobody needs the exchange
                       that a publisher gets an error instead of losing messages.";
 
 pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
-    let mut bound_to = BTreeSet::<&Name>::new();
+    let mut bound_as_destination = BTreeSet::<&Name>::new();
     for (_, binding) in context.vhost.all_bindings() {
         if !binding.destination.is_queue() {
-            bound_to.insert(&binding.destination.name);
+            bound_as_destination.insert(&binding.destination.name);
         }
     }
     // Alternate exchanges and dead-letter exchanges have rules of their own.
@@ -36,7 +36,7 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
             continue;
         }
         let is_built_in = name.is_empty() || name.starts_with(b"amq.");
-        let (severity, reason) = if bound_to.contains(name) {
+        let (severity, reason) = if bound_as_destination.contains(name) {
             (
                 Severity::Warning,
                 "although other exchanges route messages to it",

@@ -16,8 +16,8 @@ use crate::model::value::Table;
 use crate::routing::dead_letter::DeadLetterTarget;
 use crate::routing::route::{DECLARED, Message, Router};
 
-/// For how many of a queue's bindings a message is followed.
-const MOST_KEYS: usize = 20;
+/// The most bindings of one queue for which an example key is followed.
+const MAX_KEYS_PER_QUEUE: usize = 20;
 
 /// A message in a queue. Its routing key decides where it goes as a dead letter.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -77,11 +77,11 @@ fn example_keys(context: &LintContext<'_, '_>, target: &DeadLetterTarget<'_>) ->
     }
     let router = context.router;
     let bindings = router.bindings_to(&Destination::queue(target.queue.clone()));
-    if bindings.len() > MOST_KEYS {
+    if bindings.len() > MAX_KEYS_PER_QUEUE {
         context.mark_unfinished(&[Rule::DeadLetterCycle]);
     }
     let mut keys = Vec::new();
-    for (source, binding) in bindings.iter().take(MOST_KEYS) {
+    for (source, binding) in bindings.iter().take(MAX_KEYS_PER_QUEUE) {
         if let Some(example) = witness::simplest(router.kind(source), binding) {
             keys.push(example.key);
         }
@@ -93,6 +93,7 @@ fn example_keys(context: &LintContext<'_, '_>, target: &DeadLetterTarget<'_>) ->
     keys
 }
 
+/// Where the message is after its queue has dead-lettered it: one copy for each queue it reaches.
 fn after_dead_lettering(router: &Router<'_>, message: &QueuedMessage) -> Vec<QueuedMessage> {
     let Some(target) = router.dead_letter_target(&message.queue) else {
         return Vec::new();
@@ -116,6 +117,7 @@ fn after_dead_lettering(router: &Router<'_>, message: &QueuedMessage) -> Vec<Que
 enum CycleKind {
     EveryQueueHasTtl,
     NoQueueHasTtl,
+    /// Only some of the queues have a TTL. Those are the delay queues.
     Retry,
 }
 

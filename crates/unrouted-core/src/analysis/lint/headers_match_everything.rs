@@ -18,6 +18,7 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
 }
 
 fn describe(context: &LintContext<'_, '_>, binding: &Binding) -> Finding {
+    // `skipped` gives the `x-` arguments, which RabbitMQ does not compare with headers.
     let (reason, advice) = match skipped(&binding.arguments).next() {
         Some((name, _)) => (
             format!("RabbitMQ ignores the header {name}, which starts with `x-`"),

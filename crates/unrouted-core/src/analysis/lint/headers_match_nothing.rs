@@ -1,4 +1,7 @@
 //! Finds headers bindings that no message can match.
+//!
+//! A *condition* is an argument of the binding that RabbitMQ compares with a header. A *skipped*
+//! argument starts with `x-`, and is not compared.
 
 use super::context::LintContext;
 use crate::model::finding::Finding;
@@ -23,12 +26,12 @@ fn check_binding(context: &LintContext<'_, '_>, binding: &Binding) -> Option<Fin
     };
     let arguments = &binding.arguments;
     let one_match_is_enough = XMatch::of(arguments).any;
-    let all_conditions = conditions(arguments).count();
-    let bcc_conditions = conditions(arguments)
+    let condition_count = conditions(arguments).count();
+    let bcc_condition_count = conditions(arguments)
         .filter(|(name, _)| name == "BCC")
         .count();
 
-    if one_match_is_enough && all_conditions == 0 {
+    if one_match_is_enough && condition_count == 0 {
         return Some(match skipped(arguments).next() {
             Some((name, _)) => warning(
                 &format!("RabbitMQ ignores the header {name}, which starts with `x-`"),
@@ -41,8 +44,8 @@ fn check_binding(context: &LintContext<'_, '_>, binding: &Binding) -> Option<Fin
             ),
         });
     }
-    let has_another_way_to_match = one_match_is_enough && bcc_conditions < all_conditions;
-    if bcc_conditions > 0 && !has_another_way_to_match {
+    let has_another_way_to_match = one_match_is_enough && bcc_condition_count < condition_count;
+    if bcc_condition_count > 0 && !has_another_way_to_match {
         return Some(warning(
             "RabbitMQ removes the BCC header before it compares headers",
             "Match on another header.",

@@ -11,9 +11,17 @@ use crate::model::phrase::{agree, list, list_or, named};
 use crate::model::rule::Rule;
 use crate::routing::policy::{IneffectivePolicy, PolicyKind, PolicyTarget};
 
+/// One finding is made for each policy and type of queue.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct PolicyAndQueueType<'a> {
+    policy_kind: PolicyKind,
+    policy: &'a Name,
+    queue_type: &'a [u8],
+}
+
 /// The queues of one type to which one policy does not apply.
 struct SkippedPolicy<'a> {
-    /// Why it does not apply to the first queue. The reason is the same for the others.
+    /// Why the policy does not apply to the first queue. The reason is the same for the others.
     reason: IneffectivePolicy<'a>,
     queues: Vec<&'a Name>,
     /// The policy's supported keys that one of the queues does not get from another policy.
@@ -30,11 +38,11 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
             if reason.is_replaced() {
                 continue;
             }
-            let group = (
-                reason.policy_kind,
-                &reason.policy.name,
-                reason.queue_type.name(),
-            );
+            let group = PolicyAndQueueType {
+                policy_kind: reason.policy_kind,
+                policy: &reason.policy.name,
+                queue_type: reason.queue_type.name(),
+            };
             let lost = reason.lost.clone();
             let skipped = skipped_policies.entry(group).or_insert(SkippedPolicy {
                 reason,

@@ -1,6 +1,9 @@
 //! Finds hops after which messages reach no queue. A hop is a binding to another exchange.
 //!
 //! A hop is *impassable* if that is so for all of its keys, and *leaky* if for some.
+//!
+//! A *network* is the exchanges and bindings of a vhost, as declared or as one node routes them. A
+//! *slice* is the part of a network that decides whether a message gets to a queue.
 
 use super::context::LintContext;
 use crate::model::finding::{Finding, Severity};
@@ -13,8 +16,8 @@ use crate::routing::keyset::{Goal, KeySearch, Keys, Network, Query};
 const BOTH_RULES: &[Rule] = &[Rule::ImpassableHop, Rule::LeakyHop];
 
 // These rules are only advice, so they stop at limits that keep a check fast.
-const MOST_BINDINGS: usize = 2_000_000;
-const MOST_UNDECIDED: usize = 3;
+const MAX_BINDINGS_EXAMINED: usize = 2_000_000;
+const MAX_UNDECIDED_HOPS: usize = 3;
 
 enum HopResult {
     Fine,
@@ -29,8 +32,8 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
     let router = context.router;
     let network = Network::declared(router);
     let mut findings = Vec::new();
-    let mut examined = 0;
-    let mut undecided = 0;
+    let mut bindings_examined = 0;
+    let mut undecided_hops = 0;
     for (source, hop) in context.vhost.all_bindings() {
         if hop.destination.is_queue() {
             continue;
@@ -38,9 +41,9 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
         let target = &hop.destination.name;
         let downstream = network.downstream([target.clone()]);
         for exchange in &downstream {
-            examined += 1 + context.vhost.bindings_from(exchange).len();
+            bindings_examined += 1 + context.vhost.bindings_from(exchange).len();
         }
-        if examined > MOST_BINDINGS || undecided >= MOST_UNDECIDED {
+        if bindings_examined > MAX_BINDINGS_EXAMINED || undecided_hops >= MAX_UNDECIDED_HOPS {
             context.mark_unfinished(BOTH_RULES);
             break;
         }
@@ -48,8 +51,9 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
         let depends_on_headers = downstream
             .iter()
             .any(|exchange| router.kind(exchange) == Some(ExchangeType::Headers));
-        let has_its_own_rule = !router.may_have_exchange(target) || context.is_dead_end(target);
-        if router.kind(source).is_none() || depends_on_headers || has_its_own_rule {
+        let is_reported_by_another_rule =
+            !router.may_have_exchange(target) || context.is_dead_end(target);
+        if router.kind(source).is_none() || depends_on_headers || is_reported_by_another_rule {
             continue;
         }
         let finding = match examine(network, source, hop) {
@@ -57,7 +61,7 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
             HopResult::Impassable => describe_impassable(context, hop),
             HopResult::Leaky(key) => describe_leak(context, source, hop, key),
             HopResult::Undecided(rules) => {
-                undecided += 1;
+                undecided_hops += 1;
                 context.mark_unfinished(rules);
                 continue;
             }
@@ -67,6 +71,7 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
     findings
 }
 
+/// `Goal::AnyQueueBut(&[])` below means any queue at all.
 fn examine(network: Network<'_, '_>, source: &Name, hop: &Binding) -> HopResult {
     let kind = network.router.kind(source);
     let no_headers = Table::default();

@@ -8,18 +8,30 @@ use crate::model::name::Name;
 use crate::model::phrase::named;
 use crate::model::rule::Rule;
 
+/// A missing alternate exchange, and one place that sets it. Each gets one finding.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct MissingAlternate<'a> {
+    alternate: &'a Name,
+    /// Where it is set, in words, such as the name of a policy.
+    origin: String,
+}
+
 pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
-    // One finding for each alternate exchange and each place that sets it, such as one policy.
-    let mut affected = BTreeMap::<(&Name, String), Vec<&Name>>::new();
+    let mut affected = BTreeMap::<MissingAlternate<'_>, Vec<&Name>>::new();
     for setting in &context.alternates {
         if !context.router.may_have_exchange(setting.alternate) {
-            let group = (setting.alternate, setting.origin.to_string());
-            affected.entry(group).or_default().push(setting.exchange);
+            let missing = MissingAlternate {
+                alternate: setting.alternate,
+                origin: setting.origin.to_string(),
+            };
+            affected.entry(missing).or_default().push(setting.exchange);
         }
     }
     affected
         .iter()
-        .map(|((alternate, origin), exchanges)| describe(context, alternate, origin, exchanges))
+        .map(|(missing, exchanges)| {
+            describe(context, missing.alternate, &missing.origin, exchanges)
+        })
         .collect()
 }
 

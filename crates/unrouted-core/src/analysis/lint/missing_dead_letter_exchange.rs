@@ -8,18 +8,28 @@ use crate::model::name::Name;
 use crate::model::phrase::named;
 use crate::model::rule::Rule;
 
+/// A missing dead-letter exchange, and one place that sets it. Each gets one finding.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct MissingDeadLetterExchange<'a> {
+    exchange: &'a Name,
+    /// Where it is set, in words, such as the name of a policy.
+    origin: String,
+}
+
 pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
-    // One finding for each exchange and each place that sets it, such as one policy.
-    let mut affected = BTreeMap::<(&Name, String), Vec<&Name>>::new();
+    let mut affected = BTreeMap::<MissingDeadLetterExchange<'_>, Vec<&Name>>::new();
     for target in &context.dead_letter_targets {
         if !context.router.may_have_exchange(target.exchange) {
-            let group = (target.exchange, target.origin.to_string());
-            affected.entry(group).or_default().push(target.queue);
+            let missing = MissingDeadLetterExchange {
+                exchange: target.exchange,
+                origin: target.origin.to_string(),
+            };
+            affected.entry(missing).or_default().push(target.queue);
         }
     }
     affected
         .iter()
-        .map(|((exchange, origin), queues)| describe(context, exchange, origin, queues))
+        .map(|(missing, queues)| describe(context, missing.exchange, &missing.origin, queues))
         .collect()
 }
 

@@ -43,7 +43,8 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
         }
     }
     for (source, binding) in context.bindings_of(&[ExchangeType::Headers]) {
-        // A header that is really called `match` is an ordinary condition. Its value tells.
+        // A header that is really called `match` is an ordinary condition. So an argument counts as
+        // a misspelt `x-match` only if the binding has a value that `x-match` could have.
         if !has_value_of_x_match(&binding.arguments) {
             continue;
         }

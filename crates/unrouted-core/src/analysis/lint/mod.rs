@@ -63,8 +63,8 @@ const LINTS: &[Lint] = &[
     unfinished_repair::check,
 ];
 
-/// The lints that report a binding as absent, each with its rules. They would be wrong while the
-/// broker hides bindings, as old releases do for a queue whose node is down.
+/// The lints that report a binding as absent, each with its rules. These lints would be wrong while
+/// the broker hides bindings, as old releases do for a queue whose node is down.
 const LINTS_THAT_NEED_EVERY_BINDING: &[(Lint, &[Rule])] = &[
     (dead_end_alternate::check, &[Rule::DeadEndAlternate]),
     (
@@ -103,7 +103,8 @@ pub(crate) fn lint<'a>(audit: &Audit<'a>, router: &Router<'a>) -> LintResults {
         }
     }
 
-    // A repair's bridge would trip several lints, and `unfinished-repair` already reports it.
+    // A repair's bridge, which is a temporary exchange, would trip several lints.
+    // `unfinished-repair` already reports it.
     let bridges: Vec<&Name> = Bridge::all(audit.vhost).map(|bridge| bridge.name).collect();
     findings.retain(|finding| match &finding.exchange {
         Some(exchange) => !bridges.contains(&exchange),

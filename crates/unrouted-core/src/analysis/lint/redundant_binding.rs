@@ -1,4 +1,7 @@
 //! Finds topic bindings whose keys all reach the same destination through other bindings.
+//!
+//! A *pattern* is a binding key with a wildcard. A *proof* is one search for a key that only the
+//! binding in question matches. If there is no such key, the binding is redundant.
 
 use foldhash::{HashMap, HashSet};
 
@@ -13,9 +16,9 @@ use crate::routing::keyset::{KeySearch, KeyVerdict, Keys, Query};
 use crate::routing::route::topic::{is_wildcard, prefixes, words};
 
 // The rule is only advice, so it stops at limits that keep a check fast.
-const MOST_CANDIDATES: usize = 200;
-const MOST_PROOFS: usize = 20_000;
-const MOST_UNDECIDED: usize = 3;
+const MAX_CANDIDATES: usize = 200;
+const MAX_PROOFS: usize = 20_000;
+const MAX_UNDECIDED_PROOFS: usize = 3;
 
 const ADVICE: &str = "You can remove this binding. Keep it if the other bindings may be removed \
                       later.";
@@ -27,8 +30,8 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
     let mut search = RedundancySearch {
         context,
         findings: Vec::new(),
-        proofs: 0,
-        undecided: 0,
+        proofs_tried: 0,
+        proofs_undecided: 0,
     };
     for (source, bindings) in &context.vhost.bindings {
         if context.router.kind(source) != Some(ExchangeType::Topic) {
@@ -50,8 +53,8 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
 struct RedundancySearch<'s, 'c, 'a> {
     context: &'s LintContext<'c, 'a>,
     findings: Vec<Finding>,
-    proofs: usize,
-    undecided: usize,
+    proofs_tried: usize,
+    proofs_undecided: usize,
 }
 
 impl RedundancySearch<'_, '_, '_> {
@@ -88,7 +91,7 @@ impl RedundancySearch<'_, '_, '_> {
         let keys = keys_of(binding);
         let mut overlapping = Vec::new();
         for (position, &other) in candidates.enumerate() {
-            if position == MOST_CANDIDATES {
+            if position == MAX_CANDIDATES {
                 self.mark_unfinished();
                 break;
             }
@@ -101,16 +104,16 @@ impl RedundancySearch<'_, '_, '_> {
 
     /// Whether the others match every key of the binding. False if that cannot be decided.
     fn prove_redundant(&mut self, binding: &Binding, others: &[&Binding]) -> bool {
-        if self.proofs == MOST_PROOFS || self.undecided == MOST_UNDECIDED {
+        if self.proofs_tried == MAX_PROOFS || self.proofs_undecided == MAX_UNDECIDED_PROOFS {
             self.mark_unfinished();
             return false;
         }
-        self.proofs += 1;
+        self.proofs_tried += 1;
         match find_key_only_of(binding, others) {
             KeySearch::Nothing => true,
             KeySearch::Found(_) => false,
             KeySearch::Undecided(_) => {
-                self.undecided += 1;
+                self.proofs_undecided += 1;
                 self.mark_unfinished();
                 false
             }
@@ -154,6 +157,7 @@ fn find_key_only_of(binding: &Binding, others: &[&Binding]) -> KeySearch {
     let no_headers = Table::default();
     let mut query = Query::new(keys_of(binding), &no_headers);
     let keys_of_others = query.union(others.iter().map(|other| keys_of(other)));
+    // The search stops at the first key that is judged a `Witness`.
     query.find(|matched| {
         if matched.has(keys_of_others) {
             KeyVerdict::Fine

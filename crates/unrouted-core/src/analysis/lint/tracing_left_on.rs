@@ -1,7 +1,8 @@
 //! Finds tracing that an interrupted `probe` or `sample` has left on.
 //!
-//! The node then still copies every message of the vhost to the firehose. Tracing that someone
-//! else switched on has no [`TracingMark`], and is not reported.
+//! The node then still copies every message of the vhost to the firehose. Those commands leave a
+//! *mark*, a [`TracingMark`], until they have switched tracing off again. Tracing that someone else
+//! switched on has no mark, and is not reported.
 
 use super::context::LintContext;
 use crate::model::finding::{Finding, Involved};

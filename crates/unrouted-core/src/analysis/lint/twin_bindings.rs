@@ -1,5 +1,8 @@
 //! Finds bindings that share one entry in a routing table. Removing one of them removes the entry,
 //! and the others are then dead.
+//!
+//! This file calls such bindings *twins*. In an index they have the same key and destination. In a
+//! hash ring they have the same destination.
 
 use std::collections::BTreeMap;
 
@@ -20,6 +23,7 @@ fn check_index(context: &LintContext<'_, '_>) -> Vec<Finding> {
     if !nodes.iter().any(|node| node.layout.index_drops_arguments) {
         return Vec::new();
     }
+    // An entry is an exchange with a key and a destination, which `link` gives.
     let mut by_entry = BTreeMap::<_, Vec<&Binding>>::new();
     for (source, binding) in context.bindings_of(&[ExchangeType::Direct, ExchangeType::Fanout]) {
         by_entry

@@ -1,4 +1,8 @@
 //! Compares where the broker routed the probes with where the listed bindings send them.
+//!
+//! A *probe* is a test message. An *observation* says which queues the broker routed one probe to.
+//! A *proof* is a probe that can reach a queue through only one binding. A *suspect* is a binding
+//! that may be the reason why a probe missed a queue.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -85,7 +89,8 @@ impl ProbePlan {
             report.notes.push(note.into());
         }
 
-        // A contract that the listed bindings already break is in the report.
+        // A contract that the listed bindings break is in the report already, and must not be added
+        // twice.
         let mut reported: BTreeSet<_> = report.findings.iter().map(identity_and_line).collect();
         let mut findings = judge.findings;
         findings.retain(|finding| reported.insert(identity_and_line(finding)));
@@ -136,7 +141,8 @@ impl ProbedBinding {
     }
 }
 
-/// Two contracts can give findings with the same identity. Their lines tell them apart.
+/// A finding's identity, and the line of its contract in the file. Two contracts can give findings
+/// with the same identity, and their lines tell them apart.
 fn identity_and_line(finding: &Finding) -> (Identity, Option<usize>) {
     let line = finding.location.as_ref().map(|location| location.line);
     (finding.identity(), line)
@@ -155,6 +161,7 @@ struct ProbeJudge<'j> {
     node: &'j Name,
     /// The contracts of the vhost.
     contracts: Vec<&'j Contract>,
+    /// The bindings that some observation proves to route.
     working: BTreeSet<SourcedBinding<'j>>,
     /// Each binding that is certainly dead, with a probe that shows it.
     dead: BTreeMap<SourcedBinding<'j>, &'j Probe>,
@@ -264,7 +271,7 @@ impl<'j> ProbeJudge<'j> {
         }
     }
 
-    /// Reports the misses that no binding that is certainly dead explains.
+    /// Reports each miss, unless one of its suspects is reported as dead already.
     fn report_unexplained_misses(&mut self) {
         for miss in &self.unexplained_misses {
             let mut suspects = miss.suspects.iter();

@@ -2,6 +2,9 @@
 //!
 //! A *probe* is a test message. `plan` chooses the probes, the gate sends them and observes where
 //! the broker routes them, and `judge` draws the conclusions.
+//!
+//! The *gate* is the part of `unrouted-broker` that writes to a broker. It learns the routes from
+//! the *firehose*, which is RabbitMQ's message tracing.
 
 mod judge;
 mod plan;
@@ -70,8 +73,8 @@ impl ProbePlan {
 struct ProbedBinding {
     source: Name,
     binding: Binding,
-    /// Any one of these shows that the binding routes. There are none if other bindings carry all
-    /// its messages too.
+    /// Any one of these probes shows that the binding routes. There are none if other bindings
+    /// carry all its messages too.
     proofs: Vec<RouteProof>,
 }
 

@@ -1,4 +1,9 @@
 //! Chooses, for each binding, a message that reaches a queue through it and in no other way.
+//!
+//! Such a message is a *probe*, and together with that queue it is a *proof* of the binding. An
+//! *entry* is the exchange that a probe is published to. A *hop* is a binding to another exchange.
+//! A *network* is the exchanges and bindings of a vhost, as declared or as one node routes them. A
+//! *slice* is the part of a network that decides whether a message gets to a queue.
 
 use std::collections::BTreeSet;
 
@@ -70,17 +75,18 @@ impl ProbePlan {
             return Ok(plan);
         }
         for (source, bindings) in &router.vhost.bindings {
-            // These exchanges are the broker's own, and the probe itself is bound to one of them.
-            let is_the_brokers = source.starts_with(b"amq.rabbitmq.");
-            if is_chosen(source) && !is_the_brokers {
+            // These exchanges are the broker's own, and the queue that observes the probes is bound
+            // to one of them.
+            let belongs_to_broker = source.starts_with(b"amq.rabbitmq.");
+            if is_chosen(source) && !belongs_to_broker {
                 plan.add_exchange(network, source, bindings);
             }
         }
         Ok(plan)
     }
 
-    /// Removes the probes that could push the oldest message out of a full queue. Call this before
-    /// probes are really published.
+    /// Removes the probes that could push the oldest message out of a full queue. Must be called
+    /// before probes are really published.
     pub fn spare_bounded_queues(&mut self, snapshot: &Snapshot) {
         let Ok(router) = Router::new(snapshot, &self.vhost) else {
             return;
@@ -189,7 +195,7 @@ impl ProbePlan {
         }
     }
 
-    /// `what` is in the plural.
+    /// Records that `what` was not probed. `what` must be in the plural.
     fn add_gap(&mut self, what: &str, why: &str) {
         let message = format!("{what} in vhost {} were not probed: {why}", self.vhost);
         self.gaps
@@ -215,7 +221,7 @@ fn reachable_queues(router: &Router<'_>, probe: &Probe) -> BTreeSet<Name> {
 }
 
 /// The exchanges to publish to, so that a probe gets to `source`. That is `source` itself, unless
-/// it is internal. The error says why the first of them must not be probed, if none may.
+/// it is internal. If none of them may be probed, the error gives the reason for the first.
 fn entry_exchanges(network: Network<'_, '_>, source: &Name) -> Result<Vec<Name>, String> {
     let candidates = if network.router.is_internal(source) {
         network.upstream([source.clone()])
@@ -239,8 +245,9 @@ fn entry_exchanges(network: Network<'_, '_>, source: &Name) -> Result<Vec<Name>,
 
 /// Why no probe may be published to an exchange, if that is so.
 ///
-/// A rollback does not undo what a plugin has stored. And a dead binding can send a message
-/// wherever an alternate exchange leads. So every exchange behind `entry` counts.
+/// A probe can be sent in a transaction that is rolled back, but a rollback does not undo what a
+/// plugin has stored. And a dead binding can send a message wherever an alternate exchange leads.
+/// So every exchange behind `entry` counts.
 fn why_not_probe(network: Network<'_, '_>, entry: &Name) -> Option<String> {
     let router = network.router;
     if entry.is_empty() {

@@ -1,4 +1,7 @@
 //! Works out which binding is dead when a probe misses a queue.
+//!
+//! A *probe* is a test message. A *suspect* is a binding on the probe's route that may be the dead
+//! one. A *hop* is one exchange on that route, with the bindings that matched there.
 
 use std::collections::BTreeSet;
 
@@ -21,8 +24,8 @@ pub(super) enum Blame<'b> {
     OneOf(Vec<SourcedBinding<'b>>),
 }
 
-/// `route` is where the listed bindings send the probe. `working` are the bindings that other
-/// probes have proved.
+/// Finds the bindings to blame. `route` is where the listed bindings send the probe. `working` are
+/// the bindings that other probes have proved.
 pub(super) fn blame<'b>(
     route: &Route<'b>,
     missed_queue: &Name,
@@ -44,7 +47,8 @@ pub(super) fn blame<'b>(
     }
 
     // A binding to the queue is certainly dead if its exchange certainly had the message. The first
-    // exchange had it. So had every other, if no binding between exchanges is a suspect.
+    // exchange always had it. Every other exchange had it too if no binding between exchanges is a
+    // suspect.
     let leads_to_queue = |suspect: &SourcedBinding<'_>| suspect.binding.destination.is_queue();
     let every_exchange_had_it = suspects.iter().all(leads_to_queue);
     let mut certainly_dead = suspects.clone();

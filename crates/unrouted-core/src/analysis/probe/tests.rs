@@ -1,4 +1,6 @@
 //! What is concluded from observations that only a live broker could give.
+//!
+//! A *probe* is a test message. An *observation* says what the broker did with one probe.
 
 use serde_json::json;
 

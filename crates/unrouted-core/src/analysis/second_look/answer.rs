@@ -1,4 +1,9 @@
 //! Decodes what one node saw of one suspect, as `second_look.erl` sends it.
+//!
+//! A *suspect* is something that seemed wrong in the first read. A *sample* is one of the repeated
+//! reads that a node makes of a suspect. A *link* is one key and one destination of an exchange.
+//! Its bindings are *twins*: they differ only in their arguments. A *witness* is an example message
+//! that the link matches.
 
 use super::link_state::{LinkState, decode_arguments};
 use crate::model::name::Name;
@@ -57,7 +62,7 @@ impl NodeAnswer {
     }
 
     /// How many samples showed a state that passes the test.
-    pub(super) fn times(&self, test: impl Fn(&SampledState) -> bool) -> usize {
+    pub(super) fn count_samples(&self, test: impl Fn(&SampledState) -> bool) -> usize {
         self.samples
             .iter()
             .filter(|(state, _)| test(state))

@@ -1,4 +1,8 @@
 //! Judges whether a branch of a topic trie really has a count that is too low.
+//!
+//! The trie has a *branch* for each prefix of a bound key, and each branch counts what is on it.
+//! The count seemed too low in the first read, so the nodes have read it again several times. Each
+//! of those reads is a *sample*.
 
 use super::Judgement;
 use super::answer::{NodeAnswer, SampledState};
@@ -6,12 +10,13 @@ use super::suspect::BranchSuspect;
 use crate::model::recheck::{Recheck, RecheckSubject};
 use crate::model::snapshot::Snapshot;
 
-/// In how many percent of its samples a count must be too low.
+/// The percentage of a node's samples in which the count must be too low.
 ///
 /// A count and the rows that it counts cannot be read at the same instant. So while clients bind
 /// and unbind, single samples are wrong in both directions.
 const PERCENT_FOR_PROOF: usize = 80;
 
+/// Judges the branch. Unless the samples prove nothing, records the result in the snapshot.
 pub(super) fn settle(
     branch: &BranchSuspect,
     answers: &[NodeAnswer],
@@ -34,13 +39,14 @@ pub(super) fn settle(
 }
 
 fn judge(answer: &NodeAnswer) -> Judgement {
-    let too_low = answer.times(|state| *state == SampledState::Branch { is_too_low: true });
-    let all_samples = answer.times(|_| true);
-    if too_low == 0 {
+    let low_samples =
+        answer.count_samples(|state| *state == SampledState::Branch { is_too_low: true });
+    let all_samples = answer.count_samples(|_| true);
+    if low_samples == 0 {
         Judgement::Dismissed
     } else if !answer.is_complete {
         Judgement::Unsettled
-    } else if too_low * 100 >= all_samples * PERCENT_FOR_PROOF {
+    } else if low_samples * 100 >= all_samples * PERCENT_FOR_PROOF {
         Judgement::Confirmed
     } else {
         Judgement::Dismissed

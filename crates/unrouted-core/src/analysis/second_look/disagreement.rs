@@ -1,4 +1,8 @@
 //! Judges whether nodes that disagreed in the first read go on disagreeing, which is a partition.
+//!
+//! Nodes can disagree about an object, or about their *peers*: the nodes that they work with. Each
+//! node has read the point in question again several times, and sent every state that it saw. To
+//! *settle* a disagreement is to judge it, and to record it in the snapshot if it is confirmed.
 
 use std::collections::BTreeSet;
 
@@ -39,7 +43,8 @@ pub(super) fn settle_peers(answers: &[NodeAnswer], snapshot: &mut Snapshot) -> J
     judgement
 }
 
-/// Only members count. A node is also connected to tools and other nodes, which come and go.
+/// The peers that are members of the cluster. A node is also connected to tools and other nodes,
+/// which come and go.
 fn peers_among(members: &[Name], state: &SampledState) -> BTreeSet<Name> {
     let SampledState::Peers(connected) = state else {
         return BTreeSet::new();

@@ -1,4 +1,10 @@
 //! Judges the suspected bindings of a link from the evidence of all nodes, and records the result.
+//!
+//! A *link* is one key and one destination of an exchange. Its bindings are *twins*: they differ
+//! only in their arguments. The link seemed wrong in the first read, so each node has read it again
+//! several times. Each of those reads is a *sample*. A link is *quiet* if no sample shows a change.
+//! The *entry node* is the node that the snapshot was read through. A *recheck* is the result, as
+//! the snapshot keeps it.
 
 use super::Judgement;
 use super::answer::NodeAnswer;
@@ -11,6 +17,7 @@ use crate::model::snapshot::Snapshot;
 use crate::model::topology::Binding;
 use crate::model::value::Table;
 
+/// Judges the link, and records the result unless the link is to be sampled again.
 pub(super) fn settle(
     link: &LinkSuspect,
     sampling: Sampling,
@@ -89,8 +96,8 @@ fn judge(binding: SuspectedBinding<'_>, nodes: &[LinkEvidence<'_>]) -> Judgement
     }
 }
 
-/// For a link whose routing table could not be read. It is dead on each node whose router always
-/// missed it. The unread table remains a gap, whatever the result.
+/// Settles a link whose routing table could not be read. The link is dead on each node whose own
+/// router always missed it. The unread table remains a gap, whatever the result.
 fn settle_by_router(
     link: &LinkSuspect,
     nodes: &[LinkEvidence<'_>],
@@ -112,7 +119,8 @@ fn settle_by_router(
     Judgement::Confirmed
 }
 
-/// Nothing changed, so what the routers and the Khepri store said holds for the whole link.
+/// Records a quiet link. Nothing changed, so what the routers and the Khepri store said holds for
+/// the whole link.
 fn record_quiet_link(link: &LinkSuspect, nodes: &[LinkEvidence<'_>], snapshot: &mut Snapshot) {
     let mut recheck = recheck_of(link);
     for evidence in nodes {

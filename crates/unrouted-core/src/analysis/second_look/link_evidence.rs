@@ -1,5 +1,9 @@
 //! What one node's samples of a link show about one of its bindings.
 //!
+//! A *link* is one key and one destination of an exchange. Its bindings are *twins*: they differ
+//! only in their arguments. The link's *ends* are its exchange and its destination. A *sample* is
+//! one of the repeated reads that a node makes of a link that seemed wrong in the first read.
+//!
 //! A binding is judged by its own rows, so that a twin which clients bind and unbind can neither
 //! hide a fault nor fake one.
 
@@ -62,8 +66,8 @@ impl<'e> LinkEvidence<'e> {
         })
     }
 
-    /// The snapshot's exchanges and queues come from the entry node. So only that node's samples
-    /// can show that a link's ends have changed since.
+    /// Whether the snapshot was read through this node. The snapshot's exchanges and queues come
+    /// from that node, so only its samples can show that a link's ends have changed since.
     pub(super) fn is_entry_node(&self) -> bool {
         self.node == 0
     }
@@ -165,9 +169,9 @@ impl<'e> LinkEvidence<'e> {
         if !self.answer.is_complete {
             return Some(Judgement::Unsettled);
         }
-        let times_unrouted = self
-            .answer
-            .times(|state| matches!(state, SampledState::Link(state) if is_unrouted(state)));
+        let times_unrouted = self.answer.count_samples(
+            |state| matches!(state, SampledState::Link(state) if is_unrouted(state)),
+        );
         match times_unrouted {
             0 => None,
             1 => Some(Judgement::Unsettled),
@@ -201,12 +205,14 @@ impl<'e> LinkEvidence<'e> {
         }
     }
 
-    /// A shared row that seems left over has no arguments, so any twin would explain it.
+    /// Whether the suspect is a shared row that seems left over. Such a row has no arguments, so
+    /// any twin would explain it.
     fn stands_for_any_twin(&self, binding: SuspectedBinding<'_>) -> bool {
         self.twins_share_row && binding.suspicion == Suspicion::RowLeftOver
     }
 
-    /// A hash ring's row is also shared with the destination's other keys, which are not sampled.
+    /// Whether another binding may share this one's row. In a hash ring that is always so: the row
+    /// is also shared with the destination's other keys, which are not sampled.
     fn may_have_twin(&self, binding: SuspectedBinding<'_>, state: &LinkState) -> bool {
         self.is_hash_ring
             || state

@@ -1,4 +1,8 @@
 //! What the tables of one node hold for one link at one moment.
+//!
+//! A *link* is one key and one destination of an exchange. It has a *row* in a table for each of
+//! its bindings, which differ only in their arguments. A *role* names one of a node's tables by its
+//! use, such as the listing or the topic trie.
 
 use super::suspect::LinkSuspect;
 use crate::model::name::Name;

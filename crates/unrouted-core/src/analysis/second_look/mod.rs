@@ -41,8 +41,9 @@ const ENOUGH_CONFIRMED: usize = 3000;
 /// While `next_batch` gives a request, send it to the cluster, give the pages of the answer to the
 /// [`Batch`], and `record` that. Then call `finish`.
 pub struct SecondLook {
-    /// The most urgent come last.
+    /// The suspects that are still to be sent. The most urgent come last.
     waiting: Vec<Suspect>,
+    /// How many suspects of each urgency are confirmed.
     confirmed: BTreeMap<Urgency, usize>,
     /// How many suspects that matter were skipped because of [`ENOUGH_CONFIRMED`].
     skipped: usize,
@@ -54,8 +55,9 @@ pub struct Batch {
     /// By the suspect's position in `suspects`.
     answers: BTreeMap<usize, Vec<NodeAnswer>>,
     /// The nodes that have sent all their answers.
-    done: BTreeSet<Name>,
+    done_nodes: BTreeSet<Name>,
     failures: Vec<NodeFailure>,
+    /// Whether the page that ends the whole answer has come.
     finished: bool,
 }
 
@@ -89,17 +91,17 @@ impl SecondLook {
 
     /// The next batch and its encoded request. `None` when nothing is waiting.
     ///
-    /// The request has at most `most_bytes`, unless a batch of one needs more.
+    /// The request has at most `max_bytes`, unless a batch of one needs more.
     pub fn next_batch(
         &mut self,
         snapshot: &Snapshot,
-        most_bytes: usize,
+        max_bytes: usize,
     ) -> Option<(Batch, Vec<u8>)> {
         let mut size = BATCH_SIZE.min(self.waiting.len());
         while size > 0 {
             let first = self.waiting.len() - size;
             let request = request::request(snapshot, &self.waiting[first..]).encode_compressed();
-            if request.len() <= most_bytes || size == 1 {
+            if request.len() <= max_bytes || size == 1 {
                 return Some((Batch::new(self.waiting.split_off(first)), request));
             }
             size /= 2;
@@ -123,7 +125,7 @@ impl SecondLook {
         }
         for (position, suspect) in batch.suspects.into_iter().enumerate() {
             let mut answers = batch.answers.remove(&position).unwrap_or_default();
-            answers.retain(|answer| batch.done.contains(&answer.node));
+            answers.retain(|answer| batch.done_nodes.contains(&answer.node));
             if answers.is_empty() {
                 continue;
             }
@@ -183,7 +185,7 @@ impl Batch {
         Self {
             suspects,
             answers: BTreeMap::new(),
-            done: BTreeSet::new(),
+            done_nodes: BTreeSet::new(),
             failures: Vec::new(),
             finished: false,
         }
@@ -203,7 +205,7 @@ impl Batch {
                 }
             }
             b"done" => {
-                self.done.insert(page.node.clone());
+                self.done_nodes.insert(page.node.clone());
             }
             b"failed" => self.failures.push(NodeFailure::of(page)),
             b"finished" => self.finished = true,
@@ -214,7 +216,7 @@ impl Batch {
     }
 }
 
-/// Judges a suspect. It records the result in the snapshot, unless the suspect is sampled again.
+/// Judges a suspect, and records the result in the snapshot unless the suspect is sampled again.
 fn settle(suspect: &Suspect, answers: &[NodeAnswer], snapshot: &mut Snapshot) -> Judgement {
     match &suspect.kind {
         SuspectKind::Link(link) => link::settle(link, suspect.sampling, answers, snapshot),

@@ -1,4 +1,9 @@
 //! Encodes suspects as the request that `second_look.erl` takes.
+//!
+//! A *suspect* is something that seemed wrong in the first read. Each node *samples* it: reads it
+//! again several times. A *link* is one key and one destination of an exchange, and its *witness*
+//! is an example message that it matches. A *branch* is one prefix of a key in a topic trie. The
+//! comments below show the Erlang term that each function builds.
 
 use super::link_state::LinkState;
 use super::suspect::{BranchSuspect, LinkSuspect, Sampling, Suspect, SuspectKind, Suspicion};
@@ -22,7 +27,8 @@ pub(super) fn request<'a>(snapshot: &'a Snapshot, suspects: &'a [Suspect]) -> Te
     Term::Map(by_node)
 }
 
-/// Each is `{Number, MayStopEarly, Question}`. The node repeats the number in its answer.
+/// The questions for the node at this position, each as `{Number, MayStopEarly, Question}`. The
+/// node repeats the number in its answer.
 fn questions_for<'a>(node: usize, snapshot: &Snapshot, suspects: &'a [Suspect]) -> Vec<Term<'a>> {
     let mut questions = Vec::new();
     for (number, suspect) in suspects.iter().enumerate() {

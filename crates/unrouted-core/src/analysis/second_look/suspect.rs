@@ -1,4 +1,8 @@
 //! Collects the suspects: everything in a first read that needs a second look.
+//!
+//! In the *second look* each node *samples* a suspect: reads it again several times. A *link* is
+//! one key and one destination of an exchange, and its *ends* are that exchange and that
+//! destination. A *witness* is an example message that a binding matches.
 
 use std::collections::BTreeMap;
 
@@ -25,8 +29,8 @@ pub(super) enum SuspectKind {
     Disagreement(Disagreement),
 }
 
-/// The most urgent comes first. Each urgency has its own limit of confirmed suspects, so that many
-/// small faults cannot hide a serious one.
+/// How serious a suspect is, with the most urgent first. Each urgency has its own limit of
+/// confirmed suspects, so that many small faults cannot hide a serious one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Urgency {
     Partition,
@@ -40,7 +44,7 @@ pub(super) enum Urgency {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Sampling {
-    /// A node stops as soon as the suspect looks like a client's change. Most suspects are.
+    /// A node stops as soon as the suspect looks like a client's change, as most suspects do.
     Quick,
     /// Every node takes every sample.
     Full,
@@ -193,8 +197,8 @@ impl VhostSuspects<'_, '_> {
                 if !can_ask_router {
                     return None;
                 }
-                let without_it = Overlay::default().without_binding(exchange, binding);
-                witness::most_specific(router, exchange, binding, &[&without_it])
+                let without_binding = Overlay::default().without_binding(exchange, binding);
+                witness::most_specific(router, exchange, binding, &[&without_binding])
             };
             let lacks_end = kind.is_none() || audit.vhost.has(&binding.destination) == Some(false);
             if lacks_end {

@@ -1,4 +1,8 @@
 //! The second look, on the answers of made-up nodes.
+//!
+//! A *suspect* is something that seemed wrong in the first read. A *sample* is one of the repeated
+//! reads that a node makes of a suspect. A *link* is one key and one destination of an exchange.
+//! Its bindings are *twins*: they differ only in their arguments.
 
 use super::suspect::{Sampling, Suspect, SuspectKind};
 use super::{ENOUGH_CONFIRMED, SecondLook};

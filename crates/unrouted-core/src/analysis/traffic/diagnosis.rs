@@ -1,6 +1,9 @@
 //! Says why an exchange's messages do not reach a consumer.
 //!
-//! It joins the exchange's counters with the audit of its bindings and the state of its queues.
+//! A *diagnosis* joins the exchange's counters (its *flow*) with the audit of its bindings and the
+//! state of its queues. A *drop* is a message that reached no queue, whether the broker dropped or
+//! returned it. A *possible reply* is a message that the broker counted as unroutable, but that may
+//! be a direct reply that arrived. Before RabbitMQ 4.2 the counters do not tell the two apart.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -61,7 +64,7 @@ fn separate_replies<'f>(flow: &'f Flow, exchange: &Name, version: Option<&str>) 
     Cow::Borrowed(flow)
 }
 
-fn messages(number: u64) -> String {
+fn count_messages(number: u64) -> String {
     count(number as usize, "message")
 }
 
@@ -74,7 +77,8 @@ struct Diagnosis<'d, 'a> {
 }
 
 impl<'a> Diagnosis<'_, 'a> {
-    /// This needs no drops. If one of two queues misses its messages, no counter shows a drop.
+    /// A dead binding is reported even without drops. If one of two queues misses its messages, no
+    /// counter shows a drop.
     fn dead_binding(&self) -> Option<Finding> {
         let downstream = self.network.downstream([self.exchange.clone()]);
         let mut bindings = Vec::new();
@@ -92,7 +96,7 @@ impl<'a> Diagnosis<'_, 'a> {
         }
         let effect = match self.flow.drops.total() {
             0 => "messages arrive".into(),
-            lost => format!("{} reached no queue", messages(lost)),
+            lost => format!("{} reached no queue", count_messages(lost)),
         };
         let message = format!(
             "{effect}, and {} {} dead on {}",
@@ -130,7 +134,7 @@ impl<'a> Diagnosis<'_, 'a> {
         } else {
             format!("{keys_match} no binding that leads to a queue")
         };
-        let message = format!("{} reached no queue: {reason}", messages(lost));
+        let message = format!("{} reached no queue: {reason}", count_messages(lost));
         let advice = "Run `unrouted sample` to see the keys and who sends them. Then run \
                       `unrouted explain` with one of the keys to see the smallest fix.";
         Some(self.finding(Cause::NoMatchingBinding, Severity::Warning, message, advice))
@@ -144,7 +148,7 @@ impl<'a> Diagnosis<'_, 'a> {
         let message = format!(
             "the default exchange counted {} as unroutable, but before RabbitMQ 4.2 it also \
              counts each direct reply that arrives",
-            messages(replies)
+            count_messages(replies)
         );
         let advice = "If clients of this vhost use direct reply-to, this is normal. If none does, \
                       these messages were lost: their keys name no queue.";
@@ -256,7 +260,7 @@ impl<'a> Diagnosis<'_, 'a> {
         let Drops { dropped, returned } = self.flow.drops;
         let counts = format!(
             "received {}, dropped {dropped} and returned {returned}",
-            messages(self.flow.published)
+            count_messages(self.flow.published)
         );
         match self.audit.snapshot.traffic.seconds {
             Some(seconds) => {

@@ -3,6 +3,8 @@
 //! A broker deletes an auto-delete exchange when the last binding from it is removed. The bindings
 //! to that exchange are removed with it, and one of them may be the last binding of another
 //! exchange (`rabbit_db_binding`, `maybe_auto_delete_exchange_in_*`).
+//!
+//! Such a chain of deletions is a *cascade*.
 
 use super::wording::indirect_uses;
 use crate::model::name::Name;
@@ -11,9 +13,11 @@ use crate::routing::route::Router;
 
 #[derive(Default)]
 pub(super) struct Cascade {
-    /// Each of these comes after the exchange whose deletion removed its last binding.
+    /// The deleted exchanges. Each comes after the exchange whose deletion removed its last
+    /// binding.
     pub(super) deleted: Vec<Name>,
-    /// These lose their last binding, and the snapshot does not say whether they are auto-delete.
+    /// The exchanges that lose their last binding, if the snapshot does not say whether they are
+    /// auto-delete.
     maybe_deleted: Vec<Name>,
 }
 
@@ -64,7 +68,8 @@ impl Cascade {
     }
 }
 
-/// Removes an exchange with the bindings from it and to it. Returns the sources of the latter.
+/// Removes an exchange with the bindings from it and to it. Returns the exchanges that had a
+/// binding to it.
 pub(super) fn remove_exchange(vhost: &mut Vhost, name: &Name) -> Vec<Name> {
     vhost.exchanges.remove(name);
     vhost.bindings.remove(name);

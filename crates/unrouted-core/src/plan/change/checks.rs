@@ -1,4 +1,7 @@
 //! Checks a change against what the broker has: what to refuse, and what to warn of.
+//!
+//! *Twins* are bindings with the same key and destination, which differ only in their arguments.
+//! Twins *look alike* if they differ only in the types of those arguments, which JSON loses.
 
 use super::{Change, Objection, Plan, twins, wording};
 use crate::analysis::audit::{Audit, Defect};
@@ -62,24 +65,26 @@ impl Plan {
         Ok(())
     }
 
-    /// Works out how sure the argument types of the binding to remove are.
+    /// Sets `is_ambiguous` and `exact_argument_types` for the binding to remove, and warns if
+    /// several bindings look like it.
     fn check_argument_types(&mut self, audit: &Audit<'_>, source: &Name, binding: &Binding) {
         let types_were_read = audit.vhost.known.argument_types;
-        let look_alikes = twins::look_alikes(audit.vhost, source, binding).len();
-        if look_alikes > 1 {
+        let look_alike_count = twins::look_alikes(audit.vhost, source, binding).len();
+        if look_alike_count > 1 {
             self.is_ambiguous = !types_were_read;
-            let unread = if types_were_read {
+            let types_caveat = if types_were_read {
                 ""
             } else {
                 ", and their argument types were not read"
             };
             self.warnings.push(format!(
-                "{look_alikes} bindings look alike{unread}. Only the one with the arguments {} \
-                 will be removed",
+                "{look_alike_count} bindings look alike{types_caveat}. Only the one with the \
+                 arguments {} will be removed",
                 twins::describe_with_types(&binding.arguments)
             ));
         }
-        // In an ambiguous unbind, and with a type that JSON lacks, the types are the operator's.
+        // In an ambiguous unbind, and with a type that JSON lacks, the plan keeps the types that
+        // the operator gave.
         self.exact_argument_types = types_were_read
             || self.is_ambiguous
             || binding.arguments.is_empty()
@@ -94,7 +99,7 @@ impl Plan {
         binding: &Binding,
     ) {
         self.may_kill_others = shares_a_ring(router, source, binding)
-            || passes_a_low_branch(audit, source, binding)
+            || passes_an_undercounted_branch(audit, source, binding)
             || shares_an_index_row(audit.snapshot, router, source, binding);
         if self.may_kill_others {
             self.warnings.push(
@@ -105,7 +110,8 @@ impl Plan {
         }
     }
 
-    /// `kind` is the type of the source exchange, if it is known.
+    /// Warns if a new headers binding has no header to compare. `kind` is the type of the source
+    /// exchange, if it is known.
     pub(super) fn warn_of_headers_without_conditions(&mut self, kind: Option<ExchangeType>) {
         let Change::Bind { source, binding } = &self.change else {
             return;
@@ -130,8 +136,8 @@ impl Plan {
         }
     }
 
-    /// An unbind can leave a similar binding listed. This says why that binding cannot be trusted
-    /// to carry the same messages, if it cannot.
+    /// Why a similar binding that stays listed after an unbind may not carry the same messages.
+    /// `None` if there is no such reason.
     pub(super) fn doubt_about_twin(
         &self,
         before: &Snapshot,
@@ -209,7 +215,7 @@ fn describe_uses(router: &Router<'_>, exchange: &Name) -> Option<String> {
 
 /// Whether the key passes a branch of the topic trie that counts less than it holds. An unbind can
 /// prune such a branch, with the other bindings on it.
-fn passes_a_low_branch(audit: &Audit<'_>, source: &Name, binding: &Binding) -> bool {
+fn passes_an_undercounted_branch(audit: &Audit<'_>, source: &Name, binding: &Binding) -> bool {
     audit.faults.iter().any(|fault| {
         let Defect::Undercounted(path) = &fault.defect else {
             return false;
@@ -218,8 +224,8 @@ fn passes_a_low_branch(audit: &Audit<'_>, source: &Name, binding: &Binding) -> b
     })
 }
 
-/// A consistent-hash ring holds a destination once, however many bindings lead to it, and any
-/// unbind removes it.
+/// Whether another binding has the same place in a consistent-hash ring. The ring holds a
+/// destination once, however many bindings lead to it, and any unbind removes it.
 fn shares_a_ring(router: &Router<'_>, source: &Name, binding: &Binding) -> bool {
     if router.kind(source) != Some(ExchangeType::ConsistentHash) {
         return false;
@@ -229,8 +235,8 @@ fn shares_a_ring(router: &Router<'_>, source: &Name, binding: &Binding) -> bool 
     to_destination.count() > 1
 }
 
-/// Khepri before 4.2 keeps one index row for all twins of a direct or fanout exchange, and any
-/// unbind removes that row.
+/// Whether a twin has the same row in the routing table. Khepri before 4.2 keeps one index row for
+/// all twins of a direct or fanout exchange, and any unbind removes that row.
 fn shares_an_index_row(
     snapshot: &Snapshot,
     router: &Router<'_>,

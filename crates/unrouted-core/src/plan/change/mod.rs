@@ -1,4 +1,10 @@
 //! Plans one bind, unbind or deletion of an exchange: whether it can be done, and what it leads to.
+//!
+//! A *cascade* is the auto-delete exchanges that the broker deletes after the change. The
+//! *remainder* of an unbind is the messages that still reach the destination by another way.
+//! *Twins* are bindings with the same key and destination, which differ only in their arguments. An
+//! *overlay* says how one node's routing differs from the declared bindings. A *network* is the
+//! exchanges and bindings of a vhost, as declared or as one node routes them.
 
 mod cascade;
 mod checks;
@@ -48,7 +54,8 @@ pub enum Objection {
 #[non_exhaustive]
 pub struct Plan {
     pub vhost: Name,
-    /// In an unbind, this is the binding as the broker has it, with the broker's argument types.
+    /// The change to make. An unbind names the binding as the broker has it, with the broker's
+    /// argument types.
     pub change: Change,
     /// [`Change::act`], a colon, and [`Plan::consequence`].
     pub summary: String,
@@ -74,7 +81,7 @@ pub struct Plan {
     /// On this broker the unbind can leave other bindings dead: listed, but not routing.
     #[serde(skip)]
     pub may_kill_others: bool,
-    /// Every exchange that is deleted, with the bindings from it and to it. The journal keeps this,
+    /// Every exchange that is deleted, with the bindings from it and to it. The journal keeps them,
     /// so that they can be declared again.
     #[serde(skip_serializing_if = "Option::is_none")]
     removes: Option<Vhost>,
@@ -220,8 +227,8 @@ impl Plan {
         self.check(&audit, &router)?;
 
         let mut after = before.clone();
-        let sources = self.apply_to(&mut after);
-        let cascade = Cascade::follow(&mut after, sources);
+        let unbound_sources = self.apply_to(&mut after);
+        let cascade = Cascade::follow(&mut after, unbound_sources);
         self.warnings.extend(cascade.warnings(&router));
         self.also_deleted = cascade.deleted;
         self.record_removals(&router);
@@ -277,8 +284,8 @@ impl Plan {
     }
 }
 
-/// The effects by the declared bindings, and on each damaged node. There, a dead binding cannot
-/// take over the messages of one that is removed.
+/// The effects by the declared bindings, and on each damaged node. On such a node, a dead binding
+/// cannot take over the messages of one that is removed.
 fn effects_on_every_node(audit: &Audit<'_>, after: &Vhost) -> Effects {
     let router_before = Router::of(audit.snapshot, audit.name, audit.vhost);
     let router_after = Router::of(audit.snapshot, audit.name, after);

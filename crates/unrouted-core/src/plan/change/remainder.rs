@@ -1,4 +1,8 @@
 //! Which messages of a removed binding still reach its destination by another way.
+//!
+//! Those messages are the *remainder* of the unbind. A *network* is the exchanges and bindings of a
+//! vhost, as declared or as one node routes them. A *slice* is the part of a network that decides
+//! whether a message gets to a queue.
 
 use super::{Change, Plan, distinct_overlays};
 use crate::analysis::audit::{Audit, witness};
@@ -15,14 +19,14 @@ const STAND_IN_QUEUE: [u8; MAX_NAME_BYTES + 1] = [b'?'; MAX_NAME_BYTES + 1];
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Remainder {
     Nothing,
-    /// Those with some keys, but not all.
+    /// The messages with some keys, but not all.
     SomeKeys {
         example: Name,
     },
-    /// Only those whose headers match another binding.
+    /// Only the messages whose headers match another binding.
     ByHeaders,
     Everything,
-    /// It is not known, for this reason.
+    /// The remainder is not known, for this reason.
     Undecided(String),
 }
 
@@ -53,7 +57,9 @@ impl Plan {
         let router = Router::of(audit.snapshot, audit.name, &vhost);
         let mut remainders: Vec<Remainder> = distinct_overlays(audit)
             .iter()
-            .map(|overlay| on_one_node(Network::new(&router, overlay), source, binding, &queue))
+            .map(|overlay| {
+                remainder_on_one_node(Network::new(&router, overlay), source, binding, &queue)
+            })
             .collect();
         remainders.dedup();
         match remainders.as_slice() {
@@ -80,7 +86,7 @@ fn add_stand_in_queue(vhost: &mut Vhost, exchange: &Name) -> Name {
     queue
 }
 
-fn on_one_node(
+fn remainder_on_one_node(
     network: Network<'_, '_>,
     source: &Name,
     removed: &Binding,

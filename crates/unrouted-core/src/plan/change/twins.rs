@@ -107,14 +107,16 @@ fn value_as_listed(value: &Value) -> Value {
     }
 }
 
-/// An operator who gives such a type knows the types, and means no binding that has others.
+/// Whether a value would change on its way through JSON. An operator who gives such a type knows
+/// the types, and means no binding that has other types.
 pub(super) fn has_a_type_that_json_lacks(table: &Table) -> bool {
     table
         .iter()
         .any(|(_, value)| Value::from_json(&value.to_json()) != *value)
 }
 
-/// Such as `{"n": signedint 3}`. The types have the names that the command line accepts.
+/// The arguments as text, such as `{"n": signedint 3}`. The types have the names that the command
+/// line accepts.
 pub(super) fn describe_with_types(table: &Table) -> String {
     let fields: Vec<String> = table
         .iter()

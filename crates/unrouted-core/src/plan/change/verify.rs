@@ -1,4 +1,8 @@
 //! Compares a plan with what the broker has after the change was made.
+//!
+//! `old` is the vhost as it was read before the change, and `new` as it was read after it. *Twins*
+//! are bindings with the same key and destination, which differ only in their arguments. The
+//! *remainder* of an unbind is the messages that still reach the destination by another way.
 
 use super::remainder::Remainder;
 use super::{Change, Plan, cascade, effects_on_every_node, twins, wording};
@@ -69,32 +73,37 @@ impl Plan {
     /// The plan with its summary, its effects and the deleted exchanges worked out again from the
     /// read after the change. Other clients may have changed bindings between the two reads.
     pub fn as_carried_out(&self, before: &Snapshot, after: &Snapshot) -> Self {
-        let mut done = self.clone();
+        let mut carried_out = self.clone();
         let (Ok(old), Ok(new)) = (before.vhost(&self.vhost), after.vhost(&self.vhost)) else {
-            return done;
+            return carried_out;
         };
         let router = Router::of(before, &self.vhost, old);
 
-        done.also_deleted = self.auto_deleted(&router, new);
-        if done.also_deleted != self.also_deleted {
+        carried_out.also_deleted = self.auto_deleted(&router, new);
+        if carried_out.also_deleted != self.also_deleted {
             // `new` also holds what other clients did, which is no effect of this change.
             let mut changed = old.clone();
             self.apply_to(&mut changed);
-            for name in &done.also_deleted {
+            for name in &carried_out.also_deleted {
                 cascade::remove_exchange(&mut changed, name);
             }
             let audit = Audit::new(before, &self.vhost, old);
-            done.effects = Some(effects_on_every_node(&audit, &changed));
-            done.record_removals(&router);
+            carried_out.effects = Some(effects_on_every_node(&audit, &changed));
+            carried_out.record_removals(&router);
         }
 
-        // Only routing tables settle a doubt about a twin.
+        // Only routing tables can show whether a twin that stays listed still routes.
         let remainder = match self.doubt_about_twin(before, &router) {
             Some(doubt) if after.nodes.is_empty() => Remainder::Undecided(doubt.into()),
-            _ => done.remainder(&Audit::new(after, &self.vhost, new), new),
+            _ => carried_out.remainder(&Audit::new(after, &self.vhost, new), new),
         };
-        done.set_consequence(wording::consequence(&done, after, &router, &remainder));
-        done
+        carried_out.set_consequence(wording::consequence(
+            &carried_out,
+            after,
+            &router,
+            &remainder,
+        ));
+        carried_out
     }
 
     /// The auto-delete exchanges that led to what was removed, and that `new` no longer has. Those
@@ -108,7 +117,7 @@ impl Plan {
         let is_gone = |name: &Name| new.exchange(name).is_none();
         let mut deleted = self.also_deleted.clone();
         deleted.retain(is_gone);
-        // A cascade starts with the changed exchange.
+        // A chain of automatic deletions starts with the changed exchange.
         if !is_gone(changed_exchange) {
             return deleted;
         }

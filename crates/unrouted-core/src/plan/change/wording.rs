@@ -1,4 +1,6 @@
 //! What a change leads to, in words.
+//!
+//! The *remainder* of an unbind is the messages that still reach the destination by another way.
 
 use std::collections::BTreeSet;
 
@@ -18,7 +20,7 @@ pub(super) fn consequence(
     before: &Router<'_>,
     remainder: &Remainder,
 ) -> String {
-    let direct = match &plan.change {
+    let main_consequence = match &plan.change {
         Change::Bind { source, binding } => after_bind(before.kind(source), binding),
         Change::Unbind { source, binding } => {
             let mut text = after_unbind(before.kind(source), binding, remainder);
@@ -32,10 +34,10 @@ pub(super) fn consequence(
     };
     let also_deleted = &plan.also_deleted;
     if also_deleted.is_empty() {
-        return direct;
+        return main_consequence;
     }
     format!(
-        "{} {} deleted too, so a publish to {} closes the channel; {direct}",
+        "{} {} deleted too, so a publish to {} closes the channel; {main_consequence}",
         named("the auto-delete exchange", also_deleted),
         agree(also_deleted.len(), "is", "are"),
         agree(also_deleted.len(), "it", "them")

@@ -1,4 +1,7 @@
 //! Turns the Erlang term with which `write.erl` fails into a clause for the operator.
+//!
+//! `write.erl` is our script that makes changes on a node. A *bridge* is a temporary exchange that
+//! carries the messages during a repair.
 
 use crate::model::phrase::excerpt;
 use crate::read::term::Term;

@@ -1,6 +1,15 @@
 //! Works out one job: which bindings it must make again, and whether that is safe.
 //!
-//! The modules below each work out one part of the job from the same draft.
+//! A *job* repairs some bindings of one exchange, through one bridge. The *bridge* is a temporary
+//! exchange that carries the messages meanwhile, and *covers* a binding by having a copy of it. A
+//! *draft* is a job that is still being worked out. Each module below works out one part of it:
+//!
+//! - `links`: the bindings from the exchange to the bridge.
+//! - `shadows`: the bindings from the bridge to itself, which keep a message that the exchange has
+//!   matched from going to the alternate exchange.
+//! - `phases`: the steps, in order. They can add *scratch bindings*, which are short-lived and only
+//!   change the counts in a topic trie.
+//! - `notes`: what the operator should know first.
 
 mod links;
 mod notes;
@@ -12,7 +21,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::hash_limit::HashLimit;
-use super::job::{Job, Mend, MendReason};
+use super::job::{Job, Mend, RepairReason};
 use super::refusal::Obstacle;
 use super::trie::ExchangeTries;
 use crate::analysis::audit::{Audit, BindingFault};
@@ -24,8 +33,8 @@ use crate::model::topology::{Binding, Destination, ExchangeType};
 use crate::model::value::Table;
 use crate::routing::route::Router;
 
-/// How many stale routes one job removes. Each is recorded in the bridge's arguments, so the rest
-/// wait for the next round.
+/// The most stale routes that one job removes. Each is recorded in the bridge's arguments. The rest
+/// wait for the next round of the repair.
 const MAX_STALE_ROUTES: usize = 500;
 
 /// A job while it is being worked out.
@@ -36,6 +45,7 @@ pub(super) struct Draft<'d, 'a> {
     kind: ExchangeType,
     /// `None` unless the exchange is a topic exchange.
     tries: Option<ExchangeTries<'a>>,
+    /// How many `#` words the broker accepts in a key of this exchange.
     hash_limit: HashLimit,
     /// The node that makes the calls, as a position in the snapshot's nodes.
     node_position: usize,
@@ -43,7 +53,7 @@ pub(super) struct Draft<'d, 'a> {
     /// The state of the bridge, if an earlier run left it.
     earlier_bridge: Option<BridgeState>,
     /// The bindings to unbind and bind again.
-    rebind: BTreeMap<Binding, MendReason>,
+    rebind: BTreeMap<Binding, RepairReason>,
     /// The stale routes to remove.
     stale: BTreeSet<Binding>,
     /// Stale routes of an earlier run that are listed bindings now. That run may have bound one,
@@ -86,7 +96,7 @@ impl<'d, 'a> Draft<'d, 'a> {
         }
     }
 
-    /// Takes over the work that the bridge of an earlier run records. Call this before
+    /// Takes over the work that the bridge of an earlier run records. Must be called before
     /// [`Self::add_faults`].
     pub(super) fn resume(&mut self, bridge: &Bridge<'a>) {
         let declared = self.declared();
@@ -97,7 +107,8 @@ impl<'d, 'a> Draft<'d, 'a> {
             let must_stay =
                 !self.hash_limit.allows(&binding.key) && declared.binary_search(binding).is_ok();
             if !must_stay {
-                self.rebind.insert(binding.clone(), MendReason::Unfinished);
+                self.rebind
+                    .insert(binding.clone(), RepairReason::Unfinished);
             }
         }
         self.formerly_stale = bridge.stale_routes();
@@ -106,8 +117,8 @@ impl<'d, 'a> Draft<'d, 'a> {
 
     pub(super) fn add_faults(&mut self, faults: &[&BindingFault]) {
         for fault in faults {
-            match MendReason::of(&fault.defect) {
-                MendReason::Stale => self.add_stale_route(&fault.binding),
+            match RepairReason::of(&fault.defect) {
+                RepairReason::Stale => self.add_stale_route(&fault.binding),
                 reason => {
                     self.rebind.insert(fault.binding.clone(), reason);
                 }
@@ -121,7 +132,7 @@ impl<'d, 'a> Draft<'d, 'a> {
             return;
         }
         let mut route = route.clone();
-        // A ring holds only destinations. To bind one, the key must be a weight.
+        // A hash ring holds only destinations. To bind one, the key must be a weight.
         if self.kind == ExchangeType::ConsistentHash {
             route.key = "1".into();
         }
@@ -147,14 +158,14 @@ impl<'d, 'a> Draft<'d, 'a> {
                 .map(|(binding, reason)| Mend::new(binding, *reason))
                 .collect(),
             remove: stale
-                .map(|route| Mend::new(route, MendReason::Stale))
+                .map(|route| Mend::new(route, RepairReason::Stale))
                 .collect(),
             discarded: Vec::new(),
             notes: self.notes(&links, &shadows),
             effects: Effects::default(),
             earlier_bridge: self.earlier_bridge,
             build_phase: self.build_phase(&links, &shadows),
-            mend_phase: self.mend_phase(&links),
+            fix_phase: self.fix_phase(&links),
             links,
         })
     }
@@ -185,7 +196,7 @@ impl<'d, 'a> Draft<'d, 'a> {
             if !self.leads_to_bridge(neighbour) && !self.stale.contains(neighbour) {
                 self.rebind
                     .entry(neighbour.clone())
-                    .or_insert(MendReason::Neighbour);
+                    .or_insert(RepairReason::Neighbour);
             }
         }
     }

@@ -1,4 +1,9 @@
 //! Divides the faults of one exchange into jobs and refusals.
+//!
+//! A *job* repairs some bindings of one exchange, through one bridge. A *bridge* is a temporary
+//! exchange that carries the messages during a repair. The bridge *covers* a binding by having a
+//! copy of it. A bridge is *abandoned* if an earlier run of the repair left it and the exchange
+//! does not use it. A *refusal* says why a fault has no safe repair.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -50,8 +55,9 @@ impl<'a> ExchangePlanner<'_, 'a> {
             self.leave_out_unbindable_keys(&mut work.faults, &work.bridges);
         }
 
-        // What an earlier run began is finished first, and alone, because the type and the links
-        // of its bridge may not suit other faults. Those wait for the next round.
+        // What an earlier run began is finished first, and alone, because the type of its bridge
+        // and the bindings to it may not suit other faults. Those faults wait for the next round,
+        // which reads the broker and plans again.
         if work.bridges.is_empty() {
             self.add_new_jobs(work.faults);
         } else {
@@ -120,6 +126,8 @@ impl<'a> ExchangePlanner<'_, 'a> {
             if covered.contains(&fault.binding) {
                 return true;
             }
+            // The repair also unbinds the neighbours: the bindings that the fault's unbind could
+            // break.
             let mut touched = vec![&fault.binding];
             if has_unbindable_key {
                 touched.extend(tries.neighbours([&*fault.binding.key]));

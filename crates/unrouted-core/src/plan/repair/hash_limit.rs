@@ -1,4 +1,4 @@
-//! The limit on `#` words in a topic key.
+//! The limit on `#` words in a topic key. *Hash* in this file means the character `#`.
 //!
 //! From RabbitMQ 4.3.5, a topic exchange rejects a new binding whose key has more than two `#`
 //! words (`rabbit_exchange_type_topic:validate_binding`). An older binding with such a key goes on
@@ -54,7 +54,8 @@ pub(super) fn hash_count(key: &[u8]) -> usize {
     words(key).filter(|word| *word == b"#").count()
 }
 
-/// In a run of wildcards, one `#` matches as much as several. This keeps the first of each run.
+/// The key with only the first `#` of each run of wildcards. In such a run, one `#` matches as much
+/// as several.
 fn without_redundant_hashes(key: &[u8]) -> Name {
     let mut kept = Vec::new();
     let mut run_has_hash = false;

@@ -1,7 +1,16 @@
 //! One job of a repair: three phases of steps, with a check of every node between them.
 //!
-//! The gate runs [`Job::build`], checks [`Job::cover_routes`], runs [`Job::mend`], checks
-//! [`Job::bindings_route`], and runs [`Job::retire`].
+//! The `Gate` in `unrouted-broker` calls these methods in order:
+//!
+//! 1. [`Job::build`] adds the *bridge*, a temporary exchange that carries the messages meanwhile.
+//!    The bridge *covers* a binding by having a copy of it, and a *link* is a binding from the
+//!    exchange to the bridge.
+//! 2. [`Job::cover_routes`] checks that every node routes through the bridge.
+//! 3. [`Job::mend`] fixes the bindings. Each binding that it changes is a [`Mend`].
+//! 4. [`Job::bindings_route`] checks that every node routes the fixed bindings.
+//! 5. [`Job::retire`] removes the bridge.
+//!
+//! A bridge is *abandoned* if an earlier repair left it and the exchange does not use it.
 
 mod wording;
 
@@ -19,7 +28,8 @@ use crate::plan::steps::{Step, Steps};
 use crate::routing::keyset::Network;
 use crate::routing::route::Router;
 
-/// One binding that a repair changes.
+/// One binding that a repair changes, and why. The repair either unbinds it and binds it again, or
+/// removes it as a stale route.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Mend {
@@ -38,7 +48,7 @@ pub struct Mend {
 
 /// Why a repair changes a binding.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum MendReason {
+pub(super) enum RepairReason {
     Dead,
     Fragile,
     Unlisted,
@@ -50,7 +60,7 @@ pub(super) enum MendReason {
     Unfinished,
 }
 
-impl MendReason {
+impl RepairReason {
     pub(super) fn of(defect: &Defect) -> Self {
         match defect {
             Defect::Dead => Self::Dead,
@@ -76,7 +86,7 @@ impl MendReason {
 }
 
 impl Mend {
-    pub(super) fn new(binding: &Binding, reason: MendReason) -> Self {
+    pub(super) fn new(binding: &Binding, reason: RepairReason) -> Self {
         Self {
             routing_key: binding.key.clone(),
             destination: binding.destination.name.clone(),
@@ -89,7 +99,7 @@ impl Mend {
 
     /// Whether the binding is healthy, and is made again only because an unbind could break it.
     pub fn is_neighbour(&self) -> bool {
-        self.why == MendReason::Neighbour.id()
+        self.why == RepairReason::Neighbour.id()
     }
 }
 
@@ -109,8 +119,8 @@ pub struct Job {
     pub rebind: Vec<Mend>,
     /// The stale routes, which are removed by binding and unbinding them.
     pub remove: Vec<Mend>,
-    /// What an abandoned bridge covered. It is deleted with the bridge, and listed here for the
-    /// journal.
+    /// The bindings that an abandoned bridge covered. They are deleted with the bridge, and listed
+    /// here for the journal.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) discarded: Vec<Mend>,
     /// What an operator should know before agreeing.
@@ -124,10 +134,12 @@ pub struct Job {
     /// The bindings from the exchange to the bridge.
     #[serde(skip)]
     pub(super) links: Vec<Binding>,
+    /// The steps of [`Self::build`].
     #[serde(skip)]
     pub(super) build_phase: JobPhase,
+    /// The steps of [`Self::mend`].
     #[serde(skip)]
-    pub(super) mend_phase: JobPhase,
+    pub(super) fix_phase: JobPhase,
 }
 
 /// The steps of one phase of a job.
@@ -143,7 +155,7 @@ impl Job {
     pub(super) fn discarding(audit: &Audit<'_>, bridge: &Bridge<'_>, node: &Name) -> Self {
         let discarded: Vec<Mend> = bridge
             .covered_bindings(audit.vhost)
-            .map(|binding| Mend::new(binding, MendReason::Unfinished))
+            .map(|binding| Mend::new(binding, RepairReason::Unfinished))
             .collect();
         Self {
             vhost: audit.name.clone(),
@@ -159,7 +171,7 @@ impl Job {
             earlier_bridge: Some(BridgeState::Abandoned),
             links: Vec::new(),
             build_phase: JobPhase::default(),
-            mend_phase: JobPhase {
+            fix_phase: JobPhase {
                 precondition: Some(Step::RequireBridge(bridge.name.clone())),
                 steps: Vec::new(),
             },
@@ -168,16 +180,18 @@ impl Job {
 
     /// Compares how each node routes now with how it will route after the job.
     pub(super) fn add_effects(&mut self, audit: &Audit<'_>, router: &Router<'_>) {
+        // An overlay says how one node's routing differs from the declared bindings. Its patch is
+        // the part for one exchange.
         let mut overlays: Vec<_> = audit.overlays.iter().collect();
         overlays.dedup();
         for damaged in overlays {
             let mut repaired = damaged.clone();
             let patch = repaired.patch(&self.exchange);
-            for mend in &self.rebind {
-                patch.absent.remove(&mend.binding);
+            for change in &self.rebind {
+                patch.absent.remove(&change.binding);
             }
-            for mend in &self.remove {
-                patch.extra.retain(|route| *route != mend.binding);
+            for change in &self.remove {
+                patch.extra.retain(|route| *route != change.binding);
             }
             let networks = BeforeAndAfter {
                 before: Network::new(router, damaged),
@@ -187,14 +201,14 @@ impl Job {
         }
     }
 
-    /// Phase 1: puts the bridge in place. This changes no route.
+    /// Phase 1: puts the bridge in place, without changing any route.
     pub fn build(&self) -> Steps {
         self.steps_on_node(self.build_phase.clone())
     }
 
     /// Phase 2: unbinds and binds again. Run it only after [`Self::cover_routes`] has passed.
     pub fn mend(&self) -> Steps {
-        self.steps_on_node(self.mend_phase.clone())
+        self.steps_on_node(self.fix_phase.clone())
     }
 
     /// Phase 3: removes the bridge. Run it only after [`Self::bindings_route`] has passed.
@@ -231,7 +245,7 @@ impl Job {
     }
 
     fn rebound_bindings(&self) -> Vec<&Binding> {
-        self.rebind.iter().map(|mend| &mend.binding).collect()
+        self.rebind.iter().map(|change| &change.binding).collect()
     }
 
     /// Fails unless every node has these bindings in the table that it routes `source` with.

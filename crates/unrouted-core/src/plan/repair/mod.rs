@@ -6,6 +6,9 @@
 //! until the new binding routes. A queue gets one copy of a message however many ways lead to it,
 //! so the bridge duplicates nothing.
 //!
+//! A *job* repairs some bindings of one exchange, through one bridge. A *round* is one read of the
+//! broker and the jobs that are planned from it.
+//!
 //! This file chooses the faults, and `exchange` divides those of one exchange into jobs. `draft`
 //! works out the steps of one job, `job` is the result, and `refusal` says why there is none.
 
@@ -76,7 +79,7 @@ pub struct Repair {
 impl Repair {
     /// Plans the repair of every vhost in the snapshot.
     ///
-    /// `id` becomes part of the names of new bridges. It must differ from that of any other run.
+    /// `id` becomes part of the names of new bridges, so no two runs may use the same `id`.
     pub fn plan(snapshot: &Snapshot, filter: &Filter, id: &str) -> Self {
         let mut repair = Self {
             gaps: snapshot.gaps.clone(),

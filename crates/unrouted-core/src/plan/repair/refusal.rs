@@ -1,4 +1,8 @@
 //! What a repair refuses to touch, why, and what the operator can do next.
+//!
+//! A *bridge* is a temporary exchange that carries the messages during a repair. A *link* is a
+//! binding from the exchange under repair to the bridge. The messages to the operator call the two
+//! a "temporary route". The *trie* is the routing table of a topic exchange.
 
 use serde::Serialize;
 
@@ -16,7 +20,7 @@ pub(super) const RESTART_THE_NODE: &str =
 pub struct Refusal {
     pub vhost: Name,
     pub exchange: Name,
-    /// What is not repaired, why, and what to do next. It has no final full stop.
+    /// What is not repaired, why, and what to do next, without a final full stop.
     pub message: String,
 }
 
@@ -33,7 +37,7 @@ pub(super) enum Unrepaired<'u> {
 /// Why there is no safe repair.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Obstacle {
-    /// Some routing tables were not read. This is the message of the gap.
+    /// Some routing tables were not read. Holds the message of that gap.
     Unverifiable(String),
     NoNodeAccess,
     /// The buckets of the exchange's hash ring are numbered wrongly.
@@ -63,7 +67,7 @@ impl Refusal {
     ) -> Self {
         let message = format!(
             "{}, because {}. {}",
-            unrepaired.verdict(),
+            unrepaired.describe(),
             obstacle.reason(),
             obstacle.advice()
         );
@@ -76,7 +80,7 @@ impl Refusal {
 }
 
 impl Unrepaired<'_> {
-    fn verdict(self) -> String {
+    fn describe(self) -> String {
         match self {
             Self::Exchange => "the exchange cannot be repaired".into(),
             Self::Bindings(faults) => {

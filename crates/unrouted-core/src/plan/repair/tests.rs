@@ -2,6 +2,9 @@
 //!
 //! In vhost "lab", the topic exchange "events" has three dead bindings whose keys start with "m",
 //! a stale route "old.key", and a healthy binding "n.*.done".
+//!
+//! A *bridge* is a temporary exchange that carries the messages during a repair. A *link* is a
+//! binding from the exchange under repair to the bridge. A *hash* is the word `#` in a key.
 
 use std::collections::BTreeSet;
 
@@ -63,7 +66,7 @@ fn plan(snapshot: &Snapshot) -> Repair {
 /// The key of every binding that the job makes or removes.
 fn touched_keys(job: &Job) -> BTreeSet<String> {
     let mut keys = BTreeSet::new();
-    for step in job.build_phase.steps.iter().chain(&job.mend_phase.steps) {
+    for step in job.build_phase.steps.iter().chain(&job.fix_phase.steps) {
         if let Step::Bind(_, binding)
         | Step::BindIfDestinationExists(_, binding)
         | Step::Unbind(_, binding)

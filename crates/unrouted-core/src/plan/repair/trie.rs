@@ -4,13 +4,17 @@
 //! The trie has a branch for each prefix of a bound key. A branch counts what hangs on it, and the
 //! broker prunes the branch when its counts reach zero. A *low* branch counts less than it holds,
 //! so it is pruned too early, together with the bindings that are still on it.
+//!
+//! A branch's *path* is its prefix of the key. A *bridge* is a temporary exchange that carries the
+//! messages during a repair. A *link* is a binding from the exchange under repair to the bridge. A
+//! *scratch binding* is a short-lived binding that only changes the counts.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::hash_limit::{MAX_HASHES, hash_count};
 use crate::analysis::audit::Audit;
-use crate::analysis::audit::counts::{Load, low_branches};
+use crate::analysis::audit::counts::{ActualCounts, low_branches};
 use crate::analysis::bridge::scratch_binding;
 use crate::model::digraph::reachable;
 use crate::model::name::{MAX_NAME_BYTES, Name};
@@ -44,7 +48,8 @@ impl KeyGroup {
     /// Keys for links that together match at least everything that `keys` match.
     pub(super) fn link_keys<'k>(self, keys: impl IntoIterator<Item = &'k Name>) -> BTreeSet<Name> {
         match self {
-            // The first matches every key with a word, and the second the key without any.
+            // `*.#` matches every key that has a word, and the empty key matches the key that has
+            // none.
             Self::StartsWithHash => BTreeSet::from(["*.#".into(), "".into()]),
             Self::Other => keys.into_iter().map(with_leading_hash).collect(),
         }
@@ -79,7 +84,7 @@ struct LowBranch<'a> {
     /// The branch, with the counts that the broker has.
     counted: &'a Branch,
     /// What really hangs on the branch.
-    actual: Load,
+    actual: ActualCounts,
 }
 
 impl LowBranch<'_> {
@@ -126,8 +131,9 @@ impl<'a> ExchangeTries<'a> {
         self.nodes.iter().any(|node| node.has_version(version))
     }
 
-    /// The bindings that a bind or an unbind of these keys can break, or leave miscounted, on some
-    /// node. These are all bindings on or below a damaged branch on the path of one of the keys.
+    /// The neighbours of these keys: the bindings that a bind or an unbind of the keys can break,
+    /// or leave miscounted, on some node. They are all bindings on or below a damaged branch on the
+    /// path of one of the keys.
     pub(super) fn neighbours<'k>(
         &self,
         keys: impl IntoIterator<Item = &'k [u8]>,
@@ -177,12 +183,12 @@ impl<'a> ExchangeTries<'a> {
             .nodes
             .iter()
             .any(|node| node.view.node.layout.store == Some(MetadataStore::Mnesia));
-        let holders = self
+        let nodes_with_branch = self
             .nodes
             .iter()
             .filter(|node| node.has_branch(path))
             .count();
-        !uses_mnesia || holders == 0 || holders == self.nodes.len()
+        !uses_mnesia || nodes_with_branch == 0 || nodes_with_branch == self.nodes.len()
     }
 
     /// Scratch bindings for the low branches on the paths of `keys`, as one node has them.

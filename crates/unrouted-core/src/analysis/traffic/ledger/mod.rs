@@ -3,6 +3,11 @@
 //! A drop that an exchange's counter shows is *attributed* to that exchange. The node's total can
 //! show more drops, from channels that opened and closed between two reads. Those are kept as
 //! *unattributed*, so that the sum is right.
+//!
+//! A *counter* is the broker's, and a *count* is ours. A *drop* or *loss* is a message that reached
+//! no queue, whether the broker dropped or returned it. A *possible reply* is a message that the
+//! broker counted as unroutable, but that may be a direct reply that arrived. Before RabbitMQ 4.2
+//! the counters do not tell the two apart.
 
 mod node_counts;
 #[cfg(test)]
@@ -19,10 +24,10 @@ use node_counts::NodeCounts;
 /// A node is forgotten when it has not been read for this many seconds.
 const FORGET_NODE_AFTER: f64 = 7.0 * 24.0 * 3600.0;
 
-/// The drops of every node since counting began. It can be stored, and continued later.
+/// The drops of every node since counting began. A ledger can be stored, and continued later.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Ledger {
-    /// The management API's sums for the cluster are kept under the empty name.
+    /// The counts by node. The management API's sums for the cluster are kept under the empty name.
     #[serde(with = "pairs")]
     nodes: BTreeMap<Name, NodeCounts>,
 }
@@ -58,7 +63,7 @@ pub struct Window {
     /// The traffic of the nodes that this process has read before. A first read is left out,
     /// because its values would give false rates.
     pub traffic: Traffic,
-    /// The drops of the same nodes, attributed or not.
+    /// How many messages those nodes dropped or returned, attributed or not.
     pub recent: u64,
     /// How much each count grew, without possible replies.
     pub losses: Vec<Count>,
@@ -67,8 +72,8 @@ pub struct Window {
 impl Ledger {
     /// Adds one read of the counters, taken at `now` seconds.
     ///
-    /// At most `most_series` pairs of node and exchange get a count of their own.
-    pub fn observe(&mut self, now: f64, reads: &[Counters], most_series: usize) -> Window {
+    /// At most `max_own_counts` pairs of node and exchange get a count of their own.
+    pub fn observe(&mut self, now: f64, reads: &[Counters], max_own_counts: usize) -> Window {
         // The API's sum and the nodes' counters hold the same drops. To count none of them twice,
         // start again when one source replaces the other, and report no losses for that read.
         let source_changed = self.source_differs_from(reads);
@@ -83,7 +88,7 @@ impl Ledger {
         let of_nodes = reads.iter().filter(|read| !read.is_cluster_sum());
         let of_cluster = reads.iter().filter(|read| read.is_cluster_sum());
         for read in of_nodes.chain(of_cluster) {
-            self.observe_node(now, read, reads, most_series, &mut window);
+            self.observe_node(now, read, reads, max_own_counts, &mut window);
         }
         if source_changed {
             window.losses.clear();
@@ -115,14 +120,14 @@ impl Ledger {
         now: f64,
         read: &Counters,
         all_reads: &[Counters],
-        most_series: usize,
+        max_own_counts: usize,
         window: &mut Window,
     ) {
-        let mut free_series = most_series;
+        let mut free_own_counts = max_own_counts;
         let mut attributed_by_others = Drops::default();
         for (node, other) in &self.nodes {
             if *node != read.node {
-                free_series = free_series.saturating_sub(other.series());
+                free_own_counts = free_own_counts.saturating_sub(other.own_counts());
                 attributed_by_others += other.attributed();
             }
         }
@@ -134,7 +139,7 @@ impl Ledger {
             *seconds = seconds.max(now - counts.read_at());
         }
         let first_new_loss = window.losses.len();
-        let without_series = counts.add_exchange_counters(now, read, free_series, window);
+        let without_own_count = counts.add_exchange_counters(now, read, free_own_counts, window);
 
         let has_cluster_total = all_reads
             .iter()
@@ -144,9 +149,10 @@ impl Ledger {
                 counts.add_cluster_total(sum, attributed_by_others)
             }
             Some(total) => counts.add_node_total(total),
-            // The cluster's total will account for the drops that got no series.
+            // The cluster's total will account for the drops of exchanges without a count of their
+            // own.
             None if has_cluster_total => Drops::default(),
-            None => without_series,
+            None => without_own_count,
         };
         let is_api_alone = all_reads.iter().all(Counters::is_cluster_sum);
         if is_api_alone && counts_replies_as_drops(read.version.as_deref()) {

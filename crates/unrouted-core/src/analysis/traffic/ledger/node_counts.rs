@@ -1,4 +1,10 @@
 //! One node's part of the ledger: its counts, and the counter values of its last read.
+//!
+//! A *counter* is the broker's and can be reset. A [`Series`] identifies one counter. A *count* is
+//! ours, and lasts. A *drop* is a message that reached no queue, and is *attributed* if it is in an
+//! exchange's own count. Only a limited number of exchanges get such a count. A *possible reply* is
+//! a message that the broker counted as unroutable, but that may be a direct reply that arrived.
+//! Before RabbitMQ 4.2 the counters do not tell the two apart.
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
@@ -9,12 +15,16 @@ use crate::model::traffic::{
     Counters, DropPeriod, Drops, Flow, Measure, RestartSigns, Series, Traffic,
 };
 
-/// An exchange that has lost nothing for this many seconds may have to give its series to another.
+/// An exchange that has lost nothing for this many seconds may lose its own count, to make room for
+/// another exchange.
 const IDLE_SECONDS: f64 = 3600.0;
-/// Two estimates of a VM's start may differ by this many seconds. Reads take time and clocks drift.
+/// Two estimates of when a node's Erlang VM started may differ by this many seconds, because reads
+/// take time and clocks drift.
 const START_TOLERANCE: f64 = 120.0;
 
-/// The field names are part of the history's format.
+type VhostAndExchange = (Name, Name);
+
+/// The counts of one node. The field names are part of the history's format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct NodeCounts {
     read_at: f64,
@@ -30,7 +40,7 @@ pub(super) struct NodeCounts {
     last_others: Option<HashMap<Series, u64>>,
     /// The sum of every growth of the node's total.
     total: Drops,
-    /// All drops that were attributed to an exchange, even if it has since lost its series.
+    /// All drops that were attributed to an exchange, even if it has since lost its own count.
     attributed: Drops,
     unattributed: Drops,
     /// Sorted by vhost and exchange.
@@ -46,14 +56,13 @@ pub(super) struct NodeCounts {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(from = "StoredExchangeDrops", into = "StoredExchangeDrops")]
 struct ExchangeDrops {
-    /// The vhost and the exchange.
-    place: (Name, Name),
+    place: VhostAndExchange,
     drops: Drops,
     last_loss_at: f64,
 }
 
 /// `ExchangeDrops` as the history stores it.
-type StoredExchangeDrops = ((Name, Name), Drops, f64);
+type StoredExchangeDrops = (VhostAndExchange, Drops, f64);
 
 impl From<StoredExchangeDrops> for ExchangeDrops {
     fn from((place, drops, last_loss_at): StoredExchangeDrops) -> Self {
@@ -81,7 +90,7 @@ impl NodeCounts {
     }
 
     /// How many exchanges have a count of their own.
-    pub(super) fn series(&self) -> usize {
+    pub(super) fn own_counts(&self) -> usize {
         self.exchanges.len()
     }
 
@@ -109,26 +118,27 @@ impl NodeCounts {
 
     /// Counts how much each exchange's counters have grown, and adds that to `window`.
     ///
-    /// Returns the drops of exchanges that got no series, because the node has `most_series`.
+    /// Returns the drops of exchanges that got no count of their own, because the node has
+    /// `max_own_counts` already.
     pub(super) fn add_exchange_counters(
         &mut self,
         now: f64,
         read: &Counters,
-        most_series: usize,
+        max_own_counts: usize,
         window: &mut Window,
     ) -> Drops {
         self.start_read(now, read);
         let new_drops = self.take_growth(read, &mut window.traffic);
-        let mut without_series = Drops::default();
+        let mut without_own_count = Drops::default();
         for (place, flow) in new_drops.flows {
-            if self.attribute(now, &place, flow.drops, most_series) {
+            if self.attribute(now, &place, flow.drops, max_own_counts) {
                 let loss = Count::of_losses(&read.node, Some(place), flow.drops);
                 window.losses.push(loss);
             } else {
-                without_series += flow.drops;
+                without_own_count += flow.drops;
             }
         }
-        without_series
+        without_own_count
     }
 
     /// Notes the time of a read. If the node has restarted, its counters began again from zero.
@@ -204,15 +214,15 @@ impl NodeCounts {
         new_drops
     }
 
-    /// Adds drops to an exchange's count. Returns false if the exchange cannot get a series.
+    /// Adds drops to an exchange's count. Returns false if there is no room for another count.
     fn attribute(
         &mut self,
         now: f64,
-        place: &(Name, Name),
+        place: &VhostAndExchange,
         drops: Drops,
-        most_series: usize,
+        max_own_counts: usize,
     ) -> bool {
-        if self.position(place).is_err() && self.exchanges.len() >= most_series {
+        if self.position(place).is_err() && self.exchanges.len() >= max_own_counts {
             self.exchanges
                 .retain(|exchange| now - exchange.last_loss_at < IDLE_SECONDS);
         }
@@ -221,7 +231,7 @@ impl NodeCounts {
                 self.exchanges[index].drops += drops;
                 self.exchanges[index].last_loss_at = now;
             }
-            Err(_) if self.exchanges.len() >= most_series => return false,
+            Err(_) if self.exchanges.len() >= max_own_counts => return false,
             Err(index) => {
                 let exchange = ExchangeDrops {
                     place: place.clone(),
@@ -236,7 +246,7 @@ impl NodeCounts {
     }
 
     /// Where the exchange is in `exchanges`, or else where it belongs.
-    fn position(&self, place: &(Name, Name)) -> Result<usize, usize> {
+    fn position(&self, place: &VhostAndExchange) -> Result<usize, usize> {
         self.exchanges
             .binary_search_by(|exchange| exchange.place.cmp(place))
     }
@@ -273,15 +283,15 @@ impl NodeCounts {
     ///
     /// The API has only a total of drops. As many of them may be replies as the default exchanges
     /// received and did not route.
-    pub(super) fn find_replies_in_total(&mut self, new: Drops, traffic: &mut Traffic) -> u64 {
+    pub(super) fn find_replies_in_total(&mut self, new_drops: Drops, traffic: &mut Traffic) -> u64 {
         // Returned messages are not replies. Those that no other exchange can account for must
         // have been returned by a default exchange.
-        let mut returned_by_defaults = new.returned;
+        let mut returned_by_defaults = new_drops.returned;
         let mut not_routed_by_defaults: u64 = 0;
         for ((_, exchange), flow) in &mut traffic.flows {
             let missing = not_routed(flow);
             if exchange.is_empty() {
-                let unexplained = new.dropped.saturating_sub(not_routed_by_defaults);
+                let unexplained = new_drops.dropped.saturating_sub(not_routed_by_defaults);
                 flow.add_possible_replies(missing.min(unexplained));
                 not_routed_by_defaults = not_routed_by_defaults.saturating_add(missing);
             } else {
@@ -291,7 +301,7 @@ impl NodeCounts {
         let candidates = not_routed_by_defaults
             .saturating_sub(returned_by_defaults)
             .saturating_add(self.replies_ahead);
-        let replies = candidates.min(new.dropped);
+        let replies = candidates.min(new_drops.dropped);
         // The remainder is kept for one read only, so that it cannot hide a later loss.
         self.replies_ahead = (candidates - replies).min(not_routed_by_defaults);
         if replies > 0 {
@@ -311,8 +321,8 @@ impl NodeCounts {
 }
 
 /// How much a counter has grown. One that is lower than before has been reset to zero.
-fn growth(now: u64, before: u64) -> u64 {
-    now.checked_sub(before).unwrap_or(now)
+fn growth(value: u64, last_value: u64) -> u64 {
+    value.checked_sub(last_value).unwrap_or(value)
 }
 
 fn not_routed(flow: &Flow) -> u64 {

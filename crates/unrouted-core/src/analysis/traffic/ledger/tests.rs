@@ -1,11 +1,17 @@
 //! Tests that the ledger counts each drop once, whatever closes or restarts.
+//!
+//! The *ledger* turns the broker's counters into counts that last. A *drop* is a message that
+//! reached no queue. A *series* is an exchange's own count, of which there is a limited number. A
+//! *possible reply* is a message that the broker counted as unroutable, but that may be a direct
+//! reply that arrived. Before RabbitMQ 4.2 the counters do not tell the two apart. A *requester* is
+//! a client that uses direct reply-to.
 
 use proptest::prelude::*;
 
 use super::*;
 use crate::model::traffic::{DropPeriod, Measure};
 
-const MAX_SERIES: usize = 9;
+const MAX_OWN_COUNTS: usize = 9;
 
 fn read_of(node: &str, totals: Drops) -> Counters {
     Counters {
@@ -47,8 +53,10 @@ enum Disruption {
 }
 
 prop_compose! {
-    fn any_round()(channel in 0..3u8, exchange in 0..4u8, drops in 0..9u64, die in 0..8) -> Round {
-        let disruption = match die {
+    fn any_round()(
+        channel in 0..3u8, exchange in 0..4u8, drops in 0..9u64, die_roll in 0..8
+    ) -> Round {
+        let disruption = match die_roll {
             0 => Some(Disruption::NodeRestarts),
             1 => Some(Disruption::ChannelsClose),
             2 => Some(Disruption::WatcherRestarts),
@@ -130,7 +138,7 @@ fn sum_after(first: Counters, second: Counters) -> u64 {
         read.uptime = Some(time);
         read.totals = Some(Drops::new(total, 0));
         add(&mut read, "x", Measure::Dropped, total);
-        ledger.observe(time as f64, &[read], MAX_SERIES);
+        ledger.observe(time as f64, &[read], MAX_OWN_COUNTS);
         ledger = stored_and_loaded(&ledger);
     }
     sum(&ledger.counts())
@@ -172,7 +180,7 @@ fn a_restart_within_one_vm_is_inferred_from_a_scrape() {
 fn another_source_counts_nothing_twice() {
     let mut ledger = Ledger::default();
     for (now, node, losses) in [(1.0, "", 1), (2.0, "n", 0), (3.0, "", 0)] {
-        let window = ledger.observe(now, &[read_of(node, Drops::new(100, 0))], MAX_SERIES);
+        let window = ledger.observe(now, &[read_of(node, Drops::new(100, 0))], MAX_OWN_COUNTS);
         assert_eq!(window.losses.len(), losses);
         assert_eq!(sum(&ledger.counts()), 100);
     }
@@ -233,17 +241,17 @@ fn each_drop_is_counted_once_while_a_requester_comes_and_goes() {
     let with_requester = |drops| [node_read("4.1.3", "", drops, None)];
     let without_requester = |drops| [node_read("4.1.3", "", drops, Some(DropPeriod::Recent))];
     let mut ledger = Ledger::default();
-    ledger.observe(0.0, &without_requester(5), MAX_SERIES);
+    ledger.observe(0.0, &without_requester(5), MAX_OWN_COUNTS);
     assert_sums(&ledger, 0, 5);
 
-    let window = ledger.observe(5.0, &with_requester(8), MAX_SERIES);
+    let window = ledger.observe(5.0, &with_requester(8), MAX_OWN_COUNTS);
     assert_eq!(window.recent, 0);
     assert!(window.losses.is_empty());
     assert_sums(&ledger, 0, 8);
 
     ledger = stored_and_loaded(&ledger);
-    ledger.observe(10.0, &with_requester(8), MAX_SERIES);
-    let window = ledger.observe(15.0, &without_requester(10), MAX_SERIES);
+    ledger.observe(10.0, &with_requester(8), MAX_OWN_COUNTS);
+    let window = ledger.observe(15.0, &without_requester(10), MAX_OWN_COUNTS);
     assert_eq!(window.recent, 2);
     assert_sums(&ledger, 2, 8);
 }
@@ -261,7 +269,7 @@ fn the_apis_total_is_reduced_only_by_what_the_default_exchange_did_not_route() {
         let mut read = api_read(Drops::new(dropped, 0));
         add(&mut read, "", Measure::Published, published);
         add(&mut read, "", Measure::Routed(Name::default()), routed);
-        ledger.observe(now, &[read], MAX_SERIES).recent
+        ledger.observe(now, &[read], MAX_OWN_COUNTS).recent
     };
     newly_lost(0.0, 0, 0, 0);
     assert_eq!(newly_lost(5.0, 10, 20, 10), 0);
@@ -278,11 +286,11 @@ fn the_apis_total_is_reduced_only_by_what_the_default_exchange_did_not_route() {
 fn returns_from_another_exchange_do_not_turn_replies_into_drops() {
     let lost = |published_to_default, published_to_other| {
         let mut ledger = Ledger::default();
-        ledger.observe(0.0, &[api_read(Drops::default())], MAX_SERIES);
+        ledger.observe(0.0, &[api_read(Drops::default())], MAX_OWN_COUNTS);
         let mut read = api_read(Drops::new(40, 10));
         add(&mut read, "", Measure::Published, published_to_default);
         add(&mut read, "other", Measure::Published, published_to_other);
-        ledger.observe(5.0, &[read], MAX_SERIES).losses[0].drops
+        ledger.observe(5.0, &[read], MAX_OWN_COUNTS).losses[0].drops
     };
     assert_eq!(lost(40, 10), Drops::new(0, 10));
     // Only the default exchange can have returned these 10 messages. So the 40 drops belong to an

@@ -1,4 +1,8 @@
 //! Chooses the links: the bindings that send an exchange's messages to the bridge.
+//!
+//! A *bridge* is a temporary exchange that carries the messages during a repair. A *job* repairs
+//! some bindings of one exchange. A job is *resumed* if an earlier repair left its bridge. The
+//! *trie* is the routing table of a topic exchange.
 
 use std::collections::BTreeSet;
 
@@ -40,7 +44,8 @@ impl Draft<'_, '_> {
         Ok(links.into_iter().collect())
     }
 
-    /// The keys of one job are all in the same [`KeyGroup`], so `first_key` tells which.
+    /// The links of a topic exchange. The keys of one job are all in the same [`KeyGroup`], so
+    /// `first_key` tells which group that is.
     fn topic_links(
         &self,
         tries: &ExchangeTries<'_>,
@@ -63,7 +68,8 @@ impl Draft<'_, '_> {
         Ok(links.collect())
     }
 
-    /// A link would take a share of a hash ring, and so move keys between queues. Therefore:
+    /// The links of a consistent-hash exchange. A link would take a share of the hash ring, and so
+    /// move keys between queues. Therefore:
     ///
     /// - If the job unbinds all of the ring, the bridge gets a link, and stands in for the ring.
     /// - Otherwise it gets none. A ring that keeps another destination drops no message, and a
@@ -79,6 +85,7 @@ impl Draft<'_, '_> {
         let can_be_linked = !self.is_resumed() || is_linked || bridge_is_ring;
 
         if !keeps_another_binding && can_be_linked {
+            // In a hash ring, the key is the binding's weight.
             return Ok(vec![self.binding_to_bridge("1", Table::default())]);
         }
         if self.is_resumed() || self.rebinds_only_what_is_dead_everywhere() {

@@ -1,4 +1,9 @@
 //! The side effects of a job that an operator should know before agreeing to it.
+//!
+//! A *job* repairs some bindings of one exchange, through one bridge. A *bridge* is a temporary
+//! exchange that carries the messages during a repair. A *link* is a binding from the exchange
+//! under repair to the bridge. A *shadow* is a binding from the bridge to itself, which keeps a
+//! message that the exchange has matched from also going to the alternate exchange.
 
 use super::Draft;
 use super::shadows::Shadows;
@@ -8,7 +13,7 @@ use crate::model::topology::{Binding, ExchangeType};
 const EXTRA_COPY: &str = "during the repair, the alternate exchange can get an extra copy of";
 
 impl Draft<'_, '_> {
-    /// Each note starts in lower case, and has no final full stop.
+    /// The job's notes. Each starts in lower case, and has no final full stop.
     pub(super) fn notes(&self, links: &[Binding], shadows: &Shadows) -> Vec<String> {
         let mut notes = self.notes_on_extra_copies(links, shadows);
         if !self.formerly_stale.is_empty() {
@@ -61,8 +66,8 @@ impl Draft<'_, '_> {
             return notes;
         }
 
-        // Where such a binding is dead, a shadow would keep its messages from the alternate
-        // exchange, and so lose them.
+        // A binding that is dead on some nodes only gets no shadow. On those nodes, a shadow would
+        // keep its messages from the alternate exchange, and so lose them.
         let node_count = self.audit.overlays.len();
         let partly_dead: Vec<&Binding> = self
             .declared()

@@ -1,5 +1,14 @@
 //! The steps of a job's first two phases: build the bridge, then unbind and bind again.
 //!
+//! - The *bridge* is a temporary exchange that carries the messages during the repair. It *covers*
+//!   a binding by having a copy of it.
+//! - A *link* is a binding from the exchange to the bridge.
+//! - An *anchor* is a binding back to the exchange, from a bridge that has no link. The broker
+//!   deletes it with the exchange, so it shows that the exchange is still the same one.
+//! - A *shadow* is a binding from the bridge to itself. It keeps messages from the alternate
+//!   exchange.
+//! - A *scratch binding* is short-lived, and only changes the counts in the exchange's topic trie.
+//!
 //! The order of the steps is what keeps messages from being lost. Change it only with the tests
 //! that repair real brokers under traffic.
 
@@ -64,8 +73,8 @@ impl Draft<'_, '_> {
     }
 
     /// A check that the exchange is still the one that was read, because a new exchange with the
-    /// same name must not get the old bindings. It asks for bindings that the read saw, and that
-    /// would have been deleted with the exchange.
+    /// same name must not get the old bindings. The check asks for bindings that the read saw, and
+    /// that would have been deleted with the exchange.
     fn require_same_exchange(&self) -> Option<Step> {
         let listed = self.listed();
         match self.earlier_bridge {
@@ -97,7 +106,7 @@ impl Draft<'_, '_> {
 
     /// Removes the stale routes, unbinds all bindings of the job, and only then binds them again.
     /// A damaged branch of a trie is rebuilt only after everything on it was unbound.
-    pub(super) fn mend_phase(&self, links: &[Binding]) -> JobPhase {
+    pub(super) fn fix_phase(&self, links: &[Binding]) -> JobPhase {
         let mut steps = Vec::new();
         for route in &self.stale {
             steps.push(Step::RemoveStaleRoute(self.exchange.clone(), route.clone()));
@@ -135,8 +144,8 @@ impl Draft<'_, '_> {
         }
     }
 
-    /// Mnesia would lower a count when it unbinds a binding that it has only on disk. Such a
-    /// binding is left out, and the bind alone brings it back.
+    /// The job's bindings, without those that Mnesia has only on disk. Mnesia would lower a count
+    /// when it unbinds such a binding, and the bind alone brings it back.
     fn bindings_to_unbind(&self) -> Vec<&Binding> {
         let is_khepri = self.node().layout.store == Some(MetadataStore::Khepri);
         let listed = self.listed();

@@ -1,8 +1,9 @@
 //! Makes sure that the alternate exchange gets the same messages during a repair as before it.
 //!
-//! A topic link matches more keys than the bindings that it covers, and any match keeps a message
-//! from the exchange's alternate. So the bridge has the same alternate exchange, and passes on
-//! what it does not match itself.
+//! The *bridge* is a temporary exchange that carries the messages during the repair, and a *link*
+//! is a binding from the exchange to the bridge. A topic link matches more keys than the bindings
+//! under repair, and any match keeps a message from the exchange's alternate. So the bridge has the
+//! same alternate exchange, and passes on what it does not match itself.
 //!
 //! But the bridge must not pass on a message that another binding of the exchange has matched. So
 //! for each other key of the exchange it has a *shadow*: a binding from the bridge to itself. Even

@@ -1,4 +1,9 @@
 //! A job in words, for the plan that an operator reads and for the journal.
+//!
+//! A *job* repairs some bindings of one exchange, through one bridge. A *bridge* is a temporary
+//! exchange that carries the messages during a repair. A *link* is a binding from the exchange
+//! under repair to the bridge. A [`Mend`] is one binding that the job changes. A *neighbour* is a
+//! healthy binding that is made again because an unbind could break it.
 
 use super::{Job, Mend};
 use crate::model::name::Name;
@@ -67,16 +72,16 @@ impl Job {
     /// What the job does and what that leads to, in one line for the journal.
     pub fn summary(&self) -> String {
         let mut results = Vec::new();
-        for mend in self.rebind.iter().filter(|mend| !mend.is_neighbour()) {
+        for change in self.rebind.iter().filter(|change| !change.is_neighbour()) {
             results.push(format!(
                 "messages matching {} are reliably routed to {} again",
-                mend.routing_key, mend.binding.destination
+                change.routing_key, change.binding.destination
             ));
         }
-        for mend in &self.remove {
+        for change in &self.remove {
             results.push(format!(
                 "messages matching {} are no longer routed to {}",
-                mend.routing_key, mend.binding.destination
+                change.routing_key, change.binding.destination
             ));
         }
         if results.is_empty() {
@@ -112,7 +117,7 @@ pub(super) fn notes_on_discarding(
     let declared = vhost.bindings_from(exchange);
     let gone: Vec<&Binding> = discarded
         .iter()
-        .map(|mend| &mend.binding)
+        .map(|change| &change.binding)
         .filter(|binding| declared.binary_search(binding).is_err())
         .collect();
     if !gone.is_empty() {

@@ -109,7 +109,8 @@ pub(super) async fn read(
     snapshot.uses_khepri = uses_khepri(api).await;
     if !knows_every_vhost && only_vhost.is_none() {
         let message = "the account lacks the `monitoring` tag, so the API does not show it the \
-                       nodes, or the vhosts that it has no permission for";
+                       nodes, or the vhosts that it has no permission for. To see them, use an \
+                       account that has this tag";
         snapshot.gaps.push(Gap::new(GapKind::UnreadVhost, message));
     }
     if let Some(node_list) = node_list {
@@ -208,7 +209,10 @@ fn add_nodes(snapshot: &mut Snapshot, node_list: NodeList) {
     for node in node_list.nodes {
         if node.running == Some(false) {
             let name = node.name.bare();
-            let message = format!("node {name} is down, or cut off from the node that was asked");
+            let message = format!(
+                "node {name} is down, or cut off from the node that was asked. Check that node \
+                 and the network to it"
+            );
             let gap = Gap::new(GapKind::UnreadNode, message).on_node(&node.name);
             snapshot.gaps.push(gap);
             down_nodes.push(node.name.clone());

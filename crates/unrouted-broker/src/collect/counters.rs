@@ -148,7 +148,7 @@ impl Broker {
         cluster.version = overview["rabbitmq_version"].as_str().map(String::from);
         if overview["disable_stats"] == true {
             let note = "the API counts no drops, because the management plugin's metrics \
-                        collector is off";
+                        collector is off. To count them, add --prometheus, --dist or --ctl";
             cluster.notes.push(note.into());
         } else {
             let dropped = message_stat(&overview, "drop_unroutable");

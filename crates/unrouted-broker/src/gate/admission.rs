@@ -124,7 +124,10 @@ impl Gate {
         let Some(freeze) = freezes.first() else {
             return Ok(None);
         };
-        let mut why = format!("{:?} froze this broker at {}", freeze.actor, freeze.time);
+        let mut why = format!(
+            "user {:?} froze this broker at {}",
+            freeze.actor, freeze.time
+        );
         if let Some(reason) = &freeze.reason {
             why += &format!(", with the reason {reason:?}");
         }

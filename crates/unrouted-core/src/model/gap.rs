@@ -78,7 +78,8 @@ impl Gap {
     pub(crate) fn unread_listing(vhost: &Name) -> Self {
         let message = format!(
             "the routing tables of vhost {vhost} could not be checked, because the source has no \
-             listing of its bindings to compare them with"
+             listing of its bindings to compare them with. Use a source that also has the \
+             bindings, such as the output of `rabbitmqctl list_bindings`"
         );
         Self::new(GapKind::UnreadVhost, message).in_vhost(vhost)
     }

@@ -77,8 +77,8 @@ impl Unmodelled {
                 && count_after < count_before
             {
                 let message = format!(
-                    "vhost {vhost} had {} and now has {count_after}. \
-                     unrouted cannot tell how this affects messages",
+                    "vhost {vhost} had {} and now has {count_after}. unrouted cannot tell how \
+                     this affects messages. Check that the removal was intended",
                     count(count_before, kind.noun())
                 );
                 gaps.push(Gap::new(GapKind::Undecided, message).in_vhost(vhost));

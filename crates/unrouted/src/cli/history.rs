@@ -62,7 +62,16 @@ fn write_event(out: &mut dyn Write, event: &Value) -> io::Result<()> {
     let time = printable(&event["time"]);
     let kind = paint(BOLD, printable(&event["event"]));
     let message = printable(&event["message"]);
-    writeln!(out, "{time} {kind} {message}")
+    write!(out, "{time} {kind} {message}")?;
+    // The message of this rule does not name its exchange.
+    if event["rule"] == "losing-messages" {
+        write!(
+            out,
+            " (exchange {} in vhost {})",
+            event["exchange"], event["vhost"]
+        )?;
+    }
+    writeln!(out)
 }
 
 fn write_drops(out: &mut dyn Write, sum: &Value) -> io::Result<()> {

@@ -81,7 +81,7 @@ fn ensure_may_exist(exchange: &Name, snapshot: &Snapshot) -> Result<()> {
     for (name, vhost) in &snapshot.vhosts {
         ensure!(
             vhost.known.exchanges != Extent::Whole || vhost.exchange(exchange).is_some(),
-            "there is no exchange {exchange} in vhost {name}"
+            "there is no exchange {exchange} in vhost {name}. Check the name and --vhost"
         );
     }
     Ok(())

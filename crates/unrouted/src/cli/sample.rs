@@ -135,7 +135,8 @@ fn write_uncertain_counts(out: &mut dyn Write, sampled: &Sampled) -> io::Result<
     if sampled.undecided > 0 {
         writeln!(
             out,
-            "Not decided: {} for a queue that may have existed for only a part of the sample.",
+            "Not decided: {} for a queue that may have existed for only a part of the sample. To \
+             see whether that queue gets messages now, sample again.",
             messages(sampled.undecided)
         )?;
     }
@@ -143,7 +144,7 @@ fn write_uncertain_counts(out: &mut dyn Write, sampled: &Sampled) -> io::Result<
         writeln!(
             out,
             "Not examined: {} to a direct reply-to address. The broker does not show whether \
-             such a reply arrives.",
+             such a reply arrives. If replies are missing, check that the client stays connected.",
             messages(sampled.replies)
         )?;
     }

@@ -76,7 +76,8 @@ pub(super) fn show(view: &VhostView, result: &Result<Explanation, Problem>) -> M
             p .muted { (not_examined(Vec::new(), &trace.not_examined)) }
         }
         @if trace.nodes.is_empty() {
-            p .muted { "No node's routing table was read, so a dead binding would not show here." }
+            p .muted { "No node's routing table was read, so a dead binding would not show here. \
+                        To find one, run `unrouted check` with --dist or --ctl." }
         }
     }
 }

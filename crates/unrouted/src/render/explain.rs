@@ -265,7 +265,7 @@ fn write_does_not_exist(out: &mut dyn Write) -> io::Result<()> {
 fn write_queue(out: &mut dyn Write, queue: &QueueStep) -> io::Result<()> {
     let mut facts = vec![match queue.would_reject {
         Some(true) => paint(BAD, "would reject the message"),
-        Some(false) => "would take the message".to_owned(),
+        Some(false) => "would take the message if it arrives".to_owned(),
         None => "the source does not show whether it would take the message".to_owned(),
     }];
     if let Some(ready) = queue.ready {

@@ -258,8 +258,8 @@ impl OpenFindings {
 
 fn note_on_left_out(now: i64, findings: usize) -> Event {
     let message = format!(
-        "the history has {} from a run with other options or on another cluster. \
-         This run does not check {}",
+        "the history has {} from a run with other options or on another cluster. This run does \
+         not check {}. To keep the runs apart, give each its own file with --history",
         count(findings, "open finding"),
         agree(findings, "it", "them")
     );

@@ -246,7 +246,8 @@ fn notes_on_unread_members(snapshot: &Snapshot, reads: &[Counters]) -> Vec<Strin
     for member in &snapshot.members {
         if reads.iter().all(|read| read.node != *member) {
             notes.push(format!(
-                "the drops on node {} are not counted, because its counters were not read",
+                "the drops on node {} are not counted, because its counters were not read. Check \
+                 that the node is up, and that --prometheus, if you use it, has its address",
                 member.bare()
             ));
         }

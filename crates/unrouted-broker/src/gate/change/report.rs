@@ -59,7 +59,7 @@ pub(super) fn unreadable_afterwards(plan: Plan, error: &Error) -> JudgedChange {
     let mut judged = unverified(plan);
     judged.changed.summary += &format!(
         ". That was the plan. It was not verified, because the broker could not be read \
-         afterwards ({error})"
+         afterwards ({error}). When the broker answers again, run `unrouted check`"
     );
     judged
 }
@@ -113,7 +113,8 @@ pub(super) fn verify(
 
 fn unknown_effects() -> Effects {
     let mut effects = Effects::default();
-    let why = "the effects are not known, because the change did not go as planned";
+    let why = "the effects are not known, because the change did not go as planned. Run \
+               `unrouted check` to see the state of the broker";
     effects.undecided.insert(why.into());
     effects
 }

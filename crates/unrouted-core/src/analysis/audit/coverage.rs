@@ -57,7 +57,7 @@ pub(crate) fn coverage(
     for exchanges in not_in_files.values() {
         notes.push(format!(
             "the files hold no routing table for {} in vhost {}, so {} bindings were not checked \
-             against one",
+             against one. For a complete check, read the broker with --dist or --ctl",
             named("exchange", exchanges),
             audit.name,
             agree(exchanges.len(), "its", "their")
@@ -86,7 +86,8 @@ fn why_unaudited(audit: &Audit<'_>, exchange: &Name, nodes_without_table: &[Stri
         let type_name = declared.and_then(|exchange| exchange.type_name.clone());
         let message = format!(
             "exchange {exchange} in vhost {vhost} has the plugin type {}, whose routing table \
-             unrouted cannot read",
+             unrouted cannot read. If you accept this limit, `unrouted check --ignore \
+             plugin-exchange` makes it only a note",
             type_name.unwrap_or_default()
         );
         return Unaudited::Gap(Gap::new(GapKind::PluginExchange, message));
@@ -106,7 +107,8 @@ fn why_unaudited(audit: &Audit<'_>, exchange: &Name, nodes_without_table: &[Stri
     let other_nodes_have_table = nodes_without_table.len() < snapshot.nodes.len();
     if kind.is_some() && other_nodes_have_table {
         let message = format!(
-            "the files lack the routing table of {} for exchange {exchange} in vhost {vhost}",
+            "the files lack the routing table of {} for exchange {exchange} in vhost {vhost}. \
+             Add a dump of that table, or read the broker with --dist or --ctl",
             list(nodes_without_table)
         );
         return Unaudited::Gap(Gap::new(GapKind::UnreadTables, message));

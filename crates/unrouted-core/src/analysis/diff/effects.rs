@@ -70,7 +70,7 @@ impl Effect {
 impl fmt::Display for Effect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let verb = match self.effect {
-            Direction::Lost => "loses",
+            Direction::Lost => "no longer gets",
             Direction::Gained => "gains",
         };
         write!(
@@ -117,7 +117,7 @@ impl Effects {
         if networks.any(|network| network.router.vhost.known.bindings == Extent::Unread) {
             self.undecided.insert(format!(
                 "the effects in vhost {vhost} are not decided: the bindings of one side were not \
-                 read"
+                 read. Use sources that list the bindings"
             ));
             return;
         }
@@ -155,7 +155,11 @@ impl EffectSearch<'_, '_, '_> {
     fn run(&self, direction: Direction, effects: &mut Effects) {
         let mut doubt = None;
         if !self.header_sets.suffice_for_proof {
-            doubt = Some("not every combination of headers can be tried".to_owned());
+            doubt = Some(
+                "not every combination of headers can be tried. To test one message, run \
+                 `unrouted explain` with its key and headers"
+                    .to_owned(),
+            );
         }
         for headers in &self.header_sets.sets {
             match self.find_key(headers, direction) {

@@ -119,7 +119,8 @@ impl Diff {
         let left_out: Vec<&Name> = other.vhosts.keys().filter(|name| *name != only).collect();
         if !left_out.is_empty() {
             let message = format!(
-                "{} could not be compared, because one side holds only vhost {only}",
+                "{} could not be compared, because one side holds only vhost {only}. Use a \
+                 snapshot that was taken without --vhost, or compare only that vhost with --vhost",
                 named("vhost", left_out)
             );
             self.gaps.push(Gap::new(GapKind::UnreadVhost, message));

@@ -37,7 +37,11 @@ pub(super) fn judge_contracts(
     let mut results = ContractResults::default();
     if snapshot.coverage().hides_vhost(name) {
         for contract in contracts {
-            let gap = undecided(contract, name, "its vhost was not read");
+            let gap = undecided(
+                contract,
+                name,
+                "its vhost was not read. Use a source that can read that vhost",
+            );
             results.gaps.push(gap);
         }
         return results;
@@ -211,7 +215,8 @@ impl ContractJudge<'_, '_> {
             Promise::Never(_) | Promise::Only(_) if accepts_publishes => query.reaching(&slice),
             // A misspelt exchange reaches nothing, and so would keep every such promise.
             Promise::Never(_) | Promise::Only(_) => KeySearch::Undecided(format!(
-                "there is no exchange {exchange} that clients can publish to"
+                "there is no exchange {exchange} that clients can publish to. Check the exchange \
+                 and the vhost in the contract"
             )),
         }
     }

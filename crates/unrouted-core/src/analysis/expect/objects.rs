@@ -59,7 +59,7 @@ impl Expected {
             if snapshot.coverage().hides_vhost(name) {
                 let message = format!(
                     "vhost {name} was not read, so it is not known whether it has the expected \
-                     objects"
+                     objects. Use a source that can read that vhost"
                 );
                 gaps.push(Gap::new(GapKind::UnreadVhost, message).in_vhost(name));
                 continue;

@@ -119,7 +119,8 @@ pub(super) fn caveats(
     if !unread_nodes.is_empty() && !hop.matched.is_empty() {
         caveats.push(format!(
             "The routing table for exchange {exchange} was not read on {}, so a dead binding \
-             there would not show.",
+             there would not show. To look for the reason, run `unrouted check` on the same \
+             source.",
             list(unread_nodes)
         ));
     }

@@ -226,11 +226,12 @@ fn step_without_exchange(router: &Router<'_>, queue: &Name) -> DeadLetterStep {
     };
     let summary = match setting {
         Setting::Ambiguous(policies) => format!(
-            "where it goes is ambiguous, because that depends on whether policy {} applies",
+            "where it goes is ambiguous, because that depends on whether policy {} applies. Look \
+             up the queue's policy in the management UI",
             list_or(policies)
         ),
         Setting::Unseen => "where it goes is not known, because the source lacks the queue's \
-                            arguments or the policies"
+                            arguments or the policies. To find out, use a source that has both"
             .into(),
         Setting::Unset | Setting::Set(..) => match queue_type {
             Some(QueueType::Stream | QueueType::MqttQos0) => {

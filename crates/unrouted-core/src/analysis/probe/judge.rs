@@ -79,7 +79,8 @@ impl ProbePlan {
             if probed.proofs.is_empty() && !judge.dead.contains_key(&probed.sourced()) {
                 report.notes.push(format!(
                     "binding {} of exchange {} in vhost {} cannot be probed on its own, because \
-                     no key reaches a queue through this binding alone",
+                     no key reaches a queue through this binding alone. To check it, run \
+                     `unrouted check` with --dist or --ctl",
                     probed.binding, probed.source, self.vhost
                 ));
             }
@@ -123,10 +124,16 @@ impl ProbePlan {
         let unanswered = unanswered.count();
         if unanswered > 0 {
             let probes = count(unanswered, "probe");
-            gaps.push(gap(format!("{probes} in vhost {vhost} got no answer")));
+            gaps.push(gap(format!(
+                "{probes} in vhost {vhost} got no answer. Run `unrouted check` to see the state \
+                 of the broker, and then probe again"
+            )));
         }
         if self.probes.is_empty() {
-            gaps.push(gap(format!("nothing was probed in vhost {vhost}")));
+            gaps.push(gap(format!(
+                "nothing was probed in vhost {vhost}. To check its bindings, run `unrouted \
+                 check` with --dist or --ctl"
+            )));
         }
         gaps
     }

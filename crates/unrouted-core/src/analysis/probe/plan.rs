@@ -197,7 +197,11 @@ impl ProbePlan {
 
     /// Records that `what` was not probed. `what` must be in the plural.
     fn add_gap(&mut self, what: &str, why: &str) {
-        let message = format!("{what} in vhost {} were not probed: {why}", self.vhost);
+        let message = format!(
+            "{what} in vhost {} were not probed: {why}. Try `unrouted check` with --dist or \
+             --ctl, which sends no message",
+            self.vhost
+        );
         self.gaps
             .push(Gap::new(GapKind::Undecided, message).in_vhost(&self.vhost));
     }

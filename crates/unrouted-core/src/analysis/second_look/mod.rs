@@ -116,7 +116,8 @@ impl SecondLook {
         }
         for NodeFailure { node, cause } in &batch.failures {
             let message = format!(
-                "node {} could not be asked a second time: {cause}",
+                "node {} could not be asked a second time: {cause}. Check that node, and try \
+                 again",
                 node.bare()
             );
             snapshot
@@ -159,7 +160,8 @@ impl SecondLook {
         let unconfirmed = self.skipped + still_waiting;
         if unconfirmed > 0 {
             let message = format!(
-                "{} {} read only once, and not confirmed",
+                "{} {} read only once, and not confirmed. Fix any faults that are shown, and \
+                 check again",
                 count(unconfirmed, "more possible fault"),
                 agree(unconfirmed, "was", "were")
             );

@@ -48,7 +48,7 @@ impl Snapshot {
     fn add_partition_gap(&mut self) {
         if !self.cluster_state.is_partitioned() {
             let message = "the cluster is partitioned, so what was read from one node may not be \
-                           true of the others";
+                           true of the others. End the partition, and check again";
             self.gaps.push(Gap::new(GapKind::Undecided, message));
         }
     }

@@ -61,7 +61,8 @@ impl Cascade {
         for name in &self.maybe_deleted {
             warnings.push(format!(
                 "exchange {name} loses its last binding. If it is auto-delete, the broker will \
-                 delete it too. The data that was read does not say whether it is"
+                 delete it too. The data that was read does not say whether it is. Look at the \
+                 exchange in the management UI to find out"
             ));
         }
         warnings

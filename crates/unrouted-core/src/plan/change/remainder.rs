@@ -122,7 +122,11 @@ fn remainder_on_one_node(
     };
     let has_alternate = |exchange: &Name| network.alternate(exchange).is_some();
     if headers_exchanges.iter().any(has_alternate) {
-        Remainder::Undecided("it depends on their other headers".into())
+        Remainder::Undecided(
+            "it depends on their other headers. To test one message, run `unrouted explain` with \
+             its key and headers"
+                .into(),
+        )
     } else if !some_key_misses {
         Remainder::Everything
     } else if kind == Some(ExchangeType::Headers) {

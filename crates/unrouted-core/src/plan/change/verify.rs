@@ -29,7 +29,8 @@ impl Plan {
         unplanned.retain(|name| !self.also_deleted.contains(name));
         if !unplanned.is_empty() {
             return Err(format!(
-                "{} {} deleted too, which the plan did not predict",
+                "{} {} deleted too, which the plan did not predict. Declare again what your \
+                 applications still need",
                 named("the auto-delete exchange", &unplanned),
                 agree(unplanned.len(), "was", "were")
             ));
@@ -49,10 +50,12 @@ impl Plan {
     fn verify_listing(&self, old: &Vhost, new: &Vhost) -> Result<(), String> {
         let problem = match &self.change {
             Change::DeleteExchange { name, .. } if new.exchange(name).is_some() => {
-                "the broker accepted the deletion, but the exchange still exists"
+                "the broker accepted the deletion, but the exchange still exists. Check whether \
+                 a client declares it again"
             }
             Change::Bind { source, binding } if !is_now_listed(old, new, source, binding) => {
-                "the broker accepted the bind, but does not list the binding"
+                "the broker accepted the bind, but does not list the binding. Check that the \
+                 exchange and the destination still exist"
             }
             Change::Unbind { source, binding } if is_still_listed(old, new, source, binding) => {
                 let types_were_trusted = self.exact_argument_types
@@ -62,7 +65,8 @@ impl Plan {
                     "nothing was removed, because no binding has exactly these argument types. \
                      A dry run of the unbind with node access shows the types"
                 } else {
-                    "the broker accepted the unbind, but still lists the binding"
+                    "the broker accepted the unbind, but still lists the binding. Check whether \
+                     a client binds it again"
                 }
             }
             _ => return Ok(()),

@@ -26,7 +26,8 @@ pub(super) fn consequence(
             let mut text = after_unbind(before.kind(source), binding, remainder);
             if remainder.relies_on_other_bindings() && snapshot.nodes.is_empty() {
                 text += ". This assumes that the other bindings work: only node access can show \
-                         whether one of them is dead";
+                         whether one of them is dead. To check them, run `unrouted check` with \
+                         --dist or --ctl";
             }
             text
         }
@@ -51,12 +52,14 @@ pub(super) fn without_snapshot(change: &Change) -> String {
         Change::Unbind { binding, .. } => format!(
             "the binding is removed, if there was one with exactly these arguments. It is not \
              known whether its messages still reach {} another way, or whether the broker also \
-             deleted auto-delete exchanges",
+             deleted auto-delete exchanges. To find out, look at the exchanges and their \
+             bindings in the management UI",
             binding.destination
         ),
         Change::DeleteExchange { name, .. } => format!(
             "a publish to {name} now closes the channel. It is not known whether the broker also \
-             deleted auto-delete exchanges that were bound to it"
+             deleted auto-delete exchanges that were bound to it. To find out, look at the \
+             exchanges in the management UI"
         ),
     }
 }

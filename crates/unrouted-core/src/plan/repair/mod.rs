@@ -114,7 +114,7 @@ impl Repair {
         if has_unconfirmed_faults {
             let message = format!(
                 "vhost {vhost} has possible faults that no second read has confirmed, so the \
-                 repair leaves them out"
+                 repair leaves them out. Run the repair again, on the live broker"
             );
             self.gaps
                 .push(Gap::new(GapKind::Undecided, message).in_vhost(vhost));

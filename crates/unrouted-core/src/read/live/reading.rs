@@ -232,7 +232,8 @@ impl Reading {
     fn add_stopped_vhosts(&mut self, page: &Page<'_>) -> Option<()> {
         for vhost in page.names()? {
             let message = format!(
-                "vhost {vhost} is not running on {}, so its queues there take no messages",
+                "vhost {vhost} is not running on {}, so its queues there take no messages. Look \
+                 for the reason in that node's log",
                 page.node.bare()
             );
             let gap = Gap::new(GapKind::UnreadVhost, message);
@@ -346,7 +347,8 @@ impl Reading {
     fn give_up_on_table(&mut self, node: &Name, table: Name, reason: &str) {
         let message = format!(
             "table {} on {} could not be read: {reason}. Where possible, the node's own router \
-             was asked instead. That finds dead bindings, but not stale routes",
+             was asked instead. That finds dead bindings, but not stale routes. A newer release \
+             of unrouted may be able to read the table",
             table.bare(),
             node.bare()
         );

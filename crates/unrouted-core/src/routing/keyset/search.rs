@@ -92,7 +92,8 @@ impl Query<'_> {
                 }
             }
             let Ok(next_level) = search.next_level(&level) else {
-                let why = "the patterns overlap in too many ways to search them all";
+                let why = "the patterns overlap in too many ways to search them all. To test one \
+                           key, run `unrouted explain` with --routing-key";
                 search.witnesses.doubt = Some(why.into());
                 break;
             };
@@ -177,7 +178,8 @@ impl<'s> Search<'s> {
                 witnesses.keys.push(Name::from(&candidate.key[..]));
             }
             KeyVerdict::Witness => {
-                let why = "the key that would show it is longer than 255 bytes";
+                let why = "the example key that was found is longer than the 255 bytes that AMQP \
+                           allows. To test a real key, run `unrouted explain` with --routing-key";
                 witnesses.doubt = Some(why.into());
             }
             KeyVerdict::Doubt(why) => {

@@ -85,7 +85,11 @@ impl Query<'_> {
             ..SliceExchange::default()
         };
         if vhost.known.queues == Extent::Unread {
-            exchange.unknown_routing = Some("the list of queues was not read".into());
+            exchange.unknown_routing = Some(
+                "the list of queues was not read. Add the output of `rabbitmqctl list_queues` \
+                 with --from, or read the broker itself"
+                    .into(),
+            );
         }
         Slice {
             exchanges: vec![exchange],
@@ -96,7 +100,10 @@ impl Query<'_> {
     fn unknown_routing(&self, network: Network<'_, '_>, exchange: &Name) -> Option<String> {
         let router = network.router;
         let Some(kind) = router.kind(exchange) else {
-            return Some(format!("the type of exchange {exchange} is not known"));
+            return Some(format!(
+                "the type of exchange {exchange} is not known. Add the output of `rabbitmqctl \
+                 list_exchanges` with --from, or read the broker itself"
+            ));
         };
         // A delayed-message exchange routes like its inner type, unless a message asks for a delay.
         let declared = router.vhost.exchange(exchange);
@@ -107,11 +114,16 @@ impl Query<'_> {
                 .and_then(|declared| declared.type_name.clone())
                 .unwrap_or_default();
             return Some(format!(
-                "exchange {exchange} has the plugin type {type_name}, whose routing is not known"
+                "exchange {exchange} has the plugin type {type_name}, whose routing is not \
+                 known. See the plugin's documentation for how it routes"
             ));
         }
         if router.vhost.known.bindings == Extent::Unread {
-            return Some("the list of bindings was not read".into());
+            return Some(
+                "the list of bindings was not read. Add the output of `rabbitmqctl \
+                 list_bindings` with --from, or read the broker itself"
+                    .into(),
+            );
         }
         None
     }
@@ -132,8 +144,10 @@ impl Query<'_> {
             return sliced;
         }
         if picks_one_destination(network, exchange) {
-            sliced.picks_one_doubt =
-                Some(format!("exchange {exchange} picks one of its destinations"));
+            sliced.picks_one_doubt = Some(format!(
+                "exchange {exchange} picks one of its destinations. To see where a message can \
+                 go, run `unrouted explain` with its key"
+            ));
         }
         sliced.to_goal = Some(self.label_bindings(network, exchange, to_goal));
 
@@ -254,10 +268,12 @@ fn picks_one_destination(network: Network<'_, '_>, exchange: &Name) -> bool {
 fn unknown_alternate(network: Network<'_, '_>, exchange: &Name) -> Option<String> {
     match network.router.alternate(exchange) {
         Setting::Ambiguous(_) => Some(format!(
-            "policies with the same priority disagree about the alternate exchange of {exchange}"
+            "policies with the same priority disagree about the alternate exchange of \
+             {exchange}. Look up the exchange's policy in the management UI"
         )),
         Setting::Unseen => Some(format!(
-            "the data that was read does not show whether {exchange} has an alternate exchange"
+            "the data that was read does not show whether {exchange} has an alternate exchange. \
+             Use a source with policies and exchange arguments, such as a definitions export"
         )),
         Setting::Set(..) | Setting::Unset => None,
     }

@@ -102,7 +102,7 @@ impl BatchLines {
         }
         ensure!(
             self.has_reached_start,
-            "{} has no message at or after line {}",
+            "{} has no message at or after line {}. Check the file and --start-line",
             self.name(),
             self.start_line
         );

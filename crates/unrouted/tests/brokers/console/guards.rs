@@ -188,7 +188,9 @@ async fn reaches_printer(client: &mut TestClient, headers: Value) -> bool {
 async fn an_unbind_shows_its_effect_and_needs_a_reason(browser: &Browser, client: &mut TestClient) {
     browser.open("/bindings?exchange=reports").await;
     browser.follow("Remove").await;
-    browser.sees(".effects", &["\"printer\" loses"]).await;
+    browser
+        .sees(".effects", &["\"printer\" no longer gets"])
+        .await;
     browser.screenshot("unbind").await;
     browser.submit_without_validation().await;
     browser.sees("main", &NEEDS_A_REASON).await;
@@ -202,7 +204,9 @@ async fn an_unbind_shows_its_effect_and_needs_a_reason(browser: &Browser, client
 
 async fn deleting_a_used_exchange_must_be_chosen(browser: &Browser) {
     browser.open("/delete-exchange?exchange=jobs").await;
-    browser.sees(".effects", &["\"thumbnails\" loses"]).await;
+    browser
+        .sees(".effects", &["\"thumbnails\" no longer gets"])
+        .await;
     browser.screenshot("delete").await;
     browser.fill("reason", "replaced").await;
     browser.submit().await;

@@ -50,7 +50,7 @@ async fn a_dead_binding_is_not_said_to_route_in_place_of_the_removed_one(version
     client.bind("events", "q", "m.#").await;
     kill_topic_binding(node, "/", "events", "q", "m.#").await;
 
-    unbind("m.created", &dist(node)).says(&["are no longer routed", "queue \"q\" loses"]);
+    unbind("m.created", &dist(node)).says(&["are no longer routed", "queue \"q\" no longer gets"]);
     assert!(!client.reaches("events", "m.created", "q").await);
     repair_all(node);
 }

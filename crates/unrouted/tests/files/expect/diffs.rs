@@ -98,5 +98,5 @@ fn a_dry_run_shows_its_effect_on_an_exchange_further_upstream() {
     on_topology(&shop(), unbind)
         .run()
         .exits(0)
-        .says(&["loses messages published to exchange \"orders\", such as key \"eu.x\""]);
+        .says(&["no longer gets messages published to exchange \"orders\", such as key \"eu.x\""]);
 }

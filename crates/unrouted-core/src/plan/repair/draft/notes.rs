@@ -47,8 +47,8 @@ impl Draft<'_, '_> {
         }
         if !self.stale.is_empty() {
             notes.push(
-                "a stale route must be bound before it can be unbound, so for a moment every \
-                 node routes messages through it"
+                "RabbitMQ can only remove a listed binding, so the repair first adds each stale \
+                 route to the list. For that moment, every node routes messages with it"
                     .into(),
             );
         }

@@ -39,11 +39,16 @@ impl Job {
             );
             check_bridge = "check that every node routes through the bridge";
         }
+        let check_changes = if self.rebind.is_empty() {
+            "check that every node can still be read"
+        } else {
+            "check that every node routes the repaired bindings"
+        };
         [
             build,
             check_bridge.into(),
             format!("{}, on {}", self.describe_changes(), self.node.bare()),
-            "check that every node routes the repaired bindings".into(),
+            check_changes.into(),
             format!("remove the bridge {bridge}"),
         ]
     }

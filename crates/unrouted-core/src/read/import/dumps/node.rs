@@ -52,7 +52,8 @@ pub(super) fn decode(
         add_dump(&mut builder, dump, &name, interner)?;
         if dump.table == BrokerTable::Route && !dump.is_table_named {
             snapshot.notes.push(format!(
-                "{} does not say which table its bindings are from, so rabbit_route was assumed",
+                "{} does not say which table its bindings are from, so rabbit_route was assumed. \
+                 If that is wrong, put the command that made the dump above its output",
                 dump.input.name
             ));
         }
@@ -174,7 +175,7 @@ fn gap_for_empty_khepri_tables(node: &Name) -> Gap {
 fn gap_for_half_a_trie(node: &Name, edges: BrokerTable, bindings: BrokerTable) -> Gap {
     let message = format!(
         "the topic exchanges of {} could not be checked. That needs both the tables {} and {}, \
-         but the files have only one",
+         but the files have only one. Add a dump of the other table",
         node.bare(),
         edges.name(),
         bindings.name()

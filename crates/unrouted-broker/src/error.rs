@@ -18,6 +18,8 @@ pub enum ErrorKind {
     /// The command that runs rabbitmqctl could not start, or failed.
     CtlFailed,
     PrometheusUnreachable,
+    /// A connection worked at first, and then broke.
+    ConnectionLost,
     TimedOut,
     /// A TLS handshake failed, or a certificate or key could not be loaded.
     Tls,
@@ -37,10 +39,14 @@ pub enum ErrorKind {
     NeedsApi,
     /// The task needs AMQP, and its address is not known.
     NeedsAmqp,
+    /// The task needs AMQP, and the management API does not show its port.
+    AmqpPortUnknown,
     /// The task needs Erlang distribution or rabbitmqctl.
     NeedsNodeAccess,
     /// No address that the task can use is known.
     NeedsAddress,
+    /// The broker does not answer, and its address does not say which broker it is.
+    UnidentifiedBroker,
     /// What was asked for cannot be done on any broker, such as a message that is too large.
     InvalidRequest,
     /// Somebody else has changed, or is using, what the task needs.

@@ -75,7 +75,7 @@ fn unknown_port(api: &Api, overview: &Overview) -> Error {
     };
     let address = api.base_url();
     Error::new(
-        ErrorKind::NeedsAmqp,
+        ErrorKind::AmqpPortUnknown,
         format!("the AMQP port is not known: the API at {address} {why}"),
         "Give this broker's AMQP address.",
     )
@@ -129,7 +129,7 @@ mod tests {
             "https://mq:15672",
         ] {
             let error = amqp_address(url, &[]).unwrap_err();
-            assert_eq!(error.kind(), ErrorKind::NeedsAmqp, "{url}");
+            assert_eq!(error.kind(), ErrorKind::AmqpPortUnknown, "{url}");
             assert!(error.to_string().contains("shows no listeners"), "{url}");
         }
     }

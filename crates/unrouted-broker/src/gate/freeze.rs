@@ -119,7 +119,7 @@ impl Gate {
             return Ok(());
         }
         let error = Error::new(
-            ErrorKind::NeedsAddress,
+            ErrorKind::UnidentifiedBroker,
             "the broker does not answer, and a rabbitmqctl command alone does not say which \
              broker is meant",
             "Name its connection in the config file, or give the address of its management API \

@@ -173,15 +173,21 @@ impl ApiSession<'_> {
     }
 
     fn login_refused(&self, reason: &str) -> Error {
-        let login = match &self.api.login {
-            Login::Password(user, _) => format!("the login of user {user:?}"),
-            Login::Token(_) => "the token".to_owned(),
+        let (login, advice) = match &self.api.login {
+            Login::Password(user, _) => (
+                format!("the login of user {user:?}"),
+                "Check the user and the password. The account needs the `monitoring` tag, and \
+                 `guest` works only on the broker's own machine.",
+            ),
+            Login::Token(_) => (
+                "the token".to_owned(),
+                "Check that the token has not expired, and that it has the `monitoring` tag.",
+            ),
         };
         Error::new(
             ErrorKind::LoginRefused,
             format!("{} refused {login} (401 {reason})", self.api.base_url()),
-            "Check the user and the password. The account needs the `monitoring` tag, and `guest` \
-             works only on the broker's own machine.",
+            advice,
         )
     }
 
@@ -193,7 +199,8 @@ impl ApiSession<'_> {
             Error::new(
                 ErrorKind::TimedOut,
                 format!("{address} timed out: no answer for {timeout}"),
-                "The API of a large broker is slow. Node access reads such a broker much faster.",
+                "The API of a large broker is slow. Erlang distribution or rabbitmqctl reads such \
+                 a broker much faster.",
             )
         } else if is_certificate_failure(&error) {
             tls::handshake_failure(address, cause)

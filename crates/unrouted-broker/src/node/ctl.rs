@@ -168,12 +168,19 @@ impl Ctl {
     }
 
     fn cannot_run(&self, error: io::Error) -> Error {
-        Error::new(
-            ErrorKind::CtlFailed,
-            format!("cannot run `{}`: {error}", self.program),
-            "Check that the program is installed and on the PATH.",
-        )
-        .caused_by(error)
+        // The value of a variable is left out, because it is often the Erlang cookie.
+        let (program, advice) = match self.program.split_once('=') {
+            Some((variable, _)) => (
+                format!("{variable}=..."),
+                "The command is not run by a shell. To set a variable, start it with `env`.",
+            ),
+            None => (
+                self.program.clone(),
+                "Check that the program is installed and on the PATH.",
+            ),
+        };
+        let message = format!("cannot run `{program}`: {error}");
+        Error::new(ErrorKind::CtlFailed, message, advice).caused_by(error)
     }
 
     /// The error for a command that failed. rabbitmqctl's two most common messages run to dozens of
@@ -198,8 +205,13 @@ impl Ctl {
                 "Check that the node is running, or add `-n NODE` to the command to use another.",
             );
         }
+        let cause = if start.is_empty() {
+            "it printed nothing".to_owned()
+        } else {
+            excerpt(&start, 300)
+        };
         failed(
-            &excerpt(&start, 300),
+            &cause,
             "Check that the command works when you run it by hand, followed by `status`.",
         )
     }
@@ -241,6 +253,16 @@ fn expression(payload: &[u8]) -> String {
 mod tests {
     use super::*;
     use crate::node::script::NodeJob;
+
+    #[tokio::test]
+    async fn a_variable_in_place_of_the_program_is_explained_without_its_value() {
+        let ctl = Ctl::parse("RABBITMQ_ERLANG_COOKIE=hunter2 rabbitmqctl").unwrap();
+        let timeout = Duration::from_secs(1);
+        let error = ctl.run(&[], timeout, &mut |_| Ok(())).await.unwrap_err();
+        assert!(error.to_string().contains("RABBITMQ_ERLANG_COOKIE=..."));
+        assert!(!error.to_string().contains("hunter2"));
+        assert!(error.advice().contains("`env`"));
+    }
 
     #[test]
     fn the_largest_request_fits_into_one_argument_with_its_scripts() {

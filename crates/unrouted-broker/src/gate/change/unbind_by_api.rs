@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use reqwest::Method;
+use reqwest::{Method, StatusCode};
 use serde_json::Value as Json;
 use unrouted_core::{Binding, Name};
 
@@ -34,12 +34,20 @@ pub(super) async fn unbind(
     let path = format!("{list_path}/{}", segment(properties_key.as_bytes()));
     match session.request(Method::DELETE, &path, None).await? {
         ApiReply::Body(_) => Ok(()),
-        ApiReply::Refused(status, reason) => Err(Error::new(
-            ErrorKind::NotPermitted,
-            format!("the API did not remove the binding: it answered {status} {reason}"),
-            "Check the account's permissions in the vhost.",
-        )),
+        ApiReply::Refused(status, reason) => Err(removal_failure(status, &reason)),
     }
+}
+
+fn removal_failure(status: StatusCode, reason: &str) -> Error {
+    let message = format!("the request to remove the binding got the answer {status} {reason}");
+    let message = message.trim_end();
+    if status == StatusCode::UNAUTHORIZED || status == StatusCode::FORBIDDEN {
+        let advice = "Check the account's permissions in the vhost.";
+        return Error::new(ErrorKind::NotPermitted, message, advice);
+    }
+    // A proxy can answer with an error after the broker has carried the request out.
+    let advice = "The binding may have been removed all the same.";
+    Error::new(ErrorKind::WriteFailed, message, advice)
 }
 
 /// Fails unless exactly one of the listed bindings looks like `binding`.

@@ -181,7 +181,7 @@ impl DistConnection {
 
     fn connection_lost(&self, error: io::Error) -> Error {
         Error::new(
-            ErrorKind::DistUnreachable,
+            ErrorKind::ConnectionLost,
             format!("lost the connection to node {}: {error}", self.node_name),
             "Try again, or connect to another node of the cluster.",
         )

@@ -123,7 +123,7 @@ impl Dist {
         Err(Error::new(
             ErrorKind::UnexpectedReply,
             format!(
-                "the node at {} could not run unrouted's script (Erlang's details: {details})",
+                "unrouted's script failed on the node at {} (Erlang's details: {details})",
                 self.host
             ),
             "Check that this is a RabbitMQ node, version 3.8 or later.",

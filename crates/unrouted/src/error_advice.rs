@@ -32,16 +32,13 @@ fn options_that_help(kind: ErrorKind) -> Option<&'static str> {
         ErrorKind::ReplyTooLarge | ErrorKind::NeedsNodeAccess => "Add --dist or --ctl.",
         ErrorKind::NoSuchVhost | ErrorKind::NoSuchObject => "Choose the vhost with --vhost.",
         ErrorKind::NeedsApi => "Add --api.",
-        ErrorKind::NeedsAmqp => {
-            "Add --amqp or --api. If the API does not show the port, use \
-             --amqp amqp://USER@HOST:PORT."
-        }
-        ErrorKind::NeedsAddress => {
-            "The options are --connection, --api, --dist, --ctl and, for a write, --amqp."
-        }
+        ErrorKind::NeedsAmqp => "Add --amqp or --api.",
+        ErrorKind::NeedsAddress => "Add --api, --dist or --ctl. For a write, --amqp is enough.",
+        ErrorKind::AmqpPortUnknown => "Add --amqp, such as --amqp amqp://USER@HOST:5672.",
+        ErrorKind::UnidentifiedBroker => "Use --connection, --api or --dist.",
         ErrorKind::TracingLeftOn => {
-            "Run `unrouted probe --restore` with the same options. If that fails, give that node's \
-             own --api, or add --dist or --ctl."
+            "Run `unrouted probe --restore` with that node's own --api, or with --dist or --ctl \
+             beside another node's."
         }
         ErrorKind::WrongBroker => "Compare the addresses in --dist, --ctl, --api and --amqp.",
         ErrorKind::WriteFailed => "Run `unrouted check` to see what state the broker is in.",

@@ -9,7 +9,9 @@ use unrouted_broker::gate::RefusalKind;
 pub(crate) fn for_refusal(kind: RefusalKind) -> Option<&'static str> {
     match kind {
         RefusalKind::Frozen => Some("When it is safe to write again, run `unrouted thaw`"),
-        RefusalKind::ReadOnly => Some("Only a change to the config file can allow this write"),
+        RefusalKind::ReadOnly => {
+            Some("If you mean another broker, name it with its own --connection")
+        }
         RefusalKind::NeedsReason => Some("Give one with --reason"),
         RefusalKind::ExchangeInUse => Some("To delete it anyway, add --even-if-used"),
         RefusalKind::NeedsNodeAccess => Some("Add --dist or --ctl"),

@@ -128,8 +128,8 @@ impl Unbind {
         match self.options.run(Change::Unbind { source, binding }).await {
             Err(error) if names_no_single_object(&error) => {
                 let exit = exit::report(&error);
-                let note =
-                    "if the binding has arguments, give each with --argument NAME:TYPE=VALUE";
+                let note = "if several bindings have this key and destination, choose one with \
+                            --argument NAME:TYPE=VALUE";
                 render::remark("note", note);
                 Ok(exit)
             }

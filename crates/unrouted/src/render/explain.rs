@@ -125,7 +125,11 @@ fn describe_foreign_queue(foreign: &ForeignQueue) -> String {
     format!("queue {} in vhost {}", foreign.queue, foreign.vhost)
 }
 
-fn node_names(nodes: &[Name]) -> String {
+/// Ends every answer that rests on the declared bindings alone.
+pub(crate) const NO_TABLE_WAS_READ: &str =
+    "No routing table was read, so a dead binding would not show.";
+
+pub(super) fn node_names(nodes: &[Name]) -> String {
     list(nodes.iter().map(Name::bare))
 }
 
@@ -294,7 +298,7 @@ fn write_caveats(out: &mut dyn Write, trace: &Trace) -> io::Result<()> {
         writeln!(out, "{}", not_examined(Vec::new(), &trace.not_examined))?;
     }
     let basis = if trace.nodes.is_empty() {
-        "No routing table was read, so a dead binding would not show.".to_owned()
+        NO_TABLE_WAS_READ.to_owned()
     } else {
         let nodes = node_names(&trace.nodes);
         format!("The path was compared with the routing tables of {nodes}.")

@@ -7,6 +7,7 @@ use std::io::{self, Write};
 use unrouted_core::Name;
 use unrouted_core::explain::{Share, Survey};
 
+use super::explain::{NO_TABLE_WAS_READ, node_names};
 use super::verdict::{Verdict, cluster_sentence, not_examined};
 use super::{DOUBTFUL, paint};
 
@@ -19,7 +20,20 @@ pub(crate) fn write(out: &mut dyn Write, survey: &Survey) -> io::Result<()> {
     for why in &survey.undecided {
         writeln!(out, "{} {why}", paint(DOUBTFUL, "not decided:"))?;
     }
-    writeln!(out, "{}", not_examined(Vec::new(), &survey.not_examined))
+    if !survey.differing_nodes.is_empty() {
+        writeln!(
+            out,
+            "{} in this vhost, the routing tables of {} differ from the declared bindings. This \
+             answer follows the tables. Run `unrouted check` to see the difference.",
+            paint(DOUBTFUL, "warning:"),
+            node_names(&survey.differing_nodes)
+        )?;
+    }
+    writeln!(out, "{}", not_examined(Vec::new(), &survey.not_examined))?;
+    if survey.nodes.is_empty() {
+        writeln!(out, "{NO_TABLE_WAS_READ}")?;
+    }
+    Ok(())
 }
 
 fn verdict(survey: &Survey) -> Verdict {

@@ -42,6 +42,18 @@ impl<'a> PreparedVhost<'a> {
         self.router.vhost
     }
 
+    /// The nodes whose routing tables differ from the declared bindings anywhere in the vhost.
+    pub(super) fn differing_nodes(&self) -> Vec<Name> {
+        let mut nodes = Vec::new();
+        for group in &self.node_groups {
+            if !group.overlay.is_empty() {
+                nodes.extend_from_slice(&group.nodes);
+            }
+        }
+        nodes.sort();
+        nodes
+    }
+
     /// The nodes that do not route by this declared binding.
     pub(crate) fn dead_on(&self, exchange: &Name, binding: &Binding) -> Vec<Name> {
         let mut nodes = Vec::new();

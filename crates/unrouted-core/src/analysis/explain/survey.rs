@@ -37,6 +37,10 @@ pub struct Survey {
     pub dropped: Vec<Name>,
     /// The reasons why parts of the answer could not be worked out.
     pub undecided: Vec<String>,
+    /// The nodes whose routing tables were read. If there are none, a dead binding cannot show.
+    pub nodes: Vec<Name>,
+    /// Those of `nodes` that do not route by the declared bindings somewhere in the vhost.
+    pub differing_nodes: Vec<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster: Option<Name>,
     /// What can affect these messages, but is never examined or was not asked for.
@@ -104,6 +108,11 @@ impl Explainer<'_> {
         undecided.sort();
         undecided.dedup();
         let scope = Scope::everything().in_vhost(vhost);
+        let mut nodes: Vec<Name> = Vec::new();
+        for node in &self.snapshot.nodes {
+            nodes.push(node.name.clone());
+        }
+        nodes.sort();
         Ok(Survey {
             vhost: vhost.clone(),
             exchange: exchange.clone(),
@@ -111,6 +120,8 @@ impl Explainer<'_> {
             queues,
             dropped,
             undecided,
+            nodes,
+            differing_nodes: prepared.differing_nodes(),
             cluster: self.snapshot.cluster.clone(),
             not_examined: self.snapshot.coverage().omissions(scope),
         })

@@ -11,7 +11,7 @@ use unrouted_core::explain::{Explanation, HintCause, Question};
 use unrouted_core::phrase::count;
 use unrouted_core::{Name, Outcome, Scope, Snapshot};
 
-use crate::render::explain::verdict;
+use crate::render::explain::{NO_TABLE_WAS_READ, verdict};
 use crate::render::verdict::{cluster_sentence, not_examined};
 use crate::render::{BAD, BOLD, paint};
 
@@ -99,6 +99,9 @@ impl BatchSummary {
             let scope = Scope::everything().in_vhost(vhost);
             let omissions = snapshot.coverage().omissions(scope);
             writeln!(out, "{}", not_examined(Vec::new(), &omissions))?;
+            if snapshot.nodes.is_empty() {
+                writeln!(out, "{NO_TABLE_WAS_READ}")?;
+            }
         }
         Ok(())
     }

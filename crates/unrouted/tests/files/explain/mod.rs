@@ -278,3 +278,36 @@ fn each_queue_says_whether_it_would_reject_and_where_its_dead_letters_go() {
     ]);
     assert_eq!(Value::from(found), expected);
 }
+
+#[test]
+fn an_answer_for_many_keys_says_when_no_routing_table_was_read() {
+    const WARNING: &str = "No routing table was read";
+    let without_tables = data("recordings/4.2.5/definitions.json");
+    let with_tables = data("format-1/snapshot.json");
+    for (source, is_warned) in [(without_tables, true), (with_tables, false)] {
+        let pattern = unrouted("explain --exchange amq.topic --keys #").from([&source]);
+        let batch = unrouted("explain --batch -")
+            .from([&source])
+            .stdin(r#"{"exchange": "amq.topic", "routing_key": "k"}"#);
+        for ran in [pattern.run(), batch.run()] {
+            assert_eq!(ran.stdout.contains(WARNING), is_warned, "{ran:?}");
+        }
+    }
+}
+
+#[test]
+fn the_answer_for_a_pattern_names_the_nodes_that_do_not_route_as_declared() {
+    let explain = |state: &str| {
+        unrouted("explain --vhost lab --exchange events --keys m.event.#")
+            .from([data(&format!("dumps/3.13.7-mnesia/{state}"))])
+    };
+    let warning = "differ from the declared bindings";
+    explain("damaged").run().says(&[warning]);
+    let damaged = explain("damaged").json().value();
+    assert_eq!(texts(&damaged["differing_nodes"]).len(), 1);
+
+    assert!(!explain("healthy").run().stdout.contains(warning));
+    let healthy = explain("healthy").json().value();
+    assert_eq!(healthy["differing_nodes"], json!([]));
+    assert_eq!(texts(&healthy["nodes"]).len(), 1);
+}

@@ -168,8 +168,9 @@ impl FaultWording<'_> {
 
     fn stale(&self) -> Finding {
         let problem = format!("is not listed but still routes {}", self.on_nodes);
-        let advice = "If these messages are needed there, declare the binding. If not, run `unrouted \
-                      repair` for a plan that removes the route. Unbinding it by hand does nothing.";
+        let advice = "If these messages are needed there, declare the binding. If not, run \
+                      `unrouted repair` for a plan that removes the route. Unbinding it by hand \
+                      does nothing.";
         let cost = format!(
             "{} gets messages that no listed binding sends to it",
             self.binding.destination

@@ -11,7 +11,7 @@ use crate::read::import::input::{InputText, last_part_of_path};
 use crate::read::runtime::BrokerTable;
 
 /// The name of the node if all dumps are from one node and nothing names it.
-const UNNAMED_NODE: &str = "the node in the files";
+const UNNAMED_NODE: &str = "the dumped node";
 const WORD_SEPARATORS: [char; 4] = ['.', '-', '_', ' '];
 /// Words in a file's name that describe its content or its format, and so do not name a node.
 const CONTENT_WORDS: &[&str] = &[

@@ -222,7 +222,12 @@ fn omissions(snapshot: &Snapshot, unfinished_lints: &[UnfinishedLint]) -> Vec<Om
         let vhosts: Vec<&Name> = of_rule.map(|lint| &lint.vhost).collect();
         if !vhosts.is_empty() {
             let vhosts = named("vhost", vhosts);
-            let message = format!("rule {}, which did not finish in {vhosts}", rule.id());
+            let message = format!(
+                "rule {}, which did not finish in {vhosts} (the topology is too large or complex \
+                 for this rule, or a node that is down hides bindings: start any such node and \
+                 check again, or else look for this rule's problem by hand)",
+                rule.id()
+            );
             omissions.push(Omission::new(OmissionKind::Rule, message));
         }
     }

@@ -1,7 +1,7 @@
 //! Reads a live cluster: turns the pages that the nodes send into a snapshot.
 //!
-//! [`Reading`] takes the pages of the first read. [`SecondLook`] then asks the nodes again about
-//! everything that looked wrong. [`Counting`] takes the pages of a read of the counters alone.
+//! `Reading` takes the pages of the first read. `SecondLook` then asks the nodes again about
+//! everything that looked wrong. `Counting` takes the pages of a read of the counters alone.
 //!
 //! A *page* is one part of a node's answer, as an encoded Erlang term.
 

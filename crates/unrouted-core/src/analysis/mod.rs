@@ -9,6 +9,7 @@ pub(crate) mod expect;
 pub mod explain;
 pub(crate) mod graph;
 pub(crate) mod lint;
+/// Only re-exports: the types for a live read are defined in `read::live` and `second_look`.
 pub mod live;
 pub mod probe;
 pub(crate) mod second_look;

@@ -99,7 +99,8 @@ fn contradicting_nodes(
 fn contradiction_gap(audit: &Audit<'_>, fault: &BindingFault, node: &Name) -> Gap {
     let message = format!(
         "it is not known whether binding {} of exchange {} in vhost {} routes on {}: the node's \
-         routing table and its own router disagree",
+         routing table and its own router disagree. Check again. If they still disagree, test the \
+         binding with `unrouted probe`",
         fault.binding,
         fault.exchange,
         audit.name,

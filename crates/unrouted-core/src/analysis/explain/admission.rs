@@ -118,7 +118,8 @@ fn limit_remark(
             Some(format!("{} (set by {set_by})", describe_effect(*value)))
         }
         Setting::Ambiguous(policies) => Some(format!(
-            "its {limit_name} depends on whether policy {} applies",
+            "its {limit_name} depends on whether policy {} applies, so look up the queue's policy \
+             in the management UI",
             list_or(policies)
         )),
         Setting::Unset | Setting::Unseen => None,
@@ -133,7 +134,8 @@ fn ineffective_policy_remarks(router: &Router<'_>, queue: &Name) -> Vec<String> 
     for ineffective in router.policies.ineffective(target) {
         if !ineffective.lost.is_empty() {
             remarks.push(format!(
-                "{} {} does not apply, because a {} queue does not support {}",
+                "{} {} does not apply, because a {} queue does not support {}, so run `unrouted \
+                 check` to see how to fix that",
                 ineffective.policy_kind,
                 ineffective.policy.name,
                 ineffective.queue_type,

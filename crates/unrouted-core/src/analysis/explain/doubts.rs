@@ -112,7 +112,8 @@ pub(super) fn caveats(
     if is_topic && message.has_empty_key() && has_v4_topic_tables(snapshot) {
         caveats.push(format!(
             "With the v4 topic tables of RabbitMQ 4.3, exchange {exchange} sends the empty key to \
-             the empty-key topic bindings of every vhost. Only the vhosts in this source are shown."
+             the empty-key topic bindings of every vhost. Only the vhosts in this source are \
+             shown. To keep the message in its vhost, publish with a key that is not empty."
         ));
     }
     let unread_nodes = nodes_without_table(snapshot, declared_type);

@@ -111,10 +111,14 @@ impl<'o, 'a> Outline<'o, 'a> {
     ) -> Result<Option<Diversion>, String> {
         match setting {
             Setting::Ambiguous(policies) => Err(format!(
-                "it depends on whether policy {} applies",
+                "it depends on whether policy {} applies. Look up its policy in the management UI",
                 list_or(policies)
             )),
-            Setting::Unseen => Err("the source lacks its arguments or the policies".into()),
+            Setting::Unseen => Err(
+                "the source lacks its arguments or the policies. To find out, use a source that \
+                 has both"
+                    .into(),
+            ),
             _ => Ok(setting.name().map(|(exchange, set_by)| Diversion {
                 exchange: exchange.clone(),
                 key,

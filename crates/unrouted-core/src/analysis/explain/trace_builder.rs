@@ -193,7 +193,11 @@ fn dead_letter_step(
     };
     let ending = match outcome {
         Outcome::Routed => format!("and from there to {}", describe_queues(&worst_route)),
-        Outcome::Unknown => "and its route from there is not known".into(),
+        Outcome::Unknown => {
+            "and its route from there is not known. To see why, run `unrouted explain` with that \
+             exchange and key"
+                .into()
+        }
         Outcome::Refused => "but that exchange does not exist, so it is dropped. To keep it, \
                              declare the exchange and bind a queue to it"
             .into(),

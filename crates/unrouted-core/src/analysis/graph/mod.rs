@@ -105,7 +105,11 @@ impl Graph {
             .map_err(|error| NoSuchObject(error.to_string()))?;
         let prepared = PreparedVhost::new(snapshot, name, vhost);
         let graph = Self::of(&prepared, options, None, usize::MAX)?;
-        graph.ok_or_else(|| NoSuchObject(format!("vhost {name} is too large to draw")))
+        graph.ok_or_else(|| {
+            NoSuchObject(format!(
+                "vhost {name} is too large to draw. Draw only the part around one exchange or queue"
+            ))
+        })
     }
 
     /// `None` if the graph would have more than `max_size` edges or vertices.

@@ -22,7 +22,8 @@ fn describe(context: &LintContext<'_, '_>, binding: &Binding) -> Finding {
     let (reason, advice) = match skipped(&binding.arguments).next() {
         Some((name, _)) => (
             format!("RabbitMQ ignores the header {name}, which starts with `x-`"),
-            "Bind with `x-match: all-with-x` instead, or rename the header.",
+            "Bind with `x-match: all-with-x` instead, or rename the header. `all-with-x` needs \
+             RabbitMQ 3.10 or later.",
         ),
         None if binding.key.is_empty() => (
             "it has no header to compare".to_owned(),

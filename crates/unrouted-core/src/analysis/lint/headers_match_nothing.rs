@@ -35,7 +35,8 @@ fn check_binding(context: &LintContext<'_, '_>, binding: &Binding) -> Option<Fin
         return Some(match skipped(arguments).next() {
             Some((name, _)) => warning(
                 &format!("RabbitMQ ignores the header {name}, which starts with `x-`"),
-                "Bind with `x-match: any-with-x` instead, or rename the header.",
+                "Bind with `x-match: any-with-x` instead, or rename the header. `any-with-x` \
+                 needs RabbitMQ 3.10 or later.",
             ),
             None => warning(
                 "`x-match: any` needs at least one header to compare",

@@ -86,7 +86,8 @@ impl ProbePlan {
             }
         }
         if self.is_only_for_contracts {
-            let note = "only the bindings that the contracts need were probed";
+            let note = "only the bindings that the contracts need were probed. To probe the other \
+                        bindings too, run `unrouted probe` without --expect";
             report.notes.push(note.into());
         }
 

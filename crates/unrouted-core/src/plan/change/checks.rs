@@ -79,7 +79,7 @@ impl Plan {
             };
             self.warnings.push(format!(
                 "{look_alike_count} bindings look alike{types_caveat}. Only the one with the \
-                 arguments {} will be removed",
+                 arguments {} will be removed. Check that this is the one that you mean",
                 twins::describe_with_types(&binding.arguments)
             ));
         }
@@ -131,7 +131,8 @@ impl Plan {
                 "every message"
             };
             self.warnings.push(format!(
-                "this headers binding has nothing to match on, so it will match {matched}"
+                "this headers binding has nothing to match on, so it will match {matched}. If you \
+                 do not want that, use a binding with a header and its value as an argument"
             ));
         }
     }
@@ -149,17 +150,20 @@ impl Plan {
         if shares_an_index_row(before, router, source, binding) {
             Some(
                 "another binding has the same key and destination. With Khepri before RabbitMQ \
-                 4.2, the unbind stops that binding from routing, although it stays listed",
+                 4.2, the unbind stops that binding from routing, although it stays listed. After \
+                 the unbind, run `unrouted repair` with --dist or --ctl",
             )
         } else if shares_a_ring(router, source, binding) {
             Some(
                 "the unbind takes the destination out of the hash ring, although its other \
-                 binding stays listed",
+                 binding stays listed. After the unbind, run `unrouted repair` with --dist or \
+                 --ctl",
             )
         } else if self.is_ambiguous && router.kind(source) == Some(ExchangeType::Headers) {
             Some(
                 "a similar binding stays. Its argument types decide what it matches, and they \
-                 were not read",
+                 were not read. To test a message after the unbind, run `unrouted explain` with \
+                 its headers and with --dist or --ctl",
             )
         } else {
             None
@@ -169,7 +173,10 @@ impl Plan {
 
 fn require_exists(audit: &Audit<'_>, object: &Destination) -> Result<(), Objection> {
     if audit.vhost.has(object) == Some(false) {
-        let why = format!("there is no {object} in vhost {}", audit.name);
+        let why = format!(
+            "there is no {object} in vhost {}. Check the name and the vhost",
+            audit.name
+        );
         return Err(Objection::Mistaken(why));
     }
     Ok(())

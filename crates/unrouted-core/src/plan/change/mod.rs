@@ -113,7 +113,7 @@ impl Change {
                 let to_default = !destination.is_queue() && is_default_exchange(&destination.name);
                 if is_default_exchange(source) || to_default {
                     let why = "the default exchange cannot have bindings. It routes to every \
-                               queue by its name, and in no other way";
+                               queue by its name, and in no other way. Name another exchange";
                     return Some(why.into());
                 }
             }

@@ -41,7 +41,7 @@ pub(super) fn binding_to_remove(
 
     match twins {
         [] => Err(Objection::Mistaken(format!(
-            "exchange {source} has no binding {wanted}"
+            "exchange {source} has no binding {wanted}. Check the key and the destination"
         ))),
         [only] if wanted.arguments.is_empty() => Ok(only.clone()),
         _ => {

@@ -39,11 +39,16 @@ fn describe_atom(reason: &[u8]) -> Option<&'static str> {
         b"a_client_or_another_repair_has_changed_the_exchange" => {
             "a client or another repair has changed the exchange since it was read"
         }
-        b"another_repair_has_removed_the_bridge" => "another repair has removed the bridge",
-        b"another_repair_has_linked_the_bridge" => "another repair now uses the bridge",
+        b"another_repair_has_removed_the_bridge" => {
+            "another repair has removed the bridge (a temporary route)"
+        }
+        b"another_repair_has_linked_the_bridge" => {
+            "another repair now uses the bridge (a temporary route)"
+        }
         b"another_repair_holds_the_lock" => "another repair or change is still running",
         b"the_bridge_still_covers_a_missing_binding" => {
-            "the bridge is still needed, because the exchange lacks one of its bindings"
+            "the bridge is still needed, because the exchange lacks one of its bindings. The \
+             bridge is the repair's temporary route, so do not delete it"
         }
         b"in_use" => "the exchange is in use",
         b"not_found" => "the exchange does not exist",
@@ -174,7 +179,7 @@ mod tests {
         let failure = Term::atom("another_repair_has_removed_the_bridge");
         assert_eq!(
             describe(&failure).unwrap(),
-            "another repair has removed the bridge"
+            "another repair has removed the bridge (a temporary route)"
         );
         let failure = wrapped("error", Term::atom("in_use"));
         assert_eq!(describe(&failure).unwrap(), "the exchange is in use");

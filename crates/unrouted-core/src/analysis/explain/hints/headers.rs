@@ -252,7 +252,8 @@ fn x_match_mistake(
     if let Some((name, _)) = skipped(&binding.arguments).next() {
         let problem = format!(
             "{} The binding names the header {name}, but `x-match: any` ignores every argument \
-             that starts with `x-`.",
+             that starts with `x-`. `any-with-x` compares those too, but needs RabbitMQ 3.10 or \
+             later. On an older version, rename the header.",
             does_not_match(exchange, binding)
         );
         let fix = try_x_match(XMatch {

@@ -33,7 +33,8 @@ impl Draft<'_, '_> {
         if self.is_resumed() {
             notes.push(
                 "this finishes an earlier repair. The bindings of that repair are made again, \
-                 even if someone has removed them since"
+                 even if someone has removed them since. Afterwards, unbind any that no \
+                 application needs"
                     .into(),
             );
         }

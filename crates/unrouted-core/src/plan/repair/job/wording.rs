@@ -127,7 +127,8 @@ pub(super) fn notes_on_discarding(
         .collect();
     if !gone.is_empty() {
         notes.push(format!(
-            "the exchange no longer has {}, and the repair does not bring {} back",
+            "the exchange no longer has {}, and the repair does not bring {} back. Bind again \
+             what your applications still need",
             named("binding", &gone),
             agree(gone.len(), "it", "them")
         ));

@@ -70,7 +70,8 @@ impl ExpectOptions {
         if !self.expect.is_empty() && expected.is_empty() {
             bail!(
                 "--expect names no exchange, queue, binding, policy or contract{in_vhost}, so \
-                 there is nothing to compare with"
+                 there is nothing to compare with. Check the files in --expect, and --vhost if \
+                 you gave it"
             );
         }
         Ok(expected)

@@ -73,8 +73,10 @@ impl Config {
         let is_empty = toml::from_str::<toml::Table>(&text).is_ok_and(|table| table.is_empty());
         let is_empty_on_purpose = path == Path::new("/dev/null");
         if is_empty && !is_empty_on_purpose {
-            let warning =
-                format!("the config file {shown} holds no settings, so every write will fail");
+            let warning = format!(
+                "the config file {shown} holds no settings, so every write will fail. Restore \
+                 the file, or write `format = 1` in it if you want no guards"
+            );
             render::remark("warning", warning);
             config.empty_file = Some(path.clone());
         }

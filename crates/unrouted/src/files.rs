@@ -114,7 +114,8 @@ fn list_folder(folder: &Path, depth: usize) -> Result<Vec<InputFile>> {
     }
     ensure!(
         files.iter().any(|file| !file.is_markdown_in_folder()),
-        "{}: the folder is empty, or has only hidden files and Markdown",
+        "{}: the folder is empty, or has only hidden files and Markdown. Check the path, or name \
+         a file",
         display_name(folder)
     );
     Ok(files)
@@ -156,7 +157,8 @@ fn write_and_rename(
 fn check_size(path: &Path, size: u64) -> Result<()> {
     ensure!(
         size <= LARGEST_INPUT,
-        "{} is larger than 1 GiB, which is the limit for one input",
+        "{} is larger than 1 GiB, which is the limit for one input. Check that it is the right \
+         file. For a snapshot or an export, save one vhost in each file",
         display_name(path)
     );
     Ok(())

@@ -34,7 +34,9 @@ pub(crate) fn typed(type_name: &str, text: &str) -> Option<Result<Value, String>
         "bool" | "boolean" => parse_as(text, "true or false").map(Value::Bool),
         "timestamp" => parse_as(text, "a count of seconds").map(Value::Timestamp),
         "void" | "null" if text.is_empty() => Ok(Value::Void),
-        "void" | "null" => Err("the type void takes no value".into()),
+        "void" | "null" => Err("the type void takes no value. Remove the value, or choose \
+            another type"
+            .into()),
         "json" | "array" => parse_as(text, "valid JSON").map(|json| Value::from_json(&json)),
 
         // The other types of AMQP are needed to name one of two bindings that differ only in type.
@@ -72,7 +74,8 @@ pub(crate) fn table(fields: Vec<(Name, Value)>) -> Result<Table> {
 pub(crate) fn check_length(what: &str, text: &[u8]) -> Result<()> {
     ensure!(
         text.len() <= MAX_NAME_BYTES,
-        "{what} is too long: it has {} bytes, and AMQP allows {MAX_NAME_BYTES}",
+        "{what} is too long: it has {} bytes, and AMQP allows {MAX_NAME_BYTES}. Use a shorter \
+         one",
         text.len()
     );
     Ok(())
@@ -88,7 +91,9 @@ fn parse_as<T: FromStr>(text: &str, expected: &str) -> Result<T, String> {
 fn finite<T: FromStr + Into<f64>>(text: &str) -> Result<f64, String> {
     let number: f64 = parse_as::<T>(text, "a number")?.into();
     if !number.is_finite() {
-        return Err(format!("{text:?} is not a finite number"));
+        return Err(format!(
+            "{text:?} is not a finite number. Give a number such as 1.5"
+        ));
     }
     Ok(number)
 }

@@ -71,7 +71,8 @@ impl LogQueue {
                 Queued::Line(line) => write!(io::stderr(), "{line}"),
                 Queued::Skipped(count) => writeln!(
                     io::stderr(),
-                    "log lines left out because stderr was not read: {count}"
+                    "log lines left out because stderr was not read: {count}. To get every line, \
+                     send stderr to a file"
                 ),
             };
         }))

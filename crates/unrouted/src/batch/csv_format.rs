@@ -108,7 +108,8 @@ impl CsvHeader {
         let row = split_cells(text.as_bytes(), self.delimiter)?;
         ensure!(
             row.len() >= self.width && row.iter().skip(self.width).all(str::is_empty),
-            "the row has {}, but the header has {}",
+            "the row has {}, but the header has {}. Add any missing cell, and put quotes around \
+             a cell that contains the separator",
             count(row.len(), "cell"),
             self.width
         );

@@ -50,7 +50,7 @@ impl<'l> Line<'l> {
     pub(super) fn from_json(text: &'l str) -> Result<Self> {
         ensure!(
             text.trim_start().starts_with('{'),
-            "`{}` is not a JSON object",
+            "`{}` is not a JSON object. Write each message as one JSON object on one line",
             excerpt(text, 40)
         );
         serde_json::from_str(text).map_err(|error| describe_json_error(&error))

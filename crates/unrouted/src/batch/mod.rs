@@ -174,7 +174,8 @@ impl BatchReader {
             .with_context(|| format!("{}, line {number}: cannot read the line", self.name))?;
         ensure!(
             (bytes_read as u64) < room,
-            "{}, line {number}: the line is longer than 600 MiB, which is the limit",
+            "{}, line {number}: the line is longer than 600 MiB, which is the limit. Check that \
+             the file has one message on each line",
             self.name
         );
         self.lines_read += 1;

@@ -82,7 +82,13 @@ impl ShowJournal {
             Journal::open(&path)?.entries(&self.filter.into_selection())?
         } else {
             let path = files::display_name(&path);
-            render::remark("note", format_args!("there is no journal at {path} yet"));
+            render::remark(
+                "note",
+                format_args!(
+                    "there is no journal at {path} yet. The first write creates it. If you \
+                     expected entries, name the right file with --journal"
+                ),
+            );
             Vec::new()
         };
         print_entries(&entries, self.format)?;

@@ -122,7 +122,10 @@ fn verdict(sampled: &Sampled) -> Verdict {
         Verdict::bad("Unroutable", text)
     } else if sampled.undecided > 0 {
         let undecided = with_commas(sampled.undecided as usize);
-        let text = format!("{undecided} of {seen} on {node} may have reached no queue.");
+        let text = format!(
+            "{undecided} of {seen} on {node} may have reached no queue. To find out, sample \
+             again."
+        );
         Verdict::doubtful("Unknown", text)
     } else {
         let text = format!("no unroutable message was found in a sample of {seen} on {node}.");

@@ -126,7 +126,8 @@ fn print_event(queued: Queued) {
         Queued::Line(line) => line,
         Queued::Skipped(skipped) => {
             let message = format!(
-                "{} {} missing here, because stdout was not read in time",
+                "{} {} missing here, because stdout was not read in time. To get every event, \
+                 send stdout to a file",
                 count(skipped as usize, "event"),
                 agree(skipped as usize, "is", "are")
             );

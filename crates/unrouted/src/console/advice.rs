@@ -53,7 +53,10 @@ pub(super) fn for_refusal(kind: RefusalKind) -> Option<&'static str> {
             "When the freeze is no longer needed, an administrator can lift it with the Thaw \
              button at the top of the page"
         }
-        RefusalKind::ReadOnly => "This is set in the console's config file",
+        RefusalKind::ReadOnly => {
+            "This is set in the console's config file. To change it, ask the person who runs \
+             this console"
+        }
         RefusalKind::ExchangeInUse => "To delete it anyway, clear \"Delete only if unused\"",
         RefusalKind::NeedsNodeAccess => {
             "The console cannot make this change. Use the `unrouted` command with --dist or --ctl"

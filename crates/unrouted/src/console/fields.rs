@@ -151,7 +151,8 @@ impl TypedRow {
         match header::typed(&value_type.lossy(), &value.lossy()) {
             Some(Ok(value)) => Ok(value),
             Some(Err(error)) => Err(Problem::bad_request(format!(
-                "The value of {name} does not fit its type: {error}"
+                "The value of {name} does not fit its type: {error}. Correct the value or the \
+                 type"
             ))),
             None => Err(Problem::bad_request(format!(
                 "There is no type {value_type}. Choose one from the list."
@@ -266,8 +267,9 @@ pub(super) fn writes_off_notice(request: &PageRequest) -> Markup {
             (Notice::new(
                 Tone::Warning,
                 "Writes are off",
-                "This connection is read-only or frozen. If you send this form, the console \
-                 refuses it and records the attempt in the journal.",
+                "This connection is read-only or frozen, or the journal cannot be read. The top \
+                 of the page shows which. If you send this form, the console refuses it. To \
+                 allow writes, ask the person who runs this console.",
             ))
         }
     }

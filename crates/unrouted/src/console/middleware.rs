@@ -186,6 +186,6 @@ pub(super) async fn on_blocking_thread(
 
 fn panic_response(_: JoinError) -> Response {
     let text = "The console failed because of a bug. If this was a write, the Journal page shows \
-                how far it got.";
+        how far it got. Please report the bug, with the address of this page.";
     (StatusCode::INTERNAL_SERVER_ERROR, text).into_response()
 }

@@ -37,7 +37,10 @@ impl Problem {
 
     /// For a write while the console shows files or the demo.
     pub(super) fn only_a_recording() -> Self {
-        Self::forbidden("This console shows a recording, so there is no broker to change.")
+        Self::forbidden(
+            "This console shows a recording, so there is no broker to change. To make changes, \
+             start `unrouted serve` with --api.",
+        )
     }
 
     /// For data that a later check may bring. The page reloads itself until then.
@@ -61,8 +64,9 @@ impl From<GateError> for Problem {
     fn from(error: GateError) -> Self {
         match error {
             GateError::Failed(error) => error.into(),
-            refusal => Self::new(StatusCode::FORBIDDEN, "Refused", refusal)
-                .and("Nothing was changed. The attempt is in the journal."),
+            refusal => {
+                Self::new(StatusCode::FORBIDDEN, "Refused", refusal).and("Nothing was changed.")
+            }
         }
     }
 }

@@ -22,7 +22,8 @@ use super::sessions::UserSession;
 use super::state::Console;
 use crate::watch::{CheckedSnapshot, WatchStatus};
 
-const NO_VHOST_PERMISSION: &str = "the account has no permission for this vhost";
+const NO_VHOST_PERMISSION: &str = "the account has no permission for this vhost. A RabbitMQ \
+    administrator can give it one";
 
 /// What the browser sent.
 pub(super) struct BrowserRequest {
@@ -291,7 +292,8 @@ impl PageRequest {
             return Err(refuse(&gate, action, vhost, NO_VHOST_PERMISSION));
         };
         if !rights.administers {
-            let why = "the account does not have the administrator tag";
+            let why = "the account does not have the administrator tag. Ask a RabbitMQ \
+                administrator to do this, or to add the tag";
             return Err(refuse(&gate, action, vhost, why));
         }
         if vhost.is_some_and(|vhost| !rights.vhosts.contains(vhost)) {

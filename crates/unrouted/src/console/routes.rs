@@ -142,9 +142,14 @@ const NOT_FOUND: PageHandler = PageHandler::ChecksOwnRights(not_found);
 
 fn not_found(request: &PageRequest) -> PageResult {
     if request.is_post() {
-        Err(Problem::not_found("This address does not accept a form."))
+        Err(Problem::not_found(
+            "This address does not accept a form. Open the form again from the menu.",
+        ))
     } else {
-        Err(Problem::not_found("There is no page at this address."))
+        Err(Problem::not_found(
+            "There is no page at this address. Check the address, or choose a page from the \
+             menu.",
+        ))
     }
 }
 

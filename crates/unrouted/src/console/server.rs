@@ -125,7 +125,10 @@ fn tls_acceptor(tls_files: ServerTlsFiles<'_>) -> Result<TlsAcceptor> {
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(chain, key)
-        .context("cannot use --listen-cert-file together with --listen-key-file")?;
+        .context(
+            "cannot use --listen-cert-file together with --listen-key-file (check that the key \
+             belongs to the certificate)",
+        )?;
     Ok(Arc::new(config).into())
 }
 

@@ -63,7 +63,8 @@ impl VhostView<'_, '_> {
             return Ok(());
         }
         Err(Problem::not_found(format!(
-            "The last check found no exchange {name} in vhost {}.",
+            "The last check found no exchange {name} in vhost {}. Check the name and the vhost. \
+             A new exchange appears after the next check.",
             self.vhost
         )))
     }

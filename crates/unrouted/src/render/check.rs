@@ -78,7 +78,8 @@ pub(crate) fn verdict<'f>(
     } else if !is_complete {
         Verdict::doubtful(
             "Incomplete",
-            "no fault was found, but not everything could be checked.",
+            "no fault was found, but not everything could be checked. See \"Not examined\" for \
+             what was left out.",
         )
     } else {
         Verdict::good("OK", what_is_ok(report))

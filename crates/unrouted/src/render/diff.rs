@@ -42,7 +42,8 @@ fn verdict(diff: &Diff) -> Verdict {
         Verdict::bad("Different", format!("{changes}, and {effects} on routing."))
     } else if !diff.complete {
         let text = format!(
-            "{changes}. No effect on routing was found, but some things could not be compared."
+            "{changes}. No effect on routing was found, but some things could not be compared. \
+             They are listed below."
         );
         Verdict::doubtful("Incomplete", text)
     } else if !diff.changes.is_empty() {

@@ -126,8 +126,8 @@ fn describe_foreign_queue(foreign: &ForeignQueue) -> String {
 }
 
 /// Ends every answer that rests on the declared bindings alone.
-pub(crate) const NO_TABLE_WAS_READ: &str =
-    "No routing table was read, so a dead binding would not show.";
+pub(crate) const NO_TABLE_WAS_READ: &str = "No routing table was read, so a dead binding would \
+    not show. To find one, run `unrouted check` on the broker with --dist or --ctl.";
 
 pub(super) fn node_names(nodes: &[Name]) -> String {
     list(nodes.iter().map(Name::bare))

@@ -45,7 +45,10 @@ fn find_section(text: &str, name: &str) -> Result<AdminSection> {
     };
     let Some(AdminSection(own_settings)) = sections.remove(name) else {
         let present = list(sections.keys());
-        bail!("there is no section {name:?}; it has {present}");
+        bail!(
+            "there is no section {name:?}; it has {present}. Correct the name, or add that \
+             section"
+        );
     };
     let mut section = sections.remove("DEFAULT").unwrap_or_default();
     section.0.extend(own_settings);
@@ -76,8 +79,12 @@ fn ini_sections(text: &str) -> Result<BTreeMap<String, AdminSection>> {
         ..Default::default()
     };
     // Neither parser's own report is passed on, since it may quote a password.
-    let ini = ini::Ini::load_from_str_opt(text, literally)
-        .map_err(|error| anyhow!("line {} is neither TOML nor INI", error.line))?;
+    let ini = ini::Ini::load_from_str_opt(text, literally).map_err(|error| {
+        anyhow!(
+            "line {} is neither TOML nor INI. Correct that line",
+            error.line
+        )
+    })?;
 
     let mut sections = BTreeMap::new();
     for (name, fields) in &ini {

@@ -95,7 +95,8 @@ pub(crate) async fn keep_sampling(
     };
     if let Err(error) = source.gate(author.clone())?.restore_tracing(None).await {
         report_failure(format!(
-            "tracing may still be on from an earlier sample, and could not be restored: {error}"
+            "tracing may still be on from an earlier sample, and could not be restored: {error}. \
+             To try again, run `unrouted probe --restore` with the same broker and journal"
         ));
     }
     let mut interruption = std::pin::pin!(signals::interruption());

@@ -220,7 +220,10 @@ impl<B: WatchedBroker> Watcher<B> {
             spawn_blocking(move || CheckedSnapshot::with_clock(snapshot, &criteria, &clock));
         match analysis.await {
             Ok(checked) => Ok(Arc::new(checked)),
-            Err(error) => Err(format!("unrouted failed to analyse the broker: {error}")),
+            Err(error) => Err(format!(
+                "unrouted failed to analyse the broker: {error}. This is a bug in unrouted. \
+                 Please report it with this message"
+            )),
         }
     }
 

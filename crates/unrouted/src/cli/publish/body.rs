@@ -64,8 +64,12 @@ fn body_text(line: &Line<'_>) -> Result<String> {
     if !json.starts_with('"') {
         return Ok(json.to_owned());
     }
-    serde_json::from_str(json)
-        .map_err(|_| anyhow!("its body has an escape sequence that is not a valid character"))
+    serde_json::from_str(json).map_err(|_| {
+        anyhow!(
+            "its body has an escape sequence that is not a valid character. Correct it. For \
+             bytes that are not text, use a payload with the payload_encoding \"base64\""
+        )
+    })
 }
 
 fn decode(text: String, encoding: Option<&Json>) -> Result<Vec<u8>> {
@@ -90,8 +94,10 @@ fn decode(text: String, encoding: Option<&Json>) -> Result<Vec<u8>> {
 
 /// Keeps a message that the management API has truncated from being sent.
 fn require_size(bytes: &[u8], stated_size: &Json) -> Result<()> {
-    let stated_size =
-        whole_number(stated_size).context("its payload_bytes is not a whole number")?;
+    let stated_size = whole_number(stated_size).context(
+        "its payload_bytes is not a whole number. Give the payload's size in bytes, or remove \
+         payload_bytes",
+    )?;
     ensure!(
         stated_size == bytes.len() as u64,
         "its payload has {}, but payload_bytes says {stated_size}. If the payload was truncated, \

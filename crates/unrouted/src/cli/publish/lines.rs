@@ -124,12 +124,14 @@ impl BatchLines {
         }
         match body_count {
             BodyCount::None => {
-                let text = "it has no body or payload, so its message is empty";
+                let text = "it has no body or payload, so its message is empty. If you did not \
+                    mean that, put the content in the field body";
                 self.warn_once(LineWarning::NoBody, number, text);
             }
             BodyCount::One => {}
             BodyCount::Two => {
-                let text = "its body and its payload differ, and only body is sent";
+                let text = "its body and its payload differ, and only body is sent. To send the \
+                    payload, remove body";
                 self.warn_once(LineWarning::TwoBodies, number, text);
             }
         }

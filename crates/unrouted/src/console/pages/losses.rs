@@ -97,7 +97,9 @@ fn live_rate(view: &VhostView) -> Markup {
         @if points.is_empty() {
             (widgets::empty(
                 "No rate",
-                "A rate needs two reads of counters that cover your vhosts.",
+                "A rate needs two reads of counters that cover your vhosts. If no rate appears \
+                 in a few minutes, ask the person who runs this console to add --dist, --ctl or \
+                 --prometheus.",
             ))
         } @else {
             (chart::draw(&points))
@@ -196,7 +198,8 @@ pub(super) fn exchanges_card(view: &VhostView) -> Markup {
     let none_seen = if view.status().counts_by_exchange {
         "No check and no counter shows a loss in this vhost."
     } else {
-        "No check shows a loss in this vhost. Dropped messages are not counted by exchange."
+        "No check shows a loss in this vhost. Dropped messages are not counted by exchange. To \
+         count them, the console needs --dist, --ctl or --prometheus."
     };
     html! {
         section #losing .card {

@@ -38,7 +38,8 @@ pub(in crate::console) fn show(view: &VhostView) -> PageResult {
 /// the check is out of date or messages are being lost.
 fn verdict(view: &VhostView) -> Verdict {
     if !view.is_check_current() {
-        let text = "the last check is out of date, so the broker's present state is not known";
+        let text = "the last check is out of date, so the broker's present state is not known. \
+            If this lasts, check that the console can reach the broker";
         return Verdict::doubtful("Unknown", text);
     }
     let errors = view
@@ -50,7 +51,8 @@ fn verdict(view: &VhostView) -> Verdict {
         losses::counters_show_loss(view) || view.visible_findings().any(losses::warns_of_loss);
     if is_losing && verdict.kind() == VerdictKind::Good {
         let text = format!(
-            "{} But some messages reach no queue, or are rejected.",
+            "{} But some messages reach no queue, or are rejected. The list of exchanges below \
+             shows where, if that is known.",
             sentence(&verdict.text)
         );
         return Verdict::doubtful("Losing messages", text);
@@ -113,7 +115,8 @@ fn nodes_card(view: &VhostView) -> Markup {
         section #nodes .card.flush {
             h2 { "Nodes" }
             @if names.is_empty() {
-                (widgets::empty("No node is known", "The source holds only the declared topology."))
+                (widgets::empty("No node is known", "The source holds only the declared \
+                    topology. To see nodes, start the console with --dist or --ctl."))
             } @else {
                 (nodes_table(view, &names))
             }

@@ -67,7 +67,8 @@ fn read_message(params: &Params, exchange: &Name, key: &Name) -> Result<Message,
 fn require_utf8(name: &Name) -> Result<String, Problem> {
     String::from_utf8(name.to_vec()).map_err(|_| {
         Problem::bad_request(format!(
-            "The console cannot publish with {name}, because that is not UTF-8."
+            "The console cannot publish with {name}, because that is not UTF-8. Enter it again \
+             as plain text."
         ))
     })
 }
@@ -115,7 +116,8 @@ fn describe(outcome: &Outcome) -> Notice {
             Tone::Bad,
             "Refused",
             "The broker nacked the message, because a queue is full or its node is down. Other \
-             queues that the message was routed to keep their copies.",
+             queues that the message was routed to keep their copies. Check the queues before \
+             you publish again, because those others would get a duplicate.",
         ),
         Outcome::ChannelError(_) => {
             Notice::new(Tone::Bad, "The broker closed the channel", not_routed())

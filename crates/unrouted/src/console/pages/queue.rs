@@ -20,7 +20,8 @@ pub(in crate::console) fn show(view: &VhostView) -> PageResult {
     let name = view.params().name("name");
     let Some(queue) = view.outline.vhost().queues.get(&name) else {
         return Err(Problem::not_found(format!(
-            "The last check found no queue {name} in vhost {}.",
+            "The last check found no queue {name} in vhost {}. Check the name and the vhost. A \
+             new queue appears after the next check.",
             view.vhost
         )));
     };

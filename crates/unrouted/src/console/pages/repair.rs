@@ -34,7 +34,8 @@ pub(in crate::console) fn show(view: &VhostView) -> PageResult {
             (widgets::empty_card(
                 "Nothing to repair",
                 "The last check found no dead binding, stale route or fragile binding in this \
-                 vhost.",
+                 vhost. A stale route still routes after its binding was removed. A fragile \
+                 binding works now, but can break.",
             ))
         }
         (report(view, &plan))

@@ -70,7 +70,8 @@ fn start_session(
             return Err(Problem::new(
                 StatusCode::UNAUTHORIZED,
                 "The broker refused the sign-in",
-                "The user name or the password is wrong, or the account has no management tag.",
+                "The user name or the password is wrong, or the account has no management tag. \
+                 Try again, or ask a RabbitMQ administrator to check the account.",
             ));
         }
         Err(error) => {
@@ -82,7 +83,7 @@ fn start_session(
     console.sessions.start(login, rights).map_err(|error| {
         Problem::bad_request(format!(
             "The console cannot start a session, because its machine gave no random numbers: \
-             {error}"
+             {error}. Try again. If it fails again, tell the person who runs this console"
         ))
     })
 }

@@ -13,7 +13,7 @@ pub(in crate::console) fn download(view: &VhostView) -> PageResult {
     if !view.may_monitor() {
         return Err(Problem::forbidden(
             "Your account needs the monitoring tag to download a snapshot, because a snapshot \
-             holds the nodes' routing tables.",
+             holds the nodes' routing tables. A RabbitMQ administrator can add the tag.",
         ));
     }
     let mut snapshot = view.check.snapshot.clone();

@@ -37,7 +37,10 @@ impl EarlyStop {
             (Some(halt), _, _) => anyhow!("{}", halt.why()),
             (None, Some(unsent), _) => anyhow!(unsent.why),
             (None, None, FeedEnd::Failed(error)) => error,
-            (None, None, _) => anyhow!("the broker's answers cannot be printed"),
+            (None, None, _) => anyhow!(
+                "the broker's answers cannot be printed. Check that stdout is still open, and \
+                 that its disk is not full"
+            ),
         };
         Self {
             line,
@@ -70,7 +73,8 @@ impl EarlyStop {
         let not_confirmed = answers.not_confirmed();
         if not_confirmed > 0 {
             let note = format!(
-                "{} got no confirm, as the answers show. Resuming does not send {} again.",
+                "{} got no confirm, as the answers show. Resuming does not send {} again. To \
+                 retry such a line, put it in a new batch. A queue may then get a duplicate.",
                 count(not_confirmed, "earlier line"),
                 agree(not_confirmed, "it", "them")
             );

@@ -252,7 +252,10 @@ impl Client {
     async fn next_answer(&mut self) -> Result<Answer> {
         let answer = timeout(ANSWER_TIMEOUT, self.answers.recv()).await;
         let answer = answer.ok().flatten();
-        answer.context("the broker did not answer a publish")
+        answer.context(
+            "the broker did not answer a publish. Check that the lab's nodes are running, and try \
+             again",
+        )
     }
 
     /// Whether a real publish puts a message into this queue. The queue is emptied.
@@ -333,6 +336,8 @@ async fn ready_messages(channel: &Channel, queue: &str) -> Result<u32> {
 /// Acknowledges the last of these messages, and with it all earlier ones.
 async fn acknowledge_all(channel: &Channel, messages: &[ConsumerMessage]) -> Result<()> {
     let last = messages.last().and_then(|last| last.deliver.as_ref());
-    let tag = last.context("a delivery has no tag")?.delivery_tag();
+    let tag = last
+        .context("a delivery has no tag. This is a bug in the lab, so please report it")?
+        .delivery_tag();
     Ok(channel.basic_ack(BasicAckArguments::new(tag, true)).await?)
 }

@@ -35,7 +35,10 @@ pub struct Cluster {
 impl Cluster {
     /// Starts `size` nodes, joins them into one cluster, and waits until all are ready.
     pub async fn start(server: &Server, size: usize, options: &Options) -> Result<Self> {
-        ensure!(size > 0, "a lab needs at least one node");
+        ensure!(
+            size > 0,
+            "a lab needs at least one node. Ask for one node or more"
+        );
         ensure_store_exists(server, options.store)?;
 
         let folder = tempfile::Builder::new()
@@ -133,9 +136,10 @@ fn start_server(node: &Node) -> Result<Supervised> {
 }
 
 fn random_cookie() -> Result<String> {
-    let secret = getrandom::u64()
-        .ok()
-        .context("the system gave no random number for the lab's Erlang cookie")?;
+    let secret = getrandom::u64().ok().context(
+        "the system gave no random number for the lab's Erlang cookie. Check that \
+         /dev/urandom can be read",
+    )?;
     Ok(format!("{secret:016x}{:016x}", fastrand::u64(..)))
 }
 

@@ -129,8 +129,12 @@ impl Damage<'_> {
     /// This damage as an entry of `Faults` in damage.erl.
     fn to_erlang(self) -> Result<String> {
         // `Fault` has public fields, and only a known name may become code.
-        let fault = Fault::named(self.fault.name)
-            .with_context(|| format!("the lab has no fault {:?}", self.fault.name))?;
+        let fault = Fault::named(self.fault.name).with_context(|| {
+            format!(
+                "the lab has no fault {:?}. Check the spelling of its name",
+                self.fault.name
+            )
+        })?;
         let kind = fault.name.replace('-', "_");
         let reach = match self.reach {
             Reach::AllNodes => "all_nodes",

@@ -87,7 +87,8 @@ impl Subscription {
             }
         }
         bail!(
-            "queue {:?} could not be declared again after the restart",
+            "queue {:?} could not be declared again after the restart. Start a new lab, and try \
+             again",
             self.queue
         )
     }
@@ -98,7 +99,7 @@ impl Subscription {
 /// The fault is a race. One restart is nearly always enough.
 pub async fn restart_incident(nodes: &[Node], vhost: &str) -> Result<Incident> {
     let [victim, survivors @ ..] = nodes else {
-        bail!("the lab has no node to restart")
+        bail!("the lab has no node to restart. Start a new lab with --nodes 3")
     };
     ensure!(
         !survivors.is_empty(),

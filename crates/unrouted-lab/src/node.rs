@@ -139,7 +139,8 @@ impl Node {
         let text = response.text().await?;
         ensure!(
             status.is_success(),
-            "{method} /api/{path} failed with {status}: {text}"
+            "{method} /api/{path} failed with {status}: {text}. Check the request, and the node's \
+             log"
         );
         Ok(serde_json::from_str(&text).unwrap_or_default())
     }
@@ -176,7 +177,8 @@ impl Node {
             if has_failed || started.elapsed() > BOOT_TIMEOUT {
                 let first_lines: Vec<&str> = output.lines().take(40).collect();
                 bail!(
-                    "node {} did not start. It printed:\n{}",
+                    "node {} did not start. It printed:\n{}\nFix the cause if that shows one, and \
+                     start the lab again",
                     self.name,
                     first_lines.join("\n")
                 );

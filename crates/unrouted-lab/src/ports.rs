@@ -33,7 +33,10 @@ impl ReservedPorts {
                 return Ok(port);
             }
         }
-        bail!("the lab found no free port on 127.0.0.1 in the range {LAB_PORTS:?}")
+        bail!(
+            "the lab found no free port on 127.0.0.1 in the range {LAB_PORTS:?}. Stop a lab that \
+             you no longer need, and try again"
+        )
     }
 }
 

@@ -142,7 +142,8 @@ impl Driver {
                     // Without the sequence header, a late return would be taken for the next
                     // message's.
                     if gave_up_in_flight && !self.options.adds_sequence_header {
-                        let reason = "the publisher closed it after a message got no answer";
+                        let reason = "the publisher closed the connection after a message got no \
+                                      answer";
                         return Err(Error::Connection(reason.into()));
                     }
                 }
@@ -280,7 +281,11 @@ impl Driver {
         // A return without the header cannot be matched, and the ack that follows it would look
         // like a success. So no ack on this connection can be trusted any more.
         sequence.ok_or_else(|| {
-            Error::Connection("the broker returned a message without its sequence header".into())
+            Error::Connection(
+                "the broker returned a message without its sequence header, so the publisher \
+                 cannot tell which message was returned"
+                    .into(),
+            )
         })
     }
 

@@ -157,7 +157,8 @@ impl Message {
         }
         if size > frame_size {
             return Err(Error::InvalidMessage(format!(
-                "its headers and properties do not fit in a frame of {frame_size} bytes"
+                "its headers and properties do not fit in a frame of {frame_size} bytes. Make the \
+                 headers smaller"
             )));
         }
         Ok(())
@@ -190,7 +191,7 @@ fn short_string_size(what: &str, text: &str) -> Result<usize, Error> {
     let length = text.len();
     if length > MAX_SHORT_STRING {
         return Err(Error::InvalidMessage(format!(
-            "{what} has {length} bytes, and AMQP allows {MAX_SHORT_STRING}"
+            "{what} has {length} bytes, and AMQP allows {MAX_SHORT_STRING}. Make it shorter"
         )));
     }
     Ok(1 + length)
@@ -208,7 +209,7 @@ fn table_size(fields: &[(String, Field)], depth: usize) -> Result<usize, Error> 
 fn field_size(field: &Field, depth: usize) -> Result<usize, Error> {
     let invalid = |reason: &str| Err(Error::InvalidMessage(reason.into()));
     if depth > MAX_DEPTH {
-        return invalid("its headers are nested too deeply");
+        return invalid("its headers are nested too deeply. Use fewer levels of tables and arrays");
     }
     let mut size = FIXED_FIELD_SIZE;
     let mut is_finite = true;
@@ -225,7 +226,9 @@ fn field_size(field: &Field, depth: usize) -> Result<usize, Error> {
         _ => {}
     }
     if !is_finite {
-        return invalid("a header is not a finite number");
+        return invalid(
+            "a header is not a finite number. Remove it, or send its value as a string",
+        );
     }
     Ok(size)
 }

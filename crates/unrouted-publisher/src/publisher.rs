@@ -73,7 +73,8 @@ impl Publisher {
             && exchange.len() > MAX_SHORT_STRING
         {
             return Err(Error::Options(format!(
-                "the fallback exchange's name is longer than {MAX_SHORT_STRING} bytes"
+                "the fallback exchange's name is longer than {MAX_SHORT_STRING} bytes. Use a \
+                 shorter name"
             )));
         }
         let connection = Connection::open(&options).await?;

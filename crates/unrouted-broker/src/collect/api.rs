@@ -169,7 +169,10 @@ async fn read_lists(api: &ApiSession<'_>, vhost: &Name) -> Result<VhostRead, Err
                 return Ok(VhostRead::Refused(reason.into()));
             }
             ApiReply::Refused(status, reason) => {
-                let reason = format!("listing its {endpoint} gave {status} {reason}");
+                let reason = format!(
+                    "listing its {endpoint} gave {status} {reason}. Check that the vhost is \
+                     running, and look at the broker's log"
+                );
                 return Ok(VhostRead::Refused(reason));
             }
         }

@@ -108,7 +108,10 @@ impl Broker {
                 }
                 Ok(counters) => poll.nodes.push(counters),
                 Err(error) => {
-                    let note = format!("a node's drops are not counted: {error}");
+                    let note = format!(
+                        "a node's drops are not counted: {error}. Check that node's --prometheus \
+                         address, and its plugin rabbitmq_prometheus"
+                    );
                     poll.notes.push(note);
                     last_failure = Some(error);
                 }

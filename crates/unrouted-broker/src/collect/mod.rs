@@ -68,7 +68,13 @@ impl Broker {
         let mut snapshot = api::read(&api.session(self.timeout)?, vhost, observer).await?;
         match self.scrape_all().await {
             Ok(poll) => snapshot.set_counters(&poll.nodes, poll.notes),
-            Err(error) => snapshot.set_counters(&[], [format!("no drops were counted: {error}")]),
+            Err(error) => snapshot.set_counters(
+                &[],
+                [format!(
+                    "no drops were counted: {error}. Check each --prometheus address, and the \
+                     plugin rabbitmq_prometheus"
+                )],
+            ),
         }
         // A Prometheus plugin counts in every vhost, also in those that were not read.
         let flows = &mut snapshot.traffic.flows;

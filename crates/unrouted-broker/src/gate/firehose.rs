@@ -167,7 +167,8 @@ impl Gate {
         self.amqp()?.ok_or_else(|| {
             Error::new(
                 ErrorKind::NeedsAmqp,
-                "the firehose is read over AMQP, and no AMQP address is known",
+                "the firehose (RabbitMQ's trace of published messages) is read over AMQP, and no \
+                 AMQP address is known",
                 "Give the node's AMQP address.",
             )
         })

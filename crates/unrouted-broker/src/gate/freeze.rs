@@ -145,7 +145,7 @@ impl Gate {
         let summary = if freezes.iter().all(|freeze| ids.contains(&freeze.id)) {
             "thaw: the writes that the config file allows are possible again"
         } else {
-            "thaw: another freeze still applies"
+            "thaw: another freeze still applies, so writes are still refused"
         };
         self.record(
             intent,

@@ -206,7 +206,10 @@ impl Gate {
             Ok(()) => (WriteOutcome::Applied, format!("{messages} {consequence}")),
             Err(error) => (
                 WriteOutcome::Unknown,
-                format!("{messages} may or may not be {consequence}: {error}"),
+                format!(
+                    "{messages} may or may not be {consequence}: {error}. Check the queue's \
+                     message count before you try again"
+                ),
             ),
         };
         // The messages may now exist nowhere else, so they are returned even if the journal fails.
@@ -240,6 +243,7 @@ fn fetch_failure(error: Error) -> Error {
     let consequence = GetMode::Requeue.consequence();
     let message = format!("{error}. Any message that was already fetched is {consequence}");
     let advice = "One possible cause is a message whose key or properties are not UTF-8. Such a \
-                  message cannot be shown.";
+                  message cannot be shown. Check the name of the queue and the connection, or \
+                  read the message with another client.";
     Error::new(error.kind(), message, advice).caused_by(error)
 }

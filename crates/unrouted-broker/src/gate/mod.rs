@@ -83,8 +83,9 @@ pub struct Author {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum GateError {
-    /// A guard or a rule did not allow the write. Nothing was changed, and the journal has the
-    /// refusal. To act on its kind, see [`Gate::with_refusal_advice`].
+    /// A guard or a rule did not allow the write. Nothing was changed. The journal has the refusal,
+    /// unless the text says that it could not be recorded. To act on its kind, see
+    /// [`Gate::with_refusal_advice`].
     #[error("{0}")]
     Refused(String),
     #[error(transparent)]

@@ -101,7 +101,9 @@ impl Gate {
         let summary = format!("{description}: refused, because {why}; nothing was changed");
         match self.record(intent, WriteOutcome::Refused, &summary, Json::Null) {
             Ok(_) => why.to_owned(),
-            Err(journal_error) => format!("{why} (this was not recorded: {journal_error})"),
+            Err(journal_error) => {
+                format!("{why} (this refusal could not be recorded: {journal_error})")
+            }
         }
     }
 
@@ -126,7 +128,7 @@ impl Gate {
         else {
             return error.into();
         };
-        let message = format!("{error} (this was not recorded: {journal_error})");
+        let message = format!("{error} (this failure could not be recorded: {journal_error})");
         let both = Error::new(error.kind(), message, error.advice());
         both.caused_by(error).into()
     }

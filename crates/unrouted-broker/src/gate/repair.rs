@@ -191,13 +191,15 @@ fn needs_node_access() -> Error {
 }
 
 fn new_bridge_gap() -> Gap {
-    let message = "another repair has added a bridge (a temporary route) since the last read";
+    let message = "another repair has added a bridge (a temporary route) since the last read. \
+                   Wait for that repair to end, and then run the repair again";
     Gap::new(GapKind::Undecided, message)
 }
 
 fn unlisted_bridges_gap(error: &Error) -> Gap {
     let message = format!(
-        "it is not known whether another repair has left a bridge (a temporary route): {error}"
+        "it is not known whether another repair has left a bridge (a temporary route): {error}. \
+         Run the repair again to find out"
     );
     Gap::new(GapKind::Undecided, message)
 }

@@ -48,8 +48,11 @@ pub(super) async fn log_in(transport: &mut Transport, options: &Options) -> Resu
         frame_max: frame_size as u32,
         heartbeat: options.heartbeat,
     };
-    let virtual_host = short(&options.vhost)
-        .map_err(|_| Error::Options("the vhost's name is longer than 255 bytes".into()))?;
+    let virtual_host = short(&options.vhost).map_err(|_| {
+        Error::Options(
+            "the vhost's name is longer than 255 bytes. Check the vhost in the URI".into(),
+        )
+    })?;
     send(transport, AMQPMethod::TuneOk(tuned))?;
     send(transport, AMQPMethod::Open(Open { virtual_host }))?;
     match receive(transport).await? {

@@ -81,8 +81,12 @@ impl Transport {
     /// Adds a frame to the write buffer. [`Self::transfer`] writes it.
     pub(super) fn queue(&mut self, frame: &AMQPFrame) -> Result<(), Error> {
         let buffer = std::mem::take(&mut self.outgoing);
-        let encoded = gen_frame(frame)(buffer.into())
-            .map_err(|error| Error::Connection(format!("cannot encode an AMQP frame: {error}")))?;
+        let encoded = gen_frame(frame)(buffer.into()).map_err(|error| {
+            Error::Connection(format!(
+                "cannot encode an AMQP frame: {error}. This is a bug in unrouted-publisher, so \
+                 please report it"
+            ))
+        })?;
         self.outgoing = encoded.write;
         Ok(())
     }
@@ -219,7 +223,7 @@ impl Transport {
 
 async fn open_stream(options: &Options) -> Result<Box<dyn ByteStream>, Error> {
     if options.wants_tls && options.tls.is_none() {
-        let reason = "an amqps:// URI needs a TLS configuration";
+        let reason = "an amqps:// URI needs a TLS configuration. Give one with `Options::tls`";
         return Err(Error::Options(reason.into()));
     }
     let socket = TcpStream::connect((options.host.as_str(), options.port)).await?;

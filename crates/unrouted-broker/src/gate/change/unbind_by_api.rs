@@ -46,7 +46,7 @@ fn removal_failure(status: StatusCode, reason: &str) -> Error {
         return Error::new(ErrorKind::NotPermitted, message, advice);
     }
     // A proxy can answer with an error after the broker has carried the request out.
-    let advice = "The binding may have been removed all the same.";
+    let advice = "The binding may have been removed all the same. List the bindings to find out.";
     Error::new(ErrorKind::WriteFailed, message, advice)
 }
 

@@ -151,7 +151,8 @@ impl Gate {
             connection.close().await;
         }
         if let Err(error) = result {
-            let summary = format!("restore tracing: it may still be on: {error}");
+            let summary =
+                format!("restore tracing: it may still be on: {error}. Restore tracing again");
             self.journal
                 .conclude(entry, WriteOutcome::Failed, &summary)?;
             return Err(error.into());

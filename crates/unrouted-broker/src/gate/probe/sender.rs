@@ -188,7 +188,8 @@ fn firehose_is_silent(node: &Name) -> Error {
     Error::new(
         ErrorKind::WrongBroker,
         format!(
-            "the firehose of {} showed none of the probe messages",
+            "the firehose of {} showed none of the probe messages (the firehose is RabbitMQ's \
+             trace of published messages)",
             node.bare()
         ),
         "Tracing is switched on for one node only. The addresses of the management API and of \

@@ -149,7 +149,7 @@ impl RepairRound<'_> {
         };
         let summary = format!(
             "repair exchange {}: could not {} ({}); if its bridge (a temporary route) was added, \
-             it stays until a repair removes it",
+             it stays until a repair removes it. Run the repair again",
             report.job.exchange,
             failed.step,
             failed.error.as_deref().unwrap_or_default()

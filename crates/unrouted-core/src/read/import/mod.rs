@@ -175,12 +175,17 @@ impl Importer {
         };
         let description = unused.description;
         if was_useful {
-            self.notes
-                .push(format!("a part of {name} was skipped: it is {description}"));
+            self.notes.push(format!(
+                "a part of {name} was skipped: it is {description}. If you need that part, \
+                 replace it with a complete export, listing or dump"
+            ));
         } else if chosen == Chosen::WithFolder {
             self.pass_over(name, &format!("it is {description}"));
         } else {
-            let message = format!("the format is not recognised: this is {description}");
+            let message = format!(
+                "the format is not recognised: this is {description}. Give a snapshot, a \
+                 definitions export, or a complete rabbitmqctl command with its output"
+            );
             return Err(input.error(unused.offset, ImportErrorKind::Unrecognised, message));
         }
         Ok(())
@@ -205,9 +210,11 @@ fn unrecognised(input: &InputText) -> ImportError {
 
 fn nothing_to_read(notes: &[String]) -> ImportError {
     let mut message =
-        "the inputs have no exchanges, queues, bindings, policies or routing tables".to_owned();
+        "the inputs have no exchanges, queues, bindings, policies or routing tables. Give a \
+         snapshot, a definitions export, or the output of rabbitmqctl"
+            .to_owned();
     if !notes.is_empty() {
-        message += &format!(": {}", notes.join("; "));
+        message += &format!(". Note: {}", notes.join("; "));
     }
     ImportError::of(ImportErrorKind::Empty, message)
 }

@@ -42,7 +42,7 @@ struct DeclaredObjects {
 /// What is wrong with one resource.
 #[derive(Debug, thiserror::Error)]
 enum ManifestError {
-    #[error("its spec has no `{0}`")]
+    #[error("its spec has no `{0}`. Add that field")]
     Missing(&'static str),
     #[error("`{0}` is null. In YAML a # starts a comment, so put the value in quotes")]
     Null(&'static str),
@@ -121,7 +121,10 @@ fn convert(file_name: &str, text: &str) -> Result<Option<String>, ImportError> {
 fn parse_yaml(file_name: &str, text: &str) -> Result<Vec<Option<Manifest>>, ImportError> {
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
     serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
-        let message = format!("this is invalid YAML: {}", excerpt(&error.to_string(), 300));
+        let message = format!(
+            "this is invalid YAML: {}. Correct the file, and try again",
+            excerpt(&error.to_string(), 300)
+        );
         ImportError::in_input(file_name, message).caused_by(error)
     })
 }

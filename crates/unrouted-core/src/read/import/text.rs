@@ -60,7 +60,8 @@ fn gunzip(packed: &[u8]) -> Result<Vec<u8>, ImportError> {
         .map_err(damaged_gzip)?;
     let remaining_bytes = io::copy(&mut decoder, &mut io::sink()).map_err(damaged_gzip)?;
     if unpacked.len() as u64 + remaining_bytes > LARGEST_INPUT {
-        let message = "it unpacks to more than 1 GiB, which is the limit for one input";
+        let message = "it unpacks to more than 1 GiB, which is the limit for one input. Use a \
+                       smaller input, such as an export of one vhost";
         return Err(ImportError::of(ImportErrorKind::TooLarge, message));
     }
     if remaining_bytes > 0 {
@@ -127,7 +128,8 @@ fn damaged_gzip(error: io::Error) -> ImportError {
 }
 
 fn out_of_memory(error: impl std::error::Error + Send + Sync + 'static) -> ImportError {
-    let message = "unrouted ran out of memory while reading it";
+    let message = "unrouted ran out of memory while reading it. Give unrouted more memory, or use \
+                   a smaller input";
     ImportError::of(ImportErrorKind::TooLarge, message).caused_by(error)
 }
 

@@ -190,7 +190,12 @@ impl Reading {
             self.down_nodes.insert(page.node.clone());
         }
         let failure = NodeFailure::of(page);
-        let message = format!("node {} was not read: {}", page.node.bare(), failure.cause);
+        let message = format!(
+            "node {} was not read: {}. Check that node, its log and the network to it, and try \
+             again",
+            page.node.bare(),
+            failure.cause
+        );
         self.snapshot
             .gaps
             .push(Gap::new(GapKind::UnreadNode, message).on_node(&page.node));
@@ -347,8 +352,9 @@ impl Reading {
     fn give_up_on_table(&mut self, node: &Name, table: Name, reason: &str) {
         let message = format!(
             "table {} on {} could not be read: {reason}. Where possible, the node's own router \
-             was asked instead. That finds dead bindings, but not stale routes. A newer release \
-             of unrouted may be able to read the table",
+             was asked instead. That finds dead bindings, but not stale routes (routes whose \
+             binding is no longer listed). A newer release of unrouted may be able to read the \
+             table",
             table.bare(),
             node.bare()
         );

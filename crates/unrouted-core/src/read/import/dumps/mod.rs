@@ -65,7 +65,8 @@ pub(super) fn find(
         if shape.is_none() {
             let message = format!(
                 "the format is not recognised: these Erlang terms are not rows of a routing \
-                 table. The first is `{}`",
+                 table. The first is `{}`. Remove them from the file, or dump a routing table \
+                 instead",
                 excerpt(&row.to_string(), 60)
             );
             return Err(input.error(row_offset, ImportErrorKind::Unrecognised, message));

@@ -106,7 +106,10 @@ fn add_operator_policies(
             }
         }
         if let Err(error) = list.add(&policy) {
-            let message = format!("an operator policy is not valid: {error}");
+            let message = format!(
+                "an operator policy is not valid: {error}. Correct it under `parameters`, or \
+                 export the definitions again"
+            );
             return Err(ImportError::in_input(&input.name, message).caused_by(error));
         }
     }

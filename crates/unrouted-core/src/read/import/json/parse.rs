@@ -91,7 +91,10 @@ fn describe_error(input: &InputText, text: &str, error: serde_json::Error) -> Im
     let message = if error.is_eof() {
         format!("the JSON is cut short at column {column}. Copy all of it")
     } else if !error.is_syntax() {
-        format!("the JSON has an unexpected value at column {column}: {cause}")
+        format!(
+            "the JSON has an unexpected value at column {column}: {cause}. Correct that value, or \
+             save the JSON again from its source"
+        )
     } else if PLACEHOLDER_STARTS.iter().any(|start| line.contains(start)) {
         format!(
             "this is a template, not JSON: `{}` has not been filled in. Render the template first",
@@ -100,7 +103,10 @@ fn describe_error(input: &InputText, text: &str, error: serde_json::Error) -> Im
     } else {
         let from_column = line.get(column.saturating_sub(1)..).unwrap_or(line);
         let near = excerpt(from_column, 20);
-        format!("the JSON is not valid at column {column}, near `{near}`: {cause}")
+        format!(
+            "the JSON is not valid at column {column}, near `{near}`: {cause}. Correct it there, \
+             or save the JSON again from its source"
+        )
     };
     let kind = if error.is_eof() {
         ImportErrorKind::Incomplete

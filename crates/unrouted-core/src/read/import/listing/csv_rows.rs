@@ -31,7 +31,10 @@ pub(super) fn read(
     };
     for row in reader.records() {
         let row = row.map_err(|error| {
-            let message = format!("the listing is not valid CSV: {error}");
+            let message = format!(
+                "the listing is not valid CSV: {error}. Copy the output again, or run rabbitmqctl \
+                 with --formatter json"
+            );
             input
                 .error(start, ImportErrorKind::Invalid, message)
                 .caused_by(error)
@@ -96,7 +99,8 @@ fn check_row(
     let has_extra_values = row.iter().skip(columns.len()).any(|cell| !cell.is_empty());
     if row.len() < columns.len() || has_extra_values {
         let message = format!(
-            "the row is cut short or damaged: it has {}, but the header has {}",
+            "the row is cut short or damaged: it has {}, but the header has {}. Copy the output \
+             again",
             count(row.len(), "cell"),
             columns.len()
         );

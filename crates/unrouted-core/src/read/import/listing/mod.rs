@@ -143,7 +143,10 @@ fn to_objects(
     let mut objects = ObjectList::new(kind, SourceFormat::Listing, context.vhost.clone());
     for (fields, &offset) in rows.fields.iter().zip(&rows.offsets) {
         if let Err(error) = objects.add(fields) {
-            let message = format!("{error}. The listing has these columns: {columns}");
+            let message = format!(
+                "{error}. The listing has these columns: {columns}. Correct the row, or make the \
+                 listing again with every column that is needed"
+            );
             return Err(input
                 .error(offset, ImportErrorKind::Invalid, message)
                 .caused_by(error));

@@ -116,6 +116,7 @@ fn restore_void_arguments(binding: &mut Binding, notes: &mut Vec<String>) {
     }
     binding.arguments = arguments.into();
     let note = "the value \"undefined\" in a headers binding was read as void (no value). \
-                RabbitMQ's JSON writes void and that string in the same way";
+                RabbitMQ's JSON writes void and that string in the same way. If the binding \
+                really has that string, read the broker with --dist or --ctl";
     notes.push(note.into());
 }

@@ -26,12 +26,18 @@ const MAX_INTEGER_BYTES: u8 = 15;
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum DecodeError {
-    #[error("the node's data is cut short or damaged")]
+    #[error("the node's data is cut short or damaged. Try again")]
     Truncated,
     /// A term has this tag, which is not supported.
-    #[error("the node's data has a kind of value that this release cannot read (Erlang tag {0})")]
+    #[error(
+        "the node's data has a kind of value that this release cannot read (Erlang tag {0}). A \
+         newer release of unrouted may read it"
+    )]
     Tag(u8),
-    #[error("the node's data is too large or nested too deeply")]
+    #[error(
+        "the node's data is too large or nested too deeply. If this happens again, report it as a \
+         bug in unrouted"
+    )]
     TooLarge,
 }
 

@@ -31,7 +31,10 @@ pub(crate) enum SyntaxErrorKind {
          Copy the output again"
     )]
     Unexpected { expected: String, found: String },
-    #[error("the table dump is nested more than {MAX_DEPTH} levels deep, which is the limit")]
+    #[error(
+        "the table dump is nested more than {MAX_DEPTH} levels deep, which is the limit. No \
+         routing table is that deep, so dump the table again"
+    )]
     TooDeep,
 }
 

@@ -34,8 +34,12 @@ impl Baseline {
     pub(crate) fn load(path: &Path) -> Result<Self> {
         let name = files::display_name(path);
         let text = files::read_text(path)?;
-        let json: serde_json::Value = serde_json::from_str(&text)
-            .with_context(|| format!("the baseline {name} is not JSON"))?;
+        let json: serde_json::Value = serde_json::from_str(&text).with_context(|| {
+            format!(
+                "the baseline {name} is not JSON, so restore it, or make a new one with \
+                     --write-baseline"
+            )
+        })?;
         ensure!(
             json["format"] == FORMAT,
             "{name} is not a baseline. Create one with --write-baseline"

@@ -112,7 +112,10 @@ fn describe_unknown(explanation: &Explanation) -> String {
     // No hint explains this case: an exchange picks one destination, which may lead nowhere.
     if explanation.hints.is_empty() && !explanation.candidates.is_empty() {
         let queues = list_or(&explanation.candidates);
-        return format!("the message may go to queue {queues}, but it may also be dropped");
+        return format!(
+            "the message may go to queue {queues}, but it may also be dropped, because an \
+             exchange picks one destination and some lead to no queue"
+        );
     }
     "it is not known where the message goes".into()
 }

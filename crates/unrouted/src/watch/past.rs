@@ -114,7 +114,8 @@ impl Past {
             _ => {
                 let reason = format!(
                     "No watcher was reading the broker at {}. This is the route at {}, the last \
-                     check before that.",
+                     check before that. The route may have changed since, so compare it with \
+                     `unrouted explain` on the broker now.",
                     to_rfc3339(time),
                     to_rfc3339(span.until)
                 );

@@ -158,7 +158,8 @@ async fn vhost_settings(session: &ApiSession<'_>, vhost: &Name) -> Result<Json, 
     match session.get(&vhost_path(vhost)).await? {
         ApiReply::Body(body) => serde_json::from_slice(&body).map_err(|error| {
             let message = format!("the API's answer about vhost {vhost} is not JSON: {error}");
-            Error::new(ErrorKind::UnexpectedReply, message, PERMISSION_ADVICE).caused_by(error)
+            let advice = "Check that no proxy changes the replies of the management API.";
+            Error::new(ErrorKind::UnexpectedReply, message, advice).caused_by(error)
         }),
         ApiReply::Refused(status, reason) => Err(Error::new(
             ErrorKind::NotPermitted,

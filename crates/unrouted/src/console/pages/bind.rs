@@ -24,8 +24,14 @@ const DESTINATION_KINDS: [(&str, &str); 2] = [
 const X_MATCH_MODES: [(&str, &str); 4] = [
     ("all", "all: every argument must match"),
     ("any", "any: one argument must match"),
-    ("all-with-x", "all-with-x: like all, and x- arguments count"),
-    ("any-with-x", "any-with-x: like any, and x- arguments count"),
+    (
+        "all-with-x",
+        "all-with-x: like all, and x- arguments count (from 3.10)",
+    ),
+    (
+        "any-with-x",
+        "any-with-x: like any, and x- arguments count (from 3.10)",
+    ),
 ];
 const MAX_SUGGESTED_QUEUES: usize = 500;
 

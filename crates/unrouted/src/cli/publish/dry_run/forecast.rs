@@ -181,7 +181,7 @@ impl Forecast {
             Outcome::Routed => self.describe_destinations(),
             Outcome::Unroutable => "would reach no queue".into(),
             Outcome::Refused => "would be refused by the broker".into(),
-            _ => "has a route that could not be decided".into(),
+            _ => "has a route that could not be decided (`unrouted explain` says why)".into(),
         };
         format!(
             "a message to exchange {} with key {} {result}",

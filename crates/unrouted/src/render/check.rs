@@ -255,7 +255,9 @@ fn what_was_left_out(report: &Report) -> Vec<String> {
     let counts = &report.counts;
     let mut items = Vec::new();
     if !report.probed_nodes.is_empty() {
-        items.push("stale routes that no probe's key matches".to_owned());
+        let stale_routes = "routes that a node still uses after their binding was removed, unless \
+                            a probe matched them (`unrouted check` with --dist or --ctl sees all)";
+        items.push(stale_routes.to_owned());
     } else if report.nodes.is_empty() {
         items.push("any routing table".to_owned());
     }

@@ -50,6 +50,7 @@ impl Broker {
         let listed: Vec<Value> = session.get_json("vhosts?columns=name").await?;
         for name in listed.iter().filter_map(|vhost| vhost["name"].as_str()) {
             // A monitoring account is told of every vhost, also of those that it may not look into.
+            // Any other account is told only of its own, so those need no test.
             if !monitors || session.can_look_into(name).await? {
                 vhosts.insert(name.into());
             }

@@ -80,7 +80,7 @@ impl Schema {
         let found = query_number("PRAGMA user_version")?;
         let newest = self.migrations.len();
 
-        // A new file has neither our id nor any table.
+        // A file without our id is accepted only if it is new, which means that it has no tables.
         if application_id != self.application_id
             && query_number("SELECT count(*) FROM sqlite_schema")? > 0
         {

@@ -326,7 +326,8 @@ mod tests {
         }
     }
 
-    /// SQLite raises a limit that is too low to the present size, and then fails as on a full disk.
+    /// Limits the size of the database. SQLite raises a limit that is too low to the present size,
+    /// so a limit of 1 stops all growth, as a full disk does.
     fn limit_pages(history: &History, pages: i32) {
         let limit = |file: &mut Connection| file.pragma_update(None, "max_page_count", pages);
         history.with_database(limit).unwrap();
@@ -336,10 +337,13 @@ mod tests {
     fn what_happens_while_the_disk_is_full_is_stored_later_under_its_own_time() {
         let history = history_in_memory();
         let mut ledger = Ledger::default();
+        // Records one read of the broker. `total` is its running count of dropped messages.
         let mut poll = |time: i64, total: u64| {
             let mut read = Counters::default();
             read.totals = Some(Drops::new(total, 0));
+            // 9 limits how many exchanges are counted apart, which does not matter here.
             let drops = ledger.observe(time as f64, &[read], 9).losses;
+            // The event is larger than a page, so storing it makes the database grow.
             let event = json!({"total": total, "message": "x".repeat(10_000)});
             history.record_or_keep(time, &[event], &drops, ("counts", json!(total)))
         };
@@ -356,12 +360,15 @@ mod tests {
             "a watcher that starts now counts the rest again"
         );
 
+        // The disk has room again. The next poll also stores the two that failed.
         limit_pages(&history, 1_000_000);
         poll(240, 1111).unwrap();
         poll(300, 1111).unwrap();
+        // The polls at 60, 120, 180 and 240 seconds added 1, 10, 100 and 1000 drops.
         for (since, dropped) in [(0, 1111), (120, 1110), (180, 1100), (240, 1000)] {
             assert_eq!(history.drops(since).unwrap()[0]["dropped"], dropped);
         }
+        // Each of the five polls has its event.
         assert_eq!(history.events(0, None, 99).unwrap().len(), 5);
         assert_eq!(history.recall::<u64>("counts").unwrap(), 1111);
     }

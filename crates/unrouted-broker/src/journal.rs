@@ -299,6 +299,7 @@ mod tests {
     #[test]
     fn a_time_is_stored_in_whole_seconds_of_utc() {
         let epoch = SystemTime::UNIX_EPOCH;
+        // 999 ms after 02:14:00. The fraction is cut off, not rounded.
         let time = epoch + Duration::from_millis(1_772_331_240_999);
         assert_eq!(stored_time(time), "2026-03-01T02:14:00Z");
         assert_eq!(

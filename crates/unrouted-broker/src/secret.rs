@@ -64,6 +64,7 @@ mod tests {
 
     #[test]
     fn a_renewed_secret_is_used_and_outlasts_a_failed_read() {
+        // The three reads fail, give "second", and fail again.
         let reads = Mutex::new(vec![None, Some("second".to_owned()), None]);
         let secret = Secret::from("first".to_owned())
             .renewed_by(move || reads.lock().unwrap().pop().flatten());

@@ -127,6 +127,7 @@ impl Client {
     pub async fn connect(node: &Node, vhost: &str) -> Result<Self> {
         let mut arguments =
             OpenConnectionArguments::new("127.0.0.1", node.amqp_port, "guest", "guest");
+        // The heartbeat is in seconds.
         arguments.virtual_host(vhost).heartbeat(600);
         let connection = Connection::open(&arguments).await?;
         connection

@@ -75,6 +75,7 @@ impl Subscription {
 
     /// Tries until the broker agrees, as a client library does when it recovers.
     async fn recover(&self, client: &mut Client, node: &Node, vhost: &str) -> Result<()> {
+        // With a pause of 10 ms after each failure, this keeps trying for at least 10 seconds.
         for _ in 0..1000 {
             // amqprs leaves a call unanswered when the broker closes the connection instead.
             let attempt = timeout(Duration::from_secs(20), self.declare(client)).await;
@@ -122,6 +123,7 @@ pub async fn restart_incident(nodes: &[Node], vhost: &str) -> Result<Incident> {
     bail!("{MAX_RESTARTS} restarts killed no binding. The fault is a race, so try again")
 }
 
+/// Stops and starts `victim`, while clients on the surviving nodes declare its queues again.
 async fn restart_once(victim: &Node, survivors: &[Node], vhost: &str) -> Result<()> {
     let victim_client = declare_queues_on(victim, vhost).await?;
 
@@ -134,6 +136,7 @@ async fn restart_once(victim: &Node, survivors: &[Node], vhost: &str) -> Result<
         let mut client = Client::connect(&node, &vhost).await?;
         recovering_clients.spawn(async move {
             stop_signal.wait_for(|stopped| *stopped).await?;
+            // The clients share the queues out between them.
             for number in (client_number..QUEUES).step_by(CLIENTS) {
                 let subscription = Subscription::numbered(number);
                 subscription.recover(&mut client, &node, &vhost).await?;
@@ -181,6 +184,7 @@ async fn find_dead_bindings(nodes: &[Node], vhost: &str) -> Result<Incident> {
         for (queue, key) in &listed {
             let answer = client.publish(EXCHANGE, key, &Value::Null, b"").await?;
             if answer != Answer::Returned {
+                // The binding works through this node. Remove our test message from its queue.
                 client.purge(queue).await?;
                 dead.retain(|(dead_queue, _)| dead_queue != queue);
             }

@@ -73,10 +73,11 @@ impl Server {
         })
     }
 
-    /// Finds or installs this version.
+    /// Finds or installs this version. It prefers the lab's earlier installation, then the
+    /// machine's own server if it has that version, then a new installation.
     ///
-    /// `None` means the default version. If there is no installer for that, the machine's own
-    /// server is used.
+    /// `None` means the default version. Only then, and only if there is no installer, is the
+    /// machine's own server used whatever its version.
     pub fn obtain(version: Option<&str>) -> Result<Self> {
         let wanted = version.unwrap_or(Self::DEFAULT_VERSION);
         ensure!(

@@ -48,6 +48,8 @@ async fn load_exchange(mut client: Client, exchange_number: usize, total: usize)
     let last_position = binding_numbers.len().saturating_sub(1);
     for (position_in_exchange, number) in binding_numbers.enumerate() {
         let queue = format!("q{}", number % QUEUES);
+        // Each queue is declared at its first binding. `QUEUES` is a multiple of `EXCHANGES`, so
+        // all of a queue's bindings come from this one exchange.
         if number < QUEUES {
             client.queue(&queue, &Value::Null).await?;
         }

@@ -158,9 +158,11 @@ fn environment(node: &Node, server: &Server, options: &Options) -> Vec<(&'static
             "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS",
             format!("{NODE_SCHEDULERS} {vm_flags}"),
         ),
+        // `+S 1:1` gives rabbitmqctl a single scheduler.
         ("RABBITMQ_CTL_ERL_ARGS", format!("+S 1:1 {vm_flags}")),
     ];
     if options.store == Some(Store::Mnesia) && server.defaults_to_khepri() {
+        // The minus leaves Khepri's feature flag off, so the node uses Mnesia.
         variables.push(("RABBITMQ_FEATURE_FLAGS", "-khepri_db".into()));
     }
     variables

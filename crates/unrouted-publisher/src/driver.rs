@@ -55,8 +55,9 @@ pub(crate) struct Driver {
     ledger: ConfirmLedger<Ticket>,
     /// The exchanges that have accepted a publish on this connection.
     ///
-    /// The first message to any other exchange is sent alone. If the broker closes the channel, we
-    /// then know which message is the cause, and no other message gets an unknown outcome.
+    /// A message to an exchange that is not in this set is sent *alone*: with nothing else in
+    /// flight. If the broker closes the channel, we then know which message is the cause, and no
+    /// other message gets an unknown outcome.
     known_exchanges: HashSet<String>,
     /// Whether the last message was sent alone, so that no other may follow while it is in flight.
     last_was_alone: bool,
@@ -139,8 +140,8 @@ impl Driver {
                 }
                 () = &mut timer, if deadline.is_some() => {
                     let gave_up_in_flight = self.expire_overdue();
-                    // Without the sequence header, a late return would be taken for the next
-                    // message's.
+                    // Without the sequence header, a late return for the expired message would be
+                    // taken for the next message's. A new connection rules that out.
                     if gave_up_in_flight && !self.options.adds_sequence_header {
                         let reason = "the publisher closed the connection after a message got no \
                                       answer";
@@ -189,6 +190,8 @@ impl Driver {
         }
     }
 
+    /// Answers the callers who wait for `unsent` to become empty. If sending has stopped, their
+    /// senders are dropped, which they take as a no.
     fn notify_if_all_sent(&mut self) {
         if self.stop_reason.is_some() {
             self.waiting_until_sent.clear();
@@ -239,6 +242,7 @@ impl Driver {
         match event {
             BrokerEvent::Confirm(confirm) => {
                 self.ledger.confirmed(confirm, resolved);
+                // A message that went alone has been answered, so its exchange takes publishes.
                 if self.last_was_alone
                     && self.known_exchanges.len() < MAX_KNOWN_EXCHANGES
                     && let Some((ticket, _)) = resolved.first()
@@ -272,7 +276,8 @@ impl Driver {
         Ok(())
     }
 
-    /// Finds which message was returned, from the value of its sequence header.
+    /// Finds which message was returned: by its sequence header, or, if we add none, the last one
+    /// sent. It fails if we add the header and the return lacks it.
     fn tag_of_return(&self, sequence: Option<u64>) -> Result<u64, Error> {
         if !self.options.adds_sequence_header {
             // Only one message is in flight at a time.
@@ -291,7 +296,8 @@ impl Driver {
 
     /// Resolves the messages in flight. `refusal` is the broker's reply if it closed the channel.
     fn end_channel(&mut self, refusal: Option<BrokerReply>, reason: &str) {
-        // Unless a single message is the cause, a known exchange may have been deleted.
+        // If the broker refused a message that went alone, that message is the cause. In any other
+        // case a known exchange may have been deleted, so we forget them all.
         let is_cause_known = self.last_was_alone && refusal.is_some();
         if !is_cause_known {
             self.known_exchanges.clear();

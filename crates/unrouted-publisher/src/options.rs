@@ -58,6 +58,7 @@ impl Options {
             "amqps" => true,
             _ => return Err(invalid_uri("it must start with amqp:// or amqps://")),
         };
+        // A `/`, `?` or `#` in a password ends the host early, and leaves the `@` behind it.
         let after_host = [Some(url.path()), url.query(), url.fragment()];
         if after_host.iter().flatten().any(|part| part.contains('@')) {
             return Err(invalid_uri(

@@ -122,6 +122,8 @@ impl Publisher {
         let deadline = Instant::now() + self.options.deadline;
         let on_failure = self.options.on_failure.clone();
         let (ticket, outcome) = Ticket::new(message, deadline, on_failure, place);
+        // If the driver has ended, the ticket comes back, and its receipt says that it was not
+        // sent.
         let sent = self.commands.send(DriverCommand::Publish(ticket));
         if let Err(SendError(DriverCommand::Publish(ticket))) = sent {
             ticket.resolve(Resolution::NotSent(Error::Closed.to_string()));

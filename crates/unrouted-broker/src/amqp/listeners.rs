@@ -44,7 +44,8 @@ impl Amqp {
     }
 }
 
-/// Chooses the AMQP listener. An account that reaches the API over TLS is never sent over AMQP
+/// Chooses the AMQP listener: the plain one if the API is plain too, else the one with TLS, else a
+/// guess at the standard port. An account that reaches the API over TLS is never sent over AMQP
 /// without TLS.
 fn scheme_and_port(api: &Api, overview: &Overview) -> Option<(&'static str, u16)> {
     let api_scheme = api.base.scheme();
@@ -87,6 +88,8 @@ mod tests {
     use crate::login::Login;
     use crate::tls::Tls;
 
+    // The protocol and the port of a listener. The ports are not the standard ones, so that a guess
+    // cannot pass for them.
     const PLAIN: (&str, u16) = ("amqp", 5000);
     const WITH_TLS: (&str, u16) = ("amqp/ssl", 5001);
 
@@ -121,6 +124,7 @@ mod tests {
             amqp_address("https://mq:15671", &[]).unwrap(),
             "amqps://mq:5671"
         );
+        // None of these has its scheme's standard API port: 15672 for http, and 15671 for https.
         for url in [
             "http://localhost:25000",
             "http://mq",
@@ -147,6 +151,7 @@ mod tests {
         );
         let only_tls = amqp_address("http://mq:8080", &[WITH_TLS]);
         assert_eq!(only_tls.unwrap(), "amqps://mq:5001");
+        // The API shows its listeners and none is for AMQP, so no port is guessed.
         assert!(amqp_address("http://mq:15672", &[("http", 15672)]).is_err());
     }
 

@@ -83,6 +83,8 @@ pub(super) async fn vhost_names(api: &ApiSession<'_>) -> Result<Vec<Name>, Error
     Ok(vhosts.into_iter().map(|vhost| vhost.name).collect())
 }
 
+/// Reads `only_vhost`, or else every vhost. A vhost that the API refuses, or a node that is down,
+/// is not an error. It becomes a *gap*: a note in the snapshot of what was not read.
 pub(super) async fn read(
     api: &ApiSession<'_>,
     only_vhost: Option<&Name>,

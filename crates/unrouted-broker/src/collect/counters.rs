@@ -45,7 +45,8 @@ impl Broker {
             (None, Some(api)) => self.count_through_api(api).await?,
             (None, None) => Poll::default(),
         };
-        // Counters without a node name come from the API, and are already cluster totals.
+        // If no node has totals of its own, the API's are added. Counters without a node name came
+        // from the API, so asking it again would add nothing.
         let lacks_totals =
             |counters: &Counters| counters.totals.is_none() && !counters.node.is_empty();
         if poll.nodes.iter().all(lacks_totals) {

@@ -66,6 +66,7 @@ impl Broker {
         observer: Observer<'_>,
     ) -> Result<Snapshot, Error> {
         let mut snapshot = api::read(&api.session(self.timeout)?, vhost, observer).await?;
+        // Adds the counters of the Prometheus plugins, if any were given. A failure is only a note.
         match self.scrape_all().await {
             Ok(poll) => snapshot.set_counters(&poll.nodes, poll.notes),
             Err(error) => snapshot.set_counters(
@@ -92,6 +93,7 @@ impl Broker {
         api::cluster_name(&api.session(timeout).ok()?).await.ok()
     }
 
+    /// Fails if the config file names a cluster, and the snapshot cannot be of that cluster.
     fn require_expected_cluster(&self, snapshot: &Snapshot) -> Result<(), Error> {
         let (Some(expected), Some(found)) = (&self.cluster_name, &snapshot.cluster) else {
             return Ok(());
@@ -124,7 +126,8 @@ impl Broker {
     }
 }
 
-/// Requires that node access and the API lead to the same cluster.
+/// Fails if node access and the API lead to different clusters. If both names have the form of a
+/// node's name, a difference proves nothing, and only adds a note to the snapshot.
 fn require_same_cluster(snapshot: &mut Snapshot, api_cluster: &Name) -> Result<(), Error> {
     if snapshot.may_be_cluster(api_cluster) {
         return Ok(());

@@ -134,6 +134,7 @@ impl Gate {
         Ok(Some(WriteRefusal::new(RefusalKind::Frozen, why)))
     }
 
+    /// The chosen connection's guard, and the guard of each connection that matches this broker.
     pub(super) fn matching_guards(&self, required_match: BrokerMatch) -> Vec<&Guard> {
         // If every address comes from the chosen connection, we know which broker this is. Another
         // connection's guard then applies only if its match is certain.
@@ -160,6 +161,8 @@ impl Gate {
         Ok(freezes)
     }
 
+    /// A freeze applies if it was made under the chosen connection's name, or if its broker matches
+    /// this one and is not proven to be a different one.
     fn freeze_applies(&self, freeze: &Entry, required_match: BrokerMatch) -> bool {
         // A freeze whose broker cannot be read from the journal applies to every broker.
         let Some(frozen) = frozen_broker(freeze) else {

@@ -95,6 +95,7 @@ impl Gate {
                 report::verify(&plan, carried_out, before, &after)
             }
             (_, Err(error)) => report::unreadable_afterwards(plan, &error),
+            // With AMQP alone there are no reads to compare.
             _ => report::unverified(plan),
         };
         self.journal
@@ -166,8 +167,12 @@ impl Gate {
         Ok(())
     }
 
-    /// Chooses between AMQP and the node. For AMQP it connects, and asks the guards again with the
-    /// cluster name that the connection reports.
+    /// Chooses between AMQP and the node.
+    ///
+    /// The node, if it can be used, takes every unbind and whatever AMQP cannot do. Without it,
+    /// what AMQP cannot do is refused. The rest goes over AMQP, or to the node if there is no AMQP
+    /// address. For AMQP this connects, and asks the guards again with the cluster name that the
+    /// connection reports.
     async fn choose_path(
         &mut self,
         intent: &Intent,
@@ -233,6 +238,8 @@ impl Gate {
         }
     }
 
+    /// Writes with the account's own permissions. It uses AMQP, except for an unbind that AMQP
+    /// cannot make exactly. That goes through the management API, if there is one.
     async fn write_as_client(&self, plan: &Plan, mut amqp: OpenAmqp) -> Result<(), Error> {
         let result = if let Change::Unbind { source, binding } = &plan.change
             && let Some(api) = &self.broker.api
@@ -254,8 +261,9 @@ impl Gate {
         result
     }
 
-    /// If another client has removed a binding meanwhile, more auto-delete exchanges can go than
-    /// were planned. A second entry then holds what is needed to declare them again.
+    /// If another client has removed a binding meanwhile, the broker can delete more auto-delete
+    /// exchanges than were planned. A second journal entry, with the outcome `failed`, then holds
+    /// what is needed to declare them again.
     fn record_unplanned_deletions(
         &self,
         intent: &Intent,

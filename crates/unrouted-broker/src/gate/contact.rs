@@ -57,7 +57,7 @@ impl Gate {
     pub async fn identify_broker(&mut self) -> bool {
         self.contact = Contact::default();
         let timeout = self.broker.timeout;
-        // One answer is enough, so a failure only leads to the next address.
+        // One answer is enough. The API is asked first, then the node, then AMQP.
         if self.ask_api(timeout).await.is_ok() {
             self.ask_api_for_cluster_id(timeout).await;
         }
@@ -155,6 +155,8 @@ impl Gate {
         }
     }
 
+    /// The API is optional only if the write can do without it, no guard restricts writes, and no
+    /// freeze is active.
     fn need_for_api(&self, action: Action) -> Result<Need, Error> {
         let has_node = self.broker.node.is_some();
         let has_amqp = self.broker.amqp.is_some();
@@ -176,6 +178,7 @@ impl Gate {
         }
     }
 
+    /// AMQP is optional for the writes that prefer node access. This decides only how long to wait.
     fn need_for_amqp(&self, action: Action) -> Need {
         let has_node = self.broker.node.is_some();
         match action {
@@ -185,6 +188,7 @@ impl Gate {
         }
     }
 
+    /// Stores the API's claim. Without an API address, it does nothing and succeeds.
     async fn ask_api(&mut self, timeout: Duration) -> Result<(), Error> {
         let Some(api) = &self.discovery_api else {
             return Ok(());
@@ -207,6 +211,7 @@ impl Gate {
         }
     }
 
+    /// Stores the node's claim. Without node access, it does nothing and succeeds.
     async fn ask_node(&mut self, job: NodeJob<'_>, timeout: Duration) -> Result<(), Error> {
         let Some(node) = &self.broker.node else {
             return Ok(());
@@ -257,8 +262,9 @@ impl Gate {
         Ok(())
     }
 
-    /// Learns the cluster's members, because in a cluster that was never named each member gives
-    /// another cluster name. If the members cannot be listed, the conflict stays.
+    /// Learns the cluster's members from the node, or else from the API. In a cluster that was
+    /// never named, each member calls the cluster by its own name, so the members can explain a
+    /// conflict of names. If they cannot be listed, the conflict stays.
     async fn ask_for_all_members(&mut self) {
         let timeout = self.timeout_for(Need::Optional);
         if self.contact.claims.node.is_some() {
@@ -280,6 +286,7 @@ impl Gate {
     }
 }
 
+/// The node is optional for the actions that only send or read messages.
 fn need_for_node(action: Action) -> Need {
     match action {
         Action::Publish | Action::Get | Action::Take | Action::Sample => Need::Optional,

@@ -92,6 +92,7 @@ impl Gate {
         let unfinished_runs = self.unfinished_runs_in(&scope)?;
         let was_left_on_by_us = self.has_mark(&amqp, &scope).await?
             || unfinished_runs.iter().any(|run| run.must_switch_off);
+        // Tracing that a killed run left on counts as off, so that this run switches it off.
         let was_on = is_on && !was_left_on_by_us;
 
         let before = TracingBefore {
@@ -139,6 +140,7 @@ impl Gate {
             if let Err(error) = self.switch_tracing_off(scope).await {
                 return Err(tracing_left_on(scope.describe_left_on(&error)).caused_by(error));
             }
+            // If the vhost was deleted meanwhile, the mark went with it.
             let vhost_exists = self.vhost_names().await?.contains(&scope.vhost);
             if vhost_exists && let Err(error) = self.remove_mark(&firehose.amqp, scope).await {
                 return Err(mark_left_behind(scope, error));

@@ -113,6 +113,8 @@ impl Gate {
         Ok(intent)
     }
 
+    /// Fails unless something says which broker this is: its own answer, a chosen connection, or an
+    /// address.
     async fn require_known_broker(&mut self, intent: &Intent) -> Result<(), GateError> {
         let has_answered = self.identify_broker().await;
         if has_answered || self.chosen_connection.is_some() || !self.identity.labels().is_empty() {
@@ -128,6 +130,8 @@ impl Gate {
         Err(self.fail(intent, error))
     }
 
+    /// True if the frozen broker is proven to be this one, or if the freeze was made through the
+    /// very connection that is in use now. False if the entry's broker cannot be read.
     fn is_certainly_this_broker(&self, freeze: &Entry) -> bool {
         let Some(frozen) = frozen_broker(freeze) else {
             return false;

@@ -81,7 +81,9 @@ impl Guard {
     }
 }
 
-/// Why the write is refused, if it is. The strictest of the guards decides.
+/// Why the write is refused, if it is. A read-only guard refuses every write. Otherwise a write
+/// with a reason passes. One without is refused if it removes something, or if any guard's mode is
+/// `Guarded`.
 pub(super) fn refusal(
     guards: &[&Guard],
     action: Action,

@@ -252,10 +252,11 @@ impl Identity {
             || overlap(&self.cluster_names, &other.cluster_names)
     }
 
-    /// Whether they share a host, and nothing tells them apart.
+    /// Whether they share a host, and nothing tells them apart. Use it after [`Self::matches`] has
+    /// found no shared address or cluster name.
     ///
-    /// Cluster names decide if both have one. Ports decide only on this machine, which is the
-    /// only one that is expected to run several brokers.
+    /// If both have cluster names, those then differ, so the answer is no. Different ports tell
+    /// brokers apart only on this machine, which is the only one that is expected to run several.
     pub(super) fn may_match(&self, other: &Self) -> bool {
         if self.has_cluster_name() && other.has_cluster_name() {
             return false;
@@ -268,8 +269,9 @@ impl Identity {
 
     /// Whether it is safe to lift the freeze of `other`.
     ///
-    /// Two brokers can share a cluster name, a forwarded port or a node's name. So what the
-    /// brokers have said counts first, and it must agree in more than one point.
+    /// If either has no cluster name, they must share an address that was given. Otherwise nothing
+    /// may contradict, and they must agree in two points, because two brokers can share any one of
+    /// a cluster name, a forwarded port or a node's name.
     pub(super) fn is_proven_same(&self, other: &Self) -> bool {
         if !self.has_cluster_name() || !other.has_cluster_name() {
             return self.shares_given_address(other);
@@ -281,7 +283,8 @@ impl Identity {
         let shares_id = overlap(&self.cluster_ids, &other.cluster_ids);
         let shares_address = overlap(&self.addresses, &other.addresses);
         let shares_member = overlap(&self.members(), &other.members());
-        // The names need not agree: each member of an unnamed cluster answers with its own.
+        // With an id and a member in common, the names need not agree: each member of an unnamed
+        // cluster answers with its own.
         (shares_name && (shares_id || shares_address)) || (shares_id && shares_member)
     }
 
@@ -296,7 +299,9 @@ impl Identity {
         !self.contradicts(other) && !known_to_differ(&self.cluster_names, &other.cluster_names)
     }
 
-    /// Whether they share no more than unrelated brokers do, such as the node `rabbit@localhost`.
+    /// Whether they are certainly two brokers, even if both have a node such as `rabbit@localhost`.
+    /// That takes different cluster names, no given address in common, and a difference in ports,
+    /// ids or members.
     pub(super) fn is_proven_different(&self, other: &Self) -> bool {
         known_to_differ(&self.cluster_names, &other.cluster_names)
             && self.contradicts(other)

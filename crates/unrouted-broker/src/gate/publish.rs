@@ -25,7 +25,8 @@ use tally::{PublishTally, Unconfirmed};
 /// How long a batch waits for a lost connection to come back. It is short, because a batch that
 /// has stopped is easy to resume.
 const RECONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// The next check for a freeze is due after this many times the duration of the last check.
+/// The next check for a freeze is due after this many times the duration of the last check, so that
+/// checks take about 5% of a batch's time.
 const FREEZE_CHECK_PAUSE_FACTOR: u32 = 20;
 const MAX_TIME_BETWEEN_FREEZE_CHECKS: Duration = Duration::from_millis(200);
 /// The reply code with which the broker refuses a publish to an internal exchange.
@@ -185,6 +186,7 @@ impl Publishing {
                 lock(&unconfirmed).add(outcome);
             }
         });
+        // A batch must never skip a message. A single message gets no header of ours.
         let options = if is_batch {
             options.without_gaps(RECONNECT_TIMEOUT)
         } else {
@@ -233,6 +235,7 @@ impl Publishing {
     /// Whether the exchange is internal. False if it cannot be looked up: the broker then refuses
     /// the message itself.
     async fn is_internal(&mut self, vhost: &Name, exchange: &str) -> bool {
+        // The default exchange is never internal.
         if exchange.is_empty() {
             return false;
         }

@@ -43,6 +43,8 @@ impl Gate {
         self.record_early_failure(result)
     }
 
+    /// Reads, plans and runs a round, again and again. It ends when no job is left to try, when the
+    /// rounds are used up, or when the cluster is partitioned after a round.
     async fn try_repair(
         &mut self,
         vhost: Option<&Name>,
@@ -88,6 +90,7 @@ impl Gate {
                 reports.extend(round.run().await?);
                 continue;
             }
+            // The read looks healthy. If a bridge has appeared since, read again to remove it.
             if finds_nothing(&plan) {
                 match self.has_new_bridge(&node, &snapshot, vhost).await {
                     Ok(false) => {}
@@ -117,6 +120,7 @@ impl Gate {
         let steps = Steps::list_bridges(&first_node.name);
         let mut receipt = Receipt::default();
         for request in steps.requests(&self.author.actor, node.largest_request()) {
+            // The write script also lists the bridges. This request changes nothing.
             let job = crate::node::NodeJob::Write(&request);
             node.run(job, self.broker.timeout, &mut |page| receipt.accept(page))
                 .await?;

@@ -72,6 +72,9 @@ impl ClusterClaims {
 
     /// Why the addresses cannot all belong to one cluster, if they cannot. `configured` is the
     /// `cluster_name` of the connection in the config file.
+    ///
+    /// The API's name, AMQP's name and `configured` must each be a name that the most reliable
+    /// address accepts. The API's id and node must also fit the cluster that node access shows.
     pub(super) fn conflict(&self, configured: Option<&str>) -> Option<String> {
         let name = self.cluster_name()?;
         if let Some(api) = &self.api {
@@ -160,6 +163,7 @@ impl ApiClaim {
         else {
             return false;
         };
+        // A cluster name that does not start with the answering node's `PREFIX@` was set by hand.
         let Some(api_machine) = self.cluster_name.strip_prefix(&format!("{api_prefix}@")) else {
             return false;
         };

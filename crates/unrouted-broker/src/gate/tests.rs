@@ -137,6 +137,8 @@ async fn refusal(mut gate: Gate, action: Action) -> Option<String> {
 async fn a_read_only_guard_refuses_without_any_contact_and_is_recorded() {
     let fixture = GateFixture::new();
     let url = fixture.down_url();
+    // Both guards match, and the stricter one wins. The broker is down, so any contact would give a
+    // failure and not a refusal.
     let guards = [guard(&url, Mode::Open), guard(&url, Mode::ReadOnly)];
     let gate = fixture.gate(&url, &guards, Some("urgent"));
     let why = refusal(gate, Action::Publish).await.unwrap();
@@ -147,6 +149,7 @@ async fn a_read_only_guard_refuses_without_any_contact_and_is_recorded() {
 #[tokio::test]
 async fn another_brokers_guard_does_not_apply() {
     let fixture = GateFixture::new();
+    // The guard is for a different port of this machine, which makes it a different broker.
     let guards = [guard(&fixture.down_url(), Mode::ReadOnly)];
     let gate = fixture.gate(&start_api("lab").await, &guards, None);
     assert_eq!(refusal(gate, Action::Publish).await, None);
@@ -174,6 +177,7 @@ async fn a_reason_is_needed_to_remove_something_and_for_any_guarded_write() {
         (Mode::Open, Action::Get, None, false),
         (Mode::Open, Action::Take, None, true),
         (Mode::Open, Action::Unbind, None, true),
+        // A space and a zero-width space are no reason.
         (Mode::Open, Action::Repair, Some(" \u{200b}"), true),
         (Mode::Open, Action::DeleteExchange, Some("replaced"), false),
         (Mode::Guarded, Action::Publish, None, true),
@@ -266,8 +270,10 @@ async fn a_write_that_fails_before_it_begins_is_recorded_once() {
     let vhost = Name::from("/");
     let queue = Name::from("q");
 
+    // This get is allowed, and fails because the broker is down.
     let failed = gate.get(&vhost, &queue, GetMode::Requeue, 1).await;
     assert!(matches!(failed, Err(GateError::Failed(_))));
+    // Removing needs a reason, so this one is refused before any contact.
     let refused = gate.get(&vhost, &queue, GetMode::Remove, 1).await;
     assert!(matches!(refused, Err(GateError::Refused(_))));
     assert_eq!(fixture.recorded(), ["get failed", "get refused"]);

@@ -138,6 +138,7 @@ impl ApiSession<'_> {
 
     fn with_login(&self, request: RequestBuilder) -> RequestBuilder {
         match &self.api.login {
+            // No account was given, as is usual for a Prometheus plugin.
             Login::Password(user, _) if user.is_empty() => request,
             Login::Password(user, password) => request.basic_auth(user, Some(password.reveal())),
             Login::Token(token) => request.bearer_auth(token.reveal()),

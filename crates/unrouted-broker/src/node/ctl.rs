@@ -228,8 +228,9 @@ async fn read_start_of(mut stream: impl AsyncRead + Unpin) -> String {
 
 /// The argument of `rabbitmqctl eval`, which unpacks the relay and runs it.
 ///
-/// It means the same whether or not a shell reads it on the way, as one does behind ssh. To Erlang
-/// the two `%'` are comments, and to a shell they quote what stands between them.
+/// It must mean the same whether or not a shell reads it on the way, as one does behind ssh. So it
+/// starts and ends with `%'`. Erlang takes each as a comment, and a shell takes the two `'` as
+/// quotes around the code.
 fn expression(payload: &[u8]) -> String {
     let relay = format!(
         "MustPack = true,\n\
@@ -266,12 +267,14 @@ mod tests {
 
     #[test]
     fn the_largest_request_fits_into_one_argument_with_its_scripts() {
-        // Random bytes, because they cannot be compressed.
+        // 64 KiB is the limit of `NodeAccess::largest_request`. The bytes are random, so that they
+        // cannot be compressed.
         let mut bytes = vec![0; 64 << 10];
         getrandom::fill(&mut bytes).unwrap();
         let request = Term::binary(&bytes[..]).encode();
         for job in [NodeJob::SecondLook(&request), NodeJob::Write(&request)] {
             let payload = job.payload(Duration::from_secs(1)).unwrap();
+            // Linux allows 128 KiB in one argument.
             assert!(expression(&payload).len() < 128 << 10, "{}", job.name());
         }
     }

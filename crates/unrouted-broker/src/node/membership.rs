@@ -30,7 +30,7 @@ impl Membership {
         let [Term::Atom(node), Term::Atom(tag), body] = &fields[..] else {
             return Err(LiveError::Unfinished);
         };
-        // The node that was contacted answers first.
+        // The entry node answers first, so a page is its own until a cluster name has arrived.
         let is_entry_node = self.all_names.is_empty();
         match (&**tag, body) {
             (b"members", Term::List(members)) => {
@@ -46,6 +46,7 @@ impl Membership {
             (b"cluster_id", Term::Binary(_)) if self.cluster_id.is_none() => {
                 self.cluster_id = text_of(body);
             }
+            // Only the entry node must answer. The failure of any other member is ignored.
             (b"failed", reason) if is_entry_node => {
                 return Err(LiveError::Entry {
                     node: node.as_ref().into(),

@@ -144,6 +144,8 @@ async fn time_ours(node: &Node, style: PublishStyle, count: usize) -> Result<Dur
     let options = Options::new(&node.amqp_uri())?.window(WINDOW);
     let publisher = Publisher::connect(options).await?;
     let started = Instant::now();
+    // Batches of 500 that wait at most 10 ms, with their outcomes dropped. Only the style `Batches`
+    // pushes any message into them.
     let batches = publisher.batches(500, Duration::from_millis(10), drop);
     for _ in 0..count {
         let message = Message::new("", QUEUE, vec![0; BODY_BYTES]);

@@ -165,6 +165,8 @@ impl<T> ConfirmLedger<T> {
         reason: &str,
     ) -> impl Iterator<Item = (T, Resolution)> {
         let last_sent = self.last_sent;
+        // The broker processes messages in order. If it has answered the last but one, only the
+        // last can be the cause.
         let only_last_is_unanswered = last_sent == self.last_answered + 1;
         self.in_flight.into_iter().map(move |(tag, message)| {
             let is_the_cause = only_last_is_unanswered && tag == last_sent;

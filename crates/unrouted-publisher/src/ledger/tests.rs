@@ -71,6 +71,8 @@ impl SimulatedChannel {
             self.ledger.returned(message.tag, no_route());
             return;
         }
+        // One frame may also confirm all older messages, if they get the same kind of confirm and
+        // none still owes its return.
         let is_due_too =
             |older: &AwaitingConfirm| older.confirm == message.confirm && !older.owes_return;
         let multiple = prefers_multiple && self.unconfirmed[..index].iter().all(is_due_too);
@@ -135,6 +137,7 @@ proptest! {
         let mut ledger = ConfirmLedger::default();
         let mut resolved = Vec::new();
         for (action, tag, multiple) in steps {
+            // The tag is random, so it may be 0, not sent yet, or already answered.
             let frame = |kind| ConfirmFrame { kind, tag, multiple };
             match action {
                 0 => ledger.sent(ledger.next_tag()),
@@ -174,6 +177,8 @@ fn a_message_gets_a_channel_error_only_when_no_other_can_have_caused_it() {
     };
     let unknown = || Resolution::Unknown("closed".into());
     let refused = Resolution::ChannelError(not_found.clone());
+    // Messages 2 and 3 are left, and either may be the cause.
     assert_eq!(resolutions_after_ack_of(1), [unknown(), unknown()]);
+    // Messages 1 and 3 are left. The broker got past 1 in order to ack 2, so 3 is the cause.
     assert_eq!(resolutions_after_ack_of(2), [unknown(), refused]);
 }

@@ -90,8 +90,9 @@ impl Connection {
 
     /// Asks for the name of the broker's cluster, which the broker tells before any login.
     ///
-    /// If the name is not the `expected` one, the account is never sent. Otherwise this logs in and
-    /// out, because a broker logs a warning about a client that only disconnects.
+    /// If a name is `expected` and the broker gives a different one, the account is never sent.
+    /// Otherwise this logs in and out, because a broker logs a warning about a client that only
+    /// disconnects. The name is returned even if that login fails.
     pub async fn ask_cluster_name(
         options: &Options,
         expected: Option<&str>,

@@ -180,6 +180,7 @@ impl Transport {
             return Ok(None);
         };
         let payload_size = u32::from_be_bytes(*size) as usize;
+        // We never agree to larger frames, so these bytes are not the start of a frame.
         if payload_size > MAX_FRAME {
             let reason = "the other end does not speak AMQP 0-9-1";
             return Err(Error::Connection(reason.into()));

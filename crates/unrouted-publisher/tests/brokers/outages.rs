@@ -23,6 +23,7 @@ async fn keep_sending(publisher: Publisher, mut stop: oneshot::Receiver<()>) -> 
         sleep(Duration::from_millis(2)).await;
     }
     let outcomes = outcomes_of(receipts).await;
+    // The same publisher must still work once the outages are over.
     let after_the_outages = publisher.publish(numbered("classic", 0)).await;
     assert_eq!(after_the_outages, Ok(Outcome::Confirmed));
     outcomes
@@ -65,6 +66,7 @@ async fn every_message_gets_a_true_outcome_through_an_alarm_a_pause_and_a_crash(
         let command = ["set_vm_memory_high_watermark", limit];
         node.ctl(&command).await.unwrap();
     };
+    // The limit is a fraction of the machine's memory: 0 raises the alarm, and 0.6 ends it.
     set_memory_limit("0").await;
     wait_for(&mut status, is_blocked_for_memory).await;
     sleep(DEADLINE + Duration::from_secs(1)).await;
@@ -91,6 +93,7 @@ async fn every_message_gets_a_true_outcome_through_an_alarm_a_pause_and_a_crash(
     assert_each_outage_failed_a_message(&outcomes);
 }
 
+/// Asserts that the queue has every confirmed message, no unsent message, and none twice.
 fn assert_outcomes_are_true(outcomes: &[Outcome], numbers_in_queue: &[usize]) {
     let in_queue: BTreeSet<usize> = numbers_in_queue.iter().copied().collect();
     let has_duplicates = in_queue.len() < numbers_in_queue.len();
@@ -99,8 +102,10 @@ fn assert_outcomes_are_true(outcomes: &[Outcome], numbers_in_queue: &[usize]) {
         let has_arrived = in_queue.contains(&number);
         match outcome {
             Outcome::Confirmed => assert!(has_arrived, "{number} was confirmed, but is lost"),
+            // It was sent and never answered, so it may or may not have arrived.
             Outcome::Unknown(failure) if failure.was_sent => {}
             Outcome::Unknown(_) => assert!(!has_arrived, "{number} was said not to be sent"),
+            // An outage may cause a nack. It must not cause a return or a channel error.
             other => assert_eq!(other.name(), "nacked"),
         }
     }

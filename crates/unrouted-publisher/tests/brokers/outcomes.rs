@@ -67,6 +67,7 @@ async fn identical_messages_get_their_own_returns() {
         let publisher = Publisher::connect(options).await.unwrap();
         let mut receipts = Vec::new();
         for hidden_key in ["quorum", "nowhere", "nowhere"].repeat(100) {
+            // The key "same" has no binding, so the key in `BCC` alone decides the route.
             let message = numbered("same", 0).header("BCC", vec![Field::from(hidden_key)]);
             receipts.push(publisher.send(message).await.unwrap());
         }
@@ -90,6 +91,8 @@ async fn identical_messages_get_their_own_returns() {
 async fn a_message_that_closes_the_channel_fails_alone() {
     let vhost = TestVhost::on_shared_node().await;
     let publisher = vhost.publisher().await;
+    // The broker refuses a missing exchange (404), an internal exchange (403), and a `CC` header
+    // that is not an array (406).
     let mut refused_with_codes = [
         (Message::new("missing", "k", ""), 404),
         (Message::new("amq.rabbitmq.trace", "k", ""), 403),
@@ -102,6 +105,7 @@ async fn a_message_that_closes_the_channel_fails_alone() {
     let mut expected_codes = Vec::new();
     let mut good_numbers = Vec::new();
     for number in 0..60 {
+        // Every tenth message is a bad one, with good ones before and after it.
         if number % 10 == 5 {
             let (message, code) = refused_with_codes.next().unwrap();
             receipts.push(publisher.send(message).await.unwrap());
@@ -161,12 +165,14 @@ async fn a_failed_message_goes_to_the_fallback_exchange_and_the_handler() {
         failures,
         ["returned, then confirmed", "nacked, then confirmed"]
     );
+    // The copies of the returned message (1) and the nacked one (2).
     assert_eq!(vhost.take_numbers("classic").await, [1, 2]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_handler_learns_that_the_fallback_exchange_returned_the_message_too() {
     let vhost = TestVhost::on_shared_node().await;
+    // Nothing is bound to `amq.topic`, so it returns the copies.
     let failures = failures_with_fallback(&vhost, "amq.topic").await;
     assert_eq!(
         failures,
@@ -211,6 +217,7 @@ async fn assert_is_sent_as_one_batch(keys: &[&str], linger: Duration) {
 async fn a_message_that_amqp_cannot_carry_is_an_error_and_later_ones_arrive_complete() {
     let vhost = TestVhost::on_shared_node().await;
     let publisher = vhost.publisher().await;
+    // A name or a key may have 255 bytes, and headers may be nested 32 deep.
     let too_long = "k".repeat(256);
     let mut too_deep = Field::Void;
     for _ in 0..100 {
@@ -222,12 +229,14 @@ async fn a_message_that_amqp_cannot_carry_is_an_error_and_later_ones_arrive_comp
         numbered("k", 0).header(&*too_long, 1),
         numbered("k", 0).header("n", f64::NAN),
         numbered("k", 0).header("n", too_deep),
+        // 150 KiB of headers do not fit into one frame, which has at most 128 KiB.
         numbered("k", 0).header("n", too_long.repeat(600)),
     ] {
         let result = publisher.publish(invalid).await;
         assert!(matches!(result, Err(Error::InvalidMessage(_))));
     }
 
+    // This body is valid, but needs several frames.
     let large_body: Vec<u8> = (0..1_000_000u32).map(|number| number as u8).collect();
     let rare_types = vec![
         Field::I8(-1),
@@ -265,5 +274,6 @@ async fn a_wrong_password_is_refused_and_never_shown() {
     let Err(Error::Refused { reply_code, .. }) = Publisher::connect(options).await else {
         panic!("the login was not refused")
     };
+    // 403 is AMQP's ACCESS_REFUSED.
     assert_eq!(reply_code, 403);
 }

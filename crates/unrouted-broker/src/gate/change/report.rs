@@ -66,6 +66,9 @@ pub(super) fn unreadable_afterwards(plan: Plan, error: &Error) -> JudgedChange {
 
 /// Compares the broker's state with the plan. `carried_out` is the plan with the deletions that
 /// really happened.
+///
+/// The outcome is `Failed` if the state differs from the plan. It is `Unverified` if the state
+/// agrees, but a gap or the lack of routing tables leaves a doubt. Otherwise it is `Applied`.
 pub(super) fn verify(
     plan: &Plan,
     carried_out: Plan,
@@ -124,6 +127,7 @@ fn gaps_that_matter(plan: &Plan, after: &Snapshot) -> Vec<Gap> {
     let is_partitioned = after.partition().is_some();
     let scope = Scope::everything().in_vhost(&plan.vhost);
     let mut gaps: Vec<Gap> = after.coverage().gaps(scope).cloned().collect();
+    // A gap about one node always counts. During a partition, every gap does.
     gaps.retain(|gap| gap.node.is_some() || is_partitioned);
     if plan.may_kill_others && after.nodes.is_empty() {
         let message = "the routing tables were not read, and only they show whether this unbind \

@@ -111,6 +111,8 @@ impl Gate {
         Ok(scopes)
     }
 
+    /// Switches tracing off in one scope if a killed run left it on. It also deletes the mark, and
+    /// closes the journal entries of the killed runs.
     async fn restore_scope(&mut self, scope: &TracingScope) -> Result<TracingRestore, GateError> {
         let intent = restore_intent(Some(&scope.vhost));
         self.admit(&intent).await?;
@@ -183,6 +185,7 @@ impl Gate {
     }
 }
 
+/// For the guards and the journal, a restore counts as a probe.
 fn restore_intent(vhost: Option<&Name>) -> Intent {
     Intent::new(Action::Probe, vhost, "restore tracing")
 }

@@ -53,8 +53,8 @@ impl Gate {
         self.switch_by_api(scope, TracingSwitch::On).await
     }
 
-    /// Tries the API first, and then node access. Node access also reaches another node than the
-    /// API's, and the setting of a vhost that has been deleted.
+    /// Tries the API first, and node access if that fails. Unlike the API, node access reaches
+    /// every node of the cluster, and also the setting of a vhost that has been deleted.
     pub(super) async fn switch_tracing_off(&self, scope: &TracingScope) -> Result<(), Error> {
         tracing::debug!(vhost = %scope.vhost, node = %scope.node, "switching tracing off");
         let by_api = self.switch_by_api(scope, TracingSwitch::Off).await;

@@ -75,6 +75,8 @@ fn a_command_is_never_stored() {
 #[test]
 fn the_stored_form_stays_that_of_format_1() {
     let stored = json!({
+        // The node `rabbit@a` adds its name and its listener. The listener's port is also added to
+        // the given host, `mq`.
         "addresses": [["a", "5672"], ["a", "rabbit"], ["mq", "1"], ["mq", "5672"]],
         "given": [["mq", "1"]],
         "protocols": ["api"],
@@ -90,6 +92,7 @@ fn the_stored_form_stays_that_of_format_1() {
 
 #[test]
 fn another_port_on_another_machine_leaves_a_doubt_until_the_cluster_names_differ() {
+    // Two ports of one remote host may be one broker. Two hosts, or two local ports, are not.
     assert!(by_api("mq:1").may_match(&by_api("mq:2")));
     assert!(!by_api("mq:1").may_match(&by_api("other:1")));
     assert!(!by_api("localhost:1").may_match(&by_api("localhost:2")));
@@ -102,6 +105,9 @@ fn another_port_on_another_machine_leaves_a_doubt_until_the_cluster_names_differ
 #[test]
 fn what_two_brokers_can_share_proves_nothing() {
     let frozen = after_contact("localhost:1", "eu", "rabbit@a", Some("id"));
+    // Each label says what the second broker shares with `frozen`. That is enough for the freeze to
+    // apply to it, but not for it to lift the freeze. Imported definitions copy the cluster's name
+    // and id.
     let cases = [
         (
             "the forwarded port",
@@ -134,11 +140,14 @@ fn what_two_brokers_can_share_proves_nothing() {
 #[test]
 fn a_broker_is_recognised_through_another_address_and_while_it_is_down() {
     let frozen = after_contact("localhost:1", "eu", "rabbit@a", Some("id"));
+    // Through a second address: first by name and member, then by id and member.
     assert!(after_contact("mq:2", "eu", "rabbit@a", None).is_proven_same(&frozen));
     assert!(after_contact("mq:2", "renamed", "rabbit@a", Some("id")).is_proven_same(&frozen));
+    // The broker is down at the thaw, or was down at the freeze. The given address decides.
     assert!(by_api("localhost:1").is_proven_same(&frozen));
     assert!(frozen.is_proven_same(&by_api("localhost:1")));
 
+    // The first release stored no `given`, so any of its addresses counts.
     let from_first_release = json!({
         "addresses": [["localhost", "1"]],
         "protocols": ["api"],

@@ -66,7 +66,8 @@ impl<'a> ProbeSender<'a> {
         self.connection.close().await;
     }
 
-    /// Sends the probes. One that the firehose does not show has no observation.
+    /// Sends the probes. One that the firehose does not show has no observation. It fails if the
+    /// firehose shows nothing of the first batch that was sent.
     pub(super) async fn send(
         &mut self,
         probes: &[&Probe],

@@ -69,7 +69,8 @@ impl PublishTally {
         }
     }
 
-    /// The one outcome that the journal records for the whole publish.
+    /// The one outcome that the journal records for the whole publish. It is `Failed` if no message
+    /// has an outcome, and `Mixed` if the outcomes differ or the publish stopped early.
     pub(super) fn outcome(&self) -> WriteOutcome {
         let outcomes: Vec<WriteOutcome> = self.by_outcome.keys().copied().collect();
         match outcomes[..] {

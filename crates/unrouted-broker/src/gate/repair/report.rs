@@ -210,6 +210,7 @@ pub(super) fn require_filtered_objects(snapshot: &Snapshot, filter: &Filter) -> 
     Ok(())
 }
 
+/// Whether any vhost has the exchange, or still has bindings from it.
 fn has_exchange(snapshot: &Snapshot, name: &Name) -> bool {
     snapshot
         .vhosts

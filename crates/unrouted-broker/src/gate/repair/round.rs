@@ -102,6 +102,8 @@ impl RepairRound<'_> {
         }
     }
 
+    /// Reads the nodes until every job has passed `check`, or the pauses are used up. A later read
+    /// replaces a job's failure from an earlier one.
     async fn check_every_node(
         &mut self,
         step_index: usize,

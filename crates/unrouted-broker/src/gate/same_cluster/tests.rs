@@ -74,6 +74,7 @@ fn the_configured_name_must_be_the_clusters_name() {
     assert_eq!(only_amqp.conflict(None), None);
     let why = only_amqp.conflict(Some("eu")).unwrap();
     assert!(why.contains("`cluster_name`"), "{why}");
+    // No address has answered, so there is nothing to conflict with.
     assert_eq!(ClusterClaims::default().conflict(Some("eu")), None);
 }
 
@@ -92,6 +93,7 @@ fn an_id_or_a_member_tells_two_clusters_of_one_name_apart() {
         ..api("eu", &["r@a"])
     };
 
+    // The node's cluster has the id "id". An API that shows no id and no node cannot contradict it.
     assert_eq!(conflict_with(api_with_id("id")), None);
     assert_eq!(conflict_with(api("eu", &[])), None);
     for other_cluster in [api_with_id("other"), api("eu", &["r@b"])] {
@@ -111,24 +113,31 @@ fn the_members_of_a_cluster_without_a_name_do_not_conflict() {
         claims.conflict(None).is_none()
     };
 
+    // The API's node is on machine `a.eu`. A member's name may lack the domain. But `c` is no
+    // member, and `a.us` is not the machine of member `a`.
     let short_names = api("rabbit@a.eu", &["rabbit@a", "rabbit@b"]);
     assert!(agrees(&short_names, "rabbit@b.eu"));
     assert!(!agrees(&short_names, "rabbit@c.eu"));
     assert!(!agrees(&short_names, "rabbit@a.us"));
 
+    // If the member's name has a domain, the domain must agree.
     let long_names = api("rabbit@a.eu", &["rabbit@a.eu", "rabbit@b.eu"]);
     assert!(!agrees(&long_names, "rabbit@b.us"));
 
+    // A cluster that was given a name is never called after a member.
     let named = api("eu", &["rabbit@a", "rabbit@b"]);
     assert!(!agrees(&named, "rabbit@b"));
 
+    // Without a list of members, nothing shows that `rabbit@b` is one.
     let members_hidden = api("rabbit@a", &[]);
     assert!(!agrees(&members_hidden, "rabbit@b"));
 
+    // Both members are on `localhost`, which calls itself `vm`. There is no member `r3`.
     let on_one_machine = api("r1@vm", &["r1@localhost", "r2@localhost"]);
     assert!(agrees(&on_one_machine, "r2@vm"));
     assert!(!agrees(&on_one_machine, "r3@vm"));
 
+    // With node access each member tells its name for the cluster, so the hosts need not agree.
     let every_member_asked = ClusterClaims {
         node: Some(node(&["r@a", "r@b"], &["r@10.0.0.1", "r@10.0.0.2"])),
         api: Some(api("r@b", &[])),

@@ -130,7 +130,11 @@ impl SampleTally {
         !self.to_named_queues.is_empty()
     }
 
-    /// `queues_after` are the vhost's queues at the end of the sample.
+    /// Judges the messages to the default exchange. `queues_after` are the vhost's queues at the
+    /// end of the sample.
+    ///
+    /// They were routed if a queue that they name existed throughout. They are undecided if one may
+    /// have existed, or if there is only one message. Otherwise they are unroutable.
     pub(super) fn judge_messages_to_named_queues(&mut self, queues_after: &BTreeSet<Name>) {
         for (named, stray) in std::mem::take(&mut self.to_named_queues) {
             let queues = &named.queues;
@@ -216,6 +220,8 @@ mod tests {
 
     #[test]
     fn a_direct_reply_is_not_taken_for_a_dropped_message() {
+        // The firehose lists no queue for either message. Only on the default exchange, which has
+        // the empty name, does this key mean a direct reply.
         let reply = sample("", REPLY_KEY, &[], 1);
         assert_eq!(counts(&reply), "0 unroutable, 0 undecided, 1 replies");
         let to_another_exchange = sample("replies", REPLY_KEY, &[], 1);
@@ -230,10 +236,13 @@ mod tests {
         for (queue, messages, expected) in [
             ("q", 3, "0 unroutable, 0 undecided, 0 replies"),
             ("missing", 3, "3 unroutable, 0 undecided, 0 replies"),
+            // A single message may be the reply to a queue that came and went.
             ("missing", 1, "0 unroutable, 1 undecided, 0 replies"),
             ("gone", 3, "0 unroutable, 3 undecided, 0 replies"),
             ("new", 3, "0 unroutable, 3 undecided, 0 replies"),
+            // Nobody could send to this generated name before its queue existed.
             ("amq.gen-new", 3, "0 unroutable, 0 undecided, 0 replies"),
+            // Neither list has this queue, but its generated name suggests that it existed.
             ("amq.gen-x", 3, "0 unroutable, 3 undecided, 0 replies"),
         ] {
             let sampled = sample("", queue, &[queue], messages);

@@ -72,6 +72,7 @@ impl DistConnection {
             Term::List(arguments),
             group_leader,
         ]);
+        // The control term is `{operation, sender, unused, recipient's name}`.
         let to_rex = Term::tuple([
             Term::Integer(SEND_TO_NAME),
             self.our_pid(),
@@ -83,7 +84,8 @@ impl DistConnection {
         self.await_result(sink).await
     }
 
-    /// Gives `sink` the pages that arrive before the result.
+    /// Waits for the call's result, and gives `sink` the pages that arrive before it. Messages that
+    /// were meant for an earlier connection are not passed on.
     async fn await_result(&mut self, sink: PageSink<'_>) -> Result<Vec<u8>, Error> {
         loop {
             let frame = self.receive().await?;
@@ -107,8 +109,8 @@ impl DistConnection {
 
     /// Whether a message is addressed to this connection's pid.
     ///
-    /// A node gives the name of a closed connection to the next one, with another creation. It
-    /// routes by name alone, so what the script of a stopped run still sends arrives here.
+    /// A node gives the name of a closed connection to the next one, and only the creation differs.
+    /// It routes by name alone, so what the script of a stopped run still sends arrives here.
     fn is_for_us(&self, control: &Term<'_>) -> bool {
         let Term::Tuple(fields) = control else {
             return false;
@@ -219,6 +221,7 @@ mod tests {
             "rabbit@host".into(),
             Duration::from_secs(60),
         );
+        // The earlier run had our name, with creation 7 where ours is 8.
         let earlier = Term::pid(NAME, 7);
         let old_relay = Term::pid(b"old@host", 1);
         let new_relay = Term::pid(b"new@host", 1);
@@ -249,6 +252,7 @@ mod tests {
         drop(connection);
         let mut sent = Vec::new();
         node.read_to_end(&mut sent).await.unwrap();
+        // After the call itself, we told the old relay to stop and asked the new one for more.
         let dismissal = frame(
             &old_relay,
             &Term::tuple([Term::atom("nodedown"), Term::atom("gone")]),

@@ -122,6 +122,7 @@ pub(super) async fn perform(
 }
 
 impl Handshake {
+    /// Sends our flags, and reads the name that the node gives us and its challenge.
     async fn introduce(&mut self) -> io::Result<Introduction> {
         let flags = flags::OURS.to_be_bytes();
         let no_creation = [0; 4];
@@ -129,6 +130,7 @@ impl Handshake {
         self.send(&[b"N", &flags, &no_creation, &host_length, OUR_HOST])
             .await?;
 
+        // `s` starts a status message, and `named:` says that the node has chosen a name for us.
         let status = self.receive().await?;
         let Some(name_and_creation) = status.strip_prefix(b"snamed:") else {
             let answer = escape(status.get(1..).unwrap_or_default());
@@ -154,6 +156,7 @@ impl Handshake {
     ) -> io::Result<bool> {
         let cookie = cookie.reveal();
         let digest = |challenge: u32| Md5::digest(format!("{cookie}{challenge}"));
+        // `r` starts our reply, and `a` starts the node's acknowledgement.
         self.send(&[b"r", &our_challenge.to_be_bytes(), &digest(node_challenge)])
             .await?;
         let answer = self.receive().await?;

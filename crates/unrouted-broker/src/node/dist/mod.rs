@@ -94,6 +94,8 @@ impl Dist {
     ) -> Result<(), Error> {
         let mut node = self.connect(timeout).await?;
 
+        // The script ends with a throw, because the evaluator would otherwise return every
+        // variable.
         let source = format!("{RELAY_SETUP}{}, throw(finished).", script::RELAY);
         let arguments = vec![Term::String(source.as_bytes().into())];
         let reply = node.call("erl_scan", "string", arguments, sink).await?;
@@ -195,6 +197,7 @@ fn parse_address(address: &str) -> Option<(&str, DistPort)> {
     if let Some((host, port)) = location.rsplit_once(':') {
         return Some((host, DistPort::Fixed(port.parse().ok()?)));
     }
+    // A node's name is an Erlang atom, which holds at most 255 characters.
     if name.is_empty() || name.len() > 255 {
         return None;
     }

@@ -203,6 +203,7 @@ mod tests {
         let header = "exchange,routing_key\n";
         assert!(CsvHeader::parse(header.as_bytes()).unwrap().is_some());
 
+        // In UTF-16, each of these letters is followed by a NUL byte.
         let utf16: Vec<u8> = header.encode_utf16().flat_map(u16::to_le_bytes).collect();
         assert!(CsvHeader::parse(&utf16).unwrap().is_none());
     }

@@ -79,6 +79,7 @@ impl BatchReader {
                 self.check_end(number)?;
                 return Ok(None);
             }
+            // A file with only CR line ends is read as one line, with the CRs inside it.
             if number == 1 && self.text.trim_ascii_end().contains(&b'\r') {
                 bail!(
                     "{}: its lines end in a carriage return alone. Save it with LF or CRLF line \
@@ -128,6 +129,7 @@ impl BatchReader {
     /// Fails if the file ended without any message. What a failed export leaves behind must not
     /// look like a batch in which everything went well.
     fn check_end(&self, line_number: usize) -> Result<()> {
+        // The file had lines, but none was a JSON object or a CSV header.
         if matches!(self.format, BatchFormat::Unknown) && line_number > 1 {
             return Err(self.unrecognised());
         }
@@ -155,6 +157,7 @@ impl BatchReader {
 
     /// Reads more lines while a quoted cell is open, because such a cell can hold a newline.
     fn read_rest_of_csv_row(&mut self) -> Result<()> {
+        // The format never changes here. The loop borrows it anew because `read_line` needs `self`.
         while let BatchFormat::Csv(header) = &self.format {
             header.remove_padding(&mut self.text);
             if !header.has_open_quote(&self.text) || !self.read_line()? {
@@ -214,5 +217,6 @@ fn starts_json_array(line: &[u8]) -> bool {
     let Some(rest) = line.trim_ascii().strip_prefix(b"[") else {
         return false;
     };
+    // Any other text after the bracket may be a title above a CSV header.
     matches!(rest.trim_ascii_start().first(), None | Some(b'{' | b']'))
 }

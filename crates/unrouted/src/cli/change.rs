@@ -237,6 +237,7 @@ async fn apply(
     let (verdict, exit) = match WriteOutcome::from_id(changed.outcome) {
         Some(WriteOutcome::Applied) => (paint(GOOD, "DONE:"), Exit::Success),
         Some(WriteOutcome::Unverified) => {
+            // An unverified write still succeeds, unless it comes with a gap.
             let exit = if changed.gaps.is_empty() {
                 Exit::Success
             } else {

@@ -55,6 +55,7 @@ impl Check {
             let started = Instant::now();
             let read = source.snapshot().await;
             let time_left = deadline.saturating_duration_since(Instant::now());
+            // Both arms return when the time is up. Without `--wait`, that is at the first attempt.
             let reason = match read {
                 Ok(mut snapshot) => {
                     let mut report = criteria.check(&mut snapshot);

@@ -73,6 +73,7 @@ impl Thaw {
             }
             None => gate.thaw().await?,
         };
+        // A freeze stays if it may be for a different broker. Only `--entry` lifts such a freeze.
         if let Some(freeze) = gate.guard_status()?.freeze {
             print_status(&gate, &format, "is still frozen")?;
             render::remark("note", freeze_in_doubt(&freeze));

@@ -37,6 +37,7 @@ impl ShowHistory {
             render::remark("note", interpretation);
         }
         let mut events = history.events(self.since.time, source.vhost.as_ref(), u32::MAX)?;
+        // The history gives the newest first.
         events.reverse();
         let mut drops = history.drops(self.since.time)?;
         if let Some(wanted) = &source.vhost {
@@ -80,6 +81,7 @@ fn write_drops(out: &mut dyn Write, sum: &Value) -> io::Result<()> {
     } else {
         format!("exchange {} in vhost {}", sum["exchange"], sum["vhost"])
     };
+    // The management API counts for the whole cluster, under an empty node name.
     let node = if sum["node"] == "" {
         "the cluster".into()
     } else {

@@ -198,6 +198,7 @@ impl LabUp {
             }
             writeln!(out, "Ctrl-C stops the lab and removes its files.")
         })?;
+        // This never returns, so the `match` needs no arm.
         match teaching::keep_publishing(last_node).await {}
     }
 }
@@ -216,6 +217,7 @@ impl LabBreak {
 async fn break_bindings(nodes: &[Node], how: &str, target: &DamageTarget) -> Result<String> {
     match Fault::named(how) {
         Some(fault) => damage_binding(nodes, fault, target).await,
+        // clap allows only one way that is not a `Fault`, and that is "restart".
         None => restart_first_node(nodes, &target.vhost).await,
     }
 }

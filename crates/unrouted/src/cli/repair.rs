@@ -115,6 +115,8 @@ struct RepairRequest {
 }
 
 impl RepairRequest {
+    /// Without `--expect`, a plan needs the routing tables. With it, the missing objects are
+    /// planned in any case, and the bindings only if there are tables.
     fn plan(&self, snapshot: &Snapshot) -> Result<Repaired> {
         let has_routing_tables = !snapshot.nodes.is_empty();
         let Some(expected) = &self.expected else {
@@ -155,6 +157,7 @@ impl RepairRequest {
         Ok(report.with(restored))
     }
 
+    /// Adds the gap for unread routing tables, unless `--declared-only` accepts that limit.
     fn with_gap_for_routing_tables(&self, mut gaps: Vec<Gap>) -> Vec<Gap> {
         if !self.declared_only {
             gaps.push(checking::unread_tables());

@@ -81,6 +81,7 @@ impl Watch {
 
         let stdout = BackgroundWriter::start(print_event);
         let announce = |event: &Event| stdout.send(json!(event).to_string());
+        // With `--sample`, the sampler waits for the signal, because it must restore tracing first.
         let until_interrupted = async {
             let Some(duration) = self.sample else {
                 signals::interruption().await;

@@ -103,6 +103,8 @@ fn parse_absolute(text: &str, local: &TimeZone) -> Option<Result<Moment, String>
     let time_of_day = pieces.time().unwrap_or(Time::midnight());
     let wall_clock = pieces.date().to_datetime(time_of_day);
 
+    // An offset in the time decides, and a last word may only repeat it. Without an offset, the
+    // zone is the last word, or else the one in brackets, or else UTC.
     if let Some(offset) = pieces.to_numeric_offset() {
         let contradicts = |zone: TimeZone| zone.to_fixed_offset().ok() != Some(offset);
         if named_zone.is_some_and(contradicts) {
@@ -120,6 +122,7 @@ fn parse_absolute(text: &str, local: &TimeZone) -> Option<Result<Moment, String>
 /// Parses seconds or milliseconds since 1970. Their sizes tell them apart from 1973 onwards.
 fn parse_unix_time(text: &str) -> Option<i64> {
     let number: f64 = text.parse().ok()?;
+    // 1e8 seconds and 1e11 milliseconds are both in 1973. A thousand times more is the year 5138.
     if !(1e8..1e14).contains(&number) {
         return None;
     }
@@ -161,6 +164,7 @@ fn split_zone<'a>(text: &'a str, local: &TimeZone) -> (&'a str, Option<TimeZone>
 /// Removes the fraction of a second. We do not use it, and jiff refuses more than nine digits.
 fn without_fraction(text: &str) -> String {
     match text.split_once('.') {
+        // A dot after two colons follows the seconds.
         Some((before, after)) if before.matches(':').count() == 2 => {
             let after = after.trim_start_matches(|digit: char| digit.is_ascii_digit());
             format!("{before}{after}")

@@ -18,6 +18,7 @@ fn in_utc(text: &str, now: &str) -> String {
     to_rfc3339(parse(text, now).unwrap().time)
 }
 
+/// The present in most tests. Local clocks then show 14:00, because summer time is UTC+2.
 const NOON: &str = "2026-07-01T12:00:00Z";
 
 #[test]
@@ -34,6 +35,7 @@ fn the_ways_that_logs_write_one_time_agree() {
         " 2026-03-01T02:14:00 ",
         "2026-03-01 02:14",
         "2026-03-01T02:14",
+        // Seconds since 1970, the same with a fraction, and milliseconds.
         "1772331240",
         "1772331240.9",
         "1772331240123",
@@ -48,6 +50,7 @@ fn the_ways_that_logs_write_one_time_agree() {
 fn a_leap_second_and_the_last_day_are_accepted() {
     let leap_second = in_utc("2016-12-31T23:59:60Z", NOON);
     assert_eq!(leap_second, "2016-12-31T23:59:59Z");
+    // That date in seconds since 1970.
     assert_eq!(parse_log_time("9999-12-31T23:59:59Z"), Ok(253_402_300_799));
 }
 
@@ -81,6 +84,7 @@ fn a_duration_or_an_offset_needs_no_interpretation() {
 fn a_time_of_day_is_the_most_recent_such_local_time() {
     assert_eq!(in_utc("9:05", NOON), "2026-07-01T07:05:00Z");
     assert_eq!(in_utc("14:00", NOON), NOON);
+    // This time has not come yet today, so it means yesterday.
     assert_eq!(in_utc("14:00:01", NOON), "2026-06-30T12:00:01Z");
     assert_eq!(in_utc("11:00 UTC", NOON), "2026-07-01T11:00:00Z");
     // It is already the next day in this zone.
@@ -102,6 +106,7 @@ fn a_local_date_has_the_offset_of_that_date() {
 
 #[test]
 fn a_repeated_time_is_refused_with_both_of_its_meanings() {
+    // That night, the hour from 02:00 to 03:00 occurs twice. 03:30 occurs once.
     let afterwards = "2026-10-25T08:00:00Z";
     for text in ["02:30", "2026-10-25 02:30 local"] {
         let error = parse(text, afterwards).unwrap_err();
@@ -113,6 +118,8 @@ fn a_repeated_time_is_refused_with_both_of_its_meanings() {
 
 #[test]
 fn a_repeated_time_of_day_is_accepted_until_it_has_occurred_twice() {
+    // On 25 October, the local 02:30 is at 00:30 UTC and again at 01:30 UTC. Before both, it means
+    // the day before.
     let before_both = "2026-10-25T00:10:00Z";
     assert_eq!(in_utc("02:30", before_both), "2026-10-24T00:30:00Z");
     let between_them = "2026-10-25T01:10:00Z";
@@ -126,6 +133,7 @@ fn a_skipped_time_is_refused() {
         let error = parse(text, afterwards).unwrap_err();
         assert!(error.contains("does not exist on 2026-03-29"), "{error}");
     }
+    // Local clocks show 01:30 here, so "02:30" means the day before, when it did exist.
     let beforehand = "2026-03-29T00:30:00Z";
     assert_eq!(in_utc("02:30", beforehand), "2026-03-28T01:30:00Z");
 }
@@ -140,13 +148,17 @@ fn an_unknown_local_zone_is_named_as_the_reason_for_utc() {
 #[test]
 fn an_unclear_time_is_refused() {
     for text in [
+        // Too small for seconds since 1970, and it has no unit.
         "14",
         "25:00",
+        // People mean two hours east by this, and POSIX means two hours west.
         "14:02 UTC+2",
         "14:02 Nowhere/Land",
         "2026-03-01 02.14",
+        // Two zones that disagree.
         "2026-03-01T02:14:00Z local",
         "2026-02-30",
+        // Before 1970.
         "1969-12-31",
     ] {
         assert!(parse(text, NOON).is_err(), "{text}");
@@ -155,6 +167,7 @@ fn an_unclear_time_is_refused() {
 
 #[test]
 fn any_number_can_be_written() {
+    // A number out of range becomes the nearest time. jiff's last one is on 30 December 9999.
     assert_eq!(to_rfc3339(i64::MIN), "1970-01-01T00:00:00Z");
     assert!(to_rfc3339(i64::MAX).starts_with("9999-12-30T"));
     assert_eq!(time_of_day(1_772_331_240), "02:14:00");

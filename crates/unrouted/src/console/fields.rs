@@ -163,6 +163,7 @@ impl TypedRow {
 
 /// The rows that were sent, without the empty ones.
 fn sent_rows(params: &Params) -> Vec<TypedRow> {
+    // Each row sends one `name`, one `type` and one `value`, so their positions match.
     let columns = params
         .all("name")
         .zip(params.all("type"))

@@ -86,6 +86,7 @@ mod tests {
         let name: Vec<u8> = (0..=255).collect();
         let link = PageLink::new("/queue", Params::default())
             .with("name", &name)
+            // A query writes a space as `+`, so the two must not be confused.
             .with("vhost", b"a b+c")
             .to_string();
         let mut params = Params::default();
@@ -97,6 +98,7 @@ mod tests {
     #[test]
     fn only_a_path_of_this_site_is_followed() {
         assert_eq!(local_path("/queue?name=a%2Fb"), "/queue?name=a%2Fb");
+        // The first is no path. A browser would take each of the others to example.com.
         for foreign in [
             "",
             "//example.com",

@@ -114,6 +114,7 @@ impl PageRequest {
     /// Prefers a vhost that has bindings, then `/`, then the first by name.
     fn default_vhost(&self) -> Name {
         let vhosts = self.visible_vhosts().into_iter();
+        // `false` sorts before `true`, and of equal vhosts the first wins.
         let best = vhosts.min_by_key(|name| (!self.has_bindings(name), name != "/"));
         best.unwrap_or_else(|| "/".into())
     }
@@ -171,6 +172,7 @@ impl PageRequest {
         Some(&self.user.as_ref()?.rights)
     }
 
+    /// Only a recording has no rights, and there anyone may see everything.
     pub(super) fn may_see(&self, vhost: &[u8]) -> bool {
         self.rights()
             .is_none_or(|rights| rights.vhosts.contains(vhost))
@@ -288,6 +290,7 @@ impl PageRequest {
             Err(_) if action == Action::Freeze => Some(Arc::clone(&user.rights)),
             Err(error) => return Err(error.into()),
         };
+        // The broker no longer accepts the user's login.
         let Some(rights) = rights else {
             return Err(refuse(&gate, action, vhost, NO_VHOST_PERMISSION));
         };

@@ -85,6 +85,8 @@ impl Exposure {
         if header_text(headers, "sec-fetch-site").is_some_and(|site| site != "same-origin") {
             return false;
         }
+        // Browsers send `Origin` with a POST. A client that does not still needs the form's token,
+        // except to sign in.
         let Some(origin) = header_text(headers, "origin") else {
             return true;
         };

@@ -75,6 +75,7 @@ impl ConsoleListener {
             () = self.accept_forever(routes::router(&console)) => {}
             () = signals::interruption() => {}
         }
+        // Each running request holds a read lock, so the write lock is free only when none runs.
         if console.running_requests.try_write().is_ok() {
             return;
         }

@@ -89,13 +89,16 @@ mod tests {
         let guesser = IpAddr::from([10, 0, 0, 1]);
         let owner = IpAddr::from([10, 0, 0, 2]);
 
+        // One address gets 5 attempts for one user (`MAX_PER_ADDRESS_AND_USER`).
         for attempt in 0..9 {
             assert_eq!(throttle.try_attempt(now, guesser, "admin"), attempt < 5);
         }
+        // It gets 25 in all (`MAX_PER_ADDRESS`). Refused attempts do not count, so 20 are left.
         for attempt in 0..90 {
             let user = format!("user-{attempt}");
             assert_eq!(throttle.try_attempt(now, guesser, &user), attempt < 20);
         }
+        // "admin" has only 5 of its 50 attempts (`MAX_PER_USER`), so the owner can still sign in.
         assert!(throttle.try_attempt(now, owner, "admin"));
         assert!(throttle.try_attempt(now + WINDOW, guesser, "admin"));
     }

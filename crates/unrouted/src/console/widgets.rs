@@ -106,6 +106,7 @@ pub(super) fn exchange_title(name: &Name) -> String {
 pub(super) fn object(request: &PageRequest, object: &Destination) -> Markup {
     html! {
         a .name href=(request.object_link(object)) {
+            // This suits a queue too, because only the default exchange has an empty name.
             bdi { (exchange_title(&object.name)) }
         }
     }

@@ -67,6 +67,7 @@ pub(crate) fn verdict<'f>(
         }
     }
 
+    // Errors come before gaps. Warnings only add a sentence, so an "OK" can have them.
     let mut verdict = if !errors_by_rule.is_empty() {
         let errors = errors_by_rule
             .into_iter()

@@ -29,6 +29,8 @@ pub(crate) fn verdict(explanation: &Explanation, intended: Option<&Name>) -> Ver
     }
 }
 
+/// Bad if the message certainly misses the intended queue. Doubtful if an alarm blocks it, or if a
+/// node takes a path that the bindings do not declare. Otherwise good.
 fn routed_verdict(explanation: &Explanation, intended: Option<&Name>) -> Verdict {
     let goes_to = format!(
         "the message goes to {}",
@@ -52,6 +54,8 @@ fn routed_verdict(explanation: &Explanation, intended: Option<&Name>) -> Verdict
     }
 }
 
+/// Names the queues in this vhost, then those in other vhosts, and then the *candidates*: the
+/// queues among which a hash or random exchange picks.
 fn describe_reached_queues(explanation: &Explanation) -> String {
     let trace = &explanation.trace;
     let mut foreign: Vec<&ForeignQueue> = Vec::new();

@@ -38,6 +38,8 @@ pub(crate) fn write(
     write_what_is_left(out, report)
 }
 
+/// The first that applies: the last read was complete and found nothing to repair; there is a plan
+/// that was not applied; a fault remains; or something could not be checked.
 fn verdict(report: &Repaired) -> Verdict {
     let size = RepairSize::of(report);
     if report.verified {
@@ -86,6 +88,7 @@ impl RepairSize {
     fn of(report: &Repaired) -> Self {
         let jobs = report.jobs.iter().map(|report| &report.job);
         let exchanges: BTreeSet<_> = jobs.map(|job| (&job.vhost, &job.exchange)).collect();
+        // A result counts what was declared. A plan counts what is still to be declared.
         let declarations: &[Declarations] = match &report.restored {
             Some(restored) if report.applied => &restored.declared,
             Some(restored) => &restored.left.declare,

@@ -62,6 +62,8 @@ fn verdict(survey: &Survey) -> Verdict {
 
 /// The end of a sentence whose subject is the queue.
 fn describe_share(share: &Share) -> String {
+    // `gets` is a key that the queue gets, and `misses` is one that it misses on some node. Without
+    // such a key, `all` says whether it is proved that there is none.
     let gets = &share.gets;
     match &share.misses {
         Some(missed) if missed == gets => format!("gets {gets} through some nodes only"),

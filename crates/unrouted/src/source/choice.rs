@@ -111,6 +111,8 @@ impl FromArgMatches for SourceChoices {
 }
 
 impl SourceChoices {
+    /// `--from` always means files. `UNROUTED_FROM` does so unless a flag names a broker, or a
+    /// variable names a connection. In every other case the source is a broker.
     pub(super) fn choose(self, config: &Config) -> Result<ChosenSource> {
         let is_broker_named = self.flags.names_a_broker() || self.variables.names_a_connection();
         let has_files_flag = !self.flags.from.is_empty();
@@ -138,6 +140,7 @@ impl SourceChoices {
         }
     }
 
+    /// Merges the flags, the connection and the variables, and lists the overruled variables.
     fn choose_broker(self, config: &Config) -> Result<ChosenSource> {
         let flags = self.flags;
         let mut variables = self.variables;
@@ -149,6 +152,8 @@ impl SourceChoices {
         if flags.names_a_broker() && variables.rabbitmqadmin.take().is_some() {
             unused_variables.push("UNROUTED_RABBITMQADMIN");
         }
+        // `UNROUTED_CONNECTION` is overruled by a flag that names a connection. An address in a
+        // flag overrules it only if the connection has an address too.
         if let Some(name) = &variables.connection {
             if flags.names_a_connection() {
                 unused_variables.push("UNROUTED_CONNECTION");
@@ -163,13 +168,14 @@ impl SourceChoices {
             variables.look_up_connection(config)?
         };
 
-        // A connection may hold only a guard and an account, and leave the address to a variable.
+        // The variables' addresses stay only if neither the flags nor the connection have one. A
+        // connection may hold only a guard and an account.
         let mut unused_addresses = Vec::new();
         if flags.access.names_a_broker() || connection.access.names_a_broker() {
             unused_addresses = variables.access.remove_addresses();
         }
-        // Secrets that were exported together with another address are likely to be that broker's,
-        // so they then only fill in what the connection lacks.
+        // If the variables' address was just removed, their secrets probably belong to that
+        // address. The connection's secrets then win. Otherwise those of the variables do.
         let without_flags = if unused_addresses.is_empty() {
             variables.access.or(connection.access)
         } else {

@@ -96,6 +96,7 @@ fn ini_sections(text: &str) -> Result<BTreeMap<String, AdminSection>> {
         }
         let mut settings = BTreeMap::new();
         for (key, value) in fields {
+            // configparser ignores the case of keys, and reads `%%` as one percent sign.
             settings.insert(key.to_lowercase(), value.replace("%%", "%"));
         }
         sections.insert(name.to_owned(), AdminSection(settings));

@@ -45,8 +45,9 @@ impl Source {
 
     fn guards(&self) -> Result<Vec<Guard>> {
         let mut guards = self.config.guards()?;
-        // Flags that replace a connection may be a port-forward to the same broker, so that
-        // connection's guard applies to them too.
+        // Flags can overrule `UNROUTED_CONNECTION` and still lead to its broker, as through a
+        // port-forward. So if that connection restricts writes, its guard is copied for the flags'
+        // address.
         let is_replaced =
             |guard: &&Guard| Some(&guard.connection) == self.unused_connection.as_ref();
         if let Some(replaced) = guards.iter().find(is_replaced)

@@ -118,6 +118,8 @@ mod tests {
             };
             pipe.send(text).unwrap();
         });
+        // Two lines of one byte may wait. The thread holds "a", so "b" and "c" wait, and the three
+        // after them are skipped.
         writer.max_waiting_bytes = 2;
 
         writer.send("a".into());
@@ -127,6 +129,7 @@ mod tests {
         }
         let received: Vec<String> = reader.iter().take(4).collect();
         assert_eq!(received, ["a", "b", "c", "3 skipped"]);
+        // Nothing waits any more, so there is room again.
         writer.send("g".into());
         assert_eq!(reader.recv().unwrap(), "g");
     }

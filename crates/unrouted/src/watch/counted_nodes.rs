@@ -51,6 +51,7 @@ impl CountedNodes {
             Some(since) => is_long_enough(since),
             None => !members.contains(node),
         };
+        // `nodes` can be empty, or can all have left. Some node must be counted even then.
         self.since.values().any(is_long_enough) && nodes.iter().all(would_show_on)
     }
 }
@@ -69,10 +70,13 @@ mod tests {
     fn a_new_watcher_rules_out_a_loss_only_after_it_has_counted_for_five_minutes() {
         let nodes = [Name::from("a")];
         let mut counted = CountedNodes::default();
+        // The arguments are: now, when the loss was last seen, its nodes, and the members.
         assert!(!counted.would_show_loss(0.0, None, &[], &nodes));
 
         counted.observe(0.0, &[read("a")]);
         counted.observe(10.0, &[read("a")]);
+        // `None` is a loss from an earlier run, and 10 seconds of counting cannot rule it out. A
+        // loss that was seen at 5 has been counted ever since, because counting began at 0.
         assert!(!counted.would_show_loss(10.0, None, &nodes, &nodes));
         assert!(counted.would_show_loss(10.0, Some(5.0), &nodes, &nodes));
         assert!(counted.would_show_loss(DIAGNOSIS_SECONDS, None, &nodes, &nodes));
@@ -83,6 +87,7 @@ mod tests {
         let both = [Name::from("a"), Name::from("b")];
         let mut counted = CountedNodes::default();
         counted.observe(0.0, &[read("a"), read("b")]);
+        // From 10 on, "b" is not counted. The loss was last seen at 5, on both nodes.
         counted.observe(10.0, &[read("a")]);
         assert!(!counted.would_show_loss(1000.0, Some(5.0), &both, &both));
         assert!(
@@ -90,6 +95,7 @@ mod tests {
             "b has left the cluster"
         );
 
+        // "b" is back, but its count has a break, so it needs the full `DIAGNOSIS_SECONDS`.
         counted.observe(1000.0, &[read("a"), read("b")]);
         assert!(!counted.would_show_loss(1010.0, Some(5.0), &both, &both));
         assert!(counted.would_show_loss(1000.0 + DIAGNOSIS_SECONDS, Some(5.0), &both, &both));

@@ -144,6 +144,7 @@ impl OpenFinding {
             // We knew only that the node had left. Now we may know that it restarted.
             Some(noted) => !noted.is_restart && noted.node == change.node,
             None => {
+                // No cause was noted. A change counts only if it is noticed soon after the finding.
                 let limit = self.since + LATE_NOTICE_SECONDS;
                 check.checked.time <= limit && change.time <= limit
             }
@@ -199,6 +200,7 @@ impl OpenFindings {
             self.0.push(open);
         }
 
+        // A finding that was not found again clears only if this check has looked for it.
         let mut newly_left_out = 0;
         for mut open in not_found.into_values() {
             let was_left_out = open.is_left_out;

@@ -39,6 +39,7 @@ fn unavailable(reason: &str) -> Response {
     (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")).into_response()
 }
 
+/// Ready means that the last check is current, whatever it found.
 async fn readiness(State(handle): State<WatchHandle>) -> Response {
     match handle.latest_status().current() {
         Ok(_) => ok(),
@@ -46,6 +47,7 @@ async fn readiness(State(handle): State<WatchHandle>) -> Response {
     }
 }
 
+/// Healthy means that the last check is current, and has no error and no gap.
 async fn health(State(handle): State<WatchHandle>) -> Response {
     let status = handle.latest_status();
     let report = match status.current() {
@@ -152,6 +154,7 @@ fn encode_findings(status: &WatchStatus, encoder: &mut DescriptorEncoder) -> fmt
 /// Applies [`MAX_FINDING_SERIES`]. Errors are the last to lose their vhost and exchange.
 fn limit_series(counts: &[FindingCount]) -> BTreeMap<FindingLabels, i64> {
     let mut errors_first: Vec<&FindingCount> = counts.iter().collect();
+    // `false` sorts before `true`.
     errors_first.sort_by_key(|count| count.labels.severity != Severity::Error.as_str());
     let mut series = BTreeMap::new();
     for (index, count) in errors_first.into_iter().enumerate() {

@@ -55,6 +55,7 @@ impl KnownNode {
     /// When the node restarted, if `read` shows that it has.
     fn restart_time(&self, now: i64, read: &Counters) -> Option<i64> {
         if let (Some(old_uptime), Some(uptime)) = (self.uptime, read.uptime) {
+            // The node restarted if its uptime fell, or grew much less than the time that passed.
             let expected = old_uptime as i64 + (now - self.seen_at);
             if uptime < old_uptime || uptime as i64 + UPTIME_TOLERANCE < expected {
                 return Some(now - uptime as i64);
@@ -101,6 +102,8 @@ impl KnownNodes {
         events
     }
 
+    /// The events for a node that is already known. A restart is reported in place of "answers
+    /// again", and is kept as the latest change.
     fn compare(&mut self, now: i64, before: &KnownNode, read: &Counters) -> Vec<Event> {
         let node = &read.node;
         let mut events = Vec::new();
@@ -123,6 +126,7 @@ impl KnownNodes {
         events
     }
 
+    /// Reports each known node that this poll lacks, once, and keeps that as the latest change.
     fn mark_missing_nodes(&mut self, now: i64, reads: &[&Counters]) -> Vec<Event> {
         let mut events = Vec::new();
         for known in &mut self.known {

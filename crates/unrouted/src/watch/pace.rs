@@ -47,6 +47,7 @@ pub(super) struct Pace {
 impl Pace {
     /// The first poll and the first check are due at once.
     pub(super) fn new(fixed_interval: Option<Duration>, broker: &impl WatchedBroker) -> Self {
+        // A fixed interval is for checks. Cheap polls stay frequent, and expensive ones follow it.
         let fixed_poll_interval = if broker.polls_are_expensive() {
             fixed_interval
         } else {

@@ -104,9 +104,14 @@ impl Past {
 
         let state = self.load(span)?;
         let earlier = state.explain(question);
+        // `span` is the last one that began by `time`. After its end, the answer is known only if
+        // the watcher was still running.
         match next_span {
+            // Within the span.
             _ if time <= span.until => Ok(earlier),
+            // Shortly after the newest check.
             None if state.was_watched_until(time) => Ok(earlier),
+            // Between two spans, with no break in the watching.
             Some(next_span) if state.was_watched_until(next_span.since) => {
                 let later = self.load(next_span)?.explain(question);
                 Ok(between_checks(earlier, span.until, later, next_span.since))
@@ -199,6 +204,7 @@ impl RecordedState {
 
     /// Whether `time` is so soon after the last check that the watcher was probably still running.
     fn was_watched_until(&self, time: i64) -> bool {
+        // This allows for one missed check, and for the time that a check takes.
         time - self.span.until <= 2 * self.remarks.interval as i64 + CHECK_SECONDS
     }
 

@@ -144,6 +144,7 @@ impl Recorder {
             return;
         };
         let CheckedSnapshot { time, snapshot, .. } = &**checked;
+        // After any failure `current` stays empty, so the next check starts a new state.
         let mut stored_id = match self.current.take() {
             Some(state) if state.dead == dead && state.checked.snapshot.routes_like(snapshot) => {
                 file.extend_state(state.id, *time).map(|()| state.id)

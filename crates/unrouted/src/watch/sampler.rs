@@ -105,6 +105,7 @@ pub(crate) async fn keep_sampling(
             status = handle.status.wait_for(is_losing_messages) => status?.clone(),
             () = &mut interruption => return Ok(()),
         };
+        // `is_losing_messages` has made sure that there is a check.
         let Some(checked) = &status.checked else {
             continue;
         };

@@ -88,6 +88,8 @@ impl Tracker {
         self.status.subscribe()
     }
 
+    /// Counts a poll's drops, and writes them to the history and the status. A failed poll is
+    /// treated as one in which no node answered.
     pub(super) fn add_poll(&mut self, counters: Result<Poll, String>) -> PollChanges {
         let precise_now = self.clock.precise_now();
         let now = precise_now as i64;
@@ -103,6 +105,7 @@ impl Tracker {
 
         let mut events = self.nodes.observe(now, &reads);
         let cluster_changed = !events.is_empty() || is_counting != before.is_counting;
+        // A note becomes an event only if the previous poll did not have it.
         for note in &notes {
             if !before.notes.contains(note) {
                 events.push(Event::new(now, EventKind::Note, note));
@@ -184,6 +187,7 @@ impl Tracker {
                 events.extend(events::about_topology(now, previous, &checked.snapshot));
                 events.extend(self.findings.observe(&context));
             } else {
+                // This is the run's first successful check.
                 // Whoever reads this run's events has not heard of the findings of earlier runs.
                 // The history has their events already, so it does not get the reminders.
                 let from_history = self.findings.identities();
@@ -231,13 +235,15 @@ impl Tracker {
     }
 }
 
-/// The management API's counters have no node name. A node's note says that it does not count.
+/// False for the management API's counters, which have no node name, and for a node with a note,
+/// which says that a setting keeps it from counting by exchange.
 fn has_counts_by_exchange(read: &Counters) -> bool {
     !read.node.is_empty() && read.notes.is_empty()
 }
 
 /// A note for each member of the cluster that a successful poll has missed.
 fn notes_on_unread_members(snapshot: &Snapshot, reads: &[Counters]) -> Vec<String> {
+    // The management API's sum has no node name, and does not show which members it covers.
     let has_cluster_sum = reads.iter().any(|read| read.node.is_empty());
     if reads.is_empty() || has_cluster_sum {
         return Vec::new();

@@ -192,6 +192,7 @@ impl<B: WatchedBroker> Watcher<B> {
 
     async fn read_snapshot(&self) -> TimedRead {
         let began = Instant::now();
+        // The time until the last step that reads vhosts or routing tables.
         let reading_time = Mutex::new(None);
         let on_progress = |stage| {
             if matches!(stage, Stage::Vhosts | Stage::RoutingTables) {

@@ -47,6 +47,7 @@ impl BatchExplainer<'_, '_, '_> {
         if self.format == OutputFormat::Text {
             render::print(|out| summary.write(out, snapshot, self.default_vhost))?;
         }
+        // A message that misses its queue does not fail a batch. Only unreadable input does.
         match read_error {
             Some(error) => Err(error),
             None if summary.unreadable > 0 => Ok(Exit::CouldNotRun),

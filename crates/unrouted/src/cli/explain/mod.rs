@@ -166,7 +166,8 @@ impl ExplainCommand {
                 .is_ok_and(|path| path.exists())
     }
 
-    /// The source as it is now. `None` if only the history is used.
+    /// The source as it is now. `None` if only the history is used: with `--at`, with `--history`
+    /// and no named source, or when the source cannot be read and there is a history.
     async fn read_present(&self, past: Option<&Past>) -> Result<Option<Snapshot>> {
         let only_history_is_named =
             past.is_some() && self.history.is_given() && !self.source.is_named();
@@ -188,6 +189,7 @@ impl ExplainCommand {
         }
     }
 
+    /// The vhost that the user chose, or else the default of the snapshot or of the history.
     fn choose_vhost(&self, snapshot: Option<&Snapshot>, past: Option<&mut Past>) -> Result<Name> {
         match (snapshot, past) {
             (Some(snapshot), _) => Ok(self.source.chosen_vhost(snapshot)),
@@ -266,7 +268,9 @@ fn require_vhost(snapshot: &Snapshot, vhost: &Name) -> Result<()> {
 fn exit_for(explanation: &Explanation, intended: Option<&Name>) -> Exit {
     let may_reach_intended = intended.is_some_and(|queue| explanation.candidates.contains(queue));
     match explanation.outcome {
+        // No queue was intended, or the message is not known to miss it.
         Outcome::Routed if explanation.reaches_intended != Some(false) => Exit::Success,
+        // A hash or random exchange may or may not pick the intended queue.
         Outcome::Routed if may_reach_intended => Exit::Incomplete,
         Outcome::Unknown => Exit::Incomplete,
         _ => Exit::Fault,

@@ -203,7 +203,8 @@ impl UnsentLine {
     }
 }
 
-/// Hints at why the broker returned a message.
+/// Hints at why the broker returned a message. These are the explainer's own hints, unless it finds
+/// a route and has none. Then one hint says that the bindings and the broker disagree.
 fn explain_return(
     explainer: &Explainer<'_>,
     vhost: &Name,

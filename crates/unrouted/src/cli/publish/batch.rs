@@ -91,6 +91,7 @@ async fn send_lines(
     };
     let feeding = feeder.run(lines, sender, switch.halted());
     let printing = printer.print_all(awaited, switch.halted());
+    // The two `halt_on` tasks never end, so this waits until feeding and printing have both ended.
     let (feed_end, mut answers) = tokio::select! {
         // The signals come first, so that their handlers are in place before anything is sent.
         biased;

@@ -107,7 +107,8 @@ pub(super) fn with_default_content_type(options: &Properties) -> Properties {
     properties
 }
 
-/// A line's `properties`, with the options for those that it leaves out.
+/// A line's `properties`, with the options for those that it leaves out. Only a line without
+/// `properties` gets the default content type.
 pub(super) fn from_line(given: Option<&Json>, options: &Properties) -> Result<Properties> {
     let Some(given) = given else {
         return Ok(with_default_content_type(options));

@@ -72,6 +72,7 @@ fn read_change(params: &Params) -> Result<Change, Problem> {
 /// The warnings that the user must confirm before the binding is created. There are none for a
 /// write that will be refused, so that it reaches the gate and is recorded.
 fn unconfirmed_warnings(view: &VhostView, bind: &Change) -> Vec<String> {
+    // `warned` is the checkbox "Create the binding anyway".
     if view.params().has("warned") || !view.are_writes_allowed() {
         return Vec::new();
     }

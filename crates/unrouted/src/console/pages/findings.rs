@@ -232,6 +232,7 @@ fn broken_step(finding: &Finding, node: &Name, destination_step: usize) -> Optio
     if !finding.nodes.contains(node) {
         return None;
     }
+    // A missing edge stops the node at that word. With any other fault, the last step is marked.
     match finding.breaks_by_node.iter().find(|(name, _)| name == node) {
         Some((_, broken)) if broken.missing == Missing::Edge => Some(broken.position),
         _ => Some(destination_step),

@@ -27,6 +27,7 @@ pub(super) fn counters_show_loss(view: &VhostView) -> bool {
     if flows.any(|((vhost, exchange), flow)| view.may_see(vhost) && is_losing(exchange, flow)) {
         return true;
     }
+    // The chart can also have drops whose exchange is not known.
     let points = unroutable_rates(view);
     let mut recent = points.iter().rev().take(RECENT_POINTS);
     recent.any(|point| point.per_second > 0.0)

@@ -33,6 +33,7 @@ fn survives_a_text_input(key: &Name) -> bool {
 }
 
 pub(in crate::console) fn submit(view: &VhostView) -> PageResult {
+    // "Predict the route" sends the same form, and must not publish.
     if view.params().has("predict") {
         return Ok(page(view, None).into());
     }
@@ -88,6 +89,7 @@ async fn send(
     let send_error = sent.as_ref().err().map(ToString::to_string);
     let recorded = publishing.finish(send_error).await;
 
+    // The inner error is a message that the gate kept back.
     let mut answer = match sent? {
         Ok(receipt) if is_direct_reply => describe(&receipt.await).and(direct_reply::CAVEAT),
         Ok(receipt) => describe(&receipt.await),

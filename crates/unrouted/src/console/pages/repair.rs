@@ -85,6 +85,7 @@ pub(in crate::console) fn submit(request: &PageRequest) -> PageResult {
     Ok(page(request, body))
 }
 
+/// `verified` means that the last read was complete, and found nothing left to repair.
 fn result_notice(repaired: &Repaired) -> Notice {
     if repaired.verified && repaired.jobs.is_empty() {
         let text = "The console read every node again, and found no fault.";

@@ -105,7 +105,8 @@ fn controls(view: &VhostView) -> Markup {
             }
             (fields::checkbox(params, "default", "Include the default exchange"))
             (fields::checkbox(params, "built-in", "Include built-in exchanges"))
-            // Enter presses a form's first button. In the key tester, that must be Trace.
+            // Enter presses a form's first button. The key tester is in this form too, so a hidden
+            // copy of its Trace button comes before Draw.
             button .visually-hidden name="test" value="1" tabindex="-1" aria-hidden="true" {
                 "Trace"
             }
@@ -172,6 +173,7 @@ fn picture(view: &VhostView, start: Option<&Name>, trace: Option<&Trace>) -> Mar
     options.through = start.cloned();
     options.default_exchange = view.params().has("default");
     options.built_ins = view.params().has("built-in");
+    // `Ok(None)` means that the graph is larger than `MAX_GRAPH_SIZE`.
     let mut graph = view.outline.graph(&options, trace, MAX_GRAPH_SIZE);
     let is_too_large = matches!(graph, Ok(None));
     if is_too_large && trace.is_some() {

@@ -81,7 +81,9 @@ impl ScriptedNode {
         read.node = self.name.into();
         read.version = Some(self.version.into());
         read.incarnation = Some(self.incarnation);
+        // No message is returned, hence the 0.
         read.totals = Some(Drops::new(self.dropped, 0));
+        // One nameless channel publishes all the messages, and every one of them is dropped.
         let channel = Name::default();
         let vhost = Name::from("/");
         for measure in [Measure::Published, Measure::Dropped] {

@@ -19,6 +19,7 @@ async fn a_dead_binding_appears_once_and_clears_only_when_all_its_nodes_are_read
     let mut watcher = Simulation::new(settings(&broker));
     assert_eq!(kinds(&watcher.run_until(10).await), [FindingAppeared]);
 
+    // The binding is removed, but the unread node may still have the fault, so the finding stays.
     broker.state().snapshot = with_unread_node(healthy());
     let events = watcher.run_until(70).await;
     assert_eq!(kinds(&events), [NotExamined, TopologyChanged]);
@@ -48,6 +49,8 @@ async fn a_loss_clears_five_minutes_after_the_last_drop() {
     let mut watcher = Simulation::new(settings(&broker));
     watcher.run_until(0).await;
     broker.state().nodes[0].dropped = 3;
+    // The poll at 5 sees the drops. A check looks back 300 seconds, in periods of 30, so the drops
+    // count until 330. Checks are 30 seconds apart, so one has followed by 370.
     assert_eq!(kinds(&watcher.run_until(300).await), [FindingAppeared]);
     assert_eq!(kinds(&watcher.run_until(370).await), [FindingCleared]);
 }
@@ -55,6 +58,7 @@ async fn a_loss_clears_five_minutes_after_the_last_drop() {
 #[tokio::test(start_paused = true)]
 async fn drops_from_before_the_watcher_started_are_counted_but_are_no_finding() {
     let broker = FakeBroker::new(healthy());
+    // Only a rise between two polls shows a loss now. This counter never rises.
     broker.state().nodes[0].dropped = 3;
     let mut watcher = Simulation::new(settings(&broker));
     assert_eq!(kinds(&watcher.run_until(10).await), []);
@@ -65,6 +69,7 @@ async fn drops_from_before_the_watcher_started_are_counted_but_are_no_finding() 
 async fn the_drops_of_a_vhost_that_is_not_watched_are_left_out() {
     let broker = FakeBroker::new(healthy());
     let mut settings = settings(&broker);
+    // The fake broker's drops are all in vhost "/".
     settings.vhost = Some("other".into());
     let mut watcher = Simulation::new(settings);
     watcher.run_until(0).await;
@@ -80,6 +85,7 @@ fn emptied() -> Snapshot {
     snapshot
 }
 
+/// A cluster with no finding, and with a name that is not the incident's.
 fn other_cluster() -> Snapshot {
     let mut snapshot = emptied();
     snapshot.cluster = Some("staging".into());
@@ -92,6 +98,8 @@ async fn another_cluster_behind_the_same_address_clears_nothing() {
     let mut watcher = Simulation::new(settings(&broker));
     watcher.run_until(0).await;
 
+    // Each note says that the address now leads to a different cluster. Only the cluster that had
+    // the finding can clear it.
     broker.state().snapshot = other_cluster();
     assert_eq!(kinds(&watcher.run_until(10).await), [Note]);
     assert_eq!(watcher.open_findings(), 1);
@@ -109,11 +117,13 @@ async fn a_run_on_another_cluster_keeps_the_findings_of_the_first_for_later() {
     let mut watcher = Simulation::new(settings_with_history(&broker, &history));
     watcher.run_until(0).await;
 
+    // A new run meets "staging". Its note says that it leaves out the history's open finding.
     broker.state().snapshot = other_cluster();
     watcher = Simulation::new(settings_with_history(&broker, &history));
     assert_eq!(kinds(&watcher.run_until(1).await), [Note]);
     assert_eq!(watcher.open_findings(), 0);
 
+    // The first cluster is back, as the note says. The kept finding can now be cleared.
     broker.state().snapshot = emptied();
     assert_eq!(kinds(&watcher.run_until(11).await), [Note, FindingCleared]);
 }

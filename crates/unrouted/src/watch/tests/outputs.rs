@@ -19,10 +19,12 @@ async fn the_events_and_metrics_of_an_incident() {
     let body = metrics::to_text(watcher.handle.latest_status()).unwrap();
     insta::assert_snapshot!("metrics_of_a_healthy_cluster", body);
 
+    // One node stops answering.
     broker.state().nodes[2].answers = false;
     broker.state().snapshot = with_unread_node(healthy());
     events.extend(watcher.run_until(20).await);
 
+    // It returns after a restart. Now a binding is dead, and a message has been dropped.
     broker.state().nodes[2].answers = true;
     broker.state().nodes[2].restart();
     broker.state().nodes[0].dropped = 1;
@@ -31,6 +33,7 @@ async fn the_events_and_metrics_of_an_incident() {
     let body = metrics::to_text(watcher.handle.latest_status()).unwrap();
     insta::assert_snapshot!("metrics_of_a_damaged_cluster", body);
 
+    // The whole broker goes away, and later returns without the dead binding.
     broker.state().is_away = true;
     events.extend(watcher.run_until(40).await);
     let body = metrics::to_text(watcher.handle.latest_status()).unwrap();
@@ -50,6 +53,7 @@ async fn the_events_and_metrics_of_an_incident() {
 fn as_declared() -> Snapshot {
     let mut snapshot = damaged();
     snapshot.forget_routing_tables();
+    // With a time, it would count as a live read that missed the routing tables, which is a gap.
     snapshot.taken_at = None;
     snapshot
 }
@@ -83,15 +87,19 @@ async fn the_wording_of_the_historys_hints() {
     let broker = FakeBroker::new(as_declared());
     let mut watcher = Simulation::new(settings_with_history(&broker, &history));
     watcher.run_until(10).await;
+    // The check at 10 still routes the key. The check at 15 finds the dead binding, after the poll
+    // at 15 has missed a node.
     broker.state().nodes[2].answers = false;
     broker.state().snapshot = damaged();
     watcher.run_until(25).await;
+    // The poll at 30 notices the restart. The last check is at 40.
     broker.state().nodes[2].answers = true;
     broker.state().nodes[2].restart();
     watcher.run_until(40).await;
 
     let mut past = Past::open(&history).unwrap();
     let mut text = String::new();
+    // Each number is the second of the test that the history is asked about.
     for (case, second) in [
         ("before the history", -60),
         ("while the key was routed", 5),
@@ -104,6 +112,7 @@ async fn the_wording_of_the_historys_hints() {
         write!(text, "{case}: {}", explain_at(&mut past, second)).unwrap();
     }
 
+    // This history begins at 40, when the binding is dead already, so it knows no cause.
     let history = folder.path().join("later history");
     watcher = Simulation::new(settings_with_history(&broker, &history));
     watcher.run_until(60).await;

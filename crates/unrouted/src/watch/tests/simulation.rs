@@ -37,6 +37,7 @@ pub(super) fn settings(broker: &FakeBroker) -> WatchSettings<FakeBroker> {
             ..Criteria::default()
         },
         interval: None,
+        // This and the retention below are the command's defaults.
         max_series: 1000,
         history: None,
     }

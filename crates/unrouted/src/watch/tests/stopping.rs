@@ -30,6 +30,7 @@ async fn a_stop_between_recording_and_announcing_loses_no_event() {
 
     let last_events = watcher.stop().await;
     assert_eq!(kinds(&last_events), [TopologyChanged, FindingCleared]);
+    // All stored events: since time 0, of any vhost, and at most 99.
     let stored = History::open(&history).unwrap().events(0, None, 99);
     let announced = first_events.len() + last_events.len();
     assert_eq!(stored.unwrap().len(), announced);
@@ -43,14 +44,17 @@ async fn a_stop_waits_for_the_write_to_a_locked_history_but_begins_no_other() {
     let broker = FakeBroker::new(damaged());
     let mut watcher = Simulation::new(settings_with_history(&broker, &history));
     let other_process = rusqlite::Connection::open(&history).unwrap();
+    // This takes SQLite's write lock, so the first poll waits in its write until the rollback.
     other_process.execute_batch("BEGIN IMMEDIATE").unwrap();
     watcher.run_until(0).await;
 
     other_process.execute_batch("ROLLBACK").unwrap();
     watcher.stop().await;
+    // The first check was due right after that poll. The stop must keep it from beginning.
     assert!(broker.state().checks.is_empty(), "a check was due");
 }
 
+/// Stops a watcher after one second. The stop must take no time and give no further event.
 async fn assert_stops_at_once(broker: &FakeBroker) {
     let mut watcher = Simulation::new(settings(broker));
     watcher.run_until(1).await;

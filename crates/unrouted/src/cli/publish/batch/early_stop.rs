@@ -37,6 +37,7 @@ impl EarlyStop {
             (Some(halt), _, _) => anyhow!("{}", halt.why()),
             (None, Some(unsent), _) => anyhow!(unsent.why),
             (None, None, FeedEnd::Failed(error)) => error,
+            // Without a halt or an unsent line, only a failure to print stops the feeding.
             (None, None, _) => anyhow!(
                 "the broker's answers cannot be printed. Check that stdout is still open, and \
                  that its disk is not full"

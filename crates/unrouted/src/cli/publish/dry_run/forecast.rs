@@ -163,6 +163,8 @@ impl Forecast {
         }
     }
 
+    /// A routed message still counts as missed if its line names a queue that it does not reach. It
+    /// is undecided if a hash or random exchange may or may not pick that queue.
     pub(super) fn verdict(&self) -> LineVerdict {
         match self.route {
             Outcome::Routed => match &self.intended_queue {
@@ -197,6 +199,7 @@ impl Forecast {
         if !self.candidates.is_empty() {
             destinations.push(format!("some of {}", list(&self.candidates)));
         }
+        // The message is routed, but no queue is certain and no exchange picks one.
         if destinations.is_empty() {
             return "would reach different queues on different nodes".into();
         }

@@ -51,7 +51,8 @@ pub(crate) struct Split {
 pub(crate) enum SplitKind {
     /// The node reports the partition itself. Mnesia does not always notice one.
     Reported,
-    /// The other nodes are running, but this node's metadata store is not connected to theirs.
+    /// The members in `others` are running, but this node's metadata store is not connected to
+    /// theirs.
     Apart,
     /// The node cannot reach the others, and without them Khepri has no majority.
     Minority,
@@ -141,10 +142,11 @@ impl ClusterState {
         });
     }
 
-    /// Whether a gap is the one that a partition leaves.
+    /// Whether a gap is put down to a partition: the cluster is partitioned, and the gap is
+    /// undecided and names no vhost.
     ///
-    /// Other undecided gaps without a vhost count too. They are about routing tables, which cannot
-    /// be trusted in a partition either.
+    /// That also matches such gaps that the partition did not cause. They are about routing tables,
+    /// which cannot be trusted in a partition either.
     pub(crate) fn is_partition_gap(&self, gap: &Gap) -> bool {
         self.is_partitioned() && gap.kind == GapKind::Undecided && gap.vhost.is_none()
     }

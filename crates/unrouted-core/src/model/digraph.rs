@@ -43,6 +43,7 @@ pub(crate) fn cycles<T: Ord + Clone>(
         let mut untried = vec![vec![start]];
         while let Some(choices) = untried.last_mut() {
             let Some(node) = choices.pop() else {
+                // Nothing is left to try at this depth, so the walk goes back one step.
                 untried.pop();
                 if let Some(finished) = path.pop() {
                     states.insert(finished, WalkState::Finished);

@@ -194,6 +194,8 @@ mod tests {
 
     #[test]
     fn control_characters_and_invisible_characters_are_escaped() {
+        // After "café": a terminal's code to clear the screen, a quote, a newline, a byte that is
+        // not UTF-8, a right-to-left override and a no-break space.
         let name = Name::from(&b"caf\xc3\xa9 \x1b[2J\"\n\xff\xe2\x80\xae\xc2\xa0"[..]);
         assert_eq!(
             name.to_string(),

@@ -61,7 +61,8 @@ fn add_summary_metric(counters: &mut Counters, metric: &MetricLine<'_>) {
 
 fn add_restart_sign(signs: &mut RestartSigns, metric: &MetricLine<'_>) {
     match metric.name {
-        // The counters of other protocols are no sign: they are also reset when a plugin starts.
+        // Only AMQP 0-9-1's counter is a sign. Those of the other protocols are also reset when a
+        // plugin starts.
         "rabbitmq_global_messages_received_total"
             if metric.label("protocol") == Some("amqp091") =>
         {
@@ -211,10 +212,13 @@ mod tests {
 
     #[test]
     fn punctuation_in_a_name_stays_in_the_name() {
+        // The exchange's name holds an escaped quote, a brace, a comma, a backslash, a newline and
+        // a number. None of them may end the label, or be taken for the value 34.
         let line = concat!(
             "rabbitmq_detailed_channel_messages_unroutable_dropped_total",
             r#"{channel="<0.1.0>",vhost="/",exchange="a\"},b=\"\\\n 9"} 34.0"#
         );
+        // The empty summary gives no version, so the metric names from before 4.0 apply.
         let traffic = Traffic::of(&[Counters::from_scrape("", line).unwrap()]);
         let vhost_and_exchange = ("/".into(), "a\"},b=\"\\\n 9".into());
         assert_eq!(traffic.flows[&vhost_and_exchange].drops, Drops::new(34, 0));
@@ -222,6 +226,7 @@ mod tests {
 
     #[test]
     fn a_web_page_or_a_cut_line_is_an_error_and_not_zero_drops() {
+        // A proxy's error page, a line cut inside a label, and a line cut before its value.
         for text in [
             "<html>Bad gateway</html>",
             "# TYPE a counter\nrabbitmq_a{exchange=\"x",

@@ -113,6 +113,7 @@ impl<'a> Coverage<'a> {
                 gap.node.is_some() && matches!(gap.kind, GapKind::UnreadNode | GapKind::UnreadVhost)
             }
             _ if gap.kind == GapKind::Undecided => self.is_undecided_gap_relevant(gap, scope),
+            // From here on, the gap is about something that could not be read or checked at all.
             Evidence::RoutingTables | Evidence::Audit => true,
             Evidence::Topology | Evidence::Expectations => match gap.kind {
                 GapKind::UnreadVhost => !self.bindings_were_read(scope),
@@ -125,15 +126,19 @@ impl<'a> Coverage<'a> {
         }
     }
 
-    /// As [`Self::is_relevant`], for a gap of the kind `Undecided`. A partition affects all
-    /// evidence.
+    /// As [`Self::is_relevant`], for a gap of the kind `Undecided`. A partition's gap is always
+    /// relevant here. Any other matters only to expectations or to an audit.
     fn is_undecided_gap_relevant(&self, gap: &Gap, scope: Scope<'_>) -> bool {
         if self.snapshot.cluster_state.is_partition_gap(gap) {
             return true;
         }
         match scope.evidence {
+            // A gap that names an exchange is about its routing tables, which expectations do not
+            // need.
             Evidence::Expectations => gap.exchange.is_none(),
-            // A gap with a vhost and no exchange is about a contract, not about routing tables.
+            // Every gap counts, except one with a vhost and no exchange. That one is about a
+            // contract (a user's statement of which keys must reach which queues), not about
+            // routing tables.
             Evidence::Audit => gap.exchange.is_some() || gap.vhost.is_none(),
             _ => false,
         }

@@ -30,6 +30,7 @@ fn a_node_that_is_down_leaves_the_topology_and_the_other_nodes_known() {
 #[test]
 fn a_snapshot_of_one_vhost_knows_nothing_of_the_others() {
     let mut snapshot = read(&[FakeNode::mnesia(&[], &[])], &[]);
+    // All vhosts were read, and there is none called `other`.
     let other_vhost = Scope::topology().in_vhost(b"other");
     assert!(
         snapshot.coverage().is_known(other_vhost),
@@ -38,12 +39,15 @@ fn a_snapshot_of_one_vhost_knows_nothing_of_the_others() {
 
     snapshot.keep_only(&"/".into()).unwrap();
     assert!(!snapshot.coverage().is_known(other_vhost));
+    // "Everything" means all that was asked for, which is now only the vhost `/`.
     assert!(snapshot.coverage().is_known(Scope::everything()));
 }
 
 #[test]
 fn a_listing_that_could_not_be_read_is_not_an_empty_one() {
     let mut node = FakeNode::mnesia(&[BINDING], &[BINDING]);
+    // The first table is the listing, `rabbit_route`. A row of an unknown shape makes it
+    // unreadable.
     let (_, listed_rows) = &mut node.tables[0];
     *listed_rows = vec!["{route_of_a_later_release}".into()];
     let mut snapshot = read(&[node], &[]);
@@ -57,9 +61,12 @@ fn a_listing_that_could_not_be_read_is_not_an_empty_one() {
         message,
         intended: None,
     });
+    // If the listing were taken as empty, the binding in the routing table would look stale.
     assert_eq!(explanation.outcome, Outcome::Unknown);
     assert_eq!(check(&snapshot, &[]).findings, []);
 
+    // This removes the gap about the unreadable table. The gap about the vhost's bindings must
+    // stay.
     snapshot.forget_routing_tables();
     let gaps = check(&snapshot, &[]).gaps;
     let kinds: Vec<GapKind> = gaps.iter().map(|gap| gap.kind).collect();
@@ -73,6 +80,7 @@ fn a_dead_binding_has_been_looked_for_only_where_its_nodes_tables_were_read() {
         name: "b",
         ..healthy_a.clone()
     };
+    // This node lists the binding but does not route with it, so the binding is dead there.
     let damaged_b = FakeNode {
         name: "b",
         ..FakeNode::mnesia(&[BINDING], &[])
@@ -81,6 +89,8 @@ fn a_dead_binding_has_been_looked_for_only_where_its_nodes_tables_were_read() {
     let dead = check(&damaged, &[]).findings.remove(0);
     assert_eq!(dead.rule, "dead-binding");
     assert_eq!(dead.nodes, [Name::from("b")]);
+    // Whether a check of `snapshot` would have found that dead binding on `b`, if it were still
+    // there.
     let has_looked = |snapshot: &Snapshot| {
         check(snapshot, &[]).has_looked_for(snapshot, &dead.identity(), &dead.nodes)
     };

@@ -100,6 +100,7 @@ impl Finding {
     /// and cannot migrate it.
     pub fn fingerprint(&self) -> String {
         let mut identity = self.identity();
+        // Old releases had the finding's message as the detail, so the fingerprint still does.
         if let Some(involved) = &self.involved
             && let Some(rule) = Rule::from_id(self.rule)
             && let Some(old_message) = old_messages::write(rule, involved)
@@ -109,6 +110,8 @@ impl Finding {
         serde_json::json!(identity).to_string()
     }
 
+    /// What tells apart findings with the same rule and the same objects. It is the first of these
+    /// that the finding has: arguments that are not empty, a cause, and what it involves.
     fn identity_detail(&self) -> Option<String> {
         if let Some(arguments) = self.identifying_arguments()
             && !arguments.is_empty()
@@ -121,8 +124,9 @@ impl Finding {
         self.involved.as_deref().map(Involved::to_json)
     }
 
-    /// The arguments of the binding, or the headers of the contract, that the finding is about.
-    /// Any other headers are only an example.
+    /// The arguments of the binding that the finding is about. For a contract without such
+    /// arguments, they are the headers that the contract states. In any other finding,
+    /// `witness_headers` are only an example, and identify nothing.
     fn identifying_arguments(&self) -> Option<&Table> {
         // Only a contract has a location: the line in its file.
         let is_about_contract = self.location.is_some();

@@ -136,6 +136,8 @@ impl TableLayout {
             Role::Stored => self.durable,
             Role::Trie => self.trie.is_some(),
             Role::Ring => self.rings,
+            // These two have no flag of their own. If they are in use, the test above has found
+            // them.
             Role::Index | Role::BySource => false,
         }
     }

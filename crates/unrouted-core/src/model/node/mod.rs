@@ -206,6 +206,8 @@ impl Tables {
             return;
         }
         for rows in self.rows_of_each_table() {
+            // With `&[]`, rows that are already shared resolve to nothing, and are left as they
+            // are.
             if rows.resolve(&[]) == declared {
                 *rows = TableRows::AsDeclared;
             }

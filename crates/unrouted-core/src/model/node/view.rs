@@ -37,6 +37,7 @@ impl<'a> ExchangeView<'a> {
             return rows.into();
         }
         let mut bindings = self.with_declared_arguments(rows);
+        // Trie version 4 keeps the bindings with an empty key apart from the exchange's rows.
         if role == Role::Trie {
             for binding in self.declared {
                 if self.is_on_shared_root(&binding.key, &binding.destination) {
@@ -54,6 +55,7 @@ impl<'a> ExchangeView<'a> {
     pub(crate) fn arguments_of_rows(&self, role: Role, link: (&Name, &Destination)) -> Vec<Table> {
         let (key, destination) = link;
         let has_row = match self.raw_rows(role) {
+            // A ring stores no keys, so the destination alone decides.
             None => self.ring_destinations().binary_search(destination).is_ok(),
             Some(rows) => {
                 let twins = Binding::twins_in(rows, link);

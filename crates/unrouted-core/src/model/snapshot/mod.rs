@@ -129,10 +129,11 @@ impl Snapshot {
         self.notes.extend(notes);
     }
 
-    /// Whether this snapshot can be of the cluster called `name`.
+    /// Whether this snapshot can be of the cluster called `name`. It can if its own cluster's name
+    /// is unknown or equal.
     ///
-    /// A cluster that was never given a name answers with `rabbit@HOST` of the node that is
-    /// asked. The name of any member is therefore a name of such a cluster.
+    /// A cluster that was never given a name answers with `rabbit@HOST` of the node that is asked.
+    /// So if both names have that form, it is enough that `name` may be one of the members.
     pub fn may_be_cluster(&self, name: &Name) -> bool {
         let Some(cluster) = &self.cluster else {
             return true;
@@ -151,7 +152,8 @@ impl Snapshot {
         self.members.is_empty() || members.any(|member| member == wanted)
     }
 
-    /// Whether the two differ at most in their time, their traffic and their queues' counts.
+    /// Whether the two have the same topology, routing tables, gaps, rechecks and cluster state.
+    /// Nothing else is compared, such as their time, their traffic or their queues' counts.
     pub fn routes_like(&self, other: &Self) -> bool {
         let mut vhost_pairs = self.vhosts.values().zip(other.vhosts.values());
         self.gaps == other.gaps
@@ -172,8 +174,9 @@ impl Snapshot {
     /// Removes every vhost but one. If that vhost exists but could not be read, its gap stays.
     pub fn keep_only(&mut self, name: &Name) -> Result<(), NoSuchVhost> {
         let has_gap = self.gaps.iter().any(|gap| gap.vhost.as_ref() == Some(name));
+        // A vhost with a gap may exist although the snapshot lacks it.
         if !has_gap {
-            // A vhost without a gap must be in the snapshot.
+            // This call is only for its error, if there is no such vhost.
             self.vhost(name)?;
         }
         self.retain_vhosts(|vhost| vhost == name);
@@ -287,6 +290,8 @@ mod tests {
         assert!(!named.may_be_cluster(&"us".into()));
         assert!(!named.may_be_cluster(&"rabbit@a".into()));
 
+        // A cluster without a name of its own answers with the name of a node. `b` is a member, and
+        // `staging` is not.
         let unnamed = cluster("rabbit@a.example.com");
         assert!(unnamed.may_be_cluster(&"rabbit@b.example.com".into()));
         assert!(!unnamed.may_be_cluster(&"rabbit@staging".into()));

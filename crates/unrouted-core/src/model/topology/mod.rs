@@ -107,10 +107,12 @@ impl Vhost {
         self.exchanges.iter().chain(left_out)
     }
 
-    /// Whether a built-in exchange exists although the source did not list it.
+    /// Whether the built-in exchange `name` exists although the source did not list it. All but two
+    /// of them always exist.
     fn has_unlisted_built_in(&self, name: &Name) -> bool {
         if name == "amq.rabbitmq.log" || name == "amq.rabbitmq.event" {
-            // These two exist only where their feature is on. A binding from them proves that.
+            // These two exist only where their feature is on. A complete list would have had them.
+            // If the list is not complete, a binding from them proves that they exist.
             return self.known.exchanges != Extent::Whole && self.bindings.contains_key(name);
         }
         true

@@ -65,6 +65,7 @@ pub(super) fn parse_command(line: &str) -> Option<OutputContext> {
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
     let program_index = match words.iter().position(|word| is_program(word)) {
         Some(index) => index,
+        // A dump counts even without a program that we know. The whole line is then the command.
         None if is_dump => 0,
         None => return None,
     };
@@ -73,6 +74,7 @@ pub(super) fn parse_command(line: &str) -> Option<OutputContext> {
     let mut commands = rest.split(|word| SHELL_OPERATORS.contains(word));
     let command = commands.next().unwrap_or_default();
 
+    // Output that was sent to a file does not follow the command in the text.
     let is_redirected = line.contains(" > ");
     let mut context = OutputContext {
         table: dumped_table(line),
@@ -88,6 +90,7 @@ pub(super) fn parse_command(line: &str) -> Option<OutputContext> {
         ..OutputContext::default()
     };
     let operands = operands_in(command, |word| OPTIONS_WITH_VALUE.contains(&word));
+    // The kind comes from a word such as `list_queues`, or else from a URL of the management API.
     let list_index = operands.iter().position(|word| listed_kind(word).is_some());
     if let Some(index) = list_index {
         context.kind = listed_kind(operands[index]);

@@ -19,7 +19,7 @@ pub(super) struct OutputContext {
     pub(super) table: Option<BrokerTable>,
     /// Whether the command dumps a table to the terminal, so that some output must follow.
     pub(super) expects_dump: bool,
-    /// Whether the output is of some other rabbitmqctl command, and of no use here.
+    /// Whether the output is of no use here, as that of `rabbitmqctl status` or `list_users` is.
     pub(super) is_unrelated: bool,
     /// The program that the output was piped through, if that program drops rows.
     pub(super) filter: Option<&'static str>,
@@ -31,7 +31,8 @@ pub(super) struct OutputContext {
 
 impl OutputContext {
     pub(super) fn add_banner(&mut self, banner: &Banner<'_>) {
-        // A banner for another kind of object does not belong to the command above it.
+        // If the banner and the command above it name different kinds of object, they do not belong
+        // together. What the command said is then forgotten.
         if banner.kind != self.kind {
             *self = Self {
                 kind: banner.kind,

@@ -66,7 +66,11 @@ pub(super) enum FieldError {
 /// The fields of one object. The cells of a listing are held as JSON strings.
 pub(super) struct ObjectFields(pub(super) Map<String, Json>);
 
-/// What kind of object a list holds, judged by its first objects. `None` for any other list.
+/// What kind of object a list holds, judged by the fields of its first objects. `None` if the list
+/// is empty, or does not look like bindings, policies, exchanges or queues.
+///
+/// A list that could be of either exchanges or queues is taken for queues, unless it has a sign of
+/// exchanges. Operator policies look like policies, and are reported as `Policies`.
 pub(super) fn guess_kind(objects: &[ObjectFields]) -> Option<ObjectKind> {
     let first = objects.first()?;
     let all_fields_are_known = first.0.keys().all(|field| is_known_column(field));
@@ -89,7 +93,8 @@ pub(super) fn guess_kind(objects: &[ObjectFields]) -> Option<ObjectKind> {
     if first.0.keys().any(|field| is_queue_column(field)) || type_name.is_some_and(is_queue_type) {
         return Some(ObjectKind::Queues);
     }
-    // Every list of exchanges includes the built-in ones.
+    // Every list of exchanges includes the built-in ones. A `type` is a sign of exchanges too,
+    // because the queue types were ruled out above.
     let is_built_in = |object: &ObjectFields| matches!(object.str("name"), Some("" | "amq.direct"));
     if first.has("internal") || type_name.is_some() || objects.iter().any(is_built_in) {
         Some(ObjectKind::Exchanges)
@@ -211,12 +216,12 @@ impl ObjectFields {
         })
     }
 
-    /// The policy that the broker says it applies.
+    /// The policy that the broker says it applies. If it names none, the result is `Nothing` where
+    /// that proves that no policy applies, and otherwise `Unreported`.
     ///
-    /// rabbitmqctl leaves the policy empty if none applies. The API leaves the field out, but it
-    /// also does that for a new queue to which a policy applies. So a missing field proves
-    /// something only in an exchange of which the API gave all fields. `user_who_performed_action`
-    /// is taken as the sign of that.
+    /// rabbitmqctl proves it with an empty `policy`. The API leaves the field out, but it also does
+    /// that for a new queue to which a policy applies. So the API proves it only for an exchange of
+    /// which it gave all fields. `user_who_performed_action` is taken as the sign of that.
     fn applied_policy(&self, kind: ObjectKind, format: SourceFormat) -> Applied {
         if let Some(name) = self.str("policy")
             && !name.is_empty()
@@ -272,6 +277,7 @@ impl ObjectFields {
         Err(FieldError::Missing(fields))
     }
 
+    /// A JSON boolean, or a listing's `true` or `false`. `None` if it is absent, null or empty.
     fn boolean(&self, field: &'static str) -> Result<Option<bool>, FieldError> {
         let Some(value) = self.0.get(field) else {
             return Ok(None);

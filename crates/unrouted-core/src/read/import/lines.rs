@@ -39,9 +39,12 @@ impl Opening {
         let third = characters.next();
         match (first, second, third) {
             ('[', Some(']'), _) => Some(Self::EmptyList),
+            // An Erlang row starts with an atom or a tuple. A JSON object starts with a quoted key.
             ('[', Some('{'), Some('a'..='z' | '{')) => Some(Self::ErlangTerms),
+            // A lone bracket counts as JSON that is cut short, here and in the next arm.
             ('[', Some('{' | '"') | None, _) => Some(Self::Json),
-            // JSON that starts with a comment is reported as invalid JSON.
+            // `/` starts a comment. That is not JSON, but the JSON reader gives the best error for
+            // it.
             ('{', Some('"' | '}' | '/') | None, _) => Some(Self::Json),
             _ => None,
         }
@@ -82,6 +85,7 @@ pub(super) fn is_prompt(line: &str) -> bool {
     // Such as `[root@mq-0 ~]# ls` or `(venv) mq-0 $ ls`.
     let starts_in_brackets = first_word.starts_with(['[', '('])
         && (line.contains("]$") || line.contains("]#") || line.contains("$ "));
+    // Such as `root@mq-0:~#` or `mq-0 $ `. A last sign alone would match too much other text.
     let is_prompt_alone = line.trim_end().ends_with(PROMPT_SIGNS)
         && (line.contains(['@', ':', '~']) || line.ends_with(' '));
     first_word.ends_with(PROMPT_SIGNS) || is_powershell || starts_in_brackets || is_prompt_alone

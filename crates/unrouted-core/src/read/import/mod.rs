@@ -117,6 +117,7 @@ impl Importer {
     /// Merges the inputs. Objects in an input that names no vhost are put in `vhost`.
     pub fn finish(mut self, vhost: Option<&Name>) -> Result<Snapshot, ImportError> {
         if let Some(saved) = self.snapshots.pop() {
+            // The snapshot was just taken out, so this counts only what was given besides it.
             if self.outputs_found() > 0 {
                 let message = "a snapshot cannot be combined with other inputs. Read it alone";
                 let error = ImportError::of(ImportErrorKind::SnapshotNotAlone, message);
@@ -158,6 +159,11 @@ impl Importer {
         Some(self.notes.join("; "))
     }
 
+    /// Adds the lists, dumps and snapshots in a text.
+    ///
+    /// A part that is intact but of no use, such as unrelated JSON, is skipped with a note if the
+    /// text has something useful too, or if the file came with its folder. In any other case, a
+    /// text with nothing useful is an error.
     fn add_text(&mut self, name: &str, text: String, chosen: Chosen) -> Result<(), ImportError> {
         let input = Arc::new(InputText {
             name: name.into(),

@@ -167,6 +167,8 @@ impl DeclaredObjects {
                         .push(json!({"name": vhost, "metadata": metadata}));
                 }
             }
+            // Any other resource, such as a `User`, declares no topology, so its vhost is not
+            // added.
             _ => return Ok(()),
         }
         self.vhosts.push(json!({"name": vhost}));

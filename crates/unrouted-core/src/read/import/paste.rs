@@ -72,6 +72,9 @@ struct PasteReader<'a> {
 
 impl PasteReader<'_> {
     /// Reads the current line. If an output starts there, reads all of it and returns its end.
+    ///
+    /// Returns `None` for a line that starts no output. A command or a banner is then kept in
+    /// `context`, and anything else that is harmless is skipped.
     fn read_from_line(&mut self, line: &str) -> Result<Option<usize>, ImportError> {
         if line.trim().is_empty() {
             return Ok(None);
@@ -79,6 +82,8 @@ impl PasteReader<'_> {
         if let Some(opening) = Opening::of(&self.input.text[self.offset..]) {
             let end = match opening {
                 Opening::ErlangTerms => self.read_dump()?,
+                // `[]` is JSON if a command or a banner announced a list of objects. Otherwise it
+                // is taken for an empty table.
                 Opening::EmptyList if self.context.kind.is_none() => self.read_dump()?,
                 Opening::EmptyList | Opening::Json => self.read_json()?,
             };

@@ -52,6 +52,7 @@ pub fn decode(name: &str, mut bytes: Vec<u8>) -> Result<String, ImportError> {
 /// Unpacks gzip data. Large data is unpacked twice, first only to count its size, so that refusing
 /// it takes little memory.
 fn gunzip(packed: &[u8]) -> Result<Vec<u8>, ImportError> {
+    // One byte more than the limit is enough to show that the data is too large.
     let mut decoder = MultiGzDecoder::new(packed).take(LARGEST_INPUT + 1);
     let mut unpacked = Vec::new();
     let mut first_part = decoder.by_ref().take(UNPACKED_WITHOUT_COUNTING);
@@ -173,12 +174,15 @@ mod tests {
 
     #[test]
     fn bytes_that_are_not_text_are_refused_and_never_replaced() {
+        // `\xe9` is é in Latin-1, and is not valid UTF-8. The second text starts with UTF-8's byte
+        // order mark, which must not make it acceptable.
         assert_eq!(refusal(b"caf\xe9\n".into()), ImportErrorKind::NotText);
         assert_eq!(
             refusal(b"\xef\xbb\xbfcaf\xe9\n".into()),
             ImportErrorKind::NotText
         );
 
+        // Each of these characters is two bytes in UTF-16, so this leaves half of the last one.
         let mut cut_in_a_character = utf16("key");
         cut_in_a_character.pop();
         assert_eq!(refusal(cut_in_a_character), ImportErrorKind::NotText);

@@ -25,7 +25,7 @@ pub(super) struct Agreement {
 }
 
 impl Agreement {
-    /// Reads a node's `cluster_state` page.
+    /// Reads a node's `cluster_state` page: records its signs of a partition, and its alarms.
     pub(super) fn add_state(&mut self, page: &Page<'_>, snapshot: &mut Snapshot) -> Option<()> {
         let connected = names_in(page.body.field("peers")?)?;
         let (peers, absent): (Vec<Name>, Vec<Name>) = snapshot
@@ -44,6 +44,7 @@ impl Agreement {
                 others: reported,
             });
         }
+        // The node has no majority if it works with only half of the members, or fewer.
         let needs_majority = page.body.field("needs_majority")?.as_flag()?;
         if needs_majority && peers.len() <= absent.len() {
             snapshot.add_split(Split {
@@ -62,6 +63,7 @@ impl Agreement {
         Some(())
     }
 
+    /// The first call is for the entry node, and stores its peers. Later calls compare with them.
     fn compare_peers(&mut self, peers: BTreeSet<Name>) {
         let Some(entry_peers) = &self.entry_peers else {
             self.entry_peers = Some(peers);

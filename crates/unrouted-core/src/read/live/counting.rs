@@ -85,6 +85,7 @@ fn decode_totals(page: &Page<'_>) -> Option<Counters> {
         incarnation: page.body.field("incarnation")?.as_integer(),
         ..Counters::default()
     };
+    // The node sends one pair of totals for each protocol.
     for group in page.body.field("totals")?.as_list()? {
         let [dropped, returned] = group.as_tuple()?;
         let drops = Drops::new(dropped.as_integer()?, returned.as_integer()?);
@@ -121,6 +122,7 @@ fn add_channel_counts(counters: &mut Counters, row: &Term) -> Option<()> {
         );
         Some(())
     };
+    // A row of `exchange_counts` has three counts. One of `queue_counts` has a queue and a count.
     match counts {
         [published, dropped, returned] => {
             add(Measure::Published, published)?;

@@ -43,6 +43,8 @@ fn queue_resource(name: &str) -> String {
     format!(r#"{{resource,<<"/">>,queue,<<"{name}">>}}"#)
 }
 
+/// A running, durable classic queue on node `a`, without arguments or a policy. The fields are in
+/// the order that `declared::decode_queue` reads.
 fn queue_row(name: &str) -> String {
     let queue = queue_resource(name);
     format!("{{{queue},true,false,false,[],a,undefined,live,rabbit_classic_queue,[]}}")
@@ -96,6 +98,7 @@ impl FakeNode {
             "#{{peers => {},partitions => [],needs_majority => false,alarms => []}}",
             self.peers
         );
+        // After the type come durable, auto-delete, internal, the arguments and the policy.
         let exchanges = format!("[{{{SOURCE},direct,true,false,false,[],undefined}}]");
         let queues = printed_list(self.queues.iter().map(|name| queue_row(name)));
         let mut pages = vec![

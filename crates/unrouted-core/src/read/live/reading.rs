@@ -96,6 +96,7 @@ impl Reading {
         for (resource, members) in &self.queue_members {
             let is_down = |member: &&Name| self.down_nodes.contains(*member);
             let down: Vec<Name> = members.iter().filter(is_down).cloned().collect();
+            // With half of the members down, the rest are no longer a majority.
             let has_lost_majority = !down.is_empty() && down.len() * 2 >= members.len();
             if has_lost_majority && let Some(queue) = find_queue(&mut self.snapshot, resource) {
                 queue.outage = Some(Outage::NodesDown(down));
@@ -200,7 +201,8 @@ impl Reading {
             .gaps
             .push(Gap::new(GapKind::UnreadNode, message).on_node(&page.node));
 
-        // Only the entry node can fail before it has sent the members.
+        // The entry node is normally known from the `members` page. If a failure comes before that
+        // page, it can only be the entry node's own.
         let entry_node = self.entry_node.get_or_insert_with(|| page.node.clone());
         if *entry_node == page.node {
             self.entry_failure = Some(failure);
@@ -309,12 +311,14 @@ impl Reading {
         Some(())
     }
 
-    /// Adds one count to a queue. Each node sends the counts of the queues that it leads, and a row
-    /// for each consumer.
+    /// Adds one count to a queue. Each node sends the ready messages (`depths`) and the
+    /// unacknowledged messages of the queues that it leads, and one `consumers` row for each
+    /// consumer.
     fn add_queue_count(&mut self, tag: &[u8], row: &Term) -> Option<()> {
         let [resource, number] = row.as_tuple()?;
         if let Some(queue) = find_queue(&mut self.snapshot, &ResourceName::decode(resource)?) {
-            // The queue's node has answered, so no row for a consumer means no consumer.
+            // Any row shows that the queue's node has answered, so the count of consumers changes
+            // from unknown to 0. Each `consumers` row then adds one.
             let consumers = queue.consumers.get_or_insert(0);
             match tag {
                 b"depths" => queue.ready = number.as_integer(),
@@ -325,6 +329,8 @@ impl Reading {
         Some(())
     }
 
+    /// Adds a page of one routing table's rows. A row of an unknown shape is not an error: the
+    /// table becomes a gap, and its later pages are skipped.
     fn add_rows(&mut self, page: &Page<'_>) -> Option<()> {
         let [table_name, rows] = page.body.as_tuple()?;
         let table_name = table_name.as_name()?;

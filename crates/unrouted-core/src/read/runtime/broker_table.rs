@@ -115,9 +115,12 @@ impl BrokerTable {
             (Some(b"topic_trie_binding"), _) => Self::TrieBinding,
             (Some(b"topic_trie_node"), _) => Self::TrieNode,
             (Some(b"topic_trie_edge_v2"), _) => Self::KhepriTrieV3,
+            // Both stores use this record. Only Mnesia's has a binary as its last field.
             (Some(b"topic_trie_edge"), [_, _, Term::Binary(_)]) => Self::TrieEdge,
             (Some(b"topic_trie_edge"), _) => Self::KhepriTrie,
             (Some(b"chx_hash_ring"), _) => Self::Rings,
+            // Trie versions 4 and 5 have no record names. An edge is `{Key, Child, ChildCount}` and
+            // a binding is `{Key}`, where the key has three parts.
             (None, [Term::Tuple(key), _, Term::Integer(_)]) if key.len() == 3 => Self::KhepriEdges,
             (None, [Term::Tuple(key)]) if key.len() == 3 => Self::KhepriLeaves,
             _ => return None,

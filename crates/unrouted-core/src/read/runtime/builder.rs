@@ -107,6 +107,8 @@ impl NodeBuilder {
         self.store() == Some(MetadataStore::Mnesia) && self.has_listing()
     }
 
+    /// The form of the node's trie. If several tries were read, the first one tested here wins.
+    /// `None` if no trie was read, or only one of a trie's two tables.
     fn trie_version(&self) -> Option<TrieVersion> {
         if self.has_read(BrokerTable::KhepriEdges) && self.has_read(BrokerTable::KhepriLeaves) {
             if self.rows.has_shared_root() {
@@ -129,6 +131,8 @@ impl NodeBuilder {
         }
     }
 
+    /// The table that direct exchanges route with: an index if one was read, or Mnesia's listing if
+    /// the node is known to have no index. Otherwise that table was not read, or is not known.
     fn table_for_direct(&self, has_index: Option<bool>) -> Option<Role> {
         if self.has_read(BrokerTable::IndexRoute)
             || self.has_read(BrokerTable::KhepriIndexRoute)
@@ -142,6 +146,7 @@ impl NodeBuilder {
         }
     }
 
+    /// The table that fanout exchanges route with. `None` if it was not read.
     fn table_for_fanout(&self) -> Option<Role> {
         if self.has_read(BrokerTable::KhepriBySource) {
             Some(Role::BySource)

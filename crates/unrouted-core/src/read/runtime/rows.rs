@@ -200,11 +200,15 @@ impl RowDecoder<'_> {
     }
 
     /// `{{Node, Key, Destination}}`, in v4 and v5.
+    ///
+    /// `Node` is `root` for the root that all exchanges share in v4, `{root, Source}` for one
+    /// exchange's own root in v5, or else the id of a node below a root.
     fn v4_binding(&mut self, row: &Term) -> Option<()> {
         let [row_key] = row.as_tuple()?;
         let [node, _, resource] = row_key.as_tuple()?;
         let destination = self.destination(resource)?;
         if node.is_atom("root") {
+            // The row does not say which exchange it belongs to, so it is kept by vhost.
             let (vhost, _, _) = resource.as_resource()?;
             let vhost = self.interner.name(vhost);
             self.rows.has_shared_root = true;
@@ -235,8 +239,8 @@ impl RowDecoder<'_> {
             holes: 0,
         };
         for (number, destination) in buckets {
-            // No key hashes to a number beyond the count, and each such number means that a
-            // lower one is missing.
+            // Keys hash only to the numbers below the count of buckets. So a bucket with a higher
+            // number is never used, and one of the lower numbers must lack its bucket: a hole.
             match number.as_integer::<usize>() {
                 Some(number) if number < buckets.len() => {
                     ring.destinations.push(self.destination(destination)?);

@@ -136,7 +136,8 @@ impl TrieRows {
         }
         for (exchange, rows) in self.rows_per_exchange {
             let tables = &mut tables[exchange];
-            // Each branch was reached by one edge row.
+            // Each branch was reached by one edge row, and each binding by one binding row. The
+            // walk has just stored the bindings, so `resolve` needs no declared ones.
             let reached = tables.branches.len() + tables.trie.resolve(&[]).len();
             tables.cut_off = rows.saturating_sub(reached);
         }

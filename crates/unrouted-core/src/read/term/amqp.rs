@@ -213,6 +213,7 @@ mod tests {
 
     #[test]
     fn every_argument_type_goes_back_to_the_broker_as_it_came() {
+        // The last two items are not valid AMQP fields, so they make the trip as opaque values.
         let text = r#"[
             {<<"a">>,void,undefined}, {<<"b">>,bool,true},
             {<<"c">>,byte,-1}, {<<"d">>,unsignedbyte,255},

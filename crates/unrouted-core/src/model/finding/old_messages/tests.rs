@@ -17,6 +17,7 @@ fn any_name() -> impl Strategy<Value = Name> {
     ]
 }
 
+/// One finding for each form of old message, made of these names. `names` must not be empty.
 fn findings_with(name: &Name, names: &[Name]) -> Vec<(Rule, Involved)> {
     let mut objects = vec![Destination::exchange(name.clone())];
     objects.extend(names.iter().cloned().map(Destination::queue));
@@ -39,6 +40,7 @@ fn findings_with(name: &Name, names: &[Name]) -> Vec<(Rule, Involved)> {
         (Rule::PolicyTie, tied),
         (Rule::HiddenPolicy, hidden),
     ];
+    // `mqtt_qos0` is the one type that the messages spell differently from its name.
     for (queue_type, is_operator_policy) in [("classic", false), ("mqtt_qos0", true)] {
         let ineffective = Involved::IneffectivePolicy {
             policy: name.clone(),
@@ -57,10 +59,12 @@ proptest! {
     #[test]
     fn an_old_message_is_read_back_whatever_its_names(
         name in any_name(),
+        // Up to 8 names, because a list keeps 5 and writes the rest as "N more".
         names in prop::collection::vec(any_name(), 1..9),
     ) {
         for (rule, involved) in findings_with(&name, &names) {
             let message = write(rule, &involved).unwrap();
+            // The JSON that this release stores must not be mistaken for an old message.
             prop_assert_eq!(parse(rule, &involved.to_json()), None);
             prop_assert_eq!(parse(rule, &message), Some(involved));
         }
@@ -71,12 +75,16 @@ proptest! {
 fn text_that_no_release_wrote_for_the_rule_is_not_migrated() {
     let missing = r#"policy "a" is expected, and is not there"#;
     assert!(parse(Rule::MissingPolicy, missing).is_some());
+    // `ExtraPolicy` had a different sentence, and `DeadBinding` had none.
     assert_eq!(parse(Rule::ExtraPolicy, missing), None);
     assert_eq!(parse(Rule::DeadBinding, missing), None);
     for edited in [
+        // The sentence is cut short, and then the name is.
         r#"policy "a" is expected"#,
         r#"policy "a"#,
+        // `\x61` means `a`, but no release escaped a plain letter.
         r#"policy "\x61" is expected, and is not there"#,
+        // A backslash before a character of several bytes must not cause a panic.
         r#"policy "\é" is expected, and is not there"#,
     ] {
         assert_eq!(parse(Rule::MissingPolicy, edited), None, "{edited}");

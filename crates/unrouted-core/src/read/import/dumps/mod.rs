@@ -58,6 +58,7 @@ pub(super) fn find(
 ) -> Result<FoundList, ImportError> {
     let mut shape = None;
     let end = for_each_row(input, offset, |row, row_offset| {
+        // Only the first row is needed for the shape. The output of an unrelated command gets none.
         if shape.is_some() || context.is_unrelated {
             return Ok(());
         }
@@ -74,6 +75,7 @@ pub(super) fn find(
         Ok(())
     })?;
 
+    // A file's name can say which table this is only if the file holds nothing else.
     let is_alone_in_file =
         input.text[..offset].trim().is_empty() && input.text[end..].trim().is_empty();
     let mut named_table = context.table;
@@ -118,11 +120,14 @@ pub(super) fn into_nodes(
 }
 
 /// Whether `table` can have rows of this shape. `shape` is `None` if there are no rows.
+///
+/// `Unused` stands for several tables whose rows are never decoded, so any shape will do.
 fn can_have_rows_like(table: BrokerTable, shape: Option<BrokerTable>) -> bool {
     table == BrokerTable::Unused || shape.is_none_or(|shape| shape == table.shape())
 }
 
-/// A node on which a listing was made is known to exist. Without a dump, it was not checked.
+/// One gap for each node that has a listing but no dump. The listing shows that the node exists,
+/// and without a dump it cannot be checked.
 fn gaps_for_nodes_without_dumps(
     dumps: &[TableDump],
     nodes_with_listings: &BTreeSet<String>,
@@ -137,6 +142,7 @@ fn gaps_for_nodes_without_dumps(
     if dumped_hosts.is_empty() {
         return Vec::new();
     }
+    // A node also counts as dumped if only the name of a file or a folder says so.
     let names = node_names(dumps);
     dumped_hosts.extend(names.iter().map(|name| short_host_name(name)));
 

@@ -35,6 +35,8 @@ pub(super) fn decode(
     snapshot: &mut Snapshot,
 ) -> Result<Node, ImportError> {
     let proven_store = dumps.iter().find_map(store_proven_by);
+    // Rows in a Khepri table would prove the store. So if nothing proves it and all the dumps are
+    // of Khepri's tables, they are all empty.
     let has_only_khepri_tables = dumps
         .iter()
         .all(|dump| dump.table.store() == Some(MetadataStore::Khepri));
@@ -82,7 +84,7 @@ pub(super) fn decode(
 
 /// The metadata store that the node must use, if this dump shows it.
 fn store_proven_by(dump: &TableDump) -> Option<MetadataStore> {
-    // The rows of these two tables have the same shape in both stores.
+    // The rows of these two tables have the same shape in both stores, so a guess proves nothing.
     let could_be_either =
         !dump.is_table_named && matches!(dump.table, BrokerTable::Route | BrokerTable::IndexRoute);
     if dump.is_empty || could_be_either {
@@ -91,7 +93,8 @@ fn store_proven_by(dump: &TableDump) -> Option<MetadataStore> {
     dump.table.store()
 }
 
-/// Drops the empty tables of the other store, and of the other versions of Khepri's trie.
+/// Drops the empty tables that the node does not route with: those that do not belong to `store`,
+/// and the empty Khepri tries if some Khepri trie has rows.
 fn drop_unused_empty_tables(dumps: &mut Vec<TableDump>, store: MetadataStore) {
     let has_khepri_trie = dumps
         .iter()
@@ -110,8 +113,8 @@ fn is_khepri_trie(table: BrokerTable) -> bool {
     )
 }
 
-/// Changes guessed tables to Khepri's. Where both stores have rows of one shape, a guess names
-/// Mnesia's table.
+/// On a node that uses Khepri, replaces each guessed Mnesia table with its Khepri equivalent. A
+/// guess names Mnesia's table wherever the rows of both stores have the same shape.
 fn correct_guesses_for_khepri(dumps: &mut [TableDump]) {
     // The versions that have these tables keep separate indexes for direct and fanout exchanges.
     let has_separate_indexes = dumps.iter().any(|dump| {

@@ -28,6 +28,8 @@ struct LocatedDump<'a> {
 }
 
 /// The name of each dump's node, in the order of `dumps`.
+///
+/// The dumps are taken to be from one node, unless something shows that there are several.
 pub(super) fn node_names(dumps: &[TableDump]) -> Vec<String> {
     let all_dumps: Vec<LocatedDump> = dumps.iter().map(LocatedDump::new).collect();
     let nodes: BTreeSet<&str> = dumps
@@ -40,7 +42,7 @@ pub(super) fn node_names(dumps: &[TableDump]) -> Vec<String> {
         .collect();
     let tables: BTreeSet<BrokerTable> = dumps.iter().map(|dump| dump.table).collect();
 
-    // A node has each table only once.
+    // A node has each table only once, so a table that occurs twice means two nodes.
     let has_repeated_table = tables.len() < dumps.len();
     let has_several_nodes = has_repeated_table
         || nodes.len() > 1
@@ -53,7 +55,8 @@ pub(super) fn node_names(dumps: &[TableDump]) -> Vec<String> {
 
     let mut names = Vec::new();
     for located in &all_dumps {
-        // One host in every prompt is where the user sat, and does not tell the nodes apart.
+        // The command's node is used first, then the prompt's host, then the path. But if all
+        // prompts have the same host, that is only where the user sat, so it is not used.
         let name = match (&located.dump.node, &located.dump.prompt_host) {
             (Some(node), _) => node.clone(),
             (None, Some(host)) if hosts.len() > 1 => host.clone(),
@@ -66,8 +69,12 @@ pub(super) fn node_names(dumps: &[TableDump]) -> Vec<String> {
 
 /// Whether the names of the files show that the dumps are from several nodes.
 ///
-/// A file with one table can be named after anything. But a session is named after its node. So a
-/// dump is from another node if its file has another stem, and nothing else says where it was made.
+/// They do if a dump has no command or prompt that says where it was made, and its stem differs
+/// from the stem of some session. Empty stems are ignored.
+///
+/// A session is taken to be named after its node, so the session `mq1.txt` and the single dump
+/// `mq2.txt` are two nodes. Two single dumps `a.txt` and `b.txt` show nothing, because a file with
+/// one table can be named after anything.
 fn files_are_named_after_nodes(all_dumps: &[LocatedDump<'_>]) -> bool {
     let has_session_with_other_stem = |stem: &str| {
         all_dumps.iter().any(|other| {
@@ -81,11 +88,17 @@ fn files_are_named_after_nodes(all_dumps: &[LocatedDump<'_>]) -> bool {
     })
 }
 
-/// `mq1` for separate files such as `mq1.rabbit_route.txt` and `mq1.rabbit_index_route.txt`.
+/// The stem that all the files share, if it can be trusted as the name of their one node: `mq1` for
+/// `mq1.rabbit_route.txt` and `mq1.rabbit_index_route.txt`.
+///
+/// That needs at least two files with the same stem, which is not empty. Also, a command or a
+/// file's name must say which table each dump is, and no dump may have a host in its prompt.
 fn shared_stem<'a>(all_dumps: &'a [LocatedDump<'_>]) -> Option<&'a str> {
+    // A single dump has no second file to share its stem with.
     let [first, second, ..] = all_dumps else {
         return None;
     };
+    // If the first two dumps are in one file, the tables were not saved as one file each.
     if first.stem.is_empty() || first.dump.input.name == second.dump.input.name {
         return None;
     }
@@ -116,6 +129,8 @@ impl<'a> LocatedDump<'a> {
         self.dump.node.is_some() || self.dump.prompt_host.is_some()
     }
 
+    /// Whether the dump's file is a session: this dump says where it was made, or the file has
+    /// several dumps.
     fn is_part_of_session(&self, all_dumps: &[Self]) -> bool {
         let in_same_file = all_dumps
             .iter()
@@ -123,8 +138,8 @@ impl<'a> LocatedDump<'a> {
         self.names_its_origin() || in_same_file.count() > 1
     }
 
-    /// The node's name: the stem, the folder's name if there is no stem, or both if the stem is
-    /// also in another folder.
+    /// The node's name, which is normally the stem. Without a stem it is the folder's name. If
+    /// files in two folders have this stem, it is `folder/stem`, to keep their nodes apart.
     fn name_from_path(&self, all_dumps: &[Self]) -> String {
         let folder_name = last_part_of_path(self.folder);
         if self.stem.is_empty() {
@@ -140,6 +155,7 @@ impl<'a> LocatedDump<'a> {
     }
 }
 
+/// The file's name without its table name and without [`CONTENT_WORDS`]. It can be empty.
 fn stem_of(input: &InputText) -> String {
     let mut name = input.file_name().to_owned();
     if let Some((table_name, _)) = BrokerTable::mentioned_in(&name) {

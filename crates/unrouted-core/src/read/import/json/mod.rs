@@ -45,6 +45,9 @@ const REGULAR_POLICY_KEYS: [&str; 3] = [
 ];
 
 /// Adds `value`, which was found at `offset`, to the importer. Returns whether it was of use.
+///
+/// An array is read as a list of objects. An object is tried, in this order, as a snapshot, an
+/// error of the API, a page of a reply, a definitions export, and a reply about one object.
 pub(super) fn read(
     importer: &mut Importer,
     input: &InputText,
@@ -171,6 +174,7 @@ fn read_single_object(
     let Some(mut list) = read_list(input, &[value], &OutputContext::default())? else {
         return Ok(None);
     };
+    // The API always names the object's vhost, so this JSON only looks like one of its replies.
     if object.raw("vhost").is_none() {
         return Ok(None);
     }
@@ -211,6 +215,10 @@ fn read_list(
     Ok(Some(list))
 }
 
+/// The kind of object in a list, from its fields and from the command above it.
+///
+/// The fields decide for bindings and policies. In any other case the command decides, if it names
+/// a kind. The output of an unrelated command has no kind.
 fn kind_of_list(
     input: &InputText,
     first_objects: &[ObjectFields],

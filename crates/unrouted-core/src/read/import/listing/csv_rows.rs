@@ -62,6 +62,7 @@ fn find_end(input: &InputText, start: usize, delimiter: u8) -> Result<usize, Imp
         if !is_in_quotes && !can_start_row {
             break;
         }
+        // An odd number of quotes opens or closes a cell that spans several lines.
         if line.matches('"').count() % 2 == 1 {
             is_in_quotes = !is_in_quotes;
         }
@@ -83,8 +84,10 @@ fn is_blank(row: &StringRecord) -> bool {
 
 /// Whether a blank row can be that of the default exchange, whose name is empty. Otherwise it is
 /// spacing that a person added.
+///
+/// It can if it is quoted, as rabbitmqctl writes it, or if the listing has only one column.
 fn can_be_default_exchange(row: &StringRecord, columns: &[String], is_quoted: bool) -> bool {
-    // A row that reaches a column such as `type` would have a value there.
+    // But the default exchange's row would have a value in a column such as `type`.
     let lacks_required_value =
         row.len() >= columns.len() && columns.iter().any(|column| is_never_empty(column));
     !lacks_required_value && (is_quoted || columns.len() <= 1)

@@ -49,6 +49,8 @@ impl ListingHeader {
     }
 }
 
+/// The first tab, comma or semicolon in a header line is its separator. Tabs between quoted names
+/// count as CSV.
 fn separator_of(line: &str) -> Separator {
     let is_quoted = line.starts_with('"');
     match line.bytes().find(|byte| b"\t,;".contains(byte)) {

@@ -83,6 +83,7 @@ pub(super) fn read(
 
     let mut note = None;
     let is_csv = matches!(header.separator, Separator::Csv(_));
+    // If any row has arguments, the listing was not cut in the way that the note describes.
     let has_empty_arguments = |row: &ObjectFields| row.str("arguments") == Some("");
     if is_csv && rows.fields.iter().all(has_empty_arguments) {
         note = Some(format!(
@@ -102,6 +103,7 @@ pub(super) fn read(
 /// `line` can be its first row.
 fn header_from_context(line: &str, context: &OutputContext) -> Option<ListingHeader> {
     let kind = context.kind?;
+    // A row has tabs, unless the command asks for only one column.
     let is_row = line.contains('\t') || (context.columns.len() == 1 && !ends_listing(line));
     if !is_row {
         return None;

@@ -47,6 +47,8 @@ fn rows_have_tabs(header: &ListingHeader) -> bool {
     header.separator == Separator::Tab && header.columns.len() > 1
 }
 
+/// Whether the listing has ended before this line. A prompt, a command and the like always end it.
+/// If its rows have tabs, so does a new header, or a complete line without a tab.
 fn is_after_listing(line_with_newline: &str, header: &ListingHeader) -> bool {
     let line = line_with_newline.trim_end_matches('\n');
     if ends_listing(line) {
@@ -55,7 +57,8 @@ fn is_after_listing(line_with_newline: &str, header: &ListingHeader) -> bool {
     if !rows_have_tabs(header) {
         return false;
     }
-    // A last line without a tab or a newline is a row that was cut short, and must be refused.
+    // A last line with neither a tab nor a newline may be a row that was cut short. It stays in the
+    // listing, so that `read_row` refuses it.
     let is_other_text = !line.contains('\t') && line_with_newline.ends_with('\n');
     is_other_text || ListingHeader::parse(line, &[]).is_some()
 }

@@ -43,8 +43,8 @@ pub(super) fn add(
         let merged = vhost.bindings.entry(source).or_default();
         merged.extend(new);
         merged.sort();
-        // In other formats, two equal entries can be bindings that differ only in the width of a
-        // number. In definitions they are one binding.
+        // Two equal entries in definitions are one binding. In any other format they are kept,
+        // because they can be two bindings that differ only in the width of a number.
         if list.format == SourceFormat::Definitions {
             merged.dedup();
         }
@@ -58,9 +58,11 @@ fn new_bindings_by_source(
     list: &ObjectList,
     notes: &mut Vec<String>,
 ) -> BTreeMap<Name, Vec<Binding>> {
-    // Formats write one binding with different argument types, so a binding is new only if it has
-    // no twin yet. The exception is an export that is split into several files. They share a
-    // format, so a twin there is another binding.
+    // Each format writes the same binding with different argument types. So a binding that has a
+    // twin from an earlier input is taken to be that twin, and is skipped.
+    //
+    // The exception is an export that is split into several files. They all write arguments in the
+    // same way, so a twin with different arguments really is a second binding.
     let has_only_exports = list.format == SourceFormat::Definitions
         && vhost.known.bindings == Extent::Exported
         && !vhost.known.argument_types;
@@ -84,6 +86,9 @@ fn new_bindings_by_source(
     by_source
 }
 
+/// The kind of a destination that the input gives only by name. It is an exchange if no known queue
+/// has the name, and either all queues are known or an exchange has the name. Otherwise it is a
+/// queue.
 fn guess_destination_kind(vhost: &Vhost, name: &Name) -> DestinationKind {
     if vhost.queues.contains_key(name) {
         DestinationKind::Queue

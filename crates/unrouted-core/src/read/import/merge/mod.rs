@@ -141,6 +141,8 @@ fn add_listed_bindings(node: &Node, snapshot: &mut Snapshot) {
     }
     for (vhost_name, vhost_tables) in &node.vhosts {
         for (exchange, tables) in &vhost_tables.exchanges {
+            // The node is not in the snapshot yet, so it holds all its rows itself, and `resolve`
+            // needs no declared bindings.
             let listed = tables.listing.resolve(&[]);
             if listed.is_empty() {
                 continue;
@@ -174,7 +176,8 @@ fn add_nodes(nodes: Vec<Node>, snapshot: &mut Snapshot) {
     }
 }
 
-/// Whether an exchange has rows in a table that is derived from the bindings.
+/// Whether an exchange has rows in a table that is derived from the bindings. Call it before the
+/// node is added to the snapshot, while the node still holds all its rows itself.
 fn has_routes(tables: &Tables) -> bool {
     [&tables.trie, &tables.index, &tables.by_source]
         .iter()

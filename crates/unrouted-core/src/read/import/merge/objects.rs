@@ -39,6 +39,7 @@ pub(super) fn add(
         ObjectKind::Queues => &mut vhost.known.queues,
         ObjectKind::Bindings => &mut vhost.known.bindings,
         ObjectKind::Policies => &mut vhost.known.policies,
+        // `known` has no extent for operator policies.
         ObjectKind::OperatorPolicies => return,
     };
     *extent = list.extent.max(*extent);

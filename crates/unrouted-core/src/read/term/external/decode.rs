@@ -148,7 +148,9 @@ impl<'a> TermReader<'a> {
 
     /// Skips a pid, a port, a reference or a function.
     fn skip_handle(&mut self, tag: u8, depth: usize) -> Result<(), DecodeError> {
-        // Each consists of some terms, such as its node's name, and then some plain bytes.
+        // Each consists of some terms, such as its node's name, and then some plain bytes, such as
+        // its id. The sizes are fixed by Erlang's external term format. A reference's id is a
+        // counted series of 4-byte words.
         let (term_count, byte_count) = match tag {
             tag::PID => (1, 9),
             tag::NEW_PID | tag::V4_PORT => (1, 12),

@@ -7,6 +7,7 @@ use super::{DecodeError, decode_prefix, inflate, tag};
 use crate::read::term::Term;
 
 fn sample() -> Term<'static> {
+    // The integers cover all three encodings: one byte (0 to 255), 32 bits, and big.
     let numbers = [0, 255, 256, -1, 1 << 40, -(1 << 63), u64::MAX.into()].map(Term::Integer);
     let map = Term::Map(vec![(Term::atom("k"), Term::Float(1.5))]);
     Term::tuple([
@@ -38,12 +39,14 @@ fn every_truncation_is_an_error() {
 
 #[test]
 fn claimed_sizes_and_deep_nesting_are_not_trusted() {
+    // Four bytes of 255 claim a length of about four billion, and no data follows.
     let huge_list = [tag::VERSION, tag::LIST, 255, 255, 255, 255];
     assert_eq!(decode_prefix(&huge_list), Err(DecodeError::Truncated));
 
     let huge_when_unpacked = [tag::VERSION, tag::COMPRESSED, 255, 255, 255, 255];
     assert_eq!(inflate(&huge_when_unpacked), Err(DecodeError::TooLarge));
 
+    // Each pair of bytes opens a tuple of one item, far beyond the limit `MAX_DEPTH`.
     let mut nested_tuples = vec![tag::VERSION];
     nested_tuples.extend([tag::SMALL_TUPLE, 1].repeat(100_000));
     assert_eq!(decode_prefix(&nested_tuples), Err(DecodeError::TooLarge));

@@ -167,6 +167,7 @@ impl<'a> Parser<'a> {
         }
         let start = self.offset;
         let mut segment = self.quoted('"')?;
+        // The suffix says that the text was Unicode, so it is read again as that.
         if self.skip_if_next("/utf8") {
             segment = Self::new(self.text, start, Characters::Unicode).quoted('"')?;
         }
@@ -231,6 +232,8 @@ impl<'a> Parser<'a> {
         &rest[..length]
     }
 
+    /// The error for not finding `expected` here: `CutShort` at the end of the text, `Abbreviated`
+    /// at Erlang's `...`, and otherwise `Unexpected`.
     fn unexpected(&self, expected: &str) -> SyntaxError {
         let Some(line) = self.rest().lines().next() else {
             return self.error(SyntaxErrorKind::CutShort);

@@ -43,8 +43,9 @@ impl DeadLetter {
 impl DeadLetterTarget<'_> {
     /// The dead letter that `message` becomes.
     ///
-    /// The broker adds headers that say why the message died. The reason here is always a
-    /// rejection. Only a headers exchange could route another reason differently.
+    /// The broker adds headers that say why the message died. The real reason is not known in
+    /// advance, so this always gives `rejected`. That matters only to a headers exchange that tests
+    /// the reason.
     pub(crate) fn letter(&self, message: &Message<'_>) -> DeadLetter {
         let mut headers: Vec<(Name, Value)> = message.headers.iter().cloned().collect();
         let key = match self.key {
@@ -65,6 +66,7 @@ impl DeadLetterTarget<'_> {
                 headers.push((format!("{prefix}-{field}").into(), Value::text(value)));
             }
         }
+        // The broker lists each death in this header. Here it is only present, and left empty.
         headers.push(("x-death".into(), Value::Array(Vec::new())));
         DeadLetter {
             exchange: self.exchange.clone(),

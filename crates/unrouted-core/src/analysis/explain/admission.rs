@@ -11,7 +11,8 @@ use crate::routing::policy::{SetBy, Setting};
 use crate::routing::queue::QueueSettings;
 use crate::routing::route::Router;
 
-/// Whether a queue would reject a message now. `None` if the source cannot tell.
+/// Whether a queue would reject a message now. It does if it has an outage, or if it is full and
+/// set to reject when full. `None` if the source cannot tell.
 pub(crate) fn would_reject(router: &Router<'_>, name: &Name) -> Option<bool> {
     let queue = router.vhost.queues.get(name)?;
     // An outage means that the queue has stopped, or that its nodes are down.
@@ -26,6 +27,7 @@ pub(crate) fn would_reject(router: &Router<'_>, name: &Name) -> Option<bool> {
     }
     // A quorum queue takes one message more than its limit.
     let capacity = settings.max_length.value()? + u64::from(settings.is(QueueType::Quorum));
+    // With no capacity, the queue is full even if its count of ready messages is not known.
     if capacity == 0 || queue.ready? >= capacity {
         return Some(true);
     }
@@ -132,6 +134,7 @@ fn ineffective_policy_remarks(router: &Router<'_>, queue: &Name) -> Vec<String> 
     };
     let mut remarks = Vec::new();
     for ineffective in router.policies.ineffective(target) {
+        // `lost` holds the settings that the queue misses because this policy does not apply.
         if !ineffective.lost.is_empty() {
             remarks.push(format!(
                 "{} {} does not apply, because a {} queue does not support {}, so run `unrouted \

@@ -13,7 +13,7 @@ use crate::routing::route::Outcome;
 
 pub(super) fn add_partition_and_alarms(state: &ClusterState, explanation: &mut Explanation) {
     if let Some(partition) = state.partition_finding(Vec::new()) {
-        // The other hints would blame the topology, of which they saw only one side's version.
+        // The hints so far are dropped: they blame a topology that was read on only one side.
         explanation.hints = vec![hint_from(HintCause::Partition, &partition)];
         // A miss is still certain, because it happens on at least one side. A success is not,
         // because the other side may route differently.
@@ -41,6 +41,7 @@ pub(super) fn blame_down_queues(
         return;
     }
     let mut down = prepared.queues_with_hidden_bindings.clone();
+    // If the user named a queue, only that queue can be the cause.
     if let Some(intended) = question.intended {
         down.retain(|queue| queue[..] == *intended);
     }
@@ -54,7 +55,7 @@ pub(super) fn blame_down_queues(
         named("queue", &down),
         agree(down.len(), "its", "their"),
     );
-    // The other hints would offer to add a binding that may exist already.
+    // The hints so far are dropped: they may offer to add a binding that exists but is hidden.
     explanation.hints = vec![Hint::of(HintCause::QueueDown, message)];
 }
 

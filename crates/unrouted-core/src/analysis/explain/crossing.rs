@@ -26,7 +26,8 @@ impl Explainer<'_> {
         routes
     }
 
-    /// Fills in the queues that all of `nodes` route the message to.
+    /// Fills in the queues that all of `nodes` route the message to. `is_followed` ends up false if
+    /// that list may be incomplete.
     fn follow_crossing(
         &self,
         crossing: &mut VhostCrossing<'_>,
@@ -73,6 +74,8 @@ fn follow_exchange(
     let Some(first) = routes.first() else {
         return;
     };
+    // The list may be incomplete if a route is unknown, if the nodes disagree, or if a hash or
+    // random exchange picks among queues (the `candidates`).
     let is_in_doubt =
         |route: &Route<'_>| route.outcome() == Outcome::Unknown || route.queues != first.queues;
     if routes.iter().any(is_in_doubt) || !first.candidates.is_empty() {

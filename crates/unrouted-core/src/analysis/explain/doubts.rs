@@ -116,6 +116,7 @@ pub(super) fn caveats(
              shown. To keep the message in its vhost, publish with a key that is not empty."
         ));
     }
+    // A dead binding is declared but missing from a routing table. It matters only if it matches.
     let unread_nodes = nodes_without_table(snapshot, declared_type);
     if !unread_nodes.is_empty() && !hop.matched.is_empty() {
         caveats.push(format!(

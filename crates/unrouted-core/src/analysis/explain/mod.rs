@@ -99,7 +99,9 @@ impl<'a> Explainer<'a> {
     /// A fast answer for a message that needs no explanation: the queues that it goes to.
     ///
     /// That is a message which is routed, in the same way on every node, and to the intended queue
-    /// if there is one. For any other message the result is `None`: ask [`Self::explain`].
+    /// if there is one. The cluster must have no partition and no alarm, and no queue may depend on
+    /// the pick of a hash or random exchange. Otherwise the result is `None`: ask
+    /// [`Self::explain`].
     pub fn plainly_routed(&self, question: &Question<'_>) -> Option<Vec<&Name>> {
         let routes = self.prepared(question.vhost)?.routes(&question.message);
         let is_plain = routes.declared.outcome() == Outcome::Routed
@@ -153,7 +155,8 @@ impl<'a> Explainer<'a> {
     fn explain_unknown_vhost(&self, question: &Question<'_>) -> Explanation {
         let vhost = Name::from(question.vhost);
         let scope = Scope::topology().in_vhost(&vhost);
-        // A file or a snapshot of one vhost cannot show that the broker lacks the other vhosts.
+        // A file or a snapshot of one vhost cannot show that the broker lacks this vhost, so the
+        // outcome is unknown. A gap is a recorded reason why something was not read.
         let message = match self.snapshot.coverage().gaps(scope).next() {
             Some(gap) => format!(
                 "{} Ask again with a source that can read vhost {vhost}.",

@@ -47,8 +47,9 @@ impl<'o, 'a> Outline<'o, 'a> {
 
     /// Builds the indexes now, so that the first question does not wait for them.
     pub fn prepare(self) {
-        // Each index is built when it is first used. So these calls are made for their effect:
-        // one builds the index of bindings by destination, and the others each exchange's own.
+        // Each index is built when it is first used, so the results of these calls are ignored.
+        // `sources` builds the index of bindings by destination, and `route` an exchange's own
+        // index.
         self.sources(&Destination::queue(""));
         for exchange in self.vhost().bindings.keys() {
             self.router().route(&Message {

@@ -96,7 +96,9 @@ impl<'a> PreparedVhost<'a> {
     }
 }
 
+/// Groups the nodes by equal overlays. There are no groups if every overlay is empty.
 fn group_nodes(snapshot: &Snapshot, vhost_name: &Name, router: &Router<'_>) -> Vec<NodeGroup> {
+    // The audit gives one overlay for each node, in the order of `snapshot.nodes`.
     let overlays = Audit::new(snapshot, vhost_name, router.vhost).overlays;
     let mut groups: Vec<NodeGroup> = Vec::new();
     for (overlay, node) in overlays.into_iter().zip(&snapshot.nodes) {

@@ -33,6 +33,7 @@ impl<'r> ClusterRoutes<'r> {
 
     /// Each route that the message takes on some node.
     pub(super) fn all(&self) -> impl Iterator<Item = &Route<'r>> {
+        // `first` stands in for entry 0, and gives the declared route if `on_nodes` is empty.
         let others = self
             .on_nodes
             .iter()

@@ -89,7 +89,8 @@ impl Explainer<'_> {
 
         let mut search = PatternSearch::new(prepared, exchange, pattern, headers);
         let mut dropped = search.dropped_keys();
-        // The search sees one vhost, but the v4 topic tables can route the empty key in another.
+        // The search sees only this vhost. The empty key can look dropped here, and still reach a
+        // queue in a different vhost through the v4 topic tables.
         if let Some(position) = dropped.iter().position(|key| key.is_empty())
             && self.empty_key_may_be_routed_elsewhere(prepared, exchange, headers)
         {
@@ -176,6 +177,7 @@ impl<'s, 'a> PatternSearch<'s, 'a> {
         for overlay in self.prepared.overlays() {
             let network = Network { router, overlay };
             let mut query = Query::new(Keys::Pattern(self.pattern.clone()), self.headers);
+            // No queue is excluded, so a key that misses this goal reaches no queue at all.
             let any_queue = Goal::AnyQueueBut(&[]);
             let slice = query.slice(network, self.exchange, any_queue);
             let witnesses = query.find_up_to(MAX_DROPPED_EXAMPLES, |labels| {
@@ -225,6 +227,7 @@ impl<'s, 'a> PatternSearch<'s, 'a> {
             let slice = query.slice(network, self.exchange, Goal::Queue(&queue));
             let reaching = query.reaching(&slice);
             let missing = query.missing(&slice);
+            // `Nothing` is a proof that no key misses the queue. A search that gave up is not.
             gets_all &= missing == KeySearch::Nothing;
             gets = gets.or(self.example_from(reaching));
             misses = misses.or(self.example_from(missing));

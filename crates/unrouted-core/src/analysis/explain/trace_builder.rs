@@ -224,6 +224,7 @@ fn step_without_exchange(router: &Router<'_>, queue: &Name) -> DeadLetterStep {
     let queue_type = router
         .queue_settings(queue)
         .and_then(|settings| settings.kind.value());
+    // `Set` gets here only if its value is not text, and so names no exchange.
     let kept = match setting {
         Setting::Ambiguous(_) | Setting::Unseen => None,
         Setting::Unset | Setting::Set(..) => Some(false),

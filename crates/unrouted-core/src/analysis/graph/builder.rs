@@ -64,6 +64,7 @@ impl<'g, 'a> GraphBuilder<'g, 'a> {
                 to,
                 kind: edge.kind,
                 label: edge.label,
+                // `assign_columns` sets this below, and each vertex's column.
                 backward: false,
                 is_traced: edge.is_traced,
             });
@@ -137,6 +138,8 @@ impl<'g, 'a> GraphBuilder<'g, 'a> {
         Some(edges)
     }
 
+    /// The default exchange has its own option. A built-in object is shown only if the options ask
+    /// for built-ins, or if the graph starts there. Everything else is shown.
     fn is_shown(&self, object: &Destination) -> bool {
         if object.name.is_empty() {
             return self.shows_default_exchange;

@@ -33,8 +33,8 @@ pub(super) fn assign_columns(graph: &mut Graph, start: Option<usize>) {
     }
 }
 
-/// Marks each edge that closes a cycle as backward.
-/// Returns the successors of each vertex by the other edges.
+/// Marks as backward each edge that closes a cycle or leads to `start`. Returns the successors of
+/// each vertex by the edges that are not backward.
 fn break_cycles(graph: &mut Graph, start: Option<usize>) -> Vec<BTreeSet<usize>> {
     let mut successors = vec![BTreeSet::new(); graph.vertices.len()];
     for index in edges_by_importance(graph, start) {

@@ -70,6 +70,7 @@ fn edge_line(edge: &GraphEdge) -> String {
     )
 }
 
+/// Escapes text for a quoted label. Graphviz reads HTML entities there too, so `&` is escaped.
 fn escape(text: &str) -> String {
     text.replace('\\', "\\\\")
         .replace('"', "\\\"")

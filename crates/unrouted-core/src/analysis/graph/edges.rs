@@ -116,6 +116,8 @@ impl<'p> EdgeFinder<'p, '_> {
     /// The default exchange has an unlisted binding to every queue, with the queue's name as its
     /// key.
     fn default_exchange_edges(&self) -> impl Iterator<Item = OutgoingEdge> {
+        // The default exchange's hop lists no bindings, so the trace's queues say which edges it
+        // took.
         let reached = match self.trace {
             Some(trace) if !self.hops_through(DEFAULT_EXCHANGE.as_bytes()).is_empty() => {
                 trace.queues.as_slice()

@@ -56,6 +56,7 @@ pub(super) fn shortened(text: &str) -> String {
     }
     let half = MAX_TEXT_LENGTH / 2;
     let start: String = characters[..half].iter().collect();
+    // The end is one character shorter than the start, to make room for the ellipsis.
     let end: String = characters[characters.len() + 1 - half..].iter().collect();
     format!("{start}…{end}")
 }
@@ -140,6 +141,8 @@ fn add_edge_slots(slots: &mut Vec<LayerSlot>, edge: &GraphEdge) -> Vec<usize> {
     let mut chain = Vec::new();
     let mut previous = left_end;
     for layer in first_layer..=last_layer {
+        // An edge that turns round needs room for its way out and its way back. Any other edge
+        // needs a full height only in its last layer, and only if it has a label to put there.
         let height = if turns_round {
             2.0 * LABEL_HEIGHT
         } else if layer == last_layer && !edge.label.is_empty() {
@@ -170,7 +173,7 @@ fn connect(slots: &mut [LayerSlot], left: usize, right: usize) {
     slots[right].left.push(left);
 }
 
-/// The groups of slots that no line connects to each other, the largest first.
+/// The components, the largest first. No line leads from one component to another.
 fn components(slots: &[LayerSlot], vertex_count: usize) -> Vec<BTreeSet<usize>> {
     let neighbours_of = |slot: &usize| [&slots[*slot].left[..], &slots[*slot].right].concat();
     let mut components = Vec::new();
@@ -200,6 +203,7 @@ fn place_component(
     untangle(slots, &mut layers);
     space_out(slots, &layers);
 
+    // Shifts the whole component so that its highest slot starts at `top`.
     let mut component_top = f64::MAX;
     for &slot in component {
         component_top = component_top.min(slots[slot].y - slots[slot].height / 2.0);
@@ -209,7 +213,7 @@ fn place_component(
         slots[slot].y += top - component_top;
         component_bottom = component_bottom.max(slots[slot].y + slots[slot].height / 2.0);
     }
-    // Vertices without edges are listed close together.
+    // A gap follows each component, except a lone vertex: those are listed close together.
     if component.len() > 1 {
         component_bottom + LABEL_HEIGHT
     } else {

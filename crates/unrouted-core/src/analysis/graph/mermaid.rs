@@ -32,6 +32,7 @@ impl Graph {
 fn vertex_line(id: usize, vertex: &Vertex) -> String {
     let title = escape(&vertex.title());
     let caption = escape(&vertex.caption);
+    // In Mermaid, `[...]` is a rectangle and `([...])` is a box with round ends.
     if vertex.object.is_queue() {
         format!("n{id}[\"{title}<br>{caption}\"]")
     } else {
@@ -58,6 +59,7 @@ fn escape(text: &str) -> String {
     let mut escaped = String::new();
     for character in text.chars() {
         if needs_escape(character, text) {
+            // Mermaid writes an entity as `#`, the decimal code and `;`.
             escaped += &format!("#{};", u32::from(character));
         } else {
             escaped.push(character);
@@ -73,6 +75,7 @@ fn needs_escape(character: char, text: &str) -> bool {
     match character {
         '#' => {
             let is_heading = text == "#" || text.starts_with("# ");
+            // If the text gets entities, a plain `#` could be misread as the start of one.
             let has_entities = text.contains(|other| ALWAYS_ESCAPED.contains(other));
             is_heading || has_entities || has_two_stars()
         }

@@ -47,8 +47,8 @@ struct MovingSlot {
     mean_on_other_side: f64,
 }
 
-/// Sorts a layer by the mean rank of each slot's neighbours on one side. The other side breaks
-/// ties. A slot without neighbours on that side stays where it is.
+/// Sorts a layer by the mean rank of each slot's neighbours on `side`. The opposite side breaks
+/// ties. A slot without neighbours on `side` stays where it is.
 fn sort_by_neighbours(slots: &mut [LayerSlot], layer: &mut [usize], side: LayerSide) {
     let mut free_ranks = Vec::new();
     let mut moving = Vec::new();
@@ -97,6 +97,7 @@ fn sift(slots: &mut [LayerSlot], layer: &mut Vec<usize>) {
         for (rank, &other) in layer.iter().enumerate() {
             crossings.push(crossings[rank] + crossings_added_by_passing(slots, slot, other));
         }
+        // Among ranks with equally few crossings, the one nearest to the old rank wins.
         let best_rank =
             (0..crossings.len()).min_by_key(|rank| (crossings[*rank], rank.abs_diff(old_rank)));
         layer.insert(best_rank.unwrap_or(old_rank), slot);
@@ -131,6 +132,7 @@ fn count_crossings(slots: &[LayerSlot], layers: &[Vec<usize>]) -> usize {
 fn crossings_between(slots: &[LayerSlot], left_layer: &[usize], right_layer: &[usize]) -> usize {
     let mut earlier_ends = RankCounter::new(right_layer.len());
     let mut crossings = 0;
+    // A slot's lines are all counted before any is added, because they do not cross each other.
     for &slot in left_layer {
         for &end in &slots[slot].right {
             crossings += earlier_ends.count_greater_than(slots[end].rank);
@@ -144,7 +146,7 @@ fn crossings_between(slots: &[LayerSlot], left_layer: &[usize], right_layer: &[u
 
 /// Counts ranks in a Fenwick tree, because one exchange can have thousands of edges.
 struct RankCounter {
-    /// Entry `i` counts the ranks just below `i`, over a range as long as the lowest bit of `i`.
+    /// Entry `i` counts the ranks from `i - lowest_bit(i)` to `i - 1`. Entry 0 is not used.
     tree: Vec<usize>,
     total: usize,
 }

@@ -74,6 +74,8 @@ fn wanted_position(slots: &[LayerSlot], slot: &LayerSlot) -> f64 {
     for side in LayerSide::BOTH {
         for &neighbour in slot.neighbours(side) {
             let neighbour = &slots[neighbour];
+            // The neighbour's lines into this slot's layer. The weight is 1 over their number
+            // squared.
             let lines = neighbour.neighbours(side.opposite()).len().max(1);
             let weight = (lines as f64).powi(-2);
             weighted_sum += neighbour.y * weight;

@@ -103,6 +103,7 @@ impl Graph {
         let mut svg = String::new();
         let mut x = MARGIN;
         for kind in kinds {
+            // In pixels, an entry is a sample line of 34, a gap of 6, the name, and a gap of 24.
             let name = kind.style().legend;
             svg += &format!(
                 "<line x1=\"{x:.0}\" y1=\"44\" x2=\"{line_end:.0}\" y2=\"44\" {stroke}/>\
@@ -160,6 +161,7 @@ fn edge_shape(edge: &GraphEdge, stretches: &[Stretch], boxes: &[Stretch]) -> Str
     if !edge.label.is_empty()
         && let Some(stretch) = stretches.last()
     {
+        // The label starts 4 pixels into the stretch, and stands 4 pixels above the line.
         let x = stretch.x + 4.0;
         let y = stretch.y - 4.0;
         let label = escape(&shortened(&edge.label));
@@ -224,6 +226,7 @@ fn edge_points(from: Stretch, stretches: &[Stretch], to: Stretch) -> Vec<(f64, f
         points.extend(level_points);
         points.push((to.x, to.y));
     } else if from.x > to.x {
+        // A backward edge runs from right to left, so it takes the stretches in reverse.
         points.push((from.x + 1.0, from.y + BACKWARD_DROP));
         points.extend(level_points.into_iter().rev());
         points.push(backward_arrival);
@@ -240,7 +243,8 @@ fn edge_points(from: Stretch, stretches: &[Stretch], to: Stretch) -> Vec<(f64, f
     points
 }
 
-/// SVG path data that runs straight between level points, and in an S-bend between others.
+/// SVG path data through the points: a straight line (`H`) between two at the same height, and a
+/// curve (`C`) between two at different heights.
 fn curve_through(points: &[(f64, f64)]) -> String {
     let (start_x, start_y) = points[0];
     let mut path = format!("M{start_x:.0} {start_y:.0}");

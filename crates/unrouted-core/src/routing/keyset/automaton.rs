@@ -178,8 +178,9 @@ impl Automaton {
             }));
         }
 
-        // Once a label holds for every longer key too, its other positions no longer matter. To
-        // replace them all with one position keeps the number of states small.
+        // At a `#` that ends a pattern, the key has the label whatever words follow. All positions
+        // of that label are then replaced by its `settled` one, which keeps the number of states
+        // small.
         let mut settled_labels: Vec<Label> = state
             .iter()
             .map(|id| self.position(*id))
@@ -239,6 +240,7 @@ impl Automaton {
                 .binary_search_by_key(id, |word_move| word_move.word)
                 .is_ok()
         };
+        // The word can show in an example key, so `x`, `y` and `z` are tried first.
         let letters = ('x'..='z').chain('a'..='w').map(String::from);
         let numbered = (0..).map(|number| format!("x{number}"));
         letters

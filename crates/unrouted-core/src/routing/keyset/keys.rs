@@ -21,6 +21,7 @@ impl Keys {
         match kind {
             Some(ExchangeType::Direct) => Self::Literal(binding.key.clone()),
             Some(ExchangeType::Topic) => Self::Pattern(binding.key.clone()),
+            // No other type compares the key with the binding's, so no key is ruled out.
             _ => Self::all(),
         }
     }
@@ -49,6 +50,7 @@ impl Keys {
             if self.is_hash(ours) || other.is_hash(theirs) {
                 return true;
             }
+            // Without a `#`, both must have the same number of words.
             let (Some(ours), Some(theirs)) = (ours, theirs) else {
                 return ours.is_none() && theirs.is_none();
             };

@@ -60,6 +60,7 @@ impl<'q> Query<'q> {
     pub(crate) fn union(&mut self, sets: impl IntoIterator<Item = Keys>) -> Label {
         let label = self.automaton.new_label();
         for keys in sets {
+            // A set with none of the keys in question is left out, to keep the automaton small.
             if self.keys.may_overlap(&keys) {
                 self.automaton.add(label, &keys);
             }
@@ -85,6 +86,7 @@ impl<'q> Query<'q> {
             let in_missing = missing.reaches_goal(labels);
             match (in_reaching, in_missing) {
                 (ReachesGoal::Yes, ReachesGoal::No) => KeyVerdict::Witness,
+                // `Fine` means no witness. One certain answer is enough to rule the key out.
                 (ReachesGoal::No, _) | (_, ReachesGoal::Yes) => KeyVerdict::Fine,
                 (ReachesGoal::Maybe(why), _) | (_, ReachesGoal::Maybe(why)) => {
                     KeyVerdict::Doubt(why)

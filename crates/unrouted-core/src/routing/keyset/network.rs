@@ -102,6 +102,8 @@ impl<'n, 'a> Network<'n, 'a> {
         reachable(exchanges, |exchange| self.previous_exchanges(exchange))
     }
 
+    /// The exchanges that lead to this one by a declared binding, as their alternate, or by a stale
+    /// binding. Dead bindings are not taken out here.
     fn previous_exchanges(self, exchange: &Name) -> Vec<Name> {
         let mut previous: Vec<Name> = self.router.feeders(exchange).into_iter().cloned().collect();
         let destination = Destination::exchange(exchange.clone());

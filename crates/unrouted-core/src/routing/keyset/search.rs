@@ -72,7 +72,8 @@ impl Query<'_> {
         }
     }
 
-    /// At most `limit` keys that `judge` calls a witness.
+    /// At most `limit` keys that `judge` calls a witness. The search ends when it has that many,
+    /// when no new state is left, or when it runs out of steps. The last case sets `doubt`.
     pub(crate) fn find_up_to<'v>(
         &self,
         limit: usize,
@@ -112,8 +113,8 @@ struct Candidate {
 }
 
 impl Candidate {
-    /// One empty word is no key, because the empty key has no words at all. But longer keys can
-    /// start with an empty word.
+    /// False only for the sequence of one empty word. Its text is the empty key, but that key has
+    /// no words at all. The sequence is still needed, as the start of longer keys such as `.a`.
     fn is_a_key(&self) -> bool {
         self.word_count != 1 || !self.key.is_empty()
     }
@@ -197,6 +198,7 @@ impl<'s> Search<'s> {
             let moves = automaton.moves(&candidate.state);
             let unnamed_word = automaton.unnamed_word(&moves);
             let no_moves: &[WordMove] = &[];
+            // Each word that a pattern names here, with the moves that only this word makes.
             let named_words = moves
                 .by_word
                 .chunk_by(|left, right| left.word == right.word)

@@ -98,6 +98,9 @@ enum Visited {
 
 impl Slice {
     /// Whether a key with these labels reaches the goal.
+    ///
+    /// `Yes` as soon as one path without a doubt gets there. Otherwise `Maybe` if a path gets there
+    /// with a doubt, or meets an exchange whose routing or alternate is not known. Otherwise `No`.
     pub(crate) fn reaches_goal(&self, labels: &KeyLabels<'_>) -> ReachesGoal<'_> {
         let mut reaches_goal = ReachesGoal::No;
         if self.exchanges.is_empty() {
@@ -136,6 +139,8 @@ impl Slice {
                     doubt: onward_doubt,
                 });
             }
+            // A key that matches no binding goes to the alternate exchange. No destination is
+            // picked on that way, so it carries `doubt` and not `onward_doubt`.
             if let Some(fallback) = &exchange.fallback
                 && !labels.has(fallback.bound_keys)
             {

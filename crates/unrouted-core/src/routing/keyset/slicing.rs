@@ -54,13 +54,15 @@ impl Query<'_> {
             .map(|exchange| (exchange, bindings_to_goal(network, exchange, goal)))
             .collect();
 
-        // Only the exchanges on the way to one that may send a message to the goal matter.
+        // An exchange may send a message to the goal if it is bound to it, or if its routing or its
+        // alternate is not known. Only these exchanges matter, and those that lead to them.
         let last_exchanges = downstream.iter().filter(|exchange| {
             !to_goal[exchange].is_empty()
                 || self.unknown_routing(network, exchange).is_some()
                 || unknown_alternate(network, exchange).is_some()
         });
         let mut on_the_way = leading_to(network, &downstream, last_exchanges);
+        // If `entry` is not among them, no key can reach the goal.
         if !on_the_way.remove(entry) {
             return Slice::default();
         }
@@ -162,6 +164,7 @@ impl Query<'_> {
             sliced.hops.push(SliceHop { keys, to });
         }
 
+        // A known alternate exchange outside the slice cannot lead to the goal, so it is left out.
         let alternate_name = network.alternate(exchange);
         let alternate = match alternate_name.and_then(|name| positions.get(name)) {
             Some(position) => Some(SliceAlternate::At(*position)),
@@ -179,7 +182,8 @@ impl Query<'_> {
     /// A label for the keys that an exchange does not pass to its alternate exchange.
     fn label_bound_keys(&mut self, network: Network<'_, '_>, exchange: &Name) -> Label {
         // In the v4 topic tables of RabbitMQ 4.3, a binding of another vhost can match the empty
-        // key. `foreign_binding` stands for it. Only its key is used.
+        // key, and that match also keeps the message from the alternate exchange. `foreign_binding`
+        // stands for such a binding. Only its key is used.
         let foreign_binding = Binding::new("", Destination::queue(""), Table::default());
         let mut bindings = network.bindings(exchange);
         let patch = network.overlay.get(exchange);
@@ -198,6 +202,7 @@ impl Query<'_> {
     ) -> Label {
         let kind = network.router.kind(exchange);
         let message_headers = self.headers;
+        // A binding of a headers exchange takes every key or none, as the query's headers decide.
         let matching = bindings.iter().filter(|binding| {
             kind != Some(ExchangeType::Headers)
                 || headers::matches(

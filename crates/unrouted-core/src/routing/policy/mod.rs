@@ -113,7 +113,8 @@ impl<'a> Policies<'a> {
         }
     }
 
-    /// The value that an argument gives, or else the policy.
+    /// The value that an argument gives, or else the regular policy. If neither gives one, the
+    /// result is `Unset` only if both are known, and otherwise `Unseen`.
     pub(crate) fn setting(&self, target: PolicyTarget<'a>, setting: SettingName) -> Setting<'a> {
         if let Some(value) = target.argument(setting) {
             return Setting::Set(value, SetBy::Argument);
@@ -152,7 +153,8 @@ impl<'a> Policies<'a> {
         }
     }
 
-    /// For a setting that an object lacks: the policy that would give it, but loses to another.
+    /// For a setting that an object lacks: a policy that fits and has the setting, and the policy
+    /// that applies in its place.
     pub(crate) fn hidden_policy(
         &self,
         target: PolicyTarget<'a>,
@@ -169,6 +171,9 @@ impl<'a> Policies<'a> {
         Some(HiddenPolicy { hidden, winner })
     }
 
+    /// The best policy of this kind that matches a queue, but has a key that its type does not
+    /// support. `None` if there is none, if a higher priority wins anyway, or if the broker applies
+    /// it.
     fn ineffective_of_kind(
         &self,
         policy_kind: PolicyKind,
@@ -229,8 +234,9 @@ impl<'a> Policies<'a> {
         contenders.into_iter().flatten().next()
     }
 
-    /// The contenders among the regular policies. If the broker reports which policy applies, its
-    /// report counts more than our own matching.
+    /// The contenders among the regular policies. If the broker reports which policy applies, or
+    /// that none does, that is the answer. Our own matching decides if there is no report, or if
+    /// the reported policy is not among those that were read.
     fn regular_contenders(&self, target: PolicyTarget<'_>) -> Contenders<'a> {
         match target.applied {
             Applied::Nothing => vec![None],
@@ -252,7 +258,8 @@ impl<'a> Policies<'a> {
     }
 }
 
-/// The value that all contenders give to a setting, or `Ambiguous` if they disagree.
+/// The value that all contenders give to a setting, or `Ambiguous` if they disagree. A `None` among
+/// them means that perhaps no policy applies, and counts as a contender without the setting.
 fn agreed_value<'a>(
     contenders: &[Option<&'a Policy>],
     setting: SettingName,

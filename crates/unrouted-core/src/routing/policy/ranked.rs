@@ -91,8 +91,8 @@ impl<'a> RankedPolicies<'a> {
         Some(best.policy)
     }
 
-    /// The highest-ranked policy that certainly fits, and each other that fits or may fit with at
-    /// least its priority.
+    /// The highest-ranked policy that certainly fits, and every policy with at least its priority
+    /// that fits or may fit. If none certainly fits, all that may fit, and then a `None`.
     pub(super) fn contenders(&self, target: PolicyTarget<'_>) -> Contenders<'a> {
         let mut contenders = Vec::new();
         let mut priority_to_beat = None;

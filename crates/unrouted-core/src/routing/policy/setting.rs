@@ -59,8 +59,8 @@ impl<'a, T: Copy> Setting<'a, T> {
         }
     }
 
-    /// This setting if it is set or ambiguous, and otherwise `fallback`.
-    /// A fallback that is set also wins over a setting that was not read.
+    /// This setting if it is set or ambiguous, and otherwise `fallback`. The one exception:
+    /// `Unseen` stays if the fallback is `Unset`, because what was not read may still set a value.
     pub(crate) fn or(self, fallback: Self) -> Self {
         match (self, fallback) {
             (Self::Unseen, Self::Unset) => Self::Unseen,

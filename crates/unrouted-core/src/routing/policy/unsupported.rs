@@ -15,7 +15,8 @@ const NEWEST: Release = (u32::MAX, 0, 0);
 /// Ends a range that includes every later release.
 const END: Release = (u32::MAX, u32::MAX, 0);
 
-/// Keys, and the releases that do not support them.
+/// Keys, and the releases that do not support them. A release is (major, minor, patch), and the end
+/// of a range is the first release that supports the keys.
 type UnsupportedKeys = (&'static [&'static str], Range<Release>);
 
 const MIRRORING: &[&str] = &[

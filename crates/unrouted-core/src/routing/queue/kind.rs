@@ -62,6 +62,7 @@ impl Queue {
         if self.arguments.is_none() {
             return Setting::Unseen;
         }
+        // Only a classic queue can be transient, exclusive or auto-delete, whatever the default.
         let must_be_classic = self.durable == Some(false)
             || self.exclusive == Some(true)
             || self.auto_delete == Some(true);

@@ -177,8 +177,10 @@ impl<'a> SettingInputs<'a> {
         settings
     }
 
-    /// A quorum queue's delivery limit.
-    /// A negative limit switches the default off, and loses against any other limit.
+    /// A quorum queue's delivery limit: the smallest that is set, or else the release's default.
+    ///
+    /// A negative limit means no limit. It counts as set, so the default is not used. But
+    /// `smallest` ignores it, so a limit that is set elsewhere still applies.
     fn delivery_limit(&self, release: Option<Release>) -> Setting<'a, u64> {
         let is_unset_everywhere = self
             .all_values(DELIVERY_LIMIT)
@@ -225,7 +227,8 @@ impl<'a> SettingInputs<'a> {
     }
 
     /// The smallest of the limits that were read. That limit is returned even if the arguments or
-    /// the policies were not read, because they could only lower it.
+    /// the policies were not read, because they could only lower it. If any of the limits is
+    /// ambiguous, so is the result.
     fn smallest(&self, setting: SettingName) -> Setting<'a, u64> {
         let mut smallest = Setting::Unset;
         for limit in self.all_values(setting).map(as_number) {
@@ -236,6 +239,7 @@ impl<'a> SettingInputs<'a> {
                 (Setting::Set(known, _), Setting::Set(other, set_by)) if other < known => {
                     Setting::Set(other, set_by)
                 }
+                // Keeps the limit so far if there is one, and otherwise takes the new one.
                 (known, other) => known.or(other),
             };
         }
@@ -243,6 +247,7 @@ impl<'a> SettingInputs<'a> {
     }
 }
 
+/// A value that is negative, or is no integer, counts as not set.
 fn as_number(setting: Setting<'_>) -> Setting<'_, u64> {
     setting.and_then(|value| u64::try_from(value.as_integer()?).ok())
 }

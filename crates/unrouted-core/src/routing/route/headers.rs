@@ -103,9 +103,11 @@ pub(crate) fn holds(
         return true;
     }
     match (comparison, given) {
+        // From 3.13, the header's seconds become milliseconds, and the binding's number does not.
         (NumberComparison::ByType, Value::Timestamp(seconds)) => {
             as_integer(wanted) == Some(i128::from(*seconds) * 1000)
         }
+        // Up to 3.12, an integer equals a float with the same value.
         (NumberComparison::ByValue, _) if is_integer(wanted) != is_integer(given) => {
             as_float(wanted).is_some_and(|wanted| Some(wanted) == as_float(given))
         }

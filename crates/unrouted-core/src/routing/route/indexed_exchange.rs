@@ -64,7 +64,8 @@ impl<'a> IndexedExchange<'a> {
         }
     }
 
-    /// The bindings that match a message. Their destinations are left in `buffers`.
+    /// The bindings that match a message: the declared ones that `patch` does not take away, and
+    /// then those that it adds. Their destinations are left in `buffers`.
     pub(super) fn select<'r>(
         &'r self,
         router: &Router<'_>,
@@ -106,6 +107,7 @@ impl<'a> IndexedExchange<'a> {
         for key in keys {
             self.topic_index()
                 .find_near(key, NEAR_PATTERNS, &mut positions);
+            // Bindings that sort beside the key start like it, even if they are several edits away.
             let middle = self.sorted_position(key);
             let start = middle.saturating_sub(SORTED_NEIGHBOURS);
             let end = self.bindings.len().min(middle + SORTED_NEIGHBOURS);

@@ -157,6 +157,7 @@ impl<'a> Router<'a> {
         if self.is_internal(message.exchange) {
             return Some(PublishRefusal::InternalExchange);
         }
+        // These are `CC` and `BCC`, which hold further routing keys and must be arrays.
         for name in COPY_HEADERS {
             if !matches!(message.headers.get(name), None | Some(Value::Array(_))) {
                 return Some(PublishRefusal::CopyHeader(name));
@@ -170,6 +171,7 @@ impl<'a> Router<'a> {
         Some(&self.exchanges[position as usize])
     }
 
+    /// A queue counts as present unless it is known not to exist.
     fn resolve(&self, destination: &Destination) -> ResolvedDestination {
         if !destination.is_queue() {
             self.resolve_exchange(&destination.name)

@@ -114,7 +114,11 @@ pub struct Route<'r> {
 }
 
 impl<'r> Route<'r> {
-    /// What the broker does with the message. A doubt at any exchange makes that unknown.
+    /// What the broker does with the message.
+    ///
+    /// A refusal comes first, and then a doubt at any exchange, which makes the outcome unknown.
+    /// Otherwise the message is routed if it surely reaches some queue, unroutable if it can reach
+    /// none, and unknown if it only may reach one.
     pub fn outcome(&self) -> Outcome {
         let crossing = self.crossing.as_ref();
         let reaches_other_vhost = crossing.is_some_and(|crossing| !crossing.queues.is_empty());

@@ -50,6 +50,8 @@ impl Overlay {
             let declared = router.vhost.bindings_from(exchange.name);
             let patch = self.patch(exchange.name);
             for binding in &in_this_vhost {
+                // A binding that this exchange declares itself, or already has as an extra, is not
+                // one that it gets only from the shared root.
                 let same_key_and_destination = Binding::twins_in(declared, binding.link());
                 let is_declared = !same_key_and_destination.is_empty();
                 if !is_declared && !patch.extra.contains(binding) {

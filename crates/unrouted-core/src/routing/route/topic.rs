@@ -56,6 +56,7 @@ mod tests {
 
     #[test]
     fn an_empty_word_counts_as_a_word() {
+        // "." is two empty words, and "a." is `a` and an empty word.
         assert!(matches(b"*.*", b"."));
         assert!(matches(b"a.*", b"a."));
         let found: Vec<&[u8]> = prefixes(b".a.").collect();

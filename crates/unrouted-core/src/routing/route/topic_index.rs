@@ -220,6 +220,7 @@ impl<'a> TopicIndex<'a> {
                 continue;
             }
             let word = key.get(state.words_used).copied();
+            // The key is used up, and a pattern ends at this node.
             if word.is_none() && node.end_binding > node.first_binding {
                 near_misses.push(NearMiss {
                     edit_cost: state.edit_cost,
@@ -271,12 +272,15 @@ impl<'a> TopicIndex<'a> {
         pending: &mut Vec<NearMissState>,
     ) {
         let node = &self.nodes[state.node as usize];
+        // Removes the key's word: it is used up, and the node stays.
         if word.is_some() {
             pending.push(state.advance(state.node).with_edit(WORD_EDIT_COST));
         }
         if node.star != NO_CHILD {
+            // Adds a word to the key for the `*`.
             pending.push(state.jump(node.star).with_edit(WORD_EDIT_COST));
         }
+        // Adds the child's word to the key, or changes the key's word to it.
         for child in self.children_of(state.node) {
             pending.push(state.jump(child.id).with_edit(WORD_EDIT_COST));
             if let Some(word) = word {
@@ -355,15 +359,20 @@ mod tests {
 
     #[test]
     fn a_pattern_with_sixty_hashes_does_not_take_for_ever() {
+        // A matcher that backtracks would try every way to place 60 `a` among the key's 120 words,
+        // before the missing `b` fails each. There is no time limit: such a matcher would hang.
         let bindings = sorted_bindings(&[["#.a"; 60].join(".") + ".b"]);
         let key = ["a"; 120].join(".");
         assert!(found_by_index(&bindings, &key).is_empty());
+        // With the `b`, the only binding matches. Its position is 0.
         assert_eq!(found_by_index(&bindings, &(key + ".b")), [0]);
     }
 
     proptest! {
         #[test]
         fn the_index_finds_what_matching_one_by_one_finds(
+            // Few letters make matches common. Words can be empty, `c` is in no pattern, and a key
+            // can hold `*` and `#` as plain words.
             patterns in prop::collection::vec(r"([ab*#]?\.){0,4}[ab*#]?", 0..12),
             key in r"([abc*#]?\.){0,5}[abc]?",
         ) {

@@ -48,6 +48,7 @@ pub(super) fn walk<'r>(
             walk.route_by_queue_name(&router.exchanges[first as usize], message);
         }
         Some(&first) => BUFFERS.with_borrow_mut(|buffers| walk.visit_all(first, message, buffers)),
+        // The exchanges were not read, so this one may exist.
         None if router.vhost.known.exchanges == Extent::Unread => walk.add_unread_hop(&UNNAMED),
         None => walk.route.refusal = Some(PublishRefusal::NoSuchExchange),
     }
@@ -128,6 +129,7 @@ impl<'r, 'a> Walk<'r, 'a> {
     /// in both ways counts as certain.
     fn visit_all(&mut self, first: u32, message: &Message<'_>, buffers: &mut MatchBuffers) {
         self.visit(first, Arrival::Certain, message, buffers);
+        // `visit` appends to `pending`, so this loop reads by index while the list grows.
         let mut possible = Vec::new();
         let mut next = 0;
         while let Some(&PendingExchange { position, arrival }) = self.pending.get(next) {
@@ -167,8 +169,9 @@ impl<'r, 'a> Walk<'r, 'a> {
                 self.record_choice(&mut hop, kind, &buffers.destinations);
                 let leaves_vhost = self.record_crossing(&mut hop, patch, message);
                 let matches_nothing = hop.matched.is_empty() && !leaves_vhost;
-                // A delayed message matches nothing when it is published. It is routed again
-                // when it is due.
+                // The broker matches a delayed message with no binding when it is published, so the
+                // alternate exchange gets it. The bindings in `hop.matched` get it too, when it is
+                // due.
                 if matches_nothing || is_delayed(exchange, message) {
                     self.record_alternate(&mut hop, exchange, patch);
                 }
@@ -204,6 +207,7 @@ impl<'r, 'a> Walk<'r, 'a> {
             ExchangeType::ConsistentHash | ExchangeType::ModulusHash | ExchangeType::Random => {
                 hop.picks_one = have_different_destinations(&hop.matched);
                 let is_queue = |to: &ResolvedDestination| *to == ResolvedDestination::Queue;
+                // Every choice is a queue, so the message is routed whichever is picked.
                 if hop.certain && hop.picks_one && destinations.iter().all(is_queue) {
                     self.route.some_candidate_gets_it = true;
                 }
@@ -246,6 +250,7 @@ impl<'r, 'a> Walk<'r, 'a> {
         exchange: &'r IndexedExchange<'a>,
         patch: Option<&'r Patch>,
     ) {
+        // Only a fix that is being tried replaces the alternate. `Argument` is a stand-in there.
         if let Some(replacement) = patch.and_then(|patch| patch.alternate.as_ref()) {
             hop.alternate = Some((replacement, SetBy::Argument));
             return;
@@ -311,7 +316,7 @@ fn have_different_destinations(bindings: &[&Binding]) -> bool {
 }
 
 /// Whether a delayed-message exchange holds the message back.
-/// Such an exchange ignores a delay that does not fit in 32 bits.
+/// It does so only for an `x-delay` that is above 0 and fits in 32 bits.
 fn is_delayed(exchange: &IndexedExchange<'_>, message: &Message<'_>) -> bool {
     let declared_type = exchange.declaration.and_then(|declared| declared.kind());
     if declared_type != Some(ExchangeType::Delayed) {

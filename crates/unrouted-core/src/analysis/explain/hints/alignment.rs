@@ -73,6 +73,7 @@ impl<'a> Alignment<'a> {
         // The table has a row for each position in the pattern, and a column for each in the key.
         // It is filled from the end, because each cell depends on later ones.
         let width = key.len() + 1;
+        // The rows lie end to end, so a pattern word moves one row down and a key word one cell on.
         let cell_after = |cell: usize, word_move: WordMove<'_>| {
             cell + word_move.pattern_words * width + word_move.key_words
         };
@@ -92,6 +93,7 @@ impl<'a> Alignment<'a> {
             table[cell] = rests.min_by_key(|rest| rest.cost).unwrap_or_default();
         }
 
+        // Cell 0 is the start of both. Its chain of best moves is the cheapest alignment.
         let mut steps = Vec::new();
         let mut cell = 0;
         while let Some(next) = table[cell].first_move {

@@ -20,6 +20,9 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
     hops.filter_map(|hop| hint_for_hop(context, hop)).collect()
 }
 
+/// At most one hint, for one of three cases. The message went to an alternate exchange, which is
+/// missing or matches nothing. Or the exchange has an alternate exchange, but a match kept the
+/// message from it. Or nothing matched, and an attempt to set an alternate exchange had no effect.
 fn hint_for_hop(context: &HintContext<'_, '_>, hop: &Hop<'_>) -> Option<Hint> {
     // `hop.alternate` is set only if the message was passed to the alternate exchange.
     if let Some((alternate, set_by)) = hop.alternate {
@@ -64,7 +67,8 @@ fn alternate_missing(
         context.try_alternate(exchange, name, summary)
     });
     let mut rank = rank(context, fix.as_ref());
-    // If no binding leads to the intended queue, only the alternate exchange could have.
+    // If nothing leads from this exchange to the intended queue, the missing alternate exchange may
+    // be the link. So the hint ranks as a failed fallback or better, even without a fix.
     if !context.upstream.contains(exchange) {
         // The smaller rank is the likelier one.
         rank = rank.min(HintRank::FailedFallback);
@@ -77,6 +81,8 @@ fn alternate_missing(
     Hint::new(rank, HintCause::AlternateMissing, problem, [fix]).or_advice(&advice)
 }
 
+/// A hint if the alternate exchange matches nothing either. With an intended queue, there is a hint
+/// only if some key could lead from the alternate exchange to that queue.
 fn alternate_also_misses(
     context: &HintContext<'_, '_>,
     exchange: &Name,
@@ -156,6 +162,7 @@ fn misspelt_argument(
     Some(Hint::new(rank, HintCause::MisspeltArgument, problem, [fix]).or_advice(&advice))
 }
 
+/// A hint if a policy would set an alternate exchange, but loses to a policy that sets none.
 fn hidden_policy(context: &HintContext<'_, '_>, name: &Name, exchange: &Exchange) -> Option<Hint> {
     let target = PolicyTarget::exchange(name, exchange);
     let HiddenPolicy { hidden, winner } =

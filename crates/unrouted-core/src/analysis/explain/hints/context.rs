@@ -31,7 +31,8 @@ pub(super) struct HintContext<'c, 'a> {
     pub(super) upstream: BTreeSet<&'a Name>,
 }
 
-/// Whether a route may reach the intended queue. Without an intended queue, any queue will do.
+/// Whether a route may reach the intended queue: it is enough that a hash or random exchange can
+/// pick it. Without an intended queue, the route must be known to reach some queue.
 pub(super) fn succeeds(route: &Route<'_>, intended: Option<&[u8]>) -> bool {
     match intended {
         Some(intended) => route.possible_queues().any(|queue| queue[..] == *intended),
@@ -84,7 +85,9 @@ impl<'c, 'a> HintContext<'c, 'a> {
         }
     }
 
-    /// Whether a binding did not match, but leads towards the intended queue if there is one.
+    /// Whether a binding did not match at this hop, and leads towards the intended queue: straight
+    /// to it, or to an exchange in `upstream`. Without an intended queue, any unmatched binding
+    /// helps.
     pub(super) fn would_help(&self, hop: &Hop<'_>, binding: &Binding) -> bool {
         if hop.matched.contains(&binding) {
             return false;

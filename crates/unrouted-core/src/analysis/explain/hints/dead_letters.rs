@@ -60,10 +60,11 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
         let route = letter.route(context.router, &DECLARED);
         let hint = match route.outcome() {
             _ if context.succeeds(&route) => Some(only_dead_lettered(target, intended)),
+            // The broker refuses its own dead letter only if the exchange does not exist.
             Outcome::Refused => Some(exchange_missing(context, target, &letter)),
             Outcome::Unknown => None,
-            // The dead letter is kept, by an exchange that has nothing to do with the intended
-            // queue.
+            // The dead letter reaches some queue, and no key leads from its exchange to the
+            // intended one. So this path was not meant for the intended queue.
             Outcome::Routed if !context.upstream.contains(target.exchange) => None,
             outcome => Some(no_matching_binding(
                 context, target, &letter, outcome, intended,
@@ -103,6 +104,7 @@ fn exchange_missing(
     target: DeadLetterTarget<'_>,
     letter: &DeadLetter,
 ) -> Hint {
+    // Looks for an exchange with a similar name that would get the letter to the intended queue.
     let meant = context.upstream.iter().find(|exchange| {
         let redirected = Message {
             exchange,
@@ -156,6 +158,7 @@ fn no_matching_binding(
     if !exchange.is_empty() && context.succeeds(&letter.route(context.router, &with_binding)) {
         fix = Some(Fix::add_binding(exchange, &binding));
     }
+    // The path was probably meant for the intended queue only if some key already leads there.
     let rank = if context.upstream.contains(exchange) {
         HintRank::SmallMistake
     } else {

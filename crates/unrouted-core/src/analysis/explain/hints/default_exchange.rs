@@ -16,6 +16,7 @@ const MAX_QUEUES_TRIED: usize = 20;
 const MAX_EXCHANGES_TRIED: usize = 200;
 
 pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
+    // This is called only for a miss. So a queue that the message reaches is not the intended one.
     if !context.route.queues.is_empty() {
         return vec![goes_to_another_queue(context)];
     }
@@ -52,6 +53,9 @@ fn goes_to_another_queue(context: &HintContext<'_, '_>) -> Hint {
 }
 
 /// A hint if the default exchange has an alternate exchange, which the broker never uses.
+///
+/// The fix is to publish to `amq.direct`, which does use its alternate exchange if it has one, or
+/// else straight to the alternate exchange.
 fn unused_alternate(context: &HintContext<'_, '_>) -> Option<Hint> {
     let (alternate, set_by) = context.router.alternate(b"").name()?;
     let problem = format!(
@@ -134,8 +138,8 @@ fn no_such_queue(context: &HintContext<'_, '_>, key: &Name) -> Hint {
 }
 
 /// Whether the message, if published to `exchange`, would match a binding whose key is not empty.
-/// The test is meant to rule out a fanout exchange, which takes any message and so says nothing
-/// about what the publisher meant.
+/// This rules out the usual fanout binding, which has the empty key. Such a binding takes any
+/// message, so it says nothing about what the publisher meant.
 fn routes_by_key(context: &HintContext<'_, '_>, exchange: &Name) -> bool {
     let route = context.router.route(&Message {
         exchange,

@@ -29,6 +29,7 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
         hints.push(refused(context, refusal));
     }
     let in_other_vhosts = other_vhosts(context.explainer, context.question);
+    // If the message would succeed in another vhost, that already explains a missing queue.
     if in_other_vhosts.is_empty()
         && let Some(hint) = missing_queue(context)
     {
@@ -47,8 +48,11 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
     hints
 }
 
-/// The rank of a hint that another vhost would route the message. If the question's vhost is set up
-/// for the message too, the other is probably only a copy of it, such as a staging environment.
+/// The rank of a hint that a different vhost from the question's would route the message.
+///
+/// The hint is certain, unless the question's vhost is set up for the message too: it has the
+/// intended queue or, if none is named, bindings on the exchange. Then the vhost in the hint is
+/// probably only a copy, such as a staging environment.
 fn rank_of_other_vhost(context: &HintContext<'_, '_>) -> HintRank {
     let vhost = context.router.vhost;
     let is_set_up_here = match &context.intended {
@@ -84,6 +88,7 @@ fn amq_default(context: &HintContext<'_, '_>, exchange: &Name) -> Hint {
         .or_advice("Publish to exchange \"\", with the name of a queue as the key.")
 }
 
+/// The hint about a similar name if there is one, and otherwise the plain fact.
 fn missing_exchange(context: &HintContext<'_, '_>, exchange: &Name) -> Hint {
     let similar = similar_exchanges(context, HintRank::Certain);
     if let Some(hint) = similar.into_iter().next() {
@@ -94,6 +99,7 @@ fn missing_exchange(context: &HintContext<'_, '_>, exchange: &Name) -> Hint {
          Check the name and the vhost, or declare the exchange.",
         context.prepared.name
     );
+    // Distance 1 puts this after a certain hint about another vhost, which has 0 and a fix.
     Hint::of(HintCause::MissingExchange, message).with_distance(1)
 }
 
@@ -145,6 +151,8 @@ fn similar_exchanges(context: &HintContext<'_, '_>, rank: HintRank) -> Vec<Hint>
     hints
 }
 
+/// If `given` does not exist, a similar name is always worth a hint. If it may exist, there is a
+/// hint only if publishing to `similar` works.
 fn similar_exchange(
     context: &HintContext<'_, '_>,
     given: &Name,
@@ -197,6 +205,7 @@ pub(in crate::analysis::explain) fn other_vhosts(
     let message = &question.message;
     // Routing in a vhost first builds its indexes, which is expensive. So a cheap test comes first.
     let worth_trying = explainer.visible_vhosts().filter(|(name, vhost)| {
+        // The second test is for the default exchange, which routes by queue name.
         let may_route = vhost.bindings.contains_key(message.exchange)
             || vhost.queues.contains_key(message.routing_key);
         name[..] != *question.vhost && may_route
@@ -230,6 +239,7 @@ fn other_vhost(explainer: &Explainer<'_>, question: &Question<'_>, other: &Name)
     ))
 }
 
+/// A hint if the intended queue is known not to exist in this vhost.
 fn missing_queue(context: &HintContext<'_, '_>) -> Option<Hint> {
     let queue = context.intended.as_ref()?;
     let vhost = context.router.vhost;
@@ -265,5 +275,6 @@ fn missing_queue(context: &HintContext<'_, '_>) -> Option<Hint> {
         message += " The source is an export, which leaves out exclusive queues.";
     }
     message += " Check the name and the vhost, or declare and bind the queue.";
+    // Distance 2 puts this after the hints for a refused message, which have 0 or 1.
     Some(Hint::of(HintCause::MissingQueue, message).with_distance(2))
 }

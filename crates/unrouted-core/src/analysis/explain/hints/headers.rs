@@ -92,6 +92,7 @@ fn nearest_failure<'c>(
     unmet
         .into_iter()
         .map(|(name, wanted)| FailedCondition::new(name, wanted, headers, changes_needed))
+        // Within a rank, a header that is present but wrong comes before one that is missing.
         .min_by_key(|failure| (failure.rank, failure.given.is_none()))
 }
 
@@ -104,12 +105,14 @@ impl<'c> FailedCondition<'c> {
         let (rank, cause) = match given {
             None => (HintRank::NearMiss, HintCause::HeaderMissing),
             Some((given, _)) if given != name => (HintRank::SmallMistake, HintCause::HeaderName),
+            // The values differ even if type, case and white space are ignored.
             Some((_, value)) if loose_text(value) != loose_text(wanted) => {
                 (HintRank::NearMiss, HintCause::HeaderValue)
             }
             Some((_, value)) if type_name(value) != type_name(wanted) => {
                 (HintRank::SmallMistake, HintCause::HeaderType)
             }
+            // The same type and nearly the same value, such as "EU" and "eu".
             Some(_) => (HintRank::SmallMistake, HintCause::HeaderValue),
         };
         Self {
@@ -195,6 +198,7 @@ fn header_mistake(
         failure.describe()
     );
     let by_headers = context.try_headers(&corrected_headers(context, binding, failure));
+    // If only the type is wrong, a binding with the message's type is a second fix.
     let mut by_binding = None;
     if failure.cause == HintCause::HeaderType
         && let Some((name, value)) = failure.given
@@ -220,7 +224,8 @@ fn corrected_headers(
 ) -> Table {
     let mut headers = context.message.headers.clone();
     for (name, wanted) in unmet_conditions(context, binding) {
-        // With `x-match: any`, one condition is enough. Otherwise every unmet one must change.
+        // If one change is enough, as with `x-match: any`, only the header of `failure` changes.
+        // Otherwise the header of every unmet condition does.
         if failure.changes_needed > 1 || name == failure.name {
             let value = match wanted {
                 // A void condition accepts any value.
@@ -233,7 +238,9 @@ fn corrected_headers(
     headers
 }
 
-/// A hint for a binding whose `x-match: any` keeps it from matching.
+/// A hint for a binding whose `x-match: any` keeps it from matching. Either the binding tests an
+/// `x-` header, which `any` ignores, or it has no condition at all. In the first case there is a
+/// hint only if `any-with-x` would work.
 fn x_match_mistake(
     context: &HintContext<'_, '_>,
     exchange: &Name,

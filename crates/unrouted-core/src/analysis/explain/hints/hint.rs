@@ -107,7 +107,7 @@ impl Hint {
         }
     }
 
-    /// A hint without a fix.
+    /// A hint without a fix. It starts with the likeliest rank, `Certain`, and distance 0.
     pub fn of(cause: HintCause, message: String) -> Self {
         Self::plain(cause.id(), message)
     }

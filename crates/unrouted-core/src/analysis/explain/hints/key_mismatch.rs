@@ -59,7 +59,8 @@ impl<'k> KeyComparison<'k> {
         }
     }
 
-    /// The first mistake that explains the miss. `None` if the key is simply another one.
+    /// The first mistake in this order that explains the miss. `None` if the key and the pattern
+    /// are too different for any of them.
     pub(super) fn diagnose(&self) -> Option<KeyMismatch> {
         self.wildcard_on_direct()
             .or_else(|| self.wildcard_inside_word())
@@ -97,6 +98,7 @@ impl<'k> KeyComparison<'k> {
         }
     }
 
+    /// A direct exchange has a binding such as `order.*`, which would match if it were a pattern.
     fn wildcard_on_direct(&self) -> Option<KeyMismatch> {
         if self.wildcards == Wildcards::Active || !was_meant_to_match(self.pattern, self.key) {
             return None;
@@ -109,6 +111,7 @@ impl<'k> KeyComparison<'k> {
         })
     }
 
+    /// The pattern has a word such as `order*`, and would match if that worked as in a shell.
     fn wildcard_inside_word(&self) -> Option<KeyMismatch> {
         // A word with a slash is an MQTT topic, which `wrong_separator` explains better.
         let word = topic::words(self.pattern)
@@ -138,6 +141,8 @@ impl<'k> KeyComparison<'k> {
         })
     }
 
+    /// The publisher wrote a pattern as the key. So the roles are swapped here: the key is matched,
+    /// as a pattern, against an example of what the binding accepts.
     fn wildcard_in_key(&self) -> Option<KeyMismatch> {
         let matching_key = match self.wildcards {
             // `fill` puts one word, `x`, in place of each wildcard.
@@ -204,7 +209,8 @@ impl<'k> KeyComparison<'k> {
         Some(mismatch)
     }
 
-    /// One separator, or else all of them, with which the key would match if they were dots.
+    /// The separators that, if they were dots in both key and pattern, would make the two match.
+    /// Each separator is tried alone, and then all of them together.
     fn separators_that_explain_the_miss(&self) -> Option<&'static [u8]> {
         let is_used =
             |separator: &u8| self.key.contains(separator) || self.pattern.contains(separator);
@@ -220,12 +226,14 @@ impl<'k> KeyComparison<'k> {
         self.alignment.shares_a_word() || topic::words(self.pattern).all(topic::is_wildcard)
     }
 
+    /// The key matches if exactly one of its words is replaced.
     fn one_word_off(&self) -> Option<KeyMismatch> {
         let [WordStep::Replace { given, wanted }] = self.alignment.edits()[..] else {
             return None;
         };
         let is_typing_mistake = is_typo(given, wanted);
         let has_other_words = topic::words(self.pattern).count() > 1;
+        // Any one-word key is one word off any one-word pattern, so there only a typo counts.
         if !self.is_related() && !is_typing_mistake && !has_other_words {
             return None;
         }
@@ -248,6 +256,7 @@ impl<'k> KeyComparison<'k> {
         })
     }
 
+    /// The key matches if words are only dropped from it, or only added to it.
     fn wrong_number_of_words(&self) -> Option<KeyMismatch> {
         let edits = self.alignment.edits();
         if edits.is_empty() || !self.is_related() {
@@ -304,7 +313,8 @@ fn as_amqp_pattern(pattern: &[u8], separators: &[u8]) -> Vec<u8> {
     words.join(&b'.')
 }
 
-/// The pattern with one `*` changed to `#`, starting from the last, and then with `.#` added.
+/// Patterns that match more keys: one for each `*` changed to `#`, from the last `*` to the first,
+/// and then the pattern with `.#` added. So `*.*` gives `*.#`, `#.*` and `*.*.#`.
 fn wider_patterns(pattern: &[u8]) -> Vec<Vec<u8>> {
     let words: Vec<&[u8]> = topic::words(pattern).collect();
     let mut patterns = Vec::new();
@@ -350,7 +360,8 @@ fn was_meant_to_match(pattern: &[u8], key: &[u8]) -> bool {
 
 /// Lets `*` and `#` match any characters, which is what the author of `order*` expects.
 ///
-/// Each byte is written as a word of its own, so that the topic matcher can do the work.
+/// Each byte is written as a word of its own, so that the topic matcher can do the work. The word
+/// is the byte's decimal number, so a dot in the text does not separate words.
 fn matches_like_a_shell(pattern: &[u8], key: &[u8]) -> bool {
     let mut pattern_words = Vec::new();
     for byte in pattern {

@@ -84,6 +84,8 @@ fn bindings_to_compare<'a>(context: &HintContext<'_, 'a>, hop: &Hop<'_>) -> Vec<
     bindings
 }
 
+/// A hint with up to two fixes: the first proposed key that works to publish with, and the first
+/// that works to bind with. `None` if no proposed key works.
 fn hint_if_fixable(
     context: &HintContext<'_, '_>,
     exchange: &Name,

@@ -54,7 +54,7 @@ pub(super) fn hints<'a>(
             hints.push(Hint::of(HintCause::Undecidable, doubt));
         }
     }
-    // The other families look for a mistake in the message or in the declared topology. So they
+    // The families below look for a mistake in the message or in the declared topology. So they
     // apply only if the declared bindings are known to miss.
     if !context.succeeds(declared) && declared.outcome() != Outcome::Unknown {
         hints.extend(entry::hints(&context));

@@ -22,6 +22,7 @@ const STALE_DISTANCE: u32 = 2;
 
 pub(super) fn hints(context: &HintContext<'_, '_>, routes: &ClusterRoutes<'_>) -> Vec<Hint> {
     let mut hints = Vec::new();
+    // A departure is a route on some nodes that ends elsewhere than the declared route.
     for node_route in routes.departures() {
         hints.extend(dead_bindings(context, node_route));
         if let Some(hint) = shared_empty_key(context, node_route) {
@@ -46,6 +47,8 @@ fn node_names(node_route: &NodeRoute<'_>) -> String {
     list(node_route.nodes.iter().map(Name::bare))
 }
 
+/// A hint for each matching binding that is dead on these nodes, unless the message still gets to
+/// its destination there by a second path.
 fn dead_bindings(context: &HintContext<'_, '_>, node_route: &NodeRoute<'_>) -> Vec<Hint> {
     let mut hints = Vec::new();
     for hop in &context.route.hops {
@@ -76,6 +79,8 @@ fn dead_bindings(context: &HintContext<'_, '_>, node_route: &NodeRoute<'_>) -> V
     hints
 }
 
+/// A hint for each stale binding that matches on these nodes. Those that come from the shared root
+/// are left to `shared_empty_key`.
 fn stale_routes(context: &HintContext<'_, '_>, node_route: &NodeRoute<'_>) -> Vec<Hint> {
     let mut hints = Vec::new();
     for hop in &node_route.route.hops {
@@ -146,6 +151,7 @@ fn shared_destinations(node_route: &NodeRoute<'_>) -> Vec<String> {
                 foreign.queue, foreign.vhost
             ));
         }
+        // The crossing was not followed to its end, or ends in no queue that could be named.
         if !crossing.is_followed || crossing.queues.is_empty() {
             destinations.push("a destination in another vhost".into());
         }

@@ -33,6 +33,8 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
             }
         }
     }
+    // Every hop has a match and no destination is missing, yet no queue is reached. So the matching
+    // bindings lead only to exchanges.
     if hints.is_empty() && !hops.is_empty() {
         hints.push(exchange_cycle(&hops));
     }
@@ -40,6 +42,9 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
 }
 
 /// The hops at which the message should have gone on.
+///
+/// Without an intended queue, these are the first hops at which nothing matched. With one, it is
+/// the last hop from which some key could reach that queue, or else the first hop.
 fn route_ends<'h>(context: &HintContext<'_, '_>, hops: &[&'h Hop<'h>]) -> Vec<&'h Hop<'h>> {
     if context.intended.is_none() {
         let without_match = hops.iter().filter(|hop| hop.matched.is_empty());
@@ -61,6 +66,7 @@ fn dangling_binding(context: &HintContext<'_, '_>, exchange: &Name, binding: &Bi
         binding.destination,
         binding.destination.kind.as_str()
     );
+    // This certainly explains why no queue is reached, but hardly why a named queue is not.
     let rank = match context.intended {
         None => HintRank::Certain,
         Some(_) => HintRank::Unlikely,
@@ -120,6 +126,7 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
                 named("exchange", &other_sources)
             );
         }
+        // The specific cause is kept only for the exchange that the message was published to.
         let cause = if exchange[..] == *self.context.message.exchange {
             cause_at_first_exchange
         } else {
@@ -135,7 +142,8 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
         )
     }
 
-    /// The cause, and the words that follow "exchange X, which" in the hint.
+    /// The cause, and the words that follow "exchange X, which" in the hint. The cause is the first
+    /// that holds: the exchange has no bindings, none leads to the intended queue, or none matches.
     fn diagnose(&self) -> (HintCause, String) {
         let context = self.context;
         if context
@@ -201,6 +209,7 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
         sources
     }
 
+    /// The fix of publishing with a key that one of the helpful bindings matches.
     fn fix_by_key(&self) -> Option<Fix> {
         if !self.routes_by_key() {
             return None;
@@ -213,6 +222,7 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
             .find_map(|witness| self.context.try_key(&witness.key))
     }
 
+    /// The fix of binding the intended queue to this exchange, if it is direct, topic or fanout.
     fn fix_by_binding(&self) -> Option<Fix> {
         let queue = self.context.intended.clone()?;
         let key = match self.hop.kind? {

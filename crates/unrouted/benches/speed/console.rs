@@ -102,6 +102,7 @@ async fn print_page_times(client: &SignedInClient) -> Result<()> {
 
 /// Refreshes some tabs for about a minute.
 async fn keep_open(client: &SignedInClient, tabs: usize) {
+    // 13 rounds, 5 seconds apart.
     for _ in 0..13 {
         for page in PAGES.iter().cycle().take(tabs) {
             client.open(page).await.expect("it answered before");

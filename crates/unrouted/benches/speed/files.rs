@@ -47,6 +47,8 @@ fn satisfied_contract(number: usize) -> String {
 /// Patterns that together match every key, but need an automaton with 2^28 states to prove it.
 fn explosive_topology() -> String {
     let stars = |count| vec!["*"; count].join(".");
+    // The first 31 patterns match keys of every length. The last makes the automaton remember which
+    // of the latest words were `a`.
     let mut keys: Vec<String> = (0..30).map(stars).collect();
     keys.push(format!("{}.#", stars(30)));
     keys.push(format!("#.a.{}", stars(28)));

@@ -52,6 +52,7 @@ pub(crate) fn measure_and_exit_if_asked() -> Result<()> {
     let expected = Some(exit_code.parse()?);
     ensure!(status.code() == expected, "{program} ended with {status}");
 
+    // `max_rss` is in bytes on macOS, and in kibibytes on Linux.
     let bytes_in_a_unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
     let peak_bytes = getrusage(UsageWho::RUSAGE_CHILDREN)?.max_rss() * bytes_in_a_unit;
     println!("{seconds} {}", peak_bytes as f64 / 1e6);

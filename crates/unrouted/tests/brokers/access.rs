@@ -73,6 +73,7 @@ async fn dist_says_why_it_cannot_connect() {
     failed_check(node.dist_port, "hunter2")
         .says(&["refused the Erlang cookie", "--cookie-file"])
         .never_says("hunter2");
+    // The AMQP port is the wrong one, so the error names the usual distribution port, 25672.
     failed_check(node.amqp_port, &cookie_of(node))
         .says(&["did not complete an Erlang handshake", "25672"]);
     failed_check(free_port(), &cookie_of(node)).says(&["cannot connect", "refused", "try:"]);
@@ -112,6 +113,7 @@ async fn ctl_says_why_it_cannot_read() {
     failed_check(&format!("{rabbitmqctl} -n absent@localhost"))
         .says(&["unable to perform an operation", "try:"]);
     failed_check("no-such-program").says(&["cannot run `no-such-program`"]);
+    // `true` succeeds and prints nothing, which must not pass as an empty broker.
     failed_check("true").says(&["stopped before the end"]);
     failed_check(&format!("sh {truncating}")).says(&["stopped before the end"]);
     let unknown_vhost = unrouted("check --vhost nowhere").args(ctl(node)).run();

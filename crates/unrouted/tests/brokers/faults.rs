@@ -43,6 +43,7 @@ async fn check_names_exactly_what_real_publishes_miss(version: RabbitVersion) {
     }
     assert_eq!(ran.damage_findings(), expected);
     for case in &cases {
+        // Each fault must cause a finding in its own vhost, except `count-high`, which is harmless.
         let vhost = format!(" {} ", case.vhost());
         let did_harm = expected.iter().any(|finding| finding.contains(&vhost));
         assert!(
@@ -63,6 +64,7 @@ async fn check_names_exactly_what_real_publishes_miss(version: RabbitVersion) {
     admin::restart(node).await;
     check(node).exits(0).finds_no_damage();
     if !version.uses_khepri() {
+        // This binding was only in memory, so the restart has removed it.
         let not_on_disk = case("route-only", STARTED);
         let mut client = TestClient::connect(node, &not_on_disk.vhost()).await;
         let has_survived = STARTED.routes(&mut client).await;
@@ -75,11 +77,13 @@ fn damage_that_no_publish_shows(case: &FaultCase) -> Vec<String> {
     let vhost = case.vhost();
     let binding = case.binding;
     match case.fault {
+        // Both bindings share the count, because their keys differ only in the last word.
         "count-low" | "count-missing" => vec![
             STARTED.finding("fragile-binding", &vhost),
             DONE.finding("fragile-binding", &vhost),
         ],
         "route-only" => vec![binding.finding("fragile-binding", &vhost)],
+        // The topic binding still routes, so a publish shows it as a stale route.
         "durable-only" if binding != STARTED => vec![binding.finding("dormant-binding", &vhost)],
         "listing-row" if binding == HEADERS => vec![binding.finding("dead-binding", &vhost)],
         _ => Vec::new(),
@@ -110,6 +114,8 @@ async fn example_keys_really_miss_their_queues(node: &Node, ran: &Ran) {
 
 fn findings_say_where_the_key_breaks(ran: &Ran) {
     let findings = ran.findings("dead-binding");
+    // The key is `m.event.prov.started`. A missing edge has the position of its word, from 0. A
+    // missing binding has the position after the last word.
     let breaks_at = |fault| {
         let vhost = case(fault, STARTED).vhost();
         let is_the_damaged_binding =
@@ -252,6 +258,7 @@ async fn a_dead_binding_says_whether_another_still_carries_its_key() {
     let broker = TestBroker::shared(RabbitVersion::any()).await;
     let node = broker.node();
     let mut client = fixture::declare(node, &DEAD_STARTED.vhost()).await;
+    // This second binding takes the keys of `STARTED` to the same queue.
     client.bind("events", STARTED.queue, "m.event.#").await;
     fixture::damage(node, Reach::AllNodes, &[DEAD_STARTED]).await;
 

@@ -41,6 +41,7 @@ async fn a_read_only_connection_is_recognised_by_every_address_of_its_broker() {
     let mut client = broker.client().await;
     client.queue("q").await;
 
+    // Each setting identifies the test's broker: by one of its addresses, or by its cluster name.
     for settings in [
         api_setting(node),
         format!("amqp = '{}'", node.amqp_uri()),
@@ -78,6 +79,7 @@ async fn naming_an_unguarded_connection_does_not_lift_the_guard_of_the_address()
         .run()
     };
 
+    // In both runs, `dev` has no guard, but the address flag leads to the broker of `eu`.
     let eu_by_dist = format!("dist = '{}'", node.dist_address());
     run_as_dev(PUBLISH, &eu_by_dist, "ctl = 'elsewhere'", amqp(node)).exits(4);
     let dev_by_amqp = format!("amqp = 'amqp://localhost:{}'", free_port());

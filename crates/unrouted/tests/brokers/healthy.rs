@@ -19,6 +19,8 @@ use crate::support::{Scratch, unrouted};
 
 const VHOST: &str = "busy";
 const CLIENTS: usize = 6;
+/// The test checks at least this often. It then goes on, up to `MAX_CHECKS`, until a snapshot shows
+/// that a binding changed during its read.
 const MIN_CHECKS: usize = 4;
 const MAX_CHECKS: usize = 20;
 
@@ -107,6 +109,7 @@ fn assert_no_warning(source: Flags) {
 on_versions!(nothing_is_reported_while_clients_bind_and_unbind:
     on_3_10_8, on_3_13_7, on_4_1_3, on_4_2_5);
 async fn nothing_is_reported_while_clients_bind_and_unbind(version: RabbitVersion) {
+    // Two versions run as a cluster: one with Mnesia, and one with Khepri.
     let node_count = match version.number {
         "3.13.7" | "4.2.5" => 3,
         _ => 1,
@@ -129,6 +132,7 @@ async fn nothing_is_reported_while_clients_bind_and_unbind(version: RabbitVersio
             break;
         }
         let node = &nodes[check_number % node_count];
+        // Only the first check goes through rabbitmqctl.
         assert_no_warning(if check_number == 0 {
             ctl(node)
         } else {

@@ -63,6 +63,7 @@ impl RunningLab {
     }
 
     fn wait_until_nothing_is_left(&self) {
+        // The cookie file is two levels below the lab's folder.
         let lab_folder = Path::new(&self.cookie_file).ancestors().nth(2).unwrap();
         eventually("the lab's files are removed", || !lab_folder.exists());
         eventually("the lab's node has stopped", || {
@@ -80,6 +81,7 @@ fn the_lab_starts_breaks_on_request_and_cleans_up_after_ctrl_c() {
         explanation["trace"]["queues"][0]["ready"].as_u64() > Some(0)
     });
 
+    // This lab has one node, and the restart fault needs three.
     lab.break_bindings("restart").exits(2).says(&["--nodes 3"]);
     let missing_binding = lab.break_bindings("trie-binding --queue nobody");
     missing_binding.exits(2).says(&["found nothing to damage"]);
@@ -110,6 +112,7 @@ async fn each_example_message_does_what_the_lab_says() {
     let mut client = broker.client().await;
 
     let answers = teaching::publish_round(&mut client.inner).await.unwrap();
+    // One answer for each of `teaching::MESSAGES`, in order.
     let expected = [
         Confirmed, Confirmed, Confirmed, Returned, Confirmed, Returned, Confirmed, Nacked,
     ];
@@ -124,6 +127,7 @@ on_versions!(drain_returns_every_message_once_and_in_order: on_3_8_19, on_3_13_7
 async fn drain_returns_every_message_once_and_in_order(version: RabbitVersion) {
     // A quorum queue delivers at most 2,000 messages before it waits for acknowledgements.
     let mut bodies: Vec<Vec<u8>> = (0..2500).map(|n: u32| n.to_string().into()).collect();
+    // The first and the last message have an empty body, and must be returned too.
     bodies[0].clear();
     bodies[2499].clear();
     let broker = TestBroker::shared(version).await;

@@ -75,6 +75,7 @@ async fn a_stopped_node_is_named_with_its_classic_queue(healthy: &Node, victim: 
 on_versions!(the_api_needs_only_a_monitoring_account: on_3_8_19, on_3_10_8, on_4_2_5);
 async fn the_api_needs_only_a_monitoring_account(version: RabbitVersion) {
     const ODD_VHOST: &str = "odd/é 50%";
+    // A permission that matches no name. It still lets the user see the vhost.
     const NOTHING: &str = "^$";
     let broker = TestBroker::shared(version).await;
     let node = broker.node();
@@ -98,7 +99,9 @@ async fn the_api_needs_only_a_monitoring_account(version: RabbitVersion) {
     admin::permit(node, "watcher", ODD_VHOST, NOTHING).await;
     let complete = as_monitoring_user("check --declared-only").exits(0).value();
     assert_eq!(complete["counts"], check(node).value()["counts"]);
+    // The ten bindings of `fixture::declare`.
     assert_eq!(complete["counts"]["bindings"], 10);
+    // Without `--declared-only` the check is incomplete, because the API shows no routing tables.
     as_monitoring_user("check")
         .exits(3)
         .says(&["--declared-only"]);

@@ -58,6 +58,7 @@ async fn a_split_mnesia_cluster_is_reported_from_either_side_and_left_alone_on_3
     assert_eq!(check(second).exits(0).value()["findings"], json!([]));
     explain(first, "m.other").exits(0);
 
+    // Mnesia stays partitioned after the nodes have reconnected, until one of them restarts.
     disconnect(second, first).await;
     reconnect(second, first).await;
     a_partition_is_reported_before_the_sides_differ(first, second).await;
@@ -123,10 +124,12 @@ fn check_names_each_difference(first: &Node, second: &Node) {
     }
     let declared = run(first, "check --declared-only");
     declared.exits(1).says(&["the cluster is partitioned"]);
+    // Ignoring the findings does not make the check complete, so it exits with 3.
     run(first, "check --ignore partition,dead-binding").exits(3);
 }
 
 fn explain_cannot_tell_where_a_message_goes(node: &Node) {
+    // Exit code 3 means that the answer is unknown, and 1 that the message is not routed as meant.
     let bound_on_both_sides = explain(node, "m.other").exits(3).value();
     assert_eq!(bound_on_both_sides["outcome"], "unknown");
     assert_eq!(bound_on_both_sides["hints"][0]["cause"], "partition");
@@ -203,5 +206,6 @@ async fn a_khepri_minority_is_reported_and_left_alone_on_4_2_5() {
     reconnect(minority, first).await;
     reconnect(minority, second).await;
     eventually("the minority has caught up", || check(minority).code == 0);
+    // The minority now knows of the unbind, so this key is unroutable.
     explain(minority, "m.other").exits(1);
 }

@@ -105,6 +105,7 @@ async fn a_probe_finds_dead_bindings_and_leaves_no_trace(version: RabbitVersion)
     let broker = TestBroker::shared(version).await;
     let node = broker.node();
     let mut shop = Shop::declare(node).await;
+    // `a.#` also takes the key `a.b` to `q0`, so no message can test the binding `a.b` alone.
     shop.command("probe").run().exits(0).says(&[
         "\"a.b\" -> queue \"q0\" of exchange \"x\" in vhost \"shop\" cannot be probed on its own",
         &node.name,
@@ -186,6 +187,7 @@ async fn a_probe_pushes_no_real_message_out_of_a_full_queue(version: RabbitVersi
     client.publish_with("", "full", &Value::Null, b"real").await;
 
     let ran = shop.command("probe --deliver --exchange amq.direct").run();
+    // The probe skips the full queue, so it exits with 3, incomplete.
     ran.exits(3).says(&["push the oldest out"]);
     assert_eq!(shop.client.take_bodies("full").await, [b"real"]);
 }

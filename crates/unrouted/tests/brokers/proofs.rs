@@ -77,6 +77,7 @@ async fn the_example_keys_of_a_diff_route_as_predicted(version: RabbitVersion) {
 
     let diff = unrouted("diff").args(files).json().exits(1).value();
     let effects = items(&diff["effects"]);
+    // The fixed seed gives at least this many. With none, the loop would prove nothing.
     assert!(effects.len() >= 4, "{diff}");
     for effect in effects {
         let exchange = text(&effect["exchange"]);
@@ -110,6 +111,7 @@ async fn the_example_keys_of_broken_contracts_route_as_predicted(version: Rabbit
         .json()
         .exits(1)
         .findings("broken-route");
+    // The fixed seeds give at least this many. With none, the loop would prove nothing.
     assert!(findings.len() >= 25, "{findings:?}");
     for finding in findings {
         let exchange = text(&finding["exchange"]);
@@ -141,6 +143,7 @@ async fn repair_declares_expected_objects_that_are_missing(version: RabbitVersio
 
 async fn missing_objects_are_declared(node: &Node, vhost: &str, access: Flags) {
     let mut client = TestClient::in_new_vhost(node, vhost).await;
+    // A queue that is not expected. The repair must leave it and its message alone.
     client.queue("other").await;
     client.publish("", "other").await;
     let expected = json!({
@@ -171,6 +174,7 @@ async fn missing_objects_are_declared(node: &Node, vhost: &str, access: Flags) {
     ]);
     let plan = command("repair").run().exits(1);
     plan.says(&["PLAN:", "3 missing objects", "gains messages"]);
+    // Refused, because it gives no reason.
     command("repair --apply").run().exits(4);
 
     let waiting_check = Background::start(command("check --wait 2m"));

@@ -45,6 +45,7 @@ async fn a_confirmed_message_arrives_with_its_body_and_properties() {
 
     let (properties, body) = broker.client().await.take_only_message("printer").await;
     assert_eq!(body, b"\x00\xff");
+    // Delivery mode 2 is persistent.
     assert_eq!(properties.delivery_mode(), Some(2));
     assert_eq!(properties.content_type().unwrap(), "text/plain");
     assert_eq!(properties.message_id().unwrap(), "m1");
@@ -60,6 +61,7 @@ async fn a_message_that_no_queue_takes_gets_the_brokers_own_answer() {
 
     let misspelt = answer_to("--exchange jobs --routing-key resise");
     assert_eq!(misspelt["outcome"], "returned");
+    // 312 is AMQP's NO_ROUTE.
     assert_eq!(misspelt["reply_code"], 312);
     assert_eq!(misspelt["hints"][0]["cause"], "one-word-off");
 
@@ -140,6 +142,7 @@ async fn a_batch_stops_at_a_line_that_cannot_be_read() {
     let journal = TestJournal::new();
 
     publish(&broker, &journal, "--batch -")
+        // CSV: a header, a message for `printer`, a line with too few cells, and another message.
         .stdin("exchange,routing_key\n,printer\nbroken\n,printer\n")
         .run()
         .exits(2)
@@ -163,6 +166,7 @@ async fn a_reply_to_a_requester_that_has_gone_is_not_said_to_be_in_a_queue(versi
     let (request, _body) = responder.take_only_message("requests").await;
     let reply_key = request.reply_to().unwrap().as_str();
 
+    // Both keys are confirmed. Only the reply gets the warning; `requests` is a real queue.
     for key in [reply_key, "requests"] {
         let single = unrouted("publish --exchange= --body b --routing-key").args([key]);
         let line = json!({"exchange": "", "routing_key": key, "body": "b"});

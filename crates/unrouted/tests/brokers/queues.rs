@@ -78,6 +78,8 @@ async fn declare_a_policy_for_each_key(node: &Node, version: RabbitVersion) -> B
             client.queue_with(&queue, &arguments).await;
             queues.push(queue);
         }
+        // Every queue type supports `max-length-bytes`, so only `key` can make the policy
+        // ineffective.
         let definition = json!({key: value, "max-length-bytes": 9000});
         let policy = queue_policy(&format!("^{key}[.]"), definition);
         // A version refuses a policy with a key that it does not know.
@@ -209,6 +211,7 @@ async fn an_mqtt_qos_0_queue_ignores_length_limits(version: RabbitVersion) {
     assert_eq!(answer.await, Answer::Confirmed);
     let mut mqtt_publish = [0; 6];
     subscriber.read_exact(&mut mqtt_publish).unwrap();
+    // An MQTT PUBLISH with the topic `t` and the body `!`. So the limit of 0 did not stop it.
     assert_eq!(&mqtt_publish, b"\x30\x04\0\x01t!");
 
     for source in [dist(node), api(node)] {

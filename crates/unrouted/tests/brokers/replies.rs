@@ -196,6 +196,7 @@ async fn direct_replies_are_not_lost_messages(version: RabbitVersion) {
     explain_recognises_the_key_of_a_reply(node, &reply_key);
     replies_are_no_loss_after_their_requester_has_gone(node).await;
 
+    // The control: a key that names no queue is a real loss, and must be reported.
     let mut misspelling_client = TestClient::in_new_vhost(node, "typo").await;
     misspelling_client.publish("", "no-such-queue").await;
     assert_eq!(loss_warnings(&dist(node), "typo"), ["no-matching-binding"]);

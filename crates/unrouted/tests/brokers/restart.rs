@@ -60,6 +60,7 @@ async fn a_restart_is_noticed_named_and_repaired(version: RabbitVersion) {
         incident.exchange
     );
     unrouted(&explain).args(dist(survivor)).run().exits(0);
+    // A Prometheus sample is `[time of the query, value]`, and this value is the check's time.
     let time_of_damage = text(&last_check_with_damage[0]["value"][1]);
     let since_restart = format!("since {} restarted at", restarted.name);
     unrouted(&explain)

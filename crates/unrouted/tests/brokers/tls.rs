@@ -44,6 +44,7 @@ async fn distribution_amqp_and_the_api_work_over_tls() {
     let dist_tls = "--dist-tls --tls-server-name localhost";
     let with_all_flags = over_dist(format!("{dist_tls} {authority} {identity}"));
     with_all_flags.exits(0).says(&[&node.name]);
+    // Without `--tls-server-name` the name is the IP address, but the certificate is for localhost.
     let wrong_name = over_dist(format!("--dist-tls {authority} {identity}"));
     wrong_name.exits(2).says(&["not valid for name"]);
     let without_certificate = over_dist(format!("{dist_tls} {authority}"));
@@ -53,6 +54,7 @@ async fn distribution_amqp_and_the_api_work_over_tls() {
 
     let publish = format!("publish --exchange amq.direct --amqp amqps://localhost:{amqps_port}");
     let with_all_flags = command(format!("{publish} {authority} {identity}")).json();
+    // Nothing is bound to `amq.direct`. A returned message shows that the connection works.
     assert_eq!(with_all_flags.exits(1).value()["outcome"], "returned");
     let without_certificate = command(format!("{publish} {authority}")).run();
     without_certificate.exits(2).says(&["--tls-cert-file"]);

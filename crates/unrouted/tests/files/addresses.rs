@@ -73,6 +73,7 @@ fn a_flag_overrides_every_variable_and_none_is_used_beside_it() {
     let publish = exported.command("publish --exchange x --ctl command-of-flag");
     fails_with(publish, "Add --amqp or --api");
 
+    // The variable names healthy files, so exit code 1 shows that the flag's files were read.
     let damaged = data("dumps/3.13.7-mnesia/damaged");
     exported.command("check").from([damaged]).run().exits(1);
     assert!(!exported.was_contacted());
@@ -81,6 +82,7 @@ fn a_flag_overrides_every_variable_and_none_is_used_beside_it() {
 #[test]
 fn variables_name_the_source_when_nothing_else_does() {
     let exported = ExportedBroker::new();
+    // Of all the variables, `UNROUTED_FROM` wins, and its files are healthy.
     assert_eq!(exported.command("check").run().exits(0).stderr, "");
 
     let command = |line| unrouted(line).env("UNROUTED_CTL", "command-of-variable");
@@ -228,6 +230,7 @@ fn a_watcher_uses_the_token_that_is_in_the_file_now() {
     assert_eq!(tokens.recv().unwrap(), "first");
 
     scratch.write("token", "second\n");
+    // Discard the tokens that have arrived so far.
     while tokens.try_recv().is_ok() {}
     // A few requests with the old token may have been under way.
     assert!(tokens.iter().take(4).any(|token| token == "second"));

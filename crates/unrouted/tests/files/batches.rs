@@ -35,6 +35,7 @@ fn line(fields: &Value) -> String {
 
 #[test]
 fn a_body_is_read_in_every_form() {
+    // "é" is 2 bytes in UTF-8, `{"n":1}` is 7, and each "AP8A" is 3 bytes in base64.
     for (fields, body_bytes) in [
         (json!({"body": "é"}), 2),
         (json!({"body": {"n": 1}}), 7),
@@ -97,6 +98,7 @@ fn the_properties_of_a_line_override_the_options() {
         .iter()
         .map(|forecast| forecast["properties"].clone())
         .collect();
+    // A line that has `properties` gets no default content type. Delivery mode 2 is persistent.
     let expected = json!([
         {"app_id": "replay", "delivery_mode": 2, "content_type": "text/plain"},
         {"app_id": "replay", "delivery_mode": 2},
@@ -209,6 +211,7 @@ fn spaces_after_commas_are_dropped_only_if_the_csv_header_has_them() {
     let spaced =
         first_forecast("exchange, routing_key, body\namq.topic, order.paid, \"a, \"\" b\n c\"\n");
     assert_eq!(spaced["routing_key"], "order.paid");
+    // The body is `a, " b`, a line break, and ` c`.
     assert_eq!(spaced["body_bytes"], 9);
 
     let unspaced = first_forecast("exchange,routing_key,body\namq.topic, order.paid, a\n");

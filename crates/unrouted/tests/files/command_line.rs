@@ -27,6 +27,7 @@ fn colour_is_used_only_where_it_is_wanted() {
 #[test]
 fn a_name_cannot_send_commands_to_the_terminal() {
     let listing = r#"[{"source_name":"x","destination_name":"q\u001b[2J\n","routing_key":"k"}]"#;
+    // The routing table lacks the listed binding, so a finding prints the queue's name.
     let table = r#"[{index_route,{{resource,<<"/">>,exchange,<<"x">>},<<"other">>},
                      {resource,<<"/">>,queue,<<"q">>},[]}]"#;
     let ran = unrouted("check --from -")

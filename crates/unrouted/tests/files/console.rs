@@ -84,6 +84,7 @@ async fn each_method_and_path_gets_its_status_and_the_security_headers() {
 #[tokio::test]
 async fn only_the_health_check_answers_to_another_host_name() {
     let console = start(unrouted(SERVE_DEMO)).await;
+    // 421 is Misdirected Request.
     for (path, expected) in [
         ("/", 421),
         ("/nowhere", 421),
@@ -142,8 +143,10 @@ async fn a_large_vhost_is_paged_and_its_graph_asks_for_a_start() {
         "q008",
     )
     .await;
+    // A page has 50 rows.
     shows_only("/queues?page=2", "q050", "q049").await;
     shows_only("/queues?reverse=1", "q299", "q000").await;
+    // The search ignores case, and a page number beyond the end still shows its results.
     shows_only("/bindings?exchange=big&q=Q12&page=99", "q120", "q130").await;
 }
 

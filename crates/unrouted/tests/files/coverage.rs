@@ -159,6 +159,8 @@ fn the_bindings_that_an_old_broker_hides_while_a_node_is_down_are_not_taken_to_b
         r#""outage":null"#,
         r#""outage":{"nodes-down":["rabbit@b"]}"#,
     );
+    // `pay` shows no binding in either snapshot. But while a queue's node is down, 3.8 hides that
+    // queue's bindings, so the commands must not conclude that there is none.
     for (snapshot, is_down) in [(running, false), (down, true)] {
         let run = |line: &str| {
             unrouted(line)

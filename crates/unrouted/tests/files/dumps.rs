@@ -101,6 +101,7 @@ fn a_folder_of_dumps_gives_the_faults_that_publishes_showed() {
 fn the_trie_and_any_listing_of_bindings_are_enough_to_check_topic_exchanges() {
     for broker in BROKERS {
         let mut topic_faults = truth(&format!("dumps/{broker}/damaged"));
+        // `events` is the topic exchange with the faults.
         topic_faults.retain(|finding| finding.contains(" events "));
 
         for listing in ["list_bindings.txt", "bindings.json", "definitions.json"] {
@@ -160,6 +161,7 @@ fn a_file_or_a_folder_can_name_the_node() {
             .json()
             .exits(1)
             .findings("dead-binding");
+        // The damaged sample has three dead topic bindings.
         assert_eq!(dead.len(), 3);
         for finding in dead {
             assert_eq!(finding["nodes"], json!(["node-2"]));
@@ -234,6 +236,7 @@ fn an_exchange_that_lost_all_of_its_trie_is_not_skipped() {
     let dead = check_with("definitions.json")
         .exits(1)
         .findings("dead-binding");
+    // The trie is empty, so all seven topic bindings are dead.
     assert_eq!(dead.len(), 7);
 }
 
@@ -248,6 +251,7 @@ fn check_ring(buckets: &[(u8, &str)]) -> Ran {
     }
     let entries = entries.join(",");
     let exchange = r#"{resource,<<"/">>,exchange,<<"x">>}"#;
+    // The last field says that the ring has two buckets, which must be numbered 0 and 1.
     let ring = format!("[{{chx_hash_ring,{exchange},#{{{entries}}},2}}]");
     let listing = "source_name\tdestination_name\trouting_key\nx\ta\t1\nx\tb\t1\n";
     unrouted("check --from -")

@@ -108,6 +108,7 @@ fn options_choose_what_is_drawn() {
 
 #[test]
 fn vhosts_are_never_combined() {
+    // With several vhosts and none chosen, `graph` draws `/` if it exists, and otherwise fails.
     let two_vhosts = |first| {
         json!({"queues": [{"name": "here", "vhost": first}, {"name": "there", "vhost": "b"}]})
             .to_string()
@@ -136,6 +137,7 @@ fn dead_bindings_are_marked_in_every_format() {
                 .exits(0);
             drawn.stdout.matches("(dead)").count()
         };
+        // The damaged sample has four dead bindings.
         assert_eq!(count_marks("damaged"), 4, "{format}");
         assert_eq!(count_marks("healthy"), 0, "{format}");
     }

@@ -55,6 +55,7 @@ fn a_read_only_or_frozen_connection_refuses_and_records_every_write() {
     let scratch = Scratch::new();
     let broker = SilentBroker::new();
     let url = &broker.url;
+    // The guard must also recognise its broker under another spelling of the address.
     let respelt_url = url.replace("127.0.0.1", "localhost");
     for (mode, read_only) in [("read-only", false), ("open", true)] {
         let config = format!(
@@ -80,6 +81,7 @@ fn a_read_only_or_frozen_connection_refuses_and_records_every_write() {
     assert!(!broker.was_contacted());
 
     let entries = journal_entries(&scratch.path("j"));
+    // Two configs, five writes, and two ways to name the broker.
     assert_eq!(column(&entries, "outcome"), ["refused"; 20]);
     assert_eq!(column(&entries, "connection"), ["eu"; 20]);
     assert_eq!(column(&entries, "reason"), ["urgent"; 20]);
@@ -100,6 +102,7 @@ fn an_added_flag_does_not_make_a_command_another_broker() {
             .args(["--config", &config, "--ctl", ctl])
             .run()
     };
+    // `-q` does not change the broker, so the read-only guard of `eu` applies.
     repair("false -q").exits(4);
     // Another node is another broker, so the command is run, and fails.
     repair("false -n other@host").exits(2);
@@ -181,6 +184,7 @@ fn a_connection_is_thawed_only_from_the_config_file_that_froze_it() {
     run("thaw", &production).exits(0).says(&["is thawed"]);
 
     run("freeze", &production).exits(0);
+    // `--entry` lifts a freeze from any config file. The second freeze is the journal's entry 4.
     run("thaw --entry 4", &staging)
         .exits(0)
         .says(&["is thawed"]);
@@ -253,6 +257,8 @@ fn several_processes_share_one_journal_and_its_text_stays_text() {
 
     let mut writers = Vec::new();
     for number in 0..8 {
+        // Deleting an `amq.` exchange is always refused, so each process only writes to the
+        // journal.
         let line = format!("delete-exchange --name amq.x --actor a{number}");
         let options = [
             "--reason",
@@ -277,6 +283,7 @@ fn several_processes_share_one_journal_and_its_text_stays_text() {
             .exits(0)
     };
     let csv = show("journal --actor a3 --since 1h --format csv").says(&[",'=1+1');"]);
+    // The header, and the one entry of `a3`.
     assert_eq!(csv.stdout.lines().count(), 2);
     assert!(!show("journal").stdout.contains("\x1b[2J"));
     assert_eq!(show("journal --outcome applied").stdout, "");

@@ -64,12 +64,14 @@ fn a_file_without_an_end_is_refused() {
 #[test]
 fn gzip_is_refused_only_if_it_unpacks_to_too_much() {
     let spaces = gzipped_spaces();
+    // 65 times 16 MiB is just over the limit of 1 GiB.
     limited("check --from -")
         .stdin(spaces.repeat(65))
         .run()
         .exits(2)
         .says(&["unpacks to more than 1 GiB"]);
 
+    // 80 MiB of padding is within the limit, so the snapshot's dead binding is found.
     let snapshot = gzip(&std::fs::read(data(SNAPSHOT)).unwrap());
     limited("check --from -")
         .stdin([snapshot, spaces.repeat(5)].concat())
@@ -116,6 +118,7 @@ fn deep_nesting_in_a_batch_is_refused() {
 
 #[test]
 fn a_reply_that_is_too_large_is_refused_unread() {
+    // The announced length is one byte more than 1 GiB.
     let (url, _server) = answer_once("HTTP/1.1 200 OK\r\nContent-Length: 1073741825\r\n\r\n{");
     limited("check --api")
         .args([url])

@@ -128,6 +128,8 @@ fn a_dead_letter_cycle_is_a_warning_unless_it_is_a_retry() {
             "x-message-ttl": ttl,
         })
     };
+    // If both queues expire messages, the cycle needs no consumer. If only `wait` does, it is a
+    // retry: a consumer of `work` must reject the message each time.
     let cycle = |ttl_of_work| {
         json!([
             ["q", "work", dead_letter_to("wait", ttl_of_work)],
@@ -263,6 +265,7 @@ fn many_transient_queues_on_a_topic_exchange_are_a_risk_only_in_a_mnesia_cluster
         let ran = unrouted("check").from(files).json();
         ran.findings("transient-queues-on-topic").len()
     };
+    // Dumps of two nodes show a cluster, and a dump of one does not.
     assert_eq!(warnings_with(&["r10", "r11"]), 1);
     assert_eq!(warnings_with(&["r10"]), 0);
 }

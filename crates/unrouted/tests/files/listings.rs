@@ -59,6 +59,7 @@ fn every_format_gives_the_same_bindings() {
             }
             let mut expected = expected_bindings();
             if file.starts_with("definitions") {
+                // An export of definitions leaves out exclusive queues.
                 expected.retain(|[.., destination]| destination != "exclusive.q");
             }
             let path = data(&format!("listings/{version}/{file}"));

@@ -17,6 +17,7 @@ fn damage(sample: &[u8], random: &mut Rng) -> Vec<u8> {
         let start = random.usize(..=bytes.len());
         let end = bytes.len().min(start + random.usize(..24));
         let other_part = &sample[random.usize(..sample.len())..];
+        // Nothing, random bytes, another part of the sample, a huge number, or a special character.
         let replacement = match random.u8(..5) {
             0 => Vec::new(),
             1 => (start..end).map(|_| random.u8(..)).collect(),

@@ -72,6 +72,8 @@ pub(crate) fn scrape(bytes: &[u8]) -> bool {
         return false;
     };
     let mut ledger = Ledger::default();
+    // Two reads, a second apart, so that the ledger also compares them. At most 10 exchanges get a
+    // count of their own.
     for now in [1.0, 2.0] {
         ledger.observe(now, std::slice::from_ref(&counters), 10);
     }

@@ -103,6 +103,7 @@ fn the_commands_say_which_node_each_dump_is_from() {
         .json()
         .exits(1)
         .findings("dead-binding");
+    // The damaged sample has three dead topic bindings.
     assert_eq!(dead.len(), 3);
     for finding in dead {
         assert_eq!(texts(&finding["nodes"]), ["mq-1"]);
@@ -134,6 +135,7 @@ fn a_prompt_or_an_ssh_command_names_the_node() {
 #[test]
 fn a_node_that_the_files_only_mention_is_never_taken_as_checked() {
     let check_mq1_with = |other_file| check_two_files(healthy_session("root@mq1:~#"), other_file);
+    // The second file has no complete trie. If it is from mq2, the check is incomplete (exit 3).
     check_mq1_with(listing("root@mq1:~#", HEALTHY)).exits(0);
     check_mq1_with(listing("root@mq2:~#", HEALTHY))
         .exits(3)
@@ -150,6 +152,7 @@ fn a_listing_that_went_through_a_filter_is_not_taken_as_complete() {
     check(piped_to("grep audit"))
         .exits(2)
         .says(&["went through grep"]);
+    // `tee` removes no line, so the check runs, and finds the session's damage.
     check(piped_to("tee bindings.txt")).exits(1);
 }
 

@@ -128,6 +128,7 @@ fn explain_names_the_policy_that_would_have_led_to_the_intended_queue() {
 #[test]
 fn a_policy_that_does_not_apply_hides_nothing_and_ties_with_nothing() {
     let for_quorum = json!({"dead-letter-exchange": "amq.direct", "delivery-limit": 5});
+    // "q" is classic, so "for-quorum" does not apply, whether its priority is equal or higher.
     for priority in [1, 2] {
         let topology = json!([
             ["q", "q"],
@@ -376,6 +377,8 @@ fn a_transient_exchange_is_a_risk_only_where_the_store_may_be_mnesia() {
             .map(|finding| finding["severity"].clone())
             .collect()
     };
+    // Such an exchange survives a restart on Khepri. The file does not name its store, so the
+    // version decides: Mnesia is assumed before 4.2, and Khepri after it.
     assert_eq!(severities("3.13.7"), json!(["warning"]));
     assert_eq!(severities("4.1.3"), json!(["warning"]));
     assert_eq!(severities("4.2.5"), json!(["info"]));
@@ -386,6 +389,8 @@ fn a_transient_exchange_is_a_risk_only_where_the_store_may_be_mnesia() {
 fn a_queue_that_is_older_than_its_vhosts_default_matches_an_export_that_states_no_type() {
     let export = with_default_type("quorum", &json!([["q", "q"]]));
     let check = |arguments: Value| {
+        // The broker's queue is classic, although the vhost's default is quorum. Without a type
+        // argument it may be older than that default. With one, it was made classic on purpose.
         let mut actual = export.clone();
         actual["queues"][0]["type"] = json!("classic");
         actual["queues"][0]["node"] = json!("rabbit@a");

@@ -124,6 +124,8 @@ fn a_wrong_row_on_the_root_is_found_though_v4_names_no_exchange_for_it() {
     // `empty_key` is the empty key as each dump prints it, with the white space after it.
     for (broker, empty_key, exchange) in [(V4, "<<>>,", "amq.topic"), (V5, "<<>>,\n   ", "events")]
     {
+        // The edit points the empty key's row at `prov`. So the binding to `other` is dead, and the
+        // row is a stale route, which on v4 is reported for `amq.topic`.
         let row = |queue| format!(r#"{empty_key}{{resource,<<"lab">>,queue,<<"{queue}">>}}"#);
         let expected = set([
             "dead-binding lab events other ".into(),

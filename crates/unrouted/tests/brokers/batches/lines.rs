@@ -132,6 +132,7 @@ async fn a_dry_run_names_the_queues_and_sends_nothing(version: RabbitVersion) {
     assert_eq!(dry_run_answers[0]["other_queues"], json!(["audit"]));
     assert_eq!(client.depth("billing").await, 0);
     assert_eq!(client.depth("audit").await, 0);
+    // A dry run does not even create the journal.
     assert!(!std::fs::exists(journal.path()).unwrap());
 }
 

@@ -111,6 +111,7 @@ async fn a_second_interrupt_stops_waiting_for_a_broker_that_hangs() {
     let ran = batch.finish().exits(2);
     admin::resume(node);
 
+    // At most 2,048 messages wait for a confirm, so the batch cannot have sent all 3,000 lines.
     assert!(line_to_resume_at(&ran) < 3000);
     assert!(!ran.stdout.contains("deadline"), "{}", ran.stdout);
 }
@@ -174,6 +175,7 @@ async fn a_batch_stops_when_its_broker_dies() {
     let ran = batch.finish().exits(2).says(&["the connection was lost"]);
 
     // Some lines may have been written before the loss was noticed. Their outcome is unknown.
+    // The publisher sends at most 2,048 without a confirm, so the line is well below 3,000.
     assert!(line_to_resume_at(&ran) < 3000);
     assert!(!ran.stdout.contains("not sent"), "{}", ran.stdout);
 }

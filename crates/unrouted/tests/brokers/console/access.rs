@@ -41,6 +41,7 @@ async fn people_see_and_do_only_what_their_accounts_may() {
     let node = broker.node();
     teaching::declare(node).await.unwrap();
     let mut secret_vhost_client = declare_secret_vhost(node).await;
+    // The pattern `^$` matches no name, so these users may not change or read any object.
     add_user(node, "reader", "management", "^$").await;
     add_user(node, "monitor", "monitoring", "^$").await;
     let journal = TestJournal::new();
@@ -183,6 +184,7 @@ async fn losses_show_without_node_access(node: &Node) {
     overview.shows("watches only vhost").never_shows("0.0/s");
 
     let guest = ConsoleClient::sign_in(&console, "guest").await;
+    // This console reads only `/`, so even `guest` finds no other vhost.
     guest.get("/?vhost=hush").await.has_status(404);
 }
 
@@ -193,10 +195,12 @@ async fn requests_from_other_sites_are_refused(client: &ConsoleClient, journal: 
     let without_token = "key=order.created.eu";
     let wrong_token = format!("token={}&{without_token}", "0".repeat(64));
     let valid = format!("token={}&{without_token}", client.token);
+    // The console accepts a request body of at most 1 MiB.
     let too_large = format!("{valid}&body={}", "x".repeat(1 << 20));
     for (request, status) in [
         (publish(without_token), 403),
         (publish(&wrong_token), 403),
+        // Another origin, a site that is related but not the same, and another host name.
         (publish(&valid).header("origin", "http://127.0.0.1:1"), 403),
         (publish(&valid).header("sec-fetch-site", "same-site"), 403),
         (publish(&valid).header("host", "rebound.example"), 421),
@@ -215,6 +219,7 @@ async fn requests_from_other_sites_are_refused(client: &ConsoleClient, journal: 
 }
 
 async fn failed_sign_ins_are_limited(console: &Service) {
+    // After five failures from one address for one user, even the right password gets 429.
     for _ in 0..5 {
         assert_eq!(try_sign_in(console, "monitor", "wrong").await.status(), 401);
     }
@@ -227,6 +232,7 @@ async fn a_public_console_refuses_guest_and_ends_sessions(node: &Node) {
         .args(["--behind-proxy", "--public-url", "https://console.example"])
         .args(["--session-lifetime", "1s"]);
     let console = Service::start(serve);
+    // The broker allows `guest` only locally, but would see the console's address for everybody.
     assert_eq!(try_sign_in(&console, "guest", "guest").await.status(), 403);
 
     let signed_in = try_sign_in(&console, "reader", "reader").await;

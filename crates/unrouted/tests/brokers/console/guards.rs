@@ -28,6 +28,7 @@ async fn each_guard_refuses_an_administrator_and_records_it() {
     let definitions = admin::get(node, "definitions").await;
     let journal = TestJournal::new();
 
+    // A guarded environment allows a write that has a reason. The next two consoles allow none.
     let guarded = start_console(node, &journal, "guarded", "");
     let browser = Browser::start(&guarded).await;
     let read_only = start_console(node, &journal, "read-only", "");
@@ -259,6 +260,7 @@ async fn a_line_break_in_a_name_deletes_no_other_exchange(node: &Node, guest: &C
     let page = guest
         .post("/delete-exchange?exchange=x%0Ay", "reason=odd")
         .await;
+    // The console refuses the name, and the command succeeds. Neither may delete `xy`.
     page.has_status(403);
     unrouted("delete-exchange --reason odd --name")
         .args(["x\ny"])
@@ -291,6 +293,7 @@ async fn getting_unusual_messages_loses_nothing(broker: &TestBroker, guest: &Con
 
     enqueue(&mut client, "refunds", b"good").await;
     admin::eval(broker.node(), PUBLISH_UNDECODABLE_MESSAGE).await;
+    // The get fails on the second message, and must then remove neither.
     remove_all().await.has_status(502);
     let has_both = async || broker.client().await.depth("refunds").await == 2;
     until("both messages are in the queue again", has_both).await;

@@ -195,6 +195,7 @@ async fn read_the_timeline(browser: &Browser) {
 async fn read_the_journal(browser: &Browser) {
     browser.follow("Journal").await;
     browser.screenshot("journal").await;
+    // Newest first: the repair, its try without a reason, two publishes, the bind, and a publish.
     let outcomes = browser.text("tbody .badge").await;
     assert_eq!(
         outcomes,

@@ -53,6 +53,7 @@ async fn assert_stays_text(browser: &Browser, selector: &str) {
     browser
         .sees(selector, &["<script>injected=1</script>"])
         .await;
+    // If the browser had taken `MARKUP` as HTML, its `id` or its script would define `injected`.
     assert_eq!(
         browser.run_script("return typeof injected").await,
         "undefined"

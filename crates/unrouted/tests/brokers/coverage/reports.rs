@@ -58,6 +58,7 @@ fn a_snapshot_of_the_api_is_as_incomplete_as_its_check(node: &Node) {
     let snapshot = scratch.path("api.json");
     save_snapshot(api(node), &snapshot);
 
+    // The API shows no routing tables, so both checks exit with 3, incomplete.
     let live = unrouted("check").args(api(node)).json().exits(3);
     let saved = unrouted("check").from([&snapshot]).json().exits(3);
     assert_eq!(saved.value()["gaps"], live.value()["gaps"]);
@@ -102,6 +103,7 @@ async fn a_diff_notices_removed_shovels_and_permissions(node: &Node) {
 async fn a_resource_alarm_is_a_fault(node: &Node) {
     let vhost = DEAD_STARTED.vhost();
     let mut client = TestClient::connect(node, &vhost).await;
+    // No disk has this much free space, so the node raises its disk alarm.
     admin::rabbitmqctl(node, &["set_disk_free_limit", "1000000GB"]).await;
     eventually("the API shows the alarm", || {
         unrouted("check").args(declared_only(node)).run().code == 1

@@ -81,5 +81,6 @@ pub(super) async fn a_watcher_clears_only_what_it_looked_for(node: &Node) {
     eventually("the dead binding is cleared", || {
         field_of_events(&last, "finding-cleared", "rule").contains("dead-binding")
     });
+    // The repair fixes only the binding, so the finding about the lost message must stay.
     assert!(!field_of_events(&last, "finding-cleared", "exchange").contains("amq.topic"));
 }

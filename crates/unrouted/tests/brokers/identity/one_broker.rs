@@ -103,6 +103,7 @@ async fn a_run_over_dist_does_not_get_the_messages_of_one_that_was_killed() {
     // Within this timeout, the test must see first one and then both runs waiting.
     let first = Background::start(bind().args(["--timeout", "20s"]));
     until("one run waits", async || waiting_writes(node).await == 1).await;
+    // This kills the first run, but its script goes on waiting for the lock on the node.
     drop(first);
     let second = Background::start(bind().args(["--timeout", "2m"]));
     until("both runs wait", async || waiting_writes(node).await == 2).await;

@@ -101,10 +101,12 @@ fn a_write_with_addresses_of_both_is_refused(intended: &Node, other: &Node) {
         .run()
         .exits(4)
         .says(&["`cluster_name`"]);
+    // The two extra attempts are the one through rabbitmqctl and the one with the config file.
     let attempts = mixtures.len() * writes.len() + 2;
     assert_eq!(journal.outcomes(), vec!["refused"; attempts]);
 
     // An address that does not work is no reason to refuse a write that does not use it.
+    // The Prometheus port speaks HTTP, but is not the management API.
     let broken_api = format!("http://127.0.0.1:{}", intended.prometheus_port);
     command(&journal, "repair --apply", &[dist(intended)])
         .args(["--api", &broken_api])
@@ -210,5 +212,6 @@ async fn nodes_of_a_cluster_without_a_name_are_one_broker(
     run("freeze", &[api(node)]).exits(0);
     let thaw = run("thaw", &[dist(neighbour)]);
     thaw.exits(0).says(&["is thawed"]);
+    // One message for each of the two publishes that were allowed.
     assert_eq!(TestClient::connect(node, "/").await.depth("q").await, 2);
 }

@@ -84,12 +84,14 @@ fn a_closed_connection_prints_no_report(node: &Node, read_bytes: u64) {
 }
 
 fn a_stalled_connection_times_out(node: &Node, read_bytes: u64) {
+    // The relay stops halfway, but leaves the connection open.
     let stalling = relay(node, read_bytes / 2, |_, _| {});
     let ran = unrouted("check --timeout 1s").args(stalling).run();
     ran.exits(2).says(&["timed out"]);
 }
 
 fn truncated_output_of_rabbitmqctl_is_noticed(node: &Node) {
+    // This rabbitmqctl prints only the first 24 lines of its output.
     let truncating = format!(r#"sh -c 'sh "$0" "$@" | head -n 24' {:?}"#, node.ctl_path());
     let ran = unrouted("check --ctl").args([truncating]).run();
     ran.exits(2).says(&["stopped before the end"]);

@@ -44,6 +44,7 @@ async fn no_secret_is_left_anywhere() {
         "probe",
     ] {
         runs.push(with_secrets(line, "keeper").run().exits(0));
+        // This user does not exist, so the error of a refused login is searched too.
         runs.push(with_secrets(line, "nobody").run().exits(2));
     }
 
@@ -56,6 +57,7 @@ async fn no_secret_is_left_anywhere() {
     let through_ctl = |line| with_secrets(line, "keeper").args(["--ctl", &recording_ctl]);
     runs.push(through_ctl("snapshot --output -").run().exits(0));
     runs.push(through_ctl("freeze").run().exits(0));
+    // The freeze refuses this repair, which puts a refusal into the output and the journal.
     runs.push(through_ctl("repair --apply").run().exits(4));
     evidence.write("output", format!("{runs:?}"));
 

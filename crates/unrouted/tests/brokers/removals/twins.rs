@@ -52,6 +52,7 @@ async fn twins_that_the_api_shows_as_equal_are_told_apart(version: RabbitVersion
 
         let mut routes =
             async |headers| client.reaches_with("amq.headers", "", &headers, "q").await;
+        // Each round binds both twins again. Only the void one matches the number 1.
         let void_is_left = removed != "n:void";
         assert_eq!(routes(json!({"n": 1})).await, void_is_left);
         assert!(routes(json!({"n": "undefined"})).await);

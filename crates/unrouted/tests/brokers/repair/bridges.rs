@@ -103,6 +103,7 @@ async fn a_cc_key_does_not_reach_the_alternate_exchange(version: RabbitVersion) 
     kill_binding(node, "netted").await;
     kill_repair_after(RepairStep::BuildBridge, node, "netted");
 
+    // The alternate exchange may get a message only if neither of its two keys has a real binding.
     let mut reaches_alternate = async |key, cc_key| {
         let headers = json!({"CC": [cc_key]});
         client.reaches_with("netted", key, &headers, "strays").await
@@ -163,6 +164,7 @@ async fn a_hash_ring_gets_its_queue_back_but_a_new_ring_does_not(version: Rabbit
     let mut client = broker.client().await;
     for ring in ["kept-ring", "new-ring"] {
         client.exchange(ring, "x-consistent-hash").await;
+        // A ring's binding key is the weight of the queue.
         client.bound_queue(ring, "stays", "1").await;
         client.bound_queue(ring, "falls", "1").await;
         // Removing a second binding takes the queue out of the ring, while the first stays listed.
@@ -177,6 +179,7 @@ async fn a_hash_ring_gets_its_queue_back_but_a_new_ring_does_not(version: Rabbit
     client.bind("new-ring", "stays", "1").await;
 
     repair_all(node);
+    // How many of 40 different keys the ring sends to the queue `falls`.
     let mut share_of_40_keys = async |ring| {
         for key in 0..40 {
             client.publish(ring, &key.to_string()).await;

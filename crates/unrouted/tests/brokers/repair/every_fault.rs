@@ -84,6 +84,7 @@ async fn declare_cases(client: &mut TestClient, cases: &[RepairCase]) -> Vec<Cas
         client.bind_exchange("front", &exchange, "").await;
 
         for &binding in BINDINGS.iter().chain(case.neighbours) {
+            // `EMPTY_KEY` and `ODD_NAMES` are declared only in a case that damages them.
             let is_special = binding == EMPTY_KEY || binding == ODD_NAMES;
             if binding.exchange != target.exchange || (is_special && binding != target) {
                 continue;
@@ -168,6 +169,7 @@ async fn assert_repairs_without_loss(nodes: &[Node], cases: &[RepairCase], sourc
     };
     let mut client = TestClient::connect(damaged, "/").await;
     let bindings = declare_cases(&mut client, cases).await;
+    // The repair must remove the stale routes, and make every other binding route.
     let (stale, wanted): (Vec<_>, Vec<_>) = bindings.iter().partition(|b| b.is_stale());
     let mut expected_objects = listed_objects(first).await;
     expected_objects.retain(|object| !stale.iter().any(|binding| binding.is_listed_as(object)));

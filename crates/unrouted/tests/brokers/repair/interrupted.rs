@@ -46,6 +46,7 @@ async fn a_bridge_that_was_left_is_not_used_for_later_damage() {
 
 fn binding_again_is_not_said_to_fix_a_dead_binding(node: &Node) {
     let bind = || unrouted("bind --source amq.topic --destination one --routing-key one");
+    // The API cannot see that the binding is dead. Node access can, so there the bind fails.
     let through_api = bind().args(api(node)).run().exits(0);
     through_api.says(&["listed already, so nothing changed"]);
     let through_dist = bind().args(dist(node)).run().exits(1);
@@ -152,6 +153,7 @@ async fn after_kill_9_at_any_step_nothing_is_lost_and_the_next_repair_finishes()
     assert_is_repaired(node);
 
     let interrupted = journal.entries("--outcome interrupted");
+    // A repair is marked as interrupted when a later one finds its bridge, and five left one.
     assert_eq!(interrupted.len(), 5);
     assert_eq!(
         interrupted[0]["details"]["rebind"][0]["destination"],

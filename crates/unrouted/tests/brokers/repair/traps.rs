@@ -88,6 +88,8 @@ async fn a_binding_that_its_twins_removal_killed_is_repaired(version: RabbitVers
     let broker = TestBroker::shared(version).await;
     let node = broker.node();
     let mut client = broker.client().await;
+    // Each exchange gets two bindings to `q`, and loses the second. That kills the first on a hash
+    // ring, and before 4.2 also on a direct exchange with Khepri.
     client.exchange("hashed", "x-consistent-hash").await;
     client.bound_queue("hashed", "q", "1").await;
     client.bind("hashed", "q", "10").await;

@@ -107,6 +107,7 @@ impl RandomTopology {
         // The priorities all differ, because RabbitMQ does not define which policy wins a tie.
         for (priority, pattern) in POLICY_PATTERNS.into_iter().enumerate() {
             let definition = if self.one_in(4) {
+                // If this policy wins, it hides the alternate exchange of a lower policy.
                 json!({"max-length": 100_000})
             } else {
                 json!({"alternate-exchange": self.random_exchange_name()})
@@ -126,6 +127,7 @@ impl RandomTopology {
         let wildcard_percent = if kind == "topic" { 40 } else { 0 };
         let key = loop {
             let key = self.random_key(wildcard_percent);
+            // From RabbitMQ 4.3.5, a topic exchange rejects a binding with more than two `#`.
             if key.matches('#').count() < 3 {
                 break key;
             }
@@ -171,6 +173,7 @@ impl RandomTopology {
             }
         }
         for name in ["CC", "BCC"] {
+            // Of 60 messages, one gets an invalid header, five get a list, and the rest get none.
             match self.rng.u8(..60) {
                 // The broker closes the channel if this header is not a list.
                 0 => headers[name] = json!("a"),
@@ -194,6 +197,8 @@ impl RandomTopology {
             names.push("nobody".into());
             return pick(&mut self.rng, &names);
         }
+        // A random key, the pattern itself, or (half the time) the pattern with its wildcards
+        // filled.
         match choice {
             0 => self.random_key(0),
             1 => pattern.to_owned(),

@@ -14,6 +14,7 @@ use crate::support::{Scratch, Service, eventually, items, unrouted, until};
 /// An exchange name with every character that Prometheus's text format must escape.
 const ODD_EXCHANGE: &str = "a\"},b=\\ 9";
 const ODD_LABEL: &str = r#"exchange="a\"},b=\\ 9""#;
+/// Every line contains the empty string, so this label selects all exchanges.
 const ALL_EXCHANGES: &str = "";
 const HISTORIES: [&str; 2] = ["through-node", "through-plugin"];
 
@@ -112,6 +113,7 @@ async fn the_totals_are_what_was_lost(version: RabbitVersion) {
     for _ in 0..20 {
         lose(node, "brief", losses(7, 2)).await;
     }
+    // Each expected total is the sum of all losses so far: here 5 + 20 * 7, and 3 + 20 * 2.
     watchers.wait_for(ALL_EXCHANGES, losses(145, 43)).await;
 
     // A new watcher counts what was lost while none ran.
@@ -120,6 +122,7 @@ async fn the_totals_are_what_was_lost(version: RabbitVersion) {
     let watchers = Watchers::start(node, &histories);
     watchers.wait_for(ALL_EXCHANGES, losses(155, 44)).await;
     if version.is_at_least(4, 0) {
+        // The totals without the 5 and 3 of `ODD_EXCHANGE`.
         watchers.wait_for("brief", losses(150, 41)).await;
     }
     wait_for_recorded_drops(&histories, 155);

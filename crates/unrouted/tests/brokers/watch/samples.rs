@@ -39,6 +39,7 @@ async fn a_sample_names_the_key_and_its_sender(version: RabbitVersion) {
     .await;
 
     let report = ran.exits(1).value();
+    // The report must not hold the message's body.
     assert!(!report.to_string().contains("card"), "{report}");
     let [stray] = items(&report["strays"]) else {
         panic!("expected one key without a queue: {report}")
@@ -66,5 +67,6 @@ async fn a_sample_sees_what_the_default_exchange_drops(version: RabbitVersion) {
     let to_no_queue = sample_while(node, "", async || {
         assert_eq!(client.publish("", "no-such-queue").await, Answer::Returned);
     });
+    // All four messages of the sample.
     assert_eq!(to_no_queue.await.exits(1).value()["unroutable"], 4);
 }

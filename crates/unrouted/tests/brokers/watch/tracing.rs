@@ -122,6 +122,7 @@ async fn another_node_says_what_it_cannot_reach(traced: &Node, other: &Node) {
 }
 
 async fn a_command_with_a_new_journal_still_switches_it_off(node: &Node) {
+    // The vhost has no traffic and no bindings, so `sample` and `probe` exit with 3, incomplete.
     for (line, exit_code) in [
         ("probe --restore", 0),
         ("sample --vhost new --duration 1s", 3),

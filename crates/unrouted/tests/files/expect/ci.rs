@@ -73,6 +73,7 @@ fn sarif_locates_a_finding_and_counts_a_gap_as_an_unsuccessful_run() {
     let result = results.find(|result| result["ruleId"] == "broken-route");
     let location = &result.unwrap()["locations"][0]["physicalLocation"];
     assert!(text(&location["artifactLocation"]["uri"]).ends_with("my%20routes.toml"));
+    // `contract` starts its `[[route]]` on line 3.
     assert_eq!(location["region"]["startLine"], 3);
     assert_eq!(run["invocations"][0]["executionSuccessful"], false);
 }

@@ -35,6 +35,7 @@ fn a_broken_contract_gives_the_shortest_key_its_trace_and_the_line() {
     let finding = &ran.findings("broken-route")[0];
     assert_eq!(finding["witness_key"], "order.x.x");
     assert_eq!(finding["destination"], "billing");
+    // `contract` starts its `[[route]]` on line 3.
     assert_eq!(finding["line"], 3);
     let first_hop = texts(&finding["trace"])[0];
     assert!(
@@ -68,6 +69,7 @@ fn a_contract_that_only_the_routing_tables_break_names_the_nodes() {
     assert_eq!(texts(&broken[0]["nodes"]).len(), 3);
     assert_eq!(ran.findings("dead-binding")[0]["lost_keys"], "all");
 
+    // The listed bindings keep the contract, so it holds if the routing tables are left out.
     check("check --declared-only --expect").run().exits(0);
 }
 
@@ -94,6 +96,7 @@ fn a_contract_whose_keys_pass_an_unpredictable_exchange_never_passes() {
 
 #[test]
 fn never_does_not_pass_for_an_exchange_that_nobody_can_publish_to() {
+    // The first exchange is misspelt, and the second is internal.
     for exchange in ["ordres", "amq.rabbitmq.trace"] {
         let file = format!("[[route]]\nexchange = '{exchange}'\nkeys = '#'\nnever = ['audit']");
         check_file(&shop(), &file)

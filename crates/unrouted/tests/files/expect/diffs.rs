@@ -39,6 +39,7 @@ fn other_bindings_that_match_the_same_keys_are_changes_without_an_effect() {
     let before = bound_with(&["a.#"]);
     let after = bound_with(&["a", "a.*.#"]);
     let result = diff(&before, &after, "").exits(1).value();
+    // One binding is removed, and two are added.
     assert_eq!(result["changes"].as_array().unwrap().len(), 3);
     assert_eq!(result["effects"], json!([]));
 

@@ -168,5 +168,6 @@ fn the_topology_operators_objects_are_also_read_as_json() {
     check("Exchange", "spec")
         .exits(1)
         .says(&["missing-exchange"]);
+    // `spec` is misspelt on purpose, so the object has no name.
     check("Queue", "sepc").exits(2).says(&["has no `name`"]);
 }

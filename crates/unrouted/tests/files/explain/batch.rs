@@ -43,6 +43,7 @@ fn a_batch_reads_the_same_as_json_lines_and_as_csv() {
     for content in [JSON_LINES.into(), CSV.into(), spreadsheet_export()] {
         let file = scratch.write("batch", &content);
         let explain = || on_topology(&topology, "explain --batch").args([&file]);
+        // "A.b" reaches no queue. The summary counts it once, under the cause `case`.
         let queues = field_of_each_answer(&explain().json().exits(0), "queues");
         assert_eq!(queues, json!([["q"], [], ["h"]]));
         explain()

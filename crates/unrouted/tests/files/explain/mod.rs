@@ -25,6 +25,7 @@ fn every_recorded_message_gets_the_queues_that_it_really_reached() {
             .exits(0)
             .says(&["read as void"])
             .lines();
+        // Each recording has 1,500 messages.
         assert_eq!(answers.len(), 1500);
         for (case, answer) in read(&cases).lines().zip(&answers) {
             agrees_with_broker(&serde_json::from_str(case).unwrap(), answer);
@@ -183,6 +184,7 @@ fn each_nodes_real_route_is_shown_beside_the_declared_one() {
         .run()
         .exits(1)
         .says(&["UNROUTABLE:", "Real path on"]);
+    // A stale route: the binding is not listed, but the message does reach a queue.
     explain("damaged", "--exchange events --routing-key old.key")
         .run()
         .exits(0)
@@ -217,10 +219,12 @@ fn plugin_exchanges_are_followed_as_far_as_their_routing_is_known() {
     let history = explain("history").exits(0).value();
     assert_eq!(texts(&history["queues"]), ["a"]);
 
+    // A hash ring picks one of its queues, so both are only candidates.
     let ring = explain("ring").exits(0).value();
     assert_eq!(ring["queues"], json!([]));
     assert_eq!(ring["candidates"], json!(["a", "b"]));
 
+    // The routing of `x-lvc` is not known, and "front" leads into it.
     for exchange in ["odd", "front"] {
         let answer = explain(exchange).exits(3).says(&["x-lvc"]).value();
         assert_eq!(answer["outcome"], "unknown");
@@ -237,6 +241,8 @@ fn a_policy_tie_is_ambiguous_only_where_it_matters() {
         ["p", "one", "^x$", 0, {"alternate-exchange": "ae"}],
         ["p", "this and that", "^(?!amq)x", 0, {"max-length": 1}],
     ]);
+    // The policies tie, and only one sets an alternate exchange. That matters only to a key that
+    // matches no binding.
     on_topology(&topology, "explain --exchange x --routing-key k")
         .run()
         .exits(0);

@@ -9,6 +9,7 @@ fn commands_in(help: &str) -> Vec<String> {
     };
     let mut commands = Vec::new();
     for line in after_heading.lines().take_while(|line| !line.is_empty()) {
+        // A command is indented by two spaces, and the later lines of its description by more.
         let continues_a_description = line.starts_with("   ");
         let first_word = line.split_whitespace().next().unwrap();
         if !continues_a_description && first_word != "help" {

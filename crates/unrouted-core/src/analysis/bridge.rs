@@ -100,6 +100,8 @@ impl<'a> Bridge<'a> {
             .filter(move |binding| binding.destination != itself && !is_anchor(binding))
     }
 
+    /// A bridge with a link is `Linked`. One without is `RecordOnly` if it was built to need none,
+    /// and otherwise `Abandoned`, as is a bridge whose source is gone.
     pub(crate) fn state(&self, audit: &Audit<'a>) -> BridgeState {
         let vhost = audit.vhost;
         if vhost.known.bindings == Extent::Unread {
@@ -121,6 +123,8 @@ impl<'a> Bridge<'a> {
         if kind != Some(ExchangeType::Fanout) {
             return BridgeState::Abandoned;
         }
+        // But the bridge of a fanout source is a fanout too. Only two repairs need no link: one
+        // that only removes stale routes, and so covers nothing, and one of a hash ring.
         let covers_nothing = self.covered_bindings(vhost).next().is_none();
         let source_is_ring = source.kind() == Some(ExchangeType::ConsistentHash);
         if covers_nothing || (source_is_ring && self.is_anchored(vhost)) {

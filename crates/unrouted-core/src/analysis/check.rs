@@ -263,6 +263,8 @@ impl Report {
                 self.counts.ignored += 1;
                 continue;
             }
+            // A finding without a vhost is about the cluster, such as the partition itself, and
+            // keeps its advice.
             if self.is_partitioned && !finding.vhost.is_empty() {
                 finding.advice = END_THE_PARTITION.into();
             }
@@ -321,6 +323,8 @@ impl Report {
             return false;
         }
 
+        // Every remaining finding needs two things to be known: its vhost, and each of its nodes.
+        // The rule decides how much of each.
         let vhost_evidence = if Rule::from_id(&finding.rule).is_some_and(Rule::needs_expectations) {
             Evidence::Expectations
         } else {

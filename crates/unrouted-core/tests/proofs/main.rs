@@ -38,6 +38,7 @@ proptest! {
     fn a_contract_fails_exactly_when_some_key_breaks_it_and_names_a_shortest(
         topology in topology(),
         pattern in PATTERN,
+        // The value of header "h". A random binding asks for 1, for 2, or for no header.
         header in 1..3u8,
     ) {
         assert_contract_agrees_with_router(&topology.snapshot(), &pattern, header);
@@ -54,7 +55,8 @@ proptest! {
         let mut after = before.clone();
         after.bindings.truncate(before.bindings.len().saturating_sub(removed));
         after.bindings.extend(added);
-        // In one case of three, an exchange gets another type and alternate.
+        // In one case of three, `replaced_exchange` is a valid position. That exchange then gets
+        // the type and the alternate that it has in `other`.
         if let Some(replacement) = other.exchanges.get(replaced_exchange) {
             after.exchanges[replaced_exchange] = *replacement;
         }
@@ -81,8 +83,9 @@ proptest! {
 
 #[test]
 fn patterns_built_to_explode_are_not_decided_and_never_pass() {
-    // Together these keys match every key. But to tell so, the search must remember which of the
-    // last 30 words were "a".
+    // Together these keys match every key: 0 to 29 words, and 30 or more. The last key adds
+    // nothing, but it makes the search remember which of the last 29 words were "a". That is too
+    // many states, so even this true contract is not decided.
     let stars = |number: usize| vec!["*"; number].join(".");
     let mut keys: Vec<String> = (0..30).map(stars).collect();
     keys.push(format!("{}.#", stars(30)));
@@ -154,6 +157,7 @@ fn assert_contract_agrees_with_router(snapshot: &Snapshot, pattern: &str, header
         );
         match fewest_words {
             Some(fewest) => assert_eq!(words(&witness).len(), fewest, "{queue}"),
+            // No short key breaks the contract, so the witness must be a longer one.
             None => assert!(words(&witness).len() > MAX_KEY_WORDS, "{queue}"),
         }
     }

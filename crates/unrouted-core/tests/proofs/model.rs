@@ -41,9 +41,11 @@ pub(crate) struct RandomBinding {
 }
 
 pub(crate) fn topology() -> impl Strategy<Value = RandomTopology> {
+    // "topic" stands four times, so that most exchanges are topic exchanges.
     let kinds = vec![
         "topic", "topic", "topic", "topic", "direct", "fanout", "headers",
     ];
+    // 3 exchanges in 10 have an alternate. The range includes "x4", which does not exist.
     let alternate = prop::option::weighted(0.3, 0..EXCHANGES.len() + 1);
     let exchange = (prop::sample::select(kinds), alternate)
         .prop_map(|(kind, alternate)| RandomExchange { kind, alternate });
@@ -134,6 +136,7 @@ pub(crate) fn short_keys() -> Vec<String> {
     let mut keys = vec![String::new()];
     let mut same_length: Vec<String> = WORDS.map(String::from).into();
     for _ in 0..MAX_KEY_WORDS {
+        // The key of one empty word is the empty key, which is in `keys` already.
         keys.extend(same_length.iter().filter(|key| !key.is_empty()).cloned());
         same_length = same_length
             .iter()

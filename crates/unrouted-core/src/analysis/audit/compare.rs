@@ -82,6 +82,8 @@ impl<'c> TableComparison<'c> {
         self.unrouted = differences.missing;
 
         let on_shared_root = self.undeclared_on_shared_root();
+        // These rows route and are not declared. If the store has one, the binding exists and only
+        // the listing lacks it.
         for row in differences.extra.into_iter().chain(&on_shared_root) {
             if self.is_stored(row) {
                 self.add(row, Defect::Unlisted);
@@ -122,6 +124,8 @@ impl<'c> TableComparison<'c> {
 
         let exchange = vhost.exchange(self.exchange);
         let is_exchange_durable = exchange.is_some_and(|exchange| exchange.durable == Some(true));
+        // `layout.durable` says that Mnesia's durable table was read. A binding belongs in that
+        // table only if both its ends are durable.
         if layout.durable && is_exchange_durable {
             for binding in differences.missing {
                 if vhost.is_durable(&binding.destination) == Some(true) {

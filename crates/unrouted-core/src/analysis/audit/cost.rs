@@ -95,6 +95,8 @@ fn follow_witness(
         };
     }
 
+    // The message arrives on every affected node. If no binding that it matched leads to the
+    // destination, it got there as the alternate of some exchange.
     let hops = routes.iter().flat_map(|route| &route.hops);
     let mut matched = hops.flat_map(|hop| &hop.matched);
     let how = match matched.find(|binding| binding.destination == *destination) {

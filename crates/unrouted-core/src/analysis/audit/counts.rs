@@ -91,6 +91,8 @@ fn actual_counts(view: ExchangeView<'_>) -> Vec<ActualCounts> {
                 break;
             };
             let actual = &mut by_branch[position];
+            // A branch counts as one child of its parent, however many keys pass through it. So the
+            // walk ends at a branch that an earlier key has reached.
             let is_known_to_parent = !actual.is_empty();
             actual.children += added.children;
             actual.bindings += added.bindings;

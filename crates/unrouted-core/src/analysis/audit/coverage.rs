@@ -76,6 +76,9 @@ fn nodes_without_table(audit: &Audit<'_>, exchange: &Name) -> Vec<String> {
     names
 }
 
+/// A plugin's type is always a gap, and a live read needs nothing else. In files, a missing table
+/// is a gap only if there is a sign that it should be there: wildcard keys that the trie lacks, or
+/// the same table from some other node.
 fn why_unaudited(audit: &Audit<'_>, exchange: &Name, nodes_without_table: &[String]) -> Unaudited {
     let snapshot = audit.snapshot;
     let vhost = audit.name;

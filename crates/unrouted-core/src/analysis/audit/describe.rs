@@ -78,6 +78,8 @@ fn contradicting_nodes(
     let mut nodes = Vec::new();
     for &node in &fault.nodes {
         let route = router.follow(&witness.message(&fault.exchange), &audit.overlays[node]);
+        // What the node's tables predict for the exchange itself, which is the first hop. A dead
+        // binding's destination can still be reached, through a second binding that matches.
         let should_reach = route.hops.first().is_some_and(|hop| {
             hop.matched
                 .iter()

@@ -100,6 +100,7 @@ fn headers_candidates(binding: &Binding) -> Vec<Witness> {
         key: binding.key.clone(),
         headers: headers.into(),
     };
+    // With `x-match` any, each header alone is a witness. Otherwise one witness needs them all.
     if headers::XMatch::of(&binding.arguments).any {
         wanted
             .into_iter()
@@ -138,6 +139,8 @@ impl Audit<'_> {
     /// message has that key.
     pub(crate) fn witness(&self, router: &Router<'_>, fault: &BindingFault) -> Option<Witness> {
         let as_declared = Overlay::default();
+        // A dead binding is absent from the routing of its nodes. For every other defect the
+        // declared bindings are used, from which a stale route is absent.
         let without_binding: Vec<&Overlay> = if fault.defect == Defect::Dead {
             fault
                 .nodes

@@ -71,8 +71,8 @@ impl<'p> RoutingProperties<'p> {
     }
 }
 
-/// The destinations that may get other messages from an exchange than before. If that is true of
-/// all of them, the result holds the exchange itself.
+/// The destinations for which the messages from an exchange may differ between the two sides. If
+/// that is true of all its destinations, the result holds the exchange itself.
 fn changed_destinations(
     networks: BeforeAndAfter<Network<'_, '_>>,
     exchange: &Name,
@@ -89,6 +89,7 @@ fn changed_destinations(
     } else if !changed.is_empty()
         && let Some(alternate) = after.alternate
     {
+        // The alternate exchange gets what no binding matches, so it changes with the bindings.
         changed.insert(Destination::exchange(alternate.clone()));
     }
     changed

@@ -257,6 +257,7 @@ impl HeaderSets {
             }
         }
 
+        // A single set is the empty one that `sets` began with, so headers play no part.
         let is_simple = sets.len() == 1 || (on_the_way.len() == 1 && !any_has_alternate);
         Self {
             suffice_for_proof: is_simple && sets.len() <= MAX_HEADER_SETS,

@@ -111,7 +111,8 @@ pub fn diff(before: &Snapshot, after: &Snapshot) -> Diff {
 }
 
 impl Diff {
-    /// A snapshot that was taken of one vhost says nothing about the other snapshot's other vhosts.
+    /// If `narrow` was taken of only one vhost, the remaining vhosts of `other` have nothing to be
+    /// compared with.
     fn add_gap_for_left_out_vhosts(&mut self, narrow: &Snapshot, other: &Snapshot) {
         let Some(only) = &narrow.only_vhost else {
             return;
@@ -215,8 +216,8 @@ fn node_overlays<'o>(audit: &'o Audit<'_>) -> Vec<NodeOverlay<'o>> {
         .collect()
 }
 
-/// The pairs of overlays to compare. A node that both sides have is compared with itself. Any other
-/// is compared with every node of the other side.
+/// The pairs of overlays to compare. A node that both sides have is compared with itself. A node
+/// that only one side has is compared with every node of the opposite side.
 fn overlays_to_compare<'o>(
     before: &'o Audit<'_>,
     after: &'o Audit<'_>,

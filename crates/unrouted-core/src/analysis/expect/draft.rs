@@ -56,6 +56,7 @@ fn bound_messages(kind: Option<ExchangeType>, bindings: &[Binding]) -> BTreeSet<
     let mut messages = BTreeSet::new();
     for binding in bindings {
         let mut examples = witness::candidates(kind, binding);
+        // Only an example's headers are used, and those differ only for a headers binding.
         if kind != Some(ExchangeType::Headers) {
             examples.truncate(1);
         }

@@ -80,10 +80,12 @@ pub(super) fn read(
     let line_at = |offset: usize| 1 + line_ends.partition_point(|end| *end < offset);
     let syntax_error = |error: toml::de::Error| {
         let offset = error.span().map_or(0, |span| span.start);
+        // The parser's message is cut to about 300 characters.
         ImportError::at_line(name, line_at(offset), excerpt(error.message(), 300))
     };
 
-    // The format comes first, because another format can have fields that are unknown here.
+    // The format is checked first, because a file in a later format can have fields that are
+    // unknown here.
     let fields: toml::Table = toml::from_str(text).map_err(syntax_error)?;
     if let Some(format) = fields.get("format").and_then(toml::Value::as_integer)
         && format != FORMAT

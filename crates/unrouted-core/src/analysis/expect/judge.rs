@@ -245,6 +245,8 @@ impl ContractJudge<'_, '_> {
             nodes.extend_from_slice(&breach.group.nodes);
         }
         nodes.sort();
+        // An empty overlay stands for the declared bindings. If no breach has one, those keep the
+        // promise, and only the routing tables break it.
         let is_only_on_nodes = breaches
             .iter()
             .all(|breach| !breach.group.overlay.is_empty());

@@ -55,6 +55,7 @@ impl Expected {
 
         let mut importer = Importer::default();
         importer.add(name, text.into_bytes(), chosen)?;
+        // The importer has skipped the file, and the note says so.
         if let Some(note) = importer.passed_over() {
             self.notes.push(note);
             return Ok(());

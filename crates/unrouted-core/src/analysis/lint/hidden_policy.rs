@@ -24,6 +24,7 @@ struct HiddenSetting<'a> {
 pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
     let mut affected = BTreeMap::<HiddenSetting<'_>, Vec<Destination>>::new();
     for setting in context.contested_settings() {
+        // This rule reports only a hidden alternate exchange or dead-letter exchange.
         if setting.key == DEAD_LETTER_KEY {
             continue;
         }

@@ -48,6 +48,7 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
             break;
         }
 
+        // The search tries only messages without headers, so it cannot judge a headers exchange.
         let depends_on_headers = downstream
             .iter()
             .any(|exchange| router.kind(exchange) == Some(ExchangeType::Headers));
@@ -71,7 +72,9 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
     findings
 }
 
-/// `Goal::AnyQueueBut(&[])` below means any queue at all.
+/// A hop is impassable if none of its keys gets from its destination to a queue. It is leaky if one
+/// of its keys gets from `source` to no queue, by any way. `Goal::AnyQueueBut(&[])` below means any
+/// queue at all.
 fn examine(network: Network<'_, '_>, source: &Name, hop: &Binding) -> HopResult {
     let kind = network.router.kind(source);
     let no_headers = Table::default();

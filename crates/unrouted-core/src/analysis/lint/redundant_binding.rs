@@ -82,6 +82,8 @@ impl RedundancySearch<'_, '_, '_> {
         binding: &Binding,
         patterns: &PatternsByPrefix<'b>,
     ) -> Vec<&'b Binding> {
+        // The candidates are the patterns whose words before the first wildcard begin this key. The
+        // empty prefix finds those that start with a wildcard.
         let nonempty_prefixes = prefixes(&binding.key).filter(|prefix| !prefix.is_empty());
         let all_prefixes = std::iter::once(&b""[..]).chain(nonempty_prefixes);
         let candidates = all_prefixes

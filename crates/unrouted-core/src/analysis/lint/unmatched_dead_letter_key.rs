@@ -14,7 +14,8 @@ use crate::routing::route::{DECLARED, Message, Outcome, Router};
 pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     for target in &context.dead_letter_targets {
-        // An exchange without any queue is reported by `dead-end-dead-letter-exchange`.
+        // An exchange without any queue is reported by `dead-end-dead-letter-exchange`. The default
+        // exchange (the empty name) is no dead end: it reaches queues without bindings.
         if !target.exchange.is_empty() && context.is_dead_end(target.exchange) {
             continue;
         }
@@ -59,6 +60,8 @@ fn dead_letter_keys<'a>(
     Some(keys)
 }
 
+/// Whether a dead letter with this key certainly reaches no queue. Its headers are not known, so a
+/// route through a headers exchange is never certain.
 fn is_dropped<'a>(router: &Router<'a>, target: &DeadLetterTarget<'a>, key: &Name) -> bool {
     let letter = target.letter(&Message {
         exchange: b"",

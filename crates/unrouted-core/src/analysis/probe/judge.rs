@@ -271,6 +271,7 @@ impl<'j> ProbeJudge<'j> {
                 self.node.bare()
             );
             let mut finding = self.finding(Rule::DeadBinding, probe, message, DEAD_BINDING_ADVICE);
+            // The gate sends a probe a second time before its miss is judged.
             finding.details.push(format!(
                 "Two probes with key {} did not get through it.",
                 probe.routing_key

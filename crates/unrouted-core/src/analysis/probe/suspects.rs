@@ -47,7 +47,7 @@ pub(super) fn blame<'b>(
     }
 
     // A binding to the queue is certainly dead if its exchange certainly had the message. The first
-    // exchange always had it. Every other exchange had it too if no binding between exchanges is a
+    // exchange always had it. The later exchanges had it too if no binding between exchanges is a
     // suspect.
     let leads_to_queue = |suspect: &SourcedBinding<'_>| suspect.binding.destination.is_queue();
     let every_exchange_had_it = suspects.iter().all(leads_to_queue);

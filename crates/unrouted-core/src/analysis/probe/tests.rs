@@ -43,6 +43,7 @@ fn errors(observation: &Observation) -> Vec<Finding> {
         .probes()
         .map(|probe| (probe.clone(), observation.clone()))
         .collect();
+    // Both bindings have the key "paid", so one probe tests both.
     assert_eq!(observed.len(), 1);
 
     let mut report = check(&snapshot, &[]);

@@ -82,7 +82,9 @@ fn splits(answers: &[NodeAnswer], members: &[Name]) -> Vec<Split> {
     splits
 }
 
-/// Compares the nodes by the value that `value_of` takes from each state.
+/// Compares the nodes by the value that `value_of` takes from each state. A disagreement is
+/// confirmed only if no value was seen by all nodes, and each node saw just one value in a complete
+/// set of samples.
 fn judge<T: PartialEq>(answers: &[NodeAnswer], value_of: impl Fn(&SampledState) -> T) -> Judgement {
     let values_by_node: Vec<Vec<T>> = answers
         .iter()

@@ -47,6 +47,7 @@ pub(super) fn settle(
             &nodes,
         ));
     }
+    // Nothing is recorded yet: the caller sends the link again, for full sampling.
     if sampling == Sampling::Quick && judgements.contains(&Judgement::Unsettled) {
         return Judgement::Unsettled;
     }
@@ -60,11 +61,16 @@ pub(super) fn settle(
     }
 }
 
+/// Judges one binding of a link that clients are changing. It is confirmed if its own rows never
+/// changed and every node took every sample. It is dismissed if the samples show that a client's
+/// change explains the first read. Otherwise it is unsettled.
 fn judge(binding: SuspectedBinding<'_>, nodes: &[LinkEvidence<'_>]) -> Judgement {
     let is_unchanged = nodes.iter().all(|node| node.is_unchanged(binding));
     let is_complete = nodes.iter().all(|node| node.answer.is_complete);
     let entry_node = nodes.iter().find(|node| node.is_entry_node());
 
+    // The binding's exchange or destination was missing. Any change to the binding or to those two
+    // dismisses it.
     if binding.suspicion == Suspicion::EndMissing {
         let still_dangles = is_unchanged && entry_node.is_some_and(LinkEvidence::has_same_ends);
         return if !still_dangles {
@@ -80,6 +86,8 @@ fn judge(binding: SuspectedBinding<'_>, nodes: &[LinkEvidence<'_>]) -> Judgement
     if entry_node.is_some_and(|node| !node.has_same_exchange_type()) {
         return Judgement::Dismissed;
     }
+    // A binding that shares its row with a twin has a rule of its own, because the twin can make it
+    // look healthy for a moment.
     if let Some(judgement) = nodes.iter().find_map(|node| node.judge_shared_row(binding)) {
         return judgement;
     }

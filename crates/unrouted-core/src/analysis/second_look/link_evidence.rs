@@ -138,6 +138,7 @@ impl<'e> LinkEvidence<'e> {
     pub(super) fn was_fully_unbound(&self, binding: SuspectedBinding<'_>) -> bool {
         self.states().any(|state| {
             let presence = self.presence(binding, state);
+            // A row that twins share rightly stays after an unbind, as long as a twin needs it.
             let twin_explains_row = self.twins_share_row
                 && self.may_have_twin(binding, state)
                 && !self.stands_for_any_twin(binding);
@@ -172,6 +173,7 @@ impl<'e> LinkEvidence<'e> {
         let times_unrouted = self.answer.count_samples(
             |state| matches!(state, SampledState::Link(state) if is_unrouted(state)),
         );
+        // It takes two samples without the row to confirm the fault. One decides nothing.
         match times_unrouted {
             0 => None,
             1 => Some(Judgement::Unsettled),

@@ -132,6 +132,7 @@ impl SecondLook {
             }
             match settle(&suspect, &answers, snapshot) {
                 Judgement::Confirmed => *self.confirmed.entry(suspect.urgency).or_default() += 1,
+                // Quick sampling was not enough, so the suspect goes into the next batch.
                 Judgement::Unsettled if suspect.sampling == Sampling::Quick => {
                     self.waiting.push(Suspect {
                         sampling: Sampling::Full,

@@ -208,6 +208,7 @@ impl VhostSuspects<'_, '_> {
                     .or_insert(Suspicion::EndMissing);
             } else if must_ask_router {
                 let link = self.link(exchange, binding, Urgency::UnreadTable, find_witness);
+                // `bindings` is empty unless something else about the link is suspected too.
                 link.only_asks_router = link.bindings.is_empty();
             }
         }

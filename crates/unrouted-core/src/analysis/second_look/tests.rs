@@ -15,7 +15,9 @@ use crate::read::live::fake_cluster::{FakeBinding, FakeNode, page, printed_list,
 /// The arguments of the binding that is judged, and of its twin.
 const PLAIN: &str = "[]";
 const TWIN: &str = r#"[{<<"twin">>,bool,true}]"#;
+/// The key, the queue and the arguments of a binding of the fake direct exchange "jobs".
 const BINDING: FakeBinding<'_> = ("k", "q", PLAIN);
+/// The part of a sample that says: the exchange and the queue are as in the first read.
 const ENDS: &str = r#"type => <<"direct">>,source_durable => true,destination_durable => true"#;
 /// How many samples a node takes if it does not stop early.
 const ALL_SAMPLES: usize = 17;
@@ -27,6 +29,8 @@ fn mnesia(listed: &[&str], routed: &[&str]) -> String {
     format!("{{link,#{{listing => {listed},stored => {listed},index => {routed},{ENDS}}}}}")
 }
 
+/// As `mnesia`, but on Khepri in 4.1. Its index keeps no arguments, so all twins share one row,
+/// which looks like that of `PLAIN`.
 fn khepri(listed: &[&str], routed: &[&str]) -> String {
     let listed = printed_list(listed);
     let routed = printed_list(routed);
@@ -62,6 +66,7 @@ impl FakeAnswer {
     }
 }
 
+/// A node that took every sample, and saw this state in each.
 fn always(state: String) -> FakeAnswer {
     FakeAnswer {
         is_complete: true,
@@ -80,6 +85,7 @@ fn alternating(mostly: String, sometimes: String, times: usize) -> FakeAnswer {
     }
 }
 
+/// A node that stopped early, after one sample.
 fn stopped_at(state: String) -> FakeAnswer {
     FakeAnswer {
         is_complete: false,
@@ -107,6 +113,8 @@ fn look_again(snapshot: &mut Snapshot, answer: impl Fn(&Suspect, &str) -> FakeAn
         second_look.record(batch, snapshot).unwrap();
     }
     second_look.finish(snapshot);
+    // The second argument lists the rules to ignore. Some tests give the exchange no binding, which
+    // this rule would report.
     check(snapshot, &["dead-end-exchange".into()])
 }
 
@@ -140,6 +148,7 @@ fn assert_only_a_gap(report: &Report) {
     assert!(!report.complete);
 }
 
+/// A first read in which `BINDING` is listed, and missing from the routing table.
 fn with_dead_binding() -> Snapshot {
     read(&[FakeNode::mnesia(&[BINDING], &[])], &[])
 }
@@ -174,6 +183,7 @@ fn a_binding_that_stays_dead_is_confirmed() {
 
 #[test]
 fn a_binding_that_was_only_being_made_or_removed_is_dismissed() {
+    // The next sample shows the binding in every table, or in none.
     for later in [mnesia(&[PLAIN], &[PLAIN]), mnesia(&[], &[])] {
         let report = look_again(&mut with_dead_binding(), |_, _| stopped_at(later.clone()));
         assert_healthy(&report);
@@ -183,6 +193,7 @@ fn a_binding_that_was_only_being_made_or_removed_is_dismissed() {
 #[test]
 fn a_twin_that_comes_and_goes_does_not_hide_a_dead_binding_even_if_the_router_follows_it() {
     let report = look_again(&mut with_dead_binding(), |_, _| {
+        // The twin is there in 8 samples, which is about half. `PLAIN` is routed in none.
         alternating(mnesia(&[PLAIN], &[]), mnesia(&[PLAIN, TWIN], &[TWIN]), 8)
             .with_router_reaching()
     });
@@ -191,6 +202,8 @@ fn a_twin_that_comes_and_goes_does_not_hide_a_dead_binding_even_if_the_router_fo
 
 #[test]
 fn of_two_suspected_twins_only_the_dead_one_is_reported_also_from_a_saved_copy() {
+    // Neither twin is routed in the first read. In the samples `TWIN` is, so `PLAIN`, which has no
+    // arguments, is the dead one.
     let mut snapshot = read(&[FakeNode::mnesia(&[BINDING, ("k", "q", TWIN)], &[])], &[]);
     look_again(&mut snapshot, |_, _| {
         always(mnesia(&[PLAIN, TWIN], &[TWIN]))
@@ -206,6 +219,7 @@ fn of_two_suspected_twins_only_the_dead_one_is_reported_also_from_a_saved_copy()
 #[test]
 fn a_binding_whose_tables_change_and_never_agree_is_a_gap() {
     let report = look_again(&mut with_dead_binding(), |_, _| {
+        // The binding is only listed, or (in about half of the samples) only routed.
         alternating(mnesia(&[PLAIN], &[]), mnesia(&[], &[PLAIN]), 8)
     });
     assert_only_a_gap(&report);
@@ -218,6 +232,8 @@ fn a_row_that_twins_share_is_watched_for_the_whole_time() {
     let report_after = |times_unrouted| {
         let mut snapshot = read(&[FakeNode::khepri(&[BINDING], &[])], &[]);
         look_again(&mut snapshot, |suspect, _| {
+            // Two bindings and one row is healthy here, because twins share that row. But the row
+            // may be there only while the twin is, so one such sample settles nothing.
             let with_twin = khepri(&[PLAIN, TWIN], &[PLAIN]);
             match suspect.sampling {
                 Sampling::Quick => stopped_at(with_twin),
@@ -226,6 +242,8 @@ fn a_row_that_twins_share_is_watched_for_the_whole_time() {
             }
         })
     };
+    // The number is how many samples lack the row. Two or more confirm a dead binding, one is too
+    // few to decide, and none is healthy (`LinkEvidence::judge_shared_row`).
     assert_one_dead_binding(&report_after(8));
     assert_only_a_gap(&report_after(1));
     assert_healthy(&report_after(0));
@@ -233,6 +251,7 @@ fn a_row_that_twins_share_is_watched_for_the_whole_time() {
 
 #[test]
 fn a_healthy_node_that_stopped_early_does_not_clear_a_damaged_one() {
+    // A fake node is called "a" unless it is given a name.
     let healthy = FakeNode::mnesia(&[BINDING], &[BINDING]);
     let damaged = FakeNode {
         name: "b",
@@ -240,6 +259,7 @@ fn a_healthy_node_that_stopped_early_does_not_clear_a_damaged_one() {
     };
     let mut snapshot = read(&[healthy, damaged], &[]);
     let report = look_again(&mut snapshot, |suspect, node| {
+        // A client has added the twin. Node "b" routes the twin, and still not `PLAIN`.
         let both_route = mnesia(&[PLAIN, TWIN], &[PLAIN, TWIN]);
         match (node, suspect.sampling) {
             ("a", Sampling::Quick) => stopped_at(both_route),
@@ -253,11 +273,14 @@ fn a_healthy_node_that_stopped_early_does_not_clear_a_damaged_one() {
 
 #[test]
 fn any_number_of_harmless_leftovers_leaves_room_for_a_dead_binding() {
+    // Routes to the deleted queue "gone" are harmless. There are twice as many as the second look
+    // confirms of one urgency.
     let keys = numbered_keys("a", 2 * ENOUGH_CONFIRMED);
     let mut snapshot = read(
         &[FakeNode::mnesia(&[BINDING], &bindings_to("gone", &keys))],
         &[],
     );
+    // A durability of `none` means that the queue does not exist.
     let left_over =
         mnesia(&[], &[PLAIN]).replace("destination_durable => true", "destination_durable => none");
     let report = look_again(&mut snapshot, |suspect, _| match &suspect.kind {
@@ -290,7 +313,8 @@ fn dead_bindings_beyond_the_limit_are_a_gap() {
 
 #[test]
 fn a_queue_that_one_node_lacks_is_a_partition_only_if_it_goes_on_lacking_it() {
-    // A node answers with a hash of the queue's settings. On node `a` that is 7.
+    // A node answers with a hash of the queue's settings, or with `absent`. On node `a` the hash is
+    // 7, so any other number on `b` means different settings.
     let report_with = |hash_on_b: &str| {
         let with_extra_queue = FakeNode {
             queues: vec!["q", "late"],
@@ -324,12 +348,14 @@ fn a_queue_that_one_node_lacks_is_a_partition_only_if_it_goes_on_lacking_it() {
 #[test]
 fn a_node_that_was_only_joining_is_no_partition() {
     let report_with = |peers_of_a: &str| {
+        // In the first read `a` works only with itself, and `b` with both nodes.
         let alone = FakeNode {
             peers: "[a]",
             ..empty_node("a")
         };
         let mut snapshot = read(&[alone, empty_node("b")], &[]);
         look_again(&mut snapshot, |_, node| {
+            // `tool` is connected to `b` but is no member of the cluster, so it does not count.
             let peers = if node == "a" {
                 peers_of_a
             } else {

@@ -51,8 +51,8 @@ pub(crate) fn diagnose<'a>(audit: &Audit<'a>, router: &Router<'a>) -> Vec<Findin
     findings
 }
 
-/// An older snapshot has not separated possible replies from drops, so every drop of its default
-/// exchange may be a reply.
+/// A snapshot that does not state `possible_replies` has them among its drops. If its RabbitMQ
+/// version counts replies as drops, every drop of the default exchange may be a reply.
 fn separate_replies<'f>(flow: &'f Flow, exchange: &Name, version: Option<&str>) -> Cow<'f, Flow> {
     if exchange.is_empty() && flow.possible_replies.is_none() && counts_replies_as_drops(version) {
         return Cow::Owned(Flow {

@@ -116,6 +116,7 @@ impl Plan {
         let Change::Bind { source, binding } = &self.change else {
             return;
         };
+        // If the type is not known, the built-in names and `x-match` show a headers exchange.
         let is_headers = match kind {
             Some(kind) => kind == ExchangeType::Headers,
             None => {

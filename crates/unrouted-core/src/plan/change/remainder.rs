@@ -86,6 +86,8 @@ fn add_stand_in_queue(vhost: &mut Vhost, exchange: &Name) -> Name {
     queue
 }
 
+/// Searches the keys of the removed binding for one that still reaches `queue`, and for one that
+/// does not. Which of the two exist decides the remainder, unless headers can change the answer.
 fn remainder_on_one_node(
     network: Network<'_, '_>,
     source: &Name,

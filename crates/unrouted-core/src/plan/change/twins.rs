@@ -14,7 +14,9 @@ use crate::routing::route::headers::tables_alike;
 /// The binding to unbind, with the argument types that the broker has.
 ///
 /// An operator rarely knows how wide a client made its numbers, and the broker silently ignores an
-/// unbind that gets that wrong.
+/// unbind that gets that wrong. So the choice is, in order: an exact match, the only twin that
+/// looks like `wanted`, or the only twin of all if `wanted` has no arguments. With none of these,
+/// it is an error.
 pub(super) fn binding_to_remove(
     vhost: &Vhost,
     source: &Name,
@@ -28,7 +30,8 @@ pub(super) fn binding_to_remove(
     let mut candidates = look_alikes(vhost, source, wanted);
     let types_are_given = has_a_type_that_json_lacks(&wanted.arguments);
     if vhost.known.argument_types {
-        // Given types would have matched above, so with them no other binding is meant.
+        // The broker's types are known. If the operator gave types too, only an exact match will
+        // do, and there was none. So no candidate is left then.
         candidates
             .retain(|twin| !types_are_given && tables_alike(&twin.arguments, &wanted.arguments));
     } else if candidates.len() > 1 || (types_are_given && candidates.len() == 1) {

@@ -58,6 +58,8 @@ impl Plan {
                  exchange and the destination still exist"
             }
             Change::Unbind { source, binding } if is_still_listed(old, new, source, binding) => {
+                // The listing had no types, so the unbind was sent with those that the operator
+                // gave. The broker ignores an unbind whose types are wrong.
                 let types_were_trusted = self.exact_argument_types
                     && !old.known.argument_types
                     && !binding.arguments.is_empty();
@@ -181,6 +183,8 @@ fn is_still_listed(old: &Vhost, new: &Vhost, source: &Name, binding: &Binding) -
     if new.known.argument_types {
         return new.bindings_from(source).contains(binding);
     }
+    // Without types the binding cannot be told from its look-alikes. It is gone if there are fewer
+    // of them now.
     let look_alike_count = |vhost: &Vhost| twins::look_alikes(vhost, source, binding).len();
     look_alike_count(new) >= look_alike_count(old)
 }

@@ -148,6 +148,7 @@ mod tests {
 
     #[test]
     fn the_brokers_text_keeps_its_letters_and_loses_control_characters() {
+        // `\u{1b}` is the escape character, which must become a space.
         let code_points = "queue 'é日\u{1b}q'".chars();
         let code_points = code_points.map(|letter| Term::Integer(u32::from(letter).into()));
         let failure = exit_with(Term::List(code_points.collect()));
@@ -165,6 +166,7 @@ mod tests {
         let clause = describe(&declare).unwrap();
         assert!(clause.ends_with(": invalid property 'auto-delete' for queue 'q'"));
 
+        // The values are the list `[2]`, which Erlang sends as a string of one byte.
         let bind = Term::tuple([
             Term::atom("binding_invalid"),
             string("at most ~b wildcards"),

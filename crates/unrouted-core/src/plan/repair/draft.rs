@@ -214,6 +214,8 @@ impl<'d, 'a> Draft<'d, 'a> {
             }
         }
 
+        // The broker deletes an auto-delete exchange with its last binding. That is a risk when the
+        // job only removes stale routes, which a resumed job never does.
         let stays =
             |binding: &Binding| !self.leads_to_bridge(binding) && !self.stale.contains(binding);
         let keeps_a_binding = !self.rebind.is_empty() || self.declared().iter().any(stays);

@@ -69,6 +69,8 @@ fn without_redundant_hashes(key: &[u8]) -> Name {
     kept.join(&b'.').into()
 }
 
+/// Compares the version's leading numbers, in order, with those of the first version that has the
+/// limit.
 fn has_limit(version: &str) -> bool {
     let numbers = version
         .split(|character: char| !character.is_ascii_digit())
@@ -96,6 +98,7 @@ mod tests {
     proptest! {
         #[test]
         fn an_equivalent_key_is_allowed_and_matches_the_same(
+            // Three to six words, so that a pattern can have more than two `#`.
             pattern in r"([a*##]\.){2,5}[a*#]",
             keys in prop::collection::vec(r"(([ab]\.){0,6}[ab])?", 40),
         ) {

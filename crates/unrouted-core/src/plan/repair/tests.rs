@@ -26,6 +26,8 @@ const BRIDGE: &str = "unrouted.bridge.1.0";
 
 /// The snapshot's JSON, with `key` in place of "n.*.done" in the bindings and in the trie.
 fn json_with_key(key: &str) -> String {
+    // A branch is stored as `[path, count of children, count of bindings]`. Each branch of the key
+    // has one child, except the last.
     let branches: Vec<String> = prefixes(key.as_bytes())
         .map(|path| {
             let children = u8::from(path != key.as_bytes());
@@ -85,13 +87,16 @@ fn a_healthy_key_with_three_hashes_is_not_copied_and_does_not_block_the_repair()
     let repair = plan(&load(&json, "4.3.5"));
     let job = &repair.jobs[0];
     assert_eq!(repair.refused, []);
+    // The three dead bindings.
     assert_eq!(job.rebind.len(), 3);
     for key in touched_keys(job) {
         assert!(key.matches('#').count() <= 2, "{key}");
     }
+    // The bridge cannot copy the key, so the alternate exchange may get its messages too.
     let warns = |note: &String| note.contains(THREE_HASHES) && note.contains("alternate exchange");
     assert!(job.notes.iter().any(warns));
 
+    // 4.3.4 has no limit, so the key is copied to the bridge.
     let job = &plan(&load(&json, "4.3.4")).jobs[0];
     assert!(touched_keys(job).contains(THREE_HASHES));
     assert!(job.notes.iter().all(|note| !note.contains(THREE_HASHES)));
@@ -99,6 +104,7 @@ fn a_healthy_key_with_three_hashes_is_not_copied_and_does_not_block_the_repair()
 
 #[test]
 fn a_key_with_three_hashes_is_copied_with_two_if_that_matches_the_same() {
+    // `#.*.#` and `#.*` both match one word or more.
     let job = &plan(&load(&json_with_key("n.#.*.#.b.#"), "4.3.5")).jobs[0];
     let keys = touched_keys(job);
     assert!(keys.contains("n.#.*.b.#"), "{keys:?}");
@@ -107,7 +113,8 @@ fn a_key_with_three_hashes_is_copied_with_two_if_that_matches_the_same() {
 
 #[test]
 fn a_dead_key_with_three_hashes_is_refused_and_the_other_faults_are_repaired() {
-    // In the trie, and only there, the key comes just before "old.key".
+    // Make the binding dead by removing its row from the trie. There, and only there, the key comes
+    // just before "old.key".
     let in_trie = format!(r#"["{THREE_HASHES}","queue","other",[]],["old.key""#);
     let json = json_with_key(THREE_HASHES).replace(&in_trie, r#"["old.key""#);
 
@@ -122,12 +129,15 @@ fn a_dead_key_with_three_hashes_is_refused_and_the_other_faults_are_repaired() {
 
     let repair = plan(&load(&json, "4.3.4"));
     assert_eq!(repair.refused, []);
+    // The snapshot's three dead bindings, and this one.
     assert_eq!(repair.jobs[0].rebind.len(), 4);
 }
 
 #[test]
 fn a_fault_whose_unbind_could_break_a_key_with_three_hashes_is_refused() {
-    // Declare a dead binding "n", and make its branch count too few children.
+    // Declare a dead binding "n", and make its branch count 0 children instead of 1. An unbind of
+    // "n" would then prune the branch, with the key with three hashes below it. `t.caf` begins the
+    // next declared key, and so picks the list of bindings and not the trie.
     let declared = format!(r#"["{THREE_HASHES}","queue","other",[]],["t.caf"#);
     let json = json_with_key(THREE_HASHES)
         .replace(
@@ -153,6 +163,8 @@ fn a_fault_whose_unbind_could_break_a_key_with_three_hashes_is_refused() {
 
 #[test]
 fn a_stale_route_that_was_read_only_once_is_a_gap_unless_it_is_harmless() {
+    // The snapshot has a second read only of the stale route to queue "other". With any other
+    // queue, the route counts as read once.
     let read_once = |queue: &str| {
         let stale_route = format!(r#"["old.key","queue","{queue}",[]]"#);
         let json = SNAPSHOT.replace(r#"["old.key","queue","other",[]]"#, &stale_route);
@@ -165,6 +177,7 @@ fn a_stale_route_that_was_read_only_once_is_a_gap_unless_it_is_harmless() {
 
     let to_a_deleted_queue = read_once("gone");
     assert_eq!(to_a_deleted_queue.gaps, []);
+    // The job is that of the three dead bindings.
     assert_eq!(to_a_deleted_queue.jobs.len(), 1);
 }
 
@@ -183,6 +196,7 @@ fn with_unlinked_bridge() -> Snapshot {
 
 fn with_linked_bridge() -> Snapshot {
     let mut snapshot = with_unlinked_bridge();
+    // A link's key is `#.` and the key that the bridge covers.
     let link = Binding::new(
         "#.m.event.#",
         Destination::exchange(BRIDGE),
@@ -203,6 +217,7 @@ fn advice(snapshot: &Snapshot) -> String {
 fn a_bridge_that_was_never_linked_is_not_said_to_carry_messages() {
     let snapshot = with_unlinked_bridge();
     let jobs = plan(&snapshot).jobs;
+    // The first job only removes the old bridge. The second repairs the three dead bindings.
     assert_eq!(jobs[0].bridge, Name::from(BRIDGE));
     assert_eq!(jobs[0].rebind.len(), 0);
     assert_eq!(jobs[1].rebind.len(), 3);

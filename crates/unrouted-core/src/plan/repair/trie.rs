@@ -278,6 +278,8 @@ mod tests {
     use super::*;
     use crate::routing::route::topic::matches;
 
+    /// A topic pattern of up to three words. If two such patterns overlap, they do so in a key of
+    /// at most six words.
     const PATTERN: &str = r"(([ab*#]\.){0,2}[ab*#])?";
 
     /// Every key of up to six words, each of which is `a` or `b`.

@@ -144,6 +144,7 @@ impl Ledger {
         let has_cluster_total = all_reads
             .iter()
             .any(|other| other.is_cluster_sum() && other.totals.is_some());
+        // The new drops that no exchange's count has. A total shows them best, if there is one.
         let mut unattributed = match read.totals {
             Some(sum) if read.is_cluster_sum() => {
                 counts.add_cluster_total(sum, attributed_by_others)
@@ -154,6 +155,7 @@ impl Ledger {
             None if has_cluster_total => Drops::default(),
             None => without_own_count,
         };
+        // With only the API, possible replies are part of the total and must be taken out of it.
         let is_api_alone = all_reads.iter().all(Counters::is_cluster_sum);
         if is_api_alone && counts_replies_as_drops(read.version.as_deref()) {
             unattributed.dropped -= counts.find_replies_in_total(unattributed, &mut window.traffic);

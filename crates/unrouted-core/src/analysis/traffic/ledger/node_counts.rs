@@ -174,6 +174,7 @@ impl NodeCounts {
     fn take_growth(&mut self, read: &Counters, recent: &mut Traffic) -> Traffic {
         let last_drops: HashMap<Series, u64> = self.last_drops.drain(..).collect();
         let last_others = self.last_others.take();
+        // In the process's first read, the growth can include drops of any age.
         let period = match last_others {
             Some(_) => DropPeriod::Recent,
             None => DropPeriod::All,
@@ -222,6 +223,7 @@ impl NodeCounts {
         drops: Drops,
         max_own_counts: usize,
     ) -> bool {
+        // A new exchange finds no room, so the idle ones give up their counts.
         if self.position(place).is_err() && self.exchanges.len() >= max_own_counts {
             self.exchanges
                 .retain(|exchange| now - exchange.last_loss_at < IDLE_SECONDS);
@@ -298,6 +300,8 @@ impl NodeCounts {
                 returned_by_defaults = returned_by_defaults.saturating_sub(missing);
             }
         }
+        // The most that can be replies: what the default exchanges neither routed nor returned, and
+        // what the last read left over.
         let candidates = not_routed_by_defaults
             .saturating_sub(returned_by_defaults)
             .saturating_add(self.replies_ahead);

@@ -76,6 +76,7 @@ impl Draft<'_, '_> {
     ///   destination that is in no node's ring has nothing to lose.
     fn ring_links(&self) -> Result<Vec<Binding>, Obstacle> {
         let declared = self.declared();
+        // Whether the ring has a binding that the job leaves alone, apart from a link.
         let keeps_another_binding = declared
             .iter()
             .any(|binding| !self.rebind.contains_key(binding) && !self.leads_to_bridge(binding));
@@ -88,6 +89,8 @@ impl Draft<'_, '_> {
             // In a hash ring, the key is the binding's weight.
             return Ok(vec![self.binding_to_bridge("1", Table::default())]);
         }
+        // No link. A new job is then refused unless all its bindings are dead on every node,
+        // because an unbind would take a working destination out of the ring.
         if self.is_resumed() || self.rebinds_only_what_is_dead_everywhere() {
             return Ok(Vec::new());
         }

@@ -77,6 +77,8 @@ impl Draft<'_, '_> {
     /// that would have been deleted with the exchange.
     fn require_same_exchange(&self) -> Option<Step> {
         let listed = self.listed();
+        // A new job asks for one of the bindings to repair. A resumed job asks for what ties its
+        // bridge to the exchange: the anchor, or a link.
         match self.earlier_bridge {
             None => {
                 let is_to_rebind = |binding: &&Binding| self.rebind.contains_key(*binding);
@@ -127,6 +129,8 @@ impl Draft<'_, '_> {
             }
         }
 
+        // The scratch bindings are removed before the job's bindings in trie v3, and after them
+        // everywhere else.
         if self.has_trie_version(TrieVersion::V3) {
             steps.extend(scratch.iter().map(|binding| self.unbind(binding)));
             steps.extend(self.unbind_along_complete_paths(&to_unbind));

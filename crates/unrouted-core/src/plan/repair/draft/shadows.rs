@@ -47,7 +47,8 @@ impl<'a> Draft<'_, 'a> {
             keys.retain(|key| links.iter().any(|link| patterns_overlap(&link.key, key)));
             shadows.leaves_out_cc = true;
         }
-        // In trie v4 every topic exchange matches the empty key of every other, the bridge too.
+        // In trie v4 all topic exchanges, the bridge too, share their bindings with the empty key.
+        // So that key gets no shadow.
         if self.has_trie_version(TrieVersion::V4) {
             keys.retain(|key| !key.is_empty());
         }

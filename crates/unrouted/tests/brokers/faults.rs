@@ -195,7 +195,13 @@ async fn a_fault_on_one_node_is_reported_for_that_node_alone(version: RabbitVers
 on_versions!(faults_that_clients_cause_alone_are_found: on_3_8_19, on_4_1_3, on_4_2_5);
 async fn faults_that_clients_cause_alone_are_found(version: RabbitVersion) {
     const EXCHANGES: [&str; 3] = ["amq.direct", "amq.fanout", "amq.topic"];
-    let broker = TestBroker::shared(version).await;
+    // On 3.8 the unbind leaves a hash ring that no repair can fix, so that broker is not shared.
+    let is_repairable = version.number != "3.8.19";
+    let broker = if is_repairable {
+        TestBroker::shared(version).await
+    } else {
+        TestBroker::private(version).await
+    };
     let node = broker.node();
     let extra_argument = json!({"extra": 1});
 
@@ -228,7 +234,9 @@ async fn faults_that_clients_cause_alone_are_found(version: RabbitVersion) {
     let dead_binding_count = if version.number == "4.1.3" { 3 } else { 1 };
     assert_eq!(expected.len(), dead_binding_count);
     assert_eq!(check_every_way(node).exits(1).damage_findings(), expected);
-    repair_all(node);
+    if is_repairable {
+        repair_all(node);
+    }
 }
 
 on_versions!(an_unknown_table_layout_falls_back_on_the_brokers_router: on_3_10_8, on_4_2_5);

@@ -41,6 +41,7 @@ const LOCK_RETRY_PAUSE: Duration = Duration::from_millis(500);
 #[derive(Serialize, Deserialize)]
 struct TracingBefore {
     node: Name,
+    /// Somebody else had switched tracing on, so it stays on. False for what our own runs left on.
     was_on: bool,
 }
 
@@ -316,8 +317,8 @@ impl TracingScope {
 }
 
 fn tracing_left_on(message: String) -> Error {
-    let advice = "Tracing slows the node down. Restore it through that node's own management API, \
-                  or with node access.";
+    let advice = "Tracing slows the node down. Switch it off through that node's own management \
+                  API, or with node access.";
     Error::new(ErrorKind::TracingLeftOn, message, advice)
 }
 
@@ -326,6 +327,6 @@ fn mark_left_behind(scope: &TracingScope, error: Error) -> Error {
     let message = format!(
         "tracing is off again, but the temporary exchange {mark} could not be deleted: {error}"
     );
-    let advice = "Restoring tracing deletes that exchange.";
+    let advice = "A restore deletes that exchange.";
     Error::new(ErrorKind::TracingLeftOn, message, advice).caused_by(error)
 }

@@ -131,6 +131,7 @@ impl DistConnection {
         let Some([relay, _]) = its_message.as_record("page") else {
             return Ok(());
         };
+        // The relay gives up at `nodedown` (see `RELAY_SETUP`), so we imitate that message.
         let dismissal = Term::tuple([Term::atom("nodedown"), Term::atom("gone")]);
         self.send_to(relay, &dismissal).await
     }

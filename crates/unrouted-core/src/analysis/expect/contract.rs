@@ -65,8 +65,9 @@ impl Contract {
             self.keys.text(),
             self.location
         );
-        let advice = "Fix the bindings, or change the contract if it is out of date. For the \
-                      smallest fix, run `unrouted explain` with this key and --queue.";
+        let advice = "Fix the bindings, or change the contract if it is out of date. To see the \
+                      route, run `unrouted explain` with this exchange and key. If the queue \
+                      should get the message, add --queue for the smallest fix.";
         let mut finding = Finding::new(Rule::BrokenRoute, Severity::Error, vhost, message, advice)
             .at_exchange(&self.exchange)
             .at_destination(queue);

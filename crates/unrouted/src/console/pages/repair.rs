@@ -88,7 +88,7 @@ pub(in crate::console) fn submit(request: &PageRequest) -> PageResult {
 /// `verified` means that the last read was complete, and found nothing left to repair.
 fn result_notice(repaired: &Repaired) -> Notice {
     if repaired.verified && repaired.jobs.is_empty() {
-        let text = "The console read every node again, and found no fault.";
+        let text = "The console read every node again, and found nothing to repair in this vhost.";
         Notice::new(Tone::Good, "Nothing to repair", text)
     } else if repaired.verified {
         let text = "Verified on every node: the routing tables were read again after the repair.";

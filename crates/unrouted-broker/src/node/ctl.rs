@@ -172,7 +172,7 @@ impl Ctl {
         let (program, advice) = match self.program.split_once('=') {
             Some((variable, _)) => (
                 format!("{variable}=..."),
-                "The command is not run by a shell. To set a variable, start it with `env`.",
+                "The command is not run by a shell. To set a variable, put `env` before it.",
             ),
             None => (
                 self.program.clone(),
@@ -212,7 +212,7 @@ impl Ctl {
         };
         failed(
             &cause,
-            "Check that the command works when you run it by hand, followed by `status`.",
+            "Check that the command works when you run it by hand with `status` at its end.",
         )
     }
 }

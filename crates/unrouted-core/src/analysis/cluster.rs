@@ -56,7 +56,7 @@ impl ClusterState {
         let lacks_majority = |split: &Split| split.kind == SplitKind::Minority;
         if self.splits.iter().any(lacks_majority) {
             "Start the missing nodes, or restore the network to them. Until then, send clients to \
-             the other nodes, if those are running."
+             the missing nodes, if those are running and only cut off."
         } else {
             "Restore the network first, because each side now routes messages in its own way. If \
              the nodes stay apart, choose the side that you trust and restart the other nodes. \

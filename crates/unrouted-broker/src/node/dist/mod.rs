@@ -155,7 +155,7 @@ impl Dist {
             return Err(Error::new(
                 ErrorKind::TimedOut,
                 format!("{address} timed out: no Erlang handshake within {timeout}"),
-                "Check that this is the node's distribution port, and that the node is not frozen.",
+                "Check that this is the node's distribution port, and that the node is not hung.",
             ));
         };
         result

@@ -101,8 +101,8 @@ fn contradicting_nodes(
 fn contradiction_gap(audit: &Audit<'_>, fault: &BindingFault, node: &Name) -> Gap {
     let message = format!(
         "it is not known whether binding {} of exchange {} in vhost {} routes on {}: the node's \
-         routing table and its own router disagree. Check again. If they still disagree, test the \
-         binding with `unrouted probe`",
+         routing table and RabbitMQ's answer for an example message disagree. Check again. If they \
+         still disagree, test the binding with `unrouted probe`",
         fault.binding,
         fault.exchange,
         audit.name,
@@ -242,7 +242,8 @@ impl FaultWording<'_> {
         );
         let evidence = format!(
             "A binding is similar if its key is {path} or starts with those words. The routing \
-             table counts too few entries there, so RabbitMQ can delete them too early."
+             table counts too few entries for those words, so RabbitMQ can delete the words too \
+             early, while this binding still needs them."
         );
         Finding {
             details: vec![evidence],

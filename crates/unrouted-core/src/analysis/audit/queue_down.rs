@@ -15,7 +15,8 @@ use crate::model::topology::{Binding, Outage, Queue};
 const COST_IF_LISTED: &str = "Messages for this queue are nacked or never confirmed. A publisher \
                               that does not use confirms loses them.";
 const COST_IF_UNLISTED: &str = "The broker has hidden the binding until the queue is back. Its \
-                                messages are unroutable, and are still confirmed.";
+                                messages are unroutable unless another binding matches them, and \
+                                are still confirmed.";
 
 pub(super) fn findings(audit: &Audit<'_>) -> Vec<Finding> {
     let queues = &audit.vhost.queues;
@@ -77,7 +78,7 @@ fn describe_nodes_down(audit: &Audit<'_>, binding: &Binding, nodes: &[Name]) -> 
 fn describe_stopped(audit: &Audit<'_>, binding: &Binding, queue: &Queue) -> Finding {
     let message = format!("binding {binding} leads to a queue that has stopped or crashed");
     let advice = "Look for the reason in the log of the queue's node. If the whole vhost has \
-                  stopped there, run `rabbitmqctl restart_vhost` on that node.";
+                  stopped there, run `rabbitmqctl restart_vhost -p VHOST` on that node.";
     Finding {
         nodes: queue.node.iter().cloned().collect(),
         ..Finding::new(

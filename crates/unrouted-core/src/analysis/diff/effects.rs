@@ -116,8 +116,8 @@ impl Effects {
     pub(crate) fn add(&mut self, vhost: &Name, networks: BeforeAndAfter<Network<'_, '_>>) {
         if networks.any(|network| network.router.vhost.known.bindings == Extent::Unread) {
             self.undecided.insert(format!(
-                "the effects in vhost {vhost} are not decided: the bindings of one side were not \
-                 read. Use sources that list the bindings"
+                "it is not decided which queues in vhost {vhost} gain or lose messages: the \
+                 bindings of one side were not read. Use sources that list the bindings"
             ));
             return;
         }

@@ -66,7 +66,7 @@ pub(super) fn judge_contracts(
 
 fn undecided(contract: &Contract, vhost: &Name, why: &str) -> Gap {
     let message = format!(
-        "the contract at {} is not decided: {why}",
+        "it is not decided whether the contract at {} holds: {why}",
         contract.location
     );
     Gap::new(GapKind::Undecided, message).in_vhost(vhost)
@@ -280,9 +280,9 @@ fn advice_for_nodes(key: &Name, route: &Route<'_>, overlay: &Overlay) -> &'stati
         .filter_map(|hop| overlay.get(hop.exchange))
         .any(|patch| !patch.shared.is_empty() || !patch.foreign.is_empty());
     if key.is_empty() && shares_the_empty_key {
-        "Enable the feature flag topic_binding_projection_v5. The declared bindings keep this \
-         contract, but this broker's topic routing tables (v4) share the empty key among all \
-         exchanges."
+        "Enable the feature flag topic_binding_projection_v5, which needs RabbitMQ 4.3.1 or later. \
+         The declared bindings keep this contract, but this broker's topic routing tables (v4) \
+         share the empty key among all topic exchanges."
     } else {
         "Run `unrouted repair`. The declared bindings keep this contract, but the nodes route \
          differently."

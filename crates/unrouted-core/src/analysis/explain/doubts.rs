@@ -58,9 +58,9 @@ pub(super) fn describe_doubt(router: &Router<'_>, hop: &Hop<'_>) -> Option<Strin
         ),
         Doubt::AmbiguousAlternate(policies) => format!(
             "The route is not known, because the alternate exchange of {exchange} is ambiguous: \
-             it depends on whether policy {} applies. Either policies have the same priority, or \
-             unrouted cannot evaluate a pattern. Look up the exchange's policy in the management \
-             UI, and give policies that overlap different priorities.",
+             it depends on whether policy {} applies. Either several policies have the same \
+             priority, or unrouted cannot evaluate a policy's pattern. Look up the exchange's \
+             policy in the management UI. If policies overlap, give them different priorities.",
             list_or(policies)
         ),
     };

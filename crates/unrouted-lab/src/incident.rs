@@ -120,7 +120,7 @@ pub async fn restart_incident(nodes: &[Node], vhost: &str) -> Result<Incident> {
             return Ok(incident);
         }
     }
-    bail!("{MAX_RESTARTS} restarts killed no binding. The fault is a race, so try again")
+    bail!("{MAX_RESTARTS} restarts left no dead binding. That depends on timing, so try again")
 }
 
 /// Stops and starts `victim`, while clients on the surviving nodes declare its queues again.

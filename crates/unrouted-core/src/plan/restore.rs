@@ -91,7 +91,7 @@ impl Undeclarable {
             }
             Self::MissingEnd => {
                 "is missing, and cannot be declared because its exchange or its destination is \
-                 missing too. Declare that first, or add it to the file"
+                 missing too. Declare the missing exchange or queue first, or add it to the file"
             }
             Self::Policy => {
                 "is missing, and a repair sets no policy, because a limit or a TTL can remove \

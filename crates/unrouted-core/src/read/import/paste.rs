@@ -169,7 +169,7 @@ impl PasteReader<'_> {
         let advice = if line.starts_with("%ArgumentError") {
             "RabbitMQ 4.2 cannot list arguments as CSV. Run rabbitmqctl with --formatter json"
         } else {
-            "Run the command again"
+            "Fix the cause, run the command again, and use its new output"
         };
         let message = format!(
             "the command failed with `{}`, so its output is not complete. {advice}",
@@ -195,8 +195,8 @@ impl PasteReader<'_> {
             "the text is cut short at the top: this JSON lacks its start. \
              Copy the output from its first line"
         } else if is_row_of_listing(line) {
-            "this looks like a row of a listing, but its columns are not known. \
-             Include the header, the banner or the command above it, and save it as UTF-8"
+            "this looks like a row of a listing, but its columns are not known. Put the line of \
+             column names or the rabbitmqctl command above the rows, and save the file as UTF-8"
         } else {
             return Ok(());
         };

@@ -30,7 +30,7 @@ pub enum LiveError {
     Decode(#[from] DecodeError),
     /// A page has an unknown tag, or a body of an unknown shape.
     #[error(
-        "node {} sent data that this version of unrouted does not understand (a `{tag}` page). A \
+        "node {} sent data that this version of unrouted does not understand (marked `{tag}`). A \
          newer release of unrouted may read it",
         node.bare()
     )]

@@ -93,8 +93,8 @@ impl Query<'_> {
                 }
             }
             let Ok(next_level) = search.next_level(&level) else {
-                let why = "the patterns overlap in too many ways to search them all. To test one \
-                           key, run `unrouted explain` with --routing-key";
+                let why = "the topic patterns overlap in too many ways to check every key. To \
+                           test one key, run `unrouted explain` with --routing-key";
                 search.witnesses.doubt = Some(why.into());
                 break;
             };
@@ -179,8 +179,9 @@ impl<'s> Search<'s> {
                 witnesses.keys.push(Name::from(&candidate.key[..]));
             }
             KeyVerdict::Witness => {
-                let why = "the example key that was found is longer than the 255 bytes that AMQP \
-                           allows. To test a real key, run `unrouted explain` with --routing-key";
+                let why = "an example key was found, but it is longer than the 255 bytes that \
+                           AMQP allows, so no message can have it. To test a real key, run \
+                           `unrouted explain` with --routing-key";
                 witnesses.doubt = Some(why.into());
             }
             KeyVerdict::Doubt(why) => {

@@ -88,8 +88,8 @@ impl Query<'_> {
         };
         if vhost.known.queues == Extent::Unread {
             exchange.unknown_routing = Some(
-                "the list of queues was not read. Add the output of `rabbitmqctl list_queues` \
-                 with --from, or read the broker itself"
+                "the list of queues was not read. Read the broker itself, or files that include \
+                 the output of `rabbitmqctl list_queues`"
                     .into(),
             );
         }
@@ -103,8 +103,8 @@ impl Query<'_> {
         let router = network.router;
         let Some(kind) = router.kind(exchange) else {
             return Some(format!(
-                "the type of exchange {exchange} is not known. Add the output of `rabbitmqctl \
-                 list_exchanges` with --from, or read the broker itself"
+                "the type of exchange {exchange} is not known. Read the broker itself, or files \
+                 that include the output of `rabbitmqctl list_exchanges`"
             ));
         };
         // A delayed-message exchange routes like its inner type, unless a message asks for a delay.
@@ -122,8 +122,8 @@ impl Query<'_> {
         }
         if router.vhost.known.bindings == Extent::Unread {
             return Some(
-                "the list of bindings was not read. Add the output of `rabbitmqctl \
-                 list_bindings` with --from, or read the broker itself"
+                "the list of bindings was not read. Read the broker itself, or files that include \
+                 the output of `rabbitmqctl list_bindings`"
                     .into(),
             );
         }
@@ -147,8 +147,9 @@ impl Query<'_> {
         }
         if picks_one_destination(network, exchange) {
             sliced.picks_one_doubt = Some(format!(
-                "exchange {exchange} picks one of its destinations. To see where a message can \
-                 go, run `unrouted explain` with its key"
+                "exchange {exchange} picks one of its destinations for each message, and unrouted \
+                 cannot tell which. To see where a message can go, run `unrouted explain` with \
+                 the message's key"
             ));
         }
         sliced.to_goal = Some(self.label_bindings(network, exchange, to_goal));
@@ -273,8 +274,8 @@ fn picks_one_destination(network: Network<'_, '_>, exchange: &Name) -> bool {
 fn unknown_alternate(network: Network<'_, '_>, exchange: &Name) -> Option<String> {
     match network.router.alternate(exchange) {
         Setting::Ambiguous(_) => Some(format!(
-            "policies with the same priority disagree about the alternate exchange of \
-             {exchange}. Look up the exchange's policy in the management UI"
+            "policies disagree about the alternate exchange of {exchange}, and unrouted cannot \
+             tell which one applies. Look up the exchange's policy in the management UI"
         )),
         Setting::Unseen => Some(format!(
             "the data that was read does not show whether {exchange} has an alternate exchange. \

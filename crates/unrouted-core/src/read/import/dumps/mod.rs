@@ -153,8 +153,8 @@ fn gaps_for_nodes_without_dumps(
         }
         let node = Name::from(node.as_str());
         let message = format!(
-            "the files have a listing from {}, but none of its routing tables. \
-             Dump them too, to check that node",
+            "the files have a listing from {}, but none of its routing tables. To check that \
+             node, add dumps of those tables, made with `rabbitmqctl eval`",
             node.bare()
         );
         gaps.push(Gap::new(GapKind::UnreadNode, message).on_node(&node));

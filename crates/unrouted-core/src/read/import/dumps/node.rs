@@ -168,8 +168,8 @@ fn add_dump(
 
 fn gap_for_empty_khepri_tables(node: &Name) -> Gap {
     let message = format!(
-        "the Khepri tables of {} are empty, so it may use Mnesia instead. \
-         If it does, dump its Mnesia tables",
+        "the Khepri tables of {} are empty, so its routes could not be checked. The node may keep \
+         them in Mnesia, RabbitMQ's older metadata store. If it does, dump its Mnesia tables",
         node.bare()
     );
     Gap::new(GapKind::UnreadTables, message).on_node(node)

@@ -112,8 +112,8 @@ fn check_row(
     for (column, cell) in columns.iter().zip(row) {
         if is_never_empty(column) && cell.trim().is_empty() {
             let message = format!(
-                "the row has no `{column}`, so rabbitmqctl did not print it. \
-                 If it is a total or a comment, remove it"
+                "the row has no `{column}`, which rabbitmqctl never leaves empty. If the row is a \
+                 total or a comment, remove it. Otherwise copy the output again"
             );
             return Err(input.error(offset, ImportErrorKind::Invalid, message));
         }

@@ -137,8 +137,8 @@ fn to_objects(
     let columns = header.columns.join(", ");
     let Some(kind) = context.kind.or_else(|| guess_kind(&rows.fields)) else {
         let message = format!(
-            "the columns ({columns}) do not show what kind of object this listing has. \
-             Include the command or the banner above it"
+            "the columns ({columns}) do not show what kind of object this listing has. Put the \
+             rabbitmqctl command, or its `Listing ...` line, above the listing"
         );
         return Err(input.error(rows.end, ImportErrorKind::Unrecognised, message));
     };

@@ -159,12 +159,12 @@ impl<'a> Explainer<'a> {
         // outcome is unknown. A gap is a recorded reason why something was not read.
         let message = match self.snapshot.coverage().gaps(scope).next() {
             Some(gap) => format!(
-                "{} Ask again with a source that can read vhost {vhost}.",
+                "{} Ask again with an account or a file that shows vhost {vhost}.",
                 sentence(&gap.message)
             ),
             None => format!(
-                "The source holds no vhost {vhost}. Check the name, or use a source that has this \
-                 vhost."
+                "What was read holds no vhost {vhost}. Check the name, or read a broker or file \
+                 that has this vhost."
             ),
         };
         let mut hints = vec![Hint::of(HintCause::UnknownVhost, message)];

@@ -116,8 +116,7 @@ impl<'o, 'a> Outline<'o, 'a> {
                 list_or(policies)
             )),
             Setting::Unseen => Err(
-                "the source lacks its arguments or the policies. To find out, use a source that \
-                 has both"
+                "its arguments or the policies were not read. Look up both in the management UI"
                     .into(),
             ),
             _ => Ok(setting.name().map(|(exchange, set_by)| Diversion {

@@ -73,7 +73,9 @@ impl Explainer<'_> {
         headers: &Table,
     ) -> Result<Survey, String> {
         let Some(prepared) = self.prepared(vhost) else {
-            return Err(format!("the source holds no vhost {vhost}. Check its name"));
+            return Err(format!(
+                "what was read holds no vhost {vhost}. Check its name"
+            ));
         };
         if !prepared.router.may_have_exchange(exchange) {
             return Err(format!(
@@ -96,7 +98,8 @@ impl Explainer<'_> {
         {
             dropped.remove(position);
             search.undecided.push(
-                "the v4 topic tables send the empty key to another vhost; explain that key alone"
+                "a bug in RabbitMQ 4.3 may send the empty key to another vhost. To see where it \
+                 goes, explain that key alone"
                     .into(),
             );
         }

@@ -201,8 +201,8 @@ fn dead_letter_step(
         Outcome::Refused => "but that exchange does not exist, so it is dropped. To keep it, \
                              declare the exchange and bind a queue to it"
             .into(),
-        Outcome::Unroutable => "but that exchange routes it to no queue, so it is dropped. To \
-                                keep it, give that key a route to a queue"
+        Outcome::Unroutable => "but that exchange routes it to no queue, so it is dropped. For a \
+                                fix, run `unrouted explain` with that exchange and key"
             .into(),
     };
     let summary = format!(
@@ -235,8 +235,8 @@ fn step_without_exchange(router: &Router<'_>, queue: &Name) -> DeadLetterStep {
              up the queue's policy in the management UI",
             list_or(policies)
         ),
-        Setting::Unseen => "where it goes is not known, because the source lacks the queue's \
-                            arguments or the policies. To find out, use a source that has both"
+        Setting::Unseen => "where it goes is not known, because the queue's arguments or the \
+                            policies were not read. Look up both in the management UI"
             .into(),
         Setting::Unset | Setting::Set(..) => match queue_type {
             Some(QueueType::Stream | QueueType::MqttQos0) => {

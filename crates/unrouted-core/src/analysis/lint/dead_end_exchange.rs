@@ -10,8 +10,9 @@ use crate::model::finding::{Finding, Severity};
 use crate::model::name::Name;
 use crate::model::rule::Rule;
 
-const ADVICE: &str = "Bind a queue to the exchange. If nobody needs the exchange, delete it, so \
-                      that a publisher gets an error instead of losing messages.";
+const ADVICE: &str = "Bind a queue to the exchange. If nobody needs the exchange and it is not \
+                      built in, delete it, so that a client that publishes to it gets an error \
+                      instead of losing messages.";
 
 pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
     let mut bound_as_destination = BTreeSet::<&Name>::new();

@@ -68,8 +68,8 @@ fn describe(
         list(objects)
     );
     let advice = format!(
-        "If the setting is needed, add \"{setting}\" to policy {winner}. RabbitMQ applies only \
-         the policy with the highest priority."
+        "If the setting is needed, add \"{setting}\" to policy {winner}. That sets it wherever \
+         this policy applies. RabbitMQ applies only the policy with the highest priority."
     );
     let involved = Involved::HiddenPolicy {
         hidden: hidden.clone(),

@@ -120,8 +120,9 @@ fn describe_leak(
     let message =
         format!("messages with keys such as {key} match binding {hop}, and then reach no queue");
     let advice = format!(
-        "To keep these messages, add an alternate exchange to {}. An alternate exchange of \
-         {source} does not get them, because they matched a binding there.",
+        "To keep these messages, bind a queue for them to exchange {}, or give it an alternate \
+         exchange that leads to a queue. An alternate exchange of {source} does not get them, \
+         because they matched a binding there.",
         hop.destination.name
     );
     Finding {

@@ -145,9 +145,9 @@ fn no_matching_binding(
         format!("and keeps its own key, {}", letter.key)
     };
     let result = if outcome == Outcome::Routed {
-        format!("No binding to {intended} matches it there.")
+        format!("From there it does not reach {intended}.")
     } else {
-        "No binding matches it there, so it is dropped.".into()
+        "From there it reaches no queue, so it is dropped.".into()
     };
     let problem = format!("{} {with_key}. {result}", describe_target(target));
 

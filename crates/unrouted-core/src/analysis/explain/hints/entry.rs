@@ -272,7 +272,7 @@ fn missing_queue(context: &HintContext<'_, '_>) -> Option<Hint> {
     }
 
     if vhost.known.queues == Extent::Exported {
-        message += " The source is an export, which leaves out exclusive queues.";
+        message += " The queues were read from an export, which leaves out exclusive queues.";
     }
     message += " Check the name and the vhost, or declare and bind the queue.";
     // Distance 2 puts this after the hints for a refused message, which have 0 or 1.

@@ -144,7 +144,7 @@ impl<'c> FailedCondition<'c> {
             ),
         };
         if self.cause == HintCause::HeaderType {
-            description += " Values of different types never match.";
+            description += " The broker does not treat these two types as equal.";
         }
         if self.changes_needed > 1 {
             description += &format!(

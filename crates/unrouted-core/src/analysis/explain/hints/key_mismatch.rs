@@ -165,7 +165,7 @@ impl<'k> KeyComparison<'k> {
         let trimmed_key = without_blanks(self.key);
         let differ_only_in = |cause, what: &str| {
             let reason =
-                format!("They differ only in {what}, but keys are compared byte for byte.");
+                format!("The keys differ only in {what}, but keys are compared byte for byte.");
             self.mismatch(cause, &reason)
         };
         let mut mismatch = if self.matches(&lowercase(self.pattern), &lowercase(self.key)) {
@@ -188,7 +188,9 @@ impl<'k> KeyComparison<'k> {
 
     fn wrong_separator(&self) -> Option<KeyMismatch> {
         let separators = self.separators_that_explain_the_miss()?;
-        let mut reason = "They use different separators, but only `.` separates words.".to_owned();
+        let mut reason = "The keys use different separators, but only `.` separates \
+                          words."
+            .to_owned();
         if separators == b"/" {
             reason += " MQTT's `/` and `+` are `.` and `*` in AMQP.";
         }

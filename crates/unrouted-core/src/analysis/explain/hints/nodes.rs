@@ -62,7 +62,7 @@ fn dead_bindings(context: &HintContext<'_, '_>, node_route: &NodeRoute<'_>) -> V
             let message = format!(
                 "The binding {binding} of exchange {} matches, but it is dead on {}, so the \
                  message does not reach {destination} there. A dead binding is listed, but is \
-                 missing from the routing table. Run `unrouted repair` to fix it.",
+                 missing from the routing table. Run `unrouted repair` for a plan to fix it.",
                 hop.exchange,
                 node_names(node_route)
             );
@@ -94,7 +94,7 @@ fn stale_routes(context: &HintContext<'_, '_>, node_route: &NodeRoute<'_>) -> Ve
             let message = format!(
                 "On {}, exchange {} also routes the message by the binding {binding}, which is \
                  not listed. If that queue or exchange should get such messages, declare the \
-                 binding. If not, `unrouted repair` removes this stale route.",
+                 binding. If not, run `unrouted repair` for a plan that removes this stale route.",
                 node_names(node_route),
                 hop.exchange
             );
@@ -116,8 +116,8 @@ fn shared_empty_key(context: &HintContext<'_, '_>, node_route: &NodeRoute<'_>) -
         return None;
     }
     let mut message = format!(
-        "On {} the empty key also goes to {}. With the v4 topic tables of RabbitMQ 4.3, every \
-         topic exchange uses every topic binding with the empty key, in all vhosts.",
+        "On {} the empty key also goes to {}. Because of a bug in RabbitMQ 4.3, every topic \
+         exchange uses every topic binding with the empty key, in all vhosts.",
         node_names(node_route),
         list(destinations)
     );
@@ -125,7 +125,7 @@ fn shared_empty_key(context: &HintContext<'_, '_>, node_route: &NodeRoute<'_>) -
         message +=
             &format!(" That match keeps the message from the alternate exchange {alternate}.");
     }
-    message += " Enable the feature flag topic_binding_projection_v5, which came with 4.3.1.";
+    message += " Enable the feature flag topic_binding_projection_v5, which needs 4.3.1 or later.";
     Some(Hint::of(HintCause::SharedEmptyKey, message))
 }
 

@@ -122,7 +122,7 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
         let other_sources = self.other_sources_of_intended();
         if !other_sources.is_empty() {
             problem += &format!(
-                " That queue is bound to {}.",
+                " The intended queue is bound to {}.",
                 named("exchange", &other_sources)
             );
         }

@@ -106,7 +106,8 @@ impl ProbePlan {
         if !spared.is_empty() {
             self.add_gap(
                 &format!("the routes to {}", named("queue", spared)),
-                "in a queue with a length limit, a real message can push the oldest out",
+                "in a queue with a length limit, a probe that is delivered as a real message can \
+                 push the oldest out",
             );
         }
     }

@@ -184,7 +184,7 @@ impl<'a> Diagnosis<'_, 'a> {
             named("queue", &queues)
         );
         let advice = "The messages are kept, but not where their publisher meant them to go. Look \
-                      at them there to see which routing keys need a binding.";
+                      at them in the queue to see which routing keys need a binding.";
         Some(self.finding(Cause::AlternateExchange, Severity::Info, message, advice))
     }
 
@@ -200,8 +200,9 @@ impl<'a> Diagnosis<'_, 'a> {
                 "reject messages, because they are"
             )
         );
-        let advice = "Consume from the queue, or raise its limit. A publisher that does not use \
-                      confirms is not told about the rejection.";
+        let advice = "If a queue is down, start its node. If it is full, consume from it or raise \
+                      its limit. A publisher that does not use confirms is not told about the \
+                      rejection.";
         Some(self.finding(Cause::QueueRejects, Severity::Warning, message, advice))
     }
 

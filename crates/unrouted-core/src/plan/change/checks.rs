@@ -104,7 +104,7 @@ impl Plan {
         if self.may_kill_others {
             self.warnings.push(
                 "on this broker, the unbind can stop other bindings of the exchange from routing. \
-                 Run `unrouted repair` afterwards"
+                 Run `unrouted repair` afterwards, with --dist or --ctl"
                     .into(),
             );
         }

@@ -65,7 +65,7 @@ impl Plan {
         match remainders.as_slice() {
             [on_every_node] => on_every_node.clone(),
             _ => Remainder::Undecided(
-                "the nodes route them differently. Run `unrouted check`".into(),
+                "the nodes route them differently. Run `unrouted check` to see why".into(),
             ),
         }
     }

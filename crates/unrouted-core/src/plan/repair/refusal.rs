@@ -133,7 +133,7 @@ impl Obstacle {
     fn advice(&self) -> String {
         match self {
             Self::Unverifiable(_) => "Fix that first, and run the repair again".into(),
-            Self::NoNodeAccess => "Run the repair with node access".into(),
+            Self::NoNodeAccess => "Run the repair with node access (--dist or --ctl)".into(),
             Self::BrokenRing => "Move the bindings and the publishers to a new exchange".into(),
             Self::MissingDestination(destination) => {
                 format!("Declare {destination}, and run the repair again")
@@ -141,7 +141,8 @@ impl Obstacle {
             Self::QueueDown(_) => "Start the queue or its node, and run the repair again".into(),
             Self::TooManyHashes(_) => RESTART_THE_NODE.into(),
             Self::SharedEmptyKey => {
-                "Enable the feature flag topic_binding_projection_v5, which rebuilds these tables"
+                "Enable the feature flag topic_binding_projection_v5, which rebuilds these tables \
+                 and needs RabbitMQ 4.3.1 or later"
                     .into()
             }
             Self::DamagedLinkBranch | Self::UnbridgeableType | Self::StillInRing => {

@@ -22,8 +22,8 @@ use super::sessions::UserSession;
 use super::state::Console;
 use crate::watch::{CheckedSnapshot, WatchStatus};
 
-const NO_VHOST_PERMISSION: &str = "the account has no permission for this vhost. A RabbitMQ \
-    administrator can give it one";
+const NO_VHOST_PERMISSION: &str = "the account has no permission for this vhost, or the broker no \
+    longer accepts its login. Sign in again, or ask a RabbitMQ administrator to check the account";
 
 /// What the browser sent.
 pub(super) struct BrowserRequest {

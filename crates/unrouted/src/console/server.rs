@@ -116,19 +116,23 @@ fn tls_acceptor(tls_files: ServerTlsFiles<'_>) -> Result<TlsAcceptor> {
         .and_then(Iterator::collect)
         .with_context(|| {
             format!(
-                "cannot read a PEM certificate from {}",
+                "cannot read a PEM certificate from {} (check --listen-cert-file)",
                 files::display_name(certificate)
             )
         })?;
-    let key = PrivateKeyDer::from_pem_file(key)
-        .with_context(|| format!("cannot read a PEM key from {}", files::display_name(key)))?;
+    let key = PrivateKeyDer::from_pem_file(key).with_context(|| {
+        format!(
+            "cannot read a PEM key from {} (check --listen-key-file)",
+            files::display_name(key)
+        )
+    })?;
     let config = ServerConfig::builder_with_provider(Arc::new(crypto::ring::default_provider()))
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(chain, key)
         .context(
-            "cannot use --listen-cert-file together with --listen-key-file (check that the key \
-             belongs to the certificate)",
+            "cannot start TLS (check that the key in --listen-key-file belongs to the \
+             certificate in --listen-cert-file)",
         )?;
     Ok(Arc::new(config).into())
 }

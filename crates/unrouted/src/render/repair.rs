@@ -221,7 +221,10 @@ fn describe_remaining(job: &Job) -> String {
         .map(|fix| &fix.binding)
         .collect();
     let mut text = if bindings.is_empty() {
-        format!("the bridge {} is still there.", job.bridge)
+        format!(
+            "the bridge {}, a temporary exchange made by a repair, is still there.",
+            job.bridge
+        )
     } else {
         let needs = agree(bindings.len(), "needs", "need");
         format!("{} still {needs} repair.", named("binding", bindings))

@@ -92,7 +92,10 @@ fn ini_sections(text: &str) -> Result<BTreeMap<String, AdminSection>> {
         // TOML with a mistake often parses as INI, and its quotes would then be part of the values.
         let address = fields.get("hostname").or(fields.get("base_uri"));
         if address.is_some_and(|value| value.starts_with(['"', '\''])) {
-            bail!("it looks like TOML, but it is not valid TOML. Check its quotes");
+            bail!(
+                "it looks like TOML, but it is not valid TOML. Look for a missing quote, a \
+                 repeated key or section, or a setting above the first section"
+            );
         }
         let mut settings = BTreeMap::new();
         for (key, value) in fields {

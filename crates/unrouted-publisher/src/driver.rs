@@ -403,7 +403,7 @@ impl Driver {
             }
             tokio::select! {
                 () = sleep_until_some(*outage_deadline) => self.stop_sending(format!(
-                    "the connection was lost and cannot be made again ({last_error})"
+                    "the connection was lost and could not be made again in time ({last_error})"
                 )),
                 _ = self.inbox.recv_many(&mut commands, COMMAND_BATCH), if !self.is_closing => {
                     self.handle_commands(&mut commands);

@@ -62,8 +62,8 @@ impl Options {
         let after_host = [Some(url.path()), url.query(), url.fragment()];
         if after_host.iter().flatten().any(|part| part.contains('@')) {
             return Err(invalid_uri(
-                "there is an `@` after the host. Percent-encode it, and also any `/`, `?` or `#` \
-                 in the password",
+                "there is an `@` after the host. Percent-encode any `@`, `/`, `?` or `#` in the \
+                 user name, the password and the vhost",
             ));
         }
         let Some(host) = url.host_str() else {

@@ -42,7 +42,7 @@ impl Baseline {
         })?;
         ensure!(
             json["format"] == FORMAT,
-            "{name} is not a baseline. Create one with --write-baseline"
+            "{name} is not a baseline. Check the path, or create one with --write-baseline"
         );
         ensure!(
             json["version"] == VERSION,

@@ -110,8 +110,8 @@ async fn restore_tracing(gate: &mut Gate, chosen_vhost: Option<&Name>) -> Result
     for vhost in deleted_vhosts {
         let note = format!(
             "vhost {vhost} was deleted while tracing was on. Until the node restarts, it will \
-             trace a new vhost with that name. To stop that, run this command again with --dist \
-             or --ctl, or when the vhost exists again"
+             trace a new vhost with that name. To turn tracing off, run this command again with \
+             --dist or --ctl, or when the vhost exists again"
         );
         render::remark("note", note);
     }

@@ -138,16 +138,16 @@ fn write_uncertain_counts(out: &mut dyn Write, sampled: &Sampled) -> io::Result<
     if sampled.undecided > 0 {
         writeln!(
             out,
-            "Not decided: {} for a queue that may have existed for only a part of the sample. To \
-             see whether that queue gets messages now, sample again.",
+            "Not decided: whether {} reached a queue. The queue named in the routing key may have \
+             existed for only a part of the sample. To see if it gets messages now, sample again.",
             messages(sampled.undecided)
         )?;
     }
     if sampled.replies > 0 {
         writeln!(
             out,
-            "Not examined: {} to a direct reply-to address. The broker does not show whether \
-             such a reply arrives. If replies are missing, check that the client stays connected.",
+            "Not examined: whether {} to a direct reply-to address arrived. The broker does not \
+             show this. If replies are missing, check that the client stays connected.",
             messages(sampled.replies)
         )?;
     }

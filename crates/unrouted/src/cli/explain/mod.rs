@@ -181,7 +181,10 @@ impl ExplainCommand {
                 let why = describe(&error);
                 render::remark(
                     "note",
-                    format_args!("only lines with a time can be answered, from the history: {why}"),
+                    format_args!(
+                        "only lines with a time can be answered, from the history, because the \
+                         present state could not be read: {why}"
+                    ),
                 );
                 Ok(None)
             }

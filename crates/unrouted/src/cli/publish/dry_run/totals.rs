@@ -90,7 +90,7 @@ impl QueueTotal {
 fn describe(verdict: LineVerdict) -> &'static str {
     match verdict {
         LineVerdict::Routed => "would be routed",
-        LineVerdict::Undecided => "could not be decided",
+        LineVerdict::Undecided => "may or may not be routed as intended",
         LineVerdict::Missed => "would not be routed as intended",
         LineVerdict::Unreadable => "could not be read",
     }

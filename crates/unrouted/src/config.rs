@@ -167,8 +167,8 @@ impl Config {
         }
         if self.connections.is_empty() {
             bail!(
-                "there is no connection {name:?}, because no config file defines any. Give the \
-                 file with --config"
+                "there is no connection {name:?}, because no config file defines any. Add it to \
+                 your config file, or use --config to name a file that has it"
             );
         }
         let known = list(self.connections.keys());

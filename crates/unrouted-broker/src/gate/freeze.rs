@@ -95,7 +95,9 @@ impl Gate {
             let error = Error::new(
                 ErrorKind::InvalidRequest,
                 format!("entry {id} of the journal is not a freeze that applies to this broker"),
-                "Thaw again without giving an entry. If a freeze is left, that shows its entry.",
+                "Check the entry's number in the journal. A thaw without an entry lifts every \
+                 freeze that is certainly this broker's, and the status then shows the entry of \
+                 any that remains.",
             );
             return Err(self.fail(&intent, error));
         }

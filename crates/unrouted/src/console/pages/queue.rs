@@ -130,7 +130,7 @@ fn dead_letters_card(view: &VhostView, queue: &Name) -> Markup {
 fn dead_letter_target(view: &VhostView, target: &Diversion) -> Markup {
     html! {
         p {
-            "They go to exchange " (widgets::exchange(view, &target.exchange))
+            "Dead letters go to exchange " (widgets::exchange(view, &target.exchange))
             @if let Some(key) = &target.key {
                 " with key " code { (widgets::name(key)) }
             } @else {
@@ -142,8 +142,8 @@ fn dead_letter_target(view: &VhostView, target: &Diversion) -> Markup {
             }
         }
         p .muted {
-            "A dead letter is a message that was in this queue and left it. An unroutable message "
-            "never reached a queue."
+            "A dead letter expired in this queue, was rejected, or was pushed out by a limit. "
+            "An unroutable message never reached a queue."
         }
     }
 }

@@ -91,7 +91,8 @@ impl Broker {
             return;
         }
         let note = "drops on short-lived channels are missed, because before RabbitMQ 3.9 only \
-                    the management API keeps totals. To count them, add --api";
+                    the management API keeps totals. To count them, add --api, or check that \
+                    its address answers";
         poll.notes.push(note.into());
     }
 

@@ -139,7 +139,7 @@ fn require_same_cluster(snapshot: &mut Snapshot, api_cluster: &Name) -> Result<(
     // node need not be named after its machine, so the two may still be one cluster.
     if cluster.contains(&b'@') && api_cluster.contains(&b'@') {
         snapshot.notes.push(format!(
-            "{mismatch}. They may be two nodes of one cluster. If they are not, the second \
+            "{mismatch}. They may be two nodes of one cluster. If they are not, the API's \
              cluster was not read. Check that both addresses lead to the same cluster"
         ));
         return Ok(());

@@ -28,7 +28,7 @@ impl Gate {
         Err(Error::new(
             ErrorKind::NotPermitted,
             message,
-            "Give the account a permission in that vhost.",
+            "Check that the vhost is running, and that the account has a permission in it.",
         ))
     }
 

@@ -62,7 +62,7 @@ impl Gate {
     pub async fn freeze(&mut self) -> Result<(), GateError> {
         let intent = Intent::new(Action::Freeze, None, "freeze");
         self.require_known_broker(&intent).await?;
-        let summary = "freeze: every write is now refused";
+        let summary = "freeze: every write through unrouted is now refused";
         let details = json!({"broker": self.identity});
         self.record(&intent, WriteOutcome::Applied, summary, details)?;
         Ok(())

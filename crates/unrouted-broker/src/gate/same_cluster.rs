@@ -116,7 +116,7 @@ impl ClusterClaims {
         );
         let are_default_names = name.contains('@') && other_name.contains('@');
         if are_default_names {
-            why += ". If these are two nodes of one cluster, name it with \
+            why += ". If these are two nodes of one cluster, name the cluster with \
                     `rabbitmqctl set_cluster_name`";
         }
         why

@@ -66,7 +66,7 @@ impl Gate {
         let (outcome, result) = match &listened {
             Ok(()) => (
                 WriteOutcome::Applied,
-                format!("{seen} seen, and no route changed"),
+                format!("{seen} seen; sampling changes no route"),
             ),
             Err(error) => (WriteOutcome::Failed, format!("failed: {error}")),
         };

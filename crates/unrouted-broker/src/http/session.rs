@@ -200,8 +200,8 @@ impl ApiSession<'_> {
             Error::new(
                 ErrorKind::TimedOut,
                 format!("{address} timed out: no answer for {timeout}"),
-                "The API of a large broker is slow. Erlang distribution or rabbitmqctl reads such \
-                 a broker much faster.",
+                "Check that the address can be reached. The API of a large broker is slow. Erlang \
+                 distribution or rabbitmqctl reads such a broker much faster.",
             )
         } else if is_certificate_failure(&error) {
             tls::handshake_failure(address, cause)

@@ -154,7 +154,7 @@ impl Gate {
         }
         if let Err(error) = result {
             let summary =
-                format!("restore tracing: it may still be on: {error}. Restore tracing again");
+                format!("restore tracing: did not finish: {error}. Restore tracing again");
             self.journal
                 .conclude(entry, WriteOutcome::Failed, &summary)?;
             return Err(error.into());
@@ -162,7 +162,7 @@ impl Gate {
         for run in runs {
             self.journal.mark_interrupted(run.entry)?;
         }
-        let summary = "restore tracing: it is as it was before any probe or sample";
+        let summary = "restore tracing: tracing is as it was before any probe or sample";
         self.journal
             .conclude(entry, WriteOutcome::Applied, summary)?;
         Ok(TracingRestore::Done)

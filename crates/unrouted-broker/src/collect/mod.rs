@@ -112,7 +112,8 @@ impl Broker {
         ))
     }
 
-    /// The broker's vhost. `None` if it has several, or if it does not answer quickly.
+    /// The broker's vhost. `None` if it has several, or cannot be read. The API gets at most five
+    /// seconds. Without an API, the whole broker is read.
     pub(crate) async fn only_vhost(&self) -> Option<Name> {
         let mut names = if let Some(api) = &self.api {
             let timeout = self.timeout.min(Duration::from_secs(5));

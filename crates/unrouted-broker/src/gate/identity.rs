@@ -34,7 +34,8 @@ enum Protocol {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Identity {
-    /// The addresses that were given, and those that the broker has told of.
+    /// The addresses that were given, and those that the broker has told of. Each is a host with
+    /// either a port or a node's name.
     addresses: BTreeSet<BrokerAddress>,
     /// Only the addresses from the options or the config file. Behind a port-forward, an address
     /// that the broker tells of may lead to another broker from here.
@@ -232,7 +233,9 @@ impl Identity {
     }
 }
 
-/// Comparing two brokers.
+/// Comparing two brokers. A doubt must refuse a write, so little is enough to apply a guard or a
+/// freeze (`matches`, then `may_match`). Lifting a freeze needs proof (`is_proven_same`, or
+/// `is_same_connection` if both were named by one connection).
 impl Identity {
     /// Whether `other` has all of this broker's addresses, and its command.
     pub(super) fn is_listed_in(&self, other: &Self) -> bool {
@@ -255,8 +258,8 @@ impl Identity {
     /// Whether they share a host, and nothing tells them apart. Use it after [`Self::matches`] has
     /// found no shared address or cluster name.
     ///
-    /// If both have cluster names, those then differ, so the answer is no. Different ports tell
-    /// brokers apart only on this machine, which is the only one that is expected to run several.
+    /// No name is shared at that point, so two clusters that both have a name are different. Ports
+    /// tell brokers apart only on this machine, the only one that is expected to run several.
     pub(super) fn may_match(&self, other: &Self) -> bool {
         if self.has_cluster_name() && other.has_cluster_name() {
             return false;
@@ -270,8 +273,8 @@ impl Identity {
     /// Whether it is safe to lift the freeze of `other`.
     ///
     /// If either has no cluster name, they must share an address that was given. Otherwise nothing
-    /// may contradict, and they must agree in two points, because two brokers can share any one of
-    /// a cluster name, a forwarded port or a node's name.
+    /// may contradict, and they must share a cluster name and an id, a cluster name and an address,
+    /// or an id and a member. Two brokers can share a name, a forwarded port or a node's name.
     pub(super) fn is_proven_same(&self, other: &Self) -> bool {
         if !self.has_cluster_name() || !other.has_cluster_name() {
             return self.shares_given_address(other);

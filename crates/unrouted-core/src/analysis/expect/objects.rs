@@ -181,12 +181,16 @@ fn advice_for(rule: Rule) -> &'static str {
         Rule::MissingPolicy => "Set the policy again.",
         Rule::DifferentExchange | Rule::DifferentQueue => {
             "If the file of expected objects is out of date, correct it. On the broker, the only \
-             way to change an exchange or a queue is to delete it and declare it again."
+             way to change an exchange or a queue is to delete it and declare it again. That \
+             deletes its bindings, and the messages of a queue."
         }
         Rule::DifferentPolicy => {
             "Set the policy as expected, or correct the file of expected objects."
         }
         // These are the rules about extra objects.
-        _ => "Remove it from the broker, or add it to the file of expected objects.",
+        _ => {
+            "Add it to the file of expected objects, or remove it from the broker if nobody needs \
+             it. Deleting a queue deletes its messages."
+        }
     }
 }

@@ -104,8 +104,8 @@ impl<'a> Diagnosis<'_, 'a> {
             agree(bindings.len(), "is", "are"),
             list(nodes.iter().map(|node| node.bare()))
         );
-        let advice = "Run `unrouted repair`. If messages are still dropped after that, their keys \
-                      match no binding.";
+        let advice = "Run `unrouted repair` for a plan, and apply it. If messages are still \
+                      dropped after that, their keys match no binding.";
         let mut finding = self.finding(Cause::DeadBinding, Severity::Warning, message, advice);
         finding.nodes = nodes.into_iter().cloned().collect();
         Some(finding)

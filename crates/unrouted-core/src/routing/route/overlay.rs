@@ -25,7 +25,8 @@ pub(crate) struct Patch {
     pub(crate) alternate: Option<Name>,
     /// The destinations that are in `extra` only because the v4 topic tables share one root.
     pub(crate) shared: Vec<Destination>,
-    /// The destinations in other vhosts that the shared root gives the empty key, with their vhost.
+    /// The destinations in other vhosts, each with its vhost, that get messages with the empty key
+    /// because of the shared root.
     pub(crate) foreign: Arc<[(Name, Destination)]>,
 }
 

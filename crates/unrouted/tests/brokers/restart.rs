@@ -34,6 +34,11 @@ async fn a_restart_is_noticed_named_and_repaired(version: RabbitVersion) {
     check_and_probe_find_exactly_the_dead_bindings(nodes, &incident).await;
     the_alert_fires(&prometheus, &incident).await;
     assert_eq!(watcher.status("/health").await, 503);
+    // Before 4.0 a node counts an exchange's drops only while their channel is open, so this
+    // publisher stays connected.
+    let (queue, key) = &incident.dead[0];
+    let mut publisher = TestClient::connect(survivor, "/").await;
+    assert!(!publisher.reaches(incident.exchange, key, queue).await);
     prometheus.wait_for_data_in_every_panel().await;
     wait_for_event(&watcher, "node-restarted", |event| {
         event["node"] == restarted.name
@@ -47,7 +52,6 @@ async fn a_restart_is_noticed_named_and_repaired(version: RabbitVersion) {
         watcher.status("/health").await == 200
     })
     .await;
-    let (queue, key) = &incident.dead[0];
     for name in ["finding-appeared", "finding-cleared"] {
         wait_for_event(&watcher, name, |event| {
             event["rule"] == "dead-binding" && event["destination"] == *queue

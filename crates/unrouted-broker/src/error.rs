@@ -137,12 +137,15 @@ impl std::error::Error for Error {
 impl From<LiveError> for Error {
     fn from(error: LiveError) -> Self {
         let advice = match error {
-            LiveError::Entry { .. } => "Try again through a node on which RabbitMQ is running.",
+            LiveError::Entry { .. } => {
+                "Look at that node's log. Try again when RabbitMQ is running and answering on it, \
+                 or use another node."
+            }
             LiveError::Unfinished => {
                 "Try again. If you reach the node through a command, check that the command runs \
                  rabbitmqctl and passes on all of its arguments and output."
             }
-            _ => "Check that the node runs RabbitMQ 3.8 or later.",
+            _ => "Look at the node's log, and check that the node runs RabbitMQ 3.8 or later.",
         };
         Self::new(ErrorKind::UnexpectedReply, error.to_string(), advice).caused_by(error)
     }

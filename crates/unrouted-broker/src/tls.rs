@@ -10,8 +10,10 @@ use rustls::{ClientConfig, RootCertStore};
 
 use crate::error::{Error, ErrorKind};
 
-pub(crate) const ADVICE: &str = "Check that the server's certificate comes from a CA that you \
-                                 trust, and whether the server asks for a client certificate.";
+pub(crate) const ADVICE: &str = "Check that the broker is running, and that this port uses TLS. If \
+                                 the error is about a certificate, check the CA and the host name \
+                                 in the server's certificate, and whether the server asks for a \
+                                 client certificate.";
 
 /// The PEM files for TLS.
 #[derive(Clone, Debug, Default)]
@@ -73,7 +75,8 @@ fn unusable_file(path: &Path, cause: impl Display) -> Error {
     Error::new(
         ErrorKind::Tls,
         format!("cannot use {}: {cause}", path.display()),
-        "Certificates and keys must be PEM files, and a key must have no passphrase.",
+        "Check that the file can be read. Certificates and keys must be PEM files. A key must \
+         belong to its certificate, and have no passphrase.",
     )
 }
 

@@ -98,12 +98,14 @@ impl Amqp {
         let (kind, advice) = match error {
             unrouted_publisher::Error::Refused { .. } => (
                 ErrorKind::NotPermitted,
-                "Check the account, its permissions in the vhost, and the names that you gave.",
+                "Act on the broker's answer. For 403 or 530, check the user, the password, the \
+                 vhost and the user's permissions in it. For 404, check the names that you gave.",
             ),
             _ if self.tls.is_some() => (ErrorKind::Tls, crate::tls::ADVICE),
             _ => (
                 ErrorKind::AmqpUnreachable,
-                "Check the host, the port (5672 by default), and whether it needs amqp or amqps.",
+                "Check that the broker is running and can be reached. If no connection was made, \
+                 check the host, the port (5672 by default), and whether it needs amqp or amqps.",
             ),
         };
         let (host, port) = self.address();

@@ -68,7 +68,8 @@ fn scheme_and_port(api: &Api, overview: &Overview) -> Option<(&'static str, u16)
 
 fn unknown_port(api: &Api, overview: &Overview) -> Error {
     let why = if overview.listeners.is_empty() {
-        "shows no listeners (statistics are off, or the account has no `monitoring` tag)"
+        "shows no listeners (its statistics may be off, or the account may lack the `monitoring` \
+         tag)"
     } else if api.base.scheme() == "https" {
         "uses TLS, and shows no AMQP listener with TLS"
     } else {

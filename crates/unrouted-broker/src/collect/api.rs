@@ -166,8 +166,9 @@ async fn read_lists(api: &ApiSession<'_>, vhost: &Name) -> Result<VhostRead, Err
         match api.get(&path).await? {
             ApiReply::Body(body) => importer.add_reply(vhost, endpoint, body)?,
             ApiReply::Refused(StatusCode::UNAUTHORIZED, _) => {
-                let reason = "the account has no permission for it. Give it one; the pattern \
-                              \"^$\" for configure, write and read is enough";
+                let reason = "the account has no permission for it. Give the account a permission \
+                              in this vhost; the pattern \"^$\" for configure, write and read is \
+                              enough";
                 return Ok(VhostRead::Refused(reason.into()));
             }
             ApiReply::Refused(status, reason) => {

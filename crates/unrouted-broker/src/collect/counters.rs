@@ -90,9 +90,9 @@ impl Broker {
             poll.nodes.push(totals);
             return;
         }
-        let note = "drops on short-lived channels are missed, because before RabbitMQ 3.9 only \
-                    the management API keeps totals. To count them, add --api, or check that \
-                    its address answers";
+        let note = "drops on short-lived channels may be missed, because no node gave its total of \
+                    drops (nodes before RabbitMQ 3.9 keep none). To count them, add --api, or \
+                    check that its address answers";
         poll.notes.push(note.into());
     }
 
@@ -191,6 +191,7 @@ fn scrape_failure(message: String) -> Error {
     Error::new(
         ErrorKind::PrometheusUnreachable,
         message,
-        "Check the port (15692 by default), and that the plugin rabbitmq_prometheus is enabled.",
+        "Check the host, the port (15692 by default), and that the plugin rabbitmq_prometheus is \
+         enabled.",
     )
 }

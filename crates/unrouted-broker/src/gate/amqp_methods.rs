@@ -8,7 +8,7 @@ use unrouted_publisher::wire::protocol::{AMQPClass, exchange, queue};
 use unrouted_publisher::wire::types::{FieldTable, ShortString};
 
 pub(super) const CANNOT_CARRY: &str =
-    "AMQP cannot carry one of the names or values exactly, so this needs node access";
+    "AMQP cannot carry one of the names or values exactly, so this write needs node access";
 
 pub(super) fn for_change(change: &Change) -> Result<AMQPClass, WireError> {
     match change {

@@ -152,7 +152,7 @@ impl Gate {
         if plan.change != *chosen {
             return Err(GateError::Failed(Error::new(
                 ErrorKind::NoSuchObject,
-                "that binding is no longer there",
+                "the binding that you chose is no longer there",
                 "Nothing was changed. List the bindings again.",
             )));
         }
@@ -276,7 +276,8 @@ impl Gate {
             return Ok(());
         }
         let summary = format!(
-            "{}: this entry holds what is needed to declare {} again",
+            "{}: the broker also deleted {}, which was not planned. The details of this entry hold \
+             what is needed to declare what was deleted again",
             intent.description,
             named("exchange", &unplanned)
         );

@@ -62,7 +62,8 @@ impl Gate {
     pub async fn freeze(&mut self) -> Result<(), GateError> {
         let intent = Intent::new(Action::Freeze, None, "freeze");
         self.require_known_broker(&intent).await?;
-        let summary = "freeze: every write through unrouted is now refused";
+        let summary = "freeze: every write to this broker is now refused, for everyone who uses \
+                       unrouted with this journal";
         let details = json!({"broker": self.identity});
         self.record(&intent, WriteOutcome::Applied, summary, details)?;
         Ok(())
@@ -95,9 +96,8 @@ impl Gate {
             let error = Error::new(
                 ErrorKind::InvalidRequest,
                 format!("entry {id} of the journal is not a freeze that applies to this broker"),
-                "Check the entry's number in the journal. A thaw without an entry lifts every \
-                 freeze that is certainly this broker's, and the status then shows the entry of \
-                 any that remains.",
+                "Check the entry's number in the journal. Or thaw without a number: if a freeze \
+                 still applies afterwards, the result gives its number.",
             );
             return Err(self.fail(&intent, error));
         }

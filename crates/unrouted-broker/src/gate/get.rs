@@ -242,8 +242,8 @@ async fn fetch(
 fn fetch_failure(error: Error) -> Error {
     let consequence = GetMode::Requeue.consequence();
     let message = format!("{error}. Any message that was already fetched is {consequence}");
-    let advice = "One possible cause is a message whose key or properties are not UTF-8. Such a \
-                  message cannot be shown. Check the name of the queue and the connection, or \
-                  read the message with another client.";
+    let advice = "Check the queue's name, the account's permission to read it, and the connection. \
+                  If those are right, a message may have a key or properties that are not UTF-8. \
+                  Read such a message with another client.";
     Error::new(error.kind(), message, advice).caused_by(error)
 }

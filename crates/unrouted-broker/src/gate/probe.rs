@@ -184,7 +184,7 @@ fn consequence(evidence: &ProbeEvidence, delivery: Delivery) -> String {
             agree(messages, "it was", "they were")
         ),
         Delivery::RolledBack => format!(
-            "{} routed, and no queue got any",
+            "{} traced and rolled back, so no queue got any",
             count(messages, "message")
         ),
     }

@@ -151,7 +151,7 @@ impl Publishing {
                 Error::new(
                     ErrorKind::InvalidRequest,
                     error.to_string(),
-                    "Make the message smaller.",
+                    "Correct the message, and publish it again.",
                 )
                 .caused_by(error)
             })?;
@@ -206,7 +206,7 @@ impl Publishing {
         if let Some(last_vhost) = &self.last_vhost
             && !self.publishers[last_vhost].has_sent_all().await
         {
-            let why = format!("the broker has stopped answering in vhost {last_vhost}");
+            let why = format!("an earlier message to vhost {last_vhost} could not be sent");
             self.stop_handle.stop_sending(&why);
         }
         self.last_vhost = Some(vhost.clone());

@@ -195,8 +195,8 @@ fn needs_node_access() -> Error {
 }
 
 fn new_bridge_gap() -> Gap {
-    let message = "another repair has added a bridge (a temporary route) since the last read. \
-                   Wait for that repair to end, and then run the repair again";
+    let message = "another repair has added a bridge (a temporary route) since the last read. If \
+                   that repair is still running, wait for it to end. Then run the repair again";
     Gap::new(GapKind::Undecided, message)
 }
 

@@ -14,7 +14,8 @@ use crate::login::Login;
 use crate::tls;
 
 const CHECK_THE_URL: &str = "Check the URL. It needs the management port (15672 by default), and \
-                             the path prefix if the broker has one.";
+                             the path prefix if the broker has one. If the URL is right, look at \
+                             the log of the broker and of any proxy before it.";
 
 /// Requests that share their connections.
 pub(crate) struct ApiSession<'a> {
@@ -177,12 +178,13 @@ impl ApiSession<'_> {
         let (login, advice) = match &self.api.login {
             Login::Password(user, _) => (
                 format!("the login of user {user:?}"),
-                "Check the user and the password. The account needs the `monitoring` tag, and \
-                 `guest` works only on the broker's own machine.",
+                "Check the user and the password. The account needs a tag for the management API, \
+                 such as `monitoring`. By default, `guest` works only on the broker's own machine.",
             ),
             Login::Token(_) => (
                 "the token".to_owned(),
-                "Check that the token has not expired, and that it has the `monitoring` tag.",
+                "Check that the token is for this broker and has not expired. It needs a tag for \
+                 the management API, such as `monitoring`.",
             ),
         };
         Error::new(
@@ -200,8 +202,8 @@ impl ApiSession<'_> {
             Error::new(
                 ErrorKind::TimedOut,
                 format!("{address} timed out: no answer for {timeout}"),
-                "Check that the address can be reached. The API of a large broker is slow. Erlang \
-                 distribution or rabbitmqctl reads such a broker much faster.",
+                "Check that the address can be reached. If it can, the broker may be busy or \
+                 large. Node access reads a large broker much faster than the API does.",
             )
         } else if is_certificate_failure(&error) {
             tls::handshake_failure(address, cause)

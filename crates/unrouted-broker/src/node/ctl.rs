@@ -176,7 +176,7 @@ impl Ctl {
             ),
             None => (
                 self.program.clone(),
-                "Check that the program is installed and on the PATH.",
+                "Check that the program is installed and on the PATH, and that you may run it.",
             ),
         };
         let message = format!("cannot run `{program}`: {error}");
@@ -192,8 +192,9 @@ impl Ctl {
         };
         if output.contains("TCP connection succeeded but Erlang distribution failed") {
             return failed(
-                "the node refused rabbitmqctl's Erlang cookie",
-                "Run the command as the broker's own user, or with the broker's cookie.",
+                "the node refused rabbitmqctl's Erlang cookie, or its node name or TLS settings",
+                "Run the command as the broker's own user, or with the broker's cookie. For the \
+                 details, run it by hand with `status` at its end.",
             );
         }
         let lines = output.lines().filter(|line| !line.trim().is_empty());
@@ -202,7 +203,8 @@ impl Ctl {
             let first_sentence = start.split(". Please see").next().unwrap_or(&start);
             return failed(
                 &excerpt(first_sentence, 200),
-                "Check that the node is running, or add `-n NODE` to the command to use another.",
+                "Check that the node is running, or add `-n NODE` to the command to use another \
+                 node.",
             );
         }
         let cause = if start.is_empty() {

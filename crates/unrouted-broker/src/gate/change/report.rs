@@ -58,8 +58,9 @@ pub(super) fn unverified(plan: Plan) -> JudgedChange {
 pub(super) fn unreadable_afterwards(plan: Plan, error: &Error) -> JudgedChange {
     let mut judged = unverified(plan);
     judged.changed.summary += &format!(
-        ". That was the plan. It was not verified, because the broker could not be read \
-         afterwards ({error}). When the broker answers again, run `unrouted check`"
+        ". The broker accepted the change, but this result was not verified, because the broker \
+         could not be read afterwards ({error}). When the broker answers again, run `unrouted \
+         check`"
     );
     judged
 }
@@ -90,12 +91,12 @@ pub(super) fn verify(
             "a binding that looks the same but has other argument types was listed already, so \
              there are now both"
         } else {
-            "it was listed already, so nothing changed"
+            "the binding was listed already, so nothing changed"
         };
         let mut judged = unverified(carried_out);
         judged.changed.summary = format!(
-            "{description}: {result}. To see whether it routes, run `unrouted check` with --dist \
-             or --ctl"
+            "{description}: {result}. To see whether the binding routes, run `unrouted check` with \
+             --dist or --ctl"
         );
         return judged;
     }

@@ -74,7 +74,7 @@ fn find_properties_key<'a>(listed: &'a [Json], binding: &Binding) -> Result<&'a 
         Some(properties_key) => Ok(properties_key),
         None => Err(Error::new(
             ErrorKind::NoSuchObject,
-            "the binding is no longer listed",
+            "the binding is no longer listed, so unrouted removed nothing",
             "Somebody else may have removed it. List the bindings again.",
         )),
     }

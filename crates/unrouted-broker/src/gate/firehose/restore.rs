@@ -153,8 +153,10 @@ impl Gate {
             connection.close().await;
         }
         if let Err(error) = result {
-            let summary =
-                format!("restore tracing: did not finish: {error}. Restore tracing again");
+            let summary = format!(
+                "restore tracing: did not finish: {error}. Tracing may still be on. Fix that \
+                 problem, and restore tracing again"
+            );
             self.journal
                 .conclude(entry, WriteOutcome::Failed, &summary)?;
             return Err(error.into());
@@ -162,7 +164,8 @@ impl Gate {
         for run in runs {
             self.journal.mark_interrupted(run.entry)?;
         }
-        let summary = "restore tracing: tracing is as it was before any probe or sample";
+        let summary = "restore tracing: cleaned up after the unfinished probes and samples in this \
+                       vhost, for one node";
         self.journal
             .conclude(entry, WriteOutcome::Applied, summary)?;
         Ok(TracingRestore::Done)

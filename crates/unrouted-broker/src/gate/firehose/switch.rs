@@ -20,8 +20,9 @@ use crate::node::NodeAccess;
 
 /// Behind a load balancer, each new connection may lead to another node. This many are tried.
 const MAX_CONNECTIONS: usize = 12;
-const PERMISSION_ADVICE: &str = "To switch tracing, use an account that has the `administrator` \
-                                 tag and a permission in the vhost.";
+const PERMISSION_ADVICE: &str = "To switch tracing, the account needs the `administrator` tag and \
+                                 a permission in the vhost. If it has both, check that the vhost \
+                                 exists, and look at the broker's log.";
 
 #[derive(Clone, Copy, PartialEq)]
 enum TracingSwitch {
@@ -163,7 +164,10 @@ async fn vhost_settings(session: &ApiSession<'_>, vhost: &Name) -> Result<Json, 
         }),
         ApiReply::Refused(status, reason) => Err(Error::new(
             ErrorKind::NotPermitted,
-            format!("the API answered {status} {reason} for vhost {vhost}"),
+            format!(
+                "cannot read whether tracing is on: the API answered {status} {reason} for vhost \
+                 {vhost}"
+            ),
             PERMISSION_ADVICE,
         )),
     }

@@ -193,7 +193,8 @@ fn firehose_is_silent(node: &Name) -> Error {
              trace of published messages)",
             node.bare()
         ),
-        "Tracing is switched on for one node only. The addresses of the management API and of \
-         AMQP must both lead to that node.",
+        "Tracing is switched on for one node only. The addresses of the management API and of AMQP \
+         must both lead to that node. If they do, check that the node is not overloaded, and probe \
+         again.",
     )
 }

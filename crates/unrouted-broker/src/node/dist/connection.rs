@@ -186,7 +186,8 @@ impl DistConnection {
         Error::new(
             ErrorKind::ConnectionLost,
             format!("lost the connection to node {}: {error}", self.node_name),
-            "Try again, or connect to another node of the cluster.",
+            "Check the node and any port-forward, or connect to another node of the cluster. If \
+             this was a write, check the broker before you repeat it.",
         )
         .caused_by(error)
     }
@@ -196,7 +197,8 @@ impl DistConnection {
         Error::new(
             ErrorKind::TimedOut,
             format!("node {} timed out: no answer for {timeout}", self.node_name),
-            "Connect to another node of the cluster.",
+            "Connect to another node of the cluster. If this was a write, the node may still carry \
+             it out.",
         )
     }
 }

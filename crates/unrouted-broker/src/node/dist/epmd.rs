@@ -21,7 +21,8 @@ pub(super) async fn port_of(name: &str, host: &str, timeout: Duration) -> Result
         Error::new(
             ErrorKind::DistUnreachable,
             format!("cannot ask epmd at {host}:{epmd_port} for the node's port: {error}"),
-            "Give the node's distribution port in place of its name, as in HOST:25672.",
+            "epmd is Erlang's port mapper. Check the host, and that the node is running. Or give \
+             the node's distribution port in place of its name, as in HOST:25672.",
         )
         .caused_by(error)
     };

@@ -128,7 +128,7 @@ impl Dist {
                 "unrouted's script failed on the node at {} (Erlang's details: {details})",
                 self.host
             ),
-            "Check that this is a RabbitMQ node, version 3.8 or later.",
+            "Look at the node's log, and check that it is a RabbitMQ node, version 3.8 or later.",
         ))
     }
 

@@ -162,7 +162,9 @@ pub fn running(id: Option<&str>) -> Result<Vec<Node>> {
         );
     }
     labs.pop().with_context(|| match id {
-        Some(id) => format!("lab {id:?} is not running. Start a lab with `unrouted lab up`"),
+        Some(id) => format!(
+            "lab {id:?} is not running. Check the id, or start a lab with `unrouted lab up`"
+        ),
         None => "no lab is running. Start one with `unrouted lab up`".to_owned(),
     })
 }

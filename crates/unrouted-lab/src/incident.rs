@@ -104,14 +104,15 @@ pub async fn restart_incident(nodes: &[Node], vhost: &str) -> Result<Incident> {
     };
     ensure!(
         !survivors.is_empty(),
-        "a restart kills bindings only in a cluster. Start the lab with --nodes 3"
+        "a restart leaves dead bindings only in a cluster. Start a new lab with --nodes 3"
     );
     let khepri_answer = victim
         .ctl(&["eval", "catch rabbit_khepri:is_enabled()."])
         .await?;
     ensure!(
         khepri_answer.trim() != "true",
-        "a restart kills bindings only on Mnesia. Start the lab with --store mnesia"
+        "a restart leaves dead bindings only on Mnesia, and this lab uses Khepri. Start a new lab \
+         with --store mnesia"
     );
     for _ in 0..MAX_RESTARTS {
         restart_once(victim, survivors, vhost).await?;

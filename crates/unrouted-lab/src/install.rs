@@ -151,8 +151,8 @@ fn install(installer: &Path, version: &str, install_folder: &Path) -> Result<()>
         .output()?;
     ensure!(
         output.status.success(),
-        "cannot install RabbitMQ {version}: {}\nCheck that conda-forge can be reached, and that \
-         it has this version",
+        "cannot install RabbitMQ {version}: {}\nIf this shows no other cause, check that \
+         conda-forge can be reached, and that it has this version",
         String::from_utf8_lossy(&output.stderr).trim()
     );
     File::create(install_folder.join(INSTALLED_MARKER))?;

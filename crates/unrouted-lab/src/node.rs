@@ -177,8 +177,8 @@ impl Node {
             if has_failed || started.elapsed() > BOOT_TIMEOUT {
                 let first_lines: Vec<&str> = output.lines().take(40).collect();
                 bail!(
-                    "node {} did not start. It printed:\n{}\nIf this output shows a cause, fix \
-                     it, and start the lab again",
+                    "node {} did not start, or took too long. It printed:\n{}\nIf this output \
+                     shows a cause, fix it, and start the lab again",
                     self.name,
                     first_lines.join("\n")
                 );

@@ -98,7 +98,8 @@ impl Ticket {
                 Outcome::ChannelError(failure(Some(reply.code), reply.text))
             }
             Resolution::Nacked => {
-                let reason = "a queue is full or its node is down; any other queue keeps its copy";
+                let reason = "a queue did not take it, usually because that queue is full or its \
+                              node is down; any other queue keeps its copy";
                 Outcome::Nacked(failure(None, reason.into()))
             }
             Resolution::Unknown(reason) | Resolution::Stopped(reason) => {

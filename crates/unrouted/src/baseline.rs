@@ -36,8 +36,8 @@ impl Baseline {
         let text = files::read_text(path)?;
         let json: serde_json::Value = serde_json::from_str(&text).with_context(|| {
             format!(
-                "the baseline {name} is not JSON, so restore it, or make a new one with \
-                     --write-baseline"
+                "the baseline {name} is not JSON. Check the path, restore the file, or make a new \
+                 one with --write-baseline. The JSON error is"
             )
         })?;
         ensure!(
@@ -46,11 +46,17 @@ impl Baseline {
         );
         ensure!(
             json["version"] == VERSION,
-            "{name} is a baseline of format {}, but this release reads only format {VERSION}; \
-             upgrade unrouted",
+            "{name} is a baseline of format {}, but this release reads only format {VERSION}. If \
+             a newer release wrote it, upgrade unrouted. Otherwise make a new one with \
+             --write-baseline",
             json["version"]
         );
-        serde_json::from_value(json).with_context(|| format!("the baseline {name} is damaged"))
+        serde_json::from_value(json).with_context(|| {
+            format!(
+                "the baseline {name} is damaged. Restore it, or make a new one with \
+                 --write-baseline. The JSON error is"
+            )
+        })
     }
 
     pub(crate) fn save(&self, path: &Path) -> Result<()> {

@@ -70,8 +70,9 @@ impl Undeclarable {
     fn describe(self) -> &'static str {
         match self {
             Self::Differs => {
-                "is not as expected, and a repair never changes an object that exists. Change \
-                 the object or the file yourself"
+                "is not as expected, and a repair never changes an object that exists. To see the \
+                 difference, run `unrouted check` with the same --expect. Then change the object \
+                 or the file yourself"
             }
             Self::NotDescribed => {
                 "is missing, and the file does not say how to declare it. Use a definitions \
@@ -90,8 +91,9 @@ impl Undeclarable {
                 "is missing, and only its MQTT client can create it. Let the client subscribe again"
             }
             Self::MissingEnd => {
-                "is missing, and cannot be declared because its exchange or its destination is \
-                 missing too. Declare the missing exchange or queue first, or add it to the file"
+                "is missing, and cannot be declared because its exchange or its destination was \
+                 not found either. Declare the missing exchange or queue first, or add it to the \
+                 file"
             }
             Self::Policy => {
                 "is missing, and a repair sets no policy, because a limit or a TTL can remove \

@@ -50,7 +50,7 @@ pub(super) async fn log_in(transport: &mut Transport, options: &Options) -> Resu
     };
     let virtual_host = short(&options.vhost).map_err(|_| {
         Error::Options(
-            "the vhost's name is longer than 255 bytes. Check the vhost in the URI".into(),
+            "the vhost's name is longer than 255 bytes. Check the name that you gave".into(),
         )
     })?;
     send(transport, AMQPMethod::TuneOk(tuned))?;

@@ -84,7 +84,8 @@ impl Importer {
         if let Some(definitions) = operator::to_definitions(name, &text)? {
             return self.add_text(name, definitions, chosen);
         }
-        let why = "it has no Exchange, Queue, Binding or Policy of the topology operator";
+        let why = "it has no Exchange, Queue, Binding or Policy of the topology operator for \
+                   Kubernetes. If you expected some, check that this is the right file";
         if chosen == Chosen::ByName {
             return Err(ImportError::of(ImportErrorKind::Unrecognised, why).with_input(name));
         }

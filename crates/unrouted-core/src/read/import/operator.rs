@@ -44,7 +44,10 @@ struct DeclaredObjects {
 enum ManifestError {
     #[error("its spec has no `{0}`. Add that field")]
     Missing(&'static str),
-    #[error("`{0}` is null. In YAML a # starts a comment, so put the value in quotes")]
+    #[error(
+        "`{0}` is null. Give it a value. If the value starts with #, put it in quotes, \
+         because in YAML a # starts a comment"
+    )]
     Null(&'static str),
     #[error("`{field}` must be a string, but it is {found}. Put the value in quotes")]
     NotString { field: &'static str, found: String },
@@ -83,7 +86,8 @@ pub(super) fn to_definitions(file_name: &str, text: &str) -> Result<Option<Strin
         Err(_) => true,
     };
     if may_be_template && let Some(index) = text.lines().position(has_placeholder) {
-        let message = "this is a template. Render it first, for example with `helm template`";
+        let message = "this looks like a template, because the line has double braces. Render it \
+                       first, for example with `helm template`";
         return Err(ImportError::at_line(file_name, index + 1, message));
     }
     result
@@ -122,7 +126,8 @@ fn parse_yaml(file_name: &str, text: &str) -> Result<Vec<Option<Manifest>>, Impo
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
     serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
         let message = format!(
-            "this is invalid YAML: {}. Correct the file, and try again",
+            "this is invalid YAML, or not a Kubernetes resource: {}. Correct the file, and try \
+             again",
             excerpt(&error.to_string(), 300)
         );
         ImportError::in_input(file_name, message).caused_by(error)

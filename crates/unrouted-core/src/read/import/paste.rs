@@ -167,7 +167,8 @@ impl PasteReader<'_> {
 
     fn failed_command(&self, line: &str) -> ImportError {
         let advice = if line.starts_with("%ArgumentError") {
-            "RabbitMQ 4.2 cannot list arguments as CSV. Run rabbitmqctl with --formatter json"
+            "RabbitMQ 4.2 fails like this when it lists arguments as CSV. Run rabbitmqctl with \
+             --formatter json"
         } else {
             "Fix the cause, run the command again, and use its new output"
         };
@@ -189,11 +190,12 @@ impl PasteReader<'_> {
             return Err(self.error(ImportErrorKind::Unrecognised, message));
         }
         let message = if is_part_of_erlang_terms(line) {
-            "the text is cut short at the top: these rows of a table dump lack their start. \
-             Copy the output from its first line"
+            "the text seems to be cut short at the top: this line looks like the middle of a \
+             table dump. Copy the output from its first line. If the line is other text, such as \
+             a log, remove it"
         } else if is_part_of_json(line) {
-            "the text is cut short at the top: this JSON lacks its start. \
-             Copy the output from its first line"
+            "the text seems to be cut short at the top: this line looks like JSON that lacks its \
+             start. Copy the output from its first line. If the line is other text, remove it"
         } else if is_row_of_listing(line) {
             "this looks like a row of a listing, but its columns are not known. Put the line of \
              column names or the rabbitmqctl command above the rows, and save the file as UTF-8"

@@ -179,9 +179,9 @@ impl<'s> Search<'s> {
                 witnesses.keys.push(Name::from(&candidate.key[..]));
             }
             KeyVerdict::Witness => {
-                let why = "an example key was found, but it is longer than the 255 bytes that \
-                           AMQP allows, so no message can have it. To test a real key, run \
-                           `unrouted explain` with --routing-key";
+                let why = "a key that would decide this is longer than the 255 bytes that AMQP \
+                           allows, and unrouted cannot tell whether a shorter one exists. To test \
+                           a real key, run `unrouted explain` with --routing-key";
                 witnesses.doubt = Some(why.into());
             }
             KeyVerdict::Doubt(why) => {

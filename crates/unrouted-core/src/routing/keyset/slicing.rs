@@ -116,14 +116,14 @@ impl Query<'_> {
                 .and_then(|declared| declared.type_name.clone())
                 .unwrap_or_default();
             return Some(format!(
-                "exchange {exchange} has the plugin type {type_name}, whose routing is not \
-                 known. See the plugin's documentation for how it routes"
+                "exchange {exchange} has the plugin type {type_name}, and unrouted cannot tell \
+                 where it sends these messages. See the plugin's documentation for how it routes"
             ));
         }
         if router.vhost.known.bindings == Extent::Unread {
             return Some(
-                "the list of bindings was not read. Read the broker itself, or files that include \
-                 the output of `rabbitmqctl list_bindings`"
+                "the list of bindings was not read. If you read files, add the output of \
+                 `rabbitmqctl list_bindings`. Otherwise run `unrouted check` to see why"
                     .into(),
             );
         }
@@ -274,8 +274,8 @@ fn picks_one_destination(network: Network<'_, '_>, exchange: &Name) -> bool {
 fn unknown_alternate(network: Network<'_, '_>, exchange: &Name) -> Option<String> {
     match network.router.alternate(exchange) {
         Setting::Ambiguous(_) => Some(format!(
-            "policies disagree about the alternate exchange of {exchange}, and unrouted cannot \
-             tell which one applies. Look up the exchange's policy in the management UI"
+            "unrouted cannot tell which policy applies to exchange {exchange}, so its alternate \
+             exchange is not known. Look up the exchange's policy in the management UI"
         )),
         Setting::Unseen => Some(format!(
             "the data that was read does not show whether {exchange} has an alternate exchange. \

@@ -156,7 +156,8 @@ fn add_dump(
     for_each_row(input, dump.offset, |row, row_offset| {
         builder.add(dump.table, row, interner).ok_or_else(|| {
             let message = format!(
-                "this row does not have the form of table {}: `{}`. Dump the table again",
+                "this row does not have the form of table {}: `{}`. Dump the table again. If the \
+                 row stays the same, a newer release of unrouted may read it",
                 dump.table.name(),
                 excerpt(&row.to_string(), 60)
             );
@@ -169,7 +170,8 @@ fn add_dump(
 fn gap_for_empty_khepri_tables(node: &Name) -> Gap {
     let message = format!(
         "the Khepri tables of {} are empty, so its routes could not be checked. The node may keep \
-         them in Mnesia, RabbitMQ's older metadata store. If it does, dump its Mnesia tables",
+         its routes in Mnesia, RabbitMQ's older metadata store. If it does, dump its Mnesia \
+         tables",
         node.bare()
     );
     Gap::new(GapKind::UnreadTables, message).on_node(node)

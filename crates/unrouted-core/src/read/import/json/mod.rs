@@ -107,7 +107,7 @@ fn require_known_snapshot_version(
     file: &JsonObject<'_>,
 ) -> Result<(), ImportError> {
     let Some(version) = file.get::<u64>("version") else {
-        let message = "the snapshot has no `version` field. Take the snapshot again";
+        let message = "the snapshot has no `version` field with a number. Take the snapshot again";
         return Err(input.error(offset, ImportErrorKind::Invalid, message));
     };
     if version != snapshot::FORMAT_VERSION {
@@ -141,7 +141,8 @@ fn refuse_api_error(
     };
     let reason: String = reply.get("reason").unwrap_or_default();
     let message = format!(
-        "the API answered with an error, `{}`. Fix the request and save the reply again",
+        "this looks like an error from the management API, `{}`. Fix its cause, and save the \
+         reply again",
         excerpt(&format!("{error} {reason}"), 100)
     );
     Err(input.error(offset, ImportErrorKind::Incomplete, message))

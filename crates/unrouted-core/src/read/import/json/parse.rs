@@ -97,7 +97,8 @@ fn describe_error(input: &InputText, text: &str, error: serde_json::Error) -> Im
         )
     } else if PLACEHOLDER_STARTS.iter().any(|start| line.contains(start)) {
         format!(
-            "this is a template, not JSON: `{}` has not been filled in. Render the template first",
+            "this is a template, or damaged JSON: the line `{}` seems to have a placeholder. \
+             Render the template first, or correct that line",
             excerpt(line, 60)
         )
     } else {

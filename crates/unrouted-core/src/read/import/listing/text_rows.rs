@@ -80,8 +80,8 @@ fn read_row<'t>(
         end += line.len();
         let mut splits = ways_to_split(input.text[offset..end].trim_end_matches('\n'), header);
         if splits.len() > 1 {
-            let message = "the row can be read in two ways, because a name holds a tab. \
-                           Run rabbitmqctl with --formatter json";
+            let message = "the row can be read in two ways, because a name or a key holds a tab, \
+                           or the tabs became spaces. Run rabbitmqctl with --formatter json";
             return Err(input.error(offset, ImportErrorKind::Ambiguous, message));
         }
         if let Some(cells) = splits.pop() {
@@ -89,8 +89,8 @@ fn read_row<'t>(
         }
     }
     let message = if header.separator == Separator::Spaces {
-        "the row is cut short, or its tabs became spaces and a name holds a space. \
-         Run rabbitmqctl with --formatter json"
+        "the row is cut short, or its tabs became spaces and its columns can no longer be told \
+         apart. Run rabbitmqctl with --formatter json"
             .to_owned()
     } else {
         format!(

@@ -256,9 +256,9 @@ impl Finding {
     /// may only have left the object out.
     pub(super) fn with_export_caveat(mut self, extent: Extent) -> Self {
         if extent == Extent::Exported {
-            let caveat = "What is missing here may exist even so. An export can leave out \
-                          internal exchanges and exclusive queues, and another file may declare \
-                          it.";
+            let caveat = "The missing exchange or queue may exist even so. An export can leave \
+                          out internal exchanges and exclusive queues, and another file may \
+                          declare what is missing.";
             self.details.push(caveat.into());
         }
         self

@@ -33,7 +33,8 @@ fn check_topic_binding(context: &LintContext<'_, '_>, binding: &Binding) -> Opti
         "the word {} in binding {binding} is not a wildcard, so it matches only itself",
         Name::from(word)
     );
-    let advice = "Put dots between the words of the key, so that `*` or `#` is a word of its own.";
+    let advice = "If you meant a wildcard, bind with a key in which `*` or `#` is a word of its \
+                  own. Dots separate the words.";
     Some(context.warning(Rule::LiteralWildcard, message, advice))
 }
 

@@ -61,7 +61,8 @@ fn describe(context: &LintContext<'_, '_>, exchange: &Name, queues: &[&Name]) ->
     if is_store_unknown {
         message += ", unless the broker runs on Khepri";
     }
-    let advice = "Declare the exchange as durable.";
+    let advice = "Declare the exchange as durable. An existing exchange cannot be changed, so \
+                  stop its publishers, delete it, and declare it and its bindings again.";
     context
         .finding(Rule::TransientExchange, severity, message, advice)
         .at_exchange(exchange)

@@ -20,7 +20,8 @@ fn describe<'a>(context: &LintContext<'_, 'a>, bridge: &Bridge<'a>) -> Finding {
         bridge.source, bridge.name
     );
     let advice = format!(
-        "{}. Run `unrouted repair --apply` to remove it safely.",
+        "{}. If no repair is running, run `unrouted repair --apply`, which removes the bridge \
+         safely.",
         bridge.state(context.audit).describe()
     );
     context

@@ -90,8 +90,9 @@ fn describe(
          routes to no queue",
         target.queue, target.exchange
     );
-    let advice = "Bind a queue to the dead-letter exchange with that key, or set a dead-letter \
-                  routing key that leads to a queue.";
+    let advice = "Set a dead-letter routing key that leads to a queue, or bind a queue to the \
+                  dead-letter exchange with the key of these messages. The default exchange \
+                  takes no bindings: there, the key must be a queue's name.";
     let mut finding = context.warning(Rule::UnmatchedDeadLetterKey, message, advice);
     finding.witness_key = Some(keys[0].clone());
     finding

@@ -19,11 +19,13 @@ use crate::model::snapshot::Snapshot;
 use crate::model::topology::Destination;
 use crate::routing::route::{Route, Router};
 
-const DEAD_BINDING_ADVICE: &str = "With node access, run `unrouted repair`: it fixes the binding \
-    without losing a message. On a hosted broker, ask the provider to fix it. Until then, bind a \
-    second key that matches the same messages.";
-const STALE_ROUTE_ADVICE: &str = "With node access, run `unrouted repair`: it removes the route. \
-    On a hosted broker, ask the provider to fix or restart the node.";
+const DEAD_BINDING_ADVICE: &str = "With node access, run `unrouted repair` for a plan that fixes \
+                                   the binding without losing a message. On a hosted broker, ask \
+                                   the provider to fix it. Until then, on a topic exchange, you \
+                                   can bind a second key that matches the same messages.";
+const STALE_ROUTE_ADVICE: &str = "With node access, run `unrouted repair` for a plan that \
+                                  removes the route. On a hosted broker, ask the provider to fix \
+                                  or restart the node.";
 const REJECTED_PROBE_ADVICE: &str =
     "Check whether a queue is full and rejects new messages, or whether its node is down.";
 
@@ -79,8 +81,8 @@ impl ProbePlan {
             if probed.proofs.is_empty() && !judge.dead.contains_key(&probed.sourced()) {
                 report.notes.push(format!(
                     "binding {} of exchange {} in vhost {} cannot be probed on its own, because \
-                     no key reaches a queue through this binding alone. To check it, run \
-                     `unrouted check` with --dist or --ctl",
+                     no key was found that reaches a queue through this binding alone. To check \
+                     it, run `unrouted check` with --dist or --ctl",
                     probed.binding, probed.source, self.vhost
                 ));
             }

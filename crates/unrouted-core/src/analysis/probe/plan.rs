@@ -283,7 +283,8 @@ fn why_not_probe(network: Network<'_, '_>, entry: &Name) -> Option<String> {
         }
         if matches!(router.alternate(&name), Setting::Ambiguous(_)) {
             return Some(format!(
-                "policies with the same priority disagree about the alternate exchange of {name}"
+                "unrouted cannot tell which policy applies to exchange {name}, so its alternate \
+                 exchange is not known"
             ));
         }
     }

@@ -177,8 +177,9 @@ fn record_binding(
 
 fn unsettled_gap(link: &LinkSuspect, arguments: &Table) -> Gap {
     let message = format!(
-        "binding {} of exchange {} in vhost {} changed while it was read, and its tables never \
-         agreed. It may be a dead binding or a stale route, so check again",
+        "binding {} of exchange {} in vhost {} could not be checked, because it or a similar \
+         binding changed while it was read. It may be a dead binding or a stale route, so check \
+         again",
         binding_of(link, arguments),
         link.exchange,
         link.vhost

@@ -116,8 +116,8 @@ impl SecondLook {
         }
         for NodeFailure { node, cause } in &batch.failures {
             let message = format!(
-                "node {} could not be asked a second time: {cause}. Check that node, and try \
-                 again",
+                "node {} could not be asked a second time, to confirm possible faults: {cause}. \
+                 Check that node, and try again",
                 node.bare()
             );
             snapshot

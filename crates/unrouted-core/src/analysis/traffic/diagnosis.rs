@@ -104,8 +104,8 @@ impl<'a> Diagnosis<'_, 'a> {
             agree(bindings.len(), "is", "are"),
             list(nodes.iter().map(|node| node.bare()))
         );
-        let advice = "Run `unrouted repair` for a plan, and apply it. If messages are still \
-                      dropped after that, their keys match no binding.";
+        let advice = "Run `unrouted repair` for a plan, and apply it. If messages are dropped \
+                      after the repair, run `unrouted sample` to see their keys.";
         let mut finding = self.finding(Cause::DeadBinding, Severity::Warning, message, advice);
         finding.nodes = nodes.into_iter().cloned().collect();
         Some(finding)
@@ -150,8 +150,9 @@ impl<'a> Diagnosis<'_, 'a> {
              counts each direct reply that arrives",
             count_messages(replies)
         );
-        let advice = "If clients of this vhost use direct reply-to, this is normal. If none does, \
-                      these messages were lost: their keys name no queue.";
+        let advice = "If clients of this vhost use direct reply-to, this is normal. If none \
+                      does, the keys of these messages name no queue. Run `unrouted sample` to \
+                      see the keys.";
         let mut finding = self.finding(Cause::PossibleReplies, Severity::Info, message, advice);
         // The drop counts leave possible replies out, so they would seem to contradict the message.
         finding.details.clear();
@@ -180,11 +181,12 @@ impl<'a> Diagnosis<'_, 'a> {
             return None;
         }
         let message = format!(
-            "messages match no binding, so the alternate exchange {alternate} sends them to {}",
+            "some messages match no working binding, so the alternate exchange {alternate} sends \
+             them to {}",
             named("queue", &queues)
         );
-        let advice = "The messages are kept, but not where their publisher meant them to go. Look \
-                      at them in the queue to see which routing keys need a binding.";
+        let advice = "If these messages should go elsewhere, look at them in the queue to see \
+                      which routing keys need a working binding.";
         Some(self.finding(Cause::AlternateExchange, Severity::Info, message, advice))
     }
 
@@ -216,7 +218,7 @@ impl<'a> Diagnosis<'_, 'a> {
             named("queue", &queues),
             agree(queues.len(), "gets", "get")
         );
-        let advice = "The routing works. Check that the consumer is running and connected.";
+        let advice = "Messages are waiting. Check that the consumer is running and connected.";
         Some(self.finding(Cause::NoConsumer, Severity::Info, message, advice))
     }
 

@@ -132,8 +132,9 @@ impl Plan {
                 "every message"
             };
             self.warnings.push(format!(
-                "this headers binding has nothing to match on, so it will match {matched}. If you \
-                 do not want that, use a binding with a header and its value as an argument"
+                "this headers binding has nothing to match on, so it will match {matched}. If \
+                 you do not want that, use a binding with a header and its value as an argument. \
+                 By default, RabbitMQ ignores headers that start with `x-`"
             ));
         }
     }

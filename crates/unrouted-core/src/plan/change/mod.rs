@@ -237,9 +237,9 @@ impl Plan {
         let remainder = match self.doubt_about_twin(snapshot, &router) {
             Some(doubt) => {
                 self.needs_routing_tables = true;
-                effects
-                    .undecided
-                    .insert(format!("the effect is not decided: {doubt}"));
+                effects.undecided.insert(format!(
+                    "the effect of the unbind on messages is not known: {doubt}"
+                ));
                 Remainder::Undecided(doubt.into())
             }
             None => self.remainder(&audit, &after),

@@ -64,8 +64,9 @@ impl Plan {
                     && !old.known.argument_types
                     && !binding.arguments.is_empty();
                 if types_were_trusted {
-                    "nothing was removed, because no binding has exactly these argument types. \
-                     A dry run of the unbind with node access shows the types"
+                    "the broker still lists the binding. Probably nothing was removed, because \
+                     no binding has exactly these argument types. To see the types, do a dry run \
+                     of the unbind with node access"
                 } else {
                     "the broker accepted the unbind, but still lists the binding. Check whether \
                      a client binds it again"

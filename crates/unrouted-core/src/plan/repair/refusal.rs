@@ -99,14 +99,16 @@ impl Obstacle {
     fn reason(&self) -> String {
         match self {
             Self::Unverifiable(gap) => {
-                format!("the result could not be verified on every node: {gap}")
+                format!("a repair could not be verified on every node: {gap}")
             }
             Self::NoNodeAccess => "the routing tables of the nodes were not read".into(),
             Self::BrokenRing => {
                 "the buckets of its hash ring have wrong numbers, and no unbind fixes that".into()
             }
             Self::MissingDestination(destination) => format!("{destination} does not exist"),
-            Self::QueueDown(queue) => format!("{queue} is down, and could not be bound again"),
+            Self::QueueDown(queue) => {
+                format!("{queue} is down, and the repair would have to bind it again")
+            }
             Self::TooManyHashes(key) => format!(
                 "the repair would have to bind the key {key} again, and RabbitMQ 4.3.5 and later \
                  reject a key with more than two `#`"
@@ -132,7 +134,7 @@ impl Obstacle {
     /// What to do next, without the final full stop.
     fn advice(&self) -> String {
         match self {
-            Self::Unverifiable(_) => "Fix that first, and run the repair again".into(),
+            Self::Unverifiable(_) => "When every node can be checked, run the repair again".into(),
             Self::NoNodeAccess => "Run the repair with node access (--dist or --ctl)".into(),
             Self::BrokenRing => "Move the bindings and the publishers to a new exchange".into(),
             Self::MissingDestination(destination) => {

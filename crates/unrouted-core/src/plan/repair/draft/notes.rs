@@ -48,8 +48,9 @@ impl Draft<'_, '_> {
         }
         if !self.stale.is_empty() {
             notes.push(
-                "RabbitMQ can only remove a listed binding, so the repair first adds each stale \
-                 route to the list. For that moment, every node routes messages with it"
+                "a stale route is a route with no listed binding. RabbitMQ can only remove a \
+                 listed binding, so the repair first adds each stale route to the list. For that \
+                 moment, every node uses the route"
                     .into(),
             );
         }

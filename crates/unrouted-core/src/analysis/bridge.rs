@@ -55,13 +55,18 @@ impl BridgeState {
     /// A sentence for the operator, without the final full stop.
     pub(crate) fn describe(self) -> &'static str {
         match self {
-            Self::Linked => "The bridge carries messages, so do not delete it",
+            Self::Linked => "The temporary bridge exchange carries messages, so do not delete it",
             Self::RecordOnly => {
-                "The bridge carries no messages, but it records what the repair must still do, \
-                 so do not delete it"
+                "The temporary bridge exchange carries no messages, but it records what the \
+                 repair must still do, so do not delete it"
             }
-            Self::Abandoned => "The bridge is not bound to the exchange, so it carries no messages",
-            Self::Unknown => "The bridge may carry messages, so do not delete it",
+            Self::Abandoned => {
+                "The temporary bridge exchange is not bound to the exchange under repair, so it \
+                 carries no messages"
+            }
+            Self::Unknown => {
+                "The temporary bridge exchange may carry messages, so do not delete it"
+            }
         }
     }
 }

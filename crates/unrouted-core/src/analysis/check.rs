@@ -25,8 +25,8 @@ use crate::routing::route::Router;
 const PLUGIN_EXCHANGE: &str = "plugin-exchange";
 
 /// Replaces the advice of every finding in a vhost while the cluster is partitioned.
-const END_THE_PARTITION: &str = "End the partition first, and then check again. A change during \
-                                 a partition could do harm.";
+const END_THE_PARTITION: &str = "The cluster is partitioned. End the partition first, and then \
+                                 check again. A change during a partition could do harm.";
 
 /// The ids that a check can be told to ignore.
 pub fn rule_ids() -> impl Iterator<Item = &'static str> {

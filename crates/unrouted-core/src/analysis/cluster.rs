@@ -55,8 +55,8 @@ impl ClusterState {
     fn partition_advice(&self) -> &'static str {
         let lacks_majority = |split: &Split| split.kind == SplitKind::Minority;
         if self.splits.iter().any(lacks_majority) {
-            "Start the missing nodes, or restore the network to them. Until then, send clients to \
-             the missing nodes, if those are running and only cut off."
+            "Start the missing nodes, or restore the network to them. Until then, if a majority \
+             of the nodes still run and reach each other, send clients to those nodes."
         } else {
             "Restore the network first, because each side now routes messages in its own way. If \
              the nodes stay apart, choose the side that you trust and restart the other nodes. \

@@ -101,8 +101,8 @@ fn contradicting_nodes(
 fn contradiction_gap(audit: &Audit<'_>, fault: &BindingFault, node: &Name) -> Gap {
     let message = format!(
         "it is not known whether binding {} of exchange {} in vhost {} routes on {}: the node's \
-         routing table and RabbitMQ's answer for an example message disagree. Check again. If they \
-         still disagree, test the binding with `unrouted probe`",
+         routing table and RabbitMQ's answer for an example message disagree. Check again. If \
+         they still disagree and the binding is listed, test it with `unrouted probe`",
         fault.binding,
         fault.exchange,
         audit.name,
@@ -171,11 +171,11 @@ impl FaultWording<'_> {
 
     fn stale(&self) -> Finding {
         let problem = format!("is not listed but still routes {}", self.on_nodes);
-        let advice = "If these messages are needed there, declare the binding. If not, run \
+        let advice = "If the destination needs these messages, declare the binding. If not, run \
                       `unrouted repair` for a plan that removes the route. Unbinding it by hand \
                       does nothing.";
         let cost = format!(
-            "{} gets messages that no listed binding sends to it",
+            "{} gets the matching messages, even if no listed binding sends them to it",
             self.binding.destination
         );
         Finding {
@@ -201,9 +201,9 @@ impl FaultWording<'_> {
             "is left over in the routing table {}, although its destination no longer exists",
             self.on_nodes
         );
-        let advice = "Nothing for now, because it carries no messages. If you declare a \
-                      destination of that name, it will get the matching messages. If you add an \
-                      alternate exchange, it will not get them.";
+        let advice = "Nothing for now, because this route carries no messages. But a new \
+                      destination of that name would get the messages that match the route, and a \
+                      new alternate exchange would not get them.";
         self.finding(Rule::LeftoverRoute, Severity::Info, problem, advice)
     }
 
@@ -218,18 +218,19 @@ impl FaultWording<'_> {
 
     fn dormant(&self) -> Finding {
         let problem = format!(
-            "is not listed and does not route {}, but it is saved on disk and will come back \
-             after a restart",
+            "is not listed and does not route {}, but it is saved on disk and can come back after \
+             a restart",
             self.on_nodes
         );
-        let advice = "If you need the binding, bind it now, because until then its messages are \
-                      lost. If you do not need it, bind it and then unbind it.";
+        let advice = "If you need the binding, bind it now, because until then it carries no \
+                      messages. If you do not need it, bind it and then unbind it, which removes \
+                      it from the disk.";
         self.finding(Rule::DormantBinding, Severity::Warning, problem, advice)
     }
 
     fn unpersisted(&self) -> Finding {
         let problem = format!(
-            "works now, but it is not saved on disk {}, so a restart will remove it",
+            "works now, but it is not saved on disk {}, so a restart can remove it",
             self.on_nodes
         );
         self.finding(Rule::FragileBinding, Severity::Warning, problem, RUN_REPAIR)

@@ -117,7 +117,8 @@ impl Effects {
         if networks.any(|network| network.router.vhost.known.bindings == Extent::Unread) {
             self.undecided.insert(format!(
                 "it is not decided which queues in vhost {vhost} gain or lose messages: the \
-                 bindings of one side were not read. Use sources that list the bindings"
+                 bindings before or after the change were not read. Use a broker or file that \
+                 lists the bindings"
             ));
             return;
         }

@@ -120,8 +120,9 @@ impl Diff {
         let left_out: Vec<&Name> = other.vhosts.keys().filter(|name| *name != only).collect();
         if !left_out.is_empty() {
             let message = format!(
-                "{} could not be compared, because one side holds only vhost {only}. Use a \
-                 snapshot that was taken without --vhost, or compare only that vhost with --vhost",
+                "{} could not be compared, because one snapshot holds only vhost {only}. Use a \
+                 snapshot that was taken without --vhost, or add --vhost to compare only the \
+                 vhost that it holds",
                 named("vhost", left_out)
             );
             self.gaps.push(Gap::new(GapKind::UnreadVhost, message));

@@ -272,8 +272,8 @@ impl VhostComparison<'_> {
     fn add_gap(&mut self, objects: &str) {
         let vhost = self.name;
         let message = format!(
-            "the {objects} of vhost {vhost} were not compared, because one side does not list \
-             them. To compare them, use two sources that list them"
+            "the {objects} of vhost {vhost} were not compared, because they were not read from \
+             one of the sources. Use a broker or file that lists them"
         );
         self.gaps
             .push(Gap::new(GapKind::Undecided, message).in_vhost(vhost));

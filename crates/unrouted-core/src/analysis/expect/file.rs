@@ -91,8 +91,8 @@ pub(super) fn read(
         && format != FORMAT
     {
         let cause = format!(
-            "the contracts have format {format}, but this release reads only format {FORMAT}. To \
-             read them, upgrade unrouted"
+            "the contracts have format {format}, but this release reads only format {FORMAT}. If \
+             the file is for a newer release, upgrade unrouted. If not, correct `format`"
         );
         return Err(ImportError::in_input(name, cause));
     }
@@ -151,7 +151,7 @@ impl RouteEntry {
         }
         if keys.text().len() > MAX_NAME_BYTES {
             return Err(format!(
-                "the key has {} bytes, but AMQP allows at most {MAX_NAME_BYTES}",
+                "the key has {} bytes, but AMQP allows at most {MAX_NAME_BYTES}. Shorten the key",
                 keys.text().len()
             ));
         }

@@ -280,12 +280,12 @@ fn advice_for_nodes(key: &Name, route: &Route<'_>, overlay: &Overlay) -> &'stati
         .filter_map(|hop| overlay.get(hop.exchange))
         .any(|patch| !patch.shared.is_empty() || !patch.foreign.is_empty());
     if key.is_empty() && shares_the_empty_key {
-        "Enable the feature flag topic_binding_projection_v5, which needs RabbitMQ 4.3.1 or later. \
-         The declared bindings keep this contract, but this broker's topic routing tables (v4) \
+        "Enable the feature flag topic_binding_projection_v5, which needs RabbitMQ 4.3.1 or \
+         later. The declared bindings are not the cause: this broker's topic routing tables (v4) \
          share the empty key among all topic exchanges."
     } else {
-        "Run `unrouted repair`. The declared bindings keep this contract, but the nodes route \
-         differently."
+        "Run `unrouted repair` for a plan. The declared bindings are not the cause: the routing \
+         tables of these nodes differ from them."
     }
 }
 

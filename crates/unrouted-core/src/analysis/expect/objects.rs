@@ -176,7 +176,8 @@ fn rule_for(difference: &ObjectChange) -> Rule {
 fn advice_for(rule: Rule) -> &'static str {
     match rule {
         Rule::MissingExchange | Rule::MissingQueue | Rule::MissingBinding => {
-            "To declare what is missing, run `unrouted repair` with the same --expect."
+            "For a plan that declares what is missing, run `unrouted repair` with the same \
+             --expect."
         }
         Rule::MissingPolicy => "Set the policy again.",
         Rule::DifferentExchange | Rule::DifferentQueue => {

@@ -61,7 +61,7 @@ pub(super) fn remarks(router: &Router<'_>, name: &Name) -> Vec<String> {
 fn outage_remark(outage: &Outage) -> String {
     match outage {
         Outage::NodesDown(nodes) => format!(
-            "its {} {} down, so start {}",
+            "its {} {} down or cut off, so start or reconnect {}",
             named("node", nodes.iter().map(Name::bare)),
             agree(nodes.len(), "is", "are"),
             agree(nodes.len(), "that node", "those nodes"),

@@ -49,9 +49,9 @@ pub(super) fn blame_down_queues(
         return;
     }
     let message = format!(
-        "The message cannot reach {}, because {} node is down. Until the node is back, this \
-         version of RabbitMQ does not list or use the bindings of its queues. Start the node, and \
-         ask again before you bind anything.",
+        "The message cannot reach {}, because {} node is down or cut off. Until the node is back, \
+         this version of RabbitMQ does not list or use the bindings of its queues. Bring the node \
+         back, and ask again before you bind anything.",
         named("queue", &down),
         agree(down.len(), "its", "their"),
     );

@@ -53,8 +53,8 @@ pub(super) fn describe_doubt(router: &Router<'_>, hop: &Hop<'_>) -> Option<Strin
                 .into()
         }
         Doubt::PerhapsOtherVhosts => format!(
-            "If the message gets to exchange {exchange}, the v4 topic tables of RabbitMQ 4.3 also \
-             send it to other vhosts. To avoid that, publish with a key that is not empty."
+            "If the message gets to exchange {exchange}, a bug in RabbitMQ 4.3 also sends it to \
+             other vhosts. To avoid that, publish with a key that is not empty."
         ),
         Doubt::AmbiguousAlternate(policies) => format!(
             "The route is not known, because the alternate exchange of {exchange} is ambiguous: \
@@ -111,9 +111,9 @@ pub(super) fn caveats(
     let is_topic = hop.kind == Some(ExchangeType::Topic);
     if is_topic && message.has_empty_key() && has_v4_topic_tables(snapshot) {
         caveats.push(format!(
-            "With the v4 topic tables of RabbitMQ 4.3, exchange {exchange} sends the empty key to \
-             the empty-key topic bindings of every vhost. Only the vhosts in this source are \
-             shown. To keep the message in its vhost, publish with a key that is not empty."
+            "Because of a bug in RabbitMQ 4.3, exchange {exchange} sends the empty key to the \
+             empty-key topic bindings of every vhost. Only the vhosts in this source are shown. \
+             To keep the message in its vhost, publish with a key that is not empty."
         ));
     }
     // A dead binding is declared but missing from a routing table. It matters only if it matches.
@@ -121,7 +121,7 @@ pub(super) fn caveats(
     if !unread_nodes.is_empty() && !hop.matched.is_empty() {
         caveats.push(format!(
             "The routing table for exchange {exchange} was not read on {}, so a dead binding \
-             there would not show. To look for the reason, run `unrouted check` on the same \
+             there would not show. To see why it was not read, run `unrouted check` on the same \
              source.",
             list(unread_nodes)
         ));

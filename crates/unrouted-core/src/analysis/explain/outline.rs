@@ -112,11 +112,12 @@ impl<'o, 'a> Outline<'o, 'a> {
     ) -> Result<Option<Diversion>, String> {
         match setting {
             Setting::Ambiguous(policies) => Err(format!(
-                "it depends on whether policy {} applies. Look up its policy in the management UI",
+                "this setting depends on whether policy {} applies. Look in the management UI to \
+                 see which policy applies",
                 list_or(policies)
             )),
             Setting::Unseen => Err(
-                "its arguments or the policies were not read. Look up both in the management UI"
+                "the arguments or the policies were not read. Look up both in the management UI"
                     .into(),
             ),
             _ => Ok(setting.name().map(|(exchange, set_by)| Diversion {

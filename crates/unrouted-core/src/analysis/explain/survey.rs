@@ -98,8 +98,8 @@ impl Explainer<'_> {
         {
             dropped.remove(position);
             search.undecided.push(
-                "a bug in RabbitMQ 4.3 may send the empty key to another vhost. To see where it \
-                 goes, explain that key alone"
+                "the empty key may be dropped, or a bug in RabbitMQ 4.3 may send it to another \
+                 vhost. To see where it goes, run `unrouted explain` with that key alone"
                     .into(),
             );
         }

@@ -201,8 +201,9 @@ fn dead_letter_step(
         Outcome::Refused => "but that exchange does not exist, so it is dropped. To keep it, \
                              declare the exchange and bind a queue to it"
             .into(),
-        Outcome::Unroutable => "but that exchange routes it to no queue, so it is dropped. For a \
-                                fix, run `unrouted explain` with that exchange and key"
+        Outcome::Unroutable => "but that exchange routes it to no queue, so it is dropped. Check \
+                                that exchange's bindings, or run `unrouted explain` with that \
+                                exchange and key"
             .into(),
     };
     let summary = format!(

@@ -83,9 +83,9 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
 
 fn only_dead_lettered(target: DeadLetterTarget<'_>, intended: &Destination) -> Hint {
     let message = format!(
-        "The message reaches {intended} only if it is dead-lettered from queue {}: when it expires \
-         there, is rejected, or is pushed out. If it should arrive at once, publish it with a \
-         route of its own to {intended}.",
+        "The message reaches {intended} only if it is dead-lettered from queue {}: when it \
+         expires there, a consumer rejects it, or that queue is over a limit. If it should arrive \
+         at once, publish it with an exchange and key that lead straight to {intended}.",
         target.queue
     );
     Hint::of(HintCause::OnlyDeadLettered, message).with_rank(HintRank::SmallMistake)

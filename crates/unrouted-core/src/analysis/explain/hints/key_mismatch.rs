@@ -165,7 +165,7 @@ impl<'k> KeyComparison<'k> {
         let trimmed_key = without_blanks(self.key);
         let differ_only_in = |cause, what: &str| {
             let reason =
-                format!("The keys differ only in {what}, but keys are compared byte for byte.");
+                format!("The only mismatch is in {what}, but keys are compared byte for byte.");
             self.mismatch(cause, &reason)
         };
         let mut mismatch = if self.matches(&lowercase(self.pattern), &lowercase(self.key)) {

@@ -125,7 +125,8 @@ fn shared_empty_key(context: &HintContext<'_, '_>, node_route: &NodeRoute<'_>) -
         message +=
             &format!(" That match keeps the message from the alternate exchange {alternate}.");
     }
-    message += " Enable the feature flag topic_binding_projection_v5, which needs 4.3.1 or later.";
+    message += " Enable the feature flag topic_binding_projection_v5, which needs RabbitMQ 4.3.1 \
+                or later.";
     Some(Hint::of(HintCause::SharedEmptyKey, message))
 }
 

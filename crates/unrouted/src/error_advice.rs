@@ -13,15 +13,15 @@ pub(crate) fn for_error(error: &Error) -> String {
 fn options_that_help(kind: ErrorKind) -> Option<&'static str> {
     Some(match kind {
         ErrorKind::ApiUnreachable => {
-            "Set the URL with --api. You can also read the broker with --dist or --ctl, or read \
-             files with --from."
+            "Set the URL with --api. Commands such as `check` can also read the broker with \
+             --dist or --ctl, or read files with --from."
         }
         ErrorKind::AmqpUnreachable => "Set the address with --amqp.",
         ErrorKind::DistUnreachable => {
             "Set the address with --dist, and add --dist-tls if the nodes use TLS. If the port \
              cannot be reached, use --ctl."
         }
-        ErrorKind::CtlFailed => "The command is the one in --ctl.",
+        ErrorKind::CtlFailed => "You can change the command with --ctl.",
         ErrorKind::PrometheusUnreachable => "Set each node's URL with --prometheus.",
         ErrorKind::TimedOut => "To wait longer, raise --timeout.",
         ErrorKind::Tls => {
@@ -30,19 +30,26 @@ fn options_that_help(kind: ErrorKind) -> Option<&'static str> {
         }
         ErrorKind::CookieRefused => "Give it with --cookie-file.",
         ErrorKind::ReplyTooLarge | ErrorKind::NeedsNodeAccess => "Add --dist or --ctl.",
-        ErrorKind::NoSuchVhost | ErrorKind::NoSuchObject => "Choose the vhost with --vhost.",
+        ErrorKind::NoSuchVhost | ErrorKind::NoSuchObject => {
+            "To use another vhost, name it with --vhost."
+        }
         ErrorKind::NeedsApi => "Add --api.",
         ErrorKind::NeedsAmqp => "Add --amqp or --api.",
-        ErrorKind::NeedsAddress => "Add --api, --dist or --ctl. For a write, --amqp is enough.",
+        ErrorKind::NeedsAddress => {
+            "Add --api, --dist or --ctl. With --amqp alone, unrouted can write but not read."
+        }
         ErrorKind::AmqpPortUnknown => "Add --amqp, such as --amqp amqp://USER@HOST:5672.",
         ErrorKind::UnidentifiedBroker => "Use --connection, --api or --dist.",
         ErrorKind::TracingLeftOn => {
-            "Run `unrouted probe --restore` with that node's own --api, or with --dist or --ctl \
-             beside another node's."
+            "Run `unrouted probe --restore` with the --api of that node. Another node's --api \
+             works too, if you add --dist or --ctl."
         }
         ErrorKind::WrongBroker => "Compare the addresses in --dist, --ctl, --api and --amqp.",
         ErrorKind::WriteFailed => "Run `unrouted check` to see what state the broker is in.",
-        ErrorKind::Journal => "You can name another file with --journal.",
+        ErrorKind::Journal => {
+            "You can name another file with --journal, but the freezes in this one will then \
+             not stop your writes."
+        }
         ErrorKind::History => "You can name another file with --history.",
         _ => return None,
     })

@@ -245,7 +245,8 @@ impl PageRequest {
             return Ok(());
         }
         Err(Problem::forbidden(
-            "This form belongs to another sign-in, so nothing was changed. Open the form again.",
+            "This form is not from your current sign-in, so nothing was changed. Open the form \
+             again.",
         ))
     }
 

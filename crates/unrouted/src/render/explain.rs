@@ -104,7 +104,7 @@ fn describe_unroutable(explanation: &Explanation) -> String {
         let nodes = list_or(failing_nodes);
         format!("no queue gets the message when it is published through {nodes}")
     } else if trace.hops.iter().any(|hop| hop.may_have_alternate) {
-        "no queue gets the message, unless there is an alternate exchange that this source cannot \
+        "no queue gets the message, unless there is an alternate exchange that the input does not \
          show"
             .into()
     } else {
@@ -200,7 +200,7 @@ fn write_paths(out: &mut dyn Write, trace: &Trace) -> io::Result<()> {
             let queue = describe_foreign_queue(foreign);
             writeln!(
                 out,
-                "  the empty key, which all topic exchanges share -> {queue}"
+                "  the empty key, which all topic exchanges share through a RabbitMQ bug -> {queue}"
             )?;
         }
     }
@@ -277,7 +277,7 @@ fn write_queue(out: &mut dyn Write, queue: &QueueStep) -> io::Result<()> {
     let mut facts = vec![match queue.would_reject {
         Some(true) => paint(BAD, "would reject the message"),
         Some(false) => "would take the message if it arrives".to_owned(),
-        None => "the source does not show whether it would take the message".to_owned(),
+        None => "the input does not show whether it would take the message".to_owned(),
     }];
     if let Some(ready) = queue.ready {
         facts.push(format!("{ready} ready"));
@@ -291,7 +291,7 @@ fn write_queue(out: &mut dyn Write, queue: &QueueStep) -> io::Result<()> {
     writeln!(out, "  queue {}: {}", queue.name, facts.join("; "))?;
     writeln!(
         out,
-        "    If the message later expires, is rejected or is pushed out, {}.",
+        "    If the message later expires, is rejected or is pushed out by a length limit, {}.",
         queue.dead_letters.summary
     )
 }

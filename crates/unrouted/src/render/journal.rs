@@ -96,8 +96,8 @@ pub(crate) fn freeze_in_doubt(freeze: &Entry) -> String {
         ..
     } = freeze;
     format!(
-        "{actor:?} froze {connection:?} at {time}. That may be another broker, so the freeze was \
-         not lifted. To lift it, run `unrouted thaw` with the options that were used to freeze. \
-         If you are sure that it is this broker, add `--entry {id}` instead."
+        "{actor:?} froze {connection:?} at {time}. That connection may be another broker, so the \
+         freeze was not lifted. To lift it, run `unrouted thaw` with the options that were used \
+         to freeze. If you are sure that it is this broker, add `--entry {id}` instead."
     )
 }

@@ -164,7 +164,7 @@ fn write_job(out: &mut dyn Write, report: &JobReport) -> io::Result<()> {
     for fix in job.rebind.iter().chain(&job.remove) {
         write!(out, "  {:<10} {}", fix.why, fix.binding)?;
         if fix.is_neighbour() {
-            let remark = "(an unbind could break it, so it is made again too)";
+            let remark = "(it works, but this repair could break it, so it is made again too)";
             write!(out, "  {}", paint(DIM, remark))?;
         }
         writeln!(out)?;

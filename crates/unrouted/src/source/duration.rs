@@ -12,7 +12,7 @@ pub(crate) fn duration(text: &str) -> Result<Duration, String> {
             .map_err(|error| format!("{error}. Give a duration such as 90s or 2m"))?,
     };
     if duration.is_zero() || duration > LONGEST {
-        return Err("it must be more than zero and at most 30 days".into());
+        return Err("the duration must be more than zero and at most 30 days".into());
     }
     Ok(duration)
 }

@@ -100,8 +100,8 @@ impl Source {
         match &self.kind {
             SourceKind::Live(broker) => Ok(broker),
             SourceKind::Files(_) => bail!(
-                "--from names files, and {purpose} needs a broker. Give the broker's address in \
-                 place of --from"
+                "--from or UNROUTED_FROM names files, and {purpose} needs a broker. Name the \
+                 broker instead, for example with --api or --connection"
             ),
         }
     }

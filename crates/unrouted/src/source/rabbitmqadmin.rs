@@ -81,7 +81,8 @@ fn ini_sections(text: &str) -> Result<BTreeMap<String, AdminSection>> {
     // Neither parser's own report is passed on, since it may quote a password.
     let ini = ini::Ini::load_from_str_opt(text, literally).map_err(|error| {
         anyhow!(
-            "line {} is neither TOML nor INI. Correct that line",
+            "it is neither TOML nor INI. As INI, it fails at line {}, so check that line. If it \
+             is meant as TOML, the mistake may be on another line",
             error.line
         )
     })?;

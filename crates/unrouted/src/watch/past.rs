@@ -95,7 +95,8 @@ impl Past {
             let first_span = next_span.context(NO_CHECK_YET)?;
             let first = self.load(first_span)?.explain(question);
             let reason = format!(
-                "The history does not go back to {}. This is the route at {}, when it begins.",
+                "The history does not go back to {}. This is the route at {}, when the history \
+                 begins.",
                 to_rfc3339(time),
                 to_rfc3339(first_span.since)
             );
@@ -118,9 +119,9 @@ impl Past {
             }
             _ => {
                 let reason = format!(
-                    "No watcher was reading the broker at {}. This is the route at {}, the last \
-                     check before that. The route may have changed since, so compare it with \
-                     `unrouted explain` on the broker now.",
+                    "The watcher was not running at {}, or could not read the broker. This is the \
+                     route at {}, the last check before that. The route may have changed since, \
+                     so compare it with `unrouted explain` on the broker now.",
                     to_rfc3339(time),
                     to_rfc3339(span.until)
                 );
@@ -163,7 +164,8 @@ fn between_checks(
         };
     }
     let reason = format!(
-        "The route changed between two checks. At {} it led to {}. At {} it led to {}.",
+        "The route changed between two checks. At {} it led to {}. At {} it led to {}. It is not \
+         known which route the message took.",
         to_rfc3339(earlier_time),
         reached_queues(&explanation),
         to_rfc3339(later_time),

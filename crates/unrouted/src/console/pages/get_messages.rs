@@ -121,7 +121,9 @@ pub(in crate::console) fn submit(view: &VhostView) -> PageResult {
 fn read_mode(params: &Params) -> Result<GetMode, Problem> {
     let name = params.text("mode");
     let mode = GetMode::ALL.into_iter().find(|mode| mode.name() == name);
-    mode.ok_or_else(|| Problem::bad_request("Choose what happens to the messages afterwards."))
+    mode.ok_or_else(|| {
+        Problem::bad_request("No mode was chosen. Go back, and choose a mode such as Requeue.")
+    })
 }
 
 fn read_count(params: &Params) -> Result<usize, Problem> {

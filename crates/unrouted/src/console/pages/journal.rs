@@ -41,7 +41,8 @@ pub(in crate::console) fn show(request: &PageRequest) -> PageResult {
             @if request.is_recording() {
                 (widgets::empty(
                     "A recording has no journal",
-                    "With a live broker, this page lists who changed what, and why.",
+                    "With a live broker, this page lists who changed what through unrouted, and \
+                     why.",
                 ))
             } @else if rows.is_empty() {
                 (widgets::empty("No entries", "No write and no refusal matches these filters."))
@@ -103,9 +104,10 @@ fn read_since(params: &Params) -> Result<Option<SystemTime>, Problem> {
 
 fn heading(request: &PageRequest) -> Markup {
     let subtitle = if request.may_monitor() {
-        "Every write and every refusal in this vhost. The newest come first."
+        "The writes and refusals that unrouted recorded in this vhost. The newest come first. \
+         Changes made with other tools are not listed."
     } else {
-        "Your own writes and refusals in this vhost. The newest come first."
+        "Your own writes and refusals through unrouted in this vhost. The newest come first."
     };
     let export = html! {
         a .button href=(request.self_link().with_path("/journal.csv")) { "Export CSV" }

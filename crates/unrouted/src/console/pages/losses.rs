@@ -199,8 +199,9 @@ pub(super) fn exchanges_card(view: &VhostView) -> Markup {
     let none_seen = if view.status().counts_by_exchange {
         "No check and no counter shows a loss in this vhost."
     } else {
-        "No check shows a loss in this vhost. Dropped messages are not counted by exchange. To \
-         count them, the console needs --dist, --ctl or --prometheus."
+        "No check shows a loss in this vhost. Dropped messages are not counted by exchange now. \
+         To count them, the console needs --dist, --ctl or --prometheus, and nodes that answer \
+         with their counters."
     };
     html! {
         section #losing .card {

@@ -52,7 +52,7 @@ fn verdict(view: &VhostView) -> Verdict {
     if is_losing && verdict.kind() == VerdictKind::Good {
         let text = format!(
             "{} But some messages reach no queue, or are rejected. The list of exchanges below \
-             shows where, if that is known.",
+             shows the known losses in the chosen vhost only.",
             sentence(&verdict.text)
         );
         return Verdict::doubtful("Losing messages", text);

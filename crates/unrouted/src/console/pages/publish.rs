@@ -20,8 +20,9 @@ pub(in crate::console) fn show(view: &VhostView) -> PageResult {
     let key = view.params().name("key");
     if !survives_a_text_input(&key) {
         return Err(Problem::bad_request(format!(
-            "The console cannot publish with the key {key}. A browser would change the key, and \
-             the message would take another route. Use `unrouted publish`."
+            "The console cannot publish with the key {key}. A browser would change the key, \
+             because it has a line break, a NUL or bytes that are not UTF-8. Use another key, or \
+             try `unrouted publish`."
         )));
     }
     Ok(page(view, None).into())
@@ -68,8 +69,8 @@ fn read_message(params: &Params, exchange: &Name, key: &Name) -> Result<Message,
 fn require_utf8(name: &Name) -> Result<String, Problem> {
     String::from_utf8(name.to_vec()).map_err(|_| {
         Problem::bad_request(format!(
-            "The console cannot publish with {name}, because that is not UTF-8. Enter it again \
-             as plain text."
+            "The console cannot publish with the exchange or key {name}, because it is not UTF-8. \
+             Use an exchange and a key that are plain text."
         ))
     })
 }
@@ -117,9 +118,9 @@ fn describe(outcome: &Outcome) -> Notice {
         Outcome::Nacked(_) => Notice::new(
             Tone::Bad,
             "Refused",
-            "The broker nacked the message, because a queue is full or its node is down. Other \
-             queues that the message was routed to keep their copies. Check the queues before \
-             you publish again, because those others would get a duplicate.",
+            "The broker nacked the message, usually because a queue is full or its node is down. \
+             Other queues that the message was routed to keep their copies. Check the queues \
+             before you publish again, because those others would get a duplicate.",
         ),
         Outcome::ChannelError(_) => {
             Notice::new(Tone::Bad, "The broker closed the channel", not_routed())

@@ -142,8 +142,9 @@ fn dead_letter_target(view: &VhostView, target: &Diversion) -> Markup {
             }
         }
         p .muted {
-            "A dead letter expired in this queue, was rejected, or was pushed out by a limit. "
-            "An unroutable message never reached a queue."
+            "A dead letter is a message that this queue gave up: it expired, was rejected, or \
+             went over a length or delivery limit. "
+            "An unroutable message is not a dead letter, because it never reached a queue."
         }
     }
 }

@@ -43,7 +43,7 @@ pub(in crate::console) fn show(view: &VhostView) -> PageResult {
             } @else {
                 (widgets::empty(
                     "No queues",
-                    "Without a queue, every message in this vhost is unroutable.",
+                    "The last check found no queue in this vhost. Try another vhost.",
                 ))
             }
             (pager)

@@ -172,7 +172,8 @@ fn only_if_unused_checkbox(view: &VhostView) -> Markup {
                 input type="checkbox" name="only-if-unused" value="1" checked[is_ticked];
                 "Delete only if unused"
             }
-            small { "If you clear this box, the journal records that you chose to." }
+            small { "If you clear this box, the exchange is deleted even if it is in use. The \
+                journal records your choice." }
         }
     }
 }

@@ -185,7 +185,7 @@ fn picture(view: &VhostView, start: Option<&Name>, trace: Option<&Trace>) -> Mar
         Ok(None) if start.is_some() => widgets::empty(
             "The graph is too large",
             "This exchange leads to too many bindings or queues. Trace a key to draw only its \
-             path.",
+             path. If that is too large too, read the key tester's answer.",
         ),
         Ok(None) => widgets::empty("The graph is too large", start_buttons(view)),
         Ok(Some(graph)) if graph.is_empty() => widgets::empty(

@@ -42,7 +42,8 @@ pub(in crate::console) fn show(request: &PageRequest) -> PageResult {
                     "With a live broker, this page shows when each fault came and went.",
                 ))
             } @else if rows.is_empty() {
-                (widgets::empty("No events", "Events appear here when something changes."))
+                (widgets::empty("No events", "Events appear when something changes. A search can \
+                    hide them."))
             }
             ol .timeline {
                 @for event in &rows {

@@ -106,8 +106,8 @@ impl CriteriaOptions {
 /// The gap of a live broker that was read without node access.
 pub(crate) fn unread_tables() -> Gap {
     let message = "the routing tables. Without them, a binding that is listed but does not route \
-                   looks healthy. Add --dist or --ctl to read them, or accept this limit with \
-                   --declared-only";
+                   looks healthy. They can be read from the broker only with --dist or --ctl. To \
+                   accept this limit, add --declared-only";
     Gap::new(GapKind::UnreadTables, message)
 }
 

@@ -172,7 +172,10 @@ impl Config {
             );
         }
         let known = list(self.connections.keys());
-        bail!("there is no connection {name:?}; the config file has {known}")
+        bail!(
+            "there is no connection {name:?}; the config file has {known}. Correct the name, or \
+             add the connection to that file"
+        )
     }
 }
 
@@ -181,7 +184,8 @@ fn require_known_format(text: &str) -> Result<()> {
     let table: toml::Table = toml::from_str(text).unwrap_or_default();
     match table.get("format").and_then(toml::Value::as_integer) {
         Some(format) if format != FORMAT => bail!(
-            "it has format {format}, and this release reads format {FORMAT}; upgrade unrouted"
+            "it has format {format}, and this release reads format {FORMAT}. If the file was \
+             written for a newer release, upgrade unrouted"
         ),
         _ => Ok(()),
     }

@@ -106,7 +106,7 @@ fn print_status(gate: &Gate, format: &FormatOption, result: &str) -> Result<()> 
     };
     let cluster = match &cluster_name {
         Some(name) => cluster_sentence(Some(name)),
-        None => " The broker did not answer, so its cluster's name is not known.".into(),
+        None => " The cluster's name could not be read from the broker.".into(),
     };
     format.print(&json, |out| {
         writeln!(

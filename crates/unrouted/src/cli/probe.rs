@@ -109,9 +109,9 @@ async fn restore_tracing(gate: &mut Gate, chosen_vhost: Option<&Name>) -> Result
     }
     for vhost in deleted_vhosts {
         let note = format!(
-            "vhost {vhost} was deleted while tracing was on. Until the node restarts, it will \
-             trace a new vhost with that name. To turn tracing off, run this command again with \
-             --dist or --ctl, or when the vhost exists again"
+            "vhost {vhost} was deleted while tracing was on. If it is created again before the \
+             node restarts, tracing will still be on. To turn tracing off, run this command again \
+             with --dist or --ctl, or when the vhost exists again"
         );
         render::remark("note", note);
     }

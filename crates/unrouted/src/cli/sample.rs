@@ -112,8 +112,9 @@ fn verdict(sampled: &Sampled) -> Verdict {
     let seen = messages(sampled.seen);
     if sampled.seen == 0 {
         let text = format!(
-            "no message was seen on {node}. The publishers may use other nodes, or --amqp may \
-             lead to another node."
+            "no message was seen on {node}. Perhaps none was published to that node during the \
+             sample. Raise --duration, and check --vhost, --exchange and the node that --amqp \
+             leads to."
         );
         Verdict::doubtful("Unknown", text)
     } else if sampled.unroutable > 0 {
@@ -122,10 +123,7 @@ fn verdict(sampled: &Sampled) -> Verdict {
         Verdict::bad("Unroutable", text)
     } else if sampled.undecided > 0 {
         let undecided = with_commas(sampled.undecided as usize);
-        let text = format!(
-            "{undecided} of {seen} on {node} may have reached no queue. To find out, sample \
-             again."
-        );
+        let text = format!("{undecided} of {seen} on {node} may have reached no queue.");
         Verdict::doubtful("Unknown", text)
     } else {
         let text = format!("no unroutable message was found in a sample of {seen} on {node}.");

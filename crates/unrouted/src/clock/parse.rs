@@ -203,8 +203,8 @@ fn resolve(text: &str, wall_clock: DateTime, zone: &TimeZone) -> Result<Moment, 
             with_offset(after)
         )),
         AmbiguousOffset::Gap { before, after } => Err(format!(
-            "{text:?} does not exist on {date} in {name}, because the clocks go forward. \
-             Write {} for the time before the change, or {} for the time after it",
+            "{text:?} does not exist on {date} in {name}, because the clocks go forward. Write {} \
+             if your clock had not been put forward yet, or {} if it had",
             with_offset(before),
             with_offset(after)
         )),

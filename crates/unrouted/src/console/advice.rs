@@ -71,5 +71,6 @@ pub(super) fn for_refusal(kind: RefusalKind) -> Option<&'static str> {
     Some(advice)
 }
 
-pub(super) const AMBIGUOUS_BINDING: &str = "To remove one of them, give the argument types to \
-    `unrouted unbind`, or start the console with --dist or --ctl";
+pub(super) const AMBIGUOUS_BINDING: &str = "To remove one of them, run `unrouted unbind` with \
+                                            --argument NAME:TYPE=VALUE, or ask the person who \
+                                            runs this console to start it with --dist or --ctl";

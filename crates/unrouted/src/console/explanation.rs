@@ -248,7 +248,8 @@ fn queue_item(view: &VhostView, queue: &QueueStep) -> Markup {
             }
             span .muted { " " (facts.join(", ")) }
             small {
-                "If the message later expires, is rejected or is pushed out, "
+                "If the message later expires, is rejected or is removed by the queue's length \
+                 limit, "
                 (queue.dead_letters.summary) "."
             }
         }

@@ -106,7 +106,8 @@ pub(super) fn routing_key_hint(
             "A headers exchange ignores the key, and matches on the headers."
         }
         Some(ExchangeType::ConsistentHash | ExchangeType::ModulusHash) => {
-            "The hash of the key picks one of the destinations."
+            "The hash of the key picks one of the destinations, unless the exchange is set to \
+             hash a header or a property."
         }
         _ => PLUGIN_KEY_HINT,
     }

@@ -64,8 +64,9 @@ pub(super) async fn require_own_site(
         return (StatusCode::MISDIRECTED_REQUEST, text).into_response();
     };
     if request.method() == Method::POST && !console.exposure.is_same_origin(&site, headers) {
-        let text = "This form was sent from another site, so nothing was changed. Open the form \
-                    in the console itself.";
+        let text = "This form seems to come from another site, so nothing was changed. Open the \
+                    form in the console itself. If you did, ask the person who runs this console \
+                    to check --public-url.";
         return (StatusCode::FORBIDDEN, text).into_response();
     }
     next.run(request).await
@@ -84,7 +85,8 @@ pub(super) async fn read_form(
         return (StatusCode::REQUEST_TIMEOUT, text).into_response();
     };
     let Ok(body) = body else {
-        let text = "The form is larger than 1 MiB. To send a larger body, use `unrouted publish`.";
+        let text = "The form is larger than 1 MiB or arrived incomplete, so nothing was changed. \
+                    Send it again, or use `unrouted publish` for a large message.";
         return (StatusCode::PAYLOAD_TOO_LARGE, text).into_response();
     };
     let mut params = Params::default();

@@ -48,8 +48,9 @@ impl<'o, 'a> Answerer<'o, 'a> {
                 self.has_warned_of_ignored_times = true;
                 render::remark(
                     "note",
-                    "the lines have times, but there is no history, so the times are ignored. To \
-                     use them, give the history of `unrouted watch` with --history.",
+                    "the times in the batch are ignored, because no history is in use. To answer \
+                     each line for its own time, give the history file of `unrouted watch` with \
+                     --history.",
                 );
             }
             return Ok(None);

@@ -122,7 +122,10 @@ impl AnswerPrinter<'_> {
             let why = describe(error);
             render::remark(
                 "note",
-                format_args!("returned messages cannot be explained: {why}"),
+                format_args!(
+                    "the bindings could not be read, so unrouted cannot say why a \
+                     message was returned: {why}"
+                ),
             );
         }
         read.ok()
@@ -228,8 +231,8 @@ fn explain_return(
     let possible_cause = match explanation.trace.caveats.first() {
         Some(caveat) => caveat.as_str(),
         None => {
-            "A binding may be dead: listed, but not routing. To find out, run `unrouted check` \
-             with --dist or --ctl."
+            "A binding may be dead (listed, but not routing), or the bindings may have just \
+             changed. To find dead bindings, run `unrouted check` with --dist or --ctl."
         }
     };
     let message = format!(

@@ -94,7 +94,7 @@ async fn read_topology(source: &Source) -> Result<Option<Snapshot>> {
     }
     if snapshot.nodes.is_empty() {
         let text = "the routing tables were not read, so a dead binding would look as if it \
-                    worked. To read them, add --dist or --ctl";
+                    worked. They can be read from the broker only with --dist or --ctl";
         render::remark("not examined", text);
     }
     Ok(Some(snapshot))

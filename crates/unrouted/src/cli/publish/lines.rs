@@ -116,9 +116,9 @@ impl BatchLines {
         {
             let text = format_args!(
                 "it names queue {queue}, but a message goes to every queue that its exchange and \
-                 key lead to. Other queues may get a duplicate, and --dry-run lists them. To \
-                 reach only one queue, use the exchange \"\" and the queue's name as the \
-                 routing_key"
+                 key lead to. If it was published before, other queues may get a duplicate. \
+                 --dry-run lists the queues. To reach only one queue, use the exchange \"\" and \
+                 the queue's name as the routing_key"
             );
             self.warn_once(LineWarning::NamesAQueue, number, text);
         }
@@ -156,8 +156,8 @@ impl BatchLines {
                 .any(|field| batch::normalized_name(field) == wanted)
             {
                 let text = format_args!(
-                    "its field {property} is not sent. To send it, move it into the field \
-                     properties"
+                    "its field {property} is not sent. To send it, move it into a JSON object in \
+                     the field `properties`"
                 );
                 self.warn_once(LineWarning::MisplacedProperty(property), number, text);
             }

@@ -151,7 +151,7 @@ fn argument_fields(params: &Params, exchange_type: Option<ExchangeType>) -> Mark
         } @else {
             details open[params.has_non_empty("name")] {
                 summary { "Arguments" }
-                (fields::typed_rows(params, "This type of exchange rarely needs any"))
+                (fields::typed_rows(params, "Most bindings need no arguments"))
             }
         }
     }

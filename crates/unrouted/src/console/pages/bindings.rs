@@ -105,7 +105,7 @@ fn outgoing_bindings(view: &VhostView, exchange: &Name) -> Markup {
                 } @else {
                     (widgets::empty(
                         "No bindings",
-                        "Every message to this exchange is unroutable, unless an alternate \
+                        "A message that matches no binding is unroutable, unless an alternate \
                          exchange takes it.",
                     ))
                 }

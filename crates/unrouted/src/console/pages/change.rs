@@ -23,7 +23,7 @@ pub(super) fn apply(request: &PageRequest, change: Change) -> PageResult {
         Some(WriteOutcome::Unverified) => (Tone::Warning, "Done, but not verified"),
         _ => (
             Tone::Bad,
-            "The broker accepted the change, but the result is wrong",
+            "The broker accepted the change, but the result is not as planned",
         ),
     };
     // An unbind can also remove the exchange, if that is auto-delete.

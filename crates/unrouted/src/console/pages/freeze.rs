@@ -31,7 +31,8 @@ pub(in crate::console) fn show(request: &PageRequest) -> PageResult {
             (Notice::new(
                 Tone::Warning,
                 "The config file freezes this connection",
-                "To allow writes, change that file and restart the console.",
+                "To allow writes, ask the person who runs this console to remove read_only = true \
+                 from that file and restart the console.",
             ))
         }
         (form)

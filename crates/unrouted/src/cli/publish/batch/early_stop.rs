@@ -74,8 +74,9 @@ impl EarlyStop {
         let not_confirmed = answers.not_confirmed();
         if not_confirmed > 0 {
             let note = format!(
-                "{} got no confirm, as the answers show. Resuming does not send {} again. To \
-                 retry such a line, put it in a new batch. A queue may then get a duplicate.",
+                "{} did not end as \"confirmed\". Resuming does not send {} again. To retry such \
+                 a line, put it in a new batch. A queue that already got the message will then \
+                 get a duplicate.",
                 count(not_confirmed, "earlier line"),
                 agree(not_confirmed, "it", "them")
             );

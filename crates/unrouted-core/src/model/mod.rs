@@ -1,12 +1,15 @@
 //! What every other layer speaks of: names, values, topologies, snapshots, coverage and findings.
 
+pub(crate) mod clients;
 pub(crate) mod cluster_state;
 pub(crate) mod coverage;
 pub(crate) mod digraph;
 pub(crate) mod finding;
 pub(crate) mod gap;
+pub(crate) mod links;
 pub(crate) mod name;
 pub(crate) mod node;
+pub(crate) mod permissions;
 pub mod phrase;
 pub(crate) mod queue_type;
 pub(crate) mod recheck;

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::cluster_state::ClusterState;
 use crate::model::gap::{Gap, GapKind};
+use crate::model::links::ClusterLinks;
 use crate::model::name::{Name, pairs};
 use crate::model::node::Node;
 use crate::model::phrase::named;
@@ -60,6 +61,8 @@ pub struct Snapshot {
     pub(crate) only_vhost: Option<Name>,
     #[serde(default, skip_serializing_if = "ClusterState::is_empty")]
     pub(crate) cluster_state: ClusterState,
+    #[serde(default, skip_serializing_if = "ClusterLinks::is_unread")]
+    pub(crate) links: ClusterLinks,
     /// The counts of shovels and other objects that no analysis looks at.
     #[serde(default, skip_serializing_if = "Unmodelled::is_empty")]
     pub(crate) unmodelled: Unmodelled,

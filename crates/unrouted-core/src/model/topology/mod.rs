@@ -17,7 +17,10 @@ pub use exchange::{Exchange, ExchangeType};
 pub use policy::{Applied, Policy};
 pub use queue::{Outage, Queue};
 
+use crate::model::clients::Clients;
+use crate::model::links::Links;
 use crate::model::name::{Name, pairs};
+use crate::model::permissions::Permissions;
 use crate::model::tracing_mark::TracingMark;
 use exchange::BUILT_IN;
 
@@ -41,6 +44,12 @@ pub struct Vhost {
     /// The nodes on which unrouted has switched the broker's tracing on, to see published messages.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tracing: Vec<TracingMark>,
+    #[serde(default, skip_serializing_if = "Links::is_unread")]
+    pub(crate) links: Links,
+    #[serde(default, skip_serializing_if = "Permissions::is_unread")]
+    pub(crate) permissions: Permissions,
+    #[serde(default, skip_serializing_if = "Clients::is_unread")]
+    pub(crate) clients: Clients,
 }
 
 /// How much of a vhost the source gave. A list that was not read is empty, and proves nothing.

@@ -1,0 +1,66 @@
+//! A shovel, which consumes messages at one end and publishes them at the other.
+
+use serde::{Deserialize, Serialize};
+
+use super::{BrokerAddress, LinkStatus};
+use crate::model::name::Name;
+use crate::model::value::Table;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Shovel {
+    pub(crate) name: Name,
+    pub(crate) source: ShovelEnd<ShovelSource>,
+    pub(crate) destination: ShovelEnd<ShovelDestination>,
+    pub(crate) ack_mode: AckMode,
+    /// Whether the shovel deletes itself after it has moved a certain number of messages.
+    pub(crate) is_temporary: bool,
+    /// `None` if the source does not say, as a file does not.
+    pub(crate) status: Option<LinkStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ShovelEnd<Place> {
+    /// The shovel connects to one of these. Empty if they could not be read.
+    pub(crate) addresses: Vec<BrokerAddress>,
+    pub(crate) place: Place,
+}
+
+/// What a shovel consumes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum ShovelSource {
+    Queue(Name),
+    /// The shovel binds a private queue to the exchange with this key, while it runs.
+    Exchange {
+        name: Name,
+        binding_key: Name,
+    },
+    /// An AMQP 1.0 address, as it was written.
+    Address(Name),
+}
+
+/// Where a shovel publishes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum ShovelDestination {
+    /// The shovel declares the queue if it is missing, and publishes by the default exchange.
+    Queue(Name),
+    /// Where the exchange or the key is `None`, a message keeps the one that it came with.
+    Exchange {
+        name: Option<Name>,
+        key: Option<Name>,
+        /// The headers that replace those of the message, if the shovel sets any.
+        headers: Option<Table>,
+    },
+    /// An AMQP 1.0 address, as it was written.
+    Address(Name),
+}
+
+/// When a shovel acknowledges a message at its source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum AckMode {
+    OnConfirm,
+    OnPublish,
+    NoAck,
+}

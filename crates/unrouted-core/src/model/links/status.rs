@@ -1,0 +1,17 @@
+//! Whether a shovel or a federation link is running.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum LinkStatus {
+    Running,
+    /// It is connecting, and has reported no error.
+    Starting,
+    /// It has failed or stopped. The error is in words, and holds no secret.
+    Down {
+        error: String,
+    },
+    /// It is declared, but no node that was read has a process for it.
+    Absent,
+}

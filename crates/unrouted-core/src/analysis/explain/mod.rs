@@ -8,14 +8,18 @@
 mod admission;
 mod cluster;
 mod crossing;
+mod details;
 mod doubts;
 mod hints;
+mod journey;
 mod outline;
 pub(super) mod prepared_vhost;
+mod risks;
 mod routes;
 mod survey;
 pub(super) mod trace;
 mod trace_builder;
+mod way_in;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
@@ -24,10 +28,14 @@ use serde::Serialize;
 
 pub use crate::routing::route::ForeignQueue;
 pub(crate) use admission::would_reject;
+pub use details::{ClientProtocol, Details};
 pub use hints::{Fix, Hint, HintCause};
+pub use journey::{Journey, Onward, Via};
 pub use outline::{Diversion, Outline};
+pub use risks::Risk;
 pub use survey::{Share, Survey};
 pub use trace::{AlternateStep, DeadLetterStep, HopStep, MatchStep, NodeStep, QueueStep, Trace};
+pub use way_in::WayIn;
 
 use crate::model::coverage::Scope;
 use crate::model::name::Name;
@@ -67,6 +75,16 @@ pub struct Explanation {
     pub hints: Vec<Hint>,
     /// The message's path, exchange by exchange.
     pub trace: Trace,
+    /// The translation of the client's address, and the user's permissions, if either was given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub way_in: Option<WayIn>,
+    /// Each queue that the message goes on to with no client acting.
+    pub onward: Vec<Onward>,
+    pub journey: Journey,
+    /// How the message can still be lost or go astray.
+    pub risks: Vec<Risk>,
+    /// What to look at next, if the message did not arrive although it is routed.
+    pub next_steps: Vec<String>,
 }
 
 /// Answers any number of questions about one snapshot.
@@ -120,11 +138,22 @@ impl<'a> Explainer<'a> {
 
     /// Where a message goes, with its path and the likely causes if it misses.
     pub fn explain(&self, question: &Question<'_>) -> Explanation {
+        self.explain_with(question, &Details::default())
+    }
+
+    /// As [`Self::explain`], for a message of which more is known.
+    pub fn explain_with(&self, question: &Question<'_>, details: &Details<'_>) -> Explanation {
+        way_in::explain(self, question, details)
+    }
+
+    /// Explains a message from its first exchange on. `details.address` has been translated.
+    fn explain_published(&self, question: &Question<'_>, details: &Details<'_>) -> Explanation {
         let mut explanation = match self.prepared(question.vhost) {
             Some(prepared) => self.explain_in(prepared, question),
             None => self.explain_unknown_vhost(question),
         };
         cluster::add_partition_and_alarms(&self.snapshot.cluster_state, &mut explanation);
+        risks::add(self, question, details, &mut explanation);
         explanation
     }
 
@@ -147,6 +176,11 @@ impl<'a> Explainer<'a> {
             reaches_intended,
             hints: hints::hints(self, prepared, question, &routes),
             trace: trace_builder::trace(self.snapshot, prepared, question, &routes),
+            way_in: None,
+            onward: Vec::new(),
+            journey: Journey::default(),
+            risks: Vec::new(),
+            next_steps: Vec::new(),
         };
         cluster::blame_down_queues(prepared, question, &mut explanation);
         explanation
@@ -176,6 +210,11 @@ impl<'a> Explainer<'a> {
             reaches_intended: None,
             hints,
             trace: trace_builder::empty_trace(self.snapshot, question),
+            way_in: None,
+            onward: Vec::new(),
+            journey: Journey::default(),
+            risks: Vec::new(),
+            next_steps: Vec::new(),
         }
     }
 

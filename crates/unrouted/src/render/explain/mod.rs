@@ -3,6 +3,10 @@
 //! A *hop* is one exchange on the path. A *departure* is the path on nodes whose routing tables
 //! differ from the declared bindings. A *foreign* queue is one in another vhost.
 
+mod journey;
+mod risks;
+mod way_in;
+
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -149,13 +153,16 @@ pub(crate) fn write(
     let cluster = cluster_sentence(trace.cluster.as_ref());
     writeln!(out, "{}.{cluster}", verdict(explanation, intended))?;
     write_hints(out, &explanation.hints)?;
+    way_in::write(out, explanation)?;
     write_paths(out, trace)?;
+    journey::write(out, explanation)?;
     if !trace.queues.is_empty() {
         write_heading(out, "Queues")?;
     }
     for queue in &trace.queues {
         write_queue(out, queue)?;
     }
+    risks::write(out, explanation)?;
     writeln!(out)?;
     write_caveats(out, trace)
 }

@@ -129,6 +129,28 @@ hint_causes! {
     DanglingBinding = "dangling-binding",
     /// The matching bindings lead only to other exchanges.
     ExchangeCycle = "exchange-cycle",
+    /// The user has no permission for the vhost.
+    NoVhostPermission = "no-vhost-permission",
+    /// The user's write pattern does not match the exchange.
+    WritePermission = "write-permission",
+    /// The user's topic permission does not match the key.
+    TopicPermission = "topic-permission",
+    /// The broker does not accept the client's address.
+    InvalidAddress = "invalid-address",
+    /// The client's address means something else than it seems to.
+    AddressTranslation = "address-translation",
+    /// The message is dropped after it has left its first queue, or together with that queue.
+    DroppedOnward = "dropped-onward",
+    /// A shovel takes the message, and it does not reach the intended queue from there.
+    ShovelPath = "shovel-path",
+    /// A shovel or a federation link that the message needs is not running.
+    LinkDown = "link-down",
+    /// The message is published downstream, and federation only carries from upstream.
+    FederationDirection = "federation-direction",
+    /// A federation link does not carry the message, because of its hops or its bindings.
+    FederationPath = "federation-path",
+    /// The message leaves for a broker that was not read.
+    LeavesCluster = "leaves-cluster",
     /// The source cannot show what an exchange does with the message.
     Undecidable = "undecidable",
     /// The broker returned a message that its bindings route.

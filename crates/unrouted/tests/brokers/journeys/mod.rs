@@ -1,0 +1,1 @@
+//! Where real messages end, past their first queue.

@@ -1,0 +1,1 @@
+//! Healthy and broken links in `check`, `probe` and `repair`.

@@ -1,0 +1,1 @@
+//! Reading links, permissions and clients from a live broker.

@@ -1,0 +1,1 @@
+//! Contracts that follow links, against real messages.

@@ -1,0 +1,1 @@
+//! Risks and next steps with real consumers and publishers.

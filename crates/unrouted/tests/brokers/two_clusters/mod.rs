@@ -1,0 +1,1 @@
+//! Journeys from one broker to another.

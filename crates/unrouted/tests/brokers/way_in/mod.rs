@@ -1,0 +1,1 @@
+//! Permissions, and real clients of other protocols.

@@ -1,0 +1,1 @@
+//! A fix must keep what the topology was meant to do.

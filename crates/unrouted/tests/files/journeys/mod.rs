@@ -1,0 +1,1 @@
+//! Following a message past its first queue.

@@ -1,0 +1,1 @@
+//! Reading shovels, upstreams and permissions from files.

@@ -1,0 +1,1 @@
+//! Links in graphs, diffs, expected objects and contracts.

@@ -1,0 +1,1 @@
+//! The risks and next steps for a routed message.

@@ -1,0 +1,1 @@
+//! Permissions, and the addresses of other protocols.

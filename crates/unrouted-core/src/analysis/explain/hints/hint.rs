@@ -22,15 +22,15 @@ pub struct Hint {
     fixes_length: usize,
     /// Hints are sorted by rank, and then by distance.
     #[serde(skip)]
-    pub(super) rank: HintRank,
+    pub(in crate::analysis::explain) rank: HintRank,
     /// Orders the hints of one rank, the smallest first. For a key, it is the size of the mistake.
     #[serde(skip)]
-    pub(super) distance: u32,
+    pub(in crate::analysis::explain) distance: u32,
 }
 
 /// How likely a hint is to name the real cause, the likeliest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum HintRank {
+pub(in crate::analysis::explain) enum HintRank {
     /// The hint names something that is known to stop the message.
     Certain,
     /// The topology shows what was intended, and a small mistake defeats it.
@@ -65,14 +65,14 @@ pub struct Fix {
 }
 
 impl Fix {
-    pub(super) fn new(summary: String) -> Self {
+    pub(in crate::analysis::explain) fn new(summary: String) -> Self {
         Self {
             summary,
             ..Self::default()
         }
     }
 
-    pub(super) fn add_binding(exchange: &Name, binding: &Binding) -> Self {
+    pub(in crate::analysis::explain) fn add_binding(exchange: &Name, binding: &Binding) -> Self {
         let destination = &binding.destination;
         let condition = if binding.arguments.is_empty() {
             format!("key {}", binding.key)
@@ -133,7 +133,7 @@ impl Hint {
 
     /// A hint whose message is `problem`, followed by the fixes. `problem` says what happens to the
     /// published message. A `None` in `fixes` is a fix that did not work, and is left out.
-    pub(super) fn new(
+    pub(in crate::analysis::explain) fn new(
         rank: HintRank,
         cause: HintCause,
         problem: String,
@@ -150,16 +150,16 @@ impl Hint {
         hint
     }
 
-    pub(super) fn with_rank(self, rank: HintRank) -> Self {
+    pub(in crate::analysis::explain) fn with_rank(self, rank: HintRank) -> Self {
         Self { rank, ..self }
     }
 
-    pub(super) fn with_distance(self, distance: u32) -> Self {
+    pub(in crate::analysis::explain) fn with_distance(self, distance: u32) -> Self {
         Self { distance, ..self }
     }
 
     /// Adds a sentence of general advice, unless the hint has a fix that is known to work.
-    pub(super) fn or_advice(mut self, advice: &str) -> Self {
+    pub(in crate::analysis::explain) fn or_advice(mut self, advice: &str) -> Self {
         if self.fixes.is_empty() {
             self.message = format!("{} {advice}", self.message);
         }
@@ -167,7 +167,7 @@ impl Hint {
     }
 
     /// Discards a guess that no working fix confirms.
-    pub(super) fn if_fixable(self) -> Option<Self> {
+    pub(in crate::analysis::explain) fn if_fixable(self) -> Option<Self> {
         if self.fixes.is_empty() {
             None
         } else {

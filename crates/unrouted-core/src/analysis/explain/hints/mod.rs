@@ -27,6 +27,7 @@ use std::collections::BTreeSet;
 
 pub use cause::HintCause;
 pub(super) use entry::other_vhosts;
+pub(super) use hint::HintRank;
 pub use hint::{Fix, Hint};
 
 use super::doubts::describe_doubt;
@@ -64,10 +65,14 @@ pub(super) fn hints<'a>(
         hints.extend(dead_letters::hints(&context));
         hints.extend(stop::hints(&context));
     }
+    keep_likeliest(&mut hints);
+    hints
+}
 
+/// Puts the likeliest cause first, drops repeats, and cuts the list to what a reader can use.
+pub(super) fn keep_likeliest(hints: &mut Vec<Hint>) {
     hints.sort_by_key(|hint| (hint.rank, hint.distance));
     let mut seen_messages = BTreeSet::new();
     hints.retain(|hint| seen_messages.insert(hint.message.clone()));
     hints.truncate(MAX_HINTS);
-    hints
 }

@@ -14,6 +14,20 @@ pub(crate) struct SettingName {
     pub(crate) policy: &'static str,
 }
 
+impl SettingName {
+    /// The name that the user wrote, its value and its place: `argument x-max-length = 5`, or
+    /// `max-length = 5 in policy "cap"`.
+    pub(crate) fn cite(self, value: impl fmt::Display, set_by: SetBy<'_>) -> String {
+        match set_by {
+            SetBy::Argument | SetBy::Source => format!("argument {} = {value}", self.argument),
+            SetBy::Policy(_) | SetBy::OperatorPolicy(_) => {
+                format!("{} = {value} in {set_by}", self.policy)
+            }
+            SetBy::Vhost | SetBy::Version => format!("{} = {value} by {set_by}", self.policy),
+        }
+    }
+}
+
 pub(crate) const ALTERNATE: SettingName = SettingName {
     argument: "alternate-exchange",
     policy: "alternate-exchange",

@@ -4,7 +4,9 @@
 //! `rabbit_amqqueue_process`, `rabbit_quorum_queue` and `rabbit_stream_queue`, 3.8 to 4.3.
 
 mod kind;
+pub(crate) mod names;
 
+use crate::model::name::Name;
 use crate::model::queue_type::QueueType;
 use crate::model::value::{Table, Value};
 use crate::model::version::Release;
@@ -13,30 +15,9 @@ use crate::routing::policy::{
     SettingName,
 };
 use crate::routing::route::Router;
-
-const MAX_LENGTH: SettingName = SettingName {
-    argument: "x-max-length",
-    policy: "max-length",
-};
-const MAX_BYTES: SettingName = SettingName {
-    argument: "x-max-length-bytes",
-    policy: "max-length-bytes",
-};
-const OVERFLOW: SettingName = SettingName {
-    argument: "x-overflow",
-    policy: "overflow",
-};
-const TTL: SettingName = SettingName {
-    argument: "x-message-ttl",
-    policy: "message-ttl",
-};
-const EXPIRES: SettingName = SettingName {
-    argument: "x-expires",
-    policy: "expires",
-};
-const DELIVERY_LIMIT: SettingName = SettingName {
-    argument: "x-delivery-limit",
-    policy: "delivery-limit",
+use names::{
+    DEAD_LETTER_STRATEGY, DELIVERY_LIMIT, EXPIRES, MAX_AGE, MAX_BYTES, MAX_LENGTH, OVERFLOW,
+    SINGLE_ACTIVE_CONSUMER, TTL,
 };
 
 /// The delivery limit of a quorum queue that is given none, from RabbitMQ 4.0.
@@ -49,6 +30,15 @@ pub(crate) enum Overflow {
     RejectPublish,
     /// Rejects the message, and dead-letters it too.
     RejectPublishDlx,
+}
+
+/// What a queue does with a dead letter that no queue takes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum DeadLetterStrategy {
+    /// Drops it.
+    AtMostOnce,
+    /// Keeps it, out of the reach of consumers, and sends it again until a queue takes it.
+    AtLeastOnce,
 }
 
 /// The settings in force for one queue.
@@ -69,6 +59,12 @@ pub(crate) struct QueueSettings<'a> {
     pub(crate) delivery_limit: Setting<'a, u64>,
     pub(crate) dead_letter_exchange: Setting<'a>,
     pub(crate) dead_letter_key: Setting<'a>,
+    /// What is asked for. [`Self::dead_letters_at_least_once`] says whether it is in force.
+    pub(crate) dead_letter_strategy: Setting<'a, DeadLetterStrategy>,
+    /// How long a stream keeps a message, as it was written: a number and a unit, such as `7D`.
+    pub(crate) max_age: Setting<'a, &'a Name>,
+    /// Whether only one of the queue's consumers at a time gets messages.
+    pub(crate) single_active_consumer: Setting<'a, bool>,
 }
 
 impl<'a> QueueSettings<'a> {
@@ -83,6 +79,9 @@ impl<'a> QueueSettings<'a> {
             delivery_limit: Setting::Unset,
             dead_letter_exchange: Setting::Unset,
             dead_letter_key: Setting::Unset,
+            dead_letter_strategy: Setting::Unset,
+            max_age: Setting::Unset,
+            single_active_consumer: Setting::Unset,
         }
     }
 
@@ -97,6 +96,14 @@ impl<'a> QueueSettings<'a> {
             Setting::Set(overflow, _) => Some(overflow != Overflow::DropHead),
             Setting::Ambiguous(_) | Setting::Unseen => None,
         }
+    }
+
+    /// Whether the queue is known to keep a dead letter until another queue takes it. A quorum
+    /// queue that drops its oldest message when full ignores the strategy `at-least-once`.
+    pub(crate) fn dead_letters_at_least_once(&self) -> bool {
+        self.dead_letter_strategy.value() == Some(DeadLetterStrategy::AtLeastOnce)
+            && self.overflow.value() == Some(Overflow::RejectPublish)
+            && self.dead_letter_exchange.name().is_some()
     }
 
     /// Whether one more message could push the oldest out.
@@ -124,6 +131,7 @@ impl<'a> Router<'a> {
             Some(QueueType::MqttQos0) => unset,
             Some(QueueType::Stream) => QueueSettings {
                 max_bytes: as_number(inputs.policy_first(MAX_BYTES)),
+                max_age: inputs.policy_first(MAX_AGE).and_then(Value::as_text),
                 ..unset
             },
             Some(QueueType::Quorum) => inputs.quorum(unset, self.policies.release),
@@ -154,6 +162,7 @@ impl<'a> SettingInputs<'a> {
             expires: self.smallest(EXPIRES),
             dead_letter_exchange: self.argument_first(DEAD_LETTER_EXCHANGE),
             dead_letter_key: self.argument_first(DEAD_LETTER_KEY),
+            single_active_consumer: self.argument(SINGLE_ACTIVE_CONSUMER).and_then(as_flag),
             ..unset
         }
     }
@@ -166,13 +175,16 @@ impl<'a> SettingInputs<'a> {
             |value| parse_overflow(value).filter(|mode| *mode != Overflow::RejectPublishDlx);
         settings.overflow = self.policy_first(OVERFLOW).and_then(known_mode);
         settings.delivery_limit = self.delivery_limit(release);
+        let strategy = self.argument_first(DEAD_LETTER_STRATEGY);
+        settings.dead_letter_strategy = strategy.and_then(parse_strategy);
         // Before 4.0, a policy's expiry wins even if the argument's is smaller.
         if release.is_some_and(|release| release < (4, 0, 0)) {
             settings.expires = as_number(self.policy_first(EXPIRES));
         }
-        // Before 3.10, messages in a quorum queue do not expire.
+        // Before 3.10, messages in a quorum queue do not expire, and there is only one strategy.
         if release.is_some_and(|release| release < (3, 10, 0)) {
             settings.ttl = Setting::Unset;
+            settings.dead_letter_strategy = Setting::Unset;
         }
         settings
     }
@@ -198,17 +210,20 @@ impl<'a> SettingInputs<'a> {
         }
     }
 
+    fn argument(&self, name: &str) -> Setting<'a> {
+        let Some(arguments) = self.arguments else {
+            return Setting::Unseen;
+        };
+        match arguments.get(name) {
+            Some(value) => Setting::Set(value, SetBy::Argument),
+            None => Setting::Unset,
+        }
+    }
+
     /// The values from the argument, the operator policy and the policy, in that order.
     fn all_values(&self, setting: SettingName) -> [Setting<'a>; 3] {
-        let argument = match self.arguments {
-            Some(arguments) => match arguments.get(setting.argument) {
-                Some(value) => Setting::Set(value, SetBy::Argument),
-                None => Setting::Unset,
-            },
-            None => Setting::Unseen,
-        };
         [
-            argument,
+            self.argument(setting.argument),
             self.policies.operator(setting),
             self.policies.regular(setting),
         ]
@@ -257,6 +272,21 @@ fn parse_overflow(value: &Value) -> Option<Overflow> {
         b"drop-head" => Some(Overflow::DropHead),
         b"reject-publish" => Some(Overflow::RejectPublish),
         b"reject-publish-dlx" => Some(Overflow::RejectPublishDlx),
+        _ => None,
+    }
+}
+
+fn parse_strategy(value: &Value) -> Option<DeadLetterStrategy> {
+    match &**value.as_text()? {
+        b"at-most-once" => Some(DeadLetterStrategy::AtMostOnce),
+        b"at-least-once" => Some(DeadLetterStrategy::AtLeastOnce),
+        _ => None,
+    }
+}
+
+fn as_flag(value: &Value) -> Option<bool> {
+    match value {
+        Value::Bool(flag) => Some(*flag),
         _ => None,
     }
 }

@@ -11,6 +11,7 @@ pub(crate) mod name;
 pub(crate) mod node;
 pub(crate) mod permissions;
 pub mod phrase;
+pub(crate) mod protocols;
 pub(crate) mod queue_type;
 pub(crate) mod recheck;
 pub(crate) mod rule;

@@ -17,10 +17,56 @@ impl Permissions {
     pub(crate) fn is_unread(&self) -> bool {
         *self == Self::default()
     }
+
+    pub(crate) fn restore_order(&mut self) {
+        if let Some(users) = &mut self.users {
+            users.sort();
+        }
+        if let Some(topics) = &mut self.topics {
+            topics.sort();
+        }
+    }
+}
+
+/// The users of a whole cluster, and what decides their rights.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Accounts {
+    /// The users in the broker's own database, sorted by name. `None` if they were not read.
+    pub(crate) users: Option<Vec<BrokerUser>>,
+    /// The modules that authorise users, in the order in which they are tried, such as
+    /// `rabbit_auth_backend_ldap`. `None` without node access.
+    pub(crate) authorisation_backends: Option<Vec<Name>>,
+}
+
+impl Accounts {
+    pub(crate) fn is_unread(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Whether the broker's own database has this user. `None` if the users were not read.
+    pub(crate) fn has_user(&self, name: &Name) -> Option<bool> {
+        let users = self.users.as_ref()?;
+        Some(users.iter().any(|user| user.name == *name))
+    }
+
+    /// The backends that can grant rights which no permission in the snapshot shows.
+    pub(crate) fn other_backends(&self) -> Vec<&Name> {
+        let backends = self.authorisation_backends.iter().flatten();
+        backends
+            .filter(|backend| *backend != "rabbit_auth_backend_internal")
+            .collect()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct BrokerUser {
+    pub(crate) name: Name,
+    /// Sorted.
+    pub(crate) tags: Vec<Name>,
 }
 
 /// Regular expressions for the names of the exchanges and queues that a user may use.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct UserPermission {
     pub(crate) user: Name,
     pub(crate) configure: Name,
@@ -29,7 +75,7 @@ pub(crate) struct UserPermission {
 }
 
 /// Regular expressions for the keys that a user may use on one topic exchange.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct TopicPermission {
     pub(crate) user: Name,
     pub(crate) exchange: Name,

@@ -38,6 +38,7 @@ pub(crate) struct UpstreamSetMember {
     pub(crate) exchange: Option<Name>,
     pub(crate) queue: Option<Name>,
     pub(crate) max_hops: Option<u64>,
+    pub(crate) ack_mode: Option<AckMode>,
 }
 
 /// What a node reports of the link from one upstream to one exchange or queue.

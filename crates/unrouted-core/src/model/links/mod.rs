@@ -10,8 +10,10 @@ mod status;
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::name::Name;
+
 pub(crate) use address::{BrokerAddress, Listener};
-pub(crate) use federation::{FederationLink, Upstream, UpstreamSet};
+pub(crate) use federation::{FederationLink, Upstream, UpstreamSet, UpstreamSetMember};
 pub(crate) use shovel::{AckMode, Shovel, ShovelDestination, ShovelEnd, ShovelSource};
 pub(crate) use status::LinkStatus;
 
@@ -23,8 +25,52 @@ pub(crate) struct Links {
     /// Sorted by name.
     pub(crate) upstreams: Option<Vec<Upstream>>,
     pub(crate) upstream_sets: Vec<UpstreamSet>,
-    /// The federation links that the nodes report. Files have none.
+    /// The federation links that the nodes report, sorted by upstream and downstream. `None` if
+    /// their state was not read, as from a file. If it was, a link that a policy asks for and that
+    /// is not listed does not run.
     pub(crate) federation: Option<Vec<FederationLink>>,
+    /// Whether the plugin for federated exchanges is known to be off on every node that was read.
+    pub(crate) exchange_federation_is_off: bool,
+    /// The same for federated queues. From 4.2 the two have a plugin each.
+    pub(crate) queue_federation_is_off: bool,
+    /// The links whose definitions could not be understood. Each has a gap too.
+    pub(crate) unreadable: Vec<UnreadableLink>,
+}
+
+/// A declared link that may move messages in a way that is not known.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct UnreadableLink {
+    pub(crate) component: LinkComponent,
+    pub(crate) name: Name,
+}
+
+/// The kinds of runtime parameter that declare links.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum LinkComponent {
+    Shovel,
+    Upstream,
+    UpstreamSet,
+}
+
+impl LinkComponent {
+    /// The kind for a parameter's `component`.
+    pub(crate) fn named(component: &[u8]) -> Option<Self> {
+        match component {
+            b"shovel" => Some(Self::Shovel),
+            b"federation-upstream" => Some(Self::Upstream),
+            b"federation-upstream-set" => Some(Self::UpstreamSet),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn noun(self) -> &'static str {
+        match self {
+            Self::Shovel => "shovel",
+            Self::Upstream => "federation upstream",
+            Self::UpstreamSet => "federation upstream set",
+        }
+    }
 }
 
 impl Links {
@@ -38,6 +84,9 @@ impl Links {
 pub(crate) struct ClusterLinks {
     /// The shovels in the nodes' config files. `None` without node access.
     pub(crate) static_shovels: Option<Vec<Shovel>>,
+    /// Shovels that have an end in a vhost of the snapshot, but are declared in a vhost that was
+    /// left out of it. Each comes with that vhost's name.
+    pub(crate) declared_elsewhere: Vec<(Name, Shovel)>,
     /// The AMQP ports of the nodes. They show which addresses lead back to this cluster.
     pub(crate) listeners: Vec<Listener>,
 }

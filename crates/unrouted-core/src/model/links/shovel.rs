@@ -23,6 +23,11 @@ pub(crate) struct ShovelEnd<Place> {
     /// The shovel connects to one of these. Empty if they could not be read.
     pub(crate) addresses: Vec<BrokerAddress>,
     pub(crate) place: Place,
+    /// Whether the shovel expects its queue to exist, and does not declare it.
+    pub(crate) is_predeclared: bool,
+    /// Whether this end is in a vhost that the reader may not see. It then has no addresses, and
+    /// its place is an empty `Address`.
+    pub(crate) is_hidden: bool,
 }
 
 /// What a shovel consumes.

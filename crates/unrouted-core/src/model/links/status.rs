@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum LinkStatus {
     Running,
-    /// It is connecting, and has reported no error.
+    /// It is connecting, and has reported no error. It is not known to be up or down.
     Starting,
     /// It has failed or stopped. The error is in words, and holds no secret.
     Down {
@@ -14,4 +14,13 @@ pub(crate) enum LinkStatus {
     },
     /// It is declared, but no node that was read has a process for it.
     Absent,
+    /// It is declared, but its plugin is not enabled on any node that was read.
+    PluginOff,
+}
+
+impl LinkStatus {
+    /// Whether the link is known to move no messages.
+    pub(crate) fn is_down(&self) -> bool {
+        matches!(self, Self::Down { .. } | Self::Absent | Self::PluginOff)
+    }
 }

@@ -4,6 +4,7 @@
 //! been declared, and each node routes with tables that it derives from that. A gap is something
 //! that could not be read or decided.
 
+mod links;
 mod partitions;
 
 use std::collections::BTreeMap;
@@ -17,7 +18,9 @@ use crate::model::gap::{Gap, GapKind};
 use crate::model::links::ClusterLinks;
 use crate::model::name::{Name, pairs};
 use crate::model::node::Node;
+use crate::model::permissions::Accounts;
 use crate::model::phrase::named;
+use crate::model::protocols::ProtocolSettings;
 use crate::model::recheck::Recheck;
 use crate::model::topology::{Binding, Exchange, ExchangeType, Extent, Vhost};
 use crate::model::traffic::{Counters, Traffic};
@@ -63,7 +66,12 @@ pub struct Snapshot {
     pub(crate) cluster_state: ClusterState,
     #[serde(default, skip_serializing_if = "ClusterLinks::is_unread")]
     pub(crate) links: ClusterLinks,
-    /// The counts of shovels and other objects that no analysis looks at.
+    #[serde(default, skip_serializing_if = "Accounts::is_unread")]
+    pub(crate) accounts: Accounts,
+    /// `None` without node access.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) protocols: Option<ProtocolSettings>,
+    /// The counts of shovels and other objects, in a snapshot that does not hold them.
     #[serde(default, skip_serializing_if = "Unmodelled::is_empty")]
     pub(crate) unmodelled: Unmodelled,
 }
@@ -206,6 +214,8 @@ impl Snapshot {
             for bindings in vhost.bindings.values_mut() {
                 bindings.sort();
             }
+            vhost.permissions.restore_order();
+            vhost.clients.restore_order();
         }
         for node in &mut self.nodes {
             node.restore_order();

@@ -11,7 +11,7 @@ mod crossing;
 mod details;
 mod doubts;
 mod hints;
-mod journey;
+pub(super) mod journey;
 mod outline;
 pub(super) mod prepared_vhost;
 mod risks;
@@ -30,7 +30,9 @@ pub use crate::routing::route::ForeignQueue;
 pub(crate) use admission::would_reject;
 pub use details::{ClientProtocol, Details};
 pub use hints::{Fix, Hint, HintCause};
-pub use journey::{Journey, Onward, Via};
+pub use journey::{
+    Ending, Journey, JourneyEvent, JourneyOutcome, JourneyStep, Onward, UnreadBroker, Via,
+};
 pub use outline::{Diversion, Outline};
 pub use risks::Risk;
 pub use survey::{Share, Survey};
@@ -92,6 +94,9 @@ pub struct Explainer<'a> {
     snapshot: &'a Snapshot,
     /// The vhosts that this explainer may look at. Each is prepared for its first question.
     vhosts: BTreeMap<&'a [u8], Arc<OnceLock<PreparedVhost<'a>>>>,
+    /// The hosts and AMQP ports by which links know this cluster, besides those in the snapshot.
+    addresses: Vec<(String, u16)>,
+    other_clusters: Vec<journey::OtherCluster<'a>>,
 }
 
 impl<'a> Explainer<'a> {
@@ -100,17 +105,21 @@ impl<'a> Explainer<'a> {
         Self {
             snapshot,
             vhosts: names.map(|name| (&**name, Arc::default())).collect(),
+            addresses: Vec::new(),
+            other_clusters: Vec::new(),
         }
     }
 
     /// An explainer that sees only the vhosts which `keep` accepts, even in its hints.
-    /// It shares this explainer's indexes.
+    /// It shares this explainer's indexes, and sees no other cluster.
     pub fn restricted(&self, keep: impl Fn(&[u8]) -> bool) -> Self {
         let mut vhosts = self.vhosts.clone();
         vhosts.retain(|name, _| keep(name));
         Self {
             snapshot: self.snapshot,
             vhosts,
+            addresses: self.addresses.clone(),
+            other_clusters: Vec::new(),
         }
     }
 

@@ -3,16 +3,17 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use csv::StringRecord;
 use serde_json::Value as Json;
 use serde_json::value::to_raw_value;
 use unrouted_core::phrase::count;
 
-use super::line::Line;
+use super::line::{BorrowedText, Line};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
-const REQUIRED_COLUMNS: [&str; 2] = ["exchange", "routing_key"];
+/// A header needs both columns of one of these pairs.
+const REQUIRED_COLUMNS: [[&str; 2]; 2] = [["exchange", "routing_key"], ["protocol", "address"]];
 /// The columns that are read. They have the names of the fields of [`Line`].
 const COLUMNS: [&str; 12] = [
     "vhost",
@@ -28,6 +29,8 @@ const COLUMNS: [&str; 12] = [
     "payload_bytes",
     "properties",
 ];
+/// These columns are read too, unless the header has one twice. A log can have several of them.
+const DETAIL_COLUMNS: [&str; 5] = ["protocol", "address", "user", "expiration", "queue_vhost"];
 
 pub(super) struct CsvHeader {
     /// Every cell of the header, as it was written.
@@ -35,7 +38,7 @@ pub(super) struct CsvHeader {
     delimiter: u8,
     /// The number of columns. Empty cells at the end of the header do not count.
     width: usize,
-    /// The index in a row of each of [`COLUMNS`] that the file has.
+    /// The index in a row of each column that is read.
     indexes: BTreeMap<&'static str, usize>,
     /// Whether the header has a space after each delimiter. Such spaces are then not part of a
     /// cell in the rows either.
@@ -61,7 +64,10 @@ impl CsvHeader {
             let cells = split_cells(line, delimiter).unwrap_or_default();
             let normalized: Vec<String> = cells.iter().map(normalized_name).collect();
             let has_column = |column: &&str| normalized.contains(&normalized_name(column));
-            if !REQUIRED_COLUMNS.iter().all(has_column) {
+            if !REQUIRED_COLUMNS
+                .iter()
+                .any(|pair| pair.iter().all(has_column))
+            {
                 continue;
             }
             let empty_at_end = normalized.iter().rev().take_while(|name| name.is_empty());
@@ -115,11 +121,17 @@ impl CsvHeader {
         );
         let cell = |column| self.cell(&row, column);
         let owned = |column| cell(column).map(|text| Cow::Owned(text.to_owned()));
+        let boxed = |column| cell(column).map(|text| Box::new(Json::from(text)));
+        // An empty cell is the default exchange, or the empty key.
+        let even_if_empty = |column| {
+            let text = row.get(*self.indexes.get(column)?)?;
+            Some(BorrowedText(Cow::Owned(text.to_owned())))
+        };
         let headers = cell("headers").map(serde_json::from_str).transpose();
         Ok(Line {
             vhost: owned("vhost"),
-            exchange: owned("exchange").unwrap_or_default(),
-            routing_key: owned("routing_key").unwrap_or_default(),
+            exchange: even_if_empty("exchange"),
+            routing_key: even_if_empty("routing_key"),
             headers: headers.context("the headers cell must be a JSON object")?,
             queue: owned("queue"),
             body: cell("body").map(to_raw_value).transpose()?,
@@ -129,6 +141,11 @@ impl CsvHeader {
             properties: cell("properties").map(json_or_string),
             time: cell("time").map(Json::from),
             timestamp: cell("timestamp").map(Json::from),
+            protocol: boxed("protocol"),
+            address: boxed("address"),
+            user: boxed("user"),
+            expiration: boxed("expiration"),
+            queue_vhost: boxed("queue_vhost"),
         })
     }
 
@@ -142,18 +159,28 @@ impl CsvHeader {
 fn column_indexes(normalized_header: &[String]) -> Result<BTreeMap<&'static str, usize>> {
     let mut indexes = BTreeMap::new();
     for column in COLUMNS {
-        let wanted = normalized_name(column);
-        for (index, name) in normalized_header.iter().enumerate() {
-            if *name == wanted {
-                let earlier = indexes.insert(column, index);
-                ensure!(
-                    earlier.is_none(),
-                    "the header has the column {column} twice. Remove one"
-                );
+        match positions(normalized_header, column)[..] {
+            [] => {}
+            [index] => {
+                indexes.insert(column, index);
             }
+            _ => bail!("the header has the column {column} twice. Remove one"),
+        }
+    }
+    for column in DETAIL_COLUMNS {
+        if let [index] = positions(normalized_header, column)[..] {
+            indexes.insert(column, index);
         }
     }
     Ok(indexes)
+}
+
+fn positions(normalized_header: &[String], column: &str) -> Vec<usize> {
+    let wanted = normalized_name(column);
+    let indexes = 0..normalized_header.len();
+    indexes
+        .filter(|&index| normalized_header[index] == wanted)
+        .collect()
 }
 
 fn split_cells(row: &[u8], delimiter: u8) -> Result<StringRecord> {

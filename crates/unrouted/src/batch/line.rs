@@ -18,10 +18,11 @@ use crate::clock;
 pub(crate) struct Line<'l> {
     #[serde(borrow, default)]
     pub(crate) vhost: Option<Cow<'l, str>>,
-    #[serde(borrow)]
-    pub(crate) exchange: Cow<'l, str>,
-    #[serde(borrow)]
-    pub(crate) routing_key: Cow<'l, str>,
+    /// A line needs an exchange and a key, or a protocol and an address. See [`Self::target`].
+    #[serde(borrow, default)]
+    pub(super) exchange: Option<BorrowedText<'l>>,
+    #[serde(borrow, default)]
+    pub(super) routing_key: Option<BorrowedText<'l>>,
     #[serde(default)]
     pub(super) headers: Option<Map<String, Json>>,
     /// The queue that the message is meant to reach.
@@ -44,7 +45,24 @@ pub(crate) struct Line<'l> {
     /// Another name for `time`.
     #[serde(default)]
     pub(super) timestamp: Option<Json>,
+
+    // Most lines lack the fields below. The boxes keep such a line small.
+    #[serde(default)]
+    pub(super) protocol: Option<Box<Json>>,
+    #[serde(default)]
+    pub(super) address: Option<Box<Json>>,
+    #[serde(default)]
+    pub(super) user: Option<Box<Json>>,
+    #[serde(default)]
+    pub(super) expiration: Option<Box<Json>>,
+    #[serde(default)]
+    pub(super) queue_vhost: Option<Box<Json>>,
 }
+
+/// Serde copies the text of an `Option<Cow<str>>`. With this type between them, it borrows.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub(super) struct BorrowedText<'l>(#[serde(borrow)] pub(super) Cow<'l, str>);
 
 impl<'l> Line<'l> {
     pub(super) fn from_json(text: &'l str) -> Result<Self> {

@@ -3,6 +3,7 @@
 //! The file is streamed, so the memory that is needed does not grow with its size.
 
 mod csv_format;
+mod details;
 mod line;
 
 use std::collections::BTreeMap;
@@ -15,9 +16,12 @@ use serde::de::IgnoredAny;
 use unrouted_core::import::utf8_reader;
 
 pub(crate) use csv_format::normalized_name;
+pub(crate) use details::{
+    IgnoredField, MAX_EXPIRATION, PublishTarget, parse_protocol, whole_number,
+};
 pub(crate) use line::Line;
 
-use crate::{files, header};
+use crate::files;
 use csv_format::CsvHeader;
 
 /// A little more than RabbitMQ's own limit for a message, which is 512 MiB.
@@ -189,13 +193,10 @@ impl BatchReader {
         let Ok(text) = str::from_utf8(&self.text) else {
             bail!("the line is not UTF-8. Save the file as UTF-8");
         };
-        let line = match &self.format {
-            BatchFormat::Csv(header) => header.parse_row(text)?,
-            BatchFormat::JsonLines | BatchFormat::Unknown => Line::from_json(text)?,
-        };
-        header::check_length("the exchange's name", line.exchange.as_bytes())?;
-        header::check_length("the routing key", line.routing_key.as_bytes())?;
-        Ok(line)
+        match &self.format {
+            BatchFormat::Csv(header) => header.parse_row(text),
+            BatchFormat::JsonLines | BatchFormat::Unknown => Line::from_json(text),
+        }
     }
 
     fn unrecognised(&self) -> anyhow::Error {

@@ -43,7 +43,7 @@ pub(super) struct ValidatedMessage {
 
 impl MessageOptions {
     pub(super) fn validate(self) -> Result<ValidatedMessage> {
-        // The exchange is absent only with `--batch`, whose lines name their own.
+        // The exchange is absent only with `--batch` or `--address`, which take its place.
         let exchange = self.exchange.unwrap_or_default();
         header::check_length("the exchange's name", exchange.as_bytes())?;
         header::check_length("the routing key", self.routing_key.as_bytes())?;

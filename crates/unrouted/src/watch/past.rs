@@ -9,7 +9,9 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use unrouted_broker::history::{History, Span};
-use unrouted_core::explain::{Explainer, Explanation, Hint, HintCause, MatchStep, Question};
+use unrouted_core::explain::{
+    Details, Explainer, Explanation, Hint, HintCause, MatchStep, Question,
+};
 use unrouted_core::phrase::{list, named};
 use unrouted_core::{Name, Outcome, Scope, Snapshot};
 
@@ -88,12 +90,13 @@ impl Past {
         &mut self,
         time: i64,
         question: &Question<'_>,
+        details: &Details<'_>,
     ) -> Result<PastExplanation> {
         let spans_begun = self.spans.partition_point(|span| span.since <= time);
         let next_span = self.spans.get(spans_begun).copied();
         let Some(span) = self.spans[..spans_begun].last().copied() else {
             let first_span = next_span.context(NO_CHECK_YET)?;
-            let first = self.load(first_span)?.explain(question);
+            let first = self.load(first_span)?.explain(question, details);
             let reason = format!(
                 "The history does not go back to {}. This is the route at {}, when the history \
                  begins.",
@@ -104,7 +107,7 @@ impl Past {
         };
 
         let state = self.load(span)?;
-        let earlier = state.explain(question);
+        let earlier = state.explain(question, details);
         // `span` is the last one that began by `time`. After its end, the answer is known only if
         // the watcher was still running.
         match next_span {
@@ -114,7 +117,7 @@ impl Past {
             None if state.was_watched_until(time) => Ok(earlier),
             // Between two spans, with no break in the watching.
             Some(next_span) if state.was_watched_until(next_span.since) => {
-                let later = self.load(next_span)?.explain(question);
+                let later = self.load(next_span)?.explain(question, details);
                 Ok(between_checks(earlier, span.until, later, next_span.since))
             }
             _ => {
@@ -210,10 +213,10 @@ impl RecordedState {
         time - self.span.until <= 2 * self.remarks.interval as i64 + CHECK_SECONDS
     }
 
-    fn explain(&self, question: &Question<'_>) -> PastExplanation {
+    fn explain(&self, question: &Question<'_>, details: &Details<'_>) -> PastExplanation {
         let mut explanation = self
             .indexed
-            .with_dependent(|_, explainer| explainer.explain(question));
+            .with_dependent(|_, explainer| explainer.explain_with(question, details));
         let dead_since = self.dead_since_hints(&explanation);
         explanation.hints.splice(..0, dead_since);
 

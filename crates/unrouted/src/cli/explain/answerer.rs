@@ -5,7 +5,7 @@
 
 use anyhow::{Result, bail};
 use unrouted_core::Name;
-use unrouted_core::explain::{Explainer, Explanation, Question};
+use unrouted_core::explain::{Details, Explainer, Explanation, Question};
 
 use crate::batch::Line;
 use crate::render;
@@ -75,6 +75,7 @@ impl<'o, 'a> Answerer<'o, 'a> {
         &mut self,
         time: Option<i64>,
         question: &Question<'_>,
+        details: &Details<'_>,
     ) -> Result<MessageAnswer> {
         if let Some(time) = time
             && let Some(past) = &mut self.past
@@ -82,7 +83,7 @@ impl<'o, 'a> Answerer<'o, 'a> {
             let PastExplanation {
                 explanation,
                 is_complete,
-            } = past.explain_at(time, question)?;
+            } = past.explain_at(time, question, details)?;
             return Ok(MessageAnswer {
                 explanation,
                 is_complete,
@@ -92,7 +93,7 @@ impl<'o, 'a> Answerer<'o, 'a> {
             bail!("there is no source and no history to answer from. Name a broker or a file");
         };
         Ok(MessageAnswer {
-            explanation: present.explain(question),
+            explanation: present.explain_with(question, details),
             is_complete: true,
         })
     }

@@ -1,15 +1,16 @@
 //! `explain --batch`: reads messages from a file, and answers each line as it comes.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use anyhow::Result;
 use serde_json::json;
-use unrouted_core::explain::Question;
+use unrouted_core::explain::{Details, Question};
 use unrouted_core::{Message, Name, Snapshot, Table};
 
 use super::answerer::Answerer;
 use super::summary::BatchSummary;
-use crate::batch::{BatchReader, Line};
+use crate::batch::{BatchReader, IgnoredField, Line, PublishTarget};
 use crate::error_text::describe;
 use crate::exit::Exit;
 use crate::render::{self, OutputFormat};
@@ -20,13 +21,18 @@ pub(super) struct BatchExplainer<'b, 'o, 'a> {
     pub(super) default_vhost: &'b Name,
     /// The intended queue for a line that names none.
     pub(super) default_queue: Option<&'b [u8]>,
+    /// The user, expiration and queue's vhost for a line that names none.
+    pub(super) default_details: Details<'b>,
     pub(super) format: OutputFormat,
+    /// The fields that a warning has named.
+    pub(super) ignored_fields: BTreeSet<IgnoredField>,
 }
 
-/// A line whose time and headers are valid.
+/// A line whose target, time and headers are valid.
 struct QuestionLine<'l> {
     number: usize,
-    line: Line<'l>,
+    line: &'l Line<'l>,
+    target: PublishTarget<'l>,
     time: Option<i64>,
     headers: Table,
 }
@@ -73,20 +79,26 @@ impl BatchExplainer<'_, '_, '_> {
                 Ok(None) => return Ok(None),
                 Err(error) => return Ok(Some(error)),
             };
-            match line.and_then(|line| self.parse(number, line)) {
-                Ok(parsed) => self.answer(out, &parsed, summary)?,
-                Err(error) => {
-                    summary.unreadable += 1;
-                    self.report_unreadable(out, &file_name, number, &error)?;
-                }
-            }
+            let error = match line {
+                Ok(line) => match self.parse(number, &line) {
+                    Ok(parsed) => {
+                        self.answer(out, &parsed, summary)?;
+                        continue;
+                    }
+                    Err(error) => error,
+                },
+                Err(error) => error,
+            };
+            summary.unreadable += 1;
+            self.report_unreadable(out, &file_name, number, &error)?;
         }
     }
 
-    fn parse<'l>(&mut self, number: usize, line: Line<'l>) -> Result<QuestionLine<'l>> {
+    fn parse<'l>(&mut self, number: usize, line: &'l Line<'l>) -> Result<QuestionLine<'l>> {
         Ok(QuestionLine {
             number,
-            time: self.answerer.time_of(&line)?,
+            target: line.target()?,
+            time: self.answerer.time_of(line)?,
             headers: line.headers()?,
             line,
         })
@@ -116,9 +128,15 @@ impl BatchExplainer<'_, '_, '_> {
         summary: &mut BatchSummary,
     ) -> io::Result<()> {
         let question = parsed.question(self.default_vhost, self.default_queue);
+        let details = parsed
+            .line
+            .details(parsed.target, self.default_details, |field| {
+                warn_once(&mut self.ignored_fields, field, parsed.number);
+            });
         // Most lines are simply routed, and get a short answer that is much faster to make.
         // In JSON, an intended queue needs the full answer, which has `reaches_intended`.
         let needs_full_answer = parsed.time.is_some()
+            || has_any(&details)
             || (self.format == OutputFormat::Json && question.intended.is_some());
         if !needs_full_answer && let Some(queues) = self.answerer.plainly_routed(&question) {
             match self.format {
@@ -127,7 +145,7 @@ impl BatchExplainer<'_, '_, '_> {
             }
             return Ok(());
         }
-        let answer = self.answerer.explain(parsed.time, &question);
+        let answer = self.answerer.explain(parsed.time, &question, &details);
         let explanation = answer.map_err(io::Error::other)?.explanation;
         match self.format {
             OutputFormat::Json => {
@@ -147,18 +165,38 @@ impl QuestionLine<'_> {
         default_vhost: &'q [u8],
         default_queue: Option<&'q [u8]>,
     ) -> Question<'q> {
-        let line = &self.line;
+        let line = self.line;
         let vhost = line.vhost.as_deref().map(str::as_bytes);
         let queue = line.queue.as_deref().map(str::as_bytes);
+        // The explainer translates an address into an exchange and a key.
+        let (exchange, routing_key) = match self.target {
+            PublishTarget::Exchange { name, routing_key } => (name, routing_key),
+            PublishTarget::Address(..) => ("", ""),
+        };
         Question {
             vhost: vhost.unwrap_or(default_vhost),
             message: Message {
-                exchange: line.exchange.as_bytes(),
-                routing_key: line.routing_key.as_bytes(),
+                exchange: exchange.as_bytes(),
+                routing_key: routing_key.as_bytes(),
                 headers: &self.headers,
             },
             intended: queue.or(default_queue),
         }
+    }
+}
+
+fn has_any(details: &Details<'_>) -> bool {
+    details.address.is_some()
+        || details.user.is_some()
+        || details.expiration.is_some()
+        || details.queue_vhost.is_some()
+}
+
+fn warn_once(warned: &mut BTreeSet<IgnoredField>, field: IgnoredField, number: usize) {
+    if warned.insert(field) {
+        let why = field.describe();
+        let text = format!("line {number}: {why}. This warning is not repeated for later lines.");
+        render::remark("warning", text);
     }
 }
 

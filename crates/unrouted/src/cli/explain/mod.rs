@@ -2,8 +2,10 @@
 
 mod answerer;
 mod batch;
+mod details;
 mod summary;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
@@ -20,15 +22,19 @@ use crate::source::{HistoryOption, Source, SourceKind, SourceOptions};
 use crate::watch::past::Past;
 use answerer::Answerer;
 use batch::BatchExplainer;
+use details::DetailOptions;
 
 /// Show where a message would go and why it misses a queue, without publishing it
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   unrouted explain --exchange orders --routing-key order.created --queue billing
   unrouted explain --exchange orders --routing-key order.created --at 14:02
+  unrouted explain --exchange tills --routing-key paid --queue receipts --queue-vhost hq
+  unrouted explain --protocol mqtt --address site7/humidity --user sensor
   unrouted explain --exchange orders --keys 'order.#'
   unrouted explain --from definitions.json --exchange reports --header pages:int=3
   unrouted explain --ctl rabbitmqctl --batch failed-events.jsonl")]
+#[command(mut_arg("exchange", |arg| arg.required_unless_present_any(["address", "protocol"])))]
 pub(super) struct Explain {
     #[command(flatten)]
     message: MessageOptions,
@@ -44,6 +50,8 @@ pub(super) struct Explain {
     /// The queue that should get the message. If it does not, the exit code is 1
     #[arg(long, env = "UNROUTED_QUEUE", value_name = "NAME")]
     queue: Option<String>,
+    #[command(flatten)]
+    details: DetailOptions,
     /// Explain each line of a file of JSON lines or CSV. Use - for stdin
     #[arg(
         long,
@@ -77,6 +85,7 @@ struct ExplainCommand {
     message: ValidatedMessage,
     keys: Option<Name>,
     intended: Option<Name>,
+    details: DetailOptions,
     batch: Option<PathBuf>,
     time: Option<i64>,
     history: HistoryOption,
@@ -85,6 +94,7 @@ struct ExplainCommand {
 
 impl Explain {
     pub(super) async fn run(self) -> Result<Exit> {
+        self.check_details()?;
         let source = match self.at {
             Some(_) => self.source.resolve_offline()?,
             None => self.source.resolve()?,
@@ -103,12 +113,29 @@ impl Explain {
             message,
             keys: self.keys.map(Name::from),
             intended: self.queue.map(Name::from),
+            details: self.details,
             batch: self.batch,
             time: self.at.map(|at| at.time),
             history: self.history,
             format: self.format,
         };
         command.run().await
+    }
+
+    fn check_details(&self) -> Result<()> {
+        let details = self.details.as_details();
+        if details.queue_vhost.is_some() && self.queue.is_none() && self.batch.is_none() {
+            bail!("--queue-vhost names the vhost of --queue. Give --queue too");
+        }
+        // This is no error, because UNROUTED_EXPIRATION may have been set for `publish`.
+        if details.expiration.is_some() && self.keys.is_some() {
+            render::remark(
+                "note",
+                "the expiration is not used with --keys. To follow a message that expires, give \
+                 its key with --routing-key.",
+            );
+        }
+        Ok(())
     }
 }
 
@@ -130,7 +157,9 @@ impl ExplainCommand {
                 answerer,
                 default_vhost: &vhost,
                 default_queue: self.intended.as_deref(),
+                default_details: self.details.as_details(),
                 format: self.format.format,
+                ignored_fields: BTreeSet::new(),
             };
             return batch_explainer.run(BatchReader::open(path)?, snapshot.as_ref());
         }
@@ -229,7 +258,7 @@ impl ExplainCommand {
             message: self.message.as_message(),
             intended: self.intended.as_deref(),
         };
-        let answer = answerer.explain(self.time, &question)?;
+        let answer = answerer.explain(self.time, &question, &self.details.as_details())?;
         let explanation = &answer.explanation;
         self.format.print(explanation, |out| {
             render::explain::write(out, explanation, intended)

@@ -9,8 +9,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::Value as Json;
 use unrouted_core::phrase::{count, excerpt};
 
-use super::properties::whole_number;
-use crate::batch::Line;
+use crate::batch::{Line, whole_number};
 use crate::files;
 
 /// How many different bodies a line has in its fields `body` and `payload`.

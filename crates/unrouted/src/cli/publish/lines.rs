@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use unrouted_core::{Name, Table, Value};
 use unrouted_publisher::{Message, Properties};
 
 use super::body::{self, BodyCount};
 use super::{Outgoing, properties};
-use crate::batch::{self, BatchReader, Line};
+use crate::batch::{self, BatchReader, Line, PublishTarget};
 use crate::{direct_reply, header, render};
 
 pub(super) struct BatchLines {
@@ -184,9 +184,15 @@ fn to_outgoing(
     line: &Line<'_>,
     default_properties: &Properties,
 ) -> Result<Outgoing> {
+    let PublishTarget::Exchange { name, routing_key } = line.target()? else {
+        bail!(
+            "the line has a protocol and an address, but `publish` sends only by AMQP 0-9-1. Give \
+             an exchange and a routing_key instead. `unrouted explain` shows those of an address"
+        );
+    };
     let headers = line.headers()?;
     check_header_names(&headers)?;
-    let mut message = Message::new(&*line.exchange, &*line.routing_key, body::from_line(line)?);
+    let mut message = Message::new(name, routing_key, body::from_line(line)?);
     message.properties = properties::from_line(line.properties.as_ref(), default_properties)?;
     Ok(Outgoing {
         line: Some(number),

@@ -6,6 +6,7 @@ use serde_json::Value as Json;
 use unrouted_core::phrase::excerpt;
 use unrouted_publisher::Properties;
 
+use crate::batch::whole_number;
 use crate::header;
 
 /// AMQP's properties, as the management API spells them.
@@ -182,15 +183,6 @@ fn short_text(value: &Json) -> Result<String> {
 /// The management API writes an empty object as `[]`.
 fn is_empty_list(value: &Json) -> bool {
     value.as_array().is_some_and(Vec::is_empty)
-}
-
-/// Accepts `2`, and also `"2"` and `2.0`, which some exports write.
-pub(super) fn whole_number(value: &Json) -> Option<u64> {
-    let text = match value {
-        Json::String(text) => text.clone(),
-        other => other.to_string(),
-    };
-    text.strip_suffix(".0").unwrap_or(&text).parse().ok()
 }
 
 /// The properties that are set, apart from the headers, under AMQP's names.

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use serde_json::json;
-use unrouted_core::explain::{HintCause, Question};
+use unrouted_core::explain::{Details, HintCause, Question};
 use unrouted_core::{Message, Snapshot, Table};
 
 use super::fake_broker::{DEAD_KEY, EXCHANGE, FakeBroker, damaged, healthy, with_unread_node};
@@ -69,7 +69,9 @@ fn explain_at(past: &mut Past, second: i64) -> String {
         },
         intended: None,
     };
-    let answer = past.explain_at(START + second, &question).unwrap();
+    let answer = past
+        .explain_at(START + second, &question, &Details::default())
+        .unwrap();
     let outcome = answer.explanation.outcome;
     let mut text = format!("{outcome:?}, complete: {}\n", answer.is_complete);
     for hint in answer.explanation.hints {

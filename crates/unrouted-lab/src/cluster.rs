@@ -74,13 +74,11 @@ impl Cluster {
         }
         let first = &cluster.nodes[0];
         for node in &cluster.nodes[1..] {
-            node.ctl(&["stop_app"]).await?;
-            node.ctl(&["join_cluster", &first.name]).await?;
-            node.ctl(&["start_app"]).await?;
+            join(node, first, server).await?;
         }
         if options.store == Some(Store::Khepri) && !server.defaults_to_khepri() {
             let enable_khepri = "ok = rabbit_feature_flags:enable(khepri_db).";
-            first.ctl(&["eval", enable_khepri]).await?;
+            first.eval(enable_khepri).await?;
         }
         fs::write(folder.join(MANIFEST), serde_json::to_vec(&cluster.nodes)?)?;
         Ok(cluster)
@@ -107,6 +105,20 @@ impl Cluster {
         self.processes[number] = Some(start_server(node)?);
         node.wait_until_ready().await
     }
+}
+
+/// Does what rabbitmqctl's `stop_app`, `join_cluster` and `start_app` do.
+async fn join(node: &Node, member: &Node, server: &Server) -> Result<()> {
+    let function = if server.series() >= (3, 13) {
+        "rabbit_db_cluster:join"
+    } else {
+        "rabbit_mnesia:join_cluster"
+    };
+    let member = &member.name;
+    node.eval("rabbit:stop().").await?;
+    node.eval(&format!("{function}('{member}', disc).")).await?;
+    node.eval("rabbit:start().").await?;
+    Ok(())
 }
 
 fn ensure_store_exists(server: &Server, store: Option<Store>) -> Result<()> {

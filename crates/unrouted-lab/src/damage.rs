@@ -163,7 +163,7 @@ impl Node {
             entries.join(","),
             include_str!("damage.erl")
         );
-        self.ctl(&["eval", &script]).await.context(
+        self.eval(&script).await.context(
             "the lab found nothing to damage, or could not reach the node. Check that the node \
              runs, that the binding exists, and that the fault fits its exchange type, the \
              RabbitMQ version and the metadata store",

@@ -106,11 +106,9 @@ pub async fn restart_incident(nodes: &[Node], vhost: &str) -> Result<Incident> {
         !survivors.is_empty(),
         "a restart leaves dead bindings only in a cluster. Start a new lab with --nodes 3"
     );
-    let khepri_answer = victim
-        .ctl(&["eval", "catch rabbit_khepri:is_enabled()."])
-        .await?;
+    let khepri_answer = victim.eval("catch rabbit_khepri:is_enabled().").await?;
     ensure!(
-        khepri_answer.trim() != "true",
+        khepri_answer != "true",
         "a restart leaves dead bindings only on Mnesia, and this lab uses Khepri. Start a new lab \
          with --store mnesia"
     );
@@ -146,7 +144,7 @@ async fn restart_once(victim: &Node, survivors: &[Node], vhost: &str) -> Result<
         });
     }
 
-    // Real clients react as soon as their connection closes, long before rabbitmqctl returns.
+    // Real clients react as soon as their connection closes, long before the node has stopped.
     let notice_stop = async {
         while victim_client.connection.is_open() {
             sleep(Duration::from_millis(1)).await;
@@ -154,11 +152,11 @@ async fn restart_once(victim: &Node, survivors: &[Node], vhost: &str) -> Result<
         announce_stop.send_replace(true);
         Ok(())
     };
-    tokio::try_join!(victim.ctl(&["stop_app"]), notice_stop)?;
+    tokio::try_join!(victim.eval("rabbit:stop()."), notice_stop)?;
     for recovery in recovering_clients.join_all().await {
         recovery?;
     }
-    victim.ctl(&["start_app"]).await?;
+    victim.eval("rabbit:start().").await?;
     Ok(())
 }
 

@@ -91,6 +91,8 @@ impl Server {
             path: vec![
                 install_folder.join("lib/rabbitmq/sbin"),
                 install_folder.join("bin"),
+                // conda-forge links `erl` into `bin`, but not `erl_call`.
+                install_folder.join("lib/erlang/bin"),
             ],
         };
 

@@ -7,6 +7,7 @@
 mod client;
 mod cluster;
 mod damage;
+mod eval;
 mod incident;
 mod install;
 mod load;

@@ -189,12 +189,12 @@ impl Node {
     }
 
     async fn has_booted(&self) -> bool {
-        // The AMQP port opens at the end of the boot. Testing it first saves rabbitmqctl runs.
+        // The AMQP port opens at the end of the boot. Before that, a call may find no node.
         let amqp_address = ("127.0.0.1", self.amqp_port);
         if TcpStream::connect(amqp_address).await.is_err() {
             return false;
         }
-        let startup = self.ctl(&["await_startup", "--timeout", "120"]).await;
+        let startup = self.eval("rabbit:await_startup(120000).").await;
         startup.is_ok()
     }
 }

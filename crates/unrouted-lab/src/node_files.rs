@@ -44,7 +44,7 @@ pub(crate) fn write_all(
     }
 
     let variables = environment(node, server, options);
-    for program in ["rabbitmq-server", "rabbitmqctl"] {
+    for program in ["rabbitmq-server", "rabbitmqctl", "erl_call"] {
         write_script(&node.folder.join(program), server, &variables, program)?;
     }
     Ok(())
@@ -128,7 +128,7 @@ fn dist_conf(certificates: &Path) -> String {
     )
 }
 
-/// The variables for both rabbitmq-server and rabbitmqctl.
+/// The variables for rabbitmq-server, rabbitmqctl and erl_call.
 fn environment(node: &Node, server: &Server, options: &Options) -> Vec<(&'static str, String)> {
     let path = |name: &str| node.folder.join(name).to_string_lossy().into_owned();
 

@@ -53,7 +53,7 @@ fn a_node_that_hangs_is_named(healthy: &Node, victim: &Node) {
 }
 
 async fn a_stopped_node_is_named_with_its_classic_queue(healthy: &Node, victim: &Node) {
-    admin::rabbitmqctl(victim, &["stop_app"]).await;
+    admin::stop_app(victim).await;
 
     let ran = check_every_way(healthy).exits(3);
     assert_eq!(ran.value()["gaps"][0]["node"], victim.name);

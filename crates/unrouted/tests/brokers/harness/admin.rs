@@ -53,21 +53,25 @@ pub(crate) async fn is_tracing(node: &Node, vhost: &str) -> bool {
     settings["tracing"].as_bool().unwrap()
 }
 
-/// Runs rabbitmqctl, and returns what it prints.
+/// Runs rabbitmqctl, and returns what it prints. That takes over a CPU second, so prefer [`eval`].
 pub(crate) async fn rabbitmqctl(node: &Node, arguments: &[&str]) -> String {
     node.ctl(arguments).await.unwrap()
 }
 
 /// Evaluates Erlang on the node, and returns the printed result.
 pub(crate) async fn eval(node: &Node, expression: &str) -> String {
-    let printed = rabbitmqctl(node, &["eval", expression]).await;
-    printed.trim().to_owned()
+    node.eval(expression).await.unwrap()
+}
+
+/// Stops RabbitMQ, as `rabbitmqctl stop_app` does. The node's Erlang VM keeps running.
+pub(crate) async fn stop_app(node: &Node) {
+    eval(node, "rabbit:stop().").await;
 }
 
 /// Stops RabbitMQ and starts it again. The node's Erlang VM keeps running.
 pub(crate) async fn restart(node: &Node) {
-    rabbitmqctl(node, &["stop_app"]).await;
-    rabbitmqctl(node, &["start_app"]).await;
+    stop_app(node).await;
+    eval(node, "rabbit:start().").await;
 }
 
 /// Pauses the node's process, so that it keeps its connections but answers nothing.

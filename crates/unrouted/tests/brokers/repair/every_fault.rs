@@ -301,7 +301,7 @@ async fn the_damage_of_a_real_restart_is_repaired_without_loss(version: RabbitVe
 }
 
 async fn no_repair_starts_while_a_node_is_down(node: &Node, stopped: &Node, exchange: &str) {
-    admin::rabbitmqctl(stopped, &["stop_app"]).await;
+    admin::stop_app(stopped).await;
     let mut client = TestClient::connect(node, "/").await;
     client.bound_queue(exchange, "late", "late.key").await;
     damage(node, "trie-binding", exchange, "late", "late.key").await;

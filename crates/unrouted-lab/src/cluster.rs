@@ -15,6 +15,7 @@ use crate::node::Node;
 use crate::node_files;
 use crate::options::{Options, Store};
 use crate::ports::{self, ReservedPorts};
+use crate::preload;
 use crate::supervised::Supervised;
 
 /// The file in a lab's folder that lists its nodes. It is written when they are all ready.
@@ -73,6 +74,7 @@ impl Cluster {
             node.wait_until_ready().await?;
         }
         let first = &cluster.nodes[0];
+        preload::save_script(first, server).await?;
         for node in &cluster.nodes[1..] {
             join(node, first, server).await?;
         }

@@ -15,6 +15,7 @@ mod node;
 mod node_files;
 mod options;
 mod ports;
+mod preload;
 mod supervised;
 pub mod teaching;
 

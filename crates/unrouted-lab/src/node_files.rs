@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use crate::install::Server;
 use crate::node::Node;
 use crate::options::{Options, Store};
+use crate::preload;
 
 const STANDARD_PLUGINS: [&str; 3] = [
     "rabbitmq_management",
@@ -43,7 +44,7 @@ pub(crate) fn write_all(
         fs::write(node.folder.join("dist.conf"), dist_conf(certificates))?;
     }
 
-    let variables = environment(node, server, options);
+    let variables = environment(node, server, options)?;
     for program in ["rabbitmq-server", "rabbitmqctl", "erl_call"] {
         write_script(&node.folder.join(program), server, &variables, program)?;
     }
@@ -129,7 +130,11 @@ fn dist_conf(certificates: &Path) -> String {
 }
 
 /// The variables for rabbitmq-server, rabbitmqctl and erl_call.
-fn environment(node: &Node, server: &Server, options: &Options) -> Vec<(&'static str, String)> {
+fn environment(
+    node: &Node,
+    server: &Server,
+    options: &Options,
+) -> Result<Vec<(&'static str, String)>> {
     let path = |name: &str| node.folder.join(name).to_string_lossy().into_owned();
 
     let mut vm_flags = format!("{NO_BUSY_WAITING} -kernel inet_dist_use_interface {{127,0,0,1}}");
@@ -138,6 +143,7 @@ fn environment(node: &Node, server: &Server, options: &Options) -> Vec<(&'static
         vm_flags += &path("dist.conf");
     }
 
+    let preload_script = preload::script_path(server)?;
     let mut variables = vec![
         ("HOME", path("")),
         ("LC_ALL", "C.UTF-8".into()),
@@ -155,8 +161,14 @@ fn environment(node: &Node, server: &Server, options: &Options) -> Vec<(&'static
         ("RABBITMQ_ADVANCED_CONFIG_FILE", path("advanced.config")),
         ("RABBITMQ_CONF_ENV_FILE", path("rabbitmq-env.conf")),
         (
+            preload::SCRIPT_VARIABLE,
+            preload_script.to_string_lossy().into_owned(),
+        ),
+        // The server's script starts only the VM. The flags of `preload` then start RabbitMQ.
+        ("RABBITMQ_NODE_ONLY", "true".into()),
+        (
             "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS",
-            format!("{NODE_SCHEDULERS} {vm_flags}"),
+            format!("{NODE_SCHEDULERS} {vm_flags} {}", preload::vm_flags()),
         ),
         // `+S 1:1` gives rabbitmqctl a single scheduler.
         ("RABBITMQ_CTL_ERL_ARGS", format!("+S 1:1 {vm_flags}")),
@@ -165,5 +177,5 @@ fn environment(node: &Node, server: &Server, options: &Options) -> Vec<(&'static
         // The minus leaves Khepri's feature flag off, so the node uses Mnesia.
         variables.push(("RABBITMQ_FEATURE_FLAGS", "-khepri_db".into()));
     }
-    variables
+    Ok(variables)
 }

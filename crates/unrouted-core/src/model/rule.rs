@@ -88,6 +88,14 @@ enum_with_ids! {
         LosingMessages = "losing-messages",
         Partition = "partition",
         ResourceAlarm = "resource-alarm",
+        // A shovel or a federation link does not run, or loses messages.
+        LinkDown = "link-down",
+        DeadEndLink = "dead-end-link",
+        ShovelLoop = "shovel-loop",
+        // A shovel, an upstream or an upstream set is not what the operator expects.
+        MissingLink = "missing-link",
+        DifferentLink = "different-link",
+        ExtraLink = "extra-link",
     }
 }
 
@@ -133,6 +141,9 @@ impl Rule {
                 | Self::ExtraBinding
                 | Self::ExtraPolicy
                 | Self::BrokenRoute
+                | Self::MissingLink
+                | Self::DifferentLink
+                | Self::ExtraLink
         )
     }
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod dead_letter;
 pub(crate) mod keyset;
+pub(crate) mod links;
 pub(crate) mod policy;
 pub(crate) mod queue;
 pub(crate) mod route;

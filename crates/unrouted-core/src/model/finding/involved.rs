@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::model::name::Name;
 use crate::model::topology::Destination;
 
-/// The policies or the node that a finding is about.
+/// The policies, the node or the link that a finding is about.
 ///
 /// The affected objects are included. So a baseline that accepts a fault for some queues does not
 /// accept it for one more.
@@ -42,6 +42,11 @@ pub(crate) enum Involved {
         /// The other keys of the policy, which the queues do not get either.
         lost: ShortList<Name>,
     },
+    Shovel(Name),
+    /// A shovel from a node's config file. It can have the same name as a dynamic one.
+    StaticShovel(Name),
+    Upstream(Name),
+    UpstreamSet(Name),
 }
 
 impl Involved {

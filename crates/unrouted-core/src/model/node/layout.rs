@@ -108,9 +108,10 @@ impl TableLayout {
         match kind {
             ExchangeType::Topic if self.trie.is_some() => Some(Role::Trie),
             ExchangeType::Direct => self.direct,
-            ExchangeType::Fanout | ExchangeType::ModulusHash | ExchangeType::RecentHistory => {
-                self.fanout
-            }
+            ExchangeType::Fanout
+            | ExchangeType::ModulusHash
+            | ExchangeType::RecentHistory
+            | ExchangeType::FederationUpstream => self.fanout,
             ExchangeType::Headers | ExchangeType::Random if self.listing => Some(Role::Listing),
             ExchangeType::ConsistentHash if self.rings => Some(Role::Ring),
             _ => None,

@@ -63,6 +63,8 @@ pub enum ExchangeType {
     Delayed,
     /// A type from a plugin whose routing this release does not know.
     Other,
+    /// A federation link's own exchange: a fanout that drops messages with too many hops.
+    FederationUpstream,
 }
 
 impl ExchangeType {
@@ -87,6 +89,7 @@ impl ExchangeType {
             b"x-local-random" => Self::LocalRandom,
             b"x-recent-history" => Self::RecentHistory,
             b"x-delayed-message" => Self::Delayed,
+            b"x-federation-upstream" => Self::FederationUpstream,
             _ => Self::Other,
         }
     }

@@ -11,7 +11,7 @@ use super::headers::{self, NumberComparison};
 use super::message::Message;
 use super::overlay::Patch;
 use super::topic_index::{TopicBuffers, TopicIndex};
-use super::{ResolvedDestination, Router, topic};
+use super::{ResolvedDestination, Router, hop_filter, topic};
 use crate::model::name::Name;
 use crate::model::topology::{Binding, Exchange, ExchangeType};
 use crate::routing::policy::Setting;
@@ -74,6 +74,12 @@ impl<'a> IndexedExchange<'a> {
         message: &Message<'_>,
         buffers: &mut MatchBuffers,
     ) -> Vec<&'r Binding> {
+        if kind == ExchangeType::FederationUpstream
+            && hop_filter::passes(self.declaration, message.headers) == Some(false)
+        {
+            buffers.destinations.clear();
+            return Vec::new();
+        }
         self.find_positions(kind, router.number_comparison, message, buffers);
         let destinations = self.destinations(router);
         let mut matched = Vec::new();

@@ -5,6 +5,7 @@
 //! lack some lists, so a queue or an exchange can be unknown without being missing.
 
 pub(crate) mod headers;
+pub(crate) mod hop_filter;
 mod inbound;
 mod indexed_exchange;
 mod message;

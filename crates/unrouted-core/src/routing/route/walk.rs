@@ -14,7 +14,7 @@ use super::indexed_exchange::{IndexedExchange, MatchBuffers};
 use super::message::Message;
 use super::overlay::{Overlay, Patch};
 use super::result::{Doubt, Hop, PublishRefusal, Route, VhostCrossing};
-use super::{ResolvedDestination, Router};
+use super::{ResolvedDestination, Router, hop_filter};
 use crate::model::name::Name;
 use crate::model::topology::{Binding, ExchangeType, Extent};
 use crate::model::value::Value;
@@ -162,7 +162,7 @@ impl<'r, 'a> Walk<'r, 'a> {
         let exchange = &router.exchanges[position as usize];
         let mut hop = Hop::new(exchange.name, exchange.kind);
         hop.certain = arrival == Arrival::Certain;
-        match self.type_to_match_by(exchange) {
+        match self.type_to_match_by(exchange, message) {
             Ok(kind) => {
                 let patch = self.overlay.get(exchange.name);
                 hop.matched = exchange.select(router, kind, patch, message, buffers);
@@ -185,10 +185,19 @@ impl<'r, 'a> Walk<'r, 'a> {
     }
 
     /// The exchange's type, or why its bindings cannot be matched.
-    fn type_to_match_by(&self, exchange: &IndexedExchange<'_>) -> Result<ExchangeType, Doubt<'r>> {
+    fn type_to_match_by(
+        &self,
+        exchange: &IndexedExchange<'_>,
+        message: &Message<'_>,
+    ) -> Result<ExchangeType, Doubt<'r>> {
         match exchange.kind {
             None => Err(Doubt::UnreadType),
             Some(ExchangeType::Other | ExchangeType::Delayed) => Err(Doubt::PluginType),
+            Some(ExchangeType::FederationUpstream)
+                if hop_filter::passes(exchange.declaration, message.headers).is_none() =>
+            {
+                Err(Doubt::PluginType)
+            }
             Some(_) if self.router.vhost.known.bindings == Extent::Unread => {
                 Err(Doubt::UnreadBindings)
             }

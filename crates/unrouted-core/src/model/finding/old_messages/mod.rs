@@ -71,6 +71,10 @@ pub(super) fn write(rule: Rule, involved: &Involved) -> Option<String> {
             }
             message
         }
+        Involved::Shovel(_)
+        | Involved::StaticShovel(_)
+        | Involved::Upstream(_)
+        | Involved::UpstreamSet(_) => return None,
     };
     Some(message)
 }

@@ -1,0 +1,101 @@
+//! Recognises the queues and exchanges that a link declares for itself.
+//!
+//! On its upstream, the link of a federated exchange declares an *internal queue*, and an *internal
+//! exchange* in front of it (`rabbit_federation_exchange_link`).
+
+use super::LinkIndex;
+use crate::model::name::Name;
+use crate::model::snapshot::Snapshot;
+use crate::model::topology::{Destination, DestinationKind, ExchangeType, Vhost};
+use crate::model::value::{Table, Value};
+
+const PURPOSE_ARGUMENT: &str = "x-internal-purpose";
+const NAME_PREFIX: &[u8] = b"federation: ";
+
+impl Vhost {
+    /// Whether this is the internal queue or exchange of a federation link. The link itself may be
+    /// declared on another broker.
+    pub(crate) fn is_federation_object(&self, object: &Destination) -> bool {
+        let arguments = match object.kind {
+            DestinationKind::Queue => {
+                let queue = self.queues.get(&object.name);
+                queue.and_then(|queue| queue.arguments.as_ref())
+            }
+            DestinationKind::Exchange => {
+                let exchange = self.exchange(&object.name);
+                let kind = exchange.and_then(|exchange| exchange.kind());
+                if kind == Some(ExchangeType::FederationUpstream) {
+                    return true;
+                }
+                exchange.and_then(|exchange| exchange.arguments.as_ref())
+            }
+        };
+        match arguments {
+            Some(arguments) => purpose(arguments).is_some_and(|purpose| purpose == "federation"),
+            // An export leaves out internal exchanges, but keeps their bindings.
+            None => object.name.starts_with(NAME_PREFIX),
+        }
+    }
+}
+
+impl LinkIndex<'_> {
+    /// Whether this is an internal queue or exchange of federation, or a shovel's private queue.
+    pub(crate) fn is_own_object(
+        &self,
+        vhost_name: &Name,
+        vhost: &Vhost,
+        object: &Destination,
+    ) -> bool {
+        let mut shovels = self.shovels_from(vhost_name, object);
+        vhost.is_federation_object(object)
+            || object.is_queue() && shovels.any(|shovel| shovel.private_queue == Some(&object.name))
+    }
+}
+
+/// What a plugin has declared a queue or an exchange for.
+pub(super) fn purpose(arguments: &Table) -> Option<&Name> {
+    arguments.get(PURPOSE_ARGUMENT).and_then(Value::as_text)
+}
+
+/// An exchange with its vhost.
+#[derive(Clone, Copy)]
+pub(super) struct VhostExchange<'a> {
+    pub(super) vhost: &'a Name,
+    pub(super) exchange: &'a Name,
+}
+
+/// Finds the internal queue of a link in `upstream_vhost`. The link is declared in `downstream_of`.
+pub(super) fn find_internal_queue<'v>(
+    upstream_vhost: &'v Vhost,
+    upstream: VhostExchange<'_>,
+    downstream_of: &Snapshot,
+    downstream: VhostExchange<'_>,
+) -> Option<&'v Name> {
+    let before_cluster = [NAME_PREFIX, upstream.exchange, b" -> "].concat();
+    let after_cluster = if downstream.vhost != upstream.vhost {
+        [b":", &**downstream.vhost, b":", downstream.exchange].concat()
+    } else if downstream.exchange != upstream.exchange {
+        [b":", &**downstream.exchange].concat()
+    } else {
+        Vec::new()
+    };
+    let queues = &upstream_vhost.queues;
+    // A cluster that was given no name goes by the name of the node that runs the link.
+    for cluster in downstream_of.cluster.iter().chain(&downstream_of.members) {
+        let name = [&before_cluster[..], cluster, &after_cluster].concat();
+        if let Some((queue, _)) = queues.get_key_value(&name[..]) {
+            return Some(queue);
+        }
+    }
+    let is_this_link = |queue: &&Name| {
+        let cluster = queue[before_cluster.len()..].strip_suffix(&after_cluster[..]);
+        cluster.is_some_and(|cluster| {
+            !cluster.contains(&b':') && downstream_of.may_be_cluster(&cluster.into())
+        })
+    };
+    queues
+        .range(Name::from(&before_cluster[..])..)
+        .map(|(queue, _)| queue)
+        .take_while(|queue| queue.starts_with(&before_cluster))
+        .find(is_this_link)
+}

@@ -1,0 +1,216 @@
+//! A shovel with both of its ends resolved.
+//!
+//! A shovel that takes from an exchange binds a *private queue* to it while it runs.
+
+use foldhash::{HashMap, HashSet};
+
+use super::amqp10;
+use super::site::Site;
+use crate::model::links::{LinkStatus, Shovel, ShovelDestination, ShovelSource};
+use crate::model::name::Name;
+use crate::model::snapshot::Snapshot;
+use crate::model::topology::{Binding, Destination, Vhost};
+use crate::model::value::Table;
+
+#[derive(Clone, Debug)]
+pub(crate) struct ResolvedShovel<'a> {
+    /// The vhost in which the shovel is declared. `None` for a static shovel.
+    pub(crate) vhost: Option<&'a Name>,
+    /// Has the name, the ack mode and the status.
+    pub(crate) declared: &'a Shovel,
+    pub(crate) source_site: Site<'a>,
+    pub(crate) intake: Intake,
+    /// `None` unless the private queue is in the snapshot and can be told from other queues.
+    pub(crate) private_queue: Option<&'a Name>,
+    pub(crate) destination_site: Site<'a>,
+    pub(crate) outlet: Outlet,
+}
+
+/// What a shovel consumes.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Intake {
+    Queue(Name),
+    Exchange {
+        name: Name,
+        binding_key: Name,
+    },
+    /// An AMQP 1.0 address whose meaning is not known.
+    Address(Name),
+}
+
+/// Where a shovel publishes.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Outlet {
+    Queue {
+        name: Name,
+        /// Whether the shovel declares the queue when it starts.
+        is_declared_by_shovel: bool,
+    },
+    /// Where a field is `None`, a message keeps what it came with.
+    Exchange {
+        name: Option<Name>,
+        key: Option<Name>,
+        headers: Option<Table>,
+    },
+    /// An AMQP 1.0 address whose meaning is not known, or that leaves the key to each message.
+    Address(Name),
+}
+
+/// A message as a shovel publishes it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Republished {
+    pub(crate) exchange: Name,
+    pub(crate) routing_key: Name,
+    pub(crate) headers: Table,
+}
+
+impl<'a> ResolvedShovel<'a> {
+    fn new(snapshot: &Snapshot, vhost: Option<&'a Name>, declared: &'a Shovel) -> Self {
+        let source_site = Site::of(snapshot, &declared.source.addresses);
+        let destination_site = Site::of(snapshot, &declared.destination.addresses);
+        Self {
+            vhost,
+            declared,
+            source_site,
+            intake: intake(&declared.source.place, source_site),
+            private_queue: None,
+            destination_site,
+            outlet: outlet(&declared.destination.place, destination_site),
+        }
+    }
+
+    pub(crate) fn name(&self) -> &'a Name {
+        &self.declared.name
+    }
+
+    /// `None` if it was not read, as from a file.
+    pub(crate) fn status(&self) -> Option<&'a LinkStatus> {
+        self.declared.status.as_ref()
+    }
+
+    /// The exchange or queue that the shovel is declared to take from.
+    pub(crate) fn source(&self) -> Option<Destination> {
+        match &self.intake {
+            Intake::Queue(name) => Some(Destination::queue(name.clone())),
+            Intake::Exchange { name, .. } => Some(Destination::exchange(name.clone())),
+            Intake::Address(_) => None,
+        }
+    }
+
+    /// The source, and the private queue.
+    pub(super) fn sources(&self) -> impl Iterator<Item = Destination> {
+        let private_queue = self.private_queue.cloned().map(Destination::queue);
+        self.source().into_iter().chain(private_queue)
+    }
+
+    /// What the shovel publishes for a message that it receives with this exchange, key and
+    /// headers. `None` if that is not known.
+    pub(crate) fn republish(
+        &self,
+        exchange: &[u8],
+        routing_key: &[u8],
+        headers: &Table,
+    ) -> Option<Republished> {
+        // The broker removes `BCC` before any consumer gets a message. `CC` stays, and routes again.
+        let received = headers.iter().filter(|(name, _)| name != "BCC").cloned();
+        match &self.outlet {
+            Outlet::Queue { name, .. } => Some(Republished {
+                exchange: Name::default(),
+                routing_key: name.clone(),
+                headers: received.collect(),
+            }),
+            Outlet::Exchange { name, key, headers } => Some(Republished {
+                exchange: name.clone().unwrap_or_else(|| exchange.into()),
+                routing_key: key.clone().unwrap_or_else(|| routing_key.into()),
+                headers: headers.clone().unwrap_or_else(|| received.collect()),
+            }),
+            Outlet::Address(_) => None,
+        }
+    }
+}
+
+/// Another broker need not be RabbitMQ, so an AMQP 1.0 address there is not translated.
+fn intake(source: &ShovelSource, site: Site<'_>) -> Intake {
+    match source.clone() {
+        ShovelSource::Queue(name) => Intake::Queue(name),
+        ShovelSource::Exchange { name, binding_key } => Intake::Exchange { name, binding_key },
+        ShovelSource::Address(address) if site.may_be_here() => amqp10::intake(&address),
+        ShovelSource::Address(address) => Intake::Address(address),
+    }
+}
+
+fn outlet(destination: &ShovelDestination, site: Site<'_>) -> Outlet {
+    match destination.clone() {
+        ShovelDestination::Queue(name) => Outlet::Queue {
+            name,
+            is_declared_by_shovel: true,
+        },
+        ShovelDestination::Exchange { name, key, headers } => {
+            Outlet::Exchange { name, key, headers }
+        }
+        ShovelDestination::Address(address) if site.may_be_here() => amqp10::outlet(&address),
+        ShovelDestination::Address(address) => Outlet::Address(address),
+    }
+}
+
+pub(super) fn resolve_all(snapshot: &Snapshot) -> Vec<ResolvedShovel<'_>> {
+    let mut shovels = Vec::new();
+    for (name, vhost) in &snapshot.vhosts {
+        for shovel in vhost.links.shovels.iter().flatten() {
+            shovels.push(ResolvedShovel::new(snapshot, Some(name), shovel));
+        }
+    }
+    for shovel in snapshot.links.static_shovels.iter().flatten() {
+        shovels.push(ResolvedShovel::new(snapshot, None, shovel));
+    }
+    assign_private_queues(snapshot, &mut shovels);
+    shovels
+}
+
+/// The broker does not say which private queue is whose. But shovels with the same exchange and
+/// key get the same messages, so any assignment among them is as good as the real one.
+fn assign_private_queues<'a>(snapshot: &'a Snapshot, shovels: &mut [ResolvedShovel<'a>]) {
+    let mut by_binding: HashMap<(&Name, Name, Name), Vec<usize>> = HashMap::default();
+    for (position, shovel) in shovels.iter().enumerate() {
+        if let Site::Here(vhost) = shovel.source_site
+            && let Intake::Exchange { name, binding_key } = &shovel.intake
+            && matches!(shovel.status(), None | Some(LinkStatus::Running))
+        {
+            let binding = (vhost, name.clone(), binding_key.clone());
+            by_binding.entry(binding).or_default().push(position);
+        }
+    }
+    let mut consumed_by_vhost = HashMap::default();
+    for ((vhost_name, exchange, key), positions) in by_binding {
+        let Some(vhost) = snapshot.vhosts.get(vhost_name) else {
+            continue;
+        };
+        let consumed = consumed_by_vhost
+            .entry(vhost_name)
+            .or_insert_with(|| queues_that_applications_consume(vhost));
+        let mut queues = temporary_queues_bound(vhost, vhost.bindings_from(&exchange), &key);
+        queues.retain(|queue| !consumed.contains(queue));
+        if queues.len() == positions.len() {
+            for (position, queue) in positions.into_iter().zip(queues) {
+                shovels[position].private_queue = Some(queue);
+            }
+        }
+    }
+}
+
+fn queues_that_applications_consume(vhost: &Vhost) -> HashSet<&Name> {
+    let consumers = vhost.clients.consumers.iter().flatten();
+    let applications = consumers.filter(|consumer| !consumer.is_link);
+    applications.map(|consumer| &consumer.queue).collect()
+}
+
+fn temporary_queues_bound<'a>(vhost: &Vhost, sorted: &'a [Binding], key: &Name) -> Vec<&'a Name> {
+    let start = sorted.partition_point(|binding| binding.key < *key);
+    sorted[start..]
+        .iter()
+        .take_while(|binding| binding.key == *key)
+        .filter(|binding| binding.destination.is_queue())
+        .map(|binding| &binding.destination.name)
+        .filter(|queue| vhost.is_temporary_queue(queue))
+        .collect()
+}

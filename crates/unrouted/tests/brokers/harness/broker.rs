@@ -20,7 +20,42 @@ static POOL: Mutex<Vec<IdleBroker>> = Mutex::new(Vec::new());
 
 struct IdleBroker {
     version: RabbitVersion,
+    plugins: Plugins,
     cluster: Cluster,
+}
+
+/// The plugins of a shared broker. Each one makes a node slower to boot.
+#[derive(Clone, Copy, PartialEq)]
+enum Plugins {
+    ExchangeTypes,
+    LinksAndProtocols,
+}
+
+impl Plugins {
+    fn options(self) -> Options {
+        let mut options = Options::default();
+        match self {
+            Self::ExchangeTypes => {
+                options.plugins = vec!["rabbitmq_recent_history_exchange".into()];
+            }
+            Self::LinksAndProtocols => {
+                let plugins = [
+                    "rabbitmq_shovel_management",
+                    "rabbitmq_federation_management",
+                    "rabbitmq_mqtt",
+                    "rabbitmq_stomp",
+                    "rabbitmq_amqp1_0",
+                ];
+                options.plugins = plugins.map(String::from).into();
+                // With port 0, the kernel picks a free one.
+                options.configuration = vec![
+                    "mqtt.listeners.tcp.1 = 127.0.0.1:0".into(),
+                    "stomp.listeners.tcp.1 = 127.0.0.1:0".into(),
+                ];
+            }
+        }
+        options
+    }
 }
 
 /// The broker of one test.
@@ -28,7 +63,8 @@ pub(crate) struct TestBroker {
     version: RabbitVersion,
     /// `None` only while this value is dropped.
     cluster: Option<Cluster>,
-    returns_to_pool: bool,
+    /// `None` for a private broker, which does not go back into the pool.
+    shared_with: Option<Plugins>,
 }
 
 impl TestBroker {
@@ -43,18 +79,23 @@ impl TestBroker {
 
     /// The same as [`Self::shared`], with several nodes.
     pub(crate) async fn shared_cluster(version: RabbitVersion, size: usize) -> Self {
-        let cluster = match take_from_pool(version, size).await {
+        Self::from_pool(version, size, Plugins::ExchangeTypes).await
+    }
+
+    /// The same as [`Self::shared`], with shovels, federation, MQTT, STOMP and AMQP 1.0.
+    pub(crate) async fn shared_with_plugins(version: RabbitVersion) -> Self {
+        Self::from_pool(version, 1, Plugins::LinksAndProtocols).await
+    }
+
+    async fn from_pool(version: RabbitVersion, size: usize, plugins: Plugins) -> Self {
+        let cluster = match take_from_pool(version, size, plugins).await {
             Some(cluster) => cluster,
-            None => {
-                let mut options = Options::default();
-                options.plugins = vec!["rabbitmq_recent_history_exchange".into()];
-                boot(version, size, options).await
-            }
+            None => boot(version, size, plugins.options()).await,
         };
         Self {
             version,
             cluster: Some(cluster),
-            returns_to_pool: true,
+            shared_with: Some(plugins),
         }
     }
 
@@ -76,7 +117,7 @@ impl TestBroker {
         Self {
             version,
             cluster: Some(cluster),
-            returns_to_pool: false,
+            shared_with: None,
         }
     }
 
@@ -103,9 +144,12 @@ impl TestBroker {
 impl Drop for TestBroker {
     fn drop(&mut self) {
         // A test that fails may leave its broker in any state.
-        if self.returns_to_pool && !std::thread::panicking() {
+        if let Some(plugins) = self.shared_with
+            && !std::thread::panicking()
+        {
             POOL.lock().unwrap().push(IdleBroker {
                 version: self.version,
+                plugins,
                 cluster: self.cluster.take().unwrap(),
             });
         }
@@ -119,11 +163,12 @@ async fn boot(version: RabbitVersion, size: usize, mut options: Options) -> Clus
 }
 
 /// Takes a matching broker out of the pool and cleans it. One that cannot be cleaned is stopped.
-async fn take_from_pool(version: RabbitVersion, size: usize) -> Option<Cluster> {
+async fn take_from_pool(version: RabbitVersion, size: usize, plugins: Plugins) -> Option<Cluster> {
     let cluster = {
         let mut pool = POOL.lock().unwrap();
-        let matches =
-            |idle: &IdleBroker| idle.version == version && idle.cluster.nodes().len() == size;
+        let matches = |idle: &IdleBroker| {
+            idle.version == version && idle.plugins == plugins && idle.cluster.nodes().len() == size
+        };
         let position = pool.iter().position(matches)?;
         pool.remove(position).cluster
     };

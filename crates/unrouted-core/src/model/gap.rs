@@ -40,6 +40,8 @@ pub enum GapKind {
     PluginExchange,
     /// What was read is not enough to decide the question.
     Undecided,
+    /// A shovel or a federation link is declared, but its definition or its state is not known.
+    UnreadLinks,
 }
 
 impl Gap {

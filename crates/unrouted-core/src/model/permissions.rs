@@ -1,6 +1,7 @@
 //! What each user may do in one vhost. No password or hash is ever held.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
 
 use crate::model::name::Name;
 
@@ -18,12 +19,16 @@ impl Permissions {
         *self == Self::default()
     }
 
+    /// Sorts the lists. Of two permissions for the same thing, the first stays.
     pub(crate) fn restore_order(&mut self) {
         if let Some(users) = &mut self.users {
-            users.sort();
+            users.sort_by(|left, right| left.user.cmp(&right.user));
+            users.dedup_by(|later, first| later.user == first.user);
         }
         if let Some(topics) = &mut self.topics {
-            topics.sort();
+            let key = |topic: &TopicPermission| (topic.user.clone(), topic.exchange.clone());
+            topics.sort_by_key(key);
+            topics.dedup_by_key(|topic| key(topic));
         }
     }
 }
@@ -63,6 +68,21 @@ pub(crate) struct BrokerUser {
     pub(crate) name: Name,
     /// Sorted.
     pub(crate) tags: Vec<Name>,
+}
+
+impl BrokerUser {
+    /// `tags` is a list, or before 3.9 one string with commas.
+    pub(crate) fn from_json(name: Name, tags: &Json) -> Self {
+        let tags: Vec<&str> = match tags {
+            Json::Array(tags) => tags.iter().filter_map(Json::as_str).collect(),
+            Json::String(tags) => tags.split(',').map(str::trim).collect(),
+            _ => Vec::new(),
+        };
+        let tags = tags.into_iter().filter(|tag| !tag.is_empty());
+        let mut tags: Vec<Name> = tags.map(Name::from).collect();
+        tags.sort();
+        Self { name, tags }
+    }
 }
 
 /// Regular expressions for the names of the exchanges and queues that a user may use.

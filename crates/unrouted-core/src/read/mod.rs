@@ -1,6 +1,7 @@
 //! Turns what brokers send and what people save into a snapshot.
 
 pub mod import;
+pub(crate) mod links;
 pub(crate) mod live;
 pub(crate) mod runtime;
 pub(crate) mod scrape;

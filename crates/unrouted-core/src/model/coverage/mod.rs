@@ -108,6 +108,7 @@ impl<'a> Coverage<'a> {
     fn is_relevant(&self, gap: &Gap, scope: Scope<'_>) -> bool {
         match scope.evidence {
             Evidence::Everything => true,
+            _ if gap.kind == GapKind::UnreadLinks => false,
             Evidence::ClusterState => gap.kind == GapKind::UnreadNode,
             Evidence::Running => {
                 gap.node.is_some() && matches!(gap.kind, GapKind::UnreadNode | GapKind::UnreadVhost)

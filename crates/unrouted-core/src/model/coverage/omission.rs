@@ -48,10 +48,8 @@ impl Omission {
     }
 
     /// The ways to lose a message that no analysis looks at.
-    fn unmodelled() -> [Self; 4] {
+    fn unmodelled() -> [Self; 2] {
         [
-            Self::new(OmissionKind::Shovels, "shovels"),
-            Self::new(OmissionKind::Federation, "federation links"),
             Self::new(OmissionKind::Permissions, "permissions"),
             Self::new(OmissionKind::QueueLosses, "losses inside queues"),
         ]
@@ -94,7 +92,29 @@ impl Coverage<'_> {
         {
             omissions.push(Omission::new(OmissionKind::Alarms, "alarms and partitions"));
         }
+        omissions.extend(self.unread_links(scope));
         omissions.extend(Omission::unmodelled());
+        omissions
+    }
+
+    /// The omissions for the kinds of link that were not read in some vhost of the scope.
+    fn unread_links(&self, scope: Scope<'_>) -> Vec<Omission> {
+        let mut links = Vec::new();
+        for (name, vhost) in &self.snapshot.vhosts {
+            if scope.vhost.is_none_or(|wanted| *wanted == **name) {
+                links.push(&vhost.links);
+            }
+        }
+        let mut omissions = Vec::new();
+        if links.is_empty() || links.iter().any(|links| links.shovels.is_none()) {
+            omissions.push(Omission::new(OmissionKind::Shovels, "shovels"));
+        } else if self.snapshot.links.static_shovels.is_none() {
+            let message = "shovels in the nodes' config files";
+            omissions.push(Omission::new(OmissionKind::Shovels, message));
+        }
+        if links.is_empty() || links.iter().any(|links| links.upstreams.is_none()) {
+            omissions.push(Omission::new(OmissionKind::Federation, "federation links"));
+        }
         omissions
     }
 

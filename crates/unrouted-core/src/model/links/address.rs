@@ -18,7 +18,7 @@ pub(crate) struct BrokerAddress {
 impl BrokerAddress {
     /// Reads an AMQP 0-9-1 URI as `amqp_uri:parse` does. `None` if the broker would refuse it.
     ///
-    /// A URI without a path means the vhost `/`, wherever the link is declared.
+    /// A URI without a path means the vhost `/`, as it does for a shovel in any vhost.
     pub(crate) fn parse(uri: &str) -> Option<Self> {
         let parts = UriParts::split(uri)?;
         let vhost = match parts.path {
@@ -30,6 +30,11 @@ impl BrokerAddress {
             host_and_port: parts.host_and_port,
             vhost,
         })
+    }
+
+    /// Whether an AMQP 0-9-1 URI has a path. `None` if the broker would refuse the URI.
+    pub(crate) fn names_vhost(uri: &str) -> Option<bool> {
+        Some(UriParts::split(uri)?.path.is_some())
     }
 
     /// Reads the URI of an AMQP 1.0 end. Its vhost is in the query, as `hostname=vhost:NAME`.
@@ -86,7 +91,11 @@ impl<'a> UriParts<'a> {
         };
         let (authority, rest) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
         // A password with an unescaped `/`, `?` or `#` would pass for a port and a vhost.
-        if !authority.contains('@') && authority.contains(':') && rest.contains('@') {
+        let before_query_values = rest.split('=').next()?;
+        let has_login = authority.contains('@');
+        if authority.contains(':')
+            && (before_query_values.contains('@') || (!has_login && rest.contains('@')))
+        {
             return None;
         }
         let endpoint = authority.rsplit('@').next()?;

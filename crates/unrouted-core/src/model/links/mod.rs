@@ -22,6 +22,11 @@ pub(crate) use status::LinkStatus;
 pub(crate) struct Links {
     /// The dynamic shovels, sorted by name. Their ends can be in any vhost, or on another broker.
     pub(crate) shovels: Option<Vec<Shovel>>,
+    /// The shovels that are known only from their state, because the account may not read their
+    /// definitions. There may be more. One that does not run has no addresses, and the ack mode of
+    /// each is assumed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) reported_shovels: Vec<Shovel>,
     /// Sorted by name.
     pub(crate) upstreams: Option<Vec<Upstream>>,
     pub(crate) upstream_sets: Vec<UpstreamSet>,
@@ -77,6 +82,33 @@ impl Links {
     pub(crate) fn is_unread(&self) -> bool {
         *self == Self::default()
     }
+
+    /// Records that the source gave the list of this kind, even if that is empty.
+    pub(crate) fn mark_read(&mut self, component: LinkComponent) {
+        match component {
+            LinkComponent::Shovel => {
+                self.shovels.get_or_insert_default();
+            }
+            LinkComponent::Upstream => {
+                self.upstreams.get_or_insert_default();
+            }
+            LinkComponent::UpstreamSet => {}
+        }
+    }
+
+    /// A copy that says only whether each link runs. A broken link changes between starting, down
+    /// and absent as it retries, and that is no change to where messages go.
+    pub(crate) fn without_errors(&self) -> Self {
+        let mut links = self.clone();
+        let shovels = links.shovels.iter_mut().flatten();
+        for shovel in shovels.chain(&mut links.reported_shovels) {
+            shovel.forget_error();
+        }
+        if let Some(federation) = &mut links.federation {
+            federation.retain(|link| link.status == LinkStatus::Running);
+        }
+        links
+    }
 }
 
 /// What a cluster says about links outside any vhost.
@@ -92,6 +124,19 @@ pub(crate) struct ClusterLinks {
 }
 
 impl ClusterLinks {
+    /// See [`Links::without_errors`].
+    pub(crate) fn without_errors(&self) -> Self {
+        let mut links = self.clone();
+        let elsewhere = links
+            .declared_elsewhere
+            .iter_mut()
+            .map(|(_, shovel)| shovel);
+        for shovel in elsewhere.chain(links.static_shovels.iter_mut().flatten()) {
+            shovel.forget_error();
+        }
+        links
+    }
+
     pub(crate) fn is_unread(&self) -> bool {
         *self == Self::default()
     }

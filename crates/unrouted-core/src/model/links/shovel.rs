@@ -30,6 +30,34 @@ pub(crate) struct ShovelEnd<Place> {
     pub(crate) is_hidden: bool,
 }
 
+impl Shovel {
+    /// The addresses of both ends.
+    pub(crate) fn addresses(&self) -> impl Iterator<Item = &BrokerAddress> {
+        let source = self.source.addresses.iter();
+        source.chain(&self.destination.addresses)
+    }
+
+    /// Gives every shovel that does not run the same status.
+    pub(super) fn forget_error(&mut self) {
+        if let Some(status) = &mut self.status
+            && *status != LinkStatus::Running
+        {
+            *status = LinkStatus::Absent;
+        }
+    }
+}
+
+impl<Place> ShovelEnd<Place> {
+    pub(crate) fn hidden(empty_place: Place) -> Self {
+        Self {
+            addresses: Vec::new(),
+            place: empty_place,
+            is_predeclared: false,
+            is_hidden: true,
+        }
+    }
+}
+
 /// What a shovel consumes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -163,14 +163,18 @@ impl Snapshot {
         self.members.is_empty() || members.any(|member| member == wanted)
     }
 
-    /// Whether the two have the same topology, routing tables, gaps, rechecks and cluster state.
-    /// Nothing else is compared, such as their time, their traffic or their queues' counts.
+    /// Whether the two have the same topology, links, permissions, routing tables, gaps, rechecks
+    /// and cluster state. Nothing else is compared, such as their time, their traffic, their
+    /// clients, their queues' counts or the error of a link that does not run.
     pub fn routes_like(&self, other: &Self) -> bool {
         let mut vhost_pairs = self.vhosts.values().zip(other.vhosts.values());
         self.gaps == other.gaps
             && self.nodes == other.nodes
             && self.rechecks == other.rechecks
             && self.cluster_state == other.cluster_state
+            && self.links.without_errors() == other.links.without_errors()
+            && self.accounts == other.accounts
+            && self.protocols == other.protocols
             && self.vhosts.keys().eq(other.vhosts.keys())
             && vhost_pairs.all(|(left, right)| left.routes_like(right))
     }
@@ -197,6 +201,7 @@ impl Snapshot {
 
     /// Removes everything about the vhosts for which `keep` returns false.
     pub fn retain_vhosts(&mut self, keep: impl Fn(&Name) -> bool) {
+        self.retain_shovels(&keep);
         self.vhosts.retain(|vhost, _| keep(vhost));
         self.gaps.retain(|gap| gap.vhost.as_ref().is_none_or(&keep));
         self.rechecks.retain(|recheck| keep(&recheck.vhost));

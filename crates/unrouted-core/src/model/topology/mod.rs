@@ -201,6 +201,8 @@ impl Vhost {
             && self.bindings == other.bindings
             && self.policies == other.policies
             && self.operator_policies == other.operator_policies
+            && self.permissions == other.permissions
+            && self.links.without_errors() == other.links.without_errors()
             && self.queues.keys().eq(other.queues.keys())
             && queues.eq(other_queues)
     }

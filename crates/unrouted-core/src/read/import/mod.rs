@@ -22,6 +22,7 @@ mod object_list;
 mod operator;
 mod paste;
 mod text;
+mod vhost_settings;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -36,6 +37,8 @@ use columns::ObjectKind;
 use dumps::TableDump;
 use input::InputText;
 use object_list::ObjectList;
+use operator::OperatorSettings;
+use vhost_settings::VhostSettings;
 
 /// How the user chose an input. That decides what happens if it holds nothing of use.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,7 +62,9 @@ pub struct Importer {
     cluster: Option<Name>,
     /// The default queue type of each vhost. `None` is the vhost of an input that names none.
     default_queue_types: BTreeMap<Option<Name>, Name>,
-    /// The counts of shovels and other objects that no analysis looks at.
+    settings: VhostSettings,
+    operator_settings: OperatorSettings,
+    /// The counts of shovels, upstreams and permissions, to compare with an older snapshot's.
     unmodelled: Unmodelled,
     notes: Vec<String>,
 }
@@ -81,11 +86,17 @@ impl Importer {
         if !operator::is_manifest(&text) {
             return self.add_text(name, text, chosen);
         }
-        if let Some(definitions) = operator::to_definitions(name, &text)? {
+        let found_before = self.outputs_found();
+        let settings = &mut self.operator_settings;
+        if let Some(definitions) = operator::to_definitions(name, &text, settings)? {
             return self.add_text(name, definitions, chosen);
         }
-        let why = "it has no Exchange, Queue, Binding or Policy of the topology operator for \
-                   Kubernetes. If you expected some, check that this is the right file";
+        if self.outputs_found() > found_before {
+            return Ok(());
+        }
+        let why = "it has no resource of the topology operator for Kubernetes that unrouted reads, \
+                   such as a Queue or a Shovel. If you expected some, check that this is the right \
+                   file";
         if chosen == Chosen::ByName {
             return Err(ImportError::of(ImportErrorKind::Unrecognised, why).with_input(name));
         }
@@ -134,10 +145,13 @@ impl Importer {
             ..Snapshot::default()
         };
         let nodes = dumps::into_nodes(self.dumps, &self.nodes_with_listings, &mut snapshot)?;
-        if self.lists.is_empty() && nodes.is_empty() {
+        self.operator_settings
+            .resolve(&mut self.settings, &mut snapshot.notes);
+        if self.lists.is_empty() && nodes.is_empty() && !self.settings.has_links() {
             return Err(nothing_to_read(&snapshot.notes));
         }
-        merge::merge(self.lists, nodes, vhost, &mut snapshot)?;
+        let fallback_vhost = merge::merge(self.lists, nodes, vhost, &mut snapshot)?;
+        self.settings.merge(&fallback_vhost, &mut snapshot);
         for (named_vhost, queue_type) in self.default_queue_types {
             let name = match named_vhost.as_ref().or(vhost) {
                 Some(name) => name.clone(),
@@ -198,9 +212,10 @@ impl Importer {
         Ok(())
     }
 
-    /// How many lists, dumps and snapshots the inputs have given so far.
+    /// How many lists, dumps, snapshots and resources the inputs have given so far.
     fn outputs_found(&self) -> usize {
-        self.lists.len() + self.dumps.len() + self.snapshots.len()
+        let settings = self.settings.list_count() + self.operator_settings.count();
+        self.lists.len() + self.dumps.len() + self.snapshots.len() + settings
     }
 }
 

@@ -17,7 +17,7 @@ pub(in crate::console) fn download(view: &VhostView) -> PageResult {
         ));
     }
     let mut snapshot = view.check.snapshot.clone();
-    snapshot.retain_vhosts(|vhost| view.may_see(vhost));
+    snapshot.restrict_to(|vhost| view.may_see(vhost));
     if !view.may_see_everything() {
         snapshot.notes.clear();
     }

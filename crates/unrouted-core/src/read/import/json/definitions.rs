@@ -2,9 +2,12 @@
 //!
 //! The export is the JSON that `rabbitmqctl export_definitions` or the management UI saves.
 
+use std::collections::BTreeSet;
+
 use serde_json::value::RawValue;
 
 use super::parse::{JsonObject, add_items, parse};
+use super::settings;
 use crate::model::name::Name;
 use crate::model::unmodelled::{Unmodelled, UnmodelledKind};
 use crate::read::import::Importer;
@@ -37,10 +40,7 @@ pub(super) fn read(
     export: &JsonObject<'_>,
     context: &OutputContext,
 ) -> Result<(), ImportError> {
-    // The objects in an export of one vhost do not name their vhost.
-    let exported_vhost: Option<Name> = export
-        .get("original_vhost_name")
-        .or_else(|| context.vhost.clone());
+    let exported_vhost = exported_vhost(export, context);
     let vhosts = export.objects("vhosts").unwrap_or_default();
     let new_list = |kind| {
         let mut list = ObjectList::new(kind, SourceFormat::Definitions, exported_vhost.clone());
@@ -51,6 +51,7 @@ pub(super) fn read(
         list
     };
 
+    let first_list = importer.lists.len();
     for (field, kind) in OBJECT_LISTS {
         let mut list = new_list(kind);
         if let Some(value) = export.raw(field) {
@@ -62,6 +63,10 @@ pub(super) fn read(
     let mut operator_policies = new_list(ObjectKind::OperatorPolicies);
     add_operator_policies(input, export, &mut operator_policies)?;
     importer.lists.push(operator_policies);
+
+    let about = vhosts_of(&importer.lists[first_list..]);
+    let default_vhost = exported_vhost.as_ref();
+    settings::read_export(&mut importer.settings, input, export, &about, default_vhost)?;
 
     for vhost in &vhosts {
         if let Some(queue_type) = default_queue_type(vhost) {
@@ -86,6 +91,44 @@ pub(super) fn read(
         importer.cluster = cluster_name(export);
     }
     Ok(())
+}
+
+/// Reads a part of an export that has only links, permissions or users. It says nothing about
+/// exchanges and queues.
+pub(super) fn read_settings(
+    importer: &mut Importer,
+    input: &InputText,
+    export: &JsonObject<'_>,
+    context: &OutputContext,
+) -> Result<(), ImportError> {
+    let vhost = exported_vhost(export, context);
+    let mut operator_policies = ObjectList::new(
+        ObjectKind::OperatorPolicies,
+        SourceFormat::Definitions,
+        vhost.clone(),
+    );
+    add_operator_policies(input, export, &mut operator_policies)?;
+    if operator_policies.object_count() > 0 {
+        importer.lists.push(operator_policies);
+    }
+    settings::read_export(&mut importer.settings, input, export, &[], vhost.as_ref())
+}
+
+/// The objects in an export of one vhost do not name their vhost.
+fn exported_vhost(export: &JsonObject<'_>, context: &OutputContext) -> Option<Name> {
+    export
+        .get("original_vhost_name")
+        .or_else(|| context.vhost.clone())
+}
+
+/// The vhosts that an export's lists are about. `None` stands for a vhost that is not named.
+fn vhosts_of(lists: &[ObjectList]) -> Vec<Option<Name>> {
+    let named = lists.iter().flat_map(ObjectList::named_vhosts);
+    let mut vhosts: BTreeSet<Option<Name>> = named.cloned().map(Some).collect();
+    if vhosts.is_empty() || lists.iter().any(ObjectList::has_objects_without_vhost) {
+        vhosts.insert(None);
+    }
+    vhosts.into_iter().collect()
 }
 
 /// Adds the operator policies to `list`. An export has them among its `parameters`, with most
@@ -135,8 +178,7 @@ fn cluster_name(export: &JsonObject<'_>) -> Option<Name> {
     parameter.get("value")
 }
 
-/// Counts the shovels, federation upstreams and permissions in each vhost. No analysis looks at
-/// these, so only their numbers are kept.
+/// Counts the shovels, federation upstreams and permissions in each vhost.
 fn count_unmodelled(export: &JsonObject<'_>, fallback_vhost: &Name, counts: &mut Unmodelled) {
     let mut add = |kind, field: &str, component: Option<&str>| {
         let Some(objects) = export.objects(field) else {

@@ -5,6 +5,7 @@
 
 mod definitions;
 mod parse;
+mod settings;
 
 use serde_json::value::RawValue;
 
@@ -57,6 +58,10 @@ pub(super) fn read(
 ) -> Result<bool, ImportError> {
     let list = if value.get().starts_with('[') {
         let items: Vec<&RawValue> = parse(input, value)?;
+        let vhost = context.vhost.as_ref();
+        if settings::read_parameters(&mut importer.settings, input, &items, vhost)? {
+            return Ok(true);
+        }
         read_list(input, &items, context)?
     } else {
         let object: JsonObject = parse(input, value)?;
@@ -72,6 +77,9 @@ pub(super) fn read(
             read_page(input, &items, total_count, context)?
         } else if definitions::is_export(&object) {
             definitions::read(importer, input, &object, context)?;
+            return Ok(true);
+        } else if settings::has_settings(&object) {
+            definitions::read_settings(importer, input, &object, context)?;
             return Ok(true);
         } else {
             read_single_object(input, value, &object)?

@@ -16,6 +16,9 @@ use crate::read::import::object_list::ObjectList;
 /// How placeholders start in the usual template languages.
 const PLACEHOLDER_STARTS: [&str; 4] = ["${", "{{", "{%", "<%"];
 
+/// Text that stands just before a secret.
+const SECRET_MARKS: [&str; 3] = ["://", ":\\/\\/", "password"];
+
 /// A JSON object whose values have not been parsed yet.
 pub(super) struct JsonObject<'a>(BTreeMap<String, &'a RawValue>);
 
@@ -87,15 +90,19 @@ fn describe_error(input: &InputText, text: &str, error: serde_json::Error) -> Im
     let line = text.split('\n').nth(line_index).unwrap_or(text);
     let column = error.column();
     let cause = excerpt(&without_position(&error), 200);
+    let is_template =
+        error.is_syntax() && PLACEHOLDER_STARTS.iter().any(|start| line.contains(start));
 
     let message = if error.is_eof() {
         format!("the JSON is cut short at column {column}. Copy all of it")
+    } else if may_quote_secret(line, column, is_template) {
+        describe_without_quoting(column, is_template)
     } else if !error.is_syntax() {
         format!(
             "the JSON has an unexpected value at column {column}: {cause}. Correct that value, or \
              save the JSON again from its source"
         )
-    } else if PLACEHOLDER_STARTS.iter().any(|start| line.contains(start)) {
+    } else if is_template {
         format!(
             "this is a template, or damaged JSON: the line `{}` seems to have a placeholder. \
              Render the template first, or correct that line",
@@ -117,6 +124,32 @@ fn describe_error(input: &InputText, text: &str, error: serde_json::Error) -> Im
     input
         .error(input.offset_of(line), kind, message)
         .caused_by(error)
+}
+
+/// Whether the text that an error would quote is in or near a URI, a password or a hash.
+fn may_quote_secret(line: &str, column: usize, is_template: bool) -> bool {
+    let has_secret = |start: usize, end: usize| {
+        let bytes = line.as_bytes();
+        let window = &bytes[start.min(bytes.len())..end.min(bytes.len())];
+        let window = String::from_utf8_lossy(window);
+        SECRET_MARKS.iter().any(|mark| window.contains(mark))
+    };
+    // The message about a template quotes the start of the line.
+    let indentation = line.len() - line.trim_start().len();
+    has_secret(column.saturating_sub(200), column + 20)
+        || (is_template && has_secret(indentation, indentation + 60))
+}
+
+fn describe_without_quoting(column: usize, is_template: bool) -> String {
+    if is_template {
+        return "this is a template, or damaged JSON: the line seems to have a placeholder. Render \
+                the template first, or correct that line"
+            .into();
+    }
+    format!(
+        "the JSON is not valid at column {column}. The text there is not shown, because it may \
+         hold a password. Correct it there, or save the JSON again from its source"
+    )
 }
 
 /// serde_json's message without the position at its end, which would be wrong for the input as a

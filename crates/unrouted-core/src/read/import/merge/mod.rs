@@ -19,13 +19,13 @@ use crate::model::snapshot::Snapshot;
 use crate::model::topology::Extent;
 
 /// Adds the lists and the nodes to `snapshot`. `given_vhost` is the user's choice for the objects
-/// whose input names no vhost.
+/// whose input names no vhost. Returns the vhost that such objects are put in.
 pub(super) fn merge(
     mut lists: Vec<ObjectList>,
     nodes: Vec<Node>,
     given_vhost: Option<&Name>,
     snapshot: &mut Snapshot,
-) -> Result<(), ImportError> {
+) -> Result<Name, ImportError> {
     require_all_pages(&lists)?;
     let fallback_vhost = match given_vhost {
         Some(vhost) => vhost.clone(),
@@ -46,7 +46,7 @@ pub(super) fn merge(
         }
     }
     add_nodes(nodes, snapshot);
-    Ok(())
+    Ok(fallback_vhost)
 }
 
 /// Fails if the API's reply came in pages, and the inputs lack some of them.

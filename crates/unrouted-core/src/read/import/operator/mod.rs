@@ -3,10 +3,15 @@
 //! A manifest is one YAML document, and describes a resource such as a `Queue`. The defaults for
 //! absent fields are the operator's.
 
+mod settings;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
+pub(super) use settings::OperatorSettings;
+
 use super::error::ImportError;
+use crate::model::links::LinkComponent;
 use crate::model::phrase::excerpt;
 
 /// One Kubernetes resource, or a `List` of them.
@@ -22,6 +27,12 @@ struct Manifest {
     spec: Json,
     #[serde(default)]
     items: Vec<Manifest>,
+    /// The values of a Secret, in base64.
+    #[serde(default)]
+    data: Json,
+    /// The values of a Secret, as text.
+    #[serde(rename = "stringData", default)]
+    string_data: Json,
 }
 
 /// The parts of a definitions export that manifests can fill.
@@ -75,9 +86,14 @@ fn has_line_starting_with(text: &str, start: &str) -> bool {
     text.starts_with(start) || text.contains(&format!("\n{start}"))
 }
 
-/// Returns a definitions export as JSON, or `None` if the manifests declare nothing on a broker.
-pub(super) fn to_definitions(file_name: &str, text: &str) -> Result<Option<String>, ImportError> {
-    let result = convert(file_name, text);
+/// Returns a definitions export as JSON, or `None` if the manifests declare nothing in a vhost.
+/// Links, permissions and what they refer to are added to `settings`.
+pub(super) fn to_definitions(
+    file_name: &str,
+    text: &str,
+    settings: &mut OperatorSettings,
+) -> Result<Option<String>, ImportError> {
+    let result = convert(file_name, text, settings);
     // Other resources can hold `{{` after they are rendered. So the braces show a template only
     // if the file cannot be read, or if they end up in the definitions.
     let may_be_template = match &result {
@@ -97,18 +113,28 @@ fn has_placeholder(line: &str) -> bool {
     line.contains("{{") && !line.trim_start().starts_with('#')
 }
 
-fn convert(file_name: &str, text: &str) -> Result<Option<String>, ImportError> {
+fn convert(
+    file_name: &str,
+    text: &str,
+    settings: &mut OperatorSettings,
+) -> Result<Option<String>, ImportError> {
     let documents = parse_yaml(file_name, text)?;
     let mut resources = Vec::new();
     for document in documents.iter().flatten() {
         resources.extend(&document.items);
         resources.push(document);
     }
+    for secret in resources
+        .iter()
+        .filter(|resource| resource.kind == "Secret")
+    {
+        settings.add_secret(secret);
+    }
     resources.retain(|resource| resource.api_version.starts_with("rabbitmq.com/"));
 
     let mut declared = DeclaredObjects::default();
     for resource in &resources {
-        if let Err(error) = declared.add(resource) {
+        if let Err(error) = declared.add(resource, settings) {
             let message = format!("{}: {error}", resource.label());
             return Err(ImportError::in_input(file_name, excerpt(&message, 400)).caused_by(error));
         }
@@ -151,7 +177,11 @@ fn require_one_cluster(file_name: &str, resources: &[&Manifest]) -> Result<(), I
 }
 
 impl DeclaredObjects {
-    fn add(&mut self, resource: &Manifest) -> Result<(), ManifestError> {
+    fn add(
+        &mut self,
+        resource: &Manifest,
+        settings: &mut OperatorSettings,
+    ) -> Result<(), ManifestError> {
         let vhost = if resource.kind == "Vhost" {
             resource.required_text("name")?
         } else {
@@ -163,6 +193,8 @@ impl DeclaredObjects {
             "Binding" => self.bindings.push(resource.to_binding(vhost)?),
             "Policy" => self.policies.push(resource.to_policy(vhost, "all")?),
             "OperatorPolicy" => self.parameters.push(resource.to_operator_policy(vhost)?),
+            "Shovel" => settings.add_link(resource, LinkComponent::Shovel, vhost)?,
+            "Federation" => settings.add_link(resource, LinkComponent::Upstream, vhost)?,
             "SuperStream" => return Err(ManifestError::SuperStream),
             "Vhost" => {
                 let queue_type = resource.text("defaultQueueType")?.unwrap_or_default();
@@ -172,8 +204,12 @@ impl DeclaredObjects {
                         .push(json!({"name": vhost, "metadata": metadata}));
                 }
             }
-            // Any other resource, such as a `User`, declares no topology, so its vhost is not
-            // added.
+            // The other resources declare no topology, so their vhost is not added.
+            "Permission" | "TopicPermission" => return settings.add_permission(resource, vhost),
+            "User" => {
+                settings.add_user(resource);
+                return Ok(());
+            }
             _ => return Ok(()),
         }
         self.vhosts.push(json!({"name": vhost}));
@@ -188,6 +224,10 @@ impl Manifest {
             Some(name) => format!("{} {name}", self.kind),
             None => format!("an unnamed {}", self.kind),
         }
+    }
+
+    fn namespace(&self) -> Option<String> {
+        self.metadata["namespace"].as_str().map(String::from)
     }
 
     fn to_exchange(&self, vhost: &str) -> Result<Json, ManifestError> {
@@ -254,15 +294,7 @@ impl Manifest {
 
     /// A string in the spec. `None` if the field is absent.
     fn text(&self, field: &'static str) -> Result<Option<&str>, ManifestError> {
-        match self.spec.get(field) {
-            None => Ok(None),
-            Some(Json::String(text)) => Ok(Some(text)),
-            Some(Json::Null) => Err(ManifestError::Null(field)),
-            Some(other) => {
-                let found = other.to_string();
-                Err(ManifestError::NotString { field, found })
-            }
-        }
+        text_in(&self.spec, field)
     }
 
     fn required_text(&self, field: &'static str) -> Result<&str, ManifestError> {
@@ -282,6 +314,19 @@ impl Manifest {
         match self.spec.get(field) {
             None | Some(Json::Null) => json!({}),
             Some(table) => table.clone(),
+        }
+    }
+}
+
+/// A string in a part of a spec. `None` if the field is absent.
+fn text_in<'j>(object: &'j Json, field: &'static str) -> Result<Option<&'j str>, ManifestError> {
+    match object.get(field) {
+        None => Ok(None),
+        Some(Json::String(text)) => Ok(Some(text)),
+        Some(Json::Null) => Err(ManifestError::Null(field)),
+        Some(other) => {
+            let found = other.to_string();
+            Err(ManifestError::NotString { field, found })
         }
     }
 }

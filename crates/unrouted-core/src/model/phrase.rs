@@ -70,6 +70,29 @@ pub fn with_commas(number: usize) -> String {
     text
 }
 
+/// A time in the units that people use: "250 ms", "15 s", "1 h 30 min", "7 d".
+pub(crate) fn milliseconds(total: u64) -> String {
+    const UNITS: [(u64, &str); 5] = [
+        (86_400_000, "d"),
+        (3_600_000, "h"),
+        (60_000, "min"),
+        (1000, "s"),
+        (1, "ms"),
+    ];
+    if total == 0 {
+        return "0 ms".into();
+    }
+    let mut parts = Vec::new();
+    let mut rest = total;
+    for (length, unit) in UNITS {
+        if rest >= length {
+            parts.push(format!("{} {unit}", rest / length));
+            rest %= length;
+        }
+    }
+    parts.join(" ")
+}
+
 /// The singular or the plural of `noun`, by the spelling rules of English.
 fn noun_for(number: usize, noun: &str) -> String {
     if number == 1 {
@@ -128,6 +151,13 @@ mod tests {
         assert_eq!(list(1..2), "1");
         assert_eq!(list_or(1..4), "1, 2 or 3");
         assert_eq!(list(1..9), "1, 2, 3, 4, 5 and 3 more");
+    }
+
+    #[test]
+    fn a_time_has_only_the_units_that_it_needs() {
+        assert_eq!(milliseconds(0), "0 ms");
+        assert_eq!(milliseconds(15_000), "15 s");
+        assert_eq!(milliseconds(5_400_250), "1 h 30 min 250 ms");
     }
 
     #[test]

@@ -25,13 +25,22 @@ pub(crate) fn would_reject(router: &Router<'_>, name: &Name) -> Option<bool> {
     if is_unlimited || !settings.rejects_when_full()? {
         return Some(false);
     }
+    let activity = router.vhost.clients.activity_of(name);
+    if let Some(bytes) = activity.and_then(|activity| activity.ready_bytes)
+        && settings
+            .max_bytes
+            .value()
+            .is_some_and(|limit| bytes > limit)
+    {
+        return Some(true);
+    }
     // A quorum queue takes one message more than its limit.
     let capacity = settings.max_length.value()? + u64::from(settings.is(QueueType::Quorum));
     // With no capacity, the queue is full even if its count of ready messages is not known.
     if capacity == 0 || queue.ready? >= capacity {
         return Some(true);
     }
-    // No source says how many bytes a queue holds, so a size limit leaves the answer open.
+    // The message's size is not known, so a size limit leaves the answer open.
     if settings.max_bytes == Setting::Unset {
         Some(false)
     } else {
@@ -58,7 +67,7 @@ pub(super) fn remarks(router: &Router<'_>, name: &Name) -> Vec<String> {
     remarks
 }
 
-fn outage_remark(outage: &Outage) -> String {
+pub(super) fn outage_remark(outage: &Outage) -> String {
     match outage {
         Outage::NodesDown(nodes) => format!(
             "its {} {} down or cut off, so start or reconnect {}",

@@ -34,7 +34,7 @@ pub use journey::{
     Ending, Journey, JourneyEvent, JourneyOutcome, JourneyStep, Onward, UnreadBroker, Via,
 };
 pub use outline::{Diversion, Outline};
-pub use risks::Risk;
+pub use risks::{Risk, RiskCause};
 pub use survey::{Share, Survey};
 pub use trace::{AlternateStep, DeadLetterStep, HopStep, MatchStep, NodeStep, QueueStep, Trace};
 pub use way_in::WayIn;
@@ -162,7 +162,8 @@ impl<'a> Explainer<'a> {
             None => self.explain_unknown_vhost(question),
         };
         cluster::add_partition_and_alarms(&self.snapshot.cluster_state, &mut explanation);
-        risks::add(self, question, details, &mut explanation);
+        let itinerary = self.follow(question, details);
+        risks::add(self, &itinerary, question, details, &mut explanation);
         explanation
     }
 

@@ -21,7 +21,7 @@ use names::{
 };
 
 /// The delivery limit of a quorum queue that is given none, from RabbitMQ 4.0.
-const DEFAULT_DELIVERY_LIMIT: u64 = 20;
+pub(crate) const DEFAULT_DELIVERY_LIMIT: u64 = 20;
 
 /// What a queue does with a message when it is at its limit.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,6 +53,8 @@ pub(crate) struct QueueSettings<'a> {
     pub(crate) overflow: Setting<'a, Overflow>,
     /// The milliseconds after which a message expires.
     pub(crate) ttl: Setting<'a, u64>,
+    /// Whether this type of queue heeds a message's own expiration.
+    pub(crate) expires_messages: bool,
     /// The milliseconds without use after which the queue is deleted, with its messages.
     pub(crate) expires: Setting<'a, u64>,
     /// How often a message may be delivered again.
@@ -75,6 +77,7 @@ impl<'a> QueueSettings<'a> {
             max_bytes: Setting::Unset,
             overflow: Setting::Unset,
             ttl: Setting::Unset,
+            expires_messages: false,
             expires: Setting::Unset,
             delivery_limit: Setting::Unset,
             dead_letter_exchange: Setting::Unset,
@@ -159,6 +162,7 @@ impl<'a> SettingInputs<'a> {
             max_bytes: self.smallest(MAX_BYTES),
             overflow: self.argument_first(OVERFLOW).and_then(parse_overflow),
             ttl: self.smallest(TTL),
+            expires_messages: true,
             expires: self.smallest(EXPIRES),
             dead_letter_exchange: self.argument_first(DEAD_LETTER_EXCHANGE),
             dead_letter_key: self.argument_first(DEAD_LETTER_KEY),
@@ -184,6 +188,7 @@ impl<'a> SettingInputs<'a> {
         // Before 3.10, messages in a quorum queue do not expire, and there is only one strategy.
         if release.is_some_and(|release| release < (3, 10, 0)) {
             settings.ttl = Setting::Unset;
+            settings.expires_messages = false;
             settings.dead_letter_strategy = Setting::Unset;
         }
         settings

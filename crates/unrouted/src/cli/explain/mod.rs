@@ -300,6 +300,8 @@ fn require_vhost(snapshot: &Snapshot, vhost: &Name) -> Result<()> {
 fn exit_for(explanation: &Explanation, intended: Option<&Name>) -> Exit {
     let may_reach_intended = intended.is_some_and(|queue| explanation.candidates.contains(queue));
     match explanation.outcome {
+        // The publisher gets no confirm, even if other queues take the message.
+        Outcome::Routed if !explanation.rejecting_queues().is_empty() => Exit::Fault,
         // No queue was intended, or the message is not known to miss it.
         Outcome::Routed if explanation.reaches_intended != Some(false) => Exit::Success,
         // A hash or random exchange may or may not pick the intended queue.

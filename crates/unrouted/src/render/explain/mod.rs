@@ -12,7 +12,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use unrouted_core::explain::{
-    Explanation, ForeignQueue, Hint, HintCause, HopStep, MatchStep, QueueStep, Trace,
+    Explanation, ForeignQueue, Hint, HintCause, HopStep, MatchStep, Trace,
 };
 use unrouted_core::phrase::{count, list, list_or};
 use unrouted_core::{Name, Outcome};
@@ -33,8 +33,8 @@ pub(crate) fn verdict(explanation: &Explanation, intended: Option<&Name>) -> Ver
     }
 }
 
-/// Bad if the message certainly misses the intended queue. Doubtful if an alarm blocks it, or if a
-/// node takes a path that the bindings do not declare. Otherwise good.
+/// Bad if the message certainly misses the intended queue, or a queue rejects it. Doubtful if an
+/// alarm blocks it, or if a node takes a path that the bindings do not declare. Otherwise good.
 fn routed_verdict(explanation: &Explanation, intended: Option<&Name>) -> Verdict {
     let goes_to = format!(
         "the message goes to {}",
@@ -45,6 +45,8 @@ fn routed_verdict(explanation: &Explanation, intended: Option<&Name>) -> Verdict
         && !explanation.candidates.contains(queue)
     {
         Verdict::bad("Misses", format!("{goes_to}, but not to queue {queue}"))
+    } else if let Some(verdict) = risks::rejection_verdict(explanation) {
+        verdict
     } else if has_hint(explanation, HintCause::ResourceAlarm) {
         Verdict::doubtful(
             "Routed",
@@ -156,12 +158,6 @@ pub(crate) fn write(
     way_in::write(out, explanation)?;
     write_paths(out, trace)?;
     journey::write(out, explanation)?;
-    if !trace.queues.is_empty() {
-        write_heading(out, "Queues")?;
-    }
-    for queue in &trace.queues {
-        write_queue(out, queue)?;
-    }
     risks::write(out, explanation)?;
     writeln!(out)?;
     write_caveats(out, trace)
@@ -278,29 +274,6 @@ fn write_match(out: &mut dyn Write, step: &MatchStep) -> io::Result<()> {
 
 fn write_does_not_exist(out: &mut dyn Write) -> io::Result<()> {
     write!(out, "{}", paint(BAD, ", which does not exist"))
-}
-
-fn write_queue(out: &mut dyn Write, queue: &QueueStep) -> io::Result<()> {
-    let mut facts = vec![match queue.would_reject {
-        Some(true) => paint(BAD, "would reject the message"),
-        Some(false) => "would take the message if it arrives".to_owned(),
-        None => "the input does not show whether it would take the message".to_owned(),
-    }];
-    if let Some(ready) = queue.ready {
-        facts.push(format!("{ready} ready"));
-    }
-    match queue.consumers {
-        Some(0) => facts.push(paint(DOUBTFUL, "no consumer")),
-        Some(consumers) => facts.push(count(consumers as usize, "consumer")),
-        None => {}
-    }
-    facts.extend_from_slice(&queue.remarks);
-    writeln!(out, "  queue {}: {}", queue.name, facts.join("; "))?;
-    writeln!(
-        out,
-        "    If the message later expires, is rejected or is pushed out by a length limit, {}.",
-        queue.dead_letters.summary
-    )
 }
 
 /// The last lines, which say what the answer rests on and what it leaves out.

@@ -49,6 +49,55 @@ pub(crate) fn is_typo(left: &[u8], right: &[u8]) -> bool {
         && similarity(&without_punctuation(left), &without_punctuation(right)) >= MIN_SIMILARITY
 }
 
+/// Whether two names are a typing mistake apart, and so mean the same.
+///
+/// `host1` and `host2` look as similar as a typing mistake does, and so do `locked` and `unlocked`.
+pub(crate) fn is_slip(left: &[u8], right: &[u8]) -> bool {
+    (is_typo(left, right) || has_two_letters_swapped(left, right))
+        && !has_other_number(left, right)
+        && !is_opposite(left, right)
+}
+
+/// Whether both names have digits, and those differ.
+pub(crate) fn has_other_number(left: &[u8], right: &[u8]) -> bool {
+    let digits = |name: &[u8]| -> Vec<u8> {
+        let bytes = name.iter().copied();
+        bytes.filter(u8::is_ascii_digit).collect()
+    };
+    let left = digits(left);
+    let right = digits(right);
+    !left.is_empty() && !right.is_empty() && left != right
+}
+
+/// In a word of three letters, such a swap is too large a share for `is_typo`.
+fn has_two_letters_swapped(left: &[u8], right: &[u8]) -> bool {
+    match *left {
+        [first, second, third] if left != right => {
+            *right == [second, first, third] || *right == [first, third, second]
+        }
+        _ => false,
+    }
+}
+
+/// Whether two names differ only in a prefix that changes the meaning, such as `un`.
+fn is_opposite(left: &[u8], right: &[u8]) -> bool {
+    const PREFIXES: [&[u8]; 8] = [b"", b"un", b"de", b"dis", b"en", b"in", b"re", b"non"];
+    let left = lowercase(left);
+    let right = lowercase(right);
+    // The prefix can stand inside a name, after the words that both have.
+    let shared = left.iter().zip(&right).take_while(|(l, r)| l == r).count();
+    let last_separator = left[..shared].iter().rposition(u8::is_ascii_punctuation);
+    let start = last_separator.map_or(0, |position| position + 1);
+    let mut left_stems = PREFIXES
+        .iter()
+        .filter_map(|prefix| left[start..].strip_prefix(*prefix));
+    left != right
+        && left_stems.any(|stem| {
+            let prefix = right[start..].strip_suffix(stem);
+            prefix.is_some_and(|prefix| PREFIXES.contains(&prefix))
+        })
+}
+
 pub(crate) fn lowercase(name: &[u8]) -> Vec<u8> {
     String::from_utf8_lossy(name).to_lowercase().into_bytes()
 }
@@ -112,7 +161,7 @@ fn argument_letters(name: &[u8]) -> Vec<u8> {
 }
 
 /// Removes every ASCII character that is neither a letter nor a digit.
-fn without_punctuation(name: &[u8]) -> Vec<u8> {
+pub(crate) fn without_punctuation(name: &[u8]) -> Vec<u8> {
     let mut letters = name.to_vec();
     letters.retain(|byte| !byte.is_ascii() || byte.is_ascii_alphanumeric());
     letters

@@ -157,17 +157,23 @@ impl<'a> Explainer<'a> {
 
     /// Explains a message from its first exchange on. `details.address` has been translated.
     fn explain_published(&self, question: &Question<'_>, details: &Details<'_>) -> Explanation {
+        let itinerary = self.follow(question, details);
         let mut explanation = match self.prepared(question.vhost) {
-            Some(prepared) => self.explain_in(prepared, question),
+            Some(prepared) => self.explain_in(prepared, question, details, &itinerary),
             None => self.explain_unknown_vhost(question),
         };
         cluster::add_partition_and_alarms(&self.snapshot.cluster_state, &mut explanation);
-        let itinerary = self.follow(question, details);
         risks::add(self, &itinerary, question, details, &mut explanation);
         explanation
     }
 
-    fn explain_in(&self, prepared: &PreparedVhost<'a>, question: &Question<'_>) -> Explanation {
+    fn explain_in(
+        &self,
+        prepared: &PreparedVhost<'a>,
+        question: &Question<'_>,
+        details: &Details<'_>,
+        itinerary: &journey::Itinerary<'_, 'a>,
+    ) -> Explanation {
         let routes = self.routes_across_vhosts(prepared, &question.message);
         let local_queues = routes.queues_on_every_node();
         let reaches_intended = question
@@ -184,7 +190,7 @@ impl<'a> Explainer<'a> {
             queues,
             candidates: to_owned_names(&routes.first().candidates),
             reaches_intended,
-            hints: hints::hints(self, prepared, question, &routes),
+            hints: hints::hints(self, prepared, question, details, &routes, itinerary),
             trace: trace_builder::trace(self.snapshot, prepared, question, &routes),
             way_in: None,
             onward: Vec::new(),

@@ -3,6 +3,9 @@
 //! An *overlay* says how one node's routing tables differ from the declared bindings. Nodes with
 //! equal overlays form a *group*, so that a message is routed once for all of them.
 
+use std::sync::OnceLock;
+
+use super::hints::DelayIndex;
 use super::routes::{ClusterRoutes, NodeRoute};
 use crate::analysis::audit::Audit;
 use crate::model::name::Name;
@@ -17,6 +20,8 @@ pub(crate) struct PreparedVhost<'a> {
     node_groups: Vec<NodeGroup>,
     /// The queues whose bindings the broker does not list, because their node is down.
     pub(super) queues_with_hidden_bindings: Vec<&'a Name>,
+    /// Built for the first hint that needs it.
+    pub(super) delay_index: OnceLock<DelayIndex<'a>>,
 }
 
 /// Nodes whose routing tables differ from the declared bindings in the same way.
@@ -34,6 +39,7 @@ impl<'a> PreparedVhost<'a> {
             node_groups: group_nodes(snapshot, name, &router),
             router,
             queues_with_hidden_bindings: snapshot.coverage().queues_with_hidden_bindings(name),
+            delay_index: OnceLock::new(),
         }
     }
 

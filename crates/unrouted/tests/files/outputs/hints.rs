@@ -56,10 +56,17 @@ fn topic_binding(key: &str) -> Value {
 
 fn wrong_keys() -> Vec<Run> {
     let ask_key = |binding, key| ask_about(&topic_binding(binding), &message("amq.topic", key));
+    let super_stream = json!([
+        ["x", "invoices", "direct", {"x-super-stream": true}],
+        ["b", "invoices", "invoices-0", "0"],
+        ["b", "invoices", "invoices-1", "1"],
+    ]);
     vec![
         ask_key("orders.#", "order.created"),
         ask_key("orders.*", "Orders.eu"),
         ask_key("a.*.c", "a.c"),
+        ask_key("orders.created", "created.orders"),
+        ask_about(&super_stream, &message("invoices", "customer-7")),
         ask_key("order*", "order.created"),
         ask_key("orders.#", "something.else.entirely"),
     ]
@@ -162,7 +169,7 @@ fn troubled_clusters() -> Vec<Run> {
 
 /// The causes in the manual's table.
 fn documented_causes() -> BTreeSet<String> {
-    let page = manual("explain.md");
+    let page = manual("hints.md");
     let rows = page
         .lines()
         .skip_while(|line| *line != "| About | Causes |")

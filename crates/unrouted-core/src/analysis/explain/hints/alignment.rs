@@ -5,7 +5,8 @@
 //! of the pattern is `wanted`. A *move* goes forward in one or both, and its *step* says what that
 //! does to the key.
 
-use crate::model::spelling::similarity;
+use super::hint::MAX_DISTANCE;
+use crate::model::spelling::{is_slip, similarity};
 use crate::routing::route::topic;
 
 /// The cost of adding a word to the key, or of dropping one.
@@ -41,7 +42,6 @@ pub(super) enum Wildcards {
 }
 
 pub(super) struct Alignment<'a> {
-    pub(super) cost: u32,
     steps: Vec<WordStep<'a>>,
 }
 
@@ -102,10 +102,33 @@ impl<'a> Alignment<'a> {
             }
             cell = cell_after(cell, next);
         }
-        Self {
-            cost: table[0].cost,
-            steps,
+        Self { steps }
+    }
+
+    /// The share of the key and the pattern that disagrees, from 0 to `MAX_DISTANCE`.
+    ///
+    /// A wildcard weighs little, because it says little about what was meant. Another word in the
+    /// same place weighs most, because it says that something else was meant.
+    pub(super) fn distance(&self) -> u32 {
+        let mut agreeing = 0.0;
+        let mut disagreeing = 0.0;
+        for step in &self.steps {
+            match *step {
+                WordStep::Same(_) => agreeing += 1.0,
+                WordStep::Wildcard(_) => agreeing += 0.25,
+                WordStep::Replace { given, wanted } if is_slip(given, wanted) => {
+                    let similarity = similarity(given, wanted);
+                    agreeing += similarity;
+                    disagreeing += 1.0 - similarity;
+                }
+                WordStep::Replace { .. } => disagreeing += 1.5,
+                WordStep::Drop(b"") => disagreeing += 0.1,
+                WordStep::Add(b"*") => disagreeing += 0.5,
+                WordStep::Add(_) | WordStep::Drop(_) => disagreeing += 1.0,
+            }
         }
+        let share = disagreeing / f64::max(agreeing + disagreeing, 1.0);
+        (share * f64::from(MAX_DISTANCE)).round() as u32
     }
 
     /// The steps that change the key.

@@ -1,19 +1,20 @@
 //! Hints for an alternate exchange that was meant to catch the message, and does not.
 //!
 //! A *hop* is one exchange that the message passes. The *intended* queue is the one that the user
-//! says the message is meant for. `context.upstream` holds the exchanges from which some key could
-//! reach it. `try_alternate` gives a fix only if that fix works on every node.
+//! says the message is meant for. Each `try_` method of the context gives a fix only if it works
+//! and does no harm.
 
 use super::cause::HintCause;
 use super::context::HintContext;
 use super::hint::{Fix, Hint, HintRank};
+use super::reserved::Reservation;
 use crate::model::name::Name;
 use crate::model::phrase::{agree, named};
 use crate::model::spelling::{EXCHANGE_ARGUMENTS, argument_typos, is_typo};
 use crate::model::topology::Exchange;
 use crate::model::value::Value;
 use crate::routing::policy::{ALTERNATE, HiddenPolicy, PolicyTarget, SetBy};
-use crate::routing::route::Hop;
+use crate::routing::route::{Hop, Overlay};
 
 pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
     let hops = context.compared_hops();
@@ -63,13 +64,18 @@ fn alternate_missing(
     let names = context.router.vhost.exchanges.keys();
     let mut similar_names = names.filter(|name| is_typo(name, alternate));
     let fix = similar_names.find_map(|name| {
-        let summary = format!("make {name} the alternate exchange");
+        let summary = match set_by {
+            SetBy::Policy(policy) => {
+                format!("make {name} the alternate exchange in policy {policy}")
+            }
+            _ => format!("make {name} the alternate exchange"),
+        };
         context.try_alternate(exchange, name, summary)
     });
     let mut rank = rank(context, fix.as_ref());
     // If nothing leads from this exchange to the intended queue, the missing alternate exchange may
     // be the link. So the hint ranks as a failed fallback or better, even without a fix.
-    if !context.upstream.contains(exchange) {
+    if !context.leads_to_intended(exchange) {
         // The smaller rank is the likelier one.
         rank = rank.min(HintRank::FailedFallback);
     }
@@ -91,7 +97,7 @@ fn alternate_also_misses(
 ) -> Option<Hint> {
     let mut hops = context.route.hops.iter();
     let at_alternate = hops.find(|hop| hop.exchange == alternate)?;
-    let is_relevant = context.intended.is_none() || context.upstream.contains(alternate);
+    let is_relevant = context.intended.is_none() || context.leads_to_intended(alternate);
     if !is_relevant || !at_alternate.matched.is_empty() {
         return None;
     }
@@ -111,13 +117,13 @@ fn alternate_suppressed(
     alternate: &Name,
 ) -> Option<Hint> {
     let exchange = hop.exchange;
-    let succeeds_without_the_matches = context.succeeds_after(|mut overlay| {
+    let without_the_matches = |mut overlay: Overlay| {
         for binding in &hop.matched {
             overlay = overlay.without_binding(exchange, binding);
         }
         overlay
-    });
-    if !succeeds_without_the_matches {
+    };
+    if !context.removes_miss(&context.message, &without_the_matches) {
         return None;
     }
     let bindings = named("binding", &hop.matched);
@@ -127,14 +133,24 @@ fn alternate_suppressed(
          catch-all binding counts as a match, and so does one that leads to no queue.",
         agree(hop.matched.len(), "matches", "match")
     );
-    let fix = Some(Fix::new(format!("remove or narrow the {bindings}")));
-    let rank = rank(context, fix.as_ref());
-    Some(Hint::new(
-        rank,
-        HintCause::AlternateSuppressed,
-        problem,
-        [fix],
-    ))
+    // A link or a client would only add its binding again.
+    let is_theirs = hop.matched.iter().any(|binding| {
+        matches!(
+            Reservation::of(context.router, &binding.destination),
+            Some(Reservation::OfLink | Reservation::OfClient)
+        )
+    });
+    let mut fix = None;
+    if !is_theirs {
+        let summary = format!("remove or narrow the {bindings}");
+        fix = context.try_change(summary, &without_the_matches);
+    }
+    let rank = match context.intended {
+        Some(_) => HintRank::SmallMistake,
+        None => HintRank::FailedFallback,
+    };
+    let hint = Hint::new(rank, HintCause::AlternateSuppressed, problem, [fix]);
+    Some(hint.or_advice("To get the message in spite of that match, bind a queue for it."))
 }
 
 fn misspelt_argument(

@@ -71,6 +71,8 @@ hint_causes! {
     AlternateOnDefaultExchange = "alternate-on-default-exchange",
     /// The key differs from a binding in one word.
     OneWordOff = "one-word-off",
+    /// The key has several typing mistakes, or a binding's words in another order.
+    SimilarKey = "similar-key",
     /// The key has more words than a binding allows.
     TooManyWords = "too-many-words",
     /// The key has fewer words than a binding needs.
@@ -87,6 +89,8 @@ hint_causes! {
     WildcardInsideWord = "wildcard-inside-word",
     /// The message's key has `*` or `#`.
     WildcardInKey = "wildcard-in-key",
+    /// The key is not that of the right partition of a super stream.
+    SuperStream = "super-stream",
     /// A header has the right value in the wrong type.
     HeaderType = "header-type",
     /// A header's name is similar to the one that a binding needs.

@@ -1,34 +1,56 @@
-//! What every family of hints needs to know about a miss, and the tests for their fixes.
+//! What every family of hints needs to know about a miss.
 //!
 //! The *intended* queue is the one that the user says the message is meant for. A route *succeeds*
-//! if it may reach that queue, or reaches any queue when none is named. Otherwise it is a *miss*. A
-//! *hop* is one exchange that the message passes. An *overlay* says how one node's routing tables
-//! differ from the declared bindings. A fix to the topology is tested by adding it to each overlay.
+//! if it meets the [`HintGoal`]. Otherwise it is a *miss*. A *hop* is one exchange that the message
+//! passes. A *delay queue* passes its messages on when they expire.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
-use super::hint::Fix;
+use super::caught::is_caught;
+use super::delays::DelayIndex;
+use super::intent::Intent;
+use super::lookups::sources_of;
+use crate::analysis::explain::journey::{Ending, Itinerary, JourneyEvent, Stay};
 use crate::analysis::explain::prepared_vhost::PreparedVhost;
 use crate::analysis::explain::routes::ClusterRoutes;
-use crate::analysis::explain::{Explainer, Question};
-use crate::model::name::{MAX_NAME_BYTES, Name};
+use crate::analysis::explain::{Details, Explainer, Question};
+use crate::model::name::Name;
 use crate::model::topology::{Binding, Destination};
-use crate::model::value::Table;
-use crate::routing::route::{DECLARED, Hop, Message, Outcome, Overlay, Route, Router};
+use crate::routing::route::{Hop, Message, Outcome, Route, Router};
 
 pub(super) struct HintContext<'c, 'a> {
     pub(super) explainer: &'c Explainer<'a>,
     pub(super) prepared: &'c PreparedVhost<'a>,
     pub(super) router: &'c Router<'a>,
     pub(super) question: &'c Question<'c>,
+    pub(super) details: &'c Details<'c>,
     pub(super) message: Message<'c>,
     /// The route by the declared bindings.
     pub(super) route: &'c Route<'c>,
+    /// Where the message goes as it is, to its end.
+    pub(super) itinerary: &'c Itinerary<'c, 'a>,
     /// Whether some node routes the message differently from the declared bindings.
     pub(super) some_node_differs: bool,
+    pub(super) goal: HintGoal,
+    /// `None` unless the goal is [`HintGoal::Queue`].
     pub(super) intended: Option<Destination>,
-    /// The exchanges from which some key could reach the intended queue.
+    /// The exchanges from which some key could reach the intended queue at once.
     pub(super) upstream: BTreeSet<&'a Name>,
+    places_before_a_wait: OnceCell<BTreeSet<Destination>>,
+    intent: OnceCell<Intent>,
+}
+
+/// Where the message should get to.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum HintGoal {
+    AnyQueue,
+    /// Any queue, without the alternate exchange that catches the message today.
+    PastAlternate,
+    /// The intended queue, in the vhost that is published to.
+    Queue,
+    /// The intended queue, in another vhost or cluster. Only a link can lead there.
+    QueueElsewhere,
 }
 
 /// Whether a route may reach the intended queue: it is enough that a hash or random exchange can
@@ -45,25 +67,42 @@ impl<'c, 'a> HintContext<'c, 'a> {
         explainer: &'c Explainer<'a>,
         prepared: &'c PreparedVhost<'a>,
         question: &'c Question<'c>,
+        details: &'c Details<'c>,
         routes: &'c ClusterRoutes<'c>,
+        itinerary: &'c Itinerary<'c, 'a>,
     ) -> Self {
         let router = &prepared.router;
-        let intended = question.intended.map(Destination::queue);
+        let goal = match question.intended {
+            None if is_caught(&routes.declared) => HintGoal::PastAlternate,
+            None => HintGoal::AnyQueue,
+            Some(queue) if is_elsewhere(queue, prepared, details, itinerary) => {
+                HintGoal::QueueElsewhere
+            }
+            Some(_) => HintGoal::Queue,
+        };
+        let mut intended = None;
+        if goal == HintGoal::Queue {
+            intended = question.intended.map(Destination::queue);
+        }
         let mut upstream = BTreeSet::new();
         if let Some(queue) = &intended {
-            let sources = router.bindings_to(queue).iter().map(|(source, _)| *source);
-            upstream = router.upstream(sources);
+            upstream = router.upstream(sources_of(router, queue));
         }
         Self {
             explainer,
             prepared,
             router,
             question,
+            details,
             message: question.message,
             route: &routes.declared,
+            itinerary,
             some_node_differs: routes.departures().next().is_some(),
+            goal,
             intended,
             upstream,
+            places_before_a_wait: OnceCell::new(),
+            intent: OnceCell::new(),
         }
     }
 
@@ -73,116 +112,126 @@ impl<'c, 'a> HintContext<'c, 'a> {
 
     /// The hops at which the message was compared with bindings.
     pub(super) fn compared_hops(&self) -> impl Iterator<Item = &'c Hop<'c>> + use<'c> {
-        let hops = self.route.hops.iter();
-        hops.filter(|hop| hop.doubt.is_none() && !hop.exchange.is_empty())
+        compared_hops(self.route)
     }
 
-    /// The bindings to the intended queue, each with its source exchange.
-    pub(super) fn bindings_to_intended(&self) -> &'c [(&'a Name, &'a Binding)] {
-        match &self.intended {
-            Some(queue) => self.router.bindings_to(queue),
-            None => &[],
-        }
+    /// The copies of the message in the vhost that it is published to.
+    pub(super) fn local_stays(&self) -> impl Iterator<Item = &'c Stay<'c, 'a>> + use<'c, 'a> {
+        let vhost = self.prepared.name;
+        let stays = self.itinerary.stays.iter();
+        stays.filter(move |stay| stay.connection.is_none() && stay.prepared.name == vhost)
     }
 
-    /// Whether a binding did not match at this hop, and leads towards the intended queue: straight
-    /// to it, or to an exchange in `upstream`. Without an intended queue, any unmatched binding
-    /// helps.
+    pub(super) fn delay_index(&self) -> &'c DelayIndex<'a> {
+        let index = &self.prepared.delay_index;
+        index.get_or_init(|| DelayIndex::new(self.router))
+    }
+
+    /// The queues and exchanges from which some key leads to the intended queue after a wait.
+    pub(super) fn places_before_a_wait(&self) -> &BTreeSet<Destination> {
+        self.places_before_a_wait.get_or_init(|| {
+            let Some(queue) = &self.intended else {
+                return BTreeSet::new();
+            };
+            let exchanges = self.upstream.iter();
+            let exchanges = exchanges.map(|name| Destination::exchange((*name).clone()));
+            let goals = std::iter::once(queue.clone()).chain(exchanges);
+            self.delay_index().places_before(self.router, goals)
+        })
+    }
+
+    /// Whether this is a delay queue whose dead letters can get to the intended queue.
+    pub(super) fn is_delay_queue_on_the_way(&self, queue: &Name) -> bool {
+        let Some(intended) = &self.intended else {
+            return false;
+        };
+        let Some(next) = self
+            .delay_index()
+            .place_after(queue, self.details.expiration)
+        else {
+            return false;
+        };
+        let leads_there = next == intended
+            || (!next.is_queue() && self.upstream.contains(&next.name))
+            || self.places_before_a_wait().contains(next);
+        leads_there && *queue != intended.name
+    }
+
+    /// Whether an expiry or a link takes the message to an exchange that leads to the intended
+    /// queue. The mistake is then there, and not where the first route ends.
+    pub(super) fn moves_towards_intended(&self) -> bool {
+        self.itinerary.steps.iter().any(|step| {
+            let is_local = step.connection.is_none() && step.vhost == *self.prepared.name;
+            let JourneyEvent::Moves { hops, .. } = &step.event else {
+                return false;
+            };
+            let mut exchanges = hops.iter().map(|hop| &hop.exchange);
+            is_local && step.is_certain && exchanges.any(|name| self.upstream.contains(name))
+        })
+    }
+
+    pub(super) fn intent(&self) -> &Intent {
+        self.intent.get_or_init(|| Intent::of(self))
+    }
+
+    /// Whether some key leads from the exchange to the intended queue, at once or after a delay.
+    pub(super) fn leads_to_intended(&self, exchange: &Name) -> bool {
+        let place = Destination::exchange(exchange.clone());
+        self.upstream.contains(exchange) || self.places_before_a_wait().contains(&place)
+    }
+
+    /// Whether a binding did not match at this hop, and leads towards the intended queue. Without
+    /// an intended queue in this vhost, any unmatched binding helps.
     pub(super) fn would_help(&self, hop: &Hop<'_>, binding: &Binding) -> bool {
         if hop.matched.contains(&binding) {
             return false;
         }
+        let next = &binding.destination;
         match &self.intended {
             None => true,
-            Some(queue) if binding.destination.is_queue() => binding.destination == *queue,
-            Some(_) => self.upstream.contains(&binding.destination.name),
+            Some(queue) if next.is_queue() => {
+                next == queue || self.is_delay_queue_on_the_way(&next.name)
+            }
+            Some(_) => {
+                self.upstream.contains(&next.name) || self.places_before_a_wait().contains(next)
+            }
         }
     }
 
+    /// Whether the route itself meets the goal, without an expiry or a link.
     pub(super) fn succeeds(&self, route: &Route<'_>) -> bool {
-        succeeds(route, self.question.intended)
-    }
-
-    /// Whether a message that the broker itself passes on, such as a dead letter, succeeds by the
-    /// declared bindings.
-    pub(super) fn succeeds_inside_broker(&self, message: &Message<'_>) -> bool {
-        self.succeeds(&self.router.follow(message, &DECLARED))
-    }
-
-    /// Whether a changed message succeeds on every node, with its real routing tables.
-    fn succeeds_as(&self, message: &Message<'_>) -> bool {
-        if message.routing_key.len() > MAX_NAME_BYTES {
-            return false;
+        match self.goal {
+            HintGoal::AnyQueue | HintGoal::Queue => succeeds(route, self.question.intended),
+            HintGoal::PastAlternate => succeeds(route, None) && !is_caught(route),
+            HintGoal::QueueElsewhere => false,
         }
-        let mut overlays = self.prepared.overlays().into_iter();
-        overlays.all(|overlay| self.succeeds(&self.router.publish(message, overlay)))
     }
+}
 
-    /// Whether the message succeeds on every node after a change to the topology.
-    pub(super) fn succeeds_after(&self, change: impl Fn(Overlay) -> Overlay) -> bool {
-        self.prepared.overlays().into_iter().all(|overlay| {
-            let changed = change(overlay.clone());
-            self.succeeds(&self.router.publish(&self.message, &changed))
-        })
-    }
+pub(super) fn compared_hops<'h>(route: &'h Route<'h>) -> impl Iterator<Item = &'h Hop<'h>> {
+    let hops = route.hops.iter();
+    hops.filter(|hop| hop.doubt.is_none() && !hop.exchange.is_empty())
+}
 
-    /// The fix of publishing with this key, if that works.
-    pub(super) fn try_key(&self, key: &[u8]) -> Option<Fix> {
-        let mut message = self.message;
-        message.routing_key = key;
-        if !self.succeeds_as(&message) {
-            return None;
-        }
-        let key = Name::from(key);
-        let mut fix = Fix::new(format!("publish with key {key}"));
-        fix.routing_key = Some(key);
-        Some(fix)
+/// Whether the user names another vhost for the queue, or it can only be in another cluster.
+fn is_elsewhere(
+    queue: &[u8],
+    prepared: &PreparedVhost<'_>,
+    details: &Details<'_>,
+    itinerary: &Itinerary<'_, '_>,
+) -> bool {
+    if details
+        .queue_vhost
+        .is_some_and(|vhost| prepared.name[..] != *vhost)
+    {
+        return true;
     }
-
-    /// The fix of publishing to this exchange, if that works.
-    pub(super) fn try_exchange(&self, exchange: &Name) -> Option<Fix> {
-        let mut message = self.message;
-        message.exchange = exchange;
-        if !self.succeeds_as(&message) {
-            return None;
-        }
-        let mut fix = Fix::new(format!("publish to exchange {exchange}"));
-        fix.exchange = Some(exchange.clone());
-        Some(fix)
+    let has_it = |vhost: &PreparedVhost<'_>| vhost.topology().queues.contains_key(queue);
+    if has_it(prepared) {
+        return false;
     }
-
-    /// The fix of publishing with these headers, if that works.
-    pub(super) fn try_headers(&self, headers: &Table) -> Option<Fix> {
-        let mut message = self.message;
-        message.headers = headers;
-        if !self.succeeds_as(&message) {
-            return None;
-        }
-        let mut fix = Fix::new(format!("publish with headers {headers}"));
-        fix.headers = Some(headers.to_json());
-        Some(fix)
-    }
-
-    /// The fix of adding this binding, if that works.
-    /// The default exchange, whose name is empty, takes no bindings.
-    pub(super) fn try_binding(&self, exchange: &Name, binding: &Binding) -> Option<Fix> {
-        let add_it = |overlay: Overlay| overlay.with_binding(exchange, binding.clone());
-        if exchange.is_empty() || !self.succeeds_after(add_it) {
-            return None;
-        }
-        Some(Fix::add_binding(exchange, binding))
-    }
-
-    /// A fix with this summary, if it works to give `exchange` this alternate exchange.
-    pub(super) fn try_alternate(
-        &self,
-        exchange: &Name,
-        alternate: &Name,
-        summary: String,
-    ) -> Option<Fix> {
-        if !self.succeeds_after(|overlay| overlay.with_alternate(exchange, alternate)) {
-            return None;
-        }
-        Some(Fix::new(summary))
-    }
+    let mut stays = itinerary.stays.iter();
+    let mut steps = itinerary.steps.iter();
+    stays.any(|stay| stay.connection.is_some() && has_it(stay.prepared))
+        || steps.any(|step| step.ending == Some(Ending::Leaves))
 }

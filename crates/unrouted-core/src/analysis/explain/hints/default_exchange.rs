@@ -4,18 +4,27 @@
 //! the message is meant for. Each `try_` method of the context gives a fix only if that fix works.
 
 use super::cause::HintCause;
-use super::context::HintContext;
-use super::hint::{Fix, Hint, HintRank};
+use super::context::{HintContext, HintGoal};
+use super::fixes::NO_CHANGE;
+use super::hint::{Fix, Hint, HintRank, MAX_DISTANCE};
+use super::lookups::neighbours;
+use super::reserved::Reservation;
 use crate::model::name::Name;
-use crate::model::spelling::{is_typo, lowercase, without_blanks};
-use crate::routing::route::Message;
+use crate::model::spelling::{is_slip, is_typo, lowercase, similarity, without_blanks};
+use crate::model::topology::{Destination, ExchangeType};
+use crate::routing::route::{Message, topic};
 
 const HOW_IT_ROUTES: &str = "The default exchange routes only to the queue whose name is the key.";
 
 const MAX_QUEUES_TRIED: usize = 20;
+const MAX_QUEUES_SUGGESTED: usize = 3;
 const MAX_EXCHANGES_TRIED: usize = 200;
 
 pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
+    // No key names a queue of another vhost, so the queue that this key names may be the way there.
+    if context.goal == HintGoal::QueueElsewhere && !context.route.queues.is_empty() {
+        return Vec::new();
+    }
     // This is called only for a miss. So a queue that the message reaches is not the intended one.
     if !context.route.queues.is_empty() {
         return vec![goes_to_another_queue(context)];
@@ -25,19 +34,49 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
         hints.push(hint);
     }
     let key = context.key();
-    let queues = context.router.vhost.queues.keys();
-    let similar_queues = queues.filter(|queue| is_typo(queue, &key));
-    for queue in similar_queues.take(MAX_QUEUES_TRIED) {
-        if let Some(hint) = similar_queue(context, &key, queue) {
-            hints.push(hint);
+    let queues = &context.router.vhost.queues;
+    let first_found = queues.keys().filter(|queue| is_typo(queue, &key));
+    let mut candidates = neighbours(queues, &key);
+    candidates.extend(first_found.take(MAX_QUEUES_TRIED));
+    candidates.sort();
+    candidates.dedup();
+    let mut similar = Vec::new();
+    for queue in candidates {
+        if is_slip(queue, &key) {
+            similar.extend(similar_queue(context, &key, queue));
         }
     }
+    // The names of several workers' queues can be equally similar, and then none is the fix.
+    similar.sort_by_key(|hint| hint.distance);
+    let is_tie = matches!(&similar[..], [first, second, ..] if first.distance == second.distance);
+    for (position, hint) in similar.iter_mut().enumerate() {
+        if is_tie || position > 0 {
+            hint.remove_fixes();
+        }
+    }
+    similar.truncate(MAX_QUEUES_SUGGESTED);
+    hints.extend(similar);
     hints.push(no_such_queue(context, &key));
     hints
 }
 
 fn try_intended_name_as_key(context: &HintContext<'_, '_>) -> Option<Fix> {
-    context.try_key(&context.intended.as_ref()?.name)
+    context.try_queue_name(&context.intended.as_ref()?.name)
+}
+
+/// The advice for an intended queue that must not be published to by name, or else `usual`.
+fn advice(context: &HintContext<'_, '_>, usual: &str) -> String {
+    if let Some(queue) = &context.intended
+        && let Some(reservation) = Reservation::of(context.router, queue)
+    {
+        return reservation.advice(queue);
+    }
+    if context.intent().must_wait() {
+        return "The message should wait in a delay queue first, so check where that queue sends \
+                its dead letters."
+            .to_owned();
+    }
+    usual.to_owned()
 }
 
 fn goes_to_another_queue(context: &HintContext<'_, '_>) -> Hint {
@@ -49,7 +88,10 @@ fn goes_to_another_queue(context: &HintContext<'_, '_>) -> Hint {
         problem,
         [fix],
     )
-    .or_advice("Check that the intended queue exists, and use its name as the key.")
+    .or_advice(&advice(
+        context,
+        "Check that the intended queue exists, and use its name as the key.",
+    ))
 }
 
 /// A hint if the default exchange has an alternate exchange, which the broker never uses.
@@ -68,11 +110,12 @@ fn unused_alternate(context: &HintContext<'_, '_>) -> Option<Hint> {
         ..context.message
     };
     // The unused alternate exchange is a likely cause only if it leads to the intended queue.
-    let rank = if context.intended.is_some() && context.succeeds_inside_broker(&to_alternate) {
-        HintRank::SmallMistake
-    } else {
-        HintRank::Unlikely
-    };
+    let rank =
+        if context.intended.is_some() && context.succeeds_inside_broker(&to_alternate, NO_CHANGE) {
+            HintRank::SmallMistake
+        } else {
+            HintRank::Unlikely
+        };
     let fix = context
         .try_exchange(&"amq.direct".into())
         .or_else(|| context.try_exchange(alternate));
@@ -81,6 +124,14 @@ fn unused_alternate(context: &HintContext<'_, '_>) -> Option<Hint> {
 }
 
 fn similar_queue(context: &HintContext<'_, '_>, key: &Name, queue: &Name) -> Option<Hint> {
+    // Another client's reply queue can have a similar name, and was never meant.
+    let is_reserved = Reservation::of(context.router, &Destination::queue(queue.clone())).is_some();
+    if is_reserved && context.intended.is_none() {
+        return None;
+    }
+    if !context.removes_miss(&context.with_key(queue), NO_CHANGE) {
+        return None;
+    }
     let cause = if without_blanks(queue) == without_blanks(key) {
         HintCause::WhiteSpace
     } else if lowercase(queue) == lowercase(key) {
@@ -97,19 +148,15 @@ fn similar_queue(context: &HintContext<'_, '_>, key: &Name, queue: &Name) -> Opt
         "There is no queue {key}, so no queue gets the message. {HOW_IT_ROUTES} The name of queue \
          {queue} {difference}."
     );
-    let hint = Hint::new(
-        HintRank::SmallMistake,
-        cause,
-        problem,
-        [context.try_key(queue)],
-    );
+    let fix = context.try_queue_name(queue);
+    let hint = Hint::new(HintRank::SmallMistake, cause, problem, [fix]);
     // A name that differs only in case or white space is likelier than one that is just similar.
-    let distance = if cause == HintCause::SimilarQueue {
-        1
-    } else {
-        0
-    };
-    hint.with_distance(distance).if_fixable()
+    let mut distance = 0;
+    if cause == HintCause::SimilarQueue {
+        distance = 1 + ((1.0 - similarity(queue, key)) * f64::from(MAX_DISTANCE)) as u32;
+    }
+    let advice = advice(context, "Check which queue the publisher means.");
+    Some(hint.with_distance(distance).or_advice(&advice))
 }
 
 fn no_such_queue(context: &HintContext<'_, '_>, key: &Name) -> Hint {
@@ -121,30 +168,41 @@ fn no_such_queue(context: &HintContext<'_, '_>, key: &Name) -> Hint {
         problem += " If the key names a reply queue, that queue may have been deleted when its \
                     connection closed.";
     }
+    if !key.is_empty() && context.router.vhost.exchange(key).is_some() {
+        problem +=
+            " The key is the name of an exchange, so the publisher may have swapped the two.";
+    }
     // The publisher may have left out the exchange, or given its name as the key.
     let exchanges = context.router.vhost.bindings.keys();
-    let by_exchange = exchanges
+    let candidates = exchanges
         .take(MAX_EXCHANGES_TRIED)
-        .filter(|exchange| *exchange == key || routes_by_key(context, exchange))
-        .find_map(|exchange| context.try_exchange(exchange));
-    let fixes = [by_exchange, try_intended_name_as_key(context)];
+        .filter(|exchange| *exchange == key || routes_by_key(context, exchange));
+    let mut fixes = context.try_exchanges(candidates);
+    fixes.push(try_intended_name_as_key(context));
     Hint::new(
         HintRank::NearMiss,
         HintCause::DefaultExchange,
         problem,
         fixes,
     )
-    .or_advice("Check the key, or name the exchange that was meant.")
+    .or_advice(&advice(
+        context,
+        "Check the key, or name the exchange that was meant.",
+    ))
 }
 
-/// Whether the message, if published to `exchange`, would match a binding whose key is not empty.
-/// This rules out the usual fanout binding, which has the empty key. Such a binding takes any
+/// Whether the message, if published to `exchange`, would match a binding by one of its words.
+/// This rules out `#`, and the bindings of a fanout or hash exchange. Such a binding takes any
 /// message, so it says nothing about what the publisher meant.
 fn routes_by_key(context: &HintContext<'_, '_>, exchange: &Name) -> bool {
     let route = context.router.route(&Message {
         exchange,
         ..context.message
     });
-    let mut matched = route.hops.iter().flat_map(|hop| &hop.matched);
-    matched.any(|binding| !binding.key.is_empty())
+    let keyed_hops = route
+        .hops
+        .iter()
+        .filter(|hop| matches!(hop.kind, Some(ExchangeType::Direct | ExchangeType::Topic)));
+    let mut matched = keyed_hops.flat_map(|hop| &hop.matched);
+    matched.any(|binding| !topic::words(&binding.key).all(topic::is_wildcard))
 }

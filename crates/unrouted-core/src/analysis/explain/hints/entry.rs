@@ -5,15 +5,20 @@
 //! exchange. Each `try_` method of the context gives a fix only if that fix works. Hints are sorted
 //! by rank, and within a rank the smallest distance comes first.
 
+use std::cmp::Reverse;
+
 use super::cause::HintCause;
-use super::context::{HintContext, succeeds};
+use super::context::{HintContext, HintGoal, succeeds};
 use super::default_exchange;
+use super::fate::Fate;
 use super::hint::{Fix, Hint, HintRank};
+use super::lookups::neighbours;
+use crate::analysis::explain::journey::JourneyOutcome;
 use crate::analysis::explain::routes::describe_queues;
-use crate::analysis::explain::{Explainer, Question};
+use crate::analysis::explain::{Details, Explainer, Question};
 use crate::model::name::Name;
 use crate::model::phrase::{agree, named};
-use crate::model::spelling::is_typo;
+use crate::model::spelling::{has_other_number, is_typo, similarity};
 use crate::model::topology::Extent;
 use crate::model::value::Value;
 use crate::routing::route::PublishRefusal;
@@ -28,7 +33,10 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
     if let Some(refusal) = context.route.refusal {
         hints.push(refused(context, refusal));
     }
-    let in_other_vhosts = other_vhosts(context.explainer, context.question);
+    let mut in_other_vhosts = Vec::new();
+    if context.goal != HintGoal::QueueElsewhere {
+        in_other_vhosts = other_vhosts(context.explainer, context.question);
+    }
     // If the message would succeed in another vhost, that already explains a missing queue.
     if in_other_vhosts.is_empty()
         && let Some(hint) = missing_queue(context)
@@ -111,14 +119,12 @@ fn internal_exchange(context: &HintContext<'_, '_>, exchange: &Name) -> Hint {
     // `upstream` needs a name that lives as long as the vhost, so the name is looked up there.
     let declared = context.router.vhost.exchange_entry(exchange);
     let leading_here = context.router.upstream(declared.map(|(name, _)| name));
-    let fix = leading_here
-        .into_iter()
-        .find_map(|other| context.try_exchange(other));
+    let fixes = context.try_exchanges(leading_here.into_iter().take(MAX_EXCHANGES_TRIED));
     Hint::new(
         HintRank::Certain,
         HintCause::InternalExchange,
         problem,
-        [fix],
+        fixes,
     )
     .or_advice("Publish to an exchange that is not internal and that routes into this one.")
 }
@@ -134,16 +140,22 @@ fn copy_header(context: &HintContext<'_, '_>, name: &'static str) -> Hint {
         .or_advice("Send the header as an array, or leave it out.")
 }
 
-/// Hints for exchanges whose name is similar to the one published to, those with a fix first.
+/// Hints for exchanges whose name is similar to the one published to, those with a fix first,
+/// and then the most similar.
 fn similar_exchanges(context: &HintContext<'_, '_>, rank: HintRank) -> Vec<Hint> {
     let given = Name::from(context.message.exchange);
     let is_similar = |name: &Name| {
         *name != given && !name.is_empty() && (is_typo(name, &given) || is_affixed(name, &given))
     };
     let names = context.router.vhost.all_exchanges().map(|(name, _)| name);
-    let mut hints: Vec<Hint> = names
-        .filter(|name| is_similar(name))
-        .take(MAX_EXCHANGES_TRIED)
+    let first_found = names.filter(|name| is_similar(name));
+    let mut similar = neighbours(&context.router.vhost.exchanges, &given);
+    similar.retain(|name| is_similar(name));
+    similar.extend(first_found.take(MAX_EXCHANGES_TRIED));
+    similar.sort_by_cached_key(|name| (Reverse((similarity(name, &given) * 1000.0) as u32), *name));
+    similar.dedup();
+    let mut hints: Vec<Hint> = similar
+        .into_iter()
         .filter_map(|name| similar_exchange(context, &given, name, rank))
         .collect();
     hints.sort_by_key(|hint| hint.fixes.is_empty());
@@ -159,7 +171,11 @@ fn similar_exchange(
     similar: &Name,
     rank: HintRank,
 ) -> Option<Hint> {
-    let fix = context.try_exchange(similar);
+    // `orders.v1` is worth a look if `orders.v2` is missing, but it is for other messages.
+    let mut fix = None;
+    if !has_other_number(given, similar) {
+        fix = context.try_exchange(similar);
+    }
     if !context.router.may_have_exchange(given) {
         let problem = format!(
             "There is no exchange {given}, so the broker closes the channel with 404. Exchange \
@@ -168,8 +184,8 @@ fn similar_exchange(
         let hint = Hint::new(rank, HintCause::SimilarExchange, problem, [fix]);
         return Some(hint.or_advice("Check which name the publisher should use."));
     }
-    let goal = match &context.intended {
-        Some(queue) => queue.to_string(),
+    let goal = match context.question.intended {
+        Some(queue) => format!("queue {}", Name::from(queue)),
         None => "a queue".into(),
     };
     let problem = format!(
@@ -217,26 +233,37 @@ pub(in crate::analysis::explain) fn other_vhosts(
         .collect()
 }
 
-/// A hint if the message would succeed in the vhost `other`, by the bindings declared there.
+/// A hint if the message would succeed in the vhost `other`, on every node.
 fn other_vhost(explainer: &Explainer<'_>, question: &Question<'_>, other: &Name) -> Option<Hint> {
-    let route = explainer.prepared(other)?.router.route(&question.message);
-    if !succeeds(&route, question.intended) {
+    let routes = explainer.prepared(other)?.routes(&question.message);
+    if !routes.all().all(|route| succeeds(route, question.intended)) {
         return None;
     }
+    let route = routes.first();
     let problem = format!(
         "The message is published in vhost {}. In vhost {other}, exchange {} would route it to {}.",
         Name::from(question.vhost),
         Name::from(question.message.exchange),
-        describe_queues(&route)
+        describe_queues(route)
     );
-    let mut fix = Fix::new(format!("connect to vhost {other}"));
-    fix.vhost = Some(other.clone());
-    Some(Hint::new(
-        HintRank::Certain,
-        HintCause::OtherVhost,
-        problem,
-        [Some(fix)],
-    ))
+    let asked_there = Question {
+        vhost: other,
+        ..*question
+    };
+    let itinerary = explainer.follow(&asked_there, &Details::default());
+    let is_lost = matches!(
+        itinerary.outcome,
+        JourneyOutcome::Dropped | JourneyOutcome::Blocked
+    );
+    let mut fix = None;
+    if !is_lost && !Fate::of(&itinerary).repeats_in_a_queue(&Fate::default()) {
+        fix = Some(Fix {
+            vhost: Some(other.clone()),
+            ..Fix::new(format!("connect to vhost {other}"))
+        });
+    }
+    let hint = Hint::new(HintRank::Certain, HintCause::OtherVhost, problem, [fix]);
+    Some(hint.or_advice("Check which vhost the publisher should use."))
 }
 
 /// A hint if the intended queue is known not to exist in this vhost.
@@ -266,7 +293,8 @@ fn missing_queue(context: &HintContext<'_, '_>) -> Option<Hint> {
     }
     if !vhosts_with_it.is_empty() {
         message += &format!(
-            " There is such a queue in {}, but no binding leads from one vhost to another.",
+            " There is such a queue in {}, but only a shovel or federation leads to another \
+             vhost. To ask about that queue, name its vhost too.",
             named("vhost", vhosts_with_it)
         );
     }

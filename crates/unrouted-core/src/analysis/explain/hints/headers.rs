@@ -2,24 +2,27 @@
 //!
 //! A *condition* is an argument of the binding that names a header. The binding's value is
 //! `wanted`, and the message's header is `given`. A *hop* is one exchange that the message passes.
-//! Each `try_` method of the context gives a fix only if that fix works. `if_fixable` drops a hint
-//! that has no such fix.
+//! Each `try_` method of the context gives a fix only if it works and does no harm.
 
 use super::cause::HintCause;
 use super::context::HintContext;
+use super::fixes::NO_CHANGE;
 use super::hint::{Fix, Hint, HintRank};
 use crate::model::name::Name;
-use crate::model::spelling::{is_typo, lowercase, without_blanks};
+use crate::model::spelling::{is_slip, lowercase, without_blanks};
 use crate::model::topology::{Binding, ExchangeType};
 use crate::model::value::{Table, Value};
-use crate::routing::route::Hop;
 use crate::routing::route::headers::{XMatch, conditions, holds, skipped};
+use crate::routing::route::{Hop, Message};
 
 const MAX_BINDINGS_TRIED: usize = 20;
 const MAX_HINTS_PER_EXCHANGE: usize = 3;
 /// Hints of one rank are sorted by distance. Each header that must change weighs as much as one
 /// wrong word in a key.
 const DISTANCE_PER_HEADER: u32 = 10;
+
+const ADVICE: &str = "If the headers are a mistake, correct the publisher. If they are right, the \
+                      queue that should get the message needs a binding for them.";
 
 /// A condition of a binding that the message does not meet.
 struct FailedCondition<'c> {
@@ -56,15 +59,42 @@ fn hints_for_hop(context: &HintContext<'_, '_>, hop: &Hop<'_>) -> Vec<Hint> {
         let failure = failure.as_ref()?;
         Some((failure.rank, failure.changes_needed))
     });
+    let has_rivals = bindings.len() > 1;
     bindings
         .into_iter()
         .take(MAX_BINDINGS_TRIED)
         .filter_map(|(binding, failure)| {
-            x_match_mistake(context, hop.exchange, binding)
-                .or_else(|| header_mistake(context, hop.exchange, binding, &failure?))
+            x_match_mistake(context, hop.exchange, binding).or_else(|| {
+                let failure = failure?;
+                let is_guess = is_guess(context, binding, has_rivals);
+                let hint = header_mistake(context, hop.exchange, binding, &failure, is_guess)?;
+                Some(hint.or_advice(ADVICE))
+            })
         })
         .take(MAX_HINTS_PER_EXCHANGE)
         .collect()
+}
+
+/// Whether headers that match the binding could say something else than the publisher means. That
+/// is so if a value is another one, or if a header is missing and other bindings want others.
+fn is_guess(context: &HintContext<'_, '_>, binding: &Binding, has_rivals: bool) -> bool {
+    let mut failures = Vec::new();
+    for (name, wanted) in unmet_conditions(context, binding) {
+        failures.push(FailedCondition::new(
+            name,
+            wanted,
+            context.message.headers,
+            1,
+        ));
+    }
+    let is_unclear = |failure: &FailedCondition<'_>| {
+        failure.rank == HintRank::NearMiss && (failure.given.is_some() || has_rivals)
+    };
+    if XMatch::of(&binding.arguments).any {
+        failures.iter().all(is_unclear)
+    } else {
+        failures.iter().any(is_unclear)
+    }
 }
 
 fn unmet_conditions<'b>(
@@ -101,13 +131,17 @@ impl<'c> FailedCondition<'c> {
         let given = headers
             .iter()
             .find(|(given, _)| given == name)
-            .or_else(|| headers.iter().find(|(given, _)| is_typo(given, name)));
+            .or_else(|| headers.iter().find(|(given, _)| is_slip(given, name)));
         let (rank, cause) = match given {
             None => (HintRank::NearMiss, HintCause::HeaderMissing),
             Some((given, _)) if given != name => (HintRank::SmallMistake, HintCause::HeaderName),
             // The values differ even if type, case and white space are ignored.
             Some((_, value)) if loose_text(value) != loose_text(wanted) => {
-                (HintRank::NearMiss, HintCause::HeaderValue)
+                if is_slip(&loose_text(value), &loose_text(wanted)) {
+                    (HintRank::SmallMistake, HintCause::HeaderValue)
+                } else {
+                    (HintRank::NearMiss, HintCause::HeaderValue)
+                }
             }
             Some((_, value)) if type_name(value) != type_name(wanted) => {
                 (HintRank::SmallMistake, HintCause::HeaderType)
@@ -191,29 +225,38 @@ fn header_mistake(
     exchange: &Name,
     binding: &Binding,
     failure: &FailedCondition<'_>,
+    is_guess: bool,
 ) -> Option<Hint> {
+    let headers = corrected_headers(context, binding, failure);
+    let corrected = Message {
+        headers: &headers,
+        ..context.message
+    };
+    if !context.removes_miss(&corrected, NO_CHANGE) {
+        return None;
+    }
     let problem = format!(
         "{} {}",
         does_not_match(exchange, binding),
         failure.describe()
     );
-    let by_headers = context.try_headers(&corrected_headers(context, binding, failure));
-    // If only the type is wrong, a binding with the message's type is a second fix.
+    let mut by_headers = None;
+    if !is_guess {
+        by_headers = context.try_headers(&headers);
+    }
+    // The message's value may be right: if only its type differs, or if the user names the queue.
+    let is_for_intended = context.intended.as_ref() == Some(&binding.destination);
+    let is_new_value = failure.cause == HintCause::HeaderValue && is_guess && is_for_intended;
     let mut by_binding = None;
-    if failure.cause == HintCause::HeaderType
+    if (failure.cause == HintCause::HeaderType || is_new_value)
         && let Some((name, value)) = failure.given
     {
         let arguments = binding.arguments.with(name.clone(), value.clone());
         by_binding = try_arguments(context, exchange, binding, arguments);
     }
-    Hint::new(
-        failure.rank,
-        failure.cause,
-        problem,
-        [by_headers, by_binding],
-    )
-    .with_distance(failure.changes_needed as u32 * DISTANCE_PER_HEADER)
-    .if_fixable()
+    let fixes = [by_headers, by_binding];
+    let hint = Hint::new(failure.rank, failure.cause, problem, fixes);
+    Some(hint.with_distance(failure.changes_needed as u32 * DISTANCE_PER_HEADER))
 }
 
 /// The message's headers with the changes that make the binding match.

@@ -6,6 +6,9 @@ use super::cause::HintCause;
 use crate::model::name::Name;
 use crate::model::topology::Binding;
 
+/// The distance of a key that has nothing in common with a binding.
+pub(super) const MAX_DISTANCE: u32 = 100;
+
 /// One likely reason why a message misses a queue, and what to do about it.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -49,7 +52,8 @@ pub(in crate::analysis::explain) enum HintRank {
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Fix {
-    /// The change as an instruction, such as `publish with key "a.b"`.
+    /// The change as an instruction, such as `publish with key "a.b"`. It ends with the other
+    /// queues that then lose or get the message, if there are any.
     pub summary: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vhost: Option<Name>,
@@ -70,6 +74,14 @@ impl Fix {
             summary,
             ..Self::default()
         }
+    }
+
+    /// Adds clauses about what else the change does.
+    pub(super) fn with_side_effects(mut self, clauses: &[String]) -> Self {
+        if !clauses.is_empty() {
+            self.summary += &format!(" (then {})", clauses.join(", and "));
+        }
+        self
     }
 
     pub(in crate::analysis::explain) fn add_binding(exchange: &Name, binding: &Binding) -> Self {
@@ -164,6 +176,12 @@ impl Hint {
             self.message = format!("{} {advice}", self.message);
         }
         self
+    }
+
+    pub(super) fn remove_fixes(&mut self) {
+        self.message = self.culprit().to_owned();
+        self.fixes.clear();
+        self.fixes_length = 0;
     }
 
     /// Discards a guess that no working fix confirms.

@@ -2,32 +2,45 @@
 //!
 //! The *key* is the message's routing key, and the *pattern* is the binding's, even in a direct
 //! exchange. Their *alignment* is the cheapest list of changes to the key's words that makes it
-//! match. `keys.rs` tests the proposed keys, and makes the hints.
+//! match. `word_mismatch.rs` has the mistakes in whole words. `keys.rs` tests the proposed keys,
+//! and makes the hints.
 
-use super::alignment::{Alignment, Wildcards, WordStep};
+use super::alignment::{Alignment, Wildcards};
 use super::cause::HintCause;
 use super::hint::HintRank;
+use super::patterns::{
+    SEPARATORS, as_amqp_pattern, has_wildcard_inside, matches_like_a_shell,
+    replace_words_with_wildcard_inside, was_meant_to_match, with_dots,
+};
 use crate::analysis::audit::witness::fill;
 use crate::model::name::Name;
-use crate::model::phrase::count;
-use crate::model::spelling::{is_typo, lowercase, without_blanks};
+use crate::model::spelling::{lowercase, without_blanks, without_punctuation};
 use crate::model::topology::Binding;
 use crate::routing::route::topic;
-
-/// The characters that people use between words in place of a dot.
-pub(super) const SEPARATORS: &[u8] = b"/:_-, |\\";
 
 /// What is wrong between a key and a binding. The keys that it proposes are not tested yet.
 pub(super) struct KeyMismatch {
     pub(super) rank: HintRank,
     pub(super) cause: HintCause,
     pub(super) problem: String,
-    /// How much the key differs from the binding.
+    /// How much the key differs from the binding, from 0 to 100.
     pub(super) distance: u32,
+    pub(super) proposal: Proposal,
     /// Keys to publish with, the best first.
     pub(super) keys_to_publish: Vec<Vec<u8>>,
     /// Keys to bind with, the best first.
     pub(super) keys_to_bind: Vec<Vec<u8>>,
+}
+
+/// What the keys to publish with are worth.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Proposal {
+    /// They are what the publisher meant.
+    Correction,
+    /// They have the word `x` for one that only the publisher knows.
+    Example,
+    /// They say something else than the key does, as `order.created` does for `order.deleted`.
+    OtherMeaning,
 }
 
 /// A message's key beside a binding that it does not match.
@@ -35,11 +48,11 @@ pub(super) struct KeyComparison<'k> {
     exchange: &'k Name,
     binding: &'k Binding,
     /// The binding's key.
-    pattern: &'k [u8],
+    pub(super) pattern: &'k [u8],
     /// The message's key.
-    key: &'k [u8],
-    wildcards: Wildcards,
-    alignment: Alignment<'k>,
+    pub(super) key: &'k [u8],
+    pub(super) wildcards: Wildcards,
+    pub(super) alignment: Alignment<'k>,
 }
 
 impl<'k> KeyComparison<'k> {
@@ -67,12 +80,16 @@ impl<'k> KeyComparison<'k> {
             .or_else(|| self.wildcard_in_key())
             .or_else(|| self.case_or_white_space())
             .or_else(|| self.wrong_separator())
+            .or_else(|| self.case_and_separators())
             .or_else(|| self.one_word_off())
+            .or_else(|| self.several_typos())
+            .or_else(|| self.words_out_of_order())
             .or_else(|| self.wrong_number_of_words())
     }
 
-    /// A small mistake that proposes no keys yet. `reason` is one or more sentences.
-    fn mismatch(&self, cause: HintCause, reason: &str) -> KeyMismatch {
+    /// A small mistake that explains all of the difference, and proposes no keys yet. `reason` is
+    /// one or more sentences.
+    pub(super) fn mismatch(&self, cause: HintCause, reason: &str) -> KeyMismatch {
         let problem = format!(
             "Key {} does not match the binding {} -> {} of exchange {}. {reason}",
             Name::from(self.key),
@@ -84,7 +101,8 @@ impl<'k> KeyComparison<'k> {
             rank: HintRank::SmallMistake,
             cause,
             problem,
-            distance: self.alignment.cost,
+            distance: 0,
+            proposal: Proposal::Correction,
             keys_to_publish: Vec::new(),
             keys_to_bind: Vec::new(),
         }
@@ -154,7 +172,12 @@ impl<'k> KeyComparison<'k> {
         }
         let reason = "The message's key has a wildcard, but only a binding's key is a pattern. In \
                       a message's key, `*` and `#` are ordinary characters.";
+        let mut proposal = Proposal::Correction;
+        if matching_key != self.pattern {
+            proposal = Proposal::Example;
+        }
         Some(KeyMismatch {
+            proposal,
             keys_to_publish: vec![matching_key],
             ..self.mismatch(HintCause::WildcardInKey, reason)
         })
@@ -199,7 +222,8 @@ impl<'k> KeyComparison<'k> {
         match self.wildcards {
             // The key has only dots already, so it is the binding that should change.
             Wildcards::Active if dotted_key == self.key => {
-                mismatch.keys_to_bind = vec![as_amqp_pattern(self.pattern, separators)];
+                let pattern = as_amqp_pattern(self.pattern, separators);
+                mismatch.keys_to_bind = vec![pattern, dotted_key];
             }
             Wildcards::Active => {
                 mismatch.keys_to_publish = vec![dotted_key, self.alignment.corrected_key()];
@@ -223,159 +247,28 @@ impl<'k> KeyComparison<'k> {
         })
     }
 
-    /// Whether the binding has enough in common with the key to be worth a hint about its words.
-    fn is_related(&self) -> bool {
-        self.alignment.shares_a_word() || topic::words(self.pattern).all(topic::is_wildcard)
-    }
-
-    /// The key matches if exactly one of its words is replaced.
-    fn one_word_off(&self) -> Option<KeyMismatch> {
-        let [WordStep::Replace { given, wanted }] = self.alignment.edits()[..] else {
-            return None;
-        };
-        let is_typing_mistake = is_typo(given, wanted);
-        let has_other_words = topic::words(self.pattern).count() > 1;
-        // Any one-word key is one word off any one-word pattern, so there only a typo counts.
-        if !self.is_related() && !is_typing_mistake && !has_other_words {
+    /// The key follows another convention, as `ORDER_CREATED` and `orderCreated` do.
+    fn case_and_separators(&self) -> Option<KeyMismatch> {
+        // An extra dot makes an empty word, which `wrong_number_of_words` explains better.
+        if topic::words(self.key).any(<[u8]>::is_empty) {
             return None;
         }
-        let reason = format!(
-            "The key is one word off: {} has {} where the binding has {}.",
-            Name::from(self.alignment.marked_key()),
-            Name::from(given),
-            Name::from(wanted)
-        );
-        let rank = if is_typing_mistake {
-            HintRank::SmallMistake
+        let letters = |text: &[u8]| without_punctuation(&lowercase(text));
+        let tidied_key = with_dots(&lowercase(self.key), SEPARATORS);
+        let has_wildcard = topic::words(self.pattern).any(topic::is_wildcard);
+        let has_same_letters = letters(self.key) == letters(self.pattern);
+        let meant = if self.matches(self.pattern, &tidied_key) {
+            tidied_key
+        } else if has_same_letters && !has_wildcard && !letters(self.key).is_empty() {
+            self.pattern.to_vec()
         } else {
-            HintRank::NearMiss
+            return None;
         };
+        let reason = "The keys have the same letters, but keys are compared byte for byte, with \
+                      their separators and their upper and lower case.";
         Some(KeyMismatch {
-            rank,
-            keys_to_publish: vec![self.alignment.corrected_key()],
-            keys_to_bind: vec![self.key.to_vec()],
-            ..self.mismatch(HintCause::OneWordOff, &reason)
+            keys_to_publish: vec![meant],
+            ..self.mismatch(HintCause::Separator, reason)
         })
     }
-
-    /// The key matches if words are only dropped from it, or only added to it.
-    fn wrong_number_of_words(&self) -> Option<KeyMismatch> {
-        let edits = self.alignment.edits();
-        if edits.is_empty() || !self.is_related() {
-            return None;
-        }
-        let is_drop = |edit: &WordStep<'_>| matches!(edit, WordStep::Drop(_));
-        let is_add = |edit: &WordStep<'_>| matches!(edit, WordStep::Add(_));
-        let (cause, too_many_or_few) = if edits.iter().all(is_drop) {
-            (HintCause::TooManyWords, "too many")
-        } else if edits.iter().all(is_add) {
-            (HintCause::TooFewWords, "too few")
-        } else {
-            return None;
-        };
-        let mut reason = format!(
-            "The key has {} {too_many_or_few}, as marked in {}.",
-            count(edits.len(), "word"),
-            Name::from(self.alignment.marked_key())
-        );
-        let mut keys_to_bind = Vec::new();
-        if self.wildcards == Wildcards::Active {
-            if topic::words(self.pattern).any(|word| word == b"*") {
-                reason += " `*` stands for exactly one word, and `#` for any number.";
-            }
-            keys_to_bind = wider_patterns(self.pattern);
-        }
-        keys_to_bind.push(self.key.to_vec());
-        Some(KeyMismatch {
-            rank: HintRank::NearMiss,
-            keys_to_publish: vec![self.alignment.corrected_key()],
-            keys_to_bind,
-            ..self.mismatch(cause, &reason)
-        })
-    }
-}
-
-/// The key with a dot in place of each of these separators.
-pub(super) fn with_dots(key: &[u8], separators: &[u8]) -> Vec<u8> {
-    let mut dotted = key.to_vec();
-    for byte in &mut dotted {
-        if separators.contains(byte) {
-            *byte = b'.';
-        }
-    }
-    dotted
-}
-
-/// The pattern with dots for these separators, and `*` for MQTT's `+`.
-fn as_amqp_pattern(pattern: &[u8], separators: &[u8]) -> Vec<u8> {
-    let dotted = with_dots(pattern, separators);
-    let words: Vec<&[u8]> = topic::words(&dotted)
-        .map(|word| if word == b"+" { b"*" } else { word })
-        .collect();
-    words.join(&b'.')
-}
-
-/// Patterns that match more keys: one for each `*` changed to `#`, from the last `*` to the first,
-/// and then the pattern with `.#` added. So `*.*` gives `*.#`, `#.*` and `*.*.#`.
-fn wider_patterns(pattern: &[u8]) -> Vec<Vec<u8>> {
-    let words: Vec<&[u8]> = topic::words(pattern).collect();
-    let mut patterns = Vec::new();
-    for (index, word) in words.iter().enumerate().rev() {
-        if *word == b"*" {
-            let mut wider = words.clone();
-            wider[index] = b"#";
-            patterns.push(wider.join(&b'.'));
-        }
-    }
-    patterns.push([pattern, b".#"].concat());
-    patterns
-}
-
-fn is_wildcard_character(byte: &u8) -> bool {
-    matches!(byte, b'*' | b'#')
-}
-
-fn has_wildcard_inside(word: &[u8]) -> bool {
-    word.iter().any(is_wildcard_character) && !topic::is_wildcard(word)
-}
-
-fn replace_words_with_wildcard_inside(
-    pattern: &[u8],
-    replacement: impl Fn(&[u8]) -> Vec<u8>,
-) -> Vec<u8> {
-    let mut words = Vec::new();
-    for word in topic::words(pattern) {
-        if has_wildcard_inside(word) {
-            words.push(replacement(word));
-        } else {
-            words.push(word.to_vec());
-        }
-    }
-    words.join(&b'.')
-}
-
-/// Whether `pattern` has wildcards, and would match `key` in a topic exchange or in a shell.
-fn was_meant_to_match(pattern: &[u8], key: &[u8]) -> bool {
-    pattern.iter().any(is_wildcard_character)
-        && (topic::matches(pattern, key) || matches_like_a_shell(pattern, key))
-}
-
-/// Lets `*` and `#` match any characters, which is what the author of `order*` expects.
-///
-/// Each byte is written as a word of its own, so that the topic matcher can do the work. The word
-/// is the byte's decimal number, so a dot in the text does not separate words.
-fn matches_like_a_shell(pattern: &[u8], key: &[u8]) -> bool {
-    let mut pattern_words = Vec::new();
-    for byte in pattern {
-        if is_wildcard_character(byte) {
-            pattern_words.push("#".to_owned());
-        } else {
-            pattern_words.push(byte.to_string());
-        }
-    }
-    let key_words: Vec<String> = key.iter().map(u8::to_string).collect();
-    topic::matches(
-        pattern_words.join(".").as_bytes(),
-        key_words.join(".").as_bytes(),
-    )
 }

@@ -1,41 +1,52 @@
 //! Finds the likely causes of a miss, and ranks them.
 //!
 //! Each family of causes has a file with a `hints` function. To add a cause, give it a variant in
-//! `cause.rs`, report it from its family's file, and list it in `docs/explain.md`.
+//! `cause.rs`, report it from its family's file, and list it in `docs/hints.md`.
 //!
-//! A *miss* is a message that reaches no queue, or not the one that the user named. Offer a fix
-//! only after the router has shown that it works. The `try_` methods of `HintContext` test a fix on
-//! every node, and then build it. Three files test and build a `Fix` themselves: `alternates.rs`
-//! tests the removal of bindings on every node, while `dead_letters.rs` and, for another vhost,
-//! `entry.rs` test only by the declared bindings.
+//! A *miss* is a message that reaches no queue, or not the one that the user named. Build a fix with
+//! a `try_` method from `fixes.rs`, which tests that it works and keeps the message's intent.
 
 mod alignment;
 mod alternates;
+mod caught;
 mod cause;
 mod context;
+mod dead_letter_settings;
 mod dead_letters;
 mod default_exchange;
+mod delays;
 mod entry;
+mod fate;
+mod fixes;
 mod headers;
 mod hint;
+mod intent;
 mod key_mismatch;
 mod keys;
+mod lookups;
 mod nodes;
+mod patterns;
+mod reserved;
+mod route_end;
 mod stop;
+mod super_streams;
+mod word_mismatch;
 
 use std::collections::BTreeSet;
 
 pub use cause::HintCause;
+pub(super) use delays::DelayIndex;
 pub(super) use entry::other_vhosts;
 pub(super) use hint::HintRank;
 pub use hint::{Fix, Hint};
 
 use super::doubts::describe_doubt;
+use super::journey::{Ending, Itinerary, JourneyOutcome};
 use super::prepared_vhost::PreparedVhost;
 use super::routes::ClusterRoutes;
-use super::{Explainer, Question};
+use super::{Details, Explainer, Question};
 use crate::routing::route::Outcome;
-use context::HintContext;
+use context::{HintContext, HintGoal};
 
 const MAX_HINTS: usize = 5;
 
@@ -44,29 +55,66 @@ pub(super) fn hints<'a>(
     explainer: &Explainer<'a>,
     prepared: &PreparedVhost<'a>,
     question: &Question<'_>,
+    details: &Details<'_>,
     routes: &ClusterRoutes<'_>,
+    itinerary: &Itinerary<'_, 'a>,
 ) -> Vec<Hint> {
-    let declared = &routes.declared;
-    let context = HintContext::new(explainer, prepared, question, routes);
-
+    let context = HintContext::new(explainer, prepared, question, details, routes, itinerary);
     let mut hints = nodes::hints(&context, routes);
-    for hop in &declared.hops {
+    for hop in &routes.declared.hops {
         if let Some(doubt) = describe_doubt(&prepared.router, hop) {
             hints.push(Hint::of(HintCause::Undecidable, doubt));
         }
     }
-    // The families below look for a mistake in the message or in the declared topology. So they
-    // apply only if the declared bindings are known to miss.
-    if !context.succeeds(declared) && declared.outcome() != Outcome::Unknown {
-        hints.extend(entry::hints(&context));
-        hints.extend(keys::hints(&context));
-        hints.extend(headers::hints(&context));
-        hints.extend(alternates::hints(&context));
-        hints.extend(dead_letters::hints(&context));
-        hints.extend(stop::hints(&context));
-    }
+    hints.extend(mistakes(&context));
     keep_likeliest(&mut hints);
     hints
+}
+
+/// The mistakes in the message or in the declared topology, if the declared bindings miss.
+fn mistakes(context: &HintContext<'_, '_>) -> Vec<Hint> {
+    if context.goal == HintGoal::PastAlternate {
+        return caught::hints(context);
+    }
+    if context.route.outcome() == Outcome::Unknown || has_a_way_onward(context.itinerary) {
+        return Vec::new();
+    }
+    let mut hints = keys::hints_after_a_wait(context);
+    if context.succeeds(context.route) {
+        return hints;
+    }
+    hints.extend(dead_letters::hints(context));
+    // The message can get there as it is, so a second way would bring it twice.
+    if context
+        .itinerary
+        .stays
+        .iter()
+        .any(|stay| stay.is_intended && stay.via.is_some())
+    {
+        return hints;
+    }
+    let mut at_first = entry::hints(context);
+    at_first.extend(keys::hints(context, context.route));
+    at_first.extend(headers::hints(context));
+    at_first.extend(super_streams::hints(context));
+    at_first.extend(alternates::hints(context));
+    at_first.append(&mut hints);
+    if !context.moves_towards_intended() {
+        at_first.extend(stop::hints(context));
+    }
+    at_first
+}
+
+/// Whether the message gets where it should after its first queues, at least once the links run.
+fn has_a_way_onward(itinerary: &Itinerary<'_, '_>) -> bool {
+    match itinerary.outcome {
+        JourneyOutcome::Arrives | JourneyOutcome::Leaves => true,
+        JourneyOutcome::Blocked => {
+            let mut endings = itinerary.steps.iter().filter_map(|step| step.ending);
+            endings.any(|ending| matches!(ending, Ending::WaitsForLink | Ending::LinkDown))
+        }
+        _ => false,
+    }
 }
 
 /// Puts the likeliest cause first, drops repeats, and cuts the list to what a reader can use.

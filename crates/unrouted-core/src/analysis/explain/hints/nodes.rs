@@ -7,13 +7,13 @@
 //! key to the empty-key topic bindings of every vhost.
 
 use super::cause::HintCause;
-use super::context::HintContext;
+use super::context::{HintContext, HintGoal};
 use super::hint::{Hint, HintRank};
 use crate::analysis::explain::routes::{ClusterRoutes, NodeRoute};
 use crate::model::name::Name;
 use crate::model::phrase::list;
 use crate::model::topology::Binding;
-use crate::routing::route::Patch;
+use crate::routing::route::{Outcome, Patch};
 
 // Among hints of one rank, a smaller distance comes first.
 const DEAD_TO_INTENDED_DISTANCE: u32 = 0;
@@ -36,7 +36,9 @@ pub(super) fn hints(context: &HintContext<'_, '_>, routes: &ClusterRoutes<'_>) -
 /// The rank of a hint about a fault in the routing tables. If the declared bindings miss too, that
 /// fault is not the cause.
 fn rank(context: &HintContext<'_, '_>) -> HintRank {
-    if context.succeeds(context.route) {
+    // A route to some queue may go on from there, by an expiry or a link.
+    let may_go_on = context.goal != HintGoal::Queue && context.route.outcome() == Outcome::Routed;
+    if context.succeeds(context.route) || may_go_on {
         HintRank::Certain
     } else {
         HintRank::Unlikely

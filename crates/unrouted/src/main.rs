@@ -19,6 +19,7 @@ mod refusal_advice;
 mod render;
 mod signals;
 mod source;
+mod unrouted_message;
 mod watch;
 
 use std::process::ExitCode;

@@ -12,12 +12,13 @@ use unrouted_broker::gate::{Action, Bounds, Sampled};
 use unrouted_core::phrase::{count, with_commas};
 use unrouted_core::{Name, Snapshot};
 
+use crate::error_text::describe;
 use crate::exit::Exit;
 use crate::render::verdict::{Verdict, cluster_sentence};
-use crate::render::{FormatOption, WithClusterName};
+use crate::render::{self, FormatOption, WithClusterName};
 use crate::signals;
-use crate::source::{AuthorOptions, SourceOptions, duration};
-use crate::watch::sampler;
+use crate::source::{AuthorOptions, Source, SourceOptions, duration};
+use crate::watch::sampler::{self, DroppedKey};
 
 /// Show which routing keys reach no queue, who sends them, and why they do not match
 ///
@@ -64,18 +65,15 @@ impl Sample {
         let stop = signals::interruption_or_hangup();
         let sampled = gate.sample(&vhost, &exchanges, bounds, stop).await?;
 
-        // The topology is read only if there is something to explain.
-        let snapshot = if sampled.strays.is_empty() {
-            Snapshot::default()
-        } else {
-            source.snapshot_of_all_vhosts().await?
-        };
+        let snapshot = read_topology(&source, &sampled).await?;
         let strays = sampler::explain(&sampled, &snapshot, &vhost);
+        let caught = sampler::explain_caught(&sampled, &snapshot, &vhost);
         let result = json!({
             "node": sampled.node,
             "seen": sampled.seen,
             "unroutable": sampled.unroutable,
             "strays": strays,
+            "caught": caught,
             "replies": sampled.replies,
             "undecided": sampled.undecided,
         });
@@ -88,15 +86,16 @@ impl Sample {
             writeln!(
                 out,
                 "{}{}",
-                verdict(&sampled),
+                verdict(&sampled, &caught),
                 cluster_sentence(cluster.as_ref())
             )?;
             write_uncertain_counts(out, &sampled)?;
             for stray in &strays {
-                writeln!(out, "\n{}", stray.headline())?;
-                if let Some(hint) = stray.hints.first() {
-                    writeln!(out, "  {}", hint.message)?;
-                }
+                write_key(out, &stray.headline(), stray)?;
+            }
+            for key in &caught {
+                let headline = key.describe("reached a queue only through an alternate exchange");
+                write_key(out, &headline, key)?;
             }
             Ok(())
         })?;
@@ -107,7 +106,32 @@ impl Sample {
     }
 }
 
-fn verdict(sampled: &Sampled) -> Verdict {
+/// The topology is read only if there is something to explain.
+async fn read_topology(source: &Source, sampled: &Sampled) -> Result<Snapshot> {
+    if sampled.strays.is_empty() && sampled.routed.is_empty() {
+        return Ok(Snapshot::default());
+    }
+    match source.snapshot_of_all_vhosts().await {
+        // Every message was routed, and that result does not depend on the topology.
+        Err(error) if sampled.strays.is_empty() => {
+            let why = describe(&error);
+            let text = format!("which messages only an alternate exchange caught: {why}");
+            render::remark("not examined", text);
+            Ok(Snapshot::default())
+        }
+        result => result,
+    }
+}
+
+fn write_key(out: &mut dyn Write, headline: &str, key: &DroppedKey<'_>) -> io::Result<()> {
+    writeln!(out, "\n{headline}")?;
+    match key.hints.first() {
+        Some(hint) => writeln!(out, "  {}", hint.message),
+        None => Ok(()),
+    }
+}
+
+fn verdict(sampled: &Sampled, caught: &[DroppedKey<'_>]) -> Verdict {
     let node = sampled.node.bare();
     let seen = messages(sampled.seen);
     if sampled.seen == 0 {
@@ -125,6 +149,12 @@ fn verdict(sampled: &Sampled) -> Verdict {
         let undecided = with_commas(sampled.undecided as usize);
         let text = format!("{undecided} of {seen} on {node} may have reached no queue.");
         Verdict::doubtful("Unknown", text)
+    } else if caught.iter().any(|key| !key.hints.is_empty()) {
+        let text = format!(
+            "no unroutable message was found in a sample of {seen} on {node}, but an alternate \
+             exchange caught messages that may be meant for another queue."
+        );
+        Verdict::doubtful("Caught", text)
     } else {
         let text = format!("no unroutable message was found in a sample of {seen} on {node}.");
         Verdict::good("OK", text)

@@ -19,14 +19,16 @@ use unrouted_core::{Message, Name, Outcome, Snapshot};
 use super::events::{Event, EventKind};
 use super::status::{WatchHandle, WatchStatus};
 use crate::source::{AuthorOptions, Source};
+use crate::unrouted_message::hints_for_unrouted;
 use crate::{clock, signals};
 
 /// A sample ends when it has seen this many messages.
 pub(crate) const MAX_MESSAGES: u64 = 10_000;
+const MAX_CAUGHT_KEYS: usize = 200;
 /// The pause between samples. Tracing copies every message, which is expensive for the broker.
 const PAUSE: Duration = Duration::from_secs(600);
 
-/// A key that a sample saw dropped, with the reasons that `explain` gives.
+/// A key that a sample saw match no binding, with the reasons that `explain` gives.
 #[derive(Serialize)]
 pub(crate) struct DroppedKey<'s> {
     #[serde(flatten)]
@@ -36,10 +38,13 @@ pub(crate) struct DroppedKey<'s> {
 
 impl DroppedKey<'_> {
     pub(crate) fn headline(&self) -> String {
+        self.describe("reached no queue")
+    }
+
+    pub(crate) fn describe(&self, what_happened: &str) -> String {
         let stray = self.stray;
         format!(
-            "{} with key {} to exchange {} reached no queue. The sender is user {} on \
-             connection {}",
+            "{} with key {} to exchange {} {what_happened}. The sender is user {} on connection {}",
             count(stray.messages as usize, "message"),
             stray.routing_key,
             stray.exchange,
@@ -58,18 +63,10 @@ pub(crate) fn explain<'s>(
     let explainer = Explainer::new(snapshot);
     let mut keys = Vec::new();
     for stray in &sampled.strays {
-        let message = Message {
-            exchange: &stray.exchange,
-            routing_key: &stray.routing_key,
-            headers: &stray.headers,
-        };
-        let explanation = explainer.explain(&Question {
-            vhost,
-            message,
-            intended: None,
-        });
-        let mut hints = explanation.hints;
-        if explanation.outcome == Outcome::Routed && hints.is_empty() {
+        let explanation = explainer.explain(&question_about(stray, vhost));
+        let should_have_routed = explanation.outcome == Outcome::Routed;
+        let mut hints = hints_for_unrouted(&explanation);
+        if should_have_routed && hints.is_empty() {
             let message = "The declared bindings route this key to a queue, so one of them may be \
                            dead. Run `unrouted check` with node access, or `unrouted probe`.";
             hints.push(Hint::of(HintCause::DeclaredButDropped, message.into()));
@@ -77,6 +74,37 @@ pub(crate) fn explain<'s>(
         keys.push(DroppedKey { stray, hints });
     }
     keys
+}
+
+/// Explains the largest groups of sampled messages that only an alternate exchange has caught.
+pub(crate) fn explain_caught<'s>(
+    sampled: &'s Sampled,
+    snapshot: &Snapshot,
+    vhost: &Name,
+) -> Vec<DroppedKey<'s>> {
+    let explainer = Explainer::new(snapshot);
+    let mut keys = Vec::new();
+    for stray in &sampled.routed {
+        let question = question_about(stray, vhost);
+        if keys.len() < MAX_CAUGHT_KEYS && explainer.is_caught_by_alternate(&question) {
+            let mut hints = explainer.explain(&question).hints;
+            hints.retain(|hint| !hint.is(HintCause::ResourceAlarm));
+            keys.push(DroppedKey { stray, hints });
+        }
+    }
+    keys
+}
+
+fn question_about<'q>(stray: &'q Stray, vhost: &'q Name) -> Question<'q> {
+    Question {
+        vhost,
+        message: Message {
+            exchange: &stray.exchange,
+            routing_key: &stray.routing_key,
+            headers: &stray.headers,
+        },
+        intended: None,
+    }
 }
 
 /// Takes a sample whenever the watcher sees drops.

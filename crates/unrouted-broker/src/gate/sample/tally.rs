@@ -12,6 +12,8 @@ use crate::gate::firehose::TracedPublish;
 
 /// How many combinations of exchange, key and user are listed. Further ones are only counted.
 const MAX_STRAYS: usize = 200;
+/// How many groups of routed messages are kept. Most are healthy, so the limit is far higher.
+const MAX_ROUTED_GROUPS: usize = 10_000;
 
 /// The result of a sample.
 #[derive(Clone, Debug, Default, serde::Serialize)]
@@ -30,9 +32,14 @@ pub struct Sampled {
     /// How many went to the default exchange, for a queue that may have existed for only a part
     /// of the sample.
     pub undecided: u64,
+    /// The first 10,000 groups of messages that a named exchange routed, with the largest group
+    /// first. Only the topology shows which of them needed an alternate exchange for that.
+    #[serde(skip)]
+    pub routed: Vec<Stray>,
 }
 
-/// Messages that reached no queue, and that share an exchange, a routing key and a user.
+/// Messages that share an exchange, a routing key and a user. They reached no queue, unless they
+/// are in [`Sampled::routed`].
 #[derive(Clone, Debug, serde::Serialize)]
 #[non_exhaustive]
 pub struct Stray {
@@ -54,6 +61,16 @@ struct StrayKey {
     user: Name,
 }
 
+impl StrayKey {
+    fn of(stray: &Stray) -> Self {
+        Self {
+            exchange: stray.exchange.clone(),
+            routing_key: stray.routing_key.clone(),
+            user: stray.user.clone(),
+        }
+    }
+}
+
 /// The queues that a message to the default exchange names, and the user who sent it.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct NamedQueues {
@@ -65,6 +82,8 @@ struct NamedQueues {
 pub(super) struct SampleTally {
     sampled: Sampled,
     strays: BTreeMap<StrayKey, Stray>,
+    /// The queues are part of the key, because headers can send equal keys different ways.
+    routed: BTreeMap<(StrayKey, Vec<Name>), Stray>,
     /// For the default exchange, the firehose lists the queue that the key names even if there is
     /// no such queue. So these messages are judged at the end, by the queues that existed.
     to_named_queues: BTreeMap<NamedQueues, Stray>,
@@ -109,16 +128,23 @@ impl SampleTally {
                 .entry(key)
                 .and_modify(|known| known.messages += 1)
                 .or_insert(stray);
+        } else {
+            self.add_routed(stray, publish.queues);
+        }
+    }
+
+    fn add_routed(&mut self, group: Stray, queues: Vec<Name>) {
+        let key = (StrayKey::of(&group), queues);
+        if let Some(known) = self.routed.get_mut(&key) {
+            known.messages += group.messages;
+        } else if self.routed.len() < MAX_ROUTED_GROUPS {
+            self.routed.insert(key, group);
         }
     }
 
     fn add_stray(&mut self, stray: Stray) {
         self.sampled.unroutable += stray.messages;
-        let key = StrayKey {
-            exchange: stray.exchange.clone(),
-            routing_key: stray.routing_key.clone(),
-            user: stray.user.clone(),
-        };
+        let key = StrayKey::of(&stray);
         if let Some(known) = self.strays.get_mut(&key) {
             known.messages += stray.messages;
         } else if self.strays.len() < MAX_STRAYS {
@@ -170,8 +196,11 @@ impl SampleTally {
     pub(super) fn finish(self) -> Sampled {
         let mut strays: Vec<Stray> = self.strays.into_values().collect();
         strays.sort_by_key(|stray| Reverse(stray.messages));
+        let mut routed: Vec<Stray> = self.routed.into_values().collect();
+        routed.sort_by_key(|group| Reverse(group.messages));
         Sampled {
             strays,
+            routed,
             ..self.sampled
         }
     }

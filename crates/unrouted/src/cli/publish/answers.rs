@@ -20,6 +20,7 @@ use crate::render::explain::write_hints;
 use crate::render::verdict::cluster_sentence;
 use crate::render::{self, BAD, BOLD, GOOD, OutputFormat, WithClusterName, paint};
 use crate::source::Source;
+use crate::unrouted_message::hints_for_unrouted;
 
 /// A message that has been given to the gate, and whose answer has not been printed yet.
 pub(super) struct AwaitedAnswer {
@@ -225,8 +226,9 @@ fn explain_return(
         intended: None,
     });
     let should_have_routed = explanation.outcome == unrouted_core::Outcome::Routed;
-    if !should_have_routed || !explanation.hints.is_empty() {
-        return explanation.hints;
+    let hints = hints_for_unrouted(&explanation);
+    if !should_have_routed || !hints.is_empty() {
+        return hints;
     }
     let possible_cause = match explanation.trace.caveats.first() {
         Some(caveat) => caveat.as_str(),

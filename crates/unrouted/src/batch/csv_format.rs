@@ -30,7 +30,15 @@ const COLUMNS: [&str; 12] = [
     "properties",
 ];
 /// These columns are read too, unless the header has one twice. A log can have several of them.
-const DETAIL_COLUMNS: [&str; 5] = ["protocol", "address", "user", "expiration", "queue_vhost"];
+const DETAIL_COLUMNS: [&str; 7] = [
+    "protocol",
+    "address",
+    "subject",
+    "client_id",
+    "user",
+    "expiration",
+    "queue_vhost",
+];
 
 pub(super) struct CsvHeader {
     /// Every cell of the header, as it was written.
@@ -143,6 +151,8 @@ impl CsvHeader {
             timestamp: cell("timestamp").map(Json::from),
             protocol: boxed("protocol"),
             address: boxed("address"),
+            subject: boxed("subject"),
+            client_id: boxed("client_id"),
             user: boxed("user"),
             expiration: boxed("expiration"),
             queue_vhost: boxed("queue_vhost"),

@@ -67,6 +67,10 @@ pub(crate) fn whole_number(value: &Json) -> Option<u64> {
     text.strip_suffix(".0").unwrap_or(&text).parse().ok()
 }
 
+fn text_of(value: Option<&Json>) -> Option<&[u8]> {
+    Some(value?.as_str()?.as_bytes())
+}
+
 impl Line<'_> {
     /// The exchange and key win over an address, unless both are empty, as in a row of CSV.
     pub(crate) fn target(&self) -> Result<PublishTarget<'_>> {
@@ -125,6 +129,8 @@ impl Line<'_> {
         let mut details = defaults;
         if let PublishTarget::Address(protocol, address) = target {
             details.address = Some((protocol, address.as_bytes()));
+            details.subject = text_of(self.subject.as_deref()).or(defaults.subject);
+            details.client_id = text_of(self.client_id.as_deref()).or(defaults.client_id);
         } else if self.protocol.is_some() && self.address.is_some() {
             ignore(IgnoredField::Address);
         }

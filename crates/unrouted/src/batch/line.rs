@@ -52,6 +52,10 @@ pub(crate) struct Line<'l> {
     #[serde(default)]
     pub(super) address: Option<Box<Json>>,
     #[serde(default)]
+    pub(super) subject: Option<Box<Json>>,
+    #[serde(default)]
+    pub(super) client_id: Option<Box<Json>>,
+    #[serde(default)]
     pub(super) user: Option<Box<Json>>,
     #[serde(default)]
     pub(super) expiration: Option<Box<Json>>,

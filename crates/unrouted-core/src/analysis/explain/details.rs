@@ -9,6 +9,10 @@ pub struct Details<'q> {
     /// The address as a client of another protocol writes it. It replaces the question's exchange
     /// and routing key.
     pub address: Option<(ClientProtocol, &'q [u8])>,
+    /// The subject of an AMQP 1.0 message, which is the key if an address of version 1 has none.
+    pub subject: Option<&'q [u8]>,
+    /// The id of an MQTT client, for a topic permission with `{client_id}`.
+    pub client_id: Option<&'q [u8]>,
     /// The message's own time to live, in milliseconds.
     pub expiration: Option<u64>,
     /// The vhost of the intended queue, if that is not the vhost of the question.

@@ -37,7 +37,7 @@ pub use outline::{Diversion, Outline};
 pub use risks::{Risk, RiskCause};
 pub use survey::{Share, Survey};
 pub use trace::{AlternateStep, DeadLetterStep, HopStep, MatchStep, NodeStep, QueueStep, Trace};
-pub use way_in::WayIn;
+pub use way_in::{MqttSubscription, PermissionCheck, Translation, WayIn};
 
 use crate::model::coverage::Scope;
 use crate::model::name::Name;

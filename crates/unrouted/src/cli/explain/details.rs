@@ -28,6 +28,19 @@ pub(super) struct DetailOptions {
         conflicts_with_all = ["exchange", "routing_key", "keys", "batch"]
     )]
     address: Option<String>,
+    /// The subject of the AMQP 1.0 message. It is the key if the address has none, such as
+    /// /exchange/NAME
+    #[arg(
+        long,
+        env = "UNROUTED_SUBJECT",
+        value_name = "TEXT",
+        allow_hyphen_values = true,
+        conflicts_with_all = ["exchange", "routing_key", "keys"]
+    )]
+    subject: Option<String>,
+    /// The id of the MQTT client, for a topic permission with {client_id}
+    #[arg(long, env = "UNROUTED_CLIENT_ID", value_name = "ID", conflicts_with_all = ["exchange", "routing_key", "keys"])]
+    client_id: Option<String>,
     /// The user who publishes the message, whose permissions are then checked. To log in to the
     /// broker, use --username
     #[arg(
@@ -68,6 +81,8 @@ impl DetailOptions {
         details.address = self
             .protocol
             .zip(self.address.as_deref().map(str::as_bytes));
+        details.subject = self.subject.as_deref().map(str::as_bytes);
+        details.client_id = self.client_id.as_deref().map(str::as_bytes);
         details.expiration = self.expiration;
         details.queue_vhost = self.queue_vhost.as_deref().map(str::as_bytes);
         details

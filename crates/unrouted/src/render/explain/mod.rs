@@ -22,6 +22,9 @@ use super::{BAD, BOLD, DIM, DOUBTFUL, GOOD, NOTABLE, paint};
 
 /// What happens to the message, as one clause without a full stop. The hints say what to do.
 pub(crate) fn verdict(explanation: &Explanation, intended: Option<&Name>) -> Verdict {
+    if let Some(verdict) = way_in::verdict(explanation) {
+        return verdict;
+    }
     match explanation.outcome {
         Outcome::Routed => routed_verdict(explanation, intended),
         Outcome::Unroutable => Verdict::bad("Unroutable", describe_unroutable(explanation)),

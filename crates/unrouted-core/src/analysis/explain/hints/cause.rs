@@ -133,6 +133,14 @@ hint_causes! {
     DanglingBinding = "dangling-binding",
     /// The matching bindings lead only to other exchanges.
     ExchangeCycle = "exchange-cycle",
+    /// The broker has no such user.
+    UnknownUser = "unknown-user",
+    /// The client's address declares a queue that the user may not configure.
+    ConfigurePermission = "configure-permission",
+    /// The client's address declares a queue, and the broker refuses that declaration.
+    QueueDeclaration = "queue-declaration",
+    /// The plugin for the client's protocol is not running.
+    ProtocolOff = "protocol-off",
     /// The user has no permission for the vhost.
     NoVhostPermission = "no-vhost-permission",
     /// The user's write pattern does not match the exchange.

@@ -1,13 +1,32 @@
 //! How a message gets to its first exchange: the address as the client wrote it, and permissions.
+//!
+//! An *obstacle* stops the message before it is routed, or may do so. The message is explained as
+//! if there were none, and the answer is corrected afterwards. So a user who is refused also learns
+//! whether the message would then arrive.
 
-use serde::Serialize;
+mod account;
+mod address;
+mod amqp10;
+mod client_view;
+mod destination;
+mod fixes;
+mod mqtt;
+mod named_queue;
+mod obstacle;
+mod pattern;
+mod permissions;
+mod report;
+mod stomp;
+mod subscriptions;
+mod topic_permission;
 
+pub use report::{MqttSubscription, PermissionCheck, Translation, WayIn};
+
+use super::hints::{Hint, HintCause};
 use super::{Details, Explainer, Explanation, Question};
-
-/// What stands between the client and the first exchange.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct WayIn {}
+use crate::routing::route::Outcome;
+use address::{Client, Translated};
+use obstacle::Obstacle;
 
 /// Explains the message that the client's address means, as far as the user's permissions let it in.
 pub(super) fn explain(
@@ -15,5 +34,89 @@ pub(super) fn explain(
     question: &Question<'_>,
     details: &Details<'_>,
 ) -> Explanation {
-    explainer.explain_published(question, details)
+    let Some(client) = Client::of(explainer.snapshot, details) else {
+        return explain_translated(explainer, question, details, None);
+    };
+    let translated = match client.translate(question.message.headers) {
+        Ok(translated) => translated,
+        Err(obstacle) => return explain_bad_address(explainer, question, &client, obstacle),
+    };
+    let question = Question {
+        message: translated.message(),
+        ..*question
+    };
+    let mut details = *details;
+    details.expiration = details.expiration.or(translated.expiration);
+    explain_translated(explainer, &question, &details, Some((&client, &translated)))
+}
+
+fn explain_translated(
+    explainer: &Explainer<'_>,
+    question: &Question<'_>,
+    details: &Details<'_>,
+    address: Option<(&Client<'_>, &Translated)>,
+) -> Explanation {
+    let mut way_in = WayIn::default();
+    let mut obstacles = Vec::new();
+    let translated = address.map(|(_, translated)| translated);
+    let declared_queue = translated.and_then(Translated::declared_queue);
+    if let Some(checked) = permissions::check(explainer, question, details, declared_queue) {
+        way_in.permissions = checked.checks;
+        obstacles = checked.obstacles;
+    }
+
+    let mut with_new_queue = None;
+    if let Some((client, translated)) = address {
+        way_in.address = Some(client.report(Some(translated)));
+        way_in.notes.clone_from(&translated.notes);
+        way_in.notes.extend(client.vhost_note(explainer, question));
+        let queue = named_queue::examine(explainer, question, translated);
+        way_in.notes.extend(queue.note);
+        obstacles.extend(queue.obstacle);
+        with_new_queue = queue.snapshot_after;
+    }
+    let mut explanation = match &with_new_queue {
+        Some(snapshot) => Explainer::new(snapshot)
+            .restricted(|vhost| explainer.vhosts.contains_key(vhost))
+            .explain_published(question, details),
+        None => explainer.explain_published(question, details),
+    };
+
+    fixes::adapt(explainer, question, details, &mut explanation.hints);
+    let misses =
+        explanation.outcome == Outcome::Unroutable || explanation.reaches_intended == Some(false);
+    if misses && let Some(surprise) = translated.and_then(|it| it.surprise.clone()) {
+        let hint = Hint::of(HintCause::AddressTranslation, surprise);
+        explanation.hints.insert(0, hint);
+    }
+    way_in.subscriptions = subscriptions::near(explainer, question, &explanation.trace, misses);
+    obstacle::apply(obstacles, &mut explanation, &mut way_in);
+    if details.address.is_some() || details.user.is_some() {
+        let protocol = details.address.map(|(protocol, _)| protocol);
+        way_in.client_sees = client_view::describe(protocol, &explanation);
+    } else if way_in.subscriptions.is_empty() {
+        return explanation;
+    }
+    explanation.way_in = Some(way_in);
+    explanation
+}
+
+/// The answer for an address that means no exchange and key.
+fn explain_bad_address(
+    explainer: &Explainer<'_>,
+    question: &Question<'_>,
+    client: &Client<'_>,
+    obstacle: Obstacle,
+) -> Explanation {
+    let mut explanation = explainer.explain_unknown_vhost(question);
+    // Only the empty frame of that answer is wanted.
+    explanation.hints.clear();
+    let mut way_in = WayIn {
+        address: Some(client.report(None)),
+        ..WayIn::default()
+    };
+    obstacle::apply(vec![obstacle], &mut explanation, &mut way_in);
+    way_in.client_sees = client_view::describe(Some(client.protocol), &explanation);
+    explanation.way_in = Some(way_in);
+    explanation
 }

@@ -1,0 +1,286 @@
+//! What the target address of an AMQP 1.0 link means (`rabbit_amqp_session`, 4.0 to 4.3, and
+//! `rabbit_amqp1_0_incoming_link`, 3.13).
+//!
+//! Version 2 of the addresses starts with `/exchanges/` or `/queues/`, and came with RabbitMQ 4.0.
+//! Everything else is version 1. Before 4.0, a plugin speaks the protocol.
+
+use super::address::{Client, QueueUse, Translated, plugin_is_off, without};
+use super::destination::{self, NAME_IS_MISSING, ParsedDestination};
+use super::obstacle::Obstacle;
+use crate::model::name::Name;
+use crate::model::value::{Table, Value};
+use crate::routing::route::Message;
+
+pub(super) fn translate(client: &Client<'_>, headers: &Table) -> Result<Translated, Obstacle> {
+    if client.settings.is_some_and(|settings| !settings.has_amqp10) {
+        return Err(plugin_is_off("rabbitmq_amqp1_0"));
+    }
+    if client.address.is_empty() {
+        return Err(Obstacle::Doubt(
+            "The address is empty. On a link without an address, which needs RabbitMQ 4.0 or \
+             later, each message names its target in its `to` field. Give that field as the \
+             address. It must start with /exchanges/ or /queues/."
+                .into(),
+        ));
+    }
+    let translated = if is_version_2(client.address) {
+        version_2(client)
+    } else {
+        version_1(client)
+    };
+    let mut translated = translated.map_err(|why| client.invalid(&why))?;
+    if client.release.is_none() {
+        let note = "The broker's version was not read, so RabbitMQ 4.2 is assumed.";
+        translated.notes.push(note.into());
+    }
+    add_headers(client, headers, &mut translated);
+    Ok(translated)
+}
+
+/// The address for a message, in the version that the client uses.
+pub(super) fn address_for(client: &Client<'_>, message: &Message<'_>) -> Name {
+    if is_version_2(client.address) {
+        write_version_2(message)
+    } else {
+        destination::write(message, b"amq.topic")
+    }
+}
+
+fn is_version_2(address: &[u8]) -> bool {
+    address.starts_with(b"/exchanges/") || address.starts_with(b"/queues/")
+}
+
+fn uses_plugin(client: &Client<'_>) -> bool {
+    client.release.is_some_and(|release| release < (4, 0, 0))
+}
+
+/// The error is one or more sentences that end with advice.
+fn version_2(client: &Client<'_>) -> Result<Translated, String> {
+    if uses_plugin(client) {
+        return Err(
+            "An address of version 2 needs RabbitMQ 4.0 or later. Write \
+                    /exchange/NAME/KEY or /amq/queue/NAME."
+                .into(),
+        );
+    }
+    let mut translated = Translated::default();
+    let parts: Vec<&[u8]> = client.address.split(|byte| *byte == b'/').collect();
+    match parts[1..] {
+        [b"queues", b""] => return Err(NAME_IS_MISSING.into()),
+        [b"queues", name] => {
+            translated.key = decode(name)?;
+            translated.queue_use = QueueUse::Requires;
+        }
+        [b"exchanges", b"" | b"amq.default", ..] => {
+            return Err("It may not name the default exchange. Write /queues/NAME.".into());
+        }
+        [b"exchanges", name] => translated.exchange = decode(name)?,
+        [b"exchanges", name, key] => {
+            translated.exchange = decode(name)?;
+            translated.key = decode(key)?;
+        }
+        _ => {
+            return Err(
+                "It has too many slashes. Write a slash inside a name or a key as %2F.".into(),
+            );
+        }
+    }
+    if translated.key.is_empty() && client.subject.is_some() {
+        translated.surprise = Some(
+            "The key is empty, because an address of version 2 never takes it from the subject. \
+             Put the key into the address: /exchanges/NAME/KEY."
+                .into(),
+        );
+    }
+    Ok(translated)
+}
+
+fn version_1(client: &Client<'_>) -> Result<Translated, String> {
+    let address = as_the_broker_reads_it(client)?;
+    let mut translated = Translated::default();
+    match destination::parse(&address) {
+        Ok(parsed) => set_target(client, parsed, &mut translated)?,
+        Err(why) if uses_plugin(client) => return Err(why),
+        Err(why) => {
+            return Err(format!(
+                "{why} Or use an address of version 2: /exchanges/NAME/KEY or /queues/NAME."
+            ));
+        }
+    }
+    translated.surprise = destination::undecoded_escape([&translated.exchange, &translated.key]);
+    if translated.key.is_empty() {
+        take_key_from_subject(client, &mut translated);
+    } else if address != client.address {
+        translated.surprise = Some(NOT_ASCII.into());
+    }
+    if let Some(reason) = why_version_1_is_denied(client) {
+        let address = write_version_2(&translated.message());
+        return Err(format!("{reason} Write {address}."));
+    }
+    Ok(translated)
+}
+
+const NOT_ASCII: &str = "Before RabbitMQ 4.0, the broker converts an address to Latin-1, so other \
+    characters than ASCII change or are refused. Put such a key into the message's subject.";
+
+fn as_the_broker_reads_it(client: &Client<'_>) -> Result<Vec<u8>, String> {
+    if !uses_plugin(client) {
+        return Ok(client.address.to_vec());
+    }
+    let text = String::from_utf8_lossy(client.address);
+    let latin_1: Result<Vec<u8>, _> = text.chars().map(u8::try_from).collect();
+    latin_1.map_err(|_| NOT_ASCII.into())
+}
+
+fn set_target(
+    client: &Client<'_>,
+    parsed: ParsedDestination,
+    translated: &mut Translated,
+) -> Result<(), String> {
+    match parsed {
+        ParsedDestination::Exchange { name, key } => {
+            translated.exchange = name;
+            translated.key = key;
+        }
+        ParsedDestination::Topic(key) => {
+            translated.exchange = "amq.topic".into();
+            translated.key = key;
+        }
+        ParsedDestination::UnnamedQueue => {}
+        ParsedDestination::Queue(name) => {
+            translated.key = name;
+            translated.queue_use = if uses_plugin(client) {
+                QueueUse::DeclaresPlain
+            } else {
+                QueueUse::DeclaresIfMissing
+            };
+        }
+        ParsedDestination::ExistingQueue(name) => {
+            translated.key = name;
+            translated.queue_use = QueueUse::Requires;
+        }
+        ParsedDestination::ReplyQueue(name) if uses_plugin(client) => translated.key = name,
+        ParsedDestination::ReplyQueue(_) => {
+            return Err(
+                "From RabbitMQ 4.0, only STOMP has /reply-queue/. Write /queues/NAME.".into(),
+            );
+        }
+    }
+    Ok(())
+}
+
+fn take_key_from_subject(client: &Client<'_>, translated: &mut Translated) {
+    let rule = "The address has no key, so the broker takes the message's subject as the key.";
+    if let Some(subject) = client.subject {
+        translated.key = subject.into();
+        translated.notes.push(rule.into());
+    } else {
+        translated.surprise = Some(format!(
+            "{rule} No subject was given, so the key is empty. If the message has a subject, ask \
+             again with it."
+        ));
+        let note = "The message is assumed to have no subject, which would be its key.";
+        translated.notes.push(note.into());
+    }
+}
+
+fn why_version_1_is_denied(client: &Client<'_>) -> Option<&'static str> {
+    if uses_plugin(client) {
+        return None;
+    }
+    match client.settings {
+        Some(settings) if settings.permits_amqp10_v1_addresses => None,
+        Some(_) => Some("It is an address of version 1, and this broker does not permit those."),
+        None if client.release >= Some((4, 3, 0)) => Some(
+            "It is an address of version 1, which RabbitMQ refuses from 4.3 unless \
+             deprecated_features.permit.amqp_address_v1 is set. That setting was not read.",
+        ),
+        None => None,
+    }
+}
+
+/// The given headers stand for the message's application properties, and `x-cc` for the annotation.
+fn add_headers(client: &Client<'_>, given: &Table, translated: &mut Translated) {
+    if uses_plugin(client) {
+        let converts = client
+            .settings
+            .is_some_and(|it| it.amqp10_converts_properties);
+        if converts {
+            translated.headers = without(given, &["x-cc"]);
+        } else if !given.is_empty() {
+            translated.notes.push(
+                "Before RabbitMQ 4.0, bindings see application properties only if \
+                 amqp1_0.convert_app_props_to_amqp091_headers is on. It is taken to be off, so \
+                 the headers are left out."
+                    .into(),
+            );
+        }
+        return;
+    }
+    translated.headers = without(given, &["CC", "BCC", "x-cc"]);
+    // `BCC` adds keys as `x-cc` does, and no headers binding sees it.
+    if let Some(keys @ Value::Array(_)) = given.get("x-cc")
+        && client.release.is_none_or(|release| release >= (4, 1, 0))
+    {
+        translated.headers = translated.headers.with("BCC", keys.clone());
+    }
+}
+
+fn write_version_2(message: &Message<'_>) -> Name {
+    let exchange = encode(message.exchange);
+    let key = encode(message.routing_key);
+    if exchange.is_empty() {
+        format!("/queues/{key}").into()
+    } else if key.is_empty() {
+        format!("/exchanges/{exchange}").into()
+    } else {
+        format!("/exchanges/{exchange}/{key}").into()
+    }
+}
+
+/// The characters that may stand unescaped in a segment of a URI's path.
+fn is_plain(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"!$&'()*+,-.:;=@_~".contains(&byte)
+}
+
+fn encode(name: &[u8]) -> String {
+    let mut encoded = String::new();
+    for &byte in name {
+        if is_plain(byte) {
+            encoded.push(byte.into());
+        } else {
+            encoded += &format!("%{byte:02X}");
+        }
+    }
+    encoded
+}
+
+/// The broker is strict: it refuses a character that should have been escaped.
+fn decode(segment: &[u8]) -> Result<Name, String> {
+    let mut decoded = Vec::new();
+    let mut rest = segment;
+    while let Some((&byte, after)) = rest.split_first() {
+        if is_plain(byte) {
+            decoded.push(byte);
+            rest = after;
+        } else if byte == b'%'
+            && let Some(escaped) = hex_byte(after)
+        {
+            decoded.push(escaped);
+            rest = &after[2..];
+        } else {
+            return Err(format!(
+                "Names and keys must be percent-encoded, and {} is not. Encoded, it is \"{}\".",
+                Name::from(segment),
+                encode(segment)
+            ));
+        }
+    }
+    Ok(decoded.into())
+}
+
+/// The byte that the first two characters spell in hexadecimal.
+fn hex_byte(text: &[u8]) -> Option<u8> {
+    let digit = |index: usize| char::from(*text.get(index)?).to_digit(16);
+    u8::try_from(digit(0)? * 16 + digit(1)?).ok()
+}

@@ -1,0 +1,107 @@
+//! What a STOMP frame SEND publishes (`rabbit_stomp_processor`, 3.13 to 4.3).
+
+use super::address::{Client, QueueUse, Translated, as_strings, plugin_is_off, without};
+use super::destination::{self, NAME_IS_MISSING, ParsedDestination};
+use super::obstacle::Obstacle;
+use crate::model::name::Name;
+use crate::model::value::Table;
+use crate::routing::route::Message;
+
+/// These headers become properties of the message, so no binding sees them.
+const PROPERTY_HEADERS: [&str; 13] = [
+    "amqp-message-id",
+    "app-id",
+    "content-encoding",
+    "content-type",
+    "correlation-id",
+    "destination",
+    "expiration",
+    "persistent",
+    "priority",
+    "reply-to",
+    "timestamp",
+    "type",
+    "user-id",
+];
+
+pub(super) fn translate(client: &Client<'_>, given: &Table) -> Result<Translated, Obstacle> {
+    if client.settings.is_some_and(|it| it.stomp.is_none()) {
+        return Err(plugin_is_off("rabbitmq_stomp"));
+    }
+    let parsed = destination::parse(client.address).map_err(|why| client.invalid(&why))?;
+    let mut translated = Translated::default();
+    match parsed {
+        ParsedDestination::Exchange { name, key } => {
+            translated.exchange = name;
+            translated.key = key;
+        }
+        ParsedDestination::Topic(key) => {
+            translated.exchange = "amq.topic".into();
+            translated.key = key;
+        }
+        ParsedDestination::Queue(name) if !name.is_empty() => {
+            translated.key = name;
+            translated.queue_use = QueueUse::DeclaresFromHeaders;
+        }
+        ParsedDestination::Queue(_) | ParsedDestination::UnnamedQueue => {
+            return Err(client.invalid(NAME_IS_MISSING));
+        }
+        ParsedDestination::ExistingQueue(name) | ParsedDestination::ReplyQueue(name) => {
+            translated.key = name;
+        }
+    }
+    // The setting also redirects a destination that names `amq.topic` itself.
+    if translated.exchange == *"amq.topic" {
+        translated.exchange = topic_exchange(client);
+        translated.notes.extend(topic_exchange_note(client));
+    }
+    translated.surprise = destination::undecoded_escape([&translated.exchange, &translated.key]);
+    add_headers(given, &mut translated);
+    Ok(translated)
+}
+
+pub(super) fn destination_for(client: &Client<'_>, message: &Message<'_>) -> Name {
+    destination::write(message, &topic_exchange(client))
+}
+
+fn topic_exchange(client: &Client<'_>) -> Name {
+    match client.settings.and_then(|settings| settings.stomp.as_ref()) {
+        Some(stomp) => stomp.topic_exchange.clone(),
+        None => "amq.topic".into(),
+    }
+}
+
+fn topic_exchange_note(client: &Client<'_>) -> Option<String> {
+    let setting = "The setting stomp.default_topic_exchange";
+    if client.settings.is_none() {
+        return Some(format!(
+            "{setting} was not read, so its default is assumed."
+        ));
+    }
+    let exchange = topic_exchange(client);
+    if exchange == *"amq.topic" {
+        return None;
+    }
+    Some(format!(
+        "{setting} puts {exchange} in the place of \"amq.topic\"."
+    ))
+}
+
+fn add_headers(given: &Table, translated: &mut Translated) {
+    let strings = as_strings(given);
+    if strings != *given {
+        let note = "STOMP sends every header as a string, so the types of the headers are lost.";
+        translated.notes.push(note.into());
+    }
+    let expiration = strings.get("expiration").and_then(|value| value.as_text());
+    translated.expiration = expiration.and_then(|text| text.lossy().parse().ok());
+    translated.headers = without(&strings, &PROPERTY_HEADERS);
+    for name in PROPERTY_HEADERS {
+        if strings.get(name).is_some() {
+            translated.notes.push(format!(
+                "The STOMP header {name} becomes a property of the message, which no binding sees."
+            ));
+        }
+    }
+    translated.frame_headers = strings;
+}

@@ -129,7 +129,7 @@ fn host_and_port(endpoint: &str, default_port: u16) -> Option<(String, u16)> {
 }
 
 /// `None` for a `%` without two hexadecimal digits, which the broker refuses.
-fn percent_decoded(text: &str) -> Option<Name> {
+pub(crate) fn percent_decoded(text: &str) -> Option<Name> {
     let mut pieces = text.split('%');
     let mut bytes = Vec::from(pieces.next()?);
     for piece in pieces {

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::name::Name;
 
-pub(crate) use address::{BrokerAddress, Listener};
+pub(crate) use address::{BrokerAddress, Listener, percent_decoded};
 pub(crate) use federation::{FederationLink, Upstream, UpstreamSet, UpstreamSetMember};
 pub(crate) use shovel::{AckMode, Shovel, ShovelDestination, ShovelEnd, ShovelSource};
 pub(crate) use status::LinkStatus;

@@ -4,6 +4,7 @@
 //! 4.0). Every other form is version 1 (`rabbit_routing_parser`).
 
 use super::shovel::{Intake, Outlet};
+use crate::model::links::percent_decoded;
 use crate::model::name::Name;
 
 pub(super) fn intake(address: &Name) -> Intake {
@@ -57,5 +58,5 @@ fn v1_name(text: &str) -> Name {
 }
 
 fn v2_name(text: &str) -> Name {
-    text.into()
+    percent_decoded(text).unwrap_or_else(|| text.into())
 }

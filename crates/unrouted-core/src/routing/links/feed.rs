@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::own_objects::{VhostExchange, find_internal_queue, purpose};
 use super::selection::{SELECTORS, Selected, Selection, Selector, select};
 use super::site::Site;
-use crate::model::links::{LinkStatus, Upstream};
+use crate::model::links::{LinkStatus, Links, Upstream};
 use crate::model::name::Name;
 use crate::model::queue_type::QueueType;
 use crate::model::snapshot::Snapshot;
@@ -17,6 +17,7 @@ use crate::model::version::release;
 use crate::routing::policy::{Policies, PolicyTarget, SetBy, Setting};
 
 static ABSENT: LinkStatus = LinkStatus::Absent;
+static PLUGIN_OFF: LinkStatus = LinkStatus::PluginOff;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Feed<'a> {
@@ -64,6 +65,16 @@ pub(crate) enum FeedProblem<'a> {
     UnreadUpstreams,
     /// Another policy may apply instead, and it says something else about federation.
     AmbiguousPolicy,
+}
+
+impl FeedProblem<'_> {
+    /// Whether a link may run all the same, because the problem is a limit of what was read.
+    pub(crate) fn may_hide_a_link(self) -> bool {
+        matches!(
+            self,
+            Self::UnknownPattern(_) | Self::UnreadUpstreams | Self::AmbiguousPolicy
+        )
+    }
 }
 
 impl Feed<'_> {
@@ -238,10 +249,6 @@ impl<'a> FeedResolver<'a> {
         } else {
             Destination::exchange(selected.exchange.unwrap_or(&downstream.name).clone())
         };
-        let status = self.statuses.as_ref().map(|statuses| {
-            let reported = statuses.get(&(downstream.clone(), &upstream.name));
-            reported.copied().unwrap_or(&ABSENT)
-        });
         let mut feed = Feed {
             vhost: self.vhost_name,
             downstream: downstream.clone(),
@@ -251,9 +258,13 @@ impl<'a> FeedResolver<'a> {
             source,
             max_hops: selected.max_hops,
             internal_queue: None,
-            status,
+            status: self.status(downstream, &upstream.name),
         };
-        if feed.site.may_be_here()
+        // No exchange is federated from itself. A queue of that name belongs to the link in the
+        // other direction, so the address leads to another broker.
+        let would_feed_itself =
+            feed.site.vhost() == Some(feed.vhost) && feed.source == feed.downstream;
+        if (feed.site.is_here() || feed.site.may_be_here() && !would_feed_itself)
             && let Some(name) = feed.site.vhost()
             && let Some(upstream_vhost) = self.snapshot.vhosts.get(name)
             && let Some(queue) = feed.internal_queue_in(upstream_vhost, self.snapshot)
@@ -263,5 +274,24 @@ impl<'a> FeedResolver<'a> {
             feed.internal_queue = Some(queue);
         }
         feed
+    }
+
+    fn status(&self, downstream: &Destination, upstream: &'a Name) -> Option<&'a LinkStatus> {
+        if self.vhost.links.is_federation_off_for(downstream) {
+            return Some(&PLUGIN_OFF);
+        }
+        let reported = self.statuses.as_ref()?.get(&(downstream.clone(), upstream));
+        Some(reported.copied().unwrap_or(&ABSENT))
+    }
+}
+
+impl Links {
+    /// Whether the plugin that would federate this exchange or queue is known to be off.
+    pub(crate) fn is_federation_off_for(&self, downstream: &Destination) -> bool {
+        if downstream.is_queue() {
+            self.queue_federation_is_off
+        } else {
+            self.exchange_federation_is_off
+        }
     }
 }

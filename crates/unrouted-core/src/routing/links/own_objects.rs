@@ -39,6 +39,46 @@ impl Vhost {
 }
 
 impl LinkIndex<'_> {
+    /// Whether a link may take from this exchange through a queue that the snapshot does not show.
+    /// Files lack the queues that links declare when they start.
+    pub(crate) fn has_unseen_queue(
+        &self,
+        vhost_name: &Name,
+        vhost: &Vhost,
+        exchange: &Name,
+    ) -> bool {
+        let source = Destination::exchange(exchange.clone());
+        let mut shovels = self.shovels_from_any_site(vhost_name, &source);
+        let mut feeds = self.feeds_from_any_site(vhost_name, &source);
+        let is_left_out = vhost.exchange(exchange).is_none() && exchange.starts_with(NAME_PREFIX);
+        is_left_out
+            || shovels
+                .any(|shovel| shovel.source_site.may_be_here() && shovel.private_queue.is_none())
+            || feeds.any(|feed| feed.site.may_be_here() && feed.internal_queue.is_none())
+    }
+
+    /// Whether a link takes, or may take, from this exchange or queue. Unlike
+    /// [`Self::may_take_from`], this also sees the signs of a link that another broker declares.
+    pub(crate) fn feeds_a_link(
+        &self,
+        vhost_name: &Name,
+        vhost: &Vhost,
+        source: &Destination,
+    ) -> bool {
+        if self.may_take_from(vhost_name, source) || vhost.is_federation_object(source) {
+            return true;
+        }
+        if source.is_queue() {
+            let consumers = vhost.clients.consumers_of(&source.name).unwrap_or_default();
+            return consumers.iter().any(|consumer| consumer.is_link);
+        }
+        let prefix = [NAME_PREFIX, &source.name, b" -> "].concat();
+        let mut queues = vhost.queues.range(Name::from(&prefix[..])..);
+        queues
+            .next()
+            .is_some_and(|(queue, _)| queue.starts_with(&prefix))
+    }
+
     /// Whether this is an internal queue or exchange of federation, or a shovel's private queue.
     pub(crate) fn is_own_object(
         &self,

@@ -3,7 +3,7 @@
 use pcre2::bytes::Regex;
 
 use super::feed::FeedProblem;
-use crate::model::links::{Links, Upstream, UpstreamSet};
+use crate::model::links::{LinkComponent, Links, Upstream, UpstreamSet};
 use crate::model::name::Name;
 use crate::routing::policy::SettingName;
 
@@ -75,6 +75,34 @@ impl<'a> Selection<'a> {
 }
 
 pub(super) fn select<'a>(links: &'a Links, selector: Selector, value: &'a Name) -> Selection<'a> {
+    let mut selection = select_readable(links, selector, value);
+    let unreadable = |component| {
+        let all = links.unreadable.iter();
+        all.filter(move |link| link.component == component)
+    };
+    let is_unreadable =
+        |component, name: &Name| unreadable(component).any(|link| link.name == *name);
+    // What could not be understood exists all the same.
+    for problem in &mut selection.problems {
+        let exists = match *problem {
+            FeedProblem::NoSuchUpstream(upstream)
+            | FeedProblem::NoSuchSetMember { upstream, .. } => {
+                is_unreadable(LinkComponent::Upstream, upstream)
+            }
+            FeedProblem::NoSuchSet(set) => is_unreadable(LinkComponent::UpstreamSet, set),
+            FeedProblem::EmptySet(_) | FeedProblem::NoMatch(_) => {
+                unreadable(LinkComponent::Upstream).next().is_some()
+            }
+            _ => false,
+        };
+        if exists {
+            *problem = FeedProblem::UnreadUpstreams;
+        }
+    }
+    selection
+}
+
+fn select_readable<'a>(links: &'a Links, selector: Selector, value: &'a Name) -> Selection<'a> {
     let Some(upstreams) = &links.upstreams else {
         return Selection::problem(FeedProblem::UnreadUpstreams);
     };

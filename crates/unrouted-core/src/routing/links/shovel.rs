@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::amqp10;
 use super::site::Site;
-use crate::model::links::{LinkStatus, Shovel, ShovelDestination, ShovelSource};
+use crate::model::links::{LinkStatus, Shovel, ShovelDestination, ShovelEnd, ShovelSource};
 use crate::model::name::Name;
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::{Binding, Destination, Vhost};
@@ -56,6 +56,17 @@ pub(crate) enum Outlet {
     Address(Name),
 }
 
+impl Outlet {
+    /// Whether the shovel declares the queue that `intake` takes from, in the same vhost. Files
+    /// then need not have that queue.
+    pub(crate) fn declares_queue_for(&self, intake: &Intake) -> bool {
+        matches!(
+            (self, intake),
+            (Self::Queue { name, is_declared_by_shovel: true }, Intake::Queue(queue)) if name == queue
+        )
+    }
+}
+
 /// A message as a shovel publishes it.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Republished {
@@ -75,7 +86,7 @@ impl<'a> ResolvedShovel<'a> {
             intake: intake(&declared.source.place, source_site),
             private_queue: None,
             destination_site,
-            outlet: outlet(&declared.destination.place, destination_site),
+            outlet: outlet(&declared.destination, destination_site),
         }
     }
 
@@ -130,38 +141,37 @@ impl<'a> ResolvedShovel<'a> {
 }
 
 /// Another broker need not be RabbitMQ, so an AMQP 1.0 address there is not translated.
+fn may_be_rabbitmq(site: Site<'_>) -> bool {
+    matches!(site, Site::Here(_) | Site::Undecided(_))
+}
+
 fn intake(source: &ShovelSource, site: Site<'_>) -> Intake {
     match source.clone() {
         ShovelSource::Queue(name) => Intake::Queue(name),
         ShovelSource::Exchange { name, binding_key } => Intake::Exchange { name, binding_key },
-        ShovelSource::Address(address) if site.may_be_here() => amqp10::intake(&address),
+        ShovelSource::Address(address) if may_be_rabbitmq(site) => amqp10::intake(&address),
         ShovelSource::Address(address) => Intake::Address(address),
     }
 }
 
-fn outlet(destination: &ShovelDestination, site: Site<'_>) -> Outlet {
-    match destination.clone() {
+fn outlet(destination: &ShovelEnd<ShovelDestination>, site: Site<'_>) -> Outlet {
+    match destination.place.clone() {
         ShovelDestination::Queue(name) => Outlet::Queue {
             name,
-            is_declared_by_shovel: true,
+            is_declared_by_shovel: !destination.is_predeclared,
         },
         ShovelDestination::Exchange { name, key, headers } => {
             Outlet::Exchange { name, key, headers }
         }
-        ShovelDestination::Address(address) if site.may_be_here() => amqp10::outlet(&address),
+        ShovelDestination::Address(address) if may_be_rabbitmq(site) => amqp10::outlet(&address),
         ShovelDestination::Address(address) => Outlet::Address(address),
     }
 }
 
 pub(super) fn resolve_all(snapshot: &Snapshot) -> Vec<ResolvedShovel<'_>> {
     let mut shovels = Vec::new();
-    for (name, vhost) in &snapshot.vhosts {
-        for shovel in vhost.links.shovels.iter().flatten() {
-            shovels.push(ResolvedShovel::new(snapshot, Some(name), shovel));
-        }
-    }
-    for shovel in snapshot.links.static_shovels.iter().flatten() {
-        shovels.push(ResolvedShovel::new(snapshot, None, shovel));
+    for (vhost, shovel) in snapshot.shovels() {
+        shovels.push(ResolvedShovel::new(snapshot, vhost, shovel));
     }
     assign_private_queues(snapshot, &mut shovels);
     shovels

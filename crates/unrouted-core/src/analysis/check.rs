@@ -5,11 +5,12 @@
 //! known.
 
 use std::cmp::{Ordering, Reverse};
+use std::collections::BTreeSet;
 
 use serde::Serialize;
 
 use crate::analysis::audit::{self, Audit};
-use crate::analysis::{lint, traffic};
+use crate::analysis::{links, lint, traffic};
 use crate::model::coverage::{Coverage, Evidence, Gap, GapKind, Omission, OmissionKind, Scope};
 use crate::model::finding::{Finding, Identity, Severity};
 use crate::model::name::Name;
@@ -18,6 +19,7 @@ use crate::model::phrase::named;
 use crate::model::rule::Rule;
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::Vhost;
+use crate::routing::links::LinkIndex;
 use crate::routing::route::Router;
 
 /// The id for ignoring the gap that an exchange of a plugin's type leaves. The id names no rule,
@@ -138,9 +140,11 @@ pub fn check(snapshot: &Snapshot, ignore: &[String]) -> Report {
         notes: snapshot.notes.clone(),
         ..CheckResults::default()
     };
+    let links = LinkIndex::new(snapshot);
     for (name, vhost) in &snapshot.vhosts {
-        results.check_vhost(snapshot, name, vhost);
+        results.check_vhost(snapshot, &links, name, vhost);
     }
+    results.check_links(snapshot, &links);
 
     let cluster = &snapshot.cluster_state;
     let mut findings = results.findings;
@@ -187,13 +191,28 @@ struct CheckResults {
 }
 
 impl CheckResults {
-    fn check_vhost(&mut self, snapshot: &Snapshot, name: &Name, vhost: &Vhost) {
+    fn check_links<'a>(&mut self, snapshot: &'a Snapshot, links: &LinkIndex<'a>) {
+        let checked = links::check(snapshot, links);
+        self.findings.extend(checked.findings);
+        self.gaps.extend(checked.gaps);
+        for (rule, vhost) in BTreeSet::from_iter(checked.unfinished) {
+            self.unfinished_lints.push(UnfinishedLint { rule, vhost });
+        }
+    }
+
+    fn check_vhost<'a>(
+        &mut self,
+        snapshot: &'a Snapshot,
+        links: &LinkIndex<'a>,
+        name: &'a Name,
+        vhost: &'a Vhost,
+    ) {
         let audit = Audit::new(snapshot, name, vhost);
         let router = Router::of(snapshot, name, vhost);
         audit.report(&router, &mut self.findings, &mut self.gaps);
         self.one_sided_bindings.extend(audit.one_sided_bindings());
 
-        let linted = lint::lint(&audit, &router);
+        let linted = lint::lint(&audit, &router, links);
         self.findings.extend(linted.findings);
         for rule in linted.unfinished {
             self.unfinished_lints.push(UnfinishedLint {
@@ -205,7 +224,8 @@ impl CheckResults {
         // A diagnosis explains every node's counters by one topology. The sides of a partition
         // have different topologies.
         if !snapshot.cluster_state.is_partitioned() {
-            self.findings.extend(traffic::diagnose(&audit, &router));
+            self.findings
+                .extend(traffic::diagnose(&audit, &router, links));
         }
         self.unaudited_exchanges += audit::coverage(&audit, None, &mut self.gaps, &mut self.notes);
     }
@@ -323,6 +343,16 @@ impl Report {
             return false;
         }
 
+        if Rule::from_id(&finding.rule).is_some_and(Rule::is_about_link_health) {
+            let hides_link = |gap: &Gap| {
+                let vhost = gap.vhost.as_ref();
+                gap.kind == GapKind::UnreadLinks && vhost.is_none_or(|name| *name == finding.vhost)
+            };
+            if !links::were_read(snapshot, &finding.vhost) || self.gaps.iter().any(hides_link) {
+                return false;
+            }
+        }
+
         // Every remaining finding needs two things to be known: its vhost, and each of its nodes.
         // The rule decides how much of each.
         let vhost_evidence = if Rule::from_id(&finding.rule).is_some_and(Rule::needs_expectations) {
@@ -370,6 +400,10 @@ impl Identity {
 
 impl Gap {
     pub(crate) fn is_ignored(&self, ignored_ids: &[String]) -> bool {
-        self.kind == GapKind::PluginExchange && is_ignored_id(PLUGIN_EXCHANGE, ignored_ids)
+        match self.kind {
+            GapKind::PluginExchange => is_ignored_id(PLUGIN_EXCHANGE, ignored_ids),
+            GapKind::UnreadLinks => is_ignored_id(Rule::LinkDown.id(), ignored_ids),
+            _ => false,
+        }
     }
 }

@@ -2,8 +2,10 @@
 //!
 //! `Reading` takes the pages of the first read. `SecondLook` then asks the nodes again about
 //! everything that looked wrong. `Counting` takes the pages of a read of the counters alone.
+//! `LinkLooks` compares repeated reads of the states of shovels and federation links.
 //!
 //! A *page* is one part of a node's answer, as an encoded Erlang term.
 
+pub use crate::analysis::links::LinkLooks;
 pub use crate::analysis::second_look::{Batch, SecondLook};
 pub use crate::read::live::{Counting, LiveError, Reading};

@@ -8,6 +8,7 @@ pub mod diff;
 pub(crate) mod expect;
 pub mod explain;
 pub(crate) mod graph;
+pub(crate) mod links;
 pub(crate) mod lint;
 /// Only re-exports: the types for a live read are defined in `read::live` and `second_look`.
 pub mod live;

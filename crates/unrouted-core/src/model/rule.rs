@@ -124,6 +124,11 @@ enum_with_ids! {
 }
 
 impl Rule {
+    /// Whether the rule is about a shovel or a federation link that does not do its work.
+    pub(crate) fn is_about_link_health(self) -> bool {
+        matches!(self, Self::LinkDown | Self::DeadEndLink | Self::ShovelLoop)
+    }
+
     /// Whether the rule compares a topology with what the user expects: objects that must exist, or
     /// keys that must reach certain queues.
     pub(crate) fn needs_expectations(self) -> bool {

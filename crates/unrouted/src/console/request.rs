@@ -228,6 +228,9 @@ impl PageRequest {
             .into_iter()
             .flat_map(|check| &check.report.findings)
             .filter(|finding| finding.vhost.is_empty() || self.may_see(&finding.vhost))
+            .map(|finding| {
+                finding.as_seen_by(|vhost| self.may_see(vhost) || self.may_see_everything())
+            })
     }
 
     /// The findings about the whole cluster, and about the chosen vhost.

@@ -100,6 +100,7 @@ fn count_errors(rule_id: &str, number: usize) -> String {
         Some(Rule::MissingExchange) => count(number, "missing exchange"),
         Some(Rule::MissingQueue) => count(number, "missing queue"),
         Some(Rule::MissingBinding) => count(number, "missing binding"),
+        Some(Rule::LinkDown) => count(number, "broken link"),
         Some(Rule::Partition) => "the cluster is partitioned".to_owned(),
         Some(Rule::ResourceAlarm) => "an alarm blocks publishers".to_owned(),
         _ => count(number, &format!("{rule_id} error")),
@@ -128,7 +129,7 @@ fn write_by_exchange(out: &mut dyn Write, findings: &[&Finding], detail: Detail)
         .collect();
     groups.sort_by_key(|group| Reverse(group[0].severity));
     for group in groups {
-        writeln!(out, "\n{}", paint(BOLD, heading(group[0])))?;
+        writeln!(out, "\n{}", paint(BOLD, heading(group)))?;
         for of_one_rule in group.chunk_by(|left, right| left.rule == right.rule) {
             write_with_advice(out, of_one_rule, detail)?;
         }
@@ -136,10 +137,28 @@ fn write_by_exchange(out: &mut dyn Write, findings: &[&Finding], detail: Detail)
     Ok(())
 }
 
-fn heading(finding: &Finding) -> String {
+fn heading(group: &[&Finding]) -> String {
+    let is_about_link = |finding: &&Finding| {
+        let rules = [
+            Rule::LinkDown,
+            Rule::DeadEndLink,
+            Rule::ShovelLoop,
+            Rule::MissingLink,
+            Rule::DifferentLink,
+            Rule::ExtraLink,
+        ];
+        rules.into_iter().any(|rule| finding.has_rule(rule))
+    };
+    let finding = group[0];
     match &finding.exchange {
         Some(exchange) => format!("Exchange {exchange} in vhost {}", finding.vhost),
         None if finding.vhost.is_empty() => "The cluster".to_owned(),
+        None if group.iter().all(is_about_link) => {
+            format!("Shovels and federation in vhost {}", finding.vhost)
+        }
+        None if group.iter().any(is_about_link) => {
+            format!("Queues, policies and links in vhost {}", finding.vhost)
+        }
         None => format!("Queues and policies in vhost {}", finding.vhost),
     }
 }

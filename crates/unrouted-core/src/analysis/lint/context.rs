@@ -6,6 +6,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::links::exchanges_before_unseen_queues;
 use crate::analysis::audit::Audit;
 use crate::model::digraph::reachable;
 use crate::model::finding::{Finding, Severity};
@@ -17,20 +18,24 @@ use crate::model::snapshot::Snapshot;
 use crate::model::topology::{Binding, Destination, ExchangeType, Extent, Vhost};
 use crate::model::version::series;
 use crate::routing::dead_letter::DeadLetterTarget;
+use crate::routing::links::LinkIndex;
 use crate::routing::policy::{
-    ALTERNATE, DEAD_LETTER_EXCHANGE, DEAD_LETTER_KEY, PolicyTarget, SetBy, SettingName,
+    ALTERNATE, DEAD_LETTER_EXCHANGE, DEAD_LETTER_KEY, PolicyTarget, SetBy, Setting, SettingName,
 };
 use crate::routing::route::Router;
 
 pub(super) struct LintContext<'c, 'a> {
     pub(super) audit: &'c Audit<'a>,
     pub(super) router: &'c Router<'a>,
+    pub(super) links: &'c LinkIndex<'a>,
     pub(super) vhost: &'a Vhost,
     pub(super) snapshot: &'a Snapshot,
     pub(super) alternates: Vec<AlternateSetting<'a>>,
     pub(super) dead_letter_targets: Vec<DeadLetterTarget<'a>>,
     /// The exchanges that lead to a queue, or may do so through a plugin's exchange.
     leading_to_queues: BTreeSet<&'a Name>,
+    /// The exchanges that lead to a link whose queue the snapshot does not show.
+    pub(super) before_unseen_queues: BTreeSet<&'a Name>,
     unfinished: RefCell<BTreeSet<Rule>>,
 }
 
@@ -51,20 +56,30 @@ pub(super) struct RoutingSetting<'a> {
 }
 
 impl<'c, 'a> LintContext<'c, 'a> {
-    pub(super) fn new(audit: &'c Audit<'a>, router: &'c Router<'a>) -> Self {
+    pub(super) fn new(
+        audit: &'c Audit<'a>,
+        router: &'c Router<'a>,
+        links: &'c LinkIndex<'a>,
+    ) -> Self {
         let vhost = audit.vhost;
-        let alternates = alternates(vhost, router);
+        let is_own = |object| links.is_own_object(audit.name, vhost, &object);
+        let mut alternates = alternates(vhost, router);
+        alternates.retain(|setting| !is_own(Destination::exchange(setting.exchange.clone())));
         let dead_letter_targets = vhost
             .queues
             .keys()
             .filter_map(|queue| router.dead_letter_target(queue))
+            .filter(|target| !is_own(Destination::queue(target.queue.clone())))
             .collect();
+        let before_unseen_queues = exchanges_before_unseen_queues(audit, links, &alternates);
         Self {
             audit,
             router,
+            links,
             vhost,
             snapshot: audit.snapshot,
             leading_to_queues: exchanges_leading_to_queues(vhost, &alternates),
+            before_unseen_queues,
             alternates,
             dead_letter_targets,
             unfinished: RefCell::default(),
@@ -104,6 +119,7 @@ impl<'c, 'a> LintContext<'c, 'a> {
         self.vhost.known.bindings != Extent::Unread
             && self.vhost.exchange(exchange).is_some()
             && !self.leading_to_queues.contains(exchange)
+            && !self.before_unseen_queues.contains(exchange)
     }
 
     /// The bindings of the exchanges that match by one of these types, each with its exchange.
@@ -154,14 +170,21 @@ impl<'c, 'a> LintContext<'c, 'a> {
                 });
             }
         }
+        settings.retain(|setting| !self.is_own_object(&setting.owner));
         settings
     }
 
     /// Whether the queue gives its messages a time to live.
     pub(super) fn has_ttl(&self, queue: &Name) -> bool {
-        self.router
-            .queue_settings(queue)
-            .is_some_and(|settings| settings.ttl.value().is_some())
+        self.ttl_origin(queue).is_some()
+    }
+
+    /// What gives the queue's messages a time to live, if they have one.
+    pub(super) fn ttl_origin(&self, queue: &Name) -> Option<SetBy<'a>> {
+        match self.router.queue_settings(queue)?.ttl {
+            Setting::Set(_, origin) => Some(origin),
+            _ => None,
+        }
     }
 
     /// The metadata store, if a node or the API showed it, or if the version allows only one.
@@ -203,10 +226,11 @@ fn alternates<'a>(vhost: &'a Vhost, router: &Router<'a>) -> Vec<AlternateSetting
     alternates
 }
 
-/// Walks backwards from the exchanges that have a queue, or whose routing is not known.
-fn exchanges_leading_to_queues<'a>(
+/// The exchanges in `starts`, and those that lead to them by bindings or as their alternate.
+pub(super) fn exchanges_leading_to<'a>(
     vhost: &'a Vhost,
     alternates: &[AlternateSetting<'a>],
+    starts: Vec<&'a Name>,
 ) -> BTreeSet<&'a Name> {
     let mut sources_of = BTreeMap::<&Name, Vec<&Name>>::new();
     for (source, binding) in vhost.all_bindings() {
@@ -223,7 +247,16 @@ fn exchanges_leading_to_queues<'a>(
             .or_default()
             .push(setting.exchange);
     }
+    reachable(starts, |exchange| {
+        sources_of.get(exchange).cloned().unwrap_or_default()
+    })
+}
 
+/// Walks backwards from the exchanges that have a queue, or whose routing is not known.
+fn exchanges_leading_to_queues<'a>(
+    vhost: &'a Vhost,
+    alternates: &[AlternateSetting<'a>],
+) -> BTreeSet<&'a Name> {
     let mut starts = Vec::new();
     for (source, bindings) in &vhost.bindings {
         if bindings
@@ -238,9 +271,7 @@ fn exchanges_leading_to_queues<'a>(
             starts.push(name);
         }
     }
-    reachable(starts, |exchange| {
-        sources_of.get(exchange).cloned().unwrap_or_default()
-    })
+    exchanges_leading_to(vhost, alternates, starts)
 }
 
 impl Finding {

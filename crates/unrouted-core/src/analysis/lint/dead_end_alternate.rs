@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::context::LintContext;
+use super::set_by_policy;
 use crate::model::finding::Finding;
 use crate::model::name::Name;
 use crate::model::phrase::named;
@@ -23,9 +24,12 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
 }
 
 fn describe(context: &LintContext<'_, '_>, alternate: &Name, exchanges: &[&Name]) -> Finding {
+    let settings = context.alternates.iter();
+    let own_settings = settings.filter(|setting| setting.alternate == alternate);
+    let origin = set_by_policy(own_settings.map(|setting| setting.origin));
     let message = format!(
-        "the alternate exchange {alternate} of {} leads to no queue, so unroutable messages are \
-         dropped",
+        "the alternate exchange {alternate} of {}{origin} leads to no queue, so unroutable \
+         messages are dropped",
         named("exchange", exchanges)
     );
     let advice = if alternate.is_empty() {

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use super::context::LintContext;
+use super::set_by_policy;
 use crate::model::finding::Finding;
 use crate::model::name::Name;
 use crate::model::phrase::named;
@@ -28,9 +29,12 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
 }
 
 fn describe(context: &LintContext<'_, '_>, exchange: &Name, queues: &[&Name]) -> Finding {
+    let targets = context.dead_letter_targets.iter();
+    let own_targets = targets.filter(|target| target.exchange == exchange);
+    let origin = set_by_policy(own_targets.map(|target| target.origin));
     let message = format!(
-        "the dead-letter exchange {exchange} of {} leads to no queue, so dead-lettered messages \
-         are dropped",
+        "the dead-letter exchange {exchange} of {}{origin} leads to no queue, so dead-lettered \
+         messages are dropped",
         named("queue", queues)
     );
     let advice = format!("Bind a queue to exchange {exchange}.");

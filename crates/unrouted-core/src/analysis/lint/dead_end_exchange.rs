@@ -36,6 +36,10 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
         if !context.is_dead_end(name) || reported_elsewhere.contains(name) {
             continue;
         }
+        // A federation link binds its upstream exchange only when the downstream has a binding.
+        if context.feeds_a_link(name) {
+            continue;
+        }
         let is_built_in = name.is_empty() || name.starts_with(b"amq.");
         let (severity, reason) = if bound_as_destination.contains(name) {
             (

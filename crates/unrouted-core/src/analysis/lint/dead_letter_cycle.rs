@@ -6,18 +6,23 @@
 use std::collections::BTreeSet;
 
 use super::context::LintContext;
+use super::set_by_policy;
 use crate::analysis::audit::witness;
 use crate::model::digraph::cycles;
 use crate::model::finding::{Finding, Severity};
 use crate::model::name::Name;
+use crate::model::phrase::named;
 use crate::model::rule::Rule;
 use crate::model::topology::Destination;
 use crate::model::value::Table;
 use crate::routing::dead_letter::DeadLetterTarget;
+use crate::routing::policy::SetBy;
 use crate::routing::route::{DECLARED, Message, Router};
 
 /// The most bindings of one queue for which an example key is followed.
 const MAX_KEYS_PER_QUEUE: usize = 20;
+/// To find the other queues of a policy takes a pass over all queues for each cycle.
+const MAX_CYCLES_EXPLAINED: usize = 20;
 
 /// A message in a queue. Its routing key decides where it goes as a dead letter.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -40,7 +45,14 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
         if kind == CycleKind::Retry && !reported_delay_queues.insert(with_ttl) {
             continue;
         }
-        findings.push(describe(context, &cycle, kind));
+        let mut finding = describe(context, &cycle, kind);
+        if let [queue] = &cycle[..]
+            && findings.len() < MAX_CYCLES_EXPLAINED
+            && let Some(too_wide) = TooWidePolicy::of(context, queue)
+        {
+            too_wide.explain(queue, &mut finding);
+        }
+        findings.push(finding);
     }
     findings
 }
@@ -153,11 +165,84 @@ fn describe(context: &LintContext<'_, '_>, cycle: &[Name], kind: CycleKind) -> F
     };
     let mut path: Vec<String> = cycle.iter().map(Name::to_string).collect();
     path.push(cycle[0].to_string());
+    let targets = cycle
+        .iter()
+        .filter_map(|queue| context.router.dead_letter_target(queue));
     let message = format!(
-        "dead-lettered messages move in a cycle of queues, {}, {consequence}",
-        path.join(" -> ")
+        "dead-lettered messages move in a cycle of queues, {}{}, {consequence}",
+        path.join(" -> "),
+        set_by_policy(targets.map(|target| target.origin))
     );
-    context
-        .finding(Rule::DeadLetterCycle, severity, message, advice)
-        .at_queues(&[&cycle[0]])
+    let mut finding = context.finding(Rule::DeadLetterCycle, severity, message, advice);
+    let ttl_origin = set_by_policy(cycle.iter().filter_map(|queue| context.ttl_origin(queue)));
+    if !ttl_origin.is_empty() {
+        let detail = format!("Messages in this cycle have a TTL{ttl_origin}.");
+        finding.details.push(detail);
+    }
+    finding.at_queues(&[&cycle[0]])
+}
+
+/// A policy that sends the dead letters of some queues to one more queue that it applies to.
+struct TooWidePolicy<'a> {
+    policy: &'a Name,
+    pattern: &'a Name,
+    other_queues: Vec<&'a Name>,
+}
+
+impl<'a> TooWidePolicy<'a> {
+    /// `queue` gets its own dead letters.
+    fn of(context: &LintContext<'_, 'a>, queue: &Name) -> Option<Self> {
+        let router = context.router;
+        let origin = router.dead_letter_target(queue)?.origin;
+        let SetBy::Policy(name) = origin else {
+            return None;
+        };
+        let mut policies = context.vhost.policies.iter();
+        let policy = policies.find(|policy| policy.name == *name)?;
+
+        let mut other_queues = Vec::new();
+        for target in &context.dead_letter_targets {
+            if target.queue == queue || target.origin != origin {
+                continue;
+            }
+            let ends_in_queue = |key| {
+                let queue_name = target.queue.clone();
+                let copies = after_dead_lettering(
+                    router,
+                    &QueuedMessage {
+                        queue: queue_name,
+                        key,
+                    },
+                );
+                copies.iter().any(|copy| copy.queue == *queue)
+            };
+            if example_keys(context, target).into_iter().any(ends_in_queue) {
+                other_queues.push(target.queue);
+            }
+        }
+        if other_queues.is_empty() {
+            return None;
+        }
+        Some(Self {
+            policy: name,
+            pattern: &policy.pattern,
+            other_queues,
+        })
+    }
+
+    fn explain(&self, queue: &Name, finding: &mut Finding) {
+        let Self {
+            policy, pattern, ..
+        } = self;
+        finding.details.push(format!(
+            "The pattern {pattern} of policy {policy} also fits queue {queue}, which gets the dead \
+             letters of {}.",
+            named("queue", &self.other_queues)
+        ));
+        finding.advice = format!(
+            "Change the pattern of policy {policy} so that it does not fit queue {queue}, or give \
+             that queue a policy of its own with a higher priority. The queue then loses the \
+             other settings of policy {policy} too."
+        );
+    }
 }

@@ -9,6 +9,7 @@ use crate::model::finding::{Finding, Involved, Severity, ShortList};
 use crate::model::name::Name;
 use crate::model::phrase::{agree, list, list_or, named};
 use crate::model::rule::Rule;
+use crate::model::topology::Destination;
 use crate::routing::policy::{IneffectivePolicy, PolicyKind, PolicyTarget};
 
 /// One finding is made for each policy and type of queue.
@@ -35,7 +36,7 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
         for reason in context.router.policies.ineffective(object) {
             // One policy for each queue type, all with the same pattern, is the right way to set
             // up a vhost with several types.
-            if reason.is_replaced() {
+            if reason.is_replaced() || context.is_own_object(&Destination::queue(name.clone())) {
                 continue;
             }
             let group = PolicyAndQueueType {

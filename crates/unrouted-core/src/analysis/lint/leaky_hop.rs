@@ -57,6 +57,10 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
         if router.kind(source).is_none() || depends_on_headers || is_reported_by_another_rule {
             continue;
         }
+        // A link may take the keys that seem to be lost.
+        if context.before_unseen_queues.contains(source) {
+            continue;
+        }
         let finding = match examine(network, source, hop) {
             HopResult::Fine => continue,
             HopResult::Impassable => describe_impassable(context, hop),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::context::LintContext;
+use super::set_by_policy;
 use crate::model::finding::{Finding, Severity};
 use crate::model::name::Name;
 use crate::model::phrase::named;
@@ -53,8 +54,16 @@ fn describe(
         named("queue", queues)
     );
     let advice = format!("Declare exchange {exchange}, and bind a queue to it.");
-    context
-        .finding(Rule::MissingDeadLetterExchange, severity, message, advice)
+    let mut finding = context.finding(Rule::MissingDeadLetterExchange, severity, message, advice);
+    let losing = queues
+        .iter()
+        .filter(|queue| is_losing_messages_now(context, queue));
+    let ttl_origin = set_by_policy(losing.filter_map(|queue| context.ttl_origin(queue)));
+    if !ttl_origin.is_empty() {
+        let detail = format!("Messages wait without a consumer, and have a TTL{ttl_origin}.");
+        finding.details.push(detail);
+    }
+    finding
         .at_exchange(exchange)
         .at_queues(queues)
         .with_export_caveat(context.vhost.known.exchanges)

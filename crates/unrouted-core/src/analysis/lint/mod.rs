@@ -14,12 +14,14 @@ mod headers_match_nothing;
 mod hidden_policy;
 mod ineffective_policy;
 mod leaky_hop;
+mod links;
 mod literal_wildcard;
 mod missing_alternate;
 mod missing_dead_letter_exchange;
 mod misspelt_argument;
 mod policy_tie;
 mod redundant_binding;
+mod set_by_policy;
 mod shared_empty_key;
 mod stray_white_space;
 mod tracing_left_on;
@@ -36,8 +38,10 @@ use crate::analysis::bridge::Bridge;
 use crate::model::finding::Finding;
 use crate::model::name::Name;
 use crate::model::rule::Rule;
+use crate::routing::links::LinkIndex;
 use crate::routing::route::Router;
 use context::LintContext;
+pub(super) use set_by_policy::set_by_policy;
 
 type Lint = fn(&LintContext<'_, '_>) -> Vec<Finding>;
 
@@ -86,8 +90,12 @@ pub(crate) struct LintResults {
 }
 
 /// Runs every lint on the audit's vhost.
-pub(crate) fn lint<'a>(audit: &Audit<'a>, router: &Router<'a>) -> LintResults {
-    let context = LintContext::new(audit, router);
+pub(crate) fn lint<'a>(
+    audit: &Audit<'a>,
+    router: &Router<'a>,
+    links: &LinkIndex<'a>,
+) -> LintResults {
+    let context = LintContext::new(audit, router, links);
     let mut findings = Vec::new();
     for lint in LINTS {
         findings.extend(lint(&context));
@@ -110,6 +118,7 @@ pub(crate) fn lint<'a>(audit: &Audit<'a>, router: &Router<'a>) -> LintResults {
         Some(exchange) => !bridges.contains(&exchange),
         None => true,
     });
+    findings.retain(|finding| !context.is_about_own_object(finding));
     LintResults {
         findings,
         unfinished: context.into_unfinished(),

@@ -1,6 +1,7 @@
 //! Finds dead-letter exchanges that have queues, but none for the key of a queue's dead letters.
 
 use super::context::LintContext;
+use super::set_by_policy;
 use crate::model::finding::Finding;
 use crate::model::name::Name;
 use crate::model::phrase::list_or;
@@ -17,6 +18,10 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
         // An exchange without any queue is reported by `dead-end-dead-letter-exchange`. The default
         // exchange (the empty name) is no dead end: it reaches queues without bindings.
         if !target.exchange.is_empty() && context.is_dead_end(target.exchange) {
+            continue;
+        }
+        // A link may take the keys that seem to be lost.
+        if context.before_unseen_queues.contains(target.exchange) {
             continue;
         }
         if let Some(keys) = dead_letter_keys(context, target)
@@ -81,14 +86,19 @@ fn describe(
     target: &DeadLetterTarget<'_>,
     keys: &[&Name],
 ) -> Finding {
+    let settings = context.router.queue_settings(target.queue);
+    let key_setting = settings.and_then(|settings| settings.dead_letter_key.name());
+    let key_origin = set_by_policy(key_setting.map(|(_, origin)| origin));
     let their_key = match target.key {
-        Some(key) => format!("get the key {key}"),
+        Some(key) => format!("get the key {key}{key_origin}"),
         None => format!("keep their original key ({})", list_or(keys)),
     };
     let message = format!(
-        "dead-lettered messages from queue {} are dropped: they {their_key}, which exchange {} \
+        "dead-lettered messages from queue {} are dropped: they {their_key}, which exchange {}{} \
          routes to no queue",
-        target.queue, target.exchange
+        target.queue,
+        target.exchange,
+        set_by_policy([target.origin])
     );
     let advice = "Set a dead-letter routing key that leads to a queue, or bind a queue to the \
                   dead-letter exchange with the key of these messages. The default exchange \

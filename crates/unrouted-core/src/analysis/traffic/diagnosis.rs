@@ -10,6 +10,7 @@ use std::collections::BTreeSet;
 
 use crate::analysis::audit::{Audit, Defect};
 use crate::analysis::explain::would_reject;
+use crate::analysis::lint::set_by_policy;
 use crate::model::coverage::{Evidence, Scope};
 use crate::model::finding::{Finding, Severity};
 use crate::model::name::Name;
@@ -19,10 +20,16 @@ use crate::model::rule::{Cause, Rule};
 use crate::model::topology::{Destination, Queue};
 use crate::model::traffic::{Drops, Flow, counts_replies_as_drops};
 use crate::routing::keyset::Network;
+use crate::routing::links::LinkIndex;
+use crate::routing::policy::Setting;
 use crate::routing::route::Router;
 
 /// The `losing-messages` findings of one vhost.
-pub(crate) fn diagnose<'a>(audit: &Audit<'a>, router: &Router<'a>) -> Vec<Finding> {
+pub(crate) fn diagnose<'a>(
+    audit: &Audit<'a>,
+    router: &Router<'a>,
+    links: &LinkIndex<'a>,
+) -> Vec<Finding> {
     let version = audit.snapshot.rabbitmq_version.as_deref();
     let mut findings = Vec::new();
     for ((vhost, exchange), flow) in &audit.snapshot.traffic.flows {
@@ -32,6 +39,7 @@ pub(crate) fn diagnose<'a>(audit: &Audit<'a>, router: &Router<'a>) -> Vec<Findin
         let flow = separate_replies(flow, exchange, version);
         let diagnosis = Diagnosis {
             audit,
+            links,
             network: Network::declared(router),
             exchange,
             flow: &flow,
@@ -71,6 +79,7 @@ fn count_messages(number: u64) -> String {
 /// The evidence about one exchange. Each [`Cause`] has a method of the same name.
 struct Diagnosis<'d, 'a> {
     audit: &'d Audit<'a>,
+    links: &'d LinkIndex<'a>,
     network: Network<'d, 'a>,
     exchange: &'d Name,
     flow: &'d Flow,
@@ -180,9 +189,11 @@ impl<'a> Diagnosis<'_, 'a> {
         if queues.is_empty() {
             return None;
         }
+        let setting = self.network.router.alternate(self.exchange).name();
+        let origin = set_by_policy(setting.map(|(_, origin)| origin));
         let message = format!(
-            "some messages match no working binding, so the alternate exchange {alternate} sends \
-             them to {}",
+            "some messages match no working binding, so the alternate exchange \
+             {alternate}{origin} sends them to {}",
             named("queue", &queues)
         );
         let advice = "If these messages should go elsewhere, look at them in the queue to see \
@@ -205,7 +216,26 @@ impl<'a> Diagnosis<'_, 'a> {
         let advice = "If a queue is down, start its node. If it is full, consume from it or raise \
                       its limit. A publisher that does not use confirms is not told about the \
                       rejection.";
-        Some(self.finding(Cause::QueueRejects, Severity::Warning, message, advice))
+        let mut finding = self.finding(Cause::QueueRejects, Severity::Warning, message, advice);
+
+        let mut origins = Vec::new();
+        for queue in queues {
+            let is_up = router.vhost.queues[queue].outage.is_none();
+            if is_up && let Some(settings) = router.queue_settings(queue) {
+                if let Setting::Set(_, origin) = settings.max_length {
+                    origins.push(origin);
+                }
+                if let Setting::Set(_, origin) = settings.overflow {
+                    origins.push(origin);
+                }
+            }
+        }
+        let origin = set_by_policy(origins);
+        if !origin.is_empty() {
+            let detail = format!("A length limit that rejects new messages{origin} is reached.");
+            finding.details.push(detail);
+        }
+        Some(finding)
     }
 
     fn no_consumer(&self) -> Option<Finding> {
@@ -223,7 +253,15 @@ impl<'a> Diagnosis<'_, 'a> {
     }
 
     fn unacknowledged(&self) -> Option<Finding> {
-        let queues = self.receiving_queues(|_, queue| queue.unacknowledged > Some(0))?;
+        // A busy link always has some messages in flight.
+        let feeds_a_link = |name: &Name| {
+            let queue = Destination::queue(name.clone());
+            self.links
+                .feeds_a_link(self.audit.name, self.audit.vhost, &queue)
+        };
+        let queues = self.receiving_queues(|name, queue| {
+            queue.unacknowledged > Some(0) && !feeds_a_link(name)
+        })?;
         let message = format!(
             "{} {} the messages, and a consumer has not acknowledged some of them",
             named("queue", &queues),

@@ -63,6 +63,9 @@ pub struct Finding {
     pub routing_key: Option<Name>,
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "plain")]
     pub arguments: Option<Table>,
+    /// The name of the shovel, or of the federation link's upstream.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) link: Option<Name>,
     /// The nodes that have the fault.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<Name>,
@@ -104,6 +107,16 @@ pub struct Finding {
     /// Identifies a finding that has neither `exchange` nor `destination`.
     #[serde(skip)]
     pub(crate) involved: Option<Box<Involved>>,
+    #[serde(skip)]
+    pub(crate) other_vhosts: Option<Box<OtherVhosts>>,
+}
+
+/// The vhosts besides its own that a finding tells about, as that of a shovel does.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct OtherVhosts {
+    pub(crate) names: Vec<Name>,
+    /// The same finding, with nothing about those vhosts.
+    pub(crate) without_them: Finding,
 }
 
 /// The place where a node's topic routing table lacks a part of a binding.
@@ -178,6 +191,14 @@ impl Finding {
         self.cause == Some(cause.id())
     }
 
+    /// The finding for a user who may see its vhost, and the others for which `may_see` is true.
+    pub fn as_seen_by(&self, may_see: impl Fn(&Name) -> bool) -> &Self {
+        match &self.other_vhosts {
+            Some(others) if !others.names.iter().all(may_see) => &others.without_them,
+            _ => self,
+        }
+    }
+
     pub(crate) fn new(
         rule: Rule,
         severity: Severity,
@@ -195,6 +216,7 @@ impl Finding {
             destination_type: None,
             routing_key: None,
             arguments: None,
+            link: None,
             nodes: Vec::new(),
             witness_key: None,
             witness_headers: None,
@@ -209,6 +231,7 @@ impl Finding {
             details: Vec::new(),
             advice: advice.into(),
             involved: None,
+            other_vhosts: None,
         }
     }
 

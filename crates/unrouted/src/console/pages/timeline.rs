@@ -4,7 +4,7 @@
 
 use maud::{Markup, html};
 use serde_json::Value;
-use unrouted_core::Severity;
+use unrouted_core::{Rule, Severity};
 
 use super::findings;
 use crate::console::layout::NavSection;
@@ -69,7 +69,24 @@ fn visible_events(request: &PageRequest) -> Result<Vec<Value>, Problem> {
     if !request.may_monitor() {
         events.retain(|event| !event["vhost"].is_null());
     }
+    if !request.may_see_everything() {
+        for event in &mut events {
+            hide_other_vhosts(event);
+        }
+    }
     Ok(events)
+}
+
+/// The message of a finding about a link can name the objects at its other end. The history does
+/// not record which vhost that is.
+fn hide_other_vhosts(event: &mut Value) {
+    let rule = Rule::from_id(text(event, "rule"));
+    if matches!(
+        rule,
+        Some(Rule::LinkDown | Rule::DeadEndLink | Rule::ShovelLoop)
+    ) {
+        event["message"] = "a shovel or a federation link has a problem".into();
+    }
 }
 
 fn matches_search(listing: &Listing, event: &Value) -> bool {

@@ -1,0 +1,303 @@
+//! The second look at shovels and federation: reads their states again until each has settled.
+//!
+//! One read proves little. A new link is absent or starting for a moment. And a link that fails at
+//! its first message is running for a moment at each try. A *look* is one read of all the states.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::model::links::{FederationLink, LinkStatus, Shovel};
+use crate::model::name::Name;
+use crate::model::snapshot::Snapshot;
+use crate::model::topology::Destination;
+use crate::routing::links::LinkIndex;
+
+/// The milliseconds before each look after the first.
+const PAUSES: [u64; 7] = [200, 300, 500, 1000, 1000, 500, 500];
+/// In how many looks in a row a link must be absent. They span at least three seconds.
+const LOOKS_FOR_ABSENT: usize = 6;
+/// In how many looks in a row a link must be down, or must run after it was down.
+const LOOKS_AFTER_FAILURE: usize = 3;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum LinkId {
+    /// A static shovel has no vhost.
+    Shovel { vhost: Option<Name>, name: Name },
+    Feed {
+        vhost: Name,
+        downstream: Destination,
+        upstream: Name,
+    },
+}
+
+/// The states in which one link was seen, the oldest first. There is at least one.
+struct History(Vec<LinkStatus>);
+
+impl History {
+    /// For how many looks the link has had its last state, whatever its error was.
+    fn streak(&self) -> usize {
+        let last = self.0.last().map(std::mem::discriminant);
+        let newest_first = self.0.iter().rev().map(std::mem::discriminant);
+        newest_first
+            .take_while(|state| Some(*state) == last)
+            .count()
+    }
+
+    fn last_failure(&self) -> Option<&LinkStatus> {
+        let mut newest_first = self.0.iter().rev();
+        newest_first.find(|status| matches!(status, LinkStatus::Down { .. }))
+    }
+
+    /// The link's state, if more looks are not needed.
+    fn settled(&self) -> Option<&LinkStatus> {
+        let last = self.0.last()?;
+        let looks_needed = match last {
+            LinkStatus::Running if self.last_failure().is_some() => LOOKS_AFTER_FAILURE,
+            LinkStatus::Running | LinkStatus::PluginOff => 2,
+            LinkStatus::Down { .. } => LOOKS_AFTER_FAILURE,
+            LinkStatus::Absent => LOOKS_FOR_ABSENT,
+            LinkStatus::Starting => return None,
+        };
+        if self.streak() >= looks_needed {
+            Some(last)
+        } else {
+            None
+        }
+    }
+
+    /// The state to report. `Starting` says that it is not known.
+    fn conclusion(&self) -> LinkStatus {
+        if let Some(status) = self.settled() {
+            return status.clone();
+        }
+        // It has failed, and has not been seen to recover.
+        if let Some(failure) = self.last_failure() {
+            return failure.clone();
+        }
+        // On 3.13, a shovel that cannot connect is absent between its tries.
+        let absences = self.0.iter().filter(|seen| **seen == LinkStatus::Absent);
+        if absences.count() >= LOOKS_FOR_ABSENT && self.0.last() != Some(&LinkStatus::Running) {
+            return LinkStatus::Absent;
+        }
+        LinkStatus::Starting
+    }
+}
+
+/// What repeated reads have shown of the links in one snapshot.
+pub struct LinkLooks {
+    histories: BTreeMap<LinkId, History>,
+    /// The links that were deleted after the first read.
+    deleted: Vec<LinkId>,
+    looks_after_first: usize,
+}
+
+impl LinkLooks {
+    /// Starts with the links whose state the snapshot has.
+    pub fn new(snapshot: &Snapshot) -> Self {
+        let states = declared_states(snapshot).into_iter();
+        Self {
+            histories: states
+                .filter_map(|(id, status)| Some((id, History(vec![status?]))))
+                .collect(),
+            deleted: Vec::new(),
+            looks_after_first: 0,
+        }
+    }
+
+    /// How long to wait before the next look. `None` if there is to be none.
+    pub fn next_pause(&self) -> Option<Duration> {
+        let mut histories = self.histories.values();
+        if histories.all(|history| history.settled().is_some()) {
+            return None;
+        }
+        let pause = PAUSES.get(self.looks_after_first)?;
+        Some(Duration::from_millis(*pause))
+    }
+
+    /// Adds one look. `later` needs to hold only the links.
+    pub fn record(&mut self, later: &Snapshot) {
+        self.looks_after_first += 1;
+        let states = reported_states(later);
+        for (id, history) in &mut self.histories {
+            // A link that fails only in a late look, which another link asked for, would have too
+            // few looks left to settle.
+            if history.settled() == Some(&LinkStatus::Running) {
+                continue;
+            }
+            match states.get(id) {
+                Some(status) => history.0.extend(status.cloned()),
+                None => match unlisted(later, id) {
+                    Unlisted::Deleted => self.deleted.push(id.clone()),
+                    Unlisted::State(status) => history.0.push(status),
+                    Unlisted::Unread => {}
+                },
+            }
+        }
+        for id in &self.deleted {
+            self.histories.remove(id);
+        }
+    }
+
+    /// Whether a federation link seems to be absent. It may only have gone with its queue, its
+    /// exchange or its policy, which [`Self::record_topology`] finds out.
+    pub fn needs_topology(&self) -> bool {
+        self.histories.iter().any(|(id, history)| {
+            matches!(id, LinkId::Feed { .. }) && history.conclusion() == LinkStatus::Absent
+        })
+    }
+
+    /// Forgets the links that a complete, later read no longer asks for.
+    pub fn record_topology(&mut self, later: &Snapshot) {
+        let declared = declared_states(later);
+        for id in self.histories.keys() {
+            if let LinkId::Feed { vhost, .. } = id
+                && !declared.contains_key(id)
+                && !later.coverage().hides_vhost(vhost)
+            {
+                self.deleted.push(id.clone());
+            }
+        }
+        for id in &self.deleted {
+            self.histories.remove(id);
+        }
+    }
+
+    /// Gives each link in the snapshot the state that the looks have shown. A shovel that was
+    /// deleted is removed. A federation link that was deleted stays, because its policy is in the
+    /// snapshot, and its state is then not known.
+    pub fn finish(self, snapshot: &mut Snapshot) {
+        for (name, vhost) in &mut snapshot.vhosts {
+            if let Some(shovels) = &mut vhost.links.shovels {
+                shovels.retain_mut(|shovel| self.update_shovel(Some(name), shovel));
+            }
+        }
+        let links = &mut snapshot.links;
+        links
+            .declared_elsewhere
+            .retain_mut(|(vhost, shovel)| self.update_shovel(Some(vhost), shovel));
+        if let Some(shovels) = &mut links.static_shovels {
+            shovels.retain_mut(|shovel| self.update_shovel(None, shovel));
+        }
+        self.update_feeds(snapshot);
+    }
+
+    /// Returns whether the shovel still exists.
+    fn update_shovel(&self, vhost: Option<&Name>, shovel: &mut Shovel) -> bool {
+        let id = LinkId::shovel(vhost, shovel);
+        if let Some(history) = self.histories.get(&id) {
+            shovel.status = Some(history.conclusion());
+        }
+        !self.deleted.contains(&id)
+    }
+
+    fn update_feeds(&self, snapshot: &mut Snapshot) {
+        let concluded = self.histories.iter();
+        let concluded = concluded.map(|(id, history)| (id, history.conclusion()));
+        let deleted = self.deleted.iter().map(|id| (id, LinkStatus::Starting));
+        let mut by_vhost = BTreeMap::<&Name, BTreeMap<(&Name, &Destination), LinkStatus>>::new();
+        for (id, status) in concluded.chain(deleted) {
+            if let LinkId::Feed {
+                vhost,
+                downstream,
+                upstream,
+            } = id
+            {
+                let statuses = by_vhost.entry(vhost).or_default();
+                statuses.insert((upstream, downstream), status);
+            }
+        }
+        for (name, statuses) in by_vhost {
+            let vhost = snapshot.vhosts.get_mut(name);
+            let Some(links) = vhost.and_then(|vhost| vhost.links.federation.as_mut()) else {
+                continue;
+            };
+            links.retain(|link| !statuses.contains_key(&(&link.upstream, &link.downstream)));
+            for ((upstream, downstream), status) in statuses {
+                links.push(FederationLink {
+                    upstream: upstream.clone(),
+                    downstream: downstream.clone(),
+                    status,
+                });
+            }
+            links.sort_by_cached_key(|link| (link.upstream.clone(), link.downstream.clone()));
+        }
+    }
+}
+
+impl LinkId {
+    fn shovel(vhost: Option<&Name>, shovel: &Shovel) -> Self {
+        Self::Shovel {
+            vhost: vhost.cloned(),
+            name: shovel.name.clone(),
+        }
+    }
+
+    fn feed(vhost: &Name, downstream: &Destination, upstream: &Name) -> Self {
+        Self::Feed {
+            vhost: vhost.clone(),
+            downstream: downstream.clone(),
+            upstream: upstream.clone(),
+        }
+    }
+}
+
+/// Every shovel, and every federation link that a policy asks for.
+fn declared_states(snapshot: &Snapshot) -> BTreeMap<LinkId, Option<LinkStatus>> {
+    let mut states = BTreeMap::new();
+    for (vhost, shovel) in snapshot.shovels() {
+        states.insert(LinkId::shovel(vhost, shovel), shovel.status.clone());
+    }
+    for feed in LinkIndex::new(snapshot).feeds() {
+        let id = LinkId::feed(feed.vhost, &feed.downstream, &feed.upstream.name);
+        states.insert(id, feed.status.cloned());
+    }
+    states
+}
+
+/// Every shovel, and every federation link that a node reports.
+fn reported_states(snapshot: &Snapshot) -> BTreeMap<LinkId, Option<&LinkStatus>> {
+    let mut states = BTreeMap::new();
+    for (vhost, shovel) in snapshot.shovels() {
+        states.insert(LinkId::shovel(vhost, shovel), shovel.status.as_ref());
+    }
+    for (name, vhost) in &snapshot.vhosts {
+        for link in vhost.links.federation.iter().flatten() {
+            let id = LinkId::feed(name, &link.downstream, &link.upstream);
+            // Of several links with one id, one that does not run counts.
+            let status = states.entry(id).or_insert(Some(&link.status));
+            if *status == Some(&LinkStatus::Running) {
+                *status = Some(&link.status);
+            }
+        }
+    }
+    states
+}
+
+/// What it means that a look does not list a link.
+enum Unlisted {
+    Deleted,
+    State(LinkStatus),
+    Unread,
+}
+
+fn unlisted(later: &Snapshot, id: &LinkId) -> Unlisted {
+    let links_of = |vhost| later.vhosts.get(vhost).map(|vhost| &vhost.links);
+    match id {
+        LinkId::Shovel { vhost: None, .. } => Unlisted::Unread,
+        LinkId::Shovel {
+            vhost: Some(vhost), ..
+        } => match links_of(vhost) {
+            Some(links) if links.shovels.is_some() => Unlisted::Deleted,
+            _ => Unlisted::Unread,
+        },
+        LinkId::Feed {
+            vhost, downstream, ..
+        } => match links_of(vhost) {
+            Some(links) if links.is_federation_off_for(downstream) => {
+                Unlisted::State(LinkStatus::PluginOff)
+            }
+            Some(links) if links.federation.is_some() => Unlisted::State(LinkStatus::Absent),
+            _ => Unlisted::Unread,
+        },
+    }
+}

@@ -1,0 +1,113 @@
+//! Finds policies that federate from an upstream or a set that does not exist.
+//!
+//! RabbitMQ accepts such a policy, starts no link, and shows no error.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{LinkContext, LinkResults};
+use crate::model::coverage::{Gap, GapKind};
+use crate::model::finding::{Finding, Involved, Severity};
+use crate::model::name::Name;
+use crate::model::phrase::{agree, list};
+use crate::model::rule::Rule;
+use crate::model::topology::Destination;
+use crate::routing::links::FeedProblem;
+
+/// What is wrong with one policy, and the exchanges and queues that it applies to.
+#[derive(Default)]
+struct PolicyProblems<'p> {
+    problems: BTreeSet<FeedProblem<'p>>,
+    objects: BTreeSet<&'p Destination>,
+}
+
+pub(super) fn check(context: &LinkContext<'_, '_>, results: &mut LinkResults) {
+    let mut by_policy = BTreeMap::<(&Name, &Name), PolicyProblems<'_>>::new();
+    for unresolved in context.links.unresolved() {
+        let policy = (unresolved.vhost, unresolved.policy);
+        let found = by_policy.entry(policy).or_default();
+        found.problems.insert(unresolved.problem);
+        found.objects.insert(&unresolved.downstream);
+    }
+    for ((vhost, policy), found) in &by_policy {
+        let finding = describe(context, vhost, policy, found);
+        results.findings.extend(finding);
+        // A file without upstreams is not expected to show links at all.
+        if context.is_live()
+            && found
+                .problems
+                .iter()
+                .any(|problem| problem.may_hide_a_link())
+        {
+            let message = format!(
+                "the federation links of {} in vhost {vhost}, because it is not known which \
+                 upstreams policy {policy} selects. See `rabbitmqctl federation_status`",
+                list(&found.objects)
+            );
+            let gap = Gap::new(GapKind::UnreadLinks, message);
+            results.gaps.push(gap.in_vhost(vhost));
+        }
+    }
+}
+
+/// What the policy federates from, and how serious that is. `None` if the problem is a limit of
+/// what was read. To select no upstream is only a warning, because some set-ups add them later.
+fn fault(problem: FeedProblem<'_>) -> Option<(Severity, String)> {
+    Some(match problem {
+        FeedProblem::NoSuchUpstream(name) => (
+            Severity::Error,
+            format!("upstream {name}, which does not exist"),
+        ),
+        FeedProblem::NoSuchSet(name) => (
+            Severity::Error,
+            format!("upstream set {name}, which does not exist"),
+        ),
+        FeedProblem::NoSuchSetMember { set, upstream } => (
+            Severity::Error,
+            format!("upstream {upstream} of set {set}, and that upstream does not exist"),
+        ),
+        FeedProblem::EmptySet(name) => (
+            Severity::Warning,
+            format!("upstream set {name}, which has no upstream"),
+        ),
+        FeedProblem::NoMatch(pattern) => (
+            Severity::Warning,
+            format!("the upstreams that match {pattern}, and none does"),
+        ),
+        FeedProblem::UnknownPattern(_)
+        | FeedProblem::UnreadUpstreams
+        | FeedProblem::AmbiguousPolicy => return None,
+    })
+}
+
+fn describe(
+    context: &LinkContext<'_, '_>,
+    vhost: &Name,
+    policy: &Name,
+    found: &PolicyProblems<'_>,
+) -> Option<Finding> {
+    let problems = found.problems.iter().copied();
+    let faults: Vec<(Severity, String)> = problems.filter_map(fault).collect();
+    let severity = faults.iter().map(|(severity, _)| *severity).max()?;
+    let (_, first) = faults.first()?;
+    let message = format!("policy {policy} federates from {first}");
+    let advice = format!(
+        "Declare what is missing in vhost {vhost}, or correct the policy. A policy sees only the \
+         upstreams and sets of its own vhost."
+    );
+    let mut finding = Finding::new(Rule::LinkDown, severity, vhost, message, advice)
+        .involving(Involved::Policy(policy.clone()));
+    for (_, other) in faults.iter().skip(1) {
+        let detail = format!("It also federates from {other}.");
+        finding.details.push(detail);
+    }
+    finding.details.push(format!(
+        "So {} {} no messages from there.",
+        list(&found.objects),
+        agree(found.objects.len(), "gets", "get")
+    ));
+    if !context.is_live() {
+        let caveat = "If another file declares what is missing, check both files together.";
+        finding.details.push(caveat.into());
+    }
+    Some(finding)
+}

@@ -9,8 +9,10 @@
 //!   matched from going to the alternate exchange.
 //! - `phases`: the steps, in order. They can add *scratch bindings*, which are short-lived and only
 //!   change the counts in a topic trie.
+//! - `federation`: what the job does on the upstreams of a federated exchange.
 //! - `notes`: what the operator should know first.
 
+mod federation;
 mod links;
 mod notes;
 mod phases;
@@ -31,6 +33,7 @@ use crate::model::name::Name;
 use crate::model::node::{Node, Role, TrieVersion};
 use crate::model::topology::{Binding, Destination, ExchangeType};
 use crate::model::value::Table;
+use crate::routing::links::LinkIndex;
 use crate::routing::route::Router;
 
 /// The most stale routes that one job removes. Each is recorded in the bridge's arguments. The rest
@@ -41,6 +44,7 @@ const MAX_STALE_ROUTES: usize = 500;
 pub(super) struct Draft<'d, 'a> {
     audit: &'d Audit<'a>,
     router: &'d Router<'a>,
+    federation: &'d LinkIndex<'a>,
     exchange: &'d Name,
     kind: ExchangeType,
     /// `None` unless the exchange is a topic exchange.
@@ -66,6 +70,7 @@ impl<'d, 'a> Draft<'d, 'a> {
     pub(super) fn new(
         audit: &'d Audit<'a>,
         router: &'d Router<'a>,
+        federation: &'d LinkIndex<'a>,
         exchange: &'d Name,
         faults: &[&BindingFault],
         bridge: Name,
@@ -83,6 +88,7 @@ impl<'d, 'a> Draft<'d, 'a> {
         Self {
             audit,
             router,
+            federation,
             exchange,
             kind,
             tries,
@@ -144,6 +150,7 @@ impl<'d, 'a> Draft<'d, 'a> {
         self.add_neighbours();
         let links = self.links()?;
         self.require_safe_unbinds()?;
+        self.require_safe_upstreams(&links)?;
 
         let shadows = self.shadows(&links);
         let rebind = self.rebind.iter();

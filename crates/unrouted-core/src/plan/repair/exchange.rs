@@ -17,6 +17,7 @@ use crate::analysis::audit::{Audit, BindingFault};
 use crate::analysis::bridge::{Bridge, BridgeState};
 use crate::model::name::Name;
 use crate::model::topology::{Binding, ExchangeType};
+use crate::routing::links::LinkIndex;
 use crate::routing::route::Router;
 
 /// What is wrong with one exchange.
@@ -32,6 +33,7 @@ pub(super) struct ExchangeWork<'w, 'a> {
 pub(super) struct ExchangePlanner<'p, 'a> {
     pub(super) audit: &'p Audit<'a>,
     pub(super) router: &'p Router<'a>,
+    pub(super) federation: &'p LinkIndex<'a>,
     pub(super) exchange: &'p Name,
     pub(super) run_id: &'p str,
     pub(super) repair: &'p mut Repair,
@@ -175,7 +177,14 @@ impl<'a> ExchangePlanner<'_, 'a> {
             Some(bridge) => bridge.name.clone(),
             None => format!("unrouted.bridge.{}.{}", self.run_id, self.repair.jobs.len()).into(),
         };
-        let mut draft = Draft::new(self.audit, self.router, self.exchange, faults, bridge_name);
+        let mut draft = Draft::new(
+            self.audit,
+            self.router,
+            self.federation,
+            self.exchange,
+            faults,
+            bridge_name,
+        );
         if let Some(bridge) = earlier_bridge {
             draft.resume(bridge);
         }

@@ -34,6 +34,7 @@ use crate::model::coverage::{Evidence, Gap, GapKind, Scope};
 use crate::model::name::Name;
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::Binding;
+use crate::routing::links::LinkIndex;
 use crate::routing::route::Router;
 use exchange::{ExchangePlanner, ExchangeWork};
 
@@ -85,6 +86,7 @@ impl Repair {
             gaps: snapshot.gaps.clone(),
             ..Self::default()
         };
+        let links = LinkIndex::new(snapshot);
         for (name, vhost) in &snapshot.vhosts {
             let audit = Audit::new(snapshot, name, vhost);
             let router = Router::of(snapshot, name, vhost);
@@ -92,6 +94,7 @@ impl Repair {
                 let planner = ExchangePlanner {
                     audit: &audit,
                     router: &router,
+                    federation: &links,
                     exchange,
                     run_id: id,
                     repair: &mut repair,
@@ -100,7 +103,10 @@ impl Repair {
             }
             repair.add_gaps(&audit, &router, filter);
         }
-        repair.gaps.retain(|gap| !gap.is_ignored(&filter.ignore));
+        // The state of a shovel or a federation link hides no fault in a routing table.
+        repair
+            .gaps
+            .retain(|gap| gap.kind != GapKind::UnreadLinks && !gap.is_ignored(&filter.ignore));
         repair
     }
 

@@ -56,6 +56,14 @@ pub(super) enum Obstacle {
     StillInRing,
     /// The stale routes are all that an auto-delete exchange has.
     WouldDeleteExchange,
+    /// The exchange is a federated hash ring, and a link would change the upstream's ring too.
+    FederatedRing,
+    /// A link would be the same binding on the upstream as one that must stay there.
+    SharedUpstreamBinding,
+    /// The copy of a link would keep messages from the alternate exchange of an upstream.
+    UpstreamAlternate,
+    /// The same is likely, but the upstream was not read.
+    UnreadUpstream,
 }
 
 impl Refusal {
@@ -128,6 +136,19 @@ impl Obstacle {
             Self::WouldDeleteExchange => "the exchange is auto-delete and has no other binding, \
                  so an unbind would delete it"
                 .into(),
+            Self::FederatedRing => "the exchange is federated, and the repair would also take it \
+                 out of the hash ring of its upstream"
+                .into(),
+            Self::SharedUpstreamBinding => "federation has copied a binding from further \
+                 downstream on to the upstream, and the repair would remove it there"
+                .into(),
+            Self::UpstreamAlternate => "the exchange is federated, and the temporary route would \
+                 keep messages from the alternate exchange of its upstream"
+                .into(),
+            Self::UnreadUpstream => "the exchange is federated from an upstream that was not \
+                 read, and the temporary route could keep messages from an alternate exchange \
+                 there"
+                .into(),
         }
     }
 
@@ -147,9 +168,18 @@ impl Obstacle {
                  and needs RabbitMQ 4.3.1 or later"
                     .into()
             }
-            Self::DamagedLinkBranch | Self::UnbridgeableType | Self::StillInRing => {
+            Self::DamagedLinkBranch
+            | Self::UnbridgeableType
+            | Self::StillInRing
+            | Self::FederatedRing
+            | Self::SharedUpstreamBinding
+            | Self::UpstreamAlternate => {
                 format!("{RESTART_THE_NODE}. On Mnesia, restart the node that hosts the queue")
             }
+            Self::UnreadUpstream => format!(
+                "{RESTART_THE_NODE}. If the upstream is a vhost of this cluster, you can instead \
+                 run the repair without --vhost"
+            ),
             Self::WouldDeleteExchange => {
                 "Bind a queue to the exchange, and run the repair again".into()
             }

@@ -29,14 +29,23 @@ impl Draft<'_, '_> {
             return self.ring_links();
         }
 
+        let is_federated = self.is_federated();
         let mut links = BTreeSet::new();
         for binding in self.rebind.keys() {
             let link = match self.kind {
+                // The link then shares the binding's copy on each upstream, so nothing changes there.
+                ExchangeType::Direct | ExchangeType::Fanout | ExchangeType::Headers
+                    if is_federated =>
+                {
+                    self.binding_to_bridge(binding.key.clone(), binding.arguments.clone())
+                }
                 ExchangeType::Direct => {
                     self.binding_to_bridge(binding.key.clone(), Table::default())
                 }
                 ExchangeType::Headers => self.binding_to_bridge("", binding.arguments.clone()),
-                ExchangeType::Fanout => self.binding_to_bridge("", Table::default()),
+                ExchangeType::Fanout | ExchangeType::FederationUpstream => {
+                    self.binding_to_bridge("", Table::default())
+                }
                 _ => return Err(Obstacle::UnbridgeableType),
             };
             links.insert(link);

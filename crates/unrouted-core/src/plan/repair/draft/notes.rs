@@ -16,6 +16,7 @@ impl Draft<'_, '_> {
     /// The job's notes. Each starts in lower case, and has no final full stop.
     pub(super) fn notes(&self, links: &[Binding], shadows: &Shadows) -> Vec<String> {
         let mut notes = self.notes_on_extra_copies(links, shadows);
+        notes.extend(self.note_on_upstreams(links));
         if !self.formerly_stale.is_empty() {
             let number = self.formerly_stale.len();
             let them = agree(number, "it", "them");

@@ -19,7 +19,7 @@ use super::shadows::Shadows;
 use crate::analysis::bridge::{self, BridgeState};
 use crate::model::name::Name;
 use crate::model::node::{MetadataStore, TrieVersion};
-use crate::model::topology::Binding;
+use crate::model::topology::{Binding, ExchangeType};
 use crate::plan::repair::job::JobPhase;
 use crate::plan::steps::Step;
 
@@ -51,6 +51,8 @@ impl Draft<'_, '_> {
     fn declare_bridge(&self, links: &[Binding]) -> Step {
         let exchange = self.audit.vhost.exchange(self.exchange);
         let type_name = match exchange.and_then(|exchange| exchange.type_name.as_ref()) {
+            // Federation's own exchange has counted the hops before a message gets to the bridge.
+            _ if self.kind == ExchangeType::FederationUpstream => "fanout".into(),
             Some(type_name) if !links.is_empty() => type_name.clone(),
             // A bridge without links only holds the record, and a fanout accepts any binding.
             _ => "fanout".into(),

@@ -1,0 +1,128 @@
+//! What the repair of a federated exchange does on its upstreams.
+//!
+//! A federation link copies each binding of the exchange to the upstream exchange, in the order of
+//! the changes (`rabbit_federation_exchange_link`). So the upstream gets a job's *links*, the
+//! bindings to its temporary bridge exchange, before it loses a binding, and loses them last.
+//!
+//! Bindings with the same key and arguments share one copy, which stays until the last of them
+//! goes. That does not hold for a binding that is itself a copy from further downstream.
+
+use super::Draft;
+use crate::model::phrase::{list, named};
+use crate::model::topology::{Binding, Destination, ExchangeType};
+use crate::model::value::Value;
+use crate::plan::repair::refusal::Obstacle;
+use crate::routing::links::{Feed, Site};
+use crate::routing::policy::Setting;
+use crate::routing::route::Router;
+
+/// The argument that records the links which a copy of a binding has passed.
+const BOUND_FROM: &str = "x-bound-from";
+
+impl<'a> Draft<'_, 'a> {
+    fn feeds(&self) -> Vec<&Feed<'a>> {
+        let exchange = Destination::exchange(self.exchange.clone());
+        self.federation
+            .feeds_into(self.audit.name, &exchange)
+            .collect()
+    }
+
+    /// Whether a policy federates the exchange, or may do so.
+    pub(super) fn is_federated(&self) -> bool {
+        !self.feeds().is_empty() || self.has_unresolved_feed()
+    }
+
+    fn has_unresolved_feed(&self) -> bool {
+        let exchange = Destination::exchange(self.exchange.clone());
+        let mut unresolved = self.federation.unresolved_into(self.audit.name, &exchange);
+        unresolved.any(|feed| feed.problem.may_hide_a_link())
+    }
+
+    /// Fails if the copies of these links could make an upstream lose messages.
+    pub(super) fn require_safe_upstreams(&self, links: &[Binding]) -> Result<(), Obstacle> {
+        // The links of an earlier run are upstream already, and only this job removes them.
+        if self.is_resumed() || !self.is_federated() {
+            return Ok(());
+        }
+        if self.kind == ExchangeType::ConsistentHash {
+            return Err(Obstacle::FederatedRing);
+        }
+        if self.kind != ExchangeType::Topic {
+            if self.rebind.keys().any(is_passed_further_upstream) {
+                return Err(Obstacle::SharedUpstreamBinding);
+            }
+            return Ok(());
+        }
+        if links.is_empty() {
+            return Ok(());
+        }
+
+        // A topic link matches more keys than the bindings that it covers. Upstream, such a match
+        // keeps a message from the alternate exchange.
+        let alternates: Vec<Option<bool>> = self
+            .feeds()
+            .into_iter()
+            .map(|feed| self.has_upstream_alternate(feed))
+            .collect();
+        if alternates.contains(&Some(true)) {
+            return Err(Obstacle::UpstreamAlternate);
+        }
+        let is_unknown = alternates.contains(&None) || self.has_unresolved_feed();
+        // Both sides are often set up alike, so an alternate exchange here suggests one there.
+        let is_likely_harmful = self.shared_alternate().is_some() || takes_every_key(links);
+        if is_unknown && is_likely_harmful {
+            return Err(Obstacle::UnreadUpstream);
+        }
+        Ok(())
+    }
+
+    /// `None` if the upstream exchange was not read.
+    fn has_upstream_alternate(&self, feed: &Feed<'a>) -> Option<bool> {
+        let Site::Here(vhost) = feed.site else {
+            return None;
+        };
+        let router = Router::new(self.audit.snapshot, vhost).ok()?;
+        match router.alternate(&feed.source.name) {
+            Setting::Unset => Some(false),
+            Setting::Set(..) => Some(true),
+            Setting::Ambiguous(_) | Setting::Unseen => None,
+        }
+    }
+
+    pub(super) fn note_on_upstreams(&self, links: &[Binding]) -> Option<String> {
+        if self.kind != ExchangeType::Topic || links.is_empty() || !self.is_federated() {
+            return None;
+        }
+        let mut note = format!(
+            "the exchange is federated, so during the repair its upstreams also send the messages \
+             that match {}",
+            list(links.iter().map(|link| &link.key))
+        );
+        let mut unread = self.feeds();
+        unread.retain(|feed| self.has_upstream_alternate(feed).is_none());
+        if !unread.is_empty() {
+            note += &format!(
+                ". The far end of {} was not read. If the exchange there has an alternate \
+                 exchange, that does not get these messages meanwhile",
+                named("upstream", unread.iter().map(|feed| &feed.upstream.name))
+            );
+        }
+        Some(note)
+    }
+}
+
+/// Whether a link has only wildcards, so that an upstream would send all its messages.
+fn takes_every_key(links: &[Binding]) -> bool {
+    links.iter().any(|link| matches!(&*link.key, b"#" | b"*.#"))
+}
+
+/// Whether the binding is a copy from further downstream, with hops left to be copied again.
+fn is_passed_further_upstream(binding: &Binding) -> bool {
+    let Some(Value::Array(links)) = binding.arguments.get(BOUND_FROM) else {
+        return false;
+    };
+    let Some(Value::Table(latest)) = links.first() else {
+        return false;
+    };
+    latest.get("hops").and_then(Value::as_integer) != Some(1)
+}

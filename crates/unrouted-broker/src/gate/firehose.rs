@@ -259,6 +259,8 @@ async fn declare_firehose_queue(options: &Options, name: &Name) -> Result<Connec
     let arguments = [
         ("x-max-length-bytes".into(), Field::I64(MAX_BACKLOG_BYTES)),
         ("x-queue-type".into(), "classic".into()),
+        // Federation leaves such a queue alone. A link would declare its name on the upstream.
+        ("x-internal-purpose".into(), "unrouted-firehose".into()),
     ];
     let declare = queue::Declare {
         queue: wire::short(&name.lossy())?,

@@ -6,6 +6,7 @@
 
 mod sender;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use unrouted_core::phrase::{agree, count};
@@ -50,6 +51,8 @@ pub struct ProbeOptions {
 /// Where the messages went, and the snapshot to compare that with.
 struct ProbeEvidence {
     observations: Observations,
+    /// The probes that the account may not publish, each with the broker's answer.
+    refused: BTreeMap<Probe, String>,
     snapshot: Snapshot,
 }
 
@@ -98,7 +101,7 @@ impl Gate {
         };
         self.end_tracing(firehose, outcome, &format!("{description}: {result}"))
             .await?;
-        Ok(build_report(evidence?, &plan, options, node))
+        Ok(build_report(evidence?, plan, options, node))
     }
 
     /// Sends every probe. If a result is unexpected, it reads the bindings again and repeats the
@@ -116,6 +119,7 @@ impl Gate {
         if probes.is_empty() {
             return Ok(ProbeEvidence {
                 observations: Observations::new(),
+                refused: BTreeMap::new(),
                 snapshot,
             });
         }
@@ -139,9 +143,9 @@ impl Gate {
             let repeated: Vec<&Probe> = unexpected.iter().collect();
             observations.append(&mut sender.send(&repeated, observer).await?);
         }
-        sender.close().await;
         Ok(ProbeEvidence {
             observations,
+            refused: sender.close().await,
             snapshot,
         })
     }
@@ -170,6 +174,7 @@ fn plan_probes(
     })?;
     if options.delivery == Delivery::Real {
         plan.spare_bounded_queues(snapshot);
+        plan.spare_links(snapshot);
     }
     Ok(plan)
 }
@@ -193,14 +198,16 @@ fn consequence(evidence: &ProbeEvidence, delivery: Delivery) -> String {
 /// The report of a check in which the observations take the place of the routing tables.
 fn build_report(
     evidence: ProbeEvidence,
-    plan: &ProbePlan,
+    mut plan: ProbePlan,
     options: &ProbeOptions,
     node: Name,
 ) -> Report {
     let ProbeEvidence {
         observations,
+        refused,
         mut snapshot,
     } = evidence;
+    plan.leave_out_refused(&refused);
     snapshot.forget_routing_tables();
     // The snapshot may show this node's tracing mark (the exchange that says that we have switched
     // tracing on), which has been removed since.

@@ -62,6 +62,15 @@ impl Connection {
         self.call(AMQPClass::Basic(qos)).await
     }
 
+    /// Opens the channel again after the broker has closed it. It has no confirms and no
+    /// transaction then.
+    pub async fn reopen_plain(&mut self) -> Result<(), Error> {
+        let close_ok = channel::AMQPMethod::CloseOk(channel::CloseOk {});
+        self.queue_method(AMQPClass::Channel(close_ok))?;
+        let open = channel::AMQPMethod::Open(channel::Open {});
+        self.call(AMQPClass::Channel(open)).await
+    }
+
     /// Queues a publish. It is written when the connection next waits for the broker.
     pub fn enqueue(&mut self, message: &Message) -> Result<(), Error> {
         message.validate(self.frame_size)?;

@@ -4,13 +4,14 @@
 //! RabbitMQ's tracing: while it is on, a node sends a copy of each publish, with the queues that it
 //! was routed to.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 use unrouted_core::Name;
 use unrouted_core::probe::{Observation, Observations, Probe};
 use unrouted_publisher::wire::Connection;
-use unrouted_publisher::wire::protocol::{AMQPClass, tx};
+use unrouted_publisher::wire::protocol::{AMQPClass, confirm, tx};
 use unrouted_publisher::{Error as WireError, Message, Options};
 
 use super::Delivery;
@@ -23,6 +24,8 @@ use crate::progress::{Observer, Progress, Stage};
 const BATCH_SIZE: usize = 200;
 /// If the firehose shows none of our messages for this long, the others are not waited for.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(5);
+/// The code with which the broker closes the channel when a permission forbids a publish.
+const ACCESS_REFUSED: u16 = 403;
 const BODY: &str = "A routing probe from unrouted. Discard it.";
 
 pub(super) struct ProbeSender<'a> {
@@ -33,12 +36,17 @@ pub(super) struct ProbeSender<'a> {
     /// Each message's id is this prefix and the message's number.
     id_prefix: String,
     next_number: usize,
+    /// The probes that the account may not publish, each with the broker's answer.
+    refused: BTreeMap<Probe, String>,
 }
 
 struct SentProbe<'p> {
     probe: &'p Probe,
     nacked: bool,
 }
+
+/// By the number of their message.
+type SentProbes<'p> = BTreeMap<usize, SentProbe<'p>>;
 
 impl<'a> ProbeSender<'a> {
     pub(super) async fn connect(
@@ -59,11 +67,14 @@ impl<'a> ProbeSender<'a> {
             delivery,
             id_prefix: format!("unrouted-probe-{}-", new_run_id()?),
             next_number: 0,
+            refused: BTreeMap::new(),
         })
     }
 
-    pub(super) async fn close(self) {
+    /// Returns the probes that the broker refused, each with its answer.
+    pub(super) async fn close(self) -> BTreeMap<Probe, String> {
         self.connection.close().await;
+        self.refused
     }
 
     /// Sends the probes. One that the firehose does not show has no observation. It fails if the
@@ -73,7 +84,6 @@ impl<'a> ProbeSender<'a> {
         probes: &[&Probe],
         observer: Observer<'_>,
     ) -> Result<Observations, Error> {
-        let gate = self.gate;
         let total = probes.len() as u64;
         let mut observations = Observations::new();
         for (index, batch) in probes.chunks(BATCH_SIZE).enumerate() {
@@ -83,12 +93,11 @@ impl<'a> ProbeSender<'a> {
                 total,
             ));
             tracing::debug!(probes = batch.len(), "sending probe messages");
-            let first_number = self.next_number;
-            let sent = gate
-                .with_timeout(self.publish(batch))
+            let sent = self
+                .publish_allowed(batch)
                 .await
                 .map_err(|error| self.firehose.amqp.failure(&error))?;
-            self.observe(&sent, first_number, &mut observations).await?;
+            self.observe(&sent, &mut observations).await?;
             if observations.is_empty() && !sent.is_empty() {
                 return Err(firehose_is_silent(self.firehose.node()));
             }
@@ -96,20 +105,68 @@ impl<'a> ProbeSender<'a> {
         Ok(observations)
     }
 
+    /// Publishes the probes that the account may publish, and records the others.
+    ///
+    /// The broker closes the channel at the first publish that it refuses, and does not say which
+    /// one that was. So after a refusal the probes are sent one at a time. Real messages always
+    /// are, because none may be sent twice.
+    async fn publish_allowed<'p>(
+        &mut self,
+        batch: &[&'p Probe],
+    ) -> Result<SentProbes<'p>, WireError> {
+        if self.delivery == Delivery::RolledBack
+            && let Ok(sent) = self.publish_unless_refused(batch).await?
+        {
+            return Ok(sent);
+        }
+        let mut sent = SentProbes::new();
+        for &probe in batch {
+            match self.publish_unless_refused(&[probe]).await? {
+                Ok(mut one) => sent.append(&mut one),
+                Err(reply) => {
+                    self.refused.insert(probe.clone(), reply);
+                }
+            }
+        }
+        Ok(sent)
+    }
+
+    /// The inner error is the broker's answer to a refused publish. The channel is open again then.
+    async fn publish_unless_refused<'p>(
+        &mut self,
+        batch: &[&'p Probe],
+    ) -> Result<Result<SentProbes<'p>, String>, WireError> {
+        let gate = self.gate;
+        match gate.with_timeout(self.publish(batch)).await {
+            Err(WireError::Refused {
+                reply_code: ACCESS_REFUSED,
+                reply_text,
+                ..
+            }) => {
+                gate.with_timeout(self.connection.reopen_plain()).await?;
+                gate.with_timeout(select_mode(&mut self.connection, self.delivery))
+                    .await?;
+                Ok(Err(reply_text))
+            }
+            other => other.map(Ok),
+        }
+    }
+
     /// Publishes the probes that AMQP can carry, and returns those.
-    async fn publish<'p>(&mut self, batch: &[&'p Probe]) -> Result<Vec<SentProbe<'p>>, WireError> {
-        let mut sent = Vec::new();
+    async fn publish<'p>(&mut self, batch: &[&'p Probe]) -> Result<SentProbes<'p>, WireError> {
+        let mut sent = SentProbes::new();
         for probe in batch {
             let Some(message) = self.message_for(probe) else {
                 continue;
             };
             self.connection.enqueue(&message)?;
+            let number = self.next_number;
             self.next_number += 1;
             let nacked = match self.delivery {
                 Delivery::Real => !self.connection.next_confirm().await?,
                 Delivery::RolledBack => false,
             };
-            sent.push(SentProbe { probe, nacked });
+            sent.insert(number, SentProbe { probe, nacked });
         }
         if self.delivery == Delivery::RolledBack {
             let rollback = AMQPClass::Tx(tx::AMQPMethod::Rollback(tx::Rollback {}));
@@ -119,11 +176,9 @@ impl<'a> ProbeSender<'a> {
     }
 
     /// Reads the firehose until it has shown all of `sent`, or has been silent for too long.
-    /// `first_number` is the number of the first of those messages.
     async fn observe(
         &mut self,
-        sent: &[SentProbe<'_>],
-        first_number: usize,
+        sent: &SentProbes<'_>,
         observations: &mut Observations,
     ) -> Result<(), Error> {
         let wanted = observations.len() + sent.len();
@@ -134,8 +189,7 @@ impl<'a> ProbeSender<'a> {
             };
             let traced = traced?;
             if let Some(number) = self.number_of(&traced.message_id)
-                && let Some(index) = number.checked_sub(first_number)
-                && let Some(message) = sent.get(index)
+                && let Some(message) = sent.get(&number)
             {
                 let observation = Observation {
                     queues: traced.queues.into_iter().collect(),
@@ -171,18 +225,21 @@ impl<'a> ProbeSender<'a> {
     }
 }
 
-/// Opens a connection with confirms for real messages, and with a transaction for messages that are
-/// rolled back.
 async fn open_connection(options: &Options, delivery: Delivery) -> Result<Connection, WireError> {
-    match delivery {
-        Delivery::Real => Connection::open(options).await,
-        Delivery::RolledBack => {
-            let mut connection = Connection::open_plain(options).await?;
-            let select = AMQPClass::Tx(tx::AMQPMethod::Select(tx::Select {}));
-            connection.call(select).await?;
-            Ok(connection)
-        }
-    }
+    let mut connection = Connection::open_plain(options).await?;
+    select_mode(&mut connection, delivery).await?;
+    Ok(connection)
+}
+
+/// Selects confirms for real messages, and a transaction for messages that are rolled back.
+async fn select_mode(connection: &mut Connection, delivery: Delivery) -> Result<(), WireError> {
+    let select = match delivery {
+        Delivery::Real => AMQPClass::Confirm(confirm::AMQPMethod::Select(confirm::Select {
+            nowait: false,
+        })),
+        Delivery::RolledBack => AMQPClass::Tx(tx::AMQPMethod::Select(tx::Select {})),
+    };
+    connection.call(select).await
 }
 
 fn firehose_is_silent(node: &Name) -> Error {

@@ -134,8 +134,8 @@ impl ProbePlan {
         }
         if self.probes.is_empty() {
             gaps.push(gap(format!(
-                "nothing was probed in vhost {vhost}. To check its bindings, run `unrouted \
-                 check` with --dist or --ctl"
+                "nothing was probed in vhost {vhost}, because {}",
+                self.why_nothing_is_probed()
             )));
         }
         gaps

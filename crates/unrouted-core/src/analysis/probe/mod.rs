@@ -7,6 +7,7 @@
 //! the *firehose*, which is RabbitMQ's message tracing.
 
 mod judge;
+mod left_out;
 mod plan;
 mod suspects;
 #[cfg(test)]
@@ -61,6 +62,8 @@ pub struct ProbePlan {
     gaps: Vec<Gap>,
     /// Whether only the bindings that the contracts need are probed.
     is_only_for_contracts: bool,
+    /// The exchange that the plan is narrowed to.
+    only_exchange: Option<Name>,
 }
 
 impl ProbePlan {

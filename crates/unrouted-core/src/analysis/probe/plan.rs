@@ -12,7 +12,6 @@ use crate::analysis::audit::witness;
 use crate::analysis::expect::{Contract, Expected};
 use crate::model::coverage::{Gap, GapKind};
 use crate::model::name::Name;
-use crate::model::phrase::named;
 use crate::model::snapshot::{NoSuchVhost, Snapshot};
 use crate::model::topology::{Binding, Destination, ExchangeType};
 use crate::model::value::Table;
@@ -63,6 +62,7 @@ impl ProbePlan {
             probes: BTreeSet::new(),
             gaps: Vec::new(),
             is_only_for_contracts: !expected.contracts.is_empty() && expected.vhosts.is_empty(),
+            only_exchange: only.cloned(),
         };
         let is_chosen = |exchange: &Name| only.is_none_or(|only| only == exchange);
 
@@ -83,33 +83,6 @@ impl ProbePlan {
             }
         }
         Ok(plan)
-    }
-
-    /// Removes the probes that could push the oldest message out of a full queue. Must be called
-    /// before probes are really published.
-    pub fn spare_bounded_queues(&mut self, snapshot: &Snapshot) {
-        let Ok(router) = Router::new(snapshot, &self.vhost) else {
-            return;
-        };
-        let may_push_out = |queue: &Name| {
-            let settings = router.queue_settings(queue);
-            settings.is_some_and(|settings| settings.may_push_out())
-        };
-        let mut spared = BTreeSet::new();
-        self.probes.retain(|probe| {
-            let mut at_risk = reachable_queues(&router, probe);
-            at_risk.retain(may_push_out);
-            let is_safe = at_risk.is_empty();
-            spared.append(&mut at_risk);
-            is_safe
-        });
-        if !spared.is_empty() {
-            self.add_gap(
-                &format!("the routes to {}", named("queue", spared)),
-                "in a queue with a length limit, a probe that is delivered as a real message can \
-                 push the oldest out",
-            );
-        }
     }
 
     /// Probes the bindings that take a contract's keys towards the queues in its `reaches`.
@@ -143,13 +116,22 @@ impl ProbePlan {
 
     /// Probes all bindings of one exchange.
     fn add_exchange(&mut self, network: Network<'_, '_>, source: &Name, bindings: &[Binding]) {
+        // Nothing is bound to a federation link's own exchange while the downstream has no binding.
+        // No message can take its binding then.
+        let exchange = Destination::exchange(source.clone());
+        let is_of_federation = network.router.vhost.is_federation_object(&exchange);
+        if is_of_federation && network.router.bindings_to(&exchange).is_empty() {
+            return;
+        }
         let what = format!("the bindings of exchange {source}");
         let entries = match entry_exchanges(network, source) {
             Ok(entries) => entries,
             Err(why) => return self.add_gap(&what, &why),
         };
         let kind = network.router.kind(source);
-        if !kind.is_some_and(ExchangeType::is_standard) {
+        if !kind.is_some_and(ExchangeType::is_standard)
+            && kind != Some(ExchangeType::FederationUpstream)
+        {
             return self.add_gap(
                 &what,
                 "this type of exchange chooses its destinations itself",
@@ -197,7 +179,7 @@ impl ProbePlan {
     }
 
     /// Records that `what` was not probed. `what` must be in the plural.
-    fn add_gap(&mut self, what: &str, why: &str) {
+    pub(super) fn add_gap(&mut self, what: &str, why: &str) {
         let message = format!(
             "{what} in vhost {} were not probed: {why}. Try `unrouted check` with --dist or \
              --ctl, which sends no message",
@@ -206,23 +188,6 @@ impl ProbePlan {
         self.gaps
             .push(Gap::new(GapKind::Undecided, message).in_vhost(&self.vhost));
     }
-}
-
-/// The queues that a probe can reach. If a binding is dead, those include the queues behind an
-/// alternate exchange.
-fn reachable_queues(router: &Router<'_>, probe: &Probe) -> BTreeSet<Name> {
-    let network = Network::declared(router);
-    let route = router.route(&probe.message());
-    let alternates = route
-        .hops
-        .iter()
-        .filter_map(|hop| network.alternate(hop.exchange))
-        .map(|alternate| Destination::exchange(alternate.clone()));
-    let mut queues = network.queues_behind(alternates);
-    for &queue in route.queues.iter().chain(&route.candidates) {
-        queues.insert(queue.clone());
-    }
-    queues
 }
 
 /// The exchanges to publish to, so that a probe gets to `source`. That is `source` itself, unless

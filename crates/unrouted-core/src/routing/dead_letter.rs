@@ -41,12 +41,14 @@ impl DeadLetter {
 }
 
 impl DeadLetterTarget<'_> {
-    /// The dead letter that `message` becomes.
-    ///
-    /// The broker adds headers that say why the message died. The real reason is not known in
-    /// advance, so this always gives `rejected`. That matters only to a headers exchange that tests
-    /// the reason.
+    /// The dead letter that `message` becomes if a consumer rejects it. Another reason makes a
+    /// difference only to a headers exchange that tests the reason.
     pub(crate) fn letter(&self, message: &Message<'_>) -> DeadLetter {
+        self.letter_for(message, "rejected")
+    }
+
+    /// The dead letter that `message` becomes, with the headers that say where and why it died.
+    pub(crate) fn letter_for(&self, message: &Message<'_>, reason: &str) -> DeadLetter {
         let mut headers: Vec<(Name, Value)> = message.headers.iter().cloned().collect();
         let key = match self.key {
             Some(key) => {
@@ -59,9 +61,14 @@ impl DeadLetterTarget<'_> {
         let death_fields = [
             ("queue", &**self.queue),
             ("exchange", message.exchange),
-            ("reason", b"rejected"),
+            ("reason", reason.as_bytes()),
         ];
-        for prefix in ["x-first-death", "x-last-death"] {
+        let prefixes: &[&str] = match message.headers.get("x-death") {
+            Some(_) => &["x-last-death"],
+            None => &["x-first-death", "x-last-death"],
+        };
+        headers.retain(|(name, _)| name != "x-death" && !name.starts_with(b"x-last-death-"));
+        for prefix in prefixes {
             for (field, value) in death_fields {
                 headers.push((format!("{prefix}-{field}").into(), Value::text(value)));
             }
@@ -71,7 +78,7 @@ impl DeadLetterTarget<'_> {
         DeadLetter {
             exchange: self.exchange.clone(),
             key,
-            headers: headers.into(),
+            headers: Table::from(headers).sorted(),
         }
     }
 }

@@ -5,7 +5,7 @@
 
 use super::hints::{Hint, HintCause};
 use super::prepared_vhost::PreparedVhost;
-use super::{Explanation, Question};
+use super::{Explanation, Journey, Question};
 use crate::model::cluster_state::ClusterState;
 use crate::model::finding::Finding;
 use crate::model::phrase::{agree, named, sentence};
@@ -20,6 +20,8 @@ pub(super) fn add_partition_and_alarms(state: &ClusterState, explanation: &mut E
         if explanation.outcome == Outcome::Routed && explanation.reaches_intended != Some(false) {
             explanation.outcome = Outcome::Unknown;
             explanation.queues.clear();
+            explanation.onward.clear();
+            explanation.journey = Journey::default();
             explanation.reaches_intended = None;
         }
     }

@@ -35,7 +35,7 @@ pub use journey::{
 };
 pub use outline::{Diversion, Outline};
 pub use risks::{Risk, RiskCause};
-pub use survey::{Share, Survey};
+pub use survey::{KeyJourney, Share, Survey};
 pub use trace::{AlternateStep, DeadLetterStep, HopStep, MatchStep, NodeStep, QueueStep, Trace};
 pub use way_in::{MqttSubscription, PermissionCheck, Translation, WayIn};
 
@@ -44,6 +44,7 @@ use crate::model::name::Name;
 use crate::model::phrase::sentence;
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::Vhost;
+use crate::routing::links::LinkIndex;
 use crate::routing::route::{Message, Outcome};
 use prepared_vhost::PreparedVhost;
 
@@ -70,7 +71,8 @@ pub struct Explanation {
     /// Queues behind a hash or random exchange, of which only some get the message.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub candidates: Vec<Name>,
-    /// Whether every node routes the message to the intended queue, in the question's vhost.
+    /// Whether the message certainly gets to the intended queue, at once or on its journey. `None`
+    /// if no queue is intended, or if the journey leaves that open.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reaches_intended: Option<bool>,
     /// The likeliest cause first.
@@ -95,8 +97,15 @@ pub struct Explainer<'a> {
     /// The vhosts that this explainer may look at. Each is prepared for its first question.
     vhosts: BTreeMap<&'a [u8], Arc<OnceLock<PreparedVhost<'a>>>>,
     /// The hosts and AMQP ports by which links know this cluster, besides those in the snapshot.
-    addresses: Vec<(String, u16)>,
+    addresses: Vec<(String, Option<u16>)>,
     other_clusters: Vec<journey::OtherCluster<'a>>,
+    /// Whether the caller could still read another cluster.
+    expects_clusters: bool,
+    /// Whether some vhost of the snapshot is hidden, so that answers must not name it.
+    is_restricted: bool,
+    links: Arc<OnceLock<LinkIndex<'a>>>,
+    /// Covers the other clusters too.
+    wiring: Arc<OnceLock<journey::Wiring>>,
 }
 
 impl<'a> Explainer<'a> {
@@ -107,6 +116,10 @@ impl<'a> Explainer<'a> {
             vhosts: names.map(|name| (&**name, Arc::default())).collect(),
             addresses: Vec::new(),
             other_clusters: Vec::new(),
+            expects_clusters: false,
+            is_restricted: false,
+            links: Arc::default(),
+            wiring: Arc::default(),
         }
     }
 
@@ -115,11 +128,20 @@ impl<'a> Explainer<'a> {
     pub fn restricted(&self, keep: impl Fn(&[u8]) -> bool) -> Self {
         let mut vhosts = self.vhosts.clone();
         vhosts.retain(|name, _| keep(name));
+        let wiring = if self.other_clusters.is_empty() {
+            Arc::clone(&self.wiring)
+        } else {
+            Arc::default()
+        };
         Self {
             snapshot: self.snapshot,
+            is_restricted: vhosts.len() < self.snapshot.vhosts.len(),
             vhosts,
             addresses: self.addresses.clone(),
             other_clusters: Vec::new(),
+            expects_clusters: false,
+            links: Arc::clone(&self.links),
+            wiring,
         }
     }
 
@@ -127,14 +149,16 @@ impl<'a> Explainer<'a> {
     ///
     /// That is a message which is routed, in the same way on every node, and to the intended queue
     /// if there is one. The cluster must have no partition and no alarm, and no queue may depend on
-    /// the pick of a hash or random exchange. Otherwise the result is `None`: ask
-    /// [`Self::explain`].
+    /// the pick of a hash or random exchange. Some copy must stay in a queue or leave by a link,
+    /// and no link on its way may be down. Otherwise the result is `None`: ask [`Self::explain`].
     pub fn plainly_routed(&self, question: &Question<'_>) -> Option<Vec<&Name>> {
-        let routes = self.prepared(question.vhost)?.routes(&question.message);
+        let prepared = self.prepared(question.vhost)?;
+        let routes = prepared.routes(&question.message);
         let is_plain = routes.declared.outcome() == Outcome::Routed
             && !self.snapshot.cluster_state.is_troubled()
             && routes.declared.candidates.is_empty()
-            && routes.departures().next().is_none();
+            && routes.departures().next().is_none()
+            && self.ends_plainly(prepared, question, &routes.declared);
         if !is_plain {
             return None;
         }
@@ -157,13 +181,19 @@ impl<'a> Explainer<'a> {
 
     /// Explains a message from its first exchange on. `details.address` has been translated.
     fn explain_published(&self, question: &Question<'_>, details: &Details<'_>) -> Explanation {
-        let itinerary = self.follow(question, details);
+        let followed = self.follow_to_explain(question, details);
         let mut explanation = match self.prepared(question.vhost) {
-            Some(prepared) => self.explain_in(prepared, question, details, &itinerary),
+            Some(prepared) => self.explain_in(prepared, question, details, &followed),
             None => self.explain_unknown_vhost(question),
         };
         cluster::add_partition_and_alarms(&self.snapshot.cluster_state, &mut explanation);
-        risks::add(self, &itinerary, question, details, &mut explanation);
+        risks::add(
+            self,
+            &followed.itinerary,
+            question,
+            details,
+            &mut explanation,
+        );
         explanation
     }
 
@@ -172,14 +202,11 @@ impl<'a> Explainer<'a> {
         prepared: &PreparedVhost<'a>,
         question: &Question<'_>,
         details: &Details<'_>,
-        itinerary: &journey::Itinerary<'_, 'a>,
+        followed: &journey::Followed<'_, 'a>,
     ) -> Explanation {
+        let itinerary = &followed.itinerary;
         let routes = self.routes_across_vhosts(prepared, &question.message);
         let local_queues = routes.queues_on_every_node();
-        let reaches_intended = question
-            .intended
-            .map(|intended| includes(&local_queues, intended));
-
         let mut queues = to_owned_names(&local_queues);
         queues.extend(routes.foreign_queues_on_every_node());
         queues.sort();
@@ -189,7 +216,7 @@ impl<'a> Explainer<'a> {
             outcome: routes.outcome(),
             queues,
             candidates: to_owned_names(&routes.first().candidates),
-            reaches_intended,
+            reaches_intended: None,
             hints: hints::hints(self, prepared, question, details, &routes, itinerary),
             trace: trace_builder::trace(self.snapshot, prepared, question, &routes),
             way_in: None,
@@ -198,6 +225,7 @@ impl<'a> Explainer<'a> {
             risks: Vec::new(),
             next_steps: Vec::new(),
         };
+        followed.add_to(&mut explanation);
         cluster::blame_down_queues(prepared, question, &mut explanation);
         explanation
     }
@@ -234,13 +262,17 @@ impl<'a> Explainer<'a> {
         }
     }
 
+    pub(crate) fn snapshot(&self) -> &'a Snapshot {
+        self.snapshot
+    }
+
     fn visible_vhosts(&self) -> impl Iterator<Item = (&'a Name, &'a Vhost)> {
         let vhosts = self.snapshot.vhosts.iter();
         vhosts.filter(|(name, _)| self.vhosts.contains_key(&***name))
     }
 
     /// `None` if the snapshot lacks the vhost, or this explainer may not look at it.
-    fn prepared(&self, vhost: &[u8]) -> Option<&PreparedVhost<'a>> {
+    pub(crate) fn prepared(&self, vhost: &[u8]) -> Option<&PreparedVhost<'a>> {
         let cell = self.vhosts.get(vhost)?;
         if let Some(prepared) = cell.get() {
             return Some(prepared);

@@ -6,6 +6,7 @@
 use std::sync::OnceLock;
 
 use super::hints::DelayIndex;
+use super::journey::RestlessQueues;
 use super::routes::{ClusterRoutes, NodeRoute};
 use crate::analysis::audit::Audit;
 use crate::model::name::Name;
@@ -22,6 +23,8 @@ pub(crate) struct PreparedVhost<'a> {
     pub(super) queues_with_hidden_bindings: Vec<&'a Name>,
     /// Built for the first hint that needs it.
     pub(super) delay_index: OnceLock<DelayIndex<'a>>,
+    /// Built for the first fast answer.
+    pub(super) restless_queues: OnceLock<RestlessQueues<'a>>,
 }
 
 /// Nodes whose routing tables differ from the declared bindings in the same way.
@@ -40,6 +43,7 @@ impl<'a> PreparedVhost<'a> {
             router,
             queues_with_hidden_bindings: snapshot.coverage().queues_with_hidden_bindings(name),
             delay_index: OnceLock::new(),
+            restless_queues: OnceLock::new(),
         }
     }
 

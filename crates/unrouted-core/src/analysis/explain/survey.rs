@@ -10,8 +10,8 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::Explainer;
 use super::prepared_vhost::PreparedVhost;
+use super::{Explainer, JourneyOutcome};
 use crate::model::coverage::{Omission, Scope};
 use crate::model::name::Name;
 use crate::model::topology::Destination;
@@ -35,6 +35,9 @@ pub struct Survey {
     /// Examples of keys that reach no queue on some node, the shortest first.
     /// If `dropped` and `undecided` are both empty, it is proved that no key is dropped.
     pub dropped: Vec<Name>,
+    /// The journeys of the example keys in `queues`, if they go beyond their first queues.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub journeys: Vec<KeyJourney>,
     /// The reasons why parts of the answer could not be worked out.
     pub undecided: Vec<String>,
     /// The nodes whose routing tables were read. If there are none, a dead binding cannot show.
@@ -59,6 +62,16 @@ pub struct Share {
     /// An example of a key that the queue does not get, on at least one node.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub misses: Option<Name>,
+}
+
+/// What becomes of one example key after its first queues.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct KeyJourney {
+    pub key: Name,
+    pub outcome: JourneyOutcome,
+    /// The outcome as one clause without a full stop.
+    pub summary: String,
 }
 
 impl Explainer<'_> {
@@ -105,6 +118,37 @@ impl Explainer<'_> {
         }
         let queues = search.shares();
 
+        let mut journeys = Vec::new();
+        let examples = queues.iter().map(|share| &share.gets).chain(&dropped);
+        for key in BTreeSet::from_iter(examples) {
+            let message = Message {
+                exchange,
+                routing_key: key,
+                headers,
+            };
+            journeys.extend(self.journey_of_key(vhost, message));
+        }
+        // A file lacks the queue that a link binds to an exchange, so the search does not see it.
+        let count_before = dropped.len();
+        dropped.retain(|key| {
+            let is_taken = |journey: &KeyJourney| {
+                matches!(
+                    journey.outcome,
+                    JourneyOutcome::Arrives | JourneyOutcome::Leaves
+                )
+            };
+            !journeys
+                .iter()
+                .any(|journey| journey.key == *key && is_taken(journey))
+        });
+        if dropped.len() < count_before {
+            search.undecided.push(
+                "a link takes keys that no listed queue gets, and its own queue is not in what was \
+                 read. To see whether it takes all of them, ask the running broker"
+                    .into(),
+            );
+        }
+
         let mut undecided = search.undecided;
         if let Some(partition) = self.snapshot.partition() {
             undecided.push(partition);
@@ -123,6 +167,7 @@ impl Explainer<'_> {
             keys: pattern.clone(),
             queues,
             dropped,
+            journeys,
             undecided,
             nodes,
             differing_nodes: prepared.differing_nodes(),

@@ -88,7 +88,7 @@ fn node_step(
     }
 }
 
-fn hop_steps(
+pub(super) fn hop_steps(
     prepared: &PreparedVhost<'_>,
     route: &Route<'_>,
     message: &Message<'_>,

@@ -5,6 +5,7 @@
 
 use serde::Serialize;
 
+use super::clusters::is_same_host;
 use crate::analysis::explain::trace::HopStep;
 use crate::model::name::Name;
 
@@ -18,8 +19,10 @@ pub struct Onward {
     /// The connection in the config file, if the queue is in another cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub connection: Option<String>,
-    /// False if the message leaves this queue again, or is dropped in it.
+    /// False if the message leaves this queue again, is dropped in it, or is kept from consumers.
     pub ends_here: bool,
+    /// False if the arrival depends on a consumer, on chance, or on the node.
+    pub is_certain: bool,
 }
 
 /// What moves a message on.
@@ -43,9 +46,12 @@ pub struct Journey {
     /// Each step stands after its parent, and before its parent's next child. Empty if no copy
     /// leaves its first queue.
     pub steps: Vec<JourneyStep>,
-    /// Sentences about what the journey assumes, and what it could not examine.
+    /// Sentences about what the journey assumes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub caveats: Vec<String>,
+    /// A clause for each thing that could not be read in the other vhosts and clusters on the way.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub not_examined: Vec<String>,
     /// The brokers that the message goes on to and that were not read, sorted.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unread_brokers: Vec<UnreadBroker>,
@@ -128,7 +134,7 @@ pub enum Ending {
     Rests,
     /// It waits in the queue for a link that does not run.
     WaitsForLink,
-    /// Its dead letter routes nowhere, and at-least-once dead-lettering keeps it until it does.
+    /// No queue takes it, and at-least-once dead-lettering or a link keeps sending it.
     Held,
     /// It leaves for a broker or a vhost that was not read.
     Leaves,
@@ -140,9 +146,9 @@ pub enum Ending {
     Cycle,
     /// It is deleted together with its queue.
     QueueDeleted,
-    /// It is dropped, because the queue's limits let it keep nothing.
+    /// It is dropped, because a queue or an exchange refuses it, or a queue keeps nothing.
     NotKept,
-    /// A federation link does not carry it, because of its hop limit or its bindings.
+    /// A federation link does not carry it, because of its hop limit.
     NotFederated,
     /// It is lost, because a link that has no queue of its own does not run.
     LinkDown,
@@ -185,4 +191,11 @@ pub enum UnreadBroker {
     ClusterName { name: Name },
     /// A link that is declared on some other broker consumes from a queue here.
     Nothing,
+}
+
+impl UnreadBroker {
+    /// Whether this is the address of a link to `host`. No name is looked up.
+    pub fn is_on_host(&self, host: &str) -> bool {
+        matches!(self, Self::Address { host: own, .. } if is_same_host(own, host))
+    }
 }

@@ -1,0 +1,114 @@
+//! What a journey assumes, and what could not be read on its way.
+
+use std::collections::BTreeSet;
+
+use super::clusters::HOME;
+use super::event::{Death, Event, Mover};
+use super::link::LinkKind;
+use super::walk::Walk;
+use crate::model::coverage::Scope;
+use crate::model::name::Name;
+use crate::model::phrase::{agree, list, sentence};
+
+impl<'e, 'a> Walk<'e, 'a> {
+    pub(super) fn caveats(&self) -> Vec<String> {
+        let mut caveats = Vec::new();
+        let unchecked = self.distinct(|event| {
+            let link = event.link()?;
+            link.status().is_none().then(|| link.label())
+        });
+        if !unchecked.is_empty() {
+            caveats.push(format!(
+                "What was read does not show whether {} {}. The journey assumes so.",
+                list(&unchecked),
+                agree(unchecked.len(), "runs", "run"),
+            ));
+        }
+        let unwatched =
+            self.distinct(|event| Some(format!("queue {}", assumed_unconsumed(event)?)));
+        if !unwatched.is_empty() {
+            caveats.push(format!(
+                "What was read does not show consumers. The journey assumes that nothing consumes \
+                 from {}.",
+                list(unwatched)
+            ));
+        }
+        for exchange in &self.unused_alternates {
+            caveats.push(format!(
+                "The alternate exchange of {exchange} is not used, because a link binds a queue of \
+                 its own to {exchange}. That queue is not in what was read."
+            ));
+        }
+        caveats.extend(self.distinct(|event| self.caveat_of_link(event)));
+        caveats
+    }
+
+    fn caveat_of_link(&self, event: &Event<'e, 'a>) -> Option<String> {
+        let link = event.link().filter(|link| !link.is_down())?;
+        let label = link.label();
+        let is_destination_doubtful = match link.kind {
+            LinkKind::Shovel(shovel) => {
+                let located = self
+                    .explainer
+                    .locate(link.declared_in, shovel.destination_site);
+                event.is_published() && located.is_some_and(|located| !located.is_certain)
+            }
+            LinkKind::Feed(_) => false,
+        };
+        let clause = if !link.is_source_certain || is_destination_doubtful {
+            format!(
+                "{label} has an address that may lead to this cluster or to another broker. To \
+                 find out, ask the running broker"
+            )
+        } else if link.is_starting() {
+            format!("{label} is still connecting. Ask again in a few seconds")
+        } else if link.is_temporary() {
+            format!("{label} deletes itself after some messages, so it may not take this one")
+        } else if link.as_queue_feed().is_some() {
+            format!(
+                "{label} fetches messages only while its downstream queue has a consumer and is \
+                 empty. Consumers of the upstream queue come first"
+            )
+        } else {
+            return None;
+        };
+        Some(sentence(&clause))
+    }
+
+    /// What could not be read in the other vhosts and clusters that the journey passes.
+    pub(super) fn gaps(&self) -> Vec<String> {
+        let mut seen = BTreeSet::from([(HOME, self.home.vhost())]);
+        let mut gaps = BTreeSet::new();
+        for place in self.events.iter().map(|event| event.place) {
+            if !seen.insert((place.cluster, place.vhost())) {
+                continue;
+            }
+            let scope = Scope::everything().in_vhost(place.vhost());
+            for gap in place.snapshot.coverage().gaps(scope) {
+                match place.connection {
+                    Some(connection) => {
+                        let connection = Name::from(connection);
+                        gaps.insert(format!("connection {connection}: {}", gap.message));
+                    }
+                    // A gap without a vhost is a gap of the question's vhost too.
+                    None if gap.vhost.is_none() => {}
+                    None => {
+                        gaps.insert(gap.message.clone());
+                    }
+                }
+            }
+        }
+        gaps.into_iter().collect()
+    }
+}
+
+/// The queue that an event dead-letters from, if its consumers are not known.
+fn assumed_unconsumed<'a>(event: &Event<'_, 'a>) -> Option<&'a Name> {
+    let Mover::DeadLetter { target, death, .. } = event.mover()? else {
+        return None;
+    };
+    let vhost = event.place.prepared.topology();
+    let is_known =
+        vhost.clients.consumers.is_some() || vhost.queues.get(target.queue)?.consumers.is_some();
+    (!is_known && !matches!(death, Death::Rejected)).then_some(target.queue)
+}

@@ -1,0 +1,328 @@
+//! What becomes of a copy in a queue: it stays, a link takes it, or the queue gives it up.
+
+use super::event::{Chance, Death, Event, EventKind, Mover, Reason, Traveller};
+use super::itinerary::CarriedMessage;
+use super::steps::Ending;
+use super::takers::{Taker, Takers};
+use super::walk::{DeadLetters, Walk};
+use crate::analysis::explain::admission::would_reject;
+use crate::model::name::Name;
+use crate::model::queue_type::QueueType;
+use crate::model::version::release;
+use crate::routing::dead_letter::DeadLetterTarget;
+use crate::routing::policy::Setting;
+use crate::routing::queue::{Overflow, QueueSettings};
+
+/// The ways out of a queue for one copy.
+#[derive(Default)]
+struct Exits<'e, 'a> {
+    /// `None` if the copy certainly takes one of the moves.
+    ending: Option<Ending>,
+    reason: Option<Reason<'a>>,
+    moves: Vec<(Exit<'e, 'a>, Chance)>,
+}
+
+enum Exit<'e, 'a> {
+    Link(Taker<'e, 'a>),
+    DeadLetter(DeadLetterTarget<'a>, Death<'a>),
+}
+
+/// What a queue does with a copy that nothing consumes.
+enum Fate<'a> {
+    Rests,
+    DeadLettered(DeadLetterTarget<'a>, Death<'a>),
+    Ends(Ending, Reason<'a>),
+}
+
+impl<'e, 'a> Exits<'e, 'a> {
+    fn add_links(&mut self, takers: Vec<Taker<'e, 'a>>, chance: Chance) {
+        let exits = takers.into_iter().map(|taker| (Exit::Link(taker), chance));
+        self.moves.extend(exits);
+    }
+
+    fn end(&mut self, ending: Ending, reason: Reason<'a>) {
+        self.ending = Some(ending);
+        self.reason = Some(reason);
+    }
+}
+
+impl<'e, 'a> Walk<'e, 'a> {
+    /// Sets how the copy of the event at `index` ends in its queue, and gives the moves out of it.
+    pub(super) fn leave_queue(&mut self, index: usize, queue: &Name) -> Vec<Event<'e, 'a>> {
+        let settings = self.events[index]
+            .place
+            .prepared
+            .router
+            .queue_settings(queue);
+        let settings = settings.as_ref();
+        let exits = match self.rejection(index, queue, settings) {
+            Some(exits) => exits,
+            None => self.exits(index, queue, settings),
+        };
+        if !exits.moves.is_empty() && self.stops_as_repeat(index) {
+            return Vec::new();
+        }
+        self.events[index].ending = exits.ending;
+        self.events[index].reason = exits.reason;
+
+        let is_at_least_once = settings.is_some_and(QueueSettings::dead_letters_at_least_once);
+        let mut moves = Vec::new();
+        for (exit, chance) in exits.moves {
+            moves.push(match exit {
+                Exit::Link(taker) => self.link_move(index, queue, chance, taker),
+                Exit::DeadLetter(target, death) => {
+                    let traveller = self.dead_letter(index, target, death);
+                    let kind = EventKind::Moves(Mover::DeadLetter {
+                        target,
+                        death,
+                        is_at_least_once,
+                    });
+                    let place = self.events[index].place;
+                    self.event_after(Some(index), chance, place, traveller, kind)
+                }
+            });
+        }
+        moves
+    }
+
+    /// `None` unless the queue rejects new messages now.
+    fn rejection(
+        &self,
+        index: usize,
+        queue: &Name,
+        settings: Option<&QueueSettings<'a>>,
+    ) -> Option<Exits<'e, 'a>> {
+        let event = &self.events[index];
+        let router = &event.place.prepared.router;
+        let overflow = settings?.overflow.value();
+        let is_out = router.vhost.queues.get(queue)?.outage.is_some();
+        let may_reject = is_out || overflow.is_some();
+        if self.dead_letters == DeadLetters::Ignored || !may_reject || !would_reject(router, queue)?
+        {
+            return None;
+        }
+        let mut exits = Exits::default();
+        if self.mover_before(event).is_some_and(Mover::retries) {
+            exits.end(Ending::Held, Reason::QueueRejects);
+        } else {
+            exits.end(Ending::NotKept, Reason::QueueRejects);
+        }
+        if overflow == Some(Overflow::RejectPublishDlx)
+            && !is_out
+            && let Some(target) = router.dead_letter_target(queue)
+        {
+            let exit = Exit::DeadLetter(target, Death::Rejected);
+            exits.moves.push((exit, Chance::Always));
+            exits.ending = exits.ending.filter(|ending| *ending == Ending::Held);
+        }
+        Some(exits)
+    }
+
+    fn exits(
+        &mut self,
+        index: usize,
+        queue: &Name,
+        settings: Option<&QueueSettings<'a>>,
+    ) -> Exits<'e, 'a> {
+        let event = &self.events[index];
+        let mut takers = self.takers(event.place, queue);
+        // A federated queue has fetched this copy for a consumer of its own.
+        let mover = self.mover_before(event);
+        if matches!(mover, Some(Mover::Link(link)) if link.as_queue_feed().is_some()) {
+            takers.applications = takers
+                .applications
+                .or(Some(u64::from(takers.running.is_empty())));
+            takers.doubtful.clear();
+        }
+        let mut exits = Exits::default();
+        if settings.is_some_and(|settings| settings.is(QueueType::Stream)) {
+            // Every consumer of a stream reads every message, and none removes it.
+            exits.ending = Some(Ending::Rests);
+            exits.add_links(takers.running, Chance::Always);
+            exits.add_links(takers.doubtful, Chance::Perhaps);
+            exits.add_links(takers.down, Chance::Always);
+        } else if takers.has_application() {
+            exits.ending = Some(Ending::Rests);
+            exits.add_links(takers.running, Chance::Perhaps);
+            exits.add_links(takers.doubtful, Chance::Perhaps);
+            if let Fate::DeadLettered(target, death) = self.fate(index, queue, settings, None) {
+                self.has_skipped_expiry = true;
+                if self.dead_letters == DeadLetters::WithSlowConsumer {
+                    let exit = Exit::DeadLetter(target, death);
+                    exits.moves.push((exit, Chance::Perhaps));
+                }
+            }
+        } else if takers.running.is_empty() {
+            let fate = self.fate(index, queue, settings, takers.applications);
+            return exits_without_consumer(takers, fate);
+        } else {
+            takers.running.append(&mut takers.doubtful);
+            let chance = match takers.running.len() {
+                1 => Chance::Always,
+                _ => Chance::OneOf,
+            };
+            exits.add_links(takers.running, chance);
+        }
+        exits
+    }
+
+    /// `applications` is the number of the queue's consumers, if that is known.
+    fn fate(
+        &self,
+        index: usize,
+        queue: &Name,
+        settings: Option<&QueueSettings<'a>>,
+        applications: Option<u64>,
+    ) -> Fate<'a> {
+        let event = &self.events[index];
+        let Some(settings) = settings else {
+            return Fate::Rests;
+        };
+        if self.dead_letters == DeadLetters::Ignored || self.is_goal(event.place, queue) {
+            return Fate::Rests;
+        }
+        let death = death_in(settings, event.traveller.message.expiration);
+        let target = event.place.prepared.router.dead_letter_target(queue);
+        let is_exchange_ambiguous = matches!(settings.dead_letter_exchange, Setting::Ambiguous(_));
+        let is_ttl_ambiguous = matches!(settings.ttl, Setting::Ambiguous(_));
+        let is_ambiguous = is_exchange_ambiguous
+            || is_ttl_ambiguous
+            || matches!(settings.dead_letter_key, Setting::Ambiguous(_));
+        let may_die = death.is_some() || is_ttl_ambiguous;
+        let may_have_target = target.is_some() || is_exchange_ambiguous;
+        if is_ambiguous && may_die && may_have_target {
+            return Fate::Ends(Ending::Unknown, Reason::AmbiguousPolicy);
+        }
+        let Some(death) = death else {
+            return Fate::Rests;
+        };
+        let Some(target) = target else {
+            let has_no_exchange = settings.dead_letter_exchange == Setting::Unset;
+            if death.wait_ms() == 0 && applications == Some(0) && has_no_exchange {
+                return Fate::Ends(Ending::NotKept, Reason::KeepsNothing(death));
+            }
+            return Fate::Rests;
+        };
+        // A publish does not count as a use of the queue, and a deleted queue dead-letters nothing.
+        match settings.expires {
+            Setting::Set(idle_ms, set_by) if idle_ms <= death.wait_ms() => {
+                let reason = Reason::QueueDeleted {
+                    idle_ms,
+                    set_by,
+                    death,
+                };
+                Fate::Ends(Ending::QueueDeleted, reason)
+            }
+            _ => Fate::DeadLettered(target, death),
+        }
+    }
+
+    fn link_move(
+        &self,
+        index: usize,
+        queue: &Name,
+        chance: Chance,
+        taker: Taker<'e, 'a>,
+    ) -> Event<'e, 'a> {
+        let Event {
+            place, traveller, ..
+        } = &self.events[index];
+        let (via, away) = match taker {
+            Taker::Known(link) => return self.carry(Some(index), chance, *place, traveller, link),
+            Taker::Unread(via, away) => (via, away),
+        };
+        let kind = EventKind::Moves(Mover::UnreadLink(via));
+        let mut event = self.event_after(Some(index), chance, *place, traveller.clone(), kind);
+        if self.takers(*place, queue).down.is_empty() {
+            event.end(Ending::Leaves, Reason::Leaves(away));
+        } else {
+            event.end(Ending::WaitsForLink, Reason::Leaves(away));
+        }
+        event
+    }
+
+    /// The copy of the event at `index`, as its queue dead-letters it.
+    fn dead_letter(
+        &self,
+        index: usize,
+        target: DeadLetterTarget<'a>,
+        death: Death<'a>,
+    ) -> Traveller {
+        let event = &self.events[index];
+        let before = &event.traveller;
+        let letter = target.letter_for(&before.message.as_message(), death.header_value());
+        // Before 3.13, a dead-letter routing key removes the `CC` header.
+        let version = event
+            .place
+            .snapshot
+            .rabbitmq_version
+            .as_deref()
+            .and_then(release);
+        let mut overruled_cc = before.overruled_cc.clone();
+        if target.key.is_some() && version.is_none_or(|version| version >= (3, 13, 0)) {
+            overruled_cc = overruled_cc.or(before.message.headers.get("CC").cloned());
+        }
+        let is_new_death = !self.visits.has_died_in(&self.events, event, target.queue);
+        Traveller {
+            message: CarriedMessage {
+                exchange: letter.exchange,
+                key: letter.key,
+                headers: letter.headers,
+                expiration: None,
+            },
+            overruled_cc,
+            deaths: before.deaths + usize::from(is_new_death),
+            deaths_from: before.deaths_from,
+            delay_ms: before.delay_ms.saturating_add(death.wait_ms()),
+            was_dead_lettered: true,
+        }
+    }
+}
+
+/// The exits of a queue from which nothing is known to consume.
+fn exits_without_consumer<'e, 'a>(takers: Takers<'e, 'a>, fate: Fate<'a>) -> Exits<'e, 'a> {
+    let mut exits = Exits::default();
+    let is_starting =
+        |taker: &Taker<'_, '_>| matches!(taker, Taker::Known(link) if link.is_starting());
+    match fate {
+        Fate::DeadLettered(target, death) => {
+            let chance = match takers.doubtful.len() {
+                0 => Chance::Always,
+                _ => Chance::OneOf,
+            };
+            exits.add_links(takers.doubtful, chance);
+            exits.moves.push((Exit::DeadLetter(target, death), chance));
+            // A link may come back in time.
+            exits.add_links(takers.down, Chance::Perhaps);
+            return exits;
+        }
+        Fate::Ends(ending, reason) => exits.end(ending, reason),
+        Fate::Rests if !takers.down.is_empty() => exits.ending = Some(Ending::WaitsForLink),
+        Fate::Rests if takers.doubtful.iter().any(is_starting) => {
+            exits.end(Ending::Unknown, Reason::LinkStarting);
+        }
+        Fate::Rests => exits.ending = Some(Ending::Rests),
+    }
+    exits.add_links(takers.doubtful, Chance::Perhaps);
+    exits.add_links(takers.down, Chance::Always);
+    exits
+}
+
+/// Why and when a queue gives up a message that nothing consumes. `None` if it keeps it.
+pub(super) fn death_in<'a>(
+    settings: &QueueSettings<'a>,
+    expiration: Option<u64>,
+) -> Option<Death<'a>> {
+    if let Setting::Set(0, set_by) = settings.max_length
+        && settings.rejects_when_full() == Some(false)
+    {
+        return Some(Death::PushedOut(set_by));
+    }
+    let expiration = expiration.filter(|_| settings.expires_messages);
+    match (&settings.ttl, expiration) {
+        (Setting::Set(ttl, set_by), own) if own.is_none_or(|own| *ttl <= own) => {
+            Some(Death::Expires(*ttl, Some(*set_by)))
+        }
+        (_, own) => Some(Death::Expires(own?, None)),
+    }
+}

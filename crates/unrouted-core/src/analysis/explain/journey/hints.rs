@@ -1,0 +1,326 @@
+//! Hints for the places at which a copy is dropped, is stuck, or leaves what was read.
+
+use super::event::{Chance, Event, EventKind, Mover, Reason};
+use super::link::{Link, LinkKind};
+use super::spread::route;
+use super::steps::{Ending, JourneyOutcome};
+use super::walk::{Goal, Walk, sender_of};
+use crate::analysis::explain::hints::{Fix, Hint, HintCause, HintRank};
+use crate::model::name::Name;
+use crate::model::phrase::{list, sentence};
+use crate::model::topology::{Binding, Destination, ExchangeType};
+use crate::model::value::Table;
+use crate::routing::links::Outlet;
+use crate::routing::route::{Message, Overlay};
+
+/// Only a few hints are shown, and a journey can have thousands of ends.
+const MAX_EVENTS_WITH_HINTS: usize = 20;
+
+impl<'e, 'a> Walk<'e, 'a> {
+    /// The hints for a journey that does not end as it should.
+    pub(super) fn hints(&self, outcome: JourneyOutcome) -> Vec<Hint> {
+        let hints = self
+            .events
+            .iter()
+            .filter_map(|event| self.hint(event, outcome));
+        let mut hints: Vec<Hint> = hints.take(MAX_EVENTS_WITH_HINTS).collect();
+        hints.extend(self.unused_link_hints());
+        hints
+    }
+
+    pub(super) fn describe_goal(&self, goal: &Goal) -> String {
+        match &goal.vhost {
+            Some(vhost) if vhost != self.home.vhost() => {
+                format!("queue {} in vhost {vhost}", goal.queue)
+            }
+            _ => format!("queue {}", goal.queue),
+        }
+    }
+
+    fn hint(&self, event: &Event<'e, 'a>, outcome: JourneyOutcome) -> Option<Hint> {
+        let Some(reason) = &event.reason else {
+            return self.hint_for_open_move(event);
+        };
+        let (cause, advice) = match reason {
+            // The first queues have their own verdict.
+            Reason::QueueRejects if event.parent.is_none() => return None,
+            Reason::Cycle(_) if event.ending.is_none() => return None,
+            Reason::AsBefore => return None,
+            _ => cause_and_advice(event, reason),
+        };
+        // A copy that is dropped on another branch need not be why the intended queue gets none.
+        let rank = match outcome {
+            JourneyOutcome::Dropped | JourneyOutcome::Blocked => HintRank::Certain,
+            _ if cause == HintCause::LeavesCluster => HintRank::NearMiss,
+            _ => HintRank::FailedFallback,
+        };
+        let mut problem = sentence(&self.describe_alone(event));
+        let mut fixes = Vec::new();
+        if matches!(reason, Reason::NoMatch) {
+            problem += &describe_bindings(event);
+            fixes = self.fixes(event);
+        }
+        Some(Hint::new(rank, cause, problem, fixes).or_advice(advice))
+    }
+
+    /// A hint for a shovel whose copy is routed, but not to the intended queue or not for certain.
+    fn hint_for_open_move(&self, event: &Event<'e, 'a>) -> Option<Hint> {
+        let link = event.link()?;
+        let source = event.parent.map(|parent| &self.events[parent]);
+        if event.chance != Chance::Always && !link.is_doubtful() {
+            let source = source?;
+            let queue = source.queue()?;
+            let mut rivals = self.takers(source.place, queue);
+            if link.as_queue_feed().is_some() && !rivals.has_application() {
+                return None;
+            }
+            rivals.running.append(&mut rivals.doubtful);
+            if !rivals.has_application() && rivals.running.len() < 2 {
+                return None;
+            }
+            let message = format!(
+                "Queue {queue}{} has several consumers, and {} is only one of them. Each message \
+                 goes to one consumer. If each should get every message, give each its own queue.",
+                self.away_from_home(source.place),
+                link.label(),
+            );
+            return Some(Hint::of(path_cause(link), message).with_rank(HintRank::SmallMistake));
+        }
+        let goal = self.goal.as_ref().filter(|goal| goal.is_in(event.place))?;
+        if !matches!(link.kind, LinkKind::Shovel(_)) || self.may_reach_goal() {
+            return None;
+        }
+        let problem = format!(
+            "{} From there it does not reach {} with key {}.{}",
+            sentence(&self.describe_alone(event)),
+            self.describe_goal(goal),
+            event.traveller.message.key,
+            describe_bindings(event),
+        );
+        // The shovel was probably meant for the queue only if its exchange is bound to that.
+        let rank = if self.keys_to_goal(event).is_empty() && event.place.is(self.home) {
+            HintRank::Unlikely
+        } else {
+            HintRank::SmallMistake
+        };
+        let fix = self.binding_fix(event);
+        let hint = Hint::new(rank, HintCause::ShovelPath, problem, [fix]);
+        Some(hint.or_advice("Check the shovel's destination."))
+    }
+
+    /// The changes that get a copy which is routed nowhere to the intended queue.
+    fn fixes(&self, event: &Event<'e, 'a>) -> Vec<Option<Fix>> {
+        let keys = self.keys_to_goal(event);
+        // With several keys to choose from, any choice would be a guess.
+        let mut key_fix = None;
+        if let [key] = keys[..] {
+            key_fix = self.key_fix(event, key);
+        }
+        let mut binding_fix = None;
+        if !keys.is_empty() || event.link().is_some() {
+            binding_fix = self.binding_fix(event);
+        }
+        vec![key_fix, binding_fix]
+    }
+
+    /// The keys of the bindings from the exchange of a move straight to the intended queue.
+    fn keys_to_goal(&self, event: &Event<'e, 'a>) -> Vec<&'a Name> {
+        let Some(goal) = self.goal.as_ref().filter(|goal| goal.is_in(event.place)) else {
+            return Vec::new();
+        };
+        let queue = Destination::queue(goal.queue.clone());
+        let vhost = event.place.prepared.topology();
+        let bindings = vhost
+            .bindings_from(&event.traveller.message.exchange)
+            .iter();
+        let to_goal = bindings.filter(|binding| binding.destination == queue);
+        to_goal.map(|binding| &binding.key).collect()
+    }
+
+    fn key_fix(&self, event: &Event<'e, 'a>, key: &Name) -> Option<Fix> {
+        let message = Message {
+            routing_key: key,
+            ..event.traveller.message.as_message()
+        };
+        let has_wildcard = key.contains(&b'*') || key.contains(&b'#');
+        if has_wildcard || !self.is_routed_to_goal(event, &message, |overlay| overlay) {
+            return None;
+        }
+        let summary = match event.mover()? {
+            Mover::DeadLetter { target, .. } => {
+                format!(
+                    "give queue {} the dead-letter routing key {key}",
+                    target.queue
+                )
+            }
+            Mover::Link(link) => {
+                let LinkKind::Shovel(shovel) = link.kind else {
+                    return None;
+                };
+                // A static shovel has other names for its settings.
+                if shovel.vhost.is_none() || !matches!(shovel.outlet, Outlet::Exchange { .. }) {
+                    return None;
+                }
+                format!("set \"dest-exchange-key\" of {} to {key}", link.label())
+            }
+            Mover::UnreadLink(_) => return None,
+        };
+        Some(Fix::new(summary))
+    }
+
+    fn binding_fix(&self, event: &Event<'e, 'a>) -> Option<Fix> {
+        let goal = self.goal.as_ref().filter(|goal| goal.is_in(event.place))?;
+        let carried = &event.traveller.message;
+        let kind = event.place.prepared.router.kind(&carried.exchange)?;
+        // A copy that came through the intended queue would go round for ever.
+        if carried.exchange.is_empty()
+            || !matches!(
+                kind,
+                ExchangeType::Direct | ExchangeType::Topic | ExchangeType::Fanout
+            )
+            || self.may_reach_goal()
+        {
+            return None;
+        }
+        let queue = Destination::queue(goal.queue.clone());
+        let binding = Binding::new(carried.key.clone(), queue, Table::default());
+        let add_it = |overlay: Overlay| overlay.with_binding(&carried.exchange, binding.clone());
+        if !self.is_routed_to_goal(event, &carried.as_message(), add_it) {
+            return None;
+        }
+        let mut fix = Fix::add_binding(&carried.exchange, &binding);
+        if !event.place.is(self.home) {
+            fix.summary += &self.away_from_home(event.place);
+            fix.vhost = Some(event.place.vhost().clone());
+        }
+        Some(fix)
+    }
+
+    /// Whether a move with this message reaches the intended queue on every node, after `change`.
+    fn is_routed_to_goal(
+        &self,
+        event: &Event<'e, 'a>,
+        message: &Message<'_>,
+        change: impl Fn(Overlay) -> Overlay,
+    ) -> bool {
+        let mut overlays = self.overlays(event.place, event.mover()).into_iter();
+        overlays.all(|overlay| {
+            let changed = change(overlay.clone());
+            let route = route(event.place, message, sender_of(event), &changed);
+            route
+                .queues
+                .iter()
+                .any(|queue| self.is_goal(event.place, queue))
+        })
+    }
+}
+
+pub(super) fn path_cause(link: Link<'_, '_>) -> HintCause {
+    match link.kind {
+        LinkKind::Shovel(_) => HintCause::ShovelPath,
+        LinkKind::Feed(_) => HintCause::FederationPath,
+    }
+}
+
+pub(super) const LINK_DOWN_ADVICE: &str =
+    "Run `unrouted check` on the broker that declares the link, and look in that broker's log.";
+
+fn cause_and_advice(event: &Event<'_, '_>, reason: &Reason<'_>) -> (HintCause, &'static str) {
+    let lost = match (&event.kind, event.link()) {
+        (EventKind::Moves(_), Some(link)) => path_cause(link),
+        _ if event.ending.is_some_and(Ending::is_drop) => HintCause::DroppedOnward,
+        _ => HintCause::DeadLetterPath,
+    };
+    match reason {
+        Reason::LinkDown => (HintCause::LinkDown, LINK_DOWN_ADVICE),
+        Reason::Leaves(_) if event.ending == Some(Ending::WaitsForLink) => (
+            HintCause::LinkDown,
+            "Run `unrouted check` on that cluster. If it no longer has the link, this queue is \
+             left over and only fills up.",
+        ),
+        Reason::Leaves(_) => (
+            HintCause::LeavesCluster,
+            "To follow it there, use an account or a file that shows the other side. For another \
+             cluster, ask the running broker, with a connection for that cluster in the config file.",
+        ),
+        Reason::LinkRefuses | Reason::HopLimit => (
+            HintCause::FederationPath,
+            "If it should travel further, raise \"max-hops\" of the upstream.",
+        ),
+        Reason::DeadBinding | Reason::DropsOnSomeNodes => (
+            HintCause::DeadBinding,
+            "Run `unrouted check` on that vhost to see the binding, and `unrouted repair` to fix it.",
+        ),
+        Reason::QueueDeleted { .. } => (
+            HintCause::DroppedOnward,
+            "Remove the queue's expiry. Or make it longer than the time to live, and declare the \
+             queue again with each publish.",
+        ),
+        Reason::QueueRejects => (
+            HintCause::DroppedOnward,
+            "Let its consumers catch up or raise its limit, or bring it back if it is down.",
+        ),
+        Reason::KeepsNothing(_) => (
+            HintCause::DroppedOnward,
+            "Start a consumer first, or raise that limit above 0.",
+        ),
+        Reason::Cycle(_) => (
+            lost,
+            "Send the dead letters to a queue that a consumer reads, or that they do not expire in.",
+        ),
+        Reason::Loop => (
+            HintCause::ShovelPath,
+            "Change a destination or a binding, so that the message does not come back.",
+        ),
+        Reason::NoSuchExchange => (
+            lost,
+            "Declare that exchange and bind a queue to it, or correct the name.",
+        ),
+        Reason::Refused => (
+            lost,
+            "A link cannot publish to an internal exchange. Choose another.",
+        ),
+        Reason::NoMatch if event.traveller.message.exchange.is_empty() => {
+            (lost, "Declare that queue, or correct the key.")
+        }
+        Reason::NoMatch => (
+            lost,
+            "Bind a queue to that exchange for this key, or change the key.",
+        ),
+        Reason::AmbiguousPolicy => (
+            HintCause::Undecidable,
+            "Look up the queue's policy in the management UI.",
+        ),
+        Reason::LinkStarting => (
+            HintCause::Undecidable,
+            "Ask again in a few seconds. If it is still connecting, look in the broker's log.",
+        ),
+        Reason::UnknownRoute | Reason::UnknownOutlet | Reason::TooManyCopies | Reason::AsBefore => {
+            (
+                HintCause::Undecidable,
+                "To learn more, run `unrouted explain` for the message as it is at that point.",
+            )
+        }
+    }
+}
+
+/// A sentence about the keys that the exchange of a move binds, starting with a space.
+fn describe_bindings(event: &Event<'_, '_>) -> String {
+    let router = &event.place.prepared.router;
+    let message = &event.traveller.message;
+    let exchange = &message.exchange;
+    let kind = router.kind(exchange);
+    if exchange.is_empty() {
+        return String::new();
+    }
+    let bindings = router.vhost.bindings_from(exchange);
+    let mut keys: Vec<&Name> = bindings.iter().map(|binding| &binding.key).collect();
+    keys.dedup();
+    if keys.is_empty() {
+        format!(" Exchange {exchange} has no bindings.")
+    } else if matches!(kind, Some(ExchangeType::Direct | ExchangeType::Topic)) {
+        format!(" Exchange {exchange} has bindings for {}.", list(keys))
+    } else {
+        String::new()
+    }
+}

@@ -1,0 +1,129 @@
+//! Tells quickly whether a routed message needs no word about what happens after its first queues.
+//!
+//! A queue is *restless* if a message may leave it with no application acting.
+
+use foldhash::HashSet;
+
+use super::clusters::HOME;
+use super::event::Reason;
+use super::exits::death_in;
+use super::steps::JourneyOutcome;
+use super::walk::{DeadLetters, Walk};
+use crate::analysis::explain::prepared_vhost::PreparedVhost;
+use crate::analysis::explain::{Details, Explainer, Question};
+use crate::model::name::Name;
+use crate::model::topology::{Destination, Policy};
+use crate::routing::policy::Setting;
+use crate::routing::queue::names::{MAX_LENGTH, TTL};
+use crate::routing::route::{Route, Router};
+
+/// The queues of one vhost that are restless whatever the known links do.
+#[derive(Default)]
+pub(in crate::analysis::explain) struct RestlessQueues<'a> {
+    names: HashSet<&'a Name>,
+    /// Whether the queue of a federation link has no consumer, so that the link is down.
+    has_deserted_link_queue: bool,
+}
+
+impl<'a> RestlessQueues<'a> {
+    fn new(router: &Router<'a>) -> Self {
+        let vhost = router.vhost;
+        let limits = [TTL, MAX_LENGTH];
+        let sets_limit = |policy: &Policy| {
+            let mut keys = limits.iter().map(|limit| limit.policy);
+            keys.any(|key| policy.definition.get(key).is_some())
+        };
+        let mut policies = vhost.policies.iter().chain(&vhost.operator_policies);
+        let has_limit_policy = policies.any(sets_limit);
+
+        let mut restless = Self::default();
+        for (name, queue) in &vhost.queues {
+            let has_limit_argument = queue.arguments.as_ref().is_some_and(|arguments| {
+                let mut names = limits.iter().map(|limit| limit.argument);
+                names.any(|name| arguments.get(name).is_some())
+            });
+            if vhost.is_federation_object(&Destination::queue(name.clone())) {
+                restless.has_deserted_link_queue |= queue.consumers == Some(0);
+                restless.names.insert(name);
+            } else if (has_limit_policy || has_limit_argument) && gives_up_messages(router, name) {
+                restless.names.insert(name);
+            }
+        }
+        for consumer in vhost.clients.consumers.iter().flatten() {
+            if consumer.is_link {
+                restless.names.insert(&consumer.queue);
+            }
+        }
+        restless
+    }
+}
+
+/// Whether the queue may dead-letter or drop at once a message that has no expiration of its own.
+/// A queue with a consumer does not, unless that consumer is a link.
+fn gives_up_messages(router: &Router<'_>, queue: &Name) -> bool {
+    let Some(settings) = router.queue_settings(queue) else {
+        return false;
+    };
+    if router.vhost.queues[queue]
+        .consumers
+        .is_some_and(|count| count > 0)
+    {
+        return false;
+    }
+    let has_exchange = !matches!(
+        settings.dead_letter_exchange,
+        Setting::Unset | Setting::Unseen
+    );
+    match death_in(&settings, None) {
+        Some(death) => has_exchange || death.wait_ms() == 0,
+        None => has_exchange && matches!(settings.ttl, Setting::Ambiguous(_)),
+    }
+}
+
+impl<'a> Explainer<'a> {
+    /// Whether a message that takes `route` certainly ends in a queue, or leaves by a running link.
+    pub(in crate::analysis::explain) fn ends_plainly(
+        &self,
+        prepared: &PreparedVhost<'a>,
+        question: &Question<'_>,
+        route: &Route<'_>,
+    ) -> bool {
+        let new_index = || RestlessQueues::new(&prepared.router);
+        let restless = prepared.restless_queues.get_or_init(new_index);
+        let wiring = self.wiring();
+        let wires = wiring.of_vhost(HOME, prepared.name);
+        if restless.names.is_empty() && wires.is_none() {
+            return true;
+        }
+        let keeps_it = |queue: &&Name| {
+            !restless.names.contains(*queue) && !wires.is_some_and(|wires| wires.has_queue(queue))
+        };
+        let mut exchanges = route.hops.iter().map(|hop| hop.exchange);
+        let is_tapped = wires.is_some_and(|wires| exchanges.any(|name| wires.is_tapped(name)));
+        let all_links_run = !wiring.has_link_down && !restless.has_deserted_link_queue;
+        let mut queues = route.queues.iter();
+        let is_kept = if all_links_run {
+            queues.any(keeps_it)
+        } else {
+            queues.all(keeps_it)
+        };
+        // A link that taps an exchange can keep the message from the alternate exchange.
+        (is_kept && !is_tapped) || self.walk_ends_plainly(question)
+    }
+
+    fn walk_ends_plainly(&self, question: &Question<'_>) -> bool {
+        let details = Details::default();
+        let Some(walk) = Walk::new(self, question, &details, DeadLetters::WithoutConsumer) else {
+            return false;
+        };
+        let walk = walk.run();
+        let mut reasons = walk.events.iter().map(|event| &event.reason);
+        let could_go_on = self.expects_clusters
+            && reasons.any(|reason| matches!(reason, Some(Reason::Leaves(_))));
+        let is_good = matches!(
+            walk.outcome(),
+            JourneyOutcome::Stays | JourneyOutcome::Arrives | JourneyOutcome::Leaves
+        );
+        is_good && !could_go_on && walk.unused_alternates.is_empty()
+    }
+}

@@ -1,0 +1,272 @@
+//! Turns the events of a journey into what an explanation shows: steps, queues and a summary.
+
+use std::collections::BTreeSet;
+
+use super::event::{Event, EventKind, Mover, Reason};
+use super::itinerary::{Itinerary, Stay};
+use super::spread::route;
+use super::steps::{Ending, Journey, JourneyEvent, JourneyOutcome, JourneyStep, Onward};
+use super::walk::{Walk, sender_of};
+use super::wording::{describe_away, describe_mover};
+use crate::analysis::explain::trace_builder::hop_steps;
+use crate::model::name::Name;
+use crate::model::phrase::{list, list_or, milliseconds};
+use crate::model::topology::Destination;
+
+impl<'e, 'a> Walk<'e, 'a> {
+    pub(super) fn itinerary(&self) -> Itinerary<'e, 'a> {
+        let mut itinerary = Itinerary {
+            outcome: self.outcome(),
+            ..Itinerary::default()
+        };
+        // For each event, the index of its own stay, or else of the last one before it.
+        let mut last_stays: Vec<Option<usize>> = Vec::new();
+        for event in &self.events {
+            itinerary.steps.push(self.step(event));
+            let mut last_stay = event.parent.and_then(|parent| last_stays[parent]);
+            if let Some(queue) = event.queue() {
+                itinerary.stays.push(self.stay(event, queue, last_stay));
+                last_stay = Some(itinerary.stays.len() - 1);
+            } else if let Some(mover) = event.mover()
+                && self.mover_before(event).is_none()
+                && let Some(stay) = last_stay
+            {
+                let stay = &mut itinerary.stays[stay];
+                stay.leaves_by.push(mover.via());
+                stay.taken_by
+                    .extend(event.link().map(|link| link.on_path()));
+            }
+            last_stays.push(last_stay);
+        }
+        itinerary
+    }
+
+    fn stay(&self, event: &Event<'e, 'a>, queue: &Name, parent: Option<usize>) -> Stay<'e, 'a> {
+        let place = event.place;
+        let wires = self
+            .explainer
+            .wiring()
+            .of_vhost(place.cluster, place.vhost());
+        let as_object = Destination::queue(queue.clone());
+        let link = event.parent.and_then(|parent| self.events[parent].link());
+        Stay {
+            connection: place.connection,
+            snapshot: place.snapshot,
+            prepared: place.prepared,
+            queue: queue.clone(),
+            message: event.traveller.message.clone(),
+            via: self.mover_before(event).map(Mover::via),
+            is_certain: event.is_certain,
+            delay_ms: event.traveller.delay_ms,
+            was_dead_lettered: event.traveller.was_dead_lettered,
+            is_intended: self.is_goal(place, queue),
+            is_link_queue: wires.is_some_and(|wires| wires.is_own_queue(queue))
+                || place.prepared.topology().is_federation_object(&as_object),
+            ending: event.ending,
+            leaves_by: Vec::new(),
+            parent,
+            arrived_by: link.map(|link| link.on_path()),
+            taken_by: Vec::new(),
+        }
+    }
+
+    /// A step without its hops, which only an explanation shows.
+    fn step(&self, event: &Event<'e, 'a>) -> JourneyStep {
+        let message = &event.traveller.message;
+        JourneyStep {
+            parent: event.parent,
+            connection: event.place.connection.map(str::to_owned),
+            vhost: event.place.vhost().clone(),
+            event: match &event.kind {
+                EventKind::Enters(queue) => JourneyEvent::Enters {
+                    queue: queue.clone(),
+                },
+                EventKind::Moves(mover) => JourneyEvent::Moves {
+                    via: mover.via(),
+                    by: describe_mover(mover),
+                    exchange: event.is_published().then(|| message.exchange.clone()),
+                    routing_key: message.key.clone(),
+                    hops: Vec::new(),
+                },
+            },
+            is_certain: event.is_certain,
+            delay_ms: event.traveller.delay_ms,
+            ending: event.ending,
+            summary: self.describe(event),
+        }
+    }
+
+    pub(super) fn journey(&self, itinerary: &Itinerary<'e, 'a>) -> Journey {
+        if itinerary.outcome == JourneyOutcome::Stays {
+            return Journey::default();
+        }
+        let mut steps = itinerary.steps.clone();
+        for (step, event) in steps.iter_mut().zip(&self.events) {
+            if let JourneyEvent::Moves { hops, .. } = &mut step.event
+                && event.is_published()
+                && let Some(overlay) = self.overlays(event.place, event.mover()).first()
+            {
+                let message = event.traveller.message.as_message();
+                let route = route(event.place, &message, sender_of(event), overlay);
+                *hops = hop_steps(event.place.prepared, &route, &message);
+            }
+        }
+        let mut unread_brokers = BTreeSet::new();
+        for event in &self.events {
+            if let Some(Reason::Leaves(away)) = &event.reason {
+                unread_brokers.extend(away.unread_broker());
+            }
+        }
+        Journey {
+            outcome: itinerary.outcome,
+            summary: self.summary(itinerary.outcome),
+            steps,
+            caveats: self.caveats(),
+            not_examined: self.gaps(),
+            unread_brokers: unread_brokers.into_iter().collect(),
+        }
+    }
+
+    /// Each later queue once, in the order in which the journey first gets to it.
+    pub(super) fn onward(&self) -> Vec<Onward> {
+        let mut onward: Vec<Onward> = Vec::new();
+        let mut positions = foldhash::HashMap::default();
+        for event in &self.events {
+            let (Some(queue), Some(mover)) = (event.queue(), self.mover_before(event)) else {
+                continue;
+            };
+            let key = (event.place.cluster, event.place.vhost(), queue);
+            let position = *positions.entry(key).or_insert(onward.len());
+            if position == onward.len() {
+                onward.push(Onward {
+                    via: mover.via(),
+                    vhost: event.place.vhost().clone(),
+                    queue: queue.clone(),
+                    connection: event.place.connection.map(str::to_owned),
+                    ends_here: false,
+                    is_certain: false,
+                });
+            }
+            let ends_here = matches!(event.ending, Some(Ending::Rests | Ending::WaitsForLink));
+            onward[position].ends_here |= ends_here;
+            onward[position].is_certain |= event.is_certain;
+        }
+        onward
+    }
+
+    /// A clause that can follow "the message goes to queue "a", and" or "..., but".
+    pub(super) fn summary(&self, outcome: JourneyOutcome) -> String {
+        let goal = self.goal.as_ref().map(|goal| self.describe_goal(goal));
+        let mut arrivals = self.events.iter().filter(|event| self.reaches_goal(event));
+        let arrival = arrivals
+            .clone()
+            .find(|event| event.is_certain)
+            .or(arrivals.next());
+        match (outcome, arrival, goal) {
+            (JourneyOutcome::Arrives, Some(event), _) => {
+                format!("it reaches {}", self.describe_arrival(event))
+            }
+            (JourneyOutcome::Arrives | JourneyOutcome::Leaves, ..) => self.describe_ends(),
+            (JourneyOutcome::Dropped, ..) => self.describe_drops(),
+            (JourneyOutcome::Blocked, ..) => self.describe_block(),
+            (JourneyOutcome::Undecided, Some(event), _) => {
+                format!(
+                    "it is not certain to reach {}",
+                    self.describe_arrival(event)
+                )
+            }
+            (JourneyOutcome::Undecided, None, Some(goal)) => match self.describe_departures() {
+                Some(departures) => {
+                    format!("it reaches {goal} only if it does so after {departures}")
+                }
+                None => format!("it is not known whether it goes on to {goal}"),
+            },
+            (_, _, Some(goal)) => format!("it does not go on to {goal}"),
+            (_, _, None) => "it is not certain to stay in any queue".into(),
+        }
+    }
+
+    fn describe_arrival(&self, event: &Event<'e, 'a>) -> String {
+        let queue = event.queue().cloned().unwrap_or_default();
+        let place = self.away_from_home(event.place);
+        match event.traveller.delay_ms {
+            0 => format!("queue {queue}{place}"),
+            delay => format!("queue {queue}{place} after {}", milliseconds(delay)),
+        }
+    }
+
+    fn describe_ends(&self) -> String {
+        let rests = |event: &Event<'_, '_>| event.ending == Some(Ending::Rests);
+        let is_choice = self
+            .events
+            .iter()
+            .any(|event| rests(event) && !event.is_certain);
+        let ends = self.distinct(|event| rests(event).then(|| self.describe_arrival(event)));
+        let mut clauses = Vec::new();
+        if is_choice {
+            clauses.push(format!("it ends in {}", list_or(ends)));
+        } else if !ends.is_empty() {
+            clauses.push(format!("it ends in {}", list(ends)));
+        }
+        if let Some(departures) = self.describe_departures() {
+            clauses.push(format!("{departures}, which was not examined"));
+        }
+        clauses.join(", and ")
+    }
+
+    /// `it leaves for eu.example.com:5672`. `None` if no copy leaves what was read.
+    fn describe_departures(&self) -> Option<String> {
+        let places = self.distinct(|event| match &event.reason {
+            Some(Reason::Leaves(away)) => Some(describe_away(away)),
+            _ => None,
+        });
+        (!places.is_empty()).then(|| format!("it leaves for {}", list(places)))
+    }
+
+    fn describe_drops(&self) -> String {
+        let places = self.distinct(|event| {
+            let place = self.away_from_home(event.place);
+            let exchange = &event.traveller.message.exchange;
+            Some(match (event.ending?, event.queue(), event.mover()) {
+                (Ending::QueueDeleted, Some(queue), _) => {
+                    format!("together with queue {queue}{place}")
+                }
+                (_, Some(queue), _) => format!("at queue {queue}{place}"),
+                (Ending::Cycle, ..) => "in a dead-letter cycle".into(),
+                (Ending::LinkDown, _, Some(mover)) => {
+                    format!("because {} is not running", describe_mover(mover))
+                }
+                (Ending::NotFederated, ..) => "at federation's hop limit".into(),
+                _ if exchange.is_empty() => format!("at the default exchange{place}"),
+                _ => format!("at exchange {exchange}{place}"),
+            })
+        });
+        format!("it is then dropped {}", list(places))
+    }
+
+    fn describe_block(&self) -> String {
+        let down = self.distinct(|event| match event.ending? {
+            Ending::WaitsForLink | Ending::LinkDown => event.mover().map(describe_mover),
+            _ => None,
+        });
+        let mut endings = self.events.iter().map(|event| event.ending);
+        match down.len() {
+            0 if endings.any(|ending| ending == Some(Ending::Held)) => {
+                "it gets stuck on its way on".into()
+            }
+            0 => "it goes round a loop for ever".into(),
+            1 => format!("{} should take it on, and is not running", list(down)),
+            _ => format!("{} should take it on, and are not running", list(down)),
+        }
+    }
+
+    /// The texts that `describe` gives for the events, in order and without repeats.
+    pub(super) fn distinct(
+        &self,
+        describe: impl Fn(&Event<'e, 'a>) -> Option<String>,
+    ) -> Vec<String> {
+        let mut seen = BTreeSet::new();
+        let texts = self.events.iter().filter_map(describe);
+        texts.filter(|text| seen.insert(text.clone())).collect()
+    }
+}

@@ -41,6 +41,24 @@ impl Broker {
         }
     }
 
+    /// The hosts by which shovels and federation may know this cluster. Only the AMQP address says
+    /// which port they use.
+    pub fn link_addresses(&self) -> Vec<(String, Option<u16>)> {
+        let mut addresses = Vec::new();
+        if let Some(amqp) = &self.amqp {
+            let (host, port) = amqp.address();
+            addresses.push((host.to_owned(), Some(port)));
+            addresses.push((host.to_owned(), None));
+        }
+        if let Some(host) = self.api.as_ref().and_then(|api| api.base.host_str()) {
+            addresses.push((host.to_owned(), None));
+        }
+        if let Some(NodeAccess::Dist(dist)) = &self.node {
+            addresses.push((dist.address().0.to_owned(), None));
+        }
+        addresses
+    }
+
     /// The same broker, with this account for the API and for AMQP.
     pub(crate) fn as_account(&self, login: &Login) -> Self {
         let mut broker = self.clone();

@@ -161,6 +161,10 @@ impl Config {
             .context("there is no home folder for the journal. Give a file with --journal")
     }
 
+    pub(crate) fn connections(&self) -> impl Iterator<Item = (&String, &Access)> {
+        self.connections.iter()
+    }
+
     pub(crate) fn connection(&self, name: &str) -> Result<&Access> {
         if let Some(connection) = self.connections.get(name) {
             return Ok(connection);

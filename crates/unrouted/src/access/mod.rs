@@ -69,6 +69,10 @@ pub(crate) struct Access {
     /// Only in the config file: the cluster's own name, which identifies it at any address.
     #[arg(skip)]
     cluster_name: Option<String>,
+    /// Whether a secret may come only from this connection itself, and not from a variable.
+    #[arg(skip)]
+    #[serde(skip)]
+    ignores_variables: bool,
 
     /// The user to log in as. Put the password in --password-file or UNROUTED_PASSWORD
     #[arg(long, env = "UNROUTED_USERNAME", value_name = "NAME", help_heading = LOGIN)]
@@ -221,7 +225,20 @@ impl Access {
             read_only: self.read_only || other.read_only,
             history: self.history.or(other.history),
             cluster_name: self.cluster_name.or(other.cluster_name),
+            ignores_variables: self.ignores_variables || other.ignores_variables,
         }
+    }
+
+    /// For a broker that the user did not name. The secrets in variables are for the one they did.
+    pub(crate) fn without_secrets_from_variables(self) -> Self {
+        Self {
+            ignores_variables: true,
+            ..self
+        }
+    }
+
+    pub(crate) fn cluster_name(&self) -> Option<&str> {
+        self.cluster_name.as_deref()
     }
 
     pub(crate) fn names_a_broker(&self) -> bool {

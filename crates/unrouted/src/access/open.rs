@@ -31,9 +31,28 @@ impl Access {
     }
 
     /// The names and addresses by which guards recognise the broker.
-    ///
-    /// No secret is read, since a connection's secret files may belong to somebody else.
     pub(crate) fn identity(&self) -> Result<Identity> {
+        let broker = self.addresses_only()?;
+        let mut nodes = Vec::from_iter(broker.node);
+        if let Some(command) = &self.ctl {
+            nodes.push(NodeAccess::Ctl(Ctl::parse(command)?));
+        }
+        Ok(Identity::new(
+            &nodes,
+            broker.api.as_ref(),
+            broker.amqp.as_ref(),
+            self.cluster_name.clone(),
+        ))
+    }
+
+    /// The hosts by which shovels and federation may know the broker.
+    pub(crate) fn link_addresses(&self) -> Result<Vec<(String, Option<u16>)>> {
+        Ok(self.addresses_only()?.link_addresses())
+    }
+
+    /// The broker without `--ctl`, and without any secret, since a connection's secret files may
+    /// belong to somebody else.
+    fn addresses_only(&self) -> Result<Broker> {
         let no_secret = || Secret::from(String::new());
         let no_login = |_, _| Login::Token(no_secret());
         let api = match self.api_url() {
@@ -44,20 +63,11 @@ impl Access {
             Some(uri) => Some(Amqp::new(uri, Tls::default(), no_login)?),
             None => None,
         };
-        let mut nodes = Vec::new();
-        if let Some(address) = &self.dist {
-            nodes.push(NodeAccess::Dist(Dist::new(address, no_secret(), None)?));
-        }
-        if let Some(command) = &self.ctl {
-            nodes.push(NodeAccess::Ctl(Ctl::parse(command)?));
-        }
-        let cluster_name = self.cluster_name.clone();
-        Ok(Identity::new(
-            &nodes,
-            api.as_ref(),
-            amqp.as_ref(),
-            cluster_name,
-        ))
+        let node = match &self.dist {
+            Some(address) => Some(NodeAccess::Dist(Dist::new(address, no_secret(), None)?)),
+            None => None,
+        };
+        Ok(Broker::new(node, api, amqp, Duration::ZERO))
     }
 
     /// A text that tells this broker from others, for the name of its history file.

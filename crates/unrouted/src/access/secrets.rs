@@ -36,14 +36,14 @@ impl GivenAccount {
 impl Access {
     pub(super) fn account(&self) -> Result<GivenAccount> {
         Ok(GivenAccount {
-            token: secret(self.token_file.as_deref(), "UNROUTED_TOKEN")?,
+            token: self.secret(self.token_file.as_deref(), "UNROUTED_TOKEN")?,
             username: self.username.clone(),
-            password: secret(self.password_file.as_deref(), "UNROUTED_PASSWORD")?,
+            password: self.secret(self.password_file.as_deref(), "UNROUTED_PASSWORD")?,
         })
     }
 
     pub(super) fn cookie(&self) -> Result<Secret> {
-        if let Some(cookie) = secret(self.cookie_file.as_deref(), "UNROUTED_COOKIE")? {
+        if let Some(cookie) = self.secret(self.cookie_file.as_deref(), "UNROUTED_COOKIE")? {
             return Ok(cookie);
         }
         if let Ok(home) = etcetera::home_dir() {
@@ -52,20 +52,23 @@ impl Access {
                 return secret_in(&default_file);
             }
         }
+        if self.ignores_variables {
+            bail!("`dist` needs the cluster's Erlang cookie. Give the connection a `cookie_file`");
+        }
         bail!(
             "--dist needs the cluster's Erlang cookie. Give --cookie-file, or set UNROUTED_COOKIE"
         )
     }
-}
 
-/// A secret from its file, or else from its variable.
-fn secret(file: Option<&Path>, variable: &str) -> Result<Option<Secret>> {
-    if let Some(file) = file {
-        return secret_in(file).map(Some);
-    }
-    match std::env::var(variable) {
-        Ok(text) if !text.is_empty() => Ok(Some(text.into())),
-        _ => Ok(None),
+    /// A secret from its file, or else from its variable.
+    fn secret(&self, file: Option<&Path>, variable: &str) -> Result<Option<Secret>> {
+        if let Some(file) = file {
+            return secret_in(file).map(Some);
+        }
+        match std::env::var(variable) {
+            Ok(text) if !text.is_empty() && !self.ignores_variables => Ok(Some(text.into())),
+            _ => Ok(None),
+        }
     }
 }
 

@@ -5,17 +5,25 @@
 use std::io::{self, Write};
 
 use unrouted_core::Name;
-use unrouted_core::explain::{Share, Survey};
+use unrouted_core::explain::{JourneyOutcome, KeyJourney, Share, Survey};
 
 use super::explain::{NO_TABLE_WAS_READ, node_names};
 use super::verdict::{Verdict, cluster_sentence, not_examined};
-use super::{DOUBTFUL, paint};
+use super::{DOUBTFUL, NOTABLE, paint};
 
 pub(crate) fn write(out: &mut dyn Write, survey: &Survey) -> io::Result<()> {
     let cluster = cluster_sentence(survey.cluster.as_ref());
     writeln!(out, "{}{cluster}", verdict(survey))?;
     for share in &survey.queues {
         writeln!(out, "  queue {} {}", share.queue, describe_share(share))?;
+    }
+    for journey in &survey.journeys {
+        writeln!(out, "  key {}: {}", journey.key, journey.summary)?;
+    }
+    if !survey.journeys.is_empty() {
+        let text = "only these example keys were followed beyond their first queues. To follow \
+                    another, give it with --routing-key.";
+        writeln!(out, "{} {text}", paint(NOTABLE, "note:"))?;
     }
     for why in &survey.undecided {
         writeln!(out, "{} {why}", paint(DOUBTFUL, "not decided:"))?;
@@ -36,6 +44,17 @@ pub(crate) fn write(out: &mut dyn Write, survey: &Survey) -> io::Result<()> {
     Ok(())
 }
 
+/// An example key that is routed, and is then dropped or gets stuck.
+pub(crate) fn failed_journey(survey: &Survey) -> Option<&KeyJourney> {
+    let mut journeys = survey.journeys.iter();
+    journeys.find(|journey| {
+        matches!(
+            journey.outcome,
+            JourneyOutcome::Dropped | JourneyOutcome::Blocked
+        )
+    })
+}
+
 fn verdict(survey: &Survey) -> Verdict {
     let exchange = &survey.exchange;
     let pattern = &survey.keys;
@@ -45,6 +64,12 @@ fn verdict(survey: &Survey) -> Verdict {
             "exchange {exchange} drops some of the keys that match {pattern}, such as {}. To see \
              why, explain a dropped key with --routing-key.",
             examples.join(", ")
+        );
+        Verdict::bad("Drops", text)
+    } else if let Some(KeyJourney { key, summary, .. }) = failed_journey(survey) {
+        let text = format!(
+            "exchange {exchange} routes key {key}, but {summary}. To see why, explain that key \
+             with --routing-key."
         );
         Verdict::bad("Drops", text)
     } else if survey.undecided.is_empty() {

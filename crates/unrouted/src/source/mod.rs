@@ -106,6 +106,21 @@ impl Source {
         }
     }
 
+    /// The connections in the config file that have other addresses than this source.
+    pub(crate) fn other_connections(&self) -> Result<Vec<(&String, &Access)>> {
+        let own_fingerprint = self.access.fingerprint()?;
+        let mut others = Vec::new();
+        for (name, access) in self.config.connections() {
+            if access.names_a_broker()
+                && self.connection.as_ref() != Some(name)
+                && access.fingerprint()? != own_fingerprint
+            {
+                others.push((name, access));
+            }
+        }
+        Ok(others)
+    }
+
     /// Whether the options name a source. If they do not, the default API is used.
     pub(crate) fn is_named(&self) -> bool {
         matches!(self.kind, SourceKind::Files(_)) || self.access.names_a_broker()

@@ -60,6 +60,7 @@ impl PastExplanation {
         explanation.hints.insert(0, hint);
         explanation.outcome = Outcome::Unknown;
         explanation.queues.clear();
+        explanation.onward.clear();
         explanation.reaches_intended = None;
         Self {
             explanation,

@@ -4,9 +4,10 @@
 //! the states of a broker.
 
 use anyhow::{Result, bail};
-use unrouted_core::Name;
 use unrouted_core::explain::{Details, Explainer, Explanation, Question};
+use unrouted_core::{Name, Snapshot};
 
+use super::neighbours::Neighbours;
 use crate::batch::Line;
 use crate::render;
 use crate::watch::past::{Past, PastExplanation};
@@ -17,9 +18,11 @@ pub(super) struct MessageAnswer {
     pub(super) is_complete: bool,
 }
 
-pub(super) struct Answerer<'o, 'a> {
+pub(super) struct Answerer<'a> {
     /// Answers for now. `None` if the source was not read.
-    present: Option<&'o Explainer<'a>>,
+    present: Option<Explainer<'a>>,
+    snapshot: Option<&'a Snapshot>,
+    neighbours: &'a Neighbours,
     /// Answers for an earlier time. `None` if no history is used.
     past: Option<Past>,
     /// The time of `--at`, for the lines of a batch that have no time of their own.
@@ -27,18 +30,30 @@ pub(super) struct Answerer<'o, 'a> {
     has_warned_of_ignored_times: bool,
 }
 
-impl<'o, 'a> Answerer<'o, 'a> {
+impl<'a> Answerer<'a> {
     pub(super) fn new(
-        present: Option<&'o Explainer<'a>>,
+        snapshot: Option<&'a Snapshot>,
+        neighbours: &'a Neighbours,
         past: Option<Past>,
         default_time: Option<i64>,
     ) -> Self {
+        let explainer = |snapshot| {
+            Explainer::new(snapshot)
+                .known_as(&neighbours.own_addresses)
+                .expecting_clusters(neighbours.has_unread())
+        };
         Self {
-            present,
+            present: snapshot.map(explainer),
+            snapshot,
+            neighbours,
             past,
             default_time,
             has_warned_of_ignored_times: false,
         }
+    }
+
+    pub(super) fn present(&self) -> Option<&Explainer<'a>> {
+        self.present.as_ref()
     }
 
     /// The time for which a line is answered. `None` means now.
@@ -66,8 +81,8 @@ impl<'o, 'a> Answerer<'o, 'a> {
     }
 
     /// The queues that a message goes to now, if there is nothing more to say about it.
-    pub(super) fn plainly_routed(&self, question: &Question<'_>) -> Option<Vec<&'o Name>> {
-        self.present?.plainly_routed(question)
+    pub(super) fn plainly_routed(&self, question: &Question<'_>) -> Option<Vec<&Name>> {
+        self.present()?.plainly_routed(question)
     }
 
     /// Explains a message for `time`, or for now.
@@ -89,11 +104,21 @@ impl<'o, 'a> Answerer<'o, 'a> {
                 is_complete,
             });
         }
-        let Some(present) = self.present else {
+        let (Some(mut present), Some(home)) = (self.present.take(), self.snapshot) else {
             bail!("there is no source and no history to answer from. Name a broker or a file");
         };
+        // Each cluster that is read can take the journey on to another.
+        let mut explanation = present.explain_with(question, details);
+        let neighbours = self.neighbours;
+        while let Some((neighbour, snapshot)) =
+            neighbours.read_one_of(&explanation.journey.unread_brokers, home)
+        {
+            present = present.with_cluster(&neighbour.name, &neighbour.addresses, snapshot);
+            explanation = present.explain_with(question, details);
+        }
+        self.present = Some(present.expecting_clusters(neighbours.has_unread()));
         Ok(MessageAnswer {
-            explanation: present.explain_with(question, details),
+            explanation,
             is_complete: true,
         })
     }

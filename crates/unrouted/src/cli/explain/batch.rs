@@ -15,8 +15,8 @@ use crate::error_text::describe;
 use crate::exit::Exit;
 use crate::render::{self, OutputFormat};
 
-pub(super) struct BatchExplainer<'b, 'o, 'a> {
-    pub(super) answerer: Answerer<'o, 'a>,
+pub(super) struct BatchExplainer<'b, 'a> {
+    pub(super) answerer: Answerer<'a>,
     /// The vhost for a line that names none.
     pub(super) default_vhost: &'b Name,
     /// The intended queue for a line that names none.
@@ -37,7 +37,7 @@ struct QuestionLine<'l> {
     headers: Table,
 }
 
-impl BatchExplainer<'_, '_, '_> {
+impl BatchExplainer<'_, '_> {
     pub(super) fn run(
         mut self,
         mut batch: BatchReader,

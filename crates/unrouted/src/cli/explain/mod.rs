@@ -3,13 +3,14 @@
 mod answerer;
 mod batch;
 mod details;
+mod neighbours;
 mod summary;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use unrouted_core::explain::{Explainer, Explanation, Question};
+use unrouted_core::explain::{Explainer, Explanation, JourneyOutcome, Question};
 use unrouted_core::{Name, Outcome, Scope, Snapshot};
 
 use super::message::{MessageOptions, ValidatedMessage};
@@ -23,6 +24,7 @@ use crate::watch::past::Past;
 use answerer::Answerer;
 use batch::BatchExplainer;
 use details::DetailOptions;
+use neighbours::Neighbours;
 
 /// Show where a message would go and why it misses a queue, without publishing it
 #[derive(clap::Args)]
@@ -149,8 +151,8 @@ impl ExplainCommand {
             print_gaps_and_notes(snapshot, &vhost);
             is_complete = !has_gaps(snapshot, Scope::everything().in_vhost(&vhost));
         }
-        let explainer = snapshot.as_ref().map(Explainer::new);
-        let mut answerer = Answerer::new(explainer.as_ref(), past, self.time);
+        let neighbours = Neighbours::of(&self.source)?;
+        let mut answerer = Answerer::new(snapshot.as_ref(), &neighbours, past, self.time);
 
         if let Some(path) = &self.batch {
             let batch_explainer = BatchExplainer {
@@ -166,7 +168,7 @@ impl ExplainCommand {
         if let Some(snapshot) = &snapshot {
             require_vhost(snapshot, &vhost)?;
         }
-        let exit = match (&self.keys, &explainer) {
+        let exit = match (&self.keys, answerer.present()) {
             (Some(pattern), Some(explainer)) => self.explain_pattern(explainer, &vhost, pattern)?,
             _ => self.explain_message(&mut answerer, &vhost)?,
         };
@@ -242,7 +244,7 @@ impl ExplainCommand {
             .map_err(anyhow::Error::msg)?;
         self.format
             .print(&survey, |out| render::survey::write(out, &survey))?;
-        if !survey.dropped.is_empty() {
+        if !survey.dropped.is_empty() || render::survey::failed_journey(&survey).is_some() {
             Ok(Exit::Fault)
         } else if !survey.undecided.is_empty() {
             Ok(Exit::Incomplete)
@@ -251,7 +253,7 @@ impl ExplainCommand {
         }
     }
 
-    fn explain_message(&self, answerer: &mut Answerer<'_, '_>, vhost: &Name) -> Result<Exit> {
+    fn explain_message(&self, answerer: &mut Answerer<'_>, vhost: &Name) -> Result<Exit> {
         let intended = self.intended.as_ref();
         let question = Question {
             vhost,
@@ -299,9 +301,17 @@ fn require_vhost(snapshot: &Snapshot, vhost: &Name) -> Result<()> {
 /// The exit code for an explanation of a source without gaps.
 fn exit_for(explanation: &Explanation, intended: Option<&Name>) -> Exit {
     let may_reach_intended = intended.is_some_and(|queue| explanation.candidates.contains(queue));
+    let journey = &explanation.journey;
+    let is_lost_on_its_journey = matches!(
+        journey.outcome,
+        JourneyOutcome::Dropped | JourneyOutcome::Blocked | JourneyOutcome::Misses
+    );
     match explanation.outcome {
         // The publisher gets no confirm, even if other queues take the message.
         Outcome::Routed if !explanation.rejecting_queues().is_empty() => Exit::Fault,
+        Outcome::Routed if is_lost_on_its_journey => Exit::Fault,
+        Outcome::Routed if journey.outcome == JourneyOutcome::Undecided => Exit::Incomplete,
+        Outcome::Routed if !journey.not_examined.is_empty() => Exit::Incomplete,
         // No queue was intended, or the message is not known to miss it.
         Outcome::Routed if explanation.reaches_intended != Some(false) => Exit::Success,
         // A hash or random exchange may or may not pick the intended queue.

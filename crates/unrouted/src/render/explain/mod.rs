@@ -12,7 +12,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use unrouted_core::explain::{
-    Explanation, ForeignQueue, Hint, HintCause, HopStep, MatchStep, Trace,
+    Explanation, ForeignQueue, Hint, HintCause, HopStep, JourneyOutcome, MatchStep, Trace,
 };
 use unrouted_core::phrase::{count, list, list_or};
 use unrouted_core::{Name, Outcome};
@@ -36,20 +36,56 @@ pub(crate) fn verdict(explanation: &Explanation, intended: Option<&Name>) -> Ver
     }
 }
 
-/// Bad if the message certainly misses the intended queue, or a queue rejects it. Doubtful if an
-/// alarm blocks it, or if a node takes a path that the bindings do not declare. Otherwise good.
+/// Bad if the message certainly misses the intended queue, is rejected, or is lost or stuck further
+/// on. Doubtful if its journey is open, if an alarm blocks it, or if a node takes a path that the
+/// bindings do not declare. Otherwise good.
 fn routed_verdict(explanation: &Explanation, intended: Option<&Name>) -> Verdict {
-    let goes_to = format!(
-        "the message goes to {}",
-        describe_reached_queues(explanation)
-    );
-    if let Some(queue) = intended
+    let journey = &explanation.journey;
+    let mut goes_to = match describe_reached_queues(explanation) {
+        Some(queues) => format!("the message goes to {queues}"),
+        None if journey.steps.is_empty() => {
+            "the message goes to different queues on different nodes".to_owned()
+        }
+        None => "a link takes the message".to_owned(),
+    };
+    let but = format!("{goes_to}, but {}", journey.summary);
+    let goes_on = match intended {
+        Some(queue) => explanation.onward.iter().any(|next| next.queue == *queue),
+        None => true,
+    };
+    if goes_on
+        && matches!(
+            journey.outcome,
+            JourneyOutcome::Arrives | JourneyOutcome::Leaves
+        )
+    {
+        goes_to = format!("{goes_to}, and {}", journey.summary);
+    }
+    if journey.outcome == JourneyOutcome::Misses {
+        Verdict::bad("Misses", but)
+    } else if let Some(queue) = intended
+        && journey.outcome == JourneyOutcome::Stays
         && explanation.reaches_intended == Some(false)
         && !explanation.candidates.contains(queue)
     {
-        Verdict::bad("Misses", format!("{goes_to}, but not to queue {queue}"))
+        // A queue of that name is among the first ones only if another vhost's is meant.
+        let which = if explanation.queues.contains(queue) {
+            " in the other vhost"
+        } else {
+            ""
+        };
+        Verdict::bad(
+            "Misses",
+            format!("{goes_to}, but not to queue {queue}{which}"),
+        )
     } else if let Some(verdict) = risks::rejection_verdict(explanation) {
         verdict
+    } else if journey.outcome == JourneyOutcome::Dropped {
+        Verdict::bad("Dropped", but)
+    } else if journey.outcome == JourneyOutcome::Blocked {
+        Verdict::bad("Blocked", but)
+    } else if journey.outcome == JourneyOutcome::Undecided {
+        Verdict::doubtful("Unknown", but)
     } else if has_hint(explanation, HintCause::ResourceAlarm) {
         Verdict::doubtful(
             "Routed",
@@ -65,7 +101,7 @@ fn routed_verdict(explanation: &Explanation, intended: Option<&Name>) -> Verdict
 
 /// Names the queues in this vhost, then those in other vhosts, and then the *candidates*: the
 /// queues among which a hash or random exchange picks.
-fn describe_reached_queues(explanation: &Explanation) -> String {
+fn describe_reached_queues(explanation: &Explanation) -> Option<String> {
     let trace = &explanation.trace;
     let mut foreign: Vec<&ForeignQueue> = Vec::new();
     for step in &trace.departures {
@@ -93,10 +129,7 @@ fn describe_reached_queues(explanation: &Explanation) -> String {
     if !explanation.candidates.is_empty() {
         parts.push(format!("one of {}", list(&explanation.candidates)));
     }
-    if parts.is_empty() {
-        return "different queues on different nodes".into();
-    }
-    parts.join(" and ")
+    (!parts.is_empty()).then(|| parts.join(" and "))
 }
 
 fn describe_unroutable(explanation: &Explanation) -> String {
@@ -163,6 +196,7 @@ pub(crate) fn write(
     journey::write(out, explanation)?;
     risks::write(out, explanation)?;
     writeln!(out)?;
+    journey::write_caveats(out, explanation)?;
     write_caveats(out, trace)
 }
 

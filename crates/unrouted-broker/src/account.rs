@@ -86,7 +86,7 @@ impl ApiSession<'_> {
     }
 }
 
-fn has_tag(whoami: &Value, wanted: &str) -> bool {
+pub(crate) fn has_tag(whoami: &Value, wanted: &str) -> bool {
     match &whoami["tags"] {
         Value::Array(tags) => tags.iter().any(|tag| tag == wanted),
         // Before 3.9 the tags are one string.

@@ -9,7 +9,7 @@ use unrouted_core::import::Importer;
 use unrouted_core::phrase::list;
 use unrouted_core::{Gap, GapKind, Name, NodeStatus, Outage, Snapshot};
 
-use super::tracing_marks;
+use super::{ReadDepth, api_settings, tracing_marks};
 use crate::clock;
 use crate::error::Error;
 use crate::http::{ApiReply, ApiSession, segment};
@@ -32,9 +32,11 @@ const LISTS: [(&str, &str); 5] = [
 ];
 
 #[derive(Deserialize)]
-struct VersionAndCluster {
+struct Overview {
     rabbitmq_version: String,
     cluster_name: Option<Name>,
+    #[serde(flatten)]
+    other_fields: serde_json::Value,
 }
 
 #[derive(Deserialize)]
@@ -88,10 +90,11 @@ pub(super) async fn vhost_names(api: &ApiSession<'_>) -> Result<Vec<Name>, Error
 pub(super) async fn read(
     api: &ApiSession<'_>,
     only_vhost: Option<&Name>,
+    depth: ReadDepth,
     observer: Observer<'_>,
 ) -> Result<Snapshot, Error> {
     let started_at = clock::now();
-    let overview: VersionAndCluster = api.get_json("overview").await?;
+    let overview: Overview = api.get_json("overview").await?;
     let listed_vhosts = vhost_names(api).await?;
     let node_list = read_nodes(api).await?;
     // An account that may list the nodes has the `monitoring` tag, and is told of every vhost.
@@ -118,6 +121,7 @@ pub(super) async fn read(
     if let Some(node_list) = node_list {
         add_nodes(&mut snapshot, node_list);
     }
+    api_settings::read(api, &overview.other_fields, depth, &mut snapshot).await?;
     if let Some(vhost) = only_vhost {
         snapshot.keep_only(vhost).map_err(Error::no_such_vhost)?;
     }
@@ -127,6 +131,26 @@ pub(super) async fn read(
     snapshot.taken_at = Some(started_at);
     snapshot.cluster = overview.cluster_name;
     snapshot.rabbitmq_version = Some(overview.rabbitmq_version);
+    Ok(snapshot)
+}
+
+/// Reads nothing but the links. A vhost in which the account has no permission seems to have none.
+pub(super) async fn read_links(api: &ApiSession<'_>) -> Result<Snapshot, Error> {
+    let overview: Overview = api.get_json("overview").await?;
+    let mut snapshot = Snapshot::default();
+    for vhost in vhost_names(api).await? {
+        snapshot.vhosts.entry(vhost).or_default();
+    }
+    if let Some(node_list) = read_nodes(api).await? {
+        add_nodes(&mut snapshot, node_list);
+    }
+    api_settings::read(
+        api,
+        &overview.other_fields,
+        ReadDepth::LinksOnly,
+        &mut snapshot,
+    )
+    .await?;
     Ok(snapshot)
 }
 

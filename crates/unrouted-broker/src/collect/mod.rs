@@ -4,6 +4,7 @@
 //! node access shows the routing tables.
 
 mod api;
+mod api_settings;
 mod counters;
 mod nodes;
 mod tracing_marks;
@@ -19,6 +20,14 @@ use crate::error::{Error, ErrorKind};
 use crate::http::Api;
 use crate::progress::Observer;
 
+/// How much a read asks the broker for.
+#[derive(Clone, Copy, PartialEq)]
+enum ReadDepth {
+    LinksOnly,
+    WithoutClients,
+    WithClients,
+}
+
 impl Broker {
     /// Reads one vhost, or all of them.
     ///
@@ -29,8 +38,38 @@ impl Broker {
         vhost: Option<&Name>,
         observer: Observer<'_>,
     ) -> Result<Snapshot, Error> {
+        self.read_and_verify(vhost, ReadDepth::WithoutClients, observer)
+            .await
+    }
+
+    /// As [`Self::snapshot`], and also reads who consumes and who publishes. On a broker with many
+    /// connections that costs more, so do not poll with it.
+    pub async fn snapshot_with_clients(
+        &self,
+        vhost: Option<&Name>,
+        observer: Observer<'_>,
+    ) -> Result<Snapshot, Error> {
+        self.read_and_verify(vhost, ReadDepth::WithClients, observer)
+            .await
+    }
+
+    /// A snapshot in which every vhost has nothing but its links.
+    async fn read_links(&self) -> Result<Snapshot, Error> {
+        match (&self.node, &self.api) {
+            (Some(node), _) => self.read_links_of_nodes(node).await,
+            (None, Some(api)) => api::read_links(&api.session(self.timeout)?).await,
+            (None, None) => Err(nothing_to_read_with()),
+        }
+    }
+
+    async fn read_and_verify(
+        &self,
+        vhost: Option<&Name>,
+        depth: ReadDepth,
+        observer: Observer<'_>,
+    ) -> Result<Snapshot, Error> {
         let (snapshot, api_cluster) = tokio::join!(
-            self.read(vhost, observer),
+            self.read(vhost, depth, observer),
             self.api_cluster_name_to_compare()
         );
         let mut snapshot = snapshot?;
@@ -47,15 +86,16 @@ impl Broker {
         Ok(snapshot)
     }
 
-    async fn read(&self, vhost: Option<&Name>, observer: Observer<'_>) -> Result<Snapshot, Error> {
+    async fn read(
+        &self,
+        vhost: Option<&Name>,
+        depth: ReadDepth,
+        observer: Observer<'_>,
+    ) -> Result<Snapshot, Error> {
         match (&self.node, &self.api) {
-            (Some(node), _) => self.read_and_confirm(node, vhost, observer).await,
-            (None, Some(api)) => self.read_through_api(api, vhost, observer).await,
-            (None, None) => Err(Error::new(
-                ErrorKind::NeedsAddress,
-                "the broker cannot be read through AMQP alone",
-                "Give node access, or the address of the management API.",
-            )),
+            (Some(node), _) => self.read_and_confirm(node, vhost, depth, observer).await,
+            (None, Some(api)) => self.read_through_api(api, vhost, depth, observer).await,
+            (None, None) => Err(nothing_to_read_with()),
         }
     }
 
@@ -63,9 +103,10 @@ impl Broker {
         &self,
         api: &Api,
         vhost: Option<&Name>,
+        depth: ReadDepth,
         observer: Observer<'_>,
     ) -> Result<Snapshot, Error> {
-        let mut snapshot = api::read(&api.session(self.timeout)?, vhost, observer).await?;
+        let mut snapshot = api::read(&api.session(self.timeout)?, vhost, depth, observer).await?;
         // Adds the counters of the Prometheus plugins, if any were given. A failure is only a note.
         match self.scrape_all().await {
             Ok(poll) => snapshot.set_counters(&poll.nodes, poll.notes),
@@ -125,6 +166,14 @@ impl Broker {
         };
         if names.len() == 1 { names.pop() } else { None }
     }
+}
+
+fn nothing_to_read_with() -> Error {
+    Error::new(
+        ErrorKind::NeedsAddress,
+        "the broker cannot be read through AMQP alone",
+        "Give node access, or the address of the management API.",
+    )
 }
 
 /// Fails if node access and the API lead to different clusters. If both names have the form of a

@@ -3,9 +3,10 @@
 //! The nodes send their tables in pieces, called *pages*. Clients can change bindings during that
 //! read, so a *second look* asks the nodes again about whatever seems wrong.
 
-use unrouted_core::live::{Reading, SecondLook};
+use unrouted_core::live::{LinkReading, Reading, SecondLook};
 use unrouted_core::{Name, Snapshot};
 
+use super::ReadDepth;
 use crate::broker::Broker;
 use crate::clock;
 use crate::error::Error;
@@ -21,6 +22,16 @@ impl Broker {
         vhost: Option<&Name>,
         observer: Observer<'_>,
     ) -> Result<Snapshot, Error> {
+        self.run_read(node, NodeJob::Read, vhost, observer).await
+    }
+
+    async fn run_read(
+        &self,
+        node: &NodeAccess,
+        job: NodeJob<'_>,
+        vhost: Option<&Name>,
+        observer: Observer<'_>,
+    ) -> Result<Snapshot, Error> {
         let started_at = clock::now();
         let mut reading = Reading::default();
         let mut accept_page = |page: &[u8]| {
@@ -29,8 +40,7 @@ impl Broker {
             observer(Progress::new(Stage::RoutingTables, done, total));
             Ok(())
         };
-        node.run(NodeJob::Read, self.timeout, &mut accept_page)
-            .await?;
+        node.run(job, self.timeout, &mut accept_page).await?;
         let mut snapshot = reading.finish(started_at)?;
         if let Some(vhost) = vhost {
             snapshot.keep_only(vhost).map_err(Error::no_such_vhost)?;
@@ -38,14 +48,28 @@ impl Broker {
         Ok(snapshot)
     }
 
+    pub(super) async fn read_links_of_nodes(&self, node: &NodeAccess) -> Result<Snapshot, Error> {
+        let mut reading = LinkReading::default();
+        node.run(NodeJob::Links, self.timeout, &mut |page| {
+            reading.accept(page)
+        })
+        .await?;
+        Ok(reading.finish()?)
+    }
+
     /// Reads once, and then asks the nodes again about everything that seems wrong.
     pub(super) async fn read_and_confirm(
         &self,
         node: &NodeAccess,
         vhost: Option<&Name>,
+        depth: ReadDepth,
         observer: Observer<'_>,
     ) -> Result<Snapshot, Error> {
-        let mut snapshot = self.read_once(node, vhost, observer).await?;
+        let job = match depth {
+            ReadDepth::WithClients => NodeJob::ReadWithClients,
+            _ => NodeJob::Read,
+        };
+        let mut snapshot = self.run_read(node, job, vhost, observer).await?;
         let mut second_look = SecondLook::new(&snapshot);
         let total = second_look.waiting() as u64;
         tracing::debug!(possible_faults = total, "finished the first read");

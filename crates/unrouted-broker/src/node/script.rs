@@ -28,8 +28,13 @@ pub(super) const RELAY: &str = include_str!("scripts/relay.erl");
 /// What the nodes of a cluster are asked to do.
 #[derive(Clone, Copy)]
 pub(crate) enum NodeJob<'a> {
-    /// Reads the topology, the routing tables and the counters of every member, one at a time.
+    /// Reads the topology, the routing tables, the links and the counters of every member, one at a
+    /// time.
     Read,
+    /// The same, and also the connections, channels and consumers.
+    ReadWithClients,
+    /// Reads only the shovels and the federation links.
+    Links,
     /// Reads only the message counters of every member.
     Count,
     /// Asks the node that is contacted which cluster it is in.
@@ -47,7 +52,8 @@ impl NodeJob<'_> {
     /// For the log.
     pub(super) fn name(self) -> &'static str {
         match self {
-            Self::Read => "read",
+            Self::Read | Self::ReadWithClients => "read",
+            Self::Links => "links",
             Self::Count => "count",
             Self::Identify | Self::IdentifyAll => "identify",
             Self::SecondLook(_) => "second look",
@@ -74,9 +80,20 @@ impl NodeJob<'_> {
         match self {
             Self::Read => job_source!(
                 "scripts/read.erl",
+                "scripts/links.erl",
+                "scripts/accounts.erl",
                 "scripts/counters.erl",
                 "scripts/direct_replies.erl"
             ),
+            Self::ReadWithClients => job_source!(
+                "scripts/read.erl",
+                "scripts/links.erl",
+                "scripts/accounts.erl",
+                "scripts/clients.erl",
+                "scripts/counters.erl",
+                "scripts/direct_replies.erl"
+            ),
+            Self::Links => job_source!("scripts/links.erl"),
             Self::Count => job_source!("scripts/counters.erl", "scripts/direct_replies.erl"),
             Self::Identify | Self::IdentifyAll => job_source!("scripts/identify.erl"),
             Self::SecondLook(_) => job_source!("scripts/second_look.erl"),
@@ -88,7 +105,9 @@ impl NodeJob<'_> {
     fn encoded_requests(self) -> Vec<u8> {
         let empty_request_to = |whom| Term::tuple([Term::atom(whom), Term::atom("none")]).encode();
         match self {
-            Self::Read | Self::Count | Self::IdentifyAll => empty_request_to("each"),
+            Self::Read | Self::ReadWithClients | Self::Links | Self::Count | Self::IdentifyAll => {
+                empty_request_to("each")
+            }
             Self::Identify => empty_request_to("entry"),
             Self::SecondLook(requests) | Self::Write(requests) => requests.to_vec(),
         }

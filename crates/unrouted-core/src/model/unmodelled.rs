@@ -25,17 +25,6 @@ pub(crate) enum UnmodelledKind {
 pub(crate) struct Unmodelled(BTreeMap<UnmodelledKind, Vec<(Name, usize)>>);
 
 impl UnmodelledKind {
-    /// The kind for a parameter's `component`, or for the name that our scripts give it.
-    pub(crate) fn named(name: &[u8]) -> Option<Self> {
-        match name {
-            b"shovel" => Some(Self::Shovel),
-            b"federation-upstream" => Some(Self::FederationUpstream),
-            b"permission" => Some(Self::Permission),
-            b"topic-permission" => Some(Self::TopicPermission),
-            _ => None,
-        }
-    }
-
     fn noun(self) -> &'static str {
         match self {
             Self::Shovel => "shovel",

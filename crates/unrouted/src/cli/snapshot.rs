@@ -35,7 +35,8 @@ pub(super) struct TakeSnapshot {
 
 impl TakeSnapshot {
     pub(super) async fn run(self) -> Result<Exit> {
-        let snapshot = self.source.resolve()?.snapshot().await?;
+        let source = self.source.resolve()?;
+        let snapshot = source.snapshot_with_clients(source.vhost.as_ref()).await?;
         if self.output == Path::new("-") {
             write_buffered(&snapshot, io::stdout().lock()).context("cannot write the snapshot")?;
         } else {

@@ -56,6 +56,21 @@ impl Source {
         self.read(None).await
     }
 
+    /// Reads one vhost or all, and on a live broker also who consumes and who publishes.
+    pub(crate) async fn snapshot_with_clients(
+        &self,
+        only_vhost: Option<&Name>,
+    ) -> Result<Snapshot> {
+        let SourceKind::Live(broker) = &self.kind else {
+            return self.read(only_vhost).await;
+        };
+        let bar = ProgressDisplay::new();
+        let show_progress = |progress| bar.show(progress);
+        Ok(broker
+            .snapshot_with_clients(only_vhost, &show_progress)
+            .await?)
+    }
+
     async fn read(&self, only_vhost: Option<&Name>) -> Result<Snapshot> {
         match &self.kind {
             SourceKind::Files(paths) => {

@@ -15,7 +15,7 @@ const CRATES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 /// Each job uses only a part of the prelude. This line keeps the rest from being called unused.
 const USE_THE_PRELUDE: &str = "_ = [IsEntry, Request, TableExists, BindingTables, TrieTables, \
     BindingsInKhepri, HashRing, ExchangeTable, QueueTable, Peers, ExchangePositions, \
-    QueuePositions]";
+    QueuePositions, SendList, ScanTable, IsPluginOn]";
 
 /// Lints `body` as a function whose parameters are the variables that the script is given.
 async fn assert_passes_lint(node: &Node, name: &str, given: &str, body: &str) {

@@ -36,6 +36,34 @@ Send = fun(Tag, Body) ->
     end
 end,
 
+RowsInAPage = 2000,
+%% Sends the list that MakeRows returns in pages, of which the last may be empty. If MakeRows fails,
+%% it sends `unread`, and the job goes on.
+SendList = fun(ListTag, MakeRows) ->
+    SendPages = fun
+        SendFrom(Rest) when length(Rest) > RowsInAPage ->
+            {First, Later} = lists:split(RowsInAPage, Rest),
+            Send(ListTag, First),
+            SendFrom(Later);
+        SendFrom(Last) ->
+            Send(ListTag, Last)
+    end,
+    SendPages(try MakeRows() catch _:_ -> unread end)
+end,
+%% Gives the rows that match to TakeRows, a page at a time. safe_fixtable makes sure that no row is
+%% missed or seen twice. The whole scan is in one process, because a continuation works only in the
+%% process that made it.
+ScanTable = fun(Table, MatchSpec, TakeRows) ->
+    true = ets:safe_fixtable(Table, true),
+    TakePages = fun
+        Loop('$end_of_table') -> ok;
+        Loop({Rows, Continuation}) -> TakeRows(Rows), Loop(ets:select(Continuation))
+    end,
+    TakePages(ets:select(Table, MatchSpec, RowsInAPage)),
+    ets:safe_fixtable(Table, false)
+end,
+
+IsPluginOn = fun(Plugin) -> application_controller:get_master(Plugin) =/= undefined end,
 TableExists = fun(Table) -> ets:info(Table, size) =/= undefined end,
 IsExported = fun(Module, Function, Arity) ->
     code:ensure_loaded(Module) =:= {module, Module} andalso

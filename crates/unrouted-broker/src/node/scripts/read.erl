@@ -1,29 +1,15 @@
 %% Reads this node's view of the cluster, its topology and its routing tables. Changes nothing.
 %%
-%% The entry node is the one that the client contacted. `unmodelled` says which vhosts have shovels,
-%% federation upstreams or permissions, which unrouted does not examine.
+%% The entry node is the one that the client contacted.
 %%
 %% Given: what prelude.erl defines.
 %% Sends: the node and the cluster  `node`, `cluster_state`, `stopped_vhosts`
-%%        from the entry node only  `cluster`, `unmodelled`, `default_queue_types`
+%%        from the entry node only  `cluster`, `default_queue_types`
 %%        the topology              `vhosts`, `exchanges`, `queues`, `durable_queues`, `policies`,
 %%                                  `operator_policies`, `traced_vhosts`
 %%        what the queues hold      `depths`, `unacknowledged`, `consumers`
 %%        the routing tables        `rows`, or `unknown` for a table that is not there
 
-RowsInAPage = 2000,
-%% Gives the rows that match to TakeRows, a page at a time. safe_fixtable makes sure that no row is
-%% missed or seen twice. The whole scan is in one process, because a continuation works only in the
-%% process that made it.
-ScanTable = fun(Table, MatchSpec, TakeRows) ->
-    true = ets:safe_fixtable(Table, true),
-    TakePages = fun
-        Loop('$end_of_table') -> ok;
-        Loop({Rows, Continuation}) -> TakeRows(Rows), Loop(ets:select(Continuation))
-    end,
-    TakePages(ets:select(Table, MatchSpec, RowsInAPage)),
-    ets:safe_fixtable(Table, false)
-end,
 SendSelected = fun(Tag, Table, MatchSpec) ->
     ScanTable(Table, MatchSpec, fun(Rows) -> Send(Tag, Rows) end)
 end,
@@ -73,30 +59,7 @@ end,
 Pauses = [100, 200, 400, 400, 400, 500],
 Send(stopped_vhosts, lists:foldl(StillStoppedAfter, StoppedAmong(VHosts), Pauses)),
 
-%% Of shovels, upstreams and permissions only the vhost is sent, since they hold accounts and
-%% passwords. Mnesia's tables are read directly: the broker's own functions take a lock on every
-%% node, and would wait for a frozen one. In KeyPattern, '$1' is the vhost.
-SendVHostsOf = fun(Kind, MnesiaTable, KeyPattern, ListObjects) ->
-    VHostOfEach = case OnKhepri of
-        true -> [proplists:get_value(vhost, Object) || Object <- ListObjects()];
-        false -> ets:select(MnesiaTable, [{{'_', KeyPattern, '_'}, [], ['$1']}])
-    end,
-    Send(unmodelled, {Kind, VHostOfEach})
-end,
-SendVHostsOfParameters = fun(Component) ->
-    SendVHostsOf(Component, rabbit_runtime_parameters, {'$1', Component, '_'},
-                 fun() -> rabbit_runtime_parameters:list_component(Component) end)
-end,
-IsEntry andalso begin
-    Send(cluster, rabbit_nodes:cluster_name()),
-    SendVHostsOfParameters(<<"shovel">>),
-    SendVHostsOfParameters(<<"federation-upstream">>),
-    SendVHostsOf(<<"permission">>, rabbit_user_permission, {user_vhost, '_', '$1'},
-                 fun rabbit_auth_backend_internal:list_permissions/0),
-    SendVHostsOf(<<"topic-permission">>, rabbit_topic_permission,
-                 {'_', {user_vhost, '_', '$1'}, '_'},
-                 fun rabbit_auth_backend_internal:list_topic_permissions/0)
-end,
+IsEntry andalso Send(cluster, rabbit_nodes:cluster_name()),
 
 %%% The topology. Every node sends its own copy, because in a partition the copies differ.
 

@@ -34,6 +34,9 @@ pub(crate) struct Links {
     /// their state was not read, as from a file. If it was, a link that a policy asks for and that
     /// is not listed does not run.
     pub(crate) federation: Option<Vec<FederationLink>>,
+    /// Whether `federation` lacks the reports of some node. A link that is not listed may then run.
+    #[serde(default)]
+    pub(crate) federation_is_partial: bool,
     /// Whether the plugin for federated exchanges is known to be off on every node that was read.
     pub(crate) exchange_federation_is_off: bool,
     /// The same for federated queues. From 4.2 the two have a plugin each.
@@ -124,6 +127,13 @@ pub(crate) struct ClusterLinks {
 }
 
 impl ClusterLinks {
+    /// A port is listed once for each address that it listens on, and is kept once.
+    pub(crate) fn set_listeners(&mut self, mut listeners: Vec<Listener>) {
+        listeners.sort();
+        listeners.dedup();
+        self.listeners = listeners;
+    }
+
     /// See [`Links::without_errors`].
     pub(crate) fn without_errors(&self) -> Self {
         let mut links = self.clone();

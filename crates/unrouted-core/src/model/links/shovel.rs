@@ -48,12 +48,20 @@ impl Shovel {
 }
 
 impl<Place> ShovelEnd<Place> {
-    pub(crate) fn hidden(empty_place: Place) -> Self {
+    /// An end that was not read.
+    pub(crate) fn unknown(empty_place: Place) -> Self {
         Self {
             addresses: Vec::new(),
             place: empty_place,
             is_predeclared: false,
+            is_hidden: false,
+        }
+    }
+
+    pub(crate) fn hidden(empty_place: Place) -> Self {
+        Self {
             is_hidden: true,
+            ..Self::unknown(empty_place)
         }
     }
 }

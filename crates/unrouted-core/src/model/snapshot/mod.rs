@@ -6,6 +6,7 @@
 
 mod links;
 mod partitions;
+mod settings;
 
 use std::collections::BTreeMap;
 use std::fmt;

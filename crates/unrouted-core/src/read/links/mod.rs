@@ -5,10 +5,15 @@
 //! is ever quoted in a message.
 
 mod definition;
+mod errors;
 mod federation;
 mod shovel;
+mod states;
 
 pub(crate) use definition::DefinitionError;
+pub(crate) use errors::status;
+pub(crate) use shovel::read as read_shovel;
+pub(crate) use states::{FederationKey, FederationStates, ShovelStates};
 
 use crate::model::gap::{Gap, GapKind};
 use crate::model::links::{LinkComponent, Links, Shovel, UnreadableLink, UpstreamSet};

@@ -17,7 +17,7 @@ enum EndProtocol {
     Local,
 }
 
-pub(super) fn read(name: &Name, value: &Value) -> Result<Shovel, DefinitionError> {
+pub(crate) fn read(name: &Name, value: &Value) -> Result<Shovel, DefinitionError> {
     let definition = Definition::of(value)?;
     let delete_after = definition
         .get("src-delete-after")

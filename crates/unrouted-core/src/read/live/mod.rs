@@ -4,14 +4,18 @@
 //! the pages. A function here that returns `Option<()>` gives `None` for a page that it does not
 //! understand.
 
+mod accounts;
 mod agreement;
+mod clients;
 mod counting;
 mod declared;
 #[cfg(test)]
 pub(crate) mod fake_cluster;
+mod links;
 mod reading;
 
 pub use counting::Counting;
+pub use links::LinkReading;
 pub use reading::Reading;
 
 use crate::model::name::{Name, escape};

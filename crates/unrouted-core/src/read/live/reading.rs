@@ -7,15 +7,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::agreement::Agreement;
+use super::clients::ClientPages;
 use super::counting::Counting;
 use super::declared::{self, ResourceName};
-use super::{LiveError, NodeFailure, Page};
+use super::links::LinkPages;
+use super::{LiveError, NodeFailure, Page, accounts};
 use crate::model::gap::{Gap, GapKind};
 use crate::model::name::{Interner, Name};
 use crate::model::phrase::excerpt;
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::{Extent, Outage, Queue, Vhost};
-use crate::model::unmodelled::UnmodelledKind;
 use crate::read::runtime::{BrokerTable, NodeBuilder};
 use crate::read::term::Term;
 
@@ -34,6 +35,9 @@ pub struct Reading {
     counting: Counting,
     /// Where the members disagree with the entry node.
     agreement: Agreement,
+    links: LinkPages,
+    /// `None` unless the clients were asked for.
+    clients: Option<ClientPages>,
     entry_node: Option<Name>,
     entry_failure: Option<NodeFailure>,
     current_node: Option<NodeInProgress>,
@@ -88,6 +92,13 @@ impl Reading {
         let notes = counters.iter().flat_map(|node| node.notes.clone());
         self.snapshot.set_counters(counters, notes);
         self.agreement.finish(&mut self.snapshot);
+        self.links.finish(&mut self.snapshot);
+        self.snapshot.finish_settings();
+        if let Some(clients) = self.clients
+            && self.snapshot.nodes.len() == self.snapshot.members.len()
+        {
+            clients.finish(&mut self.snapshot);
+        }
         self.snapshot.taken_at = Some(taken_at);
         Ok(self.snapshot)
     }
@@ -110,7 +121,6 @@ impl Reading {
             b"node" => self.begin_node(page)?,
             b"cluster" => self.snapshot.cluster = page.body.as_name(),
             b"cluster_state" => self.agreement.add_state(page, &mut self.snapshot)?,
-            b"unmodelled" => self.add_unmodelled(page)?,
             b"vhosts" => self.add_vhosts(page)?,
             b"stopped_vhosts" => self.add_stopped_vhosts(page)?,
             b"traced_vhosts" => self.add_traced_vhosts(page)?,
@@ -128,6 +138,11 @@ impl Reading {
             b"failed" => self.fail_node(page),
             b"finished" => self.is_finished = true,
             tag if Counting::TAGS.contains(&tag) => self.counting.handle(page)?,
+            tag if LinkPages::TAGS.contains(&tag) => self.links.handle(page)?,
+            tag if accounts::TAGS.contains(&tag) => accounts::handle(page, &mut self.snapshot)?,
+            tag if ClientPages::TAGS.contains(&tag) => {
+                self.clients.get_or_insert_default().handle(page)?;
+            }
             tag => {
                 for row in page.body.as_list()? {
                     self.add_declared(tag, row)?;
@@ -218,15 +233,6 @@ impl Reading {
             }) => topology,
             _ => &mut self.snapshot.vhosts,
         }
-    }
-
-    /// Counts the shovels, or other objects that no analysis looks at.
-    fn add_unmodelled(&mut self, page: &Page<'_>) -> Option<()> {
-        let [kind, vhosts] = page.body.as_tuple()?;
-        let kind = UnmodelledKind::named(&kind.as_name()?)?;
-        let vhosts = vhosts.as_list()?.iter().filter_map(Term::as_name);
-        self.snapshot.unmodelled.add(kind, vhosts);
-        Some(())
     }
 
     fn add_vhosts(&mut self, page: &Page<'_>) -> Option<()> {

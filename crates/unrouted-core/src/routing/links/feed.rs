@@ -281,6 +281,9 @@ impl<'a> FeedResolver<'a> {
             return Some(&PLUGIN_OFF);
         }
         let reported = self.statuses.as_ref()?.get(&(downstream.clone(), upstream));
+        if reported.is_none() && self.vhost.links.federation_is_partial {
+            return None;
+        }
         Some(reported.copied().unwrap_or(&ABSENT))
     }
 }

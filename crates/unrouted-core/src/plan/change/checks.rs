@@ -10,6 +10,7 @@ use crate::model::phrase::{agree, count, list, named};
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::{Binding, Destination, ExchangeType};
 use crate::model::version::series;
+use crate::routing::links::{LinkIndex, Outlet, Site};
 use crate::routing::route::headers::{XMatch, conditions};
 use crate::routing::route::{Router, topic};
 
@@ -38,7 +39,7 @@ impl Plan {
                 require_exists(audit, &Destination::exchange(name.clone()))?;
                 require_all_bindings_listed(audit)?;
                 self.exact_argument_types = audit.vhost.known.argument_types;
-                if let Some(uses) = describe_uses(router, &name) {
+                if let Some(uses) = describe_uses(audit, router, &name) {
                     if only_if_unused {
                         return Err(Objection::Forbidden(uses));
                     }
@@ -201,7 +202,7 @@ fn require_all_bindings_listed(audit: &Audit<'_>) -> Result<(), Objection> {
 
 /// How an exchange is in use, or `None` if it is unused. The broker's own "if unused" looks only at
 /// the bindings from an exchange. Here, whatever leads into the exchange counts too.
-fn describe_uses(router: &Router<'_>, exchange: &Name) -> Option<String> {
+fn describe_uses(audit: &Audit<'_>, router: &Router<'_>, exchange: &Name) -> Option<String> {
     let mut uses = Vec::new();
     let outbound = router.vhost.bindings_from(exchange);
     if !outbound.is_empty() {
@@ -215,11 +216,36 @@ fn describe_uses(router: &Router<'_>, exchange: &Name) -> Option<String> {
         uses.push(format!("{} {verb} into it", named("exchange", sources)));
     }
     uses.extend(wording::indirect_uses(router, exchange));
+    uses.extend(uses_by_links(audit, exchange));
 
     if uses.is_empty() {
         return None;
     }
     Some(format!("exchange {exchange} is in use: {}", list(uses)))
+}
+
+/// A clause for each shovel and federation link that names the exchange.
+fn uses_by_links(audit: &Audit<'_>, exchange: &Name) -> Vec<String> {
+    let links = LinkIndex::new(audit.snapshot);
+    let source = Destination::exchange(exchange.clone());
+    let mut uses = Vec::new();
+    for shovel in links.shovels_from(audit.name, &source) {
+        uses.push(format!("shovel {} takes from it", shovel.name()));
+    }
+    for shovel in links.shovels() {
+        if shovel.destination_site == Site::Here(audit.name)
+            && matches!(&shovel.outlet, Outlet::Exchange { name: Some(name), .. } if name == exchange)
+        {
+            uses.push(format!("shovel {} publishes to it", shovel.name()));
+        }
+    }
+    for feed in links.feeds_from(audit.name, &source) {
+        uses.push(format!(
+            "federation upstream {} receives from it",
+            feed.upstream.name
+        ));
+    }
+    uses
 }
 
 /// Whether the key passes a branch of the topic trie that counts less than it holds. An unbind can

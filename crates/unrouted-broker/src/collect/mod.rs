@@ -6,6 +6,7 @@
 mod api;
 mod api_settings;
 mod counters;
+mod link_states;
 mod nodes;
 mod tracing_marks;
 
@@ -22,7 +23,7 @@ use crate::progress::Observer;
 
 /// How much a read asks the broker for.
 #[derive(Clone, Copy, PartialEq)]
-enum ReadDepth {
+pub(crate) enum ReadDepth {
     LinksOnly,
     WithoutClients,
     WithClients,
@@ -38,7 +39,7 @@ impl Broker {
         vhost: Option<&Name>,
         observer: Observer<'_>,
     ) -> Result<Snapshot, Error> {
-        self.read_and_verify(vhost, ReadDepth::WithoutClients, observer)
+        self.read_and_settle(vhost, ReadDepth::WithoutClients, observer)
             .await
     }
 
@@ -49,7 +50,7 @@ impl Broker {
         vhost: Option<&Name>,
         observer: Observer<'_>,
     ) -> Result<Snapshot, Error> {
-        self.read_and_verify(vhost, ReadDepth::WithClients, observer)
+        self.read_and_settle(vhost, ReadDepth::WithClients, observer)
             .await
     }
 
@@ -62,7 +63,21 @@ impl Broker {
         }
     }
 
-    async fn read_and_verify(
+    async fn read_and_settle(
+        &self,
+        vhost: Option<&Name>,
+        depth: ReadDepth,
+        observer: Observer<'_>,
+    ) -> Result<Snapshot, Error> {
+        let mut snapshot = self.read_and_verify(vhost, depth, observer).await?;
+        self.confirm_link_states(&mut snapshot, vhost, observer)
+            .await;
+        Ok(snapshot)
+    }
+
+    /// As [`Self::snapshot`], but the states of links are from one read. A write does not depend on
+    /// them, and should not wait for a broken link.
+    pub(crate) async fn read_and_verify(
         &self,
         vhost: Option<&Name>,
         depth: ReadDepth,

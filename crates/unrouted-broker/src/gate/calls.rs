@@ -5,6 +5,7 @@ use unrouted_core::{Name, Scope, Snapshot};
 use unrouted_publisher::Error as WireError;
 
 use super::Gate;
+use crate::collect::ReadDepth;
 use crate::error::{Error, ErrorKind};
 use crate::node::{NodeAccess, NodeJob};
 use crate::progress::Observer;
@@ -16,7 +17,20 @@ impl Gate {
         vhost: &Name,
         observer: Observer<'_>,
     ) -> Result<Snapshot, Error> {
-        let snapshot = self.broker.snapshot(Some(vhost), observer).await?;
+        self.read_vhost_to_depth(vhost, ReadDepth::WithoutClients, observer)
+            .await
+    }
+
+    pub(super) async fn read_vhost_to_depth(
+        &self,
+        vhost: &Name,
+        depth: ReadDepth,
+        observer: Observer<'_>,
+    ) -> Result<Snapshot, Error> {
+        let snapshot = self
+            .broker
+            .read_and_verify(Some(vhost), depth, observer)
+            .await?;
         if snapshot.vhosts.contains_key(vhost) {
             return Ok(snapshot);
         }

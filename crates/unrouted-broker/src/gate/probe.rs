@@ -15,6 +15,7 @@ use unrouted_core::{Expected, Gap, GapKind, Name, Report, Snapshot};
 
 use super::firehose::Firehose;
 use super::{Gate, GateError, Intent};
+use crate::collect::ReadDepth;
 use crate::error::{Error, ErrorKind};
 use crate::journal::action::Action;
 use crate::journal::outcome::WriteOutcome;
@@ -84,7 +85,12 @@ impl Gate {
         };
         let intent = Intent::new(Action::Probe, Some(vhost), description);
         self.admit(&intent).await?;
-        let snapshot = self.read_vhost(vhost, observer).await?;
+        // Only its consumer shows a link that another broker declares.
+        let depth = match delivery {
+            Delivery::Real => ReadDepth::WithClients,
+            Delivery::RolledBack => ReadDepth::WithoutClients,
+        };
+        let snapshot = self.read_vhost_to_depth(vhost, depth, observer).await?;
         self.admit_after_read(&intent, &snapshot).await?;
         let plan = plan_probes(&snapshot, vhost, options)?;
 
@@ -101,7 +107,11 @@ impl Gate {
         };
         self.end_tracing(firehose, outcome, &format!("{description}: {result}"))
             .await?;
-        Ok(build_report(evidence?, plan, options, node))
+        let mut evidence = evidence?;
+        self.broker
+            .confirm_link_states(&mut evidence.snapshot, Some(vhost), observer)
+            .await;
+        Ok(build_report(evidence, plan, options, node))
     }
 
     /// Sends every probe. If a result is unexpected, it reads the bindings again and repeats the

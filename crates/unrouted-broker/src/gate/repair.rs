@@ -16,6 +16,7 @@ use unrouted_core::plan::{Filter, Job, Receipt, Repair, Steps};
 use unrouted_core::{Gap, GapKind, Name, Snapshot};
 
 use super::{Gate, GateError, Intent, new_run_id};
+use crate::collect::ReadDepth;
 use crate::error::{Error, ErrorKind};
 use crate::journal::action::Action;
 use crate::node::NodeAccess;
@@ -58,7 +59,10 @@ impl Gate {
         let mut reports = Vec::new();
         let mut rounds = 0;
         loop {
-            let snapshot = self.broker.snapshot(vhost, observer).await?;
+            let snapshot = self
+                .broker
+                .read_and_verify(vhost, ReadDepth::WithoutClients, observer)
+                .await?;
             if rounds > 0 && snapshot.partition().is_some() {
                 // A refusal would claim that nothing was changed. The plan has a gap that says
                 // why the repair stops here.

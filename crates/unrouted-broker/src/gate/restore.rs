@@ -11,6 +11,7 @@ use unrouted_publisher::wire::Connection;
 
 use super::calls::no_address_to_write_to;
 use super::{Gate, GateError, Intent, amqp_methods};
+use crate::collect::ReadDepth;
 use crate::error::{Error, ErrorKind};
 use crate::journal::action::Action;
 use crate::journal::outcome::WriteOutcome;
@@ -59,7 +60,10 @@ impl Gate {
     ) -> Result<Restored, GateError> {
         let intent = Intent::new(Action::Repair, vhost, "declare the expected objects");
         self.admit(&intent).await?;
-        let before = self.broker.snapshot(vhost, observer).await?;
+        let before = self
+            .broker
+            .read_and_verify(vhost, ReadDepth::WithoutClients, observer)
+            .await?;
         self.admit_after_read(&intent, &before).await?;
         let plan = Restore::plan(&before, expected);
         if plan.declare.is_empty() {
@@ -71,7 +75,10 @@ impl Gate {
             entries.push(self.record_and_declare(vhost_plan, &before).await?);
         }
 
-        let after = self.broker.snapshot(vhost, observer).await?;
+        let after = self
+            .broker
+            .read_and_verify(vhost, ReadDepth::WithoutClients, observer)
+            .await?;
         let left = Restore::plan(&after, expected);
         for (vhost_plan, entry) in plan.declare.iter().zip(entries) {
             self.conclude_declarations(entry, vhost_plan, &left)?;

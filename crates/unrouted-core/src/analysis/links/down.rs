@@ -23,8 +23,7 @@ const FIX_SHOVEL_ERROR: &str = "Fix the cause of the error. The broker's log has
 const FIX_FEED_ERROR: &str = "Fix the cause of the error. The broker's log has more about it. The \
                               link then starts again by itself.";
 const FIND_SHOVEL_ERROR: &str = "Look for the shovel's name in the broker's log, and check its \
-                                 URIs, accounts and vhosts. A shovel that cannot connect may have \
-                                 no state between its tries.";
+                                 URIs, accounts and vhosts.";
 const FIND_FEED_ERROR: &str = "Look for the upstream's name in the broker's log. Check that every \
                                node has the federation plugin, and that the downstream exchange \
                                or queue is up.";
@@ -201,7 +200,7 @@ fn gap(vhost: &Name, why: UnknownState, titles: &[String]) -> Gap {
         ),
         UnknownState::Unsettled => format!(
             "At the last look, {it} {} still starting or had only just changed. Check again in a \
-             minute. A link that never finishes starting gets no answer from its address",
+             minute",
             agree(titles.len(), "was", "were")
         ),
         UnknownState::OnUnreadNode => format!(

@@ -6,6 +6,7 @@
 mod dead_end;
 mod down;
 mod far_end;
+mod history;
 mod second_look;
 mod shovel_loop;
 #[cfg(test)]

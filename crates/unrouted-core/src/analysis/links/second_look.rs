@@ -6,18 +6,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::history::{History, PAUSES};
+use crate::model::gap::GapKind;
 use crate::model::links::{FederationLink, LinkStatus, Shovel};
 use crate::model::name::Name;
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::Destination;
 use crate::routing::links::LinkIndex;
-
-/// The milliseconds before each look after the first.
-const PAUSES: [u64; 7] = [200, 300, 500, 1000, 1000, 500, 500];
-/// In how many looks in a row a link must be absent. They span at least three seconds.
-const LOOKS_FOR_ABSENT: usize = 6;
-/// In how many looks in a row a link must be down, or must run after it was down.
-const LOOKS_AFTER_FAILURE: usize = 3;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum LinkId {
@@ -30,65 +25,13 @@ enum LinkId {
     },
 }
 
-/// The states in which one link was seen, the oldest first. There is at least one.
-struct History(Vec<LinkStatus>);
-
-impl History {
-    /// For how many looks the link has had its last state, whatever its error was.
-    fn streak(&self) -> usize {
-        let last = self.0.last().map(std::mem::discriminant);
-        let newest_first = self.0.iter().rev().map(std::mem::discriminant);
-        newest_first
-            .take_while(|state| Some(*state) == last)
-            .count()
-    }
-
-    fn last_failure(&self) -> Option<&LinkStatus> {
-        let mut newest_first = self.0.iter().rev();
-        newest_first.find(|status| matches!(status, LinkStatus::Down { .. }))
-    }
-
-    /// The link's state, if more looks are not needed.
-    fn settled(&self) -> Option<&LinkStatus> {
-        let last = self.0.last()?;
-        let looks_needed = match last {
-            LinkStatus::Running if self.last_failure().is_some() => LOOKS_AFTER_FAILURE,
-            LinkStatus::Running | LinkStatus::PluginOff => 2,
-            LinkStatus::Down { .. } => LOOKS_AFTER_FAILURE,
-            LinkStatus::Absent => LOOKS_FOR_ABSENT,
-            LinkStatus::Starting => return None,
-        };
-        if self.streak() >= looks_needed {
-            Some(last)
-        } else {
-            None
-        }
-    }
-
-    /// The state to report. `Starting` says that it is not known.
-    fn conclusion(&self) -> LinkStatus {
-        if let Some(status) = self.settled() {
-            return status.clone();
-        }
-        // It has failed, and has not been seen to recover.
-        if let Some(failure) = self.last_failure() {
-            return failure.clone();
-        }
-        // On 3.13, a shovel that cannot connect is absent between its tries.
-        let absences = self.0.iter().filter(|seen| **seen == LinkStatus::Absent);
-        if absences.count() >= LOOKS_FOR_ABSENT && self.0.last() != Some(&LinkStatus::Running) {
-            return LinkStatus::Absent;
-        }
-        LinkStatus::Starting
-    }
-}
-
 /// What repeated reads have shown of the links in one snapshot.
 pub struct LinkLooks {
     histories: BTreeMap<LinkId, History>,
     /// The links that were deleted after the first read.
     deleted: Vec<LinkId>,
     looks_after_first: usize,
+    unread_nodes_at_first: usize,
 }
 
 impl LinkLooks {
@@ -101,6 +44,7 @@ impl LinkLooks {
                 .collect(),
             deleted: Vec::new(),
             looks_after_first: 0,
+            unread_nodes_at_first: unread_nodes(snapshot),
         }
     }
 
@@ -117,6 +61,10 @@ impl LinkLooks {
     /// Adds one look. `later` needs to hold only the links.
     pub fn record(&mut self, later: &Snapshot) {
         self.looks_after_first += 1;
+        // The links of a node that did not answer this time would seem to be absent.
+        if unread_nodes(later) > self.unread_nodes_at_first {
+            return;
+        }
         let states = reported_states(later);
         for (id, history) in &mut self.histories {
             // A link that fails only in a late look, which another link asked for, would have too
@@ -163,13 +111,15 @@ impl LinkLooks {
     }
 
     /// Gives each link in the snapshot the state that the looks have shown. A shovel that was
-    /// deleted is removed. A federation link that was deleted stays, because its policy is in the
-    /// snapshot, and its state is then not known.
+    /// deleted is removed. A federation link that was deleted cannot be, because its policy is in
+    /// the snapshot. It counts as running, or each short-lived federated queue would leave a gap.
     pub fn finish(self, snapshot: &mut Snapshot) {
         for (name, vhost) in &mut snapshot.vhosts {
             if let Some(shovels) = &mut vhost.links.shovels {
                 shovels.retain_mut(|shovel| self.update_shovel(Some(name), shovel));
             }
+            let reported = &mut vhost.links.reported_shovels;
+            reported.retain_mut(|shovel| self.update_shovel(Some(name), shovel));
         }
         let links = &mut snapshot.links;
         links
@@ -193,7 +143,7 @@ impl LinkLooks {
     fn update_feeds(&self, snapshot: &mut Snapshot) {
         let concluded = self.histories.iter();
         let concluded = concluded.map(|(id, history)| (id, history.conclusion()));
-        let deleted = self.deleted.iter().map(|id| (id, LinkStatus::Starting));
+        let deleted = self.deleted.iter().map(|id| (id, LinkStatus::Running));
         let mut by_vhost = BTreeMap::<&Name, BTreeMap<(&Name, &Destination), LinkStatus>>::new();
         for (id, status) in concluded.chain(deleted) {
             if let LinkId::Feed {
@@ -239,6 +189,11 @@ impl LinkId {
             upstream: upstream.clone(),
         }
     }
+}
+
+fn unread_nodes(snapshot: &Snapshot) -> usize {
+    let gaps = snapshot.gaps.iter();
+    gaps.filter(|gap| gap.kind == GapKind::UnreadNode).count()
 }
 
 /// Every shovel, and every federation link that a policy asks for.
@@ -296,7 +251,9 @@ fn unlisted(later: &Snapshot, id: &LinkId) -> Unlisted {
             Some(links) if links.is_federation_off_for(downstream) => {
                 Unlisted::State(LinkStatus::PluginOff)
             }
-            Some(links) if links.federation.is_some() => Unlisted::State(LinkStatus::Absent),
+            Some(links) if links.federation.is_some() && !links.federation_is_partial => {
+                Unlisted::State(LinkStatus::Absent)
+            }
             _ => Unlisted::Unread,
         },
     }

@@ -1,0 +1,53 @@
+//! Reads the states of shovels and federation links again, until each has settled.
+
+use unrouted_core::live::LinkLooks;
+use unrouted_core::{Name, Snapshot};
+
+use super::ReadDepth;
+use crate::broker::Broker;
+use crate::error::Error;
+use crate::progress::{Observer, Progress, Stage};
+
+impl Broker {
+    /// Replaces the state of each link in the snapshot with what several reads show. It reads
+    /// nothing if there are no links. If a read fails, the states that it would have settled are
+    /// marked as not known.
+    pub(crate) async fn confirm_link_states(
+        &self,
+        snapshot: &mut Snapshot,
+        vhost: Option<&Name>,
+        observer: Observer<'_>,
+    ) {
+        let mut looks = LinkLooks::new(snapshot);
+        if let Err(error) = self.look_at_links(&mut looks, vhost, observer).await {
+            snapshot.notes.push(format!(
+                "the states of shovels and federation links could not be read again: {error}"
+            ));
+        }
+        looks.finish(snapshot);
+    }
+
+    async fn look_at_links(
+        &self,
+        looks: &mut LinkLooks,
+        vhost: Option<&Name>,
+        observer: Observer<'_>,
+    ) -> Result<(), Error> {
+        while let Some(pause) = looks.next_pause() {
+            observer(Progress::new(Stage::SecondLook, 0, 1));
+            tokio::time::sleep(pause).await;
+            looks.record(&self.read_links().await?);
+        }
+        if looks.needs_topology() {
+            let later = match &self.node {
+                Some(node) => self.read_once(node, vhost, observer).await?,
+                None => {
+                    self.read(vhost, ReadDepth::WithoutClients, observer)
+                        .await?
+                }
+            };
+            looks.record_topology(&later);
+        }
+        Ok(())
+    }
+}

@@ -3,6 +3,7 @@
 
 mod bridges;
 mod every_fault;
+mod federation;
 mod interrupted;
 mod publisher;
 mod steps;

@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{lab_snapshot, value_named, with_alarm, with_partition, with_queue_down};
+use crate::link_findings::{shovel, with_links};
 use crate::support::{Run, Scratch, data, set, text, texts, unrouted};
 use crate::topology::{definitions, on_topology};
 
@@ -92,6 +93,25 @@ fn checks_for_lints() -> Vec<Run> {
         .collect()
 }
 
+fn check_of_links() -> Run {
+    let topology = json!([
+        ["b", "amq.topic", "outbox", "receipt.#"],
+        ["b", "amq.direct", "receipts", "receipts"],
+        ["p", "federate", "^receipts$", 0, {"federation-upstream": "eu"}],
+    ]);
+    let links = [
+        shovel(
+            "to-hq",
+            json!({"src-queue": "outbox", "dest-exchange": "amq.direct"}),
+        ),
+        shovel(
+            "again",
+            json!({"src-queue": "receipts", "dest-queue": "receipts"}),
+        ),
+    ];
+    with_links(&topology, &links, "check")
+}
+
 /// Of each kind of object, one is changed, one is added and one is removed.
 fn check_against_expectations() -> Run {
     let actual = json!([
@@ -166,6 +186,7 @@ fn checks_for_every_rule() -> Vec<Run> {
         unrouted("check --from dumps/natural-3.13.7"),
     ];
     checks.extend(checks_for_lints());
+    checks.push(check_of_links());
     checks.push(check_against_expectations());
     for snapshot in [
         with_damaged_tables(),

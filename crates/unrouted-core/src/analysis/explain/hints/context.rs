@@ -4,13 +4,13 @@
 //! if it meets the [`HintGoal`]. Otherwise it is a *miss*. A *hop* is one exchange that the message
 //! passes. A *delay queue* passes its messages on when they expire.
 
-use std::cell::OnceCell;
-use std::collections::BTreeSet;
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::caught::is_caught;
 use super::delays::DelayIndex;
 use super::intent::Intent;
-use super::lookups::sources_of;
+use super::lookups::{bindings_between, bindings_near, sources_of};
 use crate::analysis::explain::journey::{Ending, Itinerary, JourneyEvent, Stay};
 use crate::analysis::explain::prepared_vhost::PreparedVhost;
 use crate::analysis::explain::routes::ClusterRoutes;
@@ -39,6 +39,8 @@ pub(super) struct HintContext<'c, 'a> {
     pub(super) upstream: BTreeSet<&'a Name>,
     places_before_a_wait: OnceCell<BTreeSet<Destination>>,
     intent: OnceCell<Intent>,
+    /// By exchange. This search is the most expensive part of a hint, so it is made once.
+    near_key: RefCell<BTreeMap<Name, Vec<&'a Binding>>>,
 }
 
 /// Where the message should get to.
@@ -103,6 +105,7 @@ impl<'c, 'a> HintContext<'c, 'a> {
             upstream,
             places_before_a_wait: OnceCell::new(),
             intent: OnceCell::new(),
+            near_key: RefCell::default(),
         }
     }
 
@@ -120,6 +123,13 @@ impl<'c, 'a> HintContext<'c, 'a> {
         let vhost = self.prepared.name;
         let stays = self.itinerary.stays.iter();
         stays.filter(move |stay| stay.connection.is_none() && stay.prepared.name == vhost)
+    }
+
+    /// The bindings of an exchange that nearly match the message's key.
+    pub(super) fn bindings_near_key(&self, exchange: &Name) -> Vec<&'a Binding> {
+        let mut known = self.near_key.borrow_mut();
+        let search = || bindings_near(self.router, exchange, self.message.routing_key);
+        known.entry(exchange.clone()).or_insert_with(search).clone()
     }
 
     pub(super) fn delay_index(&self) -> &'c DelayIndex<'a> {
@@ -157,16 +167,32 @@ impl<'c, 'a> HintContext<'c, 'a> {
         leads_there && *queue != intended.name
     }
 
+    /// Whether this exchange can send a message through a delay queue to the intended queue, and has
+    /// no binding straight to that queue. A new one would be a way around the delay.
+    pub(super) fn is_before_a_wait(&self, exchange: &Name) -> bool {
+        let Some(queue) = &self.intended else {
+            return false;
+        };
+        let place = Destination::exchange(exchange.clone());
+        self.places_before_a_wait().contains(&place)
+            && bindings_between(self.router, exchange, queue)
+                .next()
+                .is_none()
+    }
+
     /// Whether an expiry or a link takes the message to an exchange that leads to the intended
     /// queue. The mistake is then there, and not where the first route ends.
     pub(super) fn moves_towards_intended(&self) -> bool {
         self.itinerary.steps.iter().any(|step| {
             let is_local = step.connection.is_none() && step.vhost == *self.prepared.name;
-            let JourneyEvent::Moves { hops, .. } = &step.event else {
+            let JourneyEvent::Moves {
+                exchange: Some(exchange),
+                ..
+            } = &step.event
+            else {
                 return false;
             };
-            let mut exchanges = hops.iter().map(|hop| &hop.exchange);
-            is_local && step.is_certain && exchanges.any(|name| self.upstream.contains(name))
+            is_local && step.is_certain && self.upstream.contains(exchange)
         })
     }
 

@@ -9,6 +9,7 @@ use std::collections::{BTreeSet, VecDeque};
 use super::cause::HintCause;
 use super::context::{HintContext, compared_hops};
 use super::dead_letter_settings::setting_has_no_effect;
+use super::delays::end_of_wait;
 use super::fixes::NO_CHANGE;
 use super::hint::{Fix, Hint, HintRank, MAX_DISTANCE};
 use super::keys::near_bindings;
@@ -64,6 +65,8 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
             // The broker refuses its own dead letter only if the exchange does not exist.
             Outcome::Refused => Some(exchange_missing(context, target, &letter)),
             Outcome::Unknown => None,
+            // The journey reports that, with the same cause.
+            Outcome::Unroutable if is_held(context, queue) => None,
             // One step of a ladder of delays is no mistake. The last one may be.
             Outcome::Routed if waits_again => None,
             // The dead letter reaches some queue, and no key leads from its exchange to the
@@ -82,6 +85,14 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
         }
     }
     hints
+}
+
+/// Whether the message expires in this queue, and at-least-once dead-lettering then keeps it.
+fn is_held(context: &HintContext<'_, '_>, queue: &Name) -> bool {
+    let settings = context.router.queue_settings(queue);
+    let mut stays = context.local_stays();
+    settings.is_some_and(|settings| settings.dead_letters_at_least_once())
+        && stays.any(|stay| stay.queue == *queue && end_of_wait(stay).is_some())
 }
 
 fn only_dead_lettered(target: DeadLetterTarget<'_>, intended: &Destination) -> Hint {
@@ -167,8 +178,13 @@ fn no_matching_binding(
         .last();
     let source = last_on_the_way.map_or(exchange, |hop| hop.exchange);
     let binding = Binding::new(letter.key.clone(), intended.clone(), Table::default());
+    // Without a delay on the way, another key would only pass by the queue that does the work.
+    let mut by_key = None;
+    if context.intent().must_wait() {
+        by_key = context.try_naming_intended();
+    }
     let fixes = [
-        context.try_naming_intended(),
+        by_key,
         context.try_binding_for_letter(&letter.message(), source, &binding),
     ];
     // The path was probably meant for the intended queue only if some key already leads there.

@@ -21,8 +21,10 @@ const MAX_QUEUES_SUGGESTED: usize = 3;
 const MAX_EXCHANGES_TRIED: usize = 200;
 
 pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
-    // No key names a queue of another vhost, so the queue that this key names may be the way there.
-    if context.goal == HintGoal::QueueElsewhere && !context.route.queues.is_empty() {
+    // The queue that the key names may be the way to the intended one, by an expiry or a link.
+    let may_be_the_way =
+        context.goal == HintGoal::QueueElsewhere || context.moves_towards_intended();
+    if may_be_the_way && !context.route.queues.is_empty() {
         return Vec::new();
     }
     // This is called only for a miss. So a queue that the message reaches is not the intended one.

@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::fate::rests;
 use super::lookups::sources_of;
-use crate::analysis::explain::journey::{Itinerary, Stay};
+use crate::analysis::explain::journey::{Ending, Itinerary, Stay, Via};
 use crate::model::name::Name;
 use crate::model::topology::{Destination, ExchangeType};
 use crate::model::value::Value;
@@ -159,11 +159,12 @@ fn ttl(router: &Router<'_>, queue: &Name) -> Option<u64> {
 
 /// When the copy expires in this queue, counted from the publish. `None` if it does not wait there.
 pub(super) fn end_of_wait(stay: &Stay<'_, '_>) -> Option<u64> {
-    if !stay.is_certain || rests(stay) {
+    let is_deleted_first = stay.ending == Some(Ending::QueueDeleted);
+    let expires = stay.leaves_by.contains(&Via::DeadLetter) || is_deleted_first;
+    if !stay.is_certain || rests(stay) || !expires {
         return None;
     }
     let router = &stay.prepared.router;
-    router.dead_letter_target(&stay.queue)?;
     let limits = [ttl(router, &stay.queue), stay.message.expiration];
     let wait = limits.into_iter().flatten().min()?;
     Some(stay.delay_ms.saturating_add(wait))

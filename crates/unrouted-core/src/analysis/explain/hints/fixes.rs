@@ -82,10 +82,11 @@ impl<'c, 'a> HintContext<'c, 'a> {
 
     /// `fix` with its side effects, if the changes that it describes work and do no harm.
     fn judge(&self, fix: Fix, message: &Message<'_>, change: TopologyChange<'_>) -> Option<Fix> {
-        // Most changes route nowhere, and the router tells that faster than a journey does.
+        // Most changes route nowhere, and the router tells that faster than a journey does. But a
+        // file lacks the queues by which a link takes a message to another vhost.
         let overlay = change(self.prepared.overlays()[0].clone());
         let route = self.router.publish(message, &overlay);
-        if route.outcome() != Outcome::Routed {
+        if route.outcome() != Outcome::Routed && self.goal != HintGoal::QueueElsewhere {
             return None;
         }
         let itinerary = self.follow(message, change);
@@ -237,6 +238,9 @@ impl<'c, 'a> HintContext<'c, 'a> {
     fn may_bind(&self, exchange: &Name, destination: &Destination) -> bool {
         // The default exchange, whose name is empty, takes no bindings.
         if exchange.is_empty() || is_super_stream(self.router, exchange) {
+            return false;
+        }
+        if self.intended.as_ref() == Some(destination) && self.is_before_a_wait(exchange) {
             return false;
         }
         let source = Destination::exchange(exchange.clone());

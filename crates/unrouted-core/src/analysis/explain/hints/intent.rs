@@ -9,6 +9,7 @@ use super::delays::{delay_of_arrival, end_of_wait, is_held_back};
 use super::fate::Fate;
 use super::keys::nearest_binding;
 use crate::analysis::explain::journey::Itinerary;
+use crate::model::topology::Destination;
 use crate::routing::route::{Message, Route};
 
 /// The least delay of a message that must wait, if it is not known for how long.
@@ -100,6 +101,14 @@ fn misses_a_delay_queue(context: &HintContext<'_, '_>) -> bool {
         && !context.upstream.contains(first.exchange)
     {
         return true;
+    }
+    let mut exchanges = context
+        .compared_hops()
+        .map(|hop| Destination::exchange(hop.exchange.clone()));
+    let may_wait = context.details.expiration.is_some()
+        || exchanges.any(|exchange| context.delay_index().may_delay(&exchange));
+    if !may_wait {
+        return false;
     }
     let Some(nearest) = nearest_binding(context) else {
         return false;

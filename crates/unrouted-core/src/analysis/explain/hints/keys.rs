@@ -11,13 +11,11 @@ use super::delays::end_of_wait;
 use super::fixes::NO_CHANGE;
 use super::hint::{Fix, Hint, HintRank};
 use super::key_mismatch::{KeyComparison, KeyMismatch, Proposal};
-use super::lookups::bindings_between;
-use super::patterns::{SEPARATORS, with_dots};
+use super::lookups::{bindings_between, bindings_near};
 use super::reserved::{Reservation, is_super_stream};
 use crate::analysis::explain::journey::JourneyOutcome;
 use crate::model::name::Name;
 use crate::model::phrase::{agree, named};
-use crate::model::spelling::{lowercase, without_blanks};
 use crate::model::topology::{Binding, Destination, ExchangeType};
 use crate::routing::route::{DECLARED, Hop, Overlay, Route};
 
@@ -134,26 +132,17 @@ fn is_misspelt_name(mismatch: &KeyMismatch) -> bool {
         )
 }
 
-/// The bindings that nearly match the key, and those of the intended queue. The key is also tried
-/// in lower case, without white space, and with dots for other separators.
+/// The bindings that nearly match the key, and those of the intended queue.
 fn bindings_to_compare<'a>(
     context: &HintContext<'_, 'a>,
     hop: &Hop<'_>,
     key: &[u8],
 ) -> Vec<&'a Binding> {
-    let tidied_keys = [
-        lowercase(key),
-        without_blanks(key),
-        with_dots(key, SEPARATORS),
-        with_dots(&lowercase(key), SEPARATORS),
-    ];
-    let mut keys = vec![key];
-    for tidied in &tidied_keys {
-        if !keys.contains(&tidied.as_slice()) {
-            keys.push(tidied);
-        }
-    }
-    let mut bindings = context.router.bindings_near(hop.exchange, &keys);
+    let mut bindings = if key == context.message.routing_key {
+        context.bindings_near_key(hop.exchange)
+    } else {
+        bindings_near(context.router, hop.exchange, key)
+    };
     if let Some(queue) = &context.intended {
         let to_intended = bindings_between(context.router, hop.exchange, queue);
         bindings.extend(to_intended.take(MAX_INTENDED_BINDINGS));

@@ -76,7 +76,19 @@ fn mistakes(context: &HintContext<'_, '_>) -> Vec<Hint> {
     if context.goal == HintGoal::PastAlternate {
         return caught::hints(context);
     }
-    if context.route.outcome() == Outcome::Unknown || has_a_way_onward(context.itinerary) {
+    let outcome = context.itinerary.outcome;
+    let gets_there = matches!(outcome, JourneyOutcome::Arrives | JourneyOutcome::Leaves);
+    if gets_there || context.route.outcome() == Outcome::Unknown {
+        return Vec::new();
+    }
+    // The link may be the way that was meant, and a second way would bring the message twice.
+    if needs_a_link_that_is_down(context.itinerary) && !context.succeeds(context.route) {
+        return keys::hints(context, context.route);
+    }
+    // The journey names that mistake, and the way itself is the right one.
+    if context.local_stays().any(|stay| {
+        stay.ending == Some(Ending::QueueDeleted) && context.is_delay_queue_on_the_way(&stay.queue)
+    }) {
         return Vec::new();
     }
     let mut hints = keys::hints_after_a_wait(context);
@@ -105,22 +117,24 @@ fn mistakes(context: &HintContext<'_, '_>) -> Vec<Hint> {
     at_first
 }
 
-/// Whether the message gets where it should after its first queues, at least once the links run.
-fn has_a_way_onward(itinerary: &Itinerary<'_, '_>) -> bool {
-    match itinerary.outcome {
-        JourneyOutcome::Arrives | JourneyOutcome::Leaves => true,
-        JourneyOutcome::Blocked => {
-            let mut endings = itinerary.steps.iter().filter_map(|step| step.ending);
-            endings.any(|ending| matches!(ending, Ending::WaitsForLink | Ending::LinkDown))
-        }
-        _ => false,
-    }
+fn needs_a_link_that_is_down(itinerary: &Itinerary<'_, '_>) -> bool {
+    let mut endings = itinerary.steps.iter().filter_map(|step| step.ending);
+    itinerary.outcome == JourneyOutcome::Blocked
+        && endings.any(|ending| matches!(ending, Ending::WaitsForLink | Ending::LinkDown))
 }
 
-/// Puts the likeliest cause first, drops repeats, and cuts the list to what a reader can use.
+/// Puts the likeliest cause first, drops repeated hints and fixes, and cuts the list to what a reader can use.
 pub(super) fn keep_likeliest(hints: &mut Vec<Hint>) {
     hints.sort_by_key(|hint| (hint.rank, hint.distance));
     let mut seen_messages = BTreeSet::new();
     hints.retain(|hint| seen_messages.insert(hint.message.clone()));
     hints.truncate(MAX_HINTS);
+    let mut seen_fixes = BTreeSet::new();
+    for hint in hints {
+        let known = seen_fixes.len();
+        seen_fixes.extend(hint.fixes.iter().map(|fix| fix.summary.clone()));
+        if seen_fixes.len() == known {
+            hint.remove_fixes();
+        }
+    }
 }

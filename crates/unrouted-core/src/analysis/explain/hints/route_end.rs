@@ -7,7 +7,7 @@
 use std::cmp::Reverse;
 
 use super::cause::HintCause;
-use super::context::HintContext;
+use super::context::{HintContext, HintGoal};
 use super::hint::{Fix, Hint, HintRank};
 use super::lookups::{bindings_between, sources_of};
 use super::patterns::{SEPARATORS, with_dots};
@@ -136,7 +136,7 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
                  again, it has lost its bindings, and they must be applied again."
             ));
         }
-        if cause == HintCause::NoBindings {
+        if cause == HintCause::NoBindings && context.goal != HintGoal::QueueElsewhere {
             return Some(
                 "A subscriber may not have started yet. An exchange keeps nothing for a queue that \
                  is bound later."
@@ -161,9 +161,10 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
         {
             return reservation.advice(queue);
         }
-        if context.intended.is_some() && context.intent().must_wait() {
-            return "The message should wait in a delay queue first, so correct the key or the way \
-                    through that queue. A binding straight to the intended queue skips the delay."
+        let must_wait = context.intended.is_some() && context.intent().must_wait();
+        if must_wait || context.is_before_a_wait(self.hop.exchange) {
+            return "The way leads through a delay queue, so correct the key or that way. A \
+                    binding straight to the intended queue skips the delay."
                 .into();
         }
         "Check that the publisher uses the right exchange and key, or bind the queue that should \
@@ -246,7 +247,7 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
 /// The bindings that are near the key, and those that lead to the intended queue at once.
 fn bindings_to_consider<'a>(context: &HintContext<'_, 'a>, hop: &Hop<'_>) -> Vec<&'a Binding> {
     let router = context.router;
-    let mut bindings = router.bindings_near(hop.exchange, &[context.message.routing_key]);
+    let mut bindings = context.bindings_near_key(hop.exchange);
     let exchanges = context.upstream.iter();
     let exchanges = exchanges.map(|name| Destination::exchange((*name).clone()));
     for destination in context.intended.clone().into_iter().chain(exchanges) {

@@ -1,0 +1,150 @@
+//! No fix lets a message arrive twice, or sooner than it was meant to.
+
+use serde_json::{Value, json};
+
+use super::Hints;
+use crate::support::{data, unrouted};
+
+/// Asks about a Celery task that enters the ladder of delay queues with this key.
+fn celery(key: &str, options: &str, exit: i32) -> Hints {
+    let explain = format!(
+        "explain --vhost celery --exchange celery_delayed_27 --routing-key {key} {options}"
+    );
+    let snapshot = data("snapshots/frameworks-healthy.json.gz");
+    Hints::of(unrouted(&explain).from([snapshot]), exit)
+}
+
+/// The key of a task that waits 5 s. Celery writes the seconds as 28 binary digits.
+fn delayed_key(destination: &str) -> String {
+    format!("{}1.0.1.{destination}", "0.".repeat(25))
+}
+
+#[test]
+fn a_healthy_delayed_task_gets_no_hint() {
+    assert!(celery(&delayed_key("mail"), "--queue mail", 0).0.is_empty());
+    assert!(celery(&delayed_key("mail"), "", 0).0.is_empty());
+}
+
+#[test]
+fn a_delayed_task_for_another_queue_is_redirected_and_not_copied() {
+    let hints = celery(&delayed_key("celery"), "--queue mail", 1);
+    let fix = format!(
+        "publish with key \"{}\" (then queue \"celery\" no longer gets it)",
+        delayed_key("mail")
+    );
+    assert_eq!(hints.fixes(), [fix]);
+}
+
+#[test]
+fn a_misspelt_key_after_a_ladder_of_delays_is_corrected_and_keeps_its_delay() {
+    for options in ["--queue mail", ""] {
+        let hints = celery(&delayed_key("mial"), options, 1);
+        let fixes = hints.fixes();
+        assert_eq!(
+            fixes[0],
+            format!("publish with key \"{}\"", delayed_key("mail"))
+        );
+        for fix in &fixes[1..] {
+            assert!(
+                fix.contains("exchange \"celery_delayed_delivery\""),
+                "{fix}"
+            );
+        }
+    }
+}
+
+#[test]
+fn no_fix_binds_the_queue_to_a_step_of_the_ladder() {
+    let one_digit_short = &delayed_key("mail")[2..];
+    for key in ["mail", one_digit_short] {
+        let hints = celery(key, "--queue mail", 1);
+        let fixes = hints.fixes();
+        assert!(
+            fixes.iter().all(|fix| !fix.contains("bind queue \"mail\"")),
+            "{fixes:?}"
+        );
+    }
+}
+
+#[test]
+fn no_fix_opens_a_second_way_beside_a_shovel_or_a_delay_queue() {
+    for (case, question) in [
+        (
+            "shovel-keeps-the-key",
+            "tills --routing-key receipt.paid --queue hq.receipts",
+        ),
+        (
+            "delay-queue-expires-first",
+            " --routing-key mail.wait --queue mail",
+        ),
+    ] {
+        let file = data(&format!("journeys/{case}/definitions.json"));
+        let hints = Hints::of(
+            unrouted(&format!("explain --exchange={question}")).from([file]),
+            1,
+        );
+        assert_eq!(hints.causes().len(), 1, "{:#?}", hints.0);
+    }
+}
+
+/// Key "later" waits in queue "wait", whose dead letters go to exchange "due" with this key.
+fn delay_before_work(dead_letter_key: &str) -> Value {
+    let delay = json!({
+        "message-ttl": 30000,
+        "dead-letter-exchange": "due",
+        "dead-letter-routing-key": dead_letter_key,
+    });
+    json!([
+        ["x", "jobs", "direct"],
+        ["x", "due", "direct"],
+        ["b", "jobs", "wait", "later"],
+        ["b", "due", "work", "resize"],
+        ["p", "delay", "^wait$", 0, delay],
+    ])
+}
+
+#[test]
+fn a_message_that_misses_its_delay_queue_is_not_sent_around_it() {
+    let topology = delay_before_work("resize");
+    let misspelt = Hints::for_miss(&topology, "jobs --routing-key latter --queue work");
+    assert_eq!(misspelt.fixes()[0], "publish with key \"later\"");
+    assert!(
+        misspelt
+            .fixes()
+            .iter()
+            .all(|fix| !fix.contains("queue \"work\""))
+    );
+
+    Hints::for_miss(&topology, "jobs --routing-key resize --queue work")
+        .start_with("no-matching-binding", &["\"later\"", "skips the delay"])
+        .have_no_fix();
+}
+
+#[test]
+fn a_message_that_is_lost_after_its_delay_is_fixed_after_the_delay() {
+    let hints = Hints::for_miss(
+        &delay_before_work("resise"),
+        "jobs --routing-key later --queue work",
+    );
+    assert_eq!(
+        hints.fixes(),
+        [
+            "give queue \"wait\" the dead-letter routing key \"resize\"",
+            "bind queue \"work\" to exchange \"due\" with key \"resise\""
+        ]
+    );
+}
+
+#[test]
+fn no_fix_takes_a_delayed_message_past_its_delayed_exchange() {
+    let topology = json!([
+        ["x", "later", "x-delayed-message", {"x-delayed-type": "direct"}],
+        ["b", "amq.direct", "work", "resize"],
+    ]);
+    let fixes = |headers| {
+        let arguments = format!("later --routing-key resize --queue work {headers}");
+        Hints::for_miss(&topology, &arguments).fixes().join("; ")
+    };
+    assert!(fixes("").contains("publish to exchange \"amq.direct\""));
+    assert!(!fixes("--header x-delay:int=5000").contains("publish to"));
+}

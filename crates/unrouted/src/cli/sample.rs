@@ -1,7 +1,7 @@
 //! `sample`: listens to a node for a short time, and names the messages that reach no queue.
 //!
 //! A *stray* is a group of sampled messages that reached no queue, and that share an exchange, a
-//! key and a user.
+//! key and a user. A *caught* key is one that only an alternate exchange routes.
 
 use std::io::{self, Write};
 use std::time::Duration;

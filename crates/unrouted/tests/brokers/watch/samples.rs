@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use unrouted_lab::{Answer, Node};
 
 use crate::harness::{RabbitVersion, TestBroker, admin, api, on_versions};
@@ -69,4 +69,30 @@ async fn a_sample_sees_what_the_default_exchange_drops(version: RabbitVersion) {
     });
     // All four messages of the sample.
     assert_eq!(to_no_queue.await.exits(1).value()["unroutable"], 4);
+}
+
+on_versions!(a_sample_names_the_near_miss_that_an_alternate_exchange_hides: on_3_13_7, on_4_2_5);
+async fn a_sample_names_the_near_miss_that_an_alternate_exchange_hides(version: RabbitVersion) {
+    let broker = TestBroker::shared(version).await;
+    let node = broker.node();
+    let mut client = broker.client().await;
+    let with_alternate = json!({"alternate-exchange": "amq.fanout"});
+    client.exchange_with("shop", "topic", &with_alternate).await;
+    client.bound_queue("shop", "sink", "orders.#").await;
+    client.bound_queue("amq.fanout", "strays", "").await;
+
+    let ran = sample_while(node, "shop", async || {
+        for key in ["order.created", "orders.created"] {
+            assert_eq!(client.publish("shop", key).await, Answer::Confirmed);
+        }
+    })
+    .await;
+
+    let report = ran.exits(0).value();
+    assert_eq!(report["strays"], json!([]));
+    let [caught] = items(&report["caught"]) else {
+        panic!("expected one caught key: {report}")
+    };
+    assert_eq!(caught["routing_key"], "order.created");
+    assert_eq!(caught["hints"][0]["cause"], "one-word-off");
 }

@@ -243,7 +243,9 @@ fn an_mqtt_qos_0_queue_ignores_limits_and_dead_letter_settings() {
         json!({"max-length": 0, "overflow": "reject-publish", "dead-letter-exchange": "gone"});
     for (queue_type, obeys_policy) in [("rabbit_mqtt_qos0_queue", false), ("classic", true)] {
         let topology = json!([["q", "q", {}, {"type": queue_type}], ["p", "p", ".*", 0, policy]]);
-        let explained = explained_queue(on_topology(&topology, TO_QUEUE));
+        let ran = on_topology(&topology, TO_QUEUE).json();
+        let answer = ran.exits(i32::from(obeys_policy)).value();
+        let explained = &answer["trace"]["queues"][0];
         assert_eq!(explained["would_reject"], obeys_policy, "{queue_type}");
         let report = on_topology(&topology, "check").json();
         let findings = report.findings("missing-dead-letter-exchange");

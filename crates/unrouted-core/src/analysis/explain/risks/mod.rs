@@ -66,7 +66,7 @@ pub(super) fn add(
     details: &Details<'_>,
     explanation: &mut Explanation,
 ) {
-    let queues = reached_queues(itinerary, question.vhost);
+    let queues = reached_queues(itinerary, question);
     let mut risks = risks_on_the_way(&queues);
     risks.extend(links::ack_mode_risks(&queues));
     explanation.risks = risks;

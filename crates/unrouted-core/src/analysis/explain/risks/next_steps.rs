@@ -93,7 +93,7 @@ fn consumer_step(queue: &ReachedQueue<'_, '_>, risks: &[Risk]) -> Option<NextSte
         ));
     } else if applications.is_empty() {
         sentences.push(format!(
-            "Check who consumes from queue {label}, which was not read."
+            "Check who consumes from queue {label}. Its consumers were not read."
         ));
     } else if is_named_by_risk {
         sentences.push(format!("Read the log of the {consumers} of queue {label}."));
@@ -131,7 +131,7 @@ fn names_all_consumers(risk: &Risk) -> bool {
 fn sharing(queue: &ReachedQueue<'_, '_>) -> Option<String> {
     let applications = queue.applications();
     if applications.is_empty() {
-        return Some("If several services do, each message goes to only one of them.".into());
+        return Some("If several services share it, each message goes to only one of them.".into());
     }
     if applications.len() == 1 || one_of_each_service(&applications).len() > 1 {
         return None;

@@ -42,6 +42,13 @@ impl<'a> FirstExchange<'a> {
         })
     }
 
+    /// The open channels that have published to exchanges which the broker did not name. The
+    /// management API names them only in its detailed rates mode.
+    fn possible_channels(&self) -> impl Iterator<Item = &'a PublishingChannel> {
+        let channels = self.vhost.clients.publishers.iter().flatten();
+        channels.filter(|channel| channel.exchanges.is_none())
+    }
+
     /// How many messages the broker has counted as published to it. `None` without counters.
     fn published(&self) -> Option<u64> {
         let key = (self.vhost_name.clone(), self.name.clone());
@@ -77,16 +84,26 @@ pub(super) fn confirms_step(exchange: &FirstExchange<'_>, details: &Details<'_>)
             (Some(wanted), Some(user)) => **user == *wanted,
             _ => true,
         };
-    let (unassured, assured): (Vec<_>, Vec<_>) = exchange
-        .channels()
-        .filter(|channel| !channel.is_link)
-        .filter(is_asked_about)
+    let is_application = |channel: &&PublishingChannel| !channel.is_link && is_asked_about(channel);
+    let mut channels: Vec<_> = exchange.channels().filter(is_application).collect();
+    let mut place = format!("to {label}");
+    let mut doubt = String::new();
+    if channels.is_empty() {
+        channels = exchange
+            .possible_channels()
+            .filter(is_application)
+            .collect();
+        place = "in this vhost".to_owned();
+        doubt = format!(" Node access shows who publishes to {label}.");
+    }
+    let (unassured, assured): (Vec<_>, Vec<_>) = channels
+        .into_iter()
         .partition(|channel| channel.assurance == PublishAssurance::Nothing);
 
     if !unassured.is_empty() {
         let text = format!(
-            "Make the publisher wait for confirms. {} to {label} without them: {}. Such a \
-             publisher can exit with messages unsent and see no error.",
+            "Check that the publisher waits for confirms. {} {place} without them: {}. Such a \
+             publisher can exit with messages unsent and see no error.{doubt}",
             count_channels(unassured.len(), "publishes", "publish"),
             describe_connections(unassured.iter().map(|channel| &channel.connection)),
         );
@@ -94,8 +111,8 @@ pub(super) fn confirms_step(exchange: &FirstExchange<'_>, details: &Details<'_>)
     }
     if !assured.is_empty() {
         let text = format!(
-            "If the publisher is {}, it uses confirms or transactions on {label}. Check that it \
-             waits for the broker's answer, and publishes again after a failure.",
+            "If the publisher is on {}, it uses confirms or transactions. Check that it waits for \
+             the broker's answer, and publishes again after a failure.{doubt}",
             describe_connections(assured.iter().map(|channel| &channel.connection)),
         );
         return NextStep::new(Suspicion::Lowered, text);

@@ -5,6 +5,7 @@
 use std::collections::HashSet;
 
 use super::{Risk, RiskCause};
+use crate::analysis::explain::Question;
 use crate::analysis::explain::journey::{Ending, Itinerary, Stay, Via};
 use crate::model::clients::{Consumer, QueueActivity};
 use crate::model::queue_type::QueueType;
@@ -27,9 +28,9 @@ pub(super) struct ReachedQueue<'e, 'a> {
 /// that the snapshot does not hold is left out.
 pub(super) fn reached_queues<'e, 'a>(
     itinerary: &'e Itinerary<'e, 'a>,
-    home_vhost: &[u8],
+    question: &Question<'_>,
 ) -> Vec<ReachedQueue<'e, 'a>> {
-    let reaches_intended = itinerary.stays.iter().any(|stay| stay.is_intended);
+    let names_no_queue = question.intended.is_none();
     let mut seen = HashSet::new();
     let mut queues = Vec::new();
     for stay in intended_path_first(&itinerary.stays) {
@@ -45,8 +46,8 @@ pub(super) fn reached_queues<'e, 'a>(
                 stay,
                 queue,
                 settings,
-                label: label(stay, home_vhost),
-                is_asked_about: stay.is_intended || (!reaches_intended && stay.is_certain),
+                label: label(stay, question.vhost),
+                is_asked_about: stay.is_intended || (names_no_queue && stay.is_certain),
             });
         }
     }

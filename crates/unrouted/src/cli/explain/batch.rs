@@ -1,7 +1,9 @@
 //! `explain --batch`: reads messages from a file, and answers each line as it comes.
 
 use std::collections::BTreeSet;
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::Path;
 
 use anyhow::Result;
 use serde_json::json;
@@ -183,6 +185,17 @@ impl QuestionLine<'_> {
             intended: queue.or(default_queue),
         }
     }
+}
+
+/// Whether a batch is a file in whose first lines no field is called `queue`. A pipe can be read
+/// only once, so it may always name a queue.
+pub(super) fn seems_to_name_no_queue(path: &Path) -> bool {
+    const BYTES_LOOKED_AT: u64 = 64 * 1024;
+    let mut start = Vec::new();
+    let mut read_start = |file: File| file.take(BYTES_LOOKED_AT).read_to_end(&mut start);
+    path.is_file()
+        && File::open(path).and_then(&mut read_start).is_ok()
+        && !String::from_utf8_lossy(&start).contains("queue")
 }
 
 fn has_any(details: &Details<'_>) -> bool {

@@ -144,14 +144,14 @@ impl Explain {
 impl ExplainCommand {
     async fn run(&self) -> Result<Exit> {
         let mut past = self.open_history()?;
-        let snapshot = self.read_present(past.as_ref()).await?;
+        let neighbours = Neighbours::of(&self.source)?;
+        let snapshot = self.read_present(past.as_ref(), &neighbours).await?;
         let vhost = self.choose_vhost(snapshot.as_ref(), past.as_mut())?;
         let mut is_complete = true;
         if let Some(snapshot) = &snapshot {
             print_gaps_and_notes(snapshot, &vhost);
             is_complete = !has_gaps(snapshot, Scope::everything().in_vhost(&vhost));
         }
-        let neighbours = Neighbours::of(&self.source)?;
         let mut answerer = Answerer::new(snapshot.as_ref(), &neighbours, past, self.time);
 
         if let Some(path) = &self.batch {
@@ -199,14 +199,24 @@ impl ExplainCommand {
 
     /// The source as it is now. `None` if only the history is used: with `--at`, with `--history`
     /// and no named source, or when the source cannot be read and there is a history.
-    async fn read_present(&self, past: Option<&Past>) -> Result<Option<Snapshot>> {
+    async fn read_present(
+        &self,
+        past: Option<&Past>,
+        neighbours: &Neighbours,
+    ) -> Result<Option<Snapshot>> {
         let only_history_is_named =
             past.is_some() && self.history.is_given() && !self.source.is_named();
         if self.time.is_some() || only_history_is_named {
             return Ok(None);
         }
-        // Every vhost is read, because the exchange that was meant may be in another one.
-        match self.source.snapshot_of_all_vhosts().await {
+        // Every vhost is read, because the journey, or the exchange that was meant, may be in
+        // another one. A link that another cluster declares shows only as a consumer.
+        let result = if self.is_plain_batch() && !neighbours.has_unread() {
+            self.source.snapshot_of_all_vhosts().await
+        } else {
+            self.source.snapshot_with_clients(None).await
+        };
+        match result {
             Ok(snapshot) => Ok(Some(snapshot)),
             Err(error) if past.is_some() => {
                 let why = describe(&error);
@@ -221,6 +231,15 @@ impl ExplainCommand {
             }
             Err(error) => Err(error),
         }
+    }
+
+    /// Whether this is a batch whose answers need no list of clients, which is slow to read.
+    fn is_plain_batch(&self) -> bool {
+        self.intended.is_none()
+            && self
+                .batch
+                .as_deref()
+                .is_some_and(batch::seems_to_name_no_queue)
     }
 
     /// The vhost that the user chose, or else the default of the snapshot or of the history.

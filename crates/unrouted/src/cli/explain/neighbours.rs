@@ -158,7 +158,7 @@ impl Neighbour {
         let read = || -> Result<Snapshot> {
             let mut builder = tokio::runtime::Builder::new_current_thread();
             let runtime = builder.enable_all().build()?;
-            Ok(runtime.block_on(broker.snapshot(None, &|_| {}))?)
+            Ok(runtime.block_on(broker.snapshot_with_clients(None, &|_| {}))?)
         };
         let result = std::thread::scope(|scope| scope.spawn(read).join());
         result.map_err(|_| anyhow!("the thread that read it has stopped"))?

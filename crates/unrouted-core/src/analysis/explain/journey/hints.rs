@@ -28,6 +28,31 @@ impl<'e, 'a> Walk<'e, 'a> {
         hints
     }
 
+    /// Whether a copy is lost on what was meant to be its way to the intended queue.
+    pub(super) fn is_lost_on_its_way(&self) -> bool {
+        let Some(goal) = &self.goal else {
+            return false;
+        };
+        let queue = Destination::queue(goal.queue.clone());
+        self.events.iter().any(|event| {
+            let router = &event.place.prepared.router;
+            let message = &event.traveller.message;
+            let (exchange, key) = match (&event.reason, event.queue()) {
+                (Some(Reason::NoMatch | Reason::DeadBinding), _) => (&message.exchange, None),
+                (Some(Reason::QueueDeleted { .. }), Some(deleted)) => {
+                    let Some(target) = router.dead_letter_target(deleted) else {
+                        return false;
+                    };
+                    (target.exchange, target.key)
+                }
+                _ => return false,
+            };
+            let sources = router.bindings_to(&queue).iter().map(|(source, _)| *source);
+            let names_it = exchange.is_empty() && key == Some(&goal.queue);
+            goal.is_in(event.place) && (names_it || router.upstream(sources).contains(exchange))
+        })
+    }
+
     pub(super) fn describe_goal(&self, goal: &Goal) -> String {
         match &goal.vhost {
             Some(vhost) if vhost != self.home.vhost() => {

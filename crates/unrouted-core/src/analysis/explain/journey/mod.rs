@@ -155,6 +155,12 @@ impl Followed<'_, '_> {
             return;
         }
         let mut hints = walk.hints(outcome);
+        if walk.is_lost_on_its_way() {
+            // A second way would skip the first, and bring the message twice once that is fixed.
+            explanation
+                .hints
+                .retain(|hint| !hint.kind().is_some_and(suggests_another_way));
+        }
         if !walk.may_reach_goal() && outcome != JourneyOutcome::Undecided {
             hints.extend(walk.no_way_to_vhost());
         }
@@ -176,6 +182,13 @@ impl Followed<'_, '_> {
             explanation.hints = hints;
         }
     }
+}
+
+fn suggests_another_way(cause: HintCause) -> bool {
+    matches!(
+        cause,
+        HintCause::NotBound | HintCause::DefaultExchange | HintCause::OnlyDeadLettered
+    )
 }
 
 /// A file lacks the queues that links bind for themselves. On the broker, such a queue makes the

@@ -75,7 +75,7 @@ impl<'e, 'a> Walk<'e, 'a> {
     }
 
     /// Whether the copy stays in a queue whatever else happens, or is in the care of a running link.
-    fn is_safe(&self, index: usize, event: &Event<'_, '_>) -> bool {
+    pub(super) fn is_safe(&self, index: usize, event: &Event<'_, '_>) -> bool {
         // An event's first child stands right after it.
         let next = self.events.get(index + 1);
         let may_be_taken =

@@ -196,17 +196,30 @@ impl<'e, 'a> Walk<'e, 'a> {
     }
 
     fn describe_ends(&self) -> String {
-        let rests = |event: &Event<'_, '_>| event.ending == Some(Ending::Rests);
-        let is_choice = self
-            .events
-            .iter()
-            .any(|event| rests(event) && !event.is_certain);
-        let ends = self.distinct(|event| rests(event).then(|| self.describe_arrival(event)));
+        let mut certain = Vec::new();
+        let mut possible = Vec::new();
+        let mut seen = BTreeSet::new();
+        for (index, event) in self.events.iter().enumerate() {
+            if event.ending != Some(Ending::Rests) {
+                continue;
+            }
+            let end = self.describe_arrival(event);
+            let is_certain = event.is_certain && self.is_safe(index, event);
+            if seen.insert((is_certain, end.clone())) {
+                let ends = if is_certain {
+                    &mut certain
+                } else {
+                    &mut possible
+                };
+                ends.push(end);
+            }
+        }
         let mut clauses = Vec::new();
-        if is_choice {
-            clauses.push(format!("it ends in {}", list_or(ends)));
-        } else if !ends.is_empty() {
-            clauses.push(format!("it ends in {}", list(ends)));
+        if !certain.is_empty() {
+            clauses.push(format!("it ends in {}", list(certain)));
+        }
+        if !possible.is_empty() {
+            clauses.push(format!("it may end in {}", list_or(possible)));
         }
         if let Some(departures) = self.describe_departures() {
             clauses.push(format!("{departures}, which was not examined"));

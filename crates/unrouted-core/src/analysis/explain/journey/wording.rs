@@ -181,11 +181,11 @@ fn describe_death(death: Death<'_>, within: &str) -> String {
 fn describe_stay(event: &Event<'_, '_>) -> Option<String> {
     Some(match event.reason.as_ref()? {
         Reason::QueueRejects if event.ending == Some(Ending::Held) => {
-            "that queue rejects new messages now, so the message is sent again until it has room \
+            "the queue rejects new messages now, so the message is sent again until it has room \
              or is back"
                 .into()
         }
-        Reason::QueueRejects => "that queue rejects new messages now".into(),
+        Reason::QueueRejects => "the queue rejects new messages now".into(),
         Reason::KeepsNothing(death) => format!(
             "no consumer is there, so the message {} and is dropped",
             describe_death(*death, "")
@@ -195,7 +195,7 @@ fn describe_stay(event: &Event<'_, '_>) -> Option<String> {
             set_by,
             death,
         } => format!(
-            "that queue is deleted after {} without a consumer ({}), before the message {}. A \
+            "the queue is deleted after {} without a consumer ({}), before the message {}. A \
              deleted queue dead-letters nothing, so its messages go with it",
             milliseconds(*idle_ms),
             EXPIRES.cite(idle_ms, *set_by),
@@ -226,7 +226,7 @@ fn describe_landing(event: &Event<'_, '_>) -> String {
     let is_default_exchange = event.traveller.message.exchange.is_empty();
     let problem = match reason {
         Reason::NoMatch if is_default_exchange => ", but no queue has that name".into(),
-        Reason::NoMatch => ", which leads to no queue from there".into(),
+        Reason::NoMatch => ", but no binding leads it to a queue".into(),
         Reason::DeadBinding => {
             ", but the binding for that is missing from the routing tables".into()
         }

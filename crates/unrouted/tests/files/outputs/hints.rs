@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::{manual, with_alarm, with_partition, with_queue_down};
+use crate::journeys::{delay, export, shovel, with_state};
 use crate::support::{Run, data, read, set, text, unrouted};
 use crate::topology::on_topology;
 
@@ -167,6 +168,66 @@ fn troubled_clusters() -> Vec<Run> {
     runs
 }
 
+fn failed_journeys() -> Vec<Run> {
+    let topology = export(&[
+        (
+            "/",
+            json!([
+                ["x", "jobs", "direct"],
+                ["x", "up", "direct"],
+                ["b", "jobs", "work", "work"],
+                ["q", "wait", delay(5000, "jobs", None)],
+                ["q", "stuck"],
+                ["q", "outbox"],
+                ["q", "export"],
+                [
+                    "shovel",
+                    "a-broken",
+                    shovel(json!({"src-queue": "stuck", "dest-queue": "work"}))
+                ],
+                [
+                    "shovel",
+                    "keeps-key",
+                    shovel(json!({"src-queue": "outbox", "dest-exchange": "jobs"}))
+                ],
+                [
+                    "shovel",
+                    "to-eu",
+                    shovel(
+                        json!({"src-queue": "export", "dest-uri": "amqp://eu.example.com", "dest-queue": "inbox"})
+                    )
+                ],
+            ]),
+        ),
+        (
+            "down",
+            json!([
+                ["x", "up", "direct"],
+                ["b", "up", "copies", "other"],
+                ["upstream", "main", {"uri": "amqp:///%2F"}],
+                ["p", "federate", "^up$", 0, {"federation-upstream": "main"}],
+            ]),
+        ),
+    ]);
+    let snapshot = with_state(&topology, "/", |vhost| {
+        let status = json!({"down": {"error": "the connection was refused"}});
+        vhost["links"]["shovels"][0]["status"] = status;
+    });
+    let questions = [
+        meant_for("work", "", "wait"),
+        meant_for("work", "", "stuck"),
+        meant_for("work", "", "outbox"),
+        meant_for("inbox", "", "export"),
+        meant_for("copies", "up", "k"),
+        json!({"vhost": "down", "exchange": "up", "routing_key": "k", "queue": "work"}),
+    ];
+    let source = || unrouted("explain --from -").stdin(snapshot.to_string());
+    questions
+        .iter()
+        .map(|question| ask(source(), question))
+        .collect()
+}
+
 /// The causes in the manual's table.
 fn documented_causes() -> BTreeSet<String> {
     let page = manual("hints.md");
@@ -189,6 +250,7 @@ fn the_wording_of_each_hint() {
         failed_fallbacks(),
         wrong_routing_tables(),
         troubled_clusters(),
+        failed_journeys(),
     ];
     let mut first_of_each = BTreeMap::new();
     for run in runs.into_iter().flatten() {

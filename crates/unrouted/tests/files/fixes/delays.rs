@@ -87,6 +87,30 @@ fn no_fix_opens_a_second_way_beside_a_shovel_or_a_delay_queue() {
     }
 }
 
+#[test]
+fn a_corrected_key_is_no_fix_if_the_queue_then_gets_the_message_twice() {
+    let offers_the_key = |delayed_copy_goes_to| {
+        let delay = json!({
+            "message-ttl": 5000,
+            "dead-letter-exchange": "",
+            "dead-letter-routing-key": delayed_copy_goes_to,
+        });
+        let topology = json!([
+            ["q", "audit"],
+            ["b", "amq.topic", "work", "orders.*"],
+            ["b", "amq.topic", "wait", "#.new"],
+            ["p", "delay", "^wait$", 0, delay],
+        ]);
+        let hints = Hints::for_miss(&topology, "amq.topic --routing-key orders-new --queue work");
+        hints
+            .fixes()
+            .iter()
+            .any(|fix| fix.starts_with("publish with key \"orders.new\""))
+    };
+    assert!(offers_the_key("audit"));
+    assert!(!offers_the_key("work"));
+}
+
 /// Key "later" waits in queue "wait", whose dead letters go to exchange "due" with this key.
 fn delay_before_work(dead_letter_key: &str) -> Value {
     let delay = json!({

@@ -34,6 +34,35 @@ fn an_unrelated_binding_is_no_fix() {
 }
 
 #[test]
+fn a_queues_name_is_a_fix_only_where_keys_are_addresses() {
+    let first_fix = |exchange| {
+        let topology = json!([["b", exchange, "news", "news"]]);
+        let arguments = format!("{exchange} --routing-key devices/7/cmd/reboot --queue news");
+        Hints::for_miss(&topology, &arguments).fixes()[0].to_owned()
+    };
+    assert!(first_fix("amq.topic").starts_with("bind"));
+    assert_eq!(first_fix("amq.direct"), "publish with key \"news\"");
+}
+
+#[test]
+fn no_fix_binds_a_clients_queue_or_goes_around_a_hash_exchange() {
+    let topology = json!([
+        ["b", "amq.topic", "mqtt-subscription-dev7qos1", "devices.7"],
+        ["x", "ring", "x-consistent-hash"],
+        ["b", "ring", "shard-a", "1"],
+        ["b", "ring", "shard-b", "1"],
+    ]);
+    Hints::for_miss(
+        &topology,
+        "amq.topic --routing-key k --queue mqtt-subscription-dev7qos1",
+    )
+    .start_with("no-matching-binding", &["One client owns"])
+    .have_no_fix();
+    let hints = Hints::for_miss(&topology, "amq.topic --routing-key k --queue shard-a");
+    assert_eq!(hints.fixes(), ["publish to exchange \"ring\""]);
+}
+
+#[test]
 fn the_bound_keys_are_listed_by_likeness() {
     let topology = topic_bindings(&["a", "b", "c", "d", "e", "f", "zone.cmd.stop.now"]);
     Hints::for_miss(&topology, "amq.topic --routing-key devices/7/cmd/reboot")

@@ -219,7 +219,9 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
         let says_nothing = key.is_empty()
             || key == context.message.exchange
             || Some(key) == context.question.intended;
-        let names_intended = Some(&binding.key[..]) == context.question.intended;
+        // In a topic exchange a key is a subject, even if a queue has the same name.
+        let names_intended = self.hop.kind == Some(ExchangeType::Direct)
+            && Some(&binding.key[..]) == context.question.intended;
         if !says_nothing && !names_intended {
             return None;
         }

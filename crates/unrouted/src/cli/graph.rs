@@ -8,12 +8,12 @@ use unrouted_core::{Graph, GraphOptions, Name, Scope, Snapshot};
 use super::verdict::report_gaps;
 use crate::exit::Exit;
 use crate::render;
-use crate::source::SourceOptions;
+use crate::source::{SourceKind, SourceOptions};
 
 /// A picture with more arrows than this is hard to read.
 const MAX_READABLE_ARROWS: usize = 400;
 
-/// Draw the exchanges, queues and bindings of one vhost, from left to right
+/// Draw the exchanges, queues, bindings and links of one vhost, from left to right
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   unrouted graph --from definitions.json --through orders > orders.svg")]
@@ -48,7 +48,12 @@ enum GraphFormat {
 impl DrawGraph {
     pub(super) async fn run(self) -> Result<Exit> {
         let source = self.source.resolve()?;
-        let snapshot = source.snapshot().await?;
+        // Federation is declared in the downstream's vhost. A live upstream shows the link by its
+        // own queue, but a file need not.
+        let snapshot = match source.kind {
+            SourceKind::Files(_) => source.snapshot_of_all_vhosts().await?,
+            SourceKind::Live(_) => source.snapshot().await?,
+        };
         let vhost = source.chosen_vhost(&snapshot);
         if let Err(error) = snapshot.vhost(&vhost) {
             bail!("{error}. A graph shows one vhost: choose it with --vhost");
@@ -59,7 +64,9 @@ impl DrawGraph {
         options.built_ins = self.include_built_in;
         let graph = Graph::new(&snapshot, &vhost, &options)?;
 
-        note_other_vhosts(&snapshot, &vhost);
+        if source.vhost.is_none() {
+            note_other_vhosts(&snapshot, &vhost);
+        }
         note_if_too_large(&graph);
         let drawing = match self.format {
             GraphFormat::Svg => graph.svg(),
@@ -80,7 +87,7 @@ fn note_other_vhosts(snapshot: &Snapshot, vhost: &Name) {
         .collect();
     if !others.is_empty() {
         let note = format!(
-            "this graph shows only vhost {vhost}, because vhosts are never combined. To draw {}, \
+            "this graph shows only vhost {vhost}, and the other ends of its links. To draw {}, \
              use --vhost.",
             list_or(others)
         );

@@ -122,7 +122,7 @@ fn vhosts_are_never_combined() {
         .stdin(two_vhosts("/"))
         .run()
         .exits(0)
-        .says(&["never combined"]);
+        .says(&["shows only vhost \"/\""]);
     assert!(!drawn.stdout.contains("there"));
 }
 

@@ -266,6 +266,11 @@ impl<'a> Explainer<'a> {
         self.snapshot
     }
 
+    /// Whether answers must not name this vhost, or anything in it.
+    pub(crate) fn hides(&self, vhost: &[u8]) -> bool {
+        self.is_restricted && !self.vhosts.contains_key(vhost)
+    }
+
     fn visible_vhosts(&self) -> impl Iterator<Item = (&'a Name, &'a Vhost)> {
         let vhosts = self.snapshot.vhosts.iter();
         vhosts.filter(|(name, _)| self.vhosts.contains_key(&***name))

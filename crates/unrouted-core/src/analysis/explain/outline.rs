@@ -17,6 +17,7 @@ use crate::routing::route::{Message, Router};
 /// One vhost's topology, with its policies applied and its dead bindings known.
 #[derive(Clone, Copy)]
 pub struct Outline<'o, 'a> {
+    pub(in crate::analysis) explainer: &'o Explainer<'a>,
     pub(in crate::analysis) prepared: &'o PreparedVhost<'a>,
 }
 
@@ -36,7 +37,10 @@ impl<'a> Explainer<'a> {
     /// `None` if this explainer does not have the vhost.
     pub fn outline(&self, vhost: &[u8]) -> Option<Outline<'_, 'a>> {
         let prepared = self.prepared(vhost)?;
-        Some(Outline { prepared })
+        Some(Outline {
+            explainer: self,
+            prepared,
+        })
     }
 }
 

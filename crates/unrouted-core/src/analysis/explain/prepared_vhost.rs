@@ -89,7 +89,7 @@ impl<'a> PreparedVhost<'a> {
     }
 
     /// One overlay for each way in which nodes route. There is always at least one.
-    pub(super) fn overlays(&self) -> Vec<&Overlay> {
+    pub(crate) fn overlays(&self) -> Vec<&Overlay> {
         if self.node_groups.is_empty() {
             return vec![&DECLARED];
         }

@@ -8,16 +8,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::columns::assign_columns;
 use super::edges::{EdgeFinder, OutgoingEdge};
-use super::{EdgeKind, Graph, GraphEdge, GraphOptions, NoSuchObject, Vertex};
+use super::links::LinkEdges;
+use super::{EdgeKind, Graph, GraphEdge, GraphObject, GraphOptions, NoSuchObject, Vertex};
+use crate::analysis::explain::Outline;
 use crate::analysis::explain::prepared_vhost::PreparedVhost;
 use crate::analysis::explain::trace::Trace;
 use crate::model::name::Name;
 use crate::model::queue_type::QueueType;
 use crate::model::topology::{Destination, Vhost};
 use crate::model::value::Table;
+use crate::routing::links::LinkIndex;
 
 pub(super) struct GraphBuilder<'g, 'a> {
     prepared: &'g PreparedVhost<'a>,
+    links: &'g LinkIndex<'a>,
+    link_edges: LinkEdges,
     options: &'g GraphOptions,
     trace: Option<&'g Trace>,
     /// The object that `options.through` names.
@@ -27,10 +32,11 @@ pub(super) struct GraphBuilder<'g, 'a> {
 
 impl<'g, 'a> GraphBuilder<'g, 'a> {
     pub(super) fn new(
-        prepared: &'g PreparedVhost<'a>,
+        outline: Outline<'g, 'a>,
         options: &'g GraphOptions,
         trace: Option<&'g Trace>,
     ) -> Result<Self, NoSuchObject> {
+        let prepared = outline.prepared;
         let start = match &options.through {
             Some(name) => Some(find_start(prepared, name)?),
             None => None,
@@ -38,6 +44,8 @@ impl<'g, 'a> GraphBuilder<'g, 'a> {
         let starts_at_default_exchange = start == Some(Destination::exchange(""));
         Ok(Self {
             prepared,
+            links: outline.explainer.links(),
+            link_edges: LinkEdges::new(outline.explainer, prepared),
             options,
             trace,
             start,
@@ -50,7 +58,7 @@ impl<'g, 'a> GraphBuilder<'g, 'a> {
         let mut objects = self.first_objects();
         let outgoing_edges = self.follow_edges(&mut objects, max_size)?;
 
-        let positions: BTreeMap<&Destination, usize> = objects.iter().zip(0..).collect();
+        let positions: BTreeMap<&GraphObject, usize> = objects.iter().zip(0..).collect();
         let mut vertices: Vec<Vertex> = objects.iter().map(|object| self.vertex(object)).collect();
         let mut edges = Vec::new();
         for edge in outgoing_edges {
@@ -75,15 +83,18 @@ impl<'g, 'a> GraphBuilder<'g, 'a> {
             vertices,
             edges,
         };
-        let start = self.start.as_ref().map(|start| positions[start]);
+        let start = self
+            .start
+            .clone()
+            .map(|start| positions[&GraphObject::from(start)]);
         assign_columns(&mut graph, start);
         Some(graph)
     }
 
     /// The object to start from, or else every object that the options include.
-    fn first_objects(&self) -> BTreeSet<Destination> {
+    fn first_objects(&self) -> BTreeSet<GraphObject> {
         if let Some(start) = &self.start {
-            return BTreeSet::from([start.clone()]);
+            return BTreeSet::from([start.clone().into()]);
         }
         let vhost = self.prepared.topology();
         let mut objects = BTreeSet::new();
@@ -98,14 +109,15 @@ impl<'g, 'a> GraphBuilder<'g, 'a> {
         }
         objects.extend(vhost.queues.keys().cloned().map(Destination::queue));
         objects.retain(|object| self.is_shown(object));
-        objects
+        let objects = objects.into_iter().map(GraphObject::from);
+        objects.chain(self.link_edges.starts().cloned()).collect()
     }
 
     /// Adds everything that `objects` lead to, and returns the edges on the way.
     /// Gives up as soon as there are more than `max_size` of either.
     fn follow_edges(
         &self,
-        objects: &mut BTreeSet<Destination>,
+        objects: &mut BTreeSet<GraphObject>,
         max_size: usize,
     ) -> Option<Vec<OutgoingEdge>> {
         let finder = EdgeFinder {
@@ -114,12 +126,20 @@ impl<'g, 'a> GraphBuilder<'g, 'a> {
             trace: self.trace,
             only_traced: self.options.only_the_path,
         };
-        let mut pending: Vec<Destination> = objects.iter().rev().cloned().collect();
+        let mut pending: Vec<GraphObject> = objects.iter().rev().cloned().collect();
         let mut edges = Vec::new();
         while let Some(object) = pending.pop() {
-            let shown = finder
-                .edges_from(&object)
-                .filter(|edge| edge.is_traced || self.is_shown(&edge.to));
+            let within_vhost = object
+                .local()
+                .into_iter()
+                .flat_map(|object| finder.edges_from(object))
+                .filter(|edge| edge.is_traced || self.is_shown(&edge.to.destination));
+            let links = if self.options.only_the_path {
+                &[]
+            } else {
+                self.link_edges.starting_at(&object)
+            };
+            let shown = within_vhost.chain(links.iter().cloned());
             // One edge more than the limit is enough to show that the graph is too large.
             for edge in shown.take(max_size.saturating_add(1)) {
                 if objects.insert(edge.to.clone()) {
@@ -133,26 +153,47 @@ impl<'g, 'a> GraphBuilder<'g, 'a> {
         }
         edges.sort_by(|left, right| {
             let exchanges_first = left.from.is_queue().cmp(&right.from.is_queue());
-            exchanges_first.then(left.from.name.cmp(&right.from.name))
+            exchanges_first.then(left.from.cmp(&right.from))
         });
         Some(edges)
     }
 
     /// The default exchange has its own option. A built-in object is shown only if the options ask
-    /// for built-ins, or if the graph starts there. Everything else is shown.
+    /// for built-ins, or if the graph or a link starts or ends there. Everything else is shown.
     fn is_shown(&self, object: &Destination) -> bool {
         if object.name.is_empty() {
             return self.shows_default_exchange;
         }
-        self.options.built_ins
+        let vhost = self.prepared.topology();
+        let is_hidden = is_built_in(vhost, object)
+            || self.links.is_own_object(self.prepared.name, vhost, object);
+        !is_hidden
+            || self.options.built_ins
             || self.start.as_ref() == Some(object)
-            || !is_built_in(self.prepared.topology(), object)
+            || self.link_edges.has_end_at(object)
     }
 
-    fn vertex(&self, object: &Destination) -> Vertex {
+    fn vertex(&self, object: &GraphObject) -> Vertex {
+        match &object.elsewhere {
+            None => self.local_vertex(&object.destination),
+            Some(site) => Vertex {
+                object: object.clone(),
+                caption: site.clone(),
+                missing: false,
+                column: 0,
+                is_traced: false,
+            },
+        }
+    }
+
+    fn local_vertex(&self, object: &Destination) -> Vertex {
         let router = &self.prepared.router;
-        let missing = !router.leads_somewhere(object);
-        let caption = if missing {
+        let is_absent = !router.leads_somewhere(object);
+        let is_left_to_shovel = is_absent && self.link_edges.is_declared_by_shovel(object);
+        let missing = is_absent && !is_left_to_shovel;
+        let caption = if is_left_to_shovel {
+            "queue, to be declared by a shovel".into()
+        } else if missing {
             format!("missing {}", object.kind.as_str())
         } else if object.is_queue() {
             self.queue_caption(&object.name)
@@ -161,7 +202,7 @@ impl<'g, 'a> GraphBuilder<'g, 'a> {
         };
         let is_published_to = |trace: &Trace| !object.is_queue() && trace.exchange == object.name;
         Vertex {
-            object: object.clone(),
+            object: object.clone().into(),
             caption,
             missing,
             column: 0,
@@ -235,11 +276,8 @@ fn is_built_in(vhost: &Vhost, object: &Destination) -> bool {
     if name.starts_with(b"amq.") && !bindings.any(|binding| binding.destination.is_queue()) {
         return true;
     }
-    vhost.exchange(name).is_some_and(|exchange| {
-        let type_name = exchange.type_name.as_ref();
-        type_name.is_some_and(|type_name| type_name == "x-federation-upstream")
-            || has_internal_purpose(exchange.arguments.as_ref())
-    })
+    let exchange = vhost.exchange(name);
+    exchange.is_some_and(|exchange| has_internal_purpose(exchange.arguments.as_ref()))
 }
 
 fn has_internal_purpose(arguments: Option<&Table>) -> bool {

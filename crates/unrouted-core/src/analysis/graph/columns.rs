@@ -62,7 +62,8 @@ fn edges_by_importance(graph: &Graph, start: Option<usize>) -> Vec<usize> {
         let kind_order = match edge.kind {
             EdgeKind::Binding | EdgeKind::DeadBinding => 0,
             EdgeKind::Alternate => 1,
-            EdgeKind::DeadLetter => 2,
+            EdgeKind::Shovel | EdgeKind::Federation | EdgeKind::DownLink => 2,
+            EdgeKind::DeadLetter => 3,
         };
         let leaves_start = Some(edge.from) == start;
         let source_has_predecessor = targets.contains(&edge.from);

@@ -48,9 +48,11 @@ fn vertex_line(id: usize, vertex: &Vertex) -> String {
 fn edge_line(edge: &GraphEdge) -> String {
     let line_style = match edge.kind {
         EdgeKind::Binding => "solid",
-        EdgeKind::DeadBinding => "bold",
+        EdgeKind::DeadBinding | EdgeKind::Shovel => "bold",
         EdgeKind::Alternate => "dashed",
         EdgeKind::DeadLetter => "dotted",
+        EdgeKind::Federation => "\"bold,dashed\"",
+        EdgeKind::DownLink => "\"bold,dotted\"",
     };
     let mut attributes = Vec::new();
     if !edge.label.is_empty() {

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use super::EdgeKind;
+use super::{EdgeKind, GraphObject};
 use crate::analysis::explain::prepared_vhost::PreparedVhost;
 use crate::analysis::explain::trace::{HopStep, Trace};
 use crate::model::name::Name;
@@ -15,9 +15,10 @@ use crate::model::topology::{Binding, Destination, ExchangeType};
 const DEFAULT_EXCHANGE: &str = "";
 
 /// An edge whose ends have no positions in a graph yet.
+#[derive(Clone)]
 pub(super) struct OutgoingEdge {
-    pub(super) from: Destination,
-    pub(super) to: Destination,
+    pub(super) from: GraphObject,
+    pub(super) to: GraphObject,
     pub(super) kind: EdgeKind,
     pub(super) label: String,
     pub(super) is_traced: bool,
@@ -41,11 +42,14 @@ impl<'p> EdgeFinder<'p, '_> {
         let name = &object.name;
         let edges: Box<dyn Iterator<Item = OutgoingEdge>> = if object.is_queue() {
             Box::new(self.dead_letter_edge(name).into_iter())
-        } else if name == DEFAULT_EXCHANGE {
-            Box::new(self.default_exchange_edges())
-        } else {
+        } else if name != DEFAULT_EXCHANGE {
             let bindings = self.binding_edges(name.clone());
             Box::new(bindings.chain(self.alternate_edge(name)))
+        } else if self.shows_default_exchange {
+            Box::new(self.default_exchange_edges())
+        } else {
+            // A shovel publishes to the default exchange, whose own edges were not asked for.
+            Box::new(std::iter::empty())
         };
         Box::new(edges.filter(|edge| edge.is_traced || !self.only_traced))
     }
@@ -93,8 +97,8 @@ impl<'p> EdgeFinder<'p, '_> {
             label = format!("{label} (dead)").trim_start().into();
         }
         OutgoingEdge {
-            from: Destination::exchange(source.clone()),
-            to: binding.destination.clone(),
+            from: Destination::exchange(source.clone()).into(),
+            to: binding.destination.clone().into(),
             kind,
             label,
             is_traced: false,
@@ -105,8 +109,8 @@ impl<'p> EdgeFinder<'p, '_> {
         let (alternate, _) = self.prepared.router.alternate(exchange).name()?;
         let hops = self.hops_through(exchange);
         Some(OutgoingEdge {
-            from: Destination::exchange(exchange.clone()),
-            to: Destination::exchange(alternate.clone()),
+            from: Destination::exchange(exchange.clone()).into(),
+            to: Destination::exchange(alternate.clone()).into(),
             kind: EdgeKind::Alternate,
             label: "alternate".into(),
             is_traced: hops.iter().any(|hop| hop.alternate.is_some()),
@@ -129,8 +133,8 @@ impl<'p> EdgeFinder<'p, '_> {
             .queues
             .keys()
             .map(|name| OutgoingEdge {
-                from: Destination::exchange(DEFAULT_EXCHANGE),
-                to: Destination::queue(name.clone()),
+                from: Destination::exchange(DEFAULT_EXCHANGE).into(),
+                to: Destination::queue(name.clone()).into(),
                 kind: EdgeKind::Binding,
                 label: name.bare(),
                 is_traced: reached.iter().any(|queue| queue.name == *name),
@@ -140,8 +144,8 @@ impl<'p> EdgeFinder<'p, '_> {
     fn dead_letter_edge(&self, queue: &Name) -> Option<OutgoingEdge> {
         let target = self.prepared.router.dead_letter_target(queue)?;
         let mut edge = OutgoingEdge {
-            from: Destination::queue(queue.clone()),
-            to: Destination::exchange(target.exchange.clone()),
+            from: Destination::queue(queue.clone()).into(),
+            to: Destination::exchange(target.exchange.clone()).into(),
             kind: EdgeKind::DeadLetter,
             label: "dead letters".into(),
             is_traced: false,
@@ -149,7 +153,7 @@ impl<'p> EdgeFinder<'p, '_> {
         if let Some(key) = target.key {
             if target.exchange == DEFAULT_EXCHANGE && !self.shows_default_exchange {
                 // The edge skips the hidden default exchange, and goes to the key's queue.
-                edge.to = Destination::queue(key.clone());
+                edge.to = Destination::queue(key.clone()).into();
             } else {
                 edge.label = format!("dead letters: {}", key_label(key));
             }
@@ -158,7 +162,7 @@ impl<'p> EdgeFinder<'p, '_> {
     }
 }
 
-fn key_label(key: &Name) -> String {
+pub(super) fn key_label(key: &Name) -> String {
     if key.is_empty() {
         "(empty key)".into()
     } else {

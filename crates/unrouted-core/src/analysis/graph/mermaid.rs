@@ -43,9 +43,10 @@ fn vertex_line(id: usize, vertex: &Vertex) -> String {
 fn edge_line(edge: &GraphEdge) -> String {
     let arrow = match edge.kind {
         EdgeKind::Binding => "-->",
-        EdgeKind::DeadBinding => "==x",
+        EdgeKind::DeadBinding | EdgeKind::DownLink => "==x",
         EdgeKind::Alternate => "-.->",
         EdgeKind::DeadLetter => "-.-o",
+        EdgeKind::Shovel | EdgeKind::Federation => "==>",
     };
     let GraphEdge { from, to, .. } = edge;
     if edge.label.is_empty() {

@@ -8,6 +8,7 @@ mod columns;
 mod dot;
 mod edges;
 mod layout;
+mod links;
 mod mermaid;
 mod order;
 mod slot;
@@ -15,9 +16,8 @@ mod spacing;
 mod style;
 mod svg;
 
-use crate::analysis::explain::Outline;
-use crate::analysis::explain::prepared_vhost::PreparedVhost;
 use crate::analysis::explain::trace::Trace;
+use crate::analysis::explain::{Explainer, Outline};
 use crate::model::name::Name;
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::Destination;
@@ -42,11 +42,41 @@ pub struct GraphOptions {
 #[error("{0}")]
 pub struct NoSuchObject(String);
 
-/// An exchange or a queue.
+/// An exchange or a queue of the graph's vhost, or one that a link leads to or from.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+struct GraphObject {
+    /// The other vhost or broker that the object is in, in words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    elsewhere: Option<String>,
+    #[serde(flatten)]
+    destination: Destination,
+}
+
+impl From<Destination> for GraphObject {
+    fn from(destination: Destination) -> Self {
+        Self {
+            elsewhere: None,
+            destination,
+        }
+    }
+}
+
+impl GraphObject {
+    /// `None` if the object is elsewhere.
+    fn local(&self) -> Option<&Destination> {
+        self.elsewhere.is_none().then_some(&self.destination)
+    }
+
+    fn is_queue(&self) -> bool {
+        self.destination.is_queue()
+    }
+}
+
+/// One box of the picture.
 #[derive(Debug, serde::Serialize)]
 struct Vertex {
     #[serde(flatten)]
-    object: Destination,
+    object: GraphObject,
     /// The small text under the name, such as "topic, internal".
     caption: String,
     /// An edge leads here, but the exchange or queue does not exist.
@@ -65,9 +95,13 @@ enum EdgeKind {
     DeadBinding,
     Alternate,
     DeadLetter,
+    Shovel,
+    Federation,
+    /// A shovel or a federation link that does not run.
+    DownLink,
 }
 
-/// A binding, or the way to an alternate or dead-letter exchange.
+/// A binding, a link, or the way to an alternate or dead-letter exchange.
 #[derive(Debug, serde::Serialize)]
 struct GraphEdge {
     /// A position in `Graph::vertices`.
@@ -84,8 +118,8 @@ struct GraphEdge {
     is_traced: bool,
 }
 
-/// Exchanges and queues in columns, with one edge for each binding, alternate exchange and
-/// dead-letter exchange.
+/// Exchanges and queues in columns, with one edge for each binding, alternate exchange,
+/// dead-letter exchange, shovel and federation link.
 #[derive(Debug, serde::Serialize)]
 pub struct Graph {
     vhost: Name,
@@ -100,26 +134,17 @@ impl Graph {
         name: &Name,
         options: &GraphOptions,
     ) -> Result<Self, NoSuchObject> {
-        let vhost = snapshot
+        snapshot
             .vhost(name)
             .map_err(|error| NoSuchObject(error.to_string()))?;
-        let prepared = PreparedVhost::new(snapshot, name, vhost);
-        let graph = Self::of(&prepared, options, None, usize::MAX)?;
+        let explainer = Explainer::new(snapshot);
+        let outline = explainer.outline(name).expect("the snapshot has the vhost");
+        let graph = outline.graph(options, None, usize::MAX)?;
         graph.ok_or_else(|| {
             NoSuchObject(format!(
                 "vhost {name} is too large to draw. Draw only the part around one exchange or queue"
             ))
         })
-    }
-
-    /// `None` if the graph would have more than `max_size` edges or vertices.
-    fn of(
-        prepared: &PreparedVhost<'_>,
-        options: &GraphOptions,
-        trace: Option<&Trace>,
-        max_size: usize,
-    ) -> Result<Option<Self>, NoSuchObject> {
-        Ok(GraphBuilder::new(prepared, options, trace)?.build(max_size))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -141,17 +166,18 @@ impl Outline<'_, '_> {
         trace: Option<&Trace>,
         max_size: usize,
     ) -> Result<Option<Graph>, NoSuchObject> {
-        Graph::of(self.prepared, options, trace, max_size)
+        Ok(GraphBuilder::new(self, options, trace)?.build(max_size))
     }
 }
 
 impl Vertex {
     fn title(&self) -> String {
         // The empty name is the default exchange.
-        if self.object.name.is_empty() {
+        let name = &self.object.destination.name;
+        if name.is_empty() {
             "(default)".into()
         } else {
-            self.object.name.bare()
+            name.bare()
         }
     }
 }

@@ -24,11 +24,14 @@ pub(super) struct VertexStyle {
 }
 
 impl EdgeKind {
-    pub(super) const ALL: [Self; 4] = [
+    pub(super) const ALL: [Self; 7] = [
         Self::Binding,
         Self::DeadBinding,
         Self::Alternate,
         Self::DeadLetter,
+        Self::Shovel,
+        Self::Federation,
+        Self::DownLink,
     ];
 
     pub(super) fn style(self) -> EdgeStyle {
@@ -61,6 +64,27 @@ impl EdgeKind {
                 width: 1.3,
                 legend: "dead letters",
             },
+            Self::Shovel => EdgeStyle {
+                class: "shovel",
+                colour: "#0e7490",
+                dashes: "none",
+                width: 2.4,
+                legend: "shovel",
+            },
+            Self::Federation => EdgeStyle {
+                class: "federation",
+                colour: "#0e7490",
+                dashes: "12 4",
+                width: 2.4,
+                legend: "federation",
+            },
+            Self::DownLink => EdgeStyle {
+                class: "down",
+                colour: RED,
+                dashes: "3 5",
+                width: 2.4,
+                legend: "link that is down",
+            },
         }
     }
 }
@@ -73,6 +97,13 @@ impl Vertex {
                 fill: "#fef2f2",
                 border: RED,
                 corner_radius: 4,
+            }
+        } else if self.object.elsewhere.is_some() {
+            VertexStyle {
+                class: "elsewhere",
+                fill: "#f1f5f9",
+                border: "#64748b",
+                corner_radius: if self.object.is_queue() { 3 } else { 16 },
             }
         } else if self.object.is_queue() {
             VertexStyle {

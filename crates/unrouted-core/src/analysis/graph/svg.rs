@@ -56,7 +56,7 @@ impl Graph {
     }
 
     /// The graph as an element for a page that has its own styles and legend.
-    /// `link` gives the URL of each exchange and queue that exists.
+    /// `link` gives the URL of each exchange and queue that exists in the vhost.
     pub fn svg_for_a_page(&self, link: impl Fn(&Destination) -> String) -> String {
         let layout = GraphLayout::of(self, MARGIN);
         format!(
@@ -81,9 +81,9 @@ impl Graph {
         }
         for (vertex, stretch) in self.vertices.iter().zip(&layout.vertices) {
             let shape = vertex_shape(vertex, *stretch);
-            match link {
-                Some(link) if !vertex.missing => {
-                    let url = escape(&link(&vertex.object));
+            match (link, vertex.object.local()) {
+                (Some(link), Some(object)) if !vertex.missing => {
+                    let url = escape(&link(object));
                     svg += &format!(r#"<a href="{url}">{shape}</a>"#);
                 }
                 _ => svg += &shape,

@@ -248,6 +248,9 @@ fn legend() -> Markup {
             li .dead { "dead binding" }
             li .alternate { "alternate exchange" }
             li .dead-letter { "dead letters" }
+            li .shovel { "shovel" }
+            li .federation { "federation" }
+            li .down { "link that is down" }
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Questions about a snapshot. Each is answered with findings, an explanation or a picture.
 
+pub(crate) mod across_links;
 pub(crate) mod audit;
 pub(crate) mod bridge;
 pub(crate) mod check;

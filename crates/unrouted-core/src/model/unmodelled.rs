@@ -1,7 +1,7 @@
 //! How many shovels, federation upstreams and permissions each vhost has.
 //!
-//! No analysis looks at these objects, but a diff must say when some of them are gone. Only their
-//! counts are kept, because their definitions hold user names and passwords.
+//! A diff must say when some of them are gone. It does not compare permissions one by one, and
+//! snapshots of the first release hold only the counts of links.
 
 use std::collections::BTreeMap;
 
@@ -57,11 +57,17 @@ impl Unmodelled {
     }
 
     /// One gap (a question that cannot be decided) for each kind of which `vhost` has fewer in
-    /// `after` than in `self`. A kind is compared only if both list it.
-    pub(crate) fn losses(&self, after: &Self, vhost: &Name) -> Vec<Gap> {
+    /// `after` than in `self`. A kind is counted only if both list it, and `is_counted` accepts it.
+    pub(crate) fn losses(
+        &self,
+        after: &Self,
+        vhost: &Name,
+        is_counted: impl Fn(UnmodelledKind) -> bool,
+    ) -> Vec<Gap> {
         let mut gaps = Vec::new();
         for &kind in self.0.keys() {
-            if let Some(count_before) = self.count_in(kind, vhost)
+            if is_counted(kind)
+                && let Some(count_before) = self.count_in(kind, vhost)
                 && let Some(count_after) = after.count_in(kind, vhost)
                 && count_after < count_before
             {

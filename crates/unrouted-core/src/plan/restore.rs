@@ -63,6 +63,8 @@ enum Undeclarable {
     /// The exchange or the destination of a binding is missing.
     MissingEnd,
     Policy,
+    Link,
+    FederationObject,
 }
 
 impl Undeclarable {
@@ -98,6 +100,14 @@ impl Undeclarable {
             Self::Policy => {
                 "is missing, and a repair sets no policy, because a limit or a TTL can remove \
                  messages. Set the policy yourself"
+            }
+            Self::Link => {
+                "is missing, and a repair declares no link, because unrouted keeps no \
+                 credentials and a link starts to move messages at once. Declare it yourself"
+            }
+            Self::FederationObject => {
+                "is missing, and only its federation link can declare it. Check that link on the \
+                 downstream broker"
             }
         }
     }
@@ -182,13 +192,18 @@ impl RestoredVhost<'_> {
             Difference::Changed => return Err(Undeclarable::Differs),
             Difference::Removed => {}
         }
+        let target = difference.target();
+        if target.is_some_and(|target| self.expected.is_federation_object(&target)) {
+            return Err(Undeclarable::FederationObject);
+        }
         let name = &difference.name;
         let description = difference.subject();
         match (difference.object, &difference.binding) {
             (Object::Exchange, _) => self.declare_exchange(name, description),
             (Object::Queue, _) => self.declare_queue(name, description),
             (_, Some(binding)) => self.declare_binding(name, binding, description),
-            (_, None) => Err(Undeclarable::Policy),
+            (Object::Policy | Object::OperatorPolicy, None) => Err(Undeclarable::Policy),
+            (_, None) => Err(Undeclarable::Link),
         }
     }
 

@@ -50,7 +50,7 @@ fn verdict(diff: &Diff) -> Verdict {
         let text = format!("{changes}, but every key is routed as before.");
         Verdict::good("No effect", text)
     } else {
-        Verdict::good("Same", "no exchange, queue, binding or policy differs.")
+        Verdict::good("Same", "nothing that was compared differs.")
     }
 }
 

@@ -19,7 +19,7 @@ use crate::model::value::Table;
 use crate::routing::keyset::{Goal, KeySearch, Keys, Network, Query, Slice};
 
 /// How many sets of headers are tried for one exchange and queue.
-const MAX_HEADER_SETS: usize = 256;
+pub(super) const MAX_HEADER_SETS: usize = 256;
 
 /// Whether a queue loses or gains messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -37,6 +37,9 @@ pub struct Effect {
     pub vhost: Name,
     pub exchange: Name,
     pub queue: Name,
+    /// The queue's vhost, if a link takes the messages into another one than `vhost`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue_vhost: Option<Name>,
     pub effect: Direction,
     /// A key with the fewest words that shows the effect.
     pub witness_key: Name,
@@ -55,6 +58,7 @@ impl Effect {
             vhost: vhost.clone(),
             exchange: Name::default(),
             queue: queue.clone(),
+            queue_vhost: None,
             effect: Direction::Lost,
             witness_key: queue.clone(),
             witness_headers: None,
@@ -73,10 +77,14 @@ impl fmt::Display for Effect {
             Direction::Lost => "no longer gets",
             Direction::Gained => "gains",
         };
+        write!(f, "queue {}", self.queue)?;
+        if let Some(vhost) = &self.queue_vhost {
+            write!(f, " in vhost {vhost}")?;
+        }
         write!(
             f,
-            "queue {} {verb} messages published to exchange {}, such as key {}",
-            self.queue, self.exchange, self.witness_key
+            " {verb} messages published to exchange {}, such as key {}",
+            self.exchange, self.witness_key
         )?;
         if let Some(headers) = &self.witness_headers {
             write!(f, " with headers {headers}")?;
@@ -212,6 +220,7 @@ impl EffectSearch<'_, '_, '_> {
             vhost: self.vhost.clone(),
             exchange: self.exchange.clone(),
             queue: self.queue.clone(),
+            queue_vhost: None,
             effect: direction,
             witness_key: key,
             witness_headers,

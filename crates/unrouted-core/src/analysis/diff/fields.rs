@@ -82,11 +82,21 @@ pub(super) fn are_same_arguments(before: &Table, after: &Table) -> bool {
 }
 
 #[derive(Default)]
-struct FieldChanges {
-    found: Vec<FieldChange>,
+pub(super) struct FieldChanges {
+    pub(super) found: Vec<FieldChange>,
 }
 
 impl FieldChanges {
+    /// Compares what `value_of` gives for the two objects.
+    pub(super) fn compare_with<O, T: PartialEq + Display>(
+        &mut self,
+        field: &str,
+        objects: BeforeAndAfter<&O>,
+        value_of: impl Fn(&O) -> Option<T>,
+    ) {
+        self.compare(field, value_of(objects.before), value_of(objects.after));
+    }
+
     /// A field that one side does not state is no difference.
     fn compare<T: PartialEq + Display>(
         &mut self,

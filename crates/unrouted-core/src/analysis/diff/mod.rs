@@ -7,9 +7,14 @@
 mod affected;
 mod effects;
 mod fields;
+mod internal_exchanges;
+mod link_effects;
+mod links;
 mod objects;
+mod unread_ends;
 
 use std::collections::BTreeSet;
+use std::ops::Deref;
 
 use serde::Serialize;
 
@@ -20,13 +25,16 @@ pub use objects::{Difference, Object, ObjectChange};
 pub(crate) use objects::object_changes;
 
 use crate::analysis::audit::Audit;
+use crate::analysis::explain::Explainer;
 use crate::model::coverage::{Gap, GapKind, Omission, Scope};
 use crate::model::name::Name;
 use crate::model::phrase::named;
 use crate::model::snapshot::Snapshot;
-use crate::model::topology::Vhost;
+use crate::model::topology::{Destination, Extent, Vhost};
+use crate::model::unmodelled::UnmodelledKind;
 use crate::routing::keyset::Network;
 use crate::routing::route::{DECLARED, Overlay, Router};
+use internal_exchanges::without_internal_exchanges;
 
 /// The same thing on the two sides of a comparison.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,6 +52,16 @@ impl<T> BeforeAndAfter<T> {
         test(self.before) || test(self.after)
     }
 
+    fn as_deref(&self) -> BeforeAndAfter<&T::Target>
+    where
+        T: Deref,
+    {
+        BeforeAndAfter {
+            before: &self.before,
+            after: &self.after,
+        }
+    }
+
     fn map<U>(self, mut convert: impl FnMut(T) -> U) -> BeforeAndAfter<U> {
         BeforeAndAfter {
             before: convert(self.before),
@@ -58,7 +76,7 @@ impl<T> BeforeAndAfter<T> {
 pub struct Diff {
     /// False when there are gaps.
     pub complete: bool,
-    /// The exchanges, queues, bindings and policies that differ.
+    /// The exchanges, queues, bindings, policies and links that differ.
     pub changes: Vec<ObjectChange>,
     /// The queues that gain or lose keys.
     pub effects: Vec<Effect>,
@@ -73,14 +91,23 @@ pub struct Diff {
 /// The objects that changed, without working out their effects.
 pub fn changed_objects(before: &Snapshot, after: &Snapshot) -> Vec<ObjectChange> {
     let snapshots = BeforeAndAfter { before, after };
-    let empty = Vhost::known_empty();
+    let empty = Vhost::absent();
     let mut changes = Vec::new();
     let mut unused_gaps = Vec::new();
     for name in comparable_vhosts(snapshots) {
         let vhosts = snapshots.map(|snapshot| snapshot.vhosts.get(name).unwrap_or(&empty));
         changes.extend(object_changes(name, vhosts, &mut unused_gaps));
     }
+    add_static_shovel_changes(snapshots, &mut changes);
     changes
+}
+
+fn add_static_shovel_changes(
+    snapshots: BeforeAndAfter<&Snapshot>,
+    changes: &mut Vec<ObjectChange>,
+) {
+    changes.extend(links::static_shovel_changes(snapshots));
+    changes.sort_by(|left, right| left.vhost.cmp(&right.vhost));
 }
 
 /// Compares two snapshots. Where a snapshot has routing tables, the effects are those on what its
@@ -101,6 +128,8 @@ pub fn diff(before: &Snapshot, after: &Snapshot) -> Diff {
     for name in comparable_vhosts(snapshots) {
         diff.add_vhost(snapshots, name);
     }
+    add_static_shovel_changes(snapshots, &mut diff.changes);
+    diff.follow_links(snapshots);
 
     diff.not_examined.sort();
     diff.not_examined.dedup();
@@ -129,9 +158,28 @@ impl Diff {
         }
     }
 
+    fn follow_links(&mut self, snapshots: BeforeAndAfter<&Snapshot>) {
+        let before = Explainer::new(snapshots.before);
+        let after = Explainer::new(snapshots.after);
+        let explainers = BeforeAndAfter {
+            before: &before,
+            after: &after,
+        };
+        if !explainers.any(|explainer| !explainer.links().is_empty()) {
+            return;
+        }
+        // A link that one side has not read would seem to be added or removed. The omissions of
+        // that side say that links were not examined.
+        if links::were_read_alike(snapshots) {
+            self.add_link_effects(explainers);
+            self.gaps
+                .extend(unread_ends::gaps(explainers, &self.changes));
+        }
+    }
+
     fn add_vhost(&mut self, snapshots: BeforeAndAfter<&Snapshot>, name: &Name) {
         let BeforeAndAfter { before, after } = snapshots;
-        let empty = Vhost::known_empty();
+        let empty = Vhost::absent();
         let vhosts = snapshots.map(|snapshot| snapshot.vhosts.get(name).unwrap_or(&empty));
         let changes = object_changes(name, vhosts, &mut self.gaps);
         let effects = effects_on_every_node(snapshots, name, vhosts);
@@ -158,8 +206,17 @@ impl Diff {
 
         self.changes.extend(changes);
         self.effects.extend(effects.effects);
-        self.gaps
-            .extend(before.unmodelled.losses(&after.unmodelled, name));
+        let is_compared = |kind| match kind {
+            UnmodelledKind::Shovel => !vhosts.any(|vhost| vhost.links.shovels.is_none()),
+            UnmodelledKind::FederationUpstream => {
+                !vhosts.any(|vhost| vhost.links.upstreams.is_none())
+            }
+            UnmodelledKind::Permission | UnmodelledKind::TopicPermission => false,
+        };
+        let losses = before
+            .unmodelled
+            .losses(&after.unmodelled, name, |kind| !is_compared(kind));
+        self.gaps.extend(losses);
         for why in effects.undecided {
             self.gaps
                 .push(Gap::new(GapKind::Undecided, why).in_vhost(name));
@@ -182,8 +239,16 @@ fn effects_on_every_node(
 ) -> Effects {
     let audit_before = Audit::new(snapshots.before, name, vhosts.before);
     let audit_after = Audit::new(snapshots.after, name, vhosts.after);
-    let router_before = Router::of(snapshots.before, name, vhosts.before);
-    let router_after = Router::of(snapshots.after, name, vhosts.after);
+    let simplified = vhosts.map(without_internal_exchanges);
+    // Routing tables name the internal exchanges of federation, so those stay where they can.
+    let has_export = vhosts.any(|vhost| vhost.known.exchanges == Extent::Exported);
+    let routed = if has_export {
+        simplified.as_deref()
+    } else {
+        vhosts
+    };
+    let router_before = Router::of(snapshots.before, name, routed.before);
+    let router_after = Router::of(snapshots.after, name, routed.after);
     let mut effects = Effects::default();
     for overlays in overlays_to_compare(&audit_before, &audit_after) {
         let networks = BeforeAndAfter {
@@ -192,6 +257,10 @@ fn effects_on_every_node(
         };
         effects.add(name, networks);
     }
+    effects.effects.retain(|effect| {
+        let exchange = Destination::exchange(effect.exchange.clone());
+        !vhosts.any(|vhost| vhost.is_federation_object(&exchange))
+    });
     effects
 }
 

@@ -12,6 +12,8 @@ use serde_json::json;
 
 use super::BeforeAndAfter;
 use super::fields::{self, FieldChange};
+use super::internal_exchanges::without_internal_exchanges;
+use super::links;
 use crate::model::coverage::{Gap, GapKind};
 use crate::model::name::Name;
 use crate::model::topology::{Binding, Destination, Exchange, Extent, Policy, Vhost};
@@ -26,6 +28,13 @@ pub enum Object {
     Binding,
     Policy,
     OperatorPolicy,
+    Shovel,
+    /// A shovel in a node's config file.
+    StaticShovel,
+    #[serde(rename = "federation-upstream")]
+    Upstream,
+    #[serde(rename = "federation-upstream-set")]
+    UpstreamSet,
 }
 
 /// How an object differs.
@@ -85,7 +94,11 @@ impl ObjectChange {
             Object::Exchange => format!("exchange {name}"),
             Object::Queue => format!("queue {name}"),
             Object::OperatorPolicy => format!("operator policy {name}"),
-            _ => format!("policy {name}"),
+            Object::Shovel => format!("shovel {name}"),
+            Object::StaticShovel => format!("static shovel {name}"),
+            Object::Upstream => format!("federation upstream {name}"),
+            Object::UpstreamSet => format!("federation upstream set {name}"),
+            Object::Policy | Object::Binding => format!("policy {name}"),
         }
     }
 
@@ -99,16 +112,17 @@ impl ObjectChange {
     }
 }
 
-/// The objects of one vhost that differ: first exchanges, then queues, bindings and policies. A
-/// kind of object that one side has not read gives a gap.
+/// The objects of one vhost that differ: first exchanges, then queues, bindings, policies and
+/// links. Apart from links, a kind of object that one side has not read gives a gap.
 pub(crate) fn object_changes(
     name: &Name,
     vhosts: BeforeAndAfter<&Vhost>,
     gaps: &mut Vec<Gap>,
 ) -> Vec<ObjectChange> {
+    let simplified = vhosts.map(without_internal_exchanges);
     let mut comparison = VhostComparison {
         name,
-        vhosts,
+        vhosts: simplified.as_deref(),
         changes: Vec::new(),
         gaps,
     };
@@ -116,6 +130,7 @@ pub(crate) fn object_changes(
     comparison.compare_queues();
     comparison.compare_bindings();
     comparison.compare_policies();
+    comparison.changes.extend(links::changes(name, vhosts));
     comparison.changes
 }
 
@@ -234,30 +249,8 @@ impl VhostComparison<'_> {
         objects: BeforeAndAfter<BTreeMap<&Name, &T>>,
         changed_fields: impl Fn(&T, &T) -> Vec<FieldChange>,
     ) {
-        let BeforeAndAfter { before, after } = objects;
-        let names: BTreeSet<&Name> = before.keys().chain(after.keys()).copied().collect();
-        for name in names {
-            let mut fields = Vec::new();
-            let change = match (before.get(name), after.get(name)) {
-                (Some(old), Some(new)) => {
-                    fields = changed_fields(old, new);
-                    if fields.is_empty() {
-                        continue;
-                    }
-                    Difference::Changed
-                }
-                (Some(_), None) => Difference::Removed,
-                (None, _) => Difference::Added,
-            };
-            self.changes.push(ObjectChange {
-                vhost: self.name.clone(),
-                object,
-                change,
-                name: name.clone(),
-                binding: None,
-                fields,
-            });
-        }
+        let changes = changes_by_name(self.name, object, objects, changed_fields);
+        self.changes.extend(changes);
     }
 
     /// A definitions export leaves exclusive queues out, so their absence from one says nothing.
@@ -278,6 +271,41 @@ impl VhostComparison<'_> {
         self.gaps
             .push(Gap::new(GapKind::Undecided, message).in_vhost(vhost));
     }
+}
+
+/// The objects of one kind that only one side has, or whose fields differ.
+pub(super) fn changes_by_name<T>(
+    vhost: &Name,
+    object: Object,
+    objects: BeforeAndAfter<BTreeMap<&Name, &T>>,
+    changed_fields: impl Fn(&T, &T) -> Vec<FieldChange>,
+) -> Vec<ObjectChange> {
+    let mut changes = Vec::new();
+    let BeforeAndAfter { before, after } = objects;
+    let names: BTreeSet<&Name> = before.keys().chain(after.keys()).copied().collect();
+    for name in names {
+        let mut fields = Vec::new();
+        let change = match (before.get(name), after.get(name)) {
+            (Some(old), Some(new)) => {
+                fields = changed_fields(old, new);
+                if fields.is_empty() {
+                    continue;
+                }
+                Difference::Changed
+            }
+            (Some(_), None) => Difference::Removed,
+            (None, _) => Difference::Added,
+        };
+        changes.push(ObjectChange {
+            vhost: vhost.clone(),
+            object,
+            change,
+            name: name.clone(),
+            binding: None,
+            fields,
+        });
+    }
+    changes
 }
 
 fn by_name(policies: &[Policy]) -> BTreeMap<&Name, &Policy> {

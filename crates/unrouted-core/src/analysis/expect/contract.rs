@@ -14,6 +14,8 @@ pub(crate) struct Contract {
     /// `None` stands for the snapshot's default vhost.
     pub(crate) vhost: Option<Name>,
     pub(crate) exchange: Name,
+    /// The vhost of the queues below. `None` for that of the exchange.
+    pub(crate) queue_vhost: Option<Name>,
     pub(crate) keys: Keys,
     pub(crate) headers: Table,
     /// Each of these queues must get every key.
@@ -23,6 +25,13 @@ pub(crate) struct Contract {
     /// If set, only these queues may get any of the keys. The list includes those in `reaches`.
     pub(crate) only: Option<Vec<Name>>,
     pub(crate) location: Location,
+}
+
+/// The part of a contract that a probe can test.
+pub(crate) struct ProbedContract {
+    pub(crate) contract: Contract,
+    /// Whether the whole contract also depends on where links take the messages.
+    pub(crate) depends_on_links: bool,
 }
 
 impl Contract {

@@ -4,12 +4,14 @@
 //! queue is *temporary* if it is exclusive or the broker chose its name. Any other queue is
 //! *lasting*.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use crate::analysis::across_links::{Arrival, InVhost, Region};
 use crate::analysis::audit::witness;
+use crate::analysis::explain::Explainer;
 use crate::model::name::Name;
 use crate::model::snapshot::Snapshot;
-use crate::model::topology::{Binding, ExchangeType};
+use crate::model::topology::{Binding, Destination, ExchangeType};
 use crate::model::value::Table;
 use crate::routing::keyset::{Goal, KeySearch, Keys, Network, Query};
 use crate::routing::route::headers::tables_alike;
@@ -22,21 +24,33 @@ format = 1
 ";
 
 /// Drafts one contract for each key that an exchange binds. The contract promises the keys to the
-/// lasting queues that are proved to get all of them.
+/// lasting queues that are proved to get all of them. Where links take the keys into another vhost,
+/// the queues there get a contract of their own.
 ///
 /// Returns the text of the file, and how many contracts it has.
 pub fn draft_contracts(snapshot: &Snapshot) -> (String, usize) {
+    let explainer = Explainer::new(snapshot);
+    let has_links = explainer.has_links();
     let mut routes = Vec::new();
     for (name, vhost) in &snapshot.vhosts {
         let router = Router::of(snapshot, name, vhost);
         for (exchange, bindings) in &vhost.bindings {
-            if router.is_internal(exchange) {
+            let is_federation_object =
+                vhost.is_federation_object(&Destination::exchange(exchange.clone()));
+            if router.is_internal(exchange) || is_federation_object {
                 continue;
             }
+            let entry = InVhost::new(name, exchange);
+            let region = has_links.then(|| Region::new(&explainer, entry.clone()));
             for messages in bound_messages(router.kind(exchange), bindings) {
-                let queues = queues_that_get_all(&router, exchange, &messages);
-                if let Some(route) = route_as_toml(name, exchange, &messages, &queues) {
-                    routes.push(route);
+                let mut by_vhost = match &region {
+                    Some(region) => queues_that_get_all_by_links(region, &messages),
+                    None => BTreeMap::new(),
+                };
+                let local_queues = by_vhost.entry(name.clone()).or_default();
+                local_queues.extend(queues_that_get_all(&router, exchange, &messages));
+                for (queue_vhost, queues) in &by_vhost {
+                    routes.extend(route_as_toml(&entry, &messages, queue_vhost, queues));
                 }
             }
         }
@@ -90,7 +104,10 @@ fn queues_that_get_all(
 
     let mut queues = Vec::new();
     for &queue in &route.queues {
-        if router.vhost.is_temporary_queue(queue) {
+        let is_federation_object = router
+            .vhost
+            .is_federation_object(&Destination::queue(queue.clone()));
+        if is_federation_object || router.vhost.is_temporary_queue(queue) {
             continue;
         }
         let mut query = Query::new(keys.clone(), headers);
@@ -103,12 +120,41 @@ fn queues_that_get_all(
     queues
 }
 
+/// For each vhost, the lasting queues behind links that are proved to get every one of the messages.
+fn queues_that_get_all_by_links(
+    region: &Region<'_, '_>,
+    messages: &ContractMessages,
+) -> BTreeMap<Name, BTreeSet<Name>> {
+    let ContractMessages { keys, headers } = messages;
+    let mut by_vhost = BTreeMap::<Name, BTreeSet<Name>>::new();
+    if region.queues_behind_links.is_empty() {
+        return by_vhost;
+    }
+    let Some(example_key) = Query::new(keys.clone(), headers).any_key().found() else {
+        return by_vhost;
+    };
+    for stay in region.follow(&example_key, headers).stays {
+        let vhost = stay.prepared.name;
+        if stay.via.is_none() || stay.prepared.topology().is_temporary_queue(&stay.queue) {
+            continue;
+        }
+        let is_wanted = |in_vhost: &Name, name: &Name| in_vhost == vhost && *name == stay.queue;
+        if region.find_key(keys, headers, &is_wanted, &Arrival::No) == KeySearch::Nothing {
+            by_vhost
+                .entry(vhost.clone())
+                .or_default()
+                .insert(stay.queue);
+        }
+    }
+    by_vhost
+}
+
 /// One `[[route]]`. `None` if there is no queue to promise, or if TOML cannot express the route.
 fn route_as_toml(
-    vhost: &Name,
-    exchange: &Name,
+    exchange: &InVhost,
     messages: &ContractMessages,
-    queues: &[Name],
+    queue_vhost: &Name,
+    queues: &BTreeSet<Name>,
 ) -> Option<String> {
     let reaches: Vec<toml::Value> = queues.iter().filter_map(name_as_toml).collect();
     if reaches.is_empty() {
@@ -120,11 +166,14 @@ fn route_as_toml(
     };
 
     let mut text = String::from("\n[[route]]\n");
-    text += &format!("vhost = {}\n", name_as_toml(vhost)?);
-    text += &format!("exchange = {}\n", name_as_toml(exchange)?);
+    text += &format!("vhost = {}\n", name_as_toml(&exchange.vhost)?);
+    text += &format!("exchange = {}\n", name_as_toml(&exchange.name)?);
     text += &format!("{keys_field} = {}\n", name_as_toml(messages.keys.text())?);
     if !messages.headers.is_empty() {
         text += &format!("headers = {}\n", headers_as_toml(&messages.headers)?);
+    }
+    if *queue_vhost != exchange.vhost {
+        text += &format!("queue_vhost = {}\n", name_as_toml(queue_vhost)?);
     }
     text += &format!("reaches = {}\n", toml::Value::from(reaches));
     Some(text)

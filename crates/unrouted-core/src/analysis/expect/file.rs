@@ -35,6 +35,7 @@ struct ContractFile {
 struct RouteEntry {
     vhost: Option<String>,
     exchange: String,
+    queue_vhost: Option<String>,
     /// A topic pattern.
     keys: Option<String>,
     /// One literal key.
@@ -166,6 +167,7 @@ impl RouteEntry {
         Ok(Contract {
             vhost: self.vhost.map(Name::from).or(default_vhost.cloned()),
             exchange: self.exchange.into(),
+            queue_vhost: self.queue_vhost.map(Name::from),
             keys,
             headers: Table::from_json(&self.headers),
             reaches,

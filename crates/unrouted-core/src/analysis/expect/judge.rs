@@ -7,19 +7,20 @@
 //! whether a message gets to a queue.
 
 use super::contract::Contract;
+use super::linked::LinkedJudge;
 use crate::analysis::audit::Audit;
+use crate::analysis::explain::Explainer;
 use crate::model::coverage::{Gap, GapKind};
 use crate::model::finding::Finding;
 use crate::model::name::Name;
 use crate::model::phrase::{agree, list, named};
-use crate::model::snapshot::Snapshot;
 use crate::model::topology::{Destination, Vhost};
 use crate::routing::keyset::{Goal, KeySearch, Network, Query, Slice};
 use crate::routing::route::topic::words;
 use crate::routing::route::{Message, Overlay, Route, Router};
 
 /// The most queues that are reported for one contract because they break `only`.
-const MAX_UNWANTED_QUEUES: usize = 20;
+pub(super) const MAX_UNWANTED_QUEUES: usize = 20;
 
 /// What the contracts of one vhost add to a report.
 #[derive(Default)]
@@ -30,10 +31,11 @@ pub(super) struct ContractResults {
 }
 
 pub(super) fn judge_contracts(
-    snapshot: &Snapshot,
+    explainer: &Explainer<'_>,
     name: &Name,
     contracts: &[&Contract],
 ) -> ContractResults {
+    let snapshot = explainer.snapshot();
     let mut results = ContractResults::default();
     if snapshot.coverage().hides_vhost(name) {
         for contract in contracts {
@@ -51,8 +53,19 @@ pub(super) fn judge_contracts(
     let vhost = snapshot.vhosts.get(name).unwrap_or(&empty);
     let router = Router::of(snapshot, name, vhost);
     let groups = group_nodes(&Audit::new(snapshot, name, vhost), &router);
+    let has_links = explainer.has_links();
     for contract in contracts {
+        if contract
+            .queue_vhost
+            .as_ref()
+            .is_some_and(|other| other != name)
+        {
+            LinkedJudge::new(explainer, name, contract).judge_other_vhost(&mut results);
+            continue;
+        }
+        let linked = has_links.then(|| LinkedJudge::new(explainer, name, contract));
         let judge = ContractJudge {
+            linked: linked.as_ref(),
             contract,
             vhost: name,
             router: &router,
@@ -64,7 +77,7 @@ pub(super) fn judge_contracts(
     results
 }
 
-fn undecided(contract: &Contract, vhost: &Name, why: &str) -> Gap {
+pub(super) fn undecided(contract: &Contract, vhost: &Name, why: &str) -> Gap {
     let message = format!(
         "it is not decided whether the contract at {} holds: {why}",
         contract.location
@@ -113,14 +126,16 @@ struct Breach<'g> {
     group: &'g RoutingGroup,
 }
 
-struct ContractJudge<'j, 'a> {
+struct ContractJudge<'j, 'a, 's> {
+    /// `None` if the cluster has no links.
+    linked: Option<&'j LinkedJudge<'j, 's>>,
     contract: &'j Contract,
     vhost: &'j Name,
     router: &'j Router<'a>,
     groups: &'j [RoutingGroup],
 }
 
-impl ContractJudge<'_, '_> {
+impl ContractJudge<'_, '_, '_> {
     /// Adds a note if a queue in `never` does not exist. A misspelt name would keep that promise
     /// for ever.
     fn note_missing_queues(&self, results: &mut ContractResults) {
@@ -142,10 +157,21 @@ impl ContractJudge<'_, '_> {
     fn judge_all_promises(&self, results: &mut ContractResults) {
         let contract = self.contract;
         for queue in &contract.reaches {
-            self.judge(Promise::Reaches(queue), results);
+            match self.linked {
+                Some(linked) if linked.is_about(queue) && !self.bindings_bring_all_to(queue) => {
+                    linked.judge_reaches(queue, results);
+                }
+                _ => {
+                    self.judge(Promise::Reaches(queue), results);
+                }
+            }
         }
         for queue in &contract.never {
-            self.judge(Promise::Never(queue), results);
+            if self.judge(Promise::Never(queue), results).is_none()
+                && let Some(linked) = self.linked
+            {
+                linked.judge_never(queue, results);
+            }
         }
 
         // One search finds one queue that breaks `only`. The next search then allows that queue.
@@ -154,12 +180,22 @@ impl ContractJudge<'_, '_> {
             return;
         };
         let mut allowed = [&only[..], &contract.never[..]].concat();
+        allowed.extend(self.linked.into_iter().flat_map(LinkedJudge::link_queues));
         for _ in 0..MAX_UNWANTED_QUEUES {
             match self.judge(Promise::Only(&allowed), results) {
                 Some(queue) => allowed.push(queue),
                 None => break,
             }
         }
+        if let Some(linked) = self.linked {
+            linked.judge_only(allowed, results);
+        }
+    }
+
+    /// Whether the declared bindings alone take every key to the queue.
+    fn bindings_bring_all_to(&self, queue: &Name) -> bool {
+        let network = Network::declared(self.router);
+        self.find_breaking_key(Promise::Reaches(queue), network) == KeySearch::Nothing
     }
 
     /// Adds a finding if the promise is broken, and then returns the queue of that finding.

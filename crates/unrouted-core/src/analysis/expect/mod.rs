@@ -1,21 +1,23 @@
 //! What a deployment is expected to have and to do, and where a snapshot differs from that.
 //!
-//! There are two kinds of expectation. *Objects* are the exchanges, queues, bindings and policies
-//! that must exist. A *contract* says which queues must, or must not, get a set of keys.
+//! There are two kinds of expectation. *Objects* are the exchanges, queues, bindings, policies
+//! and links that must exist. A *contract* says which queues must, or must not, get a set of keys.
 
 mod contract;
 mod draft;
 mod file;
 mod judge;
+mod linked;
 mod objects;
 
 use std::collections::BTreeMap;
 
 pub use draft::draft_contracts;
 
-pub(crate) use contract::Contract;
+pub(crate) use contract::{Contract, ProbedContract};
 
 use crate::analysis::check::Report;
+use crate::analysis::explain::Explainer;
 use crate::model::coverage::Scope;
 use crate::model::finding::Identity;
 use crate::model::name::Name;
@@ -23,6 +25,7 @@ use crate::model::rule::Rule;
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::Vhost;
 use crate::read::import::{Chosen, ImportError, Importer, decode};
+use linked::LinkedJudge;
 
 /// Expected objects and route contracts, from any number of files.
 #[derive(Clone, Debug, Default)]
@@ -84,6 +87,7 @@ impl Expected {
                 && vhost.queues.is_empty()
                 && vhost.bindings.is_empty()
                 && vhost.policies.is_empty()
+                && !objects::has_links(vhost)
         };
         self.contracts.is_empty() && self.vhosts.values().all(has_no_objects)
     }
@@ -101,6 +105,21 @@ impl Expected {
         }
     }
 
+    /// The contracts of a vhost as a probe can test them. A probe sees only the first queues of a
+    /// message, so the promises that depend on a link are taken out.
+    pub(crate) fn contracts_for_probe(
+        &self,
+        snapshot: &Snapshot,
+        vhost: &Name,
+    ) -> Vec<ProbedContract> {
+        let explainer = Explainer::new(snapshot);
+        let contracts = self.contracts.iter();
+        contracts
+            .filter(|contract| contract.vhost_in(snapshot) == *vhost)
+            .map(|contract| LinkedJudge::new(&explainer, vhost, contract).for_probe())
+            .collect()
+    }
+
     /// Adds to a report the objects that are missing or differ, and the contracts that are broken
     /// or cannot be decided.
     pub fn check(&self, snapshot: &Snapshot, report: &mut Report) {
@@ -112,8 +131,9 @@ impl Expected {
             let vhost = contract.vhost_in(snapshot);
             by_vhost.entry(vhost).or_default().push(contract);
         }
+        let explainer = Explainer::new(snapshot);
         for (vhost, contracts) in &by_vhost {
-            let results = judge::judge_contracts(snapshot, vhost, contracts);
+            let results = judge::judge_contracts(&explainer, vhost, contracts);
             findings.extend(results.findings);
             gaps.extend(results.gaps);
             report.notes.extend(results.notes);

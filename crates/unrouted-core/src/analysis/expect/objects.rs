@@ -1,4 +1,4 @@
-//! Compares the expected exchanges, queues, bindings and policies with those that exist.
+//! Compares the expected exchanges, queues, bindings, policies and links with those that exist.
 //!
 //! A queue is *temporary* if it is exclusive or the broker chose its name. Any other queue is
 //! *lasting*.
@@ -9,10 +9,15 @@ use super::Expected;
 use crate::analysis::diff::{BeforeAndAfter, Difference, Object, ObjectChange, object_changes};
 use crate::model::coverage::{Gap, GapKind};
 use crate::model::finding::{Finding, Identity, Involved, Severity};
+use crate::model::links::Links;
 use crate::model::name::Name;
 use crate::model::rule::Rule;
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::{Binding, Destination, Vhost};
+
+const FEDERATION_OBJECT_ADVICE: &str = "A federation link declares this for itself, so do not \
+    declare it. Run `unrouted check` on the downstream broker, and look at the link and at the \
+    bindings of the federated exchange there.";
 
 /// Adds the objects of one file to those of the files before it.
 pub(super) fn merge(all: &mut Vhost, mut added: Vhost) {
@@ -38,6 +43,7 @@ pub(super) fn merge(all: &mut Vhost, mut added: Vhost) {
     all.queues.append(&mut added.queues);
     all.policies.append(&mut added.policies);
     all.operator_policies.append(&mut added.operator_policies);
+    merge_links(&mut all.links, added.links);
     if added.default_queue_type.is_some() {
         all.default_queue_type = added.default_queue_type;
     }
@@ -45,7 +51,51 @@ pub(super) fn merge(all: &mut Vhost, mut added: Vhost) {
     all.known = Vhost::known_empty().known;
 }
 
+/// A file that lists no links expects none. A shovel that deletes itself is not expected.
+fn merge_links(all: &mut Links, added: Links) {
+    let shovels = added.shovels.into_iter().flatten();
+    let lasting = shovels.filter(|shovel| !shovel.is_temporary);
+    all.shovels.get_or_insert_default().extend(lasting);
+    let upstreams = added.upstreams.into_iter().flatten();
+    all.upstreams.get_or_insert_default().extend(upstreams);
+    all.upstream_sets.extend(added.upstream_sets);
+    all.unreadable.extend(added.unreadable);
+}
+
+pub(super) fn has_links(vhost: &Vhost) -> bool {
+    let links = &vhost.links;
+    links.shovels.iter().flatten().next().is_some()
+        || links.upstreams.iter().flatten().next().is_some()
+        || !links.upstream_sets.is_empty()
+}
+
+/// The gap for expected links that cannot be compared, if there are any.
+fn gap_for_unread_links(name: &Name, expected: &Links, actual: &Links) -> Option<Gap> {
+    fn is_unread<T>(expected: Option<&Vec<T>>, actual: Option<&Vec<T>>) -> bool {
+        actual.is_none() && expected.is_some_and(|expected| !expected.is_empty())
+    }
+    if !is_unread(expected.shovels.as_ref(), actual.shovels.as_ref())
+        && !is_unread(expected.upstreams.as_ref(), actual.upstreams.as_ref())
+    {
+        return None;
+    }
+    let message = format!(
+        "it is not known whether vhost {name} has the expected shovels and federation upstreams, \
+         because they were not read. Use node access, an administrator's account or a \
+         definitions export"
+    );
+    Some(Gap::new(GapKind::Undecided, message).in_vhost(name))
+}
+
 impl Expected {
+    /// Whether the difference is about the internal queue of a federation link, or a binding to it.
+    fn is_federation_object(&self, difference: &ObjectChange) -> bool {
+        match (self.vhosts.get(&difference.vhost), difference.target()) {
+            (Some(vhost), Some(target)) => vhost.is_federation_object(&target),
+            _ => false,
+        }
+    }
+
     /// How the snapshot differs from the expected objects, by vhost. An object that is expected and
     /// missing is `Removed`, and one that exists and is not expected is `Added`.
     pub(crate) fn differences(
@@ -53,7 +103,7 @@ impl Expected {
         snapshot: &Snapshot,
         gaps: &mut Vec<Gap>,
     ) -> Vec<ObjectChange> {
-        let empty = Vhost::known_empty();
+        let empty = Vhost::absent();
         let mut differences = Vec::new();
         for (name, expected) in &self.vhosts {
             if snapshot.coverage().hides_vhost(name) {
@@ -69,6 +119,11 @@ impl Expected {
                 after: snapshot.vhosts.get(name).unwrap_or(&empty),
             };
             differences.extend(object_changes(name, vhosts, gaps));
+            gaps.extend(gap_for_unread_links(
+                name,
+                &expected.links,
+                &vhosts.after.links,
+            ));
         }
         differences
     }
@@ -84,20 +139,27 @@ pub(super) fn findings(
     let mut findings = Vec::new();
     for difference in expected.differences(snapshot, gaps) {
         let is_extra = difference.change == Difference::Added;
-        if !is_extra || (expected.report_extra && !is_of_temporary_queue(snapshot, &difference)) {
-            findings.push(finding(difference));
+        if is_extra && (!expected.report_extra || comes_and_goes(snapshot, &difference)) {
+            continue;
         }
+        let is_federation_object = expected.is_federation_object(&difference);
+        let mut finding = finding(difference);
+        if is_federation_object {
+            finding.advice = FEDERATION_OBJECT_ADVICE.into();
+        }
+        findings.push(finding);
     }
     findings
 }
 
-/// Whether the object is a temporary queue, or a binding to one.
-fn is_of_temporary_queue(snapshot: &Snapshot, difference: &ObjectChange) -> bool {
+/// Whether the object is a temporary queue, one that federation declared, or a binding to either.
+fn comes_and_goes(snapshot: &Snapshot, difference: &ObjectChange) -> bool {
     let (Some(target), Some(vhost)) = (difference.target(), snapshot.vhosts.get(&difference.vhost))
     else {
         return false;
     };
-    target.is_queue() && vhost.is_temporary_queue(&target.name)
+    vhost.is_federation_object(&target)
+        || target.is_queue() && vhost.is_temporary_queue(&target.name)
 }
 
 /// Whether a comparison with these objects looks at the object of an earlier finding.
@@ -117,6 +179,7 @@ pub(super) fn could_report(expected: &Expected, rule: Rule, finding: &Identity) 
         Rule::MissingPolicy | Rule::DifferentPolicy => {
             !vhost.policies.is_empty() || !vhost.operator_policies.is_empty()
         }
+        Rule::MissingLink | Rule::DifferentLink => has_links(vhost),
         // These are the rules about extra objects.
         _ => expected.report_extra,
     }
@@ -152,6 +215,10 @@ fn finding(difference: ObjectChange) -> Finding {
         Object::Queue => finding.at_destination(&Destination::queue(name)),
         Object::Policy => finding.involving(Involved::Policy(name)),
         Object::OperatorPolicy => finding.involving(Involved::OperatorPolicy(name)),
+        Object::Shovel => finding.involving(Involved::Shovel(name)),
+        Object::StaticShovel => finding.involving(Involved::StaticShovel(name)),
+        Object::Upstream => finding.involving(Involved::Upstream(name)),
+        Object::UpstreamSet => finding.involving(Involved::UpstreamSet(name)),
     }
 }
 
@@ -170,6 +237,14 @@ fn rule_for(difference: &ObjectChange) -> Rule {
         (Object::Policy | Object::OperatorPolicy, Removed) => Rule::MissingPolicy,
         (Object::Policy | Object::OperatorPolicy, Changed) => Rule::DifferentPolicy,
         (Object::Policy | Object::OperatorPolicy, Added) => Rule::ExtraPolicy,
+        (
+            Object::Shovel | Object::StaticShovel | Object::Upstream | Object::UpstreamSet,
+            change,
+        ) => match change {
+            Removed => Rule::MissingLink,
+            Changed => Rule::DifferentLink,
+            Added => Rule::ExtraLink,
+        },
     }
 }
 
@@ -184,6 +259,14 @@ fn advice_for(rule: Rule) -> &'static str {
             "If the file of expected objects is out of date, correct it. On the broker, the only \
              way to change an exchange or a queue is to delete it and declare it again. That \
              deletes its bindings, and the messages of a queue."
+        }
+        Rule::MissingLink => {
+            "Declare it again with its credentials, or remove it from the file of expected objects."
+        }
+        Rule::DifferentLink => "Declare it as expected, or correct the file of expected objects.",
+        Rule::ExtraLink => {
+            "Add it to the file of expected objects, or remove it from the broker if nobody needs \
+             the messages that it moves."
         }
         Rule::DifferentPolicy => {
             "Set the policy as expected, or correct the file of expected objects."

@@ -59,12 +59,11 @@ impl ProbePlan {
         let Ok(router) = Router::new(snapshot, &self.vhost) else {
             return;
         };
-        let mut contracts: Vec<&Contract> = expected.contracts.iter().collect();
-        contracts.retain(|contract| contract.vhost_in(snapshot) == self.vhost);
+        let contracts = expected.contracts_for_probe(snapshot, &self.vhost);
         let mut judge = ProbeJudge {
             vhost: &self.vhost,
             node,
-            contracts,
+            contracts: contracts.iter().map(|probed| &probed.contract).collect(),
             working: self.working_bindings(observed),
             dead: BTreeMap::new(),
             unexplained_misses: Vec::new(),

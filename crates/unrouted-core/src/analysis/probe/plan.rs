@@ -66,9 +66,17 @@ impl ProbePlan {
         };
         let is_chosen = |exchange: &Name| only.is_none_or(|only| only == exchange);
 
-        for contract in &expected.contracts {
-            if contract.vhost_in(snapshot) == *name && is_chosen(&contract.exchange) {
-                plan.add_contract(network, contract);
+        for probed in expected.contracts_for_probe(snapshot, name) {
+            if !is_chosen(&probed.contract.exchange) {
+                continue;
+            }
+            plan.add_contract(network, &probed.contract);
+            if probed.depends_on_links {
+                let location = &probed.contract.location;
+                plan.add_gap(
+                    &format!("the queues behind links in the contract at {location}"),
+                    "a probe shows only the first queues that a message reaches",
+                );
             }
         }
         if plan.is_only_for_contracts {

@@ -94,6 +94,14 @@ impl Vhost {
         }
     }
 
+    /// Stands for a vhost that does not exist, and so is known to have no links either.
+    pub(crate) fn absent() -> Self {
+        let mut vhost = Self::known_empty();
+        vhost.links.shovels = Some(Vec::new());
+        vhost.links.upstreams = Some(Vec::new());
+        vhost
+    }
+
     /// The exchange of this name. It can be a built-in exchange that the source left out.
     pub fn exchange(&self, name: &[u8]) -> Option<&Exchange> {
         self.exchange_entry(name).map(|(_, exchange)| exchange)

@@ -18,9 +18,13 @@ impl Keys {
 
     /// The keys that a binding matches, in an exchange of this type.
     pub(crate) fn of(kind: Option<ExchangeType>, binding: &Binding) -> Self {
+        Self::of_binding_key(kind, &binding.key)
+    }
+
+    pub(crate) fn of_binding_key(kind: Option<ExchangeType>, key: &Name) -> Self {
         match kind {
-            Some(ExchangeType::Direct) => Self::Literal(binding.key.clone()),
-            Some(ExchangeType::Topic) => Self::Pattern(binding.key.clone()),
+            Some(ExchangeType::Direct) => Self::Literal(key.clone()),
+            Some(ExchangeType::Topic) => Self::Pattern(key.clone()),
             // No other type compares the key with the binding's, so no key is ruled out.
             _ => Self::all(),
         }

@@ -18,9 +18,13 @@ mod slicing;
 
 pub(crate) use keys::Keys;
 pub(crate) use network::Network;
-pub(crate) use search::{KeySearch, KeyVerdict};
+pub(crate) use search::{KeySearch, KeyVerdict, Witnesses};
 pub(crate) use slice::{ReachesGoal, Slice};
 pub(crate) use slicing::Goal;
+
+use std::cell::RefCell;
+
+use foldhash::HashSet;
 
 use crate::model::value::Table;
 use automaton::{Automaton, Label};
@@ -91,6 +95,18 @@ impl<'q> Query<'q> {
                 (ReachesGoal::Maybe(why), _) | (_, ReachesGoal::Maybe(why)) => {
                     KeyVerdict::Doubt(why)
                 }
+            }
+        })
+    }
+
+    /// A shortest key for each combination of labels that some key in question has.
+    pub(crate) fn one_key_of_each_class(&self) -> Witnesses {
+        let seen = RefCell::new(HashSet::default());
+        self.find_up_to(usize::MAX, |labels| {
+            if seen.borrow_mut().insert(labels.0.to_vec()) {
+                KeyVerdict::Witness
+            } else {
+                KeyVerdict::Fine
             }
         })
     }

@@ -1,0 +1,184 @@
+//! Everything that the messages of one exchange can get to by bindings and links, whatever the keys.
+
+use std::collections::BTreeSet;
+
+use crate::analysis::explain::Explainer;
+use crate::model::digraph::reachable;
+use crate::model::name::Name;
+use crate::model::topology::Destination;
+use crate::routing::keyset::Network;
+use crate::routing::links::{Outlet, ResolvedShovel};
+
+/// The name of an exchange or a queue, with its vhost.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct InVhost {
+    pub(crate) vhost: Name,
+    pub(crate) name: Name,
+}
+
+impl InVhost {
+    pub(crate) fn new(vhost: &Name, name: &Name) -> Self {
+        Self {
+            vhost: vhost.clone(),
+            name: name.clone(),
+        }
+    }
+}
+
+/// It may hold more than any message really gets to, but never less.
+pub(crate) struct Region<'r, 'a> {
+    pub(crate) explainer: &'r Explainer<'a>,
+    /// The exchange that the messages are published to.
+    pub(super) entry: InVhost,
+    pub(crate) exchanges: BTreeSet<InVhost>,
+    pub(crate) queues: BTreeSet<InVhost>,
+    /// The queues to which some way leads over a link, without the links' own.
+    pub(crate) queues_behind_links: BTreeSet<InVhost>,
+    /// Whether a link leads on to a broker or a vhost that was not read.
+    pub(crate) has_exit: bool,
+}
+
+/// An exchange or a queue on the way.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Stop {
+    vhost: Name,
+    object: Destination,
+    is_behind_link: bool,
+}
+
+impl<'r, 'a> Region<'r, 'a> {
+    pub(crate) fn new(explainer: &'r Explainer<'a>, entry: InVhost) -> Self {
+        let first = Stop {
+            vhost: entry.vhost.clone(),
+            object: Destination::exchange(entry.name.clone()),
+            is_behind_link: false,
+        };
+        let mut region = Self {
+            explainer,
+            entry,
+            exchanges: BTreeSet::new(),
+            queues: BTreeSet::new(),
+            queues_behind_links: BTreeSet::new(),
+            has_exit: false,
+        };
+        let stops = reachable([first], |stop| {
+            [region.next_by_routing(stop), region.next_by_links(stop)].concat()
+        });
+        for stop in stops {
+            region.add(&stop);
+        }
+        region
+    }
+
+    fn add(&mut self, stop: &Stop) {
+        let Some(prepared) = self.explainer.prepared(&stop.vhost) else {
+            self.has_exit |= stop.is_behind_link;
+            return;
+        };
+        let links = self.explainer.links();
+        let vhost = prepared.topology();
+        let mut shovels = links.shovels_from(&stop.vhost, &stop.object);
+        self.has_exit |= shovels.any(|shovel| !shovel.destination_site.is_here());
+
+        let located = InVhost::new(&stop.vhost, &stop.object.name);
+        if !stop.object.is_queue() {
+            self.exchanges.insert(located);
+            return;
+        }
+        if vhost.is_federation_object(&stop.object) {
+            self.has_exit |= links.feeds_from(&stop.vhost, &stop.object).next().is_none();
+        }
+        if stop.is_behind_link && !links.is_own_object(&stop.vhost, vhost, &stop.object) {
+            self.queues_behind_links.insert(located.clone());
+        }
+        self.queues.insert(located);
+    }
+
+    fn next_by_routing(&self, stop: &Stop) -> Vec<Stop> {
+        let Some(prepared) = self.explainer.prepared(&stop.vhost) else {
+            return Vec::new();
+        };
+        if stop.object.is_queue() {
+            return Vec::new();
+        }
+        let exchange = &stop.object.name;
+        let mut next = BTreeSet::new();
+        if exchange.is_empty() {
+            let queues = prepared.topology().queues.keys();
+            next.extend(queues.cloned().map(Destination::queue));
+        }
+        for overlay in prepared.overlays() {
+            let network = Network::new(&prepared.router, overlay);
+            for binding in network.bindings(exchange) {
+                next.insert(binding.destination.clone());
+            }
+            let alternate = network.alternate(exchange);
+            next.extend(alternate.cloned().map(Destination::exchange));
+        }
+        let stop_at = |object| Stop {
+            vhost: stop.vhost.clone(),
+            object,
+            is_behind_link: stop.is_behind_link,
+        };
+        next.into_iter().map(stop_at).collect()
+    }
+
+    fn next_by_links(&self, stop: &Stop) -> Vec<Stop> {
+        let stop_at = |vhost: &Name, object| Stop {
+            vhost: vhost.clone(),
+            object,
+            is_behind_link: true,
+        };
+        let links = self.explainer.links();
+        let mut next = Vec::new();
+        for feed in links.feeds_from_any_site(&stop.vhost, &stop.object) {
+            if feed.site.may_be_here() {
+                next.push(stop_at(feed.vhost, feed.downstream.clone()));
+            }
+        }
+        for shovel in links.shovels_from_any_site(&stop.vhost, &stop.object) {
+            let site = shovel.destination_site;
+            if shovel.source_site.may_be_here()
+                && site.may_be_here()
+                && let Some(vhost) = site.vhost()
+            {
+                let targets = self.targets(shovel).into_iter();
+                next.extend(targets.map(|target| stop_at(vhost, target)));
+            }
+        }
+        next
+    }
+
+    /// What a shovel may publish to.
+    fn targets(&self, shovel: &ResolvedShovel<'_>) -> Vec<Destination> {
+        match &shovel.outlet {
+            Outlet::Queue { name, .. } => vec![Destination::queue(name.clone())],
+            Outlet::Exchange { name: None, .. } => self.exchanges_published_to(),
+            Outlet::Exchange {
+                name: Some(name), ..
+            } => vec![Destination::exchange(name.clone())],
+            Outlet::Address(_) => Vec::new(),
+        }
+    }
+
+    /// The exchanges that a message may have been published to last: the first, or that of a link.
+    fn exchanges_published_to(&self) -> Vec<Destination> {
+        let links = self.explainer.links();
+        let mut names = BTreeSet::from([self.entry.name.clone()]);
+        for shovel in links.shovels() {
+            match &shovel.outlet {
+                Outlet::Queue { .. } => names.extend([Name::default()]),
+                Outlet::Exchange { name, .. } => names.extend(name.clone()),
+                Outlet::Address(_) => {}
+            }
+        }
+        for feed in links.feeds() {
+            if feed.downstream.is_queue() {
+                names.insert(Name::default());
+            } else {
+                names.insert(feed.downstream.name.clone());
+            }
+        }
+        names.into_iter().map(Destination::exchange).collect()
+    }
+}

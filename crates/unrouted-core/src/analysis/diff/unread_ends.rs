@@ -1,0 +1,84 @@
+//! The changed links whose effect cannot be told, because one of their ends was not read.
+
+use std::collections::BTreeSet;
+
+use super::BeforeAndAfter;
+use super::objects::{Object, ObjectChange};
+use crate::analysis::explain::Explainer;
+use crate::model::coverage::{Gap, GapKind};
+use crate::model::name::Name;
+use crate::model::topology::Destination;
+use crate::routing::links::Site;
+
+pub(super) fn gaps(
+    explainers: BeforeAndAfter<&Explainer<'_>>,
+    changes: &[ObjectChange],
+) -> Vec<Gap> {
+    let mut gaps = Vec::new();
+    for change in changes {
+        let mut sides = explainers.both().into_iter();
+        if let Some(site) = sides.find_map(|side| unread_end_of_shovel(side, change)) {
+            gaps.push(gap(&change.vhost, &change.subject(), &site));
+        }
+    }
+    // A policy can start or end a federation link, so the links themselves are compared.
+    let feeds = explainers.map(feeds_from_unread_upstreams);
+    for feed in feeds.before.symmetric_difference(&feeds.after) {
+        let subject = format!("the federation of {}", feed.downstream);
+        gaps.push(gap(&feed.vhost, &subject, &feed.site));
+    }
+    gaps
+}
+
+fn gap(vhost: &Name, subject: &str, site: &str) -> Gap {
+    let message = format!(
+        "it is not decided which queues gain or lose messages by the change to {subject} in vhost \
+         {vhost}: one end of the link is at {site}, which was not read. Check that the change \
+         was intended"
+    );
+    Gap::new(GapKind::Undecided, message).in_vhost(vhost)
+}
+
+fn was_read(explainer: &Explainer<'_>, site: Site<'_>) -> bool {
+    matches!(site, Site::Here(vhost) if explainer.prepared(vhost).is_some())
+}
+
+/// The end in words, if the change is to a shovel that has such an end.
+fn unread_end_of_shovel(explainer: &Explainer<'_>, change: &ObjectChange) -> Option<String> {
+    let vhost = match change.object {
+        Object::Shovel => Some(&change.vhost),
+        Object::StaticShovel => None,
+        _ => return None,
+    };
+    let mut shovels = explainer.links().shovels().iter();
+    let shovel = shovels.find(|shovel| shovel.vhost == vhost && *shovel.name() == change.name)?;
+    let mut sites = [shovel.source_site, shovel.destination_site].into_iter();
+    let unread = sites.find(|site| !was_read(explainer, *site))?;
+    Some(unread.to_string())
+}
+
+/// What decides which messages a federation link brings.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct FeedOutline {
+    vhost: Name,
+    downstream: Destination,
+    site: String,
+    source: Destination,
+    max_hops: u64,
+}
+
+fn feeds_from_unread_upstreams(explainer: &Explainer<'_>) -> BTreeSet<FeedOutline> {
+    let mut outlines = BTreeSet::new();
+    for feed in explainer.links().feeds() {
+        if !was_read(explainer, feed.site) {
+            outlines.insert(FeedOutline {
+                vhost: feed.vhost.clone(),
+                downstream: feed.downstream.clone(),
+                site: feed.site.to_string(),
+                source: feed.source.clone(),
+                max_hops: feed.max_hops,
+            });
+        }
+    }
+    outlines
+}

@@ -28,10 +28,16 @@ fn definitions(binding_count: usize) -> Value {
         })
     };
     let bindings: Vec<Value> = (0..binding_count).map(binding).collect();
+    let shovel = json!({
+        "src-uri": "amqp://",
+        "src-queue": "q",
+        "dest-uri": "amqp://mq.example.com",
+        "dest-queue": "far",
+    });
     json!({
         "queues": [{"vhost": "/", "name": "q", "durable": true}],
         "bindings": bindings,
-        "parameters": [{"vhost": "/", "component": "shovel", "name": "mover", "value": {}}],
+        "parameters": [{"vhost": "/", "component": "shovel", "name": "mover", "value": shovel}],
         "permissions": [{"vhost": "/", "user": "app", "configure": "", "write": ".*", "read": ""}],
     })
 }
@@ -44,7 +50,8 @@ fn a_lint_that_does_not_finish_is_named_unless_it_is_ignored() {
             .json()
             .exits(0)
     };
-    let always_omitted = set(["shovels", "federation", "permissions", "queue-losses"]);
+    // No file has the shovels of the nodes' config files.
+    let always_omitted = set(["shovels", "permissions", "queue-losses"]);
     assert_eq!(omissions(&check("check --from -", 100)), always_omitted);
 
     // 300 overlapping patterns are more than `redundant-binding` compares.
@@ -73,16 +80,15 @@ fn a_diff_names_shovels_and_permissions_and_does_not_pass_when_some_are_gone() {
             .run()
     };
     let mut after = definitions(1);
-    diff_with(&after).exits(0).says(&[
-        "SAME",
-        "Not examined: shovels; federation links; permissions",
-    ]);
+    diff_with(&after)
+        .exits(0)
+        .says(&["SAME", "permissions; losses inside queues"]);
 
     after["parameters"] = json!([]);
     after["permissions"] = json!([]);
-    diff_with(&after).exits(3).says(&[
+    diff_with(&after).exits(1).says(&[
         "INCOMPLETE",
-        "had 1 shovel and now has 0",
+        "- shovel \"mover\"",
         "had 1 permission and now has 0",
     ]);
 

@@ -124,8 +124,17 @@ fn check_against_expectations() -> Run {
         ["q", "changed", {"x-max-length": 2}], ["b", "removed", "removed", "k"],
         ["p", "changed", "^a", 0, {"max-length": 2}], ["p", "removed", "^c", 0, {"max-length": 1}],
     ]);
-    on_topology(&actual, "check --extra --expect")
-        .file("expected.json", definitions(&expected).to_string())
+    let upstream = |name: &str, max_hops: u8| {
+        let value = json!({"uri": "amqp://mq.example.com", "max-hops": max_hops});
+        json!({"component": "federation-upstream", "vhost": "/", "name": name, "value": value})
+    };
+    let mut actual = definitions(&actual);
+    actual["parameters"] = json!([upstream("changed", 1), upstream("added", 1)]);
+    let mut expected = definitions(&expected);
+    expected["parameters"] = json!([upstream("changed", 2), upstream("removed", 1)]);
+    unrouted("check --from - --extra --expect")
+        .file("expected.json", expected.to_string())
+        .stdin(actual.to_string())
 }
 
 /// `resize` is not on disk, `print` is only on disk, and `old` is left over in the index.

@@ -39,6 +39,8 @@ impl Broker {
             looks.record(&self.read_links().await?);
         }
         if looks.needs_topology() {
+            // To an observer this read is part of the second look.
+            let observer: Observer<'_> = &|_| {};
             let later = match &self.node {
                 Some(node) => self.read_once(node, vhost, observer).await?,
                 None => {

@@ -194,7 +194,11 @@ impl<B: WatchedBroker> Watcher<B> {
         let began = Instant::now();
         // The time until the last step that reads vhosts or routing tables.
         let reading_time = Mutex::new(None);
+        let time_before_waiting = Mutex::new(None);
         let on_progress = |stage| {
+            if stage == Stage::SecondLook {
+                lock(&time_before_waiting).get_or_insert(began.elapsed());
+            }
             if matches!(stage, Stage::Vhosts | Stage::RoutingTables) {
                 *lock(&reading_time) = Some(began.elapsed());
             }
@@ -205,7 +209,8 @@ impl<B: WatchedBroker> Watcher<B> {
             // After the tables are read, the nodes are asked again about possible faults. That
             // is mostly waiting, so it does not count.
             Some(reading_time) if self.broker.has_node_access() => reading_time,
-            _ => began.elapsed(),
+            // Through the API, only the states of links are read again.
+            _ => lock(&time_before_waiting).unwrap_or_else(|| began.elapsed()),
         };
         TimedRead { snapshot, cost }
     }

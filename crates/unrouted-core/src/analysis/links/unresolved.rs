@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{LinkContext, LinkResults};
 use crate::model::coverage::{Gap, GapKind};
 use crate::model::finding::{Finding, Involved, Severity};
+use crate::model::links::LinkStatus;
 use crate::model::name::Name;
 use crate::model::phrase::{agree, list};
 use crate::model::rule::Rule;
@@ -21,8 +22,14 @@ struct PolicyProblems<'p> {
 }
 
 pub(super) fn check(context: &LinkContext<'_, '_>, results: &mut LinkResults) {
+    let has_known_state = reported_downstreams(context);
     let mut by_policy = BTreeMap::<(&Name, &Name), PolicyProblems<'_>>::new();
     for unresolved in context.links.unresolved() {
+        // An account that may not read upstreams can still see the states of their links.
+        let downstream = (unresolved.vhost, &unresolved.downstream);
+        if unresolved.problem.may_hide_a_link() && has_known_state.get(&downstream) == Some(&true) {
+            continue;
+        }
         let policy = (unresolved.vhost, unresolved.policy);
         let found = by_policy.entry(policy).or_default();
         found.problems.insert(unresolved.problem);
@@ -47,6 +54,21 @@ pub(super) fn check(context: &LinkContext<'_, '_>, results: &mut LinkResults) {
             results.gaps.push(gap.in_vhost(vhost));
         }
     }
+}
+
+/// The exchanges and queues for which a node reports links, by vhost. The value says whether each of
+/// those links is known to run or to be down.
+fn reported_downstreams<'a>(
+    context: &LinkContext<'_, 'a>,
+) -> BTreeMap<(&'a Name, &'a Destination), bool> {
+    let mut downstreams = BTreeMap::new();
+    for (name, vhost) in &context.snapshot.vhosts {
+        for link in vhost.links.federation.iter().flatten() {
+            let is_known = downstreams.entry((name, &link.downstream)).or_insert(true);
+            *is_known &= matches!(link.status, LinkStatus::Running | LinkStatus::Down { .. });
+        }
+    }
+    downstreams
 }
 
 /// What the policy federates from, and how serious that is. `None` if the problem is a limit of

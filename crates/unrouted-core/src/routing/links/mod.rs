@@ -10,6 +10,8 @@ mod own_objects;
 mod selection;
 mod shovel;
 mod site;
+#[cfg(test)]
+mod tests;
 
 use foldhash::HashMap;
 

@@ -12,7 +12,7 @@ use unrouted_lab::Node;
 use crate::harness::{
     RabbitVersion, TestBroker, TestClient, admin, api, check, declared_only, dist, on_versions,
 };
-use crate::support::{Scratch, set, text, unrouted, until};
+use crate::support::{set, text, unrouted, until};
 
 async fn declare_link(node: &Node, component: &str, name: &str, value: Value) {
     let path = format!("parameters/{component}/down/{name}");
@@ -123,6 +123,29 @@ async fn assert_probes_stay_on_their_side(node: &Node, up: &mut TestClient, down
     assert_eq!(bodies, vec![Vec::<u8>::new(); 4]);
 }
 
+/// Stops the plugins, and starts them again with a static shovel whose queue does not exist.
+async fn assert_stopped_plugins_are_named(node: &Node, version: RabbitVersion) {
+    let plugins = if version.is_at_least(4, 2) {
+        "[rabbitmq_shovel, rabbitmq_exchange_federation, rabbitmq_queue_federation]"
+    } else {
+        "[rabbitmq_shovel, rabbitmq_federation]"
+    };
+    admin::eval(node, &format!("rabbit:stop_apps({plugins}).")).await;
+    let findings = check(node).exits(1).findings("link-down");
+    assert_eq!(findings.len(), 6);
+    for finding in &findings {
+        assert!(text(&finding["message"]).contains("plugin"), "{finding}");
+    }
+    let start = format!(
+        r#"application:set_env(rabbitmq_shovel, shovels, [{{static, [
+               {{source, [{{protocol, amqp091}}, {{uris, ["amqp:///up"]}}, {{queue, <<"none">>}}]}},
+               {{destination, [{{protocol, amqp091}}, {{uris, ["amqp:///down"]}}]}}]}}]),
+           [begin rabbit_boot_steps:run_boot_steps([Plugin]), ok = application:start(Plugin) end
+            || Plugin <- {plugins}]."#
+    );
+    admin::eval(node, &start).await;
+}
+
 on_versions!(healthy_links_pass_and_broken_ones_are_named: on_3_13_7, on_4_2_5);
 async fn healthy_links_pass_and_broken_ones_are_named(version: RabbitVersion) {
     let broker = TestBroker::shared_with_plugins(version).await;
@@ -145,8 +168,10 @@ async fn healthy_links_pass_and_broken_ones_are_named(version: RabbitVersion) {
     }
     assert_probes_stay_on_their_side(node, &mut up, &mut down).await;
 
+    assert_stopped_plugins_are_named(node, version).await;
     declare_broken_links(node, &mut up, &mut down).await;
-    let expected = set([
+    let mut expected = set([
+        "static - -",
         "locked-out - -",
         "restarting - -",
         "bad cut-off -",
@@ -157,6 +182,8 @@ async fn healthy_links_pass_and_broken_ones_are_named(version: RabbitVersion) {
         links_of(&check(node).exits(1).findings("link-down")) == expected
     })
     .await;
+    // The API does not show static shovels.
+    expected.remove("static - -");
     let report = unrouted("check").args(declared_only(node)).json();
     let report = report.exits(1).never_says("wrong-password");
     assert_eq!(links_of(&report.findings("link-down")), expected);
@@ -164,16 +191,10 @@ async fn healthy_links_pass_and_broken_ones_are_named(version: RabbitVersion) {
     assert_eq!(links_of(&dead_ends), set(["restarting - -"]));
     assert!(text(&dead_ends[0]["message"]).contains("\"gone\""));
 
-    let scratch = Scratch::new();
-    let baseline = scratch.path("baseline.json");
-    let with_baseline = |flag: &str| {
-        unrouted("check")
-            .args([flag, baseline.as_str()])
-            .args(dist(node))
-    };
-    with_baseline("--write-baseline").run();
-    with_baseline("--baseline").run().exits(0);
-
     // Broken links would retry while the broker waits for its next test.
     admin::delete(node, "vhosts/down").await;
+    let without_static_shovel = "application:stop(rabbitmq_shovel), \
+                                 application:set_env(rabbitmq_shovel, shovels, []), \
+                                 application:start(rabbitmq_shovel).";
+    assert_eq!(admin::eval(node, without_static_shovel).await, "ok");
 }

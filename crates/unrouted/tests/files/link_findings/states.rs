@@ -127,3 +127,32 @@ fn a_baseline_knows_a_broken_link_whatever_its_error_is() {
     with_baseline(&snapshot_with_states(json!("absent"), running())).exits(0);
     with_baseline(&snapshot_with_states(down("refused"), down("refused"))).exits(1);
 }
+
+#[test]
+fn a_static_shovel_is_reported_for_the_cluster_or_for_the_vhost_that_was_asked_for() {
+    let mut snapshot = snapshot_with_states(running(), running());
+    let mut shovel = snapshot["vhosts"][0][1]["links"]["shovels"][0].clone();
+    shovel["status"] = down("refused");
+    snapshot["links"] =
+        json!({"static_shovels": [shovel], "declared_elsewhere": [], "listeners": []});
+
+    let finding = only_finding(&check(&snapshot).json().exits(1), "link-down");
+    assert_eq!(finding["message"], "static shovel \"s\" is down: refused");
+    assert_eq!(finding["vhost"], Value::Null);
+    let narrowed = check(&snapshot).args(["--vhost", "/"]).json().exits(1);
+    assert_eq!(only_finding(&narrowed, "link-down")["vhost"], "/");
+}
+
+#[test]
+fn a_reported_state_counts_although_the_account_may_not_read_the_upstream() {
+    for (state, code) in [
+        (running(), 0),
+        (down("refused"), 1),
+        (json!("starting"), 3),
+        (Value::Null, 3),
+    ] {
+        let mut snapshot = snapshot_with_states(running(), state);
+        snapshot["vhosts"][0][1]["links"]["upstreams"] = Value::Null;
+        check(&snapshot).run().exits(code);
+    }
+}

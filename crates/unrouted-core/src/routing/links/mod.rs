@@ -16,7 +16,7 @@ mod tests;
 use foldhash::HashMap;
 
 pub(crate) use feed::{Feed, FeedProblem, UnresolvedFeed};
-pub(crate) use shovel::{Intake, Outlet, Republished, ResolvedShovel};
+pub(crate) use shovel::{Intake, Outlet, ResolvedShovel};
 pub(crate) use site::Site;
 
 use crate::model::name::Name;

@@ -129,7 +129,8 @@ impl Gate {
                 return Err(self.refuse(intent, WriteRefusal::new(kind, why)));
             }
             Err(objection) => {
-                let advice = "Nothing was changed. Check the names and the vhost.";
+                // The objection's own text says what to check.
+                let advice = "Nothing was changed.";
                 let error = Error::new(ErrorKind::NoSuchObject, objection.to_string(), advice);
                 return Err(error.caused_by(objection).into());
             }

@@ -162,3 +162,20 @@ fn a_cascade_ends_at_an_exchange_with_another_binding_and_names_what_depends_on_
         "{plan}"
     );
 }
+
+#[test]
+fn an_unbind_asks_for_arguments_only_if_they_would_help() {
+    let topology = json!([
+        ["x", "x", "direct"],
+        ["b", "x", "q", "k", {"n": 1}],
+        ["b", "x", "q", "k", {"n": 2}],
+    ]);
+    let unbind = |key| {
+        let command = "unbind --dry-run --source x --destination q --routing-key";
+        on_topology(&topology, command).args([key]).run().exits(2)
+    };
+    unbind("k").says(&["--argument NAME:TYPE=VALUE"]);
+    unbind("other")
+        .says(&["has no binding"])
+        .never_says("--argument");
+}

@@ -47,18 +47,21 @@ impl Fault {
         },
         Self {
             name: "count-missing",
-            effect: "Removes the count of topic keys that differ only in their last word. A later \
-                     unbind can then break the binding. Needs Mnesia",
+            effect: "Makes a topic binding fragile, by removing a count that the routing table \
+                     keeps. Its messages still arrive, but can be lost once a binding with a \
+                     similar key is removed. `unrouted check` shows fragile-binding. Needs Mnesia",
         },
         Self {
             name: "count-low",
-            effect: "Lowers the count of topic keys that differ only in their last word. A later \
-                     unbind can then break the binding. Needs Mnesia, or RabbitMQ 4.2.5 or later",
+            effect: "Makes a topic binding fragile, by lowering a count that the routing table \
+                     keeps. Its messages still arrive, but can be lost once a binding with a \
+                     similar key is removed. `unrouted check` shows fragile-binding. Needs Mnesia, or RabbitMQ 4.2.5 or later",
         },
         Self {
             name: "count-high",
-            effect: "Raises the count of topic keys that differ only in their last word, which \
-                     does no harm. Needs Mnesia, or RabbitMQ 4.2.5 or later",
+            effect: "Raises a count that the routing table keeps for a topic binding. That is \
+                     harmless: all messages still arrive, and `unrouted check` reports nothing. \
+                     Needs Mnesia, or RabbitMQ 4.2.5 or later",
         },
         Self {
             name: "index-row",

@@ -12,7 +12,7 @@ use unrouted_lab::{Cluster, Node, Options, Server};
 use super::admin::path_segment;
 use super::client::TestClient;
 use super::version::RabbitVersion;
-use crate::support::{items, text};
+use crate::support::{free_port, items, text};
 
 /// The shared brokers that no test is using. This list is never dropped, but the lab stops its
 /// nodes and removes their files when the test process ends.
@@ -47,10 +47,9 @@ impl Plugins {
                     "rabbitmq_amqp1_0",
                 ];
                 options.plugins = plugins.map(String::from).into();
-                // With port 0, the kernel picks a free one.
                 options.configuration = vec![
-                    "mqtt.listeners.tcp.1 = 127.0.0.1:0".into(),
-                    "stomp.listeners.tcp.1 = 127.0.0.1:0".into(),
+                    format!("mqtt.listeners.tcp.1 = 127.0.0.1:{}", free_port()),
+                    format!("stomp.listeners.tcp.1 = 127.0.0.1:{}", free_port()),
                 ];
             }
         }

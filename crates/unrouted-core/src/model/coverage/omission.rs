@@ -47,6 +47,10 @@ impl Omission {
         }
     }
 
+    pub(crate) fn is(&self, kind: OmissionKind) -> bool {
+        self.kind == kind
+    }
+
     /// The ways to lose a message that no analysis looks at.
     fn unmodelled() -> [Self; 2] {
         [

@@ -24,6 +24,7 @@ pub use report::{MqttSubscription, PermissionCheck, Translation, WayIn};
 
 use super::hints::{Hint, HintCause};
 use super::{Details, Explainer, Explanation, Question};
+use crate::model::coverage::OmissionKind;
 use crate::routing::route::Outcome;
 use address::{Client, Translated};
 use obstacle::Obstacle;
@@ -90,6 +91,11 @@ fn explain_translated(
         explanation.hints.insert(0, hint);
     }
     way_in.subscriptions = subscriptions::near(explainer, question, &explanation.trace, misses);
+    let checks = &way_in.permissions;
+    if !checks.is_empty() && checks.iter().all(|check| check.allowed.is_some()) {
+        let omissions = &mut explanation.trace.not_examined;
+        omissions.retain(|omission| !omission.is(OmissionKind::Permissions));
+    }
     obstacle::apply(obstacles, &mut explanation, &mut way_in);
     if details.address.is_some() || details.user.is_some() {
         let protocol = details.address.map(|(protocol, _)| protocol);

@@ -44,7 +44,9 @@ Protocols = fun() ->
                          #{exchange => <<"amq.topic">>, vhost => <<"/">>, sparkplug => false}),
       stomp => SettingsOf(rabbitmq_stomp,
                           #{default_topic_exchange => <<"amq.topic">>, default_vhost => <<"/">>}),
-      amqp10 => HasNativeAmqp10 orelse IsPluginOn(rabbitmq_amqp1_0),
+      amqp10 => HasNativeAmqp10 orelse
+          %% This plugin starts no process, so IsPluginOn does not see it.
+          lists:keymember(rabbitmq_amqp1_0, 1, application:which_applications()),
       amqp10_v1 => not RefusesV1,
       amqp10_converts =>
           application:get_env(rabbitmq_amqp1_0, convert_app_props_to_amqp091_headers, false)}

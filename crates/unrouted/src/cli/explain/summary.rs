@@ -64,11 +64,15 @@ impl BatchSummary {
             });
         misses.lines += 1;
         let intended = question.intended.map(Name::from);
+        let trace = &explanation.trace;
+        let way_in = explanation.way_in.as_ref();
+        let target = match way_in.and_then(|way_in| way_in.address.as_ref()) {
+            Some(address) => format!("address {}", address.text),
+            None => format!("exchange {}, key {}", trace.exchange, trace.routing_key),
+        };
         writeln!(
             out,
-            "line {line_number}: exchange {}, key {}: {} [{}]",
-            explanation.trace.exchange,
-            explanation.trace.routing_key,
+            "line {line_number}: {target}: {} [{}]",
             verdict(explanation, intended.as_ref()),
             hint.cause
         )

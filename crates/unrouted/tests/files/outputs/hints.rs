@@ -228,6 +228,29 @@ fn failed_journeys() -> Vec<Run> {
         .collect()
 }
 
+fn closed_ways_in() -> Vec<Run> {
+    let by =
+        |user, protocol, address| json!({"user": user, "protocol": protocol, "address": address});
+    let questions = [
+        by("nobody", "mqtt", "site7/x"),
+        by("outsider", "mqtt", "site7/x"),
+        by("orders-only", "mqtt", "site7/x"),
+        by("sensor", "mqtt", "site7/x"),
+        by("sensor", "stomp", "/queue/plain"),
+        by("all", "stomp", "/queue/limited"),
+        by("all", "stomp", "/topic/site7/x"),
+        by("all", "stomp", "/topic/site7%2Ex"),
+        by("all", "amqp10", "/queues/plain"),
+    ];
+    let mut snapshot = crate::way_in::snapshot();
+    snapshot["protocols"]["has_amqp10"] = json!(false);
+    let source = || unrouted("explain --from -").stdin(snapshot.to_string());
+    questions
+        .iter()
+        .map(|question| ask(source(), question))
+        .collect()
+}
+
 /// The causes in the manual's table.
 fn documented_causes() -> BTreeSet<String> {
     let page = manual("hints.md");
@@ -251,6 +274,7 @@ fn the_wording_of_each_hint() {
         wrong_routing_tables(),
         troubled_clusters(),
         failed_journeys(),
+        closed_ways_in(),
     ];
     let mut first_of_each = BTreeMap::new();
     for run in runs.into_iter().flatten() {

@@ -29,6 +29,14 @@ pub(super) fn translate(client: &Client<'_>, headers: &Table) -> Result<Translat
         version_1(client)
     };
     let mut translated = translated.map_err(|why| client.invalid(&why))?;
+    if uses_plugin(client) && translated.key.is_empty() && client.subject.is_none() {
+        return Err(Obstacle::Doubt(
+            "The address has no key, so the broker takes the message's subject as the key. Ask \
+             again with that subject. Before RabbitMQ 4.0, a message that has properties but no \
+             subject ends its session with an internal error."
+                .into(),
+        ));
+    }
     if client.release.is_none() {
         let note = "The broker's version was not read, so RabbitMQ 4.2 is assumed.";
         translated.notes.push(note.into());

@@ -77,9 +77,12 @@ fn explain_translated(
         with_new_queue = queue.snapshot_after;
     }
     let mut explanation = match &with_new_queue {
-        Some(snapshot) => Explainer::new(snapshot)
-            .restricted(|vhost| explainer.vhosts.contains_key(vhost))
-            .explain_published(question, details),
+        Some(snapshot) => {
+            let is_visible = |vhost: &[u8]| explainer.vhosts.contains_key(vhost);
+            let mut changed = Explainer::new(snapshot).restricted(is_visible);
+            changed.addresses.clone_from(&explainer.addresses);
+            changed.explain_published(question, details)
+        }
         None => explainer.explain_published(question, details),
     };
 

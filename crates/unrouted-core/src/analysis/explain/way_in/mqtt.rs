@@ -2,7 +2,7 @@
 
 use super::address::{Client, Translated, as_strings, plugin_is_off, replace, without};
 use super::obstacle::Obstacle;
-use crate::model::name::Name;
+use crate::model::name::{MAX_NAME_BYTES, Name};
 use crate::model::protocols::ProtocolSettings;
 use crate::model::value::Table;
 
@@ -27,6 +27,12 @@ pub(super) fn translate(client: &Client<'_>, headers: &Table) -> Result<Translat
     }
     if topic.contains(&b'.') {
         notes.push("A dot in the topic separates words, just as a slash does.".into());
+    }
+    if topic.len() > MAX_NAME_BYTES {
+        notes.push(format!(
+            "The key is longer than the {MAX_NAME_BYTES} bytes of AMQP 0-9-1. The broker routes \
+             it, but closes the connection of an AMQP 0-9-1 consumer that gets the message."
+        ));
     }
     let mut surprise = None;
     if topic.contains(&b'+') || topic.contains(&b'#') {

@@ -50,6 +50,7 @@ fn may_arrive(explanation: &Explanation) -> bool {
     );
     matches!(explanation.outcome, Outcome::Routed | Outcome::Unknown)
         && explanation.reaches_intended != Some(false)
+        && explanation.rejecting_queues().is_empty()
         && !fails_further_on
 }
 

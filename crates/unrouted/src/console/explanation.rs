@@ -10,12 +10,12 @@ use unrouted_core::explain::{
 use unrouted_core::phrase::count;
 use unrouted_core::{Message, Name, Outcome};
 
-use super::fields;
 use super::link::PageLink;
 use super::notice::{Notice, Tone};
 use super::problem::Problem;
 use super::vhost_view::VhostView;
 use super::widgets::{self, badge, more_items};
+use super::{fields, journey};
 use crate::render::explain::verdict;
 use crate::render::verdict::not_examined;
 
@@ -65,10 +65,13 @@ pub(super) fn show(view: &VhostView, result: &Result<Explanation, Problem>) -> M
         @for step in &trace.departures {
             (real_path(view, step))
         }
+        (journey::steps(explanation))
         @if !trace.queues.is_empty() {
             h3 { "Queues" }
             (queue_list(view, &trace.queues))
         }
+        (journey::risks(explanation))
+        (journey::caveats(explanation))
         @for caveat in &trace.caveats {
             p .muted { (caveat) }
         }
@@ -239,7 +242,6 @@ fn queue_item(view: &VhostView, queue: &QueueStep) -> Markup {
     if let Some(consumers) = queue.consumers {
         facts.push(count(consumers as usize, "consumer"));
     }
-    facts.extend_from_slice(&queue.remarks);
     html! {
         li {
             (widgets::queue(view, &queue.name))
@@ -247,11 +249,6 @@ fn queue_item(view: &VhostView, queue: &QueueStep) -> Markup {
                 " " (badge(Tone::Bad, "would reject it"))
             }
             span .muted { " " (facts.join(", ")) }
-            small {
-                "If the message later expires, is rejected or is removed by the queue's length \
-                 limit, "
-                (queue.dead_letters.summary) "."
-            }
         }
     }
 }

@@ -22,6 +22,7 @@ mod advice;
 mod explanation;
 mod feed;
 mod fields;
+mod journey;
 mod layout;
 mod link;
 mod listing;

@@ -3,6 +3,7 @@
 //! A recording is a file that the console shows in place of a live broker. `--demo` shows a
 //! built-in one.
 
+mod journeys;
 mod wording;
 
 use reqwest::{Method, RequestBuilder};

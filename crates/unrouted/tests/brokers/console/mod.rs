@@ -7,6 +7,7 @@ mod browser;
 pub(crate) mod client;
 mod guards;
 mod incident;
+mod journeys;
 mod markup;
 mod removals;
 

@@ -1,0 +1,84 @@
+//! Shows in brief where a message goes on to from its first queues, and how it can still be lost.
+//!
+//! The steps of a journey form a tree, in which each step stands after its parent.
+
+use maud::{Markup, html};
+use unrouted_core::explain::{Ending, Explanation, JourneyEvent, JourneyStep};
+
+use super::widgets::more_items;
+
+const MAX_STEPS: usize = 25;
+const MAX_RISKS: usize = 10;
+
+pub(super) fn steps(explanation: &Explanation) -> Markup {
+    let steps = &explanation.journey.steps;
+    let shown = &steps[..steps.len().min(MAX_STEPS)];
+    html! {
+        @if !steps.is_empty() {
+            h3 { "Journey" }
+            ul .plain-list {
+                (steps_after(shown, None))
+                (more_items(steps.len(), MAX_STEPS))
+            }
+        }
+    }
+}
+
+/// One step follows its parent in the same list. Several steps each start a list of their own.
+fn steps_after(steps: &[JourneyStep], parent: Option<usize>) -> Markup {
+    let mut next: Vec<usize> = (0..steps.len()).collect();
+    next.retain(|index| steps[*index].parent == parent);
+    html! {
+        @for &index in &next {
+            @if next.len() == 1 {
+                li { (step_text(&steps[index])) }
+                (steps_after(steps, Some(index)))
+            } @else {
+                li {
+                    (step_text(&steps[index]))
+                    ul .plain-list.branch { (steps_after(steps, Some(index))) }
+                }
+            }
+        }
+    }
+}
+
+fn step_text(step: &JourneyStep) -> Markup {
+    let is_queue = matches!(step.event, JourneyEvent::Enters { .. });
+    let is_drop = step.ending.is_some_and(Ending::is_drop);
+    let is_open = !is_drop && !matches!(step.ending, None | Some(Ending::Rests));
+    html! {
+        span .bad-text[is_drop].warning-text[is_open] {
+            @if !is_queue { "→ " }
+            @if !step.is_certain { "perhaps: " }
+            (step.summary)
+        }
+    }
+}
+
+pub(super) fn risks(explanation: &Explanation) -> Markup {
+    let risks = &explanation.risks;
+    html! {
+        @if !risks.is_empty() {
+            h3 { "Risks" }
+            ul .hints {
+                @for risk in risks.iter().take(MAX_RISKS) {
+                    li { (risk.message) }
+                }
+                (more_items(risks.len(), MAX_RISKS))
+            }
+        }
+    }
+}
+
+/// What the journey assumes, and what could not be read on its way.
+pub(super) fn caveats(explanation: &Explanation) -> Markup {
+    html! {
+        @for caveat in &explanation.journey.caveats {
+            p .muted { (caveat) }
+        }
+        @for gap in &explanation.journey.not_examined {
+            p .warning-text { "Not examined: " (gap) }
+        }
+    }
+}

@@ -10,7 +10,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result, ensure};
 use unrouted_broker::history::{History, Span};
 use unrouted_core::explain::{
-    Details, Explainer, Explanation, Hint, HintCause, MatchStep, Question,
+    Details, Explainer, Explanation, Hint, HintCause, MatchStep, Onward, Question,
 };
 use unrouted_core::phrase::{list, named};
 use unrouted_core::{Name, Outcome, Scope, Snapshot};
@@ -161,7 +161,7 @@ fn between_checks(
     let is_complete = earlier.is_complete && later.is_complete;
     let mut explanation = earlier.explanation;
     let later = later.explanation;
-    if explanation.outcome == later.outcome && explanation.queues == later.queues {
+    if ends_alike(&explanation, &later) {
         return PastExplanation {
             explanation,
             is_complete,
@@ -179,11 +179,24 @@ fn between_checks(
     PastExplanation::not_observed(explanation, reason)
 }
 
+fn ends_alike(earlier: &Explanation, later: &Explanation) -> bool {
+    let place = |next: &Onward| (next.vhost.clone(), next.queue.clone());
+    let earlier_places = earlier.onward.iter().map(place);
+    earlier.outcome == later.outcome
+        && earlier.queues == later.queues
+        && earlier.journey.outcome == later.journey.outcome
+        && earlier_places.eq(later.onward.iter().map(place))
+}
+
 fn reached_queues(explanation: &Explanation) -> String {
-    if explanation.queues.is_empty() {
+    let queues = if explanation.queues.is_empty() {
         "no queue".into()
     } else {
         named("queue", &explanation.queues)
+    };
+    match explanation.journey.summary.as_str() {
+        "" => queues,
+        journey => format!("{queues}, and {journey}"),
     }
 }
 

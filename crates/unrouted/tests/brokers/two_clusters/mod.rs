@@ -2,6 +2,7 @@
 
 mod connections;
 mod generator;
+mod observer;
 mod random;
 
 use serde_json::{Value, json};

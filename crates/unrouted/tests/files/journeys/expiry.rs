@@ -280,3 +280,16 @@ fn celerys_delayed_task_arrives_through_all_of_its_levels() {
     let longest = ask(format!("{}celery", "1.".repeat(28))).run().exits(0);
     assert!(longest.stdout.lines().count() < 50, "{}", longest.stdout);
 }
+
+#[test]
+fn no_fix_gives_all_dead_letters_one_key_while_others_need_their_own() {
+    let topology = one_vhost(json!([
+        ["x", "jobs", "direct"],
+        ["q", "wait", delay(5000, "jobs", None)],
+        ["b", "jobs", "work", "work"],
+        ["b", "jobs", "mail", "mail"],
+    ]));
+    let ran = to_queue(&topology, "wait", "--queue work").run().exits(1);
+    ran.never_says("the dead-letter routing key \"work\"")
+        .says(&["bind queue \"work\""]);
+}

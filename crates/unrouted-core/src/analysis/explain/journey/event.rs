@@ -219,6 +219,8 @@ pub(super) enum Away<'a> {
     /// A vhost that is not in the snapshot.
     Vhost(&'a Name),
     Cluster(Name),
+    /// A cluster with the name of the one that the copy is in. It need not be the same one.
+    Namesake(Name),
     /// The broker of a link that consumes here, and the host that the link connects from.
     Consumer(Option<Name>),
     /// Somewhere that may not be named, or whose address could not be read.
@@ -232,7 +234,9 @@ impl Away<'_> {
                 let (host, port) = address.host_and_port.clone()?;
                 Some(UnreadBroker::Address { host, port })
             }
-            Self::Cluster(name) => Some(UnreadBroker::ClusterName { name: name.clone() }),
+            Self::Cluster(name) | Self::Namesake(name) => {
+                Some(UnreadBroker::ClusterName { name: name.clone() })
+            }
             Self::Consumer(_) => Some(UnreadBroker::Nothing),
             Self::Vhost(_) | Self::Unnamed => None,
         }

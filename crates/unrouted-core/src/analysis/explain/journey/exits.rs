@@ -1,16 +1,14 @@
 //! What becomes of a copy in a queue: it stays, a link takes it, or the queue gives it up.
 
-use super::event::{Chance, Death, Event, EventKind, Mover, Reason, Traveller};
-use super::itinerary::CarriedMessage;
-use super::steps::Ending;
+use super::event::{Chance, Death, Event, EventKind, Mover, Reason};
+use super::expiry::Fate;
+use super::steps::{Ending, Via};
 use super::takers::{Taker, Takers};
 use super::walk::{DeadLetters, Walk};
 use crate::analysis::explain::admission::would_reject;
 use crate::model::name::Name;
 use crate::model::queue_type::QueueType;
-use crate::model::version::release;
 use crate::routing::dead_letter::DeadLetterTarget;
-use crate::routing::policy::Setting;
 use crate::routing::queue::{Overflow, QueueSettings};
 
 /// The ways out of a queue for one copy.
@@ -25,13 +23,6 @@ struct Exits<'e, 'a> {
 enum Exit<'e, 'a> {
     Link(Taker<'e, 'a>),
     DeadLetter(DeadLetterTarget<'a>, Death<'a>),
-}
-
-/// What a queue does with a copy that nothing consumes.
-enum Fate<'a> {
-    Rests,
-    DeadLettered(DeadLetterTarget<'a>, Death<'a>),
-    Ends(Ending, Reason<'a>),
 }
 
 impl<'e, 'a> Exits<'e, 'a> {
@@ -69,7 +60,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         let mut moves = Vec::new();
         for (exit, chance) in exits.moves {
             moves.push(match exit {
-                Exit::Link(taker) => self.link_move(index, queue, chance, taker),
+                Exit::Link(taker) => self.link_move(index, chance, taker),
                 Exit::DeadLetter(target, death) => {
                     let traveller = self.dead_letter(index, target, death);
                     let kind = EventKind::Moves(Mover::DeadLetter {
@@ -166,116 +157,19 @@ impl<'e, 'a> Walk<'e, 'a> {
         exits
     }
 
-    /// `applications` is the number of the queue's consumers, if that is known.
-    fn fate(
-        &self,
-        index: usize,
-        queue: &Name,
-        settings: Option<&QueueSettings<'a>>,
-        applications: Option<u64>,
-    ) -> Fate<'a> {
-        let event = &self.events[index];
-        let Some(settings) = settings else {
-            return Fate::Rests;
-        };
-        if self.dead_letters == DeadLetters::Ignored || self.is_goal(event.place, queue) {
-            return Fate::Rests;
-        }
-        let death = death_in(settings, event.traveller.message.expiration);
-        let target = event.place.prepared.router.dead_letter_target(queue);
-        let is_exchange_ambiguous = matches!(settings.dead_letter_exchange, Setting::Ambiguous(_));
-        let is_ttl_ambiguous = matches!(settings.ttl, Setting::Ambiguous(_));
-        let is_ambiguous = is_exchange_ambiguous
-            || is_ttl_ambiguous
-            || matches!(settings.dead_letter_key, Setting::Ambiguous(_));
-        let may_die = death.is_some() || is_ttl_ambiguous;
-        let may_have_target = target.is_some() || is_exchange_ambiguous;
-        if is_ambiguous && may_die && may_have_target {
-            return Fate::Ends(Ending::Unknown, Reason::AmbiguousPolicy);
-        }
-        let Some(death) = death else {
-            return Fate::Rests;
-        };
-        let Some(target) = target else {
-            let has_no_exchange = settings.dead_letter_exchange == Setting::Unset;
-            if death.wait_ms() == 0 && applications == Some(0) && has_no_exchange {
-                return Fate::Ends(Ending::NotKept, Reason::KeepsNothing(death));
-            }
-            return Fate::Rests;
-        };
-        // A publish does not count as a use of the queue, and a deleted queue dead-letters nothing.
-        match settings.expires {
-            Setting::Set(idle_ms, set_by) if idle_ms <= death.wait_ms() => {
-                let reason = Reason::QueueDeleted {
-                    idle_ms,
-                    set_by,
-                    death,
-                };
-                Fate::Ends(Ending::QueueDeleted, reason)
-            }
-            _ => Fate::DeadLettered(target, death),
-        }
-    }
-
-    fn link_move(
-        &self,
-        index: usize,
-        queue: &Name,
-        chance: Chance,
-        taker: Taker<'e, 'a>,
-    ) -> Event<'e, 'a> {
+    fn link_move(&self, index: usize, chance: Chance, taker: Taker<'e, 'a>) -> Event<'e, 'a> {
         let Event {
             place, traveller, ..
         } = &self.events[index];
-        let (via, away) = match taker {
+        let (via, away, ending) = match taker {
             Taker::Known(link) => return self.carry(Some(index), chance, *place, traveller, link),
-            Taker::Unread(via, away) => (via, away),
+            Taker::Unread(via, away) => (via, away, Ending::Leaves),
+            Taker::Absent(away) => (Via::Federation, away, Ending::WaitsForLink),
         };
         let kind = EventKind::Moves(Mover::UnreadLink(via));
         let mut event = self.event_after(Some(index), chance, *place, traveller.clone(), kind);
-        if self.takers(*place, queue).down.is_empty() {
-            event.end(Ending::Leaves, Reason::Leaves(away));
-        } else {
-            event.end(Ending::WaitsForLink, Reason::Leaves(away));
-        }
+        event.end(ending, Reason::Leaves(away));
         event
-    }
-
-    /// The copy of the event at `index`, as its queue dead-letters it.
-    fn dead_letter(
-        &self,
-        index: usize,
-        target: DeadLetterTarget<'a>,
-        death: Death<'a>,
-    ) -> Traveller {
-        let event = &self.events[index];
-        let before = &event.traveller;
-        let letter = target.letter_for(&before.message.as_message(), death.header_value());
-        // Before 3.13, a dead-letter routing key removes the `CC` header.
-        let version = event
-            .place
-            .snapshot
-            .rabbitmq_version
-            .as_deref()
-            .and_then(release);
-        let mut overruled_cc = before.overruled_cc.clone();
-        if target.key.is_some() && version.is_none_or(|version| version >= (3, 13, 0)) {
-            overruled_cc = overruled_cc.or(before.message.headers.get("CC").cloned());
-        }
-        let is_new_death = !self.visits.has_died_in(&self.events, event, target.queue);
-        Traveller {
-            message: CarriedMessage {
-                exchange: letter.exchange,
-                key: letter.key,
-                headers: letter.headers,
-                expiration: None,
-            },
-            overruled_cc,
-            deaths: before.deaths + usize::from(is_new_death),
-            deaths_from: before.deaths_from,
-            delay_ms: before.delay_ms.saturating_add(death.wait_ms()),
-            was_dead_lettered: true,
-        }
     }
 }
 
@@ -306,23 +200,4 @@ fn exits_without_consumer<'e, 'a>(takers: Takers<'e, 'a>, fate: Fate<'a>) -> Exi
     exits.add_links(takers.doubtful, Chance::Perhaps);
     exits.add_links(takers.down, Chance::Always);
     exits
-}
-
-/// Why and when a queue gives up a message that nothing consumes. `None` if it keeps it.
-pub(super) fn death_in<'a>(
-    settings: &QueueSettings<'a>,
-    expiration: Option<u64>,
-) -> Option<Death<'a>> {
-    if let Setting::Set(0, set_by) = settings.max_length
-        && settings.rejects_when_full() == Some(false)
-    {
-        return Some(Death::PushedOut(set_by));
-    }
-    let expiration = expiration.filter(|_| settings.expires_messages);
-    match (&settings.ttl, expiration) {
-        (Setting::Set(ttl, set_by), own) if own.is_none_or(|own| *ttl <= own) => {
-            Some(Death::Expires(*ttl, Some(*set_by)))
-        }
-        (_, own) => Some(Death::Expires(own?, None)),
-    }
 }

@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::clusters::HOME;
 use super::event::Reason;
-use super::exits::death_in;
+use super::expiry::death_in;
 use super::steps::JourneyOutcome;
 use super::walk::{DeadLetters, Walk};
 use crate::analysis::explain::prepared_vhost::PreparedVhost;
@@ -42,7 +42,10 @@ impl<'a> RestlessQueues<'a> {
                 let mut names = limits.iter().map(|limit| limit.argument);
                 names.any(|name| arguments.get(name).is_some())
             });
-            if vhost.is_federation_object(&Destination::queue(name.clone())) {
+            // The name rules out most queues, at less cost than their arguments.
+            if name.starts_with(b"federation: ")
+                && vhost.is_federation_object(&Destination::queue(name.clone()))
+            {
                 restless.has_deserted_link_queue |= queue.consumers == Some(0);
                 restless.names.insert(name);
             } else if (has_limit_policy || has_limit_argument) && gives_up_messages(router, name) {

@@ -177,7 +177,9 @@ impl<'e, 'a> Walk<'e, 'a> {
             }
             (JourneyOutcome::Undecided, None, Some(goal)) => match self.describe_departures() {
                 Some(departures) => {
-                    format!("it reaches {goal} only if it does so after {departures}")
+                    format!(
+                        "it can reach {goal} only after it leaves for {departures}, which was not examined"
+                    )
                 }
                 None => format!("it is not known whether it goes on to {goal}"),
             },
@@ -222,18 +224,22 @@ impl<'e, 'a> Walk<'e, 'a> {
             clauses.push(format!("it may end in {}", list_or(possible)));
         }
         if let Some(departures) = self.describe_departures() {
-            clauses.push(format!("{departures}, which was not examined"));
+            let is_certain = self.surely(|_, event| event.ending == Some(Ending::Leaves));
+            let leaves = if is_certain { "leaves" } else { "may leave" };
+            clauses.push(format!(
+                "it {leaves} for {departures}, which was not examined"
+            ));
         }
         clauses.join(", and ")
     }
 
-    /// `it leaves for eu.example.com:5672`. `None` if no copy leaves what was read.
+    /// The brokers and vhosts that copies leave for. `None` if no copy leaves what was read.
     fn describe_departures(&self) -> Option<String> {
         let places = self.distinct(|event| match &event.reason {
             Some(Reason::Leaves(away)) => Some(describe_away(away)),
             _ => None,
         });
-        (!places.is_empty()).then(|| format!("it leaves for {}", list(places)))
+        (!places.is_empty()).then(|| list(places))
     }
 
     fn describe_drops(&self) -> String {

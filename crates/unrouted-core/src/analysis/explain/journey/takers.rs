@@ -17,6 +17,8 @@ pub(super) enum Taker<'e, 'a> {
     Known(Link<'e, 'a>),
     /// Only its queue or its consumer was read, and not its declaration.
     Unread(Via, Away<'a>),
+    /// A federation link of which only its queue was read, and that queue has no consumer.
+    Absent(Away<'a>),
 }
 
 #[derive(Default)]
@@ -42,10 +44,15 @@ impl<'e, 'a> Walk<'e, 'a> {
         let links = self.explainer.links_from_queue(place, queue);
         let mut takers = Takers::default();
         if links.is_empty() && vhost.is_federation_object(&Destination::queue(queue.clone())) {
-            let link = Taker::Unread(Via::Federation, downstream_of(vhost, queue));
+            let downstream = match downstream_of(vhost, queue) {
+                Away::Cluster(name) if name == place.cluster_name() => Away::Namesake(name),
+                away => away,
+            };
             match consumer_count(vhost, queue) {
-                Some(0) => takers.down.push(link),
-                _ => takers.running.push(link),
+                Some(0) => takers.down.push(Taker::Absent(downstream)),
+                _ => takers
+                    .running
+                    .push(Taker::Unread(Via::Federation, downstream)),
             }
             return takers;
         }

@@ -275,6 +275,7 @@ pub(super) fn describe_away(away: &Away<'_>) -> String {
         },
         Away::Vhost(vhost) => format!("vhost {vhost}"),
         Away::Cluster(name) => format!("cluster {name}"),
+        Away::Namesake(name) => format!("another vhost in cluster {name}"),
         Away::Consumer(Some(host)) => {
             format!("the destination of a link that runs on {}", host.bare())
         }

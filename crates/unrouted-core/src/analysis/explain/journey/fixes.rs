@@ -1,0 +1,134 @@
+//! The changes to a key or a binding that get a moved copy to the intended queue.
+
+use super::event::{Event, Mover};
+use super::link::LinkKind;
+use super::spread::route;
+use super::walk::{Walk, sender_of};
+use crate::analysis::explain::hints::Fix;
+use crate::model::name::Name;
+use crate::model::topology::{Binding, Destination, ExchangeType};
+use crate::model::value::Table;
+use crate::routing::links::Outlet;
+use crate::routing::route::{Message, Overlay};
+
+impl<'e, 'a> Walk<'e, 'a> {
+    /// The changes that get a copy which is routed nowhere to the intended queue.
+    pub(super) fn fixes(&self, event: &Event<'e, 'a>) -> Vec<Option<Fix>> {
+        let keys = self.keys_to_goal(event);
+        // With several keys to choose from, any choice would be a guess.
+        let mut key_fix = None;
+        if let [key] = keys[..] {
+            key_fix = self.key_fix(event, key);
+        }
+        let mut binding_fix = None;
+        if !keys.is_empty() || event.link().is_some() {
+            binding_fix = self.binding_fix(event);
+        }
+        vec![key_fix, binding_fix]
+    }
+
+    /// The keys of the bindings from the exchange of a move straight to the intended queue.
+    pub(super) fn keys_to_goal(&self, event: &Event<'e, 'a>) -> Vec<&'a Name> {
+        let Some(goal) = self.goal.as_ref().filter(|goal| goal.is_in(event.place)) else {
+            return Vec::new();
+        };
+        let queue = Destination::queue(goal.queue.clone());
+        let vhost = event.place.prepared.topology();
+        let bindings = vhost
+            .bindings_from(&event.traveller.message.exchange)
+            .iter();
+        let to_goal = bindings.filter(|binding| binding.destination == queue);
+        to_goal.map(|binding| &binding.key).collect()
+    }
+
+    fn key_fix(&self, event: &Event<'e, 'a>, key: &Name) -> Option<Fix> {
+        let message = Message {
+            routing_key: key,
+            ..event.traveller.message.as_message()
+        };
+        let has_wildcard = key.contains(&b'*') || key.contains(&b'#');
+        if has_wildcard || !self.is_routed_to_goal(event, &message, |overlay| overlay) {
+            return None;
+        }
+        // A new key is for every message on this way. Those that keep their own keys today must
+        // not lose a binding by it.
+        let bindings = event
+            .place
+            .prepared
+            .topology()
+            .bindings_from(message.exchange);
+        let is_only_key = bindings.iter().all(|binding| binding.key == *key);
+        let summary = match event.mover()? {
+            Mover::DeadLetter { target, .. } if target.key.is_none() && !is_only_key => {
+                return None;
+            }
+            Mover::DeadLetter { target, .. } => {
+                format!(
+                    "give queue {} the dead-letter routing key {key}",
+                    target.queue
+                )
+            }
+            Mover::Link(link) => {
+                let LinkKind::Shovel(shovel) = link.kind else {
+                    return None;
+                };
+                let Outlet::Exchange { key: own_key, .. } = &shovel.outlet else {
+                    return None;
+                };
+                // A static shovel has other names for its settings.
+                if shovel.vhost.is_none() || (own_key.is_none() && !is_only_key) {
+                    return None;
+                }
+                format!("set \"dest-exchange-key\" of {} to {key}", link.label())
+            }
+            Mover::UnreadLink(_) => return None,
+        };
+        Some(Fix::new(summary))
+    }
+
+    pub(super) fn binding_fix(&self, event: &Event<'e, 'a>) -> Option<Fix> {
+        let goal = self.goal.as_ref().filter(|goal| goal.is_in(event.place))?;
+        let carried = &event.traveller.message;
+        let kind = event.place.prepared.router.kind(&carried.exchange)?;
+        // If some copy may get there already, a binding would bring a second one.
+        if carried.exchange.is_empty()
+            || !matches!(
+                kind,
+                ExchangeType::Direct | ExchangeType::Topic | ExchangeType::Fanout
+            )
+            || self.may_reach_goal()
+        {
+            return None;
+        }
+        let queue = Destination::queue(goal.queue.clone());
+        let binding = Binding::new(carried.key.clone(), queue, Table::default());
+        let add_it = |overlay: Overlay| overlay.with_binding(&carried.exchange, binding.clone());
+        if !self.is_routed_to_goal(event, &carried.as_message(), add_it) {
+            return None;
+        }
+        let mut fix = Fix::add_binding(&carried.exchange, &binding);
+        if !event.place.is(self.home) {
+            fix.summary += &self.away_from_home(event.place);
+            fix.vhost = Some(event.place.vhost().clone());
+        }
+        Some(fix)
+    }
+
+    /// Whether a move with this message reaches the intended queue on every node, after `change`.
+    fn is_routed_to_goal(
+        &self,
+        event: &Event<'e, 'a>,
+        message: &Message<'_>,
+        change: impl Fn(Overlay) -> Overlay,
+    ) -> bool {
+        let mut overlays = self.overlays(event.place, event.mover()).into_iter();
+        overlays.all(|overlay| {
+            let changed = change(overlay.clone());
+            let route = route(event.place, message, sender_of(event), &changed);
+            route
+                .queues
+                .iter()
+                .any(|queue| self.is_goal(event.place, queue))
+        })
+    }
+}

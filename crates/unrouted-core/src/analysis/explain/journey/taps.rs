@@ -1,0 +1,150 @@
+//! Which links take a message from an exchange, by their declarations alone.
+//!
+//! A *tap* is a link that takes from an exchange, and whose own queue is not in what was read. The
+//! router knows nothing of its bindings.
+
+use std::collections::VecDeque;
+
+use super::clusters::Place;
+use super::event::Chance;
+use super::link::{Link, LinkKind};
+use crate::analysis::explain::Explainer;
+use crate::model::name::Name;
+use crate::model::topology::ExchangeType;
+use crate::routing::links::Intake;
+use crate::routing::route::{DECLARED, Hop, Message, topic};
+
+pub(super) struct Tap<'e, 'a> {
+    pub(super) link: Link<'e, 'a>,
+    pub(super) chance: Chance,
+}
+
+impl<'a> Explainer<'a> {
+    pub(super) fn taps_at<'e>(
+        &'e self,
+        place: Place<'e, 'a>,
+        hop: &Hop<'_>,
+        message: &Message<'_>,
+    ) -> Vec<Tap<'e, 'a>> {
+        let mut taps = Vec::new();
+        for link in self.links_from_exchange(place, hop.exchange) {
+            if link.has_own_queue {
+                continue;
+            }
+            let matches = match link.kind {
+                LinkKind::Shovel(shovel) => match &shovel.intake {
+                    Intake::Exchange { binding_key, .. } => {
+                        key_matches(hop.kind, binding_key, message)
+                    }
+                    _ => Some(false),
+                },
+                LinkKind::Feed(_) => self.downstream_wants(place, link, hop.kind, message),
+            };
+            let chance = match matches {
+                Some(false) => continue,
+                Some(true) if hop.certain && !link.is_doubtful() => Chance::Always,
+                _ => Chance::Perhaps,
+            };
+            taps.push(Tap { link, chance });
+        }
+        taps
+    }
+
+    /// Whether a binding matches that a federation link copies to its upstream exchange, whose type
+    /// is `kind`. `None` if that is not known.
+    ///
+    /// The link copies the bindings of its downstream exchange. Those include the ones that later
+    /// links have copied there, as far as their `max-hops` lets a message travel.
+    pub(super) fn downstream_wants<'e>(
+        &'e self,
+        upstream: Place<'e, 'a>,
+        link: Link<'e, 'a>,
+        kind: Option<ExchangeType>,
+        message: &Message<'_>,
+    ) -> Option<bool> {
+        let mut answer = Some(false);
+        let mut seen = vec![link];
+        let mut pending = VecDeque::from([(link, 0)]);
+        while let Some((link, hops_before)) = pending.pop_front() {
+            let Some(feed) = link.as_exchange_feed() else {
+                continue;
+            };
+            let Some(place) = self.place(link.declared_in, feed.vhost) else {
+                answer = None;
+                continue;
+            };
+            if hops_before > 0 && (feed.max_hops <= hops_before || place.is(upstream)) {
+                continue;
+            }
+            match self.has_matching_binding(place, &feed.downstream.name, kind, message) {
+                Some(true) => return Some(true),
+                Some(false) => {}
+                None => answer = None,
+            }
+            for next in self.links_from_exchange(place, &feed.downstream.name) {
+                if !next.has_own_queue && !next.is_down() && !seen.iter().any(|link| link.is(next))
+                {
+                    seen.push(next);
+                    pending.push_back((next, hops_before + 1));
+                }
+            }
+        }
+        answer
+    }
+
+    /// Whether a binding of `exchange`, or of a shovel that taps it, would match on an exchange of
+    /// the type `kind`.
+    fn has_matching_binding<'e>(
+        &'e self,
+        place: Place<'e, 'a>,
+        exchange: &Name,
+        kind: Option<ExchangeType>,
+        message: &Message<'_>,
+    ) -> Option<bool> {
+        let router = &place.prepared.router;
+        let mut answers = Vec::new();
+        if kind == router.kind(exchange) {
+            let route = router.follow(
+                &Message {
+                    exchange,
+                    ..*message
+                },
+                &DECLARED,
+            );
+            let hop = route.hops.first().filter(|hop| hop.doubt.is_none());
+            answers.push(hop.map(|hop| !hop.matched.is_empty()));
+        } else {
+            for binding in router.vhost.bindings_from(exchange) {
+                let tests_headers =
+                    kind == Some(ExchangeType::Headers) && !binding.arguments.is_empty();
+                answers.push(key_matches(kind, &binding.key, message).filter(|_| !tests_headers));
+            }
+        }
+        for link in self.links_from_exchange(place, exchange) {
+            if let LinkKind::Shovel(shovel) = link.kind
+                && let Intake::Exchange { binding_key, .. } = &shovel.intake
+                && !link.is_down()
+            {
+                answers.push(key_matches(kind, binding_key, message));
+            }
+        }
+        if answers.contains(&Some(true)) {
+            Some(true)
+        } else if answers.contains(&None) {
+            None
+        } else {
+            Some(false)
+        }
+    }
+}
+
+/// Whether a binding with this key and no arguments matches. `None` if that is not known.
+fn key_matches(kind: Option<ExchangeType>, key: &Name, message: &Message<'_>) -> Option<bool> {
+    let mut keys = message.keys();
+    match kind? {
+        ExchangeType::Direct => Some(keys.any(|own| *own == key[..])),
+        ExchangeType::Topic => Some(keys.any(|own| topic::matches(key, own))),
+        ExchangeType::Fanout | ExchangeType::Headers | ExchangeType::RecentHistory => Some(true),
+        _ => None,
+    }
+}

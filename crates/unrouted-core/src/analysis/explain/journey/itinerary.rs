@@ -7,7 +7,6 @@ use super::steps::{Ending, JourneyOutcome, JourneyStep, Via};
 use crate::analysis::explain::prepared_vhost::PreparedVhost;
 use crate::model::links::AckMode;
 use crate::model::name::Name;
-use crate::model::snapshot::Snapshot;
 use crate::model::value::Table;
 use crate::routing::route::Message;
 
@@ -25,7 +24,6 @@ pub(crate) struct Itinerary<'e, 'a> {
 pub(crate) struct Stay<'e, 'a> {
     /// `None` in the home cluster.
     pub(crate) connection: Option<&'e str>,
-    pub(crate) snapshot: &'a Snapshot,
     pub(crate) prepared: &'e PreparedVhost<'a>,
     pub(crate) queue: Name,
     /// The message as it arrives.

@@ -51,7 +51,6 @@ impl<'e, 'a> Walk<'e, 'a> {
         let link = event.parent.and_then(|parent| self.events[parent].link());
         Stay {
             connection: place.connection,
-            snapshot: place.snapshot,
             prepared: place.prepared,
             queue: queue.clone(),
             message: event.traveller.message.clone(),

@@ -326,8 +326,7 @@ fn exit_for(explanation: &Explanation, intended: Option<&Name>) -> Exit {
         JourneyOutcome::Dropped | JourneyOutcome::Blocked | JourneyOutcome::Misses
     );
     match explanation.outcome {
-        // The publisher gets no confirm, even if other queues take the message.
-        Outcome::Routed if !explanation.rejecting_queues().is_empty() => Exit::Fault,
+        Outcome::Routed if render::explain::is_rejected(explanation, intended) => Exit::Fault,
         Outcome::Routed if is_lost_on_its_journey => Exit::Fault,
         Outcome::Routed if journey.outcome == JourneyOutcome::Undecided => Exit::Incomplete,
         Outcome::Routed if !journey.not_examined.is_empty() => Exit::Incomplete,

@@ -17,6 +17,8 @@ use unrouted_core::explain::{
 use unrouted_core::phrase::{count, list, list_or};
 use unrouted_core::{Name, Outcome};
 
+pub(crate) use risks::is_rejected;
+
 use super::verdict::{Verdict, cluster_sentence, not_examined};
 use super::{BAD, BOLD, DIM, DOUBTFUL, GOOD, NOTABLE, paint};
 
@@ -61,6 +63,10 @@ fn routed_verdict(explanation: &Explanation, intended: Option<&Name>) -> Verdict
     {
         goes_to = format!("{goes_to}, and {}", journey.summary);
     }
+    let has_doubtful_or_bad_journey = matches!(
+        journey.outcome,
+        JourneyOutcome::Dropped | JourneyOutcome::Blocked | JourneyOutcome::Undecided
+    );
     if journey.outcome == JourneyOutcome::Misses {
         Verdict::bad("Misses", but)
     } else if let Some(queue) = intended
@@ -78,7 +84,9 @@ fn routed_verdict(explanation: &Explanation, intended: Option<&Name>) -> Verdict
             "Misses",
             format!("{goes_to}, but not to queue {queue}{which}"),
         )
-    } else if let Some(verdict) = risks::rejection_verdict(explanation) {
+    } else if let Some(verdict) = risks::rejection_verdict(explanation, intended)
+        && (is_rejected(explanation, intended) || !has_doubtful_or_bad_journey)
+    {
         verdict
     } else if journey.outcome == JourneyOutcome::Dropped {
         Verdict::bad("Dropped", but)

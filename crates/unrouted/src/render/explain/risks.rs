@@ -14,8 +14,20 @@ use crate::render::{BAD, DIM, paint};
 /// This many risks of one cause are written in full. One policy can give a thousand queues the same.
 const MAX_RISKS_OF_ONE_CAUSE: usize = 3;
 
+/// Whether the intended queue would reject the message now, or every queue that it is routed to.
+pub(crate) fn is_rejected(explanation: &Explanation, intended: Option<&Name>) -> bool {
+    let rejecting = explanation.rejecting_queues();
+    let is_rejected_by_all =
+        rejecting.len() == explanation.queues.len() && explanation.candidates.is_empty();
+    !rejecting.is_empty()
+        && (is_rejected_by_all || intended.is_some_and(|queue| rejecting.contains(&queue)))
+}
+
 /// The verdict on a routed message, if one of its first queues would reject it now.
-pub(super) fn rejection_verdict(explanation: &Explanation) -> Option<Verdict> {
+pub(super) fn rejection_verdict(
+    explanation: &Explanation,
+    intended: Option<&Name>,
+) -> Option<Verdict> {
     let rejecting = explanation.rejecting_queues();
     if rejecting.is_empty() {
         return None;
@@ -30,7 +42,10 @@ pub(super) fn rejection_verdict(explanation: &Explanation) -> Option<Verdict> {
         let others = named("queue", others);
         text += &format!(". A copy still goes to {others}, and so does a copy of each retry");
     }
-    Some(Verdict::bad("Rejected", text))
+    if is_rejected(explanation, intended) {
+        return Some(Verdict::bad("Rejected", text));
+    }
+    Some(Verdict::doubtful("Partly rejected", text))
 }
 
 pub(super) fn write(out: &mut dyn Write, explanation: &Explanation) -> io::Result<()> {

@@ -265,7 +265,7 @@ fn each_queue_says_whether_it_would_reject_and_where_its_dead_letters_go() {
     ]);
     let answer = on_topology(&topology, "explain --exchange amq.fanout")
         .json()
-        .exits(1)
+        .exits(0)
         .value();
     let mut found = Vec::new();
     for queue in answer["trace"]["queues"].as_array().unwrap() {

@@ -200,22 +200,28 @@ fn a_queue_after_a_delay_has_its_risks_and_the_delay_itself_is_none() {
 }
 
 #[test]
-fn a_queue_that_rejects_the_message_is_a_fault_even_if_another_takes_it() {
-    let with_limit = |limit| {
+fn a_queue_that_rejects_the_message_is_a_fault_unless_another_that_is_meant_takes_it() {
+    let with_limit = |limit, intended: &str| {
         let topology = json!([
             ["b", "amq.fanout", "full", ""],
             ["b", "amq.fanout", "q", ""],
             ["p", "cap", "^full$", 0, {"max-length": limit, "overflow": "reject-publish"}],
         ]);
-        on_topology(&topology, "explain --exchange amq.fanout --queue q").run()
+        on_topology(&topology, "explain --exchange amq.fanout --queue")
+            .args([intended])
+            .run()
     };
-    with_limit(0).exits(1).says(&[
-        "REJECTED:",
+    with_limit(0, "full")
+        .exits(1)
+        .says(&["REJECTED:"])
+        .never_says("PARTLY");
+    with_limit(0, "q").exits(0).says(&[
+        "PARTLY REJECTED:",
         "A copy still goes to queue \"q\"",
         "policy \"cap\"",
         "[queue-full]",
     ]);
-    with_limit(5)
+    with_limit(5, "q")
         .exits(0)
         .says(&["ROUTED:", "Queue \"full\" gets a copy"]);
 }

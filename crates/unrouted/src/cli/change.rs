@@ -3,11 +3,11 @@
 //! The *gate* is the only way to write to a broker. It applies the guards, and records each write
 //! in the journal.
 
-use std::error::Error as _;
 use std::io::{self, Write};
 
 use anyhow::{Result, anyhow};
 use clap::builder::BoolishValueParser;
+use unrouted_broker::ErrorKind;
 use unrouted_broker::gate::{Action, GateError, RefusalKind};
 use unrouted_broker::journal::WriteOutcome;
 use unrouted_core::diff::Effects;
@@ -126,9 +126,11 @@ impl Unbind {
     pub(super) async fn run(self) -> Result<Exit> {
         let (source, binding) = self.binding.into_source_and_binding()?;
         match self.options.run(Change::Unbind { source, binding }).await {
-            Err(error) if needs_arguments(&error) => {
+            Err(error) if names_no_single_object(&error) => {
                 let exit = exit::report(&error);
-                let note = "give each argument of the binding with --argument NAME:TYPE=VALUE";
+                let note = "unbind finds a binding by --source, --destination, --destination-type \
+                            and --routing-key. If it has arguments, give each with --argument \
+                            NAME:TYPE=VALUE";
                 render::remark("note", note);
                 Ok(exit)
             }
@@ -148,13 +150,12 @@ impl DeleteExchange {
     }
 }
 
-/// Whether an unbind, or its dry run, failed only because its arguments choose no binding.
-fn needs_arguments(error: &anyhow::Error) -> bool {
-    let objection = match error.downcast_ref() {
-        Some(GateError::Failed(failure)) => failure.source().and_then(|it| it.downcast_ref()),
-        _ => error.downcast_ref(),
-    };
-    matches!(objection, Some(Objection::ArgumentsNeeded(_)))
+/// Whether a change, or its dry run, failed because its names fit no object or several.
+fn names_no_single_object(error: &anyhow::Error) -> bool {
+    if let Some(GateError::Failed(failure)) = error.downcast_ref() {
+        return failure.kind() == ErrorKind::NoSuchObject;
+    }
+    matches!(error.downcast_ref(), Some(Objection::Mistaken(_)))
 }
 
 impl BindingOptions {

@@ -164,7 +164,7 @@ fn a_cascade_ends_at_an_exchange_with_another_binding_and_names_what_depends_on_
 }
 
 #[test]
-fn an_unbind_asks_for_arguments_only_if_they_would_help() {
+fn an_unbind_that_finds_no_single_binding_says_why() {
     let topology = json!([
         ["x", "x", "direct"],
         ["b", "x", "q", "k", {"n": 1}],
@@ -174,8 +174,8 @@ fn an_unbind_asks_for_arguments_only_if_they_would_help() {
         let command = "unbind --dry-run --source x --destination q --routing-key";
         on_topology(&topology, command).args([key]).run().exits(2)
     };
-    unbind("k").says(&["--argument NAME:TYPE=VALUE"]);
+    unbind("k").says(&["do not identify one binding", "--argument NAME:TYPE=VALUE"]);
     unbind("other")
         .says(&["has no binding"])
-        .never_says("--argument");
+        .never_says("do not identify");
 }

@@ -44,12 +44,9 @@ pub enum Objection {
     /// A rule forbids the change.
     #[error("{0}")]
     Forbidden(String),
-    /// The change names something that does not exist.
+    /// The change names something that does not exist, or it fits several bindings.
     #[error("{0}")]
     Mistaken(String),
-    /// Bindings have the key and destination of an unbind, but its arguments choose none of them.
-    #[error("{0}")]
-    ArgumentsNeeded(String),
 }
 
 /// A change that has been checked against what the broker has.

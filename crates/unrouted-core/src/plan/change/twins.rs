@@ -53,7 +53,7 @@ pub(super) fn binding_to_remove(
             } else {
                 Table::to_string
             };
-            Err(Objection::ArgumentsNeeded(format!(
+            Err(Objection::Mistaken(format!(
                 "the arguments do not identify one binding. For key {} and {}, exchange {source} \
                  has the arguments {}. Give the arguments of the binding to remove",
                 wanted.key,

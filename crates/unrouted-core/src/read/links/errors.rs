@@ -67,6 +67,11 @@ const SHOVEL_PHRASES: &[(&str, &str)] = &[
         "it lost the connection to its destination",
     ),
     ("heartbeat timeout", NO_HEARTBEAT),
+    (
+        "needed a restart",
+        "it stopped on an error that only the broker's log shows, such as a missing exchange or \
+         permission",
+    ),
 ];
 
 /// `state` is the broker's word for it. A shovel that is held back by its destination is in the

@@ -11,6 +11,8 @@ mod counting;
 mod declared;
 #[cfg(test)]
 pub(crate) mod fake_cluster;
+#[cfg(test)]
+mod link_tests;
 mod links;
 mod reading;
 

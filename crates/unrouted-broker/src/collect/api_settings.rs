@@ -62,7 +62,7 @@ pub(super) async fn read(
     if let Some(listeners) = overview["listeners"].as_array() {
         reading.add_listeners(listeners);
     }
-    read_links(api, &tags, &mut reading, &mut notes).await?;
+    read_links(api, &tags, &mut reading).await?;
     if tags.administers && depth != ReadDepth::LinksOnly {
         read_accounts(api, &mut reading).await?;
     }
@@ -85,7 +85,6 @@ async fn read_links(
     api: &ApiSession<'_>,
     tags: &AccountTags,
     reading: &mut ApiReading<'_>,
-    notes: &mut Vec<String>,
 ) -> Result<(), Error> {
     if tags.makes_policies
         && let Some(parameters) = list(api, "parameters").await?
@@ -93,11 +92,6 @@ async fn read_links(
         reading.add_parameters(&parameters);
     }
     if !tags.monitors {
-        if reading.lacks_link_states() {
-            let note = "the API shows whether shovels and federation links run only to an account \
-                        with the `monitoring` tag";
-            notes.push(note.into());
-        }
         return Ok(());
     }
     if reading.may_have_shovels()
@@ -115,12 +109,6 @@ async fn read_links(
         && let Some(nodes) = list(api, "nodes?columns=applications,enabled_plugins").await?
     {
         reading.add_plugins(&nodes);
-    }
-    if reading.lacks_link_states() {
-        let note = "the API shows whether links run only with the plugins \
-                    rabbitmq_shovel_management and rabbitmq_federation_management, and only for \
-                    the nodes that it can reach";
-        notes.push(note.into());
     }
     Ok(())
 }

@@ -68,7 +68,7 @@ impl LinkParameter {
             Ok(link) => insert(links, link, vhost),
             Err(error) => {
                 let message = format!(
-                    "{} {} in vhost {vhost} was not examined: {error}. Correct its definition. If \
+                    "{} {} in vhost {vhost} could not be read: {error}. Correct its definition. If \
                      the broker accepts it, a newer release of unrouted may read it",
                     self.component.noun(),
                     self.name

@@ -259,7 +259,7 @@ impl LinkPages {
         }
         for name in &self.unreadable_static_shovels {
             let message = format!(
-                "shovel {name} in a node's config file was not examined, because unrouted cannot \
+                "shovel {name} in a node's config file could not be read, because unrouted cannot \
                  tell what it consumes or where it publishes. Check it with `rabbitmqctl \
                  shovel_status`"
             );

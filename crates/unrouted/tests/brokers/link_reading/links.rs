@@ -140,7 +140,7 @@ const STATIC_SHOVELS: &str = r#"[
     {current, [
         {source, [{protocol, amqp091}, {uris, ["amqp://monitoring:hunter2@/reading"]},
                   {declarations, ['queue.declare',
-                                  {'queue.bind', [{exchange, <<"fed">>}, {routing_key, <<"k">>}]}]},
+                                  {'queue.bind', [{exchange, <<"fed">>}, {routing_key, <<"b">>}]}]},
                   {queue, <<>>}]},
         {destination, [{protocol, amqp091}, {uris, ["amqp:///far"]},
                        {publish_fields, [{exchange, <<"fed">>}]}]}]},
@@ -173,7 +173,7 @@ async fn a_stopped_plugin_and_static_shovels_are_seen(node: &Node) {
     });
     let shovels = static_shovels();
     let current = find(&shovels, "name", "current");
-    let source = json!({"exchange": {"name": "fed", "binding_key": "k"}});
+    let source = json!({"exchange": {"name": "fed", "binding_key": "b"}});
     assert_eq!(current["source"]["place"], source);
     assert_eq!(current["source"]["addresses"][0]["vhost"], VHOST);
     assert_eq!(current["destination"]["place"]["exchange"]["name"], "fed");

@@ -94,7 +94,7 @@ fn a_definition_that_cannot_be_understood_makes_a_check_incomplete() {
         (json!({"src-protocol": "mqtt"}), "`src-protocol` is not"),
         (json!({"dest-queue": 7}), "`dest-queue` is not a string"),
     ] {
-        let named = "shovel \"s\" in vhost \"a\" was not examined";
+        let named = "shovel \"s\" in vhost \"a\" could not be read";
         check(change).exits(3).says(&[named, cause]);
     }
 }

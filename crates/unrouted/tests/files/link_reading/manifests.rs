@@ -61,3 +61,11 @@ fn a_key_that_yaml_takes_for_a_comment_is_refused() {
     ran.exits(2)
         .says(&["Shovel \"outbox\"", "`destExchangeKey` is null"]);
 }
+
+#[test]
+fn a_kind_in_the_wrong_case_is_refused_and_not_skipped() {
+    let (name, text) = manifests();
+    let text = text.replace("kind: Shovel", "kind: shovel");
+    let ran = unrouted("check --from").file(name, text).run();
+    ran.exits(2).says(&["Write it as Shovel"]);
+}

@@ -69,6 +69,35 @@ enum ManifestError {
          operator creates for it instead"
     )]
     SuperStream,
+    #[error("Kubernetes does not know this kind. Write it as {0}")]
+    MisspeltKind(&'static str),
+}
+
+/// The kinds of resource that are read.
+const KINDS: [&str; 11] = [
+    "Binding",
+    "Exchange",
+    "Federation",
+    "OperatorPolicy",
+    "Permission",
+    "Policy",
+    "Queue",
+    "Shovel",
+    "TopicPermission",
+    "User",
+    "Vhost",
+];
+
+/// Other kinds are skipped, so `shovel` for `Shovel` would silently hide a link.
+fn refuse_misspelt_kind(kind: &str) -> Result<(), ManifestError> {
+    let letters: String = kind.chars().filter(char::is_ascii_alphabetic).collect();
+    match KINDS
+        .iter()
+        .find(|known| known.eq_ignore_ascii_case(&letters))
+    {
+        Some(known) => Err(ManifestError::MisspeltKind(known)),
+        None => Ok(()),
+    }
 }
 
 /// Whether the text is Kubernetes resources of any kind, in YAML or JSON.
@@ -210,7 +239,7 @@ impl DeclaredObjects {
                 settings.add_user(resource);
                 return Ok(());
             }
-            _ => return Ok(()),
+            other => return refuse_misspelt_kind(other),
         }
         self.vhosts.push(json!({"name": vhost}));
         Ok(())

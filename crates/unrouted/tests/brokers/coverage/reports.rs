@@ -14,7 +14,7 @@ use crate::harness::{
 };
 use crate::support::{Scratch, eventually, unrouted};
 
-const NEVER_EXAMINED: &str = "shovels; federation links; permissions; losses inside queues.";
+const NEVER_EXAMINED: &str = "permissions; losses inside queues.";
 const EXPLAIN: &str = "explain --vhost trie-binding-a --exchange events";
 
 // These steps change settings of the whole node, so they take turns on one private broker.
@@ -93,11 +93,9 @@ async fn a_diff_notices_removed_shovels_and_permissions(node: &Node) {
 
     admin::delete(node, "parameters/shovel/%2F/mover").await;
     admin::delete(node, "permissions/%2F/app").await;
-    diff_with_now("after.json").exits(3).says(&[
-        "INCOMPLETE",
-        "had 1 shovel and now has 0",
-        "had 2 permissions and now has 1",
-    ]);
+    diff_with_now("after.json")
+        .exits(1)
+        .says(&["shovel \"mover\"", "had 2 permissions and now has 1"]);
 }
 
 async fn a_resource_alarm_is_a_fault(node: &Node) {

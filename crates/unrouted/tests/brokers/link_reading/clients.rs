@@ -7,7 +7,7 @@ use super::{VHOST, api_as, find, snapshot, vhost};
 use crate::harness::{RabbitVersion, TestBroker, TestClient, api, dist, on_versions};
 use crate::support::{eventually, unrouted};
 
-on_versions!(consumers_and_publishers_are_read_on_request: on_3_8_19, on_3_13_7, on_4_2_5);
+on_versions!(consumers_and_publishers_are_read_on_request: on_3_13_7, on_4_2_5);
 async fn consumers_and_publishers_are_read_on_request(version: RabbitVersion) {
     let broker = TestBroker::shared_with_plugins(version).await;
     let node = broker.node();

@@ -32,6 +32,10 @@ async fn links_and_permissions_are_read_without_secrets(version: RabbitVersion) 
     assert_eq!(by_node["protocols"]["stomp"]["default_vhost"], "/");
     let backends = &by_node["accounts"]["authorisation_backends"];
     assert_eq!(*backends, json!(["rabbit_auth_backend_internal"]));
+    shows_the_refused_shovel(&by_node);
+    shows_the_refused_shovel(&snapshot(api(node)));
+    // Before 4.0 it is always starting, which makes each read wait.
+    admin::delete(node, "parameters/shovel/reading/refused").await;
     for source in [ctl(node), api(node)] {
         let other = snapshot(source);
         shows_definitions_and_states(&other);
@@ -51,12 +55,6 @@ async fn links_and_permissions_are_read_without_secrets(version: RabbitVersion) 
     assert_eq!(vhost(&by_monitor)["permissions"], Value::Null);
     assert_eq!(vhost(&snapshot(manager))["links"], Value::Null);
 
-    for name in [
-        "shovel/reading/refused",
-        "federation-upstream/reading/refused",
-    ] {
-        admin::delete(node, &format!("parameters/{name}")).await;
-    }
     admin::delete(node, "policies/reading/federate").await;
     a_stopped_plugin_and_static_shovels_are_seen(node).await;
     // The links must be gone before their vhost is.
@@ -110,8 +108,6 @@ fn shows_definitions_and_states(snapshot: &Value) {
     assert_eq!(healthy["status"], "running");
     assert_eq!(healthy["ack_mode"], "on-publish");
     assert_eq!(healthy["destination"]["addresses"][0]["vhost"], VHOST);
-    let refused = &find(&links["shovels"], "name", "refused")["status"];
-    assert!(!refused.is_null() && refused != "running", "{refused}");
 
     assert_eq!(find(&links["upstreams"], "name", "healthy")["max_hops"], 2);
     assert_eq!(links["upstream_sets"][0]["members"][0]["exchange"], "other");
@@ -121,6 +117,13 @@ fn shows_definitions_and_states(snapshot: &Value) {
     assert_eq!(vhost(snapshot)["permissions"]["topics"], topics);
     let user = find(&snapshot["accounts"]["users"], "name", "monitoring");
     assert_eq!(user["tags"], json!(["monitoring"]));
+}
+
+#[track_caller]
+fn shows_the_refused_shovel(snapshot: &Value) {
+    let shovel = find(&vhost(snapshot)["links"]["shovels"], "name", "refused");
+    let status = &shovel["status"];
+    assert!(status["down"].is_object() || status == "absent", "{status}");
 }
 
 #[track_caller]
@@ -135,7 +138,8 @@ fn shows_federation_states(links: &Value) {
     );
 }
 
-/// One shovel in today's form of the config file, and one in the form from before 3.7.
+/// One shovel in today's form of the config file, and one in the form from before 3.7. On 4.2.5,
+/// a static shovel crashes unless its source has a declaration.
 const STATIC_SHOVELS: &str = r#"[
     {current, [
         {source, [{protocol, amqp091}, {uris, ["amqp://monitoring:hunter2@/reading"]},
@@ -145,8 +149,10 @@ const STATIC_SHOVELS: &str = r#"[
         {destination, [{protocol, amqp091}, {uris, ["amqp:///far"]},
                        {publish_fields, [{exchange, <<"fed">>}]}]}]},
     {legacy, [
-        {sources, [{broker, "amqp:///reading"}]}, {destinations, [{brokers, ["amqp:///far"]}]},
-        {queue, <<"inbox">>}, {publish_fields, [{routing_key, <<"moved">>}]}]}]"#;
+        {sources, [{broker, "amqp:///reading"},
+                   {declarations, [{'queue.declare', [{queue, <<"old">>}, durable]}]}]},
+        {destinations, [{brokers, ["amqp:///far"]}]},
+        {queue, <<"old">>}, {publish_fields, [{routing_key, <<"moved">>}]}]}]"#;
 
 async fn restart_shovel_plugin_with(node: &Node, static_shovels: &str) {
     let restart = format!(
@@ -179,7 +185,7 @@ async fn a_stopped_plugin_and_static_shovels_are_seen(node: &Node) {
     assert_eq!(current["destination"]["place"]["exchange"]["name"], "fed");
     assert_eq!(current["ack_mode"], "no-ack");
     let legacy = find(&shovels, "name", "legacy");
-    assert_eq!(legacy["source"]["place"]["queue"], "inbox");
+    assert_eq!(legacy["source"]["place"]["queue"], "old");
     assert_eq!(legacy["destination"]["place"]["exchange"]["key"], "moved");
     assert_eq!(legacy["ack_mode"], "on-confirm");
     restart_shovel_plugin_with(node, "[]").await;

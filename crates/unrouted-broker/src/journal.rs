@@ -263,9 +263,8 @@ fn unusable(path: &Path, cause: &dyn std::fmt::Display) -> Error {
     Error::new(
         ErrorKind::Journal,
         format!("cannot use the journal {}: {cause}", path.display()),
-        "Nothing is written to a broker without the journal, but a write that had already begun is \
-         not undone: check the broker before you repeat one. Fix the problem with this file. \
-         Another file would not have this journal's freezes.",
+        "Nothing is written to a broker without the journal, but a write that had already begun \
+         is not undone: check the broker before you repeat one. Fix the problem with this file.",
     )
 }
 

@@ -96,11 +96,9 @@ impl Amqp {
     /// Adds this address, and advice, to an error of the publisher.
     pub(crate) fn failure(&self, error: &unrouted_publisher::Error) -> Error {
         let (kind, advice) = match error {
-            unrouted_publisher::Error::Refused { .. } => (
-                ErrorKind::NotPermitted,
-                "Act on the broker's answer. For 403 or 530, check the user, the password, the \
-                 vhost and the user's permissions in it. For 404, check the names that you gave.",
-            ),
+            unrouted_publisher::Error::Refused { reply_code, .. } => {
+                (ErrorKind::NotPermitted, advice_for_reply_code(*reply_code))
+            }
             _ if self.tls.is_some() => (ErrorKind::Tls, crate::tls::ADVICE),
             _ => (
                 ErrorKind::AmqpUnreachable,
@@ -112,6 +110,29 @@ impl Amqp {
         let cause = excerpt(&error.to_string(), 400);
         let message = format!("AMQP at {host}:{port} failed: {cause}");
         Error::new(kind, message, advice).caused_by(error.clone())
+    }
+}
+
+/// What to try when the broker has refused something with this AMQP reply code.
+fn advice_for_reply_code(reply_code: u16) -> &'static str {
+    match reply_code {
+        403 => {
+            "If the login was refused, check the user and the password. Otherwise check the \
+             user's permissions in the vhost, with `rabbitmqctl list_user_permissions USER`."
+        }
+        404 => {
+            "Check the names that you gave, and the vhost. If the queue exists, check that its \
+             node is running."
+        }
+        405 => {
+            "The queue is exclusive to another connection. Use another queue, or try again after \
+             that connection has closed."
+        }
+        530 => {
+            "Check that the vhost exists, that the user has a permission in it, and that no limit \
+             on connections has been reached."
+        }
+        _ => "Fix what the broker's answer names, and try again. The broker's log may say more.",
     }
 }
 

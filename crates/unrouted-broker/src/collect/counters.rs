@@ -73,8 +73,8 @@ impl Broker {
     async fn count_through_api(&self, api: &Api) -> Result<Poll, Error> {
         let mut cluster = self.cluster_totals(api).await?;
         self.add_exchange_stats(api, &mut cluster).await?;
-        let note = "the management API does not tie drops to exchanges. To see which exchange \
-                    drops messages, add --prometheus, --dist or --ctl";
+        let note = "the management API does not say which exchange dropped a message. To see \
+                    that, add --prometheus, --dist or --ctl";
         Ok(Poll {
             nodes: vec![cluster],
             notes: vec![note.into()],
@@ -90,9 +90,9 @@ impl Broker {
             poll.nodes.push(totals);
             return;
         }
-        let note = "drops on short-lived channels may be missed, because no node gave its total of \
-                    drops (nodes before RabbitMQ 3.9 keep none). To count them, add --api, or \
-                    check that its address answers";
+        let note = "the count of dropped messages may be too low: it can miss channels that have \
+                    closed, because no node gave a total (nodes before RabbitMQ 3.9 keep none). \
+                    For a complete count, add --api, or check that its address answers";
         poll.notes.push(note.into());
     }
 
@@ -111,8 +111,9 @@ impl Broker {
                 Ok(counters) => poll.nodes.push(counters),
                 Err(error) => {
                     let note = format!(
-                        "a node's drops are not counted: {error}. Check that node's --prometheus \
-                         address, and its plugin rabbitmq_prometheus"
+                        "it is not known how many messages one of the nodes dropped: {error}. \
+                         Check that node's --prometheus address, and its plugin \
+                         rabbitmq_prometheus"
                     );
                     poll.notes.push(note);
                     last_failure = Some(error);
@@ -152,8 +153,9 @@ impl Broker {
         let mut cluster = Counters::default();
         cluster.version = overview["rabbitmq_version"].as_str().map(String::from);
         if overview["disable_stats"] == true {
-            let note = "the API counts no drops, because the management plugin's metrics \
-                        collector is off. To count them, add --prometheus, --dist or --ctl";
+            let note = "the API cannot say how many messages were dropped, because the management \
+                        plugin's metrics collector is off. To count them, add --prometheus, --dist \
+                        or --ctl";
             cluster.notes.push(note.into());
         } else {
             let dropped = message_stat(&overview, "drop_unroutable");

@@ -1,4 +1,7 @@
 //! Reads the states of shovels and federation links again, until each has settled.
+//!
+//! A link that is starting or restarting can seem up or down in a single read. A *look* is one such
+//! read. `LinkLooks` collects them, and decides when the states are certain enough, or *settled*.
 
 use unrouted_core::live::LinkLooks;
 use unrouted_core::{Name, Snapshot};
@@ -21,7 +24,8 @@ impl Broker {
         let mut looks = LinkLooks::new(snapshot);
         if let Err(error) = self.look_at_links(&mut looks, vhost, observer).await {
             snapshot.notes.push(format!(
-                "the states of shovels and federation links could not be read again: {error}"
+                "the state of some shovels or federation links may be unknown, because the read \
+                 that should confirm it failed: {error}. Run the command again"
             ));
         }
         looks.finish(snapshot);

@@ -63,6 +63,8 @@ impl Broker {
         }
     }
 
+    /// Reads the broker, and then reads the states of its links (shovels and federation) again
+    /// until they have settled. One read could catch a link in the middle of a restart.
     async fn read_and_settle(
         &self,
         vhost: Option<&Name>,
@@ -75,8 +77,11 @@ impl Broker {
         Ok(snapshot)
     }
 
-    /// As [`Self::snapshot`], but the states of links are from one read. A write does not depend on
-    /// them, and should not wait for a broken link.
+    /// Reads the broker, and verifies that it is the right one: node access and the API must lead
+    /// to one cluster, which must be the one that the config file names.
+    ///
+    /// Unlike [`Self::snapshot`], it reads the states of links only once. A write does not depend
+    /// on them, and should not wait for a broken link.
     pub(crate) async fn read_and_verify(
         &self,
         vhost: Option<&Name>,
@@ -128,8 +133,8 @@ impl Broker {
             Err(error) => snapshot.set_counters(
                 &[],
                 [format!(
-                    "no drops were counted: {error}. Check each --prometheus address, and the \
-                     plugin rabbitmq_prometheus"
+                    "it is not known how many messages were dropped: {error}. Check each \
+                     --prometheus address, and the plugin rabbitmq_prometheus"
                 )],
             ),
         }

@@ -5,6 +5,9 @@
 //!
 //! A broker can have several addresses and names, so it is not always certain that a guard or a
 //! freeze is about this broker. [`BrokerMatch`] says what to do then.
+//!
+//! The *chosen connection* is the connection of the config file that the user has named, if any.
+//! Its guard always applies. An `Intent` describes the write that somebody wants to make.
 
 use unrouted_core::{Name, Snapshot};
 
@@ -20,8 +23,9 @@ use crate::journal::action::Action;
 /// How well the broker of a guard or a freeze must match this one, for it to apply.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum BrokerMatch {
-    /// They share an address, a command or a cluster name. Used before the broker is contacted,
-    /// because its answers may still rule out a match that is only possible.
+    /// They have the same address, the same cluster name, or the same command line for running
+    /// rabbitmqctl. Used before the broker is contacted, because its answers may still rule out a
+    /// match that is only possible.
     Certain,
     /// It is enough that they share a host and nothing tells them apart. Used once the broker has
     /// answered.
@@ -29,8 +33,13 @@ pub(super) enum BrokerMatch {
 }
 
 impl Gate {
-    /// Asks the guards twice: before any contact, so that an obvious refusal needs no broker, and
-    /// again once the broker has said who it is.
+    /// Decides whether the write may begin, and records a refusal in the journal. The steps are:
+    ///
+    /// 1. Remember the write, so that a failure before it has a journal entry is recorded too.
+    /// 2. Ask the freezes and guards before any contact: an obvious refusal needs no broker.
+    /// 3. Ask each address (API, node and AMQP) which cluster it leads to, and resolve the hosts.
+    /// 4. Ask the freezes and guards again, now that the broker's other names are known.
+    /// 5. Refuse if the addresses lead to different clusters, or not to the configured one.
     pub(super) async fn admit(&mut self, intent: &Intent) -> Result<(), GateError> {
         self.unrecorded_write.begin(intent);
         self.ask_guards(intent, BrokerMatch::Certain)?;
@@ -100,6 +109,7 @@ impl Gate {
         }
     }
 
+    /// Why the action is refused, if it is. A freeze comes before any guard. Nothing is recorded.
     fn refusal(
         &self,
         action: Action,

@@ -2,6 +2,9 @@
 //!
 //! A change is planned from a read of the vhost, written over AMQP or through node access, and
 //! verified by a second read. The *intent* describes it for the guards and the journal.
+//!
+//! The *author* is the person who makes the change. In the console, an author writes with their own
+//! RabbitMQ account (`uses_authors_account`), whose permissions must then apply.
 
 mod report;
 mod unbind_by_api;
@@ -59,6 +62,9 @@ impl Gate {
         self.record_early_failure(result)
     }
 
+    /// Asks the guards, reads the vhost, plans the change, and chooses AMQP or a node. Then it
+    /// records the intent, writes, reads the vhost again, and records how that compares with the
+    /// plan.
     async fn try_change(
         &mut self,
         vhost: &Name,

@@ -2,6 +2,9 @@
 //!
 //! An address's answer is its *claim*. `same_cluster` compares the claims. The answers also add to
 //! the gate's `identity`, by which the broker's guards and freezes are found.
+//!
+//! A *guard* is what the config file allows for one of its connections, and a *freeze* stops all
+//! writes to a broker. The *chosen connection* is the one that the user has named, if any.
 
 use std::time::Duration;
 

@@ -329,6 +329,6 @@ fn mark_left_behind(scope: &TracingScope, error: Error) -> Error {
     let message = format!(
         "tracing is off again, but the temporary exchange {mark} could not be deleted: {error}"
     );
-    let advice = "That exchange routes no messages. To delete it, restore tracing.";
+    let advice = "That exchange routes no messages, but it should still be deleted.";
     Error::new(ErrorKind::TracingLeftOn, message, advice).caused_by(error)
 }

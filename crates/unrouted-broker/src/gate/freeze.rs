@@ -4,6 +4,10 @@
 //! that shares the journal.
 //!
 //! A *guard* is what the config file allows for one of its connections. A thaw does not change it.
+//!
+//! The *chosen connection* is the connection of the config file that the user has named, if any. A
+//! freeze *applies* to every broker that may be the frozen one, but a plain thaw lifts it only if
+//! the broker is certainly that one.
 
 use serde_json::json;
 

@@ -13,7 +13,7 @@ use unrouted_publisher::wire::protocol::{AMQPClass, basic};
 use unrouted_publisher::wire::{Connection, Delivery};
 
 use super::{Gate, GateError, Intent, amqp_methods};
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::journal::action::Action;
 use crate::journal::outcome::WriteOutcome;
 
@@ -242,8 +242,14 @@ async fn fetch(
 fn fetch_failure(error: Error) -> Error {
     let consequence = GetMode::Requeue.consequence();
     let message = format!("{error}. Any message that was already fetched is {consequence}");
-    let advice = "Check the queue's name, the account's permission to read it, and the connection. \
-                  If those are right, a message may have a key or properties that are not UTF-8. \
-                  Read such a message with another client.";
+    let advice = if error.kind() == ErrorKind::NotPermitted {
+        // The broker has answered, and the advice for that answer fits.
+        error.advice().to_owned()
+    } else {
+        "Check that the broker can be reached, and try again. If it fails again, the queue's name \
+         or a message's key or properties may hold text that unrouted cannot handle, such as \
+         bytes that are not UTF-8. Read such a queue with another client."
+            .to_owned()
+    };
     Error::new(error.kind(), message, advice).caused_by(error)
 }

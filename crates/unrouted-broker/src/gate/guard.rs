@@ -59,12 +59,13 @@ impl Guard {
         let why = if self.frozen {
             format!(
                 "this broker counts as connection {connection:?}, which is frozen in the config \
-                 file (read_only = true)"
+                 file (read_only = true). Writes are refused until that setting is removed"
             )
         } else {
             format!(
                 "this broker counts as connection {connection:?}, which is in the read-only \
-                 environment {environment:?}"
+                 environment {environment:?}. Writes are refused until the config file gives that \
+                 environment another mode"
             )
         };
         WriteRefusal::new(RefusalKind::ReadOnly, why)

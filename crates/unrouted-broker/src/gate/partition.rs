@@ -18,6 +18,7 @@ pub(super) fn refusal(action: Action, snapshot: &Snapshot) -> Option<WriteRefusa
     }
     let partition = snapshot.partition()?;
     let why =
-        format!("{partition}. A change now would not reach every node: end the partition first");
+        format!("{partition}. A change now would not reach every node: end the partition first \
+                 (`unrouted check` says how)");
     Some(WriteRefusal::new(RefusalKind::Partitioned, why))
 }

@@ -71,6 +71,8 @@ impl Gate {
         self.record_early_failure(result)
     }
 
+    /// Asks the guards, reads the vhost, and plans the probes. Then it sends them with tracing on,
+    /// puts tracing back whatever the result, and compares where they went with the bindings.
     async fn try_probe(
         &mut self,
         vhost: &Name,
@@ -195,7 +197,7 @@ fn consequence(evidence: &ProbeEvidence, delivery: Delivery) -> String {
     match delivery {
         Delivery::Real => format!(
             "{} went to the queues that {} routed to",
-            count(messages, "marked message"),
+            count(messages, "probe message"),
             agree(messages, "it was", "they were")
         ),
         Delivery::RolledBack => format!(

@@ -2,6 +2,9 @@
 //!
 //! An `Intent` describes a write that somebody wants to make. An *early failure* is an error before
 //! the write has its journal entry, when nothing has been changed yet.
+//!
+//! The *chosen connection* is the connection of the config file that the user has named, if any. A
+//! *guard* is what the config file allows for one of its connections.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -151,7 +151,8 @@ impl Gate {
             }
             Some(rest) => {
                 let summary = format!(
-                    "{description}: the broker still lacks {}",
+                    "{description}: the broker still lacks {}. Check whether a client deletes \
+                     what is missing, and run the repair again",
                     list(&rest.missing)
                 );
                 self.journal.conclude(entry, WriteOutcome::Failed, &summary)

@@ -102,7 +102,9 @@ impl ClusterClaims {
             && !self.is_name_of_cluster(configured)
         {
             let other_source = "the connection's `cluster_name` in the config file names";
-            return Some(self.describe_conflict(name, other_source, configured));
+            let mut why = self.describe_conflict(name, other_source, configured);
+            why += ". If the cluster was renamed, change `cluster_name`";
+            return Some(why);
         }
         None
     }

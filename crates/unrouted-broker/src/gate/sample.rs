@@ -44,6 +44,8 @@ impl Gate {
         self.record_early_failure(result)
     }
 
+    /// Asks the guards, listens with tracing on, and puts tracing back whatever the result. Last,
+    /// it judges the messages to the default exchange by which queues existed.
     async fn try_sample(
         &mut self,
         vhost: &Name,

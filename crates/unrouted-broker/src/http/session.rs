@@ -170,7 +170,7 @@ impl ApiSession<'_> {
         Error::new(
             ErrorKind::ReplyTooLarge,
             format!("{} sent {amount} in one reply", self.api.base_url()),
-            "Read this broker through node access, which reads in pages.",
+            "Read this broker through node access, which reads a small part at a time.",
         )
     }
 
@@ -212,7 +212,7 @@ impl ApiSession<'_> {
                 ErrorKind::ApiUnreachable,
                 format!("cannot connect to {address}: {cause}"),
                 "Check the host, the port, and whether it needs http or https. Check that the \
-                 management plugin is enabled.",
+                 broker is running, and that the management plugin is enabled.",
             )
         };
         failure.caused_by(error)

@@ -117,8 +117,8 @@ pub(super) fn verify(
 
 fn unknown_effects() -> Effects {
     let mut effects = Effects::default();
-    let why = "the effects are not known, because the change did not go as planned. Run \
-               `unrouted check` to see the state of the broker";
+    let why = "the change did not go as planned, so do not rely on what the plan predicted. \
+               Before you try again, run `unrouted check` to see the state of the broker";
     effects.undecided.insert(why.into());
     effects
 }

@@ -46,7 +46,8 @@ fn removal_failure(status: StatusCode, reason: &str) -> Error {
         return Error::new(ErrorKind::NotPermitted, message, advice);
     }
     // A proxy can answer with an error after the broker has carried the request out.
-    let advice = "The binding may have been removed all the same. List the bindings to find out.";
+    let advice = "The binding may have been removed all the same. Look at the exchange's bindings \
+                  in the management UI before you try again.";
     Error::new(ErrorKind::WriteFailed, message, advice)
 }
 
@@ -75,7 +76,8 @@ fn find_properties_key<'a>(listed: &'a [Json], binding: &Binding) -> Result<&'a 
         None => Err(Error::new(
             ErrorKind::NoSuchObject,
             "the binding is no longer listed, so unrouted removed nothing",
-            "Somebody else may have removed it. List the bindings again.",
+            "Somebody else may have removed it. Look at the exchange's bindings in the management \
+             UI.",
         )),
     }
 }

@@ -155,7 +155,7 @@ impl Gate {
         if let Err(error) = result {
             let summary = format!(
                 "restore tracing: did not finish: {error}. Tracing may still be on. Fix that \
-                 problem, and restore tracing again"
+                 problem, and run `unrouted probe --restore` again"
             );
             self.journal
                 .conclude(entry, WriteOutcome::Failed, &summary)?;

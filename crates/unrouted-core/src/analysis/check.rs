@@ -134,6 +134,10 @@ impl NodeSummary {
 }
 
 /// Finds the faults and risks in a snapshot. `ignore` holds ids from [`rule_ids`].
+///
+/// In each vhost it runs the *audit* (declared bindings against routing tables), the *lints* (rules
+/// about the declared topology), and the diagnosis of dropped messages. Then it checks the shovels
+/// and federation links, and last the partitions and alarms of the cluster.
 pub fn check(snapshot: &Snapshot, ignore: &[String]) -> Report {
     let mut results = CheckResults {
         gaps: snapshot.gaps.clone(),
@@ -243,9 +247,10 @@ fn omissions(snapshot: &Snapshot, unfinished_lints: &[UnfinishedLint]) -> Vec<Om
         if !vhosts.is_empty() {
             let vhosts = named("vhost", vhosts);
             let message = format!(
-                "rule {}, which did not finish in {vhosts} (the topology is too large or complex \
-                 for this rule, or a node that is down hides bindings: start any such node and \
-                 check again, or else look for this rule's problem by hand)",
+                "rule {}, which did not finish in {vhosts} (a node that is down can hide \
+                 bindings, so start any such node and check again. If all nodes are up, the \
+                 topology is too large or complex for this rule: check by hand what docs/rules.md \
+                 describes for it)",
                 rule.id()
             );
             omissions.push(Omission::new(OmissionKind::Rule, message));

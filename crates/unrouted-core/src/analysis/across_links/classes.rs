@@ -2,6 +2,10 @@
 //!
 //! A *label* of a [`Query`] stands for one set of keys. Two keys are in one class if they have the
 //! same labels, so each choice that matters on the way needs its own label.
+//!
+//! A *region* is everything that the messages of one exchange can get to by bindings and links. A
+//! queue is *wanted* if the question is about it. An *overlay* says how one node's routing differs
+//! from the declared bindings, and a *feed* is one federation link.
 
 use std::collections::BTreeMap;
 
@@ -39,6 +43,8 @@ enum Choice {
 }
 
 impl Region<'_, '_> {
+    /// Adds one label for each [`Choice`] that the exchange makes, on each node. A label holds the
+    /// keys of all bindings that make that choice.
     fn label_exchange(&self, query: &mut Query<'_>, exchange: &InVhost, is_wanted: IsWanted<'_>) {
         let Some(prepared) = self.explainer.prepared(&exchange.vhost) else {
             return;

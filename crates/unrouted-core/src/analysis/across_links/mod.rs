@@ -4,6 +4,9 @@
 //! follow. So they only sort the keys into *classes*, whose keys match the same bindings everywhere
 //! on the way. One key of each class is then followed as `explain` follows it, and stands for its
 //! class. Expiry is not followed: it moves only the messages that no consumer took.
+//!
+//! A *region* is everything that the messages of one exchange can get to. An *itinerary* is
+//! everywhere that one message gets to, and a *stay* is one copy of it in one queue.
 
 mod classes;
 mod region;

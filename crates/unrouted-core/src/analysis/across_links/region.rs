@@ -1,4 +1,8 @@
 //! Everything that the messages of one exchange can get to by bindings and links, whatever the keys.
+//!
+//! That is the exchange's *region*. A *link* is a shovel or a federation link, and a *feed* is one
+//! federation link. A *site* is the broker and vhost at one end of a link. An *overlay* says how
+//! one node's routing differs from the declared bindings.
 
 use std::collections::BTreeSet;
 
@@ -25,14 +29,15 @@ impl InVhost {
     }
 }
 
-/// It may hold more than any message really gets to, but never less.
+/// The exchanges and queues that messages to one exchange can get to. It may hold more than any
+/// message really gets to, but never less.
 pub(crate) struct Region<'r, 'a> {
     pub(crate) explainer: &'r Explainer<'a>,
     /// The exchange that the messages are published to.
     pub(super) entry: InVhost,
     pub(crate) exchanges: BTreeSet<InVhost>,
     pub(crate) queues: BTreeSet<InVhost>,
-    /// The queues to which some way leads over a link, without the links' own.
+    /// The queues that can be reached over a link, except those that a link declares for itself.
     pub(crate) queues_behind_links: BTreeSet<InVhost>,
     /// Whether a link leads on to a broker or a vhost that was not read.
     pub(crate) has_exit: bool,
@@ -70,6 +75,7 @@ impl<'r, 'a> Region<'r, 'a> {
         region
     }
 
+    /// Adds the stop to its set, and notes whether messages can leave what was read from there.
     fn add(&mut self, stop: &Stop) {
         let Some(prepared) = self.explainer.prepared(&stop.vhost) else {
             self.has_exit |= stop.is_behind_link;

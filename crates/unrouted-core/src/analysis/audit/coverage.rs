@@ -102,16 +102,16 @@ fn why_unaudited(audit: &Audit<'_>, exchange: &Name, nodes_without_table: &[Stri
     if kind.is_none() && may_be_topic_without_rows(audit, exchange) {
         let message = format!(
             "exchange {exchange} in vhost {vhost} has bindings with wildcards, but the topic \
-             routing table has none of them. If it is a topic exchange, all its bindings are \
-             dead. Add the output of `rabbitmqctl list_exchanges` to find out"
+             routing table has none of them. If it is a topic exchange, all its bindings are dead. \
+             To find out, add the output of `rabbitmqctl list_exchanges` with --from"
         );
         return Unaudited::Gap(Gap::new(GapKind::Undecided, message));
     }
     let other_nodes_have_table = nodes_without_table.len() < snapshot.nodes.len();
     if kind.is_some() && other_nodes_have_table {
         let message = format!(
-            "the files lack the routing table of {} for exchange {exchange} in vhost {vhost}. \
-             Add a dump of that table, or read the broker with --dist or --ctl",
+            "the files lack the routing table of {} for exchange {exchange} in vhost {vhost}. Add \
+             a dump of that table with --from, or read the broker with --dist or --ctl",
             list(nodes_without_table)
         );
         return Unaudited::Gap(Gap::new(GapKind::UnreadTables, message));

@@ -171,9 +171,9 @@ impl FaultWording<'_> {
 
     fn stale(&self) -> Finding {
         let problem = format!("is not listed but still routes {}", self.on_nodes);
-        let advice = "If the destination needs these messages, declare the binding. If not, run \
-                      `unrouted repair` for a plan that removes the route. Unbinding it by hand \
-                      does nothing.";
+        let advice = "If the destination needs these messages, create the binding with `unrouted \
+                      bind`. If not, run `unrouted repair` for a plan that removes the route. \
+                      Unbinding it by hand does nothing.";
         let cost = format!(
             "{} gets the matching messages, even if no listed binding sends them to it",
             self.binding.destination
@@ -203,7 +203,8 @@ impl FaultWording<'_> {
         );
         let advice = "Nothing for now, because this route carries no messages. But a new \
                       destination of that name would get the messages that match the route, and a \
-                      new alternate exchange would not get them.";
+                      new alternate exchange would not get them. To remove the route, declare the \
+                      destination again, and run `unrouted repair` for a plan.";
         self.finding(Rule::LeftoverRoute, Severity::Info, problem, advice)
     }
 
@@ -222,9 +223,9 @@ impl FaultWording<'_> {
              a restart",
             self.on_nodes
         );
-        let advice = "If you need the binding, bind it now, because until then it carries no \
-                      messages. If you do not need it, bind it and then unbind it, which removes \
-                      it from the disk.";
+        let advice = "If you need the binding, run `unrouted bind` now, because until then it \
+                      carries no messages. If you do not need it, run `unrouted bind` and then \
+                      `unrouted unbind`, which removes it from the disk.";
         self.finding(Rule::DormantBinding, Severity::Warning, problem, advice)
     }
 

@@ -10,6 +10,8 @@ use crate::model::node::{Ring, Role};
 use crate::model::phrase::{agree, count};
 use crate::model::rule::Rule;
 
+const HOW_A_RING_ROUTES: &str = "A consistent-hash exchange puts each message into one bucket of \
+                                 its ring, and sends it to that bucket's destination.";
 const ADVICE: &str = "Declare a new exchange with the same bindings, one for each queue, and move \
                       the publishers to it.";
 
@@ -67,5 +69,6 @@ fn describe(audit: &Audit<'_>, exchange: &Name) -> Option<Finding> {
         ADVICE,
     );
     finding.nodes = audit.node_names(&nodes);
+    finding.details.push(HOW_A_RING_ROUTES.into());
     Some(finding.at_exchange(exchange))
 }

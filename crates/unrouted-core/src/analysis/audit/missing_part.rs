@@ -90,7 +90,8 @@ impl MissingPart {
             Self::RowIn(role) => format!("it has no entry in the {}", role.describe()),
             Self::Unknown => {
                 return format!(
-                    "RabbitMQ's own router was asked, and does not follow this binding{on_nodes}."
+                    "RabbitMQ was asked where an example message would go, and it did not use \
+                     this binding{on_nodes}."
                 );
             }
         };

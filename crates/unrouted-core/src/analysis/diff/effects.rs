@@ -121,6 +121,9 @@ impl Effects {
     }
 
     /// Adds the effects between two networks. An effect that is known already keeps its witness.
+    ///
+    /// It first narrows the work to the pairs of an exchange and a queue that a difference can
+    /// affect. For each pair it then searches for a key that is lost, and for one that is gained.
     pub(crate) fn add(&mut self, vhost: &Name, networks: BeforeAndAfter<Network<'_, '_>>) {
         if networks.any(|network| network.router.vhost.known.bindings == Extent::Unread) {
             self.undecided.insert(format!(

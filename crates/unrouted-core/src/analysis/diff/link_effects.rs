@@ -2,6 +2,10 @@
 //!
 //! A *side* is one of the two snapshots. A *region* is everything that the messages of one exchange
 //! can get to.
+//!
+//! An *entry* is an exchange that clients can publish to, and whose messages can get to a link. A
+//! *feed* is one federation link. A *doubt* is the reason why a comparison may have missed an
+//! effect.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,6 +23,9 @@ use crate::routing::keyset::{Keys, Network};
 type Regions<'s, 'r, 'a> = BeforeAndAfter<&'s Region<'r, 'a>>;
 
 impl Diff {
+    /// For each entry whose region a change touches, compares what every queue behind a link gets
+    /// before and after. The result replaces an effect that was found without following links.
+    ///
     /// Needs the changes, and the effects within each vhost, to be there already.
     pub(super) fn add_link_effects(&mut self, explainers: BeforeAndAfter<&Explainer<'_>>) {
         let touched = Touched::by(self);
@@ -199,6 +206,8 @@ struct Comparison {
     doubt: Option<String>,
 }
 
+/// Follows one example key of each class on both sides, with each set of headers. A key that
+/// certainly arrives on one side and certainly does not on the other is an effect.
 fn compare(
     regions: Regions<'_, '_, '_>,
     header_sets: &HeadersToTry,

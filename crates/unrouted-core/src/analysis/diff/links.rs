@@ -1,6 +1,9 @@
 //! The shovels, federation upstreams and upstream sets that differ between two topologies.
 //!
 //! A *side* is one of the two topologies. What one side did not read is not compared.
+//!
+//! An *upstream* is a broker that federation takes messages from. A *static shovel* is one that a
+//! node's config file declares.
 
 use std::collections::BTreeMap;
 

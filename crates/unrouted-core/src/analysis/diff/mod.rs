@@ -112,6 +112,10 @@ fn add_static_shovel_changes(
 
 /// Compares two snapshots. Where a snapshot has routing tables, the effects are those on what its
 /// nodes really route.
+///
+/// For each vhost it lists the changed objects, and the queues that gain or lose keys. Then it
+/// follows shovels and federation links to the queues behind them. What cannot be compared or
+/// decided becomes a *gap*, which makes the diff incomplete.
 pub fn diff(before: &Snapshot, after: &Snapshot) -> Diff {
     let snapshots = BeforeAndAfter { before, after };
     let mut diff = Diff {

@@ -1,4 +1,8 @@
 //! The changed links whose effect cannot be told, because one of their ends was not read.
+//!
+//! A *link* is a shovel or a federation link. A *feed* is one federation link, from an upstream to
+//! the exchange or queue that it feeds. A *site* is the broker and vhost at one end of a link. Each
+//! such change becomes a *gap*, which makes the diff incomplete.
 
 use std::collections::BTreeSet;
 
@@ -33,8 +37,8 @@ pub(super) fn gaps(
 fn gap(vhost: &Name, subject: &str, site: &str) -> Gap {
     let message = format!(
         "it is not decided which queues gain or lose messages by the change to {subject} in vhost \
-         {vhost}: one end of the link is at {site}, which was not read. Check that the change \
-         was intended"
+         {vhost}: one end of the link is at {site}, which was not read. Check by hand which \
+         messages the link carries before and after the change"
     );
     Gap::new(GapKind::Undecided, message).in_vhost(vhost)
 }

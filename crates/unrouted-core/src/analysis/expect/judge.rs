@@ -22,6 +22,9 @@ use crate::routing::route::{Message, Overlay, Route, Router};
 /// The most queues that are reported for one contract because they break `only`.
 pub(super) const MAX_UNWANTED_QUEUES: usize = 20;
 
+pub(super) const MISSING_QUEUE_ADVICE: &str = "The queue does not exist. Check its name and its \
+    vhost in the contract. If they are right, declare the queue and bind it.";
+
 /// What the contracts of one vhost add to a report.
 #[derive(Default)]
 pub(super) struct ContractResults {
@@ -42,7 +45,8 @@ pub(super) fn judge_contracts(
             let gap = undecided(
                 contract,
                 name,
-                "its vhost was not read. Use a source that can read that vhost",
+                "its vhost was not read. Use node access, an account that may see that vhost, or \
+                 a file that holds it",
             );
             results.gaps.push(gap);
         }
@@ -298,6 +302,10 @@ impl ContractJudge<'_, '_, '_> {
         let mut finding = contract.finding(self.vhost, &queue, &example.key, &what_happens);
         if is_only_on_nodes {
             finding.advice = advice_for_nodes(&example.key, &route, overlay).into();
+        } else if let Some(advice) = advice_for_exchange(self.router, &contract.exchange) {
+            finding.advice = advice.into();
+        } else if matches!(promise, Promise::Reaches(_)) && !self.router.leads_somewhere(&queue) {
+            finding.advice = MISSING_QUEUE_ADVICE.into();
         }
         finding.nodes = nodes;
         finding.trace = trace(self.router, &contract.exchange, &route);
@@ -305,6 +313,24 @@ impl ContractJudge<'_, '_, '_> {
             finding.details.push(format!("There is no {queue}."));
         }
         finding
+    }
+}
+
+/// The advice for a contract whose exchange refuses every publish, which no binding can fix.
+/// `None` if clients can publish to the exchange.
+pub(super) fn advice_for_exchange(router: &Router<'_>, exchange: &Name) -> Option<&'static str> {
+    if !router.may_have_exchange(exchange) {
+        Some(
+            "The exchange does not exist. Check `exchange` and `vhost` in the contract. If they \
+             are right, declare the exchange and bind the queue to it.",
+        )
+    } else if router.is_internal(exchange) {
+        Some(
+            "The exchange is internal, so clients cannot publish to it. In the contract, set \
+             `exchange` to the one that the publishers use.",
+        )
+    } else {
+        None
     }
 }
 

@@ -1,6 +1,10 @@
 //! Decides the promises of a contract that depend on shovels and federation.
 //!
 //! A *region* is everything that the messages of the contract's exchange can get to.
+//!
+//! An *exit* is a link from the region to a broker or vhost that was not read. A contract's
+//! *promises* are `reaches`, `never` and `only`. `judge.rs` decides those that the bindings alone
+//! settle.
 
 use super::contract::{Contract, ProbedContract};
 use super::judge::{ContractResults, MAX_UNWANTED_QUEUES, undecided};
@@ -113,6 +117,8 @@ impl<'j, 'a> LinkedJudge<'j, 'a> {
         link_queues
     }
 
+    /// The contract without the promises that a probe cannot test, because they depend on a link.
+    /// The queues that links declare for themselves are added to `only`.
     pub(super) fn for_probe(&self) -> ProbedContract {
         let mut contract = self.contract.clone();
         if self.queue_vhost != self.vhost {
@@ -208,6 +214,21 @@ impl<'j, 'a> LinkedJudge<'j, 'a> {
         search.found()
     }
 
+    /// The advice if the exchange refuses every publish, or if the queue does not exist.
+    fn advice_for_missing_object(&self, queue: &Destination) -> Option<&'static str> {
+        let explainer = self.region.explainer;
+        let router = &explainer.prepared(self.vhost)?.router;
+        if let Some(advice) = super::judge::advice_for_exchange(router, &self.contract.exchange) {
+            return Some(advice);
+        }
+        let queue_router = &explainer.prepared(self.queue_vhost)?.router;
+        // A shovel declares its destination queue, so a file may lack a queue that is reached.
+        if queue_router.leads_somewhere(queue) || self.may_bring_to(&queue.name) {
+            return None;
+        }
+        Some(super::judge::MISSING_QUEUE_ADVICE)
+    }
+
     fn finding(&self, key: &Name, verb: &str, queue: &Name) -> Finding {
         let queue = Destination::queue(queue.clone());
         let mut what_happens = format!("{verb} {queue}");
@@ -221,6 +242,9 @@ impl<'j, 'a> LinkedJudge<'j, 'a> {
                           date. To see the journey, run `unrouted explain` with this exchange \
                           and key."
             .into();
+        if let Some(advice) = self.advice_for_missing_object(&queue) {
+            finding.advice = advice.into();
+        }
         let itinerary = self.region.follow(key, &self.contract.headers);
         for step in itinerary.steps {
             finding.trace.push(match step.event {

@@ -109,7 +109,8 @@ impl Expected {
             if snapshot.coverage().hides_vhost(name) {
                 let message = format!(
                     "vhost {name} was not read, so it is not known whether it has the expected \
-                     objects. Use a source that can read that vhost"
+                     objects. Use node access, an account that may see that vhost, or a file that \
+                     holds it"
                 );
                 gaps.push(Gap::new(GapKind::UnreadVhost, message).in_vhost(name));
                 continue;
@@ -254,22 +255,30 @@ fn advice_for(rule: Rule) -> &'static str {
             "For a plan that declares what is missing, run `unrouted repair` with the same \
              --expect."
         }
-        Rule::MissingPolicy => "Set the policy again.",
+        Rule::MissingPolicy => "Set the policy in the management UI, or with `rabbitmqctl \
+            set_policy` (`set_operator_policy` for an operator policy). If it is no longer \
+            wanted, remove it from the file of expected objects.",
         Rule::DifferentExchange | Rule::DifferentQueue => {
             "If the file of expected objects is out of date, correct it. On the broker, the only \
              way to change an exchange or a queue is to delete it and declare it again. That \
              deletes its bindings, and the messages of a queue."
         }
         Rule::MissingLink => {
-            "Declare it again with its credentials, or remove it from the file of expected objects."
+            "Declare it with its credentials, with `rabbitmqctl set_parameter` (a static shovel \
+             belongs in the broker's config file). If it is no longer wanted, remove it from the \
+             file of expected objects."
         }
-        Rule::DifferentLink => "Declare it as expected, or correct the file of expected objects.",
+        Rule::DifferentLink => "If the file of expected objects is out of date, correct it. If \
+            not, declare it as expected with `rabbitmqctl set_parameter` (a static shovel is \
+            changed in the broker's config file).",
         Rule::ExtraLink => {
             "Add it to the file of expected objects, or remove it from the broker if nobody needs \
              the messages that it moves."
         }
         Rule::DifferentPolicy => {
-            "Set the policy as expected, or correct the file of expected objects."
+            "If the file of expected objects is out of date, correct it. If not, change the \
+             policy in the management UI, or with `rabbitmqctl set_policy` (`set_operator_policy` \
+             for an operator policy)."
         }
         // These are the rules about extra objects.
         _ => {

@@ -100,7 +100,8 @@ fn setting_remarks(settings: &QueueSettings<'_>) -> Vec<String> {
             format!("it is deleted with its messages after {idle} ms without use")
         }),
         limit_remark("delivery limit", &settings.delivery_limit, |limit| {
-            format!("its delivery limit is {limit}")
+            format!("it removes a message that is requeued too often: its delivery limit is \
+                     {limit}")
         }),
     ];
     remarks.into_iter().flatten().collect()

@@ -93,15 +93,17 @@ pub(super) fn caveats(
     }
     if may_have_alternate(&prepared.router, hop) {
         caveats.push(format!(
-            "Exchange {exchange} may have an alternate exchange that takes the message. To see \
-             that, use a source with policies and exchange arguments."
+            "Exchange {exchange} may have an alternate exchange that takes the message. Its \
+             arguments or the policies were not read. To find out, ask the running broker or use \
+             a definitions export."
         ));
     }
     let declared_type = snapshot.exchange_type(prepared.name, exchange);
     match declared_type {
         Some(ExchangeType::Delayed) => caveats.push(format!(
             "Exchange {exchange} routes a delayed message only when it is due, but returns it to \
-             the publisher at once. So a return from this exchange proves nothing."
+             the publisher at once. So a return from this exchange proves nothing. Before you \
+             publish a returned message again, wait until it is due and check whether it arrived."
         )),
         Some(ExchangeType::RecentHistory) => caveats.push(format!(
             "Exchange {exchange} also keeps the message for queues that are bound later."

@@ -52,8 +52,9 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
     similar.sort_by_key(|hint| hint.distance);
     let is_tie = matches!(&similar[..], [first, second, ..] if first.distance == second.distance);
     for (position, hint) in similar.iter_mut().enumerate() {
-        if is_tie || position > 0 {
+        if (is_tie || position > 0) && !hint.fixes.is_empty() {
             hint.remove_fixes();
+            hint.message += " Check which queue the publisher means.";
         }
     }
     similar.truncate(MAX_QUEUES_SUGGESTED);
@@ -172,7 +173,8 @@ fn no_such_queue(context: &HintContext<'_, '_>, key: &Name) -> Hint {
     }
     if !key.is_empty() && context.router.vhost.exchange(key).is_some() {
         problem +=
-            " The key is the name of an exchange, so the publisher may have swapped the two.";
+            " The key is the name of an exchange, so the publisher may have swapped the exchange \
+             and the key.";
     }
     // The publisher may have left out the exchange, or given its name as the key.
     let exchanges = context.router.vhost.bindings.keys();
@@ -189,7 +191,7 @@ fn no_such_queue(context: &HintContext<'_, '_>, key: &Name) -> Hint {
     )
     .or_advice(&advice(
         context,
-        "Check the key, or name the exchange that was meant.",
+        "Use the name of an existing queue as the key, or publish to the exchange that was meant.",
     ))
 }
 

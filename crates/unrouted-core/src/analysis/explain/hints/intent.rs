@@ -3,6 +3,9 @@
 //! A fix is *harmful* if it duplicates the message or lets it arrive too soon. Any other change to
 //! who gets the message is a *side effect*, which the fix states. A *delay queue* passes its
 //! messages on when they expire.
+//!
+//! *Today* means without the fix. A `Fate` is the queues that get the message, and the *intended*
+//! queue is the one that the user says it is meant for.
 
 use super::context::{HintContext, HintGoal};
 use super::delays::{delay_of_arrival, end_of_wait, is_held_back};

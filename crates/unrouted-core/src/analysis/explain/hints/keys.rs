@@ -241,7 +241,8 @@ fn hint(
     let mut problem = near.mismatch.problem;
     if !rival_keys.is_empty() {
         let are = agree(rival_keys.len(), "is", "are");
-        problem += &format!(" The {} {are} just as near.", named("binding", rival_keys));
+        let bindings = named("binding", rival_keys);
+        problem += &format!(" The {bindings} {are} just as similar to the key.");
     }
     let advice = match Reservation::of(context.router, destination) {
         Some(reservation) if is_obvious => reservation.advice(destination),

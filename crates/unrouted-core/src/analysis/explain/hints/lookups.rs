@@ -1,4 +1,7 @@
 //! Look-ups that use an index and do not pass over all bindings, because a batch has many misses.
+//!
+//! A *batch* is many messages that are explained in one run. A *miss* is one that reaches no queue,
+//! or not the intended one.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;

@@ -95,8 +95,9 @@ fn stale_routes(context: &HintContext<'_, '_>, node_route: &NodeRoute<'_>) -> Ve
             }
             let message = format!(
                 "On {}, exchange {} also routes the message by the binding {binding}, which is \
-                 not listed. If that queue or exchange should get such messages, declare the \
-                 binding. If not, run `unrouted repair` for a plan that removes this stale route.",
+                 not listed. That is a stale route. If its destination should get such messages, \
+                 declare the binding with `unrouted bind`. If not, run `unrouted repair` for a \
+                 plan that removes the route.",
                 node_names(node_route),
                 hop.exchange
             );

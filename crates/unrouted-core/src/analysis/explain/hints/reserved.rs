@@ -40,8 +40,9 @@ impl<'a> Reservation<'a> {
     pub(super) fn advice(self, object: &Destination) -> String {
         match self {
             Self::OfLink => format!(
-                "A shovel or a federation link owns {object}. Change that link, or the bindings \
-                 downstream of it, and bind nothing to it yourself."
+                "A shovel or a federation link owns {object}. Do not bind {object} yourself. \
+                 Change the link instead, or the bindings on the side that receives the link's \
+                 messages."
             ),
             Self::OfClient => format!(
                 "One client owns {object}. Change what that client subscribes to, or correct the \

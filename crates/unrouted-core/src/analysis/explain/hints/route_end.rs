@@ -163,8 +163,10 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
         }
         let must_wait = context.intended.is_some() && context.intent().must_wait();
         if must_wait || context.is_before_a_wait(self.hop.exchange) {
-            return "The way leads through a delay queue, so correct the key or that way. A \
-                    binding straight to the intended queue skips the delay."
+            return "The message should first wait in a delay queue, which dead-letters it when it \
+                    expires. Check the key, and that queue's bindings and dead-letter settings. \
+                    Do not add a binding straight to the intended queue, because that skips the \
+                    delay."
                 .into();
         }
         "Check that the publisher uses the right exchange and key, or bind the queue that should \

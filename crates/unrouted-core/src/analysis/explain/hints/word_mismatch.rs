@@ -64,7 +64,7 @@ impl KeyComparison<'_> {
             return None;
         }
         let reason = format!(
-            "The key spells {} differently, as marked in {}.",
+            "The key spells {} differently, as the brackets in {} show.",
             count(edits.len(), "word"),
             Name::from(self.alignment.marked_key())
         );
@@ -108,7 +108,7 @@ impl KeyComparison<'_> {
             return None;
         };
         let mut reason = format!(
-            "The key has {} {too_many_or_few}, as marked in {}.",
+            "The key has {} {too_many_or_few}, as the brackets in {} show.",
             count(edits.len(), "word"),
             Name::from(self.alignment.marked_key())
         );

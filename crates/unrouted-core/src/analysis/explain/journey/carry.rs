@@ -1,4 +1,9 @@
 //! What a link does to a copy that it takes: where it publishes it, and with which key and headers.
+//!
+//! A *copy* is the message on one branch of its journey. A *feed* is one federation link: it
+//! fetches from an *upstream* exchange or queue for a *downstream* one. A *site* is where a link's
+//! address leads, and a *place* is a vhost that was read. A copy's *deaths* are the queues that it
+//! was dead-lettered from, by which the broker finds a cycle.
 
 use super::clusters::Place;
 use super::event::{Away, Chance, Event, EventKind, Mover, Reason, Traveller};

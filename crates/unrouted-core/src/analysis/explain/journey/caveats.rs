@@ -1,4 +1,8 @@
 //! What a journey assumes, and what could not be read on its way.
+//!
+//! An *event* is one step of a copy: it enters a queue, or it *moves*, which means that dead-
+//! lettering or a link publishes it again. A *caveat* is a sentence about an assumption. A *place*
+//! is one vhost of one cluster, and *home* is the one that is published to.
 
 use std::collections::BTreeSet;
 
@@ -19,7 +23,8 @@ impl<'e, 'a> Walk<'e, 'a> {
         });
         if !unchecked.is_empty() {
             caveats.push(format!(
-                "What was read does not show whether {} {}. The journey assumes so.",
+                "What was read does not show whether {} {}. This answer assumes so. To be sure, \
+                 run `unrouted check` on the running broker.",
                 list(&unchecked),
                 agree(unchecked.len(), "runs", "run"),
             ));
@@ -28,15 +33,16 @@ impl<'e, 'a> Walk<'e, 'a> {
             self.distinct(|event| Some(format!("queue {}", assumed_unconsumed(event)?)));
         if !unwatched.is_empty() {
             caveats.push(format!(
-                "What was read does not show consumers. The journey assumes that nothing consumes \
-                 from {}.",
+                "What was read does not show consumers. This answer assumes that nothing consumes \
+                 from {}. To be sure, look up the consumers in the management UI.",
                 list(unwatched)
             ));
         }
         for exchange in &self.unused_alternates {
             caveats.push(format!(
-                "The alternate exchange of {exchange} is not used, because a link binds a queue of \
-                 its own to {exchange}. That queue is not in what was read."
+                "The alternate exchange of {exchange} is not used, because a link binds a queue \
+                 of its own to {exchange}. That queue is not in what was read, but its binding \
+                 matches the message."
             ));
         }
         caveats.extend(self.distinct(|event| self.caveat_of_link(event)));

@@ -1,4 +1,9 @@
 //! One step of a journey as it is worked out, before it is put into words.
+//!
+//! A *copy* is the message on one branch of its journey. An *event* is one step of a copy: it
+//! enters a queue, or it *moves*, which means that dead-lettering or a link publishes it again.
+//! Events form a tree, in which the *parent* is the step before. An `Ending` says how a copy ends,
+//! and a `Reason` says why.
 
 use super::clusters::Place;
 use super::itinerary::CarriedMessage;

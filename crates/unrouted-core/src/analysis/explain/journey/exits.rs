@@ -1,4 +1,9 @@
 //! What becomes of a copy in a queue: it stays, a link takes it, or the queue gives it up.
+//!
+//! A *copy* is the message on one branch of its journey. A *taker* is a link that consumes from the
+//! queue. It is *running*, *down*, or *doubtful* if it only may take the copy. An *application* is
+//! any other consumer. A `Chance` says whether a move happens always, perhaps, or as one of
+//! several.
 
 use super::event::{Chance, Death, Event, EventKind, Mover, Reason};
 use super::expiry::Fate;
@@ -109,6 +114,10 @@ impl<'e, 'a> Walk<'e, 'a> {
         Some(exits)
     }
 
+    /// The exits of a queue that accepts the copy. The first case that holds decides. A stream
+    /// keeps the copy, and its links read it too. With an application, the copy rests, but a link
+    /// may get it first. With no running link, the queue's TTL and limits decide. Otherwise one of
+    /// the links takes it.
     fn exits(
         &mut self,
         index: usize,

@@ -1,4 +1,8 @@
 //! When a queue gives up a copy that nothing consumes, and the dead letter that the copy becomes.
+//!
+//! A *copy* is the message on one branch of its journey. A `Death` is why the queue gives the copy
+//! up, and the *target* is the queue's dead-letter exchange and key. The *goal* is the queue that
+//! the user asks about. A copy that gets there is not followed to its expiry.
 
 use super::event::{Death, Reason, Traveller};
 use super::itinerary::CarriedMessage;

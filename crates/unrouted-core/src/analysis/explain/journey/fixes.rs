@@ -1,4 +1,9 @@
 //! The changes to a key or a binding that get a moved copy to the intended queue.
+//!
+//! A *move* is a step in which dead-lettering or a link publishes the message again. The *goal* is
+//! the intended queue, which the user says the message is meant for. An *overlay* says how one
+//! node's routing tables differ from the declared bindings. A fix is offered only if it works on
+//! every node.
 
 use super::event::{Event, Mover};
 use super::link::LinkKind;

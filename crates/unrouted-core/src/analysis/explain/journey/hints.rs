@@ -1,4 +1,10 @@
 //! Hints for the places at which a copy is dropped, is stuck, or leaves what was read.
+//!
+//! A *copy* is the message on one branch of its journey. An *event* is one step of a copy: it
+//! enters a queue, or it *moves*, which means that dead-lettering or a link publishes it again. The
+//! *goal* is the intended queue, which the user says the message is meant for. An event with a
+//! `Reason` gets its hint from that reason. A move without one is *open*: the copy is routed, but
+//! perhaps not to the goal.
 
 use super::event::{Chance, Event, EventKind, Reason};
 use super::link::{Link, LinkKind};
@@ -126,7 +132,8 @@ impl<'e, 'a> Walk<'e, 'a> {
         };
         let fix = self.binding_fix(event);
         let hint = Hint::new(rank, HintCause::ShovelPath, problem, [fix]);
-        Some(hint.or_advice("Check the shovel's destination."))
+        Some(hint.or_advice("Check the shovel's destination exchange and key, and the bindings of \
+                             that queue."))
     }
 }
 
@@ -150,17 +157,20 @@ fn cause_and_advice(event: &Event<'_, '_>, reason: &Reason<'_>) -> (HintCause, &
         Reason::LinkDown => (HintCause::LinkDown, LINK_DOWN_ADVICE),
         Reason::Leaves(_) if event.ending == Some(Ending::WaitsForLink) => (
             HintCause::LinkDown,
-            "Run `unrouted check` on that cluster. If it no longer has the link, this queue is \
-             left over and only fills up.",
+            "Run `unrouted check` on that cluster. If it no longer has the link, the link's queue \
+             here is left over and only fills up. Then delete that queue, once nobody needs its \
+             messages.",
         ),
         Reason::Leaves(_) => (
             HintCause::LeavesCluster,
-            "To follow it there, use an account or a file that shows the other side. For another \
-             cluster, ask the running broker, with a connection for that cluster in the config file.",
+            "To follow the message into another vhost, use an account or a file that shows that \
+             vhost. To follow it into another cluster, add a connection for that cluster to \
+             unrouted's config file, and ask the running broker.",
         ),
         Reason::LinkRefuses | Reason::HopLimit => (
             HintCause::FederationPath,
-            "If it should travel further, raise \"max-hops\" of the upstream.",
+            "If it should travel further, raise \"max-hops\" of the federation upstream. That \
+             does not bring a message back to a vhost that it has left.",
         ),
         Reason::DeadBinding | Reason::DropsOnSomeNodes => (
             HintCause::DeadBinding,
@@ -168,8 +178,9 @@ fn cause_and_advice(event: &Event<'_, '_>, reason: &Reason<'_>) -> (HintCause, &
         ),
         Reason::QueueDeleted { .. } => (
             HintCause::DroppedOnward,
-            "Remove the queue's expiry. Or make it longer than the time to live, and declare the \
-             queue again with each publish.",
+            "Remove the queue's expiry (x-expires, or \"expires\" in a policy). Or make that \
+             longer than the message's time to live, and let the publisher declare the queue \
+             before each publish, which restarts the expiry.",
         ),
         Reason::QueueRejects => (
             HintCause::DroppedOnward,
@@ -181,7 +192,8 @@ fn cause_and_advice(event: &Event<'_, '_>, reason: &Reason<'_>) -> (HintCause, &
         ),
         Reason::Cycle(_) => (
             lost,
-            "Send the dead letters to a queue that a consumer reads, or that they do not expire in.",
+            "To keep the message, send the dead letters to a queue outside this cycle, in which \
+             they do not expire.",
         ),
         Reason::Loop => (
             HintCause::ShovelPath,
@@ -193,7 +205,8 @@ fn cause_and_advice(event: &Event<'_, '_>, reason: &Reason<'_>) -> (HintCause, &
         ),
         Reason::Refused => (
             lost,
-            "A link cannot publish to an internal exchange. Choose another.",
+            "A link cannot publish to an internal exchange. Give the link a destination exchange \
+             that is not internal.",
         ),
         Reason::NoMatch if event.traveller.message.exchange.is_empty() => {
             (lost, "Declare that queue, or correct the key.")
@@ -204,16 +217,23 @@ fn cause_and_advice(event: &Event<'_, '_>, reason: &Reason<'_>) -> (HintCause, &
         ),
         Reason::AmbiguousPolicy => (
             HintCause::Undecidable,
-            "Look up the queue's policy in the management UI.",
+            "Look up the queue's policy in the management UI. If policies overlap, give them \
+             different priorities.",
         ),
         Reason::LinkStarting => (
             HintCause::Undecidable,
             "Ask again in a few seconds. If it is still connecting, look in the broker's log.",
         ),
-        Reason::UnknownRoute | Reason::UnknownOutlet | Reason::TooManyCopies | Reason::AsBefore => {
+        Reason::UnknownOutlet => (
+            HintCause::Undecidable,
+            "Look up the shovel's \"dest-address\", and check on the destination broker where \
+             that address leads.",
+        ),
+        Reason::UnknownRoute | Reason::TooManyCopies | Reason::AsBefore => {
             (
                 HintCause::Undecidable,
-                "To learn more, run `unrouted explain` for the message as it is at that point.",
+                "To learn more, run `unrouted explain` with the vhost, exchange and key that the \
+                 message has at that step.",
             )
         }
     }

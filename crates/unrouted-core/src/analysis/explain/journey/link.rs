@@ -1,4 +1,8 @@
 //! One shovel or federation link, as a journey sees it.
+//!
+//! A *feed* is one federation link: it fetches from an *upstream* exchange or queue for a
+//! *downstream* one. A *static* shovel is declared in the broker's config file, and so belongs to
+//! no vhost.
 
 use super::itinerary::LinkOnPath;
 use super::steps::Via;

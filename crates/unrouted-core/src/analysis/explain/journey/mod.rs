@@ -131,7 +131,9 @@ impl<'a> Explainer<'a> {
 }
 
 impl Followed<'_, '_> {
-    /// Adds the journey to an explanation of the first route, and corrects that for it.
+    /// Adds the journey to an explanation of the first route, and corrects that route for the links
+    /// on it. If the message misses, this also adds the journey's hints, and removes earlier hints
+    /// whose fix would bring the message twice.
     pub(super) fn add_to(&self, explanation: &mut Explanation) {
         let Some(walk) = &self.walk else {
             return;
@@ -173,7 +175,8 @@ impl Followed<'_, '_> {
                 _ => HintCause::PathStops,
             };
             let message = format!(
-                "The message moves on, but {}. Its journey shows each step.",
+                "The message moves on, but {}. Look through the steps of its journey for the \
+                 queue or link that should pass it on.",
                 explanation.journey.summary
             );
             hints.push(Hint::of(cause, message));

@@ -1,4 +1,10 @@
 //! What the events of a journey come to, for all copies together.
+//!
+//! A *copy* is the message on one branch of its journey. An *event* is one step of a copy: it
+//! enters a queue, or it *moves*, which means that dead-lettering or a link publishes it again. The
+//! *goal* is the intended queue, which the user says the message is meant for. A copy *rests* if it
+//! stays in a queue for a consumer, and *leaves* if a link takes it to a broker or vhost that was
+//! not read. `first_miss` is why the published message reaches no first queue, or may not.
 
 use super::event::{Chance, Event, Reason};
 use super::steps::{Ending, JourneyOutcome};

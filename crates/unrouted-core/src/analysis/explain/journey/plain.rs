@@ -1,6 +1,10 @@
 //! Tells quickly whether a routed message needs no word about what happens after its first queues.
 //!
 //! A queue is *restless* if a message may leave it with no application acting.
+//!
+//! A message *ends plainly* if it needs no such word. `wiring.rs` knows the *wires*, which are the
+//! links that take from each queue and exchange. A *tap* is a link that takes from an exchange
+//! through a queue that was not read, as in a definitions file.
 
 use foldhash::HashSet;
 

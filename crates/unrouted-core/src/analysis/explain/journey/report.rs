@@ -1,4 +1,9 @@
 //! Turns the events of a journey into what an explanation shows: steps, queues and a summary.
+//!
+//! An *event* is one step of a copy: it enters a queue, or it *moves*, which means that dead-
+//! lettering or a link publishes it again. Each event becomes one `JourneyStep`. A *stay* is one
+//! copy in one queue. The *goal* is the intended queue, which the user says the message is meant
+//! for.
 
 use std::collections::BTreeSet;
 
@@ -270,11 +275,11 @@ impl<'e, 'a> Walk<'e, 'a> {
         let mut endings = self.events.iter().map(|event| event.ending);
         match down.len() {
             0 if endings.any(|ending| ending == Some(Ending::Held)) => {
-                "it gets stuck on its way on".into()
+                "it then gets stuck: it is sent again and again, and no queue takes it".into()
             }
             0 => "it goes round a loop for ever".into(),
-            1 => format!("{} should take it on, and is not running", list(down)),
-            _ => format!("{} should take it on, and are not running", list(down)),
+            1 => format!("{} should pass it on, but is not running", list(down)),
+            _ => format!("{} should pass it on, but are not running", list(down)),
         }
     }
 

@@ -1,4 +1,8 @@
 //! Routes one copy through one vhost: to its queues, and to the links that tap its exchanges.
+//!
+//! A *tap* is a link that takes from an exchange through a queue that was not read, as in a
+//! definitions file. An *overlay* says how one node's routing tables differ from the declared
+//! bindings.
 
 use std::borrow::Cow;
 
@@ -93,6 +97,9 @@ impl<'a> Explainer<'a> {
         spread
     }
 
+    /// Routes a message on one node. The router does not know the bindings of taps, so it may use
+    /// an alternate exchange that the broker would not. Each such alternate exchange is switched
+    /// off, and the message is routed again.
     fn spread_on_node<'e>(
         &'e self,
         place: Place<'e, 'a>,

@@ -1,4 +1,8 @@
 //! Who takes messages out of one queue: applications, known links, and links that were not read.
+//!
+//! A *feed* is one federation link: it fetches from an *upstream* exchange or queue for a
+//! *downstream* one. A federated queue has *demand* while it has a consumer that is no federation
+//! link, and only then does its feed fetch. The *goal* is the queue that the user asks about.
 
 use super::clusters::Place;
 use super::event::Away;

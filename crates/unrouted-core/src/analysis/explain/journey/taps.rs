@@ -2,6 +2,10 @@
 //!
 //! A *tap* is a link that takes from an exchange, and whose own queue is not in what was read. The
 //! router knows nothing of its bindings.
+//!
+//! A *feed* is one federation link: it fetches from an *upstream* exchange or queue for a
+//! *downstream* one. A *hop* is one exchange on a route, but `max-hops` and `hops_before` count
+//! federation links.
 
 use std::collections::VecDeque;
 

@@ -1,4 +1,9 @@
 //! Hints for a link that is near the message's way and does not carry it.
+//!
+//! A *feed* is one federation link: it fetches from an *upstream* exchange or queue for a
+//! *downstream* one. The *goal* is the intended queue, which the user says the message is meant
+//! for. For each exchange and queue that the message passes, there can be a hint about a link that
+//! takes from it, and one about a feed that only leads into it.
 
 use super::carry::hop_refusal;
 use super::clusters::Place;
@@ -87,10 +92,10 @@ impl<'e, 'a> Walk<'e, 'a> {
                 }
                 let message = format!(
                     "The message stays in {source}, because queue {queue}{} has no consumer. {} \
-                     Start a consumer there.",
+                     Start a consumer on queue {queue}.",
                     self.away_from_home(downstream),
                     sentence(&format!(
-                        "{label} fetches messages only for a consumer that waits"
+                        "{label} fetches messages only while that queue has a consumer"
                     )),
                 );
                 Some(Hint::of(HintCause::FederationPath, message))
@@ -113,10 +118,11 @@ impl<'e, 'a> Walk<'e, 'a> {
                     return None;
                 }
                 let problem = sentence(&format!(
-                    "{label} takes from {source} only what its key {binding_key} matches, and so \
-                     not this message"
+                    "{label} takes from {source} only the messages that match its key \
+                     {binding_key}, and this message does not"
                 ));
-                let message = format!("{problem} If it should, change the shovel's source key.");
+                let message = format!("{problem} If the shovel should take it, change the \
+                    shovel's source key (\"src-exchange-key\" in a dynamic shovel).");
                 let hint = Hint::of(path_cause(link), message).with_rank(HintRank::NearMiss);
                 Some(hint.with_distance(u32::MAX))
             }
@@ -148,7 +154,9 @@ impl<'e, 'a> Walk<'e, 'a> {
             Some(Hint::of(cause, problem).or_advice(advice))
         };
         if hop_refusal(feed, downstream, message.headers).is_some() {
-            let advice = "If it should travel further, raise \"max-hops\" of the upstream.";
+            let advice = "If it should travel further, raise \"max-hops\" of the federation \
+                          upstream. That does not bring a message back to a vhost that it has \
+                          left.";
             return hint(HintCause::FederationPath, describe_hop_limit(link), advice);
         }
         if link.is_down() {
@@ -161,7 +169,8 @@ impl<'e, 'a> Walk<'e, 'a> {
             .downstream_wants(passage.place, link, kind, &message)?
         {
             let reason = format!(
-                "because the binding that matches there is not in force on the upstream {}",
+                "although a binding matches there. The link must copy that binding to the \
+                 upstream {}, and no working copy is there",
                 passage.object
             );
             let advice = "Ask again in a few seconds. If nothing changes, run `unrouted check` on \
@@ -242,7 +251,8 @@ impl<'e, 'a> Walk<'e, 'a> {
             |place: &Place<'_, '_>| place.prepared.topology().has(&queue) == Some(false);
         if !places.is_empty() && places.iter().all(lacks_queue) {
             let message =
-                format!("What was read holds no {queue} in vhost {vhost}. Check both names.");
+                format!("What was read holds no {queue} in vhost {vhost}. Check the name of the \
+                         queue and of its vhost.");
             return Some(
                 Hint::of(HintCause::MissingQueue, message).with_rank(HintRank::SmallMistake),
             );

@@ -1,4 +1,11 @@
 //! Works out every event of one journey, depth first and without recursion.
+//!
+//! A *copy* is the message on one branch of its journey. An *event* is one step of a copy: it
+//! enters a queue, or it *moves*, which means that dead-lettering or a link publishes it again. A
+//! *place* is one vhost of one cluster, and *home* is the one that is published to. A *spread* is
+//! the queues and taps that one publish reaches. A *tap* is a link that takes from an exchange
+//! through a queue that was not read, as in a definitions file. An *overlay* says how one node's
+//! routing tables differ from the declared bindings.
 
 use super::clusters::{HOME, Place};
 use super::event::{Chance, Event, EventKind, Mover, Reason, Traveller};
@@ -109,6 +116,8 @@ impl<'e, 'a> Walk<'e, 'a> {
         self.changed_overlays = Some(overlays.map(change).collect());
     }
 
+    /// Routes the published message, and then follows each copy until it ends: out of each queue
+    /// that it enters, and through each exchange that a move publishes it to.
     pub(super) fn run(mut self) -> Self {
         let message = self.published.as_message();
         let overlays = self.overlays(self.home, None);

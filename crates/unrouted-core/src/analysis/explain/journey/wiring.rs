@@ -2,6 +2,9 @@
 //!
 //! A link that takes from an exchange does so through its *own queue*, which it binds there. A
 //! *wire* is one link at its source.
+//!
+//! A *feed* is one federation link: it fetches from an *upstream* exchange or queue for a
+//! *downstream* one. An own queue is *unclaimed* while no wire has been matched with it.
 
 use foldhash::{HashMap, HashSet};
 

@@ -1,6 +1,10 @@
 //! Puts each event of a journey into words.
 //!
 //! A place is named only where it changes, so most sentences name no vhost.
+//!
+//! An *event* is one step of a copy: it enters a queue, or it *moves*, which means that dead-
+//! lettering or a link publishes it again. A *place* is one vhost of one cluster, and *home* is the
+//! one that is published to.
 
 use super::clusters::Place;
 use super::event::{Away, Death, Event, EventKind, Mover, Reason};
@@ -181,8 +185,8 @@ fn describe_death(death: Death<'_>, within: &str) -> String {
 fn describe_stay(event: &Event<'_, '_>) -> Option<String> {
     Some(match event.reason.as_ref()? {
         Reason::QueueRejects if event.ending == Some(Ending::Held) => {
-            "the queue rejects new messages now, so the message is sent again until it has room \
-             or is back"
+            "the queue rejects new messages now, so the message is sent again until the queue has \
+             room or is running again"
                 .into()
         }
         Reason::QueueRejects => "the queue rejects new messages now".into(),
@@ -201,10 +205,10 @@ fn describe_stay(event: &Event<'_, '_>) -> Option<String> {
             EXPIRES.cite(idle_ms, *set_by),
             describe_death(*death, ""),
         ),
-        Reason::AmbiguousPolicy => "it is not known which policy applies to that queue, and they \
-                                    differ in where and when the message expires"
+        Reason::AmbiguousPolicy => "it is not known which policy applies to that queue, and the \
+            policy decides when the message expires or where it then goes"
             .into(),
-        Reason::LinkStarting => "the link that should take it on has not connected yet".into(),
+        Reason::LinkStarting => "the link that should pass it on has not connected yet".into(),
         reason => describe_repeat(reason)?.into(),
     })
 }
@@ -228,7 +232,7 @@ fn describe_landing(event: &Event<'_, '_>) -> String {
         Reason::NoMatch if is_default_exchange => ", but no queue has that name".into(),
         Reason::NoMatch => ", but no binding leads it to a queue".into(),
         Reason::DeadBinding => {
-            ", but the binding for that is missing from the routing tables".into()
+            ", but the matching binding is dead (missing from the routing tables)".into()
         }
         Reason::DropsOnSomeNodes => ", which some nodes route to no queue".into(),
         Reason::NoSuchExchange => ", but that exchange does not exist".into(),

@@ -112,9 +112,9 @@ fn full_prefetch(queue: &ReachedQueue<'_, '_>) -> Option<Risk> {
         return None;
     }
     let message = format!(
-        "Every consumer of queue {} holds its whole prefetch now, and {} {} behind those: {}. The \
-         message waits until a consumer acknowledges. If that does not change, look for a stuck \
-         consumer. Otherwise add consumers.",
+        "Every consumer of queue {} holds its whole prefetch now, and {} {} in the queue. The \
+         consumers are on {}. The message waits until a consumer acknowledges. If that does not \
+         change, look for a stuck consumer. Otherwise add consumers.",
         queue.label,
         count(ready, "message"),
         agree(ready, "waits", "wait"),

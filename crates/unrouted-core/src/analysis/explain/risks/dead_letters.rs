@@ -67,10 +67,13 @@ impl DeadLetterFate {
             Self::Lost(_) => format!(
                 "It is then lost, because no queue takes its dead letter. To avoid that, {remedy}."
             ),
-            Self::Held(_) => {
-                "No consumer can get it then, until a queue takes its dead letter.".into()
-            }
-            Self::Unknown => "It is not known whether a dead-letter exchange then keeps it.".into(),
+            Self::Held(_) => format!(
+                "No consumer can get it then, until a queue takes its dead letter. None does now. \
+                 To avoid that, {remedy}."
+            ),
+            Self::Unknown => "It is not known whether a dead-letter exchange then keeps it. Look \
+                              up the queue's dead-letter exchange and its bindings in the \
+                              management UI.".into(),
         }
     }
 }
@@ -269,8 +272,8 @@ fn describe_dead_end(end: &DeadEnd) -> String {
              with that exchange and key."
         ),
         DeadEnd::RejectedBy(queue) => format!(
-            "queue {queue} is full or down, and rejects them. To see why, run `unrouted explain` \
-             for that queue."
+            "queue {queue} is full or down, and rejects them. Let its consumers catch up or raise \
+             its limit, or bring it back if it is down."
         ),
         DeadEnd::Cycle(queue) => format!(
             "they go round a cycle back to queue {queue}. The broker lets a message go round only \

@@ -1,4 +1,7 @@
 //! The risks of time: the message expires, a stream removes it, or its queue is deleted.
+//!
+//! A *delay queue* is meant to hold messages until they expire, and then dead-letters them. `fate`
+//! is what becomes of the message as a dead letter.
 
 use super::dead_letters::DeadLetterFate;
 use super::reached_queue::ReachedQueue;

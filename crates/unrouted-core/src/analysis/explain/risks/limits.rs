@@ -1,4 +1,6 @@
 //! The risks of a queue that is down or has limits: on its length, its size, or its deliveries.
+//!
+//! `fate` is what becomes of the message as a dead letter, once a limit removes it from the queue.
 
 use super::dead_letters::DeadLetterFate;
 use super::reached_queue::ReachedQueue;
@@ -136,10 +138,11 @@ fn rejection_effect(via: Option<Via>) -> &'static str {
     match via {
         None => "A publisher that uses confirms gets a nack, and any other is not told.",
         Some(Via::DeadLetter) => {
-            "A rejected dead letter is lost, unless its queue dead-letters at least once."
+            "A rejected dead letter is lost, unless the queue that it comes from has the \
+             dead-letter strategy at-least-once."
         }
         Some(Via::Shovel | Via::Federation) => {
-            "The link that brings it learns of that only with ack mode on-confirm."
+            "The message is then lost, unless the link that brings it has ack-mode on-confirm."
         }
     }
 }

@@ -1,4 +1,7 @@
 //! What to look at next if a routed message did not arrive, in the order of the evidence.
+//!
+//! A queue is a *resting place* if the message can stay in it for a consumer. An *application* is a
+//! consumer that is no link. Steps are sorted by `Suspicion`, the most suspicious first.
 
 use super::clients::{describe_connection, describe_consumers, one_of_each_service};
 use super::consumers::lacks_consumer;
@@ -105,7 +108,8 @@ fn consumer_step(queue: &ReachedQueue<'_, '_>, risks: &[Risk]) -> Option<NextSte
     }
     if queue.settings.is(QueueType::Stream) {
         sentences.push(
-            "A consumer of a stream gets only later messages, unless it asks for an offset.".into(),
+            "A consumer of a stream gets only the messages that arrive after it has subscribed, \
+             unless it asks for an earlier offset (x-stream-offset).".into(),
         );
         return Some(NextStep::new(Suspicion::Open, sentences.join(" ")));
     }
@@ -142,8 +146,8 @@ fn sharing(queue: &ReachedQueue<'_, '_>) -> Option<String> {
         return Some(format!("Only the one on {who} is active."));
     }
     Some(format!(
-        "The {} take turns. They seem to be replicas of one service, and if they are not, each \
-         service misses messages.",
+        "The {} take turns. They seem to be replicas of one service. If they are different \
+         services that each need every message, give each its own queue.",
         count(applications.len(), "consumer")
     ))
 }

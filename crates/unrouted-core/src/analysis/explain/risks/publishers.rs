@@ -1,6 +1,8 @@
 //! What the broker shows of the publishing side: who publishes how, and whether anything arrives.
 //!
 //! The broker forgets a channel when it closes, so the lack of a publisher proves nothing.
+//!
+//! A channel is *assured* if it uses confirms or transactions.
 
 use super::clients::describe_connections;
 use super::next_steps::{NextStep, Suspicion};
@@ -94,7 +96,8 @@ pub(super) fn confirms_step(exchange: &FirstExchange<'_>, details: &Details<'_>)
             .filter(is_application)
             .collect();
         place = "in this vhost".to_owned();
-        doubt = format!(" Node access shows who publishes to {label}.");
+        doubt = format!(" What was read does not show which channels publish to {label}. Node \
+                         access shows that.");
     }
     let (unassured, assured): (Vec<_>, Vec<_>) = channels
         .into_iter()
@@ -119,7 +122,8 @@ pub(super) fn confirms_step(exchange: &FirstExchange<'_>, details: &Details<'_>)
     }
     let limit = match exchange.vhost.clients.publishers {
         Some(_) => {
-            format!("No open channel is known to publish to {label}, so the broker cannot tell.")
+            format!("No open channel is known to publish to {label}, so the broker cannot show \
+                     whether the publisher uses confirms.")
         }
         None => "The publishers were not read.".to_owned(),
     };
@@ -176,7 +180,8 @@ fn counted_traffic_step(exchange: &FirstExchange<'_>, published: usize) -> NextS
     let dropped = flow.map_or(0, |flow| flow.drops.total()) as usize;
     if dropped == 0 {
         let text = format!(
-            "{counted}. To see whether this key is among the new ones, run `unrouted sample`."
+            "{counted}. To see whether messages with this key arrive there now, run `unrouted \
+             sample`."
         );
         return NextStep::new(Suspicion::Lowered, text);
     }

@@ -7,6 +7,7 @@ use super::shovel::{Intake, Outlet};
 use crate::model::links::percent_decoded;
 use crate::model::name::Name;
 
+/// What a shovel consumes if this is its source address. An unknown form stays an `Address`.
 pub(super) fn intake(address: &Name) -> Intake {
     let text = address.lossy();
     let parts: Vec<&str> = text.split('/').collect();
@@ -26,6 +27,8 @@ pub(super) fn intake(address: &Name) -> Intake {
     }
 }
 
+/// Where a shovel publishes if this is its destination address. An unknown form stays an `Address`,
+/// and so does a form that leaves the key to each message.
 pub(super) fn outlet(address: &Name) -> Outlet {
     let text = address.lossy();
     let parts: Vec<&str> = text.split('/').collect();
@@ -53,6 +56,7 @@ pub(super) fn outlet(address: &Name) -> Outlet {
     }
 }
 
+/// Version 1 escapes only the slash.
 fn v1_name(text: &str) -> Name {
     text.replace("%2F", "/").into()
 }

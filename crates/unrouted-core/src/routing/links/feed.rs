@@ -112,6 +112,8 @@ pub(super) struct VhostFeeds<'a> {
     pub(super) unresolved: Vec<UnresolvedFeed<'a>>,
 }
 
+/// Finds the policy of each exchange and queue that can be federated, and makes a feed for each
+/// upstream that the policy selects. A selection that fails gives an [`UnresolvedFeed`].
 pub(super) fn resolve_vhost<'a>(
     snapshot: &'a Snapshot,
     name: &'a Name,
@@ -260,8 +262,10 @@ impl<'a> FeedResolver<'a> {
             internal_queue: None,
             status: self.status(downstream, &upstream.name),
         };
-        // No exchange is federated from itself. A queue of that name belongs to the link in the
-        // other direction, so the address leads to another broker.
+        // If the upstream may be in this cluster, look for the link's internal queue here. The
+        // exception is an undecided address with the downstream's own vhost and name. No exchange
+        // is federated from itself, so that address leads to another broker, and a matching queue
+        // here belongs to the link in the other direction.
         let would_feed_itself =
             feed.site.vhost() == Some(feed.vhost) && feed.source == feed.downstream;
         if (feed.site.is_here() || feed.site.may_be_here() && !would_feed_itself)
@@ -276,6 +280,7 @@ impl<'a> FeedResolver<'a> {
         feed
     }
 
+    /// `None` if the link's status was not read. `Absent` if the broker's complete list lacks it.
     fn status(&self, downstream: &Destination, upstream: &'a Name) -> Option<&'a LinkStatus> {
         if self.vhost.links.is_federation_off_for(downstream) {
             return Some(&PLUGIN_OFF);

@@ -2,6 +2,9 @@
 //!
 //! On its upstream, the link of a federated exchange declares an *internal queue*, and an *internal
 //! exchange* in front of it (`rabbit_federation_exchange_link`).
+//!
+//! A shovel that takes from an exchange binds a *private queue* to it. A *feed* is one upstream of
+//! one federated exchange or queue, and a *site* is where one end of a link is.
 
 use super::LinkIndex;
 use crate::model::name::Name;
@@ -104,11 +107,16 @@ pub(super) struct VhostExchange<'a> {
     pub(super) exchange: &'a Name,
 }
 
-/// Finds the internal queue of a link in `upstream_vhost`. The link is declared in `downstream_of`.
+/// Finds the internal queue of a link in `upstream_vhost`, by its name:
+/// `federation: UPSTREAM_EXCHANGE -> DOWNSTREAM_CLUSTER`, then `:VHOST:EXCHANGE` of the downstream
+/// if the vhosts differ, or `:EXCHANGE` if only the exchanges differ.
+///
+/// `own_snapshot` declares the link. Its cluster's and nodes' names are tried first, and then any
+/// other name that its cluster may have.
 pub(super) fn find_internal_queue<'v>(
     upstream_vhost: &'v Vhost,
     upstream: VhostExchange<'_>,
-    downstream_of: &Snapshot,
+    own_snapshot: &Snapshot,
     downstream: VhostExchange<'_>,
 ) -> Option<&'v Name> {
     let before_cluster = [NAME_PREFIX, upstream.exchange, b" -> "].concat();
@@ -121,7 +129,7 @@ pub(super) fn find_internal_queue<'v>(
     };
     let queues = &upstream_vhost.queues;
     // A cluster that was given no name goes by the name of the node that runs the link.
-    for cluster in downstream_of.cluster.iter().chain(&downstream_of.members) {
+    for cluster in own_snapshot.cluster.iter().chain(&own_snapshot.members) {
         let name = [&before_cluster[..], cluster, &after_cluster].concat();
         if let Some((queue, _)) = queues.get_key_value(&name[..]) {
             return Some(queue);
@@ -130,7 +138,7 @@ pub(super) fn find_internal_queue<'v>(
     let is_this_link = |queue: &&Name| {
         let cluster = queue[before_cluster.len()..].strip_suffix(&after_cluster[..]);
         cluster.is_some_and(|cluster| {
-            !cluster.contains(&b':') && downstream_of.may_be_cluster(&cluster.into())
+            !cluster.contains(&b':') && own_snapshot.may_be_cluster(&cluster.into())
         })
     };
     queues

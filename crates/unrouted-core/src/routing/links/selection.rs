@@ -1,4 +1,8 @@
 //! The upstreams that a federation policy selects (`rabbit_federation_upstream:upstreams`).
+//!
+//! An *upstream* says where federation gets messages from. A policy names one upstream, a *set* of
+//! them, or a pattern for their names. The set `all` always exists, and holds every upstream of the
+//! vhost. A *problem* is a reason why some part of that choice gives no upstream.
 
 use pcre2::bytes::Regex;
 
@@ -74,6 +78,8 @@ impl<'a> Selection<'a> {
     }
 }
 
+/// The upstreams that a policy's `value` selects. If something seems to be missing, but may be
+/// among the declarations that could not be read, the problem is `UnreadUpstreams` instead.
 pub(super) fn select<'a>(links: &'a Links, selector: Selector, value: &'a Name) -> Selection<'a> {
     let mut selection = select_readable(links, selector, value);
     let unreadable = |component| {
@@ -82,7 +88,7 @@ pub(super) fn select<'a>(links: &'a Links, selector: Selector, value: &'a Name) 
     };
     let is_unreadable =
         |component, name: &Name| unreadable(component).any(|link| link.name == *name);
-    // What could not be understood exists all the same.
+    // An upstream or a set whose declaration could not be read still exists on the broker.
     for problem in &mut selection.problems {
         let exists = match *problem {
             FeedProblem::NoSuchUpstream(upstream)

@@ -1,6 +1,9 @@
 //! A shovel with both of its ends resolved.
 //!
 //! A shovel that takes from an exchange binds a *private queue* to it while it runs.
+//!
+//! To *resolve* an end is to find its *site* (this cluster or another broker) and the queue or
+//! exchange there. A *static* shovel is declared in a configuration file, and not in a vhost.
 
 use foldhash::{HashMap, HashSet};
 

@@ -24,7 +24,8 @@ pub(crate) enum Site<'a> {
 }
 
 impl<'a> Site<'a> {
-    /// The site of an end that connects to one of `addresses`.
+    /// The site of an end that connects to one of `addresses`. It is undecided unless they all lead
+    /// to the same vhost here, or all to other brokers.
     pub(crate) fn of(snapshot: &Snapshot, addresses: &'a [BrokerAddress]) -> Self {
         let Some((first, others)) = addresses.split_first() else {
             return Self::Unread;
@@ -42,6 +43,8 @@ impl<'a> Site<'a> {
         }
     }
 
+    /// An address without a host means this cluster. Any other is compared with the *listeners*,
+    /// which are the nodes' open ports. If those were not read, only the host is compared.
     fn of_address(snapshot: &Snapshot, address: &'a BrokerAddress) -> Self {
         let Some((host, port)) = &address.host_and_port else {
             return Self::Here(&address.vhost);

@@ -3,6 +3,8 @@
 //!
 //! Each link adds an entry to the header `x-received-from`. The filter is applied twice: upstream
 //! by the link's `x-federation-upstream` exchange, and downstream by the link itself.
+//!
+//! Messages flow from the *upstream* to the *downstream*. A *hop* here is the passage of one link.
 
 use crate::model::name::Name;
 use crate::model::topology::Exchange;

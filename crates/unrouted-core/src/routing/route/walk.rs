@@ -30,6 +30,8 @@ static UNNAMED: LazyLock<Name> = LazyLock::new(|| "?".into());
 
 const DIRECT_REPLY_PREFIX: &[u8] = b"amq.rabbitmq.reply-to.";
 
+/// The route of a message, with its queues sorted. The default exchange routes by queue name. Any
+/// other exchange matches its bindings, and falls back to its alternate exchange.
 pub(super) fn walk<'r>(
     router: &'r Router<'_>,
     message: &Message<'_>,

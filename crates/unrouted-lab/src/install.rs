@@ -33,7 +33,8 @@ pub(crate) fn lab_home() -> Result<PathBuf> {
             cache.join("unrouted").join("lab")
         }
     };
-    fs::create_dir_all(&home).with_context(|| format!("cannot create {}", home.display()))?;
+    fs::create_dir_all(&home).with_context(|| format!("cannot create the lab's folder {} \
+         (UNROUTED_LAB_DIR chooses another)", home.display()))?;
     Ok(home)
 }
 

@@ -86,7 +86,8 @@ impl fmt::Display for Outcome {
             Self::Returned(_) => write!(f, "returned: no queue took it ({code}{text})"),
             Self::ChannelError(_) => write!(f, "channel error: no queue took it ({code}{text})"),
             Self::Unknown(_) if failure.was_sent => {
-                write!(f, "unknown: {text}; a queue may have it")
+                write!(f, "unknown: {text}. A queue may have the message, so sending it again \
+                     can make a duplicate")
             }
             _ => write!(f, "{}: {text}", self.name()),
         }

@@ -98,8 +98,9 @@ impl Ticket {
                 Outcome::ChannelError(failure(Some(reply.code), reply.text))
             }
             Resolution::Nacked => {
-                let reason = "a queue did not take it, usually because that queue is full or its \
-                              node is down; any other queue keeps its copy";
+                let reason = "a queue did not take it, usually because that queue is full or \
+                              its node is down. Fix that before you send the message again. \
+                              Any other queue that took the message will then get a duplicate";
                 Outcome::Nacked(failure(None, reason.into()))
             }
             Resolution::Unknown(reason) | Resolution::Stopped(reason) => {

@@ -233,8 +233,12 @@ async fn open_stream(options: &Options) -> Result<Box<dyn ByteStream>, Error> {
         return Ok(Box::new(socket));
     };
     let name = options.server_name.as_ref().unwrap_or(&options.host);
-    let name =
-        ServerName::try_from(name.clone()).map_err(|error| Error::Options(error.to_string()))?;
+    let name = ServerName::try_from(name.clone()).map_err(|error| {
+        Error::Options(format!(
+            "{name:?} cannot be used as the TLS server name ({error}). Give the host name or IP \
+             address that is in the broker's certificate"
+        ))
+    })?;
     let connector = TlsConnector::from(config.clone());
     Ok(Box::new(connector.connect(name, socket).await?))
 }

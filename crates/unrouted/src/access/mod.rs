@@ -15,16 +15,16 @@ const LOGIN: &str = "Accounts and TLS";
 #[derive(Clone, Default, clap::Args, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Access {
-    /// Read the nodes over Erlang distribution. Give HOST:PORT, or NAME@HOST to ask epmd for the
-    /// port
+    /// Read the nodes over Erlang distribution, so that dead bindings can be found. Give HOST:PORT,
+    /// or a node's NAME@HOST to have the port looked up
     #[arg(long, env = "UNROUTED_DIST", value_name = "ADDRESS")]
     dist: Option<String>,
     /// The file with the cluster's Erlang cookie, for --dist. You can also put the cookie itself in
     /// UNROUTED_COOKIE [default: ~/.erlang.cookie]
     #[arg(long, env = "UNROUTED_COOKIE_FILE", value_name = "FILE")]
     cookie_file: Option<PathBuf>,
-    /// Read the nodes through a command that runs rabbitmqctl, such as
-    /// 'kubectl exec rabbitmq-0 -- rabbitmqctl'
+    /// Read the nodes through rabbitmqctl, so that dead bindings can be found. Give a command that
+    /// runs it, such as 'kubectl exec rabbitmq-0 -- rabbitmqctl'
     #[arg(
         long,
         env = "UNROUTED_CTL",

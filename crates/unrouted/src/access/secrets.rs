@@ -88,7 +88,7 @@ fn read_secret(file: &Path) -> Result<String> {
     let text = files::read_text(file)?.trim_end_matches('\n').to_owned();
     ensure!(
         !text.is_empty(),
-        "{} is empty. It should hold a cookie, a password or a token",
+        "{} is empty. Put the cookie, password or token into it, or name another file",
         files::display_name(file)
     );
     Ok(text)

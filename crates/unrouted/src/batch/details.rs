@@ -39,12 +39,15 @@ impl IgnoredField {
                  To use the address, give the protocol mqtt, stomp or amqp10, and no exchange or \
                  routing_key"
             }
-            Self::User => "its user is ignored, because that is not a string",
+            Self::User => "its user is ignored, because that is not a string. To have the \
+                 user's permissions checked, put the name in quotes",
             Self::Expiration => {
                 "its expiration is ignored, because that is not a whole number of milliseconds \
-                 up to ten years. RabbitMQ refuses a message with such an expiration"
+                 up to ten years. RabbitMQ would refuse a message with this expiration, so \
+                 correct it or remove it"
             }
-            Self::QueueVhost => "its queue_vhost is ignored, because that is not a string",
+            Self::QueueVhost => "its queue_vhost is ignored, because that is not a string. Put \
+                 the vhost's name in quotes",
         }
     }
 }
@@ -96,7 +99,7 @@ impl Line<'_> {
             return Ok(address);
         }
         if self.exchange.is_some() {
-            bail!("missing field `routing_key`");
+            bail!("missing field `routing_key`. Add it, with the value \"\" for an empty key");
         }
         match (&self.protocol, &self.address) {
             (Some(_), Some(address)) if !address.is_string() => {
@@ -106,9 +109,14 @@ impl Line<'_> {
                 "the protocol is {}, but it must be mqtt, stomp or amqp10",
                 excerpt(&protocol.to_string(), 40)
             ),
-            (None, Some(_)) => bail!("missing field `exchange`, or `protocol` for the address"),
-            (Some(_), None) => bail!("missing field `exchange`, or `address` for the protocol"),
-            (None, None) => bail!("missing field `exchange`"),
+            (None, Some(_)) => bail!("missing field `exchange`, or `protocol` for the address. \
+                 Give an exchange and a routing_key, or add the protocol: mqtt, stomp or \
+                 amqp10"),
+            (Some(_), None) => bail!("missing field `exchange`, or `address` for the protocol. \
+                 Give an exchange and a routing_key, or add the address that the client \
+                 publishes to"),
+            (None, None) => bail!("missing field `exchange`. Add it, with the value \"\" for \
+                 the default exchange"),
         }
     }
 

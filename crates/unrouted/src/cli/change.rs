@@ -52,8 +52,8 @@ pub(super) struct DeleteExchange {
     /// The name of the exchange
     #[arg(long, env = "UNROUTED_NAME")]
     name: String,
-    /// Delete it even if it has bindings, or is an alternate or dead-letter exchange. The journal
-    /// records this as deliberate
+    /// Delete it even if it has bindings, or is an alternate or dead-letter exchange. Messages that
+    /// would pass through it can then be lost. The journal records this as deliberate
     #[arg(long, env = "UNROUTED_EVEN_IF_USED", value_parser = BoolishValueParser::new())]
     even_if_used: bool,
     #[command(flatten)]

@@ -39,6 +39,8 @@ pub(super) struct Check {
 }
 
 impl Check {
+    /// Reads the source, checks it, and prints the report. With `--wait` on a live broker, it tries
+    /// again while the read fails or [`reason_to_wait`] gives a reason, until the time is up.
     pub(super) async fn run(self) -> Result<Exit> {
         let source = self.source.resolve()?;
         let criteria = self.criteria.resolve(&source)?;

@@ -35,8 +35,9 @@ impl Contracts {
         let (toml, contract_count) = draft_contracts(&snapshot);
         ensure!(
             contract_count > 0,
-            "there are no contracts to write: no binding is certain to route its keys to a queue \
-             that outlasts its connection. Check that this is the right broker and --vhost"
+            "there are no contracts to write: no binding is certain to route its keys to a \
+             permanent queue. A temporary queue, such as an exclusive one, gets no contract. \
+             Check that this is the right broker and --vhost"
         );
         match self.format.format {
             OutputFormat::Text => render::print_unfiltered(|out| out.write_all(toml.as_bytes()))?,

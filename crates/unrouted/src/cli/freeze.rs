@@ -101,12 +101,17 @@ fn print_status(gate: &Gate, format: &FormatOption, result: &str) -> Result<()> 
     });
     let writes = if status.allows_writes() {
         "allowed"
+    } else if status.freeze.is_none() {
+        "refused, because the config file makes this broker read-only or frozen. To allow them, \
+         change that file"
     } else {
         "refused"
     };
     let cluster = match &cluster_name {
         Some(name) => cluster_sentence(Some(name)),
-        None => " The cluster's name could not be read from the broker.".into(),
+        None => " The cluster's name could not be read from the broker, so give `freeze` and \
+                 `thaw` the same --connection or address."
+            .into(),
     };
     format.print(&json, |out| {
         writeln!(

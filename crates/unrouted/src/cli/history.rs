@@ -18,7 +18,7 @@ use crate::watch::past;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  unrouted history --connection production --since 2h")]
 pub(super) struct ShowHistory {
-    /// Start at this time, such as 14:02 (local time), 2026-03-01T02:00:00Z, or 2h (so long ago)
+    /// Start at this time, such as 14:02 (local time), 2026-03-01T02:00:00Z, or 2h (two hours ago)
     #[arg(long, value_name = "WHEN", default_value = "24h", value_parser = Moment::parse)]
     since: Moment,
     #[command(flatten)]
@@ -77,7 +77,7 @@ fn write_event(out: &mut dyn Write, event: &Value) -> io::Result<()> {
 
 fn write_drops(out: &mut dyn Write, sum: &Value) -> io::Result<()> {
     let exchange = if sum["vhost"].is_null() {
-        "unknown exchanges".into()
+        "unknown exchanges (if this continues, `unrouted sample` can name them)".into()
     } else {
         format!("exchange {} in vhost {}", sum["exchange"], sum["vhost"])
     };

@@ -58,7 +58,8 @@ struct LabUp {
         value_parser = clap::value_parser!(u8).range(1..=5)
     )]
     nodes: u8,
-    /// The metadata store [default: that of the RabbitMQ version]
+    /// The database in which RabbitMQ keeps its bindings. Some ways to break them need a certain
+    /// one [default: that of the RabbitMQ version]
     #[arg(long, env = "UNROUTED_STORE")]
     store: Option<StoreName>,
     /// Break bindings as soon as the lab runs. `unrouted lab break --help` lists the ways
@@ -166,7 +167,8 @@ impl LabUp {
         Ok(())
     }
 
-    /// Returns only if the lab cannot be started.
+    /// Starts the nodes, declares the example topology, applies `--break`, prints how to connect,
+    /// and then publishes example traffic for ever. It returns only if one of those steps fails.
     async fn run(&self, server: &Server) -> Result<()> {
         let size = usize::from(self.nodes);
         let what = format!("{} of RabbitMQ {}", count(size, "node"), server.version());
@@ -237,7 +239,8 @@ async fn damage_binding(nodes: &[Node], fault: Fault, target: &DamageTarget) -> 
     let number = target.node.unwrap_or(0);
     let node = nodes.get(number).with_context(|| {
         let size = count(nodes.len(), "node");
-        format!("the lab has no node {number}. It has {size}, and the first is node 0")
+        format!("the lab has no node {number}. It has {size}, and the first is node 0. Give \
+             --node a lower number")
     })?;
     let damage = Damage {
         fault,

@@ -115,11 +115,9 @@ fn write_binding(out: &mut dyn Write, paths: &[Path], node_count: usize) -> io::
     let mut nodes: Vec<String> = paths.iter().map(|path| path.node.bare()).collect();
     nodes.dedup();
     if nodes.len() < node_count {
-        write!(
-            out,
-            "{}",
-            paint(DOUBTFUL, format!("  only on {}", list(nodes)))
-        )?;
+        let nodes = list(nodes);
+        let warning = format!("  only on {nodes} (run `unrouted check` to compare the nodes)");
+        write!(out, "{}", paint(DOUBTFUL, warning))?;
     }
     writeln!(out)
 }

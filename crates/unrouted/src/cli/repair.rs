@@ -22,6 +22,9 @@ Examples:
 
 /// Fix dead, stale and fragile bindings without losing a message
 ///
+/// A dead binding is listed but does not route. A stale one routes but is no longer listed. A
+/// fragile one works now, but a restart or the removal of a similar binding can break it.
+///
 /// Without --apply, this only prints the plan. With --apply, a temporary exchange (the bridge)
 /// carries the messages while the bindings are made again. It is safe to stop at any point: the
 /// next run finishes the repair.

@@ -85,7 +85,8 @@ impl<'a> Answerer<'a> {
         self.present()?.plainly_routed(question)
     }
 
-    /// Explains a message for `time`, or for now.
+    /// Explains a message from the history if `time` is given, and otherwise for now. For now, it
+    /// also reads each other cluster (a *neighbour*) that the message gets to through a link.
     pub(super) fn explain(
         &mut self,
         time: Option<i64>,
@@ -105,7 +106,8 @@ impl<'a> Answerer<'a> {
             });
         }
         let (Some(mut present), Some(home)) = (self.present.take(), self.snapshot) else {
-            bail!("there is no source and no history to answer from. Name a broker or a file");
+            bail!("there is no source and no history to answer from. Name a broker with --api, \
+                 --dist or --ctl, or a file with --from");
         };
         // Each cluster that is read can take the journey on to another.
         let mut explanation = present.explain_with(question, details);

@@ -38,7 +38,8 @@ pub(super) struct DetailOptions {
         conflicts_with_all = ["exchange", "routing_key", "keys"]
     )]
     subject: Option<String>,
-    /// The id of the MQTT client, for a topic permission with {client_id}
+    /// The id of the MQTT client. With it, a topic permission that contains {client_id} can be
+    /// checked
     #[arg(long, env = "UNROUTED_CLIENT_ID", value_name = "ID", conflicts_with_all = ["exchange", "routing_key", "keys"])]
     client_id: Option<String>,
     /// The user who publishes the message, whose permissions are then checked. To log in to the
@@ -51,7 +52,8 @@ pub(super) struct DetailOptions {
         conflicts_with = "keys"
     )]
     user: Option<String>,
-    /// The message's own expiration: how long it may wait in a queue
+    /// Show what happens to a message that has this expiration, which is how long it may wait in a
+    /// queue
     #[arg(
         long,
         env = "UNROUTED_EXPIRATION",

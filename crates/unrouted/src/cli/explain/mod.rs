@@ -1,4 +1,9 @@
 //! `unrouted explain`: where one message, every key of a pattern, or a batch of messages would go.
+//!
+//! The *present* is the source (a broker or files) as it is now, and the *past* is the history that
+//! `watch` records. A *journey* is where a message goes after its first queues. *Neighbours* are
+//! the other connections in the config file, to which a journey may lead. A *gap* is something that
+//! could not be read.
 
 mod answerer;
 mod batch;
@@ -63,7 +68,7 @@ pub(super) struct Explain {
     )]
     batch: Option<PathBuf>,
     /// Answer for an earlier time, from the history of `watch` and without contacting the broker.
-    /// Write 14:02 (local time), 2h (so long ago), 2026-03-01T13:02:00Z, or "2026-03-01 14:02
+    /// Write 14:02 (local time), 2h (two hours ago), 2026-03-01T13:02:00Z, or "2026-03-01 14:02
     /// local". A date without a zone is UTC
     #[arg(
         long,
@@ -142,6 +147,9 @@ impl Explain {
 }
 
 impl ExplainCommand {
+    /// Reads the history and the present as needed, chooses the vhost, and prints its gaps. Then it
+    /// answers for a batch, a pattern or one message. Except in a batch, a gap turns a success into
+    /// `Incomplete`.
     async fn run(&self) -> Result<Exit> {
         let mut past = self.open_history()?;
         let neighbours = Neighbours::of(&self.source)?;

@@ -1,7 +1,8 @@
 //! Reads the other clusters that a journey gets to, through their connections in the config file.
 //!
-//! A *neighbour* is such a connection. What a broker says of a link only chooses among them: no
-//! address but a connection's own is ever contacted.
+//! A *journey* is where a message goes after its first queues, for example through a shovel. A
+//! *neighbour* is a connection to another cluster. The address or cluster name in a link is used
+//! only to choose a neighbour. Only the neighbour's own addresses are ever contacted.
 
 use std::cell::OnceCell;
 use std::time::Duration;
@@ -37,7 +38,9 @@ pub(super) struct Neighbour {
 /// How well a connection fits the broker that a journey leaves for, the best first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Fit {
+    /// The connection has the broker's host and port, or its `cluster_name` is the broker's.
     Named,
+    /// Only the host is the same, or the connection is named like the broker's cluster.
     SameHost,
     /// Only reading it can show whether it declares the link.
     Possible,
@@ -134,6 +137,8 @@ impl Neighbour {
         }
     }
 
+    /// `None` if the cluster seems to be `home`, or cannot be read. A failure is reported on
+    /// stderr.
     fn read_or_explain(&self, home: &Snapshot, timeout: Duration) -> Option<Snapshot> {
         let name = Name::from(self.name.as_str());
         match self.read(timeout) {
@@ -142,8 +147,9 @@ impl Neighbour {
             Err(error) => {
                 let why = describe(&error);
                 let text = format!(
-                    "connection {name} could not be read, so the message is not followed there: \
-                     {why}"
+                    "connection {name} could not be read, so the message is not followed \
+                     there. Check that connection in the config file, and its broker. The \
+                     error is: {why}"
                 );
                 render::remark("not examined", text);
                 None
@@ -161,7 +167,8 @@ impl Neighbour {
             Ok(runtime.block_on(broker.snapshot_with_clients(None, &|_| {}))?)
         };
         let result = std::thread::scope(|scope| scope.spawn(read).join());
-        result.map_err(|_| anyhow!("the thread that read it has stopped"))?
+        result.map_err(|_| anyhow!("unrouted crashed while reading. This is a bug, so please \
+             report it"))?
     }
 }
 

@@ -124,8 +124,8 @@ impl AnswerPrinter<'_> {
             render::remark(
                 "note",
                 format_args!(
-                    "the bindings could not be read, so unrouted cannot say why a \
-                     message was returned: {why}"
+                    "the bindings could not be read, so unrouted cannot say why a message was \
+                     returned. To find out, fix this error and run `unrouted explain`: {why}"
                 ),
             );
         }

@@ -34,6 +34,8 @@ struct BatchResult {
     early_stop: Option<EarlyStop>,
 }
 
+/// Opens the write at the gate, sends the lines, and records the result in the journal. Then it
+/// prints the summary and, after an early stop, where to resume.
 pub(super) async fn publish(
     gate: Gate,
     vhost: Name,
@@ -75,6 +77,7 @@ pub(super) async fn publish(
     Ok(exit)
 }
 
+/// Runs the four tasks, and then decides whether the batch is complete or stopped early.
 async fn send_lines(
     publishing: &mut Publishing,
     default_vhost: &Name,

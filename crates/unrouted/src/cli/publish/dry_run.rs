@@ -74,6 +74,11 @@ pub(super) async fn batch(
     }
     if format == OutputFormat::Text {
         render::print(|out| totals.write(out, forecaster.cluster()))?;
+        if totals.has_misses() {
+            let note = "to see why a line would not be routed as intended, give the same lines \
+                        to `unrouted explain --batch`";
+            render::remark("note", note);
+        }
     }
     Ok(forecaster.exit(totals.worst_verdict()))
 }

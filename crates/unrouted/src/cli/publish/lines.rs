@@ -186,8 +186,9 @@ fn to_outgoing(
 ) -> Result<Outgoing> {
     let PublishTarget::Exchange { name, routing_key } = line.target()? else {
         bail!(
-            "the line has a protocol and an address, but `publish` sends only by AMQP 0-9-1. Give \
-             an exchange and a routing_key instead. `unrouted explain` shows those of an address"
+            "the line has a protocol and an address, but `publish` sends only by AMQP 0-9-1. \
+             Give an exchange and a routing_key instead. To find them, run `unrouted explain` \
+             with --protocol and --address"
         );
     };
     let headers = line.headers()?;

@@ -55,7 +55,7 @@ pub(super) struct PropertyOptions {
     /// How long the message may wait in a queue before it expires
     #[arg(long, env = "UNROUTED_EXPIRATION", value_name = "MILLISECONDS")]
     expiration: Option<u32>,
-    /// An id for the message
+    /// An id by which consumers can recognise the message
     #[arg(long, env = "UNROUTED_MESSAGE_ID", value_name = "ID")]
     message_id: Option<String>,
     /// The message's time, in seconds since 1970
@@ -64,7 +64,8 @@ pub(super) struct PropertyOptions {
     /// The application's name for this kind of message
     #[arg(long = "type", env = "UNROUTED_TYPE", value_name = "TYPE")]
     message_type: Option<String>,
-    /// The publishing user. The broker compares it with the account that logged in
+    /// Tell consumers who published the message. The broker normally refuses the message if this is
+    /// not the account that logged in
     #[arg(long, env = "UNROUTED_USER_ID", value_name = "NAME")]
     user_id: Option<String>,
     /// The name of the publishing application

@@ -43,6 +43,10 @@ impl DryRunTotals {
         *self.lines_by_verdict.entry(verdict).or_default() += 1;
     }
 
+    pub(super) fn has_misses(&self) -> bool {
+        self.lines_by_verdict.contains_key(&LineVerdict::Missed)
+    }
+
     pub(super) fn worst_verdict(&self) -> LineVerdict {
         let worst = self.lines_by_verdict.keys().max();
         worst.copied().unwrap_or(LineVerdict::Undecided)

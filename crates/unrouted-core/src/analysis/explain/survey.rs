@@ -77,6 +77,10 @@ pub struct KeyJourney {
 impl Explainer<'_> {
     /// Works out where `exchange` routes every key that matches `pattern`.
     ///
+    /// It searches for dropped keys and for each queue's share of the keys, and then follows each
+    /// example key past its first queues. A key that another vhost or a link may take is not
+    /// listed as dropped, and gives a reason in `undecided` instead.
+    ///
     /// Fails, with a message, if a client cannot publish to that exchange.
     pub fn survey(
         &self,
@@ -143,8 +147,9 @@ impl Explainer<'_> {
         });
         if dropped.len() < count_before {
             search.undecided.push(
-                "a link takes keys that no listed queue gets, and its own queue is not in what was \
-                 read. To see whether it takes all of them, ask the running broker"
+                "some keys reach no listed queue, but a link takes them through a private queue \
+                 that was not read. To see whether the link takes all such keys, run the same \
+                 command against the running broker"
                     .into(),
             );
         }

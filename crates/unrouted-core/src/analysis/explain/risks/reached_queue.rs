@@ -1,6 +1,10 @@
 //! The queues that a message gets to, each with the facts that its risks rest on.
 //!
 //! A *stay* is one copy of the message in one queue. A *link* is a shovel or a federation link.
+//!
+//! The *itinerary* lists all stays of the message. A stay's *parent* is the stay that the copy came
+//! from, as a dead letter or through a link. The *intended* queue is the one that the user expects
+//! the message in.
 
 use std::collections::HashSet;
 

@@ -76,6 +76,7 @@ fn ambiguity(queue: &ReachedQueue<'_, '_>) -> Option<String> {
     ))
 }
 
+/// The policies of which it is not known which one gives the setting. Empty if that is known.
 fn contenders<'s, 'a, T>(setting: &'s Setting<'a, T>) -> &'s [&'a Name] {
     match setting {
         Setting::Ambiguous(policies) => policies,
@@ -83,6 +84,7 @@ fn contenders<'s, 'a, T>(setting: &'s Setting<'a, T>) -> &'s [&'a Name] {
     }
 }
 
+/// The message for a queue whose TTL or limits could come from something that was not read.
 fn unread(queue: &ReachedQueue<'_, '_>) -> Option<String> {
     let label = &queue.label;
     let settings = &queue.settings;

@@ -158,8 +158,8 @@ impl<'c> Client<'c> {
             return None;
         }
         Some(format!(
-            "This protocol's default vhost is {default}. Check that the client connects to vhost \
-             {}.",
+            "A client of this protocol that names no vhost connects to vhost {default}. Check \
+             that the client connects to vhost {}.",
             Name::from(question.vhost)
         ))
     }
@@ -175,7 +175,8 @@ impl<'c> Client<'c> {
 pub(super) fn plugin_is_off(plugin: &str) -> Obstacle {
     let message = format!(
         "The plugin {plugin} is not running on the node that was read, so the client cannot \
-         connect to that node. Check which broker the client uses, or enable the plugin."
+         connect to that node. Check which broker the client uses, or run `rabbitmq-plugins \
+         enable {plugin}` on that node."
     );
     Obstacle::Refusal(HintCause::ProtocolOff, message)
 }

@@ -3,6 +3,9 @@
 //!
 //! Version 2 of the addresses starts with `/exchanges/` or `/queues/`, and came with RabbitMQ 4.0.
 //! Everything else is version 1. Before 4.0, a plugin speaks the protocol.
+//!
+//! A *link* here is AMQP 1.0's word for one sender, and not a shovel or a federation link. A
+//! *surprise* is a hint that is shown only if the message misses.
 
 use super::address::{Client, QueueUse, Translated, plugin_is_off, without};
 use super::destination::{self, NAME_IS_MISSING, ParsedDestination};
@@ -17,9 +20,9 @@ pub(super) fn translate(client: &Client<'_>, headers: &Table) -> Result<Translat
     }
     if client.address.is_empty() {
         return Err(Obstacle::Doubt(
-            "The address is empty. On a link without an address, which needs RabbitMQ 4.0 or \
-             later, each message names its target in its `to` field. Give that field as the \
-             address. It must start with /exchanges/ or /queues/."
+            "The address is empty. A sender without an address needs RabbitMQ 4.0 or later, and \
+             names the target in each message's `to` field. Ask again with the value of that \
+             field as the address. It must start with /exchanges/ or /queues/."
                 .into(),
         ));
     }
@@ -32,13 +35,15 @@ pub(super) fn translate(client: &Client<'_>, headers: &Table) -> Result<Translat
     if uses_plugin(client) && translated.key.is_empty() && client.subject.is_none() {
         return Err(Obstacle::Doubt(
             "The address has no key, so the broker takes the message's subject as the key. Ask \
-             again with that subject. Before RabbitMQ 4.0, a message that has properties but no \
-             subject ends its session with an internal error."
+             again with that subject (--subject on the command line). Before RabbitMQ 4.0, a \
+             message that has properties but no subject ends its session with an internal error."
                 .into(),
         ));
     }
     if client.release.is_none() {
-        let note = "The broker's version was not read, so RabbitMQ 4.2 is assumed.";
+        let note = "The broker's version was not read, so RabbitMQ 4.2 is assumed. Other \
+                    versions accept other addresses, so ask the running broker if its version \
+                    differs.";
         translated.notes.push(note.into());
     }
     add_headers(client, headers, &mut translated);
@@ -58,6 +63,7 @@ fn is_version_2(address: &[u8]) -> bool {
     address.starts_with(b"/exchanges/") || address.starts_with(b"/queues/")
 }
 
+/// Whether the broker is known to be older than 4.0.
 fn uses_plugin(client: &Client<'_>) -> bool {
     client.release.is_some_and(|release| release < (4, 0, 0))
 }
@@ -66,8 +72,8 @@ fn uses_plugin(client: &Client<'_>) -> bool {
 fn version_2(client: &Client<'_>) -> Result<Translated, String> {
     if uses_plugin(client) {
         return Err(
-            "An address of version 2 needs RabbitMQ 4.0 or later. Write \
-                    /exchange/NAME/KEY or /amq/queue/NAME."
+            "An address that starts with /exchanges/ or /queues/ needs RabbitMQ 4.0 or later. \
+             Write /exchange/NAME/KEY or /amq/queue/NAME."
                 .into(),
         );
     }
@@ -80,7 +86,8 @@ fn version_2(client: &Client<'_>) -> Result<Translated, String> {
             translated.queue_use = QueueUse::Requires;
         }
         [b"exchanges", b"" | b"amq.default", ..] => {
-            return Err("It may not name the default exchange. Write /queues/NAME.".into());
+            return Err("An /exchanges/ address cannot name the default exchange. Write \
+                        /queues/NAME to publish to a queue.".into());
         }
         [b"exchanges", name] => translated.exchange = decode(name)?,
         [b"exchanges", name, key] => {
@@ -95,7 +102,7 @@ fn version_2(client: &Client<'_>) -> Result<Translated, String> {
     }
     if translated.key.is_empty() && client.subject.is_some() {
         translated.surprise = Some(
-            "The key is empty, because an address of version 2 never takes it from the subject. \
+            "The key is empty, because an /exchanges/ address never takes it from the subject. \
              Put the key into the address: /exchanges/NAME/KEY."
                 .into(),
         );
@@ -111,7 +118,7 @@ fn version_1(client: &Client<'_>) -> Result<Translated, String> {
         Err(why) if uses_plugin(client) => return Err(why),
         Err(why) => {
             return Err(format!(
-                "{why} Or use an address of version 2: /exchanges/NAME/KEY or /queues/NAME."
+                "{why} Or use the newer address format: /exchanges/NAME/KEY or /queues/NAME."
             ));
         }
     }
@@ -128,8 +135,10 @@ fn version_1(client: &Client<'_>) -> Result<Translated, String> {
     Ok(translated)
 }
 
-const NOT_ASCII: &str = "Before RabbitMQ 4.0, the broker converts an address to Latin-1, so other \
-    characters than ASCII change or are refused. Put such a key into the message's subject.";
+const NOT_ASCII: &str = "Before RabbitMQ 4.0, the broker converts an address to Latin-1, so \
+                         characters outside ASCII change or are refused. If the key has any, \
+                         write /exchange/NAME without the key, and put the key into the \
+                         message's subject.";
 
 fn as_the_broker_reads_it(client: &Client<'_>) -> Result<Vec<u8>, String> {
     if !uses_plugin(client) {
@@ -185,9 +194,10 @@ fn take_key_from_subject(client: &Client<'_>, translated: &mut Translated) {
     } else {
         translated.surprise = Some(format!(
             "{rule} No subject was given, so the key is empty. If the message has a subject, ask \
-             again with it."
+             again with it (--subject on the command line)."
         ));
-        let note = "The message is assumed to have no subject, which would be its key.";
+        let note = "The address has no key, so the subject is the key. No subject was given, so \
+                    the empty key is assumed.";
         translated.notes.push(note.into());
     }
 }
@@ -198,9 +208,10 @@ fn why_version_1_is_denied(client: &Client<'_>) -> Option<&'static str> {
     }
     match client.settings {
         Some(settings) if settings.permits_amqp10_v1_addresses => None,
-        Some(_) => Some("It is an address of version 1, and this broker does not permit those."),
+        Some(_) => Some("The address has the old format (version 1), which this broker does not \
+                         permit."),
         None if client.release >= Some((4, 3, 0)) => Some(
-            "It is an address of version 1, which RabbitMQ refuses from 4.3 unless \
+            "The address has the old format (version 1), which RabbitMQ refuses from 4.3 unless \
              deprecated_features.permit.amqp_address_v1 is set. That setting was not read.",
         ),
         None => None,
@@ -218,8 +229,9 @@ fn add_headers(client: &Client<'_>, given: &Table, translated: &mut Translated) 
         } else if !given.is_empty() {
             translated.notes.push(
                 "Before RabbitMQ 4.0, bindings see application properties only if \
-                 amqp1_0.convert_app_props_to_amqp091_headers is on. It is taken to be off, so \
-                 the headers are left out."
+                 amqp1_0.convert_app_props_to_amqp091_headers is on. The answer assumes that it \
+                 is off, and ignores the given headers. To route by them, make sure that it is \
+                 on in rabbitmq.conf."
                     .into(),
             );
         }

@@ -55,16 +55,16 @@ fn refusal(protocol: Option<ClientProtocol>, cause: HintCause) -> Option<&'stati
 fn unroutable(protocol: ClientProtocol) -> &'static str {
     match protocol {
         ClientProtocol::Mqtt => {
-            "The broker drops the message, and the client sees a success. Only MQTT 5 with QoS 1 \
-             tells, by the reason code \"no matching subscribers\"."
+            "The broker drops the message, and the client sees a success. Only an MQTT 5 client \
+             that publishes with QoS 1 is told, by the reason code \"no matching subscribers\"."
         }
         ClientProtocol::Stomp => {
             "The broker drops the message without an error, and sends a RECEIPT if one is asked \
              for."
         }
         ClientProtocol::Amqp10 => {
-            "The broker settles the message as released. A client that sends it already settled \
-             sees nothing."
+            "The broker settles the message as released. A client that sends it pre-settled, and \
+             so asks for no outcome, is not told."
         }
     }
 }

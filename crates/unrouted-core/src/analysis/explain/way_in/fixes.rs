@@ -7,6 +7,8 @@ use crate::analysis::explain::{Details, Explainer, Question};
 use crate::model::value::Table;
 use crate::routing::route::Message;
 
+/// Rebuilds each hint that has fixes. A fix that the client's protocol cannot send is removed. One
+/// that the user may not publish stays, and says so.
 pub(super) fn adapt(
     explainer: &Explainer<'_>,
     question: &Question<'_>,
@@ -24,7 +26,8 @@ pub(super) fn adapt(
             let adapted = fixes.map(|fix| adapt_fix(explainer, question, details, fix.clone()));
             *hint = Hint::new(hint.rank, cause, hint.culprit().to_owned(), adapted)
                 .with_distance(hint.distance)
-                .or_advice("This protocol cannot send what would match, so change the bindings.");
+                .or_advice("The client's protocol cannot send a message that would match, so add \
+                            a binding that matches the message as it is.");
         }
     }
 }
@@ -70,7 +73,10 @@ fn adapt_fix(
     if let Some(checked) = permissions::check(explainer, &changed, details, None)
         && checked.is_refused()
     {
-        summary = format!("{summary} (user {} is not yet allowed to)", checked.user);
+        summary = format!(
+            "{summary} (user {} is not yet allowed to publish that, and needs the permission)",
+            checked.user
+        );
     }
     fix.summary = summary;
     Some(fix)

@@ -51,6 +51,10 @@ pub(super) fn explain(
     explain_translated(explainer, &question, &details, Some((&client, &translated)))
 }
 
+/// Explains a message whose exchange and key are known. `address` is `None` for AMQP 0-9-1. It
+/// collects the obstacles from the permissions and from the queue that the address names, and
+/// routes the message as if that queue were declared. Then it puts the fixes into the client's
+/// terms, adds the MQTT subscriptions, applies the obstacles, and says what the client sees.
 fn explain_translated(
     explainer: &Explainer<'_>,
     question: &Question<'_>,

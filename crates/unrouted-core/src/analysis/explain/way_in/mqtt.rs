@@ -16,7 +16,8 @@ pub(super) fn translate(client: &Client<'_>, headers: &Table) -> Result<Translat
         Some(None) => return Err(plugin_is_off("rabbitmq_mqtt")),
         None => {
             notes.push(
-                "The setting mqtt.exchange was not read, so its default is assumed.".to_owned(),
+                "The setting mqtt.exchange was not read, so its default is assumed. Node access \
+                 reads it.".to_owned(),
             );
             "amq.topic".into()
         }
@@ -31,7 +32,8 @@ pub(super) fn translate(client: &Client<'_>, headers: &Table) -> Result<Translat
     if topic.len() > MAX_NAME_BYTES {
         notes.push(format!(
             "The key is longer than the {MAX_NAME_BYTES} bytes of AMQP 0-9-1. The broker routes \
-             it, but closes the connection of an AMQP 0-9-1 consumer that gets the message."
+             it, but closes the connection of an AMQP 0-9-1 consumer that gets the message. If \
+             there are such consumers, use a shorter topic."
         ));
     }
     let mut surprise = None;

@@ -32,6 +32,9 @@ pub(super) struct NamedQueue {
     pub(super) snapshot_after: Option<Snapshot>,
 }
 
+/// An existing queue is compared with the declaration that the address causes. A missing queue is
+/// either a refusal, or is added to a copy of the snapshot. If the queues were not read, the result
+/// is empty.
 pub(super) fn examine(
     explainer: &Explainer<'_>,
     question: &Question<'_>,
@@ -55,8 +58,8 @@ pub(super) fn examine(
     }
     if translated.queue_use == QueueUse::Requires {
         let message = format!(
-            "There is no queue {name} in vhost {}, so the broker refuses the link. Check the name \
-             and the vhost, or declare the queue.",
+            "There is no queue {name} in vhost {}, so the broker refuses the address. Check the \
+             name and the vhost, or declare the queue.",
             prepared.name
         );
         result.obstacle = Some(Obstacle::Refusal(HintCause::MissingQueue, message));
@@ -69,7 +72,7 @@ pub(super) fn examine(
     } else {
         result.note = Some(format!(
             "There is no queue {name} yet. The broker declares it for this address, so a wrong \
-             name gives no error."
+             name gives no error. Check that this is the queue that the consumer reads."
         ));
         let mut snapshot = explainer.snapshot.clone();
         if let Some(vhost) = snapshot.vhosts.get_mut(question.vhost) {
@@ -170,8 +173,8 @@ fn redeclare(vhost: &Vhost, queue: &Queue, translated: &Translated) -> NamedQueu
         )));
     } else if translated.queue_use == QueueUse::DeclaresPlain {
         result.note = Some(format!(
-            "{declares}. That fails unless the link's target and the queue are both durable, or \
-             both not. The answer assumes that they agree. {advice}"
+            "{declares}. That fails unless the client asks for the same durability as the queue \
+             has. The answer assumes that it does. {advice}"
         ));
     }
     result

@@ -134,9 +134,9 @@ impl CheckedPermissions {
         let pattern = &permission.configure;
         if self.match_name("configure", pattern, "queue", queue) == Some(false) {
             let message = format!(
-                "The address makes the broker declare queue {queue}, but user {} may configure \
-                 only {}. Declare the queue beforehand, and publish to /amq/queue/NAME, which \
-                 needs no configure permission.",
+                "The address makes the broker declare queue {queue}, but user {} may declare \
+                 only queues that match the configure pattern {}. Declare the queue beforehand, \
+                 and publish to /amq/queue/NAME, which needs no configure permission.",
                 self.user,
                 quoted(pattern)
             );
@@ -187,7 +187,8 @@ impl CheckedPermissions {
 }
 
 pub(super) const CHECK_BY_HAND: &str =
-    "Look for \"access to\" and \"refused\" in the broker's log.";
+    "To see whether the broker refuses this user, search its log for lines with \"access to\" \
+     and \"refused\".";
 
 fn default_exchange_warning(exchange: &Name) -> &'static str {
     if exchange == DEFAULT_EXCHANGE {

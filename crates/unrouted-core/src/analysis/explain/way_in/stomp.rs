@@ -75,7 +75,7 @@ fn topic_exchange_note(client: &Client<'_>) -> Option<String> {
     let setting = "The setting stomp.default_topic_exchange";
     if client.settings.is_none() {
         return Some(format!(
-            "{setting} was not read, so its default is assumed."
+            "{setting} was not read, so its default is assumed. Node access reads it."
         ));
     }
     let exchange = topic_exchange(client);
@@ -83,14 +83,15 @@ fn topic_exchange_note(client: &Client<'_>) -> Option<String> {
         return None;
     }
     Some(format!(
-        "{setting} puts {exchange} in the place of \"amq.topic\"."
+        "{setting} sends this message to exchange {exchange} instead of \"amq.topic\"."
     ))
 }
 
 fn add_headers(given: &Table, translated: &mut Translated) {
     let strings = as_strings(given);
     if strings != *given {
-        let note = "STOMP sends every header as a string, so the types of the headers are lost.";
+        let note = "STOMP sends every header as a string, so a header never equals a number or a \
+                    boolean in a binding. Use strings in headers bindings.";
         translated.notes.push(note.into());
     }
     let expiration = strings.get("expiration").and_then(|value| value.as_text());
@@ -99,7 +100,8 @@ fn add_headers(given: &Table, translated: &mut Translated) {
     for name in PROPERTY_HEADERS {
         if strings.get(name).is_some() {
             translated.notes.push(format!(
-                "The STOMP header {name} becomes a property of the message, which no binding sees."
+                "The STOMP header {name} becomes a property of the message, which no binding \
+                 sees. To route by its value, also send it in a header with another name."
             ));
         }
     }

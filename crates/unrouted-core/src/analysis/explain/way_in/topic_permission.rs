@@ -2,6 +2,10 @@
 //!
 //! The broker checks only the exchange that the client publishes to. A user without a topic
 //! permission for that exchange may use every key.
+//!
+//! A *topic permission* is a regular expression for the routing keys of one user on one exchange.
+//! It can hold the *variables* `{username}`, `{vhost}` and `{client_id}`, which the broker fills in
+//! before it matches.
 
 use super::address::replace;
 use super::pattern::{self, also_allowing, quoted};
@@ -39,6 +43,8 @@ enum KeyAccess {
     CannotEvaluate,
 }
 
+/// Adds the topic permission to `checked`, as allowed, refused or in doubt. Adds nothing if the
+/// broker does not check keys on this exchange.
 pub(super) fn check(
     snapshot: &Snapshot,
     prepared: &PreparedVhost<'_>,
@@ -81,7 +87,7 @@ pub(super) fn check(
         let reason = format!(
             "the key is refused if {exchange} is a topic exchange, and its type was not read"
         );
-        let advice = "Use a source that lists the exchanges.";
+        let advice = "Ask the running broker, or use a definitions export that has the exchange.";
         return checked.doubt("topic", Some(&permission.write), reason, advice);
     }
     record(checked, permission, &variables, &key, access);
@@ -115,7 +121,8 @@ fn record(
         }
         KeyAccess::DependsOnClientId => {
             let reason = format!("{shown} depends on the MQTT client's id");
-            checked.doubt("topic", pattern, reason, "Ask again with that id.");
+            checked.doubt("topic", pattern, reason, "Ask again with that id (--client-id on the \
+                command line).");
         }
         KeyAccess::DependsOnVersion => {
             let reason =
@@ -124,7 +131,7 @@ fn record(
                 "topic",
                 pattern,
                 reason,
-                "Use a source that has the version.",
+                "Ask the running broker, or use a definitions export that names the version.",
             );
         }
         KeyAccess::CannotEvaluate => {
@@ -146,7 +153,7 @@ fn advice(permission: &TopicPermission, variables: &Variables<'_>, key: &Name) -
             quoted(&dotted)
         );
         if permission.read.contains(&b'/') {
-            advice += " The read pattern has a slash too.";
+            advice += " The read pattern has a slash too, and may need the same change.";
         }
         return advice;
     }

@@ -3,6 +3,9 @@
 //! A shovel does not publish with `mandatory`, so it acknowledges a message at its source although
 //! no queue got it. A *flow* is a set of keys that a shovel publishes to one exchange. A *feed* is
 //! one upstream of one federated exchange or queue.
+//!
+//! The *far end* is the vhost that a shovel publishes to. A shovel's *intake* is what it consumes
+//! from, and its *outlet* is what it publishes to.
 
 use super::far_end::{Blockage, FarEnd, Fate};
 use super::{LinkContext, LinkResults, feed_finding, feed_title};
@@ -70,6 +73,8 @@ struct LossSearch<'s, 'a> {
 }
 
 impl LossSearch<'_, '_> {
+    /// First looks for a destination that can take no message at all. Then works out the flows that
+    /// the shovel publishes, and searches them for a key that reaches no queue.
     fn find(&mut self) -> Option<Loss> {
         let shovel = self.shovel;
         let (exchange, key) = match &shovel.outlet {
@@ -150,6 +155,8 @@ impl LossSearch<'_, '_> {
         }
     }
 
+    /// The loss among these flows, if any. Sets `is_unfinished` if a flow was skipped or not
+    /// decided.
     fn judge(&mut self, flows: &[Flow]) -> Option<Loss> {
         let mut may_some_arrive = flows.len() > MAX_FLOWS;
         self.is_unfinished |= flows.len() > MAX_FLOWS;
@@ -212,7 +219,8 @@ impl LossSearch<'_, '_> {
         let vhost = self.far_end.vhost;
         (
             format!("publishes to queue {queue} in vhost {vhost}, which is not declared"),
-            format!("Declare queue {queue}, or correct the shovel. It does not declare the queue."),
+            format!("Declare queue {queue}, or correct the shovel. This shovel does not declare \
+                     the queue itself."),
         )
     }
 
@@ -285,9 +293,10 @@ fn check_feed(context: &LinkContext<'_, '_>, feed: &Feed<'_>) -> Option<Finding>
         feed_title(feed),
         feed.source
     );
-    let advice = "Check the upstream's vhost and exchange. A link declares a missing exchange \
-                  when it starts, but gets only what is published to that name. If the exchange \
-                  was deleted while the link ran, the link must start again to bind to it.";
+    let advice = "Check that the upstream names the vhost and the exchange that publishers use. \
+                  A wrong name gives no error, because the link declares that exchange when it \
+                  starts. If the exchange was deleted while the link ran, declare it again, and \
+                  restart the link with `rabbitmqctl restart_federation_link`.";
     let mut finding = feed_finding(feed, Rule::DeadEndLink, Severity::Warning, message, advice);
     let detail = format!("Policy {} asks for this link.", feed.policy);
     finding.details.push(detail);

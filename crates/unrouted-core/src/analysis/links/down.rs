@@ -47,6 +47,9 @@ enum UnknownState {
 /// The titles of the links whose state is not known, by vhost and reason.
 type UnknownStates = BTreeMap<(Name, UnknownState), Vec<String>>;
 
+/// Goes through the shovels, the federation links that policies ask for, and the failed links that
+/// only a node's report shows. Each link that is down gives a finding. Those whose state is not
+/// known give one gap for each vhost and reason.
 pub(super) fn check(context: &LinkContext<'_, '_>, results: &mut LinkResults) {
     let mut unknown = UnknownStates::new();
     for shovel in context.links.shovels() {
@@ -199,8 +202,8 @@ fn gap(vhost: &Name, why: UnknownState, titles: &[String]) -> Gap {
             agree(titles.len(), "runs", "run")
         ),
         UnknownState::Unsettled => format!(
-            "At the last look, {it} {} still starting or had only just changed. Check again in a \
-             minute",
+            "When the check ended, {it} {} still starting, or had only just started or stopped. \
+             Check again in a minute",
             agree(titles.len(), "was", "were")
         ),
         UnknownState::OnUnreadNode => format!(

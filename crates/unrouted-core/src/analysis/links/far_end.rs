@@ -79,6 +79,8 @@ impl FarEnd<'_, '_> {
         }
     }
 
+    /// Whether a link takes messages behind this exchange, through a queue of its own that the
+    /// snapshot does not show. A key that seems lost may then go to that link.
     fn leads_to_unseen_link(&self, exchange: &Name) -> bool {
         let downstream = Network::declared(self.router).downstream([exchange.clone()]);
         let vhost = self.router.vhost;

@@ -2,6 +2,9 @@
 //!
 //! A link can connect any two vhosts, so these rules look at a whole snapshot. A *feed* is one
 //! upstream of one federated exchange or queue.
+//!
+//! A *site* is where one end of a link is: a vhost of this cluster, or somewhere else. A *static*
+//! shovel is declared in a node's config file, and belongs to no vhost.
 
 mod dead_end;
 mod down;

@@ -2,6 +2,10 @@
 //!
 //! One read proves little. A new link is absent or starting for a moment. And a link that fails at
 //! its first message is running for a moment at each try. A *look* is one read of all the states.
+//!
+//! A link has *settled* when enough looks in a row show the same state (see `history.rs`). A *feed*
+//! is the federation link from one upstream to one exchange or queue, its *downstream*. A *static*
+//! shovel is declared in a node's config file.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

@@ -34,6 +34,8 @@ struct Received {
     headers: Table,
 }
 
+/// Makes example messages for each shovel, follows them from shovel to shovel, and reports each
+/// cycle under the shovel in it that comes first in the index.
 pub(super) fn check(context: &LinkContext<'_, '_>, results: &mut LinkResults) {
     let mut starts = Vec::new();
     for (position, shovel) in context.links.shovels().iter().enumerate() {

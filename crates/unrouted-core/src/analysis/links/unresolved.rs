@@ -1,6 +1,9 @@
 //! Finds policies that federate from an upstream or a set that does not exist.
 //!
 //! RabbitMQ accepts such a policy, starts no link, and shows no error.
+//!
+//! A problem *may hide a link* if it only says that something was not read or could not be decided.
+//! On a live broker that gives a gap, and not a finding.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -47,7 +50,8 @@ pub(super) fn check(context: &LinkContext<'_, '_>, results: &mut LinkResults) {
         {
             let message = format!(
                 "the federation links of {} in vhost {vhost}, because it is not known which \
-                 upstreams policy {policy} selects. See `rabbitmqctl federation_status`",
+                 upstreams policy {policy} selects. To see which links run, use `rabbitmqctl \
+                 federation_status`",
                 list(&found.objects)
             );
             let gap = Gap::new(GapKind::UnreadLinks, message);
@@ -113,8 +117,9 @@ fn describe(
     let (_, first) = faults.first()?;
     let message = format!("policy {policy} federates from {first}");
     let advice = format!(
-        "Declare what is missing in vhost {vhost}, or correct the policy. A policy sees only the \
-         upstreams and sets of its own vhost."
+        "Correct the policy, or declare the upstreams that it should use in vhost {vhost}. If it \
+         names an upstream set, that set must include them. A policy sees only the upstreams and \
+         sets of its own vhost."
     );
     let mut finding = Finding::new(Rule::LinkDown, severity, vhost, message, advice)
         .involving(Involved::Policy(policy.clone()));

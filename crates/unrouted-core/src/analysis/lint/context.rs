@@ -2,6 +2,9 @@
 //!
 //! A *lint* looks for one way in which a topology loses messages. A rule is *unfinished* if its
 //! lint skipped something. An *extent* says how completely a list of objects was read.
+//!
+//! A link's *own objects* are the queues and exchanges that a shovel or a federation link declares
+//! for itself. The lints leave them out.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -289,7 +292,8 @@ impl Finding {
         if extent == Extent::Exported {
             let caveat = "The missing exchange or queue may exist even so. An export can leave \
                           out internal exchanges and exclusive queues, and another file may \
-                          declare what is missing.";
+                          declare what is missing. To be sure, check the running broker, or all \
+                          files together.";
             self.details.push(caveat.into());
         }
         self

@@ -49,7 +49,7 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
         } else if context.vhost.bindings.contains_key(name) {
             (
                 Severity::Warning,
-                "because its bindings end at other exchanges",
+                "because its bindings end at other exchanges that have no route to one",
             )
         } else if is_built_in {
             continue;

@@ -68,8 +68,9 @@ fn describe(
         list(objects)
     );
     let advice = format!(
-        "If the setting is needed, add \"{setting}\" to policy {winner}. That sets it wherever \
-         this policy applies. RabbitMQ applies only the policy with the highest priority."
+        "If the setting is needed, add \"{setting}\" to policy {winner}. Everything that policy \
+         {winner} applies to then gets the setting. RabbitMQ applies only the policy with the \
+         highest priority."
     );
     let involved = Involved::HiddenPolicy {
         hidden: hidden.clone(),

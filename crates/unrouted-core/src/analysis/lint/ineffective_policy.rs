@@ -76,7 +76,8 @@ impl SkippedPolicy<'_> {
         );
         if context.router.policies.release.is_none() {
             let caveat = "The RabbitMQ version is not known, so the rules of the newest version \
-                          were used.";
+                          were used. An older version may apply the policy. To be sure, check \
+                          the running broker.";
             finding.details.push(caveat.into());
         }
         if self.queues.len() == 1 {

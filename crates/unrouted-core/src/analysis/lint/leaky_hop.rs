@@ -110,8 +110,10 @@ fn describe_impassable(context: &LintContext<'_, '_>, hop: &Binding) -> Finding 
         "no message reaches a queue through binding {hop}: for the keys that it matches, {target} \
          has no route to a queue"
     );
-    let advice = "Change the binding keys so that both exchanges match the same routing key. A \
-                  message keeps its key from one exchange to the next.";
+    let advice = format!(
+        "Bind a queue to {target} with a key that this binding also matches, or change this \
+         binding's key. A message keeps its key from one exchange to the next."
+    );
     context.warning(Rule::ImpassableHop, message, advice)
 }
 

@@ -12,9 +12,10 @@ use crate::model::topology::ExchangeType;
 use crate::model::value::Table;
 
 const DECLARE_AGAIN: &str = "Set the value with a policy, if a policy can set it. Otherwise \
-                             delete the object and declare it with the right argument, because \
-                             arguments cannot be changed. Deleting it also deletes its bindings, \
-                             and the messages of a queue.";
+                             delete the queue or exchange and declare it with the right \
+                             argument, because arguments cannot be changed. That also deletes \
+                             its bindings and a queue's messages, so first stop its publishers \
+                             and let consumers empty the queue.";
 const BIND_AGAIN: &str = "Add a binding with the right argument, and then remove this one.";
 
 pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {

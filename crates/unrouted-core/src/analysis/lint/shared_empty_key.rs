@@ -8,8 +8,8 @@ use crate::model::node::TrieVersion;
 use crate::model::rule::Rule;
 use crate::model::topology::ExchangeType;
 
-const ADVICE: &str = "Enable the feature flag topic_binding_projection_v5, which needs RabbitMQ \
-                      4.3.1 or later. An upgrade alone does not enable it.";
+const ADVICE: &str = "Run `rabbitmqctl enable_feature_flag topic_binding_projection_v5`, which \
+                      needs RabbitMQ 4.3.1 or later. An upgrade alone does not enable this fix.";
 
 pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
     let nodes = &context.snapshot.nodes;
@@ -24,7 +24,7 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
         if binding.key.is_empty() {
             let message = format!(
                 "binding {binding} gets the empty-key messages of every topic exchange in every \
-                 vhost, because of a bug in the v4 topic tables of RabbitMQ 4.3"
+                 vhost, because of a bug in the topic routing tables of RabbitMQ 4.3"
             );
             let finding = context.warning(Rule::SharedEmptyKey, message, ADVICE);
             findings.push(finding.at_binding(source, binding));

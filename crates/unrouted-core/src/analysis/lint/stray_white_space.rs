@@ -10,8 +10,10 @@ use crate::model::topology::ExchangeType;
 use crate::model::value::Table;
 use crate::routing::route::topic::words;
 
-const ADVICE: &str = "Remove the white space where the text is made, often in a config value or a \
-                      list that is split at commas. RabbitMQ treats it as part of the text.";
+const ADVICE: &str = "Remove the white space in the application or file that declares this. It \
+                      often comes from a config value, or a list that is split at commas. \
+                      RabbitMQ treats it as part of the text, so the same text without it does \
+                      not match.";
 
 pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
     let warning = |what: String| {

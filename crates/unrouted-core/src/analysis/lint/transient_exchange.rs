@@ -59,7 +59,8 @@ fn describe(context: &LintContext<'_, '_>, exchange: &Name, queues: &[&Name]) ->
         agree(queues.len(), "its bindings", "their bindings")
     );
     if is_store_unknown {
-        message += ", unless the broker runs on Khepri";
+        message += ", unless the broker runs on Khepri, the newer metadata store (feature flag \
+                    khepri_db)";
     }
     let advice = "Declare the exchange as durable. An existing exchange cannot be changed, so \
                   stop its publishers, delete it, and declare it and its bindings again.";

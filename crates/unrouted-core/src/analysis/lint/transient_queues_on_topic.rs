@@ -17,8 +17,9 @@ use crate::model::topology::{Destination, ExchangeType, Vhost};
 /// trial with 60 queues, and in none with 30.
 const FEWEST_QUEUES_AT_RISK: usize = 31;
 
-const ADVICE: &str = "Make the queues durable and not exclusive, or move to Khepri. Until then, \
-                      run `unrouted check` with --dist or --ctl after every restart.";
+const ADVICE: &str = "Make the queues durable and not exclusive, or move from Mnesia to Khepri, \
+                      the newer metadata store of RabbitMQ 4. Until then, run `unrouted check` \
+                      with --dist or --ctl after every restart.";
 
 pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
     let is_cluster = context.snapshot.members.len() > 1 || context.snapshot.nodes.len() > 1;

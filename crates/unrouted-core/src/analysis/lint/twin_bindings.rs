@@ -33,8 +33,8 @@ fn check_index(context: &LintContext<'_, '_>) -> Vec<Finding> {
     }
 
     let reason = "have the same key, and share one routing entry on Khepri before 4.2";
-    let advice = "Upgrade to RabbitMQ 4.2. Until then, run `unrouted repair` after you remove one \
-                  of these bindings.";
+    let advice = "Upgrade to RabbitMQ 4.2. Until then, if you remove one of these bindings, run \
+                  `unrouted repair --apply` at once, so that the others route again.";
     let mut findings = Vec::new();
     for ((source, _), twins) in by_entry {
         if twins.len() > 1 {
@@ -54,9 +54,9 @@ fn check_hash_rings(context: &LintContext<'_, '_>) -> Vec<Finding> {
             .push(binding);
     }
 
-    let reason = "share one entry in the exchange's hash ring";
-    let advice = "Bind each queue only once. Run `unrouted repair` after you remove one of these \
-                  bindings.";
+    let reason = "share one entry in the exchange's hash ring, which is its routing table";
+    let advice = "In future, bind each queue only once. If you remove one of these bindings, run \
+                  `unrouted repair --apply` at once, so that the others route again.";
     let mut findings = Vec::new();
     for ((source, _), twins) in by_entry {
         if twins.len() > 1 {

@@ -100,9 +100,13 @@ fn describe(
         target.exchange,
         set_by_policy([target.origin])
     );
-    let advice = "Set a dead-letter routing key that leads to a queue, or bind a queue to the \
-                  dead-letter exchange with the key of these messages. The default exchange \
-                  takes no bindings: there, the key must be a queue's name.";
+    let advice = if target.exchange.is_empty() {
+        "Set a dead-letter routing key that is the name of an existing queue. Exchange \"\" is the \
+         default exchange, which routes only by queue name and takes no bindings."
+    } else {
+        "Set a dead-letter routing key that leads to a queue, or bind a queue to the dead-letter \
+         exchange with the key of these messages."
+    };
     let mut finding = context.warning(Rule::UnmatchedDeadLetterKey, message, advice);
     finding.witness_key = Some(keys[0].clone());
     finding

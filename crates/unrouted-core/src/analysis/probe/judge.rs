@@ -48,6 +48,10 @@ impl ProbePlan {
     }
 
     /// Adds to a report what the observations on one node show, by this snapshot's bindings.
+    ///
+    /// The findings are dead bindings, routes that no listed binding explains, broken contracts and
+    /// rejected probes. A binding that could not be probed on its own gives a note, and a probe
+    /// without an answer gives a gap.
     pub fn judge(
         &self,
         snapshot: &Snapshot,

@@ -38,10 +38,11 @@ impl ProbePlan {
             is_safe
         });
         if !spared.is_empty() {
-            self.add_gap(
+            self.add_gap_with_advice(
                 &format!("the routes to {}", named("queue", spared)),
                 "in a queue with a length limit, a probe that is delivered as a real message can \
                  push the oldest out",
+                "Probe without --deliver, so that no queue gets a message",
             );
         }
     }
@@ -118,8 +119,8 @@ impl ProbePlan {
                              without --expect"
                 .into(),
             (_, false) if !self.bindings.is_empty() => {
-                "no key was found for any of its bindings. To check them, run `unrouted check` \
-                 with --dist or --ctl"
+                "unrouted found no routing key that matches any of its bindings. To check them, \
+                 run `unrouted check` with --dist or --ctl"
                     .into()
             }
             (Some(exchange), false) => format!(

@@ -97,7 +97,12 @@ impl ProbePlan {
     fn add_contract(&mut self, network: Network<'_, '_>, contract: &Contract) {
         if let Some(why) = why_not_probe(network, &contract.exchange) {
             let what = format!("the keys of the contract at {}", contract.location);
-            self.add_gap(&what, &why);
+            if network.router.may_have_exchange(&contract.exchange) {
+                self.add_gap(&what, &why);
+            } else {
+                let advice = "Correct the contract or declare the exchange, and probe again";
+                self.add_gap_with_advice(&what, &why, advice);
+            }
             return;
         }
         let way_in = WayIn {
@@ -142,7 +147,8 @@ impl ProbePlan {
         {
             return self.add_gap(
                 &what,
-                "this type of exchange chooses its destinations itself",
+                "this type of exchange chooses its destinations itself, so unrouted cannot know \
+                 where a probe should go",
             );
         }
 
@@ -187,10 +193,15 @@ impl ProbePlan {
     }
 
     /// Records that `what` was not probed. `what` must be in the plural.
-    pub(super) fn add_gap(&mut self, what: &str, why: &str) {
+    fn add_gap(&mut self, what: &str, why: &str) {
+        let advice = "Try `unrouted check` with --dist or --ctl, which sends no message";
+        self.add_gap_with_advice(what, why, advice);
+    }
+
+    /// As [`Self::add_gap`], for a cause that needs other advice than to use node access.
+    pub(super) fn add_gap_with_advice(&mut self, what: &str, why: &str, advice: &str) {
         let message = format!(
-            "{what} in vhost {} were not probed: {why}. Try `unrouted check` with --dist or \
-             --ctl, which sends no message",
+            "{what} in vhost {} were not probed: {why}. {advice}",
             self.vhost
         );
         self.gaps
@@ -250,8 +261,8 @@ fn why_not_probe(network: Network<'_, '_>, entry: &Name) -> Option<String> {
         if may_store_messages {
             let type_name = exchange.type_name.clone().unwrap_or_default();
             return Some(format!(
-                "exchange {name} has the type {type_name}, which may keep a message although the \
-                 probe is rolled back"
+                "exchange {name} has the type {type_name}, which may keep a message, so a \
+                 consumer could later get the probe"
             ));
         }
         if matches!(router.alternate(&name), Setting::Ambiguous(_)) {

@@ -5,6 +5,9 @@
 //! several times. Each of those reads is a *sample*. A link is *quiet* if no sample shows a change.
 //! The *entry node* is the node that the snapshot was read through. A *recheck* is the result, as
 //! the snapshot keeps it.
+//!
+//! To *settle* a link is to judge it and record the result. *Quick* sampling lets a node stop
+//! early, and *full* sampling does not.
 
 use super::Judgement;
 use super::answer::NodeAnswer;
@@ -178,8 +181,8 @@ fn record_binding(
 fn unsettled_gap(link: &LinkSuspect, arguments: &Table) -> Gap {
     let message = format!(
         "binding {} of exchange {} in vhost {} could not be checked, because it or a similar \
-         binding changed while it was read. It may be a dead binding or a stale route, so check \
-         again",
+         binding changed while it was read. It may be dead, or it may still route after it was \
+         removed, so check again",
         binding_of(link, arguments),
         link.exchange,
         link.vhost

@@ -6,6 +6,9 @@
 //!
 //! A binding is judged by its own rows, so that a twin which clients bind and unbind can neither
 //! hide a fault nor fake one.
+//!
+//! A binding can have a *row* in three tables. It is *listed* if the broker shows it, *stored* if a
+//! restart reloads it, and *routed* if the routing table has it.
 
 use super::Judgement;
 use super::answer::{NodeAnswer, SampledState};

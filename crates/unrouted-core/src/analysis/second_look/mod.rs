@@ -161,8 +161,8 @@ impl SecondLook {
         let unconfirmed = self.skipped + still_waiting;
         if unconfirmed > 0 {
             let message = format!(
-                "{} {} read only once, and not confirmed. Fix any faults that are shown, and \
-                 check again",
+                "{} {} read only once, and not confirmed. One read can mistake a client's change \
+                 for a fault. Fix any faults that are shown, and check again",
                 count(unconfirmed, "more possible fault"),
                 agree(unconfirmed, "was", "were")
             );

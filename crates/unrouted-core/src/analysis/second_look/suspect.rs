@@ -150,6 +150,7 @@ struct LinkId {
 }
 
 impl VhostSuspects<'_, '_> {
+    /// Adds a fault of the audit as a suspected branch or binding, with the urgency of its defect.
     fn add_fault(&mut self, fault: &BindingFault) {
         let audit = self.audit;
         let router = self.router;

@@ -104,7 +104,7 @@ impl<'a> Diagnosis<'_, 'a> {
             return None;
         }
         let effect = match self.flow.drops.total() {
-            0 => "messages arrive".into(),
+            0 => "messages are published here".into(),
             lost => format!("{} reached no queue", count_messages(lost)),
         };
         let message = format!(
@@ -113,8 +113,8 @@ impl<'a> Diagnosis<'_, 'a> {
             agree(bindings.len(), "is", "are"),
             list(nodes.iter().map(|node| node.bare()))
         );
-        let advice = "Run `unrouted repair` for a plan, and apply it. If messages are dropped \
-                      after the repair, run `unrouted sample` to see their keys.";
+        let advice = "Run `unrouted repair` for a plan, and then again with --apply. If messages \
+                      are dropped after the repair, run `unrouted sample` to see their keys.";
         let mut finding = self.finding(Cause::DeadBinding, Severity::Warning, message, advice);
         finding.nodes = nodes.into_iter().cloned().collect();
         Some(finding)
@@ -134,7 +134,8 @@ impl<'a> Diagnosis<'_, 'a> {
             let keys_name = agree(lost as usize, "its key names", "their keys name");
             format!("{keys_name} no queue")
         } else if snapshot.nodes.is_empty() {
-            format!("{keys_match} no binding, or a dead binding, which only node access shows")
+            format!("{keys_match} no binding, or a dead binding, which only node access shows \
+                     (--dist or --ctl)")
         } else if !snapshot.coverage().is_known(tables) {
             format!(
                 "{keys_match} no binding, or a dead binding in a routing table that could not be \
@@ -155,8 +156,8 @@ impl<'a> Diagnosis<'_, 'a> {
             return None;
         }
         let message = format!(
-            "the default exchange counted {} as unroutable, but before RabbitMQ 4.2 it also \
-             counts each direct reply that arrives",
+            "the default exchange counted {} as unroutable, but before RabbitMQ 4.2 that count \
+             also includes each direct reply that did reach its client",
             count_messages(replies)
         );
         let advice = "If clients of this vhost use direct reply-to, this is normal. If none \

@@ -82,6 +82,8 @@ struct UriParts<'a> {
 }
 
 impl<'a> UriParts<'a> {
+    /// `None` for a URI that is not AMQP, is malformed, or may have a part of its password where
+    /// the host or the vhost should be.
     fn split(uri: &'a str) -> Option<Self> {
         let (scheme, rest) = uri.split_once("://")?;
         let default_port = match scheme.to_ascii_lowercase().as_str() {

@@ -115,6 +115,10 @@ impl Ledger {
         was_by_node != is_by_node
     }
 
+    /// Adds one node's read, or the cluster's sum. First the growth of each exchange's counters
+    /// goes to that exchange's own count, as far as there is room for one. What the total shows
+    /// beyond that is unattributed, except for possible replies. Both kinds of loss are added to
+    /// `window`.
     fn observe_node(
         &mut self,
         now: f64,

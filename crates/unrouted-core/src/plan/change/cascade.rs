@@ -56,6 +56,8 @@ impl Cascade {
             if !uses.is_empty() {
                 warning += &format!(", although {}", uses.join(" and "));
             }
+            warning += ". If you still need the exchange, add another binding from it first, or \
+                        declare it again afterwards";
             warnings.push(warning);
         }
         for name in &self.maybe_deleted {

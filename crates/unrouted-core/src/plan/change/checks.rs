@@ -2,6 +2,10 @@
 //!
 //! *Twins* are bindings with the same key and destination, which differ only in their arguments.
 //! Twins *look alike* if they differ only in the types of those arguments, which JSON loses.
+//!
+//! A *trie* is the routing table of a topic exchange, with a branch for each prefix of a key. A
+//! *ring* is that of a consistent-hash exchange, and an *index* that of a direct or fanout
+//! exchange.
 
 use super::{Change, Objection, Plan, twins, wording};
 use crate::analysis::audit::{Audit, Defect};
@@ -15,6 +19,9 @@ use crate::routing::route::headers::{XMatch, conditions};
 use crate::routing::route::{Router, topic};
 
 impl Plan {
+    /// Fails if an object does not exist, or if a deletion is not allowed. Otherwise it adds the
+    /// warnings and sets the flags of the plan. For an unbind, it also replaces the binding in
+    /// `change` with the one that the broker has.
     pub(super) fn check(
         &mut self,
         audit: &Audit<'_>,
@@ -73,16 +80,21 @@ impl Plan {
         let look_alike_count = twins::look_alikes(audit.vhost, source, binding).len();
         if look_alike_count > 1 {
             self.is_ambiguous = !types_were_read;
-            let types_caveat = if types_were_read {
-                ""
+            let arguments = twins::describe_with_types(&binding.arguments);
+            let warning = if types_were_read {
+                format!(
+                    "{look_alike_count} bindings look alike: they differ only in the types of \
+                     their arguments. Only the one with the arguments {arguments} will be \
+                     removed. Check that this is the one that you mean"
+                )
             } else {
-                ", and their argument types were not read"
+                format!(
+                    "{look_alike_count} bindings look alike, and only node access (--dist or \
+                     --ctl) shows the types of their arguments. If one has exactly the arguments \
+                     {arguments}, the unbind removes it. If none has, it removes nothing"
+                )
             };
-            self.warnings.push(format!(
-                "{look_alike_count} bindings look alike{types_caveat}. Only the one with the \
-                 arguments {} will be removed. Check that this is the one that you mean",
-                twins::describe_with_types(&binding.arguments)
-            ));
+            self.warnings.push(warning);
         }
         // In an ambiguous unbind, and with a type that JSON lacks, the plan keeps the types that
         // the operator gave.
@@ -105,7 +117,7 @@ impl Plan {
         if self.may_kill_others {
             self.warnings.push(
                 "on this broker, the unbind can stop other bindings of the exchange from routing. \
-                 Run `unrouted repair` afterwards, with --dist or --ctl"
+                 To find and fix them, run `unrouted repair` afterwards, with --dist or --ctl"
                     .into(),
             );
         }
@@ -152,15 +164,15 @@ impl Plan {
         };
         if shares_an_index_row(before, router, source, binding) {
             Some(
-                "another binding has the same key and destination. With Khepri before RabbitMQ \
-                 4.2, the unbind stops that binding from routing, although it stays listed. After \
-                 the unbind, run `unrouted repair` with --dist or --ctl",
+                "another binding has the same key and destination. With the Khepri metadata store \
+                 before RabbitMQ 4.2, the unbind stops that binding from routing, although it \
+                 stays listed. After the unbind, run `unrouted repair` with --dist or --ctl",
             )
         } else if shares_a_ring(router, source, binding) {
             Some(
-                "the unbind takes the destination out of the hash ring, although its other \
-                 binding stays listed. After the unbind, run `unrouted repair` with --dist or \
-                 --ctl",
+                "the unbind takes the destination out of the hash ring, so the exchange stops \
+                 routing to it, although another binding to it stays listed. After the unbind, \
+                 run `unrouted repair` with --dist or --ctl",
             )
         } else if self.is_ambiguous && router.kind(source) == Some(ExchangeType::Headers) {
             Some(

@@ -209,14 +209,17 @@ impl Plan {
 
     fn work_out_without_snapshot(&mut self) {
         self.warnings.push(
-            "AMQP alone cannot list bindings, so the effect of this change cannot be predicted \
-             or verified. For that, also give the management API or node access"
+            "AMQP alone cannot list bindings, so the effect of this change cannot be predicted or \
+             verified. For that, add --api, --dist or --ctl"
                 .into(),
         );
         self.warn_of_headers_without_conditions(None);
         self.set_consequence(wording::without_snapshot(&self.change));
     }
 
+    /// Checks the change, and makes it and its cascade in a copy of the vhost. The effects and the
+    /// remainder come from comparing that copy with the vhost. If the unbind may break a twin that
+    /// stays listed, both are marked as not known.
     fn work_out(&mut self, snapshot: &Snapshot) -> Result<(), Objection> {
         let name = self.vhost.clone();
         let before = snapshot

@@ -6,7 +6,7 @@
 
 use super::Objection;
 use crate::model::name::Name;
-use crate::model::phrase::list;
+use crate::model::phrase::{count, list};
 use crate::model::topology::{Binding, Vhost};
 use crate::model::value::{Table, Value};
 use crate::routing::route::headers::tables_alike;
@@ -54,8 +54,9 @@ pub(super) fn binding_to_remove(
                 Table::to_string
             };
             Err(Objection::Mistaken(format!(
-                "the arguments do not identify one binding. For key {} and {}, exchange {source} \
-                 has the arguments {}. Give the arguments of the binding to remove",
+                "the arguments do not identify one binding. Exchange {source} has {} with key {} \
+                 to {}, with the arguments {}. Give the arguments of the binding to remove",
+                count(twins.len(), "binding"),
                 wanted.key,
                 wanted.destination,
                 list(twins.iter().map(|twin| describe(&twin.arguments)))

@@ -16,6 +16,9 @@ use crate::routing::route::Router;
 
 impl Plan {
     /// Checks that the broker is now as planned. The error says what is wrong.
+    ///
+    /// The broker must list the change, must have deleted no auto-delete exchange beyond the plan,
+    /// and after a bind or an unbind must route as it lists.
     pub fn verify(&self, before: &Snapshot, after: &Snapshot) -> Result<(), String> {
         let old = before
             .vhost(&self.vhost)
@@ -64,9 +67,10 @@ impl Plan {
                     && !old.known.argument_types
                     && !binding.arguments.is_empty();
                 if types_were_trusted {
-                    "the broker still lists the binding. Probably nothing was removed, because \
-                     no binding has exactly these argument types. To see the types, do a dry run \
-                     of the unbind with node access"
+                    "the broker still lists the binding. Probably nothing was removed, because no \
+                     binding has exactly the argument types that you gave. To see the real types, \
+                     repeat the command with --dry-run and with --dist or --ctl. Then unbind \
+                     again, and give each type with --argument NAME:TYPE=VALUE"
                 } else {
                     "the broker accepted the unbind, but still lists the binding. Check whether \
                      a client binds it again"
@@ -167,7 +171,8 @@ fn verify_routing_tables(
         return Ok(());
     }
     Err(format!(
-        "the routing tables and the list of bindings disagree about {}. Run `unrouted repair`",
+        "the broker made the change, but now the nodes' routing tables and the list of bindings \
+         disagree about {}. To fix that, run `unrouted repair`",
         named("binding", wrong)
     ))
 }

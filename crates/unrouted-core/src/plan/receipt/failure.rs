@@ -21,7 +21,8 @@ pub(super) fn describe(failure: &Term<'_>) -> Option<String> {
         }
     }
     if let Some([_queue, _why]) = failure.as_record("absent") {
-        return Some("the queue exists already, but it is stopped or its node is down".into());
+        return Some("the queue exists already, but it is stopped or its node is down. Start the \
+                     queue or its node, and try again".into());
     }
     let text = broker_text(failure)?;
     Some(format!(
@@ -37,18 +38,20 @@ fn describe_atom(reason: &[u8]) -> Option<&'static str> {
             "the exchange or the destination of a binding does not exist"
         }
         b"a_client_or_another_repair_has_changed_the_exchange" => {
-            "a client or another repair has changed the exchange since it was read"
+            "a client or another repair has changed the exchange since it was read. Run the \
+             repair again, so that it makes a new plan"
         }
         b"another_repair_has_removed_the_bridge" => {
             "another repair has removed the bridge (a temporary route)"
         }
         b"another_repair_has_linked_the_bridge" => {
-            "another repair now uses the bridge (a temporary route)"
+            "another repair now uses the bridge (a temporary route). Let that repair finish"
         }
-        b"another_repair_holds_the_lock" => "another repair or change is still running",
+        b"another_repair_holds_the_lock" => "another repair or change is still running. Try again \
+            when it has ended",
         b"the_bridge_still_covers_a_missing_binding" => {
             "the bridge is still needed, because the exchange lacks one of its bindings. The \
-             bridge is the repair's temporary route, so do not delete it"
+             bridge is the repair's temporary route, so do not delete it. Run the repair again"
         }
         b"in_use" => "the exchange is in use",
         b"not_found" => "the exchange does not exist",

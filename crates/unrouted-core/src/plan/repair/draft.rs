@@ -11,6 +11,9 @@
 //!   change the counts in a topic trie.
 //! - `federation`: what the job does on the upstreams of a federated exchange.
 //! - `notes`: what the operator should know first.
+//!
+//! A *stale route* is in a node's routing table, although no such binding is listed. A *resumed*
+//! job takes over the bridge that an earlier run left.
 
 mod federation;
 mod links;
@@ -146,6 +149,10 @@ impl<'d, 'a> Draft<'d, 'a> {
     }
 
     /// The job, or why there is no safe one.
+    ///
+    /// It adds the healthy bindings that the unbinds could break, chooses the links, and checks
+    /// that the unbinds and the upstreams are safe. Only then does it work out the shadows, the
+    /// notes and the steps. The caller adds the effects.
     pub(super) fn finish(mut self) -> Result<Job, Obstacle> {
         self.add_neighbours();
         let links = self.links()?;

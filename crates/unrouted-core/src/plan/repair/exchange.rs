@@ -40,6 +40,10 @@ pub(super) struct ExchangePlanner<'p, 'a> {
 }
 
 impl<'a> ExchangePlanner<'_, 'a> {
+    /// Refuses the whole exchange if some routing tables were not read. Otherwise it plans the
+    /// removal of abandoned bridges, refuses a broken hash ring, and leaves out the faults that
+    /// cannot be bound again. It then finishes the earlier runs, or if there are none, adds new
+    /// jobs.
     pub(super) fn plan(mut self, mut work: ExchangeWork<'_, 'a>) {
         if let Some(gap) = gap_in_routing_tables(self.audit.snapshot, self.audit.name) {
             let obstacle = Obstacle::Unverifiable(gap.message.clone());

@@ -11,6 +11,8 @@
 //! 5. [`Job::retire`] removes the bridge.
 //!
 //! A bridge is *abandoned* if an earlier repair left it and the exchange does not use it.
+//!
+//! A *stale route* is in a node's routing table, although no such binding is listed.
 
 mod wording;
 

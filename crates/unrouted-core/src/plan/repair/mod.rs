@@ -11,6 +11,9 @@
 //!
 //! This file chooses the faults, and `exchange` divides those of one exchange into jobs. `draft`
 //! works out the steps of one job, `job` is the result, and `refusal` says why there is none.
+//!
+//! A *dead* binding is listed, but does not route. A *stale* route is the opposite. A *fragile*
+//! binding routes now, but a restart or an unbind of a similar binding can break it.
 
 mod draft;
 mod exchange;

@@ -1,8 +1,8 @@
 //! What a repair refuses to touch, why, and what the operator can do next.
 //!
 //! A *bridge* is a temporary exchange that carries the messages during a repair. A *link* is a
-//! binding from the exchange under repair to the bridge. The messages to the operator call the two
-//! a "temporary route". The *trie* is the routing table of a topic exchange.
+//! binding from the exchange under repair to the bridge. The messages to the operator call it
+//! a "temporary binding". The *trie* is the routing table of a topic exchange.
 
 use serde::Serialize;
 
@@ -12,7 +12,12 @@ use crate::model::phrase::named;
 use crate::model::topology::Destination;
 
 pub(super) const RESTART_THE_NODE: &str =
-    "Restart the node, so that it rebuilds its routing tables";
+    "Restart each node on which `unrouted check` finds the fault, so that it rebuilds its routing \
+     tables";
+
+const RESTART_ON_MNESIA: &str =
+    "If the broker uses Mnesia (RabbitMQ's older metadata store), restart the node that hosts the \
+     queue. That also deletes the transient queues of that node";
 
 /// A fault that cannot be repaired safely.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -96,7 +101,8 @@ impl Unrepaired<'_> {
                 format!("{bindings} cannot be repaired")
             }
             Self::Bridge(bridge) => {
-                format!("the bridge {bridge} of an earlier repair cannot be removed")
+                format!("the bridge {bridge}, a temporary exchange of an earlier repair, cannot \
+                         be removed")
             }
         }
     }
@@ -111,7 +117,8 @@ impl Obstacle {
             }
             Self::NoNodeAccess => "the routing tables of the nodes were not read".into(),
             Self::BrokenRing => {
-                "the buckets of its hash ring have wrong numbers, and no unbind fixes that".into()
+                "its hash ring (the table that spreads keys over its queues) has entries with \
+                 wrong numbers, and no unbind fixes that".into()
             }
             Self::MissingDestination(destination) => format!("{destination} does not exist"),
             Self::QueueDown(queue) => {
@@ -121,33 +128,37 @@ impl Obstacle {
                 "the repair would have to bind the key {key} again, and RabbitMQ 4.3.5 and later \
                  reject a key with more than two `#`"
             ),
-            Self::SharedEmptyKey => "the temporary route for the messages needs the empty key, \
-                 and this broker's topic routing tables (v4) share that key among all exchanges"
+            Self::SharedEmptyKey => "the repair would carry the messages over a temporary binding \
+                with the empty key, and on this broker such a binding also gets the messages of \
+                other topic exchanges"
                 .into(),
-            Self::DamagedLinkBranch => "the temporary route for the messages would use a part of \
-                 the routing table that is damaged too"
+            Self::DamagedLinkBranch => "the repair would carry the messages over a temporary \
+                binding, in a part of the routing table that is damaged too"
                 .into(),
-            Self::UnbridgeableType => "a temporary route would change which queues this type of \
-                 exchange chooses, or which messages it replays"
+            Self::UnbridgeableType => "the repair needs a temporary binding to carry the \
+                messages, and on this type of exchange that would change which queues get them, \
+                or which messages are replayed"
                 .into(),
-            Self::StillInRing => "the repair would take a destination out of the hash ring, and \
-                 its messages would go to other queues for a moment"
+            Self::StillInRing => "the repair would have to unbind a working destination of this \
+                                  consistent-hash exchange, and its messages would go to other \
+                                  queues for a moment"
                 .into(),
             Self::WouldDeleteExchange => "the exchange is auto-delete and has no other binding, \
                  so an unbind would delete it"
                 .into(),
-            Self::FederatedRing => "the exchange is federated, and the repair would also take it \
-                 out of the hash ring of its upstream"
+            Self::FederatedRing => "this consistent-hash exchange is federated, and the repair \
+                                    would also change which messages its upstream sends to it"
                 .into(),
-            Self::SharedUpstreamBinding => "federation has copied a binding from further \
-                 downstream on to the upstream, and the repair would remove it there"
+            Self::SharedUpstreamBinding => "federation passes one of these bindings from a \
+                downstream broker on to an upstream broker. The repair would remove the binding \
+                on that upstream too, and messages could be lost"
                 .into(),
-            Self::UpstreamAlternate => "the exchange is federated, and the temporary route would \
-                 keep messages from the alternate exchange of its upstream"
+            Self::UpstreamAlternate => "the exchange is federated, and the repair's temporary \
+                binding would take messages that now go to the alternate exchange of its upstream"
                 .into(),
             Self::UnreadUpstream => "the exchange is federated from an upstream that was not \
-                 read, and the temporary route could keep messages from an alternate exchange \
-                 there"
+                read, and the repair's temporary binding could take messages that now go to an \
+                alternate exchange there"
                 .into(),
         }
     }
@@ -164,8 +175,8 @@ impl Obstacle {
             Self::QueueDown(_) => "Start the queue or its node, and run the repair again".into(),
             Self::TooManyHashes(_) => RESTART_THE_NODE.into(),
             Self::SharedEmptyKey => {
-                "Enable the feature flag topic_binding_projection_v5, which rebuilds these tables \
-                 and needs RabbitMQ 4.3.1 or later"
+                "Run `rabbitmqctl enable_feature_flag topic_binding_projection_v5`, which \
+                 rebuilds the topic routing tables and needs RabbitMQ 4.3.1 or later"
                     .into()
             }
             Self::DamagedLinkBranch
@@ -174,11 +185,11 @@ impl Obstacle {
             | Self::FederatedRing
             | Self::SharedUpstreamBinding
             | Self::UpstreamAlternate => {
-                format!("{RESTART_THE_NODE}. On Mnesia, restart the node that hosts the queue")
+                format!("{RESTART_THE_NODE}. {RESTART_ON_MNESIA}")
             }
             Self::UnreadUpstream => format!(
-                "{RESTART_THE_NODE}. If the upstream is a vhost of this cluster, you can instead \
-                 run the repair without --vhost"
+                "If the upstream is a vhost of this cluster, run the repair without --vhost. \
+                 Otherwise a restart is needed. {RESTART_THE_NODE}. {RESTART_ON_MNESIA}"
             ),
             Self::WouldDeleteExchange => {
                 "Bind a queue to the exchange, and run the repair again".into()

@@ -6,9 +6,13 @@
 //!
 //! Bindings with the same key and arguments share one copy, which stays until the last of them
 //! goes. That does not hold for a binding that is itself a copy from further downstream.
+//!
+//! A *feed* is one upstream from which the exchange receives. A feed is *unresolved* if a policy
+//! asks for it, but unrouted cannot work out its upstream. A *resumed* job finishes an earlier
+//! repair.
 
 use super::Draft;
-use crate::model::phrase::{list, named};
+use crate::model::phrase::named;
 use crate::model::topology::{Binding, Destination, ExchangeType};
 use crate::model::value::Value;
 use crate::plan::repair::refusal::Obstacle;
@@ -94,18 +98,27 @@ impl<'a> Draft<'_, 'a> {
             return None;
         }
         let mut note = format!(
-            "the exchange is federated, so during the repair its upstreams also send the messages \
-             that match {}",
-            list(links.iter().map(|link| &link.key))
+            "the bridge is bound with {}, to avoid the damaged part of the routing table. The \
+             exchange is federated, so each upstream is bound in the same way, and sends extra \
+             messages here until the repair ends",
+            named("the wider key", links.iter().map(|link| &link.key))
         );
         let mut unread = self.feeds();
         unread.retain(|feed| self.has_upstream_alternate(feed).is_none());
         if !unread.is_empty() {
             note += &format!(
-                ". The far end of {} was not read. If the exchange there has an alternate \
-                 exchange, that does not get these messages meanwhile",
+                ". unrouted could not see whether the exchange at {} has an alternate exchange, \
+                 which would miss those extra messages",
                 named("upstream", unread.iter().map(|feed| &feed.upstream.name))
             );
+            // The links of an earlier run are upstream already, and only this job removes them.
+            note += if self.is_resumed() {
+                ". An earlier repair has started this already, so finish the repair soon"
+            } else {
+                ". Check that in the upstream's management UI before you apply the repair. If an \
+                 alternate exchange there needs those messages, restart the node with the fault \
+                 instead"
+            };
         }
         Some(note)
     }

@@ -4,6 +4,9 @@
 //! exchange that carries the messages during a repair. A *link* is a binding from the exchange
 //! under repair to the bridge. A *shadow* is a binding from the bridge to itself, which keeps a
 //! message that the exchange has matched from also going to the alternate exchange.
+//!
+//! A *stale route* is in a node's routing table, although no such binding is listed. A *resumed*
+//! job finishes an earlier repair.
 
 use super::Draft;
 use super::shadows::Shadows;
@@ -11,6 +14,7 @@ use crate::model::phrase::{agree, list, named};
 use crate::model::topology::{Binding, ExchangeType};
 
 const EXTRA_COPY: &str = "during the repair, the alternate exchange can get an extra copy of";
+const EXPECT_COPIES: &str = "Check that the consumers there can handle such copies";
 
 impl Draft<'_, '_> {
     /// The job's notes. Each starts in lower case, and has no final full stop.
@@ -26,8 +30,10 @@ impl Draft<'_, '_> {
                 list(&self.formerly_stale),
                 agree(
                     number,
-                    "was a stale route and is now a listed binding",
-                    "were stale routes and are now listed bindings"
+                    "was a stale route (it routed, but was not listed) and is now a listed \
+                     binding",
+                    "were stale routes (they routed, but were not listed) and are now listed \
+                     bindings"
                 ),
             ));
         }
@@ -56,8 +62,12 @@ impl Draft<'_, '_> {
             );
         }
         if self.kind == ExchangeType::ConsistentHash {
-            notes
-                .push("the repair changes the hash ring, so some keys move to other queues".into());
+            notes.push(
+                "the repair changes how this consistent-hash exchange spreads its keys, so some \
+                 keys move to other queues. If the order of a key's messages matters, first pause \
+                 the publishers and let the queues empty"
+                    .into(),
+            );
         }
         notes
     }
@@ -80,22 +90,24 @@ impl Draft<'_, '_> {
             .collect();
         if !partly_dead.is_empty() {
             notes.push(format!(
-                "{EXTRA_COPY} the messages of {}, because {} dead on some nodes only",
+                "{EXTRA_COPY} the messages of {}, because {} dead on some nodes only. \
+                 {EXPECT_COPIES}",
                 named("binding", &partly_dead),
                 agree(partly_dead.len(), "that binding is", "those bindings are")
             ));
         }
         if !shadows.unbindable_keys.is_empty() {
             notes.push(format!(
-                "{EXTRA_COPY} the messages that match {}, because this RabbitMQ version rejects \
-                 a key with more than two `#`",
+                "{EXTRA_COPY} the messages that match {}, because the bridge needs the same key \
+                 to prevent that, and this RabbitMQ version rejects a key with more than two `#`. \
+                 {EXPECT_COPIES}",
                 list(&shadows.unbindable_keys)
             ));
         }
         if shadows.leaves_out_cc {
             notes.push(format!(
                 "{EXTRA_COPY} a message with CC or BCC keys, because the exchange has too many \
-                 keys to copy them all to the bridge"
+                 keys to copy them all to the bridge. {EXPECT_COPIES}"
             ));
         }
         notes

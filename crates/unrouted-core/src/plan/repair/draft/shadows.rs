@@ -36,6 +36,8 @@ pub(super) struct Shadows {
 }
 
 impl<'a> Draft<'_, 'a> {
+    /// The shadows for a job with these links. There are none unless the exchange is a topic
+    /// exchange with an alternate exchange, and the job has links.
     pub(super) fn shadows(&self, links: &[Binding]) -> Shadows {
         let mut shadows = Shadows::default();
         if self.shared_alternate().is_none() || links.is_empty() {

@@ -90,7 +90,8 @@ impl Job {
             ));
         }
         if results.is_empty() {
-            results.push("the bridge of an earlier repair is removed".into());
+            let removed = "the bridge (a temporary exchange) of an earlier repair is removed";
+            results.push(removed.into());
         }
         format!("repair exchange {}: {}", self.exchange, list(results))
     }
@@ -112,10 +113,12 @@ pub(super) fn notes_on_discarding(
     discarded: &[Mend],
 ) -> Vec<String> {
     let cause = if vhost.exchange(exchange).is_none() {
-        "an earlier repair left this bridge, and the exchange has been deleted since"
+        "an earlier repair left this bridge (a temporary exchange), and the exchange that it was \
+         repairing has been deleted since"
     } else {
-        "an earlier repair left this bridge, and the exchange does not use it. Either that repair \
-         was interrupted, or the exchange was declared again since"
+        "an earlier repair left this bridge (a temporary exchange), and the exchange that it was \
+         repairing does not use it. Either that repair was interrupted, or the exchange was \
+         declared again since"
     };
     let mut notes = vec![cause.to_owned()];
 

@@ -49,9 +49,9 @@ pub(crate) fn is_typo(left: &[u8], right: &[u8]) -> bool {
         && similarity(&without_punctuation(left), &without_punctuation(right)) >= MIN_SIMILARITY
 }
 
-/// Whether two names are a typing mistake apart, and so mean the same.
-///
-/// `host1` and `host2` look as similar as a typing mistake does, and so do `locked` and `unlocked`.
+/// A stricter [`is_typo`], for where the two names must also mean the same. It rejects names with
+/// different numbers (`host1`, `host2`) and opposites (`locked`, `unlocked`). It also accepts two
+/// swapped letters in a word of three.
 pub(crate) fn is_slip(left: &[u8], right: &[u8]) -> bool {
     (is_typo(left, right) || has_two_letters_swapped(left, right))
         && !has_other_number(left, right)

@@ -2,6 +2,9 @@
 //!
 //! A diff must say when some of them are gone. It does not compare permissions one by one, and
 //! snapshots of the first release hold only the counts of links.
+//!
+//! *Unmodelled* means that only the number of these objects is kept here, and nothing else about
+//! them.
 
 use std::collections::BTreeMap;
 

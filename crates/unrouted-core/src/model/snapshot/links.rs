@@ -1,4 +1,7 @@
 //! The links of a whole snapshot. A shovel is declared in one vhost, and can connect any two.
+//!
+//! A *static* shovel is declared in a node's config file, and so in no vhost. A shovel's *ends* are
+//! its source and its destination. An *upstream* is where a federation link takes messages from.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +14,8 @@ use crate::model::name::Name;
 use crate::model::permissions::{Accounts, Permissions};
 
 /// Stands for an error that may name an object in a vhost that the reader may not see.
-const HIDDEN_ERROR: &str = "its error is not shown, because it can name another vhost";
+const HIDDEN_ERROR: &str = "its error is shown only to administrators, because it can name \
+                            another vhost";
 
 impl Snapshot {
     /// Every shovel that was read, with the vhost that declares it. A static shovel has none.

@@ -20,7 +20,7 @@ use crate::model::links::ClusterLinks;
 use crate::model::name::{Name, pairs};
 use crate::model::node::Node;
 use crate::model::permissions::Accounts;
-use crate::model::phrase::named;
+use crate::model::phrase::list_or;
 use crate::model::protocols::ProtocolSettings;
 use crate::model::recheck::Recheck;
 use crate::model::topology::{Binding, Exchange, ExchangeType, Extent, Vhost};
@@ -96,9 +96,9 @@ impl fmt::Display for NoSuchVhost {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "there is no vhost {}; ", self.wanted)?;
         if self.present.is_empty() {
-            f.write_str("the source has no vhosts")
+            f.write_str("the broker or the files show no vhosts")
         } else {
-            write!(f, "the source has {}", named("vhost", &self.present))
+            write!(f, "choose one that was found: {}", list_or(&self.present))
         }
     }
 }

@@ -28,6 +28,8 @@ impl Snapshot {
         });
     }
 
+    /// Records how many objects of this kind each vhost has. It records nothing if their list was
+    /// not read in some vhost, where `count_in` gives `None`.
     fn count(&mut self, kind: UnmodelledKind, count_in: fn(&Vhost) -> Option<usize>) {
         let mut vhost_of_each = Vec::new();
         for (name, vhost) in &self.vhosts {

@@ -2,6 +2,10 @@
 //!
 //! The definitions need the `policymaker` tag. The states need the `monitoring` tag, and the
 //! plugins `rabbitmq_shovel_management` and `rabbitmq_federation_management`.
+//!
+//! A *report* is the API's entry about the state of one link. A shovel's *ends* are its source and
+//! its destination. Without the definitions, a shovel is known only from its report. A *static*
+//! shovel is declared in a node's config file.
 
 use serde_json::{Map, Value as Json};
 

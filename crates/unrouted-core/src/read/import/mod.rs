@@ -127,6 +127,10 @@ impl Importer {
     }
 
     /// Merges the inputs. Objects in an input that names no vhost are put in `vhost`.
+    ///
+    /// A saved snapshot must be the only input, and is returned as it is. Otherwise the dumps are
+    /// decoded and merged with the lists, and then the links, permissions and default queue types
+    /// are added. It is an error if there are no lists, dumps or links.
     pub fn finish(mut self, vhost: Option<&Name>) -> Result<Snapshot, ImportError> {
         if let Some(saved) = self.snapshots.pop() {
             // The snapshot was just taken out, so this counts only what was given besides it.
@@ -222,7 +226,8 @@ impl Importer {
 /// The error for an input in which nothing was recognised.
 fn unrecognised(input: &InputText) -> ImportError {
     if input.text.trim().is_empty() {
-        return ImportError::of(ImportErrorKind::Empty, "it is empty").with_input(&input.name);
+        return ImportError::of(ImportErrorKind::Empty, "it is empty. Save the export or the \
+            output again, or give another file").with_input(&input.name);
     }
     let message = "the format is not recognised. Give a snapshot, a definitions export, a reply \
                    of the management API, or the output of rabbitmqctl list_exchanges, \

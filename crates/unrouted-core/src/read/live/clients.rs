@@ -52,7 +52,8 @@ impl ClientPages {
         if self.lacks_connections || self.lacks_consumers {
             let note = "consumers and publishers were not read, because a node has more than \
                         50,000 connections, channels or consumers, or lists them in a form that \
-                        unrouted does not know";
+                        unrouted does not know. To see them, run `rabbitmqctl list_consumers` and \
+                        `rabbitmqctl list_connections`";
             snapshot.notes.push(note.into());
             return;
         }

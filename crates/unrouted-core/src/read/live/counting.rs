@@ -93,8 +93,9 @@ fn decode_totals(page: &Page<'_>) -> Option<Counters> {
     }
     if !page.body.field("collecting")?.as_flag()? {
         counters.notes.push(format!(
-            "{} keeps no counters by exchange. To get them, enable rabbitmq_management or \
-             rabbitmq_prometheus, or set collect_statistics = fine",
+            "{} keeps no counters by exchange, so unrouted cannot tell which exchanges drop \
+             messages there. To get the counters, enable the plugin rabbitmq_management or \
+             rabbitmq_prometheus, or set collect_statistics = fine in rabbitmq.conf",
             page.node.bare()
         ));
     }

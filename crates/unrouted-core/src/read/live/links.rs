@@ -2,6 +2,9 @@
 //!
 //! A page is one message of the script. The entry node is the one that was contacted. A function
 //! that returns `Option` gives `None` for data that it does not understand.
+//!
+//! A *static* shovel is declared in a node's config file. Every other link is declared by a runtime
+//! *parameter* of a vhost.
 
 use std::collections::BTreeSet;
 
@@ -208,7 +211,9 @@ impl LinkPages {
         Some(())
     }
 
-    /// The snapshot must already have its members and its vhosts.
+    /// Adds the definitions of the links to the snapshot, and then their states. A link counts as
+    /// absent, or its plugin as off, only if every member has answered. The snapshot must already
+    /// have its members and its vhosts.
     pub(super) fn finish(mut self, snapshot: &mut Snapshot) {
         self.add_definitions(snapshot);
 

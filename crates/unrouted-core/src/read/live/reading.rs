@@ -73,6 +73,10 @@ impl Reading {
 
     /// The snapshot, with `taken_at` as its time. A member that failed is a gap in it, but it is
     /// an error if the entry node failed.
+    ///
+    /// This also does what needs every node's answer: it marks the queues whose nodes are down, and
+    /// adds the counters, the disagreements between nodes and the links. It adds the clients only
+    /// if every member was read.
     pub fn finish(mut self, taken_at: String) -> Result<Snapshot, LiveError> {
         if let Some(failure) = self.entry_failure {
             return Err(failure.into_error());

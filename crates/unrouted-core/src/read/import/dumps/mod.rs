@@ -154,7 +154,8 @@ fn gaps_for_nodes_without_dumps(
         let node = Name::from(node.as_str());
         let message = format!(
             "the files have a listing from {}, but none of its routing tables. To check that \
-             node, add dumps of those tables, made with `rabbitmqctl eval`",
+             node, add the output of `rabbitmqctl eval 'ets:tab2list(TABLE).'` for each of them, \
+             or read the cluster with --dist or --ctl",
             node.bare()
         );
         gaps.push(Gap::new(GapKind::UnreadNode, message).on_node(&node));

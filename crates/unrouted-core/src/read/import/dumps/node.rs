@@ -28,6 +28,10 @@ const TRIE_TABLE_PAIRS: [(BrokerTable, BrokerTable); 2] = [
 const FIRST_VERSION_WITH_INDEX: (u32, u32) = (3, 11);
 
 /// Builds the node called `name` from its dumps. Adds to the gaps and notes of `snapshot`.
+///
+/// It first decides which metadata store the node uses: Mnesia, unless a dump proves Khepri. It
+/// then drops the empty tables that the node does not use, corrects the guessed tables, and decodes
+/// the rows.
 pub(super) fn decode(
     name: Name,
     mut dumps: Vec<TableDump>,
@@ -54,8 +58,9 @@ pub(super) fn decode(
         add_dump(&mut builder, dump, &name, interner)?;
         if dump.table == BrokerTable::Route && !dump.is_table_named {
             snapshot.notes.push(format!(
-                "{} does not say which table its bindings are from, so rabbit_route was assumed. \
-                 If that is wrong, put the command that made the dump above its output",
+                "{} does not say which table its bindings are from, so unrouted assumed the table \
+                 rabbit_route. If that is wrong, put the command that made the dump above its \
+                 output",
                 dump.input.name
             ));
         }
@@ -145,7 +150,8 @@ fn add_dump(
     let input = &dump.input;
     if builder.has_read(dump.table) {
         let message = format!(
-            "two dumps look like table {} of {}, and this is the second. Keep each command above \
+            "this dump and an earlier one both look like table {} of {}, but a node has that \
+             table only once. To show which node and table each is from, keep each command above \
              its output, or use one file for each node and table",
             dump.table.name(),
             node.bare()
@@ -170,8 +176,8 @@ fn add_dump(
 fn gap_for_empty_khepri_tables(node: &Name) -> Gap {
     let message = format!(
         "the Khepri tables of {} are empty, so its routes could not be checked. The node may keep \
-         its routes in Mnesia, RabbitMQ's older metadata store. If it does, dump its Mnesia \
-         tables",
+         its routes in Mnesia, the metadata store that RabbitMQ used before Khepri. Dump its \
+         Mnesia tables, such as rabbit_route, or read the cluster with --dist or --ctl",
         node.bare()
     );
     Gap::new(GapKind::UnreadTables, message).on_node(node)

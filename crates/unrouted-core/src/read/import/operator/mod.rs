@@ -62,7 +62,7 @@ enum ManifestError {
     Null(&'static str),
     #[error("`{field}` must be a string, but it is {found}. Put the value in quotes")]
     NotString { field: &'static str, found: String },
-    #[error("`{0}` must be true or false")]
+    #[error("`{0}` must be true or false. Write one of those, without quotes")]
     NotBoolean(&'static str),
     #[error(
         "unrouted cannot read a SuperStream. List the Exchange, Queues and Bindings that the \

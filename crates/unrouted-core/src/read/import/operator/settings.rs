@@ -184,6 +184,9 @@ impl OperatorSettings {
     }
 
     /// Adds the links and the permissions to `settings`, with a note for each that is incomplete.
+    ///
+    /// A link whose Secret is missing is added without addresses. If the user of one permission is
+    /// not known, no permission of that kind is added for its vhost.
     pub(in crate::read::import) fn resolve(
         &self,
         settings: &mut VhostSettings,
@@ -201,7 +204,8 @@ impl OperatorSettings {
                 incomplete.push((&permission.vhost, permission.topic_exchange.is_some()));
                 notes.push(format!(
                     "the {} of vhost {} were not read, because the files do not give the name of \
-                     the user in {}. Add its User, and the Secret that the User imports",
+                     the user in {}. Add the User resource that it refers to, and the Secret in \
+                     that User's importCredentialsSecret",
                     permission.plural(),
                     permission.vhost,
                     permission.label

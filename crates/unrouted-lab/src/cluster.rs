@@ -127,12 +127,16 @@ fn ensure_store_exists(server: &Server, store: Option<Store>) -> Result<()> {
     let version = server.version();
     match store {
         Some(Store::Khepri) if server.series() < (3, 13) => {
-            bail!("RabbitMQ {version} has no Khepri. Use --store mnesia, or choose RabbitMQ \
-                 3.13 or later with --rabbitmq")
+            bail!(
+                "RabbitMQ {version} has no Khepri. Use --store mnesia, or choose RabbitMQ \
+                 3.13 or later with --rabbitmq"
+            )
         }
         Some(Store::Mnesia) if server.series() >= (4, 3) => {
-            bail!("RabbitMQ {version} has no Mnesia. Use --store khepri, or choose RabbitMQ \
-                 4.2 or earlier with --rabbitmq")
+            bail!(
+                "RabbitMQ {version} has no Mnesia. Use --store khepri, or choose RabbitMQ \
+                 4.2 or earlier with --rabbitmq"
+            )
         }
         _ => Ok(()),
     }

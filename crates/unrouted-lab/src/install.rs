@@ -33,8 +33,13 @@ pub(crate) fn lab_home() -> Result<PathBuf> {
             cache.join("unrouted").join("lab")
         }
     };
-    fs::create_dir_all(&home).with_context(|| format!("cannot create the lab's folder {} \
-         (UNROUTED_LAB_DIR chooses another)", home.display()))?;
+    fs::create_dir_all(&home).with_context(|| {
+        format!(
+            "cannot create the lab's folder {} \
+         (UNROUTED_LAB_DIR chooses another)",
+            home.display()
+        )
+    })?;
     Ok(home)
 }
 

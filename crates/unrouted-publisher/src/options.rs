@@ -242,8 +242,10 @@ impl fmt::Debug for Options {
 
 /// The error never repeats the URI, because that may hold a password.
 fn invalid_uri(reason: impl fmt::Display) -> Error {
-    Error::Options(format!("the AMQP URI is not valid: {reason}. An example is \
-         amqp://localhost:5672/shop"))
+    Error::Options(format!(
+        "the AMQP URI is not valid: {reason}. An example is \
+         amqp://localhost:5672/shop"
+    ))
 }
 
 fn percent_decode(text: &str) -> Result<String, Error> {

@@ -86,8 +86,11 @@ impl fmt::Display for Outcome {
             Self::Returned(_) => write!(f, "returned: no queue took it ({code}{text})"),
             Self::ChannelError(_) => write!(f, "channel error: no queue took it ({code}{text})"),
             Self::Unknown(_) if failure.was_sent => {
-                write!(f, "unknown: {text}. A queue may have the message, so sending it again \
-                     can make a duplicate")
+                write!(
+                    f,
+                    "unknown: {text}. A queue may have the message, so sending it again \
+                     can make a duplicate"
+                )
             }
             _ => write!(f, "{}: {text}", self.name()),
         }

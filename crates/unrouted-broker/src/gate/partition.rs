@@ -17,8 +17,9 @@ pub(super) fn refusal(action: Action, snapshot: &Snapshot) -> Option<WriteRefusa
         return None;
     }
     let partition = snapshot.partition()?;
-    let why =
-        format!("{partition}. A change now would not reach every node: end the partition first \
-                 (`unrouted check` says how)");
+    let why = format!(
+        "{partition}. A change now would not reach every node: end the partition first \
+                 (`unrouted check` says how)"
+    );
     Some(WriteRefusal::new(RefusalKind::Partitioned, why))
 }

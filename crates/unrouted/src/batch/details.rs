@@ -39,15 +39,19 @@ impl IgnoredField {
                  To use the address, give the protocol mqtt, stomp or amqp10, and no exchange or \
                  routing_key"
             }
-            Self::User => "its user is ignored, because that is not a string. To have the \
-                 user's permissions checked, put the name in quotes",
+            Self::User => {
+                "its user is ignored, because that is not a string. To have the \
+                 user's permissions checked, put the name in quotes"
+            }
             Self::Expiration => {
                 "its expiration is ignored, because that is not a whole number of milliseconds \
                  up to ten years. RabbitMQ would refuse a message with this expiration, so \
                  correct it or remove it"
             }
-            Self::QueueVhost => "its queue_vhost is ignored, because that is not a string. Put \
-                 the vhost's name in quotes",
+            Self::QueueVhost => {
+                "its queue_vhost is ignored, because that is not a string. Put \
+                 the vhost's name in quotes"
+            }
         }
     }
 }
@@ -109,14 +113,20 @@ impl Line<'_> {
                 "the protocol is {}, but it must be mqtt, stomp or amqp10",
                 excerpt(&protocol.to_string(), 40)
             ),
-            (None, Some(_)) => bail!("missing field `exchange`, or `protocol` for the address. \
+            (None, Some(_)) => bail!(
+                "missing field `exchange`, or `protocol` for the address. \
                  Give an exchange and a routing_key, or add the protocol: mqtt, stomp or \
-                 amqp10"),
-            (Some(_), None) => bail!("missing field `exchange`, or `address` for the protocol. \
+                 amqp10"
+            ),
+            (Some(_), None) => bail!(
+                "missing field `exchange`, or `address` for the protocol. \
                  Give an exchange and a routing_key, or add the address that the client \
-                 publishes to"),
-            (None, None) => bail!("missing field `exchange`. Add it, with the value \"\" for \
-                 the default exchange"),
+                 publishes to"
+            ),
+            (None, None) => bail!(
+                "missing field `exchange`. Add it, with the value \"\" for \
+                 the default exchange"
+            ),
         }
     }
 

@@ -123,11 +123,16 @@ impl<'l> Line<'l> {
 
 fn describe_json_error(error: &serde_json::Error) -> anyhow::Error {
     if error.is_eof() {
-        return anyhow!("the JSON is cut short. Write each message as one complete JSON object \
-             on one line");
+        return anyhow!(
+            "the JSON is cut short. Write each message as one complete JSON object \
+             on one line"
+        );
     }
     // serde_json ends its message with a line number, which is wrong for the file as a whole.
     let position = format!(" at line {} column {}", error.line(), error.column());
     let cause = excerpt(error.to_string().trim_end_matches(&position), 120);
-    anyhow!("{cause} at column {}. Correct the JSON on this line", error.column())
+    anyhow!(
+        "{cause} at column {}. Correct the JSON on this line",
+        error.column()
+    )
 }

@@ -137,8 +137,12 @@ impl BatchReader {
         if matches!(self.format, BatchFormat::Unknown) && line_number > 1 {
             return Err(self.unrecognised());
         }
-        ensure!(self.has_messages, "{} has no messages. Check that it is the right input, and \
-             that the program which wrote it did not fail", self.name);
+        ensure!(
+            self.has_messages,
+            "{} has no messages. Check that it is the right input, and \
+             that the program which wrote it did not fail",
+            self.name
+        );
         Ok(())
     }
 

@@ -239,8 +239,10 @@ async fn damage_binding(nodes: &[Node], fault: Fault, target: &DamageTarget) -> 
     let number = target.node.unwrap_or(0);
     let node = nodes.get(number).with_context(|| {
         let size = count(nodes.len(), "node");
-        format!("the lab has no node {number}. It has {size}, and the first is node 0. Give \
-             --node a lower number")
+        format!(
+            "the lab has no node {number}. It has {size}, and the first is node 0. Give \
+             --node a lower number"
+        )
     })?;
     let damage = Damage {
         fault,

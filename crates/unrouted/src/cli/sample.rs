@@ -115,9 +115,11 @@ async fn read_topology(source: &Source, sampled: &Sampled) -> Result<Snapshot> {
         // Every message was routed, and that result does not depend on the topology.
         Err(error) if sampled.strays.is_empty() => {
             let why = describe(&error);
-            let text = format!("whether some messages reached a queue only through an \
+            let text = format!(
+                "whether some messages reached a queue only through an \
                                 alternate exchange, because the bindings could not be read. \
-                                Fix this error, and sample again: {why}");
+                                Fix this error, and sample again: {why}"
+            );
             render::remark("not examined", text);
             Ok(Snapshot::default())
         }

@@ -65,9 +65,11 @@ impl Expected {
         }
         let snapshot = importer.finish(vhost)?;
         for gap in snapshot.coverage().gaps(Scope::topology()) {
-            self.notes
-                .push(format!("{name} is not complete, so objects that it leaves out are not \
-                    reported as missing: {}", gap.message));
+            self.notes.push(format!(
+                "{name} is not complete, so objects that it leaves out are not \
+                    reported as missing: {}",
+                gap.message
+            ));
         }
         for (vhost, objects) in snapshot.vhosts {
             objects::merge(self.vhosts.entry(vhost).or_default(), objects);

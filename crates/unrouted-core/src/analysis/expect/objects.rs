@@ -255,9 +255,11 @@ fn advice_for(rule: Rule) -> &'static str {
             "For a plan that declares what is missing, run `unrouted repair` with the same \
              --expect."
         }
-        Rule::MissingPolicy => "Set the policy in the management UI, or with `rabbitmqctl \
+        Rule::MissingPolicy => {
+            "Set the policy in the management UI, or with `rabbitmqctl \
             set_policy` (`set_operator_policy` for an operator policy). If it is no longer \
-            wanted, remove it from the file of expected objects.",
+            wanted, remove it from the file of expected objects."
+        }
         Rule::DifferentExchange | Rule::DifferentQueue => {
             "If the file of expected objects is out of date, correct it. On the broker, the only \
              way to change an exchange or a queue is to delete it and declare it again. That \
@@ -268,9 +270,11 @@ fn advice_for(rule: Rule) -> &'static str {
              belongs in the broker's config file). If it is no longer wanted, remove it from the \
              file of expected objects."
         }
-        Rule::DifferentLink => "If the file of expected objects is out of date, correct it. If \
+        Rule::DifferentLink => {
+            "If the file of expected objects is out of date, correct it. If \
             not, declare it as expected with `rabbitmqctl set_parameter` (a static shovel is \
-            changed in the broker's config file).",
+            changed in the broker's config file)."
+        }
         Rule::ExtraLink => {
             "Add it to the file of expected objects, or remove it from the broker if nobody needs \
              the messages that it moves."

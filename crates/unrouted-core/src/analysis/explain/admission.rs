@@ -100,8 +100,10 @@ fn setting_remarks(settings: &QueueSettings<'_>) -> Vec<String> {
             format!("it is deleted with its messages after {idle} ms without use")
         }),
         limit_remark("delivery limit", &settings.delivery_limit, |limit| {
-            format!("it removes a message that is requeued too often: its delivery limit is \
-                     {limit}")
+            format!(
+                "it removes a message that is requeued too often: its delivery limit is \
+                     {limit}"
+            )
         }),
     ];
     remarks.into_iter().flatten().collect()

@@ -219,8 +219,10 @@ impl LossSearch<'_, '_> {
         let vhost = self.far_end.vhost;
         (
             format!("publishes to queue {queue} in vhost {vhost}, which is not declared"),
-            format!("Declare queue {queue}, or correct the shovel. This shovel does not declare \
-                     the queue itself."),
+            format!(
+                "Declare queue {queue}, or correct the shovel. This shovel does not declare \
+                     the queue itself."
+            ),
         )
     }
 

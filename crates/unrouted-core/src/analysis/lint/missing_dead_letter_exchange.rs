@@ -60,8 +60,10 @@ fn describe(
         .filter(|queue| is_losing_messages_now(context, queue));
     let ttl_origin = set_by_policy(losing.filter_map(|queue| context.ttl_origin(queue)));
     if !ttl_origin.is_empty() {
-        let detail = format!("Messages wait without a consumer, and have a TTL{ttl_origin}. They \
-                              are lost when they expire.");
+        let detail = format!(
+            "Messages wait without a consumer, and have a TTL{ttl_origin}. They \
+                              are lost when they expire."
+        );
         finding.details.push(detail);
     }
     finding

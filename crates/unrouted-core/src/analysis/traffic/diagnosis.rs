@@ -134,8 +134,10 @@ impl<'a> Diagnosis<'_, 'a> {
             let keys_name = agree(lost as usize, "its key names", "their keys name");
             format!("{keys_name} no queue")
         } else if snapshot.nodes.is_empty() {
-            format!("{keys_match} no binding, or a dead binding, which only node access shows \
-                     (--dist or --ctl)")
+            format!(
+                "{keys_match} no binding, or a dead binding, which only node access shows \
+                     (--dist or --ctl)"
+            )
         } else if !snapshot.coverage().is_known(tables) {
             format!(
                 "{keys_match} no binding, or a dead binding in a routing table that could not be \

@@ -21,8 +21,11 @@ pub(super) fn describe(failure: &Term<'_>) -> Option<String> {
         }
     }
     if let Some([_queue, _why]) = failure.as_record("absent") {
-        return Some("the queue exists already, but it is stopped or its node is down. Start the \
-                     queue or its node, and try again".into());
+        return Some(
+            "the queue exists already, but it is stopped or its node is down. Start the \
+                     queue or its node, and try again"
+                .into(),
+        );
     }
     let text = broker_text(failure)?;
     Some(format!(
@@ -47,8 +50,10 @@ fn describe_atom(reason: &[u8]) -> Option<&'static str> {
         b"another_repair_has_linked_the_bridge" => {
             "another repair now uses the bridge (a temporary route). Let that repair finish"
         }
-        b"another_repair_holds_the_lock" => "another repair or change is still running. Try again \
-            when it has ended",
+        b"another_repair_holds_the_lock" => {
+            "another repair or change is still running. Try again \
+            when it has ended"
+        }
         b"the_bridge_still_covers_a_missing_binding" => {
             "the bridge is still needed, because the exchange lacks one of its bindings. The \
              bridge is the repair's temporary route, so do not delete it. Run the repair again"

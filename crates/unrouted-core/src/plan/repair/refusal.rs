@@ -11,12 +11,10 @@ use crate::model::name::Name;
 use crate::model::phrase::named;
 use crate::model::topology::Destination;
 
-pub(super) const RESTART_THE_NODE: &str =
-    "Restart each node on which `unrouted check` finds the fault, so that it rebuilds its routing \
+pub(super) const RESTART_THE_NODE: &str = "Restart each node on which `unrouted check` finds the fault, so that it rebuilds its routing \
      tables";
 
-const RESTART_ON_MNESIA: &str =
-    "If the broker uses Mnesia (RabbitMQ's older metadata store), restart the node that hosts the \
+const RESTART_ON_MNESIA: &str = "If the broker uses Mnesia (RabbitMQ's older metadata store), restart the node that hosts the \
      queue. That also deletes the transient queues of that node";
 
 /// A fault that cannot be repaired safely.
@@ -101,8 +99,10 @@ impl Unrepaired<'_> {
                 format!("{bindings} cannot be repaired")
             }
             Self::Bridge(bridge) => {
-                format!("the bridge {bridge}, a temporary exchange of an earlier repair, cannot \
-                         be removed")
+                format!(
+                    "the bridge {bridge}, a temporary exchange of an earlier repair, cannot \
+                         be removed"
+                )
             }
         }
     }
@@ -118,7 +118,8 @@ impl Obstacle {
             Self::NoNodeAccess => "the routing tables of the nodes were not read".into(),
             Self::BrokenRing => {
                 "its hash ring (the table that spreads keys over its queues) has entries with \
-                 wrong numbers, and no unbind fixes that".into()
+                 wrong numbers, and no unbind fixes that"
+                    .into()
             }
             Self::MissingDestination(destination) => format!("{destination} does not exist"),
             Self::QueueDown(queue) => {

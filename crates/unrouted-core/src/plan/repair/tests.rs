@@ -149,8 +149,8 @@ fn a_fault_whose_unbind_could_break_a_key_with_three_hashes_is_refused() {
     let repair = plan(&load(&json, "4.3.5"));
     let expected = "binding \"n\" -> queue \"audit\" cannot be repaired, because the repair would \
                     have to bind the key \"n.#.a.#.b.#\" again, and RabbitMQ 4.3.5 and later \
-                    reject a key with more than two `#`. Restart the node, so that it rebuilds \
-                    its routing tables";
+                    reject a key with more than two `#`. Restart each node on which \
+                    `unrouted check` finds the fault, so that it rebuilds its routing tables";
     let messages: Vec<&str> = repair
         .refused
         .iter()

@@ -226,8 +226,12 @@ impl Importer {
 /// The error for an input in which nothing was recognised.
 fn unrecognised(input: &InputText) -> ImportError {
     if input.text.trim().is_empty() {
-        return ImportError::of(ImportErrorKind::Empty, "it is empty. Save the export or the \
-            output again, or give another file").with_input(&input.name);
+        return ImportError::of(
+            ImportErrorKind::Empty,
+            "it is empty. Save the export or the \
+            output again, or give another file",
+        )
+        .with_input(&input.name);
     }
     let message = "the format is not recognised. Give a snapshot, a definitions export, a reply \
                    of the management API, or the output of rabbitmqctl list_exchanges, \

@@ -106,8 +106,10 @@ impl<'a> Answerer<'a> {
             });
         }
         let (Some(mut present), Some(home)) = (self.present.take(), self.snapshot) else {
-            bail!("there is no source and no history to answer from. Name a broker with --api, \
-                 --dist or --ctl, or a file with --from");
+            bail!(
+                "there is no source and no history to answer from. Name a broker with --api, \
+                 --dist or --ctl, or a file with --from"
+            );
         };
         // Each cluster that is read can take the journey on to another.
         let mut explanation = present.explain_with(question, details);

@@ -167,8 +167,12 @@ impl Neighbour {
             Ok(runtime.block_on(broker.snapshot_with_clients(None, &|_| {}))?)
         };
         let result = std::thread::scope(|scope| scope.spawn(read).join());
-        result.map_err(|_| anyhow!("unrouted crashed while reading. This is a bug, so please \
-             report it"))?
+        result.map_err(|_| {
+            anyhow!(
+                "unrouted crashed while reading. This is a bug, so please \
+             report it"
+            )
+        })?
     }
 }
 

@@ -80,11 +80,11 @@ fn decode(text: String, encoding: Option<&Json>) -> Result<Vec<u8>> {
         Some("base64") => {
             // Some versions of the management API break base64 into lines.
             let joined = text.replace(|character: char| character.is_ascii_whitespace(), "");
-            BASE64_STANDARD
-                .decode(joined)
-                .context("its payload is not base64, but its payload_encoding is base64. \
+            BASE64_STANDARD.decode(joined).context(
+                "its payload is not base64, but its payload_encoding is base64. \
                      Correct the payload, or use the payload_encoding \"string\" for plain \
-                     text. The base64 error is")
+                     text. The base64 error is",
+            )
         }
         _ => {
             let encoding = excerpt(&encoding.to_string(), 40);

@@ -150,8 +150,10 @@ fn alternate_suppressed(
         None => HintRank::FailedFallback,
     };
     let hint = Hint::new(rank, HintCause::AlternateSuppressed, problem, [fix]);
-    Some(hint.or_advice("To get the message anyway, bind the queue that should get it to the \
-                         exchange at which the binding matches."))
+    Some(hint.or_advice(
+        "To get the message anyway, bind the queue that should get it to the \
+                         exchange at which the binding matches.",
+    ))
 }
 
 fn misspelt_argument(

@@ -126,8 +126,12 @@ fn exchange_missing(
         };
         is_typo(exchange, target.exchange) && context.succeeds_inside_broker(&redirected, NO_CHANGE)
     });
-    let fix = meant.map(|exchange| Fix::new(format!("make {exchange} the dead-letter exchange of \
-        that queue")));
+    let fix = meant.map(|exchange| {
+        Fix::new(format!(
+            "make {exchange} the dead-letter exchange of \
+        that queue"
+        ))
+    });
     let rank = if fix.is_some() {
         HintRank::SmallMistake
     } else {
@@ -163,7 +167,8 @@ fn no_matching_binding(
         format!("From there it does not reach {intended}.")
     } else if settings.is_some_and(|settings| settings.dead_letters_at_least_once()) {
         "From there it reaches no queue, so at-least-once dead-lettering holds it back in its old \
-         queue, where no consumer can get it.".into()
+         queue, where no consumer can get it."
+            .into()
     } else {
         "From there it reaches no queue, so it is dropped.".into()
     };

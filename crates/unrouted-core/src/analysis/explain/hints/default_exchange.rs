@@ -172,8 +172,7 @@ fn no_such_queue(context: &HintContext<'_, '_>, key: &Name) -> Hint {
                     connection closed.";
     }
     if !key.is_empty() && context.router.vhost.exchange(key).is_some() {
-        problem +=
-            " The key is the name of an exchange, so the publisher may have swapped the exchange \
+        problem += " The key is the name of an exchange, so the publisher may have swapped the exchange \
              and the key.";
     }
     // The publisher may have left out the exchange, or given its name as the key.

@@ -132,8 +132,10 @@ impl<'e, 'a> Walk<'e, 'a> {
         };
         let fix = self.binding_fix(event);
         let hint = Hint::new(rank, HintCause::ShovelPath, problem, [fix]);
-        Some(hint.or_advice("Check the shovel's destination exchange and key, and the bindings of \
-                             that queue."))
+        Some(hint.or_advice(
+            "Check the shovel's destination exchange and key, and the bindings of \
+                             that queue.",
+        ))
     }
 }
 
@@ -229,13 +231,11 @@ fn cause_and_advice(event: &Event<'_, '_>, reason: &Reason<'_>) -> (HintCause, &
             "Look up the shovel's \"dest-address\", and check on the destination broker where \
              that address leads.",
         ),
-        Reason::UnknownRoute | Reason::TooManyCopies | Reason::AsBefore => {
-            (
-                HintCause::Undecidable,
-                "To learn more, run `unrouted explain` with the vhost, exchange and key that the \
+        Reason::UnknownRoute | Reason::TooManyCopies | Reason::AsBefore => (
+            HintCause::Undecidable,
+            "To learn more, run `unrouted explain` with the vhost, exchange and key that the \
                  message has at that step.",
-            )
-        }
+        ),
     }
 }
 

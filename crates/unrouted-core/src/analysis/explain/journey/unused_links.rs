@@ -121,8 +121,10 @@ impl<'e, 'a> Walk<'e, 'a> {
                     "{label} takes from {source} only the messages that match its key \
                      {binding_key}, and this message does not"
                 ));
-                let message = format!("{problem} If the shovel should take it, change the \
-                    shovel's source key (\"src-exchange-key\" in a dynamic shovel).");
+                let message = format!(
+                    "{problem} If the shovel should take it, change the \
+                    shovel's source key (\"src-exchange-key\" in a dynamic shovel)."
+                );
                 let hint = Hint::of(path_cause(link), message).with_rank(HintRank::NearMiss);
                 Some(hint.with_distance(u32::MAX))
             }
@@ -250,9 +252,10 @@ impl<'e, 'a> Walk<'e, 'a> {
         let lacks_queue =
             |place: &Place<'_, '_>| place.prepared.topology().has(&queue) == Some(false);
         if !places.is_empty() && places.iter().all(lacks_queue) {
-            let message =
-                format!("What was read holds no {queue} in vhost {vhost}. Check the name of the \
-                         queue and of its vhost.");
+            let message = format!(
+                "What was read holds no {queue} in vhost {vhost}. Check the name of the \
+                         queue and of its vhost."
+            );
             return Some(
                 Hint::of(HintCause::MissingQueue, message).with_rank(HintRank::SmallMistake),
             );

@@ -73,7 +73,8 @@ impl DeadLetterFate {
             ),
             Self::Unknown => "It is not known whether a dead-letter exchange then keeps it. Look \
                               up the queue's dead-letter exchange and its bindings in the \
-                              management UI.".into(),
+                              management UI."
+                .into(),
         }
     }
 }

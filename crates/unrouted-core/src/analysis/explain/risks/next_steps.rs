@@ -109,7 +109,8 @@ fn consumer_step(queue: &ReachedQueue<'_, '_>, risks: &[Risk]) -> Option<NextSte
     if queue.settings.is(QueueType::Stream) {
         sentences.push(
             "A consumer of a stream gets only the messages that arrive after it has subscribed, \
-             unless it asks for an earlier offset (x-stream-offset).".into(),
+             unless it asks for an earlier offset (x-stream-offset)."
+                .into(),
         );
         return Some(NextStep::new(Suspicion::Open, sentences.join(" ")));
     }

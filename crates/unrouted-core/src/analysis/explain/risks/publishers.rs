@@ -96,8 +96,10 @@ pub(super) fn confirms_step(exchange: &FirstExchange<'_>, details: &Details<'_>)
             .filter(is_application)
             .collect();
         place = "in this vhost".to_owned();
-        doubt = format!(" What was read does not show which channels publish to {label}. Node \
-                         access shows that.");
+        doubt = format!(
+            " What was read does not show which channels publish to {label}. Node \
+                         access shows that."
+        );
     }
     let (unassured, assured): (Vec<_>, Vec<_>) = channels
         .into_iter()
@@ -122,8 +124,10 @@ pub(super) fn confirms_step(exchange: &FirstExchange<'_>, details: &Details<'_>)
     }
     let limit = match exchange.vhost.clients.publishers {
         Some(_) => {
-            format!("No open channel is known to publish to {label}, so the broker cannot show \
-                     whether the publisher uses confirms.")
+            format!(
+                "No open channel is known to publish to {label}, so the broker cannot show \
+                     whether the publisher uses confirms."
+            )
         }
         None => "The publishers were not read.".to_owned(),
     };

@@ -86,8 +86,11 @@ fn version_2(client: &Client<'_>) -> Result<Translated, String> {
             translated.queue_use = QueueUse::Requires;
         }
         [b"exchanges", b"" | b"amq.default", ..] => {
-            return Err("An /exchanges/ address cannot name the default exchange. Write \
-                        /queues/NAME to publish to a queue.".into());
+            return Err(
+                "An /exchanges/ address cannot name the default exchange. Write \
+                        /queues/NAME to publish to a queue."
+                    .into(),
+            );
         }
         [b"exchanges", name] => translated.exchange = decode(name)?,
         [b"exchanges", name, key] => {
@@ -208,8 +211,10 @@ fn why_version_1_is_denied(client: &Client<'_>) -> Option<&'static str> {
     }
     match client.settings {
         Some(settings) if settings.permits_amqp10_v1_addresses => None,
-        Some(_) => Some("The address has the old format (version 1), which this broker does not \
-                         permit."),
+        Some(_) => Some(
+            "The address has the old format (version 1), which this broker does not \
+                         permit.",
+        ),
         None if client.release >= Some((4, 3, 0)) => Some(
             "The address has the old format (version 1), which RabbitMQ refuses from 4.3 unless \
              deprecated_features.permit.amqp_address_v1 is set. That setting was not read.",

@@ -26,8 +26,10 @@ pub(super) fn adapt(
             let adapted = fixes.map(|fix| adapt_fix(explainer, question, details, fix.clone()));
             *hint = Hint::new(hint.rank, cause, hint.culprit().to_owned(), adapted)
                 .with_distance(hint.distance)
-                .or_advice("The client's protocol cannot send a message that would match, so add \
-                            a binding that matches the message as it is.");
+                .or_advice(
+                    "The client's protocol cannot send a message that would match, so add \
+                            a binding that matches the message as it is.",
+                );
         }
     }
 }

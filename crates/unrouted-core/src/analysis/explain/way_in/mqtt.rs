@@ -17,7 +17,8 @@ pub(super) fn translate(client: &Client<'_>, headers: &Table) -> Result<Translat
         None => {
             notes.push(
                 "The setting mqtt.exchange was not read, so its default is assumed. Node access \
-                 reads it.".to_owned(),
+                 reads it."
+                    .to_owned(),
             );
             "amq.topic".into()
         }

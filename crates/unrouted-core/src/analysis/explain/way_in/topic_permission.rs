@@ -121,8 +121,13 @@ fn record(
         }
         KeyAccess::DependsOnClientId => {
             let reason = format!("{shown} depends on the MQTT client's id");
-            checked.doubt("topic", pattern, reason, "Ask again with that id (--client-id on the \
-                command line).");
+            checked.doubt(
+                "topic",
+                pattern,
+                reason,
+                "Ask again with that id (--client-id on the \
+                command line).",
+            );
         }
         KeyAccess::DependsOnVersion => {
             let reason =

@@ -202,7 +202,8 @@ impl Forecast {
         // The message is routed, but no queue is certain and no exchange picks one.
         if destinations.is_empty() {
             return "would reach different queues on different nodes (run `unrouted check` to \
-                 see why)".into();
+                 see why)"
+                .into();
         }
         let mut text = format!("would be routed to {}", list(destinations));
         if let Some(intended) = &self.intended_queue

@@ -1,4 +1,4 @@
-//! What the command line adds to the advice of a broker error: the options that help.
+//! Joins an error with its advice. The command line adds the options that help.
 
 use unrouted_broker::{Error, ErrorKind};
 
@@ -8,6 +8,22 @@ pub(crate) fn for_error(error: &Error) -> String {
         Some(ours) => format!("{} {ours}", error.advice()),
         None => error.advice().to_owned(),
     }
+}
+
+/// The error and the library's advice as one text, for the watcher's events and status. It names no
+/// option, because the console shows it too. It has no last full stop, because more may follow.
+pub(crate) fn with_library_advice(error: &Error) -> String {
+    let message = error.to_string();
+    let text = format!("{}. {}", message.trim_end_matches('.'), error.advice());
+    text.trim_end_matches(['.', ' ']).to_owned()
+}
+
+/// The error for an address in `--listen` that cannot be used.
+pub(crate) fn cannot_listen(address: &str, error: &std::io::Error) -> anyhow::Error {
+    anyhow::anyhow!(
+        "cannot listen on {address}: {error}. Give --listen an address of this machine and a free \
+         port, as HOST:PORT"
+    )
 }
 
 fn options_that_help(kind: ErrorKind) -> Option<&'static str> {
@@ -28,7 +44,7 @@ fn options_that_help(kind: ErrorKind) -> Option<&'static str> {
             "Give your CA with --tls-ca-cert-file, and a client certificate with --tls-cert-file \
              and --tls-key-file."
         }
-        ErrorKind::CookieRefused => "Give it with --cookie-file.",
+        ErrorKind::CookieRefused => "Give the Erlang cookie with --cookie-file.",
         ErrorKind::ReplyTooLarge | ErrorKind::NeedsNodeAccess => "Add --dist or --ctl.",
         ErrorKind::NoSuchVhost | ErrorKind::NoSuchObject => {
             "To use another vhost, name it with --vhost."
@@ -39,7 +55,7 @@ fn options_that_help(kind: ErrorKind) -> Option<&'static str> {
             "Add --api, --dist or --ctl. With --amqp alone, unrouted can write but not read."
         }
         ErrorKind::AmqpPortUnknown => "Add --amqp, such as --amqp amqp://USER@HOST:5672.",
-        ErrorKind::UnidentifiedBroker => "Use --connection, --api or --dist.",
+        ErrorKind::UnidentifiedBroker => "Name the broker with --connection, --api or --dist.",
         ErrorKind::TracingLeftOn => {
             "Run `unrouted probe --restore` with the --api of that node. Another node's --api \
              works too, if you add --dist or --ctl."

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use unrouted_core::import::{Chosen, Importer, LARGEST_INPUT, decode};
 use unrouted_core::{Name, Snapshot};
 
@@ -56,7 +56,7 @@ pub(crate) fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
     if is_stdin(path) {
         return Ok(Box::new(io::stdin()));
     }
-    let file = fs::File::open(path).with_context(|| cannot_read(path))?;
+    let file = fs::File::open(path).map_err(|error| cannot("read", path, &error))?;
     Ok(Box::new(file))
 }
 
@@ -70,7 +70,7 @@ pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
     // A pipe or a device states no size, so the read needs a limit of its own.
     let mut file = open(path)?.take(LARGEST_INPUT + 1);
     file.read_to_end(&mut bytes)
-        .with_context(|| cannot_read(path))?;
+        .map_err(|error| cannot("read", path, &error))?;
     check_size(path, bytes.len() as u64)?;
     Ok(bytes)
 }
@@ -93,18 +93,18 @@ pub(crate) fn list(path: &Path) -> Result<Vec<InputFile>> {
 
 /// Replaces a file with what `write` writes. If that fails, the old file stays as it was.
 pub(crate) fn replace(path: &Path, write: impl FnOnce(&fs::File) -> io::Result<()>) -> Result<()> {
-    write_and_rename(path, write).with_context(|| format!("cannot write {}", display_name(path)))
+    write_and_rename(path, write).map_err(|error| cannot("write", path, &error))
 }
 
 fn list_folder(folder: &Path, depth: usize) -> Result<Vec<InputFile>> {
     ensure!(
         depth < MAX_FOLDER_DEPTH,
-        "{}: folders are nested more than {MAX_FOLDER_DEPTH} deep. Check for a link that forms a \
-         loop",
+        "{}: folders are nested more than {MAX_FOLDER_DEPTH} deep. Check for a symbolic link \
+         that forms a loop, or name a deeper folder",
         display_name(folder)
     );
     let mut files = Vec::new();
-    for path in visible_entries(folder).with_context(|| cannot_read(folder))? {
+    for path in visible_entries(folder).map_err(|error| cannot("read", folder, &error))? {
         if path.is_dir() {
             files.extend(list_folder(&path, depth + 1)?);
         } else {
@@ -168,6 +168,16 @@ fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-fn cannot_read(path: &Path) -> String {
-    format!("cannot read {}", display_name(path))
+/// The error for a failed read or write, with advice for the usual causes.
+fn cannot(verb: &str, path: &Path, error: &io::Error) -> anyhow::Error {
+    let advice = match error.kind() {
+        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => ". Check the path",
+        io::ErrorKind::PermissionDenied => ". Check its permissions, and those of its folder",
+        io::ErrorKind::IsADirectory => ". Name a file, and not a folder",
+        io::ErrorKind::StorageFull | io::ErrorKind::ReadOnlyFilesystem => {
+            ". Choose a path on a disk that is writable and has free space"
+        }
+        _ => "",
+    };
+    anyhow!("cannot {verb} {}: {error}{advice}", display_name(path))
 }

@@ -32,7 +32,7 @@ pub(crate) fn typed(type_name: &str, text: &str) -> Option<Result<Value, String>
         "int" | "integer" | "long" => parse_as(text, "a whole number").map(Value::Long),
         "double" | "float" => finite::<f64>(text).map(|number| Value::Double(number.into())),
         "bool" | "boolean" => parse_as(text, "true or false").map(Value::Bool),
-        "timestamp" => parse_as(text, "a count of seconds").map(Value::Timestamp),
+        "timestamp" => parse_as(text, "a whole number of seconds since 1970").map(Value::Timestamp),
         "void" | "null" if text.is_empty() => Ok(Value::Void),
         "void" | "null" => Err("the type void takes no value. Remove the value, or choose \
             another type"

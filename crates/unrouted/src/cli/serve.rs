@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::builder::BoolishValueParser;
 use unrouted_broker::history::History;
 use unrouted_core::phrase::list;
@@ -14,6 +14,7 @@ use crate::checking::{Criteria, CriteriaOptions};
 use crate::console::security::Exposure;
 use crate::console::server::{ConsoleListener, ServerTlsFiles};
 use crate::console::state::{Console, ConsoleSource, LiveBroker};
+use crate::error_advice;
 use crate::exit::Exit;
 use crate::files;
 use crate::render::{self, FormatOption};
@@ -43,7 +44,8 @@ pub(super) struct Serve {
     /// Show the built-in recording of an incident. This needs no broker
     #[arg(long, env = "UNROUTED_DEMO", value_parser = BoolishValueParser::new())]
     demo: bool,
-    /// The address that people open, such as https://unrouted.example.com
+    /// The address that people open, such as https://unrouted.example.com. Without it, the console
+    /// answers only to localhost and loopback addresses
     #[arg(long, env = "UNROUTED_PUBLIC_URL", value_name = "URL")]
     public_url: Option<url::Url>,
     /// Serve HTTPS with this certificate (PEM)
@@ -62,10 +64,11 @@ pub(super) struct Serve {
         requires = "listen_cert_file"
     )]
     listen_key_file: Option<PathBuf>,
-    /// The console is behind a proxy that provides TLS and sets X-Forwarded-For
+    /// Allow plain HTTP beyond loopback, because a proxy provides TLS. The proxy must set
+    /// X-Forwarded-For, by which failed sign-ins are counted. Needs --public-url
     #[arg(long, env = "UNROUTED_BEHIND_PROXY", value_parser = BoolishValueParser::new())]
     behind_proxy: bool,
-    /// How long a sign-in lasts
+    /// People must sign in again after this time
     #[arg(
         long,
         env = "UNROUTED_SESSION_LIFETIME",
@@ -90,7 +93,7 @@ impl Serve {
         let addresses: Vec<SocketAddr> = self
             .listen
             .to_socket_addrs()
-            .with_context(|| format!("cannot listen on {}", self.listen))?
+            .map_err(|error| error_advice::cannot_listen(&self.listen, &error))?
             .collect();
         let exposure = Exposure {
             public_url: self.public_url.clone(),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::{Notify, oneshot};
@@ -16,7 +16,7 @@ use crate::signals;
 use crate::source::{AuthorOptions, SourceOptions, duration};
 use crate::watch::background_writer::{BackgroundWriter, Queued};
 use crate::watch::{Event, EventKind, WatchHandle, WatchOptions, Watcher, metrics, sampler};
-use crate::{clock, files};
+use crate::{clock, error_advice, files};
 
 /// How long the command waits at its end for the reader of stdout to take the last events.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
@@ -29,7 +29,8 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 #[command(after_help = "Example:
   unrouted watch --dist rabbit@rabbitmq-0 --listen 0.0.0.0:9419 --expect routes.toml")]
 pub(super) struct Watch {
-    /// Where to serve /metrics, /health, /readyz and /healthz
+    /// The address at which Prometheus gets /metrics. It also serves /healthz (the process runs),
+    /// /readyz (the broker can be checked) and /health (the check is complete and found no error)
     #[arg(
         long,
         env = "UNROUTED_LISTEN",
@@ -55,6 +56,8 @@ pub(super) struct Watch {
 }
 
 impl Watch {
+    /// Runs the watcher, the metrics server and, with `--sample`, the sampler side by side, until
+    /// an interruption or until the server or the sampler fails.
     pub(super) async fn run(self) -> Result<Exit> {
         let source = self.source.resolve()?;
         let has_api = source.broker("watching")?.api.is_some();
@@ -64,7 +67,7 @@ impl Watch {
         );
         let listener = TcpListener::bind(&self.listen)
             .await
-            .with_context(|| format!("cannot listen on {}", self.listen))?;
+            .map_err(|error| error_advice::cannot_listen(&self.listen, &error))?;
         let path = self.watch.history.path(&source)?;
         let Some(history) = History::open_to_write(&path)? else {
             bail!(

@@ -266,13 +266,24 @@ pub(super) fn writes_off_notice(request: &PageRequest) -> Markup {
         @if request.is_recording() {
             (Notice::new(Tone::Info, "This is a recording", "There is no broker to write to."))
         } @else if !request.are_writes_allowed() && !request.is_post() {
-            (Notice::new(
-                Tone::Warning,
-                "Writes are off",
-                "This connection is read-only or frozen, or the journal cannot be read. The top \
-                 of the page shows which. If you send this form, the console refuses it. To \
-                 allow writes, ask the person who runs this console.",
-            ))
+            (Notice::new(Tone::Warning, "Writes are off", why_writes_are_off(request))
+                .and("Until then, the console refuses this form."))
         }
+    }
+}
+
+/// The cause that is hardest to remove, and who can remove it.
+fn why_writes_are_off(request: &PageRequest) -> &'static str {
+    let Some(guards) = request.write_access.known() else {
+        return "The journal, which records every write, cannot be read. Ask the person who runs \
+                this console to fix that.";
+    };
+    let is_read_only = !matches!(guards.mode, Mode::Open | Mode::Guarded);
+    if is_read_only || guards.frozen_by_config {
+        "The config file makes this connection read-only. To allow writes, ask the person who \
+         runs this console to change that file."
+    } else {
+        "This broker is frozen. An administrator can allow writes again with the Thaw button at \
+         the top of the page."
     }
 }

@@ -46,9 +46,10 @@ fn steps_after(steps: &[JourneyStep], parent: Option<usize>) -> Markup {
 fn step_text(step: &JourneyStep) -> Markup {
     let is_queue = matches!(step.event, JourneyEvent::Enters { .. });
     let is_drop = step.ending.is_some_and(Ending::is_drop);
-    let is_open = !is_drop && !matches!(step.ending, None | Some(Ending::Rests));
+    // `Rests` means that the message stays in a queue. Any other ending is worth a warning.
+    let is_doubtful = !is_drop && !matches!(step.ending, None | Some(Ending::Rests));
     html! {
-        span .bad-text[is_drop].warning-text[is_open] {
+        span .bad-text[is_drop].warning-text[is_doubtful] {
             @if !is_queue { "→ " }
             @if !step.is_certain { "perhaps: " }
             (step.summary)

@@ -141,7 +141,8 @@ fn take_write_notice(request: &PageRequest) -> Option<Notice> {
 
 /// `console.js` shows this when a refresh fails.
 fn offline_notice() -> Notice {
-    let text = "The console does not answer. The page keeps trying to reach it.";
+    let text = "The console does not answer. The page keeps trying to reach it. If this lasts, \
+        check your network, and that unrouted serve is still running.";
     Notice::new(Tone::Bad, "This page is out of date", text)
 }
 

@@ -10,7 +10,7 @@
 //! |---|---|
 //! | HTTP | `server`, `routes`, `middleware` |
 //! | Screens | `pages` |
-//! | HTML | `reply`, `layout`, `explanation`, `listing`, `fields`, `widgets` |
+//! | HTML | `reply`, `layout`, `explanation`, `journey`, `listing`, `fields`, `widgets` |
 //! | What one user may see and do | `vhost_view`, `request` |
 //! | What all requests share | `state`, `feed`, `sessions`, `throttle`, `security` |
 //! | Values | `problem`, `advice`, `notice`, `link`, `params` |

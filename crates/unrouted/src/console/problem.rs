@@ -83,5 +83,6 @@ impl From<std::io::Error> for Problem {
     fn from(error: std::io::Error) -> Self {
         let status = StatusCode::INTERNAL_SERVER_ERROR;
         Self::new(status, "The request failed", error)
+            .and("If this happens again, show this message to the person who runs this console.")
     }
 }

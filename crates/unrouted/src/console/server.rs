@@ -29,7 +29,7 @@ use unrouted_core::phrase::list;
 use super::middleware::CLIENT_TIMEOUT;
 use super::routes;
 use super::state::Console;
-use crate::{files, render, signals};
+use crate::{error_advice, files, render, signals};
 
 const PAUSE_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(200);
 /// The exit code that shells use for a process that Ctrl-C ended.
@@ -55,7 +55,7 @@ impl ConsoleListener {
         let tls = tls_files.map(tls_acceptor).transpose()?;
         let tcp = TcpListener::bind(addresses)
             .await
-            .with_context(|| format!("cannot listen on {}", list(addresses)))?;
+            .map_err(|error| error_advice::cannot_listen(&list(addresses), &error))?;
         Ok(Self { tcp, tls })
     }
 
@@ -81,7 +81,8 @@ impl ConsoleListener {
         }
         render::remark(
             "stopping",
-            "waiting for the running requests to finish. To stop now, interrupt again",
+            "waiting for the running requests to finish. To stop now, interrupt again (Ctrl-C), \
+             but that can leave a write or a repair unfinished",
         );
         tokio::select! {
             _ = console.running_requests.write() => {}
@@ -98,7 +99,8 @@ impl ConsoleListener {
                 }
                 // The usual cause is a lack of file descriptors, which ends when connections close.
                 Err(error) => {
-                    tracing::warn!(%error, "cannot accept a connection");
+                    tracing::warn!(%error, "cannot accept a connection, and will try again. If \
+                        this repeats, raise the limit of open files (ulimit -n)");
                     sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
                 }
             }

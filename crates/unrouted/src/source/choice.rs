@@ -26,7 +26,7 @@ struct SourceNames {
     /// snapshot, a definitions export, rabbitmqctl's lists or dumps of routing tables. Repeatable
     #[arg(long, env = "UNROUTED_FROM", value_name = "PATH")]
     from: Vec<PathBuf>,
-    /// Use this connection from the config file
+    /// Use the addresses, account and guards that the config file has under [connections.NAME]
     #[arg(long, env = "UNROUTED_CONNECTION", value_name = "NAME")]
     connection: Option<String>,
     /// Use the address and account in this section of rabbitmqadmin's config file, such as default
@@ -98,7 +98,8 @@ impl FromArgMatches for SourceChoices {
         if has_config_flag && !has_section {
             return Err(clap::Error::raw(
                 ErrorKind::MissingRequiredArgument,
-                "--rabbitmqadmin-config needs --rabbitmqadmin SECTION",
+                "--rabbitmqadmin-config needs --rabbitmqadmin SECTION, to say which section of \
+                 that file to use",
             ));
         }
         Ok(Self { flags, variables })
@@ -140,7 +141,8 @@ impl SourceChoices {
         }
     }
 
-    /// Merges the flags, the connection and the variables, and lists the overruled variables.
+    /// Picks the connection, and drops the variables' addresses if a flag or that connection has
+    /// one. Then it merges the three, with the flags first, and lists the overruled variables.
     fn choose_broker(self, config: &Config) -> Result<ChosenSource> {
         let flags = self.flags;
         let mut variables = self.variables;

@@ -9,8 +9,9 @@ use crate::config::data_file;
 
 #[derive(clap::Args)]
 pub(crate) struct HistoryOption {
-    /// The file in which `watch` records what it sees [default: the connection's `history`, or a
-    /// file for each broker in ~/.local/share/unrouted]
+    /// The file in which `watch` and `serve` record events, drops and routes, so that you can look
+    /// at a past time [default: the connection's `history`, or a file for each broker in
+    /// ~/.local/share/unrouted]
     #[arg(long, env = "UNROUTED_HISTORY", value_name = "FILE")]
     history: Option<PathBuf>,
 }

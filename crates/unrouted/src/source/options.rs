@@ -18,7 +18,8 @@ use crate::render;
 pub(crate) struct SourceOptions {
     #[command(flatten)]
     choices: SourceChoices,
-    /// The file in which every write is recorded [default: the config file's `journal`, or
+    /// The file in which every write is recorded. It also holds the freezes, so a freeze stops only
+    /// those who use the same file [default: the config file's `journal`, or
     /// ~/.local/share/unrouted/journal.sqlite]
     #[arg(long, env = "UNROUTED_JOURNAL", value_name = "FILE")]
     journal: Option<PathBuf>,

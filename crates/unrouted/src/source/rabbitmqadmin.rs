@@ -44,9 +44,13 @@ fn find_section(text: &str, name: &str) -> Result<AdminSection> {
         Err(_) => ini_sections(text)?,
     };
     let Some(AdminSection(own_settings)) = sections.remove(name) else {
-        let present = list(sections.keys());
+        let present = if sections.is_empty() {
+            "no sections".to_owned()
+        } else {
+            list(sections.keys())
+        };
         bail!(
-            "there is no section {name:?}; it has {present}. Correct the name, or add that \
+            "there is no section {name:?}; the file has {present}. Correct the name, or add that \
              section"
         );
     };
@@ -129,7 +133,8 @@ impl AdminSection {
     }
 
     fn api_url(&self) -> Result<Url> {
-        let mut url = Url::parse(&self.address()).context("its address is not valid")?;
+        let mut url = Url::parse(&self.address()).context("the section's address is not valid \
+            (check base_uri, or hostname and port)")?;
         if let Some(prefix) = self.get(&["path_prefix"]) {
             url.set_path(prefix);
         }

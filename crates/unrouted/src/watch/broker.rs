@@ -6,6 +6,8 @@
 use unrouted_broker::{Broker, Poll, Progress, Stage};
 use unrouted_core::{Name, Snapshot};
 
+use crate::error_advice::with_library_advice;
+
 /// An error is the message for the operator. The watcher treats all failures alike.
 pub(crate) trait WatchedBroker {
     /// Whether a snapshot is read from the nodes, and not from the management API.
@@ -34,7 +36,8 @@ impl WatchedBroker for Broker {
     }
 
     async fn read_counters(&self) -> Result<Poll, String> {
-        self.counters().await.map_err(|error| error.to_string())
+        let counters = self.counters().await;
+        counters.map_err(|error| with_library_advice(&error))
     }
 
     async fn read_snapshot(
@@ -44,6 +47,6 @@ impl WatchedBroker for Broker {
     ) -> Result<Snapshot, String> {
         let observer = |progress: Progress| on_progress(progress.stage);
         let snapshot = self.snapshot(vhost, &observer).await;
-        snapshot.map_err(|error| error.to_string())
+        snapshot.map_err(|error| with_library_advice(&error))
     }
 }

@@ -114,9 +114,10 @@ pub(super) fn about_topology(now: i64, before: &Snapshot, after: &Snapshot) -> V
         && !after.may_be_cluster(old_cluster)
     {
         let message = format!(
-            "the address now leads to cluster {new_cluster}, and no longer to {old_cluster}. \
-             The findings of {old_cluster} stay open. Check the address. \
-             If the cluster was only renamed, restart the watcher"
+            "the address now leads to cluster {new_cluster}, and no longer to {old_cluster}. The \
+             findings of {old_cluster} stay open, because that cluster is no longer checked. \
+             Check where the address or port-forward leads. If the cluster was only renamed, \
+             restart the watcher"
         );
         return vec![Event::new(now, EventKind::Note, message)];
     }

@@ -176,7 +176,8 @@ impl OpenFinding {
 pub(super) struct OpenFindings(Vec<OpenFinding>);
 
 impl OpenFindings {
-    /// Takes in a check. Returns an event for each finding that has appeared or cleared.
+    /// Takes in a check. Returns an event for each finding that has appeared or cleared, and a note
+    /// if the history holds findings that this run does not look for.
     pub(super) fn observe(&mut self, check: &CheckContext<'_>) -> Vec<Event> {
         let now = check.now as i64;
         let mut found = BTreeMap::new();
@@ -253,6 +254,7 @@ impl OpenFindings {
             .collect()
     }
 
+    /// The open findings, without those that are only kept for a later run.
     fn watched(&self) -> impl Iterator<Item = &OpenFinding> {
         self.0.iter().filter(|open| !open.is_left_out)
     }

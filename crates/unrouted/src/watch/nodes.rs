@@ -72,6 +72,7 @@ impl KnownNode {
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct KnownNodes {
     known: Vec<KnownNode>,
+    /// The last time that any node stopped answering or restarted.
     latest: Option<NodeChange>,
 }
 
@@ -140,7 +141,7 @@ impl KnownNodes {
                 time: now,
                 is_restart: false,
             });
-            let what = "no longer answers";
+            let what = "no longer answers. Check that it is running and can be reached";
             events.push(node_event(now, EventKind::NodeLeft, &known.name, what));
         }
         events

@@ -14,10 +14,12 @@ use crate::source::{HistoryOption, Source, duration};
 
 #[derive(clap::Args)]
 pub(crate) struct WatchOptions {
-    /// The time between checks [default: 30s, or up to 5m if checks are expensive]
+    /// The time between checks. A shorter time finds a fault sooner, and puts more load on the
+    /// broker [default: 30s, or up to 5m if checks are expensive]
     #[arg(long, env = "UNROUTED_INTERVAL", value_name = "DURATION", value_parser = duration)]
     interval: Option<Duration>,
-    /// How long the history keeps what it has recorded
+    /// How far back you can look at events, drops and past routes. Older entries are deleted from
+    /// the history file
     #[arg(
         long,
         env = "UNROUTED_RETENTION",
@@ -26,8 +28,8 @@ pub(crate) struct WatchOptions {
         value_parser = humantime::parse_duration
     )]
     retention: Duration,
-    /// How many pairs of node and exchange get their own drop counter. Other drops are counted
-    /// without an exchange
+    /// Limits the size of the metrics: dropped messages are counted separately for this many pairs
+    /// of node and exchange. Further drops are still counted, but without their exchange
     #[arg(
         long,
         env = "UNROUTED_MAX_SERIES",

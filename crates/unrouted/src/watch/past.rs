@@ -100,7 +100,7 @@ impl Past {
             let first = self.load(first_span)?.explain(question, details);
             let reason = format!(
                 "The history does not go back to {}. This is the route at {}, when the history \
-                 begins.",
+                 begins. The route may have been different before.",
                 to_rfc3339(time),
                 to_rfc3339(first_span.since)
             );
@@ -179,6 +179,7 @@ fn between_checks(
     PastExplanation::not_observed(explanation, reason)
 }
 
+/// Whether the message reaches the same first queues in both, and the same queues after those.
 fn ends_alike(earlier: &Explanation, later: &Explanation) -> bool {
     let place = |next: &Onward| (next.vhost.clone(), next.queue.clone());
     let earlier_places = earlier.onward.iter().map(place);

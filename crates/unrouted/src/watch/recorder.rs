@@ -22,6 +22,7 @@ use super::events::Event;
 use super::findings::{OpenFinding, OpenFindings};
 use super::nodes::KnownNodes;
 use super::status::CheckedSnapshot;
+use crate::error_advice::with_library_advice;
 use crate::render;
 
 /// The names under which the history keeps what the next run continues from.
@@ -133,7 +134,8 @@ impl Recorder {
         self.report(result);
     }
 
-    /// Stores the check's snapshot, or extends the current state if the routing is the same.
+    /// Stores the check's snapshot, or extends the current state if the routing and the dead
+    /// bindings are the same. Now and then it also deletes what is older than the retention.
     pub(super) fn record_state(
         &mut self,
         checked: &Arc<CheckedSnapshot>,
@@ -182,7 +184,7 @@ impl Recorder {
 
     /// Remembers the result of a write. Of several failures in a row, only the first is printed.
     fn report(&mut self, result: Result<(), unrouted_broker::Error>) {
-        let failure = result.err().map(|error| error.to_string());
+        let failure = result.err().map(|error| with_library_advice(&error));
         match (&self.failure, &failure) {
             (None, Some(cause)) => {
                 warn!(%cause, "cannot write the history");

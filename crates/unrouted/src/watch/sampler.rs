@@ -11,7 +11,7 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 use tracing::{info, warn};
-use unrouted_broker::gate::{Bounds, Sampled, Stray};
+use unrouted_broker::gate::{Bounds, GateError, Sampled, Stray};
 use unrouted_core::explain::{Explainer, Hint, HintCause, Question};
 use unrouted_core::phrase::count;
 use unrouted_core::{Message, Name, Outcome, Snapshot};
@@ -20,7 +20,7 @@ use super::events::{Event, EventKind};
 use super::status::{WatchHandle, WatchStatus};
 use crate::source::{AuthorOptions, Source};
 use crate::unrouted_message::hints_for_unrouted;
-use crate::{clock, signals};
+use crate::{clock, error_advice, signals};
 
 /// A sample ends when it has seen this many messages.
 pub(crate) const MAX_MESSAGES: u64 = 10_000;
@@ -67,8 +67,8 @@ pub(crate) fn explain<'s>(
         let should_have_routed = explanation.outcome == Outcome::Routed;
         let mut hints = hints_for_unrouted(&explanation);
         if should_have_routed && hints.is_empty() {
-            let message = "The declared bindings route this key to a queue, so one of them may be \
-                           dead. Run `unrouted check` with node access, or `unrouted probe`.";
+            let message = "The declared bindings route this key to a queue, so one of them may \
+                be dead. Run `unrouted check` with --dist or --ctl, or `unrouted probe`.";
             hints.push(Hint::of(HintCause::DeclaredButDropped, message.into()));
         }
         keys.push(DroppedKey { stray, hints });
@@ -107,7 +107,9 @@ fn question_about<'q>(stray: &'q Stray, vhost: &'q Name) -> Question<'q> {
     }
 }
 
-/// Takes a sample whenever the watcher sees drops.
+/// First restores the tracing that an earlier sample may have left on. Then, whenever the watcher
+/// sees drops, it samples each vhost that has them, announces the dropped keys, and waits for
+/// [`PAUSE`].
 ///
 /// It returns when the process is interrupted, after it has switched tracing back as it was.
 pub(crate) async fn keep_sampling(
@@ -156,7 +158,7 @@ pub(crate) async fn keep_sampling(
                         announce(&dropped_key_event(&key, vhost, &sampled.node));
                     }
                 }
-                Err(error) => report_failure(format!("cannot sample vhost {vhost}: {error}")),
+                Err(error) => report_failure(cannot_sample(vhost, &error)),
             }
             if is_interrupted {
                 return Ok(());
@@ -167,6 +169,18 @@ pub(crate) async fn keep_sampling(
             () = &mut interruption => return Ok(()),
         }
     }
+}
+
+fn cannot_sample(vhost: &Name, error: &GateError) -> String {
+    // A refusal already holds its advice.
+    let advice = match error {
+        GateError::Failed(error) => format!("{} ", error_advice::for_error(error)),
+        _ => String::new(),
+    };
+    format!(
+        "cannot sample vhost {vhost}: {error}. {advice}If messages are still being lost in ten \
+         minutes, the watcher tries again"
+    )
 }
 
 /// Also requires a finished check, because explaining a key needs its snapshot.

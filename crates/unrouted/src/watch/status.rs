@@ -140,7 +140,10 @@ impl WatchStatus {
             return Err("the first check has not ended yet");
         };
         if self.fresh_until.is_some_and(|until| until < Instant::now()) {
-            return Err("the broker has stopped answering");
+            return Err(
+                "the broker has stopped answering, or answers much more slowly than before. Check \
+                 that it is running and can be reached",
+            );
         }
         Ok(checked)
     }

@@ -88,15 +88,17 @@ impl Tracker {
         self.status.subscribe()
     }
 
-    /// Counts a poll's drops, and writes them to the history and the status. A failed poll is
-    /// treated as one in which no node answered.
+    /// Notices changes of the nodes, counts a poll's drops, and writes both to the history and the
+    /// status. A failed poll is treated as one in which no node answered. A *note* says which drops
+    /// are not counted, and why.
     pub(super) fn add_poll(&mut self, counters: Result<Poll, String>) -> PollChanges {
         let precise_now = self.clock.precise_now();
         let now = precise_now as i64;
         let before = self.status.borrow().clone();
         let (reads, mut notes) = match counters {
             Ok(poll) => (poll.nodes, poll.notes),
-            Err(cause) => (Vec::new(), vec![format!("no drops are counted: {cause}")]),
+            Err(cause) => (Vec::new(), vec![format!("dropped messages cannot be counted now: \
+                {cause}")]),
         };
         if let Some(checked) = &before.checked {
             notes.extend(notes_on_unread_members(&checked.snapshot, &reads));
@@ -167,7 +169,9 @@ impl Tracker {
         snapshot
     }
 
-    /// Returns the events to announce.
+    /// Compares a check with the previous one: reachability, topology and findings. Then it writes
+    /// the events and the snapshot to the history, and updates the status. Returns the events to
+    /// announce. The first successful check also announces the open findings of earlier runs.
     pub(super) fn add_check(&mut self, attempt: CheckAttempt) -> Vec<Event> {
         let now = self.clock.now();
         let before = self.status.borrow().clone();

@@ -190,10 +190,13 @@ impl<B: WatchedBroker> Watcher<B> {
             .await
     }
 
+    /// Reads a snapshot, and measures its cost: the time until the broker's work is done. The cost
+    /// leaves out the *second look*, which waits and then asks again about possible faults.
     async fn read_snapshot(&self) -> TimedRead {
         let began = Instant::now();
         // The time until the last step that reads vhosts or routing tables.
         let reading_time = Mutex::new(None);
+        // The time until the second look began.
         let time_before_waiting = Mutex::new(None);
         let on_progress = |stage| {
             if stage == Stage::SecondLook {

@@ -26,11 +26,11 @@ const X_MATCH_MODES: [(&str, &str); 4] = [
     ("any", "any: one argument must match"),
     (
         "all-with-x",
-        "all-with-x: like all, and x- arguments count (from 3.10)",
+        "all-with-x: like all, but also compares x- headers (from 3.10)",
     ),
     (
         "any-with-x",
-        "any-with-x: like any, and x- arguments count (from 3.10)",
+        "any-with-x: like any, but also compares x- headers (from 3.10)",
     ),
 ];
 const MAX_SUGGESTED_QUEUES: usize = 500;
@@ -173,7 +173,8 @@ fn binding_key_hint(exchange_type: Option<ExchangeType>) -> &'static str {
             "A headers exchange ignores the key, and matches on the arguments below."
         }
         Some(ExchangeType::ConsistentHash) => {
-            "Enter a whole number. It is the destination's weight on the hash ring."
+            "Enter a whole number. It is the destination's weight: the higher it is, the larger \
+             the destination's share of the keys."
         }
         _ => fields::PLUGIN_KEY_HINT,
     }

@@ -18,7 +18,11 @@ pub(in crate::console) fn show(request: &PageRequest) -> PageResult {
     let guards = match &request.write_access {
         WriteAccess::Known(guards) => guards,
         WriteAccess::Recording => return Err(Problem::only_a_recording()),
-        WriteAccess::JournalFailed(error) => return Err(Problem::bad_request(error)),
+        WriteAccess::JournalFailed(error) => {
+            let advice = "The journal holds the freezes, so the console cannot freeze or thaw \
+                          without it. Show this message to the person who runs this console.";
+            return Err(Problem::bad_request(error).and(advice));
+        }
     };
     let (title, form) = match &guards.freeze {
         Some(freeze) => ("Thaw", thaw_form(request, freeze)),

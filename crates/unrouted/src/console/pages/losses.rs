@@ -98,9 +98,9 @@ fn live_rate(view: &VhostView) -> Markup {
         @if points.is_empty() {
             (widgets::empty(
                 "No rate",
-                "A rate needs two reads of counters that cover your vhosts. If no rate appears \
-                 in a few minutes, ask the person who runs this console to add --dist, --ctl or \
-                 --prometheus.",
+                "The console must read the broker's counts of dropped messages twice, for your \
+                 vhosts, before it can show a rate. If no rate appears in a few minutes, ask the \
+                 person who runs this console to add --dist, --ctl or --prometheus.",
             ))
         } @else {
             (chart::draw(&points))
@@ -108,7 +108,8 @@ fn live_rate(view: &VhostView) -> Markup {
         @if has_possible_replies(view) {
             p .muted {
                 "Some drops of the default exchange are left out, because they may be direct "
-                "replies that arrived."
+                "replies that arrived. The broker can count a reply over direct reply-to as \
+                 dropped although the requester got it."
             }
         }
         @for note in &status.notes {
@@ -200,8 +201,8 @@ pub(super) fn exchanges_card(view: &VhostView) -> Markup {
         "No check and no counter shows a loss in this vhost."
     } else {
         "No check shows a loss in this vhost. Dropped messages are not counted by exchange now. \
-         To count them, the console needs --dist, --ctl or --prometheus, and nodes that answer \
-         with their counters."
+         To count them, the console needs --dist, --ctl or --prometheus, and the nodes must be \
+         running. Ask the person who runs this console to check both."
     };
     html! {
         section #losing .card {

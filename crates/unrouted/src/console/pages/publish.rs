@@ -114,16 +114,18 @@ fn describe(outcome: &Outcome) -> Notice {
             "The broker accepted the message and did not return it. This does not prove that a \
              queue has it, or that a consumer got it.",
         ),
-        Outcome::Returned(_) => Notice::new(Tone::Bad, "Returned", not_routed()),
+        Outcome::Returned(_) => Notice::new(Tone::Bad, "Returned", not_routed())
+            .and("Check the key and the headers. \"Predicted route\" on this page may show why."),
         Outcome::Nacked(_) => Notice::new(
             Tone::Bad,
             "Refused",
             "The broker nacked the message, usually because a queue is full or its node is down. \
              Other queues that the message was routed to keep their copies. Check the queues \
-             before you publish again, because those others would get a duplicate.",
+             before you publish again, because a queue that has a copy would get a duplicate.",
         ),
         Outcome::ChannelError(_) => {
             Notice::new(Tone::Bad, "The broker closed the channel", not_routed())
+                .and("Fix the cause that this reply names, and then publish again.")
         }
         _ => Notice::new(Tone::Warning, "No answer", outcome.to_string()),
     }

@@ -116,7 +116,9 @@ fn dead_letters_card(view: &VhostView, queue: &Name) -> Markup {
                 Ok(None) => {
                     p {
                         "This queue has no dead-letter exchange. It drops messages that expire, "
-                        "are rejected, or are pushed out by a length limit."
+                        "are rejected, or are pushed out by a length limit. To keep them, set \
+                         dead-letter-exchange in a policy for this queue, and bind a queue to \
+                         that exchange."
                     }
                 }
                 Err(why) => {

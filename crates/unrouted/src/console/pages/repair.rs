@@ -62,7 +62,8 @@ fn form(view: &VhostView, plan: &Repaired) -> Markup {
         form .card.narrow method="post" action=(view.link("/repair")) {
             h2 { "Apply" }
             p {
-                "The console reads the broker again, and makes a new plan from that. The repair "
+                "The console reads the broker again and makes a new plan, so the steps can \
+                 differ from those above. The repair "
                 "continues if you close this tab. Your account needs the administrator tag."
             }
             (fields::reason(view, ReasonNeed::Required))
@@ -123,7 +124,8 @@ fn report(request: &PageRequest, repaired: &Repaired) -> Markup {
         }
         @for job in &repaired.remaining {
             @let title = format!("Exchange {} is not repaired", job.exchange);
-            (Notice::new(Tone::Bad, &title, job.remedy()))
+            @let next = if job.resumed { "Run the repair again to finish it." } else { "" };
+            (Notice::new(Tone::Bad, &title, job.remedy()).and(next))
         }
         @for gap in &repaired.gaps {
             (Notice::new(Tone::Warning, "Not examined", &gap.message))

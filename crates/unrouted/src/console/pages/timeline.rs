@@ -42,8 +42,8 @@ pub(in crate::console) fn show(request: &PageRequest) -> PageResult {
                     "With a live broker, this page shows when each fault came and went.",
                 ))
             } @else if rows.is_empty() {
-                (widgets::empty("No events", "Events appear when something changes. A search can \
-                    hide them."))
+                (widgets::empty("No events", "Events appear when something changes. If you have \
+                    entered a search, clear it to see all events."))
             }
             ol .timeline {
                 @for event in &rows {
@@ -85,7 +85,8 @@ fn hide_other_vhosts(event: &mut Value) {
         rule,
         Some(Rule::LinkDown | Rule::DeadEndLink | Rule::ShovelLoop)
     ) {
-        event["message"] = "a shovel or a federation link has a problem".into();
+        event["message"] = "a shovel or a federation link has a problem (the details are hidden \
+            here because they can name other vhosts; while it lasts, see the Findings page)".into();
     }
 }
 

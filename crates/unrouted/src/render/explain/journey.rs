@@ -18,6 +18,8 @@ const RUN_END: usize = 3;
 const MIN_LEFT_OUT: usize = 4;
 const MAX_LINES: usize = 60;
 
+/// Builds the tree from each step's parent, and writes it depth first, one run at a time. It stops
+/// after about [`MAX_LINES`] lines.
 pub(super) fn write(out: &mut dyn Write, explanation: &Explanation) -> io::Result<()> {
     let steps = &explanation.journey.steps;
     if steps.is_empty() {
@@ -68,6 +70,7 @@ pub(super) fn write(out: &mut dyn Write, explanation: &Explanation) -> io::Resul
     Ok(())
 }
 
+/// One line for each step. The middle of a long run becomes a single line that counts it.
 fn lines_of_run(steps: &[JourneyStep], run: &[&JourneyStep]) -> Vec<String> {
     let line = |step: &&JourneyStep| line_of(steps, step);
     if run.len() < RUN_START + MIN_LEFT_OUT + RUN_END {

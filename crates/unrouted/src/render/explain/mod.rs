@@ -1,7 +1,9 @@
 //! Writes an explanation as text: the verdict, the hints, and then the path of the message.
 //!
 //! A *hop* is one exchange on the path. A *departure* is the path on nodes whose routing tables
-//! differ from the declared bindings. A *foreign* queue is one in another vhost.
+//! differ from the declared bindings. A *foreign* queue is one in another vhost. The *journey* is
+//! where the message goes after its first queues, through dead letters, shovels and federation.
+//! The *intended* queue is the one that the user expects the message to reach.
 
 mod journey;
 mod risks;
@@ -50,12 +52,13 @@ fn routed_verdict(explanation: &Explanation, intended: Option<&Name>) -> Verdict
         }
         None => "a link takes the message".to_owned(),
     };
-    let but = format!("{goes_to}, but {}", journey.summary);
-    let goes_on = match intended {
+    let goes_to_but = format!("{goes_to}, but {}", journey.summary);
+    // `onward` lists the queues that the message reaches after its first ones.
+    let is_journey_relevant = match intended {
         Some(queue) => explanation.onward.iter().any(|next| next.queue == *queue),
         None => true,
     };
-    if goes_on
+    if is_journey_relevant
         && matches!(
             journey.outcome,
             JourneyOutcome::Arrives | JourneyOutcome::Leaves
@@ -68,7 +71,7 @@ fn routed_verdict(explanation: &Explanation, intended: Option<&Name>) -> Verdict
         JourneyOutcome::Dropped | JourneyOutcome::Blocked | JourneyOutcome::Undecided
     );
     if journey.outcome == JourneyOutcome::Misses {
-        Verdict::bad("Misses", but)
+        Verdict::bad("Misses", goes_to_but)
     } else if let Some(queue) = intended
         && journey.outcome == JourneyOutcome::Stays
         && explanation.reaches_intended == Some(false)
@@ -89,11 +92,11 @@ fn routed_verdict(explanation: &Explanation, intended: Option<&Name>) -> Verdict
     {
         verdict
     } else if journey.outcome == JourneyOutcome::Dropped {
-        Verdict::bad("Dropped", but)
+        Verdict::bad("Dropped", goes_to_but)
     } else if journey.outcome == JourneyOutcome::Blocked {
-        Verdict::bad("Blocked", but)
+        Verdict::bad("Blocked", goes_to_but)
     } else if journey.outcome == JourneyOutcome::Undecided {
-        Verdict::doubtful("Unknown", but)
+        Verdict::doubtful("Unknown", goes_to_but)
     } else if has_hint(explanation, HintCause::ResourceAlarm) {
         Verdict::doubtful(
             "Routed",

@@ -9,10 +9,10 @@ use unrouted_broker::gate::RefusalKind;
 pub(crate) fn for_refusal(kind: RefusalKind) -> Option<&'static str> {
     match kind {
         RefusalKind::Frozen => Some("When it is safe to write again, run `unrouted thaw`"),
-        RefusalKind::ReadOnly => {
-            Some("If you mean another broker, add a connection for it to the config file, and \
-                choose that with --connection")
-        }
+        RefusalKind::ReadOnly => Some(
+            "If you mean another broker, add a connection for it to the config file, and \
+                choose that with --connection",
+        ),
         RefusalKind::NeedsReason => Some("Give one with --reason"),
         RefusalKind::ExchangeInUse => Some("To delete it anyway, add --even-if-used"),
         RefusalKind::NeedsNodeAccess => Some("Add --dist or --ctl"),

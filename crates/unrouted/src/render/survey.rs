@@ -91,8 +91,10 @@ fn describe_share(share: &Share) -> String {
     // such a key, `all` says whether it is proved that there is none.
     let gets = &share.gets;
     match &share.misses {
-        Some(missed) if missed == gets => format!("gets {gets} only if it is published through \
-            certain nodes, because the nodes route it differently"),
+        Some(missed) if missed == gets => format!(
+            "gets {gets} only if it is published through \
+            certain nodes, because the nodes route it differently"
+        ),
         Some(missed) => format!("gets some of the keys: for example {gets}, but not {missed}"),
         None if share.all => "gets all of the keys".into(),
         None => format!("gets {gets}. It could not be decided whether it gets all of the keys"),

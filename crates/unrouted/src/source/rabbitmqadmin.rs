@@ -133,8 +133,10 @@ impl AdminSection {
     }
 
     fn api_url(&self) -> Result<Url> {
-        let mut url = Url::parse(&self.address()).context("the section's address is not valid \
-            (check base_uri, or hostname and port)")?;
+        let mut url = Url::parse(&self.address()).context(
+            "the section's address is not valid \
+            (check base_uri, or hostname and port)",
+        )?;
         if let Some(prefix) = self.get(&["path_prefix"]) {
             url.set_path(prefix);
         }

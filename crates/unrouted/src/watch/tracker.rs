@@ -97,8 +97,13 @@ impl Tracker {
         let before = self.status.borrow().clone();
         let (reads, mut notes) = match counters {
             Ok(poll) => (poll.nodes, poll.notes),
-            Err(cause) => (Vec::new(), vec![format!("dropped messages cannot be counted now: \
-                {cause}")]),
+            Err(cause) => (
+                Vec::new(),
+                vec![format!(
+                    "dropped messages cannot be counted now: \
+                {cause}"
+                )],
+            ),
         };
         if let Some(checked) = &before.checked {
             notes.extend(notes_on_unread_members(&checked.snapshot, &reads));

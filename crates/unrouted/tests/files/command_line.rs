@@ -140,7 +140,7 @@ fn a_connection_is_taken_from_either_kind_of_rabbitmqadmin_config() {
 
 #[test]
 fn a_mistake_in_rabbitmqadmins_config_is_named_without_quoting_a_password() {
-    check_with_rabbitmqadmin_config("[us]\nport = 1").says(&["no section \"eu\"; it has us"]);
+    check_with_rabbitmqadmin_config("[us]\nport = 1").says(&["no section \"eu\"; the file has us"]);
     let unclosed_quote = "[eu]\nhostname = \"h\"\npassword = \"hunter2";
     let ran = check_with_rabbitmqadmin_config(unclosed_quote).says(&["not valid TOML"]);
     assert!(!ran.stderr.contains("hunter2"));

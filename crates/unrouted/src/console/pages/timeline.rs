@@ -86,7 +86,8 @@ fn hide_other_vhosts(event: &mut Value) {
         Some(Rule::LinkDown | Rule::DeadEndLink | Rule::ShovelLoop)
     ) {
         event["message"] = "a shovel or a federation link has a problem (the details are hidden \
-            here because they can name other vhosts; while it lasts, see the Findings page)".into();
+            here because they can name other vhosts; while it lasts, see the Findings page)"
+            .into();
     }
 }
 

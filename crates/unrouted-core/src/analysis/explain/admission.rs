@@ -25,17 +25,18 @@ pub(crate) fn would_reject(router: &Router<'_>, name: &Name) -> Option<bool> {
     if is_unlimited || !settings.rejects_when_full()? {
         return Some(false);
     }
+    // A classic queue rejects the message that would take it over a limit (`will_overflow` in
+    // `rabbit_amqqueue_process`). A quorum queue rejects only once it is over (`is_over_limit` in
+    // `rabbit_fifo`). The message is taken to have a body of at least one byte.
+    let excess = u64::from(settings.is(QueueType::Quorum));
     let activity = router.vhost.clients.activity_of(name);
-    if let Some(bytes) = activity.and_then(|activity| activity.ready_bytes)
-        && settings
-            .max_bytes
-            .value()
-            .is_some_and(|limit| bytes > limit)
+    let bytes = activity.and_then(|activity| activity.ready_bytes);
+    if let Some(limit) = settings.max_bytes.value()
+        && bytes.unwrap_or(0) >= limit.saturating_add(excess)
     {
         return Some(true);
     }
-    // A quorum queue takes one message more than its limit.
-    let capacity = settings.max_length.value()? + u64::from(settings.is(QueueType::Quorum));
+    let capacity = settings.max_length.value()?.saturating_add(excess);
     // With no capacity, the queue is full even if its count of ready messages is not known.
     if capacity == 0 || queue.ready? >= capacity {
         return Some(true);

@@ -146,7 +146,7 @@ fn a_publisher_without_confirms_is_the_first_step_and_one_with_them_is_a_late_on
     assert_phrases(&steps("nothing", json!(["other"]))[0], &["No open channel"]);
     assert_phrases(
         &steps("nothing", Value::Null)[0],
-        &["in this vhost without them"],
+        &["in this vhost without them", "has just started"],
     );
 }
 
@@ -167,4 +167,93 @@ fn a_clients_name_cannot_write_to_the_terminal() {
         .exits(0)
         .says(&["[2J"])
         .never_says("\u{1b}");
+}
+
+#[test]
+fn a_standby_consumer_does_not_compete_and_the_active_one_is_named() {
+    let holding = |messages| {
+        let mut active = consumer("hung");
+        active["prefetch"] = json!(0);
+        let mut waiting = consumer("standby");
+        waiting["is_active"] = json!(false);
+        let run = explain(
+            &json!({"x-single-active-consumer": true}),
+            &json!({"ready": 0, "unacknowledged": messages}),
+            &json!({"consumers": [active, waiting]}),
+        );
+        run.json().exits(0).never_says("its own queue").value()
+    };
+    let phrases = ["\"hung\"", "holds 10 unacknowledged messages"];
+    assert_risk(&holding(10), "single-active-consumer", &phrases);
+    let idle = holding(0);
+    assert_eq!(idle["risks"], json!([]));
+    assert_phrases(
+        &idle["next_steps"][2],
+        &["Only the one on connection \"hung\""],
+    );
+}
+
+#[test]
+fn a_message_does_not_wait_in_a_queue_that_keeps_nothing() {
+    for setting in ["x-message-ttl", "x-max-length", "x-max-length-bytes"] {
+        let with_value = |value| {
+            let run = explain(
+                &json!({setting: value}),
+                &json!({}),
+                &json!({"consumers": []}),
+            );
+            run.args(["--queue", "q"]).json().value()
+        };
+        assert_risk(
+            &with_value(0),
+            "no-consumer",
+            &["does not let the message wait"],
+        );
+        assert_risk(&with_value(9), "no-consumer", &["the message waits there"]);
+    }
+}
+
+#[test]
+fn a_classic_queue_rejects_at_its_size_limit_and_a_quorum_queue_above_it() {
+    let holding = |kind, bytes| {
+        let activity = json!({
+            "queue": "q",
+            "published": 1,
+            "delivered": 0,
+            "delivered_without_ack": 0,
+            "redelivered": 0,
+            "acknowledged": 0,
+            "ready_bytes": bytes,
+        });
+        let arguments =
+            json!({"x-queue-type": kind, "x-max-length-bytes": 10, "x-overflow": "reject-publish"});
+        explain(
+            &arguments,
+            &json!({}),
+            &json!({"queue_activity": [activity]}),
+        )
+        .run()
+    };
+    holding("classic", 10)
+        .exits(1)
+        .says(&["REJECTED", "holds 10 bytes"]);
+    holding("classic", 9).exits(0).says(&["holds 9"]);
+    holding("quorum", 11)
+        .exits(1)
+        .says(&["REJECTED", "holds 11 bytes"]);
+    holding("quorum", 10).exits(0);
+}
+
+#[test]
+fn a_count_of_zero_is_not_called_unread() {
+    let channel = json!({
+        "connection": connection("meter"),
+        "assurance": "nothing",
+        "exchanges": [""],
+        "is_link": false,
+    });
+    let counted = with_clients(&json!({"publishers": [channel], "published_to_exchanges": []}));
+    assert_phrases(&counted["next_steps"][1], &["count is still 0"]);
+    let unread = with_clients(&json!({"publishers": [channel]}));
+    assert_phrases(&unread["next_steps"][1], &["No count was read"]);
 }

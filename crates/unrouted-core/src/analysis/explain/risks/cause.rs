@@ -11,7 +11,7 @@ pub enum RiskCause {
     QueueUnavailable,
     /// The queue is at its limit now, and rejects new messages or pushes out old ones.
     QueueFull,
-    /// Only one consumer gets messages, and it holds its whole prefetch or was not read.
+    /// Only one consumer gets messages, and it may be stuck or was not read.
     SingleActiveConsumer,
     /// Every consumer holds its whole prefetch, and messages wait.
     PrefetchFull,

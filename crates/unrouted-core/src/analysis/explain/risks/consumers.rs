@@ -3,23 +3,28 @@
 //! A consumer's *prefetch* is how many unacknowledged messages it may hold.
 
 use super::clients::{describe_connection, describe_consumers, one_of_each_service};
+use super::expiry::time_to_live;
 use super::reached_queue::ReachedQueue;
 use super::{Risk, RiskCause};
 use crate::model::clients::Consumer;
 use crate::model::phrase::{agree, count};
+use crate::model::queue_type::QueueType;
 use crate::routing::queue::names::SINGLE_ACTIVE_CONSUMER;
 
 pub(super) fn risks(queue: &ReachedQueue<'_, '_>) -> Vec<Risk> {
     if !queue.is_resting_place() || !queue.is_emptied_by_consumers() {
         return Vec::new();
     }
-    let stall = if queue.settings.single_active_consumer.value() == Some(true) {
-        single_active_consumer(queue)
+    let mut risks = Vec::new();
+    risks.extend(no_consumer(queue));
+    if queue.has_single_active_consumer() {
+        // The others are on standby. With a queue each, they would all process every message.
+        risks.extend(single_active_consumer(queue));
     } else {
-        full_prefetch(queue)
-    };
-    let risks = [no_consumer(queue), competing_services(queue), stall];
-    risks.into_iter().flatten().collect()
+        risks.extend(competing_services(queue));
+        risks.extend(full_prefetch(queue));
+    }
+    risks
 }
 
 /// Whether the user asks about a queue that is known to have no consumer. It is normal that some
@@ -35,12 +40,30 @@ fn no_consumer(queue: &ReachedQueue<'_, '_>) -> Option<Risk> {
     if !lacks_consumer(queue) {
         return None;
     }
+    if keeps_nothing(queue) {
+        let message = format!(
+            "Queue {} has no consumer, and a TTL or limit of 0 does not let the message wait there. \
+             Start its consumer before you publish, or raise that value.",
+            queue.label
+        );
+        return Some(queue.risk(RiskCause::NoConsumer, message));
+    }
     let message = format!(
         "Queue {} has no consumer, so the message waits there. Unless an application polls it with \
          basic.get, check that its consumer runs and uses this vhost and queue.",
         queue.label
     );
     Some(queue.risk(RiskCause::NoConsumer, message))
+}
+
+/// Whether the message leaves the queue at once if no consumer takes it.
+fn keeps_nothing(queue: &ReachedQueue<'_, '_>) -> bool {
+    let settings = &queue.settings;
+    let has_no_room =
+        settings.max_length.value() == Some(0) || settings.max_bytes.value() == Some(0);
+    // A quorum queue that rejects when full takes one message more than its limit.
+    let takes_one = settings.is(QueueType::Quorum) && settings.rejects_when_full() == Some(true);
+    time_to_live(queue).is_some_and(|ttl| ttl.ms == 0) || (has_no_room && !takes_one)
 }
 
 fn competing_services(queue: &ReachedQueue<'_, '_>) -> Option<Risk> {
@@ -83,9 +106,21 @@ fn single_active_consumer(queue: &ReachedQueue<'_, '_>) -> Option<Risk> {
     let [only] = active[..] else {
         return full_prefetch(queue);
     };
-    if !hold_whole_prefetch(queue, &active) {
+    let held = queue.queue.unacknowledged.unwrap_or(0) as usize;
+    let state = if hold_whole_prefetch(queue, &active) {
+        format!(
+            "It holds its whole prefetch of {} now, so the message waits until it acknowledges one",
+            count(only.prefetch as usize, "message")
+        )
+    } else if only.acks && only.prefetch == 0 && held > 0 {
+        format!(
+            "It has no prefetch limit of its own, and holds {} now. It gets this message too, \
+             even if it is stuck",
+            count(held, "unacknowledged message")
+        )
+    } else {
         return None;
-    }
+    };
     let others = match consumers.len() - 1 {
         0 => String::new(),
         waiting => format!(
@@ -95,11 +130,9 @@ fn single_active_consumer(queue: &ReachedQueue<'_, '_>) -> Option<Risk> {
         ),
     };
     let message = format!(
-        "{rule}: {} on {}. It holds its whole prefetch of {} now, so the message waits until it \
-         acknowledges one{others}. If that does not change, the consumer is stuck: restart it.",
+        "{rule}: {} on {}. {state}{others}. If it does not acknowledge soon, restart it.",
         only.tag,
         describe_connection(&only.connection),
-        count(only.prefetch as usize, "message"),
     );
     Some(queue.risk(RiskCause::SingleActiveConsumer, message))
 }

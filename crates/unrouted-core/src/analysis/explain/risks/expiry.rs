@@ -13,7 +13,7 @@ use crate::routing::queue::names::{EXPIRES, MAX_AGE, MAX_BYTES, TTL};
 
 /// How long the message may wait in one queue.
 pub(super) struct TimeToLive<'a> {
-    ms: u64,
+    pub(super) ms: u64,
     /// `None` if the message's own expiration decides.
     set_by: Option<SetBy<'a>>,
 }

@@ -95,16 +95,24 @@ fn capacity_risk(
     let effect = overflow_effect(queue, fate);
     if limit.is_reached {
         let evidence = counted_losses(queue).unwrap_or_default();
-        let message =
+        let mut message =
             format!("Queue {label} is at its limit of {description}, so {effect}{evidence}");
+        if let (RiskCause::SizeLimit, Some(bytes)) = (limit.cause, limit.used) {
+            message += &format!(" It holds {} now.", count(bytes as usize, "byte"));
+        }
         return queue.risk(RiskCause::QueueFull, message);
     }
     let holds = match limit.used {
         Some(used) => format!(", and holds {} now", with_commas(used as usize)),
         None => String::new(),
     };
-    let message =
-        format!("Queue {label} has a limit of {description}{holds}. When it is full, {effect}");
+    // A size limit can be passed by one large message, while the queue still has room.
+    let when = if limit.cause == RiskCause::SizeLimit && !queue.settings.is(QueueType::Quorum) {
+        "When a message does not fit"
+    } else {
+        "When it is full"
+    };
+    let message = format!("Queue {label} has a limit of {description}{holds}. {when}, {effect}");
     queue.risk(limit.cause, message)
 }
 

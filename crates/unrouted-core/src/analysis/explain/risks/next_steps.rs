@@ -138,13 +138,17 @@ fn sharing(queue: &ReachedQueue<'_, '_>) -> Option<String> {
     if applications.is_empty() {
         return Some("If several services share it, each message goes to only one of them.".into());
     }
+    if queue.has_single_active_consumer() && queue.consumer_count() > Some(1) {
+        let mut consumers = queue.consumers()?.iter();
+        let active = consumers.find(|consumer| consumer.is_active)?;
+        return Some(format!(
+            "Only the one on {} is active, with the tag {}. No other gets a message until it leaves.",
+            describe_connection(&active.connection),
+            active.tag
+        ));
+    }
     if applications.len() == 1 || one_of_each_service(&applications).len() > 1 {
         return None;
-    }
-    if queue.settings.single_active_consumer.value() == Some(true) {
-        let active = applications.iter().find(|consumer| consumer.is_active)?;
-        let who = describe_connection(&active.connection);
-        return Some(format!("Only the one on {who} is active."));
     }
     Some(format!(
         "The {} take turns. They seem to be replicas of one service. If they are different \

@@ -106,6 +106,11 @@ pub(super) fn confirms_step(exchange: &FirstExchange<'_>, details: &Details<'_>)
         .partition(|channel| channel.assurance == PublishAssurance::Nothing);
 
     if !unassured.is_empty() {
+        // The broker first reports a channel as it opens, which is before it can ask for confirms.
+        if unassured.iter().any(|channel| channel.exchanges.is_none()) {
+            doubt += " The management API can show a new channel without its confirms for some \
+                      seconds, so ask again if the publisher has just started.";
+        }
         let text = format!(
             "Check that the publisher waits for confirms. {} {place} without them: {}. Such a \
              publisher can exit with messages unsent and see no error.{doubt}",
@@ -162,7 +167,15 @@ pub(super) fn traffic_step(exchange: &FirstExchange<'_>) -> NextStep {
             );
             NextStep::new(Suspicion::Open, text)
         }
-        Some(0) | None => {
+        Some(0) => {
+            let text = format!(
+                "Check whether anything arrives at {label}, with `unrouted sample`. A channel has \
+                 published to it, but the broker's count is still 0. The count can be some seconds \
+                 late."
+            );
+            NextStep::new(Suspicion::Open, text)
+        }
+        None => {
             let text = format!(
                 "Check whether anything arrives at {label}, with `unrouted sample`. No count was \
                  read for it."

@@ -117,6 +117,10 @@ impl<'e, 'a> ReachedQueue<'e, 'a> {
         !self.settings.is(QueueType::Stream) && !self.settings.is(QueueType::MqttQos0)
     }
 
+    pub(super) fn has_single_active_consumer(&self) -> bool {
+        self.settings.single_active_consumer.value() == Some(true)
+    }
+
     /// The consumers, including those of links. `None` if they were not read.
     pub(super) fn consumers(&self) -> Option<&'a [Consumer]> {
         self.router().vhost.clients.consumers_of(&self.stay.queue)

@@ -49,21 +49,67 @@ pub(crate) fn is_typo(left: &[u8], right: &[u8]) -> bool {
         && similarity(&without_punctuation(left), &without_punctuation(right)) >= MIN_SIMILARITY
 }
 
-/// A stricter [`is_typo`], for where the two names must also mean the same. It rejects names with
-/// different numbers (`host1`, `host2`) and opposites (`locked`, `unlocked`). It also accepts two
-/// swapped letters in a word of three.
-pub(crate) fn is_slip(left: &[u8], right: &[u8]) -> bool {
+/// A stricter [`is_typo`], for a name that is worth pointing out. It rejects names with different
+/// numbers (`host1`, `host2`) and opposites (`locked`, `unlocked`). It also accepts two swapped
+/// letters in a word of three.
+pub(crate) fn is_near(left: &[u8], right: &[u8]) -> bool {
     (is_typo(left, right) || has_two_letters_swapped(left, right))
         && !has_other_number(left, right)
         && !is_opposite(left, right)
 }
 
+/// A stricter [`is_near`], for where one name replaces the other, so both must mean the same.
+///
+/// A *part* is what stands between punctuation. A long name does not make a difference in one part
+/// small, so `acme-a` is no slip for `acme-b`, nor for `acme`.
+pub(crate) fn is_slip(left: &[u8], right: &[u8]) -> bool {
+    const MAX_SHORT_PART: usize = 2;
+    if !is_near(left, right) || digits(left) != digits(right) {
+        return false;
+    }
+    let left = parts(left);
+    let right = parts(right);
+    if left.concat() == right.concat() {
+        return true;
+    }
+    if left.len() == right.len() {
+        return left.iter().zip(&right).all(|(left, right)| {
+            left == right
+                || (is_near(left.as_bytes(), right.as_bytes()) && start_alike(left, right))
+        });
+    }
+    let has_own_short_part = |own: &[String], other: &[String]| {
+        own.iter()
+            .any(|part| part.len() <= MAX_SHORT_PART && !other.contains(part))
+    };
+    start_alike(&left.concat(), &right.concat())
+        && !has_own_short_part(&left, &right)
+        && !has_own_short_part(&right, &left)
+}
+
+/// What stands between a name's punctuation, in lower case and without white space.
+fn parts(name: &[u8]) -> Vec<String> {
+    let text = String::from_utf8_lossy(name).to_lowercase();
+    text.split(|character: char| character.is_ascii_punctuation() || is_blank(character))
+        .filter(|part| !part.is_empty())
+        .map(str::to_owned)
+        .collect()
+}
+
+/// Whether two words have the same first letter, or their first two are swapped. People seldom
+/// mistype a first letter, and another one often makes another word: `hired`, `fired`.
+fn start_alike(left: &str, right: &str) -> bool {
+    let left: Vec<char> = left.chars().take(2).collect();
+    let right: Vec<char> = right.chars().take(2).collect();
+    left.first() == right.first() || left.iter().eq(right.iter().rev())
+}
+
+fn digits(name: &[u8]) -> Vec<u8> {
+    name.iter().copied().filter(u8::is_ascii_digit).collect()
+}
+
 /// Whether both names have digits, and those differ.
 pub(crate) fn has_other_number(left: &[u8], right: &[u8]) -> bool {
-    let digits = |name: &[u8]| -> Vec<u8> {
-        let bytes = name.iter().copied();
-        bytes.filter(u8::is_ascii_digit).collect()
-    };
     let left = digits(left);
     let right = digits(right);
     !left.is_empty() && !right.is_empty() && left != right

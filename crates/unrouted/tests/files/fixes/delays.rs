@@ -172,3 +172,52 @@ fn no_fix_takes_a_delayed_message_past_its_delayed_exchange() {
     assert!(fixes("").contains("publish to exchange \"amq.direct\""));
     assert!(!fixes("--header x-delay:int=5000").contains("publish to"));
 }
+
+#[test]
+fn a_message_with_its_own_expiration_is_not_sent_around_its_delay_queue() {
+    let to_mail = json!({"x-dead-letter-exchange": "work", "x-dead-letter-routing-key": "mail"});
+    let topology = json!([
+        ["x", "jobs", "direct"],
+        ["x", "work", "direct"],
+        ["q", "hold", to_mail],
+        ["b", "jobs", "hold", "later"],
+        ["b", "work", "mail", "mail"],
+    ]);
+    let ask = |options| Hints::for_miss(&topology, &format!("jobs --queue mail {options}"));
+    ask("--routing-key soon --expiration 5000")
+        .start_with("no-matching-binding", &["\"later\"", "skips the delay"])
+        .have_no_fix();
+    let misspelt = ask("--routing-key latr --expiration 5000");
+    assert_eq!(misspelt.fixes()[0], "publish with key \"later\"");
+    assert!(ask("--routing-key soon").fixes()[0].starts_with("bind queue \"mail\""));
+}
+
+#[test]
+fn a_misspelt_name_of_a_delay_queue_is_not_replaced_by_the_last_queues() {
+    let ask = |dead_letter_key, key| {
+        let delay = json!({
+            "x-message-ttl": 300,
+            "x-dead-letter-exchange": "",
+            "x-dead-letter-routing-key": dead_letter_key,
+        });
+        let topology = json!([["q", "retry", delay], ["q", "mail"], ["q", "other"]]);
+        Hints::for_miss(&topology, &format!(" --routing-key {key} --queue mail"))
+    };
+    assert_eq!(ask("mail", "rety").fixes(), ["publish with key \"retry\""]);
+    ask("other", "rety")
+        .start_with("like-named-queue", &["delay queue \"retry\""])
+        .have_no_fix();
+    assert_eq!(ask("mail", "mial").fixes(), ["publish with key \"mail\""]);
+}
+
+#[test]
+fn a_dead_letter_that_passes_several_exchanges_is_reported_where_it_stops() {
+    let after_two_seconds = format!("{}1.0.celry", "0.".repeat(26));
+    let phrases = [
+        "goes on to exchange \"celery_delayed_delivery\"",
+        "\"#.celery\"",
+    ];
+    celery(&after_two_seconds, "", 1).start_with("dead-letter-path", &phrases);
+    let at_the_last_step = celery(&delayed_key("celry"), "", 1);
+    assert!(!at_the_last_step.0[0].to_string().contains("goes on to"));
+}

@@ -2,8 +2,10 @@
 //!
 //! Topologies are in the short form of `crate::topology`.
 
+mod dead_letters;
 mod delays;
 mod likeness;
+mod meaning;
 
 use serde_json::Value;
 

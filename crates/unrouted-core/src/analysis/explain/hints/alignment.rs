@@ -6,7 +6,7 @@
 //! does to the key.
 
 use super::hint::MAX_DISTANCE;
-use crate::model::spelling::{is_slip, similarity};
+use crate::model::spelling::{is_near, similarity};
 use crate::routing::route::topic;
 
 /// The cost of adding a word to the key, or of dropping one.
@@ -116,7 +116,7 @@ impl<'a> Alignment<'a> {
             match *step {
                 WordStep::Same(_) => agreeing += 1.0,
                 WordStep::Wildcard(_) => agreeing += 0.25,
-                WordStep::Replace { given, wanted } if is_slip(given, wanted) => {
+                WordStep::Replace { given, wanted } if is_near(given, wanted) => {
                     let similarity = similarity(given, wanted);
                     agreeing += similarity;
                     disagreeing += 1.0 - similarity;

@@ -146,7 +146,8 @@ impl<'c, 'a> HintContext<'c, 'a> {
             let exchanges = self.upstream.iter();
             let exchanges = exchanges.map(|name| Destination::exchange((*name).clone()));
             let goals = std::iter::once(queue.clone()).chain(exchanges);
-            self.delay_index().places_before(self.router, goals)
+            self.delay_index()
+                .places_before(self.router, goals, self.details.expiration)
         })
     }
 

@@ -87,6 +87,36 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
     hints
 }
 
+/// Whether these hints, from [`hints`], show that the intended queue is a dead-letter queue of a
+/// queue that gets the message. A delay queue does not count, because the intent protects its delay.
+pub(super) fn is_only_way(context: &HintContext<'_, '_>, hints: &[Hint]) -> bool {
+    // A dead-letter exchange can be the one that is published to, and lead to every ordinary queue.
+    let mut hops = context.compared_hops();
+    let has_direct_way = hops.any(|hop| context.upstream.contains(hop.exchange));
+    let was_meant = |hint: &Hint| {
+        hint.rank == HintRank::SmallMistake
+            && !(has_direct_way && hint.is(HintCause::DeadLetterPath))
+    };
+    hints.iter().any(was_meant) && !context.intent().must_wait()
+}
+
+/// Takes from these hints what would send a healthy message straight to a dead-letter queue.
+pub(super) fn withhold_direct_ways(context: &HintContext<'_, '_>, hints: &mut [Hint]) {
+    let Some(intended) = &context.intended else {
+        return;
+    };
+    let advice = format!(
+        "The message already goes to a queue whose dead letters are meant for {intended}. A \
+         binding or key that leads straight there would mix healthy messages with the failed ones, \
+         so check the dead-letter settings instead."
+    );
+    for hint in hints {
+        if !hint.fixes.is_empty() || hint.rank == HintRank::EndOfRoute {
+            hint.advise_instead(&advice);
+        }
+    }
+}
+
 /// Whether the message expires in this queue, and at-least-once dead-lettering then keeps it.
 fn is_held(context: &HintContext<'_, '_>, queue: &Name) -> bool {
     let settings = context.router.queue_settings(queue);

@@ -10,7 +10,7 @@ use super::hint::{Fix, Hint, HintRank, MAX_DISTANCE};
 use super::lookups::neighbours;
 use super::reserved::Reservation;
 use crate::model::name::Name;
-use crate::model::spelling::{is_slip, is_typo, lowercase, similarity, without_blanks};
+use crate::model::spelling::{is_near, is_slip, is_typo, lowercase, similarity, without_blanks};
 use crate::model::topology::{Destination, ExchangeType};
 use crate::routing::route::{Message, topic};
 
@@ -40,21 +40,22 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
     let first_found = queues.keys().filter(|queue| is_typo(queue, &key));
     let mut candidates = neighbours(queues, &key);
     candidates.extend(first_found.take(MAX_QUEUES_TRIED));
+    candidates.extend(&context.intent().misspelt_delay_queue);
     candidates.sort();
     candidates.dedup();
     let mut similar = Vec::new();
     for queue in candidates {
-        if is_slip(queue, &key) {
+        if is_near(queue, &key) {
             similar.extend(similar_queue(context, &key, queue));
         }
     }
     // The names of several workers' queues can be equally similar, and then none is the fix.
-    similar.sort_by_key(|hint| hint.distance);
-    let is_tie = matches!(&similar[..], [first, second, ..] if first.distance == second.distance);
+    similar.sort_by_key(|hint| (hint.rank, hint.distance));
+    let is_tie = matches!(&similar[..], [first, second, ..]
+        if first.rank == second.rank && first.distance == second.distance);
     for (position, hint) in similar.iter_mut().enumerate() {
         if (is_tie || position > 0) && !hint.fixes.is_empty() {
-            hint.remove_fixes();
-            hint.message += " Check which queue the publisher means.";
+            hint.advise_instead("Check which queue the publisher means.");
         }
     }
     similar.truncate(MAX_QUEUES_SUGGESTED);
@@ -73,6 +74,12 @@ fn advice(context: &HintContext<'_, '_>, usual: &str) -> String {
         && let Some(reservation) = Reservation::of(context.router, queue)
     {
         return reservation.advice(queue);
+    }
+    if let Some(queue) = &context.intent().misspelt_delay_queue {
+        return format!(
+            "If the publisher means the delay queue {queue}, correct the key, and check where that \
+             queue sends its dead letters. Another queue's name as the key would skip the delay."
+        );
     }
     if context.intent().must_wait() {
         return "The message should wait in a delay queue first, so check where that queue sends \
@@ -132,7 +139,8 @@ fn similar_queue(context: &HintContext<'_, '_>, key: &Name, queue: &Name) -> Opt
     if is_reserved && context.intended.is_none() {
         return None;
     }
-    if !context.removes_miss(&context.with_key(queue), NO_CHANGE) {
+    let removes_miss = context.removes_miss(&context.with_key(queue), NO_CHANGE);
+    if !removes_miss && context.intent().misspelt_delay_queue.as_ref() != Some(queue) {
         return None;
     }
     let cause = if without_blanks(queue) == without_blanks(key) {
@@ -147,12 +155,20 @@ fn similar_queue(context: &HintContext<'_, '_>, key: &Name, queue: &Name) -> Opt
         HintCause::Case => "differs only in upper and lower case",
         _ => "is similar",
     };
-    let problem = format!(
+    let mut problem = format!(
         "There is no queue {key}, so no queue gets the message. {HOW_IT_ROUTES} The name of queue \
          {queue} {difference}."
     );
-    let fix = context.try_queue_name(queue);
-    let hint = Hint::new(HintRank::SmallMistake, cause, problem, [fix]);
+    if !removes_miss {
+        problem += " But even with that key, the message would not get from there to the intended \
+                    queue.";
+    }
+    let hint = if is_slip(queue, key) {
+        let fix = context.try_queue_name(queue);
+        Hint::new(HintRank::SmallMistake, cause, problem, [fix])
+    } else {
+        Hint::of(cause, problem).with_rank(HintRank::NearMiss)
+    };
     // A name that differs only in case or white space is likelier than one that is just similar.
     let mut distance = 0;
     if cause == HintCause::SimilarQueue {

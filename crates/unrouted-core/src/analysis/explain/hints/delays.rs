@@ -11,6 +11,7 @@ use super::fate::rests;
 use super::lookups::sources_of;
 use crate::analysis::explain::journey::{Ending, Itinerary, Stay, Via};
 use crate::model::name::Name;
+use crate::model::spelling::{is_near, similarity};
 use crate::model::topology::{Destination, ExchangeType};
 use crate::model::value::Value;
 use crate::routing::policy::DEAD_LETTER_EXCHANGE;
@@ -26,6 +27,8 @@ pub(in crate::analysis::explain) struct DelayIndex<'a> {
     idle_queues: HashMap<&'a Name, IdleQueue>,
     /// For each place, the places that are one wait before it.
     before: HashMap<Destination, BTreeSet<Destination>>,
+    /// The same for the waits that only a message with its own expiration has.
+    before_if_expiring: HashMap<Destination, BTreeSet<Destination>>,
     /// The exchanges from which some key leads to an idle queue with a TTL.
     before_a_delay: BTreeSet<&'a Name>,
 }
@@ -50,13 +53,15 @@ impl<'a> DelayIndex<'a> {
             .collect();
         let mut sources = BTreeSet::new();
         for (name, idle) in &index.idle_queues {
-            if !idle.has_ttl {
-                continue;
-            }
             let queue = Destination::queue((*name).clone());
-            let before = index.before.entry(idle.next.clone()).or_default();
+            let waits = if idle.has_ttl {
+                sources.extend(sources_of(router, &queue));
+                &mut index.before
+            } else {
+                &mut index.before_if_expiring
+            };
+            let before = waits.entry(idle.next.clone()).or_default();
             for source in sources_of(router, &queue) {
-                sources.insert(source);
                 before.insert(Destination::exchange(source.clone()));
             }
             if targets.contains(&queue) {
@@ -91,18 +96,33 @@ impl<'a> DelayIndex<'a> {
         (idle.has_ttl || expiration.is_some()).then_some(&idle.next)
     }
 
+    /// The delay queue whose name is most like this key, if one is near it.
+    pub(super) fn queue_named_like(&self, key: &[u8], expiration: Option<u64>) -> Option<&'a Name> {
+        let names = self.idle_queues.keys().copied();
+        names
+            .filter(|name| is_near(name, key) && self.place_after(name, expiration).is_some())
+            .max_by(|left, right| {
+                let by_likeness = similarity(left, key).total_cmp(&similarity(right, key));
+                by_likeness.then_with(|| right.cmp(left))
+            })
+    }
+
     /// The places from which some key leads to one of `goals` after a wait.
     pub(super) fn places_before(
         &self,
         router: &Router<'a>,
         goals: impl Iterator<Item = Destination>,
+        expiration: Option<u64>,
     ) -> BTreeSet<Destination> {
         let mut places = BTreeSet::new();
-        if self.before.is_empty() {
+        if self.is_empty() {
             return places;
         }
-        let one_wait_before =
-            |place: &Destination| self.before.get(place).into_iter().flatten().cloned();
+        let one_wait_before = |place: &Destination| {
+            let by_ttl = self.before.get(place);
+            let by_expiration = expiration.and(self.before_if_expiring.get(place));
+            by_ttl.into_iter().chain(by_expiration).flatten().cloned()
+        };
         let first = goals.flat_map(|goal| one_wait_before(&goal));
         let mut waiting: VecDeque<Destination> = first.take(MAX_PLACES).collect();
         while places.len() < MAX_PLACES

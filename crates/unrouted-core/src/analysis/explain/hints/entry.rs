@@ -18,7 +18,7 @@ use crate::analysis::explain::routes::describe_queues;
 use crate::analysis::explain::{Details, Explainer, Question};
 use crate::model::name::Name;
 use crate::model::phrase::{agree, named};
-use crate::model::spelling::{has_other_number, is_typo, similarity};
+use crate::model::spelling::{has_other_number, is_slip, is_typo, similarity};
 use crate::model::topology::Extent;
 use crate::model::value::Value;
 use crate::routing::route::PublishRefusal;
@@ -173,7 +173,8 @@ fn similar_exchange(
 ) -> Option<Hint> {
     // `orders.v1` is worth a look if `orders.v2` is missing, but it is for other messages.
     let mut fix = None;
-    if !has_other_number(given, similar) {
+    let is_same_with_affix = is_affixed(given, similar) && !has_other_number(given, similar);
+    if is_same_with_affix || is_slip(given, similar) {
         fix = context.try_exchange(similar);
     }
     if !context.router.may_have_exchange(given) {

@@ -9,7 +9,7 @@ use super::context::HintContext;
 use super::fixes::NO_CHANGE;
 use super::hint::{Fix, Hint, HintRank};
 use crate::model::name::Name;
-use crate::model::spelling::{is_slip, lowercase, without_blanks};
+use crate::model::spelling::{is_near, is_slip, lowercase, without_blanks};
 use crate::model::topology::{Binding, ExchangeType};
 use crate::model::value::{Table, Value};
 use crate::routing::route::headers::{XMatch, conditions, holds, skipped};
@@ -131,7 +131,7 @@ impl<'c> FailedCondition<'c> {
         let given = headers
             .iter()
             .find(|(given, _)| given == name)
-            .or_else(|| headers.iter().find(|(given, _)| is_slip(given, name)));
+            .or_else(|| headers.iter().find(|(given, _)| is_near(given, name)));
         let (rank, cause) = match given {
             None => (HintRank::NearMiss, HintCause::HeaderMissing),
             Some((given, _)) if given != name => (HintRank::SmallMistake, HintCause::HeaderName),

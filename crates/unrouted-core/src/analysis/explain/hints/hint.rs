@@ -20,9 +20,12 @@ pub struct Hint {
     /// Changes that each get the message to its queue.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub fixes: Vec<Fix>,
-    /// How many bytes at the end of `message` describe the fixes.
+    /// How many bytes at the end of `message` describe the fixes, or give the advice.
     #[serde(skip)]
-    fixes_length: usize,
+    ending_length: usize,
+    /// The general advice, which is shown only while the hint has no fix.
+    #[serde(skip)]
+    advice: Option<String>,
     /// Hints are sorted by rank, and then by distance.
     #[serde(skip)]
     pub(in crate::analysis::explain) rank: HintRank,
@@ -113,7 +116,8 @@ impl Hint {
             cause,
             message,
             fixes: Vec::new(),
-            fixes_length: 0,
+            ending_length: 0,
+            advice: None,
             rank: HintRank::Certain,
             distance: 0,
         }
@@ -139,7 +143,12 @@ impl Hint {
         if self.fixes.is_empty() {
             return &self.message;
         }
-        let end = self.message.len().saturating_sub(self.fixes_length);
+        self.problem()
+    }
+
+    /// The message without its fixes and its advice.
+    fn problem(&self) -> &str {
+        let end = self.message.len().saturating_sub(self.ending_length);
         self.message.get(..end).unwrap_or(&self.message)
     }
 
@@ -156,7 +165,7 @@ impl Hint {
         if !hint.fixes.is_empty() {
             let summaries: Vec<&str> = hint.fixes.iter().map(|fix| &*fix.summary).collect();
             let sentence = format!(" Fix: {}.", summaries.join(", or "));
-            hint.fixes_length = sentence.len();
+            hint.ending_length = sentence.len();
             hint.message += &sentence;
         }
         hint
@@ -173,15 +182,26 @@ impl Hint {
     /// Adds a sentence of general advice, unless the hint has a fix that is known to work.
     pub(in crate::analysis::explain) fn or_advice(mut self, advice: &str) -> Self {
         if self.fixes.is_empty() {
-            self.message = format!("{} {advice}", self.message);
+            self.advise_instead(advice);
+        } else {
+            self.advice = Some(advice.to_owned());
         }
         self
     }
 
-    pub(super) fn remove_fixes(&mut self) {
-        self.message = self.culprit().to_owned();
+    /// Puts this advice in place of the fixes, or of the earlier advice.
+    pub(in crate::analysis::explain) fn advise_instead(&mut self, advice: &str) {
+        let problem = self.problem();
+        let message = format!("{problem} {advice}");
+        self.ending_length = message.len() - problem.len();
+        self.message = message;
         self.fixes.clear();
-        self.fixes_length = 0;
+    }
+
+    /// Leaves out fixes that an earlier hint has too.
+    pub(super) fn remove_repeated_fixes(&mut self) {
+        let advice = self.advice.take();
+        self.advise_instead(advice.as_deref().unwrap_or("An earlier hint has the fix."));
     }
 
     /// Discards a guess that no working fix confirms.

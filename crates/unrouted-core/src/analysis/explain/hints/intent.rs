@@ -12,6 +12,8 @@ use super::delays::{delay_of_arrival, end_of_wait, is_held_back};
 use super::fate::Fate;
 use super::keys::nearest_binding;
 use crate::analysis::explain::journey::Itinerary;
+use crate::model::name::Name;
+use crate::model::spelling::{is_near, similarity};
 use crate::model::topology::Destination;
 use crate::routing::route::{Message, Route};
 
@@ -24,18 +26,23 @@ pub(super) struct Intent {
     least_delay_ms: u64,
     /// Whether a delayed-message exchange holds the message back.
     is_held_back: bool,
+    /// The delay queue whose name the key nearly is, if the default exchange finds no queue.
+    pub(super) misspelt_delay_queue: Option<Name>,
 }
 
 impl Intent {
     pub(super) fn of(context: &HintContext<'_, '_>) -> Self {
         let mut least_delay_ms = delay_today(context);
-        if least_delay_ms == 0 && misses_a_delay_queue(context) {
+        let misspelt_delay_queue = misspelt_delay_queue(context);
+        if least_delay_ms == 0 && (misspelt_delay_queue.is_some() || misses_a_delay_queue(context))
+        {
             least_delay_ms = ANY_DELAY_MS;
         }
         Self {
             today: Fate::of(context.itinerary),
             least_delay_ms,
             is_held_back: is_held_back(context.router, &context.message, context.route),
+            misspelt_delay_queue,
         }
     }
 
@@ -91,6 +98,34 @@ fn delay_today(context: &HintContext<'_, '_>) -> u64 {
         }
     }
     longest
+}
+
+fn misspelt_delay_queue(context: &HintContext<'_, '_>) -> Option<Name> {
+    if !context.message.exchange.is_empty() || !context.route.queues.is_empty() {
+        return None;
+    }
+    let key = context.message.routing_key;
+    let expiration = context.details.expiration;
+    let queue = context.delay_index().queue_named_like(key, expiration)?;
+    let is_likelier = |intended: &[u8]| {
+        *intended == queue[..] || similarity(intended, key) > similarity(queue, key)
+    };
+    let is_meant = match context.question.intended {
+        Some(intended) => !is_likelier(intended),
+        None => !has_likelier_queue(context, queue),
+    };
+    if !is_meant {
+        return None;
+    }
+    Some(queue.clone())
+}
+
+/// Whether the name of another queue is more like the key than that of `queue` is.
+fn has_likelier_queue(context: &HintContext<'_, '_>, queue: &Name) -> bool {
+    let key = context.message.routing_key;
+    let likeness = similarity(queue, key);
+    let mut names = context.router.vhost.queues.keys();
+    names.any(|name| is_near(name, key) && similarity(name, key) > likeness)
 }
 
 /// Whether the message was meant for a delay queue that it does not reach. Either its exchange has

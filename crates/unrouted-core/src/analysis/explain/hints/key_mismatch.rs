@@ -30,6 +30,8 @@ pub(super) struct KeyMismatch {
     pub(super) keys_to_publish: Vec<Vec<u8>>,
     /// Keys to bind with, the best first.
     pub(super) keys_to_bind: Vec<Vec<u8>>,
+    /// What to do if there is no fix, where the usual advice says too little.
+    pub(super) advice: Option<String>,
 }
 
 /// What the keys to publish with are worth.
@@ -105,6 +107,7 @@ impl<'k> KeyComparison<'k> {
             proposal: Proposal::Correction,
             keys_to_publish: Vec::new(),
             keys_to_bind: Vec::new(),
+            advice: None,
         }
     }
 
@@ -226,7 +229,14 @@ impl<'k> KeyComparison<'k> {
                 mismatch.keys_to_bind = vec![pattern, dotted_key];
             }
             Wildcards::Active => {
-                mismatch.keys_to_publish = vec![dotted_key, self.alignment.corrected_key()];
+                mismatch.keys_to_publish = vec![dotted_key];
+                // The alignment knows only dots, so it can lose a word behind another separator.
+                let corrected_key = self.alignment.corrected_key();
+                if without_punctuation(&corrected_key) == without_punctuation(self.key) {
+                    mismatch.keys_to_publish.push(corrected_key);
+                } else {
+                    mismatch.keys_to_bind = vec![self.key.to_vec()];
+                }
             }
             Wildcards::Literal => {
                 mismatch.keys_to_publish = vec![dotted_key, self.pattern.to_vec()]

@@ -251,6 +251,7 @@ fn hint(
               should get it needs a binding for it."
             .to_owned(),
     };
+    let advice = near.mismatch.advice.unwrap_or(advice);
     let fixes = [by_key, by_binding];
     Hint::new(near.mismatch.rank, near.mismatch.cause, problem, fixes)
         .with_distance(near.mismatch.distance)

@@ -95,7 +95,9 @@ fn mistakes(context: &HintContext<'_, '_>) -> Vec<Hint> {
     if context.succeeds(context.route) {
         return hints;
     }
-    hints.extend(dead_letters::hints(context));
+    let about_dead_letters = dead_letters::hints(context);
+    let is_for_dead_letters = dead_letters::is_only_way(context, &about_dead_letters);
+    hints.extend(about_dead_letters);
     // The message can get there as it is, so a second way would bring it twice.
     if context
         .itinerary
@@ -110,10 +112,13 @@ fn mistakes(context: &HintContext<'_, '_>) -> Vec<Hint> {
     at_first.extend(headers::hints(context));
     at_first.extend(super_streams::hints(context));
     at_first.extend(alternates::hints(context));
-    at_first.append(&mut hints);
     if !context.moves_towards_intended() {
         at_first.extend(stop::hints(context));
     }
+    if is_for_dead_letters {
+        dead_letters::withhold_direct_ways(context, &mut at_first);
+    }
+    at_first.append(&mut hints);
     at_first
 }
 
@@ -133,8 +138,8 @@ pub(super) fn keep_likeliest(hints: &mut Vec<Hint>) {
     for hint in hints {
         let known = seen_fixes.len();
         seen_fixes.extend(hint.fixes.iter().map(|fix| fix.summary.clone()));
-        if seen_fixes.len() == known {
-            hint.remove_fixes();
+        if seen_fixes.len() == known && !hint.fixes.is_empty() {
+            hint.remove_repeated_fixes();
         }
     }
 }

@@ -25,8 +25,8 @@ pub(super) fn as_amqp_pattern(pattern: &[u8], separators: &[u8]) -> Vec<u8> {
     words.join(&b'.')
 }
 
-/// Patterns that match more keys: one for each `*` changed to `#`, from the last `*` to the first,
-/// and then the pattern with `.#` added. So `*.*` gives `*.#`, `#.*` and `*.*.#`.
+/// Patterns that match more keys: one for each `*` changed to `#`, from the last `*` to the first.
+/// So `*.*` gives `*.#` and `#.*`.
 pub(super) fn wider_patterns(pattern: &[u8]) -> Vec<Vec<u8>> {
     let words: Vec<&[u8]> = topic::words(pattern).collect();
     let mut patterns = Vec::new();
@@ -37,7 +37,6 @@ pub(super) fn wider_patterns(pattern: &[u8]) -> Vec<Vec<u8>> {
             patterns.push(wider.join(&b'.'));
         }
     }
-    patterns.push([pattern, b".#"].concat());
     patterns
 }
 

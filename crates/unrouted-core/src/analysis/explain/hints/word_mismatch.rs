@@ -10,7 +10,7 @@ use super::key_mismatch::{KeyComparison, KeyMismatch, Proposal};
 use super::patterns::wider_patterns;
 use crate::model::name::Name;
 use crate::model::phrase::count;
-use crate::model::spelling::{is_slip, is_typo};
+use crate::model::spelling::{is_near, is_slip, is_typo};
 use crate::routing::route::topic;
 
 /// A key with more words to add or drop than this distance allows shares a word only by chance.
@@ -35,8 +35,7 @@ impl KeyComparison<'_> {
             return None;
         };
         // Any key is one word off `audit.#`, so without a shared word only a similar one counts.
-        let is_slip = is_slip(given, wanted);
-        if !self.alignment.shares_a_word() && !is_slip && !is_typo(given, wanted) {
+        if !self.alignment.shares_a_word() && !is_near(given, wanted) && !is_typo(given, wanted) {
             return None;
         }
         let reason = format!(
@@ -46,7 +45,7 @@ impl KeyComparison<'_> {
             Name::from(wanted)
         );
         let mut mismatch = self.word_mismatch(HintCause::OneWordOff, &reason);
-        if !is_slip {
+        if !is_slip(given, wanted) {
             mismatch.rank = HintRank::NearMiss;
             mismatch.proposal = Proposal::OtherMeaning;
         }
@@ -56,11 +55,13 @@ impl KeyComparison<'_> {
     /// The key matches if slips in several of its words are corrected.
     pub(super) fn several_typos(&self) -> Option<KeyMismatch> {
         let edits = self.alignment.edits();
-        let are_slips = edits.iter().all(|edit| match *edit {
-            WordStep::Replace { given, wanted } => is_slip(given, wanted),
-            _ => false,
-        });
-        if edits.len() < 2 || !are_slips {
+        let are_all = |is_alike: fn(&[u8], &[u8]) -> bool| {
+            edits.iter().all(|edit| match *edit {
+                WordStep::Replace { given, wanted } => is_alike(given, wanted),
+                _ => false,
+            })
+        };
+        if edits.len() < 2 || !are_all(is_near) {
             return None;
         }
         let reason = format!(
@@ -68,7 +69,12 @@ impl KeyComparison<'_> {
             count(edits.len(), "word"),
             Name::from(self.alignment.marked_key())
         );
-        Some(self.word_mismatch(HintCause::SimilarKey, &reason))
+        let mut mismatch = self.word_mismatch(HintCause::SimilarKey, &reason);
+        if !are_all(is_slip) {
+            mismatch.rank = HintRank::NearMiss;
+            mismatch.proposal = Proposal::OtherMeaning;
+        }
+        Some(mismatch)
     }
 
     /// The key has the words of a pattern without wildcards, in another order.
@@ -121,7 +127,10 @@ impl KeyComparison<'_> {
             mismatch.keys_to_bind = wider_patterns(self.pattern);
             mismatch.keys_to_bind.push(self.key.to_vec());
         }
-        if edits.contains(&WordStep::Add(b"*")) {
+        if self.changes_content(&edits) {
+            mismatch.proposal = Proposal::OtherMeaning;
+            mismatch.advice = Some(self.advice_for_other_words(cause));
+        } else if edits.contains(&WordStep::Add(b"*")) {
             mismatch.proposal = Proposal::Example;
         }
         // A stray dot, or one `*` that was taken for `#`, is a small mistake.
@@ -133,6 +142,46 @@ impl KeyComparison<'_> {
         }
         Some(mismatch)
     }
+
+    /// Whether the edits drop or invent a word that says something, such as `not` or `all`.
+    fn changes_content(&self, edits: &[WordStep<'_>]) -> bool {
+        let only_fills_places = edits
+            .iter()
+            .all(|edit| matches!(edit, WordStep::Add(b"*" | b"")));
+        !only_fills_places && content(self.key) != content(&self.alignment.corrected_key())
+    }
+
+    /// Only the user knows whether the key means the same with other words, so this is no fix.
+    fn advice_for_other_words(&self, cause: HintCause) -> String {
+        let change = if cause == HintCause::TooManyWords {
+            "Shorten the key"
+        } else {
+            "Add to the key"
+        };
+        let mut advice = format!(
+            "{change} only if it then means the same, because the consumers will treat it like \
+             the other messages of that binding. Otherwise the queue that should get it needs a \
+             binding for this key."
+        );
+        let mut wider = wider_patterns(self.pattern).into_iter();
+        if cause == HintCause::TooManyWords
+            && self.wildcards == Wildcards::Active
+            && let Some(pattern) = wider.find(|pattern| topic::matches(pattern, self.key))
+        {
+            advice += &format!(
+                " If `*` stands for a value that can contain dots, bind with key {}.",
+                Name::from(pattern)
+            );
+        }
+        advice
+    }
+}
+
+/// A key's words, without the empty and the doubled ones. A number can stand twice on purpose.
+fn content(key: &[u8]) -> Vec<&[u8]> {
+    let mut words: Vec<&[u8]> = topic::words(key).filter(|word| !word.is_empty()).collect();
+    words.dedup_by(|next, word| next == word && !word.iter().any(u8::is_ascii_digit));
+    words
 }
 
 fn sorted_words(key: &[u8]) -> Vec<&[u8]> {

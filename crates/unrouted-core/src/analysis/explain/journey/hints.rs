@@ -8,12 +8,14 @@
 
 use super::event::{Chance, Event, EventKind, Reason};
 use super::link::{Link, LinkKind};
+use super::spread::route;
 use super::steps::{Ending, JourneyOutcome};
-use super::walk::{Goal, Walk};
+use super::walk::{Goal, Walk, sender_of};
 use crate::analysis::explain::hints::{Hint, HintCause, HintRank};
 use crate::model::name::Name;
 use crate::model::phrase::{list, sentence};
 use crate::model::topology::{Destination, ExchangeType};
+use crate::routing::route::DECLARED;
 
 /// Only a few hints are shown, and a journey can have thousands of ends.
 const MAX_EVENTS_WITH_HINTS: usize = 20;
@@ -84,7 +86,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         let mut problem = sentence(&self.describe_alone(event));
         let mut fixes = Vec::new();
         if matches!(reason, Reason::NoMatch) {
-            problem += &describe_bindings(event);
+            problem += &describe_dead_end(event);
             fixes = self.fixes(event);
         }
         Some(Hint::new(rank, cause, problem, fixes).or_advice(advice))
@@ -122,7 +124,7 @@ impl<'e, 'a> Walk<'e, 'a> {
             sentence(&self.describe_alone(event)),
             self.describe_goal(goal),
             event.traveller.message.key,
-            describe_bindings(event),
+            describe_bindings(event, &event.traveller.message.exchange),
         );
         // The shovel was probably meant for the queue only if its exchange is bound to that.
         let rank = if self.keys_to_goal(event).is_empty() && event.place.is(self.home) {
@@ -239,11 +241,23 @@ fn cause_and_advice(event: &Event<'_, '_>, reason: &Reason<'_>) -> (HintCause, &
     }
 }
 
-/// A sentence about the keys that the exchange of a move binds, starting with a space.
-fn describe_bindings(event: &Event<'_, '_>) -> String {
+/// Sentences about the exchange at which a move matches no binding, starting with a space.
+fn describe_dead_end(event: &Event<'_, '_>) -> String {
+    let message = event.traveller.message.as_message();
+    let route = route(event.place, &message, sender_of(event), &DECLARED);
+    let first_without_match = route.hops.iter().find(|hop| hop.matched.is_empty());
+    match first_without_match.map(|hop| hop.exchange) {
+        Some(last) if last[..] != *message.exchange => format!(
+            " It goes on to exchange {last}, and stops there.{}",
+            describe_bindings(event, last)
+        ),
+        _ => describe_bindings(event, &event.traveller.message.exchange),
+    }
+}
+
+/// A sentence about the keys that an exchange binds, starting with a space.
+fn describe_bindings(event: &Event<'_, '_>, exchange: &Name) -> String {
     let router = &event.place.prepared.router;
-    let message = &event.traveller.message;
-    let exchange = &message.exchange;
     let kind = router.kind(exchange);
     if exchange.is_empty() {
         return String::new();

@@ -241,6 +241,7 @@ fn closed_ways_in() -> Vec<Run> {
         by("all", "stomp", "/topic/site7/x"),
         by("all", "stomp", "/topic/site7%2Ex"),
         by("all", "amqp10", "/queues/plain"),
+        json!({"protocol": "stomp", "address": "/topic/site7", "headers": {"expiration": "1h"}}),
     ];
     let mut snapshot = crate::way_in::snapshot();
     snapshot["protocols"]["has_amqp10"] = json!(false);

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{add, definitions, explain, publish_to, snapshot};
+use crate::support::Ran;
 
 fn on_version(version: &str) -> Value {
     let mut source = definitions();
@@ -246,4 +247,36 @@ fn a_subscription_is_shown_as_its_client_wrote_it() {
     ran.exits(1).says(&[&format!("{shown} does not match")]);
     let ran = explain(&source, "--exchange amq.topic --routing-key site7").json();
     assert!(ran.value()["way_in"].is_null());
+}
+
+fn send_with_header(header: &str) -> Ran {
+    let send = publish_to(&definitions(), "stomp", "/amq/queue/plain");
+    send.args(["--header", header]).run()
+}
+
+#[test]
+fn a_stomp_header_that_must_be_a_number_is_checked() {
+    for header in [
+        "expiration=abc",
+        "expiration=",
+        "expiration=-1",
+        "expiration=315360000001",
+        "priority=high",
+        "timestamp=1.5",
+    ] {
+        let phrases = ["REFUSED", "[invalid-header]", "ERROR frame"];
+        send_with_header(header).exits(1).says(&phrases);
+    }
+    for header in ["expiration=+5000", "priority=300", "timestamp=-1"] {
+        send_with_header(header).exits(0);
+    }
+}
+
+#[test]
+fn a_stomp_client_is_told_to_remove_its_cc_header() {
+    send_with_header("CC=plain")
+        .exits(1)
+        .says(&["remove the header"])
+        .never_says("add a binding");
+    send_with_header("cc=plain").exits(0);
 }

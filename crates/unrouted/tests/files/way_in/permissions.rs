@@ -145,3 +145,27 @@ fn a_result_that_depends_on_an_unread_version_is_not_known() {
     publish_as(&source, "a.b", "amq.topic", "users.in.aXb").exits(3);
     publish_as(&source, "a.b", "amq.topic", "users.in.a.b").exits(0);
 }
+
+#[test]
+fn a_pattern_is_evaluated_only_if_the_brokers_erlang_cannot_change_the_answer() {
+    for (pattern, key, exit) in [
+        (r"^site7\.a{,2}$", "site7.a", 3),
+        (r"^site7\.\d{1, 2}$", "site7.1", 3),
+        (r"^site7\.\d{1,2}$", "site7.1", 0),
+        (r"^site7\.a\{,2}$", "site7.a{,2}", 0),
+        (r"^[\w-.]+$", "site7.a-b", 0),
+        (r"^[\w-.]+$", "site7.a+b", 1),
+    ] {
+        let mut source = definitions();
+        set_write_pattern(&mut source, "topic_permissions", "fixed-sensor", pattern);
+        publish_as(&source, "fixed-sensor", "amq.topic", key).exits(exit);
+    }
+}
+
+#[test]
+fn a_misspelt_exchange_is_not_added_to_the_write_pattern() {
+    publish_as(&definitions(), "orders-only", "ordrs", "new")
+        .exits(1)
+        .says(&["check its name", "publish to exchange \"orders\""])
+        .never_says("^ordrs$");
+}

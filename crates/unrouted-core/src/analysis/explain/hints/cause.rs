@@ -149,6 +149,8 @@ hint_causes! {
     TopicPermission = "topic-permission",
     /// The broker does not accept the client's address.
     InvalidAddress = "invalid-address",
+    /// A STOMP header that becomes a property has a value which that property cannot have.
+    InvalidHeader = "invalid-header",
     /// The client's address means something else than it seems to.
     AddressTranslation = "address-translation",
     /// The message is dropped after it has left its first queue, or together with that queue.

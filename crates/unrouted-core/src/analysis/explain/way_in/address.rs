@@ -34,6 +34,8 @@ pub(super) struct Translated {
     pub(super) frame_headers: Table,
     /// The expiration that a header sets.
     pub(super) expiration: Option<u64>,
+    /// For each header that the broker refuses, sentences that say why and what to do.
+    pub(super) invalid_headers: Vec<String>,
     pub(super) queue_use: QueueUse,
     pub(super) notes: Vec<String>,
     /// Why the address may mean something else than the user thinks. It is told only for a miss.

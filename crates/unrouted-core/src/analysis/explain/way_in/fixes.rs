@@ -2,8 +2,8 @@
 
 use super::address::Client;
 use super::permissions;
-use crate::analysis::explain::hints::{Fix, Hint};
-use crate::analysis::explain::{Details, Explainer, Question};
+use crate::analysis::explain::hints::{Fix, Hint, HintCause};
+use crate::analysis::explain::{ClientProtocol, Details, Explainer, Question};
 use crate::model::value::Table;
 use crate::routing::route::Message;
 
@@ -18,18 +18,39 @@ pub(super) fn adapt(
     if details.address.is_none() && details.user.is_none() {
         return;
     }
+    let is_stomp = matches!(details.address, Some((ClientProtocol::Stomp, _)));
     for hint in hints {
-        if !hint.fixes.is_empty()
-            && let Some(cause) = hint.kind()
-        {
+        let Some(cause) = hint.kind() else {
+            continue;
+        };
+        if cause == HintCause::CopyHeader && is_stomp {
+            hint.advise_instead(
+                "STOMP cannot send an array, so remove the header. To reach more keys, send the \
+                 message once for each.",
+            );
+        } else if !hint.fixes.is_empty() {
             let fixes = hint.fixes.iter();
             let adapted = fixes.map(|fix| adapt_fix(explainer, question, details, fix.clone()));
             *hint = Hint::new(hint.rank, cause, hint.culprit().to_owned(), adapted)
                 .with_distance(hint.distance)
-                .or_advice(
-                    "The client's protocol cannot send a message that would match, so add \
-                            a binding that matches the message as it is.",
-                );
+                .or_advice(advice_without_fix(cause));
+        }
+    }
+}
+
+/// What to do if the client's protocol can send none of a hint's fixes.
+fn advice_without_fix(cause: HintCause) -> &'static str {
+    match cause {
+        HintCause::CopyHeader => {
+            "The client's protocol cannot send that array, so remove the header."
+        }
+        HintCause::AmqDefault | HintCause::InternalExchange | HintCause::SimilarExchange => {
+            "The client's protocol cannot name the other exchange, so check which exchange the \
+             settings of its plugin give."
+        }
+        _ => {
+            "The client's protocol cannot send a message that would match, so add a binding that \
+             matches the message as it is."
         }
     }
 }

@@ -78,6 +78,9 @@ fn explain_translated(
         let queue = named_queue::examine(explainer, question, translated);
         way_in.notes.extend(queue.note);
         obstacles.extend(queue.obstacle);
+        for message in &translated.invalid_headers {
+            obstacles.push(Obstacle::Refusal(HintCause::InvalidHeader, message.clone()));
+        }
         with_new_queue = queue.snapshot_after;
     }
     let mut explanation = match &with_new_queue {

@@ -11,8 +11,46 @@ pub(super) fn matches(pattern: &[u8], name: &[u8]) -> Option<bool> {
     if pattern.is_empty() {
         return Some(name.is_empty());
     }
-    let regex = Regex::new(str::from_utf8(pattern).ok()?).ok()?;
+    let pattern = str::from_utf8(pattern).ok()?;
+    if has_loose_quantifier(pattern) {
+        return None;
+    }
+    let regex = match Regex::new(pattern) {
+        Ok(regex) => regex,
+        Err(_) => Regex::new(&with_literal_hyphens(pattern)?).ok()?,
+    };
     regex.is_match(name).ok()
+}
+
+/// Whether the pattern has braces such as `{,2}` or `{1, 2}`. They are a quantifier from PCRE2 10.43,
+/// and plain text in the PCRE of Erlang 27 and older. The broker's Erlang is not known here.
+fn has_loose_quantifier(pattern: &str) -> bool {
+    let unescaped = pattern.replace(r"\\", "_").replace(r"\{", "_");
+    unescaped.split('{').skip(1).any(|rest| {
+        let Some((inside, _)) = rest.split_once('}') else {
+            return false;
+        };
+        let is_allowed = |character: char| matches!(character, '0'..='9' | ',' | ' ' | '\t');
+        inside.chars().all(is_allowed)
+            && inside.contains(|character: char| character.is_ascii_digit())
+            && (inside.starts_with(',') || inside.contains([' ', '\t']))
+    })
+}
+
+/// Escapes each hyphen that follows a class, as in `[\w-.]`. PCRE2 refuses that pattern, so a broker
+/// that has accepted it runs the older PCRE, which takes the hyphen literally.
+fn with_literal_hyphens(pattern: &str) -> Option<String> {
+    // After `\Q`, a backslash is plain text.
+    if pattern.contains(r"\Q") {
+        return None;
+    }
+    let mut parts: Vec<String> = pattern.split(r"\\").map(str::to_owned).collect();
+    for part in &mut parts {
+        for class in ['w', 'W', 'd', 'D', 's', 'S'] {
+            *part = part.replace(&format!(r"\{class}-"), &format!(r"\{class}\-"));
+        }
+    }
+    Some(parts.join(r"\\"))
 }
 
 /// A pattern that matches this text literally.

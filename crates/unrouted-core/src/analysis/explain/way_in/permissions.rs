@@ -46,7 +46,12 @@ pub(super) fn check(
             if let Some(queue) = declared_queue {
                 checked.check_configure(permission, queue);
             }
-            checked.check_write(permission, &exchange);
+            let given = question.message.exchange;
+            if given.is_empty() || prepared.router.may_have_exchange(given) {
+                checked.check_write(permission, &exchange);
+            } else {
+                checked.check_write_to_missing(permission, &exchange);
+            }
             topic_permission::check(
                 explainer.snapshot,
                 prepared,
@@ -163,6 +168,21 @@ impl CheckedPermissions {
             default_exchange_warning(exchange)
         );
         self.refuse(HintCause::WritePermission, message);
+    }
+
+    /// The broker checks the permission first. But a wider pattern would not cure a misspelt name.
+    fn check_write_to_missing(&mut self, permission: &UserPermission, exchange: &Name) {
+        let pattern = &permission.write;
+        if self.match_name("write", pattern, "exchange", exchange) == Some(false) {
+            let message = format!(
+                "User {} has the write pattern {}, and exchange {exchange} does not match it. There \
+                 is no such exchange either, so check its name in the publisher first. If the name \
+                 is right, declare the exchange and add it to the pattern.",
+                self.user,
+                quoted(pattern)
+            );
+            self.refuse(HintCause::WritePermission, message);
+        }
     }
 
     /// Matches the name of an exchange or a queue, and records the result.

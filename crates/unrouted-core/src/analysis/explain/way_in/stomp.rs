@@ -24,6 +24,9 @@ const PROPERTY_HEADERS: [&str; 13] = [
     "user-id",
 ];
 
+/// Ten years (`check_expiry` in `rabbit_misc`).
+const MAX_EXPIRATION_MS: u64 = 315_360_000_000;
+
 pub(super) fn translate(client: &Client<'_>, given: &Table) -> Result<Translated, Obstacle> {
     if client.settings.is_some_and(|it| it.stomp.is_none()) {
         return Err(plugin_is_off("rabbitmq_stomp"));
@@ -94,8 +97,7 @@ fn add_headers(given: &Table, translated: &mut Translated) {
                     boolean in a binding. Use strings in headers bindings.";
         translated.notes.push(note.into());
     }
-    let expiration = strings.get("expiration").and_then(|value| value.as_text());
-    translated.expiration = expiration.and_then(|text| text.lossy().parse().ok());
+    read_numbers(&strings, translated);
     translated.headers = without(&strings, &PROPERTY_HEADERS);
     for name in PROPERTY_HEADERS {
         if strings.get(name).is_some() {
@@ -106,4 +108,39 @@ fn add_headers(given: &Table, translated: &mut Translated) {
         }
     }
     translated.frame_headers = strings;
+}
+
+/// Reads the headers that must be numbers. The broker answers any other value with ERROR.
+fn read_numbers(headers: &Table, translated: &mut Translated) {
+    let value_of = |name: &str| headers.get(name)?.as_text();
+    let mut refuse = |name: &str, value: &Name, wanted: &str| {
+        translated.invalid_headers.push(format!(
+            "The STOMP header {name} is {value}, but the broker accepts only {wanted}. Correct the \
+             value, or leave the header out."
+        ));
+    };
+    for name in ["priority", "timestamp"] {
+        if let Some(value) = value_of(name)
+            && !is_integer(value.lossy().trim_matches(' '))
+        {
+            refuse(name, value, "a whole number");
+        }
+    }
+    let Some(value) = value_of("expiration") else {
+        return;
+    };
+    let number = value.lossy().parse::<i64>().ok();
+    match number.and_then(|number| u64::try_from(number).ok()) {
+        Some(ms) if ms <= MAX_EXPIRATION_MS => translated.expiration = Some(ms),
+        _ => {
+            let wanted = "a whole number of milliseconds, from 0 to ten years";
+            refuse("expiration", value, wanted);
+        }
+    }
+}
+
+/// Erlang's integers have no largest value, so this does not parse the text.
+fn is_integer(text: &str) -> bool {
+    let digits = text.strip_prefix(['+', '-']).unwrap_or(text);
+    !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())
 }

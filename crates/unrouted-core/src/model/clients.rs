@@ -111,7 +111,7 @@ pub(crate) enum PublishAssurance {
     Transaction,
 }
 
-/// What the management plugin has counted for one queue.
+/// What the management plugin has counted for one queue. Node access gives only `ready_bytes`.
 ///
 /// The counts are a few seconds late, and start again when a node does. They cover only what
 /// passes an AMQP 0-9-1 channel, so a dead letter that enters the queue is not in `published`.

@@ -1,10 +1,12 @@
-%% Reads this node's connections, channels, consumers and publishers. Changes nothing.
+%% Reads this node's connections, channels, consumers and publishers, and how many bytes wait in its
+%% queues. Changes nothing.
 %%
 %% A consumer is listed on its queue's node, and its channel can be on another. So the rows name
 %% each other by pid, and the client joins them.
 %%
 %% Given: what prelude.erl defines.
-%% Sends: `client_connections`, `client_channels`, `client_consumers`, `client_publishers`.
+%% Sends: `client_connections`, `client_channels`, `client_consumers`, `client_publishers`,
+%%        `ready_bytes`.
 %%        A list that could not be read, or is too long, is the atom `unread`.
 
 MostRows = 50000,
@@ -84,6 +86,16 @@ SendTable(client_consumers, consumer_created, fun(Row) ->
     {Queue, Channel, Tag} = element(1, Row),
     {Queue, Channel, Tag, element(3, Row), element(4, Row), element(5, Row)}
 end),
+
+%% A row is {Queue, Facts, IsDeleted}. Empty queues are left out.
+TableExists(queue_metrics) andalso
+    ScanTable(queue_metrics, [{{'$1', '$2', 0}, [], [{{'$1', '$2'}}]}], fun(Rows) ->
+        SendList(ready_bytes, fun() ->
+            [{Queue, Bytes} || {Queue, Facts} <- Rows,
+                               Bytes <- [Get(message_bytes_ready, Facts)],
+                               is_integer(Bytes), Bytes > 0]
+        end)
+    end),
 
 %% A row starts with {Channel, Exchange}. Without `fine` statistics, the broker counts no publish.
 case application:get_env(rabbit, collect_statistics, none) of

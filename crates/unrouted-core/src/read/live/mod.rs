@@ -14,6 +14,7 @@ pub(crate) mod fake_cluster;
 #[cfg(test)]
 mod link_tests;
 mod links;
+mod queue_sizes;
 mod reading;
 
 pub use counting::Counting;

@@ -138,6 +138,7 @@ impl Reading {
                     self.add_queue_count(page.tag, row)?;
                 }
             }
+            super::queue_sizes::TAG => super::queue_sizes::handle(page, &mut self.snapshot)?,
             b"done" => self.end_node(page)?,
             b"failed" => self.fail_node(page),
             b"finished" => self.is_finished = true,

@@ -15,7 +15,7 @@ async fn consumers_and_publishers_are_read_on_request(version: RabbitVersion) {
     let arguments = json!({"x-single-active-consumer": true});
     client.queue_with("jobs", &arguments).await;
     for _ in 0..3 {
-        client.publish("", "jobs").await;
+        client.publish_with("", "jobs", &json!({}), b"x").await;
     }
     let channel = client.channel().await;
     let two_at_a_time = BasicQosArguments::new(0, 2, false);
@@ -33,6 +33,11 @@ async fn consumers_and_publishers_are_read_on_request(version: RabbitVersion) {
     shows_the_clients(&vhost(&by_node)["clients"]);
     let publisher = &vhost(&by_node)["clients"]["publishers"][0];
     assert_eq!(publisher["exchanges"], json!([""]));
+
+    eventually("the node has counted the bytes that wait", || {
+        let by_node = snapshot(dist(node));
+        vhost(&by_node)["clients"]["queue_activity"][0]["ready_bytes"] == 1
+    });
 
     let clients_by_api = || vhost(&snapshot(api(node)))["clients"].clone();
     eventually("the API has counted the clients", || {

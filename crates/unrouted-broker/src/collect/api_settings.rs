@@ -2,6 +2,9 @@
 //!
 //! The broker logs a warning for each request that an account has no right to make, so the
 //! account's tags are asked for first. A list that is refused stays unread, and is no error.
+//!
+//! A *link* is a shovel or a federation link. A *tag*, such as `monitoring`, says which parts of
+//! the API an account may use.
 
 use serde_json::Value as Json;
 use unrouted_core::live::ApiReading;
@@ -48,6 +51,10 @@ impl AccountTags {
     }
 }
 
+/// Adds the listeners and the links to the snapshot. For an administrator it also adds the users
+/// and their permissions, unless `depth` asks only for links. If `depth` asks for *clients*
+/// (connections, channels and consumers), it adds those and the message counts.
+///
 /// `overview` is the reply of `/api/overview`. The snapshot must have its vhosts and its nodes.
 pub(super) async fn read(
     api: &ApiSession<'_>,

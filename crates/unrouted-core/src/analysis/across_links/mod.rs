@@ -83,6 +83,12 @@ impl Region<'_, '_> {
                 stay.queue
             ));
         }
+        if arrival == Arrival::No && self.has_way_back && itinerary.open_ends().next().is_some() {
+            return Arrival::Unknown(format!(
+                "a link takes key {key} into a vhost that was not read, and another link can \
+                 bring it back. Read all vhosts, without --vhost"
+            ));
+        }
         let mut open_ends = itinerary.open_ends();
         let has_unknown_end = open_ends.any(|step| step.ending == Some(Ending::Unknown));
         if arrival == Arrival::No && (has_unknown_end || self.is_first_route_unknown(key, headers))

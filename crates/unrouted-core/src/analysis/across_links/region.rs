@@ -11,7 +11,7 @@ use crate::model::digraph::reachable;
 use crate::model::name::Name;
 use crate::model::topology::Destination;
 use crate::routing::keyset::Network;
-use crate::routing::links::{Outlet, ResolvedShovel};
+use crate::routing::links::{Outlet, ResolvedShovel, Site};
 
 /// The name of an exchange or a queue, with its vhost.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,6 +41,8 @@ pub(crate) struct Region<'r, 'a> {
     pub(crate) queues_behind_links: BTreeSet<InVhost>,
     /// Whether a link leads on to a broker or a vhost that was not read.
     pub(crate) has_exit: bool,
+    /// Whether a link leads into an unread vhost of this cluster, and another back from such a one.
+    pub(super) has_way_back: bool,
 }
 
 /// An exchange or a queue on the way.
@@ -65,9 +67,14 @@ impl<'r, 'a> Region<'r, 'a> {
             queues: BTreeSet::new(),
             queues_behind_links: BTreeSet::new(),
             has_exit: false,
+            has_way_back: false,
         };
         let stops = reachable([first], |stop| {
-            [region.next_by_routing(stop), region.next_by_links(stop)].concat()
+            let mut next = [region.next_by_routing(stop), region.next_by_links(stop)].concat();
+            if region.leads_into_unread_vhost(stop) {
+                next.extend(region.ways_back());
+            }
+            next
         });
         for stop in stops {
             region.add(&stop);
@@ -77,6 +84,7 @@ impl<'r, 'a> Region<'r, 'a> {
 
     /// Adds the stop to its set, and notes whether messages can leave what was read from there.
     fn add(&mut self, stop: &Stop) {
+        self.has_way_back |= self.leads_into_unread_vhost(stop) && !self.ways_back().is_empty();
         let Some(prepared) = self.explainer.prepared(&stop.vhost) else {
             self.has_exit |= stop.is_behind_link;
             return;
@@ -153,6 +161,45 @@ impl<'r, 'a> Region<'r, 'a> {
             }
         }
         next
+    }
+
+    fn leads_into_unread_vhost(&self, stop: &Stop) -> bool {
+        let Some(prepared) = self.explainer.prepared(&stop.vhost) else {
+            return stop.is_behind_link;
+        };
+        // The federation link that owns this queue may be declared in a vhost that was left out.
+        let mut feeds = self.explainer.links().feeds_from(&stop.vhost, &stop.object);
+        self.explainer.snapshot().only_vhost.is_some()
+            && stop.object.is_queue()
+            && prepared.topology().is_federation_object(&stop.object)
+            && feeds.next().is_none()
+    }
+
+    /// Where the links publish that take from an unread vhost of this cluster.
+    fn ways_back(&self) -> Vec<Stop> {
+        let is_read = |vhost: &Name| self.explainer.prepared(vhost).is_some();
+        let is_unread = |site: Site<'_>| site.may_be_here() && !site.vhost().is_some_and(is_read);
+        let stop_at = |vhost: &Name, object| Stop {
+            vhost: vhost.clone(),
+            object,
+            is_behind_link: true,
+        };
+        let links = self.explainer.links();
+        let mut stops = Vec::new();
+        for feed in links.feeds().iter().filter(|feed| is_unread(feed.site)) {
+            stops.push(stop_at(feed.vhost, feed.downstream.clone()));
+        }
+        for shovel in links.shovels() {
+            if is_unread(shovel.source_site)
+                && shovel.destination_site.may_be_here()
+                && let Some(vhost) = shovel.destination_site.vhost()
+                && is_read(vhost)
+            {
+                let targets = self.targets(shovel).into_iter();
+                stops.extend(targets.map(|target| stop_at(vhost, target)));
+            }
+        }
+        stops
     }
 
     /// What a shovel may publish to.

@@ -120,3 +120,19 @@ fn drafted_contracts_hold_and_notice_a_lost_link() {
     let ran = check_file(&without_policy, &draft.stdout).exits(1);
     assert_eq!(ran.findings("broken-route")[0]["destination"], "counts");
 }
+
+#[test]
+fn a_way_out_and_back_through_a_vhost_that_was_left_out_is_not_decided() {
+    let out = shovel(&json!({"dest-uri": "amqp:///office", "dest-exchange": "amq.fanout"}));
+    let mut back = shovel(&json!({"src-uri": "amqp:///office", "src-queue": "passing"}));
+    back["vhost"] = json!("office");
+    let check_one_vhost = |shovels: &[Value]| {
+        let contract = "[[route]]\nexchange = 'tills'\nkeys = 'receipt.#'\nnever = ['fraud']\n";
+        let run = on_export(&tills(shovels), "check --vhost / --expect");
+        run.file("routes.toml", contract).json()
+    };
+    check_one_vhost(&[out.clone(), back])
+        .exits(3)
+        .says(&["can bring it back"]);
+    check_one_vhost(&[out]).exits(0);
+}

@@ -12,7 +12,7 @@ use crate::analysis::explain::Explainer;
 use crate::model::coverage::{Gap, GapKind};
 use crate::model::name::Name;
 use crate::model::topology::Destination;
-use crate::routing::links::Site;
+use crate::routing::links::{Feed, Site};
 
 pub(super) fn gaps(
     explainers: BeforeAndAfter<&Explainer<'_>>,
@@ -26,11 +26,8 @@ pub(super) fn gaps(
         }
     }
     // A policy can start or end a federation link, so the links themselves are compared.
-    let feeds = explainers.map(feeds_from_unread_upstreams);
-    for feed in feeds.before.symmetric_difference(&feeds.after) {
-        let subject = format!("the federation of {}", feed.downstream);
-        gaps.push(gap(&feed.vhost, &subject, &feed.site));
-    }
+    gaps.extend(gaps_for_feeds(explainers.before, explainers.after, changes));
+    gaps.extend(gaps_for_feeds(explainers.after, explainers.before, changes));
     gaps
 }
 
@@ -61,28 +58,48 @@ fn unread_end_of_shovel(explainer: &Explainer<'_>, change: &ObjectChange) -> Opt
     Some(unread.to_string())
 }
 
-/// What decides which messages a federation link brings.
+/// What decides which messages a federation link brings, apart from its upstream's own settings.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct FeedOutline {
-    vhost: Name,
-    downstream: Destination,
-    site: String,
-    source: Destination,
+struct FeedOutline<'a> {
+    vhost: &'a Name,
+    downstream: &'a Destination,
+    upstream: &'a Name,
+    source: &'a Destination,
     max_hops: u64,
 }
 
-fn feeds_from_unread_upstreams(explainer: &Explainer<'_>) -> BTreeSet<FeedOutline> {
-    let mut outlines = BTreeSet::new();
-    for feed in explainer.links().feeds() {
-        if !was_read(explainer, feed.site) {
-            outlines.insert(FeedOutline {
-                vhost: feed.vhost.clone(),
-                downstream: feed.downstream.clone(),
-                site: feed.site.to_string(),
-                source: feed.source.clone(),
-                max_hops: feed.max_hops,
-            });
+impl<'a> FeedOutline<'a> {
+    fn of(feed: &'a Feed<'_>) -> Self {
+        Self {
+            vhost: feed.vhost,
+            downstream: &feed.downstream,
+            upstream: &feed.upstream.name,
+            source: &feed.source,
+            max_hops: feed.max_hops,
         }
     }
-    outlines
+}
+
+/// The gaps for the federation links of one side that the other side lacks, or has differently.
+fn gaps_for_feeds(
+    side: &Explainer<'_>,
+    other: &Explainer<'_>,
+    changes: &[ObjectChange],
+) -> Vec<Gap> {
+    let other_feeds: BTreeSet<_> = other.links().feeds().iter().map(FeedOutline::of).collect();
+    let changed_upstreams: BTreeSet<(&Name, &Name)> = changes
+        .iter()
+        .filter(|change| change.object == Object::Upstream)
+        .map(|change| (&change.vhost, &change.name))
+        .collect();
+    let mut gaps = Vec::new();
+    for feed in side.links().feeds() {
+        let has_changed = !other_feeds.contains(&FeedOutline::of(feed))
+            || changed_upstreams.contains(&(feed.vhost, &feed.upstream.name));
+        if has_changed && !was_read(side, feed.site) {
+            let subject = format!("the federation of {}", feed.downstream);
+            gaps.push(gap(feed.vhost, &subject, &feed.site.to_string()));
+        }
+    }
+    gaps
 }

@@ -160,3 +160,15 @@ fn a_restart_of_a_federation_link_is_no_change_on_its_upstream() {
         set(["lost stock>federation: stock -> far count.x"])
     );
 }
+
+#[test]
+fn an_address_that_only_one_side_can_place_is_no_change() {
+    let export = federated_stock("amqp://localhost/%2F", "#");
+    let saved = unrouted("snapshot --output - --from -").stdin(export.to_string());
+    let mut snapshot = saved.run().exits(0).value();
+    snapshot["links"] = json!({
+        "declared_elsewhere": [],
+        "listeners": [{"node": "rabbit@localhost", "port": 5672}],
+    });
+    diff(&export, &snapshot).exits(0);
+}

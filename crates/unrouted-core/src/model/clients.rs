@@ -73,6 +73,18 @@ pub(crate) struct ClientConnection {
     pub(crate) product: Option<Name>,
 }
 
+/// Some applications name their connection after its URI, with the user and the password in it.
+pub(crate) fn without_credentials(given_name: &Name) -> Name {
+    let text = given_name.lossy();
+    let Some((scheme, rest)) = text.split_once("://") else {
+        return given_name.clone();
+    };
+    let after_password = rest.rsplit('@').next().unwrap_or_default();
+    // The query can hold a password too.
+    let address = after_password.split('?').next().unwrap_or_default();
+    format!("{scheme}://{address}").into()
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Consumer {
     pub(crate) queue: Name,
@@ -127,4 +139,23 @@ pub(crate) struct QueueActivity {
     pub(crate) acknowledged: u64,
     /// The size of the bodies of the messages that wait for a consumer.
     pub(crate) ready_bytes: Option<u64>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_credentials;
+
+    #[test]
+    fn a_connection_that_is_named_after_its_uri_loses_its_password() {
+        for (given, kept) in [
+            ("amqp://svc:s3c@r3t@mq:5672/shop", "amqp://mq:5672/shop"),
+            (
+                "worker amqps://mq/shop?password=s3cr3t",
+                "worker amqps://mq/shop",
+            ),
+            ("billing@host-7", "billing@host-7"),
+        ] {
+            assert_eq!(without_credentials(&given.into()), *kept);
+        }
+    }
 }

@@ -17,8 +17,8 @@ use crate::source::SourceOptions;
 /// Save the topology and every node's routing tables to a file, as evidence
 ///
 /// Take a snapshot before you restart a node, because a restart can fix the fault and remove the
-/// evidence. The file holds names, keys, arguments and policies. It holds no accounts, secrets or
-/// messages.
+/// evidence. The file holds names, keys, arguments, policies and links, the users' names and
+/// permissions, and who is connected. It holds no passwords, password hashes or messages.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   unrouted snapshot --ctl 'docker exec rabbit rabbitmqctl' --output incident.json.gz

@@ -142,6 +142,9 @@ async fn a_snapshot_has_types_and_versions_and_no_secrets() {
     ];
     admin::rabbitmqctl(node, &set_policy).await;
 
+    let users = admin::rabbitmqctl(node, &["export_definitions", "-"]).await;
+    let guest = &serde_json::from_str::<serde_json::Value>(&users).unwrap()["users"][0];
+
     let snapshot = |source| unrouted("snapshot --output -").args(source).run().exits(0);
     let through_dist = snapshot(dist(node)).says(&[
         r#"[["n",{"long":3}],["s",{"longstr":"3"}],["v","void"]]"#,
@@ -155,7 +158,12 @@ async fn a_snapshot_has_types_and_versions_and_no_secrets() {
         assert_eq!(value["version"], 1);
         assert!(value["taken_at"].is_string());
         assert!(value["rabbitmq_version"].is_string());
-        for secret in ["hunter2", "guest", &cookie_of(node)] {
+        for secret in [
+            "hunter2",
+            "guest:guest",
+            guest["password_hash"].as_str().unwrap(),
+            &cookie_of(node),
+        ] {
             assert!(!saved.stdout.contains(secret), "{secret} is in a snapshot");
         }
     }

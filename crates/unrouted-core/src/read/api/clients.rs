@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use super::{ApiReading, text};
-use crate::model::clients::{ClientConnection, Consumer, QueueActivity};
+use crate::model::clients::{ClientConnection, Consumer, QueueActivity, without_credentials};
 use crate::model::name::Name;
 use crate::read::clients::{ClientLists, ListedChannel, assurance};
 
@@ -52,7 +52,9 @@ impl ApiReading<'_> {
 fn add_connection(lists: &mut ClientLists, object: &Json) {
     let properties = &object["client_properties"];
     let connection = ClientConnection {
-        given_name: text(&properties["connection_name"]),
+        given_name: text(&properties["connection_name"])
+            .as_ref()
+            .map(without_credentials),
         name: text(&object["name"]),
         user: text(&object["user"]),
         host: host(&object["peer_host"]),

@@ -5,7 +5,7 @@
 
 use super::Page;
 use super::declared::ResourceName;
-use crate::model::clients::{ClientConnection, Consumer};
+use crate::model::clients::{ClientConnection, Consumer, without_credentials};
 use crate::model::name::Name;
 use crate::model::snapshot::Snapshot;
 use crate::read::clients::{ClientLists, ListedChannel, assurance};
@@ -66,7 +66,7 @@ impl ClientPages {
     fn add_connection(&mut self, row: &Term) -> Option<()> {
         let [pid, given_name, name, user, host, protocol, product] = row.as_tuple()?;
         let connection = ClientConnection {
-            given_name: text(given_name),
+            given_name: text(given_name).as_ref().map(without_credentials),
             name: text(name),
             user: text(user),
             host: text(host),

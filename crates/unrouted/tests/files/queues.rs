@@ -185,7 +185,8 @@ fn each_setting_names_what_sets_it() {
             "messages expire after 10 ms (set by an argument)",
             "beyond 7 messages it pushes out its oldest messages (set by operator policy \"cap\")",
             "it is deleted with its messages after 60000 ms without use (set by policy \"p\")",
-            "its delivery limit is 20 (set by RabbitMQ's default)",
+            "it removes a message that is requeued too often: its delivery limit is 20 (set by \
+             RabbitMQ's default)",
         ]
     );
 }

@@ -20,7 +20,7 @@ use crate::model::links::ClusterLinks;
 use crate::model::name::{Name, pairs};
 use crate::model::node::Node;
 use crate::model::permissions::Accounts;
-use crate::model::phrase::list_or;
+use crate::model::phrase::named;
 use crate::model::protocols::ProtocolSettings;
 use crate::model::recheck::Recheck;
 use crate::model::topology::{Binding, Exchange, ExchangeType, Extent, Vhost};
@@ -98,7 +98,7 @@ impl fmt::Display for NoSuchVhost {
         if self.present.is_empty() {
             f.write_str("the broker or the files show no vhosts")
         } else {
-            write!(f, "choose one that was found: {}", list_or(&self.present))
+            write!(f, "found only {}", named("vhost", &self.present))
         }
     }
 }

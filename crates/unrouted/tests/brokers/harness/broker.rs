@@ -86,6 +86,14 @@ impl TestBroker {
         Self::from_pool(version, 1, Plugins::LinksAndProtocols).await
     }
 
+    /// The same as [`Self::shared_with_plugins`], but no later test gets this broker. A plugin that
+    /// a test has stopped and started by hand does not work as before.
+    pub(crate) async fn last_use_with_plugins(version: RabbitVersion) -> Self {
+        let mut broker = Self::shared_with_plugins(version).await;
+        broker.shared_with = None;
+        broker
+    }
+
     async fn from_pool(version: RabbitVersion, size: usize, plugins: Plugins) -> Self {
         let cluster = match take_from_pool(version, size, plugins).await {
             Some(cluster) => cluster,

@@ -148,7 +148,7 @@ async fn assert_stopped_plugins_are_named(node: &Node, version: RabbitVersion) {
 
 on_versions!(healthy_links_pass_and_broken_ones_are_named: on_3_13_7, on_4_2_5);
 async fn healthy_links_pass_and_broken_ones_are_named(version: RabbitVersion) {
-    let broker = TestBroker::shared_with_plugins(version).await;
+    let broker = TestBroker::last_use_with_plugins(version).await;
     let node = broker.node();
     let mut up = TestClient::in_new_vhost(node, "up").await;
     let mut down = TestClient::in_new_vhost(node, "down").await;
@@ -190,11 +190,4 @@ async fn healthy_links_pass_and_broken_ones_are_named(version: RabbitVersion) {
     let dead_ends = report.findings("dead-end-link");
     assert_eq!(links_of(&dead_ends), set(["restarting - -"]));
     assert!(text(&dead_ends[0]["message"]).contains("\"gone\""));
-
-    // Broken links would retry while the broker waits for its next test.
-    admin::delete(node, "vhosts/down").await;
-    let without_static_shovel = "application:stop(rabbitmq_shovel), \
-                                 application:set_env(rabbitmq_shovel, shovels, []), \
-                                 application:start(rabbitmq_shovel).";
-    assert_eq!(admin::eval(node, without_static_shovel).await, "ok");
 }

@@ -11,7 +11,7 @@ use crate::support::{eventually, free_port, items, unrouted, until};
 
 on_versions!(links_and_permissions_are_read_without_secrets: on_3_8_19, on_3_13_7, on_4_2_5);
 async fn links_and_permissions_are_read_without_secrets(version: RabbitVersion) {
-    let broker = TestBroker::shared_with_plugins(version).await;
+    let broker = TestBroker::last_use_with_plugins(version).await;
     let node = broker.node();
     let mut client = TestClient::in_new_vhost(node, VHOST).await;
     client.exchange("fed", "topic").await;
@@ -188,5 +188,4 @@ async fn a_stopped_plugin_and_static_shovels_are_seen(node: &Node) {
     assert_eq!(legacy["source"]["place"]["queue"], "old");
     assert_eq!(legacy["destination"]["place"]["exchange"]["key"], "moved");
     assert_eq!(legacy["ack_mode"], "on-confirm");
-    restart_shovel_plugin_with(node, "[]").await;
 }

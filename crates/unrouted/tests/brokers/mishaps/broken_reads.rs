@@ -64,7 +64,8 @@ async fn a_read_that_does_not_end_gives_no_verdict() {
     let broker = TestBroker::private(RabbitVersion::any()).await;
     let node = broker.node();
     unrouted_lab::load(node, "many", 3000).await.unwrap();
-    let read_bytes = size_of_a_complete_read(node);
+    // A read of a node that is still busy can be larger, and a cut must fall inside every read.
+    let read_bytes = size_of_a_complete_read(node).min(size_of_a_complete_read(node));
 
     a_closed_connection_prints_no_report(node, read_bytes);
     a_stalled_connection_times_out(node, read_bytes);

@@ -118,14 +118,14 @@ async fn explain_shows_a_queues_depth_and_consumers_and_leaves_them_alone() {
     }
 
     for source in [dist(broker.node()), api(broker.node())] {
-        let explained_queue = || {
+        let explain = || {
             let explain = unrouted("explain --exchange= --routing-key two").args(&source);
-            explain.json().exits(0).value()["trace"]["queues"][0].clone()
+            explain.json()
         };
         eventually("the broker's statistics show the depth", || {
-            explained_queue()["ready"] == 2
+            explain().value()["trace"]["queues"][0]["ready"] == 2
         });
-        let queue = explained_queue();
+        let queue = &explain().exits(1).value()["trace"]["queues"][0];
         assert_eq!(queue["consumers"], 0);
         assert_eq!(queue["would_reject"], true);
     }

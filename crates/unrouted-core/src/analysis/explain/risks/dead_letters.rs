@@ -245,7 +245,7 @@ pub(super) fn risk(queue: &ReachedQueue<'_, '_>, automatic: &DeadLetterFate) -> 
         "The dead letters of queue {} ({}){which} {outcome}, because {}",
         queue.label,
         DEAD_LETTER_EXCHANGE.cite(exchange, set_by),
-        describe_dead_end(&end)
+        describe_dead_end(&end, exchange.is_empty())
     );
     let cause = match end {
         DeadEnd::Cycle(_) => RiskCause::DeadLetterCycle,
@@ -263,7 +263,7 @@ fn can_die_automatically(queue: &ReachedQueue<'_, '_>) -> bool {
 }
 
 /// The words after "because", and the advice.
-fn describe_dead_end(end: &DeadEnd) -> String {
+fn describe_dead_end(end: &DeadEnd, is_default_exchange: bool) -> String {
     match end {
         DeadEnd::MissingExchange(exchange) => {
             format!("exchange {exchange} does not exist. Declare it, and bind a queue to it.")
@@ -275,6 +275,11 @@ fn describe_dead_end(end: &DeadEnd) -> String {
         DeadEnd::RejectedBy(queue) => format!(
             "queue {queue} is full or down, and rejects them. Let its consumers catch up or raise \
              its limit, or bring it back if it is down."
+        ),
+        DeadEnd::Cycle(queue) if is_default_exchange => format!(
+            "they go round a cycle back to queue {queue}. The broker lets a message go round only \
+             after a rejection. To keep them, dead-letter to a fanout exchange instead, and bind \
+             to it both their present queue and a queue outside the cycle."
         ),
         DeadEnd::Cycle(queue) => format!(
             "they go round a cycle back to queue {queue}. The broker lets a message go round only \

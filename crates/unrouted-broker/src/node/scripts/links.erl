@@ -80,10 +80,11 @@ SourceFields = fun(Source) ->
 end,
 DestinationFields = fun(Destination) ->
     Publish = GetOr(publish_fields, Destination, []),
-    Headers = Get(headers, GetOr(publish_properties, Destination, [])),
+    Properties = GetOr(publish_properties, Destination, []),
     [{<<"dest-exchange">>, GetOr(exchange, Publish, Get(dest_exchange, Destination))},
      {<<"dest-exchange-key">>, GetOr(routing_key, Publish, Get(dest_routing_key, Destination))},
-     {<<"dest-publish-properties">>, [{<<"headers">>, Headers}]},
+     {<<"dest-publish-properties">>, [{<<"headers">>, Get(headers, Properties)},
+                                      {<<"expiration">>, Get(expiration, Properties)}]},
      {<<"dest-address">>, Get(target_address, Destination)}]
 end,
 Uris = fun(End) ->

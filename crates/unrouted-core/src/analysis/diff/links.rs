@@ -108,6 +108,12 @@ fn of_shovels(before: &Shovel, after: &Shovel) -> Vec<FieldChange> {
         describe_destination(&it.destination)
     });
     changes.compare_with("ack mode", shovels, |it| Some(ack_mode_name(it.ack_mode)));
+    changes.compare_with("message expiration", shovels, |it| {
+        Some(
+            it.expiration
+                .map_or("unchanged".into(), |ms| format!("{ms} ms")),
+        )
+    });
     changes.compare_with("lifetime", shovels, |it| {
         Some(if it.is_temporary {
             "limited"

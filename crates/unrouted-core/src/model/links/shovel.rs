@@ -14,6 +14,9 @@ pub(crate) struct Shovel {
     pub(crate) ack_mode: AckMode,
     /// Whether the shovel deletes itself after it has moved a certain number of messages.
     pub(crate) is_temporary: bool,
+    /// The milliseconds that the shovel sets as the expiration of each message, if it does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) expiration: Option<u64>,
     /// `None` if the source does not say, as a file does not.
     pub(crate) status: Option<LinkStatus>,
 }

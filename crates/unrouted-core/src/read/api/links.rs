@@ -202,6 +202,7 @@ fn without_ends(name: &Name) -> Shovel {
         destination: ShovelEnd::unknown(ShovelDestination::Address(Name::default())),
         ack_mode: AckMode::OnConfirm,
         is_temporary: false,
+        expiration: None,
         status: None,
     }
 }

@@ -28,6 +28,7 @@ pub(crate) fn read(name: &Name, value: &Value) -> Result<Shovel, DefinitionError
         destination: destination(definition)?,
         ack_mode: definition.ack_mode()?.unwrap_or(AckMode::OnConfirm),
         is_temporary: delete_after.is_some_and(|limit| *limit != Value::text("never")),
+        expiration: published_expiration(definition),
         status: None,
     })
 }
@@ -92,11 +93,25 @@ fn destination_place(definition: Definition<'_>) -> Result<ShovelDestination, De
     }
 }
 
-fn published_headers(definition: Definition<'_>) -> Option<Table> {
+/// A property that the shovel sets on each message that it publishes.
+fn published_property<'a>(definition: Definition<'a>, name: &str) -> Option<&'a Value> {
     let properties = definition
         .get("dest-publish-properties")
         .or_else(|| definition.get("publish-properties"))?;
-    match Definition::of(properties).ok()?.get("headers")? {
+    Definition::of(properties).ok()?.get(name)
+}
+
+/// Only an AMQP 0-9-1 destination has this property. It is a number that is written as a string.
+fn published_expiration(definition: Definition<'_>) -> Option<u64> {
+    if protocol(definition, "dest-protocol") != Ok(EndProtocol::Amqp091) {
+        return None;
+    }
+    let text = published_property(definition, "expiration")?.as_text()?;
+    text.lossy().parse().ok()
+}
+
+fn published_headers(definition: Definition<'_>) -> Option<Table> {
+    match published_property(definition, "headers")? {
         Value::Table(headers) => Some(headers.clone().sorted()),
         // In Erlang, an empty table is an empty list.
         Value::Array(items) if items.is_empty() => Some(Table::default()),

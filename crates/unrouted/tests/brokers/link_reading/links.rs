@@ -147,6 +147,7 @@ const STATIC_SHOVELS: &str = r#"[
                                   {'queue.bind', [{exchange, <<"fed">>}, {routing_key, <<"b">>}]}]},
                   {queue, <<>>}]},
         {destination, [{protocol, amqp091}, {uris, ["amqp:///far"]},
+                       {publish_properties, [{expiration, <<"250">>}]},
                        {publish_fields, [{exchange, <<"fed">>}]}]}]},
     {legacy, [
         {sources, [{broker, "amqp:///reading"},
@@ -184,6 +185,7 @@ async fn a_stopped_plugin_and_static_shovels_are_seen(node: &Node) {
     assert_eq!(current["source"]["addresses"][0]["vhost"], VHOST);
     assert_eq!(current["destination"]["place"]["exchange"]["name"], "fed");
     assert_eq!(current["ack_mode"], "no-ack");
+    assert_eq!(current["expiration"], 250);
     let legacy = find(&shovels, "name", "legacy");
     assert_eq!(legacy["source"]["place"]["queue"], "old");
     assert_eq!(legacy["destination"]["place"]["exchange"]["key"], "moved");

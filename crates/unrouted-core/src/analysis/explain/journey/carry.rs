@@ -107,7 +107,7 @@ impl<'e, 'a> Walk<'e, 'a> {
                 exchange: sent.exchange,
                 key: sent.routing_key,
                 headers: sent.headers,
-                expiration: received.expiration,
+                expiration: shovel.declared.expiration.or(received.expiration),
             },
             is_place_certain: located.is_certain,
         })

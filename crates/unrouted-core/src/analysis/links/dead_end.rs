@@ -8,7 +8,7 @@
 //! from, and its *outlet* is what it publishes to.
 
 use super::far_end::{Blockage, FarEnd, Fate};
-use super::{LinkContext, LinkResults, feed_finding, feed_title};
+use super::{LinkContext, LinkResults, exchange_types, feed_finding, feed_title};
 use crate::model::finding::{Finding, Severity};
 use crate::model::links::LinkStatus;
 use crate::model::name::Name;
@@ -31,6 +31,8 @@ struct Flow {
 /// How a shovel's messages are lost.
 enum Loss {
     MissingQueue(Name),
+    /// The shovel has declared this queue, and it has been deleted since.
+    DeletedQueue(Name),
     Blocked(Name, Blockage),
     /// No message reaches a queue, such as one with this exchange and key.
     EveryKey(Name, Name),
@@ -61,7 +63,9 @@ pub(super) fn check(context: &LinkContext<'_, '_>, results: &mut LinkResults) {
         }
     }
     for feed in context.links.feeds() {
-        results.findings.extend(check_feed(context, feed));
+        let finding =
+            check_feed(context, feed).or_else(|| exchange_types::check_feed(context, feed));
+        results.findings.extend(finding);
     }
 }
 
@@ -87,6 +91,12 @@ impl LossSearch<'_, '_> {
                     return Some(Loss::MissingQueue(name.clone()));
                 }
                 return None;
+            }
+            Outlet::Queue { name, .. }
+                if shovel.status() == Some(&LinkStatus::Running)
+                    && shovel.lacks_declared_queue(self.context.snapshot) =>
+            {
+                return Some(Loss::DeletedQueue(name.clone()));
             }
             Outlet::Queue { .. } | Outlet::Address(_) => return None,
             Outlet::Exchange { name, key, .. } => (name.as_ref(), key.as_ref()),
@@ -187,6 +197,7 @@ impl LossSearch<'_, '_> {
     fn describe(&self, loss: &Loss) -> Option<Finding> {
         let (what_it_does, advice) = match loss {
             Loss::MissingQueue(queue) => self.missing_queue(queue),
+            Loss::DeletedQueue(queue) => self.deleted_queue(queue),
             Loss::Blocked(exchange, blockage) => self.blocked(exchange, *blockage),
             Loss::EveryKey(exchange, key) => self.lost_keys("its", exchange, key),
             Loss::SomeKeys(exchange, key) => self.lost_keys("some", exchange, key),
@@ -222,6 +233,17 @@ impl LossSearch<'_, '_> {
             format!(
                 "Declare queue {queue}, or correct the shovel. This shovel does not declare \
                      the queue itself."
+            ),
+        )
+    }
+
+    fn deleted_queue(&self, queue: &Name) -> (String, String) {
+        let vhost = self.far_end.vhost;
+        (
+            format!("drops its messages, because queue {queue} in vhost {vhost} no longer exists"),
+            format!(
+                "Declare queue {queue} again, or delete the shovel if nobody needs its messages. \
+                 A shovel declares its queue only when it starts."
             ),
         )
     }

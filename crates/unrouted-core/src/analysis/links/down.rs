@@ -13,7 +13,7 @@ use crate::model::name::Name;
 use crate::model::phrase::{agree, excerpt, list};
 use crate::model::rule::Rule;
 use crate::model::topology::Extent;
-use crate::routing::links::{Feed, Intake, ResolvedShovel};
+use crate::routing::links::{Feed, Intake, ResolvedShovel, SourceBinding};
 
 const MAX_ERROR_CHARACTERS: usize = 400;
 
@@ -54,7 +54,7 @@ pub(super) fn check(context: &LinkContext<'_, '_>, results: &mut LinkResults) {
     let mut unknown = UnknownStates::new();
     for shovel in context.links.shovels() {
         match failure(context, shovel.status()) {
-            Ok(None) => {}
+            Ok(None) => results.findings.extend(lost_binding(context, shovel)),
             Ok(Some(failure)) => {
                 let finding = describe_shovel(context, shovel, &failure);
                 results.findings.extend(finding);
@@ -171,6 +171,31 @@ fn describe_shovel<'a>(
         let loss = "It takes from an exchange, so no queue keeps messages for it while it is down.";
         finding.details.push(loss.into());
     }
+    Some(finding)
+}
+
+/// A finding for a shovel that runs, but is no longer bound to its source exchange.
+fn lost_binding<'a>(context: &LinkContext<'_, 'a>, shovel: &ResolvedShovel<'a>) -> Option<Finding> {
+    if !shovel.source_site.is_here() {
+        return None;
+    }
+    let problem = match context.links.source_binding(shovel, context.snapshot) {
+        SourceBinding::Kept => return None,
+        SourceBinding::Lost => "it gets no messages: it has",
+        SourceBinding::MayBeLost => "it or another shovel with the same source and key has",
+    };
+    let message = format!(
+        "{} is running, but {problem} lost its binding to {} in {}",
+        context.shovel_title(shovel),
+        shovel.source()?,
+        shovel.source_site,
+    );
+    let advice = SourceBinding::ADVICE;
+    let mut finding =
+        context.shovel_finding(shovel, Rule::LinkDown, Severity::Error, message, advice)?;
+    let cause = "A shovel binds a queue of its own when it starts. Deleting the exchange removes \
+                 that binding, and declaring the exchange again does not bring it back.";
+    finding.details.push(cause.into());
     Some(finding)
 }
 

@@ -8,6 +8,7 @@
 
 mod dead_end;
 mod down;
+mod exchange_types;
 mod far_end;
 mod history;
 mod second_look;

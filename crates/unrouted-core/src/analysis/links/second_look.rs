@@ -16,7 +16,7 @@ use crate::model::links::{FederationLink, LinkStatus, Shovel};
 use crate::model::name::Name;
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::Destination;
-use crate::routing::links::LinkIndex;
+use crate::routing::links::{LinkIndex, ResolvedShovel};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum LinkId {
@@ -29,11 +29,35 @@ enum LinkId {
     },
 }
 
+/// What a shovel declares when it starts, as one read shows it.
+#[derive(Clone, Copy)]
+struct Declarations {
+    /// The temporary queues that are bound as the shovel binds its own.
+    bound_queues: usize,
+    lacks_destination: bool,
+}
+
+impl Declarations {
+    fn of(shovel: &ResolvedShovel<'_>, snapshot: &Snapshot) -> Self {
+        Self {
+            bound_queues: shovel.count_bound_queues(snapshot),
+            lacks_destination: shovel.lacks_declared_queue(snapshot),
+        }
+    }
+
+    fn has_more_than(self, earlier: Self) -> bool {
+        self.bound_queues > earlier.bound_queues
+            || (earlier.lacks_destination && !self.lacks_destination)
+    }
+}
+
 /// What repeated reads have shown of the links in one snapshot.
 pub struct LinkLooks {
     histories: BTreeMap<LinkId, History>,
     /// The links that were deleted after the first read.
     deleted: Vec<LinkId>,
+    /// The shovels of which the first read lacks a queue or a binding.
+    incomplete: BTreeMap<LinkId, Declarations>,
     looks_after_first: usize,
     unread_nodes_at_first: usize,
 }
@@ -47,6 +71,7 @@ impl LinkLooks {
                 .filter_map(|(id, status)| Some((id, History(vec![status?]))))
                 .collect(),
             deleted: Vec::new(),
+            incomplete: incomplete_shovels(snapshot),
             looks_after_first: 0,
             unread_nodes_at_first: unread_nodes(snapshot),
         }
@@ -91,15 +116,30 @@ impl LinkLooks {
     }
 
     /// Whether a federation link seems to be absent. It may only have gone with its queue, its
-    /// exchange or its policy, which [`Self::record_topology`] finds out.
+    /// exchange or its policy, which [`Self::record_topology`] finds out. Also whether a running
+    /// shovel seems to lack its queue or its binding. It may only have started after the read.
     pub fn needs_topology(&self) -> bool {
-        self.histories.iter().any(|(id, history)| {
-            matches!(id, LinkId::Feed { .. }) && history.conclusion() == LinkStatus::Absent
+        self.histories.iter().any(|(id, history)| match id {
+            LinkId::Feed { .. } => history.conclusion() == LinkStatus::Absent,
+            LinkId::Shovel { .. } => {
+                self.incomplete.contains_key(id) && history.conclusion() == LinkStatus::Running
+            }
         })
     }
 
-    /// Forgets the links that a complete, later read no longer asks for.
+    /// Forgets the links that a complete, later read no longer asks for. A shovel that has
+    /// declared something since the first read counts as starting.
     pub fn record_topology(&mut self, later: &Snapshot) {
+        for shovel in LinkIndex::new(later).shovels() {
+            let id = LinkId::shovel(shovel.vhost, shovel.declared);
+            if let Some(earlier) = self.incomplete.get(&id)
+                && Declarations::of(shovel, later).has_more_than(*earlier)
+                && let Some(history) = self.histories.get_mut(&id)
+                && history.conclusion() == LinkStatus::Running
+            {
+                *history = History(vec![LinkStatus::Starting]);
+            }
+        }
         let declared = declared_states(later);
         for id in self.histories.keys() {
             if let LinkId::Feed { vhost, .. } = id
@@ -193,6 +233,21 @@ impl LinkId {
             upstream: upstream.clone(),
         }
     }
+}
+
+fn incomplete_shovels(snapshot: &Snapshot) -> BTreeMap<LinkId, Declarations> {
+    let links = LinkIndex::new(snapshot);
+    let mut incomplete = BTreeMap::new();
+    for shovel in links.shovels() {
+        let declarations = Declarations::of(shovel, snapshot);
+        // A shovel that does not run yet may be found to run by a later look.
+        let may_be_unbound =
+            shovel.source_site.is_here() && links.may_seem_unbound(shovel, snapshot);
+        if may_be_unbound || declarations.lacks_destination {
+            incomplete.insert(LinkId::shovel(shovel.vhost, shovel.declared), declarations);
+        }
+    }
+    incomplete
 }
 
 fn unread_nodes(snapshot: &Snapshot) -> usize {

@@ -10,7 +10,7 @@ use crate::analysis::check::check;
 use crate::model::links::{FederationLink, LinkStatus};
 use crate::model::name::Name;
 use crate::model::snapshot::Snapshot;
-use crate::model::topology::{Destination, Vhost};
+use crate::model::topology::{Destination, Extent, Vhost};
 use crate::read::import::{Chosen, Importer};
 
 /// The vhost `/` has a shovel from the vhost `other`, and a federated queue.
@@ -174,4 +174,25 @@ fn a_user_who_may_not_see_the_other_end_learns_nothing_about_it() {
     let restricted = finding.as_seen_by(|vhost| vhost == "/");
     assert!(!as_json(restricted).contains("secret"));
     assert_eq!(restricted.severity, finding.severity);
+}
+
+#[test]
+fn a_shovel_that_declares_its_queue_after_the_read_is_a_gap_and_no_dead_end() {
+    let without_queue = || {
+        let mut snapshot = look('r');
+        let vhost = vhost(&mut snapshot);
+        vhost.queues.clear();
+        vhost.known.queues = Extent::Whole;
+        snapshot
+    };
+    for (later, expected) in [(look('r'), (0, 1)), (without_queue(), (1, 0))] {
+        let mut snapshot = without_queue();
+        let mut looks = LinkLooks::new(&snapshot);
+        looks.record(&later);
+        assert!(looks.needs_topology());
+        looks.record_topology(&later);
+        looks.finish(&mut snapshot);
+        let report = check(&snapshot, &[]);
+        assert_eq!((report.findings.len(), report.gaps.len()), expected);
+    }
 }

@@ -122,16 +122,7 @@ pub(super) fn resolve_vhost<'a>(
     if !vhost.policies.iter().any(federates) {
         return VhostFeeds::default();
     }
-    let version = snapshot.rabbitmq_version.as_deref();
-    let mut resolver = FeedResolver {
-        snapshot,
-        vhost_name: name,
-        vhost,
-        policies: Policies::new(vhost, version.and_then(release)),
-        statuses: statuses(vhost),
-        selections: HashMap::default(),
-        found: VhostFeeds::default(),
-    };
+    let mut resolver = FeedResolver::new(snapshot, name, vhost);
     for (name, exchange) in vhost.all_exchanges() {
         // The plugin federates neither the default exchange nor an internal one.
         if !name.is_empty() && exchange.internal != Some(true) {
@@ -146,6 +137,25 @@ pub(super) fn resolve_vhost<'a>(
         }
     }
     resolver.found
+}
+
+/// The feeds that policies ask for and that never start, because their downstream is internal.
+pub(crate) fn feeds_of_internal_exchanges<'a>(
+    snapshot: &'a Snapshot,
+    name: &'a Name,
+    vhost: &'a Vhost,
+) -> Vec<Feed<'a>> {
+    if !vhost.policies.iter().any(federates) {
+        return Vec::new();
+    }
+    let mut resolver = FeedResolver::new(snapshot, name, vhost);
+    for (name, exchange) in vhost.all_exchanges() {
+        if exchange.internal == Some(true) {
+            let target = PolicyTarget::exchange(name, exchange);
+            resolver.resolve(&Destination::exchange(name.clone()), target);
+        }
+    }
+    resolver.found.feeds
 }
 
 fn federates(policy: &Policy) -> bool {
@@ -188,6 +198,19 @@ struct FeedResolver<'a> {
 }
 
 impl<'a> FeedResolver<'a> {
+    fn new(snapshot: &'a Snapshot, vhost_name: &'a Name, vhost: &'a Vhost) -> Self {
+        let version = snapshot.rabbitmq_version.as_deref();
+        Self {
+            snapshot,
+            vhost_name,
+            vhost,
+            policies: Policies::new(vhost, version.and_then(release)),
+            statuses: statuses(vhost),
+            selections: HashMap::default(),
+            found: VhostFeeds::default(),
+        }
+    }
+
     fn resolve(&mut self, downstream: &Destination, target: PolicyTarget<'_>) {
         let in_force = self.policies.in_force(target);
         for selector in SELECTORS {

@@ -7,6 +7,7 @@
 mod amqp10;
 mod feed;
 mod own_objects;
+mod private_queue;
 mod selection;
 mod shovel;
 mod site;
@@ -15,7 +16,8 @@ mod tests;
 
 use foldhash::HashMap;
 
-pub(crate) use feed::{Feed, FeedProblem, UnresolvedFeed};
+pub(crate) use feed::{Feed, FeedProblem, UnresolvedFeed, feeds_of_internal_exchanges};
+pub(crate) use private_queue::SourceBinding;
 pub(crate) use shovel::{Intake, Outlet, ResolvedShovel};
 pub(crate) use site::Site;
 

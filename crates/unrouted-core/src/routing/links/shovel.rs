@@ -12,7 +12,7 @@ use super::site::Site;
 use crate::model::links::{LinkStatus, Shovel, ShovelDestination, ShovelEnd, ShovelSource};
 use crate::model::name::Name;
 use crate::model::snapshot::Snapshot;
-use crate::model::topology::{Binding, Destination, Vhost};
+use crate::model::topology::{Binding, Destination, Extent, Vhost};
 use crate::model::value::Table;
 
 #[derive(Clone, Debug)]
@@ -109,6 +109,23 @@ impl<'a> ResolvedShovel<'a> {
             Intake::Exchange { name, .. } => Some(Destination::exchange(name.clone())),
             Intake::Address(_) => None,
         }
+    }
+
+    /// Whether the queue that the shovel declares when it starts is missing from this cluster.
+    pub(crate) fn lacks_declared_queue(&self, snapshot: &Snapshot) -> bool {
+        let (
+            Outlet::Queue {
+                name,
+                is_declared_by_shovel: true,
+            },
+            Site::Here(vhost),
+        ) = (&self.outlet, self.destination_site)
+        else {
+            return false;
+        };
+        snapshot.vhosts.get(vhost).is_some_and(|vhost| {
+            vhost.known.queues == Extent::Whole && !vhost.queues.contains_key(name)
+        })
     }
 
     /// The source, and the private queue.
@@ -211,13 +228,17 @@ fn assign_private_queues<'a>(snapshot: &'a Snapshot, shovels: &mut [ResolvedShov
     }
 }
 
-fn queues_that_applications_consume(vhost: &Vhost) -> HashSet<&Name> {
+pub(super) fn queues_that_applications_consume(vhost: &Vhost) -> HashSet<&Name> {
     let consumers = vhost.clients.consumers.iter().flatten();
     let applications = consumers.filter(|consumer| !consumer.is_link);
     applications.map(|consumer| &consumer.queue).collect()
 }
 
-fn temporary_queues_bound<'a>(vhost: &Vhost, sorted: &'a [Binding], key: &Name) -> Vec<&'a Name> {
+pub(super) fn temporary_queues_bound<'a>(
+    vhost: &Vhost,
+    sorted: &'a [Binding],
+    key: &Name,
+) -> Vec<&'a Name> {
     let start = sorted.partition_point(|binding| binding.key < *key);
     sorted[start..]
         .iter()

@@ -1,6 +1,8 @@
 //! Where real messages end, past their first queue. `two_clusters` has the random topologies, and
 //! these are the cases that they cannot hold.
 
+mod running_shovels;
+
 use serde_json::{Value, json};
 use unrouted_lab::Node;
 
@@ -46,6 +48,7 @@ async fn rare_journeys_end_as_explained(version: RabbitVersion) {
     a_full_queue_rejects_a_dead_letter(node, &mut client).await;
     a_cycle_through_a_shovel_depends_on_the_version(node, &mut client, version).await;
     an_overruled_cc_header_routes_again_after_a_shovel(node, &mut client).await;
+    running_shovels::follow_what_they_really_do(node, &mut client).await;
     a_message_waits_for_a_shovel_that_is_down(node, &mut client).await;
     remove_links(node).await;
 }

@@ -5,8 +5,11 @@
 mod commands;
 mod expiry;
 mod federation;
+mod keeping;
 mod library;
+mod running_shovels;
 mod shovels;
+mod unfederated;
 
 use serde_json::{Value, json};
 use unrouted_core::Snapshot;

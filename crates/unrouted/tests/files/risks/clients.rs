@@ -204,11 +204,9 @@ fn a_message_does_not_wait_in_a_queue_that_keeps_nothing() {
             );
             run.args(["--queue", "q"]).json().value()
         };
-        assert_risk(
-            &with_value(0),
-            "no-consumer",
-            &["does not let the message wait"],
-        );
+        let dropped = with_value(0);
+        assert_eq!(dropped["hints"][0]["cause"], "dropped-onward");
+        assert!(!dropped.to_string().contains("the message waits there"));
         assert_risk(&with_value(9), "no-consumer", &["the message waits there"]);
     }
 }

@@ -4,15 +4,17 @@
 //! lettering or a link publishes it again. A *caveat* is a sentence about an assumption. A *place*
 //! is one vhost of one cluster, and *home* is the one that is published to.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::clusters::HOME;
-use super::event::{Death, Event, Mover};
+use super::event::{Death, Event, Mover, Reason};
 use super::link::LinkKind;
+use super::steps::Ending;
 use super::walk::Walk;
 use crate::model::coverage::Scope;
 use crate::model::name::Name;
-use crate::model::phrase::{agree, list, sentence};
+use crate::model::phrase::{agree, list, named, sentence};
+use crate::routing::links::SourceBinding;
 
 impl<'e, 'a> Walk<'e, 'a> {
     pub(super) fn caveats(&self) -> Vec<String> {
@@ -46,7 +48,84 @@ impl<'e, 'a> Walk<'e, 'a> {
             ));
         }
         caveats.extend(self.distinct(|event| self.caveat_of_link(event)));
+        caveats.extend(self.caveat_of_unplaced_shovels());
+        caveats.extend(self.caveat_of_duplicates());
         caveats
+    }
+
+    /// With an intended queue, a hint says this instead.
+    pub(super) fn caveat_of_unplaced_shovels(&self) -> Option<String> {
+        if self.goal.is_some() || !self.has(Ending::Rests) {
+            return None;
+        }
+        self.describe_unplaced_shovels()
+    }
+
+    /// Sentences about the shovels that do not run and whose source is not known, in the vhosts
+    /// that the message gets to. `None` if there are none.
+    pub(super) fn describe_unplaced_shovels(&self) -> Option<String> {
+        let places = self.events.iter().map(|event| event.place);
+        let mut seen = BTreeSet::new();
+        let mut shovels = Vec::new();
+        for place in std::iter::once(self.home).chain(places) {
+            let wires = self
+                .explainer
+                .wiring()
+                .of_vhost(place.cluster, place.vhost());
+            if let Some(wires) = wires
+                && !wires.unplaced_shovels.is_empty()
+                && seen.insert((place.cluster, place.vhost()))
+            {
+                let names = wires.unplaced_shovels.iter();
+                shovels.extend(names.map(|name| format!("{name}{}", self.away_from_home(place))));
+            }
+        }
+        if shovels.is_empty() {
+            return None;
+        }
+        let number = shovels.len();
+        Some(sentence(&format!(
+            "{} {} not running, and this account may not read what {} from. So the message may \
+             be meant for {}. To find out, ask again with --dist, or with an account that also \
+             has the tag policymaker",
+            named("shovel", shovels),
+            agree(number, "is", "are"),
+            agree(number, "it takes", "they take"),
+            agree(number, "that shovel", "one of them"),
+        )))
+    }
+
+    /// A sentence about the queues in which several copies certainly stay.
+    fn caveat_of_duplicates(&self) -> Option<String> {
+        let mut copies = BTreeMap::<String, usize>::new();
+        for (index, event) in self.events.iter().enumerate() {
+            if let Some(queue) = event.queue()
+                && event.is_certain
+                && self.is_safe(index, event)
+            {
+                let queue = format!("queue {queue}{}", self.away_from_home(event.place));
+                *copies.entry(queue).or_default() += 1;
+            }
+        }
+        copies.retain(|_, number| *number > 1);
+        if copies.is_empty() {
+            return None;
+        }
+        let is_cut_short = self.events.iter().any(|event| {
+            matches!(
+                event.reason,
+                Some(Reason::Loop | Reason::AsBefore | Reason::TooManyCopies)
+            )
+        });
+        let at_least = if is_cut_short { "at least " } else { "" };
+        let clauses = copies
+            .iter()
+            .map(|(queue, number)| format!("{queue} gets {at_least}{number} copies"));
+        Some(format!(
+            "The message takes several ways, so {}. If one copy is enough, remove a binding or a \
+             link, or lower \"max-hops\" where the ways are federation links.",
+            list(clauses)
+        ))
     }
 
     fn caveat_of_link(&self, event: &Event<'e, 'a>) -> Option<String> {
@@ -65,6 +144,11 @@ impl<'e, 'a> Walk<'e, 'a> {
             format!(
                 "{label} has an address that may lead to this cluster or to another broker. To \
                  find out, ask the running broker"
+            )
+        } else if link.source_binding == SourceBinding::MayBeLost {
+            format!(
+                "{label} or another shovel with the same source and key has lost its binding to \
+                 the exchange. Restart each of them"
             )
         } else if link.is_starting() {
             format!("{label} is still connecting. Ask again in a few seconds")

@@ -69,6 +69,8 @@ pub(super) struct Event<'e, 'a> {
     pub(super) kind: EventKind<'e, 'a>,
     pub(super) ending: Option<Ending>,
     pub(super) reason: Option<Reason<'a>>,
+    /// Whether this is the intended queue, and it certainly drops or dead-letters the copy at once.
+    pub(super) is_given_up_by_goal: bool,
 }
 
 pub(super) enum EventKind<'e, 'a> {
@@ -155,6 +157,8 @@ pub(super) enum Death<'a> {
     Expires(u64, Option<SetBy<'a>>),
     /// The queue's length limit is 0.
     PushedOut(SetBy<'a>),
+    /// The queue's size limit is 0.
+    TooBig(SetBy<'a>),
     /// The queue is full, and dead-letters what it rejects.
     Rejected,
 }
@@ -164,14 +168,14 @@ impl Death<'_> {
     pub(super) fn header_value(self) -> &'static str {
         match self {
             Self::Expires(..) => "expired",
-            Self::PushedOut(_) | Self::Rejected => "maxlen",
+            Self::PushedOut(_) | Self::TooBig(_) | Self::Rejected => "maxlen",
         }
     }
 
     pub(super) fn wait_ms(self) -> u64 {
         match self {
             Self::Expires(milliseconds, _) => milliseconds,
-            Self::PushedOut(_) | Self::Rejected => 0,
+            Self::PushedOut(_) | Self::TooBig(_) | Self::Rejected => 0,
         }
     }
 }

@@ -153,7 +153,13 @@ impl<'e, 'a> Walk<'e, 'a> {
                 }
             }
         } else if takers.running.is_empty() {
-            let fate = self.fate(index, queue, settings, takers.applications);
+            let is_goal = self.is_goal(event.place, queue);
+            // A link that may consume from the intended queue leaves its loss in doubt.
+            let applications = takers
+                .applications
+                .filter(|_| !is_goal || takers.doubtful.is_empty());
+            let fate = self.fate(index, queue, settings, applications);
+            self.events[index].is_given_up_by_goal = is_goal && !matches!(fate, Fate::Rests);
             return exits_without_consumer(takers, fate);
         } else {
             takers.running.append(&mut takers.doubtful);

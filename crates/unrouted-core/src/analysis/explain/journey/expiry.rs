@@ -2,13 +2,15 @@
 //!
 //! A *copy* is the message on one branch of its journey. A `Death` is why the queue gives the copy
 //! up, and the *target* is the queue's dead-letter exchange and key. The *goal* is the queue that
-//! the user asks about. A copy that gets there is not followed to its expiry.
+//! the user asks about. A copy that gets there is not followed to its expiry, unless the queue
+//! certainly gives it up at once.
 
 use super::event::{Death, Reason, Traveller};
 use super::itinerary::CarriedMessage;
 use super::steps::Ending;
 use super::walk::{DeadLetters, Walk};
 use crate::model::name::Name;
+use crate::model::queue_type::QueueType;
 use crate::model::version::release;
 use crate::routing::dead_letter::DeadLetterTarget;
 use crate::routing::policy::Setting;
@@ -34,10 +36,15 @@ impl<'a> Walk<'_, 'a> {
         let Some(settings) = settings else {
             return Fate::Rests;
         };
-        if self.dead_letters == DeadLetters::Ignored || self.is_goal(event.place, queue) {
+        if self.dead_letters == DeadLetters::Ignored {
             return Fate::Rests;
         }
         let death = death_in(settings, event.traveller.message.expiration);
+        let dies_at_once =
+            applications == Some(0) && death.is_some_and(|death| death.wait_ms() == 0);
+        if self.is_goal(event.place, queue) && !dies_at_once {
+            return Fate::Rests;
+        }
         let target = event.place.prepared.router.dead_letter_target(queue);
         let is_exchange_ambiguous = matches!(settings.dead_letter_exchange, Setting::Ambiguous(_));
         let is_ttl_ambiguous = matches!(settings.ttl, Setting::Ambiguous(_));
@@ -54,7 +61,7 @@ impl<'a> Walk<'_, 'a> {
         };
         let Some(target) = target else {
             let has_no_exchange = settings.dead_letter_exchange == Setting::Unset;
-            if death.wait_ms() == 0 && applications == Some(0) && has_no_exchange {
+            if dies_at_once && has_no_exchange {
                 return Fate::Ends(Ending::NotKept, Reason::KeepsNothing(death));
             }
             return Fate::Rests;
@@ -120,6 +127,12 @@ pub(super) fn death_in<'a>(
         && settings.rejects_when_full() == Some(false)
     {
         return Some(Death::PushedOut(set_by));
+    }
+    if let Setting::Set(0, set_by) = settings.max_bytes
+        && settings.rejects_when_full() == Some(false)
+        && !settings.is(QueueType::Stream)
+    {
+        return Some(Death::TooBig(set_by));
     }
     let expiration = expiration.filter(|_| settings.expires_messages);
     match (&settings.ttl, expiration) {

@@ -11,10 +11,11 @@ use super::spread::route;
 use super::walk::{Walk, sender_of};
 use crate::analysis::explain::hints::Fix;
 use crate::model::name::Name;
+use crate::model::spelling::{is_slip, is_typo};
 use crate::model::topology::{Binding, Destination, ExchangeType};
 use crate::model::value::Table;
 use crate::routing::links::Outlet;
-use crate::routing::route::{Message, Overlay};
+use crate::routing::route::{DECLARED, Message, Overlay, topic};
 
 impl<'e, 'a> Walk<'e, 'a> {
     /// The changes that get a copy which is routed nowhere to the intended queue.
@@ -62,9 +63,17 @@ impl<'e, 'a> Walk<'e, 'a> {
             .prepared
             .topology()
             .bindings_from(message.exchange);
-        let is_only_key = bindings.iter().all(|binding| binding.key == *key);
+        let today = event.traveller.message.as_message();
+        let route_today = route(event.place, &today, sender_of(event), &DECLARED);
+        let is_only_key = bindings.iter().all(|binding| binding.key == *key)
+            && route_today.hops.iter().all(|hop| hop.alternate.is_none());
+        // Even after a slip, a key of the same family would be put on that whole family.
+        let may_replace_own_keys = is_only_key && !is_same_family(today.routing_key, key);
+        if has_other_meaning(today.routing_key, key) {
+            return None;
+        }
         let summary = match event.mover()? {
-            Mover::DeadLetter { target, .. } if target.key.is_none() && !is_only_key => {
+            Mover::DeadLetter { target, .. } if target.key.is_none() && !may_replace_own_keys => {
                 return None;
             }
             Mover::DeadLetter { target, .. } => {
@@ -77,11 +86,17 @@ impl<'e, 'a> Walk<'e, 'a> {
                 let LinkKind::Shovel(shovel) = link.kind else {
                     return None;
                 };
-                let Outlet::Exchange { key: own_key, .. } = &shovel.outlet else {
+                // Without a fixed exchange, the key would also be for other exchanges.
+                let Outlet::Exchange {
+                    name: Some(_),
+                    key: own_key,
+                    ..
+                } = &shovel.outlet
+                else {
                     return None;
                 };
                 // A static shovel has other names for its settings.
-                if shovel.vhost.is_none() || (own_key.is_none() && !is_only_key) {
+                if shovel.vhost.is_none() || (own_key.is_none() && !may_replace_own_keys) {
                     return None;
                 }
                 format!("set \"dest-exchange-key\" of {} to {key}", link.label())
@@ -101,7 +116,7 @@ impl<'e, 'a> Walk<'e, 'a> {
                 kind,
                 ExchangeType::Direct | ExchangeType::Topic | ExchangeType::Fanout
             )
-            || self.may_reach_goal()
+            || self.may_enter_goal()
         {
             return None;
         }
@@ -136,4 +151,21 @@ impl<'e, 'a> Walk<'e, 'a> {
                 .any(|queue| self.is_goal(event.place, queue))
         })
     }
+}
+
+/// Whether two keys have as many words, and one of them in the same place.
+fn is_same_family(left: &[u8], right: &[u8]) -> bool {
+    let mut pairs = topic::words(left).zip(topic::words(right));
+    topic::words(left).count() == topic::words(right).count()
+        && pairs.any(|(left, right)| left == right)
+}
+
+/// Whether two keys are related and say different things, as `order.deleted` and `order.created`
+/// do, or `lock` and `unlock`.
+fn has_other_meaning(left: &[u8], right: &[u8]) -> bool {
+    let is_family = is_same_family(left, right);
+    let mut pairs = topic::words(left).zip(topic::words(right));
+    pairs.any(|(left, right)| {
+        left != right && !is_slip(left, right) && (is_family || is_typo(left, right))
+    })
 }

@@ -6,7 +6,7 @@
 //! `Reason` gets its hint from that reason. A move without one is *open*: the copy is routed, but
 //! perhaps not to the goal.
 
-use super::event::{Chance, Event, EventKind, Reason};
+use super::event::{Chance, Event, EventKind, Mover, Reason};
 use super::link::{Link, LinkKind};
 use super::spread::route;
 use super::steps::{Ending, JourneyOutcome};
@@ -15,6 +15,7 @@ use crate::analysis::explain::hints::{Hint, HintCause, HintRank};
 use crate::model::name::Name;
 use crate::model::phrase::{list, sentence};
 use crate::model::topology::{Destination, ExchangeType};
+use crate::routing::links::SourceBinding;
 use crate::routing::route::DECLARED;
 
 /// Only a few hints are shown, and a journey can have thousands of ends.
@@ -28,8 +29,47 @@ impl<'e, 'a> Walk<'e, 'a> {
             .iter()
             .filter_map(|event| self.hint(event, outcome));
         let mut hints: Vec<Hint> = hints.take(MAX_EVENTS_WITH_HINTS).collect();
-        hints.extend(self.unused_link_hints());
+        hints.extend(self.dead_lettered_by_goal());
+        if let Some(message) = self.describe_unplaced_shovels() {
+            let hint = Hint::of(HintCause::LinkDown, message);
+            hints.push(if self.may_wait_for_unplaced_shovel() {
+                hint.with_rank(HintRank::SmallMistake)
+            } else {
+                hint.with_rank(HintRank::Unlikely)
+            });
+        }
+        if !self.is_given_up_by_goal() {
+            hints.extend(self.unused_link_hints());
+            hints.extend(self.internal_downstream_hints());
+        }
         hints
+    }
+
+    /// A hint for a copy that the intended queue dead-letters at once.
+    fn dead_lettered_by_goal(&self) -> Option<Hint> {
+        let event = self.events.iter().find(|event| {
+            matches!(event.mover(), Some(Mover::DeadLetter { .. }))
+                && event
+                    .parent
+                    .is_some_and(|parent| self.events[parent].is_given_up_by_goal)
+        })?;
+        let problem = format!("No consumer is there, so {}", self.describe_alone(event));
+        Some(Hint::of(HintCause::DroppedOnward, sentence(&problem)).or_advice(KEEPS_NOTHING_ADVICE))
+    }
+
+    /// Whether this is a link that refuses to carry the copy into the intended queue's vhost.
+    fn is_refused_before_goal(&self, event: &Event<'e, 'a>) -> bool {
+        let downstream = event.link().and_then(|link| {
+            let vhost = link.as_exchange_feed()?.vhost;
+            self.explainer.place(link.declared_in, vhost)
+        });
+        let (Some(goal), Some(place)) = (&self.goal, downstream) else {
+            return false;
+        };
+        matches!(event.reason, Some(Reason::LinkRefuses))
+            && goal.is_in(place)
+            && !place.is(self.home)
+            && !self.events.iter().any(|other| other.place.is(place))
     }
 
     /// Whether a copy is lost on what was meant to be its way to the intended queue.
@@ -80,6 +120,9 @@ impl<'e, 'a> Walk<'e, 'a> {
         // A copy that is dropped on another branch need not be why the intended queue gets none.
         let rank = match outcome {
             JourneyOutcome::Dropped | JourneyOutcome::Blocked => HintRank::Certain,
+            _ if event.is_given_up_by_goal || self.is_refused_before_goal(event) => {
+                HintRank::Certain
+            }
             _ if cause == HintCause::LeavesCluster => HintRank::NearMiss,
             _ => HintRank::FailedFallback,
         };
@@ -116,7 +159,7 @@ impl<'e, 'a> Walk<'e, 'a> {
             return Some(Hint::of(path_cause(link), message).with_rank(HintRank::SmallMistake));
         }
         let goal = self.goal.as_ref().filter(|goal| goal.is_in(event.place))?;
-        if !matches!(link.kind, LinkKind::Shovel(_)) || self.may_reach_goal() {
+        if !matches!(link.kind, LinkKind::Shovel(_)) || self.may_enter_goal() {
             return None;
         }
         let problem = format!(
@@ -148,6 +191,8 @@ pub(super) fn path_cause(link: Link<'_, '_>) -> HintCause {
     }
 }
 
+const KEEPS_NOTHING_ADVICE: &str = "Start a consumer first, or raise that limit above 0.";
+
 pub(super) const LINK_DOWN_ADVICE: &str =
     "Run `unrouted check` on the broker that declares the link, and look in that broker's log.";
 
@@ -158,6 +203,9 @@ fn cause_and_advice(event: &Event<'_, '_>, reason: &Reason<'_>) -> (HintCause, &
         _ => HintCause::DeadLetterPath,
     };
     match reason {
+        Reason::LinkDown if event.link().is_some_and(Link::has_lost_binding) => {
+            (HintCause::LinkDown, SourceBinding::ADVICE)
+        }
         Reason::LinkDown => (HintCause::LinkDown, LINK_DOWN_ADVICE),
         Reason::Leaves(_) if event.ending == Some(Ending::WaitsForLink) => (
             HintCause::LinkDown,
@@ -190,10 +238,7 @@ fn cause_and_advice(event: &Event<'_, '_>, reason: &Reason<'_>) -> (HintCause, &
             HintCause::DroppedOnward,
             "Let its consumers catch up or raise its limit, or bring it back if it is down.",
         ),
-        Reason::KeepsNothing(_) => (
-            HintCause::DroppedOnward,
-            "Start a consumer first, or raise that limit above 0.",
-        ),
+        Reason::KeepsNothing(_) => (HintCause::DroppedOnward, KEEPS_NOTHING_ADVICE),
         Reason::Cycle(_) => (
             lost,
             "To keep the message, send the dead letters to a queue outside this cycle, in which \

@@ -8,7 +8,7 @@ use super::itinerary::LinkOnPath;
 use super::steps::Via;
 use crate::model::links::{AckMode, LinkStatus};
 use crate::model::name::Name;
-use crate::routing::links::{Feed, ResolvedShovel};
+use crate::routing::links::{Feed, ResolvedShovel, SourceBinding};
 
 #[derive(Clone, Copy)]
 pub(super) enum LinkKind<'e, 'a> {
@@ -38,6 +38,7 @@ pub(super) struct Link<'e, 'a> {
     pub(super) is_source_certain: bool,
     /// Whether it takes from an exchange, and the queue that it has bound there was read.
     pub(super) has_own_queue: bool,
+    pub(super) source_binding: SourceBinding,
 }
 
 impl<'e, 'a> Link<'e, 'a> {
@@ -64,8 +65,14 @@ impl<'e, 'a> Link<'e, 'a> {
         }
     }
 
+    /// Whether the link is known to move no messages.
     pub(super) fn is_down(self) -> bool {
-        self.status().is_some_and(LinkStatus::is_down)
+        self.status().is_some_and(LinkStatus::is_down) || self.has_lost_binding()
+    }
+
+    /// Whether it is a running shovel whose own queue is no longer bound to its source exchange.
+    pub(super) fn has_lost_binding(self) -> bool {
+        self.source_binding == SourceBinding::Lost
     }
 
     pub(super) fn is_starting(self) -> bool {
@@ -79,7 +86,10 @@ impl<'e, 'a> Link<'e, 'a> {
 
     /// Whether it is in doubt that the link takes a message which gets to its source.
     pub(super) fn is_doubtful(self) -> bool {
-        !self.is_source_certain || self.is_starting() || self.is_temporary()
+        !self.is_source_certain
+            || self.is_starting()
+            || self.is_temporary()
+            || self.source_binding == SourceBinding::MayBeLost
     }
 
     /// The feed, if this is the link of a federated queue.

@@ -21,6 +21,7 @@ mod spread;
 mod steps;
 mod takers;
 mod taps;
+mod unfederated;
 mod unused_links;
 mod visits;
 mod walk;
@@ -35,7 +36,7 @@ pub use steps::{
 };
 pub(super) use wiring::Wiring;
 
-use super::hints::keep_likeliest;
+use super::hints::{HintRank, keep_likeliest};
 use super::{Details, Explainer, Explanation, Hint, HintCause, KeyJourney, Question};
 use crate::routing::route::{Message, Outcome, Overlay};
 use event::{Event, Reason};
@@ -160,13 +161,21 @@ impl Followed<'_, '_> {
             return;
         }
         let mut hints = walk.hints(outcome);
-        if walk.is_lost_on_its_way() {
+        let waits_for_shovel = walk.may_wait_for_unplaced_shovel();
+        // The queue is known, and so is the link that should lead there.
+        let is_link_at_fault = hints.iter().any(blames_a_link) && !walk.places_of_goal().is_empty();
+        if is_link_at_fault || waits_for_shovel {
+            explanation.hints.retain(|hint| {
+                !hint.is(HintCause::OtherVhost) && !hint.is(HintCause::MissingQueue)
+            });
+        }
+        if walk.is_lost_on_its_way() || walk.is_given_up_by_goal() || waits_for_shovel {
             // A second way would skip the first, and bring the message twice once that is fixed.
             explanation
                 .hints
                 .retain(|hint| !hint.kind().is_some_and(suggests_another_way));
         }
-        if !walk.may_reach_goal() && outcome != JourneyOutcome::Undecided {
+        if !walk.may_enter_goal() && !is_link_at_fault && outcome != JourneyOutcome::Undecided {
             hints.extend(walk.no_way_to_vhost());
         }
         if hints.is_empty() && explanation.hints.is_empty() && outcome != JourneyOutcome::Stays {
@@ -188,6 +197,11 @@ impl Followed<'_, '_> {
             explanation.hints = hints;
         }
     }
+}
+
+fn blames_a_link(hint: &Hint) -> bool {
+    hint.rank == HintRank::Certain
+        && (hint.is(HintCause::FederationPath) || hint.is(HintCause::LinkDown))
 }
 
 fn suggests_another_way(cause: HintCause) -> bool {

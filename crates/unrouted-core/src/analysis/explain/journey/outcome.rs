@@ -12,6 +12,26 @@ use super::walk::Walk;
 
 impl<'e, 'a> Walk<'e, 'a> {
     pub(super) fn outcome(&self) -> JourneyOutcome {
+        match self.outcome_of_events() {
+            JourneyOutcome::Stays | JourneyOutcome::Misses
+                if self.may_wait_for_unplaced_shovel() =>
+            {
+                JourneyOutcome::Undecided
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Whether the message misses the intended queue, but rests where a shovel with an unknown
+    /// source may be meant to take it.
+    pub(super) fn may_wait_for_unplaced_shovel(&self) -> bool {
+        self.goal.is_some()
+            && !self.may_enter_goal()
+            && self.has(Ending::Rests)
+            && self.describe_unplaced_shovels().is_some()
+    }
+
+    fn outcome_of_events(&self) -> JourneyOutcome {
         if !self.is_eventful() {
             return JourneyOutcome::Stays;
         }
@@ -71,6 +91,15 @@ impl<'e, 'a> Walk<'e, 'a> {
         self.events.iter().any(|event| self.reaches_goal(event))
     }
 
+    /// Whether a copy may get into the intended queue, even if that does not keep it.
+    pub(super) fn may_enter_goal(&self) -> bool {
+        self.may_reach_goal() || self.is_given_up_by_goal()
+    }
+
+    pub(super) fn is_given_up_by_goal(&self) -> bool {
+        self.events.iter().any(|event| event.is_given_up_by_goal)
+    }
+
     /// A first queue counts even if it rejects the message, as it does in `queues`.
     pub(super) fn reaches_goal(&self, event: &Event<'e, 'a>) -> bool {
         let is_rejected = matches!(event.reason, Some(Reason::QueueRejects));
@@ -78,6 +107,7 @@ impl<'e, 'a> Walk<'e, 'a> {
             .queue()
             .is_some_and(|queue| self.is_goal(event.place, queue))
             && (event.parent.is_none() || !is_rejected)
+            && !event.is_given_up_by_goal
     }
 
     /// Whether the copy stays in a queue whatever else happens, or is in the care of a running link.
@@ -97,7 +127,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         endings.all(Ending::is_drop) && !matches!(self.first_miss, Some(Reason::UnknownRoute))
     }
 
-    fn has(&self, ending: Ending) -> bool {
+    pub(super) fn has(&self, ending: Ending) -> bool {
         self.events.iter().any(|event| event.ending == Some(ending))
     }
 

@@ -18,7 +18,7 @@ use crate::analysis::explain::{Details, Explainer, Question};
 use crate::model::name::Name;
 use crate::model::topology::{Destination, Policy};
 use crate::routing::policy::Setting;
-use crate::routing::queue::names::{MAX_LENGTH, TTL};
+use crate::routing::queue::names::{MAX_BYTES, MAX_LENGTH, TTL};
 use crate::routing::route::{Route, Router};
 
 /// The queues of one vhost that are restless whatever the known links do.
@@ -32,7 +32,7 @@ pub(in crate::analysis::explain) struct RestlessQueues<'a> {
 impl<'a> RestlessQueues<'a> {
     fn new(router: &Router<'a>) -> Self {
         let vhost = router.vhost;
-        let limits = [TTL, MAX_LENGTH];
+        let limits = [TTL, MAX_LENGTH, MAX_BYTES];
         let sets_limit = |policy: &Policy| {
             let mut keys = limits.iter().map(|limit| limit.policy);
             keys.any(|key| policy.definition.get(key).is_some())
@@ -114,6 +114,12 @@ impl<'a> Explainer<'a> {
         } else {
             queues.all(keeps_it)
         };
+        // It does not help that another queue keeps a copy, if the intended one does not.
+        let is_kept = is_kept
+            && question.intended.is_none_or(|intended| {
+                let mut queues = route.queues.iter();
+                !queues.any(|queue| queue[..] == *intended && restless.names.contains(*queue))
+            });
         // A link that taps an exchange can keep the message from the alternate exchange.
         (is_kept && !is_tapped) || self.walk_ends_plainly(question)
     }

@@ -15,7 +15,7 @@ use super::walk::{Walk, sender_of};
 use super::wording::{describe_away, describe_mover};
 use crate::analysis::explain::trace_builder::hop_steps;
 use crate::model::name::Name;
-use crate::model::phrase::{list, list_or, milliseconds};
+use crate::model::phrase::{agree, list, list_or, milliseconds};
 use crate::model::topology::Destination;
 
 impl<'e, 'a> Walk<'e, 'a> {
@@ -102,7 +102,10 @@ impl<'e, 'a> Walk<'e, 'a> {
 
     pub(super) fn journey(&self, itinerary: &Itinerary<'e, 'a>) -> Journey {
         if itinerary.outcome == JourneyOutcome::Stays {
-            return Journey::default();
+            return Journey {
+                caveats: self.caveat_of_unplaced_shovels().into_iter().collect(),
+                ..Journey::default()
+            };
         }
         let mut steps = itinerary.steps.clone();
         for (step, event) in steps.iter_mut().zip(&self.events) {
@@ -187,6 +190,9 @@ impl<'e, 'a> Walk<'e, 'a> {
                 }
                 None => format!("it is not known whether it goes on to {goal}"),
             },
+            (_, _, Some(goal)) if self.is_given_up_by_goal() => {
+                format!("{goal} has no consumer and does not keep it")
+            }
             (_, _, Some(goal)) => format!("it does not go on to {goal}"),
             (_, _, None) => "it is not certain to stay in any queue".into(),
         }
@@ -256,6 +262,9 @@ impl<'e, 'a> Walk<'e, 'a> {
                 }
                 (_, Some(queue), _) => format!("at queue {queue}{place}"),
                 (Ending::Cycle, ..) => "in a dead-letter cycle".into(),
+                (Ending::LinkDown, _, Some(Mover::Link(link))) if link.has_lost_binding() => {
+                    format!("because {} has lost its binding", link.label())
+                }
                 (Ending::LinkDown, _, Some(mover)) => {
                     format!("because {} is not running", describe_mover(mover))
                 }
@@ -273,7 +282,13 @@ impl<'e, 'a> Walk<'e, 'a> {
             _ => None,
         });
         let mut endings = self.events.iter().map(|event| event.ending);
+        let mut links = self.events.iter().filter_map(Event::link);
         match down.len() {
+            _ if links.any(|link| link.has_lost_binding()) => format!(
+                "{} should pass it on, but {} not",
+                list(&down),
+                agree(down.len(), "does", "do")
+            ),
             0 if endings.any(|ending| ending == Some(Ending::Held)) => {
                 "it then gets stuck: it is sent again and again, and no queue takes it".into()
             }

@@ -14,7 +14,7 @@ use super::event::Chance;
 use super::link::{Link, LinkKind};
 use crate::analysis::explain::Explainer;
 use crate::model::name::Name;
-use crate::model::topology::ExchangeType;
+use crate::model::topology::{Binding, ExchangeType};
 use crate::routing::links::Intake;
 use crate::routing::route::{DECLARED, Hop, Message, topic};
 
@@ -116,7 +116,8 @@ impl<'a> Explainer<'a> {
                 &DECLARED,
             );
             let hop = route.hops.first().filter(|hop| hop.doubt.is_none());
-            answers.push(hop.map(|hop| !hop.matched.is_empty()));
+            let is_copied = |binding: &&Binding| !is_lost_on_upstream(kind, binding);
+            answers.push(hop.map(|hop| hop.matched.iter().any(is_copied)));
         } else {
             for binding in router.vhost.bindings_from(exchange) {
                 let tests_headers =
@@ -140,6 +141,16 @@ impl<'a> Explainer<'a> {
             Some(false)
         }
     }
+}
+
+/// Whether the copy of a binding matches nothing on an upstream exchange of the type `kind`. The link
+/// adds the argument `x-bound-from`, which `all-with-x` then requires as a header.
+pub(super) fn is_lost_on_upstream(kind: Option<ExchangeType>, binding: &Binding) -> bool {
+    let mode = binding
+        .arguments
+        .get("x-match")
+        .and_then(|mode| mode.as_text());
+    kind == Some(ExchangeType::Headers) && mode.is_some_and(|mode| mode == "all-with-x")
 }
 
 /// Whether a binding with this key and no arguments matches. `None` if that is not known.

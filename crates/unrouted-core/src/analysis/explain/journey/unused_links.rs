@@ -5,7 +5,6 @@
 //! for. For each exchange and queue that the message passes, there can be a hint about a link that
 //! takes from it, and one about a feed that only leads into it.
 
-use super::carry::hop_refusal;
 use super::clusters::Place;
 use super::event::Event;
 use super::hints::{LINK_DOWN_ADVICE, path_cause};
@@ -13,20 +12,18 @@ use super::itinerary::CarriedMessage;
 use super::link::{Link, LinkKind};
 use super::spread::{Sender, route};
 use super::walk::{Walk, sender_of};
-use super::wording::describe_hop_limit;
-use crate::analysis::explain::hints::{Fix, Hint, HintCause, HintRank};
+use crate::analysis::explain::hints::{Hint, HintCause, HintRank};
 use crate::model::name::Name;
 use crate::model::phrase::sentence;
-use crate::model::topology::{Binding, Destination, ExchangeType};
-use crate::model::value::Table;
+use crate::model::topology::Destination;
 use crate::routing::links::{Feed, Intake};
-use crate::routing::route::{DECLARED, Message};
+use crate::routing::route::DECLARED;
 
 /// An exchange or a queue that a copy gets to.
-struct Passage<'p, 'e, 'a> {
-    place: Place<'e, 'a>,
-    object: Destination,
-    message: &'p CarriedMessage,
+pub(super) struct Passage<'p, 'e, 'a> {
+    pub(super) place: Place<'e, 'a>,
+    pub(super) object: Destination,
+    pub(super) message: &'p CarriedMessage,
 }
 
 impl<'e, 'a> Walk<'e, 'a> {
@@ -60,7 +57,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         hints
     }
 
-    fn passages(&self) -> Vec<Passage<'_, 'e, 'a>> {
+    pub(super) fn passages(&self) -> Vec<Passage<'_, 'e, 'a>> {
         let mut passages = exchanges_passed(self.home, &self.published, Sender::Client);
         for event in &self.events {
             let message = &event.traveller.message;
@@ -130,71 +127,6 @@ impl<'e, 'a> Walk<'e, 'a> {
             }
             _ => None,
         }
-    }
-
-    /// Why the link of a federated exchange does not carry the message to the intended queue.
-    fn unfederated(
-        &self,
-        passage: &Passage<'_, 'e, 'a>,
-        link: Link<'e, 'a>,
-        feed: &Feed<'a>,
-    ) -> Option<Hint> {
-        let downstream = self.explainer.place(link.declared_in, feed.vhost)?;
-        let goal = self.goal.as_ref().filter(|goal| goal.is_in(downstream))?;
-        let exchange = &feed.downstream.name;
-        let place = self.away_from_home(downstream);
-        let start = format!(
-            "{} does not carry the message to exchange {exchange}{place}",
-            link.label()
-        );
-        let message = Message {
-            exchange,
-            ..passage.message.as_message()
-        };
-        let hint = |cause, reason: String, advice: &str| {
-            let problem = sentence(&format!("{start}, {reason}"));
-            Some(Hint::of(cause, problem).or_advice(advice))
-        };
-        if hop_refusal(feed, downstream, message.headers).is_some() {
-            let advice = "If it should travel further, raise \"max-hops\" of the federation \
-                          upstream. That does not bring a message back to a vhost that it has \
-                          left.";
-            return hint(HintCause::FederationPath, describe_hop_limit(link), advice);
-        }
-        if link.is_down() {
-            let reason = format!("because {}", self.describe_fault(link));
-            return hint(HintCause::LinkDown, reason, LINK_DOWN_ADVICE);
-        }
-        let kind = passage.place.prepared.router.kind(&passage.object.name);
-        if self
-            .explainer
-            .downstream_wants(passage.place, link, kind, &message)?
-        {
-            let reason = format!(
-                "although a binding matches there. The link must copy that binding to the \
-                 upstream {}, and no working copy is there",
-                passage.object
-            );
-            let advice = "Ask again in a few seconds. If nothing changes, run `unrouted check` on \
-                          the upstream, and restart the link.";
-            return hint(HintCause::FederationPath, reason, advice);
-        }
-        let problem = sentence(&format!(
-            "{start}, because no binding of that exchange matches it. A link fetches only what \
-             its downstream exchange has a binding for"
-        ));
-        let mut fix = None;
-        let routes_by_key = matches!(kind, Some(ExchangeType::Direct | ExchangeType::Topic));
-        if routes_by_key && downstream.prepared.router.kind(exchange) == kind {
-            let queue = Destination::queue(goal.queue.clone());
-            let binding = Binding::new(message.routing_key, queue, Table::default());
-            let mut bind = Fix::add_binding(exchange, &binding);
-            bind.summary += &place;
-            bind.vhost = Some(downstream.vhost().clone());
-            fix = Some(bind);
-        }
-        let hint = Hint::new(HintRank::Certain, HintCause::FederationPath, problem, [fix]);
-        Some(hint.or_advice("Bind the queue to that exchange."))
     }
 
     /// A hint for a message that is published downstream, and may be meant for the upstream.

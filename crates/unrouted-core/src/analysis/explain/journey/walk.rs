@@ -174,6 +174,7 @@ impl<'e, 'a> Walk<'e, 'a> {
             kind,
             ending: None,
             reason: None,
+            is_given_up_by_goal: false,
         }
     }
 

@@ -14,7 +14,7 @@ use crate::analysis::explain::Explainer;
 use crate::model::links::LinkStatus;
 use crate::model::name::Name;
 use crate::model::topology::{Destination, Vhost};
-use crate::routing::links::{Feed, Intake, ResolvedShovel};
+use crate::routing::links::{Feed, Intake, ResolvedShovel, SourceBinding};
 
 /// A link by its position in the index of the cluster that declares it.
 #[derive(Clone, Copy)]
@@ -29,6 +29,7 @@ struct Wire {
     position: LinkPosition,
     is_source_certain: bool,
     has_own_queue: bool,
+    source_binding: SourceBinding,
 }
 
 /// The wires of one vhost.
@@ -37,6 +38,8 @@ pub(super) struct VhostWires {
     queues: HashMap<Name, Vec<Wire>>,
     exchanges: HashMap<Name, Vec<Wire>>,
     own_queues: HashSet<Name>,
+    /// The shovels declared here that do not run, and of which only the name was read.
+    pub(super) unplaced_shovels: Vec<Name>,
 }
 
 impl VhostWires {
@@ -104,6 +107,16 @@ impl Wiring {
         position: usize,
         shovel: &ResolvedShovel<'_>,
     ) {
+        if let (Some(vhost), Intake::Address(address)) = (shovel.vhost, &shovel.intake)
+            && address.is_empty()
+            && !shovel.declared.source.is_hidden
+            && shovel
+                .status()
+                .is_some_and(|status| *status != LinkStatus::Running)
+        {
+            let wires = self.entry(declared_in, vhost);
+            wires.unplaced_shovels.push(shovel.name().clone());
+        }
         let (Some(located), Some(vhost_name), Some(source)) = (
             explainer.locate(declared_in, shovel.source_site),
             shovel.source_site.vhost(),
@@ -111,7 +124,15 @@ impl Wiring {
         ) else {
             return;
         };
-        let vhosts = &explainer.cluster(located.cluster).snapshot.vhosts;
+        let snapshot = explainer.cluster(located.cluster).snapshot;
+        let source_binding = if located.is_certain {
+            let links = explainer.cluster(declared_in).links();
+            links.source_binding(shovel, snapshot)
+        } else {
+            SourceBinding::Kept
+        };
+        self.has_link_down |= source_binding == SourceBinding::Lost;
+        let vhosts = &snapshot.vhosts;
         let wires = self.entry(located.cluster, vhost_name);
         let mut own_queue = shovel.private_queue;
         if own_queue.is_none()
@@ -125,6 +146,7 @@ impl Wiring {
             position: LinkPosition::Shovel(position),
             is_source_certain: located.is_certain,
             has_own_queue: own_queue.is_some(),
+            source_binding,
         };
         add(wires, source, own_queue, wire);
     }
@@ -146,6 +168,7 @@ impl Wiring {
             position: LinkPosition::Feed(position),
             is_source_certain: source.is_certain || own_queue.is_some(),
             has_own_queue: own_queue.is_some(),
+            source_binding: SourceBinding::Kept,
         };
         let wires = self.entry(source.cluster, vhost_name);
         add(wires, feed.source.clone(), own_queue, wire);
@@ -270,6 +293,7 @@ impl<'a> Explainer<'a> {
             is_hidden: self.is_restricted && !kind.vhost().is_some_and(is_in_sight),
             is_source_certain: wire.is_source_certain,
             has_own_queue: wire.has_own_queue,
+            source_binding: wire.source_binding,
         }
     }
 }

@@ -14,7 +14,7 @@ use super::walk::Walk;
 use crate::model::links::LinkStatus;
 use crate::model::name::Name;
 use crate::model::phrase::{excerpt, milliseconds, named};
-use crate::routing::queue::names::{EXPIRES, MAX_LENGTH, TTL};
+use crate::routing::queue::names::{EXPIRES, MAX_BYTES, MAX_LENGTH, TTL};
 
 const MAX_ERROR_CHARACTERS: usize = 200;
 
@@ -70,6 +70,7 @@ impl<'e, 'a> Walk<'e, 'a> {
             ),
             (Mover::Link(link), Some(Reason::LinkDown)) => {
                 let result = match event.ending {
+                    _ if link.has_lost_binding() => "",
                     Some(Ending::LinkDown) => ". It has no queue to keep messages in meanwhile",
                     _ => "",
                 };
@@ -131,6 +132,9 @@ impl<'e, 'a> Walk<'e, 'a> {
     /// Why a link is down. Its error can name any vhost, so a restricted explainer leaves it out.
     pub(super) fn describe_fault(&self, link: Link<'e, 'a>) -> String {
         match link.status() {
+            _ if link.has_lost_binding() => "it has lost its binding to the exchange, as happens \
+                when an exchange is deleted while a shovel runs"
+                .into(),
             Some(LinkStatus::Down { error }) if !self.explainer.is_restricted => {
                 format!("it is down ({})", excerpt(error, MAX_ERROR_CHARACTERS))
             }
@@ -166,6 +170,7 @@ fn cite(death: Death<'_>) -> String {
         Death::Expires(ttl, Some(set_by)) => TTL.cite(ttl, set_by),
         Death::Expires(_, None) => "its own expiration".into(),
         Death::PushedOut(set_by) => MAX_LENGTH.cite(0, set_by),
+        Death::TooBig(set_by) => MAX_BYTES.cite(0, set_by),
         Death::Rejected => "overflow reject-publish-dlx".into(),
     }
 }
@@ -176,6 +181,9 @@ fn describe_death(death: Death<'_>, within: &str) -> String {
         Death::Expires(0, _) => format!("expires{within} at once"),
         Death::Expires(ttl, _) => format!("expires{within} after {}", milliseconds(ttl)),
         Death::PushedOut(_) => format!("is over the length limit{within}"),
+        Death::TooBig(_) => {
+            format!("is over the size limit{within} with any body that is not empty")
+        }
         Death::Rejected => format!("is rejected{within}"),
     };
     format!("{what} ({})", cite(death))

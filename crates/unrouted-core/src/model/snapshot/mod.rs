@@ -6,6 +6,7 @@
 
 mod links;
 mod partitions;
+mod restrict;
 mod settings;
 
 use std::collections::BTreeMap;

@@ -9,6 +9,9 @@ use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
 
+const CHECK_ACCESS: &str =
+    "Check that this user may write to the file and its folder, and that the disk has room.";
+
 /// The tables of one kind of file.
 pub(crate) struct Schema {
     /// Tells our files from each other, and from other programs' databases.
@@ -33,7 +36,32 @@ pub(crate) enum OpenError {
     UnknownFormat { found: i32, newest: usize },
 }
 
+/// What to do about a file that SQLite cannot read or write, as a sentence.
+pub(crate) fn remedy(error: &rusqlite::Error) -> &'static str {
+    match error.sqlite_error_code() {
+        Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
+            "The file is damaged, or it is not one of unrouted's. Check its path, or restore it \
+             from a backup."
+        }
+        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => {
+            "Another program has locked the file. Wait for it to end, and try again."
+        }
+        Some(ErrorCode::DiskFull) => "Free some space on the file's disk.",
+        _ => CHECK_ACCESS,
+    }
+}
+
 impl OpenError {
+    /// What to do, as a sentence.
+    pub(crate) fn remedy(&self) -> &'static str {
+        match self {
+            Self::Io(_) => CHECK_ACCESS,
+            Self::Sqlite(error) => remedy(error),
+            Self::OtherKindOfFile => "Check the file's path.",
+            Self::UnknownFormat { .. } => "A newer release wrote the file, so use that release.",
+        }
+    }
+
     fn is_locked(&self) -> bool {
         match self {
             Self::Sqlite(error) => error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy),

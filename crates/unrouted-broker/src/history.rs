@@ -24,7 +24,7 @@ use unrouted_core::import::{Chosen, ImportError, Importer};
 use unrouted_core::traffic::Count;
 use unrouted_core::{Name, Snapshot};
 
-use crate::database::Schema;
+use crate::database::{self, OpenError, Schema};
 use crate::error::{Error, ErrorKind};
 use backlog::{Backlog, start_of_minute};
 
@@ -271,7 +271,13 @@ impl History {
 fn history_error(path: &Path, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
     let cause = cause.into();
     let message = format!("cannot use the history {}: {cause}", path.display());
-    let advice = "Fix that problem, or use another file for the history.";
+    let advice = if let Some(error) = cause.downcast_ref::<OpenError>() {
+        error.remedy()
+    } else if let Some(error) = cause.downcast_ref::<rusqlite::Error>() {
+        database::remedy(error)
+    } else {
+        "Fix that problem, or use another file for the history."
+    };
     Error::new(ErrorKind::History, message, advice).caused_by(cause)
 }
 

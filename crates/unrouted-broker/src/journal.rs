@@ -16,7 +16,7 @@ use rusqlite::{Connection, Row, named_params, params};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
-use crate::database::Schema;
+use crate::database::{self, Schema};
 use crate::error::{Error, ErrorKind};
 use action::Action;
 pub use outcome::WriteOutcome;
@@ -102,7 +102,7 @@ impl Journal {
     pub fn open(path: &Path) -> Result<Self, Error> {
         let database = SCHEMA
             .open(path)
-            .map_err(|error| unusable(path, &error).caused_by(error))?;
+            .map_err(|error| unusable(path, &error, error.remedy()).caused_by(error))?;
         Ok(Self {
             path: path.into(),
             database: Mutex::new(database),
@@ -219,7 +219,11 @@ impl Journal {
         {
             let cause =
                 format!("the write ended as \"{outcome}\", which could not be recorded: {error}");
-            return Err(unusable(&self.path, &cause).caused_by(error));
+            let remedy = format!(
+                "The write is not undone, so check the broker before you repeat it. {}",
+                database::remedy(&error)
+            );
+            return Err(unusable(&self.path, &cause, &remedy).caused_by(error));
         }
         Ok(())
     }
@@ -255,16 +259,20 @@ impl Journal {
     }
 
     fn failure(&self, error: rusqlite::Error) -> Error {
-        unusable(&self.path, &error).caused_by(error)
+        let remedy = format!(
+            "{} If a write had already begun, it is not undone, so check the broker before you \
+             repeat it.",
+            database::remedy(&error)
+        );
+        unusable(&self.path, &error, &remedy).caused_by(error)
     }
 }
 
-fn unusable(path: &Path, cause: &dyn std::fmt::Display) -> Error {
+fn unusable(path: &Path, cause: &dyn std::fmt::Display, remedy: &str) -> Error {
     Error::new(
         ErrorKind::Journal,
         format!("cannot use the journal {}: {cause}", path.display()),
-        "Nothing is written to a broker without the journal, but a write that had already begun \
-         is not undone: check the broker before you repeat one. Fix the problem with this file.",
+        format!("{remedy} Nothing is written to a broker without the journal."),
     )
 }
 

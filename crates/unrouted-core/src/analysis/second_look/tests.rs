@@ -306,7 +306,8 @@ fn dead_bindings_beyond_the_limit_are_a_gap() {
         let keys = numbered_keys("k", ENOUGH_CONFIRMED + beyond_limit);
         let mut snapshot = read(&[FakeNode::mnesia(&bindings_to("q", &keys), &[])], &[]);
         let report = look_again(&mut snapshot, |_, _| always(mnesia(&[PLAIN], &[])));
-        let advice = "Fix any faults that are shown, and check again";
+        let advice = "One read can mistake a client's change for a fault. Fix any faults that are \
+                      shown, and check again";
         assert_eq!(report.gaps[0].message, format!("{gap}. {advice}"));
     }
 }

@@ -1,4 +1,7 @@
 //! A hint and its fixes.
+//!
+//! A hint's message is its *problem*, followed by either its fixes or its *advice*. A fix is known
+//! to work. Advice is a general sentence for a hint that has no fix.
 
 use serde::Serialize;
 
@@ -20,12 +23,12 @@ pub struct Hint {
     /// Changes that each get the message to its queue.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub fixes: Vec<Fix>,
-    /// How many bytes at the end of `message` describe the fixes, or give the advice.
+    /// The start of `message`: what happens to the published message.
     #[serde(skip)]
-    ending_length: usize,
-    /// The general advice, which is shown only while the hint has no fix.
+    problem: String,
+    /// The advice of a hint that has fixes. It is used if they are removed later.
     #[serde(skip)]
-    advice: Option<String>,
+    spare_advice: Option<String>,
     /// Hints are sorted by rank, and then by distance.
     #[serde(skip)]
     pub(in crate::analysis::explain) rank: HintRank,
@@ -114,10 +117,10 @@ impl Hint {
     pub fn plain(cause: &'static str, message: String) -> Self {
         Self {
             cause,
+            problem: message.clone(),
             message,
             fixes: Vec::new(),
-            ending_length: 0,
-            advice: None,
+            spare_advice: None,
             rank: HintRank::Certain,
             distance: 0,
         }
@@ -126,6 +129,23 @@ impl Hint {
     /// A hint without a fix. It starts with the likeliest rank, `Certain`, and distance 0.
     pub fn of(cause: HintCause, message: String) -> Self {
         Self::plain(cause.id(), message)
+    }
+
+    /// The usual way to build a hint: its problem, and the fixes that were tried for it. A
+    /// `None` in `fixes` is a fix that did not work, and is left out.
+    pub(in crate::analysis::explain) fn new(
+        rank: HintRank,
+        cause: HintCause,
+        problem: String,
+        fixes: impl IntoIterator<Item = Option<Fix>>,
+    ) -> Self {
+        let mut hint = Self::of(cause, problem).with_rank(rank);
+        hint.fixes = fixes.into_iter().flatten().collect();
+        if !hint.fixes.is_empty() {
+            let summaries: Vec<&str> = hint.fixes.iter().map(|fix| &*fix.summary).collect();
+            hint.message = format!("{} Fix: {}.", hint.problem, summaries.join(", or "));
+        }
+        hint
     }
 
     /// The cause as an enum. `None` only if [`Hint::plain`] was given an id that is not ours.
@@ -138,37 +158,14 @@ impl Hint {
         self.kind() == Some(cause)
     }
 
-    /// The message without its fixes, for a front end that shows the fixes on their own.
+    /// The message without its fixes, for a front end that shows the fixes on their own. For a hint
+    /// that has no fix, this is the whole message, with any advice.
     pub fn culprit(&self) -> &str {
         if self.fixes.is_empty() {
-            return &self.message;
+            &self.message
+        } else {
+            &self.problem
         }
-        self.problem()
-    }
-
-    /// The message without its fixes and its advice.
-    fn problem(&self) -> &str {
-        let end = self.message.len().saturating_sub(self.ending_length);
-        self.message.get(..end).unwrap_or(&self.message)
-    }
-
-    /// A hint whose message is `problem`, followed by the fixes. `problem` says what happens to the
-    /// published message. A `None` in `fixes` is a fix that did not work, and is left out.
-    pub(in crate::analysis::explain) fn new(
-        rank: HintRank,
-        cause: HintCause,
-        problem: String,
-        fixes: impl IntoIterator<Item = Option<Fix>>,
-    ) -> Self {
-        let mut hint = Self::of(cause, problem).with_rank(rank);
-        hint.fixes = fixes.into_iter().flatten().collect();
-        if !hint.fixes.is_empty() {
-            let summaries: Vec<&str> = hint.fixes.iter().map(|fix| &*fix.summary).collect();
-            let sentence = format!(" Fix: {}.", summaries.join(", or "));
-            hint.ending_length = sentence.len();
-            hint.message += &sentence;
-        }
-        hint
     }
 
     pub(in crate::analysis::explain) fn with_rank(self, rank: HintRank) -> Self {
@@ -184,23 +181,20 @@ impl Hint {
         if self.fixes.is_empty() {
             self.advise_instead(advice);
         } else {
-            self.advice = Some(advice.to_owned());
+            self.spare_advice = Some(advice.to_owned());
         }
         self
     }
 
     /// Puts this advice in place of the fixes, or of the earlier advice.
     pub(in crate::analysis::explain) fn advise_instead(&mut self, advice: &str) {
-        let problem = self.problem();
-        let message = format!("{problem} {advice}");
-        self.ending_length = message.len() - problem.len();
-        self.message = message;
+        self.message = format!("{} {advice}", self.problem);
         self.fixes.clear();
     }
 
-    /// Leaves out fixes that an earlier hint has too.
-    pub(super) fn remove_repeated_fixes(&mut self) {
-        let advice = self.advice.take();
+    /// For a hint all of whose fixes the caller has found in earlier hints.
+    pub(super) fn replace_fixes_with_advice(&mut self) {
+        let advice = self.spare_advice.take();
         self.advise_instead(advice.as_deref().unwrap_or("An earlier hint has the fix."));
     }
 

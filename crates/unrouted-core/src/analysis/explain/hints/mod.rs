@@ -139,7 +139,7 @@ pub(super) fn keep_likeliest(hints: &mut Vec<Hint>) {
         let known = seen_fixes.len();
         seen_fixes.extend(hint.fixes.iter().map(|fix| fix.summary.clone()));
         if seen_fixes.len() == known && !hint.fixes.is_empty() {
-            hint.remove_repeated_fixes();
+            hint.replace_fixes_with_advice();
         }
     }
 }

@@ -199,8 +199,9 @@ fn needs_node_access() -> Error {
 }
 
 fn new_bridge_gap() -> Gap {
-    let message = "another repair has added a bridge (a temporary route) since the last read. If \
-                   that repair is still running, wait for it to end. Then run the repair again";
+    let message = "this repair has nothing more to do, but another repair began meanwhile and has \
+                   not removed its bridge (a temporary route). If that repair is still running, \
+                   wait for it to end. Then run this repair again, to check the result";
     Gap::new(GapKind::Undecided, message)
 }
 

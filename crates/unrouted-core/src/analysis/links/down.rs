@@ -17,11 +17,13 @@ use crate::routing::links::{Feed, Intake, ResolvedShovel, SourceBinding};
 
 const MAX_ERROR_CHARACTERS: usize = 400;
 
-const FIX_SHOVEL_ERROR: &str = "Fix the cause of the error. The broker's log has more about it. \
-                                The shovel then starts again by itself, unless its reconnect \
-                                delay is 0.";
-const FIX_FEED_ERROR: &str = "Fix the cause of the error. The broker's log has more about it. The \
-                              link then starts again by itself.";
+const FIX_SHOVEL_ERROR: &str = "Correct what the error names: declare a missing queue or exchange again with its bindings, \
+    start a node that is down, or correct the shovel's URI, password or permissions. The \
+    shovel then starts again by itself, unless its reconnect delay is 0. The broker's log has \
+    the details.";
+const FIX_FEED_ERROR: &str = "Correct what the error names: start an upstream broker that is down, or correct the \
+    upstream's URI, password or permissions. The link then starts again by itself. The \
+    broker's log has the details.";
 const FIND_SHOVEL_ERROR: &str = "Look for the shovel's name in the broker's log, and check its \
                                  URIs, accounts and vhosts.";
 const FIND_FEED_ERROR: &str = "Look for the upstream's name in the broker's log. Check that every \

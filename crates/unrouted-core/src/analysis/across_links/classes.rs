@@ -98,6 +98,7 @@ impl Region<'_, '_> {
 /// Each destination of an exchange with keys that go there.
 fn routes(network: Network<'_, '_>, exchange: &InVhost) -> Vec<(Destination, Keys)> {
     let mut routes = Vec::new();
+    // The default exchange routes to each queue by its name.
     if exchange.name.is_empty() {
         for queue in network.router.vhost.queues.keys() {
             let keys = Keys::Literal(queue.clone());

@@ -58,6 +58,7 @@ impl Region<'_, '_> {
         sought: &Arrival,
     ) -> KeySearch {
         let examples = example_keys(&[self], keys, headers, is_wanted);
+        // If no key is found, the first doubt is the answer.
         let mut doubt = examples.doubt;
         for key in examples.keys {
             match self.arrival(&key, headers, is_wanted) {
@@ -83,6 +84,7 @@ impl Region<'_, '_> {
                 stay.queue
             ));
         }
+        // No wanted queue was reached. That is a "no" only if the rest of the way is known.
         if arrival == Arrival::No && self.has_way_back && itinerary.open_ends().next().is_some() {
             return Arrival::Unknown(format!(
                 "a link takes key {key} into a vhost that was not read, and another link can \

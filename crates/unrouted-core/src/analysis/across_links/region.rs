@@ -100,6 +100,7 @@ impl<'r, 'a> Region<'r, 'a> {
             return;
         }
         if vhost.is_federation_object(&stop.object) {
+            // If no known feed takes from this federation queue, its link was not read.
             self.has_exit |= links.feeds_from(&stop.vhost, &stop.object).next().is_none();
         }
         if stop.is_behind_link && !links.is_own_object(&stop.vhost, vhost, &stop.object) {
@@ -206,6 +207,7 @@ impl<'r, 'a> Region<'r, 'a> {
     fn targets(&self, shovel: &ResolvedShovel<'_>) -> Vec<Destination> {
         match &shovel.outlet {
             Outlet::Queue { name, .. } => vec![Destination::queue(name.clone())],
+            // With no exchange of its own, the shovel keeps that of each message.
             Outlet::Exchange { name: None, .. } => self.exchanges_published_to(),
             Outlet::Exchange {
                 name: Some(name), ..
@@ -215,6 +217,7 @@ impl<'r, 'a> Region<'r, 'a> {
     }
 
     /// The exchanges that a message may have been published to last: the first, or that of a link.
+    /// The empty name is the default exchange, through which a link publishes to a queue.
     fn exchanges_published_to(&self) -> Vec<Destination> {
         let links = self.explainer.links();
         let mut names = BTreeSet::from([self.entry.name.clone()]);

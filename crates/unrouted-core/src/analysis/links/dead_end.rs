@@ -73,6 +73,7 @@ struct LossSearch<'s, 'a> {
     context: &'s LinkContext<'s, 'a>,
     shovel: &'s ResolvedShovel<'a>,
     far_end: FarEnd<'s, 'a>,
+    /// Whether a flow was skipped or not decided, so that a loss may have been missed.
     is_unfinished: bool,
 }
 
@@ -106,6 +107,7 @@ impl LossSearch<'_, '_> {
         {
             return Some(Loss::Blocked(exchange.clone(), blockage));
         }
+        // Where the shovel sets no exchange or no key, each message keeps its own.
         if let (Some(exchange), Some(key)) = (exchange, key) {
             let only_flow = Flow {
                 exchange: exchange.clone(),
@@ -306,7 +308,8 @@ fn check_feed(context: &LinkContext<'_, '_>, feed: &Feed<'_>) -> Option<Finding>
         return None;
     };
     let upstream = context.snapshot.vhosts.get(name)?;
-    // A link that does not run yet has had no chance to declare the exchange.
+    // A link that does not run yet has had no chance to declare the exchange, and `down` reports
+    // it. A link without a status is from a file, and is assumed to run.
     let is_reported_elsewhere = !matches!(feed.status, None | Some(LinkStatus::Running));
     if feed.source.is_queue() || is_reported_elsewhere || upstream.has(&feed.source) != Some(false)
     {

@@ -70,6 +70,7 @@ pub(super) fn check(context: &LinkContext<'_, '_>, results: &mut LinkResults) {
         }
     }
 
+    // The vhost, downstream and upstream of each federation link that has been dealt with.
     let mut seen = BTreeSet::new();
     for feed in context.links.feeds() {
         // A set can name one upstream several times. Those feeds share one status.
@@ -90,6 +91,7 @@ pub(super) fn check(context: &LinkContext<'_, '_>, results: &mut LinkResults) {
     for (name, vhost) in &context.snapshot.vhosts {
         for link in vhost.links.federation.iter().flatten() {
             let mut unresolved = context.links.unresolved_into(name, &link.downstream);
+            // It counts only if a policy that was not read or not resolved may ask for it.
             let may_be_asked_for = vhost.known.policies == Extent::Unread
                 || unresolved.any(|feed| feed.problem.may_hide_a_link());
             if let LinkStatus::Down { error } = &link.status
@@ -117,7 +119,7 @@ pub(super) fn check(context: &LinkContext<'_, '_>, results: &mut LinkResults) {
     }
 }
 
-/// `None` if the link runs, or comes from a file and is assumed to.
+/// `Ok(None)` if the link runs, or comes from a file and is assumed to. `Err` if it is not known.
 fn failure<'s>(
     context: &LinkContext<'_, '_>,
     status: Option<&'s LinkStatus>,
@@ -239,6 +241,7 @@ fn gap(vhost: &Name, why: UnknownState, titles: &[String]) -> Gap {
         ),
     };
     let links = list(titles);
+    // Static shovels are reported under the empty name.
     if vhost.is_empty() {
         let message = format!("the state of {links}. {reason}");
         return Gap::new(GapKind::UnreadLinks, message);

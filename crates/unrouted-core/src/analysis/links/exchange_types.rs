@@ -20,11 +20,12 @@ pub(super) fn check_feed(context: &LinkContext<'_, '_>, feed: &Feed<'_>) -> Opti
     let vhosts = &context.snapshot.vhosts;
     let downstream = vhosts.get(feed.vhost)?;
     let upstream = vhosts.get(upstream_vhost)?.exchange(&feed.source.name)?;
-    let own_kind = downstream.exchange(&feed.downstream.name)?.kind()?;
+    let downstream_kind = downstream.exchange(&feed.downstream.name)?.kind()?;
     let bindings = downstream.bindings_from(&feed.downstream.name);
     let has_wildcard = |binding: &Binding| topic::words(&binding.key).any(topic::is_wildcard);
     let matches_any_key = |binding: &Binding| binding.key[..] == *b"#";
-    let upstream_type = match (upstream.kind()?, own_kind) {
+    // The pairs of types in which a binding matches fewer messages upstream than downstream.
+    let upstream_type = match (upstream.kind()?, downstream_kind) {
         _ if bindings.is_empty() => return None,
         (ExchangeType::Direct, ExchangeType::Topic) if bindings.iter().any(has_wildcard) => {
             "direct"

@@ -46,6 +46,7 @@ impl FarEnd<'_, '_> {
         }
         let network = Network::declared(self.router);
         let queues = network.queues_behind([Destination::exchange(exchange.clone())]);
+        // That no queue is found is not enough: the search must also show that every key is lost.
         let is_certain = || matches!(self.search(exchange, Keys::all()), Fate::AllLost(_));
         if queues.is_empty() && is_certain() {
             return Some(Blockage::NoQueue);

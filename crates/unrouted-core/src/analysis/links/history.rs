@@ -58,6 +58,7 @@ impl History {
         }
         // On 3.13 a shovel that cannot connect says `starting` for ever. So does any link whose
         // packets a firewall drops.
+        // That is the first look, and one after each pause.
         let has_every_look = self.0.len() > PAUSES.len();
         if has_every_look && self.0.last() != Some(&LinkStatus::Running) {
             let error = STILL_CONNECTING.into();

@@ -96,12 +96,13 @@ impl LinkLooks {
         }
         let states = reported_states(later);
         for (id, history) in &mut self.histories {
-            // A link that fails only in a late look, which another link asked for, would have too
-            // few looks left to settle.
+            // A link that has settled as running stays so. If it failed in a late look, which
+            // another link asked for, it would have too few looks left to settle again.
             if history.settled() == Some(&LinkStatus::Running) {
                 continue;
             }
             match states.get(id) {
+                // A link that is listed without a state adds nothing.
                 Some(status) => history.0.extend(status.cloned()),
                 None => match unlisted(later, id) {
                     Unlisted::Deleted => self.deleted.push(id.clone()),

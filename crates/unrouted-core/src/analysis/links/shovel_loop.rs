@@ -60,7 +60,7 @@ pub(super) fn check(context: &LinkContext<'_, '_>, results: &mut LinkResults) {
     }
 }
 
-/// The binding by which a shovel takes from an exchange.
+/// The binding by which a shovel takes from an exchange. The name of its queue does not matter.
 fn private_binding(key: &Name) -> Binding {
     let private_queue = Destination::queue(Name::default());
     Binding::new(key.clone(), private_queue, Table::default())

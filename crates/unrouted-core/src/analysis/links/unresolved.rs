@@ -105,6 +105,7 @@ fn fault(problem: FeedProblem<'_>) -> Option<(Severity, String)> {
     })
 }
 
+/// `None` if every problem is only a limit of what was read.
 fn describe(
     context: &LinkContext<'_, '_>,
     vhost: &Name,

@@ -211,6 +211,7 @@ impl<'a> FeedResolver<'a> {
         }
     }
 
+    /// Adds the feeds or the problems of one exchange or queue, by the first selector that is set.
     fn resolve(&mut self, downstream: &Destination, target: PolicyTarget<'_>) {
         let in_force = self.policies.in_force(target);
         for selector in SELECTORS {

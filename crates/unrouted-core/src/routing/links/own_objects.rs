@@ -53,6 +53,7 @@ impl LinkIndex<'_> {
         let source = Destination::exchange(exchange.clone());
         let mut shovels = self.shovels_from_any_site(vhost_name, &source);
         let mut feeds = self.feeds_from_any_site(vhost_name, &source);
+        // An export leaves out federation's internal exchanges, behind each of which is a queue.
         let is_left_out = vhost.exchange(exchange).is_none() && exchange.starts_with(NAME_PREFIX);
         is_left_out
             || shovels
@@ -75,6 +76,7 @@ impl LinkIndex<'_> {
             let consumers = vhost.clients.consumers_of(&source.name).unwrap_or_default();
             return consumers.iter().any(|consumer| consumer.is_link);
         }
+        // The name of an internal queue starts with the exchange that it takes from.
         let prefix = [NAME_PREFIX, &source.name, b" -> "].concat();
         let mut queues = vhost.queues.range(Name::from(&prefix[..])..);
         queues

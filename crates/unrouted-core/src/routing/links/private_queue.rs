@@ -45,6 +45,7 @@ impl LinkIndex<'_> {
         self.loss_of_binding(shovel, source, |_| true).is_some()
     }
 
+    /// `None` unless what was read shows a loss. `runs` says which shovels count as running.
     fn loss_of_binding(
         &self,
         shovel: &ResolvedShovel<'_>,
@@ -56,6 +57,8 @@ impl LinkIndex<'_> {
         };
         let vhost_name = shovel.source_site.vhost()?;
         let vhost = source.vhosts.get(vhost_name)?;
+        // A private queue that was found is bound. And only a complete list shows a missing
+        // binding.
         if !runs(shovel) || shovel.private_queue.is_some() || vhost.known.bindings != Extent::Whole
         {
             return None;
@@ -72,6 +75,8 @@ impl LinkIndex<'_> {
                     && other.source_site == shovel.source_site
             });
         let coverage = source.coverage();
+        // Nothing shows a loss if each of these shovels can have a bound queue, if a node that is
+        // down hides bindings, or if no queue is left without its binding.
         if bound.len() >= alike.count()
             || !coverage.queues_with_hidden_bindings(vhost_name).is_empty()
             || !has_unbound_private_queue(vhost, &consumed)
@@ -99,6 +104,7 @@ impl ResolvedShovel<'_> {
     }
 }
 
+/// Whether some temporary queue has no binding and no application, as a shovel's has after a loss.
 /// Without such a queue, the shovel has started after the read, or the source hides its queue.
 fn has_unbound_private_queue(vhost: &Vhost, consumed: &HashSet<&Name>) -> bool {
     let bindings = vhost

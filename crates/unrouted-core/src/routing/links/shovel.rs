@@ -220,6 +220,7 @@ fn assign_private_queues<'a>(snapshot: &'a Snapshot, shovels: &mut [ResolvedShov
             .or_insert_with(|| queues_that_applications_consume(vhost));
         let mut queues = temporary_queues_bound(vhost, vhost.bindings_from(&exchange), &key);
         queues.retain(|queue| !consumed.contains(queue));
+        // With more or fewer queues than shovels, it is not known which are the shovels' own.
         if queues.len() == positions.len() {
             for (position, queue) in positions.into_iter().zip(queues) {
                 shovels[position].private_queue = Some(queue);
@@ -234,13 +235,14 @@ pub(super) fn queues_that_applications_consume(vhost: &Vhost) -> HashSet<&Name> 
     applications.map(|consumer| &consumer.queue).collect()
 }
 
+/// The temporary queues that these bindings of one exchange bind with `key`.
 pub(super) fn temporary_queues_bound<'a>(
     vhost: &Vhost,
-    sorted: &'a [Binding],
+    bindings_sorted_by_key: &'a [Binding],
     key: &Name,
 ) -> Vec<&'a Name> {
-    let start = sorted.partition_point(|binding| binding.key < *key);
-    sorted[start..]
+    let start = bindings_sorted_by_key.partition_point(|binding| binding.key < *key);
+    bindings_sorted_by_key[start..]
         .iter()
         .take_while(|binding| binding.key == *key)
         .filter(|binding| binding.destination.is_queue())

@@ -77,6 +77,7 @@ impl<'a> Site<'a> {
         matches!(self, Self::Here(_))
     }
 
+    /// Also true if the addresses could not be read.
     pub(crate) fn may_be_here(self) -> bool {
         !matches!(self, Self::Elsewhere(_))
     }

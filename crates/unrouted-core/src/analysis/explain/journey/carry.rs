@@ -18,7 +18,7 @@ use crate::routing::links::{Feed, ResolvedShovel, Site};
 use crate::routing::route::hop_filter::{HopFilter, HopRefusal, after_hop};
 
 /// How a copy ends if a link does not publish it in what was read.
-type Stop<'a> = (Ending, Reason<'a>);
+type Undelivered<'a> = (Ending, Reason<'a>);
 
 /// A copy as a link publishes it.
 struct Delivery<'e, 'a> {
@@ -44,8 +44,8 @@ impl<'e, 'a> Walk<'e, 'a> {
         }
         let delivery = match link.kind {
             _ if link.is_down() => Err((Ending::WaitsForLink, Reason::LinkDown)),
-            LinkKind::Shovel(shovel) => self.shovel(link, shovel, received),
-            LinkKind::Feed(feed) => self.federate(link, feed, from, received),
+            LinkKind::Shovel(shovel) => self.by_shovel(link, shovel, received),
+            LinkKind::Feed(feed) => self.by_federation(link, feed, from, received),
         };
         let kind = EventKind::Moves(Mover::Link(link));
         let delivery = match delivery {
@@ -74,13 +74,14 @@ impl<'e, 'a> Walk<'e, 'a> {
         event
     }
 
-    fn shovel(
+    fn by_shovel(
         &self,
         link: Link<'e, 'a>,
         shovel: &ResolvedShovel<'a>,
         received: CarriedMessage,
-    ) -> Result<Delivery<'e, 'a>, Stop<'a>> {
+    ) -> Result<Delivery<'e, 'a>, Undelivered<'a>> {
         let site = shovel.destination_site;
+        // The copy leaves what was read if the destination broker was not read, or else its vhost.
         let Some((located, vhost)) = self
             .explainer
             .locate(link.declared_in, site)
@@ -114,13 +115,13 @@ impl<'e, 'a> Walk<'e, 'a> {
     }
 
     /// `rabbit_federation_exchange_link` and `rabbit_federation_queue_link`, 3.8 to 4.3.
-    fn federate(
+    fn by_federation(
         &self,
         link: Link<'e, 'a>,
         feed: &Feed<'a>,
         from: Place<'e, 'a>,
         mut message: CarriedMessage,
-    ) -> Result<Delivery<'e, 'a>, Stop<'a>> {
+    ) -> Result<Delivery<'e, 'a>, Undelivered<'a>> {
         let Some(place) = self.explainer.place(link.declared_in, feed.vhost) else {
             return Err(leaves(self.unread_vhost(feed.vhost)));
         };
@@ -165,12 +166,12 @@ pub(super) fn hop_refusal(
     filter.refusal(headers)
 }
 
-fn leaves(away: Away<'_>) -> Stop<'_> {
+fn leaves(away: Away<'_>) -> Undelivered<'_> {
     (Ending::Leaves, Reason::Leaves(away))
 }
 
 /// From 4.0, the broker ignores the `x-death` header of a published message (`mc_amqpl`). So a cycle
-/// that passes a link is not found.
+/// that passes a link is not found. An unknown version counts as a new one.
 fn forgets_deaths(place: Place<'_, '_>) -> bool {
     let version = place.snapshot.rabbitmq_version.as_deref().and_then(release);
     version.is_none_or(|version| version >= (4, 0, 0))

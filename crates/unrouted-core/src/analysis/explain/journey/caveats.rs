@@ -17,27 +17,28 @@ use crate::model::phrase::{agree, list, named, sentence};
 use crate::routing::links::SourceBinding;
 
 impl<'e, 'a> Walk<'e, 'a> {
+    /// In the order in which they are shown.
     pub(super) fn caveats(&self) -> Vec<String> {
         let mut caveats = Vec::new();
-        let unchecked = self.distinct(|event| {
+        let without_status = self.distinct(|event| {
             let link = event.link()?;
             link.status().is_none().then(|| link.label())
         });
-        if !unchecked.is_empty() {
+        if !without_status.is_empty() {
             caveats.push(format!(
                 "What was read does not show whether {} {}. This answer assumes so. To be sure, \
                  run `unrouted check` on the running broker.",
-                list(&unchecked),
-                agree(unchecked.len(), "runs", "run"),
+                list(&without_status),
+                agree(without_status.len(), "runs", "run"),
             ));
         }
-        let unwatched =
+        let assumed_idle =
             self.distinct(|event| Some(format!("queue {}", assumed_unconsumed(event)?)));
-        if !unwatched.is_empty() {
+        if !assumed_idle.is_empty() {
             caveats.push(format!(
                 "What was read does not show consumers. This answer assumes that nothing consumes \
                  from {}. To be sure, look up the consumers in the management UI.",
-                list(unwatched)
+                list(assumed_idle)
             ));
         }
         for exchange in &self.unused_alternates {
@@ -53,7 +54,8 @@ impl<'e, 'a> Walk<'e, 'a> {
         caveats
     }
 
-    /// With an intended queue, a hint says this instead.
+    /// An *unplaced* shovel does not run, and its source is not known. It matters only if a copy
+    /// stays in a queue. With an intended queue (the *goal*), a hint says this instead.
     pub(super) fn caveat_of_unplaced_shovels(&self) -> Option<String> {
         if self.goal.is_some() || !self.has(Ending::Rests) {
             return None;
@@ -128,6 +130,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         ))
     }
 
+    /// The first reason why a link that is not down may still not carry the copy as shown.
     fn caveat_of_link(&self, event: &Event<'e, 'a>) -> Option<String> {
         let link = event.link().filter(|link| !link.is_down())?;
         let label = link.label();
@@ -192,7 +195,8 @@ impl<'e, 'a> Walk<'e, 'a> {
     }
 }
 
-/// The queue that an event dead-letters from, if its consumers are not known.
+/// The queue that an event dead-letters from, if its consumers are not known. A full queue
+/// rejects a message whether it has consumers or not, so that case assumes nothing.
 fn assumed_unconsumed<'a>(event: &Event<'_, 'a>) -> Option<&'a Name> {
     let Mover::DeadLetter { target, death, .. } = event.mover()? else {
         return None;

@@ -120,7 +120,8 @@ impl<'a> Explainer<'a> {
         })
     }
 
-    /// Where an end of a link is that cluster `declared_in` declares. `None` for an unread broker.
+    /// The cluster that `site` leads to, for a link that cluster `declared_in` declares. `None` for
+    /// an unread broker.
     pub(super) fn locate(&self, declared_in: usize, site: Site<'_>) -> Option<Located> {
         let certainly = |cluster| Located {
             cluster,
@@ -147,6 +148,7 @@ impl<'a> Explainer<'a> {
             return false;
         };
         let listeners = &self.snapshot.links.listeners;
+        // If the listeners were not read, the default ports are assumed.
         let listens = if listeners.is_empty() {
             DEFAULT_PORTS.contains(port)
         } else {

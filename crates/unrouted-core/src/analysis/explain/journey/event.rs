@@ -62,11 +62,13 @@ pub(super) struct Event<'e, 'a> {
     /// How many events lead to this one.
     pub(super) depth: usize,
     pub(super) chance: Chance,
+    /// Whether this event and all that lead to it always happen.
     pub(super) is_certain: bool,
     /// Where the copy is afterwards. If it leaves what was read, where it was before.
     pub(super) place: Place<'e, 'a>,
     pub(super) traveller: Traveller,
     pub(super) kind: EventKind<'e, 'a>,
+    /// `None` if the copy certainly goes on.
     pub(super) ending: Option<Ending>,
     pub(super) reason: Option<Reason<'a>>,
     /// Whether this is the intended queue, and it certainly drops or dead-letters the copy at once.

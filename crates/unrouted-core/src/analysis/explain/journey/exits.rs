@@ -81,7 +81,8 @@ impl<'e, 'a> Walk<'e, 'a> {
         moves
     }
 
-    /// `None` unless the queue rejects new messages now.
+    /// The exits of a queue that rejects new messages now, because it is full or down. `None` if it
+    /// is not known to, or if this walk follows links alone.
     fn rejection(
         &self,
         index: usize,
@@ -91,8 +92,8 @@ impl<'e, 'a> Walk<'e, 'a> {
         let event = &self.events[index];
         let router = &event.place.prepared.router;
         let overflow = settings?.overflow.value();
-        let is_out = router.vhost.queues.get(queue)?.outage.is_some();
-        let may_reject = is_out || overflow.is_some();
+        let is_down = router.vhost.queues.get(queue)?.outage.is_some();
+        let may_reject = is_down || overflow.is_some();
         if self.dead_letters == DeadLetters::Ignored || !may_reject || !would_reject(router, queue)?
         {
             return None;
@@ -104,11 +105,12 @@ impl<'e, 'a> Walk<'e, 'a> {
             exits.end(Ending::NotKept, Reason::QueueRejects);
         }
         if overflow == Some(Overflow::RejectPublishDlx)
-            && !is_out
+            && !is_down
             && let Some(target) = router.dead_letter_target(queue)
         {
             let exit = Exit::DeadLetter(target, Death::Rejected);
             exits.moves.push((exit, Chance::Always));
+            // The dead letter goes on, so the copy ends here only if its sender keeps retrying.
             exits.ending = exits.ending.filter(|ending| *ending == Ending::Held);
         }
         Some(exits)
@@ -129,9 +131,9 @@ impl<'e, 'a> Walk<'e, 'a> {
         // A federated queue has fetched this copy for a consumer of its own.
         let mover = self.mover_before(event);
         if matches!(mover, Some(Mover::Link(link)) if link.as_queue_feed().is_some()) {
-            takers.applications = takers
-                .applications
-                .or(Some(u64::from(takers.running.is_empty())));
+            // If consumers were not read, that one is a running link, or else an application.
+            let assumed = if takers.running.is_empty() { 1 } else { 0 };
+            takers.applications = takers.applications.or(Some(assumed));
             takers.doubtful.clear();
         }
         let mut exits = Exits::default();
@@ -155,9 +157,11 @@ impl<'e, 'a> Walk<'e, 'a> {
         } else if takers.running.is_empty() {
             let is_goal = self.is_goal(event.place, queue);
             // A link that may consume from the intended queue leaves its loss in doubt.
-            let applications = takers
-                .applications
-                .filter(|_| !is_goal || takers.doubtful.is_empty());
+            let applications = if is_goal && !takers.doubtful.is_empty() {
+                None
+            } else {
+                takers.applications
+            };
             let fate = self.fate(index, queue, settings, applications);
             self.events[index].is_given_up_by_goal = is_goal && !matches!(fate, Fate::Rests);
             return exits_without_consumer(takers, fate);

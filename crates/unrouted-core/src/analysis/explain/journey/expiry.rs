@@ -24,7 +24,7 @@ pub(super) enum Fate<'a> {
 }
 
 impl<'a> Walk<'_, 'a> {
-    /// `applications` is the number of the queue's consumers, if that is known.
+    /// `applications` is the number of the queue's consumers that are not links, if that is known.
     pub(super) fn fate(
         &self,
         index: usize,
@@ -46,6 +46,8 @@ impl<'a> Walk<'_, 'a> {
             return Fate::Rests;
         }
         let target = event.place.prepared.router.dead_letter_target(queue);
+        // A setting is ambiguous if policies of equal priority disagree about it. That matters only
+        // if the copy may be dead-lettered.
         let is_exchange_ambiguous = matches!(settings.dead_letter_exchange, Setting::Ambiguous(_));
         let is_ttl_ambiguous = matches!(settings.ttl, Setting::Ambiguous(_));
         let is_ambiguous = is_exchange_ambiguous
@@ -60,6 +62,8 @@ impl<'a> Walk<'_, 'a> {
             return Fate::Rests;
         };
         let Some(target) = target else {
+            // Without a target, only a certain drop at once is reported. A consumer may come before
+            // a later one.
             let has_no_exchange = settings.dead_letter_exchange == Setting::Unset;
             if dies_at_once && has_no_exchange {
                 return Fate::Ends(Ending::NotKept, Reason::KeepsNothing(death));
@@ -90,7 +94,8 @@ impl<'a> Walk<'_, 'a> {
         let event = &self.events[index];
         let before = &event.traveller;
         let letter = target.letter_for(&before.message.as_message(), death.header_value());
-        // Before 3.13, a dead-letter routing key removes the `CC` header.
+        // Before 3.13, a dead-letter routing key removes the `CC` header. From 3.13, or if the
+        // version is not known, the header stays and is only overruled.
         let version = event
             .place
             .snapshot
@@ -134,7 +139,12 @@ pub(super) fn death_in<'a>(
     {
         return Some(Death::TooBig(set_by));
     }
-    let expiration = expiration.filter(|_| settings.expires_messages);
+    // The shorter of the queue's TTL and the message's own expiration applies.
+    let expiration = if settings.expires_messages {
+        expiration
+    } else {
+        None
+    };
     match (&settings.ttl, expiration) {
         (Setting::Set(ttl, set_by), own) if own.is_none_or(|own| *ttl <= own) => {
             Some(Death::Expires(*ttl, Some(*set_by)))

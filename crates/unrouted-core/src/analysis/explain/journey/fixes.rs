@@ -27,6 +27,7 @@ impl<'e, 'a> Walk<'e, 'a> {
             key_fix = self.key_fix(event, key);
         }
         let mut binding_fix = None;
+        // Dead letters get a binding only from an exchange that is already bound to the goal.
         if !keys.is_empty() || event.link().is_some() {
             binding_fix = self.binding_fix(event);
         }
@@ -47,6 +48,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         to_goal.map(|binding| &binding.key).collect()
     }
 
+    /// A fix that makes the dead-lettering queue or the shovel publish with `key`.
     fn key_fix(&self, event: &Event<'e, 'a>, key: &Name) -> Option<Fix> {
         let message = Message {
             routing_key: key,
@@ -67,7 +69,8 @@ impl<'e, 'a> Walk<'e, 'a> {
         let route_today = route(event.place, &today, sender_of(event), &DECLARED);
         let is_only_key = bindings.iter().all(|binding| binding.key == *key)
             && route_today.hops.iter().all(|hop| hop.alternate.is_none());
-        // Even after a slip, a key of the same family would be put on that whole family.
+        // Even if today's key is only mistyped, one fixed key would also replace the other keys of
+        // its family, such as all of `order.*`.
         let may_replace_own_keys = is_only_key && !is_same_family(today.routing_key, key);
         if has_other_meaning(today.routing_key, key) {
             return None;
@@ -106,11 +109,13 @@ impl<'e, 'a> Walk<'e, 'a> {
         Some(Fix::new(summary))
     }
 
+    /// A fix that binds the goal to the move's exchange, with the key that the copy has.
     pub(super) fn binding_fix(&self, event: &Event<'e, 'a>) -> Option<Fix> {
         let goal = self.goal.as_ref().filter(|goal| goal.is_in(event.place))?;
         let carried = &event.traveller.message;
         let kind = event.place.prepared.router.kind(&carried.exchange)?;
-        // If some copy may get there already, a binding would bring a second one.
+        // The default exchange takes no bindings, and for other types than these a key is not
+        // enough. If some copy may get there already, a binding would bring a second one.
         if carried.exchange.is_empty()
             || !matches!(
                 kind,
@@ -162,6 +167,8 @@ fn is_same_family(left: &[u8], right: &[u8]) -> bool {
 
 /// Whether two keys are related and say different things, as `order.deleted` and `order.created`
 /// do, or `lock` and `unlock`.
+/// Related words differ by a few letters (`is_typo`), or stand in keys of one family. A word that
+/// is only mistyped (`is_slip`) keeps its meaning.
 fn has_other_meaning(left: &[u8], right: &[u8]) -> bool {
     let is_family = is_same_family(left, right);
     let mut pairs = topic::words(left).zip(topic::words(right));

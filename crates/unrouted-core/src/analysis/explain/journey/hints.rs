@@ -30,6 +30,7 @@ impl<'e, 'a> Walk<'e, 'a> {
             .filter_map(|event| self.hint(event, outcome));
         let mut hints: Vec<Hint> = hints.take(MAX_EVENTS_WITH_HINTS).collect();
         hints.extend(self.dead_lettered_by_goal());
+        // An unplaced shovel does not run, and its source is not known.
         if let Some(message) = self.describe_unplaced_shovels() {
             let hint = Hint::of(HintCause::LinkDown, message);
             hints.push(if self.may_wait_for_unplaced_shovel() {
@@ -57,7 +58,8 @@ impl<'e, 'a> Walk<'e, 'a> {
         Some(Hint::of(HintCause::DroppedOnward, sentence(&problem)).or_advice(KEEPS_NOTHING_ADVICE))
     }
 
-    /// Whether this is a link that refuses to carry the copy into the intended queue's vhost.
+    /// Whether this is a link that refuses to carry the copy into the intended queue's vhost, and
+    /// no copy gets to that vhost in another way.
     fn is_refused_before_goal(&self, event: &Event<'e, 'a>) -> bool {
         let downstream = event.link().and_then(|link| {
             let vhost = link.as_exchange_feed()?.vhost;
@@ -81,6 +83,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         self.events.iter().any(|event| {
             let router = &event.place.prepared.router;
             let message = &event.traveller.message;
+            // Where the lost copy was sent, or would have been dead-lettered to.
             let (exchange, key) = match (&event.reason, event.queue()) {
                 (Some(Reason::NoMatch | Reason::DeadBinding), _) => (&message.exchange, None),
                 (Some(Reason::QueueDeleted { .. }), Some(deleted)) => {
@@ -92,8 +95,10 @@ impl<'e, 'a> Walk<'e, 'a> {
                 _ => return false,
             };
             let sources = router.bindings_to(&queue).iter().map(|(source, _)| *source);
-            let names_it = exchange.is_empty() && key == Some(&goal.queue);
-            goal.is_in(event.place) && (names_it || router.upstream(sources).contains(exchange))
+            // It was meant for the goal if the default exchange gets its name as the key, or if
+            // bindings lead from the exchange to the goal.
+            let names_goal = exchange.is_empty() && key == Some(&goal.queue);
+            goal.is_in(event.place) && (names_goal || router.upstream(sources).contains(exchange))
         })
     }
 
@@ -113,6 +118,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         let (cause, advice) = match reason {
             // The first queues have their own verdict.
             Reason::QueueRejects if event.parent.is_none() => return None,
+            // The cycle keeps the copy out of some queues, but it goes on elsewhere.
             Reason::Cycle(_) if event.ending.is_none() => return None,
             Reason::AsBefore => return None,
             _ => cause_and_advice(event, reason),
@@ -135,28 +141,13 @@ impl<'e, 'a> Walk<'e, 'a> {
         Some(Hint::new(rank, cause, problem, fixes).or_advice(advice))
     }
 
-    /// A hint for a shovel whose copy is routed, but not to the intended queue or not for certain.
+    /// A hint for a link whose copy is routed, but not to the intended queue or not for certain.
     fn hint_for_open_move(&self, event: &Event<'e, 'a>) -> Option<Hint> {
         let link = event.link()?;
         let source = event.parent.map(|parent| &self.events[parent]);
         if event.chance != Chance::Always && !link.is_doubtful() {
-            let source = source?;
-            let queue = source.queue()?;
-            let mut rivals = self.takers(source.place, queue);
-            if link.as_queue_feed().is_some() && !rivals.has_application() {
-                return None;
-            }
-            rivals.running.append(&mut rivals.doubtful);
-            if !rivals.has_application() && rivals.running.len() < 2 {
-                return None;
-            }
-            let message = format!(
-                "Queue {queue}{} has several consumers, and {} is only one of them. Each message \
-                 goes to one consumer. If each should get every message, give each its own queue.",
-                self.away_from_home(source.place),
-                link.label(),
-            );
-            return Some(Hint::of(path_cause(link), message).with_rank(HintRank::SmallMistake));
+            // The link itself is not in doubt, so another consumer may get the copy.
+            return self.hint_for_shared_queue(source?, link);
         }
         let goal = self.goal.as_ref().filter(|goal| goal.is_in(event.place))?;
         if !matches!(link.kind, LinkKind::Shovel(_)) || self.may_enter_goal() {
@@ -182,6 +173,26 @@ impl<'e, 'a> Walk<'e, 'a> {
                              that queue.",
         ))
     }
+
+    /// A hint for a link that competes with other consumers for the queue of `source`.
+    fn hint_for_shared_queue(&self, source: &Event<'e, 'a>, link: Link<'e, 'a>) -> Option<Hint> {
+        let queue = source.queue()?;
+        let mut rivals = self.takers(source.place, queue);
+        if link.as_queue_feed().is_some() && !rivals.has_application() {
+            return None;
+        }
+        rivals.running.append(&mut rivals.doubtful);
+        if !rivals.has_application() && rivals.running.len() < 2 {
+            return None;
+        }
+        let message = format!(
+            "Queue {queue}{} has several consumers, and {} is only one of them. Each message \
+             goes to one consumer. If each should get every message, give each its own queue.",
+            self.away_from_home(source.place),
+            link.label(),
+        );
+        Some(Hint::of(path_cause(link), message).with_rank(HintRank::SmallMistake))
+    }
 }
 
 pub(super) fn path_cause(link: Link<'_, '_>) -> HintCause {
@@ -197,7 +208,7 @@ pub(super) const LINK_DOWN_ADVICE: &str =
     "Run `unrouted check` on the broker that declares the link, and look in that broker's log.";
 
 fn cause_and_advice(event: &Event<'_, '_>, reason: &Reason<'_>) -> (HintCause, &'static str) {
-    let lost = match (&event.kind, event.link()) {
+    let cause_of_loss = match (&event.kind, event.link()) {
         (EventKind::Moves(_), Some(link)) => path_cause(link),
         _ if event.ending.is_some_and(Ending::is_drop) => HintCause::DroppedOnward,
         _ => HintCause::DeadLetterPath,
@@ -240,7 +251,7 @@ fn cause_and_advice(event: &Event<'_, '_>, reason: &Reason<'_>) -> (HintCause, &
         ),
         Reason::KeepsNothing(_) => (HintCause::DroppedOnward, KEEPS_NOTHING_ADVICE),
         Reason::Cycle(_) => (
-            lost,
+            cause_of_loss,
             "To keep the message, send the dead letters to a queue outside this cycle, in which \
              they do not expire.",
         ),
@@ -249,19 +260,19 @@ fn cause_and_advice(event: &Event<'_, '_>, reason: &Reason<'_>) -> (HintCause, &
             "Change a destination or a binding, so that the message does not come back.",
         ),
         Reason::NoSuchExchange => (
-            lost,
+            cause_of_loss,
             "Declare that exchange and bind a queue to it, or correct the name.",
         ),
         Reason::Refused => (
-            lost,
+            cause_of_loss,
             "A link cannot publish to an internal exchange. Give the link a destination exchange \
              that is not internal.",
         ),
         Reason::NoMatch if event.traveller.message.exchange.is_empty() => {
-            (lost, "Declare that queue, or correct the key.")
+            (cause_of_loss, "Declare that queue, or correct the key.")
         }
         Reason::NoMatch => (
-            lost,
+            cause_of_loss,
             "Bind a queue to that exchange for this key, or change the key.",
         ),
         Reason::AmbiguousPolicy => (

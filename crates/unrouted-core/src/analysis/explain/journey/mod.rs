@@ -149,6 +149,7 @@ impl Followed<'_, '_> {
                 _ => Some(walk.surely(|_, event| walk.reaches_goal(event))),
             };
         }
+        // `Stays` adds nothing to the first route, so that route decides.
         let is_miss = match outcome {
             JourneyOutcome::Arrives | JourneyOutcome::Leaves => false,
             JourneyOutcome::Stays => {
@@ -161,6 +162,7 @@ impl Followed<'_, '_> {
             return;
         }
         let mut hints = walk.hints(outcome);
+        // An unplaced shovel does not run, and its source is not known.
         let waits_for_shovel = walk.may_wait_for_unplaced_shovel();
         // The queue is known, and so is the link that should lead there.
         let is_link_at_fault = hints.iter().any(blames_a_link) && !walk.places_of_goal().is_empty();
@@ -178,6 +180,7 @@ impl Followed<'_, '_> {
         if !walk.may_enter_goal() && !is_link_at_fault && outcome != JourneyOutcome::Undecided {
             hints.extend(walk.no_way_to_vhost());
         }
+        // A journey that misses gets at least this general hint.
         if hints.is_empty() && explanation.hints.is_empty() && outcome != JourneyOutcome::Stays {
             let cause = match outcome {
                 JourneyOutcome::Undecided => HintCause::Undecidable,
@@ -214,6 +217,7 @@ fn suggests_another_way(cause: HintCause) -> bool {
 /// A file lacks the queues that links bind for themselves. On the broker, such a queue makes the
 /// message routed, and keeps it from the alternate exchange.
 fn correct_first_route(walk: &Walk<'_, '_>, explanation: &mut Explanation) {
+    // An event without a parent follows straight from the publish.
     let first_events = || walk.events.iter().filter(|event| event.parent.is_none());
     let is_taken = |event: &Event<'_, '_>| {
         event.link().is_some()

@@ -100,7 +100,8 @@ impl<'e, 'a> Walk<'e, 'a> {
         self.events.iter().any(|event| event.is_given_up_by_goal)
     }
 
-    /// A first queue counts even if it rejects the message, as it does in `queues`.
+    /// Whether the event puts the copy into the goal, which neither rejects it nor gives it up at
+    /// once. A first queue counts even if it rejects it, as it does in `Explanation::queues`.
     pub(super) fn reaches_goal(&self, event: &Event<'e, 'a>) -> bool {
         let is_rejected = matches!(event.reason, Some(Reason::QueueRejects));
         event
@@ -141,17 +142,18 @@ impl<'e, 'a> Walk<'e, 'a> {
 
     /// Whether some event that `is_wanted` accepts happens, whichever way the chances fall.
     pub(super) fn surely(&self, is_wanted: impl Fn(usize, &Event<'e, 'a>) -> bool) -> bool {
-        // For each event: whether a child that always happens leads there, and whether all of the
-        // children do of which one happens.
-        let mut by_one_child = vec![false; self.events.len()];
+        // For each event: whether a `Chance::Always` child leads to a wanted event, and whether all
+        // its `Chance::OneOf` children do (`None` if it has none). Going backwards, children come
+        // before their parent.
+        let mut by_certain_child = vec![false; self.events.len()];
         let mut by_every_choice = vec![None; self.events.len()];
         for (index, event) in self.events.iter().enumerate().rev() {
             let leads_there = is_wanted(index, event)
-                || by_one_child[index]
+                || by_certain_child[index]
                 || by_every_choice[index] == Some(true);
             match (event.parent, event.chance) {
                 (None, Chance::Always) if leads_there => return true,
-                (Some(parent), Chance::Always) => by_one_child[parent] |= leads_there,
+                (Some(parent), Chance::Always) => by_certain_child[parent] |= leads_there,
                 (Some(parent), Chance::OneOf) => {
                     *by_every_choice[parent].get_or_insert(true) &= leads_there;
                 }

@@ -109,6 +109,7 @@ impl<'a> Explainer<'a> {
         let is_tapped = wires.is_some_and(|wires| exchanges.any(|name| wires.is_tapped(name)));
         let all_links_run = !wiring.has_link_down && !restless.has_deserted_link_queue;
         let mut queues = route.queues.iter();
+        // One kept copy is enough, unless another copy may wait for a link that is down.
         let is_kept = if all_links_run {
             queues.any(keeps_it)
         } else {
@@ -120,7 +121,8 @@ impl<'a> Explainer<'a> {
                 let mut queues = route.queues.iter();
                 !queues.any(|queue| queue[..] == *intended && restless.names.contains(*queue))
             });
-        // A link that taps an exchange can keep the message from the alternate exchange.
+        // A link that taps an exchange can keep the message from the alternate exchange. Where the
+        // quick tests do not show a plain end, the whole journey is worked out.
         (is_kept && !is_tapped) || self.walk_ends_plainly(question)
     }
 
@@ -131,12 +133,12 @@ impl<'a> Explainer<'a> {
         };
         let walk = walk.run();
         let mut reasons = walk.events.iter().map(|event| &event.reason);
-        let could_go_on = self.expects_clusters
+        let could_read_further = self.expects_clusters
             && reasons.any(|reason| matches!(reason, Some(Reason::Leaves(_))));
         let is_good = matches!(
             walk.outcome(),
             JourneyOutcome::Stays | JourneyOutcome::Arrives | JourneyOutcome::Leaves
         );
-        is_good && !could_go_on && walk.unused_alternates.is_empty()
+        is_good && !could_read_further && walk.unused_alternates.is_empty()
     }
 }

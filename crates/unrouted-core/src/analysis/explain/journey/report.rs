@@ -36,6 +36,7 @@ impl<'e, 'a> Walk<'e, 'a> {
                 && self.mover_before(event).is_none()
                 && let Some(stay) = last_stay
             {
+                // No move comes right before this one, so it takes the copy out of that stay.
                 let stay = &mut itinerary.stays[stay];
                 stay.leaves_by.push(mover.via());
                 stay.taken_by
@@ -144,6 +145,7 @@ impl<'e, 'a> Walk<'e, 'a> {
             };
             let key = (event.place.cluster, event.place.vhost(), queue);
             let position = *positions.entry(key).or_insert(onward.len());
+            // The queue is not in the list yet.
             if position == onward.len() {
                 onward.push(Onward {
                     via: mover.via(),

@@ -88,6 +88,8 @@ impl<'a> Explainer<'a> {
         for other in spreads {
             spread.join(other);
         }
+        // No node routes it, although the declared bindings would: the nodes' tables lack a
+        // binding.
         if matches!(spread.miss, Some(Reason::NoMatch))
             && overlays.iter().any(|overlay| !overlay.is_empty())
             && route(place, message, sender, &DECLARED).outcome() == Outcome::Routed
@@ -115,11 +117,11 @@ impl<'a> Explainer<'a> {
             let mut tapped_with_alternate = None;
             for hop in &route.hops {
                 let found = self.taps_at(place, hop, message);
-                let is_bound =
+                let surely_takes_it =
                     |tap: &Tap<'_, '_>| tap.chance == Chance::Always && !tap.link.is_down();
                 if hop.matched.is_empty()
                     && hop.alternate.is_some()
-                    && found.iter().any(is_bound)
+                    && found.iter().any(surely_takes_it)
                     && !unused_alternates.contains(hop.exchange)
                 {
                     tapped_with_alternate = Some(hop.exchange.clone());
@@ -167,6 +169,7 @@ fn queues_of(route: &Route<'_>) -> Vec<(Name, Chance)> {
     queues
 }
 
+/// Why the copy reaches neither a queue nor a tap, or may not. `None` if it reaches one.
 fn miss_of(route: &Route<'_>, taps: &[Tap<'_, '_>]) -> Option<Reason<'static>> {
     let is_filtered_out = |hop: &Hop<'_>| {
         hop.kind == Some(ExchangeType::FederationUpstream) && hop.matched.is_empty()

@@ -43,10 +43,13 @@ impl Takers<'_, '_> {
 }
 
 impl<'e, 'a> Walk<'e, 'a> {
+    /// Sorts the known links into running, doubtful and down, adds the links that only a queue or a
+    /// consumer shows, and counts the remaining consumers as applications.
     pub(super) fn takers(&self, place: Place<'e, 'a>, queue: &Name) -> Takers<'e, 'a> {
         let vhost = place.prepared.topology();
         let links = self.explainer.links_from_queue(place, queue);
         let mut takers = Takers::default();
+        // The internal queue of a federation link whose declaration was not read.
         if links.is_empty() && vhost.is_federation_object(&Destination::queue(queue.clone())) {
             let downstream = match downstream_of(vhost, queue) {
                 Away::Cluster(name) if name == place.cluster_name() => Away::Namesake(name),
@@ -61,6 +64,7 @@ impl<'e, 'a> Walk<'e, 'a> {
             return takers;
         }
 
+        // How many known links should be among the queue's consumers now.
         let mut consuming = 0;
         for link in links {
             let (demand, is_goal) = self.demand_behind(link);
@@ -94,8 +98,8 @@ impl<'e, 'a> Walk<'e, 'a> {
         takers
     }
 
-    /// Whether a link has a reason to fetch, and whether it fetches for the intended queue. Only the
-    /// link of a federated queue needs a reason: a consumer downstream that is not federation's own.
+    /// Whether a link has demand (`None` if that is not known), and whether it fetches for the
+    /// goal. Only the link of a federated queue can lack demand.
     fn demand_behind(&self, link: Link<'e, 'a>) -> (Option<bool>, bool) {
         let Some(feed) = link.as_queue_feed() else {
             return (Some(true), false);
@@ -153,6 +157,7 @@ fn unread_link<'e, 'a>(consumer: &Consumer) -> Taker<'e, 'a> {
 /// The cluster that the internal queue of a federation link is for. The link's internal exchange
 /// names it. Without that, the queue's name does: `federation: EXCHANGE -> CLUSTER[:...]`.
 fn downstream_of(vhost: &Vhost, queue: &Name) -> Away<'static> {
+    // The internal exchange has the queue's name with one of these suffixes.
     for suffix in [b" A", b" B"] {
         let exchange = vhost.exchange(&[&queue[..], suffix].concat());
         let arguments = exchange.and_then(|exchange| exchange.arguments.as_ref());

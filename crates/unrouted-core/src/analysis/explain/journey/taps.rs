@@ -24,6 +24,7 @@ pub(super) struct Tap<'e, 'a> {
 }
 
 impl<'a> Explainer<'a> {
+    /// The taps on the exchange of `hop` that get the message, or may.
     pub(super) fn taps_at<'e>(
         &'e self,
         place: Place<'e, 'a>,
@@ -77,6 +78,8 @@ impl<'a> Explainer<'a> {
                 answer = None;
                 continue;
             };
+            // A later link's bindings do not come back beyond its `max-hops`, nor from the
+            // upstream.
             if hops_before > 0 && (feed.max_hops <= hops_before || place.is(upstream)) {
                 continue;
             }
@@ -97,7 +100,7 @@ impl<'a> Explainer<'a> {
     }
 
     /// Whether a binding of `exchange`, or of a shovel that taps it, would match on an exchange of
-    /// the type `kind`.
+    /// the type `kind`. `None` if that is not known.
     fn has_matching_binding<'e>(
         &'e self,
         place: Place<'e, 'a>,
@@ -107,6 +110,7 @@ impl<'a> Explainer<'a> {
     ) -> Option<bool> {
         let router = &place.prepared.router;
         let mut answers = Vec::new();
+        // With the same type the router can answer. With another, only keys can be compared.
         if kind == router.kind(exchange) {
             let route = router.follow(
                 &Message {
@@ -122,7 +126,11 @@ impl<'a> Explainer<'a> {
             for binding in router.vhost.bindings_from(exchange) {
                 let tests_headers =
                     kind == Some(ExchangeType::Headers) && !binding.arguments.is_empty();
-                answers.push(key_matches(kind, &binding.key, message).filter(|_| !tests_headers));
+                if tests_headers {
+                    answers.push(None);
+                } else {
+                    answers.push(key_matches(kind, &binding.key, message));
+                }
             }
         }
         for link in self.links_from_exchange(place, exchange) {

@@ -23,7 +23,9 @@ use crate::routing::links::{Feed, feeds_of_internal_exchanges};
 use crate::routing::route::{DECLARED, Message};
 
 impl<'e, 'a> Walk<'e, 'a> {
-    /// Why the link of a federated exchange does not carry the message to the intended queue.
+    /// Why the link of a federated exchange does not carry the message to the intended queue. The
+    /// first cause that holds is given: the hop limit, a link that is down, a binding that was not
+    /// copied upstream, different exchange types, `all-with-x`, and last no matching binding.
     pub(super) fn unfederated(
         &self,
         passage: &Passage<'_, 'e, 'a>,
@@ -60,7 +62,7 @@ impl<'e, 'a> Walk<'e, 'a> {
             return hint(HintCause::LinkDown, reason, LINK_DOWN_ADVICE);
         }
         let kind = passage.place.prepared.router.kind(&passage.object.name);
-        let own_kind = downstream.prepared.router.kind(exchange);
+        let downstream_kind = downstream.prepared.router.kind(exchange);
         let is_wanted = self
             .explainer
             .downstream_wants(passage.place, link, kind, &message)?;
@@ -76,7 +78,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         }
         let route = downstream.prepared.router.follow(&message, &DECLARED);
         let matched = route.hops.first().map_or(&[][..], |hop| &hop.matched[..]);
-        if kind != own_kind && !matched.is_empty() {
+        if kind != downstream_kind && !matched.is_empty() {
             let reason = format!(
                 "because that exchange has the type {}, and the upstream {} has the type {}. The \
                  link copies the bindings to the upstream, where they do not match by the rules \
@@ -102,7 +104,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         ));
         let mut fix = None;
         let routes_by_key = matches!(kind, Some(ExchangeType::Direct | ExchangeType::Topic));
-        if routes_by_key && own_kind == kind {
+        if routes_by_key && downstream_kind == kind {
             let queue = Destination::queue(goal.queue.clone());
             let binding = Binding::new(message.routing_key, queue, Table::default());
             let mut bind = Fix::add_binding(exchange, &binding);
@@ -128,6 +130,7 @@ impl<'e, 'a> Walk<'e, 'a> {
             last_feed.downstream,
             self.away_from_home(end),
         );
+        // The nth link of the chain needs a `max-hops` of at least n.
         for (needed, link) in (1..).zip(&chain) {
             let feed = link.as_exchange_feed()?;
             let label = format!("{} in vhost {}", link.label(), feed.vhost);

@@ -122,6 +122,7 @@ impl<'e, 'a> Walk<'e, 'a> {
                     "{problem} If the shovel should take it, change the \
                     shovel's source key (\"src-exchange-key\" in a dynamic shovel)."
                 );
+                // The greatest distance puts it after the other near misses.
                 let hint = Hint::of(path_cause(link), message).with_rank(HintRank::NearMiss);
                 Some(hint.with_distance(u32::MAX))
             }
@@ -142,6 +143,8 @@ impl<'e, 'a> Walk<'e, 'a> {
         let upstream = located
             .zip(feed.site.vhost())
             .and_then(|(located, vhost)| self.explainer.place(located.cluster, vhost));
+        // `upstream` is `None` if that vhost was not read. No events means that the message is
+        // routed nowhere.
         let rank = match (&self.goal, upstream) {
             (Some(goal), Some(upstream)) if goal.is_in(upstream) => HintRank::Certain,
             (Some(goal), None) if !goal.is_in(passage.place) => HintRank::SmallMistake,

@@ -81,6 +81,9 @@ impl Visits {
         };
         let position = self.connect(event.place, station);
         let entries = &self.stations[position].entries;
+        // A twin is an equal copy on another branch that is at least as certain as this one. An
+        // equal copy on this path is a loop, unless it has been dead-lettered from a new queue
+        // since.
         let mut has_twin = false;
         for earlier_index in entries {
             let earlier = &events[*earlier_index];

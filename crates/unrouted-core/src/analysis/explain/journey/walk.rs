@@ -35,6 +35,8 @@ pub(super) struct Goal {
     pub(super) queue: Name,
     /// `None` if the queue may be in any vhost.
     pub(super) vhost: Option<Name>,
+    /// Whether no vhost was given and the question's vhost has the queue. Then a queue of that name
+    /// in another cluster is not meant.
     is_at_home: bool,
 }
 
@@ -53,6 +55,7 @@ impl Goal {
         }
     }
 
+    /// Whether the question can mean this place, even if it has no such queue.
     pub(super) fn may_be_in(&self, place: Place<'_, '_>) -> bool {
         (place.cluster == HOME || !self.is_at_home)
             && self
@@ -61,6 +64,7 @@ impl Goal {
                 .is_none_or(|vhost| vhost == place.vhost())
     }
 
+    /// Whether the question can mean this place, and the queue is there.
     pub(super) fn is_in(&self, place: Place<'_, '_>) -> bool {
         self.may_be_in(place) && place.prepared.topology().queues.contains_key(&self.queue)
     }
@@ -218,6 +222,7 @@ impl<'e, 'a> Walk<'e, 'a> {
     /// Links that tap exchanges can form a loop which passes no queue that was read.
     fn publish_unless_repeated(&mut self, index: usize) -> Vec<Event<'e, 'a>> {
         let event = &self.events[index];
+        // The move follows a publish or another move, and so does not come out of a queue.
         let is_tap = event.parent.is_none() || self.mover_before(event).is_some();
         if is_tap && self.stops_as_repeat(index) {
             return Vec::new();
@@ -256,6 +261,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         let event = &mut self.events[index];
         match miss {
             Some(miss) => end_move(event, miss),
+            // It is routed. Cycles end the copy only if they leave it nowhere to go.
             None if cycles.is_empty() => {}
             None if next.is_empty() => end_move(event, Reason::Cycle(cycles)),
             None => event.reason = Some(Reason::Cycle(cycles)),
@@ -263,6 +269,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         next
     }
 
+    /// An event for each queue and each tap of a spread.
     fn arrivals(
         &self,
         parent: Option<usize>,
@@ -278,6 +285,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         for tap in spread.taps {
             let mut event = self.carry(parent, tap.chance, place, traveller, tap.link);
             if tap.link.is_down() {
+                // A tap has no queue in which the copy could wait for the link.
                 event.ending = Some(Ending::LinkDown);
             }
             events.push(event);
@@ -294,6 +302,7 @@ pub(super) fn sender_of(event: &Event<'_, '_>) -> Sender {
 }
 
 /// The destination queue of a shovel in a file, if the file lacks it.
+/// A shovel without a status is from a file, and will declare that queue when it starts.
 fn queue_that_shovel_declares(event: &Event<'_, '_>) -> Option<Name> {
     let LinkKind::Shovel(shovel) = event.link()?.kind else {
         return None;

@@ -88,6 +88,7 @@ impl Wiring {
                 }
             }
         }
+        // These come last, so that the feeds with a known address have claimed their queues.
         for (cluster, position, feed) in unlocated {
             if let Some(source) = wiring.locate_by_own_queue(explainer, cluster, feed) {
                 wiring.add_feed(explainer, cluster, position, feed, source);
@@ -107,6 +108,7 @@ impl Wiring {
         position: usize,
         shovel: &ResolvedShovel<'_>,
     ) {
+        // An empty address means that the shovel's source was not read.
         if let (Some(vhost), Intake::Address(address)) = (shovel.vhost, &shovel.intake)
             && address.is_empty()
             && !shovel.declared.source.is_hidden
@@ -134,6 +136,8 @@ impl Wiring {
         self.has_link_down |= source_binding == SourceBinding::Lost;
         let vhosts = &snapshot.vhosts;
         let wires = self.entry(located.cluster, vhost_name);
+        // The index finds private queues only in the declaring cluster, and only if their number
+        // fits. For any other running shovel, look for one here.
         let mut own_queue = shovel.private_queue;
         if own_queue.is_none()
             && shovel.status() == Some(&LinkStatus::Running)

@@ -115,6 +115,7 @@ impl<'e, 'a> Walk<'e, 'a> {
             return format!("the default exchange{place} with key {}", message.key);
         }
         let before = parent.map_or(&self.published, |parent| &parent.traveller.message);
+        // The key is named only if it has changed, or if the copy may end here.
         if before.key == message.key && event.ending.is_none() {
             return format!("exchange {}{place}", message.exchange);
         }

@@ -26,17 +26,18 @@ pub(super) fn access<'a>(
     user: &Name,
 ) -> VhostAccess<'a> {
     let accounts = &explainer.snapshot.accounts;
-    let others = accounts.other_backends();
+    let external = accounts.other_backends();
     let ask_other_backend = || VhostAccess::NotKnown {
         reason: format!(
             "the broker can take this user's rights from {}",
-            list(others.iter().map(|backend| backend.bare()))
+            list(external.iter().map(|backend| backend.bare()))
         ),
         advice: "Look up the user's rights there.",
     };
-    // The first backend that accepts the login decides.
+    // The first backend that accepts the login decides. So if an external one is asked first, the
+    // permissions that were read may not apply.
     let first_backend = accounts.authorisation_backends.iter().flatten().next();
-    if first_backend.is_some_and(|first| others.contains(&first)) {
+    if first_backend.is_some_and(|first| external.contains(&first)) {
         return ask_other_backend();
     }
     if vhost.permissions.users.is_none() {
@@ -55,9 +56,10 @@ pub(super) fn access<'a>(
     if is_listed == Some(true) || vhosts.any(|(_, other)| permission_in(other, user).is_some()) {
         return VhostAccess::NoPermission;
     }
-    if !others.is_empty() {
+    if !external.is_empty() {
         return ask_other_backend();
     }
+    // `None` means that the backends, or the users, were not read.
     match (first_backend, is_listed) {
         (Some(_), Some(_)) => VhostAccess::NoSuchUser,
         (Some(_), None) => VhostAccess::NoPermission,

@@ -129,6 +129,7 @@ fn version_1(client: &Client<'_>) -> Result<Translated, String> {
     if translated.key.is_empty() {
         take_key_from_subject(client, &mut translated);
     } else if address != client.address {
+        // The conversion to Latin-1 has changed the address.
         translated.surprise = Some(NOT_ASCII.into());
     }
     if let Some(reason) = why_version_1_is_denied(client) {
@@ -143,6 +144,7 @@ const NOT_ASCII: &str = "Before RabbitMQ 4.0, the broker converts an address to 
                          write /exchange/NAME without the key, and put the key into the \
                          message's subject.";
 
+/// The address in Latin-1 before 4.0, and unchanged from then on.
 fn as_the_broker_reads_it(client: &Client<'_>) -> Result<Vec<u8>, String> {
     if !uses_plugin(client) {
         return Ok(client.address.to_vec());
@@ -243,7 +245,8 @@ fn add_headers(client: &Client<'_>, given: &Table, translated: &mut Translated) 
         return;
     }
     translated.headers = without(given, &["CC", "BCC", "x-cc"]);
-    // `BCC` adds keys as `x-cc` does, and no headers binding sees it.
+    // `BCC` adds keys as `x-cc` does, and no headers binding sees it. `x-cc` counts from 4.1, and
+    // if the version is not known.
     if let Some(keys @ Value::Array(_)) = given.get("x-cc")
         && client.release.is_none_or(|release| release >= (4, 1, 0))
     {

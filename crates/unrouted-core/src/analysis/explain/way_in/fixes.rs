@@ -63,6 +63,7 @@ fn adapt_fix(
     mut fix: Fix,
 ) -> Option<Fix> {
     let changes_address = fix.exchange.is_some() || fix.routing_key.is_some();
+    // A fix that changes nothing about the publish is the same for every client.
     if !changes_address && fix.headers.is_none() && fix.vhost.is_none() {
         return Some(fix);
     }

@@ -102,11 +102,13 @@ fn explain_translated(
     }
     way_in.subscriptions = subscriptions::near(explainer, question, &explanation.trace, misses);
     let checks = &way_in.permissions;
+    // Every permission was decided, so permissions no longer count as not examined.
     if !checks.is_empty() && checks.iter().all(|check| check.allowed.is_some()) {
         let omissions = &mut explanation.trace.not_examined;
         omissions.retain(|omission| !omission.is(OmissionKind::Permissions));
     }
     obstacle::apply(obstacles, &mut explanation, &mut way_in);
+    // Without an address or a user, the way in is shown only if it has subscriptions.
     if details.address.is_some() || details.user.is_some() {
         let protocol = details.address.map(|(protocol, _)| protocol);
         way_in.client_sees = client_view::describe(protocol, &explanation);

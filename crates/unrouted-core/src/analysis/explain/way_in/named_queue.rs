@@ -53,7 +53,8 @@ pub(super) fn examine(
     if let Some(queue) = vhost.queues.get(name) {
         return redeclare(vhost, queue, translated);
     }
-    if vhost.has(&Destination::queue(name.clone())).is_none() {
+    let may_be_unread = vhost.has(&Destination::queue(name.clone())).is_none();
+    if may_be_unread {
         return result;
     }
     if translated.queue_use == QueueUse::Requires {
@@ -122,6 +123,7 @@ fn declared_arguments(translated: &Translated) -> Table {
             continue;
         };
         let value = match name {
+            // These two are compared, but not passed on.
             "x-overflow" | "x-single-active-consumer" => continue,
             "x-dead-letter-exchange" | "x-dead-letter-routing-key" => Value::text(text.clone()),
             _ => match text.lossy().trim().parse() {

@@ -57,6 +57,7 @@ fn may_arrive(explanation: &Explanation) -> bool {
 /// A refused message has no path. The hints stay, as they say what would go wrong next.
 fn refuse(explanation: &mut Explanation) {
     explanation.outcome = Outcome::Refused;
+    // An answer of yes or no becomes no. `None` stays.
     explanation.reaches_intended = explanation.reaches_intended.and(Some(false));
     explanation.queues.clear();
     explanation.candidates.clear();

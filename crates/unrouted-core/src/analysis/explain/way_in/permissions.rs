@@ -186,6 +186,7 @@ impl CheckedPermissions {
     }
 
     /// Matches the name of an exchange or a queue, and records the result.
+    /// `None` if the pattern cannot be evaluated, which is recorded as a doubt.
     fn match_name(
         &mut self,
         permission: &'static str,

@@ -13,7 +13,7 @@ use crate::routing::route::Router;
 /// The broker names a subscriber's queue with this, the client's id, and `qos0` or `qos1`.
 const QUEUE_PREFIX: &[u8] = b"mqtt-subscription-";
 const MAX_MATCHING: usize = 10;
-const MAX_MISSING: usize = 3;
+const MAX_UNMATCHED: usize = 3;
 
 /// The subscriptions that match, and for a miss those that come nearest.
 pub(super) fn near(
@@ -40,6 +40,7 @@ pub(super) fn near(
     };
     let matched = trace.hops.iter().flat_map(|hop| &hop.matched);
     let mut matched: Vec<&Binding> = matched.map(|step| &step.binding).collect();
+    // The bindings to the intended queue come first.
     matched.sort_by_key(|binding| question.intended != Some(&binding.destination.name[..]));
     let mut found: Vec<MqttSubscription> = matched
         .iter()
@@ -50,7 +51,7 @@ pub(super) fn near(
         let nearest = nearest_first(&prepared.router, question, trace).into_iter();
         let unmatched = nearest.filter(|binding| !matched.contains(binding));
         let missing = unmatched.filter_map(|binding| subscription(binding, false));
-        found.extend(missing.take(MAX_MISSING));
+        found.extend(missing.take(MAX_UNMATCHED));
     }
     found
 }

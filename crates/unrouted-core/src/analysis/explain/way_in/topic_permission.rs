@@ -55,7 +55,8 @@ pub(super) fn check(
     let exchange = Name::from(question.message.exchange);
     let vhost = prepared.topology();
     let is_mqtt = matches!(details.address, Some((ClientProtocol::Mqtt, _)));
-    // MQTT checks the key whatever the exchange's type is.
+    // The key is checked only on a topic exchange, but for MQTT on every type. `kind` is `None` if
+    // the type was not read.
     let kind = vhost
         .exchange(&exchange)
         .and_then(|declared| declared.kind());
@@ -179,6 +180,7 @@ impl Variables<'_> {
     fn deciding_key(&self, pattern: &[u8], question: &Question<'_>) -> (Name, KeyAccess) {
         let routing_key = question.message.routing_key;
         let mut deciding = (routing_key, self.access(pattern, routing_key));
+        // `None` if the version was not read. The keys after the first are those of `CC` and `BCC`.
         let checks_every_key = self.release.map(|release| release >= CHECKS_EVERY_KEY);
         for key in question.message.keys().skip(1) {
             if checks_every_key == Some(false) || deciding.1 == KeyAccess::Refused {
@@ -195,6 +197,7 @@ impl Variables<'_> {
         (deciding.0.into(), deciding.1)
     }
 
+    /// If the version was not read, an old and a new release must give the same answer.
     fn access(&self, pattern: &[u8], key: &[u8]) -> KeyAccess {
         let Some(release) = self.release else {
             let old = self.access_on(pattern, key, (3, 13, 0));
@@ -210,7 +213,7 @@ impl Variables<'_> {
         let expanded = self.expand(pattern, release);
         let lacks_client_id = self.is_mqtt && self.client_id.is_none() && has_client_id(pattern);
         // The key is refused for every client if it is refused with any text as the id. That does
-        // not hold in a negative look-around.
+        // not hold in a negative look-around, which a `!` in the pattern may be.
         let widest = if lacks_client_id {
             replace(&expanded, CLIENT_ID, b"(?s:.*)")
         } else {

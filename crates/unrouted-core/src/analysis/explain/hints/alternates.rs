@@ -48,7 +48,7 @@ fn hint_for_hop(context: &HintContext<'_, '_>, hop: &Hop<'_>) -> Option<Hint> {
 /// With an intended queue, the alternate exchange is the cause only if fixing it leads there.
 /// Without one, a mistake in the key is likelier.
 fn rank(context: &HintContext<'_, '_>, fix: Option<&Fix>) -> HintRank {
-    match (&context.intended, fix) {
+    match (&context.intended_here, fix) {
         (Some(_), Some(_)) => HintRank::SmallMistake,
         (Some(_), None) => HintRank::Unlikely,
         (None, _) => HintRank::FailedFallback,
@@ -97,7 +97,7 @@ fn alternate_also_misses(
 ) -> Option<Hint> {
     let mut hops = context.route.hops.iter();
     let at_alternate = hops.find(|hop| hop.exchange == alternate)?;
-    let is_relevant = context.intended.is_none() || context.leads_to_intended(alternate);
+    let is_relevant = context.intended_here.is_none() || context.leads_to_intended(alternate);
     if !is_relevant || !at_alternate.matched.is_empty() {
         return None;
     }
@@ -134,18 +134,18 @@ fn alternate_suppressed(
         agree(hop.matched.len(), "matches", "match")
     );
     // A link or a client would only add its binding again.
-    let is_theirs = hop.matched.iter().any(|binding| {
+    let is_owned_by_link_or_client = hop.matched.iter().any(|binding| {
         matches!(
             Reservation::of(context.router, &binding.destination),
             Some(Reservation::OfLink | Reservation::OfClient)
         )
     });
     let mut fix = None;
-    if !is_theirs {
+    if !is_owned_by_link_or_client {
         let summary = format!("remove or narrow the {bindings}");
         fix = context.try_change(summary, &without_the_matches);
     }
-    let rank = match context.intended {
+    let rank = match context.intended_here {
         Some(_) => HintRank::SmallMistake,
         None => HintRank::FailedFallback,
     };

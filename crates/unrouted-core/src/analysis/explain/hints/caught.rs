@@ -24,17 +24,17 @@ pub(super) fn is_caught(route: &Route<'_>) -> bool {
         return false;
     }
     // The hops are in the order of their visits, so each comes after one that leads to it.
-    let mut by_bindings = foldhash::HashSet::<&Name>::default();
-    by_bindings.insert(route.hops[0].exchange);
+    let mut reached_by_bindings = foldhash::HashSet::<&Name>::default();
+    reached_by_bindings.insert(route.hops[0].exchange);
     for hop in &route.hops {
-        if !by_bindings.contains(hop.exchange) {
+        if !reached_by_bindings.contains(hop.exchange) {
             continue;
         }
         for binding in &hop.matched {
             if binding.destination.is_queue() {
                 return false;
             }
-            by_bindings.insert(&binding.destination.name);
+            reached_by_bindings.insert(&binding.destination.name);
         }
     }
     true

@@ -59,6 +59,8 @@ fn misspelt_argument(
     Some(small_mistake(HintCause::MisspeltArgument, problem, summary))
 }
 
+/// A hint if a policy would set a target that works, but does not apply at all, because the
+/// queue's type does not support another of its keys.
 fn ineffective_policy(
     context: &HintContext<'_, '_>,
     queue: &Name,
@@ -96,6 +98,7 @@ fn ineffective_policy(
     None
 }
 
+/// A hint if a policy would set a target that works, but loses to another policy.
 fn hidden_policy(
     context: &HintContext<'_, '_>,
     queue: &Name,
@@ -132,6 +135,8 @@ fn target_by_policy<'p>(queue: &'p Name, policy: &'p Policy) -> Option<DeadLette
     })
 }
 
+/// Whether the dead letter would reach the intended queue if its queue had this target.
+/// `arrived` is the message as it enters that queue.
 fn would_succeed(
     context: &HintContext<'_, '_>,
     target: DeadLetterTarget<'_>,

@@ -1,8 +1,8 @@
 //! Hints for an intended queue that is meant to get the message as a dead letter of another queue.
 //!
-//! The *intended* queue is the one that the user says the message is meant for. `context.upstream`
-//! holds the exchanges from which some key could reach it. A queue's *target* is its dead-letter
-//! exchange and key, and a *letter* is the message as the broker publishes it there.
+//! The *intended* queue is the one that the user says the message is meant for. A queue's *target*
+//! is its dead-letter exchange and key, and a *letter* is the message as the broker publishes it
+//! there. A *direct way* leads to the intended queue without a dead letter.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -29,7 +29,7 @@ struct PendingQueue<'q> {
 
 /// Follows the dead letters of each queue that the message reaches, from queue to queue.
 pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
-    let Some(intended) = &context.intended else {
+    let Some(intended) = &context.intended_here else {
         return Vec::new();
     };
     // The published message is no dead letter yet, but `DeadLetter` holds the same three parts.
@@ -65,13 +65,13 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
             // The broker refuses its own dead letter only if the exchange does not exist.
             Outcome::Refused => Some(exchange_missing(context, target, &letter)),
             Outcome::Unknown => None,
-            // The journey reports that, with the same cause.
-            Outcome::Unroutable if is_held(context, queue) => None,
-            // One step of a ladder of delays is no mistake. The last one may be.
+            // The queue keeps the letter that no queue takes, and the journey already reports that.
+            Outcome::Unroutable if holds_its_dead_letter(context, queue) => None,
+            // The letter enters one more delay queue on its way. Only the last step can be wrong.
             Outcome::Routed if waits_again => None,
             // The dead letter reaches some queue, and no key leads from its exchange to the
             // intended one. So this path was not meant for the intended queue.
-            Outcome::Routed if !context.upstream.contains(target.exchange) => None,
+            Outcome::Routed if !context.leads_without_wait(target.exchange) => None,
             _ => Some(no_matching_binding(
                 context, target, &letter, &route, intended,
             )),
@@ -88,11 +88,12 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
 }
 
 /// Whether these hints, from [`hints`], show that the intended queue is a dead-letter queue of a
-/// queue that gets the message. A delay queue does not count, because the intent protects its delay.
+/// queue that gets the message. A delay queue does not count, because `Intent` already rejects
+/// every fix that skips its delay.
 pub(super) fn is_only_way(context: &HintContext<'_, '_>, hints: &[Hint]) -> bool {
     // A dead-letter exchange can be the one that is published to, and lead to every ordinary queue.
     let mut hops = context.compared_hops();
-    let has_direct_way = hops.any(|hop| context.upstream.contains(hop.exchange));
+    let has_direct_way = hops.any(|hop| context.leads_without_wait(hop.exchange));
     let was_meant = |hint: &Hint| {
         hint.rank == HintRank::SmallMistake
             && !(has_direct_way && hint.is(HintCause::DeadLetterPath))
@@ -102,7 +103,7 @@ pub(super) fn is_only_way(context: &HintContext<'_, '_>, hints: &[Hint]) -> bool
 
 /// Takes from these hints what would send a healthy message straight to a dead-letter queue.
 pub(super) fn withhold_direct_ways(context: &HintContext<'_, '_>, hints: &mut [Hint]) {
-    let Some(intended) = &context.intended else {
+    let Some(intended) = &context.intended_here else {
         return;
     };
     let advice = format!(
@@ -118,7 +119,7 @@ pub(super) fn withhold_direct_ways(context: &HintContext<'_, '_>, hints: &mut [H
 }
 
 /// Whether the message expires in this queue, and at-least-once dead-lettering then keeps it.
-fn is_held(context: &HintContext<'_, '_>, queue: &Name) -> bool {
+fn holds_its_dead_letter(context: &HintContext<'_, '_>, queue: &Name) -> bool {
     let settings = context.router.queue_settings(queue);
     let mut stays = context.local_stays();
     settings.is_some_and(|settings| settings.dead_letters_at_least_once())
@@ -149,7 +150,7 @@ fn exchange_missing(
     letter: &DeadLetter,
 ) -> Hint {
     // Looks for an exchange with a similar name that would get the letter to the intended queue.
-    let meant = context.upstream.iter().find(|exchange| {
+    let meant = context.sources_without_wait.iter().find(|exchange| {
         let redirected = Message {
             exchange,
             ..letter.message()
@@ -211,7 +212,7 @@ fn no_matching_binding(
 
     // A binding at an earlier exchange could let other dead letters pass a delay queue by.
     let last_on_the_way = compared_hops(route)
-        .filter(|hop| context.upstream.contains(hop.exchange))
+        .filter(|hop| context.leads_without_wait(hop.exchange))
         .last();
     let source = last_on_the_way.map_or(exchange, |hop| hop.exchange);
     let binding = Binding::new(letter.key.clone(), intended.clone(), Table::default());
@@ -225,7 +226,7 @@ fn no_matching_binding(
         context.try_binding_for_letter(&letter.message(), source, &binding),
     ];
     // The path was probably meant for the intended queue only if some key already leads there.
-    let rank = if context.upstream.contains(exchange) {
+    let rank = if context.leads_without_wait(exchange) {
         HintRank::SmallMistake
     } else {
         HintRank::Unlikely

@@ -2,6 +2,12 @@
 //!
 //! The name of the default exchange is empty. The *intended* queue is the one that the user says
 //! the message is meant for. Each `try_` method of the context gives a fix only if that fix works.
+//!
+//! Three tests compare the key with a queue's name, each for another step:
+//!
+//! 1. `is_typo` is loose, and only collects candidates.
+//! 2. `is_near` decides which candidates get a hint. It rejects other numbers and opposites.
+//! 3. `is_slip` is the strictest, and decides which hints get a fix. Both names must mean the same.
 
 use super::cause::HintCause;
 use super::context::{HintContext, HintGoal};
@@ -36,41 +42,62 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
         hints.push(hint);
     }
     let key = context.key();
-    let queues = &context.router.vhost.queues;
-    let first_found = queues.keys().filter(|queue| is_typo(queue, &key));
-    let mut candidates = neighbours(queues, &key);
-    candidates.extend(first_found.take(MAX_QUEUES_TRIED));
-    candidates.extend(&context.intent().misspelt_delay_queue);
-    candidates.sort();
-    candidates.dedup();
-    let mut similar = Vec::new();
-    for queue in candidates {
-        if is_near(queue, &key) {
-            similar.extend(similar_queue(context, &key, queue));
-        }
-    }
-    // The names of several workers' queues can be equally similar, and then none is the fix.
-    similar.sort_by_key(|hint| (hint.rank, hint.distance));
-    let is_tie = matches!(&similar[..], [first, second, ..]
-        if first.rank == second.rank && first.distance == second.distance);
-    for (position, hint) in similar.iter_mut().enumerate() {
-        if (is_tie || position > 0) && !hint.fixes.is_empty() {
-            hint.advise_instead("Check which queue the publisher means.");
-        }
-    }
-    similar.truncate(MAX_QUEUES_SUGGESTED);
-    hints.extend(similar);
+    hints.extend(similar_queues(context, &key));
     hints.push(no_such_queue(context, &key));
     hints
 }
 
-fn try_intended_name_as_key(context: &HintContext<'_, '_>) -> Option<Fix> {
-    context.try_queue_name(&context.intended.as_ref()?.name)
+/// Hints for the queues whose names are near the key, the likeliest first.
+fn similar_queues(context: &HintContext<'_, '_>, key: &Name) -> Vec<Hint> {
+    let mut hints = Vec::new();
+    for queue in candidate_queues(context, key) {
+        if is_near(queue, key) {
+            hints.extend(similar_queue(context, key, queue));
+        }
+    }
+    hints.sort_by_key(|hint| (hint.rank, hint.distance));
+    keep_fix_of_clear_winner(&mut hints);
+    hints.truncate(MAX_QUEUES_SUGGESTED);
+    hints
 }
 
-/// The advice for an intended queue that must not be published to by name, or else `usual`.
+/// The queues that the key may have meant, each once.
+///
+/// Two searches are needed. The scan finds a mistake anywhere in a name, but stops at a limit,
+/// which many numbered names can fill before the right one. The names that sort beside the key
+/// usually include that one, but miss a mistake in the first letters.
+fn candidate_queues<'q>(context: &'q HintContext<'_, '_>, key: &Name) -> Vec<&'q Name> {
+    let queues = &context.router.vhost.queues;
+    let found_by_scan = queues.keys().filter(|queue| is_typo(queue, key));
+    let mut candidates = neighbours(queues, key);
+    candidates.extend(found_by_scan.take(MAX_QUEUES_TRIED));
+    candidates.extend(&context.intent().misspelt_delay_queue);
+    candidates.sort();
+    candidates.dedup();
+    candidates
+}
+
+/// Of these sorted hints, every one after the first gets advice in place of its fix. So does the
+/// first if it ties with the second, as the names of several workers' queues can.
+fn keep_fix_of_clear_winner(hints: &mut [Hint]) {
+    let is_tie = matches!(&hints[..], [first, second, ..]
+        if first.rank == second.rank && first.distance == second.distance);
+    for (position, hint) in hints.iter_mut().enumerate() {
+        let is_clear_winner = position == 0 && !is_tie;
+        if !is_clear_winner && !hint.fixes.is_empty() {
+            hint.advise_instead("Check which queue the publisher means.");
+        }
+    }
+}
+
+fn try_intended_name_as_key(context: &HintContext<'_, '_>) -> Option<Fix> {
+    context.try_queue_name(&context.intended_here.as_ref()?.name)
+}
+
+/// The advice of a hint without a fix. It is `usual`, unless the intended queue's name would be a
+/// harmful key: that queue is reserved (see `reserved.rs`), or the message would skip a delay.
 fn advice(context: &HintContext<'_, '_>, usual: &str) -> String {
-    if let Some(queue) = &context.intended
+    if let Some(queue) = &context.intended_here
         && let Some(reservation) = Reservation::of(context.router, queue)
     {
         return reservation.advice(queue);
@@ -119,13 +146,16 @@ fn unused_alternate(context: &HintContext<'_, '_>) -> Option<Hint> {
         exchange: alternate,
         ..context.message
     };
-    // The unused alternate exchange is a likely cause only if it leads to the intended queue.
-    let rank =
-        if context.intended.is_some() && context.succeeds_inside_broker(&to_alternate, NO_CHANGE) {
-            HintRank::SmallMistake
-        } else {
-            HintRank::Unlikely
-        };
+    // The unused alternate exchange is a likely cause only if it leads to the intended queue. The
+    // test routes as the broker does when it passes a message on, so an internal exchange is not
+    // refused. `NO_CHANGE` leaves the topology as it is.
+    let leads_to_intended =
+        context.intended_here.is_some() && context.succeeds_inside_broker(&to_alternate, NO_CHANGE);
+    let rank = if leads_to_intended {
+        HintRank::SmallMistake
+    } else {
+        HintRank::Unlikely
+    };
     let fix = context
         .try_exchange(&"amq.direct".into())
         .or_else(|| context.try_exchange(alternate));
@@ -133,14 +163,17 @@ fn unused_alternate(context: &HintContext<'_, '_>) -> Option<Hint> {
     Some(hint.or_advice("To use an alternate exchange, publish to an exchange with a name."))
 }
 
+/// A hint that the key was meant to be this queue's name. There is one only if that name works as
+/// the key, or if this is the delay queue that the publisher seems to mean.
 fn similar_queue(context: &HintContext<'_, '_>, key: &Name, queue: &Name) -> Option<Hint> {
     // Another client's reply queue can have a similar name, and was never meant.
     let is_reserved = Reservation::of(context.router, &Destination::queue(queue.clone())).is_some();
-    if is_reserved && context.intended.is_none() {
+    if is_reserved && context.intended_here.is_none() {
         return None;
     }
-    let removes_miss = context.removes_miss(&context.with_key(queue), NO_CHANGE);
-    if !removes_miss && context.intent().misspelt_delay_queue.as_ref() != Some(queue) {
+    // Whether the message gets where it should with this name as its key, in the same topology.
+    let name_works = context.removes_miss(&context.with_key(queue), NO_CHANGE);
+    if !name_works && context.intent().misspelt_delay_queue.as_ref() != Some(queue) {
         return None;
     }
     let cause = if without_blanks(queue) == without_blanks(key) {
@@ -159,10 +192,11 @@ fn similar_queue(context: &HintContext<'_, '_>, key: &Name, queue: &Name) -> Opt
         "There is no queue {key}, so no queue gets the message. {HOW_IT_ROUTES} The name of queue \
          {queue} {difference}."
     );
-    if !removes_miss {
+    if !name_works {
         problem += " But even with that key, the message would not get from there to the intended \
                     queue.";
     }
+    // A fix replaces the key, so it is offered only if both names must mean the same.
     let hint = if is_slip(queue, key) {
         let fix = context.try_queue_name(queue);
         Hint::new(HintRank::SmallMistake, cause, problem, [fix])
@@ -183,13 +217,13 @@ fn no_such_queue(context: &HintContext<'_, '_>, key: &Name) -> Hint {
         "There is no queue {key}, so no queue gets the message. The publisher names no exchange. \
          {HOW_IT_ROUTES}"
     );
-    if context.intended.is_none() {
+    if context.intended_here.is_none() {
         problem += " If the key names a reply queue, that queue may have been deleted when its \
                     connection closed.";
     }
     if !key.is_empty() && context.router.vhost.exchange(key).is_some() {
-        problem += " The key is the name of an exchange, so the publisher may have swapped the exchange \
-             and the key.";
+        problem += " The key is the name of an exchange, so the publisher may have swapped the \
+                    exchange and the key.";
     }
     // The publisher may have left out the exchange, or given its name as the key.
     let exchanges = context.router.vhost.bindings.keys();

@@ -1,7 +1,9 @@
 //! Works out how long a message was meant to wait, so that no fix lets it arrive sooner.
 //!
 //! A *delay queue* has a dead-letter exchange and no consumer, and its messages expire. The
-//! *intended* queue is the one that the user says the message is meant for.
+//! *intended* queue is the one that the user says the message is meant for. An *idle* queue
+//! has a dead-letter exchange and no known consumer. It is a delay queue for a message that expires
+//! there. A *wait* is the time until then.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -64,6 +66,7 @@ impl<'a> DelayIndex<'a> {
             for source in sources_of(router, &queue) {
                 before.insert(Destination::exchange(source.clone()));
             }
+            // Another idle queue dead-letters to this one by name, so the queue is a place too.
             if targets.contains(&queue) {
                 before.insert(queue);
             }
@@ -124,18 +127,18 @@ impl<'a> DelayIndex<'a> {
             by_ttl.into_iter().chain(by_expiration).flatten().cloned()
         };
         let first = goals.flat_map(|goal| one_wait_before(&goal));
-        let mut waiting: VecDeque<Destination> = first.take(MAX_PLACES).collect();
+        let mut pending: VecDeque<Destination> = first.take(MAX_PLACES).collect();
         while places.len() < MAX_PLACES
-            && let Some(place) = waiting.pop_front()
+            && let Some(place) = pending.pop_front()
         {
             if places.contains(&place) {
                 continue;
             }
-            let room = MAX_PLACES.saturating_sub(waiting.len());
-            waiting.extend(one_wait_before(&place).take(room));
+            let room = MAX_PLACES.saturating_sub(pending.len());
+            pending.extend(one_wait_before(&place).take(room));
             if !place.is_queue() {
                 let sources = sources_of(router, &place).take(room);
-                waiting.extend(sources.map(|source| Destination::exchange(source.clone())));
+                pending.extend(sources.map(|source| Destination::exchange(source.clone())));
             }
             places.insert(place);
         }

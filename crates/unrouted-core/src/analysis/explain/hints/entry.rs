@@ -8,7 +8,7 @@
 use std::cmp::Reverse;
 
 use super::cause::HintCause;
-use super::context::{HintContext, HintGoal, succeeds};
+use super::context::{HintContext, HintGoal, reaches_queue};
 use super::default_exchange;
 use super::fate::Fate;
 use super::hint::{Fix, Hint, HintRank};
@@ -63,7 +63,7 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
 /// probably only a copy, such as a staging environment.
 fn rank_of_other_vhost(context: &HintContext<'_, '_>) -> HintRank {
     let vhost = context.router.vhost;
-    let is_set_up_here = match &context.intended {
+    let is_set_up_here = match &context.intended_here {
         Some(queue) => vhost.has(queue) == Some(true),
         None => !vhost.bindings_from(context.message.exchange).is_empty(),
     };
@@ -116,7 +116,8 @@ fn internal_exchange(context: &HintContext<'_, '_>, exchange: &Name) -> Hint {
         "Exchange {exchange} is internal, so the broker closes the channel with 403. Only other \
          exchanges may route into an internal exchange."
     );
-    // `upstream` needs a name that lives as long as the vhost, so the name is looked up there.
+    // `Router::upstream` finds the exchanges that lead to this one. It needs a name that lives as
+    // long as the vhost, so the name is looked up there.
     let declared = context.router.vhost.exchange_entry(exchange);
     let leading_here = context.router.upstream(declared.map(|(name, _)| name));
     let fixes = context.try_exchanges(leading_here.into_iter().take(MAX_EXCHANGES_TRIED));
@@ -148,10 +149,12 @@ fn similar_exchanges(context: &HintContext<'_, '_>, rank: HintRank) -> Vec<Hint>
         *name != given && !name.is_empty() && (is_typo(name, &given) || is_affixed(name, &given))
     };
     let names = context.router.vhost.all_exchanges().map(|(name, _)| name);
-    let first_found = names.filter(|name| is_similar(name));
+    // The scan stops at a limit, which many numbered names can fill before the right one. So the
+    // names that sort beside the given one are tried too.
+    let found_by_scan = names.filter(|name| is_similar(name));
     let mut similar = neighbours(&context.router.vhost.exchanges, &given);
     similar.retain(|name| is_similar(name));
-    similar.extend(first_found.take(MAX_EXCHANGES_TRIED));
+    similar.extend(found_by_scan.take(MAX_EXCHANGES_TRIED));
     similar.sort_by_cached_key(|name| (Reverse((similarity(name, &given) * 1000.0) as u32), *name));
     similar.dedup();
     let mut hints: Vec<Hint> = similar
@@ -171,6 +174,7 @@ fn similar_exchange(
     similar: &Name,
     rank: HintRank,
 ) -> Option<Hint> {
+    // The loose `is_typo` was enough for a hint. A fix needs names that mean the same (`is_slip`):
     // `orders.v1` is worth a look if `orders.v2` is missing, but it is for other messages.
     let mut fix = None;
     let is_same_with_affix = is_affixed(given, similar) && !has_other_number(given, similar);
@@ -237,7 +241,8 @@ pub(in crate::analysis::explain) fn other_vhosts(
 /// A hint if the message would succeed in the vhost `other`, on every node.
 fn other_vhost(explainer: &Explainer<'_>, question: &Question<'_>, other: &Name) -> Option<Hint> {
     let routes = explainer.prepared(other)?.routes(&question.message);
-    if !routes.all().all(|route| succeeds(route, question.intended)) {
+    let intended = question.intended;
+    if !routes.all().all(|route| reaches_queue(route, intended)) {
         return None;
     }
     let route = routes.first();
@@ -252,6 +257,7 @@ fn other_vhost(explainer: &Explainer<'_>, question: &Question<'_>, other: &Name)
         ..*question
     };
     let itinerary = explainer.follow(&asked_there, &Details::default());
+    // The other vhost is a fix only if the message is neither lost nor duplicated there.
     let is_lost = matches!(
         itinerary.outcome,
         JourneyOutcome::Dropped | JourneyOutcome::Blocked
@@ -269,7 +275,7 @@ fn other_vhost(explainer: &Explainer<'_>, question: &Question<'_>, other: &Name)
 
 /// A hint if the intended queue is known not to exist in this vhost.
 fn missing_queue(context: &HintContext<'_, '_>) -> Option<Hint> {
-    let queue = context.intended.as_ref()?;
+    let queue = context.intended_here.as_ref()?;
     let vhost = context.router.vhost;
     if vhost.has(queue) != Some(false) {
         return None;

@@ -1,7 +1,8 @@
 //! Compares where a message ends today with where it ends after a fix.
 //!
 //! A message's *fate* is the queues that its copies enter, also after an expiry or a link. A copy
-//! *rests* in the queue that it does not leave again.
+//! *rests* in the queue that it does not leave again. A *stay* is one copy in one queue, and
+//! `today` is the fate without the fix.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +13,7 @@ use crate::model::phrase::{agree, named};
 #[derive(Default)]
 pub(super) struct Fate {
     copies: BTreeMap<QueueInCluster, CopyCount>,
-    /// The queues in which a copy certainly rests, without the intended one.
+    /// The queues in which a copy certainly rests, except the intended queue.
     resting: BTreeSet<QueueInCluster>,
     /// For each application's connection, from how many queues it gets a copy.
     copies_by_consumer: BTreeMap<ConsumerInCluster, usize>,

@@ -19,11 +19,14 @@ use crate::routing::route::{Message, Outcome, Overlay};
 /// Among more exchanges that would work, any few would be an arbitrary choice.
 const MAX_EXCHANGES_OFFERED: usize = 2;
 
+/// A change to try out. It takes one node's overlay, and returns it with the change added.
 pub(super) type TopologyChange<'f> = &'f dyn Fn(Overlay) -> Overlay;
 
+/// Leaves the topology as it is, for a test in which only the message differs.
 pub(super) const NO_CHANGE: TopologyChange<'static> = &|overlay| overlay;
 
 impl<'c, 'a> HintContext<'c, 'a> {
+    /// Where this message would go, to its end, in the changed topology.
     fn follow(&self, message: &Message<'_>, change: TopologyChange<'_>) -> Itinerary<'c, 'a> {
         let question = Question {
             vhost: self.question.vhost,
@@ -35,14 +38,15 @@ impl<'c, 'a> HintContext<'c, 'a> {
     }
 
     /// Whether a client's message meets the goal in its first queues, on every node.
-    fn succeeds_at_once(&self, message: &Message<'_>, change: TopologyChange<'_>) -> bool {
+    fn succeeds_when_published(&self, message: &Message<'_>, change: TopologyChange<'_>) -> bool {
         self.prepared.overlays().into_iter().all(|overlay| {
             let changed = change(overlay.clone());
             self.succeeds(&self.router.publish(message, &changed))
         })
     }
 
-    /// The same for a message that the broker itself passes on, such as a dead letter.
+    /// The same for a message that the broker itself passes on, such as a dead letter. The
+    /// checks of a publish do not apply to it, so it can enter an internal exchange.
     pub(super) fn succeeds_inside_broker(
         &self,
         message: &Message<'_>,
@@ -56,13 +60,16 @@ impl<'c, 'a> HintContext<'c, 'a> {
 
     /// Whether a change removes the miss. It may still do harm, so this only confirms a diagnosis.
     pub(super) fn removes_miss(&self, message: &Message<'_>, change: TopologyChange<'_>) -> bool {
-        // A message that is lost after its first queue succeeds at once even as it is.
-        if !self.succeeds(self.route) && self.succeeds_at_once(message, change) {
+        // The first route is a quick proof, but only if it misses today. A message that is lost
+        // after its first queue has a route that succeeds even without the change.
+        if !self.succeeds(self.route) && self.succeeds_when_published(message, change) {
             return true;
         }
         self.works(message, change, &self.follow(message, change))
     }
 
+    /// Whether the changed message gets where it should. Its `itinerary` decides, unless that is
+    /// inconclusive or the goal is to avoid an alternate exchange. Then its first route does.
     fn works(
         &self,
         message: &Message<'_>,
@@ -76,12 +83,12 @@ impl<'c, 'a> HintContext<'c, 'a> {
             {
                 true
             }
-            _ => self.succeeds_at_once(message, change),
+            _ => self.succeeds_when_published(message, change),
         }
     }
 
     /// `fix` with its side effects, if the changes that it describes work and do no harm.
-    fn judge(&self, fix: Fix, message: &Message<'_>, change: TopologyChange<'_>) -> Option<Fix> {
+    fn if_safe(&self, fix: Fix, message: &Message<'_>, change: TopologyChange<'_>) -> Option<Fix> {
         // Most changes route nowhere, and the router tells that faster than a journey does. But a
         // file lacks the queues by which a link takes a message to another vhost.
         let overlay = change(self.prepared.overlays()[0].clone());
@@ -99,6 +106,7 @@ impl<'c, 'a> HintContext<'c, 'a> {
         self.unless_duplicating(fix, &itinerary)
     }
 
+    /// `fix` with its side effects, or `None` if somebody would get the message once more.
     fn unless_duplicating(&self, fix: Fix, itinerary: &Itinerary<'_, '_>) -> Option<Fix> {
         let after = Fate::of(itinerary);
         if self.intent().is_duplicated_in(&after) {
@@ -125,7 +133,7 @@ impl<'c, 'a> HintContext<'c, 'a> {
         }
         let mut fix = Fix::new(summary);
         fix.routing_key = Some(key.into());
-        self.judge(fix, &self.with_key(key), NO_CHANGE)
+        self.if_safe(fix, &self.with_key(key), NO_CHANGE)
     }
 
     /// The fix of publishing to this queue by name, through the default exchange.
@@ -140,7 +148,7 @@ impl<'c, 'a> HintContext<'c, 'a> {
     pub(super) fn try_naming_intended(&self) -> Option<Fix> {
         let named = self.queue_named_by_key()?;
         let start = self.message.routing_key.strip_suffix(&named[..])?;
-        let intended = self.intended.as_ref()?;
+        let intended = self.intended_here.as_ref()?;
         if Reservation::of(self.router, intended).is_some() {
             return None;
         }
@@ -168,7 +176,7 @@ impl<'c, 'a> HintContext<'c, 'a> {
         };
         let mut fix = Fix::new(format!("publish to exchange {exchange}"));
         fix.exchange = Some(exchange.clone());
-        self.judge(fix, &message, NO_CHANGE)
+        self.if_safe(fix, &message, NO_CHANGE)
     }
 
     /// A fix for each of these exchanges that works, unless they are too many to choose from.
@@ -196,7 +204,7 @@ impl<'c, 'a> HintContext<'c, 'a> {
         };
         let mut fix = Fix::new(format!("publish with headers {headers}"));
         fix.headers = Some(headers.to_json());
-        self.judge(fix, &message, NO_CHANGE)
+        self.if_safe(fix, &message, NO_CHANGE)
     }
 
     /// The fix of adding this binding.
@@ -205,10 +213,11 @@ impl<'c, 'a> HintContext<'c, 'a> {
             return None;
         }
         let add_it = |overlay: Overlay| overlay.with_binding(exchange, binding.clone());
-        self.judge(Fix::add_binding(exchange, binding), &self.message, &add_it)
+        self.if_safe(Fix::add_binding(exchange, binding), &self.message, &add_it)
     }
 
-    /// The fix of adding this binding for a dead letter, which only a consumer may bring about.
+    /// The fix of adding this binding for a dead letter, which may exist only after a consumer
+    /// rejects the message. The journey does not follow such a letter, so it is routed on its own.
     pub(super) fn try_binding_for_letter(
         &self,
         letter: &Message<'_>,
@@ -235,12 +244,14 @@ impl<'c, 'a> HintContext<'c, 'a> {
         self.unless_duplicating(Fix::add_binding(exchange, binding), &itinerary)
     }
 
+    /// Whether a fix may add this binding. It must not skip a delay, or touch a super stream or
+    /// anything that is reserved (see `reserved.rs`).
     fn may_bind(&self, exchange: &Name, destination: &Destination) -> bool {
         // The default exchange, whose name is empty, takes no bindings.
         if exchange.is_empty() || is_super_stream(self.router, exchange) {
             return false;
         }
-        if self.intended.as_ref() == Some(destination) && self.is_before_a_wait(exchange) {
+        if self.intended_here.as_ref() == Some(destination) && self.is_before_a_wait(exchange) {
             return false;
         }
         let source = Destination::exchange(exchange.clone());
@@ -260,7 +271,7 @@ impl<'c, 'a> HintContext<'c, 'a> {
 
     /// A fix with this summary, which makes this change to the topology.
     pub(super) fn try_change(&self, summary: String, change: TopologyChange<'_>) -> Option<Fix> {
-        self.judge(Fix::new(summary), &self.message, change)
+        self.if_safe(Fix::new(summary), &self.message, change)
     }
 
     /// A fix with this summary, which gives `exchange` this alternate exchange.

@@ -76,7 +76,9 @@ fn hints_for_hop(context: &HintContext<'_, '_>, hop: &Hop<'_>) -> Vec<Hint> {
 }
 
 /// Whether headers that match the binding could say something else than the publisher means. That
-/// is so if a value is another one, or if a header is missing and other bindings want others.
+/// is so if a value differs by more than a typing mistake, or if a header is missing and
+/// `has_rivals`: other bindings could be meant too. With `x-match: any`, one clear condition is
+/// enough to rule out a guess. Otherwise all must be clear.
 fn is_guess(context: &HintContext<'_, '_>, binding: &Binding, has_rivals: bool) -> bool {
     let mut failures = Vec::new();
     for (name, wanted) in unmet_conditions(context, binding) {
@@ -128,6 +130,8 @@ fn nearest_failure<'c>(
 
 impl<'c> FailedCondition<'c> {
     fn new(name: &'c Name, wanted: &'c Value, headers: &'c Table, changes_needed: usize) -> Self {
+        // `is_near` finds a header with a misspelt name. The stricter `is_slip` below decides
+        // whether another value is only a typing mistake, and so still means the same.
         let given = headers
             .iter()
             .find(|(given, _)| given == name)
@@ -220,6 +224,7 @@ fn does_not_match(exchange: &Name, binding: &Binding) -> String {
     )
 }
 
+/// A hint if corrected headers would remove the miss. They are offered as a fix unless `is_guess`.
 fn header_mistake(
     context: &HintContext<'_, '_>,
     exchange: &Name,
@@ -244,8 +249,9 @@ fn header_mistake(
     if !is_guess {
         by_headers = context.try_headers(&headers);
     }
-    // The message's value may be right: if only its type differs, or if the user names the queue.
-    let is_for_intended = context.intended.as_ref() == Some(&binding.destination);
+    // The message's value may be right, and need a binding of its own. That is so if only its type
+    // differs, or if it is a different value and the binding leads to the intended queue.
+    let is_for_intended = context.intended_here.as_ref() == Some(&binding.destination);
     let is_new_value = failure.cause == HintCause::HeaderValue && is_guess && is_for_intended;
     let mut by_binding = None;
     if (failure.cause == HintCause::HeaderType || is_new_value)

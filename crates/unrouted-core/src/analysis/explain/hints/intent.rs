@@ -72,10 +72,11 @@ impl Intent {
     pub(super) fn side_effects(&self, context: &HintContext<'_, '_>, after: &Fate) -> Vec<String> {
         let home = context.prepared.name;
         let mut clauses = Vec::new();
-        // To take the message away from the alternate exchange is the aim there.
+        // With that goal, the queues behind the alternate exchange are meant to lose the message.
         if context.goal != HintGoal::PastAlternate {
             clauses.extend(after.losses(&self.today, home));
         }
+        // If the user names no queue, a single gain is the aim of the fix, and no side effect.
         let is_named = context.question.intended.is_some();
         if is_named || after.count_gains(&self.today) > 1 {
             clauses.extend(after.gains(&self.today, home));
@@ -100,6 +101,8 @@ fn delay_today(context: &HintContext<'_, '_>) -> u64 {
     longest
 }
 
+/// The delay queue that a key to the default exchange was meant to name. `None` if it is itself the
+/// intended queue, or if the key is more like the intended queue (without one, any other queue).
 fn misspelt_delay_queue(context: &HintContext<'_, '_>) -> Option<Name> {
     if !context.message.exchange.is_empty() || !context.route.queues.is_empty() {
         return None;
@@ -107,11 +110,11 @@ fn misspelt_delay_queue(context: &HintContext<'_, '_>) -> Option<Name> {
     let key = context.message.routing_key;
     let expiration = context.details.expiration;
     let queue = context.delay_index().queue_named_like(key, expiration)?;
-    let is_likelier = |intended: &[u8]| {
+    let rules_it_out = |intended: &[u8]| {
         *intended == queue[..] || similarity(intended, key) > similarity(queue, key)
     };
     let is_meant = match context.question.intended {
-        Some(intended) => !is_likelier(intended),
+        Some(intended) => !rules_it_out(intended),
         None => !has_likelier_queue(context, queue),
     };
     if !is_meant {
@@ -136,7 +139,7 @@ fn misses_a_delay_queue(context: &HintContext<'_, '_>) -> bool {
     }
     if let Some(first) = context.route.hops.first()
         && context.leads_to_intended(first.exchange)
-        && !context.upstream.contains(first.exchange)
+        && !context.leads_without_wait(first.exchange)
     {
         return true;
     }
@@ -152,9 +155,10 @@ fn misses_a_delay_queue(context: &HintContext<'_, '_>) -> bool {
         return false;
     };
     let next = &nearest.destination;
-    match context.intended {
+    match context.intended_here {
         Some(_) if next.is_queue() => context.is_delay_queue_on_the_way(&next.name),
-        Some(_) => !context.upstream.contains(&next.name),
+        // The binding leads towards the intended queue, so here it must do that through a wait.
+        Some(_) => !context.leads_without_wait(&next.name),
         None => next.is_queue() && context.delay_index().may_delay(next),
     }
 }

@@ -34,7 +34,7 @@ pub(super) struct KeyMismatch {
     pub(super) advice: Option<String>,
 }
 
-/// What the keys to publish with are worth.
+/// How the keys to publish with relate to what the publisher meant.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Proposal {
     /// They are what the publisher meant.

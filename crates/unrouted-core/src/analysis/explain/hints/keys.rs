@@ -50,7 +50,7 @@ impl NearBinding<'_> {
 pub(super) fn hints(context: &HintContext<'_, '_>, route: &Route<'_>) -> Vec<Hint> {
     let mut hints = Vec::new();
     for hop in compared_hops(route) {
-        // The alternate exchange, and what lies behind it, has done its job.
+        // If an alternate exchange catches the message, only a hop without a match can be at fault.
         if context.goal != HintGoal::PastAlternate || hop.matched.is_empty() {
             hints.extend(hints_for_hop(context, hop));
         }
@@ -143,7 +143,7 @@ fn bindings_to_compare<'a>(
     } else {
         bindings_near(context.router, hop.exchange, key)
     };
-    if let Some(queue) = &context.intended {
+    if let Some(queue) = &context.intended_here {
         let to_intended = bindings_between(context.router, hop.exchange, queue);
         bindings.extend(to_intended.take(MAX_INTENDED_BINDINGS));
     }
@@ -177,21 +177,22 @@ fn confirmed_bindings<'a>(context: &HintContext<'_, 'a>, hop: &Hop<'_>) -> Vec<N
         if known_keys.any(|key| *key == near.binding.key) {
             continue;
         }
+        // A binding that does not lead towards the intended queue counts only by way of a link.
         if !context.would_help(hop, near.binding) {
             if others_tried == MAX_OTHER_BINDINGS || !may_lead_to_link(context, hop, near.binding) {
                 continue;
             }
             others_tried += 1;
         }
-        if removes_miss(context, hop.exchange, &near) {
+        if proposal_works(context, hop.exchange, &near) {
             confirmed.push(near);
         }
     }
     confirmed
 }
 
-/// Whether the message would get any further by this binding than to its destination. If not, a key
-/// that works must owe that to another binding.
+/// Whether this binding would remove the miss if it matched, although no bindings lead on from it
+/// to the intended queue. A link may do that. If not, a key that works owes it to another binding.
 fn may_lead_to_link(context: &HintContext<'_, '_>, hop: &Hop<'_>, binding: &Binding) -> bool {
     let same_key = Binding {
         key: context.key(),
@@ -201,7 +202,8 @@ fn may_lead_to_link(context: &HintContext<'_, '_>, hop: &Hop<'_>, binding: &Bind
     context.removes_miss(&context.message, &add_it)
 }
 
-fn removes_miss(context: &HintContext<'_, '_>, exchange: &Name, near: &NearBinding<'_>) -> bool {
+/// Whether one of the proposed keys removes the miss, as the message's key or as a binding's.
+fn proposal_works(context: &HintContext<'_, '_>, exchange: &Name, near: &NearBinding<'_>) -> bool {
     let mut keys_to_publish = near.mismatch.keys_to_publish.iter();
     if keys_to_publish.any(|key| context.removes_miss(&context.with_key(key), NO_CHANGE)) {
         return true;
@@ -233,8 +235,9 @@ fn hint(
     if is_obvious {
         by_key = fix_by_key(context, &near.mismatch);
     }
+    // A new binding keeps the meaning of the key, so it also suits a queue that the user names.
     let mut by_binding = None;
-    if is_obvious || context.intended.as_ref() == Some(destination) {
+    if is_obvious || context.intended_here.as_ref() == Some(destination) {
         by_binding = fix_by_binding(context, exchange, &near);
     }
 

@@ -3,8 +3,8 @@
 //! Each family of causes has a file with a `hints` function. To add a cause, give it a variant in
 //! `cause.rs`, report it from its family's file, and list it in `docs/hints.md`.
 //!
-//! A *miss* is a message that reaches no queue, or not the one that the user named. Build a fix with
-//! a `try_` method from `fixes.rs`, which tests that it works and keeps the message's intent.
+//! A *miss* is a message that reaches no queue, or not the one that the user named. Build a fix
+//! with a `try_` method from `fixes.rs`, which tests that it works and keeps the message's intent.
 
 mod alignment;
 mod alternates;
@@ -85,7 +85,8 @@ fn mistakes(context: &HintContext<'_, '_>) -> Vec<Hint> {
     if needs_a_link_that_is_down(context.itinerary) && !context.succeeds(context.route) {
         return keys::hints(context, context.route);
     }
-    // The journey names that mistake, and the way itself is the right one.
+    // A delay queue on the way is deleted before the message expires in it. The journey reports
+    // that, and the bindings are right.
     if context.local_stays().any(|stay| {
         stay.ending == Some(Ending::QueueDeleted) && context.is_delay_queue_on_the_way(&stay.queue)
     }) {
@@ -98,7 +99,8 @@ fn mistakes(context: &HintContext<'_, '_>) -> Vec<Hint> {
     let about_dead_letters = dead_letters::hints(context);
     let is_for_dead_letters = dead_letters::is_only_way(context, &about_dead_letters);
     hints.extend(about_dead_letters);
-    // The message can get there as it is, so a second way would bring it twice.
+    // A dead letter or a link can already bring the message to the intended queue, so a second
+    // way would bring it twice.
     if context
         .itinerary
         .stays
@@ -107,19 +109,25 @@ fn mistakes(context: &HintContext<'_, '_>) -> Vec<Hint> {
     {
         return hints;
     }
-    let mut at_first = entry::hints(context);
-    at_first.extend(keys::hints(context, context.route));
-    at_first.extend(headers::hints(context));
-    at_first.extend(super_streams::hints(context));
-    at_first.extend(alternates::hints(context));
-    if !context.moves_towards_intended() {
-        at_first.extend(stop::hints(context));
-    }
+    let mut on_first_route = mistakes_on_first_route(context);
     if is_for_dead_letters {
-        dead_letters::withhold_direct_ways(context, &mut at_first);
+        dead_letters::withhold_direct_ways(context, &mut on_first_route);
     }
-    at_first.append(&mut hints);
-    at_first
+    on_first_route.append(&mut hints);
+    on_first_route
+}
+
+/// The mistakes between the publish and the first queues, before any expiry or link.
+fn mistakes_on_first_route(context: &HintContext<'_, '_>) -> Vec<Hint> {
+    let mut hints = entry::hints(context);
+    hints.extend(keys::hints(context, context.route));
+    hints.extend(headers::hints(context));
+    hints.extend(super_streams::hints(context));
+    hints.extend(alternates::hints(context));
+    if !context.moves_towards_intended() {
+        hints.extend(stop::hints(context));
+    }
+    hints
 }
 
 fn needs_a_link_that_is_down(itinerary: &Itinerary<'_, '_>) -> bool {
@@ -128,7 +136,8 @@ fn needs_a_link_that_is_down(itinerary: &Itinerary<'_, '_>) -> bool {
         && endings.any(|ending| matches!(ending, Ending::WaitsForLink | Ending::LinkDown))
 }
 
-/// Puts the likeliest cause first, drops repeated hints and fixes, and cuts the list to what a reader can use.
+/// Puts the likeliest cause first, drops repeated hints and fixes, and cuts the list to what a
+/// reader can use.
 pub(super) fn keep_likeliest(hints: &mut Vec<Hint>) {
     hints.sort_by_key(|hint| (hint.rank, hint.distance));
     let mut seen_messages = BTreeSet::new();
@@ -138,7 +147,8 @@ pub(super) fn keep_likeliest(hints: &mut Vec<Hint>) {
     for hint in hints {
         let known = seen_fixes.len();
         seen_fixes.extend(hint.fixes.iter().map(|fix| fix.summary.clone()));
-        if seen_fixes.len() == known && !hint.fixes.is_empty() {
+        let has_new_fix = seen_fixes.len() > known;
+        if !has_new_fix && !hint.fixes.is_empty() {
             hint.replace_fixes_with_advice();
         }
     }

@@ -36,7 +36,8 @@ pub(super) fn hints(context: &HintContext<'_, '_>, routes: &ClusterRoutes<'_>) -
 /// The rank of a hint about a fault in the routing tables. If the declared bindings miss too, that
 /// fault is not the cause.
 fn rank(context: &HintContext<'_, '_>) -> HintRank {
-    // A route to some queue may go on from there, by an expiry or a link.
+    // Unless the goal is a queue in this vhost, a route to any queue may be right: the message can
+    // go on from there, by an expiry or a link.
     let may_go_on = context.goal != HintGoal::Queue && context.route.outcome() == Outcome::Routed;
     if context.succeeds(context.route) || may_go_on {
         HintRank::Certain
@@ -68,7 +69,7 @@ fn dead_bindings(context: &HintContext<'_, '_>, node_route: &NodeRoute<'_>) -> V
                 hop.exchange,
                 node_names(node_route)
             );
-            let is_intended = context.intended.as_ref() == Some(destination);
+            let is_intended = context.intended_here.as_ref() == Some(destination);
             let distance = if is_intended {
                 DEAD_TO_INTENDED_DISTANCE
             } else {
@@ -148,6 +149,7 @@ fn shared_destinations(node_route: &NodeRoute<'_>) -> Vec<String> {
     }
     destinations.sort();
     destinations.dedup();
+    // A crossing is the part of the route that the shared root sends into other vhosts.
     if let Some(crossing) = &node_route.route.crossing {
         for foreign in &crossing.queues {
             destinations.push(format!(

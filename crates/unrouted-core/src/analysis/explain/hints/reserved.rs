@@ -11,7 +11,8 @@ use crate::routing::route::Router;
 
 /// The names that the MQTT and STOMP plugins give to the queues of a client's subscriptions.
 const SUBSCRIPTION_PREFIXES: [&[u8]; 2] = [b"mqtt-subscription-", b"stomp-subscription-"];
-/// Only so many bindings are looked at. A shard has few, and those of a super stream are all marked.
+/// Only so many bindings are looked at. A shard has few, and those of a super stream are all
+/// marked.
 const BINDINGS_LOOKED_AT: usize = 8;
 
 /// Why a fix must leave a queue or an exchange alone.
@@ -56,6 +57,7 @@ impl<'a> Reservation<'a> {
     }
 }
 
+/// Whether a link has declared the object for its own use, which it marks with an argument.
 fn is_of_link(router: &Router<'_>, object: &Destination) -> bool {
     let vhost = router.vhost;
     let arguments = if object.is_queue() {

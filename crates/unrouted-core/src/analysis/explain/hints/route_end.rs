@@ -88,7 +88,7 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
         {
             return (HintCause::NoBindings, "has no bindings at all.".into());
         }
-        let no_binding = match &context.intended {
+        let no_binding = match &context.intended_here {
             Some(queue) if self.helpful_bindings.is_empty() && !self.leads_through_a_wait() => {
                 let what_it_lacks = format!("has no binding that leads to {queue}.");
                 return (HintCause::NotBound, what_it_lacks);
@@ -117,7 +117,7 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
         let exchange = self.hop.exchange;
         self.hop.matched.is_empty()
             && self.context.leads_to_intended(exchange)
-            && !self.context.upstream.contains(exchange)
+            && !self.context.leads_without_wait(exchange)
     }
 
     /// How such a miss usually comes about.
@@ -127,7 +127,7 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
             let exchanges = named("exchange", other_sources);
             return Some(format!("The intended queue is bound to {exchanges}."));
         }
-        if let Some(queue) = &context.intended
+        if let Some(queue) = &context.intended_here
             && context.router.vhost.has(queue) == Some(true)
             && context.router.bindings_to(queue).is_empty()
         {
@@ -143,8 +143,8 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
                     .into(),
             );
         }
-        let is_default_key = context.message.routing_key == context.message.exchange;
-        if cause == HintCause::NoMatchingBinding && is_default_key && self.routes_by_key() {
+        let key_is_exchange_name = context.message.routing_key == context.message.exchange;
+        if cause == HintCause::NoMatchingBinding && key_is_exchange_name && self.routes_by_key() {
             return Some(
                 "The key is the exchange's name. That is the default of frameworks such as Spring \
                  Cloud Stream, if the producer sets no key for its messages."
@@ -154,14 +154,15 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
         None
     }
 
+    /// What to do if there is no fix. It warns against a binding where one would do harm.
     fn advice(&self) -> String {
         let context = self.context;
-        if let Some(queue) = &context.intended
+        if let Some(queue) = &context.intended_here
             && let Some(reservation) = Reservation::of(context.router, queue)
         {
             return reservation.advice(queue);
         }
-        let must_wait = context.intended.is_some() && context.intent().must_wait();
+        let must_wait = context.intended_here.is_some() && context.intent().must_wait();
         if must_wait || context.is_before_a_wait(self.hop.exchange) {
             return "The message should first wait in a delay queue, which dead-letters it when it \
                     expires. Check the key, and that queue's bindings and dead-letter settings. \
@@ -197,7 +198,7 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
 
     /// The exchanges that the intended queue is bound to, if no binding here leads to it.
     fn other_sources_of_intended(&self) -> Vec<&'a Name> {
-        match &self.context.intended {
+        match &self.context.intended_here {
             Some(queue) if self.helpful_bindings.is_empty() => {
                 sources_of(self.context.router, queue).collect()
             }
@@ -237,7 +238,7 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
 
     /// The fix of binding the intended queue to this exchange, if it is direct, topic or fanout.
     fn fix_by_binding(&self) -> Option<Fix> {
-        let queue = self.context.intended.clone()?;
+        let queue = self.context.intended_here.clone()?;
         let key = match self.hop.kind? {
             ExchangeType::Direct | ExchangeType::Topic => self.context.key(),
             ExchangeType::Fanout => Name::default(),
@@ -248,13 +249,13 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
     }
 }
 
-/// The bindings that are near the key, and those that lead to the intended queue at once.
+/// The bindings that are near the key, and those that lead to the intended queue without a wait.
 fn bindings_to_consider<'a>(context: &HintContext<'_, 'a>, hop: &Hop<'_>) -> Vec<&'a Binding> {
     let router = context.router;
     let mut bindings = context.bindings_near_key(hop.exchange);
-    let exchanges = context.upstream.iter();
+    let exchanges = context.sources_without_wait.iter();
     let exchanges = exchanges.map(|name| Destination::exchange((*name).clone()));
-    for destination in context.intended.clone().into_iter().chain(exchanges) {
+    for destination in context.intended_here.clone().into_iter().chain(exchanges) {
         let between = bindings_between(router, hop.exchange, &destination);
         bindings.extend(between.take(MAX_BINDINGS_COMPARED));
     }

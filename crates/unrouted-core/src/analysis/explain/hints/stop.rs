@@ -21,7 +21,8 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
     let ends = route_ends(context, &hops);
     for hop in &ends {
         // A super stream on the way has a hint of its own.
-        let is_on_the_way = context.intended.is_none() || context.upstream.contains(hop.exchange);
+        let is_on_the_way =
+            context.intended_here.is_none() || context.leads_without_wait(hop.exchange);
         if !is_on_the_way || !is_super_stream(context.router, hop.exchange) {
             hints.push(RouteEnd::new(context, hop).hint());
         }
@@ -47,7 +48,7 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
 /// Without an intended queue, these are the first hops at which nothing matched. With one, it is
 /// the last hop from which some key could reach that queue, or else the first hop.
 fn route_ends<'h>(context: &HintContext<'_, '_>, hops: &[&'h Hop<'h>]) -> Vec<&'h Hop<'h>> {
-    if context.intended.is_none() {
+    if context.intended_here.is_none() {
         let without_match = hops.iter().filter(|hop| hop.matched.is_empty());
         return without_match.take(MAX_ROUTE_ENDS).copied().collect();
     }
@@ -68,7 +69,7 @@ fn dangling_binding(context: &HintContext<'_, '_>, exchange: &Name, binding: &Bi
         binding.destination.kind.as_str()
     );
     // This certainly explains why no queue is reached, but hardly why a named queue is not.
-    let rank = match context.intended {
+    let rank = match context.intended_here {
         None => HintRank::Certain,
         Some(_) => HintRank::Unlikely,
     };

@@ -22,13 +22,15 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
         hints.push(hint(context, &key, &problem));
     }
     for hop in context.compared_hops() {
-        let is_on_the_way = context.intended.is_none() || context.upstream.contains(hop.exchange);
+        let is_on_the_way =
+            context.intended_here.is_none() || context.leads_without_wait(hop.exchange);
         if !is_on_the_way || !is_super_stream(context.router, hop.exchange) {
             continue;
         }
         let problem = match hop.matched.first() {
             None => format!("Key {key} is not the key of a partition."),
-            Some(_) if context.intended.is_none() => continue,
+            // The key picks a partition, and the user names no other one.
+            Some(_) if context.intended_here.is_none() => continue,
             Some(binding) => format!(
                 "Key {key} sends the message to the partition {}.",
                 binding.destination.name

@@ -2,6 +2,9 @@
 //!
 //! The *key* is the message's routing key, and the *pattern* is the binding's. An *edit* is one
 //! word that must be replaced, added or dropped. A *slip* is a typing mistake.
+//!
+//! `is_typo` and `is_near` say that two words look alike, which is enough for a hint. The stricter
+//! `is_slip` says that they also mean the same, which a corrected key needs to be a fix.
 
 use super::alignment::{Wildcards, WordStep};
 use super::cause::HintCause;
@@ -97,6 +100,7 @@ impl KeyComparison<'_> {
     /// The key matches if words are only dropped from it, or only added to it.
     pub(super) fn wrong_number_of_words(&self) -> Option<KeyMismatch> {
         let edits = self.alignment.edits();
+        // A pattern such as `*.*` has no word to share, so for it only the number of words counts.
         let is_alike =
             self.alignment.shares_a_word() && self.alignment.distance() <= MAX_WORD_COUNT_DISTANCE;
         let has_only_wildcards =
@@ -118,12 +122,12 @@ impl KeyComparison<'_> {
             count(edits.len(), "word"),
             Name::from(self.alignment.marked_key())
         );
-        let has_wildcards = self.wildcards == Wildcards::Active;
-        if has_wildcards && topic::words(self.pattern).any(|word| word == b"*") {
+        let is_topic = self.wildcards == Wildcards::Active;
+        if is_topic && topic::words(self.pattern).any(|word| word == b"*") {
             reason += " `*` stands for exactly one word, and `#` for any number.";
         }
         let mut mismatch = self.word_mismatch(cause, &reason);
-        if has_wildcards {
+        if is_topic {
             mismatch.keys_to_bind = wider_patterns(self.pattern);
             mismatch.keys_to_bind.push(self.key.to_vec());
         }
@@ -137,6 +141,7 @@ impl KeyComparison<'_> {
         if !matches!(edits[..], [WordStep::Add(b"*") | WordStep::Drop(b"")]) {
             mismatch.rank = HintRank::NearMiss;
         }
+        // A stray dot is for the publisher to remove, so no binding is proposed for it.
         if edits == [WordStep::Drop(b"")] {
             mismatch.keys_to_bind.clear();
         }

@@ -1,6 +1,7 @@
 //! The risks that come from a queue's consumers: there is none, they compete, or they are stuck.
 //!
-//! A consumer's *prefetch* is how many unacknowledged messages it may hold.
+//! A consumer's *prefetch* is how many unacknowledged messages it may hold, and 0 means no limit.
+//! A *resting place* is a queue in which the message can stay until a consumer takes it.
 
 use super::clients::{describe_connection, describe_consumers, one_of_each_service};
 use super::expiry::time_to_live;
@@ -42,8 +43,8 @@ fn no_consumer(queue: &ReachedQueue<'_, '_>) -> Option<Risk> {
     }
     if keeps_nothing(queue) {
         let message = format!(
-            "Queue {} has no consumer, and a TTL or limit of 0 does not let the message wait there. \
-             Start its consumer before you publish, or raise that value.",
+            "Queue {} has no consumer, and a TTL or limit of 0 does not let the message wait \
+             there. Start its consumer before you publish, or raise that value.",
             queue.label
         );
         return Some(queue.risk(RiskCause::NoConsumer, message));
@@ -84,8 +85,10 @@ fn competing_services(queue: &ReachedQueue<'_, '_>) -> Option<Risk> {
     Some(queue.risk(RiskCause::CompetingConsumers, message))
 }
 
+/// The risk that the one active consumer is stuck: it is full, it holds messages without a limit,
+/// or the consumers were not read. If not exactly one is active, `full_prefetch` decides.
 fn single_active_consumer(queue: &ReachedQueue<'_, '_>) -> Option<Risk> {
-    let rule = format!(
+    let opening = format!(
         "Queue {} has a single active consumer (argument {SINGLE_ACTIVE_CONSUMER} = true)",
         queue.label
     );
@@ -94,8 +97,8 @@ fn single_active_consumer(queue: &ReachedQueue<'_, '_>) -> Option<Risk> {
             return None;
         }
         let message = format!(
-            "{rule}. If that one is stuck, the other consumers get nothing. In the management UI, \
-             check which consumer is active and whether it acknowledges."
+            "{opening}. If that one is stuck, the other consumers get nothing. In the management \
+             UI, check which consumer is active and whether it acknowledges."
         );
         return Some(queue.risk(RiskCause::SingleActiveConsumer, message));
     };
@@ -130,7 +133,7 @@ fn single_active_consumer(queue: &ReachedQueue<'_, '_>) -> Option<Risk> {
         ),
     };
     let message = format!(
-        "{rule}: {} on {}. {state}{others}. If it does not acknowledge soon, restart it.",
+        "{opening}: {} on {}. {state}{others}. If it does not acknowledge soon, restart it.",
         only.tag,
         describe_connection(&only.connection),
     );

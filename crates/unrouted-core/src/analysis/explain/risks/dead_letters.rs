@@ -100,7 +100,7 @@ fn fate(queue: &ReachedQueue<'_, '_>, reason: DeathReason) -> DeadLetterFate {
         prepared: queue.stay.prepared,
         start: &queue.stay.queue,
         reason,
-        waiting: VecDeque::from([(
+        pending: VecDeque::from([(
             target.letter(&queue.stay.message.as_message()),
             target.queue,
         )]),
@@ -109,7 +109,7 @@ fn fate(queue: &ReachedQueue<'_, '_>, reason: DeathReason) -> DeadLetterFate {
         dead_ends: Vec::new(),
         is_in_doubt: false,
     };
-    while let Some((letter, died_in)) = search.waiting.pop_front() {
+    while let Some((letter, died_in)) = search.pending.pop_front() {
         search.follow(&letter, died_in);
     }
     search.into_fate()
@@ -122,12 +122,13 @@ struct DeadLetterSearch<'e, 'a> {
     start: &'e Name,
     reason: DeathReason,
     /// The dead letters that are still to be routed, each with the queue that sends it.
-    waiting: VecDeque<(DeadLetter, &'a Name)>,
+    pending: VecDeque<(DeadLetter, &'a Name)>,
     /// The delay queues that it has entered, each with the key that it had.
     passed: HashSet<(Name, Name)>,
     kept_in: BTreeSet<Name>,
     /// Each with the queue whose dead letter ends there.
     dead_ends: Vec<(DeadEnd, &'a Name)>,
+    /// Whether some copy takes a route whose queues are not known, and so may be kept after all.
     is_in_doubt: bool,
 }
 
@@ -155,6 +156,8 @@ impl<'a> DeadLetterSearch<'_, 'a> {
         }
     }
 
+    /// Records what `queue` does with the letter: it closes a cycle, rejects the letter, passes it
+    /// on as a delay queue, or keeps it. A return to the first queue after a rejection is a retry.
     fn enter(&mut self, queue: &Name, letter: &DeadLetter, died_in: &'a Name) {
         let router = &self.prepared.router;
         let is_back = queue == self.start;
@@ -167,11 +170,11 @@ impl<'a> DeadLetterSearch<'_, 'a> {
                 .push((DeadEnd::RejectedBy(queue.clone()), died_in));
         } else if !is_back
             && self.passed.len() < MAX_DELAY_QUEUES
-            && expires_untouched(router, queue)
+            && expires_without_consumer(router, queue)
             && let Some(target) = router.dead_letter_target(queue)
         {
             self.passed.insert(visit);
-            self.waiting
+            self.pending
                 .push_back((target.letter(&letter.message()), target.queue));
         } else {
             self.kept_in.insert(queue.clone());
@@ -209,7 +212,7 @@ fn worst_route<'e>(prepared: &'e PreparedVhost<'_>, letter: &DeadLetter) -> Rout
 }
 
 /// Whether a queue has a TTL and no known consumer. A dead letter has no expiration of its own.
-fn expires_untouched(router: &Router<'_>, name: &Name) -> bool {
+fn expires_without_consumer(router: &Router<'_>, name: &Name) -> bool {
     let settings = router.queue_settings(name);
     let has_ttl = settings.is_some_and(|settings| settings.ttl.value().is_some());
     let consumers = router
@@ -220,7 +223,8 @@ fn expires_untouched(router: &Router<'_>, name: &Name) -> bool {
     has_ttl && consumers.unwrap_or(0) == 0
 }
 
-/// The risk that no queue takes the dead letter. The journey itself says that of a delay queue.
+/// The risk that no queue takes the dead letter. `automatic` is the result of [`automatic_fate`].
+/// A delay queue has no such risk, because the journey already follows its dead letter.
 pub(super) fn risk(queue: &ReachedQueue<'_, '_>, automatic: &DeadLetterFate) -> Option<Risk> {
     if queue.is_delay_queue() {
         return None;

@@ -38,6 +38,7 @@ pub(super) fn time_to_live<'a>(queue: &ReachedQueue<'_, 'a>) -> Option<TimeToLiv
         }),
         _ => None,
     };
+    // Some queue types ignore a message's own expiration.
     if !queue.settings.expires_messages {
         return of_queue;
     }
@@ -137,8 +138,8 @@ fn deletion_with_client(queue: &ReachedQueue<'_, '_>) -> Option<Risk> {
     let label = &queue.label;
     if queue.settings.is(QueueType::MqttQos0) {
         let message = format!(
-            "Queue {label} is an MQTT QoS 0 queue, which stores nothing. The message is lost if the \
-             subscriber is too slow or disconnects, and the publisher is not told. To keep it, \
+            "Queue {label} is an MQTT QoS 0 queue, which stores nothing. The message is lost if \
+             the subscriber is too slow or disconnects, and the publisher is not told. To keep it, \
              subscribe with QoS 1 and a session that persists."
         );
         return Some(queue.risk(RiskCause::MqttQos0, message));
@@ -168,9 +169,9 @@ fn deletion_with_client(queue: &ReachedQueue<'_, '_>) -> Option<Risk> {
 }
 
 fn transient(queue: &ReachedQueue<'_, '_>) -> Option<Risk> {
-    // A queue that goes with its client goes at a restart too, and that has been said.
-    let is_said = deletion_with_client(queue).is_some();
-    if queue.queue.durable != Some(false) || is_said || queue.stay.is_link_queue {
+    // A queue that goes with its client goes at a restart too, and already has a risk for it.
+    let goes_with_client = deletion_with_client(queue).is_some();
+    if queue.queue.durable != Some(false) || goes_with_client || queue.stay.is_link_queue {
         return None;
     }
     let message = format!(

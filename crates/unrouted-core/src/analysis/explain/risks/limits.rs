@@ -106,7 +106,8 @@ fn capacity_risk(
         Some(used) => format!(", and holds {} now", with_commas(used as usize)),
         None => String::new(),
     };
-    // A size limit can be passed by one large message, while the queue still has room.
+    // One large message can pass a size limit while the queue still has room. A quorum queue is
+    // described as full instead, because it rejects only once it is over its limit.
     let when = if limit.cause == RiskCause::SizeLimit && !queue.settings.is(QueueType::Quorum) {
         "When a message does not fit"
     } else {
@@ -168,6 +169,7 @@ fn counted_losses(queue: &ReachedQueue<'_, '_>) -> Option<String> {
         let protocol = consumer.connection.protocol.as_ref();
         protocol.is_some_and(|protocol| protocol.ends_with(b"0-9-1"))
     });
+    // The difference below shows losses only in a queue that is known to push out old messages.
     if !is_counted || queue.settings.rejects_when_full() != Some(false) {
         return None;
     }

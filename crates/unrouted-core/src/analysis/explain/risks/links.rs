@@ -36,7 +36,8 @@ pub(super) fn ack_mode_risks(queues: &[ReachedQueue<'_, '_>]) -> Vec<Risk> {
     risks
 }
 
-/// The risk that a link and an application consume from the same queue.
+/// The risk that a link and an application consume from the same queue. The intended queue is
+/// assumed to have an application, even if none is known.
 pub(super) fn competition_risk(queue: &ReachedQueue<'_, '_>) -> Option<Risk> {
     if queue.stay.taken_by.is_empty() || !queue.is_emptied_by_consumers() {
         return None;

@@ -83,7 +83,8 @@ pub(super) fn add(
 }
 
 /// The risks of all queues, in their order. A chain of delay queues usually has one policy, so the
-/// queues that the message only passes give one risk for each cause.
+/// queues that the message only passes give one risk for each cause. A full queue is a fault of
+/// its own, so it always keeps its risk.
 fn risks_on_the_way(queues: &[ReachedQueue<'_, '_>]) -> Vec<Risk> {
     let mut risks: Vec<Risk> = Vec::new();
     // For each cause: the index of its risk, and the further queues that have it too.

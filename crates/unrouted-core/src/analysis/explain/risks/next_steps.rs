@@ -46,24 +46,26 @@ pub(super) fn next_steps(
 ) -> Vec<String> {
     let mut steps = Vec::new();
     // After a miss or a certain drop, the cause is known and is not the publisher's.
-    let is_route_whole = explanation.outcome == Outcome::Routed
+    let should_arrive = explanation.outcome == Outcome::Routed
         && explanation.reaches_intended != Some(false)
         && !matches!(
             explanation.journey.outcome,
             JourneyOutcome::Dropped | JourneyOutcome::Blocked
         );
-    if is_route_whole && let Some(exchange) = first_exchange {
+    if should_arrive && let Some(exchange) = first_exchange {
         steps.push(confirms_step(exchange, details));
         steps.push(traffic_step(exchange));
     }
 
+    // The first few queues that the user asks about get a step on their consumers. Any other copy
+    // only serves as evidence that the message was sent.
     let mut asked_about = Vec::new();
     let mut others = Vec::new();
     for queue in queues {
         if !queue.is_resting_place() || queue.stay.is_link_queue {
             continue;
         }
-        if is_route_whole && queue.is_asked_about && asked_about.len() < MAX_DESCRIBED_QUEUES {
+        if should_arrive && queue.is_asked_about && asked_about.len() < MAX_DESCRIBED_QUEUES {
             asked_about.push(queue);
         } else {
             others.push(queue);
@@ -80,32 +82,11 @@ pub(super) fn next_steps(
 
 /// `None` if a risk says already that the queue has no consumer, or that it stores nothing.
 fn consumer_step(queue: &ReachedQueue<'_, '_>, risks: &[Risk]) -> Option<NextStep> {
-    let label = &queue.label;
     if lacks_consumer(queue) || queue.settings.is(QueueType::MqttQos0) {
         return None;
     }
     let applications = queue.applications();
-    let consumers = agree(applications.len(), "consumer", "consumers");
-    let is_named_by_risk = risks
-        .iter()
-        .any(|risk| queue.has(risk) && names_all_consumers(risk));
-    let mut sentences = Vec::new();
-    if applications.is_empty() && queue.consumers().is_some() {
-        sentences.push(format!(
-            "Check who reads queue {label}. The broker lists no application as its consumer."
-        ));
-    } else if applications.is_empty() {
-        sentences.push(format!(
-            "Check who consumes from queue {label}. Its consumers were not read."
-        ));
-    } else if is_named_by_risk {
-        sentences.push(format!("Read the log of the {consumers} of queue {label}."));
-    } else {
-        let who = describe_consumers(&applications);
-        sentences.push(format!(
-            "Read the log of the {consumers} of queue {label}, on {who}."
-        ));
-    }
+    let mut sentences = vec![where_to_look(queue, risks)];
     if queue.settings.is(QueueType::Stream) {
         sentences.push(
             "A consumer of a stream gets only the messages that arrive after it has subscribed, \
@@ -125,6 +106,26 @@ fn consumer_step(queue: &ReachedQueue<'_, '_>, risks: &[Risk]) -> Option<NextSte
     Some(NextStep::new(suspicion, sentences.join(" ")))
 }
 
+/// The first sentence of a consumer step. It names the consumers, unless a risk already does.
+fn where_to_look(queue: &ReachedQueue<'_, '_>, risks: &[Risk]) -> String {
+    let label = &queue.label;
+    let applications = queue.applications();
+    let consumers = agree(applications.len(), "consumer", "consumers");
+    let is_named_by_risk = risks
+        .iter()
+        .any(|risk| queue.has(risk) && names_all_consumers(risk));
+    if applications.is_empty() && queue.consumers().is_some() {
+        format!("Check who reads queue {label}. The broker lists no application as its consumer.")
+    } else if applications.is_empty() {
+        format!("Check who consumes from queue {label}. Its consumers were not read.")
+    } else if is_named_by_risk {
+        format!("Read the log of the {consumers} of queue {label}.")
+    } else {
+        let who = describe_consumers(&applications);
+        format!("Read the log of the {consumers} of queue {label}, on {who}.")
+    }
+}
+
 fn names_all_consumers(risk: &Risk) -> bool {
     matches!(
         risk.cause,
@@ -142,7 +143,8 @@ fn sharing(queue: &ReachedQueue<'_, '_>) -> Option<String> {
         let mut consumers = queue.consumers()?.iter();
         let active = consumers.find(|consumer| consumer.is_active)?;
         return Some(format!(
-            "Only the one on {} is active, with the tag {}. No other gets a message until it leaves.",
+            "Only the one on {} is active, with the tag {}. No other gets a message until it \
+             leaves.",
             describe_connection(&active.connection),
             active.tag
         ));

@@ -81,6 +81,7 @@ pub(super) fn confirms_step(exchange: &FirstExchange<'_>, details: &Details<'_>)
         return NextStep::new(Suspicion::Open, other_protocol_advice(protocol));
     }
     let label = exchange.label();
+    // A channel is left out only if it is known to belong to another user than the named one.
     let is_asked_about =
         |channel: &&PublishingChannel| match (details.user, &channel.connection.user) {
             (Some(wanted), Some(user)) => **user == *wanted,
@@ -90,6 +91,7 @@ pub(super) fn confirms_step(exchange: &FirstExchange<'_>, details: &Details<'_>)
     let mut channels: Vec<_> = exchange.channels().filter(is_application).collect();
     let mut place = format!("to {label}");
     let mut doubt = String::new();
+    // No channel is known to publish here, so those with unknown exchanges stand in for them.
     if channels.is_empty() {
         channels = exchange
             .possible_channels()
@@ -127,7 +129,7 @@ pub(super) fn confirms_step(exchange: &FirstExchange<'_>, details: &Details<'_>)
         );
         return NextStep::new(Suspicion::Lowered, text);
     }
-    let limit = match exchange.vhost.clients.publishers {
+    let why_unknown = match exchange.vhost.clients.publishers {
         Some(_) => {
             format!(
                 "No open channel is known to publish to {label}, so the broker cannot show \
@@ -136,7 +138,7 @@ pub(super) fn confirms_step(exchange: &FirstExchange<'_>, details: &Details<'_>)
         }
         None => "The publishers were not read.".to_owned(),
     };
-    let text = format!("Check that the publisher waits for confirms. {WHY_CONFIRMS} {limit}");
+    let text = format!("Check that the publisher waits for confirms. {WHY_CONFIRMS} {why_unknown}");
     NextStep::new(Suspicion::Open, text)
 }
 

@@ -21,7 +21,8 @@ pub(super) struct ReachedQueue<'e, 'a> {
     pub(super) stay: &'e Stay<'e, 'a>,
     pub(super) queue: &'a Queue,
     pub(super) settings: QueueSettings<'a>,
-    /// The words after "queue": its name, and its vhost and cluster if those are not the question's.
+    /// The words after "queue": its name, and its vhost and cluster if those are not the
+    /// question's.
     pub(super) label: String,
     /// Whether the user asks about this queue. Without an intended queue, that is every queue that
     /// the message certainly gets to.
@@ -143,6 +144,7 @@ impl<'e, 'a> ReachedQueue<'e, 'a> {
         self.router().vhost.clients.activity_of(&self.stay.queue)
     }
 
+    /// Whether the risk is about this queue.
     pub(super) fn has(&self, risk: &Risk) -> bool {
         risk.queue == self.stay.queue
             && risk.vhost == *self.stay.prepared.name

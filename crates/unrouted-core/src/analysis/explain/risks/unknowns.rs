@@ -42,6 +42,7 @@ fn ineffective_policies(queue: &ReachedQueue<'_, '_>) -> Vec<Risk> {
     risks
 }
 
+/// The message for a queue whose settings depend on which of several policies applies.
 fn ambiguity(queue: &ReachedQueue<'_, '_>) -> Option<String> {
     let settings = &queue.settings;
     let contenders_by_setting = [
@@ -99,7 +100,7 @@ fn unread(queue: &ReachedQueue<'_, '_>) -> Option<String> {
         (Some(_), _) => "the policies",
     };
     Some(format!(
-        "Queue {label} may have a TTL or a limit that is not shown, because {unread} were not read. \
-         Look up the queue in the management UI."
+        "Queue {label} may have a TTL or a limit that is not shown, because {unread} were not \
+         read. Look up the queue in the management UI."
     ))
 }

@@ -4,7 +4,11 @@
 //! enters a queue, or it *moves*, which means that dead-lettering or a link publishes it again. The
 //! *goal* is the intended queue, which the user says the message is meant for. A copy *rests* if it
 //! stays in a queue for a consumer, and *leaves* if a link takes it to a broker or vhost that was
-//! not read. `first_miss` is why the published message reaches no first queue, or may not.
+//! not read. `first_miss` is why the published message reaches no first queue, or may not. The
+//! goal *gives up* a copy if it drops or dead-letters it at once, as with a TTL of 0.
+//!
+//! The events form a tree, stored with each event before its children. An event's [`Chance`] says
+//! whether it follows its parent always, perhaps, or as one of several of which exactly one does.
 
 use super::event::{Chance, Event, Reason};
 use super::steps::{Ending, JourneyOutcome};
@@ -31,6 +35,8 @@ impl<'e, 'a> Walk<'e, 'a> {
             && self.describe_unplaced_shovels().is_some()
     }
 
+    /// `Stays` means that nothing happens after the first queues, even if those reject the message.
+    /// The explanation of the first route reports that.
     fn outcome_of_events(&self) -> JourneyOutcome {
         if !self.is_eventful() {
             return JourneyOutcome::Stays;
@@ -48,33 +54,36 @@ impl<'e, 'a> Walk<'e, 'a> {
     /// them.
     fn is_eventful(&self) -> bool {
         self.events.iter().any(|event| {
-            event.mover().is_some() || !matches!(event.reason, None | Some(Reason::QueueRejects))
+            let only_meets_a_queue = matches!(event.reason, None | Some(Reason::QueueRejects));
+            event.mover().is_some() || !only_meets_a_queue
         })
     }
 
+    /// Only the goal counts, so a link that is down matters only if no copy gets there. It then
+    /// comes before an end that was not read, because it is a known fault that can be fixed.
     fn outcome_for_goal(&self) -> JourneyOutcome {
         if self.surely(|_, event| self.reaches_goal(event)) {
             JourneyOutcome::Arrives
         } else if self.may_reach_goal() {
+            // It depends on a consumer, on chance or on the node.
             JourneyOutcome::Undecided
         } else if self.has_link_down() || self.has(Ending::Held) {
             JourneyOutcome::Blocked
         } else if self.has(Ending::Leaves) || self.has_unknown_end() {
+            // The goal may lie behind what was not read.
             JourneyOutcome::Undecided
         } else {
             JourneyOutcome::Misses
         }
     }
 
+    /// Any copy may be the one that the user misses, so a link that is down comes first. Otherwise
+    /// one copy that survives is enough.
     fn outcome_without_goal(&self) -> JourneyOutcome {
         if self.has_link_down() {
             return JourneyOutcome::Blocked;
         }
-        let is_bad_end = |event: &Event<'_, '_>| {
-            !matches!(event.ending, None | Some(Ending::Rests | Ending::Leaves))
-        };
-        let has_bad_end = self.first_miss.is_some() || self.events.iter().any(is_bad_end);
-        if !has_bad_end || self.surely(|index, event| self.is_safe(index, event)) {
+        if self.some_copy_surely_survives() {
             if self.has(Ending::Rests) {
                 return JourneyOutcome::Arrives;
             }
@@ -83,15 +92,24 @@ impl<'e, 'a> Walk<'e, 'a> {
         if self.has(Ending::Rests) || self.has(Ending::Leaves) || self.has_unknown_end() {
             JourneyOutcome::Undecided
         } else {
+            // Each copy that is not dropped is held in its queue, or goes round for ever.
             JourneyOutcome::Blocked
         }
     }
 
+    fn some_copy_surely_survives(&self) -> bool {
+        let mut endings = self.events.iter().filter_map(|event| event.ending);
+        let every_copy_survives = self.first_miss.is_none()
+            && endings.all(|ending| matches!(ending, Ending::Rests | Ending::Leaves));
+        every_copy_survives || self.surely(|index, event| self.is_safe(index, event))
+    }
+
+    /// Whether a copy may get into the goal and not be given up there.
     pub(super) fn may_reach_goal(&self) -> bool {
         self.events.iter().any(|event| self.reaches_goal(event))
     }
 
-    /// Whether a copy may get into the intended queue, even if that does not keep it.
+    /// Whether a copy may get into the goal, even if the goal then gives it up.
     pub(super) fn may_enter_goal(&self) -> bool {
         self.may_reach_goal() || self.is_given_up_by_goal()
     }
@@ -101,7 +119,8 @@ impl<'e, 'a> Walk<'e, 'a> {
     }
 
     /// Whether the event puts the copy into the goal, which neither rejects it nor gives it up at
-    /// once. A first queue counts even if it rejects it, as it does in `Explanation::queues`.
+    /// once. A first queue counts even if it rejects it, because the message is routed to it and
+    /// the publisher is told of the rejection.
     pub(super) fn reaches_goal(&self, event: &Event<'e, 'a>) -> bool {
         let is_rejected = matches!(event.reason, Some(Reason::QueueRejects));
         event
@@ -113,7 +132,8 @@ impl<'e, 'a> Walk<'e, 'a> {
 
     /// Whether the copy stays in a queue whatever else happens, or is in the care of a running link.
     pub(super) fn is_safe(&self, index: usize, event: &Event<'_, '_>) -> bool {
-        // An event's first child stands right after it.
+        // The children of a copy that rests are the ways in which it may still be taken. The first
+        // one stands right after it, and is enough to show that there are such ways.
         let next = self.events.get(index + 1);
         let may_be_taken =
             next.is_some_and(|next| next.parent == Some(index) && next.chance != Chance::Always);
@@ -157,6 +177,7 @@ impl<'e, 'a> Walk<'e, 'a> {
                 (Some(parent), Chance::OneOf) => {
                     *by_every_choice[parent].get_or_insert(true) &= leads_there;
                 }
+                // An event that only perhaps happens makes nothing sure.
                 _ => {}
             }
         }

@@ -128,6 +128,7 @@ impl<'a> Explainer<'a> {
     pub fn restricted(&self, keep: impl Fn(&[u8]) -> bool) -> Self {
         let mut vhosts = self.vhosts.clone();
         vhosts.retain(|name, _| keep(name));
+        // The wiring covers the other clusters, so it can be shared only if there are none.
         let wiring = if self.other_clusters.is_empty() {
             Arc::clone(&self.wiring)
         } else {

@@ -134,6 +134,7 @@ impl<'g, 'a> GraphBuilder<'g, 'a> {
                 .into_iter()
                 .flat_map(|object| finder.edges_from(object))
                 .filter(|edge| edge.is_traced || self.is_shown(&edge.to.destination));
+            // A trace ends at the first queues, so no link is on its path.
             let links = if self.options.only_the_path {
                 &[]
             } else {
@@ -165,9 +166,9 @@ impl<'g, 'a> GraphBuilder<'g, 'a> {
             return self.shows_default_exchange;
         }
         let vhost = self.prepared.topology();
-        let is_hidden = is_built_in(vhost, object)
+        let is_built_in_object = is_built_in(vhost, object)
             || self.links.is_own_object(self.prepared.name, vhost, object);
-        !is_hidden
+        !is_built_in_object
             || self.options.built_ins
             || self.start.as_ref() == Some(object)
             || self.link_edges.has_end_at(object)

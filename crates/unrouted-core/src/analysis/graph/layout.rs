@@ -161,6 +161,7 @@ fn add_edge_slots(slots: &mut Vec<LayerSlot>, edge: &GraphEdge) -> Vec<usize> {
         previous = slot;
     }
     if turns_round {
+        // Both ends are to the left of the edge's only slot.
         connect(slots, right_end, previous);
     } else {
         connect(slots, previous, right_end);

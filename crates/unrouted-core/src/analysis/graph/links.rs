@@ -117,6 +117,7 @@ impl LinkCollector<'_, '_> {
                 destination
             }
             Outlet::Exchange { name, key, .. } => match (name, key) {
+                // The default exchange with a fixed key leads to the queue of that name.
                 (Some(name), Some(queue)) if name.is_empty() => {
                     self.end(site, Destination::queue(queue.clone()))
                 }
@@ -146,6 +147,8 @@ impl LinkCollector<'_, '_> {
     fn add_unread_downstreams(&mut self, prepared: &PreparedVhost<'_>) {
         let vhost = prepared.topology();
         let mut found = BTreeSet::new();
+        // Such a link binds `source` to its internal exchange, and that to its internal queue. If
+        // no known link takes from that queue, the link is declared on a broker that was not read.
         for (source, binding) in vhost.all_bindings() {
             let internal_exchange = &binding.destination;
             if internal_exchange.is_queue() || !vhost.is_federation_object(internal_exchange) {

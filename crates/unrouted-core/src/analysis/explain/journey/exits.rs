@@ -92,6 +92,8 @@ impl<'e, 'a> Walk<'e, 'a> {
         let event = &self.events[index];
         let router = &event.place.prepared.router;
         let overflow = settings?.overflow.value();
+        // A queue can reject only if it is down or has an overflow mode. `would_reject` then says
+        // whether it does so now.
         let is_down = router.vhost.queues.get(queue)?.outage.is_some();
         let may_reject = is_down || overflow.is_some();
         if self.dead_letters == DeadLetters::Ignored || !may_reject || !would_reject(router, queue)?
@@ -147,6 +149,8 @@ impl<'e, 'a> Walk<'e, 'a> {
             exits.ending = Some(Ending::Rests);
             exits.add_links(takers.running, Chance::Perhaps);
             exits.add_links(takers.doubtful, Chance::Perhaps);
+            // The copy expires here only if the application is too slow. The flag tells the caller
+            // that a second walk, which assumes a slow consumer, could get further.
             if let Fate::DeadLettered(target, death) = self.fate(index, queue, settings, None) {
                 self.has_skipped_expiry = true;
                 if self.dead_letters == DeadLetters::WithSlowConsumer {
@@ -156,7 +160,8 @@ impl<'e, 'a> Walk<'e, 'a> {
             }
         } else if takers.running.is_empty() {
             let is_goal = self.is_goal(event.place, queue);
-            // A link that may consume from the intended queue leaves its loss in doubt.
+            // A link that may consume from the intended queue leaves its loss in doubt. With
+            // `None`, `fate` does not take the queue to be without consumers.
             let applications = if is_goal && !takers.doubtful.is_empty() {
                 None
             } else {
@@ -192,7 +197,9 @@ impl<'e, 'a> Walk<'e, 'a> {
     }
 }
 
-/// The exits of a queue from which nothing is known to consume.
+/// The exits of a queue from which nothing is known to consume. If the queue dead-letters the copy,
+/// that competes with the doubtful links. Otherwise the copy ends here, unless a doubtful link
+/// takes it. A link that is down still gets a move, which reports the fault.
 fn exits_without_consumer<'e, 'a>(takers: Takers<'e, 'a>, fate: Fate<'a>) -> Exits<'e, 'a> {
     let mut exits = Exits::default();
     let is_starting =

@@ -24,7 +24,9 @@ pub(super) enum Fate<'a> {
 }
 
 impl<'a> Walk<'_, 'a> {
-    /// `applications` is the number of the queue's consumers that are not links, if that is known.
+    /// What `queue` does with the copy of the event at `index` if nothing consumes it.
+    /// `applications` is the number of its consumers that are not links. Only `Some(0)` makes it
+    /// certain that no consumer gets the copy before a TTL or limit of 0 removes it.
     pub(super) fn fate(
         &self,
         index: usize,
@@ -149,6 +151,7 @@ pub(super) fn death_in<'a>(
         (Setting::Set(ttl, set_by), own) if own.is_none_or(|own| *ttl <= own) => {
             Some(Death::Expires(*ttl, Some(*set_by)))
         }
+        // The message's own expiration is shorter, or the queue has no known TTL.
         (_, own) => Some(Death::Expires(own?, None)),
     }
 }

@@ -18,7 +18,8 @@ use crate::routing::links::Outlet;
 use crate::routing::route::{DECLARED, Message, Overlay, topic};
 
 impl<'e, 'a> Walk<'e, 'a> {
-    /// The changes that get a copy which is routed nowhere to the intended queue.
+    /// The changes that get a copy which is routed nowhere to the intended queue: another key, and
+    /// a new binding. Each is `None` if it does not work or is not safe.
     pub(super) fn fixes(&self, event: &Event<'e, 'a>) -> Vec<Option<Fix>> {
         let keys = self.keys_to_goal(event);
         // With several keys to choose from, any choice would be a guess.
@@ -48,7 +49,9 @@ impl<'e, 'a> Walk<'e, 'a> {
         to_goal.map(|binding| &binding.key).collect()
     }
 
-    /// A fix that makes the dead-lettering queue or the shovel publish with `key`.
+    /// A fix that makes the dead-lettering queue or the shovel publish with the fixed key `key`. If
+    /// that mover has no fixed key today, each message keeps its *own key*, and the fix would
+    /// replace all of those. It is then offered only if `may_replace_own_keys` holds.
     fn key_fix(&self, event: &Event<'e, 'a>, key: &Name) -> Option<Fix> {
         let message = Message {
             routing_key: key,
@@ -92,14 +95,14 @@ impl<'e, 'a> Walk<'e, 'a> {
                 // Without a fixed exchange, the key would also be for other exchanges.
                 let Outlet::Exchange {
                     name: Some(_),
-                    key: own_key,
+                    key: fixed_key,
                     ..
                 } = &shovel.outlet
                 else {
                     return None;
                 };
                 // A static shovel has other names for its settings.
-                if shovel.vhost.is_none() || (own_key.is_none() && !may_replace_own_keys) {
+                if shovel.vhost.is_none() || (fixed_key.is_none() && !may_replace_own_keys) {
                     return None;
                 }
                 format!("set \"dest-exchange-key\" of {} to {key}", link.label())

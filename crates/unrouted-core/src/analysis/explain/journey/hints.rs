@@ -39,6 +39,7 @@ impl<'e, 'a> Walk<'e, 'a> {
                 hint.with_rank(HintRank::Unlikely)
             });
         }
+        // A copy that the goal gives up did get there, so no unused link is to blame.
         if !self.is_given_up_by_goal() {
             hints.extend(self.unused_link_hints());
             hints.extend(self.internal_downstream_hints());
@@ -123,7 +124,9 @@ impl<'e, 'a> Walk<'e, 'a> {
             Reason::AsBefore => return None,
             _ => cause_and_advice(event, reason),
         };
-        // A copy that is dropped on another branch need not be why the intended queue gets none.
+        // A loss is the certain cause if it decides the whole journey, or happens at the goal or on
+        // the link into its vhost. Any other copy may be on a branch that has nothing to do with
+        // the goal, so its hint ranks lower.
         let rank = match outcome {
             JourneyOutcome::Dropped | JourneyOutcome::Blocked => HintRank::Certain,
             _ if event.is_given_up_by_goal || self.is_refused_before_goal(event) => {
@@ -178,6 +181,7 @@ impl<'e, 'a> Walk<'e, 'a> {
     fn hint_for_shared_queue(&self, source: &Event<'e, 'a>, link: Link<'e, 'a>) -> Option<Hint> {
         let queue = source.queue()?;
         let mut rivals = self.takers(source.place, queue);
+        // Federated queues are meant to share their upstream queue, so other links are no mistake.
         if link.as_queue_feed().is_some() && !rivals.has_application() {
             return None;
         }
@@ -208,6 +212,7 @@ pub(super) const LINK_DOWN_ADVICE: &str =
     "Run `unrouted check` on the broker that declares the link, and look in that broker's log.";
 
 fn cause_and_advice(event: &Event<'_, '_>, reason: &Reason<'_>) -> (HintCause, &'static str) {
+    // For the reasons that links and dead letters share, the cause names what moved the copy.
     let cause_of_loss = match (&event.kind, event.link()) {
         (EventKind::Moves(_), Some(link)) => path_cause(link),
         _ if event.ending.is_some_and(Ending::is_drop) => HintCause::DroppedOnward,

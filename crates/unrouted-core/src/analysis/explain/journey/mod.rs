@@ -103,8 +103,9 @@ impl<'a> Explainer<'a> {
         }
     }
 
-    /// An expiry that needs a slow consumer is followed only if it is the one way to the intended
-    /// queue.
+    /// Works out the journey, first with consumers that take the message before it expires. If that
+    /// misses the intended queue and skips an expiry, a second walk assumes slow consumers. That
+    /// one is used only if it may reach the queue. `None` if the vhost is not known.
     fn walk(
         &self,
         question: &Question<'_>,
@@ -162,9 +163,10 @@ impl Followed<'_, '_> {
             return;
         }
         let mut hints = walk.hints(outcome);
-        // An unplaced shovel does not run, and its source is not known.
+        // Whether the message may wait for a shovel that does not run and whose source is unknown.
         let waits_for_shovel = walk.may_wait_for_unplaced_shovel();
-        // The queue is known, and so is the link that should lead there.
+        // The queue exists, and a link that should lead there is to blame. Then, as with such a
+        // shovel, hints that the queue is missing or in another vhost would mislead.
         let is_link_at_fault = hints.iter().any(blames_a_link) && !walk.places_of_goal().is_empty();
         if is_link_at_fault || waits_for_shovel {
             explanation.hints.retain(|hint| {
@@ -224,12 +226,14 @@ fn correct_first_route(walk: &Walk<'_, '_>, explanation: &mut Explanation) {
             && !matches!(event.reason, Some(Reason::LinkDown | Reason::LinkRefuses))
     };
     if explanation.outcome == Outcome::Unroutable && first_events().any(is_taken) {
+        // `first_miss` counts links too. It is `None` if a link takes the message on every node.
         explanation.outcome = match walk.first_miss {
             None => Outcome::Routed,
             Some(Reason::UnknownRoute) => Outcome::Unknown,
             Some(_) => Outcome::Unroutable,
         };
     }
+    // Remove the queues that the first route reached only through such an alternate exchange.
     if !walk.unused_alternates.is_empty() {
         let is_reached = |queue: &_| first_events().any(|event| event.queue() == Some(queue));
         explanation.queues.retain(is_reached);

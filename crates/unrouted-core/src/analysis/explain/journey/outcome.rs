@@ -97,6 +97,8 @@ impl<'e, 'a> Walk<'e, 'a> {
         }
     }
 
+    /// Either of two proofs is enough. If every possible end is a rest or a departure, it does not
+    /// matter which one happens. Otherwise some copy must be safe however the chances fall.
     fn some_copy_surely_survives(&self) -> bool {
         let mut endings = self.events.iter().filter_map(|event| event.ending);
         let every_copy_survives = self.first_miss.is_none()

@@ -81,6 +81,8 @@ fn gives_up_messages(router: &Router<'_>, queue: &Name) -> bool {
         settings.dead_letter_exchange,
         Setting::Unset | Setting::Unseen
     );
+    // A later death matters only if the message is then dead-lettered, and a death at once always
+    // does. With no known death, an ambiguous TTL may still cause one.
     match death_in(&settings, None) {
         Some(death) => has_exchange || death.wait_ms() == 0,
         None => has_exchange && matches!(settings.ttl, Setting::Ambiguous(_)),
@@ -126,6 +128,8 @@ impl<'a> Explainer<'a> {
         (is_kept && !is_tapped) || self.walk_ends_plainly(question)
     }
 
+    /// The slow test, which works out the whole journey. A good outcome is not plain if the caller
+    /// could follow the message into another cluster, or if a tap changes the first route.
     fn walk_ends_plainly(&self, question: &Question<'_>) -> bool {
         let details = Details::default();
         let Some(walk) = Walk::new(self, question, &details, DeadLetters::WithoutConsumer) else {

@@ -166,6 +166,7 @@ impl<'e, 'a> Walk<'e, 'a> {
     /// A clause that can follow "the message goes to queue "a", and" or "..., but".
     pub(super) fn summary(&self, outcome: JourneyOutcome) -> String {
         let goal = self.goal.as_ref().map(|goal| self.describe_goal(goal));
+        // The event in which a copy reaches the goal: a certain one, or else the first.
         let mut arrivals = self.events.iter().filter(|event| self.reaches_goal(event));
         let arrival = arrivals
             .clone()
@@ -192,6 +193,8 @@ impl<'e, 'a> Walk<'e, 'a> {
                 }
                 None => format!("it is not known whether it goes on to {goal}"),
             },
+            // What is left is `Misses`, and `Undecided` without a goal. Callers do not pass
+            // `Stays`.
             (_, _, Some(goal)) if self.is_given_up_by_goal() => {
                 format!("{goal} has no consumer and does not keep it")
             }
@@ -278,6 +281,8 @@ impl<'e, 'a> Walk<'e, 'a> {
         format!("it is then dropped {}", list(places))
     }
 
+    /// Why a `Blocked` journey does not get on: links that are down, or else a copy that is sent
+    /// again and again, or else a loop.
     fn describe_block(&self) -> String {
         let down = self.distinct(|event| match event.ending? {
             Ending::WaitsForLink | Ending::LinkDown => event.mover().map(describe_mover),
@@ -286,6 +291,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         let mut endings = self.events.iter().map(|event| event.ending);
         let mut links = self.events.iter().filter_map(Event::link);
         match down.len() {
+            // A shovel that has lost its binding does run, so "is not running" would be wrong.
             _ if links.any(|link| link.has_lost_binding()) => format!(
                 "{} should pass it on, but {} not",
                 list(&down),

@@ -58,6 +58,8 @@ impl<'e, 'a> Spread<'e, 'a> {
                 self.taps.push(Tap { link, chance });
             }
         }
+        // An unknown route on either node leaves the result unknown. If both nodes miss, the first
+        // reason stands for both.
         self.miss = match (self.miss.take(), other.miss) {
             (Some(Reason::UnknownRoute), _) | (_, Some(Reason::UnknownRoute)) => {
                 Some(Reason::UnknownRoute)
@@ -171,6 +173,7 @@ fn queues_of(route: &Route<'_>) -> Vec<(Name, Chance)> {
 
 /// Why the copy reaches neither a queue nor a tap, or may not. `None` if it reaches one.
 fn miss_of(route: &Route<'_>, taps: &[Tap<'_, '_>]) -> Option<Reason<'static>> {
+    // A federation link's internal exchange matches nothing once the hop limit is reached.
     let is_filtered_out = |hop: &Hop<'_>| {
         hop.kind == Some(ExchangeType::FederationUpstream) && hop.matched.is_empty()
     };
@@ -183,6 +186,7 @@ fn miss_of(route: &Route<'_>, taps: &[Tap<'_, '_>]) -> Option<Reason<'static>> {
             Some(Reason::NoSuchExchange)
         }
         Outcome::Refused => Some(Reason::Refused),
+        // The router does not know the taps, so one of them may still take the copy.
         Outcome::Unroutable if taps.iter().any(|tap| tap.chance == Chance::Always) => None,
         Outcome::Unroutable if !taps.is_empty() => Some(Reason::UnknownRoute),
         Outcome::Unroutable if route.hops.iter().any(is_filtered_out) => Some(Reason::HopLimit),

@@ -73,15 +73,16 @@ impl<'e, 'a> Walk<'e, 'a> {
             if demand == Some(false) && !is_goal {
                 continue;
             }
+            // Unknown demand counts as demand only for the goal. Any other such link is doubtful.
             let fetches = demand.unwrap_or(is_goal);
-            let list = if link.is_down() {
+            let group = if link.is_down() {
                 &mut takers.down
             } else if link.is_doubtful() || !fetches {
                 &mut takers.doubtful
             } else {
                 &mut takers.running
             };
-            list.push(Taker::Known(link));
+            group.push(Taker::Known(link));
             if demand == Some(true) && !link.is_down() && !link.is_starting() {
                 consuming += 1;
             }
@@ -92,6 +93,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         for consumer in of_links.iter().skip(consuming) {
             takers.running.push(unread_link(consumer));
         }
+        // The list of consumers may not have been read, so the larger of the two counts is used.
         let link_count = consuming.max(of_links.len()) as u64;
         takers.applications =
             consumer_count(vhost, queue).map(|all| all.saturating_sub(link_count));

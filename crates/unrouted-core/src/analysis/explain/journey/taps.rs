@@ -33,6 +33,7 @@ impl<'a> Explainer<'a> {
     ) -> Vec<Tap<'e, 'a>> {
         let mut taps = Vec::new();
         for link in self.links_from_exchange(place, hop.exchange) {
+            // Such a link is no tap: the router already routes the message to its queue.
             if link.has_own_queue {
                 continue;
             }
@@ -67,6 +68,7 @@ impl<'a> Explainer<'a> {
         kind: Option<ExchangeType>,
         message: &Message<'_>,
     ) -> Option<bool> {
+        // One match anywhere down the chain decides. Until then, any unknown makes this `None`.
         let mut answer = Some(false);
         let mut seen = vec![link];
         let mut pending = VecDeque::from([(link, 0)]);
@@ -78,8 +80,9 @@ impl<'a> Explainer<'a> {
                 answer = None;
                 continue;
             };
-            // A later link's bindings do not come back beyond its `max-hops`, nor from the
-            // upstream.
+            // `hops_before` is the number of links between `upstream` and this one. A later link's
+            // bindings are copied back only as far as its `max-hops` allows, and not at all if it
+            // leads into `upstream` again.
             if hops_before > 0 && (feed.max_hops <= hops_before || place.is(upstream)) {
                 continue;
             }
@@ -167,6 +170,7 @@ fn key_matches(kind: Option<ExchangeType>, key: &Name, message: &Message<'_>) ->
     match kind? {
         ExchangeType::Direct => Some(keys.any(|own| *own == key[..])),
         ExchangeType::Topic => Some(keys.any(|own| topic::matches(key, own))),
+        // These ignore the key, and a headers binding without arguments matches every message.
         ExchangeType::Fanout | ExchangeType::Headers | ExchangeType::RecentHistory => Some(true),
         _ => None,
     }

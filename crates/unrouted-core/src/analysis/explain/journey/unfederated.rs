@@ -63,6 +63,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         }
         let kind = passage.place.prepared.router.kind(&passage.object.name);
         let downstream_kind = downstream.prepared.router.kind(exchange);
+        // Whether a downstream binding matches by the rules of the upstream exchange's type.
         let is_wanted = self
             .explainer
             .downstream_wants(passage.place, link, kind, &message)?;
@@ -76,6 +77,7 @@ impl<'e, 'a> Walk<'e, 'a> {
                           the upstream, and restart the link.";
             return hint(HintCause::FederationPath, reason, advice);
         }
+        // None does. One that matches on the downstream exchange itself fails only as a copy.
         let route = downstream.prepared.router.follow(&message, &DECLARED);
         let matched = route.hops.first().map_or(&[][..], |hop| &hop.matched[..]);
         if kind != downstream_kind && !matched.is_empty() {
@@ -171,6 +173,7 @@ impl<'e, 'a> Walk<'e, 'a> {
                 continue;
             };
             let place = self.explainer.place(link.declared_in, feed.vhost);
+            // A chain ends at a vhost that was not read, and where it comes back to its start.
             let Some(place) = place.filter(|place| !place.is(origin)) else {
                 continue;
             };

@@ -74,13 +74,15 @@ impl<'e, 'a> Walk<'e, 'a> {
         passages
     }
 
-    /// Why a link that takes from the passage does not help.
+    /// Why a link that takes from the passage does not help. `None` if there is nothing to say.
     fn unused_link(&self, passage: &Passage<'_, 'e, 'a>, link: Link<'e, 'a>) -> Option<Hint> {
         let takes = |event: &Event<'e, 'a>| event.link().is_some_and(|taker| taker.is(link));
         let is_used = self.events.iter().any(takes);
         let source = format!("{}{}", passage.object, self.away_from_home(passage.place));
         let label = link.label();
         match link.kind {
+            // This comes before `is_used`, because the journey follows the link to a federated goal
+            // even if that queue has no consumer.
             LinkKind::Feed(feed) if feed.downstream.is_queue() && !link.is_down() => {
                 let downstream = self.explainer.place(link.declared_in, feed.vhost)?;
                 let queue = &feed.downstream.name;
@@ -107,6 +109,7 @@ impl<'e, 'a> Walk<'e, 'a> {
                 let message = format!("{problem} {LINK_DOWN_ADVICE}");
                 Some(Hint::of(HintCause::LinkDown, message).with_rank(HintRank::SmallMistake))
             }
+            // A shovel that takes from this exchange, and whose binding did not match.
             LinkKind::Shovel(shovel) if !link.is_hidden => {
                 let Intake::Exchange { binding_key, .. } = &shovel.intake else {
                     return None;
@@ -143,8 +146,9 @@ impl<'e, 'a> Walk<'e, 'a> {
         let upstream = located
             .zip(feed.site.vhost())
             .and_then(|(located, vhost)| self.explainer.place(located.cluster, vhost));
-        // `upstream` is `None` if that vhost was not read. No events means that the message is
-        // routed nowhere.
+        // The direction is certainly wrong if the goal is in the upstream. It may be if the
+        // upstream was not read (`None`) and the goal is not here. Without a goal, it is suggested
+        // only for a message that is routed nowhere, and so has no events.
         let rank = match (&self.goal, upstream) {
             (Some(goal), Some(upstream)) if goal.is_in(upstream) => HintRank::Certain,
             (Some(goal), None) if !goal.is_in(passage.place) => HintRank::SmallMistake,

@@ -35,6 +35,8 @@ struct Station {
 }
 
 impl Visits {
+    /// Makes the event at `index` the present one. What the path held from `depth` on belongs to a
+    /// branch that is finished, and is removed.
     pub(super) fn step_to(&mut self, index: usize, depth: usize) {
         self.path.truncate(depth);
         self.path.push(index);
@@ -58,6 +60,8 @@ impl Visits {
         let Some(position) = self.positions.get(&key(event.place, station)) else {
             return false;
         };
+        // Look for an earlier entry into this queue that is on the present path, is recent enough
+        // for the broker to remember, and was followed by a dead-letter move.
         self.stations[*position].entries.iter().any(|index| {
             let depth = events[*index].depth;
             let left_by = self.path.get(depth + 1).map(|next| events[*next].mover());

@@ -132,6 +132,7 @@ impl<'e, 'a> Walk<'e, 'a> {
 
         let traveller = Traveller::new(self.published.clone());
         let mut pending = self.arrivals(None, self.home, &traveller, spread);
+        // `pending` is a stack, so events go onto it in reverse to come off in their order.
         pending.reverse();
         while let Some(event) = pending.pop() {
             let index = self.events.len();
@@ -141,6 +142,7 @@ impl<'e, 'a> Walk<'e, 'a> {
             let next = match event.queue().cloned() {
                 Some(queue) => self.leave_queue(index, &queue),
                 None if event.is_published() => self.publish_unless_repeated(index),
+                // A move that publishes nothing here, such as that of a link which is down.
                 None => Vec::new(),
             };
             pending.extend(next.into_iter().rev());
@@ -213,6 +215,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         event.ending = match reason {
             Reason::Loop => Some(Ending::Loops),
             Reason::TooManyCopies => Some(Ending::Unknown),
+            // `Reason::AsBefore`: the copy goes on, and the earlier copy shows how it ends.
             _ => None,
         };
         event.reason = Some(reason);
@@ -243,7 +246,8 @@ impl<'e, 'a> Walk<'e, 'a> {
             spread.queues.push((queue, Chance::Always));
             spread.miss = None;
         }
-        // `rabbit_dead_letter:detect_cycles`. No consumer has rejected this copy.
+        // The broker keeps a dead letter out of each queue in which it has died before, unless a
+        // consumer rejected it (`rabbit_dead_letter:detect_cycles`). On a journey, none does.
         let mut cycles = Vec::new();
         if matches!(sender, Sender::Broker) {
             let has_died_in = |(queue, _): &mut (Name, Chance)| {
@@ -332,6 +336,7 @@ fn end_move<'a>(event: &mut Event<'_, 'a>, reason: Reason<'a>) {
         Reason::Refused => Ending::NotKept,
         Reason::Cycle(_) => Ending::Cycle,
         Reason::HopLimit => Ending::NotFederated,
+        // `NoMatch` and `DeadBinding`.
         _ => Ending::Unroutable,
     };
     event.end(ending, reason);

@@ -101,6 +101,8 @@ impl Wiring {
         self.clusters[cluster].get(vhost)
     }
 
+    /// Adds a wire at the source of a shovel, if that source is in a cluster that was read. A
+    /// shovel that does not run and has no known source is listed as unplaced instead.
     fn add_shovel(
         &mut self,
         explainer: &Explainer<'_>,
@@ -127,6 +129,7 @@ impl Wiring {
             return;
         };
         let snapshot = explainer.cluster(located.cluster).snapshot;
+        // A binding cannot be called lost in a cluster that may not be the source at all.
         let source_binding = if located.is_certain {
             let links = explainer.cluster(declared_in).links();
             links.source_binding(shovel, snapshot)
@@ -209,6 +212,7 @@ impl Wiring {
     }
 }
 
+/// Lists a wire under its source, and also under its own queue, from which the link consumes.
 fn add(wires: &mut VhostWires, source: Destination, own_queue: Option<&Name>, wire: Wire) {
     if let Some(queue) = own_queue {
         wires.own_queues.insert(queue.clone());

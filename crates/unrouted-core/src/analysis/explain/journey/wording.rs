@@ -69,6 +69,8 @@ impl<'e, 'a> Walk<'e, 'a> {
                 describe_landing(event),
             ),
             (Mover::Link(link), Some(Reason::LinkDown)) => {
+                // `Ending::LinkDown` is a loss for lack of a queue. A lost binding is reason
+                // enough, and with any other ending the copy waits in a queue.
                 let result = match event.ending {
                     _ if link.has_lost_binding() => "",
                     Some(Ending::LinkDown) => ". It has no queue to keep messages in meanwhile",
@@ -253,8 +255,10 @@ fn describe_landing(event: &Event<'_, '_>) -> String {
              before (a dead-letter cycle)",
             named("queue", queues)
         ),
+        // The other reasons of a published move are the three of `describe_repeat`.
         other => format!(", but {}", describe_repeat(other).unwrap_or_default()),
     };
+    // A held move without a link is a dead letter.
     let result = match (event.ending, event.link()) {
         (Some(Ending::Held), None) => {
             ". At-least-once dead-lettering keeps it, out of the reach of consumers"

@@ -68,6 +68,7 @@ fn stem(name: &Name) -> Vec<String> {
         if word.is_empty() {
             continue;
         }
+        // An id at the start is skipped. Any later id ends the stem.
         if !is_instance_id(word) {
             stem.push(word.trim_end_matches(char::is_numeric).to_owned());
         } else if !stem.is_empty() {
@@ -82,6 +83,7 @@ fn is_instance_id(word: &str) -> bool {
     let letters = word.trim_end_matches(char::is_numeric);
     let has_inner_digit = letters.contains(char::is_numeric);
     let is_hexadecimal = word.chars().all(|character| character.is_ascii_hexdigit());
+    // `letters != word` means that the word ends in a digit, which rules out words like "feed".
     let is_hash = is_hexadecimal && word.len() >= 4 && letters != word;
     let is_pod_suffix = word.len() == POD_SUFFIX_LENGTH
         && word

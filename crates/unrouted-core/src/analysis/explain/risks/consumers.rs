@@ -167,7 +167,8 @@ fn hold_whole_prefetch(queue: &ReachedQueue<'_, '_>, consumers: &[&Consumer]) ->
     let mut total: u64 = 0;
     for consumer in consumers {
         let is_limited = consumer.acks && consumer.prefetch > 0;
-        // The queue's count also has what a cancelled consumer or a basic.get still holds.
+        // The queue's count can be too high, as it includes what a cancelled consumer or a
+        // basic.get still holds. A channel that holds less than the prefetch proves there is room.
         let has_room = consumer
             .channel_unacknowledged
             .is_some_and(|held| held < consumer.prefetch);

@@ -188,6 +188,7 @@ impl<'a> DeadLetterSearch<'_, 'a> {
         // Two copies that meet in one delay queue look like a cycle, so any other end comes first.
         let ends = self.dead_ends.into_iter();
         let end = ends.min_by_key(|(end, _)| matches!(end, DeadEnd::Cycle(_)));
+        // No copy is kept and none has a dead end, so every route was in doubt.
         let Some((end, died_in)) = end else {
             return DeadLetterFate::Unknown;
         };
@@ -229,7 +230,8 @@ pub(super) fn risk(queue: &ReachedQueue<'_, '_>, automatic: &DeadLetterFate) -> 
     if queue.is_delay_queue() {
         return None;
     }
-    // A retry loop is a cycle too, but it is safe as long as only a rejection starts a round.
+    // If only a consumer can make the message die here, judge it as rejected. A retry loop is then
+    // no risk, because the broker allows a cycle that a rejection starts.
     let fate = if can_die_automatically(queue) {
         automatic.clone()
     } else {

@@ -80,6 +80,7 @@ fn queue_expiry(queue: &ReachedQueue<'_, '_>) -> Option<Risk> {
     let Setting::Set(ms, set_by) = queue.settings.expires else {
         return None;
     };
+    // For a delay queue, also say that the deletion can come before the message moves on.
     let timing = match time_to_live(queue) {
         Some(ttl) if queue.is_delay_queue() && ttl.ms > ms => {
             format!(

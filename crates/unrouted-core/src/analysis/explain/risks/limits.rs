@@ -204,6 +204,7 @@ fn delivery_limit(queue: &ReachedQueue<'_, '_>, fate: &DeadLetterFate) -> Option
     if !queue.is_resting_place() {
         return None;
     }
+    // Without a set limit, the match below goes on only if the default may apply.
     let limit = match queue.settings.delivery_limit {
         Setting::Set(limit, _) => limit,
         _ => DEFAULT_DELIVERY_LIMIT,

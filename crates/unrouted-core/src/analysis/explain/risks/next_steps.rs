@@ -133,7 +133,8 @@ fn names_all_consumers(risk: &Risk) -> bool {
     )
 }
 
-/// How several consumers share the queue, unless a risk says that.
+/// How several consumers share the queue. `None` if there is only one, or if they seem to be
+/// different services, which a risk already says.
 fn sharing(queue: &ReachedQueue<'_, '_>) -> Option<String> {
     let applications = queue.applications();
     if applications.is_empty() {
@@ -182,6 +183,7 @@ fn acknowledgements(queue: &ReachedQueue<'_, '_>) -> Vec<String> {
             agree(without_acks, "sends", "send")
         ));
     }
+    // Only a consumer that acknowledges can reject. If none is known, such a one may exist.
     let can_reject = applications.is_empty() || without_acks < applications.len();
     if can_reject {
         sentences.extend(rejection(queue));

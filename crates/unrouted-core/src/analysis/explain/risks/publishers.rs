@@ -51,7 +51,8 @@ impl<'a> FirstExchange<'a> {
         channels.filter(|channel| channel.exchanges.is_none())
     }
 
-    /// How many messages the broker has counted as published to it. `None` without counters.
+    /// How many messages the broker has counted as published to it. `None` without counters. The
+    /// traffic counters are asked first, and then the counts that were read with the clients.
     fn published(&self) -> Option<u64> {
         let key = (self.vhost_name.clone(), self.name.clone());
         if let Some(flow) = self.snapshot.traffic.flows.get(&key)
@@ -75,19 +76,20 @@ impl<'a> FirstExchange<'a> {
     }
 }
 
-/// Whether the publisher learns of a message that the broker does not get.
+/// The step on whether the publisher uses confirms. One channel without them raises the suspicion.
+/// It is lowered if all channels are assured, and stays open if none is known.
 pub(super) fn confirms_step(exchange: &FirstExchange<'_>, details: &Details<'_>) -> NextStep {
     if let Some((protocol, _)) = details.address {
         return NextStep::new(Suspicion::Open, other_protocol_advice(protocol));
     }
     let label = exchange.label();
     // A channel is left out only if it is known to belong to another user than the named one.
-    let is_asked_about =
+    let may_be_of_user =
         |channel: &&PublishingChannel| match (details.user, &channel.connection.user) {
             (Some(wanted), Some(user)) => **user == *wanted,
             _ => true,
         };
-    let is_application = |channel: &&PublishingChannel| !channel.is_link && is_asked_about(channel);
+    let is_application = |channel: &&PublishingChannel| !channel.is_link && may_be_of_user(channel);
     let mut channels: Vec<_> = exchange.channels().filter(is_application).collect();
     let mut place = format!("to {label}");
     let mut doubt = String::new();

@@ -59,7 +59,9 @@ pub(super) fn access<'a>(
     if !external.is_empty() {
         return ask_other_backend();
     }
-    // `None` means that the backends, or the users, were not read.
+    // No external backend is known, and the user has no permission here. If the backends were read,
+    // the user is refused: as unknown if the users were read too, and otherwise for lack of a
+    // permission. If they were not read, an external one may still accept the user.
     match (first_backend, is_listed) {
         (Some(_), Some(_)) => VhostAccess::NoSuchUser,
         (Some(_), None) => VhostAccess::NoPermission,

@@ -103,6 +103,7 @@ impl<'c> Client<'c> {
             ClientProtocol::Stomp => stomp::destination_for(self, message),
             ClientProtocol::Amqp10 => amqp10::address_for(self, message),
         };
+        // Translate the address back, because a protocol cannot express every exchange and key.
         let changed = Client {
             address: &address,
             ..*self

@@ -79,6 +79,7 @@ fn version_2(client: &Client<'_>) -> Result<Translated, String> {
     }
     let mut translated = Translated::default();
     let parts: Vec<&[u8]> = client.address.split(|byte| *byte == b'/').collect();
+    // The address starts with a slash, so the first part is empty.
     match parts[1..] {
         [b"queues", b""] => return Err(NAME_IS_MISSING.into()),
         [b"queues", name] => {
@@ -168,6 +169,7 @@ fn set_target(
             translated.exchange = "amq.topic".into();
             translated.key = key;
         }
+        // The exchange and key stay empty. The caller then takes the subject as the queue's name.
         ParsedDestination::UnnamedQueue => {}
         ParsedDestination::Queue(name) => {
             translated.key = name;
@@ -207,6 +209,8 @@ fn take_key_from_subject(client: &Client<'_>, translated: &mut Translated) {
     }
 }
 
+/// `None` if the broker accepts version 1. Its setting decides if that was read, and otherwise the
+/// default of its release.
 fn why_version_1_is_denied(client: &Client<'_>) -> Option<&'static str> {
     if uses_plugin(client) {
         return None;

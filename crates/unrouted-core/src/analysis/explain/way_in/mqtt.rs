@@ -11,6 +11,7 @@ const SPARKPLUG_DOT: &[u8] = b"___";
 
 pub(super) fn translate(client: &Client<'_>, headers: &Table) -> Result<Translated, Obstacle> {
     let mut notes = Vec::new();
+    // The outer `None` means that the settings were not read, and the inner that the plugin is off.
     let exchange = match client.settings.map(|settings| &settings.mqtt) {
         Some(Some(mqtt)) => mqtt.exchange.clone(),
         Some(None) => return Err(plugin_is_off("rabbitmq_mqtt")),

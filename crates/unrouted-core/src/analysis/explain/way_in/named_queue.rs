@@ -100,7 +100,8 @@ fn new_queue(translated: &Translated) -> Queue {
     queue
 }
 
-/// A flag of the declaration. `None` for the durability in AMQP 1.0, which the link decides.
+/// A flag of the declaration that the address causes. STOMP takes it from the header of that name.
+/// AMQP 1.0 uses `default`, except for `durable`: the client chooses that, so it is `None`.
 fn flag(translated: &Translated, header: &str, default: bool) -> Option<bool> {
     if translated.queue_use != QueueUse::DeclaresFromHeaders {
         return (header != "durable").then_some(default);
@@ -136,7 +137,8 @@ fn declared_arguments(translated: &Translated) -> Table {
     Table::from(arguments).sorted()
 }
 
-/// The broker refuses to declare an existing queue with other settings than it has.
+/// The broker refuses to declare an existing queue with other settings than it has. A known
+/// difference is a refusal, and a setting that was not read is a doubt.
 fn redeclare(vhost: &Vhost, queue: &Queue, translated: &Translated) -> NamedQueue {
     let mut result = NamedQueue::default();
     if matches!(
@@ -208,7 +210,8 @@ fn differing_settings(queue: &Queue, translated: &Translated) -> Vec<&'static st
     differences
 }
 
-/// `None` if that depends on a default queue type that was not read.
+/// Whether the declaration asks for another queue type than the queue has. `None` if that depends
+/// on a default queue type that was not read.
 fn type_differs(vhost: &Vhost, queue: &Queue, translated: &Translated) -> Option<bool> {
     let type_in = |arguments: &Table| arguments.get("x-queue-type")?.as_text().cloned();
     let by_argument = queue.arguments.as_ref().and_then(type_in);

@@ -25,6 +25,7 @@ pub(super) fn matches(pattern: &[u8], name: &[u8]) -> Option<bool> {
 /// Whether the pattern has braces such as `{,2}` or `{1, 2}`. They are a quantifier from PCRE2 10.43,
 /// and plain text in the PCRE of Erlang 27 and older. The broker's Erlang is not known here.
 fn has_loose_quantifier(pattern: &str) -> bool {
+    // Mask escaped backslashes first, and then escaped braces, which start no quantifier.
     let unescaped = pattern.replace(r"\\", "_").replace(r"\{", "_");
     unescaped.split('{').skip(1).any(|rest| {
         let Some((inside, _)) = rest.split_once('}') else {
@@ -44,6 +45,7 @@ fn with_literal_hyphens(pattern: &str) -> Option<String> {
     if pattern.contains(r"\Q") {
         return None;
     }
+    // Split at escaped backslashes, so that `\\w` is not taken for the class `\w`.
     let mut parts: Vec<String> = pattern.split(r"\\").map(str::to_owned).collect();
     for part in &mut parts {
         for class in ['w', 'W', 'd', 'D', 's', 'S'] {

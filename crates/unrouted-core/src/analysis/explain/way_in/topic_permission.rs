@@ -212,8 +212,9 @@ impl Variables<'_> {
     fn access_on(&self, pattern: &[u8], key: &[u8], release: Release) -> KeyAccess {
         let expanded = self.expand(pattern, release);
         let lacks_client_id = self.is_mqtt && self.client_id.is_none() && has_client_id(pattern);
-        // The key is refused for every client if it is refused with any text as the id. That does
-        // not hold in a negative look-around, which a `!` in the pattern may be.
+        // Without the client's id, match with a wildcard in its place. A match then holds only for
+        // some ids. No match holds for all ids, except in a negative look-around, which a `!` in
+        // the pattern may be.
         let widest = if lacks_client_id {
             replace(&expanded, CLIENT_ID, b"(?s:.*)")
         } else {
@@ -230,6 +231,7 @@ impl Variables<'_> {
         }
     }
 
+    /// The pattern with its variables filled in. `{client_id}` stays unless an MQTT id is known.
     fn expand(&self, pattern: &[u8], release: Release) -> Vec<u8> {
         let mut values: Vec<(&[u8], &[u8])> =
             vec![(b"{username}", self.user), (b"{vhost}", self.vhost)];

@@ -35,6 +35,7 @@ impl Supervised {
     }
 
     fn spawn_shell(script: &str, arguments: &[&Path]) -> Result<Self> {
+        // The argument after the script becomes `$0`, so `arguments` start at `$1`.
         let shell = Command::new("sh")
             .args(["-c", script, "sh"])
             .args(arguments)
@@ -49,6 +50,7 @@ impl Supervised {
 
 impl Drop for Supervised {
     fn drop(&mut self) {
+        // Closing the pipe starts the cleanup, and the shell ends when that is done.
         drop(self.shell.stdin.take());
         let _ = self.shell.wait();
     }

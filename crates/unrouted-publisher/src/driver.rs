@@ -111,7 +111,8 @@ impl Driver {
         self.is_closing && self.unsent.is_empty() && self.ledger.is_empty()
     }
 
-    /// Publishes on this connection until the publisher is done, or the connection fails.
+    /// Publishes on this connection until the publisher is done, or the connection fails. Each turn
+    /// sends what it can, and then waits for a command, the broker or a message's deadline.
     async fn serve(&mut self, connection: &mut Connection) -> Result<(), Error> {
         // Both buffers are reused, so that a turn of the loop allocates nothing.
         let mut commands = Vec::new();
@@ -121,8 +122,9 @@ impl Driver {
             self.send_unsent(connection)?;
             self.notify_if_all_sent();
             let deadline = self.next_deadline();
-            // Resetting the timer for every message would cost more than sending the message. So
-            // the timer may fire too early, but never too late.
+            // Resetting the timer for every message would cost more than sending the message. So it
+            // is reset only if it has fired, or would fire too late. If it fires too early, nothing
+            // is overdue yet, and the next turn resets it.
             if let Some(deadline) = deadline
                 && (timer.is_elapsed() || deadline < timer.deadline())
             {
@@ -214,6 +216,7 @@ impl Driver {
             let must_go_alone = !self.options.adds_sequence_header
                 || !self.known_exchanges.contains(&message.exchange)
                 || message.may_close_channel(&self.options.user);
+            // Wait if this message, or the one in flight, must be the only one in flight.
             if (must_go_alone || self.last_was_alone) && !self.ledger.is_empty() {
                 break;
             }
@@ -318,6 +321,8 @@ impl Driver {
         }
     }
 
+    /// The earliest deadline of any message, or `None` if there is no message. All messages get the
+    /// same time limit, so only the first in flight and the first unsent one are looked at.
     fn next_deadline(&self) -> Option<Instant> {
         let in_flight = self.ledger.oldest().map(|ticket| ticket.deadline);
         let unsent = self.unsent.front().map(|ticket| ticket.deadline);
@@ -335,7 +340,8 @@ impl Driver {
             Status::Reconnecting(reason) => format!(", while there was no connection ({reason})"),
             _ => String::new(),
         };
-        // `Options::without_gaps` forbids sending a message after an earlier one was left unsent.
+        // Only `Options::without_gaps` sets `max_outage`. With that option, the first deadline that
+        // passes stops all sending, so that no message follows one that may be missing.
         let must_not_skip_messages = self.options.max_outage.is_some();
         if must_not_skip_messages && self.next_deadline().is_some_and(|deadline| deadline <= now) {
             self.stop_sending(format!(
@@ -394,7 +400,7 @@ impl Driver {
         let mut commands = Vec::new();
         while !self.is_done() {
             self.notify_if_all_sent();
-            let deadline = self.next_deadline();
+            let message_deadline = self.next_deadline();
             // An outage counts only while messages are waiting.
             if self.unsent.is_empty() {
                 *outage_deadline = None;
@@ -408,7 +414,7 @@ impl Driver {
                 _ = self.inbox.recv_many(&mut commands, COMMAND_BATCH), if !self.is_closing => {
                     self.handle_commands(&mut commands);
                 }
-                () = sleep_until_some(deadline) => {
+                () = sleep_until_some(message_deadline) => {
                     self.expire_overdue();
                 }
                 opened = &mut attempt => return Some(opened),

@@ -206,6 +206,8 @@ fn table_size(fields: &[(String, Field)], depth: usize) -> Result<usize, Error> 
     Ok(size)
 }
 
+/// An upper limit for the encoded size of a value inside `depth` tables and arrays. It fails if the
+/// value is nested too deeply, or holds an infinite number, a NaN or too long a name.
 fn field_size(field: &Field, depth: usize) -> Result<usize, Error> {
     let invalid = |reason: &str| Err(Error::InvalidMessage(reason.into()));
     if depth > MAX_DEPTH {
@@ -223,6 +225,7 @@ fn field_size(field: &Field, depth: usize) -> Result<usize, Error> {
             }
         }
         Field::Table(fields) => size += table_size(fields, depth + 1)?,
+        // Every other type fits in `FIXED_FIELD_SIZE`.
         _ => {}
     }
     if !is_finite {

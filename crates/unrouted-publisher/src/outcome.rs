@@ -92,6 +92,7 @@ impl fmt::Display for Outcome {
                      can make a duplicate"
                 )
             }
+            // A nack, or a message that was never sent. Its text needs no addition.
             _ => write!(f, "{}: {text}", self.name()),
         }
     }

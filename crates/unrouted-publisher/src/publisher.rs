@@ -116,6 +116,7 @@ impl Publisher {
             let quarter = u32::try_from(self.options.window / 4).unwrap_or(u32::MAX);
             drop(tokio::time::timeout(REFILL_WAIT, self.window.acquire_many(quarter)).await);
         }
+        // This takes the message's own place. It fails only after `close` has closed the window.
         let Ok(place) = Arc::clone(&self.window).acquire_owned().await else {
             return Err(message.into());
         };

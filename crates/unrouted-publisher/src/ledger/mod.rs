@@ -135,6 +135,7 @@ impl<T> ConfirmLedger<T> {
         } else {
             confirm.tag
         };
+        // A tag that was never sent must not count later messages as answered.
         self.last_answered = self.last_answered.max(tag.min(self.last_sent));
         if confirm.multiple {
             while let Some(oldest) = self.in_flight.first_entry()

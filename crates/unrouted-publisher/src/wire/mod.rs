@@ -187,6 +187,7 @@ impl Connection {
             let event = match frame {
                 AMQPFrame::Method(_, method) => self.event_of_method(method),
                 AMQPFrame::Header(_, header) => self.event_of_header(&header),
+                // A returned message's body is not needed, and a heartbeat is no event.
                 _ => None,
             };
             if event.is_some() {
@@ -209,6 +210,7 @@ impl Connection {
                 multiple: nack.multiple,
             }),
             AMQPClass::Basic(basic::AMQPMethod::Return(returned)) => {
+                // The sequence header is in the next frame, so `event_of_header` makes the event.
                 self.pending_return = Some(BrokerReply {
                     code: returned.reply_code,
                     text: returned.reply_text.to_string(),
@@ -225,6 +227,7 @@ impl Connection {
                 BrokerEvent::Blocked(blocked.reason.to_string())
             }
             AMQPClass::Connection(connection::AMQPMethod::Unblocked(_)) => BrokerEvent::Unblocked,
+            // Such as the broker's answer to `reopen_channel`.
             _ => return None,
         };
         Some(event)

@@ -30,7 +30,8 @@ impl Connection {
             properties: BasicProperties::default(),
             body: Vec::new(),
         };
-        // The size is not known until the header frame arrives.
+        // The broker sends `GetEmpty`, or else `GetOk`, a header frame and any body frames. The
+        // header frame gives the body's size, so read until it has come and the body is complete.
         let mut body_size = None;
         while body_size.is_none_or(|size| (delivery.body.len() as u64) < size) {
             match self.wait_for_frame().await? {

@@ -139,6 +139,8 @@ impl Transport {
                 let reason = "the broker stopped sending heartbeats";
                 return Err(Error::Connection(reason.into()));
             }
+            // The broker takes any bytes as a sign of life, so queued ones make a heartbeat
+            // needless.
             if self.outgoing.is_empty() {
                 self.queue(&AMQPFrame::Heartbeat)?;
             }
@@ -164,6 +166,8 @@ impl Transport {
         if !self.is_flushed {
             self.is_flushed = Pin::new(&mut self.stream).poll_flush(context)?.is_ready();
         }
+        // If an idle connection were ready too, the caller's loop would spin. The read and the
+        // heartbeat timer in `poll_transfer` wake the task.
         if had_bytes {
             Poll::Ready(Ok(()))
         } else {

@@ -33,6 +33,7 @@ impl Access {
     /// The names and addresses by which guards recognise the broker.
     pub(crate) fn identity(&self) -> Result<Identity> {
         let broker = self.addresses_only()?;
+        // `broker.node` is only `--dist`. If `--ctl` is given too, a guard may match either.
         let mut nodes = Vec::from_iter(broker.node);
         if let Some(command) = &self.ctl {
             nodes.push(NodeAccess::Ctl(Ctl::parse(command)?));

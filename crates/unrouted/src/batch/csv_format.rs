@@ -127,10 +127,12 @@ impl CsvHeader {
             count(row.len(), "cell"),
             self.width
         );
+        // `cell`, `owned` and `boxed` give `None` for an empty cell. They differ only in the type,
+        // which each field of `Line` dictates.
         let cell = |column| self.cell(&row, column);
         let owned = |column| cell(column).map(|text| Cow::Owned(text.to_owned()));
         let boxed = |column| cell(column).map(|text| Box::new(Json::from(text)));
-        // An empty cell is the default exchange, or the empty key.
+        // Here an empty cell is a value: the default exchange, or the empty key.
         let even_if_empty = |column| {
             let text = row.get(*self.indexes.get(column)?)?;
             Some(BorrowedText(Cow::Owned(text.to_owned())))
@@ -166,6 +168,8 @@ impl CsvHeader {
     }
 }
 
+/// Finds the position of each column that is read. A repeated column is an error if it is one of
+/// [`COLUMNS`], and is left out if it is one of [`DETAIL_COLUMNS`].
 fn column_indexes(normalized_header: &[String]) -> Result<BTreeMap<&'static str, usize>> {
     let mut indexes = BTreeMap::new();
     for column in COLUMNS {

@@ -98,6 +98,7 @@ impl Line<'_> {
         })
     }
 
+    /// The line's address, if it has a usable one. Otherwise the error names the field to correct.
     fn target_without_exchange_or_key(&self) -> Result<PublishTarget<'_>> {
         if let Some(address) = self.client_address() {
             return Ok(address);
@@ -130,6 +131,7 @@ impl Line<'_> {
         }
     }
 
+    /// `None` unless the line has both a known protocol and an address that is a string.
     fn client_address(&self) -> Option<PublishTarget<'_>> {
         let protocol = parse_protocol(self.protocol.as_ref()?.as_str()?)?;
         let address = self.address.as_ref()?.as_str()?;
@@ -154,6 +156,7 @@ impl Line<'_> {
         }
         if let Some(user) = &self.user {
             match user.as_str() {
+                // An empty name counts as no user, so the default stays.
                 Some("") => {}
                 Some(name) => details.user = Some(name.as_bytes()),
                 None => ignore(IgnoredField::User),
@@ -172,6 +175,7 @@ impl Line<'_> {
                 Some(Some(milliseconds @ ..=MAX_EXPIRATION)) => {
                     details.expiration = Some(milliseconds);
                 }
+                // The field is there, but it is not a whole number, or is too large.
                 Some(_) => ignore(IgnoredField::Expiration),
             }
         }

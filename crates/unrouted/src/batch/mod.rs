@@ -94,6 +94,8 @@ impl BatchReader {
             if has_no_values(&self.text) {
                 continue;
             }
+            // The first JSON object is already a message. A CSV header or a title is not, so the
+            // loop goes on to the next line.
             match self.format {
                 BatchFormat::Unknown if self.text.trim_ascii_start().starts_with(b"{") => {
                     self.format = BatchFormat::JsonLines;
@@ -132,9 +134,9 @@ impl BatchReader {
 
     /// Fails if the file ended without any message. What a failed export leaves behind must not
     /// look like a batch in which everything went well.
-    fn check_end(&self, line_number: usize) -> Result<()> {
+    fn check_end(&self, line_after_last: usize) -> Result<()> {
         // The file had lines, but none was a JSON object or a CSV header.
-        if matches!(self.format, BatchFormat::Unknown) && line_number > 1 {
+        if matches!(self.format, BatchFormat::Unknown) && line_after_last > 1 {
             return Err(self.unrecognised());
         }
         ensure!(

@@ -229,6 +229,7 @@ async fn apply(
     let mut gate = source.gate(author)?;
     let bar = ProgressDisplay::new();
     let vhost = source.vhost_to_write(&gate, Action::of(&change)).await;
+    // The gate calls this once it has a plan, before it writes.
     let on_plan = |plan: &Plan| bar.hide_while(|| print_warnings(plan));
     let changed = gate
         .change(&vhost, change, on_plan, &|progress| bar.show(progress))
@@ -246,6 +247,7 @@ async fn apply(
             };
             (paint(DOUBTFUL, "DONE, but not verified:"), exit)
         }
+        // `Failed`: the broker took the change, but the check afterwards found a fault.
         _ => (paint(BAD, "FAULT:"), Exit::Fault),
     };
     let cluster = gate.cluster_name();

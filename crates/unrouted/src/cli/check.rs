@@ -63,6 +63,7 @@ impl Check {
                     let mut report = criteria.check(&mut snapshot);
                     match reason_to_wait(&reporter, &mut report) {
                         Some(reason) if !time_left.is_zero() => reason,
+                        // There is no reason to wait, or no time left.
                         _ => {
                             // The process ends now, which frees a large snapshot much faster
                             // than dropping it would.

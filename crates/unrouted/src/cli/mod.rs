@@ -100,6 +100,7 @@ Example:
 
 impl Cli {
     pub(crate) async fn run(self) -> Result<Exit> {
+        // A service queues its log, so that it keeps working while nobody reads its stderr.
         let delivery = match self.command {
             Command::Watch(_) | Command::Serve(_) => LogDelivery::Queued,
             _ => LogDelivery::Direct,

@@ -87,7 +87,8 @@ fn ensure_may_exist(exchange: &Name, snapshot: &Snapshot) -> Result<()> {
     Ok(())
 }
 
-/// The paths are sorted, and there is one for each node that has a binding.
+/// Writes each binding once, under its exchange. `paths` is sorted, so the paths of one exchange
+/// are adjacent, and so are the paths that the nodes have for one binding.
 fn write(out: &mut dyn Write, paths: &[Path], node_count: usize) -> io::Result<()> {
     let mut total = 0;
     for of_exchange in paths.chunk_by(have_same_exchange) {
@@ -113,6 +114,7 @@ fn write_binding(out: &mut dyn Write, paths: &[Path], node_count: usize) -> io::
     write!(out, "  {} -> {kind} {}", path.routing_key, path.destination)?;
 
     let mut nodes: Vec<String> = paths.iter().map(|path| path.node.bare()).collect();
+    // Bindings that differ only in their arguments give one node several equal paths.
     nodes.dedup();
     if nodes.len() < node_count {
         let nodes = list(nodes);

@@ -90,6 +90,7 @@ impl ProbeCommand {
 /// `--restore`, in the chosen vhost or else in all.
 async fn restore_tracing(gate: &mut Gate, chosen_vhost: Option<&Name>) -> Result<Exit> {
     let restored_vhosts = gate.restore_tracing(chosen_vhost).await?;
+    // After a successful restore, only the vhosts that have been deleted are still unrestored.
     let mut deleted_vhosts = gate.unrestored_tracing()?;
     deleted_vhosts.retain(|vhost| chosen_vhost.is_none_or(|chosen| chosen == vhost));
 

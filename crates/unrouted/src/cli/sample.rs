@@ -106,7 +106,9 @@ impl Sample {
     }
 }
 
-/// The topology is read only if there is something to explain.
+/// Reads the topology, to explain the strays and to find the caught keys among the routed messages.
+/// The snapshot is empty if there are neither strays nor routed messages. A failed read is an error
+/// only if there are strays.
 async fn read_topology(source: &Source, sampled: &Sampled) -> Result<Snapshot> {
     if sampled.strays.is_empty() && sampled.routed.is_empty() {
         return Ok(Snapshot::default());
@@ -135,6 +137,7 @@ fn write_key(out: &mut dyn Write, headline: &str, key: &DroppedKey<'_>) -> io::R
     }
 }
 
+/// The first case that applies, from an empty sample through a certain loss to a mere doubt.
 fn verdict(sampled: &Sampled, caught: &[DroppedKey<'_>]) -> Verdict {
     let node = sampled.node.bare();
     let seen = messages(sampled.seen);

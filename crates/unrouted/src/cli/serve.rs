@@ -164,13 +164,15 @@ async fn watch_live_broker(
     let history_path = options.history.path(source)?;
     gate.identify_broker().await;
 
-    // If `unrouted watch` already writes this history, the timeline shows what that records.
+    // `None` if `unrouted watch` already writes this history. The timeline then shows what that
+    // records, through the separate reader that is opened below.
     let history_writer = History::open_to_write(&history_path)?;
     let (watcher, handle) = Watcher::new(options.settings(source, criteria, history_writer)?)?;
     // The watcher has its own thread, so that decoding a large broker delays no page.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
+    // The console announces no events, and never asks the watcher to stop.
     std::thread::spawn(move || runtime.block_on(watcher.run(|_| {}, std::future::pending())));
 
     let live = LiveBroker {

@@ -84,7 +84,8 @@ impl Watch {
 
         let stdout = BackgroundWriter::start(print_event);
         let announce = |event: &Event| stdout.send(json!(event).to_string());
-        // With `--sample`, the sampler waits for the signal, because it must restore tracing first.
+        // This ends at an interruption. With `--sample`, `keep_sampling` listens for the signal
+        // itself, because it must restore tracing before the command ends.
         let until_interrupted = async {
             let Some(duration) = self.sample else {
                 signals::interruption().await;

@@ -217,7 +217,8 @@ fn most_recent(text: &str, time: Time, zone: &TimeZone, now: i64) -> Result<Mome
     let today = clock_now.date().to_datetime(time);
     let has_passed = |offset| seconds_since_1970(today, offset) <= now;
     let passed_today = match zone.to_ambiguous_timestamp(today).offset() {
-        // The time will occur a second time, but so far there is only one that can be meant.
+        // The clocks go back today, so they show this time twice. If only the first of the two has
+        // passed, that one is meant.
         AmbiguousOffset::Fold { before, after } if has_passed(before) && !has_passed(after) => {
             return Ok(Moment::in_zone(text, today, before, zone));
         }

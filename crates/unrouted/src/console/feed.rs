@@ -46,6 +46,8 @@ impl StatusFeed {
     /// Asks for a new check. Returns when pages show its result, or that the broker cannot be read.
     pub(super) async fn refresh(&self) {
         self.watcher.refresh().await;
+        // The watcher has now tried the check. Pages show it only once it is indexed, so wait for
+        // an indexed status that counts as many attempts.
         let attempts = self.watcher.latest_status().attempts;
         let mut latest = self.latest.clone();
         // An error means that the watcher has ended, so there is nothing to wait for.
@@ -70,7 +72,9 @@ async fn follow(mut statuses: watch::Receiver<WatchStatus>, sender: watch::Sende
     }
 }
 
-/// The status also changes between checks, when only the rates are new.
+/// The index of the status's last check. `previous` is reused if it is of the same check, because
+/// the status also changes when only the rates are new. `None` before the first check, or if
+/// indexing panicked.
 async fn reuse_or_index(
     status: &WatchStatus,
     previous: Option<Arc<IndexedCheck>>,

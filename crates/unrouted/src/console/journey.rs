@@ -24,13 +24,15 @@ pub(super) fn steps(explanation: &Explanation) -> Markup {
     }
 }
 
-/// One step follows its parent in the same list. Several steps each start a list of their own.
+/// The list items for everything that follows the step at index `parent`, or for the whole journey
+/// if that is `None`. An only child stays in its parent's list. If there are several children, each
+/// gets a nested list for what follows it.
 fn steps_after(steps: &[JourneyStep], parent: Option<usize>) -> Markup {
-    let mut next: Vec<usize> = (0..steps.len()).collect();
-    next.retain(|index| steps[*index].parent == parent);
+    let mut children: Vec<usize> = (0..steps.len()).collect();
+    children.retain(|index| steps[*index].parent == parent);
     html! {
-        @for &index in &next {
-            @if next.len() == 1 {
+        @for &index in &children {
+            @if children.len() == 1 {
                 li { (step_text(&steps[index])) }
                 (steps_after(steps, Some(index)))
             } @else {

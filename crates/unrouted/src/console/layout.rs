@@ -108,6 +108,8 @@ pub(super) fn frame(
     // A recording changes only once, when its index is ready.
     let can_change = !request.is_recording() || request.indexed_check().is_none();
     let should_refresh = can_change && !request.is_post();
+    // If the page has `data-refreshes`, `console.js` fetches it again in the background, and
+    // replaces the parts that have `data-live`.
     let body = html! {
         a .skip href="#content" { "Skip to the content" }
         aside .sidebar {

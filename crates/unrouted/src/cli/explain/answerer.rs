@@ -105,13 +105,17 @@ impl<'a> Answerer<'a> {
                 is_complete,
             });
         }
+        // `with_cluster` consumes the explainer, so it is taken out here and put back below. It
+        // keeps the clusters that it is given, for the later lines of a batch.
         let (Some(mut present), Some(home)) = (self.present.take(), self.snapshot) else {
             bail!(
                 "there is no source and no history to answer from. Name a broker with --api, \
                  --dist or --ctl, or a file with --from"
             );
         };
-        // Each cluster that is read can take the journey on to another.
+        // The *journey* is the message's way past its first queues. It stops at a cluster that has
+        // not been read. Read that one and explain again, since the journey may then lead to
+        // another.
         let mut explanation = present.explain_with(question, details);
         let neighbours = self.neighbours;
         while let Some((neighbour, snapshot)) =

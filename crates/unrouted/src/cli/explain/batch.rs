@@ -63,7 +63,8 @@ impl BatchExplainer<'_, '_> {
         }
     }
 
-    /// Returns the error that stopped the reading before the end of the file, if there was one.
+    /// Answers every line, and reports each unreadable one. `Err` means that answering or printing
+    /// failed. `Ok(Some(error))` means that the reading stopped before the end of the file.
     fn answer_all(
         &mut self,
         out: &mut dyn Write,
@@ -123,6 +124,8 @@ impl BatchExplainer<'_, '_> {
         Ok(())
     }
 
+    /// Answers one line. JSON gets an answer for every line. Text only counts a line, unless there
+    /// is a hint about it.
     fn answer(
         &mut self,
         out: &mut dyn Write,
@@ -135,8 +138,9 @@ impl BatchExplainer<'_, '_> {
             .details(parsed.target, self.default_details, |field| {
                 warn_once(&mut self.ignored_fields, field, parsed.number);
             });
-        // Most lines are simply routed, and get a short answer that is much faster to make.
-        // In JSON, an intended queue needs the full answer, which has `reaches_intended`.
+        // Most lines are simply routed, and get a short answer that is much faster to make. That
+        // answer knows only the present, and ignores the details. It also lacks `reaches_intended`,
+        // which JSON must have if a queue is intended.
         let needs_full_answer = parsed.time.is_some()
             || has_any(&details)
             || (self.format == OutputFormat::Json && question.intended.is_some());

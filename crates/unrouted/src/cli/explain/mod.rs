@@ -176,6 +176,7 @@ impl ExplainCommand {
         if let Some(snapshot) = &snapshot {
             require_vhost(snapshot, &vhost)?;
         }
+        // `--keys` conflicts with `--at` and `--batch`, so a pattern always has the present.
         let exit = match (&self.keys, answerer.present()) {
             (Some(pattern), Some(explainer)) => self.explain_pattern(explainer, &vhost, pattern)?,
             _ => self.explain_message(&mut answerer, &vhost)?,
@@ -218,7 +219,8 @@ impl ExplainCommand {
             return Ok(None);
         }
         // Every vhost is read, because the journey, or the exchange that was meant, may be in
-        // another one. A link that another cluster declares shows only as a consumer.
+        // another one. The clients are needed whenever there are neighbours, because a link that
+        // another cluster declares shows here only as a consumer.
         let result = if self.is_plain_batch() && !neighbours.has_unread() {
             self.source.snapshot_of_all_vhosts().await
         } else {
@@ -255,6 +257,7 @@ impl ExplainCommand {
         match (snapshot, past) {
             (Some(snapshot), _) => Ok(self.source.chosen_vhost(snapshot)),
             (None, Some(past)) if self.source.vhost.is_none() => past.default_vhost(),
+            // The user named a vhost, so the empty snapshot is not looked at.
             (None, _) => Ok(self.source.chosen_vhost(&Snapshot::default())),
         }
     }
@@ -325,7 +328,8 @@ fn require_vhost(snapshot: &Snapshot, vhost: &Name) -> Result<()> {
     Ok(())
 }
 
-/// The exit code for an explanation of a source without gaps.
+/// The exit code for an explanation of a source without gaps. For a routed message, a later loss
+/// comes first, then a doubt about its journey, and last whether it reaches the intended queue.
 fn exit_for(explanation: &Explanation, intended: Option<&Name>) -> Exit {
     let may_reach_intended = intended.is_some_and(|queue| explanation.candidates.contains(queue));
     let journey = &explanation.journey;
@@ -343,6 +347,7 @@ fn exit_for(explanation: &Explanation, intended: Option<&Name>) -> Exit {
         // A hash or random exchange may or may not pick the intended queue.
         Outcome::Routed if may_reach_intended => Exit::Incomplete,
         Outcome::Unknown => Exit::Incomplete,
+        // The message is unroutable, is refused, or certainly misses the intended queue.
         _ => Exit::Fault,
     }
 }

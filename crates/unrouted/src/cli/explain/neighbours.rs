@@ -79,6 +79,7 @@ impl Neighbours {
         brokers: &[UnreadBroker],
         home: &Snapshot,
     ) -> Option<(&Neighbour, &Snapshot)> {
+        // A neighbour that was tried no longer counts as unread, so each turn picks another.
         loop {
             let fits = brokers.iter().flat_map(|broker| self.best_fit(broker));
             let (_, neighbour) = fits.min_by_key(|(fit, _)| *fit)?;
@@ -89,9 +90,10 @@ impl Neighbours {
         }
     }
 
+    /// The unread neighbour that fits this broker best, if any may be tried.
     fn best_fit(&self, broker: &UnreadBroker) -> Option<(Fit, &Neighbour)> {
         // Once the broker's own connection is known, no other is tried, even if that one fails.
-        let is_known = self
+        let has_named_neighbour = self
             .all
             .iter()
             .any(|neighbour| neighbour.fit(broker) == Some(Fit::Named));
@@ -99,7 +101,7 @@ impl Neighbours {
             .unread()
             .filter_map(|neighbour| Some((neighbour.fit(broker)?, neighbour)));
         let best = fits.min_by_key(|(fit, _)| *fit)?;
-        (!is_known || best.0 == Fit::Named).then_some(best)
+        (!has_named_neighbour || best.0 == Fit::Named).then_some(best)
     }
 
     fn unread(&self) -> impl Iterator<Item = &Neighbour> {
@@ -109,6 +111,7 @@ impl Neighbours {
 }
 
 impl Neighbour {
+    /// `None` if this connection does not lead to the broker.
     fn fit(&self, broker: &UnreadBroker) -> Option<Fit> {
         match broker {
             UnreadBroker::Address { port, .. } => {
@@ -133,6 +136,7 @@ impl Neighbour {
                 None if *name == *self.name => Some(Fit::SameHost),
                 None => Some(Fit::Possible),
             },
+            // Nothing is known of the broker, except that its link consumes from a queue here.
             _ => Some(Fit::Possible),
         }
     }
@@ -177,7 +181,8 @@ impl Neighbour {
 }
 
 /// Whether a connection seems to lead to the cluster that was read first, by other addresses. Its
-/// links would then be followed twice.
+/// links would then be followed twice. Only the vhosts that both have are compared, since two
+/// accounts may see different ones.
 fn looks_the_same(left: &Snapshot, right: &Snapshot) -> bool {
     let mut vhosts = left.vhosts.iter();
     left.cluster == right.cluster

@@ -68,8 +68,9 @@ pub(super) struct AnswerPrinter<'a> {
 }
 
 impl AnswerPrinter<'_> {
-    /// Prints until `awaited` ends, or a line was not sent. Closes `awaited` when no more messages
-    /// should be sent. Once `halted` is ready, no answer waits for its hints.
+    /// Prints and counts the answers until `awaited` ends, or a line was not sent. A returned
+    /// message gets hints from the topology. If `halted` becomes ready before that has been read,
+    /// it gets none.
     pub(super) async fn print_all(
         &self,
         mut awaited: mpsc::Receiver<AwaitedAnswer>,
@@ -107,6 +108,8 @@ impl AnswerPrinter<'_> {
             let printed = render::print_as(self.format, |out| self.write(out, &answer, sent.line));
             if let Err(error) = printed {
                 tally.print_error = Some(error);
+                // This tells the sender to stop. The answers that are already queued are still
+                // counted.
                 awaited.close();
             }
         }

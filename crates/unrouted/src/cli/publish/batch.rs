@@ -103,8 +103,10 @@ async fn send_lines(
         both = async { tokio::join!(feeding, printing) } => both,
     };
 
+    // `None` means that no signal came, and that the check for a freeze found nothing.
     let mut halt = switch.cause();
-    // If a send was the first to see a freeze, it has only failed, and nothing has halted yet.
+    // The freeze is checked only at intervals, so a send can fail because of it before that check
+    // halts the batch. Check again, to report the freeze as the cause.
     if halt.is_none() && matches!(feed_end, FeedEnd::Failed(_)) {
         halt = switch.check_freeze();
     }

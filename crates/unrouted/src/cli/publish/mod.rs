@@ -133,6 +133,7 @@ impl Publish {
             source.refuse_second_use_of_stdin(path)?;
         }
         let validated = self.message.validate()?;
+        // Without either option, the body comes from stdin.
         if self.body.is_none() && self.body_file.is_none() {
             source.refuse_second_use_of_stdin(Path::new("-"))?;
         }

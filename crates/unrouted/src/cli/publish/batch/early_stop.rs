@@ -21,10 +21,11 @@ pub(super) struct EarlyStop {
 }
 
 impl EarlyStop {
-    /// `next_line` is the first line that was not handed over.
+    /// Finds the line to resume at, and the cause. The line is the one that the publisher did not
+    /// send, or else `next_line`, the first that was not handed over.
     ///
-    /// A halt also leaves lines unsent, and an unsent line also ends the feeding. So the first of
-    /// the three that is given is the cause.
+    /// A halt also leaves lines unsent, and an unsent line also ends the feeding. So the cause is
+    /// the halt if there is one, then the unsent line, and only then the end of the feeding.
     pub(super) fn new(
         halt: Option<Halt>,
         unsent: Option<UnsentLine>,
@@ -82,6 +83,7 @@ impl EarlyStop {
             );
             render::remark("note", note);
         }
+        // If the batch stopped at its first line, the same command resumes it as it is.
         if self.line > start_line {
             let when = if self.is_frozen {
                 "after `unrouted thaw`, "

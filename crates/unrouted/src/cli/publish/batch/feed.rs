@@ -64,7 +64,9 @@ impl Feeder<'_> {
     ) -> Result<()> {
         let mut queue = read_in_background(lines);
         while let Some(queued) = queue.recv().await {
+            // This error is about the whole file. The one in `parsed.outgoing` is about one line.
             let QueuedLine { parsed, next_line } = queued?;
+            // Until this message is handed over, a stop must resume at its own line.
             self.next_line = parsed.number;
             let outgoing = parsed.outgoing?;
             let vhost = outgoing.vhost.unwrap_or_else(|| self.default_vhost.clone());

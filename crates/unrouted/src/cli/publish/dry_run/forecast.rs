@@ -170,9 +170,11 @@ impl Forecast {
             Outcome::Routed => match &self.intended_queue {
                 Some(queue) if self.candidates.contains(queue) => LineVerdict::Undecided,
                 Some(queue) if !self.queues.contains(queue) => LineVerdict::Missed,
+                // The line names no queue, or the message reaches that queue.
                 _ => LineVerdict::Routed,
             },
             Outcome::Unroutable | Outcome::Refused => LineVerdict::Missed,
+            // `Outcome::Unknown`.
             _ => LineVerdict::Undecided,
         }
     }

@@ -69,15 +69,19 @@ pub(crate) fn is_slip(left: &[u8], right: &[u8]) -> bool {
     }
     let left = parts(left);
     let right = parts(right);
+    // The names differ only in punctuation, white space or case.
     if left.concat() == right.concat() {
         return true;
     }
+    // With the same number of parts, each part must be close to its counterpart.
     if left.len() == right.len() {
         return left.iter().zip(&right).all(|(left, right)| {
             left == right
                 || (is_near(left.as_bytes(), right.as_bytes()) && start_alike(left, right))
         });
     }
+    // The parts cannot be paired. A short part that only one name has, such as the `a` in `acme-a`,
+    // is taken to be meant.
     let has_own_short_part = |own: &[String], other: &[String]| {
         own.iter()
             .any(|part| part.len() <= MAX_SHORT_PART && !other.contains(part))
@@ -134,6 +138,8 @@ fn is_opposite(left: &[u8], right: &[u8]) -> bool {
     let shared = left.iter().zip(&right).take_while(|(l, r)| l == r).count();
     let last_separator = left[..shared].iter().rposition(u8::is_ascii_punctuation);
     let start = last_separator.map_or(0, |position| position + 1);
+    // A stem is what remains of `left` without one of the prefixes, which may be the empty one. The
+    // names are opposites if `right` is the same stem with another prefix.
     let mut left_stems = PREFIXES
         .iter()
         .filter_map(|prefix| left[start..].strip_prefix(*prefix));

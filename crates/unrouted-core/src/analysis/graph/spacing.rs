@@ -48,6 +48,7 @@ fn space_out_layer(slots: &mut [LayerSlot], layer: &[usize]) {
             sum_of_wanted_shifts: wanted_position(slots, slot) - stacked_position,
             size: 1,
         };
+        // If the group above wants to move further down than this one, the two would overlap.
         while let Some(above) = groups.pop_if(|above| above.shift() > group.shift()) {
             group.sum_of_wanted_shifts += above.sum_of_wanted_shifts;
             group.size += above.size;
@@ -74,8 +75,7 @@ fn wanted_position(slots: &[LayerSlot], slot: &LayerSlot) -> f64 {
     for side in LayerSide::BOTH {
         for &neighbour in slot.neighbours(side) {
             let neighbour = &slots[neighbour];
-            // The neighbour's lines into this slot's layer. The weight is 1 over their number
-            // squared.
+            // A neighbour with n lines into this slot's layer has the weight 1 / n².
             let lines = neighbour.neighbours(side.opposite()).len().max(1);
             let weight = (lines as f64).powi(-2);
             weighted_sum += neighbour.y * weight;

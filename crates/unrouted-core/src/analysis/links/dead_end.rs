@@ -82,6 +82,9 @@ impl LossSearch<'_, '_> {
     /// the shovel publishes, and searches them for a key that reaches no queue.
     fn find(&mut self) -> Option<Loss> {
         let shovel = self.shovel;
+        // Only a shovel that publishes to an exchange has keys to search. A queue is either there
+        // or not. One that the shovel declares itself is a fault only if it is missing while the
+        // shovel runs.
         let (exchange, key) = match &shovel.outlet {
             Outlet::Queue {
                 name,
@@ -125,12 +128,13 @@ impl LossSearch<'_, '_> {
         flows.dedup();
         let loss = self.judge(&flows)?;
 
-        // The publishers may use only the queue's name as their key, and not its bindings.
+        // `incoming` gave only the flows of the source queue's bindings. Clients can also publish
+        // to that queue by its name. If such messages are not lost, only some keys are.
         if let Loss::EveryKey(lost_exchange, lost_key) = &loss
             && let Intake::Queue(queue) = &shovel.intake
         {
-            let by_name = republished(by_name(queue));
-            let fate = self.far_end.fate(&by_name.exchange, by_name.keys);
+            let named_flow = republished(by_name(queue));
+            let fate = self.far_end.fate(&named_flow.exchange, named_flow.keys);
             if matches!(fate, Fate::NoLoss) {
                 return Some(Loss::SomeKeys(lost_exchange.clone(), lost_key.clone()));
             }
@@ -150,6 +154,7 @@ impl LossSearch<'_, '_> {
         match &self.shovel.intake {
             Intake::Queue(queue) => {
                 let bindings = LinkContext::bindings_to(router, queue);
+                // Without bindings, a queue gets messages only through the default exchange.
                 if bindings.is_empty() {
                     return vec![by_name(queue)];
                 }
@@ -159,6 +164,7 @@ impl LossSearch<'_, '_> {
                     .collect()
             }
             Intake::Exchange { name, binding_key } => {
+                // The shovel binds a queue of its own. Its name does not affect the keys.
                 let private_queue = Destination::queue(Name::default());
                 let binding = Binding::new(binding_key.clone(), private_queue, Table::default());
                 vec![flow(name, &binding)]
@@ -302,7 +308,8 @@ fn by_name(queue: &Name) -> Flow {
     }
 }
 
-/// A link declares its upstream exchange when it starts, so a wrong name gives no error.
+/// A finding if the upstream exchange of a running link is in this cluster and does not exist. A
+/// link declares that exchange when it starts, so a wrong name gives no error.
 fn check_feed(context: &LinkContext<'_, '_>, feed: &Feed<'_>) -> Option<Finding> {
     let Site::Here(name) = feed.site else {
         return None;

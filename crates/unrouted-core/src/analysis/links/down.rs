@@ -56,6 +56,7 @@ pub(super) fn check(context: &LinkContext<'_, '_>, results: &mut LinkResults) {
     let mut unknown = UnknownStates::new();
     for shovel in context.links.shovels() {
         match failure(context, shovel.status()) {
+            // The shovel runs, but it may still have lost the binding that feeds it.
             Ok(None) => results.findings.extend(lost_binding(context, shovel)),
             Ok(Some(failure)) => {
                 let finding = describe_shovel(context, shovel, &failure);
@@ -91,7 +92,8 @@ pub(super) fn check(context: &LinkContext<'_, '_>, results: &mut LinkResults) {
     for (name, vhost) in &context.snapshot.vhosts {
         for link in vhost.links.federation.iter().flatten() {
             let mut unresolved = context.links.unresolved_into(name, &link.downstream);
-            // It counts only if a policy that was not read or not resolved may ask for it.
+            // The loop above saw only the links that a known policy asks for. Another link counts
+            // only if a policy that was not read or not resolved may ask for it.
             let may_be_asked_for = vhost.known.policies == Extent::Unread
                 || unresolved.any(|feed| feed.problem.may_hide_a_link());
             if let LinkStatus::Down { error } = &link.status

@@ -24,7 +24,9 @@ pub(super) fn check_feed(context: &LinkContext<'_, '_>, feed: &Feed<'_>) -> Opti
     let bindings = downstream.bindings_from(&feed.downstream.name);
     let has_wildcard = |binding: &Binding| topic::words(&binding.key).any(topic::is_wildcard);
     let matches_any_key = |binding: &Binding| binding.key[..] == *b"#";
-    // The pairs of types in which a binding matches fewer messages upstream than downstream.
+    // The pairs (upstream, downstream) in which a binding matches fewer messages upstream. A direct
+    // exchange takes wildcards literally. Fanout and headers exchanges ignore the key, but direct
+    // and topic exchanges compare it, and only `#` on a topic exchange matches all.
     let upstream_type = match (upstream.kind()?, downstream_kind) {
         _ if bindings.is_empty() => return None,
         (ExchangeType::Direct, ExchangeType::Topic) if bindings.iter().any(has_wildcard) => {

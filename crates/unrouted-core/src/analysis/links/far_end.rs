@@ -33,6 +33,7 @@ pub(super) enum Fate {
 }
 
 impl FarEnd<'_, '_> {
+    /// `None` if some messages may reach a queue, or if that cannot be decided.
     pub(super) fn blockage(&self, exchange: &Name) -> Option<Blockage> {
         if !self.router.may_have_exchange(exchange) {
             return Some(Blockage::Missing);
@@ -54,6 +55,7 @@ impl FarEnd<'_, '_> {
         None
     }
 
+    /// What happens to these keys. `NoLoss` also where the snapshot cannot show a loss.
     pub(super) fn fate(&self, exchange: &Name, keys: Keys) -> Fate {
         // The search tries only messages without headers, so it cannot judge a headers exchange.
         let downstream = Network::declared(self.router).downstream([exchange.clone()]);
@@ -64,10 +66,13 @@ impl FarEnd<'_, '_> {
         self.search(exchange, keys)
     }
 
+    /// Searches first for a key that is lost. If there is one, a second search for a key that
+    /// arrives tells `SomeLost` from `AllLost`.
     fn search(&self, exchange: &Name, keys: Keys) -> Fate {
         let no_headers = Table::default();
         let mut query = Query::new(keys, &no_headers);
         let network = Network::declared(self.router);
+        // The list of exceptions is empty, so the goal is any queue at all.
         let to_any_queue = query.slice(network, exchange, Goal::AnyQueueBut(&[]));
         let lost = match query.missing(&to_any_queue) {
             KeySearch::Nothing => return Fate::NoLoss,

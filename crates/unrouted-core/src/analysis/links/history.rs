@@ -33,6 +33,9 @@ impl History {
     /// The link's state, if more looks are not needed.
     pub(super) fn settled(&self) -> Option<&LinkStatus> {
         let last = self.0.last()?;
+        // A link that fails at its first message runs for a moment at each try, so after a failure
+        // it must run for longer. A new link is absent for a moment, so that state needs most
+        // looks.
         let looks_needed = match last {
             LinkStatus::Running if self.last_failure().is_some() => LOOKS_AFTER_FAILURE,
             LinkStatus::Running | LinkStatus::PluginOff => 2,
@@ -57,8 +60,8 @@ impl History {
             return failure.clone();
         }
         // On 3.13 a shovel that cannot connect says `starting` for ever. So does any link whose
-        // packets a firewall drops.
-        // That is the first look, and one after each pause.
+        // packets a firewall drops. Such a link counts as down once it has had every look: the
+        // first, and one after each pause.
         let has_every_look = self.0.len() > PAUSES.len();
         if has_every_look && self.0.last() != Some(&LinkStatus::Running) {
             let error = STILL_CONNECTING.into();

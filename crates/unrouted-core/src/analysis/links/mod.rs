@@ -121,6 +121,8 @@ impl<'c, 'a> LinkContext<'c, 'a> {
             None if self.snapshot.only_vhost.is_none() => return Some(Name::default()),
             _ => {}
         }
+        // The declaring vhost was left out, or the shovel is static and only one vhost was asked
+        // for. So take a vhost in which the shovel has an end.
         vhosts_of(shovel).find(is_read).cloned()
     }
 
@@ -134,6 +136,7 @@ impl<'c, 'a> LinkContext<'c, 'a> {
         }
     }
 
+    /// `None` if the shovel has nothing to do with the vhosts that were asked for.
     fn shovel_finding(
         &self,
         shovel: &ResolvedShovel<'a>,
@@ -170,6 +173,7 @@ fn with_other_vhosts<'v>(
 ) -> Finding {
     let others = vhosts.into_iter().filter(|vhost| **vhost != finding.vhost);
     let names: Vec<Name> = others.cloned().collect();
+    // This replaces the result of an earlier call, which the copy below must not carry either.
     finding.other_vhosts = None;
     if names.is_empty() {
         return finding;

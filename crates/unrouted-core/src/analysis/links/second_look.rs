@@ -116,9 +116,10 @@ impl LinkLooks {
         }
     }
 
-    /// Whether a federation link seems to be absent. It may only have gone with its queue, its
-    /// exchange or its policy, which [`Self::record_topology`] finds out. Also whether a running
-    /// shovel seems to lack its queue or its binding. It may only have started after the read.
+    /// Whether the caller must read the topology again, for [`Self::record_topology`]. There are
+    /// two reasons. A federation link that seems absent may have been deleted with its queue,
+    /// exchange or policy. And a running shovel that seems to lack its queue or its binding may
+    /// have declared it after the first read.
     pub fn needs_topology(&self) -> bool {
         self.histories.iter().any(|(id, history)| match id {
             LinkId::Feed { .. } => history.conclusion() == LinkStatus::Absent,
@@ -185,6 +186,8 @@ impl LinkLooks {
         !self.deleted.contains(&id)
     }
 
+    /// Replaces what the nodes first reported of each federation link with its concluded state. A
+    /// link that no node reported is added.
     fn update_feeds(&self, snapshot: &mut Snapshot) {
         let concluded = self.histories.iter();
         let concluded = concluded.map(|(id, history)| (id, history.conclusion()));
@@ -298,6 +301,7 @@ enum Unlisted {
 fn unlisted(later: &Snapshot, id: &LinkId) -> Unlisted {
     let links_of = |vhost| later.vhosts.get(vhost).map(|vhost| &vhost.links);
     match id {
+        // A static shovel is in a config file, so a client cannot have deleted it.
         LinkId::Shovel { vhost: None, .. } => Unlisted::Unread,
         LinkId::Shovel {
             vhost: Some(vhost), ..
@@ -311,6 +315,7 @@ fn unlisted(later: &Snapshot, id: &LinkId) -> Unlisted {
             Some(links) if links.is_federation_off_for(downstream) => {
                 Unlisted::State(LinkStatus::PluginOff)
             }
+            // Only the reports of all nodes together show that no node runs the link.
             Some(links) if links.federation.is_some() && !links.federation_is_partial => {
                 Unlisted::State(LinkStatus::Absent)
             }

@@ -75,6 +75,7 @@ fn examples<'a>(
     let Some((_, router)) = context.router_at(shovel.source_site) else {
         return Vec::new();
     };
+    // A message cannot be followed past a destination that was not read.
     if context.router_at(shovel.destination_site).is_none() {
         return Vec::new();
     }
@@ -127,6 +128,7 @@ fn passed_on(context: &LinkContext<'_, '_>, received: &Received) -> Vec<Received
     for (position, next) in shovels.iter().enumerate() {
         let is_in_this_vhost =
             next.source_site.is_here() && next.source_site.vhost() == Some(vhost);
+        // A file may lack the queue that this shovel declares, and then the route misses it.
         let to_declared_queue = || shovel.outlet.declares_queue_for(&next.intake);
         if is_in_this_vhost && (takes(next, &route, &sent.routing_key) || to_declared_queue()) {
             copies.push(Received {

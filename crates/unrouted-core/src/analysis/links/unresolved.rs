@@ -28,7 +28,8 @@ pub(super) fn check(context: &LinkContext<'_, '_>, results: &mut LinkResults) {
     let has_known_state = reported_downstreams(context);
     let mut by_policy = BTreeMap::<(&Name, &Name), PolicyProblems<'_>>::new();
     for unresolved in context.links.unresolved() {
-        // An account that may not read upstreams can still see the states of their links.
+        // An account that may not read upstreams can still see the states of their links. If those
+        // states are known, there is no gap, and `down` reports the links that failed.
         let downstream = (unresolved.vhost, &unresolved.downstream);
         if unresolved.problem.may_hide_a_link() && has_known_state.get(&downstream) == Some(&true) {
             continue;

@@ -150,6 +150,7 @@ impl<'c, 'a> LintContext<'c, 'a> {
             return settings;
         }
         for (name, exchange) in &vhost.exchanges {
+            // The default exchange never uses an alternate exchange.
             if !name.is_empty() {
                 settings.push(RoutingSetting {
                     owner: Destination::exchange(name.clone()),
@@ -196,6 +197,8 @@ impl<'c, 'a> LintContext<'c, 'a> {
         if let Some(store) = nodes.iter().find_map(|node| node.layout.store) {
             return Some(store);
         }
+        // Without an answer from the API, the version decides. Before 4.0 Khepri was at most
+        // experimental, and 4.3 has no Mnesia. The versions between can have either.
         match (self.snapshot.uses_khepri, self.series()) {
             (Some(true), _) => Some(MetadataStore::Khepri),
             (Some(false), _) => Some(MetadataStore::Mnesia),

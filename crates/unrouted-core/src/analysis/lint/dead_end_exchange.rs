@@ -41,6 +41,8 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
             continue;
         }
         let is_built_in = name.is_empty() || name.starts_with(b"amq.");
+        // A binding to or from the exchange shows that it is meant to carry messages. A built-in
+        // exchange without either is only unused, which is normal.
         let (severity, reason) = if bound_as_destination.contains(name) {
             (
                 Severity::Warning,

@@ -46,6 +46,8 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
             continue;
         }
         let mut finding = describe(context, &cycle, kind);
+        // A queue that gets its own dead letters may be the dead-letter queue of a policy whose
+        // pattern fits that queue too.
         if let [queue] = &cycle[..]
             && findings.len() < MAX_CYCLES_EXPLAINED
             && let Some(too_wide) = TooWidePolicy::of(context, queue)
@@ -190,7 +192,8 @@ struct TooWidePolicy<'a> {
 }
 
 impl<'a> TooWidePolicy<'a> {
-    /// `queue` gets its own dead letters.
+    /// Finds the policy by which `queue` gets its own dead letters. `None` if no policy sets its
+    /// dead-letter exchange, or if that policy sends it the dead letters of no other queue.
     fn of(context: &LintContext<'_, 'a>, queue: &Name) -> Option<Self> {
         let router = context.router;
         let origin = router.dead_letter_target(queue)?.origin;

@@ -45,6 +45,8 @@ fn check_binding(context: &LintContext<'_, '_>, binding: &Binding) -> Option<Fin
             ),
         });
     }
+    // A condition on BCC is never met. With `x-match: all` one such condition is enough to match
+    // nothing. With `any`, the binding still works if it has another condition.
     let has_another_way_to_match = one_match_is_enough && bcc_condition_count < condition_count;
     if bcc_condition_count > 0 && !has_another_way_to_match {
         return Some(warning(

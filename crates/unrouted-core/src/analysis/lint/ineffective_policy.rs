@@ -34,8 +34,9 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
     for (name, queue) in &context.vhost.queues {
         let object = PolicyTarget::queue(name, queue, context.vhost);
         for reason in context.router.policies.ineffective(object) {
-            // One policy for each queue type, all with the same pattern, is the right way to set
-            // up a vhost with several types.
+            // A policy is replaced if the one that applies instead has all its supported keys. That
+            // is no fault: one policy for each queue type, all with the same pattern, is the right
+            // way to set up a vhost with several types.
             if reason.is_replaced() || context.is_own_object(&Destination::queue(name.clone())) {
                 continue;
             }
@@ -80,6 +81,7 @@ impl SkippedPolicy<'_> {
                           the running broker.";
             finding.details.push(caveat.into());
         }
+        // A baseline recognises the finding by its one queue, or else by the policy and its queues.
         if self.queues.len() == 1 {
             finding.at_queues(&self.queues)
         } else {

@@ -40,6 +40,7 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
         }
         let target = &hop.destination.name;
         let downstream = network.downstream([target.clone()]);
+        // Estimate the work of a search: each exchange behind the hop, and each of its bindings.
         for exchange in &downstream {
             bindings_examined += 1 + context.vhost.bindings_from(exchange).len();
         }
@@ -91,6 +92,8 @@ fn examine(network: Network<'_, '_>, source: &Name, hop: &Binding) -> HopResult 
         KeySearch::Found(_) => {}
     }
 
+    // Only a topic or direct binding chooses keys. Any other passes every key, so it is normal that
+    // the next exchange takes only some.
     let routes_by_key = matches!(kind, Some(ExchangeType::Topic | ExchangeType::Direct));
     if !routes_by_key {
         return HopResult::Fine;

@@ -23,6 +23,7 @@ struct PolicyTie<'a> {
 pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
     let mut affected = BTreeMap::<PolicyTie<'_>, Vec<Destination>>::new();
     for setting in context.contested_settings() {
+        // Empty unless the fitting policies of the highest priority disagree about the setting.
         let policies = context.router.policies.tied(setting.object, setting.key);
         if !policies.is_empty() {
             let tie = PolicyTie {

@@ -67,6 +67,8 @@ impl RedundancySearch<'_, '_, '_> {
                 continue;
             };
             let mut others = self.overlapping(binding, patterns);
+            // A binding that is already reported may be removed, so it cannot stand in for this
+            // one.
             others.retain(|other| !redundant.contains(other));
             if !others.is_empty() && self.prove_redundant(binding, &others) {
                 let finding = describe(self.context, binding, &others);

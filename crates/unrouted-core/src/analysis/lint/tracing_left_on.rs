@@ -18,6 +18,7 @@ pub(super) fn check(context: &LintContext<'_, '_>) -> Vec<Finding> {
             .vhost
             .queues
             .contains_key(&TracingMark::name(&mark.node));
+        // An empty list means that the members are not known.
         let has_node_left = !members.is_empty() && !members.contains(&mark.node);
         let is_off = mark.is_on == Some(false);
         if !is_still_running && !has_node_left && !is_off {

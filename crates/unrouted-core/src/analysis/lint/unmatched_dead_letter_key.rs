@@ -53,6 +53,7 @@ fn dead_letter_keys<'a>(
         let matches_only_its_key = match router.kind(source) {
             Some(ExchangeType::Direct) => true,
             Some(ExchangeType::Topic) => !words(&binding.key).any(is_wildcard),
+            // Other types let keys through that the binding does not name. So may an unknown type.
             _ => false,
         };
         if !matches_only_its_key {

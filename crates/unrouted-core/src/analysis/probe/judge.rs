@@ -81,6 +81,7 @@ impl ProbePlan {
         judge.report_unexplained_misses();
 
         for probed in &self.bindings {
+            // A binding without a proof can still be found dead, and then it needs no note.
             if probed.proofs.is_empty() && !judge.dead.contains_key(&probed.sourced()) {
                 report.notes.push(format!(
                     "binding {} of exchange {} in vhost {} cannot be probed on its own, because \
@@ -334,6 +335,7 @@ fn unexpected_queues<'o>(
     route: &Route<'_>,
     observation: &'o Observation,
 ) -> Vec<&'o Name> {
+    // `candidates` are the queues behind a hash or random exchange. Any of them may get the probe.
     let is_expected =
         |queue: &Name| route.queues.contains(&queue) || route.candidates.contains(&queue);
     // The firehose also names queues that no longer exist, and those get nothing.

@@ -60,6 +60,7 @@ impl ProbePlan {
         };
         let mut spared = BTreeSet::new();
         self.probes.retain(|probe| {
+            // A probe can also get to a link later, when it expires and is dead-lettered.
             let first_queues = reachable_queues(&router, probe);
             let mut at_risk = reachable(first_queues, |queue| after_expiry(&router, queue));
             at_risk.retain(feeds_a_link);
@@ -110,6 +111,8 @@ impl ProbePlan {
         if !self.gaps.is_empty() {
             return "every probe had to be left out. See the other reasons in this report".into();
         }
+        // No probe was left out, so none was planned. Either no contract applies, or no key was
+        // found for the bindings, or there are no bindings.
         match (&self.only_exchange, self.is_only_for_contracts) {
             (Some(exchange), true) => format!(
                 "no contract in --expect is about exchange {exchange} in this vhost. Check \
@@ -162,6 +165,7 @@ fn after_expiry(router: &Router<'_>, queue: &Name) -> BTreeSet<Name> {
     if !may_expire {
         return BTreeSet::new();
     }
+    // The default exchange routes to the queue that the dead-letter key names, if one is set.
     if target.exchange.is_empty() {
         return target.key.into_iter().cloned().collect();
     }

@@ -109,6 +109,7 @@ impl ProbePlan {
             exchange: &contract.exchange,
             headers: &contract.headers,
         };
+        // One probe tests the contract itself, even if none of its bindings has a proof.
         self.add_any_key(way_in, &contract.keys);
 
         for source in network.downstream([contract.exchange.clone()]) {
@@ -117,6 +118,7 @@ impl ProbePlan {
                 let queue = Destination::queue(queue.clone());
                 bindings.extend(network.bindings_between(&source, &queue));
             }
+            // Every hop is tried. One that none of the contract's keys takes gets no proof below.
             bindings.extend(network.hops(&source));
             for binding in bindings {
                 let proofs = find_proofs(network, &source, binding, &contract.keys, &[way_in]);
@@ -153,6 +155,8 @@ impl ProbePlan {
         }
 
         for binding in bindings {
+            // A headers binding matches only with the right headers. So each set of headers from
+            // its example messages is tried at each entry.
             let examples = witness::candidates(kind, binding).into_iter();
             let header_sets: BTreeSet<Table> = examples.map(|example| example.headers).collect();
             let mut ways_in = Vec::new();

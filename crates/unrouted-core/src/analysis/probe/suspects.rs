@@ -57,6 +57,7 @@ pub(super) fn blame<'b>(
             && (every_exchange_had_it || suspect.source == route.hops[0].exchange)
     });
 
+    // The probe did miss the queue, so a suspect that is the only one must be dead too.
     if !certainly_dead.is_empty() {
         Blame::All(certainly_dead)
     } else if suspects.len() == 1 {

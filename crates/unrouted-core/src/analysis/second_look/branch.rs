@@ -23,6 +23,7 @@ pub(super) fn settle(
     snapshot: &mut Snapshot,
 ) -> Judgement {
     let by_node: Vec<Judgement> = answers.iter().map(judge).collect();
+    // Each node has its own trie, so a fault on one node is enough.
     let judgement = if by_node.contains(&Judgement::Confirmed) {
         Judgement::Confirmed
     } else if by_node.contains(&Judgement::Unsettled) {
@@ -38,6 +39,8 @@ pub(super) fn settle(
     judgement
 }
 
+/// Judges one node's samples. A node that stopped early can dismiss the fault, if it never saw a
+/// low count, but it cannot confirm it.
 fn judge(answer: &NodeAnswer) -> Judgement {
     let low_samples =
         answer.count_samples(|state| *state == SampledState::Branch { is_too_low: true });

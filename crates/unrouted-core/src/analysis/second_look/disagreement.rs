@@ -61,6 +61,7 @@ fn splits(answers: &[NodeAnswer], members: &[Name]) -> Vec<Split> {
     let mut peers_by_node = Vec::new();
     let mut running = BTreeSet::new();
     for answer in answers {
+        // The disagreement is confirmed, so all of a node's states name the same members.
         if let Some(state) = answer.states().next() {
             let peers = peers_among(members, state);
             running.extend(peers.iter().cloned());

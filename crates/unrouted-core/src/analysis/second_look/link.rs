@@ -119,6 +119,7 @@ fn settle_by_router(
         .filter(|node| node.router_always_missed())
         .map(|node| node.answer.node.clone())
         .collect();
+    // A binding that a client removed meanwhile would explain the misses too.
     if missed_on.is_empty() || !nodes.iter().all(LinkEvidence::stays_listed) {
         return Judgement::Dismissed;
     }
@@ -161,6 +162,7 @@ fn record_binding(
 ) {
     snapshot.rechecks.push(Recheck {
         arguments: Some(arguments.clone()),
+        // An unsettled binding counts as changed too, so it gives a gap and no finding.
         changed: judgement != Judgement::Confirmed,
         witness: None,
         ..recheck_of(link)

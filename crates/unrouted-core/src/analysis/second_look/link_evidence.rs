@@ -129,6 +129,8 @@ impl<'e> LinkEvidence<'e> {
     pub(super) fn was_fully_bound(&self, binding: SuspectedBinding<'_>) -> bool {
         self.states().any(|state| {
             let presence = self.presence(binding, state);
+            // A shared row names no particular twin, so the store is not tested for it. Below, `!=
+            // Some(false)` means that the table has the binding, or is not looked at.
             let must_be_stored = !self.stands_for_any_twin(binding)
                 && (self.stores_every_binding || state.ends.are_durable());
             presence.listed != Some(false)
@@ -184,6 +186,8 @@ impl<'e> LinkEvidence<'e> {
         }
     }
 
+    /// Which tables have the binding in this state. A routing table that keeps no arguments has it
+    /// if it has any row for the link.
     fn presence(&self, binding: SuspectedBinding<'_>, state: &LinkState) -> Presence {
         let has_any_row = |table: &Option<Vec<Table>>| table.as_ref().map(|rows| !rows.is_empty());
         let has_its_row = |table: &Option<Vec<Table>>| {

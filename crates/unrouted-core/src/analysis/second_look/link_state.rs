@@ -51,6 +51,7 @@ impl LinkState {
             state.stored = Some(rows(Role::Stored));
         }
         match link.routing_tables[node] {
+            // The exchange routes with the listing, whose rows are in `state.listing` already.
             Some(Role::Listing) => {}
             Some(role) => state.routing = Some(rows(role)),
             // Assume the fault, so that the node stops sampling once its router disproves it.

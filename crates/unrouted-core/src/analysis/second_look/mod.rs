@@ -126,6 +126,7 @@ impl SecondLook {
         }
         for (position, suspect) in batch.suspects.into_iter().enumerate() {
             let mut answers = batch.answers.remove(&position).unwrap_or_default();
+            // Ignore a node that broke off before it had sent all its answers.
             answers.retain(|answer| batch.done_nodes.contains(&answer.node));
             if answers.is_empty() {
                 continue;
@@ -139,6 +140,7 @@ impl SecondLook {
                         ..suspect
                     });
                 }
+                // Full sampling is the last try, and a dismissed suspect needs nothing more.
                 Judgement::Unsettled | Judgement::Dismissed => {}
             }
         }
@@ -212,6 +214,7 @@ impl Batch {
             }
             b"failed" => self.failures.push(NodeFailure::of(page)),
             b"finished" => self.finished = true,
+            // The snapshot has the cluster's members from the first read.
             b"members" => {}
             _ => return None,
         }

@@ -147,6 +147,8 @@ fn routing_table_name(link: &LinkSuspect, node: usize) -> &'static str {
         Some(Role::Index) => "index",
         Some(Role::BySource) => "by_source",
         Some(Role::Ring) => "ring",
+        // Only `Role::Trie` gets here. The caller does not ask for the name of a routing table that
+        // was not read, or that is the listing.
         _ => "trie",
     }
 }

@@ -191,6 +191,7 @@ impl VhostSuspects<'_, '_> {
             kind,
             Some(ExchangeType::Direct | ExchangeType::Topic | ExchangeType::Fanout)
         );
+        // `None` stands for a node whose routing table for this exchange was not read.
         let must_ask_router = can_ask_router && routing_tables(audit, exchange).contains(&None);
 
         for binding in bindings {
@@ -198,9 +199,11 @@ impl VhostSuspects<'_, '_> {
                 if !can_ask_router {
                     return None;
                 }
+                // Prefer a message that needs this binding, so that another cannot hide its fault.
                 let without_binding = Overlay::default().without_binding(exchange, binding);
                 witness::most_specific(router, exchange, binding, &[&without_binding])
             };
+            // The snapshot has no type for an exchange that is missing.
             let lacks_end = kind.is_none() || audit.vhost.has(&binding.destination) == Some(false);
             if lacks_end {
                 let link = self.link(exchange, binding, Urgency::Warning, find_witness);

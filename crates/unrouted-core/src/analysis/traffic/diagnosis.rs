@@ -130,6 +130,8 @@ impl<'a> Diagnosis<'_, 'a> {
             .at_exchange(self.exchange);
         let snapshot = self.audit.snapshot;
         let keys_match = agree(lost as usize, "its key matches", "their keys match");
+        // The caller found no dead binding. That rules one out only if the routing tables were read
+        // and checked. The default exchange (the empty name) has no bindings that could be dead.
         let reason = if self.exchange.is_empty() {
             let keys_name = agree(lost as usize, "its key names", "their keys name");
             format!("{keys_name} no queue")
@@ -181,10 +183,12 @@ impl<'a> Diagnosis<'_, 'a> {
         let mut queues = self
             .network
             .queues_behind([Destination::exchange(alternate.clone())]);
+        // Keep the queues that got messages which were published to this exchange.
         queues.retain(|queue| self.flow.routed.contains_key(queue));
         if queues.is_empty() {
             return None;
         }
+        // A queue that the exchange's own bindings lead to may have got its messages that way.
         let bindings = self.network.bindings(self.exchange).into_iter();
         let destinations = bindings.map(|binding| binding.destination.clone());
         let bound_queues = self.network.queues_behind(destinations);
@@ -221,6 +225,7 @@ impl<'a> Diagnosis<'_, 'a> {
                       rejection.";
         let mut finding = self.finding(Cause::QueueRejects, Severity::Warning, message, advice);
 
+        // Find what set the limits, to name the policy. A queue that is down rejects without one.
         let mut origins = Vec::new();
         for queue in queues {
             let is_up = router.vhost.queues[queue].outage.is_none();

@@ -108,8 +108,10 @@ impl<'a> Coverage<'a> {
     fn is_relevant(&self, gap: &Gap, scope: Scope<'_>) -> bool {
         match scope.evidence {
             Evidence::Everything => true,
+            // The order of the arms matters. A gap about links affects only `Everything`.
             _ if gap.kind == GapKind::UnreadLinks => false,
             Evidence::ClusterState => gap.kind == GapKind::UnreadNode,
+            // Only a gap that names a node can mean that something is not running there.
             Evidence::Running => {
                 gap.node.is_some() && matches!(gap.kind, GapKind::UnreadNode | GapKind::UnreadVhost)
             }
@@ -122,6 +124,7 @@ impl<'a> Coverage<'a> {
                 GapKind::UnreadNode => scope
                     .vhost
                     .is_some_and(|vhost| !self.queues_with_hidden_bindings(vhost).is_empty()),
+                // The other kinds are about routing tables, which the topology does not need.
                 _ => false,
             },
         }

@@ -110,6 +110,7 @@ impl Coverage<'_> {
             }
         }
         let mut omissions = Vec::new();
+        // `links` is empty if no vhost of the scope was read, and then no link was read either.
         if links.is_empty() || links.iter().any(|links| links.shovels.is_none()) {
             omissions.push(Omission::new(OmissionKind::Shovels, "shovels"));
         } else if self.snapshot.links.static_shovels.is_none() {
@@ -124,6 +125,8 @@ impl Coverage<'_> {
 
     /// The omission for the nodes whose counts of dropped messages were not read, if any.
     pub(crate) fn uncounted(&self) -> Option<Omission> {
+        // `None` means that nothing is recorded about the counters, so no omission is claimed. An
+        // empty list means that no node gave its drops by exchange.
         let counted_nodes = self.snapshot.counted_nodes.as_ref()?;
         if counted_nodes.is_empty() {
             let message = "the counts of dropped messages";

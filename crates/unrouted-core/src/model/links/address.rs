@@ -92,7 +92,10 @@ impl<'a> UriParts<'a> {
             _ => return None,
         };
         let (authority, rest) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
-        // A password with an unescaped `/`, `?` or `#` would pass for a port and a vhost.
+        // A password with an unescaped `/`, `?` or `#` ends the authority too early, and
+        // `user:pass` would pass for a host and a port. The sign of that is an `@` in the rest. An
+        // `@` after the first `=` may be part of a query's value, so it is allowed if the authority
+        // has a login.
         let before_query_values = rest.split('=').next()?;
         let has_login = authority.contains('@');
         if authority.contains(':')

@@ -114,6 +114,7 @@ impl TableLayout {
             | ExchangeType::FederationUpstream => self.fanout,
             ExchangeType::Headers | ExchangeType::Random if self.listing => Some(Role::Listing),
             ExchangeType::ConsistentHash if self.rings => Some(Role::Ring),
+            // The table was not read, or it is not known which table this type routes with.
             _ => None,
         }
     }

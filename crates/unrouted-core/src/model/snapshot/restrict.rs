@@ -38,6 +38,8 @@ impl Snapshot {
             }
             hide_upstreams(links, &hidden);
         }
+        // These shovels are declared in a vhost that is no longer in the snapshot. Its name and the
+        // shovel's name are removed too.
         for (vhost, shovel) in &mut self.links.declared_elsewhere {
             *vhost = Name::default();
             shovel.name = Name::default();

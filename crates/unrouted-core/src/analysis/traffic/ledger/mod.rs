@@ -127,6 +127,9 @@ impl Ledger {
         max_own_counts: usize,
         window: &mut Window,
     ) {
+        // All nodes share the limit, so this node may have as many counts as the others leave.
+        // Their attributed drops are needed only if `read` is the cluster's sum, which includes
+        // them.
         let mut free_own_counts = max_own_counts;
         let mut attributed_by_others = Drops::default();
         for (node, other) in &self.nodes {
@@ -142,6 +145,7 @@ impl Ledger {
             let seconds = window.traffic.seconds.get_or_insert_default();
             *seconds = seconds.max(now - counts.read_at());
         }
+        // The losses from this position on will be this node's. They are summed at the end.
         let first_new_loss = window.losses.len();
         let without_own_count = counts.add_exchange_counters(now, read, free_own_counts, window);
 

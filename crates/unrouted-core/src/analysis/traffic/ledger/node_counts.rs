@@ -159,6 +159,8 @@ impl NodeCounts {
         self.uptime = read.uptime;
     }
 
+    /// Whether the Erlang VM has restarted since the last read. After a long pause between reads,
+    /// the new uptime can exceed the old one, so the two times of start are compared too.
     fn is_new_vm(&self, now: f64, read: &Counters) -> bool {
         let (Some(old_uptime), Some(uptime)) = (self.uptime, read.uptime) else {
             return false;
@@ -193,6 +195,7 @@ impl NodeCounts {
             if grown == 0 {
                 continue;
             }
+            // Possible replies have a count of their own, and are not among the new drops.
             if read.may_be_replies(series, period) {
                 let replies = match series.measure {
                     Measure::Returned => Drops::new(0, grown),
@@ -291,13 +294,14 @@ impl NodeCounts {
         let mut returned_by_defaults = new_drops.returned;
         let mut not_routed_by_defaults: u64 = 0;
         for ((_, exchange), flow) in &mut traffic.flows {
-            let missing = not_routed(flow);
+            let unrouted = not_routed(flow);
             if exchange.is_empty() {
+                // The default exchanges of all vhosts together get at most the new drops.
                 let unexplained = new_drops.dropped.saturating_sub(not_routed_by_defaults);
-                flow.add_possible_replies(missing.min(unexplained));
-                not_routed_by_defaults = not_routed_by_defaults.saturating_add(missing);
+                flow.add_possible_replies(unrouted.min(unexplained));
+                not_routed_by_defaults = not_routed_by_defaults.saturating_add(unrouted);
             } else {
-                returned_by_defaults = returned_by_defaults.saturating_sub(missing);
+                returned_by_defaults = returned_by_defaults.saturating_sub(unrouted);
             }
         }
         // The most that can be replies: what the default exchanges neither routed nor returned, and
@@ -306,7 +310,8 @@ impl NodeCounts {
             .saturating_sub(returned_by_defaults)
             .saturating_add(self.replies_ahead);
         let replies = candidates.min(new_drops.dropped);
-        // The remainder is kept for one read only, so that it cannot hide a later loss.
+        // The API's total can lag behind its exchanges, so the remainder may be in the next total.
+        // It is limited to what this read found, so that an old one cannot hide a later loss.
         self.replies_ahead = (candidates - replies).min(not_routed_by_defaults);
         if replies > 0 {
             self.add_possible_replies(None, Drops::new(replies, 0));

@@ -48,6 +48,7 @@ pub(crate) fn report(error: &anyhow::Error) -> Exit {
             return Exit::Refused;
         }
         Some(GateError::Failed(broker_error)) => Some(broker_error),
+        // The error is not from the gate, but a read of the broker may have failed.
         _ => error.downcast_ref::<unrouted_broker::Error>(),
     };
     let message = error_text::describe(error);

@@ -72,6 +72,8 @@ impl<'a> Listing<'a> {
         html! { th .numeric aria-sort=[order] { (self.sort_link(label, key)) } }
     }
 
+    /// The order of this column, for screen readers. `None` if the list is sorted by another
+    /// column.
     fn aria_sort<'o>(&self, key: &str, normal: &'o str, reversed: &'o str) -> Option<&'o str> {
         if self.sort_key != key {
             None

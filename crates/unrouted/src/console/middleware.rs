@@ -80,6 +80,7 @@ pub(super) async fn read_form(
     next: Next,
 ) -> Response {
     let (mut head, body) = request.into_parts();
+    // The outer result is that of the time limit. The inner one, below, is that of the read.
     let Ok(body) = timeout(CLIENT_TIMEOUT, to_bytes(body, MAX_BODY_BYTES)).await else {
         let text = "The form took too long to arrive. Send it again.";
         return (StatusCode::REQUEST_TIMEOUT, text).into_response();

@@ -172,7 +172,8 @@ impl PageRequest {
         Some(&self.user.as_ref()?.rights)
     }
 
-    /// Only a recording has no rights, and there anyone may see everything.
+    /// Whether the user has a permission for the vhost. A recording has no users, so there anyone
+    /// may see everything.
     pub(super) fn may_see(&self, vhost: &[u8]) -> bool {
         self.rights()
             .is_none_or(|rights| rights.vhosts.contains(vhost))
@@ -229,6 +230,8 @@ impl PageRequest {
             .flat_map(|check| &check.report.findings)
             .filter(|finding| finding.vhost.is_empty() || self.may_see(&finding.vhost))
             .map(|finding| {
+                // A finding about a link can name other vhosts. If the user may not see one of
+                // them, this gives a version of the finding without them.
                 finding.as_seen_by(|vhost| self.may_see(vhost) || self.may_see_everything())
             })
     }

@@ -186,6 +186,7 @@ impl PageHandler {
     fn respond(self, mut request: PageRequest) -> Response {
         let result = self.run(&request);
         if request.is_post() {
+            // The frame around the answer must show what the write has changed, such as a freeze.
             request.reload();
         }
         reply::respond(&request, result)

@@ -63,6 +63,7 @@ pub(crate) fn verdict<'f>(
         match finding.severity {
             Severity::Error => *errors_by_rule.entry(finding.rule).or_default() += 1,
             Severity::Warning => warnings += 1,
+            // Findings of severity info do not affect the verdict.
             _ => {}
         }
     }
@@ -107,7 +108,8 @@ fn count_errors(rule_id: &str, number: usize) -> String {
     }
 }
 
-/// An "OK" says only as much as the check has shown.
+/// An "OK" says only as much as the check has shown. `accepted` counts the findings that a baseline
+/// hides, and `nodes` lists the nodes whose routing tables were read.
 fn what_is_ok(report: &Report) -> &'static str {
     if report.counts.accepted > 0 {
         "no new fault. The findings in the baseline are not shown."
@@ -122,7 +124,9 @@ fn what_is_ok(report: &Report) -> &'static str {
     }
 }
 
-/// The findings are in the report's order. The exchange with the most severe one is written first.
+/// Writes one group for each exchange, starting with the group that has the most severe finding. A
+/// report sorts its findings by vhost, exchange, severity and rule. So those of one exchange are
+/// next to each other, and the first of them is the most severe.
 fn write_by_exchange(out: &mut dyn Write, findings: &[&Finding], detail: Detail) -> io::Result<()> {
     let mut groups: Vec<&[&Finding]> = findings
         .chunk_by(|left, right| left.vhost == right.vhost && left.exchange == right.exchange)

@@ -187,6 +187,7 @@ fn outcome(step: &StepReport) -> String {
     match StepOutcome::from_id(step.outcome) {
         Some(StepOutcome::Planned) => String::new(),
         Some(StepOutcome::Done) => paint(GOOD, "  done"),
+        // The step was skipped. A step that failed has an error, and was handled above.
         _ => paint(DIM, format!("  {}", step.outcome)),
     }
 }
@@ -230,6 +231,7 @@ fn describe_remaining(job: &Job) -> String {
         format!("{} still {needs} repair.", named("binding", bindings))
     };
     text += &format!(" {}.", job.remedy());
+    // `resumed` means that an unfinished repair has left its bridge.
     if job.resumed {
         text += " Run the repair again to finish it.";
     }

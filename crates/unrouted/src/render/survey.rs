@@ -87,8 +87,8 @@ fn verdict(survey: &Survey) -> Verdict {
 
 /// The end of a sentence whose subject is the queue.
 fn describe_share(share: &Share) -> String {
-    // `gets` is a key that the queue gets, and `misses` is one that it misses on some node. Without
-    // such a key, `all` says whether it is proved that there is none.
+    // `gets` is an example of a key that the queue gets. `misses` is an example of a key that it
+    // misses on at least one node. If no missed key was found, `all` says whether that is proved.
     let gets = &share.gets;
     match &share.misses {
         Some(missed) if missed == gets => format!(

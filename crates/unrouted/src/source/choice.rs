@@ -77,6 +77,7 @@ impl FromArgMatches for SourceChoices {
         let mut flags = SourceNames::from_arg_matches(matches)?;
         let mut variables = SourceNames {
             access: flags.access.split_off(is_variable),
+            // Both get the path, because the section may come from a flag or from a variable.
             rabbitmqadmin_config: flags.rabbitmqadmin_config.clone(),
             ..SourceNames::default()
         };
@@ -155,7 +156,8 @@ impl SourceChoices {
             unused_variables.push("UNROUTED_RABBITMQADMIN");
         }
         // `UNROUTED_CONNECTION` is overruled by a flag that names a connection. An address in a
-        // flag overrules it only if the connection has an address too.
+        // flag overrules it only if the connection has an address too. Only that second case sets
+        // `unused_connection`, which keeps the connection's guard on the flag's address.
         if let Some(name) = &variables.connection {
             if flags.names_a_connection() {
                 unused_variables.push("UNROUTED_CONNECTION");

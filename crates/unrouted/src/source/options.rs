@@ -99,6 +99,7 @@ impl SourceSettings {
             render::remark("note", note);
         }
         Source {
+            // For a broker, this list is empty.
             kind: SourceKind::Files(chosen.files),
             vhost: self.vhost(),
             default_vhost: chosen.default_vhost,

@@ -93,6 +93,7 @@ fn ini_sections(text: &str) -> Result<BTreeMap<String, AdminSection>> {
 
     let mut sections = BTreeMap::new();
     for (name, fields) in &ini {
+        // Settings above the first section have no section name, and are skipped.
         let Some(name) = name else { continue };
         // TOML with a mistake often parses as INI, and its quotes would then be part of the values.
         let address = fields.get("hostname").or(fields.get("base_uri"));

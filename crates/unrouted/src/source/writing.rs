@@ -25,6 +25,7 @@ pub(crate) struct AuthorOptions {
 impl Source {
     pub(crate) fn gate(&self, options: AuthorOptions) -> Result<Gate> {
         let broker = self.broker("a write")?.clone();
+        // This refuses an empty config file, which may have lost its guards.
         self.config.require_settings()?;
         let journal = Journal::open(&self.config.journal(self.journal.clone())?)?;
         let author = Author {

@@ -18,7 +18,8 @@ pub(crate) trait WatchedBroker {
 
     async fn read_counters(&self) -> Result<Poll, String>;
 
-    /// Calls `on_progress` after each step of the read.
+    /// Calls `on_progress` with `RoutingTables` after each page from a node, with `Vhosts` before
+    /// each vhost that the API lists, and with `SecondLook` before it asks again about a fault.
     async fn read_snapshot(
         &self,
         vhost: Option<&Name>,

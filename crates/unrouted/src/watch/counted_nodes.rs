@@ -19,6 +19,7 @@ pub(super) struct CountedNodes {
 
 impl CountedNodes {
     pub(super) fn observe(&mut self, now: f64, reads: &[Counters]) {
+        // The map is built anew, so a node that misses one poll loses its start time.
         let earlier = std::mem::take(&mut self.since);
         for read in reads {
             // A note says that the node's counting is switched off.

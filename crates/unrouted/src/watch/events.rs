@@ -83,6 +83,7 @@ pub(super) fn about_reachability(
     let was_away = before.failure.is_some();
     let report = match check {
         Ok(checked) => &checked.report,
+        // Only the first of several failures in a row is an event.
         Err(_) if was_away => return Vec::new(),
         Err(cause) => return vec![Event::new(now, EventKind::BrokerAway, cause)],
     };

@@ -89,6 +89,7 @@ impl CheckContext<'_> {
             return false;
         }
         let snapshot = &self.checked.snapshot;
+        // This finding rests on counters, so it also disappears when its nodes are not counted.
         if open.identity.has_rule(Rule::LosingMessages) {
             let counted = self.counted;
             let members = &snapshot.members;
@@ -184,6 +185,7 @@ impl OpenFindings {
         for finding in &check.checked.report.findings {
             found.insert(finding.identity(), finding);
         }
+        // This starts with every open finding. The next loop takes out those that were found again.
         let mut not_found = BTreeMap::new();
         for open in self.0.drain(..) {
             not_found.insert(open.identity.clone(), open);

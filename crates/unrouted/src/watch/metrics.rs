@@ -178,6 +178,7 @@ fn encode_drops(status: &WatchStatus, encoder: &mut DescriptorEncoder) -> fmt::R
     for count in status.counts.iter() {
         let drops = count.drops;
         for (kind, value) in [("dropped", drops.dropped), ("returned", drops.returned)] {
+            // `place` is `None` for drops whose exchange is not known.
             let mut labels = match &count.place {
                 Some((vhost, exchange)) => {
                     vec![("vhost", vhost.lossy()), ("exchange", exchange.lossy())]

@@ -89,6 +89,7 @@ impl KnownNodes {
                     let before = self.known.remove(index);
                     events.extend(self.compare(now, &before, read));
                 }
+                // At the first poll every node is new to us, but none has just joined.
                 None if is_first_poll => {}
                 None => events.push(node_event(now, EventKind::NodeJoined, &read.node, "joined")),
             }

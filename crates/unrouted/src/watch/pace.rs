@@ -85,6 +85,7 @@ impl Pace {
 
     /// If the next round has not ended by this time, the broker has stopped answering.
     pub(super) fn overdue_at(&self) -> Instant {
+        // The round may include a check, which may take twice as long as the last one.
         self.next_round() + ALLOWED_DELAY + 2 * self.last_check_duration
     }
 

@@ -95,6 +95,7 @@ impl Past {
     ) -> Result<PastExplanation> {
         let spans_begun = self.spans.partition_point(|span| span.since <= time);
         let next_span = self.spans.get(spans_begun).copied();
+        // If no span had begun, `time` is before the history starts, or the history is empty.
         let Some(span) = self.spans[..spans_begun].last().copied() else {
             let first_span = next_span.context(NO_CHECK_YET)?;
             let first = self.load(first_span)?.explain(question, details);
@@ -121,6 +122,7 @@ impl Past {
                 let later = self.load(next_span)?.explain(question, details);
                 Ok(between_checks(earlier, span.until, later, next_span.since))
             }
+            // In a break between two spans, or long after the newest check.
             _ => {
                 let reason = format!(
                     "The watcher was not running at {}, or could not read the broker. This is the \
@@ -280,6 +282,8 @@ impl RecordedState {
 }
 
 fn dead_since_hint(step: &MatchStep, open: &OpenFinding) -> Hint {
+    // `after` is the change of a node that probably killed the binding. Without one, we know only
+    // when the watcher first saw the fault.
     let since = match &open.after {
         Some(change) => {
             let node = if open.nodes == [change.node.clone()] {

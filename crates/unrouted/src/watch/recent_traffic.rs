@@ -17,7 +17,9 @@ const RATE_SECONDS: f64 = 12.0;
 /// Both lists have the oldest traffic first.
 #[derive(Default)]
 pub(super) struct RecentTraffic {
+    /// For diagnoses: the last [`DIAGNOSIS_SECONDS`], with several polls in each entry.
     periods: VecDeque<Traffic>,
+    /// For rates: the last [`RATE_SECONDS`], with one poll in each entry.
     polls: VecDeque<Traffic>,
 }
 
@@ -31,6 +33,7 @@ impl RecentTraffic {
         }
         match self.periods.back_mut() {
             Some(period) if seconds(period) < PERIOD_SECONDS => period.extend(&traffic),
+            // The newest period is full, or there is none yet.
             _ => self.periods.push_back(traffic.clone()),
         }
         self.polls.push_back(traffic);

@@ -146,11 +146,13 @@ impl Recorder {
             return;
         };
         let CheckedSnapshot { time, snapshot, .. } = &**checked;
-        // After any failure `current` stays empty, so the next check starts a new state.
+        // `take` empties `current`, and it is filled again below only if every write succeeds. So
+        // after a failure, the next check starts a new state.
         let mut stored_id = match self.current.take() {
             Some(state) if state.dead == dead && state.checked.snapshot.routes_like(snapshot) => {
                 file.extend_state(state.id, *time).map(|()| state.id)
             }
+            // There is no current state, or this check differs from it.
             _ => {
                 let remarks = StateRemarks {
                     interval: interval.as_secs(),
@@ -191,6 +193,7 @@ impl Recorder {
                 self.stderr.send(cause.clone());
             }
             (Some(_), None) => info!("the history can be written again"),
+            // Writing still works, or still fails.
             _ => {}
         }
         self.failure = failure;

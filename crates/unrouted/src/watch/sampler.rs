@@ -88,6 +88,7 @@ pub(crate) fn explain_caught<'s>(
         let question = question_about(stray, vhost);
         if keys.len() < MAX_CAUGHT_KEYS && explainer.is_caught_by_alternate(&question) {
             let mut hints = explainer.explain(&question).hints;
+            // An alarm blocks publishers. It does not explain why a key matched no binding.
             hints.retain(|hint| !hint.is(HintCause::ResourceAlarm));
             keys.push(DroppedKey { stray, hints });
         }
@@ -141,6 +142,8 @@ pub(crate) async fn keep_sampling(
         };
         let default_vhost = source.chosen_vhost(&checked.snapshot);
         for (vhost, exchanges) in exchanges_to_sample(&status, &default_vhost) {
+            // An interruption only ends the sample early. We return after the sample, so that it
+            // can switch tracing back first.
             let mut is_interrupted = false;
             let stop = async {
                 interruption.as_mut().await;
@@ -186,6 +189,7 @@ fn cannot_sample(vhost: &Name, error: &GateError) -> String {
 /// Also requires a finished check, because explaining a key needs its snapshot.
 fn is_losing_messages(status: &WatchStatus) -> bool {
     let last_poll = status.chart.back();
+    // `cluster` is the rate of unroutable messages in all that is watched.
     status.checked.is_some() && last_poll.is_some_and(|point| point.cluster > 0.0)
 }
 

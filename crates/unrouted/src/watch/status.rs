@@ -71,6 +71,7 @@ impl ChartPoint {
         }
         Some(Self {
             time,
+            // `recent` is the number of dropped and returned messages, with or without an exchange.
             cluster: window.recent as f64 / seconds,
             by_vhost,
         })

@@ -36,6 +36,7 @@ pub(super) struct Tracker {
     ledger: Ledger,
     nodes: KnownNodes,
     findings: OpenFindings,
+    /// Since when each node's drops have been counted without a break.
     counted: CountedNodes,
     traffic: RecentTraffic,
     status: watch::Sender<WatchStatus>,
@@ -111,6 +112,7 @@ impl Tracker {
         let is_counting = !reads.is_empty();
 
         let mut events = self.nodes.observe(now, &reads);
+        // So far, `events` holds only changes of nodes. The notes that follow are no such change.
         let cluster_changed = !events.is_empty() || is_counting != before.is_counting;
         // A note becomes an event only if the previous poll did not have it.
         for note in &notes {
@@ -120,6 +122,7 @@ impl Tracker {
         }
 
         self.counted.observe(precise_now, &reads);
+        // The window is what the counters have gained since the previous poll.
         let mut window = self.ledger.observe(precise_now, &reads, self.max_series);
         self.remove_other_vhosts(&mut window);
         self.recorder
@@ -153,6 +156,8 @@ impl Tracker {
         }
     }
 
+    /// If only one vhost is watched, takes the others out of the window's traffic, out of its total
+    /// of drops (`recent`), and out of its losses.
     fn remove_other_vhosts(&self, window: &mut Window) {
         let Some(watched) = &self.vhost else {
             return;

@@ -192,28 +192,33 @@ impl<B: WatchedBroker> Watcher<B> {
 
     /// Reads a snapshot, and measures its cost: the time until the broker's work is done. The cost
     /// leaves out the *second look*, which waits and then asks again about possible faults.
+    ///
+    /// There are two timers, because the end of the work shows differently for each way of reading.
+    /// Node access reports `RoutingTables` after each page, so its last report marks the end. The
+    /// API reports `Vhosts` before each vhost, so its last report comes too early. There the end is
+    /// the first `SecondLook`, which is reported before any waiting.
     async fn read_snapshot(&self) -> TimedRead {
         let began = Instant::now();
-        // The time until the last step that reads vhosts or routing tables.
-        let reading_time = Mutex::new(None);
-        // The time until the second look began.
-        let time_before_waiting = Mutex::new(None);
+        // Each page or vhost overwrites this timer. Its value is used only with node access.
+        let until_last_report = Mutex::new(None);
+        // The timer for the API. It is set once, and only if something needs a second look.
+        let until_second_look = Mutex::new(None);
         let on_progress = |stage| {
             if stage == Stage::SecondLook {
-                lock(&time_before_waiting).get_or_insert(began.elapsed());
+                lock(&until_second_look).get_or_insert(began.elapsed());
             }
             if matches!(stage, Stage::Vhosts | Stage::RoutingTables) {
-                *lock(&reading_time) = Some(began.elapsed());
+                *lock(&until_last_report) = Some(began.elapsed());
             }
         };
         let vhost = self.vhost.as_ref();
         let snapshot = self.broker.read_snapshot(vhost, &on_progress).await;
-        let cost = match *lock(&reading_time) {
-            // After the tables are read, the nodes are asked again about possible faults. That
-            // is mostly waiting, so it does not count.
-            Some(reading_time) if self.broker.has_node_access() => reading_time,
-            // Through the API, only the states of links are read again.
-            _ => lock(&time_before_waiting).unwrap_or_else(|| began.elapsed()),
+        let cost = match *lock(&until_last_report) {
+            // Node access, and at least one page has arrived.
+            Some(until_last_report) if self.broker.has_node_access() => until_last_report,
+            // A read through the API, or one with node access that failed before its first page. If
+            // there was no second look, the whole read counts.
+            _ => lock(&until_second_look).unwrap_or_else(|| began.elapsed()),
         };
         TimedRead { snapshot, cost }
     }

@@ -149,6 +149,7 @@ fn argument_fields(params: &Params, exchange_type: Option<ExchangeType>) -> Mark
             (fields::select(params, "x-match", "x-match", &X_MATCH_MODES))
             (fields::typed_rows(params, "Headers to match"))
         } @else {
+            // `name` is the field of an argument's name, so this is open if one was entered.
             details open[params.has_non_empty("name")] {
                 summary { "Arguments" }
                 (fields::typed_rows(params, "Most bindings need no arguments"))

@@ -127,7 +127,8 @@ fn sorted_matches<'check>(
         .collect();
     match listing.sort_key.as_str() {
         "destination" => bindings.sort_by_key(|binding| &binding.destination.name),
-        // Dead bindings come first.
+        // Dead bindings come first: `dead_on` lists nodes for them, and `false` sorts before
+        // `true`.
         "state" => bindings
             .sort_by_cached_key(|binding| view.outline.dead_on(exchange, binding).is_empty()),
         // The bindings are already sorted by key.

@@ -21,6 +21,7 @@ pub(super) fn apply(request: &PageRequest, change: Change) -> PageResult {
     let (tone, title) = match WriteOutcome::from_id(changed.outcome) {
         Some(WriteOutcome::Applied) => (Tone::Good, "Done"),
         Some(WriteOutcome::Unverified) => (Tone::Warning, "Done, but not verified"),
+        // The outcome is `Failed`: the broker's state after the change differs from the plan.
         _ => (
             Tone::Bad,
             "The broker accepted the change, but the result is not as planned",

@@ -84,6 +84,7 @@ fn sort(rows: &mut [ExchangeRow], key: &str) {
         "bindings" => sort_descending(rows, |row| row.bindings as f64),
         "in" => sort_descending(rows, |row| row.rates.unwrap_or_default().incoming),
         "out" => sort_descending(rows, |row| row.rates.unwrap_or_default().routed),
+        // "name", or an unknown key: the order above stays.
         _ => {}
     }
 }

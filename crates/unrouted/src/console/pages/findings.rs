@@ -103,6 +103,7 @@ fn other_vhosts_with_errors(view: &VhostView) -> Markup {
         .visible_findings()
         .filter(|finding| finding.severity == Severity::Error)
         .map(|finding| &finding.vhost)
+        // A finding about the whole cluster has an empty vhost.
         .filter(|vhost| !vhost.is_empty() && **vhost != view.vhost)
         .collect();
     html! {
@@ -175,6 +176,8 @@ fn paths_table(view: &VhostView, finding: &Finding) -> Markup {
         table .paths {
             tbody {
                 @for node in &view.check.report.nodes {
+                    // `finding.nodes` have the fault for certain, so they are shown even with a
+                    // gap.
                     @if finding.nodes.contains(&node.name) || !has_gap(&node.name) {
                         (path_row(finding, &node.name))
                     }

@@ -93,6 +93,8 @@ pub(in crate::console) fn thaw(request: &PageRequest) -> PageResult {
     const CONFIG_APPLIES: &str = "Writes are allowed, unless the config file forbids them.";
     let mut gate = request.administrator_gate(Action::Thaw, None)?;
     let was_frozen = request.console.block_on(gate.thaw())?;
+    // A thaw lifts only the freezes that are certainly this broker's. One that is left may belong
+    // to another broker.
     let notice = match gate.guard_status()?.freeze {
         Some(freeze) => Notice::new(Tone::Warning, "Still frozen", freeze_in_doubt(&freeze)),
         None if was_frozen => Notice::new(Tone::Good, "Thawed", CONFIG_APPLIES),

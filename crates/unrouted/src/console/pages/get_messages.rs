@@ -84,6 +84,7 @@ fn mode_label(mode: GetMode) -> &'static str {
         GetMode::Requeue => "Requeue",
         GetMode::RejectAndRequeue => "Reject and requeue",
         GetMode::Remove => "Acknowledge",
+        // `RejectAndRemove`.
         _ => "Reject",
     }
 }

@@ -78,6 +78,7 @@ fn read_entries(request: &PageRequest, limit: Option<u32>) -> Result<Vec<Entry>,
     let params = request.params();
     let mut selection = Selection::default();
     selection.vhost = Some(request.vhost.lossy().into());
+    // This adds the entries that have no vhost, such as freezes.
     selection.or_no_vhost = true;
     selection.last = limit;
     selection.action = params.non_blank("action");
@@ -186,6 +187,7 @@ fn outcome_tone(entry: &Entry) -> Tone {
     match WriteOutcome::from_id(&entry.outcome) {
         Some(Applied | Confirmed) => Tone::Good,
         Some(Refused | Failed | Returned | Nacked | ChannelError) => Tone::Bad,
+        // The result is open or mixed, or this release does not know the outcome.
         _ => Tone::Warning,
     }
 }

@@ -168,6 +168,8 @@ fn losing_exchanges<'a>(view: &'a VhostView) -> Vec<LosingExchange<'a>> {
                 .push(finding);
         }
     }
+    // The counters can show a loss that no finding explains yet. Such an exchange gets an empty
+    // list.
     for ((vhost, exchange), flow) in &view.status().rates.flows {
         if *vhost == view.vhost && is_losing(exchange, flow) {
             findings_by_exchange.entry(exchange).or_default();

@@ -62,6 +62,7 @@ fn verdict(view: &VhostView) -> Verdict {
 
 fn verdict_card(view: &VhostView) -> Markup {
     let verdict = verdict(view);
+    // A finding about the whole cluster has an empty vhost.
     let cluster_findings = view
         .visible_findings()
         .filter(|finding| finding.vhost.is_empty());
@@ -154,6 +155,7 @@ fn nodes_table(view: &VhostView, names: &BTreeSet<&Name>) -> Markup {
 
 fn node_row(view: &VhostView, name: &Name) -> Markup {
     let nodes = &view.check.report.nodes;
+    // Only a node whose routing tables were read has a summary. A gap says what could not be read.
     let summary = nodes.iter().find(|node| node.name == *name);
     let gap = view
         .visible_gaps()

@@ -90,7 +90,7 @@ async fn send(
     let send_error = sent.as_ref().err().map(ToString::to_string);
     let recorded = publishing.finish(send_error).await;
 
-    // The inner error is a message that the gate kept back.
+    // `?` returns a failure to send. The `Err` arm is a message that the gate chose not to send.
     let mut answer = match sent? {
         Ok(receipt) if is_direct_reply => describe(&receipt.await).and(direct_reply::CAVEAT),
         Ok(receipt) => describe(&receipt.await),
@@ -127,6 +127,7 @@ fn describe(outcome: &Outcome) -> Notice {
             Notice::new(Tone::Bad, "The broker closed the channel", not_routed())
                 .and("Fix the cause that this reply names, and then publish again.")
         }
+        // `Outcome::Unknown`: the time ran out, or the channel or the connection was lost.
         _ => Notice::new(Tone::Warning, "No answer", outcome.to_string()),
     }
 }

@@ -57,8 +57,9 @@ pub(in crate::console) fn submit_delete(view: &VhostView) -> PageResult {
     change::apply(view, deletion).or_else(|problem| delete_page(view, Some(problem)))
 }
 
-/// A browser sends nothing for a cleared checkbox. A request that has lost its fields must not
-/// count as that choice, so the form also sends `tick-offered`.
+/// True unless the user has cleared the checkbox. A browser sends nothing for a cleared checkbox,
+/// so the form also sends `tick-offered`. That tells a cleared box from a request that has lost its
+/// fields.
 fn wants_only_if_unused(params: &Params) -> bool {
     params.has("only-if-unused") || !params.has("tick-offered")
 }
@@ -140,6 +141,7 @@ impl RemovalLabels {
                 },
                 form_action: unbind_link(view, exchange, binding),
             },
+            // `DeleteExchange`, the only other change that this form makes.
             _ => Self {
                 title: "Delete exchange",
                 subtitle: widgets::exchange(view, exchange),

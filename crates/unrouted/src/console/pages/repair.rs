@@ -124,6 +124,7 @@ fn report(request: &PageRequest, repaired: &Repaired) -> Markup {
         }
         @for job in &repaired.remaining {
             @let title = format!("Exchange {} is not repaired", job.exchange);
+            // `resumed` means that an unfinished repair has left its bridge.
             @let next = if job.resumed { "Run the repair again to finish it." } else { "" };
             (Notice::new(Tone::Bad, &title, job.remedy()).and(next))
         }
@@ -194,6 +195,7 @@ fn step_outcome(step: &StepReport) -> Markup {
     match StepOutcome::from_id(step.outcome) {
         Some(StepOutcome::Planned) => html! {},
         Some(StepOutcome::Done) => badge(Tone::Good, step.outcome),
+        // The step was skipped. A step that failed has an error, and was handled above.
         _ => badge(Tone::Neutral, step.outcome),
     }
 }

@@ -52,7 +52,7 @@ fn name_or_alias(exchange: &Name) -> &[u8] {
     }
 }
 
-/// The exchange under "Publish through".
+/// The exchange under "Publish through". `None` if the field is empty, which means any exchange.
 fn read_start(params: &Params) -> Option<Name> {
     let name = params.name("through");
     if name.is_empty() {
@@ -66,6 +66,7 @@ fn read_start(params: &Params) -> Option<Name> {
 
 pub(in crate::console) fn show(view: &VhostView) -> PageResult {
     let start = read_start(view.params());
+    // The key tester's answer. `None` until the user has chosen an exchange and pressed Trace.
     let test = match &start {
         Some(exchange) if view.params().has("test") => Some(explanation::explain(view, exchange)),
         _ => None,
@@ -126,6 +127,7 @@ fn key_tester(
         Some(exchange) => fields::routing_key_hint(exchange, exchange_type),
         None => "First choose an exchange under \"Publish through\".",
     };
+    // `name` is the field of a header's name, and `meant` is "Meant for queue".
     let are_details_open = exchange_type == Some(ExchangeType::Headers)
         || params.has_non_empty("name")
         || params.has_non_empty("meant");

@@ -75,6 +75,7 @@ fn start_session(
             ));
         }
         Err(error) => {
+            // The broker could not check the password, so this attempt does not count as a failure.
             throttle.forget_last(browser.client, &throttled_name);
             return Err(error.into());
         }

@@ -77,8 +77,8 @@ fn visible_events(request: &PageRequest) -> Result<Vec<Value>, Problem> {
     Ok(events)
 }
 
-/// The message of a finding about a link can name the objects at its other end. The history does
-/// not record which vhost that is.
+/// Replaces the message of every finding about a link. It can name objects in the vhost at the
+/// link's other end, and the history does not record which vhost that is.
 fn hide_other_vhosts(event: &mut Value) {
     let rule = Rule::from_id(text(event, "rule"));
     if matches!(
@@ -126,7 +126,8 @@ fn event_item(request: &PageRequest, event: &Value) -> Markup {
     }
 }
 
-/// Only the events about a finding have a severity.
+/// A finding that has appeared gets the tone of its severity. One that has cleared is good news
+/// whatever its severity, so that arm comes first. Other events have an empty `severity`.
 fn event_tone(kind: Option<EventKind>, severity: &str) -> Tone {
     use EventKind::{
         BrokerAway, BrokerBack, CheckComplete, FindingCleared, NodeBack, NodeLeft, NodeRestarted,

@@ -37,7 +37,10 @@ pub(super) fn write(out: &mut dyn Write, explanation: &Explanation) -> io::Resul
     // The verdict has named the first queues in which the message simply stays.
     roots.retain(|root| !children[*root].is_empty() || steps[*root].ending != Some(Ending::Rests));
 
+    // A single root is no branch, so it gets level 0, which has no dash.
     let first_level = usize::from(roots.len() > 1);
+    // A stack of the runs to write, each as its first step and its level. They are pushed in
+    // reverse, so that they come off in order.
     let mut pending: Vec<_> = roots
         .iter()
         .rev()
@@ -92,16 +95,20 @@ fn lines_of_run(steps: &[JourneyStep], run: &[&JourneyStep]) -> Vec<String> {
     lines
 }
 
+/// A step is either a queue that the message enters, or a move, which gets an arrow.
 fn line_of(steps: &[JourneyStep], step: &JourneyStep) -> String {
     let is_queue = matches!(step.event, JourneyEvent::Enters { .. });
     let mut text = step.summary.clone();
+    // All steps after an uncertain one are uncertain too, so only the first says "perhaps".
     if !step.is_certain && step.parent.is_none_or(|parent| steps[parent].is_certain) {
         text = format!("perhaps: {text}");
     }
     let text = match step.ending {
+        // The message goes on, or waits for a consumer.
         None | Some(Ending::Rests) => text,
         Some(Ending::WaitsForLink) if is_queue => text,
         Some(Ending::Leaves | Ending::Unknown) => paint(DOUBTFUL, text),
+        // The message is dropped, is stuck at a link, or goes round a loop.
         Some(_) => paint(BAD, text),
     };
     if is_queue { text } else { format!("-> {text}") }

@@ -45,6 +45,7 @@ pub(crate) fn verdict(explanation: &Explanation, intended: Option<&Name>) -> Ver
 /// bindings do not declare. Otherwise good.
 fn routed_verdict(explanation: &Explanation, intended: Option<&Name>) -> Verdict {
     let journey = &explanation.journey;
+    // `None` means that there is no first queue on which all nodes agree, and no candidate.
     let mut goes_to = match describe_reached_queues(explanation) {
         Some(queues) => format!("the message goes to {queues}"),
         None if journey.steps.is_empty() => {
@@ -53,7 +54,8 @@ fn routed_verdict(explanation: &Explanation, intended: Option<&Name>) -> Verdict
         None => "a link takes the message".to_owned(),
     };
     let goes_to_but = format!("{goes_to}, but {}", journey.summary);
-    // `onward` lists the queues that the message reaches after its first ones.
+    // A journey that ends well is mentioned only if it leads to the intended queue, or if no queue
+    // is intended. `onward` lists the queues that the message reaches after its first ones.
     let is_journey_relevant = match intended {
         Some(queue) => explanation.onward.iter().any(|next| next.queue == *queue),
         None => true,
@@ -70,6 +72,9 @@ fn routed_verdict(explanation: &Explanation, intended: Option<&Name>) -> Verdict
         journey.outcome,
         JourneyOutcome::Dropped | JourneyOutcome::Blocked | JourneyOutcome::Undecided
     );
+    // The first verdict that applies wins, and the bad ones come before the doubtful ones. The
+    // first two are misses: the message moves on to other queues, or it stays in first queues of
+    // which none is the intended one.
     if journey.outcome == JourneyOutcome::Misses {
         Verdict::bad("Misses", goes_to_but)
     } else if let Some(queue) = intended
@@ -77,7 +82,8 @@ fn routed_verdict(explanation: &Explanation, intended: Option<&Name>) -> Verdict
         && explanation.reaches_intended == Some(false)
         && !explanation.candidates.contains(queue)
     {
-        // A queue of that name is among the first ones only if another vhost's is meant.
+        // If a first queue has the intended name and the message still misses, then the user means
+        // a queue of that name in another vhost.
         let which = if explanation.queues.contains(queue) {
             " in the other vhost"
         } else {
@@ -90,6 +96,8 @@ fn routed_verdict(explanation: &Explanation, intended: Option<&Name>) -> Verdict
     } else if let Some(verdict) = risks::rejection_verdict(explanation, intended)
         && (is_rejected(explanation, intended) || !has_doubtful_or_bad_journey)
     {
+        // "Rejected" wins over the journey's outcome. "Partly rejected" is only doubtful, so it
+        // gives way to the next three cases.
         verdict
     } else if journey.outcome == JourneyOutcome::Dropped {
         Verdict::bad("Dropped", goes_to_but)

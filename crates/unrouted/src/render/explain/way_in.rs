@@ -13,6 +13,8 @@ use crate::render::{BAD, DOUBTFUL, GOOD, paint};
 /// The verdict, if it is decided before the message is routed.
 pub(super) fn verdict(explanation: &Explanation) -> Option<Verdict> {
     let way_in = explanation.way_in.as_ref()?;
+    // `client_sees` says how the refusal looks to this client, and `write` prints it. So this
+    // verdict leaves out the usual words about a closed channel.
     if explanation.outcome == Outcome::Refused && way_in.client_sees.is_some() {
         let text = "the broker does not accept the message";
         return Some(Verdict::bad("Refused", text));

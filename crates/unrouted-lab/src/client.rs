@@ -317,7 +317,8 @@ impl Client {
             match timeout(ANSWER_TIMEOUT, next_batch).await {
                 // The remaining messages have expired, or another consumer has taken them.
                 Ok(0) | Err(_) => break,
-                // A quorum queue stops delivering while too many messages are unacknowledged.
+                // Acknowledge each batch at once, because a quorum queue stops delivering while too
+                // many messages are unacknowledged.
                 Ok(_) => acknowledge_all(&channel, &received).await?,
             }
         }

@@ -17,9 +17,11 @@ impl Node {
     /// Like `rabbitmqctl eval`, it fails on an exception and on the value `{error, _}`.
     pub async fn eval(&self, expressions: &str) -> Result<String> {
         let Some(answer) = self.erl_call(expressions).await? else {
+            // erl_call cannot be used here, so fall back to the slower rabbitmqctl.
             let printed = self.ctl(&["eval", expressions]).await?;
             return Ok(printed.trim().to_owned());
         };
+        // The first word of the script's text says whether the expressions succeeded.
         match decode(&answer)?.split_once(' ') {
             Some(("value", value)) => Ok(value.to_owned()),
             Some(("failure", reason)) => bail!("Erlang code failed on {}: {reason}", self.name),

@@ -177,6 +177,7 @@ async fn declare_queues_on(node: &Node, vhost: &str) -> Result<Client> {
 /// Publishes each listed key through each node. A binding is dead if every node returns its key.
 async fn find_dead_bindings(nodes: &[Node], vhost: &str) -> Result<Incident> {
     let listed = listed_bindings(&nodes[0], vhost).await?;
+    // Every binding counts as dead until some node routes its key. Each queue has one binding.
     let mut dead = listed.clone();
     for node in nodes {
         let mut client = Client::connect(node, vhost).await?;

@@ -44,6 +44,8 @@ async fn load_exchange(mut client: Client, exchange_number: usize, total: usize)
     let exchange = format!("x{exchange_number}");
     client.exchange(&exchange, "topic", &Value::Null).await?;
 
+    // `number` counts the bindings of all exchanges, and chooses the queue. `position_in_exchange`
+    // counts those of this exchange, and chooses the key, so the exchanges have the same keys.
     let binding_numbers = (exchange_number..total).step_by(EXCHANGES);
     let last_position = binding_numbers.len().saturating_sub(1);
     for (position_in_exchange, number) in binding_numbers.enumerate() {

@@ -31,9 +31,11 @@ impl Counters {
             let Some(measure) = names.measure(&metric) else {
                 continue;
             };
+            // The label that holds the exchange's vhost has one of two names.
             let Some(vhost) = metric.label("vhost").or(metric.label("exchange_vhost")) else {
                 continue;
             };
+            // Empty for a counter that belongs to an exchange and not to a channel.
             let channel = metric.name_in("channel");
             let exchange = metric.name_in("exchange");
             counters.add(&channel, &vhost.into(), &exchange, measure, metric.value);

@@ -63,6 +63,8 @@ impl DeadLetterTarget<'_> {
             ("exchange", message.exchange),
             ("reason", reason.as_bytes()),
         ];
+        // A message with `x-death` has died before, and keeps its `x-first-death-` headers. The
+        // `x-last-death-` headers are replaced at each death.
         let prefixes: &[&str] = match message.headers.get("x-death") {
             Some(_) => &["x-last-death"],
             None => &["x-first-death", "x-last-death"],

@@ -5,7 +5,8 @@ use crate::model::links::{AckMode, BrokerAddress, Upstream, UpstreamSet, Upstrea
 use crate::model::name::Name;
 use crate::model::value::Value;
 
-/// An upstream before its vhost is known. A URI without a path means that vhost.
+/// An upstream, before it is known in which vhost it is declared. A URI without a path means the
+/// vhost of the declaration.
 pub(super) struct DeclaredUpstream {
     upstream: Upstream,
     /// For each address, whether its URI has a path.
@@ -13,6 +14,7 @@ pub(super) struct DeclaredUpstream {
 }
 
 impl DeclaredUpstream {
+    /// Completes the upstream: each address whose URI has no path gets `vhost`.
     pub(super) fn declared_in(mut self, vhost: &Name) -> Upstream {
         for (address, names_vhost) in self.upstream.addresses.iter_mut().zip(self.names_vhost) {
             if !names_vhost {
@@ -35,6 +37,7 @@ pub(super) fn upstream(name: &Name, value: &Value) -> Result<DeclaredUpstream, D
     };
     Ok(DeclaredUpstream {
         upstream,
+        // A second pass over the same URIs, so the flags are in the order of the addresses.
         names_vhost: definition.addresses("uri", BrokerAddress::names_vhost)?,
     })
 }

@@ -85,6 +85,8 @@ fn destination_place(definition: Definition<'_>) -> Result<ShovelDestination, De
     match (queue, exchange) {
         (Some(_), Some(_)) => Err(DefinitionError::Both("dest-queue", "dest-exchange")),
         (Some(queue), None) => Ok(ShovelDestination::Queue(queue)),
+        // Unlike a source, a destination may name neither. Each message then goes to the exchange
+        // that it was first published to.
         (None, name) => Ok(ShovelDestination::Exchange {
             name,
             key: definition.text("dest-exchange-key")?,
@@ -101,7 +103,8 @@ fn published_property<'a>(definition: Definition<'a>, name: &str) -> Option<&'a 
     Definition::of(properties).ok()?.get(name)
 }
 
-/// Only an AMQP 0-9-1 destination has this property. It is a number that is written as a string.
+/// The expiration, in milliseconds, that the shovel sets on each message. Only an AMQP 0-9-1
+/// destination has this property. It is a number that is written as a string.
 fn published_expiration(definition: Definition<'_>) -> Option<u64> {
     if protocol(definition, "dest-protocol") != Ok(EndProtocol::Amqp091) {
         return None;
@@ -131,7 +134,8 @@ fn protocol(
     }
 }
 
-/// Only AMQP 0-9-1 chooses among several URIs. The other protocols use the first.
+/// The addresses that one end may connect to. Only AMQP 0-9-1 chooses among several URIs. The other
+/// protocols use the first.
 fn addresses(
     definition: Definition<'_>,
     field: &'static str,

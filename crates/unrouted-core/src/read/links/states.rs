@@ -13,6 +13,8 @@ use crate::model::topology::Destination;
 pub(crate) struct ShovelStates(BTreeMap<(Option<Name>, Name), LinkStatus>);
 
 impl ShovelStates {
+    /// Adds one node's report. Of several reports about a shovel, running wins over down, and down
+    /// over starting. So `Starting` is the value to begin with.
     pub(crate) fn add(&mut self, vhost: Option<Name>, name: Name, status: LinkStatus) {
         let known = self.0.entry((vhost, name)).or_insert(LinkStatus::Starting);
         best_of(known, status);
@@ -20,6 +22,7 @@ impl ShovelStates {
 
     /// Gives every shovel its status, or `unreported` if no node has one for it.
     pub(crate) fn apply(&self, snapshot: &mut Snapshot, unreported: Option<LinkStatus>) {
+        // A snapshot keeps shovels in four lists. Collect them all, each with its vhost.
         let mut shovels = Vec::new();
         for (name, vhost) in &mut snapshot.vhosts {
             let declared = vhost.links.shovels.iter_mut().flatten();
@@ -56,7 +59,8 @@ impl FederationStates {
         best_of(self.0.entry(key).or_insert(LinkStatus::Starting), status);
     }
 
-    /// Gives every vhost the list of its links.
+    /// Gives every vhost the list of its links. A vhost without links gets an empty list, because
+    /// `None` would mean that they were not read.
     pub(crate) fn apply(self, snapshot: &mut Snapshot) {
         for vhost in snapshot.vhosts.values_mut() {
             vhost.links.federation = Some(Vec::new());

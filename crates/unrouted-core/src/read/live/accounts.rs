@@ -17,7 +17,8 @@ pub(super) const TAGS: [&[u8]; 5] = [
     b"protocols",
 ];
 
-/// The snapshot must already have its vhosts. A list that is `unread` stays `None`.
+/// Adds one page with a tag from [`TAGS`] to the snapshot, which must already have its vhosts. If
+/// the script could not read a list, it sends `unread`, and the snapshot's list stays `None`.
 pub(super) fn handle(page: &Page<'_>, snapshot: &mut Snapshot) -> Option<()> {
     if page.body.is_atom("unread") {
         return Some(());
@@ -27,6 +28,7 @@ pub(super) fn handle(page: &Page<'_>, snapshot: &mut Snapshot) -> Option<()> {
         b"permissions" => add_permissions(page.body.as_list()?, snapshot)?,
         b"topic_permissions" => add_topic_permissions(page.body.as_list()?, snapshot)?,
         b"auth_backends" => snapshot.accounts.authorisation_backends = page.names(),
+        // The only tag left is `protocols`.
         _ => snapshot.protocols = protocols(page.body),
     }
     Some(())
@@ -44,6 +46,8 @@ fn add_users(rows: &[Term], snapshot: &mut Snapshot) -> Option<()> {
     Some(())
 }
 
+/// Adds each row to its vhost. Every vhost first gets an empty list, which records that the
+/// permissions were read. A row is skipped if the snapshot lacks its vhost.
 fn add_permissions(rows: &[Term], snapshot: &mut Snapshot) -> Option<()> {
     for vhost in snapshot.vhosts.values_mut() {
         vhost.permissions.users.get_or_insert_default();
@@ -62,6 +66,7 @@ fn add_permissions(rows: &[Term], snapshot: &mut Snapshot) -> Option<()> {
     Some(())
 }
 
+/// As [`add_permissions`], for topic permissions.
 fn add_topic_permissions(rows: &[Term], snapshot: &mut Snapshot) -> Option<()> {
     for vhost in snapshot.vhosts.values_mut() {
         vhost.permissions.topics.get_or_insert_default();

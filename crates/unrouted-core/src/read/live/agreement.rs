@@ -81,6 +81,7 @@ impl Agreement {
         for name in names {
             match (entry.get(name), other.get(name)) {
                 (Some(entry), Some(other)) => self.compare_vhost(name, entry, other),
+                // Only one of the two nodes has this vhost.
                 _ => self.add_objects(SharedKind::Vhost, name, vec![name.clone()]),
             }
         }

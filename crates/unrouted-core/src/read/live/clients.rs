@@ -27,11 +27,13 @@ impl ClientPages {
         b"client_publishers",
     ];
 
+    /// Reads a page with one of [`Self::TAGS`]. The body is `unread` if the node gave no list.
     pub(super) fn handle(&mut self, page: &Page<'_>) -> Option<()> {
         if page.body.is_atom("unread") {
             match page.tag {
                 b"client_publishers" => self.lacks_publishers = true,
                 b"client_consumers" => self.lacks_consumers = true,
+                // `client_connections` or `client_channels`. One flag stands for both.
                 _ => self.lacks_connections = true,
             }
             return Some(());
@@ -41,13 +43,15 @@ impl ClientPages {
                 b"client_connections" => self.add_connection(row)?,
                 b"client_channels" => self.add_channel(row)?,
                 b"client_consumers" => self.add_consumer(row)?,
+                // The only tag left is `client_publishers`.
                 _ => self.add_publisher(row)?,
             }
         }
         Some(())
     }
 
-    /// Call it only if every node was read. A client can be connected to any of them.
+    /// Adds the consumers and publishers to the snapshot, or a note if they could not be read. Call
+    /// it only if every node was read, because a client can be connected to any of them.
     pub(super) fn finish(self, snapshot: &mut Snapshot) {
         if self.lacks_connections || self.lacks_consumers {
             let note = "consumers and publishers were not read, because a node has more than \
@@ -103,6 +107,7 @@ impl ClientPages {
         Some(())
     }
 
+    /// Records that a channel has published to an exchange.
     fn add_publisher(&mut self, row: &Term) -> Option<()> {
         let [channel, exchange] = row.as_tuple()?;
         let exchange = ResourceName::decode(exchange)?;
@@ -113,7 +118,8 @@ impl ClientPages {
     }
 }
 
-/// A pid has the same encoding on every node.
+/// The key by which the lists refer to a connection or a channel: its encoded pid. A pid has the
+/// same encoding on every node.
 fn key(pid: &Term) -> Name {
     match pid {
         Term::Handle(bytes) => bytes.as_ref().into(),
@@ -121,7 +127,8 @@ fn key(pid: &Term) -> Name {
     }
 }
 
-/// The broker has an atom such as `undefined` or `unknown` where it has no value.
+/// The text of a field. `None` if it is empty or an atom: the broker has an atom such as
+/// `undefined` or `unknown` where it has no value.
 fn text(term: &Term) -> Option<Name> {
     let bytes = term.as_bytes()?;
     (!bytes.is_empty()).then(|| bytes.as_ref().into())

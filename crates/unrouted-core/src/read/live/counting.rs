@@ -66,6 +66,7 @@ impl Counting {
                 }
             }
             b"failed" => {
+                // The node may have sent only some of its counters, so drop them all.
                 self.nodes.retain(|counters| counters.node != page.node);
                 self.last_failure = Some(NodeFailure::of(page));
             }

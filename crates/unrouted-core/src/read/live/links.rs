@@ -185,6 +185,7 @@ impl LinkPages {
                     let vhost = Some(vhost.as_name()?);
                     self.shovel_states.add(vhost, name.as_name()?, status);
                 }
+                // A static shovel has no vhost, so it is reported by its name alone.
                 None => self.shovel_states.add(None, shovel.as_name()?, status),
             }
         }
@@ -224,6 +225,7 @@ impl LinkPages {
         };
         let has_all_shovel_states = is_every_member(&self.nodes_with_shovel_states);
         let has_all_federation_states = is_every_member(&self.nodes_with_federation_states);
+        // The status of a shovel that no node has reported. `None` means that it is not known.
         let unreported = match (has_all_shovel_states, self.plugins.shovel) {
             (false, _) => None,
             (true, true) => Some(LinkStatus::Absent),
@@ -231,6 +233,7 @@ impl LinkPages {
         };
         self.shovel_states.apply(snapshot, unreported);
 
+        // If no node sent its federation links, they stay marked as not read.
         if self.nodes_with_federation_states.is_empty() {
             return;
         }
@@ -245,6 +248,8 @@ impl LinkPages {
         }
     }
 
+    /// Adds the declared links and the nodes' listeners to the snapshot. If the parameters were
+    /// read, a vhost that has none is recorded as having no links.
     fn add_definitions(&mut self, snapshot: &mut Snapshot) {
         if let Some(parameters) = self.parameters.take() {
             for vhost in snapshot.vhosts.values_mut() {
@@ -252,7 +257,7 @@ impl LinkPages {
                 vhost.links.mark_read(LinkComponent::Upstream);
             }
             for (vhost, parameter) in parameters {
-                // Otherwise the vhost was created after the topology was read.
+                // Skip a vhost that was created after the topology was read.
                 if snapshot.vhosts.contains_key(&vhost) {
                     parameter.add_to(snapshot, &vhost);
                 }

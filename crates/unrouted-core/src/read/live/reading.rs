@@ -129,6 +129,7 @@ impl Reading {
             b"stopped_vhosts" => self.add_stopped_vhosts(page)?,
             b"traced_vhosts" => self.add_traced_vhosts(page)?,
             b"rows" => self.add_rows(page)?,
+            // The body names a routing table that the script could not read.
             b"unknown" => {
                 let reason = "it is missing, or its version is unknown to unrouted";
                 self.give_up_on_table(&page.node, page.body.as_name()?, reason);
@@ -148,6 +149,7 @@ impl Reading {
             tag if ClientPages::TAGS.contains(&tag) => {
                 self.clients.get_or_insert_default().handle(page)?;
             }
+            // Any other page lists declared objects. `add_declared` rejects an unknown tag.
             tag => {
                 for row in page.body.as_list()? {
                     self.add_declared(tag, row)?;
@@ -190,6 +192,8 @@ impl Reading {
     fn end_node(&mut self, page: &Page<'_>) -> Option<()> {
         let current = self.current_node.take()?;
         if let Some(mut topology) = current.topology {
+            // This is not the entry node, so compare its topology with the snapshot's. Our own
+            // tracing marks (see `add_traced_vhosts`) are not part of that comparison.
             for vhost in topology.values_mut() {
                 vhost.separate_tracing_marks();
             }
@@ -207,6 +211,7 @@ impl Reading {
 
     fn fail_node(&mut self, page: &Page<'_>) {
         self.current_node = None;
+        // A node that failed in another way, such as a timeout, may still serve its queues.
         if page.body.is_atom("down") || page.body.is_atom("not_running") {
             self.down_nodes.insert(page.node.clone());
         }

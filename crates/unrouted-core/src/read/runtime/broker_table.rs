@@ -147,6 +147,7 @@ impl BrokerTable {
             | Self::TrieBinding
             | Self::TrieNode => Some(MetadataStore::Mnesia),
             Self::Rings | Self::Unused => None,
+            // Every variant with `Khepri` in its name.
             _ => Some(MetadataStore::Khepri),
         }
     }

@@ -111,6 +111,7 @@ impl NodeBuilder {
     /// `None` if no trie was read, or only one of a trie's two tables.
     fn trie_version(&self) -> Option<TrieVersion> {
         if self.has_read(BrokerTable::KhepriEdges) && self.has_read(BrokerTable::KhepriLeaves) {
+            // Versions 4 and 5 have the same tables. Only in 4 do all exchanges share one root.
             if self.rows.has_shared_root() {
                 Some(TrieVersion::V4)
             } else {
@@ -146,7 +147,8 @@ impl NodeBuilder {
         }
     }
 
-    /// The table that fanout exchanges route with. `None` if it was not read.
+    /// The table that fanout exchanges route with: Khepri's later index by exchange, or its earlier
+    /// index that also holds direct bindings, or Mnesia's listing. `None` if none of them was read.
     fn table_for_fanout(&self) -> Option<Role> {
         if self.has_read(BrokerTable::KhepriBySource) {
             Some(Role::BySource)

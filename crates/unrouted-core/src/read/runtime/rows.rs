@@ -121,6 +121,7 @@ impl RowDecoder<'_> {
         self.binding(record.as_record("binding")?.each_ref(), role)
     }
 
+    /// Adds a binding to the table that `role` names, among those of its source exchange.
     fn binding(&mut self, fields: [&Term; 4], role: Role) -> Option<()> {
         let [source, key, destination, arguments] = fields;
         let (_, _, source_name) = source.as_resource()?;
@@ -140,6 +141,7 @@ impl RowDecoder<'_> {
             Role::Stored => tables.stored.push(binding),
             Role::Index => tables.index.push(binding),
             Role::BySource => tables.by_source.push(binding),
+            // `Role::Listing`. The rows of tries and rings have their own decoders.
             _ => tables.listing.push(binding),
         }
         Some(())
@@ -224,6 +226,7 @@ impl RowDecoder<'_> {
             None => self.trie_node_below_root(node)?,
         };
         let trie_rows = &mut self.rows.trie_rows;
+        // These rows have no arguments, and those below a root do not name their exchange.
         trie_rows.add_binding(None, node, destination, Table::default());
         Some(())
     }

@@ -53,6 +53,7 @@ pub(super) struct TrieRows {
     counts: Vec<TrieCounts>,
     edges: Vec<EdgeRow>,
     bindings: Vec<BindingRow>,
+    /// How many edge and binding rows name each exchange. Those that the walk misses are cut off.
     rows_per_exchange: HashMap<ExchangeId, usize>,
 }
 
@@ -137,7 +138,8 @@ impl TrieRows {
         for (exchange, rows) in self.rows_per_exchange {
             let tables = &mut tables[exchange];
             // Each branch was reached by one edge row, and each binding by one binding row. The
-            // walk has just stored the bindings, so `resolve` needs no declared ones.
+            // walk has just stored the bindings, so `resolve` gives them and needs no declared
+            // ones.
             let reached = tables.branches.len() + tables.trie.resolve(&[]).len();
             tables.cut_off = rows.saturating_sub(reached);
         }

@@ -49,6 +49,7 @@ impl<'a> Term<'a> {
                 Some(type_name) => {
                     Self::tuple([Self::binary(name), Self::atom(type_name), value_term(value)])
                 }
+                // An opaque value holds a complete item of the list, so it gets no name or type.
                 None => value_term(value),
             };
             items.push(item);
@@ -74,6 +75,7 @@ impl<'a> Term<'a> {
                 Value::Array(values.collect::<Option<_>>()?)
             }
             Self::List(_) | Self::Map(_) => Value::Table(self.as_untyped_table()?),
+            // The only value that is a tuple is a decimal, `{Scale, Digits}`.
             Self::Tuple(_) => decimal(self)?,
             Self::Handle(_) => return None,
         };

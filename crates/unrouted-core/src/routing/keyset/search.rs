@@ -178,6 +178,8 @@ impl<'s> Search<'s> {
             KeyVerdict::Witness if candidate.key.len() <= MAX_NAME_BYTES => {
                 witnesses.keys.push(Name::from(&candidate.key[..]));
             }
+            // The key is too long to publish. A key with more words but fewer bytes may lead to the
+            // same state, and the search will not try it.
             KeyVerdict::Witness => {
                 let why = "a key that would decide this is longer than the 255 bytes that AMQP \
                            allows, and unrouted cannot tell whether a shorter one exists. To test \

@@ -107,7 +107,8 @@ impl Query<'_> {
                  that include the output of `rabbitmqctl list_exchanges`"
             ));
         };
-        // A delayed-message exchange routes like its inner type, unless a message asks for a delay.
+        // For a delayed-message exchange, `kind` is the type that it wraps, so only the declaration
+        // shows that it delays. It routes like the wrapped type, unless a message asks for a delay.
         let declared = router.vhost.exchange(exchange);
         let delays = declared.and_then(|declared| declared.kind()) == Some(ExchangeType::Delayed)
             && self.headers.get("x-delay").is_some();
@@ -130,7 +131,9 @@ impl Query<'_> {
         None
     }
 
-    /// `positions` says where each exchange of the slice stands in it.
+    /// Turns one exchange into its entry in the slice: labels for the keys that go to the goal, to
+    /// each other exchange of the slice, and to the alternate exchange. `to_goal` is its bindings
+    /// to the goal, and `positions` says where each exchange stands in the slice.
     fn slice_exchange(
         &mut self,
         network: Network<'_, '_>,

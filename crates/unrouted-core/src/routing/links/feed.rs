@@ -171,9 +171,11 @@ fn can_be_federated(vhost: &Vhost, queue: &Queue) -> bool {
     !is_internal && !matches!(kind, Some(QueueType::Stream | QueueType::MqttQos0))
 }
 
-/// For each downstream and upstream, the status. Of several links, one that does not run counts.
+/// The status for each downstream and upstream. If a pair has several links, the first one that
+/// does not run gives the status.
 type Statuses<'a> = HashMap<(Destination, &'a Name), &'a LinkStatus>;
 
+/// `None` if the vhost's federation links were not read.
 fn statuses(vhost: &Vhost) -> Option<Statuses<'_>> {
     let mut statuses = Statuses::default();
     for link in vhost.links.federation.as_ref()? {
@@ -228,11 +230,14 @@ impl<'a> FeedResolver<'a> {
                     }
                     return;
                 }
+                // This selector is not set, or the policies were not read. Try the next one.
                 _ => {}
             }
         }
     }
 
+    /// Adds a feed for each upstream that the policy selects, and each problem with that selection.
+    /// A policy selects the same for all its objects, so the selection is made once.
     fn add_selected(
         &mut self,
         downstream: &Destination,
@@ -268,6 +273,8 @@ impl<'a> FeedResolver<'a> {
         });
     }
 
+    /// The feed of `downstream` from one upstream. Unless the upstream names another exchange or
+    /// queue, the source has the downstream's name.
     fn feed(&self, downstream: &Destination, policy: &'a Name, selected: Selected<'a>) -> Feed<'a> {
         let upstream = selected.upstream;
         let source = if downstream.is_queue() {

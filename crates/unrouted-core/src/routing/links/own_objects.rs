@@ -35,7 +35,8 @@ impl Vhost {
         };
         match arguments {
             Some(arguments) => purpose(arguments).is_some_and(|purpose| purpose == "federation"),
-            // An export leaves out internal exchanges, but keeps their bindings.
+            // The arguments are not known, so the name decides. An export, for example, leaves out
+            // internal exchanges, but keeps their bindings.
             None => object.name.starts_with(NAME_PREFIX),
         }
     }
@@ -137,6 +138,9 @@ pub(super) fn find_internal_queue<'v>(
             return Some(queue);
         }
     }
+    // No known name fits. Among the queues of this upstream exchange, look for one whose middle
+    // part may name our cluster. With a `:` in that part, the queue is for another vhost or
+    // exchange of the downstream.
     let is_this_link = |queue: &&Name| {
         let cluster = queue[before_cluster.len()..].strip_suffix(&after_cluster[..]);
         cluster.is_some_and(|cluster| {

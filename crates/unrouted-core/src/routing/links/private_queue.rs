@@ -29,7 +29,8 @@ impl SourceBinding {
 }
 
 impl LinkIndex<'_> {
-    /// The binding of one of these shovels. `source` is the snapshot of the cluster it takes from.
+    /// Whether the shovel's private queue is still bound. `source` is the snapshot of the cluster
+    /// that the shovel takes from.
     pub(crate) fn source_binding(
         &self,
         shovel: &ResolvedShovel<'_>,
@@ -45,7 +46,9 @@ impl LinkIndex<'_> {
         self.loss_of_binding(shovel, source, |_| true).is_some()
     }
 
-    /// `None` unless what was read shows a loss. `runs` says which shovels count as running.
+    /// Looks for a lost binding by counting. The broker does not say which private queue is whose,
+    /// so the running shovels with this exchange and key are compared with the queues that are
+    /// bound that way. `None` unless that shows a loss. `runs` says which shovels count as running.
     fn loss_of_binding(
         &self,
         shovel: &ResolvedShovel<'_>,
@@ -63,10 +66,12 @@ impl LinkIndex<'_> {
         {
             return None;
         }
+        // A queue that an application consumes is not a shovel's.
         let consumed = queues_that_applications_consume(vhost);
         let mut bound = temporary_queues_bound(vhost, vhost.bindings_from(name), binding_key);
         bound.retain(|queue| !consumed.contains(queue));
         let exchange = shovel.source()?;
+        // The running shovels that need such a queue, including this one.
         let alike = self
             .shovels_from_any_site(vhost_name, &exchange)
             .filter(|other| {

@@ -46,7 +46,9 @@ pub(super) struct Selection<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct Selected<'a> {
     pub(super) upstream: &'a Upstream,
+    /// The exchange to receive from. `None` means the one with the federated exchange's name.
     pub(super) exchange: Option<&'a Name>,
+    /// The queue to receive from. `None` means the one with the federated queue's name.
     pub(super) queue: Option<&'a Name>,
     pub(super) max_hops: u64,
 }
@@ -90,7 +92,7 @@ pub(super) fn select<'a>(links: &'a Links, selector: Selector, value: &'a Name) 
         |component, name: &Name| unreadable(component).any(|link| link.name == *name);
     // An upstream or a set whose declaration could not be read still exists on the broker.
     for problem in &mut selection.problems {
-        let exists = match *problem {
+        let may_exist = match *problem {
             FeedProblem::NoSuchUpstream(upstream)
             | FeedProblem::NoSuchSetMember { upstream, .. } => {
                 is_unreadable(LinkComponent::Upstream, upstream)
@@ -99,9 +101,10 @@ pub(super) fn select<'a>(links: &'a Links, selector: Selector, value: &'a Name) 
             FeedProblem::EmptySet(_) | FeedProblem::NoMatch(_) => {
                 unreadable(LinkComponent::Upstream).next().is_some()
             }
+            // The other problems do not say that something is missing.
             _ => false,
         };
-        if exists {
+        if may_exist {
             *problem = FeedProblem::UnreadUpstreams;
         }
     }

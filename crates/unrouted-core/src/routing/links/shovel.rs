@@ -145,6 +145,7 @@ impl<'a> ResolvedShovel<'a> {
         // The broker removes `BCC` before any consumer gets a message. `CC` stays, and routes again.
         let received = headers.iter().filter(|(name, _)| name != "BCC").cloned();
         match &self.outlet {
+            // The shovel publishes to the default exchange, with the queue's name as the key.
             Outlet::Queue { name, .. } => Some(Republished {
                 exchange: Name::default(),
                 routing_key: name.clone(),
@@ -197,9 +198,12 @@ pub(super) fn resolve_all(snapshot: &Snapshot) -> Vec<ResolvedShovel<'_>> {
     shovels
 }
 
-/// The broker does not say which private queue is whose. But shovels with the same exchange and
-/// key get the same messages, so any assignment among them is as good as the real one.
+/// Sets `private_queue` for the shovels that take from an exchange of this cluster. The broker does
+/// not say which private queue is whose. But shovels with the same exchange and key get the same
+/// messages, so any assignment among them is as good as the real one.
 fn assign_private_queues<'a>(snapshot: &'a Snapshot, shovels: &mut [ResolvedShovel<'a>]) {
+    // Group the shovels by vhost, exchange and key. Only a running shovel has a private queue, and
+    // one whose status was not read may be running.
     let mut by_binding: HashMap<(&Name, Name, Name), Vec<usize>> = HashMap::default();
     for (position, shovel) in shovels.iter().enumerate() {
         if let Site::Here(vhost) = shovel.source_site

@@ -107,7 +107,8 @@ enum HostLikeness {
     Same,
 }
 
-/// Without the listeners, even the right host may be another broker on the same machine.
+/// Compares a host with the names of the nodes and the cluster, when the listeners were not read.
+/// The result is never `Same`: even the right host may be another broker on the same machine.
 fn likeness_without_ports(snapshot: &Snapshot, host: &str) -> HostLikeness {
     let mut nodes = snapshot.members.iter().chain(&snapshot.cluster);
     if is_loopback(host) || nodes.any(|node| likeness(host, node) != HostLikeness::Different) {
@@ -117,7 +118,8 @@ fn likeness_without_ports(snapshot: &Snapshot, host: &str) -> HostLikeness {
     }
 }
 
-/// A link runs on a node of the cluster, so for it a loopback address is that node's machine.
+/// Compares a host with the part of a node's name after the `@`. A link runs on a node of the
+/// cluster, so for it a loopback address is that node's machine.
 fn likeness(host: &str, node: &Name) -> HostLikeness {
     let node = node.lossy().to_ascii_lowercase();
     let node_host = node.rsplit('@').next().unwrap_or_default();

@@ -76,7 +76,8 @@ impl IneffectivePolicy<'_> {
     }
 }
 
-/// Two policies that fit one object, of which only the one that loses has a certain setting.
+/// Two policies that fit one object. `hidden` has the setting in question, but `winner` applies and
+/// lacks it.
 pub(crate) struct HiddenPolicy<'a> {
     pub(crate) hidden: &'a Policy,
     pub(crate) winner: &'a Policy,
@@ -123,6 +124,7 @@ impl<'a> Policies<'a> {
             return Setting::Unseen;
         };
         match agreed_value(&contenders, setting, SetBy::Policy) {
+            // The arguments were not read, and one of them may give a value.
             Setting::Unset if target.arguments.is_none() => Setting::Unseen,
             by_policy => by_policy,
         }

@@ -47,7 +47,8 @@ impl<'a> PolicyTarget<'a> {
         self.arguments?.get(setting.argument)
     }
 
-    /// Whether the policy's `apply-to` includes this kind of object.
+    /// Whether the policy's `apply-to` includes this kind of object. A queue type of `None` means
+    /// an exchange.
     pub(super) fn fits_apply_to(self, policy: &Policy) -> bool {
         matches!(
             (&*policy.apply_to, self.queue_type),

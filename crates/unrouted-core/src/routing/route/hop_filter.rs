@@ -42,6 +42,7 @@ impl<'a> HopFilter<'a> {
 
     /// `None` if a message with these headers is forwarded.
     pub(crate) fn refusal(self, headers: &Table) -> Option<HopRefusal> {
+        // A message without this header has passed no link, and is always forwarded.
         let entries = received_from(headers)?;
         if entries.len() as u64 >= self.max_hops {
             Some(HopRefusal::TooManyHops)
@@ -52,6 +53,7 @@ impl<'a> HopFilter<'a> {
         }
     }
 
+    /// Whether an entry of `x-received-from` names the downstream's cluster and vhost.
     fn names_downstream(self, entry: &Value) -> bool {
         let Value::Table(entry) = entry else {
             return false;
@@ -64,6 +66,7 @@ impl<'a> HopFilter<'a> {
 /// Whether an `x-federation-upstream` exchange passes a message to its bindings. `None` if that
 /// depends on arguments that were not read.
 pub(crate) fn passes(exchange: Option<&Exchange>, headers: &Table) -> Option<bool> {
+    // A message that has passed no link is forwarded whatever the arguments are.
     if received_from(headers).is_none() {
         return Some(true);
     }

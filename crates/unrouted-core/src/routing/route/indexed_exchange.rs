@@ -74,6 +74,8 @@ impl<'a> IndexedExchange<'a> {
         message: &Message<'_>,
         buffers: &mut MatchBuffers,
     ) -> Vec<&'r Binding> {
+        // Federation's own exchange stops a message that has passed too many links or would go
+        // round in a cycle. No binding matches then.
         if kind == ExchangeType::FederationUpstream
             && hop_filter::passes(self.declaration, message.headers) == Some(false)
         {
@@ -149,6 +151,7 @@ impl<'a> IndexedExchange<'a> {
                     index.find(key, &mut buffers.topic, positions);
                 }
             }
+            // The other types have no index, so each binding is tested.
             _ => {
                 for (binding, position) in self.bindings.iter().zip(0..) {
                     if binding_matches(kind, binding, message, number_comparison) {

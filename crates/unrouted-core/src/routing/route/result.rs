@@ -122,6 +122,7 @@ impl<'r> Route<'r> {
     pub fn outcome(&self) -> Outcome {
         let crossing = self.crossing.as_ref();
         let reaches_other_vhost = crossing.is_some_and(|crossing| !crossing.queues.is_empty());
+        // A destination in another vhost that has not been followed may still lead to a queue.
         let may_reach_other_vhost = crossing.is_some_and(|crossing| !crossing.is_followed);
         if self.refusal.is_some() {
             Outcome::Refused

@@ -164,6 +164,7 @@ impl<'a> TopicIndex<'a> {
         active.clear();
         self.activate(ROOT, active);
         for word in words(key) {
+            // `None` for a word that no pattern has. Only wildcards match it.
             let word_id = self.word_ids.get(word);
             next.clear();
             for &id in active.iter() {

@@ -194,7 +194,10 @@ impl<'r, 'a> Walk<'r, 'a> {
     ) -> Result<ExchangeType, Doubt<'r>> {
         match exchange.kind {
             None => Err(Doubt::UnreadType),
+            // A delayed exchange has the type that it wraps as its `kind`. So `Delayed` here means
+            // that it wraps its own type.
             Some(ExchangeType::Other | ExchangeType::Delayed) => Err(Doubt::PluginType),
+            // The message has passed a federation link, and the limit on such hops was not read.
             Some(ExchangeType::FederationUpstream)
                 if hop_filter::passes(exchange.declaration, message.headers).is_none() =>
             {
@@ -261,7 +264,8 @@ impl<'r, 'a> Walk<'r, 'a> {
         exchange: &'r IndexedExchange<'a>,
         patch: Option<&'r Patch>,
     ) {
-        // Only a fix that is being tried replaces the alternate. `Argument` is a stand-in there.
+        // A patch replaces the alternate only to try out a change, so nothing really sets it.
+        // `Argument` is a stand-in.
         if let Some(replacement) = patch.and_then(|patch| patch.alternate.as_ref()) {
             hop.alternate = Some((replacement, SetBy::Argument));
             return;
@@ -274,7 +278,8 @@ impl<'r, 'a> Walk<'r, 'a> {
         }
     }
 
-    /// `destinations` has one entry for each of the hop's matched bindings.
+    /// Adds the hop to the route, and passes the message to its destinations and to its alternate
+    /// exchange. `destinations` has one entry for each of the hop's matched bindings.
     fn add_hop_and_pass_on(
         &mut self,
         hop: Hop<'r>,

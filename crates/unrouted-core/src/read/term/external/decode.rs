@@ -99,6 +99,7 @@ impl<'a> TermReader<'a> {
             tag::INTEGER => Term::Integer(i32::from_be_bytes(self.take_array()?).into()),
             tag::SMALL_BIG => self.big_integer()?,
             tag::NEW_FLOAT => Term::Float(f64::from_be_bytes(self.take_array()?)),
+            // A handle. `skip_handle` fails for any other tag.
             _ => {
                 self.skip_handle(tag, depth)?;
                 let length = start.len() - self.rest.len();

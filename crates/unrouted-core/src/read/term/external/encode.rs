@@ -63,6 +63,7 @@ impl Term<'_> {
                 for item in items {
                     item.write(out);
                 }
+                // `NIL` ends a list. Alone, it is the empty list.
                 out.push(tag::NIL);
             }
             Self::Tuple(items) => {

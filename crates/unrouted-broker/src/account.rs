@@ -36,6 +36,7 @@ impl Broker {
             ));
         };
         let session = api.session(self.timeout)?;
+        // `get_json` would turn a refused login into an error, so a first request tests for that.
         if let ApiReply::Refused(StatusCode::UNAUTHORIZED, _) = session.get("whoami").await? {
             return Ok(None);
         }

@@ -232,6 +232,7 @@ impl History {
     pub fn forget_before(&self, time: i64) -> Result<(), Error> {
         let events = "DELETE FROM events WHERE time < ? OR id <= (SELECT max(id) FROM events) - ?";
         let drops = "DELETE FROM drops WHERE minute < ?";
+        // `bytes` is the size of a state together with all newer ones.
         let states = "
             DELETE FROM states WHERE until < ? OR id IN (
                 SELECT id FROM (

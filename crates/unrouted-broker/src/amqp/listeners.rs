@@ -60,6 +60,7 @@ fn scheme_and_port(api: &Api, overview: &Overview) -> Option<(&'static str, u16)
     // We guess a port only beside the API's standard port. Any other port may be a port-forward,
     // and then 5672 on that host is likely to be another broker.
     match (api_scheme, api.base.port()) {
+        // If the API shows listeners, we know that plain AMQP is not among them for this node.
         ("http", Some(15672)) if overview.listeners.is_empty() => Some(("amqp", 5672)),
         ("https", Some(15671)) => Some(("amqps", 5671)),
         _ => None,

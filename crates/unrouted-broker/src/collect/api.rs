@@ -106,6 +106,8 @@ pub(super) async fn read(
             let message = format!("there is no vhost {vhost}; the broker has {present}");
             return Err(Error::no_such_vhost(message));
         }
+        // Any other account is not told of a vhost that it has no permission for. So we try to read
+        // the vhost even if it is not listed.
         Some(vhost) => read_one_vhost(api, vhost, observer).await?,
         None => read_vhosts(api, &listed_vhosts, observer).await?,
     };
@@ -273,6 +275,7 @@ fn add_outages(snapshot: &mut Snapshot, down_nodes: &[Name]) {
                     queue.outage = Some(Outage::NodesDown(vec![home.clone()]));
                 }
             } else if queue.outage.is_some() {
+                // The outage was set from the `state` that the API lists. It names no node yet.
                 queue.outage = Some(Outage::NodesDown(down_nodes.to_vec()));
             }
         }

@@ -18,7 +18,7 @@ use crate::http::{ApiReply, ApiSession, segment};
 
 /// The API builds each of its lists in memory, also for one page. So with more connections,
 /// channels or consumers than this, none of them is asked for.
-const MOST_CLIENTS: usize = 10_000;
+const MAX_CLIENTS: usize = 10_000;
 
 const FEDERATION_LINKS: &str = "federation-links?columns=vhost,type,exchange,queue,upstream,\
                                 upstream_exchange,upstream_queue,status,error";
@@ -106,12 +106,14 @@ async fn read_links(
     {
         reading.add_shovel_states(&reports);
     }
-    // For this list the broker gathers every channel of the cluster, so it is not asked idly.
+    // For this list the broker gathers every channel of the cluster, so we ask for it only if there
+    // may be federation links.
     if reading.may_have_federation()
         && let Some(reports) = list(api, FEDERATION_LINKS).await?
     {
         reading.add_federation_states(&reports);
     }
+    // The list of plugins shows whether a state is missing because the link's plugin is off.
     if reading.lacks_link_states()
         && let Some(nodes) = list(api, "nodes?columns=applications,enabled_plugins").await?
     {
@@ -143,11 +145,11 @@ async fn read_clients(
 ) -> Result<(), Error> {
     let total = |objects: &str| overview["object_totals"][objects].as_u64().unwrap_or(0);
     let kinds = ["connections", "channels", "consumers"];
-    if let Some(objects) = kinds.iter().find(|kind| total(kind) > MOST_CLIENTS as u64) {
+    if let Some(objects) = kinds.iter().find(|kind| total(kind) > MAX_CLIENTS as u64) {
         notes.push(format!(
             "consumers and publishers were not read, because the broker has more than {} \
              {objects}. Node access can read more",
-            with_commas(MOST_CLIENTS)
+            with_commas(MAX_CLIENTS)
         ));
         return Ok(());
     }

@@ -45,8 +45,8 @@ impl Broker {
             (None, Some(api)) => self.count_through_api(api).await?,
             (None, None) => Poll::default(),
         };
-        // If no node has totals of its own, the API's are added. Counters without a node name came
-        // from the API, so asking it again would add nothing.
+        // The API's totals are added if no node has totals of its own. Counters with an empty node
+        // name came from the API already, so they never count as lacking.
         let lacks_totals =
             |counters: &Counters| counters.totals.is_none() && !counters.node.is_empty();
         if poll.nodes.iter().all(lacks_totals) {

@@ -31,6 +31,7 @@ impl Broker {
         looks.finish(snapshot);
     }
 
+    /// Reads the links again, with pauses, until they have settled or the looks are used up.
     async fn look_at_links(
         &self,
         looks: &mut LinkLooks,
@@ -42,6 +43,9 @@ impl Broker {
             tokio::time::sleep(pause).await;
             looks.record(&self.read_links().await?);
         }
+        // A link that seems absent may have been deleted with its queue, exchange or policy. A
+        // shovel that seems to lack its queue or binding may have started after the first read.
+        // Only a new read of the topology shows either.
         if looks.needs_topology() {
             // To an observer this read is part of the second look.
             let observer: Observer<'_> = &|_| {};

@@ -106,6 +106,8 @@ impl Broker {
         Ok(snapshot)
     }
 
+    /// Reads through node access if there is any, and otherwise through the API. With node access,
+    /// whatever seems wrong in the routing tables is read a second time to confirm it.
     async fn read(
         &self,
         vhost: Option<&Name>,

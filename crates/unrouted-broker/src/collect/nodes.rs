@@ -67,10 +67,12 @@ impl Broker {
     ) -> Result<Snapshot, Error> {
         let job = match depth {
             ReadDepth::WithClients => NodeJob::ReadWithClients,
+            // This is `WithoutClients`. For `LinksOnly` there is `read_links_of_nodes`.
             _ => NodeJob::Read,
         };
         let mut snapshot = self.run_read(node, job, vhost, observer).await?;
         let mut second_look = SecondLook::new(&snapshot);
+        // `waiting` counts the possible faults that the nodes have not been asked about yet.
         let total = second_look.waiting() as u64;
         tracing::debug!(possible_faults = total, "finished the first read");
         loop {

@@ -29,6 +29,7 @@ struct VhostTracing {
 pub(super) async fn read(api: &ApiSession<'_>, snapshot: &mut Snapshot) -> Result<(), Error> {
     let mut has_marks = false;
     for vhost in snapshot.vhosts.values_mut() {
+        // The API lists a mark like any other exchange. This puts the marks into `vhost.tracing`.
         vhost.separate_tracing_marks();
         has_marks |= !vhost.tracing.is_empty();
     }

@@ -32,6 +32,7 @@ impl Action {
         match change {
             Change::Bind { .. } => Self::Bind,
             Change::Unbind { .. } => Self::Unbind,
+            // `DeleteExchange` is the only other change, but the enum is non-exhaustive.
             _ => Self::DeleteExchange,
         }
     }
@@ -96,6 +97,7 @@ impl Gate {
         let after = self.read_vhost_if_possible(vhost, observer).await;
         let judged = match (&before, after) {
             (Some(before), Ok(Some(after))) => {
+                // The plan again, but with the exchanges that the broker really deleted.
                 let carried_out = plan.as_carried_out(before, &after);
                 self.record_unplanned_deletions(&intent, &plan, &carried_out)?;
                 report::verify(&plan, carried_out, before, &after)
@@ -202,6 +204,7 @@ impl Gate {
             });
         }
 
+        // From here on, either AMQP is preferred or the node cannot be used.
         let address = self.amqp()?;
         if plan.needs_node_access {
             let why = "the queue is exclusive, so only its own connection or node access can \
@@ -213,6 +216,8 @@ impl Gate {
                 WriteRefusal::new(RefusalKind::NeedsNodeAccess, amqp_methods::CANNOT_CARRY);
             return Err(self.refuse(intent, refusal));
         }
+        // AMQP could make this change, but has no address. If there are no `node_steps` either,
+        // `write_change` reports that.
         let Some(address) = address else {
             return Ok(ChangePath {
                 amqp: None,

@@ -121,6 +121,8 @@ impl Gate {
                 node_result?;
             }
         }
+        // Two clusters can have the same name. The API's cluster id can tell them apart, but only a
+        // node gives an id to compare it with.
         if self.contact.claims.node.is_some() && self.contact.claims.api.is_some() {
             self.ask_api_for_cluster_id(self.timeout_for(Need::Optional))
                 .await;
@@ -169,6 +171,8 @@ impl Gate {
             Action::Bind | Action::Unbind | Action::DeleteExchange => {
                 has_node && has_amqp && !self.uses_authors_account
             }
+            // A probe and a sample switch tracing through the API. A freeze and a thaw do not come
+            // here.
             _ => false,
         };
         // A guard or a freeze may know this broker by an address that only the API shows.
@@ -247,6 +251,7 @@ impl Gate {
         timeout: Duration,
     ) -> Result<(), Error> {
         tracing::debug!("asking AMQP which cluster it leads to");
+        // If AMQP gives a name other than this one, the account is not sent to it.
         let expected = self
             .contact
             .claims
@@ -276,6 +281,7 @@ impl Gate {
         }
         if let Some(api) = &self.discovery_api
             && let Some(claim) = &mut self.contact.claims.api
+            // Only a monitoring account is told which node answers, and only it may list the nodes.
             && claim.node.is_some()
             && let Ok(session) = api.session(timeout)
             && let Ok(nodes) = session

@@ -209,6 +209,8 @@ impl Gate {
         ))
     }
 
+    /// The probes and samples on this broker whose journal entries have no outcome yet. Only their
+    /// entries have `tracing` in the details, so other unfinished writes are left out.
     fn unfinished_runs(&self) -> Result<Vec<UnfinishedRun>, Error> {
         let started = Selection {
             outcome: Some(WriteOutcome::Started.id().into()),

@@ -264,6 +264,8 @@ impl Identity {
         if self.has_cluster_name() && other.has_cluster_name() {
             return false;
         }
+        // They share no address, so any ports that we know differ. That means something only if we
+        // know all of our ports, or if both give a port for the same protocol.
         let can_compare_ports = self.knows_every_port || overlap(&self.protocols, &other.protocols);
         self.hosts()
             .intersection(&other.hosts())
@@ -296,6 +298,8 @@ impl Identity {
     /// Two config files can give one name to different brokers. But the cluster behind a
     /// connection may have been rebuilt during a freeze, so the given addresses count first.
     pub(super) fn is_same_connection(&self, other: &Self) -> bool {
+        // `given` is empty for a connection that has only a rabbitmqctl command, and for a freeze
+        // from the first release. The two then count as the same unless something differs.
         if !self.given.is_empty() && !other.given.is_empty() {
             return self.shares_given_address(other);
         }

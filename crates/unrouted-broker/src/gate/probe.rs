@@ -87,7 +87,8 @@ impl Gate {
         };
         let intent = Intent::new(Action::Probe, Some(vhost), description);
         self.admit(&intent).await?;
-        // Only its consumer shows a link that another broker declares.
+        // Real messages must not reach a shovel or a federation link. If another broker declares
+        // the link, it shows here only as a consumer, so the clients are read too.
         let depth = match delivery {
             Delivery::Real => ReadDepth::WithClients,
             Delivery::RolledBack => ReadDepth::WithoutClients,
@@ -136,6 +137,7 @@ impl Gate {
             });
         }
         let mut exchanges: Vec<&Name> = probes.iter().map(|probe| &probe.exchange).collect();
+        // The probes are sorted by exchange, so this leaves each exchange once.
         exchanges.dedup();
         self.start_tracing(firehose, &exchanges).await?;
 
@@ -149,6 +151,7 @@ impl Gate {
                 .into_iter()
                 .cloned()
                 .collect();
+            // If the firehose does not show the second try, the first result must not stay.
             for probe in &unexpected {
                 observations.remove(probe);
             }
@@ -184,6 +187,8 @@ fn plan_probes(
     .map_err(|error| {
         Error::new(ErrorKind::NoSuchVhost, error.to_string(), advice).caused_by(error)
     })?;
+    // Leave out the probes that could push a message out of a full queue, or that a link could
+    // carry to another vhost or broker.
     if options.delivery == Delivery::Real {
         plan.spare_bounded_queues(snapshot);
         plan.spare_links(snapshot);

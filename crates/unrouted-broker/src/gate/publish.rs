@@ -125,6 +125,7 @@ impl Publishing {
         mut message: Message,
         headers: &Table,
     ) -> Result<Result<Receipt, (u16, String)>, Error> {
+        // The broker would refuse this message by closing the channel, so it is withheld.
         if self.is_internal(vhost, &message.exchange).await {
             self.withheld += 1;
             let exchange = Name::from(message.exchange);
@@ -178,6 +179,8 @@ impl Publishing {
         let unconfirmed = Arc::clone(&self.unconfirmed);
         let is_batch = self.is_batch;
         let options = self.amqp.options(vhost, self.gate.broker.timeout)?;
+        // The publisher calls this for every message that is not confirmed. A batch counts its
+        // unsent messages apart, since it can be resumed from the first of them.
         let options = options.on_failure(move |outcome| {
             let was_sent = outcome.failure().is_none_or(|failure| failure.was_sent);
             if is_batch && !was_sent {

@@ -25,6 +25,7 @@ pub use report::{JobReport, Repaired, StepOutcome, StepReport};
 use report::{finds_nothing, require_filtered_objects};
 use round::RepairRound;
 
+/// A read that is repeated because of a new bridge also counts as a round.
 const MAX_ROUNDS: usize = 6;
 /// A job that has been tried this often, unchanged, is not tried again.
 const MAX_TRIES_OF_JOB: usize = 2;
@@ -94,7 +95,8 @@ impl Gate {
                 reports.extend(round.run().await?);
                 continue;
             }
-            // The read looks healthy. If a bridge has appeared since, read again to remove it.
+            // No round follows. If the read looks healthy, another repair may still have added a
+            // bridge since. We then read again, so that the next plan removes it.
             if finds_nothing(&plan) {
                 match self.has_new_bridge(&node, &snapshot, vhost).await {
                     Ok(false) => {}
@@ -118,6 +120,7 @@ impl Gate {
         snapshot: &Snapshot,
         only_vhost: Option<&Name>,
     ) -> Result<bool, Error> {
+        // The first node is the one that we contacted. There is none if no tables were read.
         let Some(first_node) = snapshot.nodes.first() else {
             return Ok(false);
         };

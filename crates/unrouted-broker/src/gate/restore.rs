@@ -101,6 +101,7 @@ impl Gate {
             describe(vhost_plan),
         );
         let entry = self.record_start(&intent, json!({"declarations": vhost_plan.declarations}))?;
+        // A node is preferred. `steps` is `None` if `before` was read without node access.
         let result = match (&self.broker.node, vhost_plan.steps(before)) {
             (Some(node), Some(steps)) => self
                 .run_on_node(node, &steps)
@@ -132,6 +133,8 @@ impl Gate {
         Ok(())
     }
 
+    /// Records one vhost's outcome. `remaining` was planned from a read after the declarations, so
+    /// they have failed if it still has something to declare in that vhost.
     fn conclude_declarations(
         &self,
         entry: i64,

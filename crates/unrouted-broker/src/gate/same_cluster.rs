@@ -66,6 +66,7 @@ impl ClusterClaims {
         match (&self.node, &self.api) {
             (Some(node), _) => node.all_names.contains(name),
             (None, Some(api)) => api.cluster_name == name || api.is_default_name_of_member(name),
+            // Only AMQP is left. If it gave no name either, nothing speaks against `name`.
             (None, None) => self.cluster_name().is_none_or(|known| known == name),
         }
     }
@@ -76,6 +77,7 @@ impl ClusterClaims {
     /// The API's name, AMQP's name and `configured` must each be a name that the most reliable
     /// address accepts. The API's id and node must also fit the cluster that node access shows.
     pub(super) fn conflict(&self, configured: Option<&str>) -> Option<String> {
+        // If no address gave a name, there is nothing to compare, and so no conflict.
         let name = self.cluster_name()?;
         if let Some(api) = &self.api {
             if !self.is_name_of_cluster(&api.cluster_name) {

@@ -93,6 +93,8 @@ impl Gate {
     ) -> Result<(), Error> {
         let includes_default_exchange =
             exchanges.is_empty() || exchanges.iter().any(|exchange| exchange.is_empty());
+        // For the default exchange, the firehose lists the queue that the key names even if there
+        // is no such queue. So we list the queues ourselves, before and after the sample.
         if includes_default_exchange {
             tally.queues_before = self.queue_names(vhost).await?;
         }

@@ -81,6 +81,7 @@ impl From<&Outcome> for WriteOutcome {
             Outcome::Returned(_) => Self::Returned,
             Outcome::Nacked(_) => Self::Nacked,
             Outcome::ChannelError(_) => Self::ChannelError,
+            // `Unknown` is the only other outcome, but the enum is non-exhaustive.
             _ => Self::Unknown,
         }
     }

@@ -140,7 +140,8 @@ impl Ctl {
                     let page = BASE64_STANDARD.decode(encoded);
                     sink(&page.map_err(|_| LiveError::Unfinished)?)?;
                 }
-                // The page was cut off, so the job's last page will be missing too.
+                // A line without its line break is a page that was cut off. We skip it: the caller
+                // reports the failure when it finds that the job's last page is missing.
                 Some(_) => {}
                 None if other_output.len() < KEPT_OUTPUT => {
                     other_output += &String::from_utf8_lossy(&line);

@@ -43,6 +43,7 @@ impl Membership {
                 }
                 self.all_names.insert(name);
             }
+            // A cluster without an id sends something other than a binary. The first id is kept.
             (b"cluster_id", Term::Binary(_)) if self.cluster_id.is_none() => {
                 self.cluster_id = text_of(body);
             }

@@ -74,6 +74,7 @@ impl NodeAccess {
         let mut membership = Membership::default();
         self.run(job, timeout, &mut |page| membership.accept(page))
             .await?;
+        // Every node that answers gives a name, so the output must have been cut short.
         if membership.all_names.is_empty() {
             return Err(LiveError::Unfinished.into());
         }

@@ -64,6 +64,7 @@ impl NodeJob<'_> {
     /// The `Payload` that `relay.erl` is given. `timeout` is how long a member may stay silent.
     pub(super) fn payload(self, timeout: Duration) -> Result<Vec<u8>, DecodeError> {
         let requests = self.encoded_requests();
+        // The requests may be compressed. They are decoded to become one term of the payload.
         let requests = inflate(&requests)?;
         let (requests, _) = decode_prefix(&requests)?;
         // Erlang's `receive ... after` takes no more than this.

@@ -85,7 +85,8 @@ pub(super) fn verify(
     }
 
     let has_routing_tables = !after.nodes.is_empty();
-    // A binding that was listed already may be dead, and binding it again does not fix that.
+    // The plan binds what was listed already. That binding may be *dead* (listed, but not routing),
+    // and binding it again does not fix that. Only the routing tables could tell.
     if !has_routing_tables && plan.repeats(before) {
         let result = if count_similar_bindings(plan, after) > count_similar_bindings(plan, before) {
             "a binding that looks the same but has other argument types was listed already, so \
@@ -130,6 +131,8 @@ fn gaps_that_matter(plan: &Plan, after: &Snapshot) -> Vec<Gap> {
     let mut gaps: Vec<Gap> = after.coverage().gaps(scope).cloned().collect();
     // A gap about one node always counts. During a partition, every gap does.
     gaps.retain(|gap| gap.node.is_some() || is_partitioned);
+    // On some brokers an unbind can stop other bindings from routing. `nodes` is empty if no
+    // routing tables were read.
     if plan.may_kill_others && after.nodes.is_empty() {
         let message = "the routing tables were not read, and only they show whether this unbind \
                        broke another binding. Run `unrouted check` with --dist or --ctl, or \

@@ -22,6 +22,7 @@ impl TracedPublish {
     /// The firehose describes a publish in the headers of its copy.
     pub(super) fn from_headers(headers: &Table) -> Self {
         let properties = table_field(headers, "properties");
+        // The first is the key of the publish. Any others come from its `CC` and `BCC` headers.
         let routing_keys = text_list_field(headers, "routing_keys");
         Self {
             exchange: text_field(headers, "exchange_name"),

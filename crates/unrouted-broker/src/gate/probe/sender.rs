@@ -162,6 +162,7 @@ impl<'a> ProbeSender<'a> {
             self.connection.enqueue(&message)?;
             let number = self.next_number;
             self.next_number += 1;
+            // `next_confirm` gives true for an ack. A transaction has no confirms.
             let nacked = match self.delivery {
                 Delivery::Real => !self.connection.next_confirm().await?,
                 Delivery::RolledBack => false,
@@ -181,6 +182,7 @@ impl<'a> ProbeSender<'a> {
         sent: &SentProbes<'_>,
         observations: &mut Observations,
     ) -> Result<(), Error> {
+        // `observations` also holds the earlier batches. Each probe of this batch adds one more.
         let wanted = observations.len() + sent.len();
         let mut deadline = Instant::now() + SILENCE_TIMEOUT;
         while observations.len() < wanted {

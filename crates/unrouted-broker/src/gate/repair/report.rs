@@ -173,7 +173,9 @@ impl Repaired {
 
     /// Whether anything is known to be still wrong.
     pub fn has_faults(&self) -> bool {
+        // In a plan, `jobs` is the work that is still to do. In a result, that is `remaining`.
         let has_unapplied_jobs = !self.applied && !self.jobs.is_empty();
+        // `declare` holds what is still missing, and `left_alone` what declaring cannot fix.
         let lacks_expected_objects = self.restored.as_ref().is_some_and(|restored| {
             !restored.left.declare.is_empty() || !restored.left.left_alone.is_empty()
         });

@@ -184,11 +184,14 @@ impl SampleTally {
         }
     }
 
-    /// Whether the queue existed whenever a message could have named it.
+    /// Whether the queue existed whenever a message could have named it. A queue with a generated
+    /// name need not exist at the start, since nobody can name it before it is declared.
     fn existed_throughout(&self, queue: &Name, queues_after: &BTreeSet<Name>) -> bool {
         queues_after.contains(queue) && (self.queues_before.contains(queue) || is_generated(queue))
     }
 
+    /// Whether the queue may have existed for a part of the sample. One with a generated name may
+    /// have been declared and deleted between the two lists.
     fn may_have_existed(&self, queue: &Name, queues_after: &BTreeSet<Name>) -> bool {
         self.queues_before.contains(queue) || queues_after.contains(queue) || is_generated(queue)
     }

@@ -89,8 +89,10 @@ impl DistConnection {
     async fn await_result(&mut self, sink: PageSink<'_>) -> Result<Vec<u8>, Error> {
         loop {
             let frame = self.receive().await?;
+            // Skip the `PASS_THROUGH` byte.
             let body = frame.get(1..).unwrap_or_default();
             let (control, encoded_message) = decode_prefix(body).map_err(LiveError::from)?;
+            // Some operations, such as a link between processes, have only a control term.
             if encoded_message.is_empty() {
                 continue;
             }
@@ -115,6 +117,7 @@ impl DistConnection {
         let Term::Tuple(fields) = control else {
             return false;
         };
+        // The control term of a send to a pid starts with `{operation, unused, recipient}`.
         let [Term::Integer(SEND | SEND_TRACED), _, recipient, ..] = &fields[..] else {
             return false;
         };

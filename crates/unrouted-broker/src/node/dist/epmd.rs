@@ -43,7 +43,9 @@ fn epmd_port() -> u16 {
     configured.parse().unwrap_or(DEFAULT_PORT)
 }
 
+/// The node's port. `None` if epmd knows no node with this name.
 async fn ask(mut socket: TcpStream, name: &str) -> io::Result<Option<u16>> {
+    // The length also counts the `PORT_REQUEST` byte.
     let length = (name.len() as u16 + 1).to_be_bytes();
     let request = [&length[..], &[PORT_REQUEST], name.as_bytes()].concat();
     socket.write_all(&request).await?;

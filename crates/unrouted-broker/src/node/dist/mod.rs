@@ -149,6 +149,8 @@ impl Dist {
             .caused_by(error)
         })?;
 
+        // The handshake itself gets `timeout`. The longer time is for the calls that follow: it
+        // lets the relay time out first, and say which member is silent.
         let handshake = self.shake_hands(socket, &address, timeout + EXTRA_WAIT);
         let Ok(result) = tokio::time::timeout(timeout, handshake).await else {
             let timeout = humantime::format_duration(timeout);

@@ -56,6 +56,7 @@ impl Region<'_, '_> {
             let mut choices = BTreeMap::<Choice, Vec<Keys>>::new();
             for (destination, keys) in routes(network, exchange) {
                 let mut add = |choice| choices.entry(choice).or_default().push(keys.clone());
+                // With an alternate exchange, it matters whether any binding matches at all.
                 if has_alternate {
                     add(Choice::IsBound);
                 }
@@ -67,6 +68,7 @@ impl Region<'_, '_> {
                     add(Choice::PassesThrough(destination));
                 }
             }
+            // `union` adds one label, for the keys that are in any of these sets.
             for keys in choices.into_values() {
                 query.union(keys);
             }
@@ -84,7 +86,8 @@ impl Region<'_, '_> {
             }
         }
         for feed in links.feeds_from_any_site(&exchange.vhost, &source) {
-            // If the two exchanges have the same type, the downstream's own labels are enough.
+            // Federation repeats the downstream exchange's bindings here, where they match by this
+            // exchange's type. If the types are the same, the downstream's own labels are enough.
             if let Some(downstream) = self.explainer.prepared(feed.vhost)
                 && downstream.router.kind(&feed.downstream.name) != kind
             {

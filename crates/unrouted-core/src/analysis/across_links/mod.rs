@@ -64,6 +64,7 @@ impl Region<'_, '_> {
             match self.arrival(&key, headers, is_wanted) {
                 Arrival::Sometimes(why) | Arrival::Unknown(why) => doubt = doubt.or(Some(why)),
                 arrival if arrival == *sought => return KeySearch::Found(key),
+                // The answer is certain, but it is the opposite of `sought`.
                 _ => {}
             }
         }
@@ -84,13 +85,17 @@ impl Region<'_, '_> {
                 stay.queue
             ));
         }
-        // No wanted queue was reached. That is a "no" only if the rest of the way is known.
+        // If no wanted queue was reached, that is a "no" only if the rest of the way is known. An
+        // *open end* is a step after which the message leaves what was read, or its way is unknown.
+        // If a link leads back from an unread vhost, either kind could still arrive.
         if arrival == Arrival::No && self.has_way_back && itinerary.open_ends().next().is_some() {
             return Arrival::Unknown(format!(
                 "a link takes key {key} into a vhost that was not read, and another link can \
                  bring it back. Read all vhosts, without --vhost"
             ));
         }
+        // Without a way back, a message that leaves does not arrive. Only an unknown way is a
+        // doubt.
         let mut open_ends = itinerary.open_ends();
         let has_unknown_end = open_ends.any(|step| step.ending == Some(Ending::Unknown));
         if arrival == Arrival::No && (has_unknown_end || self.is_first_route_unknown(key, headers))

@@ -86,6 +86,8 @@ impl<'r, 'a> Region<'r, 'a> {
     fn add(&mut self, stop: &Stop) {
         self.has_way_back |= self.leads_into_unread_vhost(stop) && !self.ways_back().is_empty();
         let Some(prepared) = self.explainer.prepared(&stop.vhost) else {
+            // The vhost was not read. That is an exit if a link led there, and not if it is the
+            // vhost of `entry` itself.
             self.has_exit |= stop.is_behind_link;
             return;
         };
@@ -109,6 +111,7 @@ impl<'r, 'a> Region<'r, 'a> {
         self.queues.insert(located);
     }
 
+    /// Where an exchange can route to on any node, by its bindings or its alternate exchange.
     fn next_by_routing(&self, stop: &Stop) -> Vec<Stop> {
         let Some(prepared) = self.explainer.prepared(&stop.vhost) else {
             return Vec::new();
@@ -118,6 +121,7 @@ impl<'r, 'a> Region<'r, 'a> {
         }
         let exchange = &stop.object.name;
         let mut next = BTreeSet::new();
+        // The default exchange can route to every queue.
         if exchange.is_empty() {
             let queues = prepared.topology().queues.keys();
             next.extend(queues.cloned().map(Destination::queue));
@@ -138,6 +142,8 @@ impl<'r, 'a> Region<'r, 'a> {
         next.into_iter().map(stop_at).collect()
     }
 
+    /// Where the links that take from this stop publish. A link with an end that may be in this
+    /// cluster counts as being here, since a region may hold too much but never too little.
     fn next_by_links(&self, stop: &Stop) -> Vec<Stop> {
         let stop_at = |vhost: &Name, object| Stop {
             vhost: vhost.clone(),
@@ -164,11 +170,14 @@ impl<'r, 'a> Region<'r, 'a> {
         next
     }
 
+    /// Whether messages at this stop can be in a vhost of this cluster that was not read: a link
+    /// has brought them there, or the stop is a federation queue whose link may be declared there.
     fn leads_into_unread_vhost(&self, stop: &Stop) -> bool {
         let Some(prepared) = self.explainer.prepared(&stop.vhost) else {
             return stop.is_behind_link;
         };
-        // The federation link that owns this queue may be declared in a vhost that was left out.
+        // If only one vhost was read and no known feed takes from this federation queue, its link
+        // may be declared in another vhost.
         let mut feeds = self.explainer.links().feeds_from(&stop.vhost, &stop.object);
         self.explainer.snapshot().only_vhost.is_some()
             && stop.object.is_queue()

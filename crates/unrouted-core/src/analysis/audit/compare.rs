@@ -12,10 +12,12 @@ use crate::model::node::{ExchangeView, MetadataStore, Role};
 use crate::model::topology::{Binding, Destination, Extent};
 use crate::model::value::Table;
 
-/// `node` is a position in the snapshot's nodes.
+/// Each defect of the exchange on one node, with its binding. `node` is a position in the
+/// snapshot's nodes.
 pub(super) fn defects(audit: &Audit<'_>, exchange: &Name, node: usize) -> Vec<(Binding, Defect)> {
     let declared = audit.vhost.bindings_from(exchange);
     let view = audit.snapshot.nodes[node].view(audit.name, exchange, declared);
+    // `None` means that the table with which the node routes this exchange was not read.
     let Some(role) = audit.role(exchange, node) else {
         return missed_by_router(audit, exchange, view);
     };
@@ -115,6 +117,8 @@ impl<'c> TableComparison<'c> {
         } else {
             Defect::Dormant
         };
+        // These rows are stored and not declared. `check_routing_table` has reported those that
+        // route. A row for a queue that is down is no defect.
         for row in differences.extra {
             let is_routed = self.routed.binary_search(row).is_ok();
             if !is_routed && !self.is_queue_down(&row.destination) {
@@ -145,6 +149,7 @@ impl<'c> TableComparison<'c> {
         }
     }
 
+    /// The declared bindings that `rows` lacks (`missing`), and the undeclared rows (`extra`).
     fn compare_with<'r>(&self, rows: &'r [Binding]) -> RowDifferences<'r>
     where
         'c: 'r,
@@ -195,6 +200,8 @@ impl<'c> TableComparison<'c> {
         };
         let mut rows = Vec::new();
         for destination in &tables.shared_root {
+            // The shared root holds only destinations, so each stands for a binding with the empty
+            // key. It is declared if any exchange has that key and destination.
             let row = Binding::new("", destination.clone(), Table::default());
             let mut by_exchange = self.audit.vhost.bindings.values();
             if by_exchange.all(|bindings| Binding::twins_in(bindings, row.link()).is_empty()) {

@@ -134,6 +134,7 @@ fn search_keys(
         .iter()
         .map(|node| &audit.overlays[*node])
         .collect();
+    // Nodes with the same damage give the same answer. This only saves searches.
     overlays.dedup();
 
     let no_headers = Table::default();

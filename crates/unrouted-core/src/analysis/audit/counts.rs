@@ -57,6 +57,7 @@ impl PruningRisk {
                     below_branch: is_low,
                 }
             }
+            // These versions count only children, so the bindings on the branch itself are safe.
             TrieVersion::V4 | TrieVersion::V5 => Self {
                 on_branch: false,
                 below_branch: counted.children < actual.children,
@@ -137,6 +138,7 @@ pub(super) fn undercounted(view: ExchangeView<'_>, version: TrieVersion) -> Vec<
             Some(risk) => risk.below_branch,
             None => false,
         };
+        // The prefixes come shortest first, so this finds the branch nearest to the root.
         if let Some(path) = prefixes(&binding.key).find(threatens_binding) {
             at_risk.push((binding, Name::from(path)));
         }

@@ -20,6 +20,8 @@ pub struct Receipt {
 impl Receipt {
     /// Takes the next page of the node's answer.
     pub fn accept(&mut self, page: &[u8]) -> Result<(), LiveError> {
+        // The closure returns `None` for a page that it cannot decode, which is an error. A page
+        // with another tag is ignored.
         Page::open(page, |page| {
             match page.tag {
                 b"done" => self.result = Some(Ok(())),

@@ -124,7 +124,8 @@ impl Restore {
         restore
     }
 
-    /// `differences` are those of one vhost, and there is at least one.
+    /// Plans the declarations for one vhost, and records what must be left alone. `differences` are
+    /// those of that vhost, and there is at least one.
     fn add_vhost(
         &mut self,
         snapshot: &Snapshot,
@@ -203,6 +204,7 @@ impl RestoredVhost<'_> {
             (Object::Queue, _) => self.declare_queue(name, description),
             (_, Some(binding)) => self.declare_binding(name, binding, description),
             (Object::Policy | Object::OperatorPolicy, None) => Err(Undeclarable::Policy),
+            // What remains is a shovel, a federation upstream or an upstream set.
             (_, None) => Err(Undeclarable::Link),
         }
     }

@@ -48,6 +48,8 @@ impl ClientLists {
         self.consumers.len()
     }
 
+    /// Gives each vhost its consumers, each completed from its channel and its connection. A vhost
+    /// that has none gets an empty list, since `None` means unread.
     pub(crate) fn apply_consumers(&self, snapshot: &mut Snapshot) {
         for vhost in snapshot.vhosts.values_mut() {
             vhost.clients.consumers = Some(Vec::new());
@@ -67,7 +69,7 @@ impl ClientLists {
                 consumer.connection.name.is_none() && consumer.tag.ends_with(b"_receiver");
             consumer.is_link = is_local_shovel || is_link(&consumer.connection);
             if consumer.is_link {
-                // That user is a part of the link's URI.
+                // The user name is a part of the link's credentials, which are never kept.
                 consumer.connection.user = None;
             }
             let consumers = vhost.clients.consumers.get_or_insert_default();
@@ -76,6 +78,7 @@ impl ClientLists {
         sort(snapshot);
     }
 
+    /// Gives each vhost the channels that have published in it, or an empty list.
     pub(crate) fn apply_publishers(&self, snapshot: &mut Snapshot) {
         for vhost in snapshot.vhosts.values_mut() {
             vhost.clients.publishers = Some(Vec::new());
@@ -106,7 +109,8 @@ impl ClientLists {
         sort(snapshot);
     }
 
-    /// From 3.12, an MQTT connection consumes by itself, so `key` can be a connection's.
+    /// The connection of the channel with this key. From RabbitMQ 3.12, an MQTT connection consumes
+    /// without a channel, so `key` can also be that of a connection.
     fn connection_of(&self, key: &Name) -> Option<&ClientConnection> {
         match self.channels.get(key) {
             Some(channel) => self.connections.get(&channel.connection),
@@ -115,7 +119,8 @@ impl ClientLists {
     }
 }
 
-/// The plugins give their connections these names, also on another broker.
+/// Whether a shovel or a federation link opened this connection. Their plugins give their
+/// connections these names, also on another broker.
 fn is_link(connection: &ClientConnection) -> bool {
     connection.given_name.as_ref().is_some_and(|name| {
         name == "Shovel" || name.starts_with(b"Shovel ") || name.starts_with(b"Federation link")

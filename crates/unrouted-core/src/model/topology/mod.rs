@@ -124,8 +124,8 @@ impl Vhost {
         self.exchanges.iter().chain(left_out)
     }
 
-    /// Whether the built-in exchange `name` exists although the source did not list it. All but two
-    /// of them always exist.
+    /// Whether the built-in exchange `name` exists although the source did not list it. Every
+    /// built-in exchange always exists, except those for the log and for events.
     fn has_unlisted_built_in(&self, name: &Name) -> bool {
         if name == "amq.rabbitmq.log" || name == "amq.rabbitmq.event" {
             // These two exist only where their feature is on. A complete list would have had them.

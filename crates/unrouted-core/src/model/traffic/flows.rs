@@ -116,7 +116,8 @@ impl Traffic {
     pub(crate) fn count(&mut self, series: &Series, value: u64) {
         let flow = self.flow_of(series);
         if series.exchange.is_empty() {
-            // `Some` records that this flow's drops have been separated from replies.
+            // Only the default exchange, whose name is empty, can have possible replies. `Some`
+            // records that its drops have been separated from them.
             flow.possible_replies.get_or_insert(0);
         }
         let sum = match &series.measure {

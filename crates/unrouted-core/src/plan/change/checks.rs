@@ -96,14 +96,16 @@ impl Plan {
             };
             self.warnings.push(warning);
         }
-        // In an ambiguous unbind, and with a type that JSON lacks, the plan keeps the types that
-        // the operator gave.
+        // The types also count as exact in three cases where they were not read. An ambiguous
+        // unbind keeps the types that the operator gave. A binding without arguments has no types.
+        // And a type that JSON lacks can only have come from the operator.
         self.exact_argument_types = types_were_read
             || self.is_ambiguous
             || binding.arguments.is_empty()
             || twins::has_a_type_that_json_lacks(&binding.arguments);
     }
 
+    /// Sets `may_kill_others`, and warns, if the unbind can stop other bindings from routing.
     fn warn_of_harm_to_others(
         &mut self,
         audit: &Audit<'_>,
@@ -298,6 +300,8 @@ fn shares_an_index_row(
     is_indexed && twins.len() > 1 && index_may_drop_arguments(snapshot)
 }
 
+/// Whether the index may leave out the arguments of bindings, so that twins share one row. The
+/// nodes' tables show that. Without them, it is judged by the version and the metadata store.
 fn index_may_drop_arguments(snapshot: &Snapshot) -> bool {
     if !snapshot.nodes.is_empty() {
         let mut layouts = snapshot.nodes.iter().map(|node| &node.layout);

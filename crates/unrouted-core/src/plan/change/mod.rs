@@ -298,6 +298,7 @@ fn effects_on_every_node(audit: &Audit<'_>, after: &Vhost) -> Effects {
     };
     let mut effects = Effects::between(audit.name, declared);
     for overlay in &distinct_overlays(audit) {
+        // A node with an empty overlay routes as declared, which was compared above.
         if !overlay.is_empty() {
             let on_node = BeforeAndAfter {
                 before: Network::new(&router_before, overlay),

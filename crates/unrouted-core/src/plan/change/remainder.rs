@@ -95,6 +95,7 @@ fn remainder_on_one_node(
     queue: &Name,
 ) -> Remainder {
     let kind = network.router.kind(source);
+    // A key that still reaches the queue, and whether any key does not, over all sets of headers.
     let mut reaching_key = None;
     let mut some_key_misses = false;
     for headers in &fewest_matching_headers(kind, removed) {
@@ -115,6 +116,7 @@ fn remainder_on_one_node(
     // Only the fewest headers were tried. A message with more can match more bindings, which can
     // take it to the queue, or keep it from an alternate exchange that leads there.
     let headers_exchanges = headers_exchanges_between(network, source, queue);
+    // No key reached the queue, so only a message with more headers still could.
     let Some(example) = reaching_key else {
         return if headers_exchanges.is_empty() {
             Remainder::Nothing
@@ -122,6 +124,9 @@ fn remainder_on_one_node(
             Remainder::ByHeaders
         };
     };
+    // Some key reached it. If more headers could keep a message from an alternate exchange, that
+    // proves too little. Otherwise the misses decide. A headers exchange ignores the key, so for it
+    // an example key would say nothing.
     let has_alternate = |exchange: &Name| network.alternate(exchange).is_some();
     if headers_exchanges.iter().any(has_alternate) {
         Remainder::Undecided(

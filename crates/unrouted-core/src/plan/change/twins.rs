@@ -42,6 +42,8 @@ pub(super) fn binding_to_remove(
         return Ok(candidate.clone());
     }
 
+    // No single twin looks like `wanted`. Only a lone twin can still be meant, and only if the
+    // operator gave no arguments.
     match twins {
         [] => Err(Objection::Mistaken(format!(
             "exchange {source} has no binding {wanted}. Check the key and the destination"

@@ -76,6 +76,7 @@ impl Plan {
                      a client binds it again"
                 }
             }
+            // The broker lists the change as planned.
             _ => return Ok(()),
         };
         Err(problem.into())
@@ -92,7 +93,8 @@ impl Plan {
 
         carried_out.also_deleted = self.auto_deleted(&router, new);
         if carried_out.also_deleted != self.also_deleted {
-            // `new` also holds what other clients did, which is no effect of this change.
+            // The broker deleted other exchanges than planned, so the effects are worked out again.
+            // They come from a copy of `old`, because `new` also holds what other clients did.
             let mut changed = old.clone();
             self.apply_to(&mut changed);
             for name in &carried_out.also_deleted {
@@ -103,7 +105,8 @@ impl Plan {
             carried_out.record_removals(&router);
         }
 
-        // Only routing tables can show whether a twin that stays listed still routes.
+        // Only routing tables can show whether a twin that stays listed still routes. So a doubt
+        // remains only if `after` has none, which is when it has no nodes.
         let remainder = match self.doubt_about_twin(before, &router) {
             Some(doubt) if after.nodes.is_empty() => Remainder::Undecided(doubt.into()),
             _ => carried_out.remainder(&Audit::new(after, &self.vhost, new), new),

@@ -140,6 +140,8 @@ fn messages_of(kind: Option<ExchangeType>, binding: &Binding) -> String {
         Some(ExchangeType::ConsistentHash | ExchangeType::ModulusHash | ExchangeType::Random) => {
             "some of the exchange's messages".into()
         }
+        // Direct and topic exchanges match by key. Any other type, or an unknown one, is described
+        // in the same way.
         _ => format!("messages matching {}", binding.key),
     }
 }

@@ -82,6 +82,7 @@ fn text(term: &Term<'_>) -> Option<String> {
     if let Some(bytes) = term.as_bytes() {
         return match str::from_utf8(&bytes) {
             Ok(text) => Some(text.to_owned()),
+            // Bytes that are not UTF-8 are read as Latin-1.
             Err(_) => Some(bytes.iter().copied().map(char::from).collect()),
         };
     }
@@ -112,6 +113,7 @@ fn fill_in(template: &Term<'_>, values: &Term<'_>) -> Option<String> {
         match characters.find(|modifier| *modifier != 't' && !modifier.is_ascii_digit())? {
             '~' => result.push('~'),
             'n' => result.push(' '),
+            // Any other directive, such as `~s` or `~p`, prints the next value.
             _ => result += &values.next()?,
         }
     }

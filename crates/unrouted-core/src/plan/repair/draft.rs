@@ -207,6 +207,8 @@ impl<'d, 'a> Draft<'d, 'a> {
         }
 
         for neighbour in neighbours {
+            // Bindings to the bridge and stale routes are removed for good, so they must not be
+            // made again.
             if !self.leads_to_bridge(neighbour) && !self.stale.contains(neighbour) {
                 self.rebind
                     .entry(neighbour.clone())
@@ -215,7 +217,8 @@ impl<'d, 'a> Draft<'d, 'a> {
         }
     }
 
-    /// Fails if a binding could not be made again, or if an unbind would delete the exchange.
+    /// Fails if a binding could not be made again, because its queue is down or the broker rejects
+    /// its key. Also fails if an unbind would delete the exchange.
     fn require_safe_unbinds(&self) -> Result<(), Obstacle> {
         for binding in self.changed_bindings() {
             if self.is_queue_down(&binding.destination) {

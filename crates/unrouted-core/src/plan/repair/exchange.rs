@@ -135,6 +135,7 @@ impl<'a> ExchangePlanner<'_, 'a> {
             // The repair also unbinds the neighbours: the bindings that the fault's unbind could
             // break.
             let mut touched = vec![&fault.binding];
+            // The search is skipped if no binding of the exchange could block the repair.
             if has_unbindable_key {
                 touched.extend(tries.neighbours([&*fault.binding.key]));
             }
@@ -200,6 +201,7 @@ impl<'a> ExchangePlanner<'_, 'a> {
                 self.repair.jobs.push(job);
             }
             Err(obstacle) => {
+                // A resumed job can have no faults. Then its bridge is all that is left unrepaired.
                 let unrepaired = match earlier_bridge {
                     Some(bridge) if faults.is_empty() => Unrepaired::Bridge(bridge.name),
                     _ => Unrepaired::Bindings(faults),

@@ -14,6 +14,7 @@ const FIRST_VERSION_WITH_LIMIT: [u32; 3] = [4, 3, 5];
 /// How many `#` words a cluster's topic exchanges accept in a key.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum HashLimit {
+    /// Any number is accepted.
     None,
     Two,
 }

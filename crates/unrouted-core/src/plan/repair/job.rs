@@ -190,9 +190,11 @@ impl Job {
             let mut repaired = damaged.clone();
             let patch = repaired.patch(&self.exchange);
             for change in &self.rebind {
+                // `absent` has the declared bindings that the node does not route.
                 patch.absent.remove(&change.binding);
             }
             for change in &self.remove {
+                // `extra` has the routes that the node uses, although they are not declared.
                 patch.extra.retain(|route| *route != change.binding);
             }
             let networks = BeforeAndAfter {
@@ -272,6 +274,8 @@ impl Job {
         let audit = Audit::without_faults(snapshot, &self.vhost, vhost);
         for (position, node) in snapshot.nodes.iter().enumerate() {
             let view = node.view(&self.vhost, source, vhost.bindings_from(source));
+            // The role says which table the node routes `source` with. If that table was not read,
+            // no binding counts as routed.
             let routed = audit
                 .role(source, position)
                 .map(|role| view.rows(role))

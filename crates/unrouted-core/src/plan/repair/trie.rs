@@ -208,7 +208,8 @@ impl<'a> ExchangeTries<'a> {
             let Some(low) = node.low_branches.get(path) else {
                 continue;
             };
-            // Raise the count of children to 1. Trie v3 has only this count, so it is the low one.
+            // Raise the count of children to 1, with one scratch binding for each new child. Trie
+            // v3 counts only children, so there a low branch always has too few.
             if low.counts_too_few_children() || node.has_version(TrieVersion::V3) {
                 let missing = 1 - low.counted.children;
                 for number in 0..missing.min(MAX_SCRATCH_BINDINGS) {
@@ -216,7 +217,8 @@ impl<'a> ExchangeTries<'a> {
                     bindings.push(scratch_binding(child, bridge, number));
                 }
             }
-            // Raise the count of bindings to 0.
+            // Raise a negative count of bindings to 0, with scratch bindings on the branch itself.
+            // If a count is high enough, `missing` is not positive, and nothing is added.
             let missing = -low.counted.bindings;
             for number in 0..missing.min(MAX_SCRATCH_BINDINGS) {
                 bindings.push(scratch_binding(path, bridge, number));

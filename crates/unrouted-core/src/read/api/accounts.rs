@@ -6,13 +6,14 @@ use super::{ApiReading, text};
 use crate::model::permissions::{BrokerUser, TopicPermission, UserPermission};
 
 impl ApiReading<'_> {
-    /// `/api/users`
+    /// Adds the reply of `/api/users`. If any user has no name, the users stay unread.
     pub fn add_users(&mut self, users: &[Json]) {
         let user = |user: &Json| Some(BrokerUser::from_json(text(&user["name"])?, &user["tags"]));
         self.snapshot.accounts.users = users.iter().map(user).collect();
     }
 
-    /// `/api/permissions`
+    /// Adds the reply of `/api/permissions`. If any entry lacks a field, all permissions stay
+    /// unread, because a partial list would show a user as refused who is not.
     pub fn add_permissions(&mut self, permissions: &[Json]) {
         let decode = |object: &Json| {
             let permission = UserPermission {
@@ -27,6 +28,7 @@ impl ApiReading<'_> {
             return;
         };
         for vhost in self.snapshot.vhosts.values_mut() {
+            // `None` means unread. An empty list says that the vhost has none.
             vhost.permissions.users = Some(Vec::new());
         }
         for (vhost, permission) in permissions {
@@ -37,7 +39,7 @@ impl ApiReading<'_> {
         }
     }
 
-    /// `/api/topic-permissions`
+    /// Adds the reply of `/api/topic-permissions`. If any entry lacks a field, all stay unread.
     pub fn add_topic_permissions(&mut self, permissions: &[Json]) {
         let decode = |object: &Json| {
             let permission = TopicPermission {
@@ -52,6 +54,7 @@ impl ApiReading<'_> {
             return;
         };
         for vhost in self.snapshot.vhosts.values_mut() {
+            // `None` means unread. An empty list says that the vhost has none.
             vhost.permissions.topics = Some(Vec::new());
         }
         for (vhost, permission) in permissions {

@@ -8,8 +8,9 @@ use crate::model::name::Name;
 use crate::read::clients::{ClientLists, ListedChannel, assurance};
 
 impl ApiReading<'_> {
-    /// `/api/connections`, `/api/channels` and `/api/consumers`. The publishers stay unread unless
-    /// the broker counts messages, which `counts_messages` says.
+    /// Adds the replies of `/api/connections`, `/api/channels` and `/api/consumers`. Publishers are
+    /// known only by their counts of messages, so they stay unread unless `counts_messages` says
+    /// that the broker keeps such counts.
     pub fn add_clients(
         &mut self,
         connections: &[Json],
@@ -73,7 +74,8 @@ fn add_channel(lists: &mut ClientLists, object: &Json) {
     if object["message_stats"]["publish"].as_u64().unwrap_or(0) > 0
         && let Some(vhost) = text(&object["vhost"])
     {
-        // The API gives a channel's exchanges only with `management.rates_mode = detailed`.
+        // `None` says that the channel's exchanges are not known. The API gives them only with
+        // `management.rates_mode = detailed`.
         lists.publishers.insert((vhost, name.clone()), None);
     }
     let confirms = object["confirm"].as_bool();
@@ -93,7 +95,7 @@ fn add_consumer(lists: &mut ClientLists, object: &Json) {
     let channel = &object["channel_details"];
     let consumer = Consumer {
         queue,
-        // This stays if the list of connections, which was read earlier, lacks the connection.
+        // A fallback. `apply_consumers` replaces it if the list of connections has this one.
         connection: ClientConnection {
             name: text(&channel["connection_name"]),
             user: text(&channel["user"]),
@@ -106,7 +108,8 @@ fn add_consumer(lists: &mut ClientLists, object: &Json) {
         is_active: object["active"].as_bool().unwrap_or(true),
         ..Consumer::default()
     };
-    // The API names no channel for MQTT and AMQP 1.0, whose consumers can have the same tag.
+    // The API names no channel for MQTT and AMQP 1.0, whose consumers can have the same tag. Each
+    // gets a made-up channel name, so that they are not taken for one consumer.
     let unnamed = || format!("unnamed {}", lists.consumer_count()).into();
     let key = text(&channel["name"]).unwrap_or_else(unnamed);
     lists.add_consumer(vhost, key, consumer);
@@ -117,7 +120,7 @@ fn host(value: &Json) -> Option<Name> {
     text(value).filter(|host| host != "undefined" && host != "unknown")
 }
 
-/// `None` for a queue of which the broker has counted nothing.
+/// A queue's counts of messages. `None` if the broker has counted nothing, and no bytes are ready.
 fn activity(queue: &Json) -> Option<QueueActivity> {
     let counts = &queue["message_stats"];
     let ready_bytes = queue["message_bytes_ready"].as_u64();

@@ -37,7 +37,8 @@ impl ApiReading<'_> {
         self.snapshot.links.set_listeners(listeners);
     }
 
-    /// `/api/parameters`
+    /// Adds the shovels and upstreams that `/api/parameters` declares. A shovel of a vhost that is
+    /// not in the snapshot is kept too, because it can take from or publish to one that is.
     pub fn add_parameters(&mut self, parameters: &[Json]) {
         for vhost in self.snapshot.vhosts.values_mut() {
             vhost.links.mark_read(LinkComponent::Shovel);
@@ -74,7 +75,8 @@ impl ApiReading<'_> {
         self.snapshot.vhosts.values().any(may_federate)
     }
 
-    /// `/api/shovels`
+    /// Gives each shovel its state from `/api/shovels`. In a vhost whose definitions were not read,
+    /// it also adds the shovels that the reports describe.
     pub fn add_shovel_states(&mut self, reports: &[Json]) {
         let mut states = ShovelStates::default();
         for report in reports {
@@ -91,6 +93,8 @@ impl ApiReading<'_> {
             let reason = report["reason"].as_str().unwrap_or_default();
             states.add(Some(vhost), name, status(&state, reason));
         }
+        // A shovel without a report is absent only if every node runs. Otherwise its state stays
+        // unknown.
         let unreported = self.every_node_runs().then_some(LinkStatus::Absent);
         states.apply(self.snapshot, unreported);
     }
@@ -138,21 +142,23 @@ impl ApiReading<'_> {
             || self.snapshot.vhosts.values().any(lacks_federation)
     }
 
-    /// The API leaves out the links of a node that it cannot reach.
+    /// Whether no gap names a node. If one does, the reports may be incomplete, because the API
+    /// leaves out the links of a node that it cannot reach.
     fn every_node_runs(&self) -> bool {
         self.snapshot.gaps.iter().all(|gap| gap.node.is_none())
     }
 }
 
+/// Federation needs both an upstream and a policy. Whichever of them was not read may exist.
 fn may_federate(vhost: &Vhost) -> bool {
     let federates = |policy: &Policy| {
         let mut keys = policy.definition.iter();
         keys.any(|(key, _)| key.starts_with(b"federation-upstream"))
     };
-    let has_no_upstream = vhost.links.upstreams.as_ref().is_some_and(Vec::is_empty);
+    let lacks_upstream = vhost.links.upstreams.as_ref().is_some_and(Vec::is_empty);
     let may_have_policy =
         vhost.known.policies == Extent::Unread || vhost.policies.iter().any(federates);
-    !has_no_upstream && may_have_policy
+    !lacks_upstream && may_have_policy
 }
 
 fn federation_key(report: &Json) -> Option<FederationKey> {
@@ -168,7 +174,8 @@ fn federation_key(report: &Json) -> Option<FederationKey> {
     })
 }
 
-/// Of several reports about one shovel, one that shows its ends counts.
+/// Adds the shovel of a report to a list that is sorted by name. If the list has that shovel
+/// already, only a report that shows its ends replaces it.
 fn add_reported(sorted: &mut Vec<Shovel>, name: &Name, report: &Json) {
     let described = described_shovel(name, report);
     match (
@@ -181,9 +188,11 @@ fn add_reported(sorted: &mut Vec<Shovel>, name: &Name, report: &Json) {
     }
 }
 
-/// The report of a running shovel has the fields of its definition, with `_` for `-`.
+/// The shovel that a report describes, or `None` if the report does not show its ends. The report
+/// of a running shovel has the fields of its definition, with `_` for `-`.
 fn described_shovel(name: &Name, report: &Json) -> Option<Shovel> {
-    // A local shovel's report leaves out an exchange or a key that is set without the other.
+    // A local shovel's report leaves out an exchange or a key that is set without the other. So if
+    // it names no queue and no exchange, the destination is not known.
     let has = |field: &str| report.get(field).is_some();
     if report["dest_protocol"] == "local" && !has("dest_queue") && !has("dest_exchange") {
         return None;

@@ -98,6 +98,8 @@ pub(super) fn parse_command(line: &str) -> Option<OutputContext> {
     } else {
         context.kind = command.iter().find_map(|word| kind_in_api_url(word));
     }
+    // Only for rabbitmqctl is `-p` known to name a vhost, and any other command known to be of no
+    // use. The output of the other programs is judged by its content.
     if command
         .first()
         .is_some_and(|program| program.contains("rabbitmqctl"))

@@ -84,6 +84,8 @@ pub(super) fn guess_kind(objects: &[ObjectFields]) -> Option<ObjectKind> {
     if first.has("pattern") && first.has("definition") {
         return Some(ObjectKind::Policies);
     }
+    // The API's objects have many fields that are not columns, so `durable` or `auto_delete` is
+    // enough. Without them, an unknown field suggests some other kind of list.
     let is_exchange_or_queue =
         all_fields_are_known || first.has("durable") || first.has("auto_delete");
     if first.0.is_empty() || !is_exchange_or_queue {
@@ -314,6 +316,7 @@ impl ObjectFields {
             Some(Json::Object(fields)) => Some(Table::from_json(fields)),
             Some(Json::Array(triples)) => table_from_triples(triples),
             Some(Json::String(cell)) => table_from_cell(cell),
+            // A number or a boolean. Here `None` means that the value is not a table.
             Some(_) => None,
         };
         match table {

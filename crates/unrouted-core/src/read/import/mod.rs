@@ -91,6 +91,7 @@ impl Importer {
         if let Some(definitions) = operator::to_definitions(name, &text, settings)? {
             return self.add_text(name, definitions, chosen);
         }
+        // The manifests declare no topology, but they gave Secrets, Users or permissions.
         if self.outputs_found() > found_before {
             return Ok(());
         }
@@ -157,6 +158,8 @@ impl Importer {
         let fallback_vhost = merge::merge(self.lists, nodes, vhost, &mut snapshot)?;
         self.settings.merge(&fallback_vhost, &mut snapshot);
         for (named_vhost, queue_type) in self.default_queue_types {
+            // The vhost that the input names comes first, then the user's choice, and then the
+            // snapshot's only vhost or `/`.
             let name = match named_vhost.as_ref().or(vhost) {
                 Some(name) => name.clone(),
                 None => snapshot.default_vhost(),
@@ -191,6 +194,7 @@ impl Importer {
         let found_before = self.outputs_found();
         let first_unused_part = paste::read(self, &input)?;
         let was_useful = self.outputs_found() > found_before;
+        // If no part was set aside, the text was either read, or not recognised at all.
         let Some(unused) = first_unused_part else {
             return if was_useful {
                 Ok(())

@@ -114,6 +114,8 @@ impl PasteReader<'_> {
         Ok(None)
     }
 
+    /// Makes `command` the context of the next output. Fails if the previous command's dump is
+    /// missing, or if this command's list or dump went through a filter such as `grep`.
     fn start_command(&mut self, line: &str, command: OutputContext) -> Result<(), ImportError> {
         self.require_no_missing_dump()?;
         if let Some(filter) = command.filter
@@ -125,6 +127,7 @@ impl PasteReader<'_> {
             );
             return Err(self.error(ImportErrorKind::Incomplete, message));
         }
+        // Remember the node of a listing, so that it is reported if the files have no dump from it.
         if command.kind.is_some()
             && line.contains("rabbitmqctl")
             && let Some(node) = command.node.as_ref().or(command.prompt_host.as_ref())

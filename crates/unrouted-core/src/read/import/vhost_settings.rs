@@ -82,7 +82,8 @@ impl VhostSettings {
     pub(super) fn merge(self, fallback_vhost: &Name, snapshot: &mut Snapshot) {
         let resolve = |vhost: Option<Name>| vhost.unwrap_or_else(|| fallback_vhost.clone());
         let mut lists = self.lists;
-        // A link can add a vhost to the snapshot, and a permission cannot.
+        // Links go first (`false` sorts before `true`). A link can add its vhost to the snapshot,
+        // and a permission is kept only if its vhost is there already.
         lists.sort_by_key(|list| !matches!(list.kind, SettingKind::Link(_)));
         for list in lists {
             for (vhost, setting) in list.items {
@@ -112,10 +113,12 @@ fn add_setting(snapshot: &mut Snapshot, vhost_name: &Name, setting: DeclaredSett
             let topics = vhost.permissions.topics.get_or_insert_default();
             topics.push(permission);
         }
+        // A permission for a vhost that the snapshot does not have is dropped.
         (_, None) => {}
     }
 }
 
+/// Records that this kind of setting was read for the vhost, even if the vhost has none.
 fn mark_read(vhost: &mut Vhost, kind: SettingKind) {
     match kind {
         SettingKind::Link(component) => vhost.links.mark_read(component),
@@ -128,8 +131,9 @@ fn mark_read(vhost: &mut Vhost, kind: SettingKind) {
     }
 }
 
-/// People remove users from an export before they share it. So an empty list, or one that lacks a
-/// user who has a permission, does not show which users exist.
+/// The users, sorted, or `None` if some may be missing. People remove users from an export before
+/// they share it. So an empty list, or one that lacks a user who has a permission, does not show
+/// which users exist.
 fn complete_users(mut users: Vec<BrokerUser>, snapshot: &Snapshot) -> Option<Vec<BrokerUser>> {
     users.sort_by(|left, right| left.name.cmp(&right.name));
     users.dedup_by(|later, first| later.name == first.name);

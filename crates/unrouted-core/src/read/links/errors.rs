@@ -74,8 +74,9 @@ const SHOVEL_PHRASES: &[(&str, &str)] = &[
     ),
 ];
 
-/// `state` is the broker's word for it. A shovel that is held back by its destination is in the
-/// state `flow` or `blocked`, and still runs.
+/// The status of a link, from the broker's word for its `state`. A shovel that is held back by its
+/// destination is in the state `flow` or `blocked`, and still runs. Any state that is not named
+/// here counts as down.
 pub(crate) fn status(state: &[u8], error: &str) -> LinkStatus {
     match state {
         b"running" | b"flow" | b"blocked" => LinkStatus::Running,
@@ -86,6 +87,8 @@ pub(crate) fn status(state: &[u8], error: &str) -> LinkStatus {
     }
 }
 
+/// The cause of an error, in our words. The most exact description is tried first: one that names a
+/// queue or an exchange, then a known word, and then a phrase of the shovel plugin.
 fn in_words(error: &str) -> String {
     if let Some(about_object) = about_an_object(error) {
         return about_object;
@@ -105,7 +108,8 @@ fn in_words(error: &str) -> String {
     "it has stopped, and only the broker's log says why".into()
 }
 
-/// The broker's replies name an object as `queue 'q' in vhost 'v'`.
+/// The cause, if the error is about a queue or an exchange that is missing, forbidden, or declared
+/// differently. The broker's replies name an object as `queue 'q' in vhost 'v'`.
 fn about_an_object(error: &str) -> Option<String> {
     for kind in ["queue", "exchange"] {
         let object_after = |start: &str| {
@@ -126,6 +130,7 @@ fn about_an_object(error: &str) -> Option<String> {
         {
             return Some(format!("its user has no permission for {object}"));
         }
+        // This matches `inequivalent arg 'durable' for queue 'q' in vhost 'v'`.
         if let Some(object) = object_after("' for")
             && let Some((_, rest)) = error.split_once("inequivalent arg '")
             && let Some((argument, _)) = rest.split_once('\'')
@@ -139,8 +144,9 @@ fn about_an_object(error: &str) -> Option<String> {
     None
 }
 
-/// The state of a link that several nodes report. A node that no longer runs it can keep an old
-/// report, and a static shovel runs on every node, so the best report counts.
+/// Replaces `known` with `reported` if that is better: running, then down, then any other status.
+/// Several nodes can report one link, because a node that no longer runs it can keep an old report,
+/// and a static shovel runs on every node.
 pub(crate) fn best_of(known: &mut LinkStatus, reported: LinkStatus) {
     let rank = |status: &LinkStatus| match status {
         LinkStatus::Running => 2,

@@ -20,7 +20,7 @@ use crate::routing::links::{Feed, Site};
 use crate::routing::policy::Setting;
 use crate::routing::route::Router;
 
-/// The argument that records the links which a copy of a binding has passed.
+/// The argument that records the federation links which a copy of a binding has passed.
 const BOUND_FROM: &str = "x-bound-from";
 
 impl<'a> Draft<'_, 'a> {
@@ -51,6 +51,8 @@ impl<'a> Draft<'_, 'a> {
         if self.kind == ExchangeType::ConsistentHash {
             return Err(Obstacle::FederatedRing);
         }
+        // Other types have links that match exactly what the bindings match. A link shares the
+        // binding's copy upstream, which is safe unless the binding is itself a copy.
         if self.kind != ExchangeType::Topic {
             if self.rebind.keys().any(is_passed_further_upstream) {
                 return Err(Obstacle::SharedUpstreamBinding);
@@ -80,7 +82,8 @@ impl<'a> Draft<'_, 'a> {
         Ok(())
     }
 
-    /// `None` if the upstream exchange was not read.
+    /// Whether the upstream exchange has an alternate exchange. `None` if that is not known, as for
+    /// an upstream in another cluster.
     fn has_upstream_alternate(&self, feed: &Feed<'a>) -> Option<bool> {
         let Site::Here(vhost) = feed.site else {
             return None;
@@ -93,6 +96,8 @@ impl<'a> Draft<'_, 'a> {
         }
     }
 
+    /// A note that the upstreams will send extra messages during the repair. Only the links of a
+    /// federated topic exchange cause that.
     pub(super) fn note_on_upstreams(&self, links: &[Binding]) -> Option<String> {
         if self.kind != ExchangeType::Topic || links.is_empty() || !self.is_federated() {
             return None;
@@ -131,10 +136,10 @@ fn takes_every_key(links: &[Binding]) -> bool {
 
 /// Whether the binding is a copy from further downstream, with hops left to be copied again.
 fn is_passed_further_upstream(binding: &Binding) -> bool {
-    let Some(Value::Array(links)) = binding.arguments.get(BOUND_FROM) else {
+    let Some(Value::Array(passed)) = binding.arguments.get(BOUND_FROM) else {
         return false;
     };
-    let Some(Value::Table(latest)) = links.first() else {
+    let Some(Value::Table(latest)) = passed.first() else {
         return false;
     };
     latest.get("hops").and_then(Value::as_integer) != Some(1)

@@ -39,6 +39,8 @@ impl Draft<'_, '_> {
                 {
                     self.binding_to_bridge(binding.key.clone(), binding.arguments.clone())
                 }
+                // Otherwise a link has only the part that the type matches on, so that several
+                // bindings can share one link.
                 ExchangeType::Direct => {
                     self.binding_to_bridge(binding.key.clone(), Table::default())
                 }
@@ -46,6 +48,8 @@ impl Draft<'_, '_> {
                 ExchangeType::Fanout | ExchangeType::FederationUpstream => {
                     self.binding_to_bridge("", Table::default())
                 }
+                // Any other type may choose among its bindings or replay messages, and a link would
+                // change that.
                 _ => return Err(Obstacle::UnbridgeableType),
             };
             links.insert(link);
@@ -63,7 +67,9 @@ impl Draft<'_, '_> {
         let keys = self.rebind.keys().map(|binding| &binding.key);
         let link_keys = KeyGroup::of(first_key).link_keys(keys);
 
-        // The bindings are sorted by key, so only the first key can be the empty one.
+        // In trie v4 all topic exchanges share their bindings with the empty key, so neither a link
+        // nor a copy on the bridge may have it. The bindings are sorted by key, so only the first
+        // key can be the empty one.
         let needs_empty_key = first_key.is_empty() || link_keys.iter().any(|key| key.is_empty());
         if needs_empty_key && tries.has_version(TrieVersion::V4) {
             return Err(Obstacle::SharedEmptyKey);

@@ -92,6 +92,7 @@ impl Draft<'_, '_> {
                 let anchors = on_bridge.iter().filter(|binding| **binding == anchor);
                 Step::require_one_of(&self.bridge, anchors)
             }
+            // The bridge is linked, or its state is not known.
             Some(_) => {
                 let is_link = |binding: &&Binding| self.leads_to_bridge(binding);
                 Step::require_one_of(self.exchange, listed.iter().filter(is_link))
@@ -99,7 +100,8 @@ impl Draft<'_, '_> {
         }
     }
 
-    /// A check that the bridge is still in place, and still tied to the exchange.
+    /// A check that the bridge is still tied to the exchange, by its anchor or by a link. If it has
+    /// neither, the check asks only that the bridge exists.
     fn require_bridge_in_place(&self, links: &[Binding]) -> Step {
         if self.needs_anchor(links) {
             return Step::RequireOneOf(self.bridge.clone(), vec![bridge::anchor(self.exchange)]);
@@ -150,8 +152,8 @@ impl Draft<'_, '_> {
         }
     }
 
-    /// The job's bindings, without those that Mnesia has only on disk. Mnesia would lower a count
-    /// when it unbinds such a binding, and the bind alone brings it back.
+    /// The job's bindings that need an unbind. On Mnesia, one that the node does not list is only
+    /// on disk, and is left out: an unbind would lower a count, and the bind alone brings it back.
     fn bindings_to_unbind(&self) -> Vec<&Binding> {
         let is_khepri = self.node().layout.store == Some(MetadataStore::Khepri);
         let listed = self.listed();

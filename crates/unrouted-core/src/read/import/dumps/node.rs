@@ -106,8 +106,8 @@ fn drop_unused_empty_tables(dumps: &mut Vec<TableDump>, store: MetadataStore) {
         .any(|dump| !dump.is_empty && is_khepri_trie(dump.table));
     dumps.retain(|dump| {
         let is_of_other_store = dump.table.store().is_some_and(|other| other != store);
-        let is_other_trie = has_khepri_trie && is_khepri_trie(dump.table);
-        !(dump.is_empty && (is_of_other_store || is_other_trie))
+        let is_trie_beside_a_filled_one = has_khepri_trie && is_khepri_trie(dump.table);
+        !(dump.is_empty && (is_of_other_store || is_trie_beside_a_filled_one))
     });
 }
 

@@ -52,6 +52,8 @@ pub(super) fn read(
     };
 
     let first_list = importer.lists.len();
+    // A list is added even if the export lacks its field. The export then counts as having no
+    // objects of that kind.
     for (field, kind) in OBJECT_LISTS {
         let mut list = new_list(kind);
         if let Some(value) = export.raw(field) {
@@ -68,6 +70,8 @@ pub(super) fn read(
     let default_vhost = exported_vhost.as_ref();
     settings::read_export(&mut importer.settings, input, export, &about, default_vhost)?;
 
+    // An export of the cluster gives a default queue type in each entry of `vhosts`. An export of
+    // one vhost gives it at the top.
     for vhost in &vhosts {
         if let Some(queue_type) = default_queue_type(vhost) {
             importer
@@ -114,7 +118,8 @@ pub(super) fn read_settings(
     settings::read_export(&mut importer.settings, input, export, &[], vhost.as_ref())
 }
 
-/// The objects in an export of one vhost do not name their vhost.
+/// The vhost of an export of one vhost, whose objects do not name it. `None` if neither the export
+/// nor the command above it names a vhost.
 fn exported_vhost(export: &JsonObject<'_>, context: &OutputContext) -> Option<Name> {
     export
         .get("original_vhost_name")
@@ -180,6 +185,7 @@ fn cluster_name(export: &JsonObject<'_>) -> Option<Name> {
 
 /// Counts the shovels, federation upstreams and permissions in each vhost.
 fn count_unmodelled(export: &JsonObject<'_>, fallback_vhost: &Name, counts: &mut Unmodelled) {
+    // Permissions have no `component` field, so `None` selects all of them.
     let mut add = |kind, field: &str, component: Option<&str>| {
         let Some(objects) = export.objects(field) else {
             return;

@@ -47,8 +47,9 @@ const REGULAR_POLICY_KEYS: [&str; 3] = [
 
 /// Adds `value`, which was found at `offset`, to the importer. Returns whether it was of use.
 ///
-/// An array is read as a list of objects. An object is tried, in this order, as a snapshot, an
-/// error of the API, a page of a reply, a definitions export, and a reply about one object.
+/// An array is tried as a list of parameters, and then as a list of objects. An object is tried, in
+/// this order, as a snapshot, an error of the API, a page of a reply, a definitions export, a part
+/// of an export with only links or permissions, and a reply about one object.
 pub(super) fn read(
     importer: &mut Importer,
     input: &InputText,

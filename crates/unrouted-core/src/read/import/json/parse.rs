@@ -134,7 +134,9 @@ fn may_quote_secret(line: &str, column: usize, is_template: bool) -> bool {
         let window = String::from_utf8_lossy(window);
         SECRET_MARKS.iter().any(|mark| window.contains(mark))
     };
-    // The message about a template quotes the start of the line.
+    // The message about a syntax error quotes 20 characters from `column`. A secret there has its
+    // mark earlier, so the 200 bytes before are searched too. The message about a template quotes
+    // the first 60 characters of the line.
     let indentation = line.len() - line.trim_start().len();
     has_secret(column.saturating_sub(200), column + 20)
         || (is_template && has_secret(indentation, indentation + 60))

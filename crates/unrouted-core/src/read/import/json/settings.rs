@@ -17,8 +17,9 @@ use crate::read::import::vhost_settings::{
 };
 use crate::read::links::LinkParameter;
 
-/// The lists of an export that are read here, with the kinds of setting that each holds.
-const LISTS: [(&str, &[SettingKind]); 3] = [
+/// The sections of an export that are read here, with the kinds of setting that each holds. A
+/// section is a field at the top of the export, whose value is a list of objects.
+const SECTIONS: [(&str, &[SettingKind]); 3] = [
     (
         "parameters",
         &[
@@ -34,18 +35,23 @@ const LISTS: [(&str, &[SettingKind]); 3] = [
 /// A field that an object needs is absent, or is not a string.
 struct MissingField(&'static str);
 
-/// Whether this is a part of an export that has links or permissions. Other JSON has fields of
-/// the same names, so their objects must look right too.
+/// Whether this JSON has at least one valid link or permission. It is not enough to find a section
+/// such as `permissions`, because unrelated JSON can use the same name.
 pub(super) fn has_settings(export: &JsonObject<'_>) -> bool {
-    LISTS.iter().any(|(field, _)| {
-        let objects = export.objects(field).unwrap_or_default();
+    SECTIONS.iter().any(|(section, _)| {
+        let objects = export.objects(section).unwrap_or_default();
         objects
             .iter()
-            .any(|object| matches!(setting(field, object), Ok(Some(_))))
+            .any(|object| matches!(setting(section, object), Ok(Some(_))))
     })
 }
 
-/// `vhosts` are those that the export is about. `default_vhost` is for objects that name none.
+/// Adds the links, permissions and users of an export to `settings`. A section that is absent or
+/// null is skipped, so its kinds of setting stay unread.
+///
+/// `vhosts` are those that the export is about, and `default_vhost` is for objects that name none.
+/// A vhost is `None` if the input does not name it. Which vhost that is gets decided later, when
+/// all inputs are merged.
 pub(super) fn read_export(
     settings: &mut VhostSettings,
     input: &InputText,
@@ -53,21 +59,23 @@ pub(super) fn read_export(
     vhosts: &[Option<Name>],
     default_vhost: Option<&Name>,
 ) -> Result<(), ImportError> {
-    for (field, kinds) in LISTS {
-        let Some(list) = export.raw(field).filter(|list| list.get() != "null") else {
+    for (section, kinds) in SECTIONS {
+        let Some(value) = export.raw(section).filter(|value| value.get() != "null") else {
             continue;
         };
-        let Some(items) = export.get::<Vec<&RawValue>>(field) else {
-            let message = format!("`{field}` is not a list. Export the definitions again");
-            return Err(invalid(input, list, message));
+        let Some(items) = export.get::<Vec<&RawValue>>(section) else {
+            let message = format!("`{section}` is not a list. Export the definitions again");
+            return Err(invalid(input, value, message));
         };
-        let mut found = read_items(input, field, &items, default_vhost)?;
+        let mut found = read_items(input, section, &items, default_vhost)?;
+        // Each kind gets a list, even an empty one. An empty list records that `vhosts` have no
+        // setting of that kind, which is not the same as unread.
         for &kind in kinds {
-            let items = found.extract_if(.., |(_, setting)| setting.kind() == kind);
+            let of_kind = found.extract_if(.., |(_, setting)| setting.kind() == kind);
             settings.add_list(SettingList {
                 kind,
                 vhosts: vhosts.to_vec(),
-                items: items.collect(),
+                items: of_kind.collect(),
             });
         }
     }
@@ -103,19 +111,20 @@ pub(super) fn read_parameters(
     Ok(has_links)
 }
 
+/// The settings that the items of a section declare, each with its vhost.
 fn read_items(
     input: &InputText,
-    field: &str,
+    section: &str,
     items: &[&RawValue],
     default_vhost: Option<&Name>,
 ) -> Result<Vec<(Option<Name>, DeclaredSetting)>, ImportError> {
     let mut found = Vec::new();
     for item in items {
         let Ok(object) = serde_json::from_str::<JsonObject>(item.get()) else {
-            let message = format!("an item of `{field}` is not an object. Correct or remove it");
+            let message = format!("an item of `{section}` is not an object. Correct or remove it");
             return Err(invalid(input, item, message));
         };
-        match setting(field, &object) {
+        match setting(section, &object) {
             Ok(None) => {}
             Ok(Some(setting)) => {
                 let vhost = object.get("vhost").or_else(|| default_vhost.cloned());
@@ -123,7 +132,7 @@ fn read_items(
             }
             Err(MissingField(name)) => {
                 let message =
-                    format!("an item of `{field}` has no string `{name}`. Correct or remove it");
+                    format!("an item of `{section}` has no string `{name}`. Correct or remove it");
                 return Err(invalid(input, item, message));
             }
         }
@@ -131,10 +140,14 @@ fn read_items(
     Ok(found)
 }
 
-/// `None` for a parameter that declares no link.
-fn setting(list: &str, object: &JsonObject<'_>) -> Result<Option<DeclaredSetting>, MissingField> {
+/// The setting that one object of a section declares. `None` for a parameter that is not a link,
+/// such as an operator policy.
+fn setting(
+    section: &str,
+    object: &JsonObject<'_>,
+) -> Result<Option<DeclaredSetting>, MissingField> {
     let text = |field| object.get::<Name>(field).ok_or(MissingField(field));
-    let setting = match list {
+    let setting = match section {
         "permissions" => DeclaredSetting::Permission(UserPermission {
             user: text("user")?,
             configure: text("configure")?,
@@ -147,6 +160,7 @@ fn setting(list: &str, object: &JsonObject<'_>) -> Result<Option<DeclaredSetting
             write: text("write")?,
             read: text("read")?,
         }),
+        // The only other section is "parameters".
         _ => {
             let component = object.get::<Name>("component").unwrap_or_default();
             let Some(component) = LinkComponent::named(&component) else {
@@ -159,7 +173,8 @@ fn setting(list: &str, object: &JsonObject<'_>) -> Result<Option<DeclaredSetting
     Ok(Some(setting))
 }
 
-/// rabbitmqctl gives the value as a string that holds JSON.
+/// A parameter's `value`. The API and exports give it as JSON, and rabbitmqctl as a string that
+/// holds JSON.
 fn parameter_value(parameter: &JsonObject<'_>) -> Value {
     let json = match parameter.get("value").unwrap_or_default() {
         Json::String(text) => serde_json::from_str(&text).unwrap_or_default(),

@@ -87,7 +87,8 @@ fn is_blank(row: &StringRecord) -> bool {
 ///
 /// It can if it is quoted, as rabbitmqctl writes it, or if the listing has only one column.
 fn can_be_default_exchange(row: &StringRecord, columns: &[String], is_quoted: bool) -> bool {
-    // But the default exchange's row would have a value in a column such as `type`.
+    // The default exchange has a value in a column such as `type`. So a row with an empty cell for
+    // such a column is not that exchange.
     let lacks_required_value =
         row.len() >= columns.len() && columns.iter().any(|column| is_never_empty(column));
     !lacks_required_value && (is_quoted || columns.len() <= 1)

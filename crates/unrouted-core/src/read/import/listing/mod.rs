@@ -83,7 +83,8 @@ pub(super) fn read(
 
     let mut note = None;
     let is_csv = matches!(header.separator, Separator::Csv(_));
-    // If any row has arguments, the listing was not cut in the way that the note describes.
+    // RabbitMQ 4.2 stops a CSV listing at the first row that has arguments. So the listing may have
+    // been cut only if it has that column, and the column is empty in every row.
     let has_empty_arguments = |row: &ObjectFields| row.str("arguments") == Some("");
     if is_csv && rows.fields.iter().all(has_empty_arguments) {
         note = Some(format!(

@@ -136,6 +136,7 @@ impl<'t> RowSplitter<'t> {
     /// Tries each way to fill the remaining `columns` from the `rest` of the row.
     fn split(&mut self, rest: Option<&'t str>, columns: &[String]) {
         let Some((column, later_columns)) = columns.split_first() else {
+            // Every column is filled. That is a valid split only if no text is left over.
             if rest.is_none() {
                 self.splits.push(self.cells.clone());
             }

@@ -51,7 +51,8 @@ pub(super) fn add(
     }
 }
 
-/// The bindings that no earlier input gave.
+/// The bindings that no earlier input gave, by source exchange. It also guesses the kind of each
+/// destination that the list does not give, and restores void arguments.
 fn new_bindings_by_source(
     vhost: &Vhost,
     bindings: Vec<ImportedBinding>,
@@ -63,6 +64,7 @@ fn new_bindings_by_source(
     //
     // The exception is an export that is split into several files. They all write arguments in the
     // same way, so a twin with different arguments really is a second binding.
+    // `argument_types` is true only if a node's own binding table has given bindings already.
     let has_only_exports = list.format == SourceFormat::Definitions
         && vhost.known.bindings == Extent::Exported
         && !vhost.known.argument_types;

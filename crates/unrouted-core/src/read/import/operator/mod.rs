@@ -88,7 +88,8 @@ const KINDS: [&str; 11] = [
     "Vhost",
 ];
 
-/// Other kinds are skipped, so `shovel` for `Shovel` would silently hide a link.
+/// Fails if a kind that is not read differs from a known one only in case or punctuation. Unknown
+/// kinds are skipped, so `shovel` for `Shovel` would silently hide a link.
 fn refuse_misspelt_kind(kind: &str) -> Result<(), ManifestError> {
     let letters: String = kind.chars().filter(char::is_ascii_alphabetic).collect();
     match KINDS
@@ -153,6 +154,8 @@ fn convert(
         resources.extend(&document.items);
         resources.push(document);
     }
+    // Secrets are Kubernetes' own resources, so they are taken before all but the operator's are
+    // dropped.
     for secret in resources
         .iter()
         .filter(|resource| resource.kind == "Secret")

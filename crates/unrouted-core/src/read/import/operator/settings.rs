@@ -123,6 +123,7 @@ impl OperatorSettings {
     ) -> Result<(), ManifestError> {
         let names: &[(&str, &str)] = match component {
             LinkComponent::Shovel => &SHOVEL_FIELDS,
+            // A Federation, which declares an upstream. No resource declares an upstream set.
             _ => &UPSTREAM_FIELDS,
         };
         let mut fields = Map::new();
@@ -196,8 +197,9 @@ impl OperatorSettings {
             let parameter = self.link_parameter(link, notes);
             settings.add(Some(link.vhost.clone()), DeclaredSetting::Link(parameter));
         }
-        // A permission for an unknown user may be anybody's, so the others of its kind in that
-        // vhost would not show who is refused.
+        // If the user of one permission is not known, the other permissions cannot show who is
+        // refused. `incomplete` has each such vhost, with whether its topic permissions (true) or
+        // its ordinary ones (false) are affected.
         let mut incomplete = Vec::new();
         for permission in &self.permissions {
             if self.user_name(permission).is_none() {
@@ -213,8 +215,8 @@ impl OperatorSettings {
             }
         }
         for permission in &self.permissions {
-            let list = (&permission.vhost, permission.topic_exchange.is_some());
-            if !incomplete.contains(&list)
+            let vhost_and_kind = (&permission.vhost, permission.topic_exchange.is_some());
+            if !incomplete.contains(&vhost_and_kind)
                 && let Some(user) = self.user_name(permission)
             {
                 settings.add(Some(permission.vhost.clone()), permission.to_setting(user));
@@ -247,13 +249,15 @@ impl OperatorSettings {
         LinkParameter::new(link.component, link.name.clone(), &definition)
     }
 
+    /// The user's name on the broker. A User resource leads to a Secret, which has that name.
+    /// `None` if the files lack either of them.
     fn user_name(&self, permission: &PermissionResource) -> Option<Name> {
         let resource = match &permission.user {
             Grantee::Named(name) => return Some(name.clone()),
             Grantee::Resource(resource) => resource,
         };
-        let secret = find(&self.users, resource, &permission.namespace)?;
-        let secret = find(&self.secrets, secret, &permission.namespace)?;
+        let secret_name = find(&self.users, resource, &permission.namespace)?;
+        let secret = find(&self.secrets, secret_name, &permission.namespace)?;
         Some(secret.get("username")?.as_str().into())
     }
 }
@@ -302,7 +306,8 @@ fn insert<T>(resources: &mut ByName<T>, resource: &Manifest, value: T) {
     }
 }
 
-/// A manifest without a namespace gets one when it is applied, so it can be in any.
+/// The resource of this name, from the same namespace if there is one. Otherwise a missing
+/// namespace on either side matches any, because a manifest gets its namespace when it is applied.
 fn find<'r, T>(resources: &'r ByName<T>, name: &str, namespace: &Option<String>) -> Option<&'r T> {
     let candidates = resources.get(name)?;
     let same = candidates.iter().find(|(other, _)| other == namespace);

@@ -112,6 +112,7 @@ impl<'a> Bridge<'a> {
         if vhost.known.bindings == Extent::Unread {
             return BridgeState::Unknown;
         }
+        // A source that is not in the list is gone only if the list of exchanges is complete.
         let Some(source) = vhost.exchange(self.source) else {
             return if vhost.known.exchanges == Extent::Whole {
                 BridgeState::Abandoned
@@ -128,8 +129,9 @@ impl<'a> Bridge<'a> {
         if kind != Some(ExchangeType::Fanout) {
             return BridgeState::Abandoned;
         }
-        // But the bridge of a fanout source is a fanout too. Only two repairs need no link: one
-        // that only removes stale routes, and so covers nothing, and one of a hash ring.
+        // A fanout bridge may also be that of a fanout source, and have lost its link. So check
+        // that it belongs to one of the two repairs that need no link: one that only removes stale
+        // routes, and so covers nothing, or one of a hash ring.
         let covers_nothing = self.covered_bindings(vhost).next().is_none();
         let source_is_ring = source.kind() == Some(ExchangeType::ConsistentHash);
         if covers_nothing || (source_is_ring && self.is_anchored(vhost)) {

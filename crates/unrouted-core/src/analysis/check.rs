@@ -162,6 +162,7 @@ pub fn check(snapshot: &Snapshot, ignore: &[String]) -> Report {
     let mut nodes: Vec<NodeSummary> = snapshot.nodes.iter().map(NodeSummary::of).collect();
     nodes.sort_by(|left, right| left.name.cmp(&right.name));
 
+    // `Report::add` below fills in `findings`, `gaps` and `complete`, and applies `ignore`.
     let mut report = Report {
         complete: true,
         counts: Counts::of(snapshot),
@@ -348,8 +349,10 @@ impl Report {
             return false;
         }
 
+        // A finding about a link also needs the links of its vhost to have been read.
         if Rule::from_id(&finding.rule).is_some_and(Rule::is_about_link_health) {
             let hides_link = |gap: &Gap| {
+                // A gap that names no vhost is about all of them.
                 let vhost = gap.vhost.as_ref();
                 gap.kind == GapKind::UnreadLinks && vhost.is_none_or(|name| *name == finding.vhost)
             };
@@ -404,6 +407,8 @@ impl Identity {
 }
 
 impl Gap {
+    /// Whether the user has ignored the id that this gap belongs to. Only two kinds of gap have
+    /// one.
     pub(crate) fn is_ignored(&self, ignored_ids: &[String]) -> bool {
         match self.kind {
             GapKind::PluginExchange => is_ignored_id(PLUGIN_EXCHANGE, ignored_ids),

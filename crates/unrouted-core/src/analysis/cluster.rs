@@ -26,7 +26,8 @@ impl Snapshot {
 }
 
 impl ClusterState {
-    /// `one_sided_bindings` has a sentence for each binding that only some nodes list.
+    /// The finding for a partition, or `None` if there is none. Its details include
+    /// `one_sided_bindings`: a sentence for each binding that only some nodes list.
     pub(crate) fn partition_finding(&self, one_sided_bindings: Vec<String>) -> Option<Finding> {
         if !self.is_partitioned() {
             return None;
@@ -47,6 +48,7 @@ impl ClusterState {
     fn partition_message(&self) -> String {
         let sign = match self.splits.first() {
             Some(split) => describe_split(split),
+            // Without a split, the only sign is that objects differ between the nodes.
             None => "its nodes hold different vhosts, exchanges, queues or policies".into(),
         };
         format!("the cluster is partitioned: {sign}")

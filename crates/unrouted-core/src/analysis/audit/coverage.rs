@@ -30,6 +30,7 @@ pub(crate) fn coverage(
     gaps: &mut Vec<Gap>,
     notes: &mut Vec<String>,
 ) -> usize {
+    // A source without routing tables, such as a definitions export, has nothing to audit.
     if audit.snapshot.nodes.is_empty() {
         return 0;
     }
@@ -38,6 +39,7 @@ pub(crate) fn coverage(
         return 0;
     }
 
+    // The key is a list of nodes. Exchanges whose table is missing on the same nodes share a note.
     let mut not_in_files = BTreeMap::<Vec<String>, Vec<&Name>>::new();
     for exchange in audit.vhost.bindings.keys() {
         if only_exchange.is_some_and(|only| only != exchange) {
@@ -95,6 +97,7 @@ fn why_unaudited(audit: &Audit<'_>, exchange: &Name, nodes_without_table: &[Stri
         );
         return Unaudited::Gap(Gap::new(GapKind::PluginExchange, message));
     }
+    // Only a snapshot that was read from a running broker has a time.
     let is_live = snapshot.taken_at.is_some();
     if is_live {
         return Unaudited::NothingToAdd;

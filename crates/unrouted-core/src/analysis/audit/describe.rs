@@ -89,6 +89,8 @@ fn contradicting_nodes(
         let contradicts = match fault.defect {
             Defect::Dead => !should_reach && recheck.reached_on.contains(name),
             Defect::Stale => should_reach && recheck.missed_on.contains(name),
+            // The remaining defects are about the listing, the disk or the trie's counts. Where one
+            // message goes cannot disprove those.
             _ => false,
         };
         if contradicts {
@@ -130,8 +132,11 @@ fn describe(audit: &Audit<'_>, router: &Router<'_>, fault: &BindingFault) -> Fin
     };
     let is_destination_gone = audit.vhost.has(&fault.binding.destination) == Some(false);
     match &fault.defect {
+        // With no declared twin, not even the binding itself is listed.
         Defect::Dead if declared_twins(audit, fault).is_empty() => wording.dead_and_unlisted(),
         Defect::Dead => wording.dead(),
+        // The next two arms are both for a destination that is gone. Such a route is harmless
+        // unless it keeps messages from an alternate exchange.
         Defect::Stale if audit.is_harmless(router, fault) => wording.leftover(),
         Defect::Stale if is_destination_gone => wording.stale_without_destination(),
         Defect::Stale => wording.stale(),

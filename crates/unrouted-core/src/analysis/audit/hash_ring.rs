@@ -29,6 +29,7 @@ impl<'a> Audit<'a> {
         })
     }
 
+    /// The exchange's ring on this node, if it has holes and the node routes the exchange with it.
     fn broken_ring(&self, exchange: &Name, node: usize) -> Option<&'a Ring> {
         let tables = self.snapshot.nodes[node]
             .view(self.name, exchange, &[])
@@ -53,6 +54,7 @@ fn describe(audit: &Audit<'_>, exchange: &Name) -> Option<Finding> {
     let nodes: Vec<usize> = (0..audit.snapshot.nodes.len())
         .filter(|node| audit.broken_ring(exchange, *node).is_some())
         .collect();
+    // The message gives the numbers of the first broken ring.
     let ring = audit.broken_ring(exchange, *nodes.first()?)?;
     let message = format!(
         "exchange {exchange} loses messages {}: {} of the {} in its hash ring {} no destination",

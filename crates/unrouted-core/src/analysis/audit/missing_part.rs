@@ -56,6 +56,7 @@ fn find_break(audit: &Audit<'_>, fault: &BindingFault, node: usize) -> Break {
     let tables = audit.snapshot.nodes[node]
         .view(audit.name, &fault.exchange, &[])
         .tables;
+    // The number of leading words that the trie has is also the index of the first that it lacks.
     let position = topic::prefixes(key)
         .take_while(|path| tables.branch(path).is_some())
         .count();
@@ -65,6 +66,7 @@ fn find_break(audit: &Audit<'_>, fault: &BindingFault, node: usize) -> Break {
             word: word.into(),
             missing: Missing::Edge,
         },
+        // The trie has every word, so it is the binding's own row that is missing.
         None => Break {
             position,
             word: topic::words(key).last().map(Name::from).unwrap_or_default(),

@@ -127,6 +127,7 @@ impl<'a> Audit<'a> {
         }
     }
 
+    /// Compares one exchange on every node, and joins the nodes with the same defect into a fault.
     fn add_faults(&mut self, exchange: &Name) {
         let mut nodes_by_defect = BTreeMap::<(Binding, Defect), Vec<usize>>::new();
         for node in 0..self.snapshot.nodes.len() {
@@ -151,6 +152,8 @@ impl<'a> Audit<'a> {
     /// Records in each node's overlay the dead bindings, and the routes that are not declared.
     fn fill_overlays(&mut self) {
         for fault in &self.faults {
+            // An unlisted binding can still be declared, if another node lists it. The router then
+            // follows it already, so the overlay must not add it again.
             let is_extra = matches!(fault.defect, Defect::Stale | Defect::Unlisted)
                 && !self.is_declared(&fault.exchange, &fault.binding);
             for node in &fault.nodes {
@@ -201,6 +204,8 @@ impl<'a> Audit<'a> {
     /// What the second look showed about a fault, if there was one.
     pub(crate) fn recheck(&self, fault: &BindingFault) -> Option<&'a Recheck> {
         match &fault.defect {
+            // A wrong count belongs to a branch of the trie, so the nodes were asked about that
+            // branch. For every other defect they were asked about the binding.
             Defect::Undercounted(path) => self.find_recheck(
                 &fault.exchange,
                 &RecheckSubject::Branch(path.clone()),

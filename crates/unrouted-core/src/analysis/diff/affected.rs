@@ -30,6 +30,8 @@ pub(super) fn affected_queues(
         if changed.is_empty() {
             continue;
         }
+        // A change at this exchange can affect each queue behind a changed destination, for
+        // messages that are published here or to any exchange that leads here.
         let mut queues = BTreeSet::new();
         let mut upstream_exchanges = BTreeSet::new();
         for network in networks.both() {
@@ -49,8 +51,9 @@ pub(super) fn affected_queues(
 /// Everything besides its bindings that decides how an exchange routes.
 #[derive(PartialEq)]
 struct RoutingProperties<'p> {
-    /// `None` if the exchange is not declared.
+    /// `None` if the exchange is not declared, and `Some(None)` if its type was not read.
     declared_type: Option<&'p Option<Name>>,
+    /// False only if the exchange is known not to exist.
     is_known: bool,
     kind: Option<ExchangeType>,
     is_internal: bool,

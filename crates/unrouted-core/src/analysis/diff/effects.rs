@@ -192,9 +192,12 @@ impl EffectSearch<'_, '_, '_> {
         }
     }
 
+    /// Searches for a key that, with these headers, reaches the queue on only one side: before for
+    /// `Lost`, and after for `Gained`.
     fn find_key(&self, headers: &Table, direction: Direction) -> KeySearch {
-        // An exchange that is internal on both sides still takes dead letters, so it is compared.
-        // Only one that is internal on one side counts as closed on that side.
+        // If the exchange is internal on only one side, clients cannot publish to it there, so that
+        // side gets an empty slice, which no key passes. If it is internal on both sides, it still
+        // takes dead letters, so its routes are compared as usual.
         let is_internal = |network: Network<'_, '_>| network.router.is_internal(self.exchange);
         let is_always_internal =
             is_internal(self.networks.before) && is_internal(self.networks.after);

@@ -35,7 +35,8 @@ pub(super) fn of_exchanges(before: &Exchange, after: &Exchange) -> Vec<FieldChan
     changes.found
 }
 
-/// `default_types` are those of the vhost, for a queue that states no type.
+/// The fields in which two queues differ. A queue that states no type has its vhost's default type,
+/// from `default_types`.
 pub(super) fn of_queues(
     before: &Queue,
     after: &Queue,
@@ -50,6 +51,7 @@ pub(super) fn of_queues(
     changes.compare("flag durable", before.durable, after.durable);
     changes.compare("flag auto_delete", before.auto_delete, after.auto_delete);
     if let (Some(before), Some(after)) = (&before.arguments, &after.arguments) {
+        // The type was dealt with above, where a queue that omits this argument has the default.
         changes.compare_arguments(before, after, &["x-queue-type"]);
     }
     changes.found

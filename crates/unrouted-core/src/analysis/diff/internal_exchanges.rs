@@ -25,6 +25,8 @@ pub(super) fn without_internal_exchanges(vhost: &Vhost) -> Cow<'_, Vhost> {
     for bindings in simplified.bindings.values_mut() {
         bindings.retain(|binding| !is_internal(&binding.destination));
     }
+    // Each binding that was just removed is added again, straight to the queue behind the internal
+    // exchange.
     for (source, binding) in vhost.all_bindings() {
         if !is_internal(&binding.destination) {
             continue;

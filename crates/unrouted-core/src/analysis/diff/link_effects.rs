@@ -30,7 +30,8 @@ impl Diff {
     pub(super) fn add_link_effects(&mut self, explainers: BeforeAndAfter<&Explainer<'_>>) {
         let touched = Touched::by(self);
         let mut entries: Vec<InVhost> = explainers.both().into_iter().flat_map(entries).collect();
-        // The default exchange comes last, because it is named only if no other exchange is.
+        // The default exchange, whose name is empty, comes last. Its effect on a queue is reported
+        // only if no other exchange has the same effect on that queue.
         entries.sort_by_key(|entry| (entry.name.is_empty(), entry.clone()));
         entries.dedup();
 
@@ -48,6 +49,8 @@ impl Diff {
             let header_sets = HeadersToTry::new(regions);
             for queue in before.queues_behind_links.union(&after.queues_behind_links) {
                 let mut comparison = compare(regions, &header_sets, &entry, queue);
+                // Every effect is recorded in `reported`, but only the default exchange drops one
+                // that is there already.
                 comparison.effects.retain(|direction, _| {
                     reported.insert((queue.clone(), *direction)) || !entry.name.is_empty()
                 });
@@ -57,6 +60,8 @@ impl Diff {
         self.effects.sort_by_key(|effect| effect.vhost.clone());
     }
 
+    /// Puts the effects of a comparison in place of the earlier ones for the same entry and queue,
+    /// and adds a gap for its doubt.
     fn add_comparison(&mut self, entry: &InVhost, queue: &InVhost, comparison: Comparison) {
         // An effect that was found within the vhost does not hold if a link makes up for it.
         let is_about_both = |effect: &Effect| {
@@ -65,6 +70,9 @@ impl Diff {
                 && effect.queue == queue.name
                 && *effect.queue_vhost.as_ref().unwrap_or(&effect.vhost) == queue.vhost
         };
+        // A comparison without a doubt replaces every earlier effect. One with a doubt replaces
+        // only those in a direction that it found itself. Earlier effects of the default exchange
+        // always stay.
         self.effects.retain(|effect| {
             let is_replaced =
                 comparison.doubt.is_none() || comparison.effects.contains_key(&effect.effect);
@@ -114,6 +122,7 @@ fn entries(explainer: &Explainer<'_>) -> Vec<InVhost> {
         let mut exchanges = Vec::new();
         for source in sources {
             if source.is_queue() {
+                // A queue gets messages from the default exchange, and from those it is bound to.
                 exchanges.push(Name::default());
                 let bindings = router.bindings_to(&source).iter();
                 exchanges.extend(bindings.map(|(exchange, _)| (*exchange).clone()));
@@ -190,6 +199,7 @@ impl HeadersToTry {
                 }
             }
         }
+        // A single set is the empty one that `sets` began with, so headers play no part.
         let is_simple = sets.len() == 1 || (exchanges.len() == 1 && !any_has_alternate);
         Self {
             suffice_for_proof: is_simple && sets.len() <= MAX_HEADER_SETS,
@@ -229,12 +239,15 @@ fn compare(
             let direction = match (arrivals.before, arrivals.after) {
                 (Arrival::Yes, Arrival::No) => Direction::Lost,
                 (Arrival::No, Arrival::Yes) => Direction::Gained,
+                // Arrival depends on chance, a consumer or the node on both sides, which counts as
+                // no change.
                 (Arrival::Sometimes(_), Arrival::Sometimes(_)) => continue,
                 (Arrival::Sometimes(why) | Arrival::Unknown(why), _)
                 | (_, Arrival::Sometimes(why) | Arrival::Unknown(why)) => {
                     comparison.doubt.get_or_insert(why);
                     continue;
                 }
+                // The key arrives on both sides, or on neither.
                 _ => continue,
             };
             comparison

@@ -22,6 +22,7 @@ use crate::model::topology::Vhost;
 pub(super) fn changes(name: &Name, vhosts: BeforeAndAfter<&Vhost>) -> Vec<ObjectChange> {
     let links = vhosts.map(|vhost| &vhost.links);
     let mut changes = Vec::new();
+    // A list is `None` if it was not read, so each kind is compared only if both sides read it.
     if !links.any(|links| links.shovels.is_none()) {
         let shovels = links.map(|links| shovels_by_name(links.shovels.iter().flatten()));
         changes.extend(changes_by_name(name, Object::Shovel, shovels, of_shovels));
@@ -58,6 +59,7 @@ pub(super) fn static_shovel_changes(snapshots: BeforeAndAfter<&Snapshot>) -> Vec
         return Vec::new();
     }
     let shovels = || lists.map(|shovels| shovels_by_name(shovels.into_iter().flatten()));
+    // The vhost "/" stays only for a shovel whose source has no known address.
     let mut changes = changes_by_name(&"/".into(), Object::StaticShovel, shovels(), of_shovels);
     let BeforeAndAfter { before, after } = shovels();
     for change in &mut changes {
@@ -69,7 +71,7 @@ pub(super) fn static_shovel_changes(snapshots: BeforeAndAfter<&Snapshot>) -> Vec
     changes
 }
 
-/// Whether every link of one side is of a kind that the other side has read too.
+/// False if, in some vhost, one side has shovels or upstreams and the other did not read that kind.
 pub(super) fn were_read_alike(snapshots: BeforeAndAfter<&Snapshot>) -> bool {
     fn are_alike<T>(lists: BeforeAndAfter<&Option<Vec<T>>>) -> bool {
         let has_any = lists.any(|list| list.as_ref().is_some_and(|list| !list.is_empty()));

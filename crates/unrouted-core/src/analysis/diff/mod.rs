@@ -210,6 +210,8 @@ impl Diff {
 
         self.changes.extend(changes);
         self.effects.extend(effects.effects);
+        // `unmodelled` only counts objects. For a kind that was not compared one by one, a count
+        // that has fallen becomes a gap.
         let is_compared = |kind| match kind {
             UnmodelledKind::Shovel => !vhosts.any(|vhost| vhost.links.shovels.is_none()),
             UnmodelledKind::FederationUpstream => {
@@ -236,6 +238,7 @@ fn comparable_vhosts(snapshots: BeforeAndAfter<&Snapshot>) -> BTreeSet<&Name> {
     names
 }
 
+/// The queues of one vhost that gain or lose keys on at least one node.
 fn effects_on_every_node(
     snapshots: BeforeAndAfter<&Snapshot>,
     name: &Name,
@@ -244,7 +247,8 @@ fn effects_on_every_node(
     let audit_before = Audit::new(snapshots.before, name, vhosts.before);
     let audit_after = Audit::new(snapshots.after, name, vhosts.after);
     let simplified = vhosts.map(without_internal_exchanges);
-    // Routing tables name the internal exchanges of federation, so those stay where they can.
+    // An export lacks the internal exchanges of federation, so if one side is an export they are
+    // taken out of both. Otherwise they stay, because the routing tables name them.
     let has_export = vhosts.any(|vhost| vhost.known.exchanges == Extent::Exported);
     let routed = if has_export {
         simplified.as_deref()
@@ -261,6 +265,7 @@ fn effects_on_every_node(
         };
         effects.add(name, networks);
     }
+    // No client publishes to an internal exchange of federation, so its effects are left out.
     effects.effects.retain(|effect| {
         let exchange = Destination::exchange(effect.exchange.clone());
         !vhosts.any(|vhost| vhost.is_federation_object(&exchange))

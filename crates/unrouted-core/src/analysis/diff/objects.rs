@@ -98,11 +98,13 @@ impl ObjectChange {
             Object::StaticShovel => format!("static shovel {name}"),
             Object::Upstream => format!("federation upstream {name}"),
             Object::UpstreamSet => format!("federation upstream set {name}"),
+            // A change to a binding always has `binding` set, and so has returned above.
             Object::Policy | Object::Binding => format!("policy {name}"),
         }
     }
 
-    /// The queue or the exchange itself, or the destination of a binding.
+    /// The queue or the exchange itself, or the destination of a binding. `None` for a policy or a
+    /// link.
     pub(crate) fn target(&self) -> Option<Destination> {
         match self.object {
             Object::Exchange => Some(Destination::exchange(self.name.clone())),

@@ -44,10 +44,12 @@ fn was_read(explainer: &Explainer<'_>, site: Site<'_>) -> bool {
     matches!(site, Site::Here(vhost) if explainer.prepared(vhost).is_some())
 }
 
-/// The end in words, if the change is to a shovel that has such an end.
+/// The end of the changed shovel that was not read, in words. `None` if both ends were read, if
+/// this side lacks the shovel, or if the change is not to a shovel.
 fn unread_end_of_shovel(explainer: &Explainer<'_>, change: &ObjectChange) -> Option<String> {
     let vhost = match change.object {
         Object::Shovel => Some(&change.vhost),
+        // A static shovel is declared in no vhost, although its change is listed under one.
         Object::StaticShovel => None,
         _ => return None,
     };

@@ -43,6 +43,8 @@ pub fn draft_contracts(snapshot: &Snapshot) -> (String, usize) {
             let entry = InVhost::new(name, exchange);
             let region = has_links.then(|| Region::new(&explainer, entry.clone()));
             for messages in bound_messages(router.kind(exchange), bindings) {
+                // The queues behind links come first. Those that bindings alone reach are then
+                // added to the exchange's own vhost.
                 let mut by_vhost = match &region {
                     Some(region) => queues_that_get_all_by_links(region, &messages),
                     None => BTreeMap::new(),
@@ -135,10 +137,13 @@ fn queues_that_get_all_by_links(
     };
     for stay in region.follow(&example_key, headers).stays {
         let vhost = stay.prepared.name;
+        // A stay is one copy in one queue. Without `via` it is in a first queue, which
+        // `queues_that_get_all` covers.
         if stay.via.is_none() || stay.prepared.topology().is_temporary_queue(&stay.queue) {
             continue;
         }
         let is_wanted = |in_vhost: &Name, name: &Name| in_vhost == vhost && *name == stay.queue;
+        // The queue gets every key if there is no key that fails to arrive.
         if region.find_key(keys, headers, &is_wanted, &Arrival::No) == KeySearch::Nothing {
             by_vhost
                 .entry(vhost.clone())

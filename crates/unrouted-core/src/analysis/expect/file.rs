@@ -125,6 +125,7 @@ impl RouteEntry {
         let keys = match (self.keys, self.key) {
             (Some(pattern), None) => Keys::Pattern(pattern.into()),
             (None, Some(key)) => Keys::Literal(key.into()),
+            // A route that names only headers is about every key.
             (None, None) if !self.headers.is_empty() => Keys::all(),
             _ => {
                 return Err(

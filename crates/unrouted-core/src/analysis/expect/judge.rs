@@ -158,10 +158,14 @@ impl ContractJudge<'_, '_, '_> {
         }
     }
 
+    /// Judges `reaches`, `never` and `only`, by the bindings and, where links matter, through
+    /// those.
     fn judge_all_promises(&self, results: &mut ContractResults) {
         let contract = self.contract;
         for queue in &contract.reaches {
             match self.linked {
+                // The links decide only if they can affect this queue, and the bindings alone do
+                // not bring it every key.
                 Some(linked) if linked.is_about(queue) && !self.bindings_bring_all_to(queue) => {
                     linked.judge_reaches(queue, results);
                 }
@@ -171,6 +175,7 @@ impl ContractJudge<'_, '_, '_> {
             }
         }
         for queue in &contract.never {
+            // `None` means that no breach was found in the bindings. A link may still cause one.
             if self.judge(Promise::Never(queue), results).is_none()
                 && let Some(linked) = self.linked
             {
@@ -248,6 +253,7 @@ impl ContractJudge<'_, '_, '_> {
         let slice = if accepts_publishes {
             query.slice(network, exchange, goal)
         } else {
+            // No key passes an empty slice.
             Slice::default()
         };
         match promise {
@@ -261,6 +267,8 @@ impl ContractJudge<'_, '_, '_> {
         }
     }
 
+    /// The finding for a broken promise. It shows the key of `example`, and names the nodes of all
+    /// `breaches`.
     fn finding(&self, promise: Promise<'_>, example: &Breach, breaches: &[Breach]) -> Finding {
         let contract = self.contract;
         let overlay = &example.group.overlay;
@@ -285,8 +293,8 @@ impl ContractJudge<'_, '_, '_> {
             nodes.extend_from_slice(&breach.group.nodes);
         }
         nodes.sort();
-        // An empty overlay stands for the declared bindings. If no breach has one, those keep the
-        // promise, and only the routing tables break it.
+        // A group with an empty overlay routes by the declared bindings. If no such group has a
+        // breach, the declared bindings keep the promise, and only routing tables break it.
         let is_only_on_nodes = breaches
             .iter()
             .all(|breach| !breach.group.overlay.is_empty());
@@ -336,6 +344,8 @@ pub(super) fn advice_for_exchange(router: &Router<'_>, exchange: &Name) -> Optio
 
 /// The advice for a contract that the declared bindings keep, and the routing tables break.
 fn advice_for_nodes(key: &Name, route: &Route<'_>, overlay: &Overlay) -> &'static str {
+    // `shared` and `foreign` hold the destinations, in this vhost and in others, that an exchange
+    // has only because the v4 topic tables share one root.
     let shares_the_empty_key = route
         .hops
         .iter()

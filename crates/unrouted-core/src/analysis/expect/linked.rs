@@ -55,7 +55,8 @@ impl<'j, 'a> LinkedJudge<'j, 'a> {
         }
     }
 
-    /// A misspelt exchange or vhost gets no message, and so would keep `never` and `only` for ever.
+    /// Why a contract about another vhost cannot be decided, or `None` if it can. A misspelt
+    /// exchange or vhost gets no message, and so would seem to keep `never` and `only` for ever.
     fn why_other_vhost_is_unknown(&self) -> Option<String> {
         for name in [self.vhost, self.queue_vhost] {
             let Some(prepared) = self.region.explainer.prepared(name) else {
@@ -74,6 +75,7 @@ impl<'j, 'a> LinkedJudge<'j, 'a> {
         let router = &self.region.explainer.prepared(self.vhost)?.router;
         let exchange = &self.contract.exchange;
         let accepts_publishes = router.may_have_exchange(exchange) && !router.is_internal(exchange);
+        // A contract with `reaches` needs no gap, because that promise then fails and is reported.
         (!accepts_publishes && self.contract.reaches.is_empty()).then(|| {
             format!(
                 "there is no exchange {exchange} that clients can publish to. Check the exchange \
@@ -135,6 +137,7 @@ impl<'j, 'a> LinkedJudge<'j, 'a> {
             only.extend(self.link_queues());
         }
         let mut behind_links = self.region.queues_behind_links.iter();
+        // Links matter if a `reaches` was taken out above, or if a link may fill a forbidden queue.
         let depends_on_links = contract.reaches != self.contract.reaches
             || behind_links
                 .any(|queue| queue.vhost == *self.vhost && contract.forbids(&queue.name));
@@ -199,7 +202,8 @@ impl<'j, 'a> LinkedJudge<'j, 'a> {
         Some(stay.queue.clone())
     }
 
-    /// Adds a gap if the search is not decided.
+    /// A key of the contract that certainly arrives in a wanted queue, or certainly does not, as
+    /// `sought` says. `None` if there is none, or if the search is not decided, which adds a gap.
     fn find_key(
         &self,
         is_wanted: IsWanted<'_>,

@@ -178,6 +178,7 @@ pub(super) fn could_report(expected: &Expected, rule: Rule, finding: &Identity) 
                 && finding.routing_key.as_ref() == Some(&binding.key)
         }),
         Rule::MissingPolicy | Rule::DifferentPolicy => {
+            // For policies and links, any expected one counts. Their names are not compared.
             !vhost.policies.is_empty() || !vhost.operator_policies.is_empty()
         }
         Rule::MissingLink | Rule::DifferentLink => has_links(vhost),

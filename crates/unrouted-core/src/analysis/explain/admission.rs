@@ -30,12 +30,14 @@ pub(crate) fn would_reject(router: &Router<'_>, name: &Name) -> Option<bool> {
     // `rabbit_fifo`). The message is taken to have a body of at least one byte.
     let excess = u64::from(settings.is(QueueType::Quorum));
     let activity = router.vhost.clients.activity_of(name);
+    // An unknown size counts as 0 below, so it proves the queue full only if nothing fits at all.
     let bytes = activity.and_then(|activity| activity.ready_bytes);
     if let Some(limit) = settings.max_bytes.value()
         && bytes.unwrap_or(0) >= limit.saturating_add(excess)
     {
         return Some(true);
     }
+    // With only a size limit, the answer is `None`: the message's size is not known.
     let capacity = settings.max_length.value()?.saturating_add(excess);
     // With no capacity, the queue is full even if its count of ready messages is not known.
     if capacity == 0 || queue.ready? >= capacity {

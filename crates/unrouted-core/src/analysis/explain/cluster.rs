@@ -12,6 +12,7 @@ use crate::model::phrase::{agree, named, sentence};
 use crate::routing::route::Outcome;
 
 pub(super) fn add_partition_and_alarms(state: &ClusterState, explanation: &mut Explanation) {
+    // The list that stays empty is only for the finding's details, which a hint leaves out.
     if let Some(partition) = state.partition_finding(Vec::new()) {
         // The hints so far are dropped: they blame a topology that was read on only one side.
         explanation.hints = vec![hint_from(HintCause::Partition, &partition)];

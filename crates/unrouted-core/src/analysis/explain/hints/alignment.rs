@@ -122,6 +122,8 @@ impl<'a> Alignment<'a> {
                     disagreeing += 1.0 - similarity;
                 }
                 WordStep::Replace { .. } => disagreeing += 1.5,
+                // An empty word is only a stray dot, and any word will do for `*`. So both weigh
+                // less than a real word that is added or dropped.
                 WordStep::Drop(b"") => disagreeing += 0.1,
                 WordStep::Add(b"*") => disagreeing += 0.5,
                 WordStep::Add(_) | WordStep::Drop(_) => disagreeing += 1.0,

@@ -23,7 +23,9 @@ pub(super) fn is_caught(route: &Route<'_>) -> bool {
     if !uses_alternate || route.outcome() != Outcome::Routed {
         return false;
     }
-    // The hops are in the order of their visits, so each comes after one that leads to it.
+    // Follow only bindings from the first exchange. If they lead to a queue, the message needs no
+    // alternate exchange. One pass is enough, because the hops are in the order of their visits:
+    // each comes after one that leads to it.
     let mut reached_by_bindings = foldhash::HashSet::<&Name>::default();
     reached_by_bindings.insert(route.hops[0].exchange);
     for hop in &route.hops {

@@ -72,6 +72,8 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
             // The dead letter reaches some queue, and no key leads from its exchange to the
             // intended one. So this path was not meant for the intended queue.
             Outcome::Routed if !context.leads_without_wait(target.exchange) => None,
+            // The letter reaches no queue, or only other queues although some key leads to the
+            // intended one.
             _ => Some(no_matching_binding(
                 context, target, &letter, &route, intended,
             )),
@@ -91,9 +93,12 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
 /// queue that gets the message. A delay queue does not count, because `Intent` already rejects
 /// every fix that skips its delay.
 pub(super) fn is_only_way(context: &HintContext<'_, '_>, hints: &[Hint]) -> bool {
-    // A dead-letter exchange can be the one that is published to, and lead to every ordinary queue.
+    // There can be a direct way, as when the dead-letter exchange is also the one that is published
+    // to. It then leads to every ordinary queue.
     let mut hops = context.compared_hops();
     let has_direct_way = hops.any(|hop| context.leads_without_wait(hop.exchange));
+    // `hints` gives the rank `SmallMistake` where the dead letters reach the intended queue, or
+    // seem meant to. A broken dead-letter path does not show that if there is a direct way too.
     let was_meant = |hint: &Hint| {
         hint.rank == HintRank::SmallMistake
             && !(has_direct_way && hint.is(HintCause::DeadLetterPath))
@@ -210,13 +215,15 @@ fn no_matching_binding(
         problem += &format!(" That key nearly matches the binding {binding}.");
     }
 
-    // A binding at an earlier exchange could let other dead letters pass a delay queue by.
+    // The new binding goes on the last exchange that leads to the intended queue. On an earlier
+    // one, it could let other dead letters skip a delay queue.
     let last_on_the_way = compared_hops(route)
         .filter(|hop| context.leads_without_wait(hop.exchange))
         .last();
     let source = last_on_the_way.map_or(exchange, |hop| hop.exchange);
     let binding = Binding::new(letter.key.clone(), intended.clone(), Table::default());
-    // Without a delay on the way, another key would only pass by the queue that does the work.
+    // Another key is offered only for a delayed message. Without a delay, it would just skip the
+    // queue whose consumer should handle the message first.
     let mut by_key = None;
     if context.intent().must_wait() {
         by_key = context.try_naming_intended();
@@ -235,7 +242,8 @@ fn no_matching_binding(
         "Check the dead-letter exchange and the dead-letter routing key of queue {}.",
         target.queue
     );
-    // A hint that names the mistake in the key comes first.
+    // The largest distance puts this after any hint of the same rank that names a mistake in the
+    // key.
     Hint::new(rank, HintCause::DeadLetterPath, problem, fixes)
         .with_distance(MAX_DISTANCE)
         .or_advice(&advice)

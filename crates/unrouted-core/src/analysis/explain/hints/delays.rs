@@ -53,6 +53,7 @@ impl<'a> DelayIndex<'a> {
             .values()
             .map(|queue| &queue.next)
             .collect();
+        // The exchanges that are bound to an idle queue with a TTL.
         let mut sources = BTreeSet::new();
         for (name, idle) in &index.idle_queues {
             let queue = Destination::queue((*name).clone());
@@ -62,6 +63,8 @@ impl<'a> DelayIndex<'a> {
             } else {
                 &mut index.before_if_expiring
             };
+            // Each exchange that is bound to this queue is one wait before the place of its dead
+            // letters.
             let before = waits.entry(idle.next.clone()).or_default();
             for source in sources_of(router, &queue) {
                 before.insert(Destination::exchange(source.clone()));
@@ -106,6 +109,7 @@ impl<'a> DelayIndex<'a> {
             .filter(|name| is_near(name, key) && self.place_after(name, expiration).is_some())
             .max_by(|left, right| {
                 let by_likeness = similarity(left, key).total_cmp(&similarity(right, key));
+                // Of equally similar names, the one that sorts first wins.
                 by_likeness.then_with(|| right.cmp(left))
             })
     }
@@ -126,6 +130,8 @@ impl<'a> DelayIndex<'a> {
             let by_expiration = expiration.and(self.before_if_expiring.get(place));
             by_ttl.into_iter().chain(by_expiration).flatten().cloned()
         };
+        // Search backwards, breadth first. The first step must be a wait. Each later step is
+        // another wait or a binding.
         let first = goals.flat_map(|goal| one_wait_before(&goal));
         let mut pending: VecDeque<Destination> = first.take(MAX_PLACES).collect();
         while places.len() < MAX_PLACES
@@ -146,6 +152,7 @@ impl<'a> DelayIndex<'a> {
     }
 }
 
+/// The queues that have a dead-letter exchange, and whose number of consumers is 0 or unknown.
 fn idle_queues<'a>(router: &Router<'a>) -> HashMap<&'a Name, IdleQueue> {
     let vhost = router.vhost;
     let is_set_by_a_policy = vhost
@@ -182,6 +189,7 @@ fn ttl(router: &Router<'_>, queue: &Name) -> Option<u64> {
 
 /// When the copy expires in this queue, counted from the publish. `None` if it does not wait there.
 pub(super) fn end_of_wait(stay: &Stay<'_, '_>) -> Option<u64> {
+    // A copy whose queue is deleted before it expires was still meant to wait there.
     let is_deleted_first = stay.ending == Some(Ending::QueueDeleted);
     let expires = stay.leaves_by.contains(&Via::DeadLetter) || is_deleted_first;
     if !stay.is_certain || rests(stay) || !expires {

@@ -46,6 +46,7 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
     for hint in in_other_vhosts {
         hints.push(hint.with_rank(rank_of_other_vhost(context)));
     }
+    // For a missing exchange, `refused` has already looked for similar names.
     if context.route.refusal.is_none() {
         if context.message.exchange.is_empty() {
             hints.extend(default_exchange::hints(context));
@@ -263,6 +264,7 @@ fn other_vhost(explainer: &Explainer<'_>, question: &Question<'_>, other: &Name)
         JourneyOutcome::Dropped | JourneyOutcome::Blocked
     );
     let mut fix = None;
+    // Against an empty fate, this asks whether any queue gets the message twice.
     if !is_lost && !Fate::of(&itinerary).repeats_in_a_queue(&Fate::default()) {
         fix = Some(Fix {
             vhost: Some(other.clone()),

@@ -83,14 +83,17 @@ impl<'c, 'a> HintContext<'c, 'a> {
             {
                 true
             }
+            // `Stays` and `Undecided`, and with the goal `PastAlternate` also `Arrives` and
+            // `Leaves`.
             _ => self.succeeds_when_published(message, change),
         }
     }
 
     /// `fix` with its side effects, if the changes that it describes work and do no harm.
     fn if_safe(&self, fix: Fix, message: &Message<'_>, change: TopologyChange<'_>) -> Option<Fix> {
-        // Most changes route nowhere, and the router tells that faster than a journey does. But a
-        // file lacks the queues by which a link takes a message to another vhost.
+        // Most changes route nowhere, and one node's route shows that faster than a journey does.
+        // This shortcut is not used for a queue elsewhere: a link can take the message there
+        // through a queue that a file does not list.
         let overlay = change(self.prepared.overlays()[0].clone());
         let route = self.router.publish(message, &overlay);
         if route.outcome() != Outcome::Routed && self.goal != HintGoal::QueueElsewhere {
@@ -207,7 +210,8 @@ impl<'c, 'a> HintContext<'c, 'a> {
         self.if_safe(fix, &message, NO_CHANGE)
     }
 
-    /// The fix of adding this binding.
+    /// The fix of adding this binding. There is none if the key is the address of a queue that gets
+    /// the message already, because a second queue would then get it too.
     pub(super) fn try_binding(&self, exchange: &Name, binding: &Binding) -> Option<Fix> {
         if !self.may_bind(exchange, &binding.destination) || self.queue_named_by_key().is_some() {
             return None;
@@ -241,6 +245,7 @@ impl<'c, 'a> HintContext<'c, 'a> {
                 return self.try_binding(exchange, binding);
             }
         }
+        // The letter is not certain to arrive by itself, so only the test for duplicates applies.
         self.unless_duplicating(Fix::add_binding(exchange, binding), &itinerary)
     }
 

@@ -53,8 +53,8 @@ fn hints_for_hop(context: &HintContext<'_, '_>, hop: &Hop<'_>) -> Vec<Hint> {
             bindings.push((binding, nearest_failure(context, binding)));
         }
     }
-    // The smallest mistake comes first. Before it come the bindings in which no condition fails,
-    // because only their `x-match` can be at fault.
+    // The smallest mistake comes first. A binding in which no condition fails has the sort key
+    // `None`, and so comes before all others: only its `x-match` can be at fault.
     bindings.sort_by_key(|(_, failure)| {
         let failure = failure.as_ref()?;
         Some((failure.rank, failure.changes_needed))
@@ -82,6 +82,7 @@ fn hints_for_hop(context: &HintContext<'_, '_>, hop: &Hop<'_>) -> Vec<Hint> {
 fn is_guess(context: &HintContext<'_, '_>, binding: &Binding, has_rivals: bool) -> bool {
     let mut failures = Vec::new();
     for (name, wanted) in unmet_conditions(context, binding) {
+        // The last argument, `changes_needed`, plays no part here.
         failures.push(FailedCondition::new(
             name,
             wanted,
@@ -89,6 +90,8 @@ fn is_guess(context: &HintContext<'_, '_>, binding: &Binding, has_rivals: bool) 
             1,
         ));
     }
+    // `NearMiss` is the rank of a value that is really different (`given` is set), and of a missing
+    // header.
     let is_unclear = |failure: &FailedCondition<'_>| {
         failure.rank == HintRank::NearMiss && (failure.given.is_some() || has_rivals)
     };

@@ -89,6 +89,8 @@ impl Intent {
 fn delay_today(context: &HintContext<'_, '_>) -> u64 {
     let mut longest = 0;
     for stay in context.local_stays() {
+        // Without an intended queue in this vhost, every wait counts. The exception is a message
+        // that an alternate exchange catches, because it was not meant to go that way.
         let is_on_the_way = match context.goal {
             HintGoal::Queue => context.is_delay_queue_on_the_way(&stay.queue),
             HintGoal::AnyQueue | HintGoal::QueueElsewhere => true,
@@ -143,6 +145,7 @@ fn misses_a_delay_queue(context: &HintContext<'_, '_>) -> bool {
     {
         return true;
     }
+    // The search for the nearest binding is expensive, so first check that a wait is possible.
     let mut exchanges = context
         .compared_hops()
         .map(|hop| Destination::exchange(hop.exchange.clone()));
@@ -157,7 +160,8 @@ fn misses_a_delay_queue(context: &HintContext<'_, '_>) -> bool {
     let next = &nearest.destination;
     match context.intended_here {
         Some(_) if next.is_queue() => context.is_delay_queue_on_the_way(&next.name),
-        // The binding leads towards the intended queue, so here it must do that through a wait.
+        // `next` is an exchange that leads to the intended queue, or `nearest_binding` would not
+        // have chosen it. If it has no way there without a wait, its way has one.
         Some(_) => !context.leads_without_wait(&next.name),
         None => next.is_queue() && context.delay_index().may_delay(next),
     }

@@ -176,6 +176,7 @@ impl<'k> KeyComparison<'k> {
         let reason = "The message's key has a wildcard, but only a binding's key is a pattern. In \
                       a message's key, `*` and `#` are ordinary characters.";
         let mut proposal = Proposal::Correction;
+        // They differ only if a wildcard was filled with `x`.
         if matching_key != self.pattern {
             proposal = Proposal::Example;
         }
@@ -212,6 +213,7 @@ impl<'k> KeyComparison<'k> {
         Some(mismatch)
     }
 
+    /// The key and the pattern would match if another separator in them, such as `/`, were a dot.
     fn wrong_separator(&self) -> Option<KeyMismatch> {
         let separators = self.separators_that_explain_the_miss()?;
         let mut reason = "The keys use different separators, but only `.` separates \
@@ -238,6 +240,7 @@ impl<'k> KeyComparison<'k> {
                     mismatch.keys_to_bind = vec![self.key.to_vec()];
                 }
             }
+            // A direct exchange needs the exact key, so the binding's own key is proposed too.
             Wildcards::Literal => {
                 mismatch.keys_to_publish = vec![dotted_key, self.pattern.to_vec()]
             }
@@ -267,6 +270,8 @@ impl<'k> KeyComparison<'k> {
         let tidied_key = with_dots(&lowercase(self.key), SEPARATORS);
         let has_wildcard = topic::words(self.pattern).any(topic::is_wildcard);
         let has_same_letters = letters(self.key) == letters(self.pattern);
+        // Lower case and dots repair `ORDER_CREATED`. `orderCreated` has no separator to replace,
+        // so only its letters can be compared, and the binding's own key is proposed.
         let meant = if self.matches(self.pattern, &tidied_key) {
             tidied_key
         } else if has_same_letters && !has_wildcard && !letters(self.key).is_empty() {

@@ -60,6 +60,7 @@ pub(super) fn hints(context: &HintContext<'_, '_>, route: &Route<'_>) -> Vec<Hin
 
 /// The hints for a key that passes the delay queues, and only then fails to match.
 pub(super) fn hints_after_a_wait(context: &HintContext<'_, '_>) -> Vec<Hint> {
+    // `Stays` means that the journey adds nothing to the first queues.
     if context.itinerary.outcome == JourneyOutcome::Stays {
         return Vec::new();
     }
@@ -73,6 +74,7 @@ pub(super) fn hints_after_a_wait(context: &HintContext<'_, '_>) -> Vec<Hint> {
         return Vec::new();
     };
     let letter = target.letter(&last.message.as_message());
+    // If the queue replaces the key, the publisher's key cannot be the mistake.
     if letter.key[..] != *context.message.routing_key {
         return Vec::new();
     }
@@ -151,6 +153,7 @@ fn bindings_to_compare<'a>(
     bindings
 }
 
+/// A hint for each of the likeliest bindings. Bindings that are rivals share one hint.
 fn hints_for_hop(context: &HintContext<'_, '_>, hop: &Hop<'_>) -> Vec<Hint> {
     let mut remaining = confirmed_bindings(context, hop);
     let mut hints = Vec::new();
@@ -191,8 +194,9 @@ fn confirmed_bindings<'a>(context: &HintContext<'_, 'a>, hop: &Hop<'_>) -> Vec<N
     confirmed
 }
 
-/// Whether this binding would remove the miss if it matched, although no bindings lead on from it
-/// to the intended queue. A link may do that. If not, a key that works owes it to another binding.
+/// Whether a link leads on from this binding to the intended queue. It tests whether the miss would
+/// go away if the binding matched the message's key. Without this test, a proposed key could seem
+/// to confirm the binding when it really works through another one.
 fn may_lead_to_link(context: &HintContext<'_, '_>, hop: &Hop<'_>, binding: &Binding) -> bool {
     let same_key = Binding {
         key: context.key(),
@@ -222,7 +226,8 @@ fn with_binding_key(binding: &Binding, key: &[u8]) -> Binding {
     }
 }
 
-/// `rival_keys` are the keys of the bindings that are just as near. Then no key is the obvious one.
+/// The hint for one near binding, with the fixes that are safe to offer. `rival_keys` are the keys
+/// of the bindings that are just as near. If there are any, no key is the obvious one.
 fn hint(
     context: &HintContext<'_, '_>,
     exchange: &Name,

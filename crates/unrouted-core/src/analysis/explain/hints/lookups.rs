@@ -44,6 +44,7 @@ pub(super) fn bindings_between<'r, 'a>(
     destination: &Destination,
 ) -> impl Iterator<Item = &'a Binding> + use<'r, 'a> {
     let bindings = router.bindings_to(destination);
+    // The bindings are sorted by their source, so those of one source stand together.
     let start = bindings.partition_point(|(other, _)| *other < source);
     let end = bindings.partition_point(|(other, _)| *other <= source);
     bindings[start..end].iter().map(|(_, binding)| *binding)
@@ -56,6 +57,7 @@ pub(super) fn sources_of<'r, 'a>(
 ) -> impl Iterator<Item = &'a Name> + use<'r, 'a> {
     let mut rest = router.bindings_to(destination);
     std::iter::from_fn(move || {
+        // The bindings are sorted by their source, so each step skips all those of one source.
         let source = rest.first()?.0;
         rest = &rest[rest.partition_point(|(other, _)| *other == source)..];
         Some(source)

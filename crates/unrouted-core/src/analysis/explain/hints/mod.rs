@@ -81,7 +81,8 @@ fn mistakes(context: &HintContext<'_, '_>) -> Vec<Hint> {
     if gets_there || context.route.outcome() == Outcome::Unknown {
         return Vec::new();
     }
-    // The link may be the way that was meant, and a second way would bring the message twice.
+    // A link that is down may be the way that was meant, and a second way would bring the message
+    // twice. So only mistakes in the key are looked for.
     if needs_a_link_that_is_down(context.itinerary) && !context.succeeds(context.route) {
         return keys::hints(context, context.route);
     }
@@ -93,6 +94,7 @@ fn mistakes(context: &HintContext<'_, '_>) -> Vec<Hint> {
         return Vec::new();
     }
     let mut hints = keys::hints_after_a_wait(context);
+    // The first route is right, so the message can only be lost after it.
     if context.succeeds(context.route) {
         return hints;
     }
@@ -145,6 +147,7 @@ pub(super) fn keep_likeliest(hints: &mut Vec<Hint>) {
     hints.truncate(MAX_HINTS);
     let mut seen_fixes = BTreeSet::new();
     for hint in hints {
+        // A hint keeps all its fixes if at least one of them is in no earlier hint.
         let known = seen_fixes.len();
         seen_fixes.extend(hint.fixes.iter().map(|fix| fix.summary.clone()));
         let has_new_fix = seen_fixes.len() > known;

@@ -48,6 +48,8 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
         }
     }
 
+    /// The hint that says what this exchange lacks. Its fixes are, in this order: another exchange,
+    /// another key, and a new binding.
     pub(super) fn hint(&self) -> Hint {
         let context = self.context;
         let exchange = self.hop.exchange;
@@ -120,7 +122,8 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
             && !self.context.leads_without_wait(exchange)
     }
 
-    /// How such a miss usually comes about.
+    /// A sentence on how such a miss usually comes about: the first that applies, or `None`. Facts
+    /// about the intended queue come before guesses about the publisher.
     fn remark(&self, cause: HintCause, other_sources: &[&Name]) -> Option<String> {
         let context = self.context;
         if !other_sources.is_empty() {
@@ -228,6 +231,7 @@ impl<'e, 'c, 'a> RouteEnd<'e, 'c, 'a> {
         if !says_nothing && !names_intended {
             return None;
         }
+        // One fixed key would send all messages to one partition of a super stream.
         let route = context.router.route(&context.with_key(&binding.key));
         let mut hops = route.hops.iter();
         if hops.any(|hop| is_super_stream(context.router, hop.exchange)) {

@@ -20,7 +20,7 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
     let mut hints = Vec::new();
     let ends = route_ends(context, &hops);
     for hop in &ends {
-        // A super stream on the way has a hint of its own.
+        // A super stream on the way is skipped, because `super_streams.rs` has a hint for it.
         let is_on_the_way =
             context.intended_here.is_none() || context.leads_without_wait(hop.exchange);
         if !is_on_the_way || !is_super_stream(context.router, hop.exchange) {

@@ -131,13 +131,16 @@ impl KeyComparison<'_> {
             mismatch.keys_to_bind = wider_patterns(self.pattern);
             mismatch.keys_to_bind.push(self.key.to_vec());
         }
+        // A corrected key that gains or loses a real word may mean something else. One that only
+        // fills a `*` has the word `x` there, and so is an example.
         if self.changes_content(&edits) {
             mismatch.proposal = Proposal::OtherMeaning;
             mismatch.advice = Some(self.advice_for_other_words(cause));
         } else if edits.contains(&WordStep::Add(b"*")) {
             mismatch.proposal = Proposal::Example;
         }
-        // A stray dot, or one `*` that was taken for `#`, is a small mistake.
+        // Only two cases keep the rank of a small mistake: a stray dot, which is an empty word, and
+        // one `*` that was expected to match no word, as `#` can.
         if !matches!(edits[..], [WordStep::Add(b"*") | WordStep::Drop(b"")]) {
             mismatch.rank = HintRank::NearMiss;
         }

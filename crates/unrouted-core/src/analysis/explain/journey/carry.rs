@@ -38,6 +38,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         traveller: &Traveller,
         link: Link<'e, 'a>,
     ) -> Event<'e, 'a> {
+        // A `CC` header that dead-lettering overruled is still in the message, so the link gets it.
         let mut received = traveller.message.clone();
         if let Some(cc) = &traveller.overruled_cc {
             received.headers = received.headers.with("CC", cc.clone());
@@ -81,7 +82,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         received: CarriedMessage,
     ) -> Result<Delivery<'e, 'a>, Undelivered<'a>> {
         let site = shovel.destination_site;
-        // The copy leaves what was read if the destination broker was not read, or else its vhost.
+        // The copy leaves what was read in two cases. First, the destination broker was not read.
         let Some((located, vhost)) = self
             .explainer
             .locate(link.declared_in, site)
@@ -92,6 +93,7 @@ impl<'e, 'a> Walk<'e, 'a> {
                 _ => Away::Unnamed,
             }));
         };
+        // Second, the destination vhost was not read, or is hidden from this user.
         let Some(place) = self.explainer.place(located.cluster, vhost) else {
             return Err(leaves(match site {
                 Site::Undecided(address) if !self.explainer.is_restricted => Away::Address(address),
@@ -129,6 +131,7 @@ impl<'e, 'a> Walk<'e, 'a> {
             // The link renames `CC`, so that only the downstream queue gets the message.
             let others = message.headers.iter().filter(|(name, _)| name != "CC");
             message.headers = others.cloned().collect();
+            // It publishes to that queue by name, through the default exchange.
             message.exchange = Name::default();
             message.key = feed.downstream.name.clone();
         } else if hop_refusal(feed, place, &message.headers).is_some() {

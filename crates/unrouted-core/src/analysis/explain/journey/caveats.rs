@@ -113,6 +113,7 @@ impl<'e, 'a> Walk<'e, 'a> {
         if copies.is_empty() {
             return None;
         }
+        // For these reasons a copy is not followed further, so there may be more than were counted.
         let is_cut_short = self.events.iter().any(|event| {
             matches!(
                 event.reason,
@@ -170,6 +171,7 @@ impl<'e, 'a> Walk<'e, 'a> {
 
     /// What could not be read in the other vhosts and clusters that the journey passes.
     pub(super) fn gaps(&self) -> Vec<String> {
+        // Home counts as seen, so that only the gaps of other places are listed.
         let mut seen = BTreeSet::from([(HOME, self.home.vhost())]);
         let mut gaps = BTreeSet::new();
         for place in self.events.iter().map(|event| event.place) {
@@ -183,7 +185,8 @@ impl<'e, 'a> Walk<'e, 'a> {
                         let connection = Name::from(connection);
                         gaps.insert(format!("connection {connection}: {}", gap.message));
                     }
-                    // A gap without a vhost is a gap of the question's vhost too.
+                    // In the home cluster, a gap without a vhost is a gap of the question's vhost
+                    // too, so it is not repeated here.
                     None if gap.vhost.is_none() => {}
                     None => {
                         gaps.insert(gap.message.clone());

@@ -136,6 +136,7 @@ impl<'a> Explainer<'a> {
         if let Some(cluster) = clusters.find(|cluster| self.cluster(*cluster).is_at(address)) {
             return Some(certainly(cluster));
         }
+        // No cluster is known to have this address. It may still be the link's own cluster.
         site.may_be_here().then_some(Located {
             cluster: declared_in,
             is_certain: false,
@@ -157,7 +158,8 @@ impl<'a> Explainer<'a> {
         let is_given = self.addresses.iter().any(|(given_host, given_port)| {
             is_same_host(given_host, host) && given_port.map_or(listens, |given| given == *port)
         });
-        // To a link, a loopback address is its own machine, and not this cluster's.
+        // `Site` also counts a loopback address as here. But the link may run in another cluster,
+        // where that address means its own machine.
         let site = Site::of(self.snapshot, std::slice::from_ref(address));
         is_given || (site.is_here() && !is_loopback(host))
     }

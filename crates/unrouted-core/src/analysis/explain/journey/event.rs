@@ -26,6 +26,7 @@ pub(super) struct Traveller {
     pub(super) deaths: usize,
     /// The depth in the journey's tree before which the broker has forgotten those queues.
     pub(super) deaths_from: usize,
+    /// How long the copy has waited for its expiry, in all queues so far.
     pub(super) delay_ms: u64,
     pub(super) was_dead_lettered: bool,
 }
@@ -155,7 +156,8 @@ impl Mover<'_, '_> {
 /// Why a queue gives up a message that nothing consumes.
 #[derive(Clone, Copy)]
 pub(super) enum Death<'a> {
-    /// It expires after so many milliseconds. If nothing sets that, it is its own expiration.
+    /// It expires after so many milliseconds, by the TTL that `SetBy` names. `None` stands for the
+    /// message's own expiration.
     Expires(u64, Option<SetBy<'a>>),
     /// The queue's length limit is 0.
     PushedOut(SetBy<'a>),
@@ -239,6 +241,8 @@ pub(super) enum Away<'a> {
 }
 
 impl Away<'_> {
+    /// How to recognise the broker that the copy goes to. `None` for an unread vhost, or for a
+    /// place that cannot be named.
     pub(super) fn unread_broker(&self) -> Option<UnreadBroker> {
         match self {
             Self::Address(address) => {

@@ -181,3 +181,19 @@ fn a_reported_miss_says_how_it_usually_comes_about() {
         ],
     );
 }
+
+#[test]
+fn the_text_of_a_hint_with_a_fix_says_that_only_the_alternate_catches_the_message() {
+    let topology = json!([
+        ["x", "orders", "topic", {"alternate-exchange": "amq.fanout"}],
+        ["b", "amq.fanout", "strays", ""],
+        ["b", "orders", "billing", "order.created"],
+    ]);
+    on_topology(
+        &topology,
+        "explain --exchange orders --routing-key order.craeted",
+    )
+    .run()
+    .exits(0)
+    .says(&["Only the alternate exchange", "Fix: publish with key"]);
+}

@@ -52,7 +52,7 @@ pub(super) fn hints(context: &HintContext<'_, '_>) -> Vec<Hint> {
     hints.extend(super_streams::hints(context));
     for hint in &mut hints {
         let start = format!("Only the alternate exchange {alternate} catches the message. ");
-        hint.message.insert_str(0, &start);
+        hint.begin_with(&start);
     }
     hints
 }

@@ -176,6 +176,12 @@ impl Hint {
         Self { distance, ..self }
     }
 
+    /// Puts a sentence in front of the problem.
+    pub(super) fn begin_with(&mut self, sentence: &str) {
+        self.problem.insert_str(0, sentence);
+        self.message.insert_str(0, sentence);
+    }
+
     /// Adds a sentence of general advice, unless the hint has a fix that is known to work.
     pub(in crate::analysis::explain) fn or_advice(mut self, advice: &str) -> Self {
         if self.fixes.is_empty() {

@@ -84,7 +84,7 @@ pub(super) fn hints_after_a_wait(context: &HintContext<'_, '_>) -> Vec<Hint> {
             "The message keeps its key when it expires in queue {}. ",
             last.queue
         );
-        hint.message.insert_str(0, &start);
+        hint.begin_with(&start);
     }
     hints
 }

@@ -199,7 +199,9 @@ pub(super) fn seems_to_name_no_queue(path: &Path) -> bool {
     let mut read_start = |file: File| file.take(BYTES_LOOKED_AT).read_to_end(&mut start);
     path.is_file()
         && File::open(path).and_then(&mut read_start).is_ok()
-        && !String::from_utf8_lossy(&start).contains("queue")
+        // A compressed or UTF-16 file has zero bytes, and cannot be searched like this.
+        && !start.contains(&0)
+        && !String::from_utf8_lossy(&start).to_lowercase().contains("queue")
 }
 
 fn has_any(details: &Details<'_>) -> bool {

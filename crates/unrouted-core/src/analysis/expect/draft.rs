@@ -193,7 +193,8 @@ fn name_as_toml(name: &Name) -> Option<toml::Value> {
 fn headers_as_toml(headers: &Table) -> Option<toml::Value> {
     let json = headers.to_json();
     let fields = json.as_object()?;
-    if !tables_alike(&Table::from_json(fields), headers) || fields.contains_key("CC") {
+    let adds_keys = fields.contains_key("CC") || fields.contains_key("BCC");
+    if !tables_alike(&Table::from_json(fields), headers) || adds_keys {
         return None;
     }
     serde_json::from_value(json).ok()

@@ -1,4 +1,8 @@
 //! When a finding appears, when it stays open, and when it clears.
+//!
+//! `run_until(n)` runs the watcher until second `n` of the test, and returns its new events. A
+//! *poll* reads the message counters every 5 seconds. A *check* looks for findings at second 0,
+//! again at second 10, and then every 30 seconds. It also follows 10 seconds after a failed check.
 
 use unrouted_core::Snapshot;
 
@@ -49,8 +53,8 @@ async fn a_loss_clears_five_minutes_after_the_last_drop() {
     let mut watcher = Simulation::new(settings(&broker));
     watcher.run_until(0).await;
     broker.state().nodes[0].dropped = 3;
-    // The poll at 5 sees the drops. A check looks back 300 seconds, in periods of 30, so the drops
-    // count until 330. Checks are 30 seconds apart, so one has followed by 370.
+    // The poll at 5 sees the drops. They count for 300 seconds, and counts are kept in periods of
+    // 30, so 305 is rounded up to 330. A check has certainly followed by 370.
     assert_eq!(kinds(&watcher.run_until(300).await), [FindingAppeared]);
     assert_eq!(kinds(&watcher.run_until(370).await), [FindingCleared]);
 }

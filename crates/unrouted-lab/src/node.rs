@@ -194,8 +194,10 @@ impl Node {
         if TcpStream::connect(amqp_address).await.is_err() {
             return false;
         }
-        let startup = self.eval("rabbit:await_startup(120000).").await;
-        startup.is_ok()
+        // The call that boots RabbitMQ returns a moment after the node is ready. If RabbitMQ is
+        // stopped in that moment, the call fails and ends the VM.
+        let has_returned = "ok = rabbit:await_startup(120000), {started, _} = init:get_status().";
+        self.eval(has_returned).await.is_ok()
     }
 }
 

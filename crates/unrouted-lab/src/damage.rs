@@ -55,7 +55,8 @@ impl Fault {
             name: "count-low",
             effect: "Makes a topic binding fragile, by lowering a count that the routing table \
                      keeps. Its messages still arrive, but can be lost once a binding with a \
-                     similar key is removed. `unrouted check` shows fragile-binding. Needs Mnesia, or RabbitMQ 4.2.5 or later",
+                     similar key is removed. `unrouted check` shows fragile-binding. Needs Mnesia, \
+                     or RabbitMQ 4.2.5 or later",
         },
         Self {
             name: "count-high",

@@ -11,10 +11,12 @@ use crate::model::name::Name;
 use crate::model::phrase::named;
 use crate::model::topology::Destination;
 
-pub(super) const RESTART_THE_NODE: &str = "Restart each node on which `unrouted check` finds the fault, so that it rebuilds its routing \
+pub(super) const RESTART_THE_NODE: &str = "Restart each node on which `unrouted check` finds the \
+    fault, so that it rebuilds its routing \
      tables";
 
-const RESTART_ON_MNESIA: &str = "If the broker uses Mnesia (RabbitMQ's older metadata store), restart the node that hosts the \
+const RESTART_ON_MNESIA: &str = "If the broker uses Mnesia (RabbitMQ's older metadata store), \
+    restart the node that hosts the \
      queue. That also deletes the transient queues of that node";
 
 /// A fault that cannot be repaired safely.

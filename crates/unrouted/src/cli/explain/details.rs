@@ -40,7 +40,12 @@ pub(super) struct DetailOptions {
     subject: Option<String>,
     /// The id of the MQTT client. With it, a topic permission that contains {client_id} can be
     /// checked
-    #[arg(long, env = "UNROUTED_CLIENT_ID", value_name = "ID", conflicts_with_all = ["exchange", "routing_key", "keys"])]
+    #[arg(
+        long,
+        env = "UNROUTED_CLIENT_ID",
+        value_name = "ID",
+        conflicts_with_all = ["exchange", "routing_key", "keys"]
+    )]
     client_id: Option<String>,
     /// The user who publishes the message, whose permissions are then checked. To log in to the
     /// broker, use --username

@@ -11,7 +11,13 @@ const GREEN: &str = "notice good";
 
 #[tokio::test]
 async fn the_verdict_and_the_steps_follow_a_message_to_its_end() {
-    let expires_to = |key| json!({"x-message-ttl": 1000, "x-dead-letter-exchange": "x", "x-dead-letter-routing-key": key});
+    let expires_to = |key| {
+        json!({
+            "x-message-ttl": 1000,
+            "x-dead-letter-exchange": "x",
+            "x-dead-letter-routing-key": key,
+        })
+    };
     let topology = json!([
         ["x", "x", "direct"],
         ["q", "wait", expires_to("due")],

@@ -93,7 +93,9 @@ fn a_journey_goes_on_in_another_cluster_whichever_side_declares_the_link() {
     let us = snapshot_of(&one_vhost(json!([
         ["x", "shared", "fanout"],
         ["b", "shared", "end", ""],
-        ["shovel", "pull", shovel(json!({"src-uri": "amqp://eu.example.com", "src-queue": "taken", "dest-queue": "end"}))],
+        ["shovel", "pull", shovel(json!({
+            "src-uri": "amqp://eu.example.com", "src-queue": "taken", "dest-queue": "end",
+        }))],
         ["upstream", "eu", {"uri": "amqp://eu.example.com"}],
         ["p", "federate", "^shared$", 0, {"federation-upstream": "eu"}],
     ])));

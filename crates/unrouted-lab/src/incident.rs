@@ -8,7 +8,7 @@
 //! To kill a binding is to make it dead: still listed, but missing from the routing table. A trie
 //! row is a binding's entry in the routing table of a topic exchange.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use amqprs::channel::{QueueDeclareArguments, QueueDeleteArguments};
 use anyhow::{Result, bail, ensure};
@@ -45,6 +45,8 @@ pub struct Incident {
     pub dead: Vec<(String, String)>,
     /// The queue and key of every listed binding, sorted.
     pub listed: Vec<(String, String)>,
+    /// When RabbitMQ ran on the restarted node again.
+    pub returned_at: Instant,
 }
 
 /// The transient queue of one instance of a service, and the key that binds it.
@@ -99,6 +101,18 @@ impl Subscription {
 ///
 /// The fault is a race. One restart is nearly always enough.
 pub async fn restart_incident(nodes: &[Node], vhost: &str) -> Result<Incident> {
+    for _ in 0..MAX_RESTARTS {
+        let incident = restart_under_clients(nodes, vhost).await?;
+        if !incident.dead.is_empty() {
+            return Ok(incident);
+        }
+    }
+    bail!("{MAX_RESTARTS} restarts left no dead binding. That depends on timing, so try again")
+}
+
+/// Restarts the first node once, as [`restart_incident`] does. No binding may be dead afterwards,
+/// because none died or because something has repaired them already.
+pub async fn restart_under_clients(nodes: &[Node], vhost: &str) -> Result<Incident> {
     let [victim, survivors @ ..] = nodes else {
         bail!("the lab has no node to restart. Start a new lab with --nodes 3")
     };
@@ -112,14 +126,23 @@ pub async fn restart_incident(nodes: &[Node], vhost: &str) -> Result<Incident> {
         "a restart leaves dead bindings only on Mnesia, and this lab uses Khepri. Start a new lab \
          with --store mnesia"
     );
-    for _ in 0..MAX_RESTARTS {
-        restart_once(victim, survivors, vhost).await?;
-        let incident = find_dead_bindings(nodes, vhost).await?;
-        if !incident.dead.is_empty() {
-            return Ok(incident);
+    restart_once(victim, survivors, vhost).await?;
+    let returned_at = Instant::now();
+    recover_vanished_queues(&survivors[0], vhost).await?;
+    find_dead_bindings(nodes, vhost, returned_at).await
+}
+
+/// A client can be so early that it declares and binds the old queue, which is deleted after that.
+/// Its trie row may then stay behind. A real consumer is told of the deletion, and declares again.
+async fn recover_vanished_queues(node: &Node, vhost: &str) -> Result<()> {
+    let listed = listed_bindings(node, vhost).await?;
+    let mut client = Client::connect(node, vhost).await?;
+    for subscription in (0..QUEUES).map(Subscription::numbered) {
+        if listed.iter().all(|(queue, _)| *queue != subscription.queue) {
+            subscription.recover(&mut client, node, vhost).await?;
         }
     }
-    bail!("{MAX_RESTARTS} restarts left no dead binding. That depends on timing, so try again")
+    Ok(())
 }
 
 /// Stops and starts `victim`, while clients on the surviving nodes declare its queues again.
@@ -175,7 +198,7 @@ async fn declare_queues_on(node: &Node, vhost: &str) -> Result<Client> {
 }
 
 /// Publishes each listed key through each node. A binding is dead if every node returns its key.
-async fn find_dead_bindings(nodes: &[Node], vhost: &str) -> Result<Incident> {
+async fn find_dead_bindings(nodes: &[Node], vhost: &str, returned_at: Instant) -> Result<Incident> {
     let listed = listed_bindings(&nodes[0], vhost).await?;
     // Every binding counts as dead until some node routes its key. Each queue has one binding.
     let mut dead = listed.clone();
@@ -194,16 +217,19 @@ async fn find_dead_bindings(nodes: &[Node], vhost: &str) -> Result<Incident> {
         exchange: EXCHANGE,
         dead,
         listed,
+        returned_at,
     })
 }
 
-/// The queue and key of each binding that the management API lists, sorted.
+/// The queue and key of each binding to a queue that the management API lists, sorted.
 async fn listed_bindings(node: &Node, vhost: &str) -> Result<Vec<(String, String)>> {
     let vhost = path_segment(vhost);
     let path = format!("exchanges/{vhost}/{EXCHANGE}/bindings/source");
     let bindings = node.api("GET", &path, None).await?;
     let mut listed = Vec::new();
-    for binding in bindings.as_array().into_iter().flatten() {
+    let bindings = bindings.as_array().into_iter().flatten();
+    // A repair that is under way binds its bridge to the exchange.
+    for binding in bindings.filter(|it| it["destination_type"] == "queue") {
         let queue = binding["destination"].as_str().unwrap_or_default();
         let key = binding["routing_key"].as_str().unwrap_or_default();
         listed.push((queue.to_owned(), key.to_owned()));

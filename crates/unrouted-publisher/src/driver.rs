@@ -16,6 +16,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::error::Error;
 use crate::ledger::{BrokerReply, ConfirmLedger, Resolution};
+use crate::message::Message;
 use crate::options::Options;
 use crate::status::Status;
 use crate::ticket::Ticket;
@@ -213,14 +214,14 @@ impl Driver {
             && let Some(next) = self.unsent.front()
         {
             let message = &next.message;
-            let must_go_alone = !self.options.adds_sequence_header
+            let must_go_alone = !self.gets_sequence_header(message)
                 || !self.known_exchanges.contains(&message.exchange)
                 || message.may_close_channel(&self.options.user);
             // Wait if this message, or the one in flight, must be the only one in flight.
             if (must_go_alone || self.last_was_alone) && !self.ledger.is_empty() {
                 break;
             }
-            let sequence = if self.options.adds_sequence_header {
+            let sequence = if self.gets_sequence_header(message) {
                 Some(self.ledger.next_tag())
             } else {
                 None
@@ -279,11 +280,14 @@ impl Driver {
         Ok(())
     }
 
-    /// Finds which message was returned: by its sequence header, or, if we add none, the last one
-    /// sent. It fails if we add the header and the return lacks it.
+    fn gets_sequence_header(&self, message: &Message) -> bool {
+        self.options.adds_sequence_header && message.verbatim.is_none()
+    }
+
+    /// Finds which message was returned: by its sequence header, or, if we added none, the last one
+    /// sent. It fails if we added the header and the return lacks it.
     fn tag_of_return(&self, sequence: Option<u64>) -> Result<u64, Error> {
-        if !self.options.adds_sequence_header {
-            // Only one message is in flight at a time.
+        if self.last_was_alone {
             return Ok(self.ledger.last_tag());
         }
         // A return without the header cannot be matched, and the ack that follows it would look

@@ -1,6 +1,7 @@
 //! A message, and the limits that AMQP and RabbitMQ set for one.
 
 use crate::error::Error;
+use crate::wire::Verbatim;
 
 /// The header that matches a return to its publish. See
 /// [`Options::untouched`](crate::Options::untouched).
@@ -99,6 +100,10 @@ pub struct Message {
     pub body: Vec<u8>,
     /// The headers and the other properties.
     pub properties: Properties,
+    /// If this is set, it is sent in place of the routing key and the properties. The message then
+    /// gets no sequence header, and so is the only one in flight.
+    #[doc(hidden)]
+    pub verbatim: Option<Box<Verbatim>>,
 }
 
 impl Message {
@@ -113,6 +118,7 @@ impl Message {
             routing_key: routing_key.into(),
             body: body.into(),
             properties: Properties::default(),
+            verbatim: None,
         }
     }
 
@@ -137,6 +143,9 @@ impl Message {
     /// `frame_size` is the most bytes that the broker accepts in one frame.
     pub(crate) fn validate(&self, frame_size: usize) -> Result<(), Error> {
         short_string_size("the exchange's name", &self.exchange)?;
+        if let Some(verbatim) = &self.verbatim {
+            return verbatim.validate(frame_size);
+        }
         short_string_size("the routing key", &self.routing_key)?;
         let properties = &self.properties;
         let texts = [

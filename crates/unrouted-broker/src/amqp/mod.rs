@@ -2,6 +2,7 @@
 
 mod address;
 mod listeners;
+pub(crate) mod properties;
 mod values;
 
 pub use address::Amqp;

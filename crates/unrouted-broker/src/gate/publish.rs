@@ -11,11 +11,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value as Json, json};
+use unrouted_core::plan::replay::ExactProperties;
 use unrouted_core::{Name, Snapshot, Table};
 use unrouted_publisher::{Message, Publisher, Receipt};
 
 use super::{Gate, GateError, Intent};
-use crate::amqp::Amqp;
+use crate::amqp::{Amqp, properties};
 use crate::error::{Error, ErrorKind};
 use crate::http::{Api, ApiReply, segment};
 use crate::journal::action::Action;
@@ -97,6 +98,24 @@ impl Gate {
 }
 
 impl Publishing {
+    /// Makes a message go out with exactly this key and these properties.
+    #[doc(hidden)]
+    pub fn make_exact(
+        message: &mut Message,
+        routing_key: &Name,
+        exact: &ExactProperties,
+    ) -> Result<(), Error> {
+        let verbatim = properties::encode(routing_key, exact).ok_or_else(|| {
+            Error::new(
+                ErrorKind::InvalidRequest,
+                "a property or a header has a name or a value that AMQP cannot carry",
+                "Correct or remove it.",
+            )
+        })?;
+        message.verbatim = Some(Box::new(verbatim));
+        Ok(())
+    }
+
     /// The name of the cluster that gets the messages.
     pub fn cluster_name(&self) -> Option<Name> {
         self.gate.cluster_name()
@@ -135,7 +154,10 @@ impl Publishing {
             );
             return Ok(Err((ACCESS_REFUSED, why)));
         }
-        message.properties.headers = crate::amqp::fields(headers).ok_or_else(unsendable_header)?;
+        if message.verbatim.is_none() {
+            let fields = crate::amqp::fields(headers);
+            message.properties.headers = fields.ok_or_else(unsendable_header)?;
+        }
         if !self.publishers.contains_key(vhost) {
             let publisher = self.connect(vhost).await?;
             self.stop_handle.attach(publisher.clone());

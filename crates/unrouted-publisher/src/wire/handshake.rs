@@ -32,8 +32,15 @@ pub(super) async fn read_greeting(transport: &mut Transport) -> Result<Option<St
     Ok(text.map(ToString::to_string))
 }
 
-/// Logs in and opens the vhost. Returns the agreed limit for the size of a frame.
-pub(super) async fn log_in(transport: &mut Transport, options: &Options) -> Result<usize, Error> {
+/// What the two ends of a connection have agreed.
+#[derive(Clone, Copy)]
+pub(super) struct Limits {
+    pub(super) frame_size: usize,
+    pub(super) highest_channel: u16,
+}
+
+/// Logs in and opens the vhost.
+pub(super) async fn log_in(transport: &mut Transport, options: &Options) -> Result<Limits, Error> {
     send(transport, AMQPMethod::StartOk(login_request(options)?))?;
     let AMQPMethod::Tune(tune) = receive(transport).await? else {
         return Err(out_of_order());
@@ -43,8 +50,12 @@ pub(super) async fn log_in(transport: &mut Transport, options: &Options) -> Resu
         0 => MAX_FRAME,
         limit => (limit as usize).clamp(MIN_FRAME, MAX_FRAME),
     };
+    let highest_channel = match tune.channel_max {
+        0 => u16::MAX,
+        limit => limit,
+    };
     let tuned = TuneOk {
-        channel_max: 1,
+        channel_max: highest_channel,
         frame_max: frame_size as u32,
         heartbeat: options.heartbeat,
     };
@@ -56,7 +67,10 @@ pub(super) async fn log_in(transport: &mut Transport, options: &Options) -> Resu
     send(transport, AMQPMethod::TuneOk(tuned))?;
     send(transport, AMQPMethod::Open(Open { virtual_host }))?;
     match receive(transport).await? {
-        AMQPMethod::OpenOk(_) => Ok(frame_size),
+        AMQPMethod::OpenOk(_) => Ok(Limits {
+            frame_size,
+            highest_channel,
+        }),
         _ => Err(out_of_order()),
     }
 }

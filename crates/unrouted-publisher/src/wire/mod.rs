@@ -1,4 +1,4 @@
-//! Speaks AMQP 0-9-1 on one connection with one channel.
+//! Speaks AMQP 0-9-1 on one connection. All publishing is on its first channel.
 //!
 //! This module is public only for the `unrouted` tool. It is not part of the library's interface.
 //!
@@ -12,23 +12,27 @@ mod encode;
 mod handshake;
 mod requests;
 mod transport;
+mod verbatim;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use amq_protocol::frame::{AMQPContentHeader, AMQPFrame};
 use amq_protocol::protocol::{AMQPClass, basic, channel, confirm, connection};
 pub use amq_protocol::{protocol, types};
 pub use encode::{short, table};
-pub use requests::Delivery;
-use transport::{FRAME_OVERHEAD, Transport};
+use handshake::Limits;
+pub use requests::{Consumed, Delivery, require_open_channel};
+use transport::{FRAME_OVERHEAD, FrameKind, Transport};
+use verbatim::Unfinished;
+pub use verbatim::{Arrival, Incoming, Received, Verbatim};
 
 use crate::error::Error;
 use crate::ledger::{BrokerReply, ConfirmFrame, ConfirmKind};
 use crate::message::{Message, SEQUENCE_HEADER};
 use crate::options::Options;
 
-/// The number of our only channel.
-const CHANNEL: u16 = 1;
+/// The number of the channel that every connection opens.
+pub const CHANNEL: u16 = 1;
 /// How many bytes may wait to be written. Further messages stay in the publisher's queue, where a
 /// deadline can still stop them.
 const MAX_BACKLOG: usize = 256 << 10;
@@ -50,10 +54,10 @@ pub(crate) enum BrokerEvent {
 /// An open connection with its channel.
 pub struct Connection {
     transport: Transport,
-    frame_size: usize,
+    limits: Limits,
     cluster_name: Option<String>,
-    /// A return whose header frame has not arrived yet.
-    pending_return: Option<BrokerReply>,
+    /// By channel.
+    unfinished: BTreeMap<u16, Unfinished>,
 }
 
 impl Connection {
@@ -76,12 +80,12 @@ impl Connection {
     async fn open_channel(options: &Options) -> Result<Self, Error> {
         let mut transport = Transport::connect(options).await?;
         let cluster_name = handshake::read_greeting(&mut transport).await?;
-        let frame_size = handshake::log_in(&mut transport, options).await?;
+        let limits = handshake::log_in(&mut transport, options).await?;
         let mut connection = Self {
             transport,
-            frame_size,
+            limits,
             cluster_name,
-            pending_return: None,
+            unfinished: BTreeMap::new(),
         };
         let open = channel::AMQPMethod::Open(channel::Open {});
         connection.call(AMQPClass::Channel(open)).await?;
@@ -138,7 +142,7 @@ impl Connection {
     }
 
     pub(crate) fn frame_size(&self) -> usize {
-        self.frame_size
+        self.limits.frame_size
     }
 
     /// Whether another message may be queued for writing.
@@ -147,7 +151,7 @@ impl Connection {
     }
 
     fn queue_method(&mut self, method: AMQPClass) -> Result<(), Error> {
-        self.transport.queue(&AMQPFrame::Method(CHANNEL, method))
+        self.queue_on(CHANNEL, method)
     }
 
     /// Queues a message for writing. `sequence` is the value for its sequence header.
@@ -156,18 +160,25 @@ impl Connection {
         message: &Message,
         sequence: Option<u64>,
     ) -> Result<(), Error> {
+        if let Some(verbatim) = &message.verbatim {
+            return self.publish_verbatim(message.exchange.as_bytes(), verbatim, &message.body);
+        }
         for frame in &encode::publish(message, sequence)? {
             self.transport.queue(frame)?;
         }
-        for part in message.body.chunks(self.frame_size - FRAME_OVERHEAD) {
-            self.transport.queue_body(CHANNEL, part);
-        }
+        self.queue_body(&message.body);
         Ok(())
+    }
+
+    fn queue_body(&mut self, body: &[u8]) {
+        for part in body.chunks(self.limits.frame_size - FRAME_OVERHEAD) {
+            self.transport.queue_raw(FrameKind::Body, CHANNEL, &[part]);
+        }
     }
 
     /// Opens the channel again after the broker has closed it. Publishes may follow at once,
     /// because the broker handles a channel's frames in order.
-    pub(crate) fn reopen_channel(&mut self) -> Result<(), Error> {
+    pub fn reopen_channel(&mut self) -> Result<(), Error> {
         let close_ok = channel::AMQPMethod::CloseOk(channel::CloseOk {});
         let open = channel::AMQPMethod::Open(channel::Open {});
         let select = confirm::AMQPMethod::Select(confirm::Select { nowait: true });
@@ -177,18 +188,16 @@ impl Connection {
     }
 
     /// Waits until bytes have been read, or all queued bytes written. It is safe to cancel.
-    pub(crate) async fn transfer(&mut self) -> Result<(), Error> {
+    pub async fn transfer(&mut self) -> Result<(), Error> {
         self.transport.transfer().await
     }
 
     /// The next event in the bytes that have arrived. This does not wait for more.
     pub(crate) fn next_event(&mut self) -> Result<Option<BrokerEvent>, Error> {
-        while let Some(frame) = self.transport.next_frame()? {
-            let event = match frame {
-                AMQPFrame::Method(_, method) => self.event_of_method(method),
-                AMQPFrame::Header(_, header) => self.event_of_header(&header),
-                // A returned message's body is not needed, and a heartbeat is no event.
-                _ => None,
+        while let Some(incoming) = self.next_incoming()? {
+            let event = match incoming {
+                Incoming::Method(_, method) => Self::event_of_method(method),
+                Incoming::Message(message) => event_of_message(message),
             };
             if event.is_some() {
                 return Ok(event);
@@ -197,7 +206,7 @@ impl Connection {
         Ok(None)
     }
 
-    fn event_of_method(&mut self, method: AMQPClass) -> Option<BrokerEvent> {
+    fn event_of_method(method: AMQPClass) -> Option<BrokerEvent> {
         let event = match method {
             AMQPClass::Basic(basic::AMQPMethod::Ack(ack)) => BrokerEvent::Confirm(ConfirmFrame {
                 kind: ConfirmKind::Ack,
@@ -209,14 +218,6 @@ impl Connection {
                 tag: nack.delivery_tag,
                 multiple: nack.multiple,
             }),
-            AMQPClass::Basic(basic::AMQPMethod::Return(returned)) => {
-                // The sequence header is in the next frame, so `event_of_header` makes the event.
-                self.pending_return = Some(BrokerReply {
-                    code: returned.reply_code,
-                    text: returned.reply_text.to_string(),
-                });
-                return None;
-            }
             AMQPClass::Channel(channel::AMQPMethod::Close(close)) => {
                 BrokerEvent::ChannelClosed(BrokerReply {
                     code: close.reply_code,
@@ -232,18 +233,21 @@ impl Connection {
         };
         Some(event)
     }
-
-    /// A header frame completes the return that came before it.
-    fn event_of_header(&mut self, header: &AMQPContentHeader) -> Option<BrokerEvent> {
-        Some(BrokerEvent::Returned {
-            reply: self.pending_return.take()?,
-            sequence: sequence_of(header),
-        })
-    }
 }
 
-fn sequence_of(header: &AMQPContentHeader) -> Option<u64> {
-    let headers = header.properties.headers().as_ref()?;
+fn event_of_message(message: Received) -> Option<BrokerEvent> {
+    let Arrival::Returned { code, text } = message.arrival else {
+        return None;
+    };
+    Some(BrokerEvent::Returned {
+        reply: BrokerReply { code, text },
+        sequence: sequence_of(&message.verbatim),
+    })
+}
+
+fn sequence_of(message: &Verbatim) -> Option<u64> {
+    let (_, properties) = basic::parse_properties(&message.properties[..]).ok()?;
+    let headers = properties.headers().as_ref()?;
     let sequence = headers.inner().get(SEQUENCE_HEADER)?.as_long_long_int()?;
     Some(sequence as u64)
 }

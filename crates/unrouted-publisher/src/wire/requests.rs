@@ -3,10 +3,10 @@
 
 use amq_protocol::frame::AMQPFrame;
 use amq_protocol::protocol::basic::{self, AMQPMethod};
-use amq_protocol::protocol::{AMQPClass, BasicProperties, channel};
+use amq_protocol::protocol::{AMQPClass, BasicProperties, channel, queue};
 use amq_protocol::types::{FieldTable, ShortString};
 
-use super::Connection;
+use super::{Connection, Incoming, Received};
 use crate::error::Error;
 use crate::message::Message;
 
@@ -15,6 +15,16 @@ pub struct Delivery {
     pub envelope: basic::GetOk,
     pub properties: BasicProperties,
     pub body: Vec<u8>,
+}
+
+/// What a consumer receives next.
+#[non_exhaustive]
+pub enum Consumed {
+    /// A message begins. Its headers follow.
+    RoutingKey(String),
+    Headers(FieldTable),
+    /// The answer to [`Connection::ask_queue_length`].
+    QueueLength(u32),
 }
 
 impl Connection {
@@ -50,6 +60,22 @@ impl Connection {
         Ok(Some(delivery))
     }
 
+    /// As [`Self::get`], also for a key or properties that are not UTF-8.
+    pub async fn get_verbatim(&mut self, queue: ShortString) -> Result<Option<Received>, Error> {
+        let get = basic::Get {
+            queue,
+            no_ack: false,
+        };
+        self.queue_method(AMQPClass::Basic(AMQPMethod::Get(get)))?;
+        loop {
+            match self.wait_for_incoming().await? {
+                Incoming::Message(message) => return Ok(Some(message)),
+                Incoming::Method(_, AMQPClass::Basic(AMQPMethod::GetEmpty(_))) => return Ok(None),
+                Incoming::Method(_, method) => require_open_channel(&method)?,
+            }
+        }
+    }
+
     /// Sends methods that have no answer, and waits until the broker has processed them.
     pub async fn tell(
         &mut self,
@@ -74,7 +100,7 @@ impl Connection {
 
     /// Queues a publish. It is written when the connection next waits for the broker.
     pub fn enqueue(&mut self, message: &Message) -> Result<(), Error> {
-        message.validate(self.frame_size)?;
+        message.validate(self.limits.frame_size)?;
         self.publish(message, None)
     }
 
@@ -100,13 +126,51 @@ impl Connection {
         }
     }
 
+    /// Asks how many messages are ready in a queue. The answer comes among the deliveries.
+    pub fn ask_queue_length(&mut self, name: &str) -> Result<(), Error> {
+        let declare = queue::Declare {
+            queue: super::short(name)?,
+            passive: true,
+            ..Default::default()
+        };
+        self.queue_method(AMQPClass::Queue(queue::AMQPMethod::Declare(declare)))
+    }
+
+    /// Bodies are thrown away. It is safe to cancel.
+    pub async fn next_consumed(&mut self) -> Result<Consumed, Error> {
+        loop {
+            match self.wait_for_frame().await? {
+                AMQPFrame::Method(_, AMQPClass::Basic(AMQPMethod::Deliver(deliver))) => {
+                    return Ok(Consumed::RoutingKey(deliver.routing_key.to_string()));
+                }
+                AMQPFrame::Header(_, header) => {
+                    let headers = header.properties.headers().clone();
+                    return Ok(Consumed::Headers(headers.unwrap_or_default()));
+                }
+                AMQPFrame::Method(_, AMQPClass::Queue(queue::AMQPMethod::DeclareOk(answer))) => {
+                    return Ok(Consumed::QueueLength(answer.message_count));
+                }
+                _ => {}
+            }
+        }
+    }
+
     /// Waits for the next frame. It is an error if the broker closes the channel.
     async fn wait_for_frame(&mut self) -> Result<AMQPFrame, Error> {
-        match self.transport.wait_for_frame().await? {
-            AMQPFrame::Method(_, AMQPClass::Channel(channel::AMQPMethod::Close(close))) => {
-                Err(Error::refused(close.reply_code, close.reply_text))
-            }
-            frame => Ok(frame),
+        let frame = self.transport.wait_for_frame().await?;
+        if let AMQPFrame::Method(_, method) = &frame {
+            require_open_channel(method)?;
         }
+        Ok(frame)
+    }
+}
+
+/// Fails with the broker's reason if this is the method by which it closes a channel.
+pub fn require_open_channel(method: &AMQPClass) -> Result<(), Error> {
+    match method {
+        AMQPClass::Channel(channel::AMQPMethod::Close(close)) => {
+            Err(Error::refused(close.reply_code, &close.reply_text))
+        }
+        _ => Ok(()),
     }
 }

@@ -26,9 +26,10 @@ const PROTOCOL_HEADER: &[u8] = b"AMQP\0\0\x09\x01";
 const FRAME_PREFIX: usize = 7;
 /// The bytes of a frame that are not its payload: the prefix and the end marker.
 pub(super) const FRAME_OVERHEAD: usize = FRAME_PREFIX + 1;
-/// The most bytes that we send or accept in one frame.
+/// The most bytes that we send in one frame.
 pub(super) const MAX_FRAME: usize = 128 << 10;
-const BODY_FRAME_TYPE: u8 = 3;
+/// A broker adds headers to a message, and then sends them in one frame whatever was agreed.
+const MAX_INCOMING_FRAME: usize = 2 * MAX_FRAME;
 const FRAME_END: u8 = 0xce;
 /// Ticks are half a heartbeat apart, so this allows two heartbeats of silence.
 const MAX_SILENT_TICKS: u8 = 4;
@@ -38,6 +39,39 @@ const KEPT_CAPACITY: usize = 1 << 20;
 /// A TCP connection, with or without TLS.
 trait ByteStream: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send + Sync> ByteStream for T {}
+
+/// The kinds of frame that make up a message, with AMQP's numbers for them.
+#[derive(Clone, Copy)]
+pub(super) enum FrameKind {
+    Method = 1,
+    Header = 2,
+    Body = 3,
+}
+
+/// A complete frame that has not been parsed.
+pub(super) struct RawFrame<'f> {
+    /// `None` for any other kind, such as a heartbeat.
+    pub(super) kind: Option<FrameKind>,
+    pub(super) channel: u16,
+    bytes: &'f [u8],
+}
+
+impl<'f> RawFrame<'f> {
+    pub(super) fn payload(&self) -> &'f [u8] {
+        &self.bytes[FRAME_PREFIX..self.bytes.len() - 1]
+    }
+
+    /// A `connection.close` becomes an error with the broker's reason.
+    pub(super) fn parse(&self) -> Result<AMQPFrame, Error> {
+        let (_, frame) = parse_frame(self.bytes).map_err(|_| invalid_frame())?;
+        match frame {
+            AMQPFrame::Method(_, AMQPClass::Connection(connection::AMQPMethod::Close(close))) => {
+                Err(Error::refused(close.reply_code, close.reply_text))
+            }
+            frame => Ok(frame),
+        }
+    }
+}
 
 pub(super) struct Transport {
     stream: Box<dyn ByteStream>,
@@ -66,7 +100,7 @@ impl Transport {
             outgoing: PROTOCOL_HEADER.into(),
             written: 0,
             is_flushed: true,
-            incoming: vec![0; 2 * MAX_FRAME].into(),
+            incoming: vec![0; MAX_INCOMING_FRAME].into(),
             unparsed: 0..0,
             heartbeat_ticks,
             silent_ticks: 0,
@@ -91,13 +125,15 @@ impl Transport {
         Ok(())
     }
 
-    /// Adds a body frame without the codec, which would need its own copy of the body.
-    pub(super) fn queue_body(&mut self, channel: u16, part: &[u8]) {
-        let size = part.len() as u32;
-        self.outgoing.push(BODY_FRAME_TYPE);
+    /// Adds a frame without the codec. Its payload is `parts`, one after the other.
+    pub(super) fn queue_raw(&mut self, kind: FrameKind, channel: u16, parts: &[&[u8]]) {
+        let size = parts.iter().map(|part| part.len() as u32).sum::<u32>();
+        self.outgoing.push(kind as u8);
         self.outgoing.extend_from_slice(&channel.to_be_bytes());
         self.outgoing.extend_from_slice(&size.to_be_bytes());
-        self.outgoing.extend_from_slice(part);
+        for part in parts {
+            self.outgoing.extend_from_slice(part);
+        }
         self.outgoing.push(FRAME_END);
     }
 
@@ -176,41 +212,38 @@ impl Transport {
     }
 
     /// The next complete frame that has arrived. This does not wait for more bytes.
-    ///
-    /// A `connection.close` becomes an error with the broker's reason.
-    pub(super) fn next_frame(&mut self) -> Result<Option<AMQPFrame>, Error> {
+    pub(super) fn next_raw_frame(&mut self) -> Result<Option<RawFrame<'_>>, Error> {
         let bytes = &self.incoming[self.unparsed.clone()];
-        let Some([_type, _, _, size @ ..]) = bytes.first_chunk::<FRAME_PREFIX>() else {
+        let Some(&[kind, channel_high, channel_low, ref size @ ..]) =
+            bytes.first_chunk::<FRAME_PREFIX>()
+        else {
             return Ok(None);
         };
-        let payload_size = u32::from_be_bytes(*size) as usize;
-        // We never agree to larger frames, so these bytes are not the start of a frame.
-        if payload_size > MAX_FRAME {
+        let length = u32::from_be_bytes(*size) as usize + FRAME_OVERHEAD;
+        if length > MAX_INCOMING_FRAME {
             let reason = "the other end does not speak AMQP 0-9-1";
             return Err(Error::Connection(reason.into()));
         }
-        let length = payload_size + FRAME_OVERHEAD;
-        let Some(frame_bytes) = bytes.get(..length) else {
+        let Some(bytes) = bytes.get(..length) else {
             return Ok(None);
         };
-        let Ok((_, frame)) = parse_frame(frame_bytes) else {
-            let reason = "the other end sent a frame that is not valid AMQP 0-9-1";
-            return Err(Error::Connection(reason.into()));
-        };
-        self.unparsed.start += length;
-        match frame {
-            AMQPFrame::Method(_, AMQPClass::Connection(connection::AMQPMethod::Close(close))) => {
-                Err(Error::refused(close.reply_code, close.reply_text))
-            }
-            frame => Ok(Some(frame)),
+        if bytes.last() != Some(&FRAME_END) {
+            return Err(invalid_frame());
         }
+        self.unparsed.start += length;
+        let mut kinds = [FrameKind::Method, FrameKind::Header, FrameKind::Body].into_iter();
+        Ok(Some(RawFrame {
+            kind: kinds.find(|known| *known as u8 == kind),
+            channel: u16::from_be_bytes([channel_high, channel_low]),
+            bytes,
+        }))
     }
 
     /// Waits for the next frame, and writes queued bytes meanwhile. It is safe to cancel.
     pub(super) async fn wait_for_frame(&mut self) -> Result<AMQPFrame, Error> {
         loop {
-            if let Some(frame) = self.next_frame()? {
-                return Ok(frame);
+            if let Some(frame) = self.next_raw_frame()? {
+                return frame.parse();
             }
             self.transfer().await?;
         }
@@ -245,6 +278,10 @@ async fn open_stream(options: &Options) -> Result<Box<dyn ByteStream>, Error> {
     })?;
     let connector = TlsConnector::from(config.clone());
     Ok(Box::new(connector.connect(name, socket).await?))
+}
+
+pub(super) fn invalid_frame() -> Error {
+    Error::Connection("the other end sent a frame that is not valid AMQP 0-9-1".into())
 }
 
 fn closed_by_peer() -> Error {

@@ -158,6 +158,8 @@ impl CsvHeader {
             user: boxed("user"),
             expiration: boxed("expiration"),
             queue_vhost: boxed("queue_vhost"),
+            format: None,
+            routing_key_base64: None,
         })
     }
 

@@ -91,7 +91,10 @@ impl Line<'_> {
             return Ok(address);
         }
         header::check_length("the exchange's name", exchange.0.as_bytes())?;
-        header::check_length("the routing key", key.0.as_bytes())?;
+        match self.routing_key_base64 {
+            Some(_) => header::check_length("the routing key", &self.exact_key(&key.0)?)?,
+            None => header::check_length("the routing key", key.0.as_bytes())?,
+        }
         Ok(PublishTarget::Exchange {
             name: &exchange.0,
             routing_key: &key.0,

@@ -61,6 +61,10 @@ pub(crate) struct Line<'l> {
     pub(super) expiration: Option<Box<Json>>,
     #[serde(default)]
     pub(super) queue_vhost: Option<Box<Json>>,
+    #[serde(default)]
+    pub(super) format: Option<Box<Json>>,
+    #[serde(default)]
+    pub(super) routing_key_base64: Option<Box<Json>>,
 }
 
 /// Serde copies the text of an `Option<Cow<str>>`. With this type between them, it borrows.
@@ -79,7 +83,7 @@ impl<'l> Line<'l> {
     }
 
     /// When the message was published, if the line says so.
-    pub(crate) fn time(&self) -> Result<Option<i64>> {
+    pub(crate) fn time(&self) -> Result<Option<clock::Period>> {
         let text = match self.time.as_ref().or(self.timestamp.as_ref()) {
             None => return Ok(None),
             Some(Json::String(text)) => text.clone(),
@@ -96,6 +100,9 @@ impl<'l> Line<'l> {
     /// The headers in the field `headers`, together with those in `properties.headers`, where the
     /// management API puts them.
     pub(crate) fn headers(&self) -> Result<Table> {
+        if let Some(exact) = self.exact_properties()? {
+            return Ok(exact.headers.unwrap_or_default());
+        }
         let Some(in_properties) = self.headers_in_properties() else {
             return Ok(self
                 .headers

@@ -4,6 +4,7 @@
 
 mod csv_format;
 mod details;
+pub(crate) mod exact;
 mod line;
 
 use std::collections::BTreeMap;

@@ -8,7 +8,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Run, text};
+use crate::support::{Run, read, text};
 use crate::topology::on_topology;
 
 /// A command on a broker with three queues.
@@ -31,6 +31,21 @@ fn line(fields: &Value) -> String {
     line["exchange"] = "".into();
     line["routing_key"] = "billing".into();
     format!("{line}\n")
+}
+
+#[test]
+fn saved_messages_are_read_unless_their_format_is_newer_or_their_two_keys_differ() {
+    let saved = read("format-1/saved-messages.jsonl");
+    let forecasts = dry_run(&saved).json().exits(0).lines();
+    let sizes = forecasts.iter().map(|it| it["body_bytes"].clone());
+    assert_eq!(Vec::from_iter(sizes), [5, 3]);
+
+    let newer = dry_run(saved.replace("message-1", "message-2")).run();
+    newer.exits(2).says(&["line 1", "Use a newer release"]);
+    let edited = dry_run(saved.replace("a\u{fffd}", "other")).run();
+    edited
+        .exits(2)
+        .says(&["line 2", "remove routing_key_base64"]);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
+use unrouted_broker::gate::Publishing;
 use unrouted_core::{Name, Table, Value};
 use unrouted_publisher::{Message, Properties};
 
@@ -194,7 +195,16 @@ fn to_outgoing(
     let headers = line.headers()?;
     check_header_names(&headers)?;
     let mut message = Message::new(name, routing_key, body::from_line(line)?);
-    message.properties = properties::from_line(line.properties.as_ref(), default_properties)?;
+    match line.exact_properties()? {
+        Some(exact) => {
+            let routing_key = line.exact_key(&message.routing_key)?;
+            Publishing::make_exact(&mut message, &routing_key, &exact)?;
+        }
+        None => {
+            let given = line.properties.as_ref();
+            message.properties = properties::from_line(given, default_properties)?;
+        }
+    }
     Ok(Outgoing {
         line: Some(number),
         vhost: line.vhost.as_deref().map(Name::from),

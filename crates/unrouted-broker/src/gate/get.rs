@@ -4,16 +4,22 @@
 //! It uses AMQP, and *settles* the messages (acks, nacks or rejects them) only once all of them
 //! have arrived. The management API is not used: it removes messages first, and loses them if it
 //! then cannot write one as JSON.
+//!
+//! A message that is near a quorum queue's delivery limit is not put back, but replaced by a copy.
 
 use serde_json::json;
-use unrouted_core::phrase::count;
-use unrouted_core::{Name, Table};
-use unrouted_publisher::Error as WireError;
+use unrouted_core::phrase::{agree, count};
+use unrouted_core::plan::replay::{ExactMessage, ExactProperties, SourceQueue, Wear};
+use unrouted_core::{Name, Snapshot, Table};
 use unrouted_publisher::wire::protocol::{AMQPClass, basic};
-use unrouted_publisher::wire::{Connection, Delivery};
+use unrouted_publisher::wire::{Arrival, Connection};
+use unrouted_publisher::{Error as WireError, Options};
 
+use super::outlet::{Answer, Outlet};
 use super::{Gate, GateError, Intent, amqp_methods};
-use crate::error::{Error, ErrorKind};
+use crate::amqp::properties;
+use crate::collect::ReadDepth;
+use crate::error::Error;
 use crate::journal::action::Action;
 use crate::journal::outcome::WriteOutcome;
 
@@ -59,9 +65,7 @@ impl GetMode {
     /// What happens to a message, as words that can follow "it is".
     pub fn consequence(self) -> &'static str {
         match self {
-            Self::Requeue | Self::RejectAndRequeue => {
-                "put back and marked as redelivered, unless past a quorum queue's delivery limit"
-            }
+            Self::Requeue | Self::RejectAndRequeue => "put back and marked as redelivered",
             Self::Remove => "removed permanently",
             Self::RejectAndRemove => {
                 "removed, and dead-lettered if the queue has a dead-letter exchange"
@@ -111,43 +115,56 @@ pub struct Got {
     pub properties: Vec<(&'static str, String)>,
     pub headers: Table,
     pub body: Vec<u8>,
+    /// Whether the queue may not have the message any more.
+    pub may_be_only_copy: bool,
 }
 
-impl From<Delivery> for Got {
-    fn from(delivery: Delivery) -> Self {
-        let headers = match delivery.properties.headers() {
-            Some(headers) => crate::amqp::table(headers),
-            None => Table::default(),
-        };
+/// A message that the broker has handed out, and that is not settled yet.
+struct Fetched {
+    tag: u64,
+    is_redelivered: bool,
+    message: ExactMessage,
+}
+
+impl From<Fetched> for Got {
+    fn from(fetched: Fetched) -> Self {
+        let message = fetched.message;
         Self {
-            exchange: delivery.envelope.exchange.as_str().into(),
-            routing_key: delivery.envelope.routing_key.as_str().into(),
-            redelivered: delivery.envelope.redelivered,
-            properties: properties_as_text(&delivery),
-            headers,
-            body: delivery.body,
+            exchange: message.exchange,
+            routing_key: message.routing_key,
+            redelivered: fetched.is_redelivered,
+            properties: properties_as_text(&message.properties),
+            headers: message.properties.headers.unwrap_or_default(),
+            body: message.body,
+            may_be_only_copy: false,
         }
     }
 }
 
-fn properties_as_text(delivery: &Delivery) -> Vec<(&'static str, String)> {
-    fn text(value: &Option<impl ToString>) -> Option<String> {
-        value.as_ref().map(ToString::to_string)
-    }
-    let properties = &delivery.properties;
+fn properties_as_text(properties: &ExactProperties) -> Vec<(&'static str, String)> {
+    // Only text that is not UTF-8 is escaped.
+    let text = |value: &Option<Name>| {
+        let bytes = value.as_ref()?;
+        Some(String::from_utf8(bytes.to_vec()).unwrap_or_else(|_| bytes.bare()))
+    };
+    let number = |value: Option<u64>| value.map(|number| number.to_string());
     let all = [
-        ("content_type", text(properties.content_type())),
-        ("content_encoding", text(properties.content_encoding())),
-        ("delivery_mode", text(properties.delivery_mode())),
-        ("priority", text(properties.priority())),
-        ("correlation_id", text(properties.correlation_id())),
-        ("reply_to", text(properties.reply_to())),
-        ("expiration", text(properties.expiration())),
-        ("message_id", text(properties.message_id())),
-        ("timestamp", text(properties.timestamp())),
-        ("type", text(properties.kind())),
-        ("user_id", text(properties.user_id())),
-        ("app_id", text(properties.app_id())),
+        ("content_type", text(&properties.content_type)),
+        ("content_encoding", text(&properties.content_encoding)),
+        (
+            "delivery_mode",
+            number(properties.delivery_mode.map(u64::from)),
+        ),
+        ("priority", number(properties.priority.map(u64::from))),
+        ("correlation_id", text(&properties.correlation_id)),
+        ("reply_to", text(&properties.reply_to)),
+        ("expiration", text(&properties.expiration)),
+        ("message_id", text(&properties.message_id)),
+        ("timestamp", number(properties.timestamp)),
+        ("type", text(&properties.message_type)),
+        ("user_id", text(&properties.user_id)),
+        ("app_id", text(&properties.app_id)),
+        ("cluster_id", text(&properties.cluster_id)),
     ];
     all.into_iter()
         .filter_map(|(name, value)| Some((name, value?)))
@@ -182,9 +199,15 @@ impl Gate {
             .await
             .map_err(|error| amqp.failure(&error))?;
 
+        let mut snapshot = None;
+        if !mode.removes() {
+            snapshot = self.read_for_limits(vhost).await;
+        }
+        let source = SourceQueue::new(snapshot.as_ref(), vhost, queue, amqp.user());
+
         let entry = self.record_start(&intent, json!({"queue": queue, "mode": mode.name()}))?;
-        let deliveries = match self.with_timeout(fetch(&mut connection, queue, most)).await {
-            Ok(deliveries) => deliveries,
+        let fetched = match self.with_timeout(fetch(&mut connection, queue, most)).await {
+            Ok(fetched) => fetched,
             Err(error) => {
                 let error = fetch_failure(amqp.failure(&error));
                 let summary = format!("{description}: {error}");
@@ -194,15 +217,21 @@ impl Gate {
             }
         };
 
-        let settlements = deliveries
-            .iter()
-            .map(|delivery| mode.settlement(delivery.envelope.delivery_tag));
-        let settled = self.with_timeout(connection.tell(settlements)).await;
+        let mut renewals = Renewals::default();
+        if !mode.removes() {
+            renewals = self.renew_worn(&options, &source, &fetched).await;
+        }
+        let settlement = |it: &Fetched| match renewals.tags.contains(&it.tag) {
+            true => GetMode::Remove.settlement(it.tag),
+            false => mode.settlement(it.tag),
+        };
+        let settling = connection.tell(fetched.iter().map(settlement));
+        let settled = self.with_timeout(settling).await;
         connection.close().await;
 
-        let messages = count(deliveries.len(), "message");
+        let messages = count(fetched.len(), "message");
         let consequence = mode.consequence();
-        let (outcome, mut result) = match settled {
+        let (mut outcome, mut result) = match settled {
             Ok(()) => (WriteOutcome::Applied, format!("{messages} {consequence}")),
             Err(error) => (
                 WriteOutcome::Unknown,
@@ -212,12 +241,93 @@ impl Gate {
                 ),
             ),
         };
+        result += &renewals.describe();
+        if renewals.failure.is_some() {
+            outcome = WriteOutcome::Unknown;
+        }
         // The messages may now exist nowhere else, so they are returned even if the journal fails.
         let summary = format!("{description}: {result}");
         if let Err(error) = self.journal.conclude(entry, outcome, &summary) {
             result += &format!("; {error}");
         }
-        Ok((deliveries.into_iter().map(Got::from).collect(), result))
+        let may_be_only_copy = mode.removes() || outcome != WriteOutcome::Applied;
+        let as_got = |fetched| Got {
+            may_be_only_copy,
+            ..Got::from(fetched)
+        };
+        Ok((fetched.into_iter().map(as_got).collect(), result))
+    }
+
+    /// Reads with the gate's own account, since an author's may not see the policies.
+    async fn read_for_limits(&self, vhost: &Name) -> Option<Snapshot> {
+        let mut broker = self.broker.clone();
+        broker.api.clone_from(&self.discovery_api);
+        let depth = ReadDepth::WithoutClients;
+        broker
+            .read_and_verify(Some(vhost), depth, &|_| {})
+            .await
+            .ok()
+    }
+
+    async fn renew_worn(
+        &self,
+        options: &Options,
+        source: &SourceQueue<'_>,
+        fetched: &[Fetched],
+    ) -> Renewals {
+        let is_worn = |it: &&Fetched| source.wear(&it.message, it.is_redelivered) != Wear::Harmless;
+        let worn: Vec<&Fetched> = fetched.iter().filter(is_worn).collect();
+        let mut renewals = Renewals::default();
+        if worn.is_empty() {
+            return renewals;
+        }
+        let renewing = async {
+            let mut outlet = Outlet::open(options).await?;
+            for fetched in worn {
+                let copy = source.renewal(fetched.message.clone());
+                match outlet.send_alone(&copy, ()).await? {
+                    Answer::Stored => renewals.tags.push(fetched.tag),
+                    answer => renewals.failure = Some(answer.describe()),
+                }
+            }
+            outlet.close().await;
+            Ok(())
+        };
+        if let Err(error) = self.with_timeout(renewing).await {
+            renewals.failure = Some(error.to_string());
+        }
+        renewals
+    }
+}
+
+/// What was done for the messages that a quorum queue would soon drop if they were put back.
+#[derive(Default)]
+struct Renewals {
+    /// The messages whose copy is in the queue.
+    tags: Vec<u64>,
+    /// Why some other has no copy.
+    failure: Option<String>,
+}
+
+impl Renewals {
+    /// Sentences to follow the result, each with the full stop before it.
+    fn describe(&self) -> String {
+        let mut text = String::new();
+        if !self.tags.is_empty() {
+            text += &format!(
+                ". Of these, {} near the queue's delivery limit {} replaced by a copy at the end \
+                 of the queue",
+                count(self.tags.len(), "message"),
+                agree(self.tags.len(), "was", "were each")
+            );
+        }
+        if let Some(why) = &self.failure {
+            text += &format!(
+                ". A message is at or near the queue's delivery limit, so the queue may have \
+                 dropped it. It could not be replaced by a copy: {why}"
+            );
+        }
+        text
     }
 }
 
@@ -225,31 +335,35 @@ async fn fetch(
     connection: &mut Connection,
     queue: &Name,
     most: usize,
-) -> Result<Vec<Delivery>, WireError> {
-    let mut deliveries = Vec::new();
+) -> Result<Vec<Fetched>, WireError> {
+    let mut fetched = Vec::new();
     let mut body_bytes = 0;
-    while deliveries.len() < most && body_bytes < MAX_BODY_BYTES {
-        let Some(delivery) = connection.get(amqp_methods::object_name(queue)?).await? else {
+    while fetched.len() < most && body_bytes < MAX_BODY_BYTES {
+        let Some(received) = connection
+            .get_verbatim(amqp_methods::object_name(queue)?)
+            .await?
+        else {
             break;
         };
-        body_bytes += delivery.body.len();
-        deliveries.push(delivery);
+        let Arrival::Delivered { tag, redelivered } = received.arrival else {
+            continue;
+        };
+        body_bytes += received.body.len();
+        let unreadable = || WireError::Connection("a message's headers cannot be read".into());
+        fetched.push(Fetched {
+            tag,
+            is_redelivered: redelivered,
+            message: properties::decode(received).ok_or_else(unreadable)?,
+        });
     }
-    Ok(deliveries)
+    Ok(fetched)
 }
 
 /// Nothing has been settled when a fetch fails, so the broker requeues what it had handed out.
 fn fetch_failure(error: Error) -> Error {
-    let consequence = GetMode::Requeue.consequence();
-    let message = format!("{error}. Any message that was already fetched is {consequence}");
-    let advice = if error.kind() == ErrorKind::NotPermitted {
-        // The broker has answered, and the advice for that answer fits.
-        error.advice().to_owned()
-    } else {
-        "Check that the broker can be reached, and try again. If it fails again, the queue's name \
-         or a message's key or properties may hold text that unrouted cannot handle, such as \
-         bytes that are not UTF-8. Read such a queue with another client."
-            .to_owned()
-    };
-    Error::new(error.kind(), message, advice).caused_by(error)
+    let message = format!(
+        "{error}. Any message that was already fetched is put back, unless it has reached a \
+         quorum queue's delivery limit"
+    );
+    Error::new(error.kind(), message, error.advice()).caused_by(error)
 }

@@ -53,8 +53,8 @@ fn warning(queue: &Queue) -> Markup {
             "a reason."
             @if has_type(queue, "quorum") {
                 strong {
-                    " This is a quorum queue. It drops or dead-letters a message that is put back "
-                    "too often."
+                    " This is a quorum queue. A message that is near its delivery limit is not put "
+                    "back, but replaced by a copy at the end of the queue."
                 }
             }
         }
@@ -106,7 +106,7 @@ pub(in crate::console) fn submit(view: &VhostView) -> PageResult {
                 "No message was ready",
                 "The queue is empty, or its consumers hold all of its messages.",
             ))
-        } @else if mode.removes() {
+        } @else if messages.iter().any(|message| message.may_be_only_copy) {
             (Notice::new(Tone::Warning, "Copy what you need now", summary)
                 .and("The console keeps no copy."))
         } @else {

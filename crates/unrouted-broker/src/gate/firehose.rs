@@ -157,7 +157,7 @@ impl Gate {
 
     /// The node that the API leads to. Its answer can show new addresses, so the guards are asked
     /// again.
-    async fn find_api_node(&mut self, intent: &Intent) -> Result<Name, GateError> {
+    pub(super) async fn find_api_node(&mut self, intent: &Intent) -> Result<Name, GateError> {
         let overview: Overview = self.api_session()?.get_json("overview").await?;
         let node = Name::from(overview.node.as_str());
         self.identity.learn_listeners(&overview);
@@ -180,14 +180,35 @@ impl Gate {
     /// Declares the queue for the firehose's copies. The queue is exclusive and has a fixed name,
     /// so it is also a lock, which lasts as long as the returned connection.
     async fn lock_tracing(&self, amqp: &Amqp, scope: &TracingScope) -> Result<Connection, Error> {
-        let options = amqp.options(&scope.vhost, self.broker.timeout)?;
         let queue = TracingMark::name(&scope.node);
+        let connection = self.lock_by_queue(amqp, &scope.vhost, &queue).await?;
+        connection.ok_or_else(|| {
+            Error::new(
+                ErrorKind::Conflict,
+                format!(
+                    "another probe or sample is tracing vhost {} on {}",
+                    scope.vhost,
+                    scope.node.bare()
+                ),
+                "Wait for it to end, and try again.",
+            )
+        })
+    }
+
+    /// Declares an exclusive queue, and returns its connection. `None` if another run has it.
+    pub(super) async fn lock_by_queue(
+        &self,
+        amqp: &Amqp,
+        vhost: &Name,
+        queue: &Name,
+    ) -> Result<Option<Connection>, Error> {
+        let options = amqp.options(vhost, self.broker.timeout)?;
         for _ in 0..LOCK_TRIES {
             match self
-                .with_timeout(declare_firehose_queue(&options, &queue))
+                .with_timeout(declare_firehose_queue(&options, queue))
                 .await
             {
-                Ok(connection) => return Ok(connection),
+                Ok(connection) => return Ok(Some(connection)),
                 // The broker needs a moment to delete the queue of a run that has just ended.
                 Err(WireError::Refused {
                     reply_code: RESOURCE_LOCKED,
@@ -198,15 +219,7 @@ impl Gate {
                 Err(error) => return Err(amqp.failure(&error)),
             }
         }
-        Err(Error::new(
-            ErrorKind::Conflict,
-            format!(
-                "another probe or sample is tracing vhost {} on {}",
-                scope.vhost,
-                scope.node.bare()
-            ),
-            "Wait for it to end, and try again.",
-        ))
+        Ok(None)
     }
 
     /// The probes and samples on this broker whose journal entries have no outcome yet. Only their
@@ -258,21 +271,10 @@ impl Firehose {
 
 async fn declare_firehose_queue(options: &Options, name: &Name) -> Result<Connection, WireError> {
     let mut connection = Connection::open_plain(options).await?;
-    let arguments = [
-        ("x-max-length-bytes".into(), Field::I64(MAX_BACKLOG_BYTES)),
-        ("x-queue-type".into(), "classic".into()),
-        // Federation leaves such a queue alone. A link would declare its name on the upstream.
-        ("x-internal-purpose".into(), "unrouted-firehose".into()),
-    ];
-    let declare = queue::Declare {
-        queue: wire::short(&name.lossy())?,
-        exclusive: true,
-        arguments: wire::table(&arguments)?,
-        ..Default::default()
-    };
-    connection
-        .call(AMQPClass::Queue(queue::AMQPMethod::Declare(declare)))
-        .await?;
+    let limit = vec![("x-max-length-bytes".into(), Field::I64(MAX_BACKLOG_BYTES))];
+    let declare =
+        super::amqp_methods::declare_own_queue(&name.lossy(), "unrouted-firehose", limit)?;
+    connection.call(declare).await?;
     Ok(connection)
 }
 

@@ -1,6 +1,6 @@
 //! `unrouted probe`: finds dead bindings without node access.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::builder::BoolishValueParser;
 use unrouted_broker::gate::{Action, Delivery, Gate, ProbeOptions};
 use unrouted_core::Name;
@@ -12,11 +12,12 @@ use crate::exit::Exit;
 use crate::render::verdict::cluster_sentence;
 use crate::render::{self, progress::ProgressDisplay};
 use crate::signals;
-use crate::source::{AuthorOptions, SourceOptions};
+use crate::source::{AuthorOptions, OtherNodes, SourceOptions};
 
 const EXAMPLES: &str = "\
-Example:
-  unrouted probe --api https://admin@broker.example.com --vhost shop --reason 'after the upgrade'";
+Examples:
+  unrouted probe --api https://admin@broker.example.com --vhost shop --reason 'after the upgrade'
+  unrouted probe --api https://admin@mq-1 --other-node https://mq-2 --all-vhosts";
 
 /// Find dead bindings without node access, for example on a hosted broker
 ///
@@ -24,7 +25,7 @@ Example:
 /// transaction, and rolls the transaction back. No queue gets the message. RabbitMQ's firehose
 /// tracer shows where the broker routed it.
 ///
-/// It works in one vhost, on the node that --api and --amqp lead to. The account needs the
+/// It tests the node that --api and --amqp lead to, and each --other-node. The account needs the
 /// `administrator` tag, to switch tracing on while the command runs.
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -35,6 +36,11 @@ pub(super) struct ProbeCommand {
     /// Probe only the bindings or contracts of this exchange
     #[arg(long, env = "UNROUTED_EXCHANGE", value_name = "NAME")]
     exchange: Option<String>,
+    /// Probe every vhost, and not only one
+    #[arg(long, env = "UNROUTED_ALL_VHOSTS", value_parser = BoolishValueParser::new())]
+    all_vhosts: bool,
+    #[command(flatten)]
+    other_nodes: OtherNodes,
     /// Send nothing, and only switch off the tracing that a killed probe or sample left on. The
     /// next probe does that too
     #[arg(
@@ -59,12 +65,23 @@ impl ProbeCommand {
         let mut source = self.source.resolve()?;
         let mut gate = source.gate(self.author)?;
         if self.restore {
+            ensure!(
+                !self.other_nodes.are_given(),
+                "--restore works on one node. Run it once with each node's --api"
+            );
             return restore_tracing(&mut gate, source.vhost.as_ref()).await;
         }
 
-        // Expected objects and contracts that name no vhost belong to the one that is probed.
-        let vhost = source.vhost_to_write(&gate, Action::Probe).await;
-        source.vhost = Some(vhost.clone());
+        self.other_nodes.add_to(&mut gate, &source)?;
+        if self.all_vhosts {
+            ensure!(
+                source.vhost.is_none(),
+                "--all-vhosts and --vhost (or UNROUTED_VHOST) contradict each other. Give one"
+            );
+        } else {
+            // Expected objects and contracts that name no vhost belong to the one that is probed.
+            source.vhost = Some(source.vhost_to_write(&gate, Action::Probe).await);
+        }
         let criteria = self.criteria.resolve(&source)?;
         let reporter = self.verdict.resolve()?;
 
@@ -81,7 +98,10 @@ impl ProbeCommand {
         let bar = ProgressDisplay::new();
         let show = |progress| bar.show(progress);
         let interruption = signals::interruption_or_hangup();
-        let report = gate.probe(&vhost, &options, interruption, &show).await?;
+        let report = match &source.vhost {
+            Some(vhost) => gate.probe(vhost, &options, interruption, &show).await?,
+            None => gate.probe_all_vhosts(&options, interruption, &show).await?,
+        };
         drop(bar);
         reporter.deliver(report)
     }

@@ -103,7 +103,7 @@ impl Gate {
         }
     }
 
-    pub(super) fn api_session(&self) -> Result<ApiSession<'_>, Error> {
+    pub(in crate::gate) fn api_session(&self) -> Result<ApiSession<'_>, Error> {
         match &self.broker.api {
             Some(api) => api.session(self.broker.timeout),
             None => Err(Error::new(
@@ -132,7 +132,7 @@ impl Gate {
         Err(Error::new(ErrorKind::WrongBroker, message, advice))
     }
 
-    pub(super) async fn node_names(&self) -> Result<BTreeSet<Name>, Error> {
+    pub(in crate::gate) async fn node_names(&self) -> Result<BTreeSet<Name>, Error> {
         self.list_names("nodes?columns=name").await
     }
 

@@ -16,13 +16,11 @@ use crate::model::name::Name;
 use crate::model::phrase::{count, named};
 use crate::model::rule::Rule;
 use crate::model::snapshot::Snapshot;
-use crate::model::topology::Destination;
+use crate::model::topology::{Binding, Destination};
 use crate::routing::route::{Route, Router};
 
-const DEAD_BINDING_ADVICE: &str = "With node access, run `unrouted repair` for a plan that fixes \
-                                   the binding without losing a message. On a hosted broker, ask \
-                                   the provider to fix it. Until then, on a topic exchange, you \
-                                   can bind a second key that matches the same messages.";
+const DEAD_BINDING_ADVICE: &str = "Run `unrouted repair` with the same addresses, for a plan that \
+                                   fixes the binding.";
 const STALE_ROUTE_ADVICE: &str = "With node access, run `unrouted repair` for a plan that \
                                   removes the route. On a hosted broker, ask the provider to fix \
                                   or restart the node.";
@@ -45,6 +43,38 @@ impl ProbePlan {
             }
         }
         surprises
+    }
+
+    /// The bindings that are dead by these observations, or of which one is. Each comes with its
+    /// exchange.
+    pub(crate) fn suspects(
+        &self,
+        snapshot: &Snapshot,
+        observed: &Observations,
+    ) -> BTreeSet<(Name, Binding)> {
+        let Ok(router) = Router::new(snapshot, &self.vhost) else {
+            return BTreeSet::new();
+        };
+        let working = self.working_bindings(observed);
+        let mut suspects = BTreeSet::new();
+        for (probe, observation) in observed {
+            let route = router.route(&probe.message());
+            for queue in missed_queues(&route, observation) {
+                let (Blame::All(blamed) | Blame::OneOf(blamed)) = blame(&route, queue, &working);
+                suspects.extend(
+                    blamed
+                        .iter()
+                        .map(|it| (it.source.clone(), it.binding.clone())),
+                );
+            }
+        }
+        suspects
+    }
+
+    /// Whether there is nothing to probe, and nothing that had to be left out.
+    #[doc(hidden)]
+    pub fn is_empty(&self) -> bool {
+        self.probes.is_empty() && self.gaps.is_empty() && self.bindings.is_empty()
     }
 
     /// Adds to a report what the observations on one node show, by this snapshot's bindings.
@@ -97,8 +127,20 @@ impl ProbePlan {
             report.notes.push(note.into());
         }
 
-        // A contract that the listed bindings break is in the report already, and must not be added
-        // twice.
+        // Each node gives the same notes.
+        let mut noted = BTreeSet::new();
+        report.notes.retain(|note| noted.insert(note.clone()));
+
+        let found: BTreeSet<_> = judge.findings.iter().map(identity_and_line).collect();
+        for earlier in &mut report.findings {
+            if !earlier.nodes.is_empty() && found.contains(&identity_and_line(earlier)) {
+                earlier.nodes.push(node.clone());
+                let also = format!("A probe shows the same on {}.", node.bare());
+                earlier.details.push(also);
+            }
+        }
+        // A contract that the listed bindings break is in the report already, and so is what
+        // another node has shown.
         let mut reported: BTreeSet<_> = report.findings.iter().map(identity_and_line).collect();
         let mut findings = judge.findings;
         findings.retain(|finding| reported.insert(identity_and_line(finding)));

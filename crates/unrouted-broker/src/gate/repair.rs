@@ -7,12 +7,14 @@
 //! A *bridge* is a temporary exchange that carries a binding's messages while a repair removes and
 //! adds that binding. A *gap* is something that could not be read or decided.
 
+mod hosted;
 mod report;
 mod round;
+mod unattended;
 
 use std::collections::BTreeSet;
 
-use unrouted_core::plan::{Filter, Job, Receipt, Repair, Steps};
+use unrouted_core::plan::{Filter, Job, Refusal, Repair, Steps};
 use unrouted_core::{Gap, GapKind, Name, Snapshot};
 
 use super::{Gate, GateError, Intent, new_run_id};
@@ -105,7 +107,7 @@ impl Gate {
                     Err(error) => plan.gaps.push(unlisted_bridges_gap(&error)),
                 }
             }
-            self.record_refused_exchanges(&plan);
+            self.record_refused_exchanges(&plan.refused);
             return Ok(Repaired::finished(reports, plan));
         }
     }
@@ -125,13 +127,7 @@ impl Gate {
             return Ok(false);
         };
         let steps = Steps::list_bridges(&first_node.name);
-        let mut receipt = Receipt::default();
-        for request in steps.requests(&self.author.actor, node.largest_request()) {
-            // The write script also lists the bridges. This request changes nothing.
-            let job = crate::node::NodeJob::Write(&request);
-            node.run(job, self.broker.timeout, &mut |page| receipt.accept(page))
-                .await?;
-        }
+        let receipt = self.ask_with_steps(node, &steps).await?;
 
         let has_new = receipt.bridges().iter().any(|(vhost, bridge)| {
             let is_selected = only_vhost.is_none_or(|only| only == vhost);
@@ -151,8 +147,8 @@ impl Gate {
         }
     }
 
-    fn record_refused_exchanges(&self, plan: &Repair) {
-        for refusal in &plan.refused {
+    fn record_refused_exchanges(&self, refused: &[Refusal]) {
+        for refusal in refused {
             let description = format!("repair exchange {}", refusal.exchange);
             let intent = Intent::new(Action::Repair, Some(&refusal.vhost), description);
             self.record_refusal(&intent, &refusal.message);
@@ -165,11 +161,7 @@ fn jobs_for_next_round(plan: &Repair, earlier: &[JobReport]) -> Vec<JobReport> {
     let mut busy_exchanges = BTreeSet::new();
     let mut jobs = Vec::new();
     for job in &plan.jobs {
-        let tries = earlier
-            .iter()
-            .filter(|report| repeats(job, &report.job))
-            .count();
-        if tries >= MAX_TRIES_OF_JOB {
+        if was_tried_enough(job, earlier) {
             continue;
         }
         let is_first_for_exchange = busy_exchanges.insert((&job.vhost, &job.exchange));
@@ -179,6 +171,11 @@ fn jobs_for_next_round(plan: &Repair, earlier: &[JobReport]) -> Vec<JobReport> {
         }
     }
     jobs
+}
+
+fn was_tried_enough(job: &Job, earlier: &[JobReport]) -> bool {
+    let tries = earlier.iter().filter(|report| repeats(job, &report.job));
+    tries.count() >= MAX_TRIES_OF_JOB
 }
 
 /// Whether `job` would do the same as `earlier`. A new bridge has a new name each time, so the
@@ -196,8 +193,8 @@ fn needs_node_access() -> Error {
     Error::new(
         ErrorKind::NeedsNodeAccess,
         "a repair needs node access",
-        "The management API is not enough: it lists a dead binding like any other, and does not \
-         show the types of its arguments.",
+        "The management API lists a dead binding like any other. On a hosted broker, `unrouted \
+         repair` finds dead bindings by probing, with the addresses of the API and of AMQP.",
     )
 }
 

@@ -26,6 +26,10 @@ const SCRATCH_ARGUMENT: &str = "x-unrouted-scratch";
 /// On a binding, this argument marks the [`anchor`]. On a bridge, it says that the release that
 /// built the bridge makes anchors.
 const ANCHOR_ARGUMENT: &str = "x-unrouted-anchor";
+/// On a bridge, this argument says that an unattended repair built it.
+const UNATTENDED_ARGUMENT: &str = "x-unrouted-unattended";
+/// On a binding, this argument marks an [`unbinding_mark`]. `write.erl` knows it too.
+const UNBINDING_ARGUMENT: &str = "x-unrouted-unbinding";
 
 /// A bridge that exists on the broker.
 pub(crate) struct Bridge<'a> {
@@ -79,7 +83,7 @@ impl<'a> Bridge<'a> {
             .filter_map(|(name, exchange)| Self::from_exchange(name, exchange))
     }
 
-    fn from_exchange(name: &'a Name, exchange: &'a Exchange) -> Option<Self> {
+    pub(crate) fn from_exchange(name: &'a Name, exchange: &'a Exchange) -> Option<Self> {
         let arguments = exchange.arguments.as_ref()?;
         let purpose = arguments.get(PURPOSE_ARGUMENT)?.as_text()?;
         let is_bridge = purpose == REPAIR_PURPOSE && exchange.internal == Some(true);
@@ -103,6 +107,17 @@ impl<'a> Bridge<'a> {
             .bindings_from(self.name)
             .iter()
             .filter(move |binding| binding.destination != itself && !is_anchor(binding))
+    }
+
+    /// Whether a repair that no person attended has built the bridge.
+    pub(crate) fn is_unattended(&self) -> bool {
+        self.arguments.get(UNATTENDED_ARGUMENT).is_some()
+    }
+
+    /// Whether the bridge has an [`unbinding_mark`].
+    pub(crate) fn is_marked(&self, vhost: &'a Vhost) -> bool {
+        let mut bindings = vhost.bindings_from(self.name).iter();
+        bindings.any(|binding| binding.arguments.get(UNBINDING_ARGUMENT).is_some())
     }
 
     /// A bridge with a link is `Linked`. One without is `RecordOnly` if it was built to need none,
@@ -194,6 +209,21 @@ pub(crate) fn arguments(source: &Name, alternate: &Name, stale_routes: &[Binding
         .collect()
 }
 
+/// The [`arguments`] for the bridge of a repair that no person attends.
+pub(crate) fn as_unattended(arguments: Table) -> Table {
+    arguments.with(UNATTENDED_ARGUMENT, Value::Bool(true))
+}
+
+/// A binding from a bridge to itself. It says that the run with this id may have unbound bindings
+/// that the bridge covers, and not yet bound them again.
+pub(crate) fn unbinding_mark(bridge: &Name, run_id: &str) -> Binding {
+    Binding::new(
+        format!("unrouted-unbinding-{run_id}"),
+        Destination::exchange(bridge.clone()),
+        Table::default().with(UNBINDING_ARGUMENT, Value::Bool(true)),
+    )
+}
+
 fn encode_stale_route(route: &Binding) -> Value {
     Value::Array(vec![
         Value::LongStr(route.key.clone()),
@@ -230,6 +260,19 @@ pub(crate) fn scratch_binding(key: impl Into<Name>, bridge: &Name, number: i32) 
         key,
         Destination::exchange(bridge.clone()),
         Table::default().with(SCRATCH_ARGUMENT, Value::SignedInt(number)),
+    )
+}
+
+/// A [`scratch_binding`] whose number is text, which the management API shows exactly.
+pub(crate) fn scratch_binding_by_client(
+    key: impl Into<Name>,
+    bridge: &Name,
+    number: usize,
+) -> Binding {
+    Binding::new(
+        key,
+        Destination::exchange(bridge.clone()),
+        Table::default().with(SCRATCH_ARGUMENT, Value::text(number.to_string())),
     )
 }
 

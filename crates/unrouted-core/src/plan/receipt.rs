@@ -6,7 +6,7 @@
 mod failure;
 
 use crate::model::name::Name;
-use crate::read::live::{LiveError, Page};
+use crate::read::live::{LiveError, Page, names_in};
 
 /// What a node said about one request.
 #[derive(Default)]
@@ -15,6 +15,9 @@ pub struct Receipt {
     result: Option<Result<(), String>>,
     /// The vhost and the name of each bridge.
     bridges: Vec<(Name, Name)>,
+    stopped_members: Vec<Name>,
+    /// The node went down or fell silent, so its failure does not say how far it came.
+    has_fallen_silent: bool,
 }
 
 impl Receipt {
@@ -26,6 +29,8 @@ impl Receipt {
             match page.tag {
                 b"done" => self.result = Some(Ok(())),
                 b"failed" => {
+                    self.has_fallen_silent =
+                        page.body.is_atom("timeout") || page.body.is_atom("down");
                     let node = page.node.bare();
                     let cause = failure::describe(page.body).unwrap_or_else(|| page.failure());
                     self.result = Some(Err(format!(
@@ -38,6 +43,7 @@ impl Receipt {
                         self.bridges.push((vhost.into(), name.into()));
                     }
                 }
+                b"stopped" => self.stopped_members = names_in(page.body)?,
                 _ => {}
             }
             Some(())
@@ -48,6 +54,16 @@ impl Receipt {
     /// [`Steps::list_bridges`](super::Steps::list_bridges) found.
     pub fn bridges(&self) -> &[(Name, Name)] {
         &self.bridges
+    }
+
+    /// The members that [`Steps::list_stopped`](super::Steps::list_stopped) found.
+    pub fn stopped_members(&self) -> &[Name] {
+        &self.stopped_members
+    }
+
+    /// Whether the node never said how the request ended. It may then have taken every step.
+    pub fn is_unanswered(&self) -> bool {
+        self.result.is_none() || self.has_fallen_silent
     }
 
     /// `Ok` if the node said that it took every step. Otherwise the error says why it failed, or

@@ -47,6 +47,16 @@ pub(super) enum Step {
         source: Name,
         bridge: Name,
     },
+    /// If the source lists the binding, copies it onto the bridge and unbinds it from the source.
+    MoveToBridge(CoveredBinding),
+    /// If the bridge has the binding, binds it on the source.
+    CopyFromBridge(CoveredBinding),
+    /// Unbinds from the bridge what the source no longer lists. The step does nothing if the bridge
+    /// has the mark of a repair that is unbinding.
+    ReleaseUnlisted {
+        source: Name,
+        bridge: Name,
+    },
     /// Deletes a bridge with all that it covers. Fails if the source has a link to the bridge.
     DiscardBridge {
         source: Name,
@@ -59,7 +69,17 @@ pub(super) enum Step {
     RequireBridge(Name),
     /// Waits for every other request to end, and then lists the bridges of all vhosts.
     ListBridges,
+    /// Lists the members on which RabbitMQ certainly does not run.
+    ListStopped(Vec<Name>),
     StopTracing,
+}
+
+/// A binding of `source`, and the bridge that covers it.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct CoveredBinding {
+    pub(super) source: Name,
+    pub(super) bridge: Name,
+    pub(super) binding: Binding,
 }
 
 impl Step {
@@ -115,6 +135,12 @@ impl Steps {
         Self::new(node, &Name::default(), vec![Step::ListBridges])
     }
 
+    /// Asks `node` on which of `members` RabbitMQ certainly does not run, and changes nothing. The
+    /// answer is in [`Receipt::stopped_members`](super::Receipt::stopped_members).
+    pub fn list_stopped(node: &Name, members: Vec<Name>) -> Self {
+        Self::new(node, &Name::default(), vec![Step::ListStopped(members)])
+    }
+
     /// The steps as encoded requests, to be sent in order. `actor` appears in the broker's events.
     ///
     /// A request has at most `max_bytes` bytes, unless a single step needs more.
@@ -155,6 +181,11 @@ impl Steps {
             let source = self.exchange_term(source);
             Term::tuple([Term::atom(tag), source, self.exchange_term(bridge)])
         };
+        let on_covered = |tag, covered: &'a CoveredBinding| {
+            let on_source = self.binding_term(&covered.source, &covered.binding);
+            let copy = self.binding_term(&covered.bridge, &covered.binding);
+            Term::tuple([Term::atom(tag), on_source, copy])
+        };
         match step {
             Step::DeclareBridge {
                 name,
@@ -194,6 +225,9 @@ impl Steps {
                 Term::flag(*only_if_unused),
             ]),
             Step::RetireBridge { source, bridge } => on_bridge("retire", source, bridge),
+            Step::MoveToBridge(covered) => on_covered("move_to_bridge", covered),
+            Step::CopyFromBridge(covered) => on_covered("copy_from_bridge", covered),
+            Step::ReleaseUnlisted { source, bridge } => on_bridge("release", source, bridge),
             Step::DiscardBridge { source, bridge } => on_bridge("discard", source, bridge),
             Step::RequireOneOf(source, bindings) => {
                 let bindings = bindings
@@ -206,6 +240,10 @@ impl Steps {
                 Term::tuple([Term::atom("require_bridge"), self.exchange_term(bridge)])
             }
             Step::ListBridges => Term::atom("list_bridges"),
+            Step::ListStopped(members) => {
+                let members = members.iter().map(|member| Term::Atom((&**member).into()));
+                Term::tuple([Term::atom("list_stopped"), Term::List(members.collect())])
+            }
             Step::StopTracing => {
                 Term::tuple([Term::atom("stop_tracing"), Term::binary(&self.vhost)])
             }

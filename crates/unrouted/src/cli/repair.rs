@@ -13,12 +13,14 @@ use crate::checking::{self, ExpectOptions};
 use crate::exit::Exit;
 use crate::render::progress::ProgressDisplay;
 use crate::render::{self, FormatOption, WithClusterName};
-use crate::source::{AuthorOptions, Source, SourceOptions};
+use crate::signals;
+use crate::source::{AuthorOptions, OtherNodes, Source, SourceOptions};
 
 const EXAMPLES: &str = "\
 Examples:
   unrouted repair --ctl rabbitmqctl
-  unrouted repair --ctl rabbitmqctl --apply --reason 'dead bindings after a restart'";
+  unrouted repair --ctl rabbitmqctl --apply --reason 'dead bindings after a restart'
+  unrouted repair --api https://admin@mq-1.example.com --other-node https://mq-2.example.com";
 
 /// Fix dead, stale and fragile bindings without losing a message
 ///
@@ -28,6 +30,10 @@ Examples:
 /// Without --apply, this only prints the plan. With --apply, a temporary exchange (the bridge)
 /// carries the messages while the bindings are made again. It is safe to stop at any point: the
 /// next run finishes the repair.
+///
+/// Without --dist or --ctl, as on a hosted broker, it finds dead bindings as `probe` does, and
+/// repairs them over AMQP. Even the plan then switches tracing on for a moment. If such a repair
+/// fails, a binding can lose messages for some seconds.
 ///
 /// With --expect, it first declares the expected objects that are missing. It deletes no object
 /// that is not expected.
@@ -55,6 +61,8 @@ pub(super) struct RepairBindings {
     )]
     queue: Option<String>,
     #[command(flatten)]
+    other_nodes: OtherNodes,
+    #[command(flatten)]
     expect: ExpectOptions,
     #[command(flatten)]
     author: AuthorOptions,
@@ -81,17 +89,32 @@ impl RepairBindings {
 
         let report;
         let cluster;
-        if self.apply {
-            // The gate checks for node access itself, so that the journal records the attempt.
+        let must_probe = source.lacks_node_access() && request.expected.is_none();
+        ensure!(
+            must_probe || !self.other_nodes.are_given(),
+            "--other-node is for a repair that probes, and this one does not. Leave out \
+             --other-node, or else --dist, --ctl, --from and --expect"
+        );
+        if must_probe {
+            ensure!(
+                source.is_named(),
+                "a repair needs a broker. Name it with --dist or --ctl, or with --api if you have \
+                 no node access"
+            );
+            let mut gate = source.gate(self.author)?;
+            self.other_nodes.add_to(&mut gate, &source)?;
+            let bar = ProgressDisplay::new();
+            let show = |progress| bar.show(progress);
+            let stop = signals::interruption_or_hangup();
+            let vhost = source.vhost.as_ref();
+            let repairing = gate.repair_by_probing(vhost, &request.filter, self.apply, stop, &show);
+            report = repairing.await?;
+            cluster = gate.cluster_name();
+        } else if self.apply {
             let mut gate = source.gate(self.author)?;
             report = request.apply(&mut gate, &source).await?;
             cluster = gate.cluster_name();
         } else {
-            ensure!(
-                request.expected.is_some() || !source.lacks_node_access(),
-                "a repair needs node access, because the management API lists a dead binding \
-                 like any other. Add --dist or --ctl"
-            );
             let snapshot = source.snapshot().await?;
             report = request.plan(&snapshot)?;
             cluster = snapshot.cluster;

@@ -24,8 +24,9 @@ pub(crate) fn write(
 ) -> io::Result<()> {
     writeln!(
         out,
-        "{}{}{}",
+        "{}{}{}{}",
         verdict(report),
+        probed_sentence(report),
         scope_sentence(filter),
         cluster_sentence(cluster)
     )?;
@@ -120,6 +121,15 @@ impl RepairSize {
     }
 }
 
+/// Names the nodes that a repair without node access has tested.
+fn probed_sentence(report: &Repaired) -> String {
+    if report.probed_nodes.is_empty() {
+        return String::new();
+    }
+    let nodes = list(report.probed_nodes.iter().map(Name::bare));
+    format!(" Probes went through {nodes}.")
+}
+
 /// A sentence that keeps the verdict of a narrowed repair from being read as one on everything.
 fn scope_sentence(filter: &Filter) -> String {
     let bindings = match (&filter.exchange, &filter.queue) {
@@ -194,7 +204,8 @@ fn outcome(step: &StepReport) -> String {
 
 /// Writes the refusals, the jobs that are still not done, and the gaps.
 fn write_what_is_left(out: &mut dyn Write, report: &Repaired) -> io::Result<()> {
-    if report.refused.is_empty() && report.remaining.is_empty() && report.gaps.is_empty() {
+    let has_faults = !report.refused.is_empty() || !report.remaining.is_empty();
+    if !has_faults && report.gaps.is_empty() && report.notes.is_empty() {
         return Ok(());
     }
     writeln!(out)?;
@@ -206,16 +217,29 @@ fn write_what_is_left(out: &mut dyn Write, report: &Repaired) -> io::Result<()> 
     for job in &report.remaining {
         let label = paint(BAD, "not repaired:");
         let exchange = format!("exchange {} in vhost {}", job.exchange, job.vhost);
-        writeln!(out, "{label} {exchange}: {}", describe_remaining(job))?;
+        let remaining = describe_remaining(job, remedy(job, report));
+        writeln!(out, "{label} {exchange}: {remaining}")?;
     }
     for gap in &report.gaps {
         writeln!(out, "{} {}", paint(DOUBTFUL, "not examined:"), gap.message)?;
     }
+    for note in &report.notes {
+        writeln!(out, "{} {note}", paint(NOTABLE, "note:"))?;
+    }
     Ok(())
 }
 
+/// Without node access, a step usually fails for a permission, which no restart would give.
+fn remedy(job: &Job, report: &Repaired) -> &'static str {
+    if report.probed_nodes.is_empty() || job.resumed {
+        return job.remedy();
+    }
+    "If a step above has failed, remove its cause and run the repair again. Otherwise ask \
+     whoever runs the broker to repair it with node access"
+}
+
 /// What is still wrong after the repair, and what to do.
-fn describe_remaining(job: &Job) -> String {
+fn describe_remaining(job: &Job, remedy: &str) -> String {
     let fixes = job.rebind.iter().chain(&job.remove);
     let bindings: Vec<&Binding> = fixes
         .filter(|fix| !fix.is_neighbour())
@@ -230,7 +254,7 @@ fn describe_remaining(job: &Job) -> String {
         let needs = agree(bindings.len(), "needs", "need");
         format!("{} still {needs} repair.", named("binding", bindings))
     };
-    text += &format!(" {}.", job.remedy());
+    text += &format!(" {remedy}.");
     // `resumed` means that an unfinished repair has left its bridge.
     if job.resumed {
         text += " Run the repair again to finish it.";

@@ -12,7 +12,7 @@ use crate::error::{Error, ErrorKind};
 use crate::gate::restore::Restored;
 
 /// Stands for the run's id in the name of a bridge that is only planned.
-const PLACEHOLDER_RUN_ID: &str = "ID";
+pub(super) const PLACEHOLDER_RUN_ID: &str = "ID";
 
 /// A repair's plan, or its result.
 #[derive(Clone, Debug, Serialize)]
@@ -28,6 +28,12 @@ pub struct Repaired {
     /// What the last read still found to repair.
     pub remaining: Vec<Job>,
     pub gaps: Vec<Gap>,
+    /// Without node access: the nodes on which probes have tested the bindings.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub probed_nodes: Vec<Name>,
+    /// What probes cannot show.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
     /// The expected objects that are or were missing. `None` if no objects were expected.
     #[serde(flatten)]
     pub restored: Option<Restored>,
@@ -133,6 +139,8 @@ impl Repaired {
             refused: plan.refused,
             remaining: Vec::new(),
             gaps: plan.gaps,
+            probed_nodes: Vec::new(),
+            notes: Vec::new(),
             restored: None,
         })
     }
@@ -146,6 +154,8 @@ impl Repaired {
             refused: Vec::new(),
             remaining: Vec::new(),
             gaps,
+            probed_nodes: Vec::new(),
+            notes: Vec::new(),
             restored: None,
         }
     }
@@ -159,6 +169,8 @@ impl Repaired {
             refused: last_plan.refused,
             remaining: last_plan.jobs,
             gaps: last_plan.gaps,
+            probed_nodes: Vec::new(),
+            notes: Vec::new(),
             restored: None,
         }
     }

@@ -28,23 +28,29 @@ const PAUSES_BEFORE_READS: [Duration; 4] = [
 ];
 /// The pause after a check. It lets messages finish on the old route before the next step removes
 /// that route.
-const IN_FLIGHT_PAUSE: Duration = Duration::from_millis(500);
+pub(super) const IN_FLIGHT_PAUSE: Duration = Duration::from_millis(500);
 
 enum RoundStep {
     /// Sends a list of operations, such as binds and unbinds, to the job's node.
     Write(Stage, fn(&Job) -> Steps),
     /// Reads every node, and asks the job whether it is safe to go on.
-    Check(fn(&Job, &Snapshot) -> Result<(), String>),
+    Check(JobCheck),
 }
+
+type JobCheck = fn(&mut Job, &Snapshot) -> Result<(), String>;
 
 /// In the order of [`Job::describe`], so an index here is also one into [`JobReport::steps`].
 const STEPS: [RoundStep; 5] = [
     RoundStep::Write(Stage::AddingBridges, Job::build),
     // Does every node route through the bridge?
-    RoundStep::Check(Job::cover_routes),
+    RoundStep::Check(|job, snapshot| job.cover_routes(snapshot)),
     RoundStep::Write(Stage::FixingBindings, Job::mend),
     // Does every node route by the repaired bindings themselves?
-    RoundStep::Check(Job::bindings_route),
+    RoundStep::Check(|job, snapshot| {
+        job.bindings_route(snapshot)?;
+        job.note_withdrawn(snapshot);
+        Ok(())
+    }),
     RoundStep::Write(Stage::RemovingBridges, Job::retire),
 ];
 
@@ -63,7 +69,7 @@ impl RepairRound<'_> {
     pub(super) async fn run(mut self) -> Result<Vec<JobReport>, Error> {
         let mut entries = Vec::new();
         for report in &self.jobs {
-            entries.push(self.record_start(&report.job)?);
+            entries.push(self.gate.record_job(&report.job)?);
         }
         for (index, step) in STEPS.iter().enumerate() {
             tracing::debug!(
@@ -82,7 +88,7 @@ impl RepairRound<'_> {
             }
         }
         for (report, entry) in self.jobs.iter().zip(entries) {
-            self.record_outcome(entry, report)?;
+            self.gate.record_job_outcome(entry, report)?;
         }
         Ok(self.jobs)
     }
@@ -91,6 +97,12 @@ impl RepairRound<'_> {
         let total = self.jobs.len() as u64;
         for (done, report) in self.jobs.iter_mut().enumerate() {
             if report.has_failed() {
+                continue;
+            }
+            if report.job.unattended
+                && let Err(why) = self.gate.require_no_freeze()
+            {
+                report.set_result(step_index, Err(why));
                 continue;
             }
             (self.observer)(Progress::new(stage, done as u64, total));
@@ -104,11 +116,7 @@ impl RepairRound<'_> {
 
     /// Reads the nodes until every job has passed `check`, or the pauses are used up. A later read
     /// replaces a job's failure from an earlier one.
-    async fn check_every_node(
-        &mut self,
-        step_index: usize,
-        check: fn(&Job, &Snapshot) -> Result<(), String>,
-    ) {
+    async fn check_every_node(&mut self, step_index: usize, check: JobCheck) {
         let mut not_yet_passed: Vec<&mut JobReport> = self
             .jobs
             .iter_mut()
@@ -126,7 +134,7 @@ impl RepairRound<'_> {
                 .await;
             for report in &mut not_yet_passed {
                 let result = match &read {
-                    Ok(snapshot) => check(&report.job, snapshot),
+                    Ok(snapshot) => check(&mut report.job, snapshot),
                     Err(error) => Err(error.to_string()),
                 };
                 report.set_result(step_index, result);
@@ -134,24 +142,29 @@ impl RepairRound<'_> {
             not_yet_passed.retain(|report| report.has_failed());
         }
     }
+}
 
+impl Gate {
     /// Adds the job's journal entry, and closes those of killed repairs whose bridge it takes over.
-    fn record_start(&self, job: &Job) -> Result<i64, Error> {
-        self.gate
-            .journal
-            .mark_repairs_interrupted(&job.bridge.lossy())?;
+    pub(super) fn record_job(&self, job: &Job) -> Result<i64, Error> {
+        self.journal.mark_repairs_interrupted(&job.bridge.lossy())?;
         let intent = Intent::new(Action::Repair, Some(&job.vhost), job.summary());
-        self.gate.record_start(&intent, json!(job))
+        self.record_start(&intent, json!(job))
     }
 
-    fn record_outcome(&self, entry: i64, report: &JobReport) -> Result<(), Error> {
-        let journal = &self.gate.journal;
+    pub(super) fn record_job_outcome(&self, entry: i64, report: &JobReport) -> Result<(), Error> {
+        let journal = &self.journal;
         let Some(failed) = report.failed_step() else {
             return journal.conclude(entry, WriteOutcome::Applied, &report.job.summary());
         };
+        let next = if report.job.unattended {
+            "The repair will be tried again"
+        } else {
+            "Run the repair again"
+        };
         let summary = format!(
             "repair exchange {}: could not {} ({}); if its bridge (a temporary route) was added, \
-             it stays until a repair removes it. Run the repair again",
+             it stays until a repair removes it. {next}",
             report.job.exchange,
             failed.step,
             failed.error.as_deref().unwrap_or_default()

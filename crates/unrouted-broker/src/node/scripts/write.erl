@@ -7,7 +7,8 @@
 %%
 %% Given: what prelude.erl defines. Request is {User, Steps}; the clauses of TakeStep list the
 %%        steps. A binding is RabbitMQ's record {binding, Source, Key, Destination, Arguments}.
-%% Sends: `taken` after every hundred steps, and `bridges` for the step list_bridges.
+%% Sends: `taken` after every hundred steps, `bridges` for the step list_bridges, and `stopped` for
+%%        list_stopped.
 {User, Steps} = Request,
 
 RequireOk = fun
@@ -45,8 +46,37 @@ end,
 DeleteBridge = fun(Bridge) ->
     IsDeclared(Bridge) andalso RequireOk(rabbit_exchange:delete(Bridge, false, User))
 end,
+%% A node's drop counters outlast a repair. So each node gets a note in its memory, from which a
+%% later check learns that a dead binding may have caused them. counters.erl reads the notes.
+NoteRepair = fun(Source) ->
+    NoteOn = fun(Member) ->
+        Call = fun(Function, Value) ->
+            rpc:call(Member, application, Function, [unrouted, repaired_exchanges, Value], 2000)
+        end,
+        Noted = Call(get_env, []),
+        is_list(Noted) andalso Call(set_env, lists:sublist([Source | Noted -- [Source]], 1000))
+    end,
+    lists:foreach(NoteOn, [node() | nodes()])
+end,
+%% Whether RabbitMQ certainly does not run on a member. One that is not connected may only be cut
+%% off, and to dial it could change a partition. So its host's epmd is asked, which lists the Erlang
+%% nodes that run there. Without an answer, the member may be running.
+IsStopped = fun(Member) ->
+    case lists:member(Member, nodes()) of
+        true ->
+            rpc:call(Member, rabbit, is_running, [], 2000) =:= false;
+        false ->
+            [ShortName, Host] = string:split(atom_to_list(Member), "@"),
+            case rpc:call(node(), net_adm, names, [Host], 2000) of
+                {ok, Registered} -> not lists:keymember(ShortName, 1, Registered);
+                _ -> false
+            end
+    end
+end,
 
 TakeStep = fun
+    ({list_stopped, Members}) ->
+        Send(stopped, lists:filter(IsStopped, Members));
     ({require_bridge, Bridge}) ->
         IsDeclared(Bridge) orelse throw(another_repair_has_removed_the_bridge);
     ({require_one_of, Bindings}) ->
@@ -75,6 +105,27 @@ TakeStep = fun
         ChangeUnlessGone(add, Binding);
     ({unbind, Binding}) ->
         ChangeUnlessGone(remove, Binding);
+    %% The copy is made again after the unbind, in case a client declared the queue anew meanwhile.
+    ({move_to_bridge, Binding, Copy}) ->
+        IsListed(Binding) andalso begin
+            ChangeUnlessGone(add, Copy),
+            ChangeUnlessGone(remove, Binding),
+            ChangeUnlessGone(add, Copy)
+        end;
+    ({copy_from_bridge, Binding, Copy}) ->
+        IsListed(Copy) andalso ChangeUnlessGone(add, Binding);
+    %% Drops the copies of bindings that a client has removed. While the bridge has a mark, a repair
+    %% may have removed them, and the copies are all that is left of them.
+    ({release, Source, Bridge}) ->
+        OnBridge = rabbit_binding:list_for_source(Bridge),
+        Marks = [Key || {binding, _, Key, _, Arguments} <- OnBridge,
+                        lists:keymember(<<"x-unrouted-unbinding">>, 1, Arguments)],
+        Listed = [setelement(2, Original, Bridge)
+                  || Original <- rabbit_binding:list_for_source(Source)],
+        [ChangeUnlessGone(remove, Copy) || Marks =:= [],
+                                           {binding, _, _, Destination, _} = Copy
+                                               <- OnBridge -- Listed,
+                                           Destination =/= Bridge];
     %% Removes a route that is not listed. The broker unbinds only what it lists, so it is bound
     %% first. If a client has bound it meanwhile, it stays.
     ({flush, Binding}) ->
@@ -102,6 +153,7 @@ TakeStep = fun
         Links = [Link || {binding, _, _, Destination, _} = Link <- SourceBindings,
                          Destination =:= Bridge],
         lists:foreach(fun(Link) -> RequireOk(rabbit_binding:remove(Link, User)) end, Links),
+        NoteRepair(Source),
         %% A message that has just passed a link must still find the bridge.
         timer:sleep(500),
         DeleteBridge(Bridge)
@@ -126,6 +178,7 @@ TakeStepsInTurn = fun() -> WithLock({unrouted_write, self()}, TakeAllSteps) end,
 %% A request that waits for its turn goes on waiting after its client was killed. All such requests
 %% share one more lock. list_bridges wants that lock for itself, and so comes after them.
 case Steps of
+    [{list_stopped, _}] -> TakeAllSteps();
     [list_bridges] -> WithLock({unrouted_waiting, self()}, TakeStepsInTurn);
     _ -> WithLock({unrouted_waiting, shared}, TakeStepsInTurn)
 end

@@ -11,6 +11,7 @@
 //!   change the counts in a topic trie.
 //! - `federation`: what the job does on the upstreams of a federated exchange.
 //! - `notes`: what the operator should know first.
+//! - `unattended`: what differs when no person attends the repair.
 //!
 //! A *stale route* is in a node's routing table, although no such binding is listed. A *resumed*
 //! job takes over the bridge that an earlier run left.
@@ -20,6 +21,7 @@ mod links;
 mod notes;
 mod phases;
 mod shadows;
+mod unattended;
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -29,12 +31,13 @@ use super::hash_limit::HashLimit;
 use super::job::{Job, Mend, RepairReason};
 use super::refusal::Obstacle;
 use super::trie::ExchangeTries;
+use super::unattended::UnattendedRun;
 use crate::analysis::audit::{Audit, BindingFault};
 use crate::analysis::bridge::{self, Bridge, BridgeState};
 use crate::analysis::diff::Effects;
 use crate::model::name::Name;
 use crate::model::node::{Node, Role, TrieVersion};
-use crate::model::topology::{Binding, Destination, ExchangeType};
+use crate::model::topology::{Binding, Destination, ExchangeType, Vhost};
 use crate::model::value::Table;
 use crate::routing::links::LinkIndex;
 use crate::routing::route::Router;
@@ -66,6 +69,12 @@ pub(super) struct Draft<'d, 'a> {
     /// Stale routes of an earlier run that are listed bindings now. That run may have bound one,
     /// but so may a client, so the job leaves them.
     formerly_stale: Vec<Binding>,
+    /// `None` if a person attends the repair.
+    unattended: Option<&'d UnattendedRun>,
+    /// What the job binds on the bridge before its first unbind, if the bridge is unattended.
+    mark: Option<Binding>,
+    /// Whether the job brings back a binding that was removed since an earlier run.
+    restores_removed: bool,
 }
 
 impl<'d, 'a> Draft<'d, 'a> {
@@ -102,6 +111,26 @@ impl<'d, 'a> Draft<'d, 'a> {
             rebind: BTreeMap::new(),
             stale: BTreeSet::new(),
             formerly_stale: Vec::new(),
+            unattended: None,
+            mark: None,
+            restores_removed: false,
+        }
+    }
+
+    /// Says which run the job belongs to. A person's job marks the bridge of an unattended run too,
+    /// because that run may still be going on.
+    pub(super) fn set_run(
+        &mut self,
+        run_id: &str,
+        unattended: Option<&'d UnattendedRun>,
+        earlier_bridge: Option<&Bridge<'a>>,
+    ) {
+        self.unattended = unattended;
+        if unattended.is_some() || earlier_bridge.is_some_and(Bridge::is_unattended) {
+            self.mark = Some(bridge::unbinding_mark(&self.bridge, run_id));
+        }
+        if let Some(bridge) = earlier_bridge {
+            self.restores_removed = unattended.is_none() || bridge.is_marked(self.audit.vhost);
         }
     }
 
@@ -158,6 +187,7 @@ impl<'d, 'a> Draft<'d, 'a> {
         let links = self.links()?;
         self.require_safe_unbinds()?;
         self.require_safe_upstreams(&links)?;
+        self.require_no_decision()?;
 
         let shadows = self.shadows(&links);
         let rebind = self.rebind.iter();
@@ -175,11 +205,15 @@ impl<'d, 'a> Draft<'d, 'a> {
                 .map(|route| Mend::new(route, RepairReason::Stale))
                 .collect(),
             discarded: Vec::new(),
+            unattended: false,
+            stopped_members: Vec::new(),
+            withdrawn: Vec::new(),
             notes: self.notes(&links, &shadows),
             effects: Effects::default(),
             earlier_bridge: self.earlier_bridge,
             build_phase: self.build_phase(&links, &shadows),
             fix_phase: self.fix_phase(&links),
+            before_retiring: self.unmark_and_release(),
             links,
         })
     }
@@ -221,7 +255,7 @@ impl<'d, 'a> Draft<'d, 'a> {
     /// its key. Also fails if an unbind would delete the exchange.
     fn require_safe_unbinds(&self) -> Result<(), Obstacle> {
         for binding in self.changed_bindings() {
-            if self.is_queue_down(&binding.destination) {
+            if is_queue_down(self.audit.vhost, &binding.destination) {
                 return Err(Obstacle::QueueDown(binding.destination.clone()));
             }
         }
@@ -240,11 +274,6 @@ impl<'d, 'a> Draft<'d, 'a> {
             return Err(Obstacle::WouldDeleteExchange);
         }
         Ok(())
-    }
-
-    fn is_queue_down(&self, destination: &Destination) -> bool {
-        let queue = self.audit.vhost.queues.get(&destination.name);
-        destination.is_queue() && queue.is_some_and(|queue| queue.outage.is_some())
     }
 
     fn is_auto_delete(&self) -> bool {
@@ -319,6 +348,11 @@ impl<'d, 'a> Draft<'d, 'a> {
     fn leads_to_bridge(&self, binding: &Binding) -> bool {
         !binding.destination.is_queue() && binding.destination.name == self.bridge
     }
+}
+
+pub(super) fn is_queue_down(vhost: &Vhost, destination: &Destination) -> bool {
+    let queue = vhost.queues.get(&destination.name);
+    destination.is_queue() && queue.is_some_and(|queue| queue.outage.is_some())
 }
 
 /// The position of the first node with the most faults. On Mnesia a call works from the tables of

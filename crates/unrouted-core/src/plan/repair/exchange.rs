@@ -7,11 +7,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::draft::Draft;
+use super::draft::{Draft, is_queue_down};
 use super::hash_limit::HashLimit;
 use super::job::Job;
 use super::refusal::{Obstacle, Refusal, Unrepaired};
 use super::trie::{ExchangeTries, KeyGroup};
+use super::unattended::{UnattendedRun, reason_to_wait};
 use super::{Repair, gap_in_routing_tables};
 use crate::analysis::audit::{Audit, BindingFault};
 use crate::analysis::bridge::{Bridge, BridgeState};
@@ -36,6 +37,8 @@ pub(super) struct ExchangePlanner<'p, 'a> {
     pub(super) federation: &'p LinkIndex<'a>,
     pub(super) exchange: &'p Name,
     pub(super) run_id: &'p str,
+    /// `None` if a person attends the repair.
+    pub(super) unattended: Option<&'p UnattendedRun>,
     pub(super) repair: &'p mut Repair,
 }
 
@@ -45,9 +48,12 @@ impl<'a> ExchangePlanner<'_, 'a> {
     /// cannot be bound again. It then finishes the earlier runs, or if there are none, adds new
     /// jobs.
     pub(super) fn plan(mut self, mut work: ExchangeWork<'_, 'a>) {
-        if let Some(gap) = gap_in_routing_tables(self.audit.snapshot, self.audit.name) {
-            let obstacle = Obstacle::Unverifiable(gap.message.clone());
-            self.refuse(Unrepaired::Exchange, obstacle);
+        if let Some(obstacle) = self.obstacle_to_any_job(&work) {
+            let unrepaired = match self.unattended {
+                Some(_) if !work.faults.is_empty() => Unrepaired::Bindings(&work.faults),
+                _ => Unrepaired::Exchange,
+            };
+            self.refuse(unrepaired, obstacle);
             return;
         }
         self.discard_abandoned_bridges(&mut work.bridges);
@@ -57,6 +63,9 @@ impl<'a> ExchangePlanner<'_, 'a> {
         }
 
         self.leave_out_missing_destinations(&mut work.faults);
+        if self.unattended.is_some() {
+            self.leave_out_queues_that_are_down(&mut work.faults);
+        }
         if self.is_topic() {
             self.leave_out_unbindable_keys(&mut work.faults, &work.bridges);
         }
@@ -73,6 +82,31 @@ impl<'a> ExchangePlanner<'_, 'a> {
         }
     }
 
+    fn obstacle_to_any_job(&self, work: &ExchangeWork<'_, 'a>) -> Option<Obstacle> {
+        let snapshot = self.audit.snapshot;
+        let vhost = self.audit.name;
+        let Some(run) = self.unattended else {
+            let gap = gap_in_routing_tables(snapshot, vhost)?;
+            return Some(Obstacle::Unverifiable(gap.message.clone()));
+        };
+        if let Some(reason) = reason_to_wait(snapshot, vhost, &run.stopped_members) {
+            return Some(Obstacle::NotNow(reason));
+        }
+        let by_hand = work.bridges.iter().find(|bridge| !bridge.is_unattended())?;
+        Some(Obstacle::RepairByHand(by_hand.name.clone()))
+    }
+
+    /// Takes out and refuses the faults whose queue is down, so that they do not hold up the others
+    /// for as long as a node is away.
+    fn leave_out_queues_that_are_down(&mut self, faults: &mut Vec<&BindingFault>) {
+        let vhost = self.audit.vhost;
+        let is_down = |fault: &mut &BindingFault| is_queue_down(vhost, &fault.binding.destination);
+        for fault in faults.extract_if(.., is_down) {
+            let reason = format!("{} is down", fault.binding.destination);
+            self.refuse(Unrepaired::Bindings(&[fault]), Obstacle::NotNow(reason));
+        }
+    }
+
     fn is_topic(&self) -> bool {
         self.router.kind(self.exchange) == Some(ExchangeType::Topic)
     }
@@ -85,7 +119,7 @@ impl<'a> ExchangePlanner<'_, 'a> {
             match audit.snapshot.nodes.first() {
                 Some(node) => {
                     let job = Job::discarding(audit, &bridge, &node.name);
-                    self.repair.jobs.push(job);
+                    self.push_job(job);
                 }
                 None => self.refuse(Unrepaired::Bridge(bridge.name), Obstacle::NoNodeAccess),
             }
@@ -190,6 +224,7 @@ impl<'a> ExchangePlanner<'_, 'a> {
             faults,
             bridge_name,
         );
+        draft.set_run(self.run_id, self.unattended, earlier_bridge);
         if let Some(bridge) = earlier_bridge {
             draft.resume(bridge);
         }
@@ -198,7 +233,7 @@ impl<'a> ExchangePlanner<'_, 'a> {
         match draft.finish() {
             Ok(mut job) => {
                 job.add_effects(self.audit, self.router);
-                self.repair.jobs.push(job);
+                self.push_job(job);
             }
             Err(obstacle) => {
                 // A resumed job can have no faults. Then its bridge is all that is left unrepaired.
@@ -209,6 +244,14 @@ impl<'a> ExchangePlanner<'_, 'a> {
                 self.refuse(unrepaired, obstacle);
             }
         }
+    }
+
+    fn push_job(&mut self, mut job: Job) {
+        if let Some(run) = self.unattended {
+            job.unattended = true;
+            job.stopped_members.clone_from(&run.stopped_members);
+        }
+        self.repair.jobs.push(job);
     }
 
     fn refuse(&mut self, unrepaired: Unrepaired<'_>, obstacle: Obstacle) {

@@ -25,7 +25,8 @@ impl HashLimit {
         let mut versions = snapshot
             .nodes
             .iter()
-            .filter_map(|node| node.version.as_deref());
+            .filter_map(|node| node.version.as_deref())
+            .chain(snapshot.rabbitmq_version.as_deref());
         if versions.any(has_limit) {
             Self::Two
         } else {

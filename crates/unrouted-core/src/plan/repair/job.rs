@@ -19,6 +19,7 @@ mod wording;
 use serde::Serialize;
 
 use super::gap_in_routing_tables;
+use super::unattended::reason_to_wait;
 use crate::analysis::audit::{Audit, Defect};
 use crate::analysis::bridge::{Bridge, BridgeState};
 use crate::analysis::diff::{BeforeAndAfter, Effects};
@@ -125,6 +126,16 @@ pub struct Job {
     /// here for the journal.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) discarded: Vec<Mend>,
+    /// Whether the job was planned for a repair that no person attends.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unattended: bool,
+    /// The members that an unattended job is not verified on, because RabbitMQ does not run there.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stopped_members: Vec<Name>,
+    /// The bindings that a client removed during an unattended job, and that therefore stay away.
+    /// See [`Self::note_withdrawn`].
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub withdrawn: Vec<Mend>,
     /// What an operator should know before agreeing.
     pub notes: Vec<String>,
     /// Which queues gain or lose keys on some node.
@@ -142,6 +153,9 @@ pub struct Job {
     /// The steps of [`Self::mend`].
     #[serde(skip)]
     pub(super) fix_phase: JobPhase,
+    /// The first steps of [`Self::retire`].
+    #[serde(skip)]
+    pub(super) before_retiring: Vec<Step>,
 }
 
 /// The steps of one phase of a job.
@@ -160,23 +174,38 @@ impl Job {
             .map(|binding| Mend::new(binding, RepairReason::Unfinished))
             .collect();
         Self {
-            vhost: audit.name.clone(),
-            exchange: bridge.source.clone(),
-            bridge: bridge.name.clone(),
             resumed: true,
-            node: node.clone(),
-            rebind: Vec::new(),
-            remove: Vec::new(),
             notes: wording::notes_on_discarding(audit.vhost, bridge.source, &discarded),
             discarded,
-            effects: Effects::default(),
             earlier_bridge: Some(BridgeState::Abandoned),
-            links: Vec::new(),
-            build_phase: JobPhase::default(),
             fix_phase: JobPhase {
                 precondition: Some(Step::RequireBridge(bridge.name.clone())),
                 steps: Vec::new(),
             },
+            ..Self::without_steps(audit.name, bridge.source, bridge.name, node)
+        }
+    }
+
+    pub(super) fn without_steps(vhost: &Name, exchange: &Name, bridge: &Name, node: &Name) -> Self {
+        Self {
+            vhost: vhost.clone(),
+            exchange: exchange.clone(),
+            bridge: bridge.clone(),
+            resumed: false,
+            node: node.clone(),
+            rebind: Vec::new(),
+            remove: Vec::new(),
+            discarded: Vec::new(),
+            unattended: false,
+            stopped_members: Vec::new(),
+            withdrawn: Vec::new(),
+            notes: Vec::new(),
+            effects: Effects::default(),
+            earlier_bridge: None,
+            links: Vec::new(),
+            build_phase: JobPhase::default(),
+            fix_phase: JobPhase::default(),
+            before_retiring: Vec::new(),
         }
     }
 
@@ -224,7 +253,9 @@ impl Job {
         } else {
             Step::RetireBridge { source, bridge }
         };
-        Steps::new(&self.node, &self.vhost, vec![step])
+        let mut steps = self.before_retiring.clone();
+        steps.push(step);
+        Steps::new(&self.node, &self.vhost, steps)
     }
 
     fn steps_on_node(&self, phase: JobPhase) -> Steps {
@@ -245,7 +276,31 @@ impl Job {
     /// Checks that every node routes the repaired bindings themselves. The error says what is
     /// missing.
     pub fn bindings_route(&self, snapshot: &Snapshot) -> Result<(), String> {
-        self.require_routed(snapshot, &self.exchange, self.rebound_bindings())
+        let mut bindings = self.rebound_bindings();
+        bindings.retain(|binding| !self.is_withdrawn(snapshot, binding));
+        self.require_routed(snapshot, &self.exchange, bindings)
+    }
+
+    /// Moves the bindings that a client has removed from `rebind` to `withdrawn`. `snapshot` must
+    /// have passed [`Self::bindings_route`].
+    pub fn note_withdrawn(&mut self, snapshot: &Snapshot) {
+        for change in std::mem::take(&mut self.rebind) {
+            if self.is_withdrawn(snapshot, &change.binding) {
+                self.withdrawn.push(change);
+            } else {
+                self.rebind.push(change);
+            }
+        }
+    }
+
+    /// After [`Self::mend`], only a client can be the reason that no node lists a binding. A job
+    /// that a person attends puts it back all the same.
+    fn is_withdrawn(&self, snapshot: &Snapshot, binding: &Binding) -> bool {
+        let Some(vhost) = snapshot.vhosts.get(&self.vhost) else {
+            return false;
+        };
+        let declared = vhost.bindings_from(&self.exchange);
+        self.unattended && declared.binary_search(binding).is_err()
     }
 
     fn rebound_bindings(&self) -> Vec<&Binding> {
@@ -259,7 +314,11 @@ impl Job {
         source: &Name,
         mut bindings: Vec<&Binding>,
     ) -> Result<(), String> {
-        if let Some(gap) = gap_in_routing_tables(snapshot, &self.vhost) {
+        if self.unattended {
+            if let Some(reason) = reason_to_wait(snapshot, &self.vhost, &self.stopped_members) {
+                return Err(reason);
+            }
+        } else if let Some(gap) = gap_in_routing_tables(snapshot, &self.vhost) {
             return Err(gap.message.clone());
         }
         let vhost = snapshot

@@ -11,6 +11,7 @@
 //!
 //! This file chooses the faults, and `exchange` divides those of one exchange into jobs. `draft`
 //! works out the steps of one job, `job` is the result, and `refusal` says why there is none.
+//! `hosted` plans without the routing tables.
 //!
 //! A *dead* binding is listed, but does not route. A *stale* route is the opposite. A *fragile*
 //! binding routes now, but a restart or an unbind of a similar binding can break it.
@@ -18,11 +19,13 @@
 mod draft;
 mod exchange;
 mod hash_limit;
+pub mod hosted;
 mod job;
 mod refusal;
 #[cfg(test)]
 mod tests;
 mod trie;
+mod unattended;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -40,6 +43,7 @@ use crate::model::topology::Binding;
 use crate::routing::links::LinkIndex;
 use crate::routing::route::Router;
 use exchange::{ExchangePlanner, ExchangeWork};
+use unattended::UnattendedRun;
 
 /// Which faults to repair. A healthy binding that the repair could break is always included.
 #[derive(Clone, Debug, Default)]
@@ -51,6 +55,8 @@ pub struct Filter {
     pub queue: Option<Name>,
     /// The ids that `check` is told to ignore. Only the ids of gaps matter here.
     pub ignore: Vec<String>,
+    /// `None` if a person attends the repair.
+    unattended: Option<UnattendedRun>,
 }
 
 impl Filter {
@@ -93,13 +99,14 @@ impl Repair {
         for (name, vhost) in &snapshot.vhosts {
             let audit = Audit::new(snapshot, name, vhost);
             let router = Router::of(snapshot, name, vhost);
-            for (exchange, work) in work_by_exchange(&audit, filter) {
+            for (exchange, work) in work_by_exchange(&audit, &router, filter) {
                 let planner = ExchangePlanner {
                     audit: &audit,
                     router: &router,
                     federation: &links,
                     exchange,
                     run_id: id,
+                    unattended: filter.unattended.as_ref(),
                     repair: &mut repair,
                 };
                 planner.plan(work);
@@ -142,6 +149,7 @@ impl Repair {
 /// The exchanges of one vhost that have a fault to repair, a bridge or a broken hash ring.
 fn work_by_exchange<'w, 'a>(
     audit: &'w Audit<'a>,
+    router: &Router<'_>,
     filter: &Filter,
 ) -> BTreeMap<&'w Name, ExchangeWork<'w, 'a>> {
     let bridge_names: BTreeSet<&Name> =
@@ -153,7 +161,11 @@ fn work_by_exchange<'w, 'a>(
         let destination = &fault.binding.destination;
         let is_of_a_bridge = bridge_names.contains(&fault.exchange)
             || (!destination.is_queue() && bridge_names.contains(&destination.name));
-        if !is_of_a_bridge && is_confirmed(audit, fault) && filter.includes_binding(&fault.binding)
+        let unattended = filter.unattended.as_ref();
+        if !is_of_a_bridge
+            && is_confirmed(audit, fault)
+            && filter.includes_binding(&fault.binding)
+            && unattended.is_none_or(|run| run.includes(audit, router, fault))
         {
             work.entry(&fault.exchange).or_default().faults.push(fault);
         }
@@ -166,6 +178,11 @@ fn work_by_exchange<'w, 'a>(
     }
 
     work.retain(|exchange, _| filter.includes_exchange(exchange));
+    if filter.unattended.is_some() {
+        work.retain(|_, work| {
+            !work.faults.is_empty() || work.bridges.iter().any(Bridge::is_unattended)
+        });
+    }
     work
 }
 

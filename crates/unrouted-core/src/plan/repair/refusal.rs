@@ -9,15 +9,16 @@ use serde::Serialize;
 use crate::analysis::audit::BindingFault;
 use crate::model::name::Name;
 use crate::model::phrase::named;
-use crate::model::topology::Destination;
+use crate::model::topology::{Binding, Destination};
 
 pub(super) const RESTART_THE_NODE: &str = "Restart each node on which `unrouted check` finds the \
-    fault, so that it rebuilds its routing \
-     tables";
+    fault, so that it rebuilds its routing tables";
 
 const RESTART_ON_MNESIA: &str = "If the broker uses Mnesia (RabbitMQ's older metadata store), \
-    restart the node that hosts the \
-     queue. That also deletes the transient queues of that node";
+    restart the node that hosts the queue. That also deletes the transient queues of that node";
+
+const ASK_PROVIDER: &str = "Whoever has node access can repair it with --dist or --ctl. On a \
+    hosted broker, ask the provider";
 
 /// A fault that cannot be repaired safely.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -35,6 +36,8 @@ pub(super) enum Unrepaired<'u> {
     /// Everything that is wrong with the exchange.
     Exchange,
     Bindings(&'u [&'u BindingFault]),
+    /// Bindings that a probe has found to be dead.
+    Probed(&'u [&'u Binding]),
     /// The bridge of an earlier run.
     Bridge(&'u Name),
 }
@@ -69,6 +72,28 @@ pub(super) enum Obstacle {
     UpstreamAlternate,
     /// The same is likely, but the upstream was not read.
     UnreadUpstream,
+
+    // These stop only a repair without node access.
+    /// The repair would have to bind this queue again.
+    ExclusiveQueue(Destination),
+    /// The API's JSON does not give the exact arguments or names of this binding.
+    InexactBinding(Binding),
+    /// The exchange is federated, or is not of one of AMQP's own types.
+    NotPlain,
+
+    // The rest stop only a repair that no person attends.
+    /// The cluster is in a state that passes. Holds a clause that says which.
+    NotNow(String),
+    /// The exchange has this bridge, from a repair that a person started.
+    RepairByHand(Name),
+    /// The repair would move keys of a hash ring to other queues.
+    MovesKeys,
+    /// Nothing suggests that an upstream has an alternate exchange, but it was not read.
+    UpstreamMayHaveAlternate,
+    /// Some node does not list a binding that the repair would make again.
+    NotListedEverywhere,
+    /// An unbind could take a stale route with it.
+    CouldRemoveStaleRoute,
 }
 
 impl Refusal {
@@ -100,6 +125,7 @@ impl Unrepaired<'_> {
                 let bindings = named("binding", faults.iter().map(|fault| &fault.binding));
                 format!("{bindings} cannot be repaired")
             }
+            Self::Probed(bindings) => format!("{} cannot be repaired", named("binding", bindings)),
             Self::Bridge(bridge) => {
                 format!(
                     "the bridge {bridge}, a temporary exchange of an earlier repair, cannot \
@@ -159,10 +185,37 @@ impl Obstacle {
             Self::UpstreamAlternate => "the exchange is federated, and the repair's temporary \
                 binding would take messages that now go to the alternate exchange of its upstream"
                 .into(),
-            Self::UnreadUpstream => "the exchange is federated from an upstream that was not \
+            Self::ExclusiveQueue(queue) => format!(
+                "the repair would have to bind {queue} again, which is exclusive to the connection \
+                 that declared it"
+            ),
+            Self::InexactBinding(binding) => format!(
+                "the repair would have to make the binding {binding} again, and the management API \
+                 does not show it exactly enough for that"
+            ),
+            Self::NotPlain => "the exchange is federated or has a plugin's type, and only the \
+                routing tables show how to repair it safely"
+                .into(),
+            Self::NotNow(reason) => reason.clone(),
+            Self::RepairByHand(bridge) => format!(
+                "a person has started a repair of this exchange, and its bridge (a temporary \
+                 exchange) {bridge} is still there"
+            ),
+            Self::MovesKeys => "the repair would move some keys of this consistent-hash exchange \
+                to other queues"
+                .into(),
+            Self::NotListedEverywhere => "the nodes disagree about whether a binding that the \
+                repair would make again is listed"
+                .into(),
+            Self::CouldRemoveStaleRoute => "the repair could also remove a stale route (one that \
+                routes, but is not listed), and a queue may depend on that route"
+                .into(),
+            Self::UnreadUpstream | Self::UpstreamMayHaveAlternate => {
+                "the exchange is federated from an upstream that was not \
                 read, and the repair's temporary binding could take messages that now go to an \
                 alternate exchange there"
-                .into(),
+                    .into()
+            }
         }
     }
 
@@ -194,6 +247,21 @@ impl Obstacle {
                 "If the upstream is a vhost of this cluster, run the repair without --vhost. \
                  Otherwise a restart is needed. {RESTART_THE_NODE}. {RESTART_ON_MNESIA}"
             ),
+            Self::ExclusiveQueue(_) => format!(
+                "Stop the application that owns the queue, and run the repair again. {ASK_PROVIDER}"
+            ),
+            Self::InexactBinding(_) | Self::NotPlain => ASK_PROVIDER.into(),
+            Self::NotNow(_) => "The repair waits until that has changed".into(),
+            Self::RepairByHand(_) => {
+                "If that repair is no longer running, finish it with `unrouted repair --apply`"
+                    .into()
+            }
+            Self::MovesKeys
+            | Self::UpstreamMayHaveAlternate
+            | Self::NotListedEverywhere
+            | Self::CouldRemoveStaleRoute => {
+                "A person must decide this. Run `unrouted repair` to see the plan".into()
+            }
             Self::WouldDeleteExchange => {
                 "Bind a queue to the exchange, and run the repair again".into()
             }

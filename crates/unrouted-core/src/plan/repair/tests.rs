@@ -6,6 +6,8 @@
 //! A *bridge* is a temporary exchange that carries the messages during a repair. A *link* is a
 //! binding from the exchange under repair to the bridge. A *hash* is the word `#` in a key.
 
+mod unattended;
+
 use std::collections::BTreeSet;
 
 use super::{Filter, Job, Repair};

@@ -150,6 +150,12 @@ impl<'a> ExchangeTries<'a> {
             .collect()
     }
 
+    /// Whether a route with the key `other` would be a neighbour of `key`.
+    pub(super) fn could_break(&self, key: &[u8], other: &[u8]) -> bool {
+        let damaged = prefixes(key).find(|path| self.is_damaged(path));
+        damaged.is_some_and(|path| prefixes(other).any(|prefix| prefix == path))
+    }
+
     /// Whether on some node the branch will be pruned too early, or is missing and will be made
     /// again.
     fn is_damaged(&self, path: &[u8]) -> bool {

@@ -17,7 +17,10 @@ use crate::harness::fixture::{
     self, BINDINGS, DIRECT, EMPTY_KEY, EVENTS, FaultCase, FixtureBinding, ODD_NAMES, STARTED,
     binding, case,
 };
-use crate::harness::{Flags, RabbitVersion, TestBroker, TestClient, admin, ctl, dist, on_versions};
+use crate::harness::{
+    Flags, RabbitVersion, TestBroker, TestClient, admin, amqp, api, ctl, dist, every_api,
+    on_versions,
+};
 use crate::support::{items, unrouted};
 
 const SAME_KEY: FixtureBinding = binding(EVENTS, "same", "m.event.prov.started");
@@ -229,6 +232,50 @@ async fn every_fault_is_repaired_without_loss(version: RabbitVersion) {
         ]);
     }
     assert_repairs_without_loss(broker.nodes(), &cases, dist(broker.node())).await;
+}
+
+/// The faults that a probe can find.
+fn dead_binding_cases(version: RabbitVersion) -> Vec<RepairCase> {
+    let mut cases = vec![
+        with_neighbours(case("trie-binding", STARTED)),
+        with_neighbours(case("trie-binding", ODD_NAMES)),
+        with_neighbours(case("last-edge", STARTED)),
+        with_neighbours(case("middle-edge", STARTED)),
+        without_neighbours(case("first-edge", STARTED)),
+        with_neighbours(case("last-edge", HASH_FIRST)),
+        with_neighbours(case("first-edge", STAR_FIRST)),
+        without_neighbours(case("trie-binding", EMPTY_KEY)),
+        without_neighbours(case("index-row", DIRECT)),
+    ];
+    if !version.uses_khepri() {
+        cases.extend([
+            without_neighbours(case("pruned", STARTED)),
+            with_neighbours(case("pruned", STARTED)),
+            with_neighbours(case("pruned", HASH_FIRST)),
+        ]);
+    }
+    cases
+}
+
+on_versions!(the_api_and_amqp_are_enough_for_every_dead_binding: on_3_13_7, on_4_2_5);
+async fn the_api_and_amqp_are_enough_for_every_dead_binding(version: RabbitVersion) {
+    let broker = TestBroker::shared(version).await;
+    let node = broker.node();
+    let hosted = [api(node), amqp(node)].concat();
+    assert_repairs_without_loss(broker.nodes(), &dead_binding_cases(version), hosted).await;
+}
+
+on_versions!(the_api_and_amqp_are_enough_for_a_fault_on_one_node: on_3_13_7, on_4_2_5);
+async fn the_api_and_amqp_are_enough_for_a_fault_on_one_node(version: RabbitVersion) {
+    let broker = TestBroker::shared_cluster(version, 3).await;
+    let nodes = broker.nodes();
+    let cases = [
+        with_neighbours(case("trie-binding", STARTED)),
+        with_neighbours(case("middle-edge", STARTED)),
+        without_neighbours(case("first-edge", STARTED)),
+        without_neighbours(case("index-row", DIRECT)),
+    ];
+    assert_repairs_without_loss(nodes, &cases, every_api(nodes)).await;
 }
 
 on_versions!(rabbitmqctl_is_enough_for_a_repair: on_3_10_8);

@@ -1,10 +1,14 @@
 //! `repair --apply` loses nothing, duplicates nothing, and changes nothing else, while a publisher
-//! sends without a pause.
+//! keeps sending.
 
 mod bridges;
 mod every_fault;
 mod federation;
+mod hosted;
 mod interrupted;
+mod outcomes;
 mod publisher;
 mod steps;
 mod traps;
+mod unattended;
+mod write_lock;

@@ -1,10 +1,11 @@
-//! A publisher that never pauses, and assertions about what its queues then hold.
+//! A publisher that keeps sending, and assertions about what its queues then hold.
 //!
 //! In one round, the publisher sends each of its messages once. A dead binding is listed, but is
 //! missing from a node's routing table.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use serde_json::Value;
 use tokio::task::JoinHandle;
@@ -71,6 +72,7 @@ async fn publish_rounds(
         // One complete round starts after the stop, so a repaired queue always gets a message.
         let is_last_round = stop.load(Ordering::Relaxed);
         let turn = rounds % clients.len();
+        let began = Instant::now();
         for message in &messages {
             message.publish(&mut clients[turn], rounds).await;
         }
@@ -78,6 +80,8 @@ async fn publish_rounds(
         if is_last_round {
             return rounds;
         }
+        // Without a rest the broker takes a whole core, which the repair and other tests need.
+        tokio::time::sleep(began.elapsed()).await;
     }
 }
 

@@ -106,13 +106,13 @@ async fn a_binding_that_its_twins_removal_killed_is_repaired(version: RabbitVers
     assert!(client.reaches("amq.direct", "k", "q").await);
 }
 
-on_versions!(a_repair_needs_node_access_and_an_exchange_that_exists: on_3_13_7, on_4_1_3);
-async fn a_repair_needs_node_access_and_an_exchange_that_exists(version: RabbitVersion) {
+on_versions!(a_repair_needs_an_exchange_that_exists: on_3_13_7);
+async fn a_repair_needs_an_exchange_that_exists(version: RabbitVersion) {
     let broker = TestBroker::shared(version).await;
     let node = broker.node();
 
     let misspelt = repair(dist(node)).args(["--exchange", "amq.topc"]).run();
     misspelt.exits(2).says(&["no exchange \"amq.topc\""]);
-    let through_api = repair(api(node)).run();
-    through_api.exits(2).says(&["needs node access"]);
+    let through_api = repair(api(node)).args(["--exchange", "amq.topc"]).run();
+    through_api.exits(2).says(&["no exchange \"amq.topc\""]);
 }

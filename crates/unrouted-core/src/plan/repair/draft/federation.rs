@@ -82,6 +82,12 @@ impl<'a> Draft<'_, 'a> {
         Ok(())
     }
 
+    /// Whether it is not known of some upstream exchange if it has an alternate exchange.
+    pub(super) fn has_unread_upstream(&self) -> bool {
+        let is_unread = |feed| self.has_upstream_alternate(feed).is_none();
+        self.has_unresolved_feed() || self.feeds().into_iter().any(is_unread)
+    }
+
     /// Whether the upstream exchange has an alternate exchange. `None` if that is not known, as for
     /// an upstream in another cluster.
     fn has_upstream_alternate(&self, feed: &Feed<'a>) -> Option<bool> {

@@ -37,7 +37,7 @@ impl Draft<'_, '_> {
                 ),
             ));
         }
-        if self.is_resumed() {
+        if self.restores_removed {
             notes.push(
                 "this finishes an earlier repair. The bindings of that repair are made again, \
                  even if someone has removed them since. Afterwards, unbind any that no \

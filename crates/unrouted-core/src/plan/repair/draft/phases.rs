@@ -21,7 +21,7 @@ use crate::model::name::Name;
 use crate::model::node::{MetadataStore, TrieVersion};
 use crate::model::topology::{Binding, ExchangeType};
 use crate::plan::repair::job::JobPhase;
-use crate::plan::steps::Step;
+use crate::plan::steps::{CoveredBinding, Step};
 
 /// The number of the scratch binding that completes a path in trie v3. The scratch bindings that
 /// raise counts are numbered from 0, so none of them is the same binding.
@@ -60,10 +60,14 @@ impl Draft<'_, '_> {
         // A bridge that is its own alternate exchange has none in effect.
         let alternate = self.shared_alternate().unwrap_or(&self.bridge);
         let stale_routes: Vec<Binding> = self.stale.iter().cloned().collect();
+        let mut arguments = bridge::arguments(self.exchange, alternate, &stale_routes);
+        if self.unattended.is_some() {
+            arguments = bridge::as_unattended(arguments);
+        }
         Step::DeclareBridge {
             name: self.bridge.clone(),
             type_name,
-            arguments: bridge::arguments(self.exchange, alternate, &stale_routes),
+            arguments,
         }
     }
 
@@ -113,7 +117,7 @@ impl Draft<'_, '_> {
     /// Removes the stale routes, unbinds all bindings of the job, and only then binds them again.
     /// A damaged branch of a trie is rebuilt only after everything on it was unbound.
     pub(super) fn fix_phase(&self, links: &[Binding]) -> JobPhase {
-        let mut steps = Vec::new();
+        let mut steps = self.release_and_mark();
         for route in &self.stale {
             steps.push(Step::RemoveStaleRoute(self.exchange.clone(), route.clone()));
         }
@@ -145,7 +149,7 @@ impl Draft<'_, '_> {
             steps.extend(scratch.iter().map(|binding| self.unbind(binding)));
         }
 
-        steps.extend(self.rebind.keys().map(|binding| self.bind(binding)));
+        steps.extend(self.rebind.keys().map(|binding| self.bind_again(binding)));
         JobPhase {
             precondition: Some(self.require_bridge_in_place(links)),
             steps,
@@ -181,8 +185,26 @@ impl Draft<'_, '_> {
 
     /// Copies the binding onto the bridge once more, just before the unbind. If its queue was
     /// deleted and declared again since the bridge was checked, the first copy is gone.
-    fn cover_and_unbind(&self, binding: &Binding) -> [Step; 2] {
-        [self.bind_on_bridge(binding), self.unbind(binding)]
+    fn cover_and_unbind(&self, binding: &Binding) -> Vec<Step> {
+        if self.unattended.is_some() {
+            return vec![Step::MoveToBridge(self.covered(binding))];
+        }
+        vec![self.bind_on_bridge(binding), self.unbind(binding)]
+    }
+
+    fn bind_again(&self, binding: &Binding) -> Step {
+        if self.unattended.is_some() {
+            return Step::CopyFromBridge(self.covered(binding));
+        }
+        self.bind(binding)
+    }
+
+    fn covered(&self, binding: &Binding) -> CoveredBinding {
+        CoveredBinding {
+            source: self.exchange.clone(),
+            bridge: self.bridge.clone(),
+            binding: binding.clone(),
+        }
     }
 
     fn bind_on_bridge(&self, binding: &Binding) -> Step {

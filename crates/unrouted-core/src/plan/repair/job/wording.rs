@@ -89,6 +89,12 @@ impl Job {
                 change.routing_key, change.binding.destination
             ));
         }
+        for change in &self.withdrawn {
+            results.push(format!(
+                "a client removed binding {} meanwhile, so it was not brought back",
+                change.binding
+            ));
+        }
         if results.is_empty() {
             let removed = "the bridge (a temporary exchange) of an earlier repair is removed";
             results.push(removed.into());

@@ -1,0 +1,55 @@
+//! The metric `unrouted_repairs_total`.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
+use prometheus_client::metrics::MetricType;
+
+/// What became of the dead bindings of one exchange.
+#[derive(Clone, Copy)]
+pub(super) enum RepairOutcome {
+    Repaired,
+    Failed,
+    /// A guard, the state of the cluster or a rule of the plan did not allow the repair.
+    Refused,
+    /// The budget was used up, or the repairer backed off.
+    Postponed,
+}
+
+impl RepairOutcome {
+    const ALL: [Self; 4] = [Self::Repaired, Self::Failed, Self::Refused, Self::Postponed];
+
+    pub(super) fn id(self) -> &'static str {
+        match self {
+            Self::Repaired => "repaired",
+            Self::Failed => "failed",
+            Self::Refused => "refused",
+            Self::Postponed => "postponed",
+        }
+    }
+}
+
+/// How often this process has announced each outcome.
+#[derive(Default)]
+pub(crate) struct RepairCounts([AtomicU64; RepairOutcome::ALL.len()]);
+
+impl RepairCounts {
+    pub(super) fn add(&self, outcome: RepairOutcome) {
+        self.0[outcome as usize].fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Every series exists from the start, so that Prometheus sees its first increase.
+    pub(crate) fn encode(&self, encoder: &mut DescriptorEncoder) -> fmt::Result {
+        let help = "Exchanges that --repair has repaired or left";
+        let mut family =
+            encoder.encode_descriptor("unrouted_repairs", help, None, MetricType::Counter)?;
+        for outcome in RepairOutcome::ALL {
+            let count = self.0[outcome as usize].load(Ordering::Relaxed);
+            family
+                .encode_family(&[("outcome", outcome.id())])?
+                .encode_counter::<NoLabelSet, _, u64>(&count, None)?;
+        }
+        Ok(())
+    }
+}

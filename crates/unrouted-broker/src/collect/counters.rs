@@ -189,7 +189,7 @@ fn message_stat(object: &Value, name: &str) -> u64 {
     object["message_stats"][name].as_u64().unwrap_or(0)
 }
 
-fn scrape_failure(message: String) -> Error {
+pub(super) fn scrape_failure(message: String) -> Error {
     Error::new(
         ErrorKind::PrometheusUnreachable,
         message,

@@ -129,14 +129,14 @@ impl MetricNames {
 }
 
 /// A line such as `name{label="text"} 34`.
-struct MetricLine<'s> {
-    name: &'s str,
+pub(super) struct MetricLine<'s> {
+    pub(super) name: &'s str,
     labels: Vec<(&'s str, String)>,
-    value: u64,
+    pub(super) value: u64,
 }
 
 impl MetricLine<'_> {
-    fn label(&self, wanted: &str) -> Option<&str> {
+    pub(super) fn label(&self, wanted: &str) -> Option<&str> {
         let (_, value) = self.labels.iter().find(|(label, _)| *label == wanted)?;
         Some(value)
     }
@@ -147,7 +147,7 @@ impl MetricLine<'_> {
     }
 }
 
-fn parse_metrics(text: &str) -> Result<Vec<MetricLine<'_>>, ScrapeError> {
+pub(super) fn parse_metrics(text: &str) -> Result<Vec<MetricLine<'_>>, ScrapeError> {
     let mut metrics = Vec::new();
     for (index, line) in text.lines().enumerate() {
         if line.trim().is_empty() || line.starts_with('#') {

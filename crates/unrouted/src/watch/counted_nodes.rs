@@ -19,14 +19,17 @@ pub(super) struct CountedNodes {
 
 impl CountedNodes {
     pub(super) fn observe(&mut self, now: f64, reads: &[Counters]) {
+        // A note says that the node's counting is switched off.
+        let counting = reads.iter().filter(|read| read.notes.is_empty());
+        self.observe_names(now, counting.map(|read| read.node.clone()));
+    }
+
+    pub(super) fn observe_names(&mut self, now: f64, nodes: impl IntoIterator<Item = Name>) {
         // The map is built anew, so a node that misses one poll loses its start time.
         let earlier = std::mem::take(&mut self.since);
-        for read in reads {
-            // A note says that the node's counting is switched off.
-            if read.notes.is_empty() {
-                let since = earlier.get(&read.node).copied().unwrap_or(now);
-                self.since.insert(read.node.clone(), since);
-            }
+        for node in nodes {
+            let since = earlier.get(&node).copied().unwrap_or(now);
+            self.since.insert(node, since);
         }
     }
 

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use unrouted_core::traffic::Traffic;
+use unrouted_core::traffic::{DropTimeline, Traffic};
 
 /// How far back a diagnosis looks.
 pub(super) const DIAGNOSIS_SECONDS: f64 = 300.0;
@@ -21,13 +21,15 @@ pub(super) struct RecentTraffic {
     periods: VecDeque<Traffic>,
     /// For rates: the last [`RATE_SECONDS`], with one poll in each entry.
     polls: VecDeque<Traffic>,
+    /// When the drops in `periods` were counted, and which bindings were dead then.
+    pub(super) timeline: DropTimeline,
 }
 
 impl RecentTraffic {
     /// Adds the traffic since the previous poll, and returns that of the last few polls.
     ///
     /// A poll that failed, or was the first, measures no time. The result is then empty.
-    pub(super) fn add_poll(&mut self, traffic: Traffic) -> Traffic {
+    pub(super) fn add_poll(&mut self, now: f64, traffic: Traffic) -> Traffic {
         if seconds(&traffic) <= 0.0 {
             return Traffic::default();
         }
@@ -36,8 +38,10 @@ impl RecentTraffic {
             // The newest period is full, or there is none yet.
             _ => self.periods.push_back(traffic.clone()),
         }
-        self.polls.push_back(traffic);
         keep_last(&mut self.periods, DIAGNOSIS_SECONDS);
+        let kept_seconds = self.periods.iter().map(seconds).sum();
+        self.timeline.add_poll(now, &traffic, kept_seconds);
+        self.polls.push_back(traffic);
         keep_last(&mut self.polls, RATE_SECONDS);
         sum(&self.polls)
     }

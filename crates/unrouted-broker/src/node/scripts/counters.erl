@@ -1,7 +1,8 @@
 %% Reads this node's message counters. Changes nothing.
 %%
 %% Given: what prelude.erl defines.
-%% Sends: `counting`         the node's totals, and what tells one run of the node from the next
+%% Sends: `counting`         the node's totals, what tells one run of the node from the next, and
+%%                           the exchanges that were repaired while it ran
 %%        `exchange_counts`  rows of {Channel, Exchange, Published, Dropped, Returned}
 %%        `queue_counts`     rows of {Channel, Exchange, Queue, Routed}
 %% Channel is `none` where the counts outlast their channels.
@@ -21,6 +22,7 @@ Send(counting, #{version => Version,
                  totals => Totals,
                  uptime => erlang:convert_time_unit(Uptime, native, second),
                  incarnation => Incarnation,
+                 repaired => application:get_env(unrouted, repaired_exchanges, []),
                  collecting => IsCollecting}),
 
 %% Sends each row of Table that matches RowPattern, in the shape of SentRow.

@@ -17,7 +17,8 @@ use crate::routing::links::{Feed, Intake, ResolvedShovel, SourceBinding};
 
 const MAX_ERROR_CHARACTERS: usize = 400;
 
-const FIX_SHOVEL_ERROR: &str = "Correct what the error names: declare a missing queue or exchange again with its bindings, \
+const FIX_SHOVEL_ERROR: &str = "Correct what the error names: declare a missing queue or \
+    exchange again with its bindings, \
     start a node that is down, or correct the shovel's URI, password or permissions. The \
     shovel then starts again by itself, unless its reconnect delay is 0. The broker's log has \
     the details.";

@@ -10,6 +10,7 @@ mod dead_end;
 mod down;
 mod exchange_types;
 mod far_end;
+mod health;
 mod history;
 mod second_look;
 mod shovel_loop;
@@ -19,6 +20,8 @@ mod unresolved;
 
 use std::collections::BTreeMap;
 
+pub use health::LinkHealth;
+pub(crate) use health::health;
 pub use second_look::LinkLooks;
 
 use crate::model::coverage::Gap;

@@ -196,3 +196,18 @@ fn a_shovel_that_declares_its_queue_after_the_read_is_a_gap_and_no_dead_end() {
         assert_eq!((report.findings.len(), report.gaps.len()), expected);
     }
 }
+
+#[test]
+fn a_link_is_up_or_down_only_if_its_state_is_known() {
+    let health = |snapshot: &Snapshot| -> Vec<(&str, bool)> {
+        let links = super::health(snapshot).into_iter();
+        links.map(|link| (link.kind, link.is_up)).collect()
+    };
+    assert_eq!(health(&look('r')), [("federation", true), ("shovel", true)]);
+    for letter in ['d', 'a'] {
+        let both_down = [("federation", false), ("shovel", false)];
+        assert_eq!(health(&look(letter)), both_down);
+    }
+    assert_eq!(health(&look('s')), []);
+    assert_eq!(health(&declared()), []);
+}

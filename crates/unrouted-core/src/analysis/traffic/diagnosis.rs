@@ -6,15 +6,13 @@
 //! be a direct reply that arrived. Before RabbitMQ 4.2 the counters do not tell the two apart.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
 
-use crate::analysis::audit::{Audit, Defect};
+use crate::analysis::audit::Audit;
 use crate::analysis::explain::would_reject;
 use crate::analysis::lint::set_by_policy;
-use crate::model::coverage::{Evidence, Scope};
 use crate::model::finding::{Finding, Severity};
 use crate::model::name::Name;
-use crate::model::phrase::{agree, count, list, named};
+use crate::model::phrase::{agree, count, named};
 use crate::model::queue_type::QueueType;
 use crate::model::rule::{Cause, Rule};
 use crate::model::topology::{Destination, Queue};
@@ -44,10 +42,8 @@ pub(crate) fn diagnose<'a>(
             exchange,
             flow: &flow,
         };
+        findings.extend(diagnosis.drop_causes());
         let candidates = [
-            diagnosis
-                .dead_binding()
-                .or_else(|| diagnosis.no_matching_binding()),
             diagnosis.possible_replies(),
             diagnosis.alternate_exchange(),
             diagnosis.queue_rejects(),
@@ -72,88 +68,20 @@ fn separate_replies<'f>(flow: &'f Flow, exchange: &Name, version: Option<&str>) 
     Cow::Borrowed(flow)
 }
 
-fn count_messages(number: u64) -> String {
+pub(super) fn count_messages(number: u64) -> String {
     count(number as usize, "message")
 }
 
-/// The evidence about one exchange. Each [`Cause`] has a method of the same name.
-struct Diagnosis<'d, 'a> {
-    audit: &'d Audit<'a>,
+/// The evidence about one exchange.
+pub(super) struct Diagnosis<'d, 'a> {
+    pub(super) audit: &'d Audit<'a>,
     links: &'d LinkIndex<'a>,
-    network: Network<'d, 'a>,
-    exchange: &'d Name,
-    flow: &'d Flow,
+    pub(super) network: Network<'d, 'a>,
+    pub(super) exchange: &'d Name,
+    pub(super) flow: &'d Flow,
 }
 
 impl<'a> Diagnosis<'_, 'a> {
-    /// A dead binding is reported even without drops. If one of two queues misses its messages, no
-    /// counter shows a drop.
-    fn dead_binding(&self) -> Option<Finding> {
-        let downstream = self.network.downstream([self.exchange.clone()]);
-        let mut bindings = Vec::new();
-        let mut nodes = BTreeSet::new();
-        for fault in &self.audit.faults {
-            if fault.defect == Defect::Dead && downstream.contains(&fault.exchange) {
-                bindings.push(&fault.binding);
-                for node in &fault.nodes {
-                    nodes.insert(&self.audit.snapshot.nodes[*node].name);
-                }
-            }
-        }
-        if bindings.is_empty() {
-            return None;
-        }
-        let effect = match self.flow.drops.total() {
-            0 => "messages are published here".into(),
-            lost => format!("{} reached no queue", count_messages(lost)),
-        };
-        let message = format!(
-            "{effect}, and {} {} dead on {}",
-            named("binding", &bindings),
-            agree(bindings.len(), "is", "are"),
-            list(nodes.iter().map(|node| node.bare()))
-        );
-        let advice = "Run `unrouted repair` for a plan, and then again with --apply. If messages \
-                      are dropped after the repair, run `unrouted sample` to see their keys.";
-        let mut finding = self.finding(Cause::DeadBinding, Severity::Warning, message, advice);
-        finding.nodes = nodes.into_iter().cloned().collect();
-        Some(finding)
-    }
-
-    fn no_matching_binding(&self) -> Option<Finding> {
-        let lost = self.flow.drops.total();
-        if lost == 0 {
-            return None;
-        }
-        let tables = Scope::of(Evidence::Audit)
-            .in_vhost(self.audit.name)
-            .at_exchange(self.exchange);
-        let snapshot = self.audit.snapshot;
-        let keys_match = agree(lost as usize, "its key matches", "their keys match");
-        // The caller found no dead binding. That rules one out only if the routing tables were read
-        // and checked. The default exchange (the empty name) has no bindings that could be dead.
-        let reason = if self.exchange.is_empty() {
-            let keys_name = agree(lost as usize, "its key names", "their keys name");
-            format!("{keys_name} no queue")
-        } else if snapshot.nodes.is_empty() {
-            format!(
-                "{keys_match} no binding, or a dead binding, which only node access shows \
-                     (--dist or --ctl)"
-            )
-        } else if !snapshot.coverage().is_known(tables) {
-            format!(
-                "{keys_match} no binding, or a dead binding in a routing table that could not be \
-                 checked"
-            )
-        } else {
-            format!("{keys_match} no binding that leads to a queue")
-        };
-        let message = format!("{} reached no queue: {reason}", count_messages(lost));
-        let advice = "Run `unrouted sample` to see the keys and who sends them. Then run \
-                      `unrouted explain` with one of the keys to see the smallest fix.";
-        Some(self.finding(Cause::NoMatchingBinding, Severity::Warning, message, advice))
-    }
-
     fn possible_replies(&self) -> Option<Finding> {
         let replies = self.flow.possible_replies();
         if replies == 0 {
@@ -199,15 +127,20 @@ impl<'a> Diagnosis<'_, 'a> {
         let setting = self.network.router.alternate(self.exchange).name();
         let origin = set_by_policy(setting.map(|(_, origin)| origin));
         let message = format!(
-            "some messages match no working binding, so the alternate exchange \
-             {alternate}{origin} sends them to {}",
+            "{} got some of the messages, and only the alternate exchange {alternate}{origin} \
+             leads there now",
             named("queue", &queues)
         );
         let advice = "If these messages should go elsewhere, look at them in the queue to see \
                       which routing keys need a working binding.";
-        Some(self.finding(Cause::AlternateExchange, Severity::Info, message, advice))
+        let mut finding = self.finding(Cause::AlternateExchange, Severity::Info, message, advice);
+        let doubt = "They matched no working binding at that time, unless a binding that led \
+                     there has been removed since.";
+        finding.details.push(doubt.into());
+        Some(finding)
     }
 
+    /// No counter shows a rejection, so this says only what the queues do now.
     fn queue_rejects(&self) -> Option<Finding> {
         let router = self.network.router;
         let queues = self.receiving_queues(|name, _| would_reject(router, name) == Some(true))?;
@@ -296,7 +229,13 @@ impl<'a> Diagnosis<'_, 'a> {
         if names.is_empty() { None } else { Some(names) }
     }
 
-    fn finding(&self, cause: Cause, severity: Severity, message: String, advice: &str) -> Finding {
+    pub(super) fn finding(
+        &self,
+        cause: Cause,
+        severity: Severity,
+        message: String,
+        advice: &str,
+    ) -> Finding {
         let vhost = self.audit.name;
         let mut finding = Finding::new(Rule::LosingMessages, severity, vhost, message, advice)
             .at_exchange(self.exchange)

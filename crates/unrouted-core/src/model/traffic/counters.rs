@@ -106,6 +106,8 @@ pub struct Counters {
     pub(crate) values: Vec<(Series, u64)>,
     /// The vhosts in which the default exchange's drops are known not to be direct replies.
     pub(crate) without_replies: BTreeMap<Name, DropPeriod>,
+    /// The vhost and name of each exchange that unrouted has repaired while the node ran.
+    pub(crate) repaired_exchanges: Vec<(Name, Name)>,
     pub(crate) restart_signs: RestartSigns,
 }
 

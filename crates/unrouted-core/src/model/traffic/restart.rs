@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 /// Values that a restart changes. Our script on a node gives `incarnation`. The Prometheus plugin
 /// gives only the other signs.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct RestartSigns {
     /// A number that changes whenever RabbitMQ starts.

@@ -15,6 +15,7 @@ pub(crate) use errors::status;
 pub(crate) use shovel::read as read_shovel;
 pub(crate) use states::{FederationKey, FederationStates, ShovelStates};
 
+use crate::model::changes::LinkDefinition;
 use crate::model::gap::{Gap, GapKind};
 use crate::model::links::{LinkComponent, Links, Shovel, UnreadableLink, UpstreamSet};
 use crate::model::name::Name;
@@ -57,6 +58,17 @@ impl LinkParameter {
 
     pub(crate) fn component(&self) -> LinkComponent {
         self.component
+    }
+
+    /// `None` if the definition cannot be understood.
+    pub(crate) fn into_definition(self, vhost: &Name) -> Option<LinkDefinition> {
+        Some(match self.link.ok()? {
+            DeclaredLink::Shovel(shovel) => LinkDefinition::Shovel(shovel),
+            DeclaredLink::Upstream(upstream) => {
+                LinkDefinition::Upstream(upstream.declared_in(vhost))
+            }
+            DeclaredLink::UpstreamSet(set) => LinkDefinition::UpstreamSet(set),
+        })
     }
 
     /// Adds the link to a vhost, unless that has one of the same name. A definition that cannot be

@@ -92,6 +92,11 @@ fn decode_totals(page: &Page<'_>) -> Option<Counters> {
         let drops = Drops::new(dropped.as_integer()?, returned.as_integer()?);
         *counters.totals.get_or_insert_default() += drops;
     }
+    let repaired = page.body.field("repaired").and_then(Term::as_list);
+    for exchange in repaired.unwrap_or_default() {
+        let ResourceName { vhost, name } = ResourceName::decode(exchange)?;
+        counters.repaired_exchanges.push((vhost, name));
+    }
     if !page.body.field("collecting")?.as_flag()? {
         counters.notes.push(format!(
             "{} keeps no counters by exchange, so unrouted cannot tell which exchanges drop \

@@ -200,11 +200,11 @@ pub(super) fn warns_of_loss(finding: &Finding) -> bool {
 pub(super) fn exchanges_card(view: &VhostView) -> Markup {
     let exchanges = losing_exchanges(view);
     let none_seen = if view.status().counts_by_exchange {
-        "No check and no counter shows a loss in this vhost."
+        "No check and no counter shows a loss at an exchange of this vhost."
     } else {
-        "No check shows a loss in this vhost. Dropped messages are not counted by exchange now. \
-         To count them, the console needs --dist, --ctl or --prometheus, and the nodes must be \
-         running. Ask the person who runs this console to check both."
+        "No check shows a loss at an exchange of this vhost. Dropped messages are not counted by \
+         exchange now. To count them, the console needs --dist, --ctl or --prometheus, and the \
+         nodes must be running. Ask the person who runs this console to check both."
     };
     html! {
         section #losing .card {

@@ -4,15 +4,19 @@
 //! that is left out although nothing went wrong. The *coverage* says which parts of a snapshot are
 //! known.
 
+mod looked_for;
+mod queue_losses;
+
 use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use crate::analysis::audit::{self, Audit};
+use crate::analysis::audit::{self, Audit, Defect};
 use crate::analysis::{links, lint, traffic};
-use crate::model::coverage::{Coverage, Evidence, Gap, GapKind, Omission, OmissionKind, Scope};
-use crate::model::finding::{Finding, Identity, Severity};
+use crate::model::coverage::{Coverage, Gap, GapKind, Omission, OmissionKind, Scope};
+use crate::model::drop_timeline::{DeadBinding, DropTimeline};
+use crate::model::finding::{Finding, Severity};
 use crate::model::name::Name;
 use crate::model::node::Node;
 use crate::model::phrase::named;
@@ -68,6 +72,9 @@ pub struct Report {
     unfinished_lints: Vec<UnfinishedLint>,
     #[serde(skip)]
     is_partitioned: bool,
+    /// Also those whose findings are ignored.
+    #[serde(skip)]
+    dead_bindings: Vec<DeadBinding>,
 }
 
 /// A lint that did not look at everything in a vhost.
@@ -133,11 +140,12 @@ impl NodeSummary {
     }
 }
 
-/// Finds the faults and risks in a snapshot. `ignore` holds ids from [`rule_ids`].
+/// Finds the faults and risks in a snapshot. `ignore` holds ids from [`rule_ids`], or other
+/// entries that [`Ignores`](crate::model::ignore::Ignores) understands.
 ///
 /// In each vhost it runs the *audit* (declared bindings against routing tables), the *lints* (rules
 /// about the declared topology), and the diagnosis of dropped messages. Then it checks the shovels
-/// and federation links, and last the partitions and alarms of the cluster.
+/// and federation links, the partitions and alarms of the cluster, and last the losses in queues.
 pub fn check(snapshot: &Snapshot, ignore: &[String]) -> Report {
     let mut results = CheckResults {
         gaps: snapshot.gaps.clone(),
@@ -178,8 +186,10 @@ pub fn check(snapshot: &Snapshot, ignore: &[String]) -> Report {
         ignored_ids: ignore.to_vec(),
         unfinished_lints,
         is_partitioned: cluster.is_partitioned(),
+        dead_bindings: results.dead_bindings,
     };
     report.add(findings, results.gaps);
+    report.add_counted_losses(snapshot);
     report
 }
 
@@ -193,6 +203,7 @@ struct CheckResults {
     unfinished_lints: Vec<UnfinishedLint>,
     /// A sentence for each binding that only one side of a partition lists.
     one_sided_bindings: Vec<String>,
+    dead_bindings: Vec<DeadBinding>,
 }
 
 impl CheckResults {
@@ -216,6 +227,17 @@ impl CheckResults {
         let router = Router::of(snapshot, name, vhost);
         audit.report(&router, &mut self.findings, &mut self.gaps);
         self.one_sided_bindings.extend(audit.one_sided_bindings());
+        for fault in &audit.faults {
+            if fault.defect == Defect::Dead {
+                let nodes = fault.nodes.iter();
+                self.dead_bindings.push(DeadBinding {
+                    vhost: name.clone(),
+                    exchange: fault.exchange.clone(),
+                    binding: Some(fault.binding.clone()),
+                    nodes: nodes.map(|at| snapshot.nodes[*at].name.clone()).collect(),
+                });
+            }
+        }
 
         let linted = lint::lint(&audit, &router, links);
         self.findings.extend(linted.findings);
@@ -323,86 +345,12 @@ impl Report {
     pub fn coverage<'a>(&'a self, snapshot: &'a Snapshot) -> Coverage<'a> {
         Coverage::new(snapshot, &self.gaps)
     }
-
-    /// Whether this check read everything that would show an earlier finding on these nodes.
-    ///
-    /// Only then does the finding's absence from this report mean that the fault is gone.
-    pub fn has_looked_for(&self, snapshot: &Snapshot, finding: &Identity, nodes: &[Name]) -> bool {
-        let coverage = self.coverage(snapshot);
-        let is_known_on_nodes = |evidence| {
-            let scope = scope_of(finding, evidence);
-            nodes
-                .iter()
-                .all(|node| coverage.is_known(scope.on_node(node)))
-        };
-        if finding.has_rule(Rule::Partition) {
-            // Any node that does not answer may be the other side of the partition, even if the
-            // finding did not name it.
-            return coverage.is_known(Scope::of(Evidence::ClusterState));
-        }
-        if finding.has_rule(Rule::ResourceAlarm) {
-            return is_known_on_nodes(Evidence::ClusterState);
-        }
-        let could_have_found_it =
-            |lint: &UnfinishedLint| finding.has_rule(lint.rule) && lint.vhost == finding.vhost;
-        if self.unfinished_lints.iter().any(could_have_found_it) {
-            return false;
-        }
-
-        // A finding about a link also needs the links of its vhost to have been read.
-        if Rule::from_id(&finding.rule).is_some_and(Rule::is_about_link_health) {
-            let hides_link = |gap: &Gap| {
-                // A gap that names no vhost is about all of them.
-                let vhost = gap.vhost.as_ref();
-                gap.kind == GapKind::UnreadLinks && vhost.is_none_or(|name| *name == finding.vhost)
-            };
-            if !links::were_read(snapshot, &finding.vhost) || self.gaps.iter().any(hides_link) {
-                return false;
-            }
-        }
-
-        // Every remaining finding needs two things to be known: its vhost, and each of its nodes.
-        // The rule decides how much of each.
-        let vhost_evidence = if Rule::from_id(&finding.rule).is_some_and(Rule::needs_expectations) {
-            Evidence::Expectations
-        } else {
-            Evidence::Topology
-        };
-        let node_evidence = if finding.rests_on_routing_tables(nodes) {
-            Evidence::Audit
-        } else {
-            Evidence::Running
-        };
-        coverage.is_known(scope_of(finding, vhost_evidence)) && is_known_on_nodes(node_evidence)
-    }
 }
 
-fn scope_of(finding: &Identity, evidence: Evidence) -> Scope<'_> {
-    let scope = Scope::of(evidence).in_vhost(&finding.vhost);
-    match &finding.exchange {
-        Some(exchange) => scope.at_exchange(exchange),
-        None => scope,
-    }
-}
-
-impl Identity {
-    /// Whether only the routing tables of these nodes can show this finding.
-    pub fn rests_on_routing_tables(&self, nodes: &[Name]) -> bool {
-        let Some(rule) = Rule::from_id(&self.rule) else {
-            return false;
-        };
-        let is_about_tables = matches!(
-            rule,
-            Rule::DeadBinding
-                | Rule::StaleRoute
-                | Rule::FragileBinding
-                | Rule::DormantBinding
-                | Rule::LeftoverRoute
-                | Rule::BrokenRing
-        );
-        // These rules name nodes only when a damaged table is the cause.
-        let can_come_from_tables = rule.needs_expectations() || rule == Rule::LosingMessages;
-        (is_about_tables || can_come_from_tables) && !nodes.is_empty()
+impl DropTimeline {
+    /// Adds the dead bindings of a check that ran from `began` until `ended`.
+    pub fn add_check(&mut self, began: f64, ended: f64, report: &Report) {
+        self.add_dead_bindings(began, ended, &report.dead_bindings);
     }
 }
 

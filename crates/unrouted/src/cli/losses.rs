@@ -1,0 +1,138 @@
+//! `unrouted losses`: says where messages went missing, from the broker's counters or a history.
+
+use anyhow::{Result, ensure};
+use unrouted_core::losses::{Losses, Period, Reason};
+
+use crate::checking::IgnoreOptions;
+use crate::clock::{self, Moment};
+use crate::exit::Exit;
+use crate::render::losses::{CoveredPeriod, LossTable, UncountedSpan};
+use crate::render::progress::ProgressDisplay;
+use crate::render::{self, FormatOption};
+use crate::source::{HistoryOption, Source, SourceKind, SourceOptions};
+use crate::watch::past;
+
+/// If a watcher's count ends longer ago than this, the time since then makes the answer incomplete.
+const RECENT_COUNT_SECONDS: i64 = 90;
+const DATED_LATE: &str = "a loss in a queue has the time at which the watcher confirmed it. That \
+                          is a few polls after it happened, so it can be older than the period";
+
+/// Show where messages went missing: one table by place and reason, largest first
+///
+/// It counts unroutable messages, and those that a queue took and then lost. Each row says which
+/// setting is responsible, and what to do. It needs no watcher, publishes nothing and changes
+/// nothing. Node access tells the most, but --api or --prometheus alone is enough.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  unrouted losses --ctl 'kubectl exec rabbitmq-0 -- rabbitmqctl'
+  unrouted losses --prometheus http://rabbit-0:15692 --prometheus http://rabbit-1:15692
+  unrouted losses --connection production --since 2h
+  unrouted losses --connection production --ignore 'queue-loses-messages:queue=cache.*'
+
+Exit codes:
+  0  No message was lost.
+  1  The table has a row.
+  2  The command could not run.
+  3  No loss was found, but something could not be counted.")]
+pub(super) struct ShowLosses {
+    /// Show what `watch` has recorded since this time, and do not contact the broker. Give a time
+    /// such as 14:02 (local time), 2026-03-01T02:00:00Z, or 2h (two hours ago) [default: all that
+    /// the broker's counters hold]
+    #[arg(long, value_name = "WHEN", value_parser = Moment::parse)]
+    since: Option<Moment>,
+    #[command(flatten)]
+    history: HistoryOption,
+    #[command(flatten)]
+    ignore: IgnoreOptions,
+    #[command(flatten)]
+    format: FormatOption,
+    #[command(flatten)]
+    source: SourceOptions,
+}
+
+impl ShowLosses {
+    pub(super) async fn run(self) -> Result<Exit> {
+        let source = match self.since {
+            Some(_) => self.source.resolve_offline()?,
+            None => self.source.resolve_for_counters()?,
+        };
+        let mut table = match &self.since {
+            Some(since) => read_history(&source, &self.history, since)?,
+            None => {
+                ensure!(
+                    !(self.history.is_given() && source.uses_default_api()),
+                    "a history is read only with --since. Add it, as in --since 2h, or name a \
+                     broker to read its counters"
+                );
+                read_counters(&source).await?
+            }
+        };
+        table.set_aside(&self.ignore.resolve(&source));
+        self.format.print(&table, |out| table.write(out))?;
+        Ok(Exit::of(!table.losses.is_empty(), table.complete))
+    }
+}
+
+async fn read_counters(source: &Source) -> Result<LossTable> {
+    let losses = match &source.kind {
+        SourceKind::Files(_) => Losses::of_snapshot(&source.snapshot().await?),
+        SourceKind::Live(broker) => {
+            let bar = ProgressDisplay::new();
+            let show_progress = |progress| bar.show(progress);
+            broker.losses(source.vhost.as_ref(), &show_progress).await?
+        }
+    };
+    let period = CoveredPeriod::Counters(losses.period);
+    Ok(LossTable::new(losses, period, source.vhost.clone()))
+}
+
+fn read_history(source: &Source, history: &HistoryOption, since: &Moment) -> Result<LossTable> {
+    ensure!(
+        !matches!(&source.kind, SourceKind::Files(files) if !files.is_empty()),
+        "--since reads a watcher's history, and not the files of --from or UNROUTED_FROM. Leave \
+         out one of the two"
+    );
+    if let Some(interpretation) = &since.interpretation {
+        render::remark("note", interpretation);
+    }
+    let now = clock::now();
+    ensure!(
+        since.time <= now,
+        "--since is {}, which is in the future. Give an earlier time",
+        clock::to_rfc3339(since.time)
+    );
+    let history = past::existing_history(&history.path(source)?)?;
+    let recorded = history.losses(since.time, source.vhost.as_ref())?;
+
+    let mut uncounted = Vec::new();
+    for span in recorded.uncounted {
+        uncounted.push(UncountedSpan::new(span.since, span.until, span.why));
+    }
+    let counted_until = recorded.until.filter(|until| *until >= recorded.since);
+    let until = match counted_until {
+        Some(counted_until) if now - counted_until <= RECENT_COUNT_SECONDS => counted_until,
+        _ => {
+            let why = "no watcher has counted this yet. If that lasts, check that `unrouted watch` \
+                       runs with this history";
+            let start = counted_until.unwrap_or(recorded.since);
+            uncounted.push(UncountedSpan::new(start, now, why.into()));
+            now
+        }
+    };
+    let lacks = uncounted.iter().map(UncountedSpan::to_string).collect();
+    let mut notes = Vec::new();
+    if recorded
+        .rows
+        .iter()
+        .any(|row| row.reason != Reason::Unroutable)
+    {
+        notes.push(DATED_LATE.into());
+    }
+    let losses = Losses::new(recorded.rows, Period::default(), lacks, notes);
+    let period = CoveredPeriod::Recorded {
+        since: clock::to_rfc3339(recorded.since),
+        until: clock::to_rfc3339(until),
+        uncounted,
+    };
+    Ok(LossTable::new(losses, period, source.vhost.clone()))
+}

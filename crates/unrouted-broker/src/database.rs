@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
 /// How long to wait for another process that has locked the file.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
@@ -17,8 +17,8 @@ pub(crate) struct Schema {
     /// Tells our files from each other, and from other programs' databases.
     pub(crate) application_id: i32,
     /// The statements at index N take a file from format N to format N + 1. A new file has
-    /// format 0.
-    pub(crate) migrations: &'static [&'static str],
+    /// format 0. They may only create tables and their indexes, or [`Self::open_as_it_is`] fails.
+    pub(crate) migrations: &'static [&'static [&'static str]],
 }
 
 /// Why a file cannot be opened. The caller says which file it is.
@@ -100,31 +100,55 @@ impl Schema {
         Ok(database)
     }
 
+    /// Opens a file that exists, and leaves it in its format. The tables that it lacks are empty.
+    pub(crate) fn open_as_it_is(&self, path: &Path) -> Result<Connection, OpenError> {
+        // The missing tables are made in memory. SQLite looks for every other table in the file.
+        // A read-only connection would leave the files of the write-ahead log behind.
+        let database = Connection::open_in_memory_with_flags(OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        database.busy_timeout(LOCK_TIMEOUT)?;
+        let path = std::path::absolute(path)?;
+        database.execute("ATTACH ? AS file", [path.as_os_str().as_encoded_bytes()])?;
+        let transaction = database.unchecked_transaction()?;
+        for statements in self.pending_migrations(&transaction, "file")? {
+            transaction.execute_batch(statements)?;
+        }
+        transaction.commit()?;
+        Ok(database)
+    }
+
     fn migrate(&self, database: &mut Connection) -> Result<(), OpenError> {
         let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let query_number =
-            |query: &str| transaction.query_row(query, [], |row| row.get::<_, i32>(0));
-        let application_id = query_number("PRAGMA application_id")?;
-        let found = query_number("PRAGMA user_version")?;
+        let pending = self.pending_migrations(&transaction, "main")?;
+        if !pending.is_empty() {
+            for statements in pending {
+                transaction.execute_batch(statements)?;
+            }
+            transaction.pragma_update(None, "application_id", self.application_id)?;
+            transaction.pragma_update(None, "user_version", self.migrations.len() as i32)?;
+        }
+        Ok(transaction.commit()?)
+    }
+
+    /// The statements that bring a file to the newest format. `file` is its name in `database`.
+    fn pending_migrations(
+        &self,
+        database: &Connection,
+        file: &str,
+    ) -> Result<Vec<&'static str>, OpenError> {
+        let query_number = |query: &str| database.query_row(query, [], |row| row.get::<_, i32>(0));
+        let application_id = query_number(&format!("PRAGMA {file}.application_id"))?;
+        let found = query_number(&format!("PRAGMA {file}.user_version"))?;
         let newest = self.migrations.len();
 
         // A file without our id is accepted only if it is new, which means that it has no tables.
         if application_id != self.application_id
-            && query_number("SELECT count(*) FROM sqlite_schema")? > 0
+            && query_number(&format!("SELECT count(*) FROM {file}.sqlite_schema"))? > 0
         {
             return Err(OpenError::OtherKindOfFile);
         }
-        let pending = match usize::try_from(found) {
-            Ok(format) if format <= newest => &self.migrations[format..],
-            _ => return Err(OpenError::UnknownFormat { found, newest }),
-        };
-        if !pending.is_empty() {
-            for migration in pending {
-                transaction.execute_batch(migration)?;
-            }
-            transaction.pragma_update(None, "application_id", self.application_id)?;
-            transaction.pragma_update(None, "user_version", newest as i32)?;
+        match usize::try_from(found) {
+            Ok(format) if format <= newest => Ok(self.migrations[format..].concat()),
+            _ => Err(OpenError::UnknownFormat { found, newest }),
         }
-        Ok(transaction.commit()?)
     }
 }

@@ -16,7 +16,7 @@ use unrouted_core::{Binding, Name, Snapshot, Value};
 use unrouted_publisher::wire::Connection;
 
 use super::admission::BrokerMatch;
-use super::calls::no_address_to_write_to;
+use super::calls::{amqp_write_failure, no_address_to_write_to};
 use super::refusal::{RefusalKind, WriteRefusal};
 use super::{Gate, GateError, Intent, amqp_methods};
 use crate::amqp::Amqp;
@@ -88,9 +88,7 @@ impl Gate {
         on_plan(&plan);
         let entry = self.record(&intent, WriteOutcome::Started, &plan.summary, json!(plan))?;
         if let Err(error) = self.write_change(&plan, path).await {
-            let summary = format!("{}: failed: {error}", plan.change.act());
-            self.journal
-                .conclude(entry, WriteOutcome::Failed, &summary)?;
+            self.conclude_with_error(entry, &plan.change.act(), &error)?;
             return Err(error.into());
         }
 
@@ -267,7 +265,7 @@ impl Gate {
             };
             self.with_timeout(call)
                 .await
-                .map_err(|error| amqp.address.failure(&error))
+                .map_err(|error| amqp_write_failure(&amqp.address, &error))
         };
         amqp.connection.close().await;
         result

@@ -1,8 +1,8 @@
 //! Holds what a watcher has recorded until the history file takes it, for example while the disk is
 //! full.
 //!
-//! That is events, *drops* (counts of unroutable messages) and the *memory* (named values from
-//! which the watcher continues after a restart).
+//! That is events, *drops* (counts of unroutable messages), losses and the *memory* (named values
+//! from which the watcher continues after a restart).
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -11,13 +11,15 @@ use serde_json::Value;
 use unrouted_core::Name;
 use unrouted_core::traffic::{Count, Drops};
 
+use super::losses::WaitingLosses;
+
 /// If more events than this are waiting, the oldest are lost.
 const MAX_EVENTS: usize = 20_000;
 /// If this many rows of drops are waiting, later drops are added to the last minute. Their time is
 /// then wrong, but their sum stays right.
 const MAX_DROP_ROWS: usize = 100_000;
 
-const INSERT_EVENT: &str = "INSERT INTO events (time, event) VALUES (?, ?)";
+pub(super) const INSERT_EVENT: &str = "INSERT INTO events (time, event) VALUES (?, ?)";
 const ADD_DROPS: &str = "
     INSERT INTO drops VALUES (?, ?, ?, ?, ?, ?, ?)
     ON CONFLICT DO UPDATE SET
@@ -49,6 +51,7 @@ pub(super) struct Backlog {
     /// Oldest first.
     events: VecDeque<WaitingEvent>,
     drops: BTreeMap<DropsKey, Drops>,
+    pub(super) losses: WaitingLosses,
     /// The newest JSON value for each name in the `memory` table.
     memory: BTreeMap<String, String>,
 }
@@ -112,6 +115,7 @@ impl Backlog {
             ];
             transaction.execute(ADD_DROPS, row)?;
         }
+        self.losses.write(&transaction)?;
         for (name, value) in &self.memory {
             transaction.execute(REPLACE_MEMORY, [name, value])?;
         }

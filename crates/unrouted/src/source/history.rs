@@ -21,6 +21,13 @@ impl HistoryOption {
         self.history.is_some()
     }
 
+    /// For a command that can do without a history: the file that --history names, or else the
+    /// broker's own if it exists.
+    pub(crate) fn expected_path(&self, source: &Source) -> Option<PathBuf> {
+        let path = self.path(source).ok()?;
+        (self.is_given() || path.exists()).then_some(path)
+    }
+
     pub(crate) fn path(&self, source: &Source) -> Result<PathBuf> {
         if let Some(path) = self.history.as_ref().or(source.access.history.as_ref()) {
             return Ok(path.clone());

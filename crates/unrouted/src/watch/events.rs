@@ -5,13 +5,15 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use unrouted_core::diff::{Difference, ObjectChange, changed_objects};
-use unrouted_core::phrase::{count, list};
+use unrouted_core::phrase::{agree, count};
 use unrouted_core::{Gap, Snapshot};
 
 use super::status::{CheckedSnapshot, WatchStatus};
 use crate::clock;
 
-/// How many changed objects one event lists in its `changes` field.
+/// Besides all removals, one event names so many changes in its message, and lists so many in its
+/// `changes` field.
+const MAX_NAMED_CHANGES: usize = 5;
 const MAX_LISTED_CHANGES: usize = 50;
 
 /// What an event is about. Its id is the `event` field of the JSON, and never changes.
@@ -31,8 +33,17 @@ pub(crate) enum EventKind {
     NotExamined,
     /// The last gap has closed.
     CheckComplete,
+    /// Two checks differ.
     TopologyChanged,
+    /// The broker told of one change.
+    ObjectChanged,
+    ChangesMissed,
+    ChangesFollowed,
     DroppedKey,
+    RepairDone,
+    RepairFailed,
+    /// A dead binding is not repaired now.
+    RepairLeft,
     Note,
 }
 
@@ -65,7 +76,7 @@ impl Event {
     }
 
     /// Adds the fields of a JSON object. The event keeps its own `message`.
-    pub(super) fn with_fields(mut self, object: Value) -> Self {
+    pub(crate) fn with_fields(mut self, object: Value) -> Self {
         if let Value::Object(mut fields) = object {
             fields.remove("message");
             self.fields.extend(fields);
@@ -109,7 +120,7 @@ pub(super) fn about_reachability(
     events
 }
 
-/// One event for each vhost in which objects changed, or a note if it is now another cluster.
+/// Events for each vhost in which objects changed, or a note if it is now another cluster.
 pub(super) fn about_topology(now: i64, before: &Snapshot, after: &Snapshot) -> Vec<Event> {
     if let (Some(old_cluster), Some(new_cluster)) = (&before.cluster, &after.cluster)
         && !after.may_be_cluster(old_cluster)
@@ -122,28 +133,68 @@ pub(super) fn about_topology(now: i64, before: &Snapshot, after: &Snapshot) -> V
         );
         return vec![Event::new(now, EventKind::Note, message)];
     }
-    changed_objects(before, after)
-        .chunk_by(|left, right| left.vhost == right.vhost)
-        .map(|changes| topology_changed(now, changes))
-        .collect()
+    let all = changed_objects(before, after);
+    let mut events = Vec::new();
+    for changes in all.chunk_by(|left, right| left.vhost == right.vhost) {
+        let (temporary, lasting): (Vec<_>, Vec<_>) = changes.iter().partition(|change| {
+            is_of_temporary_queue(change, before) || is_of_temporary_queue(change, after)
+        });
+        if !lasting.is_empty() {
+            events.push(topology_changed(now, &lasting));
+        }
+        // These have their own event, so that the history can let their churn go first.
+        if !temporary.is_empty() {
+            events.push(topology_changed(now, &temporary).with_fields(json!({"temporary": true})));
+        }
+    }
+    events
 }
 
-/// `changes` are those of one vhost, and there is at least one.
-fn topology_changed(now: i64, changes: &[ObjectChange]) -> Event {
-    let message = format!(
-        "{}: {}",
-        count(changes.len(), "change"),
-        list(changes.iter().map(describe_change))
-    );
-    let listed = &changes[..changes.len().min(MAX_LISTED_CHANGES)];
-    Event::new(now, EventKind::TopologyChanged, message).with_fields(json!({
-        "vhost": changes[0].vhost,
-        "count": changes.len(),
-        "changes": listed,
-    }))
+fn is_of_temporary_queue(change: &ObjectChange, snapshot: &Snapshot) -> bool {
+    let Some(target) = change.target() else {
+        return false;
+    };
+    let vhost = snapshot.vhosts.get(&change.vhost);
+    target.is_queue() && vhost.is_some_and(|vhost| vhost.is_temporary_queue(&target.name))
 }
 
-fn describe_change(change: &ObjectChange) -> String {
+/// `changes` are those of one vhost, and there is at least one. Every removal is named.
+fn topology_changed(now: i64, changes: &[&ObjectChange]) -> Event {
+    let mut named = Vec::new();
+    let mut listed = Vec::new();
+    let mut others = 0;
+    for change in changes {
+        let is_removal = change.change == Difference::Removed;
+        others += usize::from(!is_removal);
+        if is_removal || others <= MAX_NAMED_CHANGES {
+            named.push(describe_change(change));
+        }
+        if is_removal || others <= MAX_LISTED_CHANGES {
+            listed.push(change);
+        }
+    }
+    let unnamed = changes.len() - named.len();
+    if unnamed > 0 {
+        let objects = count(unnamed, "other object");
+        named.push(format!(
+            "{objects} {} added or changed",
+            agree(unnamed, "was", "were")
+        ));
+    }
+    let last = named.pop().unwrap_or_default();
+    let mut message = format!("{}: ", count(changes.len(), "change"));
+    if !named.is_empty() {
+        message += &format!("{} and ", named.join(", "));
+    }
+    let mut fields = json!({"vhost": changes[0].vhost, "count": changes.len(), "changes": listed});
+    if listed.len() < changes.len() {
+        // An event of an earlier release may have left removals out.
+        fields["lists_every_removal"] = json!(true);
+    }
+    Event::new(now, EventKind::TopologyChanged, message + &last).with_fields(fields)
+}
+
+pub(crate) fn describe_change(change: &ObjectChange) -> String {
     let verb = match change.change {
         Difference::Added => "added",
         Difference::Removed => "removed",

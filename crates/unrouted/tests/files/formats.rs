@@ -68,9 +68,10 @@ fn a_history_of_a_newer_format_is_refused() {
     let path = copy_of_history(&scratch);
     rusqlite::Connection::open(&path)
         .unwrap()
-        .pragma_update(None, "user_version", 2)
+        .pragma_update(None, "user_version", 3)
         .unwrap();
-    assert_refuses_format_2(unrouted("history --history").args([path]));
+    let refused = unrouted("history --history").args([path]).run().exits(2);
+    refused.says(&["format 3", "upgrade unrouted"]);
 }
 
 #[test]

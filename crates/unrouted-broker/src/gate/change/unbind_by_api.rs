@@ -32,9 +32,17 @@ pub(super) async fn unbind(
     let properties_key = find_properties_key(&listed, binding)?;
 
     let path = format!("{list_path}/{}", segment(properties_key.as_bytes()));
-    match session.request(Method::DELETE, &path, None).await? {
+    let reply = session.request(Method::DELETE, &path, None).await;
+    match reply.map_err(request_failure)? {
         ApiReply::Body(_) => Ok(()),
         ApiReply::Refused(status, reason) => Err(removal_failure(status, &reason)),
+    }
+}
+
+fn request_failure(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::LoginRefused | ErrorKind::Tls => error,
+        _ => error.unanswered(),
     }
 }
 
@@ -48,7 +56,11 @@ fn removal_failure(status: StatusCode, reason: &str) -> Error {
     // A proxy can answer with an error after the broker has carried the request out.
     let advice = "The binding may have been removed all the same. Look at the exchange's bindings \
                   in the management UI before you try again.";
-    Error::new(ErrorKind::WriteFailed, message, advice)
+    let error = Error::new(ErrorKind::WriteFailed, message, advice);
+    if status.is_server_error() {
+        return error.unanswered();
+    }
+    error
 }
 
 /// Fails unless exactly one of the listed bindings looks like `binding`.

@@ -29,7 +29,7 @@ use serde::Serialize;
 pub use crate::routing::route::ForeignQueue;
 pub(crate) use admission::would_reject;
 pub use details::{ClientProtocol, Details};
-pub use hints::{Fix, Hint, HintCause};
+pub use hints::{Fix, Footprint, Hint, HintCause, Miss, Restoration};
 pub use journey::{
     Ending, Journey, JourneyEvent, JourneyOutcome, JourneyStep, Onward, UnreadBroker, Via,
 };

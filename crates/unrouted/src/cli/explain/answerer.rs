@@ -3,19 +3,59 @@
 //! A *question* asks where one message would go. The *history* is the file in which `watch` records
 //! the states of a broker.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Result, bail};
-use unrouted_core::explain::{Details, Explainer, Explanation, Question};
+use unrouted_core::explain::{Details, Explainer, Explanation, Miss, Question};
 use unrouted_core::{Name, Snapshot};
 
 use super::neighbours::Neighbours;
 use crate::batch::Line;
-use crate::render;
+use crate::clock::{self, Period};
+use crate::error_text::describe;
 use crate::watch::past::{Past, PastExplanation};
+use crate::{files, render};
 
 pub(super) struct MessageAnswer {
     pub(super) explanation: Explanation,
     /// False if the history has a gap at that time. The gaps of the present source do not count.
     pub(super) is_complete: bool,
+    /// See [`PastExplanation::limit`].
+    pub(super) limit: Option<String>,
+}
+
+struct Removals {
+    path: PathBuf,
+    past: Past,
+    read_ms: i64,
+    /// False until the first miss, because finding it out reads a whole state.
+    is_of_this_cluster: bool,
+}
+
+impl Removals {
+    fn add_hints(
+        &mut self,
+        present: &Snapshot,
+        miss: &Miss<'_, '_>,
+        explanation: &mut Explanation,
+    ) -> Result<()> {
+        if !self.is_of_this_cluster {
+            self.past.ensure_is_of(present)?;
+            self.is_of_this_cluster = true;
+        }
+        self.past.wait_for_watcher(self.read_ms)?;
+        self.past.add_removals(miss, explanation)
+    }
+}
+
+/// The present can be explained without the history, so this is no failure.
+pub(super) fn note_unusable(path: &Path, error: &anyhow::Error) {
+    let name = files::display_name(path);
+    let why = describe(error);
+    render::remark(
+        "note",
+        format_args!("the history {name} is not used: {why}"),
+    );
 }
 
 pub(super) struct Answerer<'a> {
@@ -26,8 +66,10 @@ pub(super) struct Answerer<'a> {
     /// Answers for an earlier time. `None` if no history is used.
     past: Option<Past>,
     /// The time of `--at`, for the lines of a batch that have no time of their own.
-    default_time: Option<i64>,
+    default_time: Option<Period>,
     has_warned_of_ignored_times: bool,
+    /// The history in which a miss in the present is looked up. `None` if there is none to use.
+    removals: Option<Removals>,
 }
 
 impl<'a> Answerer<'a> {
@@ -35,7 +77,7 @@ impl<'a> Answerer<'a> {
         snapshot: Option<&'a Snapshot>,
         neighbours: &'a Neighbours,
         past: Option<Past>,
-        default_time: Option<i64>,
+        default_time: Option<Period>,
     ) -> Self {
         let explainer = |snapshot| {
             Explainer::new(snapshot)
@@ -49,6 +91,23 @@ impl<'a> Answerer<'a> {
             past,
             default_time,
             has_warned_of_ignored_times: false,
+            removals: None,
+        }
+    }
+
+    /// Explains a miss in the present by what the history at `path` shows to have gone. `read_ms`
+    /// is when the broker was read.
+    pub(super) fn look_up_removals(&mut self, path: PathBuf, read_ms: i64) {
+        match Past::open(&path) {
+            Ok(past) => {
+                self.removals = Some(Removals {
+                    path,
+                    past,
+                    read_ms,
+                    is_of_this_cluster: false,
+                });
+            }
+            Err(error) => note_unusable(&path, &error),
         }
     }
 
@@ -57,7 +116,7 @@ impl<'a> Answerer<'a> {
     }
 
     /// The time for which a line is answered. `None` means now.
-    pub(super) fn time_of(&mut self, line: &Line<'_>) -> Result<Option<i64>> {
+    pub(super) fn time_of(&mut self, line: &Line<'_>) -> Result<Option<Period>> {
         if self.past.is_none() {
             if line.has_time() && !self.has_warned_of_ignored_times {
                 self.has_warned_of_ignored_times = true;
@@ -89,20 +148,24 @@ impl<'a> Answerer<'a> {
     /// also reads each other cluster (a *neighbour*) that the message gets to through a link.
     pub(super) fn explain(
         &mut self,
-        time: Option<i64>,
+        time: Option<Period>,
         question: &Question<'_>,
         details: &Details<'_>,
     ) -> Result<MessageAnswer> {
         if let Some(time) = time
             && let Some(past) = &mut self.past
         {
+            let time = time.up_to(clock::now_ms());
+            past.wait_for_watcher(time.until_ms.min(clock::now_ms()))?;
             let PastExplanation {
                 explanation,
                 is_complete,
+                limit,
             } = past.explain_at(time, question, details)?;
             return Ok(MessageAnswer {
                 explanation,
                 is_complete,
+                limit,
             });
         }
         // `with_cluster` consumes the explainer, so it is taken out here and put back below. It
@@ -124,10 +187,18 @@ impl<'a> Answerer<'a> {
             present = present.with_cluster(&neighbour.name, &neighbour.addresses, snapshot);
             explanation = present.explain_with(question, details);
         }
+        if let Some(removals) = &mut self.removals
+            && let Some(miss) = present.miss(question, details, &explanation)
+            && let Err(error) = removals.add_hints(home, &miss, &mut explanation)
+        {
+            note_unusable(&removals.path, &error);
+            self.removals = None;
+        }
         self.present = Some(present.expecting_clusters(neighbours.has_unread()));
         Ok(MessageAnswer {
             explanation,
             is_complete: true,
+            limit: None,
         })
     }
 }

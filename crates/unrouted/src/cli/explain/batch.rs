@@ -13,6 +13,7 @@ use unrouted_core::{Message, Name, Snapshot, Table};
 use super::answerer::Answerer;
 use super::summary::BatchSummary;
 use crate::batch::{BatchReader, IgnoredField, Line, PublishTarget};
+use crate::clock::Period;
 use crate::error_text::describe;
 use crate::exit::Exit;
 use crate::render::{self, OutputFormat};
@@ -35,7 +36,7 @@ struct QuestionLine<'l> {
     number: usize,
     line: &'l Line<'l>,
     target: PublishTarget<'l>,
-    time: Option<i64>,
+    time: Option<Period>,
     headers: Table,
 }
 

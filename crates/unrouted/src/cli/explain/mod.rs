@@ -20,13 +20,13 @@ use unrouted_core::{Name, Outcome, Scope, Snapshot};
 
 use super::message::{MessageOptions, ValidatedMessage};
 use crate::batch::BatchReader;
-use crate::clock::Moment;
+use crate::clock::{self, Moment, Period};
 use crate::error_text::describe;
 use crate::exit::Exit;
 use crate::render::{self, FormatOption};
 use crate::source::{HistoryOption, Source, SourceKind, SourceOptions};
 use crate::watch::past::Past;
-use answerer::Answerer;
+use answerer::{Answerer, note_unusable};
 use batch::BatchExplainer;
 use details::DetailOptions;
 use neighbours::Neighbours;
@@ -68,8 +68,8 @@ pub(super) struct Explain {
     )]
     batch: Option<PathBuf>,
     /// Answer for an earlier time, from the history of `watch` and without contacting the broker.
-    /// Write 14:02 (local time), 2h (two hours ago), 2026-03-01T13:02:00Z, or "2026-03-01 14:02
-    /// local". A date without a zone is UTC
+    /// Write 14:02 (local time), 2h (two hours ago), 2026-03-01T13:02:07.250Z, or "2026-03-01
+    /// 14:02 local". A date without a zone is UTC
     #[arg(
         long,
         env = "UNROUTED_AT",
@@ -94,7 +94,7 @@ struct ExplainCommand {
     intended: Option<Name>,
     details: DetailOptions,
     batch: Option<PathBuf>,
-    time: Option<i64>,
+    time: Option<Period>,
     history: HistoryOption,
     format: FormatOption,
 }
@@ -122,7 +122,7 @@ impl Explain {
             intended: self.queue.map(Name::from),
             details: self.details,
             batch: self.batch,
-            time: self.at.map(|at| at.time),
+            time: self.at.map(|at| at.period),
             history: self.history,
             format: self.format,
         };
@@ -153,6 +153,7 @@ impl ExplainCommand {
     async fn run(&self) -> Result<Exit> {
         let mut past = self.open_history()?;
         let neighbours = Neighbours::of(&self.source)?;
+        let read_ms = clock::now_ms();
         let snapshot = self.read_present(past.as_ref(), &neighbours).await?;
         let vhost = self.choose_vhost(snapshot.as_ref(), past.as_mut())?;
         let mut is_complete = true;
@@ -161,6 +162,15 @@ impl ExplainCommand {
             is_complete = !has_gaps(snapshot, Scope::everything().in_vhost(&vhost));
         }
         let mut answerer = Answerer::new(snapshot.as_ref(), &neighbours, past, self.time);
+        // A batch is meant to be fast, so it looks for removals only if --history asks for it.
+        let wants_removals =
+            self.keys.is_none() && (self.batch.is_none() || self.history.is_given());
+        if snapshot.is_some()
+            && wants_removals
+            && let Some(path) = self.history_of_broker()
+        {
+            answerer.look_up_removals(path, read_ms);
+        }
 
         if let Some(path) = &self.batch {
             let batch_explainer = BatchExplainer {
@@ -189,21 +199,24 @@ impl ExplainCommand {
 
     /// `--at` needs the history. A batch uses it, if there is one, for the lines that have a time.
     fn open_history(&self) -> Result<Option<Past>> {
-        let is_wanted = self.time.is_some()
-            || (self.batch.is_some() && (self.history.is_given() || self.broker_has_history()));
-        if !is_wanted {
-            return Ok(None);
+        if self.time.is_some() || (self.batch.is_some() && self.history.is_given()) {
+            return Ok(Some(Past::open(&self.history.path(&self.source)?)?));
         }
-        Ok(Some(Past::open(&self.history.path(&self.source)?)?))
+        if self.batch.is_some()
+            && let Some(path) = self.history_of_broker()
+        {
+            let opened = Past::open(&path);
+            return Ok(opened.inspect_err(|error| note_unusable(&path, error)).ok());
+        }
+        Ok(None)
     }
 
-    fn broker_has_history(&self) -> bool {
-        let is_live_broker = matches!(self.source.kind, SourceKind::Live(_));
-        is_live_broker
-            && self
-                .history
-                .path(&self.source)
-                .is_ok_and(|path| path.exists())
+    /// `None` for files, and for a broker that no watcher has recorded.
+    fn history_of_broker(&self) -> Option<PathBuf> {
+        match self.source.kind {
+            SourceKind::Live(_) => self.history.expected_path(&self.source),
+            _ => None,
+        }
     }
 
     /// The source as it is now. `None` if only the history is used: with `--at`, with `--history`
@@ -293,7 +306,7 @@ impl ExplainCommand {
         let answer = answerer.explain(self.time, &question, &self.details.as_details())?;
         let explanation = &answer.explanation;
         self.format.print(explanation, |out| {
-            render::explain::write(out, explanation, intended)
+            render::explain::write(out, explanation, intended, answer.limit.as_deref())
         })?;
         match exit_for(explanation, intended) {
             Exit::Success if !answer.is_complete => Ok(Exit::Incomplete),

@@ -68,6 +68,10 @@ fn visible_events(request: &PageRequest) -> Result<Vec<Value>, Problem> {
     // An event without a vhost is about the nodes, so it needs the monitoring tag.
     if !request.may_monitor() {
         events.retain(|event| !event["vhost"].is_null());
+        // A dropped key comes with the user and the address of somebody else's connection.
+        events.retain(|event| {
+            EventKind::from_id(text(event, "event")) != Some(EventKind::DroppedKey)
+        });
     }
     if !request.may_see_everything() {
         for event in &mut events {
@@ -136,6 +140,8 @@ fn event_tone(kind: Option<EventKind>, severity: &str) -> Tone {
     match kind {
         Some(FindingCleared | BrokerBack | NodeBack | CheckComplete) => Tone::Good,
         Some(BrokerAway | NodeLeft) => Tone::Bad,
+        Some(EventKind::RepairDone) => Tone::Good,
+        Some(EventKind::RepairFailed | EventKind::RepairLeft) => Tone::Warning,
         _ if severity == Severity::Error.as_str() => Tone::Bad,
         Some(NodeRestarted | NotExamined) => Tone::Warning,
         _ if severity == Severity::Warning.as_str() => Tone::Warning,

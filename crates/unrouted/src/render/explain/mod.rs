@@ -201,14 +201,20 @@ pub(super) fn node_names(nodes: &[Name]) -> String {
     list(nodes.iter().map(Name::bare))
 }
 
+/// `limit` says what the verdict cannot vouch for.
 pub(crate) fn write(
     out: &mut dyn Write,
     explanation: &Explanation,
     intended: Option<&Name>,
+    limit: Option<&str>,
 ) -> io::Result<()> {
     let trace = &explanation.trace;
     let cluster = cluster_sentence(trace.cluster.as_ref());
-    writeln!(out, "{}.{cluster}", verdict(explanation, intended))?;
+    let mut verdict = verdict(explanation, intended);
+    if let Some(limit) = limit {
+        verdict = verdict.limited_by(limit);
+    }
+    writeln!(out, "{verdict}.{cluster}")?;
     write_hints(out, &explanation.hints)?;
     way_in::write(out, explanation)?;
     write_paths(out, trace)?;
@@ -234,6 +240,13 @@ pub(crate) fn write_hints(out: &mut dyn Write, hints: &[Hint]) -> io::Result<()>
         for (index, fix) in hint.fixes.iter().enumerate() {
             let label = if index == 0 { "Fix:" } else { " or:" };
             writeln!(out, "     {} {}", paint(GOOD, label), fix.summary)?;
+            if let Some(command) = &fix.command {
+                writeln!(
+                    out,
+                    "          Run this, with the options that name your broker:"
+                )?;
+                writeln!(out, "          {command}")?;
+            }
         }
     }
     Ok(())

@@ -68,6 +68,29 @@ async fn a_new_run_announces_an_open_finding_again_but_does_not_record_it_again(
     assert_eq!(stored.unwrap().len(), 1);
 }
 
+#[tokio::test(start_paused = true)]
+async fn every_removal_is_named_also_if_it_happened_while_no_watcher_ran() {
+    let folder = tempfile::tempdir().unwrap();
+    let history = folder.path().join("history");
+    let broker = FakeBroker::new(damaged());
+    let mut watcher = Simulation::new(settings_with_history(&broker, &history));
+    watcher.run_until(5).await;
+
+    let mut removed = Vec::new();
+    for vhost in broker.state().snapshot.vhosts.values_mut() {
+        removed.extend(std::mem::take(&mut vhost.queues).into_keys());
+    }
+    assert!(removed.len() > 5, "a list would be cut short");
+    watcher = Simulation::new(settings_with_history(&broker, &history));
+    watcher.run_until(20).await;
+    let history = History::open(&history).unwrap();
+    let events = history.events_of_kind("topology-changed").unwrap();
+    let message = events[0]["message"].as_str().unwrap();
+    for queue in removed {
+        assert!(message.contains(&format!("queue {queue} was removed")));
+    }
+}
+
 /// The events of a first check with every rule, by a watcher that starts on this history.
 async fn first_events(history: &Path, snapshot: Snapshot) -> Vec<Event> {
     let mut settings = settings_with_history(&FakeBroker::new(snapshot), history);

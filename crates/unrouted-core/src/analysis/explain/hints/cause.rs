@@ -175,6 +175,8 @@ hint_causes! {
     DeadSince = "dead-since",
     /// The history has no reading for the time that was asked about.
     NotObserved = "not-observed",
+    /// The history shows that an object has gone which would have routed the message.
+    Removed = "removed",
 }
 
 impl fmt::Display for HintCause {

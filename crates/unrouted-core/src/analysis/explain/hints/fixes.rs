@@ -110,7 +110,11 @@ impl<'c, 'a> HintContext<'c, 'a> {
     }
 
     /// `fix` with its side effects, or `None` if somebody would get the message once more.
-    fn unless_duplicating(&self, fix: Fix, itinerary: &Itinerary<'_, '_>) -> Option<Fix> {
+    pub(super) fn unless_duplicating(
+        &self,
+        fix: Fix,
+        itinerary: &Itinerary<'_, '_>,
+    ) -> Option<Fix> {
         let after = Fate::of(itinerary);
         if self.intent().is_duplicated_in(&after) {
             return None;

@@ -72,6 +72,10 @@ pub struct Fix {
     /// A binding to add, written as in a definitions file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bind: Option<serde_json::Value>,
+    /// A shell command that adds the binding with the exact types of its arguments. It lacks the
+    /// options that name the broker.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
 }
 
 impl Fix {

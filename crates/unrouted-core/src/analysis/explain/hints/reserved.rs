@@ -70,6 +70,14 @@ fn is_of_link(router: &Router<'_>, object: &Destination) -> bool {
     arguments.is_some_and(|arguments| arguments.get("x-internal-purpose").is_some())
 }
 
+/// Whether the name alone shows that one client or one link owns the object.
+pub(super) fn has_private_name(name: &Name) -> bool {
+    let mut prefixes = SUBSCRIPTION_PREFIXES.iter();
+    name.starts_with(b"amq.gen-")
+        || name.starts_with(b"federation: ")
+        || prefixes.any(|prefix| name.starts_with(prefix))
+}
+
 fn is_of_client(router: &Router<'_>, queue: &Name) -> bool {
     let mut prefixes = SUBSCRIPTION_PREFIXES.iter();
     router.vhost.is_temporary_queue(queue) || prefixes.any(|prefix| queue.starts_with(prefix))

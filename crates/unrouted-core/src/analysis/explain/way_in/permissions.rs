@@ -207,7 +207,8 @@ impl CheckedPermissions {
     }
 }
 
-pub(super) const CHECK_BY_HAND: &str = "To see whether the broker refuses this user, search its log for lines with \"access to\" \
+pub(super) const CHECK_BY_HAND: &str = "To see whether the broker refuses this user, search its \
+    log for lines with \"access to\" \
      and \"refused\".";
 
 fn default_exchange_warning(exchange: &Name) -> &'static str {

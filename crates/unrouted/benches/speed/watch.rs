@@ -3,29 +3,55 @@
 use std::time::Duration;
 
 use amqprs::channel::ExchangeDeleteArguments;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::Value;
 use tokio::time::sleep;
 use unrouted_lab::{Client, Node};
 
 use crate::measure::{load_during, resident_megabytes};
-use crate::setup::dist_options;
-use crate::support::{Service, unrouted};
+use crate::setup::{VHOST, dist_options};
+use crate::support::{Service, items, text, unrouted};
 
 /// Prints the broker's CPU load, in percent of one core, without and with a running `watch`.
+///
+/// The watcher has its defaults, so it polls the counters, follows the node's events and checks.
 pub(crate) async fn cost(node: &Node) -> Result<()> {
-    const MEASURING_TIME: Duration = Duration::from_secs(120);
+    // Just long enough for three checks.
+    const MEASURING_TIME: Duration = Duration::from_secs(93);
+    give_each_queue_a_message(node).await?;
     // The broker is still busy for a while after loading.
-    sleep(Duration::from_secs(15)).await;
-    let load_without_watch = load_during(node.pid()?, sleep(MEASURING_TIME)).await?;
+    sleep(Duration::from_secs(30)).await;
+    let load_before = load_during(node.pid()?, sleep(MEASURING_TIME)).await?;
+
     let watcher = Service::start(unrouted("watch --listen 127.0.0.1:0").args(dist_options(node)));
+    // The second check is the last that the watcher's own start brings.
+    watcher.wait_for_checks(2).await;
     let load_with_watch = load_during(node.pid()?, sleep(MEASURING_TIME)).await?;
-    let checks = watcher.metric(&["unrouted_checks_total"]).await;
+    let checks = watcher.checks().await - 2;
+    // A watcher that could not read the broker would be cheap.
+    for metric in ["check", "counters", "losses"].map(|it| format!("unrouted_{it}_complete")) {
+        ensure!(watcher.metric(&[&metric]).await == 1.0, "{metric} is not 1");
+    }
+    drop(watcher);
+
+    // The load of an idle broker drifts, so it is measured on both sides.
+    let load_after = load_during(node.pid()?, sleep(MEASURING_TIME)).await?;
+    let cost = load_with_watch - load_before.midpoint(load_after);
     println!(
-        "the broker uses {load_without_watch:.2}% of a core alone, and {load_with_watch:.2}% with \
-         {checks} checks: {:.2}% more",
-        load_with_watch - load_without_watch
+        "the broker uses {load_before:.2}% of a core before `watch`, {load_after:.2}% after it, \
+         and {load_with_watch:.2}% with its {checks} checks: {cost:.2}% more"
     );
+    Ok(())
+}
+
+/// A queue that never had a message has no counts, which would make the watcher's polls too cheap.
+async fn give_each_queue_a_message(node: &Node) -> Result<()> {
+    let mut client = Client::connect(node, VHOST).await?;
+    let path = format!("queues/{VHOST}?columns=name");
+    for queue in items(&node.api("GET", &path, None).await?) {
+        let name = text(&queue["name"]);
+        client.publish("", name, &Value::Null, b"").await?;
+    }
     Ok(())
 }
 

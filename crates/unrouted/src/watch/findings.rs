@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use unrouted_core::phrase::{agree, count};
-use unrouted_core::{Finding, Identity, Name, Rule};
+use unrouted_core::{Finding, Identity, Ignores, Name, Rule};
 
 use super::counted_nodes::CountedNodes;
 use super::events::{Event, EventKind};
@@ -36,10 +36,10 @@ pub(super) struct OpenFinding {
     /// Where the finding was last seen. The same address may later lead to another cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     cluster: Option<Name>,
-    /// For `losing-messages`: the nodes that were being counted when it was last seen.
+    /// For a finding that rests on counters: the nodes that were being counted when it was last seen.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     counted_on: Vec<Name>,
-    /// For `losing-messages`: when this run last saw it.
+    /// For a finding that rests on counters: when this run last saw it.
     #[serde(skip)]
     last_seen: Option<f64>,
     #[serde(skip)]
@@ -53,8 +53,11 @@ pub(super) struct OpenFinding {
 pub(super) struct CheckContext<'c> {
     pub(super) checked: &'c CheckedSnapshot,
     pub(super) criteria: &'c Criteria,
+    pub(super) ignores: &'c Ignores,
     pub(super) vhost: Option<&'c Name>,
+    /// Since when each node's drops have been counted, and since when its queues' losses.
     pub(super) counted: &'c CountedNodes,
+    pub(super) counted_queues: &'c CountedNodes,
     /// The last change of a node, if it is recent enough to have caused a new fault.
     pub(super) node_change: Option<&'c NodeChange>,
     /// Seconds since 1970.
@@ -73,9 +76,27 @@ impl CheckContext<'_> {
             self.is_of_other_cluster(open) && !open.was_seen_by_this_run;
         is_in_other_vhost
             || is_from_run_on_other_cluster
-            || self.criteria.ignore.contains(&identity.rule)
+            || identity.is_ignored(self.ignores)
             || self.criteria.expected.leaves_out(identity)
             || (self.criteria.declared_only && identity.rests_on_routing_tables(&open.nodes))
+    }
+
+    /// The counting that the finding rests on, if it rests on counters.
+    fn counting_for(&self, identity: &Identity) -> Option<&CountedNodes> {
+        if identity.has_rule(Rule::QueueLosesMessages) {
+            return Some(self.counted_queues);
+        }
+        identity
+            .has_rule(Rule::LosingMessages)
+            .then_some(self.counted)
+    }
+
+    /// The management API answers for the cluster also while a queue's node is down.
+    fn is_about_queue_that_is_down(&self, identity: &Identity) -> bool {
+        let vhost = self.checked.snapshot.vhosts.get(&identity.vhost);
+        let queue = vhost.zip(identity.destination.as_ref());
+        let queue = queue.and_then(|(vhost, name)| vhost.queues.get(name));
+        queue.is_some_and(|queue| queue.outage.is_some())
     }
 
     fn is_of_other_cluster(&self, open: &OpenFinding) -> bool {
@@ -90,10 +111,11 @@ impl CheckContext<'_> {
         }
         let snapshot = &self.checked.snapshot;
         // This finding rests on counters, so it also disappears when its nodes are not counted.
-        if open.identity.has_rule(Rule::LosingMessages) {
-            let counted = self.counted;
+        if let Some(counted) = self.counting_for(&open.identity) {
             let members = &snapshot.members;
-            if !counted.would_show_loss(self.now, open.last_seen, &open.counted_on, members) {
+            if !counted.would_show_loss(self.now, open.last_seen, &open.counted_on, members)
+                || self.is_about_queue_that_is_down(&open.identity)
+            {
                 return false;
             }
         }
@@ -128,9 +150,15 @@ impl OpenFinding {
             if !earlier.is_better_explained_by(check) {
                 open.after = earlier.after;
             }
+            if finding.has_rule(Rule::QueueLosesMessages) {
+                open.counted_on = earlier.counted_on;
+            }
         }
-        if finding.has_rule(Rule::LosingMessages) {
-            open.counted_on = check.counted.names();
+        if let Some(counted) = check.counting_for(&open.identity) {
+            // A node that is not counted now may be the one with the loss, so it stays listed.
+            open.counted_on.extend(counted.names());
+            open.counted_on.sort();
+            open.counted_on.dedup();
             open.last_seen = Some(check.now);
         }
         open

@@ -7,7 +7,7 @@ use std::fmt;
 
 use axum::Router;
 use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use prometheus_client::collector::Collector;
@@ -16,15 +16,19 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use unrouted_core::Severity;
 
+use super::losses::metric::{self as lost_messages, LastScrape};
 use super::status::{FindingCount, FindingLabels, WatchHandle, WatchStatus};
 
 /// Findings beyond this many series are summed without their vhost and exchange.
 const MAX_FINDING_SERIES: usize = 2000;
+const SENT_BY_PROMETHEUS: &str = "x-prometheus-scrape-timeout-seconds";
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(crate) fn routes(handle: WatchHandle) -> Router {
+    let last_scrape = LastScrape::default();
+    let scrape = move |handle, headers| metrics(handle, headers, last_scrape.clone());
     Router::new()
-        .route("/metrics", get(metrics))
+        .route("/metrics", get(scrape))
         .route("/healthz", get(async || ok()))
         .route("/readyz", get(readiness))
         .route("/health", get(health))
@@ -64,8 +68,16 @@ async fn health(State(handle): State<WatchHandle>) -> Response {
     }
 }
 
-async fn metrics(State(handle): State<WatchHandle>) -> Response {
-    match to_text(handle.latest_status()) {
+async fn metrics(
+    State(handle): State<WatchHandle>,
+    headers: HeaderMap,
+    last_scrape: LastScrape,
+) -> Response {
+    let mut status = handle.latest_status();
+    if headers.contains_key(SENT_BY_PROMETHEUS) {
+        last_scrape.start_new_series_at_zero(&mut status.losses);
+    }
+    match to_text(status) {
         Ok(body) => ([(header::CONTENT_TYPE, OPENMETRICS)], body).into_response(),
         Err(fmt::Error) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
@@ -92,6 +104,10 @@ impl Collector for StatusCollector {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         encode_watcher_state(&self.0, &mut encoder)?;
         encode_findings(&self.0, &mut encoder)?;
+        self.0.repair_counts.encode(&mut encoder)?;
+        lost_messages::encode(&self.0.losses, &mut encoder)?;
+        encode_links(&self.0, &mut encoder)?;
+        encode_holding_queues(&self.0, &mut encoder)?;
         encode_drops(&self.0, &mut encoder)
     }
 }
@@ -123,6 +139,11 @@ fn encode_watcher_state(status: &WatchStatus, encoder: &mut DescriptorEncoder) -
         "unrouted_counters_complete",
         "1 if every node's drops are counted by exchange",
         (status.is_counting && status.notes.is_empty()).into(),
+    )?;
+    gauge(
+        "unrouted_losses_complete",
+        "1 if every loss in a queue can be counted",
+        (status.losses.is_complete && current.is_ok()).into(),
     )?;
     gauge(
         "unrouted_history_failing",
@@ -166,6 +187,48 @@ fn limit_series(counts: &[FindingCount]) -> BTreeMap<FindingLabels, i64> {
         *series.entry(labels).or_default() += count.open;
     }
     series
+}
+
+/// An old state says nothing about a link now, so there is no series without a current check.
+fn encode_links(status: &WatchStatus, encoder: &mut DescriptorEncoder) -> fmt::Result {
+    let help = "1 if a shovel, or every federation link from an upstream, runs";
+    let mut family =
+        encoder.encode_descriptor("unrouted_link_up", help, None, MetricType::Gauge)?;
+    if status.current().is_err() {
+        return Ok(());
+    }
+    for link in &status.gauges.links {
+        let mut labels = vec![
+            ("vhost", link.vhost.lossy()),
+            ("name", link.name.lossy()),
+            ("kind", link.kind.into()),
+        ];
+        if status.ignores_links {
+            labels.push(("ignored", "true".into()));
+        }
+        let value = i64::from(link.is_up);
+        family.encode_family(&labels)?.encode_gauge(&value)?;
+    }
+    Ok(())
+}
+
+fn encode_holding_queues(status: &WatchStatus, encoder: &mut DescriptorEncoder) -> fmt::Result {
+    let help = "Messages that wait in a queue behind an alternate or dead-letter exchange";
+    let mut family =
+        encoder.encode_descriptor("unrouted_stray_messages", help, None, MetricType::Gauge)?;
+    if status.current().is_err() {
+        return Ok(());
+    }
+    for queue in &status.gauges.holding_queues {
+        let labels = [
+            ("vhost", queue.vhost.lossy()),
+            ("queue", queue.queue.lossy()),
+            ("kind", queue.kind.into()),
+        ];
+        let ready = i64::try_from(queue.ready).unwrap_or(i64::MAX);
+        family.encode_family(&labels)?.encode_gauge(&ready)?;
+    }
+    Ok(())
 }
 
 fn encode_drops(status: &WatchStatus, encoder: &mut DescriptorEncoder) -> fmt::Result {

@@ -1,6 +1,7 @@
 //! Decides when to poll and when to check.
 //!
-//! Unless the operator fixes the interval, polls take at most 0.5% of the time and checks 1%.
+//! Unless the operator fixes the interval, polls take at most 0.5% of the time and checks 1%. Extra
+//! checks come on top of that while a node is down or has just come back: see [`Unsettled`].
 //!
 //! A *poll* reads only the message counters. A *check* reads a snapshot of the broker and looks for
 //! findings. A *round* is one pass of the watcher's loop, with a poll, a check or both.
@@ -9,8 +10,10 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 use tracing::debug;
+use unrouted_core::changes::News;
 
 use super::broker::WatchedBroker;
+use super::unsettled::Unsettled;
 
 const SHORTEST_POLL_INTERVAL: Duration = Duration::from_secs(5);
 const SHORTEST_CHECK_INTERVAL: Duration = Duration::from_secs(30);
@@ -23,6 +26,10 @@ const CHECK_WAIT_FACTOR: u32 = 100;
 /// The wait after a failed check, and for a second check after the cluster changed. Clients bind
 /// again for some seconds after a restart, and that is when bindings die.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(10);
+/// A watcher that repairs, and lacks the broker's events, polls at least this often for
+/// [`EAGER_TIME`] after a node's change. It could otherwise miss the node's return for minutes.
+const EAGER_POLL_INTERVAL: Duration = Duration::from_secs(10);
+const EAGER_TIME: Duration = Duration::from_secs(300);
 /// How late a round may be before the last check no longer counts as current.
 const ALLOWED_DELAY: Duration = Duration::from_secs(10);
 
@@ -42,6 +49,10 @@ pub(super) struct Pace {
     last_check_duration: Duration,
     /// The cluster has changed, so the next successful check is soon followed by another.
     needs_recheck: bool,
+    has_checked: bool,
+    /// Whether a repair waits for the checks, so that more reads are worth their cost.
+    is_eager: bool,
+    unsettled: Unsettled,
 }
 
 impl Pace {
@@ -62,7 +73,14 @@ impl Pace {
             next_check: now,
             last_check_duration: Duration::ZERO,
             needs_recheck: false,
+            has_checked: false,
+            is_eager: false,
+            unsettled: Unsettled::new(),
         }
+    }
+
+    pub(super) fn be_eager(&mut self) {
+        self.is_eager = true;
     }
 
     pub(super) fn poll_is_due(&self) -> bool {
@@ -70,12 +88,17 @@ impl Pace {
     }
 
     pub(super) fn check_is_due(&self) -> bool {
-        self.next_check <= Instant::now()
+        self.next_check_of_any_kind() <= Instant::now()
+    }
+
+    fn next_check_of_any_kind(&self) -> Instant {
+        let extra = self.unsettled.next_check();
+        extra.map_or(self.next_check, |extra| extra.min(self.next_check))
     }
 
     /// When the next poll or check is due.
     pub(super) fn next_round(&self) -> Instant {
-        self.next_poll.min(self.next_check)
+        self.next_poll.min(self.next_check_of_any_kind())
     }
 
     /// The usual time between checks.
@@ -97,6 +120,25 @@ impl Pace {
         debug!("the nodes that answer have changed, so the next check starts now");
         self.check_now();
         self.needs_recheck = true;
+        // That the broker answers the watcher's first poll is no change of a node.
+        if self.has_checked {
+            self.unsettled.note_node_change();
+            self.poll_eagerly();
+        }
+    }
+
+    /// `None` stands for news that was lost, which may have had any change.
+    pub(super) fn after_news(&mut self, news: Option<&News>) {
+        match news {
+            Some(news) => self.unsettled.take_news(news),
+            None => self.unsettled.note_new_binding(),
+        }
+    }
+
+    fn poll_eagerly(&mut self) {
+        if self.is_eager && self.unsettled.is_blind_within(EAGER_TIME) {
+            self.next_poll = self.next_poll.min(Instant::now() + EAGER_POLL_INTERVAL);
+        }
     }
 
     /// `cost` is how long the poll took, or zero if it failed.
@@ -105,6 +147,7 @@ impl Pace {
         let wait = self.fixed_poll_interval.unwrap_or(by_cost);
         debug!(?cost, ?wait, "scheduled the next poll");
         self.next_poll = Instant::now() + wait;
+        self.poll_eagerly();
     }
 
     pub(super) fn after_check(&mut self, timing: CheckTiming) {
@@ -112,6 +155,13 @@ impl Pace {
         let by_cost = (CHECK_WAIT_FACTOR * cost).clamp(SHORTEST_CHECK_INTERVAL, LONGEST_INTERVAL);
         self.check_interval = self.fixed_check_interval.unwrap_or(by_cost);
         self.last_check_duration = duration;
+        self.has_checked = true;
+        let was_due = self.next_check + duration <= Instant::now();
+        // A binding can die some seconds after it was made, so an extra check has a second one too.
+        self.needs_recheck |= self.unsettled.after_check(cost, was_due);
+        if self.is_eager {
+            self.unsettled.assume_new_binding();
+        }
         let wait = if self.needs_recheck {
             self.check_interval.min(RECHECK_INTERVAL)
         } else {
@@ -123,6 +173,8 @@ impl Pace {
     }
 
     pub(super) fn after_failed_check(&mut self) {
+        self.has_checked = true;
+        self.unsettled.after_failed_check();
         let wait = self.check_interval.min(RECHECK_INTERVAL);
         debug!(?wait, "scheduled another attempt to check");
         self.next_check = Instant::now() + wait;

@@ -6,6 +6,7 @@
 //! findings. A *state* is a stored snapshot, with the period in which every check found the same
 //! routing.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,11 +16,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tracing::{info, warn};
 use unrouted_broker::history::History;
+use unrouted_core::Name;
+use unrouted_core::changes::News;
+use unrouted_core::losses::Loss;
 use unrouted_core::traffic::{Count, Ledger};
 
 use super::background_writer::{BackgroundWriter, Queued};
-use super::events::Event;
+use super::events::{self, Event, EventKind};
 use super::findings::{OpenFinding, OpenFindings};
+use super::losses::StoredLosses;
 use super::nodes::KnownNodes;
 use super::status::CheckedSnapshot;
 use crate::error_advice::with_library_advice;
@@ -27,6 +32,7 @@ use crate::render;
 
 /// The names under which the history keeps what the next run continues from.
 const COUNTS_KEY: &str = "counts";
+const LOSSES_KEY: &str = "losses";
 const FINDINGS_KEY: &str = "findings";
 /// How often entries older than the retention are deleted.
 const CLEANUP_SECONDS: i64 = 600;
@@ -61,6 +67,9 @@ pub(super) struct Recorder {
     /// stderr often shares a pipe with stdout, so writing to it directly could block.
     stderr: BackgroundWriter,
     failure: Option<String>,
+    /// News is written much more often than the rest, so its success must not hide their failure.
+    news_failure: Option<String>,
+    has_recorded_state: bool,
 }
 
 impl Recorder {
@@ -70,18 +79,25 @@ impl Recorder {
                 render::remark("error", cause);
             }
         });
+        if let Some(KeptHistory { file, .. }) = &history
+            && let Err(error) = file.end_missed_spans()
+        {
+            warn!(%error, "cannot end the spans that the last watcher left open");
+        }
         Self {
             history,
             current: None,
             cleaned_at: 0,
             stderr,
             failure: None,
+            news_failure: None,
+            has_recorded_state: false,
         }
     }
 
     /// Why the last write failed, if it did.
     pub(super) fn failure(&self) -> Option<&str> {
-        self.failure.as_deref()
+        self.failure.as_deref().or(self.news_failure.as_deref())
     }
 
     pub(super) fn load_counts(&self) -> Result<(Ledger, KnownNodes)> {
@@ -90,6 +106,41 @@ impl Recorder {
 
     pub(super) fn load_findings(&self) -> Result<OpenFindings> {
         self.load(FINDINGS_KEY)
+    }
+
+    pub(super) fn load_losses(&self) -> Result<StoredLosses> {
+        self.load(LOSSES_KEY)
+    }
+
+    /// Notes losses for the next write.
+    pub(super) fn add_losses(&self, now: i64, losses: &[Loss]) {
+        if let Some(history) = &self.history {
+            history.file.add_losses(now, losses);
+        }
+    }
+
+    /// Notes for the next write that losses were counted, or what was lacking.
+    pub(super) fn add_counted(
+        &self,
+        since: i64,
+        until: i64,
+        vhost: Option<&Name>,
+        lack: Option<&str>,
+    ) {
+        if let Some(history) = &self.history {
+            history.file.add_counted(since, until, vhost, lack);
+        }
+    }
+
+    /// Writes what was noted, together with the events and the state of the counting.
+    pub(super) fn record_losses(&mut self, now: i64, events: &[Event], stored: &StoredLosses) {
+        self.record(now, events, &[], LOSSES_KEY, stored);
+    }
+
+    pub(super) fn record_noted(&mut self) {
+        if let Some(history) = &self.history {
+            self.report(history.file.record_noted());
+        }
     }
 
     fn load<T: DeserializeOwned + Default>(&self, key: &str) -> Result<T> {
@@ -112,6 +163,15 @@ impl Recorder {
 
     pub(super) fn record_check(&mut self, now: i64, events: &[Event], findings: &OpenFindings) {
         self.record(now, events, &[], FINDINGS_KEY, findings);
+    }
+
+    /// Stores the changes that the broker has told of, and the spans in which it was followed.
+    pub(super) fn record_news(&mut self, news: &News) {
+        let Some(history) = &self.history else {
+            return;
+        };
+        let result = history.file.record_news(news);
+        self.news_failure = self.announce_failure(result);
     }
 
     /// Stores the events and the losses, and keeps `value` under `key` for the next run.
@@ -141,11 +201,18 @@ impl Recorder {
         checked: &Arc<CheckedSnapshot>,
         dead: Vec<OpenFinding>,
         interval: Duration,
+        read_ms: RangeInclusive<i64>,
     ) {
         let Some(KeptHistory { file, retention }) = &self.history else {
             return;
         };
         let CheckedSnapshot { time, snapshot, .. } = &**checked;
+        if !self.has_recorded_state {
+            self.has_recorded_state = true;
+            if let Err(error) = record_changes_since_last_run(file, checked) {
+                warn!(%error, "cannot compare the broker with the history's last state");
+            }
+        }
         // `take` empties `current`, and it is filled again below only if every write succeeds. So
         // after a failure, the next check starts a new state.
         let mut stored_id = match self.current.take() {
@@ -161,6 +228,13 @@ impl Recorder {
                 file.add_state(*time, snapshot, &json!(remarks))
             }
         };
+        // A check belongs to the second that its state and its findings name.
+        let until_ms = (time * 1000 + 999).min(*read_ms.end());
+        if let Ok(id) = stored_id
+            && let Err(error) = file.add_check(id, until_ms.min(*read_ms.start()), until_ms)
+        {
+            stored_id = Err(error);
+        }
         if time - self.cleaned_at >= CLEANUP_SECONDS {
             self.cleaned_at = *time;
             let oldest_kept = time.saturating_sub_unsigned(retention.as_secs());
@@ -186,16 +260,36 @@ impl Recorder {
 
     /// Remembers the result of a write. Of several failures in a row, only the first is printed.
     fn report(&mut self, result: Result<(), unrouted_broker::Error>) {
+        self.failure = self.announce_failure(result);
+    }
+
+    fn announce_failure(&self, result: Result<(), unrouted_broker::Error>) -> Option<String> {
         let failure = result.err().map(|error| with_library_advice(&error));
-        match (&self.failure, &failure) {
+        match (self.failure(), &failure) {
             (None, Some(cause)) => {
                 warn!(%cause, "cannot write the history");
                 self.stderr.send(cause.clone());
             }
-            (Some(_), None) => info!("the history can be written again"),
+            (Some(_), None) => info!("a write to the history has succeeded"),
             // Writing still works, or still fails.
             _ => {}
         }
-        self.failure = failure;
+        failure
     }
+}
+
+/// Records what was removed or added while no watcher ran. Nobody is told of it, since it is old.
+fn record_changes_since_last_run(file: &History, checked: &CheckedSnapshot) -> Result<()> {
+    let Some(last) = file.spans()?.pop() else {
+        return Ok(());
+    };
+    let (before, _) = file.state(last.id)?;
+    let mut changes = Vec::new();
+    for event in events::about_topology(checked.time, &before, &checked.snapshot) {
+        if event.kind == EventKind::TopologyChanged {
+            changes.push(json!(event));
+        }
+    }
+    file.add_events(checked.time, &changes)?;
+    Ok(())
 }

@@ -211,7 +211,7 @@ fn exchanges_to_sample<'s>(
     losing
 }
 
-fn dropped_key_event(key: &DroppedKey<'_>, vhost: &Name, node: &Name) -> Event {
+pub(crate) fn dropped_key_event(key: &DroppedKey<'_>, vhost: &Name, node: &Name) -> Event {
     Event::new(clock::now(), EventKind::DroppedKey, key.headline())
         .with_fields(json!(key))
         .with_fields(json!({"vhost": vhost, "node": node}))

@@ -6,11 +6,15 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, broadcast, watch};
 use tokio::time::Instant;
-use unrouted_core::traffic::{Count, Traffic, Window};
+use unrouted_core::changes::News;
+use unrouted_core::traffic::{Count, Gauges, Traffic, Window};
 use unrouted_core::{Coverage, Name, Report, Snapshot};
 
+use super::follower::SUBSCRIBER_BACKLOG;
+use super::losses::LossStatus;
+use super::repairs::RepairCounts;
 use crate::checking::Criteria;
 use crate::clock::Clock;
 
@@ -107,6 +111,11 @@ pub(crate) struct WatchStatus {
     /// A deadline that every round moves on. If it passes, the broker has stopped answering.
     pub(super) fresh_until: Option<Instant>,
     pub(super) open_findings: Arc<[FindingCount]>,
+    /// The links and queues at the last check. Empty if that check failed.
+    pub(super) gauges: Arc<Gauges>,
+    /// Whether the rule `link-down` is ignored.
+    pub(super) ignores_links: bool,
+    pub(super) losses: LossStatus,
     /// The drops since counting began.
     pub(crate) counts: Arc<[Count]>,
     /// Whether the last poll read any counters.
@@ -121,6 +130,7 @@ pub(crate) struct WatchStatus {
     pub(crate) notes: Vec<String>,
     /// Why the history cannot be written, if it cannot.
     pub(crate) history_failure: Option<String>,
+    pub(super) repair_counts: Arc<RepairCounts>,
 }
 
 impl WatchStatus {
@@ -163,6 +173,8 @@ impl WatchStatus {
 pub(crate) struct WatchHandle {
     pub(crate) status: watch::Receiver<WatchStatus>,
     check_requested: Arc<Notify>,
+    /// The broker's changes, each batch after it has been recorded.
+    pub(super) news: broadcast::Sender<Arc<News>>,
 }
 
 impl WatchHandle {
@@ -170,6 +182,7 @@ impl WatchHandle {
         Self {
             status,
             check_requested,
+            news: broadcast::Sender::new(SUBSCRIBER_BACKLOG),
         }
     }
 

@@ -12,18 +12,25 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, broadcast, mpsc};
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 use tracing::{info, warn};
-use unrouted_broker::{Broker, Poll, Stage};
+use unrouted_broker::gate::Gate;
+use unrouted_broker::{Broker, Poll};
+use unrouted_core::changes::News;
 use unrouted_core::{Name, Severity, Snapshot};
 
 use super::broker::WatchedBroker;
 use super::events::Event;
+use super::follower::{self, FollowSettings};
+use super::losses::QueuePace;
 use super::pace::{CheckTiming, Pace};
 use super::recorder::{KeptHistory, Recorder};
+use super::repairs::gate::RepairGate;
+use super::repairs::{RepairSettings, Repairer};
 use super::status::{CheckedSnapshot, WatchHandle};
+use super::timed_read::TimedRead;
 use super::tracker::{CheckAttempt, Tracker};
 use crate::checking::Criteria;
 use crate::clock::Clock;
@@ -49,17 +56,16 @@ pub(crate) struct Watcher<B = Broker> {
     criteria: Arc<Criteria>,
     /// Decides when the next poll and the next check are due.
     pace: Pace,
+    queue_pace: QueuePace,
     /// What the watcher remembers between rounds. The mutex only lends the tracker to a blocking
     /// thread, for which the loop waits.
     tracker: Arc<Mutex<Tracker>>,
     check_requested: Arc<Notify>,
-}
-
-/// One attempt to read a snapshot.
-struct TimedRead {
-    snapshot: Result<Snapshot, String>,
-    /// For how long the read kept the broker busy.
-    cost: Duration,
+    /// `handle` holds the sender, so this never closes.
+    news: broadcast::Receiver<Arc<News>>,
+    handle: WatchHandle,
+    /// See [`FollowSettings::gate`].
+    gate: Option<Result<Gate, String>>,
 }
 
 impl<B: WatchedBroker> Watcher<B> {
@@ -77,14 +83,29 @@ impl<B: WatchedBroker> Watcher<B> {
         let handle = WatchHandle::new(tracker.subscribe(), Arc::clone(&check_requested));
         let watcher = Self {
             pace: Pace::new(settings.interval, &settings.broker),
+            queue_pace: QueuePace::new(settings.interval),
             broker: settings.broker,
             clock: settings.clock,
             vhost: settings.vhost,
             criteria,
             tracker: Arc::new(Mutex::new(tracker)),
             check_requested,
+            news: handle.news.subscribe(),
+            handle: handle.clone(),
+            gate: None,
         };
         Ok((watcher, handle))
+    }
+
+    /// Lets the watcher listen to the event exchange, if it has no node access.
+    pub(crate) fn listen_through(&mut self, gate: Result<Gate, String>) {
+        self.gate = Some(gate);
+    }
+
+    /// A repairer to run beside this watcher.
+    pub(crate) fn repairer<G: RepairGate>(&mut self, settings: RepairSettings<G>) -> Repairer<G> {
+        self.pace.be_eager();
+        Repairer::new(settings, self.handle.clone())
     }
 
     /// Watches until `stop` ends. `announce` gets each event, and must not block.
@@ -93,6 +114,30 @@ impl<B: WatchedBroker> Watcher<B> {
     /// history that has begun, because no later run announces the events of that write. Dropping
     /// the future instead can lose them.
     pub(crate) async fn run(mut self, announce: impl Fn(&Event), stop: impl Future<Output = ()>) {
+        let (told, from_follower) = mpsc::channel(1);
+        let settings = FollowSettings {
+            clock: self.clock.clone(),
+            vhost: self.vhost.clone(),
+            gate: self.gate.take(),
+            status: self.handle.status.clone(),
+            check_requested: Arc::clone(&self.check_requested),
+            told,
+        };
+        let broker = self.broker.clone();
+        let tracker = Arc::clone(&self.tracker);
+        let subscribers = self.handle.news.clone();
+        let rounds_ended = Notify::new();
+        tokio::join!(
+            broker.follow(settings, rounds_ended.notified()),
+            follower::pass_on(from_follower, tracker, subscribers, &announce),
+            async {
+                self.run_rounds(&announce, stop).await;
+                rounds_ended.notify_one();
+            },
+        );
+    }
+
+    async fn run_rounds(&mut self, announce: impl Fn(&Event), stop: impl Future<Output = ()>) {
         let mut stop = pin!(stop);
         loop {
             if self.pace.poll_is_due() {
@@ -102,6 +147,13 @@ impl<B: WatchedBroker> Watcher<B> {
                 for event in self.record_poll(counters).await {
                     announce(&event);
                 }
+                self.queue_pace.after_poll();
+            }
+            // Only the first read comes before the check, so that whatever is lost after the first
+            // check counts as new. Later reads must not delay a repair.
+            if self.queue_pace.is_first() && self.count_queues(&announce, &mut stop).await.is_none()
+            {
+                return;
             }
             if self.pace.check_is_due() {
                 let Some(attempt) = unless_stopped(&mut stop, self.check()).await else {
@@ -111,7 +163,12 @@ impl<B: WatchedBroker> Watcher<B> {
                     announce(&event);
                 }
             }
-            lock(&self.tracker).end_round(self.pace.overdue_at());
+            if self.count_queues(&announce, &mut stop).await.is_none() {
+                return;
+            }
+            let fresh_until = self.pace.overdue_at();
+            self.with_tracker(move |tracker| tracker.end_round(fresh_until))
+                .await;
             let Some(()) = unless_stopped(&mut stop, self.wait_for_next_round()).await else {
                 return;
             };
@@ -119,9 +176,15 @@ impl<B: WatchedBroker> Watcher<B> {
     }
 
     async fn wait_for_next_round(&mut self) {
-        tokio::select! {
-            () = tokio::time::sleep_until(self.pace.next_round()) => {}
-            () = self.check_requested.notified() => self.pace.check_now(),
+        loop {
+            let next_round = self.queue_pace.next_read_or(self.pace.next_round());
+            tokio::select! {
+                // All news comes first, so that one check serves it all.
+                biased;
+                news = self.news.recv() => self.pace.after_news(news.as_deref().ok()),
+                () = self.check_requested.notified() => return self.pace.check_now(),
+                () = tokio::time::sleep_until(next_round) => return,
+            }
         }
     }
 
@@ -146,14 +209,50 @@ impl<B: WatchedBroker> Watcher<B> {
             .await;
         if changes.cluster_changed {
             self.pace.after_cluster_change();
+            self.queue_pace.read_now();
         }
         changes.events
+    }
+
+    /// Reads and records the queues' counters, if that is due. Returns `None` after a stop.
+    async fn count_queues(
+        &mut self,
+        announce: impl Fn(&Event),
+        stop: impl Future<Output = ()>,
+    ) -> Option<()> {
+        if !self.queue_pace.is_due() {
+            return Some(());
+        }
+        let closer_look = self
+            .with_tracker(|tracker| tracker.books().closer_look())
+            .await;
+        let began = Instant::now();
+        let read = unless_stopped(stop, self.broker.read_queue_counters(&closer_look)).await?;
+        let cost = if read.is_ok() {
+            began.elapsed()
+        } else {
+            Duration::ZERO
+        };
+        let counted = self
+            .with_tracker(|tracker| tracker.add_queue_counters(read))
+            .await;
+        self.queue_pace.after_read(cost, &counted);
+        if counted.wants_check
+            && !self.pace.check_is_due()
+            && self.queue_pace.allows_extra_check(self.pace.interval())
+        {
+            self.pace.check_now();
+        }
+        for event in &counted.events {
+            announce(event);
+        }
+        Some(())
     }
 
     /// Reads and analyses the broker, and schedules the next check.
     async fn check(&mut self) -> CheckAttempt {
         let began = Instant::now();
-        let TimedRead { snapshot, cost } = self.read_snapshot().await;
+        let TimedRead { snapshot, cost } = TimedRead::of(&self.broker, self.vhost.as_ref()).await;
         let result = match snapshot {
             Ok(snapshot) => self.analyse(snapshot).await,
             Err(cause) => Err(cause),
@@ -190,39 +289,6 @@ impl<B: WatchedBroker> Watcher<B> {
             .await
     }
 
-    /// Reads a snapshot, and measures its cost: the time until the broker's work is done. The cost
-    /// leaves out the *second look*, which waits and then asks again about possible faults.
-    ///
-    /// There are two timers, because the end of the work shows differently for each way of reading.
-    /// Node access reports `RoutingTables` after each page, so its last report marks the end. The
-    /// API reports `Vhosts` before each vhost, so its last report comes too early. There the end is
-    /// the first `SecondLook`, which is reported before any waiting.
-    async fn read_snapshot(&self) -> TimedRead {
-        let began = Instant::now();
-        // Each page or vhost overwrites this timer. Its value is used only with node access.
-        let until_last_report = Mutex::new(None);
-        // The timer for the API. It is set once, and only if something needs a second look.
-        let until_second_look = Mutex::new(None);
-        let on_progress = |stage| {
-            if stage == Stage::SecondLook {
-                lock(&until_second_look).get_or_insert(began.elapsed());
-            }
-            if matches!(stage, Stage::Vhosts | Stage::RoutingTables) {
-                *lock(&until_last_report) = Some(began.elapsed());
-            }
-        };
-        let vhost = self.vhost.as_ref();
-        let snapshot = self.broker.read_snapshot(vhost, &on_progress).await;
-        let cost = match *lock(&until_last_report) {
-            // Node access, and at least one page has arrived.
-            Some(until_last_report) if self.broker.has_node_access() => until_last_report,
-            // A read through the API, or one with node access that failed before its first page. If
-            // there was no second look, the whole read counts.
-            _ => lock(&until_second_look).unwrap_or_else(|| began.elapsed()),
-        };
-        TimedRead { snapshot, cost }
-    }
-
     /// Looks for findings in the snapshot. A panic in the analysis fails only this check.
     async fn analyse(&self, snapshot: Snapshot) -> Result<Arc<CheckedSnapshot>, String> {
         let snapshot = self
@@ -230,8 +296,12 @@ impl<B: WatchedBroker> Watcher<B> {
             .await;
         let criteria = Arc::clone(&self.criteria);
         let clock = self.clock.clone();
-        let analysis =
-            spawn_blocking(move || CheckedSnapshot::with_clock(snapshot, &criteria, &clock));
+        let losses = self.with_tracker(Tracker::recent_losses).await;
+        let analysis = spawn_blocking(move || {
+            let mut checked = CheckedSnapshot::with_clock(snapshot, &criteria, &clock);
+            losses.add_to(&mut checked.report);
+            checked
+        });
         match analysis.await {
             Ok(checked) => Ok(Arc::new(checked)),
             Err(error) => Err(format!(
@@ -241,22 +311,29 @@ impl<B: WatchedBroker> Watcher<B> {
         }
     }
 
-    /// Runs `work` on a blocking thread, and waits for its result.
     async fn with_tracker<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Tracker) -> T + Send + 'static,
     ) -> T {
-        let tracker = Arc::clone(&self.tracker);
-        match spawn_blocking(move || work(&mut lock(&tracker))).await {
-            Ok(result) => result,
-            // The task is never cancelled while this future lives, so it has panicked.
-            Err(error) => std::panic::resume_unwind(error.into_panic()),
-        }
+        with_tracker(&self.tracker, work).await
+    }
+}
+
+/// Runs `work` on a blocking thread, and waits for its result.
+pub(super) async fn with_tracker<T: Send + 'static>(
+    tracker: &Arc<Mutex<Tracker>>,
+    work: impl FnOnce(&mut Tracker) -> T + Send + 'static,
+) -> T {
+    let tracker = Arc::clone(tracker);
+    match spawn_blocking(move || work(&mut lock(&tracker))).await {
+        Ok(result) => result,
+        // The task is never cancelled while this future lives, so it has panicked.
+        Err(error) => std::panic::resume_unwind(error.into_panic()),
     }
 }
 
 /// Returns `None` if `stop` ends before `work` does. After a stop, `work` does not even begin.
-async fn unless_stopped<T>(
+pub(super) async fn unless_stopped<T>(
     stop: impl Future<Output = ()>,
     work: impl Future<Output = T>,
 ) -> Option<T> {
@@ -267,6 +344,6 @@ async fn unless_stopped<T>(
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -7,12 +7,17 @@ use std::cell::{RefCell, RefMut};
 use std::rc::Rc;
 use std::time::Duration;
 
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 use unrouted_broker::{Poll, Stage};
+use unrouted_core::changes::News;
+use unrouted_core::losses::{CloserLook, QueueCounters};
 use unrouted_core::traffic::{Counters, Drops, Measure};
 use unrouted_core::{Gap, GapKind, Name, Snapshot};
 
+use super::fake_queues::{self, ScriptedQueue};
 use crate::watch::broker::WatchedBroker;
+use crate::watch::follower::{FollowSettings, Told};
 
 /// The members of the cluster in the built-in incident.
 pub(super) const NODES: [&str; 3] = [
@@ -97,8 +102,11 @@ impl ScriptedNode {
 pub(super) struct FakeState {
     pub(super) snapshot: Snapshot,
     pub(super) nodes: Vec<ScriptedNode>,
+    pub(super) queues: Vec<ScriptedQueue>,
     /// Every read fails at once.
     pub(super) is_away: bool,
+    /// What the follower has not passed on yet.
+    news: Vec<News>,
     pub(super) polls_are_expensive: bool,
     pub(super) poll_time: Duration,
     /// How long the routing tables take to read.
@@ -114,6 +122,7 @@ pub(super) struct FakeState {
 /// Clones share their state.
 #[derive(Clone)]
 pub(super) struct FakeBroker {
+    has_news: Rc<Notify>,
     pub(super) started: Instant,
     state: Rc<RefCell<FakeState>>,
 }
@@ -127,12 +136,19 @@ impl FakeBroker {
         };
         Self {
             started: Instant::now(),
+            has_news: Rc::default(),
             state: Rc::new(RefCell::new(state)),
         }
     }
 
     pub(super) fn state(&self) -> RefMut<'_, FakeState> {
         self.state.borrow_mut()
+    }
+
+    /// Has the broker's events bring this news.
+    pub(super) fn tell(&self, news: News) {
+        self.state().news.push(news);
+        self.has_news.notify_one();
     }
 
     fn connect(&self) -> Result<(), String> {
@@ -144,6 +160,22 @@ impl FakeBroker {
 }
 
 impl WatchedBroker for FakeBroker {
+    async fn follow(&self, settings: FollowSettings, stop: impl Future<Output = ()>) {
+        let tell = async {
+            loop {
+                self.has_news.notified().await;
+                let waiting = std::mem::take(&mut self.state().news);
+                for news in waiting {
+                    let _ = settings.told.send(Told::News(news)).await;
+                }
+            }
+        };
+        tokio::select! {
+            () = tell => {}
+            () = stop => {}
+        }
+    }
+
     fn has_node_access(&self) -> bool {
         true
     }
@@ -164,6 +196,17 @@ impl WatchedBroker for FakeBroker {
             }
         }
         Ok(poll)
+    }
+
+    async fn read_queue_counters(&self, _: &CloserLook) -> Result<QueueCounters, String> {
+        self.connect()?;
+        let state = self.state();
+        let answering = state.nodes.iter().filter(|node| node.answers);
+        let nodes: Vec<_> = answering
+            .map(|node| (node.name, node.incarnation))
+            .collect();
+        let stamp = self.started.elapsed().as_secs();
+        Ok(fake_queues::counters(&nodes, &state.queues, stamp))
     }
 
     async fn read_snapshot(

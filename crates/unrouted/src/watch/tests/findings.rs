@@ -4,9 +4,11 @@
 //! *poll* reads the message counters every 5 seconds. A *check* looks for findings at second 0,
 //! again at second 10, and then every 30 seconds. It also follows 10 seconds after a failed check.
 
+use serde_json::json;
 use unrouted_core::Snapshot;
 
 use super::fake_broker::{FakeBroker, damaged, healthy, with_unread_node};
+use super::fake_gate::with_status;
 use super::simulation::{Simulation, kinds, settings, settings_with_history};
 use crate::watch::events::EventKind::*;
 
@@ -130,4 +132,22 @@ async fn a_run_on_another_cluster_keeps_the_findings_of_the_first_for_later() {
     // The first cluster is back, as the note says. The kept finding can now be cleared.
     broker.state().snapshot = emptied();
     assert_eq!(kinds(&watcher.run_until(11).await), [Note, FindingCleared]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_alarm_clears_also_if_only_one_vhost_is_watched() {
+    let with_alarm = |is_on: bool| {
+        let mut snapshot = with_status(healthy(), json!({"mem_alarm": is_on}));
+        snapshot.keep_only(&"/".into()).unwrap();
+        snapshot
+    };
+    let broker = FakeBroker::new(with_alarm(true));
+    let mut settings = settings(&broker);
+    settings.vhost = Some("/".into());
+    let ignored = &mut settings.criteria.ignore;
+    ignored.retain(|rule| rule != "resource-alarm");
+    let mut watcher = Simulation::new(settings);
+    assert_eq!(kinds(&watcher.run_until(10).await), [FindingAppeared]);
+    broker.state().snapshot = with_alarm(false);
+    assert_eq!(kinds(&watcher.run_until(40).await), [FindingCleared]);
 }

@@ -8,6 +8,7 @@ use unrouted_core::{Message, Snapshot, Table};
 
 use super::fake_broker::{DEAD_KEY, EXCHANGE, FakeBroker, damaged, healthy, with_unread_node};
 use super::simulation::{START, Simulation, settings, settings_with_history};
+use crate::clock::Period;
 use crate::watch::metrics;
 use crate::watch::past::Past;
 
@@ -70,7 +71,11 @@ fn explain_at(past: &mut Past, second: i64) -> String {
         intended: None,
     };
     let answer = past
-        .explain_at(START + second, &question, &Details::default())
+        .explain_at(
+            Period::second(START + second),
+            &question,
+            &Details::default(),
+        )
         .unwrap();
     let outcome = answer.explanation.outcome;
     let mut text = format!("{outcome:?}, complete: {}\n", answer.is_complete);

@@ -86,7 +86,8 @@ async fn a_restart_is_checked_at_once_and_again_after_10_seconds() {
     let mut watcher = Simulation::new(settings(&broker));
     watcher.run_until(41).await;
     broker.state().nodes[1].restart();
-    assert_eq!(kinds(&watcher.run_until(90).await), [NodeRestarted]);
+    // The note says that what the restart dropped is not counted.
+    assert_eq!(kinds(&watcher.run_until(90).await), [NodeRestarted, Note]);
     // The poll at 45 notices the restart. After the check at 55, the usual 30 seconds apply again.
     assert_eq!(broker.state().checks, [0, 10, 40, 45, 55, 85]);
 }
@@ -98,7 +99,8 @@ async fn each_change_of_a_node_is_reported_once() {
     watcher.run_until(0).await;
 
     broker.state().nodes[0].answers = false;
-    assert_eq!(kinds(&watcher.run_until(20).await), [NodeLeft]);
+    // The note says that the losses in this node's queues are not counted.
+    assert_eq!(kinds(&watcher.run_until(20).await), [NodeLeft, Note]);
     broker.state().nodes[0].answers = true;
     assert_eq!(kinds(&watcher.run_until(40).await), [NodeBack]);
     broker.state().nodes.push(ScriptedNode::new("rabbit@new"));
@@ -106,7 +108,7 @@ async fn each_change_of_a_node_is_reported_once() {
     broker.state().nodes[0].restart();
     broker.state().nodes[0].version = "4.1.3";
     let events = watcher.run_until(80).await;
-    assert_eq!(kinds(&events), [NodeRestarted, NodeChangedVersion]);
+    assert_eq!(kinds(&events), [NodeRestarted, NodeChangedVersion, Note]);
 }
 
 #[tokio::test(start_paused = true)]

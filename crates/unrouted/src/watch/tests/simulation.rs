@@ -13,10 +13,12 @@ use unrouted_broker::history::History;
 use unrouted_core::Rule;
 
 use super::fake_broker::FakeBroker;
+use super::fake_gate::FakeGate;
 use crate::checking::Criteria;
 use crate::clock::Clock;
 use crate::watch::events::{Event, EventKind};
 use crate::watch::recorder::KeptHistory;
+use crate::watch::repairs::RepairSettings;
 use crate::watch::status::WatchHandle;
 use crate::watch::watcher::{WatchSettings, Watcher};
 
@@ -25,7 +27,11 @@ pub(super) const START: i64 = 1_798_761_600;
 
 /// Settings that report only dead bindings and lost messages, and keep no history.
 pub(super) fn settings(broker: &FakeBroker) -> WatchSettings<FakeBroker> {
-    let reported = [Rule::DeadBinding.id(), Rule::LosingMessages.id()];
+    let reported = [
+        Rule::DeadBinding.id(),
+        Rule::LosingMessages.id(),
+        Rule::QueueLosesMessages.id(),
+    ];
     let ignored = unrouted_core::rule_ids().filter(|rule| !reported.contains(rule));
     let started = broker.started;
     WatchSettings {
@@ -65,18 +71,58 @@ pub(super) struct Simulation {
 
 impl Simulation {
     pub(super) fn new(settings: WatchSettings<FakeBroker>) -> Self {
+        Self::start(settings, None)
+    }
+
+    /// A watcher with `--repair`.
+    pub(super) fn repairing(
+        settings: WatchSettings<FakeBroker>,
+        gate: &FakeGate,
+        budget: usize,
+    ) -> Self {
+        let repair_settings = RepairSettings {
+            gate: gate.clone(),
+            clock: settings.clock.clone(),
+            vhost: None,
+            budget,
+        };
+        Self::start(settings, Some(repair_settings))
+    }
+
+    fn start(
+        settings: WatchSettings<FakeBroker>,
+        repair: Option<RepairSettings<FakeGate>>,
+    ) -> Self {
         let broker = settings.broker.clone();
-        let (watcher, handle) = Watcher::new(settings).unwrap();
+        let (mut watcher, handle) = Watcher::new(settings).unwrap();
+        let repairer = repair.map(|settings| watcher.repairer(settings));
         let events = Rc::new(RefCell::new(Vec::new()));
         let announced = Rc::clone(&events);
         let announce = move |event: &Event| announced.borrow_mut().push(event.clone());
         let stop = Rc::new(Notify::new());
         let stop_signal = Rc::clone(&stop);
-        let stopped = async move { stop_signal.notified().await };
+        let run = async move {
+            let Some(repairer) = repairer else {
+                return watcher.run(&announce, stop_signal.notified()).await;
+            };
+            let (stop_repairer, is_stopped) = tokio::sync::watch::channel(false);
+            let stop_watcher = Notify::new();
+            tokio::join!(
+                watcher.run(&announce, stop_watcher.notified()),
+                async {
+                    repairer.run(&announce, is_stopped).await;
+                    stop_watcher.notify_one();
+                },
+                async {
+                    stop_signal.notified().await;
+                    stop_repairer.send_replace(true);
+                },
+            );
+        };
         Self {
             handle,
             broker,
-            watcher: Box::pin(watcher.run(announce, stopped)),
+            watcher: Box::pin(run),
             stop,
             events,
         }

@@ -3,5 +3,7 @@
 mod causes;
 mod counting;
 mod health;
+mod queue_losses;
+mod removals;
 mod samples;
 mod tracing;

@@ -71,6 +71,8 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     advice: String,
+    /// A write was sent and got no answer, so the broker may have carried it out.
+    is_unanswered: bool,
     // Callers may rely on an error being unwind safe, which a bare `dyn Error` is not.
     source: Option<Arc<std::panic::AssertUnwindSafe<BoxedSource>>>,
 }
@@ -87,6 +89,7 @@ impl Error {
             kind,
             message: message.into(),
             advice: advice.into(),
+            is_unanswered: false,
             source: None,
         }
     }
@@ -96,6 +99,18 @@ impl Error {
             source: Some(Arc::new(std::panic::AssertUnwindSafe(source.into()))),
             ..self
         }
+    }
+
+    /// Marks the failure of a write that the broker may have carried out all the same.
+    pub(crate) fn unanswered(self) -> Self {
+        Self {
+            is_unanswered: true,
+            ..self
+        }
+    }
+
+    pub(crate) fn is_unanswered(&self) -> bool {
+        self.is_unanswered
     }
 
     pub(crate) fn no_such_vhost(message: impl ToString) -> Self {

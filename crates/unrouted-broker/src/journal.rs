@@ -23,7 +23,7 @@ pub use outcome::WriteOutcome;
 
 const SCHEMA: Schema = Schema {
     application_id: i32::from_be_bytes(*b"unrj"),
-    migrations: &["CREATE TABLE entries (
+    migrations: &[&["CREATE TABLE entries (
         id INTEGER PRIMARY KEY,
         time TEXT NOT NULL,
         actor TEXT NOT NULL,
@@ -34,7 +34,7 @@ const SCHEMA: Schema = Schema {
         outcome TEXT NOT NULL,
         summary TEXT NOT NULL,
         details TEXT NOT NULL
-    ) STRICT"],
+    ) STRICT"]],
 };
 
 /// One write, or one refusal.
@@ -168,6 +168,16 @@ impl Journal {
             outcome: Some(WriteOutcome::Applied.id().into()),
             ..Selection::default()
         })
+    }
+
+    /// Fails if the file can only be read. Nothing is changed.
+    pub(crate) fn require_writable(&self) -> Result<(), Error> {
+        self.database()
+            .execute("DELETE FROM entries WHERE 0", [])
+            .map_err(|error| {
+                unusable(&self.path, &error, database::remedy(&error)).caused_by(error)
+            })?;
+        Ok(())
     }
 
     /// Returns the new entry's id.

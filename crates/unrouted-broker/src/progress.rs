@@ -17,7 +17,9 @@ impl Progress {
             Stage::Vhosts => "reading vhosts",
             Stage::RoutingTables => "reading routing tables",
             Stage::SecondLook => "checking possible faults again",
+            Stage::CountingLosses => "comparing the counts of queues",
             Stage::Probing => "probing",
+            Stage::Replaying => "going through the messages",
             Stage::AddingBridges => "adding temporary routes",
             Stage::FixingBindings => "fixing bindings",
             Stage::RemovingBridges => "removing temporary routes",
@@ -45,6 +47,10 @@ pub enum Stage {
     AddingBridges,
     FixingBindings,
     RemovingBridges,
+    /// Reading the counters of the queues several times. Most of this time is spent waiting.
+    CountingLosses,
+    /// Looking at the messages of a queue, or moving them.
+    Replaying,
 }
 
 /// A callback that is told of each step of a task.

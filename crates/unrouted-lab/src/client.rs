@@ -231,6 +231,17 @@ impl Client {
         let publish = BasicPublishArguments::new(exchange, key)
             .mandatory(true)
             .finish();
+        self.publish_message(publish, properties, body).await
+    }
+
+    /// The same as [`Self::publish`], with any properties. The broker confirms an unroutable
+    /// message that is not mandatory.
+    pub async fn publish_message(
+        &mut self,
+        publish: BasicPublishArguments,
+        properties: BasicProperties,
+        body: &[u8],
+    ) -> Result<Answer> {
         let channel = self.channel().await?;
         channel
             .basic_publish(properties, body.into(), publish)

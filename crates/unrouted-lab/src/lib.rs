@@ -22,7 +22,7 @@ pub mod teaching;
 pub use client::{Answer, Client, table};
 pub use cluster::{Cluster, running};
 pub use damage::{Damage, Fault, Reach};
-pub use incident::{Incident, restart_incident};
+pub use incident::{Incident, restart_incident, restart_under_clients};
 pub use install::Server;
 pub use load::{binding_key, load};
 pub use node::Node;

@@ -2,11 +2,12 @@
 //!
 //! A *gap* is something that could not be read. It makes a check incomplete.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use clap::builder::{BoolishValueParser, PossibleValuesParser};
-use unrouted_core::{Expected, Gap, GapKind, Report, Snapshot};
+use clap::builder::{BoolishValueParser, PossibleValue, PossibleValuesParser, TypedValueParser};
+use unrouted_core::{Expected, Gap, GapKind, Ignores, Report, Snapshot};
 
 use crate::files;
 use crate::source::Source;
@@ -35,22 +36,68 @@ pub(crate) struct CriteriaOptions {
         value_parser = BoolishValueParser::new()
     )]
     extra: bool,
-    /// Do not report the findings of this rule, such as dead-end-exchange. Can be repeated
+    #[command(flatten)]
+    ignore: IgnoreOptions,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct IgnoreOptions {
+    /// Do not report the findings of this rule, such as dead-end-exchange. To ignore only a loss
+    /// that is meant, add conditions: 'queue-loses-messages:queue=cache.*', and if needed
+    /// :vhost=NAME or :cause=expired. Can be repeated
     #[arg(
         long,
         env = "UNROUTED_IGNORE",
         value_name = "RULE",
         value_delimiter = ',',
-        value_parser = PossibleValuesParser::new(unrouted_core::rule_ids()),
+        value_parser = IgnoreParser,
         hide_possible_values = true
     )]
     ignore: Vec<String>,
 }
 
+impl IgnoreOptions {
+    /// The entries of the command line and of the config file.
+    fn entries(self, source: &Source) -> Vec<String> {
+        [self.ignore, source.config.ignore.clone()].concat()
+    }
+
+    pub(crate) fn resolve(self, source: &Source) -> Ignores {
+        Ignores::new(&self.entries(source))
+    }
+}
+
+/// Accepts a rule's id, which shells can complete, or an id with conditions.
+#[derive(Clone)]
+struct IgnoreParser;
+
+impl TypedValueParser for IgnoreParser {
+    type Value = String;
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        argument: Option<&clap::Arg>,
+        value: &OsStr,
+    ) -> Result<String, clap::Error> {
+        if !value.as_encoded_bytes().contains(&b':') {
+            let rules = PossibleValuesParser::new(unrouted_core::rule_ids());
+            return rules.parse_ref(command, argument, value);
+        }
+        let with_conditions =
+            |entry: &str| Ignores::check_conditions(entry).map(|()| entry.to_owned());
+        with_conditions.parse_ref(command, argument, value)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(unrouted_core::rule_ids().map(PossibleValue::new)))
+    }
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Criteria {
     pub(crate) expected: Expected,
-    /// The ids of the rules to ignore, from the command line and the config file.
+    /// What to ignore, from the command line and the config file.
     pub(crate) ignore: Vec<String>,
     pub(crate) declared_only: bool,
 }
@@ -97,7 +144,7 @@ impl CriteriaOptions {
         expected.report_extra = self.extra;
         Ok(Criteria {
             expected,
-            ignore: [self.ignore, source.config.ignore.clone()].concat(),
+            ignore: self.ignore.entries(source),
             declared_only: self.expect.declared_only,
         })
     }

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use etcetera::BaseStrategy;
 use serde::Deserialize;
 use unrouted_broker::gate::{Guard, Mode};
+use unrouted_core::Ignores;
 use unrouted_core::phrase::list;
 
 use crate::access::Access;
@@ -24,7 +25,7 @@ pub(crate) struct Config {
     /// `require_known_format` reads the key `format`. This field only makes it a known key.
     #[serde(rename = "format")]
     _format: Option<i64>,
-    /// Rules that `check` leaves out.
+    /// What `check` leaves out, in the forms of `--ignore`.
     pub(crate) ignore: Vec<String>,
     journal: Option<PathBuf>,
     environments: BTreeMap<String, Environment>,
@@ -92,12 +93,15 @@ impl Config {
             let line = before.split(|byte| *byte == b'\n').count();
             anyhow!("line {line}: {}", error.message())
         })?;
-        for rule in &config.ignore {
+        for entry in &config.ignore {
+            let rule = entry.split(':').next().unwrap_or_default();
             ensure!(
                 unrouted_core::rule_ids().any(|known| known == rule),
                 "`ignore` names {rule:?}, which is not a rule. Use the id that `check` prints in \
                  brackets, such as \"dead-binding\""
             );
+            Ignores::check_conditions(entry)
+                .with_context(|| format!("`ignore` has the entry {entry:?}"))?;
         }
         for connection in config.connections.values_mut() {
             connection.resolve_paths(folder);

@@ -6,7 +6,9 @@
 mod api;
 mod api_settings;
 mod counters;
+pub(crate) mod event_exchange;
 mod link_states;
+mod losses;
 mod nodes;
 mod tracing_marks;
 

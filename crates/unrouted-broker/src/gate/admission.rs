@@ -110,7 +110,7 @@ impl Gate {
     }
 
     /// Why the action is refused, if it is. A freeze comes before any guard. Nothing is recorded.
-    fn refusal(
+    pub(super) fn refusal(
         &self,
         action: Action,
         required_match: BrokerMatch,

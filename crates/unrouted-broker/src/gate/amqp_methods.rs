@@ -2,10 +2,10 @@
 
 use unrouted_core::plan::{Change, Declaration};
 use unrouted_core::{Binding, Exchange, Name, Queue, Table};
-use unrouted_publisher::Error as WireError;
 use unrouted_publisher::wire;
 use unrouted_publisher::wire::protocol::{AMQPClass, exchange, queue};
 use unrouted_publisher::wire::types::{FieldTable, ShortString};
+use unrouted_publisher::{Error as WireError, Field};
 
 pub(super) const CANNOT_CARRY: &str =
     "AMQP cannot carry one of the names or values exactly, so this write needs node access";
@@ -17,14 +17,7 @@ pub(super) fn for_change(change: &Change) -> Result<AMQPClass, WireError> {
         Change::DeleteExchange {
             name,
             only_if_unused,
-        } => {
-            let delete = exchange::Delete {
-                exchange: object_name(name)?,
-                if_unused: *only_if_unused,
-                nowait: false,
-            };
-            Ok(AMQPClass::Exchange(exchange::AMQPMethod::Delete(delete)))
-        }
+        } => delete_exchange(name, *only_if_unused),
         _ => Err(cannot_carry()),
     }
 }
@@ -38,7 +31,7 @@ pub(super) fn for_declaration(declaration: &Declaration) -> Result<AMQPClass, Wi
     }
 }
 
-fn bind(source: &Name, binding: &Binding) -> Result<AMQPClass, WireError> {
+pub(super) fn bind(source: &Name, binding: &Binding) -> Result<AMQPClass, WireError> {
     let source = object_name(source)?;
     let destination = object_name(&binding.destination.name)?;
     let routing_key = short_string(&binding.key)?;
@@ -64,7 +57,7 @@ fn bind(source: &Name, binding: &Binding) -> Result<AMQPClass, WireError> {
     }
 }
 
-fn unbind(source: &Name, binding: &Binding) -> Result<AMQPClass, WireError> {
+pub(super) fn unbind(source: &Name, binding: &Binding) -> Result<AMQPClass, WireError> {
     let source = object_name(source)?;
     let destination = object_name(&binding.destination.name)?;
     let routing_key = short_string(&binding.key)?;
@@ -89,7 +82,7 @@ fn unbind(source: &Name, binding: &Binding) -> Result<AMQPClass, WireError> {
     }
 }
 
-fn declare_exchange(name: &Name, settings: &Exchange) -> Result<AMQPClass, WireError> {
+pub(super) fn declare_exchange(name: &Name, settings: &Exchange) -> Result<AMQPClass, WireError> {
     let declare = exchange::Declare {
         exchange: object_name(name)?,
         kind: match &settings.type_name {
@@ -108,12 +101,49 @@ fn declare_exchange(name: &Name, settings: &Exchange) -> Result<AMQPClass, WireE
     Ok(AMQPClass::Exchange(exchange::AMQPMethod::Declare(declare)))
 }
 
+pub(super) fn delete_exchange(name: &Name, if_unused: bool) -> Result<AMQPClass, WireError> {
+    let delete = exchange::Delete {
+        exchange: object_name(name)?,
+        if_unused,
+        nowait: false,
+    };
+    Ok(AMQPClass::Exchange(exchange::AMQPMethod::Delete(delete)))
+}
+
 fn declare_queue(name: &Name, settings: &Queue) -> Result<AMQPClass, WireError> {
     let declare = queue::Declare {
         queue: object_name(name)?,
         durable: settings.durable.unwrap_or(false),
         auto_delete: settings.auto_delete.unwrap_or(false),
         arguments: field_table(&settings.arguments_to_declare())?,
+        ..Default::default()
+    };
+    Ok(AMQPClass::Queue(queue::AMQPMethod::Declare(declare)))
+}
+
+/// A queue that goes with our connection. `purpose` makes federation leave it alone, since a link
+/// would declare its name on the upstream.
+pub(super) fn declare_own_queue(
+    name: &str,
+    purpose: &str,
+    mut arguments: Vec<(String, Field)>,
+) -> Result<AMQPClass, WireError> {
+    arguments.push(("x-queue-type".into(), "classic".into()));
+    arguments.push(("x-internal-purpose".into(), purpose.into()));
+    let declare = queue::Declare {
+        queue: wire::short(name)?,
+        exclusive: true,
+        arguments: wire::table(&arguments)?,
+        ..Default::default()
+    };
+    Ok(AMQPClass::Queue(queue::AMQPMethod::Declare(declare)))
+}
+
+/// Asks how many messages are ready in a queue, and how many consumers it has.
+pub(super) fn ask_about_queue(name: &Name) -> Result<AMQPClass, WireError> {
+    let declare = queue::Declare {
+        queue: object_name(name)?,
+        passive: true,
         ..Default::default()
     };
     Ok(AMQPClass::Queue(queue::AMQPMethod::Declare(declare)))

@@ -5,6 +5,7 @@ use unrouted_core::{Name, Scope, Snapshot};
 use unrouted_publisher::Error as WireError;
 
 use super::Gate;
+use crate::amqp::Amqp;
 use crate::collect::ReadDepth;
 use crate::error::{Error, ErrorKind};
 use crate::node::{NodeAccess, NodeJob};
@@ -68,13 +69,52 @@ impl Gate {
             let mut receipt = Receipt::default();
             let mut accept = |page: &[u8]| receipt.accept(page);
             node.run(NodeJob::Write(&request), self.broker.timeout, &mut accept)
-                .await?;
+                .await
+                .map_err(node_write_failure)?;
+            let is_unanswered = receipt.is_unanswered();
             if let Err(why) = receipt.result() {
                 let advice = "Look at the node's log, and check the broker's state.";
-                return Err(Error::new(ErrorKind::WriteFailed, why, advice));
+                let error = Error::new(ErrorKind::WriteFailed, why, advice);
+                return Err(if is_unanswered {
+                    error.unanswered()
+                } else {
+                    error
+                });
             }
         }
         Ok(())
+    }
+
+    /// Sends `steps` that change nothing, and returns the node's answer.
+    pub(super) async fn ask_with_steps(
+        &self,
+        node: &NodeAccess,
+        steps: &Steps,
+    ) -> Result<Receipt, Error> {
+        let mut receipt = Receipt::default();
+        for request in steps.requests(&self.author.actor, node.largest_request()) {
+            let job = NodeJob::Write(&request);
+            node.run(job, self.broker.timeout, &mut |page| receipt.accept(page))
+                .await?;
+        }
+        Ok(receipt)
+    }
+}
+
+/// Only an error before the connection to the node stood proves that the request was not sent.
+fn node_write_failure(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::DistUnreachable | ErrorKind::CookieRefused | ErrorKind::Tls => error,
+        _ => error.unanswered(),
+    }
+}
+
+/// The error for a write on an open connection. Unless the broker refused the write, or it could
+/// not be encoded, the broker may have carried it out.
+pub(super) fn amqp_write_failure(amqp: &Amqp, error: &WireError) -> Error {
+    match error {
+        WireError::Connection(_) => amqp.failure(error).unanswered(),
+        _ => amqp.failure(error),
     }
 }
 

@@ -168,7 +168,7 @@ impl Gate {
         let works_without_api = match action {
             Action::Repair => has_node,
             Action::Publish | Action::Get | Action::Take => has_amqp,
-            Action::Bind | Action::Unbind | Action::DeleteExchange => {
+            Action::Bind | Action::Unbind | Action::DeleteExchange | Action::Replay => {
                 has_node && has_amqp && !self.uses_authors_account
             }
             // A probe and a sample switch tracing through the API. A freeze and a thaw do not come
@@ -298,7 +298,9 @@ impl Gate {
 /// The node is optional for the actions that only send or read messages.
 fn need_for_node(action: Action) -> Need {
     match action {
-        Action::Publish | Action::Get | Action::Take | Action::Sample => Need::Optional,
+        Action::Publish | Action::Get | Action::Take | Action::Sample | Action::Listen => {
+            Need::Optional
+        }
         _ => Need::Required,
     }
 }

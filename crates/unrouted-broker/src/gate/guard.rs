@@ -115,10 +115,17 @@ fn has_visible_text(reason: &str) -> bool {
         .any(|character| character.is_alphanumeric() || character.is_ascii_graphic())
 }
 
-/// These actions remove something: a binding, an exchange, messages or a freeze.
+/// These actions remove something: a binding, an exchange, messages, a freeze, or the returns that
+/// publishers get.
 fn always_needs_reason(action: Action) -> bool {
     matches!(
         action,
-        Action::Unbind | Action::DeleteExchange | Action::Repair | Action::Take | Action::Thaw
+        Action::Unbind
+            | Action::DeleteExchange
+            | Action::Repair
+            | Action::Take
+            | Action::Thaw
+            | Action::Replay
+            | Action::Catch
     )
 }

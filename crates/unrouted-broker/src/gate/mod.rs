@@ -22,19 +22,24 @@ mod calls;
 mod contact;
 mod guard;
 mod identity;
+mod other_nodes;
+mod outlet;
 mod partition;
 mod recording;
 mod refusal;
 mod same_cluster;
 
 // The writes.
+mod catch;
 mod change;
 mod firehose;
 mod freeze;
 mod get;
+mod listen;
 mod probe;
 mod publish;
 mod repair;
+mod replay;
 mod restore;
 mod sample;
 
@@ -45,7 +50,7 @@ use std::sync::Arc;
 
 use unrouted_core::Name;
 
-use crate::amqp::Overview;
+use crate::amqp::{Amqp, Overview};
 use crate::broker::Broker;
 use crate::error::Error;
 use crate::http::Api;
@@ -67,6 +72,13 @@ pub use refusal::RefusalKind;
 pub use repair::{JobReport, Repaired, StepOutcome, StepReport};
 pub use restore::Restored;
 pub use sample::{Bounds, Sampled, Stray};
+
+// These are public only for the `unrouted` tool, and can change in any release.
+#[doc(hidden)]
+pub use {
+    catch::Caught,
+    replay::{ReplayOptions, Replayed, SaveMessage},
+};
 
 // The names of earlier releases.
 pub use freeze::GuardStatus as Standing;
@@ -118,12 +130,16 @@ pub struct Gate {
     /// The API with the account that the gate was created with. Only an account with the
     /// `monitoring` tag is told where the nodes listen, and an author's own account may lack it.
     discovery_api: Option<Api>,
+    /// The addresses of further members of the cluster, for a probe.
+    other_nodes: Vec<(Api, Option<Amqp>)>,
     journal: Arc<Journal>,
     author: Author,
     /// Whether the author writes with their own account. Node access must then not be used to
     /// bypass that account's permissions.
     uses_authors_account: bool,
     refusal_advice: RefusalAdvice,
+    /// Whether the gate has been used for repairs that no person attends.
+    is_unattended: bool,
 
     /// One guard for each connection of the config file.
     guards: Vec<Guard>,
@@ -170,10 +186,12 @@ impl Gate {
         Self {
             discovery_api: broker.api.clone(),
             broker,
+            other_nodes: Vec::new(),
             journal: Arc::new(journal),
             author,
             uses_authors_account: false,
             refusal_advice: |_| None,
+            is_unattended: false,
             guards,
             chosen_connection: named,
             is_exactly_chosen_connection,

@@ -11,7 +11,12 @@ use crate::journal::action::Action;
 pub(super) fn refusal(action: Action, snapshot: &Snapshot) -> Option<WriteRefusal> {
     let changes_topology = matches!(
         action,
-        Action::Repair | Action::Bind | Action::Unbind | Action::DeleteExchange
+        Action::Repair
+            | Action::Bind
+            | Action::Unbind
+            | Action::DeleteExchange
+            | Action::Replay
+            | Action::Catch
     );
     if !changes_topology {
         return None;

@@ -7,6 +7,7 @@
 //! *guard* is what the config file allows for one of its connections.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
 
 use serde_json::{Value as Json, json};
 use unrouted_core::Name;
@@ -40,7 +41,7 @@ impl UnrecordedWrite {
         self.lock().take()
     }
 
-    fn clear(&self) {
+    pub(super) fn clear(&self) {
         *self.lock() = None;
     }
 
@@ -102,6 +103,9 @@ impl Gate {
     pub(super) fn record_refusal(&self, intent: &Intent, why: &str) -> String {
         let description = &intent.description;
         let summary = format!("{description}: refused, because {why}; nothing was changed");
+        if self.is_needless_repeat(intent, &summary) {
+            return why.to_owned();
+        }
         match self.record(intent, WriteOutcome::Refused, &summary, Json::Null) {
             Ok(_) => why.to_owned(),
             Err(journal_error) => {
@@ -127,6 +131,9 @@ impl Gate {
         let description = &intent.description;
         let summary =
             format!("{description}: failed before it began, because {error}; nothing was changed");
+        if self.is_needless_repeat(intent, &summary) {
+            return error.into();
+        }
         let Err(journal_error) = self.record(intent, WriteOutcome::Failed, &summary, json!({}))
         else {
             return error.into();
@@ -134,6 +141,26 @@ impl Gate {
         let message = format!("{error} (this failure could not be recorded: {journal_error})");
         let both = Error::new(error.kind(), message, error.advice());
         both.caused_by(error).into()
+    }
+
+    /// Concludes the entry of a write that ended with an error.
+    pub(super) fn conclude_with_error(
+        &self,
+        entry: i64,
+        description: &str,
+        error: &Error,
+    ) -> Result<(), Error> {
+        if error.is_unanswered() {
+            let summary = format!(
+                "{description}: the broker gave no clear answer, so it may or may not have made \
+                 the change: {error}. Check the broker before you repeat it"
+            );
+            return self
+                .journal
+                .conclude(entry, WriteOutcome::Unknown, &summary);
+        }
+        let summary = format!("{description}: failed: {error}");
+        self.journal.conclude(entry, WriteOutcome::Failed, &summary)
     }
 
     /// Commits a write's intent, and returns the entry's id. The broker must not be changed
@@ -167,6 +194,22 @@ impl Gate {
             summary,
             details,
         })
+    }
+
+    /// Whether an unattended repair has recorded this refusal or failure within the last hour. It
+    /// tries again and again, also in a process that keeps crashing.
+    fn is_needless_repeat(&self, intent: &Intent, summary: &str) -> bool {
+        if !self.is_unattended {
+            return false;
+        }
+        let recent = self.entries(Selection {
+            since: SystemTime::now().checked_sub(Duration::from_secs(3600)),
+            vhost: intent.vhost.as_ref().map(|vhost| vhost.lossy().into()),
+            containing: Some(summary.into()),
+            last: Some(1),
+            ..Selection::default()
+        });
+        recent.is_ok_and(|entries| !entries.is_empty())
     }
 
     /// The broker's user that a write is made as. Node access has none.

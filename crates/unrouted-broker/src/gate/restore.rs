@@ -9,7 +9,7 @@ use unrouted_core::plan::{Declarations, Restore};
 use unrouted_core::{Expected, Name, Snapshot};
 use unrouted_publisher::wire::Connection;
 
-use super::calls::no_address_to_write_to;
+use super::calls::{amqp_write_failure, no_address_to_write_to};
 use super::{Gate, GateError, Intent, amqp_methods};
 use crate::collect::ReadDepth;
 use crate::error::{Error, ErrorKind};
@@ -72,13 +72,20 @@ impl Gate {
 
         let mut entries = Vec::new();
         for vhost_plan in &plan.declare {
-            entries.push(self.record_and_declare(vhost_plan, &before).await?);
+            match self.record_and_declare(vhost_plan, &before).await {
+                Ok(entry) => entries.push(entry),
+                Err(error) => return Err(self.leave_unverified(&plan, entries, error)),
+            }
         }
 
         let after = self
             .broker
             .read_and_verify(vhost, ReadDepth::WithoutClients, observer)
-            .await?;
+            .await;
+        let after = match after {
+            Ok(after) => after,
+            Err(error) => return Err(self.leave_unverified(&plan, entries, error)),
+        };
         let left = Restore::plan(&after, expected);
         for (vhost_plan, entry) in plan.declare.iter().zip(entries) {
             self.conclude_declarations(entry, vhost_plan, &left)?;
@@ -87,6 +94,25 @@ impl Gate {
             declared: plan.declare,
             left,
         })
+    }
+
+    /// Concludes the entries of the vhosts that were declared before `error` ended the restore.
+    /// Returns the error to report.
+    fn leave_unverified(&self, plan: &Restore, entries: Vec<i64>, error: Error) -> GateError {
+        for (vhost_plan, entry) in plan.declare.iter().zip(entries) {
+            let summary = format!(
+                "{}: the broker accepted this, but the result was not checked, because the repair \
+                 then failed: {error}. Run the repair again",
+                describe(vhost_plan)
+            );
+            let concluded = self
+                .journal
+                .conclude(entry, WriteOutcome::Unverified, &summary);
+            if let Err(journal_error) = concluded {
+                return journal_error.into();
+            }
+        }
+        error.into()
     }
 
     /// Returns the id of the journal entry, which stays open until the result has been read.
@@ -110,9 +136,7 @@ impl Gate {
             _ => self.declare_over_amqp(vhost_plan).await,
         };
         if let Err(error) = result {
-            let summary = format!("{}: failed: {error}", intent.description);
-            self.journal
-                .conclude(entry, WriteOutcome::Failed, &summary)?;
+            self.conclude_with_error(entry, &intent.description, &error)?;
             return Err(error);
         }
         Ok(entry)
@@ -127,7 +151,7 @@ impl Gate {
             let method = amqp_methods::for_declaration(declaration).map_err(failure)?;
             self.with_timeout(connection.call(method))
                 .await
-                .map_err(failure)?;
+                .map_err(|error| amqp_write_failure(&amqp, &error))?;
         }
         connection.close().await;
         Ok(())
@@ -170,7 +194,7 @@ fn describe(vhost_plan: &Declarations) -> String {
 
 /// When a node does not declare an object, the cause is most often in the object's definition.
 fn with_declare_advice(error: Error) -> Error {
-    if error.kind() != ErrorKind::WriteFailed {
+    if error.kind() != ErrorKind::WriteFailed || error.is_unanswered() {
         return error;
     }
     let advice = "If the broker refused an object, correct it in the file of expected objects and \

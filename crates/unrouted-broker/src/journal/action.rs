@@ -21,6 +21,12 @@ pub enum Action {
     Freeze,
     /// Lifting a freeze.
     Thaw,
+    /// Listening to the event exchange, with an exclusive queue.
+    Listen,
+    /// Moving messages from a queue to where they belong.
+    Replay,
+    /// Giving an exchange an alternate exchange and a queue, or removing those again.
+    Catch,
 }
 
 impl Action {
@@ -37,6 +43,9 @@ impl Action {
             Self::Get | Self::Take => "get",
             Self::Freeze => "freeze",
             Self::Thaw => "thaw",
+            Self::Listen => "listen",
+            Self::Replay => "replay",
+            Self::Catch => "catch",
         }
     }
 }

@@ -19,8 +19,8 @@ use unrouted_core::live::LiveError;
 use unrouted_core::phrase::excerpt;
 use unrouted_core::term::Term;
 
+use super::lease::Lease;
 use super::pages::{EXTRA_WAIT, PageSink};
-use super::script;
 use crate::error::{Error, ErrorKind};
 
 /// Starts each line of output that holds a page, in base64.
@@ -34,6 +34,7 @@ const KEPT_OUTPUT: usize = 16 << 10;
 pub struct Ctl {
     program: String,
     arguments: Vec<String>,
+    pub(super) lease: Lease,
 }
 
 /// Leaves the arguments out, because they may hold `--erlang-cookie`.
@@ -64,6 +65,7 @@ impl Ctl {
         Ok(Self {
             program: words.remove(0),
             arguments: words,
+            lease: Lease::default(),
         })
     }
 
@@ -75,12 +77,14 @@ impl Ctl {
 
     pub(super) async fn run(
         &self,
+        relay: &str,
         payload: &[u8],
         timeout: Duration,
         sink: PageSink<'_>,
     ) -> Result<(), Error> {
         let timeout = timeout + EXTRA_WAIT;
-        let mut command = self.command(payload);
+        let began = tokio::time::Instant::now();
+        let mut command = self.command(&expression(relay, payload, &self.lease));
         let mut child = command.spawn().map_err(|error| self.cannot_run(error))?;
         let stdout = child.stdout.take().ok_or(LiveError::Unfinished)?;
         let stderr = child.stderr.take().ok_or(LiveError::Unfinished)?;
@@ -89,6 +93,7 @@ impl Ctl {
         let other_output = self.read_pages(stdout, timeout, sink).await?;
         let status = self.within(timeout, child.wait()).await?;
         if status.success() {
+            self.lease.renewed(began);
             return Ok(());
         }
         // A shared ssh connection can keep the pipe open after the command has ended.
@@ -99,12 +104,12 @@ impl Ctl {
         Err(self.failure(status, &(error_output + &other_output)))
     }
 
-    fn command(&self, payload: &[u8]) -> Command {
+    fn command(&self, expression: &str) -> Command {
         let mut command = Command::new(&self.program);
         command
             .args(&self.arguments)
             .arg("eval")
-            .arg(expression(payload))
+            .arg(expression)
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
@@ -229,24 +234,28 @@ async fn read_start_of(mut stream: impl AsyncRead + Unpin) -> String {
     String::from_utf8_lossy(&start).into_owned()
 }
 
-/// The argument of `rabbitmqctl eval`, which unpacks the relay and runs it.
+/// The argument of `rabbitmqctl eval`, which renews the lease, unpacks the relay and runs it.
 ///
 /// It must mean the same whether or not a shell reads it on the way, as one does behind ssh. So it
 /// starts and ends with `%'`. Erlang takes each as a comment, and a shell takes the two `'` as
 /// quotes around the code.
-fn expression(payload: &[u8]) -> String {
+fn expression(relay: &str, payload: &[u8], lease: &Lease) -> String {
     let relay = format!(
         "MustPack = true,\n\
          Emit = fun(Out) ->\n\
          io:put_chars([\"\\n{PAGE_PREFIX}\", base64:encode(Out), \"\\n\"])\n\
          end,\n\
-         {}.",
-        script::RELAY
+         {relay}."
     );
-    let relay_and_payload = Term::tuple([Term::binary(relay.as_bytes()), Term::binary(payload)]);
-    let packed = BASE64_STANDARD.encode(relay_and_payload.encode_compressed());
+    let parts = Term::tuple([
+        Term::binary(relay.as_bytes()),
+        Term::binary(payload),
+        lease.watchdog(),
+    ]);
+    let packed = BASE64_STANDARD.encode(parts.encode_compressed());
     format!(
-        "%'\n{{Text, Data}} = binary_to_term(base64:decode(\"{packed}\")), \
+        "%'\n{{Text, Data, Dog}} = binary_to_term(base64:decode(\"{packed}\")), \
+         is_pid(Dog) andalso node(Dog) =:= node() andalso erlang:send(Dog, renew), \
          {{ok, Tokens, _}} = erl_scan:string(binary_to_list(Text)), \
          {{ok, Script}} = erl_parse:parse_exprs(Tokens), \
          erl_eval:exprs(Script, [{{list_to_atom(\"Payload\"), Data}}]), ok. %'"
@@ -256,13 +265,16 @@ fn expression(payload: &[u8]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::node::script::NodeJob;
+    use crate::node::script::{NodeJob, RELAY};
 
     #[tokio::test]
     async fn a_variable_in_place_of_the_program_is_explained_without_its_value() {
         let ctl = Ctl::parse("RABBITMQ_ERLANG_COOKIE=hunter2 rabbitmqctl").unwrap();
         let timeout = Duration::from_secs(1);
-        let error = ctl.run(&[], timeout, &mut |_| Ok(())).await.unwrap_err();
+        let error = ctl
+            .run("", &[], timeout, &mut |_| Ok(()))
+            .await
+            .unwrap_err();
         assert!(error.to_string().contains("RABBITMQ_ERLANG_COOKIE=..."));
         assert!(!error.to_string().contains("hunter2"));
         assert!(error.advice().contains("`env`"));
@@ -278,7 +290,8 @@ mod tests {
         for job in [NodeJob::SecondLook(&request), NodeJob::Write(&request)] {
             let payload = job.payload(Duration::from_secs(1)).unwrap();
             // Linux allows 128 KiB in one argument.
-            assert!(expression(&payload).len() < 128 << 10, "{}", job.name());
+            let expression = expression(RELAY, &payload, &Lease::default());
+            assert!(expression.len() < 128 << 10, "{}", job.name());
         }
     }
 }

@@ -5,6 +5,8 @@
 
 mod ctl;
 mod dist;
+mod follow;
+mod lease;
 mod membership;
 mod pages;
 mod script;
@@ -16,6 +18,7 @@ use unrouted_core::live::LiveError;
 pub use ctl::Ctl;
 pub use dist::Dist;
 pub(crate) use dist::DistPort;
+pub(crate) use follow::lock;
 pub(crate) use membership::Membership;
 use pages::PageSink;
 pub(crate) use script::NodeJob;
@@ -42,8 +45,8 @@ impl NodeAccess {
         let payload = job.payload(timeout).map_err(LiveError::from)?;
         let started = Instant::now();
         let result = match self {
-            Self::Dist(dist) => dist.run(&payload, timeout, sink).await,
-            Self::Ctl(ctl) => ctl.run(&payload, timeout, sink).await,
+            Self::Dist(dist) => dist.run(script::RELAY, &payload, timeout, sink).await,
+            Self::Ctl(ctl) => ctl.run(script::RELAY, &payload, timeout, sink).await,
         };
         tracing::debug!(
             job = job.name(),

@@ -6,6 +6,7 @@
 
 use std::time::Duration;
 
+use unrouted_core::Name;
 use unrouted_core::term::{DecodeError, Term, decode_prefix, inflate};
 
 /// Joins the prelude and some scripts into one expression.
@@ -17,6 +18,8 @@ macro_rules! job_source {
         concat!(
             "throw(try\n",
             include_str!("scripts/prelude.erl"),
+            ",\n",
+            include_str!("scripts/secrets.erl"),
             $(",\n(fun() ->\n", include_str!($file), "end)()",)+
             ", done catch throw:Thrown -> Thrown; Class:Reason -> {Class, Reason} end)."
         )
@@ -24,6 +27,37 @@ macro_rules! job_source {
 }
 
 pub(super) const RELAY: &str = include_str!("scripts/relay.erl");
+pub(super) const FOLLOW_RELAY: &str = include_str!("scripts/follow_relay.erl");
+
+/// It needs nothing of the prelude, and must not wait as the prelude's `Send` does.
+const FOLLOW_JOB: &str = concat!(
+    "throw(try\n",
+    include_str!("scripts/secrets.erl"),
+    ",\n",
+    include_str!("scripts/follow.erl"),
+    "catch throw:Thrown -> Thrown; _:_ -> failed end)."
+);
+
+/// The `Payload` that `follow_relay.erl` is given.
+pub(super) fn follow_payload(
+    vhost: Option<&Name>,
+    lease: Option<Duration>,
+    timeout: Duration,
+) -> Vec<u8> {
+    let request = vhost.map_or(Term::atom("all"), |vhost| Term::binary(vhost));
+    let lease = lease.map_or(Term::atom("infinity"), milliseconds);
+    let payload = Term::tuple([
+        Term::binary(FOLLOW_JOB.as_bytes()),
+        Term::tuple([request, lease]),
+        milliseconds(timeout),
+    ]);
+    payload.encode_compressed()
+}
+
+fn milliseconds(duration: Duration) -> Term<'static> {
+    // Erlang's `receive ... after` takes no more than this.
+    Term::Integer(duration.as_millis().min(u32::MAX.into()) as i128)
+}
 
 /// What the nodes of a cluster are asked to do.
 #[derive(Clone, Copy)]
@@ -37,6 +71,8 @@ pub(crate) enum NodeJob<'a> {
     Links,
     /// Reads only the message counters of every member.
     Count,
+    /// Reads the counters of all queues. It holds the encoded request for the entry node.
+    CountQueues(&'a [u8]),
     /// Asks the node that is contacted which cluster it is in.
     Identify,
     /// Asks every member which cluster it is in.
@@ -55,6 +91,7 @@ impl NodeJob<'_> {
             Self::Read | Self::ReadWithClients => "read",
             Self::Links => "links",
             Self::Count => "count",
+            Self::CountQueues(_) => "count queues",
             Self::Identify | Self::IdentifyAll => "identify",
             Self::SecondLook(_) => "second look",
             Self::Write(_) => "write",
@@ -67,12 +104,10 @@ impl NodeJob<'_> {
         // The requests may be compressed. They are decoded to become one term of the payload.
         let requests = inflate(&requests)?;
         let (requests, _) = decode_prefix(&requests)?;
-        // Erlang's `receive ... after` takes no more than this.
-        let milliseconds = timeout.as_millis().min(u32::MAX.into());
         let payload = Term::tuple([
             Term::binary(self.source().as_bytes()),
             requests,
-            Term::Integer(milliseconds as i128),
+            milliseconds(timeout),
         ]);
         Ok(payload.encode_compressed())
     }
@@ -97,6 +132,7 @@ impl NodeJob<'_> {
             Self::Links => job_source!("scripts/links.erl"),
             Self::Count => job_source!("scripts/counters.erl", "scripts/direct_replies.erl"),
             Self::Identify | Self::IdentifyAll => job_source!("scripts/identify.erl"),
+            Self::CountQueues(_) => job_source!("scripts/queue_counts.erl"),
             Self::SecondLook(_) => job_source!("scripts/second_look.erl"),
             Self::Write(_) => job_source!("scripts/write.erl"),
         }
@@ -110,7 +146,9 @@ impl NodeJob<'_> {
                 empty_request_to("each")
             }
             Self::Identify => empty_request_to("entry"),
-            Self::SecondLook(requests) | Self::Write(requests) => requests.to_vec(),
+            Self::CountQueues(requests) | Self::SecondLook(requests) | Self::Write(requests) => {
+                requests.to_vec()
+            }
         }
     }
 }

@@ -1,11 +1,14 @@
 //! What every other layer speaks of: names, values, topologies, snapshots, coverage and findings.
 
+pub(crate) mod changes;
 pub(crate) mod clients;
 pub(crate) mod cluster_state;
 pub(crate) mod coverage;
 pub(crate) mod digraph;
+pub(crate) mod drop_timeline;
 pub(crate) mod finding;
 pub(crate) mod gap;
+pub(crate) mod ignore;
 pub(crate) mod links;
 pub(crate) mod name;
 pub(crate) mod node;

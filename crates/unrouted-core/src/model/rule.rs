@@ -96,11 +96,13 @@ enum_with_ids! {
         MissingLink = "missing-link",
         DifferentLink = "different-link",
         ExtraLink = "extra-link",
+        // The broker's counters show that messages were lost after they had reached a queue.
+        QueueLosesMessages = "queue-loses-messages",
     }
 }
 
 enum_with_ids! {
-    /// Why an exchange loses messages, or which resource of a node has run out.
+    /// Why an exchange or a queue loses messages, or which resource of a node has run out.
     Cause {
         /// A binding that the messages should follow is missing from a node's routing table.
         DeadBinding = "dead-binding",
@@ -120,7 +122,36 @@ enum_with_ids! {
         Memory = "memory",
         /// A node has a disk alarm.
         Disk = "disk",
+        /// The messages reached no queue, and it is not known whether that was before a repair.
+        Unknown = "unknown",
+        /// The messages expired in a queue.
+        Expired = "expired",
+        /// A queue's length limit pushed the messages out.
+        MaxLength = "max-length",
+        /// The messages passed a queue's delivery limit.
+        DeliveryLimit = "delivery-limit",
+        /// A consumer rejected the messages.
+        Rejected = "rejected",
+        /// The messages were dead-lettered, and no queue took them.
+        DeadLetterUnroutable = "dead-letter-unroutable",
+        /// The messages went with their queue.
+        QueueDeleted = "queue-deleted",
+        /// The messages left a queue, and no counter says how.
+        Unexplained = "unexplained",
     }
+}
+
+impl Cause {
+    /// The causes of `queue-loses-messages`.
+    pub const OF_QUEUE_LOSS: &[Self] = &[
+        Self::Expired,
+        Self::MaxLength,
+        Self::DeliveryLimit,
+        Self::Rejected,
+        Self::DeadLetterUnroutable,
+        Self::QueueDeleted,
+        Self::Unexplained,
+    ];
 }
 
 impl Rule {

@@ -2,9 +2,11 @@
 
 pub(crate) mod api;
 pub(crate) mod clients;
+pub(crate) mod events;
 pub mod import;
 pub(crate) mod links;
 pub(crate) mod live;
+mod queue_counts;
 pub(crate) mod runtime;
 pub(crate) mod scrape;
 pub mod term;

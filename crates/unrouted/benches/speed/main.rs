@@ -9,6 +9,8 @@ mod console;
 mod explain;
 mod files;
 mod measure;
+mod repair;
+mod replay;
 mod setup;
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -35,6 +37,10 @@ enum BenchPart {
     Watch,
     /// Whether the memory of `watch` grows over many checks.
     Soak,
+    /// How soon `watch --repair` has publishes reach every queue after a restart.
+    Repair,
+    /// `replay` against a shovel.
+    Replay,
 }
 
 impl BenchPart {
@@ -44,6 +50,16 @@ impl BenchPart {
             Self::Small | Self::Soak => 40,
             Self::Watch => 10_000,
             _ => LARGE_NODE_BINDINGS,
+        }
+    }
+
+    /// The RabbitMQ versions on which this part runs. `None` is the lab's default.
+    fn versions(self) -> &'static [Option<&'static str>] {
+        match self {
+            Self::Watch => &[Some("3.13.7"), Some("4.2.5")],
+            // These start their own clusters.
+            Self::Repair | Self::Replay => &[],
+            _ => &[None],
         }
     }
 
@@ -57,6 +73,7 @@ impl BenchPart {
             Self::Console => console::pages(node).await,
             Self::Watch => watch::cost(node).await,
             Self::Soak => watch::soak(node).await,
+            Self::Repair | Self::Replay => unreachable!("this part has no loaded node"),
         }
     }
 }
@@ -65,12 +82,24 @@ fn main() -> Result<()> {
     measure::measure_and_exit_if_asked()?;
     let parts = chosen_parts()?;
     tokio::runtime::Runtime::new()?.block_on(async {
-        for same_node in parts.chunk_by(|left, right| left.bindings() == right.bindings()) {
-            let cluster: Cluster = setup::loaded_node(same_node[0].bindings()).await?;
-            for part in same_node {
-                println!("\n== {part:?}");
-                part.run(&cluster.nodes()[0]).await?;
+        let node_of = |part: &BenchPart| (part.versions(), part.bindings());
+        for same_node in parts.chunk_by(|left, right| node_of(left) == node_of(right)) {
+            let (versions, bindings) = node_of(&same_node[0]);
+            for version in versions {
+                let cluster: Cluster = setup::loaded_node(*version, bindings).await?;
+                for part in same_node {
+                    println!("\n== {part:?} {}", version.unwrap_or_default());
+                    part.run(&cluster.nodes()[0]).await?;
+                }
             }
+        }
+        if parts.contains(&BenchPart::Repair) {
+            println!("\n== Repair");
+            repair::time_to_recover().await?;
+        }
+        if parts.contains(&BenchPart::Replay) {
+            println!("\n== Replay");
+            replay::against_a_shovel().await?;
         }
         Ok(())
     })

@@ -7,9 +7,10 @@ pub(crate) const LARGE_NODE_BINDINGS: usize = 100_000;
 pub(crate) const VHOST: &str = "scale";
 pub(crate) const UNROUTED: &str = env!("CARGO_BIN_EXE_unrouted");
 
-/// Starts a cluster of one node, and gives [`VHOST`] this many bindings.
-pub(crate) async fn loaded_node(bindings: usize) -> Result<Cluster> {
-    let server = Server::obtain(None)?;
+/// Starts a cluster of one node, and gives [`VHOST`] this many bindings. Without a version, the
+/// node has the lab's default.
+pub(crate) async fn loaded_node(version: Option<&str>, bindings: usize) -> Result<Cluster> {
+    let server = Server::obtain(version)?;
     let cluster = Cluster::start(&server, 1, &Options::default()).await?;
     let version = server.version();
     eprintln!("loading {bindings} bindings into RabbitMQ {version}");

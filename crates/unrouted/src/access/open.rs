@@ -30,6 +30,25 @@ impl Access {
         Ok(broker)
     }
 
+    /// Another node of the same cluster. An address without an account gets that of the first.
+    pub(crate) fn other_node(&self, url: &str, uri: Option<&str>) -> Result<(Api, Option<Amqp>)> {
+        let tls = self.tls()?;
+        let account = self.account()?;
+        let mut first = account.login(None, None);
+        if let Some(first_url) = self.api_url() {
+            Api::new(first_url, tls.clone(), |user, password| {
+                first = account.login(user, password);
+                first.clone()
+            })?;
+        }
+        let login = |user: Option<String>, password| match user {
+            Some(_) => account.login(user, password),
+            None => first.clone(),
+        };
+        let amqp = uri.map(|uri| Amqp::new(uri, tls.clone(), login));
+        Ok((Api::new(url, tls.clone(), login)?, amqp.transpose()?))
+    }
+
     /// The names and addresses by which guards recognise the broker.
     pub(crate) fn identity(&self) -> Result<Identity> {
         let broker = self.addresses_only()?;

@@ -60,6 +60,7 @@ impl Check {
             // Both arms return when the time is up. Without `--wait`, that is at the first attempt.
             let reason = match read {
                 Ok(mut snapshot) => {
+                    source.add_queue_counters(&mut snapshot).await;
                     let mut report = criteria.check(&mut snapshot);
                     match reason_to_wait(&reporter, &mut report) {
                         Some(reason) if !time_left.is_zero() => reason,

@@ -1,5 +1,6 @@
 //! The commands. Each has its own file, with its options, its help and what it does.
 
+mod catch;
 mod change;
 mod check;
 mod contracts;
@@ -12,11 +13,13 @@ mod history;
 mod journal;
 #[cfg(unix)]
 mod lab;
+mod losses;
 mod message;
 mod paths;
 mod probe;
 mod publish;
 mod repair;
+mod replay;
 mod sample;
 mod serve;
 mod snapshot;
@@ -63,6 +66,7 @@ pub(crate) struct Cli {
 enum Command {
     Check(check::Check),
     Explain(explain::Explain),
+    Losses(losses::ShowLosses),
     Diff(diff::DiffCommand),
     Probe(probe::ProbeCommand),
     Contracts(contracts::Contracts),
@@ -75,6 +79,8 @@ enum Command {
     Paths(paths::Paths),
     Publish(Box<publish::Publish>),
     Repair(repair::RepairBindings),
+    Replay(Box<replay::ReplayCommand>),
+    Catch(catch::Catch),
     Bind(change::Bind),
     Unbind(change::Unbind),
     DeleteExchange(change::DeleteExchange),
@@ -115,6 +121,7 @@ impl Command {
         match self {
             Command::Check(command) => command.run().await,
             Command::Explain(command) => command.run().await,
+            Command::Losses(command) => command.run().await,
             Command::Diff(command) => command.run().await,
             Command::Probe(command) => command.run().await,
             Command::Contracts(command) => command.run().await,
@@ -126,6 +133,8 @@ impl Command {
             Command::Paths(command) => command.run().await,
             Command::Publish(command) => command.run().await,
             Command::Repair(command) => command.run().await,
+            Command::Replay(command) => command.run().await,
+            Command::Catch(command) => command.run().await,
             Command::Bind(command) => command.run().await,
             Command::Unbind(command) => command.run().await,
             Command::DeleteExchange(command) => command.run().await,

@@ -9,6 +9,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::json;
 use unrouted_broker::gate::{Action, Bounds, Sampled};
+use unrouted_broker::history::History;
 use unrouted_core::phrase::{count, with_commas};
 use unrouted_core::{Name, Snapshot};
 
@@ -16,15 +17,15 @@ use crate::error_text::describe;
 use crate::exit::Exit;
 use crate::render::verdict::{Verdict, cluster_sentence};
 use crate::render::{self, FormatOption, WithClusterName};
-use crate::signals;
-use crate::source::{AuthorOptions, Source, SourceOptions, duration};
+use crate::source::{AuthorOptions, HistoryOption, Source, SourceOptions, duration};
 use crate::watch::sampler::{self, DroppedKey};
+use crate::{clock, signals};
 
 /// Show which routing keys reach no queue, who sends them, and why they do not match
 ///
 /// This listens to the firehose (a copy of every publish) of the node that --api and --amqp lead
 /// to. It switches tracing on for that time, so the account needs the `administrator` tag. Message
-/// bodies are not kept.
+/// bodies are not kept. If the broker has a history, the dropped keys are added to it.
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   unrouted sample --vhost shop --exchange orders --duration 30s")]
@@ -45,6 +46,8 @@ pub(super) struct Sample {
     messages: u64,
     #[command(flatten)]
     author: AuthorOptions,
+    #[command(flatten)]
+    history: HistoryOption,
     #[command(flatten)]
     format: FormatOption,
     #[command(flatten)]
@@ -68,6 +71,7 @@ impl Sample {
         let snapshot = read_topology(&source, &sampled).await?;
         let strays = sampler::explain(&sampled, &snapshot, &vhost);
         let caught = sampler::explain_caught(&sampled, &snapshot, &vhost);
+        record(&self.history, &source, &strays, &vhost, &sampled.node);
         let result = json!({
             "node": sampled.node,
             "seen": sampled.seen,
@@ -103,6 +107,29 @@ impl Sample {
         let has_fault = sampled.unroutable > 0;
         let is_complete = sampled.seen > 0 && sampled.undecided == 0;
         Ok(Exit::of(has_fault, is_complete))
+    }
+}
+
+/// Adds the dropped keys to the broker's history, if it has one. A failure is only a note.
+fn record(
+    history: &HistoryOption,
+    source: &Source,
+    strays: &[DroppedKey<'_>],
+    vhost: &Name,
+    node: &Name,
+) {
+    let Some(path) = history.expected_path(source) else {
+        return;
+    };
+    let as_event = |key| json!(sampler::dropped_key_event(key, vhost, node));
+    let events: Vec<_> = strays.iter().map(as_event).collect();
+    if !events.is_empty()
+        && let Err(error) = History::append_events(&path, clock::now(), &events)
+    {
+        render::remark(
+            "note",
+            format_args!("the dropped keys are not recorded: {error}"),
+        );
     }
 }
 

@@ -167,7 +167,12 @@ async fn watch_live_broker(
     // `None` if `unrouted watch` already writes this history. The timeline then shows what that
     // records, through the separate reader that is opened below.
     let history_writer = History::open_to_write(&history_path)?;
-    let (watcher, handle) = Watcher::new(options.settings(source, criteria, history_writer)?)?;
+    let writes_history = history_writer.is_some();
+    let (mut watcher, handle) =
+        Watcher::new(options.settings(source, criteria, history_writer)?)?;
+    if writes_history {
+        watcher.listen_through(Ok(gate.clone()));
+    }
     // The watcher has its own thread, so that decoding a large broker delays no page.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
@@ -178,7 +183,7 @@ async fn watch_live_broker(
     let live = LiveBroker {
         broker,
         gate,
-        history: History::open(&history_path)?,
+        history: History::open_to_read(&history_path)?,
         only_vhost: source.vhost.clone(),
     };
     Ok((ConsoleSource::Live(Arc::new(live)), handle))

@@ -36,7 +36,8 @@ pub(super) struct TakeSnapshot {
 impl TakeSnapshot {
     pub(super) async fn run(self) -> Result<Exit> {
         let source = self.source.resolve()?;
-        let snapshot = source.snapshot_with_clients(source.vhost.as_ref()).await?;
+        let mut snapshot = source.snapshot_with_clients(source.vhost.as_ref()).await?;
+        source.add_queue_counters(&mut snapshot).await;
         if self.output == Path::new("-") {
             write_buffered(&snapshot, io::stdout().lock()).context("cannot write the snapshot")?;
         } else {

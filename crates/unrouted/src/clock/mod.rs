@@ -1,6 +1,7 @@
 //! Tells the time as seconds since 1970, and formats such times.
 
 mod parse;
+mod period;
 #[cfg(test)]
 mod tests;
 
@@ -10,6 +11,7 @@ use std::time::{Duration, SystemTime};
 use jiff::Timestamp;
 
 pub(crate) use parse::{Moment, parse_log_time};
+pub(crate) use period::Period;
 
 /// Tells the time. A test gives the watcher a clock that it controls.
 #[derive(Clone)]
@@ -41,6 +43,11 @@ pub(crate) fn now() -> i64 {
     Timestamp::now().as_second()
 }
 
+/// Milliseconds since 1970, by this machine's clock.
+pub(crate) fn now_ms() -> i64 {
+    Timestamp::now().as_millisecond()
+}
+
 pub(crate) fn system_time(time: i64) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_secs(timestamp(time).as_second().unsigned_abs())
 }
@@ -48,6 +55,21 @@ pub(crate) fn system_time(time: i64) -> SystemTime {
 /// Formats a time as RFC 3339 in UTC, such as `2026-03-01T02:14:00Z`.
 pub(crate) fn to_rfc3339(time: i64) -> String {
     timestamp(time).to_string()
+}
+
+/// The same for milliseconds since 1970. A whole second is written without a fraction.
+pub(crate) fn ms_to_rfc3339(time_ms: i64) -> String {
+    let second = to_rfc3339(time_ms / 1000);
+    match time_ms % 1000 {
+        fraction @ 1.. => format!("{}.{fraction:03}Z", second.trim_end_matches('Z')),
+        _ => second,
+    }
+}
+
+/// The last millisecond of the second that an event's `time` field names.
+pub(crate) fn end_of_second(time: &serde_json::Value) -> Option<i64> {
+    let time: Timestamp = time.as_str()?.parse().ok()?;
+    Some(Period::second(time.as_second()).until_ms)
 }
 
 /// Formats the time of day in UTC, such as `02:14:00`.

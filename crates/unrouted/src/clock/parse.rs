@@ -8,16 +8,16 @@ use jiff::civil::{self, Date, DateTime, Time};
 use jiff::fmt::temporal::{DateTimeParser, Pieces};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
-use super::{now, timestamp, to_rfc3339};
+use super::{Period, ms_to_rfc3339, now, timestamp};
 
 /// Parses a time from a log: a date and time, or seconds or milliseconds since 1970.
 ///
 /// A duration or a time of day is refused, because its meaning would depend on when the log is
 /// read.
-pub(crate) fn parse_log_time(text: &str) -> Result<i64, String> {
+pub(crate) fn parse_log_time(text: &str) -> Result<Period, String> {
     let text = text.trim();
     match parse_absolute(text, &TimeZone::system()) {
-        Some(parsed) => Ok(parsed?.time),
+        Some(parsed) => Ok(Period::written_as(text, parsed?.time)),
         None => Err(format!(
             "{text:?} is not a time such as 2026-03-01T02:14:00Z"
         )),
@@ -29,6 +29,8 @@ pub(crate) fn parse_log_time(text: &str) -> Result<i64, String> {
 pub(crate) struct Moment {
     /// Seconds since 1970.
     pub(crate) time: i64,
+    /// All that the text stands for, such as the whole minute for `14:02`.
+    pub(crate) period: Period,
     /// A sentence for the user that says which zone was taken, and which instant that gives. It
     /// is absent if the text needed no zone, or stated its offset.
     pub(crate) interpretation: Option<String>,
@@ -51,7 +53,12 @@ impl Moment {
         if let Ok(ago) = humantime::parse_duration(text) {
             return Ok(Self::exact(now.saturating_sub_unsigned(ago.as_secs())));
         }
-        let text = text.trim();
+        let mut moment = Self::parse_clock_time(text.trim(), local, now)?;
+        moment.period = Period::written_as(text, moment.time);
+        Ok(moment)
+    }
+
+    fn parse_clock_time(text: &str, local: &TimeZone, now: i64) -> Result<Self, String> {
         if let Some(parsed) = parse_absolute(text, local) {
             return parsed;
         }
@@ -68,6 +75,7 @@ impl Moment {
     fn exact(time: i64) -> Self {
         Self {
             time,
+            period: Period::second(time),
             interpretation: None,
         }
     }
@@ -75,15 +83,20 @@ impl Moment {
     /// The moment at which clocks in `zone`, which then has `offset`, show `wall_clock`.
     fn in_zone(text: &str, wall_clock: DateTime, offset: Offset, zone: &TimeZone) -> Self {
         let time = seconds_since_1970(wall_clock, offset);
+        let time_ms = Period::written_as(text, time).from_ms;
+        let fraction = match time_ms % 1000 {
+            0 => String::new(),
+            thousandths => format!(".{thousandths:03}"),
+        };
         let interpretation = format!(
-            "{text:?} is taken as {} in {}. That is {}.",
+            "{text:?} is taken as {}{fraction} in {}. That is {}.",
             wall_clock.strftime("%Y-%m-%d %H:%M:%S"),
             zone_name(zone, offset),
-            to_rfc3339(time)
+            ms_to_rfc3339(time_ms)
         );
         Self {
-            time,
             interpretation: Some(interpretation),
+            ..Self::exact(time)
         }
     }
 }
@@ -136,7 +149,7 @@ fn parse_unix_time(text: &str) -> Option<i64> {
 
 fn parse_time_of_day(text: &str) -> Option<Time> {
     Time::strptime("%H:%M", text)
-        .or_else(|_| Time::strptime("%H:%M:%S%.f", text))
+        .or_else(|_| Time::strptime("%H:%M:%S%.f", text.replace(',', ".")))
         .ok()
 }
 
@@ -161,7 +174,7 @@ fn split_zone<'a>(text: &'a str, local: &TimeZone) -> (&'a str, Option<TimeZone>
     }
 }
 
-/// Removes the fraction of a second. We do not use it, and jiff refuses more than nine digits.
+/// Removes the fraction of a second. [`Period`] reads it, and jiff refuses over nine digits.
 fn without_fraction(text: &str) -> String {
     match text.split_once('.') {
         // A dot after two colons follows the seconds.
@@ -178,11 +191,11 @@ fn assume_utc(text: &str, wall_clock: DateTime) -> Moment {
     let interpretation = format!(
         "{text:?} has no time zone, so it is taken as UTC: {}. \
          For local time, write \"{text} local\".",
-        to_rfc3339(time)
+        ms_to_rfc3339(Period::written_as(text, time).from_ms)
     );
     Moment {
-        time,
         interpretation: Some(interpretation),
+        ..Moment::exact(time)
     }
 }
 

@@ -10,8 +10,12 @@ fn central_europe() -> TimeZone {
     TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap()
 }
 
+fn seconds_of(text: &str) -> Result<i64, String> {
+    parse_log_time(text).map(|period| period.from_ms / 1000)
+}
+
 fn parse(text: &str, now: &str) -> Result<Moment, String> {
-    Moment::parse_at(text, &central_europe(), parse_log_time(now).unwrap())
+    Moment::parse_at(text, &central_europe(), seconds_of(now).unwrap())
 }
 
 fn in_utc(text: &str, now: &str) -> String {
@@ -40,9 +44,40 @@ fn the_ways_that_logs_write_one_time_agree() {
         "1772331240.9",
         "1772331240123",
     ] {
-        let parsed = parse_log_time(text).map(to_rfc3339);
+        let parsed = seconds_of(text).map(to_rfc3339);
         assert_eq!(parsed.as_deref(), Ok("2026-03-01T02:14:00Z"), "{text}");
         assert_eq!(in_utc(text, NOON), "2026-03-01T02:14:00Z", "{text}");
+    }
+}
+
+#[test]
+fn a_time_stands_for_its_whole_minute_or_second_unless_it_has_a_fraction() {
+    let minute_ms = 1_772_331_240_000;
+    for (text, first, last) in [
+        ("2026-03-01 02:14", 0, 59_999),
+        ("2026-03-01T03:14+01:00", 0, 59_999),
+        ("2026-03-01T02:14:00Z", 0, 999),
+        ("2026-03-01T02:14:07.25Z", 7250, 7250),
+        ("2026-03-01 02:14:07,250", 7250, 7250),
+        ("2026-03-01T03:14:07.123456789012+01:00", 7123, 7123),
+        ("1772331247", 7000, 7999),
+        ("1772331247.005", 7005, 7005),
+        ("1772331247005", 7005, 7005),
+    ] {
+        let period = parse_log_time(text).unwrap();
+        let offsets = (period.from_ms - minute_ms, period.until_ms - minute_ms);
+        assert_eq!(offsets, (first, last), "{text}");
+        assert_eq!(parse(text, NOON).unwrap().period, period, "{text}");
+    }
+    let local = parse("13:02:07.5", NOON).unwrap().period;
+    assert_eq!(ms_to_rfc3339(local.until_ms), "2026-07-01T11:02:07.500Z");
+}
+
+#[test]
+fn the_note_on_a_time_keeps_its_fraction() {
+    for text in ["13:02:07.25", "13:02:07,250", "2026-07-01 11:02:07.250"] {
+        let note = parse(text, NOON).unwrap().interpretation.unwrap();
+        assert!(note.contains("2026-07-01T11:02:07.250Z"), "{note}");
     }
 }
 
@@ -51,7 +86,7 @@ fn a_leap_second_and_the_last_day_are_accepted() {
     let leap_second = in_utc("2016-12-31T23:59:60Z", NOON);
     assert_eq!(leap_second, "2016-12-31T23:59:59Z");
     // That date in seconds since 1970.
-    assert_eq!(parse_log_time("9999-12-31T23:59:59Z"), Ok(253_402_300_799));
+    assert_eq!(seconds_of("9999-12-31T23:59:59Z"), Ok(253_402_300_799));
 }
 
 #[test]
@@ -140,7 +175,7 @@ fn a_skipped_time_is_refused() {
 
 #[test]
 fn an_unknown_local_zone_is_named_as_the_reason_for_utc() {
-    let moment = Moment::parse_at("11:00", &TimeZone::unknown(), parse_log_time(NOON).unwrap());
+    let moment = Moment::parse_at("11:00", &TimeZone::unknown(), seconds_of(NOON).unwrap());
     let sentence = moment.unwrap().interpretation.unwrap();
     assert!(sentence.contains("time zone is not known"), "{sentence}");
 }

@@ -229,6 +229,10 @@ impl PageRequest {
             .into_iter()
             .flat_map(|check| &check.report.findings)
             .filter(|finding| finding.vhost.is_empty() || self.may_see(&finding.vhost))
+            // A count without a vhost is a figure of the whole cluster.
+            .filter(|finding| {
+                !finding.vhost.is_empty() || finding.count.is_none() || self.may_monitor()
+            })
             .map(|finding| {
                 // A finding about a link can name other vhosts. If the user may not see one of
                 // them, this gives a version of the finding without them.

@@ -59,7 +59,9 @@ pub(crate) fn verdict<'f>(
 ) -> Verdict {
     let mut errors_by_rule = BTreeMap::<&str, usize>::new();
     let mut warnings = 0;
+    let mut lost_in_queues = 0_usize;
     for finding in findings {
+        lost_in_queues = lost_in_queues.saturating_add(finding.count.unwrap_or(0) as usize);
         match finding.severity {
             Severity::Error => *errors_by_rule.entry(finding.rule).or_default() += 1,
             Severity::Warning => warnings += 1,
@@ -68,7 +70,7 @@ pub(crate) fn verdict<'f>(
         }
     }
 
-    // Errors come before gaps. Warnings only add a sentence, so an "OK" can have them.
+    // Errors come before gaps. An "OK" can have warnings, but not over messages that a queue lost.
     let mut verdict = if !errors_by_rule.is_empty() {
         let errors = errors_by_rule
             .into_iter()
@@ -83,9 +85,14 @@ pub(crate) fn verdict<'f>(
             "no fault was found, but not everything could be checked. See \"Not examined\" for \
              what was left out.",
         )
+    } else if lost_in_queues > 0 {
+        Verdict::doubtful("Losses", what_is_ok(report))
     } else {
         Verdict::good("OK", what_is_ok(report))
     };
+    if lost_in_queues > 0 {
+        verdict.text += &format!(" Queues have lost {}.", count(lost_in_queues, "message"));
+    }
     if warnings > 0 {
         verdict.text += &format!(" See {} below.", count(warnings, "warning"));
     }
@@ -118,7 +125,7 @@ fn what_is_ok(report: &Report) -> &'static str {
     } else if report.nodes.is_empty() {
         "no fault in what is declared. The nodes' routing tables were not examined."
     } else if report.counts.ignored > 0 {
-        "no fault, apart from the rules that were ignored."
+        "no fault, apart from what was ignored."
     } else {
         "no fault in the routing tables that were examined."
     }

@@ -9,7 +9,7 @@ use unrouted_core::phrase::excerpt;
 use super::{BAD, BOLD, DIM, paint};
 
 /// The actions that the journal can be filtered by.
-pub(crate) const ACTIONS: [&str; 10] = [
+pub(crate) const ACTIONS: [&str; 11] = [
     Action::Publish.name(),
     Action::Bind.name(),
     Action::Unbind.name(),
@@ -17,6 +17,7 @@ pub(crate) const ACTIONS: [&str; 10] = [
     Action::Repair.name(),
     Action::Probe.name(),
     Action::Sample.name(),
+    Action::Listen.name(),
     Action::Get.name(),
     Action::Freeze.name(),
     Action::Thaw.name(),

@@ -41,6 +41,15 @@ impl Verdict {
         Self { kind, word, text }
     }
 
+    /// Adds sentences that limit the verdict. Good news is then only doubtful.
+    pub(crate) fn limited_by(mut self, limit: &str) -> Self {
+        if self.kind == VerdictKind::Good {
+            self.kind = VerdictKind::Doubtful;
+        }
+        self.text += &format!(". {limit}");
+        self
+    }
+
     pub(crate) fn kind(&self) -> VerdictKind {
         self.kind
     }

@@ -4,6 +4,7 @@ mod choice;
 mod duration;
 mod history;
 mod options;
+mod other_nodes;
 mod rabbitmqadmin;
 mod writing;
 
@@ -16,6 +17,7 @@ use unrouted_core::{Name, Snapshot};
 pub(crate) use duration::duration;
 pub(crate) use history::HistoryOption;
 pub(crate) use options::{SourceOptions, SourceSettings};
+pub(crate) use other_nodes::OtherNodes;
 pub(crate) use writing::AuthorOptions;
 
 use crate::access::Access;
@@ -49,6 +51,13 @@ impl Source {
     /// Reads the chosen vhost, or all of them if none was chosen.
     pub(crate) async fn snapshot(&self) -> Result<Snapshot> {
         self.read(self.vhost.as_ref()).await
+    }
+
+    /// Adds what a live broker's queues have counted, from which a check tells their losses.
+    pub(crate) async fn add_queue_counters(&self, snapshot: &mut Snapshot) {
+        if let SourceKind::Live(broker) = &self.kind {
+            broker.add_queue_counters(snapshot).await;
+        }
     }
 
     /// Reads all vhosts, whichever was chosen.
@@ -139,6 +148,12 @@ impl Source {
     /// Whether the options name a source. If they do not, the default API is used.
     pub(crate) fn is_named(&self) -> bool {
         matches!(self.kind, SourceKind::Files(_)) || self.access.names_a_broker()
+    }
+
+    /// Whether the default API is read, because no option leads anywhere else.
+    pub(crate) fn uses_default_api(&self) -> bool {
+        let has_api = matches!(&self.kind, SourceKind::Live(broker) if broker.api.is_some());
+        has_api && !self.is_named()
     }
 
     /// Fails if `path` is stdin and `--from` reads stdin too.

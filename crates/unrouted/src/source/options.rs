@@ -51,6 +51,18 @@ impl SourceOptions {
         Ok(source)
     }
 
+    /// For a command that can work with `--prometheus` alone. The default API is then not used.
+    pub(crate) fn resolve_for_counters(self) -> Result<Source> {
+        let mut source = self.resolve()?;
+        if let SourceKind::Live(broker) = &mut source.kind
+            && !source.access.names_a_broker()
+            && !broker.prometheus.is_empty()
+        {
+            broker.api = None;
+        }
+        Ok(source)
+    }
+
     /// For a command that only needs to know which broker is meant. No secret is read, and a broker
     /// is treated as an empty list of files, so that it cannot be contacted.
     pub(crate) fn resolve_offline(self) -> Result<Source> {

@@ -23,7 +23,6 @@ use unrouted_core::phrase::excerpt;
 use unrouted_core::term::{Term, decode_prefix};
 
 use super::pages::{EXTRA_WAIT, PageSink};
-use super::script;
 use crate::error::{Error, ErrorKind};
 use crate::secret::Secret;
 use crate::tls::{Tls, handshake_failure};
@@ -88,6 +87,7 @@ impl Dist {
     /// which job to run, and `sink` gets the pages.
     pub(super) async fn run(
         &self,
+        relay: &str,
         payload: &[u8],
         timeout: Duration,
         sink: PageSink<'_>,
@@ -96,7 +96,7 @@ impl Dist {
 
         // The script ends with a throw, because the evaluator would otherwise return every
         // variable.
-        let source = format!("{RELAY_SETUP}{}, throw(finished).", script::RELAY);
+        let source = format!("{RELAY_SETUP}{relay}, throw(finished).");
         let arguments = vec![Term::String(source.as_bytes().into())];
         let reply = node.call("erl_scan", "string", arguments, sink).await?;
         let scanned = result_in(&reply)?;

@@ -3,7 +3,7 @@
 %% Their URIs and errors hold passwords, which are removed here so that none leaves the node. A
 %% definition is the value of a runtime parameter. A static shovel is one in the config file.
 %%
-%% Given: what prelude.erl defines.
+%% Given: what prelude.erl and secrets.erl define.
 %% Sends: from the entry node only  `link_vhosts`, `link_parameters`
 %%        from every node           `link_plugins`, `listeners`, `static_shovels`, `shovel_states`,
 %%                                  `federation_states`
@@ -13,33 +13,6 @@ Get = fun proplists:get_value/2,
 GetOr = fun proplists:get_value/3,
 
 %%% Definitions
-
-%% Leaves the scheme, the host, the port, the path, and the `hostname` that names an AMQP 1.0 vhost.
-%% A login becomes `_:_`, so that the client can still tell when a password has run into the path.
-WithoutSecrets = fun(Uri) ->
-    try
-        [Start | Query] = binary:split(unicode:characters_to_binary(Uri), <<"?">>),
-        Options = lists:append([binary:split(Part, <<"&">>, [global]) || Part <- Query]),
-        Hostname = [[$?, Option] || <<"hostname=", _/binary>> = Option <- Options],
-        iolist_to_binary([re:replace(Start, "://[^/]*@", "://_:_@") | Hostname])
-    catch _:_ -> <<>>
-    end
-end,
-UriFields = [<<"uri">>, <<"src-uri">>, <<"dest-uri">>],
-Clean = fun
-    Loop(Map) when is_map(Map) ->
-        maps:from_list(Loop(maps:to_list(Map)));
-    Loop(Items) when is_list(Items) ->
-        lists:map(Loop, Items);
-    Loop({Field, FieldValue}) ->
-        case lists:member(Field, UriFields) of
-            true when is_list(FieldValue) -> {Field, lists:map(WithoutSecrets, FieldValue)};
-            true -> {Field, WithoutSecrets(FieldValue)};
-            false -> {Field, FieldValue}
-        end;
-    Loop(Other) ->
-        Other
-end,
 
 %% Mnesia's table is read directly: the broker's own functions take a lock on every node, and would
 %% wait for a frozen one.

@@ -253,6 +253,12 @@ impl<'a> Audit<'a> {
             && router.alternate(&fault.exchange).name().is_none()
     }
 
+    /// Whether `check` has a finding for the fault. A node's own router can contradict its tables.
+    pub(crate) fn is_reported(&self, router: &Router<'_>, fault: &BindingFault) -> bool {
+        !self.is_one_sided(&fault.exchange, &fault.binding)
+            && describe::finding(self, router, fault, &mut Vec::new()).is_some()
+    }
+
     /// Whether the cluster is partitioned and only some nodes list the binding. That is a change
     /// made on one side of the partition, and not damage.
     pub(crate) fn is_one_sided(&self, exchange: &Name, binding: &Binding) -> bool {

@@ -186,7 +186,10 @@ impl Diff {
         let empty = Vhost::absent();
         let vhosts = snapshots.map(|snapshot| snapshot.vhosts.get(name).unwrap_or(&empty));
         let changes = object_changes(name, vhosts, &mut self.gaps);
-        let effects = effects_on_every_node(snapshots, name, vhosts);
+        let mut effects = effects_on_every_node(snapshots, name, vhosts);
+        effects
+            .effects
+            .retain(|effect| !Vhost::is_event_queue(&effect.queue));
 
         // Every removed queue loses its route from the default exchange. That is worth saying only
         // of a queue that loses nothing else.

@@ -7,7 +7,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::json;
 
 use super::BeforeAndAfter;
@@ -19,7 +19,7 @@ use crate::model::name::Name;
 use crate::model::topology::{Binding, Destination, Exchange, Extent, Policy, Vhost};
 
 /// The kind of object that differs.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Object {
@@ -38,7 +38,7 @@ pub enum Object {
 }
 
 /// How an object differs.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Difference {
@@ -105,7 +105,7 @@ impl ObjectChange {
 
     /// The queue or the exchange itself, or the destination of a binding. `None` for a policy or a
     /// link.
-    pub(crate) fn target(&self) -> Option<Destination> {
+    pub fn target(&self) -> Option<Destination> {
         match self.object {
             Object::Exchange => Some(Destination::exchange(self.name.clone())),
             Object::Queue => Some(Destination::queue(self.name.clone())),
@@ -257,6 +257,10 @@ impl VhostComparison<'_> {
 
     /// A definitions export leaves exclusive queues out, so their absence from one says nothing.
     fn is_left_out_of_an_export(&self, vhost: &Vhost, queue: &Name) -> bool {
+        // A watcher's own queue is no change to anything.
+        if Vhost::is_event_queue(queue) {
+            return true;
+        }
         let has_export = self
             .vhosts
             .any(|side| side.known.queues == Extent::Exported);

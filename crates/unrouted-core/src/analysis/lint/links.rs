@@ -9,11 +9,14 @@ use super::context::{AlternateSetting, LintContext, exchanges_leading_to};
 use crate::analysis::audit::Audit;
 use crate::model::finding::Finding;
 use crate::model::name::Name;
-use crate::model::topology::Destination;
+use crate::model::topology::{Destination, Vhost};
 use crate::routing::links::LinkIndex;
 
 impl LintContext<'_, '_> {
     pub(super) fn is_own_object(&self, object: &Destination) -> bool {
+        if object.is_queue() && Vhost::is_event_queue(&object.name) {
+            return true;
+        }
         self.links
             .is_own_object(self.audit.name, self.vhost, object)
     }

@@ -114,9 +114,9 @@ pub(crate) fn lint<'a>(
     // A repair's bridge, which is a temporary exchange, would trip several lints.
     // `unfinished-repair` already reports it.
     let bridges: Vec<&Name> = Bridge::all(audit.vhost).map(|bridge| bridge.name).collect();
-    findings.retain(|finding| match &finding.exchange {
-        Some(exchange) => !bridges.contains(&exchange),
-        None => true,
+    findings.retain(|finding| {
+        let mut ends = finding.exchange.iter().chain(&finding.destination);
+        !ends.any(|name| bridges.contains(&name))
     });
     findings.retain(|finding| !context.is_about_own_object(finding));
     LintResults {

@@ -51,7 +51,8 @@ impl Omission {
         self.kind == kind
     }
 
-    /// The ways to lose a message that no analysis looks at.
+    /// The ways to lose a message that the topology does not show. An analysis that looks at one
+    /// removes its omission.
     fn unmodelled() -> [Self; 2] {
         [
             Self::new(OmissionKind::Permissions, "permissions"),

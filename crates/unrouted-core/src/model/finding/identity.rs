@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::involved::Involved;
 use super::{Finding, is_empty, old_messages};
+use crate::model::ignore::Ignores;
 use crate::model::name::Name;
-use crate::model::rule::Rule;
+use crate::model::rule::{Cause, Rule};
 use crate::model::topology::DestinationKind;
 use crate::model::value::Table;
 
@@ -78,6 +79,16 @@ impl Identity {
     pub fn has_rule(&self, rule: Rule) -> bool {
         self.rule == rule.id()
     }
+
+    /// Whether a check with these entries leaves the finding out.
+    pub fn is_ignored(&self, ignores: &Ignores) -> bool {
+        if !self.has_rule(Rule::QueueLosesMessages) {
+            return ignores.covers_rule(&self.rule);
+        }
+        let vhost = (!self.vhost.is_empty()).then_some(&self.vhost);
+        let cause = self.detail.as_deref().unwrap_or_default();
+        ignores.covers_loss(vhost, self.destination.as_ref(), cause)
+    }
 }
 
 impl Finding {
@@ -117,6 +128,10 @@ impl Finding {
             && !arguments.is_empty()
         {
             return Some(arguments.to_json().to_string());
+        }
+        // Older releases gave these drops the other cause, and their baselines must still match.
+        if self.has_cause(Cause::Unknown) {
+            return Some(Cause::NoMatchingBinding.id().into());
         }
         if let Some(cause) = self.cause {
             return Some(cause.into());

@@ -90,9 +90,12 @@ pub struct Finding {
     /// How many of a dead topic binding's keys reach its queue in no other way.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lost_keys: Option<Cost>,
-    /// The id of a [`Cause`]: why an exchange loses messages, or which resource has run out.
+    /// The id of a [`Cause`]: why messages are lost, or which resource has run out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<&'static str>,
+    /// How many messages the queue has lost.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub count: Option<u64>,
     /// Where the broken contract is written.
     #[serde(flatten)]
     pub location: Option<Location>,
@@ -226,6 +229,7 @@ impl Finding {
             confirmed: None,
             lost_keys: None,
             cause: None,
+            count: None,
             location: None,
             trace: Vec::new(),
             details: Vec::new(),

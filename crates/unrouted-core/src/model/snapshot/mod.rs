@@ -9,13 +9,14 @@ mod partitions;
 mod restrict;
 mod settings;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::cluster_state::ClusterState;
+use crate::model::drop_timeline::DropTimeline;
 use crate::model::gap::{Gap, GapKind};
 use crate::model::links::ClusterLinks;
 use crate::model::name::{Name, pairs};
@@ -25,7 +26,7 @@ use crate::model::phrase::named;
 use crate::model::protocols::ProtocolSettings;
 use crate::model::recheck::Recheck;
 use crate::model::topology::{Binding, Exchange, ExchangeType, Extent, Vhost};
-use crate::model::traffic::{Counters, Traffic};
+use crate::model::traffic::{Counters, QueueCounters, Traffic};
 use crate::model::unmodelled::Unmodelled;
 
 /// The `format` field of a snapshot file.
@@ -61,6 +62,15 @@ pub struct Snapshot {
     /// The nodes for which `traffic` has the dropped messages of each exchange, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub counted_nodes: Option<Vec<Name>>,
+    /// The vhost and name of each exchange that was repaired in the time that `traffic` covers.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) repaired_exchanges: BTreeSet<(Name, Name)>,
+    /// When the drops in `traffic` were counted. Only a watcher knows that.
+    #[serde(skip)]
+    pub drop_timeline: Option<DropTimeline>,
+    /// A few reads of the queues' counters, each with its seconds since the first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) queue_counters: Vec<(f64, QueueCounters)>,
     /// The vhost that was asked for, if the others were left out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) only_vhost: Option<Name>,
@@ -136,6 +146,8 @@ impl Snapshot {
     /// Stores one read of the nodes' counters. `notes` say what the counters lack.
     pub fn set_counters(&mut self, nodes: &[Counters], notes: impl IntoIterator<Item = String>) {
         self.traffic = Traffic::of(nodes);
+        let repaired = nodes.iter().flat_map(|node| &node.repaired_exchanges);
+        self.repaired_exchanges = repaired.cloned().collect();
         // A node has a note if it does not count drops by exchange.
         let complete = nodes.iter().filter(|counters| counters.notes.is_empty());
         self.counted_nodes = Some(complete.map(|counters| counters.node.clone()).collect());
@@ -210,6 +222,10 @@ impl Snapshot {
         self.cluster_state.retain_vhosts(&keep);
         self.unmodelled.retain_vhosts(&keep);
         self.traffic.flows.retain(|(vhost, _), _| keep(vhost));
+        self.repaired_exchanges.retain(|(vhost, _)| keep(vhost));
+        for (_, read) in &mut self.queue_counters {
+            read.retain_vhosts(&keep);
+        }
         for node in &mut self.nodes {
             node.vhosts.retain(|vhost, _| keep(vhost));
         }

@@ -79,6 +79,14 @@ pub enum Extent {
 }
 
 impl Vhost {
+    /// Starts the name of the queue with which a watcher listens to the broker's events.
+    pub const EVENT_QUEUE_PREFIX: &str = "unrouted.events.";
+
+    /// Whether a watcher listens to the broker's events with this queue. It is not the user's.
+    pub(crate) fn is_event_queue(name: &[u8]) -> bool {
+        name.starts_with(Self::EVENT_QUEUE_PREFIX.as_bytes())
+    }
+
     /// A vhost that is known to be empty. [`Vhost::default`] is one of which nothing was read.
     pub(crate) fn known_empty() -> Self {
         let known = Known {
@@ -179,7 +187,7 @@ impl Vhost {
     }
 
     /// Whether a queue belongs to one connection: it is exclusive, or the broker chose its name.
-    pub(crate) fn is_temporary_queue(&self, name: &Name) -> bool {
+    pub fn is_temporary_queue(&self, name: &Name) -> bool {
         if name.starts_with(b"amq.gen-") {
             return true;
         }

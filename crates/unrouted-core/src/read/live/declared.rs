@@ -94,17 +94,20 @@ pub(super) fn decode_queue(row: &Term) -> Option<QueueRow> {
     })
 }
 
-/// `quorum` for the module `rabbit_quorum_queue`.
 fn queue_type(module: &Term) -> Option<Name> {
     // On 3.8 with its feature flags off, the script cannot get the field. All queues are classic.
     if module.is_atom("EXIT") {
         return Some("classic".into());
     }
-    let module = module.as_atom()?;
+    Some(short_queue_type(module.as_atom()?))
+}
+
+/// `quorum` for the module `rabbit_quorum_queue`.
+pub(crate) fn short_queue_type(module: &[u8]) -> Name {
     let short_name = module
         .strip_prefix(b"rabbit_")
         .and_then(|rest| rest.strip_suffix(b"_queue"));
-    Some(short_name.unwrap_or(module).into())
+    short_name.unwrap_or(module).into()
 }
 
 /// The nodes that hold a queue. A replicated queue has a list or a map of members. Any other queue

@@ -9,16 +9,20 @@ mod agreement;
 mod clients;
 mod counting;
 mod declared;
+pub(crate) mod event_pages;
 #[cfg(test)]
 pub(crate) mod fake_cluster;
 #[cfg(test)]
 mod link_tests;
 mod links;
+mod queue_counting;
 mod queue_sizes;
 mod reading;
 
 pub use counting::Counting;
+pub(crate) use declared::short_queue_type;
 pub use links::LinkReading;
+pub use queue_counting::QueueCounting;
 pub use reading::Reading;
 
 use crate::model::name::{Name, escape};

@@ -51,8 +51,8 @@ fn verdict(view: &VhostView) -> Verdict {
         losses::counters_show_loss(view) || view.visible_findings().any(losses::warns_of_loss);
     if is_losing && verdict.kind() == VerdictKind::Good {
         let text = format!(
-            "{} But some messages reach no queue, or are rejected. The list of exchanges below \
-             shows the known losses in the chosen vhost only.",
+            "{} But some messages reach no queue, are rejected, or are lost in a queue. The list \
+             of exchanges below shows the chosen vhost only. For queues, see the findings.",
             sentence(&verdict.text)
         );
         return Verdict::doubtful("Losing messages", text);

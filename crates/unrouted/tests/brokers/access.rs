@@ -26,13 +26,15 @@ async fn a_node_is_found_by_its_name_through_epmd() {
             .run()
     };
 
-    check_node(&node.name).exits(0).says(&["OK:", &node.name]);
+    check_node(&node.name)
+        .exits(0)
+        .says(&["no fault", &node.name]);
     let unknown_node = check_node("stranger@localhost");
     unknown_node.exits(2).says(&["no node named `stranger`"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_healthy_broker_is_checked_with_one_run_of_rabbitmqctl_over_ssh() {
+async fn a_healthy_broker_is_checked_with_two_runs_of_rabbitmqctl_over_ssh() {
     let broker = TestBroker::shared(RabbitVersion::any()).await;
     let scratch = Scratch::new();
     let runs = scratch.path("runs");
@@ -41,7 +43,8 @@ async fn a_healthy_broker_is_checked_with_one_run_of_rabbitmqctl_over_ssh() {
     let command = format!("sh {ssh} host {}", broker.node().ctl_path().display());
 
     unrouted("check --ctl").args([command]).run().exits(0);
-    assert_eq!(fs::read_to_string(&runs).unwrap().lines().count(), 1);
+    // One reads the topology and the tables, and one the counters of the queues.
+    assert_eq!(fs::read_to_string(&runs).unwrap().lines().count(), 2);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -15,7 +15,16 @@ const CRATES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 /// Each job uses only a part of the prelude. This line keeps the rest from being called unused.
 const USE_THE_PRELUDE: &str = "_ = [IsEntry, Request, TableExists, BindingTables, TrieTables, \
     BindingsInKhepri, HashRing, ExchangeTable, QueueTable, Peers, ExchangePositions, \
-    QueuePositions, SendList, ScanTable, IsPluginOn]";
+    QueuePositions, SendList, ScanTable, IsPluginOn, Clean]";
+
+/// The scripts that are not sent after the prelude.
+const OTHER_SCRIPTS: [&str; 5] = [
+    "relay.erl",
+    "prelude.erl",
+    "secrets.erl",
+    "follow_relay.erl",
+    "follow.erl",
+];
 
 /// Lints `body` as a function whose parameters are the variables that the script is given.
 async fn assert_passes_lint(node: &Node, name: &str, given: &str, body: &str) {
@@ -36,10 +45,16 @@ async fn the_products_scripts_pass_erl_lint() {
     let relay = read("relay.erl") + ".";
     assert_passes_lint(node, "relay.erl", "Emit, MustPack, Payload", &relay).await;
 
-    let prelude = read("prelude.erl");
+    let relay = read("follow_relay.erl") + ".";
+    assert_passes_lint(node, "follow_relay.erl", "Emit, Payload", &relay).await;
+    let secrets = read("secrets.erl");
+    let job = format!("{secrets},\n{}.", read("follow.erl"));
+    assert_passes_lint(node, "follow.erl", "Relay, Request, Timeout", &job).await;
+
+    let prelude = format!("{},\n{secrets}", read("prelude.erl"));
     for entry in fs::read_dir(&folder).unwrap() {
         let name = entry.unwrap().file_name().into_string().unwrap();
-        if name != "relay.erl" && name != "prelude.erl" {
+        if !OTHER_SCRIPTS.contains(&name.as_str()) {
             let job = format!("{prelude},\n{USE_THE_PRELUDE},\n{}.", read(&name));
             assert_passes_lint(node, &name, "IsEntry, MustPack, Relay, Request", &job).await;
         }

@@ -102,7 +102,7 @@ impl BusyClient {
 #[track_caller]
 fn assert_no_warning(source: Flags) {
     // Nothing is published here, but a shared broker may still count an earlier test's messages.
-    let check = unrouted("check --fail-on warning --ignore losing-messages");
+    let check = unrouted("check --fail-on warning --ignore losing-messages,queue-loses-messages");
     check.args(source).json().exits(0).finds_no_damage();
 }
 

@@ -162,6 +162,9 @@ def main():
         line = json.loads(text)
         publish, port = clients[line["protocol"]]
         saw, detail = publish(line, vhost, int(port))
+        # Before RabbitMQ 4.0, a new AMQP 1.0 session now and then crashes in the broker.
+        if "{connection_closing,{internal_error,541" in detail:
+            saw, detail = publish(line, vhost, int(port))
         print(json.dumps({"saw": saw, "detail": detail}), flush=True)
 
 

@@ -99,7 +99,9 @@ impl Ran {
     #[track_caller]
     pub(crate) fn lasting_findings(&self) -> Vec<Value> {
         let mut findings = self.all_findings();
-        findings.retain(|finding| finding["rule"] != "losing-messages");
+        findings.retain(|finding| {
+            finding["rule"] != "losing-messages" && finding["rule"] != "queue-loses-messages"
+        });
         findings
     }
 

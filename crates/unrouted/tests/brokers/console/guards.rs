@@ -12,7 +12,7 @@ use super::browser::Browser;
 use super::client::ConsoleClient;
 use super::{WRITES, journal_lines, serve};
 use crate::harness::{RabbitVersion, TestBroker, TestClient, TestJournal, admin, api, dist};
-use crate::support::{Service, unrouted, until};
+use crate::support::{Service, unrouted};
 
 const NEEDS_A_REASON: [&str; 3] = ["Refused", "needs a reason", "Fill in the Reason field"];
 
@@ -293,8 +293,9 @@ async fn getting_unusual_messages_loses_nothing(broker: &TestBroker, guest: &Con
 
     enqueue(&mut client, "refunds", b"good").await;
     admin::eval(broker.node(), PUBLISH_UNDECODABLE_MESSAGE).await;
-    // The get fails on the second message, and must then remove neither.
-    remove_all().await.has_status(502);
-    let has_both = async || broker.client().await.depth("refunds").await == 2;
-    until("both messages are in the queue again", has_both).await;
+    client.wait_for_depth("refunds", 2).await;
+    let page = remove_all().await;
+    page.shows("good");
+    page.shows(r"correlation_id: <code>\xff</code>");
+    assert_eq!(client.depth("refunds").await, 0);
 }

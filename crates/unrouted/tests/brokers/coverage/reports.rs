@@ -47,7 +47,13 @@ fn each_verdict_names_the_cluster_and_what_it_leaves_out(node: &Node) {
         let ran = unrouted(line).args(dist(node)).run().exits(0);
         let verdict = ran.stdout.lines().next().unwrap();
         assert!(verdict.ends_with("Cluster: \"eu-west\"."), "{verdict}");
-        ran.says(&[&format!("Not examined: {NEVER_EXAMINED}")]);
+        // Only `check` counts the losses inside queues. RabbitMQ 3.8 cannot show them all.
+        let left_out = match line {
+            "check" if ran.stdout.contains("(3.8.") => "permissions; some losses inside queues.",
+            "check" => "permissions.",
+            _ => NEVER_EXAMINED,
+        };
+        ran.says(&[&format!("Not examined: {left_out}")]);
     }
     let one_vhost = unrouted("check --vhost /").args(dist(node)).run();
     one_vhost.exits(0).says(&["every vhost but \"/\""]);

@@ -117,7 +117,15 @@ impl TestBroker {
 
     /// One new node with its own plugins or configuration.
     pub(crate) async fn private_with(version: RabbitVersion, options: Options) -> Self {
-        Self::not_shared(version, boot(version, 1, options).await)
+        Self::private_cluster_with(version, 1, options).await
+    }
+
+    pub(crate) async fn private_cluster_with(
+        version: RabbitVersion,
+        size: usize,
+        options: Options,
+    ) -> Self {
+        Self::not_shared(version, boot(version, size, options).await)
     }
 
     fn not_shared(version: RabbitVersion, cluster: Cluster) -> Self {

@@ -23,6 +23,18 @@ pub(crate) fn api(node: &Node) -> Flags {
     vec!["--api".into(), node.api_url()]
 }
 
+/// The API of the first node, and each other node for a probe.
+pub(crate) fn every_api(nodes: &[Node]) -> Flags {
+    let mut flags = api(&nodes[0]);
+    for node in &nodes[1..] {
+        flags.extend([
+            "--other-node".into(),
+            format!("http://127.0.0.1:{}", node.http_port),
+        ]);
+    }
+    flags
+}
+
 /// The API, with `--declared-only`. The API cannot show routing tables, so a check through it
 /// passes only with that flag.
 pub(crate) fn declared_only(node: &Node) -> Flags {

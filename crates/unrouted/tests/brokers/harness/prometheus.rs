@@ -65,13 +65,25 @@ impl Prometheus {
         until(&what, async || self.query(expression).await.len() == series).await;
     }
 
-    /// Waits until every panel of the Grafana dashboard has data.
+    /// Waits until every panel of the Grafana dashboard has data, except the optional ones.
     ///
-    /// That needs a cluster that has dead bindings and has lost messages.
+    /// That needs a cluster that has dead bindings and has dropped messages.
     pub(crate) async fn wait_for_data_in_every_panel(&self) {
+        self.wait_for_data_in(|panel| !is_optional(panel)).await;
+    }
+
+    /// That needs a cluster with a link, a dead-letter queue, and a queue that can lose messages.
+    pub(crate) async fn wait_for_data_in_optional_panels(&self) {
+        self.wait_for_data_in(is_optional).await;
+    }
+
+    async fn wait_for_data_in(&self, is_wanted: fn(&Value) -> bool) {
         let dashboard = std::fs::read(format!("{DEPLOY}/grafana/dashboard.json")).unwrap();
         let dashboard: Value = serde_json::from_slice(&dashboard).unwrap();
-        for panel in items(&dashboard["panels"]) {
+        for panel in items(&dashboard["panels"])
+            .iter()
+            .filter(|panel| is_wanted(panel))
+        {
             let expression = text(&panel["targets"][0]["expr"])
                 .replace("$job", ".*")
                 .replace("$vhost", ".*")
@@ -80,6 +92,11 @@ impl Prometheus {
             until(&what, async || !self.query(&expression).await.is_empty()).await;
         }
     }
+}
+
+/// A chart of objects that a cluster need not have. It has a text for that case.
+fn is_optional(panel: &Value) -> bool {
+    panel["type"] == "timeseries" && panel["fieldConfig"]["defaults"]["noValue"].is_string()
 }
 
 impl Drop for Prometheus {

@@ -7,7 +7,7 @@
 mod commands;
 mod help;
 mod hints;
-mod rules;
+pub(crate) mod rules;
 
 use serde_json::{Value, json};
 

@@ -174,6 +174,24 @@ fn with_tracing_left_on() -> Value {
     snapshot
 }
 
+pub(crate) fn with_lost_messages() -> Value {
+    let mut snapshot = lab_snapshot();
+    let queue = value_named(&mut snapshot["vhosts"][0][1]["queues"], "exports");
+    queue["arguments"] = json!([["x-message-ttl", {"long": 1000}]]);
+    let read = json!({
+        "origin": "node",
+        "nodes": [{"node": "rabbit-0@localhost", "deaths": [[{"death": "expired", "type": "classic"}, 35]]}],
+        "queues": [{
+            "place": ["/", "exports"],
+            "type": "classic",
+            "moved": {"published": 35},
+            "contents": {"messages": 0, "is_live": true},
+        }],
+    });
+    snapshot["queue_counters"] = json!([[0.0, read], [1.0, read], [2.0, read]]);
+    snapshot
+}
+
 fn wording_of(finding: &Value) -> String {
     let mut wording = format!(
         "{}: {}\n",
@@ -202,6 +220,7 @@ fn checks_for_every_rule() -> Vec<Run> {
         with_broken_ring(),
         with_tracing_left_on(),
         with_queue_down("3.13.7"),
+        with_lost_messages(),
         with_alarm(),
         with_partition(),
     ] {
@@ -250,4 +269,21 @@ fn every_finding_in_a_vhost_has_an_object_in_its_identity() {
             assert!(names_object || !has("vhost"), "{identity}");
         }
     }
+}
+
+#[test]
+fn a_repairs_bridge_gives_no_finding_but_its_own() {
+    let rules_with = |arguments: Value| {
+        let topology = json!([
+            ["x", "hop", "topic", arguments, {"internal": true}],
+            ["e", "amq.topic", "hop", "#.a"],
+            ["b", "hop", "q", "a"],
+        ]);
+        let report = on_topology(&topology, "check").json().value();
+        let findings = report["findings"].as_array().unwrap().iter();
+        Vec::from_iter(findings.map(|finding| finding["rule"].clone()))
+    };
+    let bridge = json!({"x-internal-purpose": "unrouted-repair", "x-unrouted-source": "amq.topic"});
+    assert_eq!(rules_with(bridge), ["unfinished-repair"]);
+    assert_eq!(rules_with(json!({})), ["leaky-hop"]);
 }

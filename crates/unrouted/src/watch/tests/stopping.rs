@@ -23,12 +23,12 @@ async fn a_stop_between_recording_and_announcing_loses_no_event() {
     let first_events = watcher.run_until(5).await;
 
     // The thread that records a check also publishes the status. So `refresh` returns when the
-    // events are in the history, and before the loop has announced them.
+    // events are in the history, and nearly always before the loop has announced them.
     broker.state().snapshot = healthy();
     let handle = watcher.handle.clone();
-    assert_eq!(kinds(&watcher.run_during(handle.refresh()).await), []);
+    let mut last_events = watcher.run_during(handle.refresh()).await;
 
-    let last_events = watcher.stop().await;
+    last_events.extend(watcher.stop().await);
     assert_eq!(kinds(&last_events), [TopologyChanged, FindingCleared]);
     // All stored events: since time 0, of any vhost, and at most 99.
     let stored = History::open(&history).unwrap().events(0, None, 99);

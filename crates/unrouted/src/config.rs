@@ -7,26 +7,29 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use etcetera::BaseStrategy;
 use serde::Deserialize;
 use unrouted_broker::gate::{Guard, Mode};
-use unrouted_core::Ignores;
+use unrouted_core::import::look_alike_at;
 use unrouted_core::phrase::list;
 
 use crate::access::Access;
+use crate::ignore_entry::IgnoreEntry;
 use crate::{files, render};
 
 const FORMAT: i64 = 1;
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
     /// `require_known_format` reads the key `format`. This field only makes it a known key.
     #[serde(rename = "format")]
     _format: Option<i64>,
-    /// What `check` leaves out, in the forms of `--ignore`.
-    pub(crate) ignore: Vec<String>,
+    /// What `check` leaves out, for every connection.
+    pub(crate) ignore: Vec<IgnoreEntry>,
+    /// What comparisons pass over, for every connection.
+    pub(crate) exclude: Vec<String>,
     journal: Option<PathBuf>,
     environments: BTreeMap<String, Environment>,
     connections: BTreeMap<String, Access>,
@@ -35,7 +38,7 @@ pub(crate) struct Config {
     empty_file: Option<PathBuf>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Environment {
     mode: Mode,
@@ -91,18 +94,12 @@ impl Config {
             let position = error.span().map_or(0, |span| span.start);
             let before = &text.as_bytes()[..position];
             let line = before.split(|byte| *byte == b'\n').count();
-            anyhow!("line {line}: {}", error.message())
+            let cause = look_alike_at(text, position);
+            anyhow!(
+                "line {line}: {}",
+                cause.as_deref().unwrap_or(error.message())
+            )
         })?;
-        for entry in &config.ignore {
-            let rule = entry.split(':').next().unwrap_or_default();
-            ensure!(
-                unrouted_core::rule_ids().any(|known| known == rule),
-                "`ignore` names {rule:?}, which is not a rule. Use the id that `check` prints in \
-                 brackets, such as \"dead-binding\""
-            );
-            Ignores::check_conditions(entry)
-                .with_context(|| format!("`ignore` has the entry {entry:?}"))?;
-        }
         for connection in config.connections.values_mut() {
             connection.resolve_paths(folder);
         }

@@ -1,13 +1,18 @@
 //! What the user has asked not to be told about.
 //!
-//! An *entry* is a rule's id, such as `dead-end-exchange`. That of `queue-loses-messages` can be
-//! followed by *conditions*, which must all hold: `queue-loses-messages:vhost=shop:queue=cache.*`.
+//! An *entry* is a rule's id, such as `dead-end-exchange`, or `*` for every rule. *Conditions* can
+//! follow, which must all hold: `queue-loses-messages:vhost=shop:queue=cache.*`. Last comes the
+//! user's reason, if there is one: `:reason=it is a cache`.
 
+use std::fmt;
+
+use crate::model::glob;
 use crate::model::name::Name;
 use crate::model::phrase::list_or;
 use crate::model::rule::{Cause, Rule};
 
 const EXAMPLE: &str = "queue-loses-messages:queue=cache.*";
+const EVERY_RULE: &str = "*";
 
 /// The entries of `--ignore` and of the config file.
 #[derive(Clone, Debug, Default)]
@@ -20,14 +25,26 @@ pub struct Ignores {
 #[error("{0}")]
 pub struct BadIgnore(String);
 
-#[derive(Clone, Debug, Default)]
-struct Entry {
-    /// As the user wrote it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Entry {
+    /// As the user wrote it, without the reason.
     text: String,
     rule: String,
     vhost: Option<String>,
+    exchange: Option<String>,
     queue: Option<String>,
     cause: Option<String>,
+    reason: Option<String>,
+}
+
+/// What an entry is compared with: a finding, a loss or a gap.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Subject<'s> {
+    pub(crate) rule: &'s str,
+    pub(crate) vhost: Option<&'s Name>,
+    pub(crate) exchange: Option<&'s Name>,
+    pub(crate) queue: Option<&'s Name>,
+    pub(crate) cause: Option<&'s str>,
 }
 
 impl Ignores {
@@ -44,34 +61,55 @@ impl Ignores {
         Entry::parse(entry).map(drop)
     }
 
-    /// Whether a loss is ignored. `reason` is the id of its reason. An unroutable message reached
-    /// no queue, so it is never covered.
+    /// Whether a loss in a queue is ignored. `reason` is the id of its reason.
     pub fn covers_loss(&self, vhost: Option<&Name>, queue: Option<&Name>, reason: &str) -> bool {
         self.entry_for_loss(vhost, queue, reason).is_some()
     }
 
-    /// The first entry that ignores a loss, as the user wrote it.
+    /// Whether the unroutable messages of an exchange are ignored. That takes an entry which names
+    /// the exchange, because to ignore a whole rule is to hide its advice, and not its figures.
+    pub fn covers_drops(&self, vhost: &Name, exchange: &Name) -> bool {
+        let subject = Subject {
+            rule: Rule::LosingMessages.id(),
+            vhost: Some(vhost),
+            exchange: Some(exchange),
+            ..Subject::default()
+        };
+        let mut entries = self.entries.iter();
+        entries.any(|entry| entry.exchange.is_some() && entry.covers(subject))
+    }
+
+    /// Whether every finding of the rule is ignored: in this vhost, or else in all.
+    pub fn covers_rule(&self, rule: Rule, vhost: Option<&Name>) -> bool {
+        let subject = Subject {
+            rule: rule.id(),
+            vhost,
+            ..Subject::default()
+        };
+        self.entry_for(subject).is_some()
+    }
+
     pub(crate) fn entry_for_loss(
         &self,
         vhost: Option<&Name>,
         queue: Option<&Name>,
         reason: &str,
-    ) -> Option<&str> {
+    ) -> Option<&Entry> {
         if !is_queue_loss(reason) {
             return None;
         }
-        let entry = self.entries.iter().find(|entry| {
-            entry.rule == Rule::QueueLosesMessages.id()
-                && holds(entry.vhost.as_deref(), vhost)
-                && holds(entry.queue.as_deref(), queue)
-                && entry.cause.as_ref().is_none_or(|cause| cause == reason)
-        })?;
-        Some(&entry.text)
+        self.entry_for(Subject {
+            rule: Rule::QueueLosesMessages.id(),
+            vhost,
+            exchange: None,
+            queue,
+            cause: Some(reason),
+        })
     }
 
-    /// Whether every finding of the rule with this id is ignored.
-    pub(crate) fn covers_rule(&self, id: &str) -> bool {
-        self.entries.iter().any(|entry| entry.text == id)
+    /// The first entry that ignores the subject.
+    pub(crate) fn entry_for(&self, subject: Subject<'_>) -> Option<&Entry> {
+        self.entries.iter().find(|entry| entry.covers(subject))
     }
 }
 
@@ -99,22 +137,28 @@ pub(crate) fn entry_for_only(vhost: &Name, queue: &Name, reason: &str) -> String
 
 impl Entry {
     fn parse(text: &str) -> Result<Self, BadIgnore> {
+        let (text, reason) = match text.split_once(":reason=") {
+            Some((text, reason)) => (text, Some(reason.into())),
+            None => (text, None),
+        };
+        let (rule, conditions) = match text.split_once(':') {
+            Some((rule, conditions)) => (rule, split_conditions(conditions)),
+            None => (text, Vec::new()),
+        };
         let mut entry = Self {
             text: text.into(),
-            rule: text.into(),
+            rule: rule.into(),
+            reason,
             ..Self::default()
         };
-        let Some((rule, conditions)) = text.split_once(':') else {
-            return Ok(entry);
-        };
-        if rule != Rule::QueueLosesMessages.id() {
-            return Err(BadIgnore(format!(
-                "only the rule queue-loses-messages can have conditions, as in {EXAMPLE}"
-            )));
+        for condition in &conditions {
+            entry.add_condition(condition)?;
         }
-        entry.rule = rule.into();
-        for condition in split_conditions(conditions) {
-            entry.add_condition(&condition)?;
+        let names_a_place = [&entry.vhost, &entry.exchange, &entry.queue] != [&None; 3];
+        if rule == EVERY_RULE && !names_a_place {
+            let why = "this would ignore every finding. Name a rule, or a vhost, an exchange or a \
+                       queue";
+            return Err(BadIgnore(why.into()));
         }
         Ok(entry)
     }
@@ -123,12 +167,13 @@ impl Entry {
         let (field, value) = condition.split_once('=').unwrap_or_default();
         let place = match field {
             "vhost" => &mut self.vhost,
+            "exchange" => &mut self.exchange,
             "queue" => &mut self.queue,
             "cause" => &mut self.cause,
             _ => {
                 return Err(BadIgnore(format!(
-                    "{condition:?} is not a condition. Start it with queue=, vhost= or cause=, as \
-                     in {EXAMPLE}"
+                    "{condition:?} is not a condition. Start it with vhost=, exchange=, queue=, \
+                     cause= or reason=, as in {EXAMPLE}"
                 )));
             }
         };
@@ -137,21 +182,56 @@ impl Entry {
                 "{field}= has no value. Give one, as in {EXAMPLE}"
             )));
         }
-        if field == "cause" && !is_queue_loss(value) {
-            let (first, last) = Cause::OF_QUEUE_LOSS.split_at(3);
-            let first: Vec<&str> = first.iter().map(|cause| cause.id()).collect();
-            return Err(BadIgnore(format!(
-                "{value:?} is not a cause of a loss in a queue. Use {}, {}",
-                first.join(", "),
-                list_or(last.iter().map(|cause| cause.id()))
-            )));
-        }
         if place.replace(value.into()).is_some() {
             return Err(BadIgnore(format!(
                 "{field}= is given twice. Write a separate entry for each"
             )));
         }
+        match field {
+            "cause" => self.check_cause(value),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_cause(&self, cause: &str) -> Result<(), BadIgnore> {
+        if self.rule == Rule::QueueLosesMessages.id() && !is_queue_loss(cause) {
+            let (first, last) = Cause::OF_QUEUE_LOSS.split_at(3);
+            let first: Vec<&str> = first.iter().map(|cause| cause.id()).collect();
+            return Err(BadIgnore(format!(
+                "{cause:?} is not a cause of a loss in a queue. Use {}, {}",
+                first.join(", "),
+                list_or(last.iter().map(|cause| cause.id()))
+            )));
+        }
+        if Cause::from_id(cause).is_none() {
+            return Err(BadIgnore(format!(
+                "{cause:?} is not a cause. Use the field `cause` of the finding, as JSON shows it"
+            )));
+        }
         Ok(())
+    }
+
+    fn covers(&self, subject: Subject<'_>) -> bool {
+        (self.rule == subject.rule || self.rule == EVERY_RULE)
+            && holds(self.vhost.as_deref(), subject.vhost)
+            && holds(self.exchange.as_deref(), subject.exchange)
+            && holds(self.queue.as_deref(), subject.queue)
+            && (self.cause.is_none() || self.cause.as_deref() == subject.cause)
+    }
+
+    /// Whether it is only a rule's id, without a condition or a reason.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.text == self.rule && self.reason.is_none()
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Name::from(self.text.as_str()).fmt(f)?;
+        match &self.reason {
+            Some(reason) => write!(f, " ({})", Name::from(reason.as_str()).bare()),
+            None => Ok(()),
+        }
     }
 }
 
@@ -174,30 +254,9 @@ fn split_conditions(text: &str) -> Vec<String> {
     conditions
 }
 
-/// A loss whose place is not known matches no pattern.
+/// What has no such name, as a loss whose queue is not known, matches no pattern.
 fn holds(pattern: Option<&str>, name: Option<&Name>) -> bool {
-    pattern.is_none_or(|pattern| name.is_some_and(|name| matches(pattern, &name.lossy())))
-}
-
-/// `*` stands for any characters, and `?` for one.
-fn matches(pattern: &str, name: &str) -> bool {
-    let name: Vec<char> = name.chars().collect();
-    // `fits[n]` says whether the pattern so far matches the first `n` characters.
-    let mut fits = vec![false; name.len() + 1];
-    fits[0] = true;
-    for symbol in pattern.chars() {
-        if symbol == '*' {
-            for length in 1..=name.len() {
-                fits[length] |= fits[length - 1];
-            }
-            continue;
-        }
-        for length in (1..=name.len()).rev() {
-            fits[length] = fits[length - 1] && (symbol == '?' || symbol == name[length - 1]);
-        }
-        fits[0] = false;
-    }
-    fits[name.len()]
+    pattern.is_none_or(|pattern| name.is_some_and(|name| glob::matches(pattern, &name.lossy())))
 }
 
 #[cfg(test)]
@@ -249,7 +308,8 @@ mod tests {
     #[test]
     fn a_mistake_in_a_condition_is_named() {
         for (entry, phrase) in [
-            ("dead-binding:queue=a", "only the rule"),
+            ("*:reason=noise", "every finding"),
+            ("losing-messages:cause=typo", "is not a cause"),
             ("queue-loses-messages:cache", "\"cache\" is not a condition"),
             ("queue-loses-messages:queue=a:casue=x", "\"casue=x\""),
             ("queue-loses-messages:queue=", "has no value"),

@@ -4,6 +4,7 @@
 //! that is left out although nothing went wrong. The *coverage* says which parts of a snapshot are
 //! known.
 
+mod left_out;
 mod looked_for;
 mod queue_losses;
 
@@ -16,7 +17,9 @@ use crate::analysis::audit::{self, Audit, Defect};
 use crate::analysis::{links, lint, traffic};
 use crate::model::coverage::{Coverage, Gap, GapKind, Omission, OmissionKind, Scope};
 use crate::model::drop_timeline::{DeadBinding, DropTimeline};
+use crate::model::file_fault::FileFault;
 use crate::model::finding::{Finding, Severity};
+use crate::model::ignore::{Ignores, Subject};
 use crate::model::name::Name;
 use crate::model::node::Node;
 use crate::model::phrase::named;
@@ -25,6 +28,7 @@ use crate::model::snapshot::Snapshot;
 use crate::model::topology::Vhost;
 use crate::routing::links::LinkIndex;
 use crate::routing::route::Router;
+use left_out::LeftOut;
 
 /// The id for ignoring the gap that an exchange of a plugin's type leaves. The id names no rule,
 /// but users can close that gap in no other way.
@@ -67,7 +71,9 @@ pub struct Report {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub probed_nodes: Vec<Name>,
     #[serde(skip)]
-    ignored_ids: Vec<String>,
+    ignores: Ignores,
+    #[serde(skip)]
+    left_out: LeftOut,
     #[serde(skip)]
     unfinished_lints: Vec<UnfinishedLint>,
     #[serde(skip)]
@@ -164,9 +170,11 @@ pub fn check(snapshot: &Snapshot, ignore: &[String]) -> Report {
         findings.push(partition);
     }
     findings.extend(cluster.alarm_findings());
+    findings.extend(snapshot.file_faults.iter().map(FileFault::finding));
 
     let mut unfinished_lints = results.unfinished_lints;
-    unfinished_lints.retain(|lint| !is_ignored_id(lint.rule.id(), ignore));
+    let ignores = Ignores::new(ignore);
+    unfinished_lints.retain(|lint| !ignores.covers_rule(lint.rule, Some(&lint.vhost)));
     let mut nodes: Vec<NodeSummary> = snapshot.nodes.iter().map(NodeSummary::of).collect();
     nodes.sort_by(|left, right| left.name.cmp(&right.name));
 
@@ -183,7 +191,8 @@ pub fn check(snapshot: &Snapshot, ignore: &[String]) -> Report {
         taken_at: snapshot.taken_at.clone(),
         unaudited_exchanges: results.unaudited_exchanges,
         probed_nodes: Vec::new(),
-        ignored_ids: ignore.to_vec(),
+        ignores,
+        left_out: LeftOut::default(),
         unfinished_lints,
         is_partitioned: cluster.is_partitioned(),
         dead_bindings: results.dead_bindings,
@@ -283,10 +292,6 @@ fn omissions(snapshot: &Snapshot, unfinished_lints: &[UnfinishedLint]) -> Vec<Om
     omissions
 }
 
-fn is_ignored_id(id: &str, ignored_ids: &[String]) -> bool {
-    ignored_ids.iter().any(|ignored| ignored == id)
-}
-
 /// By vhost, then by exchange with the findings that have none last, then the most severe first.
 fn report_order(left: &Finding, right: &Finding) -> Ordering {
     fn sort_key(finding: &Finding) -> impl Ord {
@@ -306,9 +311,14 @@ impl Report {
     /// Adds findings and gaps. An ignored finding is only counted, and an ignored gap becomes a
     /// note.
     pub fn add(&mut self, findings: Vec<Finding>, gaps: Vec<Gap>) {
+        let outdated_notes = self.left_out.notes();
         for mut finding in findings {
-            if is_ignored_id(finding.rule, &self.ignored_ids) {
+            if self.left_out.takes_as_meant(&finding) {
+                continue;
+            }
+            if let Some(entry) = self.ignores.entry_for(finding.subject()) {
                 self.counts.ignored += 1;
+                self.left_out.add_ignored(entry);
                 continue;
             }
             // A finding without a vhost is about the cluster, such as the partition itself, and
@@ -319,9 +329,11 @@ impl Report {
             self.findings.push(finding);
         }
         self.findings.sort_by(report_order);
+        self.notes.retain(|note| !outdated_notes.contains(note));
+        self.notes.extend(self.left_out.notes());
 
         for gap in gaps {
-            if gap.is_ignored(&self.ignored_ids) {
+            if gap.is_ignored(&self.ignores) {
                 self.notes.push(gap.message);
             } else {
                 self.gaps.push(gap);
@@ -357,11 +369,18 @@ impl DropTimeline {
 impl Gap {
     /// Whether the user has ignored the id that this gap belongs to. Only two kinds of gap have
     /// one.
-    pub(crate) fn is_ignored(&self, ignored_ids: &[String]) -> bool {
-        match self.kind {
-            GapKind::PluginExchange => is_ignored_id(PLUGIN_EXCHANGE, ignored_ids),
-            GapKind::UnreadLinks => is_ignored_id(Rule::LinkDown.id(), ignored_ids),
-            _ => false,
-        }
+    pub(crate) fn is_ignored(&self, ignores: &Ignores) -> bool {
+        let rule = match self.kind {
+            GapKind::PluginExchange => PLUGIN_EXCHANGE,
+            GapKind::UnreadLinks => Rule::LinkDown.id(),
+            _ => return false,
+        };
+        let subject = Subject {
+            rule,
+            vhost: self.vhost.as_ref(),
+            exchange: self.exchange.as_ref(),
+            ..Subject::default()
+        };
+        ignores.entry_for(subject).is_some()
     }
 }

@@ -6,7 +6,7 @@ use super::Report;
 use crate::analysis::losses::{Loss, Losses};
 use crate::model::coverage::{Omission, OmissionKind};
 use crate::model::finding::{Finding, Severity};
-use crate::model::ignore::{Ignores, entry_for_only};
+use crate::model::ignore::{Entry, entry_for_only};
 use crate::model::name::Name;
 use crate::model::phrase::{agree, count, list};
 use crate::model::rule::{Cause, Rule};
@@ -49,12 +49,14 @@ impl Report {
         }
         self.notes.extend_from_slice(&losses.lacks);
 
-        let ignores = Ignores::new(&self.ignored_ids);
-        let mut ignored = BTreeMap::<&str, Vec<&Loss>>::new();
+        let mut ignored = BTreeMap::<&Entry, Vec<&Loss>>::new();
         let mut findings = Vec::new();
         for loss in &losses.losses {
             let vhost = loss.vhost.as_ref();
-            match ignores.entry_for_loss(vhost, loss.queue.as_ref(), loss.reason.id()) {
+            match self
+                .ignores
+                .entry_for_loss(vhost, loss.queue.as_ref(), loss.reason.id())
+            {
                 Some(entry) => ignored.entry(entry).or_default().push(loss),
                 None => findings.push(finding(loss, age)),
             }
@@ -112,7 +114,7 @@ fn finding(loss: &Loss, age: Age<'_>) -> Finding {
     finding
 }
 
-fn note_on_ignored(entry: &str, rows: &[&Loss]) -> String {
+fn note_on_ignored(entry: &Entry, rows: &[&Loss]) -> String {
     let mut total = 0_usize;
     let mut places = BTreeSet::new();
     for loss in rows {
@@ -123,10 +125,9 @@ fn note_on_ignored(entry: &str, rows: &[&Loss]) -> String {
         });
     }
     format!(
-        "{} in {} {} ignored, because of {}",
+        "{} in {} {} ignored, because of {entry}",
         count(total, "lost message"),
         list(places),
-        agree(total, "is", "are"),
-        Name::from(entry)
+        agree(total, "is", "are")
     )
 }

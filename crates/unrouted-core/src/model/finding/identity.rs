@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::involved::Involved;
 use super::{Finding, is_empty, old_messages};
-use crate::model::ignore::Ignores;
+use crate::model::ignore::{Ignores, Subject};
 use crate::model::name::Name;
 use crate::model::rule::{Cause, Rule};
 use crate::model::topology::DestinationKind;
@@ -82,16 +82,36 @@ impl Identity {
 
     /// Whether a check with these entries leaves the finding out.
     pub fn is_ignored(&self, ignores: &Ignores) -> bool {
-        if !self.has_rule(Rule::QueueLosesMessages) {
-            return ignores.covers_rule(&self.rule);
-        }
-        let vhost = (!self.vhost.is_empty()).then_some(&self.vhost);
-        let cause = self.detail.as_deref().unwrap_or_default();
-        ignores.covers_loss(vhost, self.destination.as_ref(), cause)
+        let subject = Subject {
+            rule: &self.rule,
+            vhost: (!self.vhost.is_empty()).then_some(&self.vhost),
+            exchange: self.exchange.as_ref(),
+            queue: queue_in(self.destination.as_ref(), self.destination_type),
+            cause: self.detail.as_deref(),
+        };
+        ignores.entry_for(subject).is_some()
+    }
+}
+
+fn queue_in(destination: Option<&Name>, kind: Option<DestinationKind>) -> Option<&Name> {
+    match kind {
+        Some(DestinationKind::Queue) => destination,
+        _ => None,
     }
 }
 
 impl Finding {
+    /// What the entries of an ignore list are compared with.
+    pub(crate) fn subject(&self) -> Subject<'_> {
+        Subject {
+            rule: self.rule,
+            vhost: (!self.vhost.is_empty()).then_some(&self.vhost),
+            exchange: self.exchange.as_ref(),
+            queue: queue_in(self.destination.as_ref(), self.destination_type),
+            cause: self.cause,
+        }
+    }
+
     /// What a baseline or a history stores, to recognise this finding in a later check.
     pub fn identity(&self) -> Identity {
         Identity {

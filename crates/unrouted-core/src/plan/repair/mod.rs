@@ -37,6 +37,7 @@ pub use refusal::Refusal;
 use crate::analysis::audit::{self, Audit, BindingFault};
 use crate::analysis::bridge::Bridge;
 use crate::model::coverage::{Evidence, Gap, GapKind, Scope};
+use crate::model::ignore::Ignores;
 use crate::model::name::Name;
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::Binding;
@@ -114,9 +115,9 @@ impl Repair {
             repair.add_gaps(&audit, &router, filter);
         }
         // The state of a shovel or a federation link hides no fault in a routing table.
-        repair
-            .gaps
-            .retain(|gap| gap.kind != GapKind::UnreadLinks && !gap.is_ignored(&filter.ignore));
+        repair.gaps.retain(|gap| {
+            gap.kind != GapKind::UnreadLinks && !gap.is_ignored(&Ignores::new(&filter.ignore))
+        });
         repair
     }
 

@@ -5,12 +5,12 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::builder::{BoolishValueParser, PossibleValue, PossibleValuesParser, TypedValueParser};
-use unrouted_core::{Expected, Gap, GapKind, Ignores, Report, Snapshot};
+use unrouted_core::{Exclusions, Expected, Gap, GapKind, Ignores, Report, Snapshot};
 
-use crate::files;
 use crate::source::Source;
+use crate::{files, ignore_entry};
 
 #[derive(clap::Args)]
 pub(crate) struct ExpectOptions {
@@ -22,6 +22,29 @@ pub(crate) struct ExpectOptions {
     /// --dist or --ctl
     #[arg(long, env = "UNROUTED_DECLARED_ONLY", value_parser = BoolishValueParser::new())]
     pub(crate) declared_only: bool,
+    #[command(flatten)]
+    exclude: ExcludeOption,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct ExcludeOption {
+    /// Leave the queues and exchanges with such names out of the comparison, as in 'tmp.*'. Names
+    /// that are generated for one client are always left out. Can be repeated
+    #[arg(
+        long,
+        env = "UNROUTED_EXCLUDE",
+        value_name = "PATTERN",
+        value_delimiter = ','
+    )]
+    exclude: Vec<String>,
+}
+
+impl ExcludeOption {
+    /// The patterns of the command line, and those that the config file has for these sources.
+    pub(crate) fn resolve(&self, sources: &[&Source]) -> Exclusions {
+        let configured = sources.iter().flat_map(|it| it.configured_exclusions());
+        Exclusions::new(configured.chain(self.exclude.clone()).collect())
+    }
 }
 
 #[derive(clap::Args)]
@@ -32,7 +55,6 @@ pub(crate) struct CriteriaOptions {
     #[arg(
         long,
         env = "UNROUTED_EXTRA",
-        requires = "expect",
         value_parser = BoolishValueParser::new()
     )]
     extra: bool,
@@ -42,9 +64,9 @@ pub(crate) struct CriteriaOptions {
 
 #[derive(clap::Args)]
 pub(crate) struct IgnoreOptions {
-    /// Do not report the findings of this rule, such as dead-end-exchange. To ignore only a loss
-    /// that is meant, add conditions: 'queue-loses-messages:queue=cache.*', and if needed
-    /// :vhost=NAME or :cause=expired. Can be repeated
+    /// Do not report the findings of this rule, such as dead-end-exchange. To ignore only some, add
+    /// conditions, as in 'queue-loses-messages:queue=cache.*'. The others are :vhost=, :exchange=
+    /// and :cause=, and :reason=TEXT can follow. Can be repeated
     #[arg(
         long,
         env = "UNROUTED_IGNORE",
@@ -58,11 +80,11 @@ pub(crate) struct IgnoreOptions {
 
 impl IgnoreOptions {
     /// The entries of the command line and of the config file.
-    fn entries(self, source: &Source) -> Vec<String> {
-        [self.ignore, source.config.ignore.clone()].concat()
+    fn entries(&self, source: &Source) -> Vec<String> {
+        [self.ignore.clone(), source.configured_ignores()].concat()
     }
 
-    pub(crate) fn resolve(self, source: &Source) -> Ignores {
+    pub(crate) fn resolve(&self, source: &Source) -> Ignores {
         Ignores::new(&self.entries(source))
     }
 }
@@ -84,8 +106,7 @@ impl TypedValueParser for IgnoreParser {
             let rules = PossibleValuesParser::new(unrouted_core::rule_ids());
             return rules.parse_ref(command, argument, value);
         }
-        let with_conditions =
-            |entry: &str| Ignores::check_conditions(entry).map(|()| entry.to_owned());
+        let with_conditions = |entry: &str| ignore_entry::check(entry).map(|()| entry.to_owned());
         with_conditions.parse_ref(command, argument, value)
     }
 
@@ -105,8 +126,13 @@ pub(crate) struct Criteria {
 impl ExpectOptions {
     /// Reads the files of `--expect`. Fails if they expect nothing, since no check could then fail.
     pub(crate) fn load(&self, source: &Source) -> Result<Expected> {
+        self.load_files(&self.expect, source)
+    }
+
+    fn load_files(&self, paths: &[PathBuf], source: &Source) -> Result<Expected> {
         let mut expected = Expected::default();
-        for path in &self.expect {
+        expected.exclude(self.exclude.resolve(&[source]));
+        for path in paths {
             add_files(&mut expected, path, source)?;
         }
         let mut in_vhost = String::new();
@@ -114,11 +140,11 @@ impl ExpectOptions {
             expected.keep_only(vhost);
             in_vhost = format!(" in vhost {vhost}");
         }
-        if !self.expect.is_empty() && expected.is_empty() {
+        if !paths.is_empty() && expected.is_empty() {
             bail!(
                 "--expect names no exchange, queue, binding, policy or contract{in_vhost}, so \
-                 there is nothing to compare with. Check the files in --expect, and --vhost if \
-                 you gave it"
+                 there is nothing to compare with. Check the files in --expect, and --vhost and \
+                 --exclude if you gave them"
             );
         }
         Ok(expected)
@@ -139,13 +165,18 @@ fn add_files(expected: &mut Expected, path: &Path, source: &Source) -> Result<()
 }
 
 impl CriteriaOptions {
-    pub(crate) fn resolve(self, source: &Source) -> Result<Criteria> {
-        let mut expected = self.expect.load(source)?;
+    pub(crate) fn resolve(&self, source: &Source) -> Result<Criteria> {
+        let paths = [&self.expect.expect, source.configured_expectations()].concat();
+        ensure!(
+            !self.extra || !paths.is_empty(),
+            "--extra needs --expect, or `expect` in the connection, to say what is expected"
+        );
+        let mut expected = self.expect.load_files(&paths, source)?;
         expected.report_extra = self.extra;
         Ok(Criteria {
             expected,
             ignore: self.ignore.entries(source),
-            declared_only: self.expect.declared_only,
+            declared_only: self.expect.declared_only || source.is_configured_as_declared_only(),
         })
     }
 }

@@ -3,9 +3,10 @@
 use anyhow::{Result, ensure};
 use serde_json::json;
 use unrouted_core::phrase::count;
-use unrouted_core::{Scope, draft_contracts};
+use unrouted_core::{Scope, draft_contracts_excluding};
 
 use super::verdict::report_gaps;
+use crate::checking::ExcludeOption;
 use crate::exit::Exit;
 use crate::render::{self, FormatOption, OutputFormat};
 use crate::source::SourceOptions;
@@ -24,6 +25,8 @@ Example:
 #[command(after_help = EXAMPLES)]
 pub(super) struct Contracts {
     #[command(flatten)]
+    exclude: ExcludeOption,
+    #[command(flatten)]
     format: FormatOption,
     #[command(flatten)]
     source: SourceOptions,
@@ -31,8 +34,13 @@ pub(super) struct Contracts {
 
 impl Contracts {
     pub(super) async fn run(self) -> Result<Exit> {
-        let snapshot = self.source.resolve()?.snapshot().await?;
-        let (toml, contract_count) = draft_contracts(&snapshot);
+        let source = self.source.resolve()?;
+        let snapshot = source.snapshot().await?;
+        let exclusions = self.exclude.resolve(&[&source]);
+        let (toml, contract_count, notes) = draft_contracts_excluding(&snapshot, &exclusions);
+        for note in &notes {
+            render::remark("note", note);
+        }
         ensure!(
             contract_count > 0,
             "there are no contracts to write: no binding is certain to route its keys to a \
@@ -42,7 +50,7 @@ impl Contracts {
         match self.format.format {
             OutputFormat::Text => render::print_unfiltered(|out| out.write_all(toml.as_bytes()))?,
             OutputFormat::Json => {
-                let result = json!({"contracts": contract_count, "toml": toml});
+                let result = json!({"contracts": contract_count, "toml": toml, "notes": notes});
                 self.format.print(&result, |_| Ok(()))?;
             }
         }

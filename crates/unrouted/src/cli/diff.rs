@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use unrouted_core::diff::diff;
+use unrouted_core::diff::diff_excluding;
 
+use crate::checking::ExcludeOption;
 use crate::exit::Exit;
 use crate::render::{self, FormatOption};
 use crate::source::SourceSettings;
@@ -26,6 +27,8 @@ pub(super) struct DiffCommand {
     #[arg(long, default_value = "change", value_name = "WHAT")]
     fail_on: FailOnDifference,
     #[command(flatten)]
+    exclude: ExcludeOption,
+    #[command(flatten)]
     format: FormatOption,
     #[command(flatten)]
     settings: SourceSettings,
@@ -43,16 +46,10 @@ impl DiffCommand {
             !(is_stdin(&self.before) && is_stdin(&self.after)),
             "only one side of a diff can be stdin (-). Save the other side to a file"
         );
-        let mut before = self
-            .settings
-            .resolve_diff_side(&self.before)?
-            .snapshot_of_all_vhosts()
-            .await?;
-        let mut after = self
-            .settings
-            .resolve_diff_side(&self.after)?
-            .snapshot_of_all_vhosts()
-            .await?;
+        let source_before = self.settings.resolve_diff_side(&self.before)?;
+        let mut before = source_before.snapshot_of_all_vhosts().await?;
+        let source_after = self.settings.resolve_diff_side(&self.after)?;
+        let mut after = source_after.snapshot_of_all_vhosts().await?;
         if let Some(vhost) = self.settings.vhost() {
             // The vhost may have been added or removed, but one side must have it.
             if before.vhost(&vhost).is_err() {
@@ -62,7 +59,8 @@ impl DiffCommand {
             after.retain_vhosts(|name| *name == vhost);
         }
 
-        let diff = diff(&before, &after);
+        let exclusions = self.exclude.resolve(&[&source_before, &source_after]);
+        let diff = diff_excluding(&before, &after, &exclusions);
         self.format
             .print(&diff, |out| render::diff::write(out, &diff))?;
 

@@ -78,13 +78,17 @@ impl RepairBindings {
         let mut request = RepairRequest {
             filter: Filter::default(),
             expected: None,
-            declared_only: self.expect.declared_only,
+            declared_only: self.expect.declared_only || source.is_configured_as_declared_only(),
         };
         request.filter.exchange = self.exchange.map(Name::from);
         request.filter.queue = self.queue.map(Name::from);
-        request.filter.ignore.clone_from(&source.config.ignore);
+        request.filter.ignore = source.configured_ignores();
         if !self.expect.expect.is_empty() {
-            request.expected = Some(self.expect.load(&source)?);
+            let expected = self.expect.load(&source)?;
+            for note in expected.notes_on_passed_over() {
+                render::remark("note", note);
+            }
+            request.expected = Some(expected);
         }
 
         let report;

@@ -5,9 +5,9 @@
 
 use std::io::{self, Write};
 
-use unrouted_core::Name;
 use unrouted_core::diff::{Diff, Difference, Direction, Effect, Effects, ObjectChange};
 use unrouted_core::phrase::count;
+use unrouted_core::{Name, escape};
 
 use super::verdict::{Verdict, cluster_sentence, not_examined};
 use super::{BAD, BOLD, DOUBTFUL, GOOD, NOTABLE, paint};
@@ -17,6 +17,17 @@ const MAX_PLAN_EFFECTS: usize = 10;
 
 pub(crate) fn write(out: &mut dyn Write, diff: &Diff) -> io::Result<()> {
     writeln!(out, "{}{}", verdict(diff), clusters(diff))?;
+    for change in &diff.broker_changes {
+        let (before, after) = (
+            escape(change.before.as_bytes()),
+            escape(change.after.as_bytes()),
+        );
+        writeln!(
+            out,
+            "The broker's {} has changed from {before} to {after}.",
+            change.field
+        )?;
+    }
     for effects in diff
         .effects
         .chunk_by(|left, right| left.vhost == right.vhost)
@@ -31,6 +42,9 @@ pub(crate) fn write(out: &mut dyn Write, diff: &Diff) -> io::Result<()> {
     }
     for gap in &diff.gaps {
         writeln!(out, "{} {}", paint(DOUBTFUL, "not examined:"), gap.message)?;
+    }
+    for note in &diff.notes {
+        writeln!(out, "{} {note}", paint(NOTABLE, "note:"))?;
     }
     writeln!(out, "{}", not_examined(Vec::new(), &diff.not_examined))
 }
@@ -49,6 +63,8 @@ fn verdict(diff: &Diff) -> Verdict {
     } else if !diff.changes.is_empty() {
         let text = format!("{changes}, but every key is routed as before.");
         Verdict::good("No effect", text)
+    } else if !diff.broker_changes.is_empty() {
+        Verdict::good("Same", "the topology does not differ, but the broker does.")
     } else {
         Verdict::good("Same", "nothing that was compared differs.")
     }

@@ -5,6 +5,7 @@
 //! node routes them.
 
 mod affected;
+mod broker;
 mod effects;
 mod fields;
 mod internal_exchanges;
@@ -27,6 +28,7 @@ pub(crate) use objects::object_changes;
 use crate::analysis::audit::Audit;
 use crate::analysis::explain::Explainer;
 use crate::model::coverage::{Gap, GapKind, Omission, Scope};
+use crate::model::exclusions::{Exclusions, PassedOver};
 use crate::model::name::Name;
 use crate::model::phrase::named;
 use crate::model::snapshot::Snapshot;
@@ -86,6 +88,10 @@ pub struct Diff {
     pub not_examined: Vec<Omission>,
     /// The name of the cluster before and after, where the snapshot has one.
     pub clusters: [Option<Name>; 2],
+    /// A change of the RabbitMQ version or of the metadata store, where both sides tell theirs.
+    pub broker_changes: Vec<FieldChange>,
+    /// What was passed over.
+    pub notes: Vec<String>,
 }
 
 /// The objects that changed, without working out their effects.
@@ -117,9 +123,15 @@ fn add_static_shovel_changes(
 /// follows shovels and federation links to the queues behind them. What cannot be compared or
 /// decided becomes a *gap*, which makes the diff incomplete.
 pub fn diff(before: &Snapshot, after: &Snapshot) -> Diff {
+    diff_excluding(before, after, &Exclusions::default())
+}
+
+/// As [`diff`], without the changes of these queues and exchanges, and the effects on them.
+pub fn diff_excluding(before: &Snapshot, after: &Snapshot, exclusions: &Exclusions) -> Diff {
     let snapshots = BeforeAndAfter { before, after };
     let mut diff = Diff {
         clusters: [before.cluster.clone(), after.cluster.clone()],
+        broker_changes: broker::changes(snapshots),
         ..Diff::default()
     };
     for snapshot in snapshots.both() {
@@ -134,6 +146,7 @@ pub fn diff(before: &Snapshot, after: &Snapshot) -> Diff {
     }
     add_static_shovel_changes(snapshots, &mut diff.changes);
     diff.follow_links(snapshots);
+    diff.pass_over(exclusions);
 
     diff.not_examined.sort();
     diff.not_examined.dedup();
@@ -144,6 +157,19 @@ pub fn diff(before: &Snapshot, after: &Snapshot) -> Diff {
 }
 
 impl Diff {
+    fn pass_over(&mut self, exclusions: &Exclusions) {
+        let mut passed = PassedOver::default();
+        self.changes
+            .retain(|change| !change.is_passed_over(exclusions, &mut passed));
+        self.effects.retain(|effect| {
+            // Every queue is behind the default exchange, so no pattern excludes that one.
+            let exchange = Destination::exchange(effect.exchange.clone());
+            !passed.takes(exclusions, Destination::queue(effect.queue.clone()))
+                && (effect.exchange.is_empty() || !passed.takes(exclusions, exchange))
+        });
+        self.notes = passed.notes();
+    }
+
     /// If `narrow` was taken of only one vhost, the remaining vhosts of `other` have nothing to be
     /// compared with.
     fn add_gap_for_left_out_vhosts(&mut self, narrow: &Snapshot, other: &Snapshot) {

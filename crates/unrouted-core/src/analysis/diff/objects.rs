@@ -15,6 +15,7 @@ use super::fields::{self, FieldChange};
 use super::internal_exchanges::without_internal_exchanges;
 use super::links;
 use crate::model::coverage::{Gap, GapKind};
+use crate::model::exclusions::{Exclusions, PassedOver};
 use crate::model::name::Name;
 use crate::model::topology::{Binding, Destination, Exchange, Extent, Policy, Vhost};
 
@@ -101,6 +102,14 @@ impl ObjectChange {
             // A change to a binding always has `binding` set, and so has returned above.
             Object::Policy | Object::Binding => format!("policy {name}"),
         }
+    }
+
+    /// Whether the object is passed over, or is a binding from or to one that is.
+    pub(crate) fn is_passed_over(&self, exclusions: &Exclusions, passed: &mut PassedOver) -> bool {
+        let source = Destination::exchange(self.name.clone());
+        self.target()
+            .is_some_and(|target| passed.takes(exclusions, target))
+            || (self.binding.is_some() && passed.takes(exclusions, source))
     }
 
     /// The queue or the exchange itself, or the destination of a binding. `None` for a policy or a

@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::analysis::across_links::{Arrival, InVhost, Region};
 use crate::analysis::audit::witness;
 use crate::analysis::explain::Explainer;
+use crate::model::exclusions::{Exclusions, PassedOver};
 use crate::model::name::Name;
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::{Binding, Destination, ExchangeType};
@@ -29,6 +30,17 @@ format = 1
 ///
 /// Returns the text of the file, and how many contracts it has.
 pub fn draft_contracts(snapshot: &Snapshot) -> (String, usize) {
+    let (text, contracts, _notes) = draft_contracts_excluding(snapshot, &Exclusions::default());
+    (text, contracts)
+}
+
+/// As [`draft_contracts`], without these queues and exchanges. It also returns the notes that say
+/// what was passed over.
+pub fn draft_contracts_excluding(
+    snapshot: &Snapshot,
+    exclusions: &Exclusions,
+) -> (String, usize, Vec<String>) {
+    let mut passed_over = PassedOver::default();
     let explainer = Explainer::new(snapshot);
     let has_links = explainer.has_links();
     let mut routes = Vec::new();
@@ -37,8 +49,14 @@ pub fn draft_contracts(snapshot: &Snapshot) -> (String, usize) {
         for (exchange, bindings) in &vhost.bindings {
             let is_federation_object =
                 vhost.is_federation_object(&Destination::exchange(exchange.clone()));
-            if router.is_internal(exchange) || is_federation_object {
+            if router.is_internal(exchange)
+                || is_federation_object
+                || passed_over.takes(exclusions, Destination::exchange(exchange.clone()))
+            {
                 continue;
+            }
+            for binding in bindings {
+                passed_over.takes(exclusions, binding.destination.clone());
             }
             let entry = InVhost::new(name, exchange);
             let region = has_links.then(|| Region::new(&explainer, entry.clone()));
@@ -51,13 +69,15 @@ pub fn draft_contracts(snapshot: &Snapshot) -> (String, usize) {
                 };
                 let local_queues = by_vhost.entry(name.clone()).or_default();
                 local_queues.extend(queues_that_get_all(&router, exchange, &messages));
-                for (queue_vhost, queues) in &by_vhost {
+                for (queue_vhost, queues) in &mut by_vhost {
+                    queues.retain(|queue| !exclusions.covers(&Destination::queue(queue.clone())));
                     routes.extend(route_as_toml(&entry, &messages, queue_vhost, queues));
                 }
             }
         }
     }
-    (format!("{FILE_START}{}", routes.concat()), routes.len())
+    let text = format!("{FILE_START}{}", routes.concat());
+    (text, routes.len(), passed_over.notes())
 }
 
 /// The messages that one contract is about.

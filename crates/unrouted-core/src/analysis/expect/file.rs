@@ -11,7 +11,7 @@ use crate::model::finding::Location;
 use crate::model::name::{MAX_NAME_BYTES, Name};
 use crate::model::phrase::excerpt;
 use crate::model::value::Table;
-use crate::read::import::ImportError;
+use crate::read::import::{Chosen, ImportError, decode, look_alike_at};
 use crate::routing::keyset::Keys;
 
 /// The version of the file format that this release reads.
@@ -58,9 +58,25 @@ enum OnlyField {
     Queues(Vec<String>),
 }
 
-/// Whether a file is meant to hold contracts, even if it has mistakes.
-pub(super) fn holds_contracts(name: &str, text: &str) -> bool {
-    name.ends_with(".toml") || text.lines().any(opens_a_route)
+/// The file's text, if it is meant to hold contracts, even with mistakes.
+pub(super) fn text_of_contracts(
+    name: &str,
+    bytes: &[u8],
+    chosen: Chosen,
+) -> Result<Option<String>, ImportError> {
+    let is_toml = name.ends_with(".toml");
+    let text = match decode(name, bytes.to_vec()) {
+        Ok(text) => text,
+        Err(error) if is_toml => return Err(error),
+        Err(_) => return Ok(None),
+    };
+    // A folder can also hold the TOML of another program.
+    let is_of_another_program = chosen == Chosen::WithFolder
+        && !text.contains("exchange")
+        && toml::from_str::<toml::Table>(&text)
+            .is_ok_and(|fields| fields.keys().any(|field| field != "format"));
+    let holds_contracts = (is_toml && !is_of_another_program) || text.lines().any(opens_a_route);
+    Ok(holds_contracts.then_some(text))
 }
 
 fn opens_a_route(line: &str) -> bool {
@@ -81,8 +97,8 @@ pub(super) fn read(
     let line_at = |offset: usize| 1 + line_ends.partition_point(|end| *end < offset);
     let syntax_error = |error: toml::de::Error| {
         let offset = error.span().map_or(0, |span| span.start);
-        // The parser's message is cut to about 300 characters.
-        ImportError::at_line(name, line_at(offset), excerpt(error.message(), 300))
+        let cause = look_alike_at(text, offset).unwrap_or_else(|| excerpt(error.message(), 300));
+        ImportError::at_line(name, line_at(offset), cause)
     };
 
     // The format is checked first, because a file in a later format can have fields that are

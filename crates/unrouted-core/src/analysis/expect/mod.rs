@@ -5,6 +5,7 @@
 
 mod contract;
 mod draft;
+mod exclusion;
 mod file;
 mod judge;
 mod linked;
@@ -12,19 +13,21 @@ mod objects;
 
 use std::collections::BTreeMap;
 
-pub use draft::draft_contracts;
+pub use draft::{draft_contracts, draft_contracts_excluding};
 
 pub(crate) use contract::{Contract, ProbedContract};
 
 use crate::analysis::check::Report;
 use crate::analysis::explain::Explainer;
 use crate::model::coverage::Scope;
+use crate::model::exclusions::{Exclusions, PassedOver};
+use crate::model::file_fault::FileFault;
 use crate::model::finding::Identity;
 use crate::model::name::Name;
 use crate::model::rule::Rule;
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::Vhost;
-use crate::read::import::{Chosen, ImportError, Importer, decode};
+use crate::read::import::{Chosen, ImportError, Importer, SkippedFiles};
 use linked::LinkedJudge;
 
 /// Expected objects and route contracts, from any number of files.
@@ -38,6 +41,10 @@ pub struct Expected {
     pub(crate) contracts: Vec<Contract>,
     /// What the report should say about the files.
     notes: Vec<String>,
+    skipped: SkippedFiles,
+    file_faults: Vec<FileFault>,
+    exclusions: Exclusions,
+    passed_over: PassedOver,
 }
 
 impl Expected {
@@ -50,20 +57,19 @@ impl Expected {
         chosen: Chosen,
         vhost: Option<&Name>,
     ) -> Result<(), ImportError> {
-        let text = decode(name, bytes)?;
-        if file::holds_contracts(name, &text) {
+        if let Some(text) = file::text_of_contracts(name, &bytes, chosen)? {
             self.contracts.extend(file::read(name, &text, vhost)?);
+            self.drop_what_is_passed_over();
             return Ok(());
         }
 
         let mut importer = Importer::default();
-        importer.add(name, text.into_bytes(), chosen)?;
-        // The importer has skipped the file, and the note says so.
-        if let Some(note) = importer.passed_over() {
-            self.notes.push(note);
+        importer.add(name, bytes, chosen)?;
+        if importer.move_skipped_files_to(&mut self.skipped) {
             return Ok(());
         }
-        let snapshot = importer.finish(vhost)?;
+        let mut snapshot = importer.finish(vhost)?;
+        self.file_faults.append(&mut snapshot.file_faults);
         for gap in snapshot.coverage().gaps(Scope::topology()) {
             self.notes.push(format!(
                 "{name} is not complete, so objects that it leaves out are not \
@@ -74,6 +80,7 @@ impl Expected {
         for (vhost, objects) in snapshot.vhosts {
             objects::merge(self.vhosts.entry(vhost).or_default(), objects);
         }
+        self.drop_what_is_passed_over();
         Ok(())
     }
 
@@ -81,6 +88,7 @@ impl Expected {
     pub fn keep_only(&mut self, vhost: &Name) {
         self.vhosts.retain(|name, _| name == vhost);
         self.contracts.retain(|contract| contract.may_be_in(vhost));
+        self.file_faults.retain(|fault| fault.vhost == *vhost);
     }
 
     /// Whether nothing is expected, so that no check could fail.
@@ -116,8 +124,9 @@ impl Expected {
         vhost: &Name,
     ) -> Vec<ProbedContract> {
         let explainer = Explainer::new(snapshot);
-        let contracts = self.contracts.iter();
+        let contracts = self.contracts_for(snapshot, &mut PassedOver::default());
         contracts
+            .iter()
             .filter(|contract| contract.vhost_in(snapshot) == *vhost)
             .map(|contract| LinkedJudge::new(&explainer, vhost, contract).for_probe())
             .collect()
@@ -127,10 +136,16 @@ impl Expected {
     /// or cannot be decided.
     pub fn check(&self, snapshot: &Snapshot, report: &mut Report) {
         let mut gaps = Vec::new();
-        let mut findings = objects::findings(self, snapshot, &mut gaps);
+        let mut passed_over = self.passed_over.clone();
+        let mut findings = objects::findings(self, snapshot, &mut gaps, &mut passed_over);
+        // The same file may be the source too, and is then reported already.
+        let mut file_faults = self.file_faults.clone();
+        file_faults.retain(|fault| !snapshot.file_faults.contains(fault));
+        findings.extend(file_faults.iter().map(FileFault::finding));
 
+        let contracts = self.contracts_for(snapshot, &mut passed_over);
         let mut by_vhost = BTreeMap::<Name, Vec<&Contract>>::new();
-        for contract in &self.contracts {
+        for contract in &contracts {
             let vhost = contract.vhost_in(snapshot);
             by_vhost.entry(vhost).or_default().push(contract);
         }
@@ -144,6 +159,8 @@ impl Expected {
 
         report.counts.contracts += self.contracts.len();
         report.notes.extend(self.notes.iter().cloned());
+        report.notes.extend(self.skipped.note());
+        report.notes.extend(passed_over.notes());
         report.add(findings, gaps);
     }
 }

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use super::Expected;
 use crate::analysis::diff::{BeforeAndAfter, Difference, Object, ObjectChange, object_changes};
 use crate::model::coverage::{Gap, GapKind};
+use crate::model::exclusions::PassedOver;
 use crate::model::finding::{Finding, Identity, Involved, Severity};
 use crate::model::links::Links;
 use crate::model::name::Name;
@@ -23,8 +24,10 @@ const FEDERATION_OBJECT_ADVICE: &str = "A federation link declares this for itse
 pub(super) fn merge(all: &mut Vhost, mut added: Vhost) {
     // A queue that lasts only as long as one connection is not expected, nor are its bindings.
     let queue_names = added.queues.keys();
+    // Those with generated names are passed over later, with a note.
     let temporary: BTreeSet<Name> = queue_names
         .filter(|queue| added.is_temporary_queue(queue))
+        .filter(|queue| !Destination::queue((*queue).clone()).has_generated_name())
         .cloned()
         .collect();
     let is_lasting = |binding: &Binding| {
@@ -136,11 +139,15 @@ pub(super) fn findings(
     expected: &Expected,
     snapshot: &Snapshot,
     gaps: &mut Vec<Gap>,
+    passed_over: &mut PassedOver,
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
     for difference in expected.differences(snapshot, gaps) {
         let is_extra = difference.change == Difference::Added;
         if is_extra && (!expected.report_extra || comes_and_goes(snapshot, &difference)) {
+            continue;
+        }
+        if difference.is_passed_over(&expected.exclusions, passed_over) {
             continue;
         }
         let is_federation_object = expected.is_federation_object(&difference);

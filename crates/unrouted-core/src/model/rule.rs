@@ -98,6 +98,12 @@ enum_with_ids! {
         ExtraLink = "extra-link",
         // The broker's counters show that messages were lost after they had reached a queue.
         QueueLosesMessages = "queue-loses-messages",
+        // A file would not be imported as it was meant.
+        InvalidDefinition = "invalid-definition",
+        ConflictingDefinition = "conflicting-definition",
+        KeysOnFanout = "keys-on-fanout",
+        // A later version of RabbitMQ refuses, loses or changes the object.
+        UpgradeHazard = "upgrade-hazard",
     }
 }
 

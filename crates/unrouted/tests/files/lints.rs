@@ -122,11 +122,14 @@ fn dead_letters_must_reach_a_queue() {
 #[test]
 fn a_dead_letter_cycle_is_a_warning_unless_it_is_a_retry() {
     let dead_letter_to = |queue: &str, ttl: Option<u32>| {
-        json!({
+        let mut arguments = json!({
             "x-dead-letter-exchange": "",
             "x-dead-letter-routing-key": queue,
-            "x-message-ttl": ttl,
-        })
+        });
+        if let Some(ttl) = ttl {
+            arguments["x-message-ttl"] = ttl.into();
+        }
+        arguments
     };
     // If both queues expire messages, the cycle needs no consumer. If only `wait` does, it is a
     // retry: a consumer of `work` must reject the message each time.

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `["x", name, type, (arguments), (fields)]` | An exchange |
 //! | `["q", name, (arguments), (fields)]` | A queue |
-//! | `["b", source, queue, key, (arguments), (fields)]` | A queue, and a binding to it |
+//! | `["b", source, queue, key, (arguments), (fields)]` | A binding, and its queue if new |
 //! | `["e", source, exchange, key, (arguments)]` | A binding to an exchange |
 //! | `["p", name, pattern, priority, definition]` | A policy |
 //!
@@ -40,7 +40,11 @@ pub(crate) fn definitions(entries: &Value) -> Value {
             "b" => {
                 add(&mut export["bindings"], binding(entry, "queue"), &entry[5]);
                 let queue = json!({"name": entry[2], "durable": true});
-                add(&mut export["queues"], queue, &entry[5]);
+                let vhost = entry[5].get("vhost").map_or("/", text);
+                let mut queues = export["queues"].as_array().unwrap().iter();
+                if !queues.any(|it| it["name"] == entry[2] && it["vhost"] == vhost) {
+                    add(&mut export["queues"], queue, &entry[5]);
+                }
             }
             "e" => add(
                 &mut export["bindings"],

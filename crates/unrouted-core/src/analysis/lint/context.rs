@@ -191,21 +191,8 @@ impl<'c, 'a> LintContext<'c, 'a> {
         }
     }
 
-    /// The metadata store, if a node or the API showed it, or if the version allows only one.
     pub(super) fn store(&self) -> Option<MetadataStore> {
-        let nodes = &self.snapshot.nodes;
-        if let Some(store) = nodes.iter().find_map(|node| node.layout.store) {
-            return Some(store);
-        }
-        // Without an answer from the API, the version decides. Before 4.0 Khepri was at most
-        // experimental, and 4.3 has no Mnesia. The versions between can have either.
-        match (self.snapshot.uses_khepri, self.series()) {
-            (Some(true), _) => Some(MetadataStore::Khepri),
-            (Some(false), _) => Some(MetadataStore::Mnesia),
-            (None, Some(series)) if series < (4, 0) => Some(MetadataStore::Mnesia),
-            (None, Some(series)) if series >= (4, 3) => Some(MetadataStore::Khepri),
-            (None, _) => None,
-        }
+        self.snapshot.metadata_store()
     }
 
     /// The major and minor number of the RabbitMQ version.

@@ -13,6 +13,7 @@ mod headers_match_everything;
 mod headers_match_nothing;
 mod hidden_policy;
 mod ineffective_policy;
+mod keys_on_fanout;
 mod leaky_hop;
 mod links;
 mod literal_wildcard;
@@ -52,6 +53,7 @@ const LINTS: &[Lint] = &[
     headers_match_nothing::check,
     hidden_policy::check,
     ineffective_policy::check,
+    keys_on_fanout::check,
     literal_wildcard::check,
     missing_alternate::check,
     missing_dead_letter_exchange::check,

@@ -47,6 +47,8 @@ pub(crate) enum Involved {
     StaticShovel(Name),
     Upstream(Name),
     UpstreamSet(Name),
+    /// A Kubernetes resource, by its kind and name.
+    Resource(Name),
 }
 
 impl Involved {

@@ -7,6 +7,7 @@ use serde_json::{Map, Value as Json};
 
 use super::arguments::{table_from_cell, table_from_triples};
 use super::columns::{ObjectKind, is_known_column, is_queue_column};
+use crate::model::file_fault::DefinedObject;
 use crate::model::name::Name;
 use crate::model::phrase::excerpt;
 use crate::model::topology::{
@@ -36,6 +37,18 @@ pub(super) enum ImportedObject {
     Binding(ImportedBinding),
     Policy(Policy),
     OperatorPolicy(Policy),
+}
+
+impl ImportedObject {
+    pub(super) fn identity(&self) -> DefinedObject {
+        match self {
+            Self::Exchange(name, _) => DefinedObject::Exchange(name.clone()),
+            Self::Queue(name, _) => DefinedObject::Queue(name.clone()),
+            Self::Binding(it) => DefinedObject::Binding(it.source.clone(), it.binding.clone()),
+            Self::Policy(policy) => DefinedObject::Policy(policy.name.clone()),
+            Self::OperatorPolicy(policy) => DefinedObject::OperatorPolicy(policy.name.clone()),
+        }
+    }
 }
 
 pub(super) struct ImportedBinding {

@@ -6,10 +6,15 @@ use std::collections::BTreeMap;
 
 use super::columns::ObjectKind;
 use super::fields::{FieldError, ImportedObject, ObjectFields, SourceFormat};
+use super::input::InputText;
+use super::refusals;
+use crate::model::file_fault::{DefinedObject, FileFaultKind};
 use crate::model::name::{Interner, Name};
 use crate::model::topology::Extent;
 
 pub(super) struct ObjectList {
+    /// What messages call the input that gave the list.
+    pub(super) input_name: String,
     pub(super) kind: ObjectKind,
     pub(super) format: SourceFormat,
     /// How complete the list is in each of its vhosts.
@@ -22,25 +27,40 @@ pub(super) struct ObjectList {
     pub(super) lacks_arguments: bool,
     /// The objects by vhost. `None` has those whose vhost the input does not give.
     pub(super) objects: BTreeMap<Option<Name>, Vec<ImportedObject>>,
+    /// What the broker would not take, if the list is from definitions.
+    pub(super) refusals: Vec<ListedRefusal>,
     /// The vhost of the objects that do not name one, if the input gives it.
     default_vhost: Option<Name>,
     interner: Interner,
 }
 
+pub(super) struct ListedRefusal {
+    pub(super) vhost: Option<Name>,
+    pub(super) object: DefinedObject,
+    pub(super) kind: FileFaultKind,
+    pub(super) why: String,
+}
+
 pub(super) struct PageOfReply {
-    pub(super) input_name: String,
     /// How many objects all the pages have together.
     pub(super) total_count: usize,
 }
 
 impl ObjectList {
-    pub(super) fn new(kind: ObjectKind, format: SourceFormat, default_vhost: Option<Name>) -> Self {
+    pub(super) fn new(
+        input: &InputText,
+        kind: ObjectKind,
+        format: SourceFormat,
+        default_vhost: Option<Name>,
+    ) -> Self {
         let extent = if format == SourceFormat::Definitions {
             Extent::Exported
         } else {
             Extent::Whole
         };
         Self {
+            input_name: input.name.clone(),
+            refusals: Vec::new(),
             kind,
             format,
             extent,
@@ -64,6 +84,16 @@ impl ObjectList {
         let vhost = fields
             .optional_name("vhost")
             .or_else(|| self.default_vhost.clone());
+        if self.format == SourceFormat::Definitions {
+            for (kind, why) in refusals::of_object(&object, fields) {
+                self.refusals.push(ListedRefusal {
+                    vhost: vhost.clone(),
+                    object: object.identity(),
+                    kind,
+                    why,
+                });
+            }
+        }
         self.objects.entry(vhost).or_default().push(object);
         Ok(())
     }

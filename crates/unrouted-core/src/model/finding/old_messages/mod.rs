@@ -74,7 +74,8 @@ pub(super) fn write(rule: Rule, involved: &Involved) -> Option<String> {
         Involved::Shovel(_)
         | Involved::StaticShovel(_)
         | Involved::Upstream(_)
-        | Involved::UpstreamSet(_) => return None,
+        | Involved::UpstreamSet(_)
+        | Involved::Resource(_) => return None,
     };
     Some(message)
 }

@@ -5,6 +5,8 @@
 //! broker shows to users.
 
 mod bindings;
+mod definitions;
+mod disagreement;
 mod objects;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -31,6 +33,10 @@ pub(super) fn merge(
         Some(vhost) => vhost.clone(),
         None => guess_vhost(&lists, &nodes, &mut snapshot.notes),
     };
+    let faults = definitions::faults(&lists, &fallback_vhost);
+    snapshot.file_faults.extend(faults);
+    let disagreements = disagreement::gaps(&lists, &fallback_vhost);
+    snapshot.gaps.extend(disagreements);
     for node in &nodes {
         add_listed_bindings(node, snapshot);
     }
@@ -67,7 +73,7 @@ fn require_all_pages(lists: &[ObjectList]) -> Result<(), ImportError> {
                 count(page.total_count, "object")
             );
             let error = ImportError::of(ImportErrorKind::Incomplete, message);
-            return Err(error.with_input(&page.input_name));
+            return Err(error.with_input(&list.input_name));
         }
     }
     Ok(())

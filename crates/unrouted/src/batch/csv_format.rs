@@ -51,6 +51,8 @@ pub(super) struct CsvHeader {
     /// Whether the header has a space after each delimiter. Such spaces are then not part of a
     /// cell in the rows either.
     has_padding: bool,
+    /// Whether [`Self::remove_padding`] leaves some of it in the cells.
+    cells_keep_padding: bool,
 }
 
 /// A name in lower case and without punctuation, which is the same for `Routing Key`,
@@ -83,8 +85,9 @@ impl CsvHeader {
                 names: cells.iter().map(String::from).collect(),
                 delimiter,
                 width: normalized.len() - empty_at_end.count(),
+                cells_keep_padding: !is_padded(&cells) || line.contains(&b'"'),
                 indexes: column_indexes(&normalized)?,
-                has_padding: cells.iter().skip(1).all(|name| name.starts_with(' ')),
+                has_padding: is_padded(&cells),
             }));
         }
         Ok(None)
@@ -119,7 +122,7 @@ impl CsvHeader {
             !self.has_open_quote(text.as_bytes()),
             "a quoted cell is never closed. Add the missing quote"
         );
-        let row = split_cells(text.as_bytes(), self.delimiter)?;
+        let row = self.without_padding(&split_cells(text.as_bytes(), self.delimiter)?);
         ensure!(
             row.len() >= self.width && row.iter().skip(self.width).all(str::is_empty),
             "the row has {}, but the header has {}. Add any missing cell, and put quotes around \
@@ -163,6 +166,19 @@ impl CsvHeader {
         })
     }
 
+    /// A spreadsheet keeps the padding as a part of each cell, so it can end up inside quotes, or
+    /// in only some columns. A column has it if its name does.
+    fn without_padding(&self, row: &StringRecord) -> StringRecord {
+        let is_padded_name = |name: &String| name.starts_with(' ');
+        let cells = row.iter().enumerate().map(|(index, cell)| {
+            match self.cells_keep_padding && self.names.get(index).is_some_and(is_padded_name) {
+                true => cell.strip_prefix(' ').unwrap_or(cell),
+                false => cell,
+            }
+        });
+        cells.collect()
+    }
+
     /// `None` if the file lacks the column or the cell is empty.
     fn cell<'r>(&self, row: &'r StringRecord, column: &str) -> Option<&'r str> {
         let cell = row.get(*self.indexes.get(column)?)?;
@@ -197,6 +213,16 @@ fn positions(normalized_header: &[String], column: &str) -> Vec<usize> {
     indexes
         .filter(|&index| normalized_header[index] == wanted)
         .collect()
+}
+
+/// Whether a space follows each delimiter that has a cell after it.
+fn is_padded(cells: &StringRecord) -> bool {
+    let mut later = cells
+        .iter()
+        .skip(1)
+        .filter(|cell| !cell.is_empty())
+        .peekable();
+    later.peek().is_some() && later.all(|cell| cell.starts_with(' '))
 }
 
 fn split_cells(row: &[u8], delimiter: u8) -> Result<StringRecord> {

@@ -1,10 +1,11 @@
-//! Reads a batch, which is a file of messages in JSON lines or CSV.
+//! Reads a batch, which is a file of messages in JSON lines, a JSON array or CSV.
 //!
 //! The file is streamed, so the memory that is needed does not grow with its size.
 
 mod csv_format;
 mod details;
 pub(crate) mod exact;
+mod json_array;
 mod line;
 
 use std::collections::BTreeMap;
@@ -22,7 +23,7 @@ pub(crate) use details::{
 };
 pub(crate) use line::Line;
 
-use crate::files;
+use crate::{files, render};
 use csv_format::CsvHeader;
 
 /// A little more than RabbitMQ's own limit for a message, which is 512 MiB.
@@ -63,9 +64,17 @@ impl BatchReader {
         } else {
             Box::new(file)
         };
+        let buffered = |text: Box<dyn Read + Send>| BufReader::with_capacity(BUFFER_BYTES, text);
+        let mut reader = buffered(Box::new(utf8_reader(text)));
+        // An error comes again at the first line, which can say more about it.
+        if reader.fill_buf().is_ok_and(json_array::starts) {
+            let note = format!("{name} is a JSON array, so its items are numbered as lines");
+            render::remark("note", note);
+            reader = buffered(Box::new(json_array::ItemsAsLines::new(reader)));
+        }
         Ok(Self {
             name,
-            reader: BufReader::with_capacity(BUFFER_BYTES, Box::new(utf8_reader(text))),
+            reader,
             format: BatchFormat::Unknown,
             text: Vec::new(),
             lines_read: 0,
@@ -151,10 +160,10 @@ impl BatchReader {
 
     /// Takes the current line as the CSV header if it is one, and otherwise as a title.
     fn look_for_csv_header(&mut self, line_number: usize) -> Result<()> {
+        // Only an array at the very start is read, and not one below a title.
         ensure!(
-            !starts_json_array(&self.text),
-            "{} is a JSON array, but a batch needs one JSON object on each line. Convert it with \
-             `jq -c '.[]'`",
+            !json_array::starts(&self.text),
+            "{}, line {line_number}: other text stands before the JSON array. Remove it",
             self.name
         );
         let header = CsvHeader::parse(&self.text)
@@ -219,13 +228,4 @@ impl BatchReader {
 /// Whether a line is blank, or is a row of empty CSV cells.
 fn has_no_values(line: &[u8]) -> bool {
     line.iter().all(|byte| b" \t\r\n,;".contains(byte))
-}
-
-/// The management API returns messages as a JSON array, so users often have such a file.
-fn starts_json_array(line: &[u8]) -> bool {
-    let Some(rest) = line.trim_ascii().strip_prefix(b"[") else {
-        return false;
-    };
-    // Any other text after the bracket may be a title above a CSV header.
-    matches!(rest.trim_ascii_start().first(), None | Some(b'{' | b']'))
 }

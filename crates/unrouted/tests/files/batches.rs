@@ -188,13 +188,13 @@ fn a_line_that_would_lose_something_is_refused_with_its_cause() {
 }
 
 #[test]
-fn a_json_array_is_refused_with_a_way_to_convert_it() {
+fn a_json_array_is_read_as_its_items() {
     let message = r#"{"exchange": "", "routing_key": "q"}"#;
     for array in [format!("[{message}]"), format!("[\n{message}\n]")] {
         dry_run(array)
             .run()
-            .exits(2)
-            .says(&["is a JSON array", "jq -c"]);
+            .exits(1)
+            .says(&["is a JSON array", "PLAN: 1 line"]);
     }
 }
 

@@ -5,6 +5,7 @@
 
 use super::columns::ObjectKind;
 use super::context::OutputContext;
+use super::lines::is_prompt;
 use crate::model::name::Name;
 use crate::read::runtime::BrokerTable;
 
@@ -63,6 +64,10 @@ pub(super) fn parse_command(line: &str) -> Option<OutputContext> {
     }
     let words = words_of(line);
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
+    // Even in a sentence, a filter shows that the output below it lacks rows.
+    if is_sentence(line) && filter_in_pipeline(line).is_none() {
+        return None;
+    }
     let program_index = match words.iter().position(|word| is_program(word)) {
         Some(index) => index,
         // A dump counts even without a program that we know. The whole line is then the command.
@@ -109,6 +114,36 @@ pub(super) fn parse_command(line: &str) -> Option<OutputContext> {
             !is_dump && list_index.is_none() && !operands.contains(&"export_definitions");
     }
     Some(context)
+}
+
+/// Whether the line only mentions a command, as the text of a ticket does.
+fn is_sentence(line: &str) -> bool {
+    let is_plain_word = |word: &str| {
+        let letters = word.trim_end_matches([',', ':']);
+        !letters.is_empty() && letters.chars().all(|it| it.is_alphabetic() || it == '\'')
+    };
+    let words: Vec<&str> = line.split_whitespace().collect();
+    let mentions = |word: &&str| {
+        word.contains(DUMP_FUNCTION) || PROGRAMS.iter().any(|program| word.contains(program))
+    };
+    let start = words.iter().position(mentions).unwrap_or_default();
+    let before = &words[..start];
+    if is_prompt(line)
+        || before
+            .iter()
+            .any(|word| word.ends_with(['$', '#', '%', '❯']))
+    {
+        return false;
+    }
+    // `docker exec mq rabbitmqctl` starts with plain words too, but not with a capital.
+    let starts_with_words = before.len() >= 2
+        && before[0].starts_with(char::is_uppercase)
+        && before[..2].iter().all(|word| is_plain_word(word));
+    let last_word = words
+        .last()
+        .and_then(|word| word.strip_suffix(['.', ':', '?']));
+    let is_quoted_in_text = start > 0 && words[start].starts_with('`');
+    starts_with_words || is_quoted_in_text || last_word.is_some_and(is_plain_word)
 }
 
 fn words_of(line: &str) -> Vec<String> {

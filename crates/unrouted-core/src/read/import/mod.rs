@@ -21,6 +21,10 @@ mod merge;
 mod object_list;
 mod operator;
 mod paste;
+mod refusals;
+mod report;
+mod stray;
+mod terraform;
 mod text;
 mod vhost_settings;
 
@@ -28,8 +32,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use error::{ImportError, ImportErrorKind};
-pub use text::{LARGEST_INPUT, decode, utf8_reader};
+pub use text::{LARGEST_INPUT, decode, look_alike_at, utf8_reader};
 
+pub(crate) use stray::SkippedFiles;
+
+use crate::model::file_fault::FileFault;
 use crate::model::name::Name;
 use crate::model::snapshot::Snapshot;
 use crate::model::unmodelled::Unmodelled;
@@ -46,7 +53,7 @@ use vhost_settings::VhostSettings;
 pub enum Chosen {
     /// The user named the file. It is an error if the file holds nothing of use.
     ByName,
-    /// The user named its folder. A complete file of some other kind is skipped, with a note.
+    /// The user named its folder. A file of some other kind is skipped, with a note.
     WithFolder,
 }
 
@@ -67,6 +74,9 @@ pub struct Importer {
     /// The counts of shovels, upstreams and permissions, to compare with an older snapshot's.
     unmodelled: Unmodelled,
     notes: Vec<String>,
+    skipped: SkippedFiles,
+    /// The fields and kinds that the topology operator does not have.
+    file_faults: Vec<FileFault>,
 }
 
 /// A snapshot that was found in an input.
@@ -81,23 +91,56 @@ impl Importer {
     /// `name` is the path as the user knows it, for messages. It can also show which node and
     /// which table a dump is from.
     pub fn add(&mut self, name: &str, bytes: Vec<u8>, chosen: Chosen) -> Result<(), ImportError> {
-        let text = decode(name, bytes)?;
-        // A manifest of the Kubernetes topology operator is first turned into a definitions export.
-        if !operator::is_manifest(&text) {
-            return self.add_text(name, text, chosen);
-        }
+        let may_be_stray = chosen == Chosen::WithFolder && stray::may_be_stray(&bytes);
         let found_before = self.outputs_found();
-        let settings = &mut self.operator_settings;
-        if let Some(definitions) = operator::to_definitions(name, &text, settings)? {
-            return self.add_text(name, definitions, chosen);
+        match self.add_bytes(name, bytes, chosen) {
+            Err(_) if may_be_stray && self.outputs_found() == found_before => {
+                self.pass_over(name, "it holds no topology in a format that unrouted reads");
+                Ok(())
+            }
+            result => result,
         }
-        // The manifests declare no topology, but they gave Secrets, Users or permissions.
+    }
+
+    fn add_bytes(&mut self, name: &str, bytes: Vec<u8>, chosen: Chosen) -> Result<(), ImportError> {
+        let text = decode(name, bytes)?;
+        if terraform::is_source_code(&text) {
+            self.skipped.has_terraform_code = true;
+            return self.refuse_or_pass_over(name, terraform::NOT_JSON, chosen);
+        }
+        if operator::is_manifest(&text) {
+            return self.add_manifests(name, &text, chosen);
+        }
+        self.add_text(name, text, chosen)
+    }
+
+    fn add_manifests(&mut self, name: &str, text: &str, chosen: Chosen) -> Result<(), ImportError> {
+        let found_before = self.outputs_found();
+        let content = operator::read(name, text, &mut self.operator_settings)?;
+        self.file_faults.extend(content.faults);
+        if let Some(definitions) = content.definitions {
+            self.add_text(name, definitions, chosen)?;
+        }
+        for embedded in content.embedded {
+            let name = format!("{name} ({})", embedded.place);
+            self.add_text(&name, decode(&name, embedded.bytes)?, chosen)?;
+        }
+        // Secrets, Users and permissions count too, although they declare no topology.
         if self.outputs_found() > found_before {
             return Ok(());
         }
         let why = "it has no resource of the topology operator for Kubernetes that unrouted reads, \
-                   such as a Queue or a Shovel. If you expected some, check that this is the right \
-                   file";
+                   such as a Queue or a Shovel, and no ConfigMap or Secret with definitions. If \
+                   you expected some, check that this is the right file";
+        self.refuse_or_pass_over(name, why, chosen)
+    }
+
+    fn refuse_or_pass_over(
+        &mut self,
+        name: &str,
+        why: &str,
+        chosen: Chosen,
+    ) -> Result<(), ImportError> {
         if chosen == Chosen::ByName {
             return Err(ImportError::of(ImportErrorKind::Unrecognised, why).with_input(name));
         }
@@ -124,7 +167,7 @@ impl Importer {
 
     /// Adds a note that a file in a folder was skipped.
     pub fn pass_over(&mut self, name: &str, why: &str) {
-        self.notes.push(format!("{name} was skipped: {why}"));
+        self.skipped.add(name, why);
     }
 
     /// Merges the inputs. Objects in an input that names no vhost are put in `vhost`.
@@ -147,12 +190,15 @@ impl Importer {
             cluster: self.cluster,
             notes: self.notes,
             unmodelled: self.unmodelled,
+            file_faults: self.file_faults,
             ..Snapshot::default()
         };
+        snapshot.notes.extend(self.skipped.note());
         let nodes = dumps::into_nodes(self.dumps, &self.nodes_with_listings, &mut snapshot)?;
         self.operator_settings
             .resolve(&mut self.settings, &mut snapshot.notes);
-        if self.lists.is_empty() && nodes.is_empty() && !self.settings.has_links() {
+        let has_objects = !self.lists.is_empty() || !snapshot.file_faults.is_empty();
+        if !has_objects && nodes.is_empty() && !self.settings.has_links() {
             return Err(nothing_to_read(&snapshot.notes));
         }
         let fallback_vhost = merge::merge(self.lists, nodes, vhost, &mut snapshot)?;
@@ -173,12 +219,10 @@ impl Importer {
         Ok(snapshot)
     }
 
-    /// If every input was skipped, the notes that say why.
-    pub(crate) fn passed_over(&self) -> Option<String> {
-        if self.outputs_found() > 0 {
-            return None;
-        }
-        Some(self.notes.join("; "))
+    /// Returns whether every input was skipped.
+    pub(crate) fn move_skipped_files_to(&mut self, all: &mut SkippedFiles) -> bool {
+        all.extend(std::mem::take(&mut self.skipped));
+        self.outputs_found() == 0
     }
 
     /// Adds the lists, dumps and snapshots in a text.
@@ -223,7 +267,8 @@ impl Importer {
     /// How many lists, dumps, snapshots and resources the inputs have given so far.
     fn outputs_found(&self) -> usize {
         let settings = self.settings.list_count() + self.operator_settings.count();
-        self.lists.len() + self.dumps.len() + self.snapshots.len() + settings
+        let outputs = self.lists.len() + self.dumps.len() + self.snapshots.len();
+        outputs + settings + self.file_faults.len()
     }
 }
 

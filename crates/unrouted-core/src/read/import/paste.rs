@@ -14,7 +14,7 @@ use super::context::{Banner, OutputContext};
 use super::error::{ImportError, ImportErrorKind};
 use super::input::InputText;
 use super::lines::{Opening, is_failure, is_prompt, is_timeout_notice};
-use super::{Importer, dumps, json, listing};
+use super::{Chosen, Importer, dumps, json, listing, report, terraform};
 use crate::model::phrase::excerpt;
 
 /// A part of an input that is not damaged, but is of no use.
@@ -79,6 +79,9 @@ impl PasteReader<'_> {
         if line.trim().is_empty() {
             return Ok(None);
         }
+        if report::starts_at(line) {
+            return report::read(self.importer, self.input, self.offset).map(Some);
+        }
         if let Some(opening) = Opening::of(&self.input.text[self.offset..]) {
             let end = match opening {
                 Opening::ErlangTerms => self.read_dump()?,
@@ -141,8 +144,13 @@ impl PasteReader<'_> {
     /// Reads the JSON value at the current line, and returns where it ends.
     fn read_json(&mut self) -> Result<usize, ImportError> {
         let value = json::value_at(self.input, self.offset)?;
-        let was_used = json::read(self.importer, self.input, self.offset, value, &self.context)?;
-        if !was_used {
+        let name = &self.input.name;
+        if let Some(document) = terraform::document(value.get()) {
+            match terraform::to_definitions(name, &document)? {
+                Some(definitions) => self.importer.add_text(name, definitions, Chosen::ByName)?,
+                None => self.record_unused(terraform::NO_RESOURCE),
+            }
+        } else if !json::read(self.importer, self.input, self.offset, value, &self.context)? {
             self.record_unused(json::OTHER_JSON);
         }
         Ok(self.input.offset_of(value.get()) + value.get().len())
@@ -189,7 +197,8 @@ impl PasteReader<'_> {
         }
         if is_part_of_drawn_table(line) {
             let message = "a table with drawn borders cannot be read, because it does not keep \
-                           names exactly. Run rabbitmqctl with --formatter json";
+                           names exactly. Run rabbitmqctl with --formatter json. With \
+                           rabbitmqadmin, export the definitions instead";
             return Err(self.error(ImportErrorKind::Unrecognised, message));
         }
         let message = if is_part_of_erlang_terms(line) {
@@ -201,7 +210,8 @@ impl PasteReader<'_> {
              start. Copy the output from its first line. If the line is other text, remove it"
         } else if is_row_of_listing(line) {
             "this looks like a row of a listing, but its columns are not known. Put the line of \
-             column names or the rabbitmqctl command above the rows, and save the file as UTF-8"
+             column names or the rabbitmqctl command above the rows, make sure that no line is \
+             wrapped, and save the file as UTF-8"
         } else {
             return Ok(());
         };

@@ -49,6 +49,26 @@ pub fn decode(name: &str, mut bytes: Vec<u8>) -> Result<String, ImportError> {
     Ok(text)
 }
 
+/// Names the cause of a syntax error at `offset`, if that is a character which only looks like a
+/// space or a quote. Web pages, chats and word processors put those into text that is copied.
+pub fn look_alike_at(text: &str, offset: usize) -> Option<String> {
+    let (before, after) = text.split_at(text.floor_char_boundary(offset));
+    // A parser may point at the character, or just past it.
+    let mut nearby = after.chars().take(1).chain(before.chars().next_back());
+    nearby.find_map(|character| {
+        let (name, cure) = match character {
+            '\u{a0}' | '\u{202f}' => ("a no-break space", "Replace it with an ordinary space"),
+            '\u{200b}' | '\u{feff}' => ("an invisible character", "Remove it"),
+            '“' | '”' | '„' | '‘' | '’' => {
+                ("a curly quote", "Replace it with a straight quote")
+            }
+            _ => return None,
+        };
+        let code = u32::from(character);
+        Some(format!("the line has {name} (U+{code:04X}). {cure}"))
+    })
+}
+
 /// Unpacks gzip data. Large data is unpacked twice, first only to count its size, so that refusing
 /// it takes little memory.
 fn gunzip(packed: &[u8]) -> Result<Vec<u8>, ImportError> {

@@ -7,6 +7,7 @@
 //! A row's shape is the table that the row looks like. A listing is the text or CSV that
 //! `rabbitmqctl list_*` prints. A gap is something that could not be read or decided.
 
+mod halves;
 mod node;
 mod node_names;
 
@@ -111,6 +112,7 @@ pub(super) fn into_nodes(
     for (name, dump) in node_names(&dumps).into_iter().zip(dumps) {
         dumps_by_node.entry(name).or_default().push(dump);
     }
+    snapshot.notes.extend(halves::join(&mut dumps_by_node)?);
     let mut interner = Interner::default();
     let mut nodes = Vec::new();
     for (name, dumps) in dumps_by_node {

@@ -43,7 +43,12 @@ pub(super) fn read(
     let exported_vhost = exported_vhost(export, context);
     let vhosts = export.objects("vhosts").unwrap_or_default();
     let new_list = |kind| {
-        let mut list = ObjectList::new(kind, SourceFormat::Definitions, exported_vhost.clone());
+        let mut list = ObjectList::new(
+            input,
+            kind,
+            SourceFormat::Definitions,
+            exported_vhost.clone(),
+        );
         list.other_vhosts = vhosts
             .iter()
             .filter_map(|vhost| vhost.get("name"))
@@ -107,6 +112,7 @@ pub(super) fn read_settings(
 ) -> Result<(), ImportError> {
     let vhost = exported_vhost(export, context);
     let mut operator_policies = ObjectList::new(
+        input,
         ObjectKind::OperatorPolicies,
         SourceFormat::Definitions,
         vhost.clone(),

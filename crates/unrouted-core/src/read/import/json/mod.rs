@@ -105,7 +105,7 @@ pub(super) fn read_api_reply(
         let message = format!("this is {OTHER_JSON}");
         return Err(input.error(0, ImportErrorKind::Unrecognised, message));
     };
-    let mut list = ObjectList::new(kind, SourceFormat::Api, Some(vhost.clone()));
+    let mut list = ObjectList::new(input, kind, SourceFormat::Api, Some(vhost.clone()));
     add_items(input, &items, &mut list)?;
     Ok(list)
 }
@@ -166,10 +166,7 @@ fn read_page(
 ) -> Result<Option<ObjectList>, ImportError> {
     let mut list = read_list(input, items, context)?;
     if let Some(list) = &mut list {
-        list.page = Some(PageOfReply {
-            input_name: input.name.clone(),
-            total_count,
-        });
+        list.page = Some(PageOfReply { total_count });
     }
     Ok(list)
 }
@@ -212,7 +209,7 @@ fn read_list(
         Some(first) if first.has("vhost") && !first.has("source_name") => SourceFormat::Api,
         _ => SourceFormat::CtlJson,
     };
-    let mut list = ObjectList::new(kind, format, context.vhost.clone());
+    let mut list = ObjectList::new(input, kind, format, context.vhost.clone());
     add_items(input, items, &mut list)?;
     // Only the API's complete list of bindings has those of the default exchange. A list without
     // them has the bindings of one exchange or queue, so like an export it is not complete.

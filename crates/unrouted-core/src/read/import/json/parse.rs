@@ -12,6 +12,7 @@ use crate::read::import::error::{ImportError, ImportErrorKind};
 use crate::read::import::fields::ObjectFields;
 use crate::read::import::input::InputText;
 use crate::read::import::object_list::ObjectList;
+use crate::read::import::text::look_alike_at;
 
 /// How placeholders start in the usual template languages.
 const PLACEHOLDER_STARTS: [&str; 4] = ["${", "{{", "{%", "<%"];
@@ -93,8 +94,16 @@ fn describe_error(input: &InputText, text: &str, error: serde_json::Error) -> Im
     let is_template =
         error.is_syntax() && PLACEHOLDER_STARTS.iter().any(|start| line.contains(start));
 
+    let mut place = input.offset_of(line);
+    let offset = place + line.floor_char_boundary(column.saturating_sub(1));
+
     let message = if error.is_eof() {
         format!("the JSON is cut short at column {column}. Copy all of it")
+    } else if let Some(comma) = trailing_comma_before(&input.text, offset) {
+        place = comma;
+        "the JSON is not valid: a comma stands before a closing bracket. Remove that comma".into()
+    } else if let Some(cause) = look_alike_at(&input.text, offset) {
+        format!("the JSON is not valid at column {column}: {cause}")
     } else if may_quote_secret(line, column, is_template) {
         describe_without_quoting(column, is_template)
     } else if !error.is_syntax() {
@@ -121,9 +130,14 @@ fn describe_error(input: &InputText, text: &str, error: serde_json::Error) -> Im
     } else {
         ImportErrorKind::Invalid
     };
-    input
-        .error(input.offset_of(line), kind, message)
-        .caused_by(error)
+    input.error(place, kind, message).caused_by(error)
+}
+
+/// The offset of a comma that has only white space between it and a closing bracket at `offset`.
+fn trailing_comma_before(text: &str, offset: usize) -> Option<usize> {
+    let (before, after) = text.split_at_checked(offset)?;
+    let before_comma = before.trim_end().strip_suffix(',')?;
+    after.starts_with(['}', ']']).then_some(before_comma.len())
 }
 
 /// Whether the text that an error would quote is in or near a URI, a password or a hash.

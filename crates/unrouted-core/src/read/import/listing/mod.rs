@@ -6,6 +6,7 @@
 mod csv_rows;
 mod header;
 mod text_rows;
+mod wrapping;
 
 use super::columns::{ObjectKind, holds_free_text};
 use super::context::OutputContext;
@@ -76,7 +77,11 @@ pub(super) fn read(
     };
     let rows = match header.separator {
         Separator::Csv(delimiter) => csv_rows::read(input, first_row, &header.columns, delimiter)?,
-        Separator::Tab | Separator::Spaces => text_rows::read(input, first_row, &header)?,
+        Separator::Tab => {
+            wrapping::refuse_wrapped_lines(input, offset)?;
+            text_rows::read(input, first_row, &header)?
+        }
+        Separator::Spaces => text_rows::read(input, first_row, &header)?,
     };
     let mut objects = to_objects(input, &header, &rows, context)?;
     objects.lacks_arguments = objects.kind == ObjectKind::Bindings && !header.has("arguments");
@@ -143,7 +148,7 @@ fn to_objects(
         );
         return Err(input.error(rows.end, ImportErrorKind::Unrecognised, message));
     };
-    let mut objects = ObjectList::new(kind, SourceFormat::Listing, context.vhost.clone());
+    let mut objects = ObjectList::new(input, kind, SourceFormat::Listing, context.vhost.clone());
     for (fields, &offset) in rows.fields.iter().zip(&rows.offsets) {
         if let Err(error) = objects.add(fields) {
             let message = format!(

@@ -94,7 +94,8 @@ fn read_row<'t>(
             .to_owned()
     } else {
         format!(
-            "the row is cut short, or does not fit the columns ({}). Copy the output again",
+            "the row is cut short, or does not fit the columns ({}). Copy the output again, \
+             and make sure that no line is wrapped",
             header.columns.join(", ")
         )
     };

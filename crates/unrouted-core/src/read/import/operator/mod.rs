@@ -3,7 +3,10 @@
 //! A manifest is one YAML document, and describes a resource such as a `Queue`. The defaults for
 //! absent fields are the operator's.
 
+mod embedded;
+mod schema;
 mod settings;
+mod super_stream;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
@@ -11,8 +14,11 @@ use serde_json::{Value as Json, json};
 pub(super) use settings::OperatorSettings;
 
 use super::error::ImportError;
+use super::text::look_alike_at;
+use crate::model::file_fault::FileFault;
 use crate::model::links::LinkComponent;
 use crate::model::phrase::excerpt;
+use embedded::EmbeddedDefinitions;
 
 /// One Kubernetes resource, or a `List` of them.
 #[derive(Deserialize)]
@@ -27,12 +33,23 @@ struct Manifest {
     spec: Json,
     #[serde(default)]
     items: Vec<Manifest>,
-    /// The values of a Secret, in base64.
+    /// The values of a ConfigMap as text, or those of a Secret in base64.
     #[serde(default)]
     data: Json,
     /// The values of a Secret, as text.
     #[serde(rename = "stringData", default)]
     string_data: Json,
+    /// Further values of a ConfigMap, in base64.
+    #[serde(rename = "binaryData", default)]
+    binary_data: Json,
+}
+
+/// What one file of manifests gives, besides links and permissions.
+pub(super) struct ManifestContent {
+    /// What the operator would declare, as an export in JSON. `None` if that is nothing.
+    pub(super) definitions: Option<String>,
+    pub(super) embedded: Vec<EmbeddedDefinitions>,
+    pub(super) faults: Vec<FileFault>,
 }
 
 /// The parts of a definitions export that manifests can fill.
@@ -65,40 +82,14 @@ enum ManifestError {
     #[error("`{0}` must be true or false. Write one of those, without quotes")]
     NotBoolean(&'static str),
     #[error(
-        "unrouted cannot read a SuperStream. List the Exchange, Queues and Bindings that the \
-         operator creates for it instead"
+        "`partitions` must be a number from 1 to 10,000 without quotes, and `routingKeys` must \
+         have one string for each partition, or none"
     )]
-    SuperStream,
+    Partitions,
+    #[error("the operator does not know the field `{found}`. Write it as `{meant}`")]
+    MisspeltField { found: String, meant: &'static str },
     #[error("Kubernetes does not know this kind. Write it as {0}")]
     MisspeltKind(&'static str),
-}
-
-/// The kinds of resource that are read.
-const KINDS: [&str; 11] = [
-    "Binding",
-    "Exchange",
-    "Federation",
-    "OperatorPolicy",
-    "Permission",
-    "Policy",
-    "Queue",
-    "Shovel",
-    "TopicPermission",
-    "User",
-    "Vhost",
-];
-
-/// Fails if a kind that is not read differs from a known one only in case or punctuation. Unknown
-/// kinds are skipped, so `shovel` for `Shovel` would silently hide a link.
-fn refuse_misspelt_kind(kind: &str) -> Result<(), ManifestError> {
-    let letters: String = kind.chars().filter(char::is_ascii_alphabetic).collect();
-    match KINDS
-        .iter()
-        .find(|known| known.eq_ignore_ascii_case(&letters))
-    {
-        Some(known) => Err(ManifestError::MisspeltKind(known)),
-        None => Ok(()),
-    }
 }
 
 /// Whether the text is Kubernetes resources of any kind, in YAML or JSON.
@@ -116,25 +107,38 @@ fn has_line_starting_with(text: &str, start: &str) -> bool {
     text.starts_with(start) || text.contains(&format!("\n{start}"))
 }
 
-/// Returns a definitions export as JSON, or `None` if the manifests declare nothing in a vhost.
 /// Links, permissions and what they refer to are added to `settings`.
-pub(super) fn to_definitions(
+pub(super) fn read(
     file_name: &str,
     text: &str,
     settings: &mut OperatorSettings,
-) -> Result<Option<String>, ImportError> {
+) -> Result<ManifestContent, ImportError> {
     let result = convert(file_name, text, settings);
     // Other resources can hold `{{` after they are rendered. So the braces show a template only
     // if the file cannot be read, or if they end up in the definitions.
     let may_be_template = match &result {
-        Ok(Some(definitions)) => definitions.contains("{{"),
-        Ok(None) => false,
+        Ok(content) => content
+            .definitions
+            .as_ref()
+            .is_some_and(|it| it.contains("{{")),
         Err(_) => true,
     };
     if may_be_template && let Some(index) = text.lines().position(has_placeholder) {
         let message = "this looks like a template, because the line has double braces. Render it \
                        first, for example with `helm template`";
         return Err(ImportError::at_line(file_name, index + 1, message));
+    }
+    // YAML takes a no-break space for a letter, so the error would name some later effect of it.
+    let has_faults = !result
+        .as_ref()
+        .is_ok_and(|content| content.faults.is_empty());
+    for (index, line) in text.lines().enumerate() {
+        if has_faults
+            && let Some(offset) = line.split('#').next().and_then(|code| code.find('\u{a0}'))
+            && let Some(message) = look_alike_at(line, offset)
+        {
+            return Err(ImportError::at_line(file_name, index + 1, message));
+        }
     }
     result
 }
@@ -147,7 +151,7 @@ fn convert(
     file_name: &str,
     text: &str,
     settings: &mut OperatorSettings,
-) -> Result<Option<String>, ImportError> {
+) -> Result<ManifestContent, ImportError> {
     let documents = parse_yaml(file_name, text)?;
     let mut resources = Vec::new();
     for document in documents.iter().flatten() {
@@ -162,21 +166,27 @@ fn convert(
     {
         settings.add_secret(secret);
     }
+    let embedded = resources.iter().flat_map(|it| it.embedded_definitions());
+    let embedded = embedded.collect();
     resources.retain(|resource| resource.api_version.starts_with("rabbitmq.com/"));
 
     let mut declared = DeclaredObjects::default();
+    let mut faults = Vec::new();
     for resource in &resources {
-        if let Err(error) = declared.add(resource, settings) {
+        let checked = schema::check(resource, file_name, &mut faults);
+        if let Err(error) = checked.and_then(|()| declared.add(resource, settings)) {
             let message = format!("{}: {error}", resource.label());
             return Err(ImportError::in_input(file_name, excerpt(&message, 400)).caused_by(error));
         }
     }
     require_one_cluster(file_name, &resources)?;
     // Every resource that declares something has added its vhost.
-    if declared.vhosts.is_empty() {
-        return Ok(None);
-    }
-    Ok(Some(json!(declared).to_string()))
+    let has_objects = !declared.vhosts.is_empty();
+    Ok(ManifestContent {
+        definitions: has_objects.then(|| json!(declared).to_string()),
+        embedded,
+        faults,
+    })
 }
 
 /// One entry for each YAML document in the text. An empty document is `None`.
@@ -227,7 +237,7 @@ impl DeclaredObjects {
             "OperatorPolicy" => self.parameters.push(resource.to_operator_policy(vhost)?),
             "Shovel" => settings.add_link(resource, LinkComponent::Shovel, vhost)?,
             "Federation" => settings.add_link(resource, LinkComponent::Upstream, vhost)?,
-            "SuperStream" => return Err(ManifestError::SuperStream),
+            "SuperStream" => self.add_super_stream(resource, vhost)?,
             "Vhost" => {
                 let queue_type = resource.text("defaultQueueType")?.unwrap_or_default();
                 if !queue_type.is_empty() {
@@ -242,7 +252,7 @@ impl DeclaredObjects {
                 settings.add_user(resource);
                 return Ok(());
             }
-            other => return refuse_misspelt_kind(other),
+            _ => return Ok(()),
         }
         self.vhosts.push(json!({"name": vhost}));
         Ok(())

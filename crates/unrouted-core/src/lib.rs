@@ -24,10 +24,12 @@ pub use read::term;
 
 pub use analysis::audit::{Path, paths};
 pub use analysis::check::{Counts, NodeSummary, Report, check, rule_ids};
-pub use analysis::expect::{Expected, draft_contracts};
+pub use analysis::expect::{Expected, draft_contracts, draft_contracts_excluding};
 pub use analysis::graph::{Graph, GraphOptions, NoSuchObject};
+pub use analysis::upgrade::{BadVersion, TargetVersion};
 pub use model::cluster_state::NodeStatus;
 pub use model::coverage::{Coverage, Omission, Scope};
+pub use model::exclusions::Exclusions;
 pub use model::finding::{Break, Cost, Finding, Identity, Location, Missing, Severity};
 pub use model::gap::{Gap, GapKind};
 pub use model::ignore::{BadIgnore, Ignores};

@@ -107,6 +107,20 @@ impl Cluster {
         self.processes[number] = Some(start_server(node)?);
         node.wait_until_ready().await
     }
+
+    /// Stops a node in order, and starts another version on its data. `options` must be those that
+    /// the lab was started with.
+    pub async fn upgrade(
+        &mut self,
+        number: usize,
+        server: &Server,
+        options: &Options,
+    ) -> Result<()> {
+        self.nodes[number].eval("rabbit:stop().").await?;
+        self.kill(number);
+        node_files::write_scripts(&self.nodes[number], server, options)?;
+        self.revive(number).await
+    }
 }
 
 /// Does what rabbitmqctl's `stop_app`, `join_cluster` and `start_app` do.

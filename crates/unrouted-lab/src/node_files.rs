@@ -43,7 +43,11 @@ pub(crate) fn write_all(
     if let Some(certificates) = &options.tls {
         fs::write(node.folder.join("dist.conf"), dist_conf(certificates))?;
     }
+    write_scripts(node, server, options)
+}
 
+/// Writes the scripts that run this server's programs for the node.
+pub(crate) fn write_scripts(node: &Node, server: &Server, options: &Options) -> Result<()> {
     let variables = environment(node, server, options)?;
     for program in ["rabbitmq-server", "rabbitmqctl", "erl_call"] {
         write_script(&node.folder.join(program), server, &variables, program)?;

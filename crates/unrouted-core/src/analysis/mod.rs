@@ -20,3 +20,4 @@ pub mod losses;
 pub mod probe;
 pub(crate) mod second_look;
 pub mod traffic;
+pub(crate) mod upgrade;

@@ -17,10 +17,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::cluster_state::ClusterState;
 use crate::model::drop_timeline::DropTimeline;
+use crate::model::file_fault::FileFault;
 use crate::model::gap::{Gap, GapKind};
 use crate::model::links::ClusterLinks;
 use crate::model::name::{Name, pairs};
-use crate::model::node::Node;
+use crate::model::node::{MetadataStore, Node};
 use crate::model::permissions::Accounts;
 use crate::model::phrase::named;
 use crate::model::protocols::ProtocolSettings;
@@ -28,6 +29,7 @@ use crate::model::recheck::Recheck;
 use crate::model::topology::{Binding, Exchange, ExchangeType, Extent, Vhost};
 use crate::model::traffic::{Counters, QueueCounters, Traffic};
 use crate::model::unmodelled::Unmodelled;
+use crate::model::version::series;
 
 /// The `format` field of a snapshot file.
 pub(crate) const FORMAT: &str = "unrouted-snapshot";
@@ -86,6 +88,9 @@ pub struct Snapshot {
     /// The counts of shovels and other objects, in a snapshot that does not hold them.
     #[serde(default, skip_serializing_if = "Unmodelled::is_empty")]
     pub(crate) unmodelled: Unmodelled,
+    /// What is wrong with the definitions from which the snapshot was made.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) file_faults: Vec<FileFault>,
 }
 
 #[derive(Serialize)]
@@ -221,6 +226,7 @@ impl Snapshot {
         self.rechecks.retain(|recheck| keep(&recheck.vhost));
         self.cluster_state.retain_vhosts(&keep);
         self.unmodelled.retain_vhosts(&keep);
+        self.file_faults.retain(|fault| keep(&fault.vhost));
         self.traffic.flows.retain(|(vhost, _), _| keep(vhost));
         self.repaired_exchanges.retain(|(vhost, _)| keep(vhost));
         for (_, read) in &mut self.queue_counters {
@@ -274,6 +280,25 @@ impl Snapshot {
             }
         }
         self.nodes.push(node);
+    }
+
+    /// The metadata store, if a node or the API showed it, or if the version allows only one.
+    pub(crate) fn metadata_store(&self) -> Option<MetadataStore> {
+        if let Some(store) = self.nodes.iter().find_map(|node| node.layout.store) {
+            return Some(store);
+        }
+        // Without an answer from the API, the version decides. Before 4.0 Khepri was at most
+        // experimental, and 4.3 has no Mnesia. The versions between can have either.
+        match (
+            self.uses_khepri,
+            self.rabbitmq_version.as_deref().and_then(series),
+        ) {
+            (Some(true), _) => Some(MetadataStore::Khepri),
+            (Some(false), _) => Some(MetadataStore::Mnesia),
+            (None, Some(series)) if series < (4, 0) => Some(MetadataStore::Mnesia),
+            (None, Some(series)) if series >= (4, 3) => Some(MetadataStore::Khepri),
+            (None, _) => None,
+        }
     }
 
     /// An exchange's declared type. If the source did not give it, the type is inferred from the

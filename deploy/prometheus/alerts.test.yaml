@@ -1,6 +1,21 @@
 # Run with: promtool test rules deploy/prometheus/alerts.test.yaml
 rule_files: [alerts.yaml]
 tests:
+  - name: one watcher of several clusters has an alert for each
+    interval: 1m
+    input_series:
+      - series: 'unrouted_findings{rule="partition",job="u",instance="w",connection="eu"}'
+        values: 1x5
+      - series: 'unrouted_check_complete{job="u",instance="w",connection="us"}'
+        values: 1x5
+      - series: >-
+          unrouted_unroutable_messages_total{job="u",instance="w",connection="us",ignored="true"}
+        values: 0+5x5
+    promql_expr_test:
+      - expr: count by (alertname, connection) (ALERTS)
+        eval_time: 5m
+        exp_samples:
+          - { labels: '{alertname="UnroutedPartition",connection="eu"}', value: 1 }
   - name: a healthy cluster with old drops is quiet
     interval: 1m
     input_series:

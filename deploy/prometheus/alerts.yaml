@@ -3,7 +3,10 @@ groups:
     rules:
       # This alert has no `for`, because the watcher has already confirmed the fault on the nodes.
       - alert: UnroutedDeadBinding
-        expr: sum by (job, instance, vhost, exchange) (unrouted_findings{rule="dead-binding"}) > 0
+        expr: >-
+          sum by (job, instance, connection, vhost, exchange) (
+            unrouted_findings{rule="dead-binding"}
+          ) > 0
         labels:
           severity: critical
         annotations:
@@ -16,11 +19,11 @@ groups:
       # A partition and a link that is down have alerts of their own.
       - alert: UnroutedRoutingFault
         expr: >-
-          sum by (job, instance, rule, vhost, exchange) (
+          sum by (job, instance, connection, rule, vhost, exchange) (
             unrouted_findings{severity="error", rule!~"dead-binding|partition|link-down"}
             or (
               unrouted_findings{severity="error", rule="link-down"}
-              unless on (job, instance, vhost) unrouted_link_up == 0
+              unless on (job, instance, connection, vhost) unrouted_link_up == 0
             )
           ) > 0
         for: 2m
@@ -34,7 +37,7 @@ groups:
           description: Run `unrouted check` to see what is wrong and what to do.
       # This alert has no `for` either, because the watcher has looked twice.
       - alert: UnroutedPartition
-        expr: sum by (job, instance) (unrouted_findings{rule="partition"}) > 0
+        expr: sum by (job, instance, connection) (unrouted_findings{rule="partition"}) > 0
         labels:
           severity: critical
         annotations:
@@ -55,14 +58,14 @@ groups:
       # second half of the expression finds such new series.
       - alert: UnroutedMessagesLost
         expr: >-
-          sum by (job, instance, vhost, exchange, kind) (
-            increase(unrouted_unroutable_messages_total{possible_replies=""}[10m]) > 0
+          sum by (job, instance, connection, vhost, exchange, kind) (
+            increase(unrouted_unroutable_messages_total{possible_replies="", ignored=""}[10m]) > 0
             or (
               (
-                unrouted_unroutable_messages_total{possible_replies=""} > 0
+                unrouted_unroutable_messages_total{possible_replies="", ignored=""} > 0
                 unless unrouted_unroutable_messages_total offset 10m
               )
-              and on (job, instance) (unrouted_broker_up offset 10m == 1)
+              and on (job, instance, connection) (unrouted_broker_up offset 10m == 1)
             )
           )
         labels:
@@ -79,14 +82,14 @@ groups:
       # that 0. The second half of the expression finds the new series for the others.
       - alert: UnroutedQueueLosesMessages
         expr: >-
-          sum by (job, instance, vhost, queue, reason) (
+          sum by (job, instance, connection, vhost, queue, reason) (
             increase(unrouted_lost_messages_total{ignored=""}[10m]) > 0
             or (
               (
                 unrouted_lost_messages_total{ignored=""} > 0
                 unless last_over_time(unrouted_lost_messages_total[1h] offset 10m)
               )
-              and on (job, instance) (unrouted_lost_messages_total offset 10m)
+              and on (job, instance, connection) (unrouted_lost_messages_total offset 10m)
             )
           )
         labels:
@@ -116,8 +119,11 @@ groups:
       # The watcher tries again, so a failure matters only while its fault is still there.
       - alert: UnroutedRepairFailed
         expr: >-
-          sum by (job, instance) (increase(unrouted_repairs_total{outcome="failed"}[1h])) > 0
-          and on (job, instance) unrouted_findings{rule=~"dead-binding|unfinished-repair"} > 0
+          sum by (job, instance, connection) (
+            increase(unrouted_repairs_total{outcome="failed"}[1h])
+          ) > 0
+          and on (job, instance, connection)
+          unrouted_findings{rule=~"dead-binding|unfinished-repair"} > 0
         for: 2m
         labels:
           severity: critical
@@ -129,10 +135,10 @@ groups:
       # A repair that was only delayed needs nobody, so a binding must still be dead.
       - alert: UnroutedRepairHeldBack
         expr: >-
-          sum by (job, instance, outcome) (
+          sum by (job, instance, connection, outcome) (
             increase(unrouted_repairs_total{outcome=~"refused|postponed"}[1h])
           ) > 0
-          and on (job, instance) unrouted_findings{rule="dead-binding"} > 0
+          and on (job, instance, connection) unrouted_findings{rule="dead-binding"} > 0
         for: 2m
         labels:
           severity: warning
@@ -142,7 +148,8 @@ groups:
             Run `unrouted history --since 1h` to see why, and `unrouted repair` to plan a fix.
       # Without node access some losses can always be missed. Remove this rule if you accept that.
       - alert: UnroutedLossesNotCounted
-        expr: unrouted_losses_complete == 0 and on (job, instance) unrouted_broker_up == 1
+        expr: >-
+          unrouted_losses_complete == 0 and on (job, instance, connection) unrouted_broker_up == 1
         for: 15m
         labels:
           severity: info
@@ -153,7 +160,7 @@ groups:
       # UnroutedMessagesLost.
       - alert: UnroutedPossibleReplies
         expr: >-
-          sum by (job, instance, vhost) (
+          sum by (job, instance, connection, vhost) (
             increase(unrouted_unroutable_messages_total{possible_replies="true"}[10m])
           ) > 0
         labels:

@@ -1,11 +1,13 @@
 //! Exit codes, and what is printed on stderr when a command cannot run.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
+use serde::Serialize;
+use serde_json::json;
 use unrouted_broker::gate::GateError;
 
-use crate::render::{BAD, BOLD, paint};
+use crate::render::{self, BAD, BOLD, paint};
 use crate::{error_advice, error_text};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,24 +40,50 @@ impl From<Exit> for ExitCode {
     }
 }
 
+/// Why a command could not run, and what to try.
+#[derive(Serialize)]
+pub(crate) struct Failure {
+    pub(crate) message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) advice: Option<String>,
+}
+
+impl Failure {
+    pub(crate) fn of(error: &anyhow::Error) -> Self {
+        let broker_error = match error.downcast_ref::<GateError>() {
+            Some(GateError::Failed(broker_error)) => Some(broker_error),
+            // The error is not from the gate, but a read of the broker may have failed.
+            _ => error.downcast_ref::<unrouted_broker::Error>(),
+        };
+        Self {
+            message: error_text::describe(error),
+            advice: broker_error.map(error_advice::for_error),
+        }
+    }
+
+    pub(crate) fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        writeln!(out, "{} {}", paint(BAD, "error:"), self.message)?;
+        match &self.advice {
+            Some(advice) => writeln!(out, "{} {advice}", paint(BOLD, "  try:")),
+            None => Ok(()),
+        }
+    }
+}
+
+/// For a command whose stdout a program reads as JSON. The error still goes to stderr too.
+pub(crate) fn print_as_json(error: &anyhow::Error) {
+    let object = json!({"complete": false, "error": Failure::of(error)});
+    let _ = render::print_unfiltered(|out| writeln!(out, "{object:#}"));
+}
+
 /// Prints the error with its advice, and returns the exit code for it.
 pub(crate) fn report(error: &anyhow::Error) -> Exit {
     let mut stderr = anstream::stderr();
-    let broker_error = match error.downcast_ref::<GateError>() {
-        Some(GateError::Refused(why)) => {
-            let label = paint(BAD, "refused:");
-            let _ = writeln!(stderr, "{label} {why}. Nothing was changed.");
-            return Exit::Refused;
-        }
-        Some(GateError::Failed(broker_error)) => Some(broker_error),
-        // The error is not from the gate, but a read of the broker may have failed.
-        _ => error.downcast_ref::<unrouted_broker::Error>(),
-    };
-    let message = error_text::describe(error);
-    let _ = writeln!(stderr, "{} {message}", paint(BAD, "error:"));
-    if let Some(broker_error) = broker_error {
-        let advice = error_advice::for_error(broker_error);
-        let _ = writeln!(stderr, "{} {advice}", paint(BOLD, "  try:"));
+    if let Some(GateError::Refused(why)) = error.downcast_ref::<GateError>() {
+        let label = paint(BAD, "refused:");
+        let _ = writeln!(stderr, "{label} {why}. Nothing was changed.");
+        return Exit::Refused;
     }
+    let _ = Failure::of(error).write(&mut stderr);
     Exit::CouldNotRun
 }

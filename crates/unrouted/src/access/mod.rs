@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use clap::builder::BoolishValueParser;
 use serde::Deserialize;
 
+use crate::ignore_entry::IgnoreEntry;
+
 /// The heading in `--help` of the options for logging in.
 const LOGIN: &str = "Accounts and TLS";
 
@@ -69,6 +71,20 @@ pub(crate) struct Access {
     /// Only in the config file: the cluster's own name, which identifies it at any address.
     #[arg(skip)]
     cluster_name: Option<String>,
+    /// Only in the config file: what is ignored for this connection, besides the file's own list.
+    #[arg(skip)]
+    pub(crate) ignore: Vec<IgnoreEntry>,
+    /// Only in the config file: the files that every check of this connection compares with.
+    #[arg(skip)]
+    #[serde(deserialize_with = "one_or_many")]
+    pub(crate) expect: Vec<PathBuf>,
+    /// Only in the config file: the names that comparisons pass over.
+    #[arg(skip)]
+    #[serde(deserialize_with = "one_or_many")]
+    pub(crate) exclude: Vec<String>,
+    /// Only in the config file: a check of this connection can pass without its routing tables.
+    #[arg(skip)]
+    pub(crate) declared_only: bool,
     /// Whether a secret may come only from this connection itself, and not from a variable.
     #[arg(skip)]
     #[serde(skip)]
@@ -102,17 +118,21 @@ pub(crate) struct Access {
     tls_server_name: Option<String>,
 }
 
-/// In the config file, one URL may be written without the brackets of a list.
-fn one_or_many<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+/// In the config file, one value may be written without the brackets of a list.
+fn one_or_many<'de, D, T>(deserializer: D) -> Result<Vec<T>, D::Error>
+where
+    D: serde::Deserializer<'de>,
+    T: Deserialize<'de>,
+{
     #[derive(Deserialize)]
-    #[serde(untagged)]
-    enum OneOrMany {
-        One(String),
-        Many(Vec<String>),
+    #[serde(untagged, expecting = "give a string, or a list of strings")]
+    enum OneOrMany<T> {
+        One(T),
+        Many(Vec<T>),
     }
     Ok(match OneOrMany::deserialize(deserializer)? {
-        OneOrMany::One(url) => vec![url],
-        OneOrMany::Many(urls) => urls,
+        OneOrMany::One(value) => vec![value],
+        OneOrMany::Many(values) => values,
     })
 }
 
@@ -145,7 +165,7 @@ impl Access {
             &mut self.tls_cert_file,
             &mut self.tls_key_file,
         ];
-        for path in paths.into_iter().flatten() {
+        for path in paths.into_iter().flatten().chain(&mut self.expect) {
             *path = folder.join(&*path);
         }
     }
@@ -225,6 +245,10 @@ impl Access {
             read_only: self.read_only || other.read_only,
             history: self.history.or(other.history),
             cluster_name: self.cluster_name.or(other.cluster_name),
+            ignore: [self.ignore, other.ignore].concat(),
+            expect: [self.expect, other.expect].concat(),
+            exclude: [self.exclude, other.exclude].concat(),
+            declared_only: self.declared_only || other.declared_only,
             ignores_variables: self.ignores_variables || other.ignores_variables,
         }
     }
@@ -239,6 +263,11 @@ impl Access {
 
     pub(crate) fn cluster_name(&self) -> Option<&str> {
         self.cluster_name.as_deref()
+    }
+
+    /// Also true for a connection that has only the addresses of the Prometheus plugin.
+    pub(crate) fn has_an_address(&self) -> bool {
+        self.names_a_broker() || !self.prometheus.is_empty()
     }
 
     pub(crate) fn names_a_broker(&self) -> bool {

@@ -3,14 +3,13 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use unrouted_core::{GapKind, Report};
+use unrouted_core::{GapKind, Report, TargetVersion};
 
 use super::verdict::{Reporter, VerdictOptions};
-use crate::checking::CriteriaOptions;
-use crate::error_text;
-use crate::exit::Exit;
-use crate::render;
-use crate::source::{SourceKind, SourceOptions, duration};
+use crate::checking::{Criteria, CriteriaOptions};
+use crate::exit::{self, Exit};
+use crate::source::{AllConnections, Reading, Source, SourceKind, SourceOptions, duration};
+use crate::{error_text, fleet, render};
 
 /// The shortest time between two attempts of `--wait`.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
@@ -24,27 +23,77 @@ const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
   unrouted check --ctl 'kubectl exec rabbitmq-0 -- rabbitmqctl'
   unrouted check --dist localhost:25672 --cookie-file /var/lib/rabbitmq/.erlang.cookie
   unrouted check --ctl rabbitmqctl --expect routes.toml --expect k8s/ --wait 5m --format junit
+  unrouted check --environment production --format markdown
+  unrouted check --connection eu --target-version 4.3
   unrouted check --from pasted-from-a-terminal.txt")]
 pub(super) struct Check {
+    #[command(flatten)]
+    question: Question,
+    #[command(flatten)]
+    verdict: VerdictOptions,
+    #[command(flatten)]
+    source: SourceOptions,
+    #[command(flatten)]
+    all_connections: AllConnections,
+}
+
+// What is asked of each broker.
+#[derive(clap::Args)]
+struct Question {
     /// Keep trying for up to this long, such as 5m, while a node or a vhost cannot be read or a
     /// finding would fail the check
     #[arg(long, env = "UNROUTED_WAIT", value_name = "DURATION", value_parser = duration)]
     wait: Option<Duration>,
     #[command(flatten)]
     criteria: CriteriaOptions,
-    #[command(flatten)]
-    verdict: VerdictOptions,
-    #[command(flatten)]
-    source: SourceOptions,
+    /// Also report what this version of RabbitMQ, such as 4.3 or 4.1.3, will refuse, lose or change
+    #[arg(long, env = "UNROUTED_TARGET_VERSION", value_name = "VERSION")]
+    target_version: Option<TargetVersion>,
 }
 
 impl Check {
-    /// Reads the source, checks it, and prints the report. With `--wait` on a live broker, it tries
-    /// again while the read fails or [`reason_to_wait`] gives a reason, until the time is up.
     pub(super) async fn run(self) -> Result<Exit> {
-        let source = self.source.resolve()?;
-        let criteria = self.criteria.resolve(&source)?;
+        let is_json = self.verdict.is_json();
+        let result = self.check_and_print().await;
+        if is_json && let Err(error) = &result {
+            exit::print_as_json(error);
+        }
+        result
+    }
+
+    async fn check_and_print(self) -> Result<Exit> {
+        let question = self.question;
+        if !self.all_connections.is_chosen() {
+            let source = self.source.resolve()?;
+            let criteria = question.criteria.resolve(&source)?;
+            let reporter = self.verdict.resolve()?;
+            let report = question.ask(&source, &criteria, &reporter).await?;
+            return reporter.deliver(report);
+        }
+        let format = self.verdict.format_for_several()?;
         let reporter = self.verdict.resolve()?;
+        let sources = self
+            .all_connections
+            .resolve(&self.source, Reading::Everything)?;
+        let answers = fleet::ask_all(sources, async move |source| {
+            let criteria = question.criteria.resolve(&source)?;
+            let mut report = question.ask(&source, &criteria, &reporter).await?;
+            Ok((reporter.judge(&mut report), reporter.summarise(report)))
+        })?;
+        render::fleet::print(&answers, format)?;
+        Ok(fleet::exit(&answers))
+    }
+}
+
+impl Question {
+    /// Reads the source and checks it. With `--wait` on a live broker, it tries again while the
+    /// read fails or [`reason_to_wait`] gives a reason, until the time is up.
+    async fn ask(
+        &self,
+        source: &Source,
+        criteria: &Criteria,
+        reporter: &Reporter,
+    ) -> Result<Report> {
         // Waiting cannot change what is in a file.
         let wait = match source.kind {
             SourceKind::Live(_) => self.wait.unwrap_or_default(),
@@ -62,14 +111,19 @@ impl Check {
                 Ok(mut snapshot) => {
                     source.add_queue_counters(&mut snapshot).await;
                     let mut report = criteria.check(&mut snapshot);
-                    match reason_to_wait(&reporter, &mut report) {
+                    if let Some(target) = self.target_version {
+                        report.add_upgrade_hazards(&snapshot, target);
+                    }
+                    match reason_to_wait(reporter, &mut report) {
                         Some(reason) if !time_left.is_zero() => reason,
                         // There is no reason to wait, or no time left.
                         _ => {
-                            // The process ends now, which frees a large snapshot much faster
-                            // than dropping it would.
-                            std::mem::forget(snapshot);
-                            return reporter.deliver(report);
+                            // With one source, the process ends now. That frees a large snapshot
+                            // much faster than dropping it would.
+                            if source.label().is_none() {
+                                std::mem::forget(snapshot);
+                            }
+                            return Ok(report);
                         }
                     }
                 }
@@ -77,7 +131,10 @@ impl Check {
                 Err(error) => error_text::describe(&error),
             };
             if reason != last_reason {
-                render::remark("waiting", &reason);
+                match source.label() {
+                    Some(name) => render::remark("waiting", format!("for {name:?}: {reason}")),
+                    None => render::remark("waiting", &reason),
+                }
                 last_reason = reason;
             }
             // Pause for at least as long as the attempt took, to limit the load on the broker.

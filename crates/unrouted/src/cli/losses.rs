@@ -5,11 +5,12 @@ use unrouted_core::losses::{Losses, Period, Reason};
 
 use crate::checking::IgnoreOptions;
 use crate::clock::{self, Moment};
-use crate::exit::Exit;
+use crate::exit::{self, Exit};
+use crate::fleet;
+use crate::render::fleet::Summary;
 use crate::render::losses::{CoveredPeriod, LossTable, UncountedSpan};
-use crate::render::progress::ProgressDisplay;
-use crate::render::{self, FormatOption};
-use crate::source::{HistoryOption, Source, SourceKind, SourceOptions};
+use crate::render::{self, DocumentFormat};
+use crate::source::{AllConnections, HistoryOption, Reading, Source, SourceKind, SourceOptions};
 use crate::watch::past;
 
 /// If a watcher's count ends longer ago than this, the time since then makes the answer incomplete.
@@ -27,6 +28,7 @@ const DATED_LATE: &str = "a loss in a queue has the time at which the watcher co
   unrouted losses --ctl 'kubectl exec rabbitmq-0 -- rabbitmqctl'
   unrouted losses --prometheus http://rabbit-0:15692 --prometheus http://rabbit-1:15692
   unrouted losses --connection production --since 2h
+  unrouted losses --all-connections
   unrouted losses --connection production --ignore 'queue-loses-messages:queue=cache.*'
 
 Exit codes:
@@ -35,6 +37,20 @@ Exit codes:
   2  The command could not run.
   3  No loss was found, but something could not be counted.")]
 pub(super) struct ShowLosses {
+    #[command(flatten)]
+    question: Question,
+    /// The format of the result
+    #[arg(long, env = "UNROUTED_FORMAT", default_value = "text")]
+    format: DocumentFormat,
+    #[command(flatten)]
+    source: SourceOptions,
+    #[command(flatten)]
+    all_connections: AllConnections,
+}
+
+// What is asked of each broker.
+#[derive(clap::Args)]
+struct Question {
     /// Show what `watch` has recorded since this time, and do not contact the broker. Give a time
     /// such as 14:02 (local time), 2026-03-01T02:00:00Z, or 2h (two hours ago) [default: all that
     /// the broker's counters hold]
@@ -44,18 +60,39 @@ pub(super) struct ShowLosses {
     history: HistoryOption,
     #[command(flatten)]
     ignore: IgnoreOptions,
-    #[command(flatten)]
-    format: FormatOption,
-    #[command(flatten)]
-    source: SourceOptions,
 }
 
 impl ShowLosses {
     pub(super) async fn run(self) -> Result<Exit> {
-        let source = match self.since {
-            Some(_) => self.source.resolve_offline()?,
-            None => self.source.resolve_for_counters()?,
+        let is_json = self.format == DocumentFormat::Json;
+        let result = self.count_and_print().await;
+        if is_json && let Err(error) = &result {
+            exit::print_as_json(error);
+        }
+        result
+    }
+
+    async fn count_and_print(self) -> Result<Exit> {
+        let question = self.question;
+        let reading = match question.since {
+            Some(_) => Reading::Nothing,
+            None => Reading::Counters,
         };
+        if !self.all_connections.is_chosen() {
+            let (exit, table) = question.ask(self.source.resolve_for(reading)?).await?;
+            table.print(self.format)?;
+            return Ok(exit);
+        }
+        question.history.require_none_for_several()?;
+        let sources = self.all_connections.resolve(&self.source, reading)?;
+        let answers = fleet::ask_all(sources, async move |source| question.ask(source).await)?;
+        render::fleet::print(&answers, self.format)?;
+        Ok(fleet::exit(&answers))
+    }
+}
+
+impl Question {
+    async fn ask(&self, source: Source) -> Result<(Exit, LossTable)> {
         let mut table = match &self.since {
             Some(since) => read_history(&source, &self.history, since)?,
             None => {
@@ -68,8 +105,7 @@ impl ShowLosses {
             }
         };
         table.set_aside(&self.ignore.resolve(&source));
-        self.format.print(&table, |out| table.write(out))?;
-        Ok(Exit::of(!table.losses.is_empty(), table.complete))
+        Ok((Exit::of(!table.losses.is_empty(), table.complete), table))
     }
 }
 
@@ -77,7 +113,7 @@ async fn read_counters(source: &Source) -> Result<LossTable> {
     let losses = match &source.kind {
         SourceKind::Files(_) => Losses::of_snapshot(&source.snapshot().await?),
         SourceKind::Live(broker) => {
-            let bar = ProgressDisplay::new();
+            let bar = source.progress_display();
             let show_progress = |progress| bar.show(progress);
             broker.losses(source.vhost.as_ref(), &show_progress).await?
         }

@@ -6,13 +6,15 @@
 use std::io;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use unrouted_core::{Report, Scope, Severity, Snapshot};
 
 use crate::baseline::Baseline;
 use crate::exit::Exit;
 use crate::render::check::Detail;
-use crate::render::{self, FormatOption, OutputFormat};
+use crate::render::check_summary::CheckSummary;
+use crate::render::fleet::Summary;
+use crate::render::{self, DocumentFormat};
 
 #[derive(clap::Args)]
 pub(super) struct VerdictOptions {
@@ -57,6 +59,7 @@ enum ReportFormat {
     Junit,
     Sarif,
     Github,
+    Markdown,
 }
 
 /// Judges and prints reports.
@@ -68,6 +71,28 @@ pub(super) struct Reporter {
 }
 
 impl VerdictOptions {
+    pub(super) fn is_json(&self) -> bool {
+        matches!(self.format, ReportFormat::Json)
+    }
+
+    /// Fails for the options that are about one broker.
+    pub(super) fn format_for_several(&self) -> Result<DocumentFormat> {
+        ensure!(
+            self.baseline.is_none() && self.write_baseline.is_none(),
+            "a baseline is for one cluster. With several connections, use `ignore` in each \
+             connection of the config file"
+        );
+        match self.format {
+            ReportFormat::Text => Ok(DocumentFormat::Text),
+            ReportFormat::Json => Ok(DocumentFormat::Json),
+            ReportFormat::Markdown => Ok(DocumentFormat::Markdown),
+            _ => bail!(
+                "with several connections, the format must be text, json or markdown. For this \
+                 format, check each with --connection"
+            ),
+        }
+    }
+
     pub(super) fn resolve(self) -> Result<Reporter> {
         let threshold = match self.fail_on {
             FailOn::Error => Severity::Error,
@@ -107,30 +132,32 @@ impl Reporter {
             baseline.subtract_from(&mut report);
         }
         let exit = self.judge(&mut report);
-        self.print(&report)?;
+        self.print(report)?;
         Ok(exit)
     }
 
-    fn print(&self, report: &Report) -> io::Result<()> {
+    pub(super) fn summarise(&self, report: Report) -> CheckSummary {
         // A finding that fails the check must be shown, even if its severity is only info.
         let detail = if self.options.all || self.threshold == Severity::Info {
             Detail::All
         } else {
             Detail::Brief
         };
-        let print_text_or_json = |format| {
-            FormatOption { format }.print(report, |out| render::check::write(out, report, detail))
-        };
+        CheckSummary::new(report, detail)
+    }
+
+    fn print(&self, report: Report) -> io::Result<()> {
         match self.options.format {
-            ReportFormat::Text => print_text_or_json(OutputFormat::Text),
-            ReportFormat::Json => print_text_or_json(OutputFormat::Json),
+            ReportFormat::Text => self.summarise(report).print(DocumentFormat::Text),
+            ReportFormat::Json => self.summarise(report).print(DocumentFormat::Json),
+            ReportFormat::Markdown => self.summarise(report).print(DocumentFormat::Markdown),
             ReportFormat::Junit => {
-                render::print_unfiltered(|out| render::junit::write(out, report, self.threshold))
+                render::print_unfiltered(|out| render::junit::write(out, &report, self.threshold))
             }
             ReportFormat::Sarif => {
-                render::print_unfiltered(|out| render::sarif::write(out, report))
+                render::print_unfiltered(|out| render::sarif::write(out, &report))
             }
-            ReportFormat::Github => render::print(|out| render::github::write(out, report)),
+            ReportFormat::Github => render::print(|out| render::github::write(out, &report)),
         }
     }
 }

@@ -8,7 +8,7 @@ use unrouted_core::phrase::{count, list};
 use unrouted_core::{Finding, Name, NodeSummary, Report, Rule, Severity, escape};
 
 use super::verdict::{Verdict, cluster_sentence, not_examined};
-use super::{BAD, BOLD, DIM, DOUBTFUL, NOTABLE, paint};
+use super::{BAD, BOLD, DIM, DOUBTFUL, NOTABLE, paint, repeats};
 
 /// How many findings of one rule and one exchange a brief report shows. More would push the
 /// verdict off the screen.
@@ -28,27 +28,46 @@ pub(crate) fn write(out: &mut dyn Write, report: &Report, detail: Detail) -> io:
         verdict(report, report.findings.iter(), report.complete)
     )?;
 
-    let is_shown = |finding: &&Finding| detail == Detail::All || finding.severity > Severity::Info;
-    let shown: Vec<&Finding> = report.findings.iter().filter(is_shown).collect();
-    write_by_exchange(out, &shown, detail)?;
+    let shown = shown_findings(report, detail);
+    for group in by_exchange(&shown) {
+        writeln!(out, "\n{}", paint(BOLD, heading(group)))?;
+        for of_one_rule in group.chunk_by(|left, right| left.rule == right.rule) {
+            write_with_advice(out, of_one_rule, detail)?;
+        }
+    }
 
     writeln!(out)?;
     for gap in &report.gaps {
         writeln!(out, "{} {}", paint(DOUBTFUL, "not examined:"), gap.message)?;
     }
     let note_label = paint(NOTABLE, "note:");
-    for note in &report.notes {
+    for note in report
+        .notes
+        .iter()
+        .chain(&note_on_hidden_findings(report, detail))
+    {
         writeln!(out, "{note_label} {note}")?;
     }
-    let hidden = report.findings.len() - shown.len();
-    if hidden > 0 {
-        let findings = count(hidden, "finding");
-        writeln!(
-            out,
-            "{note_label} add --all to see {findings} of severity info"
-        )?;
-    }
     writeln!(out, "{}", coverage(report))
+}
+
+pub(super) fn shown_findings(report: &Report, detail: Detail) -> Vec<Finding> {
+    if detail == Detail::All {
+        return report.findings.clone();
+    }
+    let findings = report.findings.iter();
+    let serious: Vec<&Finding> = findings.filter(|it| it.severity > Severity::Info).collect();
+    repeats::say_once(&serious)
+}
+
+pub(super) fn note_on_hidden_findings(report: &Report, detail: Detail) -> Option<String> {
+    let hidden = report.count(Severity::Info);
+    (detail == Detail::Brief && hidden > 0).then(|| {
+        format!(
+            "add --all to see {} of severity info",
+            count(hidden, "finding")
+        )
+    })
 }
 
 /// The first line of a report. The console passes only the findings that its user may see.
@@ -72,13 +91,19 @@ pub(crate) fn verdict<'f>(
 
     // Errors come before gaps. An "OK" can have warnings, but not over messages that a queue lost.
     let mut verdict = if !errors_by_rule.is_empty() {
+        let about_files = [
+            Rule::InvalidDefinition.id(),
+            Rule::ConflictingDefinition.id(),
+        ];
+        let is_only_about_files = errors_by_rule.keys().all(|rule| about_files.contains(rule));
         let errors = errors_by_rule
             .into_iter()
             .map(|(rule, number)| count_errors(rule, number));
-        Verdict::bad(
-            "Fault",
-            format!("{}. Messages do not go where they should.", list(errors)),
-        )
+        let effect = match is_only_about_files {
+            true => "An import will not give what the files mean.",
+            false => "Messages do not go where they should.",
+        };
+        Verdict::bad("Fault", format!("{}. {effect}", list(errors)))
     } else if !is_complete {
         Verdict::doubtful(
             "Incomplete",
@@ -109,6 +134,8 @@ fn count_errors(rule_id: &str, number: usize) -> String {
         Some(Rule::MissingQueue) => count(number, "missing queue"),
         Some(Rule::MissingBinding) => count(number, "missing binding"),
         Some(Rule::LinkDown) => count(number, "broken link"),
+        Some(Rule::InvalidDefinition) => count(number, "invalid definition"),
+        Some(Rule::ConflictingDefinition) => count(number, "conflicting definition"),
         Some(Rule::Partition) => "the cluster is partitioned".to_owned(),
         Some(Rule::ResourceAlarm) => "an alarm blocks publishers".to_owned(),
         _ => count(number, &format!("{rule_id} error")),
@@ -131,25 +158,19 @@ fn what_is_ok(report: &Report) -> &'static str {
     }
 }
 
-/// Writes one group for each exchange, starting with the group that has the most severe finding. A
+/// One group for each exchange, starting with the group that has the most severe finding. A
 /// report sorts its findings by vhost, exchange, severity and rule. So those of one exchange are
 /// next to each other, and the first of them is the most severe.
-fn write_by_exchange(out: &mut dyn Write, findings: &[&Finding], detail: Detail) -> io::Result<()> {
-    let mut groups: Vec<&[&Finding]> = findings
+pub(super) fn by_exchange(findings: &[Finding]) -> Vec<&[Finding]> {
+    let mut groups: Vec<&[Finding]> = findings
         .chunk_by(|left, right| left.vhost == right.vhost && left.exchange == right.exchange)
         .collect();
     groups.sort_by_key(|group| Reverse(group[0].severity));
-    for group in groups {
-        writeln!(out, "\n{}", paint(BOLD, heading(group)))?;
-        for of_one_rule in group.chunk_by(|left, right| left.rule == right.rule) {
-            write_with_advice(out, of_one_rule, detail)?;
-        }
-    }
-    Ok(())
+    groups
 }
 
-fn heading(group: &[&Finding]) -> String {
-    let is_about_link = |finding: &&Finding| {
+pub(super) fn heading(group: &[Finding]) -> String {
+    let is_about_link = |finding: &Finding| {
         let rules = [
             Rule::LinkDown,
             Rule::DeadEndLink,
@@ -160,7 +181,7 @@ fn heading(group: &[&Finding]) -> String {
         ];
         rules.into_iter().any(|rule| finding.has_rule(rule))
     };
-    let finding = group[0];
+    let finding = &group[0];
     match &finding.exchange {
         Some(exchange) => format!("Exchange {exchange} in vhost {}", finding.vhost),
         None if finding.vhost.is_empty() => "The cluster".to_owned(),
@@ -175,7 +196,7 @@ fn heading(group: &[&Finding]) -> String {
 }
 
 /// Where several findings in a row have the same advice, it is written once, after the last.
-fn write_with_advice(out: &mut dyn Write, findings: &[&Finding], detail: Detail) -> io::Result<()> {
+fn write_with_advice(out: &mut dyn Write, findings: &[Finding], detail: Detail) -> io::Result<()> {
     let shown = match detail {
         Detail::All => findings,
         Detail::Brief => &findings[..findings.len().min(MAX_SHOWN)],

@@ -1,4 +1,4 @@
-//! The table of losses, as text and as JSON.
+//! The table of losses, as text, as Markdown and as JSON.
 
 use std::fmt;
 use std::io::{self, Write};
@@ -6,10 +6,11 @@ use std::io::{self, Write};
 use serde::Serialize;
 use unrouted_core::losses::{Loss, Losses, Period};
 use unrouted_core::phrase::{agree, count, excerpt, with_commas};
-use unrouted_core::{Ignores, Name};
+use unrouted_core::{Destination, Ignores, Name};
 
+use super::fleet::Summary;
 use super::verdict::{Verdict, cluster_sentence};
-use super::{BOLD, DIM, DOUBTFUL, NOTABLE, paint};
+use super::{BOLD, DIM, DOUBTFUL, NOTABLE, markdown, paint};
 use crate::clock;
 
 /// How many rows the text shows. More would push the first line off the screen.
@@ -96,15 +97,70 @@ impl LossTable {
     /// Moves the rows that are ignored out of the table.
     pub(crate) fn set_aside(&mut self, ignores: &Ignores) {
         let is_ignored = |loss: &mut Loss| {
+            if let (None, Some(vhost), Some(exchange)) = (&loss.queue, &loss.vhost, &loss.exchange)
+            {
+                return ignores.covers_drops(vhost, exchange);
+            }
             ignores.covers_loss(loss.vhost.as_ref(), loss.queue.as_ref(), loss.reason.id())
         };
         self.ignored.extend(self.losses.extract_if(.., is_ignored));
+
+        let rows_before = self.ignored.len();
+        let is_meant = |loss: &mut Loss| {
+            let queue = loss.queue.clone().map(Destination::queue);
+            let place = queue.or_else(|| loss.exchange.clone().map(Destination::exchange));
+            place.is_some_and(|place| place.may_go_unheard())
+        };
+        self.ignored.extend(self.losses.extract_if(.., is_meant));
+        if self.ignored.len() > rows_before {
+            let note = "the losses of a framework's events and commands are ignored, because \
+                        those matter only while somebody listens";
+            self.notes.push(note.into());
+        }
+    }
+}
+
+impl Summary for LossTable {
+    const TITLE: &str = "Lost messages";
+
+    fn verdict(&self) -> Verdict {
+        let mut verdict = self.verdict_without_cluster();
+        verdict.text += &cluster_sentence(self.cluster.as_ref());
+        verdict
     }
 
-    pub(crate) fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let mut verdict = self.verdict();
-        verdict.text += &cluster_sentence(self.cluster.as_ref());
-        writeln!(out, "{verdict}")?;
+    fn weight(&self) -> [usize; 2] {
+        [total(&self.losses), self.lacks.len()]
+    }
+
+    fn write_markdown(&self, out: &mut dyn Write, _marks: &str) -> io::Result<()> {
+        writeln!(out, "{}", markdown::verdict(&self.verdict()))?;
+        if !self.losses.is_empty() {
+            writeln!(
+                out,
+                "\n| Messages | Reason | Where | Why | Setting | What to do |"
+            )?;
+            writeln!(out, "|--:|---|---|---|---|---|")?;
+        }
+        for loss in &self.losses {
+            let cells = [
+                &figure(std::slice::from_ref(loss)),
+                loss.reason.id(),
+                &place(loss),
+                &loss.message,
+                loss.setting.as_deref().unwrap_or_default(),
+                &loss.advice,
+            ];
+            writeln!(out, "| {} |", cells.map(markdown::text).join(" | "))?;
+        }
+        let ignored: Vec<String> = self.ignored.iter().map(in_one_clause).collect();
+        markdown::write_remarks(out, "Not counted", &self.lacks)?;
+        markdown::write_remarks(out, "Ignored", &ignored)?;
+        markdown::write_remarks(out, "Note", &self.notes)
+    }
+
+    fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
+        writeln!(out, "{}", self.verdict())?;
         if !self.losses.is_empty() {
             writeln!(out)?;
             write_rows(out, &self.losses)?;
@@ -118,8 +174,10 @@ impl LossTable {
         write_remarks(out, &paint(NOTABLE, "ignored:"), &ignored)?;
         write_remarks(out, &paint(NOTABLE, "note:"), &self.notes)
     }
+}
 
-    fn verdict(&self) -> Verdict {
+impl LossTable {
+    fn verdict_without_cluster(&self) -> Verdict {
         let period = &self.period;
         let mut scope = String::new();
         if let Some(vhost) = &self.vhost

@@ -1,14 +1,18 @@
 //! Turns results into text and JSON on stdout.
 
 pub(crate) mod check;
+pub(crate) mod check_summary;
 pub(crate) mod diff;
 pub(crate) mod explain;
+pub(crate) mod fleet;
 pub(crate) mod github;
 pub(crate) mod journal;
 pub(crate) mod junit;
 pub(crate) mod losses;
+mod markdown;
 pub(crate) mod progress;
 pub(crate) mod repair;
+mod repeats;
 pub(crate) mod replay;
 pub(crate) mod sarif;
 pub(crate) mod survey;
@@ -55,6 +59,30 @@ impl FormatOption {
                 writeln!(out)
             }
         })
+    }
+}
+
+/// The formats of a report that people may pass on.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(crate) enum DocumentFormat {
+    Text,
+    Json,
+    Markdown,
+}
+
+impl DocumentFormat {
+    fn print(
+        self,
+        value: &impl Serialize,
+        text: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+        markdown: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let format = match self {
+            Self::Text => OutputFormat::Text,
+            Self::Json => OutputFormat::Json,
+            Self::Markdown => return print_unfiltered(markdown),
+        };
+        FormatOption { format }.print(value, text)
     }
 }
 

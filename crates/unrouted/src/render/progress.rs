@@ -19,6 +19,10 @@ impl ProgressDisplay {
         Self(bar)
     }
 
+    pub(crate) fn hidden() -> Self {
+        Self(ProgressBar::hidden())
+    }
+
     pub(crate) fn show(&self, progress: Progress) {
         self.0.set_message(progress.doing);
         self.0.set_length(progress.total);

@@ -126,6 +126,45 @@ impl SourceChoices {
         }
     }
 
+    /// Fails if a flag names one source. Returns the variables that do, which are then not used.
+    pub(super) fn require_no_single_source(&self) -> Result<Vec<&'static str>> {
+        let flags = &self.flags;
+        if flags.names_a_connection() || flags.access.has_an_address() || !flags.from.is_empty() {
+            bail!(
+                "--all-connections and --environment, or their variables, read the connections \
+                 of the config file. Leave out --connection, --from and any address"
+            );
+        }
+        let variables = &self.variables;
+        let mut unused = variables.access.clone().remove_addresses();
+        for (variable, is_set) in [
+            ("UNROUTED_FROM", !variables.from.is_empty()),
+            ("UNROUTED_CONNECTION", variables.connection.is_some()),
+            ("UNROUTED_RABBITMQADMIN", variables.rabbitmqadmin.is_some()),
+        ] {
+            if is_set {
+                unused.push(variable);
+            }
+        }
+        Ok(unused)
+    }
+
+    /// One of all connections. Variables only fill in the secrets that it lacks.
+    pub(super) fn one_of_all(&self, name: &str, connection: &Access) -> ChosenSource {
+        let mut variables = self.variables.access.clone();
+        variables.remove_addresses();
+        ChosenSource {
+            access: self
+                .flags
+                .access
+                .clone()
+                .or(connection.clone())
+                .or(variables),
+            connection: Some(name.into()),
+            ..ChosenSource::default()
+        }
+    }
+
     /// The broker's options are kept, because they tell whose history belongs to the files.
     fn choose_files(self) -> ChosenSource {
         let Self { flags, variables } = self;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::Source;
 use crate::config::data_file;
@@ -19,6 +19,15 @@ pub(crate) struct HistoryOption {
 impl HistoryOption {
     pub(crate) fn is_given(&self) -> bool {
         self.history.is_some()
+    }
+
+    pub(crate) fn require_none_for_several(&self) -> Result<()> {
+        ensure!(
+            !self.is_given(),
+            "--history or UNROUTED_HISTORY names the file of one cluster. With several \
+             connections, leave it out, or set `history` in each connection"
+        );
+        Ok(())
     }
 
     /// For a command that can do without a history: the file that --history names, or else the

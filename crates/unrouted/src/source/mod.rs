@@ -1,5 +1,6 @@
 //! Where a command reads from: files, or a broker.
 
+mod all_connections;
 mod choice;
 mod duration;
 mod history;
@@ -14,9 +15,10 @@ use anyhow::{Result, bail};
 use unrouted_broker::Broker;
 use unrouted_core::{Name, Snapshot};
 
+pub(crate) use all_connections::{AllConnections, NamedSource};
 pub(crate) use duration::duration;
 pub(crate) use history::HistoryOption;
-pub(crate) use options::{SourceOptions, SourceSettings};
+pub(crate) use options::{Reading, SourceOptions, SourceSettings};
 pub(crate) use other_nodes::OtherNodes;
 pub(crate) use writing::AuthorOptions;
 
@@ -45,9 +47,45 @@ pub(crate) struct Source {
     /// The connection that `UNROUTED_CONNECTION` names, if flags have replaced it.
     unused_connection: Option<String>,
     journal: Option<PathBuf>,
+    /// Whether other sources are read at the same time.
+    is_one_of_several: bool,
 }
 
 impl Source {
+    /// Several bars would draw over each other.
+    pub(crate) fn progress_display(&self) -> ProgressDisplay {
+        match self.is_one_of_several {
+            true => ProgressDisplay::hidden(),
+            false => ProgressDisplay::new(),
+        }
+    }
+
+    /// The connection's name, if it is needed to tell this source's output from that of others.
+    pub(crate) fn label(&self) -> Option<&str> {
+        match self.is_one_of_several {
+            true => self.connection.as_deref(),
+            false => None,
+        }
+    }
+
+    /// What the config file ignores here, in the form of `--ignore`.
+    pub(crate) fn configured_ignores(&self) -> Vec<String> {
+        let entries = self.config.ignore.iter().chain(&self.access.ignore);
+        entries.map(|entry| entry.0.clone()).collect()
+    }
+
+    pub(crate) fn configured_exclusions(&self) -> Vec<String> {
+        [&self.config.exclude[..], &self.access.exclude[..]].concat()
+    }
+
+    pub(crate) fn configured_expectations(&self) -> &[PathBuf] {
+        &self.access.expect
+    }
+
+    pub(crate) fn is_configured_as_declared_only(&self) -> bool {
+        self.access.declared_only
+    }
+
     /// Reads the chosen vhost, or all of them if none was chosen.
     pub(crate) async fn snapshot(&self) -> Result<Snapshot> {
         self.read(self.vhost.as_ref()).await
@@ -91,7 +129,7 @@ impl Source {
                 Ok(snapshot)
             }
             SourceKind::Live(broker) => {
-                let bar = ProgressDisplay::new();
+                let bar = self.progress_display();
                 let show_progress = |progress| bar.show(progress);
                 Ok(broker.snapshot(only_vhost, &show_progress).await?)
             }

@@ -17,14 +17,14 @@ use crate::render;
 #[command(next_help_heading = "Where to read from")]
 pub(crate) struct SourceOptions {
     #[command(flatten)]
-    choices: SourceChoices,
+    pub(super) choices: SourceChoices,
     /// The file in which every write is recorded. It also holds the freezes, so a freeze stops only
     /// those who use the same file [default: the config file's `journal`, or
     /// ~/.local/share/unrouted/journal.sqlite]
     #[arg(long, env = "UNROUTED_JOURNAL", value_name = "FILE")]
-    journal: Option<PathBuf>,
+    pub(super) journal: Option<PathBuf>,
     #[command(flatten)]
-    settings: SourceSettings,
+    pub(super) settings: SourceSettings,
 }
 
 /// What a source needs besides its address. `diff` takes these once, for both of its sides.
@@ -42,33 +42,30 @@ pub(crate) struct SourceSettings {
     timeout: Duration,
 }
 
+/// What a command will do with its source.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reading {
+    Everything,
+    /// It can work with `--prometheus` alone. The default API is then not used.
+    Counters,
+    /// It only needs to know which broker is meant. No secret is read, and a broker is treated as
+    /// an empty list of files, so that it cannot be contacted.
+    Nothing,
+}
+
 impl SourceOptions {
     pub(crate) fn resolve(self) -> Result<Source> {
-        let config = Config::load(self.settings.config.as_deref())?;
-        let chosen = self.choices.choose(&config)?;
-        let mut source = self.settings.source(chosen, config)?;
-        source.journal = self.journal;
-        Ok(source)
+        self.resolve_for(Reading::Everything)
     }
 
-    /// For a command that can work with `--prometheus` alone. The default API is then not used.
-    pub(crate) fn resolve_for_counters(self) -> Result<Source> {
-        let mut source = self.resolve()?;
-        if let SourceKind::Live(broker) = &mut source.kind
-            && !source.access.names_a_broker()
-            && !broker.prometheus.is_empty()
-        {
-            broker.api = None;
-        }
-        Ok(source)
-    }
-
-    /// For a command that only needs to know which broker is meant. No secret is read, and a broker
-    /// is treated as an empty list of files, so that it cannot be contacted.
     pub(crate) fn resolve_offline(self) -> Result<Source> {
-        let config = Config::load(self.settings.config.as_deref())?;
+        self.resolve_for(Reading::Nothing)
+    }
+
+    pub(crate) fn resolve_for(self, reading: Reading) -> Result<Source> {
+        let config = self.settings.load_config()?;
         let chosen = self.choices.choose(&config)?;
-        let mut source = self.settings.offline_source(chosen, config);
+        let mut source = self.settings.source_for(reading, chosen, config)?;
         source.journal = self.journal;
         Ok(source)
     }
@@ -81,7 +78,7 @@ impl SourceSettings {
 
     /// Resolves one side of `diff`, which is a path or `@CONNECTION`.
     pub(crate) fn resolve_diff_side(&self, side: &Path) -> Result<Source> {
-        let config = Config::load(self.config.as_deref())?;
+        let config = self.load_config()?;
         let chosen = match side.to_str().and_then(|text| text.strip_prefix('@')) {
             Some(connection) => ChosenSource::connection(connection, &config)?,
             None => ChosenSource {
@@ -89,15 +86,30 @@ impl SourceSettings {
                 ..ChosenSource::default()
             },
         };
-        self.source(chosen, config)
+        self.source_for(Reading::Everything, chosen, config)
     }
 
-    /// A source that can contact its broker, if it names one. Reads the secrets for that.
-    fn source(&self, chosen: ChosenSource, config: Config) -> Result<Source> {
+    pub(super) fn load_config(&self) -> Result<Config> {
+        Config::load(self.config.as_deref())
+    }
+
+    /// Reads the secrets of the broker, if the source names one and it is to be contacted.
+    pub(super) fn source_for(
+        &self,
+        reading: Reading,
+        chosen: ChosenSource,
+        config: Config,
+    ) -> Result<Source> {
         let is_broker = chosen.files.is_empty();
         let mut source = self.offline_source(chosen, config);
-        if is_broker {
-            source.kind = SourceKind::Live(Box::new(source.access.broker(self.timeout)?));
+        if is_broker && reading != Reading::Nothing {
+            let mut broker = source.access.broker(self.timeout)?;
+            let has_only_prometheus =
+                source.access.has_an_address() && !source.access.names_a_broker();
+            if reading == Reading::Counters && has_only_prometheus {
+                broker.api = None;
+            }
+            source.kind = SourceKind::Live(Box::new(broker));
         }
         Ok(source)
     }
@@ -120,6 +132,7 @@ impl SourceSettings {
             connection: chosen.connection,
             unused_connection: chosen.unused_connection,
             journal: None,
+            is_one_of_several: false,
         }
     }
 }

@@ -75,6 +75,16 @@ impl Event {
         }
     }
 
+    /// The event as a watcher of several connections prints it. A client's connection to the
+    /// broker moves to another field.
+    pub(crate) fn of_connection(&self, name: &str) -> Self {
+        let mut event = self.clone();
+        if let Some(of_client) = event.fields.insert("connection".into(), name.into()) {
+            event.fields.insert("client_connection".into(), of_client);
+        }
+        event
+    }
+
     /// Adds the fields of a JSON object. The event keeps its own `message`.
     pub(crate) fn with_fields(mut self, object: Value) -> Self {
         if let Value::Object(mut fields) = object {

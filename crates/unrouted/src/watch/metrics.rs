@@ -1,98 +1,141 @@
-//! Serves `/metrics` and the health endpoints. Each answer is made from the watcher's status.
+//! Writes the text of `/metrics`.
 //!
-//! A *series* is a metric with one set of label values.
+//! A *series* is a metric with one set of label values. The format wants all series of one metric
+//! together, whichever connection they are of.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
-use axum::Router;
-use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{IntoResponse, Response};
-use axum::routing::get;
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
-use prometheus_client::metrics::MetricType;
+use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, text};
+use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
 use prometheus_client::registry::Registry;
-use unrouted_core::Severity;
+use unrouted_core::{Destination, Name, Rule, Severity};
 
-use super::losses::metric::{self as lost_messages, LastScrape};
-use super::status::{FindingCount, FindingLabels, WatchHandle, WatchStatus};
+use super::status::{FindingCount, FindingLabels, WatchStatus};
 
 /// Findings beyond this many series are summed without their vhost and exchange.
 const MAX_FINDING_SERIES: usize = 2000;
-const SENT_BY_PROMETHEUS: &str = "x-prometheus-scrape-timeout-seconds";
-const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub(crate) fn routes(handle: WatchHandle) -> Router {
-    let last_scrape = LastScrape::default();
-    let scrape = move |handle, headers| metrics(handle, headers, last_scrape.clone());
-    Router::new()
-        .route("/metrics", get(scrape))
-        .route("/healthz", get(async || ok()))
-        .route("/readyz", get(readiness))
-        .route("/health", get(health))
-        .with_state(handle)
+type Labels = Vec<(&'static str, String)>;
+type AllSeries = Vec<(Labels, u64)>;
+
+struct Metric {
+    name: &'static str,
+    kind: MetricType,
+    help: &'static str,
+    series: fn(&WatchStatus) -> AllSeries,
 }
 
-fn ok() -> Response {
-    "ok\n".into_response()
+const METRICS: [Metric; 13] = [
+    Metric {
+        name: "unrouted_check_complete",
+        kind: Gauge,
+        help: "1 if the last check is current and could check everything",
+        series: |status| only(status.current().is_ok_and(|it| it.report.complete)),
+    },
+    Metric {
+        name: "unrouted_broker_up",
+        kind: Gauge,
+        help: "1 if the last check succeeded and is current",
+        series: |status| only(status.current().is_ok()),
+    },
+    Metric {
+        name: "unrouted_last_check_timestamp_seconds",
+        kind: Gauge,
+        help: "When the last successful check ended",
+        series: |status| {
+            only(
+                status
+                    .checked
+                    .as_ref()
+                    .map_or(0, |it| it.time.unsigned_abs()),
+            )
+        },
+    },
+    Metric {
+        name: "unrouted_counters_complete",
+        kind: Gauge,
+        help: "1 if every node's drops are counted by exchange",
+        series: |status| only(status.is_counting && status.notes.is_empty()),
+    },
+    Metric {
+        name: "unrouted_losses_complete",
+        kind: Gauge,
+        help: "1 if every loss in a queue can be counted",
+        series: |status| only(status.losses.is_complete && status.current().is_ok()),
+    },
+    Metric {
+        name: "unrouted_history_failing",
+        kind: Gauge,
+        help: "1 if the history cannot be written",
+        series: |status| only(status.history_failure.is_some()),
+    },
+    Metric {
+        name: "unrouted_checks",
+        kind: Counter,
+        help: "Checks that were tried",
+        series: |status| only(status.attempts),
+    },
+    Metric {
+        name: "unrouted_findings",
+        kind: Gauge,
+        help: "Open findings",
+        series: findings,
+    },
+    Metric {
+        name: "unrouted_repairs",
+        kind: Counter,
+        help: "Exchanges that --repair has repaired or left",
+        series: repairs,
+    },
+    Metric {
+        name: "unrouted_lost_messages",
+        kind: Counter,
+        help: "Messages that were lost after they had reached a queue",
+        series: lost_messages,
+    },
+    Metric {
+        name: "unrouted_link_up",
+        kind: Gauge,
+        help: "1 if a shovel, or every federation link from an upstream, runs",
+        series: links,
+    },
+    Metric {
+        name: "unrouted_stray_messages",
+        kind: Gauge,
+        help: "Messages that wait in a queue behind an alternate or dead-letter exchange",
+        series: holding_queues,
+    },
+    Metric {
+        name: "unrouted_unroutable_messages",
+        kind: Counter,
+        help: "Messages that reached no queue",
+        series: drops,
+    },
+];
+
+pub(super) struct LabelledStatus {
+    /// The value of the label `connection`, if the series are to have that label.
+    pub(super) connection: Option<String>,
+    pub(super) status: WatchStatus,
 }
 
-fn unavailable(reason: &str) -> Response {
-    (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")).into_response()
-}
-
-/// Ready means that the last check is current, whatever it found.
-async fn readiness(State(handle): State<WatchHandle>) -> Response {
-    match handle.latest_status().current() {
-        Ok(_) => ok(),
-        Err(reason) => unavailable(reason),
-    }
-}
-
-/// Healthy means that the last check is current, and has no error and no gap.
-async fn health(State(handle): State<WatchHandle>) -> Response {
-    let status = handle.latest_status();
-    let report = match status.current() {
-        Ok(checked) => &checked.report,
-        Err(reason) => return unavailable(reason),
-    };
-    let mut findings = report.findings.iter();
-    if let Some(error) = findings.find(|finding| finding.severity == Severity::Error) {
-        return unavailable(&error.message);
-    }
-    match report.gaps.first() {
-        Some(gap) => unavailable(&gap.message),
-        None => ok(),
-    }
-}
-
-async fn metrics(
-    State(handle): State<WatchHandle>,
-    headers: HeaderMap,
-    last_scrape: LastScrape,
-) -> Response {
-    let mut status = handle.latest_status();
-    if headers.contains_key(SENT_BY_PROMETHEUS) {
-        last_scrape.start_new_series_at_zero(&mut status.losses);
-    }
-    match to_text(status) {
-        Ok(body) => ([(header::CONTENT_TYPE, OPENMETRICS)], body).into_response(),
-        Err(fmt::Error) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
-    }
-}
-
-/// The body of `/metrics`.
-pub(super) fn to_text(status: WatchStatus) -> Result<String, fmt::Error> {
+pub(super) fn of_all(statuses: Vec<LabelledStatus>) -> Result<String, fmt::Error> {
     let mut registry = Registry::default();
-    registry.register_collector(Box::new(StatusCollector(status)));
+    registry.register_collector(Box::new(StatusCollector(statuses)));
     let mut body = String::new();
     text::encode(&mut body, &registry)?;
     Ok(body)
 }
 
-struct StatusCollector(WatchStatus);
+#[cfg(test)]
+pub(super) fn to_text(status: WatchStatus) -> Result<String, fmt::Error> {
+    let connection = None;
+    of_all(vec![LabelledStatus { connection, status }])
+}
+
+struct StatusCollector(Vec<LabelledStatus>);
 
 impl fmt::Debug for StatusCollector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -102,74 +145,59 @@ impl fmt::Debug for StatusCollector {
 
 impl Collector for StatusCollector {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        encode_watcher_state(&self.0, &mut encoder)?;
-        encode_findings(&self.0, &mut encoder)?;
-        self.0.repair_counts.encode(&mut encoder)?;
-        lost_messages::encode(&self.0.losses, &mut encoder)?;
-        encode_links(&self.0, &mut encoder)?;
-        encode_holding_queues(&self.0, &mut encoder)?;
-        encode_drops(&self.0, &mut encoder)
+        for metric in &METRICS {
+            let mut family =
+                encoder.encode_descriptor(metric.name, metric.help, None, metric.kind)?;
+            for LabelledStatus { connection, status } in &self.0 {
+                for (mut labels, value) in (metric.series)(status) {
+                    labels.extend(connection.clone().map(|name| ("connection", name)));
+                    if labels.is_empty() {
+                        metric.encode_value(&mut family, value)?;
+                    } else {
+                        metric.encode_value(&mut family.encode_family(&labels)?, value)?;
+                    }
+                }
+            }
+        }
+        Ok(())
     }
 }
 
-fn encode_watcher_state(status: &WatchStatus, encoder: &mut DescriptorEncoder) -> fmt::Result {
-    let mut gauge = |name, help, value: i64| {
-        encoder
-            .encode_descriptor(name, help, None, MetricType::Gauge)?
-            .encode_gauge(&value)
-    };
-    let current = status.current();
-    let is_complete = current.is_ok_and(|checked| checked.report.complete);
-    gauge(
-        "unrouted_check_complete",
-        "1 if the last check is current and could check everything",
-        is_complete.into(),
-    )?;
-    gauge(
-        "unrouted_broker_up",
-        "1 if the last check succeeded and is current",
-        current.is_ok().into(),
-    )?;
-    gauge(
-        "unrouted_last_check_timestamp_seconds",
-        "When the last successful check ended",
-        status.checked.as_ref().map_or(0, |checked| checked.time),
-    )?;
-    gauge(
-        "unrouted_counters_complete",
-        "1 if every node's drops are counted by exchange",
-        (status.is_counting && status.notes.is_empty()).into(),
-    )?;
-    gauge(
-        "unrouted_losses_complete",
-        "1 if every loss in a queue can be counted",
-        (status.losses.is_complete && current.is_ok()).into(),
-    )?;
-    gauge(
-        "unrouted_history_failing",
-        "1 if the history cannot be written",
-        status.history_failure.is_some().into(),
-    )?;
-    let help = "Checks that were tried";
-    encoder
-        .encode_descriptor("unrouted_checks", help, None, MetricType::Counter)?
-        .encode_counter::<NoLabelSet, _, u64>(&status.attempts, None)
+impl Metric {
+    fn encode_value(&self, encoder: &mut MetricEncoder, value: u64) -> fmt::Result {
+        match self.kind {
+            Counter => encoder.encode_counter::<NoLabelSet, _, u64>(&value, None),
+            _ => encoder.encode_gauge(&i64::try_from(value).unwrap_or(i64::MAX)),
+        }
+    }
 }
 
-fn encode_findings(status: &WatchStatus, encoder: &mut DescriptorEncoder) -> fmt::Result {
-    let help = "Open findings";
-    let mut family =
-        encoder.encode_descriptor("unrouted_findings", help, None, MetricType::Gauge)?;
+/// The one series of a metric without labels.
+fn only(value: impl Into<u64>) -> AllSeries {
+    vec![(Vec::new(), value.into())]
+}
+
+fn label(name: &'static str, value: &Name) -> (&'static str, String) {
+    (name, value.lossy().into())
+}
+
+/// A label that is either `true` or absent.
+fn mark(name: &'static str, is_set: bool) -> Option<(&'static str, String)> {
+    is_set.then(|| (name, "true".into()))
+}
+
+fn findings(status: &WatchStatus) -> AllSeries {
+    let mut series = Vec::new();
     for (labels, open) in limit_series(&status.open_findings) {
-        let labels = [
+        let labels = vec![
             ("rule", labels.rule),
             ("severity", labels.severity),
             ("vhost", labels.vhost),
             ("exchange", labels.exchange),
         ];
-        family.encode_family(&labels)?.encode_gauge(&open)?;
+        series.push((labels, open.unsigned_abs()));
     }
-    Ok(())
+    series
 }
 
 /// Applies [`MAX_FINDING_SERIES`]. Errors are the last to lose their vhost and exchange.
@@ -189,74 +217,89 @@ fn limit_series(counts: &[FindingCount]) -> BTreeMap<FindingLabels, i64> {
     series
 }
 
+fn repairs(status: &WatchStatus) -> AllSeries {
+    let counts = status.repair_counts.by_outcome();
+    counts
+        .map(|(outcome, count)| (vec![("outcome", outcome.into())], count))
+        .into()
+}
+
+fn lost_messages(status: &WatchStatus) -> AllSeries {
+    let mut all = Vec::new();
+    for (series, count) in status.losses.counts.iter().flat_map(|counts| counts.iter()) {
+        let mut is_ignored = series.is_ignored;
+        let mut labels = match series.place.clone() {
+            Some((vhost, queue)) => {
+                is_ignored |= Destination::queue(queue.as_str()).may_go_unheard();
+                vec![("vhost", vhost), ("queue", queue)]
+            }
+            None => vec![("attributed", "false".into())],
+        };
+        labels.push(("reason", series.reason.clone()));
+        labels.extend(mark("ignored", is_ignored));
+        all.push((labels, *count));
+    }
+    all
+}
+
 /// An old state says nothing about a link now, so there is no series without a current check.
-fn encode_links(status: &WatchStatus, encoder: &mut DescriptorEncoder) -> fmt::Result {
-    let help = "1 if a shovel, or every federation link from an upstream, runs";
-    let mut family =
-        encoder.encode_descriptor("unrouted_link_up", help, None, MetricType::Gauge)?;
+fn links(status: &WatchStatus) -> AllSeries {
+    let mut series = Vec::new();
     if status.current().is_err() {
-        return Ok(());
+        return series;
     }
     for link in &status.gauges.links {
         let mut labels = vec![
-            ("vhost", link.vhost.lossy()),
-            ("name", link.name.lossy()),
+            label("vhost", &link.vhost),
+            label("name", &link.name),
             ("kind", link.kind.into()),
         ];
-        if status.ignores_links {
-            labels.push(("ignored", "true".into()));
-        }
-        let value = i64::from(link.is_up);
-        family.encode_family(&labels)?.encode_gauge(&value)?;
+        let is_ignored = status
+            .ignores
+            .covers_rule(Rule::LinkDown, Some(&link.vhost));
+        labels.extend(mark("ignored", is_ignored));
+        series.push((labels, link.is_up.into()));
     }
-    Ok(())
+    series
 }
 
-fn encode_holding_queues(status: &WatchStatus, encoder: &mut DescriptorEncoder) -> fmt::Result {
-    let help = "Messages that wait in a queue behind an alternate or dead-letter exchange";
-    let mut family =
-        encoder.encode_descriptor("unrouted_stray_messages", help, None, MetricType::Gauge)?;
+fn holding_queues(status: &WatchStatus) -> AllSeries {
+    let mut series = Vec::new();
     if status.current().is_err() {
-        return Ok(());
+        return series;
     }
     for queue in &status.gauges.holding_queues {
-        let labels = [
-            ("vhost", queue.vhost.lossy()),
-            ("queue", queue.queue.lossy()),
+        let labels = vec![
+            label("vhost", &queue.vhost),
+            label("queue", &queue.queue),
             ("kind", queue.kind.into()),
         ];
-        let ready = i64::try_from(queue.ready).unwrap_or(i64::MAX);
-        family.encode_family(&labels)?.encode_gauge(&ready)?;
+        series.push((labels, queue.ready));
     }
-    Ok(())
+    series
 }
 
-fn encode_drops(status: &WatchStatus, encoder: &mut DescriptorEncoder) -> fmt::Result {
-    let mut family = encoder.encode_descriptor(
-        "unrouted_unroutable_messages",
-        "Messages that reached no queue",
-        None,
-        MetricType::Counter,
-    )?;
+fn drops(status: &WatchStatus) -> AllSeries {
+    let mut series = Vec::new();
     for count in status.counts.iter() {
+        // `place` is `None` for drops whose exchange is not known.
+        let (place, is_ignored) = match &count.place {
+            Some((vhost, exchange)) => (
+                vec![label("vhost", vhost), label("exchange", exchange)],
+                status.ignores.covers_drops(vhost, exchange)
+                    || Destination::exchange(exchange.clone()).may_go_unheard(),
+            ),
+            None => (vec![("attributed", "false".into())], false),
+        };
         let drops = count.drops;
         for (kind, value) in [("dropped", drops.dropped), ("returned", drops.returned)] {
-            // `place` is `None` for drops whose exchange is not known.
-            let mut labels = match &count.place {
-                Some((vhost, exchange)) => {
-                    vec![("vhost", vhost.lossy()), ("exchange", exchange.lossy())]
-                }
-                None => vec![("attributed", "false".into())],
-            };
-            labels.push(("node", count.node.lossy()));
+            let mut labels = place.clone();
+            labels.push(label("node", &count.node));
             labels.push(("kind", kind.into()));
-            if count.may_be_replies {
-                labels.push(("possible_replies", "true".into()));
-            }
-            family
-                .encode_family(&labels)?
-                .encode_counter::<NoLabelSet, _, u64>(&value, None)?;
+            labels.extend(mark("possible_replies", count.may_be_replies));
+            labels.extend(mark("ignored", is_ignored));
+            series.push((labels, value));
         }
     }
-    Ok(())
+    series
 }

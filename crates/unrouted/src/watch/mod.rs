@@ -11,11 +11,12 @@
 pub(crate) mod background_writer;
 mod broker;
 mod counted_nodes;
+pub(crate) mod endpoints;
 mod events;
 mod findings;
 pub(crate) mod follower;
 mod losses;
-pub(crate) mod metrics;
+mod metrics;
 mod nodes;
 mod options;
 mod pace;

@@ -20,7 +20,7 @@ use super::events::{Event, EventKind};
 use super::status::{WatchHandle, WatchStatus};
 use crate::source::{AuthorOptions, Source};
 use crate::unrouted_message::hints_for_unrouted;
-use crate::{clock, error_advice, signals};
+use crate::{clock, error_advice};
 
 /// A sample ends when it has seen this many messages.
 pub(crate) const MAX_MESSAGES: u64 = 10_000;
@@ -112,13 +112,14 @@ fn question_about<'q>(stray: &'q Stray, vhost: &'q Name) -> Question<'q> {
 /// sees drops, it samples each vhost that has them, announces the dropped keys, and waits for
 /// [`PAUSE`].
 ///
-/// It returns when the process is interrupted, after it has switched tracing back as it was.
+/// It returns when `stop` is ready, after it has switched tracing back as it was.
 pub(crate) async fn keep_sampling(
     mut handle: WatchHandle,
     source: &Source,
     author: AuthorOptions,
     duration: Duration,
     announce: impl Fn(&Event),
+    stop: impl Future<Output = ()>,
 ) -> Result<()> {
     let report_failure = |message: String| {
         warn!("{message}");
@@ -130,7 +131,7 @@ pub(crate) async fn keep_sampling(
              To try again, run `unrouted probe --restore` with the same broker and journal"
         ));
     }
-    let mut interruption = std::pin::pin!(signals::interruption());
+    let mut interruption = std::pin::pin!(stop);
     loop {
         let status = tokio::select! {
             status = handle.status.wait_for(is_losing_messages) => status?.clone(),

@@ -10,7 +10,7 @@ use tokio::sync::{Notify, broadcast, watch};
 use tokio::time::Instant;
 use unrouted_core::changes::News;
 use unrouted_core::traffic::{Count, Gauges, Traffic, Window};
-use unrouted_core::{Coverage, Name, Report, Snapshot};
+use unrouted_core::{Coverage, Ignores, Name, Report, Snapshot};
 
 use super::follower::SUBSCRIBER_BACKLOG;
 use super::losses::LossStatus;
@@ -113,8 +113,8 @@ pub(crate) struct WatchStatus {
     pub(super) open_findings: Arc<[FindingCount]>,
     /// The links and queues at the last check. Empty if that check failed.
     pub(super) gauges: Arc<Gauges>,
-    /// Whether the rule `link-down` is ignored.
-    pub(super) ignores_links: bool,
+    /// What the user ignores. Its series get a label that says so.
+    pub(super) ignores: Arc<Ignores>,
     pub(super) losses: LossStatus,
     /// The drops since counting began.
     pub(crate) counts: Arc<[Count]>,

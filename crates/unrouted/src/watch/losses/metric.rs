@@ -1,14 +1,10 @@
-//! Writes `unrouted_lost_messages_total` so that Prometheus sees the first loss of each series.
+//! Lets Prometheus see the first loss of each series of `unrouted_lost_messages_total`.
 //!
 //! `increase()` needs two samples. So a series that Prometheus has not seen is shown to it as 0
 //! once. Other readers, such as `curl`, always get the true counts.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
-
-use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
-use prometheus_client::metrics::MetricType;
 
 use super::LossStatus;
 use super::series::LossLabels;
@@ -36,24 +32,4 @@ impl LastScrape {
             }
         }
     }
-}
-
-pub(crate) fn encode(status: &LossStatus, encoder: &mut DescriptorEncoder) -> fmt::Result {
-    let help = "Messages that were lost after they had reached a queue";
-    let mut family =
-        encoder.encode_descriptor("unrouted_lost_messages", help, None, MetricType::Counter)?;
-    for (series, count) in status.counts.iter().flat_map(|counts| counts.iter()) {
-        let mut labels = match &series.place {
-            Some((vhost, queue)) => vec![("vhost", vhost.as_str()), ("queue", queue.as_str())],
-            None => vec![("attributed", "false")],
-        };
-        labels.push(("reason", &series.reason));
-        if series.is_ignored {
-            labels.push(("ignored", "true"));
-        }
-        family
-            .encode_family(&labels)?
-            .encode_counter::<NoLabelSet, _, u64>(count, None)?;
-    }
-    Ok(())
 }

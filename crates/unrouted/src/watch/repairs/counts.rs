@@ -1,10 +1,6 @@
 //! The metric `unrouted_repairs_total`.
 
-use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
-
-use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
-use prometheus_client::metrics::MetricType;
 
 /// What became of the dead bindings of one exchange.
 #[derive(Clone, Copy)]
@@ -40,16 +36,7 @@ impl RepairCounts {
     }
 
     /// Every series exists from the start, so that Prometheus sees its first increase.
-    pub(crate) fn encode(&self, encoder: &mut DescriptorEncoder) -> fmt::Result {
-        let help = "Exchanges that --repair has repaired or left";
-        let mut family =
-            encoder.encode_descriptor("unrouted_repairs", help, None, MetricType::Counter)?;
-        for outcome in RepairOutcome::ALL {
-            let count = self.0[outcome as usize].load(Ordering::Relaxed);
-            family
-                .encode_family(&[("outcome", outcome.id())])?
-                .encode_counter::<NoLabelSet, _, u64>(&count, None)?;
-        }
-        Ok(())
+    pub(crate) fn by_outcome(&self) -> [(&'static str, u64); RepairOutcome::ALL.len()] {
+        RepairOutcome::ALL.map(|it| (it.id(), self.0[it as usize].load(Ordering::Relaxed)))
     }
 }

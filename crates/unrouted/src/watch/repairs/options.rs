@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use clap::builder::BoolishValueParser;
 use unrouted_broker::gate::Gate;
-use unrouted_core::Rule;
+use unrouted_core::{Ignores, Rule};
 
 use super::RepairSettings;
 use crate::checking::Criteria;
@@ -47,11 +47,7 @@ impl RepairOptions {
         );
         let mut gate = source.gate(author)?;
         gate.begin_unattended()?;
-        if criteria
-            .ignore
-            .iter()
-            .any(|rule| rule == Rule::DeadBinding.id())
-        {
+        if Ignores::new(&criteria.ignore).covers_rule(Rule::DeadBinding, None) {
             let note = "--repair repairs nothing, because --ignore or the config file ignores \
                         dead-binding";
             render::remark("note", note);

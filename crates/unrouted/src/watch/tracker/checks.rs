@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
+use unrouted_core::Snapshot;
 use unrouted_core::traffic::Gauges;
-use unrouted_core::{Rule, Snapshot};
 
 use super::Tracker;
 use crate::watch::events::{self, Event};
@@ -96,7 +96,7 @@ impl Tracker {
         });
         let gauges = gauges.unwrap_or_default();
         let losses = self.losses.status(&gauges.likely_losses);
-        let ignores_links = self.criteria.ignore.contains(&Rule::LinkDown.id().into());
+        let ignores = Arc::new(self.ignores.clone());
         self.status.send_modify(|status| {
             status.attempts += 1;
             status.last_attempt = Some(attempt.began);
@@ -104,7 +104,7 @@ impl Tracker {
             status.open_findings = open.into();
             status.gauges = Arc::new(gauges);
             status.losses = losses;
-            status.ignores_links = ignores_links;
+            status.ignores = ignores;
             match attempt.result {
                 Ok(checked) => {
                     status.checked = Some(checked);

@@ -86,6 +86,7 @@ impl Prometheus {
         {
             let expression = text(&panel["targets"][0]["expr"])
                 .replace("$job", ".*")
+                .replace("$connection", ".*")
                 .replace("$vhost", ".*")
                 .replace("$__rate_interval", "1m");
             let what = format!("{expression} has data");

@@ -214,6 +214,15 @@ fn checks_for_every_rule() -> Vec<Run> {
     ];
     checks.extend(checks_for_lints());
     checks.push(check_of_links());
+    for file in [
+        "definitions-ttl-as-text.json",
+        "definitions-keys-on-fanout.json",
+        "operator-same-policy-name.yaml",
+    ] {
+        checks.push(unrouted(&format!("check --from inputs/{file}")));
+    }
+    let three_hashes = json!([["b", "amq.topic", "q", "#.a.#.b.#"]]);
+    checks.push(on_topology(&three_hashes, "check --target-version 4.3"));
     checks.push(check_against_expectations());
     for snapshot in [
         with_damaged_tables(),

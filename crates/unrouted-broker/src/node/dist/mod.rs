@@ -10,6 +10,7 @@
 mod connection;
 mod epmd;
 mod handshake;
+mod several_addresses;
 mod socket;
 
 use std::sync::Arc;
@@ -92,7 +93,10 @@ impl Dist {
         timeout: Duration,
         sink: PageSink<'_>,
     ) -> Result<(), Error> {
-        let mut node = self.connect(timeout).await?;
+        let mut node = match self.connect_to_a_running_node(timeout).await {
+            Some(node) => node,
+            None => self.connect(&self.host, timeout).await?,
+        };
 
         // The script ends with a throw, because the evaluator would otherwise return every
         // variable.
@@ -132,13 +136,14 @@ impl Dist {
         ))
     }
 
-    async fn connect(&self, timeout: Duration) -> Result<DistConnection, Error> {
+    /// `host` is this node's host, or one of the addresses that its name stands for.
+    async fn connect(&self, host: &str, timeout: Duration) -> Result<DistConnection, Error> {
         let port = match &self.port {
             DistPort::Fixed(port) => *port,
-            DistPort::OfNode(name) => epmd::port_of(name, &self.host, timeout).await?,
+            DistPort::OfNode(name) => epmd::port_of(name, host, timeout).await?,
         };
         let address = format!("{}:{port}", self.host);
-        let dialled = socket::dial(&self.host, port, timeout).await;
+        let dialled = socket::dial(host, port, timeout).await;
         let socket = dialled.map_err(|error| {
             Error::new(
                 ErrorKind::DistUnreachable,

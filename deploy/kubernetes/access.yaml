@@ -34,3 +34,9 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: { drop: [ALL] }
+          volumeMounts:
+            - { name: tls, mountPath: /var/lib/unrouted-tls, readOnly: true }
+      volumes:
+        # Only the option `tls` needs this secret.
+        - name: tls
+          secret: { secretName: unrouted-tls, optional: true }

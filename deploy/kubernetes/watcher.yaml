@@ -17,6 +17,9 @@ spec:
         - name: unrouted
           image: unrouted
           args: [watch, --listen, "0.0.0.0:9419", --history, /var/lib/unrouted/history.sqlite]
+          env:
+            # The journal holds the freezes and the budget of repairs, so it must outlast the pod.
+            - { name: UNROUTED_JOURNAL, value: /var/lib/unrouted/journal.sqlite }
           ports:
             - { name: metrics, containerPort: 9419 }
           # There is no readiness probe: the metrics matter most while the broker is down.

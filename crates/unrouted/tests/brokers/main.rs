@@ -4,19 +4,23 @@
 //! can leave the test out. `harness/broker.rs` explains which tests may share a broker.
 
 mod access;
+mod all_connections;
 mod batches;
 mod catch;
 mod changes;
 mod console;
 mod coverage;
+mod deployment;
 mod erlang;
 mod examples;
 mod faults;
 mod following;
+mod frameworks;
 mod guards;
 mod harness;
 mod healthy;
 mod identity;
+mod imports;
 mod journeys;
 mod lab;
 mod link_findings;
@@ -42,5 +46,6 @@ mod routing;
 mod support;
 mod tls;
 mod two_clusters;
+mod upgrade;
 mod watch;
 mod way_in;

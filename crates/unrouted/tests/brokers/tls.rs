@@ -7,7 +7,7 @@ use crate::harness::{RabbitVersion, TestBroker, dist};
 use crate::support::{Scratch, unrouted};
 
 /// Writes `ca.pem`, and a certificate and a key each for `server` and `client`.
-fn write_certificates() -> Scratch {
+pub(crate) fn write_certificates() -> Scratch {
     let folder = Scratch::new();
     let mut authority = CertificateParams::new([]).unwrap();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -18,7 +18,7 @@ fn write_certificates() -> Scratch {
 
     for name in ["server", "client"] {
         let key = KeyPair::generate().unwrap();
-        let request = CertificateParams::new(["localhost".into()]).unwrap();
+        let request = CertificateParams::new(["localhost".into(), "rabbitmq".into()]).unwrap();
         let certificate = request.signed_by(&key, &issuer).unwrap();
         folder.write(&format!("{name}.pem"), certificate.pem());
         folder.write(&format!("{name}.key"), key.serialize_pem());

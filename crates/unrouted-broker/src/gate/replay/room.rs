@@ -2,6 +2,9 @@
 //!
 //! Most such queues confirm a new message and push out their oldest, so the broker's answer is no
 //! protection. The replay asks for the queue's depth, and sends only what fits.
+//!
+//! A queue that soon loses what no consumer takes has room for one message, and only while it is
+//! empty and has a consumer. So if its consumers stop, at most that one message expires.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -38,7 +41,7 @@ pub(super) enum Fit<'t> {
     Unknown(&'t QueueLimits),
     /// Consumers may have made room by then.
     NotBefore(Instant),
-    Full(&'t Name),
+    Full(&'t QueueLimits),
     /// The message is larger than all that this queue may hold.
     TooLarge(&'t Name),
 }
@@ -54,7 +57,7 @@ impl Rooms {
                 return Fit::TooLarge(&limits.queue);
             }
             if room.stays_full {
-                return Fit::Full(&limits.queue);
+                return Fit::Full(limits);
             }
             if !room.fits(limits, size) {
                 return match room.waiting {
@@ -88,6 +91,17 @@ impl Rooms {
         let room = self.0.entry(limits.queue.clone()).or_default();
         let free = limits.max_length.map(|it| it.saturating_sub(state.ready));
         room.messages = free.unwrap_or(u64::MAX).min(window.into());
+        if let Some(lost_after) = limits.lost_after.map(Duration::from_millis) {
+            // After so long, the queue may be empty only because the last message has expired.
+            let is_too_slow = room
+                .waiting
+                .is_some_and(|(since, _)| since.elapsed() > lost_after / 2);
+            if is_too_slow || state.consumers == 0 {
+                room.stays_full = true;
+                return;
+            }
+            room.messages = room.messages.min((state.ready == 0).into());
+        }
         // AMQP does not tell how many bytes a queue holds, unless it is empty.
         if state.ready == 0 {
             room.bytes = limits.max_bytes.unwrap_or(0);

@@ -123,7 +123,15 @@ impl Sending {
             return NextStep::Leave(why.clone());
         }
         let step = match self.rooms.fit(&next.target, next.copy.body.len() as u64) {
-            Fit::Full(queue) => {
+            Fit::Full(limits) if limits.lost_after.is_some() => {
+                return NextStep::Leave(format!(
+                    "no consumer of queue {} takes its messages in time, so these would expire. \
+                     Replay again when it is empty and has a consumer, or give it a dead-letter \
+                     exchange that leads to a queue",
+                    limits.queue
+                ));
+            }
+            Fit::Full(QueueLimits { queue, .. }) => {
                 return NextStep::Leave(format!(
                     "queue {queue} is full, or has a limit in bytes and is not empty. Let its \
                      consumers make room, and replay again"

@@ -18,6 +18,9 @@ pub struct QueueLimits {
     pub max_length: Option<u64>,
     /// Only if a message beyond it would push out another. Otherwise the broker refuses it.
     pub max_bytes: Option<u64>,
+    /// The milliseconds after which a message is lost unless a consumer has taken it. Only a short
+    /// time counts, and only for the messages of one target.
+    pub lost_after: Option<u64>,
     pub(super) delivery_limit: Option<u64>,
     pub(super) is_quorum: bool,
 }
@@ -60,13 +63,14 @@ impl QueueLimits {
             queue: queue.clone(),
             max_length: lowest(|settings| &settings.max_length),
             max_bytes: may_push_out.then(|| lowest(|it| &it.max_bytes)).flatten(),
+            lost_after: None,
             delivery_limit: lowest(|settings| &settings.delivery_limit),
             is_quorum: reported.is(QueueType::Quorum),
         })
     }
 
     pub(super) fn is_bounded(&self) -> bool {
-        self.max_length.is_some() || self.max_bytes.is_some()
+        self.max_length.is_some() || self.max_bytes.is_some() || self.lost_after.is_some()
     }
 }
 

@@ -24,7 +24,7 @@ pub struct Target {
     /// `None` if they go straight to the only queue.
     pub exchange: Option<Name>,
     pub queues: Vec<Name>,
-    /// Those of the queues that can be full.
+    /// Those of the queues that can be full, or that soon lose what no consumer takes.
     pub bounded: Vec<QueueLimits>,
 }
 
@@ -158,7 +158,7 @@ impl<'s> Routes<'s> {
         }
         let target = self.target(None, vec![queue.clone()], origin)?;
         // Whether an expired message is kept depends on its key.
-        if self.unattended_ttl(queue).is_none() {
+        if self.ttl(queue).is_none() {
             self.straight_targets.insert(queue.clone(), target.clone());
         }
         Ok(target)
@@ -199,12 +199,16 @@ impl<'s> Routes<'s> {
     fn target(&mut self, exchange: Option<Name>, queues: Vec<Name>, origin: &Origin) -> Verdict {
         let mut bounded = Vec::new();
         for queue in &queues {
-            self.require_safe_queue(queue, origin)?;
+            let lost_after = self.require_safe_queue(queue, origin)?;
             let limits = self.limits.entry(queue.clone()).or_insert_with(|| {
                 QueueLimits::of(self.snapshot, self.vhost_name, queue).unwrap_or_default()
             });
+            let limits = QueueLimits {
+                lost_after,
+                ..limits.clone()
+            };
             if limits.is_bounded() {
-                bounded.push(limits.clone());
+                bounded.push(limits);
             }
         }
         Ok(Arc::new(Target {
@@ -214,7 +218,8 @@ impl<'s> Routes<'s> {
         }))
     }
 
-    fn require_safe_queue(&self, queue: &Name, origin: &Origin) -> Result<(), Hindrance> {
+    /// Returns the milliseconds after which the message is lost unless a consumer has taken it.
+    fn require_safe_queue(&self, queue: &Name, origin: &Origin) -> Result<Option<u64>, Hindrance> {
         let vhost = self.router.vhost;
         let Some(declared) = vhost.queues.get(queue) else {
             return Err(Hindrance::QueueGone);
@@ -229,28 +234,38 @@ impl<'s> Routes<'s> {
             routing_key: origin.routing_key(),
             ..origin.publication.message()
         };
-        if !self.outlasts_ttl(queue, &message, &origin.publication.queues_not_to_revisit()) {
-            return Err(Hindrance::WouldExpire(queue.clone()));
+        if self.outlasts_ttl(queue, &message, &origin.publication.queues_not_to_revisit()) {
+            return Ok(None);
         }
-        Ok(())
+        match self.has_consumer(queue) {
+            true => Ok(self.ttl(queue)),
+            false => Err(Hindrance::WouldExpire(queue.clone())),
+        }
     }
 
     /// The milliseconds after which a queue without consumers loses a message, or is deleted.
-    pub(super) fn unattended_ttl(&self, queue: &Name) -> Option<u64> {
-        // The API has no count for a queue that is a few seconds old.
-        if self.router.vhost.queues.get(queue)?.consumers.unwrap_or(0) > 0 {
-            return None;
-        }
+    pub(super) fn ttl(&self, queue: &Name) -> Option<u64> {
         let settings = self.router.queue_settings(queue)?;
         let limits = [settings.ttl.value(), settings.expires.value()];
         limits.into_iter().flatten().min()
+    }
+
+    /// The API's count can be seconds old, and a new queue has none.
+    pub(super) fn has_consumer(&self, queue: &Name) -> bool {
+        let declared = self.router.vhost.queues.get(queue);
+        declared.is_some_and(|queue| queue.consumers.unwrap_or(0) > 0)
+    }
+
+    /// Whether the routes are known to be those that the nodes really use.
+    pub(super) fn are_verified(&self) -> bool {
+        !self.snapshot.nodes.is_empty()
     }
 
     /// Whether a message that nobody consumes stays in this queue, or in one that it expires into.
     /// The broker drops a dead letter that would come back to one of the queues in `died_in`.
     fn outlasts_ttl(&self, queue: &Name, message: &Message<'_>, died_in: &[Name]) -> bool {
         let is_short = |time: Option<u64>| time.is_some_and(|it| it < SHORT_TTL_MILLISECONDS);
-        if !is_short(self.unattended_ttl(queue)) {
+        if !is_short(self.ttl(queue)) {
             return true;
         }
         // A queue that expires dead-letters nothing.
@@ -266,8 +281,11 @@ impl<'s> Routes<'s> {
         let route = letter.route(&self.router, &DECLARED);
         let mut next = route.possible_queues().filter(|it| !died_in.contains(it));
         route.outcome() == Outcome::Routed
-            && next
-                .any(|it| *it == self.source || self.outlasts_ttl(it, &letter.message(), &died_in))
+            && next.any(|it| {
+                *it == self.source
+                    || self.has_consumer(it)
+                    || self.outlasts_ttl(it, &letter.message(), &died_in)
+            })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::limits::QueueLimits;
 use super::origin::Origin;
 use super::verdict::{Hindrance, Routes, Target};
 use crate::analysis::explain::{Explainer, Question};
@@ -126,7 +127,13 @@ impl Wording<'_> {
 /// What could still happen to the messages in the queues of a target.
 pub(super) fn warnings(target: &Target, routes: &Routes<'_>) -> Vec<String> {
     let mut warnings = Vec::new();
-    let bounded: Vec<&Name> = target.bounded.iter().map(|it| &it.queue).collect();
+    let has_length = |it: &&QueueLimits| it.max_length.is_some() || it.max_bytes.is_some();
+    let bounded: Vec<&Name> = target
+        .bounded
+        .iter()
+        .filter(has_length)
+        .map(|it| &it.queue)
+        .collect();
     if !bounded.is_empty() {
         warnings.push(format!(
             "{} {} a length limit, so only as many messages are sent as fit",
@@ -135,12 +142,29 @@ pub(super) fn warnings(target: &Target, routes: &Routes<'_>) -> Vec<String> {
         ));
     }
     for queue in &target.queues {
-        if let Some(ttl) = routes.unattended_ttl(queue) {
+        if let Some(ttl) = routes.ttl(queue)
+            && !routes.has_consumer(queue)
+        {
             warnings.push(format!(
                 "queue {queue} has no consumer, so the messages can expire there after {}",
                 milliseconds(ttl)
             ));
         }
+    }
+    for limits in &target.bounded {
+        if let Some(time) = limits.lost_after {
+            warnings.push(format!(
+                "queue {} loses a message that no consumer takes within {}, so each is sent only \
+                 when that queue is empty",
+                limits.queue,
+                milliseconds(time)
+            ));
+        }
+    }
+    if target.exchange.is_some() && !routes.are_verified() {
+        let warning = "no routing table was read, so a queue behind a dead binding would not get \
+                       them. Test the exchange with `unrouted probe` before you move them";
+        warnings.push(warning.into());
     }
     warnings
 }

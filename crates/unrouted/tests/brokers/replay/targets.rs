@@ -1,13 +1,15 @@
 //! Each message goes where it belongs and nowhere else, or stays.
 
+use amqprs::channel::{BasicConsumeArguments, BasicQosArguments};
 use serde_json::{Value, json};
 
 use super::{apply, declare_with_dead_letters, let_expire, plan, take_numbers};
 use crate::harness::raw_client::{EXPIRATION, RawClient, RawMessage, USER_ID, sized};
 use crate::harness::{
-    RabbitVersion, TestBroker, admin, amqp, dist, kill_topic_binding, on_versions, repair_all,
+    RabbitVersion, TestBroker, TestClient, admin, amqp, dist, kill_topic_binding, on_versions,
+    repair_all,
 };
-use crate::support::{items, set, text, unrouted};
+use crate::support::{items, set, text, unrouted, until};
 
 fn obstacles(report: &Value) -> std::collections::BTreeSet<String> {
     let causes = items(&report["groups"])
@@ -156,6 +158,48 @@ async fn a_message_stays_if_it_would_expire_into_a_cycle(version: RabbitVersion)
     // From the queue that they last died in, they expire straight into the source.
     apply(node, "--queue parking").run().exits(0);
     client.wait_for_depth("parking", 5).await;
+}
+
+on_versions!(a_target_with_a_short_ttl_gets_only_what_its_consumer_takes: on_3_13_7);
+async fn a_target_with_a_short_ttl_gets_only_what_its_consumer_takes(version: RabbitVersion) {
+    let broker = TestBroker::shared(version).await;
+    let node = broker.node();
+    let mut client = broker.client().await;
+    client.queue("source").await;
+    client
+        .queue_with("brief", &json!({"x-message-ttl": 4000}))
+        .await;
+    let fill = || {
+        RawClient::connect(node).publish("", (0..10).map(|it| RawMessage::persistent("source", it)))
+    };
+    let line = "--queue source --to-queue brief";
+    let moved = |exit| apply(node, line).json().exits(exit).value()["replayed"].clone();
+
+    let mut healthy = TestClient::connect(node, "/").await;
+    let _deliveries = healthy.consume("brief").await;
+    let is_counted = async || admin::get(node, "queues/%2F/brief").await["consumers"] == 1;
+    until("the API shows the consumer", is_counted).await;
+    fill();
+    assert_eq!(moved(0), 10);
+
+    // The API goes on showing a consumer for some seconds.
+    healthy.close_channel().await;
+    client.purge("brief").await;
+    fill();
+    assert_eq!(moved(1), 0);
+
+    // This consumer takes one message and never acks it. The second one waits, and the rest stay.
+    let channel = healthy.channel().await;
+    channel
+        .basic_qos(BasicQosArguments::new(0, 1, false))
+        .await
+        .unwrap();
+    let _stuck = channel
+        .basic_consume_rx(BasicConsumeArguments::new("brief", ""))
+        .await
+        .unwrap();
+    until("the replay sees the consumer", async || moved(1) != 0).await;
+    assert_eq!(client.depth("source").await, 8);
 }
 
 on_versions!(a_full_target_loses_nothing: on_3_13_7, on_4_2_5);

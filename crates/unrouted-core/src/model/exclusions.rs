@@ -21,7 +21,7 @@ impl Exclusions {
         Self { patterns }
     }
 
-    fn has_pattern_for(&self, name: &Name) -> bool {
+    pub(crate) fn has_pattern_for(&self, name: &Name) -> bool {
         let mut patterns = self.patterns.iter();
         patterns.any(|pattern| glob::matches(pattern, &name.lossy()))
     }

@@ -7,13 +7,18 @@ use std::sync::LazyLock;
 
 use pcre2::bytes::Regex;
 
-use crate::model::topology::{Destination, DestinationKind};
+use crate::model::name::Name;
+use crate::model::topology::{Destination, DestinationKind, Vhost};
 
 /// What a framework uses an object for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Purpose {
     /// Its name is generated for one client, so it comes and goes with that client.
     OneClient,
+    /// If it is durable, it outlasts its client, and keeps the messages until that client returns.
+    Subscription,
+    /// Its name has the client's own id, so a person can know it and write it in a contract.
+    NamedByClient,
     /// It carries events or commands that matter only while somebody listens.
     MayGoUnheard,
     /// It is a step of a delay ladder, whose keys all have a form that leads to a queue.
@@ -32,13 +37,19 @@ const UUID: &str = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}";
 const HEX: &str = "[0-9a-f]{32}";
 
 const CONVENTIONS: &[Convention] = {
-    use Purpose::{DelayStep, MayGoUnheard, OneClient};
+    use Purpose::{DelayStep, MayGoUnheard, NamedByClient, OneClient, Subscription};
     &[
         queue("RabbitMQ", r"amq\.(gen|dyn)-.+", &[OneClient]),
-        queue("STOMP", "stomp-subscription-.+", &[OneClient]),
-        queue("MQTT", "mqtt-subscription-.+qos[01]", &[OneClient]),
+        queue("STOMP", "stomp-subscription-.+", &[OneClient, Subscription]),
+        queue(
+            "MQTT",
+            "mqtt-subscription-.+qos[01]",
+            &[OneClient, Subscription, NamedByClient],
+        ),
         queue("Spring AMQP", r"spring\.gen-.+", &[OneClient]),
         queue("Celery", r"celeryev\.UUID", &[OneClient, MayGoUnheard]),
+        // The results of the backend `rpc://`. Its id is a UUID of version 3, which few others use.
+        queue("Celery", "(?=.{14}3)UUID", &[OneClient]),
         queue("Celery", r".+@.+\.pidbox", &[OneClient, MayGoUnheard]),
         queue(
             "Celery",
@@ -103,6 +114,27 @@ impl Purpose {
     }
 }
 
+impl Vhost {
+    /// The durable subscriptions of this vhost that `later` is known to lack. No restart of a
+    /// client removes one, and its client gets no messages until it subscribes again.
+    pub(crate) fn subscriptions_lost_in<'a>(&'a self, later: &Self) -> Vec<&'a Name> {
+        let mut lost = Vec::new();
+        for (name, queue) in &self.queues {
+            if queue.durable == Some(true)
+                && queue.auto_delete == Some(false)
+                && queue.exclusive != Some(true)
+                && later.has(&Destination::queue(name.clone())) == Some(false)
+                && Purpose::Subscription
+                    .framework_of(DestinationKind::Queue, name)
+                    .is_some()
+            {
+                lost.push(name);
+            }
+        }
+        lost
+    }
+}
+
 impl Destination {
     /// Whether the name was generated for one client.
     pub(crate) fn has_generated_name(&self) -> bool {
@@ -131,6 +163,7 @@ mod tests {
             "celeryev.9c54276d-3e43-4055-b4c0-f3c258c78377",
             "celery@worker-7f9c.celery.pidbox",
             "9c54276d-3e43-3055-b4c0-f3c258c78377.reply.celery.pidbox",
+            "fd43aad3-484f-36c4-bd1f-872642418d2c",
             "reply_0277d6a37150497c8580596d2a054e40",
             "compute_fanout_abd73816f1414aee873e4ec656608bc2",
         ] {
@@ -145,6 +178,7 @@ mod tests {
             "reply_orders",
             "compute_fanout_eu",
             "compute.host1",
+            "9c54276d-3e43-4055-b4c0-f3c258c78377",
             "my-amq.gen-1",
             "tenant-9c54276d-3e43-4055-b4c0-f3c258c78377",
         ] {

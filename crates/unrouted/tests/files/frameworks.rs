@@ -125,3 +125,52 @@ fn a_warning_that_many_exchanges_have_is_said_once_with_a_count() {
         8
     );
 }
+
+#[test]
+fn a_durable_subscription_that_is_gone_is_named_and_not_declared_again() {
+    let scratch = Scratch::new();
+    let queue = "mqtt-subscription-billingqos1";
+    let kept = json!(["b", "amq.topic", "kept", "k"]);
+    let subscribed =
+        json!([kept, ["q", queue, {}, {"auto_delete": false}], ["b", "amq.topic", queue, "m"]]);
+    let before = scratch.write("before.json", definitions(&subscribed).to_string());
+    let after = scratch.write("after.json", definitions(&json!([kept])).to_string());
+    let contract = format!("[[route]]\nexchange = 'amq.topic'\nkey = 'm'\nreaches = ['{queue}']\n");
+    let contract = scratch.write("routes.toml", contract);
+    let gate = |source: &str, expected: &str| {
+        unrouted(&format!(
+            "check --fail-on warning --from {source} --expect {expected}"
+        ))
+        .run()
+    };
+    for expected in [&before, &contract] {
+        gate(&before, expected).exits(0);
+        gate(&after, expected).exits(1).says(&[queue]);
+    }
+    unrouted("diff")
+        .args([&before, &after])
+        .run()
+        .says(&["lost the durable subscription"]);
+    let repair = unrouted(&format!(
+        "repair --declared-only --from {after} --expect {before}"
+    ));
+    repair.run().exits(0);
+}
+
+#[test]
+fn an_exclusion_hides_neither_a_removed_queue_nor_everything() {
+    let scratch = Scratch::new();
+    let before = definitions(&json!([["q", "other"], ["b", "amq.topic", "billing", "k"]]));
+    let before = scratch.write("before.json", before.to_string());
+    let after = scratch.write(
+        "after.json",
+        definitions(&json!([["q", "other"]])).to_string(),
+    );
+    let diff = |pattern| {
+        unrouted(&format!(
+            "diff {before} {after} --fail-on effect --exclude {pattern}"
+        ))
+    };
+    diff("amq.topic").run().exits(1).says(&["\"billing\""]);
+    diff("*").run().exits(3).says(&["every one is excluded"]);
+}

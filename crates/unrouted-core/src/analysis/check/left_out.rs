@@ -13,14 +13,18 @@ use crate::model::topology::DestinationKind;
 /// How many findings were left out for each reason.
 #[derive(Clone, Debug, Default)]
 pub(super) struct LeftOut {
-    by_entry: BTreeMap<Entry, usize>,
+    /// By the entry, and the rule of the findings.
+    by_entry: BTreeMap<(Entry, &'static str), usize>,
     by_framework: BTreeMap<&'static str, usize>,
 }
 
 impl LeftOut {
-    pub(super) fn add_ignored(&mut self, entry: &Entry) {
+    pub(super) fn add_ignored(&mut self, entry: &Entry, finding: &Finding) {
         if !entry.is_plain() {
-            *self.by_entry.entry(entry.clone()).or_default() += 1;
+            *self
+                .by_entry
+                .entry((entry.clone(), finding.rule))
+                .or_default() += 1;
         }
     }
 
@@ -42,8 +46,11 @@ impl LeftOut {
             )
         };
         let mut notes = Vec::new();
-        for (entry, number) in &self.by_entry {
-            notes.push(format!("{} ignored, because of {entry}", findings(*number)));
+        for ((entry, rule), number) in &self.by_entry {
+            notes.push(format!(
+                "{} ignored ({rule}), because of {entry}",
+                findings(*number)
+            ));
         }
         for (framework, number) in &self.by_framework {
             notes.push(format!(

@@ -318,7 +318,7 @@ impl Report {
             }
             if let Some(entry) = self.ignores.entry_for(finding.subject()) {
                 self.counts.ignored += 1;
-                self.left_out.add_ignored(entry);
+                self.left_out.add_ignored(entry, &finding);
                 continue;
             }
             // A finding without a vhost is about the cluster, such as the partition itself, and

@@ -7,6 +7,7 @@
 mod affected;
 mod broker;
 mod effects;
+mod exclusion;
 mod fields;
 mod internal_exchanges;
 mod link_effects;
@@ -28,7 +29,7 @@ pub(crate) use objects::object_changes;
 use crate::analysis::audit::Audit;
 use crate::analysis::explain::Explainer;
 use crate::model::coverage::{Gap, GapKind, Omission, Scope};
-use crate::model::exclusions::{Exclusions, PassedOver};
+use crate::model::exclusions::Exclusions;
 use crate::model::name::Name;
 use crate::model::phrase::named;
 use crate::model::snapshot::Snapshot;
@@ -90,7 +91,7 @@ pub struct Diff {
     pub clusters: [Option<Name>; 2],
     /// A change of the RabbitMQ version or of the metadata store, where both sides tell theirs.
     pub broker_changes: Vec<FieldChange>,
-    /// What was passed over.
+    /// What was passed over, and the limits of the files.
     pub notes: Vec<String>,
 }
 
@@ -146,7 +147,8 @@ pub fn diff_excluding(before: &Snapshot, after: &Snapshot, exclusions: &Exclusio
     }
     add_static_shovel_changes(snapshots, &mut diff.changes);
     diff.follow_links(snapshots);
-    diff.pass_over(exclusions);
+    diff.pass_over(snapshots, exclusions);
+    diff.add_remarks_on_files(snapshots);
 
     diff.not_examined.sort();
     diff.not_examined.dedup();
@@ -157,17 +159,21 @@ pub fn diff_excluding(before: &Snapshot, after: &Snapshot, exclusions: &Exclusio
 }
 
 impl Diff {
-    fn pass_over(&mut self, exclusions: &Exclusions) {
-        let mut passed = PassedOver::default();
-        self.changes
-            .retain(|change| !change.is_passed_over(exclusions, &mut passed));
-        self.effects.retain(|effect| {
-            // Every queue is behind the default exchange, so no pattern excludes that one.
-            let exchange = Destination::exchange(effect.exchange.clone());
-            !passed.takes(exclusions, Destination::queue(effect.queue.clone()))
-                && (effect.exchange.is_empty() || !passed.takes(exclusions, exchange))
-        });
-        self.notes = passed.notes();
+    fn add_remarks_on_files(&mut self, snapshots: BeforeAndAfter<&Snapshot>) {
+        // Only a snapshot that was read from a broker has a time.
+        for files in snapshots
+            .both()
+            .into_iter()
+            .filter(|it| it.taken_at.is_none())
+        {
+            self.notes.extend_from_slice(&files.notes);
+        }
+        self.notes.dedup();
+        for fault in &snapshots.after.file_faults {
+            let message = format!("what an import would give, because {}", fault.message);
+            self.gaps
+                .push(Gap::new(GapKind::Undecided, message).in_vhost(&fault.vhost));
+        }
     }
 
     /// If `narrow` was taken of only one vhost, the remaining vhosts of `other` have nothing to be

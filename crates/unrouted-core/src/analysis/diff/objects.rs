@@ -250,6 +250,12 @@ impl VhostComparison<'_> {
         }
         let policies = self.vhosts.map(|vhost| by_name(&vhost.policies));
         self.compare_by_name(Object::Policy, policies, fields::of_policies);
+        if self.vhosts.any(|vhost| vhost.lacks_operator_policies) {
+            if self.vhosts.any(|vhost| !vhost.operator_policies.is_empty()) {
+                self.add_gap("operator policies");
+            }
+            return;
+        }
         let policies = self.vhosts.map(|vhost| by_name(&vhost.operator_policies));
         self.compare_by_name(Object::OperatorPolicy, policies, fields::of_policies);
     }

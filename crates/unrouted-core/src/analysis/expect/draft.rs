@@ -106,7 +106,7 @@ fn bound_messages(kind: Option<ExchangeType>, bindings: &[Binding]) -> BTreeSet<
     messages
 }
 
-/// The lasting queues that are proved to get every one of the messages.
+/// The lasting queues that are proved to get all the messages.
 fn queues_that_get_all(
     router: &Router<'_>,
     exchange: &Name,
@@ -142,7 +142,7 @@ fn queues_that_get_all(
     queues
 }
 
-/// For each vhost, the lasting queues behind links that are proved to get every one of the messages.
+/// For each vhost, the lasting queues behind links that are proved to get all the messages.
 fn queues_that_get_all_by_links(
     region: &Region<'_, '_>,
     messages: &ContractMessages,

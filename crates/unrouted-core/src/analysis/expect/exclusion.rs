@@ -2,8 +2,12 @@
 
 use super::{Contract, Expected};
 use crate::model::exclusions::{Exclusions, PassedOver};
+use crate::model::finding::{Finding, Identity, Severity};
+use crate::model::frameworks::Purpose;
+use crate::model::name::Name;
+use crate::model::rule::Rule;
 use crate::model::snapshot::Snapshot;
-use crate::model::topology::Destination;
+use crate::model::topology::{Destination, DestinationKind};
 
 impl Expected {
     /// Expects nothing of these queues and exchanges, nor of their bindings.
@@ -18,11 +22,17 @@ impl Expected {
     }
 
     pub(super) fn drop_what_is_passed_over(&mut self) {
-        let mut keeps = |object| !self.passed_over.takes(&self.exclusions, object);
-        for vhost in self.vhosts.values_mut() {
-            vhost
+        let exclusions = &self.exclusions;
+        let mut keeps = |object| !self.passed_over.takes(exclusions, object);
+        for (vhost_name, vhost) in &mut self.vhosts {
+            let is_passed_over = |name: &Name, _: &mut _| !keeps(Destination::queue(name.clone()));
+            let generated = self.generated_queues.entry(vhost_name.clone()).or_default();
+            generated
                 .queues
-                .retain(|name, _| keeps(Destination::queue(name.clone())));
+                .extend(vhost.queues.extract_if(.., is_passed_over));
+            generated
+                .queues
+                .retain(|name, _| !exclusions.has_pattern_for(name));
             vhost
                 .exchanges
                 .retain(|name, _| keeps(Destination::exchange(name.clone())));
@@ -34,11 +44,44 @@ impl Expected {
         // A queue in `never` stays, because its absence breaks nothing.
         self.contracts.retain_mut(|contract| {
             let reaches = &mut contract.reaches;
-            reaches.retain(|queue| keeps(Destination::queue(queue.clone())));
+            reaches.retain(|queue| {
+                let is_known_name = Purpose::NamedByClient
+                    .framework_of(DestinationKind::Queue, queue)
+                    .is_some();
+                (is_known_name && !exclusions.has_pattern_for(queue))
+                    || keeps(Destination::queue(queue.clone()))
+            });
             let promises_something =
                 !reaches.is_empty() || !contract.never.is_empty() || contract.only.is_some();
             promises_something && keeps(Destination::exchange(contract.exchange.clone()))
         });
+    }
+
+    /// A warning for each durable subscription in the files that no longer exists.
+    pub(super) fn lost_subscriptions(&self, snapshot: &Snapshot) -> Vec<Finding> {
+        let advice = "If its client is still in use, have it connect and subscribe again. Until \
+                      then, it misses every message. If it is not, take the queue out of the file.";
+        let mut findings = Vec::new();
+        for (name, expected) in &self.generated_queues {
+            let Some(actual) = snapshot.vhosts.get(name) else {
+                continue;
+            };
+            for queue in expected.subscriptions_lost_in(actual) {
+                let message = format!("the durable subscription {queue} no longer exists");
+                let finding =
+                    Finding::new(Rule::MissingQueue, Severity::Warning, name, message, advice);
+                findings.push(finding.at_destination(&Destination::queue(queue.clone())));
+            }
+        }
+        findings
+    }
+
+    pub(super) fn has_generated_queue(&self, finding: &Identity) -> bool {
+        let vhost_and_queue = self
+            .generated_queues
+            .get(&finding.vhost)
+            .zip(finding.destination.as_ref());
+        vhost_and_queue.is_some_and(|(vhost, queue)| vhost.queues.contains_key(queue))
     }
 
     /// The contracts, in which `only` allows the snapshot's queues that are passed over.

@@ -45,6 +45,8 @@ pub struct Expected {
     file_faults: Vec<FileFault>,
     exclusions: Exclusions,
     passed_over: PassedOver,
+    /// The queues of each vhost that were taken out of `vhosts` for their generated names.
+    generated_queues: BTreeMap<Name, Vhost>,
 }
 
 impl Expected {
@@ -89,6 +91,7 @@ impl Expected {
         self.vhosts.retain(|name, _| name == vhost);
         self.contracts.retain(|contract| contract.may_be_in(vhost));
         self.file_faults.retain(|fault| fault.vhost == *vhost);
+        self.generated_queues.retain(|name, _| name == vhost);
     }
 
     /// Whether nothing is expected, so that no check could fail.
@@ -111,6 +114,7 @@ impl Expected {
                 let mut contracts = self.contracts.iter();
                 !contracts.any(|contract| contract.could_report(finding))
             }
+            Some(Rule::MissingQueue) if self.has_generated_queue(finding) => false,
             Some(rule) if rule.needs_expectations() => !objects::could_report(self, rule, finding),
             _ => false,
         }
@@ -138,6 +142,7 @@ impl Expected {
         let mut gaps = Vec::new();
         let mut passed_over = self.passed_over.clone();
         let mut findings = objects::findings(self, snapshot, &mut gaps, &mut passed_over);
+        findings.extend(self.lost_subscriptions(snapshot));
         // The same file may be the source too, and is then reported already.
         let mut file_faults = self.file_faults.clone();
         file_faults.retain(|fault| !snapshot.file_faults.contains(fault));

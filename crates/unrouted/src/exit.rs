@@ -70,10 +70,13 @@ impl Failure {
     }
 }
 
-/// For a command whose stdout a program reads as JSON. The error still goes to stderr too.
-pub(crate) fn print_as_json(error: &anyhow::Error) {
-    let object = json!({"complete": false, "error": Failure::of(error)});
-    let _ = render::print_unfiltered(|out| writeln!(out, "{object:#}"));
+/// Prints an error on stdout too, if a program reads that as JSON.
+pub(crate) fn with_json_error(is_json: bool, result: anyhow::Result<Exit>) -> anyhow::Result<Exit> {
+    if is_json && let Err(error) = &result {
+        let object = json!({"complete": false, "error": Failure::of(error)});
+        let _ = render::print_unfiltered(|out| writeln!(out, "{object:#}"));
+    }
+    result
 }
 
 /// Prints the error with its advice, and returns the exit code for it.

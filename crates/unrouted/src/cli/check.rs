@@ -54,11 +54,7 @@ struct Question {
 impl Check {
     pub(super) async fn run(self) -> Result<Exit> {
         let is_json = self.verdict.is_json();
-        let result = self.check_and_print().await;
-        if is_json && let Err(error) = &result {
-            exit::print_as_json(error);
-        }
-        result
+        exit::with_json_error(is_json, self.check_and_print().await)
     }
 
     async fn check_and_print(self) -> Result<Exit> {

@@ -65,11 +65,7 @@ struct Question {
 impl ShowLosses {
     pub(super) async fn run(self) -> Result<Exit> {
         let is_json = self.format == DocumentFormat::Json;
-        let result = self.count_and_print().await;
-        if is_json && let Err(error) = &result {
-            exit::print_as_json(error);
-        }
-        result
+        exit::with_json_error(is_json, self.count_and_print().await)
     }
 
     async fn count_and_print(self) -> Result<Exit> {

@@ -36,6 +36,12 @@ impl AllConnections {
         options: &SourceOptions,
         reading: Reading,
     ) -> Result<Vec<NamedSource>> {
+        // A variable that was exported long ago must not narrow "all" in silence.
+        ensure!(
+            !self.all_connections || self.environment.is_none(),
+            "--all-connections and --environment, or their variables, contradict each other. Give \
+             only one"
+        );
         let unused_variables = options.choices.require_no_single_source()?;
         if !unused_variables.is_empty() {
             let variables = list(unused_variables);

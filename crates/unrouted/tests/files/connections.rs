@@ -82,6 +82,7 @@ fn options_for_one_broker_are_refused() {
             "check --all-connections --format sarif",
             "text, json or markdown",
         ),
+        ("check --all-connections --environment prod", "contradict"),
         ("check --environment prdo", "\"prdo\""),
         ("losses --all-connections --history x", "one cluster"),
         (

@@ -91,10 +91,9 @@ impl Report {
             };
             findings.extend(upgrade.hazards());
         }
-        self.notes.push(format!(
-            "the upgrade to {target} was checked for its effect on this topology. Also read \
-             RabbitMQ's release notes, for feature flags, plugins, clients and the upgrade path"
-        ));
+        let note = "--target-version looks only at the topology. Also read RabbitMQ's release \
+                    notes, for feature flags, plugins, clients and the upgrade path";
+        self.notes.push(note.into());
         self.add(findings, gaps);
     }
 }

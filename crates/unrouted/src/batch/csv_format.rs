@@ -167,9 +167,14 @@ impl CsvHeader {
     }
 
     /// A spreadsheet keeps the padding as a part of each cell, so it can end up inside quotes, or
-    /// in only some columns. A column has it if its name does.
+    /// in only some columns. A column has it if its name does. Spaces after a name show that the
+    /// columns were aligned.
     fn without_padding(&self, row: &StringRecord) -> StringRecord {
         let is_padded_name = |name: &String| name.starts_with(' ');
+        let is_aligned = self.names.iter().any(|name| name.ends_with(' '));
+        if is_aligned {
+            return row.iter().map(|cell| cell.trim_matches(' ')).collect();
+        }
         let cells = row.iter().enumerate().map(|(index, cell)| {
             match self.cells_keep_padding && self.names.get(index).is_some_and(is_padded_name) {
                 true => cell.strip_prefix(' ').unwrap_or(cell),
@@ -233,6 +238,11 @@ fn split_cells(row: &[u8], delimiter: u8) -> Result<StringRecord> {
         .from_reader(row);
     let mut cells = StringRecord::new();
     reader.read_record(&mut cells)?;
+    ensure!(
+        !reader.read_record(&mut StringRecord::new())?,
+        "the line has a carriage return alone between two rows. Save the file with LF or CRLF \
+         line ends"
+    );
     Ok(cells)
 }
 

@@ -80,3 +80,12 @@ fn keys_on_a_fanout_are_a_warning_only_if_somebody_chose_different_ones() {
         );
     }
 }
+
+#[test]
+fn the_key_of_a_binding_to_a_hash_ring_is_a_number() {
+    for (key, faults) in [("10", 0), ("orders", 1)] {
+        let topology = json!([["x", "ring", "x-consistent-hash"], ["b", "ring", "q", key]]);
+        let check = on_topology(&topology, "check").json();
+        assert_eq!(check.findings("invalid-definition").len(), faults);
+    }
+}

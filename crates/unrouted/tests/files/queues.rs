@@ -44,10 +44,14 @@ fn with_operator_policy(definition: &Value, entries: &Value) -> Value {
 
 /// Queue "q" has a policy that sends its dead letters to queue "morgue", and has one more key.
 fn dead_letter_policy(queue_type: &str, other_key: &str) -> Value {
+    let value = match other_key {
+        "queue-leader-locator" => json!("balanced"),
+        _ => json!(5),
+    };
     json!([
         ["q", "q", {"x-queue-type": queue_type}],
         ["b", "amq.fanout", "morgue", ""],
-        ["p", "net", "^q$", 1, {"dead-letter-exchange": "amq.fanout", other_key: 5}]
+        ["p", "net", "^q$", 1, {"dead-letter-exchange": "amq.fanout", other_key: value}]
     ])
 }
 

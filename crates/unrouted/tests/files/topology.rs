@@ -60,6 +60,9 @@ pub(crate) fn definitions(entries: &Value) -> Value {
 
 fn add(list: &mut Value, mut object: Value, fields: &Value) {
     object["vhost"] = json!("/");
+    if object.get("arguments").is_some_and(Value::is_null) {
+        object["arguments"] = json!({});
+    }
     if let Some(fields) = fields.as_object() {
         for (name, value) in fields {
             object[name] = value.clone();

@@ -38,6 +38,9 @@ pub struct Vhost {
     pub bindings: BTreeMap<Name, Vec<Binding>>,
     pub policies: Vec<Policy>,
     pub operator_policies: Vec<Policy>,
+    /// Whether the policies come from a listing, which leaves out the operator policies.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) lacks_operator_policies: bool,
     /// The type of a queue that is declared without one. `None` if the source did not give it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub default_queue_type: Option<Name>,

@@ -79,6 +79,10 @@ impl PasteReader<'_> {
         if line.trim().is_empty() {
             return Ok(None);
         }
+        if line.starts_with("<<<<<<< ") {
+            let message = "this line marks a merge conflict. Resolve the conflict first";
+            return Err(self.error(ImportErrorKind::Ambiguous, message));
+        }
         if report::starts_at(line) {
             return report::read(self.importer, self.input, self.offset).map(Some);
         }

@@ -9,7 +9,7 @@ use super::fields::{ImportedObject, ObjectFields};
 use crate::model::file_fault::FileFaultKind;
 use crate::model::name::{MAX_NAME_BYTES, Name};
 use crate::model::phrase::list_or;
-use crate::model::topology::{Exchange, ExchangeType, Policy, Queue};
+use crate::model::topology::{Binding, Exchange, ExchangeType, Policy, Queue};
 use crate::model::value::{Table, Value};
 
 /// What the value of a setting must be.
@@ -29,7 +29,11 @@ const POSITIVE: Form = Form::Range(1, i64::MAX);
 const OVERFLOW: Form = Form::OneOf(&["drop-head", "reject-publish", "reject-publish-dlx"]);
 
 /// By their key in a policy. As an argument of a queue, each has `x-` before it.
-const SHARED_SETTINGS: [(&str, Form); 11] = [
+const SHARED_SETTINGS: [(&str, Form); 12] = [
+    (
+        "queue-leader-locator",
+        Form::OneOf(&["client-local", "balanced", "random", "least-leaders"]),
+    ),
     ("message-ttl", NOT_NEGATIVE),
     ("expires", POSITIVE),
     ("max-length", NOT_NEGATIVE),
@@ -55,7 +59,16 @@ const ONLY_IN_POLICIES: [(&str, Form); 2] = [
     ("delivery-limit", Form::Integer),
 ];
 /// The arguments that a type of queue refuses.
-const FOREIGN_ARGUMENTS: [(&str, &[&str]); 2] = [
+const FOREIGN_ARGUMENTS: [(&str, &[&str]); 3] = [
+    (
+        "classic",
+        &[
+            "x-delivery-limit",
+            "x-max-age",
+            "x-dead-letter-strategy",
+            "x-quorum-initial-group-size",
+        ],
+    ),
     ("quorum", &["x-max-priority", "x-queue-mode"]),
     (
         "stream",
@@ -68,6 +81,7 @@ const FOREIGN_ARGUMENTS: [(&str, &[&str]); 2] = [
         ],
     ),
 ];
+const LONGEST_MILLISECONDS: i64 = 315_360_000_000;
 const QUEUE_TYPES: &[&str] = &["classic", "quorum", "stream"];
 const APPLY_TO: &[&str] = &[
     "all",
@@ -111,9 +125,17 @@ pub(super) fn of_object(
     faults
 }
 
-/// Only a headers exchange looks at the arguments of its bindings.
-pub(super) fn of_headers_binding(arguments: &Table) -> Option<String> {
-    Form::OneOf(X_MATCH).refusal("x-match", arguments.get("x-match")?)
+/// `source` is the type of the binding's exchange.
+pub(super) fn of_binding(binding: &Binding, source: ExchangeType) -> Option<String> {
+    match source {
+        ExchangeType::Headers => {
+            Form::OneOf(X_MATCH).refusal("x-match", binding.arguments.get("x-match")?)
+        }
+        ExchangeType::ConsistentHash if binding.key.lossy().parse::<i64>().is_err() => {
+            Some("on a consistent hash exchange, the key must be a number".into())
+        }
+        _ => None,
+    }
 }
 
 fn of_exchange(exchange: &Exchange) -> Vec<String> {
@@ -132,6 +154,9 @@ fn of_queue(queue: &Queue, fields: &ObjectFields) -> Vec<String> {
     if let Some(text) = fields.str("durable") {
         refusals.extend(Form::Flag.refusal("durable", &Value::text(text)));
     }
+    if fields.0.get("arguments").is_some_and(|it| it.is_null()) {
+        refusals.push("`arguments` is null. Write {} for none".into());
+    }
     let Some(arguments) = &queue.arguments else {
         return refusals;
     };
@@ -139,6 +164,11 @@ fn of_queue(queue: &Queue, fields: &ObjectFields) -> Vec<String> {
         let key = format!("x-{key}");
         if let Some(value) = arguments.get(&key) {
             refusals.extend(form.refusal(&key, value));
+        }
+    }
+    for key in ["x-message-ttl", "x-expires"] {
+        if arguments.get(key).and_then(Value::as_integer) > Some(LONGEST_MILLISECONDS) {
+            refusals.push(format!("`{key}` is more than ten years"));
         }
     }
     if arguments.get("x-dead-letter-routing-key").is_some()

@@ -14,14 +14,15 @@ const SEARCHED_BYTES: usize = 1 << 20;
 const SIGNS_OF_AN_INPUT: &str = r#"(?x)
       \A \x1f \x8b
     | \A \W* (Error | %ArgumentError | badrpc | Timeout: | error" | name ["\s,;] | \z)
-    | " (exchanges | queues | bindings | policies | parameters | vhosts?) " \s* :
+    | (exchanges | queues | bindings | policies | parameters | vhosts?) (" | ' | ”) \s* :
+    | rabbit(mq)?_version (" | ' | ”) | definitions [\w.-]* \.json "? :
     | " (routing_key | durable | auto_delete | definition | unrouted-snapshot) "
     | rabbitmq\.com/v\d
     | \[\[ \s* route
     | Listing \s (exchanges | queues | bindings | policies)
     | source_name | \b exchange [\t",;] .* [\t",;] (queue | exchange) \b
     | (\t | ",") (direct | topic | fanout | headers | true | false) \b
-    | \{resource, | <<" | \{ (topic_trie | route,)
+    | \{resource, | \{ (topic_trie | route,)
     | │ \s name \s | \| \s+ (name | source) \s+ \|
 "#;
 

@@ -188,7 +188,11 @@ fn to_objects(kind: &str, values: &Json) -> serde_json::Result<Vec<(&'static str
 fn arguments(block: &Json) -> serde_json::Result<Json> {
     match block["arguments_json"].as_str() {
         Some(text) if !text.is_empty() => serde_json::from_str(text),
-        _ => Ok(block["arguments"].clone()),
+        _ => Ok(block["arguments"]
+            .as_object()
+            .cloned()
+            .unwrap_or_default()
+            .into()),
     }
 }
 

@@ -19,6 +19,14 @@ fn stray_files_are_passed_over_with_one_note() {
         "dump.sh",
         "#!/bin/sh\nrabbitmqctl eval 'ets:tab2list(rabbit_route).'\n",
     );
+    folder.write(
+        "advanced.config",
+        "[{rabbit,[{default_pass,<<\"hunter2\">>}]}].\n",
+    );
+    let named = unrouted("check")
+        .from([folder.path("advanced.config")])
+        .run();
+    named.exits(2).never_says("hunter2");
     folder.write("pyproject.toml", "[project]\nname = \"shop\"\n");
     folder.write(
         "deployment.yaml",
@@ -35,9 +43,27 @@ fn stray_files_are_passed_over_with_one_note() {
         let [note] = texts(&report["notes"])[..] else {
             panic!("not one note: {}", report["notes"]);
         };
-        assert!(note.starts_with("6 files were skipped"), "{note}");
+        assert!(note.starts_with("7 files were skipped"), "{note}");
         assert!(note.contains("terraform show -json"), "{note}");
     }
+}
+
+#[test]
+fn a_diff_names_what_it_skipped_and_what_cannot_be_imported() {
+    let folder = folder_with_topology();
+    folder.write("Makefile", "all:\n");
+    let diff = || unrouted("diff --fail-on effect").args([folder.path(CLEAN)]);
+    diff()
+        .args([folder.path("")])
+        .run()
+        .exits(0)
+        .says(&["Makefile was skipped"]);
+    let invalid = crate::support::data("inputs/definitions-ttl-as-text.json");
+    diff()
+        .args([invalid])
+        .run()
+        .exits(3)
+        .says(&["`x-message-ttl` is the string"]);
 }
 
 #[test]
@@ -53,6 +79,11 @@ fn a_damaged_input_is_never_taken_for_a_stray_file() {
         b"Error: unable to perform an operation on node\n",
         b"{\"error\":\"not_authorised\",\"reason\":\"Login failed\"}",
         b"",
+        &clean.as_bytes()[..30],
+        clean.replace('"', "'").as_bytes(),
+        "{“queues”: []}".as_bytes(),
+        format!("<<<<<<< HEAD\n{clean}\n=======\n{clean}\n>>>>>>> main\n").as_bytes(),
+        b"apiVersion: v1\nkind: Secret\ndata:\n  definitions.json: eyJxdWV1Z\n",
     ] {
         let folder = folder_with_topology();
         folder.write("other.txt", content);

@@ -65,6 +65,13 @@ fn a_super_stream_is_an_exchange_with_a_stream_for_each_key() {
 fn a_field_or_a_kind_that_the_operator_lacks_is_named() {
     let misspelt = on_inputs("check --from operator-routing_key.yaml").run();
     misspelt.exits(2).says(&["`routing_key`", "`routingKey`"]);
+    let outside = on_resource("check", "Queue", "{name: q}\ndurable: false").run();
+    outside
+        .exits(2)
+        .says(&["`durable` stands outside the spec"]);
+    let other_group = read("inputs/operator-same-policy-name.yaml").replacen(".com/", ".io/", 1);
+    let other_group = unrouted("check --from -").stdin(other_group).run();
+    other_group.exits(2).says(&["apiVersion"]);
     let plural = on_resource("check", "Queues", "{name: q}").run();
     plural.exits(2).says(&["Write it as Queue"]);
 

@@ -45,7 +45,7 @@ fn a_json_array_and_a_padded_csv_get_the_answers_of_json_lines() {
     assert_eq!(answers("batch-json-array.json"), expected);
     assert_eq!(answers("batch-space-after-comma.csv")[..3], expected);
 
-    let awkward = r#"[{"exchange":"orders","routing_key":"order.a\",]\\"},{"exchange":"x","routing_key":""}]"#;
+    let awkward = r#"[{"exchange":"x","routing_key":"a\",]\\"},{"exchange":"","routing_key":""}]"#;
     assert_eq!(answers(&scratch.write("awkward.json", awkward)).len(), 2);
     for (damaged, cause) in [
         (&array[..array.len() - 3], "cut short"),
@@ -65,11 +65,14 @@ fn padding_that_a_spreadsheet_has_kept_is_not_a_part_of_the_key() {
     let explain = |csv: &str| on_inputs(&format!("explain --from {CLEAN} --batch -")).stdin(csv);
     for csv in [
         "\"exchange\",\" routing_key\"\n\"orders\",\" order.paid\"\n",
+        "exchange , routing_key , note\norders   , order.paid  , x\n",
         " routing_key,exchange\n order.paid,orders\n",
         "exchange, routing_key,\norders, order.paid,\n",
     ] {
         assert_eq!(explain(csv).json().lines()[0]["outcome"], "routed", "{csv}");
     }
+    let mixed_line_ends = explain("exchange,routing_key\norders,a\rorders,b\r").run();
+    mixed_line_ends.says(&["carriage return"]);
     let meant = explain("exchange,routing_key\norders, order.paid\n").json();
     assert_eq!(meant.lines()[0]["outcome"], "unroutable");
 }

@@ -1,5 +1,7 @@
 //! What people paste: tickets, whole reports, and listings that a terminal has wrapped.
 
+use serde_json::json;
+
 use super::{assert_is_the_clean_topology, on_inputs};
 use crate::support::{Run, read, set, text, unrouted};
 
@@ -82,4 +84,43 @@ fn listings_of_two_nodes_that_differ_do_not_merge_silently() {
     differing
         .exits(3)
         .says(&["Only one of them has binding \"b\""]);
+}
+
+#[test]
+fn listings_that_give_one_object_different_settings_are_named() {
+    let on_node = |node: &str, kind: &str| {
+        format!("$ rabbitmqctl -n {node} list_exchanges\nname\ttype\nx\t{kind}\n")
+    };
+    check(&(on_node("mq1", "topic") + &on_node("mq2", "topic")))
+        .run()
+        .exits(0);
+    let differing = check(&(on_node("mq1", "topic") + &on_node("mq2", "direct"))).run();
+    differing.exits(3).says(&["the settings of exchange \"x\""]);
+}
+
+#[test]
+fn text_after_a_listing_of_one_column_is_not_a_queue() {
+    for after in ["\nThanks,\nthe team\n", "```\n"] {
+        let paste = format!("$ rabbitmqctl list_queues name\nname\na\nb\n{after}");
+        assert_eq!(
+            check(&paste).json().value()["counts"]["queues"],
+            2,
+            "{after}"
+        );
+    }
+    let reflowed =
+        "$ rabbitmqctl list_exchanges\nname\ttype\tdurable arguments\n\tdirect\ttrue\t[]\n";
+    check(reflowed).run().exits(2).says(&["wrapped or edited"]);
+}
+
+#[test]
+fn a_report_says_nothing_about_operator_policies() {
+    let value = json!({"pattern": ".", "definition": {"max-length": 5}});
+    let policy =
+        json!({"component": "operator_policy", "vhost": "/", "name": "op", "value": value});
+    let queue = json!({"vhost": "/", "name": "audit", "durable": true});
+    let expected = json!({"queues": [queue], "parameters": [policy]});
+    let check = on_inputs("check --from rabbitmqctl-report.txt --expect");
+    let ran = check.file("expected.json", expected.to_string()).run();
+    ran.exits(3).says(&["operator policies"]);
 }

@@ -20,7 +20,6 @@ use super::input::InputText;
 use crate::model::gap::{Gap, GapKind};
 use crate::model::name::{Interner, Name};
 use crate::model::node::Node;
-use crate::model::phrase::excerpt;
 use crate::model::snapshot::Snapshot;
 use crate::read::runtime::BrokerTable;
 use crate::read::term::Term;
@@ -65,12 +64,10 @@ pub(super) fn find(
         }
         shape = BrokerTable::of_row(row);
         if shape.is_none() {
-            let message = format!(
-                "the format is not recognised: these Erlang terms are not rows of a routing \
-                 table. The first is `{}`. Remove them from the file, or dump a routing table \
-                 instead",
-                excerpt(&row.to_string(), 60)
-            );
+            // They are not quoted, because they may be a config file with passwords.
+            let message = "the format is not recognised: these Erlang terms are not rows of a \
+                           routing table. Remove them from the file, or dump a routing table \
+                           instead";
             return Err(input.error(row_offset, ImportErrorKind::Unrecognised, message));
         }
         Ok(())

@@ -8,7 +8,7 @@ mod header;
 mod text_rows;
 mod wrapping;
 
-use super::columns::{ObjectKind, holds_free_text};
+use super::columns::{ObjectKind, holds_free_text, is_known_column};
 use super::context::OutputContext;
 use super::error::{ImportError, ImportErrorKind};
 use super::fields::{ObjectFields, SourceFormat, guess_kind};
@@ -66,6 +66,11 @@ pub(super) fn read(
     context: &OutputContext,
 ) -> Result<Option<ParsedListing>, ImportError> {
     let first_line = input.lines_from(offset).next().unwrap_or_default();
+    if has_mixed_separators(first_line) {
+        let message = "the line of column names has both tabs and spaces, so the text was wrapped \
+                       or edited. Save the output straight to a file";
+        return Err(input.error(offset, ImportErrorKind::Invalid, message));
+    }
     let mut first_row = offset;
     let header = if let Some(header) = ListingHeader::parse(first_line, &context.columns) {
         first_row += first_line.len();
@@ -79,9 +84,9 @@ pub(super) fn read(
         Separator::Csv(delimiter) => csv_rows::read(input, first_row, &header.columns, delimiter)?,
         Separator::Tab => {
             wrapping::refuse_wrapped_lines(input, offset)?;
-            text_rows::read(input, first_row, &header)?
+            text_rows::read(input, first_row, &header, context.kind)?
         }
-        Separator::Spaces => text_rows::read(input, first_row, &header)?,
+        Separator::Spaces => text_rows::read(input, first_row, &header, context.kind)?,
     };
     let mut objects = to_objects(input, &header, &rows, context)?;
     objects.lacks_arguments = objects.kind == ObjectKind::Bindings && !header.has("arguments");
@@ -103,6 +108,14 @@ pub(super) fn read(
         note,
         end: rows.end,
     }))
+}
+
+/// Whether a header has two names of columns in one cell.
+fn has_mixed_separators(line: &str) -> bool {
+    let mut cells = line.split('\t');
+    line.contains('\t')
+        && line.split_whitespace().all(is_known_column)
+        && cells.any(|cell| cell.split_whitespace().count() > 1)
 }
 
 /// The columns of a listing without a header, if a command or a banner announced the listing and

@@ -10,7 +10,7 @@
 use super::ListingRows;
 use super::header::{ListingHeader, Separator};
 use crate::read::import::arguments::table_from_cell;
-use crate::read::import::columns::{holds_free_text, holds_table};
+use crate::read::import::columns::{ObjectKind, holds_free_text, holds_table};
 use crate::read::import::error::{ImportError, ImportErrorKind};
 use crate::read::import::input::InputText;
 use crate::read::import::lines::ends_listing;
@@ -24,11 +24,19 @@ pub(super) fn read(
     input: &InputText,
     start: usize,
     header: &ListingHeader,
+    kind: Option<ObjectKind>,
 ) -> Result<ListingRows, ImportError> {
     let mut rows = ListingRows::default();
     let mut offset = start;
+    let mut may_have_empty_name = kind != Some(ObjectKind::Queues);
     while let Some(line) = input.lines_from(offset).next() {
         if line.trim().is_empty() {
+            // With one column, any text after the listing would pass for a row. The default
+            // exchange's empty name can be anywhere in a list of exchanges, but only once.
+            if header.columns.len() == 1 && !may_have_empty_name {
+                break;
+            }
+            may_have_empty_name = false;
             offset += line.len();
             continue;
         }
@@ -51,7 +59,7 @@ fn rows_have_tabs(header: &ListingHeader) -> bool {
 /// If its rows have tabs, so does a new header, or a complete line without a tab.
 fn is_after_listing(line_with_newline: &str, header: &ListingHeader) -> bool {
     let line = line_with_newline.trim_end_matches('\n');
-    if ends_listing(line) {
+    if ends_listing(line) || line.starts_with("```") {
         return true;
     }
     if !rows_have_tabs(header) {

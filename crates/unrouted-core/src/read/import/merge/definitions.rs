@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::model::file_fault::{DefinedObject, FileFault, FileFaultKind};
 use crate::model::name::Name;
-use crate::model::topology::ExchangeType;
+use crate::model::topology::Vhost;
 use crate::model::value::Value;
 use crate::read::import::fields::{ImportedObject, SourceFormat};
 use crate::read::import::object_list::ObjectList;
@@ -63,7 +63,7 @@ pub(super) fn faults(lists: &[ObjectList], fallback_vhost: &Name) -> Vec<FileFau
         }
     }
     for definition in definitions {
-        faults.extend(refused_match(definition, &first_definitions));
+        faults.extend(refused_binding(definition, &first_definitions));
     }
     faults
 }
@@ -72,22 +72,22 @@ fn not_valid(object: &DefinedObject, input_name: &str, why: &str) -> String {
     format!("{object} in {input_name} is not valid: {why}")
 }
 
-fn refused_match(
+fn refused_binding(
     definition: Definition<'_>,
     named: &BTreeMap<(&Name, DefinedObject), Definition<'_>>,
 ) -> Option<FileFault> {
     let ImportedObject::Binding(imported) = definition.object else {
         return None;
     };
-    let why = refusals::of_headers_binding(&imported.binding.arguments)?;
     let source = &imported.source;
     let key = (definition.vhost, DefinedObject::Exchange(source.clone()));
-    let is_headers = match named.get(&key).map(|exchange| exchange.object) {
-        Some(ImportedObject::Exchange(_, it)) => it.kind() == Some(ExchangeType::Headers),
-        _ => source == "amq.headers" || source == "amq.match",
+    let kind = match named.get(&key).map(|exchange| exchange.object) {
+        Some(ImportedObject::Exchange(_, exchange)) => exchange.kind(),
+        _ => Vhost::default().exchange(source)?.kind(),
     };
+    let why = refusals::of_binding(&imported.binding, kind?)?;
     let message = not_valid(&definition.object.identity(), definition.input_name, &why);
-    is_headers.then(|| definition.fault(FileFaultKind::Refused, message))
+    Some(definition.fault(FileFaultKind::Refused, message))
 }
 
 fn conflict(first: Definition<'_>, later: Definition<'_>) -> Option<FileFault> {

@@ -38,20 +38,63 @@ fn gap_between(
     (one_name, one): (&str, &[ImportedObject]),
     (other_name, other): (&str, &[ImportedObject]),
 ) -> Option<Gap> {
+    let with_other_settings = with_other_settings(one, other);
     let (one, other) = (comparable(one), comparable(other));
-    if one == other {
+    let difference = if one != other {
+        format!(
+            "Only one of them has {}",
+            list(one.symmetric_difference(&other))
+        )
+    } else if !with_other_settings.is_empty() {
+        format!(
+            "They differ in the settings of {}",
+            list(with_other_settings)
+        )
+    } else {
         return None;
-    }
+    };
     let place = match one_name == other_name {
         true => one_name.to_owned(),
         false => format!("{one_name} and {other_name}"),
     };
     let message = format!(
-        "which of two listings of vhost {vhost} in {place} is right. Only one of them has {}. If \
-         they are from two nodes, the cluster may be partitioned. Check each listing alone",
-        list(one.symmetric_difference(&other))
+        "which of two listings of vhost {vhost} in {place} is right. {difference}. If they are \
+         from two nodes, the cluster may be partitioned. Check each listing alone"
     );
     Some(Gap::new(GapKind::Undecided, message).in_vhost(vhost))
+}
+
+fn with_other_settings(one: &[ImportedObject], other: &[ImportedObject]) -> Vec<DefinedObject> {
+    let by_identity: BTreeMap<_, _> = one.iter().map(|it| (it.identity(), it)).collect();
+    let differing = other.iter().filter(|object| {
+        let namesake = by_identity.get(&object.identity());
+        namesake.is_some_and(|namesake| have_other_settings(namesake, object))
+    });
+    differing.map(ImportedObject::identity).collect()
+}
+
+/// Only what both listings give is compared.
+fn have_other_settings(one: &ImportedObject, other: &ImportedObject) -> bool {
+    fn differ<T: PartialEq>(one: Option<T>, other: Option<T>) -> bool {
+        one.zip(other).is_some_and(|(one, other)| one != other)
+    }
+    // Each format has its own types for the same value.
+    let plain = |arguments: &Option<Table>| arguments.as_ref().map(Table::to_json);
+    match (one, other) {
+        (ImportedObject::Exchange(_, one), ImportedObject::Exchange(_, other)) => {
+            differ(one.type_name.as_ref(), other.type_name.as_ref())
+                || differ(one.durable, other.durable)
+                || differ(plain(&one.arguments), plain(&other.arguments))
+        }
+        (ImportedObject::Queue(_, one), ImportedObject::Queue(_, other)) => {
+            differ(one.durable, other.durable)
+                || differ(plain(&one.arguments), plain(&other.arguments))
+        }
+        (ImportedObject::Policy(one), ImportedObject::Policy(other)) => {
+            one.pattern != other.pattern || one.definition.to_json() != other.definition.to_json()
+        }
+        _ => false,
+    }
 }
 
 /// The objects without what formats write differently, and without those that come and go.

@@ -4,9 +4,9 @@
 //! and `vhost.known` keeps the best extent for each kind.
 
 use super::bindings;
-use crate::model::topology::{Applied, Exchange, Policy, Queue, Vhost};
+use crate::model::topology::{Applied, Exchange, Extent, Policy, Queue, Vhost};
 use crate::read::import::columns::ObjectKind;
-use crate::read::import::fields::ImportedObject;
+use crate::read::import::fields::{ImportedObject, SourceFormat};
 use crate::read::import::object_list::ObjectList;
 
 /// Adds `objects`, which are those that `list` had in this vhost.
@@ -34,6 +34,14 @@ pub(super) fn add(
     }
     bindings::add(vhost, bindings, list, notes);
 
+    // Every list of policies is merged before those of operator policies.
+    match list.kind {
+        ObjectKind::Policies if vhost.known.policies == Extent::Unread => {
+            vhost.lacks_operator_policies = list.format == SourceFormat::Listing;
+        }
+        ObjectKind::OperatorPolicies => vhost.lacks_operator_policies = false,
+        _ => {}
+    }
     let extent = match list.kind {
         ObjectKind::Exchanges => &mut vhost.known.exchanges,
         ObjectKind::Queues => &mut vhost.known.queues,

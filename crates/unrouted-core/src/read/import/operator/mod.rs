@@ -8,6 +8,9 @@ mod schema;
 mod settings;
 mod super_stream;
 
+use std::collections::BTreeMap;
+
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
@@ -42,6 +45,9 @@ struct Manifest {
     /// Further values of a ConfigMap, in base64.
     #[serde(rename = "binaryData", default)]
     binary_data: Json,
+    /// A field of the spec is here if it is indented too little.
+    #[serde(flatten)]
+    other_fields: BTreeMap<String, IgnoredAny>,
 }
 
 /// What one file of manifests gives, besides links and permissions.
@@ -79,7 +85,7 @@ enum ManifestError {
     Null(&'static str),
     #[error("`{field}` must be a string, but it is {found}. Put the value in quotes")]
     NotString { field: &'static str, found: String },
-    #[error("`{0}` must be true or false. Write one of those, without quotes")]
+    #[error("`{0}` must be true or false. Write exactly one of those two words, with no quotes")]
     NotBoolean(&'static str),
     #[error(
         "`partitions` must be a number from 1 to 10,000 without quotes, and `routingKeys` must \
@@ -88,6 +94,10 @@ enum ManifestError {
     Partitions,
     #[error("the operator does not know the field `{found}`. Write it as `{meant}`")]
     MisspeltField { found: String, meant: &'static str },
+    #[error("`{0}` stands outside the spec. Indent it like the other fields of `spec`")]
+    OutsideSpec(String),
+    #[error("its apiVersion must start with rabbitmq.com/, as in rabbitmq.com/v1beta1")]
+    WrongGroup,
     #[error("Kubernetes does not know this kind. Write it as {0}")]
     MisspeltKind(&'static str),
 }
@@ -168,7 +178,7 @@ fn convert(
     }
     let embedded = resources.iter().flat_map(|it| it.embedded_definitions());
     let embedded = embedded.collect();
-    resources.retain(|resource| resource.api_version.starts_with("rabbitmq.com/"));
+    resources.retain(|resource| schema::is_meant_for_operator(resource));
 
     let mut declared = DeclaredObjects::default();
     let mut faults = Vec::new();
@@ -193,10 +203,16 @@ fn convert(
 fn parse_yaml(file_name: &str, text: &str) -> Result<Vec<Option<Manifest>>, ImportError> {
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
     serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
+        let cause = error.to_string();
+        // The library's own advice is about its options.
+        let cause = cause.replace(
+            "set DuplicateKeyPolicy in Options if acceptable",
+            "as when the `---` between two resources is missing,",
+        );
         let message = format!(
             "this is invalid YAML, or not a Kubernetes resource: {}. Correct the file, and try \
              again",
-            excerpt(&error.to_string(), 300)
+            excerpt(&cause, 300)
         );
         ImportError::in_input(file_name, message).caused_by(error)
     })

@@ -48,15 +48,26 @@ const KINDS: [(&str, &str); 12] = [
         "defaultQueueType deletionPolicy limits name tags tracing",
     ),
 ];
+const GROUP: &str = "rabbitmq.com/";
 const CLUSTER_FIELD: &str = "rabbitmqClusterReference";
 /// These are in the same API group, and declare no topology.
 const OTHER_KINDS: [&str; 2] = ["RabbitmqCluster", "SchemaReplication"];
+
+/// Also true for a resource that only the operator could take, but whose group is misspelt.
+pub(super) fn is_meant_for_operator(resource: &Manifest) -> bool {
+    let has_known_kind = KINDS.iter().any(|(kind, _)| *kind == resource.kind);
+    resource.api_version.starts_with(GROUP)
+        || (has_known_kind && resource.spec.get(CLUSTER_FIELD).is_some())
+}
 
 pub(super) fn check(
     resource: &Manifest,
     file_name: &str,
     faults: &mut Vec<FileFault>,
 ) -> Result<(), ManifestError> {
+    if !resource.api_version.starts_with(GROUP) {
+        return Err(ManifestError::WrongGroup);
+    }
     let kind = resource.kind.as_str();
     let Some((_, fields)) = KINDS.into_iter().find(|(known, _)| *known == kind) else {
         // kubectl wraps resources in a kind such as `QueueList`.
@@ -70,6 +81,13 @@ pub(super) fn check(
         return Ok(());
     };
     let known: Vec<&str> = fields.split(' ').chain([CLUSTER_FIELD]).collect();
+    if let Some(field) = resource
+        .other_fields
+        .keys()
+        .find(|it| known.contains(&it.as_str()))
+    {
+        return Err(ManifestError::OutsideSpec(field.clone()));
+    }
     for field in resource
         .spec
         .as_object()

@@ -102,7 +102,9 @@ impl BusyClient {
 #[track_caller]
 fn assert_no_warning(source: Flags) {
     // Nothing is published here, but a shared broker may still count an earlier test's messages.
+    // The clients use the same keys on every exchange, also on the fanout.
     let check = unrouted("check --fail-on warning --ignore losing-messages,queue-loses-messages");
+    let check = check.args(["--ignore", "keys-on-fanout:exchange=cast"]);
     check.args(source).json().exits(0).finds_no_damage();
 }
 

@@ -187,11 +187,23 @@ async fn take_from_pool(version: RabbitVersion, size: usize, plugins: Plugins) -
         let position = pool.iter().position(matches)?;
         pool.remove(position).cluster
     };
+    if has_federated(&cluster.nodes()[0]).await {
+        return None;
+    }
     if let Err(error) = remove_vhosts_and_users(&cluster.nodes()[0]).await {
         eprintln!("starting a new broker, because a shared one could not be cleaned: {error:#}");
         return None;
     }
     Some(cluster)
+}
+
+/// Cleaning would delete vhosts under running federation links, and a later test relies on new
+/// links starting at once.
+async fn has_federated(node: &Node) -> bool {
+    let upstreams = node
+        .api("GET", "parameters/federation-upstream", None)
+        .await;
+    upstreams.is_ok_and(|upstreams| !items(&upstreams).is_empty())
 }
 
 /// Leaves only the user `guest` and a new, empty vhost `/`.

@@ -64,9 +64,10 @@ async fn a_federated_exchange_is_repaired_under_traffic(version: RabbitVersion) 
     let policy = json!({"pattern": "^(events|jobs|cast)$", "apply-to": "exchanges", "definition": definition});
     admin::put(node, "policies/down/federate", policy).await;
     until("the links have copied the bindings", async || {
-        copied_bindings(node).await.len() == 5 && check(node).code == 0
+        copied_bindings(node).await.len() == 5
     })
     .await;
+    until("the links are running", async || check(node).code == 0).await;
     let before = copied_bindings(node).await;
 
     kill_topic_binding(node, "down", "events", "dead", "m.a.dead").await;

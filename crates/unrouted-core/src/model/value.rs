@@ -125,8 +125,21 @@ impl fmt::Display for Value {
                 write!(f, "[{}]", items.join(", "))
             }
             Self::Table(table) => table.fmt(f),
+            Self::Decimal(places, digits) => write_decimal(f, *places, *digits),
             scalar => scalar.to_json().fmt(f),
         }
+    }
+}
+
+/// The broker keeps the digits without a sign, but clients write and read them with one.
+fn write_decimal(f: &mut fmt::Formatter<'_>, places: u8, digits: u32) -> fmt::Result {
+    let number = digits.cast_signed();
+    let sign = if number < 0 { "-" } else { "" };
+    let places = usize::from(places);
+    let padded = format!("{:01$}", number.unsigned_abs(), places + 1);
+    match padded.split_at(padded.len() - places) {
+        (whole, "") => write!(f, "{sign}{whole}"),
+        (whole, fraction) => write!(f, "{sign}{whole}.{fraction}"),
     }
 }
 
@@ -221,5 +234,23 @@ impl fmt::Display for Table {
             .map(|(name, value)| format!("{name}: {value}"))
             .collect();
         write!(f, "{{{}}}", fields.join(", "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Value;
+
+    #[test]
+    fn a_decimal_is_shown_exactly_and_with_its_sign() {
+        for (places, digits, shown) in [
+            (1, -15, "-1.5"),
+            (3, -5, "-0.005"),
+            (2, 1250, "12.50"),
+            (0, i32::MIN, "-2147483648"),
+        ] {
+            let decimal = Value::Decimal(places, digits.cast_unsigned());
+            assert_eq!(decimal.to_string(), shown);
+        }
     }
 }

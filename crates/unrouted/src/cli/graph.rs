@@ -28,7 +28,7 @@ pub(super) struct DrawGraph {
     /// Also draw the default exchange, with an arrow to every queue
     #[arg(long, env = "UNROUTED_INCLUDE_DEFAULT", value_parser = BoolishValueParser::new())]
     include_default: bool,
-    /// Also draw the amq.* exchanges that no queue is bound to, and the exchanges and queues that
+    /// Also draw the amq.* exchanges that no route passes, and the exchanges and queues that
     /// federation and shovels declare
     #[arg(long, env = "UNROUTED_INCLUDE_BUILT_IN", value_parser = BoolishValueParser::new())]
     include_built_in: bool,

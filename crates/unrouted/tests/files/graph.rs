@@ -60,6 +60,7 @@ fn each_vertex_stands_one_column_right_of_its_furthest_predecessor() {
             "strays 1",
             "work 2",
             "lost 2",
+            "amq.direct 0",
             "amq.topic 0",
             "mqtt 1"
         ])
@@ -74,6 +75,7 @@ fn each_binding_alternate_and_dead_letter_exchange_is_one_edge() {
         "binding [b.*]",
         "binding [headers]",
         "binding []",
+        "binding [k]",
         "binding [m]",
         "alternate [alternate]",
         "dead-letter [dead letters] back",
@@ -99,11 +101,18 @@ fn options_choose_what_is_drawn() {
 
     on_topology(&shop(), "graph --include-built-in")
         .run()
-        .says(&["amq.direct", "federation: orders -&gt; far"]);
+        .says(&["amq.fanout", "federation: orders -&gt; far"]);
     on_topology(&shop(), "graph --through nowhere")
         .run()
         .exits(2)
         .says(&["no exchange or queue \"nowhere\""]);
+}
+
+#[test]
+fn a_route_into_a_built_in_exchange_is_drawn_even_if_it_ends_there() {
+    let topology = json!([["x", "orders", "topic"], ["e", "orders", "amq.topic", "#"]]);
+    let graph = on_topology(&topology, "graph").json().exits(0).value();
+    assert_eq!(columns(&graph), set(["orders 0", "amq.topic 1"]));
 }
 
 #[test]

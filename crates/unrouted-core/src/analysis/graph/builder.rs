@@ -1,18 +1,17 @@
 //! Chooses the exchanges and queues that a graph shows, and builds its vertices and edges.
 //!
 //! An *object* is an exchange or a queue, and is named by a [`Destination`]. The exchange with the
-//! empty name is the default exchange. A [`Trace`] records where one message goes, and what that
-//! message passes is *traced*.
+//! empty name is the default exchange. What the highlighted message passes is *traced*.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::columns::assign_columns;
 use super::edges::{EdgeFinder, OutgoingEdge};
 use super::links::LinkEdges;
+use super::traced::TracedMessage;
 use super::{EdgeKind, Graph, GraphEdge, GraphObject, GraphOptions, NoSuchObject, Vertex};
 use crate::analysis::explain::Outline;
 use crate::analysis::explain::prepared_vhost::PreparedVhost;
-use crate::analysis::explain::trace::Trace;
 use crate::model::name::Name;
 use crate::model::queue_type::QueueType;
 use crate::model::topology::{Destination, Vhost};
@@ -24,7 +23,7 @@ pub(super) struct GraphBuilder<'g, 'a> {
     links: &'g LinkIndex<'a>,
     link_edges: LinkEdges,
     options: &'g GraphOptions,
-    trace: Option<&'g Trace>,
+    traced: Option<TracedMessage<'g>>,
     /// The object that `options.through` names.
     start: Option<Destination>,
     shows_default_exchange: bool,
@@ -34,7 +33,7 @@ impl<'g, 'a> GraphBuilder<'g, 'a> {
     pub(super) fn new(
         outline: Outline<'g, 'a>,
         options: &'g GraphOptions,
-        trace: Option<&'g Trace>,
+        traced: Option<TracedMessage<'g>>,
     ) -> Result<Self, NoSuchObject> {
         let prepared = outline.prepared;
         let start = match &options.through {
@@ -47,7 +46,7 @@ impl<'g, 'a> GraphBuilder<'g, 'a> {
             links: outline.explainer.links(),
             link_edges: LinkEdges::new(outline.explainer, prepared),
             options,
-            trace,
+            traced,
             start,
             shows_default_exchange: options.default_exchange || starts_at_default_exchange,
         })
@@ -123,7 +122,7 @@ impl<'g, 'a> GraphBuilder<'g, 'a> {
         let finder = EdgeFinder {
             prepared: self.prepared,
             shows_default_exchange: self.shows_default_exchange,
-            trace: self.trace,
+            traced: self.traced,
             only_traced: self.options.only_the_path,
         };
         let mut pending: Vec<GraphObject> = objects.iter().rev().cloned().collect();
@@ -133,14 +132,8 @@ impl<'g, 'a> GraphBuilder<'g, 'a> {
                 .local()
                 .into_iter()
                 .flat_map(|object| finder.edges_from(object))
-                .filter(|edge| edge.is_traced || self.is_shown(&edge.to.destination));
-            // A trace ends at the first queues, so no link is on its path.
-            let links = if self.options.only_the_path {
-                &[]
-            } else {
-                self.link_edges.starting_at(&object)
-            };
-            let shown = within_vhost.chain(links.iter().cloned());
+                .filter(|edge| edge.is_traced || self.is_edge_shown(&edge.to.destination));
+            let shown = within_vhost.chain(self.links_from(&object));
             // One edge more than the limit is enough to show that the graph is too large.
             for edge in shown.take(max_size.saturating_add(1)) {
                 if objects.insert(edge.to.clone()) {
@@ -157,6 +150,23 @@ impl<'g, 'a> GraphBuilder<'g, 'a> {
             exchanges_first.then(left.from.cmp(&right.from))
         });
         Some(edges)
+    }
+
+    fn links_from(&self, object: &GraphObject) -> Vec<OutgoingEdge> {
+        let mut links = self.link_edges.starting_at(object).to_vec();
+        for link in &mut links {
+            link.is_traced = self.traced.is_some_and(|traced| traced.takes_link(link));
+        }
+        if self.options.only_the_path {
+            // A link that is down carries nothing, but may be why the path ends.
+            links.retain(|link| link.is_traced || link.kind == EdgeKind::DownLink);
+        }
+        links
+    }
+
+    /// An `amq.*` exchange is in use if an edge leads to it, even if none leads on.
+    fn is_edge_shown(&self, to: &Destination) -> bool {
+        self.is_shown(to) || is_predeclared(to)
     }
 
     /// The default exchange has its own option. A built-in object is shown only if the options ask
@@ -201,13 +211,14 @@ impl<'g, 'a> GraphBuilder<'g, 'a> {
         } else {
             exchange_caption(router.vhost, &object.name)
         };
-        let is_published_to = |trace: &Trace| !object.is_queue() && trace.exchange == object.name;
+        let is_published_to =
+            |traced: TracedMessage| !object.is_queue() && traced.trace.exchange == object.name;
         Vertex {
             object: object.clone().into(),
             caption,
             missing,
             column: 0,
-            is_traced: self.trace.is_some_and(is_published_to),
+            is_traced: self.traced.is_some_and(is_published_to),
         }
     }
 
@@ -262,7 +273,7 @@ fn exchange_caption(vhost: &Vhost, name: &Name) -> String {
     caption
 }
 
-/// Whether the object is an `amq.*` exchange that no queue is bound to, or something that
+/// Whether the object is an `amq.*` exchange from which no route leads on, or something that
 /// federation or a shovel declared for itself.
 fn is_built_in(vhost: &Vhost, object: &Destination) -> bool {
     let name = &object.name;
@@ -274,11 +285,16 @@ fn is_built_in(vhost: &Vhost, object: &Destination) -> bool {
         return queue.is_some_and(|queue| has_internal_purpose(queue.arguments.as_ref()));
     }
     let mut bindings = vhost.bindings_from(name).iter();
-    if name.starts_with(b"amq.") && !bindings.any(|binding| binding.destination.is_queue()) {
+    let leads_on = |to: &Destination| to.is_queue() || !vhost.is_federation_object(to);
+    if is_predeclared(object) && !bindings.any(|binding| leads_on(&binding.destination)) {
         return true;
     }
     let exchange = vhost.exchange(name);
     exchange.is_some_and(|exchange| has_internal_purpose(exchange.arguments.as_ref()))
+}
+
+fn is_predeclared(object: &Destination) -> bool {
+    !object.is_queue() && object.name.starts_with(b"amq.")
 }
 
 fn has_internal_purpose(arguments: Option<&Table>) -> bool {

@@ -1,14 +1,14 @@
 //! Finds the edges that lead out of one exchange or queue.
 //!
-//! A [`Trace`] records where one message goes, with a *hop* for each exchange that it passes. An
-//! edge is *traced* if that message takes it. The exchange with the empty name is the default
-//! exchange.
+//! An edge is *traced* if the message that the graph highlights takes it. A *hop* is one exchange
+//! that this message passes. The exchange with the empty name is the default exchange.
 
 use std::collections::BTreeSet;
 
+use super::traced::TracedMessage;
 use super::{EdgeKind, GraphObject};
 use crate::analysis::explain::prepared_vhost::PreparedVhost;
-use crate::analysis::explain::trace::{HopStep, Trace};
+use crate::analysis::explain::trace::HopStep;
 use crate::model::name::Name;
 use crate::model::topology::{Binding, Destination, ExchangeType};
 
@@ -27,7 +27,7 @@ pub(super) struct OutgoingEdge {
 pub(super) struct EdgeFinder<'p, 'a> {
     pub(super) prepared: &'p PreparedVhost<'a>,
     pub(super) shows_default_exchange: bool,
-    pub(super) trace: Option<&'p Trace>,
+    pub(super) traced: Option<TracedMessage<'p>>,
     /// Leave out the edges that are not traced.
     pub(super) only_traced: bool,
 }
@@ -54,16 +54,9 @@ impl<'p> EdgeFinder<'p, '_> {
         Box::new(edges.filter(|edge| edge.is_traced || !self.only_traced))
     }
 
-    /// The trace's hops through an exchange: by the declared bindings, and on each node whose
-    /// routing tables send the message elsewhere.
     fn hops_through(&self, exchange: &[u8]) -> Vec<&'p HopStep> {
-        let Some(trace) = self.trace else {
-            return Vec::new();
-        };
-        let declared_hops = trace.hops.iter();
-        let hops_on_differing_nodes = trace.departures.iter().flat_map(|step| &step.hops);
-        let hops = declared_hops.chain(hops_on_differing_nodes);
-        hops.filter(|hop| *hop.exchange == *exchange).collect()
+        self.traced
+            .map_or(Vec::new(), |traced| traced.hops_through(exchange))
     }
 
     fn binding_edges(&self, source: Name) -> impl Iterator<Item = OutgoingEdge> {
@@ -120,14 +113,6 @@ impl<'p> EdgeFinder<'p, '_> {
     /// The default exchange has an unlisted binding to every queue, with the queue's name as its
     /// key.
     fn default_exchange_edges(&self) -> impl Iterator<Item = OutgoingEdge> {
-        // The default exchange's hop lists no bindings, so the trace's queues say which edges it
-        // took.
-        let reached = match self.trace {
-            Some(trace) if !self.hops_through(DEFAULT_EXCHANGE.as_bytes()).is_empty() => {
-                trace.queues.as_slice()
-            }
-            _ => &[],
-        };
         self.prepared
             .topology()
             .queues
@@ -137,7 +122,7 @@ impl<'p> EdgeFinder<'p, '_> {
                 to: Destination::queue(name.clone()).into(),
                 kind: EdgeKind::Binding,
                 label: name.bare(),
-                is_traced: reached.iter().any(|queue| queue.name == *name),
+                is_traced: self.traced.is_some_and(|it| it.is_sent_by_name_to(name)),
             })
     }
 
@@ -148,7 +133,9 @@ impl<'p> EdgeFinder<'p, '_> {
             to: Destination::exchange(target.exchange.clone()).into(),
             kind: EdgeKind::DeadLetter,
             label: "dead letters".into(),
-            is_traced: false,
+            is_traced: self
+                .traced
+                .is_some_and(|it| it.is_dead_lettered_from(queue)),
         };
         if let Some(key) = target.key {
             if target.exchange == DEFAULT_EXCHANGE && !self.shows_default_exchange {

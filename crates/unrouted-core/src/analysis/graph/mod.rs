@@ -15,13 +15,15 @@ mod slot;
 mod spacing;
 mod style;
 mod svg;
+mod traced;
 
 use crate::analysis::explain::trace::Trace;
-use crate::analysis::explain::{Explainer, Outline};
+use crate::analysis::explain::{Explainer, Explanation, Outline};
 use crate::model::name::Name;
 use crate::model::snapshot::Snapshot;
 use crate::model::topology::Destination;
 use builder::GraphBuilder;
+use traced::TracedMessage;
 
 /// What a graph includes.
 #[derive(Clone, Debug, Default)]
@@ -166,7 +168,26 @@ impl Outline<'_, '_> {
         trace: Option<&Trace>,
         max_size: usize,
     ) -> Result<Option<Graph>, NoSuchObject> {
-        Ok(GraphBuilder::new(self, options, trace)?.build(max_size))
+        let traced = trace.map(|trace| TracedMessage {
+            trace,
+            journey: &[],
+        });
+        Ok(GraphBuilder::new(self, options, traced)?.build(max_size))
+    }
+
+    /// As [`Self::graph`], with the message's path highlighted to the end of its journey.
+    #[doc(hidden)]
+    pub fn graph_of_journey(
+        self,
+        options: &GraphOptions,
+        explanation: &Explanation,
+        max_size: usize,
+    ) -> Result<Option<Graph>, NoSuchObject> {
+        let traced = TracedMessage {
+            trace: &explanation.trace,
+            journey: &explanation.journey.steps,
+        };
+        Ok(GraphBuilder::new(self, options, Some(traced))?.build(max_size))
     }
 }
 

@@ -9,7 +9,7 @@ use unrouted_core::phrase::excerpt;
 use super::{BAD, BOLD, DIM, paint};
 
 /// The actions that the journal can be filtered by.
-pub(crate) const ACTIONS: [&str; 11] = [
+pub(crate) const ACTIONS: [&str; 13] = [
     Action::Publish.name(),
     Action::Bind.name(),
     Action::Unbind.name(),
@@ -19,6 +19,8 @@ pub(crate) const ACTIONS: [&str; 11] = [
     Action::Sample.name(),
     Action::Listen.name(),
     Action::Get.name(),
+    Action::Replay.name(),
+    Action::Catch.name(),
     Action::Freeze.name(),
     Action::Thaw.name(),
 ];

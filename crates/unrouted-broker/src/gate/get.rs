@@ -126,13 +126,13 @@ struct Fetched {
     message: ExactMessage,
 }
 
-impl From<Fetched> for Got {
-    fn from(fetched: Fetched) -> Self {
-        let message = fetched.message;
+impl Got {
+    #[doc(hidden)]
+    pub fn of(message: ExactMessage) -> Self {
         Self {
             exchange: message.exchange,
             routing_key: message.routing_key,
-            redelivered: fetched.is_redelivered,
+            redelivered: false,
             properties: properties_as_text(&message.properties),
             headers: message.properties.headers.unwrap_or_default(),
             body: message.body,
@@ -191,7 +191,12 @@ impl Gate {
         mode: GetMode,
         most: usize,
     ) -> Result<(Vec<Got>, String), GateError> {
-        let description = format!("get up to {} from queue {queue}", count(most, "message"));
+        let description = format!(
+            "get up to {} from queue {queue}, and {} {}",
+            count(most, "message"),
+            if mode.removes() { "remove" } else { "requeue" },
+            agree(most, "it", "them")
+        );
         let intent = Intent::new(mode.action(), Some(vhost), &description);
         let amqp = self.admit_over_amqp(&intent).await?;
         let options = amqp.options(vhost, self.broker.timeout)?;
@@ -242,6 +247,12 @@ impl Gate {
             ),
         };
         result += &renewals.describe();
+        if fetched.len() < most && has_reached_size_limit(&fetched) {
+            result += &format!(
+                ". No more were fetched, because the bodies have reached {} MiB",
+                MAX_BODY_BYTES >> 20
+            );
+        }
         if renewals.failure.is_some() {
             outcome = WriteOutcome::Unknown;
         }
@@ -251,9 +262,10 @@ impl Gate {
             result += &format!("; {error}");
         }
         let may_be_only_copy = mode.removes() || outcome != WriteOutcome::Applied;
-        let as_got = |fetched| Got {
+        let as_got = |fetched: Fetched| Got {
             may_be_only_copy,
-            ..Got::from(fetched)
+            redelivered: fetched.is_redelivered,
+            ..Got::of(fetched.message)
         };
         Ok((fetched.into_iter().map(as_got).collect(), result))
     }
@@ -331,14 +343,18 @@ impl Renewals {
     }
 }
 
+fn has_reached_size_limit(fetched: &[Fetched]) -> bool {
+    let body_bytes: usize = fetched.iter().map(|it| it.message.body.len()).sum();
+    body_bytes >= MAX_BODY_BYTES
+}
+
 async fn fetch(
     connection: &mut Connection,
     queue: &Name,
     most: usize,
 ) -> Result<Vec<Fetched>, WireError> {
     let mut fetched = Vec::new();
-    let mut body_bytes = 0;
-    while fetched.len() < most && body_bytes < MAX_BODY_BYTES {
+    while fetched.len() < most && !has_reached_size_limit(&fetched) {
         let Some(received) = connection
             .get_verbatim(amqp_methods::object_name(queue)?)
             .await?
@@ -348,7 +364,6 @@ async fn fetch(
         let Arrival::Delivered { tag, redelivered } = received.arrival else {
             continue;
         };
-        body_bytes += received.body.len();
         let unreadable = || WireError::Connection("a message's headers cannot be read".into());
         fetched.push(Fetched {
             tag,

@@ -24,6 +24,8 @@ pub use account::Rights;
 pub use amqp::Amqp;
 pub use broker::Broker;
 pub use collect::Poll;
+#[doc(hidden)]
+pub use collect::QueueConsumer;
 pub use error::{Error, ErrorKind};
 pub use http::Api;
 pub use login::Login;

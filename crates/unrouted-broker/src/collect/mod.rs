@@ -5,6 +5,7 @@
 
 mod api;
 mod api_settings;
+mod consumers;
 mod counters;
 pub(crate) mod event_exchange;
 mod link_states;
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 use unrouted_core::{Name, Snapshot};
 
+pub use consumers::QueueConsumer;
 pub use counters::Poll;
 
 use crate::broker::Broker;

@@ -10,6 +10,7 @@ mod cluster;
 mod crossing;
 mod details;
 mod doubts;
+mod effective_settings;
 mod hints;
 pub(super) mod journey;
 mod outline;
@@ -29,6 +30,8 @@ use serde::Serialize;
 pub use crate::routing::route::ForeignQueue;
 pub(crate) use admission::would_reject;
 pub use details::{ClientProtocol, Details};
+#[doc(hidden)]
+pub use effective_settings::EffectiveSetting;
 pub use hints::{Fix, Footprint, Hint, HintCause, Miss, Restoration};
 pub use journey::{
     Ending, Journey, JourneyEvent, JourneyOutcome, JourneyStep, Onward, UnreadBroker, Via,

@@ -59,7 +59,19 @@ impl Gate {
         on_plan: impl FnOnce(&Plan),
         observer: Observer<'_>,
     ) -> Result<Changed, GateError> {
-        let result = self.try_change(vhost, change, on_plan, observer).await;
+        let result = self
+            .try_change(vhost, change, None, on_plan, observer)
+            .await;
+        self.record_early_failure(result)
+    }
+
+    /// As [`Self::change`], but it refuses to remove anything other than what `shown` removes.
+    #[doc(hidden)]
+    pub async fn change_as_shown(&mut self, shown: &Plan) -> Result<Changed, GateError> {
+        let change = shown.change.clone();
+        let result = self
+            .try_change(&shown.vhost, change, Some(shown), |_| {}, &|_| {})
+            .await;
         self.record_early_failure(result)
     }
 
@@ -70,6 +82,7 @@ impl Gate {
         &mut self,
         vhost: &Name,
         change: Change,
+        shown: Option<&Plan>,
         on_plan: impl FnOnce(&Plan),
         observer: Observer<'_>,
     ) -> Result<Changed, GateError> {
@@ -83,6 +96,11 @@ impl Gate {
             self.admit_after_read(&intent, snapshot).await?;
         }
         let plan = self.plan_change(&intent, before.as_ref(), vhost, &change)?;
+        if shown.is_some_and(|shown| !plan.removes_the_same_as(shown)) {
+            let why = "it would now remove other bindings or exchanges than were shown. Read \
+                       again what will change";
+            return Err(self.refuse(&intent, WriteRefusal::new(RefusalKind::Other, why)));
+        }
         let path = self.choose_path(&intent, &plan, before.as_ref()).await?;
 
         on_plan(&plan);

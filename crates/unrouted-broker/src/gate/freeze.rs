@@ -77,10 +77,19 @@ impl Gate {
     ///
     /// A freeze that may be another broker's stays. So does whatever the config file forbids.
     pub async fn thaw(&mut self) -> Result<bool, GateError> {
+        self.thaw_chosen(|_| true).await
+    }
+
+    /// As [`Self::thaw`], for only those freezes that `is_chosen` accepts.
+    #[doc(hidden)]
+    pub async fn thaw_chosen(
+        &mut self,
+        is_chosen: impl Fn(&Entry) -> bool,
+    ) -> Result<bool, GateError> {
         let intent = self.begin_thaw().await?;
         let mut ids = Vec::new();
         for freeze in self.journal.active_freezes()? {
-            if self.is_certainly_this_broker(&freeze) {
+            if is_chosen(&freeze) && self.is_certainly_this_broker(&freeze) {
                 ids.push(freeze.id);
             }
         }

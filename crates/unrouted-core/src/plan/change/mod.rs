@@ -285,6 +285,17 @@ impl Plan {
             Some(cascade::exchanges_with_bindings(before, &deleted))
         };
     }
+
+    /// Whether both delete the same exchanges, with the same bindings from them and to them.
+    #[doc(hidden)]
+    pub fn removes_the_same_as(&self, other: &Self) -> bool {
+        self.also_deleted == other.also_deleted
+            && self.removed_bindings().eq(other.removed_bindings())
+    }
+
+    fn removed_bindings(&self) -> impl Iterator<Item = (&Name, &Binding)> {
+        self.removes.iter().flat_map(Vhost::all_bindings)
+    }
 }
 
 /// The effects by the declared bindings, and on each damaged node. On such a node, a dead binding

@@ -7,6 +7,7 @@ mod details;
 pub(crate) mod exact;
 mod json_array;
 mod line;
+pub(crate) mod saving;
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read};

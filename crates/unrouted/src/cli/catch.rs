@@ -41,11 +41,12 @@ pub(super) struct Catch {
     apply: bool,
     /// The most messages that the queue holds. Publishers get a nack for any further one
     #[arg(long, env = "UNROUTED_MAX_LENGTH", value_name = "MESSAGES")]
-    #[arg(default_value = "100000", value_parser = value_parser!(u32).range(1..))]
+    #[arg(default_value_t = Capacity::DEFAULT.messages, value_parser = value_parser!(u32).range(1..))]
     max_length: u32,
     /// The most bytes of bodies that the queue holds
     #[arg(long, env = "UNROUTED_MAX_LENGTH_BYTES", value_name = "BYTES")]
-    #[arg(default_value = "500000000", value_parser = value_parser!(u64).range(1..1 << 50))]
+    #[arg(default_value_t = Capacity::DEFAULT.bytes)]
+    #[arg(value_parser = value_parser!(u64).range(1..=Capacity::MOST_BYTES))]
     max_length_bytes: u64,
     #[command(flatten)]
     author: AuthorOptions,

@@ -19,7 +19,11 @@ pub(crate) fn write(
     report: &Replayed,
     cluster: Option<&Name>,
 ) -> io::Result<()> {
-    writeln!(out, "{}{}", verdict(report), cluster_sentence(cluster))?;
+    let mut verdict = verdict(report);
+    if !report.applied && report.stopped_because.is_none() && movable(report) > 0 {
+        verdict.text += " To move them, add --apply --reason TEXT.";
+    }
+    writeln!(out, "{verdict}{}", cluster_sentence(cluster))?;
     let mut groups: Vec<&Group> = report.groups.iter().collect();
     if groups.len() > MOST_GROUPS {
         groups.sort_by_key(|group| group.obstacle.is_none() && group.failure.is_none());
@@ -38,8 +42,11 @@ pub(crate) fn write(
         writeln!(out, "{total:>8}  in {groups}, which --format json lists")?;
     }
     writeln!(out)?;
-    for (label, text) in remarks(report) {
-        writeln!(out, "{label} {text}.")?;
+    for warning in warnings(report) {
+        writeln!(out, "{} {warning}.", paint(DOUBTFUL, "warning:"))?;
+    }
+    for note in notes(report) {
+        writeln!(out, "{} {note}.", paint(NOTABLE, "note:"))?;
     }
     Ok(())
 }
@@ -52,7 +59,13 @@ fn messages(amount: u64) -> String {
     count(amount as usize, "message")
 }
 
-fn verdict(report: &Replayed) -> Verdict {
+/// How many messages a plan would move.
+fn movable(report: &Replayed) -> u64 {
+    let free = report.groups.iter().filter(|it| it.obstacle.is_none());
+    free.map(|group| group.count).sum()
+}
+
+pub(crate) fn verdict(report: &Replayed) -> Verdict {
     let queue = format!("queue {} in vhost {}", report.queue, report.vhost);
     let selected: u64 = report.groups.iter().map(|group| group.count).sum();
     let stuck = report.stuck();
@@ -91,19 +104,15 @@ fn verdict(report: &Replayed) -> Verdict {
         let text = format!("{moved} {unmoved} could not be moved. See why below.");
         return Verdict::bad("Not all replayed", text);
     }
-    let movable = selected + report.unreadable - stuck;
     let mut text = format!(
         "move {} of the {} in {queue}.",
-        number(movable),
+        number(movable(report)),
         messages(report.left)
     );
     if stuck > 0 {
         text += &format!(" {} cannot be moved now.", number(stuck));
     }
     text += " Nothing has been moved.";
-    if movable > 0 {
-        text += " To move them, add --apply --reason TEXT.";
-    }
     Verdict::doubtful("Plan", text)
 }
 
@@ -127,10 +136,7 @@ fn write_group(out: &mut dyn Write, group: &Group, is_applied: bool) -> io::Resu
         line(BAD, "stay:", &obstacle.message)?;
         return line(BOLD, "to do:", &obstacle.fix);
     }
-    let mut target = named("queue", &group.to_queues);
-    if let Some(exchange) = &group.to_exchange {
-        target += &format!(", through exchange {exchange}");
-    }
+    let target = target(group);
     match is_applied {
         true => line(
             GOOD,
@@ -159,7 +165,15 @@ fn write_group(out: &mut dyn Write, group: &Group, is_applied: bool) -> io::Resu
     Ok(())
 }
 
-fn origin(group: &Group) -> String {
+fn target(group: &Group) -> String {
+    let queues = named("queue", &group.to_queues);
+    match &group.to_exchange {
+        Some(exchange) => format!("{queues}, through exchange {exchange}"),
+        None => queues,
+    }
+}
+
+pub(crate) fn origin(group: &Group) -> String {
     let kind = group.origin_type.as_str();
     let mut text = match &group.origin {
         Some(name) if name.is_empty() && group.origin_type == DestinationKind::Exchange => {
@@ -188,8 +202,7 @@ fn age(seconds: u64) -> String {
     humantime::format_duration(Duration::from_secs(rounded)).to_string()
 }
 
-/// Each with its label.
-fn remarks(report: &Replayed) -> Vec<(String, String)> {
+pub(crate) fn warnings(report: &Replayed) -> Vec<String> {
     let mut warnings = Vec::new();
     if report.in_doubt > 0 {
         warnings.push(format!(
@@ -210,6 +223,10 @@ fn remarks(report: &Replayed) -> Vec<(String, String)> {
             messages(report.unreadable)
         ));
     }
+    warnings
+}
+
+pub(crate) fn notes(report: &Replayed) -> Vec<String> {
     let mut notes = Vec::new();
     if report.not_selected > 0 {
         notes.push(format!(
@@ -225,9 +242,5 @@ fn remarks(report: &Replayed) -> Vec<(String, String)> {
         ));
     }
     notes.extend(report.notes.iter().cloned());
-    let warnings = warnings
-        .into_iter()
-        .map(|it| (paint(DOUBTFUL, "warning:"), it));
-    let notes = notes.into_iter().map(|it| (paint(NOTABLE, "note:"), it));
-    warnings.chain(notes).collect()
+    notes
 }

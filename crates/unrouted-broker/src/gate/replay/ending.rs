@@ -51,7 +51,7 @@ impl ReplayRun<'_> {
         self.report.missed = self.at_start - originals;
         if self.has_enough() && self.seen < self.at_start {
             self.report.notes.push(format!(
-                "--count was reached, so the last {} not examined",
+                "as many messages were found as were asked for, so the last {} not examined",
                 match self.at_start - self.seen {
                     1 => "message was".to_owned(),
                     more => format!("{} were", count(more as usize, "message")),

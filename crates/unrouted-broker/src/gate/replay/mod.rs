@@ -11,7 +11,7 @@ mod run;
 mod sending;
 
 use std::collections::VecDeque;
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroU64};
 
 use serde_json::json;
 use unrouted_core::phrase::count;
@@ -47,6 +47,11 @@ pub struct ReplayOptions {
     pub rate: Option<NonZeroU32>,
     /// The most messages that a crash can duplicate.
     pub window: u16,
+}
+
+impl ReplayOptions {
+    pub const DEFAULT_WINDOW: u16 = 256;
+    pub const DEFAULT_MAX_REPLAYS: NonZeroU64 = NonZeroU64::new(3).unwrap();
 }
 
 /// Is given a copy of each selected message, addressed to where it belongs.

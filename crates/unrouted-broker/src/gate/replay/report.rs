@@ -1,13 +1,13 @@
 //! What a replay would do, or has done.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use unrouted_core::Name;
 use unrouted_core::phrase::count;
 use unrouted_core::plan::replay::{ExactMessage, Group};
 
 use crate::journal::outcome::WriteOutcome;
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Replayed {
     /// False for a plan.
     pub applied: bool,

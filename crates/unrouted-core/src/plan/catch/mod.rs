@@ -33,6 +33,14 @@ pub struct Capacity {
     pub bytes: u64,
 }
 
+impl Capacity {
+    pub const DEFAULT: Self = Self {
+        messages: 100_000,
+        bytes: 500_000_000,
+    };
+    pub const MOST_BYTES: u64 = (1 << 50) - 1;
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum CatchRequest {
     Set(Capacity),

@@ -39,12 +39,42 @@ pub struct ExactProperties {
     pub cluster_id: Option<Name>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ExactMessage {
     pub exchange: Name,
     pub routing_key: Name,
     pub properties: ExactProperties,
     pub body: Vec<u8>,
+}
+
+/// A message with only the start of its body, so that many can be kept.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Example {
+    pub message: ExactMessage,
+    /// The size of the complete body.
+    pub body_bytes: usize,
+}
+
+impl Example {
+    const MOST_BODY_BYTES: usize = 2048;
+
+    pub(super) fn of(message: &ExactMessage) -> Self {
+        let body = &message.body;
+        let kept = match str::from_utf8(body) {
+            // Text must stay text when it is cut.
+            Ok(text) => text.floor_char_boundary(Self::MOST_BODY_BYTES),
+            Err(_) => body.len().min(Self::MOST_BODY_BYTES),
+        };
+        Self {
+            message: ExactMessage {
+                exchange: message.exchange.clone(),
+                routing_key: message.routing_key.clone(),
+                properties: message.properties.clone(),
+                body: body[..kept].to_vec(),
+            },
+            body_bytes: body.len(),
+        }
+    }
 }
 
 impl ExactMessage {

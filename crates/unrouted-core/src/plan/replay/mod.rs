@@ -20,11 +20,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use filter::MessageFilter;
 pub use limits::{QueueLimits, SourceQueue, Wear};
-pub use message::{ExactMessage, ExactProperties};
+pub use message::{ExactMessage, ExactProperties, Example};
 pub use origin::Misfortune;
 pub use rewrite::{Alteration, REPLAY_ID_HEADER};
 pub use verdict::Target;
@@ -42,6 +42,7 @@ use wording::Wording;
 /// Each message can have a key of its own. So further groups leave out the key, and after as many
 /// again the origin too.
 const MOST_GROUPS_WITH_KEYS: usize = 500;
+const EXAMPLES_PER_GROUP: usize = 3;
 
 /// What the operator asks for.
 #[derive(Clone, Debug, Default)]
@@ -52,6 +53,11 @@ pub struct ReplayRequest {
     pub filter: MessageFilter,
     /// A message that has been replayed so often stays.
     pub max_replays: u64,
+    /// Selects only the messages that belong to these groups of an earlier plan, and that would
+    /// still go where that plan said.
+    pub only_groups: Option<Vec<Group>>,
+    /// Whether the groups keep a few of their messages.
+    pub keeps_examples: bool,
 }
 
 /// Why there can be no replay at all.
@@ -70,7 +76,7 @@ pub enum Unreplayable {
 }
 
 /// Messages that have the same story and the same verdict.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Group {
     /// `queue` for dead letters, and otherwise `exchange`.
     pub origin_type: DestinationKind,
@@ -93,6 +99,20 @@ pub struct Group {
     pub warnings: Vec<String>,
     /// Why some were not moved after all. The gate fills this in.
     pub failure: Option<String>,
+    /// The first few messages, as they are in the queue, if the request asks for them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub examples: Vec<Example>,
+}
+
+impl Group {
+    fn would_hold(&self, origin: &Origin, verdict: &Verdict) -> bool {
+        let is_or_open = |own: &Option<Name>, name| own.as_ref().is_none_or(|own| own == name);
+        verdict.as_ref().is_ok_and(|it| it.queues == self.to_queues)
+            && self.origin_type == origin.kind()
+            && self.reason == origin.misfortune()
+            && is_or_open(&self.origin, origin.name())
+            && is_or_open(&self.routing_key, origin.routing_key())
+    }
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -195,6 +215,11 @@ impl<'s> Replay<'s> {
             Some(queue) => self.routes.straight_to(queue, &origin),
             None => self.routes.back_to_origin(&origin),
         };
+        if let Some(groups) = &self.request.only_groups
+            && !groups.iter().any(|it| it.would_hold(&origin, &verdict))
+        {
+            return None;
+        }
         let position = self.group_of(&origin, &verdict);
         let target = verdict.ok();
         let changes = match &target {
@@ -207,6 +232,9 @@ impl<'s> Replay<'s> {
         group.newest_seconds = group.newest_seconds.into_iter().chain(age).min();
         group.earlier_replays = group.earlier_replays.max(message.replays());
         group.changes.extend(changes);
+        if self.request.keeps_examples && group.examples.len() < EXAMPLES_PER_GROUP {
+            group.examples.push(Example::of(message));
+        }
         Some(Decision {
             group: position,
             target,
@@ -216,10 +244,7 @@ impl<'s> Replay<'s> {
 
     fn group_of(&mut self, origin: &Origin, verdict: &Verdict) -> usize {
         let mut key = GroupKey {
-            origin_type: match origin.death {
-                Some(_) => DestinationKind::Queue,
-                None => DestinationKind::Exchange,
-            },
+            origin_type: origin.kind(),
             origin: Some(origin.name().clone()),
             routing_key: Some(origin.routing_key().clone()),
             reason: origin.misfortune(),
@@ -252,6 +277,7 @@ impl<'s> Replay<'s> {
             changes: BTreeSet::new(),
             warnings: target.map_or(Vec::new(), |it| wording::warnings(it, &self.routes)),
             failure: None,
+            examples: Vec::new(),
         });
         self.positions.insert(key, self.groups.len() - 1);
         self.groups.len() - 1

@@ -1,17 +1,18 @@
 //! Works out how a message came to be in the queue that is replayed.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::message::ExactMessage;
 use super::rewrite::{EXCHANGE_HEADER, KEPT_CC_HEADER, KEY_HEADER, OUTCOME_HEADER};
 use crate::model::name::Name;
+use crate::model::topology::DestinationKind;
 use crate::model::value::{Table, Value};
 
 /// A publisher's clock may be ahead, but a time beyond this is in another unit.
 const MOST_SECONDS_AHEAD: u64 = 24 * 3600;
 
 /// Why a message is not where its publisher meant it to go.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Misfortune {
     Expired,
@@ -151,6 +152,13 @@ impl Origin {
             Some(death) => death.reason,
             None if was_unroutable => Misfortune::Unroutable,
             None => Misfortune::Unknown,
+        }
+    }
+
+    pub(super) fn kind(&self) -> DestinationKind {
+        match self.death {
+            Some(_) => DestinationKind::Queue,
+            None => DestinationKind::Exchange,
         }
     }
 

@@ -1,6 +1,6 @@
 //! Turns a message into the copy that is published, with as few changes as the broker allows.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::message::ExactMessage;
 use crate::model::name::Name;
@@ -22,7 +22,7 @@ pub(super) const OUTCOME_HEADER: &str = "x-unrouted-outcome";
 pub(super) const DELIVERY_COUNT_HEADERS: [&str; 2] = ["x-delivery-count", "x-acquired-count"];
 
 /// A difference between a message and its copy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Alteration {
     Exchange,

@@ -71,7 +71,7 @@ fn groups_of(
         source: "dead".into(),
         max_replays: 3,
         filter,
-        to_queue: None,
+        ..ReplayRequest::default()
     };
     let vhost = "/".into();
     let mut replay = Replay::new(&snapshot, &vhost, &request, "guest", NOW).unwrap();

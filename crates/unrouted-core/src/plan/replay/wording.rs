@@ -1,6 +1,6 @@
 //! Says why the messages of a group stay, and what to do about it.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::limits::QueueLimits;
 use super::origin::Origin;
@@ -12,9 +12,10 @@ use crate::model::phrase::{agree, count, milliseconds, named};
 const NAME_A_QUEUE: &str = "To send them to one queue, name it with --to-queue.";
 
 /// Why the messages of a group cannot be replayed now.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Obstruction {
     /// A stable id.
+    #[serde(skip_deserializing)]
     pub cause: &'static str,
     /// A clause about the messages.
     pub message: String,

@@ -9,10 +9,10 @@ use unrouted_core::Name;
 use unrouted_core::phrase::count;
 use unrouted_core::plan::replay::ExactMessage;
 
-use crate::batch::exact;
+use super::exact;
 use crate::{config, files};
 
-pub(super) struct SavedLines {
+pub(crate) struct SavedLines {
     file: BufWriter<std::fs::File>,
     path: PathBuf,
     vhost: Name,
@@ -21,7 +21,7 @@ pub(super) struct SavedLines {
 
 impl SavedLines {
     /// An existing file may hold the only copies of other messages, so it is never replaced.
-    pub(super) fn create(path: &Path, vhost: &Name) -> Result<Self> {
+    pub(crate) fn create(path: &Path, vhost: &Name) -> Result<Self> {
         ensure!(
             path != Path::new("-"),
             "--output needs a file, because the plan goes to stdout. Give a file's name"
@@ -42,7 +42,7 @@ impl SavedLines {
         })
     }
 
-    pub(super) fn write(&mut self, message: &ExactMessage) -> io::Result<()> {
+    pub(crate) fn write(&mut self, message: &ExactMessage) -> io::Result<()> {
         exact::write_line(&mut self.file, &self.vhost, message)?;
         self.lines += 1;
         // The message may be moved next, so its line must not wait in the buffer.
@@ -50,7 +50,7 @@ impl SavedLines {
     }
 
     /// Returns a note that says what was saved. A file without a line is removed.
-    pub(super) fn finish(self) -> Result<String> {
+    pub(crate) fn finish(self) -> Result<String> {
         let name = files::display_name(&self.path);
         if self.lines == 0 {
             let _ = std::fs::remove_file(&self.path);
@@ -63,7 +63,7 @@ impl SavedLines {
 }
 
 /// Keeps messages that the broker may have dropped, and returns a note that says where.
-pub(super) fn keep_rescued(messages: &[ExactMessage], vhost: &Name) -> String {
+pub(crate) fn keep_rescued(messages: &[ExactMessage], vhost: &Name) -> String {
     let write_all = |mut out: &mut dyn Write| {
         let mut each = messages.iter();
         each.try_for_each(|message| exact::write_line(&mut out, vhost, message))

@@ -1,7 +1,5 @@
 //! `unrouted replay`: shows where the messages of a queue belong, or moves them there.
 
-mod saving;
-
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -13,12 +11,12 @@ use unrouted_broker::gate::{Action, ReplayOptions, Replayed, SaveMessage};
 use unrouted_core::plan::replay::{MessageFilter, Misfortune, ReplayRequest};
 use unrouted_core::{Name, Value};
 
+use crate::batch::saving::{self, SavedLines};
 use crate::exit::Exit;
 use crate::render::progress::ProgressDisplay;
 use crate::render::{self, FormatOption, WithClusterName};
 use crate::source::{AuthorOptions, SourceOptions, duration};
 use crate::{header, signals};
-use saving::SavedLines;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -54,14 +52,15 @@ pub(super) struct ReplayCommand {
     rate: Option<NonZeroU32>,
     /// The most messages that are on their way at once. A crash can duplicate so many
     #[arg(long, env = "UNROUTED_WINDOW", value_name = "MESSAGES")]
-    #[arg(default_value = "256", value_parser = value_parser!(u16).range(1..=10_000))]
+    #[arg(default_value_t = ReplayOptions::DEFAULT_WINDOW)]
+    #[arg(value_parser = value_parser!(u16).range(1..=10_000))]
     window: u16,
     /// Leave a message that has already been replayed so many times
     #[arg(
         long,
         env = "UNROUTED_MAX_REPLAYS",
         value_name = "NUMBER",
-        default_value = "3"
+        default_value_t = ReplayOptions::DEFAULT_MAX_REPLAYS
     )]
     max_replays: NonZeroU64,
     #[command(flatten)]
@@ -125,6 +124,7 @@ impl ReplayCommand {
                 to_queue: self.to_queue.map(Name::from),
                 filter: self.filter.resolve()?,
                 max_replays: self.max_replays.get(),
+                ..ReplayRequest::default()
             },
             apply: self.apply,
             rate: self.rate,
